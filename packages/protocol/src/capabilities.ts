@@ -1,0 +1,30 @@
+/** Every capability that a backend of this revision may declare. The schema says what each one means. */
+export const CAPABILITIES = [
+  "exec",
+  "attach",
+  "bytes",
+  "detach",
+  "records",
+  "resume",
+  "script",
+  "state",
+  "terminal",
+  "truncate",
+  "user",
+  "limits.memory",
+  "limits.pids",
+  "limits.cpus",
+  "limits.rlimits",
+  "restored",
+  "defaults",
+  "clock",
+  "shutdown",
+  "health",
+  "reflection",
+  "wire.json",
+  "wire.grpc",
+  "wire.grpc-web",
+  "wire.http1",
+] as const;
+
+export type Capability = (typeof CAPABILITIES)[number];

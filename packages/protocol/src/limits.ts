@@ -1,0 +1,49 @@
+import type { Limits } from "./gen/guestwire/v1/system_pb.ts";
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+export type LimitName = Exclude<keyof Limits, "$typeName" | "$unknown">;
+export type LimitValues = Readonly<Record<LimitName, number>>;
+
+/** The agent's limits on a guest with 2 GiB of memory or more. system.proto says what each one means. */
+export const DEFAULT_LIMITS: LimitValues = {
+  maxArgs: 4096,
+  maxArgBytes: 128 * KiB - 1,
+  maxArgsTotalBytes: MiB,
+  maxEnvVars: 1024,
+  maxEnvVarBytes: 128 * KiB - 1,
+  maxEnvTotalBytes: 256 * KiB,
+  maxLabels: 64,
+  maxLabelBytes: 256,
+  maxScriptBytes: 16 * MiB,
+  maxExecStdinBytes: 64 * MiB,
+  execOutputBytes: MiB,
+  maxExecOutputBytes: 64 * MiB,
+  windowBytes: 4 * MiB,
+  retainBytes: 2 * MiB,
+  maxRetainBytes: 64 * MiB,
+  maxRunning: 1024,
+  maxFinished: 4096,
+  memoryBudgetBytes: 512 * MiB,
+  execTimeoutMs: 600_000,
+  maxTimeoutMs: 86_400_000,
+  killGraceMs: 2000,
+  maxKillGraceMs: 600_000,
+  abandonAfterMs: 300_000,
+  idMemoryMs: 600_000,
+  heartbeatMs: 15_000,
+  silenceMs: 45_000,
+  maxWaitMs: 600_000,
+  // The largest stdin, script, arguments and environment together, as base64 in JSON.
+  maxMessageBytes: 112 * MiB,
+  maxConnections: 1024,
+  maxStreams: 4096,
+};
+
+export const DEFAULT_VSOCK_PORT = 4747;
+export const MIN_WINDOW_BYTES = 64 * KiB;
+export const MIN_INPUT_CREDIT_BYTES = 256 * KiB;
+export const MAX_OUTPUT_EVENT_BYTES = MiB;
+export const EXECUTION_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$/;
+export const ENV_NAME_PATTERN = /^[A-Za-z_][A-Za-z0-9_]*$/;

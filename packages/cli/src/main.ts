@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { VERSION } from "@guestwire/protocol/version";
+import { Command } from "commander";
+import { exit, reportFailure } from "./exit.ts";
+import { addExamples } from "./help.ts";
+import { VERBS } from "./verb-table.ts";
+
+const program = new Command("guestwire")
+  .description("Run commands inside a Linux VM.")
+  .version(VERSION)
+  .enablePositionalOptions()
+  .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "guestwire:")) });
+addExamples(program, [
+  ["guestwire vm run -- uname -r", "boot a QEMU guest and run it there"],
+  ["guestwire exec --target vsock:3 -- uname -r", "run it in a guest that is up"],
+  ["guestwire exec --target local: -- uname -r", "run it on this machine, with no isolation"],
+  ["guestwire exec --help", "the options and examples of one verb"],
+]);
+
+try {
+  const [first, second] = process.argv.slice(2);
+  const chosen = first === "help" ? second : first;
+  for (const [name, summary, load] of VERBS) {
+    const command = program.command(name).description(summary).summary(summary);
+    if (name === chosen) (await load()).define(command);
+  }
+  await program.parseAsync();
+} catch (error) {
+  process.exitCode = reportFailure(error);
+}
+await exit();

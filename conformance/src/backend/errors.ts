@@ -1,0 +1,16 @@
+import { ConnectError } from "@connectrpc/connect";
+import { codeToString } from "@connectrpc/connect/protocol-connect";
+import { ErrorDetailSchema, errorCodes, fromErrorDetail } from "@guestwire/protocol";
+import { BackendError } from "./backend.ts";
+
+/** Turns an RPC error into a BackendError, and leaves any other as it is. */
+export function fromRpcError(error: unknown): unknown {
+  if (!(error instanceof ConnectError)) return error;
+  const [detail] = error.findDetails(ErrorDetailSchema);
+  return new BackendError(
+    error.rawMessage,
+    detail && errorCodes.name(detail.code),
+    detail && fromErrorDetail(detail),
+    codeToString(error.code),
+  );
+}

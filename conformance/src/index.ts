@@ -1,0 +1,2 @@
+export type { Case, Context } from "./case.ts";
+export { cases } from "./cases/index.ts";

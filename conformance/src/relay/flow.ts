@@ -1,0 +1,80 @@
+import type { Duplex } from "node:stream";
+import { setTimeout } from "node:timers/promises";
+
+/** A place in one direction of a connection at which something happens. */
+export interface Mark {
+  /** How many bytes of `chunk` pass first, or undefined if the place is not in it. `before` ends with what came last. */
+  find(chunk: Buffer, before: Buffer): number | undefined;
+  /** Told of every byte that passes. */
+  passed(count: number): void;
+  reached(flow: Flow): void;
+}
+
+const LOOK_BACK_BYTES = 1024;
+
+/** One direction of one connection. It holds one chunk at most, so backpressure passes through it. */
+export class Flow {
+  delayMs = 0;
+  /** Reads on, and forwards nothing. */
+  dropping = false;
+  #gate: { opened: Promise<void>; open(): void } | undefined;
+  #recent: Buffer = Buffer.alloc(0);
+
+  constructor(
+    readonly from: Duplex,
+    readonly to: Duplex,
+    readonly marks: () => Iterable<Mark>,
+    readonly count: (bytes: number) => void,
+  ) {}
+
+  stall(): void {
+    if (this.#gate) return;
+    let open = (): void => {};
+    const opened = new Promise<void>((resolve) => {
+      open = resolve;
+    });
+    this.#gate = { opened, open };
+  }
+
+  resume(): void {
+    this.#gate?.open();
+    this.#gate = undefined;
+  }
+
+  /** Resolves when the source has ended or failed, and all that it sent has been passed on. */
+  async run(): Promise<void> {
+    try {
+      for await (const chunk of this.from.iterator({ destroyOnReturn: false })) await this.#forward(chunk);
+    } catch {
+      // A reset ends a flow as an end of file does.
+    }
+    await this.#gate?.opened;
+  }
+
+  async #forward(chunk: Buffer): Promise<void> {
+    if (this.delayMs > 0) await setTimeout(this.delayMs);
+    for (let rest = chunk; rest.length > 0; ) {
+      await this.#gate?.opened;
+      if (this.dropping || this.to.destroyed) return;
+      const [mark, length] = this.#firstMark(rest);
+      const part = rest.subarray(0, length);
+      rest = rest.subarray(length);
+      for (const other of this.marks()) other.passed(length);
+      this.count(length);
+      this.#recent = Buffer.concat([this.#recent, part.subarray(-LOOK_BACK_BYTES)]).subarray(-LOOK_BACK_BYTES);
+      const written = length > 0 && new Promise((resolve) => this.to.write(part, resolve));
+      // In the same tick as the write, so that no answer to these bytes can slip by.
+      mark?.reached(this);
+      await written;
+    }
+  }
+
+  #firstMark(chunk: Buffer): [Mark | undefined, number] {
+    let first: [Mark | undefined, number] = [undefined, chunk.length];
+    for (const mark of this.marks()) {
+      const length = mark.find(chunk, this.#recent);
+      if (length !== undefined && (length < first[1] || !first[0])) first = [mark, length];
+    }
+    return first;
+  }
+}

@@ -1,0 +1,36 @@
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { type AddressInfo, connect, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Duplex } from "node:stream";
+
+export interface Listener {
+  target: string;
+  close(): Promise<void>;
+}
+
+export function dialerFor(upstream: string): () => Promise<Duplex> {
+  return async () => {
+    const url = upstream.startsWith("unix:") ? undefined : new URL(upstream);
+    const socket = url ? connect(Number(url.port), url.hostname) : connect(upstream.slice("unix:".length));
+    await once(socket, "connect");
+    return socket;
+  };
+}
+
+/** Listens where only this user can reach, unless `upstream` is a URL, whose path and token a caller needs to keep. */
+export async function listenFor(upstream: string, accept: (socket: Duplex) => void): Promise<Listener> {
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, accept);
+  const dir = /^https?:/.test(upstream) ? undefined : await mkdtemp(join(tmpdir(), "guestwire-relay-"));
+  const path = dir && join(dir, "relay.sock");
+  await once(server.listen(path ? { path } : { host: "127.0.0.1", port: 0 }), "listening");
+  const address = server.address() as AddressInfo;
+  return {
+    target: path ? `unix:${path}` : `http://127.0.0.1:${address.port}${new URL(upstream).pathname.replace(/\/$/, "")}`,
+    async close() {
+      server.close();
+      if (dir) await rm(dir, { recursive: true, force: true });
+    },
+  };
+}

@@ -1,0 +1,109 @@
+import { inspect, isDeepStrictEqual } from "node:util";
+import type { ErrorCodeName, ErrorFacts } from "@guestwire/protocol";
+import { BackendError, type Bytes } from "../backend/backend.ts";
+import { fromRpcError } from "../backend/errors.ts";
+
+/** A case's verdict against the backend. */
+export class Failure extends Error {
+  constructor(
+    readonly what: string,
+    readonly wanted: string,
+    readonly actual: string,
+  ) {
+    super(`${what}: wanted ${wanted}, got ${actual}`);
+  }
+}
+
+export function fail(what: string, wanted: string, actual: string): never {
+  throw new Failure(what, wanted, actual);
+}
+
+export function equal<T>(what: string, actual: T, wanted: NoInfer<T>): void {
+  if (!isDeepStrictEqual(actual, wanted)) fail(what, show(wanted), show(actual));
+}
+
+/** Compares only the fields that `wanted` has, at any depth. A string stands for its bytes. */
+export function like(what: string, actual: unknown, wanted: object): void {
+  const difference = differ(what, actual, wanted);
+  if (difference) throw difference;
+}
+
+/** A failure shows the lengths and the first place where they differ. */
+export function bytes(what: string, actual: Uint8Array, wanted: Bytes): void {
+  const difference = differInBytes(what, Buffer.from(actual), Buffer.from(wanted));
+  if (difference) throw difference;
+}
+
+export function match(what: string, actual: Bytes, wanted: RegExp): void {
+  const text = Buffer.from(actual).toString();
+  if (!wanted.test(text)) fail(what, `text matching ${wanted}`, show(text));
+}
+
+/** Both bounds are allowed. */
+export function between(what: string, actual: number | bigint, least: number, most: number): void {
+  if (!(actual >= least && actual <= most)) fail(what, `${least} to ${most}`, String(actual));
+}
+
+/** `what` states what should hold, and `actual` is shown if it does not. */
+export function ok(what: string, holds: unknown, actual: unknown = holds): void {
+  if (!holds) fail(what, "this to hold", show(actual));
+}
+
+export type WantedError = ErrorFacts & { code?: ErrorCodeName; rpcStatus?: string };
+
+/** Takes a call of the backend interface or of a generated client. */
+export async function rejects(
+  what: string,
+  call: Promise<unknown>,
+  wanted: ErrorCodeName | WantedError = {},
+): Promise<BackendError> {
+  const fields = typeof wanted === "string" ? { code: wanted } : wanted;
+  const error = await call.then(
+    (answer) => fail(what, `the error ${show(fields)}`, `the answer ${show(answer)}`),
+    fromRpcError,
+  );
+  if (!(error instanceof BackendError)) throw error;
+  const actual = { code: error.code, rpcStatus: error.rpcStatus, ...error.facts };
+  if (differ(what, actual, fields))
+    fail(what, `the error ${show(fields)}`, show({ ...actual, message: error.message }));
+  return error;
+}
+
+export function show(value: unknown): string {
+  if (value instanceof Uint8Array) return excerpt(Buffer.from(value), 0);
+  return inspect(value, { depth: 4, breakLength: Infinity, maxStringLength: 300, maxArrayLength: 40 }).slice(0, 1500);
+}
+
+function differ(path: string, actual: unknown, wanted: unknown): Failure | undefined {
+  if (actual instanceof Uint8Array && (typeof wanted === "string" || wanted instanceof Uint8Array)) {
+    return differInBytes(path, Buffer.from(actual), Buffer.from(wanted));
+  }
+  const comparable =
+    isObject(actual) && isObject(wanted) && (!Array.isArray(wanted) || actual.length === wanted.length);
+  if (!comparable) return isDeepStrictEqual(actual, wanted) ? undefined : new Failure(path, show(wanted), show(actual));
+  for (const [key, value] of Object.entries(wanted)) {
+    const difference = differ(`${path}.${key}`, actual[key], value);
+    // A missing field says little by itself: the others tell what came in its place.
+    if (difference && actual[key] === undefined) return new Failure(path, show(wanted), show(actual));
+    if (difference) return difference;
+  }
+  return undefined;
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null;
+}
+
+function differInBytes(what: string, actual: Buffer, wanted: Buffer): Failure | undefined {
+  if (actual.equals(wanted)) return undefined;
+  let at = 0;
+  while (actual[at] === wanted[at]) at++;
+  const from = at < 60 ? 0 : at - 20;
+  return new Failure(what, excerpt(wanted, from), excerpt(actual, from));
+}
+
+function excerpt(data: Buffer, from: number): string {
+  const part = data.subarray(from, from + 120);
+  const text = inspect(part.toString("latin1"), { breakLength: Infinity });
+  return part.length === data.length ? text : `${data.length} bytes, from offset ${from}: ${text}`;
+}

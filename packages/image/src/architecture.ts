@@ -1,0 +1,13 @@
+/** As Node names it. */
+export type Architecture = "x64" | "arm64";
+
+/** What Debian, GNU tools and ELF headers call each architecture. */
+export const ARCHITECTURES = {
+  x64: { debian: "amd64", triplet: "x86_64-linux-gnu", loader: "ld-linux-x86-64.so.2", elfMachine: 62 },
+  arm64: { debian: "arm64", triplet: "aarch64-linux-gnu", loader: "ld-linux-aarch64.so.1", elfMachine: 183 },
+} as const;
+
+export function parseArchitecture(name: string = process.arch): Architecture {
+  if (name === "x64" || name === "arm64") return name;
+  throw new Error(`the architecture ${JSON.stringify(name)} is not supported: use x64 or arm64`);
+}

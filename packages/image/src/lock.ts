@@ -1,0 +1,40 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { connect, createServer, type Socket } from "node:net";
+
+const MAX_WAIT_MS = 60 * 60_000;
+
+/**
+ * Runs `work` while no other process on this machine does so under the same name. The lock is a socket in Linux's
+ * abstract namespace: the kernel frees it however its holder ends, and that wakes those who wait.
+ */
+export async function exclusively<T>(name: string, work: () => Promise<T>, onWait?: () => void): Promise<T> {
+  const address = `\0guestwire-${createHash("sha256").update(name).digest("hex")}`;
+  const deadline = AbortSignal.timeout(MAX_WAIT_MS);
+  for (let attempt = 0; !deadline.aborted; attempt++) {
+    const release = await acquire(address);
+    if (release) return work().finally(release);
+    if (attempt === 0) onWait?.();
+    await new Promise((resolve) =>
+      connect({ path: address, signal: deadline }).on("error", ignore).on("close", resolve),
+    );
+  }
+  throw new Error(`another process has been working on ${name} for an hour: end it and try again`);
+}
+
+async function acquire(address: string): Promise<(() => void) | undefined> {
+  const waiting: Socket[] = [];
+  const server = createServer((socket) => waiting.push(socket.on("error", ignore)));
+  try {
+    await once(server.listen({ path: address, exclusive: true }), "listening");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EADDRINUSE") return undefined;
+    throw error;
+  }
+  return () => {
+    server.close();
+    for (const socket of waiting) socket.destroy();
+  };
+}
+
+function ignore(): void {}

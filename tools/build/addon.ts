@@ -1,6 +1,6 @@
 // Compiles the Node-API addon into dist/native/. Arguments name the architectures; the default is this machine's.
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, realpathSync, renameSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 
 const SOURCE = "packages/linux/native";
@@ -9,7 +9,8 @@ const FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Wshadow", "-Werror", "
 // Binding every symbol at load keeps the dynamic linker out of the child, which shares our memory.
 const LINK = ["-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wl,-z,now", "-s"];
 
-const headers = join(realpathSync(process.execPath), "../../include/node");
+// From npm, since distributions ship Node without its headers.
+const headers = "node_modules/node-api-headers/include";
 const sources = readdirSync(SOURCE)
   .filter((name) => name.endsWith(".c"))
   .sort()

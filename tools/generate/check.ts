@@ -1,0 +1,23 @@
+// Fails unless the checked-in code is what the buf template, the one argument, generates from proto/ now.
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+const template = process.argv[2] ?? "buf.gen.yaml";
+const folders = new Set(readFileSync(template, "utf8").match(/(?<=^\s+out: )\S+/gm));
+if (folders.size === 0) throw new Error(`${template} names no output folder`);
+
+const fresh = mkdtempSync(join(tmpdir(), "guestwire-generated-"));
+try {
+  execFileSync("buf", ["generate", "--template", template, "--output", fresh], { stdio: "inherit" });
+  for (const folder of folders) {
+    const diff = spawnSync("diff", ["-ru", "-x", "__pycache__", folder, join(fresh, folder)], { stdio: "inherit" });
+    if (diff.error) throw diff.error;
+    if (diff.status === 0) continue;
+    console.error(`${folder} is not what proto/ generates: run "npm run generate"`);
+    process.exitCode = 1;
+  }
+} finally {
+  rmSync(fresh, { recursive: true });
+}

@@ -1,0 +1,10 @@
+// Installs the Debian packages that the arguments name, or prints the command that does.
+import { installPackages } from "@guestwire/image";
+import { report } from "./step.mjs";
+
+try {
+  await installPackages(process.argv.slice(2), () => {});
+} catch (error) {
+  report((error as Error).message);
+  process.exitCode = 1;
+}

@@ -1,0 +1,71 @@
+// Runs the programs that set-up is made of. Like all .mjs files here, it works before anything is installed.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+/** @type {NodeJS.Signals[]} */
+const FORWARDED = ["SIGINT", "SIGTERM", "SIGHUP"];
+
+const ENVIRONMENT = {
+  ...process.env,
+  PATH: [join(ROOT, "node_modules/.bin"), process.env.PATH].join(delimiter),
+  // nx would force colours on every program that a test starts, and give each task a terminal and .env files.
+  FORCE_COLOR: "false",
+  ...(process.stdout.isTTY ? {} : { NO_COLOR: "1" }),
+  NX_NATIVE_COMMAND_RUNNER: "false",
+  NX_LOAD_DOT_ENV_FILES: "false",
+  NX_DAEMON: "false",
+  NX_ISOLATE_PLUGINS: "false",
+  // In a git worktree, nx would otherwise write into the main checkout.
+  NX_CACHE_DIRECTORY: join(ROOT, ".nx/cache"),
+  NX_WORKSPACE_DATA_DIRECTORY: join(ROOT, ".nx/workspace-data"),
+};
+
+/** @param {string} message */
+export function report(message) {
+  process.stderr.write(`guestwire set-up: ${message}\n`);
+}
+
+/** @param {string[]} args */
+export function nxCommand(...args) {
+  return ["nx", ...args, "--output-style=stream-without-prefixes"];
+}
+
+/**
+ * Runs a program in the repository's root and returns its exit code. A signal ends it first, and then this process.
+ * @param {string[]} command
+ * @param {import("node:child_process").StdioOptions} stdio
+ * @returns {Promise<number>}
+ */
+export async function run([program = "", ...args], stdio) {
+  const child = spawn(program, args, { cwd: ROOT, env: ENVIRONMENT, stdio });
+  /** @type {NodeJS.Signals | undefined} */
+  let received;
+  /** @param {NodeJS.Signals} signal */
+  const forward = (signal) => {
+    received = signal;
+    child.kill(signal);
+  };
+  for (const signal of FORWARDED) process.on(signal, forward);
+  try {
+    const [code] = await once(child, "exit");
+    return code ?? 1;
+  } finally {
+    for (const signal of FORWARDED) process.off(signal, forward);
+    if (received) process.kill(process.pid, received);
+  }
+}
+
+/**
+ * Runs one step of set-up. Stdin and stdout belong to the command that comes after it.
+ * @param {string} doing
+ * @param {string[]} command
+ */
+export async function step(doing, command) {
+  report(doing);
+  const code = await run(command, ["ignore", 2, 2]);
+  if (code !== 0) throw new Error(`${doing} failed with exit code ${code}`);
+}

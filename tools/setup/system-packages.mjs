@@ -1,0 +1,30 @@
+// What this repository needs from the operating system. Guests get QEMU and a kernel from packages/image.
+import { existsSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
+
+/**
+ * @typedef {object} SystemPackage
+ * @property {"build" | "test"} for
+ * @property {string} name Its name on Debian and Ubuntu.
+ * @property {string} provides A program on PATH, or an absolute path, whose presence shows that it is not needed.
+ */
+
+/** @type {SystemPackage[]} */
+export const SYSTEM_PACKAGES = [
+  { for: "build", name: "gcc", provides: process.env.CC ?? "cc" },
+  { for: "build", name: "libc6-dev", provides: "/usr/include/stdio.h" },
+  { for: "test", name: "curl", provides: "curl" },
+  { for: "test", name: "less", provides: "less" },
+  { for: "test", name: "tmux", provides: "tmux" },
+];
+
+/**
+ * @param {SystemPackage[]} packages
+ * @returns {string[]}
+ */
+export function missingPackages(packages) {
+  const folders = (process.env.PATH ?? "").split(delimiter);
+  return packages
+    .filter(({ provides }) => !folders.some((dir) => existsSync(isAbsolute(provides) ? provides : join(dir, provides))))
+    .map(({ name }) => name);
+}

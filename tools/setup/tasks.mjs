@@ -1,0 +1,12 @@
+// `tasks.mjs --needs=NEED TARGET... [NX OPTION...]` sets up what NEED asks for, then runs those targets in every project.
+import { setUp } from "./set-up.mjs";
+import { nxCommand, run } from "./step.mjs";
+
+const [needs, ...rest] = process.argv.slice(2);
+const need = needs?.replace("--needs=", "");
+if (need !== "dependencies" && need !== "build" && need !== "test") throw new Error(`unknown need: ${need}`);
+await setUp(need);
+
+// Tests run one project at a time: each uses every core, and some boot a guest.
+const options = need === "test" ? ["--parallel=1", ...(process.env.CI ? ["--skip-nx-cache"] : [])] : [];
+if (rest.length > 0) process.exitCode = await run(nxCommand("run-many", ...options, "--targets", ...rest), "inherit");

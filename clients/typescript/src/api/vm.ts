@@ -1,0 +1,125 @@
+import type { LinuxSignal } from "@guestwire/protocol";
+import type {
+  AttachOptions,
+  CallOptions,
+  CancelOptions,
+  DefaultsChange,
+  ExecOptions,
+  KillOptions,
+  ListOptions,
+  ReadOutputOptions,
+  RestoredOptions,
+  ScriptOptions,
+  ShellOptions,
+  SpawnOptions,
+  TerminalOptions,
+  WaitOptions,
+} from "./options.ts";
+import type {
+  BackendInfo,
+  Defaults,
+  ExecResult,
+  ExecutionRecord,
+  OutputEvent,
+  OutputPage,
+  ProcessExit,
+} from "./records.ts";
+
+/** "SIGINT" or "INT" in any case, or a number from 1 to 64. */
+export type Signal = LinuxSignal | (string & {}) | number;
+
+/** A guest. Every failure is a VMError. While no call is open it does not keep the process alive. */
+export interface VM extends AsyncDisposable {
+  readonly target: string;
+  /** What the backend said when it was last asked: at the connect, after a redial, or by `refreshInfo`. */
+  readonly info: BackendInfo;
+  readonly executions: Executions;
+  refreshInfo(options?: CallOptions): Promise<BackendInfo>;
+
+  /** Runs a program to its end. Resolves for status `exited`, whatever the code or signal. */
+  exec(options: ExecOptions): Promise<ExecResult>;
+  /** Runs `/bin/sh -lc command`. */
+  execShell(command: string, options?: ShellOptions): Promise<ExecResult>;
+  /** Runs a script of up to 16 MiB, verbatim. */
+  execScript(script: string | Uint8Array, options?: ScriptOptions): Promise<ExecResult>;
+  /** Resolves as soon as the program has started. */
+  spawn(options: SpawnOptions): Promise<Child>;
+  /** Joins an execution that exists, as its owner or as an observer. */
+  attach(id: string, options?: AttachOptions): Promise<Child>;
+  terminal(options?: TerminalOptions): Promise<Terminal>;
+
+  /** To be called by whoever restores or clones a snapshot. Resolves with the info that holds from then on. */
+  restored(options?: RestoredOptions): Promise<BackendInfo>;
+  setDefaults(change: DefaultsChange, options?: CallOptions): Promise<Defaults>;
+  /** Stops every execution and powers the guest off. */
+  shutdown(options?: CallOptions): Promise<void>;
+
+  /** Only disconnects. What is still waiting fails with `ABORTED`. */
+  close(): Promise<void>;
+  /** Stops what this object started, unless it is detached, and disconnects. */
+  dispose(): Promise<void>;
+}
+
+/** Executions by id, whoever started them. */
+export interface Executions {
+  get(id: string, options?: CallOptions): Promise<ExecutionRecord>;
+  /** Every record that matches, oldest first. */
+  list(options?: ListOptions): Promise<ExecutionRecord[]>;
+  /** Resolves with the record once its status is final. */
+  wait(id: string, options?: WaitOptions): Promise<ExecutionRecord>;
+  /** Stops the whole tree. An unknown id is barred from starting. */
+  cancel(id: string, options?: CancelOptions): Promise<ExecutionRecord>;
+  /** Sends a signal, SIGTERM by default, exactly once. Resolves with whether any process got it. */
+  kill(id: string, signal?: Signal, options?: KillOptions): Promise<boolean>;
+  /** Forgets a finished execution and its output. */
+  release(id: string, options?: CallOptions): Promise<void>;
+  /** One page of output, waiting a while for some. */
+  readOutput(id: string, options?: ReadOutputOptions): Promise<OutputPage>;
+}
+
+/** What a child and a terminal have in common. Disposing stops an execution that it owns, and lets go of others. */
+export interface ExecutionHandle extends AsyncDisposable {
+  readonly id: string;
+  readonly pid: number | null;
+  /** Null for an observer, and for a detached execution. */
+  readonly ownerKey: string | null;
+  /** The newest record that this handle has seen. */
+  readonly record: ExecutionRecord;
+  /** Settles even while output is unread. Rejects if there is no exit, as after an agent's crash. */
+  readonly exit: Promise<ProcessExit>;
+  /** The final record, whatever its status. */
+  readonly result: Promise<ExecutionRecord>;
+  /**
+   * Both streams and any gaps, in log order, to the end of the output. Use either this or the byte streams.
+   * Leaving the loop drops nothing: a later call goes on from there.
+   */
+  events(): AsyncIterableIterator<OutputEvent>;
+  /** With `ack: "manual"`, tells the guest that the log up to `cursor` is safe with the caller. */
+  ack(cursor: number): void;
+  /** Sends a signal, SIGTERM by default, exactly once. Resolves with whether any process got it. */
+  kill(signal?: Signal, options?: KillOptions): Promise<boolean>;
+  /** Stops the whole tree, and resolves with the final record. */
+  cancel(options?: CancelOptions): Promise<ExecutionRecord>;
+  /**
+   * Gives up ownership and stops reading. The execution runs on, also after `dispose`. This handle's output ends
+   * with what it has received. `exit`, `result`, `kill` and `cancel` still work.
+   */
+  detach(): Promise<void>;
+}
+
+export interface Child extends ExecutionHandle {
+  /** A write fails with `IO_FAILED` (EPIPE) once the program has closed its input. */
+  readonly stdin: WritableStream<Uint8Array | string>;
+  /** An unread stream blocks the program in the end. Cancel one to drop its output. */
+  readonly stdout: ReadableStream<Uint8Array>;
+  readonly stderr: ReadableStream<Uint8Array>;
+}
+
+/** Iterating gives what the terminal shows. */
+export interface Terminal extends ExecutionHandle, AsyncIterable<Uint8Array> {
+  /** Writes keep their order. Await them to go at the program's pace; one that is not awaited fails in silence. */
+  write(data: Uint8Array | string): Promise<void>;
+  resize(cols: number, rows: number): Promise<void>;
+  /** Hangs up, which sends the session SIGHUP. An observer only stops reading. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,10 @@
+export type {
+  ErrorCodeName as ErrorCode,
+  LinuxSignal,
+  StatusName as Status,
+  StopCauseName as StopCause,
+} from "@guestwire/protocol";
+export type * from "./api/options.ts";
+export type * from "./api/records.ts";
+export type * from "./api/vm.ts";
+export { VMError, type VMErrorDetail } from "./error.ts";

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import type { Duplex } from "node:stream";
+import { dial, parseTarget } from "@guestwire/transport";
 import type { Mark } from "./flow.ts";
 import { type Direction, type Fault, Link } from "./link.ts";
-import { dialerFor, listenFor } from "./sockets.ts";
+import { listenFor } from "./listen.ts";
 
 export type { Direction, Fault };
 
@@ -24,7 +25,8 @@ export interface Chaos {
 
 /** Starts a relay that forwards bytes to `upstream` faithfully until it is told to misbehave. */
 export async function startRelay(upstream: string, options: RelayOptions = {}): Promise<Relay> {
-  const relay = new Relay(dialerFor(upstream), options.seed ?? 1);
+  const target = parseTarget(upstream);
+  const relay = new Relay(() => dial(target), options.seed ?? 1);
   await relay.listen(upstream);
   return relay;
 }

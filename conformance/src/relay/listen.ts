@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import { type AddressInfo, connect, createServer } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
@@ -8,15 +8,6 @@ import type { Duplex } from "node:stream";
 export interface Listener {
   target: string;
   close(): Promise<void>;
-}
-
-export function dialerFor(upstream: string): () => Promise<Duplex> {
-  return async () => {
-    const url = upstream.startsWith("unix:") ? undefined : new URL(upstream);
-    const socket = url ? connect(Number(url.port), url.hostname) : connect(upstream.slice("unix:".length));
-    await once(socket, "connect");
-    return socket;
-  };
 }
 
 /** Listens where only this user can reach, unless `upstream` is a URL, whose path and token a caller needs to keep. */

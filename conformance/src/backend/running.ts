@@ -1,0 +1,48 @@
+import { fail, show } from "../run/assertions.ts";
+import type { Chunk, Ending, Result, Running } from "./backend.ts";
+
+/** More than any case expects, so that a backend with endless output cannot exhaust the runner. */
+export const MAX_KEPT_BYTES = 512 << 20;
+
+export type Controls = Omit<Running, "read" | "readUntil" | "finish">;
+
+/** Builds a Running from a source that yields the output and returns the ending. */
+export function running(source: AsyncIterator<Chunk, Ending>, controls: Controls): Running {
+  const kept = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
+  let keptBytes = 0;
+  let ending: Ending | undefined;
+  let failure: { error: unknown } | undefined;
+
+  async function read(): Promise<Chunk | undefined> {
+    const next = await source.next().catch((error: unknown) => {
+      failure = { error };
+    });
+    if (failure || !next) throw failure?.error;
+    if (next.done) {
+      ending ??= next.value;
+      return undefined;
+    }
+    keptBytes += next.value.data.length;
+    if (keptBytes > MAX_KEPT_BYTES) fail("the output", "an end", `more than ${MAX_KEPT_BYTES} bytes`);
+    kept[next.value.stream].push(next.value.data);
+    return next.value;
+  }
+
+  return {
+    ...controls,
+    read,
+    async readUntil(text: string): Promise<string> {
+      for (;;) {
+        const stdout = Buffer.concat(kept.stdout);
+        if (stdout.includes(text)) return stdout.toString();
+        if (await read()) continue;
+        const stderr = Buffer.concat(kept.stderr);
+        fail("stdout", `it to hold ${show(text)}`, `its end after ${show(stdout)}, and stderr ${show(stderr)}`);
+      }
+    },
+    async finish(): Promise<Result> {
+      while (await read());
+      return { ...(ending as Ending), stdout: Buffer.concat(kept.stdout), stderr: Buffer.concat(kept.stderr) };
+    },
+  };
+}

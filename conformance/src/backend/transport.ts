@@ -1,0 +1,74 @@
+import * as http from "node:http";
+import * as https from "node:https";
+import { Socket } from "node:net";
+import type { Transport } from "@connectrpc/connect";
+import { createConnectTransport, createGrpcTransport, createGrpcWebTransport } from "@connectrpc/connect-node";
+import { dial, parseTarget, SessionManager, type Target } from "@guestwire/transport";
+import { SetupError } from "./adapter.ts";
+import type { Wire } from "./connection.ts";
+
+// The largest Exec result, as base64 in JSON, with room to spare.
+const READ_MAX_BYTES = 256 << 20;
+// A case has its own time limit, and some stall a stream on purpose.
+const NEVER_MS = 2 ** 30;
+
+export interface Line {
+  transport: Transport;
+  /** Where a second dial would reach a second backend, a lost connection must stay lost. */
+  neverRedial(): void;
+  close(): Promise<void>;
+}
+
+/** One of Connect's own transports, over any kind of target. */
+export function openLine(address: string, wire: Wire): Line {
+  const target = parseTarget(address);
+  const sessionManager = new SessionManager(target, { silenceMs: NEVER_MS });
+  const { baseUrl } = sessionManager;
+  const common = { baseUrl, useBinaryFormat: wire.encoding === "binary", readMaxBytes: READ_MAX_BYTES };
+  const create = wire.protocol === "grpc-web" ? createGrpcWebTransport : createConnectTransport;
+  if (wire.http === "1.1") {
+    if (wire.protocol === "grpc") throw new SetupError("gRPC needs HTTP/2: choose connect or grpc-web for HTTP/1.1");
+    const agent = http1Agent(target);
+    return {
+      transport: create({ ...common, httpVersion: "1.1", nodeOptions: { agent } }),
+      neverRedial() {},
+      close: async () => agent.destroy(),
+    };
+  }
+  const options = { ...common, httpVersion: "2", sessionManager } as unknown as Parameters<typeof create>[0];
+  return {
+    transport: wire.protocol === "grpc" ? createGrpcTransport(options as typeof common) : create(options),
+    neverRedial() {
+      sessionManager.redial = false;
+    },
+    close: () => sessionManager.close(),
+  };
+}
+
+function http1Agent(target: Target): http.Agent {
+  const options = { keepAlive: true };
+  if (target.kind === "http") return target.tls ? new https.Agent(options) : new http.Agent(options);
+  // A pipe to a program lacks what node:http and connect-node expect of a socket.
+  const socketLike = { readyState: "open", setKeepAlive() {}, setNoDelay() {}, setTimeout() {} };
+  return Object.assign(new http.Agent(options), {
+    createConnection(_options: unknown, done: (error: unknown, connection?: unknown) => void): void {
+      dial(target).then((made) => done(null, made instanceof Socket ? made : Object.assign(made, socketLike)), done);
+    },
+  });
+}
+
+/** Makes every call carry `token` and end with `life`. */
+export function bindTransport(transport: Transport, token: string | undefined, life: AbortSignal): Transport {
+  const either = (signal?: AbortSignal): AbortSignal => (signal ? AbortSignal.any([life, signal]) : life);
+  const withToken = (given: ConstructorParameters<typeof Headers>[0]): Headers => {
+    const headers = new Headers(given);
+    if (token !== undefined && !headers.has("authorization")) headers.set("authorization", `Bearer ${token}`);
+    return headers;
+  };
+  return {
+    unary: (method, signal, timeoutMs, headers, ...rest) =>
+      transport.unary(method, either(signal), timeoutMs, withToken(headers), ...rest),
+    stream: (method, signal, timeoutMs, headers, ...rest) =>
+      transport.stream(method, either(signal), timeoutMs, withToken(headers), ...rest),
+  };
+}

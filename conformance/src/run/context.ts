@@ -1,0 +1,92 @@
+import { setTimeout } from "node:timers/promises";
+import type { LimitValues } from "@guestwire/protocol";
+import { lacking, type ProtocolSession, type Session } from "../backend/adapter.ts";
+import { Unsupported } from "../backend/backend.ts";
+import type { Context } from "../case.ts";
+import { startRelay } from "../relay/index.ts";
+import { shellQuote } from "../shell-quote.ts";
+import { between, bytes, equal, fail, like, match, ok, rejects, show } from "./assertions.ts";
+import { shell, succeed } from "./scratch.ts";
+import { within } from "./waiting.ts";
+
+const WAIT_MS = 10_000;
+const MAX_POLL_MS = 200;
+// A zombie's state follows the last ") " of its stat line, as its name may hold anything.
+const ALIVE = `read -r stat 2>/dev/null < "/proc/$1/stat" && case \${stat##*) } in [ZX]*) ;; *) echo yes ;; esac; :`;
+
+export interface Setting {
+  session: Session;
+  offers: ReadonlySet<string>;
+  dir: string;
+  patience: number;
+  signal: AbortSignal;
+  defer(cleanUp: () => unknown): void;
+}
+
+export function createContext({ session, offers, dir, patience, signal, defer }: Setting): Context {
+  const protocol = (): ProtocolSession => {
+    if (!session.protocol) throw lacking("protocol");
+    return session.protocol;
+  };
+  const t: Context = {
+    ...session.backend,
+    ...{ between, bytes, equal, fail, like, match, ok, rejects },
+    dir,
+    signal,
+    defer,
+    sh: (script, ...args) =>
+      offers.has("cwd")
+        ? { ...shell(script, ...args), cwd: dir }
+        : shell(`cd ${shellQuote(dir)} || exit 125; ${script}`, ...args),
+    run: async (script, ...args) => String((await succeed(t, show(script), t.sh(script, ...args))).stdout),
+    alive: async (pid) => (await t.run(ALIVE, String(pid).trim())) !== "",
+    has: (need) => offers.has(need),
+    unsupported(reason) {
+      throw new Unsupported(reason);
+    },
+    patience: (ms) => Math.round(ms * patience),
+    sleep: (ms) => setTimeout(ms, undefined, { signal }),
+    within: (what, promise, ms = WAIT_MS) => within(what, promise, t.patience(ms), signal),
+    async until(what, probe, ms = WAIT_MS) {
+      const deadline = performance.now() + t.patience(ms);
+      for (let pause = 10; ; pause = Math.min(pause * 2, MAX_POLL_MS)) {
+        const late = performance.now() > deadline;
+        const found = await probe();
+        if (found) return found;
+        if (late) fail(what, `it within ${t.patience(ms)} ms`, `still ${show(found)}`);
+        await t.sleep(pause);
+      }
+    },
+    get process() {
+      return protocol().connection.process;
+    },
+    get system() {
+      return protocol().connection.system;
+    },
+    get info() {
+      return protocol().info;
+    },
+    get limits() {
+      const limits = t.info.limits ?? fail("Info", "limits", "none");
+      const numbers = Object.entries(limits).filter(([name]) => !name.startsWith("$"));
+      return Object.fromEntries(numbers.map(([name, value]) => [name, Number(value)])) as LimitValues;
+    },
+    get wire() {
+      return protocol().wire;
+    },
+    get target() {
+      return protocol().target;
+    },
+    get token() {
+      return protocol().token;
+    },
+    id: (existing) => protocol().id(existing),
+    connect: (options) => protocol().connect(options),
+    async relay() {
+      const relay = await startRelay(t.target);
+      defer(() => relay.close());
+      return relay;
+    },
+  };
+  return t;
+}

@@ -1,0 +1,65 @@
+import { randomBytes } from "node:crypto";
+import type { Session } from "../backend/adapter.ts";
+import { type Backend, BackendError, type Command, type Result } from "../backend/backend.ts";
+import { fromRpcError } from "../backend/errors.ts";
+import { fail, show } from "./assertions.ts";
+import { inParallel } from "./waiting.ts";
+
+// Any user may write to the inner folder, and only someone who knows its name can find it.
+const CREATE = `mkdir -m 711 "\${1%/*}" && mkdir -m 777 "$1"`;
+
+// `test -ef` is built into the shell, so the sweep starts no process. It compares inodes, so no stranger matches.
+const REMOVE = `
+for process in /proc/[0-9]*; do
+  for folder in "$1" "$1"/*/; do
+    [ ! -L "\${folder%/}" ] && [ "$process/cwd" -ef "$folder" ] && kill -KILL "\${process#/proc/}" 2>/dev/null
+  done
+done
+rm -rf "\${1%/*}" 2>/dev/null || { chmod -R u+rwx "\${1%/*}"; sleep 1; rm -rf "\${1%/*}"; }`;
+
+export function scratchName(parent: string): string {
+  const random = (): string => randomBytes(6).toString("hex");
+  return `${parent.replace(/\/+$/, "")}/guestwire-conformance-${random()}/${random()}`;
+}
+
+export function shell(script: string, ...args: string[]): Command {
+  return { command: "/bin/sh", args: args.length > 0 ? ["-c", script, "sh", ...args] : ["-c", script] };
+}
+
+export async function succeed(backend: Backend, what: string, command: Command): Promise<Result> {
+  const result = await backend.exec(command);
+  const { status, exit, stderr } = result;
+  if (status === "exited" && exit && "code" in exit && exit.code === 0) return result;
+  return fail(what, "exit code 0", `${show({ status, exit })} and stderr ${show(stderr)}`);
+}
+
+export async function createScratch(backend: Backend, dir: string): Promise<void> {
+  await succeed(backend, "making the scratch folder", shell(CREATE, dir));
+}
+
+/** Leaves nothing of a case in the guest: no execution, record, process or file. */
+export async function removeScratch(session: Session, dir: string, ids: Iterable<string>): Promise<void> {
+  await forget(session, ids);
+  await succeed(session.backend, "removing the scratch folder", shell(REMOVE, dir));
+  await forget(session, session.protocol?.ids ?? []);
+}
+
+export async function forget({ protocol }: Session, ids: Iterable<string>): Promise<void> {
+  if (!protocol) return;
+  const { process } = protocol.connection;
+  const releases = protocol.info.capabilities.includes("records");
+  const released = (id: string): Promise<boolean> =>
+    process.release({ id }).then(
+      () => true,
+      (error: unknown) => {
+        const refusal = fromRpcError(error);
+        return refusal instanceof BackendError && refusal.rpcStatus === "not_found";
+      },
+    );
+  await inParallel(ids, 8, async (id) => {
+    if (releases && (await released(id))) return;
+    // A refusal here is for the cases on Cancel to judge, and the sweep reaches the processes in any case.
+    await process.cancel({ id, killGraceMs: 0 }).catch(() => {});
+    if (releases) await released(id);
+  });
+}

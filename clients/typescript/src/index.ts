@@ -8,3 +8,4 @@ export type * from "./api/options.ts";
 export type * from "./api/records.ts";
 export type * from "./api/vm.ts";
 export { VMError, type VMErrorDetail } from "./error.ts";
+export { connect } from "./node/connect.ts";

@@ -77,7 +77,7 @@ export interface Executions {
   readOutput(id: string, options?: ReadOutputOptions): Promise<OutputPage>;
 }
 
-/** What a child and a terminal have in common. Disposing stops an execution that it owns, and lets go of others. */
+/** What a child and a terminal have in common. Disposing stops an attached one that it started, and detaches others. */
 export interface ExecutionHandle extends AsyncDisposable {
   readonly id: string;
   readonly pid: number | null;

@@ -1,0 +1,118 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  AfterExit,
+  type Capability,
+  type ExecRequestSchema,
+  Overflow,
+  type ResourceLimitsSchema,
+  type SpawnRequestSchema,
+} from "@guestwire/protocol";
+import type { ExecOptions, ResourceLimits, Script, StartSettings, StreamSettings } from "../api/options.ts";
+import { invalid } from "../error.ts";
+import { whole, whole64, wholeMs } from "./numbers.ts";
+
+type Plain<Init> = Exclude<Init, { $typeName: string }>;
+export type ExecInit = Plain<MessageInitShape<typeof ExecRequestSchema>>;
+export type SpawnInit = Plain<MessageInitShape<typeof SpawnRequestSchema>>;
+type StartInit = Omit<ExecInit & SpawnInit, "$typeName"> & { requiredCapabilities: Capability[] };
+
+const AFTER_EXIT = { leave: AfterExit.LEAVE, follow: AfterExit.FOLLOW, kill: AfterExit.KILL };
+const OVERFLOW = { stop: Overflow.STOP, truncate: Overflow.TRUNCATE };
+const encoder = new TextEncoder();
+
+export function toBytes(field: string, data: string | Uint8Array): Uint8Array {
+  if (typeof data === "string") return encoder.encode(data);
+  if (data instanceof Uint8Array) return data;
+  throw invalid(field, `is of type ${typeof data}: give a string or a Uint8Array`);
+}
+
+export function choice<Value>(field: string, name: string | undefined, from: Record<string, Value>): Value | undefined {
+  if (name === undefined) return undefined;
+  if (Object.hasOwn(from, name)) return from[name];
+  throw invalid(field, `is ${JSON.stringify(name)}: give one of ${Object.keys(from).join(", ")}`);
+}
+
+export function execRequest(options: ExecOptions): ExecInit {
+  const request = startRequest(options);
+  if (options.stdin !== undefined) request.stdin = toBytes("stdin", options.stdin);
+  request.maxOutputBytes = whole64("maxOutputBytes", options.maxOutputBytes);
+  request.onOverflow = choice("onOverflow", options.onOverflow, OVERFLOW);
+  if (options.onOverflow === "truncate") request.requiredCapabilities.push("truncate");
+  return request;
+}
+
+export function spawnRequest(
+  options: StreamSettings & Partial<Script>,
+  input: Pick<SpawnInit, "openStdin" | "terminal">,
+): SpawnInit {
+  const request = Object.assign(startRequest(options), input);
+  request.retainBytes = whole64("retainBytes", options.retainBytes);
+  if (input.terminal) request.requiredCapabilities.push("terminal");
+  if (options.detached) request.requiredCapabilities.push("detach");
+  if (options.detached && options.ownerKey) throw invalid("ownerKey", "excludes detached, which means no owner");
+  return request;
+}
+
+/** Protobuf drops unknown fields in silence, so the request names every capability that it relies on. */
+function startRequest(options: StartSettings & Partial<Script>): StartInit {
+  if (typeof options !== "object" || options === null) throw invalid("options", "must be an object, such as { command }");
+  const { command, args = [], cwd, script, abandonAfterMs } = options;
+  const never = abandonAfterMs === Number.POSITIVE_INFINITY;
+  const needs: Capability[] = [];
+  const request: StartInit = {
+    env: texts("env", options.env),
+    labels: texts("labels", options.labels),
+    user: options.user,
+    timeoutMs: wholeMs("timeoutMs", options.timeoutMs),
+    killGraceMs: wholeMs("killGraceMs", options.killGraceMs),
+    afterExit: choice("afterExit", options.afterExit, AFTER_EXIT),
+    mergeStderr: options.mergeStderr,
+    limits: options.limits && limitsRequest(options.limits, needs),
+    abandonAfterMs: never ? undefined : wholeMs("abandonAfterMs", abandonAfterMs),
+    neverAbandon: never,
+    requiredCapabilities: needs,
+  };
+  if (!Array.isArray(args)) throw invalid("args", "must be an array, with one element for each argument");
+  if (typeof command === "string") request.command = command;
+  else if (command !== undefined) request.commandBytes = toBytes("command", command);
+  if (args.every((arg) => typeof arg === "string")) request.args = args;
+  else request.argsBytes = args.map((arg, index) => toBytes(`args[${index}]`, arg));
+  if (typeof cwd === "string") request.cwd = cwd;
+  else if (cwd !== undefined) request.cwdBytes = toBytes("cwd", cwd);
+  if (request.commandBytes || request.argsBytes || request.cwdBytes) needs.push("bytes");
+  if (script !== undefined) {
+    request.script = toBytes("script", script);
+    needs.push("script");
+  }
+  if (options.scriptArgs) request.scriptArgs = [...options.scriptArgs];
+  if (options.user) needs.push("user");
+  if (Object.keys(request.labels ?? {}).length > 0) needs.push("records");
+  return request;
+}
+
+function texts(field: string, from: StartSettings["env"]): Record<string, string> | undefined {
+  if (!from) return undefined;
+  const pairs = Object.entries(from).filter((pair): pair is [string, string] => pair[1] !== undefined);
+  const wrong = pairs.find(([, value]) => typeof value !== "string");
+  if (wrong) throw invalid(field, `has a ${typeof wrong[1]} for ${JSON.stringify(wrong[0])}: give a string`);
+  return Object.fromEntries(pairs);
+}
+
+function limitsRequest(limits: ResourceLimits, needs: Capability[]): MessageInitShape<typeof ResourceLimitsSchema> {
+  const rlimits = Object.entries(limits.rlimits ?? {}).map(([name, limit]) => {
+    const { soft, hard } = typeof limit === "number" ? { soft: limit, hard: limit } : limit;
+    const bound = (value: number): bigint | undefined =>
+      value === Number.POSITIVE_INFINITY ? undefined : whole64(`limits.rlimits.${name}`, value ?? Number.NaN);
+    return [name, { soft: bound(soft), hard: bound(hard) }] as const;
+  });
+  if (limits.memoryBytes !== undefined) needs.push("limits.memory");
+  if (limits.pids !== undefined) needs.push("limits.pids");
+  if (limits.cpus !== undefined) needs.push("limits.cpus");
+  if (rlimits.length > 0) needs.push("limits.rlimits");
+  return {
+    memoryBytes: whole64("limits.memoryBytes", limits.memoryBytes),
+    pids: whole("limits.pids", limits.pids),
+    cpus: limits.cpus,
+    rlimits: Object.fromEntries(rlimits),
+  };
+}

@@ -1,0 +1,35 @@
+// `guestwire/proto`: the generated schema, for callers that want the bare protocol.
+import type { Interceptor, Transport } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { SessionManager } from "@guestwire/transport";
+import type { ConnectOptions } from "./api/options.ts";
+import { checkedTarget } from "./node/connect.ts";
+
+export { ConnectError, createClient } from "@connectrpc/connect";
+export * from "@guestwire/protocol";
+
+export interface TargetTransport extends Transport {
+  close(): Promise<void>;
+}
+
+/** A Connect transport to any target, for `createClient`. It dials at the first call, and repeats no call. */
+export function createTransport(
+  target: string,
+  options: Pick<ConnectOptions, "token" | "ca" | "silenceMs"> = {},
+): TargetTransport {
+  const sessions = new SessionManager(checkedTarget(target), options);
+  const authorize: Interceptor = (next) => (request) => {
+    if (options.token) request.header.set("authorization", `Bearer ${options.token}`);
+    return next(request);
+  };
+  const transport = createConnectTransport({
+    httpVersion: "2",
+    baseUrl: sessions.baseUrl,
+    sessionManager: sessions,
+    interceptors: [authorize],
+    acceptCompression: [],
+    // The largest Exec result, and its record.
+    readMaxBytes: 72 * 1024 * 1024,
+  });
+  return { ...transport, close: () => sessions.close() };
+}

@@ -1,0 +1,123 @@
+import { ProcessService } from "@guestwire/protocol";
+import type { AttachOptions, SpawnOptions, StreamSettings, TerminalOptions } from "./api/options.ts";
+import type { ExecutionRecord } from "./api/records.ts";
+import type { Child, Terminal } from "./api/vm.ts";
+import { whole } from "./convert/numbers.ts";
+import { choice, type SpawnInit, spawnRequest, toBytes } from "./convert/requests.ts";
+import { aborted, invalid, VMError } from "./error.ts";
+import { checkId, ExecutionCalls } from "./executions.ts";
+import { randomId } from "./random-id.ts";
+import { abortedBeforeStart, abortedStart, cancelStart, type Starts } from "./starts.ts";
+import { Follower } from "./stream/follower.ts";
+import { ChildHandle, TerminalHandle } from "./stream/handles.ts";
+import { onAbort, optional, throwIfAborted } from "./waiting.ts";
+import type { Channel } from "./wire/channel.ts";
+
+const MANUAL_ACK = { auto: false, manual: true };
+
+/** Makes the handles of streamed executions. */
+export class Spawner {
+  /** The followers with an open stream. */
+  readonly live = new Set<Follower>();
+  readonly #channel: Channel;
+  readonly #starts: Starts;
+
+  constructor(channel: Channel, starts: Starts) {
+    this.#channel = channel;
+    this.#starts = starts;
+  }
+
+  async spawn(options: SpawnOptions): Promise<Child> {
+    const request = spawnRequest(options, { openStdin: options?.stdin !== false });
+    const { stdin = true } = options;
+    const bytes = typeof stdin === "boolean" ? undefined : toBytes("stdin", stdin);
+    const follower = await this.#start(options, request);
+    if (bytes) {
+      // A repeated start may find that some of the input is there already.
+      optional(follower.input.write(bytes.subarray(follower.ending.record.input?.offset)));
+      const ended = optional(follower.input.end());
+      // The caller of a detached start is free to leave at once.
+      if (options.detached) this.#channel.linger(ended);
+    }
+    return new ChildHandle(follower, { onGap: options.onGap });
+  }
+
+  async attach(id: string, options: AttachOptions): Promise<Child> {
+    return new ChildHandle(await this.#join(id, options), options);
+  }
+
+  async terminal(options: TerminalOptions): Promise<Terminal> {
+    const { id, cols, rows, onGap, readOnly } = options;
+    const size = { cols: whole("cols", cols), rows: whole("rows", rows) };
+    if (id === undefined || options.command !== undefined || options.script !== undefined) {
+      const request = spawnRequest(options, { terminal: { ...size, term: options.term } });
+      return new TerminalHandle(await this.#start(options, request), { onGap });
+    }
+    // Asked first, so that a mistake does not take an execution from its owner.
+    const present = (await new ExecutionCalls(this.#channel, options.instanceId).get(id, options)).terminal;
+    if (!present) throw new VMError("INVALID_STATE", `${id} has no terminal: use attach`, { executionId: id });
+    const fromHistory = options.cursor === undefined;
+    const terminal = new TerminalHandle(await this.#join(id, options), { onGap, readOnly, fromHistory });
+    if (!readOnly && (cols ?? rows) !== undefined) await terminal.resize(cols ?? present.cols, rows ?? present.rows);
+    return terminal;
+  }
+
+  #start(options: StreamSettings, request: SpawnInit): Promise<Follower> {
+    const channel = this.#channel;
+    const { signal, detached } = options;
+    const ownerKey = detached ? "" : checkKey(options.ownerKey);
+    const manualAck = choice("ack", options.ack, MANUAL_ACK) ?? false;
+    return this.#starts.run(options, async (start) => {
+      if (signal?.aborted) throw abortedBeforeStart(signal);
+      const { id, instanceId, retries } = start;
+      const follower = new Follower(channel, { id, instanceId, ownerKey, cursor: 0, manualAck, start }, this.live);
+      let cancelled: Promise<ExecutionRecord> | undefined;
+      const stopListening = onAbort(signal, () => {
+        follower.output.drop("stdout");
+        follower.output.drop("stderr");
+        cancelled = optional(cancelStart(channel, start));
+      });
+      try {
+        if (!detached) await follower.open(request);
+        else {
+          const { record } = await channel.call(ProcessService.method.spawn, { ...request, id, instanceId }, { retries });
+          retries.inDoubt = true;
+          follower.adopt(record);
+        }
+      } catch (error) {
+        if (!cancelled) throw error;
+      } finally {
+        stopListening();
+      }
+      if (cancelled) throw abortedStart(signal as AbortSignal, await cancelled);
+      return follower;
+    });
+  }
+
+  async #join(id: string, options: AttachOptions): Promise<Follower> {
+    const { readOnly, takeover, signal, instanceId = "" } = options;
+    throwIfAborted(signal);
+    if (readOnly && (takeover || options.ownerKey)) throw invalid("readOnly", "excludes takeover and ownerKey");
+    const following = {
+      id: checkId(id),
+      instanceId,
+      ownerKey: readOnly ? "" : checkKey(options.ownerKey),
+      cursor: whole("cursor", options.cursor ?? 0, Number.MAX_SAFE_INTEGER),
+      manualAck: choice("ack", options.ack, MANUAL_ACK) ?? false,
+      takeover,
+    };
+    const follower = new Follower(this.#channel, following, this.live);
+    if (readOnly) {
+      follower.adopt((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
+      return follower;
+    }
+    const stopListening = onAbort(signal, () => follower.close(aborted(signal as AbortSignal)));
+    await follower.open().finally(stopListening);
+    return follower;
+  }
+}
+
+function checkKey(key: string | undefined): string {
+  if (key === "") throw invalid("ownerKey", "is empty: leave it out to get a random one");
+  return key ?? randomId();
+}

@@ -1,0 +1,75 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { AttachRequestSchema, ProcessService, StreamRequestSchema } from "@guestwire/protocol";
+import { hasCode } from "../error.ts";
+import type { Channel } from "../wire/channel.ts";
+import { encode, envelope } from "../wire/codec.ts";
+import type { EventSink } from "../wire/event-reader.ts";
+import { type Attempt, Overdue, type StreamControl } from "../wire/exchanges.ts";
+import type { Retries } from "../wire/retries.ts";
+import { BackendError } from "../wire/rpc-error.ts";
+
+// A stream is replaced by a newer one with the same key. That may be our own delayed redial, so it is worth
+// coming back, but it may be another process, and then the two must not push each other out for ever.
+const MAX_REPLACEMENTS = 3;
+const REPLACEMENT_MEMORY_MS = 5000;
+const MAX_HEARTBEAT_MS = 600_000;
+
+export interface FeedReader {
+  /** An owner has something to send, and so uses Attach where it can. */
+  readonly owner: boolean;
+  /** What to ask for now. */
+  request(): MessageInitShape<typeof StreamRequestSchema>;
+  opened(control: StreamControl, duplex: boolean): EventSink;
+  closed(): void;
+}
+
+/** Keeps a stream of events open across lost connections. Resolves after the `end` event. */
+export async function feed(channel: Channel, reader: FeedReader, retries: Retries, signal: AbortSignal): Promise<void> {
+  let replacements = 0;
+  for (;;) {
+    const duplex = reader.owner && channel.duplex && channel.has("attach");
+    const value = reader.request();
+    const message = duplex
+      ? encode(AttachRequestSchema, { kind: { case: "open", value } })
+      : encode(StreamRequestSchema, value);
+    const attempt: Attempt = {
+      method: ProcessService.method[duplex ? "attach" : "stream"],
+      body: envelope(message),
+      signal,
+      patienceMs: channel.patienceMs(Math.min(channel.limit("heartbeatMs"), MAX_HEARTBEAT_MS)),
+    };
+    const begun = performance.now();
+    let answered = false;
+    retries.begin();
+    try {
+      return await channel.exchanges.stream(attempt, (control) => {
+        const sink = reader.opened(control, duplex);
+        return {
+          output: sink.output,
+          event: (kind) => {
+            answered = true;
+            sink.event(kind);
+          },
+        };
+      });
+    } catch (error) {
+      reader.closed();
+      const replaced = error instanceof BackendError && error.code === "ABORTED" && error.detail.started !== "no";
+      if (!replaced || performance.now() - begun > REPLACEMENT_MEMORY_MS) replacements = 0;
+      if (replaced && ++replacements <= MAX_REPLACEMENTS) continue;
+      if (duplex && !answered && refusesAttach(error)) {
+        channel.duplex = false;
+        if (!(error instanceof Overdue)) continue;
+      }
+      await retries.after(error, attempt);
+    }
+  }
+}
+
+/** A proxy may refuse a bidirectional call, or wait in vain for the end of its request. */
+function refusesAttach(error: unknown): boolean {
+  if (error instanceof Overdue) return true;
+  if (!hasCode(error, "UNSUPPORTED")) return false;
+  const { capability, executionId, field } = error.detail;
+  return capability === "attach" || (capability ?? executionId ?? field) === undefined;
+}

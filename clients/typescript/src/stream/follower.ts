@@ -1,0 +1,293 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  AckMode,
+  DEFAULT_LIMITS,
+  type Execution,
+  isActive,
+  ProcessService,
+  type StreamRequestSchema,
+} from "@guestwire/protocol";
+import type { ExecutionRecord, OutputEvent } from "../api/records.ts";
+import { checkFollows, errorOfNoExit, outputGap, toExit, toRecord } from "../convert/records.ts";
+import type { SpawnInit } from "../convert/requests.ts";
+import { brokenReply, hasCode, invalid, VMError } from "../error.ts";
+import { ExecutionCalls } from "../executions.ts";
+import type { Start } from "../starts.ts";
+import { Deferred } from "../waiting.ts";
+import type { Channel } from "../wire/channel.ts";
+import type { EventSink } from "../wire/event-reader.ts";
+import type { StreamControl } from "../wire/exchanges.ts";
+import { Retries } from "../wire/retries.ts";
+import { Acks } from "./acks.ts";
+import { Ending } from "./ending.ts";
+import { feed } from "./feed.ts";
+import { Input } from "./input.ts";
+import { FULL_BYTES, Output } from "./output.ts";
+import type { Seat } from "./seat.ts";
+
+// Beside a window: two full buffers, and what the pipes held at the exit.
+const OWNER_SLACK_BYTES = 4 * FULL_BYTES;
+
+export interface Following {
+  id: string;
+  instanceId: string;
+  /** Empty for an observer. */
+  ownerKey: string;
+  cursor: number;
+  manualAck: boolean;
+  takeover?: boolean;
+  /** For an execution that this handle starts. */
+  start?: Start;
+}
+
+/**
+ * Follows one execution. An owner's stream is open from first to last and is always read: what holds the
+ * program back is acknowledgement. An observer has none, so its stream is opened when output is asked for, and
+ * is paused while that goes unread.
+ */
+export class Follower {
+  readonly seat: Seat;
+  readonly ending: Ending;
+  readonly input: Input;
+  readonly output = new Output(() => this.#regulate());
+  readonly #following: Following;
+  readonly #acks: Acks;
+  readonly #maxWeight: number;
+  readonly #live: Set<Follower>;
+  #received: number;
+  #feed: AbortController | undefined;
+  #control: StreamControl | undefined;
+  #paused = false;
+  #wanted: "nothing" | "exit" | "result" = "nothing";
+
+  /** `live` holds the followers with an open stream. */
+  constructor(channel: Channel, following: Following, live: Set<Follower>) {
+    const { id, instanceId, ownerKey } = following;
+    this.seat = { channel, caller: { id, instanceId, ownerKey, ownerEpoch: 0 }, route: "unary" };
+    this.ending = new Ending((record) => following.start?.ended(record));
+    this.input = new Input(this.seat);
+    this.#following = following;
+    this.#acks = new Acks(this.seat);
+    this.#live = live;
+    this.#received = following.cursor;
+    const windowBytes = Math.min(channel.limit("windowBytes"), DEFAULT_LIMITS.maxRetainBytes);
+    this.#maxWeight = ownerKey ? windowBytes + OWNER_SLACK_BYTES : FULL_BYTES;
+  }
+
+  get owner(): boolean {
+    return this.seat.caller.ownerKey !== "";
+  }
+
+  /** Whether this handle started the execution and still owns it. */
+  get responsible(): boolean {
+    return this.owner && this.#following.start !== undefined;
+  }
+
+  get calls(): ExecutionCalls {
+    return new ExecutionCalls(this.seat.channel, this.seat.caller.instanceId);
+  }
+
+  /** Opens the stream, with a start if one is given, and resolves at its first record. */
+  open(start?: SpawnInit): Promise<void> {
+    const { channel, caller } = this.seat;
+    const opened = new Deferred<void>();
+    const retries = (start && this.#following.start?.retries) || new Retries(channel);
+    const abort = new AbortController();
+    let first = true;
+    const request = (): MessageInitShape<typeof StreamRequestSchema> => {
+      const { id, ...identity } = caller;
+      const position = { cursor: BigInt(this.#received), ackMode: this.owner ? AckMode.MANUAL : undefined };
+      if (first && start) return { execution: { case: "start", value: { ...start, ...caller } }, ...position };
+      const takeover = first && !retries.inDoubt && this.#following.takeover;
+      return { execution: { case: "id", value: id }, ...identity, ...position, takeover };
+    };
+    const began = (): void => {
+      first = false;
+      retries.limitMs = channel.reconnectMs;
+      opened.resolve();
+    };
+    const reader = {
+      owner: this.owner,
+      request,
+      opened: (control: StreamControl, duplex: boolean) => this.#sink(control, duplex, retries, abort.signal, began),
+      closed: () => abort.signal.aborted || this.#streamClosed("redialling"),
+    };
+    this.#feed = abort;
+    this.#live.add(this);
+    feed(channel, reader, retries, abort.signal).catch(async (error) => {
+      if (!abort.signal.aborted) await this.#failed(error);
+      opened.reject(error);
+    });
+    return opened.promise;
+  }
+
+  /** Takes a record that came by a unary call, in place of opening the stream. */
+  adopt(message: Execution | undefined): void {
+    const record = this.#identify(message);
+    this.input.update(message?.input);
+    this.ending.learn(record);
+  }
+
+  wantOutput(): void {
+    if (!this.#feed && !this.output.ended && !this.output.unwanted) void this.open();
+  }
+
+  /** Nobody is reading for now. An observer's stream would only keep the process alive. */
+  idle(): void {
+    if (!this.owner) this.#stopFeed();
+    this.#watchIfBlind();
+  }
+
+  want(what: "exit" | "result"): void {
+    if (this.#wanted !== "result") this.#wanted = what;
+    this.#watchIfBlind();
+  }
+
+  acknowledge(cursor: number): void {
+    if (!Number.isInteger(cursor) || cursor < 0 || cursor > this.#received) {
+      throw invalid("cursor", `is ${cursor}: give an event's cursor, from 0 to ${this.#received}`);
+    }
+    this.#acks.advance(cursor);
+  }
+
+  async detach(): Promise<void> {
+    const { channel, caller } = this.seat;
+    // First, since a redial after the detach would be refused as a replaced owner's.
+    this.#stopFeed();
+    this.output.end();
+    await this.input.flush();
+    this.input.fail(new VMError("INVALID_STATE", `this handle of ${caller.id} was detached`, { executionId: caller.id }));
+    try {
+      const request = { ...caller, cursor: BigInt(this.#acks.cursor), detach: true };
+      if (this.owner) await channel.call(ProcessService.method.ack, request);
+      caller.ownerKey = "";
+      caller.ownerEpoch = 0;
+      this.#following.start?.forget();
+    } finally {
+      this.#watchIfBlind();
+    }
+  }
+
+  /** Ends everything with `error`, after sending the acknowledgements that are due. */
+  close(error: unknown): void {
+    this.#stopFeed();
+    if (this.ending.record) this.#acks.finish(this.ending.record.acknowledged);
+    this.output.end(error);
+    this.input.fail(error);
+    this.ending.fail(error);
+  }
+
+  #sink(control: StreamControl, duplex: boolean, retries: Retries, stop: AbortSignal, began: () => void): EventSink {
+    const inputBefore = this.input.position;
+    let open = false;
+    const output = (event: OutputEvent): void => {
+      if (!open) throw brokenReply("its stream did not begin with the record");
+      if (stop.aborted) return;
+      checkFollows(this.#received, event);
+      this.#received = event.cursor;
+      retries.progress();
+      this.output.push(event);
+      this.#regulate();
+    };
+    const event: EventSink["event"] = (kind) => {
+      if (stop.aborted || kind.case === "heartbeat" || kind.case === undefined) return;
+      if (open === (kind.case === "record")) throw brokenReply("its stream must have one record, at the beginning");
+      if (kind.case === "record") {
+        this.#begin(kind.value, inputBefore, control, duplex);
+        open = true;
+        began();
+      } else if (kind.case === "gap") output(outputGap(kind.value));
+      else if (kind.case === "exit") this.ending.exit.resolve(toExit(kind.value.exit));
+      else if (kind.case === "input") this.input.update(kind.value);
+      else this.#end(kind.value);
+      if (this.input.position > inputBefore) retries.progress();
+    };
+    return { output, event };
+  }
+
+  #begin(message: Execution, inputBefore: number, control: StreamControl, duplex: boolean): void {
+    const record = this.#identify(message);
+    const { input } = record;
+    if (isActive(record.status) && input && !input.closed && input.offset + Number(input.ended) < inputBefore) {
+      const problem = `the guest has forgotten input that ${record.id} was given; was it restored from a snapshot?`;
+      throw new VMError("INTERRUPTED", problem, { executionId: record.id, started: "yes" });
+    }
+    if (this.owner) this.seat.caller.ownerEpoch ||= record.ownerEpoch;
+    this.#control = control;
+    this.seat.route = duplex ? control : "unary";
+    this.input.restart(message.input);
+    this.#acks.resend(record.acknowledged);
+    this.ending.learn(record);
+    this.#regulate();
+  }
+
+  #end(message: Execution): void {
+    const record = toRecord(message);
+    if (isActive(record.status)) throw brokenReply(`its stream ended while the status was ${record.status}`);
+    if (record.outputBytes > this.#received) {
+      throw brokenReply(`its stream ended at cursor ${this.#received} of ${record.outputBytes}`);
+    }
+    this.#leave();
+    this.input.update(message.input && { ...message.input, closed: true });
+    if (!this.#following.manualAck) this.#acks.cursor = this.#received;
+    this.#acks.finish(record.acknowledged);
+    this.output.end(record.status === "interrupted" ? errorOfNoExit(record) : undefined);
+    this.ending.learn(record);
+  }
+
+  async #failed(error: unknown): Promise<void> {
+    const { id } = this.seat.caller;
+    // A restarted agent has lost the output but may have kept the record, whose status is the better answer.
+    if (hasCode(error, "INTERRUPTED") && this.ending.record) {
+      const record = await this.calls.get(id).catch(() => undefined);
+      if (record && !isActive(record.status)) this.ending.learn(record);
+    }
+    const known = error instanceof VMError && this.ending.record && !error.detail.executionId;
+    const detail = known && ({ ...error.detail, executionId: id, started: "yes" } as const);
+    // What was acknowledged on the stream is sent no more: the backend is gone, or has another owner.
+    this.#acks.cursor = 0;
+    this.close(detail ? new VMError(error.code, error.message, detail, { cause: error.cause }) : error);
+  }
+
+  #identify(message: Execution | undefined): ExecutionRecord {
+    const record = toRecord(message);
+    const { caller } = this.seat;
+    if (record.id !== caller.id) throw brokenReply(`it answered about another execution than ${caller.id}`);
+    caller.instanceId ||= record.instanceId;
+    return record;
+  }
+
+  #regulate(): void {
+    const { output } = this;
+    if (this.owner && !this.#following.manualAck && !output.full) this.#acks.advance(this.#received);
+    const overfull = output.weight > (this.#paused ? this.#maxWeight / 2 : this.#maxWeight);
+    if (!this.#control || overfull === this.#paused) return;
+    this.#paused = overfull;
+    if (overfull) this.#control.pause();
+    else this.#control.resume();
+    this.#watchIfBlind();
+  }
+
+  #watchIfBlind(): void {
+    if (this.#wanted === "nothing" || this.ending.settled || (this.#feed && !this.#paused)) return;
+    if (this.seat.channel.has("records")) this.ending.watch(this.calls, () => this.#wanted === "result");
+    else if (!this.#feed && !this.output.ended) void this.open();
+  }
+
+  #stopFeed(): void {
+    this.#feed?.abort();
+    this.#leave();
+  }
+
+  #leave(): void {
+    this.#feed = undefined;
+    this.#live.delete(this);
+    this.#streamClosed("unary");
+  }
+
+  #streamClosed(route: "redialling" | "unary"): void {
+    if (this.seat.route !== "unary") this.seat.route = route;
+    this.#control = undefined;
+    this.#paused = false;
+  }
+}

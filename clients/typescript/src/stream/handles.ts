@@ -1,0 +1,233 @@
+import { isActive, ProcessService } from "@guestwire/protocol";
+import type { CancelOptions, KillOptions, ReadSettings } from "../api/options.ts";
+import type { ExecutionRecord, OutputEvent, OutputGap, ProcessExit } from "../api/records.ts";
+import type { Child, ExecutionHandle, Signal, Terminal } from "../api/vm.ts";
+import { whole } from "../convert/numbers.ts";
+import { toBytes } from "../convert/requests.ts";
+import { VMError } from "../error.ts";
+import { ignoreIfGone } from "../starts.ts";
+import { optional } from "../waiting.ts";
+import type { Follower } from "./follower.ts";
+import type { StreamName } from "./output.ts";
+
+export interface HandleSettings extends Pick<ReadSettings, "onGap"> {
+  readOnly?: boolean;
+  /** The caller asked for what history there is, so what came before that is not a gap. */
+  fromHistory?: boolean;
+}
+
+class Handle implements ExecutionHandle {
+  readonly id: string;
+  protected readonly follower: Follower;
+  protected readonly settings: HandleSettings;
+  readonly #toldGaps = new WeakSet<OutputGap>();
+
+  constructor(follower: Follower, settings: HandleSettings) {
+    this.id = follower.seat.caller.id;
+    this.follower = follower;
+    this.settings = settings;
+  }
+
+  get pid(): number | null {
+    return this.record.pid;
+  }
+
+  get ownerKey(): string | null {
+    return this.follower.seat.caller.ownerKey || null;
+  }
+
+  get record(): ExecutionRecord {
+    return this.follower.ending.record;
+  }
+
+  get exit(): Promise<ProcessExit> {
+    this.follower.want("exit");
+    return this.follower.ending.exit.promise;
+  }
+
+  get result(): Promise<ExecutionRecord> {
+    this.follower.want("result");
+    return this.follower.ending.result.promise;
+  }
+
+  events(): AsyncIterableIterator<OutputEvent> {
+    return this.iterate(undefined, (event) => event);
+  }
+
+  ack(cursor: number): void {
+    this.follower.acknowledge(cursor);
+  }
+
+  kill(signal?: Signal, options?: KillOptions): Promise<boolean> {
+    return this.follower.calls.kill(this.id, signal, options);
+  }
+
+  async cancel(options?: CancelOptions): Promise<ExecutionRecord> {
+    const record = await this.follower.calls.cancel(this.id, options);
+    this.follower.ending.learn(record);
+    return record;
+  }
+
+  detach(): Promise<void> {
+    return this.follower.detach();
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    const { follower, record } = this;
+    if (!follower.responsible) return this.detach().catch(ignoreIfGone);
+    follower.output.drop("stdout");
+    follower.output.drop("stderr");
+    if (isActive(record.status) || record.hasSurvivors) await this.cancel().catch(ignoreIfGone);
+  }
+
+  /** Not a generator, whose `return` would wait behind a `next` that no output ever answers. */
+  protected iterate<T>(
+    stream: StreamName | undefined,
+    pick: (event: OutputEvent) => T | undefined,
+  ): Required<Pick<AsyncIterator<T, undefined>, "next" | "return">> & AsyncIterableIterator<T> {
+    const { follower } = this;
+    let left = false;
+    const iterator = {
+      next: async (): Promise<IteratorResult<T, undefined>> => {
+        while (!left) {
+          const event = follower.output.take(stream);
+          if (event === null) break;
+          const value = event && pick(event);
+          if (value) return { value, done: false };
+          if (event) continue;
+          follower.wantOutput();
+          await follower.output.changed();
+        }
+        return { value: undefined, done: true };
+      },
+      return: async (): Promise<IteratorResult<T, undefined>> => {
+        left = true;
+        follower.idle();
+        follower.output.wake();
+        return { value: undefined, done: true };
+      },
+      [Symbol.asyncIterator]: () => iterator,
+    };
+    return iterator;
+  }
+
+  /** The bytes of an event. A gap is told to `onGap`, or else thrown. */
+  protected bytesOf(event: OutputEvent): Uint8Array | undefined {
+    if (event.stream !== "gap") return event.bytes;
+    const { missingBytes, cursor } = event;
+    const { onGap, fromHistory } = this.settings;
+    if (onGap && !this.#toldGaps.has(event)) onGap(event);
+    this.#toldGaps.add(event);
+    if (onGap || (fromHistory && cursor === missingBytes)) return undefined;
+    const message =
+      `${missingBytes} bytes of the output of ${this.id}, before cursor ${cursor}, are no longer kept: ` +
+      "pass onGap or use events() to read on past a gap, or raise retainBytes";
+    throw new VMError("EXPIRED", message, { executionId: this.id, started: "yes", missingBytes, cursor });
+  }
+
+  protected checkWritable(): void {
+    if (!this.settings.readOnly) return;
+    throw new VMError("INVALID_STATE", `${this.id} was attached read-only`, { executionId: this.id });
+  }
+
+  protected send(data: Uint8Array | string): Promise<void> {
+    this.checkWritable();
+    return this.follower.input.write(toBytes("input", data));
+  }
+}
+
+/** Its web streams are made at first use, since they cost more than the rest of a start. */
+export class ChildHandle extends Handle implements Child {
+  #stdin: WritableStream<Uint8Array | string> | undefined;
+  #stdout: ReadableStream<Uint8Array> | undefined;
+  #stderr: ReadableStream<Uint8Array> | undefined;
+
+  get stdin(): WritableStream<Uint8Array | string> {
+    const close = async (): Promise<void> => {
+      this.checkWritable();
+      await this.follower.input.end();
+    };
+    // An abort ends the input too, as when the writer of a pipe dies.
+    this.#stdin ??= new WritableStream({ write: (data) => this.send(data), close, abort: () => void optional(close()) });
+    return this.#stdin;
+  }
+
+  get stdout(): ReadableStream<Uint8Array> {
+    this.#stdout ??= this.#readable("stdout");
+    return this.#stdout;
+  }
+
+  get stderr(): ReadableStream<Uint8Array> {
+    this.#stderr ??= this.#readable("stderr");
+    return this.#stderr;
+  }
+
+  #readable(stream: StreamName): ReadableStream<Uint8Array> {
+    const { follower } = this;
+    const chunks = this.iterate(stream, (event) => this.bytesOf(event));
+    let dropped = false;
+    const drop = (): void => {
+      dropped = true;
+      follower.output.drop(stream);
+      if (follower.output.unwanted) follower.idle();
+    };
+    const pull = (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> =>
+      chunks.next().then(
+        ({ done, value }) => {
+          if (!done) controller.enqueue(value);
+          else if (!dropped) controller.close();
+        },
+        (error) => {
+          // A failed stream can no longer be read or cancelled, and must not block the other.
+          drop();
+          throw error;
+        },
+      );
+    return new ReadableStream({ pull, cancel: drop }, { highWaterMark: 0 });
+  }
+}
+
+export class TerminalHandle extends Handle implements Terminal {
+  #resized: Promise<unknown> = Promise.resolve();
+  #size: { cols: number; rows: number } | undefined;
+
+  constructor(follower: Follower, settings: HandleSettings) {
+    super(follower, settings);
+    follower.output.drop("stderr");
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<Uint8Array> {
+    return this.iterate("stdout", (event) => this.bytesOf(event));
+  }
+
+  write(data: Uint8Array | string): Promise<void> {
+    return optional((async () => this.send(data))());
+  }
+
+  resize(cols: number, rows: number): Promise<void> {
+    return optional(this.#resize(cols, rows));
+  }
+
+  close(): Promise<void> {
+    return optional(this.settings.readOnly ? this.detach() : this.#hangUp());
+  }
+
+  // One at a time, so that the last size wins, and ahead of later input, which may ask the program for its size.
+  async #resize(cols: number, rows: number): Promise<void> {
+    this.checkWritable();
+    const { channel, caller } = this.follower.seat;
+    const size = { cols: whole("cols", cols ?? Number.NaN), rows: whole("rows", rows ?? Number.NaN) };
+    this.#size = size;
+    const send = (): unknown => this.#size === size && channel.call(ProcessService.method.resize, { ...caller, ...size });
+    this.#resized = this.#resized.then(send, send);
+    this.follower.input.holdFor(this.#resized);
+    await this.#resized;
+  }
+
+  async #hangUp(): Promise<void> {
+    const { seat, input } = this.follower;
+    if (!isActive(this.record.status)) return;
+    await input.flush();
+    await seat.channel.call(ProcessService.method.writeInput, { ...seat.caller, hangUp: true, waitMs: 0 });
+  }
+}

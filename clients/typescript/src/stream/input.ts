@@ -1,0 +1,216 @@
+import { type InputState, ProcessService } from "@guestwire/protocol";
+import { count } from "../convert/numbers.ts";
+import { VMError } from "../error.ts";
+import { DEFAULT_HOLD_MS, POLL_PAUSE_MS } from "../executions.ts";
+import { Deferred, optional, sleep } from "../waiting.ts";
+import { join } from "../wire/byte-queue.ts";
+import { inputHeader } from "../wire/codec.ts";
+import type { StreamControl } from "../wire/exchanges.ts";
+import type { Seat } from "./seat.ts";
+
+const MESSAGE_BYTES = 256 * 1024;
+const CALL_BYTES = 1024 * 1024;
+// Bounds both the credit that is believed and the writes that a caller may pile up without awaiting them.
+const MAX_HELD_BYTES = 64 * 1024 * 1024;
+
+/**
+ * Sends input at its offsets, and keeps each byte until the backend says that it has it, so that a new
+ * connection can send it again. In offsets: accepted <= sent <= written, and sent stays within the credit.
+ */
+export class Input {
+  readonly #seat: Seat;
+  readonly #pieces: { offset: number; bytes: Uint8Array }[] = [];
+  /** Each is resolved once `sent` reaches its offset. */
+  readonly #writers: { offset: number; done: Deferred<void> }[] = [];
+  #accepted = 0;
+  #sent = 0;
+  #written = 0;
+  #limit = 0;
+  #known = false;
+  #ended = false;
+  #closing: Deferred<void> | undefined;
+  #endSent = false;
+  #failure: unknown;
+  #calling = false;
+  #holds = 0;
+  #progress: Deferred<void> | undefined;
+
+  constructor(seat: Seat) {
+    this.#seat = seat;
+  }
+
+  /** How far the backend is known to have got, with the end of input as one more byte. */
+  get position(): number {
+    return this.#accepted + Number(this.#ended);
+  }
+
+  /** Resolves once the bytes are on their way, which is at the pace that the program reads. */
+  write(bytes: Uint8Array): Promise<void> {
+    if (this.#failure) return Promise.reject(this.#failure);
+    if (this.#closing || this.#ended) return Promise.reject(this.#error("INVALID_STATE", "has been ended"));
+    if (this.#written - this.#sent > MAX_HELD_BYTES) {
+      // Later writes must fail too, or the program would get input with a hole in it.
+      this.fail(this.#error("QUOTA_EXCEEDED", `has over ${MAX_HELD_BYTES} bytes waiting: await each write`));
+      return Promise.reject(this.#failure);
+    }
+    if (bytes.length === 0) return Promise.resolve();
+    // A copy, since the caller may reuse its buffer while these bytes still have to be sent again.
+    this.#pieces.push({ offset: this.#written, bytes: new Uint8Array(bytes) });
+    this.#written += bytes.length;
+    const done = new Deferred<void>();
+    this.#writers.push({ offset: this.#written, done });
+    this.#pump();
+    return done.promise;
+  }
+
+  /** Resolves once the backend has all of the input, and its end. */
+  end(): Promise<void> {
+    this.#closing ??= new Deferred();
+    this.#settleClosing();
+    this.#pump();
+    return this.#closing.promise;
+  }
+
+  /** Keeps later input back until `work` is over. */
+  holdFor(work: Promise<unknown>): void {
+    const release = (): void => {
+      this.#holds--;
+      this.#pump();
+    };
+    this.#holds++;
+    work.then(release, release);
+  }
+
+  /** Turns to unary calls, and resolves once the backend has all that its credit allows. */
+  async flush(): Promise<void> {
+    this.#seat.route = "unary";
+    this.#pump();
+    const goal = Math.min(this.#written, this.#limit);
+    const endDue = (): boolean => this.#closing !== undefined && !this.#ended && goal === this.#written;
+    while (!this.#failure && (this.#accepted < goal || endDue())) {
+      this.#progress ??= new Deferred();
+      await this.#progress.promise;
+    }
+  }
+
+  /** A new stream has begun: whatever the backend has not accepted is sent again. */
+  restart(state: InputState | undefined): void {
+    this.#sent = this.#accepted;
+    this.#endSent = false;
+    this.update(state);
+  }
+
+  /** Answers and events may cross, so an older state changes nothing. */
+  update(state: InputState | undefined): void {
+    if (!state) {
+      this.fail(this.#error("INVALID_STATE", "was not opened: start it with stdin: true"));
+      return;
+    }
+    if (this.#failure) return;
+    const offset = count(state.offset);
+    // Another caller may write to an execution with no owner, which does no harm while none of ours is under way.
+    if (offset > this.#written && (!this.#known || this.#accepted === this.#written)) this.#written = offset;
+    if (offset > this.#written) {
+      this.fail(this.#error("INVALID_STATE", "is being written by another caller too"));
+      return;
+    }
+    this.#known = true;
+    this.#accepted = Math.max(this.#accepted, offset);
+    this.#limit = Math.max(this.#limit, Math.min(Number(state.limit), offset + MAX_HELD_BYTES));
+    this.#ended ||= state.ended;
+    const kept = this.#pieces.findIndex((piece) => piece.offset + piece.bytes.length > this.#accepted);
+    this.#pieces.splice(0, kept < 0 ? this.#pieces.length : kept);
+    this.#advance(this.#accepted);
+    this.#settleClosing();
+    if (state.closed) this.closedByProgram();
+    this.#pump();
+    this.#wake();
+  }
+
+  closedByProgram(): void {
+    if (!this.#failure) this.fail(this.#error("IO_FAILED", "was closed by the program", "EPIPE"));
+  }
+
+  fail(error: unknown): void {
+    this.#failure ??= error;
+    this.#pieces.length = 0;
+    for (const writer of this.#writers.splice(0)) writer.done.reject(this.#failure);
+    this.#settleClosing();
+    this.#wake();
+  }
+
+  #pump(): void {
+    const { route } = this.#seat;
+    if (route === "redialling" || !this.#due()) return;
+    if (route !== "unary") this.#sendOn(route);
+    else if (!this.#calling) optional(this.#call());
+  }
+
+  #due(): boolean {
+    if (this.#failure || this.#holds > 0) return false;
+    return this.#accepted < this.#written || (this.#closing !== undefined && !this.#ended);
+  }
+
+  #sendOn(route: StreamControl): void {
+    for (const last = Math.min(this.#written, this.#limit); this.#sent < last; ) {
+      const to = Math.min(last, this.#sent + MESSAGE_BYTES);
+      route.write([inputHeader(this.#sent, to - this.#sent, false), ...this.#between(this.#sent, to)]);
+      this.#advance(to);
+    }
+    if (!this.#closing || this.#endSent || this.#sent < this.#written) return;
+    this.#endSent = true;
+    route.write([inputHeader(this.#sent, 0, true)]);
+  }
+
+  async #call(): Promise<void> {
+    const { channel, caller } = this.#seat;
+    this.#calling = true;
+    try {
+      while (this.#due()) {
+        const [from, before] = [this.#accepted, this.position];
+        // With no credit left, one byte is enough to wait for more.
+        const to = Math.min(this.#written, from + CALL_BYTES, Math.max(this.#limit, from + 1));
+        const data = join(this.#between(from, to), to - from);
+        const request = { ...caller, offset: BigInt(from), data, eof: this.#closing && to === this.#written };
+        this.update((await channel.call(ProcessService.method.writeInput, request, { holdMs: DEFAULT_HOLD_MS })).input);
+        if (this.position === before && !this.#failure) await sleep(POLL_PAUSE_MS);
+      }
+    } catch (error) {
+      this.fail(error);
+    } finally {
+      this.#calling = false;
+    }
+  }
+
+  #between(from: number, to: number): Uint8Array[] {
+    const parts: Uint8Array[] = [];
+    for (let index = this.#pieces.findLastIndex((piece) => piece.offset <= from); ; index++) {
+      const piece = this.#pieces[index];
+      if (!piece || piece.offset >= to) return parts;
+      parts.push(piece.bytes.subarray(Math.max(from - piece.offset, 0), to - piece.offset));
+    }
+  }
+
+  #advance(sent: number): void {
+    this.#sent = Math.max(this.#sent, sent);
+    const waiting = this.#writers.findIndex((writer) => writer.offset > this.#sent);
+    for (const writer of this.#writers.splice(0, waiting < 0 ? this.#writers.length : waiting)) writer.done.resolve();
+  }
+
+  // As with a pipe, closing succeeds after the program has gone, unless some input never reached it.
+  #settleClosing(): void {
+    const gone = this.#failure instanceof VMError && this.#failure.detail.errno === "EPIPE";
+    if ((this.#ended || gone) && this.#accepted === this.#written) this.#closing?.resolve();
+    else if (this.#failure) this.#closing?.reject(this.#failure);
+  }
+
+  #wake(): void {
+    this.#progress?.resolve();
+    this.#progress = undefined;
+  }
+
+  #error(code: VMError["code"], problem: string, errno?: string): VMError {
+    const { id } = this.#seat.caller;
+    return new VMError(code, `the input of ${id} ${problem}`, { executionId: id, started: "yes", ...(errno && { errno }) });
+  }
+}

@@ -1,0 +1,129 @@
+import type { OutputChunk, OutputEvent } from "../api/records.ts";
+import { Deferred } from "../waiting.ts";
+
+export type StreamName = OutputChunk["stream"];
+
+/** A stream with this much unread is full. */
+export const FULL_BYTES = 1024 * 1024;
+// What an event costs beside its bytes, so that a flood of tiny ones fills a buffer too.
+const EVENT_BYTES = 256;
+const SMALL_BYTES = 4096;
+const MAX_JOINED_BYTES = 64 * 1024;
+
+/** The unread events of one stream. */
+class Lane {
+  readonly events: OutputEvent[] = [];
+  weight = 0;
+  dropped = false;
+  /** The room that the last event's bytes lie at the start of, if they were copied. */
+  #slab: Uint8Array | undefined;
+
+  push(event: OutputEvent): void {
+    if (this.dropped) return;
+    const last = this.events.at(-1);
+    // A small view pins the whole buffer that it arrived in, so those that have to wait are copied together.
+    const waits = last !== undefined && event.stream !== "gap" && event.bytes.length < SMALL_BYTES;
+    this.weight += event.bytes.length;
+    if (waits && this.#extend(last, event)) return;
+    this.#slab = waits ? event.bytes.slice() : undefined;
+    this.events.push(this.#slab ? { ...event, bytes: this.#slab } : event);
+    this.weight += EVENT_BYTES;
+  }
+
+  shift(): OutputEvent | undefined {
+    const event = this.events.shift();
+    if (event) this.weight -= event.bytes.length + EVENT_BYTES;
+    return event;
+  }
+
+  #extend(last: OutputEvent, { bytes, cursor }: OutputEvent): boolean {
+    const length = last.bytes.length + bytes.length;
+    if (!this.#slab || last.cursor !== cursor - bytes.length || length > MAX_JOINED_BYTES) return false;
+    if (length > this.#slab.length) {
+      this.#slab = new Uint8Array(2 * length);
+      this.#slab.set(last.bytes);
+    }
+    this.#slab.set(bytes, last.bytes.length);
+    last.bytes = this.#slab.subarray(0, length);
+    last.cursor = cursor;
+    return true;
+  }
+}
+
+/** Output that has arrived and is unread. A gap waits in both streams, since it may hide bytes of either. */
+export class Output {
+  readonly #lanes = { stdout: new Lane(), stderr: new Lane() };
+  readonly #drained: () => void;
+  #arrival: Deferred<void> | undefined;
+  #ending: { error: unknown } | undefined;
+
+  constructor(drained: () => void) {
+    this.#drained = drained;
+  }
+
+  get full(): boolean {
+    return this.#lanes.stdout.weight >= FULL_BYTES || this.#lanes.stderr.weight >= FULL_BYTES;
+  }
+
+  get weight(): number {
+    return this.#lanes.stdout.weight + this.#lanes.stderr.weight;
+  }
+
+  get unwanted(): boolean {
+    return this.#lanes.stdout.dropped && this.#lanes.stderr.dropped;
+  }
+
+  get ended(): boolean {
+    return this.#ending !== undefined;
+  }
+
+  push(event: OutputEvent): void {
+    if (event.stream !== "stderr") this.#lanes.stdout.push(event);
+    if (event.stream !== "stdout") this.#lanes.stderr.push(event);
+    this.wake();
+  }
+
+  /** Readers get what has arrived, and then the end or the error. */
+  end(error?: unknown): void {
+    this.#ending ??= { error };
+    this.wake();
+  }
+
+  drop(stream: StreamName): void {
+    const lane = this.#lanes[stream];
+    lane.dropped = true;
+    lane.events.length = lane.weight = 0;
+    this.wake();
+    this.#drained();
+  }
+
+  /** The next event of one stream, or of both in log order. Null is the end, and undefined is none yet. */
+  take(stream?: StreamName): OutputEvent | null | undefined {
+    const event = stream ? this.#lanes[stream].shift() : this.#takeFirst();
+    if (event) {
+      this.#drained();
+      return event;
+    }
+    if (stream ? this.#lanes[stream].dropped : this.unwanted) return null;
+    if (this.#ending?.error) throw this.#ending.error;
+    return this.#ending ? null : undefined;
+  }
+
+  /** Resolves when `take` is worth another try. */
+  changed(): Promise<void> {
+    this.#arrival ??= new Deferred();
+    return this.#arrival.promise;
+  }
+
+  wake(): void {
+    this.#arrival?.resolve();
+    this.#arrival = undefined;
+  }
+
+  #takeFirst(): OutputEvent | undefined {
+    const { stdout, stderr } = this.#lanes;
+    const [out, err] = [stdout.events[0], stderr.events[0]];
+    if (out === err) stderr.shift();
+    return (out && (!err || out.cursor <= err.cursor) ? stdout : stderr).shift();
+  }
+}

@@ -1,0 +1,162 @@
+import { type Capability, SystemService } from "@guestwire/protocol";
+import type {
+  AttachOptions,
+  CallOptions,
+  ConnectOptions,
+  DefaultsChange,
+  ExecOptions,
+  RestoredOptions,
+  ScriptOptions,
+  ShellOptions,
+  SpawnOptions,
+  TerminalOptions,
+} from "./api/options.ts";
+import type { BackendInfo, Defaults, ExecResult } from "./api/records.ts";
+import type { Child, Executions, Terminal, VM } from "./api/vm.ts";
+import { defaultsRequest, timestamp, toDefaults } from "./convert/system.ts";
+import { hasCode, VMError } from "./error.ts";
+import { exec } from "./exec.ts";
+import { ExecutionCalls } from "./executions.ts";
+import { Spawner } from "./spawn.ts";
+import { Starts } from "./starts.ts";
+import { within } from "./waiting.ts";
+import { Channel } from "./wire/channel.ts";
+import { checkToken } from "./wire/exchanges.ts";
+import type { Link } from "./wire/link.ts";
+
+// How long `dispose` waits for a guest that is about to be ended anyway, and for the last output of what it stopped.
+const DOOMED_GUEST_WAIT_MS = 5000;
+const LAST_OUTPUT_WAIT_MS = 2000;
+
+/** The part of `connect` that is the same on every platform. It closes the link if it fails. */
+export async function openVM(target: string, link: Link, options: ConnectOptions): Promise<VM> {
+  try {
+    const channel = new Channel(target, link, options);
+    await channel.open(options);
+    return new Guest(channel, options.onDispose);
+  } catch (error) {
+    await link.close();
+    throw error;
+  }
+}
+
+class Guest implements VM {
+  readonly target: string;
+  readonly executions: Executions;
+  readonly #channel: Channel;
+  readonly #starts: Starts;
+  readonly #spawner: Spawner;
+  readonly #onDispose: ConnectOptions["onDispose"];
+  #closed: Promise<void> | undefined;
+  #disposed: Promise<void> | undefined;
+
+  constructor(channel: Channel, onDispose: ConnectOptions["onDispose"]) {
+    this.target = channel.target;
+    this.executions = new ExecutionCalls(channel);
+    this.#channel = channel;
+    this.#starts = new Starts(channel);
+    this.#spawner = new Spawner(channel, this.#starts);
+    this.#onDispose = onDispose;
+  }
+
+  get info(): BackendInfo {
+    return this.#channel.info;
+  }
+
+  refreshInfo({ signal }: CallOptions = {}): Promise<BackendInfo> {
+    return this.#channel.refreshInfo(signal);
+  }
+
+  exec(options: ExecOptions): Promise<ExecResult> {
+    return exec(this.#channel, this.#starts, options);
+  }
+
+  execShell(command: string, { shell = "/bin/sh", login = true, ...rest }: ShellOptions = {}): Promise<ExecResult> {
+    return this.exec({ ...rest, command: shell, args: [login ? "-lc" : "-c", command] });
+  }
+
+  execScript(script: string | Uint8Array, { shell, login, args, ...rest }: ScriptOptions = {}): Promise<ExecResult> {
+    return this.exec({ ...rest, script, scriptArgs: args, command: shell, args: login ? ["-l"] : [] });
+  }
+
+  spawn(options: SpawnOptions): Promise<Child> {
+    return this.#spawner.spawn(options);
+  }
+
+  attach(id: string, options: AttachOptions = {}): Promise<Child> {
+    return this.#spawner.attach(id, options);
+  }
+
+  terminal(options: TerminalOptions = {}): Promise<Terminal> {
+    return this.#spawner.terminal(options);
+  }
+
+  async restored({ clock, token, defaults, signal }: RestoredOptions = {}): Promise<BackendInfo> {
+    checkToken(token);
+    const channel = this.#channel;
+    const request = { clock: clock && timestamp("clock", clock), token, defaults: defaults && defaultsRequest(defaults) };
+    if (defaults) this.#need("defaults");
+    channel.nextToken = token;
+    try {
+      await channel.call(SystemService.method.restored, request, { signal });
+      channel.exchanges.token = token ?? channel.exchanges.token;
+    } finally {
+      channel.nextToken = undefined;
+    }
+    return channel.refreshInfo(signal);
+  }
+
+  async setDefaults(change: DefaultsChange, { signal }: CallOptions = {}): Promise<Defaults> {
+    const channel = this.#channel;
+    const response = await channel.call(SystemService.method.setDefaults, defaultsRequest(change), { signal });
+    channel.info = { ...channel.info, defaults: toDefaults(response.defaults) };
+    return channel.info.defaults;
+  }
+
+  async shutdown({ signal }: CallOptions = {}): Promise<void> {
+    // A repeat could reach the next guest to boot at this address.
+    await this.#channel.call(SystemService.method.shutdown, {}, { signal, repeatable: false });
+  }
+
+  close(): Promise<void> {
+    if (this.#closed) return this.#closed;
+    const reason = new VMError("ABORTED", `the connection to ${this.target} was closed by this client`);
+    for (const follower of this.#spawner.live) follower.close(reason);
+    this.#closed = this.#channel.close(reason);
+    return this.#closed;
+  }
+
+  dispose(): Promise<void> {
+    this.#disposed ??= this.#dispose();
+    return this.#disposed;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose();
+  }
+
+  async #dispose(): Promise<void> {
+    try {
+      if (this.#closed) return;
+      if (this.#onDispose) await within(DOOMED_GUEST_WAIT_MS, this.#stopStarted(0)).catch(() => {});
+      else await this.#stopStarted();
+    } catch (error) {
+      // Without `resume`, executions end with their connection.
+      if (!hasCode(error, "UNAVAILABLE") || this.#channel.has("resume")) throw error;
+    } finally {
+      await this.close();
+      await this.#onDispose?.();
+    }
+  }
+
+  async #stopStarted(reconnectMs?: number): Promise<void> {
+    await this.#starts.stopAll(new VMError("ABORTED", `${this.target} was disposed`, { started: "no" }), reconnectMs);
+    const stopped = [...this.#spawner.live].filter((follower) => follower.responsible);
+    await within(LAST_OUTPUT_WAIT_MS, Promise.allSettled(stopped.map((follower) => follower.ending.result.promise)));
+  }
+
+  #need(capability: Capability): void {
+    if (this.#channel.has(capability)) return;
+    throw new VMError("UNSUPPORTED", `the backend lacks the capability "${capability}"`, { capability });
+  }
+}

@@ -1,0 +1,150 @@
+import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { type Capability, DEFAULT_LIMITS, InfoResponseSchema, type LimitName, SystemService } from "@guestwire/protocol";
+import type { ConnectOptions } from "../api/options.ts";
+import type { BackendInfo } from "../api/records.ts";
+import { duration } from "../convert/numbers.ts";
+import { toInfo } from "../convert/system.ts";
+import { hasCode, invalid, VMError } from "../error.ts";
+import { within } from "../waiting.ts";
+import { decode, encode, MAX_RECORD_BYTES } from "./codec.ts";
+import { type Attempt, checkToken, Exchanges } from "./exchanges.ts";
+import { type Link, LinkError } from "./link.ts";
+import { Recovery } from "./recovery.ts";
+import { Retries } from "./retries.ts";
+
+const DEFAULT_WAIT_MS = 30_000;
+const DEFAULT_RECONNECT_MS = 120_000;
+// A short silence limit is about the connection. A busy guest may need longer for a call.
+const MIN_PATIENCE_MS = 10_000;
+const LINGER_MS = 2000;
+
+export interface UnaryOptions {
+  signal?: AbortSignal;
+  /** How long the backend may rightly hold the call. */
+  holdMs?: number;
+  /** How much the answer may hold beside a record. */
+  dataBytes?: number;
+  /** False for a call that must not arrive twice. */
+  repeatable?: boolean;
+  retries?: Retries;
+}
+
+/** Calls to one backend, repeated across lost connections. */
+export class Channel {
+  readonly target: string;
+  readonly reconnectMs: number;
+  readonly exchanges: Exchanges;
+  /** The backend's latest answer to Info. */
+  info!: BackendInfo;
+  /** Turned off if a proxy turns out not to carry bidirectional calls. */
+  duplex: boolean;
+  /** A token that the backend is being given, and may already demand. */
+  nextToken: string | undefined;
+  readonly #link: Link;
+  readonly #silenceMs: number;
+  readonly #recovery: Recovery;
+  readonly #lingering = new Set<Promise<unknown>>();
+
+  constructor(target: string, link: Link, options: ConnectOptions) {
+    checkToken(options.token);
+    this.target = target;
+    this.reconnectMs = duration("reconnectMs", options.reconnectMs) ?? DEFAULT_RECONNECT_MS;
+    this.#silenceMs = duration("silenceMs", options.silenceMs) ?? DEFAULT_LIMITS.silenceMs;
+    if (this.#silenceMs === 0) throw invalid("silenceMs", "must be more than 0; Infinity turns the limit off");
+    this.#link = link;
+    this.duplex = link.duplex;
+    this.exchanges = new Exchanges(link, options.token);
+    this.#recovery = new Recovery((signal) => this.#probe(signal), options.onConnection);
+  }
+
+  /** Waits for the backend's first answer. */
+  async open({ waitMs, signal }: ConnectOptions): Promise<void> {
+    const limitMs = duration("waitMs", waitMs) ?? DEFAULT_WAIT_MS;
+    const unreachable = (cause: VMError, late = ""): VMError =>
+      new VMError("UNAVAILABLE", `cannot reach ${this.target}${late}: ${cause.message}`, {}, { cause });
+    const failure = await (limitMs === 0 ? this.#probe(signal) : this.#recovery.wait(limitMs, signal)).catch((error) => {
+      throw hasCode(error, "UNAVAILABLE") ? unreachable(error) : error;
+    });
+    if (failure) throw unreachable(failure, ` within ${limitMs} ms`);
+  }
+
+  has(capability: Capability): boolean {
+    return this.info.capabilities.includes(capability);
+  }
+
+  /** The backend's limit, or the usual one where it reports none. */
+  limit(name: LimitName): number {
+    return this.info.limits[name] || DEFAULT_LIMITS[name];
+  }
+
+  /** How long to bear with a call that the backend may hold for `holdMs`. A dead connection shows sooner. */
+  patienceMs(holdMs: number): number {
+    return holdMs + Math.max(2 * this.#silenceMs, MIN_PATIENCE_MS);
+  }
+
+  async call<In extends DescMessage, Out extends DescMessage>(
+    method: DescMethodUnary<In, Out>,
+    request: MessageInitShape<In>,
+    { signal, holdMs = 0, dataBytes = 0, repeatable, retries = new Retries(this) }: UnaryOptions = {},
+  ): Promise<MessageShape<Out>> {
+    const body = encode(method.input, request);
+    for (;;) {
+      const attempt: Attempt = { method, body, signal, patienceMs: this.patienceMs(holdMs) };
+      retries.begin();
+      try {
+        return decode(method.output, await this.#unary(attempt, MAX_RECORD_BYTES + dataBytes));
+      } catch (error) {
+        await retries.after(error, attempt, repeatable);
+      }
+    }
+  }
+
+  async refreshInfo(signal?: AbortSignal): Promise<BackendInfo> {
+    this.#learn(toInfo(await this.call(SystemService.method.info, {}, { signal })));
+    return this.info;
+  }
+
+  recover(limitMs: number, signal: AbortSignal | undefined, cause: VMError): Promise<VMError | undefined> {
+    return this.#recovery.wait(limitMs, signal, cause);
+  }
+
+  /** Gives background work, such as a last acknowledgement, a moment to end before `close` cuts it off. */
+  linger(work: Promise<unknown>): void {
+    const forget = (): boolean => this.#lingering.delete(settled);
+    const settled: Promise<unknown> = work.then(forget, forget);
+    this.#lingering.add(settled);
+  }
+
+  async close(reason: VMError): Promise<void> {
+    const drain = async (): Promise<void> => {
+      while (this.#lingering.size > 0) await Promise.all(this.#lingering);
+    };
+    await within(LINGER_MS, drain());
+    this.#recovery.close(reason);
+    await this.exchanges.close(reason);
+  }
+
+  async #probe(signal: AbortSignal | undefined): Promise<undefined> {
+    const attempt = { method: SystemService.method.info, body: new Uint8Array(), signal, patienceMs: this.patienceMs(0) };
+    this.#learn(toInfo(decode(InfoResponseSchema, await this.#unary(attempt, MAX_RECORD_BYTES))));
+  }
+
+  async #unary(attempt: Attempt, maxBytes: number): Promise<Uint8Array> {
+    const { token } = this.exchanges;
+    try {
+      const answer = await this.exchanges.unary(attempt, maxBytes);
+      this.#recovery.reached();
+      return answer;
+    } catch (error) {
+      const newer = this.nextToken ?? this.exchanges.token;
+      if (!hasCode(error, "UNAUTHENTICATED") || newer === token) throw error;
+      this.exchanges.token = newer;
+      throw new LinkError("its token was replaced during the call");
+    }
+  }
+
+  #learn(info: BackendInfo): void {
+    this.info = info;
+    this.#link.setResumable(this.has("resume"));
+  }
+}

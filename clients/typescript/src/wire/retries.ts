@@ -1,0 +1,66 @@
+import { hasCode, VMError } from "../error.ts";
+import { sleep } from "../waiting.ts";
+import type { Channel } from "./channel.ts";
+import { type Attempt, Overdue } from "./exchanges.ts";
+import { backoffMs, isTransient } from "./recovery.ts";
+
+// A call that held this long had a working connection, as behind a proxy that cuts long calls.
+const HELD_MS = 1000;
+const MAX_OVERDUE = 3;
+
+/** Decides whether one call is made again, and waits until it can be. */
+export class Retries {
+  /** A failed attempt may have been carried out. */
+  inDoubt = false;
+  limitMs: number;
+  readonly #channel: Channel;
+  #begunAt = 0;
+  #failingSince: number | undefined;
+  #failures = 0;
+  #overdue = 0;
+
+  constructor(channel: Channel, limitMs = channel.reconnectMs) {
+    this.#channel = channel;
+    this.limitMs = Math.min(limitMs, channel.reconnectMs);
+  }
+
+  begin(): void {
+    this.#begunAt = performance.now();
+  }
+
+  /** The call got somewhere, so the reconnect limit counts afresh. */
+  progress(): void {
+    this.#failingSince = undefined;
+    this.#failures = this.#overdue = 0;
+  }
+
+  /** Resolves when the call should be made again. `repeatable` is false for one that must not arrive twice. */
+  async after(error: unknown, attempt: Attempt, repeatable = true): Promise<void> {
+    const channel = this.#channel;
+    const sent = attempt.exchange?.sent ?? false;
+    const refused = error instanceof VMError && error.detail.started === "no";
+    if (sent && !refused && hasCode(error, "UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")) this.inDoubt = true;
+    if (!hasCode(error, "UNAVAILABLE")) throw error;
+    if (!isTransient(error) || (this.inDoubt && !(repeatable && channel.has("resume")))) throw this.#gone(error, "");
+    if (error instanceof Overdue && ++this.#overdue >= MAX_OVERDUE) throw this.#gone(error, "");
+
+    const now = performance.now();
+    if (sent && now - this.#begunAt >= HELD_MS) {
+      this.#failingSince = undefined;
+      this.#failures = 0;
+    }
+    this.#failingSince ??= now;
+    const delayMs = backoffMs(++this.#failures);
+    const leftMs = this.#failingSince + this.limitMs - now - delayMs;
+    const late = this.limitMs > 0 ? `, and it was not back within ${this.limitMs} ms` : "";
+    if (leftMs <= 0) throw this.#gone(error, late);
+    if (delayMs > 0) await sleep(delayMs, attempt.signal);
+    const failure = await channel.recover(leftMs, attempt.signal, error);
+    if (failure) throw this.#gone(failure, late);
+  }
+
+  #gone(cause: VMError, late: string): VMError {
+    const message = `lost the connection to ${this.#channel.target}${late}: ${cause.message}`;
+    return new VMError("UNAVAILABLE", message, {}, { cause });
+  }
+}

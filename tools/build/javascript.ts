@@ -13,6 +13,7 @@ await Promise.all([
     ...shared,
     entryPoints: present({
       index: "clients/typescript/src/index.ts",
+      proto: "clients/typescript/src/proto.ts",
       vm: "packages/vm/src/index.ts",
       guestwire: "packages/cli/src/main.ts",
     }),

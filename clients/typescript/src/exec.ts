@@ -1,4 +1,10 @@
-import { type Cut as CutMessage, DEFAULT_LIMITS, type ExecResponse, isActive, ProcessService } from "@guestwire/protocol";
+import {
+  type Cut as CutMessage,
+  DEFAULT_LIMITS,
+  type ExecResponse,
+  isActive,
+  ProcessService,
+} from "@guestwire/protocol";
 import type { ExecOptions } from "./api/options.ts";
 import type { Cut, ExecResult, ExecutionRecord, PartialResult } from "./api/records.ts";
 import { count } from "./convert/numbers.ts";
@@ -13,7 +19,8 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
   const request = execRequest(options);
   const { signal } = options;
   // The backend's word for its default is believed only up to the most that the protocol's own agent allows.
-  const dataBytes = options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
+  const dataBytes =
+    options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
   const holdMs = (request.timeoutMs ?? channel.limit("execTimeoutMs")) + (request.killGraceMs ?? 0);
 
   return starts.run(options, async (start) => {

@@ -69,7 +69,9 @@ export class ExecutionCalls implements Executions {
     const deadline = performance.now() + (duration("waitMs", waitMs) ?? Number.POSITIVE_INFINITY);
     for (;;) {
       const begun = performance.now();
-      const holdMs = Math.ceil(Math.min(Math.max(deadline - begun, 0), DEFAULT_HOLD_MS, this.#channel.limit("maxWaitMs")));
+      const holdMs = Math.ceil(
+        Math.min(Math.max(deadline - begun, 0), DEFAULT_HOLD_MS, this.#channel.limit("maxWaitMs")),
+      );
       const request = { ...this.#about(id), waitMs: holdMs, untilExit };
       const record = toRecord((await this.#channel.call(method.wait, request, { signal, holdMs })).record);
       const now = performance.now();
@@ -83,7 +85,9 @@ export class ExecutionCalls implements Executions {
     const noWait = options.wait === false;
     const holdMs = noWait ? 0 : (killGraceMs ?? DEFAULT_LIMITS.maxKillGraceMs);
     const request = { ...this.#about(id), killGraceMs, noWait };
-    return toRecord((await this.#channel.call(method.cancel, request, { signal: options.signal, holdMs, retries })).record);
+    return toRecord(
+      (await this.#channel.call(method.cancel, request, { signal: options.signal, holdMs, retries })).record,
+    );
   }
 
   async kill(id: string, signal: Signal = "SIGTERM", options: KillOptions = {}): Promise<boolean> {

@@ -80,7 +80,11 @@ export class Spawner {
       try {
         if (!detached) await follower.open(request);
         else {
-          const { record } = await channel.call(ProcessService.method.spawn, { ...request, id, instanceId }, { retries });
+          const { record } = await channel.call(
+            ProcessService.method.spawn,
+            { ...request, id, instanceId },
+            { retries },
+          );
           retries.inDoubt = true;
           follower.adopt(record);
         }

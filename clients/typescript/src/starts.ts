@@ -116,7 +116,12 @@ export function cancelStart(channel: Channel, start: Start): Promise<ExecutionRe
 }
 
 export function abortedBeforeStart(signal: AbortSignal): VMError {
-  return new VMError("ABORTED", "the signal had fired, so nothing was started", { started: "no" }, { cause: signal.reason });
+  return new VMError(
+    "ABORTED",
+    "the signal had fired, so nothing was started",
+    { started: "no" },
+    { cause: signal.reason },
+  );
 }
 
 /** The error for a start that was stopped by its signal. */

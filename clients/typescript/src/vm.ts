@@ -94,7 +94,11 @@ class Guest implements VM {
   async restored({ clock, token, defaults, signal }: RestoredOptions = {}): Promise<BackendInfo> {
     checkToken(token);
     const channel = this.#channel;
-    const request = { clock: clock && timestamp("clock", clock), token, defaults: defaults && defaultsRequest(defaults) };
+    const request = {
+      clock: clock && timestamp("clock", clock),
+      token,
+      defaults: defaults && defaultsRequest(defaults),
+    };
     if (defaults) this.#need("defaults");
     channel.nextToken = token;
     try {

@@ -1,4 +1,4 @@
-import type { ClientHttp2Stream, OutgoingHttpHeaders } from "node:http2";
+import type { ClientHttp2Stream, ClientSessionRequestOptions, OutgoingHttpHeaders } from "node:http2";
 import { DEFAULT_LIMITS } from "@guestwire/protocol";
 import { DialError } from "./connection.ts";
 import { type DialOptions, dial } from "./dial.ts";
@@ -41,7 +41,7 @@ export class SessionManager {
     method: string,
     path: string,
     headers: OutgoingHttpHeaders,
-    options: { signal?: AbortSignal } = {},
+    options: ClientSessionRequestOptions = {},
   ): Promise<ClientHttp2Stream> {
     if (this.redial && this.#current?.owesResets) this.#current.retire();
     const session = this.#current?.usable ? this.#current : await this.#connect(options.signal);

@@ -55,7 +55,8 @@ export function spawnRequest(
 
 /** Protobuf drops unknown fields in silence, so the request names every capability that it relies on. */
 function startRequest(options: StartSettings & Partial<Script>): StartInit {
-  if (typeof options !== "object" || options === null) throw invalid("options", "must be an object, such as { command }");
+  if (typeof options !== "object" || options === null)
+    throw invalid("options", "must be an object, such as { command }");
   const { command, args = [], cwd, script, abandonAfterMs } = options;
   const never = abandonAfterMs === Number.POSITIVE_INFINITY;
   const needs: Capability[] = [];

@@ -156,7 +156,9 @@ export class Follower {
     this.#stopFeed();
     this.output.end();
     await this.input.flush();
-    this.input.fail(new VMError("INVALID_STATE", `this handle of ${caller.id} was detached`, { executionId: caller.id }));
+    this.input.fail(
+      new VMError("INVALID_STATE", `this handle of ${caller.id} was detached`, { executionId: caller.id }),
+    );
     try {
       const request = { ...caller, cursor: BigInt(this.#acks.cursor), detach: true };
       if (this.owner) await channel.call(ProcessService.method.ack, request);

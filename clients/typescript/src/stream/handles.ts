@@ -148,7 +148,11 @@ export class ChildHandle extends Handle implements Child {
       await this.follower.input.end();
     };
     // An abort ends the input too, as when the writer of a pipe dies.
-    this.#stdin ??= new WritableStream({ write: (data) => this.send(data), close, abort: () => void optional(close()) });
+    this.#stdin ??= new WritableStream({
+      write: (data) => this.send(data),
+      close,
+      abort: () => void optional(close()),
+    });
     return this.#stdin;
   }
 
@@ -218,7 +222,8 @@ export class TerminalHandle extends Handle implements Terminal {
     const { channel, caller } = this.follower.seat;
     const size = { cols: whole("cols", cols ?? Number.NaN), rows: whole("rows", rows ?? Number.NaN) };
     this.#size = size;
-    const send = (): unknown => this.#size === size && channel.call(ProcessService.method.resize, { ...caller, ...size });
+    const send = (): unknown =>
+      this.#size === size && channel.call(ProcessService.method.resize, { ...caller, ...size });
     this.#resized = this.#resized.then(send, send);
     this.follower.input.holdFor(this.#resized);
     await this.#resized;

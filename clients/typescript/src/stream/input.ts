@@ -211,6 +211,10 @@ export class Input {
 
   #error(code: VMError["code"], problem: string, errno?: string): VMError {
     const { id } = this.#seat.caller;
-    return new VMError(code, `the input of ${id} ${problem}`, { executionId: id, started: "yes", ...(errno && { errno }) });
+    return new VMError(code, `the input of ${id} ${problem}`, {
+      executionId: id,
+      started: "yes",
+      ...(errno && { errno }),
+    });
   }
 }

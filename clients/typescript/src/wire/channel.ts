@@ -1,5 +1,11 @@
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { type Capability, DEFAULT_LIMITS, InfoResponseSchema, type LimitName, SystemService } from "@guestwire/protocol";
+import {
+  type Capability,
+  DEFAULT_LIMITS,
+  InfoResponseSchema,
+  type LimitName,
+  SystemService,
+} from "@guestwire/protocol";
 import type { ConnectOptions } from "../api/options.ts";
 import type { BackendInfo } from "../api/records.ts";
 import { duration } from "../convert/numbers.ts";
@@ -62,9 +68,11 @@ export class Channel {
     const limitMs = duration("waitMs", waitMs) ?? DEFAULT_WAIT_MS;
     const unreachable = (cause: VMError, late = ""): VMError =>
       new VMError("UNAVAILABLE", `cannot reach ${this.target}${late}: ${cause.message}`, {}, { cause });
-    const failure = await (limitMs === 0 ? this.#probe(signal) : this.#recovery.wait(limitMs, signal)).catch((error) => {
-      throw hasCode(error, "UNAVAILABLE") ? unreachable(error) : error;
-    });
+    const failure = await (limitMs === 0 ? this.#probe(signal) : this.#recovery.wait(limitMs, signal)).catch(
+      (error) => {
+        throw hasCode(error, "UNAVAILABLE") ? unreachable(error) : error;
+      },
+    );
     if (failure) throw unreachable(failure, ` within ${limitMs} ms`);
   }
 
@@ -125,7 +133,12 @@ export class Channel {
   }
 
   async #probe(signal: AbortSignal | undefined): Promise<undefined> {
-    const attempt = { method: SystemService.method.info, body: new Uint8Array(), signal, patienceMs: this.patienceMs(0) };
+    const attempt = {
+      method: SystemService.method.info,
+      body: new Uint8Array(),
+      signal,
+      patienceMs: this.patienceMs(0),
+    };
     this.#learn(toInfo(decode(InfoResponseSchema, await this.#unary(attempt, MAX_RECORD_BYTES))));
   }
 

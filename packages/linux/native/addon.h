@@ -1,0 +1,50 @@
+// The system calls that Node lacks. A call that fails returns minus its errno; arguments of the
+// wrong type or range throw. src/native.ts gives each function's signature.
+#ifndef GUESTWIRE_ADDON_H
+#define GUESTWIRE_ADDON_H
+
+#include <node_api.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_ARGUMENTS 12
+
+// Reads a call's arguments in order. After the first bad one `ok` is false and a TypeError is pending.
+typedef struct {
+  napi_env env;
+  napi_value values[MAX_ARGUMENTS];
+  size_t next;
+  bool ok;
+} call_t;
+
+typedef struct {
+  char *data;
+  size_t length;
+} bytes_t;
+
+call_t call_begin(napi_env env, napi_callback_info info);
+void call_require(call_t *call, bool condition, const char *message);
+int64_t arg_integer(call_t *call, int64_t min, int64_t max);
+int arg_fd(call_t *call);
+// The memory of any typed array of `type`, with its length in elements.
+bytes_t arg_array(call_t *call, napi_typedarray_type type);
+napi_value arg_function(call_t *call);
+
+napi_value js_number(napi_env env, double value);
+napi_value js_numbers(napi_env env, const double *values, size_t count);
+// `result`, or minus errno if it is negative.
+napi_value js_result(napi_env env, long result);
+
+#define EXPORTS(X)                                                                                 \
+  X(spawn) X(abortSpawn)                                                                           \
+  X(reap) X(pidfdOpen) X(pidfdSignal) X(adoptOrphans) X(listOrphans) X(reapOrphan)                 \
+  X(onReady) X(watch) X(close)                                                                     \
+  X(read) X(write) X(pipe) X(pipeSize) X(openPty) X(resizePty)                                     \
+  X(vsockListen) X(vsockAccept) X(vsockConnect) X(socketError) X(unixSocket) X(moveDescriptor)     \
+  X(sendDatagram) X(setClock)
+
+#define EXPORT(name) napi_value export_##name(napi_env env, napi_callback_info info)
+#define DECLARE(name) EXPORT(name);
+EXPORTS(DECLARE)
+
+#endif

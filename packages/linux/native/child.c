@@ -1,0 +1,175 @@
+// Creates a process the way vfork does: it shares our memory, and its thread sleeps, until execve.
+// The cost therefore does not grow with the agent's memory. In return the child may only make raw
+// system calls: libc's setuid, for one, would signal every thread of the agent.
+#include "child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define STACK_BYTES (32 * 1024)
+#define LAST_SIGNAL 64
+#define LOGIN_OPEN_FILES 1024
+#define IOPRIO_WHO_PROCESS 1
+
+static _Noreturn void fail(child_t *child, enum step step, int error) {
+  child->step = step;
+  child->error = error;
+  for (;;) syscall(SYS_exit_group, 127);
+}
+
+static long check(child_t *child, enum step step, long result) {
+  if (result < 0) fail(child, step, errno);
+  return result;
+}
+
+static void set_descriptors(child_t *child) {
+  for (int fd = 0; fd < 3; fd++) {
+    long source = child->stdio[fd];
+    if (source < 0) source = check(child, STEP_PROGRAM, syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR));
+    check(child, STEP_PROGRAM, syscall(SYS_dup3, source, fd, 0));
+  }
+  // Early, so that a start that hangs holds no other execution's pipe open. Where a seccomp filter
+  // refuses the call, execve still closes them all.
+  syscall(SYS_close_range, 3, ~0U, 0);
+  if (child->flags & FLAG_TERMINAL) check(child, STEP_TERMINAL, syscall(SYS_ioctl, 0, TIOCSCTTY, 0));
+}
+
+// Giving up a privilege always succeeds. Gaining one may be refused, and is no reason not to start.
+static void shed_agent_settings(child_t *child) {
+  const int priority = 0;
+  syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &priority);
+  syscall(SYS_setpriority, PRIO_PROCESS, 0, 0);
+  syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, 0);
+  syscall(SYS_umask, 022);
+
+  // Node raises its own soft limit, and programs that use select() break past 1,024.
+  uint64_t files[2];
+  if (syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, files) == 0 && files[0] > LOGIN_OPEN_FILES) {
+    files[0] = LOGIN_OPEN_FILES;
+    syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, files, NULL);
+  }
+
+  // The kernel copies a new score to every process that shares the memory, except from a vfork child.
+  if (child->flags & FLAG_RESET_OOM_SCORE) {
+    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) syscall(SYS_write, fd, "0", 1);
+  }
+}
+
+static void become_user(child_t *child) {
+  const uint32_t *ids = child->credentials;
+  check(child, STEP_USER, syscall(SYS_setgroups, child->credential_count - 2, ids + 2));
+  check(child, STEP_USER, syscall(SYS_setresgid, ids[1], ids[1], ids[1]));
+  check(child, STEP_USER, syscall(SYS_setresuid, ids[0], ids[0], ids[0]));
+}
+
+// A binary for another machine must not be fed to the shell. Shells judge by the first line too.
+static bool is_text(const char *path) {
+  char head[128];
+  long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+  long length = fd < 0 ? -1 : syscall(SYS_read, fd, head, sizeof head);
+  for (long i = 0; i < length && head[i] != '\n'; i++) {
+    if (head[i] == '\0') return false;
+  }
+  return length >= 0;
+}
+
+// As execvp: a path that is missing is passed over, and so is one that is denied, but the first
+// denial is what gets reported.
+static _Noreturn void run_program(child_t *child) {
+  int error = ENOENT;
+  for (int i = 0; child->paths[i]; i++) {
+    char *path = child->paths[i];
+    syscall(SYS_execve, path, child->argv, child->envp);
+    int reason = errno;
+    if (reason == ENOEXEC && is_text(path)) {
+      child->argv[-1] = "/bin/sh";
+      child->argv[0] = path;
+      syscall(SYS_execve, "/bin/sh", child->argv - 1, child->envp);
+    }
+    bool missing = reason == ENOENT || reason == ENOTDIR;
+    bool only = i == 0 && !child->paths[1];
+    if (missing && !only) continue;
+    if (reason == EACCES && error == EACCES) continue;
+    error = reason;
+    child->path_index = i;
+    if (reason != EACCES) break;
+  }
+  fail(child, STEP_PROGRAM, error);
+}
+
+static int child_main(void *argument) {
+  child_t *child = argument;
+  // All zeros is SIG_DFL in the kernel's struct sigaction, and the empty set as a mask.
+  const uint64_t zeros[4] = {0};
+  for (int number = 1; number <= LAST_SIGNAL; number++) syscall(SYS_rt_sigaction, number, zeros, NULL, 8);
+
+  check(child, STEP_PROGRAM, syscall(SYS_setsid));
+  set_descriptors(child);
+  shed_agent_settings(child);
+  for (size_t i = 0; i < child->rlimit_count; i += 3) {
+    check(child, STEP_LIMITS, syscall(SYS_prlimit64, 0, child->rlimits[i], child->rlimits + i + 1, NULL));
+  }
+  if (child->credential_count) become_user(child);
+  check(child, STEP_CWD, syscall(SYS_chdir, child->cwd));
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, 8);
+  child->error = 0;
+  run_program(child);
+}
+
+// Only clone3 can start a process inside a cgroup; moving it there afterwards waits milliseconds on
+// a global lock. libc has no wrapper, and C cannot return onto the child's empty stack.
+static long clone3_and_run(struct clone_args *args, child_t *child) {
+#if defined(__x86_64__)
+  long result = SYS_clone3;
+  __asm__ volatile("syscall\n test %%rax, %%rax\n jnz 1f\n mov %%rdx, %%rdi\n call *%%rbx\n 1:"
+                   : "+a"(result)
+                   : "D"(args), "S"(sizeof *args), "d"(child), "b"(child_main)
+                   : "rcx", "r11", "memory", "cc");
+#elif defined(__aarch64__)
+  register long result __asm__("x0") = (long)args;
+  register long size __asm__("x1") = sizeof *args;
+  register long number __asm__("x8") = SYS_clone3;
+  __asm__ volatile("svc #0\n cbnz x0, 1f\n mov x0, %3\n blr %4\n 1:"
+                   : "+&r"(result)
+                   : "r"(size), "r"(number), "r"(child), "r"(child_main)
+                   : "x30", "memory", "cc");
+#else
+#error "guestwire supports x86-64 and arm64"
+#endif
+  long pid = result;
+  if (pid < 0) errno = (int)-pid;
+  return pid < 0 ? -1 : pid;
+}
+
+int child_start(child_t *child) {
+  _Alignas(16) char stack[STACK_BYTES];
+  const int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD;
+  // What a child that is killed on its way leaves behind.
+  child->error = ECANCELED;
+  long pid;
+  if (child->cgroup < 0) {
+    // Container runtimes often refuse clone3.
+    pid = clone(child_main, stack + sizeof stack, flags | SIGCHLD, child, &child->pidfd);
+  } else {
+    struct clone_args args = {
+        .flags = flags | CLONE_INTO_CGROUP,
+        .pidfd = (uintptr_t)&child->pidfd,
+        .exit_signal = SIGCHLD,
+        .stack = (uintptr_t)stack,
+        .stack_size = sizeof stack,
+        .cgroup = (uint64_t)child->cgroup,
+    };
+    pid = clone3_and_run(&args, child);
+  }
+  if (pid < 0) child->error = errno;
+  return (int)pid;
+}

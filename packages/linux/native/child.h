@@ -1,0 +1,37 @@
+#ifndef GUESTWIRE_CHILD_H
+#define GUESTWIRE_CHILD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// In the order of STEPS in src/spawn.ts.
+enum step { STEP_PROGRAM, STEP_CWD, STEP_USER, STEP_LIMITS, STEP_TERMINAL };
+
+enum { FLAG_TERMINAL = 1, FLAG_RESET_OOM_SCORE = 2 };
+
+typedef struct {
+  char **paths; // where to look for the program, in order
+  char **argv;  // has a spare slot before it, for running a script under /bin/sh
+  char **envp;
+  char *cwd;
+  int stdio[3]; // -1 stands for /dev/null
+  int cgroup;   // a directory, or -1
+  int flags;
+  uint32_t *credentials; // none, or a uid, a gid and the groups
+  size_t credential_count;
+  uint64_t *rlimits; // a resource, its soft limit and its hard limit, again and again
+  size_t rlimit_count;
+
+  // Written by the kernel and the child, through the memory that it shares.
+  int pidfd;
+  volatile int error;
+  volatile int step;
+  volatile int path_index;
+} child_t;
+
+// Returns the pid when the child has run its program or given up, or -1 if there is no child.
+// Every signal must be blocked in the calling thread.
+int child_start(child_t *child);
+
+#endif

@@ -1,0 +1,82 @@
+// Pipes and terminals. Node's own read and write would throw, at great cost, on every EAGAIN.
+#include "addon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+static bytes_t arg_slice(call_t *call) {
+  bytes_t whole = arg_array(call, napi_uint8_array);
+  size_t offset = (size_t)arg_integer(call, 0, (int64_t)whole.length);
+  size_t length = (size_t)arg_integer(call, 0, (int64_t)(whole.length - offset));
+  return (bytes_t){whole.length ? whole.data + offset : NULL, length};
+}
+
+static struct winsize arg_size(call_t *call) {
+  struct winsize size = {0};
+  size.ws_col = (unsigned short)arg_integer(call, 0, UINT16_MAX);
+  size.ws_row = (unsigned short)arg_integer(call, 0, UINT16_MAX);
+  return size;
+}
+
+EXPORT(read) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  bytes_t into = arg_slice(&call);
+  return call.ok ? js_result(env, TEMP_FAILURE_RETRY(read(fd, into.data, into.length))) : NULL;
+}
+
+EXPORT(write) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  bytes_t from = arg_slice(&call);
+  return call.ok ? js_result(env, TEMP_FAILURE_RETRY(write(fd, from.data, from.length))) : NULL;
+}
+
+EXPORT(pipe) {
+  (void)info;
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) < 0) return js_result(env, -1);
+  return js_numbers(env, (double[]){ends[0], ends[1]}, 2);
+}
+
+EXPORT(pipeSize) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  int size = (int)arg_integer(&call, 0, INT32_MAX);
+  return call.ok ? js_result(env, fcntl(fd, size ? F_SETPIPE_SZ : F_GETPIPE_SZ, size)) : NULL;
+}
+
+// Without IUTF8, erasing a character of several bytes leaves all but its last in the line.
+static int use_utf8(int fd) {
+  struct termios modes;
+  if (tcgetattr(fd, &modes) < 0) return -1;
+  modes.c_iflag |= IUTF8;
+  return tcsetattr(fd, TCSANOW, &modes);
+}
+
+EXPORT(openPty) {
+  call_t call = call_begin(env, info);
+  struct winsize size = arg_size(&call);
+  if (!call.ok) return NULL;
+  const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  int locked = 0, slave;
+  int master = open("/dev/ptmx", flags);
+  if (master < 0) return js_result(env, -1);
+  if (ioctl(master, TIOCSPTLCK, &locked) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 || use_utf8(master) < 0 ||
+      (slave = ioctl(master, TIOCGPTPEER, flags)) < 0) {
+    int error = errno;
+    close(master);
+    return js_number(env, -error);
+  }
+  return js_numbers(env, (double[]){master, slave}, 2);
+}
+
+EXPORT(resizePty) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  struct winsize size = arg_size(&call);
+  return call.ok ? js_result(env, ioctl(fd, TIOCSWINSZ, &size)) : NULL;
+}

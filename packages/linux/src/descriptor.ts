@@ -1,0 +1,94 @@
+import { checked, native } from "./native.ts";
+
+const READABLE = 1;
+const WRITABLE = 2;
+const EAGAIN = -11;
+
+/** What `read` and `write` return when they would have to wait. */
+export const WOULD_BLOCK = -1;
+
+let watched: Map<number, Descriptor> | undefined;
+
+/** An owned file descriptor that the event loop can watch. Watching is level-triggered. */
+export class Descriptor {
+  #fd: number;
+  /** Undefined until the event loop knows the descriptor, which is what makes it non-blocking. */
+  #events: number | undefined;
+  #onReadable: (() => void) | undefined;
+  #onWritable: (() => void) | undefined;
+
+  constructor(fd: number) {
+    this.#fd = fd;
+  }
+
+  /** -1 once closed. */
+  get fd(): number {
+    return this.#fd;
+  }
+
+  get closed(): boolean {
+    return this.#fd < 0;
+  }
+
+  whenReadable(handler: (() => void) | undefined): void {
+    this.#onReadable = handler;
+    this.#watch();
+  }
+
+  whenWritable(handler: (() => void) | undefined): void {
+    this.#onWritable = handler;
+    this.#watch();
+  }
+
+  /** A count, WOULD_BLOCK, or 0 at the end. An error is an end: EIO is how a terminal says so. */
+  read(into: Uint8Array, offset: number, length: number): number {
+    if (this.#events === undefined) this.#watch();
+    return this.closed ? 0 : progress(native().read(this.#fd, into, offset, length));
+  }
+
+  /** A count, WOULD_BLOCK, or 0 if nobody will read it. `length` must not be 0. */
+  write(from: Uint8Array, offset: number, length: number): number {
+    if (this.#events === undefined) this.#watch();
+    return this.closed ? 0 : progress(native().write(this.#fd, from, offset, length));
+  }
+
+  close(): void {
+    if (this.closed) return;
+    watched?.delete(this.#fd);
+    native().close(this.#fd);
+    this.#fd = -1;
+    this.#onReadable = undefined;
+    this.#onWritable = undefined;
+  }
+
+  #watch(): void {
+    const events = (this.#onReadable ? READABLE : 0) | (this.#onWritable ? WRITABLE : 0);
+    if (this.closed || events === this.#events) return;
+    if (!watched) {
+      const all = new Map<number, Descriptor>();
+      checked(
+        "watch",
+        native().onReady((fd, ready) => {
+          const descriptor = all.get(fd);
+          if (descriptor) descriptor.#ready(ready);
+        }),
+      );
+      watched = all;
+    }
+    checked("watch", native().watch(this.#fd, events));
+    watched.set(this.#fd, this);
+    this.#events = events;
+  }
+
+  #ready(events: number): void {
+    // libuv has stopped watching. Both handlers run, and meet the error in their own call.
+    if (events < 0) this.#events = 0;
+    if (events & READABLE) this.#onReadable?.();
+    if (events & WRITABLE) this.#onWritable?.();
+    if (events < 0) this.#watch();
+  }
+}
+
+function progress(result: number): number {
+  return result === EAGAIN ? WOULD_BLOCK : Math.max(result, 0);
+}

@@ -1,0 +1,98 @@
+import { getSystemErrorMap } from "node:util";
+import { builtFile } from "./built.ts";
+
+/** A negative number is minus an errno. */
+type Failure = number;
+
+/** The addon's functions, as native/ defines them. */
+export interface Native {
+  /** The first four are lists of strings that each end in NUL. Returns an id for `abortSpawn`. */
+  spawn(
+    paths: Uint8Array,
+    argv: Uint8Array,
+    envp: Uint8Array,
+    cwd: Uint8Array,
+    stdin: number,
+    stdout: number,
+    stderr: number,
+    cgroup: number,
+    flags: number,
+    credentials: Uint32Array,
+    rlimits: BigUint64Array,
+    done: (errno: number, pid: number, pidfd: number, step: number, pathIndex: number) => void,
+  ): number;
+  abortSpawn(id: number): void;
+  /** 0 while the process lives. */
+  reap(pidfd: number): [siCode: number, siStatus: number, userMs: number, systemMs: number] | 0 | Failure;
+  pidfdOpen(pid: number): number;
+  pidfdSignal(pidfd: number, signal: number): number;
+  adoptOrphans(): number;
+  listOrphans(): number[] | Failure;
+  /** 0 when no orphan has ended. */
+  reapOrphan(): number;
+  /** `events` is -1 after an error on the descriptor, which also ends the watch. */
+  onReady(callback: (fd: number, events: number) => void): number;
+  watch(fd: number, events: number): number;
+  close(fd: number): number;
+  read(fd: number, into: Uint8Array, offset: number, length: number): number;
+  write(fd: number, from: Uint8Array, offset: number, length: number): number;
+  pipe(): [read: number, write: number] | Failure;
+  /** A size of 0 only asks. */
+  pipeSize(fd: number, size: number): number;
+  openPty(cols: number, rows: number): [master: number, slave: number] | Failure;
+  resizePty(fd: number, cols: number, rows: number): number;
+  vsockListen(port: number): number;
+  vsockAccept(listener: number): [fd: number, cid: number] | Failure;
+  vsockConnect(cid: number, port: number): number;
+  socketError(fd: number): number;
+  unixSocket(): number;
+  moveDescriptor(from: number, to: number): number;
+  sendDatagram(path: Uint8Array, message: Uint8Array): number;
+  setClock(seconds: number, nanoseconds: number): number;
+}
+
+let loaded: Native | undefined;
+
+/** Loads the addon at first use, so that a client that never needs it runs on any system. */
+export function native(): Native {
+  if (!loaded) {
+    if (process.platform !== "linux") throw new Error(`this needs Linux, and the system is ${process.platform}`);
+    const addon = { exports: {} as Native };
+    process.dlopen(addon, builtFile(`native/linux-${process.arch}/guestwire.node`));
+    loaded = addon.exports;
+  }
+  return loaded;
+}
+
+/** libuv leaves these out of its table on Node 20. */
+const MORE_ERRORS = new Map<number, [string, string]>([
+  [-8, ["ENOEXEC", "exec format error"]],
+  [-10, ["ECHILD", "no child process"]],
+  [-80, ["ELIBBAD", "corrupted shared library"]],
+  [-116, ["ESTALE", "stale file handle"]],
+  [-122, ["EDQUOT", "disk quota exceeded"]],
+]);
+
+/** A failed system call, shaped like Node's own. */
+export class SystemError extends Error {
+  readonly code: string;
+  /** Such as "no such file or directory". */
+  readonly reason: string;
+
+  constructor(
+    readonly errno: number,
+    readonly syscall: string,
+  ) {
+    const [code, reason] = MORE_ERRORS.get(errno) ?? getSystemErrorMap().get(errno) ?? [`E${-errno}`, "unknown error"];
+    super(`${code}: ${reason}, ${syscall}`);
+    this.code = code;
+    this.reason = reason;
+  }
+}
+
+export function checked(syscall: string, result: number): number;
+export function checked<T>(syscall: string, result: T | Failure): T;
+export function checked<T>(syscall: string, result: T | Failure): T {
+  if (typeof result === "number" && result < 0) throw new SystemError(result, syscall);
+  return result as T;
+}

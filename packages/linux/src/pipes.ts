@@ -1,0 +1,25 @@
+import { Descriptor } from "./descriptor.ts";
+import { checked, native } from "./native.ts";
+
+export function openPipe(): { read: Descriptor; write: Descriptor } {
+  const [read, write] = checked("pipe", native().pipe());
+  return { read: new Descriptor(read), write: new Descriptor(write) };
+}
+
+export function pipeCapacity(pipe: Descriptor): number {
+  return checked("fcntl", native().pipeSize(pipe.fd, 0));
+}
+
+/** False if the kernel's limits on pipes refuse it. */
+export function enlargePipe(pipe: Descriptor, bytes: number): boolean {
+  return native().pipeSize(pipe.fd, bytes) >= bytes;
+}
+
+export function openPty(cols: number, rows: number): { master: Descriptor; slave: Descriptor } {
+  const [master, slave] = checked("open /dev/ptmx", native().openPty(cols, rows));
+  return { master: new Descriptor(master), slave: new Descriptor(slave) };
+}
+
+export function resizePty(master: Descriptor, cols: number, rows: number): void {
+  checked("ioctl", native().resizePty(master.fd, cols, rows));
+}

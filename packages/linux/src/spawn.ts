@@ -1,0 +1,113 @@
+import { Descriptor } from "./descriptor.ts";
+import { native, SystemError } from "./native.ts";
+
+/** In the order of `enum step` in native/child.h. */
+const STEPS = ["program", "cwd", "user", "limits", "terminal"] as const;
+const FLAG_TERMINAL = 1;
+const FLAG_RESET_OOM_SCORE = 2;
+const NO_CREDENTIALS = new Uint32Array();
+const NO_RLIMITS = new BigUint64Array();
+const NUL = Buffer.alloc(1);
+
+/** Each name's index is its resource number. */
+export const RLIMIT_NAMES = [
+  "cpu",
+  "fsize",
+  "data",
+  "stack",
+  "core",
+  "rss",
+  "nproc",
+  "nofile",
+  "memlock",
+  "as",
+  "locks",
+  "sigpending",
+  "msgqueue",
+  "nice",
+  "rtprio",
+  "rttime",
+] as const;
+export const RLIMIT_INFINITY = 2n ** 64n - 1n;
+
+/** Text, or bytes for what is not UTF-8. It holds no NUL. */
+export type OsString = string | Uint8Array;
+
+export interface Credentials {
+  uid: number;
+  gid: number;
+  groups: readonly number[];
+}
+
+export interface Rlimit {
+  resource: number;
+  soft: bigint;
+  hard: bigint;
+}
+
+export interface SpawnOptions {
+  /** Where to look for the program, in order. */
+  paths: readonly OsString[];
+  argv: readonly OsString[];
+  /** NAME=value. */
+  env: readonly string[];
+  cwd: OsString;
+  /** Undefined is /dev/null. They must stay open until the start is over. */
+  stdio: readonly [Descriptor | undefined, Descriptor | undefined, Descriptor | undefined];
+  /** Makes descriptor 0 the controlling terminal. */
+  terminal?: boolean;
+  credentials?: Credentials;
+  rlimits?: readonly Rlimit[];
+  /** The cgroup v2 directory to start in. */
+  cgroup?: Descriptor;
+  resetOomScore?: boolean;
+}
+
+export type SpawnOutcome =
+  | { kind: "started"; pid: number; pidfd: Descriptor }
+  /** `path` is the one of `paths` that the error is about, if it is about one. */
+  | { kind: "failed"; step: (typeof STEPS)[number]; error: SystemError; path: OsString | undefined };
+
+/**
+ * Starts a program as the leader of a new session, and calls `done` later. The function returned
+ * kills a start that hangs; it can miss one that has only just begun, so repeat it until `done`.
+ */
+export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => void): () => void {
+  const { stdio, credentials, rlimits } = options;
+  const fail = (errno: number, step: number, pathIndex: number): void =>
+    done({
+      kind: "failed",
+      step: STEPS[step] ?? "program",
+      error: new SystemError(errno, "spawn"),
+      path: options.paths[pathIndex],
+    });
+  const id = native().spawn(
+    pack(options.paths),
+    pack(options.argv),
+    pack(options.env),
+    pack([options.cwd]),
+    stdio[0]?.fd ?? -1,
+    stdio[1]?.fd ?? -1,
+    stdio[2]?.fd ?? -1,
+    options.cgroup?.fd ?? -1,
+    (options.terminal ? FLAG_TERMINAL : 0) | (options.resetOomScore ? FLAG_RESET_OOM_SCORE : 0),
+    credentials ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups]) : NO_CREDENTIALS,
+    rlimits?.length
+      ? BigUint64Array.from(rlimits.flatMap(({ resource, soft, hard }) => [BigInt(resource), soft, hard]))
+      : NO_RLIMITS,
+    (errno, pid, pidfd, step, pathIndex) => {
+      if (errno === 0) done({ kind: "started", pid, pidfd: new Descriptor(pidfd) });
+      else fail(-errno, step, pathIndex);
+    },
+  );
+  if (id < 0) process.nextTick(fail, id, 0, -1);
+  return () => {
+    if (id > 0) native().abortSpawn(id);
+  };
+}
+
+function pack(strings: readonly OsString[]): Buffer {
+  if (strings.length > 0 && strings.every((string) => typeof string === "string"))
+    return Buffer.from(`${strings.join("\0")}\0`);
+  return Buffer.concat(strings.flatMap((string) => [typeof string === "string" ? Buffer.from(string) : string, NUL]));
+}

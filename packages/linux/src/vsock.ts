@@ -1,0 +1,73 @@
+import { Socket } from "node:net";
+import { Descriptor } from "./descriptor.ts";
+import { checked, native } from "./native.ts";
+
+const EAGAIN = -11;
+const ACCEPT_RETRY_MS = 100;
+
+/** Calls `accept` for each peer whose CID is allowed, and closes the others unread. */
+export function listenVsock(
+  port: number,
+  allow: (cid: number) => boolean,
+  accept: (socket: Socket) => void,
+): { close(): void } {
+  const listener = new Descriptor(checked(`listen on vsock port ${port}`, native().vsockListen(port)));
+  const onReadable = (): void => {
+    const result = native().vsockAccept(listener.fd);
+    if (result === EAGAIN) return;
+    let socket: Socket;
+    try {
+      const [fd, cid] = checked("accept", result);
+      const connection = new Descriptor(fd);
+      if (!allow(cid)) {
+        connection.close();
+        return;
+      }
+      socket = toSocket(connection);
+    } catch {
+      // Out of descriptors. The listener stays readable, so pause instead of spinning.
+      listener.whenReadable(undefined);
+      setTimeout(() => listener.whenReadable(onReadable), ACCEPT_RETRY_MS);
+      return;
+    }
+    accept(socket);
+  };
+  listener.whenReadable(onReadable);
+  return listener;
+}
+
+/** The kernel gives up on a peer that does not answer after 2 s. */
+export async function dialVsock(cid: number, port: number, signal?: AbortSignal): Promise<Socket> {
+  signal?.throwIfAborted();
+  const syscall = `connect to vsock ${cid}:${port}`;
+  const connection = new Descriptor(checked(syscall, native().vsockConnect(cid, port)));
+  let wake = (): void => {};
+  try {
+    await new Promise<void>((resolve) => {
+      wake = resolve;
+      connection.whenWritable(wake);
+      signal?.addEventListener("abort", wake);
+    });
+    signal?.throwIfAborted();
+    checked(syscall, native().socketError(connection.fd));
+    return toSocket(connection);
+  } finally {
+    signal?.removeEventListener("abort", wake);
+    connection.close();
+  }
+}
+
+/**
+ * Node refuses to wrap a vsock descriptor. So the socket is built on a Unix one, which is replaced
+ * before the event loop first polls it.
+ */
+function toSocket(connection: Descriptor): Socket {
+  try {
+    const fd = checked("socket", native().unixSocket());
+    const socket = new Socket({ fd, readable: true, writable: true });
+    checked("dup3", native().moveDescriptor(connection.fd, fd));
+    return socket;
+  } finally {
+    connection.close();
+  }
+}

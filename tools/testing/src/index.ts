@@ -1,1 +1,3 @@
 export * from "./agent.ts";
+export * from "./cli.ts";
+export * from "./tmux.ts";

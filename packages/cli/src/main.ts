@@ -1,7 +1,8 @@
-#!/usr/bin/env node
+#!/usr/bin/env -S node --
+// Without that `--`, Node would take a verb's --env-file for its own, and obey a NODE_OPTIONS meant for the guest.
 import { VERSION } from "@guestwire/protocol/version";
 import { Command } from "commander";
-import { exit, reportFailure } from "./exit.ts";
+import { exit, reportFailure, watchOutput } from "./exit.ts";
 import { addExamples } from "./help.ts";
 import { VERBS } from "./verb-table.ts";
 
@@ -18,6 +19,7 @@ addExamples(program, [
   ["guestwire exec --help", "the options and examples of one verb"],
 ]);
 
+watchOutput();
 try {
   const [first, second] = process.argv.slice(2);
   const chosen = first === "help" ? second : first;

@@ -10,5 +10,14 @@ export interface Verb {
 
 /** In the order of `--help`. Only the verb in use is loaded. */
 export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][] = [
-  // One line a verb: ["name", "what it does", () => import("./verbs/name.ts")],
+  ["exec", "run a program in a guest", () => import("./verbs/exec.ts")],
+  ["shell", "open a login shell in a guest", () => import("./verbs/shell.ts")],
+  ["attach", "join an execution that is running", () => import("./verbs/attach.ts")],
+  ["ps", "list executions", () => import("./verbs/ps.ts")],
+  ["inspect", "show the record of an execution", () => import("./verbs/inspect.ts")],
+  ["logs", "print the output of an execution", () => import("./verbs/logs.ts")],
+  ["wait", "wait for an execution to end", () => import("./verbs/wait.ts")],
+  ["kill", "send a signal to an execution", () => import("./verbs/kill.ts")],
+  ["cancel", "stop an execution and all that it started", () => import("./verbs/cancel.ts")],
+  ["health", "check that an agent answers", () => import("./verbs/health.ts")],
 ];

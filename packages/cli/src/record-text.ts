@@ -1,0 +1,31 @@
+// Parts of a record, for people.
+import type { ExecutionRecord, ProcessExit, ProcessInfo } from "@guestwire/client";
+
+/** Such as "exited (code 3)" or "cancelled (SIGTERM, abandoned)". */
+export function statusText({ status, exit, cause, coreDumped }: ExecutionRecord): string {
+  const obvious = cause === "timeout" || cause === "cancel";
+  const details = [exit && exitText(exit), coreDumped && "core dumped", !obvious && cause?.replaceAll("_", " ")];
+  const said = details.filter(Boolean).join(", ");
+  return said ? `${status} (${said})` : status;
+}
+
+function exitText(exit: ProcessExit): string {
+  return exit.kind === "exited" ? `code ${exit.code}` : (exit.signal ?? `signal ${exit.signalNumber}`);
+}
+
+/** Quoted, so that the bounds of each argument show. */
+export function commandText({ command, args }: ExecutionRecord): string {
+  const quote = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  return command === "" ? "" : [command, ...args].map(quote).join(" ");
+}
+
+export function processesText(processes: ProcessInfo[]): string {
+  return processes.map(({ pid, name }) => `${name} (${pid})`).join(", ");
+}
+
+export function durationText(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)}ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)}s`;
+  const minutes = Math.floor(ms / 60_000);
+  return minutes < 60 ? `${minutes}m${Math.floor(ms / 1000) % 60}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
+}

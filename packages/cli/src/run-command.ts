@@ -1,0 +1,94 @@
+// What `exec`, `shell` and `vm run` do once they have a guest.
+import type { Child, Program, Script, StreamSettings, Terminal, VM } from "@guestwire/client";
+import { exitCodeOf, reportEnding } from "./ending.ts";
+import { EXIT, note } from "./exit.ts";
+import { printJson, printLine } from "./print.ts";
+import { JsonOutput } from "./run/json-output.ts";
+import type { RunOptions, StartOptions } from "./run/options.ts";
+import { programOf } from "./run/program.ts";
+import { settingsOf } from "./run/settings.ts";
+import { forwardInput } from "./session/input.ts";
+import { PipelineOutput } from "./session/output.ts";
+import { type Outcome, Session } from "./session/session.ts";
+import { type CaughtSignal, catchingSignals, forwardSignal, inTime } from "./session/signals.ts";
+
+export { addRunOptions, type RunOptions } from "./run/options.ts";
+
+/** Runs it in a guest, and resolves with the CLI's exit code. */
+export type Run = (vm: VM) => Promise<number>;
+
+type Request = StreamSettings & Partial<Program & Script>;
+type SignalAction = (session: Session, signal: CaughtSignal) => Promise<void>;
+
+/** Reads the files and checks the options, so that a mistake shows before any guest is reached or booted. */
+export async function prepareRun(argv: string[], options: RunOptions): Promise<Run> {
+  const request = { ...(await programOf(argv, options)), ...(await settingsOf(options)) };
+  return (vm) => (options.detach ? startDetached(vm, request, options) : follow(vm, request, options, forwardSignal));
+}
+
+/** The same for the user's login shell. That ignores most signals, so one that reaches the CLI hangs up instead. */
+export async function prepareShell(options: StartOptions): Promise<Run> {
+  const request = await settingsOf(options);
+  const hangUp: SignalAction = ({ handle }, signal) => inTime(signal, (handle as Terminal).close());
+  return (vm) => follow(vm, request, { ...options, interactive: true, tty: true }, hangUp);
+}
+
+async function start(vm: VM, request: Request, options: RunOptions): Promise<Child | Terminal> {
+  if (!options.tty) return vm.spawn({ ...(request as Request & Program), stdin: options.interactive === true });
+  const { startTerminal } = await import("./session/terminal.ts");
+  return startTerminal(vm, request);
+}
+
+async function startDetached(vm: VM, request: Request, options: RunOptions): Promise<number> {
+  const { record } = await start(vm, request, options);
+  await (options.json ? printJson(record) : printLine(record.id));
+  return 0;
+}
+
+async function follow(vm: VM, request: Request, options: RunOptions, onSignal: SignalAction): Promise<number> {
+  const json =
+    options.maxOutput && options.json && new JsonOutput(options.maxOutput, options.base64 ? "base64" : "utf8");
+  const giveUp = new AbortController();
+  const starting = start(vm, { ...request, signal: giveUp.signal }, options).then((handle) => new Session(handle));
+  // A signal that comes during the start waits for it, since the program may be running already.
+  const signalled = (signal: CaughtSignal): void => {
+    inTime(signal, starting).then(
+      (session) => onSignal(session, signal).catch((error) => session.fail(error)),
+      (error) => giveUp.abort(error),
+    );
+  };
+  const { session, pipeline, outcome } = await catchingSignals(signalled, async () => {
+    const session = await starting;
+    const pipeline = new PipelineOutput(session.handle);
+    return { session, pipeline, outcome: await connectStreams(vm, session, json || pipeline, options) };
+  });
+  if (session.farewell) note(session.farewell);
+  if (typeof outcome === "number") return outcome;
+  if (pipeline.cancelled) return EXIT.brokenPipe;
+  if (!json) return reportEnding(outcome);
+  await json.print(outcome);
+  return exitCodeOf(outcome);
+}
+
+async function connectStreams(
+  vm: VM,
+  session: Session,
+  { sink }: JsonOutput | PipelineOutput,
+  options: RunOptions,
+): Promise<Outcome> {
+  const { handle } = session;
+  const input = options.interactive === true;
+  if (options.tty) {
+    const { runTerminal } = await import("./session/terminal.ts");
+    const detachKey = vm.info.capabilities.includes("detach") ? options.detachKey : "none";
+    return runTerminal(session, handle as Terminal, sink, { input, endInput: true, detachKey });
+  }
+  if (input) {
+    forwardInput(handle as Child).catch(async (error) => {
+      // The error to report is the first one.
+      await handle.cancel({ wait: false }).catch(() => {});
+      session.fail(error);
+    });
+  }
+  return session.run(sink);
+}

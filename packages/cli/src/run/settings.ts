@@ -1,0 +1,28 @@
+import type { StreamSettings } from "@guestwire/client";
+import type { RunOptions } from "./options.ts";
+
+/** The client's settings for the options of a start. */
+export async function settingsOf(options: RunOptions): Promise<StreamSettings> {
+  const { id, memory, pids, cpus, detach } = options;
+  return {
+    id,
+    cwd: options.cwd,
+    env: { ...(await readEnvFiles(options.envFile ?? [])), ...options.env },
+    user: options.user,
+    labels: options.label,
+    timeoutMs: options.timeout,
+    limits: (memory ?? pids ?? cpus) === undefined ? undefined : { memoryBytes: memory, pids, cpus },
+    retainBytes: options.retain,
+    mergeStderr: options.mergeStderr,
+    afterExit: options.afterExit ?? "leave",
+    detached: detach,
+    // A repeat of the command line is then the same owner coming back, and not a rival.
+    ownerKey: detach ? undefined : id,
+  };
+}
+
+async function readEnvFiles(paths: string[]): Promise<Record<string, string>> {
+  if (paths.length === 0) return {};
+  const { readEnvFile } = await import("@guestwire/transport/settings-files");
+  return Object.assign({}, ...paths.map((path) => readEnvFile(path)));
+}

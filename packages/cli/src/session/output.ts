@@ -1,0 +1,59 @@
+import type { ExecutionHandle, OutputEvent } from "@guestwire/client";
+import { note } from "../exit.ts";
+import { type StreamName, write } from "../print.ts";
+
+/** Takes one event. The next comes when it has settled. */
+export type Sink = (event: OutputEvent) => void | Promise<void>;
+
+/** How long a program may go on writing after its SIGPIPE. */
+const BROKEN_PIPE_GRACE_MS = 1000;
+
+/** Puts each stream's bytes on the CLI's own stream of that name. */
+export const printOutput: Sink = (event) => {
+  if (event.stream !== "gap") return write(event.stream, event.bytes);
+  note(`${event.missingBytes} bytes of output before cursor ${event.cursor} are no longer kept`);
+};
+
+/**
+ * Prints as the program would have, had our stdout and stderr been its own. When a reader leaves, the program gets
+ * SIGPIPE. One that ignores it cannot be given EPIPE from here, so it is cancelled if it keeps writing.
+ */
+export class PipelineOutput {
+  /** The program was cancelled for writing to a reader that had left. */
+  cancelled = false;
+  readonly #deadlines = new Map<StreamName, number>();
+  #exited = false;
+
+  constructor(private readonly handle: ExecutionHandle) {
+    const exited = (): void => {
+      this.#exited = true;
+    };
+    handle.exit.then(exited, exited);
+  }
+
+  readonly sink: Sink = async (event) => {
+    if (event.stream === "gap") return printOutput(event);
+    const deadline = this.#deadlines.get(event.stream);
+    if (deadline !== undefined) {
+      if (performance.now() > deadline && !this.#exited && !this.cancelled) await this.#cancel();
+      return;
+    }
+    try {
+      await write(event.stream, event.bytes);
+    } catch (cause) {
+      const { code, message } = cause as NodeJS.ErrnoException;
+      // EIO is a terminal that has hung up.
+      if (code !== "EPIPE" && code !== "ECONNRESET" && code !== "EIO") {
+        await this.#cancel();
+        throw new Error(`cannot write to ${event.stream}: ${message}`, { cause });
+      }
+      await this.handle.kill("SIGPIPE", { scope: "process-group" });
+      this.#deadlines.set(event.stream, performance.now() + BROKEN_PIPE_GRACE_MS);
+    }
+  };
+
+  async #cancel(): Promise<void> {
+    this.cancelled = true;
+    await this.handle.cancel({ wait: false });
+  }
+}

@@ -1,0 +1,94 @@
+import type { Child, ExecutionRecord, Terminal, VM } from "@guestwire/client";
+import { type Command, Option } from "commander";
+import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { reportEnding } from "../ending.ts";
+import { abandonOutput, EXIT, note } from "../exit.ts";
+import { addExamples } from "../help.ts";
+import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
+import { forwardInput } from "../session/input.ts";
+import { printOutput, type Sink } from "../session/output.ts";
+import { type Outcome, Session } from "../session/session.ts";
+import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
+import { runTerminal } from "../session/terminal.ts";
+import { parseCount } from "../values.ts";
+
+interface AttachOptions extends ConnectOptions, DetachKeyOptions {
+  readOnly?: boolean;
+  takeover?: boolean;
+  cursor?: number;
+  history: boolean;
+  stdin: boolean;
+}
+
+export function define(command: Command): void {
+  addConnectOptions(command)
+    .argument("<id>", "the execution")
+    .addOption(new Option("--read-only", "only watch: this needs no ownership and slows nobody").conflicts("takeover"))
+    .option("--takeover", "replace whoever is attached now")
+    .option("--cursor <n>", "begin at this byte of the log (default: 0)", parseCount)
+    .addOption(new Option("--no-history", "show only new output").conflicts("cursor"))
+    .option("--no-stdin", "do not forward stdin")
+    .addOption(detachKeyOption())
+    .addHelpText(
+      "after",
+      "\nIt exits as exec does. The detach key, or a signal to guestwire, leaves the program running.",
+    )
+    .action(async (id: string, options: AttachOptions) => {
+      process.exitCode = await withVM(options, (vm) => attach(vm, id, options));
+    });
+  addExamples(command, [
+    ["guestwire attach work", "return to a terminal, or follow a program to its end"],
+    ["guestwire attach work --read-only", "look over its owner's shoulder"],
+    ["guestwire attach work --takeover", "move it here from another window"],
+  ]);
+}
+
+async function attach(vm: VM, id: string, options: AttachOptions): Promise<number> {
+  const session = new Session(await join(vm, await vm.executions.get(id), options));
+  const signalled = (signal: CaughtSignal): void => {
+    abandonOutput();
+    session.detach(signalExitCode(signal), options.readOnly ? undefined : `detached from ${id}, which runs on`);
+  };
+  const outcome = await catchingSignals(signalled, () => connectStreams(session, options));
+  if (session.farewell) note(session.farewell);
+  return typeof outcome === "number" ? outcome : reportEnding(outcome);
+}
+
+async function join(vm: VM, record: ExecutionRecord, options: AttachOptions): Promise<Child | Terminal> {
+  const { id, instanceId, finishedAt, terminal } = record;
+  // Anyone may read what has finished, whoever owned it.
+  const readOnly = options.readOnly || (finishedAt !== null && !options.takeover);
+  const cursor = options.history ? options.cursor : record.outputBytes;
+  const settings = { instanceId, cursor, readOnly, takeover: options.takeover };
+  try {
+    return await (terminal ? vm.terminal({ id, ...settings }) : vm.attach(id, settings));
+  } catch (cause) {
+    if ((cause as { code?: string }).code !== "ALREADY_ATTACHED") throw cause;
+    throw new Error(`${id} is attached elsewhere: watch it with --read-only, or move it here with --takeover`, {
+      cause,
+    });
+  }
+}
+
+function connectStreams(session: Session, { stdin, detachKey }: AttachOptions): Promise<Outcome> {
+  const { handle } = session;
+  const { terminal, input } = handle.record;
+  const sink: Sink = async (event) => {
+    try {
+      await printOutput(event);
+    } catch (error) {
+      // The program was not started for this reader, so it outlives it.
+      const { code, message } = error as NodeJS.ErrnoException;
+      if (code === "EPIPE") session.detach(EXIT.brokenPipe);
+      else session.detach(EXIT.failed, `cannot write to ${event.stream}: ${message}`);
+    }
+  };
+  if (terminal) {
+    const keys = stdin && (handle.ownerKey !== null || process.stdin.isTTY === true);
+    return runTerminal(session, handle as Terminal, sink, { input: keys, endInput: false, detachKey });
+  }
+  if (stdin && handle.ownerKey !== null && input && !input.ended) {
+    forwardInput(handle as Child).catch((error) => session.detach(EXIT.failed, error.message));
+  }
+  return session.run(sink);
+}

@@ -1,0 +1,70 @@
+import type { ExecutionRecord, Status } from "@guestwire/client";
+import { isActive, statuses } from "@guestwire/protocol";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { note } from "../exit.ts";
+import { harmless } from "../harmless.ts";
+import { addExamples } from "../help.ts";
+import { printJson, printTable, write } from "../print.ts";
+import { commandText, durationText, statusText } from "../record-text.ts";
+import { collectPair } from "../values.ts";
+
+const FINISHED_ROWS = 10;
+const COMMAND_WIDTH = 60;
+
+interface PsOptions extends ConnectOptions {
+  all?: boolean;
+  status?: Status[];
+  label?: Record<string, string>;
+  quiet?: boolean;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  addConnectOptions(command)
+    .option("-a, --all", `show every finished execution in the table, not only the last ${FINISHED_ROWS}`)
+    .option("--status <list>", `only these, with commas between: active, ${statuses.all.join(", ")}`, collectStatuses)
+    .option("--label <key=value>", "only those with this label (repeatable)", collectPair)
+    .addOption(new Option("-q, --quiet", "print the id of every match").conflicts("json"))
+    .option("--json", "print an array with the record of every match")
+    .action(async (options: PsOptions) => {
+      const { status, label } = options;
+      const records = await withVM(options, (vm) => vm.executions.list({ statuses: status, labels: label }));
+      if (options.json) await printJson(records);
+      else if (options.quiet) await write("stdout", records.map(({ id }) => `${harmless(id)}\n`).join(""));
+      else await printRecords(records, options.all === true);
+    });
+  addExamples(command, [
+    ["guestwire ps", "what has finished lately, and under it what is running"],
+    ["guestwire ps --status active --label role=dev --quiet", "ids, for a script"],
+  ]);
+}
+
+async function printRecords(records: ExecutionRecord[], all: boolean): Promise<void> {
+  const finished = records.filter(({ status }) => !isActive(status));
+  const hidden = all ? 0 : Math.max(0, finished.length - FINISHED_ROWS);
+  const shown = [...finished.slice(hidden), ...records.filter(({ status }) => isActive(status))];
+  await printTable([["ID", "STATUS", "PID", "STARTED", "TOOK", "COMMAND"], ...shown.map(row)]);
+  if (hidden > 0) note(`${hidden} more finished earlier: --all shows them`);
+}
+
+function row(record: ExecutionRecord): string[] {
+  const command = commandText(record);
+  return [
+    record.id,
+    statusText(record),
+    String(record.pid ?? "-"),
+    record.createdAt?.replace(/\.\d+/, "") ?? "-",
+    record.usage ? durationText(record.usage.wallMs) : "-",
+    command.length > COMMAND_WIDTH ? `${command.slice(0, COMMAND_WIDTH - 1)}…` : command,
+  ];
+}
+
+function collectStatuses(text: string, earlier: Status[] = []): Status[] {
+  const named = text.split(",").flatMap((name) => {
+    const matches = statuses.all.filter((status) => (name === "active" ? isActive(status) : status === name));
+    if (matches.length === 0) throw new InvalidArgumentError(`Choose from active, ${statuses.all.join(", ")}.`);
+    return matches;
+  });
+  return [...earlier, ...named];
+}

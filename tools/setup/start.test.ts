@@ -1,0 +1,32 @@
+import { realpathSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { startCommand } from "@guestwire/testing";
+import { expect, test } from "vitest";
+import { ROOT } from "./step.mjs";
+import { missingPackages } from "./system-packages.mjs";
+
+const cwd = realpathSync(tmpdir());
+// Empty, so that .npmrc decides and not the npm that runs these tests.
+const env = { npm_config_loglevel: "" };
+const start = (script, input?) =>
+  startCommand(["npm", "--prefix", ROOT, "start", "--", "exec", "--target", "local:", "-i", "sh", "-c", script], {
+    cwd,
+    env,
+    input,
+  });
+
+test("npm start keeps the caller's directory, stdin, stdout and exit code", async () => {
+  expect(await start("pwd; cat; exit 7", "in").result).toMatchObject({ code: 7, stdout: `${cwd}\nin` });
+});
+
+test("a signal to npm reaches the program", async () => {
+  const npm = start('trap "echo bye; exit 5" TERM; echo ready; while :; do sleep 0.1; done');
+  await expect.poll(() => npm.stdout, { timeout: 100_000 }).toBe("ready\n");
+  npm.process.kill("SIGTERM");
+  expect(await npm.result).toMatchObject({ code: 5, stdout: "ready\nbye\n" });
+});
+
+test("a system package is missing unless its program or file is there", () => {
+  const packages = ["sh", "/bin/sh", "no-such-program", "/no/such"].map((name) => ({ name, provides: name }));
+  expect(missingPackages(packages)).toEqual(["no-such-program", "/no/such"]);
+});

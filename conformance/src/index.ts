@@ -1,7 +1,9 @@
 import type { Case } from "./case.ts";
 import { cases } from "./cases/index.ts";
+import { clientCases, runClientCases } from "./client/index.ts";
 import type { Report } from "./run/results.ts";
 import { type RunOptions, runCases } from "./run/run.ts";
+import { selectCases } from "./run/selection.ts";
 
 export { SetupError } from "./backend/adapter.ts";
 export type { Wire } from "./backend/connection.ts";
@@ -11,15 +13,30 @@ export { formatJunit } from "./report/junit.ts";
 export { formatScorecard } from "./report/scorecard.ts";
 export { formatProgress, formatStart, formatSummary } from "./report/text.ts";
 export type { CaseResult, Report, Verdict } from "./run/results.ts";
-export { parseKnownFailures, selectCases } from "./run/selection.ts";
+export { parseKnownFailures } from "./run/selection.ts";
 export { shellQuote } from "./shell-quote.ts";
 
 export interface ConformanceOptions extends RunOptions {
-  /** Default: the whole suite. */
+  /** A shell line that starts a driver. With it, the client behind that driver is judged, and not the backend. */
+  client?: string;
+  /** The cases for a backend. Default: the whole suite. */
   cases?: readonly Case[];
 }
 
-/** Judges a backend. A failed case is in the report: this rejects only when the run cannot begin. */
+export type ListedCase = Required<Pick<Case, "name" | "rules" | "needs" | "exclusive">>;
+
+/** A failed case is in the report: this rejects only when the run cannot begin. */
 export function runConformance(options: ConformanceOptions): Promise<Report> {
+  if (options.client !== undefined) return runClientCases(options.client, options);
   return runCases(options.cases ?? cases, options);
+}
+
+export function listCases(options: Pick<ConformanceOptions, "client" | "select" | "skip"> = {}): ListedCase[] {
+  const all: readonly Omit<Case, "run">[] = options.client === undefined ? cases : clientCases;
+  return selectCases(all, options).map(({ name, rules, needs = [], exclusive = false }) => ({
+    name,
+    rules,
+    needs,
+    exclusive,
+  }));
 }

@@ -20,4 +20,5 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["kill", "send a signal to an execution", () => import("./verbs/kill.ts")],
   ["cancel", "stop an execution and all that it started", () => import("./verbs/cancel.ts")],
   ["health", "check that an agent answers", () => import("./verbs/health.ts")],
+  ["conformance", "judge a backend, a client or another tool", () => import("./verbs/conformance.ts")],
 ];

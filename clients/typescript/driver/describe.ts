@@ -1,0 +1,40 @@
+// Turns the client's values into those of the line protocol.
+import { createHash } from "node:crypto";
+import type { ExecutionRecord, PartialResult, ProcessExit } from "../src/index.ts";
+
+const HEAD_BYTES = 4096;
+
+/** Bytes of any size, taken piece by piece. */
+export class Digest {
+  readonly #hash = createHash("sha256");
+  #head: Buffer = Buffer.alloc(0);
+  #size = 0;
+
+  add(bytes: Uint8Array): this {
+    if (this.#size < HEAD_BYTES) this.#head = Buffer.concat([this.#head, bytes.subarray(0, HEAD_BYTES - this.#size)]);
+    this.#hash.update(bytes);
+    this.#size += bytes.length;
+    return this;
+  }
+
+  toJSON(): object {
+    return { size: this.#size, sha256: this.#hash.digest("hex"), head: base64(this.#head) };
+  }
+}
+
+export function base64(bytes: Uint8Array): string {
+  return Buffer.from(bytes).toString("base64");
+}
+
+export function describeExit(exit: ProcessExit): object {
+  return exit.kind === "exited" ? { code: exit.code } : { signal: exit.signalNumber, name: exit.signal };
+}
+
+export function describeRecord({ id, status, exit, cause }: ExecutionRecord): object {
+  return { id, status, exit: exit && describeExit(exit), cause };
+}
+
+export function describeResult({ stdout, stderr, exit, truncated, record }: PartialResult): object {
+  const streams = { stdout: new Digest().add(stdout), stderr: new Digest().add(stderr) };
+  return { ...streams, truncated, record: describeRecord({ ...record, exit }) };
+}

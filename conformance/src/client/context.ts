@@ -1,0 +1,89 @@
+import { createHash, randomUUID } from "node:crypto";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Bytes } from "../backend/backend.ts";
+import type { Case, Context } from "../case.ts";
+import { show } from "../run/assertions.ts";
+import { type CallProxy, startCallProxy } from "./call-proxy.ts";
+import { Driver } from "./driver.ts";
+import type { ConnectFields, Digest } from "./operations.ts";
+
+const HEAD_BYTES = 4096;
+
+/** The rest of the context goes straight to the backend, so a case can look behind the client's back. */
+export interface ClientContext extends Context {
+  /** Starts a driver that has not connected. */
+  driver(): Driver;
+  /** Starts a driver and connects it, by default to the backend itself. */
+  client(fields?: Partial<ConnectFields>): Promise<Driver>;
+  /** A proxy that knows calls apart, in front of the backend. */
+  proxy(): Promise<CallProxy>;
+  /** `sh(script)` with a new id. */
+  job(script: string): { command: string; args?: string[]; cwd?: string; id: string };
+  /** The path of a file with these bytes on the runner's machine. */
+  hostFile(data: Bytes): Promise<string>;
+  digest(what: string, actual: Digest | undefined, wanted: Bytes): void;
+  /** Reads a handle's stdout until it holds `text`, and returns what this call has read. */
+  readUntil(client: Driver, handle: string, text: string): Promise<string>;
+  /** Waits until a file in `dir` holds a whole line, and returns its text without the last newline. */
+  written(name: string): Promise<string>;
+}
+
+export type ClientCase = Case<ClientContext>;
+
+export function base64(data: Bytes): string {
+  return Buffer.from(data).toString("base64");
+}
+
+/** Makes an ordinary case, whose drivers are started by `command`. */
+export function withDriver(subject: ClientCase, command: string): Case {
+  return { ...subject, timeoutMs: subject.timeoutMs ?? 60_000, run: (t) => subject.run(extend(t, command)) };
+}
+
+function extend(t: Context, command: string): ClientContext {
+  const extras: Omit<ClientContext, keyof Context> = {
+    driver: () => new Driver(command, t.signal),
+    async client(fields) {
+      const driver = extras.driver();
+      await driver.call("connect", { target: t.target, token: t.token, ...fields });
+      return driver;
+    },
+    async proxy() {
+      if (t.wire.http !== "2") t.unsupported("needs a backend that speaks HTTP/2");
+      const proxy = await startCallProxy(t.target);
+      t.defer(() => proxy.close());
+      return proxy;
+    },
+    job: (script) => ({ ...t.sh(script), id: t.id() }),
+    async hostFile(data) {
+      const dir = await mkdtemp(join(tmpdir(), "guestwire-driver-"));
+      t.defer(() => rm(dir, { recursive: true, force: true }));
+      const path = join(dir, randomUUID());
+      await writeFile(path, data);
+      return path;
+    },
+    digest(what, actual, wanted) {
+      if (!actual) return t.fail(what, show(Buffer.from(wanted)), "nothing");
+      const bytes = Buffer.from(wanted);
+      t.bytes(what, Buffer.from(actual.head ?? "", "base64"), bytes.subarray(0, HEAD_BYTES));
+      t.equal(`the size of ${what}`, actual.size, bytes.length);
+      t.equal(`the SHA-256 of ${what}`, actual.sha256, createHash("sha256").update(bytes).digest("hex"));
+    },
+    async readUntil(client, handle, text) {
+      let seen = Buffer.alloc(0);
+      while (!seen.includes(text)) {
+        const { data } = await client.call("read", { handle, stream: "stdout" });
+        if (!data) t.fail("stdout", `it to hold ${show(text)}`, `its end after ${show(seen)}`);
+        seen = Buffer.concat([seen, Buffer.from(data, "base64")]);
+      }
+      return String(seen);
+    },
+    async written(name) {
+      const line = async () => /^(.*)\n$/s.exec(await t.run('cat "$1" 2>/dev/null; :', name));
+      return (await t.until(`a line in the file ${name}`, line))[1] as string;
+    },
+  };
+  // Not a spread, which would call every getter.
+  return Object.assign(Object.create(t), extras);
+}

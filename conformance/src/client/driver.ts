@@ -1,0 +1,93 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { BackendError, Unsupported } from "../backend/backend.ts";
+import { startHostProcess } from "../host-process.ts";
+import { readLines } from "../lines.ts";
+import { Failure, show } from "../run/assertions.ts";
+import type { Answer, DriverError, DriverResult, Fields, Operations } from "./operations.ts";
+
+const MAX_LINE_BYTES = 16 << 20;
+const KEPT_STDERR_CHARS = 1000;
+
+/** An error of the client under test. */
+export class ClientError extends BackendError {
+  readonly result: DriverResult | undefined;
+
+  constructor({ message = "", code, detail, result }: DriverError) {
+    super(message, code || undefined, detail ?? {});
+    this.result = result ?? undefined;
+  }
+}
+
+/** `abort` is the caller's own way to give up: an AbortSignal, a context or a task's cancellation. */
+export type Call<T> = Promise<T> & { abort(): Promise<unknown> };
+
+interface Pending {
+  op: string;
+  resolve(answer: never): void;
+  reject(error: Error): void;
+}
+
+/** One driver process, and so one client. It is killed when `signal` fires. */
+export class Driver {
+  /** Resolves when the process has ended. */
+  readonly ended: Promise<void>;
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #pending = new Map<number, Pending>();
+  #lastRef = 0;
+  #stderr = "";
+  #failure: Failure | undefined;
+
+  constructor(command: string, signal: AbortSignal) {
+    this.#child = startHostProcess(command, [], signal);
+    this.#child.stderr.setEncoding("utf8").on("data", (text: string) => {
+      this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
+    });
+    this.ended = new Promise((resolve) => this.#child.on("close", () => resolve()).on("error", () => resolve()));
+    void this.#readAnswers().then(
+      async () => {
+        await this.ended;
+        this.#fail(`its end (${this.#child.signalCode ?? `code ${this.#child.exitCode}`})`);
+      },
+      (error: Error) => this.#fail(error.message),
+    );
+  }
+
+  call<Op extends keyof Operations>(op: Op, fields: Fields<Op>): Call<Answer<Op>> {
+    const ref = ++this.#lastRef;
+    const answer = new Promise<Answer<Op>>((resolve, reject) => {
+      if (this.#failure) return reject(this.#failure);
+      this.#pending.set(ref, { op, resolve, reject });
+      this.#child.stdin.write(`${JSON.stringify({ ref, op, ...fields })}\n`);
+    });
+    // A case often starts a call, does something else, and only then awaits it.
+    answer.catch(() => {});
+    return Object.assign(answer, { abort: () => this.call("abort", { of: ref }) });
+  }
+
+  async #readAnswers(): Promise<void> {
+    for await (const line of readLines(this.#child.stdout, MAX_LINE_BYTES)) {
+      const { ref, ok, error, unsupported } = parseAnswer(line);
+      const pending = this.#pending.get(ref);
+      if (!pending) throw new Error(`the line ${show(line)}, which answers no open request`);
+      this.#pending.delete(ref);
+      if (unsupported) pending.reject(new Unsupported(`the driver has no such "${pending.op}"`));
+      else if (error) pending.reject(new ClientError(error));
+      else pending.resolve((ok ?? {}) as never);
+    }
+  }
+
+  #fail(actual: string): void {
+    const words = this.#stderr.trim() && `, with ${show(this.#stderr.trim())} on stderr`;
+    this.#failure ??= new Failure("the driver", "one JSON answer to each request", actual + words);
+    for (const { reject } of this.#pending.values()) reject(this.#failure);
+    this.#pending.clear();
+  }
+}
+
+function parseAnswer(line: Buffer): { ref: number; ok?: object; error?: DriverError; unsupported?: boolean } {
+  try {
+    return { ...JSON.parse(String(line)) };
+  } catch {
+    throw new Error(`the line ${show(line)}`);
+  }
+}

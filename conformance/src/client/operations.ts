@@ -1,0 +1,117 @@
+// The line protocol between the runner and a driver. docs/drivers.md says what each operation does.
+import type { ErrorCodeName, ErrorFacts, StatusName, StopCauseName } from "@guestwire/protocol";
+import type { Scope } from "../backend/backend.ts";
+
+/** Bytes of any size. `head` is the first 4,096 at most, in base64. */
+export interface Digest {
+  size: number;
+  sha256: string;
+  head: string;
+}
+
+export type DriverExit = { code: number } | { signal: number; name: string | null };
+
+export interface DriverRecord {
+  id: string;
+  status: StatusName;
+  exit: DriverExit | null;
+  cause: StopCauseName | null;
+}
+
+export interface DriverResult {
+  stdout: Digest;
+  stderr: Digest;
+  truncated: boolean;
+  record: DriverRecord;
+}
+
+export interface DriverError {
+  code?: ErrorCodeName;
+  message?: string;
+  detail?: ErrorFacts;
+  result?: DriverResult;
+}
+
+export interface ConnectFields {
+  target: string;
+  token?: string;
+  waitMs?: number;
+  reconnectMs?: number;
+  silenceMs?: number;
+}
+
+interface Settings {
+  cwd?: string;
+  env?: Record<string, string>;
+  user?: string;
+  id?: string;
+  labels?: Record<string, string>;
+  timeoutMs?: number;
+  killGraceMs?: number;
+  mergeStderr?: boolean;
+}
+
+interface Program {
+  command: string;
+  args?: string[];
+}
+
+/** Base64, or the path of a file on the runner's machine. */
+interface Input {
+  data?: string;
+  file?: string;
+}
+
+type Run = Settings & Input & { maxOutputBytes?: number; onOverflow?: "truncate" };
+type Handle = { handle: string };
+type Reading = { ownerKey?: string; manualAck?: boolean };
+type Stream = Handle & { stream: "stdout" | "stderr" };
+type Size = { cols: number; rows: number };
+type Started = { id: string; pid: number | null };
+type Empty = Record<never, never>;
+
+export interface DriverEvent {
+  stream: "stdout" | "stderr" | "gap" | "end";
+  data?: string;
+  cursor?: number;
+  missingBytes?: number;
+}
+
+/** Each operation's fields, and its answer. */
+export interface Operations {
+  connect: [ConnectFields, { instanceId: string }];
+  close: [Empty, Empty];
+  dispose: [Empty, Empty];
+  abort: [{ of: number }, Empty];
+
+  exec: [Run & Program, DriverResult];
+  shell: [Run & { line: string; login?: boolean }, DriverResult];
+  script: [Run & { script: string; args?: string[] }, DriverResult];
+
+  spawn: [Handle & Settings & Program & Reading & { openStdin?: boolean; detached?: boolean }, Started];
+  attach: [Handle & Reading & { id: string; cursor?: number; readOnly?: boolean; takeover?: boolean }, Started];
+  terminal: [Handle & Settings & Partial<Program & Size>, Started];
+
+  read: [Stream, { data: string }];
+  drain: [Stream & { pauseMs?: number }, Digest];
+  event: [Handle, DriverEvent];
+  ack: [Handle & { cursor: number }, Empty];
+  write: [Handle & Input, Empty];
+  endInput: [Handle, Empty];
+  exit: [Handle, DriverExit];
+  result: [Handle, DriverRecord];
+  kill: [Handle & { signal?: string | number; scope?: Scope }, { delivered: boolean }];
+  stop: [Handle, DriverRecord];
+  detach: [Handle, Empty];
+  resize: [Handle & Size, Empty];
+  hangUp: [Handle, Empty];
+
+  get: [{ id: string }, DriverRecord];
+  list: [{ labels?: Record<string, string>; statuses?: StatusName[] }, { ids: string[] }];
+  wait: [{ id: string }, DriverRecord];
+  cancel: [{ id: string }, DriverRecord];
+  release: [{ id: string }, Empty];
+}
+
+export type Fields<Op extends keyof Operations> = Operations[Op][0];
+export type Answer<Op extends keyof Operations> = Operations[Op][1];

@@ -1,24 +1,57 @@
-import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
+import { abandon } from "./abandon.ts";
+import { access } from "./access.ts";
+import { attaches } from "./attach.ts";
+import { backpressure } from "./backpressure.ts";
+import { children } from "./children.ts";
+import { errors } from "./errors.ts";
+import { exits } from "./exit.ts";
+import { hygiene } from "./hygiene.ts";
+import { input } from "./input.ts";
+import { limits } from "./limits.ts";
+import { manage } from "./manage.ts";
+import { once } from "./once.ts";
+import { output } from "./output.ts";
+import { overflow } from "./overflow.ts";
+import { owners } from "./owner.ts";
+import { records } from "./records.ts";
+import { resources } from "./resources.ts";
+import { resume } from "./resume.ts";
+import { signals } from "./signal.ts";
+import { starts } from "./start.ts";
+import { startFailures } from "./start-failure.ts";
+import { everyStatus } from "./status.ts";
+import { stops } from "./stop.ts";
+import { terminals } from "./terminal.ts";
+import { users } from "./user.ts";
+import { wire } from "./wire.ts";
 
+/** The suite, in the order of docs/specification.md. */
 export const cases: Case[] = [
-  {
-    name: "output/no-final-newline",
-    rules: ["5.1"],
-    async run(t) {
-      const result = await t.exec(t.sh("printf abc; exit 7"));
-      t.like("the result", result, { status: "exited", exit: { code: 7 }, stdout: "abc" });
-    },
-  },
-  {
-    name: "once/cancel-overtakes-start",
-    rules: ["3.1"],
-    needs: ["protocol"],
-    async run(t) {
-      const id = t.id();
-      t.like("the record", (await t.process.cancel({ id })).record, { status: Status.CANCELLED });
-      await t.rejects("a later start", t.process.exec({ ...t.sh(": > ran"), id }), "ABORTED");
-      t.equal("the folder", await t.run("ls"), "");
-    },
-  },
+  ...wire,
+  ...errors,
+  ...starts,
+  ...startFailures,
+  ...hygiene,
+  ...once,
+  ...exits,
+  ...children,
+  ...stops,
+  ...signals,
+  ...output,
+  ...overflow,
+  ...backpressure,
+  ...resume,
+  ...input,
+  ...attaches,
+  ...owners,
+  ...abandon,
+  ...everyStatus,
+  ...records,
+  ...terminals,
+  ...users,
+  ...limits,
+  ...resources,
+  ...manage,
+  ...access,
 ];

@@ -1,0 +1,95 @@
+import { Status, StopCause } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { gone, lineIn, SLEEP } from "./support/programs.ts";
+import { follow, OWNER, start } from "./support/reader.ts";
+import { finalRecord, recordOf, recordWhen, spawnDetached, spawnOwned } from "./support/records.ts";
+
+const ABANDONED = { status: Status.CANCELLED, cause: StopCause.ABANDONED };
+const RUNNING = { status: Status.RUNNING };
+
+export const abandon: Case[] = [
+  {
+    name: "abandon/when-the-owner-leaves",
+    rules: ["10.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const reader = await start(t, { ...t.sh(SLEEP), abandonAfterMs: 100 });
+      const observer = await follow(t, reader.id);
+      await t.sleep(300);
+      t.like("the record while the owner is there", await recordOf(t, reader.id), RUNNING);
+      reader.close();
+      t.like("the record that an observer gets", await t.within("the stop", observer.finish()), ABANDONED);
+    },
+  },
+  {
+    name: "abandon/when-the-owner-never-comes",
+    rules: ["10.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const { id } = await spawnOwned(t, { ...t.sh(SLEEP), abandonAfterMs: 100 });
+      t.like("the record", await finalRecord(t, id), ABANDONED);
+    },
+  },
+  {
+    name: "abandon/not-if-the-owner-returns",
+    rules: ["10.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const abandonAfterMs = t.patience(2000);
+      const first = await start(t, { ...t.sh(SLEEP), abandonAfterMs });
+      first.close();
+      await t.sleep(50);
+      await follow(t, first.id, { ownerKey: OWNER });
+      await t.sleep(abandonAfterMs + 200);
+      t.like("the record", await recordOf(t, first.id), RUNNING);
+    },
+  },
+  {
+    name: "abandon/at-once-with-no-id",
+    rules: ["10.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const reader = await start(t, { ...t.sh(SLEEP), id: "", ownerKey: "" });
+      reader.close();
+      t.like("the record of a Stream", await finalRecord(t, reader.id), ABANDONED);
+      const leave = new AbortController();
+      const call = t.process.exec(t.sh(`echo $$ > pid; exec ${SLEEP}`), { signal: leave.signal });
+      await Promise.all([t.rejects("the Exec", call), lineIn(t, "pid").finally(() => leave.abort())]);
+      await gone(t, "the program of an Exec", await lineIn(t, "pid"));
+    },
+  },
+  {
+    name: "abandon/when-the-connection-drops",
+    rules: ["10.8"],
+    needs: ["resume"],
+    async run(t) {
+      const connection = t.connect();
+      const { id } = await start(t, { ...t.sh(SLEEP), abandonAfterMs: 0 }, {}, connection.process);
+      connection.close();
+      t.like("the record", await finalRecord(t, id), ABANDONED);
+    },
+  },
+  {
+    name: "abandon/never",
+    rules: ["10.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const reader = await start(t, { ...t.sh(SLEEP), id: "", neverAbandon: true });
+      reader.close();
+      await t.sleep(500);
+      t.like("the record", await recordOf(t, reader.id), RUNNING);
+    },
+  },
+  {
+    name: "abandon/detaches-what-was-detached",
+    rules: ["10.9"],
+    needs: ["detach"],
+    async run(t) {
+      const id = await spawnDetached(t, { ...t.sh(SLEEP), abandonAfterMs: 100 });
+      const reader = await follow(t, id, { ownerKey: OWNER });
+      reader.close();
+      const record = await recordWhen(t, "the end of ownership", id, ({ attached, cause }) => !attached || cause);
+      t.like("the record", record, { ...RUNNING, ownerEpoch: reader.record.ownerEpoch + 1 });
+    },
+  },
+];

@@ -1,0 +1,93 @@
+import { AfterExit, Status, StopCause } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { GATE, lineIn, openGate, READY, SLEEP, withDeadline } from "./support/programs.ts";
+import { start } from "./support/reader.ts";
+import { code, recordOf } from "./support/records.ts";
+
+/** Children that outlive the program. */
+export const children: Case[] = [
+  {
+    name: "children/holding-the-pipe",
+    rules: ["5.7"],
+    async run(t) {
+      const call = t.exec(t.sh(`${SLEEP} & echo $! > child; echo started`));
+      const result = await t.within("an answer while a child holds the output", call, 5000);
+      t.like("the result", result, { status: "exited", exit: { code: 0 }, stdout: "started\n" });
+      t.ok("the child runs on", await t.alive(await lineIn(t, "child")));
+      if (result.record) t.like("the record", result.record, { outputLeftOpen: true, hasSurvivors: true });
+    },
+  },
+  {
+    name: "children/printing-after-the-end",
+    rules: ["5.7"],
+    needs: ["protocol"],
+    async run(t) {
+      const child = `${GATE}; echo log && dd if=/dev/zero bs=65536 count=40 && echo yes > alive`;
+      t.like("the result", await t.exec(t.sh(`(${child}) & echo up`)), { stdout: "up\n" });
+      await openGate(t);
+      await lineIn(t, "alive");
+    },
+  },
+  {
+    name: "children/daemon-runs-on",
+    rules: ["5.7"],
+    async run(t) {
+      const result = await t.exec(t.sh(`(exec </dev/null >/dev/null 2>&1; ${GATE}; echo yes > alive) & echo up`));
+      t.like("the result", result, { exit: { code: 0 }, stdout: "up\n" });
+      await openGate(t);
+      await lineIn(t, "alive");
+    },
+  },
+  {
+    name: "children/followed",
+    rules: ["5.5", "5.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const reader = await start(t, t.sh(`(${GATE}; echo late) & echo early; exit 3`));
+      await reader.until("the exit", () => reader.exit);
+      t.like("the exit event", reader.exit, { exit: code(3), cursor: 6n });
+      // Longer than output is held open under LEAVE.
+      await t.sleep(400);
+      t.like("the record", await recordOf(t, reader.id), { status: Status.RUNNING, exit: code(3) });
+      await openGate(t);
+      t.like("the final record", await reader.finish(), { status: Status.EXITED, outputLeftOpen: false });
+      t.bytes("the output", reader.stdout, "early\nlate\n");
+    },
+  },
+  {
+    name: "children/followed-to-the-deadline",
+    rules: ["5.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const command = { ...t.sh(`${SLEEP} & echo $! > child; ${READY}`), afterExit: AfterExit.FOLLOW };
+      const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
+      t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT });
+      t.ok("the child is gone", !(await t.alive(await lineIn(t, "child"))));
+    },
+  },
+  {
+    name: "children/killed",
+    rules: ["5.9"],
+    needs: ["protocol"],
+    async run(t) {
+      const command = { ...t.sh(`${SLEEP} & echo $! > child; exit 3`), afterExit: AfterExit.KILL };
+      const { record } = await t.process.exec({ ...command, id: t.id() });
+      const pid = Number(await lineIn(t, "child"));
+      t.ok("the child is gone", !(await t.alive(pid)));
+      t.like("the record", record, { status: Status.EXITED, exit: code(3), hasSurvivors: false, killed: [{ pid }] });
+    },
+  },
+  {
+    name: "children/cancel-reaches-survivors",
+    rules: ["5.10"],
+    needs: ["protocol"],
+    async run(t) {
+      const id = t.id();
+      const { record } = await t.process.exec({ ...t.sh(`${SLEEP} >/dev/null 2>&1 & echo $! > child`), id });
+      t.like("the record", record, { status: Status.EXITED, hasSurvivors: true });
+      const after = await t.process.cancel({ id });
+      t.ok("the child is gone", !(await t.alive(await lineIn(t, "child"))));
+      t.like("the record after Cancel", after.record, { status: Status.EXITED, exit: code(0), hasSurvivors: false });
+    },
+  },
+];

@@ -1,0 +1,182 @@
+import { randomUUID } from "node:crypto";
+import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { Status, StopCause } from "@guestwire/protocol";
+import type { Case, Context } from "../case.ts";
+import { environment } from "./start.ts";
+import { COUNT, GATE, gone, lineIn, openGate, runs, SLEEP } from "./support/programs.ts";
+import { follow, start } from "./support/reader.ts";
+import { code } from "./support/records.ts";
+import { account } from "./user.ts";
+
+const [A, B] = ["GUESTWIRE_CONFORMANCE_A", "GUESTWIRE_CONFORMANCE_B"];
+
+/** These change the whole backend, and each puts back what it can: all but the instance id. */
+export const manage: Case[] = [
+  {
+    name: "restored/renews-the-instance",
+    rules: ["15.1", "4.6"],
+    needs: ["restored"],
+    exclusive: true,
+    async run(t) {
+      const before = t.info.instanceId;
+      const reader = await start(t, { ...t.sh("exec cat"), openStdin: true, instanceId: before });
+      const { instanceId } = await t.system.restored({});
+      t.ok("the instance id is new", instanceId && instanceId !== before, instanceId);
+      t.like("Info", await t.system.info({}), { instanceId });
+      const retry = t.process.exec({ ...t.sh(COUNT), id: t.id(), instanceId: before });
+      await t.rejects("a start meant for the old instance", retry, "INTERRUPTED");
+      await t.process.writeInput({ ...reader.owner, instanceId: before, data: Buffer.from("on"), eof: true });
+      t.like("the execution from before", await reader.finish(), { exit: code(0), instanceId: before });
+      t.like("a stream that names the old instance", await follow(t, reader.id, { instanceId: before }), {
+        id: reader.id,
+      });
+      await t.process.exec({ ...t.sh(COUNT), id: t.id(), instanceId });
+      t.equal("the count of runs", await runs(t), 1);
+    },
+  },
+  {
+    name: "restored/all-or-nothing",
+    rules: ["15.2"],
+    needs: ["restored", "defaults"],
+    exclusive: true,
+    async run(t) {
+      t.defer(() => t.system.setDefaults({ unsetEnv: [A] }));
+      const env = { [A]: "1" };
+      for (const request of [{ defaults: { env }, token: "" }, { defaults: { env, workspace: "relative" } }]) {
+        await t.rejects("a request with one bad part", t.system.restored(request), "INVALID_ARGUMENT");
+        t.like("Info after it", await t.system.info({}), { instanceId: t.info.instanceId, defaults: t.info.defaults });
+      }
+      await t.system.restored({ defaults: { env } });
+      t.like("the environment after a good one", await environment(t, {}), env);
+    },
+  },
+  {
+    name: "restored/token",
+    rules: ["15.2", "16.1"],
+    needs: ["restored", "resume"],
+    exclusive: true,
+    async run(t) {
+      if (t.token === undefined) t.unsupported("the backend has no token, and one that is set cannot be taken away");
+      const token = randomUUID();
+      const { system } = t.connect({ token });
+      await t.system.restored({ token });
+      t.defer(() => system.restored({ token: t.token }));
+      await t.rejects("the old token, on its open connection", t.system.info({}), "UNAUTHENTICATED");
+      await system.info({});
+    },
+  },
+  {
+    name: "restored/clock-step",
+    rules: ["15.2", "6.6"],
+    needs: ["restored", "clock"],
+    exclusive: true,
+    async run(t) {
+      const hour = 3_600_000;
+      const began = performance.now();
+      const reader = await start(t, { ...t.sh(`${GATE}; date +%s`), timeoutMs: hour / 2 });
+      const { createdAt } = reader.record;
+      if (!createdAt) return t.fail("the record", "created_at", "none");
+      const guestNow = (): number => Math.round(timestampMs(createdAt) + performance.now() - began);
+      t.defer(() => t.system.restored({ clock: timestampFromMs(guestNow()) }));
+      await t.system.restored({ clock: timestampFromMs(guestNow() + hour) });
+      await openGate(t);
+      const record = await reader.finish();
+      t.like("the record", record, { status: Status.EXITED, exit: code(0) });
+      t.between("wall_ms", record.usage?.wallMs ?? -1, 0, (performance.now() - began) * 1.1 + 50);
+      const step = Number(reader.stdout.toString()) * 1000 - guestNow();
+      t.between("the step that the program saw, in ms", step, hour - 60_000, hour + 60_000);
+    },
+  },
+  {
+    name: "defaults/environment",
+    rules: ["15.3", "3.4"],
+    needs: ["defaults"],
+    exclusive: true,
+    async run(t) {
+      t.defer(() => t.system.setDefaults({ unsetEnv: [A, B] }));
+      await t.system.setDefaults({ env: { [A]: "s3cr3t" } });
+      const { defaults } = await t.system.setDefaults({ env: { [B]: "" } });
+      const names = [...(t.info.defaults?.envNames ?? []), A, B].sort();
+      t.equal("the names after two calls", defaults?.envNames.toSorted(), names);
+      t.like("Info", await t.system.info({}), { defaults });
+      t.like("the environment", await environment(t, {}), { [A]: "s3cr3t", [B]: "" });
+      t.like("under a request's own", await environment(t, { env: { [A]: "" } }), { [A]: "" });
+      await t.system.setDefaults({ unsetEnv: [A] });
+      t.like("after unsetting one", await environment(t, {}), { [A]: undefined, [B]: "" });
+      await t.rejects("a bad name", t.system.setDefaults({ env: { "1A": "" } }), "INVALID_ARGUMENT");
+    },
+  },
+  {
+    name: "defaults/do-not-change-a-retry",
+    rules: ["15.3", "4.2"],
+    needs: ["defaults"],
+    exclusive: true,
+    async run(t) {
+      const request = { ...t.sh(`echo "[$${A}]"`), id: t.id() };
+      await t.process.exec(request);
+      t.defer(() => t.system.setDefaults({ unsetEnv: [A] }));
+      await t.system.setDefaults({ env: { [A]: "1" } });
+      t.like("the same start again", await t.process.exec(request), { stdout: "[]\n" });
+    },
+  },
+  {
+    name: "defaults/workspace",
+    rules: ["15.3", "3.3"],
+    needs: ["defaults"],
+    exclusive: true,
+    async run(t) {
+      t.defer(() => putBack(t, "workspace"));
+      const workspace = `${t.dir}/new/workspace`;
+      t.like("the answer", await t.system.setDefaults({ workspace }), { defaults: { workspace } });
+      await t.exec({ command: "mkdir", args: ["made-here"] });
+      t.equal("the new workspace", await t.run("ls new/workspace"), "made-here\n");
+    },
+  },
+  {
+    name: "defaults/user",
+    rules: ["15.3"],
+    needs: ["defaults", "user"],
+    exclusive: true,
+    async run(t) {
+      const { name, uid } = await account(t);
+      t.defer(() => putBack(t, "user"));
+      t.like("the answer", await t.system.setDefaults({ user: name }), { defaults: { user: name } });
+      const id = { command: "id", args: ["-u"], cwd: "/" };
+      t.like("by default", await t.exec(id), { stdout: `${uid}\n`, record: { user: name } });
+      t.like("with a request's own", await t.exec({ ...id, user: "0" }), { stdout: "0\n" });
+    },
+  },
+  {
+    name: "defaults/expiry",
+    rules: ["15.4"],
+    needs: ["defaults"],
+    exclusive: true,
+    async run(t) {
+      const { expiresAt } = t.info.defaults ?? {};
+      const restore = () =>
+        t.system.setDefaults({
+          expiry: expiresAt ? { case: "expiresAt", value: expiresAt } : { case: "neverExpires", value: true },
+        });
+      await t.run(`${SLEEP} >/dev/null 2>&1 & echo $! > survivor`);
+      const survivor = await lineIn(t, "survivor");
+      const reader = await start(t, t.sh(SLEEP));
+      t.defer(restore);
+      const { defaults } = await t.system.setDefaults({ expiry: { case: "expiresInMs", value: 200n } });
+      t.ok("the answer has the expiry", defaults?.expiresAt, defaults);
+      t.like("the final record", await reader.finish(), { status: Status.TIMED_OUT, cause: StopCause.EXPIRY });
+      const request = { ...t.sh(COUNT), id: t.id() };
+      await t.rejects("a later start", t.process.exec(request), { code: "TIMED_OUT", rpcStatus: "deadline_exceeded" });
+      await restore();
+      await gone(t, "the survivor", survivor);
+      await t.process.exec(request);
+      t.equal("the count of runs", await runs(t), 1);
+    },
+  },
+];
+
+/** An empty value returns to what the backend was started with, which is the closest to never having touched it. */
+async function putBack(t: Context, field: "user" | "workspace"): Promise<void> {
+  const before = t.info.defaults?.[field];
+  const { defaults } = await t.system.setDefaults({ [field]: "" });
+  if (defaults?.[field] !== before) await t.system.setDefaults({ [field]: before });
+}

@@ -1,0 +1,93 @@
+import { Status } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { GATE, gone, lineIn, openGate, range, SLEEP } from "./support/programs.ts";
+import { code, recordWhen, spawnOwned } from "./support/records.ts";
+
+export const records: Case[] = [
+  {
+    name: "records/list-selects",
+    rules: ["11.2"],
+    needs: ["records"],
+    async run(t) {
+      const labels = { case: t.id() };
+      const [exited, failed] = [t.id(), t.id()];
+      await t.process.exec({ command: "true", id: exited, labels: { ...labels, role: "a" } });
+      const { id: running } = await spawnOwned(t, { ...t.sh(SLEEP), labels: { ...labels, role: "" } });
+      await t.rejects("a missing program", t.process.exec({ command: `${t.dir}/missing`, id: failed, labels }));
+      const queries: [Status[], Record<string, string>, string[]][] = [
+        [[], {}, [exited, running, failed]],
+        [[Status.RUNNING], {}, [running]],
+        [[Status.FAILED, Status.EXITED], {}, [exited, failed]],
+        [[], { role: "a" }, [exited]],
+        [[], { role: "" }, [running]],
+        [[Status.RUNNING], { role: "a" }, []],
+        [[], { constructor: "x" }, []],
+      ];
+      for (const [statuses, more, ids] of queries) {
+        const page = await t.process.list({ statuses, labels: { ...labels, ...more } });
+        const what = `the list for ${JSON.stringify([statuses.map((status) => Status[status]), more])}`;
+        t.like(what, page, { records: ids.map((id) => ({ id, labels })), nextPageToken: "" });
+      }
+    },
+  },
+  {
+    name: "records/list-pages",
+    rules: ["11.2"],
+    needs: ["records"],
+    async run(t) {
+      const labels = { case: t.id() };
+      const ids = range(1, 7).map(() => t.id());
+      ids.sort().reverse();
+      for (const id of ids) await t.process.exec({ command: "true", id, labels });
+      const listed: string[] = [];
+      let pageToken = "";
+      do {
+        const page = await t.process.list({ labels, pageSize: 3, pageToken });
+        t.between("the size of a page", page.records.length, 0, 3);
+        listed.push(...page.records.map(({ id }) => id));
+        // A token that counts records, or needs its last one, goes wrong here.
+        for (const { id } of page.records) await t.process.release({ id });
+        pageToken = page.nextPageToken;
+      } while (pageToken && listed.length <= ids.length);
+      t.equal("the ids of all pages", listed, ids);
+    },
+  },
+  {
+    name: "records/wait",
+    rules: ["11.3"],
+    needs: ["records"],
+    async run(t) {
+      const { id } = await spawnOwned(t, t.sh(`${GATE}; echo unread; exit 3`));
+      const began = performance.now();
+      t.like("a wait that runs out", await t.process.wait({ id, waitMs: 200 }), { record: { status: Status.RUNNING } });
+      t.between("the time waited", performance.now() - began, 180, Infinity);
+      const [{ record }] = await Promise.all([t.process.wait({ id, waitMs: t.limits.maxWaitMs }), openGate(t)]);
+      t.like("a wait to the end", record, { status: Status.EXITED, exit: code(3), acknowledged: 0n });
+    },
+  },
+  {
+    name: "records/wait-until-exit",
+    rules: ["11.3"],
+    needs: ["records"],
+    async run(t) {
+      const { id } = await spawnOwned(t, t.sh(`${SLEEP} & ${GATE}; exit 3`));
+      const wait = t.process.wait({ id, untilExit: true, waitMs: t.limits.maxWaitMs });
+      const [{ record }] = await Promise.all([t.within("the wait", wait), openGate(t)]);
+      t.like("the record while a child holds the output", record, { status: Status.RUNNING, exit: code(3) });
+    },
+  },
+  {
+    name: "records/release-waits-for-survivors",
+    rules: ["11.4", "5.10"],
+    needs: ["records"],
+    async run(t) {
+      const id = t.id();
+      await t.process.exec({ ...t.sh(`(exec >/dev/null 2>&1; ${GATE}) & echo $! > child`), id });
+      await t.rejects("Release while a child lives", t.process.release({ id }), "INVALID_STATE");
+      await openGate(t);
+      await gone(t, "the child", await lineIn(t, "child"));
+      await recordWhen(t, "a record without survivors", id, ({ hasSurvivors }) => !hasSurvivors);
+      await t.process.release({ id });
+    },
+  },
+];

@@ -1,0 +1,102 @@
+import { AfterExit, Status, StopCause } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { COUNT, MiB, runs, SLEEP } from "./support/programs.ts";
+import { code, signal } from "./support/records.ts";
+
+/** Limits on what a tree may use. Each program here is bounded by itself, so a limit that is ignored harms nothing. */
+export const resources: Case[] = [
+  {
+    name: "resources/never-ignored",
+    rules: ["14.5"],
+    needs: ["protocol"],
+    async run(t) {
+      const asked = [
+        ["limits.memory", { memoryBytes: BigInt(64 * MiB) }],
+        ["limits.pids", { pids: 16 }],
+        ["limits.cpus", { cpus: 1 }],
+        ["limits.rlimits", { rlimits: { core: { soft: 0n, hard: 0n } } }],
+      ] as const;
+      for (const [capability, limits] of asked) {
+        const call = t.process.exec({ ...t.sh(COUNT), id: t.id(), limits });
+        if (t.has(capability)) t.like(capability, (await call).record, { exit: code(0) });
+        else await t.rejects(capability, call, { code: "UNSUPPORTED", capability });
+      }
+      t.equal("the count of runs", await runs(t), asked.filter(([capability]) => t.has(capability)).length);
+    },
+  },
+  {
+    name: "resources/rlimits",
+    rules: ["14.6"],
+    needs: ["limits.rlimits"],
+    async run(t) {
+      const look = "ulimit -S -n; ulimit -H -n; ulimit -S -t; ulimit -H -t";
+      const before = await t.run(look);
+      const hard = before.endsWith("unlimited\n") ? undefined : 1000n;
+      const rlimits = { nofile: { soft: 64n, hard: 128n }, cpu: { soft: 1000n, hard } };
+      const result = await t.process.exec({ ...t.sh(look), id: t.id(), limits: { rlimits } });
+      t.bytes("the limits", result.stdout, `64\n128\n1000\n${hard ?? "unlimited"}\n`);
+      t.equal("the limits of the next execution", await t.run(look), before);
+    },
+  },
+  {
+    name: "resources/file-size",
+    rules: ["14.6"],
+    needs: ["limits.rlimits"],
+    async run(t) {
+      const rlimits = { fsize: { soft: 1000n, hard: 1000n }, core: { soft: 0n, hard: 0n } };
+      const command = { command: "dd", args: ["if=/dev/zero", "of=file", "bs=500", "count=3"], cwd: t.dir };
+      const { record } = await t.process.exec({ ...command, id: t.id(), limits: { rlimits } });
+      t.like("death by SIGXFSZ", record, { status: Status.EXITED, exit: signal(25) });
+      t.equal("the size of the file", Number(await t.run("wc -c < file")), 1000);
+    },
+  },
+  {
+    name: "resources/memory",
+    rules: ["14.7"],
+    needs: ["limits.memory"],
+    async run(t) {
+      const limit = 16 * MiB;
+      const using = (bytes: number) =>
+        t.process.exec({
+          command: "dd",
+          args: ["if=/dev/zero", "of=/dev/null", `bs=${bytes}`, "count=1"],
+          id: t.id(),
+          limits: { memoryBytes: BigInt(limit) },
+        });
+      const within = (await using(limit / 4)).record;
+      t.like("within the limit", within, { exit: code(0), cause: StopCause.UNSPECIFIED });
+      const peak = within?.usage?.peakMemoryBytes;
+      if (peak !== undefined) t.between("its peak", peak, limit / 4, limit);
+      const wanted = { status: Status.EXITED, exit: signal(9), cause: StopCause.OUT_OF_MEMORY };
+      t.like("past the limit", (await using(2 * limit)).record, wanted);
+    },
+  },
+  {
+    name: "resources/pids",
+    rules: ["14.8"],
+    needs: ["limits.pids"],
+    async run(t) {
+      const command = t.sh(`for i in 1 2 3 4 5 6 7 8; do ${SLEEP} & echo $!; done`);
+      const { stdout } = await t.process.exec({
+        ...command,
+        id: t.id(),
+        afterExit: AfterExit.KILL,
+        limits: { pids: 4 },
+      });
+      const pids = new Set(Buffer.from(stdout).toString().match(/\d+/g));
+      t.equal("the count of children beside the shell", pids.size, 3);
+    },
+  },
+  {
+    name: "resources/cpus",
+    rules: ["14.9"],
+    needs: ["limits.cpus"],
+    async run(t) {
+      const request = { ...t.sh("while :; do :; done"), id: t.id(), timeoutMs: 2000, limits: { cpus: 0.05 } };
+      const usage = (await t.process.exec(request)).record?.usage;
+      if (!usage) return t.fail("the record", "its usage", "none");
+      // The kernel throttles by periods and by ticks, so a short run may overshoot.
+      t.between("the CPU time in ms", usage.userCpuMs + usage.systemCpuMs, 1, 0.1 * usage.wallMs + 100);
+    },
+  },
+];

@@ -1,0 +1,93 @@
+import { MAX_SIGNAL, signalNumber } from "@guestwire/protocol";
+import type { Context } from "../../case.ts";
+import { inParallel } from "../../run/waiting.ts";
+
+export const KiB = 1024;
+export const MiB = 1024 * KiB;
+
+export const ALL_BYTES = Buffer.from(Array.from({ length: 256 }, (_, value) => value));
+
+const HARMLESS = ["CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "WINCH"].map((name) => signalNumber(name));
+
+/** Every signal whose default action ends a process. */
+export const FATAL_SIGNALS = range(1, MAX_SIGNAL).filter((number) => !HARMLESS.includes(number));
+
+/** Outlasts any case. */
+export const SLEEP = "sleep 600";
+
+/** Keeps a shell alive and ready to run its traps, which it does only between commands. */
+export const IDLE = "while :; do sleep 0.1; done";
+
+/** Blocks a script until the case calls `openGate`. Opening a FIFO waits for its other end, so nothing polls. */
+export const GATE = "{ mkfifo gate 2>/dev/null; : < gate; }";
+
+/** Waits for a script to reach GATE, and lets it through. */
+export async function openGate(t: Context): Promise<void> {
+  await t.within("the program reaching its gate", t.run("mkfifo gate 2>/dev/null; : > gate"));
+}
+
+/** Leaves a line for `runs` to count. */
+export const COUNT = "echo x >> count";
+
+export async function runs(t: Context): Promise<number> {
+  return Number(await t.run("cat count 2>/dev/null | wc -l"));
+}
+
+/** Waits for a script to write a whole line to the file `name`, and returns it. */
+export function lineIn(t: Context, name: string): Promise<string> {
+  return t.until(`a line in the file ${name}`, async () => /^(.+)\n/.exec(await t.run('cat "$1" || :', name))?.[1]);
+}
+
+export async function gone(t: Context, what: string, pid: number | string): Promise<void> {
+  await t.until(`the end of ${what}`, async () => !(await t.alive(pid)));
+}
+
+/** Ends the case as unsupported in a guest that lacks a program that is not in coreutils. */
+export async function needProgram(t: Context, name: string): Promise<void> {
+  if (!(await t.run('command -v "$1" || :', name))) t.unsupported(`the guest has no ${name}`);
+}
+
+/** Tells `withDeadline` that a script has set itself up. */
+export const READY = ": > ready";
+
+/**
+ * Gives `attempt` a short timeout. No timeout is sure to leave a shell the time to set its traps, so an attempt that did
+ * not reach READY proves nothing, and is made again with a longer one.
+ */
+export async function withDeadline<T>(t: Context, attempt: (timeoutMs: number) => Promise<T>): Promise<T> {
+  for (const ms of [300, 1200, 5000]) {
+    const outcome = await attempt(t.patience(ms));
+    if (await t.run("ls ready 2>/dev/null || :")) return outcome;
+  }
+  return t.fail("the script", "its set-up done before its deadline", "a stop before that, three times");
+}
+
+/** A grace that no case waits out. */
+export function longGrace(t: Context): number {
+  return Math.min(t.limits.maxKillGraceMs, 600_000);
+}
+
+/** `count` for a fast guest, and fewer for a slow one, so that the case takes as long. */
+export function repeats(t: Context, count: number): number[] {
+  return range(1, Math.ceil((count * 1000) / t.patience(1000)));
+}
+
+export function range(first: number, last: number): number[] {
+  return Array.from({ length: last - first + 1 }, (_, index) => first + index);
+}
+
+/** What `seq 1 last` prints. */
+export function seq(last: number): Buffer {
+  return Buffer.from(`${range(1, last).join("\n")}\n`);
+}
+
+/** Works through `items` four at a time, which stays below the sessions that an SSH server allows. */
+export function fourAtATime<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
+  return inParallel(items, 4, async (item) => void (await work(item)));
+}
+
+/** For a call that is awaited later: if the case fails first, its rejection must not go unhandled. */
+export function meanwhile<T>(call: Promise<T>): Promise<T> {
+  call.catch(() => {});
+  return call;
+}

@@ -1,0 +1,180 @@
+import { PassThrough } from "node:stream";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type AttachRequestSchema,
+  type Event,
+  type Execution,
+  type ExitEvent,
+  type InputState,
+  MAX_OUTPUT_EVENT_BYTES,
+  OutputStream,
+  type SpawnRequestSchema,
+  type StreamRequestSchema,
+} from "@guestwire/protocol";
+import type { Context } from "../../case.ts";
+
+export type Start = Exclude<MessageInitShape<typeof SpawnRequestSchema>, { $typeName: string }>;
+export type Open = Exclude<MessageInitShape<typeof StreamRequestSchema>, { $typeName: string }>;
+export type AttachMessage = NonNullable<MessageInitShape<typeof AttachRequestSchema>["kind"]>;
+
+/** The key of the executions that `start` and `spawnOwned` begin. */
+export const OWNER = "first-owner";
+
+/** Starts a program by Stream. Unless `fields` says otherwise it has a new id, and OWNER owns it. */
+export function start(t: Context, fields: Start, open: Open = {}, client = t.process): Promise<Reader> {
+  return new Reader(t, 0n, (signal) => client.stream({ ...open, ...starting(t, fields) }, { signal })).begin();
+}
+
+/** Opens a Stream on an execution that exists. */
+export function follow(t: Context, id: string, open: Open = {}, client = t.process): Promise<Reader> {
+  const request: Open = { ...open, execution: { case: "id", value: id } };
+  return new Reader(t, open.cursor ?? 0n, (signal) => client.stream(request, { signal })).begin();
+}
+
+export function starting(t: Context, fields: Start): Open {
+  return { execution: { case: "start", value: { id: t.id(), ownerKey: OWNER, ...fields } } };
+}
+
+export interface Attached {
+  reader: Reader;
+  send(message: AttachMessage): void;
+  closeRequests(): void;
+}
+
+/** Opens Attach with `first` as its first message. */
+export async function attach(t: Context, first: AttachMessage): Promise<Attached> {
+  if (t.wire.http !== "2") t.unsupported("a bidirectional call needs HTTP/2");
+  const requests = new PassThrough({ objectMode: true });
+  const send = (kind: AttachMessage): void => void requests.write({ kind });
+  const closeRequests = (): void => void requests.end();
+  t.defer(closeRequests);
+  send(first);
+  const reader = await new Reader(t, 0n, (signal) => t.process.attach(requests, { signal })).begin();
+  return { reader, send, closeRequests };
+}
+
+/** Pulls a stream's events, and holds each to the order that rule 8.4 gives. Not pulling is a stalled reader. */
+export class Reader {
+  /** The record that the stream began with. */
+  record!: Execution;
+  exit: ExitEvent | undefined;
+  end: Execution | undefined;
+  input: InputState | undefined;
+  /** The count of bytes announced as missing. */
+  missing = 0n;
+  heartbeats = 0;
+
+  readonly #stdout: Uint8Array[] = [];
+  readonly #stderr: Uint8Array[] = [];
+  readonly #abort = new AbortController();
+  readonly #events: AsyncIterator<Event>;
+
+  constructor(
+    private readonly t: Context,
+    public cursor: bigint,
+    call: (signal: AbortSignal) => AsyncIterable<Event>,
+  ) {
+    this.#events = call(this.#abort.signal)[Symbol.asyncIterator]();
+    t.defer(() => this.close());
+  }
+
+  get id(): string {
+    return this.record.id;
+  }
+
+  /** The fields by which a call of OWNER names this execution. */
+  get owner(): { id: string; ownerKey: string } {
+    return { id: this.id, ownerKey: OWNER };
+  }
+
+  get stdout(): Buffer {
+    return Buffer.concat(this.#stdout);
+  }
+
+  get stderr(): Buffer {
+    return Buffer.concat(this.#stderr);
+  }
+
+  async begin(): Promise<this> {
+    const kind = await this.#pull();
+    if (kind.case !== "record") return this.t.fail("the first event", "record", String(kind.case));
+    this.record = kind.value;
+    this.input = kind.value.input;
+    this.t.id(this.id);
+    return this;
+  }
+
+  /** Reads until `done` holds, and fails if the stream ends first. */
+  async until(what: string, done: () => unknown): Promise<void> {
+    while (!done()) {
+      if (this.end) this.t.fail(what, "this before the stream's end", `the end, after ${this.cursor} bytes`);
+      await this.next();
+    }
+  }
+
+  async untilText(text: string): Promise<string> {
+    await this.until(`the output ${JSON.stringify(text)}`, () => this.stdout.includes(text));
+    return this.stdout.toString();
+  }
+
+  /** Reads to the end, and returns the final record. `progress` is called whenever the cursor has moved. */
+  async finish(progress?: (cursor: bigint) => unknown): Promise<Execution> {
+    for (let told = 0n; !this.end; await this.next()) {
+      if (this.cursor > told) await progress?.(this.cursor);
+      told = this.cursor;
+    }
+    this.t.ok("the stream closes after its end event", (await this.#events.next()).done);
+    return this.end;
+  }
+
+  /** Cancels the call, and leaves the connection. */
+  close(): void {
+    this.#abort.abort();
+  }
+
+  async next(): Promise<void> {
+    const kind = await this.#pull();
+    switch (kind.case) {
+      case "record":
+        return this.t.fail("the record events of one stream", "one", "a second");
+      case "output":
+        this.t.between("the size of an output event", kind.value.data.length, 1, MAX_OUTPUT_EVENT_BYTES);
+        this.#advance("an output", BigInt(kind.value.data.length), kind.value.cursor);
+        (kind.value.stream === OutputStream.STDERR ? this.#stderr : this.#stdout).push(kind.value.data);
+        return;
+      case "gap":
+        this.#advance("a gap", kind.value.bytes, kind.value.cursor);
+        this.missing += kind.value.bytes;
+        return;
+      case "exit":
+        this.t.equal("an earlier exit event", this.exit, undefined);
+        this.t.between("the exit's cursor, against the output before it", kind.value.cursor, 0, Number(this.cursor));
+        this.exit = kind.value;
+        return;
+      case "end":
+        this.t.equal("the cursor at the end, against output_bytes", this.cursor, kind.value.outputBytes);
+        this.t.equal("the exit event, against the final record's exit", this.exit?.exit, kind.value.exit);
+        this.end = kind.value;
+        return;
+      case "input":
+        this.t.between("the input limit", kind.value.limit, Number(this.input?.limit ?? 0), Infinity);
+        this.input = kind.value;
+        return;
+      case "heartbeat":
+        this.heartbeats++;
+        return;
+      case undefined:
+        return;
+    }
+  }
+
+  #advance(what: string, bytes: bigint, cursor: bigint): void {
+    this.t.equal(`the cursor of ${what} event`, cursor, this.cursor + bytes);
+    this.cursor = cursor;
+  }
+
+  async #pull(): Promise<Event["kind"]> {
+    const { done, value } = await this.#events.next();
+    return done ? this.t.fail("the stream's last event", "end", "a stream that closed without one") : value.kind;
+  }
+}

@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
+import { NODE_HEADERS } from "../setup/system-packages.mjs";
 
 const SOURCE = "packages/linux/native";
 const CROSS_COMPILERS: Record<string, string> = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
@@ -9,8 +10,8 @@ const FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Wshadow", "-Werror", "
 // Binding every symbol at load keeps the dynamic linker out of the child, which shares our memory.
 const LINK = ["-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wl,-z,now", "-s"];
 
-// From npm, since distributions ship Node without its headers.
-const headers = "node_modules/node-api-headers/include";
+// For a Node that came without its headers, npm has Node-API's, and uv.h is the system's.
+const headers = [NODE_HEADERS, "node_modules/node-api-headers/include"].flatMap((folder) => ["-isystem", folder]);
 const sources = readdirSync(SOURCE)
   .filter((name) => name.endsWith(".c"))
   .sort()
@@ -22,7 +23,7 @@ for (const arch of process.argv.length > 2 ? process.argv.slice(2) : [process.ar
   const folder = `dist/native/linux-${arch}`;
   const output = join(folder, "guestwire.node");
   mkdirSync(folder, { recursive: true });
-  execFileSync(compiler, [...FLAGS, ...LINK, "-isystem", headers, ...sources, "-o", `${output}.new`], {
+  execFileSync(compiler, [...FLAGS, ...LINK, ...headers, ...sources, "-o", `${output}.new`], {
     stdio: "inherit",
   });
   // A running agent has the old file mapped: replace it, never overwrite it.

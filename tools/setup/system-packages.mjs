@@ -1,5 +1,5 @@
 // What this repository needs from the operating system. Guests get QEMU and a kernel from packages/image.
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 
 /**
@@ -9,10 +9,14 @@ import { delimiter, isAbsolute, join } from "node:path";
  * @property {string} provides A program on PATH, or an absolute path, whose presence shows that it is not needed.
  */
 
+export const NODE_HEADERS = join(realpathSync(process.execPath), "../../include/node");
+const UV_HEADER = join(existsSync(join(NODE_HEADERS, "uv.h")) ? NODE_HEADERS : "/usr/include", "uv.h");
+
 /** @type {SystemPackage[]} */
 export const SYSTEM_PACKAGES = [
   { for: "build", name: "gcc", provides: process.env.CC ?? "cc" },
   { for: "build", name: "libc6-dev", provides: "/usr/include/stdio.h" },
+  { for: "build", name: "libuv1-dev", provides: UV_HEADER },
   { for: "test", name: "curl", provides: "curl" },
   { for: "test", name: "less", provides: "less" },
   { for: "test", name: "tmux", provides: "tmux" },

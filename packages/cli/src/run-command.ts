@@ -28,7 +28,8 @@ export async function prepareRun(argv: string[], options: RunOptions): Promise<R
 
 /** The same for the user's login shell. That ignores most signals, so one that reaches the CLI hangs up instead. */
 export async function prepareShell(options: StartOptions): Promise<Run> {
-  const request = await settingsOf(options);
+  // With an id and no command at all, the client would reattach.
+  const request = { ...(await settingsOf(options)), command: "" };
   const hangUp: SignalAction = ({ handle }, signal) => inTime(signal, (handle as Terminal).close());
   return (vm) => follow(vm, request, { ...options, interactive: true, tty: true }, hangUp);
 }
@@ -84,7 +85,7 @@ async function connectStreams(
     return runTerminal(session, handle as Terminal, sink, { input, endInput: true, detachKey });
   }
   if (input) {
-    forwardInput(handle as Child).catch(async (error) => {
+    forwardInput(handle as Child, handle.record.input?.offset).catch(async (error) => {
       // The error to report is the first one.
       await handle.cancel({ wait: false }).catch(() => {});
       session.fail(error);

@@ -140,6 +140,15 @@ describe.concurrent("endings", () => {
     expect(await cli.result).toEqual({ code: 6, stdout: "a\nb\n", stderr: expect.stringMatching(/reconnected\n$/) });
   });
 
+  test("a repeat takes the place of a CLI that was killed, and doubles no input", async (context) => {
+    const first = start("cat; exit 2", ["--id", "repeated", "-i"]);
+    first.process.stdin.write("one\n");
+    await printed(context, first, "one\n");
+    first.process.kill("SIGKILL");
+    const again = start("cat; exit 2", ["--id", "repeated", "-i"], "one\ntwo\n");
+    expect(await again.result).toEqual({ code: 2, stdout: "one\ntwo\n", stderr: "" });
+  });
+
   test("a connection that never comes back is 125", async (context) => {
     const relay = await startRelay(agent.target);
     const cli = start("echo a; sleep 300", ["--target", relay.target, "--reconnect", "200ms"]);

@@ -5,49 +5,33 @@ import {
   isActive,
   ProcessService,
 } from "@guestwire/protocol";
+import { sendAbortable } from "./abort.ts";
 import type { ExecOptions } from "./api/options.ts";
-import type { Cut, ExecResult, ExecutionRecord, PartialResult } from "./api/records.ts";
+import type { Cut, ExecResult, PartialResult } from "./api/records.ts";
 import { count } from "./convert/numbers.ts";
 import { errorOfNoExit, toRecord } from "./convert/records.ts";
 import { execRequest } from "./convert/requests.ts";
 import { brokenReply, VMError } from "./error.ts";
-import { abortedBeforeStart, abortedStart, cancelStart, type Starts } from "./starts.ts";
-import { onAbort, optional } from "./waiting.ts";
+import type { Starts } from "./starts.ts";
 import type { Channel } from "./wire/channel.ts";
 
 export async function exec(channel: Channel, starts: Starts, options: ExecOptions): Promise<ExecResult> {
   const request = execRequest(options);
-  const { signal } = options;
   // The backend's word for its default is believed only up to the most that the protocol's own agent allows.
   const dataBytes =
     options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
   const holdMs = (request.timeoutMs ?? channel.limit("execTimeoutMs")) + (request.killGraceMs ?? 0);
 
   return starts.run(options, async (start) => {
-    if (signal?.aborted) throw abortedBeforeStart(signal);
     const { id, instanceId, retries } = start;
-    const giveUp = signal && new AbortController();
-    let cancelled: Promise<ExecutionRecord> | undefined;
-    // The call stays open and brings the output so far. A reset would also count against the connection.
-    const stopListening = onAbort(signal, () => {
-      cancelled = optional(cancelStart(channel, start));
-      cancelled.catch((error) => giveUp?.abort(error));
-    });
-    let result: PartialResult | undefined;
-    try {
-      const call = { signal: giveUp?.signal, holdMs, dataBytes, retries };
-      const response = await channel.call(ProcessService.method.exec, { ...request, id, instanceId }, call);
-      // From here on, an error must not say that nothing was started.
-      retries.inDoubt = true;
-      result = toResult(response);
+    const send = async (signal: AbortSignal | undefined): Promise<PartialResult> => {
+      const call = { signal, holdMs, dataBytes, retries };
+      const result = toResult(await channel.call(ProcessService.method.exec, { ...request, id, instanceId }, call));
       start.ended(result.record);
-    } catch (error) {
-      if (!cancelled) throw error;
-    } finally {
-      stopListening();
-    }
-    if (cancelled) throw abortedStart(signal as AbortSignal, await cancelled, result && { result });
-    return judge(result as PartialResult, dataBytes);
+      return result;
+    };
+    const result = await sendAbortable(channel, start, options.signal, { send, salvage: (result) => ({ result }) });
+    return judge(result, dataBytes);
   });
 }
 

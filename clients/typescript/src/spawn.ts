@@ -1,13 +1,13 @@
 import { ProcessService } from "@guestwire/protocol";
+import { sendAbortable } from "./abort.ts";
 import type { AttachOptions, SpawnOptions, StreamSettings, TerminalOptions } from "./api/options.ts";
-import type { ExecutionRecord } from "./api/records.ts";
 import type { Child, Terminal } from "./api/vm.ts";
 import { whole } from "./convert/numbers.ts";
 import { choice, type SpawnInit, spawnRequest, toBytes } from "./convert/requests.ts";
-import { aborted, invalid, VMError } from "./error.ts";
+import { aborted, invalid, VMError, type VMErrorDetail } from "./error.ts";
 import { checkId, ExecutionCalls } from "./executions.ts";
 import { randomId } from "./random-id.ts";
-import { abortedBeforeStart, abortedStart, cancelStart, type Starts } from "./starts.ts";
+import type { Starts } from "./starts.ts";
 import { Follower } from "./stream/follower.ts";
 import { ChildHandle, TerminalHandle } from "./stream/handles.ts";
 import { onAbort, optional, throwIfAborted } from "./waiting.ts";
@@ -67,34 +67,22 @@ export class Spawner {
     const { signal, detached } = options;
     const ownerKey = detached ? "" : checkKey(options.ownerKey);
     const manualAck = choice("ack", options.ack, MANUAL_ACK) ?? false;
-    return this.#starts.run(options, async (start) => {
-      if (signal?.aborted) throw abortedBeforeStart(signal);
+    return this.#starts.run(options, (start) => {
       const { id, instanceId, retries } = start;
       const follower = new Follower(channel, { id, instanceId, ownerKey, cursor: 0, manualAck, start }, this.live);
-      let cancelled: Promise<ExecutionRecord> | undefined;
-      const stopListening = onAbort(signal, () => {
+      const send = async (giveUp: AbortSignal | undefined): Promise<Follower> => {
+        if (!detached) return opened(follower, giveUp, request);
+        const call = { signal: giveUp, retries };
+        follower.adopt((await channel.call(ProcessService.method.spawn, { ...request, id, instanceId }, call)).record);
+        return follower;
+      };
+      // Nobody will read its output, and unread output is kept.
+      const salvage = (): VMErrorDetail => {
         follower.output.drop("stdout");
         follower.output.drop("stderr");
-        cancelled = optional(cancelStart(channel, start));
-      });
-      try {
-        if (!detached) await follower.open(request);
-        else {
-          const { record } = await channel.call(
-            ProcessService.method.spawn,
-            { ...request, id, instanceId },
-            { retries },
-          );
-          retries.inDoubt = true;
-          follower.adopt(record);
-        }
-      } catch (error) {
-        if (!cancelled) throw error;
-      } finally {
-        stopListening();
-      }
-      if (cancelled) throw abortedStart(signal as AbortSignal, await cancelled);
-      return follower;
+        return {};
+      };
+      return sendAbortable(channel, start, signal, { send, salvage });
     });
   }
 
@@ -111,14 +99,16 @@ export class Spawner {
       takeover,
     };
     const follower = new Follower(this.#channel, following, this.live);
-    if (readOnly) {
-      follower.adopt((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
-      return follower;
-    }
-    const stopListening = onAbort(signal, () => follower.close(aborted(signal as AbortSignal)));
-    await follower.open().finally(stopListening);
+    if (!readOnly) return opened(follower, signal);
+    follower.adopt((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
     return follower;
   }
+}
+
+async function opened(follower: Follower, signal: AbortSignal | undefined, start?: SpawnInit): Promise<Follower> {
+  const stopListening = onAbort(signal, () => follower.close(aborted(signal as AbortSignal)));
+  await follower.open(start).finally(stopListening);
+  return follower;
 }
 
 function checkKey(key: string | undefined): string {

@@ -106,28 +106,3 @@ export class Starts {
 export function ignoreIfGone(error: unknown): undefined {
   if (!hasCode(error, "NOT_FOUND", "EXPIRED", "INTERRUPTED")) throw error;
 }
-
-/** Stops a start whose signal has fired, or bars it if it has yet to arrive. */
-export function cancelStart(channel: Channel, start: Start): Promise<ExecutionRecord> {
-  return new ExecutionCalls(channel, start.instanceId).cancel(start.id).then((record) => {
-    start.ended(record);
-    return record;
-  });
-}
-
-export function abortedBeforeStart(signal: AbortSignal): VMError {
-  return new VMError(
-    "ABORTED",
-    "the signal had fired, so nothing was started",
-    { started: "no" },
-    { cause: signal.reason },
-  );
-}
-
-/** The error for a start that was stopped by its signal. */
-export function abortedStart(signal: AbortSignal, record: ExecutionRecord, detail: VMError["detail"] = {}): VMError {
-  const started = record.pid === null && !record.exit ? "no" : "yes";
-  const left = record.survivors.length > 0 ? `; ${record.survivors.length} of its processes outlived SIGKILL` : "";
-  const message = `${record.id} was stopped by its signal${left}`;
-  return new VMError("ABORTED", message, { ...detail, executionId: record.id, started }, { cause: signal.reason });
-}

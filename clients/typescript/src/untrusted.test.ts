@@ -1,7 +1,7 @@
 // The guest is not trusted. These backends answer Info, and then misbehave.
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import { constants, createServer } from "node:http2";
+import { constants, createServer, type ServerHttp2Stream } from "node:http2";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -139,8 +139,8 @@ describe("a stream", () => {
   });
 
   test("that ignores the window is held back by the transport", async () => {
-    let progress;
-    let flooded;
+    let progress: { bytes: number };
+    let flooded: ServerHttp2Stream;
     const data = Buffer.alloc(MiB / 4);
     const vm = await backend((stream) => {
       let cursor = 0;

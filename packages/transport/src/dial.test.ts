@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:net";
+import { createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -36,7 +36,7 @@ test.each([
 
 test("an hvsock dial that is given up stays until the VMM has answered", async () => {
   const abort = new AbortController();
-  let vmm;
+  let vmm: Socket;
   const path = await serve((socket) => {
     vmm = socket.once("data", () => abort.abort(new Error("enough")));
   });

@@ -40,7 +40,7 @@ export async function feed(channel: Channel, reader: FeedReader, retries: Retrie
     };
     const begun = performance.now();
     let answered = false;
-    retries.begin();
+    retries.begin(attempt);
     try {
       return await channel.exchanges.stream(attempt, (control) => {
         const sink = reader.opened(control, duplex);

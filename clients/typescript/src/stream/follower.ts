@@ -71,7 +71,7 @@ export class Follower {
     this.#live = live;
     this.#received = following.cursor;
     const windowBytes = Math.min(channel.limit("windowBytes"), DEFAULT_LIMITS.maxRetainBytes);
-    this.#maxWeight = ownerKey ? windowBytes + OWNER_SLACK_BYTES : FULL_BYTES;
+    this.#maxWeight = ownerKey ? windowBytes + OWNER_SLACK_BYTES : 2 * FULL_BYTES;
   }
 
   get owner(): boolean {
@@ -103,6 +103,7 @@ export class Follower {
     };
     const began = (): void => {
       first = false;
+      retries.answered();
       retries.limitMs = channel.reconnectMs;
       opened.resolve();
     };
@@ -262,7 +263,7 @@ export class Follower {
   #regulate(): void {
     const { output } = this;
     if (this.owner && !this.#following.manualAck && !output.full) this.#acks.advance(this.#received);
-    const overfull = output.weight > (this.#paused ? this.#maxWeight / 2 : this.#maxWeight);
+    const overfull = output.weight > this.#maxWeight;
     if (!this.#control || overfull === this.#paused) return;
     this.#paused = overfull;
     if (overfull) this.#control.pause();

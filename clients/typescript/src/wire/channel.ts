@@ -98,9 +98,11 @@ export class Channel {
     const body = encode(method.input, request);
     for (;;) {
       const attempt: Attempt = { method, body, signal, patienceMs: this.patienceMs(holdMs) };
-      retries.begin();
+      retries.begin(attempt);
       try {
-        return decode(method.output, await this.#unary(attempt, MAX_RECORD_BYTES + dataBytes));
+        const answer = await this.#unary(attempt, MAX_RECORD_BYTES + dataBytes);
+        retries.answered();
+        return decode(method.output, answer);
       } catch (error) {
         await retries.after(error, attempt, repeatable);
       }

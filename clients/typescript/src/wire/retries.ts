@@ -14,6 +14,7 @@ export class Retries {
   inDoubt = false;
   limitMs: number;
   readonly #channel: Channel;
+  #attempt: Attempt | undefined;
   #begunAt = 0;
   #failingSince: number | undefined;
   #failures = 0;
@@ -24,8 +25,21 @@ export class Retries {
     this.limitMs = Math.min(limitMs, channel.reconnectMs);
   }
 
-  begin(): void {
+  /** Nothing of the call has left the client. */
+  get unsent(): boolean {
+    return !this.inDoubt && !this.#attempt?.exchange?.sent;
+  }
+
+  begin(attempt: Attempt): void {
+    this.#attempt = attempt;
     this.#begunAt = performance.now();
+  }
+
+  /** Whatever fails from here on must not say that the call was not carried out. */
+  answered(): void {
+    this.inDoubt = true;
+    // Its request may be large, and this object may be kept for long.
+    this.#attempt = undefined;
   }
 
   /** The call got somewhere, so the reconnect limit counts afresh. */
@@ -38,6 +52,7 @@ export class Retries {
   async after(error: unknown, attempt: Attempt, repeatable = true): Promise<void> {
     const channel = this.#channel;
     const sent = attempt.exchange?.sent ?? false;
+    this.#attempt = undefined;
     const refused = error instanceof VMError && error.detail.started === "no";
     if (sent && !refused && hasCode(error, "UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")) this.inDoubt = true;
     if (!hasCode(error, "UNAVAILABLE")) throw error;

@@ -1,0 +1,3 @@
+export * from "./grpcurl.ts";
+export * from "./openssh.ts";
+export * from "./qemu-guest-agent.ts";

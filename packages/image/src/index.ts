@@ -1,7 +1,14 @@
 export { type Architecture, parseArchitecture } from "./architecture.ts";
+export { BUNDLE_HOME, type Bundle, type BundleOptions, planBundle, writeBundle } from "./bundle.ts";
+export { busyboxRoot } from "./busybox.ts";
 export { cached, cacheFolder } from "./cache.ts";
 export { DEBIAN_SUITE, debianKeyring, debianMirror, type UnpackOptions, unpackPackages } from "./debian-archive.ts";
+export { writeDiskImage } from "./disk.ts";
 export { type Command, findProgram, runOnHost } from "./host-command.ts";
+export { defaultGuestInitramfs, diskBootInitramfs } from "./initramfs.ts";
+export { INIT_SYSTEMS, type InitSystem, type Installation, installBundle } from "./install.ts";
+export { debianKernel } from "./kernel.ts";
 export { type Progress, reportOnStderr } from "./progress.ts";
 export { type ProgramRequest, type ProvidedProgram, provideProgram, unpackProgram } from "./provide.ts";
 export { canInstallPackages, installAdvice, installPackages } from "./system-packages.ts";
+export { writeFolder } from "./write-folder.ts";

@@ -1,0 +1,20 @@
+// What the parts of guestwire-init offer each other.
+#pragma once
+#include <stdbool.h>
+
+// The agent manages this cgroup and everything below it.
+#define AGENT_CGROUP "/sys/fs/cgroup/guestwire"
+
+// Prints one line on stderr, which for PID 1 is the console. `%m` names errno.
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
+// Each step reports a failure and goes on: an agent that lacks one thing is more use than a kernel panic.
+void mount_kernel_filesystems(void);
+void mount_scratch_filesystems(void);
+bool prepare_cgroup(void);
+void raise_loopback(void);
+void set_hostname(void);
+void load_vsock_modules(void);
+
+// Runs the agent, again whenever it ends, until a signal asks for the guest's end.
+_Noreturn void supervise(char **agent);

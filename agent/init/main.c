@@ -1,0 +1,108 @@
+// guestwire-init: PID 1 for an image that has no init, and the guest's set-up under an init that does too little.
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "init.h"
+#include "own-path.h"
+
+static const char USAGE[] =
+    "Usage:\n"
+    "  init=/opt/guestwire/bin/guestwire-init [-- AGENT_FLAG...]  on the kernel's command line: be PID 1\n"
+    "  guestwire-init --service [AGENT_FLAG...]  under another init: prepare the guest and become the agent\n"
+    "  guestwire-init --poweroff | --reboot      ask the running guestwire-init to end the guest\n";
+
+// The kernel's hard limit of 4,096 descriptors is too few for 1,024 executions. This is systemd's.
+#define MAX_DESCRIPTORS 524288
+
+void say(const char *format, ...) {
+  char line[512];
+  va_list values;
+  va_start(values, format);
+  vsnprintf(line, sizeof line, format, values);
+  va_end(values);
+  dprintf(STDERR_FILENO, "guestwire-init: %s\n", line);
+}
+
+static int ask_init(int signal_number) {
+  // Another init would take the signal to mean something else.
+  struct stat self, init;
+  if (stat("/proc/self/exe", &self) < 0 || stat("/proc/1/exe", &init) < 0 || self.st_dev != init.st_dev ||
+      self.st_ino != init.st_ino) {
+    say("PID 1 is not this guestwire-init, or the caller is not root");
+    return 1;
+  }
+  if (kill(1, signal_number) == 0) return 0;
+  say("cannot signal PID 1: %m");
+  return 1;
+}
+
+static void raise_descriptor_limit(void) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_max >= MAX_DESCRIPTORS) return;
+  limit.rlim_max = MAX_DESCRIPTORS;
+  if (setrlimit(RLIMIT_NOFILE, &limit) < 0) say("cannot raise the limit on descriptors: %m");
+}
+
+// The caller's flags come last, so that they override ours.
+static char **agent_command(char **flags, bool is_init, bool has_cgroup) {
+  static char agent[PATH_MAX], init[PATH_MAX], poweroff[PATH_MAX + 16];
+  size_t count = 0;
+  while (flags[count]) count++;
+  char **command = calloc(count + 9, sizeof *command), **next = command;
+  if (!command || !bundle_path(agent, "bin/guestwire-agent") || !bundle_path(init, "bin/guestwire-init")) {
+    say("cannot find the bundle: %m");
+    exit(1);
+  }
+  *next++ = agent;
+  *next++ = "--manage-guest";
+  *next++ = "--state-dir";
+  *next++ = "/run/guestwire";
+  if (has_cgroup) {
+    *next++ = "--cgroup-root";
+    *next++ = AGENT_CGROUP;
+  }
+  if (is_init) {
+    snprintf(poweroff, sizeof poweroff, "%s --poweroff", init);
+    *next++ = "--shutdown-command";
+    *next++ = poweroff;
+  }
+  memcpy(next, flags, count * sizeof *flags);
+  return command;
+}
+
+int main(int count, char **args) {
+  bool is_init = getpid() == 1;
+  const char *mode = count > 1 && !is_init ? args[1] : "";
+  if (strcmp(mode, "--poweroff") == 0) return ask_init(SIGUSR2);
+  if (strcmp(mode, "--reboot") == 0) return ask_init(SIGTERM);
+  if (!is_init && strcmp(mode, "--service") != 0) {
+    bool asked = strcmp(mode, "--help") == 0;
+    fputs(USAGE, asked ? stdout : stderr);
+    return asked ? 0 : 2;
+  }
+  char **flags = args + (is_init ? 1 : 2);
+  // The kernel hands init every bare word of its command line that it does not know, ahead of those after "--".
+  while (is_init && *flags && **flags != '-') flags++;
+
+  umask(022);
+  mount_kernel_filesystems();
+  if (is_init) {
+    mount_scratch_filesystems();
+    set_hostname();
+  }
+  load_vsock_modules();
+  raise_loopback();
+  raise_descriptor_limit();
+  char **agent = agent_command(flags, is_init, prepare_cgroup());
+  if (is_init) supervise(agent);
+  execv(agent[0], agent);
+  say("cannot run %s: %m", agent[0]);
+  return 127;
+}

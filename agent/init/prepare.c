@@ -1,0 +1,105 @@
+// Gives the guest what programs take for granted. What is already in place is left as it is.
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "init.h"
+
+#define NO_DEVICES (MS_NOSUID | MS_NODEV)
+#define NO_PROGRAMS (NO_DEVICES | MS_NOEXEC)
+
+static bool is_mount_point(const char *path) {
+  char above[64];
+  struct stat inner, outer;
+  snprintf(above, sizeof above, "%s/..", path);
+  return stat(path, &inner) == 0 && stat(above, &outer) == 0 && inner.st_dev != outer.st_dev;
+}
+
+static bool try_mount(const char *type, const char *path, unsigned long flags, const char *options) {
+  if (is_mount_point(path)) return true;
+  if (mkdir(path, 0755) < 0 && errno != EEXIST) return false;
+  return mount(type, path, type, flags, options) == 0;
+}
+
+static void ensure_mount(const char *type, const char *path, unsigned long flags, const char *options) {
+  if (!try_mount(type, path, flags, options)) say("cannot mount %s on %s: %m", type, path);
+}
+
+static void ensure_link(const char *target, const char *path) {
+  if (symlink(target, path) < 0 && errno != EEXIST) say("cannot create %s: %m", path);
+}
+
+// A kernel that found no console starts init with no descriptors at all.
+static void ensure_standard_descriptors(void) {
+  for (int fd = 0; fd <= 2; fd++) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/console", O_RDWR | O_NOCTTY) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+void mount_kernel_filesystems(void) {
+  ensure_mount("devtmpfs", "/dev", MS_NOSUID, "mode=755");
+  ensure_standard_descriptors();
+  ensure_mount("proc", "/proc", NO_PROGRAMS, NULL);
+  ensure_mount("sysfs", "/sys", NO_PROGRAMS, NULL);
+  ensure_mount("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
+  ensure_mount("tmpfs", "/dev/shm", NO_DEVICES, "mode=1777");
+  ensure_link("/proc/self/fd", "/dev/fd");
+  ensure_link("/proc/self/fd/0", "/dev/stdin");
+  ensure_link("/proc/self/fd/1", "/dev/stdout");
+  ensure_link("/proc/self/fd/2", "/dev/stderr");
+}
+
+void mount_scratch_filesystems(void) {
+  ensure_mount("tmpfs", "/run", NO_DEVICES, "mode=755");
+  ensure_mount("tmpfs", "/tmp", NO_DEVICES, "mode=1777");
+  // On a writable root the workspace stays on the disk, with whatever the image put there.
+  if (access("/workspace", W_OK) < 0 && errno == EROFS) ensure_mount("tmpfs", "/workspace", NO_DEVICES, "mode=1777");
+}
+
+static void enable_controller(const char *change) {
+  int fd = open("/sys/fs/cgroup/cgroup.subtree_control", O_WRONLY | O_CLOEXEC);
+  if (fd < 0 || write(fd, change, strlen(change)) < 0) say("cannot enable the %s controller: %m", change + 1);
+  if (fd >= 0) close(fd);
+}
+
+bool prepare_cgroup(void) {
+  // favordynmods (Linux 6.0) spares each move into a cgroup a wait for an RCU grace period.
+  if (!try_mount("cgroup2", "/sys/fs/cgroup", NO_PROGRAMS, "nsdelegate,favordynmods")) {
+    ensure_mount("cgroup2", "/sys/fs/cgroup", NO_PROGRAMS, "nsdelegate");
+  }
+  if (access("/sys/fs/cgroup/cgroup.controllers", F_OK) < 0) {
+    say("/sys/fs/cgroup is not cgroup v2, so executions get no cgroups");
+    return false;
+  }
+  // One at a time: a write that names a missing controller enables none.
+  enable_controller("+cpu");
+  enable_controller("+memory");
+  enable_controller("+pids");
+  if (mkdir(AGENT_CGROUP, 0755) == 0 || errno == EEXIST) return true;
+  say("cannot create %s: %m", AGENT_CGROUP);
+  return false;
+}
+
+void raise_loopback(void) {
+  struct ifreq request = {.ifr_name = "lo"};
+  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  bool known = fd >= 0 && ioctl(fd, SIOCGIFFLAGS, &request) == 0;
+  request.ifr_flags |= IFF_UP;
+  if (!known || ioctl(fd, SIOCSIFFLAGS, &request) < 0) say("cannot bring up the loopback interface: %m");
+  if (fd >= 0) close(fd);
+}
+
+void set_hostname(void) {
+  char name[65];
+  FILE *file = fopen("/etc/hostname", "re");
+  if (!file) return;
+  if (fscanf(file, "%64s", name) == 1 && sethostname(name, strlen(name)) < 0) say("cannot set the host name: %m");
+  fclose(file);
+}

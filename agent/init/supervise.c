@@ -1,0 +1,103 @@
+// PID 1's life: reap every orphan, keep the agent running, and end the guest cleanly when asked. The signals are those
+// of busybox's poweroff (SIGUSR2), halt (SIGUSR1) and reboot (SIGTERM), and the kernel's for Ctrl-Alt-Del (SIGINT).
+#include <errno.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/mount.h>
+#include <sys/reboot.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "init.h"
+
+// An agent that ends sooner than this after its start is restarted no sooner.
+#define RESTART_INTERVAL_MS 1000
+// The agent needs its grace and then up to 5 s to stop its executions.
+#define AGENT_STOP_MS 10000
+#define OTHERS_STOP_MS 2000
+#define NEVER INT64_MAX
+
+static sigset_t handled;
+static pid_t agent_pid;
+
+static int64_t now_ms(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+}
+
+// Returns -1 at the deadline.
+static int next_signal(int64_t deadline_ms) {
+  int64_t left = deadline_ms - now_ms();
+  if (left < 0) left = 0;
+  struct timespec timeout = {left / 1000, left % 1000 * 1000000};
+  return sigtimedwait(&handled, NULL, deadline_ms == NEVER ? NULL : &timeout);
+}
+
+// Returns whether any child is left.
+static bool reap(void) {
+  int status;
+  pid_t pid;
+  while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    if (pid != agent_pid) continue;
+    agent_pid = 0;
+    if (WIFEXITED(status)) say("the agent ended with code %d", WEXITSTATUS(status));
+    else say("the agent ended with signal %d", WTERMSIG(status));
+  }
+  return pid == 0;
+}
+
+static void start_agent(char **agent) {
+  pid_t pid = fork();
+  if (pid < 0) say("cannot start the agent: %m");
+  if (pid > 0) agent_pid = pid;
+  if (pid != 0) return;
+  sigprocmask(SIG_UNBLOCK, &handled, NULL);
+  setsid();
+  execv(agent[0], agent);
+  say("cannot run %s: %m", agent[0]);
+  _exit(127);
+}
+
+static void stop_everything(int signal_number) {
+  int64_t deadline = now_ms() + OTHERS_STOP_MS;
+  kill(-1, signal_number);
+  kill(-1, SIGCONT);
+  while (reap() && now_ms() < deadline) next_signal(deadline);
+}
+
+static _Noreturn void end_guest(int how) {
+  // The agent goes first, so that its callers learn why their executions end.
+  int64_t deadline = now_ms() + AGENT_STOP_MS;
+  if (agent_pid) kill(agent_pid, SIGTERM);
+  while (reap() && agent_pid && now_ms() < deadline) next_signal(deadline);
+  stop_everything(SIGTERM);
+  stop_everything(SIGKILL);
+  sync();
+  // This leaves a disk's journal clean. An initramfs refuses, and has nothing to lose.
+  mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL);
+  say(how == RB_POWER_OFF ? "powering off" : "rebooting");
+  reboot(how);
+  say("the kernel refused: %m");
+  _exit(1);
+}
+
+_Noreturn void supervise(char **agent) {
+  const int signals[] = {SIGCHLD, SIGUSR1, SIGUSR2, SIGTERM, SIGINT};
+  sigemptyset(&handled);
+  for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) sigaddset(&handled, signals[i]);
+  sigprocmask(SIG_BLOCK, &handled, NULL);
+  reboot(RB_DISABLE_CAD);
+
+  for (int64_t next_start = 0;;) {
+    if (!agent_pid && now_ms() >= next_start) {
+      start_agent(agent);
+      next_start = now_ms() + RESTART_INTERVAL_MS;
+    }
+    int received = next_signal(agent_pid ? NEVER : next_start);
+    reap();
+    if (received == SIGUSR1 || received == SIGUSR2) end_guest(RB_POWER_OFF);
+    if (received == SIGTERM || received == SIGINT) end_guest(RB_AUTOBOOT);
+  }
+}

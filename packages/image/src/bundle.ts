@@ -1,0 +1,109 @@
+import { existsSync, readdirSync } from "node:fs";
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { builtFile } from "@guestwire/linux";
+import { VERSION } from "@guestwire/protocol";
+import { type Architecture, parseArchitecture } from "./architecture.ts";
+import { endOfLife } from "./end-of-life.ts";
+import { below, copy, type FileTree, text } from "./file-tree.ts";
+import { runtimeLicences } from "./licences.ts";
+import type { Progress } from "./progress.ts";
+import { inspectRuntime } from "./runtime.ts";
+import { writeFolder } from "./write-folder.ts";
+import { writeTarball } from "./write-tarball.ts";
+
+export interface BundleOptions {
+  /** The Node binary to pack. The default is the one that is running. */
+  node?: string;
+  arch?: Architecture;
+  progress?: Progress;
+}
+
+export interface Bundle {
+  arch: Architecture;
+  nodeVersion: string;
+  /** The folder, laid out as agent/init/launcher.c expects. */
+  tree: FileTree;
+  /** Files that this Node needs at fixed paths from the image's root. A Node from nodejs.org has none. */
+  fixedFiles: FileTree;
+  warnings: string[];
+}
+
+/** Where a bundle goes in an image. */
+export const BUNDLE_HOME = "/opt/guestwire";
+const MANIFEST = "guestwire-bundle.json";
+const OLDEST_NODE = 20;
+
+/** Lists the files of a bundle: the agent, Node, its libraries and loader, two static programs, and licences. */
+export async function planBundle(options: BundleOptions = {}): Promise<Bundle> {
+  const arch = parseArchitecture(options.arch);
+  const native = (name: string): string => {
+    const path = builtFile(`native/linux-${arch}/${name}`);
+    if (existsSync(path)) return path;
+    throw new Error(
+      `${path} is missing: in a checkout, run npx tsx tools/build/addon.ts ${arch} && npx tsx tools/build/init.ts ${arch}`,
+    );
+  };
+  const addon = native("guestwire.node");
+  const runtime = await inspectRuntime(options.node ?? process.execPath, arch, addon, options.progress);
+  const licences = runtimeLicences(runtime);
+  const tree: FileTree = {
+    [MANIFEST]: text(`${JSON.stringify({ version: VERSION, arch, node: runtime.version }, null, 2)}\n`),
+    "bin/guestwire-agent": copy(native("guestwire-launcher"), 0o755),
+    "bin/guestwire-init": copy(native("guestwire-init"), 0o755),
+    "libexec/guestwire-agent": copy(runtime.loader, 0o755),
+    "libexec/node": copy(runtime.node, 0o755),
+    [`agent/native/linux-${arch}/guestwire.node`]: copy(addon),
+    "licenses/guestwire/LICENSE": copy(builtFile("../LICENSE")),
+    ...below("licenses", licences.tree),
+  };
+  for (const [name, file] of runtime.libraries) tree[`lib/${name}`] = copy(file);
+  for (const name of readdirSync(builtFile(".")).filter((file) => file.startsWith("guestwire-agent"))) {
+    tree[name.endsWith(".LICENSES.txt") ? `licenses/guestwire/${name}` : `agent/${name}`] = copy(builtFile(name));
+  }
+  const fixedFiles = Object.fromEntries([...runtime.fixedFiles].map(([path, file]) => [path.slice(1), copy(file)]));
+  return { arch, nodeVersion: runtime.version, tree, fixedFiles, warnings: judge(runtime.version, licences.missing) };
+}
+
+function judge(version: string, unlicensed: string[]): string[] {
+  const major = Number.parseInt(version, 10);
+  if (major < OLDEST_NODE)
+    throw new Error(`the agent needs Node ${OLDEST_NODE} or later, not ${version}: pick one with --node`);
+  const warnings = [];
+  if (endOfLife(major).getTime() < Date.now()) {
+    const day = endOfLife(major).toISOString().slice(0, 10);
+    warnings.push(
+      `Node ${version} reached its end of life on ${day} and gets no security fixes: pick a newer one with --node`,
+    );
+  }
+  if (unlicensed.length > 0) {
+    warnings.push(
+      `no licence text was found for ${unlicensed.join(", ")}: add it to licenses/ before you distribute the bundle`,
+    );
+  }
+  return warnings;
+}
+
+/** Writes a bundle as a folder or, if `out` ends in .tar.gz or .tgz, as an archive of that folder's contents. */
+export async function writeBundle(bundle: Bundle, out: string): Promise<void> {
+  const [fixed] = Object.keys(bundle.fixedFiles);
+  if (fixed) {
+    throw new Error(
+      `this Node reads /${fixed} as it starts, so a folder of it would not stand alone: ` +
+        "give --node a build from nodejs.org, or use --into",
+    );
+  }
+  if (/\.(tar\.gz|tgz)$/.test(out)) return writeTarball(bundle.tree, out);
+  await clearBundleFolder(out);
+  await writeFolder(bundle.tree, out);
+}
+
+/** Removes an earlier bundle, whose libraries may not suit the next. Refuses a folder that holds anything else. */
+export async function clearBundleFolder(folder: string): Promise<void> {
+  const names = existsSync(folder) ? await readdir(folder) : [];
+  if (names.length > 0 && !names.includes(MANIFEST)) {
+    throw new Error(`${folder} holds files that are not a guestwire bundle: name a new or empty folder`);
+  }
+  for (const name of ["agent", "bin", "lib", "libexec", "licenses"])
+    await rm(join(folder, name), { recursive: true, force: true });
+}

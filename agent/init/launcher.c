@@ -8,7 +8,8 @@
 
 int main(int count, char **args) {
   static char loader[PATH_MAX], libraries[PATH_MAX], node[PATH_MAX], agent[PATH_MAX];
-  char *fixed[] = {loader, "--library-path", libraries, node, agent};
+  // Without "--", Node takes --env-file for itself, even after the script's name.
+  char *fixed[] = {loader, "--library-path", libraries, node, "--", agent};
   char **command = calloc(count + sizeof fixed / sizeof *fixed, sizeof *command);
   // The kernel names a process after the file that it ran, so the loader is stored under the agent's name.
   if (!command || !bundle_path(loader, "libexec/guestwire-agent") || !bundle_path(libraries, "lib") ||

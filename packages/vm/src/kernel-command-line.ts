@@ -1,0 +1,33 @@
+import { refusal, type Settings } from "./options.ts";
+
+/** The kernel cuts a longer line in silence, and panics on more arguments for init. */
+const MAX_BYTES = 2047;
+const MAX_AGENT_ARGS = 28;
+const CONSOLES = { x64: "ttyS0", arm64: "ttyAMA0" };
+
+export function kernelCommandLine({ arch, rootfs, readOnly, kernelArgs = [], agentArgs = [] }: Settings): string {
+  if (agentArgs.length > MAX_AGENT_ARGS) {
+    throw refusal("agentArgs", `has ${agentArgs.length} words, of ${MAX_AGENT_ARGS} at most: write them as --flag=value`);
+  }
+  if (agentArgs[0]?.startsWith("-") === false) throw refusal("agentArgs", `starts with ${agentArgs[0]}, not a flag`);
+  // With panic=-1 and QEMU's -no-reboot, a panic ends QEMU. On a busy host the early check of the timer can fail.
+  const words = [`console=${CONSOLES[arch]}`, "quiet", "panic=-1", "no_timer_check"];
+  // Under systemd, the agent's ready line reaches the console only through the journal.
+  if (rootfs) words.push("root=/dev/vda", readOnly ? "ro" : "rw", "systemd.journald.forward_to_console=1");
+  words.push(...kernelArgs.map((word) => quote("kernelArgs", word)));
+  if (agentArgs.length > 0) words.push("--", ...agentArgs.map((word) => quote("agentArgs", word)));
+  const line = words.join(" ");
+  const bytes = Buffer.byteLength(line);
+  if (bytes > MAX_BYTES) {
+    throw refusal("kernelArgs", `and agentArgs make a command line of ${bytes} bytes, and the kernel takes ${MAX_BYTES}`);
+  }
+  return line;
+}
+
+/** The kernel knows double quotes and no escapes. It takes byte 0xa0 for a space too, so all but ASCII is quoted. */
+function quote(field: string, word: string): string {
+  if (word === "" || word === "--" || /["\p{Cc}]/u.test(word)) {
+    throw refusal(field, `holds ${JSON.stringify(word)}, which a kernel's command line cannot carry`);
+  }
+  return /[^!-~]/.test(word) ? `"${word}"` : word;
+}

@@ -1,0 +1,93 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { type ConnectOptions, VMError } from "@guestwire/client";
+import { type Architecture, type Progress, reportOnStderr } from "@guestwire/image";
+
+export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" | "silenceMs" | "onConnection"> {
+  /** A folder or a disk image (raw, or named .qcow2) with a bundle in it. It is never changed. Default: busybox. */
+  rootfs?: string;
+  /** Mounts `rootfs` read-only. */
+  readOnly?: boolean;
+  /** Default: Debian's. For ROOT/boot/vmlinuz-RELEASE, modules are taken from ROOT/lib/modules/RELEASE. */
+  kernel?: string;
+  /** Added to the kernel's command line. */
+  kernelArgs?: readonly string[];
+  /** More flags for the agent. They need guestwire-init as PID 1, as in the default guest. */
+  agentArgs?: readonly string[];
+  /** Default 512 MiB. */
+  memoryBytes?: number;
+  /** Default 1. */
+  cpus?: number;
+  /** Default: the host's. Another is emulated, and its default guest needs `node`. */
+  arch?: Architecture;
+  /** The Node binary that runs the agent in the default guest. Default: the one that is running. */
+  node?: string;
+  /** Default: KVM where the host has it, or else TCG, QEMU's emulator. */
+  accel?: "kvm" | "tcg";
+  /** `user` (the default) is vhost-device-vsock on a Unix socket. `kernel` is the host's /dev/vhost-vsock. */
+  vsock?: "user" | "kernel";
+  /** From QEMU's start to the agent's first answer. Default 5 minutes. */
+  bootTimeoutMs?: number;
+  /** Gives up the boot. It has no effect afterwards. */
+  signal?: AbortSignal;
+  /** Told of downloads and other slow steps. Default: a line on stderr. */
+  onProgress?: Progress;
+  /** Gets all that the guest prints on its console. */
+  onConsole?: (text: string) => void;
+}
+
+type Defaulted = "memoryBytes" | "cpus" | "arch" | "vsock" | "bootTimeoutMs" | "onProgress";
+export type Settings = VMOptions & Required<Pick<VMOptions, Defaulted>>;
+
+export const MiB = 1 << 20;
+/** The default guest's root lives in memory, with Node in it, and is there twice while the kernel unpacks it. */
+const MIN_MEMORY_BYTES = { defaultGuest: 384 * MiB, rootfs: 128 * MiB };
+const MAX_CPUS = 255;
+
+/** Fills in the defaults, and refuses what cannot work before anything is downloaded or started. */
+export function settle(options: VMOptions): Settings {
+  const settings: Settings = {
+    ...options,
+    rootfs: existing("rootfs", options.rootfs),
+    kernel: existing("kernel", options.kernel),
+    memoryBytes: options.memoryBytes ?? 512 * MiB,
+    cpus: options.cpus ?? 1,
+    arch: oneOf("arch", options.arch ?? process.arch, ["x64", "arm64"]),
+    accel: options.accel && oneOf("accel", options.accel, ["kvm", "tcg"] as const),
+    vsock: oneOf("vsock", options.vsock ?? "user", ["user", "kernel"]),
+    bootTimeoutMs: options.bootTimeoutMs ?? 300_000,
+    onProgress: options.onProgress ?? reportOnStderr,
+  };
+  const { rootfs, memoryBytes } = settings;
+  const least = MIN_MEMORY_BYTES[rootfs ? "rootfs" : "defaultGuest"];
+  if (!(Number.isFinite(memoryBytes) && memoryBytes >= least)) {
+    throw refusal("memory", `is ${memoryBytes} bytes: give this guest ${least / MiB} MiB or more`);
+  }
+  checkCount("cpus", settings.cpus, MAX_CPUS);
+  checkCount("bootTimeoutMs", settings.bootTimeoutMs, 2 ** 31 - 1);
+  if (options.readOnly && !rootfs) throw refusal("readOnly", "is about a rootfs: give one, or leave it out");
+  if (options.node && rootfs) throw refusal("node", "is for the default guest: a rootfs has the Node of its bundle");
+  if (process.platform !== "linux") {
+    throw new VMError("UNSUPPORTED", "booting a guest needs a Linux host: reach one from here with a command: target");
+  }
+  return settings;
+}
+
+export function refusal(field: string, problem: string): VMError {
+  return new VMError("INVALID_ARGUMENT", `${field} ${problem}`, { field });
+}
+
+function existing(field: string, path: string | undefined): string | undefined {
+  if (path !== undefined && !existsSync(path)) throw refusal(field, `${JSON.stringify(path)} does not exist`);
+  return path && resolve(path);
+}
+
+function oneOf<const T extends string>(field: string, value: string, choices: readonly T[]): T {
+  if (choices.includes(value as T)) return value as T;
+  throw refusal(field, `is ${JSON.stringify(value)}: use ${choices.join(" or ")}`);
+}
+
+function checkCount(field: string, value: number, most: number): void {
+  if (Number.isInteger(value) && value >= 1 && value <= most) return;
+  throw refusal(field, `is ${value}: use a whole number from 1 to ${most}`);
+}

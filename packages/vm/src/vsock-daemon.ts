@@ -1,0 +1,39 @@
+// vhost-device-vsock gives a guest its vsock device in user space, and the host a Unix socket in Firecracker's style.
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { VMError } from "@guestwire/client";
+import { type Command, type Progress, provideProgram } from "@guestwire/image";
+
+const MAX_SOCKET_PATH_BYTES = 107;
+const POLL_MS = 10;
+
+export interface VsockDaemon {
+  command: Command;
+  /** Where QEMU connects. */
+  socket: string;
+  target: string;
+}
+
+export async function planVsockDaemon(folder: string, progress: Progress): Promise<VsockDaemon> {
+  const socket = join(folder, "vhost.sock");
+  const hostSide = join(folder, "v.sock");
+  if (Buffer.byteLength(socket) > MAX_SOCKET_PATH_BYTES) {
+    throw new VMError("INVALID_ARGUMENT", `${socket} is too long for a Unix socket: set TMPDIR to a shorter path`);
+  }
+  const name = "vhost-device-vsock";
+  const { command } = await provideProgram({ name, package: name, suite: "forky", progress });
+  return {
+    command: [...command, "--guest-cid", "3", "--socket", socket, "--uds-path", hostSide],
+    socket,
+    target: `hvsock:${hostSide}`,
+  };
+}
+
+/** The daemon would take a test connection for QEMU, so this asks the kernel's table of sockets. */
+export async function untilListening(socket: string, signal: AbortSignal): Promise<void> {
+  const isListener = (line: string): boolean => line.endsWith(` ${socket}`) && line.split(" ")[3] === "00010000";
+  while (!(await readFile("/proc/net/unix", "utf8")).split("\n").some(isListener)) {
+    await sleep(POLL_MS, undefined, { signal });
+  }
+}

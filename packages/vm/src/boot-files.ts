@@ -5,7 +5,10 @@ import type { Settings } from "./options.ts";
 import type { Hardware } from "./qemu.ts";
 
 /** Fetches or builds what the guest boots from. What is for this boot alone goes in `folder`. */
-export async function prepareBootFiles(settings: Settings, folder: string): Promise<Pick<Hardware, "kernel" | "initramfs" | "disk">> {
+export async function prepareBootFiles(
+  settings: Settings,
+  folder: string,
+): Promise<Pick<Hardware, "kernel" | "initramfs" | "disk">> {
   const { arch, rootfs, node, onProgress: progress } = settings;
   const kernel = settings.kernel ?? (await debianKernel(arch, progress));
   if (!rootfs) return { kernel, initramfs: await defaultGuestInitramfs({ arch, kernel, node, progress }) };

@@ -30,7 +30,8 @@ export async function createVM(options: VMOptions = {}): Promise<QemuVM> {
   const commandLine = kernelCommandLine(settings);
   const machine = new Machine(settings);
   const giveUp = new AbortController();
-  const onAbort = (): void => giveUp.abort(new VMError("ABORTED", "the boot was aborted by its signal", {}, { cause: options.signal?.reason }));
+  const onAbort = (): void =>
+    giveUp.abort(new VMError("ABORTED", "the boot was aborted by its signal", {}, { cause: options.signal?.reason }));
   options.signal?.addEventListener("abort", onAbort);
   if (options.signal?.aborted) onAbort();
   try {
@@ -65,7 +66,15 @@ async function boot(machine: Machine, settings: Settings, commandLine: string, g
     timer = setTimeout(() => giveUp.abort(late), bootTimeoutMs);
     await Promise.race([machine.untilAgentIsReady(), givenUp]);
     const onDispose = (): Promise<void> => machine.stop();
-    return await connect(target, { token, reconnectMs, silenceMs, onConnection, onDispose, signal, waitMs: bootTimeoutMs });
+    return await connect(target, {
+      token,
+      reconnectMs,
+      silenceMs,
+      onConnection,
+      onDispose,
+      signal,
+      waitMs: bootTimeoutMs,
+    });
   } finally {
     booting = false;
     clearTimeout(timer);

@@ -7,7 +7,10 @@ const CONSOLES = { x64: "ttyS0", arm64: "ttyAMA0" };
 
 export function kernelCommandLine({ arch, rootfs, readOnly, kernelArgs = [], agentArgs = [] }: Settings): string {
   if (agentArgs.length > MAX_AGENT_ARGS) {
-    throw refusal("agentArgs", `has ${agentArgs.length} words, of ${MAX_AGENT_ARGS} at most: write them as --flag=value`);
+    throw refusal(
+      "agentArgs",
+      `has ${agentArgs.length} words, of ${MAX_AGENT_ARGS} at most: write them as --flag=value`,
+    );
   }
   if (agentArgs[0]?.startsWith("-") === false) throw refusal("agentArgs", `starts with ${agentArgs[0]}, not a flag`);
   // With panic=-1 and QEMU's -no-reboot, a panic ends QEMU. On a busy host the early check of the timer can fail.
@@ -19,7 +22,10 @@ export function kernelCommandLine({ arch, rootfs, readOnly, kernelArgs = [], age
   const line = words.join(" ");
   const bytes = Buffer.byteLength(line);
   if (bytes > MAX_BYTES) {
-    throw refusal("kernelArgs", `and agentArgs make a command line of ${bytes} bytes, and the kernel takes ${MAX_BYTES}`);
+    throw refusal(
+      "kernelArgs",
+      `and agentArgs make a command line of ${bytes} bytes, and the kernel takes ${MAX_BYTES}`,
+    );
   }
   return line;
 }

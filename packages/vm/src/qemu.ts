@@ -18,10 +18,18 @@ export const MONITOR_FD = 3;
 const SYSTEMS = {
   x64: { name: "qemu-system-x86_64", package: "qemu-system-x86", machine: "q35", emulatedCpu: "max" },
   // With "max", emulating pointer authentication slows the guest many times over.
-  arm64: { name: "qemu-system-aarch64", package: "qemu-system-arm", machine: "virt,gic-version=max", emulatedCpu: "cortex-a72" },
+  arm64: {
+    name: "qemu-system-aarch64",
+    package: "qemu-system-arm",
+    machine: "virt,gic-version=max",
+    emulatedCpu: "cortex-a72",
+  },
 };
 
-export async function provideQemu({ arch, onProgress }: Settings): Promise<{ command: Command; env: Record<string, string> }> {
+export async function provideQemu({
+  arch,
+  onProgress,
+}: Settings): Promise<{ command: Command; env: Record<string, string> }> {
   const { command, root } = await provideProgram({ ...SYSTEMS[arch], progress: onProgress });
   if (!root) return { command, env: {} };
   // An unpacked QEMU is told where its firmware and its modules are. The latter are beside the loader's libraries.

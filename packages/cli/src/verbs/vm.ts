@@ -1,0 +1,113 @@
+import { createVM, type GuestEnding, type QemuVM, type VMOptions } from "@guestwire/vm";
+import { type Command, Option } from "commander";
+import { note } from "../exit.ts";
+import { harmlessLines } from "../harmless.ts";
+import { addExamples } from "../help.ts";
+import { printLine } from "../print.ts";
+import { addRunOptions, prepareRun, type RunOptions } from "../run-command.ts";
+import { catchingSignals } from "../session/signals.ts";
+import { parseCount, parseDuration, parseSize } from "../values.ts";
+
+interface GuestOptions extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock"> {
+  memory?: number;
+  kernelArg?: string[];
+  agentArg?: string[];
+  bootTimeout?: number;
+  console?: boolean;
+}
+
+const CONSOLE_LINES = 40;
+const ENDINGS: Record<GuestEnding, string> = {
+  "powered-off": "the guest powered off",
+  reset: "the guest's kernel panicked or rebooted",
+  stopped: "the guest was stopped",
+  crashed: "QEMU or its vsock daemon failed",
+};
+
+export function define(command: Command): void {
+  const run = addRunOptions(command.command("run").description("boot a guest, run one program in it, and end it"));
+  for (const option of run.options) option.hideHelp(option.long === "--detach" || option.long === "--detach-key");
+  addGuestOptions(run).action(runInGuest);
+  const start = command.command("start").description("boot a guest, print its target, and run until interrupted");
+  addGuestOptions(start).action(startGuest);
+  const runExamples: [string, string][] = [
+    ["guestwire vm run -- uname -r", "in the default guest: Debian's kernel and busybox"],
+    ["guestwire vm run -it -- sh", "a shell in a guest that ends with it"],
+    ["guestwire vm run --rootfs ./rootfs --memory 2G -- cat /etc/os-release", "in your own image"],
+  ];
+  const startExample: [string, string] = ["guestwire vm start", "then, elsewhere: guestwire exec --target TARGET -- ls /"];
+  addExamples(run, runExamples);
+  addExamples(start, [startExample]);
+  addExamples(command, [...runExamples, startExample]);
+}
+
+function addGuestOptions(command: Command): Command {
+  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+  const options = [
+    new Option("--rootfs <path>", "boot this folder or disk image, which is never changed (default: busybox)"),
+    new Option("--read-only", "mount the rootfs read-only"),
+    new Option("--kernel <file>", "boot this kernel (default: Debian's)"),
+    new Option("--memory <size>", "the guest's memory (default: 512M)").argParser(parseSize),
+    new Option("--cpus <count>", "the guest's CPUs (default: 1)").argParser(parseCount),
+    new Option("--arch <arch>", "the guest's architecture (default: this machine's)").choices(["x64", "arm64"]),
+    new Option("--node <path>", "the Node binary for the default guest's agent"),
+    new Option("--kernel-arg <word>", "add to the kernel's command line (repeatable)").argParser(collect),
+    new Option("--agent-arg <word>", "add to the agent's flags (repeatable)").argParser(collect),
+    new Option("--accel <accel>", "how the CPU runs (default: kvm where there is one)").choices(["kvm", "tcg"]),
+    new Option("--vsock <device>", "kernel uses the host's /dev/vhost-vsock (default: user)").choices(["user", "kernel"]),
+    new Option("--boot-timeout <duration>", "how long the boot may take (default: 5m)").argParser(parseDuration),
+    new Option("--console", "show the guest's console on stderr"),
+  ];
+  for (const option of options) {
+    // Here --memory and --cpus size the guest, where for exec they limit the program.
+    const ofExec = command.options.find(({ long }) => long === option.long);
+    if (ofExec) Object.assign(ofExec, option);
+    else command.addOption(option);
+  }
+  return command;
+}
+
+function boot(options: GuestOptions): Promise<QemuVM> {
+  const { rootfs, readOnly, kernel, cpus, arch, node, accel, vsock } = options;
+  const showConsole = (text: string): void => void process.stderr.write(harmlessLines(text.replaceAll("\r", "")));
+  if (process.stderr.isTTY) note("booting the guest");
+  return createVM({
+    ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock },
+    memoryBytes: options.memory,
+    kernelArgs: options.kernelArg,
+    agentArgs: options.agentArg,
+    bootTimeoutMs: options.bootTimeout,
+    onProgress: note,
+    onConsole: options.console ? showConsole : undefined,
+  });
+}
+
+async function runInGuest(argv: string[], options: GuestOptions & RunOptions): Promise<void> {
+  if (options.detach) throw new Error("the guest ends with vm run, so nothing can be detached: use vm start, then exec");
+  const run = await prepareRun(argv, { ...options, memory: undefined, cpus: undefined, detachKey: "none" });
+  const vm = await boot(options);
+  try {
+    process.exitCode = await run(vm);
+  } catch (error) {
+    await vm.dispose().catch(() => {});
+    const ending = await vm.ended;
+    throw ending === "stopped" ? error : lost(vm, ending);
+  }
+  await vm.dispose();
+}
+
+async function startGuest(options: GuestOptions): Promise<void> {
+  const vm = await boot(options);
+  const stop = (): void => void vm.dispose().catch(() => {});
+  const ending = await catchingSignals(stop, async () => {
+    await printLine(vm.target);
+    if (process.stderr.isTTY) note(`Ctrl-C ends the guest. Elsewhere, try: guestwire shell --target ${vm.target}`);
+    return vm.ended;
+  });
+  if (ending === "reset" || ending === "crashed") throw lost(vm, ending);
+  if (ending === "powered-off") note(ENDINGS[ending]);
+}
+
+function lost(vm: QemuVM, ending: GuestEnding): Error {
+  return new Error(`${ENDINGS[ending]}. The end of its console:\n${vm.consoleTail(CONSOLE_LINES)}`);
+}

@@ -1,4 +1,12 @@
-import { type Architecture, BUNDLE_HOME, INIT_SYSTEMS, type InitSystem, installBundle, planBundle, writeBundle } from "@guestwire/image";
+import {
+  type Architecture,
+  BUNDLE_HOME,
+  INIT_SYSTEMS,
+  type InitSystem,
+  installBundle,
+  planBundle,
+  writeBundle,
+} from "@guestwire/image";
 import { type Command, Option } from "commander";
 import { note } from "../exit.ts";
 import { addExamples } from "../help.ts";
@@ -25,7 +33,9 @@ export function define(command: Command): void {
     .option("--into <rootfs>", `install it at ${BUNDLE_HOME} in an image's root folder, to start at boot`)
     .addOption(new Option("--init <system>", "what starts it, with --into (default: detected)").choices(INIT_SYSTEMS))
     .option("--node <path>", "the Node binary to pack (default: the one that is running)")
-    .addOption(new Option("--arch <arch>", "the image's architecture (default: this machine's)").choices(["x64", "arm64"]))
+    .addOption(
+      new Option("--arch <arch>", "the image's architecture (default: this machine's)").choices(["x64", "arm64"]),
+    )
     .action(bundle);
   addExamples(command, [
     ["guestwire bundle --into ./rootfs", "add the agent to an image, under the init that it has"],

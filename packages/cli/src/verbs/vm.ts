@@ -8,7 +8,8 @@ import { addRunOptions, prepareRun, type RunOptions } from "../run-command.ts";
 import { catchingSignals } from "../session/signals.ts";
 import { parseCount, parseDuration, parseSize } from "../values.ts";
 
-interface GuestOptions extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock"> {
+interface GuestOptions
+  extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock"> {
   memory?: number;
   kernelArg?: string[];
   agentArg?: string[];
@@ -35,7 +36,10 @@ export function define(command: Command): void {
     ["guestwire vm run -it -- sh", "a shell in a guest that ends with it"],
     ["guestwire vm run --rootfs ./rootfs --memory 2G -- cat /etc/os-release", "in your own image"],
   ];
-  const startExample: [string, string] = ["guestwire vm start", "then, elsewhere: guestwire exec --target TARGET -- ls /"];
+  const startExample: [string, string] = [
+    "guestwire vm start",
+    "then, elsewhere: guestwire exec --target TARGET -- ls /",
+  ];
   addExamples(run, runExamples);
   addExamples(start, [startExample]);
   addExamples(command, [...runExamples, startExample]);
@@ -54,7 +58,10 @@ function addGuestOptions(command: Command): Command {
     new Option("--kernel-arg <word>", "add to the kernel's command line (repeatable)").argParser(collect),
     new Option("--agent-arg <word>", "add to the agent's flags (repeatable)").argParser(collect),
     new Option("--accel <accel>", "how the CPU runs (default: kvm where there is one)").choices(["kvm", "tcg"]),
-    new Option("--vsock <device>", "kernel uses the host's /dev/vhost-vsock (default: user)").choices(["user", "kernel"]),
+    new Option("--vsock <device>", "kernel uses the host's /dev/vhost-vsock (default: user)").choices([
+      "user",
+      "kernel",
+    ]),
     new Option("--boot-timeout <duration>", "how long the boot may take (default: 5m)").argParser(parseDuration),
     new Option("--console", "show the guest's console on stderr"),
   ];
@@ -83,7 +90,8 @@ function boot(options: GuestOptions): Promise<QemuVM> {
 }
 
 async function runInGuest(argv: string[], options: GuestOptions & RunOptions): Promise<void> {
-  if (options.detach) throw new Error("the guest ends with vm run, so nothing can be detached: use vm start, then exec");
+  if (options.detach)
+    throw new Error("the guest ends with vm run, so nothing can be detached: use vm start, then exec");
   const run = await prepareRun(argv, { ...options, memory: undefined, cpus: undefined, detachKey: "none" });
   const vm = await boot(options);
   try {

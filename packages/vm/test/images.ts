@@ -1,0 +1,62 @@
+// The root folders that the guest tests boot.
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import {
+  busyboxRoot,
+  cached,
+  DEBIAN_SUITE,
+  debianKeyring,
+  debianMirror,
+  parseArchitecture,
+  provideProgram,
+  reportOnStderr,
+  runOnHost,
+  unpackPackages,
+  writeFolder,
+} from "@guestwire/image";
+import { runCli } from "@guestwire/testing";
+
+/** Gives `use` an empty folder, and removes it afterwards. A guest that has booted has its own copy. */
+export async function withRoot<T>(use: (root: string) => Promise<T>): Promise<T> {
+  const scratch = await mkdtemp(join(tmpdir(), "guestwire-test-"));
+  try {
+    return await use(join(scratch, "root"));
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+export async function writeBusybox(root: string, arch = parseArchitecture()): Promise<void> {
+  await writeFolder(await busyboxRoot(arch), root);
+}
+
+/** A minimal Debian with these packages, made by debootstrap once and copied from then on. */
+export async function writeDebian(root: string, packages: string[]): Promise<void> {
+  const image = await cached({
+    kind: `debootstrap-${packages[0]}`,
+    key: [DEBIAN_SUITE, process.arch, packages],
+    async build(folder) {
+      if (process.getuid?.() !== 0) throw new Error("debootstrap needs root: run the full tests as root");
+      const { command } = await provideProgram({ name: "debootstrap", package: "debootstrap" });
+      const flags = ["--variant=minbase", `--include=${packages}`, `--keyring=${await debianKeyring()}`];
+      reportOnStderr(`running debootstrap for ${packages.join(", ")}`);
+      // In a mount namespace of its own, what it mounts in the folder cannot outlive it.
+      await runOnHost(["unshare", "--mount", ...command, ...flags, DEBIAN_SUITE, join(folder, "root"), debianMirror()]);
+      await rm(join(folder, "root/var/cache/apt"), { recursive: true });
+    },
+  });
+  await runOnHost(["cp", "-a", "--reflink=auto", join(image, "root"), root]);
+}
+
+/** Debian's build of Node 24. It is linked to dozens of libraries, which tries the bundler too. */
+export async function node24(arch = parseArchitecture()): Promise<string> {
+  return join(await unpackPackages(["nodejs"], { suite: "forky", arch, dependencies: true }), "usr/bin/node");
+}
+
+/** Runs `guestwire bundle --into`, and returns what it said. */
+export async function bundleInto(root: string, ...flags: string[]): Promise<string> {
+  const { code, stderr } = await runCli(["bundle", "--into", root, ...flags]);
+  if (code !== 0) throw new Error(stderr);
+  return stderr;
+}

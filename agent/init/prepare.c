@@ -1,6 +1,7 @@
 // Gives the guest what programs take for granted. What is already in place is left as it is.
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "init.h"
@@ -57,6 +59,9 @@ void mount_kernel_filesystems(void) {
 }
 
 void mount_scratch_filesystems(void) {
+  // The kernel sized an initramfs root while its archive still took up memory, which leaves next to no room.
+  struct statfs root;
+  if (statfs("/", &root) == 0 && root.f_type == TMPFS_MAGIC) mount(NULL, "/", NULL, MS_REMOUNT, "size=66%");
   ensure_mount("tmpfs", "/run", NO_DEVICES, "mode=755");
   ensure_mount("tmpfs", "/tmp", NO_DEVICES, "mode=1777");
   // On a writable root the workspace stays on the disk, with whatever the image put there.

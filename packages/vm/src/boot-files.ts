@@ -1,8 +1,10 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { debianKernel, defaultGuestInitramfs, diskBootInitramfs, writeDiskImage } from "@guestwire/image";
-import type { Settings } from "./options.ts";
+import { MiB, refusal, type Settings } from "./options.ts";
 import type { Hardware } from "./qemu.ts";
+
+const KERNEL_BYTES = 56 * MiB;
 
 /** Fetches or builds what the guest boots from. What is for this boot alone goes in `folder`. */
 export async function prepareBootFiles(
@@ -11,11 +13,23 @@ export async function prepareBootFiles(
 ): Promise<Pick<Hardware, "kernel" | "initramfs" | "disk">> {
   const { arch, rootfs, node, onProgress: progress } = settings;
   const kernel = settings.kernel ?? (await debianKernel(arch, progress));
-  if (!rootfs) return { kernel, initramfs: await defaultGuestInitramfs({ arch, kernel, node, progress }) };
+  if (!rootfs) {
+    const initramfs = await defaultGuestInitramfs({ arch, kernel, node, progress });
+    checkRoom(settings.memoryBytes, (await stat(initramfs)).size);
+    return { kernel, initramfs };
+  }
   const initramfs = await diskBootInitramfs({ arch, kernel, progress });
   if (!(await stat(rootfs)).isDirectory()) return { kernel, initramfs, disk: rootfs };
   const disk = join(folder, "root.ext4");
   progress(`copying ${rootfs} into a disk image`);
   await writeDiskImage(rootfs, disk, progress);
   return { kernel, initramfs, disk };
+}
+
+/** The kernel unpacks the archive into half of the memory that is free beside it, and drops what does not fit. */
+function checkRoom(memoryBytes: number, archiveBytes: number): void {
+  const least = Math.ceil((3 * archiveBytes + KERNEL_BYTES) / MiB);
+  if (memoryBytes >= least * MiB) return;
+  const remedy = `give it ${least} MiB or more, or boot a rootfs`;
+  throw refusal("memory", `is ${Math.ceil(memoryBytes / MiB)} MiB, and the default guest lives in memory: ${remedy}`);
 }

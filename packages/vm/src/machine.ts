@@ -13,7 +13,7 @@ import { planVsockDaemon, untilListening } from "./vsock-daemon.ts";
 export type GuestEnding = "powered-off" | "reset" | "stopped" | "crashed";
 
 const AGENT_READY = /"event":"ready"/;
-const AGENT_FAILED = /guestwire-init: the agent ended.*\n/;
+const AGENT_FAILED = /guestwire-init: the agent ended[^\n]*\n/;
 
 /** One QEMU, its vsock daemon and their folder. When either process ends, so does everything. */
 export class Machine {

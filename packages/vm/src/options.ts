@@ -40,8 +40,7 @@ type Defaulted = "memoryBytes" | "cpus" | "arch" | "vsock" | "bootTimeoutMs" | "
 export type Settings = VMOptions & Required<Pick<VMOptions, Defaulted>>;
 
 export const MiB = 1 << 20;
-/** The default guest's root lives in memory, with Node in it, and is there twice while the kernel unpacks it. */
-const MIN_MEMORY_BYTES = { defaultGuest: 384 * MiB, rootfs: 128 * MiB };
+const MIN_MEMORY_BYTES = 128 * MiB;
 const MAX_CPUS = 255;
 
 /** Fills in the defaults, and refuses what cannot work before anything is downloaded or started. */
@@ -59,9 +58,8 @@ export function settle(options: VMOptions): Settings {
     onProgress: options.onProgress ?? reportOnStderr,
   };
   const { rootfs, memoryBytes } = settings;
-  const least = MIN_MEMORY_BYTES[rootfs ? "rootfs" : "defaultGuest"];
-  if (!(Number.isFinite(memoryBytes) && memoryBytes >= least)) {
-    throw refusal("memory", `is ${memoryBytes} bytes: give this guest ${least / MiB} MiB or more`);
+  if (!(Number.isFinite(memoryBytes) && memoryBytes >= MIN_MEMORY_BYTES)) {
+    throw refusal("memory", `is ${memoryBytes} bytes: give ${MIN_MEMORY_BYTES / MiB} MiB or more`);
   }
   checkCount("cpus", settings.cpus, MAX_CPUS);
   checkCount("bootTimeoutMs", settings.bootTimeoutMs, 2 ** 31 - 1);

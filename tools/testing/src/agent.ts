@@ -40,6 +40,7 @@ export async function startAgent(options: AgentOptions = {}): Promise<TestAgent>
   const workspace = join(dir, "workspace");
   const target = `unix:${socketPath}`;
   const args = [
+    "--",
     builtFile("guestwire-agent.cjs"),
     "--listen",
     target,

@@ -1,0 +1,104 @@
+import { resolve } from "node:path";
+import type { ListenAddress } from "@guestwire/transport/listen";
+import { readEnvFile } from "@guestwire/transport/settings-files";
+import { Engine } from "./engine/engine.ts";
+import type { StartDefaults } from "./engine/start/plan.ts";
+import { findAccount } from "./engine/start/users.ts";
+import { checkEnvironment } from "./engine/start/validate.ts";
+import { createWorkspace } from "./engine/start/workspace.ts";
+import { Journal } from "./engine/state/journal.ts";
+import { recover } from "./engine/state/recover.ts";
+import { findCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
+import { CgroupTracker } from "./engine/tree/cgroup-tracker.ts";
+import { ProcTracker } from "./engine/tree/proc-tracker.ts";
+import { Fault, messageOf } from "./fault.ts";
+import { log } from "./log.ts";
+import { resolveLimits } from "./settings/limits.ts";
+import type { Settings } from "./settings/schema.ts";
+import { Capabilities } from "./system/capabilities.ts";
+import { preparePowerOff, protectFromOom } from "./system/guest.ts";
+import { Management } from "./system/management.ts";
+import { OverridesFile } from "./system/overrides.ts";
+
+export const DEFAULT_MEMORY_DIR = "/dev/shm";
+export const DEFAULT_WORKSPACE = "/workspace";
+/** Lets the answers that a shutdown has caused reach their callers. */
+const POWER_OFF_DELAY_MS = 250;
+
+export interface AgentOptions {
+  settings: Settings;
+  addresses: readonly ListenAddress[];
+  token: string | undefined;
+}
+
+/** Everything that the RPC layer serves. */
+export interface Agent {
+  readonly engine: Engine;
+  readonly capabilities: Capabilities;
+  readonly management: Management;
+  /** It serves one pipe, and ends with it. */
+  readonly private: boolean;
+  /** Refuses new starts, and stops every execution. */
+  stop(): Promise<void>;
+  /** Throws if it cannot be done, and otherwise returns at once. */
+  powerOff(): void;
+}
+
+export async function createAgent({ settings, addresses, token }: AgentOptions): Promise<Agent> {
+  const limits = resolveLimits(settings);
+  const memoryDirectory = resolve(settings.memoryDir ?? DEFAULT_MEMORY_DIR);
+  const defaults: StartDefaults = {
+    env: settings.envFile ? readEnvFile(settings.envFile) : {},
+    user: settings.user ?? "",
+    workspace: resolve(settings.workspace ?? DEFAULT_WORKSPACE),
+  };
+  checkEnvironment(defaults.env, limits);
+  if (defaults.user) findAccount(defaults.user);
+
+  // First, since it refuses a directory that another agent is using.
+  const journal = settings.stateDir ? new Journal(settings.stateDir) : undefined;
+  const state = journal?.load();
+  const cgroupRoot = settings.cgroupRoot ? findCgroupRoot(settings.cgroupRoot) : undefined;
+  const controllers = cgroupRoot ? prepareCgroupRoot(cgroupRoot) : [];
+  const cgroups = cgroupRoot && new CgroupTracker(cgroupRoot);
+  await recover(state, cgroups?.leftovers ?? [], limits.killGraceMs);
+
+  const engine = new Engine({
+    limits,
+    defaults,
+    spawnTimeoutMs: settings.maxTimeoutMs,
+    tracker: cgroups ?? new ProcTracker(),
+    scriptDirectory: memoryDirectory,
+    resetOomScore: protectFromOom(settings.manageGuest ?? false),
+  });
+  if (journal && state) engine.restore(journal, state);
+  const overrides = settings.stateDir ? new OverridesFile(settings.stateDir, memoryDirectory) : undefined;
+  const management = new Management(engine, { defaults, token }, overrides);
+  try {
+    createWorkspace(engine.defaults);
+  } catch (error) {
+    log("warn", "no-workspace", { error: messageOf(error), effect: "only commands that give a cwd can start" });
+  }
+
+  const isPrivate = addresses.some(({ kind }) => kind === "stdio");
+  const stop = async (): Promise<void> => {
+    engine.closed = new Fault("UNAVAILABLE", "the agent is shutting down");
+    await engine.stopAll("shutdown");
+    cgroups?.close();
+  };
+  return {
+    engine,
+    management,
+    capabilities: new Capabilities(settings, { private: isPrivate, root: process.getuid?.() === 0, controllers }),
+    private: isPrivate,
+    stop,
+    powerOff: () => {
+      const run = preparePowerOff(settings.shutdownCommand ?? "poweroff");
+      log("info", "powering-off");
+      stop()
+        .then(() => new Promise((done) => setTimeout(done, POWER_OFF_DELAY_MS)))
+        .then(run)
+        .catch((error) => log("error", "power-off-failed", { error: messageOf(error) }));
+    },
+  };
+}

@@ -1,0 +1,75 @@
+import type { Budget } from "../budget.ts";
+import { ByteQueue, type ByteSource } from "../byte-queue.ts";
+
+export type StreamName = "stdout" | "stderr";
+
+export type Piece =
+  /** `views` are valid only until the log next changes. */
+  | { kind: "output"; stream: StreamName; views: Buffer[]; bytes: number; cursor: number }
+  | { kind: "gap"; bytes: number; cursor: number };
+
+const SWITCH_BYTES = 8;
+
+/** Both streams' bytes in one order. Only changes of stream are noted, so memory goes by bytes and not by writes. */
+export class OutputLog extends ByteQueue {
+  /** The cursors at which the stream changes. */
+  readonly #switches: number[] = [];
+  #firstStream: StreamName = "stdout";
+
+  constructor(
+    private readonly charged: Budget,
+    cursor = 0,
+  ) {
+    super(charged, cursor);
+  }
+
+  fillFrom(stream: StreamName, source: ByteSource, max: number): number {
+    const cursor = this.end;
+    const count = this.fill(source, max);
+    if (count > 0 && stream !== this.#streamAfter(this.#switches.length)) {
+      this.#switches.push(cursor);
+      this.charged.add(SWITCH_BYTES);
+    }
+    return count;
+  }
+
+  /** The longest run of one stream from `cursor` up to `limit`, or the gap before the first kept byte. */
+  piece(cursor: number, limit: number, maxBytes: number): Piece {
+    if (cursor < this.start) {
+      const after = Math.min(this.start, limit);
+      return { kind: "gap", bytes: after - cursor, cursor: after };
+    }
+    const passed = this.#switchesUpTo(cursor);
+    const to = Math.min(this.#switches[passed] ?? this.end, limit, cursor + maxBytes);
+    return {
+      kind: "output",
+      stream: this.#streamAfter(passed),
+      views: this.views(cursor, to),
+      bytes: to - cursor,
+      cursor: to,
+    };
+  }
+
+  override dropTo(cursor: number): void {
+    super.dropTo(cursor);
+    const passed = this.#switchesUpTo(this.start);
+    if (passed === 0) return;
+    this.#firstStream = this.#streamAfter(passed);
+    this.#switches.splice(0, passed);
+    this.charged.add(-passed * SWITCH_BYTES);
+  }
+
+  #streamAfter(switches: number): StreamName {
+    return (switches % 2 === 0) === (this.#firstStream === "stdout") ? "stdout" : "stderr";
+  }
+
+  #switchesUpTo(cursor: number): number {
+    let low = 0;
+    for (let high = this.#switches.length; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if ((this.#switches[middle] as number) <= cursor) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}

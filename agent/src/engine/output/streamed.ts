@@ -1,0 +1,110 @@
+import type { Budget } from "../budget.ts";
+import { type ByteSource, PAGE_BYTES } from "../byte-queue.ts";
+import { OutputLog, type Piece, type StreamName } from "./log.ts";
+import type { OutputKeeper } from "./output.ts";
+
+export interface StreamedOptions {
+  windowBytes: number;
+  retainBytes: number;
+  lossless: boolean;
+  cursor?: number;
+}
+
+/** Keeps the newest bytes as history and, while it is lossless, every unacknowledged one. */
+export class StreamedOutput implements OutputKeeper {
+  readonly kind = "streamed";
+  acknowledged = 0;
+  lost = false;
+  readonly #log: OutputLog;
+  #lossless: boolean;
+  #abandoned = false;
+
+  constructor(
+    private readonly budget: Budget,
+    private readonly options: StreamedOptions,
+  ) {
+    this.#log = new OutputLog(budget, options.cursor);
+    this.#lossless = options.lossless;
+  }
+
+  get end(): number {
+    return this.#log.end;
+  }
+
+  get retainedFrom(): number {
+    return this.#log.start;
+  }
+
+  get undelivered(): boolean {
+    return this.#lossless && !this.#abandoned && this.#neededFrom < this.end;
+  }
+
+  /** Everything before this is only history. */
+  get #neededFrom(): number {
+    return this.#lossless ? Math.max(this.acknowledged, this.#log.start) : this.end;
+  }
+
+  get #windowLeft(): number {
+    return this.options.windowBytes - (this.end - this.#neededFrom);
+  }
+
+  hasRoom(): boolean {
+    if (this.#windowLeft <= 0) return false;
+    if (!this.#log.mustGrow || this.budget.canGrow(PAGE_BYTES) || !this.#log.mustGrow) return true;
+    // Short of memory, the oldest page of history pays for the next one.
+    if (this.#log.firstPageEnd > this.#neededFrom) return false;
+    this.#dropTo(this.#log.firstPageEnd);
+    return true;
+  }
+
+  fill(stream: StreamName, source: ByteSource): number {
+    const left = this.#lossless ? this.#windowLeft : 0;
+    const count = this.#log.fillFrom(stream, source, left > 0 ? left : PAGE_BYTES);
+    this.#trim();
+    return count;
+  }
+
+  piece(cursor: number, limit: number, maxBytes: number): Piece {
+    return this.#log.piece(cursor, limit, maxBytes);
+  }
+
+  acknowledge(cursor: number): void {
+    this.acknowledged = Math.max(this.acknowledged, cursor);
+    this.#trim();
+  }
+
+  /** A new owner: what is still kept from its cursor on is safe until it says otherwise. */
+  attach(cursor: number): void {
+    this.#lossless = true;
+    this.#abandoned = false;
+    this.acknowledged = cursor;
+    this.#trim();
+  }
+
+  detach(): void {
+    this.#lossless = false;
+    this.#trim();
+  }
+
+  seal(): void {
+    this.#log.seal();
+  }
+
+  abandon(): void {
+    this.#abandoned = true;
+  }
+
+  shed(): void {
+    this.#dropTo(this.#abandoned ? this.end : this.#neededFrom);
+  }
+
+  #trim(): void {
+    this.#dropTo(Math.min(this.#neededFrom, this.end - this.options.retainBytes));
+  }
+
+  #dropTo(cursor: number): void {
+    if (cursor <= this.#log.start) return;
+    if (cursor > this.acknowledged) this.lost = true;
+    this.#log.dropTo(cursor);
+  }
+}

@@ -1,0 +1,63 @@
+import { existsSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import type { SpawnOutcome } from "@guestwire/linux";
+import type { StartStepName } from "@guestwire/protocol";
+import { errnoOf, Fault, messageOf, quote } from "../../fault.ts";
+import { hasSlash, type Plan } from "./plan.ts";
+import { displayText } from "./request.ts";
+
+const SHORTAGES: Record<string, string> = {
+  EAGAIN: "the guest is out of processes",
+  ENOMEM: "the guest is out of memory",
+  EMFILE: "the agent is out of file descriptors",
+  ENFILE: "the guest is out of file descriptors",
+  ECANCELED: "the process was killed before it could run the program",
+};
+
+/** Runs one step of a start, and turns a failed system call into START_FAILED. */
+export function attempt<T>(step: StartStepName, doing: string, action: () => T, path?: string): T {
+  try {
+    return action();
+  } catch (error) {
+    const errno = errnoOf(error);
+    if (errno === undefined) throw error;
+    const hint = errno === "ENOSPC" && step === "terminal" ? "the guest is out of terminals" : SHORTAGES[errno];
+    throw new Fault("START_FAILED", `cannot ${doing}: ${messageOf(error)}${hint ? `; ${hint}` : ""}`, {
+      step,
+      errno,
+      path,
+    });
+  }
+}
+
+export function explainFailure(outcome: SpawnOutcome & { kind: "failed" }, plan: Plan): Fault {
+  const { step, error } = outcome;
+  const path =
+    step === "cwd" ? displayText(plan.cwd) : step === "program" ? displayText(outcome.path ?? plan.command) : undefined;
+  const doing: Record<StartStepName, string> = {
+    program: `run ${quote(path ?? "")}`,
+    cwd: `use ${quote(path ?? "")} as the working directory`,
+    user: `become uid ${plan.credentials?.uid}`,
+    limits: "apply the rlimits",
+    terminal: "take the terminal",
+  };
+  const hint = SHORTAGES[error.code] ?? (step === "program" ? programHint(error.code, plan) : undefined);
+  const message = `cannot ${doing[step]}: ${error.reason} (${error.code})${hint ? `; ${hint}` : ""}`;
+  return new Fault("START_FAILED", message, { step, errno: error.code, path: path?.slice(0, 4096) });
+}
+
+function programHint(errno: string, plan: Plan): string | undefined {
+  if (errno === "EACCES") return "it must be a regular file that this user may execute";
+  if (errno === "ENOEXEC") return "it may be built for another architecture";
+  if (errno !== "ENOENT") return undefined;
+  // The child has just looked these up without hanging, so the event loop may.
+  const paths = plan.paths
+    .map(displayText)
+    .map((path) => (isAbsolute(path) ? path : join(displayText(plan.cwd), path)));
+  if (paths.some((path) => existsSync(path))) {
+    return 'the file exists, so its "#!" interpreter or its loader is missing (a "#!" line that ends in CRLF does this too)';
+  }
+  if (/\s/.test(displayText(plan.command)))
+    return "a command is not parsed: split it into command and args, or ask for a shell";
+  return hasSlash(plan.command) ? undefined : "it is not on the command's PATH";
+}

@@ -1,0 +1,153 @@
+import { type OsString, RLIMIT_INFINITY, RLIMIT_NAMES } from "@guestwire/linux";
+import { ENV_NAME_PATTERN, EXECUTION_ID_PATTERN, type LimitName, type LimitValues } from "@guestwire/protocol";
+import { Fault, invalid, limitFacts, quote } from "../../fault.ts";
+import type { TerminalSize } from "../record.ts";
+import { MARKER_NAME } from "../tree/proc.ts";
+import { displayText, type StartRequest } from "./request.ts";
+
+const MAX_KEY_BYTES = 128;
+const MAX_PATH_BYTES = 4095;
+const MAX_NAME_BYTES = 256;
+/** The longest that a timer can wait. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+const MAX_PIDS = 4_194_304;
+
+export function validateStart(request: StartRequest, limits: LimitValues): void {
+  const { io, script } = request;
+  if (request.id !== "") checkId(request.id);
+  if (request.command.length === 0 && !script && !(io.kind === "streamed" && io.terminal)) {
+    throw invalid("command", "is empty: name a program, or give a script");
+  }
+  if (!script && request.scriptArgs.length > 0) throw invalid("script_args", "needs a script");
+  checkArguments(request, limits);
+  if (request.cwd.length > 0) checkDirectory("cwd", request.cwd);
+  checkEnvironment(request.env, limits);
+  checkText("user", request.user, MAX_NAME_BYTES);
+  checkLabels(request.labels, limits);
+  checkLimit("script", script?.length, limits, "maxScriptBytes", "bytes; write it to a file instead");
+  if (request.timeoutMs === 0) throw invalid("timeout_ms", "is 0: give 1 or more, or leave it out");
+  checkLimit("timeout_ms", request.timeoutMs, limits, "maxTimeoutMs", "ms");
+  checkLimit("kill_grace_ms", request.killGraceMs, limits, "maxKillGraceMs", "ms");
+  if (request.abandonAfterMs !== Infinity) checkRange("abandon_after_ms", request.abandonAfterMs, 0, MAX_TIMER_MS);
+  checkResources(request);
+  if (io.kind === "captured") {
+    checkLimit("stdin", io.stdin.length, limits, "maxExecStdinBytes", "bytes; stream it instead");
+    checkLimit("max_output_bytes", io.maxOutputBytes, limits, "maxExecOutputBytes", "bytes; stream it instead");
+  } else {
+    checkKey("owner_key", io.ownerKey ?? "");
+    checkLimit("retain_bytes", io.retainBytes, limits, "maxRetainBytes", "bytes");
+    if (io.terminal) checkSize(io.terminal, "terminal.");
+    checkText("terminal.term", io.terminal?.term ?? "", MAX_NAME_BYTES);
+  }
+}
+
+export function checkId(id: string): void {
+  if (EXECUTION_ID_PATTERN.test(id)) return;
+  throw invalid(
+    "id",
+    `${quote(id)} must be 1 to 128 letters, digits, "_", "." or "-", and begin with a letter or digit`,
+  );
+}
+
+export function checkKey(field: string, key: string): void {
+  if (Buffer.byteLength(key) > MAX_KEY_BYTES) throw invalid(field, `is longer than ${MAX_KEY_BYTES} bytes`);
+}
+
+export function checkSize({ cols, rows }: TerminalSize, prefix = ""): void {
+  checkRange(`${prefix}cols`, cols, 1, 65_535);
+  checkRange(`${prefix}rows`, rows, 1, 65_535);
+}
+
+export function checkRange(field: string, value: number | undefined, min: number, max: number): void {
+  if (value !== undefined && !(value >= min && value <= max))
+    throw invalid(field, `is ${value}: give ${min} to ${max}`);
+}
+
+/** `unit` follows the value in the message, and may carry a remedy after a semicolon. */
+export function checkLimit(
+  field: string,
+  value: number | undefined,
+  limits: LimitValues,
+  name: LimitName,
+  unit: string,
+): void {
+  if (value === undefined || value <= limits[name]) return;
+  const facts = limitFacts(name, limits[name]);
+  const [what, remedy = " ask for less"] = unit.split(";");
+  const message = `${field} has ${value} ${what}, and ${facts.limit} is ${facts.limitValue}:${remedy}`;
+  throw new Fault("INVALID_ARGUMENT", message, { field, ...facts });
+}
+
+export function checkDirectory(field: string, path: OsString): void {
+  checkText(field, path, MAX_PATH_BYTES);
+  if (!displayText(path).startsWith("/")) throw invalid(field, `${quote(path)} is relative: give an absolute path`);
+}
+
+export function checkEnvironment(env: Readonly<Record<string, string>>, limits: LimitValues): void {
+  const variables = Object.entries(env);
+  checkLimit("env", variables.length, limits, "maxEnvVars", "variables; pass fewer");
+  let total = 0;
+  for (const [name, value] of variables) {
+    // What follows an "=" may be a secret.
+    if (!ENV_NAME_PATTERN.test(name)) {
+      throw invalid(
+        "env",
+        `has the name ${quote(name.replace(/=.+/s, "=…"))}: use letters, digits and "_", and no digit first`,
+      );
+    }
+    if (name === MARKER_NAME) throw invalid("env", `may not set ${MARKER_NAME}, which identifies the execution`);
+    if (value.includes("\0")) throw invalid("env", `has a NUL byte in the value of ${quote(name)}`);
+    const bytes = name.length + 1 + Buffer.byteLength(value);
+    if (bytes > limits.maxEnvVarBytes) {
+      checkLimit("env", bytes, limits, "maxEnvVarBytes", `bytes in ${quote(name)}; pass it in a file or on stdin`);
+    }
+    total += bytes;
+  }
+  checkLimit("env", total, limits, "maxEnvTotalBytes", "bytes in all; pass some in a file");
+}
+
+function checkText(field: string, text: OsString, maxBytes = Infinity): number {
+  if (typeof text === "string" ? text.includes("\0") : text.includes(0))
+    throw invalid(field, "holds a NUL byte, which Linux cannot pass on");
+  const bytes = Buffer.byteLength(text);
+  if (bytes > maxBytes) throw invalid(field, `has ${bytes} bytes: give ${maxBytes} at most`);
+  return bytes;
+}
+
+function checkArguments({ command, args, scriptArgs }: StartRequest, limits: LimitValues): void {
+  const oversized = "bytes in one string; pass it on stdin or as a script";
+  checkLimit("args", args.length + scriptArgs.length, limits, "maxArgs", "arguments; pass fewer");
+  checkLimit("command", checkText("command", command), limits, "maxArgBytes", oversized);
+  let total = 0;
+  for (const [field, list] of [
+    ["args", args],
+    ["script_args", scriptArgs],
+  ] as const) {
+    for (const arg of list) {
+      const bytes = checkText(field, arg);
+      checkLimit(field, bytes, limits, "maxArgBytes", oversized);
+      total += bytes;
+    }
+  }
+  checkLimit("args", total, limits, "maxArgsTotalBytes", "bytes in all; pass some on stdin");
+}
+
+function checkLabels(labels: Record<string, string>, limits: LimitValues): void {
+  const entries = Object.entries(labels);
+  checkLimit("labels", entries.length, limits, "maxLabels", "entries; give fewer");
+  if (Object.hasOwn(labels, "")) throw invalid("labels", "has an empty key");
+  for (const text of entries.flat())
+    checkLimit("labels", Buffer.byteLength(text), limits, "maxLabelBytes", "bytes in a key or value; shorten it");
+}
+
+function checkResources({ limits, rlimits }: StartRequest): void {
+  checkRange("limits.memory_bytes", limits.memoryBytes, 1, Number.MAX_SAFE_INTEGER);
+  checkRange("limits.pids", limits.pids, 1, MAX_PIDS);
+  checkRange("limits.cpus", limits.cpus, 0.01, 8192);
+  for (const [name, { soft = RLIMIT_INFINITY, hard = RLIMIT_INFINITY }] of Object.entries(rlimits)) {
+    if (!(RLIMIT_NAMES as readonly string[]).includes(name)) {
+      throw invalid("limits.rlimits", `has the unknown name ${quote(name)}: use one of ${RLIMIT_NAMES.join(", ")}`);
+    }
+    if (soft > hard) throw invalid("limits.rlimits", `has a soft limit above the hard one for ${name}`);
+  }
+}

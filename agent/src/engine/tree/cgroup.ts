@@ -1,0 +1,75 @@
+import { readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type ProcessStat, readStat } from "./proc.ts";
+import type { Stoppable } from "./tree.ts";
+
+/** One cgroup v2 directory, with any that its processes have made below it. */
+export class Cgroup implements Stoppable {
+  constructor(readonly path: string) {}
+
+  get populated(): boolean {
+    return this.count("cgroup.events", "populated") === 1;
+  }
+
+  /** Undefined where the kernel or the enabled controllers lack the file. */
+  read(file: string): string | undefined {
+    try {
+      return readFileSync(`${this.path}/${file}`, "utf8");
+    } catch {
+      return undefined;
+    }
+  }
+
+  write(file: string, value: string | number): void {
+    writeFileSync(`${this.path}/${file}`, String(value), { flag: "r+" });
+  }
+
+  count(file: string, key: string): number | undefined {
+    return keyedNumber(this.read(file), key);
+  }
+
+  children(): Cgroup[] {
+    try {
+      const entries = readdirSync(this.path, { withFileTypes: true });
+      return entries.filter((entry) => entry.isDirectory()).map(({ name }) => new Cgroup(join(this.path, name)));
+    } catch {
+      return [];
+    }
+  }
+
+  pids(): number[] {
+    return (this.read("cgroup.procs") ?? "").split("\n").filter(Boolean).map(Number);
+  }
+
+  members(): ProcessStat[] {
+    const stats = this.pids().flatMap((pid) => readStat(pid) ?? []);
+    // A pid may have gone to a stranger before its stat was read; it is then no longer listed.
+    const listed = new Set(this.pids());
+    return [...stats.filter(({ pid }) => listed.has(pid)), ...this.children().flatMap((child) => child.members())];
+  }
+
+  killAll(): void {
+    // Linux 5.14 added the file. Before it, the stop's own signals do the work.
+    try {
+      this.write("cgroup.kill", 1);
+    } catch {}
+  }
+
+  /** False if the kernel still counts it as in use. */
+  remove(): boolean {
+    try {
+      rmdirSync(this.path);
+      return true;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "ENOENT") return true;
+      const children = this.children();
+      return children.length > 0 && children.every((child) => child.remove()) && this.remove();
+    }
+  }
+}
+
+/** The number on the line "KEY NUMBER". */
+export function keyedNumber(text: string | undefined, key: string): number | undefined {
+  const line = text?.split("\n").find((candidate) => candidate.startsWith(`${key} `));
+  return line === undefined ? undefined : Number(line.slice(key.length));
+}

@@ -1,0 +1,117 @@
+import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+import { openPidfd, signalPidfd } from "@guestwire/linux";
+
+export const MARKER_NAME = "GUESTWIRE_EXECUTION";
+
+/** One line of /proc/PID/stat. A pid and a start time together name one process for a whole boot. */
+export interface ProcessStat {
+  pid: number;
+  name: string;
+  parent: number;
+  group: number;
+  session: number;
+  startTime: number;
+  /** It has ended, and waits only to be reaped. */
+  dead: boolean;
+}
+
+const statBuffer = Buffer.allocUnsafeSlow(1024);
+
+/** Undefined if the process is gone. */
+export function readStat(pid: number): ProcessStat | undefined {
+  let fd: number | undefined;
+  try {
+    fd = openSync(`/proc/${pid}/stat`, "r");
+    return parseStat(statBuffer.toString("utf8", 0, readSync(fd, statBuffer)));
+  } catch {
+    return undefined;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+export function parseStat(line: string): ProcessStat {
+  // The name may hold spaces and brackets, so the fields are counted from its last bracket.
+  const nameEnd = line.lastIndexOf(")");
+  const fields = line.slice(nameEnd + 2).split(" ", 20);
+  return {
+    pid: Number.parseInt(line, 10),
+    name: line.slice(line.indexOf("(") + 1, nameEnd),
+    parent: Number(fields[1]),
+    group: Number(fields[2]),
+    session: Number(fields[3]),
+    startTime: Number(fields[19]),
+    // A process whose first thread has ended shows as a zombie while the others run.
+    dead: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
+  };
+}
+
+/** The process's GUESTWIRE_EXECUTION; "" if it has none; undefined if its environment cannot be seen, as during execve. */
+export function readMarker(pid: number): string | undefined {
+  try {
+    const variables = readFileSync(`/proc/${pid}/environ`, "latin1");
+    if (variables === "") return undefined;
+    return (
+      variables
+        .split("\0")
+        .find((entry) => entry.startsWith(`${MARKER_NAME}=`))
+        ?.slice(MARKER_NAME.length + 1) ?? ""
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+/** Every process at one moment. */
+export class ProcessTable {
+  static #current: ProcessTable | undefined;
+  readonly byPid = new Map<number, ProcessStat>();
+  readonly #children = new Map<number, ProcessStat[]>();
+
+  /** One reading serves a whole turn of the event loop, so that a thousand stops at once cost one scan. */
+  static read(): ProcessTable {
+    if (!ProcessTable.#current) {
+      ProcessTable.#current = new ProcessTable();
+      setImmediate(() => {
+        ProcessTable.#current = undefined;
+      });
+    }
+    return ProcessTable.#current;
+  }
+
+  private constructor() {
+    for (const pid of listPids()) {
+      const stat = readStat(pid);
+      if (!stat) continue;
+      this.byPid.set(pid, stat);
+      const siblings = this.#children.get(stat.parent);
+      if (siblings) siblings.push(stat);
+      else this.#children.set(stat.parent, [stat]);
+    }
+  }
+
+  /** The living ones among `roots` and their descendants. */
+  family(roots: Iterable<number>): ProcessStat[] {
+    const found = new Set([...roots].flatMap((pid) => this.byPid.get(pid) ?? readStat(pid) ?? []));
+    for (const { pid } of found) for (const child of this.#children.get(pid) ?? []) found.add(child);
+    return [...found].filter(({ dead }) => !dead);
+  }
+}
+
+function listPids(): number[] {
+  try {
+    return readdirSync("/proc").map(Number).filter(Number.isInteger);
+  } catch {
+    // Out of descriptors. A stop asks again, and still reaches the program and its group.
+    return [];
+  }
+}
+
+/** Signals that very process, and never another that has since been given its pid. */
+export function signalProcess({ pid, startTime }: ProcessStat, signal: number): boolean {
+  const pidfd = openPidfd(pid);
+  if (!pidfd) return false;
+  const delivered = readStat(pid)?.startTime === startTime && signalPidfd(pidfd, signal);
+  pidfd.close();
+  return delivered;
+}

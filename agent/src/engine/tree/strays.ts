@@ -1,0 +1,59 @@
+// Processes that no execution of this agent holds.
+import { listOrphans } from "@guestwire/linux";
+import { type ProcessStat, ProcessTable, readMarker } from "./proc.ts";
+import type { Stoppable } from "./tree.ts";
+
+/** Everything that the agent has adopted, also what could not be traced to an execution. */
+export const adopted: Stoppable = {
+  get populated(): boolean {
+    return listOrphans().length > 0;
+  },
+  members: () => ProcessTable.read().family(listOrphans()),
+};
+
+/** An execution of an earlier agent, in this boot. */
+export interface LostExecution {
+  marker: string;
+  leader?: { pid: number; startTime: number };
+}
+
+/** Finds what each of them left running. A stored pid counts only with its start time. */
+export function findLost<T extends LostExecution>(executions: readonly T[]): Map<T, Stoppable> {
+  const found = new Map<T, Stoppable>();
+  if (executions.length === 0) return found;
+  const table = ProcessTable.read();
+  const ours = new Set(table.family([process.pid]));
+  const processes = [...table.byPid.values()]
+    .filter((stat) => !ours.has(stat))
+    .map((stat) => ({ stat, marker: readMarker(stat.pid) }));
+  for (const execution of executions) {
+    const { marker, leader } = execution;
+    const session = leader && table.byPid.get(leader.pid)?.startTime === leader.startTime ? leader.pid : undefined;
+    const roots = processes
+      .filter((each) => each.marker === marker || each.stat.session === session)
+      .map(({ stat }) => stat);
+    if (roots.length > 0) found.set(execution, followed(roots, marker));
+  }
+  return found;
+}
+
+/** These are not our descendants, so each look starts from the last one's members and from the marker. */
+function followed(first: ProcessStat[], marker: string): Stoppable {
+  let known = first;
+  const members = (): ProcessStat[] => {
+    const table = ProcessTable.read();
+    const same = known
+      .filter(({ pid, startTime }) => table.byPid.get(pid)?.startTime === startTime)
+      .map(({ pid }) => pid);
+    known = table.family(same);
+    if (known.length === 0) known = table.family([...table.byPid.keys()].filter((pid) => readMarker(pid) === marker));
+    known = known.filter(({ pid }) => pid !== process.pid);
+    return known;
+  };
+  return {
+    members,
+    get populated(): boolean {
+      return members().length > 0;
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import type { ErrorCodeName, ErrorFacts, LimitName } from "@guestwire/protocol";
+
+/** An error meant for the caller. Any other that reaches the RPC layer is reported as INTERNAL. */
+export class Fault extends Error {
+  constructor(
+    readonly code: ErrorCodeName,
+    message: string,
+    readonly facts: ErrorFacts = {},
+  ) {
+    super(message);
+  }
+
+  with(facts: ErrorFacts): Fault {
+    return new Fault(this.code, this.message, { ...facts, ...this.facts });
+  }
+}
+
+export function invalid(field: string, problem: string): Fault {
+  return new Fault("INVALID_ARGUMENT", `${field} ${problem}`, { field });
+}
+
+/** The facts that name a limit, spelled as the schema does. */
+export function limitFacts(name: LimitName, limitValue: number): { limit: string; limitValue: number } {
+  return { limit: name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`), limitValue };
+}
+
+/** Shows a caller's text in a message: quoted, escaped and short. */
+export function quote(text: string | Uint8Array): string {
+  const whole = typeof text === "string" ? text : Buffer.from(text).toString();
+  return JSON.stringify(whole.length > 200 ? `${whole.slice(0, 200)}…` : whole);
+}
+
+/** The errno name of a failed system call, or undefined for another error. */
+export function errnoOf(error: unknown): string | undefined {
+  return error instanceof Error && "errno" in error && "code" in error ? String(error.code) : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,19 @@
+export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+/** Lines are dropped while this much waits for whoever reads stderr. */
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+
+let threshold = 1;
+
+export function setLogLevel(level: LogLevel): void {
+  threshold = LOG_LEVELS.indexOf(level);
+  // A log reader that goes away is no reason to stop.
+  process.stderr.on("error", () => {});
+}
+
+/** Writes one line of JSON. Arguments, environment values, scripts, keys and tokens never go into `fields`. */
+export function log(level: LogLevel, event: string, fields: Record<string, unknown> = {}): void {
+  if (LOG_LEVELS.indexOf(level) < threshold || process.stderr.writableLength > MAX_BACKLOG_BYTES) return;
+  process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, event, ...fields })}\n`);
+}

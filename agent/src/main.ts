@@ -1,0 +1,25 @@
+#!/usr/bin/env -S node --
+// The "--" above keeps Node from taking the agent's --env-file for its own.
+import { VERSION } from "@guestwire/protocol";
+import { checkGuest } from "./check.ts";
+import { messageOf } from "./fault.ts";
+import { relay } from "./relay.ts";
+import { agentOptions, serve } from "./serve.ts";
+import { helpText } from "./settings/help.ts";
+import { readInvocation } from "./settings/read.ts";
+
+async function main(): Promise<void> {
+  const invocation = readInvocation(process.argv.slice(2), process.env);
+  const { action } = invocation;
+  if (action === "help" || action === "version") {
+    process.stdout.write(action === "help" ? helpText() : `${VERSION}\n`);
+  } else if (action === "check") {
+    const { report, usable } = checkGuest(agentOptions(invocation));
+    process.stdout.write(report);
+    process.exitCode = usable ? 0 : 1;
+  } else {
+    await (action === "serve" ? serve(agentOptions(invocation)) : relay(action.relay));
+  }
+}
+
+main().catch((error) => process.stderr.write(`guestwire-agent: ${messageOf(error)}\n`, () => process.exit(2)));

@@ -1,0 +1,114 @@
+// Connect's framing of streams: a flags byte, a length of 32 bits, and a message.
+import { create, toBinary } from "@bufbuild/protobuf";
+import { EventSchema } from "@guestwire/protocol";
+import type { Piece } from "../engine/output/log.ts";
+import type { ReaderEvent } from "../engine/reader.ts";
+import { Fault } from "../fault.ts";
+import { ENVELOPE_BYTES } from "./meter.ts";
+import { STREAMS, toEvent } from "./responses.ts";
+
+const END_OF_STREAM = 2;
+/** The most that an output event adds to its data. */
+export const OUTPUT_OVERHEAD_BYTES = 32;
+
+export interface EnvelopeSink {
+  /** A message of this size begins. May throw to refuse it. */
+  expect(bytes: number): void;
+  /** May throw to refuse it. */
+  received(bytes: number): void;
+  message(bytes: Uint8Array): void;
+}
+
+/** Cuts a request stream into messages, wherever its chunks happen to end. */
+export class EnvelopeReader {
+  readonly #header = Buffer.alloc(ENVELOPE_BYTES);
+  #headerBytes = 0;
+  #body: Buffer | undefined;
+  #bodyBytes = 0;
+
+  constructor(private readonly sink: EnvelopeSink) {}
+
+  get betweenMessages(): boolean {
+    return this.#headerBytes === 0;
+  }
+
+  push(chunk: Buffer): void {
+    for (let at = 0; at < chunk.length; ) {
+      if (this.#headerBytes < ENVELOPE_BYTES) {
+        const copied = chunk.copy(this.#header, this.#headerBytes, at);
+        at += copied;
+        this.#headerBytes += copied;
+        if (this.#headerBytes < ENVELOPE_BYTES) return;
+        if (this.#header[0] !== 0)
+          throw new Fault(
+            "PROTOCOL_ERROR",
+            `a request message has the flags ${this.#header[0]}, and no compression was named`,
+          );
+        this.sink.expect(this.#header.readUInt32BE(1));
+      }
+      const length = this.#header.readUInt32BE(1);
+      const part = chunk.subarray(at, at + length - this.#bodyBytes);
+      at += part.length;
+      this.sink.received(part.length);
+      if (part.length < length) {
+        // The kernel backs only the pages that get written, which are those that were charged for.
+        this.#body ??= Buffer.allocUnsafeSlow(length);
+        this.#bodyBytes += part.copy(this.#body, this.#bodyBytes);
+        if (this.#bodyBytes < length) return;
+      }
+      const message = this.#body ?? part;
+      this.#body = undefined;
+      this.#bodyBytes = 0;
+      this.#headerBytes = 0;
+      this.sink.message(message);
+    }
+  }
+}
+
+export function eventEnvelope(event: ReaderEvent): Buffer {
+  return envelope(0, toBinary(EventSchema, create(EventSchema, toEvent(event))));
+}
+
+export function endEnvelope(json: object): Buffer {
+  return envelope(END_OF_STREAM, Buffer.from(JSON.stringify(json)));
+}
+
+/**
+ * Writes `Event { output { stream, cursor, data } }` by hand, so that the data is copied once, from
+ * the log into `frame`. Returns the offset after it.
+ */
+export function writeOutputEnvelope(frame: Buffer, offset: number, piece: Piece & { kind: "output" }): number {
+  const outputBytes = 2 + 1 + varintBytes(piece.cursor) + 1 + varintBytes(piece.bytes) + piece.bytes;
+  frame[offset] = 0;
+  let at = frame.writeUInt32BE(1 + varintBytes(outputBytes) + outputBytes, offset + 1);
+  at = writeField(frame, at, 0x12, outputBytes);
+  at = writeField(frame, at, 0x08, STREAMS[piece.stream]);
+  at = writeField(frame, at, 0x10, piece.cursor);
+  at = writeField(frame, at, 0x1a, piece.bytes);
+  for (const view of piece.views) {
+    frame.set(view, at);
+    at += view.length;
+  }
+  return at;
+}
+
+function envelope(flags: number, message: Uint8Array): Buffer {
+  const bytes = Buffer.allocUnsafe(ENVELOPE_BYTES + message.length);
+  bytes[0] = flags;
+  bytes.set(message, bytes.writeUInt32BE(message.length, 1));
+  return bytes;
+}
+
+/** Cursors pass 32 bits, so this divides where it would otherwise shift. */
+function writeField(frame: Buffer, offset: number, tag: number, value: number): number {
+  let at = offset;
+  let rest = value;
+  frame[at++] = tag;
+  for (; rest >= 128; rest = Math.floor(rest / 128)) frame[at++] = (rest % 128) | 128;
+  frame[at++] = rest;
+  return at;
+}
+
+function varintBytes(value: number): number {
+  return value < 128 ? 1 : 1 + varintBytes(Math.floor(value / 128));
+}

@@ -1,0 +1,37 @@
+// The one place where errors become RPC statuses.
+import { toBinary } from "@bufbuild/protobuf";
+import { ErrorDetailSchema, RPC_STATUS, toErrorDetail } from "@guestwire/protocol";
+import { Fault, messageOf } from "../fault.ts";
+import { log } from "../log.ts";
+
+const HTTP_STATUS: Record<(typeof RPC_STATUS)[keyof typeof RPC_STATUS], number> = {
+  invalid_argument: 400,
+  failed_precondition: 400,
+  unauthenticated: 401,
+  permission_denied: 403,
+  not_found: 404,
+  already_exists: 409,
+  aborted: 409,
+  resource_exhausted: 429,
+  internal: 500,
+  data_loss: 500,
+  unimplemented: 501,
+  unavailable: 503,
+  deadline_exceeded: 504,
+};
+
+export interface WireError {
+  httpStatus: number;
+  /** As the Connect protocol writes it. */
+  json: { code: string; message: string; details: { type: string; value: string }[] };
+}
+
+export function toWireError(error: unknown): WireError {
+  if (!(error instanceof Fault))
+    log("error", "call-failed", { error: error instanceof Error ? error.stack : String(error) });
+  const { code, message, facts } =
+    error instanceof Fault ? error : new Fault("INTERNAL", `a fault in the agent: ${messageOf(error)}`);
+  const detail = Buffer.from(toBinary(ErrorDetailSchema, toErrorDetail(code, facts)));
+  const details = [{ type: ErrorDetailSchema.typeName, value: detail.toString("base64").replace(/=+$/, "") }];
+  return { httpStatus: HTTP_STATUS[RPC_STATUS[code]], json: { code: RPC_STATUS[code], message, details } };
+}

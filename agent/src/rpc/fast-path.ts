@@ -1,0 +1,188 @@
+// Serves the Connect protocol's plainest form (binary, HTTP/2, no compression, no deadline) straight
+// on node:http2. The bytes on the wire, the routes, the token and the limits are the general path's.
+import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import { create, type DescMethod, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { Call } from "../engine/call.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Reader } from "../engine/reader.ts";
+import { Fault, messageOf } from "../fault.ts";
+import { EnvelopeReader, endEnvelope } from "./envelopes.ts";
+import { toWireError } from "./errors.ts";
+import { EventSender } from "./event-sender.ts";
+import { Meter } from "./meter.ts";
+import type { Route } from "./route.ts";
+
+const UNARY_TYPE = "application/proto";
+const STREAM_TYPE = "application/connect+proto";
+/** How long a caller may keep its side open after the answer has left. */
+const LINGER_MS = 5000;
+
+export function takesFastPath(route: Route, headers: IncomingHttpHeaders): boolean {
+  const encoding = headers[route.kind === "unary" ? "content-encoding" : "connect-content-encoding"];
+  return (
+    headers[":method"] === "POST" &&
+    headers["content-type"] === (route.kind === "unary" ? UNARY_TYPE : STREAM_TYPE) &&
+    (encoding === undefined || encoding === "identity") &&
+    (headers["connect-protocol-version"] ?? "1") === "1" &&
+    headers["connect-timeout-ms"] === undefined
+  );
+}
+
+/** With a `refusal`, that is the answer and the request is not read. */
+export function serveFast(
+  engine: Engine,
+  route: Route,
+  stream: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+  refusal: Fault | undefined,
+): void {
+  const call = new Call();
+  stream.on("close", () => call.close());
+  // A reset stream closes only once its buffered request has been read.
+  stream.on("aborted", () => stream.destroy());
+  const exchange = { stream, call, meter: new Meter(engine, call), refusal };
+  if (route.kind === "unary") serveUnary(route, exchange, Number(headers["content-length"] ?? 0));
+  else serveEvents(route, exchange, engine);
+}
+
+interface Exchange {
+  stream: ServerHttp2Stream;
+  call: Call;
+  meter: Meter;
+  refusal: Fault | undefined;
+}
+
+function serveUnary(
+  route: Route & { kind: "unary" },
+  { stream, call, meter, refusal }: Exchange,
+  announcedBytes: number,
+): void {
+  const { method } = route;
+  const chunks: Buffer[] = [];
+  const answer = (status: number, type: string, body: Uint8Array): void => {
+    if (stream.closed || stream.destroyed || stream.headersSent) return;
+    meter.hold(body.length);
+    stream.respond({ ":status": status, "content-type": type }, { sendDate: false } as object);
+    end(stream, call, body);
+  };
+  const fail = (error: unknown): void => {
+    const { httpStatus, json } = toWireError(error);
+    chunks.length = 0;
+    stream.pause();
+    meter.complete();
+    answer(httpStatus, "application/json", Buffer.from(JSON.stringify(json)));
+  };
+  const handle = async (): Promise<void> => {
+    const body = chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
+    meter.complete(true);
+    const response = await route.handle(decode(method, body), call);
+    answer(
+      200,
+      UNARY_TYPE,
+      toBinary(method.output, create(method.output, response as MessageInitShape<typeof method.output>)),
+    );
+  };
+  try {
+    if (refusal) throw refusal;
+    meter.expect(announcedBytes);
+  } catch (error) {
+    fail(error);
+    return;
+  }
+  meter.onStall = fail;
+  stream.on("data", (chunk: Buffer) => {
+    try {
+      meter.received(chunk.length);
+      chunks.push(chunk);
+    } catch (error) {
+      fail(error);
+    }
+  });
+  // A reset ends the request too, and half a request must not run.
+  stream.on("end", () => stream.aborted || stream.headersSent || handle().catch(fail));
+}
+
+function serveEvents(
+  route: Route & { kind: "events" },
+  { stream, call, meter, refusal }: Exchange,
+  engine: Engine,
+): void {
+  const events = route.open(call);
+  let reader: Reader | undefined;
+  let opened = false;
+  let failed = false;
+  const finish = (last: Buffer | undefined, error: unknown): void => {
+    if (!stream.writable) return;
+    const trailer = endEnvelope(error === undefined ? {} : { error: toWireError(events.explain(error)).json });
+    end(stream, call, last ? Buffer.concat([last, trailer]) : trailer);
+  };
+  const fail = (error: unknown): void => {
+    failed = true;
+    stream.pause();
+    meter.complete();
+    if (reader) reader.fail(error);
+    else finish(undefined, error);
+  };
+  const send = (opening: Reader): void => {
+    reader = opening;
+    const write = (bytes: Buffer, done: (error?: Error | null) => void): unknown =>
+      stream.writable ? stream.write(bytes, done) : done(new Error("the stream is closed"));
+    new EventSender(reader, { write, finish }, engine.budget);
+  };
+  const envelopes = new EnvelopeReader({
+    expect: (bytes) => meter.expect(bytes),
+    received: (bytes) => meter.received(bytes),
+    message: (bytes) => {
+      meter.complete();
+      opened = true;
+      events.receive(decode(route.method, bytes))?.then(send, fail);
+    },
+  });
+
+  stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, { sendDate: false } as object);
+  if (refusal) {
+    end(stream, call, endEnvelope({ error: toWireError(refusal).json }));
+    return;
+  }
+  meter.onStall = fail;
+  stream.on("data", (chunk: Buffer) => {
+    try {
+      if (!failed) envelopes.push(chunk);
+    } catch (error) {
+      fail(error);
+    }
+  });
+  stream.on("end", () => {
+    if (!stream.aborted && !(opened && envelopes.betweenMessages))
+      fail(new Fault("PROTOCOL_ERROR", "the request ended before a whole message"));
+  });
+}
+
+function decode(method: DescMethod, bytes: Uint8Array): unknown {
+  try {
+    return fromBinary(method.input, bytes, { readUnknownFields: false });
+  } catch (error) {
+    throw new Fault("PROTOCOL_ERROR", `the request is not a ${method.input.typeName}: ${messageOf(error)}`);
+  }
+}
+
+function end(stream: ServerHttp2Stream, call: Call, bytes: Uint8Array): void {
+  stream.end(bytes);
+  if (!stream.readableEnded) closeAfterAnswer(stream, call);
+}
+
+/** Tells a caller that is still sending to stop. What it sends until then is dropped. */
+export function closeAfterAnswer(stream: ServerHttp2Stream, call: Call): void {
+  stream.once("finish", () => {
+    const unread = stream.isPaused() || stream.readableFlowing === null;
+    const timer = setTimeout(
+      () => {
+        stream.removeAllListeners("data");
+        stream.close(constants.NGHTTP2_NO_ERROR);
+        stream.resume();
+      },
+      unread ? 0 : LINGER_MS,
+    ).unref();
+    call.onClose(() => clearTimeout(timer));
+  });
+}

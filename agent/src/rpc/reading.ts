@@ -1,0 +1,91 @@
+// The unary calls that read: ReadOutput and List.
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type ListRequest,
+  type ListResponseSchema,
+  MAX_OUTPUT_EVENT_BYTES,
+  type ReadOutputRequest,
+  type ReadOutputResponseSchema,
+  statuses,
+} from "@guestwire/protocol";
+import type { Call } from "../engine/call.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Execution } from "../engine/execution.ts";
+import { recordBytes } from "../engine/record.ts";
+import { checkLimit, checkRange } from "../engine/start/validate.ts";
+import { invalid, quote } from "../fault.ts";
+import { toGap, toOutput, toRecord } from "./responses.ts";
+import { callerOf } from "./steering.ts";
+
+const DEFAULT_WAIT_MS = 30_000;
+const MiB = 1024 * 1024;
+const MAX_READ_BYTES = 4 * MiB;
+const MAX_READ_PIECES = 4096;
+const MAX_PAGE_BYTES = 3 * MiB;
+
+export function waitMsOf({ limits }: Engine, { waitMs }: { waitMs?: number | undefined }): number {
+  checkLimit("wait_ms", waitMs, limits, "maxWaitMs", "ms");
+  return waitMs ?? Math.min(DEFAULT_WAIT_MS, limits.maxWaitMs);
+}
+
+export async function readOutput(
+  engine: Engine,
+  execution: Execution,
+  request: ReadOutputRequest,
+  call: Call,
+): Promise<MessageInitShape<typeof ReadOutputResponseSchema>> {
+  const { output } = execution;
+  const waitMs = waitMsOf(engine, request);
+  let cursor = Number(request.cursor);
+  let room = request.maxBytes ?? MiB;
+  checkRange("max_bytes", room, 1, MAX_READ_BYTES);
+  execution.checkCursor(cursor);
+  if (request.ownerKey !== "" && execution.authorize(callerOf(request), call)) execution.acknowledge(cursor);
+  await execution.until(() => cursor < output.end || !execution.active, call, waitMs);
+
+  const pieces: ReturnType<typeof toOutput>[] = [];
+  let gap: ReturnType<typeof toGap> | undefined;
+  while (cursor < output.end && room > 0 && pieces.length < MAX_READ_PIECES) {
+    const piece = output.piece(cursor, output.end, Math.min(room, MAX_OUTPUT_EVENT_BYTES));
+    if (piece.kind === "output") {
+      pieces.push(toOutput(piece));
+      room -= piece.bytes;
+    } else if (pieces.length > 0) {
+      break;
+    } else {
+      gap = toGap(piece);
+      execution.gapSent = true;
+    }
+    cursor = piece.cursor;
+  }
+  return {
+    gap,
+    output: pieces,
+    cursor: BigInt(cursor),
+    done: !execution.active && cursor === output.end,
+    record: toRecord(execution),
+  };
+}
+
+export function listRecords(engine: Engine, request: ListRequest): MessageInitShape<typeof ListResponseSchema> {
+  const { pageToken, pageSize = 100 } = request;
+  checkRange("page_size", pageSize, 1, 1000);
+  if (!/^\d{0,15}$/.test(pageToken))
+    throw invalid("page_token", `${quote(pageToken)} did not come from this agent: leave it out to begin`);
+  const wanted = new Set(request.statuses.map((status) => statuses.name(status)));
+  if (wanted.has(undefined)) throw invalid("statuses", "has a value that is no status");
+  const labels = Object.entries(request.labels);
+
+  const records: ReturnType<typeof toRecord>[] = [];
+  let bytes = 0;
+  for (const { execution, sequence } of engine.registry.entries()) {
+    const { record } = execution;
+    if (sequence < Number(pageToken) || (wanted.size > 0 && !wanted.has(record.status))) continue;
+    if (!labels.every(([key, value]) => record.labels[key] === value)) continue;
+    bytes += recordBytes(record);
+    if (records.length === pageSize || (records.length > 0 && bytes > MAX_PAGE_BYTES))
+      return { records, nextPageToken: String(sequence) };
+    records.push(toRecord(execution));
+  }
+  return { records };
+}

@@ -1,0 +1,125 @@
+// From the schema's request messages to the engine's terms.
+import type { OsString } from "@guestwire/linux";
+import {
+  AfterExit,
+  type Capability,
+  type ExecRequest,
+  MAX_SIGNAL,
+  Overflow,
+  type SignalRequest,
+  SignalScope,
+  type SpawnRequest,
+  signalNumber,
+} from "@guestwire/protocol";
+import type { SignalScope as Scope } from "../engine/run.ts";
+import { type StartRequest, terminalOf } from "../engine/start/request.ts";
+import { checkRange } from "../engine/start/validate.ts";
+import { invalid, quote } from "../fault.ts";
+
+const AFTER_EXIT = {
+  [AfterExit.UNSPECIFIED]: undefined,
+  [AfterExit.LEAVE]: "leave",
+  [AfterExit.FOLLOW]: "follow",
+  [AfterExit.KILL]: "kill",
+} as const;
+const TRUNCATES = { [Overflow.UNSPECIFIED]: false, [Overflow.STOP]: false, [Overflow.TRUNCATE]: true };
+const SCOPES = {
+  [SignalScope.UNSPECIFIED]: "process",
+  [SignalScope.PROCESS]: "process",
+  [SignalScope.PROCESS_GROUP]: "group",
+  [SignalScope.TREE]: "tree",
+} as const;
+
+/** An enum value from a later revision is refused, never taken for the default. */
+export function meaning<T extends object>(field: string, table: T, value: keyof T): T[keyof T] {
+  if (value in table) return table[value];
+  throw invalid(field, `has the unknown value ${String(value)}`);
+}
+
+export function fromExec(request: ExecRequest): StartRequest {
+  return fromStart(request, true, {
+    kind: "captured",
+    stdin: request.stdin,
+    maxOutputBytes: optionalNumber(request.maxOutputBytes),
+    truncate: meaning("on_overflow", TRUNCATES, request.onOverflow),
+  });
+}
+
+/** `streamed` says that the call itself is the owner's stream. */
+export function fromSpawn(request: SpawnRequest, streamed: boolean): StartRequest {
+  const { terminal } = request;
+  return fromStart(request, streamed, {
+    kind: "streamed",
+    openStdin: request.openStdin,
+    ownerKey: streamed ? request.ownerKey : request.ownerKey || undefined,
+    retainBytes: optionalNumber(request.retainBytes),
+    terminal: terminal && { cols: terminal.cols ?? 80, rows: terminal.rows ?? 24, term: terminal.term },
+  });
+}
+
+/** What a start needs by its own content, whatever it says that it relies on. */
+export function neededCapabilities(request: StartRequest): Capability[] {
+  const { io, limits } = request;
+  const needs: [unknown, Capability][] = [
+    [true, "exec"],
+    [request.user, "user"],
+    [terminalOf(request), "terminal"],
+    [io.kind === "streamed" && io.ownerKey === undefined, "detach"],
+    [limits.memoryBytes !== undefined, "limits.memory"],
+    [limits.pids !== undefined, "limits.pids"],
+    [limits.cpus !== undefined, "limits.cpus"],
+  ];
+  return needs.filter(([needed]) => needed).map(([, capability]) => capability);
+}
+
+export function fromSignal({ signal, scope }: SignalRequest): { signal: number; scope: Scope } {
+  const number = signal.case === "number" ? signal.value : signalNumber(signal.value ?? "SIGTERM");
+  if (number === undefined)
+    throw invalid(
+      "name",
+      `${quote(String(signal.value))} is not a Linux signal: give a name such as SIGINT, or a number`,
+    );
+  checkRange("number", number, 1, MAX_SIGNAL);
+  return { signal: number, scope: meaning("scope", SCOPES, scope) };
+}
+
+function fromStart(
+  request: ExecRequest | SpawnRequest,
+  callIsOnlyHandle: boolean,
+  io: StartRequest["io"],
+): StartRequest {
+  const { limits } = request;
+  if (request.neverAbandon && request.abandonAfterMs !== undefined)
+    throw invalid("never_abandon", "excludes abandon_after_ms: give one of them");
+  const cannotResume = callIsOnlyHandle && request.id === "";
+  return {
+    id: request.id,
+    instanceId: request.instanceId,
+    command: either<OsString>("command", request.command, request.commandBytes),
+    args: either<OsString[]>("args", request.args, request.argsBytes),
+    cwd: either<OsString>("cwd", request.cwd, request.cwdBytes),
+    env: request.env,
+    user: request.user,
+    script: request.script,
+    scriptArgs: request.scriptArgs,
+    labels: request.labels,
+    timeoutMs: request.timeoutMs,
+    killGraceMs: request.killGraceMs,
+    abandonAfterMs: request.neverAbandon ? Infinity : (request.abandonAfterMs ?? (cannotResume ? 0 : undefined)),
+    afterExit: meaning("after_exit", AFTER_EXIT, request.afterExit),
+    mergeStderr: request.mergeStderr,
+    limits: { memoryBytes: optionalNumber(limits?.memoryBytes), pids: limits?.pids, cpus: limits?.cpus },
+    rlimits: limits?.rlimits ?? {},
+    io,
+  };
+}
+
+function either<T extends { length: number }>(field: string, text: T, bytes: T): T {
+  if (bytes.length === 0) return text;
+  if (text.length > 0) throw invalid(`${field}_bytes`, `excludes ${field}: give one of them`);
+  return bytes;
+}
+
+function optionalNumber(value: bigint | undefined): number | undefined {
+  return value === undefined ? undefined : Number(value);
+}

@@ -1,0 +1,103 @@
+// From the engine's terms to the schema's response messages.
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { WaitStatus } from "@guestwire/linux";
+import {
+  type EventSchema,
+  type ExecutionSchema,
+  type ExitSchema,
+  type GapSchema,
+  type InputStateSchema,
+  type OutputSchema,
+  OutputStream,
+  signalName,
+  statuses,
+  stopCauses,
+  toErrorDetail,
+} from "@guestwire/protocol";
+import type { Execution } from "../engine/execution.ts";
+import type { InputState } from "../engine/input.ts";
+import type { Piece } from "../engine/output/log.ts";
+import type { ReaderEvent } from "../engine/reader.ts";
+
+export const STREAMS = { stdout: OutputStream.STDOUT, stderr: OutputStream.STDERR };
+
+export function toRecord(execution: Execution): MessageInitShape<typeof ExecutionSchema> {
+  const { record, output, ownership, input } = execution;
+  const { usage, failure } = record;
+  return {
+    id: record.id,
+    instanceId: record.instanceId,
+    status: statuses.value(record.status),
+    exit: record.exit && toExit(record.exit),
+    cause: stopCauses.value(record.cause),
+    pid: record.pid,
+    command: record.command,
+    args: record.args,
+    cwd: record.cwd,
+    user: record.user,
+    envNames: record.envNames,
+    labels: record.labels,
+    terminal: record.terminal,
+    createdAt: timestampFromMs(record.createdAt),
+    finishedAt: record.finishedAt === undefined ? undefined : timestampFromMs(record.finishedAt),
+    usage: usage && { ...usage, peakMemoryBytes: optionalBigInt(usage.peakMemoryBytes) },
+    outputBytes: BigInt(output.end),
+    retainedFrom: BigInt(output.retainedFrom),
+    acknowledged: BigInt(output.acknowledged),
+    exitCursor: optionalBigInt(record.exitCursor),
+    truncated: output.lost || execution.gapSent,
+    outputLeftOpen: record.outputLeftOpen,
+    attached: ownership.owned,
+    ownerEpoch: ownership.epoch,
+    input: input && output.kind === "streamed" ? toInputState(input.state) : undefined,
+    killed: record.killed,
+    survivors: record.survivors,
+    hasSurvivors: execution.hasSurvivors,
+    failure: failure && { message: failure.message, detail: toErrorDetail(failure.code, failure.facts) },
+  };
+}
+
+export function toInputState(state: InputState): MessageInitShape<typeof InputStateSchema> {
+  return { ...state, offset: BigInt(state.offset), limit: BigInt(state.limit) };
+}
+
+export function toOutput(piece: Piece & { kind: "output" }): MessageInitShape<typeof OutputSchema> {
+  return { stream: STREAMS[piece.stream], cursor: BigInt(piece.cursor), data: Buffer.concat(piece.views, piece.bytes) };
+}
+
+export function toGap(piece: Piece): MessageInitShape<typeof GapSchema> {
+  return { bytes: BigInt(piece.bytes), cursor: BigInt(piece.cursor) };
+}
+
+export function toEvent(event: ReaderEvent): MessageInitShape<typeof EventSchema> {
+  switch (event.kind) {
+    case "record":
+    case "end":
+      return { kind: { case: event.kind, value: toRecord(event.execution) } };
+    case "output":
+      return { kind: { case: "output", value: toOutput(event) } };
+    case "gap":
+      return { kind: { case: "gap", value: toGap(event) } };
+    case "exit":
+      return { kind: { case: "exit", value: { exit: toExit(event.exit), cursor: BigInt(event.cursor) } } };
+    case "input":
+      return { kind: { case: "input", value: toInputState(event.input) } };
+    case "heartbeat":
+      return { kind: { case: "heartbeat", value: {} } };
+  }
+}
+
+function toExit(status: WaitStatus): MessageInitShape<typeof ExitSchema> {
+  if (status.kind === "exited") return { kind: { case: "code", value: status.code } };
+  return {
+    kind: {
+      case: "signal",
+      value: { number: status.signal, name: signalName(status.signal) ?? "", coreDumped: status.coreDumped },
+    },
+  };
+}
+
+function optionalBigInt(value: number | undefined): bigint | undefined {
+  return value === undefined ? undefined : BigInt(value);
+}

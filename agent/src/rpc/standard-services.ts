@@ -1,0 +1,101 @@
+// gRPC's health and reflection services.
+import { setTimeout } from "node:timers/promises";
+import { createRegistry, type DescFile, type DescService, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
+import { Code, type ConnectRouter } from "@connectrpc/connect";
+import { ErrorDetailSchema } from "@guestwire/protocol";
+import type { Agent } from "../agent.ts";
+import { Fault, quote } from "../fault.ts";
+import { Health, HealthCheckResponse_ServingStatus as Serving } from "../gen/grpc/health/v1/health_pb.ts";
+import {
+  ServerReflection,
+  type ServerReflectionRequest,
+  type ServerReflectionResponseSchema,
+} from "../gen/grpc/reflection/v1/reflection_pb.ts";
+import { pathOf } from "./route.ts";
+
+const WATCH_INTERVAL_MS = 500;
+const REFLECTION_PATH = pathOf(ServerReflection.method.serverReflectionInfo);
+
+/** Older tools ask under this name, with the same messages. */
+export const REFLECTION_ALIAS = { path: REFLECTION_PATH.replace(".v1.", ".v1alpha."), of: REFLECTION_PATH };
+
+export function addStandardServices(router: ConnectRouter, agent: Agent, own: readonly DescService[]): void {
+  const services = [...own, Health, ServerReflection];
+  const statusOf = (name: string): Serving => {
+    if (name !== "" && !services.some(({ typeName }) => typeName === name)) return Serving.SERVICE_UNKNOWN;
+    return agent.engine.closed ? Serving.NOT_SERVING : Serving.SERVING;
+  };
+  router.service(Health, {
+    check: ({ service }) => {
+      const status = statusOf(service);
+      if (status === Serving.SERVICE_UNKNOWN)
+        throw new Fault("NOT_FOUND", `there is no service ${quote(service)}`, { field: "service" });
+      return { status };
+    },
+    async *watch({ service }, { signal }) {
+      for (let last: Serving | undefined; !signal.aborted; await setTimeout(WATCH_INTERVAL_MS)) {
+        const status = statusOf(service);
+        if (status !== last) yield { status };
+        last = status;
+      }
+    },
+  });
+
+  const reflect = reflector(services);
+  router.service(ServerReflection, {
+    async *serverReflectionInfo(requests) {
+      for await (const request of requests)
+        yield { validHost: request.host, originalRequest: request, messageResponse: reflect(request) };
+    },
+  });
+}
+
+type Answer = MessageInitShape<typeof ServerReflectionResponseSchema>["messageResponse"];
+
+function reflector(services: readonly DescService[]): (request: ServerReflectionRequest) => Answer {
+  const files = withImports([...services.map(({ file }) => file), ErrorDetailSchema.file]);
+  const registry = createRegistry(...files);
+  const describe = (file: DescFile | undefined): Answer => {
+    if (!file)
+      return {
+        case: "errorResponse",
+        value: { errorCode: Code.NotFound, errorMessage: "no such file, symbol or extension" },
+      };
+    // Generated code leaves the import list out of each descriptor.
+    const protos = withImports([file]).map((each) => ({
+      ...each.proto,
+      dependency: each.dependencies.map(({ proto }) => proto.name),
+    }));
+    return {
+      case: "fileDescriptorResponse",
+      value: { fileDescriptorProto: protos.map((proto) => toBinary(FileDescriptorProtoSchema, proto)) },
+    };
+  };
+  return ({ messageRequest: asked }) => {
+    switch (asked.case) {
+      case "listServices":
+        return {
+          case: "listServicesResponse",
+          value: { service: services.map(({ typeName }) => ({ name: typeName })) },
+        };
+      case "fileByFilename":
+        return describe(files.find(({ proto }) => proto.name === asked.value));
+      case "fileContainingSymbol":
+        // A method or a field is found by what holds it.
+        return describe((registry.get(asked.value) ?? registry.get(asked.value.replace(/\.[^.]*$/, "")))?.file);
+      case "allExtensionNumbersOfType":
+        return registry.getMessage(asked.value)
+          ? { case: "allExtensionNumbersResponse", value: { baseTypeName: asked.value } }
+          : describe(undefined);
+      default:
+        return describe(undefined);
+    }
+  };
+}
+
+function withImports(roots: readonly DescFile[]): DescFile[] {
+  const files = new Set(roots);
+  for (const file of files) for (const imported of file.dependencies) files.add(imported);
+  return [...files];
+}

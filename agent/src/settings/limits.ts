@@ -1,0 +1,42 @@
+import { totalmem } from "node:os";
+import { DEFAULT_LIMITS, type LimitName, type LimitValues, MIN_WINDOW_BYTES } from "@guestwire/protocol";
+import { flagName, type Settings } from "./schema.ts";
+
+/** Each default, and the maximum that it may not pass. */
+const BOUNDED: [LimitName, LimitName][] = [
+  ["execOutputBytes", "maxExecOutputBytes"],
+  ["retainBytes", "maxRetainBytes"],
+  ["execTimeoutMs", "maxTimeoutMs"],
+  ["killGraceMs", "maxKillGraceMs"],
+];
+
+/** What was set, and for the rest defaults that one request can reach within the memory budget. */
+export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): LimitValues {
+  const budget = settings.memoryBudgetBytes ?? Math.min(DEFAULT_LIMITS.memoryBudgetBytes, Math.floor(memoryBytes / 4));
+  const caps: Partial<Record<LimitName, number>> = {
+    memoryBudgetBytes: budget,
+    maxExecStdinBytes: budget / 4,
+    maxExecOutputBytes: budget / 4,
+    maxRetainBytes: budget / 4,
+    maxScriptBytes: budget / 8,
+    // Room for the largest stdin and script as base64.
+    maxMessageBytes: budget * 0.6,
+    windowBytes: Math.max(MIN_WINDOW_BYTES, budget / 8),
+    maxRunning: budget / (2 * MIN_WINDOW_BYTES),
+  };
+  const limits = { ...DEFAULT_LIMITS };
+  for (const name of Object.keys(limits) as LimitName[]) {
+    limits[name] = settings[name] ?? Math.floor(Math.min(limits[name], caps[name] ?? Infinity));
+  }
+  for (const [name, max] of BOUNDED) {
+    if ((settings[name] ?? 0) > limits[max])
+      throw new Error(`--${flagName(name)} is ${limits[name]}, above --${flagName(max)} (${limits[max]})`);
+    limits[name] = Math.min(limits[name], limits[max]);
+  }
+  return limits;
+}
+
+/** A container's limit counts, where there is one. */
+function guestMemory(): number {
+  return Math.min(totalmem(), process.constrainedMemory() || Infinity);
+}

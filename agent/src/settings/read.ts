@@ -1,0 +1,88 @@
+import { readFileSync } from "node:fs";
+import { type ParseArgsConfig, parseArgs } from "node:util";
+import * as v from "valibot";
+import { messageOf } from "../fault.ts";
+import { flagName, SETTINGS, type SettingName, type Settings } from "./schema.ts";
+
+const PREFIX = "GUESTWIRE_AGENT_";
+const NAMES = Object.keys(SETTINGS) as SettingName[];
+
+export interface Invocation {
+  action: "serve" | "check" | "help" | "version" | { relay: string };
+  settings: Settings;
+  /** From the environment. A token is never a flag, where `ps` would show it. */
+  token: string | undefined;
+}
+
+/** One source's entry: its name as the user spelled it, the setting that it means if any, and its value. */
+type Given = [spelled: string, name: SettingName | undefined, value: unknown];
+
+/** Flags win over variables, and those over the config file. */
+export function readInvocation(args: string[], env: NodeJS.ProcessEnv): Invocation {
+  const options: NonNullable<ParseArgsConfig["options"]> = {
+    config: { type: "string" },
+    relay: { type: "string" },
+    check: { type: "boolean" },
+    help: { type: "boolean", short: "h" },
+    version: { type: "boolean" },
+  };
+  for (const name of NAMES) {
+    const { form } = SETTINGS[name];
+    options[flagName(name)] = { type: form === "switch" ? "boolean" : "string", multiple: form === "list" };
+  }
+  const { config, relay, check, help, version, ...flags } = parseArgs({ args, options }).values;
+  if (help || version) return { action: help ? "help" : "version", settings: {}, token: undefined };
+  if (typeof relay === "string") return { action: { relay }, settings: {}, token: undefined };
+
+  const { [`${PREFIX}TOKEN`]: token, [`${PREFIX}CONFIG`]: configVariable, ...variables } = env;
+  const file = typeof config === "string" ? config : configVariable;
+  const given = [...(file ? fromFile(file) : []), ...fromVariables(variables), ...fromFlags(flags)];
+  if (token === "") throw new Error(`${PREFIX}TOKEN is empty: give a token, or unset it`);
+  return { action: check ? "check" : "serve", settings: Object.fromEntries(given.map(checked)), token };
+}
+
+function checked([spelled, name, value]: Given): [SettingName, unknown] {
+  if (!name) throw new Error(`${spelled} is not a setting: --help lists them`);
+  const result = v.safeParse(SETTINGS[name].schema, value);
+  if (!result.success) throw new Error(`${spelled} is ${JSON.stringify(value)}: ${result.issues[0].message}`);
+  return [name, result.output];
+}
+
+function fromFile(path: string): Given[] {
+  let content: unknown;
+  try {
+    content = JSON.parse(new TextDecoder().decode(readFileSync(path)));
+  } catch (error) {
+    throw new Error(`cannot read the config file ${path} as JSON in UTF-8: ${messageOf(error)}`);
+  }
+  if (typeof content !== "object" || content === null || Array.isArray(content))
+    throw new Error(`the config file ${path} must hold a JSON object`);
+  return Object.entries(content).map(([key, value]) => {
+    const name = NAMES.find((each) => each === key);
+    return [`${JSON.stringify(key)} in ${path}`, name, typeof value === "string" ? split(name, value) : value];
+  });
+}
+
+function fromVariables(env: NodeJS.ProcessEnv): Given[] {
+  const ours = Object.entries(env).filter(([variable]) => variable.startsWith(PREFIX));
+  return ours.map(([variable, value = ""]) => {
+    const name = NAMES.find((each) => PREFIX + flagName(each).toUpperCase().replaceAll("-", "_") === variable);
+    return [variable, name, split(name, value)];
+  });
+}
+
+function fromFlags(flags: Record<string, unknown>): Given[] {
+  return Object.entries(flags).map(([flag, value]) => {
+    const name = NAMES.find((each) => flagName(each) === flag);
+    // A socket's path may hold a comma, and the flag can be repeated instead.
+    return [`--${flag}`, name, Array.isArray(value) && name !== "listen" ? split(name, value.join(",")) : value];
+  });
+}
+
+function split(name: SettingName | undefined, value: string): string | string[] {
+  if (!name || SETTINGS[name].form !== "list") return value;
+  return value
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);
+}

@@ -1,0 +1,85 @@
+import type { Capability } from "@guestwire/protocol";
+import type { Controller } from "../engine/tree/cgroup-root.ts";
+import { Fault, quote } from "../fault.ts";
+import type { Feature, Settings } from "../settings/schema.ts";
+
+export interface Environment {
+  /** It serves one pipe, and ends with it. */
+  private: boolean;
+  root: boolean;
+  controllers: readonly Controller[];
+}
+
+interface Absence {
+  code: "UNSUPPORTED" | "DISABLED";
+  reason: string;
+}
+
+/** What this agent declares, and for everything else why not. */
+export class Capabilities {
+  readonly declared: Capability[];
+  readonly #absences: Map<string, Absence | undefined>;
+
+  constructor(settings: Settings, environment: Environment) {
+    const unless = (present: unknown, code: Absence["code"], reason: string): Absence | undefined =>
+      present ? undefined : { code, reason };
+    const feature = (name: Feature): Absence | undefined =>
+      unless(
+        !settings.disable?.includes(name),
+        "DISABLED",
+        `the agent runs with --disable ${name}; restart it without`,
+      );
+    const exec = feature("exec");
+    const shared = unless(
+      !environment.private,
+      "UNSUPPORTED",
+      "an agent on stdio: ends with its connection; reach a running one with --relay",
+    );
+    const managed = unless(settings.manageGuest, "DISABLED", "the agent runs without --manage-guest");
+    const controller = (name: Controller): Absence | undefined =>
+      exec ??
+      unless(
+        environment.controllers.includes(name),
+        "UNSUPPORTED",
+        `the agent needs a --cgroup-root with the ${name} controller`,
+      );
+    const absences: Record<Capability, Absence | undefined> = {
+      exec,
+      attach: exec,
+      bytes: exec,
+      detach: exec ?? shared,
+      records: exec,
+      resume: exec ?? shared,
+      script: exec,
+      state: exec ?? unless(settings.stateDir, "UNSUPPORTED", "the agent runs without --state-dir"),
+      terminal: exec,
+      truncate: exec,
+      user: exec ?? unless(environment.root, "UNSUPPORTED", "only an agent that runs as root can change user"),
+      "limits.memory": controller("memory"),
+      "limits.pids": controller("pids"),
+      "limits.cpus": controller("cpu"),
+      "limits.rlimits": exec,
+      restored: undefined,
+      defaults: undefined,
+      clock: managed,
+      shutdown: managed,
+      health: undefined,
+      reflection: undefined,
+      "wire.json": undefined,
+      "wire.grpc": undefined,
+      "wire.grpc-web": undefined,
+      "wire.http1": undefined,
+    };
+    this.#absences = new Map(Object.entries(absences));
+    this.declared = (Object.keys(absences) as Capability[]).filter((name) => !absences[name]);
+  }
+
+  require(capability: Capability | (string & {})): void {
+    const absence = this.#absences.has(capability)
+      ? this.#absences.get(capability)
+      : { code: "UNSUPPORTED" as const, reason: "this agent does not know it; use a newer one" };
+    if (!absence) return;
+    const message = `the capability ${quote(capability)} is ${absence.code.toLowerCase()}: ${absence.reason}`;
+    throw new Fault(absence.code, message, { capability: capability.slice(0, 200) });
+  }
+}

@@ -1,0 +1,148 @@
+import { randomUUID } from "node:crypto";
+import { setClock } from "@guestwire/linux";
+import type { Engine } from "../engine/engine.ts";
+import type { StartDefaults } from "../engine/start/plan.ts";
+import { findAccount } from "../engine/start/users.ts";
+import { checkDirectory, checkEnvironment, checkRange, MAX_TIMER_MS } from "../engine/start/validate.ts";
+import { createWorkspace } from "../engine/start/workspace.ts";
+import { errnoOf, Fault, invalid, messageOf } from "../fault.ts";
+import { log } from "../log.ts";
+import type { Overrides, OverridesFile } from "./overrides.ts";
+import { isSendableToken, TOKEN_RULE, tokenDigest } from "./token.ts";
+
+/** The end of the year 9999, and of what a protobuf Timestamp can hold. */
+const MAX_EPOCH_MS = 253_402_300_799_999;
+
+/** What is undefined stays as it is. */
+export interface DefaultsChange {
+  env: Record<string, string>;
+  unsetEnv: readonly string[];
+  user: string | undefined;
+  workspace: string | undefined;
+  expiry: { atMs: number } | { inMs: number } | "never" | undefined;
+}
+
+export interface Change {
+  defaults?: DefaultsChange;
+  token?: string;
+  clockMs?: number;
+  renewInstance?: boolean;
+}
+
+/** The part of the agent's set-up that callers can change while it runs. */
+export class Management {
+  /** Of the token in force. */
+  tokenDigest: string | undefined;
+  #overrides: Overrides = { env: {} };
+  #expiry: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly initial: { defaults: StartDefaults; token: string | undefined },
+    private readonly file: OverridesFile | undefined,
+  ) {
+    this.#adopt({ ...this.#overrides, ...file?.load() });
+  }
+
+  get expiresAtMs(): number | undefined {
+    return this.#overrides.expiry?.epochMs;
+  }
+
+  /** Applies all of it or, if any part is refused, none. */
+  apply({ defaults, token, clockMs, renewInstance }: Change): void {
+    if (token !== undefined && !isSendableToken(token)) throw invalid("token", TOKEN_RULE);
+    checkRange("clock", clockMs, 0, MAX_EPOCH_MS);
+    const next = defaults ? this.#merge(defaults, clockMs ?? Date.now()) : { ...this.#overrides };
+    if (token !== undefined) next.tokenDigest = tokenDigest(token);
+    if (defaults) this.#prepare(this.#effective(next), defaults);
+    if (defaults || token !== undefined) this.file?.save(next);
+    try {
+      if (clockMs !== undefined) setClock(clockMs);
+    } catch (error) {
+      this.file?.save(this.#overrides);
+      throw new Fault("IO_FAILED", `cannot set the clock: ${messageOf(error)}`, {
+        errno: errnoOf(error),
+        field: "clock",
+      });
+    }
+    if (renewInstance) this.engine.instanceId = randomUUID();
+    this.#adopt(next);
+    log("info", renewInstance ? "restored" : "defaults-changed", { instanceId: this.engine.instanceId });
+  }
+
+  #merge(change: DefaultsChange, nowMs: number): Overrides {
+    const env = new Map(Object.entries(this.#overrides.env));
+    for (const name of change.unsetEnv) {
+      if (Object.hasOwn(this.initial.defaults.env, name)) env.set(name, null);
+      else env.delete(name);
+    }
+    for (const [name, value] of Object.entries(change.env)) env.set(name, value);
+    const next = { ...this.#overrides, env: Object.fromEntries(env) };
+    if (change.user !== undefined) next.user = change.user || undefined;
+    if (change.workspace !== undefined) next.workspace = change.workspace || undefined;
+    if (change.expiry === "never") {
+      next.expiry = undefined;
+    } else if (change.expiry) {
+      const epochMs = "atMs" in change.expiry ? change.expiry.atMs : nowMs + change.expiry.inMs;
+      checkRange("expiry", epochMs, 0, MAX_EPOCH_MS);
+      next.expiry = { epochMs, monotonicMs: monotonicMs() + epochMs - nowMs };
+    }
+    return next;
+  }
+
+  #effective({ env, user, workspace }: Overrides): StartDefaults {
+    const { defaults } = this.initial;
+    const variables = Object.entries({ ...defaults.env, ...env }).filter(
+      (entry): entry is [string, string] => entry[1] !== null,
+    );
+    return {
+      env: Object.fromEntries(variables),
+      user: user ?? defaults.user,
+      workspace: workspace ?? defaults.workspace,
+    };
+  }
+
+  #prepare(defaults: StartDefaults, change: DefaultsChange): void {
+    checkEnvironment(defaults.env, this.engine.limits);
+    checkDirectory("workspace", defaults.workspace);
+    try {
+      if (change.user) findAccount(change.user);
+    } catch (error) {
+      throw invalid("user", `cannot be used: ${messageOf(error)}`);
+    }
+    try {
+      if (change.workspace !== undefined) createWorkspace(defaults);
+    } catch (error) {
+      throw new Fault("IO_FAILED", `cannot create the workspace: ${messageOf(error)}`, {
+        errno: errnoOf(error),
+        path: defaults.workspace,
+      });
+    }
+  }
+
+  #adopt(overrides: Overrides): void {
+    const { token } = this.initial;
+    this.#overrides = overrides;
+    this.tokenDigest = overrides.tokenDigest ?? (token === undefined ? undefined : tokenDigest(token));
+    this.engine.defaults = this.#effective(overrides);
+    this.#watchExpiry();
+  }
+
+  #watchExpiry(): void {
+    const { engine } = this;
+    clearTimeout(this.#expiry);
+    if (engine.closed?.code === "UNAVAILABLE") return;
+    const leftMs = (this.#overrides.expiry?.monotonicMs ?? Infinity) - monotonicMs();
+    engine.closed =
+      leftMs > 0
+        ? undefined
+        : new Fault("TIMED_OUT", "the agent's expiry has passed, and nothing starts: move it with SetDefaults");
+    if (leftMs <= 0) void engine.stopAll("expiry");
+    else if (leftMs < Infinity)
+      this.#expiry = setTimeout(() => this.#watchExpiry(), Math.min(leftMs, MAX_TIMER_MS)).unref();
+  }
+}
+
+function monotonicMs(): number {
+  return Number(process.hrtime.bigint() / 1_000_000n);
+}

@@ -1,0 +1,56 @@
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import type { Duplex } from "node:stream";
+import { createServer as createTlsServer } from "node:tls";
+import { listenVsock } from "@guestwire/linux";
+import type { ListenAddress } from "./address.ts";
+import { stdioConnection } from "./stdio.ts";
+import { listenUnix } from "./unix.ts";
+
+export { type ListenAddress, parseListenAddress } from "./address.ts";
+
+const TLS_HANDSHAKE_MS = 30_000;
+
+export interface ListenOptions {
+  accept(connection: Duplex): void;
+  /** Decides on each vsock peer before a byte is read from it. */
+  allowCid(cid: number): boolean;
+  /** A connection could not be accepted. The listener goes on. */
+  onError(error: Error): void;
+  maxConnections: number;
+  /** For TCP. */
+  tls?: { cert: Buffer; key: Buffer };
+}
+
+export interface Listener {
+  /** With the real port, where 0 was asked for. */
+  address: string;
+  close(): void;
+}
+
+export async function listen(address: ListenAddress, options: ListenOptions): Promise<Listener> {
+  const { accept, tls } = options;
+  if (address.kind === "stdio") {
+    accept(stdioConnection());
+    return { address: "stdio:", close: () => {} };
+  }
+  if (address.kind === "vsock") {
+    const listener = listenVsock(address.port, options.allowCid, accept);
+    return { address: `vsock:${address.port}`, close: () => listener.close() };
+  }
+  const server =
+    address.kind === "tcp" && tls
+      ? createTlsServer(
+          { ...tls, ALPNProtocols: ["h2", "http/1.1"], handshakeTimeout: TLS_HANDSHAKE_MS, noDelay: true },
+          accept,
+        )
+      : createServer({ noDelay: address.kind === "tcp" }, accept);
+  server.maxConnections = options.maxConnections;
+  if (address.kind === "unix") await listenUnix(server, address.path);
+  else await once(server.listen(address.port, address.host), "listening");
+  server.on("error", options.onError);
+  const close = (): void => void server.close();
+  if (address.kind === "unix") return { address: `unix:${address.path}`, close };
+  const host = address.host.includes(":") ? `[${address.host}]` : address.host;
+  return { address: `tcp:${host}:${(server.address() as AddressInfo).port}`, close };
+}

@@ -1,8 +1,8 @@
 version: v2
 clean: true
 inputs:
-  - directory: proto
+  - directory: agent/proto
 plugins:
   - local: protoc-gen-es
-    out: src/gen
+    out: agent/src/gen
     opt: [target=ts, import_extension=ts]

@@ -1,22 +1,24 @@
 // Bundles every entry point, with its dependencies, into the flat folder dist/.
-import { existsSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { type BuildOptions, build } from "esbuild";
 
 const shared: BuildOptions = { bundle: true, platform: "node", target: "node20", outdir: "dist", logLevel: "warning" };
 const define = { GUESTWIRE_BUNDLED: "true" };
-const present = (entries: Record<string, string>) =>
-  Object.fromEntries(Object.entries(entries).filter(([, p]) => existsSync(p)));
+
+// A chunk's name holds its hash, so an old one would stay for ever.
+mkdirSync("dist", { recursive: true });
+for (const name of readdirSync("dist")) if (name.startsWith("chunk-")) rmSync(`dist/${name}`);
 
 await Promise.all([
   // Split, so that the CLI loads only the verb in use and every entry point has the same VMError.
   build({
     ...shared,
-    entryPoints: present({
+    entryPoints: {
       index: "clients/typescript/src/index.ts",
       proto: "clients/typescript/src/proto.ts",
       vm: "packages/vm/src/index.ts",
       guestwire: "packages/cli/src/main.ts",
-    }),
+    },
     format: "esm",
     splitting: true,
     chunkNames: "chunk-[name]-[hash]",
@@ -29,7 +31,7 @@ await Promise.all([
   // One CommonJS file: it starts sooner than a module graph, and is all that a guest needs.
   build({
     ...shared,
-    entryPoints: present({ "guestwire-agent": "agent/src/main.ts" }),
+    entryPoints: { "guestwire-agent": "agent/src/main.ts" },
     format: "cjs",
     outExtension: { ".js": ".cjs" },
     define: { ...define, "import.meta.dirname": "__dirname" },

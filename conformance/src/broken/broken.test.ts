@@ -1,0 +1,37 @@
+import { startAgent, type TestAgent } from "@guestwire/testing";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { runConformance } from "../index.ts";
+import { endingFaults } from "./ending.ts";
+import { startProxy } from "./proxy.ts";
+import { startingFaults } from "./starting.ts";
+import { streamingFaults } from "./streaming.ts";
+
+const faults = [...startingFaults, ...endingFaults, ...streamingFaults];
+
+let agent: TestAgent;
+beforeAll(async () => {
+  agent = await startAgent();
+});
+afterAll(() => agent.stop());
+
+async function judge(tampering, options) {
+  const proxy = await startProxy(agent.target, tampering);
+  try {
+    return (await runConformance({ backend: { target: proxy.target }, ...options })).results;
+  } finally {
+    await proxy.close();
+  }
+}
+
+test("the cases pass through a proxy with no fault, so each failure below is its fault's", async () => {
+  const select = [...new Set(faults.map(({ caughtBy }) => caughtBy))];
+  const results = await judge({}, { select });
+  expect(results.filter(({ verdict }) => verdict !== "passed")).toEqual([]);
+  expect(results).toHaveLength(select.length);
+});
+
+// Some faults show only as a wait that runs out, and a busy machine's measured patience would make that long.
+test.concurrent.for(faults)("a backend that $name fails $caughtBy", async (fault, { expect }) => {
+  const results = await judge(fault, { select: [fault.caughtBy], patience: 1 });
+  expect(results).toMatchObject([{ name: fault.caughtBy, verdict: "failed" }]);
+});

@@ -1,0 +1,9 @@
+import type { Tampering } from "./proxy.ts";
+
+/** One way in which command runners are known to go wrong, as a proxy over a sound backend. */
+export interface Fault extends Tampering {
+  /** Completes "a backend that ...". */
+  name: string;
+  /** The case that must fail for it. */
+  caughtBy: string;
+}

@@ -1,0 +1,119 @@
+import { createServer } from "node:http2";
+import { type Client, ConnectError, createClient, type HandlerContext } from "@connectrpc/connect";
+import { connectNodeAdapter } from "@connectrpc/connect-node";
+import {
+  type AckRequest,
+  type CancelRequest,
+  type CancelResponse,
+  type Event,
+  type ExecRequest,
+  type ExecResponse,
+  type Execution,
+  ProcessService,
+  type SignalRequest,
+  type SpawnRequest,
+  type StreamRequest,
+  SystemService,
+  type WriteInputRequest,
+} from "@guestwire/protocol";
+import { openLine } from "../backend/transport.ts";
+import { type Listener, listenFor } from "../relay/listen.ts";
+
+export type RealBackend = Client<typeof ProcessService>;
+
+/** The places where a proxy can go wrong. Those that return nothing change their argument. */
+export interface Tampering {
+  /** Each request of Exec, Spawn, or a Stream that starts. */
+  start?(request: ExecRequest | SpawnRequest): void;
+  stream?(request: StreamRequest): void;
+  input?(request: WriteInputRequest): void;
+  ack?(request: AckRequest): void;
+  signal?(request: SignalRequest): void;
+  /** Exec's answer. */
+  result?(response: ExecResponse): void;
+  /** Each record in an answer or an event. */
+  record?(record: Execution): void;
+  /** Replaces the events of a Stream. */
+  events?(events: AsyncIterable<Event>): AsyncIterable<Event>;
+  /** Replaces Cancel. */
+  cancel?(request: CancelRequest, real: RealBackend): Promise<Pick<CancelResponse, "record">>;
+  /** Replaces an error of Exec, by throwing another or by returning an answer. */
+  execError?(error: ConnectError): ExecResponse;
+}
+
+/** What the proxy does not forward, and so must not declare. */
+const NOT_FORWARDED = ["attach", "restored", "defaults", "clock", "shutdown", "health", "reflection", "wire.http1"];
+
+/** Serves the backend at `upstream` faithfully, but for `tampering`. */
+export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
+  const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
+  const real = createClient(ProcessService, line.transport);
+  const system = createClient(SystemService, line.transport);
+
+  const forward =
+    <Request, Response extends object>(
+      call: (request: Request, options: { signal: AbortSignal }) => Promise<Response>,
+      tamper?: (request: Request) => void,
+    ) =>
+    async (request: Request, { signal }: HandlerContext): Promise<Response> => {
+      tamper?.(request);
+      const response = await call(request, { signal }).catch(rethrow);
+      if ("record" in response && response.record) tampering.record?.(response.record as Execution);
+      return response;
+    };
+
+  async function* stream(request: StreamRequest, { signal }: HandlerContext): AsyncIterable<Event> {
+    if (request.execution.case === "start") tampering.start?.(request.execution.value);
+    tampering.stream?.(request);
+    const events = real.stream(request, { signal });
+    try {
+      for await (const event of tampering.events?.(events) ?? events) {
+        if (event.kind.case === "record" || event.kind.case === "end") tampering.record?.(event.kind.value);
+        yield event;
+      }
+    } catch (error) {
+      rethrow(error);
+    }
+  }
+
+  const handler = connectNodeAdapter({
+    compressMinBytes: Number.MAX_SAFE_INTEGER,
+    routes(router) {
+      router.rpc(SystemService.method.info, async () => {
+        const info = await system.info({});
+        return { ...info, capabilities: info.capabilities.filter((name) => !NOT_FORWARDED.includes(name)) };
+      });
+      router.service(ProcessService, {
+        exec: forward(async (request: ExecRequest, options) => {
+          const response = await real.exec(request, options).catch(tampering.execError);
+          tampering.result?.(response);
+          return response;
+        }, tampering.start),
+        spawn: forward(real.spawn, (request) => tampering.start?.(request as SpawnRequest)),
+        stream,
+        writeInput: forward<WriteInputRequest, object>(real.writeInput, tampering.input),
+        ack: forward<AckRequest, object>(real.ack, tampering.ack),
+        signal: forward<SignalRequest, object>(real.signal, tampering.signal),
+        cancel: forward((request: CancelRequest) => tampering.cancel?.(request, real) ?? real.cancel(request)),
+        readOutput: forward(real.readOutput),
+        resize: forward(real.resize),
+        get: forward(real.get),
+        list: forward(real.list),
+        wait: forward(real.wait),
+        release: forward(real.release),
+      });
+    },
+  });
+  const server = createServer(handler);
+  const listener = await listenFor(upstream, (socket) => {
+    socket.allowHalfOpen = false;
+    server.emit("connection", socket);
+  });
+  return { target: listener.target, close: () => line.close().then(listener.close) };
+}
+
+/** A received error holds its response's headers, which must not be sent on as ours. */
+function rethrow(error: unknown): never {
+  const { rawMessage, code, details } = ConnectError.from(error);
+  throw Object.assign(new ConnectError(rawMessage, code), { details });
+}

@@ -99,11 +99,12 @@ class Http2Exchange implements Exchange {
       this.#sessions.notifyResponseByteRead(stream);
       missingBytes = Number(headers["content-length"] ?? 0);
       this.#receiver?.head(headers[":status"] ?? 0, headers["content-type"] ?? "");
-    });
-    stream.on("data", (bytes: Buffer) => {
-      this.#sessions.notifyResponseByteRead(stream);
-      missingBytes -= bytes.length;
-      this.#receiver?.data(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
+      // Not sooner: over a pipe, Node would emit the first data ahead of "response".
+      stream.on("data", (bytes: Buffer) => {
+        this.#sessions.notifyResponseByteRead(stream);
+        missingBytes -= bytes.length;
+        this.#receiver?.data(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
+      });
     });
     stream.on("end", () => {
       // Node also emits "end" for a stream that was cut, and a cut protobuf message may well parse.

@@ -58,7 +58,7 @@ export const stopCases: ClientCase[] = [
     rules: ["6.1", "6.3"],
     async run(t) {
       const client = await t.client();
-      await client.call("spawn", { handle, ...t.job("sleep 600"), timeoutMs: 100, killGraceMs: 100 });
+      await client.call("spawn", { handle, ...t.job("sleep 600"), timeoutMs: t.patience(500), killGraceMs: 100 });
       t.like("the record", await client.call("result", { handle }), { status: "timed_out", cause: "timeout" });
     },
   },

@@ -1,0 +1,11 @@
+import { startAgent } from "@guestwire/testing";
+import { expect, onTestFinished, test } from "vitest";
+import { formatSummary, runConformance } from "./index.ts";
+
+test("the agent passes every case that it declares, over a Unix socket", { timeout: 1_200_000 }, async () => {
+  const token = "the-token";
+  const agent = await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token } });
+  onTestFinished(() => agent.stop());
+  const report = await runConformance({ backend: { target: agent.target, token }, exclusive: true });
+  expect(report.ok, formatSummary(report)).toBe(true);
+});

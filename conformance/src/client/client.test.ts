@@ -1,0 +1,48 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { startAgent, type TestAgent } from "@guestwire/testing";
+import { build } from "esbuild";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { formatSummary, runConformance, shellQuote } from "../index.ts";
+
+const token = "the-token";
+let agent: TestAgent;
+let driver: string;
+
+beforeAll(async () => {
+  agent = await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token } });
+  // One driver starts for each case, and a bundle starts far sooner than tsx does.
+  const outfile = join(agent.dir, "driver.mjs");
+  const entry = fileURLToPath(new URL("../../../clients/typescript/driver/main.ts", import.meta.url));
+  await build({ entryPoints: [entry], outfile, bundle: true, platform: "node", format: "esm" });
+  driver = [process.execPath, outfile].map(shellQuote).join(" ");
+});
+afterAll(() => agent.stop());
+
+const judge = (client, select) =>
+  runConformance({ backend: { target: agent.target, token }, client, select, exclusive: true });
+
+test("the TypeScript client passes every case", { timeout: 900_000 }, async () => {
+  const report = await judge(driver);
+  expect(report.ok, formatSummary(report)).toBe(true);
+  const unsupported = report.results.filter(({ verdict }) => verdict !== "passed").map(({ name }) => name);
+  expect(unsupported).toEqual(process.getuid() === 0 ? [] : ["client/exec/user"]);
+});
+
+// Each edit of the lines to or from the real driver stands for one fault of a client.
+test.each([
+  ["client/exec/signal-is-no-code", "answers", 's/{"signal":9,"name":"SIGKILL"}/{"code":137}/'],
+  ["client/faults/lost-for-good", "answers", 's/"error":{"code":"UNAVAILABLE".*/"ok":{"code":0}}/'],
+  ["client/faults/resume-after-cut", "requests", 's/"op":"connect"/&,"reconnectMs":0/'],
+  ["client/stop/dispose", "requests", 's/"op":"dispose"/"op":"close"/'],
+  ["client/attach/manual-acknowledgement", "requests", 's/"manualAck":true/"manualAck":false/'],
+])("%s catches a faulty client", async (name, side, edit) => {
+  const sed = `sed -u ${shellQuote(edit)}`;
+  const report = await judge(side === "answers" ? `${driver} | ${sed}` : `${sed} | ${driver}`, [name]);
+  expect(report.results).toMatchObject([{ name, verdict: "failed" }]);
+});
+
+test("an operation that a driver lacks is unsupported", async () => {
+  const report = await judge(`sed -u 's/"op":"shell"/"op":"other"/' | ${driver}`, ["client/exec/shell"]);
+  expect(report.results).toMatchObject([{ verdict: "unsupported", reason: 'the driver has no such "shell"' }]);
+});

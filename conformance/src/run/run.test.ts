@@ -1,0 +1,161 @@
+import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { startAgent, type TestAgent } from "@guestwire/testing";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { runConformance, SetupError } from "../index.ts";
+import { startRelay } from "../relay/index.ts";
+
+let agent: TestAgent;
+beforeAll(async () => {
+  agent = await startAgent();
+});
+afterAll(() => agent.stop());
+
+const named = (name, run, more = {}) => ({ name, rules: ["1.1"], run, ...more });
+const passes = (name) => named(name, async (t) => t.equal("stdout", await t.run("echo hi"), "hi\n"));
+const fails = (name) => named(name, async (t) => t.bytes("stdout", (await t.exec(t.sh("printf ab"))).stdout, "abc"));
+const judge = (cases, options = {}) => runConformance({ backend: { target: agent.target }, cases, ...options });
+const verdicts = (report) => Object.fromEntries(report.results.map(({ name, verdict }) => [name, verdict]));
+
+function folder() {
+  const dir = mkdtempSync(join(tmpdir(), "guestwire-test-"));
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  return dir;
+}
+
+test("a failure has what was wanted, what came, and its own command", async () => {
+  const report = await judge([passes("a/good"), fails("a/bad")], { rerun: "guestwire conformance" });
+  expect(report).toMatchObject({ ok: false, counts: { passed: 1, failed: 1 } });
+  expect(report.results[1]).toMatchObject({
+    failure: { what: "stdout", wanted: "'abc'", actual: "'ab'" },
+    rerun: "guestwire conformance a/bad",
+  });
+});
+
+test("what a backend does not declare is unsupported, and does not run", async () => {
+  const report = await judge([named("a/x", () => expect.unreachable(), { needs: ["shutdown"] })]);
+  expect(report.results).toMatchObject([{ verdict: "unsupported", reason: 'does not declare "shutdown"' }]);
+  expect(report).toMatchObject({ ok: true, counts: { passed: 0 } });
+});
+
+test("a known failure must fail", async () => {
+  const cases = [fails("a/bad"), passes("b/mended")];
+  expect(await judge(cases, { knownFailures: ["a/*"] })).toMatchObject({ ok: true, counts: { "known-failure": 1 } });
+  const report = await judge(cases, { knownFailures: ["a/*", "b/mended"] });
+  expect([report.ok, verdicts(report)]).toEqual([false, { "a/bad": "known-failure", "b/mended": "unexpected-pass" }]);
+});
+
+test("globs select and skip, and one that matches nothing is an error", async () => {
+  const cases = ["a/one", "a/two", "ab/one", "c/d/one"].map(passes);
+  const report = await judge(cases, { select: ["a", "c/**"], skip: ["*/two"] });
+  expect(Object.keys(verdicts(report))).toEqual(["a/one", "c/d/one"]);
+  for (const option of ["select", "skip", "knownFailures"]) {
+    await expect(judge(cases, { [option]: ["a/tree"] })).rejects.toThrow(/"a\/tree" matches no case/);
+  }
+});
+
+test("an exclusive case runs alone, and only on request", async () => {
+  let running = 0;
+  const counted = (name, exclusive) =>
+    named(
+      name,
+      async (t) => {
+        running++;
+        await t.run(":");
+        if (exclusive) t.equal("cases under way", running, 1);
+        running--;
+      },
+      { exclusive },
+    );
+  const cases = [counted("a/1", true), counted("a/2", false), counted("a/3", true), counted("a/4", false)];
+  expect((await judge(cases)).counts).toMatchObject({ passed: 2, skipped: 2 });
+  expect((await judge(cases, { exclusive: true })).counts).toMatchObject({ passed: 4 });
+});
+
+test.each(["target", "via"])("a case that hangs fails, and leaves nothing behind (%s)", async (kind) => {
+  const scratch = folder();
+  const backend = kind === "via" ? { via: "env" } : { target: agent.target };
+  let pid: string;
+  const hang = async (t) => {
+    const child = await t.spawn(t.sh("mkdir d; cd d; env -i setsid sleep 600 & echo $!; wait"));
+    pid = (await child.readUntil("\n")).trim();
+    await t.within("its end", child.finish(), 1);
+  };
+  const cases = [named("a/hangs", hang), named("a/never-ends", () => new Promise(() => {}), { timeoutMs: 1 })];
+  const report = await judge(cases, { backend, scratch });
+  expect(report.results.map(({ failure }) => failure?.what)).toEqual(["its end", "the case's end"]);
+  expect(readdirSync(scratch)).toEqual([]);
+  await expect.poll(() => existsSync(`/proc/${pid}/cwd`)).toBe(false);
+});
+
+test("no record of a run remains", async () => {
+  await judge([passes("a/good"), named("a/left", (t) => t.spawn(t.sh("sleep 600")))]);
+  const look = async (t) => t.equal("records, with this case's set-up", (await t.process.list({})).records.length, 1);
+  expect((await judge([named("a/look", look)])).results).toMatchObject([{ verdict: "passed" }]);
+});
+
+test("a backend that dies fails one case, and the rest are not judged", async () => {
+  const doomed = await startAgent();
+  onTestFinished(() => doomed.stop());
+  const kill = named("a/kill", (t) => doomed.kill("SIGKILL").then(() => t.run(":")));
+  const options = { backend: { target: doomed.target }, jobs: 1, scratch: folder() };
+  const report = await judge([passes("a/before"), kill, passes("a/after")], options);
+  expect(verdicts(report)).toEqual({ "a/before": "passed", "a/kill": "failed", "a/after": "broken" });
+  expect(report.results[2].reason).toMatch(/not run: the backend no longer answers/);
+});
+
+test("a backend that stops answering cannot hang the run", async () => {
+  const relay = await startRelay(agent.target);
+  onTestFinished(() => relay.close());
+  const freeze = (t) => {
+    relay.chaos({ maxBytes: 0, faults: ["silence"] });
+    relay.silence();
+    return t.within("an answer", t.run(":"), 1);
+  };
+  const options = {
+    backend: { target: relay.target },
+    jobs: 1,
+    scratch: folder(),
+    patience: 0.5,
+    setupTimeoutMs: 10_000,
+  };
+  const report = await judge([named("a/freeze", freeze), passes("a/after")], options);
+  expect(verdicts(report)).toEqual({ "a/freeze": "failed", "a/after": "broken" });
+});
+
+test("an interrupted run cleans up", async () => {
+  const [scratch, stop] = [folder(), new AbortController()];
+  const interrupt = named("a/first", (t) => Promise.all([t.run("sleep 600"), stop.abort()]));
+  const report = await judge([interrupt, passes("a/second")], { scratch, jobs: 1, signal: stop.signal });
+  expect(report).toMatchObject({ ok: false, counts: { broken: 2 } });
+  expect(readdirSync(scratch)).toEqual([]);
+});
+
+test("a broken set-up is an error, and no verdict", async () => {
+  const dir = folder();
+  const mute = createServer((socket) => socket.resume()).listen(join(dir, "mute.sock"));
+  onTestFinished(() => void mute.close());
+  const setups = [
+    [{ backend: { target: `unix:${dir}/none.sock` } }, /cannot reach the backend.*no such socket/],
+    [{ backend: { target: `unix:${dir}/mute.sock` }, setupTimeoutMs: 100 }, /cannot reach the backend.*within 100 ms/],
+    [{ backend: { qga: `${dir}/mute.sock` }, setupTimeoutMs: 100 }, /cannot reach the backend/],
+    [{ backend: { via: "no-such-prefix" } }, /cannot run \/bin\/sh.*not found/],
+    [{ scratch: `${dir}/none` }, /cannot run \/bin\/sh and write to/],
+    [{ backend: { target: agent.target, wire: { protocol: "grpc", http: "1.1" } } }, /gRPC needs HTTP\/2/],
+    [{ client: "echo oops >&2; exit 3" }, /the driver.*code 3.*oops/],
+    [{ client: "echo hello; cat" }, /the driver.*the line 'hello'/],
+  ];
+  for (const [options, message] of setups) {
+    const error = await judge([passes("a/good")], options).catch((thrown) => thrown);
+    expect(error).toBeInstanceOf(SetupError);
+    expect(error.message).toMatch(message);
+  }
+});
+
+test("patience follows the round trip", async () => {
+  const report = await judge([], { backend: { via: "sleep 0.06; env" } });
+  expect(report.roundTripMs).toBeGreaterThanOrEqual(60);
+  expect(report.patience).toBeGreaterThanOrEqual(10);
+});

@@ -117,17 +117,23 @@ describe.concurrent("in a real terminal", () => {
     context.expect((await vm.executions.wait("closed")).exit).toMatchObject({ signal: "SIGHUP" });
   });
 
-  test("keys typed while the connection is down arrive, and losing it for good restores the terminal", async (context) => {
+  test("keys typed while the connection is down arrive", async (context) => {
     const relay = await startRelay(agent.target);
     context.onTestFinished(() => relay.close());
     const t = await terminal(context);
-    await t.shell(`--target ${relay.target} --reconnect 8s`);
+    await t.shell(`--target ${relay.target}`);
     relay.refusing = true;
     relay.cut();
     await t.shows(/guestwire: reconnecting/);
     await t.type("echo $((6 * 7))");
     relay.refusing = false;
     await t.shows(/\n42\nguest\$$/);
+  });
+
+  test("losing the connection for good restores the terminal", async (context) => {
+    const relay = await startRelay(agent.target);
+    const t = await terminal(context);
+    await t.shell(`--target ${relay.target} --reconnect 200ms`);
     await relay.close();
     await t.restored(125);
   });

@@ -30,6 +30,7 @@ export class Capabilities {
         `the agent runs with --disable ${name}; restart it without`,
       );
     const exec = feature("exec");
+    const files = feature("files");
     const shared = unless(
       !environment.private,
       "UNSUPPORTED",
@@ -54,11 +55,15 @@ export class Capabilities {
       state: exec ?? unless(settings.stateDir, "UNSUPPORTED", "the agent runs without --state-dir"),
       terminal: exec,
       truncate: exec,
-      user: exec ?? unless(environment.root, "UNSUPPORTED", "only an agent that runs as root can change user"),
+      user:
+        (files && exec) ?? unless(environment.root, "UNSUPPORTED", "only an agent that runs as root can change user"),
       "limits.memory": controller("memory"),
       "limits.pids": controller("pids"),
       "limits.cpus": controller("cpu"),
       "limits.rlimits": exec,
+      files,
+      tunnel: feature("tunnel"),
+      stats: undefined,
       restored: undefined,
       defaults: undefined,
       clock: managed,

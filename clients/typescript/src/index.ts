@@ -4,8 +4,11 @@ export type {
   StatusName as Status,
   StopCauseName as StopCause,
 } from "@guestwire/protocol";
+export type * from "./api/files.ts";
 export type * from "./api/options.ts";
+export type * from "./api/ports.ts";
 export type * from "./api/records.ts";
+export type * from "./api/stats.ts";
 export type * from "./api/vm.ts";
 export { VMError, type VMErrorDetail } from "./error.ts";
 export { connect } from "./node/connect.ts";

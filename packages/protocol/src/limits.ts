@@ -39,6 +39,9 @@ export const DEFAULT_LIMITS: LimitValues = {
   maxMessageBytes: 112 * MiB,
   maxConnections: 1024,
   maxStreams: 4096,
+  maxUploads: 256,
+  uploadIdleMs: 300_000,
+  maxTunnels: 1024,
 };
 
 export const DEFAULT_VSOCK_PORT = 4747;
@@ -47,3 +50,7 @@ export const MIN_INPUT_CREDIT_BYTES = 256 * KiB;
 export const MAX_OUTPUT_EVENT_BYTES = MiB;
 export const EXECUTION_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$/;
 export const ENV_NAME_PATTERN = /^[A-Za-z_][A-Za-z0-9_]*$/;
+export const MAX_READ_BYTES = 4 * MiB;
+export const MAX_DIRECTORY_PAGE = 10_000;
+export const MAX_BATCH_CALLS = 1024;
+export const MAX_TUNNEL_DATA_BYTES = MiB;

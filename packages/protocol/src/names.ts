@@ -1,5 +1,6 @@
 import { ErrorCode, Started, StartStep } from "./gen/guestwire/v1/errors_pb.ts";
 import { Status, StopCause } from "./gen/guestwire/v1/execution_pb.ts";
+import { FileType } from "./gen/guestwire/v1/files_pb.ts";
 
 type Member<E> = Exclude<keyof E & string, "UNSPECIFIED">;
 
@@ -34,12 +35,14 @@ export type StatusName = Lowercase<Member<typeof Status>>;
 export type StopCauseName = Lowercase<Member<typeof StopCause>>;
 export type StartedName = Lowercase<Member<typeof Started>>;
 export type StartStepName = Lowercase<Member<typeof StartStep>>;
+export type FileTypeName = Lowercase<Member<typeof FileType>>;
 
 export const errorCodes = enumNames<ErrorCodeName, ErrorCode>(ErrorCode, (member) => member);
 export const statuses = enumNames<StatusName, Status>(Status, lower);
 export const stopCauses = enumNames<StopCauseName, StopCause>(StopCause, lower);
 export const startedStates = enumNames<StartedName, Started>(Started, lower);
 export const startSteps = enumNames<StartStepName, StartStep>(StartStep, lower);
+export const fileTypes = enumNames<FileTypeName, FileType>(FileType, lower);
 
 export function isActive(status: StatusName): boolean {
   return status === "starting" || status === "running" || status === "cancelling";

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file guestwire/v1/system.proto.
  */
 export const file_guestwire_v1_system: GenFile = /*@__PURE__*/
-  fileDesc("ChlndWVzdHdpcmUvdjEvc3lzdGVtLnByb3RvEgxndWVzdHdpcmUudjEiDQoLSW5mb1JlcXVlc3QinwIKDEluZm9SZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKAkSGQoRcHJvdG9jb2xfcmV2aXNpb24YAyABKA0SEwoLaW5zdGFuY2VfaWQYBCABKAkSFAoMY2FwYWJpbGl0aWVzGAUgAygJEiQKBmxpbWl0cxgGIAEoCzIULmd1ZXN0d2lyZS52MS5MaW1pdHMSMQoNdHJlZV90cmFja2luZxgHIAEoDjIaLmd1ZXN0d2lyZS52MS5UcmVlVHJhY2tpbmcSKAoIZGVmYXVsdHMYCCABKAsyFi5ndWVzdHdpcmUudjEuRGVmYXVsdHMSFgoOa2VybmVsX3JlbGVhc2UYCSABKAkSDwoHbWFjaGluZRgKIAEoCSLlBQoGTGltaXRzEhAKCG1heF9hcmdzGAEgASgNEhUKDW1heF9hcmdfYnl0ZXMYAiABKA0SHAoUbWF4X2FyZ3NfdG90YWxfYnl0ZXMYAyABKA0SFAoMbWF4X2Vudl92YXJzGAQgASgNEhkKEW1heF9lbnZfdmFyX2J5dGVzGAUgASgNEhsKE21heF9lbnZfdG90YWxfYnl0ZXMYBiABKA0SEgoKbWF4X2xhYmVscxgHIAEoDRIXCg9tYXhfbGFiZWxfYnl0ZXMYCCABKA0SGAoQbWF4X3NjcmlwdF9ieXRlcxgJIAEoDRIcChRtYXhfZXhlY19zdGRpbl9ieXRlcxgKIAEoDRIZChFleGVjX291dHB1dF9ieXRlcxgLIAEoDRIdChVtYXhfZXhlY19vdXRwdXRfYnl0ZXMYDCABKA0SFAoMd2luZG93X2J5dGVzGA0gASgNEhQKDHJldGFpbl9ieXRlcxgOIAEoDRIYChBtYXhfcmV0YWluX2J5dGVzGA8gASgNEhMKC21heF9ydW5uaW5nGBAgASgNEhQKDG1heF9maW5pc2hlZBgRIAEoDRIbChNtZW1vcnlfYnVkZ2V0X2J5dGVzGBIgASgEEhcKD2V4ZWNfdGltZW91dF9tcxgTIAEoDRIWCg5tYXhfdGltZW91dF9tcxgUIAEoDRIVCg1raWxsX2dyYWNlX21zGBUgASgNEhkKEW1heF9raWxsX2dyYWNlX21zGBYgASgNEhgKEGFiYW5kb25fYWZ0ZXJfbXMYFyABKA0SFAoMaWRfbWVtb3J5X21zGBggASgNEhQKDGhlYXJ0YmVhdF9tcxgZIAEoDRISCgpzaWxlbmNlX21zGBogASgNEhMKC21heF93YWl0X21zGBsgASgNEhkKEW1heF9tZXNzYWdlX2J5dGVzGBwgASgNEhcKD21heF9jb25uZWN0aW9ucxgdIAEoDRITCgttYXhfc3RyZWFtcxgeIAEoDSJuCghEZWZhdWx0cxIRCgllbnZfbmFtZXMYASADKAkSDAoEdXNlchgCIAEoCRIRCgl3b3Jrc3BhY2UYAyABKAkSLgoKZXhwaXJlc19hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiuwIKElNldERlZmF1bHRzUmVxdWVzdBI2CgNlbnYYASADKAsyKS5ndWVzdHdpcmUudjEuU2V0RGVmYXVsdHNSZXF1ZXN0LkVudkVudHJ5EhEKCXVuc2V0X2VudhgCIAMoCRIRCgR1c2VyGAMgASgJSAGIAQESFgoJd29ya3NwYWNlGAQgASgJSAKIAQESMAoKZXhwaXJlc19hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBIABIXCg1leHBpcmVzX2luX21zGAYgASgESAASFwoNbmV2ZXJfZXhwaXJlcxgHIAEoCEgAGioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCAoGZXhwaXJ5QgcKBV91c2VyQgwKCl93b3Jrc3BhY2UiPwoTU2V0RGVmYXVsdHNSZXNwb25zZRIoCghkZWZhdWx0cxgBIAEoCzIWLmd1ZXN0d2lyZS52MS5EZWZhdWx0cyKOAQoPUmVzdG9yZWRSZXF1ZXN0EikKBWNsb2NrGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgV0b2tlbhgCIAEoCUgAiAEBEjIKCGRlZmF1bHRzGAMgASgLMiAuZ3Vlc3R3aXJlLnYxLlNldERlZmF1bHRzUmVxdWVzdEIICgZfdG9rZW4iJwoQUmVzdG9yZWRSZXNwb25zZRITCgtpbnN0YW5jZV9pZBgBIAEoCSIRCg9TaHV0ZG93blJlcXVlc3QiEgoQU2h1dGRvd25SZXNwb25zZSpfCgxUcmVlVHJhY2tpbmcSHQoZVFJFRV9UUkFDS0lOR19VTlNQRUNJRklFRBAAEhYKElRSRUVfVFJBQ0tJTkdfUFJPQxABEhgKFFRSRUVfVFJBQ0tJTkdfQ0dST1VQEAIyvQIKDVN5c3RlbVNlcnZpY2USQgoESW5mbxIZLmd1ZXN0d2lyZS52MS5JbmZvUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5JbmZvUmVzcG9uc2UiA5ACAhJJCghSZXN0b3JlZBIdLmd1ZXN0d2lyZS52MS5SZXN0b3JlZFJlcXVlc3QaHi5ndWVzdHdpcmUudjEuUmVzdG9yZWRSZXNwb25zZRJSCgtTZXREZWZhdWx0cxIgLmd1ZXN0d2lyZS52MS5TZXREZWZhdWx0c1JlcXVlc3QaIS5ndWVzdHdpcmUudjEuU2V0RGVmYXVsdHNSZXNwb25zZRJJCghTaHV0ZG93bhIdLmd1ZXN0d2lyZS52MS5TaHV0ZG93blJlcXVlc3QaHi5ndWVzdHdpcmUudjEuU2h1dGRvd25SZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp]);
+  fileDesc("ChlndWVzdHdpcmUvdjEvc3lzdGVtLnByb3RvEgxndWVzdHdpcmUudjEiDQoLSW5mb1JlcXVlc3QinwIKDEluZm9SZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKAkSGQoRcHJvdG9jb2xfcmV2aXNpb24YAyABKA0SEwoLaW5zdGFuY2VfaWQYBCABKAkSFAoMY2FwYWJpbGl0aWVzGAUgAygJEiQKBmxpbWl0cxgGIAEoCzIULmd1ZXN0d2lyZS52MS5MaW1pdHMSMQoNdHJlZV90cmFja2luZxgHIAEoDjIaLmd1ZXN0d2lyZS52MS5UcmVlVHJhY2tpbmcSKAoIZGVmYXVsdHMYCCABKAsyFi5ndWVzdHdpcmUudjEuRGVmYXVsdHMSFgoOa2VybmVsX3JlbGVhc2UYCSABKAkSDwoHbWFjaGluZRgKIAEoCSKnBgoGTGltaXRzEhAKCG1heF9hcmdzGAEgASgNEhUKDW1heF9hcmdfYnl0ZXMYAiABKA0SHAoUbWF4X2FyZ3NfdG90YWxfYnl0ZXMYAyABKA0SFAoMbWF4X2Vudl92YXJzGAQgASgNEhkKEW1heF9lbnZfdmFyX2J5dGVzGAUgASgNEhsKE21heF9lbnZfdG90YWxfYnl0ZXMYBiABKA0SEgoKbWF4X2xhYmVscxgHIAEoDRIXCg9tYXhfbGFiZWxfYnl0ZXMYCCABKA0SGAoQbWF4X3NjcmlwdF9ieXRlcxgJIAEoDRIcChRtYXhfZXhlY19zdGRpbl9ieXRlcxgKIAEoDRIZChFleGVjX291dHB1dF9ieXRlcxgLIAEoDRIdChVtYXhfZXhlY19vdXRwdXRfYnl0ZXMYDCABKA0SFAoMd2luZG93X2J5dGVzGA0gASgNEhQKDHJldGFpbl9ieXRlcxgOIAEoDRIYChBtYXhfcmV0YWluX2J5dGVzGA8gASgNEhMKC21heF9ydW5uaW5nGBAgASgNEhQKDG1heF9maW5pc2hlZBgRIAEoDRIbChNtZW1vcnlfYnVkZ2V0X2J5dGVzGBIgASgEEhcKD2V4ZWNfdGltZW91dF9tcxgTIAEoDRIWCg5tYXhfdGltZW91dF9tcxgUIAEoDRIVCg1raWxsX2dyYWNlX21zGBUgASgNEhkKEW1heF9raWxsX2dyYWNlX21zGBYgASgNEhgKEGFiYW5kb25fYWZ0ZXJfbXMYFyABKA0SFAoMaWRfbWVtb3J5X21zGBggASgNEhQKDGhlYXJ0YmVhdF9tcxgZIAEoDRISCgpzaWxlbmNlX21zGBogASgNEhMKC21heF93YWl0X21zGBsgASgNEhkKEW1heF9tZXNzYWdlX2J5dGVzGBwgASgNEhcKD21heF9jb25uZWN0aW9ucxgdIAEoDRITCgttYXhfc3RyZWFtcxgeIAEoDRITCgttYXhfdXBsb2FkcxgfIAEoDRIWCg51cGxvYWRfaWRsZV9tcxggIAEoDRITCgttYXhfdHVubmVscxghIAEoDSJuCghEZWZhdWx0cxIRCgllbnZfbmFtZXMYASADKAkSDAoEdXNlchgCIAEoCRIRCgl3b3Jrc3BhY2UYAyABKAkSLgoKZXhwaXJlc19hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiuwIKElNldERlZmF1bHRzUmVxdWVzdBI2CgNlbnYYASADKAsyKS5ndWVzdHdpcmUudjEuU2V0RGVmYXVsdHNSZXF1ZXN0LkVudkVudHJ5EhEKCXVuc2V0X2VudhgCIAMoCRIRCgR1c2VyGAMgASgJSAGIAQESFgoJd29ya3NwYWNlGAQgASgJSAKIAQESMAoKZXhwaXJlc19hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBIABIXCg1leHBpcmVzX2luX21zGAYgASgESAASFwoNbmV2ZXJfZXhwaXJlcxgHIAEoCEgAGioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCAoGZXhwaXJ5QgcKBV91c2VyQgwKCl93b3Jrc3BhY2UiPwoTU2V0RGVmYXVsdHNSZXNwb25zZRIoCghkZWZhdWx0cxgBIAEoCzIWLmd1ZXN0d2lyZS52MS5EZWZhdWx0cyKOAQoPUmVzdG9yZWRSZXF1ZXN0EikKBWNsb2NrGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgV0b2tlbhgCIAEoCUgAiAEBEjIKCGRlZmF1bHRzGAMgASgLMiAuZ3Vlc3R3aXJlLnYxLlNldERlZmF1bHRzUmVxdWVzdEIICgZfdG9rZW4iJwoQUmVzdG9yZWRSZXNwb25zZRITCgtpbnN0YW5jZV9pZBgBIAEoCSIRCg9TaHV0ZG93blJlcXVlc3QiEgoQU2h1dGRvd25SZXNwb25zZSIOCgxTdGF0c1JlcXVlc3QirgIKDVN0YXRzUmVzcG9uc2USKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdXB0aW1lX21zGAIgASgEEikKBm1lbW9yeRgDIAEoCzIZLmd1ZXN0d2lyZS52MS5NZW1vcnlTdGF0cxIjCgNjcHUYBCABKAsyFi5ndWVzdHdpcmUudjEuQ3B1U3RhdHMSDQoFbG9hZDEYBSABKAESDQoFbG9hZDUYBiABKAESDgoGbG9hZDE1GAcgASgBEhEKCW9vbV9raWxscxgIIAEoBBImCgVkaXNrcxgJIAMoCzIXLmd1ZXN0d2lyZS52MS5EaXNrU3RhdHMSJwoFYWdlbnQYCiABKAsyGC5ndWVzdHdpcmUudjEuQWdlbnRTdGF0cyKYAQoLTWVtb3J5U3RhdHMSEwoLdG90YWxfYnl0ZXMYASABKAQSFwoPYXZhaWxhYmxlX2J5dGVzGAIgASgEEhIKCmZyZWVfYnl0ZXMYAyABKAQSFAoMY2FjaGVkX2J5dGVzGAQgASgEEhgKEHN3YXBfdG90YWxfYnl0ZXMYBSABKAQSFwoPc3dhcF9mcmVlX2J5dGVzGAYgASgEIskBCghDcHVTdGF0cxINCgVjb3VudBgBIAEoDRIYChB0aWNrc19wZXJfc2Vjb25kGAIgASgNEhIKCnVzZXJfdGlja3MYAyABKAQSEgoKbmljZV90aWNrcxgEIAEoBBIUCgxzeXN0ZW1fdGlja3MYBSABKAQSEgoKaWRsZV90aWNrcxgGIAEoBBIUCgxpb3dhaXRfdGlja3MYByABKAQSFwoPaW50ZXJydXB0X3RpY2tzGAggASgEEhMKC3N0ZWFsX3RpY2tzGAkgASgEIqcBCglEaXNrU3RhdHMSDAoEcGF0aBgBIAEoCRIMCgR0eXBlGAIgASgJEhMKC3RvdGFsX2J5dGVzGAMgASgEEhIKCnVzZWRfYnl0ZXMYBCABKAQSFwoPYXZhaWxhYmxlX2J5dGVzGAUgASgEEhQKDHRvdGFsX2lub2RlcxgGIAEoBBITCgtmcmVlX2lub2RlcxgHIAEoBBIRCgl3b3Jrc3BhY2UYCCABKAgirAEKCkFnZW50U3RhdHMSEQoJdXB0aW1lX21zGAEgASgEEhYKDnJlc2lkZW50X2J5dGVzGAIgASgEEhkKEWJ1ZGdldF91c2VkX2J5dGVzGAMgASgEEg8KB3J1bm5pbmcYBCABKA0SEAoIZmluaXNoZWQYBSABKA0SEwoLY29ubmVjdGlvbnMYBiABKA0SDwoHdXBsb2FkcxgHIAEoDRIPCgd0dW5uZWxzGAggASgNKl8KDFRyZWVUcmFja2luZxIdChlUUkVFX1RSQUNLSU5HX1VOU1BFQ0lGSUVEEAASFgoSVFJFRV9UUkFDS0lOR19QUk9DEAESGAoUVFJFRV9UUkFDS0lOR19DR1JPVVAQAjKEAwoNU3lzdGVtU2VydmljZRJCCgRJbmZvEhkuZ3Vlc3R3aXJlLnYxLkluZm9SZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLkluZm9SZXNwb25zZSIDkAICEkUKBVN0YXRzEhouZ3Vlc3R3aXJlLnYxLlN0YXRzUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5TdGF0c1Jlc3BvbnNlIgOQAgISSQoIUmVzdG9yZWQSHS5ndWVzdHdpcmUudjEuUmVzdG9yZWRSZXF1ZXN0Gh4uZ3Vlc3R3aXJlLnYxLlJlc3RvcmVkUmVzcG9uc2USUgoLU2V0RGVmYXVsdHMSIC5ndWVzdHdpcmUudjEuU2V0RGVmYXVsdHNSZXF1ZXN0GiEuZ3Vlc3R3aXJlLnYxLlNldERlZmF1bHRzUmVzcG9uc2USSQoIU2h1dGRvd24SHS5ndWVzdHdpcmUudjEuU2h1dGRvd25SZXF1ZXN0Gh4uZ3Vlc3R3aXJlLnYxLlNodXRkb3duUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_timestamp]);
 
 /**
  * @generated from message guestwire.v1.InfoRequest
@@ -287,6 +287,25 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
    * @generated from field: uint32 max_streams = 30;
    */
   maxStreams: number;
+
+  /**
+   * Unfinished uploads, and how long one is kept without a piece.
+   *
+   * @generated from field: uint32 max_uploads = 31;
+   */
+  maxUploads: number;
+
+  /**
+   * @generated from field: uint32 upload_idle_ms = 32;
+   */
+  uploadIdleMs: number;
+
+  /**
+   * Open tunnels.
+   *
+   * @generated from field: uint32 max_tunnels = 33;
+   */
+  maxTunnels: number;
 };
 
 /**
@@ -490,6 +509,318 @@ export const ShutdownResponseSchema: GenMessage<ShutdownResponse> = /*@__PURE__*
   messageDesc(file_guestwire_v1_system, 9);
 
 /**
+ * @generated from message guestwire.v1.StatsRequest
+ */
+export type StatsRequest = Message<"guestwire.v1.StatsRequest"> & {
+};
+
+/**
+ * Describes the message guestwire.v1.StatsRequest.
+ * Use `create(StatsRequestSchema)` to create a new message.
+ */
+export const StatsRequestSchema: GenMessage<StatsRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_system, 10);
+
+/**
+ * The figures are the kernel's, so inside a container they are the whole machine's.
+ *
+ * @generated from message guestwire.v1.StatsResponse
+ */
+export type StatsResponse = Message<"guestwire.v1.StatsResponse"> & {
+  /**
+   * The guest's wall clock.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 1;
+   */
+  time?: Timestamp | undefined;
+
+  /**
+   * @generated from field: uint64 uptime_ms = 2;
+   */
+  uptimeMs: bigint;
+
+  /**
+   * @generated from field: guestwire.v1.MemoryStats memory = 3;
+   */
+  memory?: MemoryStats | undefined;
+
+  /**
+   * @generated from field: guestwire.v1.CpuStats cpu = 4;
+   */
+  cpu?: CpuStats | undefined;
+
+  /**
+   * The load averages over 1, 5 and 15 minutes.
+   *
+   * @generated from field: double load1 = 5;
+   */
+  load1: number;
+
+  /**
+   * @generated from field: double load5 = 6;
+   */
+  load5: number;
+
+  /**
+   * @generated from field: double load15 = 7;
+   */
+  load15: number;
+
+  /**
+   * Processes killed for lack of memory since the boot, at a cgroup's limit too.
+   *
+   * @generated from field: uint64 oom_kills = 8;
+   */
+  oomKills: bigint;
+
+  /**
+   * Each mounted file system that has a size, once. One that does not answer in a second is left out.
+   *
+   * @generated from field: repeated guestwire.v1.DiskStats disks = 9;
+   */
+  disks: DiskStats[];
+
+  /**
+   * @generated from field: guestwire.v1.AgentStats agent = 10;
+   */
+  agent?: AgentStats | undefined;
+};
+
+/**
+ * Describes the message guestwire.v1.StatsResponse.
+ * Use `create(StatsResponseSchema)` to create a new message.
+ */
+export const StatsResponseSchema: GenMessage<StatsResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_system, 11);
+
+/**
+ * @generated from message guestwire.v1.MemoryStats
+ */
+export type MemoryStats = Message<"guestwire.v1.MemoryStats"> & {
+  /**
+   * @generated from field: uint64 total_bytes = 1;
+   */
+  totalBytes: bigint;
+
+  /**
+   * What programs could have without swapping: MemAvailable.
+   *
+   * @generated from field: uint64 available_bytes = 2;
+   */
+  availableBytes: bigint;
+
+  /**
+   * @generated from field: uint64 free_bytes = 3;
+   */
+  freeBytes: bigint;
+
+  /**
+   * The page cache and buffers.
+   *
+   * @generated from field: uint64 cached_bytes = 4;
+   */
+  cachedBytes: bigint;
+
+  /**
+   * @generated from field: uint64 swap_total_bytes = 5;
+   */
+  swapTotalBytes: bigint;
+
+  /**
+   * @generated from field: uint64 swap_free_bytes = 6;
+   */
+  swapFreeBytes: bigint;
+};
+
+/**
+ * Describes the message guestwire.v1.MemoryStats.
+ * Use `create(MemoryStatsSchema)` to create a new message.
+ */
+export const MemoryStatsSchema: GenMessage<MemoryStats> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_system, 12);
+
+/**
+ * Ticks since the boot, summed over the CPUs. Use comes from the difference between two reads.
+ *
+ * @generated from message guestwire.v1.CpuStats
+ */
+export type CpuStats = Message<"guestwire.v1.CpuStats"> & {
+  /**
+   * @generated from field: uint32 count = 1;
+   */
+  count: number;
+
+  /**
+   * @generated from field: uint32 ticks_per_second = 2;
+   */
+  ticksPerSecond: number;
+
+  /**
+   * @generated from field: uint64 user_ticks = 3;
+   */
+  userTicks: bigint;
+
+  /**
+   * @generated from field: uint64 nice_ticks = 4;
+   */
+  niceTicks: bigint;
+
+  /**
+   * @generated from field: uint64 system_ticks = 5;
+   */
+  systemTicks: bigint;
+
+  /**
+   * @generated from field: uint64 idle_ticks = 6;
+   */
+  idleTicks: bigint;
+
+  /**
+   * @generated from field: uint64 iowait_ticks = 7;
+   */
+  iowaitTicks: bigint;
+
+  /**
+   * Hard and soft interrupts.
+   *
+   * @generated from field: uint64 interrupt_ticks = 8;
+   */
+  interruptTicks: bigint;
+
+  /**
+   * Time that the host gave to others.
+   *
+   * @generated from field: uint64 steal_ticks = 9;
+   */
+  stealTicks: bigint;
+};
+
+/**
+ * Describes the message guestwire.v1.CpuStats.
+ * Use `create(CpuStatsSchema)` to create a new message.
+ */
+export const CpuStatsSchema: GenMessage<CpuStats> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_system, 13);
+
+/**
+ * @generated from message guestwire.v1.DiskStats
+ */
+export type DiskStats = Message<"guestwire.v1.DiskStats"> & {
+  /**
+   * Where it is mounted.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * Such as "ext4".
+   *
+   * @generated from field: string type = 2;
+   */
+  type: string;
+
+  /**
+   * @generated from field: uint64 total_bytes = 3;
+   */
+  totalBytes: bigint;
+
+  /**
+   * @generated from field: uint64 used_bytes = 4;
+   */
+  usedBytes: bigint;
+
+  /**
+   * To a user other than root.
+   *
+   * @generated from field: uint64 available_bytes = 5;
+   */
+  availableBytes: bigint;
+
+  /**
+   * @generated from field: uint64 total_inodes = 6;
+   */
+  totalInodes: bigint;
+
+  /**
+   * @generated from field: uint64 free_inodes = 7;
+   */
+  freeInodes: bigint;
+
+  /**
+   * The workspace is on it.
+   *
+   * @generated from field: bool workspace = 8;
+   */
+  workspace: boolean;
+};
+
+/**
+ * Describes the message guestwire.v1.DiskStats.
+ * Use `create(DiskStatsSchema)` to create a new message.
+ */
+export const DiskStatsSchema: GenMessage<DiskStats> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_system, 14);
+
+/**
+ * The backend's own counts. Each has its bound in `Limits`, but for the first two.
+ *
+ * @generated from message guestwire.v1.AgentStats
+ */
+export type AgentStats = Message<"guestwire.v1.AgentStats"> & {
+  /**
+   * @generated from field: uint64 uptime_ms = 1;
+   */
+  uptimeMs: bigint;
+
+  /**
+   * @generated from field: uint64 resident_bytes = 2;
+   */
+  residentBytes: bigint;
+
+  /**
+   * Of `Limits.memory_budget_bytes`.
+   *
+   * @generated from field: uint64 budget_used_bytes = 3;
+   */
+  budgetUsedBytes: bigint;
+
+  /**
+   * Active executions, and finished records.
+   *
+   * @generated from field: uint32 running = 4;
+   */
+  running: number;
+
+  /**
+   * @generated from field: uint32 finished = 5;
+   */
+  finished: number;
+
+  /**
+   * @generated from field: uint32 connections = 6;
+   */
+  connections: number;
+
+  /**
+   * @generated from field: uint32 uploads = 7;
+   */
+  uploads: number;
+
+  /**
+   * @generated from field: uint32 tunnels = 8;
+   */
+  tunnels: number;
+};
+
+/**
+ * Describes the message guestwire.v1.AgentStats.
+ * Use `create(AgentStatsSchema)` to create a new message.
+ */
+export const AgentStatsSchema: GenMessage<AgentStats> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_system, 15);
+
+/**
  * How the processes of an execution are found.
  *
  * @generated from enum guestwire.v1.TreeTracking
@@ -536,6 +867,16 @@ export const SystemService: GenService<{
     methodKind: "unary";
     input: typeof InfoRequestSchema;
     output: typeof InfoResponseSchema;
+  },
+  /**
+   * [stats] Says how the guest and the backend are doing, in one read.
+   *
+   * @generated from rpc guestwire.v1.SystemService.Stats
+   */
+  stats: {
+    methodKind: "unary";
+    input: typeof StatsRequestSchema;
+    output: typeof StatsResponseSchema;
   },
   /**
    * [restored] To be called by whoever restores or clones a snapshot. In one step it renews the

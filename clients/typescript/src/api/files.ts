@@ -1,0 +1,106 @@
+import type { FileTypeName } from "@guestwire/protocol";
+import type { CallOptions } from "./options.ts";
+
+/** A relative path starts at the workspace. Bytes are for a name that is not UTF-8. */
+export type GuestPath = string | Uint8Array;
+export type FileContent = string | Uint8Array | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
+
+export interface FileInfo {
+  /** The last part of the path. */
+  name: string;
+  /** Only for a name that is not UTF-8, which `name` shows with U+FFFD. */
+  nameBytes?: Uint8Array;
+  type: FileTypeName | "unknown";
+  /** Says nothing of the content of a file in /proc or /sys. */
+  size: number;
+  /** The low 12 bits, such as 0o644. */
+  mode: number;
+  uid: number;
+  gid: number;
+  modifiedAt: Date;
+  /** Only for a symbolic link. */
+  linkTarget?: string;
+  linkTargetBytes?: Uint8Array;
+}
+
+export interface FileOptions extends CallOptions {
+  /** Whose rights the call has: a name or uid, with an optional ":group". Default: the user that commands get. */
+  user?: string;
+}
+
+export interface RangeOptions extends FileOptions {
+  offset?: number;
+  /** Default: to the end of the file. */
+  length?: number;
+}
+
+export interface ReadFileOptions extends RangeOptions {
+  /** More than this is `QUOTA_EXCEEDED`. Default 256 MiB. */
+  maxBytes?: number;
+}
+
+export interface FileAttributes {
+  /** No umask is applied. */
+  mode?: number;
+  modifiedAt?: Date;
+}
+
+/** The mode defaults to that of the file that is replaced, or 0o644. */
+export interface WriteFileOptions extends FileOptions, FileAttributes {
+  createParents?: boolean;
+  /** `ALREADY_EXISTS` if anything is at the path. */
+  exclusive?: boolean;
+  /** Resolves only when the file would outlast a power cut. */
+  sync?: boolean;
+}
+
+export interface CopyProgress {
+  /** Files, folders and links. */
+  entries: number;
+  totalEntries: number;
+  bytes: number;
+  totalBytes: number;
+}
+
+export interface CopyOptions extends FileOptions {
+  /** Needed for a folder. */
+  recursive?: boolean;
+  onProgress?: (progress: CopyProgress) => void;
+}
+
+export interface CopyResult {
+  entries: number;
+  bytes: number;
+  /** The paths of FIFOs, sockets and devices in the tree, which are not copied. */
+  skipped: string[];
+}
+
+/** The guest's files. Every call outlasts a lost connection, and a change is made once. */
+export interface Files {
+  read(path: GuestPath, options?: ReadFileOptions): Promise<Uint8Array>;
+  /** As UTF-8. */
+  readText(path: GuestPath, options?: ReadFileOptions): Promise<string>;
+  /** For a file of any size. If it changes while a lost connection is restored, the stream fails with `INTERRUPTED`. */
+  readStream(path: GuestPath, options?: RangeOptions): ReadableStream<Uint8Array>;
+  /** Creates or replaces a file in one step: after a failure or an abort, the old content is there. */
+  write(path: GuestPath, content: FileContent, options?: WriteFileOptions): Promise<FileInfo>;
+  writeText(path: GuestPath, text: string, options?: WriteFileOptions): Promise<FileInfo>;
+  /** Follows a symbolic link, unless `follow` is false. */
+  stat(path: GuestPath, options?: FileOptions & { follow?: boolean }): Promise<FileInfo>;
+  /** Every entry of a directory, by name. Symbolic links are not followed. */
+  list(path: GuestPath, options?: FileOptions): Promise<FileInfo[]>;
+  /** As `list`, fetched a page at a time. */
+  entries(path: GuestPath, options?: FileOptions & { pageSize?: number }): AsyncIterableIterator<FileInfo>;
+  /** With `createParents` it is `mkdir -p`. */
+  makeDirectory(path: GuestPath, options?: FileOptions & { mode?: number; createParents?: boolean }): Promise<void>;
+  /** Makes `path` a link to `target`, replacing anything there but a directory. */
+  makeSymlink(path: GuestPath, target: GuestPath, options?: FileOptions): Promise<void>;
+  setAttributes(path: GuestPath, attributes: FileAttributes, options?: FileOptions): Promise<void>;
+  /** Renames within one file system, replacing the destination unless `exclusive` is set. */
+  move(path: GuestPath, destination: GuestPath, options?: FileOptions & { exclusive?: boolean }): Promise<void>;
+  remove(path: GuestPath, options?: FileOptions & { recursive?: boolean; ignoreMissing?: boolean }): Promise<void>;
+  /** Node only. Copies a file or a tree as `cp -a` does: into the destination, if that is a folder. */
+  copyIn(hostPath: string, guestPath: string, options?: CopyOptions): Promise<CopyResult>;
+  /** Node only. As `copyIn`. Nothing that the guest sends can make it write outside the destination. */
+  copyOut(guestPath: string, hostPath: string, options?: CopyOptions): Promise<CopyResult>;
+}

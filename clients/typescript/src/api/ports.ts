@@ -1,0 +1,39 @@
+import type { VMError } from "../error.ts";
+import type { CallOptions } from "./options.ts";
+
+/** A TCP port on the guest's loopback, or the path of a Unix socket in the guest. */
+export type GuestPort = number | string;
+
+/** One connection to a server in the guest. It does not outlast the connection to the agent. */
+export interface Tunnel extends AsyncDisposable {
+  /** Ends when the server shuts down its sending half. Cancelling it closes the tunnel. */
+  readonly readable: ReadableStream<Uint8Array>;
+  /** Closing it shuts down the sending half alone. Aborting it closes the tunnel. */
+  readonly writable: WritableStream<Uint8Array | string>;
+  /** Ends both directions at once. */
+  close(): void;
+}
+
+export interface ForwardOptions extends CallOptions {
+  /** Default: any free one. */
+  localPort?: number;
+  /** The address to listen on. Default 127.0.0.1. */
+  localHost?: string;
+  /** Told of each connection that could not be made, or broke. The listener goes on. */
+  onError?: (error: VMError) => void;
+}
+
+/** A listener on the host. It keeps the process alive until it, or its VM object, is closed. */
+export interface Forward extends AsyncDisposable {
+  readonly localHost: string;
+  readonly localPort: number;
+  /** Such as "http://127.0.0.1:41234". */
+  readonly url: string;
+  /** Stops listening, and ends its connections. */
+  close(): Promise<void>;
+}
+
+export interface WaitForPortOptions extends CallOptions {
+  /** After this it rejects with `TIMED_OUT`. Default 30 s. */
+  timeoutMs?: number;
+}

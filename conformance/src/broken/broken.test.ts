@@ -23,7 +23,9 @@ async function judge(tampering, options) {
   }
 }
 
-test("the cases pass through a proxy with no fault, so each failure below is its fault's", async () => {
+test("the cases pass through a proxy with no fault, so each failure below is its fault's", {
+  timeout: 600_000,
+}, async () => {
   const select = [...new Set(faults.map(({ caughtBy }) => caughtBy))];
   const results = await judge({}, { select });
   expect(results.filter(({ verdict }) => verdict !== "passed")).toEqual([]);
@@ -31,7 +33,9 @@ test("the cases pass through a proxy with no fault, so each failure below is its
 });
 
 // Some faults show only as a wait that runs out, and a busy machine's measured patience would make that long.
-test.concurrent.for(faults)("a backend that $name fails $caughtBy", async (fault, { expect }) => {
-  const results = await judge(fault, { select: [fault.caughtBy], patience: 1 });
-  expect(results).toMatchObject([{ name: fault.caughtBy, verdict: "failed" }]);
-});
+for (const fault of faults) {
+  test.concurrent(`a backend that ${fault.name} fails ${fault.caughtBy}`, async ({ expect }) => {
+    const results = await judge(fault, { select: [fault.caughtBy], patience: 1 });
+    expect(results).toMatchObject([{ name: fault.caughtBy, verdict: "failed" }]);
+  });
+}

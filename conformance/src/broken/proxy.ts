@@ -41,10 +41,7 @@ export interface Tampering {
   execError?(error: ConnectError): ExecResponse;
 }
 
-/** What the proxy does not forward, and so must not declare. */
-const NOT_FORWARDED = ["attach", "restored", "defaults", "clock", "shutdown", "health", "reflection", "wire.http1"];
-
-/** Serves the backend at `upstream` faithfully, but for `tampering`. */
+/** Forwards Info, and all of ProcessService but Attach, to `upstream`: faithfully, but for `tampering`. */
 export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
   const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
   const real = createClient(ProcessService, line.transport);
@@ -79,10 +76,7 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
   const handler = connectNodeAdapter({
     compressMinBytes: Number.MAX_SAFE_INTEGER,
     routes(router) {
-      router.rpc(SystemService.method.info, async () => {
-        const info = await system.info({});
-        return { ...info, capabilities: info.capabilities.filter((name) => !NOT_FORWARDED.includes(name)) };
-      });
+      router.rpc(SystemService.method.info, forward(system.info));
       router.service(ProcessService, {
         exec: forward(async (request: ExecRequest, options) => {
           const response = await real.exec(request, options).catch(tampering.execError);

@@ -14,7 +14,7 @@ const workspaceFile = (name) => readFileSync(join(agent.workspace, name), "utf8"
 
 test("256 MiB pass through cat once, across 200 cuts, stalls and dropped replies", { timeout: 600_000 }, async () => {
   const { vm, relay } = await openThroughRelay(agent.target, { silenceMs: 250 });
-  const faults = [...Array(10).fill("cut"), "drop-reply", "drop-reply", "stall", "silence"];
+  const faults = [...Array(24).fill("cut"), "drop-reply", "drop-reply", "stall", "silence"];
   relay.chaos({ maxBytes: 2 * MiB, faults });
   relay.cut();
   const child = await vm.spawn(sh("echo run >> runs; exec cat"));

@@ -16,7 +16,7 @@ const run = promisify(execFile);
 const agent = sharedAgent();
 const dir = mkdtempSync(join(tmpdir(), "guestwire-connect-"));
 afterAll(() => rmSync(dir, { recursive: true, force: true }));
-const agentCommand = `command:'${process.execPath}' '${builtFile("guestwire-agent.cjs")}'`;
+const agentCommand = `'${process.execPath}' '${builtFile("guestwire-agent.cjs")}'`;
 const token = "a-token-that-is-long-enough";
 writeFileSync(join(dir, "token"), token, { mode: 0o600 });
 const tcpArgs = ["--listen", "tcp:127.0.0.1:0", "--token-file", join(dir, "token")];
@@ -36,7 +36,7 @@ test("local: runs in the current directory, and close ends the agent with all th
 });
 
 test("a private agent that dies is not replaced by another", async () => {
-  const vm = await open(`${agentCommand} --listen stdio: --workspace '${dir}'`);
+  const vm = await open(`command:${agentCommand} --listen stdio: --workspace '${dir}'`);
   await expect(vm.exec(sh("kill -KILL $PPID"))).rejects.toMatchObject({
     code: "UNAVAILABLE",
     detail: { started: "unknown" },
@@ -45,7 +45,7 @@ test("a private agent that dies is not replaced by another", async () => {
 });
 
 test("a relay command that dies is run again, and the stream resumes", async () => {
-  const vm = await open(`${agentCommand.replace(":", `:echo $$ > '${dir}/relay'; exec `)} --relay ${agent.target}`);
+  const vm = await open(`command:echo $$ > '${dir}/relay'; exec ${agentCommand} --relay ${agent.target}`);
   const child = await vm.spawn({ command: "cat" });
   process.kill(Number(readFileSync(join(dir, "relay"), "utf8")), "SIGKILL");
   await new Blob(["resumed"]).stream().pipeTo(child.stdin);

@@ -1,5 +1,5 @@
 // The root folders that the guest tests boot.
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import {
@@ -31,8 +31,9 @@ export async function writeBusybox(root: string, arch = parseArchitecture()): Pr
   await writeFolder(await busyboxRoot(arch), root);
 }
 
-/** A minimal Debian with these packages, made by debootstrap once and copied from then on. */
-export async function writeDebian(root: string, packages: string[]): Promise<void> {
+/** A minimal Debian with systemd, made by debootstrap once and copied from then on. */
+export async function writeDebian(root: string): Promise<void> {
+  const packages = ["systemd-sysv", "kmod"];
   const image = await cached({
     kind: `debootstrap-${packages[0]}`,
     key: [DEBIAN_SUITE, process.arch, packages],
@@ -47,6 +48,25 @@ export async function writeDebian(root: string, packages: string[]): Promise<voi
     },
   });
   await runOnHost(["cp", "-a", "--reflink=auto", join(image, "root"), root]);
+}
+
+/** Adds busybox's init, with these lines as its table. */
+export async function writeBusyboxInit(root: string, inittab: string[]): Promise<void> {
+  await mkdir(join(root, "sbin"), { recursive: true });
+  await symlink("/bin/busybox", join(root, "sbin/init"));
+  await writeFile(join(root, "etc/inittab"), inittab.join("\n"));
+}
+
+/** OpenRC under busybox's init, as in Alpine, from Debian's packages. */
+export async function writeOpenRc(root: string): Promise<void> {
+  await runOnHost(["cp", "-a", await unpackPackages(["openrc"], { dependencies: true }), root]);
+  await writeFolder({ ...(await busyboxRoot(parseArchitecture())), "usr/bin": { kind: "folder", mode: 0o755 } }, root);
+  await writeFile(join(root, "etc/init.d/localmount"), "#!/sbin/openrc-run\n", { mode: 0o755 });
+  await writeBusyboxInit(root, [
+    "::sysinit:/sbin/openrc sysinit",
+    "::wait:/sbin/openrc default",
+    "::shutdown:/sbin/openrc shutdown",
+  ]);
 }
 
 /** Debian's build of Node 24. It is linked to dozens of libraries, which tries the bundler too. */

@@ -1,0 +1,40 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { describeContainment } from "../test/containment.ts";
+import { expectConformance, expectRestart, sh } from "../test/guest.ts";
+import { bundleInto, withRoot, writeBusybox } from "../test/images.ts";
+import { createVM, type QemuVM } from "./index.ts";
+
+let vm: QemuVM;
+beforeAll(async () => {
+  vm = await withRoot(async (rootfs) => {
+    await writeBusybox(rootfs);
+    expect(await bundleInto(rootfs)).toContain("guestwire-init as PID 1");
+    return createVM({ rootfs, readOnly: true, memoryBytes: 1 << 30 });
+  });
+});
+afterAll(() => vm?.dispose());
+
+test("the image is read-only and has no libc, and the scratch folders are writable", async () => {
+  expect(await sh(vm, "touch /file 2>&1; :")).toContain("Read-only file system");
+  expect(await sh(vm, "find / -xdev -name '*.so*' ! -path '/opt/guestwire/*'")).toBe("");
+  expect(await sh(vm, "touch /tmp/file /run/file /dev/shm/file file; pwd")).toBe("/workspace");
+});
+
+test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConformance(vm));
+
+describeContainment(() => vm);
+
+test("after kill -9 the agent returns and says interrupted", () => expectRestart(vm));
+
+test("Shutdown stops executions, and then powers off", async () => {
+  const child = await vm.spawn({
+    command: "sh",
+    args: ["-c", "trap 'echo stopped; exit' TERM; echo up; sleep 1000 & wait"],
+  });
+  const output = child.stdout.getReader();
+  await output.read();
+  await vm.shutdown();
+  expect(Buffer.from((await output.read()).value).toString()).toBe("stopped\n");
+  expect(await child.result).toMatchObject({ status: "cancelled", cause: "shutdown" });
+  expect(await vm.ended).toBe("powered-off");
+});

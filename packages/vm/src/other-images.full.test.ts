@@ -1,0 +1,72 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { findProgram, installPackages, runOnHost, writeDiskImage } from "@guestwire/image";
+import { builtFile } from "@guestwire/linux";
+import { expect, test } from "vitest";
+import { expectConformance, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
+import { bundleInto, node24, withRoot, writeBusybox, writeBusyboxInit, writeOpenRc } from "../test/images.ts";
+import { createVM } from "./index.ts";
+
+async function buildForArm64() {
+  if (process.arch === "arm64") return;
+  if (!findProgram("aarch64-linux-gnu-gcc") || !existsSync("/usr/aarch64-linux-gnu/lib/libc.a")) {
+    await installPackages(["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"]);
+  }
+  for (const part of ["addon", "init"]) {
+    await runOnHost(["npx", "tsx", `tools/build/${part}.ts`, "arm64"], { cwd: builtFile("..") });
+  }
+}
+
+test("the conformance suite passes on Node 24", { timeout: 1_800_000 }, async () => {
+  await using vm = await createVM({ node: await node24(), memoryBytes: 1 << 30 });
+  expect(await sh(vm, "cat /opt/guestwire/guestwire-bundle.json")).toContain('"node": "24.');
+  await expectConformance(vm);
+});
+
+test("an arm64 bundle runs commands in qemu-system-aarch64, from a disk image", { timeout: 1_800_000 }, async () => {
+  await buildForArm64();
+  await withRoot(async (root) => {
+    await writeBusybox(root, "arm64");
+    await bundleInto(root, "--arch", "arm64", "--node", await node24("arm64"));
+    const rootfs = join(root, "../root,disk.img");
+    await writeDiskImage(root, rootfs);
+    await using vm = await createVM({ arch: "arm64", rootfs, cpus: 2 });
+    expect(await sh(vm, "uname -m; nproc; id -un; cat", { user: "guest", stdin: "in" })).toBe("aarch64\n2\nguest\nin");
+    expect((await vm.execShell("kill -40 $$")).exit).toMatchObject({ signalNumber: 40 });
+    const terminal = await vm.terminal({ command: "stty", args: ["size"], cols: 113, rows: 37 });
+    let shown = "";
+    for await (const bytes of terminal) shown += Buffer.from(bytes);
+    expect(shown).toBe("37 113\r\n");
+    await expectPowerOff(vm);
+  });
+});
+
+async function writeBusyboxWithInit(root) {
+  await writeBusybox(root);
+  await writeBusyboxInit(root, ["::sysinit:/bin/mount -t tmpfs tmpfs /run"]);
+}
+
+test.for([
+  ["busybox's init", writeBusyboxWithInit, "/etc/inittab"],
+  ["OpenRC", writeOpenRc, "OpenRC"],
+] as const)("under %s the agent has cgroups, is restarted, and powers off", async ([, write, detected]) => {
+  await using vm = await withRoot(async (rootfs) => {
+    await write(rootfs);
+    expect(await bundleInto(rootfs)).toContain(detected);
+    return createVM({ rootfs, memoryBytes: 256 << 20 });
+  });
+  expect(vm.info.treeTracking).toBe("cgroup");
+  expect(await sh(vm, "readlink /proc/1/exe")).toBe("/bin/busybox");
+  await expectRestart(vm);
+  await expectPowerOff(vm);
+});
+
+test("flags for the agent are refused, not dropped, under another init", () =>
+  withRoot(async (rootfs) => {
+    await writeBusyboxWithInit(rootfs);
+    await expect(createVM({ rootfs, agentArgs: ["--disable=files"] })).rejects.toThrow("/etc/guestwire/agent.json");
+  }));
+
+test("an agent that refuses its flags fails the boot, in its own words", async () => {
+  await expect(createVM({ agentArgs: ["--no-such-flag"] })).rejects.toThrow(/before it was ready[\s\S]*no-such-flag/);
+});

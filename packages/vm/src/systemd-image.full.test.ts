@@ -1,0 +1,36 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { describeContainment } from "../test/containment.ts";
+import { expectConformance, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
+import { bundleInto, withRoot, writeDebian } from "../test/images.ts";
+import { createVM, type QemuVM } from "./index.ts";
+
+let vm: QemuVM;
+beforeAll(async () => {
+  vm = await withRoot(async (rootfs) => {
+    await writeDebian(rootfs);
+    expect(await bundleInto(rootfs)).toContain("systemd");
+    await mkdir(`${rootfs}/etc/guestwire`);
+    await writeFile(`${rootfs}/etc/guestwire/agent.json`, JSON.stringify({ maxLabels: 63 }));
+    return createVM({ rootfs, memoryBytes: 1 << 30 });
+  });
+});
+afterAll(() => vm?.dispose());
+
+test("the unit is ready, has its cgroup delegated, and reads the image's settings", async () => {
+  const state = await sh(
+    vm,
+    "systemctl start guestwire-agent; systemctl show guestwire-agent -p ActiveState -p Delegate",
+  );
+  expect(state.split("\n").sort()).toEqual(["ActiveState=active", "Delegate=yes"]);
+  expect(await sh(vm, "cat /proc/self/cgroup")).toMatch(/^0::\/system.slice\/guestwire-agent.service\/./);
+  expect(vm.info.limits.maxLabels).toBe(63);
+});
+
+test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConformance(vm));
+
+describeContainment(() => vm);
+
+test("after kill -9 the agent returns and says interrupted", () => expectRestart(vm));
+
+test("Shutdown powers off", () => expectPowerOff(vm));

@@ -1,0 +1,102 @@
+// A command cannot take the agent down or leave anything behind, whichever init started the agent.
+import { afterEach, beforeEach, describe, expect, test } from "vitest";
+import type { QemuVM } from "../src/index.ts";
+import { countProcesses, PATIENTLY, processes, sh } from "./guest.ts";
+
+const MiB = 1 << 20;
+/** Keeps an endless line in memory. */
+const HOG = { command: "sh", args: ["-c", "exec tail -n 1 </dev/zero"] };
+const KILLED = { kind: "signaled", signal: "SIGKILL", signalNumber: 9 };
+
+export function describeContainment(guest: () => QemuVM): void {
+  describe("containment", () => {
+    let vm: QemuVM;
+    let instanceId: string;
+    beforeEach(async () => {
+      vm = guest();
+      ({ instanceId } = await vm.refreshInfo());
+    });
+    afterEach(async () => {
+      expect((await vm.refreshInfo()).instanceId, "the same agent still answers").toBe(instanceId);
+    });
+
+    test("each execution has a cgroup", () => {
+      expect(vm.info.treeTracking).toBe("cgroup");
+    });
+
+    test("a memory hog under a limit is out of memory", async () => {
+      const { exit, record } = await vm.exec({ ...HOG, limits: { memoryBytes: 32 * MiB } });
+      expect({ exit, cause: record.cause }).toEqual({ exit: KILLED, cause: "out_of_memory" });
+      expect(record.usage?.peakMemoryBytes).toBeGreaterThan(24 * MiB);
+    });
+
+    test("a memory hog with no limit dies in place of the agent", async () => {
+      const { exit, record } = await vm.exec(HOG);
+      expect({ exit, cause: record.cause }).toEqual({ exit: KILLED, cause: "out_of_memory" });
+    });
+
+    test("a process bomb is held by its limit, and killed whole", async () => {
+      // A shell exits when a fork fails, so the bomb is awk, which goes on trying.
+      const bomb = `BEGIN { while (1) if (system("exec awk -f /tmp/bomb.awk &") != 0) system("") }`;
+      await sh(vm, "cat > /tmp/bomb.awk", { stdin: bomb });
+      const child = await vm.spawn({
+        command: "sh",
+        args: ["-c", "while :; do awk -f /tmp/bomb.awk; done 2>/dev/null"],
+        limits: { pids: 20, cpus: 0.2 },
+      });
+      const cgroup = `/sys/fs/cgroup${await sh(vm, `sed -n s/^0:://p /proc/${child.pid}/cgroup`)}`;
+      await expect.poll(() => sh(vm, `cat ${cgroup}/pids.events`), PATIENTLY).toMatch(/^max [1-9]/);
+      expect(Number(await sh(vm, `cat ${cgroup}/pids.current`))).toBeLessThanOrEqual(20);
+      expect(await child.cancel()).toMatchObject({ status: "cancelled", survivors: [], hasSurvivors: false });
+      await expect.poll(() => countProcesses(vm, "awk"), PATIENTLY).toBe(0);
+      await expect.poll(() => sh(vm, `test -e ${cgroup} || echo removed`), PATIENTLY).toBe("removed");
+    });
+
+    test("a daemon that double-forks and clears its environment dies at the timeout", async () => {
+      const daemon = "echo $$; exec /bin/sleep 1000 >&- 2>&-";
+      const args = ["-c", `(setsid env -i /bin/sh -c '${daemon}' &); exec /bin/sleep 1000`];
+      const error = await vm.exec({ command: "sh", args, timeoutMs: 15_000 }).catch((failure) => failure);
+      expect(error.code).toBe("TIMED_OUT");
+      const { stdout, record } = error.detail.result;
+      expect(record.killed).toContainEqual({ pid: Number(Buffer.from(stdout)), name: "sleep" });
+      await expect.poll(() => countProcesses(vm, "sleep"), PATIENTLY).toBe(0);
+    });
+
+    test("a command does not inherit the agent's immunity", async () => {
+      const [agent, command] = (await sh(vm, "cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj")).split("\n");
+      expect(Number(agent)).toBeLessThan(0);
+      expect(command).toBe("0");
+    });
+
+    test("a command's environment holds nothing of the bundle", async () => {
+      const { stdout } = await vm.exec({ command: "env" });
+      const names = Buffer.from(stdout).toString().match(/^\w+/gm);
+      expect(names?.sort()).toEqual(["GUESTWIRE_EXECUTION", "HOME", "PATH"]);
+    });
+
+    test("500 orphans leave no zombie", async () => {
+      for (let round = 0; round < 50; round++) {
+        await Promise.all(Array.from({ length: 10 }, () => sh(vm, "sleep 0.1 >/dev/null 2>&1 &")));
+      }
+      const left = async () => (await processes(vm)).filter(({ name, state }) => state === "Z" || name === "sleep");
+      await expect.poll(left, PATIENTLY).toEqual([]);
+    });
+
+    test("a signal for a finished execution never reaches the next holder of its pid", async () => {
+      const { record } = await vm.exec({ command: "true" });
+      // The stranger leads a session and a group of that number too. Another process may take the pid first.
+      const takePid = `until echo ${Number(record.pid) - 1} > /proc/sys/kernel/ns_last_pid
+        setsid sleep 1000 & [ $! = ${record.pid} ]; do kill $!; done; echo taken; wait`;
+      const stranger = await vm.spawn({ command: "sh", args: ["-c", takePid] });
+      await stranger.stdout.getReader().read();
+      const holder = async () => (await processes(vm)).find(({ pid }) => pid === record.pid);
+      await expect.poll(holder, PATIENTLY).toMatchObject({ name: "sleep", state: "S" });
+      for (const scope of ["process", "process-group", "tree"] as const) {
+        expect(await vm.executions.kill(record.id, "SIGKILL", { scope })).toBe(false);
+      }
+      await vm.executions.cancel(record.id);
+      expect(await holder()).toMatchObject({ name: "sleep", state: "S" });
+      await stranger.cancel();
+    });
+  });
+}

@@ -1,0 +1,60 @@
+// What the guest tests ask of any guest.
+import type { ExecSettings } from "@guestwire/client";
+import { formatSummary, runConformance } from "@guestwire/conformance";
+import { expect } from "vitest";
+import type { QemuVM } from "../src/index.ts";
+
+/** An emulated guest on a busy host is slow to settle. */
+export const PATIENTLY = { timeout: 120_000, interval: 200 };
+
+/** Runs a shell line that must succeed, and returns its output without the last newline. */
+export async function sh(vm: QemuVM, line: string, settings: ExecSettings = {}): Promise<string> {
+  const { exit, stdout, stderr } = await vm.execShell(line, { login: false, ...settings });
+  expect(exit, `${line}\n${Buffer.from(stderr)}`).toEqual({ kind: "exited", code: 0 });
+  return Buffer.from(stdout).toString().trimEnd();
+}
+
+/** Every process of the guest, read from /proc with the shell's builtins. */
+export async function processes(vm: QemuVM) {
+  const table = await sh(vm, 'for f in /proc/[0-9]*/stat; do read -r line <$f && echo "$line"; done 2>/dev/null; :');
+  return [...table.matchAll(/^(\d+) \((.*)\) (\S) /gm)].map(([, pid, name, state]) => ({
+    pid: Number(pid),
+    name,
+    state,
+  }));
+}
+
+export async function countProcesses(vm: QemuVM, name: string): Promise<number> {
+  return (await processes(vm)).filter((process) => process.name === name).length;
+}
+
+export async function expectConformance(vm: QemuVM): Promise<void> {
+  const report = await runConformance({ backend: { target: vm.target }, exclusive: true });
+  expect(report.ok, `${formatSummary(report)}\nThe console:\n${vm.consoleTail(30)}`).toBe(true);
+  // Under one of our start-up lines the agent has every capability, so no case has an excuse.
+  expect(report.results.filter(({ verdict }) => verdict !== "passed")).toEqual([]);
+}
+
+export async function expectRestart(vm: QemuVM): Promise<void> {
+  const before = vm.info.instanceId;
+  const child = await vm.spawn({
+    command: "sh",
+    args: ["-c", "echo once >> /tmp/runs; sleep 1000 & read go; kill -9 $PPID; wait"],
+  });
+  await expect.poll(() => countProcesses(vm, "sleep"), PATIENTLY).toBe(1);
+  // The agent may die before it has answered this write.
+  child.stdin
+    .getWriter()
+    .write("\n")
+    .catch(() => {});
+  expect(await child.result).toMatchObject({ status: "interrupted", exit: null });
+  await expect(child.exit).rejects.toMatchObject({ code: "INTERRUPTED" });
+  expect((await vm.refreshInfo()).instanceId).not.toBe(before);
+  expect(await sh(vm, "cat /tmp/runs")).toBe("once");
+  await expect.poll(() => countProcesses(vm, "sleep"), PATIENTLY).toBe(0);
+}
+
+export async function expectPowerOff(vm: QemuVM): Promise<void> {
+  await vm.shutdown();
+  expect(await vm.ended, vm.consoleTail(30)).toBe("powered-off");
+}

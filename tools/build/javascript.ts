@@ -1,6 +1,7 @@
 // Bundles every entry point, with its dependencies, into the flat folder dist/.
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { type BuildOptions, build } from "esbuild";
+import { writeNotices } from "./notices.ts";
 
 const shared: BuildOptions = { bundle: true, platform: "node", target: "node20", outdir: "dist", logLevel: "warning" };
 const define = { GUESTWIRE_BUNDLED: "true" };
@@ -35,5 +36,6 @@ await Promise.all([
     format: "cjs",
     outExtension: { ".js": ".cjs" },
     define: { ...define, "import.meta.dirname": "__dirname" },
-  }),
+    metafile: true,
+  }).then((result) => writeNotices(result, "dist/guestwire-agent.LICENSES.txt")),
 ]);

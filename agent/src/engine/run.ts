@@ -16,6 +16,8 @@ import { MAX_LISTED, Stop, type StopReport } from "./tree/stop.ts";
 
 /** How long children may go on writing after the program's exit, under LEAVE. */
 const LINGER_MS = 250;
+/** How long past its deadline a launch may take before it counts as hung. */
+const HUNG_LAUNCH_MS = 2000;
 
 export type SignalScope = "process" | "group" | "tree";
 
@@ -37,7 +39,7 @@ export class Run {
   readonly #life: Lifecycle;
   readonly #began = performance.now();
   readonly #scriptPath: string | undefined;
-  #abortLaunch: (() => void) | undefined;
+  #abortLaunch: ((afterMs: number) => void) | undefined;
   #process: Launched | undefined;
   #pumps: Pump[] = [];
   #outputEnded = false;
@@ -99,7 +101,8 @@ export class Run {
     if (!isActive(this.#life.status) && !this.hasSurvivors) return;
     if (this.#abortLaunch) {
       this.#pendingGraceMs = Math.min(graceMs, this.#pendingGraceMs ?? Infinity);
-      this.#abortLaunch();
+      // A short deadline must not fail a healthy start: the program is stopped as soon as it runs.
+      this.#abortLaunch(cause === "timeout" ? HUNG_LAUNCH_MS : 0);
     } else if (this.#stop) {
       this.#stop.hasten(graceMs);
     } else if (this.#process) {

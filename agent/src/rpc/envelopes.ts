@@ -49,8 +49,9 @@ export class EnvelopeReader {
       const length = this.#header.readUInt32BE(1);
       const part = chunk.subarray(at, at + length - this.#bodyBytes);
       at += part.length;
+      if (part.length === 0 && length > 0) return;
       this.sink.received(part.length);
-      if (part.length < length) {
+      if (this.#body || part.length < length) {
         // The kernel backs only the pages that get written, which are those that were charged for.
         this.#body ??= Buffer.allocUnsafeSlow(length);
         this.#bodyBytes += part.copy(this.#body, this.#bodyBytes);

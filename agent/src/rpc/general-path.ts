@@ -79,6 +79,8 @@ export function createGeneralPath(agent: Agent, routes: readonly Route[]): Gener
         undefined,
         createContextValues().set(EXCHANGE, { call, meter, refusal }),
       );
+      // The meter judges the announced size, and its refusal has a detail that Connect's lacks.
+      universal.header.delete("content-length");
       await universalResponseToNodeResponse(
         await handler({ ...universal, body: meteredBody(request, meter, refusal) }),
         response,

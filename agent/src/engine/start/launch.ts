@@ -33,9 +33,9 @@ export interface Launched {
 
 /**
  * Gets a program running, or leaves nothing behind. `done` is called once, and never before this
- * returns. The function returned gives up on a start that is still under way.
+ * returns. The function returned gives up, after a while, on a start that is still under way.
  */
-export function launch(options: LaunchOptions, done: (outcome: Launched | Fault) => void): () => void {
+export function launch(options: LaunchOptions, done: (outcome: Launched | Fault) => void): (afterMs: number) => void {
   const { request, scriptPath } = options;
   const stdio = new Stdio();
   let tree: Tree | undefined;
@@ -43,7 +43,7 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
   let aborting: NodeJS.Timeout | undefined;
 
   const fail = (error: unknown): void => {
-    clearInterval(aborting);
+    clearTimeout(aborting);
     stdio.close();
     tree?.leaderEnded();
     tree?.release?.();
@@ -54,7 +54,7 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
   const run = (planned: Plan, spawnOptions: SpawnOptions, inTree: Tree, mayRetry: boolean): void => {
     abortSpawn = spawn(spawnOptions, (outcome) => {
       if (outcome.kind === "started") {
-        clearInterval(aborting);
+        clearTimeout(aborting);
         stdio.closeChildEnds();
         inTree.started(outcome.pid);
         done({ command: planned.command, pid: outcome.pid, pidfd: outcome.pidfd, stdio, tree: inTree });
@@ -98,10 +98,12 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
     process.nextTick(fail, error);
   }
 
-  return () => {
-    abortSpawn();
-    aborting ??= setInterval(() => abortSpawn(), ABORT_REPEAT_MS);
+  const abort = (afterMs: number): void => {
+    clearTimeout(aborting);
+    if (afterMs === 0) abortSpawn();
+    aborting = setTimeout(abort, afterMs || ABORT_REPEAT_MS, 0);
   };
+  return abort;
 }
 
 /** A command may delete the workspace. That must not fail every later one. */

@@ -1,3 +1,9 @@
+import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { NODE_HEADERS } from "../setup/system-packages.mjs";
+
+const ROOT = join(import.meta.dirname, "../..");
 const CROSS_COMPILERS: Record<string, string> = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
 
 export const C_FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-D_GNU_SOURCE"];
@@ -11,4 +17,27 @@ export function compilerFor(arch: string): string {
   const compiler = arch === process.arch ? (process.env.CC ?? "cc") : CROSS_COMPILERS[arch];
   if (compiler === undefined) throw new Error(`unknown architecture ${arch}: use x64 or arm64`);
   return compiler;
+}
+
+export function compileAddon(arch: string, output: string, extraFlags: string[]): void {
+  const folder = join(ROOT, "packages/linux/native");
+  const sources = readdirSync(folder)
+    .filter((name) => name.endsWith(".c"))
+    .sort();
+  // For a Node that came without its headers, npm has Node-API's, and uv.h is the system's.
+  const headers = [NODE_HEADERS, join(ROOT, "node_modules/node-api-headers/include")].flatMap((each) => [
+    "-isystem",
+    each,
+  ]);
+  // Binding every symbol at load keeps the dynamic linker out of the child, which shares our memory.
+  const link = ["-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wl,-z,now"];
+  const args = [
+    ...C_FLAGS,
+    "-DNAPI_VERSION=8",
+    ...link,
+    ...extraFlags,
+    ...headers,
+    ...sources.map((name) => join(folder, name)),
+  ];
+  execFileSync(compilerFor(arch), [...args, "-o", output], { stdio: "inherit" });
 }

@@ -19,6 +19,8 @@ export const SYSTEM_PACKAGES = [
   { for: "build", name: "libuv1-dev", provides: UV_HEADER },
   { for: "test", name: "curl", provides: "curl" },
   { for: "test", name: "less", provides: "less" },
+  { for: "test", name: "openssl", provides: "openssl" },
+  { for: "test", name: "perl-base", provides: "perl" },
   { for: "test", name: "tmux", provides: "tmux" },
 ];
 

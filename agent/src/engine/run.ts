@@ -139,6 +139,7 @@ export class Run {
     if (outcome instanceof Fault) {
       const { code, message, facts } = stoppedEarly(this.#life.cause) ?? outcome;
       record.failure = { code, message, facts: { ...facts, executionId: record.id, started: "no" } };
+      output.abandon();
       this.#apply({ kind: "startFailed" });
       return;
     }

@@ -1,5 +1,5 @@
 // The one place where errors become RPC statuses.
-import { toBinary } from "@bufbuild/protobuf";
+import { type JsonValue, toBinary, toJson } from "@bufbuild/protobuf";
 import { ErrorDetailSchema, RPC_STATUS, toErrorDetail } from "@guestwire/protocol";
 import { Fault, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
@@ -23,7 +23,7 @@ const HTTP_STATUS: Record<(typeof RPC_STATUS)[keyof typeof RPC_STATUS], number> 
 export interface WireError {
   httpStatus: number;
   /** As the Connect protocol writes it. */
-  json: { code: string; message: string; details: { type: string; value: string }[] };
+  json: { code: string; message: string; details: { type: string; value: string; debug: JsonValue }[] };
 }
 
 export function toWireError(error: unknown): WireError {
@@ -31,7 +31,8 @@ export function toWireError(error: unknown): WireError {
     log("error", "call-failed", { error: error instanceof Error ? error.stack : String(error) });
   const { code, message, facts } =
     error instanceof Fault ? error : new Fault("INTERNAL", `a fault in the agent: ${messageOf(error)}`);
-  const detail = Buffer.from(toBinary(ErrorDetailSchema, toErrorDetail(code, facts)));
-  const details = [{ type: ErrorDetailSchema.typeName, value: detail.toString("base64").replace(/=+$/, "") }];
+  const detail = toErrorDetail(code, facts);
+  const value = Buffer.from(toBinary(ErrorDetailSchema, detail)).toString("base64").replace(/=+$/, "");
+  const details = [{ type: ErrorDetailSchema.typeName, value, debug: toJson(ErrorDetailSchema, detail) }];
   return { httpStatus: HTTP_STATUS[RPC_STATUS[code]], json: { code: RPC_STATUS[code], message, details } };
 }

@@ -1,0 +1,93 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { connect } from "@guestwire/client";
+import { startAgent } from "@guestwire/testing";
+import { isRunning } from "@guestwire/testing/scoped";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { ProcessTable } from "./tree/proc.ts";
+
+let agent;
+let vm;
+beforeAll(async () => {
+  agent = await startAgent();
+  vm = await connect(agent.target);
+});
+afterAll(async () => {
+  await vm.close();
+  await agent.stop();
+});
+
+const text = (bytes) => Buffer.from(bytes).toString();
+const children = () => [...ProcessTable.read().byPid.values()].filter(({ parent }) => parent === agent.pid);
+
+/** A program whose execve waits in the kernel, as on a dead network mount: another process holds a lease on it. */
+async function leasedProgram() {
+  const path = join(agent.dir, "leased");
+  copyFileSync("/bin/true", path);
+  const holder = spawn("perl", [
+    "-e",
+    '$| = 1; $SIG{IO} = "IGNORE"; open F, "<", $ARGV[0]; fcntl(F, 1024, 1) or die $!; print 1; <STDIN>',
+    path,
+  ]);
+  onTestFinished(() => void holder.kill());
+  await once(holder.stdout, "data");
+  return path;
+}
+
+test("starts that hang in the kernel stall nothing else, and can be stopped", async () => {
+  const command = await leasedProgram();
+  const ids = Array.from({ length: 8 }, (_, i) => `hung-${i}`);
+  const hung = ids.map((id) => vm.exec({ id, command }).catch((error) => error));
+  await expect.poll(() => children().length).toBe(ids.length);
+  expect(text((await vm.execShell("echo fine", { login: false })).stdout)).toBe("fine\n");
+  expect((await vm.executions.list({ statuses: ["starting"] })).map(({ id }) => id)).toEqual(ids);
+  await expect(vm.exec({ command, timeoutMs: 50 })).rejects.toMatchObject({ code: "TIMED_OUT" });
+  for (const id of ids) expect((await vm.executions.cancel(id)).status).toBe("cancelled");
+  expect((await Promise.all(hung)).map(({ code }) => code)).toEqual(ids.map(() => "ABORTED"));
+  await expect.poll(children).toEqual([]);
+});
+
+test("a deleted workspace is made again", async () => {
+  rmSync(agent.workspace, { recursive: true });
+  expect(text((await vm.exec({ command: "pwd" })).stdout)).toBe(`${agent.workspace}\n`);
+});
+
+test("one execution's daemon is never taken for another's", async () => {
+  const daemon = async (prefix) => {
+    const { stdout, record } = await vm.execShell(`${prefix} sleep 600 >/dev/null 2>&1 & echo $!`, { login: false });
+    expect(record.hasSurvivors).toBe(true);
+    return { id: record.id, pid: Number(text(stdout)) };
+  };
+  const [byMarker, bySession] = [await daemon("setsid"), await daemon("env -i")];
+  await expect.poll(async () => (await vm.exec({ command: "true" })).record.hasSurvivors).toBe(false);
+  await vm.executions.cancel(byMarker.id);
+  expect([isRunning(byMarker.pid), isRunning(bySession.pid)]).toEqual([false, true]);
+  expect(await vm.executions.cancel(bySession.id)).toMatchObject({
+    status: "exited",
+    hasSurvivors: false,
+    killed: [{ pid: bySession.pid }],
+  });
+});
+
+test("descriptors and children return to their baseline after 2,000 mixed runs", async () => {
+  const descriptors = () => readdirSync(`/proc/${agent.pid}/fd`).length;
+  const before = descriptors();
+  const kinds = [
+    () => vm.exec({ command: "cat", stdin: "x" }),
+    () => vm.exec({ command: "missing" }).catch((error) => expect(error.code).toBe("START_FAILED")),
+    () => vm.terminal({ command: "true" }).then((terminal) => terminal.result),
+    () => vm.terminal({ command: "missing" }).catch((error) => expect(error.code).toBe("START_FAILED")),
+    () => vm.execShell("sleep 0.01 >/dev/null 2>&1 &", { login: false }),
+  ];
+  await Promise.all(
+    kinds
+      .flatMap((kind) => [kind, kind])
+      .map(async (kind) => {
+        for (let i = 0; i < 200; i++) await kind();
+      }),
+  );
+  await expect.poll(children).toEqual([]);
+  await expect.poll(descriptors).toBe(before);
+});

@@ -1,0 +1,169 @@
+import { existsSync } from "node:fs";
+import { connect as connectHttp2, constants } from "node:http2";
+import { connect as connectSocket } from "node:net";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { connect } from "@guestwire/client";
+import { ExecRequestSchema } from "@guestwire/protocol";
+import { agentForTest } from "@guestwire/testing/scoped";
+import fc from "fast-check";
+import { describe, expect, onTestFinished, test } from "vitest";
+
+const PROCESS = "/guestwire.v1.ProcessService";
+
+function dial(agent) {
+  const socket = connectSocket(agent.socketPath).on("error", () => {});
+  onTestFinished(() => void socket.destroy());
+  return socket;
+}
+
+function session(agent) {
+  return connectHttp2("http://agent", { createConnection: () => dial(agent) }).on("error", () => {});
+}
+
+const closed = (socket) => new Promise((resolve) => socket.resume().on("close", resolve));
+
+async function expectServing(agent, token) {
+  const vm = await connect(agent.target, { token });
+  expect((await vm.exec({ command: "true" })).exit).toEqual({ kind: "exited", code: 0 });
+  await vm.close();
+}
+
+// A deadline is one of the things that send a call through Connect.
+describe.each([
+  ["the fast path", {}],
+  ["Connect", { "connect-timeout-ms": "600000" }],
+])("on %s", (_, pathHeaders) => {
+  const open = (on, method, type, headers) =>
+    on
+      .request({ ":method": "POST", ":path": `${PROCESS}/${method}`, "content-type": type, ...pathHeaders, ...headers })
+      .on("error", () => {});
+  const answer = (stream) =>
+    new Promise((resolve) => {
+      const chunks = [];
+      stream.on("data", (chunk) => chunks.push(chunk)).on("end", () => resolve(Buffer.concat(chunks).toString()));
+    });
+
+  test("a call without the token is answered before its body", async () => {
+    const on = session(await agentForTest({ env: { GUESTWIRE_AGENT_TOKEN: "t" } }));
+    expect(await answer(open(on, "Exec", "application/proto"))).toContain('"code":"unauthenticated"');
+    for (const method of ["Stream", "Attach"])
+      expect(await answer(open(on, method, "application/connect+proto"))).toContain('"code":"unauthenticated"');
+  });
+
+  test("an oversized message is refused by its announced size, or as it arrives", async () => {
+    const on = session(await agentForTest({ args: ["--max-message-bytes", "100000"] }));
+    expect(await answer(open(on, "Exec", "application/proto", { "content-length": 100_001 }))).toContain(
+      "max_message_bytes is 100000",
+    );
+    const enveloped = open(on, "Stream", "application/connect+proto");
+    enveloped.write(Buffer.of(0, 0xff, 0xff, 0xff, 0xff));
+    expect(await answer(enveloped)).toContain("max_message_bytes is 100000");
+    const unannounced = open(on, "Exec", "application/proto");
+    unannounced.write(Buffer.alloc(1_000_000));
+    expect(await answer(unannounced)).toContain('"code":"resource_exhausted"');
+  });
+
+  test("a request that stalls is ended, and its connection serves on", async () => {
+    const on = session(await agentForTest({ args: ["--silence-ms", "2000"] }));
+    const stalled = open(on, "Exec", "application/proto");
+    stalled.write(Buffer.of(10));
+    expect(await answer(stalled)).toContain("too little progress");
+    expect(await answer(open(on, "Get", "application/proto").end(Buffer.of(10, 1, 120)))).toContain(
+      '"code":"not_found"',
+    );
+  });
+
+  test("a request that is reset before its end does not run", async () => {
+    const agent = await agentForTest();
+    const on = session(agent);
+    await answer(open(on, "Get", "application/proto").end());
+    for (const code of [constants.NGHTTP2_CANCEL, constants.NGHTTP2_INTERNAL_ERROR]) {
+      const stream = open(on, "Exec", "application/proto");
+      await new Promise((resolve) =>
+        stream.write(
+          toBinary(ExecRequestSchema, create(ExecRequestSchema, { id: "half", command: "touch", args: ["ran"] })),
+          resolve,
+        ),
+      );
+      await answer(open(on, "Get", "application/proto").end());
+      // Unlike close(), this does not end the request first.
+      stream.destroy(code === constants.NGHTTP2_CANCEL ? undefined : new Error("gone"));
+    }
+    const dropped = open(on, "Exec", "application/proto");
+    dropped.write(
+      toBinary(ExecRequestSchema, create(ExecRequestSchema, { id: "half", command: "touch", args: ["ran"] })),
+    );
+    await answer(open(on, "Get", "application/proto").end());
+    on.destroy();
+    const vm = await connect(agent.target);
+    await vm.exec({ command: "true" });
+    await expect(vm.executions.get("half")).rejects.toMatchObject({ code: "NOT_FOUND" });
+    expect(existsSync(join(agent.workspace, "ran"))).toBe(false);
+    await vm.close();
+  });
+
+  test("any bytes as a request get an answer, and never an internal fault", async () => {
+    const agent = await agentForTest();
+    const on = session(agent);
+    // The methods that start programs are left out: random bytes must not name one.
+    const method = fc.constantFrom(
+      "ReadOutput",
+      "WriteInput",
+      "Ack",
+      "Resize",
+      "Signal",
+      "Cancel",
+      "Get",
+      "List",
+      "Wait",
+      "Release",
+    );
+    const field = fc.tuple(fc.integer({ min: 1, max: 9 }), fc.constantFrom(0, 2), fc.uint8Array({ maxLength: 6 }));
+    const body = fc.oneof(
+      fc.uint8Array(),
+      fc
+        .array(field)
+        .map((fields) =>
+          Buffer.concat(
+            fields.map(([number, type, bytes]) =>
+              Buffer.of((number << 3) | type, ...(type ? [bytes.length, ...bytes] : [bytes.length])),
+            ),
+          ),
+        ),
+    );
+    await fc.assert(
+      fc.asyncProperty(method, body, async (name, bytes) => {
+        expect(await answer(open(on, name, "application/proto").end(bytes))).not.toContain("a fault in the agent");
+      }),
+      { numRuns: 500 },
+    );
+    await expectServing(agent);
+  });
+});
+
+test("a connection that is silent, or stops answering pings, is closed", async () => {
+  const agent = await agentForTest({ args: ["--silence-ms", "300", "--heartbeat-ms", "100"] });
+  const settings = Buffer.of(0, 0, 0, 4, 0, 0, 0, 0, 0);
+  const mute = dial(agent);
+  mute.write(Buffer.concat([Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), settings]));
+  const halfHeaders = dial(agent);
+  halfHeaders.write("POST / HTTP/1.1\r\n");
+  await Promise.all([closed(dial(agent)), closed(mute), closed(halfHeaders)]);
+  expect(agent.process.exitCode).toBe(null);
+});
+
+test("garbage costs its sender the connection, and connections are bounded", async () => {
+  const agent = await agentForTest({ args: ["--max-connections", "2"] });
+  for (const garbage of ["PRI\0\0\0 this is not the rest of the preface", "\x16\x03\x01 not HTTP\r\n\r\n", "P"])
+    await closed(dial(agent).end(garbage));
+  await expectServing(agent);
+  const held = [await connect(agent.target), await connect(agent.target)];
+  const third = dial(agent);
+  third.write("GET / HTTP/1.1\r\nhost: agent\r\n\r\n");
+  expect(await buffer(third).then(String, () => "")).toBe("");
+  await held.pop().close();
+  await expectServing(agent);
+  await held.pop().close();
+});

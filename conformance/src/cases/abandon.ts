@@ -35,7 +35,7 @@ export const abandon: Case[] = [
     rules: ["10.8"],
     needs: ["protocol"],
     async run(t) {
-      const abandonAfterMs = t.patience(2000);
+      const abandonAfterMs = 1000 + t.patience(1000);
       const first = await start(t, { ...t.sh(SLEEP), abandonAfterMs });
       first.close();
       await t.sleep(50);

@@ -8,8 +8,11 @@ import { writer } from "./support/writer.ts";
 /** The most that Linux lets a pipe hold by default, and a last read of that size. */
 const PIPE_BYTES = 2 * MiB;
 
-/** Room for the buffers of any transport, on both sides. */
-const TRANSPORT_BYTES = 24 * MiB;
+/** Room for the socket buffers between a backend and a stalled relay. */
+const SOCKET_BYTES = 12 * MiB;
+
+/** What a tool that advertises no window may hold. */
+const UNADVERTISED_BYTES = 28 * MiB;
 
 export const backpressure: Case[] = [
   {
@@ -18,12 +21,31 @@ export const backpressure: Case[] = [
     needs: ["stream"],
     timeoutMs: 60_000,
     async run(t) {
-      const bound = (t.has("protocol") ? t.limits.windowBytes : 4 * MiB) + TRANSPORT_BYTES;
+      const bound = t.has("protocol") ? t.limits.windowBytes + PIPE_BYTES : UNADVERTISED_BYTES;
       const program = writer(t, bound + 4 * MiB);
       const running = await t.spawn(program.command);
       t.between("the bytes written while nothing is read", await program.stalled(), 0, bound);
       t.equal("another execution meanwhile", await t.run("echo free"), "free\n");
       t.like("the result", await running.finish(), { exit: { code: 0 }, stdout: program.output });
+    },
+  },
+  {
+    name: "backpressure/stalled-connection",
+    rules: ["8.5", "8.6"],
+    needs: ["resume"],
+    timeoutMs: 60_000,
+    async run(t) {
+      const bound = t.limits.windowBytes + PIPE_BYTES + SOCKET_BYTES;
+      const program = writer(t, bound + MiB);
+      const relay = await t.relay();
+      const { process } = t.connect({ target: relay.target });
+      const reader = await start(t, t.sh(`${GATE}; ${program.script}`), { ackMode: AckMode.AUTO }, process);
+      relay.stall("down");
+      await openGate(t);
+      t.between("the bytes written while the connection is stalled", await program.stalled(), 0, bound);
+      relay.resume();
+      await reader.finish();
+      t.bytes("the output", reader.stdout, program.output);
     },
   },
   {
@@ -113,9 +135,8 @@ export const backpressure: Case[] = [
     needs: ["resume"],
     timeoutMs: 60_000,
     async run(t) {
-      const program = writer(t, t.limits.windowBytes + TRANSPORT_BYTES);
-      const [, script] = program.command.args ?? [];
-      const owner = await start(t, { ...t.sh(`${GATE}; ${script}`), retainBytes: 65_536n });
+      const program = writer(t, SOCKET_BYTES + 2 * MiB);
+      const owner = await start(t, { ...t.sh(`${GATE}; ${program.script}`), retainBytes: 65_536n });
       const relay = await t.relay();
       const observer = await follow(t, owner.id, {}, t.connect({ target: relay.target }).process);
       relay.stall("down");

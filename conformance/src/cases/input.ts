@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { ALL_BYTES, GATE, KiB, MiB, openGate, range, SLEEP } from "./support/programs.ts";
+import { ALL_BYTES, GATE, KiB, MiB, openGate, range, repeats, SLEEP } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code, spawnOwned } from "./support/records.ts";
 
@@ -62,7 +62,8 @@ export const input: Case[] = [
     needs: ["stream", "live-input"],
     timeoutMs: 120_000,
     async run(t) {
-      const data = randomBytes(64 * MiB);
+      // A slow guest gets less, but still more than all the buffers on the way can hold.
+      const data = randomBytes(Math.max(16, repeats(t, 64).length) * MiB);
       const running = await t.spawn({ ...t.sh("exec cat"), openStdin: true });
       const [result] = await Promise.all([
         t.sleep(1000).then(() => running.finish()),

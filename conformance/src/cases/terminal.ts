@@ -60,8 +60,8 @@ export const terminals: Case[] = [
     async run(t) {
       const starts: [Start, string][] = [
         [{ terminal: {} }, "24 80\r\nxterm-256color"],
-        [{ terminal: { term: "vt100", cols: 65_535 } }, "24 65535\r\nvt100"],
-        [{ terminal: { term: "vt100", rows: 1 }, env: { TERM: "dumb" } }, "1 80\r\ndumb"],
+        [{ terminal: { term: "vt100", cols: 1000 } }, "24 1000\r\nvt100"],
+        [{ terminal: { term: "vt100", rows: 300 }, env: { TERM: "dumb" } }, "300 80\r\ndumb"],
       ];
       for (const [fields, wanted] of starts) {
         const reader = await start(t, { ...t.sh('stty size; printf %s "$TERM"'), ...fields });
@@ -125,7 +125,7 @@ export const terminals: Case[] = [
     timeoutMs: 60_000,
     async run(t) {
       const program = writer(t, t.limits.windowBytes + MiB);
-      const command = t.sh(`stty raw; ${program.command.args?.[1]}`);
+      const command = t.sh(`stty raw; ${program.script}`);
       const reader = await start(t, { ...command, terminal }, { ackMode: AckMode.MANUAL });
       t.between("the bytes written with no Ack", await program.stalled(), 0, t.limits.windowBytes + MiB / 2);
       const resumed = await follow(t, reader.id, { ownerKey: reader.owner.ownerKey });

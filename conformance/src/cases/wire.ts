@@ -1,7 +1,14 @@
 import { create, fromBinary } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
-import { CAPABILITIES, ExecRequestSchema, ProcessService, Status, SystemService } from "@guestwire/protocol";
+import {
+  CAPABILITIES,
+  ExecRequestSchema,
+  type LimitName,
+  ProcessService,
+  Status,
+  SystemService,
+} from "@guestwire/protocol";
 import { dial, parseTarget } from "@guestwire/transport";
 import type { Need } from "../backend/backend.ts";
 import type { Wire } from "../backend/connection.ts";
@@ -13,6 +20,28 @@ import { code, recordOf, spawnOwned } from "./support/records.ts";
 
 const MANDATORY: Wire = { protocol: "connect", encoding: "binary", http: "2" };
 const SERVICES = [ProcessService.typeName, SystemService.typeName];
+
+/** The others belong to a capability, or may be 0. */
+const CORE_LIMITS: LimitName[] = [
+  "maxArgs",
+  "maxArgBytes",
+  "maxArgsTotalBytes",
+  "maxEnvVars",
+  "maxEnvVarBytes",
+  "maxEnvTotalBytes",
+  "maxExecStdinBytes",
+  "execOutputBytes",
+  "maxExecOutputBytes",
+  "windowBytes",
+  "maxRunning",
+  "maxFinished",
+  "execTimeoutMs",
+  "maxTimeoutMs",
+  "idMemoryMs",
+  "heartbeatMs",
+  "maxWaitMs",
+  "maxMessageBytes",
+];
 
 export const wire: Case[] = [
   speaks("connect", "1.1", "protocol", {}),
@@ -58,10 +87,7 @@ export const wire: Case[] = [
       t.ok("Info says how trees are tracked", info.treeTracking);
       t.match("the workspace", info.defaults?.workspace ?? "", /^\//);
       t.equal("the kernel", `${info.kernelRelease} ${info.machine}\n`, await t.run("uname -r -m"));
-      for (const [name, value] of Object.entries(t.limits)) {
-        const mayBeZero = ["retainBytes", "killGraceMs", "abandonAfterMs"].includes(name);
-        t.between(`the limit ${name}`, value, mayBeZero ? 0 : 1, Infinity);
-      }
+      for (const name of CORE_LIMITS) t.between(`the limit ${name}`, t.limits[name], 1, Infinity);
       t.equal("the instance id of a second Info", (await t.system.info({})).instanceId, info.instanceId);
     },
   },

@@ -6,6 +6,7 @@ const LINES = 30_000;
 
 /** A program that prints numbered blocks as fast as it can, and notes each one in a file. */
 export interface Writer {
+  script: string;
   command: Command;
   /** All that it prints: at least the bytes asked for. */
   output: Buffer;
@@ -23,6 +24,7 @@ export function writer(t: Context, atLeastBytes: number): Writer {
     while [ $i -lt ${count} ]; do i=$((i + 1)); echo "block $i"; cat block; echo >> progress; done`;
   const progress = async (): Promise<number> => Number(await t.run("cat progress 2>/dev/null | wc -l")) * block.length;
   return {
+    script,
     command: t.sh(script),
     output: Buffer.concat(range(1, count).flatMap((number) => [Buffer.from(`block ${number}\n`), block])),
     progress,

@@ -1,8 +1,9 @@
-import { AfterExit, Status, StopCause } from "@guestwire/protocol";
+import { AfterExit, SignalScope, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { GATE, lineIn, openGate, READY, SLEEP, withDeadline } from "./support/programs.ts";
+import { GATE, lineIn, MiB, openGate, READY, SLEEP, withDeadline } from "./support/programs.ts";
 import { start } from "./support/reader.ts";
-import { code, recordOf } from "./support/records.ts";
+import { code, finalRecord, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
+import { writer } from "./support/writer.ts";
 
 /** Children that outlive the program. */
 export const children: Case[] = [
@@ -63,6 +64,21 @@ export const children: Case[] = [
       const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
       t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT });
       t.ok("the child is gone", !(await t.alive(await lineIn(t, "child"))));
+    },
+  },
+  {
+    name: "children/dying-with-a-full-window",
+    rules: ["5.8", "5.5"],
+    needs: ["protocol"],
+    async run(t) {
+      const program = writer(t, t.limits.windowBytes + 4 * MiB);
+      const { id } = await spawnOwned(t, t.sh(`(${program.script}) &`));
+      await recordWhen(t, "the exit", id, ({ exit }) => exit);
+      await program.stalled();
+      await t.process.signal({ id, scope: SignalScope.PROCESS_GROUP });
+      const record = await finalRecord(t, id);
+      t.like("the record, with the output still unread", record, { status: Status.EXITED, truncated: false });
+      t.between("output_bytes, against what was written", record.outputBytes, await program.progress(), Infinity);
     },
   },
   {

@@ -21,6 +21,7 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["cancel", "stop an execution and all that it started", () => import("./verbs/cancel.ts")],
   ["health", "check that an agent answers", () => import("./verbs/health.ts")],
   ["conformance", "judge a backend, a client or another tool", () => import("./verbs/conformance.ts")],
+  ["mcp", "offer guests to an MCP host", () => import("./verbs/mcp.ts")],
   ["vm", "boot a QEMU guest: vm run, vm start", () => import("./verbs/vm.ts")],
   ["bundle", "pack the agent for an image, or install it in one", () => import("./verbs/bundle.ts")],
 ];

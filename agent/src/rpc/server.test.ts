@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { connect } from "@guestwire/client";
+import { startRelay } from "@guestwire/conformance/relay";
 import { ExecRequestSchema } from "@guestwire/protocol";
 import { agentForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
@@ -166,4 +167,15 @@ test("garbage costs its sender the connection, and connections are bounded", asy
   await held.pop().close();
   await expectServing(agent);
   await held.pop().close();
+});
+
+test("a slow connection is not taken for a silent one while its pings wait behind output", async () => {
+  const agent = await agentForTest({ args: ["--silence-ms", "3000", "--heartbeat-ms", "1000"] });
+  const relay = await startRelay(agent.target);
+  onTestFinished(() => relay.close());
+  const vm = await connect(relay.target, { reconnectMs: 0 });
+  onTestFinished(() => vm.close());
+  relay.delay(100, "down");
+  const child = await vm.spawn({ command: "head", args: ["-c", "5000000", "/dev/zero"] });
+  expect((await buffer(child.stdout)).length).toBe(5_000_000);
 });

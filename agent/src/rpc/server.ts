@@ -15,6 +15,7 @@ import { log } from "../log.ts";
 import { refuseToken } from "../system/token.ts";
 import { serveFast, takesFastPath } from "./fast-path.ts";
 import type { GeneralPath } from "./general-path.ts";
+import { keepAlive } from "./keep-alive.ts";
 import { processRoutes } from "./process-routes.ts";
 import { pathOf, type Route } from "./route.ts";
 import { systemRoutes } from "./system-routes.ts";
@@ -106,7 +107,11 @@ export class Server {
         this.#serveStream(connection, stream, headers, raw),
       );
       // A private agent's caller may be suspended for as long as it likes: its pipe tells when it is gone.
-      if (!this.agent.private) this.#keepAlive(session, connection);
+      if (!this.agent.private)
+        keepAlive(session, connection, this.agent.engine.limits, () => {
+          // With no token to prove, answering is enough.
+          if (this.agent.management.tokenDigest === undefined) clearTimeout(this.#probation.get(connection));
+        });
     });
     this.#http2.emit("connection", connection);
   }
@@ -160,31 +165,5 @@ export class Server {
     const refusal = refuseToken(this.agent.management.tokenDigest, authorization);
     if (!refusal) clearTimeout(this.#probation.get(connection));
     return refusal;
-  }
-
-  /** Counts turns of a timer and not time, so that a guest that was paused does not blame its callers. */
-  #keepAlive(session: ServerHttp2Session, connection: Duplex): void {
-    const { heartbeatMs, silenceMs } = this.agent.engine.limits;
-    const intervalMs = Math.min(heartbeatMs, silenceMs);
-    let unansweredMs: number | undefined;
-    const timer = setInterval(() => {
-      if (session.destroyed) return;
-      if (unansweredMs === undefined) {
-        unansweredMs = 0;
-        session.ping((error) => {
-          if (error) return;
-          unansweredMs = undefined;
-          // With no token to prove, answering is enough.
-          if (this.agent.management.tokenDigest === undefined) clearTimeout(this.#probation.get(connection));
-        });
-        return;
-      }
-      unansweredMs += intervalMs;
-      if (unansweredMs < silenceMs) return;
-      log("info", "connection-silent", { silenceMs });
-      session.destroy();
-      connection.destroy();
-    }, intervalMs);
-    session.on("close", () => clearInterval(timer));
   }
 }

@@ -105,7 +105,7 @@ EXPORT(onReady) {
 EXPORT(watch) {
   call_t call = call_begin(env, info);
   int fd = arg_fd(&call);
-  int events = (int)arg_integer(&call, 0, UV_READABLE | UV_WRITABLE);
+  int events = (int)arg_integer(&call, 0, UV_READABLE | UV_WRITABLE | UV_DISCONNECT);
   watchers_t *all = watchers_of(env);
   call_require(&call, all, "set the callback first");
   if (!call.ok) return NULL;

@@ -2,6 +2,7 @@ import { checked, native } from "./native.ts";
 
 const READABLE = 1;
 const WRITABLE = 2;
+const HUNG_UP = 4;
 const EAGAIN = -11;
 
 /** What `read` and `write` return when they would have to wait. */
@@ -16,6 +17,7 @@ export class Descriptor {
   #events: number | undefined;
   #onReadable: (() => void) | undefined;
   #onWritable: (() => void) | undefined;
+  #readEvent = READABLE;
 
   constructor(fd: number) {
     this.#fd = fd;
@@ -32,6 +34,14 @@ export class Descriptor {
 
   whenReadable(handler: (() => void) | undefined): void {
     this.#onReadable = handler;
+    this.#readEvent = READABLE;
+    this.#watch();
+  }
+
+  /** In place of `whenReadable`: waits until the last writer has gone, whatever is left to read. */
+  whenHungUp(handler: () => void): void {
+    this.#onReadable = handler;
+    this.#readEvent = HUNG_UP;
     this.#watch();
   }
 
@@ -62,7 +72,7 @@ export class Descriptor {
   }
 
   #watch(): void {
-    const events = (this.#onReadable ? READABLE : 0) | (this.#onWritable ? WRITABLE : 0);
+    const events = (this.#onReadable ? this.#readEvent : 0) | (this.#onWritable ? WRITABLE : 0);
     if (this.closed || events === this.#events) return;
     if (!watched) {
       const all = new Map<number, Descriptor>();
@@ -83,7 +93,7 @@ export class Descriptor {
   #ready(events: number): void {
     // libuv has stopped watching. Both handlers run, and meet the error in their own call.
     if (events < 0) this.#events = 0;
-    if (events & READABLE) this.#onReadable?.();
+    if (events & this.#readEvent) this.#onReadable?.();
     if (events & WRITABLE) this.#onWritable?.();
     if (events < 0) this.#watch();
   }

@@ -72,7 +72,11 @@ export class Pump {
     while (this.open && moved < LARGE_PIPE_BYTES) {
       if (!this.output.hasRoom()) {
         this.#paused = true;
-        this.source.whenReadable(undefined);
+        // The end of output must not wait for a reader, and with no writer left, a pipeful is all there is.
+        this.source.whenHungUp(() => {
+          this.drain();
+          this.onProgress();
+        });
         break;
       }
       const count = this.#fill();

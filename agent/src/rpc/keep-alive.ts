@@ -1,0 +1,46 @@
+import type { ServerHttp2Session } from "node:http2";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import type { LimitValues } from "@guestwire/protocol";
+import { log } from "../log.ts";
+
+/** Heartbeats alone would enter a dead peer's socket buffer for hours. This much a turn soon fills it. */
+const FLOWING_BYTES = 32 * 1024;
+
+/**
+ * Pings, and closes a connection that shows no life for the silence limit. A ping may wait long behind
+ * output on a slow link, so traffic counts as life too. It counts turns of a timer and not time, so that
+ * a guest that was paused does not blame its callers.
+ */
+export function keepAlive(
+  session: ServerHttp2Session,
+  connection: Duplex,
+  limits: LimitValues,
+  onAnswer: () => void,
+): void {
+  const { heartbeatMs, silenceMs } = limits;
+  const intervalMs = Math.min(heartbeatMs, silenceMs);
+  let last = { read: 0, written: 0 };
+  let pinging = false;
+  let silentMs = 0;
+  const timer = setInterval(() => {
+    if (session.destroyed) return;
+    const { bytesRead: read, bytesWritten: written } = connection as Socket;
+    const moved = read > last.read || written - last.written >= FLOWING_BYTES;
+    last = { read, written };
+    silentMs = moved || !pinging ? 0 : silentMs + intervalMs;
+    if (silentMs >= silenceMs) {
+      log("info", "connection-silent", { silenceMs });
+      session.destroy();
+      connection.destroy();
+    } else if (!pinging) {
+      pinging = true;
+      session.ping((error) => {
+        if (error) return;
+        pinging = false;
+        onAnswer();
+      });
+    }
+  }, intervalMs);
+  session.on("close", () => clearInterval(timer));
+}

@@ -1,0 +1,70 @@
+import { writeFile } from "node:fs/promises";
+import { parseArgs } from "node:util";
+import { contendersOf, measure } from "./measure.ts";
+import { writePage } from "./report/page.ts";
+import { describeMachine, type Report } from "./report/report.ts";
+import { asText } from "./report/tables.ts";
+import { Stage } from "./stage.ts";
+import { workloads } from "./workloads/index.ts";
+
+const USAGE = `Usage: npm run bench -- [OPTION]... [NAME]...
+
+Measures the workloads whose names begin with a NAME, or all of them.
+
+  --vm         in a QEMU guest, as far as they can run there
+  --quick      a sixteenth of the work, in three rounds
+  --json FILE  also writes every round's figure to FILE
+  --write      rewrites the table and the chart of docs/performance.md; needs a whole run
+
+Workloads: ${workloads.map(({ name }) => name).join(", ")}`;
+
+function refuse(problem: string): never {
+  console.error(`${problem}\n\n${USAGE}`);
+  process.exit(2);
+}
+
+function readArguments() {
+  const flag = { type: "boolean", default: false } as const;
+  const options = { vm: flag, quick: flag, write: flag, help: flag, json: { type: "string" } } as const;
+  try {
+    return parseArgs({ options, allowPositionals: true });
+  } catch (error) {
+    return refuse((error as Error).message);
+  }
+}
+
+const { values: flags, positionals: names } = readArguments();
+if (flags.help) {
+  console.log(USAGE);
+  process.exit();
+}
+const place = flags.vm ? "guest" : "host";
+const possible = workloads.filter((workload) => contendersOf(workload, place).length > 0);
+const unknown = names.find((name) => !possible.some((workload) => workload.name.startsWith(name)));
+if (unknown !== undefined) refuse(`no workload that runs on the ${place} begins with ${JSON.stringify(unknown)}`);
+if (flags.write && (flags.quick || names.length > 0)) refuse("--write takes neither --quick nor a NAME");
+const chosen = possible.filter(({ name }) => names.length === 0 || names.some((start) => name.startsWith(start)));
+
+// With it, every Node parses all of its root certificates as it starts, which would hide what is measured.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
+const stage = new Stage({ place, quick: flags.quick });
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stage.close().then(() => process.exit(1)));
+const report: Report = { ...stage.options, machine: describeMachine(), results: [] };
+try {
+  await stage.open();
+  for (const workload of chosen) {
+    try {
+      const result = await measure(workload, stage);
+      report.results.push(result);
+      console.log(asText(result));
+    } catch (error) {
+      console.error(`${workload.name} failed:`, error);
+      process.exitCode = 1;
+    }
+  }
+} finally {
+  await stage.close();
+}
+if (flags.json) await writeFile(flags.json, `${JSON.stringify(report, null, 2)}\n`);
+if (flags.write && !process.exitCode) await writePage(report);

@@ -1,0 +1,40 @@
+import type { Figure, Result, Verdict } from "../measure.ts";
+import { numberText, type Report } from "./report.ts";
+
+export function asText(result: Result): string {
+  const figures = result.figures.map(
+    (figure) =>
+      `  ${figure.contender.padEnd(36)}${numberText(figure.median).padStart(8)} ${result.unit}  (${spread(figure)})`,
+  );
+  const verdicts = result.verdicts.map(
+    (verdict) => `  ${verdict.met ? "met   " : "MISSED"} ${verdict.of}: ${comparison(verdict, result)}`,
+  );
+  return [`${result.name}: ${result.title}`, ...figures, ...verdicts, ""].join("\n");
+}
+
+export function asMarkdown({ machine, results }: Report): string {
+  const rows = results.flatMap((result) =>
+    result.figures.map((figure, index) => [
+      index === 0 ? `**${result.title}** (\`${result.name}\`)` : "",
+      figure.contender,
+      `${numberText(figure.median)} ${result.unit}`,
+      spread(figure),
+      result.verdicts
+        .filter((verdict) => verdict.of === figure.contender)
+        .map((verdict) => `${verdict.met ? "met" : "**missed**"}: ${comparison(verdict, result)}`)
+        .join("<br>"),
+    ]),
+  );
+  const line = (cells: string[]): string => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
+  const head = [line(["Work", "Contender", "Median", "Range", "Target"]), "|---|---|--:|--:|---|"];
+  return [`Measured on ${machine}.`, "", ...head, ...rows.map(line)].join("\n");
+}
+
+function spread({ rounds }: Figure): string {
+  return `${numberText(Math.min(...rounds))} to ${numberText(Math.max(...rounds))}`;
+}
+
+function comparison({ measured, by, against, atMost, atLeast }: Verdict, { unit }: Result): string {
+  const relation = by === "difference" ? `${numberText(measured)} ${unit} over` : `${measured.toFixed(2)} ×`;
+  return `${relation} ${against} (${atMost === undefined ? `at least ${atLeast}` : `at most ${atMost}`})`;
+}

@@ -12,6 +12,7 @@ import { findCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts"
 import { CgroupTracker } from "./engine/tree/cgroup-tracker.ts";
 import { ProcTracker } from "./engine/tree/proc-tracker.ts";
 import { Fault, messageOf } from "./fault.ts";
+import { Files } from "./files/files.ts";
 import { log } from "./log.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Settings } from "./settings/schema.ts";
@@ -35,6 +36,7 @@ export interface AgentOptions {
 export interface Agent {
   readonly engine: Engine;
   readonly capabilities: Capabilities;
+  readonly files: Files;
   readonly management: Management;
   /** It serves one pipe, and ends with it. */
   readonly private: boolean;
@@ -81,15 +83,18 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   }
 
   const isPrivate = addresses.some(({ kind }) => kind === "stdio");
+  const capabilities = new Capabilities(settings, { private: isPrivate, root: process.getuid?.() === 0, controllers });
+  const files = new Files(engine, capabilities);
   const stop = async (): Promise<void> => {
     engine.closed = new Fault("UNAVAILABLE", "the agent is shutting down");
-    await engine.stopAll("shutdown");
+    await Promise.all([engine.stopAll("shutdown"), files.uploads.abortAll()]);
     cgroups?.close();
   };
   return {
     engine,
     management,
-    capabilities: new Capabilities(settings, { private: isPrivate, root: process.getuid?.() === 0, controllers }),
+    capabilities,
+    files,
     private: isPrivate,
     stop,
     powerOff: () => {

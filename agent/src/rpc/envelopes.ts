@@ -1,5 +1,5 @@
 // Connect's framing of streams: a flags byte, a length of 32 bits, and a message.
-import { create, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMessage, toBinary } from "@bufbuild/protobuf";
 import { EventSchema } from "@guestwire/protocol";
 import type { Piece } from "../engine/output/log.ts";
 import type { ReaderEvent } from "../engine/reader.ts";
@@ -68,6 +68,18 @@ export class EnvelopeReader {
 
 export function eventEnvelope(event: ReaderEvent): Buffer {
   return envelope(0, toBinary(EventSchema, create(EventSchema, toEvent(event))));
+}
+
+/** A message's envelope, with its field `data`, if it has one, left apart so that it needs no copy. */
+export function messageEnvelope(schema: DescMessage, message: { data?: Uint8Array }): [Buffer, Uint8Array?] {
+  const { data, ...others } = message;
+  const fields = toBinary(schema, create(schema, others));
+  if (!data?.length || !schema.field.data) return [envelope(0, fields)];
+  const head = Buffer.allocUnsafe(ENVELOPE_BYTES + fields.length + 1 + varintBytes(data.length));
+  head[0] = 0;
+  head.set(fields, head.writeUInt32BE(head.length - ENVELOPE_BYTES + data.length, 1));
+  writeField(head, ENVELOPE_BYTES + fields.length, (schema.field.data.number << 3) | 2, data.length);
+  return [head, data];
 }
 
 export function endEnvelope(json: object): Buffer {

@@ -6,7 +6,7 @@ import { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Reader } from "../engine/reader.ts";
 import { Fault, messageOf } from "../fault.ts";
-import { EnvelopeReader, endEnvelope } from "./envelopes.ts";
+import { EnvelopeReader, endEnvelope, messageEnvelope } from "./envelopes.ts";
 import { toWireError } from "./errors.ts";
 import { EventSender } from "./event-sender.ts";
 import { Meter } from "./meter.ts";
@@ -42,6 +42,7 @@ export function serveFast(
   stream.on("aborted", () => stream.destroy());
   const exchange = { stream, call, meter: new Meter(engine, call), refusal };
   if (route.kind === "unary") serveUnary(route, exchange, Number(headers["content-length"] ?? 0));
+  else if (route.kind === "stream") serveStream(route, exchange);
   else serveEvents(route, exchange, engine);
 }
 
@@ -155,6 +156,61 @@ function serveEvents(
   stream.on("end", () => {
     if (!stream.aborted && !(opened && envelopes.betweenMessages))
       fail(new Fault("PROTOCOL_ERROR", "the request ended before a whole message"));
+  });
+}
+
+function serveStream(route: Route & { kind: "stream" }, { stream, call, meter, refusal }: Exchange): void {
+  let opened = false;
+  let waits = 0;
+  const finish = (error?: unknown): void => {
+    if (!stream.writable || call.closed) return;
+    if (error !== undefined) stream.pause();
+    meter.complete();
+    end(stream, call, endEnvelope(error === undefined ? {} : { error: toWireError(error).json }));
+  };
+  stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, { sendDate: false } as object);
+  if (refusal) {
+    finish(refusal);
+    return;
+  }
+  const served = route.open(
+    call,
+    (message) =>
+      new Promise((resolve, reject) => {
+        const gone = (): void => reject(new Fault("ABORTED", "the caller left"));
+        if (!stream.writable) return gone();
+        const [head, data] = messageEnvelope(route.method.output, message);
+        stream.cork();
+        stream.write(head, (error) => (error ? gone() : data || resolve()));
+        if (data) stream.write(data, (error) => (error ? gone() : resolve()));
+        stream.uncork();
+      }),
+  );
+  served.done.then(() => finish(), finish);
+  meter.onStall = finish;
+  const envelopes = new EnvelopeReader({
+    expect: (bytes) => meter.expect(bytes),
+    received: (bytes) => meter.received(bytes),
+    message: (bytes) => {
+      meter.complete();
+      opened = true;
+      const wait = served.receive(decode(route.method, bytes));
+      if (!wait) return;
+      waits++;
+      stream.pause();
+      wait.then(() => --waits === 0 && stream.resume(), finish);
+    },
+  });
+  stream.on("data", (chunk: Buffer) => {
+    try {
+      if (stream.writable) envelopes.push(chunk);
+    } catch (error) {
+      finish(error);
+    }
+  });
+  stream.on("end", () => {
+    if (!stream.aborted && !(opened && envelopes.betweenMessages))
+      finish(new Fault("PROTOCOL_ERROR", "the request ended before a whole message"));
   });
 }
 

@@ -27,6 +27,7 @@ import { Fault } from "../fault.ts";
 import { toWireError } from "./errors.ts";
 import { closeAfterAnswer } from "./fast-path.ts";
 import { ENVELOPE_BYTES, Meter } from "./meter.ts";
+import { pullStream } from "./pull-stream.ts";
 import { toEvent } from "./responses.ts";
 import type { EventCall, Route } from "./route.ts";
 import { addStandardServices, REFLECTION_ALIAS } from "./standard-services.ts";
@@ -171,6 +172,10 @@ function addRoute(router: ConnectRouter, route: Route): void {
       if (context.signal.aborted) throw ConnectError.from(context.signal.reason, Code.Canceled);
       return response;
     });
+    return;
+  }
+  if (route.kind === "stream") {
+    rpc.call(router, route.method, (request: unknown, context) => pullStream(route, request, callOf(context)));
     return;
   }
   rpc.call(router, route.method, async function* (request: unknown, context) {

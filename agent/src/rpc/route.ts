@@ -1,4 +1,11 @@
-import type { DescMessage, DescMethod, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type {
+  DescMessage,
+  DescMethod,
+  DescMethodStreaming,
+  DescMethodUnary,
+  MessageInitShape,
+  MessageShape,
+} from "@bufbuild/protobuf";
 import type { Call } from "../engine/call.ts";
 import type { Reader } from "../engine/reader.ts";
 
@@ -13,7 +20,26 @@ export interface EventCall {
 /** A method's behaviour, apart from any wire protocol, so that the fast path and Connect serve the same thing. */
 export type Route =
   | { kind: "unary"; method: DescMethod; handle(request: unknown, call: Call): unknown }
-  | { kind: "events"; method: DescMethod; open(call: Call): EventCall };
+  | { kind: "events"; method: DescMethod; open(call: Call): EventCall }
+  | { kind: "stream"; method: DescMethod; open(call: Call, send: Send<object>): StreamCall<unknown> };
+
+/** Resolves when the message has left, and its bytes may be used again. Rejects if the call is over. */
+export type Send<Response> = (message: Response) => Promise<void>;
+
+/** One streaming call of any other method. */
+export interface StreamCall<Request> {
+  /** Takes each request message in turn. A promise asks for no more until it settles. */
+  receive(message: Request): Promise<void> | undefined;
+  /** Settles when the answer is over. */
+  done: Promise<void>;
+}
+
+export function streaming<I extends DescMessage, O extends DescMessage>(
+  method: DescMethodStreaming<I, O>,
+  open: (call: Call, send: Send<MessageInitShape<O>>) => StreamCall<MessageShape<I>>,
+): Route {
+  return { kind: "stream", method, open: open as never };
+}
 
 export function unary<I extends DescMessage, O extends DescMessage>(
   method: DescMethodUnary<I, O>,

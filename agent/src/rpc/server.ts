@@ -15,6 +15,7 @@ import { log } from "../log.ts";
 import { refuseToken } from "../system/token.ts";
 import { serveFast, takesFastPath } from "./fast-path.ts";
 import type { GeneralPath } from "./general-path.ts";
+import { guestRoutes } from "./guest-routes.ts";
 import { keepAlive } from "./keep-alive.ts";
 import { processRoutes } from "./process-routes.ts";
 import { pathOf, type Route } from "./route.ts";
@@ -43,7 +44,9 @@ export class Server {
   ) {
     const { limits } = agent.engine;
     this.#routes = new Map(
-      [...processRoutes(agent), ...systemRoutes(agent)].map((route) => [pathOf(route.method), route]),
+      [...processRoutes(agent), ...systemRoutes(agent), ...guestRoutes(agent, () => this.#connections.size)].map(
+        (route) => [pathOf(route.method), route],
+      ),
     );
     this.#http2 = createHttp2Server({
       // The windows stay at their defaults. Node stops reading while a write is pending, so two

@@ -50,7 +50,7 @@ export class Capabilities {
       bytes: exec,
       detach: exec ?? shared,
       records: exec,
-      resume: exec ?? shared,
+      resume: (files && exec) ?? shared,
       script: exec,
       state: exec ?? unless(settings.stateDir, "UNSUPPORTED", "the agent runs without --state-dir"),
       terminal: exec,

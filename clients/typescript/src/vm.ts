@@ -1,4 +1,5 @@
 import { type Capability, SystemService } from "@guestwire/protocol";
+import type { Files } from "./api/files.ts";
 import type {
   AttachOptions,
   CallOptions,
@@ -11,12 +12,18 @@ import type {
   SpawnOptions,
   TerminalOptions,
 } from "./api/options.ts";
+import type { Forward, ForwardOptions, GuestPort, Tunnel, WaitForPortOptions } from "./api/ports.ts";
 import type { BackendInfo, Defaults, ExecResult } from "./api/records.ts";
+import type { GuestStats } from "./api/stats.ts";
 import type { Child, Executions, Terminal, VM } from "./api/vm.ts";
+import { toStats } from "./convert/stats.ts";
 import { defaultsRequest, timestamp, toDefaults } from "./convert/system.ts";
 import { hasCode, VMError } from "./error.ts";
 import { exec } from "./exec.ts";
 import { ExecutionCalls } from "./executions.ts";
+import { createFiles } from "./files/files.ts";
+import { type Host, NO_HOST } from "./host.ts";
+import { dial, waitForPort } from "./ports/ports.ts";
 import { Spawner } from "./spawn.ts";
 import { Starts } from "./starts.ts";
 import { within } from "./waiting.ts";
@@ -29,11 +36,11 @@ const DOOMED_GUEST_WAIT_MS = 5000;
 const LAST_OUTPUT_WAIT_MS = 2000;
 
 /** The part of `connect` that is the same on every platform. It closes the link if it fails. */
-export async function openVM(target: string, link: Link, options: ConnectOptions): Promise<VM> {
+export async function openVM(target: string, link: Link, options: ConnectOptions, host = NO_HOST): Promise<VM> {
   try {
     const channel = new Channel(target, link, options);
     await channel.open(options);
-    return new Guest(channel, options.onDispose);
+    return new Guest(channel, host, options.onDispose);
   } catch (error) {
     await link.close();
     throw error;
@@ -43,17 +50,22 @@ export async function openVM(target: string, link: Link, options: ConnectOptions
 class Guest implements VM {
   readonly target: string;
   readonly executions: Executions;
+  readonly files: Files;
   readonly #channel: Channel;
+  readonly #host: Host;
+  readonly #closing = new AbortController();
   readonly #starts: Starts;
   readonly #spawner: Spawner;
   readonly #onDispose: ConnectOptions["onDispose"];
   #closed: Promise<void> | undefined;
   #disposed: Promise<void> | undefined;
 
-  constructor(channel: Channel, onDispose: ConnectOptions["onDispose"]) {
+  constructor(channel: Channel, host: Host, onDispose: ConnectOptions["onDispose"]) {
     this.target = channel.target;
     this.executions = new ExecutionCalls(channel);
+    this.files = createFiles(channel, host);
     this.#channel = channel;
+    this.#host = host;
     this.#starts = new Starts(channel);
     this.#spawner = new Spawner(channel, this.#starts);
     this.#onDispose = onDispose;
@@ -91,6 +103,22 @@ class Guest implements VM {
     return this.#spawner.terminal(options);
   }
 
+  dial(port: GuestPort, options: CallOptions = {}): Promise<Tunnel> {
+    return dial(this.#channel, port, options);
+  }
+
+  forward(port: GuestPort, options: ForwardOptions = {}): Promise<Forward> {
+    return this.#host.forward(this.#channel, port, options, this.#closing.signal);
+  }
+
+  waitForPort(port: GuestPort, options: WaitForPortOptions = {}): Promise<void> {
+    return waitForPort(this.#channel, port, options);
+  }
+
+  async stats({ signal }: CallOptions = {}): Promise<GuestStats> {
+    return toStats(await this.#channel.call(SystemService.method.stats, {}, { signal }));
+  }
+
   async restored({ clock, token, defaults, signal }: RestoredOptions = {}): Promise<BackendInfo> {
     checkToken(token);
     const channel = this.#channel;
@@ -126,6 +154,7 @@ class Guest implements VM {
     if (this.#closed) return this.#closed;
     const reason = new VMError("ABORTED", `the connection to ${this.target} was closed by this client`);
     for (const follower of this.#spawner.live) follower.close(reason);
+    this.#closing.abort(reason);
     this.#closed = this.#channel.close(reason);
     return this.#closed;
   }

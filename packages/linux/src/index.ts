@@ -1,5 +1,6 @@
 export { builtFile } from "./built.ts";
 export * from "./descriptor.ts";
+export * from "./file-calls.ts";
 export { SystemError } from "./native.ts";
 export * from "./pipes.ts";
 export * from "./process.ts";

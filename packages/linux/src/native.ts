@@ -48,6 +48,13 @@ export interface Native {
   unixSocket(): number;
   moveDescriptor(from: number, to: number): number;
   sendDatagram(path: Uint8Array, message: Uint8Array): number;
+  /** `done` gets the result of each call that was made. */
+  fileCalls(
+    calls: readonly (readonly (number | ArrayBufferView)[])[],
+    credentials: Uint32Array,
+    keepGoing: number,
+    done: (results: number[]) => void,
+  ): number;
   setClock(seconds: number, nanoseconds: number): number;
 }
 

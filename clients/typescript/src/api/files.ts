@@ -82,7 +82,7 @@ export interface Files {
   readText(path: GuestPath, options?: ReadFileOptions): Promise<string>;
   /** For a file of any size. If it changes while a lost connection is restored, the stream fails with `INTERRUPTED`. */
   readStream(path: GuestPath, options?: RangeOptions): ReadableStream<Uint8Array>;
-  /** Creates or replaces a file in one step: after a failure or an abort, the old content is there. */
+  /** Creates or replaces a file in one step: it has the old content or all of the new, whatever fails. */
   write(path: GuestPath, content: FileContent, options?: WriteFileOptions): Promise<FileInfo>;
   writeText(path: GuestPath, text: string, options?: WriteFileOptions): Promise<FileInfo>;
   /** Follows a symbolic link, unless `follow` is false. */

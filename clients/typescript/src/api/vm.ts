@@ -1,4 +1,5 @@
 import type { LinuxSignal } from "@guestwire/protocol";
+import type { Files } from "./files.ts";
 import type {
   AttachOptions,
   CallOptions,
@@ -15,6 +16,7 @@ import type {
   TerminalOptions,
   WaitOptions,
 } from "./options.ts";
+import type { Forward, ForwardOptions, GuestPort, Tunnel, WaitForPortOptions } from "./ports.ts";
 import type {
   BackendInfo,
   Defaults,
@@ -24,6 +26,7 @@ import type {
   OutputPage,
   ProcessExit,
 } from "./records.ts";
+import type { GuestStats } from "./stats.ts";
 
 /** "SIGINT" or "INT" in any case, or a number from 1 to 64. */
 export type Signal = LinuxSignal | (string & {}) | number;
@@ -34,6 +37,7 @@ export interface VM extends AsyncDisposable {
   /** What the backend said when it was last asked: at the connect, after a redial, or by `refreshInfo`. */
   readonly info: BackendInfo;
   readonly executions: Executions;
+  readonly files: Files;
   refreshInfo(options?: CallOptions): Promise<BackendInfo>;
 
   /** Runs a program to its end. Resolves for status `exited`, whatever the code or signal. */
@@ -47,6 +51,14 @@ export interface VM extends AsyncDisposable {
   /** Joins an execution that exists, as its owner or as an observer. */
   attach(id: string, options?: AttachOptions): Promise<Child>;
   terminal(options?: TerminalOptions): Promise<Terminal>;
+
+  /** Connects to a server in the guest. `signal` cancels only the connecting. */
+  dial(port: GuestPort, options?: CallOptions): Promise<Tunnel>;
+  /** Node only. Listens on the host, and carries each connection to a server in the guest. `signal` closes it. */
+  forward(port: GuestPort, options?: ForwardOptions): Promise<Forward>;
+  /** Resolves once a server in the guest accepts a connection. */
+  waitForPort(port: GuestPort, options?: WaitForPortOptions): Promise<void>;
+  stats(options?: CallOptions): Promise<GuestStats>;
 
   /** To be called by whoever restores or clones a snapshot. Resolves with the info that holds from then on. */
   restored(options?: RestoredOptions): Promise<BackendInfo>;

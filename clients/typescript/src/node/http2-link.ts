@@ -51,11 +51,12 @@ class Http2Exchange implements Exchange {
     return this.#stream !== undefined;
   }
 
-  write(parts: readonly Uint8Array[]): void {
+  write(parts: readonly Uint8Array[], left?: () => void): void {
     const stream = this.#stream;
     if (!stream?.writable) return;
     stream.cork();
-    for (const part of parts) stream.write(part);
+    for (const part of parts)
+      stream.write(part, left && part === parts.at(-1) ? (error) => error || left() : undefined);
     stream.uncork();
     if (stream.writableLength > MAX_UNREAD_REQUEST_BYTES) this.#fail(brokenReply("it does not read what it asks for"));
   }

@@ -86,7 +86,7 @@ export function endedEarly(): LinkError {
   return new LinkError("the stream ended before the execution did");
 }
 
-function readEnvelope(bytes: Uint8Array): { flags: number; length: number } {
+export function readEnvelope(bytes: Uint8Array): { flags: number; length: number } {
   const view = new DataView(bytes.buffer, bytes.byteOffset);
   const flags = view.getUint8(0);
   const length = view.getUint32(1);

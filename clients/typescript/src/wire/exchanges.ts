@@ -50,6 +50,14 @@ export class Exchanges {
 
   /** Resolves after the `end` event. */
   stream(attempt: Attempt, sinkFor: (control: StreamControl) => EventSink): Promise<void> {
+    return this.messages(attempt, (control) => new EventReader(sinkFor(control)));
+  }
+
+  /** Any streaming call. Resolves when its reader has seen the end. */
+  messages(
+    attempt: Attempt,
+    readerFor: (control: StreamControl) => Pick<EventReader, "push" | "ended">,
+  ): Promise<void> {
     return this.#run(attempt, "application/connect+proto", (resolve, fail) => {
       let quiet = 0;
       let paused = false;
@@ -57,13 +65,11 @@ export class Exchanges {
         paused = value;
         attempt.exchange?.[value ? "pause" : "resume"]();
       };
-      const reader = new EventReader(
-        sinkFor({
-          write: (parts) => attempt.exchange?.write(parts),
-          pause: () => setPaused(true),
-          resume: () => setPaused(false),
-        }),
-      );
+      const reader = readerFor({
+        write: (parts, left) => attempt.exchange?.write(parts, left),
+        pause: () => setPaused(true),
+        resume: () => setPaused(false),
+      });
       const check = (): void => {
         quiet = paused ? 0 : quiet + 1;
         if (quiet > QUIET_CHECKS) fail(new Overdue(`the stream was silent for ${attempt.patienceMs} ms`));

@@ -31,7 +31,8 @@ export interface Receiver {
 export interface Exchange {
   /** Whether any of the request may have left. */
   readonly sent: boolean;
-  write(parts: readonly Uint8Array[]): void;
+  /** `left` is called when the parts have left, and never if they do not. */
+  write(parts: readonly Uint8Array[], left?: () => void): void;
   /** Holds back this response alone. */
   pause(): void;
   resume(): void;

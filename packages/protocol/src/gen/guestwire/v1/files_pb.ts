@@ -971,7 +971,8 @@ export const FileTypeSchema: GenEnum<FileType> = /*@__PURE__*/
  * Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
  * caller makes up afresh for each change. A call under a used id is not carried out: it gets the
  * first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
- * remembered, until the backend restarts. With no id, each call is carried out.
+ * remembered, until the backend restarts. Under an id that another method or path has used, a call is
+ * INVALID_ARGUMENT. With no id, each call is carried out.
  *
  * @generated from service guestwire.v1.FileService
  */

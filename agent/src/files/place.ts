@@ -1,0 +1,108 @@
+import { constants } from "node:os";
+import { type ByteString, type Credentials, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
+import type { ErrorCodeName } from "@guestwire/protocol";
+import { credentialsFor, type StartDefaults } from "../engine/start/plan.ts";
+import { findAccount } from "../engine/start/users.ts";
+import { Fault, invalid, quote } from "../fault.ts";
+
+/** PATH_MAX, less its NUL. */
+const MAX_PATH_BYTES = 4095;
+const CODES: Record<string, ErrorCodeName> = {
+  ENOENT: "NOT_FOUND",
+  EEXIST: "ALREADY_EXISTS",
+  EACCES: "PERMISSION_DENIED",
+  EPERM: "PERMISSION_DENIED",
+};
+
+/** Each errno as a failed call returns it. */
+export const FAILED = Object.fromEntries(
+  Object.entries(constants.errno).map(([name, value]) => [name, -value]),
+) as Record<keyof typeof constants.errno, number>;
+
+/** A path, the user who acts on it, and what for: all that a system call and its error need. */
+export class Place {
+  constructor(
+    /** Completes "cannot ...". */
+    readonly action: string,
+    readonly path: ByteString,
+    readonly credentials: Credentials | undefined,
+  ) {}
+
+  /** The last part of the path. */
+  get name(): ByteString {
+    return /([^/]+)\/*$/.exec(this.path)?.[1] ?? "/";
+  }
+
+  get parent(): Place {
+    return this.at(this.path.slice(0, this.path.lastIndexOf(this.name)).replace(/(?<=.)\/$/, "") || "/");
+  }
+
+  at(path: ByteString): Place {
+    return new Place(this.action, path, this.credentials);
+  }
+
+  below(name: ByteString): Place {
+    return this.at(this.path.endsWith("/") ? this.path + name : `${this.path}/${name}`);
+  }
+
+  /** Throws at the first call that fails, and otherwise returns the last one's result. */
+  async must(...calls: FileCall[]): Promise<number> {
+    return this.check(await this.attempt(...calls));
+  }
+
+  /** Stops at the first call that fails, and returns the result of the last one made. */
+  async attempt(...calls: FileCall[]): Promise<number> {
+    return (await makeCalls(calls, this.credentials, "stop")).at(-1) ?? 0;
+  }
+
+  /** Makes every call, and returns every result. */
+  each<const Calls extends readonly FileCall[]>(calls: Calls): Promise<{ [Index in keyof Calls]: number }> {
+    return makeCalls(calls, this.credentials, "go on") as never;
+  }
+
+  async close(...descriptors: number[]): Promise<void> {
+    await makeCalls(descriptors.map(fileCall.close), undefined, "go on");
+  }
+
+  check(result: number): number {
+    if (result < 0) throw this.fault(result);
+    return result;
+  }
+
+  fault(result: number, reason?: string): Fault {
+    return systemFault(this.action, toText(this.path), result, reason);
+  }
+}
+
+export function systemFault(action: string, path: string, result: number, reason?: string): Fault {
+  const error = new SystemError(result, action);
+  const message = `cannot ${action} ${quote(path)}: ${reason ?? error.reason} (${error.code})`;
+  return new Fault(CODES[error.code] ?? "IO_FAILED", message, { errno: error.code, path });
+}
+
+export function toText(bytes: ByteString): string {
+  return Buffer.from(bytes, "latin1").toString();
+}
+
+/** A request's name in either of its forms. */
+export function nameOf(field: string, text: string, bytes: Uint8Array = new Uint8Array()): ByteString {
+  if (text !== "" && bytes.length > 0) throw invalid(`${field}_bytes`, `excludes ${field}: give one of them`);
+  const name = (text === "" ? Buffer.from(bytes) : Buffer.from(text)).toString("latin1");
+  if (name === "") throw invalid(field, 'is empty: give a path, or "." for the workspace');
+  if (name.includes("\0")) throw invalid(field, "holds a NUL byte");
+  if (name.length > MAX_PATH_BYTES) throw invalid(field, `has ${name.length} bytes: give at most ${MAX_PATH_BYTES}`);
+  return name;
+}
+
+export function absolute(path: ByteString, { workspace }: StartDefaults): ByteString {
+  if (path.startsWith("/")) return path;
+  return `${Buffer.from(workspace).toString("latin1").replace(/\/$/, "")}/${path}`;
+}
+
+export function credentialsOf(user: string): Credentials | undefined {
+  try {
+    return user === "" ? undefined : credentialsFor(findAccount(user));
+  } catch (error) {
+    throw error instanceof Fault ? new Fault("INVALID_ARGUMENT", error.message, { field: "user" }) : error;
+  }
+}

@@ -1,0 +1,108 @@
+// What callers do in the guest beside running programs: files, tunnels and statistics.
+import { timestampNow } from "@bufbuild/protobuf/wkt";
+import { type Capability, FileService, SystemService, TunnelService } from "@guestwire/protocol";
+import type { Agent } from "../agent.ts";
+import { Fault } from "../fault.ts";
+import { diskStats } from "../stats/disks.ts";
+import { kernelStats } from "../stats/kernel.ts";
+import { endpointOf, waitForPort } from "../tunnel/endpoint.ts";
+import { Tunnel } from "../tunnel/tunnel.ts";
+import { type Route, streaming, unary } from "./route.ts";
+
+/** A call on a hung mount outlives its caller, so the bounds on callers do not bound these. */
+const MAX_FILE_CALLS = 4096;
+
+export function guestRoutes(agent: Agent, connections: () => number): Route[] {
+  const { engine, files, capabilities } = agent;
+  const tunnels = { open: 0 };
+  let fileCalls = 0;
+
+  const admit = (capability: Capability): void => {
+    capabilities.require(capability);
+    if (engine.closed?.code === "UNAVAILABLE") throw engine.closed;
+  };
+  const withFiles = async <T>(work: () => Promise<T>): Promise<T> => {
+    admit("files");
+    if (fileCalls >= MAX_FILE_CALLS)
+      throw new Fault(
+        "QUOTA_EXCEEDED",
+        `${fileCalls} file calls are at work: make fewer at once, or look for a hung mount`,
+      );
+    fileCalls++;
+    try {
+      return await work();
+    } finally {
+      fileCalls--;
+    }
+  };
+
+  const { method } = FileService;
+  const plain = [
+    "stat",
+    "listDirectory",
+    "read",
+    "write",
+    "makeDirectory",
+    "makeSymlink",
+    "setAttributes",
+    "move",
+    "remove",
+  ] as const;
+  return [
+    ...plain.map(
+      (name): Route => ({
+        kind: "unary",
+        method: method[name],
+        handle: (request) => withFiles<object>(() => files[name](request as never)),
+      }),
+    ),
+    unary(method.abortWrite, ({ id }) => withFiles(() => files.uploads.abort(id).then(() => ({})))),
+    unary(method.batch, ({ calls }) => withFiles(() => files.batch(calls))),
+    streaming(method.readStream, (_call, send) => {
+      let begin: ((reading: Promise<void>) => void) | undefined;
+      return {
+        done: new Promise((resolve) => {
+          begin = resolve;
+        }),
+        receive: (request) => {
+          if (!begin) throw new Fault("PROTOCOL_ERROR", "ReadStream takes one request");
+          begin(withFiles(() => files.readStream(request, send)));
+          begin = undefined;
+          return undefined;
+        },
+      };
+    }),
+
+    streaming(TunnelService.method.dial, (call, send) => {
+      const tunnel = new Tunnel(engine, tunnels, call, send);
+      return {
+        done: tunnel.done,
+        receive: (request) => {
+          capabilities.require("tunnel");
+          return tunnel.receive(request);
+        },
+      };
+    }),
+    unary(TunnelService.method.waitForPort, async (request, call) => {
+      admit("tunnel");
+      const waitMs = Math.min(request.waitMs, engine.limits.maxWaitMs);
+      return { listening: await waitForPort(endpointOf(request, engine.defaults.workspace), waitMs, call) };
+    }),
+
+    unary(SystemService.method.stats, async () => ({
+      disks: await diskStats(engine.defaults.workspace),
+      time: timestampNow(),
+      ...kernelStats(),
+      agent: {
+        uptimeMs: BigInt(Math.round(performance.now())),
+        residentBytes: BigInt(process.memoryUsage.rss()),
+        budgetUsedBytes: BigInt(engine.budget.used),
+        running: engine.registry.running,
+        finished: engine.registry.finished,
+        connections: connections(),
+        uploads: files.uploads.size,
+        tunnels: tunnels.open,
+      },
+    })),
+  ];
+}

@@ -1,0 +1,92 @@
+import { readFileSync } from "node:fs";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, O_PATH } from "@guestwire/linux";
+import type { DiskStatsSchema } from "@guestwire/protocol";
+import { Place, toText } from "../files/place.ts";
+
+const PATIENCE_MS = 1000;
+const MAX_MOUNTS = 64;
+/** These have no size, or only hold the kernel's own files. Asking autofs would mount what is behind it. */
+const SIZELESS = /^(autofs|proc|sysfs|cgroup2?|devpts|devtmpfs|mqueue|debugfs|tracefs|securityfs|configfs|bpf|nsfs)$/;
+
+type Disk = MessageInitShape<typeof DiskStatsSchema>;
+
+export interface Mount {
+  id: string;
+  device: string;
+  path: ByteString;
+  type: string;
+}
+
+/** What is being asked, by path. A mount that hangs keeps one thread, however often Stats is called. */
+const pending = new Map<ByteString, Promise<Measure | undefined>>();
+
+interface Measure {
+  system: FileSystemStatus;
+  mountId: string | undefined;
+}
+
+export async function diskStats(workspace: string): Promise<Disk[]> {
+  const all = parseMounts(readFileSync("/proc/self/mountinfo", "latin1"));
+  // A later mount at one path hides the earlier.
+  const visible = [...new Map(all.map((mount) => [mount.path, mount])).values()];
+  const mounts = visible
+    .filter((mount) => !SIZELESS.test(mount.type) && visible.find(({ device }) => device === mount.device) === mount)
+    .slice(0, MAX_MOUNTS);
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<undefined>((resolve) => {
+    timer = setTimeout(() => resolve(undefined), PATIENCE_MS);
+  });
+  const paths = [Buffer.from(workspace).toString("latin1"), ...mounts.map(({ path }) => path)];
+  const [home, ...measures] = await Promise.all(paths.map((path) => Promise.race([measureOnce(path), late])));
+  clearTimeout(timer);
+  const homeDevice = all.find(({ id }) => id === home?.mountId)?.device;
+  return mounts.flatMap(({ path, type, device }, index) => {
+    const system = measures[index]?.system;
+    if (!system || system.bytes.total === 0n) return [];
+    const { total, free, available } = system.bytes;
+    return {
+      path: toText(path),
+      type,
+      totalBytes: total,
+      usedBytes: total > free ? total - free : 0n,
+      availableBytes: available,
+      totalInodes: system.inodes.total,
+      freeInodes: system.inodes.free,
+      workspace: device === homeDevice,
+    };
+  });
+}
+
+export function parseMounts(mountinfo: string): Mount[] {
+  return [...mountinfo.matchAll(/^(\d+) \d+ (\S+) [^ ]+ ([^ ]+) .*? - (\S+)/gm)].map(
+    ([, id = "", device = "", path = "", type = ""]) => ({
+      id,
+      device,
+      path: path.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))),
+      type,
+    }),
+  );
+}
+
+function measureOnce(path: ByteString): Promise<Measure | undefined> {
+  const measuring =
+    pending.get(path) ??
+    measure(path)
+      .catch(() => undefined)
+      .finally(() => pending.delete(path));
+  pending.set(path, measuring);
+  return measuring;
+}
+
+async function measure(path: ByteString): Promise<Measure> {
+  const place = new Place("measure", path, undefined);
+  const system = new FileSystemStatus();
+  const fd = await place.must(fileCall.open(AT_FDCWD, path, O_PATH));
+  try {
+    await place.must(fileCall.fileSystemStatus(fd, system));
+    return { system, mountId: /^mnt_id:\s*(\d+)/m.exec(readFileSync(`/proc/self/fdinfo/${fd}`, "latin1"))?.[1] };
+  } finally {
+    await place.close(fd);
+  }
+}

@@ -1,0 +1,88 @@
+// Where a tunnel may lead, and connecting to it.
+import { connect, type OnReadOpts, type Socket } from "node:net";
+import { setTimeout } from "node:timers/promises";
+import type { Call } from "../engine/call.ts";
+import { Fault, invalid } from "../fault.ts";
+import { systemFault } from "../files/place.ts";
+
+/** sun_path, less its NUL. libuv would cut a longer one short, and reach another socket. */
+const MAX_SOCKET_PATH_BYTES = 107;
+const POLL_MS = 25;
+const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
+
+export type Endpoint = { port: number } | { path: string };
+
+export function endpointOf({ port, socketPath }: { port: number; socketPath: string }, workspace: string): Endpoint {
+  if (socketPath === "") {
+    if (port < 1 || port > 65535) throw invalid("port", `is ${port}: give 1 to 65535, or a socket_path`);
+    return { port };
+  }
+  if (port !== 0) throw invalid("socket_path", "excludes port: give one of them");
+  if (socketPath.includes("\0")) throw invalid("socket_path", "holds a NUL byte");
+  const path = socketPath.startsWith("/") ? socketPath : `${workspace}/${socketPath}`;
+  const bytes = Buffer.byteLength(path);
+  if (bytes > MAX_SOCKET_PATH_BYTES)
+    throw invalid("socket_path", `has ${bytes} bytes in full: give at most ${MAX_SOCKET_PATH_BYTES}`);
+  return { path };
+}
+
+/** Many servers that are told "localhost" listen on ::1 alone. */
+export async function connectTo(endpoint: Endpoint, signal: AbortSignal, onread?: OnReadOpts): Promise<Socket> {
+  const attempt = (host?: string): Promise<Socket> =>
+    new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const socket = connect({ ...endpoint, host, onread, allowHalfOpen: true, noDelay: true });
+      const giveUp = (): void => void socket.destroy(signal.reason);
+      signal.addEventListener("abort", giveUp);
+      socket.on("error", reject);
+      socket.once("close", () => signal.removeEventListener("abort", giveUp));
+      socket.once("connect", () => {
+        signal.removeEventListener("abort", giveUp);
+        // With no listener, a socket that is given the same port as its own connects to itself.
+        if (host && socket.localPort === socket.remotePort)
+          socket.destroy(Object.assign(new Error(), { errno: -111, code: "ECONNREFUSED" }));
+        else resolve(socket);
+      });
+    });
+  try {
+    if ("path" in endpoint) return await attempt();
+    return await attempt("127.0.0.1").catch((error) => attempt("::1").catch(() => Promise.reject(error)));
+  } catch (error) {
+    throw connectionFault("connect to", endpoint, error);
+  }
+}
+
+export async function waitForPort(endpoint: Endpoint, waitMs: number, call: Call): Promise<boolean> {
+  const signal = signalOf(call);
+  for (const deadline = performance.now() + waitMs; !signal.aborted; ) {
+    try {
+      (await connectTo(endpoint, signal)).destroy();
+      return true;
+    } catch (error) {
+      if (!(error instanceof Fault && NOT_YET.includes(error.facts.errno ?? ""))) throw error;
+    }
+    const leftMs = deadline - performance.now();
+    if (leftMs <= 0) break;
+    await setTimeout(Math.min(POLL_MS, leftMs));
+  }
+  return false;
+}
+
+export function signalOf(call: Call): AbortSignal {
+  const controller = new AbortController();
+  call.onClose(() => controller.abort(new Fault("ABORTED", "the caller left")));
+  return controller.signal;
+}
+
+export function connectionFault(action: string, endpoint: Endpoint, error: unknown): unknown {
+  const { errno, code } = error as NodeJS.ErrnoException;
+  if (typeof errno !== "number") return error;
+  if ("path" in endpoint) return systemFault(action, endpoint.path, errno);
+  const { message, ...fault } = systemFault(
+    action,
+    "",
+    errno,
+    code === "ECONNREFUSED" ? "nothing listens there" : undefined,
+  );
+  return new Fault(fault.code, message.replace('""', `port ${endpoint.port} of the guest`), { errno: code });
+}

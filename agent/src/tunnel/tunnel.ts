@@ -1,0 +1,129 @@
+import type { Socket } from "node:net";
+import { type DialRequest, MAX_TUNNEL_DATA_BYTES } from "@guestwire/protocol";
+import type { Call } from "../engine/call.ts";
+import type { Engine } from "../engine/engine.ts";
+import { Fault, invalid, limitFacts } from "../fault.ts";
+import { connectionFault, connectTo, endpointOf, signalOf } from "./endpoint.ts";
+
+/** A tunnel reads into one buffer, which grows once it has been filled. */
+const FIRST_ROOM_BYTES = 16 * 1024;
+const FULL_ROOM_BYTES = 256 * 1024;
+/** What the transport and the socket may hold of the other direction. */
+const INBOUND_BYTES = 96 * 1024;
+
+type Send = (message: { data?: Uint8Array; eof?: boolean }) => Promise<void>;
+
+/** One Dial call. Each direction has one piece on its way, and its source is paused meanwhile. */
+export class Tunnel {
+  readonly done: Promise<void>;
+  #finish!: () => void;
+  #fail!: (error: unknown) => void;
+  #connecting: Promise<Socket> | undefined;
+  #socket: Socket | undefined;
+  #room = Buffer.alloc(0);
+  #heldBytes = 0;
+  #inputEnded = false;
+  #heartbeat: NodeJS.Timeout | undefined;
+  #sending = 0;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly counter: { open: number },
+    private readonly call: Call,
+    private readonly send: Send,
+  ) {
+    this.done = new Promise((resolve, reject) => {
+      this.#finish = resolve;
+      this.#fail = reject;
+    });
+  }
+
+  receive(request: DialRequest): Promise<void> | undefined {
+    const { data, eof } = request;
+    if (data.length > MAX_TUNNEL_DATA_BYTES)
+      throw invalid("data", `has ${data.length} bytes: give at most ${MAX_TUNNEL_DATA_BYTES}`);
+    if (this.#inputEnded && data.length > 0) throw new Fault("PROTOCOL_ERROR", "data came after eof");
+    this.#inputEnded ||= eof;
+    this.#connecting ??= this.#open(request);
+    return this.#socket ? write(this.#socket, request) : this.#connecting.then((socket) => write(socket, request));
+  }
+
+  async #open(request: DialRequest): Promise<Socket> {
+    const { engine, call } = this;
+    const endpoint = endpointOf(request, engine.defaults.workspace);
+    this.#admit();
+    const socket = await connectTo(endpoint, signalOf(call), {
+      buffer: () => this.#room,
+      callback: (length, room) => {
+        this.#forward({ data: room.subarray(0, length) }).then(() => socket.resume(), this.#fail);
+        if (length === FIRST_ROOM_BYTES && room.length === length && engine.budget.canGrow(FULL_ROOM_BYTES))
+          this.#grow(FULL_ROOM_BYTES);
+        return false;
+      },
+    });
+    this.#heartbeat = setInterval(
+      () => this.#sending || this.#forward({}).catch(this.#fail),
+      engine.limits.heartbeatMs,
+    );
+    call.onClose(() => {
+      clearInterval(this.#heartbeat);
+      // A reset tells the server that its input is not whole. libuv refuses one during a shutdown.
+      if ("path" in endpoint || socket.destroyed || (socket.writableEnded && socket.writableLength === 0))
+        socket.destroy();
+      else socket.resetAndDestroy();
+    });
+    socket.on("error", (error) => this.#fail(connectionFault("go on with", endpoint, error)));
+    const outputEnded = new Promise((resolve) => socket.once("end", () => resolve(this.#forward({ eof: true }))));
+    Promise.all([this.#forward({}), outputEnded, new Promise((resolve) => socket.once("finish", resolve))]).then(
+      this.#finish,
+      this.#fail,
+    );
+    // Requests that came while it connected are written first.
+    setImmediate(() => {
+      this.#socket = socket;
+    });
+    return socket;
+  }
+
+  #admit(): void {
+    const { engine, counter } = this;
+    const { maxTunnels } = engine.limits;
+    if (counter.open >= maxTunnels) {
+      const message = `${counter.open} tunnels are open, and max_tunnels is ${maxTunnels}: close one`;
+      throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxTunnels", maxTunnels));
+    }
+    engine.budget.admit(INBOUND_BYTES + FIRST_ROOM_BYTES, "another tunnel");
+    engine.budget.add(INBOUND_BYTES);
+    this.#heldBytes = INBOUND_BYTES;
+    this.#grow(FIRST_ROOM_BYTES);
+    counter.open++;
+    this.call.onClose(() => {
+      counter.open--;
+      engine.budget.add(-this.#heldBytes);
+    });
+  }
+
+  #grow(bytes: number): void {
+    this.engine.budget.add(bytes - this.#room.length);
+    this.#heldBytes += bytes - this.#room.length;
+    this.#room = Buffer.allocUnsafeSlow(bytes);
+  }
+
+  async #forward(message: Parameters<Send>[0]): Promise<void> {
+    this.#sending++;
+    await this.send(message);
+    this.#sending--;
+    if (!this.call.closed) this.#heartbeat?.refresh();
+  }
+}
+
+/** A write that fails is reported by the socket's "error". */
+function write(socket: Socket, { data, eof }: DialRequest): Promise<void> | undefined {
+  let written = (): void => {};
+  if (data.length > 0) socket.write(data, () => written());
+  if (eof) socket.end();
+  if (data.length === 0 || socket.writableLength === 0) return undefined;
+  return new Promise((resolve) => {
+    written = resolve;
+  });
+}

@@ -1,0 +1,116 @@
+import { FileService, ReadRequestSchema, type ReadResponse, ReadResponseSchema } from "@guestwire/protocol";
+import type { Located } from "../convert/files.ts";
+import { brokenReply, VMError } from "../error.ts";
+import { onAbort, throwIfAborted } from "../waiting.ts";
+import type { Channel } from "../wire/channel.ts";
+import { encode, envelope } from "../wire/codec.ts";
+import type { Attempt, StreamControl } from "../wire/exchanges.ts";
+import { MessageReader } from "../wire/message-reader.ts";
+import { Retries } from "../wire/retries.ts";
+
+/** Past either, the stream is held back until the reader has caught up. */
+const MAX_QUEUED_BYTES = 1024 * 1024;
+const MAX_QUEUED_PIECES = 256;
+
+export interface Range {
+  offset?: bigint;
+  length?: bigint;
+}
+
+/** Yields a range of a file. After a lost connection it goes on from the last byte, if the file is still the same. */
+export async function* download(
+  channel: Channel,
+  file: Located,
+  range: Range,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<Uint8Array> {
+  throwIfAborted(signal);
+  const leaving = new AbortController();
+  const stopListening = onAbort(signal, () => leaving.abort(signal?.reason));
+  const queue: Uint8Array[] = [];
+  let queuedBytes = 0;
+  let control: StreamControl | undefined;
+  let wake = (): void => {};
+  let over = false;
+  const receiving = receive(channel, file, range, leaving.signal, (data, from) => {
+    queue.push(data);
+    queuedBytes += data.length;
+    control = from;
+    if (queuedBytes > MAX_QUEUED_BYTES || queue.length > MAX_QUEUED_PIECES) control.pause();
+    wake();
+  });
+  const settle = (): void => {
+    over = true;
+    wake();
+  };
+  receiving.then(settle, settle);
+  try {
+    while (queue.length > 0 || !over) {
+      const data = queue.shift();
+      if (queue.length === 0) control?.resume();
+      if (data) {
+        queuedBytes -= data.length;
+        throwIfAborted(signal);
+        yield data;
+      } else {
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+      }
+    }
+    await receiving;
+  } finally {
+    stopListening();
+    if (!over) leaving.abort();
+  }
+}
+
+async function receive(
+  channel: Channel,
+  file: Located,
+  { offset = 0n, length }: Range,
+  signal: AbortSignal,
+  deliver: (data: Uint8Array, control: StreamControl) => void,
+): Promise<void> {
+  const retries = new Retries(channel);
+  let received = 0n;
+  let version = "";
+  for (;;) {
+    const request = {
+      ...file,
+      offset: offset + received,
+      length: length === undefined ? undefined : length - received,
+      version,
+    };
+    const body = envelope(encode(ReadRequestSchema, request));
+    const attempt: Attempt = { method: FileService.method.readStream, body, signal, patienceMs: channel.patienceMs(0) };
+    let headed = false;
+    const take = ({ data, ...message }: ReadResponse, control: StreamControl): void => {
+      if (!headed && !message.file) throw brokenReply("its first message does not describe the file");
+      if (!headed) version = message.version;
+      headed = true;
+      if (data.length === 0) return;
+      received += BigInt(data.length);
+      if (length !== undefined && received > length) throw brokenReply("it sent more of the file than was asked for");
+      retries.progress();
+      deliver(data, control);
+    };
+    retries.begin(attempt);
+    try {
+      await channel.exchanges.messages(
+        attempt,
+        (control) => new MessageReader(ReadResponseSchema, (message) => take(message, control)),
+      );
+      if (!headed) throw brokenReply("its stream does not describe the file");
+      return;
+    } catch (error) {
+      await retries.after(error, attempt);
+      if (received > 0n && version === "")
+        throw new VMError(
+          "INTERRUPTED",
+          "the connection was lost in a file that the kernel makes up as it is read: read it afresh",
+        );
+      if (received === 0n) version = "";
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import type { DescMessage, DescMethodUnary, MessageInitShape } from "@bufbuild/protobuf";
+import { FileService } from "@guestwire/protocol";
+import type { FileInfo, Files, GuestPath, RangeOptions } from "../api/files.ts";
+import type { CallOptions } from "../api/options.ts";
+import { attributesRequest, bothForms, located, toFileInfo } from "../convert/files.ts";
+import { whole, whole64 } from "../convert/numbers.ts";
+import { invalid, VMError } from "../error.ts";
+import type { Host } from "../host.ts";
+import { randomId } from "../random-id.ts";
+import { onAbort } from "../waiting.ts";
+import { join } from "../wire/byte-queue.ts";
+import type { Channel } from "../wire/channel.ts";
+import { download } from "./download.ts";
+import { entryBound, listEntries } from "./listing.ts";
+import { upload } from "./upload.ts";
+
+const DEFAULT_MAX_BYTES = 256 * 1024 * 1024;
+
+export function createFiles(channel: Channel, host: Host): Files {
+  const { method } = FileService;
+  const pieces = (path: GuestPath, { user, offset, length, signal }: RangeOptions): AsyncGenerator<Uint8Array> =>
+    download(
+      channel,
+      located(path, user),
+      { offset: whole64("offset", offset), length: whole64("length", length) },
+      signal,
+    );
+  const change = async <In extends DescMessage>(
+    call: DescMethodUnary<In, DescMessage>,
+    request: MessageInitShape<In>,
+    { signal }: CallOptions,
+  ): Promise<void> => {
+    await channel.call(call, { ...request, id: randomId() }, { signal });
+  };
+
+  const files: Files = {
+    async read(path, { maxBytes = DEFAULT_MAX_BYTES, ...options } = {}) {
+      if (!(maxBytes >= 0)) throw invalid("maxBytes", `is ${String(maxBytes)}: give 0 or more`);
+      const parts: Uint8Array[] = [];
+      let length = 0;
+      for await (const part of pieces(path, options)) {
+        parts.push(part);
+        length += part.length;
+        if (length <= maxBytes) continue;
+        const message = `the file has more than maxBytes (${maxBytes}): raise that, or use readStream`;
+        throw new VMError("QUOTA_EXCEEDED", message, { field: "maxBytes", limitValue: maxBytes });
+      }
+      return join(parts, length);
+    },
+    readText: async (path, options) =>
+      new TextDecoder("utf-8", { ignoreBOM: true }).decode(await files.read(path, options)),
+    readStream(path, options = {}) {
+      // A generator that is waiting does not see its `return`.
+      const cancelled = new AbortController();
+      const source = pieces(path, { ...options, signal: cancelled.signal });
+      const abort = (): void => cancelled.abort(options.signal?.reason);
+      const stopListening = onAbort(options.signal, abort);
+      if (options.signal?.aborted) abort();
+      return new ReadableStream(
+        {
+          async pull(controller) {
+            const { done, value } = await source.next().catch((error) => {
+              stopListening();
+              throw error;
+            });
+            if (!done) return controller.enqueue(value);
+            stopListening();
+            controller.close();
+          },
+          cancel() {
+            stopListening();
+            cancelled.abort();
+          },
+        },
+        { highWaterMark: 0 },
+      );
+    },
+    async write(path, content, { user, signal, createParents, exclusive, sync, ...attributes } = {}) {
+      const heading = { ...located(path, user), ...attributesRequest(attributes), createParents, exclusive, sync };
+      return toFileInfo(await upload(channel, heading, content, signal));
+    },
+    writeText: (path, text, options) => files.write(path, text, options),
+    async stat(path, { user, follow = true, signal } = {}) {
+      return toFileInfo(
+        (await channel.call(method.stat, { ...located(path, user), noFollow: !follow }, { signal })).file,
+      );
+    },
+    async list(path, { user, signal } = {}) {
+      const hold = entryBound("use entries");
+      const all: FileInfo[] = [];
+      for await (const entry of listEntries(channel, located(path, user), { signal })) {
+        hold(entry);
+        all.push(toFileInfo(entry));
+      }
+      return all;
+    },
+    async *entries(path, { user, signal, pageSize } = {}) {
+      for await (const entry of listEntries(channel, located(path, user), {
+        signal,
+        pageSize: whole("pageSize", pageSize),
+      }))
+        yield toFileInfo(entry);
+    },
+    async makeDirectory(path, { user, mode, createParents, ...options } = {}) {
+      await change(
+        method.makeDirectory,
+        { ...located(path, user), mode: attributesRequest({ mode }).mode, createParents },
+        options,
+      );
+    },
+    async makeSymlink(path, to, options = {}) {
+      const [target, targetBytes] = bothForms("target", to);
+      await change(method.makeSymlink, { ...located(path, options.user), target, targetBytes }, options);
+    },
+    async setAttributes(path, attributes, options = {}) {
+      await change(method.setAttributes, { ...located(path, options.user), ...attributesRequest(attributes) }, options);
+    },
+    async move(path, to, { user, exclusive, ...options } = {}) {
+      const [destination, destinationBytes] = bothForms("destination", to);
+      await change(method.move, { ...located(path, user), destination, destinationBytes, exclusive }, options);
+    },
+    async remove(path, { user, recursive, ignoreMissing, ...options } = {}) {
+      await change(method.remove, { ...located(path, user), recursive, ignoreMissing }, options);
+    },
+    copyIn: (hostPath, guestPath, options = {}) => host.copyIn(channel, hostPath, guestPath, options),
+    copyOut: (guestPath, hostPath, options = {}) => host.copyOut(channel, guestPath, hostPath, options),
+  };
+  return files;
+}

@@ -1,0 +1,41 @@
+import { type FileInfo, FileService } from "@guestwire/protocol";
+import type { Located } from "../convert/files.ts";
+import { brokenReply, VMError } from "../error.ts";
+import type { Channel } from "../wire/channel.ts";
+
+const PAGE_SIZE = 5000;
+const MAX_EMPTY_PAGES = 1000;
+/** What one listing or copy may hold of the guest's entries: about a million. */
+const MAX_HELD_BYTES = 512 * 1024 * 1024;
+const ENTRY_BYTES = 400;
+
+export async function* listEntries(
+  channel: Channel,
+  directory: Located,
+  { signal, pageSize = PAGE_SIZE, pageToken = "" }: { signal?: AbortSignal; pageSize?: number; pageToken?: string },
+): AsyncGenerator<FileInfo> {
+  let token = pageToken;
+  let emptyPages = 0;
+  do {
+    const page = await channel.call(
+      FileService.method.listDirectory,
+      { ...directory, pageSize, pageToken: token },
+      { signal },
+    );
+    emptyPages = page.entries.length === 0 ? emptyPages + 1 : 0;
+    if (emptyPages > MAX_EMPTY_PAGES || (token !== "" && page.nextPageToken === token))
+      throw brokenReply("its listing does not move on");
+    yield* page.entries;
+    token = page.nextPageToken;
+  } while (token !== "");
+}
+
+/** Returns a function to call for each entry that is kept. A guest can make up entries without end. */
+export function entryBound(remedy: string): (entry: FileInfo, moreBytes?: number) => void {
+  let heldBytes = 0;
+  return ({ name, nameBytes, linkTarget, linkTargetBytes }, moreBytes = 0) => {
+    heldBytes += ENTRY_BYTES + moreBytes + name.length + nameBytes.length + linkTarget.length + linkTargetBytes.length;
+    if (heldBytes > MAX_HELD_BYTES)
+      throw new VMError("QUOTA_EXCEEDED", `there are too many entries to hold in memory: ${remedy}`);
+  };
+}

@@ -1,0 +1,131 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { type FileInfo, FileService, type WriteRequestSchema } from "@guestwire/protocol";
+import type { FileContent } from "../api/files.ts";
+import { described } from "../convert/files.ts";
+import { hasCode, invalid } from "../error.ts";
+import { randomId } from "../random-id.ts";
+import { onAbort, optional, throwIfAborted, within } from "../waiting.ts";
+import type { Channel } from "../wire/channel.ts";
+import { Retries } from "../wire/retries.ts";
+
+const PIECE_BYTES = 1024 * 1024;
+const PIECES_AT_ONCE = 3;
+const ABORT_WAIT_MS = 5000;
+
+export type WriteHeading = Omit<MessageInitShape<typeof WriteRequestSchema>, `$${string}`>;
+
+interface Source {
+  next(): Promise<IteratorResult<Uint8Array, unknown>>;
+  stop(): void;
+}
+
+/** Writes in one call if the content fits, and otherwise as an upload. `onStored` is told of each piece's bytes. */
+export async function upload(
+  channel: Channel,
+  heading: WriteHeading,
+  content: FileContent,
+  signal: AbortSignal | undefined,
+  onStored: (bytes: number) => void = () => {},
+): Promise<FileInfo> {
+  throwIfAborted(signal);
+  const source = sourceOf(content);
+  const id = randomId();
+  const failing = new AbortController();
+  const stopListening = onAbort(signal, () => failing.abort(signal?.reason));
+  const pieceBytes = Math.min(
+    PIECE_BYTES,
+    Math.floor(channel.limit("maxMessageBytes") / 2),
+    Math.floor(channel.limit("memoryBudgetBytes") / 16),
+  );
+  const flying: Promise<unknown>[] = [];
+  let offset = 0;
+  let begun = false;
+
+  // A call has encoded its data by the time it returns, so the memory can be used again at once.
+  const send = async (data: Uint8Array, more: boolean) => {
+    const request = { ...(offset === 0 && heading), id, offset: BigInt(offset), data, more };
+    offset += data.length;
+    begun = true;
+    const answer = await channel.call(FileService.method.write, request, { signal: failing.signal });
+    onStored(data.length);
+    return answer;
+  };
+  const sendAhead = async (data: Uint8Array): Promise<void> => {
+    const first = offset === 0;
+    const sending = send(data, true);
+    sending.catch((error) => failing.abort(error));
+    flying.push(sending);
+    if (first || flying.length >= PIECES_AT_ONCE) await flying.shift();
+  };
+  const pull = async (): Promise<Uint8Array | undefined> => {
+    for (const next = source.next(); ; ) {
+      const result = await within(channel.limit("uploadIdleMs") / 3, next, failing.signal);
+      if (result?.done) return undefined;
+      if (result?.value instanceof Uint8Array) return result.value;
+      if (result) throw invalid("content", "yielded something other than a Uint8Array");
+      // Keeps the upload alive while its source is silent.
+      if (offset > 0) await sendAhead(new Uint8Array());
+    }
+  };
+
+  try {
+    let room = new Uint8Array();
+    let filled = 0;
+    for (let chunk = await pull(); chunk; chunk = await pull()) {
+      while (chunk.length > 0) {
+        if (filled === pieceBytes) {
+          await sendAhead(room);
+          filled = 0;
+        }
+        const part = chunk.subarray(0, pieceBytes - filled);
+        chunk = chunk.subarray(part.length);
+        if (part.length === pieceBytes) {
+          await sendAhead(part);
+          continue;
+        }
+        if (filled + part.length > room.length)
+          room = grown(room, filled === 0 && offset === 0 ? part.length : pieceBytes);
+        room.set(part, filled);
+        filled += part.length;
+      }
+    }
+    await Promise.all(flying);
+    return described((await send(room.subarray(0, filled), false)).file);
+  } catch (error) {
+    failing.abort(error);
+    source.stop();
+    if (begun && !hasCode(error, "UNAVAILABLE")) {
+      const aborting = channel.call(
+        FileService.method.abortWrite,
+        { id },
+        { retries: new Retries(channel, ABORT_WAIT_MS) },
+      );
+      await within(ABORT_WAIT_MS, aborting).catch(() => {});
+    }
+    throw error;
+  } finally {
+    stopListening();
+  }
+}
+
+function grown(room: Uint8Array, bytes: number): Uint8Array<ArrayBuffer> {
+  const larger = new Uint8Array(bytes);
+  larger.set(room);
+  return larger;
+}
+
+function sourceOf(content: FileContent): Source {
+  if (typeof content === "string") return sourceOf(new TextEncoder().encode(content));
+  if (content instanceof Uint8Array) {
+    const chunks = [content].values();
+    return { next: async () => chunks.next(), stop: () => {} };
+  }
+  // Not every browser's streams can be iterated.
+  if (content instanceof ReadableStream) {
+    const reader = content.getReader();
+    return { next: () => reader.read() as ReturnType<Source["next"]>, stop: () => void optional(reader.cancel()) };
+  }
+  const chunks = content?.[Symbol.asyncIterator]?.();
+  if (!chunks) throw invalid("content", "must be a string, a Uint8Array, or a stream or async iterable of Uint8Arrays");
+  return { next: () => chunks.next(), stop: () => void optional(Promise.resolve(chunks.return?.())) };
+}

@@ -1,0 +1,75 @@
+// Lists a tree in the guest. Nothing in the answers is trusted: every name is checked before it joins a path.
+import { type FileInfo, FileType, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
+import { toTime } from "../../convert/records.ts";
+import { brokenReply } from "../../error.ts";
+import { entryBound, listEntries } from "../../files/listing.ts";
+import { type CopyJob, type Entry, type Tree, toName, toText } from "./job.ts";
+
+const DIRECTORIES_AT_ONCE = 50;
+/** PATH_MAX, which also ends a tree that has no bottom. */
+const MAX_PATH_BYTES = 4096;
+/** Windows also takes "\" and ":" for separators, drops a dot or a space at the end, and has devices in every folder. */
+const UNSAFE_NAME =
+  process.platform === "win32" ? /^$|[/\0\\:]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i : /^\.{0,2}$|[/\0]/;
+
+export async function listGuestTree(job: CopyJob, source: string, top: FileInfo): Promise<Tree> {
+  const tree: Tree = { directories: [], files: [], links: [], skipped: [] };
+  const hold = entryBound("copy the tree in parts");
+  let level: Entry[] = [];
+  const add = (path: string, info: FileInfo): void => {
+    if (path.length > MAX_PATH_BYTES) throw brokenReply(`it listed a path of over ${MAX_PATH_BYTES} bytes`);
+    hold(info, path.length);
+    toTime(info.modifiedAt);
+    const { seconds = 0n, nanos = 0 } = info.modifiedAt ?? {};
+    // Setuid and setgid would hand the guest the rights of whoever copies.
+    const entry = { path, size: 0, mode: info.mode & 0o1777, modifiedAt: { seconds, nanos } };
+    if (info.type === FileType.DIRECTORY) level.push(entry);
+    else if (info.type === FileType.FILE) tree.files.push({ ...entry, size: Number(info.size) });
+    else if (info.type === FileType.SYMLINK) tree.links.push({ ...entry, target: linkTargetOf(info) });
+    else tree.skipped.push(toText(source + path));
+  };
+  const listGroup = async (parents: Entry[]): Promise<void> => {
+    const pageSize = Math.floor(MAX_DIRECTORY_PAGE / Math.max(2, parents.length));
+    const pages = await job.batch(
+      parents.map(({ path }) => ({ case: "listDirectory", value: { ...job.inGuest(source + path), pageSize } })),
+    );
+    for (const [index, { path }] of parents.entries()) {
+      const page = pages[index];
+      if (page?.case !== "listDirectory") throw brokenReply("it answered a listing with something else");
+      let last = "";
+      const addChild = (info: FileInfo): void => {
+        const name = eitherForm(info.name, info.nameBytes);
+        if (UNSAFE_NAME.test(name))
+          throw brokenReply(`it listed the name ${JSON.stringify(toText(name).slice(0, 300))}`);
+        if (name <= last) throw brokenReply("it listed names twice, or out of order");
+        last = name;
+        add(`${path}/${name}`, info);
+      };
+      page.value.entries.forEach(addChild);
+      const pageToken = page.value.nextPageToken;
+      if (pageToken === "") continue;
+      for await (const info of listEntries(job.channel, job.inGuest(source + path), { signal: job.signal, pageToken }))
+        addChild(info);
+    }
+  };
+
+  add("", top);
+  while (level.length > 0) {
+    const parents = level;
+    tree.directories.push(parents);
+    level = [];
+    await job.eachGroup(parents, listGroup, DIRECTORIES_AT_ONCE);
+  }
+  return tree;
+}
+
+function linkTargetOf(info: FileInfo): string {
+  const target = eitherForm(info.linkTarget, info.linkTargetBytes);
+  if (target === "" || target.includes("\0"))
+    throw brokenReply(`it gave the link ${JSON.stringify(info.name.slice(0, 300))} no proper target`);
+  return target;
+}
+
+function eitherForm(text: string, bytes: Uint8Array): string {
+  return bytes.length > 0 ? Buffer.from(bytes).toString("latin1") : toName(text);
+}

@@ -1,0 +1,164 @@
+// What copying in and copying out have in common. A name here is its bytes as "latin1", so that any name passes.
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type BatchCallSchema,
+  type BatchResult,
+  errorCodes,
+  FileService,
+  fromErrorDetail,
+  MAX_READ_BYTES,
+} from "@guestwire/protocol";
+import type { CopyOptions, CopyProgress, CopyResult } from "../../api/files.ts";
+import type { Located } from "../../convert/files.ts";
+import { brokenReply, invalid, VMError } from "../../error.ts";
+import { onAbort, throwIfAborted } from "../../waiting.ts";
+import type { Channel } from "../../wire/channel.ts";
+import { fromHostError } from "../host-error.ts";
+
+/** A file up to this size travels with others, in a batch. */
+export const SMALL_BYTES = 256 * 1024;
+const BATCH_BYTES = 1024 * 1024;
+const BATCH_CALLS = 256;
+const AT_ONCE = 3;
+
+export type Call = NonNullable<MessageInitShape<typeof BatchCallSchema>["kind"]>;
+
+export interface Entry {
+  /** From the top of the copy: empty, or "/a/b". */
+  path: string;
+  size: number;
+  mode: number;
+  modifiedAt: { seconds: bigint; nanos: number };
+  target?: string;
+}
+
+export interface Tree {
+  /** By depth. */
+  directories: Entry[][];
+  files: Entry[];
+  links: Entry[];
+  skipped: string[];
+}
+
+export const toBytes = (name: string): Buffer => Buffer.from(name, "latin1");
+export const toName = (text: string): string => Buffer.from(text).toString("latin1");
+export const toText = (name: string): string => toBytes(name).toString();
+
+/** What a source adds to a destination that is a folder. "dir/." adds nothing, and so copies what dir holds. */
+export function nameInside(lastPart: string): string {
+  return ["", ".", ".."].includes(lastPart) ? "" : `/${toName(lastPart)}`;
+}
+
+export function needsRecursive(path: string): VMError {
+  return invalid("recursive", `is not set, and ${JSON.stringify(path)} is a folder`);
+}
+
+export class CopyJob {
+  readonly channel: Channel;
+  readonly #options: CopyOptions;
+  readonly #failing = new AbortController();
+  readonly #progress: CopyProgress = { entries: 0, totalEntries: 0, bytes: 0, totalBytes: 0 };
+
+  static async run(channel: Channel, options: CopyOptions, copy: (job: CopyJob) => Promise<Tree>): Promise<CopyResult> {
+    const { signal } = options;
+    throwIfAborted(signal);
+    const job = new CopyJob(channel, options);
+    const stopListening = onAbort(signal, () => job.#failing.abort(signal?.reason));
+    try {
+      const { skipped } = await copy(job);
+      return { entries: job.#progress.entries, bytes: job.#progress.bytes, skipped };
+    } catch (error) {
+      throw fromHostError(error);
+    } finally {
+      stopListening();
+    }
+  }
+
+  private constructor(channel: Channel, options: CopyOptions) {
+    this.channel = channel;
+    this.#options = options;
+  }
+
+  /** Fires at the caller's signal, and at the first failure. */
+  get signal(): AbortSignal {
+    return this.#failing.signal;
+  }
+
+  inGuest(name: string): Located {
+    return { pathBytes: toBytes(name), user: this.#options.user };
+  }
+
+  expect({ directories, files, links }: Tree): void {
+    this.#progress.totalEntries = directories.flat().length + files.length + links.length;
+    this.#progress.totalBytes = files.reduce((sum, { size }) => sum + size, 0);
+    this.advance(0, 0);
+  }
+
+  advance(entries: number, bytes: number): void {
+    const progress = this.#progress;
+    progress.entries += entries;
+    progress.bytes += bytes;
+    progress.totalBytes = Math.max(progress.totalBytes, progress.bytes);
+    this.#options.onProgress?.({ ...progress });
+  }
+
+  /** Works on a few at a time. After a failure it waits for the others to clear up, and throws the first. */
+  async each<T>(items: Iterable<T>, work: (item: T) => Promise<void>): Promise<void> {
+    const waiting = [...items].values();
+    const failures: unknown[] = [];
+    const worker = async (): Promise<void> => {
+      try {
+        for (const item of waiting) {
+          throwIfAborted(this.signal);
+          await work(item);
+        }
+      } catch (error) {
+        failures.push(error);
+        this.#failing.abort();
+      }
+    };
+    await Promise.all(Array.from({ length: AT_ONCE }, worker));
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /** As `each`, with as many entries at once as fit in a batch. */
+  eachGroup(entries: Entry[], work: (group: Entry[]) => Promise<void>, maxCalls = BATCH_CALLS): Promise<void> {
+    const maxBytes = Math.min(
+      BATCH_BYTES,
+      this.channel.limit("maxMessageBytes") / 4,
+      this.channel.limit("memoryBudgetBytes") / 16,
+    );
+    const groups: Entry[][] = [];
+    let bytes = Infinity;
+    for (const entry of entries) {
+      const cost = entry.size + entry.path.length + (entry.target?.length ?? 0);
+      if (bytes + cost > maxBytes || groups.at(-1)?.length === maxCalls) {
+        groups.push([]);
+        bytes = 0;
+      }
+      groups.at(-1)?.push(entry);
+      bytes += cost;
+    }
+    return this.each(groups, work);
+  }
+
+  /** Throws the first failure among the calls. */
+  async batch(calls: Call[]): Promise<BatchResult["kind"][]> {
+    const request = { calls: calls.map((kind) => ({ kind })) };
+    const { results } = await this.channel.call(FileService.method.batch, request, {
+      signal: this.signal,
+      dataBytes: MAX_READ_BYTES,
+    });
+    if (results.length !== calls.length)
+      throw brokenReply(`it answered ${calls.length} calls with ${results.length} results`);
+    return results.map(({ kind }) => {
+      if (kind.case !== "failure") return kind;
+      const { message, detail } = kind.value;
+      throw new VMError(
+        (detail && errorCodes.name(detail.code)) ?? "INTERNAL",
+        message.slice(0, 8192),
+        detail && fromErrorDetail(detail),
+      );
+    });
+  }
+}

@@ -1,0 +1,8 @@
+import type { Host } from "../host.ts";
+
+/** Each part is loaded at its first use, so that running a command does not pay for it. */
+export const NODE_HOST: Host = {
+  copyIn: async (...args) => (await import("./copy/copy-in.ts")).copyIn(...args),
+  copyOut: async (...args) => (await import("./copy/copy-out.ts")).copyOut(...args),
+  forward: async (...args) => (await import("./forward.ts")).forward(...args),
+};

@@ -1,0 +1,129 @@
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { DialRequestSchema, DialResponseSchema, MAX_TUNNEL_DATA_BYTES, TunnelService } from "@guestwire/protocol";
+import type { GuestPort } from "../api/ports.ts";
+import { brokenReply, invalid, VMError } from "../error.ts";
+import { Deferred, onAbort, throwIfAborted } from "../waiting.ts";
+import type { Channel } from "../wire/channel.ts";
+import { encode, envelope } from "../wire/codec.ts";
+import type { Attempt, StreamControl } from "../wire/exchanges.ts";
+import { MessageReader } from "../wire/message-reader.ts";
+import { Retries } from "../wire/retries.ts";
+
+export interface ConnectionSink {
+  /** False asks for no more until `resume`. */
+  data(bytes: Uint8Array): boolean;
+  eof(): void;
+  /** The tunnel broke after it was made, or was closed. */
+  fail(error: VMError): void;
+}
+
+export function endpointRequest(port: GuestPort): { port?: number; socketPath?: string } {
+  if (typeof port === "number" && Number.isInteger(port) && port >= 1 && port <= 65535) return { port };
+  if (typeof port === "string" && !/^\d*$/.test(port)) return { socketPath: port };
+  throw invalid("port", `is ${JSON.stringify(port)}: give a number from 1 to 65535, or the path of a socket`);
+}
+
+/** One Dial call. It is made again only while the guest has not answered, when no byte has been sent. */
+export class GuestConnection {
+  readonly #sink: ConnectionSink;
+  readonly #closing = new AbortController();
+  readonly #writes = new Set<(error?: VMError) => void>();
+  #control: StreamControl | undefined;
+  #failure: VMError | undefined;
+
+  constructor(sink: ConnectionSink) {
+    this.#sink = sink;
+  }
+
+  async open(channel: Channel, port: GuestPort, signal?: AbortSignal): Promise<void> {
+    const body = envelope(encode(DialRequestSchema, endpointRequest(port)));
+    if (!channel.duplex)
+      throw new VMError("UNSUPPORTED", `a tunnel needs HTTP/2 in both directions, which ${channel.target} lacks`);
+    throwIfAborted(signal);
+    const stopListening = onAbort(signal, () => this.#closing.abort(signal?.reason));
+    try {
+      for (const retries = new Retries(channel); ; ) {
+        const patienceMs = channel.patienceMs(channel.limit("heartbeatMs"));
+        const attempt: Attempt = { method: TunnelService.method.dial, body, signal: this.#closing.signal, patienceMs };
+        retries.begin(attempt);
+        try {
+          return await this.#dial(channel, attempt);
+        } catch (error) {
+          await retries.after(error, attempt);
+        }
+      }
+    } finally {
+      stopListening();
+    }
+  }
+
+  /** Resolves when the bytes have left. One write at a time. */
+  async write(data: Uint8Array): Promise<void> {
+    for (let at = 0; at < data.length; at += MAX_TUNNEL_DATA_BYTES) {
+      const part = data.subarray(at, at + MAX_TUNNEL_DATA_BYTES);
+      const field = new BinaryWriter().tag(1, WireType.LengthDelimited).uint32(part.length).finish();
+      await this.#send([envelope(field, part.length), part]);
+    }
+  }
+
+  end(): Promise<void> {
+    return this.#send([envelope(encode(DialRequestSchema, { eof: true }))]);
+  }
+
+  resume(): void {
+    this.#control?.resume();
+  }
+
+  close(): void {
+    this.#closing.abort(new VMError("ABORTED", "the tunnel was closed by this client"));
+  }
+
+  #dial(channel: Channel, attempt: Attempt): Promise<void> {
+    const made = new Deferred<void>();
+    let ended = false;
+    channel.exchanges
+      .messages(
+        attempt,
+        (control) =>
+          new MessageReader(DialResponseSchema, ({ data, eof }) => {
+            this.#control = control;
+            made.resolve();
+            if (ended && data.length > 0) throw brokenReply("it sent data after eof");
+            if (data.length > 0 && !this.#sink.data(data)) control.pause();
+            if (!eof || ended) return;
+            ended = true;
+            // A sink that has seen the end never asks for more, and the call's own end is still to come.
+            control.resume();
+            this.#sink.eof();
+          }),
+      )
+      .then(() => {
+        if (!ended) throw brokenReply("its tunnel ended without eof");
+        this.#settle(undefined);
+      })
+      .catch((error: VMError) => {
+        if (!this.#control) return made.reject(error);
+        this.#settle(error);
+        this.#sink.fail(error);
+      });
+    return made.promise;
+  }
+
+  #send(parts: Uint8Array[]): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      const done = (error?: VMError): void => {
+        this.#writes.delete(done);
+        if (error) reject(error);
+        else resolve();
+      };
+      this.#writes.add(done);
+      this.#control?.write(parts, done);
+    });
+  }
+
+  #settle(error: VMError | undefined): void {
+    this.#failure = error ?? new VMError("INVALID_STATE", "the tunnel has ended");
+    for (const done of this.#writes) done(error);
+  }
+}

@@ -1,0 +1,91 @@
+import { TunnelService } from "@guestwire/protocol";
+import type { CallOptions } from "../api/options.ts";
+import type { GuestPort, Tunnel, WaitForPortOptions } from "../api/ports.ts";
+import { duration } from "../convert/numbers.ts";
+import { invalid, VMError } from "../error.ts";
+import { sleep } from "../waiting.ts";
+import type { Channel } from "../wire/channel.ts";
+import { endpointRequest, GuestConnection } from "./connection.ts";
+
+const BUFFER_BYTES = 256 * 1024;
+const DEFAULT_WAIT_MS = 30_000;
+// Short enough for a proxy to bear.
+const LONGEST_HOLD_MS = 20_000;
+const PAUSE_MS = 20;
+
+export async function dial(channel: Channel, port: GuestPort, { signal }: CallOptions): Promise<Tunnel> {
+  let output!: ReadableStreamDefaultController<Uint8Array>;
+  let input!: WritableStreamDefaultController;
+  let reading = true;
+  let failure: VMError | undefined;
+  const connection = new GuestConnection({
+    data: (bytes) => {
+      if (reading) output.enqueue(bytes);
+      return (output.desiredSize ?? 0) > 0;
+    },
+    eof: () => {
+      if (reading) output.close();
+      reading = false;
+    },
+    fail: (error) => {
+      input.error(error);
+      failure = error;
+      // An error would drop what is queued, such as the answer of a server that then hung up.
+      if (reading && output.desiredSize === BUFFER_BYTES) output.error(error);
+    },
+  });
+  const close = (): void => connection.close();
+  const readable = new ReadableStream<Uint8Array>(
+    {
+      start: (controller) => {
+        output = controller;
+      },
+      pull: () => {
+        if (!failure) connection.resume();
+        else if (output.desiredSize === BUFFER_BYTES) output.error(failure);
+      },
+      cancel: () => {
+        reading = false;
+        close();
+      },
+    },
+    { highWaterMark: BUFFER_BYTES, size: (bytes) => bytes.length },
+  );
+  const writable = new WritableStream<Uint8Array | string>({
+    start: (controller) => {
+      input = controller;
+      // `abort` itself waits for a write that may be blocked for ever.
+      (controller as { signal?: AbortSignal }).signal?.addEventListener("abort", close);
+    },
+    write: (chunk) => {
+      if (typeof chunk === "string") return connection.write(new TextEncoder().encode(chunk));
+      if (chunk instanceof Uint8Array) return connection.write(chunk);
+      throw invalid("chunk", "must be a string or a Uint8Array");
+    },
+    close: () => connection.end(),
+    abort: close,
+  });
+  await connection.open(channel, port, signal);
+  return { readable, writable, close, [Symbol.asyncDispose]: async () => close() };
+}
+
+export async function waitForPort(
+  channel: Channel,
+  port: GuestPort,
+  { timeoutMs, signal }: WaitForPortOptions,
+): Promise<void> {
+  const endpoint = endpointRequest(port);
+  const limitMs = duration("timeoutMs", timeoutMs) ?? DEFAULT_WAIT_MS;
+  for (const deadline = performance.now() + limitMs; ; await sleep(PAUSE_MS, signal)) {
+    const waitMs = Math.ceil(Math.min(Math.max(0, deadline - performance.now()), LONGEST_HOLD_MS));
+    const { listening } = await channel.call(
+      TunnelService.method.waitForPort,
+      { ...endpoint, waitMs },
+      { signal, holdMs: waitMs },
+    );
+    if (listening) return;
+    if (performance.now() + PAUSE_MS < deadline) continue;
+    const where = typeof port === "number" ? `port ${port}` : JSON.stringify(port);
+    throw new VMError("TIMED_OUT", `nothing listened on ${where} of the guest within ${limitMs} ms`);
+  }
+}

@@ -1,0 +1,159 @@
+// File system calls, made off the event loop and with a chosen user's rights. Several can share one trip to a thread.
+import { constants } from "node:fs";
+import { native } from "./native.ts";
+import type { Credentials } from "./spawn.ts";
+
+/** In the order of NUMBERS in native/file-calls.c. */
+const NAMES = [
+  ...["openat", "close", "read", "lseek", "pwrite", "fsync", "statx", "fstatfs", "faccessat2", "getdents"],
+  ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchown"],
+  "utimensat",
+] as const;
+
+// Node does not export these. Each is the same on x64 and arm64.
+export const AT_FDCWD = -100;
+export const O_PATH = 0o10000000;
+export const O_TMPFILE = 0o20000000 | constants.O_DIRECTORY;
+const O_CLOEXEC = 0o2000000;
+const AT_SYMLINK_NOFOLLOW = 0x100;
+const AT_REMOVEDIR = 0x200;
+const AT_EACCESS = 0x200;
+const AT_SYMLINK_FOLLOW = 0x400;
+const AT_NO_AUTOMOUNT = 0x800;
+const AT_EMPTY_PATH = 0x1000;
+const RENAME_NOREPLACE = 1;
+const STATX_BASIC_STATS = 0x7ff;
+const UTIME_OMIT = (1n << 30n) - 2n;
+const NO_CREDENTIALS = new Uint32Array();
+
+/** Bytes as a string, one character each: "latin1". Names that are not UTF-8 pass through it, and it sorts as they do. */
+export type ByteString = string;
+export type FileCall = readonly (number | ArrayBufferView)[];
+
+export interface Time {
+  seconds: bigint;
+  nanos: number;
+}
+
+/** Room for the answer of statx. */
+export class FileStatus {
+  readonly bytes = Buffer.allocUnsafe(256);
+
+  get uid(): number {
+    return this.bytes.readUInt32LE(20);
+  }
+  get gid(): number {
+    return this.bytes.readUInt32LE(24);
+  }
+  /** One of the S_IF constants. */
+  get format(): number {
+    return this.bytes.readUInt16LE(28) & constants.S_IFMT;
+  }
+  get mode(): number {
+    return this.bytes.readUInt16LE(28) & 0o7777;
+  }
+  get inode(): bigint {
+    return this.bytes.readBigUInt64LE(32);
+  }
+  get size(): bigint {
+    return this.bytes.readBigUInt64LE(40);
+  }
+  get changed(): Time {
+    return { seconds: this.bytes.readBigInt64LE(96), nanos: this.bytes.readUInt32LE(104) };
+  }
+  get modified(): Time {
+    return { seconds: this.bytes.readBigInt64LE(112), nanos: this.bytes.readUInt32LE(120) };
+  }
+  /** As "major:minor". */
+  get device(): string {
+    return `${this.bytes.readUInt32LE(136)}:${this.bytes.readUInt32LE(140)}`;
+  }
+}
+
+/** Room for the answer of fstatfs. */
+export class FileSystemStatus {
+  readonly words = new BigUint64Array(15);
+
+  get magic(): number {
+    return Number(this.#word(0));
+  }
+  get bytes(): { total: bigint; free: bigint; available: bigint } {
+    const unit = this.#word(9) || this.#word(1);
+    return { total: this.#word(2) * unit, free: this.#word(3) * unit, available: this.#word(4) * unit };
+  }
+  get inodes(): { total: bigint; free: bigint } {
+    return { total: this.#word(5), free: this.#word(6) };
+  }
+
+  #word(index: number): bigint {
+    return this.words[index] as bigint;
+  }
+}
+
+const call = (name: (typeof NAMES)[number], ...args: FileCall): FileCall => [NAMES.indexOf(name), ...args];
+const text = (path: ByteString): Buffer => Buffer.from(`${path}\0`, "latin1");
+const following = (follow: boolean): number => (follow ? 0 : AT_SYMLINK_NOFOLLOW);
+
+/** Describes calls, for `makeCalls`. Where there is a `dir`, a relative path starts there, and "" is `dir` itself. */
+export const fileCall = {
+  open: (dir: number, path: ByteString, flags: number, mode = 0) =>
+    call("openat", dir, text(path), flags | O_CLOEXEC, mode),
+  close: (fd: number) => call("close", fd),
+  read: (fd: number, into: Uint8Array) => call("read", fd, into, into.length),
+  seek: (fd: number, offset: number) => call("lseek", fd, offset, 0),
+  write: (fd: number, from: Uint8Array, offset: number) => call("pwrite", fd, from, from.length, offset),
+  sync: (fd: number) => call("fsync", fd),
+  status: (dir: number, path: ByteString, follow: boolean, into: FileStatus) =>
+    call("statx", dir, text(path), following(follow) | AT_EMPTY_PATH | AT_NO_AUTOMOUNT, STATX_BASIC_STATS, into.bytes),
+  fileSystemStatus: (fd: number, into: FileSystemStatus) => call("fstatfs", fd, into.words),
+  mayWrite: (dir: number, path: ByteString) => call("faccessat2", dir, text(path), constants.W_OK, AT_EACCESS),
+  /** `entryNames` reads the answer. */
+  readDirectory: (fd: number, into: Uint8Array) => call("getdents", fd, into, into.length),
+  makeDirectory: (dir: number, path: ByteString, mode: number) => call("mkdirat", dir, text(path), mode),
+  symlink: (target: ByteString, dir: number, path: ByteString) => call("symlinkat", text(target), dir, text(path)),
+  readLink: (dir: number, path: ByteString, into: Uint8Array) => call("readlinkat", dir, text(path), into, into.length),
+  /** Gives an open file a name. By way of /proc, since AT_EMPTY_PATH needs a capability. */
+  link: (fd: number, dir: number, path: ByteString) =>
+    call("linkat", AT_FDCWD, text(`/proc/self/fd/${fd}`), dir, text(path), AT_SYMLINK_FOLLOW),
+  rename: (dir: number, from: ByteString, to: ByteString, exclusive = false) =>
+    call("renameat2", dir, text(from), dir, text(to), exclusive ? RENAME_NOREPLACE : 0),
+  unlink: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), 0),
+  removeDirectory: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), AT_REMOVEDIR),
+  setMode: (file: number | ByteString, mode: number) =>
+    typeof file === "number" ? call("fchmod", file, mode) : call("fchmodat", AT_FDCWD, text(file), mode),
+  /** -1 leaves one as it is. */
+  setOwner: (fd: number, uid: number, gid: number) => call("fchown", fd, uid, gid),
+  setModified: (dir: number, path: ByteString, follow: boolean, { seconds, nanos }: Time) =>
+    call(
+      "utimensat",
+      dir,
+      path ? text(path) : 0,
+      BigInt64Array.of(0n, UTIME_OMIT, seconds, BigInt(nanos)),
+      following(follow),
+    ),
+};
+
+/** Makes the calls in order, and resolves with each result: minus an errno for a failure. */
+export function makeCalls(
+  calls: readonly FileCall[],
+  credentials: Credentials | undefined,
+  afterFailure: "stop" | "go on",
+): Promise<number[]> {
+  const ids = credentials
+    ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups])
+    : NO_CREDENTIALS;
+  return new Promise((resolve) => {
+    const refused = native().fileCalls(calls, ids, afterFailure === "stop" ? 0 : 1, resolve);
+    if (refused < 0) resolve(calls.map(() => refused));
+  });
+}
+
+/** The names in an answer of `readDirectory`, without "." and "..". */
+export function entryNames(bytes: Buffer): ByteString[] {
+  const names: ByteString[] = [];
+  for (let at = 0; at < bytes.length; at += bytes.readUInt16LE(at + 16)) {
+    const name = bytes.toString("latin1", at + 19, bytes.indexOf(0, at + 19));
+    if (name !== "." && name !== "..") names.push(name);
+  }
+  return names;
+}

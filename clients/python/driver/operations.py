@@ -1,0 +1,140 @@
+import asyncio
+import base64
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from describe import Digest, Json, describe_exit, describe_record, describe_result, encode
+
+from guestwire import aio
+
+_PIECE_BYTES = 256 << 10
+
+
+class Operations:
+    """One method for each `op`. Fields that it does not name are the client's own keywords."""
+
+    _vm: aio.VM
+
+    def __init__(self) -> None:
+        self._handles: dict[str, Any] = {}
+
+    async def connect(self, target: str, **options: Any) -> Json:
+        self._vm = await aio.connect(target, **options)
+        return {"instanceId": self._vm.info.instance_id}
+
+    async def close(self) -> None:
+        await self._vm.close()
+
+    async def dispose(self) -> None:
+        await self._vm.dispose()
+
+    async def exec(self, command: str, args: Sequence[str] = (), **options: Any) -> Json:
+        return describe_result(await self._vm.exec([command, *args], **_with_stdin(**options)))
+
+    async def shell(self, line: str, **options: Any) -> Json:
+        return describe_result(await self._vm.shell(line, **_with_stdin(**options)))
+
+    async def script(self, script: str, **options: Any) -> Json:
+        return describe_result(await self._vm.script(script, **_with_stdin(**options)))
+
+    async def spawn(
+        self, handle: str, command: str, args: Sequence[str] = (), open_stdin: bool = False, **options: Any
+    ) -> Json:
+        return self._keep(handle, await self._vm.spawn([command, *args], stdin=open_stdin, **options))
+
+    async def attach(self, handle: str, **options: Any) -> Json:
+        return self._keep(handle, await self._vm.attach(**options))
+
+    async def terminal(self, handle: str, command: str = "", args: Sequence[str] = (), **options: Any) -> Json:
+        if command or "id" not in options:
+            return self._keep(handle, await self._vm.terminal([command, *args], **options))
+        size = [options.pop(name) for name in ("cols", "rows") if name in options]
+        terminal = await self._vm.attach_terminal(**options)
+        if size:
+            await terminal.resize(*size)
+        return self._keep(handle, terminal)
+
+    async def read(self, handle: str, stream: str) -> Json:
+        return {"data": encode(await self._reader(handle, stream).read(_PIECE_BYTES))}
+
+    async def drain(self, handle: str, stream: str, pause: float = 0) -> Json:
+        digest = Digest()
+        async for data in self._reader(handle, stream).chunks():
+            digest.add(data)
+            await asyncio.sleep(pause)
+        return digest.json()
+
+    async def event(self, handle: str) -> Json:
+        async for event in self._handles[handle].events():
+            size = {"missingBytes": event.missing_bytes} if event.stream == "gap" else {"data": encode(event.data)}
+            return {"stream": event.stream, "cursor": event.cursor, **size}
+        return {"stream": "end"}
+
+    async def ack(self, handle: str, cursor: int) -> None:
+        await self._handles[handle].ack(cursor)
+
+    async def write(self, handle: str, data: str = "", file: str = "") -> None:
+        child = self._handles[handle]
+        for piece in _pieces(data, file):
+            await getattr(child, "stdin", child).write(piece)
+
+    async def end_input(self, handle: str) -> None:
+        await self._handles[handle].stdin.close()
+
+    async def exit(self, handle: str) -> Json:
+        return describe_exit(await self._handles[handle].wait())
+
+    async def result(self, handle: str) -> Json:
+        return describe_record(await self._handles[handle].result())
+
+    async def kill(self, handle: str, **options: Any) -> Json:
+        return {"delivered": await self._handles[handle].send_signal(**options)}
+
+    async def stop(self, handle: str) -> Json:
+        return describe_record(await self._handles[handle].cancel())
+
+    async def detach(self, handle: str) -> None:
+        await self._handles[handle].detach()
+
+    async def resize(self, handle: str, cols: int, rows: int) -> None:
+        await self._handles[handle].resize(cols, rows)
+
+    async def hang_up(self, handle: str) -> None:
+        await self._handles[handle].close()
+
+    async def get(self, id: str) -> Json:
+        return describe_record(await self._vm.executions.get(id))
+
+    async def list(self, **options: Any) -> Json:
+        return {"ids": [record.id for record in await self._vm.executions.list(**options)]}
+
+    async def wait(self, id: str) -> Json:
+        return describe_record(await self._vm.executions.wait(id))
+
+    async def cancel(self, id: str) -> Json:
+        return describe_record(await self._vm.executions.cancel(id))
+
+    async def release(self, id: str) -> None:
+        await self._vm.executions.release(id)
+
+    def _keep(self, handle: str, child: aio.Child | aio.Terminal) -> Json:
+        self._handles[handle] = child
+        return {"id": child.id, "pid": child.pid}
+
+    def _reader(self, handle: str, stream: str) -> aio.Reader:
+        child = self._handles[handle]
+        reader: aio.Reader = child.output if isinstance(child, aio.Terminal) else getattr(child, stream)
+        return reader
+
+
+def _with_stdin(data: str = "", file: str = "", **options: Any) -> dict[str, Any]:
+    return {**options, "stdin": Path(file).read_bytes() if file else base64.b64decode(data)}
+
+
+def _pieces(data: str, file: str) -> Iterator[bytes]:
+    if not file:
+        yield base64.b64decode(data)
+        return
+    with open(file, "rb") as source:
+        yield from iter(lambda: source.read(_PIECE_BYTES), b"")

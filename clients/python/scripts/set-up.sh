@@ -1,0 +1,13 @@
+#!/bin/sh
+# Makes .venv from requirements-dev.txt, unless it is current. PYTHON chooses the interpreter.
+set -eu
+cd "$(dirname "$0")/.."
+python=${PYTHON:-python3}
+wanted="$("$python" -VV) $PWD $(cksum <requirements-dev.txt)"
+if [ -x .venv/bin/python ] && [ "$(cat .venv/made-from 2>/dev/null)" = "$wanted" ]; then exit; fi
+
+echo "guestwire set-up: installing Python packages" >&2
+"$python" -m venv --clear .venv
+.venv/bin/pip install --quiet --disable-pip-version-check --no-compile --require-hashes -r requirements-dev.txt >&2
+echo "$PWD/src" >"$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/guestwire.pth"
+echo "$wanted" >.venv/made-from

@@ -1,0 +1,1 @@
+"""The blocking API, which runs the asyncio one on a thread of its own."""

@@ -1,0 +1,88 @@
+"""One event loop on a daemon thread serves every blocking client of the process.
+
+It keeps heartbeats, acknowledgements and redials going while the caller's threads do other work.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from .._errors import VMError
+from .._tasks import background
+
+T = TypeVar("T")
+
+
+class _Job(Generic[T]):
+    def __init__(self, begin: Callable[[], Awaitable[T]]) -> None:
+        self._begin = begin
+        self._task: asyncio.Task[None] | None = None
+        self.value: T
+        self.error: BaseException | None = None
+        self.finished = False
+        # A bare lock is the quickest way for one thread to wake another.
+        self.done = threading.Lock()
+        self.done.acquire()
+
+    def start(self) -> None:
+        self._task = background(self._run())
+
+    def cancel(self) -> None:
+        if self._task:
+            # After the task's first step, which is already queued: a task cancelled before it runs none of its code.
+            asyncio.get_running_loop().call_soon(self._task.cancel)
+        else:
+            self._finish()
+
+    async def _run(self) -> None:
+        try:
+            self.value = await self._begin()
+        except BaseException as error:
+            self.error = error
+        finally:
+            self._finish()
+
+    def _finish(self) -> None:
+        self.finished = True
+        self.done.release()
+
+
+class Portal:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._pid = os.getpid()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="guestwire", daemon=True)
+        self._thread.start()
+
+    def run(self, begin: Callable[[], Awaitable[T]]) -> T:
+        """Runs `begin()` on the loop. Ctrl-C cancels it and waits for that; a second Ctrl-C does not wait."""
+        if self._pid != os.getpid():
+            raise VMError("INVALID_STATE", "this client was connected before a fork: connect again in this process")
+        if threading.current_thread() is self._thread:
+            raise VMError("INVALID_STATE", "a callback cannot make a blocking call: hand the work to another thread")
+        job = _Job(begin)
+        try:
+            self._loop.call_soon_threadsafe(job.start)
+            job.done.acquire()
+        except BaseException:
+            if not job.finished:
+                self._loop.call_soon_threadsafe(job.cancel)
+                job.done.acquire()
+            raise
+        if job.error:
+            raise job.error
+        return job.value
+
+
+_portals: dict[int, Portal] = {}
+
+
+def portal() -> Portal:
+    """This process's own: a thread does not survive a fork."""
+    pid = os.getpid()
+    # Two threads that race here get a portal each, which is harmless. A lock could be inherited locked.
+    if pid not in _portals:
+        _portals[pid] = Portal()
+    return _portals[pid]

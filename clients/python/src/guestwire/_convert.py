@@ -1,0 +1,166 @@
+"""Turns the backend's messages into values, and checks them on the way."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from ._errors import ErrorCode, VMError, broken, failure, with_facts
+from ._records import (
+    Defaults,
+    Exit,
+    Info,
+    InputState,
+    Output,
+    ProcessInfo,
+    Record,
+    StartFailure,
+    TerminalSize,
+    Usage,
+)
+from .v1 import errors_pb2, execution_pb2, system_pb2
+
+# In number order from 1. The host's own table will not do: it may not be Linux.
+_SIGNALS = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU
+URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
+_SIGNAL_NAMES = {number: f"SIG{name}" for number, name in enumerate(_SIGNALS.split(), 1)}
+_MAX_SIGNAL = 64
+
+
+def names_of(enum: Any) -> dict[int, Any]:
+    """An enum's names in lower case and without their prefix, by number. UNSPECIFIED has none."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return {number: name.removeprefix(prefix).lower() for name, number in enum.items() if number}
+
+
+STATUSES = names_of(execution_pb2.Status)
+_CAUSES = names_of(execution_pb2.StopCause)
+_STREAMS = names_of(execution_pb2.OutputStream)
+_CODES = {number: name.upper() for number, name in names_of(errors_pb2.ErrorCode).items()}
+_STARTED = names_of(errors_pb2.Started)
+_STEPS = names_of(errors_pb2.StartStep)
+_TRACKING = names_of(system_pb2.TreeTracking)
+
+
+def to_record(message: execution_pb2.Execution) -> Record:
+    has = message.HasField
+    status = STATUSES.get(message.status)
+    if not status:
+        raise broken(f"its answer has no record, or one with the unknown status {message.status}")
+    if status == "exited" and not has("exit"):
+        raise broken("a record says exited and has no exit")
+    given = message.input if has("input") else None
+    return Record(
+        id=message.id,
+        instance_id=message.instance_id,
+        status=status,
+        exit=to_exit(message.exit) if has("exit") else None,
+        cause=_CAUSES.get(message.cause),
+        pid=message.pid if has("pid") else None,
+        command=message.command,
+        args=tuple(message.args[:]),
+        cwd=message.cwd,
+        user=message.user,
+        env_names=tuple(message.env_names[:]),
+        labels=dict(message.labels) if message.labels else {},
+        terminal=TerminalSize(message.terminal.cols, message.terminal.rows) if has("terminal") else None,
+        created_at=to_time(message.created_at) if has("created_at") else None,
+        finished_at=to_time(message.finished_at) if has("finished_at") else None,
+        usage=_to_usage(message.usage) if has("usage") else None,
+        output_bytes=message.output_bytes,
+        retained_from=message.retained_from,
+        acknowledged=message.acknowledged,
+        exit_cursor=message.exit_cursor if has("exit_cursor") else None,
+        truncated=message.truncated,
+        output_left_open=message.output_left_open,
+        attached=message.attached,
+        owner_epoch=message.owner_epoch,
+        input=None if given is None else InputState(given.offset, given.ended, given.closed),
+        killed=tuple([ProcessInfo(each.pid, each.name) for each in message.killed[:]]),
+        survivors=tuple([ProcessInfo(each.pid, each.name) for each in message.survivors[:]]),
+        has_survivors=message.has_survivors,
+        failure=_to_failure(message.failure) if has("failure") else None,
+    )
+
+
+def to_exit(message: execution_pb2.Exit) -> Exit:
+    if message.HasField("code") and message.code <= 255:
+        return Exit(message.code)
+    number = message.signal.number
+    if 1 <= number <= _MAX_SIGNAL:
+        return Exit(None, number, _SIGNAL_NAMES.get(number), message.signal.core_dumped)
+    raise broken("an exit is neither a code from 0 to 255 nor a signal from 1 to 64")
+
+
+def to_time(time: Timestamp) -> datetime:
+    try:
+        return datetime.fromtimestamp(time.seconds + time.nanos / 1e9, timezone.utc)
+    except (ValueError, OverflowError, OSError):
+        raise broken(f"it sent a time of {time.seconds} s") from None
+
+
+def to_output(message: execution_pb2.Output | execution_pb2.Gap, cursor: int) -> Output:
+    """Checks that it begins at `cursor`, so that no byte is lost or repeated unseen."""
+    if isinstance(message, execution_pb2.Gap):
+        event = Output("gap", b"", message.cursor, message.bytes)
+    elif message.stream in _STREAMS and (data := message.data):
+        event = Output(_STREAMS[message.stream], data, message.cursor)
+    else:
+        raise broken("it sent output with no bytes, or of an unknown stream")
+    start = event.cursor - event.missing_bytes - len(event.data)
+    if start != cursor:
+        raise broken(f"it sent output from cursor {start} when {cursor} was next")
+    return event
+
+
+def to_error(message: str, detail: errors_pb2.ErrorDetail, fallback: ErrorCode) -> VMError:
+    texts = ("execution_id", "field", "limit", "errno", "path", "capability")
+    return failure(
+        _CODES.get(detail.code, fallback),
+        message,
+        started=_STARTED.get(detail.started),
+        step=_STEPS.get(detail.step),
+        limit_value=detail.limit_value if detail.HasField("limit_value") else None,
+        **{name: getattr(detail, name) or None for name in texts},
+    )
+
+
+def error_of_no_exit(record: Record) -> VMError:
+    """Why a final record has no exit."""
+    if failed := record.failure:
+        return with_facts(VMError(failed.code, failed.message, failed.detail), execution_id=record.id)
+    if record.status == "interrupted":
+        message = f"the agent ended while {record.id} was running, so how it ended is unknown; it was not run again"
+        return failure("INTERRUPTED", message, execution_id=record.id, started="yes")
+    code: ErrorCode = "TIMED_OUT" if record.status == "timed_out" else "ABORTED"
+    return failure(code, f"{record.id} was stopped and has no exit", execution_id=record.id)
+
+
+def to_info(message: system_pb2.InfoResponse) -> Info:
+    return Info(
+        name=message.name,
+        version=message.version,
+        protocol_revision=message.protocol_revision,
+        instance_id=message.instance_id,
+        capabilities=frozenset(message.capabilities),
+        limits={field.name: getattr(message.limits, field.name) for field in system_pb2.Limits.DESCRIPTOR.fields},
+        tree_tracking=_TRACKING.get(message.tree_tracking),
+        defaults=to_defaults(message.defaults),
+        kernel_release=message.kernel_release,
+        machine=message.machine,
+    )
+
+
+def to_defaults(message: system_pb2.Defaults) -> Defaults:
+    expires_at = to_time(message.expires_at) if message.HasField("expires_at") else None
+    return Defaults(tuple(message.env_names), message.user, message.workspace, expires_at)
+
+
+def _to_usage(usage: execution_pb2.Usage) -> Usage:
+    peak = usage.peak_memory_bytes if usage.HasField("peak_memory_bytes") else None
+    return Usage(usage.wall_ms, usage.user_cpu_ms, usage.system_cpu_ms, peak)
+
+
+def _to_failure(message: execution_pb2.StartFailure) -> StartFailure:
+    error = to_error(message.message, message.detail, "START_FAILED")
+    return StartFailure(error.code, error.message, error.detail)

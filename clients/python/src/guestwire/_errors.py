@@ -1,0 +1,120 @@
+from __future__ import annotations
+
+import dataclasses
+import subprocess
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from ._records import Result
+
+ErrorCode = Literal[
+    "INVALID_ARGUMENT",
+    "INVALID_STATE",
+    "START_FAILED",
+    "IO_FAILED",
+    "QUOTA_EXCEEDED",
+    "TIMED_OUT",
+    "ABORTED",
+    "INTERRUPTED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "ALREADY_ATTACHED",
+    "EXPIRED",
+    "DISABLED",
+    "UNSUPPORTED",
+    "UNAUTHENTICATED",
+    "PERMISSION_DENIED",
+    "UNAVAILABLE",
+    "PROTOCOL_ERROR",
+    "INTERNAL",
+]
+
+GONE: tuple[ErrorCode, ...] = ("NOT_FOUND", "EXPIRED", "INTERRUPTED")
+_SHOWN_STDERR_BYTES = 2000
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ErrorDetail:
+    """What is known of an error. `ErrorDetail` in errors.proto says what the backend's fields mean."""
+
+    execution_id: str | None = None
+    started: Literal["no", "yes", "unknown"] | None = None
+    field: str | None = None
+    limit: str | None = None
+    limit_value: int | None = None
+    step: str | None = None
+    errno: str | None = None
+    path: str | None = None
+    capability: str | None = None
+    result: Result | None = None
+    """The output so far and the record, for an `exec` that was stopped."""
+    max_output_bytes: int | None = None
+    missing_bytes: int | None = None
+    """For a gap in a byte stream, its size. `cursor` is the position after it."""
+    cursor: int | None = None
+
+
+class VMError(Exception):
+    """Every failure of the client. Programs decide by `code`; the message is for people."""
+
+    def __init__(self, code: ErrorCode, message: str, detail: ErrorDetail | None = None) -> None:
+        super().__init__(message)
+        self.code: ErrorCode = code
+        self.message = message
+        self.detail = detail or ErrorDetail()
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VMError, (self.code, self.message, self.detail)
+
+
+class CommandError(subprocess.CalledProcessError):
+    """Raised by `Result.check` for a program that did not succeed."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.returncode or 0, result.args, result.stdout, result.stderr)
+        self.result = result
+
+    def __str__(self) -> str:
+        record = self.result.record
+        ending = record.exit if record.status == "exited" else f"has the status {record.status}"
+        # As a repr, since the guest chooses these bytes and a traceback goes to a terminal.
+        words = self.result.stderr[-_SHOWN_STDERR_BYTES:].decode(errors="replace").strip()
+        return f"{record.command[:200]!r} {ending}" + (f": {words!r}" if words else "")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CommandError, (self.result,)
+
+
+class LinkError(VMError):
+    """The connection failed, which says nothing about the call on it. If `permanent`, waiting will not help."""
+
+    def __init__(self, message: str, *, permanent: bool = False) -> None:
+        super().__init__("UNAVAILABLE", message)
+        self.permanent = permanent
+
+
+class OverdueError(LinkError):
+    """The connection seems alive, but this call is not being answered."""
+
+
+def failure(code: ErrorCode, message: str, **facts: Any) -> VMError:
+    return VMError(code, message, ErrorDetail(**facts))
+
+
+def with_facts(error: VMError, **facts: Any) -> VMError:
+    """A copy, since one error may be shared by many calls."""
+    copy = VMError(error.code, error.message, dataclasses.replace(error.detail, **facts))
+    copy.__cause__ = error.__cause__
+    return copy
+
+
+def invalid(field: str, problem: str) -> VMError:
+    return failure("INVALID_ARGUMENT", f"{field} {problem}", field=field)
+
+
+def broken(problem: str) -> VMError:
+    """The guest is not trusted, so what breaks the protocol is an error like any other."""
+    return VMError("PROTOCOL_ERROR", f"the backend broke the protocol: {problem}")

@@ -1,0 +1,64 @@
+from ._convert import error_of_no_exit, to_record
+from ._errors import ErrorCode, VMError, broken, failure, with_facts
+from ._records import Cut, Result
+from ._starts import Start, Starts
+from ._wire.channel import Channel
+from .v1 import process_pb2 as pb
+
+
+async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) -> Result:
+    has = request.HasField
+    max_bytes = request.max_output_bytes if has("max_output_bytes") else channel.limit("exec_output_bytes")
+    hold_ms = (request.timeout_ms or channel.limit("exec_timeout_ms")) + request.kill_grace_ms
+
+    async def send(start: Start) -> Result:
+        hold, retries = hold_ms / 1000, start.retries
+        answer = await channel.call(
+            "ProcessService/Exec", request, pb.ExecResponse, hold=hold, data_bytes=max_bytes, retries=retries
+        )
+        result = _to_result(answer)
+        start.ended(result.record)
+        return result
+
+    result = await starts.run(request, send)
+    if result.record.status != "exited":
+        raise _error_of_stop(result, max_bytes)
+    return result
+
+
+def _to_result(answer: pb.ExecResponse) -> Result:
+    record = to_record(answer.record)
+    if record.active:
+        raise broken(f"it answered Exec while the status was {record.status}")
+    cuts = _to_cut(answer, "stdout_cut"), _to_cut(answer, "stderr_cut")
+    result = Result(answer.stdout, answer.stderr, record, record.exit, *cuts)
+    received = len(result.stdout) + len(result.stderr)
+    if received < record.output_bytes and record.status == "exited" and not result.truncated:
+        raise broken(f"it sent {received} of {record.output_bytes} bytes of output")
+    return result
+
+
+def _to_cut(answer: pb.ExecResponse, field: str) -> Cut | None:
+    if not answer.HasField(field):
+        return None
+    cut = getattr(answer, field)
+    return Cut(cut.offset, cut.bytes)
+
+
+def _error_of_stop(result: Result, max_bytes: int) -> VMError:
+    record = result.record
+
+    def stopped(code: ErrorCode, why: str) -> VMError:
+        message = f"{record.command[:200]!r} was stopped {why}"
+        return failure(code, message, execution_id=record.id, started="yes", result=result)
+
+    if record.status == "timed_out":
+        deadline = "at its deadline; raise timeout if it needs longer"
+        return stopped("TIMED_OUT", "at the agent's expiry" if record.cause == "expiry" else deadline)
+    if record.cause == "output_limit":
+        remedy = 'raise max_output_bytes, set on_overflow to "truncate", or use spawn'
+        error = stopped("QUOTA_EXCEEDED", f"because its output did not fit in {max_bytes} bytes: {remedy}")
+        return with_facts(error, max_output_bytes=max_bytes)
+    if record.status == "cancelled":
+        return stopped("ABORTED", f"(cause: {record.cause or 'cancel'})")
+    return with_facts(error_of_no_exit(record), result=result)

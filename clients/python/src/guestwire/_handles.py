@@ -1,0 +1,234 @@
+"""The handles of streamed executions."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+from ._convert import error_of_no_exit
+from ._errors import GONE, VMError, failure
+from ._options import Data, Scope
+from ._reader import Reader
+from ._records import Exit, Output, Record
+from ._requests import to_bytes
+from ._stream.follower import Follower
+from ._stream.output import StreamName
+from ._tasks import background, within
+from ._wire.codec import build
+from .v1 import process_pb2 as pb
+
+H = TypeVar("H", bound="Handle")
+
+
+class Handle:
+    """What a child and a terminal have in common.
+
+    Leaving its `with` block stops an attached execution that it started, and detaches from any other.
+    """
+
+    def __init__(
+        self, follower: Follower, on_gap: Callable[[Output], object] | None, *, from_history: bool = False
+    ) -> None:
+        self._follower = follower
+        self._on_gap = on_gap
+        self._from_history = from_history
+        """The caller asked for what history there is, so what came before that is not a gap."""
+        self._told_gaps_to = 0
+
+    @property
+    def id(self) -> str:
+        return self._follower.seat.id
+
+    @property
+    def pid(self) -> int | None:
+        return self.record.pid
+
+    @property
+    def owner_key(self) -> str | None:
+        """None for an observer, and for a detached execution."""
+        return self._follower.seat.owner_key or None
+
+    @property
+    def record(self) -> Record:
+        """The newest record that this handle has seen."""
+        return self._follower.record
+
+    async def wait(self, timeout: float | None = None) -> Exit:
+        """Returns at the exit, even while output is unread. `timeout` raises TimeoutError and stops nothing."""
+        if not self._follower.exit:
+            await within(timeout, self._follower.reach("exit"), f"the exit of {self.id}")
+        if not self._follower.exit:
+            raise error_of_no_exit(self.record)
+        return self._follower.exit
+
+    async def result(self, timeout: float | None = None) -> Record:
+        """The final record, whatever its status. `timeout` raises TimeoutError and stops nothing."""
+        if self.record.active:
+            await within(timeout, self._follower.reach("result"), f"the end of {self.id}")
+        return self.record
+
+    async def events(self) -> AsyncIterator[Output]:
+        """Both streams and any gaps, in log order. Use either this or the byte streams.
+
+        Leaving the loop drops nothing: a later call goes on from there.
+        """
+        while event := await self._follower.take(None):
+            yield event
+
+    async def ack(self, cursor: int) -> None:
+        """With `manual_ack`, tells the guest that the log up to `cursor` is safe with the caller."""
+        self._follower.acknowledge(cursor)
+
+    async def send_signal(self, signal: str | int = "SIGTERM", *, scope: Scope = "process") -> bool:
+        """Sends a signal exactly once, and says whether any process got it."""
+        return await self._follower.calls.send_signal(self.id, signal, scope=scope)
+
+    async def terminate(self, *, scope: Scope = "process") -> bool:
+        """Sends SIGTERM."""
+        return await self.send_signal("SIGTERM", scope=scope)
+
+    async def kill(self, *, scope: Scope = "process") -> bool:
+        """Sends SIGKILL."""
+        return await self.send_signal("SIGKILL", scope=scope)
+
+    async def cancel(self, *, kill_grace: float | None = None, wait: bool = True) -> Record:
+        """Stops the whole tree, and returns the final record."""
+        record = await self._follower.calls.cancel(self.id, kill_grace=kill_grace, wait=wait)
+        self._follower.learn(record)
+        return record
+
+    async def detach(self) -> None:
+        """Gives up ownership and stops reading. The execution runs on, also after `dispose`.
+
+        This handle's output ends with what it has received. Waiting, signals and `cancel` still work.
+        """
+        await self._follower.detach()
+
+    async def __aenter__(self: H) -> H:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await asyncio.shield(background(self._leave()))
+        except VMError as error:
+            if error.code not in GONE:
+                raise
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} {self.record.status}>"
+
+    async def _leave(self) -> None:
+        if not self._follower.responsible:
+            return await self.detach()
+        self._follower.output.drop("stdout", "stderr")
+        if self.record.active or self.record.has_survivors:
+            await self.cancel()
+
+    def _reader(self, stream: StreamName) -> Reader:
+        follower = self._follower
+
+        async def pull() -> bytes:
+            while event := await follower.take(stream):
+                if event.data:
+                    return b"".join([event.data, *follower.output.take_more(stream)])
+                self._pass_gap(event)
+            return b""
+
+        return Reader(pull, lambda: follower.output.drop(stream))
+
+    def _pass_gap(self, gap: Output) -> None:
+        if self._on_gap:
+            if gap.cursor > self._told_gaps_to:
+                self._told_gaps_to = gap.cursor
+                self._on_gap(gap)
+        elif not (self._from_history and gap.cursor == gap.missing_bytes):
+            raise failure(
+                "EXPIRED",
+                f"{gap.missing_bytes} bytes of the output of {self.id}, before cursor {gap.cursor}, are no longer "
+                "kept: read again to go on past the gap, pass on_gap, or raise retain_bytes",
+                execution_id=self.id,
+                started="yes",
+                missing_bytes=gap.missing_bytes,
+                cursor=gap.cursor,
+            )
+
+
+class Writer:
+    """A program's input."""
+
+    def __init__(self, follower: Follower, *, read_only: bool) -> None:
+        self._follower = follower
+        self._read_only = read_only
+
+    async def write(self, data: Data) -> None:
+        """Goes at the pace that the program reads. Raises IO_FAILED (EPIPE) once the program has closed its input."""
+        self._check()
+        await self._follower.input.write(to_bytes("data", data))
+
+    async def close(self) -> None:
+        """Ends the input, and returns once the guest has all of it."""
+        self._check()
+        await self._follower.input.end()
+
+    def _check(self) -> None:
+        if self._read_only:
+            id = self._follower.seat.id
+            raise failure("INVALID_STATE", f"{id} was attached read-only", execution_id=id)
+
+
+class Child(Handle):
+    """A running program, in the manner of `subprocess.Popen`. An unread stream blocks it in the end."""
+
+    def __init__(self, follower: Follower, on_gap: Callable[[Output], object] | None, *, read_only: bool) -> None:
+        super().__init__(follower, on_gap)
+        self.stdin = Writer(follower, read_only=read_only)
+        self.stdout = self._reader("stdout")
+        self.stderr = self._reader("stderr")
+
+    async def communicate(self, input: Data | None = None) -> tuple[bytes, bytes]:
+        """Writes `input` and ends it, while it reads all of stdout and stderr. Nothing bounds their size."""
+        if input is not None:
+            self.stdin._check()
+        if not self.stdin._read_only:
+            self._follower.input.queue(to_bytes("input", input or b""), end=True)
+        stderr = background(self.stderr.read())
+        try:
+            return await self.stdout.read(), await stderr
+        finally:
+            stderr.cancel()
+
+
+class Terminal(Handle):
+    """A program with a terminal. `output` is what the terminal shows, and iterating gives it in pieces."""
+
+    def __init__(
+        self, follower: Follower, on_gap: Callable[[Output], object] | None, *, read_only: bool, from_history: bool
+    ) -> None:
+        super().__init__(follower, on_gap, from_history=from_history)
+        self.output = self._reader("stdout")
+        self._keys = Writer(follower, read_only=read_only)
+        self._resizing = asyncio.Lock()
+        follower.output.drop("stderr")
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self.output.chunks()
+
+    async def write(self, data: Data) -> None:
+        await self._keys.write(data)
+
+    async def resize(self, cols: int, rows: int) -> None:
+        self._keys._check()
+        seat = self._follower.seat
+        # One at a time, so that the last size wins.
+        async with self._resizing:
+            request = build(pb.ResizeRequest, cols=cols, rows=rows, **seat.caller)
+            await seat.channel.call("ProcessService/Resize", request, pb.ResizeResponse)
+
+    async def close(self) -> None:
+        """Hangs up, which sends the session SIGHUP. An observer only stops reading."""
+        if self._keys._read_only:
+            return await self.detach()
+        if self.record.active:
+            seat = self._follower.seat
+            await self._follower.input.flush()
+            request = pb.WriteInputRequest(hang_up=True, wait_ms=0, **seat.caller)
+            await seat.channel.call("ProcessService/WriteInput", request, pb.WriteInputResponse)

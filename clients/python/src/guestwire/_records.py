@@ -1,0 +1,212 @@
+"""The values that calls return."""
+
+import dataclasses
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
+
+from ._errors import CommandError, ErrorCode, ErrorDetail
+
+Status = Literal["starting", "running", "cancelling", "exited", "timed_out", "cancelled", "failed", "interrupted"]
+StopCause = Literal["timeout", "expiry", "cancel", "output_limit", "abandoned", "shutdown", "out_of_memory"]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Exit:
+    """How a program ended, as the kernel told it: with a `code`, or by a `signal`, never both."""
+
+    code: int | None = None
+    signal: int | None = None
+    """Linux's number, whatever the host is."""
+    signal_name: str | None = None
+    """Such as "SIGKILL". A real-time signal has none."""
+    core_dumped: bool = False
+
+    @property
+    def returncode(self) -> int:
+        """As in `subprocess`: the code, or the signal's number negated."""
+        return -self.signal if self.signal else self.code or 0
+
+    def __str__(self) -> str:
+        if self.signal is None:
+            return f"exited with code {self.code}"
+        return f"was killed by {self.signal_name or f'signal {self.signal}'}"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Usage:
+    wall_ms: float
+    user_cpu_ms: float
+    system_cpu_ms: float
+    peak_memory_bytes: int | None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ProcessInfo:
+    pid: int
+    name: str
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class TerminalSize:
+    cols: int
+    rows: int
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class InputState:
+    offset: int
+    ended: bool
+    closed: bool
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class StartFailure:
+    code: ErrorCode
+    message: str
+    detail: ErrorDetail
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Record:
+    """The record of one run. `Execution` in execution.proto says what each field means."""
+
+    id: str
+    instance_id: str
+    status: Status
+    exit: Exit | None
+    cause: StopCause | None
+    pid: int | None
+    command: str
+    args: tuple[str, ...]
+    cwd: str
+    user: str
+    env_names: tuple[str, ...]
+    labels: Mapping[str, str]
+    terminal: TerminalSize | None
+    created_at: datetime | None
+    finished_at: datetime | None
+    usage: Usage | None
+    output_bytes: int
+    retained_from: int
+    acknowledged: int
+    exit_cursor: int | None
+    truncated: bool
+    output_left_open: bool
+    attached: bool
+    owner_epoch: int
+    input: InputState | None
+    killed: tuple[ProcessInfo, ...]
+    survivors: tuple[ProcessInfo, ...]
+    has_survivors: bool
+    failure: StartFailure | None
+
+    @property
+    def active(self) -> bool:
+        """The status is not yet final."""
+        return self.status in ("starting", "running", "cancelling")
+
+    @property
+    def ok(self) -> bool:
+        """It exited by itself with code 0. Nothing else is a success."""
+        return self.status == "exited" and self.exit is not None and self.exit.code == 0
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Cut:
+    """`missing_bytes` are missing at `offset` in what was returned."""
+
+    offset: int
+    missing_bytes: int
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Result:
+    """What a program that ran to its end left, in the manner of `subprocess.CompletedProcess`."""
+
+    stdout: bytes
+    stderr: bytes
+    record: Record = dataclasses.field(repr=False)
+    exit: Exit | None
+    """None only in an error's `detail.result`."""
+    stdout_cut: Cut | None = None
+    stderr_cut: Cut | None = None
+
+    @property
+    def args(self) -> list[str]:
+        return [self.record.command, *self.record.args]
+
+    @property
+    def returncode(self) -> int | None:
+        return self.exit.returncode if self.exit else None
+
+    @property
+    def ok(self) -> bool:
+        return self.record.ok
+
+    @property
+    def truncated(self) -> bool:
+        """Some output is missing. The cuts say where."""
+        return self.record.truncated or self.stdout_cut is not None or self.stderr_cut is not None
+
+    @property
+    def stdout_text(self) -> str:
+        """As UTF-8, with U+FFFD for what is not."""
+        return self.stdout.decode(errors="replace")
+
+    @property
+    def stderr_text(self) -> str:
+        return self.stderr.decode(errors="replace")
+
+    def check(self) -> "Result":
+        """Returns itself for a success, and otherwise raises CommandError."""
+        if not self.ok:
+            raise CommandError(self)
+        return self
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Output:
+    """A piece of the log, whose bounds need not match the program's writes, or a part that is no longer kept."""
+
+    stream: Literal["stdout", "stderr", "gap"]
+    data: bytes
+    cursor: int
+    """The position after it."""
+    missing_bytes: int = 0
+    """The size of a gap, whose `data` is empty."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class OutputPage:
+    events: tuple[Output, ...]
+    cursor: int
+    """The cursor to ask for next."""
+    done: bool
+    record: Record
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Defaults:
+    """What new executions start with."""
+
+    env_names: tuple[str, ...]
+    user: str
+    workspace: str
+    expires_at: datetime | None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Info:
+    """`InfoResponse` in system.proto says what each field means."""
+
+    name: str
+    version: str
+    protocol_revision: int
+    instance_id: str
+    capabilities: frozenset[str]
+    limits: Mapping[str, int]
+    tree_tracking: Literal["proc", "cgroup"] | None
+    defaults: Defaults
+    kernel_release: str
+    machine: str

@@ -1,0 +1,1 @@
+"""Following one execution: its output, input and ending."""

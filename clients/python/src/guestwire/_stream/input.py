@@ -1,0 +1,167 @@
+import asyncio
+
+from .._errors import ErrorCode, VMError, failure, with_facts
+from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
+from .._tasks import Changes, background
+from .._wire.calls import Stream
+from ..v1 import execution_pb2
+from ..v1 import process_pb2 as pb
+from .seat import Seat
+
+_MESSAGE_BYTES = 256 << 10
+_CALL_BYTES = 1 << 20
+_MAX_BELIEVED_CREDIT_BYTES = 64 << 20
+
+
+class Input:
+    """Sends input at its offsets, and keeps each byte until the backend has it, so that it can be sent again.
+
+    In offsets: accepted <= sent <= written, and sent stays within the credit.
+    """
+
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._kept = bytearray()
+        """From `accepted` to `written`."""
+        self._accepted = self._sent = self._written = self._limit = 0
+        self._known = self._closing = self._end_sent = self._ended = self._calling = False
+        self._failure: VMError | None = None
+        self._changes = Changes()
+
+    @property
+    def position(self) -> int:
+        """How far the backend is known to have got, with the end of input as one more byte."""
+        return self._accepted + self._ended
+
+    async def write(self, data: bytes) -> None:
+        """Returns once the bytes are on their way. If it is cancelled, all of them are sent or none."""
+        await self._sent_up_to(self._written)
+        if self._failure:
+            raise with_facts(self._failure)
+        if self._closing or self._ended:
+            raise self._error("INVALID_STATE", "has been ended")
+        self.queue(data)
+        await self._sent_up_to(self._written)
+
+    def queue(self, data: bytes, *, end: bool = False) -> None:
+        if not self._failure:
+            self._kept += data
+            self._written += len(data)
+        self._closing |= end
+        self._pump()
+
+    async def end(self) -> None:
+        """Returns once the backend has all of the input, and its end."""
+        self.queue(b"", end=True)
+        # As with a pipe, closing succeeds after the program has gone, unless some input never reached it.
+        while not (self._accepted == self._written and (self._ended or self._broken_pipe)):
+            if self._failure:
+                raise with_facts(self._failure)
+            await self._changes.wait()
+
+    async def flush(self) -> None:
+        """Turns to unary calls, and returns once the backend has all that its credit allows."""
+        self._seat.route = "unary"
+        self._pump()
+        goal = min(self._written, self._limit)
+        goal += self._closing and goal == self._written
+        while not self._failure and self.position < goal:
+            await self._changes.wait()
+
+    def restart(self, record: execution_pb2.Execution) -> None:
+        """A new stream has begun: whatever the backend has not accepted is sent again."""
+        self._sent, self._end_sent = self._accepted, False
+        if record.HasField("input"):
+            self.update(record.input)
+        else:
+            self.fail(self._error("INVALID_STATE", "was not opened: start it with stdin=True"))
+
+    def update(self, state: execution_pb2.InputState) -> None:
+        """Answers and events may cross, so an older state changes nothing."""
+        if self._failure:
+            return
+        offset = state.offset
+        if offset > self._written:
+            # Another caller may write to an execution with no owner, which is harmless while none of ours is under way.
+            if self._known and self._kept:
+                return self.fail(self._error("INVALID_STATE", "is being written by another caller too"))
+            self._written = offset
+        self._known = True
+        del self._kept[: max(offset - self._accepted, 0)]
+        self._accepted = max(self._accepted, offset)
+        self._sent = max(self._sent, offset)
+        self._limit = max(self._limit, min(state.limit, offset + _MAX_BELIEVED_CREDIT_BYTES))
+        self._ended |= state.ended
+        if state.closed:
+            self.closed_by_program()
+        self._pump()
+        self._changes.notify()
+
+    def closed_by_program(self) -> None:
+        self.fail(with_facts(self._error("IO_FAILED", "was closed by the program"), errno="EPIPE"))
+
+    def fail(self, error: VMError) -> None:
+        self._failure = self._failure or error
+        self._kept.clear()
+        self._changes.notify()
+
+    @property
+    def _broken_pipe(self) -> bool:
+        return self._failure is not None and self._failure.detail.errno == "EPIPE"
+
+    @property
+    def _due(self) -> bool:
+        return not self._failure and (self._accepted < self._written or (self._closing and not self._ended))
+
+    async def _sent_up_to(self, offset: int) -> None:
+        while self._sent < offset:
+            if self._failure:
+                raise with_facts(self._failure)
+            await self._changes.wait()
+
+    def _pump(self) -> None:
+        route = self._seat.route
+        if not self._due:
+            return
+        if not isinstance(route, str):
+            self._send_on(route)
+        elif route == "unary" and not self._calling:
+            self._calling = True
+            background(self._call())
+
+    def _send_on(self, stream: Stream[execution_pb2.Event]) -> None:
+        last = min(self._written, self._limit)
+        while self._sent < last:
+            data = self._between(self._sent, min(last, self._sent + _MESSAGE_BYTES))
+            stream.send(pb.AttachRequest(input=pb.WriteInputRequest(offset=self._sent, data=data)))
+            self._sent += len(data)
+        if self._closing and not self._end_sent and self._sent == self._written:
+            self._end_sent = True
+            stream.send(pb.AttachRequest(input=pb.WriteInputRequest(offset=self._sent, eof=True)))
+
+    async def _call(self) -> None:
+        seat = self._seat
+        try:
+            while self._due:
+                start, before = self._accepted, self.position
+                # With no credit left, one byte is enough to wait for more.
+                end = min(self._written, start + _CALL_BYTES, max(self._limit, start + 1))
+                eof = self._closing and end == self._written
+                request = pb.WriteInputRequest(offset=start, data=self._between(start, end), eof=eof, **seat.caller)
+                answer = await seat.channel.call(
+                    "ProcessService/WriteInput", request, pb.WriteInputResponse, hold=DEFAULT_HOLD_SECONDS
+                )
+                self.update(answer.input)
+                if self.position == before and not self._failure:
+                    await asyncio.sleep(POLL_PAUSE_SECONDS)
+        except VMError as error:
+            self.fail(error)
+        finally:
+            self._calling = False
+
+    def _between(self, start: int, end: int) -> bytes:
+        with memoryview(self._kept) as kept:
+            return bytes(kept[start - self._accepted : end - self._accepted])
+
+    def _error(self, code: ErrorCode, problem: str) -> VMError:
+        return failure(code, f"the input of {self._seat.id} {problem}", execution_id=self._seat.id, started="yes")

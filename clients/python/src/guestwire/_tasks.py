@@ -1,0 +1,96 @@
+"""Waiting and background work on the running event loop."""
+
+import asyncio
+import functools
+import math
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+C = TypeVar("C", bound=AbstractAsyncContextManager[Any])
+
+# The loop holds its tasks only weakly.
+_running: set[asyncio.Task[Any]] = set()
+
+
+def background(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Starts a task that nobody need await: its failure is not logged."""
+    task = asyncio.create_task(work)
+    _running.add(task)
+    task.add_done_callback(_forget)
+    return task
+
+
+def _forget(task: asyncio.Task[Any]) -> None:
+    _running.discard(task)
+    if not task.cancelled():
+        task.exception()
+
+
+async def finishes(task: asyncio.Future[Any], seconds: float) -> bool:
+    """Waits a while for a task. Neither the limit nor the waiter's cancellation cancels it."""
+    await asyncio.wait([task], timeout=None if seconds == math.inf else seconds)
+    return task.done()
+
+
+async def within(seconds: float | None, work: Coroutine[Any, Any, T], what: str) -> T:
+    """Gives `work` up with the built-in TimeoutError, which asyncio's is not before Python 3.11."""
+    if seconds is None:
+        return await work
+    task = background(work)
+    try:
+        if await finishes(task, seconds):
+            return task.result()
+    finally:
+        task.cancel()
+    raise TimeoutError(f"{what} did not come within {seconds:g} s")
+
+
+class Changes:
+    """Wakes all who wait for some state to change. Each then looks at the state again."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def notify(self) -> None:
+        self._event.set()
+        self._event.clear()
+
+    def wait(self) -> Awaitable[object]:
+        return self._event.wait()
+
+
+class Opening(Coroutine[Any, Any, C], Generic[C]):
+    """A coroutine that can also stand in `async with`, which then enters what it returns."""
+
+    def __init__(self, work: Coroutine[Any, Any, C]) -> None:
+        self._work = work
+
+    def __await__(self) -> Generator[Any, None, C]:
+        return self._work.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._work.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._work.throw(*error)
+
+    def close(self) -> None:
+        self._work.close()
+
+    async def __aenter__(self) -> C:
+        self._opened = await self._work
+        return self._opened
+
+    async def __aexit__(self, *error: Any) -> None:
+        await self._opened.__aexit__(*error)
+
+
+def awaitable_context(function: Callable[P, Coroutine[Any, Any, C]]) -> Callable[P, Opening[C]]:
+    @functools.wraps(function)
+    def opening(*args: P.args, **kwargs: P.kwargs) -> Opening[C]:
+        return Opening(function(*args, **kwargs))
+
+    return opening

@@ -1,0 +1,247 @@
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from ._convert import to_defaults
+from ._errors import VMError, failure, invalid
+from ._exec import run_to_end
+from ._executions import Executions
+from ._handles import Child, Terminal
+from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions
+from ._records import Defaults, Info, Result
+from ._requests import defaults_request, exec_request, seconds, spawn_request, timestamp, to_bytes
+from ._spawn import Spawner
+from ._starts import Starts
+from ._tasks import awaitable_context, background
+from ._transport.link import Link
+from ._transport.target import parse_target
+from ._wire.calls import Calls, check_token
+from ._wire.channel import Channel
+from ._wire.codec import build
+from ._wire.retries import Retries
+from .v1 import process_pb2, system_pb2
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# How long `dispose` waits for the last output of what it stopped.
+_LAST_OUTPUT_SECONDS = 2
+
+
+@awaitable_context
+async def connect(
+    target: str,
+    *,
+    token: str | None = None,
+    ca: str | bytes | None = None,
+    wait: float = 30,
+    reconnect: float = 120,
+    silence: float = 45,
+    on_connection: Callable[[VMError | None], object] | None = None,
+) -> VM:
+    """Connects to the agent at `target`, and waits for one that is still booting.
+
+    `ca` holds the PEM certificates to trust for `https:`, in place of the system's. The times are in seconds: how long
+    to keep trying at first (0 tries once), how long calls wait for a lost connection to come back, and how much
+    silence is a dead connection. `on_connection` gets the error when calls lose their connection, and None when it
+    is back.
+    """
+    check_token(token)
+    if seconds("silence", silence) == 0:
+        raise invalid("silence", "must be more than 0; math.inf turns the limit off")
+    link = Link(parse_target(target), ca, silence)
+    channel = Channel(target, Calls(link, token), seconds("reconnect", reconnect), silence, on_connection)
+    try:
+        await channel.open(seconds("wait", wait))
+    except BaseException:
+        await link.close(VMError("ABORTED", "the connect was given up"))
+        raise
+    return VM(channel)
+
+
+class VM:
+    """A guest. Leaving its `with` block calls `dispose`."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.target = channel.target
+        self.executions = Executions(channel)
+        self._channel = channel
+        self._starts = Starts(channel)
+        self._spawner = Spawner(channel, self._starts)
+        self._closing: asyncio.Task[None] | None = None
+        self._disposing: asyncio.Task[None] | None = None
+
+    @property
+    def info(self) -> Info:
+        """What the backend said when it was last asked: at the connect, after a redial, or by `refresh_info`."""
+        return self._channel.info
+
+    async def refresh_info(self) -> Info:
+        return await self._channel.refresh_info()
+
+    async def exec(self, argv: Sequence[Name], **options: Unpack[ExecOptions]) -> Result:
+        """Runs a program to its end, with no shell. Any exit code or signal is a result, and a stop is an error.
+
+        Cancelling the call, or Ctrl-C, stops the whole tree before the exception goes on.
+        """
+        return await run_to_end(self._channel, self._starts, exec_request(argv, options))
+
+    async def shell(
+        self, command: str, *, shell: str = "/bin/sh", login: bool = True, **options: Unpack[ExecOptions]
+    ) -> Result:
+        """Runs `/bin/sh -lc command`. Login profiles may reset PATH, which `login=False` avoids."""
+        return await self.exec([shell, "-lc" if login else "-c", command], **options)
+
+    async def script(
+        self,
+        script: Data,
+        args: Sequence[str] = (),
+        *,
+        shell: str = "/bin/sh",
+        login: bool = False,
+        **options: Unpack[ExecOptions],
+    ) -> Result:
+        """Runs a script of up to 16 MiB verbatim, from a private file, so that stdin stays free."""
+        request = exec_request([shell, "-l"] if login else [shell], options, script, args)
+        return await run_to_end(self._channel, self._starts, request)
+
+    @awaitable_context
+    async def spawn(self, argv: Sequence[Name], *, stdin: bool | Data = True, **options: Unpack[SpawnOptions]) -> Child:
+        """Returns as soon as the program has started.
+
+        `stdin=True` keeps the input open for `child.stdin`. False gives none, and text or bytes are all of it.
+        """
+        data = None if isinstance(stdin, bool) else to_bytes("stdin", stdin)
+        follower = await self._spawner.start(spawn_request(argv, options, open_stdin=stdin is not False), options)
+        if data is not None:
+            # A repeated start may find that some of the input is there already.
+            follower.input.queue(data[follower.record.input.offset if follower.record.input else 0 :], end=True)
+            if options.get("detached"):
+                # Its caller is free to leave at once.
+                self._channel.linger(follower.input.end())
+        return Child(follower, options.get("on_gap"), read_only=False)
+
+    @awaitable_context
+    async def attach(self, id: str, **options: Unpack[AttachOptions]) -> Child:
+        """Joins an execution that exists, as its owner or as an observer."""
+        follower = await self._spawner.join(id, options)
+        return Child(follower, options.get("on_gap"), read_only=options.get("read_only", False))
+
+    @awaitable_context
+    async def terminal(
+        self,
+        argv: Sequence[Name] = (),
+        *,
+        cols: int = 80,
+        rows: int = 24,
+        term: str | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> Terminal:
+        """Starts a program with a terminal: by default the user's login shell, with TERM=xterm-256color."""
+        terminal = build(process_pb2.Terminal, cols=cols, rows=rows, term=term)
+        follower = await self._spawner.start(spawn_request(argv, options, open_stdin=False, terminal=terminal), options)
+        return Terminal(follower, options.get("on_gap"), read_only=False, from_history=False)
+
+    @awaitable_context
+    async def attach_terminal(self, id: str, **options: Unpack[AttachOptions]) -> Terminal:
+        """Joins a terminal that exists. Without a `cursor`, its output begins with what history there is."""
+        # Asked first, so that a mistake does not take an execution from its owner.
+        if not (await Executions(self._channel, options.get("instance_id")).get(id)).terminal:
+            raise failure("INVALID_STATE", f"{id} has no terminal: use attach", execution_id=id)
+        follower = await self._spawner.join(id, options)
+        read_only, from_history = options.get("read_only", False), options.get("cursor") is None
+        return Terminal(follower, options.get("on_gap"), read_only=read_only, from_history=from_history)
+
+    async def set_defaults(
+        self,
+        *,
+        env: Mapping[str, str | None] | None = None,
+        user: str | None = None,
+        workspace: str | None = None,
+        expires: datetime | float | None = None,
+    ) -> Defaults:
+        """Changes what new executions start with. What is not given stays as it is.
+
+        None in `env` removes a variable. An empty `user` or `workspace` returns to the agent's own. At `expires`, a
+        time or seconds from now, everything is stopped and nothing more starts; `math.inf` is never.
+        """
+        request = defaults_request(env, user, workspace, expires)
+        answer = await self._channel.call("SystemService/SetDefaults", request, system_pb2.SetDefaultsResponse)
+        self._channel.info = dataclasses.replace(self.info, defaults=to_defaults(answer.defaults))
+        return self.info.defaults
+
+    async def restored(
+        self,
+        *,
+        clock: datetime | None = None,
+        token: str | None = None,
+        env: Mapping[str, str | None] | None = None,
+        user: str | None = None,
+        workspace: str | None = None,
+        expires: datetime | float | None = None,
+    ) -> Info:
+        """To be called by whoever restores or clones a snapshot.
+
+        In one step it renews the instance id and may set the guest's clock, the token (to which this client switches)
+        and what `set_defaults` sets.
+        """
+        check_token(token)
+        channel = self._channel
+        request = system_pb2.RestoredRequest(clock=timestamp(clock) if clock else None, token=token)
+        if (defaults := defaults_request(env, user, workspace, expires)).ListFields():
+            channel.need("defaults")
+            request.defaults.CopyFrom(defaults)
+        channel.next_token = token
+        try:
+            await channel.call("SystemService/Restored", request, system_pb2.RestoredResponse)
+            channel.calls.token = token or channel.calls.token
+        finally:
+            channel.next_token = None
+        return await channel.refresh_info()
+
+    async def shutdown(self) -> None:
+        """Stops every execution and powers the guest off."""
+        # A repeat could reach the next guest to boot at this address.
+        once = Retries(self._channel, repeatable=False)
+        request = system_pb2.ShutdownRequest()
+        await self._channel.call("SystemService/Shutdown", request, system_pb2.ShutdownResponse, retries=once)
+
+    async def close(self) -> None:
+        """Only disconnects. What is still waiting fails with ABORTED."""
+        if not self._closing:
+            reason = VMError("ABORTED", f"the connection to {self.target} was closed by this client")
+            for follower in list(self._spawner.live):
+                follower.close(reason)
+            self._closing = background(self._channel.close(reason))
+        await asyncio.shield(self._closing)
+
+    async def dispose(self) -> None:
+        """Stops what this object started, unless it is detached, and disconnects."""
+        self._disposing = self._disposing or background(self._dispose())
+        await asyncio.shield(self._disposing)
+
+    async def __aenter__(self) -> VM:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.dispose()
+
+    def __repr__(self) -> str:
+        return f"<VM {self.target}>"
+
+    async def _dispose(self) -> None:
+        try:
+            if not self._closing:
+                await self._starts.stop_all(failure("ABORTED", f"{self.target} was disposed", started="no"))
+                if stopped := [background(each.drained()) for each in self._spawner.live if each.responsible]:
+                    await asyncio.wait(stopped, timeout=_LAST_OUTPUT_SECONDS)
+        except VMError as error:
+            # Without `resume`, executions end with their connection.
+            if error.code != "UNAVAILABLE" or self._channel.has("resume"):
+                raise
+        finally:
+            await self.close()

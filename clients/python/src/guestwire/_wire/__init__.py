@@ -1,0 +1,1 @@
+"""Calls in the Connect protocol, repeated across lost connections."""

@@ -1,0 +1,150 @@
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from .._convert import to_info
+from .._errors import LinkError, VMError, failure
+from .._records import Info
+from .._tasks import background
+from .._transport.link import Link
+from ..v1 import system_pb2
+from .calls import Attempt, Calls
+from .codec import MAX_RECORD_BYTES, decode
+from .recovery import Recovery
+from .retries import Retries
+
+M = TypeVar("M", bound=Message)
+
+# A short silence limit is about the connection. A busy guest may need longer for a call.
+_MIN_PATIENCE_SECONDS = 10
+_LINGER_SECONDS = 2
+_INFO = "SystemService/Info"
+# For each limit that the client leans on: the usual one, where a backend reports none, and the most that is believed.
+_LIMITS = {
+    "exec_output_bytes": (1 << 20, 64 << 20),
+    "window_bytes": (4 << 20, 64 << 20),
+    "exec_timeout_ms": (600_000, 86_400_000),
+    "id_memory_ms": (600_000, 86_400_000),
+    "heartbeat_ms": (15_000, 600_000),
+    "max_wait_ms": (600_000, 600_000),
+}
+
+
+class Channel:
+    """Calls to one backend, repeated across lost connections."""
+
+    info: Info
+    """The backend's latest answer to Info."""
+
+    def __init__(
+        self,
+        target: str,
+        calls: Calls,
+        reconnect: float,
+        silence: float,
+        on_connection: Callable[[VMError | None], object] | None,
+    ) -> None:
+        self.target = target
+        self.calls = calls
+        self.reconnect = reconnect
+        self.recovery = Recovery(self._probe, on_connection)
+        self.duplex = True
+        """Turned off if a proxy turns out not to carry bidirectional calls."""
+        self.next_token: str | None = None
+        """A token that the backend is being given, and may already demand."""
+        self._link: Link = calls.link
+        self._silence = silence
+        self._lingering: set[asyncio.Task[Any]] = set()
+
+    async def open(self, wait: float) -> None:
+        """Waits for the backend's first answer."""
+        try:
+            if not wait:
+                return await self._probe()
+            cause = await self.recovery.wait(wait)
+        except VMError as error:
+            if error.code != "UNAVAILABLE":
+                raise
+            raise VMError("UNAVAILABLE", f"cannot reach {self.target}: {error.message}") from error
+        if cause:
+            raise VMError("UNAVAILABLE", f"cannot reach {self.target} within {wait:g} s: {cause.message}") from cause
+
+    def has(self, capability: str) -> bool:
+        return capability in self.info.capabilities
+
+    def need(self, capability: str) -> None:
+        """For a field that a backend without the capability would drop in silence."""
+        if not self.has(capability):
+            raise failure("UNSUPPORTED", f"the backend lacks the capability {capability!r}", capability=capability)
+
+    def limit(self, name: str) -> int:
+        usual, most = _LIMITS[name]
+        return min(self.info.limits[name] or usual, most)
+
+    def patience(self, hold: float) -> float:
+        """How long to bear with a call that the backend may hold for `hold`. A dead connection shows sooner."""
+        return hold + max(2 * self._silence, _MIN_PATIENCE_SECONDS)
+
+    async def call(
+        self,
+        method: str,
+        request: Message,
+        answer: type[M],
+        *,
+        hold: float = 0,
+        data_bytes: int = 0,
+        retries: Retries | None = None,
+    ) -> M:
+        """`data_bytes` is how much the answer may hold beside a record."""
+        body = request.SerializeToString()
+        retries = retries or Retries(self)
+        while True:
+            try:
+                data = await self._unary(retries.begin(method, hold), body, MAX_RECORD_BYTES + data_bytes)
+                retries.in_doubt = True
+                return decode(answer, data)
+            except VMError as error:
+                await retries.after(error)
+
+    async def refresh_info(self) -> Info:
+        self._learn(await self.call(_INFO, system_pb2.InfoRequest(), system_pb2.InfoResponse))
+        return self.info
+
+    def linger(self, work: Coroutine[Any, Any, object]) -> None:
+        """Gives background work, such as a last acknowledgement, a moment to end before `close` cuts it off."""
+        task = background(work)
+        self._lingering.add(task)
+        task.add_done_callback(self._lingering.discard)
+
+    async def close(self, reason: VMError) -> None:
+        deadline = time.monotonic() + _LINGER_SECONDS
+        try:
+            while self._lingering and (left := deadline - time.monotonic()) > 0:
+                await asyncio.wait(self._lingering, timeout=left)
+        finally:
+            await self._link.close(reason)
+
+    async def _probe(self) -> None:
+        data = await self._unary(Attempt(_INFO, self.patience(0)), b"", MAX_RECORD_BYTES)
+        self._learn(decode(system_pb2.InfoResponse, data))
+
+    async def _unary(self, attempt: Attempt, body: bytes, max_bytes: int) -> bytes:
+        token = self.calls.token
+        try:
+            data = await self.calls.unary(attempt, body, max_bytes)
+        except VMError as error:
+            newer = self.next_token or self.calls.token
+            if error.code != "UNAUTHENTICATED" or newer == token:
+                raise
+            self.calls.token = newer
+            raise LinkError("its token was replaced during the call") from error
+        self.recovery.reached()
+        return data
+
+    def _learn(self, info: system_pb2.InfoResponse) -> None:
+        self.info = to_info(info)
+        if self._link.target.kind == "command":
+            self._link.redial = self.has("resume")

@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from typing import TYPE_CHECKING
+
+from .._errors import OverdueError, VMError
+from .calls import Attempt
+from .recovery import backoff, is_transient
+
+if TYPE_CHECKING:
+    from .channel import Channel
+
+# A call that held this long had a working connection, as behind a proxy that cuts long calls.
+_HELD_SECONDS = 1
+_MAX_OVERDUE = 3
+_DOUBTFUL = ("UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")
+
+
+class Retries:
+    """Decides whether one call is made again, and waits until it can be."""
+
+    def __init__(self, channel: Channel, limit: float = math.inf, *, repeatable: bool = True) -> None:
+        self.in_doubt = False
+        """An attempt may have been carried out."""
+        self.limit = min(limit, channel.reconnect)
+        self._channel = channel
+        self._repeatable = repeatable
+        self._attempt: Attempt | None = None
+        self._begun_at = 0.0
+        self._failing_since: float | None = None
+        self._failures = self._overdue = 0
+
+    @property
+    def unsent(self) -> bool:
+        """Nothing of the call has left the client."""
+        return not self.in_doubt and not (self._attempt and self._attempt.sent)
+
+    def begin(self, method: str, hold: float) -> Attempt:
+        """`hold` is how long the backend may rightly say nothing."""
+        self._attempt = Attempt(method, self._channel.patience(hold))
+        self._begun_at = time.monotonic()
+        return self._attempt
+
+    def progress(self) -> None:
+        """The call got somewhere, so the reconnect limit counts afresh."""
+        self._failing_since = None
+        self._failures = self._overdue = 0
+
+    async def after(self, error: VMError) -> None:
+        """Returns when the call should be made again, and otherwise raises."""
+        sent = self._attempt is not None and self._attempt.sent
+        self._attempt = None
+        self.in_doubt |= sent and error.detail.started != "no" and error.code in _DOUBTFUL
+        if error.code != "UNAVAILABLE":
+            raise error
+        self._overdue += isinstance(error, OverdueError)
+        unsafe = self.in_doubt and not (self._repeatable and self._channel.has("resume"))
+        if unsafe or not is_transient(error) or self._overdue >= _MAX_OVERDUE:
+            raise self._gone(error, "") from error
+
+        now = time.monotonic()
+        if self._failing_since is None or (sent and now - self._begun_at >= _HELD_SECONDS):
+            self._failing_since, self._failures = now, 0
+        self._failures += 1
+        delay = backoff(self._failures)
+        left = self._failing_since + self.limit - now - delay
+        late = f", and it was not back within {self.limit:g} s" if self.limit else ""
+        if left <= 0:
+            raise self._gone(error, late) from error
+        await asyncio.sleep(delay)
+        if cause := await self._channel.recovery.wait(left, error):
+            raise self._gone(cause, late) from cause
+
+    def _gone(self, cause: VMError, late: str) -> VMError:
+        return VMError("UNAVAILABLE", f"lost the connection to {self._channel.target}{late}: {cause.message}")

@@ -1,0 +1,8 @@
+"""The asyncio API. Errors and values are those of `guestwire`. An object belongs to the loop that made it."""
+
+from ._executions import Executions
+from ._handles import Child, Terminal, Writer
+from ._reader import Reader
+from ._vm import VM, connect
+
+__all__ = ["VM", "Child", "Executions", "Reader", "Terminal", "Writer", "connect"]

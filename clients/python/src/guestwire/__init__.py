@@ -3,8 +3,10 @@
 This is the blocking API. `guestwire.aio` is the same for asyncio, and `guestwire.v1` holds the generated code.
 """
 
-from ._blocking.api import VM, Child, Executions, Reader, Terminal, Writer, connect
+from ._blocking.api import VM, Child, Executions, Files, Forward, Reader, Terminal, Tunnel, Writer, connect
 from ._errors import CommandError, ErrorCode, ErrorDetail, VMError
+from ._files.copy import Copied
+from ._files.info import FileInfo
 from ._options import AttachOptions, ExecOptions, Limits, SpawnOptions
 from ._records import (
     Cut,
@@ -23,22 +25,31 @@ from ._records import (
     TerminalSize,
     Usage,
 )
+from ._stats import AgentStats, CpuStats, DiskStats, MemoryStats, Stats
 
 __all__ = [
     "VM",
+    "AgentStats",
     "AttachOptions",
     "Child",
     "CommandError",
+    "Copied",
+    "CpuStats",
     "Cut",
     "Defaults",
+    "DiskStats",
     "ErrorCode",
     "ErrorDetail",
     "ExecOptions",
     "Executions",
     "Exit",
+    "FileInfo",
+    "Files",
+    "Forward",
     "Info",
     "InputState",
     "Limits",
+    "MemoryStats",
     "Output",
     "OutputPage",
     "ProcessInfo",
@@ -47,10 +58,12 @@ __all__ = [
     "Result",
     "SpawnOptions",
     "StartFailure",
+    "Stats",
     "Status",
     "StopCause",
     "Terminal",
     "TerminalSize",
+    "Tunnel",
     "Usage",
     "VMError",
     "Writer",

@@ -1,6 +1,6 @@
 """Turns the backend's messages into values, and checks them on the way."""
 
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -25,6 +25,8 @@ _SIGNALS = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM T
 URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
 _SIGNAL_NAMES = {number: f"SIG{name}" for number, name in enumerate(_SIGNALS.split(), 1)}
 _MAX_SIGNAL = 64
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 def names_of(enum: Any) -> dict[int, Any]:
@@ -93,10 +95,9 @@ def to_exit(message: execution_pb2.Exit) -> Exit:
 
 
 def to_time(time: Timestamp) -> datetime:
-    try:
-        return datetime.fromtimestamp(time.seconds + time.nanos / 1e9, timezone.utc)
-    except (ValueError, OverflowError, OSError):
-        raise broken(f"it sent a time of {time.seconds} s") from None
+    """A file may well have a time beyond those of `datetime`. It gets the nearest."""
+    seconds = min(max(time.seconds + time.nanos / 1e9, _FIRST_SECOND), _LAST_SECOND)
+    return _EPOCH + timedelta(seconds=seconds)
 
 
 def to_output(message: execution_pb2.Output | execution_pb2.Gap, cursor: int) -> Output:

@@ -1,4 +1,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+R = TypeVar("R", bound="Reader")
 
 MAX_LINE_BYTES = 16 << 20
 
@@ -50,7 +53,7 @@ class Reader:
         while line := await self.readline():
             yield line
 
-    async def __aenter__(self) -> "Reader":
+    async def __aenter__(self: R) -> R:
         return self
 
     async def __aexit__(self, *_: object) -> None:

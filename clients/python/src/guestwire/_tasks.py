@@ -62,6 +62,37 @@ class Changes:
         return self._event.wait()
 
 
+class Crew:
+    """Runs a bounded number of tasks. Leaving its block waits for them, and the first failure cancels the rest."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._tasks: set[asyncio.Task[object]] = set()
+
+    async def add(self, work: Coroutine[Any, Any, object]) -> None:
+        self._tasks.add(background(work))
+        await self._leave(self._size - 1)
+
+    async def __aenter__(self) -> "Crew":
+        return self
+
+    async def __aexit__(self, failure: object, *_: object) -> None:
+        try:
+            if failure is None:
+                await self._leave(0)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            if self._tasks:
+                await asyncio.wait(self._tasks)
+
+    async def _leave(self, count: int) -> None:
+        while len(self._tasks) > count:
+            for task in (await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                self._tasks.remove(task)
+                task.result()
+
+
 class Opening(Coroutine[Any, Any, C], Generic[C]):
     """A coroutine that can also stand in `async with`, which then enters what it returns."""
 

@@ -10,12 +10,15 @@ from ._convert import to_defaults
 from ._errors import VMError, failure, invalid
 from ._exec import run_to_end
 from ._executions import Executions
+from ._files.files import Files
 from ._handles import Child, Terminal
 from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions
+from ._ports import Forward, Port, Tunnel, dial, forward, wait_for_port
 from ._records import Defaults, Info, Result
 from ._requests import defaults_request, exec_request, seconds, spawn_request, timestamp, to_bytes
 from ._spawn import Spawner
 from ._starts import Starts
+from ._stats import Stats, to_stats
 from ._tasks import awaitable_context, background
 from ._transport.link import Link
 from ._transport.target import parse_target
@@ -69,7 +72,9 @@ class VM:
     def __init__(self, channel: Channel) -> None:
         self.target = channel.target
         self.executions = Executions(channel)
+        self.files = Files(channel)
         self._channel = channel
+        self._forwards: set[Forward] = set()
         self._starts = Starts(channel)
         self._spawner = Spawner(channel, self._starts)
         self._closing: asyncio.Task[None] | None = None
@@ -156,6 +161,36 @@ class VM:
         read_only, from_history = options.get("read_only", False), options.get("cursor") is None
         return Terminal(follower, options.get("on_gap"), read_only=read_only, from_history=from_history)
 
+    @awaitable_context
+    async def dial(self, port: Port) -> Tunnel:
+        """Connects to a TCP port on the guest's loopback, or to the path of a Unix socket in the guest."""
+        return await dial(self._channel, port)
+
+    @awaitable_context
+    async def forward(
+        self,
+        port: Port,
+        *,
+        local_port: int = 0,
+        local_host: str = "127.0.0.1",
+        on_error: Callable[[VMError], object] | None = None,
+    ) -> Forward:
+        """Listens on the host, by default on any free port, and carries each connection to `port` in the guest.
+
+        `on_error` is told of each connection that could not be made, or broke. The listener goes on.
+        """
+        if self._closing:
+            raise VMError("ABORTED", f"the connection to {self.target} was closed by this client")
+        return await forward(self._channel, port, (local_host, local_port), on_error, self._forwards)
+
+    async def wait_for_port(self, port: Port, timeout: float = 30) -> None:
+        """Returns once something in the guest listens there, or raises TIMED_OUT."""
+        await wait_for_port(self._channel, port, timeout)
+
+    async def stats(self) -> Stats:
+        request = system_pb2.StatsRequest()
+        return to_stats(await self._channel.call("SystemService/Stats", request, system_pb2.StatsResponse))
+
     async def set_defaults(
         self,
         *,
@@ -216,6 +251,8 @@ class VM:
             reason = VMError("ABORTED", f"the connection to {self.target} was closed by this client")
             for follower in list(self._spawner.live):
                 follower.close(reason)
+            for listener in list(self._forwards):
+                listener._stop()
             self._closing = background(self._channel.close(reason))
         await asyncio.shield(self._closing)
 

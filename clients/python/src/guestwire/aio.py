@@ -1,8 +1,10 @@
 """The asyncio API. Errors and values are those of `guestwire`. An object belongs to the loop that made it."""
 
 from ._executions import Executions
+from ._files.files import Files
 from ._handles import Child, Terminal, Writer
+from ._ports import Forward, Tunnel
 from ._reader import Reader
 from ._vm import VM, connect
 
-__all__ = ["VM", "Child", "Executions", "Reader", "Terminal", "Writer", "connect"]
+__all__ = ["VM", "Child", "Executions", "Files", "Forward", "Reader", "Terminal", "Tunnel", "Writer", "connect"]

@@ -2,18 +2,18 @@ import functools
 from collections.abc import Awaitable, Callable, Iterator
 from typing import ParamSpec, TypeVar
 
-from .. import _executions, _handles, _reader, _vm
+from .. import _executions, _handles, _ports, _reader, _vm
+from .._files import files
 from .._records import Info, Record
 from .portal import Portal, portal
 from .wrap import Blocking, Closing, blocking, iterating, opening
 
 P = ParamSpec("P")
+R = TypeVar("R", bound=_reader.Reader, covariant=True)
 H = TypeVar("H", bound=_handles.Handle, covariant=True)
 
 
-class Reader(Closing[_reader.Reader]):
-    """A stream of bytes for one reader at a time. Iterating gives lines, as a file does."""
-
+class _Reading(Closing[R]):
     read = blocking(_reader.Reader.read)
     chunks = iterating(_reader.Reader.chunks)
     close = blocking(_reader.Reader.close)
@@ -25,6 +25,46 @@ class Reader(Closing[_reader.Reader]):
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.readline, b"")
+
+
+class Reader(_Reading[_reader.Reader]):
+    """A stream of bytes for one reader at a time. Iterating gives lines, as a file does."""
+
+
+class Tunnel(_Reading[_ports.Tunnel]):
+    """One connection to a server in the guest. It does not outlast the connection to the agent."""
+
+    write = blocking(_ports.Tunnel.write)
+    write_eof = blocking(_ports.Tunnel.write_eof)
+
+
+class Forward(Closing[_ports.Forward]):
+    """A listener on the host. It lasts until it, or its VM object, is closed."""
+
+    close = blocking(_ports.Forward.close)
+
+    def __init__(self, inner: _ports.Forward, portal: Portal) -> None:
+        super().__init__(inner, portal)
+        self.local_host, self.local_port, self.url = inner.local_host, inner.local_port, inner.url
+
+
+class Files(Blocking[files.Files]):
+    """The guest's files. Every call outlasts a lost connection, and a change is made once."""
+
+    read = blocking(files.Files.read)
+    read_text = blocking(files.Files.read_text)
+    open = opening(files.Files.open, Reader)
+    write = blocking(files.Files.write)
+    stat = blocking(files.Files.stat)
+    list = blocking(files.Files.list)
+    entries = iterating(files.Files.entries)
+    make_directory = blocking(files.Files.make_directory)
+    make_symlink = blocking(files.Files.make_symlink)
+    set_attributes = blocking(files.Files.set_attributes)
+    move = blocking(files.Files.move)
+    remove = blocking(files.Files.remove)
+    copy_in = blocking(files.Files.copy_in)
+    copy_out = blocking(files.Files.copy_out)
 
 
 class Writer(Blocking[_handles.Writer]):
@@ -118,6 +158,10 @@ class VM(Closing[_vm.VM]):
     attach = opening(_vm.VM.attach, Child)
     terminal = opening(_vm.VM.terminal, Terminal)
     attach_terminal = opening(_vm.VM.attach_terminal, Terminal)
+    dial = opening(_vm.VM.dial, Tunnel)
+    forward = opening(_vm.VM.forward, Forward)
+    wait_for_port = blocking(_vm.VM.wait_for_port)
+    stats = blocking(_vm.VM.stats)
     refresh_info = blocking(_vm.VM.refresh_info)
     set_defaults = blocking(_vm.VM.set_defaults)
     restored = blocking(_vm.VM.restored)
@@ -128,6 +172,7 @@ class VM(Closing[_vm.VM]):
     def __init__(self, inner: _vm.VM, portal: Portal) -> None:
         super().__init__(inner, portal)
         self.target = inner.target
+        self.files = Files(inner.files, portal)
         self.executions = Executions(inner.executions, portal)
 
     @property

@@ -39,10 +39,10 @@ class Exchange:
         self._wanted = 0
         self._reader: asyncio.Future[None] | None = None
         self._sent: Changes | None = None
-        self._error: VMError | None = None
+        self.error: VMError | None = None
 
     def write(self, data: bytes, *, end: bool = False) -> None:
-        if self.ending or self._error:
+        if self.ending or self.error:
             return
         self.unsent += data
         self.ending = end
@@ -54,9 +54,9 @@ class Exchange:
     async def drain(self) -> bool:
         """Waits until what was written has left. False if the exchange is over, and reading will tell why."""
         self._sent = self._sent or Changes()
-        while self.unsent and not self._error:
+        while self.unsent and not self.error:
             await self._sent.wait()
-        return not (self._error or self.response_ended)
+        return not (self.error or self.response_ended)
 
     async def head(self) -> None:
         while not self.status:
@@ -110,7 +110,7 @@ class Exchange:
         # A protobuf message that was cut short may well parse.
         if not self.status or self._received < int(self.headers.get(b"content-length", b"0")):
             self.fail(LinkError("the answer was cut short"))
-        self.response_ended = not self._error
+        self.response_ended = not self.error
         self._wake()
 
     def on_sent(self) -> None:
@@ -127,14 +127,14 @@ class Exchange:
 
     def fail(self, error: VMError) -> None:
         """What has arrived can still be read."""
-        self._error = self._error or error
+        self.error = self.error or error
         self.unsent.clear()
         self._wake()
         self.on_sent()
 
     async def _arrival(self, wanted: int) -> None:
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
         self._wanted = wanted
         self._grant(wanted)
         self._reader = asyncio.get_running_loop().create_future()
@@ -148,7 +148,7 @@ class Exchange:
         more = min(max(WINDOW_BYTES - len(self._unread), missing), WINDOW_BYTES) - self._room
         if more >= WINDOW_BYTES // 4 or (more > 0 and self._room == 0):
             self._room += more
-            if not (self.response_ended or self._error):
+            if not (self.response_ended or self.error):
                 self._session.write_frame(frames.WINDOW_UPDATE, 0, self.id, frames.WORD.pack(more))
 
     def _wake(self) -> None:

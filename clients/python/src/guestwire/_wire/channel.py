@@ -29,6 +29,7 @@ _LIMITS = {
     "exec_timeout_ms": (600_000, 86_400_000),
     "id_memory_ms": (600_000, 86_400_000),
     "heartbeat_ms": (15_000, 600_000),
+    "upload_idle_ms": (60_000, 600_000),
     "max_wait_ms": (600_000, 600_000),
 }
 

@@ -1,0 +1,1 @@
+"""Reading, writing and copying the guest's files."""

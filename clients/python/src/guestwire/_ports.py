@@ -1,0 +1,213 @@
+"""Connections to servers in the guest."""
+
+import asyncio
+import contextlib
+import errno
+import socket
+import struct
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import VMError, broken, failure
+from ._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
+from ._options import Data
+from ._reader import Reader
+from ._requests import milliseconds, seconds, to_bytes
+from ._tasks import Crew, background
+from ._wire.calls import Stream
+from ._wire.channel import Channel
+from ._wire.codec import build
+from ._wire.recovery import log
+from ._wire.retries import Retries
+from .v1 import tunnel_pb2 as pb
+
+Port = int | str
+"""A TCP port on the guest's loopback, or the path of a Unix socket in the guest."""
+
+_MESSAGE_BYTES = 256 << 10
+
+
+class Tunnel(Reader):
+    """One connection to a server in the guest. It does not outlast the connection to the agent.
+
+    Reading ends when the server shuts down its sending half. `close` ends both directions at once.
+    """
+
+    def __init__(self, stream: Stream[pb.DialResponse]) -> None:
+        super().__init__(self._receive, self._close)
+        self._stream = stream
+        self._read_ended = self._write_ended = False
+        self._error: VMError | None = None
+
+    async def write(self, data: Data) -> None:
+        """Goes at the pace that the server reads, so read meanwhile if it answers at length."""
+        if self._write_ended:
+            raise VMError("INVALID_STATE", "the tunnel's sending half has been shut down")
+        content = to_bytes("data", data)
+        for start in range(0, len(content), _MESSAGE_BYTES):
+            await self._send(pb.DialRequest(data=content[start : start + _MESSAGE_BYTES]))
+
+    async def write_eof(self) -> None:
+        """Shuts down the sending half alone."""
+        if not self._write_ended:
+            self._write_ended = True
+            await self._send(pb.DialRequest(eof=True))
+
+    async def _send(self, request: pb.DialRequest) -> None:
+        exchange = self._stream.exchange
+        if await exchange.drain():
+            self._stream.send(request)
+            if await exchange.drain() or request.eof:
+                return
+        raise self._error or exchange.error or failure("IO_FAILED", "the server closed the connection", errno="EPIPE")
+
+    async def _receive(self) -> bytes:
+        while not self._read_ended:
+            if self._error:
+                raise self._error
+            try:
+                message = await self._stream.receive()
+                if message is None:
+                    raise broken("it ended a tunnel before the end of the server's data")
+            except VMError as error:
+                if not self._read_ended:
+                    self._error = error
+                    self._stream.close()
+                continue
+            self._read_ended = message.eof
+            if data := message.data:
+                return data
+        return b""
+
+    def _close(self) -> None:
+        # Once both halves have ended, a reset could still drop what the agent has yet to pass on.
+        self._stream.over = self._read_ended and self._write_ended
+        self._read_ended = True
+        self._error = self._error or VMError("ABORTED", "the tunnel was closed by this client")
+        self._stream.close()
+
+
+class Forward:
+    """A listener on the host. It lasts until it, or its VM object, is closed."""
+
+    def __init__(self, server: asyncio.Server, carrying: set[asyncio.Task[None]], registry: set["Forward"]) -> None:
+        host, port = server.sockets[0].getsockname()[:2]
+        self.local_host: str = host
+        self.local_port: int = port
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        self._server, self._carrying, self._registry = server, carrying, registry
+        registry.add(self)
+
+    async def close(self) -> None:
+        """Stops listening, and ends its connections."""
+        self._stop()
+        if self._carrying:
+            await asyncio.wait(self._carrying)
+
+    async def __aenter__(self) -> "Forward":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _stop(self) -> None:
+        self._registry.discard(self)
+        self._server.close()
+        for task in self._carrying:
+            task.cancel()
+
+
+async def dial(channel: Channel, port: Port) -> Tunnel:
+    request, retries = build(pb.DialRequest, **_address(port)), Retries(channel)
+    while True:
+        try:
+            with contextlib.ExitStack() as unless_made:
+                attempt = retries.begin("TunnelService/Dial", channel.limit("heartbeat_ms") / 1000)
+                stream = await channel.calls.stream(attempt, request, pb.DialResponse, duplex=True)
+                unless_made.enter_context(stream)
+                made = await stream.receive()
+                if made is None or made.data or made.eof:
+                    raise broken("its tunnel did not begin with an empty message")
+                unless_made.pop_all()
+                return Tunnel(stream)
+        except VMError as error:
+            # No data has been sent, so another connection is harmless.
+            await retries.after(error)
+
+
+async def wait_for_port(channel: Channel, port: Port, timeout: float) -> None:
+    deadline = time.monotonic() + seconds("timeout", timeout)
+    while True:
+        hold = min(max(deadline - time.monotonic(), 0), DEFAULT_HOLD_SECONDS)
+        request = build(pb.WaitForPortRequest, wait_ms=milliseconds("timeout", hold), **_address(port))
+        if (await channel.call("TunnelService/WaitForPort", request, pb.WaitForPortResponse, hold=hold)).listening:
+            return
+        if time.monotonic() >= deadline:
+            raise VMError("TIMED_OUT", f"nothing in the guest listened on {port!r} within {timeout:g} s")
+        await asyncio.sleep(POLL_PAUSE_SECONDS)
+
+
+async def forward(
+    channel: Channel,
+    port: Port,
+    local: tuple[str, int],
+    on_error: Callable[[VMError], object] | None,
+    registry: set[Forward],
+) -> Forward:
+    channel.need("tunnel")
+    build(pb.DialRequest, **_address(port))
+    carrying: set[asyncio.Task[None]] = set()
+
+    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            async with await dial(channel, port) as tunnel, Crew(3) as crew:
+                await crew.add(_carry_in(reader, tunnel))
+                await crew.add(_carry_out(tunnel, writer))
+            writer.close()
+            await writer.wait_closed()
+        except VMError as error:
+            log.info("a forwarded connection to %r failed: %r", port, error)
+            if on_error:
+                asyncio.get_running_loop().call_soon(on_error, error)
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = background(carry(reader, writer))
+        carrying.add(task)
+        task.add_done_callback(carrying.discard)
+        task.add_done_callback(lambda _: _reset_unless_closed(writer))
+
+    try:
+        # One socket, since a name with two addresses would get two free ports.
+        family, *_, address = (await asyncio.get_running_loop().getaddrinfo(*local, type=socket.SOCK_STREAM))[0]
+        server = await asyncio.start_server(accept, str(address[0]), local[1], family=family, limit=_MESSAGE_BYTES)
+    except OSError as cause:
+        problem = f"cannot listen on {local[0]}:{local[1]}: {cause.strerror}"
+        raise failure("IO_FAILED", problem, errno=errno.errorcode.get(cause.errno or 0)) from cause
+    return Forward(server, carrying, registry)
+
+
+async def _carry_in(reader: asyncio.StreamReader, tunnel: Tunnel) -> None:
+    while data := await reader.read(_MESSAGE_BYTES):
+        await tunnel.write(data)
+    await tunnel.write_eof()
+
+
+async def _carry_out(tunnel: Tunnel, writer: asyncio.StreamWriter) -> None:
+    async for data in tunnel.chunks():
+        writer.write(data)
+        await writer.drain()
+    writer.write_eof()
+
+
+def _reset_unless_closed(writer: asyncio.StreamWriter) -> None:
+    """A plain close would pass for the end of the data."""
+    if writer.is_closing():
+        return
+    with contextlib.suppress(OSError):
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    writer.transport.abort()
+
+
+def _address(port: Port) -> dict[str, Any]:
+    return {"socket_path" if isinstance(port, str) else "port": port}

@@ -1,0 +1,19 @@
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from agent_process import CLI, ROOT, Agent
+
+
+@pytest.mark.timeout(900)
+def test_the_driver_passes_every_client_case(tmp_path):
+    (token := tmp_path / "token").write_text("sesame\n")
+    driver = shlex.join([sys.executable, str(ROOT / "clients/python/driver/main.py")])
+    with Agent("--token-file", token) as agent:
+        flags = ["--target", agent.target, "--token-file", token, "--exclusive", "--client", driver]
+        run = subprocess.run([*CLI, "conformance", *flags], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    # A case may need what this machine's agent lacks, such as root, but nothing that the driver lacks.
+    assert not re.findall(r".* unsupported +client/(?!.*\(needs ).*", run.stdout)

@@ -1,0 +1,147 @@
+import math
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from agent_process import Agent
+
+import guestwire
+from guestwire.v1 import errors_pb2, execution_pb2
+
+
+def test_result_is_like_a_completed_process(vm):
+    result = vm.shell(r"cat; printf '\377' >&2; exit 3", login=False, stdin="é")
+    assert (result.stdout, result.stdout_text, result.stderr_text) == ("é".encode(), "é", "\ufffd")
+    assert (result.returncode, result.ok, result.args[:2]) == (3, False, ["/bin/sh", "-c"])
+    assert abs((datetime.now(timezone.utc) - result.record.created_at).total_seconds()) < 300
+    with pytest.raises(subprocess.CalledProcessError, match="exited with code 3") as caught:
+        result.check()
+    assert pickle.loads(pickle.dumps(caught.value)).result == result
+    assert vm.exec(["true"]).check().exit == guestwire.Exit(code=0)
+
+
+def test_a_signal_is_no_code(vm):
+    result = vm.script("kill -$1 $$", ["KILL"])
+    assert (result.exit, result.returncode) == (guestwire.Exit(signal=9, signal_name="SIGKILL"), -9)
+
+
+def test_names_may_be_paths_or_not_utf8(vm, tmp_path):
+    result = vm.exec([Path("/usr/bin/printf"), "%s,", b"\xff", os.fsdecode(b"\xfe"), "é"], cwd=tmp_path)
+    assert result.stdout == b"\xff,\xfe,\xc3\xa9,"
+
+
+def test_limits_and_never_abandoning(vm):
+    result = vm.shell("ulimit -Sn; ulimit -Hn", limits={"rlimits": {"nofile": (50, 60)}}, abandon_after=math.inf)
+    assert result.stdout == b"50\n60\n"
+
+
+def test_a_stop_is_an_error_that_can_be_pickled(vm, fails):
+    with fails("QUOTA_EXCEEDED", "max_output_bytes", max_output_bytes=4, started="yes") as caught:
+        vm.exec(["yes"], max_output_bytes=4)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.code, copy.detail.result.stdout) == ("QUOTA_EXCEEDED", b"y\ny\n")
+    with pytest.raises(guestwire.CommandError, match="cancelled"):
+        copy.detail.result.check()
+
+
+@pytest.mark.parametrize(
+    ("argv", "options", "field"),
+    [
+        ("ls -l", {}, "argv"),
+        (["ls", 1], {}, "argv[1]"),
+        (["ls", "\ud800"], {}, "argv[1]"),
+        (["ls"], {"env": {"A": 1}}, "env"),
+        (["ls"], {"timeout": -1}, "timeout"),
+        (["ls"], {"timeout": math.inf}, "timeout"),
+        (["ls"], {"timeout": math.nan}, "timeout"),
+        (["ls"], {"user": 0}, "user"),
+        (["ls"], {"id": ""}, "id"),
+        (["ls"], {"stdin": 5}, "stdin"),
+        (["ls"], {"max_output_bytes": -1}, "max_output_bytes"),
+        (["ls"], {"on_overflow": "drop"}, "on_overflow"),
+    ],
+)
+def test_a_wrong_argument_is_named(vm, fails, argv, options, field):
+    with fails("INVALID_ARGUMENT", field=field):
+        vm.exec(argv, **options)
+
+
+def test_an_unknown_keyword_is_refused(vm):
+    with pytest.raises(TypeError, match="timeout_ms"):
+        vm.exec(["true"], timeout_ms=5)
+
+
+def test_threads_share_a_client_past_the_limit_on_calls():
+    with Agent("--max-streams", "4") as agent, guestwire.connect(agent.target) as vm, ThreadPoolExecutor(16) as pool:
+        answers = pool.map(lambda n: vm.exec(["echo", str(n)]).stdout, range(64))
+        assert list(answers) == [b"%d\n" % n for n in range(64)]
+
+
+def test_a_forked_process_must_connect_again(agent):
+    program = """
+import guestwire, os, sys
+vm = guestwire.connect(sys.argv[1])
+if os.fork() == 0:
+    try: vm.exec(["true"])
+    except guestwire.VMError as error: print(error.code, guestwire.connect(sys.argv[1]).exec(["true"]).ok, flush=True)
+    os._exit(0)
+os.wait()
+print(vm.exec(["true"]).ok)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, agent.target]) == b"INVALID_STATE True\nTrue\n"
+
+
+def test_defaults_a_restore_and_a_restart(fails):
+    with Agent() as agent, guestwire.connect(agent.target) as vm:
+        assert vm.set_defaults(env={"A": "1", "B": "2"}, expires=3600).expires_at
+        before = vm.info.instance_id
+        assert vm.restored(token="fresh", env={"A": None}, expires=math.inf).instance_id != before
+        assert (vm.shell("echo $A$B").stdout, vm.info.defaults.expires_at) == (b"2\n", None)
+        with fails("UNAUTHENTICATED"):
+            guestwire.connect(agent.target)
+        with fails("DISABLED"):
+            vm.shutdown()
+
+
+def test_closing_ends_later_calls(vm, fails):
+    vm.close()
+    with fails("ABORTED", "closed", started="no"):
+        vm.exec(["true"])
+
+
+@pytest.mark.parametrize(
+    ("names", "enum"),
+    [
+        (guestwire.ErrorCode, errors_pb2.ErrorCode),
+        (guestwire.Status, execution_pb2.Status),
+        (guestwire.StopCause, execution_pb2.StopCause),
+    ],
+)
+def test_names_are_the_schemas(names, enum):
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    assert [prefix + name.upper() for name in get_args(names)] == enum.keys()[1:]
+
+
+def test_both_apis_have_the_same_names(vm):
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    with vm.spawn(["true"]) as child, vm.terminal(["true"]) as terminal:
+        for thing in vm, vm.files, vm.executions, child, child.stdin, child.stdout, terminal:
+            assert public(thing) == public(thing._inner)
+
+
+def test_the_generated_stubs_work_by_themselves(agent):
+    import grpc
+
+    from guestwire.v1 import process_pb2, process_pb2_grpc
+
+    with grpc.insecure_channel(agent.target) as channel:
+        answer = process_pb2_grpc.ProcessServiceStub(channel).Exec(process_pb2.ExecRequest(command="echo"))
+    assert answer.stdout == b"\n"

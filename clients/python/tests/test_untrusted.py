@@ -1,0 +1,209 @@
+"""A backend that breaks the rules gets a typed error, and only so much of the client's memory."""
+
+import contextlib
+import itertools
+import struct
+import threading
+import tracemalloc
+
+import hpack
+import pytest
+from agent_process import until
+from sockets import serving
+
+import guestwire
+from guestwire._transport import frames
+from guestwire._wire.codec import envelope
+from guestwire.v1 import files_pb2, process_pb2, system_pb2
+from guestwire.v1.execution_pb2 import Event
+
+RUNNING = {"id": "a", "status": "STATUS_RUNNING"}
+EXITED = {"id": "a", "status": "STATUS_EXITED", "exit": {"code": 0}}
+BEGUN = envelope(Event(record=RUNNING))
+STREAM = "application/connect+proto"
+
+
+class Call:
+    def __init__(self, connection, stream, method):
+        self.send, self.stream, self.method = connection.sendall, stream, method
+        self.body = b""
+
+    def answer(self, body, content_type="application/proto", status=200, length=None, end=True):
+        """Pays no heed to the client's windows."""
+        headers = [(":status", str(status)), ("content-type", content_type)]
+        block = frames.header_block(headers + ([("content-length", str(length))] if length else []))
+        # In two frames, and padded, as no agent sends it.
+        self.send(frames.frame(frames.HEADERS, frames.PADDED, self.stream, b"\2" + block[:5] + b"\0\0"))
+        self.send(frames.frame(frames.CONTINUATION, frames.END_HEADERS, self.stream, block[5:]))
+        for part in [body] if isinstance(body, bytes) else body:
+            for at in range(0, len(part), 16384):
+                self.send(frames.frame(frames.DATA, 0, self.stream, part[at : at + 16384]))
+        if end:
+            self.send(frames.frame(frames.DATA, frames.END_STREAM, self.stream, b""))
+
+
+@contextlib.contextmanager
+def backend(respond, **options):
+    def handle(connection):
+        decoder, calls = hpack.Decoder(), {}
+        with connection.makefile("rb") as source:
+            source.read(len(frames.PREFACE))
+            connection.sendall(frames.frame(frames.SETTINGS, 0, 0, b""))
+            while head := source.read(frames.HEAD.size):
+                word, flags, stream = frames.HEAD.unpack(head)
+                payload = source.read(word >> 8)
+                if word & 255 == frames.HEADERS:
+                    calls[stream] = Call(connection, stream, dict(decoder.decode(payload))[":path"].rpartition("/")[2])
+                elif word & 255 == frames.DATA:
+                    call = calls[stream]
+                    call.body += payload
+                    if flags & frames.END_STREAM and call.method == "Info":
+                        call.answer(system_pb2.InfoResponse(instance_id="i").SerializeToString())
+                    elif flags & frames.END_STREAM:
+                        respond(call)
+
+    with serving(handle) as path, contextlib.closing(guestwire.connect(f"unix:{path}", reconnect=0, **options)) as vm:
+        yield vm
+
+
+def output(data, cursor):
+    return envelope(Event(output={"stream": "OUTPUT_STREAM_STDOUT", "data": data, "cursor": cursor}))
+
+
+def exec_answer(**fields):
+    return process_pb2.ExecResponse(**fields).SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("answer", "code", "words"),
+    [
+        ({"body": b""}, "PROTOCOL_ERROR", "no record"),
+        ({"body": exec_answer(record=RUNNING)}, "PROTOCOL_ERROR", "running"),
+        ({"body": exec_answer(record={**EXITED, "exit": None})}, "PROTOCOL_ERROR", "no exit"),
+        ({"body": exec_answer(record={**EXITED, "exit": {}})}, "PROTOCOL_ERROR", "neither"),
+        ({"body": exec_answer(record={**EXITED, "exit": {"code": 256}})}, "PROTOCOL_ERROR", "neither"),
+        ({"body": exec_answer(record={**EXITED, "output_bytes": 9}, stdout=b"a")}, "PROTOCOL_ERROR", "1 of 9"),
+        ({"body": exec_answer(record=EXITED), "length": 999}, "UNAVAILABLE", "cut short"),
+        ({"body": b"\x0a\xe0\xc6\x5b" + b"\xd2\x01\x00" * 500_000}, "PROTOCOL_ERROR", "fields"),
+        ({"body": b"<html>", "content_type": "text/html"}, "PROTOCOL_ERROR", "is it an agent"),
+        ({"body": b"[" * 100_000, "status": 502}, "UNAVAILABLE", "HTTP 502"),
+        ({"body": b'{"code": "aborted", "details": [7]}', "status": 409}, "UNAVAILABLE", "aborted"),
+        (
+            {"body": b'{"code": "x", "details": [{"type": "guestwire.v1.ErrorDetail", "value": 1}]}', "status": 400},
+            "PROTOCOL_ERROR",
+            "detail",
+        ),
+        ({"body": itertools.repeat(bytes(1 << 20))}, "PROTOCOL_ERROR", ""),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_answer(fails, answer, code, words):
+    with backend(lambda call: call.answer(**answer)) as vm, fails(code, words, started="unknown"):
+        vm.exec(["true"])
+
+
+@pytest.mark.parametrize(
+    ("events", "code", "words"),
+    [
+        ([output(b"a", 1)], "PROTOCOL_ERROR", "one record"),
+        ([BEGUN, BEGUN], "PROTOCOL_ERROR", "one record"),
+        ([envelope(Event(record={**RUNNING, "id": "b"}))], "PROTOCOL_ERROR", "another execution"),
+        ([BEGUN, output(b"a", 2)], "PROTOCOL_ERROR", "from cursor 1"),
+        ([BEGUN, output(b"a", 1), output(b"a", 1)], "PROTOCOL_ERROR", "from cursor 0"),
+        ([BEGUN, envelope(Event(end={**EXITED, "output_bytes": 5}))], "PROTOCOL_ERROR", "0 of 5"),
+        ([BEGUN, struct.pack(">BI", 0, 1 << 31)], "PROTOCOL_ERROR", "the limit is"),
+        ([BEGUN, struct.pack(">BI", 2, 2) + b"{}"], "UNAVAILABLE", "ended before"),
+        ([BEGUN, output(b"abc", 3)[:-1]], "UNAVAILABLE", "cut short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_stream(fails, events, code, words):
+    with backend(lambda call: call.answer(events, STREAM)) as vm, fails(code, words):
+        vm.spawn(["true"], id="a").stdout.read()
+
+
+def test_a_flood_of_unread_output_is_cut_off(fails):
+    flood = itertools.chain([BEGUN], (output(bytes(1 << 16), n << 16) for n in itertools.count(1)))
+    stopped = threading.Event()
+
+    def respond(call):
+        try:
+            call.answer(flood, STREAM)
+        finally:
+            stopped.set()
+
+    with backend(respond) as vm:
+        tracemalloc.start()
+        child = vm.spawn(["true"], id="a")
+        stopped.wait()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 32 << 20
+        with fails("PROTOCOL_ERROR", "past its window"):
+            child.stdout.read()
+
+
+def test_a_flood_of_pings_from_a_peer_that_does_not_read(fails):
+    def respond(call):
+        while True:
+            call.send(frames.frame(frames.PING, 0, 0, bytes(8)) * 4096)
+
+    with backend(respond) as vm, fails("PROTOCOL_ERROR", "does not read"):
+        vm.exec(["true"])
+
+
+def test_silence(fails):
+    calls = []
+    with backend(calls.append, silence=2) as vm, fails("UNAVAILABLE", "silent"):
+        vm.exec(["true"])
+    assert until(lambda: len(calls) == 1)
+
+
+def test_a_list_that_never_ends(fails):
+    page = process_pb2.ListResponse(next_page_token="again").SerializeToString()
+    with backend(lambda call: call.answer(page)) as vm, fails("PROTOCOL_ERROR", "had not ended"):
+        vm.executions.list()
+
+
+def tree_of(entries):
+    """A guest whose folder "top" lists `entries`, and whose every other folder holds a file "x"."""
+
+    def respond(call):
+        if call.method == "Stat":
+            call.answer(files_pb2.StatResponse(file={"type": "FILE_TYPE_DIRECTORY", "mode": 0o755}).SerializeToString())
+        elif call.method == "ListDirectory":
+            top = files_pb2.ListDirectoryRequest.FromString(call.body).path == "top"
+            listed = entries if top else [{"name": "x", "type": "FILE_TYPE_FILE"}]
+            call.answer(files_pb2.ListDirectoryResponse(entries=listed).SerializeToString())
+        else:
+            call.answer([envelope(files_pb2.ReadResponse(data=b"owned")), struct.pack(">BI", 2, 2) + b"{}"], STREAM)
+
+    return backend(respond)
+
+
+@pytest.mark.parametrize("name", ["..", "../escaped", "/escaped", "", "a\0b"])
+def test_a_copy_refuses_a_name_that_leaves_its_folder(fails, tmp_path, name):
+    with tree_of([{"name": name, "type": "FILE_TYPE_FILE"}]) as vm, fails("PROTOCOL_ERROR", "named"):
+        vm.files.copy_out("top", tmp_path / "copy", recursive=True)
+    assert [path.name for path in tmp_path.rglob("*")] == ["copy"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_copy_writes_through_no_link(tmp_path, order):
+    (outside := tmp_path / "outside").mkdir()
+    link = {"name": "a", "type": "FILE_TYPE_SYMLINK", "link_target": str(outside)}
+    folder = {"name": "a", "type": "FILE_TYPE_DIRECTORY", "mode": 0o777}
+    with tree_of([link, folder][::order]) as vm, pytest.raises((IsADirectoryError, PermissionError)):
+        vm.files.copy_out("top", tmp_path / "once", recursive=True)
+    (twice := tmp_path / "twice").mkdir()
+    with tree_of([link]) as vm:
+        vm.files.copy_out("top", twice, recursive=True)
+    with tree_of([folder]) as vm, pytest.raises(FileExistsError):
+        vm.files.copy_out("top", twice, recursive=True)
+    assert list(outside.iterdir()) == []
+
+
+def test_a_copy_makes_no_setuid_program(tmp_path):
+    with tree_of([{"name": "a", "type": "FILE_TYPE_FILE", "mode": 0o6755}]) as vm:
+        vm.files.copy_out("top", tmp_path, recursive=True)
+    assert (tmp_path / "top/a").stat().st_mode & 0o7777 == 0o755

@@ -1,11 +1,13 @@
-// Fails unless the checked-in code is what the buf template, the one argument, generates from proto/ now.
+// Fails unless the checked-in code is what the buf template, the first argument, generates from proto/ now.
+// Further arguments name the generated folders, where the template's own hold other code too.
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
 const template = process.argv[2] ?? "buf.gen.yaml";
-const folders = new Set(readFileSync(template, "utf8").match(/(?<=^\s+out: )\S+/gm));
+const named = process.argv.slice(3);
+const folders = new Set(named.length > 0 ? named : readFileSync(template, "utf8").match(/(?<=^\s+out: )\S+/gm));
 if (folders.size === 0) throw new Error(`${template} names no output folder`);
 
 const fresh = mkdtempSync(join(tmpdir(), "guestwire-generated-"));

@@ -21,6 +21,7 @@ export const SYSTEM_PACKAGES = [
   { for: "test", name: "less", provides: "less" },
   { for: "test", name: "openssl", provides: "openssl" },
   { for: "test", name: "perl-base", provides: "perl" },
+  { for: "test", name: "python3-venv", provides: process.env.PYTHON ?? "python3" },
   { for: "test", name: "tmux", provides: "tmux" },
 ];
 

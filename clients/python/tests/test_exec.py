@@ -142,6 +142,6 @@ def test_the_generated_stubs_work_by_themselves(agent):
 
     from guestwire.v1 import process_pb2, process_pb2_grpc
 
-    with grpc.insecure_channel(agent.target) as channel:
+    with grpc.insecure_channel(agent.target, [("grpc.default_authority", "guestwire")]) as channel:
         answer = process_pb2_grpc.ProcessServiceStub(channel).Exec(process_pb2.ExecRequest(command="echo"))
     assert answer.stdout == b"\n"

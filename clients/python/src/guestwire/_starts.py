@@ -120,7 +120,7 @@ class Starts:
         The start's own call stays open, since the backend keeps a result until it is delivered. A second
         cancellation ends the wait, and the stop goes on.
         """
-        if start.retries.unsent:
+        if start.retries.withdraw():
             sending.cancel()
             start.forget()
             return

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
 
-from .._errors import LinkError, broken, invalid
+from .._errors import LinkError, VMError, broken, invalid
 from .._transport import frames
 from .._transport.exchange import Exchange
 from .._transport.link import Link
@@ -28,6 +28,8 @@ class Attempt:
         self.patience = patience
         self.sent = False
         """Some of the request may have left."""
+        self.withdrawn = False
+        """It must not leave. Cancelling the task that sends it would take effect some turns too late."""
 
 
 class Stream(Generic[M]):
@@ -99,6 +101,8 @@ class Calls:
 
     async def _open(self, attempt: Attempt, content_type: bytes, body: bytes, *, end: bool) -> Exchange:
         session = await self.link.session()
+        if attempt.withdrawn:
+            raise VMError("ABORTED", "the call was cancelled")
         attempt.sent = True
         return session.open(self._header_block(attempt.method, content_type), body, end=end, patience=attempt.patience)
 

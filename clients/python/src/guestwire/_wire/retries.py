@@ -28,18 +28,22 @@ class Retries:
         self._channel = channel
         self._repeatable = repeatable
         self._attempt: Attempt | None = None
+        self._withdrawn = False
         self._begun_at = 0.0
         self._failing_since: float | None = None
         self._failures = self._overdue = 0
 
-    @property
-    def unsent(self) -> bool:
-        """Nothing of the call has left the client."""
-        return not self.in_doubt and not (self._attempt and self._attempt.sent)
+    def withdraw(self) -> bool:
+        """If nothing of the call has left the client, sees to it that nothing will, and returns True."""
+        self._withdrawn = not self.in_doubt and not (self._attempt and self._attempt.sent)
+        if self._attempt:
+            self._attempt.withdrawn = self._withdrawn
+        return self._withdrawn
 
     def begin(self, method: str, hold: float) -> Attempt:
         """`hold` is how long the backend may rightly say nothing."""
         self._attempt = Attempt(method, self._channel.patience(hold))
+        self._attempt.withdrawn = self._withdrawn
         self._begun_at = time.monotonic()
         return self._attempt
 

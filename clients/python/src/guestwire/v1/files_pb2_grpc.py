@@ -42,7 +42,8 @@ class FileServiceStub(object):
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
     first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. With no id, each call is carried out.
+    remembered, until the backend restarts. Under an id that another method or path has used, a call is
+    INVALID_ARGUMENT. With no id, each call is carried out.
     """
 
     def __init__(self, channel):
@@ -130,7 +131,8 @@ class FileServiceServicer(object):
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
     first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. With no id, each call is carried out.
+    remembered, until the backend restarts. Under an id that another method or path has used, a call is
+    INVALID_ARGUMENT. With no id, each call is carried out.
     """
 
     def Stat(self, request, context):
@@ -313,7 +315,8 @@ class FileService(object):
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
     first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. With no id, each call is carried out.
+    remembered, until the backend restarts. Under an id that another method or path has used, a call is
+    INVALID_ARGUMENT. With no id, each call is carried out.
     """
 
     @staticmethod

@@ -6,7 +6,7 @@ import type { ConnectOptions } from "./api/options.ts";
 import { checkedTarget } from "./node/connect.ts";
 
 export { ConnectError, createClient } from "@connectrpc/connect";
-export * from "@guestwire/protocol";
+export * from "@guestwire/protocol/schema";
 
 export interface TargetTransport extends Transport {
   close(): Promise<void>;

@@ -1,105 +1,102 @@
-"""Measures the client against one target, and prints JSON.
-
-bench.py TARGET exec [--count N] [--warm-up N]
-bench.py TARGET stream --bytes N [--crc32 N] -- PROGRAM ARG...
-"""
+"""A contender in the benchmark. For each line on stdin it does one round, and prints the figure as a JSON number."""
 
 import argparse
 import asyncio
-import itertools
-import json
+import functools
 import os
 import statistics
 import sys
 import time
-import zlib
+from collections.abc import Callable
+from pathlib import Path
 
 import guestwire
 from guestwire import aio
 
-TRUE = ["/bin/true"]
-TOKEN = os.environ.get("GUESTWIRE_TOKEN") or None
 
+class Checker:
+    """The output must be `block`, over and over, for `total` bytes."""
 
-def exec_blocking(target: str, count: int) -> list[float]:
-    with guestwire.connect(target, token=TOKEN) as vm:
-        times = [time.perf_counter()]
-        for _ in range(count):
-            vm.exec(TRUE).check()
-            times.append(time.perf_counter())
-    return times
-
-
-async def exec_asyncio(target: str, count: int) -> list[float]:
-    async with aio.connect(target, token=TOKEN) as vm:
-        times = [time.perf_counter()]
-        for _ in range(count):
-            (await vm.exec(TRUE)).check()
-            times.append(time.perf_counter())
-    return times
-
-
-class Tally:
-    def __init__(self, checksum: bool) -> None:
-        self.size = self.crc32 = 0
-        self.seconds = 0.0
-        self._checksum = checksum
+    def __init__(self, block: bytes, total: int) -> None:
+        self._block, self._total, self._seen = block, total, 0
         self._begun = time.perf_counter()
 
     def add(self, data: bytes) -> None:
-        self.size += len(data)
-        if self._checksum:
-            self.crc32 = zlib.crc32(data, self.crc32)
+        rest = memoryview(data)
+        while rest:
+            offset = self._seen % len(self._block)
+            part = rest[: len(self._block) - offset]
+            if not self._block.startswith(part, offset):
+                sys.exit(f"the bytes are wrong after {self._seen}")
+            self._seen += len(part)
+            rest = rest[len(part) :]
 
-    def end(self, record: guestwire.Record) -> "Tally":
-        self.seconds = time.perf_counter() - self._begun
-        if not record.ok:
-            sys.exit(f"the program did not succeed: {record.status}, {record.exit}")
-        return self
+    def mib_per_second(self, record: guestwire.Record) -> float:
+        if not record.ok or self._seen != self._total:
+            sys.exit(f"{self._seen} of {self._total} bytes came, and the program {record.exit}")
+        return self._total / 2**20 / (time.perf_counter() - self._begun)
 
 
-def stream_blocking(target: str, argv: list[str], checksum: bool) -> Tally:
-    with guestwire.connect(target, token=TOKEN) as vm:
-        tally, child = Tally(checksum), vm.spawn(argv, stdin=False)
-        child.stderr.close()
+def exec_blocking(vm: guestwire.VM, options: argparse.Namespace) -> float:
+    times = []
+    for _ in range(options.calls):
+        begun = time.perf_counter()
+        vm.exec(["/bin/true"]).check()
+        times.append(time.perf_counter() - begun)
+    return statistics.median_low(times) * 1000
+
+
+async def exec_asyncio(vm: aio.VM, options: argparse.Namespace) -> float:
+    times = []
+    for _ in range(options.calls):
+        begun = time.perf_counter()
+        (await vm.exec(["/bin/true"])).check()
+        times.append(time.perf_counter() - begun)
+    return statistics.median_low(times) * 1000
+
+
+def stream_blocking(vm: guestwire.VM, options: argparse.Namespace) -> float:
+    checker = Checker(options.block.read_bytes(), options.bytes)
+    with vm.spawn(options.argv) as child:
         for data in child.stdout.chunks():
-            tally.add(data)
-        return tally.end(child.result())
+            checker.add(data)
+        return checker.mib_per_second(child.result())
 
 
-async def stream_asyncio(target: str, argv: list[str], checksum: bool) -> Tally:
-    async with aio.connect(target, token=TOKEN) as vm:
-        tally, child = Tally(checksum), await vm.spawn(argv, stdin=False)
-        await child.stderr.close()
+async def stream_asyncio(vm: aio.VM, options: argparse.Namespace) -> float:
+    checker = Checker(options.block.read_bytes(), options.bytes)
+    async with vm.spawn(options.argv) as child:
         async for data in child.stdout.chunks():
-            tally.add(data)
-        return tally.end(await child.result())
+            checker.add(data)
+        return checker.mib_per_second(await child.result())
 
 
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("--asyncio", action="store_true", help="use the asyncio API")
-parser.add_argument("target")
-workloads = parser.add_subparsers(dest="workload", required=True)
-latency = workloads.add_parser("exec", help="the latency of /bin/true")
-latency.add_argument("--count", type=int, default=500)
-latency.add_argument("--warm-up", type=int, default=100)
-rate = workloads.add_parser("stream", help="the rate of a program's stdout")
-rate.add_argument("--bytes", type=int, required=True, help="the size that the output must have")
-rate.add_argument("--crc32", type=int, help="the checksum that it must have")
-rate.add_argument("argv", nargs="+")
-options = parser.parse_args()
+def prepare(options: argparse.Namespace) -> Callable[[], float]:
+    token = os.environ.get("GUESTWIRE_TOKEN") or None
+    if options.api == "blocking":
+        return functools.partial(options.blocking, guestwire.connect(options.target, token=token), options)
+    loop = asyncio.new_event_loop()
+    vm = loop.run_until_complete(aio.connect(options.target, token=token))
+    return lambda: loop.run_until_complete(options.asyncio(vm, options))
 
-cpu_before = time.process_time()
-report: dict[str, object]
-if options.workload == "exec":
-    run = options.target, options.warm_up + options.count
-    times = (asyncio.run(exec_asyncio(*run)) if options.asyncio else exec_blocking(*run))[options.warm_up :]
-    samples = [(end - start) * 1000 for start, end in itertools.pairwise(times)]
-    report = {"medianMs": statistics.median(samples), "samplesMs": samples}
-else:
-    job = options.target, options.argv, options.crc32 is not None
-    tally = asyncio.run(stream_asyncio(*job)) if options.asyncio else stream_blocking(*job)
-    if (tally.size, tally.crc32) != (options.bytes, options.crc32 or 0):
-        sys.exit(f"the output has {tally.size} bytes with the CRC-32 {tally.crc32}")
-    report = {"bytes": tally.size, "seconds": tally.seconds, "mibPerSecond": tally.size / 2**20 / tally.seconds}
-print(json.dumps({"cpuSeconds": time.process_time() - cpu_before, **report}))
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target")
+    parser.add_argument("api", choices=["blocking", "asyncio"])
+    workloads = parser.add_subparsers(required=True)
+    latency = workloads.add_parser("exec", help="the median milliseconds of /bin/true")
+    latency.add_argument("calls", type=int)
+    latency.set_defaults(blocking=exec_blocking, asyncio=exec_asyncio)
+    rate = workloads.add_parser("stream", help="the MiB a second of a program's stdout")
+    rate.add_argument("block", type=Path, help="a file that holds what the program prints over and over")
+    rate.add_argument("bytes", type=int, help="how much it prints")
+    rate.add_argument("argv", nargs=argparse.REMAINDER)
+    rate.set_defaults(blocking=stream_blocking, asyncio=stream_asyncio)
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    one_round = prepare(parse_arguments())
+    for _ in sys.stdin:
+        print(one_round(), flush=True)

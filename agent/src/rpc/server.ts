@@ -10,13 +10,13 @@ import {
   type ServerHttp2Stream,
 } from "node:http2";
 import type { Duplex } from "node:stream";
+import { keepAlive } from "@guestwire/transport/listen";
 import type { Agent } from "../agent.ts";
 import { log } from "../log.ts";
 import { refuseToken } from "../system/token.ts";
 import { serveFast, takesFastPath } from "./fast-path.ts";
 import type { GeneralPath } from "./general-path.ts";
 import { guestRoutes } from "./guest-routes.ts";
-import { keepAlive } from "./keep-alive.ts";
 import { processRoutes } from "./process-routes.ts";
 import { pathOf, type Route } from "./route.ts";
 import { systemRoutes } from "./system-routes.ts";
@@ -111,9 +111,12 @@ export class Server {
       );
       // A private agent's caller may be suspended for as long as it likes: its pipe tells when it is gone.
       if (!this.agent.private)
-        keepAlive(session, connection, this.agent.engine.limits, () => {
+        keepAlive(session, connection, this.agent.engine.limits, {
           // With no token to prove, answering is enough.
-          if (this.agent.management.tokenDigest === undefined) clearTimeout(this.#probation.get(connection));
+          onAnswer: () => {
+            if (this.agent.management.tokenDigest === undefined) clearTimeout(this.#probation.get(connection));
+          },
+          onSilence: () => log("info", "connection-silent", { silenceMs: this.agent.engine.limits.silenceMs }),
         });
     });
     this.#http2.emit("connection", connection);

@@ -8,6 +8,7 @@ import { stdioConnection } from "./stdio.ts";
 import { listenUnix } from "./unix.ts";
 
 export { type ListenAddress, parseListenAddress } from "./address.ts";
+export { keepAlive } from "./keep-alive.ts";
 
 const TLS_HANDSHAKE_MS = 30_000;
 

@@ -2,7 +2,6 @@ import type { ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { LimitValues } from "@guestwire/protocol";
-import { log } from "../log.ts";
 
 /** Heartbeats alone would enter a dead peer's socket buffer for hours. This much a turn soon fills it. */
 const FLOWING_BYTES = 32 * 1024;
@@ -16,7 +15,7 @@ export function keepAlive(
   session: ServerHttp2Session,
   connection: Duplex,
   limits: LimitValues,
-  onAnswer: () => void,
+  { onAnswer, onSilence }: { onAnswer?(): void; onSilence?(): void } = {},
 ): void {
   const { heartbeatMs, silenceMs } = limits;
   const intervalMs = Math.min(heartbeatMs, silenceMs);
@@ -30,7 +29,7 @@ export function keepAlive(
     last = { read, written };
     silentMs = moved || !pinging ? 0 : silentMs + intervalMs;
     if (silentMs >= silenceMs) {
-      log("info", "connection-silent", { silenceMs });
+      onSilence?.();
       session.destroy();
       connection.destroy();
     } else if (!pinging) {
@@ -38,7 +37,7 @@ export function keepAlive(
       session.ping((error) => {
         if (error) return;
         pinging = false;
-        onAnswer();
+        onAnswer?.();
       });
     }
   }, intervalMs);

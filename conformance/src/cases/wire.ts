@@ -136,7 +136,8 @@ export const wire: Case[] = [
         const socket = await dial(parseTarget(t.target));
         t.defer(() => socket.destroy());
         const closed = new Promise((resolve) => socket.on("error", resolve).on("end", resolve).on("close", resolve));
-        socket.resume().write(Buffer.concat([Buffer.from(preface), Buffer.alloc(256, 0xff)]));
+        // To HTTP/2 the zeros are DATA on stream 0. A frame of an unknown type would not do: a proxy may skip it.
+        socket.resume().write(Buffer.concat([Buffer.from(preface), Buffer.alloc(9), Buffer.alloc(256, 0xff)]));
         await t.within("the end of a connection that sent no protocol", closed);
       }
       await bystander.write("still here\n");

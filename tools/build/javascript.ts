@@ -22,6 +22,7 @@ await Promise.all([
     },
     format: "esm",
     splitting: true,
+    external: ["better-sqlite3"],
     chunkNames: "chunk-[name]-[hash]",
     define,
     // Bundled CommonJS dependencies call require() for Node's own modules.

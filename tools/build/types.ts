@@ -11,6 +11,7 @@ const OUTPUT = "dist/types";
 const EMITTED = ".nx/types";
 const ENTRIES = {
   index: "clients/typescript/src/index.ts",
+  browser: "clients/typescript/src/browser/index.ts",
   proto: "clients/typescript/src/proto.ts",
   vm: "packages/vm/src/index.ts",
 };

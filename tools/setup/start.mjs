@@ -5,6 +5,7 @@ import { setUp } from "./set-up.mjs";
 import { ROOT } from "./step.mjs";
 
 await setUp("build");
+if (process.argv[2] === "gateway" && !process.argv.includes("--help")) await setUp("sqlite");
 
 // npm runs scripts in the package's folder.
 process.env.PWD = process.env.INIT_CWD ?? process.cwd();

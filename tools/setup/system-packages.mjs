@@ -4,7 +4,7 @@ import { delimiter, isAbsolute, join } from "node:path";
 
 /**
  * @typedef {object} SystemPackage
- * @property {"build" | "test"} for
+ * @property {"build" | "sqlite" | "test"} for
  * @property {string} name Its name on Debian and Ubuntu.
  * @property {string} provides A program on PATH, or an absolute path, whose presence shows that it is not needed.
  */
@@ -17,8 +17,13 @@ export const SYSTEM_PACKAGES = [
   { for: "build", name: "gcc", provides: process.env.CC ?? "cc" },
   { for: "build", name: "libc6-dev", provides: "/usr/include/stdio.h" },
   { for: "build", name: "libuv1-dev", provides: UV_HEADER },
+  { for: "sqlite", name: "g++", provides: process.env.CXX ?? "g++" },
+  { for: "sqlite", name: "make", provides: "make" },
+  { for: "sqlite", name: "python3", provides: "python3" },
+  { for: "test", name: "chromium", provides: "chromium" },
   { for: "test", name: "curl", provides: "curl" },
   { for: "test", name: "less", provides: "less" },
+  { for: "test", name: "nginx-light", provides: "/usr/sbin/nginx" },
   { for: "test", name: "openssl", provides: "openssl" },
   { for: "test", name: "perl-base", provides: "perl" },
   { for: "test", name: "python3-venv", provides: process.env.PYTHON ?? "python3" },

@@ -4,7 +4,8 @@ import { nxCommand, run } from "./step.mjs";
 
 const [needs, ...rest] = process.argv.slice(2);
 const need = needs?.replace("--needs=", "");
-if (need !== "dependencies" && need !== "build" && need !== "test") throw new Error(`unknown need: ${need}`);
+if (need !== "dependencies" && need !== "build" && need !== "test" && need !== "sqlite")
+  throw new Error(`unknown need: ${need}`);
 await setUp(need);
 
 // Tests run one project at a time: each uses every core, and some boot a guest.

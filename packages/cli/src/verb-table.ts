@@ -20,6 +20,7 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["kill", "send a signal to an execution", () => import("./verbs/kill.ts")],
   ["cancel", "stop an execution and all that it started", () => import("./verbs/cancel.ts")],
   ["health", "check that an agent answers", () => import("./verbs/health.ts")],
+  ["gateway", "serve guests over HTTP, with durable logs and a page", () => import("./verbs/gateway.ts")],
   ["conformance", "judge a backend, a client or another tool", () => import("./verbs/conformance.ts")],
   ["mcp", "offer guests to an MCP host", () => import("./verbs/mcp.ts")],
   ["vm", "boot a QEMU guest: vm run, vm start", () => import("./verbs/vm.ts")],

@@ -1,0 +1,191 @@
+import { randomUUID } from "node:crypto";
+import { type VM, VMError } from "@guestwire/client";
+import { Changes } from "../changes.ts";
+import type { Guests } from "../guests/guests.ts";
+import { log } from "../log.ts";
+import type { Filter, Row, Start, StoredRecord } from "../store/execution-table.ts";
+import type { LogTable } from "../store/log-table.ts";
+import type { Sealer } from "../store/secrets.ts";
+import type { ExecRecord, StartRequest } from "./record.ts";
+import { Redactor, secretsOf } from "./redaction.ts";
+import { Run, type Tables } from "./run.ts";
+
+/** How long an answer waits for the guest, so that it can say "running" or "failed". */
+const START_WAIT_MS = 5000;
+/** How long a guest that is being removed has to stop its executions. */
+const REMOVAL_WAIT_MS = 10_000;
+const SWEEP_EVERY_MS = 10_000;
+const SWEEP_ROWS = 50;
+
+/** The durable executions: those under way, and the records of all. */
+export class Executions {
+  readonly logs: LogTable;
+  /** Told each record as it finishes. */
+  readonly endings = new Changes<StoredRecord>();
+  readonly running = new Map<string, Run>();
+  /** By guest, the finished ones that it has yet to be told to forget. */
+  readonly #unreleased = new Map<string, Row[]>();
+  #sweeper: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly tables: Tables,
+    private readonly guests: Guests,
+    private readonly sealer: Sealer,
+    retentionMs: number,
+  ) {
+    this.logs = tables.logs;
+    for (const [row, start] of tables.records.unfinished()) this.#follow(row, start);
+    for (const row of tables.records.unreleased()) this.#release(row);
+    guests.changes.listen(() => {
+      const waiting = [...this.#unreleased].filter(([name]) => guests.find(name)?.vm);
+      for (const [name] of waiting) this.#unreleased.delete(name);
+      for (const row of waiting.flatMap(([, rows]) => rows)) this.#release(row);
+    });
+    if (Number.isFinite(retentionMs)) this.#sweep(retentionMs);
+  }
+
+  async start(name: string, request: StartRequest, idempotencyKey: string | undefined): Promise<ExecRecord> {
+    const env = Object.entries(request.env ?? {}).sort(([one], [other]) => (one < other ? -1 : 1));
+    const fingerprint = idempotencyKey === undefined ? null : this.sealer.digest({ ...request, env });
+    const earlier = (): Row | undefined => this.#earlier(name, idempotencyKey, fingerprint);
+    let row = earlier();
+    if (!row) {
+      const guest = this.guests.get(name);
+      const { instanceId } = await guest.check(request.terminal ? "terminal" : "exec");
+      // Either may have changed during the wait.
+      row = earlier() ?? this.#add(this.guests.get(name).entry, request, { instanceId, fingerprint }, idempotencyKey);
+    }
+    const run = this.running.get(row.record.id);
+    await run?.changes.until(() => run.row.started || run.finished, START_WAIT_MS);
+    return this.describe(run?.row ?? row);
+  }
+
+  get(id: string): Row {
+    const row = this.running.get(id)?.row ?? this.tables.records.get(id);
+    if (row) return row;
+    throw new VMError("NOT_FOUND", `there is no execution ${JSON.stringify(id)}, or it is no longer kept`);
+  }
+
+  list(filter: Filter): Row[] {
+    return this.tables.records.list(filter);
+  }
+
+  describe({ number, record }: Row): ExecRecord {
+    const { position, truncated } = this.logs.state(number);
+    return { ...record, outputBytes: position, truncated };
+  }
+
+  cancel(id: string): ExecRecord {
+    const { record } = this.get(id);
+    const run = this.running.get(id);
+    const guest = this.guests.find(record.guest);
+    // A finished one may have left children. With no guest by that name, nothing will ever answer.
+    if (!run) guest?.vm?.executions.cancel(id, { wait: false }).catch(() => {});
+    else if (guest) run.cancel();
+    else run.interrupt(`it was cancelled while the gateway had no guest ${record.guest}`);
+    return this.describe(this.get(id));
+  }
+
+  remove(id: string): void {
+    const row = this.get(id);
+    if (row.record.finishedAt === null) {
+      throw new VMError("INVALID_STATE", `${id} is ${row.record.status}: cancel it, and wait for its end`);
+    }
+    this.tables.records.remove(row);
+  }
+
+  /** Stops the guest's executions if it answers, gives up on the rest, and then forgets the guest. */
+  async removeGuest(name: string): Promise<void> {
+    const guest = this.guests.get(name);
+    const runs = (): Run[] => [...this.running.values()].filter(({ row }) => row.record.guest === name);
+    for (const run of runs()) run.cancel();
+    if (guest.vm) await this.endings.until(() => runs().length === 0, REMOVAL_WAIT_MS);
+    if (this.guests.find(name) !== guest) return;
+    for (const run of runs()) run.interrupt(`its guest ${name} was removed, and did not say how it ended`);
+    await this.guests.remove(name);
+  }
+
+  close(): void {
+    this.#closed = true;
+    clearTimeout(this.#sweeper);
+    for (const run of this.running.values()) run.stop();
+  }
+
+  #earlier(guest: string, key: string | undefined, fingerprint: string | null): Row | undefined {
+    const row = key === undefined ? undefined : this.tables.records.withKey(guest, key);
+    if (!row || row.fingerprint === fingerprint) return row;
+    const message = `this Idempotency-Key started ${row.record.id}, with another request: use a new key`;
+    throw new VMError("ALREADY_EXISTS", message, { executionId: row.record.id });
+  }
+
+  #add(
+    guest: { name: string; env?: Record<string, string> },
+    request: StartRequest,
+    facts: Pick<Row, "instanceId" | "fingerprint">,
+    idempotencyKey: string | undefined,
+  ): Row {
+    const { argv = [], cwd = null, user = null, timeoutMs } = request;
+    const env = { ...guest.env, ...request.env };
+    const start = { request: { ...request, env }, ownerKey: randomUUID(), secrets: secretsOf(guest.env, request.env) };
+    const terminal = request.terminal !== false;
+    const record = new Redactor(start.secrets).fields<StoredRecord>({
+      ...{ id: randomUUID(), guest: guest.name, status: "starting", argv, cwd, user, envNames: Object.keys(env) },
+      ...{ timeoutMs, stdin: terminal || request.stdin === true, terminal, pid: null },
+      ...{ exitCode: null, signal: null, signalNumber: null, cause: null, failure: null },
+      ...{ createdAt: new Date().toISOString(), finishedAt: null, durationMs: null },
+    });
+    const row = this.tables.records.add({ ...facts, record }, idempotencyKey, start);
+    this.#follow(row, start);
+    return row;
+  }
+
+  #follow(row: Row, start: Start): void {
+    const run = new Run(row, start, this.tables, this.guests);
+    this.running.set(row.record.id, run);
+    run.changes.listen(() => {
+      if (!run.finished) return;
+      this.running.delete(row.record.id);
+      this.#release(run.row);
+      this.endings.tell(run.row.record);
+    });
+    void run.follow();
+  }
+
+  /** The guest never abandons these, so it would keep for ever what a lost acknowledgement left. */
+  #release(row: Row): void {
+    const { guest } = row.record;
+    const vm = this.guests.find(guest)?.vm;
+    if (!vm) {
+      const waiting = this.#unreleased.get(guest) ?? [];
+      waiting.push(row);
+      this.#unreleased.set(guest, waiting);
+      return;
+    }
+    forget(vm, row.record)
+      .then(() => this.#closed || this.tables.records.markReleased(row))
+      // The next start of the gateway tries again.
+      .catch(() => {});
+  }
+
+  #sweep(retentionMs: number): void {
+    let more = false;
+    try {
+      more = this.tables.records.removeFinishedBefore(Date.now() - retentionMs, SWEEP_ROWS) === SWEEP_ROWS;
+    } catch (error) {
+      log("error", "sweep-failed", { message: (error as Error).message });
+    }
+    const pauseMs = more ? 0 : Math.min(Math.max(retentionMs, 100), SWEEP_EVERY_MS);
+    this.#sweeper = setTimeout(() => this.#sweep(retentionMs), pauseMs);
+  }
+}
+
+async function forget({ executions }: VM, { id, status }: StoredRecord): Promise<void> {
+  try {
+    // A guest that went back to a snapshot may be running it still.
+    if (status === "interrupted") await executions.cancel(id);
+    await executions.release(id);
+  } catch (error) {
+    if (!["NOT_FOUND", "EXPIRED", "INTERRUPTED"].includes((error as VMError).code)) throw error;
+  }
+}

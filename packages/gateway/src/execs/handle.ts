@@ -1,0 +1,60 @@
+// Starts or rejoins a durable execution in its guest, and hides whether it has a terminal.
+import { type AttachOptions, type ExecutionHandle, type Terminal, type VM, VMError } from "@guestwire/client";
+import type { Row, Start } from "../store/execution-table.ts";
+
+const END_OF_TRANSMISSION = "\x04";
+
+export interface Handle {
+  execution: ExecutionHandle;
+  write(bytes: Uint8Array): Promise<void>;
+  endInput(): Promise<void>;
+  resize(cols: number, rows: number): Promise<void>;
+}
+
+export async function startInGuest(vm: VM, { record, instanceId }: Row, start: Start): Promise<Handle> {
+  const { argv: [command, ...args] = [], stdin, terminal, ...settings } = start.request;
+  const options = {
+    ...{ ...settings, args, id: record.id, instanceId, ownerKey: start.ownerKey },
+    ...({ ack: "manual", afterExit: "leave", abandonAfterMs: Number.POSITIVE_INFINITY } as const),
+  };
+  // An empty command is the login shell. With none at all, the id would ask to reattach.
+  if (terminal) return ofTerminal(await vm.terminal({ ...options, ...Object(terminal), command: command ?? "" }));
+  return ofChild(await vm.spawn({ ...options, command: command ?? "", stdin: stdin !== false }));
+}
+
+export async function joinInGuest(vm: VM, { record, instanceId }: Row, options: AttachOptions): Promise<Handle> {
+  const { id, terminal } = record;
+  const joining = { ...options, instanceId, ack: "manual" } as const;
+  return terminal ? ofTerminal(await vm.terminal({ ...joining, id })) : ofChild(await vm.attach(id, joining));
+}
+
+/** Sends the part of the request's own input that the guest does not have yet. */
+export async function feed(handle: Handle, { stdin, terminal }: Start["request"]): Promise<void> {
+  const { input } = handle.execution.record;
+  if (typeof stdin !== "string" || input?.ended) return;
+  await handle.write(Buffer.from(stdin).subarray(input?.offset));
+  if (!terminal) await handle.endInput();
+}
+
+function ofTerminal(terminal: Terminal): Handle {
+  return {
+    execution: terminal,
+    write: (bytes) => terminal.write(bytes),
+    endInput: () => terminal.write(END_OF_TRANSMISSION),
+    resize: (cols, rows) => terminal.resize(cols, rows),
+  };
+}
+
+function ofChild(child: Awaited<ReturnType<VM["spawn"]>>): Handle {
+  let writer: WritableStreamDefaultWriter<Uint8Array> | undefined;
+  let ended: Promise<void> | undefined;
+  const stdin = (): WritableStreamDefaultWriter<Uint8Array> => (writer ??= child.stdin.getWriter());
+  const refuse = (problem: string): Promise<never> =>
+    Promise.reject(new VMError("INVALID_STATE", `${child.id} ${problem}`));
+  return {
+    execution: child,
+    write: (bytes) => (ended ? refuse("has had the end of its input") : stdin().write(bytes)),
+    endInput: () => (ended ??= stdin().close()),
+    resize: () => refuse("has no terminal to resize"),
+  };
+}

@@ -1,0 +1,191 @@
+import { setTimeout } from "node:timers/promises";
+import { type ExecutionRecord, type OutputEvent, type VM, VMError } from "@guestwire/client";
+import { Changes } from "../changes.ts";
+import type { Guests } from "../guests/guests.ts";
+import { log } from "../log.ts";
+import type { ExecutionTable, Row, Start, StoredRecord } from "../store/execution-table.ts";
+import type { LogTable } from "../store/log-table.ts";
+import { feed, type Handle, joinInGuest, startInGuest } from "./handle.ts";
+import { endingOf } from "./record.ts";
+import { type Held, NOTHING_HELD, Redactor } from "./redaction.ts";
+
+export interface Tables {
+  records: ExecutionTable;
+  logs: LogTable;
+}
+
+const RETRY_MS = 1000;
+
+/**
+ * Sees one durable execution to its end, through lost connections and restarts of the gateway. Output is stored and
+ * only then acknowledged, so the guest always holds what the database does not.
+ */
+export class Run {
+  /** Told of every change to the record or the log, with the raw output if that is the news. */
+  readonly changes = new Changes<OutputEvent | undefined>();
+  row: Row;
+  held: Held;
+  /** Set while the guest has been reached. */
+  handle: Handle | undefined;
+  readonly #start: Start;
+  readonly #tables: Tables;
+  readonly #guests: Guests;
+  readonly #redactor: Redactor;
+  readonly #stop = new AbortController();
+  /** Someone took the execution over in the guest, so it can only be watched. */
+  #displaced = false;
+
+  constructor(row: Row, start: Start, tables: Tables, guests: Guests) {
+    this.row = row;
+    this.held = tables.logs.held(row.number);
+    this.#start = start;
+    this.#tables = tables;
+    this.#guests = guests;
+    this.#redactor = new Redactor(start.secrets);
+  }
+
+  get finished(): boolean {
+    return this.row.record.finishedAt !== null;
+  }
+
+  /** Resolves once the execution has finished, or `stop` was called. */
+  async follow(): Promise<void> {
+    const { signal } = this.#stop;
+    while (!signal.aborted) {
+      const vm = this.#guests.find(this.row.record.guest)?.vm;
+      if (!vm) await this.#guests.changes.next(signal);
+      else await this.#followOn(vm).catch((error) => this.#recover(error));
+    }
+  }
+
+  /** The wish is stored first, so that it reaches a guest that is away for now. */
+  cancel(): void {
+    if (this.finished) return;
+    this.#save({ status: "cancelling" });
+    this.#sendCancel();
+  }
+
+  /** Ends it here, though the guest has not said how it ended. */
+  interrupt(message: string): void {
+    this.#finish({ status: "interrupted", failure: { code: "INTERRUPTED", message } });
+  }
+
+  /** Lets go, and leaves the execution as it is. */
+  stop(): void {
+    this.#stop.abort();
+  }
+
+  async #followOn(vm: VM): Promise<void> {
+    const handle = await this.#reach(vm);
+    if (!handle) return;
+    const { execution } = handle;
+    const { pid, cwd, user, command, args } = execution.record;
+    await this.#store(() => {
+      const status = this.row.record.status === "cancelling" ? "cancelling" : "running";
+      const argv = this.#start.request.argv ?? [command, ...args];
+      this.handle = handle;
+      this.#save(this.#redactor.fields({ status, pid, cwd, user: user || null, argv }), true);
+    });
+    // A program need not read its input, and after a lost connection the rest is sent again.
+    feed(handle, this.#start.request).catch(() => {});
+    this.#sendCancel();
+    // The last acknowledgement may have been lost with the last gateway.
+    execution.ack(this.#tables.logs.state(this.row.number).position);
+    for await (const event of execution.events()) {
+      await this.#store(() => this.#append(event));
+      execution.ack(event.cursor);
+    }
+    await this.#ended(await execution.result);
+  }
+
+  async #reach(vm: VM): Promise<Handle | undefined> {
+    const { row } = this;
+    const { id, status, createdAt } = row.record;
+    // A start may be repeated only while the guest is sure to remember its id.
+    const remembered = Date.now() - Date.parse(createdAt) < vm.info.limits.idMemoryMs / 2;
+    if (!row.started && remembered && status !== "cancelling") return startInGuest(vm, row, this.#start);
+    const role = this.#displaced ? { readOnly: true } : { ownerKey: this.#start.ownerKey };
+    try {
+      return await joinInGuest(vm, row, { ...role, cursor: this.#tables.logs.state(row.number).position });
+    } catch (error) {
+      if (row.started || !remembered || (error as VMError).code !== "NOT_FOUND") throw error;
+      // This also bars a start that is still on its way.
+      await this.#ended(await vm.executions.cancel(id));
+      return undefined;
+    }
+  }
+
+  async #recover(error: unknown): Promise<void> {
+    this.handle = undefined;
+    if (this.#stop.signal.aborted) return;
+    const { code, message, detail } = error instanceof VMError ? error : new VMError("INTERNAL", String(error));
+    const unreachable = ["UNAVAILABLE", "ABORTED", "UNAUTHENTICATED"].includes(code);
+    if (["INTERRUPTED", "NOT_FOUND", "EXPIRED"].includes(code)) {
+      const lost = `the guest lost this execution, so how it ended is unknown; it was not started again (${message})`;
+      await this.#store(() => this.interrupt(lost)).catch(() => {});
+    } else if (code === "ALREADY_ATTACHED" && !this.#displaced) {
+      this.#displaced = true;
+      this.row = { ...this.row, started: true };
+    } else if (!this.row.started && !unreachable && detail.started === "no") {
+      await this.#store(() => this.#finish({ status: "failed", failure: { code, message } })).catch(() => {});
+    } else {
+      log("warn", "execution-retry", { id: this.row.record.id, code, message: this.#redactor.text(message) });
+      await setTimeout(RETRY_MS, undefined, { signal: this.#stop.signal }).catch(() => {});
+    }
+  }
+
+  /** Repeats a write until the database takes it, as after a full disk. Meanwhile the guest keeps the output. */
+  async #store(write: () => void): Promise<void> {
+    const { signal } = this.#stop;
+    for (let first = true; ; first = false) {
+      signal.throwIfAborted();
+      try {
+        return write();
+      } catch (error) {
+        if (first) log("error", "store-failed", { id: this.row.record.id, message: (error as Error).message });
+      }
+      await setTimeout(RETRY_MS, undefined, { signal });
+    }
+  }
+
+  #append(event: OutputEvent): void {
+    const step =
+      event.stream === "gap"
+        ? { pieces: this.#redactor.flush(this.held, true), held: NOTHING_HELD, missingBytes: event.missingBytes }
+        : this.#redactor.push(this.held, event);
+    this.#tables.logs.append(this.row.number, { ...step, position: event.cursor });
+    this.held = step.held;
+    this.changes.tell(event);
+  }
+
+  #ended(record: ExecutionRecord): Promise<void> {
+    return this.#store(() => this.#finish(endingOf(record)));
+  }
+
+  #finish(ending: Partial<StoredRecord>): void {
+    if (this.finished) return;
+    const { logs } = this.#tables;
+    const { number, started } = this.row;
+    const pieces = this.#redactor.flush(this.held, ending.status === "interrupted");
+    const flush = (): void =>
+      logs.append(number, { pieces, held: NOTHING_HELD, position: logs.state(number).position });
+    this.#save({ ...this.#redactor.fields(ending), finishedAt: new Date().toISOString() }, started, flush);
+  }
+
+  #save(change: Partial<StoredRecord>, started = this.row.started, alongside?: () => void): void {
+    const row = { ...this.row, started, record: { ...this.row.record, ...change } };
+    this.#tables.records.save(row, alongside);
+    this.row = row;
+    if (this.finished) {
+      this.held = NOTHING_HELD;
+      this.handle = undefined;
+      this.stop();
+    }
+    this.changes.tell(undefined);
+  }
+
+  #sendCancel(): void {
+    // If this fails, so does the stream, and the next attempt sends it again.
+    if (this.row.record.status === "cancelling") this.handle?.execution.cancel({ wait: false }).catch(() => {});
+  }
+}

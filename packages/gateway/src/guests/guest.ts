@@ -1,0 +1,118 @@
+import { setTimeout } from "node:timers/promises";
+import { type BackendInfo, type ConnectionEvent, connect, type VM, VMError } from "@guestwire/client";
+import { parseTarget, SessionManager } from "@guestwire/transport";
+import type { Changes } from "../changes.ts";
+import { log } from "../log.ts";
+
+export interface GuestEntry {
+  name: string;
+  target: string;
+  /** The agent's own token, which callers of the gateway never see. */
+  token?: string;
+  /** Laid under the environment of what the /v1 routes run. */
+  env?: Record<string, string>;
+}
+
+/** What the routes do, by the name of the capability that each needs of the agent. */
+export const VERBS = ["exec", "terminal", "files", "stats"] as const;
+export type Verb = (typeof VERBS)[number];
+
+const PROBE_EVERY_MS = 5000;
+const REDIAL_MS = 1000;
+/** How long a request waits for a first connection, and for one that was lost to come back. */
+const FIRST_WAIT_MS = 30_000;
+const RETURN_WAIT_MS = 2000;
+const ANSWER_WAIT_MS = 30_000;
+
+/** Keeps a connection to one guest, and knows whether it answers. */
+export class Guest {
+  state: "connecting" | "up" | "down" = "connecting";
+  /** Why it is down. */
+  problem: string | null = null;
+  /** Carries callers' own calls. They may fill it, so the gateway's go by another connection. */
+  readonly passThrough: SessionManager;
+  readonly #closing = new AbortController();
+  readonly #watching: Promise<void>;
+  #vm: VM | undefined;
+
+  constructor(
+    readonly entry: GuestEntry,
+    private readonly changes: Changes,
+  ) {
+    this.passThrough = new SessionManager(parseTarget(entry.target));
+    // Where that reaches a new private agent, callers know it by its instance id.
+    this.passThrough.redial = true;
+    this.#watching = this.#watch();
+  }
+
+  /** The client, while the guest answers. */
+  get vm(): VM | undefined {
+    return this.state === "up" ? this.#vm : undefined;
+  }
+
+  /** The client, for a request. It fails soon if the guest is down. */
+  async reach(): Promise<VM> {
+    if (this.state === "connecting") await this.changes.until(() => this.state !== "connecting", FIRST_WAIT_MS);
+    await this.changes.until(() => this.vm, RETURN_WAIT_MS);
+    if (this.vm) return this.vm;
+    throw this.#unavailable(this.problem ?? "it has not answered yet");
+  }
+
+  /** Makes a call that the guest should answer at once. */
+  async ask<Answer>(call: (vm: VM, options: { signal: AbortSignal }) => Promise<Answer>): Promise<Answer> {
+    const vm = await this.reach();
+    const signal = AbortSignal.timeout(ANSWER_WAIT_MS);
+    return call(vm, { signal }).catch((error) => {
+      throw signal.aborted ? this.#unavailable(`it did not answer within ${ANSWER_WAIT_MS} ms`) : error;
+    });
+  }
+
+  /** What the guest says now, since it may have been replaced a moment ago. */
+  async check(verb?: Verb): Promise<BackendInfo> {
+    const info = await this.ask((vm, options) => vm.refreshInfo(options));
+    if (verb === undefined || info.capabilities.includes(verb)) return info;
+    throw new VMError("DISABLED", `the verb ${verb} is not in force in guest ${this.entry.name}`, { capability: verb });
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#watching;
+    await this.passThrough.close();
+  }
+
+  async #watch(): Promise<void> {
+    const { signal } = this.#closing;
+    const onConnection = (event: ConnectionEvent): void => this.#become(event.state === "lost" ? event.error : "up");
+    while (!signal.aborted) {
+      try {
+        const { target, token } = this.entry;
+        this.#vm = await connect(target, { token, signal, onConnection, waitMs: 0 });
+        for (;;) {
+          this.#become("up");
+          await setTimeout(PROBE_EVERY_MS, undefined, { signal });
+          await this.#vm.refreshInfo({ signal });
+        }
+      } catch (error) {
+        const vm = this.#vm;
+        this.#vm = undefined;
+        this.#become(signal.aborted ? new Error("it was removed") : (error as Error));
+        await vm?.close();
+      }
+      await setTimeout(REDIAL_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  #become(news: "up" | Error): void {
+    const state = news === "up" && this.#vm ? "up" : "down";
+    this.problem = news === "up" ? null : news.message;
+    if (state === this.state) return;
+    this.state = state;
+    if (this.#closing.signal.aborted) return;
+    log(state === "up" ? "info" : "warn", `guest-${state}`, { guest: this.entry.name, problem: this.problem });
+    this.changes.tell();
+  }
+
+  #unavailable(reason: string): VMError {
+    return new VMError("UNAVAILABLE", `guest ${this.entry.name} is down: ${reason}`, { started: "no" });
+  }
+}

@@ -1,0 +1,22 @@
+import type { GuestEntry } from "./guests/guest.ts";
+
+export interface GatewayOptions {
+  /** `HOST:PORT` or `unix:/path`. */
+  listen: string;
+  /** The folder of the database, and by default of the token and the key. */
+  data: string;
+  guests: GuestEntry[];
+  tokenFile?: string;
+  keyFile?: string;
+  tls?: { cert: Buffer; key: Buffer };
+  /** How much of each stream's newest output is kept. */
+  logBytes: number;
+  /** How long a finished execution is kept. Infinity is for ever. */
+  retentionMs: number;
+  /** Names that a Host header may have, beside localhost and addresses. */
+  allowHosts: string[];
+  /** Origins whose pages may call the API, beside the gateway's own. */
+  allowOrigins: string[];
+  /** Told a token that was made at this start. */
+  onNewToken(token: string, file: string): void;
+}

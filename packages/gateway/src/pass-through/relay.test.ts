@@ -1,0 +1,93 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { connect } from "@guestwire/client";
+import { runConformance } from "@guestwire/conformance";
+import { runCli, startAgent } from "@guestwire/testing";
+import { expect, onTestFinished, test } from "vitest";
+import { callsTo, numbers, sh, sharedGateway, untilFile } from "../../fixtures/gateway.ts";
+import { startNginx } from "../../fixtures/nginx.ts";
+
+const t = sharedGateway(["--log-bytes", "16M"]);
+const SUITE_MS = 900_000;
+const faults = ({ results }) =>
+  results.filter(({ verdict }) => !["passed", "unsupported", "skipped"].includes(verdict));
+const passed = ({ results }) => results.filter(({ verdict }) => verdict === "passed").map(({ name }) => name);
+
+test("the conformance suite passes through the gateway", { timeout: SUITE_MS }, async () => {
+  const report = await runConformance({ backend: { target: `${t.gateway.url}/guests/box`, token: t.gateway.token } });
+  expect(faults(report)).toEqual([]);
+  expect(passed(report)).toEqual(expect.arrayContaining(["wire/grpc", "wire/grpc-web", "wire/http1", "access/token"]));
+  expect(passed(report).length).toBeGreaterThan(200);
+});
+
+test("and behind nginx", { timeout: SUITE_MS }, async () => {
+  const nginx = await startNginx(t.gateway.url);
+  const env = { GUESTWIRE_TOKEN: t.gateway.token, NODE_EXTRA_CA_CERTS: nginx.cert };
+  const { stdout, stderr } = await runCli(["conformance", "--json", "--target", `${nginx.secureUrl}/guests/box`], {
+    env,
+  });
+  expect(stdout, stderr).not.toBe("");
+  expect(faults(JSON.parse(stdout))).toEqual([]);
+  expect(passed(JSON.parse(stdout)).length).toBeGreaterThan(180);
+});
+
+test("reloads of nginx that cut every stream lose and repeat nothing", async () => {
+  const nginx = await startNginx(t.gateway.url, "100ms");
+  const { token } = t.gateway;
+  const states = [];
+  const options = { token, ca: readFileSync(nginx.cert), onConnection: ({ state }) => states.push(state) };
+  await using vm = await connect(`${nginx.secureUrl}/guests/box`, options);
+  const child = await vm.spawn({ command: "cat" });
+  const [writer, echoed] = [child.stdin.getWriter(), new Response(child.stdout).text()];
+  const proxied = callsTo(nginx.url, token);
+  const id = await proxied.run({ argv: sh(`seq 100000; ${untilFile("reloaded")}; seq 100000`) });
+  const events = await proxied.events(id);
+  await events.until(({ stdout }) => stdout);
+  const cut = expect(events.rest()).rejects.toThrow();
+
+  const round = numbers(300_000);
+  for (let turn = 0; turn < 3; turn++) await Promise.all([writer.write(round), nginx.reload()]);
+  await writer.close();
+  expect((await echoed) === round.repeat(3)).toBe(true);
+  expect(states).toEqual(expect.arrayContaining(["lost", "restored"]));
+
+  await cut;
+  writeFileSync(join(t.agent.workspace, "reloaded"), "");
+  const rest = await proxied.log(id, "", { "last-event-id": events.log.lastId });
+  expect(events.log.stdout + rest.stdout === numbers(100_000).repeat(2)).toBe(true);
+  expect(await (await proxied.socket(id)).closed).toBe(1000);
+});
+
+test("what a path cannot carry is not declared on it, and is refused", async () => {
+  const post = (method) => t.gateway.call("POST", `/guests/box/guestwire.v1.${method}`, {});
+  await using direct = await connect(t.agent.target);
+  await using http2 = await connect(`${t.gateway.url}/guests/box`, { token: t.gateway.token });
+  const lacking = ({ capabilities }) => direct.info.capabilities.filter((name) => !capabilities.includes(name)).sort();
+  expect(lacking(http2.info)).toEqual(["restored"]);
+  expect(lacking((await post("SystemService/Info")).body)).toEqual([
+    "attach",
+    "reflection",
+    "restored",
+    "tunnel",
+    "wire.grpc",
+  ]);
+  expect(await post("SystemService/Restored")).toMatchObject({ status: 501, body: { code: "unimplemented" } });
+});
+
+test("a guest's own token stays in the gateway, and a guest that is gone or unknown says so", async () => {
+  writeFileSync(join(t.agent.dir, "token"), "the-token-of-the-agent");
+  const locked = await startAgent({ args: ["--token-file", join(t.agent.dir, "token")] });
+  onTestFinished(locked.stop);
+  await t.gateway.call("POST", "/v1/guests", {
+    name: "locked",
+    target: locked.target,
+    token: "the-token-of-the-agent",
+  });
+  const env = { GUESTWIRE_TOKEN: t.gateway.token };
+  const cat = (name) =>
+    runCli(["exec", "--target", `${t.gateway.url}/guests/${name}`, "-i", "cat"], { env, input: "hi" });
+  expect(await cat("locked")).toMatchObject({ code: 0, stdout: "hi" });
+  await locked.stop();
+  expect(await cat("locked")).toMatchObject({ code: 125, stderr: expect.stringContaining("guest locked is down") });
+  expect(await cat("nobody")).toMatchObject({ code: 125, stderr: expect.stringContaining("there is no guest") });
+});

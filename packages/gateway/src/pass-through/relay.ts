@@ -1,0 +1,171 @@
+// Carries one call to a guest and its answer back, as bytes and with backpressure both ways.
+import { once } from "node:events";
+import type { ServerResponse } from "node:http";
+import type { ClientHttp2Stream, IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
+import type { Readable, Writable } from "node:stream";
+import { VMError } from "@guestwire/client";
+import type { Guest } from "../guests/guest.ts";
+import { closeSignal } from "../http/event-stream.ts";
+import type { Incoming, Outgoing } from "../http/server.ts";
+import { type Wire, wireOf } from "./wire.ts";
+import { checkMethod, checkStart, editInfo, INFO, STARTS, withheldOver } from "./withheld.ts";
+
+const METHOD = /^\/[\w.]+\/\w+$/;
+/** Nothing else crosses: not the caller's token or cookies, and nothing by which a guest could steer a browser. */
+const CARRIED = /^(content-(type|length|encoding)|accept-encoding|(connect|grpc|trailer)-[\w-]+)$/;
+/** Bounds a start that is read before it is sent on, and an answer to Info. */
+const MAX_READ_BYTES = 1024 * 1024;
+/** How long a guest has to close a call that it has answered. */
+const FINISH_WAIT_MS = 5000;
+
+export async function relayCall(guest: Guest, method: string, request: Incoming, response: Outgoing): Promise<void> {
+  const wire = wireOf(request.headers["content-type"]);
+  if (request.method !== "POST" || !METHOD.test(method) || !wire) {
+    const message = "this is a guest's Connect API: POST application/json or application/proto to /SERVICE/METHOD";
+    throw new VMError("INVALID_ARGUMENT", message);
+  }
+  const left = closeSignal(response);
+  const withheld = withheldOver(request.httpVersionMajor);
+  checkMethod(withheld, method, wire);
+  const early = STARTS.has(method) ? await readUpTo(request, left) : { bytes: Buffer.alloc(0), whole: false };
+  if (left.aborted) return;
+  if (early.whole) checkStart(withheld, method, wire, early.bytes);
+
+  const call = new GuestCall(guest, await open(guest, method, requestHeaders(guest, method, wire, request), left));
+  left.addEventListener("abort", () => call.drop(request));
+  if (left.aborted) return call.drop(request);
+  call.send(early.bytes, request);
+
+  const head = await call.head();
+  const answerWire = wireOf(head["content-type"]);
+  const headers: OutgoingHttpHeaders = { ...carried(head), "x-accel-buffering": "no" };
+  if (!answerWire) headers["content-type"] = "text/plain";
+  const body: Writable = response;
+  const begin = (): void => {
+    response.statusCode = Number(head[":status"]);
+    for (const [name, value] of Object.entries(headers)) if (value !== undefined) response.setHeader(name, value);
+    // Headers that wait for `end` close the stream, with no trailers. That is right only if they hold gRPC's status.
+    if (!head["grpc-status"]) (response as ServerResponse).writeHead(response.statusCode);
+  };
+  if (method === INFO && Number(head[":status"]) === 200 && answerWire) {
+    const { bytes, whole } = await readUpTo(call.stream, call.closed);
+    if (!whole) throw call.failure("its answer to Info was too long, or cut short");
+    const edited = editInfo(withheld, answerWire, bytes);
+    delete headers["content-length"];
+    begin();
+    if (edited.length > 0) body.write(edited);
+  } else {
+    begin();
+    call.stream.pipe(body, { end: false });
+  }
+  await call.ended();
+  response.addTrailers(call.trailers);
+  body.end();
+}
+
+/** One call on a guest's connection. */
+class GuestCall {
+  readonly closed: AbortSignal;
+  trailers: OutgoingHttpHeaders = {};
+  #whole = false;
+
+  constructor(
+    private readonly guest: Guest,
+    readonly stream: ClientHttp2Stream,
+  ) {
+    const closed = new AbortController();
+    this.closed = closed.signal;
+    stream.on("error", () => {}).once("close", () => closed.abort());
+    stream.once("trailers", (trailers) => {
+      this.trailers = carried(trailers);
+    });
+    // Node also emits "end" for a stream that was cut.
+    stream.once("end", () => {
+      this.#whole = !stream.rstCode && !stream.destroyed;
+    });
+  }
+
+  send(early: Buffer, request: Incoming): void {
+    // A request that was cut also ends, and must not reach the guest as a whole one.
+    const end = (): unknown => request.aborted || this.stream.end();
+    if (early.length > 0) this.stream.write(early);
+    if (request.readableEnded) end();
+    else request.once("end", end).pipe(this.stream, { end: false });
+  }
+
+  async head(): Promise<IncomingHttpHeaders> {
+    const [head] = await once(this.stream, "response", { signal: this.closed }).catch(() => {
+      throw this.failure("it did not answer");
+    });
+    // Added to a paused stream, the listener does not start the flow.
+    this.stream.pause().on("data", () => this.guest.passThrough.notifyResponseByteRead(this.stream));
+    return head;
+  }
+
+  async ended(): Promise<void> {
+    if (!this.stream.readableEnded) await once(this.stream, "end", { signal: this.closed }).catch(() => {});
+    if (!this.#whole) throw this.failure("its answer was cut short");
+  }
+
+  /** The caller is gone, or has its answer. A call that is about to close is spared a reset: a guest counts those. */
+  drop(request: Readable): void {
+    const cancel = (): void => this.guest.passThrough.cancel(this.stream);
+    request.unpipe(this.stream).resume();
+    if (this.closed.aborted) return;
+    if (this.#whole) {
+      const timer = setTimeout(cancel, FINISH_WAIT_MS);
+      this.stream.once("close", () => clearTimeout(timer)).end();
+    } else cancel();
+  }
+
+  failure(otherwise: string): VMError {
+    const reason = this.guest.passThrough.failureOf(this.stream)?.message ?? otherwise;
+    return new VMError("UNAVAILABLE", `the gateway lost its call to guest ${this.guest.entry.name}: ${reason}`);
+  }
+}
+
+function requestHeaders({ entry }: Guest, method: string, wire: Wire, request: Incoming): OutgoingHttpHeaders {
+  // The answer to Info is edited, so it must not be compressed.
+  const wanted = ([name]: [string, unknown]): boolean => method !== INFO || !name.endsWith("accept-encoding");
+  return {
+    ...Object.fromEntries(Object.entries(carried(request.headers)).filter(wanted)),
+    ...(entry.token && { authorization: `Bearer ${entry.token}` }),
+    ...(wire.protocol === "grpc" && { te: "trailers" }),
+  };
+}
+
+function carried(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => CARRIED.test(name)));
+}
+
+function open(guest: Guest, method: string, headers: OutgoingHttpHeaders, signal: AbortSignal) {
+  const { authority, baseUrl } = guest.passThrough;
+  // The signal is only for the dial: the session has its own way to cancel a call.
+  return guest.passThrough
+    .request("POST", baseUrl.slice(authority.length) + method, headers, { signal })
+    .catch((cause) => {
+      const message = `guest ${guest.entry.name} is down: ${cause?.message}`;
+      throw new VMError("UNAVAILABLE", message, { started: "no" }, { cause });
+    });
+}
+
+/** Reads to the end, or until it has too much, and leaves the rest paused. */
+function readUpTo(source: Readable, signal: AbortSignal): Promise<{ bytes: Buffer; whole: boolean }> {
+  return new Promise((resolve) => {
+    const parts: Buffer[] = [];
+    let size = 0;
+    const stop = (): void => {
+      source.off("data", take).off("end", stop).pause();
+      signal.removeEventListener("abort", stop);
+      resolve({ bytes: Buffer.concat(parts.splice(0)), whole: source.readableEnded });
+    };
+    const take = (part: Buffer): void => {
+      parts.push(part);
+      size += part.length;
+      if (size > MAX_READ_BYTES) stop();
+    };
+    signal.addEventListener("abort", stop);
+    source.on("data", take).once("end", stop).resume();
+    if (signal.aborted || source.readableEnded) stop();
+  });
+}

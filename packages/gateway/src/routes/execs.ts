@@ -1,0 +1,85 @@
+import { z } from "@hono/zod-openapi";
+import type { Executions } from "../execs/executions.ts";
+import { ExecRecord, StartRequest, Status } from "../execs/record.ts";
+import { type App, answer, answers, ById, ByName, Cursor, jsonBody } from "./schemas.ts";
+
+const ListQuery = z.object({
+  guest: z.string().optional(),
+  status: Status.optional(),
+  limit: Cursor.min(1).max(1000).default(100),
+  before: Cursor.optional().describe("The last page's `next`"),
+});
+const Page = z.object({ execs: z.array(ExecRecord), next: z.int().nullable().describe("Null on the last page") });
+const IdempotencyKey = z.string().min(1).max(255).describe("A repeat with this key is answered with the first one");
+
+export function addExecRoutes(app: App, executions: Executions): void {
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/guests/{name}/execs",
+      summary: "Start a durable execution",
+      request: {
+        params: ByName,
+        headers: z.object({ "idempotency-key": IdempotencyKey.optional() }),
+        body: jsonBody(StartRequest),
+      },
+      responses: answers({ 202: answer("It is stored, and runs once at most", ExecRecord) }),
+    },
+    async (c) => {
+      const record = await executions.start(
+        c.req.valid("param").name,
+        c.req.valid("json"),
+        c.req.header("idempotency-key"),
+      );
+      return c.json(record, 202, { location: `/v1/execs/${record.id}` });
+    },
+  );
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/execs",
+      summary: "List durable executions, newest first",
+      request: { query: ListQuery },
+      responses: answers({ 200: answer("One page", Page) }),
+    },
+    (c) => {
+      const { limit, ...filter } = c.req.valid("query");
+      const rows = executions.list({ ...filter, limit: limit + 1 });
+      const next = rows.splice(limit).length > 0 ? (rows.at(-1)?.number ?? null) : null;
+      return c.json({ execs: rows.map((row) => executions.describe(row)), next }, 200);
+    },
+  );
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/execs/{id}",
+      summary: "Read a record",
+      request: { params: ById },
+      responses: answers({ 200: answer("The record", ExecRecord) }),
+    },
+    (c) => c.json(executions.describe(executions.get(c.req.valid("param").id)), 200),
+  );
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/execs/{id}/cancel",
+      summary: "Stop an execution and all that it started",
+      request: { params: ById },
+      responses: answers({ 202: answer("The stop is under way, or it had finished", ExecRecord) }),
+    },
+    (c) => c.json(executions.cancel(c.req.valid("param").id), 202),
+  );
+  app.openapi(
+    {
+      method: "delete",
+      path: "/v1/execs/{id}",
+      summary: "Remove a finished execution, with its log and its Idempotency-Key",
+      request: { params: ById },
+      responses: answers({ 204: { description: "It was removed" } }),
+    },
+    (c) => {
+      executions.remove(c.req.valid("param").id);
+      return c.body(null, 204);
+    },
+  );
+}

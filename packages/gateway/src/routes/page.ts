@@ -1,0 +1,22 @@
+import { readFile } from "node:fs/promises";
+import { builtFile } from "@guestwire/linux";
+import type { App } from "./schemas.ts";
+
+/** All that is served without a token: by path, the file in dist/ and its type. */
+export const PAGE_FILES = new Map([
+  ["/", ["page/index.html", "text/html; charset=utf-8"]],
+  ["/main.js", ["page/main.js", "text/javascript"]],
+  ["/page.css", ["page/page.css", "text/css"]],
+  ["/icon.svg", ["page/icon.svg", "image/svg+xml"]],
+  ["/guestwire.js", ["browser/index.js", "text/javascript"]],
+] as [string, [string, string]][]);
+
+// xterm.js writes style elements.
+const POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'";
+
+export function addPage(app: App): void {
+  for (const [path, [file, type]] of PAGE_FILES) {
+    const headers = { "content-type": type, "content-security-policy": POLICY, "referrer-policy": "no-referrer" };
+    app.get(path, async (c) => c.body(await readFile(builtFile(file), "utf8"), 200, headers));
+  }
+}

@@ -1,0 +1,89 @@
+import { closeSync, openSync } from "node:fs";
+import type { Database } from "better-sqlite3";
+
+/** Step N takes the schema from version N to N + 1. A released step never changes: fixtures/ has a sample of each. */
+const MIGRATIONS = [
+  `CREATE TABLE guests (name TEXT PRIMARY KEY, sealed_entry BLOB NOT NULL) STRICT;
+   CREATE TABLE executions (
+     number INTEGER PRIMARY KEY AUTOINCREMENT,
+     id TEXT NOT NULL UNIQUE,
+     guest TEXT NOT NULL,
+     status TEXT NOT NULL,
+     finished_ms INTEGER,
+     record TEXT NOT NULL,
+     idempotency_key TEXT,
+     fingerprint TEXT,
+     instance_id TEXT NOT NULL,
+     started INTEGER NOT NULL DEFAULT 0,
+     released INTEGER NOT NULL DEFAULT 0,
+     sealed_start BLOB,
+     UNIQUE (guest, idempotency_key)
+   ) STRICT;
+   CREATE INDEX executions_by_end ON executions (finished_ms);
+   CREATE TABLE logs (
+     execution INTEGER PRIMARY KEY REFERENCES executions ON DELETE CASCADE,
+     position INTEGER NOT NULL,
+     sequence INTEGER NOT NULL,
+     stdout INTEGER NOT NULL,
+     stderr INTEGER NOT NULL,
+     truncated INTEGER NOT NULL,
+     sealed_held BLOB
+   ) STRICT;
+   CREATE TABLE chunks (
+     execution INTEGER NOT NULL REFERENCES executions ON DELETE CASCADE,
+     sequence INTEGER NOT NULL,
+     position INTEGER NOT NULL,
+     stream TEXT NOT NULL,
+     bytes BLOB NOT NULL
+   ) STRICT;
+   CREATE INDEX chunks_by_sequence ON chunks (execution, sequence);
+   CREATE INDEX chunks_by_position ON chunks (execution, position);
+   CREATE INDEX chunks_by_stream ON chunks (execution, stream, sequence);`,
+];
+
+export async function openDatabase(file: string): Promise<Database> {
+  const Sqlite = await loadSqlite();
+  // SQLite gives its write-ahead log the mode of this file.
+  closeSync(openSync(file, "a", 0o600));
+  const database = new Sqlite(file, { timeout: 1000 });
+  try {
+    // The kernel drops this lock when the process ends, however it does.
+    database.pragma("locking_mode = EXCLUSIVE");
+    database.pragma("journal_mode = WAL");
+    // A commit is in the kernel's hands when it returns, so it outlives kill -9 without a flush of the disk.
+    database.pragma("synchronous = NORMAL");
+    database.pragma("secure_delete = FAST");
+    database.pragma("foreign_keys = ON");
+    database.transaction(() => migrate(database)).exclusive();
+    return database;
+  } catch (cause) {
+    database.close();
+    const { code, message } = cause as NodeJS.ErrnoException;
+    const reason = code === "SQLITE_BUSY" ? "another gateway is using it: give each its own --data" : message;
+    throw new Error(`cannot open ${file}: ${reason}`, { cause });
+  }
+}
+
+function migrate(database: Database): void {
+  const version = database.pragma("user_version", { simple: true }) as number;
+  if (version > MIGRATIONS.length) {
+    throw new Error(`its schema is version ${version}, and this guestwire knows up to ${MIGRATIONS.length}: upgrade`);
+  }
+  for (const step of MIGRATIONS.slice(version)) database.exec(step);
+  database.pragma(`user_version = ${MIGRATIONS.length}`);
+}
+
+async function loadSqlite(): Promise<typeof import("better-sqlite3")> {
+  try {
+    const { default: Sqlite } = await import("better-sqlite3");
+    // The addon loads with the first database.
+    new Sqlite(":memory:").close();
+    return Sqlite;
+  } catch (cause) {
+    const message =
+      "the gateway needs the optional package better-sqlite3, which is missing or was not built for this Node " +
+      `(${(cause as Error).message.split("\n")[0]}). Run \`npm install better-sqlite3@12\` where guestwire is ` +
+      "installed, with its install script allowed. In a checkout, use `npm start -- gateway`.";
+    throw new Error(message, { cause });
+  }
+}

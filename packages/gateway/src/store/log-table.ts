@@ -1,0 +1,149 @@
+// A stored log has two orders. `position` is the guest's cursor. `sequence` counts bytes in the order that they were
+// stored, which is another only where redaction held the end of one stream back while the other went on.
+import type { Database } from "better-sqlite3";
+import { type Held, NOTHING_HELD, type Piece, type StreamName } from "../execs/redaction.ts";
+import type { Sealer } from "./secrets.ts";
+
+export type Order = "sequence" | "position";
+
+export interface LogState {
+  /** How far the guest's log is safe here, as chunks or as held bytes. */
+  position: number;
+  sequence: number;
+  /** The bytes that are kept of each stream. */
+  stdout: number;
+  stderr: number;
+  truncated: boolean;
+}
+
+/** Bytes that end at `cursor`, in the order that was asked for. */
+export interface Chunk {
+  stream: StreamName;
+  bytes: Buffer;
+  cursor: number;
+}
+
+export interface Addition {
+  pieces: Piece[];
+  held: Held;
+  position: number;
+  /** Bytes that the guest no longer had. */
+  missingBytes?: number;
+}
+
+const EMPTY: LogState = { position: 0, sequence: 0, stdout: 0, stderr: 0, truncated: false };
+const CHUNK_BYTES = 64 * 1024;
+const PAGE_ROWS = 1024;
+
+export class LogTable {
+  /** Stores the pieces, and drops a stream's oldest bytes past the cap, in one transaction. */
+  readonly append: (execution: number, addition: Addition) => void;
+  readonly #sql: ReturnType<typeof prepare>;
+  readonly #sealer: Sealer;
+  readonly #capBytes: number;
+
+  constructor(database: Database, sealer: Sealer, { logBytes }: { logBytes: number }) {
+    this.#sql = prepare(database);
+    this.#sealer = sealer;
+    this.#capBytes = logBytes;
+    this.append = database.transaction((execution: number, addition: Addition) => this.#append(execution, addition));
+  }
+
+  state(execution: number): LogState {
+    const row = this.#sql.state.get(execution);
+    return row ? { ...row, truncated: Boolean(row.truncated) } : { ...EMPTY };
+  }
+
+  held(execution: number): Held {
+    const sealed = this.#sql.held.get(execution);
+    if (!sealed) return NOTHING_HELD;
+    const { pieces, masked } = this.#sealer.open<Held<string>>(sealed);
+    return { masked, pieces: pieces.map((piece) => ({ ...piece, bytes: Buffer.from(piece.bytes, "base64") })) };
+  }
+
+  /** About 64 KiB of what follows `cursor`. Neighbours are joined, and a page does not end inside a character. */
+  page(execution: number, order: Order, cursor: number): Chunk[] {
+    const runs: (Omit<Chunk, "bytes"> & { parts: Buffer[] })[] = [];
+    let [rows, size] = [0, 0];
+    for (const row of this.#sql[order].iterate(execution, cursor)) {
+      const bytes = row.bytes.subarray(Math.max(row.bytes.length - (row.cursor - cursor), 0));
+      const fullness = Math.max(size / CHUNK_BYTES, rows++ / PAGE_ROWS);
+      const continuesCharacter = ((bytes[0] ?? 0) & 0xc0) === 0x80;
+      if (fullness >= (continuesCharacter ? 32 : 1)) break;
+      size += bytes.length;
+      const last = runs.at(-1);
+      if (last?.stream === row.stream && last.cursor === row.cursor - bytes.length) {
+        last.parts.push(bytes);
+        last.cursor = row.cursor;
+      } else runs.push({ stream: row.stream, cursor: row.cursor, parts: [bytes] });
+    }
+    return runs.map(({ parts, ...run }) => ({ ...run, bytes: Buffer.concat(parts) }));
+  }
+
+  #append(execution: number, { pieces, held, position, missingBytes = 0 }: Addition): void {
+    const state = { ...this.state(execution), position };
+    for (const { stream, bytes, cursor } of pieces) {
+      // What the cap would drop at once is not written.
+      let at = Math.max(bytes.length - this.#capBytes, 0);
+      state.truncated ||= at > 0;
+      const [firstSequence, firstPosition] = [state.sequence, cursor - bytes.length];
+      while (at < bytes.length) {
+        const part = bytes.subarray(at, characterEnd(bytes, at + CHUNK_BYTES));
+        at += part.length;
+        this.#sql.insert.run(execution, firstSequence + at, firstPosition + at, stream, part);
+        state[stream] += part.length;
+      }
+      state.sequence += bytes.length;
+      this.#trim(execution, stream, state);
+    }
+    const encoded = held.pieces.map((piece) => ({ ...piece, bytes: piece.bytes.toString("base64") }));
+    this.#sql.save.run({
+      ...state,
+      execution,
+      sequence: state.sequence + missingBytes,
+      truncated: Number(state.truncated || missingBytes > 0),
+      held: encoded.length > 0 ? this.#sealer.seal({ ...held, pieces: encoded }) : null,
+    });
+  }
+
+  #trim(execution: number, stream: StreamName, state: LogState): void {
+    for (let excess = state[stream] - this.#capBytes; excess > 0; excess = state[stream] - this.#capBytes) {
+      const { rowid, length } = this.#sql.oldest.get(execution, stream) as { rowid: number; length: number };
+      if (length <= excess) this.#sql.drop.run(rowid);
+      else this.#sql.shorten.run(BigInt(excess + 1), rowid);
+      state[stream] -= Math.min(length, excess);
+      state.truncated = true;
+    }
+  }
+}
+
+/** The first offset from `at` that is not inside a UTF-8 character. */
+function characterEnd(bytes: Buffer, at: number): number {
+  let end = at;
+  while (end < at + 3 && ((bytes[end] ?? 0) & 0xc0) === 0x80) end++;
+  return end;
+}
+
+function prepare(database: Database) {
+  const after = (order: Order) =>
+    database.prepare<[number, number], Chunk>(
+      `SELECT stream, bytes, ${order} AS cursor FROM chunks WHERE execution = ? AND ${order} > ? ORDER BY ${order}`,
+    );
+  return {
+    sequence: after("sequence"),
+    position: after("position"),
+    state: database.prepare<[number], LogState>(
+      "SELECT position, sequence, stdout, stderr, truncated FROM logs WHERE execution = ?",
+    ),
+    held: database.prepare<[number], Buffer | null>("SELECT sealed_held FROM logs WHERE execution = ?").pluck(),
+    save: database.prepare(
+      "REPLACE INTO logs VALUES (@execution, @position, @sequence, @stdout, @stderr, @truncated, @held)",
+    ),
+    insert: database.prepare("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)"),
+    oldest: database.prepare(
+      "SELECT rowid, length(bytes) AS length FROM chunks WHERE execution = ? AND stream = ? ORDER BY sequence LIMIT 1",
+    ),
+    drop: database.prepare("DELETE FROM chunks WHERE rowid = ?"),
+    shorten: database.prepare("UPDATE chunks SET bytes = substr(bytes, ?) WHERE rowid = ?"),
+  };
+}

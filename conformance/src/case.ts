@@ -54,6 +54,8 @@ export interface Context extends Backend, Assertions {
 
   // The rest needs "protocol". On another adapter, touching any of it ends the case as unsupported.
 
+  /** The connection that `process` and `system` are on. */
+  readonly own: Connection;
   readonly process: Client<typeof ProcessService>;
   readonly system: Client<typeof SystemService>;
   /** As it was when the case began. */

@@ -18,6 +18,7 @@ type Input = { data?: string; file?: string };
 type Named = { handle: string };
 type Reading = Named & { manualAck?: boolean };
 type Stream = Named & { stream: "stdout" | "stderr" };
+type Path = { path: string };
 type Id = { id: string };
 
 let vm: VM;
@@ -86,7 +87,40 @@ export const OPERATIONS: Record<string, (fields: never, signal: AbortSignal) => 
   wait: ({ id }: Id) => vm.executions.wait(id).then(describeRecord),
   cancel: ({ id }: Id) => vm.executions.cancel(id).then(describeRecord),
   release: ({ id }: Id) => vm.executions.release(id),
+
+  writeFile: ({ path, data, file, ...options }: Path & Input) =>
+    vm.files.write(path, contentOf({ data, file }), options),
+  readFile: ({ path, ...options }: Path) => digestOf(vm.files.readStream(path, options)),
+  statFile: ({ path, ...options }: Path) => vm.files.stat(path, options),
+  listDirectory: async ({ path }: Path) => ({ names: (await vm.files.list(path)).map(({ name }) => name) }),
+  makeDirectory: ({ path, ...options }: Path) => vm.files.makeDirectory(path, options),
+  moveFile: ({ path, destination }: Path & { destination: string }) => vm.files.move(path, destination),
+  removeFile: ({ path, ...options }: Path) => vm.files.remove(path, options),
+  async dial({ port, ...input }: Input & { port: number }) {
+    const { readable, writable } = await vm.dial(port);
+    const write = async (): Promise<void> => {
+      const writer = writable.getWriter();
+      for await (const bytes of contentOf(input)) await writer.write(bytes);
+      await writer.close();
+    };
+    return (await Promise.all([digestOf(readable), write()]))[0];
+  },
+  waitForPort: ({ port, ...options }: { port: number }) => vm.waitForPort(port, options),
+  async stats() {
+    const { memory, cpu, agent } = await vm.stats();
+    return { memoryTotalBytes: memory.totalBytes, cpuCount: cpu.count, running: agent.running };
+  },
 };
+
+async function* contentOf({ data = "", file }: Input): AsyncIterable<Uint8Array> {
+  yield* file ? createReadStream(file) : [Buffer.from(data, "base64")];
+}
+
+async function digestOf(source: AsyncIterable<Uint8Array>): Promise<Digest> {
+  const digest = new Digest();
+  for await (const bytes of source) digest.add(bytes);
+  return digest;
+}
 
 function withStdin<T extends Input>({ data, file, ...options }: T): Omit<T, keyof Input> & { stdin?: Uint8Array } {
   return { ...options, stdin: file ? readFileSync(file) : data ? Buffer.from(data, "base64") : undefined };

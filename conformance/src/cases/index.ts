@@ -6,6 +6,9 @@ import { backpressure } from "./backpressure.ts";
 import { children } from "./children.ts";
 import { errors } from "./errors.ts";
 import { exits } from "./exit.ts";
+import { fileChanges } from "./file-changes.ts";
+import { fileReads } from "./file-reads.ts";
+import { fileWrites } from "./file-writes.ts";
 import { hygiene } from "./hygiene.ts";
 import { input } from "./input.ts";
 import { limits } from "./limits.ts";
@@ -20,9 +23,11 @@ import { resume } from "./resume.ts";
 import { signals } from "./signal.ts";
 import { starts } from "./start.ts";
 import { startFailures } from "./start-failure.ts";
+import { stats } from "./stats.ts";
 import { everyStatus } from "./status.ts";
 import { stops } from "./stop.ts";
 import { terminals } from "./terminal.ts";
+import { tunnels } from "./tunnel.ts";
 import { users } from "./user.ts";
 import { wire } from "./wire.ts";
 
@@ -54,4 +59,9 @@ export const cases: Case[] = [
   ...resources,
   ...manage,
   ...access,
+  ...fileReads,
+  ...fileWrites,
+  ...fileChanges,
+  ...tunnels,
+  ...stats,
 ];

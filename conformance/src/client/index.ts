@@ -4,6 +4,8 @@ import { type RunOptions, runCases } from "../run/run.ts";
 import { briefly } from "../run/waiting.ts";
 import { execCases } from "./cases/exec.ts";
 import { faultCases } from "./cases/faults.ts";
+import { fileCases } from "./cases/files.ts";
+import { portCases } from "./cases/ports.ts";
 import { recordCases } from "./cases/records.ts";
 import { stopCases } from "./cases/stopping.ts";
 import { streamCases } from "./cases/streams.ts";
@@ -18,6 +20,8 @@ export const clientCases: ClientCase[] = [
   ...terminalCases,
   ...recordCases,
   ...faultCases,
+  ...fileCases,
+  ...portCases,
 ];
 
 const FIRST_ANSWER_MS = 120_000;

@@ -66,6 +66,7 @@ type Run = Settings & Input & { maxOutputBytes?: number; onOverflow?: "truncate"
 type Handle = { handle: string };
 type Reading = { ownerKey?: string; manualAck?: boolean };
 type Stream = Handle & { stream: "stdout" | "stderr" };
+type Path = { path: string };
 type Size = { cols: number; rows: number };
 type Started = { id: string; pid: number | null };
 type Empty = Record<never, never>;
@@ -111,6 +112,23 @@ export interface Operations {
   wait: [{ id: string }, DriverRecord];
   cancel: [{ id: string }, DriverRecord];
   release: [{ id: string }, Empty];
+
+  writeFile: [
+    Path & Input & { mode?: number; createParents?: boolean; exclusive?: boolean; user?: string },
+    { size: number },
+  ];
+  readFile: [Path & { offset?: number; length?: number; user?: string }, Digest];
+  statFile: [
+    Path & { follow?: boolean },
+    { name: string; type: string; size: number; mode: number; linkTarget?: string },
+  ];
+  listDirectory: [Path, { names: string[] }];
+  makeDirectory: [Path & { createParents?: boolean }, Empty];
+  moveFile: [Path & { destination: string }, Empty];
+  removeFile: [Path & { recursive?: boolean }, Empty];
+  dial: [Input & { port: number }, Digest];
+  waitForPort: [{ port: number; timeoutMs?: number }, Empty];
+  stats: [Empty, { memoryTotalBytes: number; cpuCount: number; running: number }];
 }
 
 export type Fields<Op extends keyof Operations> = Operations[Op][0];

@@ -57,6 +57,9 @@ export function createContext({ session, offers, dir, patience, signal, defer }:
         await t.sleep(pause);
       }
     },
+    get own() {
+      return protocol().connection;
+    },
     get process() {
       return protocol().connection.process;
     },

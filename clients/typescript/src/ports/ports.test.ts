@@ -90,7 +90,12 @@ test("a lost connection is an error at both ends, and the forward goes on", asyn
 test("what a server sent before it reset the connection is read before the error", async () => {
   const vm = await open(agent.target);
   let peer;
-  const { readable } = await vm.dial(await serve((socket) => (peer = socket).write("last words")));
+  const { readable } = await vm.dial(
+    await serve((socket) => {
+      peer = socket;
+      socket.write("last words");
+    }),
+  );
   await expect.poll(() => peer?.bytesWritten, { timeout: 20_000 }).toBe(10);
   await vm.stats();
   peer.resetAndDestroy();

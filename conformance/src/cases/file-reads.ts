@@ -1,0 +1,143 @@
+import { FileType, MAX_READ_BYTES } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { expectContent, fileCase, joinData } from "./support/files.ts";
+import { MiB } from "./support/programs.ts";
+
+export const fileReads: Case[] = [
+  fileCase("relative-path", ["17.1"], async (t, files, at) => {
+    const workspace = t.info.defaults?.workspace ?? "";
+    const { facts } = await t.rejects("a missing relative path", files.stat({ path: "no such file" }), "NOT_FOUND");
+    t.equal("its path", facts.path, `${workspace}/no such file`);
+    await t.run("printf found > file");
+    const up = "../".repeat(32);
+    t.bytes("a file by way of the workspace", (await files.read({ path: up + at("file") })).data, "found");
+  }),
+  fileCase("awkward-names", ["17.1", "17.4"], async (t, files, at) => {
+    const raw = Buffer.from([0x62, 0xff, 0xfe]);
+    const names = [" ", "-rf", "a\nb", "a\\b*", "é😀", "x".repeat(255)];
+    for (const name of names) await files.write({ path: at(name), data: Buffer.from(name) });
+    await files.write({ pathBytes: Buffer.concat([Buffer.from(at("")), raw]), data: raw });
+    for (const name of names) await expectContent(t, `./${name}`, name);
+    t.equal("the file whose name is not UTF-8", await t.run(`wc -c < "$(printf 'b\\377\\376')"`), "3\n");
+    const { entries } = await files.listDirectory({ path: t.dir });
+    const listed = entries.map(({ name, nameBytes }) =>
+      Buffer.from(nameBytes.length > 0 ? nameBytes : Buffer.from(name)),
+    );
+    t.equal("the names", listed, [raw, ...names.map((name) => Buffer.from(name))].sort(Buffer.compare));
+  }),
+  fileCase("bad-paths", ["17.1"], async (t, files, at) => {
+    await t.rejects("an empty path", files.remove({ recursive: true }), { code: "INVALID_ARGUMENT", field: "path" });
+    await t.rejects("a NUL", files.write({ path: at("a\0b") }), { code: "INVALID_ARGUMENT", field: "path" });
+    await t.rejects("both forms", files.stat({ path: t.dir, pathBytes: Buffer.from(t.dir) }), "INVALID_ARGUMENT");
+    await t.rejects("a mode past 07777", files.write({ path: at("a"), mode: 0o10000 }), { field: "mode" });
+  }),
+  fileCase("errors", ["17.2"], async (t, files, at) => {
+    await t.run(": > file; ln -s loop loop");
+    const missing = { code: "NOT_FOUND", errno: "ENOENT", path: at("missing") } as const;
+    await t.rejects("Stat", files.stat({ path: at("missing") }), missing);
+    await t.rejects("Read", files.read({ path: at("missing") }), missing);
+    await t.rejects("ReadStream", joinData(files.readStream({ path: at("missing") })), missing);
+    await t.rejects("Move", files.move({ path: at("missing"), destination: at("other") }), missing);
+    await t.rejects("Write in no directory", files.write({ path: at("missing/x") }), { code: "NOT_FOUND" });
+    await t.rejects("listing a file", files.listDirectory({ path: at("file") }), {
+      code: "IO_FAILED",
+      errno: "ENOTDIR",
+    });
+    await t.rejects("a link to itself", files.write({ path: at("loop") }), { code: "IO_FAILED", errno: "ELOOP" });
+  }),
+  fileCase("stat", ["17.3"], async (t, files, at) => {
+    const ids = await t.run(
+      "printf 12345 > file; chmod 1751 file; TZ=UTC touch -t 200102030405.06 file; ln -s file link; stat -c '%u %g' file",
+    );
+    const [uid, gid] = ids.split(" ").map(Number);
+    const facts = { type: FileType.FILE, size: 5n, mode: 0o1751, uid, gid, modifiedAt: { seconds: 981173106n } };
+    t.like("a file", (await files.stat({ path: at("file") })).file, { name: "file", ...facts });
+    t.like("through a link", (await files.stat({ path: at("link") })).file, { name: "link", ...facts });
+    const link = await files.stat({ path: at("link"), noFollow: true });
+    t.like("the link", link.file, { type: FileType.SYMLINK, linkTarget: "file" });
+    t.like("a device", (await files.stat({ path: "/dev/null" })).file, { type: FileType.CHARACTER_DEVICE });
+  }),
+  fileCase("pages", ["17.4"], async (t, files) => {
+    await t.run("i=100; while [ $i -lt 400 ]; do : > $i; i=$((i + 1)); done; ln -s nowhere 400");
+    const names: string[] = [];
+    let pageToken = "";
+    do {
+      const page = await files.listDirectory({ path: t.dir, pageSize: 70, pageToken });
+      t.between("the size of a page", page.entries.length, 0, 70);
+      names.push(...page.entries.map(({ name }) => name));
+      // Removing what has been listed moves every later entry.
+      if (pageToken === "") await t.run('rm "$@"', ...names);
+      pageToken = page.nextPageToken;
+    } while (pageToken !== "");
+    t.equal(
+      "the names",
+      names,
+      Array.from({ length: 301 }, (_, index) => String(100 + index)),
+    );
+  }),
+  fileCase("ranges", ["17.5"], async (t, files, at) => {
+    await t.run("printf 0123456789 > file; : > empty");
+    const ranges = [
+      [{}, "0123456789"],
+      [{ offset: 7n }, "789"],
+      [{ offset: 2n, length: 3n }, "234"],
+      [{ offset: 8n, length: 2n ** 60n }, "89"],
+      [{ length: 0n }, ""],
+      [{ offset: 2n ** 50n }, ""],
+      [{ path: at("empty") }, ""],
+    ] as const;
+    for (const [index, [range, wanted]] of ranges.entries()) {
+      const request = { path: at("file"), ...range };
+      const answer = await files.read(request);
+      t.bytes(`Read of range ${index}`, answer.data, wanted);
+      t.equal(`its eof`, answer.eof, !("length" in range) || range.length > 10n);
+      t.bytes(`ReadStream of range ${index}`, await joinData(files.readStream(request)), wanted);
+    }
+  }),
+  fileCase("large-read", ["17.5"], async (t, files, at) => {
+    await t.run('head -c "$1" /dev/urandom > file', String(MAX_READ_BYTES + MiB / 2 + 1));
+    const first = await files.read({ path: at("file") });
+    t.like("the first Read", { size: first.data.length, eof: first.eof }, { size: MAX_READ_BYTES, eof: false });
+    const rest = await files.read({ path: at("file"), offset: BigInt(MAX_READ_BYTES), version: first.version });
+    await expectContent(t, "file", Buffer.concat([first.data, rest.data]));
+    await expectContent(t, "file", await joinData(files.readStream({ path: at("file") })));
+  }),
+  fileCase("past-4-gib", ["17.5"], async (t, files, at) => {
+    await t.run("printf end | dd of=file bs=1 seek=5000000000 2> /dev/null");
+    t.like("the file's end", await files.read({ path: at("file"), offset: 4_999_999_999n }), {
+      data: "\0end",
+      file: { size: 5_000_000_003n },
+    });
+  }),
+  fileCase("version", ["17.6"], async (t, files, at) => {
+    await t.run("printf first > file");
+    for (const change of ["printf other > new; touch -r file new; mv new file", "printf more >> file"]) {
+      const { version } = await files.read({ path: at("file"), length: 2n });
+      const rest = { path: at("file"), offset: 2n, version };
+      await files.read(rest);
+      await t.run(change);
+      await t.rejects(`Read after ${change}`, files.read(rest), "INTERRUPTED");
+      await t.rejects(`ReadStream after ${change}`, joinData(files.readStream(rest)), "INTERRUPTED");
+    }
+  }),
+  fileCase("kernel-files", ["17.7"], async (t, files) => {
+    for (const path of ["/proc/version", "/proc/filesystems", "/sys/class/net/lo/address"]) {
+      const wanted = await t.run('cat "$1"', path);
+      t.like(path, await files.read({ path }), { data: wanted, eof: true, version: "" });
+      t.bytes(`${path} from an offset`, await joinData(files.readStream({ path, offset: 3n })), wanted.slice(3));
+    }
+  }),
+  fileCase("special-files", ["17.7"], async (t, files, at) => {
+    await t.run("mkfifo fifo; mkdir folder; ln -s fifo link");
+    for (const [name, errno] of [
+      ["fifo", "EINVAL"],
+      ["link", "EINVAL"],
+      ["folder", "EISDIR"],
+    ] as const) {
+      await t.rejects(`reading ${name}`, t.within("the refusal", files.read({ path: at(name) })), { errno });
+      await t.rejects(`writing ${name}`, t.within("the refusal", files.write({ path: at(name) })), { errno });
+    }
+    await t.rejects("reading a device", files.read({ path: "/dev/zero" }), { code: "IO_FAILED", errno: "EINVAL" });
+    await t.run("test -p fifo && test -L link && test -d folder");
+  }),
+];

@@ -1,0 +1,106 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import type { Case } from "../case.ts";
+import { expectContent, expectNames, fileCase, filesOn } from "./support/files.ts";
+import { ALL_BYTES, KiB } from "./support/programs.ts";
+
+const data = Buffer.from("new");
+
+export const fileWrites: Case[] = [
+  fileCase("write", ["17.8"], async (t, files, at) => {
+    const { file } = await files.write({ path: at("plain"), data: ALL_BYTES });
+    t.like("the answer", file, { name: "plain", size: 256n, mode: 0o644 });
+    await expectContent(t, "plain", ALL_BYTES);
+    await files.write({
+      path: at("a/b/set"),
+      createParents: true,
+      mode: 0o777,
+      modifiedAt: { seconds: 86_400n },
+      sync: true,
+    });
+    t.equal("its mode, size and time", await t.run("stat -c '%a %s %Y' a/b/set"), "777 0 86400\n");
+    await t.rejects("an exclusive write", files.write({ path: at("plain"), exclusive: true }), {
+      code: "ALREADY_EXISTS",
+      errno: "EEXIST",
+    });
+    await expectNames(t, "a", "plain");
+  }),
+  fileCase("replace", ["17.8"], async (t, files, at) => {
+    await t.run(
+      "printf 'the old content' > file; chmod 750 file; ln file before; ln -s file link; ln -s made dangling",
+    );
+    await files.write({ path: at("link"), data });
+    await files.write({ path: at("dangling"), data });
+    t.equal(
+      "the files",
+      await t.run("cat file made before; stat -c ' %a' file; readlink link"),
+      "newnewthe old content 750\nfile\n",
+    );
+    await expectNames(t, "before", "dangling", "file", "link", "made");
+  }),
+  fileCase("written-program-runs", ["17.8"], async (t, files, at) => {
+    await files.write({ path: at("program"), mode: 0o755, data: Buffer.from("#!/bin/sh\necho ran\n") });
+    t.like("its run", await t.exec({ command: at("program") }), { stdout: "ran\n" });
+  }),
+  fileCase(
+    "upload",
+    ["17.9", "17.10"],
+    async (t, files, at) => {
+      await t.run("printf old > file");
+      const whole = randomBytes(4 * 100 * KiB);
+      const id = randomUUID();
+      const piece = (index: number, more = true) => ({
+        id,
+        more,
+        offset: BigInt(index * 100 * KiB),
+        data: whole.subarray(index * 100 * KiB, (index + 1) * 100 * KiB),
+      });
+      const doomed = t.connect();
+      await filesOn(doomed).write({ ...piece(0), path: at("file") });
+      doomed.close();
+      await files.write({ ...piece(0), path: at("file") });
+      for (const index of [2, 1, 2]) await files.write(piece(index));
+      await expectContent(t, "file", "old");
+      t.like("the last piece", await files.write(piece(3, false)), { file: { size: BigInt(whole.length) } });
+      await expectContent(t, "file", whole);
+      await t.run("printf later > file");
+      t.like("the last piece again", await files.write(piece(3, false)), { file: { size: BigInt(whole.length) } });
+      await expectContent(t, "file", "later");
+      await expectNames(t, "file");
+    },
+    ["resume"],
+  ),
+  fileCase("upload-with-a-gap", ["17.9", "17.10"], async (t, files, at) => {
+    await t.run("printf old > file");
+    for (const offset of [4n, 0n]) {
+      const id = randomUUID();
+      await files.write({ id, path: at("file"), data, more: true });
+      await t.rejects(`a last piece at ${offset}`, files.write({ id, offset }), "INVALID_STATE");
+    }
+    await t.rejects(
+      "a piece of no upload",
+      files.write({ id: randomUUID(), path: at("file"), offset: 3n, data }),
+      "INTERRUPTED",
+    );
+    await t.rejects("a piece with no id", files.write({ path: at("file"), data, more: true }), { field: "id" });
+    await expectContent(t, "file", "old");
+    await expectNames(t, "file");
+  }),
+  fileCase("aborted-upload", ["17.10"], async (t, files, at) => {
+    await t.run("printf old > file");
+    const [begun, early] = [randomUUID(), randomUUID()];
+    await files.write({ id: begun, path: at("file"), data, more: true });
+    for (const id of [begun, begun, early]) await files.abortWrite({ id });
+    await t.rejects("its last piece", files.write({ id: begun, offset: 3n }), "ABORTED");
+    await t.rejects("a write that its abort overtook", files.write({ id: early, path: at("file"), data }), "ABORTED");
+    await expectContent(t, "file", "old");
+    await expectNames(t, "file");
+  }),
+  fileCase("exclusive-upload-overtaken", ["17.8", "17.10"], async (t, files, at) => {
+    const id = randomUUID();
+    await files.write({ id, path: at("file"), data, more: true, exclusive: true });
+    await t.run("printf first > file");
+    await t.rejects("its last piece", files.write({ id, offset: 3n }), "ALREADY_EXISTS");
+    await expectContent(t, "file", "first");
+    await expectNames(t, "file");
+  }),
+];

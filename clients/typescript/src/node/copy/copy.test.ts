@@ -1,0 +1,165 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http2";
+import { join } from "node:path";
+import { connectNodeAdapter } from "@connectrpc/connect-node";
+import { FileService, FileType, SystemService } from "@guestwire/protocol";
+import { folderForTest } from "@guestwire/testing/scoped";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { open, openThroughRelay, sharedAgent } from "../../../fixtures/guest.ts";
+
+const agent = sharedAgent();
+const recursive = true;
+const sh = (cwd, line) => execFileSync("sh", ["-ec", line], { cwd, encoding: "latin1" });
+const survey = (dir) => sh(dir, "find . -printf '%p %y %m %Ts %l\\n' | sort; find . -type f -exec cksum {} + | sort");
+
+const AWKWARD_TREE = `mkdir -p tree/empty tree/a/b/c tree/locked "tree/$(printf 'd\\377')"; cd tree
+  for name in ' ' -rf 'a\\b*' 'é😀' "$(printf 'new\\nline')" "$(printf 'd\\377/\\376')" locked/in; do printf %s "$name" > "./$name"; done
+  : > zero; head -c 3000000 /dev/urandom > a/b/large; echo run > a/tool
+  ln -s a/tool relative; ln -s /no/such dangling; ln -s .. a/up; ln -s "$(printf 'x\\377')" raw
+  chmod 751 a/tool; chmod 400 zero; chmod 1777 empty
+  find . -exec touch -h -d '2001-02-03 04:05:06' {} +; touch -d 1960-01-01 zero; chmod 555 locked`;
+
+test("a tree keeps its names, bytes, modes, times and links, both ways and through cuts", async () => {
+  const { vm, relay } = await openThroughRelay(agent.target);
+  const host = folderForTest();
+  sh(host, AWKWARD_TREE);
+  onTestFinished(() => void sh("/", `chmod -R u+w '${host}' '${agent.workspace}'`));
+  const wanted = survey(join(host, "tree"));
+  for (const direction of ["up", "down"]) for (const bytes of [1500, 1_500_000]) relay.at({ direction, bytes }, "cut");
+  let progress;
+  const onProgress = (latest) => {
+    progress = latest;
+  };
+  const result = await vm.files.copyIn(join(host, "tree"), ".", { recursive, onProgress });
+  expect(survey(join(agent.workspace, "tree"))).toBe(wanted);
+  expect(result).toMatchObject({ entries: 21, skipped: [] });
+  expect(progress).toEqual({ entries: 21, totalEntries: 21, bytes: result.bytes, totalBytes: result.bytes });
+  expect(await vm.files.copyOut("tree", join(host, "back"), { recursive })).toEqual(result);
+  expect(survey(join(host, "back"))).toBe(wanted);
+  expect(relay.faults).toBe(4);
+});
+
+test.each(["copyIn", "copyOut"])("%s puts things where cp would", async (direction) => {
+  const copy = (await open(agent.target)).files[direction];
+  const dir = folderForTest();
+  sh(dir, "mkdir from into contents; echo 1 > from/f; chmod 700 from; chmod 755 contents; ln -s from link");
+  const at = (path) => `${dir}/${path}`;
+  await copy(at("from/f"), at("renamed"));
+  await copy(at("from/f"), at("into"));
+  for (const _ of ["new", "again"]) await copy(at("from/"), at("into/"), { recursive });
+  await copy(at("from/."), at("contents"), { recursive });
+  await copy(at("link"), at("followed"), { recursive });
+  await expect(copy(at("from/f"), at("missing/"))).rejects.toMatchObject({ name: "VMError" });
+  await expect(copy(at("from"), at("renamed"), { recursive })).rejects.toMatchObject({ code: "ALREADY_EXISTS" });
+  await expect(copy(at("missing"), at("x"))).rejects.toMatchObject({ code: "NOT_FOUND" });
+  expect(sh(dir, "find . -type f | sort | tr '\\n' ' '; stat -c %a contents")).toBe(
+    "./contents/f ./followed/f ./from/f ./into/f ./into/from/f ./renamed 755\n",
+  );
+});
+
+test("a file that reports no size comes out whole, and setuid does not come out", async () => {
+  const { files } = await open(agent.target);
+  const dir = folderForTest();
+  await files.copyOut("/proc/version", dir);
+  expect(readFileSync(join(dir, "version"))).toEqual(readFileSync("/proc/version"));
+  await files.write("tool", "", { mode: 0o6755 });
+  await files.copyOut("tool", dir);
+  expect(statSync(join(dir, "tool")).mode & 0o7777).toBe(0o755);
+});
+
+describe("from a guest that lies", () => {
+  const file = (name) => ({ name, type: FileType.FILE, size: 4n, mode: 0o644 });
+  const folder = (name) => ({ name, type: FileType.DIRECTORY, mode: 0o777 });
+  const link = (name, linkTarget) => ({ name, type: FileType.SYMLINK, linkTarget });
+
+  /** `listing` gives the entries of a path. Every file holds "evil". */
+  async function liar(listing, top = folder("../outside")) {
+    const base = folderForTest();
+    const [outside, destination] = [join(base, "outside"), join(base, "destination")];
+    for (const dir of [outside, destination]) mkdirSync(dir, 0o755);
+    writeFileSync(join(outside, "victim"), "safe");
+    const before = survey(outside);
+    const calls = { batch: 0 };
+    const answer = ({ kind }) =>
+      kind.case === "read"
+        ? { kind: { case: "read", value: { data: Buffer.from("evil"), eof: true } } }
+        : {
+            kind: {
+              case: "listDirectory",
+              value: { entries: listing(String(Buffer.from(kind.value.pathBytes)), outside) },
+            },
+          };
+    const routes = (router) =>
+      router
+        .rpc(SystemService.method.info, () => ({}))
+        .service(FileService, {
+          stat: () => ({ file: top }),
+          batch: (request) => {
+            calls.batch++;
+            return { results: request.calls.map(answer) };
+          },
+        });
+    const server = createServer(connectNodeAdapter({ routes }));
+    await once(server.listen(join(base, "s")), "listening");
+    onTestFinished(() => void server.close());
+    const { files } = await open(`unix:${base}/s`);
+    const copy = () =>
+      files.copyOut("top", destination, { recursive }).then(
+        () => "copied",
+        ({ code }) => code,
+      );
+    const expectNoHarm = () =>
+      expect([survey(outside), readdirSync(base)]).toEqual([before, ["destination", "outside", "s"]]);
+    return { copy, expectNoHarm, outside, destination, calls };
+  }
+
+  test.each([
+    ["a name that climbs", () => [file("../../outside/victim")]],
+    ["a name that climbs, as bytes", () => [{ ...file("ok"), nameBytes: Buffer.from("../../outside/victim") }]],
+    ["an absolute name", (_, outside) => [file(`${outside}/victim`)]],
+    ["a folder called ..", () => [folder("..")]],
+    ["an empty name", (_, outside) => [link("", outside)]],
+    ["a NUL", () => [file("a\0b")]],
+    [
+      "a link and a folder of one name",
+      (path, outside) => (path === "top" ? [link("a", outside), folder("a")] : [file("victim")]),
+    ],
+    ["a tree with no bottom", () => [folder("deeper".repeat(40))]],
+  ])("%s is refused", async (_, listing) => {
+    const { copy, expectNoHarm } = await liar(listing);
+    expect(await copy()).toBe("PROTOCOL_ERROR");
+    expectNoHarm();
+  });
+
+  test("links from an earlier copy are never written through", async () => {
+    let entries;
+    const { copy, expectNoHarm, outside, destination } = await liar((path) =>
+      path === "top" ? entries : [file("victim")],
+    );
+    entries = [link("dir", outside), link("file", join(outside, "victim"))];
+    expect(await copy()).toBe("copied");
+    entries = [file("file")];
+    expect(await copy()).toBe("copied");
+    expect(readFileSync(join(destination, "top/file"), "utf8")).toBe("evil");
+    entries = [folder("dir")];
+    expect(await copy()).toBe("ALREADY_EXISTS");
+    expectNoHarm();
+  });
+
+  test("nor is a link in the place of the top folder", async () => {
+    const { copy, expectNoHarm, outside, destination } = await liar(() => [file("victim")]);
+    symlinkSync(outside, join(destination, "top"));
+    expect(await copy()).toBe("ALREADY_EXISTS");
+    expectNoHarm();
+  });
+
+  test("a thousand small files take a few calls", async () => {
+    const { copy, calls, destination } = await liar(() =>
+      Array.from({ length: 1000 }, (_, index) => file(String(1000 + index))),
+    );
+    expect(await copy()).toBe("copied");
+    expect([readdirSync(join(destination, "top")).length, calls.batch]).toEqual([1000, 5]);
+  });
+});

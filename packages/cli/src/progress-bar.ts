@@ -1,0 +1,39 @@
+import type { CopyProgress } from "@guestwire/client";
+import { sizeText } from "./size-text.ts";
+
+const REDRAW_MS = 100;
+const MAX_BAR_COLUMNS = 30;
+/** What one entry costs, so that a tree of empty files moves the bar too. */
+const ENTRY_BYTES = 32 * 1024;
+
+/** One line on stderr, which must be a terminal. Its last state stays. */
+export class ProgressBar {
+  readonly #began = performance.now();
+  #drawnAt = -Infinity;
+  #latest: CopyProgress | undefined;
+
+  update(progress: CopyProgress): void {
+    this.#latest = progress;
+    if (performance.now() - this.#drawnAt >= REDRAW_MS) this.#draw(progress, "");
+  }
+
+  end(): void {
+    if (this.#latest) this.#draw(this.#latest, "\n");
+  }
+
+  #draw({ entries, totalEntries, bytes, totalBytes }: CopyProgress, ending: string): void {
+    this.#drawnAt = performance.now();
+    const share = (bytes + entries * ENTRY_BYTES) / Math.max(1, totalBytes + totalEntries * ENTRY_BYTES);
+    const figures = [
+      `${Math.floor(share * 100)}%`.padStart(4),
+      `${sizeText(bytes)} of ${sizeText(totalBytes)}`,
+      ...(totalEntries > 1 ? [`${entries} of ${totalEntries} entries`] : []),
+      `${sizeText((bytes * 1000) / Math.max(1, this.#drawnAt - this.#began))}/s`,
+    ].join("  ");
+    // A line that wraps could not be drawn over.
+    const columns = (process.stderr.columns || 80) - 1;
+    const width = Math.min(MAX_BAR_COLUMNS, columns - figures.length - 3);
+    const bar = width > 0 ? `[${"#".repeat(Math.floor(share * width)).padEnd(width, ".")}] ` : "";
+    process.stderr.write(`\r${(bar + figures).slice(0, columns)}\x1b[K${ending}`);
+  }
+}

@@ -1,0 +1,112 @@
+import { stat } from "node:fs/promises";
+import { type CopyOptions, type VM, VMError } from "@guestwire/client";
+import type { Command } from "commander";
+import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { abandonOutput, note } from "../exit.ts";
+import { harmless } from "../harmless.ts";
+import { addExamples } from "../help.ts";
+import { write } from "../print.ts";
+import { ProgressBar } from "../progress-bar.ts";
+import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
+
+const PREFIX = "guest:";
+const STANDARD_STREAM = "-";
+
+interface CpOptions extends ConnectOptions {
+  recursive?: boolean;
+  user?: string;
+  quiet?: boolean;
+}
+
+interface Plan {
+  inward: boolean;
+  sources: string[];
+  destination: string;
+}
+
+export function define(command: Command): void {
+  addConnectOptions(command)
+    .usage("[options] SOURCE... DESTINATION")
+    .argument("<path...>", `one side is ${PREFIX}PATH, and the other a path on this machine, or - for stdin or stdout`)
+    .option("-r, --recursive", "copy folders, with all that they hold")
+    .option("-u, --user <user>", "act with this user's rights in the guest: a name or uid, with an optional :group")
+    .option("-q, --quiet", "show no progress bar")
+    .action((paths: string[], options: CpOptions) => {
+      const plan = planOf(paths);
+      return withVM(options, (vm) => interruptibly((signal) => copyAll(vm, plan, options, signal)));
+    });
+  addExamples(command, [
+    ["guestwire cp -r ./app guest:", "a project, to /workspace/app"],
+    ["guestwire cp -r guest:app/dist/. ./site", "what a folder holds, into another"],
+    ["guestwire cp guest:/var/log/build.log - | less", "a file, to stdout"],
+  ]);
+}
+
+function planOf(paths: string[]): Plan {
+  const inGuest = (path: string): boolean => path.startsWith(PREFIX);
+  const inward = inGuest(paths.at(-1) ?? "");
+  if (paths.length < 2 || paths.slice(0, -1).some((path) => inGuest(path) === inward))
+    throw new Error(`give a source and a destination, with ${PREFIX} before the paths of exactly one side`);
+  const sources = paths.map((path) => (inGuest(path) ? path.slice(PREFIX.length).replace(/^-?$/, "./$&") : path));
+  return { inward, destination: sources.pop() as string, sources };
+}
+
+/** The first signal lets the copy clear up after itself. */
+async function interruptibly(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  const stopping = new AbortController();
+  let caught: CaughtSignal | undefined;
+  const stop = (signal: CaughtSignal): void => {
+    if (caught) process.exit(signalExitCode(signal));
+    caught = signal;
+    stopping.abort();
+  };
+  await catchingSignals(stop, () => work(stopping.signal)).catch((error) => {
+    if (!caught) throw error;
+  });
+  if (!caught) return;
+  abandonOutput();
+  process.exitCode = signalExitCode(caught);
+}
+
+async function copyAll(vm: VM, plan: Plan, { recursive, user, quiet }: CpOptions, signal: AbortSignal): Promise<void> {
+  const { inward, sources, destination } = plan;
+  if (sources.length > 1 && destination !== STANDARD_STREAM) {
+    const isFolder = inward
+      ? (await vm.files.stat(destination, { user, signal })).type === "directory"
+      : (await stat(destination)).isDirectory();
+    if (!isFolder) throw new Error(`${JSON.stringify(destination)} must be a folder, to take several sources`);
+  }
+  for (const source of sources) {
+    const bar = process.stderr.isTTY && !quiet ? new ProgressBar() : undefined;
+    const options: CopyOptions = { recursive, user, signal, onProgress: bar && ((progress) => bar.update(progress)) };
+    const skipped = await copy(vm, source, plan, options)
+      .catch((error) => {
+        if (!(error instanceof VMError && error.detail.field === "recursive")) throw error;
+        throw new Error(`${JSON.stringify(source)} is a folder: add -r`);
+      })
+      .finally(() => bar?.end());
+    for (const path of skipped) note(`skipped ${harmless(path)}: it is not a file, a folder or a link`);
+  }
+}
+
+/** Resolves with what was skipped. */
+async function copy(
+  { files }: VM,
+  source: string,
+  { inward, destination }: Plan,
+  options: CopyOptions,
+): Promise<string[]> {
+  const { user, signal } = options;
+  if (source === STANDARD_STREAM) {
+    await files.write(destination, process.stdin, { user, signal });
+  } else if (destination === STANDARD_STREAM) {
+    const stopped = new Promise<void>((resolve) => signal?.addEventListener("abort", () => resolve()));
+    const print = async (): Promise<void> => {
+      for await (const bytes of files.readStream(source, { user, signal })) await write("stdout", bytes);
+    };
+    await Promise.race([print(), stopped]);
+  } else {
+    return (await (inward ? files.copyIn : files.copyOut)(source, destination, options)).skipped;
+  }
+  return [];
+}

@@ -14,7 +14,10 @@ export class Answers {
     const known = this.#byId.get(id);
     if (known && subject !== undefined && known.subject !== undefined && known.subject !== subject) throw reused(id);
     if (known) return known.answer as Promise<T>;
-    const answer = change();
+    return this.record(id, subject, change());
+  }
+
+  record<T>(id: string, subject: string | undefined, answer: Promise<T>): Promise<T> {
     answer.catch(() => {});
     this.#byId.set(id, { subject, answer });
     if (this.#byId.size > REMEMBERED_IDS) this.#byId.delete(this.#byId.keys().next().value as string);

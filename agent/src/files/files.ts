@@ -21,7 +21,7 @@ import {
 import type { Engine } from "../engine/engine.ts";
 import { Fault, invalid } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
-import { Answers } from "./answers.ts";
+import { Answers, reused } from "./answers.ts";
 import { type Attributes, DIRECTORY_MODE, makeDirectory, makeSymlink, move, remove, setAttributes } from "./change.ts";
 import { EARLIEST_SECONDS, LATEST_SECONDS, listDirectory, stat } from "./describe.ts";
 import { absolute, credentialsOf, nameOf, Place } from "./place.ts";
@@ -133,6 +133,7 @@ export class Files {
     change: (place: Place) => Promise<void>,
   ): Promise<object> {
     const place = this.#place(action, request);
+    if (this.uploads.has(request.id)) throw reused(request.id);
     await this.#answers.once(request.id, `${action} ${place.path}`, () => change(place));
     return {};
   }

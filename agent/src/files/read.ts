@@ -12,7 +12,8 @@ type Answer = MessageInitShape<typeof ReadResponseSchema>;
 type Range = Pick<ReadRequest, "offset" | "length" | "version">;
 
 const PIECE_BYTES = 512 * 1024;
-const GENERATED_PIECE_BYTES = 64 * 1024;
+/** For a file of unknown size, and when memory is short. */
+const SMALL_PIECE_BYTES = 64 * 1024;
 /** Of proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs and configfs, from linux/magic.h. */
 const GENERATED = [0x9fa0, 0x62656572, 0x27e0eb, 0x63677270, 0x64626720, 0x74726163, 0x73636673, 0x62656570];
 
@@ -46,7 +47,10 @@ export function readStream(
     let heading: Reader["heading"] | undefined = reader.heading;
     let sent: Promise<void> | undefined;
     do {
-      const room = rooms.length === 2 ? (rooms.shift() as Buffer) : reader.allocate(PIECE_BYTES);
+      const room =
+        rooms.length === 2
+          ? (rooms.shift() as Buffer)
+          : reader.allocate(budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES);
       rooms.push(room);
       const data = await reader.fill(room);
       await sent;
@@ -79,7 +83,7 @@ class Reader {
 
   /** One byte more than is expected, so that the same fill finds the end. */
   allocate(maxBytes: number): Buffer {
-    const bytes = Math.min(maxBytes, this.left, this.expected >= 0 ? this.expected + 1 : GENERATED_PIECE_BYTES);
+    const bytes = Math.min(maxBytes, this.left, this.expected >= 0 ? this.expected + 1 : SMALL_PIECE_BYTES);
     this.budget.admit(bytes, "this read");
     this.budget.add(bytes);
     this.heldBytes += bytes;

@@ -40,12 +40,12 @@ export class StagedFile {
     const { dir } = destination;
     try {
       const nameless = await place.attempt(fileCall.open(dir, ".", O_TMPFILE | constants.O_WRONLY, PRIVATE_MODE));
-      if (nameless !== FAILED.EOPNOTSUPP)
-        return new StagedFile(place, options, destination, place.check(nameless), undefined);
+      if (nameless >= 0) return new StagedFile(place, options, destination, nameless, undefined);
       const system = new FileSystemStatus();
       await place.must(fileCall.fileSystemStatus(dir, system));
       if (isGenerated(system))
         throw place.fault(FAILED.EINVAL, "the kernel's own files cannot be replaced; use a command, such as tee");
+      if (nameless !== FAILED.EOPNOTSUPP) throw place.fault(nameless);
       const name = temporaryName();
       const fd = await place.must(
         fileCall.open(dir, name, constants.O_CREAT | constants.O_EXCL | constants.O_WRONLY, PRIVATE_MODE),

@@ -32,6 +32,10 @@ export class Uploads {
     private readonly answers: Answers,
   ) {}
 
+  has(id: string): boolean {
+    return this.#open.has(id);
+  }
+
   get size(): number {
     return this.#open.size;
   }
@@ -118,12 +122,13 @@ export class Uploads {
     if (this.#open.get(id) !== upload)
       return this.answers.once(id, undefined, () => Promise.reject(forgotten(id, "it has ended")));
     this.#open.delete(id);
-    return this.answers.once(id, upload.subject, async () => {
+    const finish = async (): Promise<Written> => {
       await Promise.allSettled(upload.writes);
       clearTimeout(upload.idle);
       const file = await upload.file;
       return last(file).finally(() => file.close());
-    });
+    };
+    return this.answers.record(id, upload.subject, finish());
   }
 }
 

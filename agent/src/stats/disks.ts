@@ -4,14 +4,15 @@ import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, O_PATH } from "@
 import type { DiskStatsSchema } from "@guestwire/protocol";
 import { Place, toText } from "../files/place.ts";
 
-const PATIENCE_MS = 1000;
+/** A second, in turns of a timer, so that a guest that was itself held up does not blame its disks. */
+const PATIENCE = { turns: 20, ms: 50 };
 const MAX_MOUNTS = 64;
 /** These have no size, or only hold the kernel's own files. Asking autofs would mount what is behind it. */
 const SIZELESS = /^(autofs|proc|sysfs|cgroup2?|devpts|devtmpfs|mqueue|debugfs|tracefs|securityfs|configfs|bpf|nsfs)$/;
 
 type Disk = MessageInitShape<typeof DiskStatsSchema>;
 
-export interface Mount {
+interface Mount {
   id: string;
   device: string;
   path: ByteString;
@@ -35,11 +36,12 @@ export async function diskStats(workspace: string): Promise<Disk[]> {
     .slice(0, MAX_MOUNTS);
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<undefined>((resolve) => {
-    timer = setTimeout(() => resolve(undefined), PATIENCE_MS);
+    let turns = 0;
+    timer = setInterval(() => ++turns === PATIENCE.turns && resolve(undefined), PATIENCE.ms);
   });
   const paths = [Buffer.from(workspace).toString("latin1"), ...mounts.map(({ path }) => path)];
   const [home, ...measures] = await Promise.all(paths.map((path) => Promise.race([measureOnce(path), late])));
-  clearTimeout(timer);
+  clearInterval(timer);
   const homeDevice = all.find(({ id }) => id === home?.mountId)?.device;
   return mounts.flatMap(({ path, type, device }, index) => {
     const system = measures[index]?.system;
@@ -58,7 +60,7 @@ export async function diskStats(workspace: string): Promise<Disk[]> {
   });
 }
 
-export function parseMounts(mountinfo: string): Mount[] {
+function parseMounts(mountinfo: string): Mount[] {
   return [...mountinfo.matchAll(/^(\d+) \d+ (\S+) [^ ]+ ([^ ]+) .*? - (\S+)/gm)].map(
     ([, id = "", device = "", path = "", type = ""]) => ({
       id,

@@ -6,7 +6,9 @@ import type { StatsResponseSchema } from "@guestwire/protocol";
 /** USER_HZ, which is fixed on x64 and arm64. */
 const TICKS_PER_SECOND = 100;
 
-export function kernelStats(read = (name: string): string => readFileSync(`/proc/${name}`, "latin1")) {
+const read = (name: string): string => readFileSync(`/proc/${name}`, "latin1");
+
+export function kernelStats() {
   const memory = read("meminfo");
   const bytes = (name: string): bigint => figure(memory, `${name}:`) * 1024n;
   const stat = read("stat");

@@ -85,10 +85,11 @@ export const fileWrites: Case[] = [
     await expectContent(t, "file", "old");
     await expectNames(t, "file");
   }),
-  fileCase("aborted-upload", ["17.10"], async (t, files, at) => {
+  fileCase("aborted-upload", ["17.10", "17.12"], async (t, files, at) => {
     await t.run("printf old > file");
     const [begun, early] = [randomUUID(), randomUUID()];
     await files.write({ id: begun, path: at("file"), data, more: true });
+    await t.rejects("its id on another change", files.remove({ id: begun, path: at("file") }), { field: "id" });
     for (const id of [begun, begun, early]) await files.abortWrite({ id });
     await t.rejects("its last piece", files.write({ id: begun, offset: 3n }), "ABORTED");
     await t.rejects("a write that its abort overtook", files.write({ id: early, path: at("file"), data }), "ABORTED");

@@ -99,6 +99,16 @@ test("a write and a read outlast cut connections", async () => {
   expect(relay.faults).toBe(6);
 });
 
+test("a write gets through a link on which no connection carries a whole piece", async () => {
+  const { vm, relay } = await openThroughRelay(agent.target);
+  const data = randomBytes(2 * MiB + 1);
+  for (let count = 1; count < 200; count++) relay.at({ direction: "up", bytes: count * 300_000 }, "cut");
+  await vm.files.write("chaos", data);
+  expect(same(readFileSync(join(agent.workspace, "chaos")), data)).toBe(true);
+  expect(relay.faults).toBeGreaterThan(5);
+  expect(relay.faults).toBeLessThan(100);
+});
+
 test("a file that is replaced while the connection is away is not joined to the old one", async () => {
   const { vm, relay } = await openThroughRelay(agent.target);
   await vm.files.write("changing", Buffer.alloc(32 * MiB, 1));

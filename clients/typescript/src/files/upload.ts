@@ -1,18 +1,14 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { type FileInfo, FileService, type WriteRequestSchema } from "@guestwire/protocol";
+import { type FileInfo, FileService } from "@guestwire/protocol";
 import type { FileContent } from "../api/files.ts";
 import { described } from "../convert/files.ts";
 import { hasCode, invalid } from "../error.ts";
-import { randomId } from "../random-id.ts";
 import { onAbort, optional, throwIfAborted, within } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
+import { Pieces, type WriteHeading } from "./pieces.ts";
 
-const PIECE_BYTES = 1024 * 1024;
 const PIECES_AT_ONCE = 3;
 const ABORT_WAIT_MS = 5000;
-
-export type WriteHeading = Omit<MessageInitShape<typeof WriteRequestSchema>, `$${string}`>;
 
 interface Source {
   next(): Promise<IteratorResult<Uint8Array, unknown>>;
@@ -29,33 +25,28 @@ export async function upload(
 ): Promise<FileInfo> {
   throwIfAborted(signal);
   const source = sourceOf(content);
-  const id = randomId();
   const failing = new AbortController();
   const stopListening = onAbort(signal, () => failing.abort(signal?.reason));
-  const pieceBytes = Math.min(
-    PIECE_BYTES,
-    Math.floor(channel.limit("maxMessageBytes") / 2),
-    Math.floor(channel.limit("memoryBudgetBytes") / 16),
-  );
-  const flying: Promise<unknown>[] = [];
+  const pieces = new Pieces(channel, heading, failing.signal);
+  const pieceBytes = pieces.maxBytes;
+  const flying: Promise<Uint8Array>[] = [];
   let offset = 0;
   let begun = false;
 
-  // A call has encoded its data by the time it returns, so the memory can be used again at once.
   const send = async (data: Uint8Array, more: boolean) => {
-    const request = { ...(offset === 0 && heading), id, offset: BigInt(offset), data, more };
-    offset += data.length;
     begun = true;
-    const answer = await channel.call(FileService.method.write, request, { signal: failing.signal });
+    offset += data.length;
+    const answer = await pieces.send(data, offset - data.length, more);
     onStored(data.length);
     return answer;
   };
-  const sendAhead = async (data: Uint8Array): Promise<void> => {
+  /** Resolves when there is room for another piece, with the memory of one that was stored. */
+  const sendAhead = async (data: Uint8Array): Promise<Uint8Array | undefined> => {
     const first = offset === 0;
-    const sending = send(data, true);
+    const sending = send(data, true).then(() => data);
     sending.catch((error) => failing.abort(error));
     flying.push(sending);
-    if (first || flying.length >= PIECES_AT_ONCE) await flying.shift();
+    return first || flying.length >= PIECES_AT_ONCE ? flying.shift() : undefined;
   };
   const pull = async (): Promise<Uint8Array | undefined> => {
     for (const next = source.next(); ; ) {
@@ -69,24 +60,19 @@ export async function upload(
   };
 
   try {
-    let room = new Uint8Array();
+    let room: Uint8Array = new Uint8Array();
     let filled = 0;
     for (let chunk = await pull(); chunk; chunk = await pull()) {
       while (chunk.length > 0) {
-        if (filled === pieceBytes) {
-          await sendAhead(room);
-          filled = 0;
-        }
         const part = chunk.subarray(0, pieceBytes - filled);
         chunk = chunk.subarray(part.length);
-        if (part.length === pieceBytes) {
-          await sendAhead(part);
-          continue;
-        }
-        if (filled + part.length > room.length)
-          room = grown(room, filled === 0 && offset === 0 ? part.length : pieceBytes);
+        // Most files are small, and come in one chunk.
+        if (filled + part.length > room.length) room = grown(room, filled + offset === 0 ? part.length : pieceBytes);
         room.set(part, filled);
         filled += part.length;
+        if (filled < pieceBytes) continue;
+        room = (await sendAhead(room)) ?? new Uint8Array();
+        filled = 0;
       }
     }
     await Promise.all(flying);
@@ -97,7 +83,7 @@ export async function upload(
     if (begun && !hasCode(error, "UNAVAILABLE")) {
       const aborting = channel.call(
         FileService.method.abortWrite,
-        { id },
+        { id: pieces.id },
         { retries: new Retries(channel, ABORT_WAIT_MS) },
       );
       await within(ABORT_WAIT_MS, aborting).catch(() => {});

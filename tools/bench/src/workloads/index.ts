@@ -1,17 +1,21 @@
 import type { Workload } from "../workload.ts";
 import { execWorkloads } from "./exec.ts";
+import { fileWorkloads } from "./files.ts";
 import { memory } from "./memory.ts";
 import { pythonWorkloads } from "./python.ts";
 import { startUp } from "./start-up.ts";
 import { streamWorkloads } from "./streams.ts";
 import { terminalEcho } from "./terminal.ts";
 import { execTrue } from "./true.ts";
+import { tunnelWorkloads } from "./tunnel.ts";
 
 export const workloads: Workload[] = [
   execTrue,
   ...execWorkloads,
   ...streamWorkloads,
   terminalEcho,
+  ...fileWorkloads,
+  ...tunnelWorkloads,
   memory,
   startUp,
   ...pythonWorkloads,

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { startProgram } from "../programs.ts";
 import type { Stage } from "../stage.ts";
 import type { Contender, Workload } from "../workload.ts";
+import { hugeFileBothWays } from "./files.ts";
 import { linesTransfer, stdinTransfer, stdoutTransfer, type Transfer, transferThrough } from "./streams.ts";
 
 const EMPTY = "empty Node";
@@ -35,12 +36,18 @@ export const memory: Workload = {
     "agent, stream/stdout": agentAfter(stdoutTransfer),
     "agent, stream/stdin": agentAfter(stdinTransfer),
     "agent, stream/lines": agentAfter(linesTransfer),
+    "agent, a 2 GiB file both ways": async (stage) => async () => {
+      const { vm, pid } = await stage.agent();
+      await hugeFileBothWays(stage, vm);
+      return peakMiB(stage, pid);
+    },
   },
   targets: [
     { of: "agent, idle", against: EMPTY, by: "difference", atMost: 20 },
     { of: "agent, stream/stdout", against: EMPTY, by: "difference", atMost: 60 },
     { of: "agent, stream/stdin", against: EMPTY, by: "difference", atMost: 60 },
     { of: "agent, stream/lines", against: EMPTY, by: "difference", atMost: 60 },
+    { of: "agent, a 2 GiB file both ways", against: EMPTY, by: "difference", atMost: 60 },
   ],
 };
 

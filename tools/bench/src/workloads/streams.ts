@@ -28,14 +28,12 @@ export function blocks(stage: Stage, bytes: number): Command {
   return ["cat", ...Array<string>(bytes / stage.block.length).fill(stage.blockFile)];
 }
 
-export function stdoutTransfer(stage: Stage): Transfer {
-  const bytes = bulkBytes(stage);
+export function stdoutTransfer(stage: Stage, bytes = bulkBytes(stage)): Transfer {
   const check: Transfer["check"] = (output) => checkBytes(output, stage.block, bytes);
   return { command: blocks(stage, bytes), bytes, input: () => [], check };
 }
 
-export function stdinTransfer(stage: Stage): Transfer {
-  const bytes = bulkBytes(stage);
+export function stdinTransfer(stage: Stage, bytes = bulkBytes(stage)): Transfer {
   const check: Transfer["check"] = async (output) => {
     const count = await text(output);
     if (Number(count) !== bytes) throw new Error(`the program counted ${JSON.stringify(count)} of ${bytes} bytes`);

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from describe import Digest, Json, describe_exit, describe_record, describe_result, encode
+from describe import Digest, Json, camel_case, describe_exit, describe_record, describe_result, encode
 
 from guestwire import aio
 
@@ -59,11 +59,7 @@ class Operations:
         return {"data": encode(await self._reader(handle, stream).read(_PIECE_BYTES))}
 
     async def drain(self, handle: str, stream: str, pause: float = 0) -> Json:
-        digest = Digest()
-        async for data in self._reader(handle, stream).chunks():
-            digest.add(data)
-            await asyncio.sleep(pause)
-        return digest.json()
+        return await _digest(self._reader(handle, stream), pause)
 
     async def event(self, handle: str) -> Json:
         async for event in self._handles[handle].events():
@@ -118,6 +114,49 @@ class Operations:
     async def release(self, id: str) -> None:
         await self._vm.executions.release(id)
 
+    async def write_file(self, path: str, data: str = "", file: str = "", **options: Any) -> Json:
+        return {"size": (await self._vm.files.write(path, _pieces(data, file), **options)).size}
+
+    async def read_file(self, path: str, **options: Any) -> Json:
+        async with self._vm.files.open(path, **options) as file:
+            return await _digest(file)
+
+    async def stat_file(self, path: str, **options: Any) -> Json:
+        info = await self._vm.files.stat(path, **options)
+        return {camel_case(name): getattr(info, name) for name in ("name", "type", "size", "mode", "link_target")}
+
+    async def list_directory(self, path: str) -> Json:
+        return {"names": [entry.name for entry in await self._vm.files.list(path)]}
+
+    async def make_directory(self, path: str, **options: Any) -> None:
+        await self._vm.files.make_directory(path, **options)
+
+    async def move_file(self, path: str, destination: str) -> None:
+        await self._vm.files.move(path, destination)
+
+    async def remove_file(self, path: str, **options: Any) -> None:
+        await self._vm.files.remove(path, **options)
+
+    async def dial(self, port: int | str, data: str = "", file: str = "") -> Json:
+        async def send(tunnel: aio.Tunnel) -> None:
+            for piece in _pieces(data, file):
+                await tunnel.write(piece)
+            await tunnel.write_eof()
+
+        async with self._vm.dial(port) as tunnel:
+            return (await asyncio.gather(_digest(tunnel), send(tunnel)))[0]
+
+    async def wait_for_port(self, port: int | str, **options: Any) -> None:
+        await self._vm.wait_for_port(port, **options)
+
+    async def stats(self) -> Json:
+        stats = await self._vm.stats()
+        return {
+            "memoryTotalBytes": stats.memory.total_bytes,
+            "cpuCount": stats.cpu.count,
+            "running": stats.agent.running,
+        }
+
     def _keep(self, handle: str, child: aio.Child | aio.Terminal) -> Json:
         self._handles[handle] = child
         return {"id": child.id, "pid": child.pid}
@@ -126,6 +165,14 @@ class Operations:
         child = self._handles[handle]
         reader: aio.Reader = child.output if isinstance(child, aio.Terminal) else getattr(child, stream)
         return reader
+
+
+async def _digest(reader: aio.Reader, pause: float = 0) -> Json:
+    digest = Digest()
+    async for data in reader.chunks():
+        digest.add(data)
+        await asyncio.sleep(pause)
+    return digest.json()
 
 
 def _with_stdin(data: str = "", file: str = "", **options: Any) -> dict[str, Any]:

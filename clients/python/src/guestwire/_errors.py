@@ -57,6 +57,8 @@ class ErrorDetail:
 class VMError(Exception):
     """Every failure of the client. Programs decide by `code`; the message is for people."""
 
+    __module__ = "guestwire"
+
     def __init__(self, code: ErrorCode, message: str, detail: ErrorDetail | None = None) -> None:
         super().__init__(message)
         self.code: ErrorCode = code
@@ -72,6 +74,8 @@ class VMError(Exception):
 
 class CommandError(subprocess.CalledProcessError):
     """Raised by `Result.check` for a program that did not succeed."""
+
+    __module__ = "guestwire"
 
     def __init__(self, result: Result) -> None:
         super().__init__(result.returncode or 0, result.args, result.stdout, result.stderr)

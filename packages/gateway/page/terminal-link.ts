@@ -13,6 +13,7 @@ const MAX_UNDRAWN_BYTES = 4 * 1024 * 1024;
 export class TerminalLink {
   #socket: WebSocket | undefined;
   #redial: ReturnType<typeof setTimeout> | undefined;
+  #closed = false;
   #cursor = 0;
   #undrawn = 0;
   #refusals = 0;
@@ -34,6 +35,11 @@ export class TerminalLink {
   }
 
   close(): void {
+    this.#closed = true;
+    this.#hangUp();
+  }
+
+  #hangUp(): void {
     clearTimeout(this.#redial);
     if (!this.#socket) return;
     this.#socket.onmessage = this.#socket.onclose = null;
@@ -73,10 +79,10 @@ export class TerminalLink {
     const cursor = this.#cursor;
     this.#undrawn += bytes.length;
     const overrun = this.#undrawn > MAX_UNDRAWN_BYTES;
-    if (overrun) this.close();
+    if (overrun) this.#hangUp();
     this.terminal.write(bytes, () => {
       this.#undrawn -= bytes.length;
-      if (overrun) this.#dial();
+      if (overrun && !this.#closed) this.#dial();
       if (cursor < this.#historyEnd) return;
       this.#replaying = false;
       this.notify(this.#readOnly ? "Read-only: another window has the keyboard." : "");

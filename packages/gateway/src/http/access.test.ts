@@ -75,6 +75,12 @@ test("the routes and their events also speak HTTP/2, and are counted", async () 
   expect(body).toMatch(/^guestwire_gateway_requests_total{kind="http",status="200"} [1-9]/m);
 });
 
+test("an offer to upgrade to h2c is passed over", async () => {
+  const headers = ["-H", `authorization: Bearer ${t.gateway.token}`, "--json", '{"argv":["echo","hi"]}'];
+  const { stdout } = await startCommand(["curl", "--http2", ...headers, `${t.gateway.url}/v1/guests/box/exec`]).result;
+  expect(JSON.parse(stdout)).toMatchObject({ stdout: "hi\n" });
+});
+
 test("without better-sqlite3 the gateway says what to install", async () => {
   const dir = mkdtempSync(join(tmpdir(), "guestwire-bare-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));

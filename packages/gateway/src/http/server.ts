@@ -1,5 +1,5 @@
 // Connections: which HTTP each one speaks, its bounds and its liveness.
-import { createServer as createHttp1Server, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer as createHttp1Server, IncomingMessage, type ServerResponse } from "node:http";
 import { createServer as createHttp2Server, type Http2ServerRequest, type Http2ServerResponse } from "node:http2";
 import type { Duplex } from "node:stream";
 import { DEFAULT_LIMITS } from "@guestwire/protocol";
@@ -22,12 +22,29 @@ const MAX_CONNECTIONS = 8192;
 const SESSION_MEMORY_MB = 1024;
 const { silenceMs, maxStreams } = DEFAULT_LIMITS;
 
+/**
+ * Java's client and `curl --http2` offer an upgrade to h2c with ordinary requests. Node 20 gives every offer to the
+ * "upgrade" listener unless the request's own `upgrade` says otherwise.
+ */
+class WebSocketOrPlainRequest extends IncomingMessage {
+  declare offered: boolean;
+
+  get upgrade(): boolean {
+    return this.offered && this.headers.upgrade?.toLowerCase() === "websocket";
+  }
+
+  set upgrade(offered: boolean) {
+    this.offered = offered;
+  }
+}
+
 export async function serve(
   { listen: where, tls }: GatewayOptions,
   dispatcher: Dispatcher,
 ): Promise<{ url: string; close(): void }> {
   // Longer than the minute for which proxies keep an idle connection, so that they are the ones to close it.
-  const http1 = createHttp1Server({ headersTimeout: silenceMs, keepAliveTimeout: 75_000 }, dispatcher.request);
+  const timeouts = { keepAliveTimeout: 75_000, headersTimeout: silenceMs };
+  const http1 = createHttp1Server({ ...timeouts, IncomingMessage: WebSocketOrPlainRequest }, dispatcher.request);
   // Node begins to enforce its timeouts at this event.
   http1.on("upgrade", dispatcher.upgrade).emit("listening");
   // The windows stay small: two Node peers that both raise theirs can wait for each other for ever.

@@ -1,13 +1,16 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
 import { connect } from "@guestwire/client";
 import { runConformance } from "@guestwire/conformance";
+import { ProcessService } from "@guestwire/protocol";
 import { runCli, startAgent } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
-import { callsTo, numbers, sh, sharedGateway, untilFile } from "../../fixtures/gateway.ts";
+import { callsTo, numbers, ownGateway, sh, sharedGateway, untilFile } from "../../fixtures/gateway.ts";
 import { startNginx } from "../../fixtures/nginx.ts";
 
-const t = sharedGateway(["--log-bytes", "16M"]);
+const t = sharedGateway(["--log-bytes", "16M"], ["--heartbeat-ms", "500"]);
 const SUITE_MS = 900_000;
 const faults = ({ results }) =>
   results.filter(({ verdict }) => !["passed", "unsupported", "skipped"].includes(verdict));
@@ -90,4 +93,26 @@ test("a guest's own token stays in the gateway, and a guest that is gone or unkn
   await locked.stop();
   expect(await cat("locked")).toMatchObject({ code: 125, stderr: expect.stringContaining("guest locked is down") });
   expect(await cat("nobody")).toMatchObject({ code: 125, stderr: expect.stringContaining("there is no guest") });
+});
+
+test.each(["1.1", "2"])("over HTTP/%s, a guest that dies fails its calls and no more", async (httpVersion) => {
+  const { gateway, agent } = await ownGateway();
+  const client = createClient(
+    ProcessService,
+    createConnectTransport({ baseUrl: `${gateway.url}/guests/box`, httpVersion }),
+  );
+  const options = { headers: { authorization: `Bearer ${gateway.token}` } };
+  const execution = { case: "start", value: { id: "cat", command: "cat", openStdin: true } };
+  const events = client.stream({ execution }, options)[Symbol.asyncIterator]();
+  await events.next();
+  const waiting = expect(client.wait({ id: "cat" }, options)).rejects.toThrow("[unavailable]");
+  const streaming = expect(
+    (async () => {
+      while (!(await events.next()).done);
+    })(),
+  ).rejects.toThrow();
+  await agent.kill("SIGKILL");
+  await Promise.all([waiting, streaming]);
+  const metrics = async () => (await gateway.call("GET", "/metrics")).body;
+  await expect.poll(metrics).toContain('requests_open{kind="pass-through"} 0');
 });

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { runCli } from "@guestwire/testing";
+import { runCli, runCliInShell } from "@guestwire/testing";
 import { isRunning } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 import { numbers, ownGateway, readEvents, sh, sharedGateway } from "../../fixtures/gateway.ts";
@@ -105,4 +105,11 @@ test("a disabled verb is a 403 with a code and a hint", async () => {
     const refusal = { status: 403, body: { code: "DISABLED", hint: expect.stringContaining("--disable") } };
     expect(await gateway.call("POST", `/v1/guests/box/${path}`, body), path).toMatchObject(refusal);
   }
+});
+
+test("the manual's example works", async () => {
+  const page = readFileSync(new URL("../../../../docs/gateway.md", import.meta.url), "utf8");
+  const example = /```sh\n(api\(\).*?)```/s.exec(page)[1].replaceAll("vm1", "box");
+  const { stdout } = await runCliInShell(example, { env: { URL: t.gateway.url, TOKEN: t.gateway.token } });
+  expect(stdout).toMatch(/"stdout":"Linux\\n".*event: stdout.*event: exit.*\nthrough\n$/s);
 });

@@ -29,7 +29,7 @@ export function createUpgrader(executions: Executions, metrics: Metrics): Dispat
   const written = new Set<string>();
   return (request, connection, head) => {
     const [, id, search] = PATH.exec(request.url ?? "") ?? [];
-    if (!id) throw new VMError("NOT_FOUND", "only /v1/execs/ID/stream takes an upgrade, and only to a WebSocket");
+    if (!id) throw new VMError("NOT_FOUND", "only /v1/execs/ID/stream is a WebSocket");
     const query = SocketQuery.safeParse(Object.fromEntries(new URLSearchParams(search)));
     if (!query.success) refuseInvalid(query.error);
     const { after, readOnly } = query.data;

@@ -24,6 +24,7 @@ export const SYSTEM_PACKAGES = [
   { for: "test", name: "curl", provides: "curl" },
   { for: "test", name: "less", provides: "less" },
   { for: "test", name: "nginx-light", provides: "/usr/sbin/nginx" },
+  { for: "test", name: "make", provides: "make" },
   { for: "test", name: "openssl", provides: "openssl" },
   { for: "test", name: "perl-base", provides: "perl" },
   { for: "test", name: "python3-venv", provides: process.env.PYTHON ?? "python3" },

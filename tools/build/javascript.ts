@@ -18,6 +18,7 @@ await Promise.all([
       index: "clients/typescript/src/index.ts",
       proto: "clients/typescript/src/proto.ts",
       vm: "packages/vm/src/index.ts",
+      "vsock-gate": "packages/vm/src/vsock-gate.ts",
       guestwire: "packages/cli/src/main.ts",
     },
     format: "esm",

@@ -7,7 +7,7 @@ import { type Settings, settle, type VMOptions } from "./options.ts";
 export interface QemuVM extends VM {
   /** Resolves once QEMU has ended and nothing of it is left. Calls that were still waiting then fail. */
   readonly ended: Promise<GuestEnding>;
-  /** Freezes the guest's CPUs and clocks. Connections survive. */
+  /** Freezes the guest. Connections survive, and its clocks catch up when it resumes. */
   pause(): Promise<void>;
   resume(): Promise<void>;
   /** The last lines of the console, up to 64 KiB, without control characters. */
@@ -40,8 +40,8 @@ export async function createVM(options: VMOptions = {}): Promise<QemuVM> {
     machine.ended.then(() => setTimeout(() => vm.close().catch(() => {}), LAST_ANSWERS_MS).unref());
     return Object.assign(vm, {
       ended: machine.ended,
-      pause: () => machine.execute("stop"),
-      resume: () => machine.execute("cont"),
+      pause: () => machine.signal("SIGSTOP"),
+      resume: () => machine.signal("SIGCONT"),
       consoleTail: (lines?: number) => machine.console.lastLines(lines),
     });
   } catch (error) {

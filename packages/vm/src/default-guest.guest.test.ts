@@ -2,6 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { connect } from "@guestwire/client";
 import { debianKernel, parseArchitecture } from "@guestwire/image";
 import { build } from "esbuild";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -93,6 +94,8 @@ test("Restored sets the clock and renews the instance, and executions go on", as
 test("a paused guest answers nothing, and goes on once it is resumed", async () => {
   await vm.pause();
   await expect(vm.refreshInfo({ signal: AbortSignal.timeout(1000) })).rejects.toMatchObject({ code: "ABORTED" });
+  // A caller who gives up a dial harms nobody else.
+  await expect(connect(vm.target, { signal: AbortSignal.timeout(1000) })).rejects.toMatchObject({ code: "ABORTED" });
   const waiting = sh(vm, "echo back");
   await vm.resume();
   expect(await waiting).toBe("back");

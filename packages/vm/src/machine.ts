@@ -1,21 +1,25 @@
+import type { ChildProcess } from "node:child_process";
 import { randomInt } from "node:crypto";
 import type { Duplex } from "node:stream";
+import { VMError } from "@guestwire/client";
 import type { Command } from "@guestwire/image";
 import { prepareBootFiles } from "./boot-files.ts";
 import { ConsoleTail } from "./console-tail.ts";
-import { Monitor } from "./monitor.ts";
 import type { Settings } from "./options.ts";
 import { MONITOR_FD, provideQemu, qemuArguments } from "./qemu.ts";
+import { shutdownReason } from "./shutdown-reason.ts";
 import { makeTetheredFolder, startTethered, type Tethered } from "./tether.ts";
 import { planVsockDaemon, untilListening } from "./vsock-daemon.ts";
 
 /** `reset` is a reboot or a kernel panic. `stopped` is by `dispose`. `crashed` is QEMU's or the vsock daemon's fault. */
 export type GuestEnding = "powered-off" | "reset" | "stopped" | "crashed";
 
+const ENDINGS: Record<string, GuestEnding> = { "guest-shutdown": "powered-off", "guest-reset": "reset" };
+const QEMU_EXIT_MS = 2000;
 const AGENT_READY = /"event":"ready"/;
 const AGENT_FAILED = /guestwire-init: the agent ended[^\n]*\n/;
 
-/** One QEMU, its vsock daemon and their folder. When either process ends, so does everything. */
+/** One QEMU, its vsock daemon and their folder. When any process ends, so does everything. */
 export class Machine {
   readonly console = new ConsoleTail();
   /** Resolves once nothing is left. */
@@ -25,7 +29,7 @@ export class Machine {
   readonly #processes: Tethered[] = [];
   /** Its reason is the ending. */
   readonly #ending = new AbortController();
-  #monitor?: Monitor;
+  #qemu?: ChildProcess;
   #onConsole?: () => void;
 
   constructor(settings: Settings) {
@@ -44,23 +48,19 @@ export class Machine {
     const qemu = await provideQemu(settings);
     const files = await prepareBootFiles(settings, this.#folder.path);
     const daemon = settings.vsock === "user" && (await planVsockDaemon(this.#folder.path, settings.onProgress));
-    if (daemon) {
-      const { child, closed } = this.#run(daemon.command);
-      // After a panic in one of its threads it serves nobody, but does not exit.
-      child.stderr?.on("data", (text: string) => text.includes("panicked") && this.#ending.abort("crashed"));
-      closed.then(() => this.#ending.abort(this.#qemuEnding()));
-      await untilListening(daemon.socket, this.#ending.signal);
-    }
+    if (daemon) await Promise.all(daemon.processes.map(([command, socket]) => this.#serve(command, socket)));
     // CIDs are shared by the whole host, and finding a free one would mean probing its vsock.
     const cid = randomInt(2 ** 16, 2 ** 31);
     const args = qemuArguments(settings, { ...files, commandLine, vsock: daemon || { cid } });
     const { child, closed } = this.#run([...qemu.command, ...args], qemu.env);
-    this.#monitor = new Monitor(child.stdio[MONITOR_FD] as Duplex);
-    closed.then(() => this.#ending.abort(this.#qemuEnding()));
+    this.#qemu = child;
+    Promise.all([shutdownReason(child.stdio[MONITOR_FD] as Duplex), closed]).then(([reason = ""]) => {
+      this.#ending.abort(ENDINGS[reason] ?? "crashed");
+    });
     return daemon ? daemon.target : `vsock:${cid}`;
   }
 
-  /** A dial that is given up before the guest answers breaks the vsock daemon, so none is made before this. */
+  /** A dial before the guest's driver has set up its queues ends the daemon's worker, so none is made before this. */
   untilAgentIsReady(): Promise<void> {
     return new Promise((resolve, reject) => {
       this.#onConsole = () => {
@@ -73,8 +73,9 @@ export class Machine {
     });
   }
 
-  async execute(command: "stop" | "cont"): Promise<void> {
-    await this.#monitor?.execute(command);
+  /** Pausing is by signal: QMP's `stop` shuts the vsock queues, and the daemon's worker ends at the next byte. */
+  async signal(name: "SIGSTOP" | "SIGCONT"): Promise<void> {
+    if (this.#ending.signal.aborted || !this.#qemu?.kill(name)) throw new VMError("UNAVAILABLE", "the guest has ended");
   }
 
   async stop(): Promise<void> {
@@ -96,8 +97,13 @@ export class Machine {
     return running;
   }
 
-  #qemuEnding(): GuestEnding {
-    const reason = this.#monitor?.shutdownReason;
-    return reason === "guest-shutdown" ? "powered-off" : reason === "guest-reset" ? "reset" : "crashed";
+  #serve(command: Command, socket: string): Promise<void> {
+    const { child, closed } = this.#run(command);
+    const crashed = (): void => this.#ending.abort("crashed");
+    // After a panic in one of its threads the daemon serves nobody, but does not exit.
+    child.stderr?.on("data", (text: string) => text.includes("panicked") && crashed());
+    // If it is only following QEMU, then QEMU's reason is the true one.
+    closed.then(() => setTimeout(crashed, QEMU_EXIT_MS).unref());
+    return untilListening(socket, this.#ending.signal);
   }
 }

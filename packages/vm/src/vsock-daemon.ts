@@ -4,12 +4,14 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { VMError } from "@guestwire/client";
 import { type Command, type Progress, provideProgram } from "@guestwire/image";
+import { builtFile } from "@guestwire/linux";
 
 const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 10;
 
 export interface VsockDaemon {
-  command: Command;
+  /** The daemon and the gate in front of it, each with the socket on which it listens last. */
+  processes: [command: Command, socket: string][];
   /** Where QEMU connects. */
   socket: string;
   target: string;
@@ -17,16 +19,19 @@ export interface VsockDaemon {
 
 export async function planVsockDaemon(folder: string, progress: Progress): Promise<VsockDaemon> {
   const socket = join(folder, "vhost.sock");
-  const hostSide = join(folder, "v.sock");
+  const [inner, outer] = [join(folder, "inner.sock"), join(folder, "v.sock")];
   if (Buffer.byteLength(socket) > MAX_SOCKET_PATH_BYTES) {
     throw new VMError("INVALID_ARGUMENT", `${socket} is too long for a Unix socket: set TMPDIR to a shorter path`);
   }
   const name = "vhost-device-vsock";
   const { command } = await provideProgram({ name, package: name, suite: "forky", progress });
   return {
-    command: [...command, "--guest-cid", "3", "--socket", socket, "--uds-path", hostSide],
+    processes: [
+      [[...command, "--guest-cid", "3", "--socket", socket, "--uds-path", inner], socket],
+      [[process.execPath, builtFile("vsock-gate.js"), outer, inner], outer],
+    ],
     socket,
-    target: `hvsock:${hostSide}`,
+    target: `hvsock:${outer}`,
   };
 }
 

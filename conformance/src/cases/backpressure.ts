@@ -1,5 +1,6 @@
 import { AckMode, MIN_WINDOW_BYTES, Status } from "@guestwire/protocol";
-import type { Case } from "../case.ts";
+import { parseTarget } from "@guestwire/transport";
+import type { Case, Context } from "../case.ts";
 import { GATE, MiB, openGate, range, SLEEP } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
@@ -8,8 +9,11 @@ import { writer } from "./support/writer.ts";
 /** The most that Linux lets a pipe hold by default, and a last read of that size. */
 const PIPE_BYTES = 2 * MiB;
 
-/** Room for the socket buffers between a backend and a stalled relay. */
-const SOCKET_BYTES = 12 * MiB;
+/**
+ * Room for the socket buffers between a backend and a stalled relay. Linux grows those of a TCP connection to 36 MiB,
+ * and a proxy makes two connections of one.
+ */
+const socketBytes = (t: Context): number => (parseTarget(t.target).kind === "http" ? 84 : 12) * MiB;
 
 /** What a tool that advertises no window may hold. */
 const UNADVERTISED_BYTES = 28 * MiB;
@@ -35,7 +39,7 @@ export const backpressure: Case[] = [
     needs: ["resume"],
     timeoutMs: 60_000,
     async run(t) {
-      const bound = t.limits.windowBytes + PIPE_BYTES + SOCKET_BYTES;
+      const bound = t.limits.windowBytes + PIPE_BYTES + socketBytes(t);
       const program = writer(t, bound + MiB);
       const relay = await t.relay();
       const { process } = t.connect({ target: relay.target });
@@ -135,7 +139,7 @@ export const backpressure: Case[] = [
     needs: ["resume"],
     timeoutMs: 60_000,
     async run(t) {
-      const program = writer(t, SOCKET_BYTES + 2 * MiB);
+      const program = writer(t, socketBytes(t) + 2 * MiB);
       const owner = await start(t, { ...t.sh(`${GATE}; ${program.script}`), retainBytes: 65_536n });
       const relay = await t.relay();
       const observer = await follow(t, owner.id, {}, t.connect({ target: relay.target }).process);

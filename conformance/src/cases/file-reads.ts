@@ -1,4 +1,4 @@
-import { FileType, MAX_READ_BYTES } from "@guestwire/protocol";
+import { FileType, MAX_READ_BYTES, type ReadResponse } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectContent, fileCase, joinData } from "./support/files.ts";
 import { MiB } from "./support/programs.ts";
@@ -91,7 +91,10 @@ export const fileReads: Case[] = [
       const answer = await files.read(request);
       t.bytes(`Read of range ${index}`, answer.data, wanted);
       t.equal(`its eof`, answer.eof, !("length" in range) || range.length > 10n);
-      t.bytes(`ReadStream of range ${index}`, await joinData(files.readStream(request)), wanted);
+      const messages: ReadResponse[] = [];
+      for await (const message of files.readStream(request)) messages.push(message);
+      t.bytes(`ReadStream of range ${index}`, Buffer.concat(messages.map(({ data }) => data)), wanted);
+      t.equal(`its last eof`, messages.at(-1)?.eof, answer.eof);
     }
   }),
   fileCase("large-read", ["17.5"], async (t, files, at) => {

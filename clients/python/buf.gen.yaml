@@ -4,3 +4,7 @@ plugins:
   - local: [clients/python/.venv/bin/python, clients/python/scripts/buf_plugin.py]
     out: clients/python/src
     strategy: all
+  - local: clients/python/.venv/bin/protoc-gen-connectrpc
+    out: clients/python/src
+    opt: protobuf=google
+    strategy: all

@@ -1,4 +1,4 @@
-"""Offers buf the generators that are built into grpcio-tools' protoc: messages, their types, and gRPC stubs."""
+"""Offers buf the generators that are built into grpcio-tools' protoc: messages and their types."""
 
 import subprocess
 import sys
@@ -14,9 +14,7 @@ with tempfile.TemporaryDirectory() as folder:
     descriptors = Path(folder, "descriptors")
     descriptors.write_bytes(FileDescriptorSet(file=request.proto_file).SerializeToString())
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"--descriptor_set_in={descriptors}"]
-    with_services = [file.name for file in request.proto_file if file.service]
     subprocess.run([*protoc, f"--python_out={folder}", f"--pyi_out={folder}", *request.file_to_generate], check=True)
-    subprocess.run([*protoc, f"--grpc_python_out={folder}", *with_services], check=True)
     for path in sorted(Path(folder).rglob("*.py*")):
         response.file.add(name=path.relative_to(folder).as_posix(), content=path.read_text())
 sys.stdout.buffer.write(response.SerializeToString())

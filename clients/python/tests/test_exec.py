@@ -1,3 +1,4 @@
+import asyncio
 import math
 import os
 import pickle
@@ -10,9 +11,13 @@ from typing import get_args
 
 import pytest
 from agent_process import Agent
+from connectrpc.code import Code
+from connectrpc.errors import ConnectError
 
 import guestwire
-from guestwire.v1 import errors_pb2, execution_pb2
+from guestwire import aio
+from guestwire.v1 import errors_pb2, execution_pb2, process_pb2
+from guestwire.v1.process_connect import ProcessServiceClient
 
 
 def test_result_is_like_a_completed_process(vm):
@@ -138,10 +143,14 @@ def test_both_apis_have_the_same_names(vm):
 
 
 def test_the_generated_stubs_work_by_themselves(agent):
-    import grpc
+    async def main():
+        async with aio.connect(agent.target) as vm:
+            process = aio.stub(vm, ProcessServiceClient)
+            assert (await process.exec(process_pb2.ExecRequest(command="echo"))).stdout == b"\n"
+            events = process.stream(process_pb2.StreamRequest(start={"command": "echo"}))
+            assert [event.WhichOneof("kind") async for event in events] == ["record", "output", "exit", "end"]
+            with pytest.raises(ConnectError) as caught:
+                await process.get(process_pb2.GetRequest(id="none"))
+            assert caught.value.code == Code.NOT_FOUND
 
-    from guestwire.v1 import process_pb2, process_pb2_grpc
-
-    with grpc.insecure_channel(agent.target, [("grpc.default_authority", "guestwire")]) as channel:
-        answer = process_pb2_grpc.ProcessServiceStub(channel).Exec(process_pb2.ExecRequest(command="echo"))
-    assert answer.stdout == b"\n"
+    asyncio.run(main())

@@ -1,69 +1,23 @@
 """A backend that breaks the rules gets a typed error, and only so much of the client's memory."""
 
-import contextlib
 import itertools
 import struct
 import threading
 import tracemalloc
 
-import hpack
 import pytest
 from agent_process import until
-from sockets import serving
+from hyperframe.frame import GoAwayFrame, PingFrame
+from scripted_backend import STREAM, backend, envelope
 
-import guestwire
-from guestwire._transport import frames
-from guestwire._wire.codec import envelope
-from guestwire.v1 import files_pb2, process_pb2, system_pb2
+from guestwire.v1 import files_pb2, process_pb2
 from guestwire.v1.execution_pb2 import Event
 
 RUNNING = {"id": "a", "status": "STATUS_RUNNING"}
 EXITED = {"id": "a", "status": "STATUS_EXITED", "exit": {"code": 0}}
 BEGUN = envelope(Event(record=RUNNING))
-STREAM = "application/connect+proto"
-
-
-class Call:
-    def __init__(self, connection, stream, method):
-        self.send, self.stream, self.method = connection.sendall, stream, method
-        self.body = b""
-
-    def answer(self, body, content_type="application/proto", status=200, length=None, end=True):
-        """Pays no heed to the client's windows."""
-        headers = [(":status", str(status)), ("content-type", content_type)]
-        block = frames.header_block(headers + ([("content-length", str(length))] if length else []))
-        # In two frames, and padded, as no agent sends it.
-        self.send(frames.frame(frames.HEADERS, frames.PADDED, self.stream, b"\2" + block[:5] + b"\0\0"))
-        self.send(frames.frame(frames.CONTINUATION, frames.END_HEADERS, self.stream, block[5:]))
-        for part in [body] if isinstance(body, bytes) else body:
-            for at in range(0, len(part), 16384):
-                self.send(frames.frame(frames.DATA, 0, self.stream, part[at : at + 16384]))
-        if end:
-            self.send(frames.frame(frames.DATA, frames.END_STREAM, self.stream, b""))
-
-
-@contextlib.contextmanager
-def backend(respond, **options):
-    def handle(connection):
-        decoder, calls = hpack.Decoder(), {}
-        with connection.makefile("rb") as source:
-            source.read(len(frames.PREFACE))
-            connection.sendall(frames.frame(frames.SETTINGS, 0, 0, b""))
-            while head := source.read(frames.HEAD.size):
-                word, flags, stream = frames.HEAD.unpack(head)
-                payload = source.read(word >> 8)
-                if word & 255 == frames.HEADERS:
-                    calls[stream] = Call(connection, stream, dict(decoder.decode(payload))[":path"].rpartition("/")[2])
-                elif word & 255 == frames.DATA:
-                    call = calls[stream]
-                    call.body += payload
-                    if flags & frames.END_STREAM and call.method == "Info":
-                        call.answer(system_pb2.InfoResponse(instance_id="i").SerializeToString())
-                    elif flags & frames.END_STREAM:
-                        respond(call)
-
-    with serving(handle) as path, contextlib.closing(guestwire.connect(f"unix:{path}", reconnect=0, **options)) as vm:
-        yield vm
+JSON = "application/json"
+END = struct.pack(">BI", 2, 2) + b"{}"
 
 
 def output(data, cursor):
@@ -87,12 +41,20 @@ def exec_answer(**fields):
         ({"body": b"\x0a\xe0\xc6\x5b" + b"\xd2\x01\x00" * 500_000}, "PROTOCOL_ERROR", "fields"),
         ({"body": b"<html>", "content_type": "text/html"}, "PROTOCOL_ERROR", "is it an agent"),
         ({"body": b"[" * 100_000, "status": 502}, "UNAVAILABLE", "HTTP 502"),
-        ({"body": b'{"code": "aborted", "details": [7]}', "status": 409}, "UNAVAILABLE", "aborted"),
+        ({"body": b"[" * 100_000, "status": 502, "content_type": JSON}, "PROTOCOL_ERROR", "cannot be read"),
+        ({"body": b'{"code": "aborted"}', "status": 409, "content_type": JSON}, "UNAVAILABLE", "aborted"),
+        ({"body": b'{"message": [7]}', "status": 409, "content_type": JSON}, "PROTOCOL_ERROR", "cannot be read"),
+        ({"body": b'{"details": [7]}', "status": 409, "content_type": JSON}, "PROTOCOL_ERROR", "cannot be read"),
         (
-            {"body": b'{"code": "x", "details": [{"type": "guestwire.v1.ErrorDetail", "value": 1}]}', "status": 400},
+            {
+                "body": b'{"code": "x", "details": [{"type": "guestwire.v1.ErrorDetail", "value": "/w"}]}',
+                "status": 400,
+                "content_type": JSON,
+            },
             "PROTOCOL_ERROR",
             "detail",
         ),
+        ({"body": itertools.repeat(bytes(1 << 20)), "status": 500, "content_type": JSON}, "PROTOCOL_ERROR", ""),
         ({"body": itertools.repeat(bytes(1 << 20))}, "PROTOCOL_ERROR", ""),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -111,9 +73,9 @@ def test_a_wrong_answer(fails, answer, code, words):
         ([BEGUN, output(b"a", 2)], "PROTOCOL_ERROR", "from cursor 1"),
         ([BEGUN, output(b"a", 1), output(b"a", 1)], "PROTOCOL_ERROR", "from cursor 0"),
         ([BEGUN, envelope(Event(end={**EXITED, "output_bytes": 5}))], "PROTOCOL_ERROR", "0 of 5"),
-        ([BEGUN, struct.pack(">BI", 0, 1 << 31)], "PROTOCOL_ERROR", "the limit is"),
-        ([BEGUN, struct.pack(">BI", 2, 2) + b"{}"], "UNAVAILABLE", "ended before"),
-        ([BEGUN, output(b"abc", 3)[:-1]], "UNAVAILABLE", "cut short"),
+        ([BEGUN, struct.pack(">BI", 0, 1 << 31)], "PROTOCOL_ERROR", "larger than"),
+        ([BEGUN, END], "UNAVAILABLE", "ended before"),
+        ([BEGUN, output(b"abc", 3)[:-1]], "UNAVAILABLE", "ended before"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -139,17 +101,52 @@ def test_a_flood_of_unread_output_is_cut_off(fails):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 32 << 20
-        with fails("PROTOCOL_ERROR", "past its window"):
+        with fails("PROTOCOL_ERROR", "window"):
             child.stdout.read()
 
 
 def test_a_flood_of_pings_from_a_peer_that_does_not_read(fails):
     def respond(call):
         while True:
-            call.send(frames.frame(frames.PING, 0, 0, bytes(8)) * 4096)
+            call.send(PingFrame(0, bytes(8)).serialize() * 4096)
 
     with backend(respond) as vm, fails("PROTOCOL_ERROR", "does not read"):
         vm.exec(["true"])
+
+
+def test_a_file_whose_stream_just_stops_is_not_whole(fails):
+    part = envelope(files_pb2.ReadResponse(data=b"the first half", version="1"))
+    with backend(lambda call: call.answer([part], STREAM)) as vm, fails("UNAVAILABLE", "ended before the file"):
+        vm.files.read("a")
+
+
+def test_a_call_goes_on_after_a_goaway():
+    def respond(call):
+        call.send(GoAwayFrame(0, last_stream_id=call.stream).serialize())
+        call.answer(exec_answer(record={**EXITED, "output_bytes": 2}, stdout=b"ok"))
+
+    with backend(respond) as vm:
+        assert vm.exec(["true"]).stdout == b"ok"
+
+
+def test_late_frames_of_a_cancelled_call_get_no_further_resets():
+    part = envelope(files_pb2.ReadResponse(data=b"a", version="1"))
+    reads, resets = [], []
+
+    def respond(call):
+        if call.method == "ReadStream":
+            reads.append(call)
+            call.answer([part], STREAM, end=False)
+        else:
+            reads[0].data(part * 100, frame_bytes=len(part))
+            call.answer(files_pb2.StatResponse(file={"type": "FILE_TYPE_FILE"}).SerializeToString())
+
+    with backend(respond, on_reset=resets.append) as vm:
+        vm.files.open("a").close()
+        # The second is read after anything that the first one's frames have caused.
+        vm.files.stat("a")
+        vm.files.stat("a")
+        assert resets == [reads[0].stream]
 
 
 def test_silence(fails):
@@ -176,7 +173,7 @@ def tree_of(entries):
             listed = entries if top else [{"name": "x", "type": "FILE_TYPE_FILE"}]
             call.answer(files_pb2.ListDirectoryResponse(entries=listed).SerializeToString())
         else:
-            call.answer([envelope(files_pb2.ReadResponse(data=b"owned")), struct.pack(">BI", 2, 2) + b"{}"], STREAM)
+            call.answer([envelope(files_pb2.ReadResponse(data=b"owned", eof=True)), END], STREAM)
 
     return backend(respond)
 

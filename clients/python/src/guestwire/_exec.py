@@ -2,6 +2,7 @@ from ._convert import error_of_no_exit, to_record
 from ._errors import ErrorCode, VMError, broken, failure, with_facts
 from ._records import Cut, Result
 from ._starts import Start, Starts
+from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from .v1 import process_pb2 as pb
 
@@ -13,9 +14,7 @@ async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) 
 
     async def send(start: Start) -> Result:
         hold, retries = hold_ms / 1000, start.retries
-        answer = await channel.call(
-            "ProcessService/Exec", request, pb.ExecResponse, hold=hold, data_bytes=max_bytes, retries=retries
-        )
+        answer = await channel.call(Rpc.exec, request, hold=hold, data_bytes=max_bytes, retries=retries)
         result = _to_result(answer)
         start.ended(result.record)
         return result

@@ -11,6 +11,7 @@ from ._errors import broken
 from ._options import Scope
 from ._records import Output, OutputPage, Record, Status
 from ._requests import check_id, choice, milliseconds, random_id, seconds
+from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
@@ -37,7 +38,7 @@ class Executions:
 
     async def get(self, id: str) -> Record:
         request = build(pb.GetRequest, **self._about(id))
-        return to_record((await self._channel.call("ProcessService/Get", request, pb.GetResponse)).record)
+        return to_record((await self._channel.call(Rpc.get, request)).record)
 
     async def list(
         self, *, statuses: Sequence[Status] = (), labels: Mapping[str, str] | None = None
@@ -48,7 +49,7 @@ class Executions:
         records: builtins.list[Record] = []
         chars = 0
         for _ in range(_MAX_LIST_PAGES):
-            page = await self._channel.call("ProcessService/List", request, pb.ListResponse, data_bytes=_PAGE_BYTES)
+            page = await self._channel.call(Rpc.list, request, data_bytes=_PAGE_BYTES)
             for message in page.records:
                 records.append(to_record(message))
                 chars += len(repr(records[-1]))
@@ -70,7 +71,7 @@ class Executions:
             hold = min(max(deadline - begun, 0), DEFAULT_HOLD_SECONDS)
             wait_ms = min(milliseconds("timeout", hold), self._channel.limit("max_wait_ms"))
             request = build(pb.WaitRequest, wait_ms=wait_ms, until_exit=until_exit, **self._about(id))
-            answer = await self._channel.call("ProcessService/Wait", request, pb.WaitResponse, hold=hold)
+            answer = await self._channel.call(Rpc.wait, request, hold=hold)
             record, now = to_record(answer.record), time.monotonic()
             if not record.active or (until_exit and record.exit) or now >= deadline:
                 return record
@@ -82,7 +83,7 @@ class Executions:
         grace_ms = milliseconds("kill_grace", kill_grace)
         request = build(pb.CancelRequest, kill_grace_ms=grace_ms, no_wait=not wait, **self._about(id))
         hold = 0 if not wait else _MAX_KILL_GRACE_SECONDS if kill_grace is None else kill_grace
-        answer = await self._channel.call("ProcessService/Cancel", request, pb.CancelResponse, hold=hold)
+        answer = await self._channel.call(Rpc.cancel, request, hold=hold)
         return to_record(answer.record)
 
     async def send_signal(self, id: str, signal: str | int = "SIGTERM", *, scope: Scope = "process") -> bool:
@@ -91,12 +92,12 @@ class Executions:
         named = signal.name if isinstance(signal, Signals) and not signal.name.startswith("SIGRT") else signal
         fields = {"name" if isinstance(named, str) else "number": named, **self._about(id)}
         request = build(pb.SignalRequest, scope=choice("scope", scope, _SCOPES), request_id=random_id(), **fields)
-        return (await self._channel.call("ProcessService/Signal", request, pb.SignalResponse)).delivered
+        return (await self._channel.call(Rpc.signal, request)).delivered
 
     async def release(self, id: str) -> None:
         """Forgets a finished execution and its output."""
         request = build(pb.ReleaseRequest, **self._about(id))
-        await self._channel.call("ProcessService/Release", request, pb.ReleaseResponse)
+        await self._channel.call(Rpc.release, request)
 
     async def read_output(
         self,
@@ -110,9 +111,7 @@ class Executions:
         """One page of output, waiting up to `timeout` for some. The owner's key also acknowledges up to `cursor`."""
         fields = {"wait_ms": milliseconds("timeout", timeout), "owner_key": owner_key, **self._about(id)}
         request = build(pb.ReadOutputRequest, cursor=cursor, max_bytes=max_bytes, **fields)
-        page = await self._channel.call(
-            "ProcessService/ReadOutput", request, pb.ReadOutputResponse, hold=timeout, data_bytes=_PAGE_BYTES
-        )
+        page = await self._channel.call(Rpc.read_output, request, hold=timeout, data_bytes=_PAGE_BYTES)
         events: builtins.list[Output] = [to_output(page.gap, cursor)] if page.HasField("gap") else []
         for message in page.output:
             events.append(to_output(message, events[-1].cursor if events else cursor))

@@ -13,6 +13,7 @@ from ._requests import to_bytes
 from ._stream.follower import Follower
 from ._stream.output import StreamName
 from ._tasks import background, within
+from ._wire.calls import Rpc
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
 
@@ -221,7 +222,7 @@ class Terminal(Handle):
         # One at a time, so that the last size wins.
         async with self._resizing:
             request = build(pb.ResizeRequest, cols=cols, rows=rows, **seat.caller)
-            await seat.channel.call("ProcessService/Resize", request, pb.ResizeResponse)
+            await seat.channel.call(Rpc.resize, request)
 
     async def close(self) -> None:
         """Hangs up, which sends the session SIGHUP. An observer only stops reading."""
@@ -231,4 +232,4 @@ class Terminal(Handle):
             seat = self._follower.seat
             await self._follower.input.flush()
             request = pb.WriteInputRequest(hang_up=True, wait_ms=0, **seat.caller)
-            await seat.channel.call("ProcessService/WriteInput", request, pb.WriteInputResponse)
+            await seat.channel.call(Rpc.write_input, request)

@@ -15,11 +15,12 @@ from ._options import Data
 from ._reader import Reader
 from ._requests import milliseconds, seconds, to_bytes
 from ._tasks import Crew, background
-from ._wire.calls import Stream
+from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
 from ._wire.recovery import log
 from ._wire.retries import Retries
+from ._wire.stream import Stream
 from .v1 import tunnel_pb2 as pb
 
 Port = int | str
@@ -55,12 +56,12 @@ class Tunnel(Reader):
             await self._send(pb.DialRequest(eof=True))
 
     async def _send(self, request: pb.DialRequest) -> None:
-        exchange = self._stream.exchange
-        if await exchange.drain():
-            self._stream.send(request)
-            if await exchange.drain() or request.eof:
+        stream = self._stream
+        if await stream.drain():
+            stream.send(request)
+            if await stream.drain() or request.eof:
                 return
-        raise self._error or exchange.error or failure("IO_FAILED", "the server closed the connection", errno="EPIPE")
+        raise self._error or stream.error or failure("IO_FAILED", "the server closed the connection", errno="EPIPE")
 
     async def _receive(self) -> bytes:
         while not self._read_ended:
@@ -123,9 +124,8 @@ async def dial(channel: Channel, port: Port) -> Tunnel:
     while True:
         try:
             with contextlib.ExitStack() as unless_made:
-                attempt = retries.begin("TunnelService/Dial", channel.limit("heartbeat_ms") / 1000)
-                stream = await channel.calls.stream(attempt, request, pb.DialResponse, duplex=True)
-                unless_made.enter_context(stream)
+                attempt = retries.begin(channel.limit("heartbeat_ms") / 1000)
+                stream = unless_made.enter_context(channel.calls.duplex(attempt, Rpc.dial, request))
                 made = await stream.receive()
                 if made is None or made.data or made.eof:
                     raise broken("its tunnel did not begin with an empty message")
@@ -141,7 +141,7 @@ async def wait_for_port(channel: Channel, port: Port, timeout: float) -> None:
     while True:
         hold = min(max(deadline - time.monotonic(), 0), DEFAULT_HOLD_SECONDS)
         request = build(pb.WaitForPortRequest, wait_ms=milliseconds("timeout", hold), **_address(port))
-        if (await channel.call("TunnelService/WaitForPort", request, pb.WaitForPortResponse, hold=hold)).listening:
+        if (await channel.call(Rpc.wait_for_port, request, hold=hold)).listening:
             return
         if time.monotonic() >= deadline:
             raise VMError("TIMED_OUT", f"nothing in the guest listened on {port!r} within {timeout:g} s")

@@ -4,6 +4,7 @@ from ._requests import check_id, check_keywords, random_id
 from ._starts import Start, Starts
 from ._stream.follower import Follower
 from ._stream.seat import Seat
+from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
@@ -28,7 +29,7 @@ class Spawner:
             follower = Follower(seat, self.live, cursor=0, manual_ack=options.get("manual_ack", False), start=start)
             made.append(follower)
             if detached:
-                answer = await channel.call("ProcessService/Spawn", request, pb.SpawnResponse, retries=start.retries)
+                answer = await channel.call(Rpc.spawn, request, retries=start.retries)
                 follower.adopt(answer.record)
             else:
                 await follower.open(request)
@@ -54,7 +55,7 @@ class Spawner:
         follower = Follower(seat, self.live, cursor=asked.cursor, manual_ack=manual_ack, start=None)
         if read_only:
             request = pb.GetRequest(id=id, instance_id=seat.instance_id)
-            follower.adopt((await self._channel.call("ProcessService/Get", request, pb.GetResponse)).record)
+            follower.adopt((await self._channel.call(Rpc.get, request)).record)
         else:
             await follower.open(takeover=takeover)
         return follower

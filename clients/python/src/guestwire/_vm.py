@@ -4,7 +4,9 @@ import asyncio
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+
+from connectrpc.client import ConnectClient
 
 from ._convert import to_defaults
 from ._errors import VMError, failure, invalid
@@ -22,7 +24,7 @@ from ._stats import Stats, to_stats
 from ._tasks import awaitable_context, background
 from ._transport.link import Link
 from ._transport.target import parse_target
-from ._wire.calls import Calls, check_token
+from ._wire.calls import Calls, Rpc, check_token
 from ._wire.channel import Channel
 from ._wire.codec import build
 from ._wire.retries import Retries
@@ -30,6 +32,8 @@ from .v1 import process_pb2, system_pb2
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+C = TypeVar("C", bound=ConnectClient)
 
 # How long `dispose` waits for the last output of what it stopped.
 _LAST_OUTPUT_SECONDS = 2
@@ -64,6 +68,11 @@ async def connect(
         await link.close(VMError("ABORTED", "the connect was given up"))
         raise
     return VM(channel)
+
+
+def stub(vm: VM, kind: type[C]) -> C:
+    """A generated client of `guestwire.v1` on the VM's connection. It repeats and resumes nothing."""
+    return vm._channel.calls.stub(kind)
 
 
 class VM:
@@ -189,7 +198,7 @@ class VM:
 
     async def stats(self) -> Stats:
         request = system_pb2.StatsRequest()
-        return to_stats(await self._channel.call("SystemService/Stats", request, system_pb2.StatsResponse))
+        return to_stats(await self._channel.call(Rpc.stats, request))
 
     async def set_defaults(
         self,
@@ -205,7 +214,7 @@ class VM:
         time or seconds from now, everything is stopped and nothing more starts; `math.inf` is never.
         """
         request = defaults_request(env, user, workspace, expires)
-        answer = await self._channel.call("SystemService/SetDefaults", request, system_pb2.SetDefaultsResponse)
+        answer = await self._channel.call(Rpc.set_defaults, request)
         self._channel.info = dataclasses.replace(self.info, defaults=to_defaults(answer.defaults))
         return self.info.defaults
 
@@ -232,7 +241,7 @@ class VM:
             request.defaults.CopyFrom(defaults)
         channel.next_token = token
         try:
-            await channel.call("SystemService/Restored", request, system_pb2.RestoredResponse)
+            await channel.call(Rpc.restored, request)
             channel.calls.token = token or channel.calls.token
         finally:
             channel.next_token = None
@@ -243,7 +252,7 @@ class VM:
         # A repeat could reach the next guest to boot at this address.
         once = Retries(self._channel, repeatable=False)
         request = system_pb2.ShutdownRequest()
-        await self._channel.call("SystemService/Shutdown", request, system_pb2.ShutdownResponse, retries=once)
+        await self._channel.call(Rpc.shutdown, request, retries=once)
 
     async def close(self) -> None:
         """Only disconnects. What is still waiting fails with ABORTED."""

@@ -5,6 +5,6 @@ from ._files.files import Files
 from ._handles import Child, Terminal, Writer
 from ._ports import Forward, Tunnel
 from ._reader import Reader
-from ._vm import VM, connect
+from ._vm import VM, connect, stub
 
-__all__ = ["VM", "Child", "Executions", "Files", "Forward", "Reader", "Terminal", "Tunnel", "Writer", "connect"]
+__all__ = ["VM", "Child", "Executions", "Files", "Forward", "Reader", "Terminal", "Tunnel", "Writer", "connect", "stub"]

@@ -1,7 +1,8 @@
-from .._errors import VMError, broken, failure
-from .._wire.calls import Stream
+from .._errors import LinkError, VMError, broken, failure
+from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.retries import Retries
+from .._wire.stream import Stream
 from ..v1 import files_pb2 as pb
 
 
@@ -14,7 +15,7 @@ class Download:
         self._retries = Retries(channel)
         self._stream: Stream[pb.ReadResponse] | None = None
         self._first = b""
-        self._answered = self._begun = self._done = False
+        self._answered = self._begun = self._whole = self._done = False
         self._error: VMError | None = None
 
     async def begin(self) -> None:
@@ -52,12 +53,11 @@ class Download:
                     "the connection was lost, and a file that the kernel makes up cannot be resumed: read it again"
                 )
                 raise failure("INTERRUPTED", problem, path=request.path or None)
-            attempt = self._retries.begin("FileService/ReadStream", 0)
-            self._stream = await self._channel.calls.stream(attempt, request, pb.ReadResponse, duplex=False)
+            self._stream = self._channel.calls.stream(self._retries.begin(0), Rpc.read_stream, request)
         message = await self._stream.receive()
         if message is None:
-            if not self._answered:
-                raise broken("it ended a read without describing the file")
+            if not self._whole:
+                raise LinkError("the stream ended before the file did")
             self.close()
             return b""
         if not self._answered:
@@ -67,6 +67,7 @@ class Download:
             if len(data) > request.length:
                 raise broken("it sent more of a file than was asked for")
             request.length -= len(data)
+        self._whole = message.eof or (request.HasField("length") and not request.length)
         if data:
             request.offset += len(data)
             self._begun = True

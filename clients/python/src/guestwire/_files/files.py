@@ -1,8 +1,8 @@
 import builtins
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
@@ -11,6 +11,7 @@ from .._options import Name
 from .._reader import Reader
 from .._requests import random_id, timestamp
 from .._tasks import awaitable_context
+from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.codec import build
 from ..v1 import files_pb2 as pb
@@ -26,6 +27,8 @@ _ENTRY_BYTES = 256
 _MAX_EMPTY_PAGES = 1000
 # Removing a large tree may take this long.
 _CHANGE_HOLD_SECONDS = 600
+
+R = TypeVar("R", bound=Message)
 
 
 class Files:
@@ -99,7 +102,7 @@ class Files:
 
     async def stat(self, path: Name, *, follow: bool = True, user: str | None = None) -> FileInfo:
         request = build(pb.StatRequest, no_follow=not follow, **path_fields(self._channel, user, path=path))
-        answer = await self._channel.call("FileService/Stat", request, pb.StatResponse)
+        answer = await self._channel.call(Rpc.stat, request)
         if not answer.HasField("file"):
             raise broken("its answer describes no file")
         return to_file_info(answer.file)
@@ -121,8 +124,7 @@ class Files:
         request = build(pb.ListDirectoryRequest, page_size=page_size, **path_fields(self._channel, user, path=path))
         empty_pages = 0
         while True:
-            method = "FileService/ListDirectory"
-            page = await self._channel.call(method, request, pb.ListDirectoryResponse, data_bytes=_PAGE_BYTES)
+            page = await self._channel.call(Rpc.list_directory, request, data_bytes=_PAGE_BYTES)
             for entry in page.entries:
                 yield to_file_info(entry)
             if not page.next_page_token:
@@ -136,26 +138,34 @@ class Files:
         self, path: Name, *, mode: int | None = None, create_parents: bool = False, user: str | None = None
     ) -> None:
         """With `create_parents` it is `mkdir -p`."""
-        await self._change("MakeDirectory", user, {"path": path}, mode=mode, create_parents=create_parents)
+        await self._change(
+            Rpc.make_directory, pb.MakeDirectoryRequest, user, {"path": path}, mode=mode, create_parents=create_parents
+        )
 
     async def make_symlink(self, path: Name, target: Name, *, user: str | None = None) -> None:
         """Makes `path` a link to `target`, replacing anything there but a directory."""
-        await self._change("MakeSymlink", user, {"path": path, "target": target})
+        await self._change(Rpc.make_symlink, pb.MakeSymlinkRequest, user, {"path": path, "target": target})
 
     async def set_attributes(
         self, path: Name, *, mode: int | None = None, modified_at: datetime | None = None, user: str | None = None
     ) -> None:
         time = timestamp(modified_at) if modified_at else None
-        await self._change("SetAttributes", user, {"path": path}, mode=mode, modified_at=time)
+        await self._change(
+            Rpc.set_attributes, pb.SetAttributesRequest, user, {"path": path}, mode=mode, modified_at=time
+        )
 
     async def move(self, path: Name, destination: Name, *, exclusive: bool = False, user: str | None = None) -> None:
         """Renames within one file system, replacing the destination unless `exclusive` is set."""
-        await self._change("Move", user, {"path": path, "destination": destination}, exclusive=exclusive)
+        await self._change(
+            Rpc.move, pb.MoveRequest, user, {"path": path, "destination": destination}, exclusive=exclusive
+        )
 
     async def remove(
         self, path: Name, *, recursive: bool = False, ignore_missing: bool = False, user: str | None = None
     ) -> None:
-        await self._change("Remove", user, {"path": path}, recursive=recursive, ignore_missing=ignore_missing)
+        await self._change(
+            Rpc.remove, pb.RemoveRequest, user, {"path": path}, recursive=recursive, ignore_missing=ignore_missing
+        )
 
     async def copy_in(
         self, host_path: Name, guest_path: Name, *, recursive: bool = False, user: str | None = None
@@ -169,9 +179,14 @@ class Files:
         """As `copy_in`. Nothing that the guest sends can make it write outside the destination."""
         return await copy_out(self, os.fsdecode(guest_path), os.fsdecode(host_path), recursive, user)
 
-    async def _change(self, method: str, user: str | None, paths: dict[str, Name], **fields: Any) -> None:
+    async def _change(
+        self,
+        method: Callable[[Rpc, R], Awaitable[Message]],
+        kind: type[R],
+        user: str | None,
+        paths: dict[str, Name],
+        **fields: Any,
+    ) -> None:
         """The id makes it safe to repeat."""
-        named = path_fields(self._channel, user, **paths)
-        request: Message = build(getattr(pb, f"{method}Request"), id=random_id(), **named, **fields)
-        answer = getattr(pb, f"{method}Response")
-        await self._channel.call(f"FileService/{method}", request, answer, hold=_CHANGE_HOLD_SECONDS)
+        request = build(kind, id=random_id(), **path_fields(self._channel, user, **paths), **fields)
+        await self._channel.call(method, request, hold=_CHANGE_HOLD_SECONDS)

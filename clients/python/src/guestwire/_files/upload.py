@@ -8,6 +8,7 @@ from .._errors import invalid
 from .._options import Data
 from .._requests import to_bytes
 from .._tasks import Crew, background, finishes
+from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.retries import Retries
 from ..v1 import files_pb2 as pb
@@ -29,7 +30,7 @@ async def upload(channel: Channel, first: pb.WriteRequest, content: Content) -> 
 
     async def send(request: pb.WriteRequest) -> pb.FileInfo:
         hold = 0 if request.more else _LAST_PIECE_HOLD_SECONDS
-        return (await channel.call("FileService/Write", request, pb.WriteResponse, hold=hold)).file
+        return (await channel.call(Rpc.write, request, hold=hold)).file
 
     async def next_piece() -> bytes:
         return await anext(pieces, b"")
@@ -54,7 +55,7 @@ async def upload(channel: Channel, first: pb.WriteRequest, content: Content) -> 
         if reading:
             reading.cancel()
         request, briefly = pb.AbortWriteRequest(id=first.id), Retries(channel, _ABORT_SECONDS)
-        abort = background(channel.call("FileService/AbortWrite", request, pb.AbortWriteResponse, retries=briefly))
+        abort = background(channel.call(Rpc.abort_write, request, retries=briefly))
         await finishes(abort, _ABORT_SECONDS)
         raise
 

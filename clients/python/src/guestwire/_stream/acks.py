@@ -1,6 +1,7 @@
 import asyncio
 import math
 
+from .._wire.calls import Rpc
 from .._wire.retries import Retries
 from ..v1 import process_pb2 as pb
 from .seat import Seat
@@ -64,7 +65,7 @@ class Acks:
             while self.cursor > self._sent and seat.owner_key:
                 request = pb.AckRequest(cursor=self.cursor, **seat.caller)
                 retries = Retries(seat.channel, _LAST_ACK_SECONDS if self._last else math.inf)
-                await seat.channel.call("ProcessService/Ack", request, pb.AckResponse, retries=retries)
+                await seat.channel.call(Rpc.ack, request, retries=retries)
                 self._sent = max(self._sent, request.cursor)
         finally:
             self._calling = False

@@ -9,9 +9,10 @@ from .._executions import Executions
 from .._records import Exit, Output, Record
 from .._starts import Start
 from .._tasks import Changes, background
-from .._wire.calls import Stream
+from .._wire.calls import Rpc
 from .._wire.codec import build
 from .._wire.retries import Retries
+from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
 from .acks import Acks
@@ -137,7 +138,7 @@ class Follower:
         self.input.fail(failure("INVALID_STATE", f"this handle of {seat.id} was detached", execution_id=seat.id))
         if seat.owner_key:
             request = pb.AckRequest(cursor=self._acks.cursor, detach=True, **seat.caller)
-            await seat.channel.call("ProcessService/Ack", request, pb.AckResponse)
+            await seat.channel.call(Rpc.ack, request)
         seat.owner_key, seat.owner_epoch = "", 0
         if self._start:
             self._start.forget()
@@ -173,18 +174,18 @@ class Follower:
             while True:
                 duplex = bool(self.seat.owner_key) and channel.duplex and channel.has("attach")
                 request = self._request(start, takeover and not retries.in_doubt)
-                begun_at, stream = time.monotonic(), None
+                begun_at, attempt = time.monotonic(), retries.begin(channel.limit("heartbeat_ms") / 1000)
+                if duplex:
+                    stream = channel.calls.duplex(attempt, Rpc.attach, pb.AttachRequest(open=request))
+                else:
+                    stream = channel.calls.stream(attempt, Rpc.stream, request)
                 try:
-                    method = "ProcessService/Attach" if duplex else "ProcessService/Stream"
-                    attempt = retries.begin(method, channel.limit("heartbeat_ms") / 1000)
-                    first = pb.AttachRequest(open=request) if duplex else request
-                    with await channel.calls.stream(attempt, first, execution_pb2.Event, duplex=duplex) as opened:
-                        stream = opened
+                    with stream:
                         return await self._read(stream, duplex, retries)
                 except VMError as error:
-                    answered = stream is not None and stream is self._answered
+                    answered = stream is self._answered
                     self._stream_closed("redialling")
-                    replaced = bool(stream and stream.over) and error.code == "ABORTED" and error.detail.started != "no"
+                    replaced = stream.over and error.code == "ABORTED" and error.detail.started != "no"
                     if not replaced or time.monotonic() - begun_at > _REPLACEMENT_MEMORY_SECONDS:
                         replacements = 0
                     if replaced and (replacements := replacements + 1) <= _MAX_REPLACEMENTS:

@@ -3,7 +3,8 @@ import asyncio
 from .._errors import ErrorCode, VMError, failure, with_facts
 from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
 from .._tasks import Changes, background
-from .._wire.calls import Stream
+from .._wire.calls import Rpc
+from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
 from .seat import Seat
@@ -148,9 +149,7 @@ class Input:
                 end = min(self._written, start + _CALL_BYTES, max(self._limit, start + 1))
                 eof = self._closing and end == self._written
                 request = pb.WriteInputRequest(offset=start, data=self._between(start, end), eof=eof, **seat.caller)
-                answer = await seat.channel.call(
-                    "ProcessService/WriteInput", request, pb.WriteInputResponse, hold=DEFAULT_HOLD_SECONDS
-                )
+                answer = await seat.channel.call(Rpc.write_input, request, hold=DEFAULT_HOLD_SECONDS)
                 self.update(answer.input)
                 if self.position == before and not self._failure:
                     await asyncio.sleep(POLL_PAUSE_SECONDS)

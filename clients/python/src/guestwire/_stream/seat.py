@@ -1,8 +1,8 @@
 import dataclasses
 from typing import Any, Literal
 
-from .._wire.calls import Stream
 from .._wire.channel import Channel
+from .._wire.stream import Stream
 from ..v1 import execution_pb2
 
 

@@ -6,23 +6,26 @@ windows and for room in the socket.
 """
 
 import asyncio
+import contextlib
 import math
-import struct
 import time
 from typing import cast
 
-import hpack
+from h2 import events
+from h2.errors import ErrorCodes
+from h2.exceptions import H2Error, InvalidBodyLengthError, StreamClosedError
 
 from .._errors import LinkError, VMError, broken
 from .._tasks import Changes, background
-from . import frames
-from .exchange import WINDOW_BYTES, Exchange
+from .exchange import Exchange
 from .program import Program
+from .protocol import Protocol
 
 _CONNECTION_WINDOW_BYTES = 64 << 20
 _READ_BYTES = 512 << 10
-_MAX_HEADER_BYTES = 64 << 10
-_WRITE_BYTES = 256 << 10
+_FRAME_BYTES = 16 << 10
+_FRAMES_PER_WRITE = 16
+_SETTINGS_FRAME = 4
 # Requests stop when the socket is full, so only answers to a flood of pings or settings can reach this.
 _MAX_UNWRITTEN_BYTES = 4 << 20
 # A Node server ends a connection that passes 1,000 resets in a burst or 33 a second after that.
@@ -48,16 +51,10 @@ class Session(asyncio.BufferedProtocol):
         self._silence = silence
         self._transport: asyncio.Transport | None = None
         self._buffer = memoryview(bytearray(_READ_BYTES))
-        self._filled = 0
-        self._decoder = hpack.Decoder(_MAX_HEADER_BYTES)
-        self._block: tuple[int, int, bytearray] | None = None
+        self._unheard = True
+        self._protocol = Protocol()
         self._exchanges: dict[int, Exchange] = {}
         self._sending: dict[Exchange, None] = {}
-        self._out = bytearray()
-        self._next_id = 1
-        self._max_streams = frames.MAX_31_BITS
-        self._initial_window = self._send_window = frames.DEFAULT_WINDOW_BYTES
-        self._owed_window = 0
         self._paused = False
         self._quiet_checks = 0
         self._reset_credit, self._reset_credit_at = float(_RESET_BURST), time.monotonic()
@@ -65,16 +62,15 @@ class Session(asyncio.BufferedProtocol):
 
     @property
     def full(self) -> bool:
-        return len(self._exchanges) + len(self.owed_resets) >= self._max_streams
+        return len(self._exchanges) + len(self.owed_resets) >= self._protocol.remote_settings.max_concurrent_streams
 
-    def open(self, header_block: bytes, body: bytes, *, end: bool, patience: float) -> Exchange:
-        exchange = Exchange(self, self._next_id, self._initial_window, patience)
+    def open(self, headers: list[tuple[bytes, bytes]], body: bytes, *, end: bool, patience: float) -> Exchange:
+        exchange = Exchange(self, self._protocol.get_next_available_stream_id(), patience)
+        self._protocol.send_headers(exchange.id, headers)
         if not self._exchanges:
             self._quiet_checks = 0
         self._exchanges[exchange.id] = exchange
-        self._next_id += 2
-        self.retired |= self._next_id > frames.MAX_31_BITS
-        self._out += frames.frame(frames.HEADERS, frames.END_HEADERS, exchange.id, header_block)
+        self.retired |= exchange.id + 2 > Protocol.HIGHEST_ALLOWED_STREAM_ID
         exchange.write(body, end=end)
         return exchange
 
@@ -83,9 +79,10 @@ class Session(asyncio.BufferedProtocol):
             self._sending[exchange] = None
             self._pump()
 
-    def write_frame(self, kind: int, flags: int, stream: int, payload: bytes) -> None:
-        self._out += frames.frame(kind, flags, stream, payload)
-        self._flush()
+    def grant(self, exchange: Exchange, more_bytes: int) -> None:
+        if exchange.id in self._exchanges:
+            self._protocol.increment_flow_control_window(more_bytes, exchange.id)
+            self._flush()
 
     def reset(self, exchange: Exchange) -> None:
         """Ends a call. The peer is told as soon as its limit on resets allows."""
@@ -128,10 +125,9 @@ class Session(asyncio.BufferedProtocol):
         if self.failure:
             self._transport.abort()
             return
-        settings = frames.SETTING.pack(frames.ENABLE_PUSH, 0)
-        settings += frames.SETTING.pack(frames.INITIAL_WINDOW_SIZE, WINDOW_BYTES)
-        self._out += frames.PREFACE + frames.frame(frames.SETTINGS, 0, 0, settings)
-        self.write_frame(frames.WINDOW_UPDATE, 0, 0, frames.WORD.pack(_CONNECTION_WINDOW_BYTES))
+        self._protocol.initiate_connection()
+        self._refill_window()
+        self._flush()
         if self._silence < math.inf:
             self._tick()
 
@@ -152,108 +148,61 @@ class Session(asyncio.BufferedProtocol):
         self._pump()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer[self._filled :]
+        return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         self._quiet_checks = 0
         try:
-            self._read_frames(self._filled + nbytes)
-        except (ValueError, struct.error, hpack.HPACKError) as cause:
+            # h2 would take the first letters of other protocols for a length, and wait for that many bytes.
+            if self._unheard and nbytes > 3 and self._buffer[3] != _SETTINGS_FRAME:
+                raise ValueError("it did not begin with its settings")
+            self._unheard = False
+            for event in self._protocol.receive_data(self._buffer[:nbytes]):
+                self._on_event(event)
+            self._refill_window()
+        except InvalidBodyLengthError:
+            self.destroy(LinkError("an answer was cut short, or is longer than it said"))
+        except (H2Error, ValueError) as cause:
             stranger = LinkError("what answers there does not speak HTTP/2, so it is not an agent")
             self.destroy(broken(f"its HTTP/2 is wrong ({cause})") if self.greeted else stranger)
-        if self._owed_window > _CONNECTION_WINDOW_BYTES // 4:
-            self._out += frames.frame(frames.WINDOW_UPDATE, 0, 0, frames.WORD.pack(self._owed_window))
-            self._owed_window = 0
         self._pump()
 
-    def _read_frames(self, end: int) -> None:
-        buffer, at = self._buffer, 0
-        while end - at >= frames.HEAD.size and not self.failure:
-            word, flags, stream = frames.HEAD.unpack_from(buffer, at)
-            length, kind = word >> 8, word & 0xFF
-            if length > frames.DEFAULT_FRAME_BYTES or not (self.greeted or kind == frames.SETTINGS):
-                raise ValueError(f"a frame has {length} bytes")
-            start = at + frames.HEAD.size
-            if start + length > end:
-                break
-            at = start + length
-            self._on_frame(kind, flags, stream & frames.MAX_31_BITS, buffer[start:at])
-        self._filled = end - at
-        buffer[: self._filled] = buffer[at:end]
-
-    def _on_frame(self, kind: int, flags: int, stream: int, payload: memoryview) -> None:
-        exchange = self._exchanges.get(stream)
-        if (self._block is not None) != (kind == frames.CONTINUATION):
-            raise ValueError("a header block is out of order")
-        if kind == frames.DATA:
-            self._owed_window += len(payload)
-            if exchange:
-                exchange.on_data(frames.unpadded(flags, payload), len(payload))
-                if flags & frames.END_STREAM:
-                    self._on_end(exchange)
-        elif kind in (frames.HEADERS, frames.CONTINUATION):
-            self._on_headers(flags, stream, payload)
-        elif kind == frames.WINDOW_UPDATE:
-            more = frames.WORD.unpack(payload)[0] & frames.MAX_31_BITS
-            if exchange:
-                exchange.send_window += more
-            elif stream == 0:
-                self._send_window += more
-        elif kind == frames.RST_STREAM and exchange:
-            exchange.fail(LinkError(f"the call was reset (HTTP/2 error {frames.WORD.unpack(payload)[0]})"))
-            self._remove(exchange)
-        elif kind == frames.SETTINGS and not flags & frames.ACK:
-            self._on_settings(payload)
-        elif kind == frames.PING and not flags & frames.ACK:
-            self._out += frames.frame(frames.PING, frames.ACK, 0, bytes(payload))
-        elif kind == frames.GOAWAY:
-            last = frames.WORD.unpack_from(payload)[0] & frames.MAX_31_BITS
-            for refused in [each for each in self._exchanges.values() if each.id > last]:
-                refused.fail(LinkError("the server is closing the connection"))
-                self._remove(refused)
-            self.retire()
-        elif kind == frames.PUSH_PROMISE:
-            raise ValueError("it pushed a stream")
-
-    def _on_headers(self, flags: int, stream: int, payload: memoryview) -> None:
-        if self._block is None:
-            self._block = stream, flags, bytearray()
-            payload = frames.unpadded(flags, payload)[5 if flags & frames.HAS_PRIORITY else 0 :]
-        first_stream, first_flags, block = self._block
-        block += payload
-        if len(block) > _MAX_HEADER_BYTES or stream != first_stream:
-            raise ValueError("a header block is too long, or changes its stream")
-        if not flags & frames.END_HEADERS:
-            return
-        self._block = None
-        # Also for a call that was given up: every block may change the table.
-        headers = cast(list[tuple[bytes, bytes]], self._decoder.decode(bytes(block), raw=True))
-        if exchange := self._exchanges.get(stream):
-            exchange.on_head(dict(headers))
-            if first_flags & frames.END_STREAM:
+    def _on_event(self, event: events.Event) -> None:
+        exchange = self._exchanges.get(getattr(event, "stream_id", 0))
+        match event:
+            case events.DataReceived() if exchange:
+                exchange.on_data(event.data, event.flow_controlled_length)
+            case events.ResponseReceived() if exchange:
+                exchange.on_head(dict(event.headers))
+            case events.StreamEnded() if exchange:
                 self._on_end(exchange)
-
-    def _on_settings(self, payload: memoryview) -> None:
-        for name, value in frames.SETTING.iter_unpack(payload):
-            if name == frames.MAX_CONCURRENT_STREAMS:
-                self._max_streams = value
-            elif name == frames.INITIAL_WINDOW_SIZE:
-                for exchange in self._exchanges.values():
-                    exchange.send_window += value - self._initial_window
-                self._initial_window = value
-        self._out += frames.frame(frames.SETTINGS, frames.ACK, 0, b"")
-        self.greeted = True
-        self.changes.notify()
+            case events.StreamReset() if exchange:
+                exchange.fail(LinkError(f"the call was reset (HTTP/2 error {int(event.error_code)})"))
+                self._remove(exchange)
+            case events.RemoteSettingsChanged():
+                self.greeted = True
+                self.changes.notify()
+            case events.ConnectionTerminated():
+                for refused in [each for each in self._exchanges.values() if each.id > (event.last_stream_id or 0)]:
+                    refused.fail(LinkError("the server is closing the connection"))
+                    self._remove(refused)
+                self.retire()
 
     def _on_end(self, exchange: Exchange) -> None:
         exchange.on_end()
         if exchange.unsent:
-            exchange.fail(LinkError("the call was answered before its request had been sent"))
-            self.reset(exchange)
+            exchange.abort(LinkError("the call was answered before its request had been sent"))
             return
         if not exchange.request_ended:
-            self._out += frames.head(frames.DATA, frames.END_STREAM, exchange.id, 0)
+            # The server's reset may have come in the same read.
+            with contextlib.suppress(StreamClosedError, KeyError):
+                self._protocol.end_stream(exchange.id)
         self._remove(exchange)
+
+    def _refill_window(self) -> None:
+        used = _CONNECTION_WINDOW_BYTES - self._protocol.inbound_flow_control_window
+        if used > _CONNECTION_WINDOW_BYTES // 4:
+            self._protocol.increment_flow_control_window(used)
 
     def _remove(self, exchange: Exchange) -> None:
         self._exchanges.pop(exchange.id, None)
@@ -264,30 +213,27 @@ class Session(asyncio.BufferedProtocol):
 
     def _pump(self) -> None:
         """Gives each waiting request a frame in turn, so that a large one holds back no small one."""
-        moved = True
+        moved, frames = True, 0
         while moved and self._sending and not self._paused:
             moved = False
             for exchange in list(self._sending):
-                moved |= self._send_frame(exchange)
-                if len(self._out) >= _WRITE_BYTES:
-                    self._flush()
+                if self._send_frame(exchange):
+                    moved, frames = True, frames + 1
+                    if frames % _FRAMES_PER_WRITE == 0:
+                        self._flush()
                 if self._paused or self.failure:
                     break
         self._flush()
 
     def _send_frame(self, exchange: Exchange) -> bool:
         unsent = exchange.unsent
-        length = min(len(unsent), exchange.send_window, self._send_window, frames.DEFAULT_FRAME_BYTES)
-        if unsent and length <= 0:
+        length = min(len(unsent), self._protocol.local_flow_control_window(exchange.id), _FRAME_BYTES)
+        if length < min(len(unsent), 1):
             return False
-        length = max(length, 0)
         exchange.request_ended = exchange.ending and length == len(unsent)
         if length or exchange.request_ended:
-            flags = frames.END_STREAM if exchange.request_ended else 0
-            self._out += frames.head(frames.DATA, flags, exchange.id, length) + unsent[:length]
+            self._protocol.send_data(exchange.id, bytes(unsent[:length]), exchange.request_ended)
         del unsent[:length]
-        exchange.send_window -= length
-        self._send_window -= length
         del self._sending[exchange]
         if unsent:
             self._sending[exchange] = None
@@ -296,12 +242,9 @@ class Session(asyncio.BufferedProtocol):
         return True
 
     def _flush(self) -> None:
-        if not self._out or not self._transport:
+        if not self._transport or not (data := self._protocol.data_to_send()) or self._transport.is_closing():
             return
-        out, self._out = self._out, bytearray()
-        if self._transport.is_closing():
-            return
-        self._transport.write(out)
+        self._transport.write(data)
         if self._transport.get_write_buffer_size() > _MAX_UNWRITTEN_BYTES:
             self.destroy(broken("it does not read what it asks for"))
 
@@ -309,9 +252,12 @@ class Session(asyncio.BufferedProtocol):
         now = time.monotonic()
         earned = (now - self._reset_credit_at) * _RESETS_PER_SECOND
         self._reset_credit, self._reset_credit_at = min(_RESET_BURST, self._reset_credit + earned), now
-        while self.owed_resets and self._reset_credit >= 1:
+        while self.owed_resets and self._reset_credit >= 1 and not self.failure:
             self._reset_credit -= 1
-            self.write_frame(frames.RST_STREAM, 0, self.owed_resets.pop(), frames.WORD.pack(frames.CANCEL))
+            # The call may have ended while its reset waited.
+            with contextlib.suppress(StreamClosedError):
+                self._protocol.reset_stream(self.owed_resets.pop(), ErrorCodes.CANCEL)
+        self._flush()
         self.changes.notify()
         if self.owed_resets and not self.failure:
             self._loop.call_later(0.2, self._send_resets)
@@ -325,6 +271,7 @@ class Session(asyncio.BufferedProtocol):
         if self._quiet_checks > _SILENCE_CHECKS:
             self.destroy(LinkError(f"it was silent for {self._silence:g} s"))
         elif self._quiet_checks > 1:
-            self.write_frame(frames.PING, 0, 0, bytes(8))
+            self._protocol.ping(bytes(8))
+            self._flush()
         for exchange in list(self._exchanges.values()):
             exchange.on_tick(seconds)

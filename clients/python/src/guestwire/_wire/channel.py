@@ -1,6 +1,6 @@
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -11,17 +11,18 @@ from .._records import Info
 from .._tasks import background
 from .._transport.link import Link
 from ..v1 import system_pb2
-from .calls import Attempt, Calls
-from .codec import MAX_RECORD_BYTES, decode
+from .calls import Calls, Rpc
+from .codec import MAX_RECORD_BYTES
+from .http import Attempt
 from .recovery import Recovery
 from .retries import Retries
 
 M = TypeVar("M", bound=Message)
+R = TypeVar("R", bound=Message)
 
 # A short silence limit is about the connection. A busy guest may need longer for a call.
 _MIN_PATIENCE_SECONDS = 10
 _LINGER_SECONDS = 2
-_INFO = "SystemService/Info"
 # For each limit that the client leans on: the usual one, where a backend reports none, and the most that is believed.
 _LIMITS = {
     "exec_output_bytes": (1 << 20, 64 << 20),
@@ -91,27 +92,25 @@ class Channel:
 
     async def call(
         self,
-        method: str,
-        request: Message,
-        answer: type[M],
+        method: Callable[[Rpc, R], Awaitable[M]],
+        request: R,
         *,
         hold: float = 0,
         data_bytes: int = 0,
         retries: Retries | None = None,
     ) -> M:
         """`data_bytes` is how much the answer may hold beside a record."""
-        body = request.SerializeToString()
         retries = retries or Retries(self)
         while True:
             try:
-                data = await self._unary(retries.begin(method, hold), body, MAX_RECORD_BYTES + data_bytes)
+                answer = await self._unary(retries.begin(hold), method, request, MAX_RECORD_BYTES + data_bytes)
                 retries.in_doubt = True
-                return decode(answer, data)
+                return answer
             except VMError as error:
                 await retries.after(error)
 
     async def refresh_info(self) -> Info:
-        self._learn(await self.call(_INFO, system_pb2.InfoRequest(), system_pb2.InfoResponse))
+        self._learn(await self.call(Rpc.info, system_pb2.InfoRequest()))
         return self.info
 
     def linger(self, work: Coroutine[Any, Any, object]) -> None:
@@ -129,13 +128,12 @@ class Channel:
             await self._link.close(reason)
 
     async def _probe(self) -> None:
-        data = await self._unary(Attempt(_INFO, self.patience(0)), b"", MAX_RECORD_BYTES)
-        self._learn(decode(system_pb2.InfoResponse, data))
+        self._learn(await self._unary(Attempt(self.patience(0)), Rpc.info, system_pb2.InfoRequest(), MAX_RECORD_BYTES))
 
-    async def _unary(self, attempt: Attempt, body: bytes, max_bytes: int) -> bytes:
+    async def _unary(self, attempt: Attempt, method: Callable[[Rpc, R], Awaitable[M]], request: R, max_bytes: int) -> M:
         token = self.calls.token
         try:
-            data = await self.calls.unary(attempt, body, max_bytes)
+            answer = await self.calls.unary(attempt, method, request, max_bytes)
         except VMError as error:
             newer = self.next_token or self.calls.token
             if error.code != "UNAUTHENTICATED" or newer == token:
@@ -143,7 +141,7 @@ class Channel:
             self.calls.token = newer
             raise LinkError("its token was replaced during the call") from error
         self.recovery.reached()
-        return data
+        return answer
 
     def _learn(self, info: system_pb2.InfoResponse) -> None:
         self.info = to_info(info)

@@ -1,4 +1,3 @@
-import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,8 +8,6 @@ from .._errors import broken, invalid
 
 M = TypeVar("M", bound=Message)
 
-ENVELOPE = struct.Struct(">BI")
-"""A flags byte and a length come before each message of a Connect stream."""
 MAX_RECORD_BYTES = 8 << 20
 """Room for a record with the largest arguments, environment and lists of processes."""
 
@@ -33,9 +30,17 @@ def build(kind: Callable[..., M], **fields: Any) -> M:
         raise
 
 
-def envelope(message: Message) -> bytes:
-    data = message.SerializeToString()
-    return ENVELOPE.pack(0, len(data)) + data
+class GuardedCodec:
+    """Binary protobuf for the Connect runtime, with a bound on what a message may decode to."""
+
+    def name(self) -> str:
+        return "proto"
+
+    def encode(self, message: Message) -> bytes:
+        return message.SerializeToString()
+
+    def decode(self, data: bytes | bytearray, message_class: type[M]) -> M:
+        return decode(message_class, bytes(data))
 
 
 def decode(kind: type[M], data: bytes) -> M:

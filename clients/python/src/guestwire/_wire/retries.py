@@ -6,7 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from .._errors import OverdueError, VMError
-from .calls import Attempt
+from .http import Attempt
 from .recovery import backoff, is_transient
 
 if TYPE_CHECKING:
@@ -40,9 +40,9 @@ class Retries:
             self._attempt.withdrawn = self._withdrawn
         return self._withdrawn
 
-    def begin(self, method: str, hold: float) -> Attempt:
+    def begin(self, hold: float) -> Attempt:
         """`hold` is how long the backend may rightly say nothing."""
-        self._attempt = Attempt(method, self._channel.patience(hold))
+        self._attempt = Attempt(self._channel.patience(hold))
         self._attempt.withdrawn = self._withdrawn
         self._begun_at = time.monotonic()
         return self._attempt

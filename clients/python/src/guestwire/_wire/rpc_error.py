@@ -1,6 +1,7 @@
-import base64
-import json
-from typing import Any
+import asyncio
+
+from connectrpc.code import Code
+from connectrpc.errors import ConnectError
 
 from .._convert import to_error
 from .._errors import ErrorCode, VMError, broken
@@ -11,20 +12,20 @@ MAX_ERROR_BYTES = 1 << 20
 _MAX_MESSAGE_CHARS = 8192
 
 # For errors with no detail, which come from a proxy or from the backend's RPC library.
-_BY_RPC_STATUS: dict[str, ErrorCode] = {
-    "invalid_argument": "INVALID_ARGUMENT",
-    "failed_precondition": "INVALID_STATE",
-    "resource_exhausted": "QUOTA_EXCEEDED",
-    "not_found": "NOT_FOUND",
-    "already_exists": "ALREADY_EXISTS",
-    "permission_denied": "PERMISSION_DENIED",
-    "unauthenticated": "UNAUTHENTICATED",
-    "unimplemented": "UNSUPPORTED",
-    "unavailable": "UNAVAILABLE",
+_BY_RPC_STATUS: dict[Code, ErrorCode] = {
+    Code.INVALID_ARGUMENT: "INVALID_ARGUMENT",
+    Code.FAILED_PRECONDITION: "INVALID_STATE",
+    Code.RESOURCE_EXHAUSTED: "QUOTA_EXCEEDED",
+    Code.NOT_FOUND: "NOT_FOUND",
+    Code.ALREADY_EXISTS: "ALREADY_EXISTS",
+    Code.PERMISSION_DENIED: "PERMISSION_DENIED",
+    Code.UNAUTHENTICATED: "UNAUTHENTICATED",
+    Code.UNIMPLEMENTED: "UNSUPPORTED",
+    Code.UNAVAILABLE: "UNAVAILABLE",
     # These are about the call. As ABORTED or TIMED_OUT they would pass for news of the execution.
-    "canceled": "UNAVAILABLE",
-    "aborted": "UNAVAILABLE",
-    "deadline_exceeded": "UNAVAILABLE",
+    Code.CANCELED: "UNAVAILABLE",
+    Code.ABORTED: "UNAVAILABLE",
+    Code.DEADLINE_EXCEEDED: "UNAVAILABLE",
 }
 _BY_HTTP_STATUS: dict[int, ErrorCode] = {
     401: "UNAUTHENTICATED",
@@ -35,40 +36,30 @@ _BY_HTTP_STATUS: dict[int, ErrorCode] = {
 }
 
 
-def error_of_response(status: int, body: bytes) -> VMError:
-    error = _parse(body)
-    if error and isinstance(error.get("code"), str):
-        return _from_connect_error(error)
+def error_of_http_status(status: int) -> VMError:
     code = _BY_HTTP_STATUS.get(status, "PROTOCOL_ERROR")
     return VMError(code, f"the answer was HTTP {status}, and not an agent's: check the target and any proxy")
 
 
-def error_of_stream_end(message: bytes) -> VMError | None:
-    end = _parse(message)
-    if end is None or not isinstance(end.get("error"), dict | None):
-        return broken("the end of its stream cannot be read")
-    return None if end.get("error") is None else _from_connect_error(end["error"])
+def error_of(failure: ConnectError, http_status: int) -> VMError:
+    """The runtime wraps whatever is raised below it, even a task's cancellation, which is raised again here."""
+    cause = failure.__cause__
+    if isinstance(cause, asyncio.CancelledError):
+        raise cause from None
+    if isinstance(cause, VMError):
+        return cause
+    if cause or not isinstance(failure.message, str):
+        return broken(f"its answer cannot be read ({cause!r:.200})")
 
-
-def _parse(data: bytes) -> dict[str, Any] | None:
-    try:
-        value = json.loads(data)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def _from_connect_error(error: dict[str, Any]) -> VMError:
-    status, message, details = error.get("code"), error.get("message"), error.get("details")
-    words = next((each for each in (message, status) if each and isinstance(each, str)), "the call failed")
-    words = words[:_MAX_MESSAGE_CHARS]
-    fallback = _BY_RPC_STATUS.get(status, "INTERNAL") if isinstance(status, str) else "INTERNAL"
-    for each in details if isinstance(details, list) else []:
-        if isinstance(each, dict) and each.get("type") == errors_pb2.ErrorDetail.DESCRIPTOR.full_name:
+    words = failure.message[:_MAX_MESSAGE_CHARS] or failure.code.value
+    fallback = _BY_RPC_STATUS.get(failure.code, "INTERNAL")
+    for each in failure.details:
+        if each.type_name == errors_pb2.ErrorDetail.DESCRIPTOR.full_name:
             try:
-                # Connect leaves the padding out.
-                detail = decode(errors_pb2.ErrorDetail, base64.b64decode(each["value"] + "=="))
-            except (KeyError, TypeError, ValueError, VMError):
+                return to_error(words, decode(errors_pb2.ErrorDetail, each.message_bytes), fallback)
+            except VMError:
                 return broken(f"the detail of its error cannot be read ({words})")
-            return to_error(words, detail, fallback)
+    # The runtime's own refusals of a stream's message: one that is too large, or compressed.
+    if http_status == 200 and failure.code in (Code.RESOURCE_EXHAUSTED, Code.INTERNAL):
+        return broken(words)
     return VMError(fallback, words)

@@ -1,6 +1,7 @@
 import type { Workload } from "../workload.ts";
 import { execWorkloads } from "./exec.ts";
 import { fileWorkloads } from "./files.ts";
+import { goWorkloads } from "./go.ts";
 import { memory } from "./memory.ts";
 import { pythonWorkloads } from "./python.ts";
 import { startUp } from "./start-up.ts";
@@ -19,4 +20,5 @@ export const workloads: Workload[] = [
   memory,
   startUp,
   ...pythonWorkloads,
+  ...goWorkloads,
 ];

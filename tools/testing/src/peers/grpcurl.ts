@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { cached, findProgram, runOnHost } from "@guestwire/image";
+import { provideGo } from "./go.ts";
 
 const MODULE = "github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3";
 
@@ -11,9 +12,8 @@ export async function provideGrpcurl(): Promise<string> {
     kind: "grpcurl",
     key: [MODULE, process.arch],
     async build(bin) {
-      const go = findProgram("go");
-      if (!go) throw new Error("missing grpcurl: put it on PATH, or install Go so that it can be built");
-      await runOnHost([go, "install", MODULE], { cwd: bin, env: { GOBIN: bin, CGO_ENABLED: "0" } });
+      const env = { ...(await provideGo()), GOBIN: bin, CGO_ENABLED: "0" };
+      await runOnHost(["go", "install", MODULE], { cwd: bin, env });
     },
   });
   return join(folder, "grpcurl");

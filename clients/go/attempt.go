@@ -1,0 +1,196 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/transport"
+)
+
+const (
+	// The most that a message may hold beside its data.
+	maxRecordBytes  = 8 << 20
+	maxErrorBytes   = 1 << 20
+	maxMessageRunes = 8192
+)
+
+// For errors with no detail, which come from a proxy or from the backend's RPC library.
+var codeOfRPCStatus = map[connect.Code]Code{
+	connect.CodeInvalidArgument:    ErrInvalidArgument,
+	connect.CodeFailedPrecondition: ErrInvalidState,
+	connect.CodeResourceExhausted:  ErrQuotaExceeded,
+	connect.CodeNotFound:           ErrNotFound,
+	connect.CodeAlreadyExists:      ErrAlreadyExists,
+	connect.CodePermissionDenied:   ErrPermissionDenied,
+	connect.CodeUnauthenticated:    ErrUnauthenticated,
+	connect.CodeUnimplemented:      ErrUnsupported,
+	connect.CodeUnavailable:        ErrUnavailable,
+	// These are about the call. As ErrAborted or ErrTimedOut they would pass for news of the execution.
+	connect.CodeCanceled:         ErrUnavailable,
+	connect.CodeAborted:          ErrUnavailable,
+	connect.CodeDeadlineExceeded: ErrUnavailable,
+}
+
+var codeOfHTTPStatus = map[int]Code{
+	401: ErrUnauthenticated, 403: ErrPermissionDenied, 413: ErrQuotaExceeded,
+	404: ErrUnsupported, 501: ErrUnsupported, 505: ErrUnsupported,
+	408: ErrUnavailable, 429: ErrUnavailable, 502: ErrUnavailable, 503: ErrUnavailable, 504: ErrUnavailable,
+}
+
+// An attempt is one HTTP exchange. It travels in its context through Connect to the HTTP client beneath, and there
+// learns what Connect's errors do not tell: whether the request left, and whether the connection or the peer failed.
+type attempt struct {
+	ctx context.Context
+	// fail ends the exchange. The first cause is the attempt's error.
+	fail     context.CancelCauseFunc
+	caller   context.Context
+	channel  *channel
+	retries  *retries
+	token    string
+	patience time.Duration
+	overdue  *time.Timer
+	unwatch  func() bool
+	maxBytes int64
+	// read counts the bytes of the message that is being received.
+	read   atomic.Int64
+	status atomic.Int32
+}
+
+type attemptKey struct{}
+
+// begin makes an attempt that the backend may rightly hold for a while, and whose messages may hold that much data.
+func (r *retries) begin(ctx context.Context, hold time.Duration, dataBytes int64) *attempt {
+	ch := r.channel
+	a := &attempt{caller: ctx, channel: ch, retries: r, token: *ch.token.Load(), patience: ch.patience(hold), maxBytes: maxRecordBytes + dataBytes}
+	a.ctx, a.fail = context.WithCancelCause(context.WithValue(withoutDeadline{ctx}, attemptKey{}, a))
+	a.unwatch = context.AfterFunc(ch.life, func() { a.fail(nil) })
+	a.overdue = time.AfterFunc(a.patience, func() {
+		a.fail(&Error{Code: ErrUnavailable, Message: fmt.Sprint("a call got no answer within ", a.patience), origin: fromOverdueCall})
+	})
+	r.begunAt = time.Now()
+	return a
+}
+
+// withoutDeadline keeps Connect from sending the deadline along, whose answer would race with the context's own end.
+type withoutDeadline struct{ context.Context }
+
+func (withoutDeadline) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+func (a *attempt) end() {
+	a.overdue.Stop()
+	a.unwatch()
+	a.fail(nil)
+}
+
+// attemptClient is the HTTP client beneath Connect.
+type attemptClient struct{}
+
+func (attemptClient) Do(request *http.Request) (*http.Response, error) {
+	a := request.Context().Value(attemptKey{}).(*attempt)
+	session, err := a.channel.link.Acquire(a.ctx)
+	if err != nil {
+		return nil, a.lost(err)
+	}
+	if !a.retries.commit() {
+		session.Release()
+		return nil, a.lost(context.Canceled)
+	}
+	if a.token != "" {
+		request.Header.Set("Authorization", "Bearer "+a.token)
+	}
+	response, err := session.RoundTrip(request)
+	if err != nil {
+		return nil, a.lost(err)
+	}
+	a.status.Store(int32(response.StatusCode))
+	body := &boundedBody{response.Body, a, a.maxBytes}
+	if response.StatusCode != http.StatusOK {
+		body.maxBytes = maxErrorBytes
+	}
+	response.Body = body
+	return response, nil
+}
+
+func (a *attempt) lost(cause error) error {
+	err := &Error{Code: ErrUnavailable, Message: cause.Error(), Err: cause}
+	if _, permanent := errors.AsType[transport.PermanentError](cause); permanent {
+		err.origin = fromDeadEnd
+	}
+	a.fail(err)
+	return err
+}
+
+// A boundedBody ends a message that is too large. Connect's own limit would read it to its end first.
+type boundedBody struct {
+	io.ReadCloser
+	attempt  *attempt
+	maxBytes int64
+}
+
+func (b *boundedBody) Read(data []byte) (int, error) {
+	a := b.attempt
+	a.overdue.Reset(a.patience)
+	n, err := b.ReadCloser.Read(data)
+	if a.read.Add(int64(n)) > b.maxBytes {
+		err = brokenReply("a message is over the limit of %d bytes", b.maxBytes)
+		a.fail(err)
+	} else if err != nil && err != io.EOF {
+		err = a.lost(err)
+	}
+	return n, err
+}
+
+// explain turns what Connect returned into an Error.
+func (a *attempt) explain(err error) *Error {
+	if a.caller.Err() != nil {
+		return aborted(a.caller)
+	}
+	if a.channel.life.Err() != nil {
+		return aborted(a.channel.life)
+	}
+	explained := a.classify(err)
+	if explained.Code == ErrUnauthenticated && a.channel.adoptNewerToken(a.token) {
+		return newError(ErrUnavailable, "its token was replaced during the call")
+	}
+	return explained
+}
+
+func (a *attempt) classify(err error) *Error {
+	if answer, ok := errors.AsType[*connect.Error](err); ok && connect.IsWireError(err) {
+		return errorOfAnswer(answer)
+	}
+	if own, ok := errors.AsType[*Error](cmp.Or(context.Cause(a.ctx), err)); ok {
+		return own
+	}
+	if status := int(a.status.Load()); status != 0 && status != http.StatusOK {
+		code := cmp.Or(codeOfHTTPStatus[status], ErrProtocol)
+		return newError(code, "the answer was HTTP %d, and not an agent's: check the target and any proxy", status)
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return newError(ErrUnavailable, "a stream closed before its end")
+	}
+	return brokenReply("%.*s", maxMessageRunes, err.Error())
+}
+
+func errorOfAnswer(answer *connect.Error) *Error {
+	message := fmt.Sprintf("%.*s", maxMessageRunes, cmp.Or(answer.Message(), answer.Code().String()))
+	detail := new(pb.ErrorDetail)
+	for _, each := range answer.Details() {
+		if each.Type() == string(detail.ProtoReflect().Descriptor().FullName()) {
+			if err := (codec{}).Unmarshal(each.Bytes(), detail); err != nil {
+				return brokenReply("the detail of its error cannot be read (%s)", message)
+			}
+			break
+		}
+	}
+	return errorOfDetail(detail, message, cmp.Or(codeOfRPCStatus[answer.Code()], ErrInternal))
+}

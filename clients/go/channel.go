@@ -1,0 +1,197 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	rpc "guestwire.example/guestwire/gen/guestwire/v1/guestwirev1connect"
+	"guestwire.example/guestwire/internal/transport"
+)
+
+const (
+	// A short silence limit is about the connection. A busy guest may need longer for a call.
+	minPatience = 10 * time.Second
+	lingerLimit = 2 * time.Second
+)
+
+// A channel makes calls to one backend, and repeats them across lost connections.
+type channel struct {
+	target             string
+	reconnect, silence time.Duration
+	link               *transport.Link
+	process            rpc.ProcessServiceClient
+	files              rpc.FileServiceClient
+	system             rpc.SystemServiceClient
+	tunnel             rpc.TunnelServiceClient
+	recovery           recovery
+
+	// life ends when the channel is closed.
+	life    context.Context
+	endLife context.CancelCauseFunc
+	info    atomic.Pointer[Info]
+	token   atomic.Pointer[string]
+	// nextToken is one that the backend is being given, and may already demand.
+	nextToken atomic.Pointer[string]
+	// halfDuplex is set once a proxy turns out not to carry bidirectional calls.
+	halfDuplex atomic.Bool
+
+	mu        sync.Mutex
+	lingering int
+	lingered  notifier
+}
+
+func newChannel(target, baseURL string, link *transport.Link, config Config) *channel {
+	// Without compression, what arrives bounds what is held.
+	options := connect.WithClientOptions(connect.WithCodec(codec{}), connect.WithAcceptCompression("gzip", nil, nil))
+	ch := &channel{
+		target:    target,
+		reconnect: config.Reconnect,
+		silence:   config.Silence,
+		link:      link,
+		process:   rpc.NewProcessServiceClient(attemptClient{}, baseURL, options),
+		files:     rpc.NewFileServiceClient(attemptClient{}, baseURL, options),
+		system:    rpc.NewSystemServiceClient(attemptClient{}, baseURL, options),
+		tunnel:    rpc.NewTunnelServiceClient(attemptClient{}, baseURL, options),
+	}
+	ch.recovery = recovery{probe: ch.probe, tell: config.OnConnection, turn: make(chan struct{}, 1)}
+	ch.life, ch.endLife = context.WithCancelCause(context.Background())
+	ch.token.Store(&config.Token)
+	return ch
+}
+
+// open waits for the backend's first answer.
+func (ch *channel) open(ctx context.Context, limit time.Duration) error {
+	var err *Error
+	late := ""
+	if limit == 0 {
+		err = ch.probe(ctx)
+	} else if err = ch.recovery.wait(ctx, limit); err != nil && err.origin != fromDeadEnd {
+		late = fmt.Sprint(" within ", limit)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case err.Code == ErrUnavailable:
+		return &Error{Code: ErrUnavailable, Message: fmt.Sprintf("cannot reach %s%s: %s", ch.target, late, err.Message), Err: err.Err}
+	}
+	return err
+}
+
+func (ch *channel) probe(ctx context.Context) *Error {
+	a := ch.newRetries().begin(ctx, 0, 0)
+	defer a.end()
+	info, err := ch.system.Info(a.ctx, &pb.InfoRequest{})
+	if err != nil {
+		return a.explain(err)
+	}
+	ch.learn(info)
+	return nil
+}
+
+func (ch *channel) learn(info *Info) {
+	ch.info.Store(info)
+	ch.link.Private.Store(!ch.has("resume"))
+}
+
+func (ch *channel) has(capability string) bool {
+	return slices.Contains(ch.info.Load().GetCapabilities(), capability)
+}
+
+func (ch *channel) limits() *pb.Limits { return ch.info.Load().GetLimits() }
+
+// heartbeat is how long a stream may rightly be silent.
+func (ch *channel) heartbeat() time.Duration {
+	return min(reported(ch.limits().GetHeartbeatMs(), 15*time.Second), 10*time.Minute)
+}
+
+// reported is a backend's limit, or the usual one where it reports none.
+func reported(ms uint32, usual time.Duration) time.Duration {
+	return cmp.Or(time.Duration(ms)*time.Millisecond, usual)
+}
+
+// patience is how long to bear with a call that the backend may hold. A dead connection shows sooner.
+func (ch *channel) patience(hold time.Duration) time.Duration {
+	return hold + max(2*ch.silence, minPatience)
+}
+
+func (ch *channel) adoptNewerToken(refused string) bool {
+	newer := cmp.Or(ch.nextToken.Load(), ch.token.Load())
+	ch.token.Store(newer)
+	return *newer != refused
+}
+
+type callOptions struct {
+	// hold is how long the backend may rightly keep the call.
+	hold time.Duration
+	// dataBytes is how much the answer may hold beside a record.
+	dataBytes int64
+	retries   *retries
+}
+
+type unaryMethod[Request, Response any] = func(context.Context, *Request) (*Response, error)
+
+func call[Request, Response any](
+	ctx context.Context, ch *channel, method unaryMethod[Request, Response], request *Request, options callOptions,
+) (*Response, error) {
+	if options.retries == nil {
+		options.retries = ch.newRetries()
+	}
+	for {
+		response, err := callOnce(ctx, method, request, options)
+		if err == nil {
+			return response, nil
+		}
+		if err := options.retries.after(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func callOnce[Request, Response any](
+	ctx context.Context, method unaryMethod[Request, Response], request *Request, options callOptions,
+) (*Response, error) {
+	if ctx.Err() != nil {
+		return nil, aborted(ctx)
+	}
+	a := options.retries.begin(ctx, options.hold, options.dataBytes)
+	defer a.end()
+	response, err := method(a.ctx, request)
+	if err != nil {
+		return nil, a.explain(err)
+	}
+	options.retries.answered()
+	return response, nil
+}
+
+// linger runs background work, such as a last acknowledgement, which gets a moment to end before close cuts it off.
+func (ch *channel) linger(work func()) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.lingering++
+	go func() {
+		work()
+		ch.mu.Lock()
+		defer ch.mu.Unlock()
+		ch.lingering--
+		ch.lingered.notify()
+	}()
+}
+
+func (ch *channel) close(reason error) {
+	ctx, cancel := context.WithTimeout(ch.life, lingerLimit)
+	defer cancel()
+	ch.mu.Lock()
+	for ch.lingering > 0 && ch.lingered.wait(ctx, &ch.mu) == nil {
+	}
+	ch.mu.Unlock()
+	ch.endLife(verdict{reason})
+	ch.link.Close()
+}

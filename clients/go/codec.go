@@ -1,0 +1,61 @@
+package guestwire
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// Two bytes on the wire can become a struct of hundreds, so a message's size alone does not bound its memory.
+const (
+	maxDecodedBytes = 128 << 20
+	structBytes     = 512
+	fieldBytes      = 32
+	// No message this short can pass maxDecodedBytes.
+	harmlessBytes = 2 * maxDecodedBytes / (structBytes + fieldBytes)
+)
+
+// codec is binary protobuf with typed errors, for a peer that is not trusted.
+type codec struct{}
+
+func (codec) Name() string { return "proto" }
+
+func (c codec) Marshal(message any) ([]byte, error) { return c.MarshalAppend(nil, message) }
+
+// MarshalAppend lets Connect reuse its buffers.
+func (codec) MarshalAppend(buffer []byte, message any) ([]byte, error) {
+	data, err := proto.MarshalOptions{}.MarshalAppend(buffer, message.(proto.Message))
+	if err != nil {
+		return nil, newError(ErrInvalidArgument, "only arguments, paths and data may hold bytes that are not UTF-8 (%v)", err)
+	}
+	return data, nil
+}
+
+func (codec) Unmarshal(data []byte, into any) error {
+	message := into.(proto.Message)
+	if len(data) > harmlessBytes && decodedBytes(data, message.ProtoReflect().Descriptor()) > maxDecodedBytes {
+		return brokenReply("a message has too many fields")
+	}
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, message); err != nil {
+		return brokenReply("its answer cannot be read (%v)", err)
+	}
+	return nil
+}
+
+// decodedBytes estimates what decoding allocates beside the data itself. No message of the schema holds its own kind.
+func decodedBytes(data []byte, message protoreflect.MessageDescriptor) (total int64) {
+	for len(data) > 0 && total <= maxDecodedBytes {
+		number, kind, size := protowire.ConsumeField(data)
+		if size < 0 {
+			break
+		}
+		total += fieldBytes
+		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(data)
+			inner, _ := protowire.ConsumeBytes(data[tagSize:])
+			total += structBytes + decodedBytes(inner, field.Message())
+		}
+		data = data[size:]
+	}
+	return total
+}

@@ -1,0 +1,205 @@
+package guestwire
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+const (
+	tunnelPieceBytes = 64 << 10
+	// How long a closed connection's last bytes may take to reach the server.
+	tunnelLinger = 30 * time.Second
+)
+
+// A Conn is a [net.Conn] to a server in the guest. It does not outlast the connection to the agent: reads then fail
+// with [ErrUnavailable], never with io.EOF.
+type Conn struct {
+	stream *stream[pb.DialRequest, pb.DialResponse]
+	remote guestAddr
+	// Each direction is a pipe, for its deadlines, with a goroutine at the other end.
+	reads, writes net.Conn
+	// broken says why the tunnel ended early.
+	broken atomic.Pointer[Error]
+	// whole is set once the server has shut down its sending half.
+	whole, closed atomic.Bool
+	over          chan struct{}
+}
+
+// dial repeats the call only while the guest has not answered, when no byte has been sent.
+func (vm *VM) dial(ctx context.Context, network, address string) (*Conn, error) {
+	request, err := parseEndpoint(network, address)
+	if err != nil {
+		return nil, err
+	}
+	ch := vm.channel
+	for retries := ch.newRetries(); ctx.Err() == nil; {
+		a := retries.begin(context.WithoutCancel(ctx), ch.heartbeat(), 0)
+		unwatch := context.AfterFunc(ctx, a.end)
+		stream := openDuplex(a, ch.tunnel.Dial, request)
+		first, err := stream.next()
+		if unwatch() && first != nil {
+			retries.answered()
+			return newConn(stream, first, guestAddr{network, address}), nil
+		}
+		if a.end(); ctx.Err() != nil {
+			break
+		}
+		if err == nil {
+			err = brokenReply("its tunnel ended before it began")
+		}
+		if err := retries.after(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+	return nil, aborted(ctx)
+}
+
+func newConn(stream *stream[pb.DialRequest, pb.DialResponse], first *pb.DialResponse, remote guestAddr) *Conn {
+	c := &Conn{stream: stream, remote: remote, over: make(chan struct{})}
+	var received, toSend net.Conn
+	c.reads, received = net.Pipe()
+	c.writes, toSend = net.Pipe()
+	go c.send(toSend)
+	go func() {
+		if err := c.receive(received, first); err != nil {
+			c.broken.CompareAndSwap(nil, typed(err))
+		}
+		stream.end()
+		received.Close()
+		toSend.Close()
+		close(c.over)
+	}()
+	// The receiver may be waiting for a reader.
+	context.AfterFunc(stream.ctx, func() {
+		if life := stream.channel.life; life.Err() != nil {
+			c.broken.CompareAndSwap(nil, aborted(life))
+			received.Close()
+		}
+	})
+	return c
+}
+
+func (c *Conn) receive(into net.Conn, message *pb.DialResponse) (err error) {
+	for ; message != nil; message, err = c.stream.next() {
+		if len(message.Data) > 0 {
+			if c.whole.Load() {
+				return brokenReply("it sent data after eof")
+			}
+			// As with TCP, data for a connection that was closed resets it.
+			if _, err := into.Write(message.Data); err != nil {
+				return net.ErrClosed
+			}
+		}
+		if message.Eof {
+			c.whole.Store(true)
+			into.Close()
+		}
+	}
+	if err == nil && !c.whole.Load() {
+		return brokenReply("its tunnel ended without eof")
+	}
+	return err
+}
+
+// send leaves a failure for the receiver to report, which has yet to deliver what came before it.
+func (c *Conn) send(from net.Conn) {
+	defer from.Close()
+	buffer := make([]byte, tunnelPieceBytes)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil && err != io.EOF {
+			return
+		}
+		if !c.stream.send(&pb.DialRequest{Data: buffer[:n], Eof: err != nil}) || err != nil {
+			return
+		}
+	}
+}
+
+func (c *Conn) Read(into []byte) (int, error) {
+	n, err := c.reads.Read(into)
+	if err == io.EOF && c.whole.Load() {
+		return n, io.EOF
+	}
+	return n, c.explain(err)
+}
+
+func (c *Conn) Write(data []byte) (int, error) {
+	n, err := c.writes.Write(data)
+	return n, c.explain(err)
+}
+
+func (c *Conn) explain(err error) error {
+	switch broken := c.broken.Load(); {
+	case err == nil || os.IsTimeout(err):
+		return err
+	case c.closed.Load():
+		return net.ErrClosed
+	case broken != nil:
+		return broken
+	}
+	return &Error{Code: ErrIOFailed, Message: "the tunnel takes no more bytes", Errno: "EPIPE"}
+}
+
+// CloseWrite shuts down the sending half alone, after what was written.
+func (c *Conn) CloseWrite() error { return c.writes.Close() }
+
+// Close ends both directions. What was written still goes to the server.
+func (c *Conn) Close() error {
+	if c.closed.Swap(true) {
+		return nil
+	}
+	c.reads.Close()
+	c.writes.Close()
+	c.stream.channel.linger(func() {
+		defer time.AfterFunc(tunnelLinger, c.stream.end).Stop()
+		<-c.over
+	})
+	return nil
+}
+
+// reset ends the connection so that the server cannot take what it got for the whole.
+func (c *Conn) reset() {
+	c.stream.end()
+	c.closed.Store(true)
+	c.reads.Close()
+	<-c.over
+}
+
+// LocalAddr names the target, since the host has no address in the guest.
+func (c *Conn) LocalAddr() net.Addr { return guestAddr{"guestwire", c.stream.channel.target} }
+
+// RemoteAddr is the address that was dialled.
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// SetDeadline sets both deadlines.
+func (c *Conn) SetDeadline(deadline time.Time) error {
+	c.SetReadDeadline(deadline)
+	return c.SetWriteDeadline(deadline)
+}
+
+// SetReadDeadline is that of [net.Conn].
+func (c *Conn) SetReadDeadline(deadline time.Time) error { return c.setDeadline(c.reads, deadline) }
+
+// SetWriteDeadline is that of [net.Conn].
+func (c *Conn) SetWriteDeadline(deadline time.Time) error { return c.setDeadline(c.writes, deadline) }
+
+func (c *Conn) setDeadline(direction net.Conn, deadline time.Time) error {
+	if c.closed.Load() {
+		return net.ErrClosed
+	}
+	// A pipe refuses once its direction has ended, and then nothing can wait on it.
+	direction.SetDeadline(deadline)
+	return nil
+}
+
+type guestAddr struct{ network, address string }
+
+func (a guestAddr) Network() string { return a.network }
+func (a guestAddr) String() string  { return a.address }

@@ -1,0 +1,207 @@
+package guestwire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"strings"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// A Code is the stable kind of an [Error], and a target for [errors.Is].
+type Code string
+
+// The codes are those of every guestwire client.
+const (
+	ErrInvalidArgument  Code = "INVALID_ARGUMENT"  // The request is wrong, or passes a fixed limit.
+	ErrInvalidState     Code = "INVALID_STATE"     // The call makes no sense now.
+	ErrStartFailed      Code = "START_FAILED"      // The program never started.
+	ErrIOFailed         Code = "IO_FAILED"         // A system call failed.
+	ErrQuotaExceeded    Code = "QUOTA_EXCEEDED"    // There is no room now, or the output did not fit.
+	ErrTimedOut         Code = "TIMED_OUT"         // A deadline in the guest has passed.
+	ErrAborted          Code = "ABORTED"           // It was cancelled, or its context is done.
+	ErrInterrupted      Code = "INTERRUPTED"       // The agent restarted or was restored, and has forgotten it.
+	ErrNotFound         Code = "NOT_FOUND"         // There is no such execution or file.
+	ErrAlreadyExists    Code = "ALREADY_EXISTS"    // The id was used for another command, or the file exists.
+	ErrAlreadyAttached  Code = "ALREADY_ATTACHED"  // The execution has another owner.
+	ErrExpired          Code = "EXPIRED"           // The record, or a part of the output, is no longer kept.
+	ErrDisabled         Code = "DISABLED"          // The operator turned the capability off.
+	ErrUnsupported      Code = "UNSUPPORTED"       // The backend lacks the capability.
+	ErrUnauthenticated  Code = "UNAUTHENTICATED"   // The token is missing or wrong.
+	ErrPermissionDenied Code = "PERMISSION_DENIED" // The caller or the chosen user may not do this.
+	ErrUnavailable      Code = "UNAVAILABLE"       // The agent cannot be reached.
+	ErrProtocol         Code = "PROTOCOL_ERROR"    // The peer broke the protocol's rules.
+	ErrInternal         Code = "INTERNAL"          // A fault in the backend.
+)
+
+func (c Code) Error() string { return string(c) }
+
+// Started says whether the program that an error is about was started. It is empty for other errors.
+type Started string
+
+// After StartedUnknown, ask [VM.Executions], or repeat the start with the same ID and InstanceID.
+const (
+	StartedNo      Started = "no"
+	StartedYes     Started = "yes"
+	StartedUnknown Started = "unknown"
+)
+
+// An Error says that a call could not be carried out, or that its program was stopped. The fields that do not
+// apply are empty.
+//
+// [errors.Is] matches it with its [Code], with the error of a context that ended the call, and where they fit
+// with [fs.ErrNotExist], [fs.ErrExist], [fs.ErrPermission] and [exec.ErrNotFound].
+type Error struct {
+	Code Code
+	// Message is for people. It names the cause and the remedy.
+	Message     string
+	ExecutionID string
+	Started     Started
+	// Field is the field at fault.
+	Field string
+	// Limit names the limit that was passed, and LimitValue is its value.
+	Limit      string
+	LimitValue uint64
+	// Step is where a start failed: "program", "cwd", "user", "limits" or "terminal".
+	Step string
+	// Errno is the name of a Linux error, such as "ENOENT", and Path is the file that it is about.
+	Errno, Path string
+	// Capability is the one that is missing.
+	Capability string
+	// Record is the final record of an execution that was stopped.
+	Record *Record
+	// Err is the cause on this side of the connection.
+	Err error
+
+	origin origin
+}
+
+// An origin says where an error came from, which decides whether its call is repeated.
+type origin int
+
+const (
+	fromClient origin = iota
+	fromBackend
+	// The connection lived, and the call got no answer.
+	fromOverdueCall
+	// Waiting cannot bring the connection back.
+	fromDeadEnd
+)
+
+func (e *Error) Error() string { return "guestwire: " + string(e.Code) + ": " + e.Message }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Is serves [errors.Is].
+func (e *Error) Is(target error) bool {
+	switch target {
+	case fs.ErrNotExist:
+		return e.Errno == "ENOENT"
+	case fs.ErrExist:
+		return e.Errno == "EEXIST" || e.Errno == "ENOTEMPTY"
+	case fs.ErrPermission:
+		return e.Errno == "EACCES" || e.Errno == "EPERM"
+	case exec.ErrNotFound:
+		return e.Step == "program" && e.Errno == "ENOENT"
+	}
+	return target == e.Code
+}
+
+// An ExitError says that a program ended by itself, with another exit than code 0.
+type ExitError struct {
+	*Record
+	// Stderr is set by [Cmd.Output], unless the Cmd had a Stderr of its own.
+	Stderr []byte
+}
+
+func (e *ExitError) Error() string { return e.Exit.String() }
+
+// ExitCode is that of [exec.ExitError]: the code, or -1 after a signal. The record's [Exit] tells them apart.
+func (e *ExitError) ExitCode() int {
+	if code, ok := e.Exit.Code(); ok {
+		return code
+	}
+	return -1
+}
+
+func newError(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func invalid(field, format string, args ...any) *Error {
+	err := newError(ErrInvalidArgument, "%s %s", field, fmt.Sprintf(format, args...))
+	err.Field = field
+	return err
+}
+
+func brokenReply(format string, args ...any) *Error {
+	return newError(ErrProtocol, "the backend broke the protocol: "+format, args...)
+}
+
+// about returns a copy, since one error may reach many callers.
+func (e *Error) about(id string, started Started) *Error {
+	copied := *e
+	copied.ExecutionID, copied.Started = id, started
+	return &copied
+}
+
+// typed returns err as an Error, which every error of a call is.
+func typed(err error) *Error {
+	if found, ok := errors.AsType[*Error](err); ok {
+		return found
+	}
+	return &Error{Code: ErrInternal, Message: err.Error(), Err: err}
+}
+
+// A verdict is the cause with which this package ends a context. The calls under it fail with that error.
+type verdict struct{ error }
+
+// aborted is the error of a call whose context is done.
+func aborted(ctx context.Context) *Error {
+	cause := context.Cause(ctx)
+	if own, ok := cause.(verdict); ok {
+		return typed(own.error)
+	}
+	err := &Error{Code: ErrAborted, Message: cause.Error(), Err: cause}
+	if !errors.Is(cause, ctx.Err()) {
+		err.Err = errors.Join(ctx.Err(), cause)
+	}
+	return err
+}
+
+// isGone reports whether the backend no longer has the execution, which then needs no stopping.
+func isGone(err error) bool {
+	return errors.Is(err, ErrNotFound) || errors.Is(err, ErrExpired) || errors.Is(err, ErrInterrupted)
+}
+
+func errorOfDetail(detail *pb.ErrorDetail, message string, fallback Code) *Error {
+	err := &Error{
+		Code:        Code(strings.ToUpper(enumName(pb.ErrorCode_name, int32(detail.GetCode()), "ERROR_CODE_"))),
+		Message:     message,
+		ExecutionID: detail.GetExecutionId(),
+		Started:     Started(enumName(pb.Started_name, int32(detail.GetStarted()), "STARTED_")),
+		Field:       detail.GetField(),
+		Limit:       detail.GetLimit(),
+		LimitValue:  detail.GetLimitValue(),
+		Step:        enumName(pb.StartStep_name, int32(detail.GetStep()), "START_STEP_"),
+		Errno:       detail.GetErrno(),
+		Path:        detail.GetPath(),
+		Capability:  detail.GetCapability(),
+		origin:      fromBackend,
+	}
+	if err.Code == "" {
+		err.Code = fallback
+	}
+	return err
+}
+
+// enumName gives a value's name in lower case, or "" for one that is unspecified or unknown.
+func enumName(names map[int32]string, value int32, prefix string) string {
+	if value == 0 {
+		return ""
+	}
+	return strings.ToLower(strings.TrimPrefix(names[value], prefix))
+}

@@ -1,0 +1,54 @@
+//go:build guest
+
+package guestwire_test
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"guestwire.example/guestwire"
+)
+
+func TestGuest(t *testing.T) {
+	ctx, machine := t.Context(), cli("vm", "start")
+	machine.Stderr = os.Stderr
+	printed := must(machine.StdoutPipe())
+	check(machine.Start())
+	defer machine.Process.Signal(syscall.SIGTERM)
+	target := strings.TrimSpace(readLine(printed))
+	equal(t, strings.HasPrefix(target, "hvsock:"), true)
+	vm := must(guestwire.Connect(ctx, target))
+	defer vm.Close()
+
+	t.Run("commands and files over hybrid vsock", func(t *testing.T) {
+		const bootID = "/proc/sys/kernel/random/boot_id"
+		equal(t, bytes.Equal(must(vm.Command(ctx, "cat", bootID).Output()), must(os.ReadFile(bootID))), false)
+		id := vm.Command(ctx, "id", "-un")
+		id.User = "guest"
+		equal(t, string(must(id.Output())), "guest\n")
+
+		data := randomBytes(1_200_000)
+		check(vm.Files.WriteFile(ctx, "data", data, 0o644))
+		var echoed bytes.Buffer
+		cat := vm.Command(ctx, "cat", "data", "-")
+		cat.Stdin, cat.Stdout = strings.NewReader("more"), &echoed
+		check(cat.Run())
+		equal(t, echoed.Bytes(), append(data, "more"...))
+	})
+
+	t.Run("a tunnel", func(t *testing.T) {
+		check(vm.Command(ctx, "nc", "-l", "-l", "-p", "7000", "-e", "cat").Start())
+		check(vm.WaitForPort(ctx, "tcp", ":7000"))
+		conn := must(vm.DialContext(ctx, "tcp", "localhost:7000"))
+		defer conn.Close()
+		must(io.WriteString(conn, "ping\n"))
+		equal(t, readLine(conn), "ping\n")
+	})
+
+	check(vm.Shutdown(ctx))
+	check(machine.Wait())
+}

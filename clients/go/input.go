@@ -1,0 +1,263 @@
+package guestwire
+
+import (
+	"context"
+	"slices"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+const (
+	inputPieceBytes = 256 << 10
+	inputCopyBytes  = 64 << 10
+	// Every backend gives this much credit, so it may be written before the start.
+	minInputCredit = 256 << 10
+	// The most credit that is believed.
+	maxInputCredit = 64 << 20
+)
+
+// input keeps each byte until the backend says that it has it, so that a new connection can send it again.
+// In offsets: accepted <= sent <= written <= limit + 1. The byte past the credit lets a unary call wait for more.
+type input struct {
+	pieces                         []inputPiece
+	accepted, sent, written, limit int64
+	// known is set once the backend has told its state.
+	known bool
+	// closing, endSent and ended are the end of input's steps.
+	closing, endSent, ended bool
+	writing, sending        bool
+	failure                 *Error
+	changed                 notifier
+}
+
+type inputPiece struct {
+	offset int64
+	data   []byte
+}
+
+func (piece inputPiece) end() int64 { return piece.offset + int64(len(piece.data)) }
+
+// inputPosition says how far input has got, with its end as one more byte.
+func inputPosition(offset int64, ended bool) int64 {
+	if ended {
+		return offset + 1
+	}
+	return offset
+}
+
+func (in *input) position() int64 { return inputPosition(in.accepted, in.ended) }
+
+// keep copies data, since the caller may reuse its buffer while these bytes still have to be sent again.
+func (in *input) keep(data []byte) {
+	// Small writes are joined. Appending changes no byte that is being sent.
+	if last := len(in.pieces) - 1; last >= 0 && len(in.pieces[last].data)+len(data) <= inputCopyBytes {
+		in.pieces[last].data = append(in.pieces[last].data, data...)
+	} else {
+		in.pieces = append(in.pieces, inputPiece{in.written, slices.Clone(data)})
+	}
+	in.written += int64(len(data))
+}
+
+// between returns the first part of a range, which is the whole only if that lies in one piece.
+func (in *input) between(from, to int64) []byte {
+	for _, piece := range in.pieces {
+		if from < piece.end() && from < to {
+			return piece.data[from-piece.offset : min(to, piece.end())-piece.offset]
+		}
+	}
+	return nil
+}
+
+type inputWriter struct{ process *Process }
+
+// Write returns once the guest has room for all of data. As with a pipe, concurrent writes do not mix.
+func (w inputWriter) Write(data []byte) (n int, err error) {
+	p, in := w.process, &w.process.input
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkWritable(); err != nil {
+		return 0, err
+	}
+	for in.writing {
+		in.changed.wait(context.Background(), &p.mu)
+	}
+	in.writing = true
+	defer func() {
+		in.writing = false
+		in.changed.notify()
+	}()
+	for {
+		switch {
+		case n == len(data) && in.written <= in.limit:
+			return n, nil
+		case in.failure != nil:
+			return n, in.failure
+		case in.closing || in.ended:
+			return n, p.inputError(ErrInvalidState, "has been ended")
+		case in.written > in.limit:
+			in.changed.wait(context.Background(), &p.mu)
+		default:
+			size := min(len(data)-n, inputPieceBytes, int(max(in.limit-in.written, 1)))
+			in.keep(data[n : n+size])
+			n += size
+			p.pumpInput()
+		}
+	}
+}
+
+// Close returns once the guest has all of the input, and its end. As with a pipe, it succeeds after the program has
+// gone, unless some input never reached it.
+func (w inputWriter) Close() error {
+	p, in := w.process, &w.process.input
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkWritable(); err != nil {
+		return err
+	}
+	in.closing = true
+	in.changed.notify()
+	p.pumpInput()
+	for in.known && !in.ended && in.failure == nil {
+		in.changed.wait(context.Background(), &p.mu)
+	}
+	if in.failure == nil || (in.accepted == in.written && (in.ended || in.failure.Errno == "EPIPE")) {
+		return nil
+	}
+	return in.failure
+}
+
+// The methods from here on need p.mu to be held, but for sendInput.
+
+func (p *Process) checkWritable() error {
+	if p.readOnly {
+		return newError(ErrInvalidState, "%s was attached read-only", p.ID).about(p.ID, StartedYes)
+	}
+	return nil
+}
+
+func (p *Process) inputError(code Code, problem string) *Error {
+	return newError(code, "the input of %s %s", p.ID, problem).about(p.ID, StartedYes)
+}
+
+// flushInput returns once the backend has all that its credit allows.
+func (p *Process) flushInput(ctx context.Context) error {
+	in := &p.input
+	// An Attach call tells of input only as it renews the credit, and a unary one tells at once.
+	p.uplink, p.redialling = nil, false
+	p.pumpInput()
+	goal := min(in.written, in.limit)
+	for in.failure == nil && in.position() < inputPosition(goal, in.closing && goal == in.written) {
+		if err := in.changed.wait(ctx, &p.mu); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restartInput follows a new stream: whatever the backend has not accepted is sent again.
+func (p *Process) restartInput(state *pb.InputState) {
+	p.input.sent, p.input.endSent = p.input.accepted, false
+	p.updateInput(state)
+}
+
+// updateInput changes nothing for an older state, since answers and events may cross.
+func (p *Process) updateInput(state *pb.InputState) {
+	in := &p.input
+	if in.failure != nil {
+		return
+	}
+	if state == nil {
+		p.failInput(p.inputError(ErrInvalidState, "was not opened: call StdinPipe before the start"))
+		return
+	}
+	offset := int64(min(state.Offset, maxCursor))
+	// Another caller may write to an execution with no owner, which does no harm while none of ours is under way.
+	if offset > in.written && in.known && in.accepted < in.written {
+		p.failInput(p.inputError(ErrInvalidState, "is being written by another caller too"))
+		return
+	}
+	in.known = true
+	in.accepted, in.sent, in.written = max(in.accepted, offset), max(in.sent, offset), max(in.written, offset)
+	in.limit = max(in.limit, offset, int64(min(state.Limit, uint64(offset+maxInputCredit))))
+	in.ended = in.ended || state.Ended
+	in.pieces = slices.DeleteFunc(in.pieces, func(piece inputPiece) bool { return piece.end() <= in.accepted })
+	if state.Closed {
+		closed := p.inputError(ErrIOFailed, "was closed by the program")
+		closed.Errno = "EPIPE"
+		p.failInput(closed)
+	}
+	p.pumpInput()
+	in.changed.notify()
+}
+
+func (p *Process) failInput(err error) {
+	if p.input.failure == nil {
+		p.input.failure, p.input.pieces = typed(err), nil
+		p.input.changed.notify()
+	}
+}
+
+func (p *Process) inputDue() bool {
+	switch in := &p.input; {
+	case !in.known || in.failure != nil || in.ended || p.redialling:
+		return false
+	case p.uplink == nil:
+		return in.accepted < in.written || in.closing
+	default:
+		return in.sent < min(in.written, in.limit) || (in.closing && !in.endSent && in.sent == in.written)
+	}
+}
+
+func (p *Process) pumpInput() {
+	if p.inputDue() && !p.input.sending {
+		p.input.sending = true
+		go p.sendInput()
+	}
+}
+
+func (p *Process) sendInput() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.inputDue() {
+		if p.uplink != nil {
+			p.sendInputOnStream()
+		} else {
+			p.sendInputByCall()
+		}
+	}
+	p.input.sending = false
+}
+
+func (p *Process) sendInputOnStream() {
+	in, uplink := &p.input, p.uplink
+	request := &pb.WriteInputRequest{Offset: new(uint64(in.sent)), Data: in.between(in.sent, min(in.written, in.limit))}
+	in.sent += int64(len(request.Data))
+	in.endSent = in.closing && in.sent == in.written
+	request.Eof = in.endSent
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	uplink.send(&pb.AttachRequest{Kind: &pb.AttachRequest_Input{Input: request}})
+}
+
+func (p *Process) sendInputByCall() {
+	ch, in := p.vm.channel, &p.input
+	request, before := p.inputRequest(), in.position()
+	request.Offset, request.Data = new(uint64(in.accepted)), in.between(in.accepted, min(in.written, max(in.limit, in.accepted+1)))
+	request.Eof = in.closing && in.accepted+int64(len(request.Data)) == in.written
+	p.mu.Unlock()
+	response, err := call(ch.life, ch, ch.process.WriteInput, request, callOptions{hold: defaultHold})
+	p.mu.Lock()
+	if err != nil {
+		p.failInput(err)
+		return
+	}
+	if p.updateInput(response.Input); in.position() == before && in.failure == nil {
+		p.mu.Unlock()
+		defer p.mu.Lock()
+		sleep(ch.life, pollPause)
+	}
+}
+
+func (p *Process) inputRequest() *pb.WriteInputRequest {
+	return &pb.WriteInputRequest{Id: p.ID, InstanceId: p.instanceID, OwnerKey: p.ownerKey, OwnerEpoch: p.ownerEpoch}
+}

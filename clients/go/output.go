@@ -1,0 +1,292 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"iter"
+	"sync/atomic"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+const (
+	// A stream with this much unread is full.
+	fullBytes = 1 << 20
+	// What an event costs beside its bytes, so that a flood of tiny ones fills a buffer too.
+	eventBytes     = 128
+	maxJoinedBytes = 32 << 10
+	// Beside a window: two full buffers, and what the pipes held at the exit.
+	ownerSlackBytes    = 4 * fullBytes
+	defaultWindowBytes = 4 << 20
+	maxWindowBytes     = 64 << 20
+)
+
+// A Stream says what an Event holds.
+type Stream string
+
+// A terminal's output, and both streams under MergeStderr, are StreamStdout.
+const (
+	StreamStdout Stream = "stdout"
+	StreamStderr Stream = "stderr"
+	// StreamGap stands for a part of the log that is no longer kept.
+	StreamGap Stream = "gap"
+)
+
+// An Event is a piece of an execution's log. Its bounds mean nothing, and may fall inside a character.
+type Event struct {
+	Stream Stream
+	Data   []byte
+	// MissingBytes is the size of a gap.
+	MissingBytes int64
+	// Cursor is the position in the log after this event.
+	Cursor int64
+
+	// told is shared by the two copies of a gap.
+	told *atomic.Bool
+}
+
+// outputEvent and gapEvent check that an event begins at the cursor, so that no byte is lost or repeated unseen.
+func outputEvent(cursor int64, from *pb.Output) (Event, error) {
+	event := Event{Stream: StreamStdout, Data: from.Data, Cursor: int64(from.Cursor)}
+	if from.Stream == pb.OutputStream_OUTPUT_STREAM_STDERR {
+		event.Stream = StreamStderr
+	} else if from.Stream != pb.OutputStream_OUTPUT_STREAM_STDOUT {
+		return event, brokenReply("it sent output of the unknown stream %d", from.Stream)
+	}
+	return event, checkFollows(cursor, uint64(len(from.Data)), from.Cursor)
+}
+
+func gapEvent(cursor int64, from *pb.Gap) (Event, error) {
+	event := Event{Stream: StreamGap, MissingBytes: int64(from.Bytes), Cursor: int64(from.Cursor), told: new(atomic.Bool)}
+	return event, checkFollows(cursor, from.Bytes, from.Cursor)
+}
+
+func checkFollows(cursor int64, size, end uint64) error {
+	if size == 0 || size > end || end > maxCursor || end-size != uint64(cursor) {
+		return brokenReply("it sent %d bytes of output that end at cursor %d, when cursor %d was next", size, end, cursor)
+	}
+	return nil
+}
+
+// Next returns the next event of both streams in log order, or io.EOF at the end of the output.
+func (p *Process) Next(ctx context.Context) (Event, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stdout, stderr := &p.output.lanes[0], &p.output.lanes[1]
+	for len(stdout.events)+len(stderr.events) == 0 {
+		if stdout.dropped && stderr.dropped {
+			return Event{}, io.EOF
+		}
+		if err := p.awaitOutput(ctx, &p.output.arrived); err != nil {
+			return Event{}, err
+		}
+	}
+	first := stdout
+	if len(stdout.events) == 0 || (len(stderr.events) > 0 && stderr.events[0].Cursor < stdout.events[0].Cursor) {
+		first = stderr
+	}
+	event := first.shift()
+	if len(stderr.events) > 0 && stderr.events[0].Cursor == event.Cursor {
+		stderr.shift()
+	}
+	p.regulate()
+	return event, nil
+}
+
+// Events yields what Next returns, up to the end of the output. An error is its last pair. Leaving the loop drops
+// nothing: a later one goes on from there.
+func (p *Process) Events(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		for {
+			event, err := p.Next(ctx)
+			if err == io.EOF || !yield(event, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// output holds what has arrived and is unread. A gap waits in both lanes, since it may hide bytes of either.
+type output struct {
+	lanes [2]lane
+	// ending is what readers get after the last event.
+	ending           error
+	arrived, drained notifier
+}
+
+type lane struct {
+	events  []Event
+	weight  int
+	dropped bool
+	arrived notifier
+}
+
+func (o *output) weight() int { return o.lanes[0].weight + o.lanes[1].weight }
+
+func (o *output) push(event Event) {
+	if event.Stream != StreamStderr {
+		o.lanes[0].push(event)
+	}
+	if event.Stream != StreamStdout {
+		o.lanes[1].push(event)
+	}
+	o.arrived.notify()
+}
+
+func (l *lane) push(event Event) {
+	if l.dropped {
+		return
+	}
+	l.arrived.notify()
+	l.weight += len(event.Data)
+	if len(l.events) > 0 {
+		last := &l.events[len(l.events)-1]
+		adjoins := last.Stream == event.Stream && event.Stream != StreamGap && last.Cursor+int64(len(event.Data)) == event.Cursor
+		if adjoins && len(last.Data)+len(event.Data) <= maxJoinedBytes {
+			last.Data, last.Cursor = append(last.Data, event.Data...), event.Cursor
+			return
+		}
+	}
+	l.events = append(l.events, event)
+	l.weight += eventBytes
+}
+
+func (l *lane) shift() Event {
+	event := l.events[0]
+	l.events[0] = Event{}
+	l.events = l.events[1:]
+	l.weight -= len(event.Data) + eventBytes
+	return event
+}
+
+func (p *Process) drop(l *lane) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l.events, l.weight, l.dropped = nil, 0, true
+	l.arrived.notify()
+	p.output.arrived.notify()
+	p.regulate()
+	if p.ownerKey == "" && p.output.lanes[0].dropped && p.output.lanes[1].dropped {
+		p.stopFeed(nil)
+	}
+}
+
+// The next four methods need p.mu to be held.
+
+func (p *Process) awaitOutput(ctx context.Context, arrived *notifier) error {
+	if p.output.ending != nil {
+		return p.output.ending
+	}
+	if p.feed == nil && p.record != nil {
+		p.startFeed(&feed{retries: p.vm.channel.newRetries()})
+	}
+	return arrived.wait(ctx, &p.mu)
+}
+
+func (p *Process) endOutput(ending error) {
+	o := &p.output
+	o.ending = cmp.Or(o.ending, ending)
+	o.arrived.notify()
+	o.lanes[0].arrived.notify()
+	o.lanes[1].arrived.notify()
+}
+
+// regulate follows every change in what is unread.
+func (p *Process) regulate() {
+	o := &p.output
+	if o.weight() <= p.maxUnread() {
+		o.drained.notify()
+	}
+	if !p.manualAck && p.failure == nil && max(o.lanes[0].weight, o.lanes[1].weight) < fullBytes {
+		p.advanceAcks(p.received)
+	}
+}
+
+func (p *Process) maxUnread() int {
+	if p.ownerKey == "" {
+		return 2 * fullBytes
+	}
+	return p.vm.channel.windowBytes() + ownerSlackBytes
+}
+
+func (ch *channel) windowBytes() int {
+	return int(min(cmp.Or(ch.limits().GetWindowBytes(), defaultWindowBytes), maxWindowBytes))
+}
+
+type outputReader struct {
+	process *Process
+	lane    *lane
+}
+
+func (r outputReader) Read(into []byte) (int, error) {
+	if len(into) == 0 {
+		return 0, nil
+	}
+	data, err := r.take(len(into))
+	return copy(into, data), err
+}
+
+// WriteTo spares io.Copy a copy.
+func (r outputReader) WriteTo(writer io.Writer) (total int64, err error) {
+	for {
+		data, err := r.take(maxRecordBytes)
+		if err == io.EOF {
+			return total, nil
+		}
+		if err != nil {
+			return total, err
+		}
+		n, err := writer.Write(data)
+		if total += int64(n); err != nil || n < len(data) {
+			return total, cmp.Or(err, io.ErrShortWrite)
+		}
+	}
+}
+
+func (r outputReader) Close() error {
+	r.process.drop(r.lane)
+	return nil
+}
+
+// take returns at least one byte, or an error.
+func (r outputReader) take(maxBytes int) ([]byte, error) {
+	p := r.process
+	for {
+		event, err := r.takeEvent(maxBytes)
+		if event.Stream != StreamGap {
+			return event.Data, err
+		}
+		if p.onGap != nil {
+			if !event.told.Swap(true) {
+				p.onGap(event)
+			}
+		} else if !p.fromHistory || event.Cursor != event.MissingBytes {
+			return nil, newError(ErrExpired, "%d bytes of the output of %s, before cursor %d, are no longer kept: "+
+				"read on, set OnGap, or raise RetainBytes", event.MissingBytes, p.ID, event.Cursor).about(p.ID, StartedYes)
+		}
+	}
+}
+
+func (r outputReader) takeEvent(maxBytes int) (Event, error) {
+	p, l := r.process, r.lane
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(l.events) == 0 {
+		if l.dropped {
+			return Event{}, io.ErrClosedPipe
+		}
+		if err := p.awaitOutput(context.Background(), &l.arrived); err != nil {
+			return Event{}, err
+		}
+	}
+	defer p.regulate()
+	first := &l.events[0]
+	if len(first.Data) <= maxBytes {
+		return l.shift(), nil
+	}
+	part := first.Data[:maxBytes]
+	first.Data = first.Data[maxBytes:]
+	l.weight -= maxBytes
+	return Event{Data: part}, nil
+}

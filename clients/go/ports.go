@@ -1,0 +1,71 @@
+package guestwire
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"time"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+const (
+	// Short enough for a proxy to bear.
+	portHold  = 20 * time.Second
+	portPause = 20 * time.Millisecond
+)
+
+// DialContext connects to a server in the guest, and fits [net/http.Transport] and the like. The network is "tcp", with
+// an address on the guest's loopback such as "localhost:8080" or ":8080", or "unix", with a socket's path. The context
+// bounds only the connecting. The connection is a [*Conn].
+func (vm *VM) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := vm.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// WaitForPort returns once a server in the guest accepts a connection. At the context's deadline it fails with
+// [ErrTimedOut].
+func (vm *VM) WaitForPort(ctx context.Context, network, address string) error {
+	to, err := parseEndpoint(network, address)
+	if err != nil {
+		return err
+	}
+	ch := vm.channel
+	for listening := false; !listening && err == nil; {
+		hold := portHold
+		if deadline, ok := ctx.Deadline(); ok {
+			hold = max(min(hold, time.Until(deadline)), 0)
+		}
+		var response *pb.WaitForPortResponse
+		request := &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath, WaitMs: ceilMs(hold)}
+		response, err = call(ctx, ch, ch.tunnel.WaitForPort, request, callOptions{hold: hold})
+		if listening = response.GetListening(); !listening && err == nil {
+			err = sleep(ctx, portPause)
+		}
+	}
+	if err != nil && typed(err).Code == ErrAborted && ctx.Err() == context.DeadlineExceeded {
+		return &Error{Code: ErrTimedOut, Message: "nothing listened on " + address + " of the guest by the deadline", Err: ctx.Err()}
+	}
+	return err
+}
+
+func parseEndpoint(network, address string) (*pb.DialRequest, error) {
+	switch network {
+	case "unix":
+		if address == "" {
+			return nil, invalid("address", "is empty: give the path of a socket")
+		}
+		return &pb.DialRequest{SocketPath: address}, nil
+	case "tcp", "tcp4", "tcp6":
+		host, digits, _ := net.SplitHostPort(address)
+		port, err := strconv.ParseUint(digits, 10, 16)
+		if err != nil || port == 0 || !(host == "" || host == "localhost" || host == "127.0.0.1" || host == "::1") {
+			return nil, invalid("address", "is %q: give localhost:PORT, since only the guest's loopback can be reached", address)
+		}
+		return &pb.DialRequest{Port: uint32(port)}, nil
+	}
+	return nil, invalid("network", `is %q: give "tcp" or "unix"`, network)
+}

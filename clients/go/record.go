@@ -1,0 +1,274 @@
+package guestwire
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// A Status is where an execution stands.
+type Status string
+
+// The first three are active, and the others final.
+const (
+	StatusStarting    Status = "starting"
+	StatusRunning     Status = "running"
+	StatusCancelling  Status = "cancelling"
+	StatusExited      Status = "exited"      // Ended by itself, by a signal or for lack of memory.
+	StatusTimedOut    Status = "timed_out"   // Stopped at its deadline or the agent's expiry.
+	StatusCancelled   Status = "cancelled"   // Stopped by a cancel, the output limit, abandonment or shutdown.
+	StatusFailed      Status = "failed"      // Never started.
+	StatusInterrupted Status = "interrupted" // Was active when the agent died.
+)
+
+// Active reports whether the status may still change.
+func (s Status) Active() bool {
+	return s == StatusStarting || s == StatusRunning || s == StatusCancelling
+}
+
+// A Cause is the first reason for a stop. It is empty if there was none.
+type Cause string
+
+// The causes of a stop.
+const (
+	CauseTimeout     Cause = "timeout"
+	CauseExpiry      Cause = "expiry"
+	CauseCancel      Cause = "cancel"
+	CauseOutputLimit Cause = "output_limit"
+	CauseAbandoned   Cause = "abandoned"
+	CauseShutdown    Cause = "shutdown"
+	CauseOutOfMemory Cause = "out_of_memory"
+)
+
+// An Exit is how a program ended, as the kernel told it: a code or a signal. Its methods take a nil one for neither.
+type Exit struct {
+	code       int
+	signal     Signal
+	coreDumped bool
+}
+
+// Code returns the exit code, and whether there is one.
+func (e *Exit) Code() (code int, ok bool) {
+	if e == nil || e.signal != 0 {
+		return 0, false
+	}
+	return e.code, true
+}
+
+// Signal returns the signal that ended the program, and whether one did.
+func (e *Exit) Signal() (signal Signal, ok bool) {
+	if e == nil {
+		return 0, false
+	}
+	return e.signal, e.signal != 0
+}
+
+// CoreDumped reports whether the signal made a core dump.
+func (e *Exit) CoreDumped() bool { return e != nil && e.coreDumped }
+
+func (e *Exit) String() string {
+	if code, ok := e.Code(); ok {
+		return fmt.Sprint("exit status ", code)
+	}
+	if signal, ok := e.Signal(); ok {
+		return fmt.Sprint("killed by ", signal)
+	}
+	return "no exit"
+}
+
+// A Record describes one run of a program. It must not be changed.
+type Record struct {
+	ID string
+	// InstanceID is the agent's instance under which it was started.
+	InstanceID string
+	Status     Status
+	// Exit is set from the moment the program has ended, which may be before the status is final.
+	Exit  *Exit
+	Cause Cause
+	// Pid is 0 if the program never started.
+	Pid int
+
+	// Args holds the program, and then its arguments. Bytes that are not UTF-8 show as U+FFFD.
+	Args      []string
+	Dir, User string
+	// EnvNames are the variables that the start set. A record never shows their values.
+	EnvNames []string
+	Labels   map[string]string
+	// Terminal is the present size, if there is a terminal.
+	Terminal *TerminalSize
+
+	CreatedAt, FinishedAt time.Time
+	// Usage is set with Exit.
+	Usage Usage
+
+	// OutputBytes is the cursor at the end of the log, which is readable from RetainedFrom on.
+	OutputBytes, RetainedFrom int64
+	// Acknowledged is the cursor up to which the owner has acknowledged the log.
+	Acknowledged int64
+	// ExitCursor is set with Exit. All that the program itself wrote lies before it.
+	ExitCursor int64
+	// Truncated says that output was dropped which no owner had acknowledged.
+	Truncated bool
+	// OutputLeftOpen says that output was ended while another process still held it open.
+	OutputLeftOpen bool
+
+	// Attached says that it has an owner. OwnerEpoch grows at each change of owner.
+	Attached   bool
+	OwnerEpoch uint32
+	// Input is set if it was started with open input or a terminal.
+	Input *InputState
+
+	// Killed lists the processes that a stop ended, and Survivors those that outlived its SIGKILL.
+	Killed, Survivors []ProcessInfo
+	// HasSurvivors says that the program has ended, and processes that it started may live on.
+	HasSurvivors bool
+	// Failure is set for StatusFailed.
+	Failure *Error
+}
+
+// Success reports whether the program ended by itself with code 0.
+func (r *Record) Success() bool {
+	code, ok := r.Exit.Code()
+	return r.Status == StatusExited && ok && code == 0
+}
+
+// Usage is what a program used. PeakMemoryBytes is 0 unless a cgroup measured it.
+type Usage struct {
+	Wall, UserCPU, SystemCPU time.Duration
+	PeakMemoryBytes          uint64
+}
+
+// InputState says how many bytes of input were accepted, whether their end was, and whether the program closed it.
+type InputState struct {
+	Offset        int64
+	Ended, Closed bool
+}
+
+// ProcessInfo names a process in the guest.
+type ProcessInfo struct {
+	Pid  int
+	Name string
+}
+
+// Cursors stay below this, so that sums of them cannot overflow.
+const maxCursor = math.MaxInt64 / 4
+
+func toRecord(from *pb.Execution) (*Record, error) {
+	if from == nil {
+		return nil, brokenReply("its answer has no record")
+	}
+	if max(from.OutputBytes, from.RetainedFrom, from.Acknowledged, from.GetExitCursor(), from.Input.GetOffset()) > maxCursor {
+		return nil, brokenReply("a record has a cursor out of range")
+	}
+	milliseconds := func(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
+	record := &Record{
+		ID:         from.Id,
+		InstanceID: from.InstanceId,
+		Status:     Status(enumName(pb.Status_name, int32(from.Status), "STATUS_")),
+		Cause:      Cause(enumName(pb.StopCause_name, int32(from.Cause), "STOP_CAUSE_")),
+		Pid:        int(from.GetPid()),
+		Args:       append([]string{from.Command}, from.Args...),
+		Dir:        from.Cwd,
+		User:       from.User,
+		EnvNames:   from.EnvNames,
+		Labels:     from.Labels,
+		CreatedAt:  toTime(from.CreatedAt),
+		FinishedAt: toTime(from.FinishedAt),
+		Usage: Usage{
+			Wall:            milliseconds(from.Usage.GetWallMs()),
+			UserCPU:         milliseconds(from.Usage.GetUserCpuMs()),
+			SystemCPU:       milliseconds(from.Usage.GetSystemCpuMs()),
+			PeakMemoryBytes: from.Usage.GetPeakMemoryBytes(),
+		},
+		OutputBytes:    int64(from.OutputBytes),
+		RetainedFrom:   int64(from.RetainedFrom),
+		Acknowledged:   int64(from.Acknowledged),
+		ExitCursor:     int64(from.GetExitCursor()),
+		Truncated:      from.Truncated,
+		OutputLeftOpen: from.OutputLeftOpen,
+		Attached:       from.Attached,
+		OwnerEpoch:     from.OwnerEpoch,
+		Killed:         toProcesses(from.Killed),
+		Survivors:      toProcesses(from.Survivors),
+		HasSurvivors:   from.HasSurvivors,
+	}
+	if record.Status == "" {
+		return nil, brokenReply("a record has the unknown status %d", from.Status)
+	}
+	if from.Exit != nil {
+		var err error
+		if record.Exit, err = toExit(from.Exit); err != nil {
+			return nil, err
+		}
+	} else if record.Status == StatusExited {
+		return nil, brokenReply("a record says exited and has no exit")
+	}
+	if size := from.Terminal; size != nil {
+		record.Terminal = &TerminalSize{Cols: int(size.Cols), Rows: int(size.Rows)}
+	}
+	if input := from.Input; input != nil {
+		record.Input = &InputState{Offset: int64(input.Offset), Ended: input.Ended, Closed: input.Closed}
+	}
+	if failure := from.Failure; failure != nil {
+		record.Failure = errorOfDetail(failure.Detail, failure.Message, ErrStartFailed).about(from.Id, StartedNo)
+	}
+	return record, nil
+}
+
+func toExit(from *pb.Exit) (*Exit, error) {
+	if kind, ok := from.GetKind().(*pb.Exit_Code); ok && kind.Code <= 255 {
+		return &Exit{code: int(kind.Code)}, nil
+	}
+	if signal := Signal(from.GetSignal().GetNumber()); signal.valid() {
+		return &Exit{signal: signal, coreDumped: from.GetSignal().CoreDumped}, nil
+	}
+	return nil, brokenReply("an exit is neither a code from 0 to 255 nor a signal from 1 to 64")
+}
+
+func toTime(from *timestamppb.Timestamp) time.Time {
+	if from == nil {
+		return time.Time{}
+	}
+	return from.AsTime()
+}
+
+func toProcesses(from []*pb.ProcessInfo) (processes []ProcessInfo) {
+	for _, each := range from {
+		processes = append(processes, ProcessInfo{Pid: int(each.Pid), Name: each.Name})
+	}
+	return processes
+}
+
+// stopError says why a final record's status is not StatusExited, so that a stop cannot pass for a success.
+func (r *Record) stopError() *Error {
+	var err *Error
+	switch name := r.Args[0]; {
+	case r.Failure != nil:
+		err = r.Failure
+	case r.Status == StatusInterrupted:
+		err = newError(ErrInterrupted, "the agent ended while %s was running, so how it ended is unknown; it was not run again", r.ID)
+	case r.Cause == CauseExpiry:
+		err = newError(ErrTimedOut, "%.200q was stopped at the agent's expiry", name)
+	case r.Status == StatusTimedOut:
+		err = newError(ErrTimedOut, "%.200q was stopped at its deadline; raise Timeout if it needs longer", name)
+	default:
+		err = newError(ErrAborted, "%.200q was stopped (cause: %s)", name, r.Cause)
+	}
+	return r.blame(err)
+}
+
+// blame returns a copy of err that is about this execution.
+func (r *Record) blame(err *Error) *Error {
+	err = err.about(r.ID, StartedYes)
+	if r.Pid == 0 && r.Exit == nil && r.Status != StatusInterrupted {
+		err.Started = StartedNo
+	}
+	if err.Record = r; len(r.Survivors) > 0 {
+		err.Message += fmt.Sprintf("; %d of its processes outlived SIGKILL", len(r.Survivors))
+	}
+	return err
+}

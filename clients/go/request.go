@@ -1,0 +1,166 @@
+package guestwire
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// AfterExit says what becomes of children that outlive the program.
+type AfterExit int
+
+const (
+	// AfterExitLeave ends the output 250 ms after the exit at the latest. The children run on.
+	AfterExitLeave AfterExit = iota + 1
+	// AfterExitFollow ends the output when the last of them has closed it.
+	AfterExitFollow
+	// AfterExitKill stops the rest of the tree.
+	AfterExitKill
+)
+
+// Limits bounds a whole tree. 0 sets none. One that the guest cannot enforce is [ErrUnsupported], never ignored.
+type Limits struct {
+	MemoryBytes uint64
+	// Pids counts processes and threads.
+	Pids uint32
+	// CPUs is CPU time, in cores.
+	CPUs float64
+	// Rlimits go by the name after RLIMIT_, in lower case, such as "nofile".
+	Rlimits map[string]Rlimit
+}
+
+// An Rlimit holds a soft and a hard limit, each a number or Unlimited.
+type Rlimit struct{ Soft, Hard uint64 }
+
+// Unlimited is the value of an [Rlimit] that sets no limit.
+const Unlimited uint64 = math.MaxUint64
+
+// request holds what every kind of start has in common. Protobuf drops unknown fields in silence, so it names every
+// capability that it relies on.
+func (c *Cmd) request() (*pb.SpawnRequest, error) {
+	env, err := wireEnv(c.Env)
+	if err != nil {
+		return nil, err
+	}
+	request := &pb.SpawnRequest{
+		Env:          env,
+		User:         c.User,
+		Script:       c.Script,
+		ScriptArgs:   c.ScriptArgs,
+		Labels:       maps.Clone(c.Labels),
+		TimeoutMs:    wireMs(c.Timeout),
+		KillGraceMs:  wireMs(c.KillGrace),
+		AfterExit:    pb.AfterExit(c.AfterExit),
+		MergeStderr:  c.MergeStderr,
+		NeverAbandon: c.AbandonAfter == Forever,
+		Limits:       c.Limits.request(),
+	}
+	if !request.NeverAbandon {
+		request.AbandonAfterMs = wireMs(c.AbandonAfter)
+	}
+	request.Cwd, request.CwdBytes = textOrBytes(c.Dir)
+	if len(c.Args) > 0 {
+		request.Command, request.CommandBytes = textOrBytes(c.Args[0])
+		request.Args = slices.Clone(c.Args[1:])
+	}
+	if slices.ContainsFunc(request.Args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+		for _, arg := range request.Args {
+			request.ArgsBytes = append(request.ArgsBytes, []byte(arg))
+		}
+		request.Args = nil
+	}
+	need := func(capability string, needed bool) {
+		if needed {
+			request.RequiredCapabilities = append(request.RequiredCapabilities, capability)
+		}
+	}
+	need("bytes", request.CommandBytes != nil || request.ArgsBytes != nil || request.CwdBytes != nil)
+	need("script", c.Script != nil)
+	need("user", c.User != "")
+	need("records", len(c.Labels) > 0)
+	need("detach", c.Detached)
+	need("truncate", c.Truncate)
+	need("limits.memory", c.Limits.MemoryBytes != 0)
+	need("limits.pids", c.Limits.Pids != 0)
+	need("limits.cpus", c.Limits.CPUs != 0)
+	need("limits.rlimits", len(c.Limits.Rlimits) > 0)
+	return request, nil
+}
+
+func (c *Cmd) execRequest() (*pb.ExecRequest, error) {
+	common, err := c.request()
+	if err != nil {
+		return nil, err
+	}
+	request := &pb.ExecRequest{
+		Command:              common.Command,
+		CommandBytes:         common.CommandBytes,
+		Args:                 common.Args,
+		ArgsBytes:            common.ArgsBytes,
+		Cwd:                  common.Cwd,
+		CwdBytes:             common.CwdBytes,
+		Env:                  common.Env,
+		User:                 common.User,
+		Script:               common.Script,
+		ScriptArgs:           common.ScriptArgs,
+		RequiredCapabilities: common.RequiredCapabilities,
+		Labels:               common.Labels,
+		TimeoutMs:            common.TimeoutMs,
+		KillGraceMs:          common.KillGraceMs,
+		AfterExit:            common.AfterExit,
+		MergeStderr:          common.MergeStderr,
+		Limits:               common.Limits,
+		AbandonAfterMs:       common.AbandonAfterMs,
+		NeverAbandon:         common.NeverAbandon,
+		MaxOutputBytes:       unless(0, uint64(c.MaxOutputBytes)),
+	}
+	if c.Truncate {
+		request.OnOverflow = pb.Overflow_OVERFLOW_TRUNCATE
+	}
+	return request, nil
+}
+
+func (l Limits) request() *pb.ResourceLimits {
+	if l.MemoryBytes == 0 && l.Pids == 0 && l.CPUs == 0 && len(l.Rlimits) == 0 {
+		return nil
+	}
+	rlimits := map[string]*pb.Rlimit{}
+	for name, limit := range l.Rlimits {
+		rlimits[name] = &pb.Rlimit{Soft: unless(Unlimited, limit.Soft), Hard: unless(Unlimited, limit.Hard)}
+	}
+	return &pb.ResourceLimits{MemoryBytes: unless(0, l.MemoryBytes), Pids: unless(0, l.Pids), Cpus: unless(0, l.CPUs), Rlimits: rlimits}
+}
+
+// unless makes an optional field, which is absent for one value.
+func unless[T comparable](absent, value T) *T {
+	if value == absent {
+		return nil
+	}
+	return &value
+}
+
+// wireEnv lets the last value of a name count, as os/exec does.
+func wireEnv(pairs []string) (map[string]string, error) {
+	env := make(map[string]string, len(pairs))
+	for index, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if !found || !utf8.ValidString(pair) {
+			// It may be a secret, so it is not quoted.
+			return nil, invalid("Env", "has an entry at index %d that is not NAME=value in UTF-8", index)
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+// textOrBytes puts a name in the one of its two fields that can carry it.
+func textOrBytes(name string) (string, []byte) {
+	if utf8.ValidString(name) {
+		return name, nil
+	}
+	return "", []byte(name)
+}

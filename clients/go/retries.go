@@ -1,0 +1,141 @@
+package guestwire
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+const (
+	firstBackoff = 10 * time.Millisecond
+	maxBackoff   = time.Second
+	// A call that held this long had a working connection, as behind a proxy that cuts long calls.
+	heldLong   = time.Second
+	maxOverdue = 3
+)
+
+// retries decides whether one call is made again, and waits until it can be.
+type retries struct {
+	channel *channel
+	limit   time.Duration
+	// once is for a call that must not arrive twice.
+	once              bool
+	begunAt           time.Time
+	failingSince      time.Time
+	failures, overdue int
+
+	mu sync.Mutex
+	// sent is about the present attempt. doubt says that an earlier one may have been carried out.
+	sent, doubt, barred bool
+}
+
+func (ch *channel) newRetries() *retries { return ch.retriesWithin(ch.reconnect) }
+
+func (ch *channel) retriesWithin(limit time.Duration) *retries {
+	return &retries{channel: ch, limit: min(limit, ch.reconnect)}
+}
+
+// commit is asked just before a request leaves, and reports whether it may.
+func (r *retries) commit() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sent = !r.barred
+	return r.sent
+}
+
+// bar reports whether nothing of the call has left the client. If so, nothing will.
+func (r *retries) bar() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.barred = !r.sent && !r.doubt
+	return r.barred
+}
+
+func (r *retries) inDoubt() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.doubt
+}
+
+// answered keeps whatever fails from here on from saying that the call was not carried out.
+func (r *retries) answered() {
+	r.mu.Lock()
+	r.doubt = true
+	r.mu.Unlock()
+	r.channel.recovery.reached()
+}
+
+// progress makes the reconnect limit count afresh.
+func (r *retries) progress() {
+	r.failingSince, r.failures, r.overdue = time.Time{}, 0, 0
+}
+
+// after returns nil when the call that failed should be made again.
+func (r *retries) after(ctx context.Context, failure error) error {
+	ch, err := r.channel, typed(failure)
+	sent := r.settle(err)
+	if err.Code != ErrUnavailable {
+		return err
+	}
+	if err.origin == fromOverdueCall {
+		r.overdue++
+	}
+	if err.origin == fromDeadEnd || r.overdue >= maxOverdue || (r.inDoubt() && (r.once || !ch.has("resume"))) {
+		return r.gone(err, false)
+	}
+
+	now := time.Now()
+	if r.failures == 0 || (sent && now.Sub(r.begunAt) >= heldLong) {
+		r.failingSince, r.failures = now, 0
+	}
+	r.failures++
+	delay := backoff(r.failures)
+	left := r.limit - now.Sub(r.failingSince) - delay
+	if left <= 0 {
+		return r.gone(err, r.limit > 0)
+	}
+	ch.recovery.lost(err)
+	if err := sleep(ctx, delay); err != nil {
+		return err
+	}
+	switch err := ch.recovery.wait(ctx, left); {
+	case err == nil:
+		return nil
+	case err.Code == ErrUnavailable:
+		return r.gone(err, err.origin != fromDeadEnd)
+	default:
+		return err
+	}
+}
+
+// settle closes the books on an attempt that failed, and reports whether it had left.
+func (r *retries) settle(err *Error) (sent bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	sent, r.sent = r.sent, false
+	switch err.Code {
+	case ErrUnavailable, ErrProtocol, ErrInternal, ErrAborted:
+		r.doubt = r.doubt || (sent && err.Started != StartedNo)
+	}
+	return sent
+}
+
+func (r *retries) gone(cause *Error, late bool) *Error {
+	message := "lost the connection to " + r.channel.target
+	if late {
+		message += fmt.Sprint(", and it was not back within ", r.limit)
+	}
+	return &Error{Code: ErrUnavailable, Message: message + ": " + cause.Message, Err: cause.Err}
+}
+
+// backoff is the wait after a count of failures in a row: none after the first, and with jitter so that callers spread out.
+func backoff(failures int) time.Duration {
+	if failures < 2 {
+		return 0
+	}
+	full := min(float64(maxBackoff), float64(firstBackoff)*math.Pow(1.5, float64(failures-2)))
+	return time.Duration(full * (0.5 + rand.Float64()/2))
+}

@@ -1,0 +1,91 @@
+package guestwire
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Signal is a Linux signal's number, from 1 to 64, whatever the host's own numbers are.
+type Signal int
+
+// The signals that have names. Those from 32 to 64 are real-time signals.
+const (
+	SIGHUP Signal = iota + 1
+	SIGINT
+	SIGQUIT
+	SIGILL
+	SIGTRAP
+	SIGABRT
+	SIGBUS
+	SIGFPE
+	SIGKILL
+	SIGUSR1
+	SIGSEGV
+	SIGUSR2
+	SIGPIPE
+	SIGALRM
+	SIGTERM
+	SIGSTKFLT
+	SIGCHLD
+	SIGCONT
+	SIGSTOP
+	SIGTSTP
+	SIGTTIN
+	SIGTTOU
+	SIGURG
+	SIGXCPU
+	SIGXFSZ
+	SIGVTALRM
+	SIGPROF
+	SIGWINCH
+	SIGIO
+	SIGPWR
+	SIGSYS
+
+	maxSignal Signal = 64
+)
+
+var signalNames = strings.Fields(`HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT
+	CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS`)
+
+// ParseSignal takes "SIGINT" or "INT" in any case, or a number.
+func ParseSignal(text string) (Signal, error) {
+	number, err := strconv.Atoi(text)
+	if err != nil {
+		number = 1 + slices.Index(signalNames, strings.TrimPrefix(strings.ToUpper(text), "SIG"))
+	}
+	if signal := Signal(number); signal.valid() {
+		return signal, nil
+	}
+	return 0, invalid("signal", "is %q: give a name such as SIGINT, or a number from 1 to %d", text, maxSignal)
+}
+
+// Name is such as "SIGKILL", or empty for a real-time signal.
+func (s Signal) Name() string {
+	if s < SIGHUP || s > SIGSYS {
+		return ""
+	}
+	return "SIG" + signalNames[s-1]
+}
+
+func (s Signal) String() string {
+	if name := s.Name(); name != "" {
+		return name
+	}
+	return "signal " + strconv.Itoa(int(s))
+}
+
+func (s Signal) valid() bool { return s >= 1 && s <= maxSignal }
+
+// A Scope says which processes get a signal.
+type Scope int
+
+const (
+	// ScopeProcess is the program alone. After its exit, a signal does nothing.
+	ScopeProcess Scope = iota + 1
+	// ScopeProcessGroup is the group that the program leads, also after its exit.
+	ScopeProcessGroup
+	// ScopeTree is everything that the program started, also after its exit.
+	ScopeTree
+)

@@ -1,0 +1,211 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	sweepInterval = 4096
+	cancelsAtOnce = 256
+)
+
+// A start holds what makes the start of one execution safe to repeat.
+type start struct {
+	starts  *starts
+	id      string
+	calls   Executions
+	retries *retries
+}
+
+// starts runs each start exactly once, and remembers those that may still need stopping.
+type starts struct {
+	channel *channel
+
+	mu sync.Mutex
+	// live is true for one that has ended and left children.
+	live     map[*start]bool
+	sweepAt  int
+	disposed bool
+}
+
+// run calls send, whose context ends only where waiting for the answer has become useless.
+func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
+	for first := true; ; first = false {
+		st, failure := s.begin(cmd)
+		if failure != nil {
+			return failure
+		}
+		if failure = st.sendStoppable(cmd, send); failure == nil {
+			return nil
+		}
+		err, inDoubt := typed(failure), st.retries.inDoubt()
+		if !inDoubt || err.Started == StartedNo {
+			st.forget()
+		}
+		if err.Code == ErrInterrupted && s.channel.refreshInfo(cmd.ctx) == nil {
+			// An id made here, sent once and refused, never ran: the instance had changed before this call was made.
+			if first && !inDoubt && cmd.ID == "" && cmd.InstanceID == "" {
+				continue
+			}
+		}
+		switch {
+		case err.Started != "":
+			return err
+		case inDoubt:
+			return err.about(st.id, StartedUnknown)
+		}
+		return err.about(st.id, StartedNo)
+	}
+}
+
+// sendStoppable answers the end of the command's context with Cancel, which also bars a start that has yet to arrive.
+// The call itself stays open: it brings the output so far, and a reset would count against the connection.
+func (st *start) sendStoppable(cmd *Cmd, send func(context.Context, *start) error) error {
+	if cmd.ctx.Err() != nil {
+		return aborted(cmd.ctx)
+	}
+	ctx, giveUp := context.WithCancelCause(context.WithoutCancel(cmd.ctx))
+	defer giveUp(nil)
+	stopped := make(chan error, 1)
+	unwatch := context.AfterFunc(cmd.ctx, func() {
+		err := aborted(cmd.ctx)
+		if !st.retries.bar() {
+			_, err = st.stop(cmd)
+		}
+		if err.Record == nil {
+			giveUp(verdict{err})
+		} else {
+			// Its answer is due now.
+			overdue := time.AfterFunc(lastOutputWait, func() { giveUp(verdict{err}) })
+			context.AfterFunc(ctx, func() { overdue.Stop() })
+		}
+		stopped <- err
+	})
+	err := send(ctx, st)
+	if unwatch() {
+		return err
+	}
+	return <-stopped
+}
+
+// stop cancels an execution whose command's context is done, and returns that command's error. With no record, it
+// is not known to have stopped.
+func (st *start) stop(cmd *Cmd) (*Record, *Error) {
+	err := aborted(cmd.ctx)
+	var record *Record
+	done := make(chan error, 1)
+	// It goes on after WaitDelay.
+	st.starts.channel.linger(func() {
+		var failure error
+		if record, failure = st.calls.Cancel(context.WithoutCancel(cmd.ctx), st.id); failure == nil {
+			st.ended(record)
+		}
+		done <- failure
+	})
+	select {
+	case failure := <-done:
+		if failure == nil {
+			return record, record.blame(err)
+		}
+		cause := typed(failure)
+		err = &Error{Code: cause.Code, Message: err.Message + ", and it could not be stopped: " + cause.Message, Err: err.Err}
+	case <-time.After(orDefault(cmd.WaitDelay, longestWait)):
+		err = &Error{Code: err.Code, Message: err.Message + ", and its stop was not over within WaitDelay", Err: err.Err}
+	}
+	return nil, err.about(st.id, StartedUnknown)
+}
+
+func (s *starts) begin(cmd *Cmd) (*start, error) {
+	ch := s.channel
+	st := &start{
+		starts: s,
+		id:     cmp.Or(cmd.ID, rand.Text()),
+		calls:  Executions{ch, cmp.Or(cmd.InstanceID, ch.info.Load().GetInstanceId())},
+		// A repeat that came after the backend had forgotten the id would run again.
+		retries: ch.retriesWithin(reported(ch.limits().GetIdMemoryMs(), 10*time.Minute)),
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.disposed {
+		return nil, newError(ErrAborted, "%s was disposed", ch.target).about(st.id, StartedNo)
+	}
+	if !cmd.Detached {
+		s.live[st] = false
+	}
+	if len(s.live) >= s.sweepAt {
+		s.sweepAt = math.MaxInt
+		go s.sweep(maps.Clone(s.live))
+	}
+	return st, nil
+}
+
+// ended takes the final record, so that Dispose leaves alone what needs no stopping.
+func (st *start) ended(record *Record) {
+	s := st.starts
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, live := s.live[st]; !live || record.Status.Active() {
+		return
+	}
+	if s.live[st] = true; !record.HasSurvivors {
+		delete(s.live, st)
+	}
+}
+
+func (st *start) forget() {
+	st.starts.mu.Lock()
+	defer st.starts.mu.Unlock()
+	delete(st.starts.live, st)
+}
+
+// sweep asks about survivors, since nothing tells the client when they end.
+func (s *starts) sweep(live map[*start]bool) {
+	for st, ended := range live {
+		if !ended {
+			continue
+		}
+		if record, err := st.calls.Get(s.channel.life, st.id); err == nil {
+			st.ended(record)
+		} else if isGone(err) {
+			st.forget()
+		} else {
+			break
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweepAt = len(s.live) + sweepInterval
+}
+
+// stopAll refuses new starts and stops the others.
+func (s *starts) stopAll(ctx context.Context) error {
+	s.mu.Lock()
+	s.disposed = true
+	live := maps.Clone(s.live)
+	s.mu.Unlock()
+	var group errgroup.Group
+	group.SetLimit(cancelsAtOnce)
+	ctx, unreachable := context.WithCancelCause(ctx)
+	defer unreachable(nil)
+	for st := range live {
+		group.Go(func() error {
+			_, err := st.calls.Cancel(ctx, st.id)
+			if err == nil || isGone(err) {
+				return nil
+			}
+			if typed(err).Code == ErrUnavailable {
+				unreachable(verdict{err})
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,98 @@
+package guestwire
+
+import (
+	"context"
+	"math"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// A TerminalSize counts character cells.
+type TerminalSize struct{ Cols, Rows int }
+
+// A Terminal is a process with a controlling terminal, and an [io.ReadWriteCloser] on that.
+type Terminal struct{ *Process }
+
+// StartTerminal is like Spawn, and gives the program a terminal. A size of 0 is 80 by 24. TERM is xterm-256color
+// unless Env has one. A program with an empty name is the user's login shell.
+func (c *Cmd) StartTerminal(size TerminalSize) (*Terminal, error) {
+	if err := size.check(); err != nil {
+		return nil, err
+	}
+	terminal := &pb.Terminal{Cols: unless(0, uint32(size.Cols)), Rows: unless(0, uint32(size.Rows))}
+	if err := c.start(streamSettings{openInput: true, wanted: [2]bool{true, false}, terminal: terminal}); err != nil {
+		return nil, err
+	}
+	return &Terminal{c.Process}, nil
+}
+
+// AttachTerminal is like Attach, for an execution with a terminal. With no Cursor it begins at the oldest byte kept.
+func (vm *VM) AttachTerminal(ctx context.Context, id string, options AttachOptions) (*Terminal, error) {
+	// Asked first, so that a mistake does not take an execution from its owner.
+	record, err := Executions{vm.channel, options.InstanceID}.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if record.Terminal == nil {
+		return nil, newError(ErrInvalidState, "%s has no terminal: use Attach", id).about(id, StartedYes)
+	}
+	p, err := vm.Attach(ctx, id, options)
+	if err != nil {
+		return nil, err
+	}
+	p.fromHistory = options.Cursor == 0
+	p.Stderr().Close()
+	return &Terminal{p}, nil
+}
+
+// Read reads what the terminal shows.
+func (t *Terminal) Read(into []byte) (int, error) { return t.Stdout().Read(into) }
+
+// Write types on the terminal.
+func (t *Terminal) Write(data []byte) (int, error) { return t.Stdin().Write(data) }
+
+// Resize sets the size, which sends SIGWINCH.
+func (t *Terminal) Resize(ctx context.Context, size TerminalSize) error {
+	if err := t.checkWritable(); err != nil {
+		return err
+	}
+	if err := size.check(); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	request := &pb.ResizeRequest{
+		Id: t.ID, InstanceId: t.instanceID, OwnerKey: t.ownerKey, OwnerEpoch: t.ownerEpoch,
+		Cols: uint32(size.Cols), Rows: uint32(size.Rows),
+	}
+	t.mu.Unlock()
+	_, err := call(ctx, t.vm.channel, t.vm.channel.process.Resize, request, callOptions{})
+	return err
+}
+
+// Close hangs up, which sends the session SIGHUP and ends the output. An observer only stops receiving, and a handle
+// that was detached does nothing.
+func (t *Terminal) Close() error {
+	ch := t.vm.channel
+	if t.readOnly {
+		return t.Detach(ch.life)
+	}
+	t.mu.Lock()
+	if !t.record.Status.Active() || (t.failure == nil && t.output.ending != nil) {
+		t.mu.Unlock()
+		return nil
+	}
+	err := t.flushInput(ch.life)
+	request := t.inputRequest()
+	t.mu.Unlock()
+	if request.HangUp, request.WaitMs = true, wireMs(NoWait); err == nil {
+		_, err = call(ch.life, ch, ch.process.WriteInput, request, callOptions{})
+	}
+	return err
+}
+
+func (s TerminalSize) check() error {
+	if min(s.Cols, s.Rows) < 0 || max(s.Cols, s.Rows) > math.MaxUint16 {
+		return invalid("size", "is %d by %d: give from 1 to %d of each", s.Cols, s.Rows, math.MaxUint16)
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+// Package guestwire runs commands inside a Linux VM, through its guestwire agent. A command runs once, every byte
+// arrives, the ending is true, and nothing is left behind. It is shaped like [os/exec]:
+//
+//	vm, err := guestwire.Connect(ctx, "hvsock:/run/vm1/v.sock")
+//	...
+//	defer vm.Dispose(ctx)
+//	out, err := vm.Command(ctx, "uname", "-m").Output()
+//
+// Calls outlast a lost connection: the client redials and resumes, and the caller sees only a delay. The guest is not
+// trusted: whatever it sends, memory stays bounded. A call that fails returns an [*Error].
+package guestwire
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"guestwire.example/guestwire/internal/transport"
+)
+
+// How long Dispose waits for the last output of what it stopped.
+const lastOutputWait = 2 * time.Second
+
+var tokenPattern = regexp.MustCompile(`^[!-~]*$`)
+
+// A Config holds the settings of a connection. The zero value has the defaults.
+type Config struct {
+	// Token is the bearer token, for an agent that has one.
+	Token string
+	// RootCAs are the certificates to trust for https:, in place of the system's.
+	RootCAs *x509.CertPool
+	// Wait is how long Connect keeps trying, for a guest that is booting. NoWait tries once. Default 30 s.
+	Wait time.Duration
+	// Reconnect is how long calls wait for a lost connection to come back. Default 2 minutes.
+	Reconnect time.Duration
+	// Silence is how long a connection may answer no ping before it counts as dead. Default 45 s.
+	Silence time.Duration
+	// OnConnection gets the error when calls lose their connection, and nil when it is back.
+	OnConnection func(error)
+	// Dial makes each connection to the agent, for a VMM that hands out its own. The target is then only a name.
+	Dial func(context.Context) (net.Conn, error)
+}
+
+// A VM is a connection to a guest. It is safe for concurrent use, and must be ended with Close or Dispose.
+type VM struct {
+	// Executions reaches executions by id, whoever started them.
+	Executions Executions
+	// Files reaches the guest's files.
+	Files Files
+
+	channel *channel
+	starts  starts
+	closing sync.Once
+
+	mu sync.Mutex
+	// followed holds the processes with an open stream.
+	followed map[*Process]bool
+}
+
+// Connect is [Config.Connect] with the default settings.
+func Connect(ctx context.Context, target string) (*VM, error) {
+	return Config{}.Connect(ctx, target)
+}
+
+// Connect waits until the agent at target answers. The context bounds only that wait. A target is one of:
+//
+//	vsock:CID[:PORT]      AF_VSOCK, on a Linux host
+//	hvsock:/path[:PORT]   a VMM's hybrid vsock socket
+//	unix:/path
+//	http://HOST:PORT, https://HOST
+//	command:SHELL-STRING  the stdin and stdout of a command, such as ssh
+//	local:                a private agent on this Linux machine, with no isolation
+func (c Config) Connect(ctx context.Context, target string) (*VM, error) {
+	if err := checkToken(c.Token); err != nil {
+		return nil, err
+	}
+	if c.Silence < 0 {
+		return nil, invalid("Silence", "is %v: give more than 0, or Forever", c.Silence)
+	}
+	c.Wait = orDefault(c.Wait, 30*time.Second)
+	c.Reconnect = orDefault(c.Reconnect, 2*time.Minute)
+	c.Silence = orDefault(c.Silence, 45*time.Second)
+	baseURL := transport.PlainBaseURL
+	if c.Dial == nil {
+		parsed, err := transport.ParseTarget(target)
+		if err != nil {
+			return nil, &Error{Code: ErrInvalidArgument, Message: err.Error(), Field: "target"}
+		}
+		baseURL = parsed.BaseURL
+		c.Dial = func(ctx context.Context) (net.Conn, error) { return parsed.Dial(ctx, c.RootCAs) }
+	}
+	ch := newChannel(target, baseURL, transport.NewLink(c.Dial, c.Silence), c)
+	if err := ch.open(ctx, c.Wait); err != nil {
+		ch.close(err)
+		return nil, err
+	}
+	return &VM{
+		Executions: Executions{channel: ch},
+		Files:      Files{channel: ch},
+		channel:    ch,
+		starts:     starts{channel: ch, live: map[*start]bool{}, sweepAt: sweepInterval},
+		followed:   map[*Process]bool{},
+	}, nil
+}
+
+func checkToken(token string) error {
+	if !tokenPattern.MatchString(token) {
+		return invalid("Token", "may hold only visible ASCII: remove any space or newline")
+	}
+	return nil
+}
+
+// Target returns the target that was connected to.
+func (vm *VM) Target() string { return vm.channel.target }
+
+// Close only disconnects. What is still waiting fails with [ErrAborted], and attached executions run on until they
+// count as abandoned.
+func (vm *VM) Close() error {
+	vm.closing.Do(func() {
+		reason := newError(ErrAborted, "the connection to %s was closed by this client", vm.Target())
+		for _, process := range vm.followedNow() {
+			process.close(reason)
+		}
+		vm.channel.close(reason)
+	})
+	return nil
+}
+
+// Dispose stops what this VM started and did not detach, with any children that it left, and then closes. It returns
+// an error if something may live on. It does its work even under a context that is already done, so that it can be
+// deferred; one that ends meanwhile ends the wait.
+func (vm *VM) Dispose(ctx context.Context) error {
+	defer vm.Close()
+	if vm.channel.life.Err() != nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	err := vm.starts.stopAll(ctx)
+	// Without "resume", executions end with their connection.
+	if err != nil && (!errors.Is(err, ErrUnavailable) || vm.channel.has("resume")) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lastOutputWait)
+	defer cancel()
+	for _, process := range vm.followedNow() {
+		process.awaitLastOutput(ctx)
+	}
+	return nil
+}
+
+func (vm *VM) followedNow() []*Process {
+	vm.mu.Lock()
+	defer vm.mu.Unlock()
+	return slices.Collect(maps.Keys(vm.followed))
+}
+
+func (vm *VM) setFollowed(process *Process, followed bool) {
+	vm.mu.Lock()
+	defer vm.mu.Unlock()
+	if followed {
+		vm.followed[process] = true
+	} else {
+		delete(vm.followed, process)
+	}
+}

@@ -1,5 +1,5 @@
 // Runs the manual's TypeScript examples on the built package. Whatever target one names, it gets this test's agent.
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";
 import { startCommand } from "@guestwire/testing";
@@ -8,16 +8,17 @@ import { transformSync } from "esbuild";
 import { expect, test } from "vitest";
 import { ROOT } from "../setup/step.mjs";
 
-/** The examples that boot a guest, or need a server in one, run in the tests of their own package. */
+/** The examples that boot a guest, or need a browser, run in the tests of their own package. */
 const PAGES = [
   "README.md",
-  ...["typescript", "resuming", "targets", "terminals", "errors"].map((name) => `docs/${name}.md`),
+  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "ports"].map((name) => `docs/${name}.md`),
 ];
 /** What an example that prints must print. */
 const PRINTS = {
   'stdin: "b\\na\\n"': "a\nb\n { kind: 'exited', code: 0 }",
   "stty size": "32 120",
   "/no/such/folder": "cwd ENOENT /no/such/folder",
+  readStream: "the tail",
   gzip: "29 { kind: 'exited', code: 0 }",
 };
 
@@ -29,7 +30,22 @@ const examples = PAGES.flatMap((page) =>
   ]),
 );
 
+const SERVER = "require('http').createServer((_, response) => response.end()).listen('dev.sock')";
+/** What the examples expect to find, on the host and in the guest. */
+const FILES = {
+  "package.json": JSON.stringify({ scripts: { dev: `node -e "${SERVER}"` } }),
+  "disk.img": "image",
+  "out.log": `${"x".repeat(1024)}the tail`,
+};
+/** This machine stands for the guest, and its ports and users are not the test's. */
+const localised = (code) =>
+  code
+    .replace(/^import .*$/gm, "")
+    .replace(/\((3000|6379)\)/g, '("dev.sock")')
+    .replace('user: "app"', `user: "${process.getuid()}"`);
+
 const program = (target, code) => `
+  import { createReadStream } from "node:fs";
   import { connect as dial, VMError } from ${JSON.stringify(builtFile("index.js"))};
   import { createClient, createTransport as transportTo, ProcessService } from ${JSON.stringify(builtFile("proto.js"))};
   const target = ${JSON.stringify(target)};
@@ -40,10 +56,16 @@ const program = (target, code) => `
   // Only a guest's clock may be set.
   const restored = vm.restored.bind(vm);
   vm.restored = (options) => restored({ ...options, clock: undefined });
-  { ${code.replace(/^import .*$/gm, "")} }`;
+  await vm.setDefaults({ env: { PATH: process.env.PATH } });
+  { ${localised(code)} }
+  await vm.close();`;
 
 test.each(examples)("%s, example %i", async (_page, _index, code) => {
   const agent = await agentForTest();
+  mkdirSync(join(agent.dir, "app"));
+  for (const folder of [agent.dir, agent.workspace]) {
+    for (const [name, content] of Object.entries(FILES)) writeFileSync(join(folder, name), content);
+  }
   const file = join(agent.dir, "example.mjs");
   writeFileSync(file, transformSync(program(agent.target, code), { loader: "ts", target: "node20" }).code);
   const {

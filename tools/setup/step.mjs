@@ -31,7 +31,7 @@ export function report(message) {
 
 /** @param {string[]} args */
 export function nxCommand(...args) {
-  return ["nx", ...args, "--output-style=stream-without-prefixes"];
+  return ["nx", ...args, "--output-style=stream"];
 }
 
 /**

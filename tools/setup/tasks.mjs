@@ -8,6 +8,6 @@ if (need !== "dependencies" && need !== "build" && need !== "test" && need !== "
   throw new Error(`unknown need: ${need}`);
 await setUp(need);
 
-// Tests run one project at a time: each uses every core, and some boot a guest.
-const options = need === "test" ? ["--parallel=1", ...(process.env.CI ? ["--skip-nx-cache"] : [])] : [];
+// Tests spend much of their time waiting, but each project has several workers or a guest, so two at a time is enough.
+const options = need === "test" ? ["--parallel=2", ...(process.env.CI ? ["--skip-nx-cache"] : [])] : [];
 if (rest.length > 0) process.exitCode = await run(nxCommand("run-many", ...options, "--targets", ...rest), "inherit");

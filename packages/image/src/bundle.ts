@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import { readdir, rm } from "node:fs/promises";
+import { readdir, realpath, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";
 import { VERSION } from "@guestwire/protocol";
@@ -94,15 +94,22 @@ export async function writeBundle(bundle: Bundle, out: string): Promise<void> {
     );
   }
   if (/\.(tar\.gz|tgz)$/.test(out)) return writeTarball(bundle.tree, out);
-  await clearBundleFolder(out);
+  await clearBundleFolder(out, bundle);
   await writeFolder(bundle.tree, out);
 }
 
 /** Removes an earlier bundle, whose libraries may not suit the next. Refuses a folder that holds anything else. */
-export async function clearBundleFolder(folder: string): Promise<void> {
+export async function clearBundleFolder(folder: string, next: Bundle): Promise<void> {
   const names = existsSync(folder) ? await readdir(folder) : [];
   if (names.length > 0 && !names.includes(MANIFEST)) {
     throw new Error(`${folder} holds files that are not a guestwire bundle: name a new or empty folder`);
+  }
+  const home = names.length > 0 && `${await realpath(folder)}/`;
+  for (const entry of Object.values(next.tree)) {
+    const source = entry.kind === "file" && !Buffer.isBuffer(entry.content) ? entry.content.source : "";
+    if (home && source.startsWith(home)) {
+      throw new Error(`${source} is in the bundle that would be replaced: give --node a Node outside ${folder}`);
+    }
   }
   for (const name of ["agent", "bin", "lib", "libexec", "licenses"])
     await rm(join(folder, name), { recursive: true, force: true });

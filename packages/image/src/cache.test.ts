@@ -50,6 +50,15 @@ test("a builder that is killed hands over to the one who waits", async () => {
   expect(await readdir(folder)).toEqual(["file"]);
 });
 
+test("a build that gives its folder an old time is not pruned under its hands", async () => {
+  const unpacked = await entry(1, async (folder) => {
+    await age(folder, 24 * HOUR_MS);
+    await entry(2);
+    await writeFile(join(folder, "file"), "");
+  });
+  expect(await readdir(unpacked)).toEqual(["file"]);
+});
+
 test("pruning takes what is superseded, long unused or abandoned, and nothing else", async () => {
   const things = [];
   for (let key = 0; key < 5; key++) things.push(await entry(key));

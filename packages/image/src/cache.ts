@@ -49,14 +49,18 @@ export async function cached({ kind, key, build, progress = reportOnStderr }: Ca
 async function publish(folder: string, build: CacheRequest["build"]): Promise<void> {
   if (existsSync(folder)) return;
   const draft = await mkdtemp(`${folder}.draft-`);
+  // Unpacking an archive gives its folder the archive's time, and pruning would take that draft for an abandoned one.
+  const content = join(draft, "content");
   try {
-    await build(draft);
-    await utimes(draft, new Date(), new Date());
-    await rename(draft, folder);
+    await mkdir(content);
+    await build(content);
+    await utimes(content, new Date(), new Date());
+    await rename(content, folder);
   } catch (error) {
-    await rm(draft, { recursive: true, force: true });
     // Containers can share the cache without sharing the lock.
     if (!existsSync(folder)) throw error;
+  } finally {
+    await rm(draft, { recursive: true, force: true });
   }
 }
 

@@ -3,7 +3,7 @@ import { mkdir, mkdtemp, readdir, readFile, readlink, rm, stat } from "node:fs/p
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test } from "vitest";
-import { folder, link, text } from "./file-tree.ts";
+import { copy, folder, link, text } from "./file-tree.ts";
 import { installBundle } from "./install.ts";
 import { writeFolder } from "./write-folder.ts";
 
@@ -78,6 +78,17 @@ test("links in the image lead where they would in the guest, never to the host",
   expect(await readFile(join(outside, "kept"), "utf8")).toBe("host");
   expect(existsSync(join(root, outside, "guestwire/bin/guestwire-init"))).toBe(true);
   expect(await read("outside/systemd/system/guestwire-agent.service")).toContain("Delegate=yes");
+});
+
+test("an image's own files, as the source of a bundle, are never lost", async () => {
+  await install({ "usr/share/nodejs/part.js": text("kept") });
+  const fixedFiles = { "usr/share/nodejs/part.js": copy(join(root, "usr/share/nodejs/part.js")) };
+  await installBundle({ ...bundle, fixedFiles }, root);
+  expect(await read("usr/share/nodejs/part.js")).toBe("kept");
+
+  const installed = join(root, "opt/guestwire/bin/guestwire-init");
+  await expect(installBundle({ ...bundle, tree: { again: copy(installed) } }, root)).rejects.toThrow("be replaced");
+  expect(existsSync(installed)).toBe(true);
 });
 
 test("a loop of links is an error", async () => {

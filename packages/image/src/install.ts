@@ -35,7 +35,7 @@ export async function installBundle(bundle: Bundle, root: string, init?: InitSys
   }
   init ??= await detectInit(root);
   const startUp = await startUpFiles(root, init);
-  await clearBundleFolder(await resolveInRoot(root, BUNDLE_HOME));
+  await clearBundleFolder(await resolveInRoot(root, BUNDLE_HOME), bundle);
   const tree = { ...MOUNT_POINTS, ...below(BUNDLE_HOME.slice(1), bundle.tree), ...bundle.fixedFiles, ...startUp };
   await writeFolder(tree, root);
   const needsArgument = init === "guestwire" && basename(await resolveInRoot(root, "sbin/init")) !== "guestwire-init";
@@ -54,9 +54,11 @@ async function detectInit(root: string): Promise<InitSystem> {
 async function startUpFiles(root: string, init: InitSystem): Promise<FileTree> {
   switch (init) {
     case "systemd":
-      return below("etc/systemd/system", {
-        "guestwire-agent.service": text(SYSTEMD_UNIT),
-        "multi-user.target.wants/guestwire-agent.service": link("../guestwire-agent.service"),
+      return below("etc/systemd", {
+        "system/guestwire-agent.service": text(SYSTEMD_UNIT),
+        "system/multi-user.target.wants/guestwire-agent.service": link("../guestwire-agent.service"),
+        // Image builders run `systemctl preset-all`, which under Fedora's and Arch's rules disables all other units.
+        "system-preset/10-guestwire.preset": text("enable guestwire-agent.service\n"),
       });
     case "openrc":
       return {

@@ -15,6 +15,8 @@ RestartSec=1
 # The agent gives each execution a cgroup below this unit's.
 Delegate=yes
 TasksMax=infinity
+# Each execution holds several of the agent's descriptors. Commands start with the soft limit.
+LimitNOFILE=1024:524288
 # An execution that runs out of memory must not take the agent with it.
 OOMPolicy=continue
 # The agent gets SIGTERM alone, and stops its executions itself.

@@ -1,7 +1,8 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { chmod, copyFile, mkdir, readlink, rm, symlink, utimes, writeFile } from "node:fs/promises";
+import { chmod, copyFile, mkdir, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { FIXED_TIME, type FileTree, listTree } from "./file-tree.ts";
+import { type Entry, FIXED_TIME, type FileTree, listTree } from "./file-tree.ts";
 
 const MAX_LINKS = 40;
 
@@ -19,16 +20,26 @@ export async function writeFolder(tree: FileTree, root: string): Promise<void> {
       continue;
     }
     const path = join(await resolveInRoot(root, posix.dirname(name)), posix.basename(name));
-    await rm(path, { force: true });
-    if (entry.kind === "link") {
-      await symlink(entry.target, path);
-      continue;
-    }
-    await (Buffer.isBuffer(entry.content) ? writeFile(path, entry.content) : copyFile(entry.content.source, path));
-    await chmod(path, entry.mode);
-    created.push(path);
+    await replace(path, entry);
+    if (entry.kind === "file") created.push(path);
   }
   for (const path of created) await utimes(path, FIXED_TIME, FIXED_TIME);
+}
+
+/** The old file stays until the new one is whole: it may be the image's own, or the very source of the copy. */
+async function replace(path: string, entry: Exclude<Entry, { kind: "folder" }>): Promise<void> {
+  const draft = `${path}.${randomUUID()}`;
+  try {
+    if (entry.kind === "link") {
+      await symlink(entry.target, draft);
+    } else {
+      await (Buffer.isBuffer(entry.content) ? writeFile(draft, entry.content) : copyFile(entry.content.source, draft));
+      await chmod(draft, entry.mode);
+    }
+    await rename(draft, path);
+  } finally {
+    await rm(draft, { force: true });
+  }
 }
 
 /** The host's path for a path in an image. Links are followed as the guest would, so none leads out to the host. */

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeContainment } from "../test/containment.ts";
 import { expectConformance, expectRestart, sh } from "../test/guest.ts";
-import { bundleInto, withRoot, writeBusybox } from "../test/images.ts";
+import { bundleInto, TOKEN, withRoot, writeBusybox, writeSettings } from "../test/images.ts";
 import { createVM, type QemuVM } from "./index.ts";
 
 let vm: QemuVM;
@@ -9,7 +9,8 @@ beforeAll(async () => {
   vm = await withRoot(async (rootfs) => {
     await writeBusybox(rootfs);
     expect(await bundleInto(rootfs)).toContain("guestwire-init as PID 1");
-    return createVM({ rootfs, readOnly: true, memoryBytes: 1 << 30 });
+    await writeSettings(rootfs);
+    return createVM({ rootfs, token: TOKEN, readOnly: true, memoryBytes: 1 << 30 });
   });
 });
 afterAll(() => vm?.dispose());
@@ -18,6 +19,12 @@ test("the image is read-only and has no libc, and the scratch folders are writab
   expect(await sh(vm, "touch /file 2>&1; :")).toContain("Read-only file system");
   expect(await sh(vm, "find / -xdev -name '*.so*' ! -path '/opt/guestwire/*'")).toBe("");
   expect(await sh(vm, "touch /tmp/file /run/file /dev/shm/file file; pwd")).toBe("/workspace");
+});
+
+test("--check finds nothing lacking", async () => {
+  const report = await sh(vm, "/opt/guestwire/bin/guestwire-agent --check --cgroup-root /sys/fs/cgroup/guestwire");
+  expect(report).toMatch(/^ok +vsock$/m);
+  expect(report).not.toMatch(/missing/i);
 });
 
 test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConformance(vm));

@@ -14,6 +14,8 @@ export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" 
   kernelArgs?: readonly string[];
   /** More flags for the agent. They need guestwire-init as PID 1, as in the default guest. */
   agentArgs?: readonly string[];
+  /** Added to QEMU's own arguments: another disk, a network card, a monitor. */
+  qemuArgs?: readonly string[];
   /** Default 512 MiB. */
   memoryBytes?: number;
   /** Default 1. */

@@ -16,7 +16,14 @@ export interface Hardware {
 export const MONITOR_FD = 3;
 
 const SYSTEMS = {
-  x64: { name: "qemu-system-x86_64", package: "qemu-system-x86", machine: "q35", emulatedCpu: "max" },
+  // Told that string moves are fast, the guest copies memory with an instruction that is emulated a byte at a time.
+  // A fifth level of page tables lengthens each miss of the emulated TLB.
+  x64: {
+    name: "qemu-system-x86_64",
+    package: "qemu-system-x86",
+    machine: "q35",
+    emulatedCpu: "max,erms=off,fsrm=off,la57=off",
+  },
   // With "max", emulating pointer authentication slows the guest many times over.
   arm64: {
     name: "qemu-system-aarch64",
@@ -53,6 +60,7 @@ export function qemuArguments(settings: Settings, { kernel, initramfs, commandLi
       ? ["-chardev", `socket,id=vsock,path=${value(vsock.socket)}`, "-device", "vhost-user-vsock-pci,chardev=vsock"]
       : ["-device", `vhost-vsock-pci,guest-cid=${vsock.cid}`],
     disk ? ["-drive", drive(disk, settings.readOnly), "-device", "virtio-blk-pci,drive=root"] : [],
+    settings.qemuArgs ?? [],
   ].flat();
 }
 

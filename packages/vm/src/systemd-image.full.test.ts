@@ -1,8 +1,7 @@
-import { mkdir, writeFile } from "node:fs/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeContainment } from "../test/containment.ts";
-import { expectConformance, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
-import { bundleInto, withRoot, writeDebian } from "../test/images.ts";
+import { expectConformance, expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
+import { bundleInto, TOKEN, withRoot, writeDebian, writeSettings } from "../test/images.ts";
 import { createVM, type QemuVM } from "./index.ts";
 
 let vm: QemuVM;
@@ -10,9 +9,8 @@ beforeAll(async () => {
   vm = await withRoot(async (rootfs) => {
     await writeDebian(rootfs);
     expect(await bundleInto(rootfs)).toContain("systemd");
-    await mkdir(`${rootfs}/etc/guestwire`);
-    await writeFile(`${rootfs}/etc/guestwire/agent.json`, JSON.stringify({ maxLabels: 63 }));
-    return createVM({ rootfs, memoryBytes: 1 << 30 });
+    await writeSettings(rootfs);
+    return createVM({ rootfs, token: TOKEN, memoryBytes: 2 ** 31 });
   });
 });
 afterAll(() => vm?.dispose());
@@ -24,7 +22,12 @@ test("the unit is ready, has its cgroup delegated, and reads the image's setting
   );
   expect(state.split("\n").sort()).toEqual(["ActiveState=active", "Delegate=yes"]);
   expect(await sh(vm, "cat /proc/self/cgroup")).toMatch(/^0::\/system.slice\/guestwire-agent.service\/./);
-  expect(vm.info.limits.maxLabels).toBe(63);
+  expect(vm.info.limits.maxRunning).toBe(48);
+});
+
+test("the unit stays enabled where presets disable all others", async () => {
+  await sh(vm, "echo 'disable *' > /etc/systemd/system-preset/99-default.preset; systemctl preset guestwire-agent");
+  expect(await sh(vm, "systemctl is-enabled guestwire-agent")).toBe("enabled");
 });
 
 test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConformance(vm));
@@ -32,5 +35,11 @@ test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConform
 describeContainment(() => vm);
 
 test("after kill -9 the agent returns and says interrupted", () => expectRestart(vm));
+
+test("with the default settings, 1,024 executions run at once", async () => {
+  await sh(vm, "rm /etc/guestwire/agent.json /tmp/runs");
+  await expectRestart(vm);
+  await expectFullHouse(vm);
+});
 
 test("Shutdown powers off", () => expectPowerOff(vm));

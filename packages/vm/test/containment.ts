@@ -68,6 +68,11 @@ export function describeContainment(guest: () => QemuVM): void {
       expect(command).toBe("0");
     });
 
+    test("the agent may open many descriptors, and a command the usual number", async () => {
+      expect(await sh(vm, "grep 'open files' /proc/$PPID/limits")).toMatch(/ 524288 +524288 /);
+      expect(await sh(vm, "ulimit -S -n")).toBe("1024");
+    });
+
     test("a command's environment holds nothing of the bundle", async () => {
       const { stdout } = await vm.exec({ command: "env" });
       const names = Buffer.from(stdout).toString().match(/^\w+/gm);

@@ -1,14 +1,15 @@
 // What the guest tests ask of any guest.
-import type { ExecSettings } from "@guestwire/client";
+import type { ExecSettings, VM } from "@guestwire/client";
 import { formatSummary, runConformance } from "@guestwire/conformance";
 import { expect } from "vitest";
 import type { QemuVM } from "../src/index.ts";
+import { TOKEN } from "./images.ts";
 
 /** An emulated guest on a busy host is slow to settle. */
 export const PATIENTLY = { timeout: 120_000, interval: 200 };
 
 /** Runs a shell line that must succeed, and returns its output without the last newline. */
-export async function sh(vm: QemuVM, line: string, settings: ExecSettings = {}): Promise<string> {
+export async function sh(vm: VM, line: string, settings: ExecSettings = {}): Promise<string> {
   const { exit, stdout, stderr } = await vm.execShell(line, { login: false, ...settings });
   expect(exit, `${line}\n${Buffer.from(stderr)}`).toEqual({ kind: "exited", code: 0 });
   return Buffer.from(stdout).toString().trimEnd();
@@ -29,9 +30,9 @@ export async function countProcesses(vm: QemuVM, name: string): Promise<number> 
 }
 
 export async function expectConformance(vm: QemuVM): Promise<void> {
-  const report = await runConformance({ backend: { target: vm.target }, exclusive: true });
+  const report = await runConformance({ backend: { target: vm.target, token: TOKEN }, exclusive: true });
   expect(report.ok, `${formatSummary(report)}\nThe console:\n${vm.consoleTail(30)}`).toBe(true);
-  // Under one of our start-up lines the agent has every capability, so no case has an excuse.
+  // Under one of our start-up lines and `writeSettings`, the agent has every capability, so no case has an excuse.
   expect(report.results.filter(({ verdict }) => verdict !== "passed")).toEqual([]);
 }
 
@@ -52,6 +53,24 @@ export async function expectRestart(vm: QemuVM): Promise<void> {
   expect((await vm.refreshInfo()).instanceId).not.toBe(before);
   expect(await sh(vm, "cat /tmp/runs")).toBe("once");
   await expect.poll(() => countProcesses(vm, "sleep"), PATIENTLY).toBe(0);
+}
+
+/** Each of these holds three pipes and a pidfd in the agent, which is more than the kernel's first limit allows. */
+export async function expectFullHouse(vm: QemuVM): Promise<void> {
+  const { maxRunning } = (await vm.refreshInfo()).limits;
+  expect(maxRunning).toBe(1024);
+  const children = [];
+  while (children.length < maxRunning) {
+    children.push(...(await Promise.all(Array.from({ length: 8 }, () => vm.spawn({ command: "cat" })))));
+  }
+  await expect(vm.exec({ command: "true" })).rejects.toMatchObject({ detail: { limit: "max_running" } });
+  while (children.length > 0) {
+    const finish = async (child) => {
+      await child.stdin.close();
+      expect(await child.result).toMatchObject({ status: "exited", exit: { code: 0 } });
+    };
+    await Promise.all(children.splice(0, 8).map(finish));
+  }
 }
 
 export async function expectPowerOff(vm: QemuVM): Promise<void> {

@@ -50,6 +50,16 @@ export async function writeDebian(root: string): Promise<void> {
   await runOnHost(["cp", "-a", "--reflink=auto", join(image, "root"), root]);
 }
 
+export const TOKEN = "the-token";
+
+/** Gives the image's agent a token, and limits that are small enough for the conformance suite to fill. */
+export async function writeSettings(root: string): Promise<void> {
+  const settings = { tokenFile: "/etc/guestwire/token", maxRunning: 48, maxFinished: 200 };
+  await mkdir(join(root, "etc/guestwire"));
+  await writeFile(join(root, settings.tokenFile), TOKEN, { mode: 0o600 });
+  await writeFile(join(root, "etc/guestwire/agent.json"), JSON.stringify(settings));
+}
+
 /** Adds busybox's init, with these lines as its table. */
 export async function writeBusyboxInit(root: string, inittab: string[]): Promise<void> {
   await mkdir(join(root, "sbin"), { recursive: true });

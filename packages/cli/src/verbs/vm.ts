@@ -13,6 +13,7 @@ interface GuestOptions
   memory?: number;
   kernelArg?: string[];
   agentArg?: string[];
+  qemuArg?: string[];
   bootTimeout?: number;
   console?: boolean;
 }
@@ -57,6 +58,7 @@ function addGuestOptions(command: Command): Command {
     new Option("--node <path>", "the Node binary for the default guest's agent"),
     new Option("--kernel-arg <word>", "add to the kernel's command line (repeatable)").argParser(collect),
     new Option("--agent-arg <word>", "add to the agent's flags (repeatable)").argParser(collect),
+    new Option("--qemu-arg <word>", "add to QEMU's arguments (repeatable)").argParser(collect),
     new Option("--accel <accel>", "how the CPU runs (default: kvm where there is one)").choices(["kvm", "tcg"]),
     new Option("--vsock <device>", "kernel uses the host's /dev/vhost-vsock (default: user)").choices([
       "user",
@@ -83,6 +85,7 @@ function boot(options: GuestOptions): Promise<QemuVM> {
     memoryBytes: options.memory,
     kernelArgs: options.kernelArg,
     agentArgs: options.agentArg,
+    qemuArgs: options.qemuArg,
     bootTimeoutMs: options.bootTimeout,
     onProgress: note,
     onConsole: options.console ? showConsole : undefined,

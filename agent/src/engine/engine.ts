@@ -55,6 +55,7 @@ export class Engine {
     for (const { record, outputBytes, truncated } of state.executions) {
       const execution = this.#recordOnly(record, outputBytes);
       execution.gapSent = truncated;
+      execution.ownership.forgotten = true;
       this.registry.add(execution);
     }
     this.#store = new Store(journal, this.registry);

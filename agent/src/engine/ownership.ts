@@ -9,6 +9,8 @@ export interface Caller {
 /** Who may acknowledge, write and resize. */
 export class Ownership {
   epoch: number;
+  /** The record is from before a restart, which kept no owner. */
+  forgotten = false;
   #key: string | undefined;
 
   constructor(key: string | undefined) {
@@ -50,6 +52,8 @@ export class Ownership {
 
   #checkEpoch({ epoch }: Caller): void {
     if (epoch === 0 || epoch === this.epoch) return;
+    if (this.forgotten)
+      throw new Fault("INTERRUPTED", "the agent restarted, and has lost the input and output of this owner");
     throw new Fault(
       "ALREADY_ATTACHED",
       `this owner was replaced: its epoch is ${epoch}, and the present one is ${this.epoch}`,

@@ -61,6 +61,7 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
     await guest.resume();
     await answer;
     relay.chaos(CHAOS);
+    relay.cut();
   }
 
   // As for a snapshot, the connections go first: the vsock daemon survives no traffic while QEMU is stopped.
@@ -82,11 +83,14 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
   const child = await vm.spawn({ command: "sh", args: ["-c", "echo run >> runs; exec cat"] });
   const [sent, received] = [createHash("sha256"), createHash("sha256")];
   const random = createCipheriv("aes-128-ctr", Buffer.alloc(16, "seed"), Buffer.alloc(16));
+  let receivedBytes = 0;
   const write = async () => {
     const writer = child.stdin.getWriter();
     for (let piece = 0; piece < PIECES; piece++) {
       const bytes = random.update(Buffer.alloc(PIECE_BYTES));
       sent.update(bytes);
+      // A few pieces are always on their way, and no more, so that each interruption falls in the middle.
+      await expect.poll(() => receivedBytes, PATIENTLY).toBeGreaterThanOrEqual((piece - 4) * PIECE_BYTES);
       await writer.write(bytes);
       if (piece === PIECES / 2) await stopUntilRedialled();
       if (piece === (PIECES * 3) / 4) await pauseUntilMissed();
@@ -94,7 +98,10 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
     await writer.close();
   };
   const read = async () => {
-    for await (const bytes of child.stdout) received.update(bytes);
+    for await (const bytes of child.stdout) {
+      received.update(bytes);
+      receivedBytes += bytes.length;
+    }
   };
   await Promise.all([write(), read()]);
 

@@ -4,8 +4,11 @@ import type { QemuVM } from "../src/index.ts";
 import { countProcesses, PATIENTLY, processes, sh } from "./guest.ts";
 
 const MiB = 1 << 20;
-/** Keeps an endless line in memory. */
-const HOG = { command: "sh", args: ["-c", "exec tail -n 1 </dev/zero"] };
+/** Fills one buffer of nearly all the guest's memory, which is the most that the kernel will promise. */
+const HOG = {
+  command: "sh",
+  args: ["-c", "read _ kib _ </proc/meminfo; exec dd if=/dev/zero of=/dev/null count=1 bs=$((kib - 4096))k"],
+};
 const KILLED = { kind: "signaled", signal: "SIGKILL", signalNumber: 9 };
 
 export function describeContainment(guest: () => QemuVM): void {
@@ -80,9 +83,8 @@ export function describeContainment(guest: () => QemuVM): void {
     });
 
     test("500 orphans leave no zombie", async () => {
-      for (let round = 0; round < 50; round++) {
-        await Promise.all(Array.from({ length: 10 }, () => sh(vm, "sleep 0.1 >/dev/null 2>&1 &")));
-      }
+      const orphans = "for _ in $(seq 50); do (sleep 0.1 &); done >/dev/null 2>&1";
+      await Promise.all(Array.from({ length: 10 }, () => sh(vm, orphans)));
       const left = async () => (await processes(vm)).filter(({ name, state }) => state === "Z" || name === "sleep");
       await expect.poll(left, PATIENTLY).toEqual([]);
     });

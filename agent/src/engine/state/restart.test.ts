@@ -66,6 +66,19 @@ test("after a crash, what ran is interrupted and stopped, what finished is known
     expect(readFileSync(join(first.workspace, name), "utf8")).toBe("x\n");
 });
 
+test("the owner of a program that printed nothing learns of the crash, and not of another owner", async () => {
+  const { start, client } = setUp();
+  const first = await start();
+  const vm = await client(first);
+  const child = await vm.spawn({ command: "sleep", args: ["600"] });
+  await first.kill("SIGKILL");
+  const written = expect(child.stdin.getWriter().write("late")).rejects.toMatchObject({ code: "INTERRUPTED" });
+  await start();
+  expect(await child.result).toMatchObject({ status: "interrupted", exit: null });
+  await expect(child.exit).rejects.toMatchObject({ code: "INTERRUPTED" });
+  await written;
+});
+
 test("a torn line costs that one record", async () => {
   const { start, client, journal } = setUp();
   const first = await start();

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
+import { isRunning } from "@guestwire/testing/scoped";
 import { expect, test, vi } from "vitest";
-import { isAlive, open, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
+import { open, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
 import { VMError } from "./index.ts";
 import { ConnectError, createClient, createTransport, ProcessService } from "./proto.ts";
 
@@ -88,7 +89,7 @@ test("an abort rejects once the tree is gone, with the output so far", async () 
   const error = await failed;
   expect(error).toMatchObject({ code: "ABORTED", detail: { started: "yes", result: { exit: { signal: "SIGKILL" } } } });
   expect(utf8(error.detail.result.stdout)).toMatch(/^\d+\n$/);
-  expect(isAlive(Number(utf8(error.detail.result.stdout)))).toBe(false);
+  expect(isRunning(Number(utf8(error.detail.result.stdout)))).toBe(false);
   expect(await failure(vm.exec({ command: "true", signal: abort.signal }))).toMatchObject({
     code: "ABORTED",
     detail: { started: "no" },

@@ -5,8 +5,9 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { open, openThroughRelay, ownAgent, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
+import { open, openThroughRelay, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
 
 const MiB = 1024 * 1024;
 const agent = sharedAgent();
@@ -153,7 +154,7 @@ test("after the agent's crash, what was running is interrupted and is not run ag
   const stateDir = mkdtempSync(join(tmpdir(), "guestwire-state-"));
   onTestFinished(() => rmSync(stateDir, { recursive: true, force: true }));
   const args = ["--state-dir", stateDir];
-  const first = await ownAgent({ args });
+  const first = await agentForTest({ args });
   const vm = await open(first.target);
   const command = (name) => sh(`echo ${name} >> runs; echo up; exec sleep 60`);
   const child = await vm.spawn(command("spawn"));
@@ -163,7 +164,7 @@ test("after the agent's crash, what was running is interrupted and is not run ag
   await expect.poll(runs).toBe("spawn\nexec\n");
   await vm.executions.get("exec");
   await first.kill("SIGKILL");
-  await ownAgent({ args, dir: first.dir });
+  await agentForTest({ args, dir: first.dir });
   expect((await child.result).status).toBe("interrupted");
   await expect(child.exit).rejects.toMatchObject({ code: "INTERRUPTED" });
   await expect(text(child.stdout)).rejects.toMatchObject({ code: "INTERRUPTED" });
@@ -173,17 +174,17 @@ test("after the agent's crash, what was running is interrupted and is not run ag
 });
 
 test("with no state, a start that was under way is not run by the next agent", async () => {
-  const first = await ownAgent();
+  const first = await agentForTest();
   const vm = await open(first.target);
   const exec = vm.exec(sh("echo x >> runs; kill -KILL $PPID")).catch((error) => error);
   await once(first.process, "close");
-  await ownAgent({ dir: first.dir });
+  await agentForTest({ dir: first.dir });
   expect(await exec).toMatchObject({ code: "INTERRUPTED", detail: { started: "unknown" } });
   expect(readFileSync(join(first.workspace, "runs"), "utf8")).toBe("x\n");
 });
 
 test("restored renews the instance, the token and the defaults, and executions go on", async () => {
-  const { target } = await ownAgent();
+  const { target } = await agentForTest();
   const [vm, other] = [await open(target), await open(target)];
   const { instanceId } = vm.info;
   const child = await vm.spawn({ command: "cat" });

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { buffer, text } from "node:stream/consumers";
+import { isRunning } from "@guestwire/testing/scoped";
 import { describe, expect, test, vi } from "vitest";
-import { isAlive, open, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
+import { open, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
 import { Http2Link } from "./node/http2-link.ts";
 import { openVM } from "./vm.ts";
 
@@ -105,7 +106,7 @@ test("a signal reaches its scope", async () => {
   const sleeper = Number(await readUntil(child.events(), "\n"));
   await expect(child.kill("SIGNOPE")).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
   expect(await child.kill()).toBe(true);
-  expect([await child.exit, isAlive(sleeper)]).toMatchObject([{ signal: "SIGTERM" }, true]);
+  expect([await child.exit, isRunning(sleeper)]).toMatchObject([{ signal: "SIGTERM" }, true]);
   expect(await vm.executions.kill(child.id, 9, { scope: "process-group" })).toBe(true);
   expect((await child.result).status).toBe("exited");
 });
@@ -121,7 +122,7 @@ test("dispose stops what was started and its survivors, and leaves what is detac
   ]);
   await later.detach();
   await vm.dispose();
-  expect([survivor, child.pid, later.pid, detached.pid].map(isAlive)).toEqual([false, false, true, true]);
+  expect([survivor, child.pid, later.pid, detached.pid].map(isRunning)).toEqual([false, false, true, true]);
   expect(await child.result).toMatchObject({ status: "cancelled", cause: "cancel" });
   await expect(vm.exec({ command: "true" })).rejects.toMatchObject({ code: "ABORTED" });
   for (const { id } of [later, detached]) await other.executions.cancel(id);

@@ -2,6 +2,7 @@
 // in the kernel (a dead NFS or FUSE mount), and must stall neither the event loop nor libuv's four
 // workers, which Node also waits for at its exit.
 #include "addon.h"
+#include "thread.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -144,17 +145,7 @@ static void *serve(void *unused) {
 }
 
 static int add_thread(void) {
-  sigset_t all, before;
-  pthread_attr_t attributes;
-  pthread_t thread;
-  sigfillset(&all);
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int error = pthread_create(&thread, &attributes, serve, NULL);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  pthread_attr_destroy(&attributes);
+  int error = thread_start(serve, THREAD_STACK_BYTES);
   if (!error) threads++;
   return error;
 }

@@ -5,6 +5,7 @@
 // thread, and process.c tells the two apart with __WNOTHREAD.
 #include "addon.h"
 #include "child.h"
+#include "thread.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -114,16 +115,7 @@ static void *serve(void *unused) {
 }
 
 static int add_thread(void) {
-  sigset_t all, before;
-  pthread_attr_t attributes;
-  pthread_t thread;
-  sigfillset(&all);
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int error = pthread_create(&thread, &attributes, serve, NULL);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  pthread_attr_destroy(&attributes);
+  int error = thread_start(serve, THREAD_STACK_BYTES);
   if (!error) threads++;
   return error;
 }

@@ -12,16 +12,12 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
-import { open, openThroughRelay, ownAgent, sharedAgent } from "../../fixtures/guest.ts";
+import { failureOf, open, openThroughRelay, sharedAgent } from "../../fixtures/guest.ts";
 
 const MiB = 1024 * 1024;
 const agent = sharedAgent();
-const failure = (promise) =>
-  promise.then(
-    () => "no failure",
-    ({ code, detail }) => ({ code, ...detail }),
-  );
 const same = (a, b) => Buffer.compare(a, b) === 0;
 
 function folder(name, { workspace } = agent) {
@@ -59,7 +55,7 @@ test("a source may yield pieces of any size, and use its buffer again", async ()
   expect(same(await files.read("copy", { offset: MiB + 1, length: MiB }), data.subarray(MiB + 1, 2 * MiB + 1))).toBe(
     true,
   );
-  expect(await failure(files.read("copy", { maxBytes: MiB }))).toMatchObject({ code: "QUOTA_EXCEEDED" });
+  expect(await failureOf(files.read("copy", { maxBytes: MiB }))).toMatchObject({ code: "QUOTA_EXCEEDED" });
 });
 
 test("the other calls do what they say", async () => {
@@ -86,7 +82,7 @@ test("the other calls do what they say", async () => {
   expect(names).toEqual(["a", "b", "c", "link", "\uFFFD"]);
   await files.remove("tour", { recursive: true });
   const path = join(agent.workspace, "tour");
-  expect(await failure(files.stat("tour"))).toEqual({ code: "NOT_FOUND", errno: "ENOENT", path });
+  expect(await failureOf(files.stat("tour"))).toEqual({ code: "NOT_FOUND", errno: "ENOENT", path });
 });
 
 test("a write and a read outlast cut connections", async () => {
@@ -119,7 +115,7 @@ test("a file that is replaced while the connection is away is not joined to the 
   const rest = async () => {
     for (let piece = await reader.read(); !piece.done; piece = await reader.read()) expect(piece.value.at(-1)).toBe(1);
   };
-  expect(await failure(rest())).toMatchObject({ code: "INTERRUPTED" });
+  expect(await failureOf(rest())).toMatchObject({ code: "INTERRUPTED" });
 });
 
 test.each(["its signal", "its source"])(
@@ -135,7 +131,7 @@ test.each(["its signal", "its source"])(
       controller.abort();
       await new Promise(() => {});
     }
-    const { code } = await failure(vm.files.write(join(dir, "file"), source(), { signal: controller.signal }));
+    const { code } = await failureOf(vm.files.write(join(dir, "file"), source(), { signal: controller.signal }));
     expect(code).toBe(by === "its source" ? "MINE" : "ABORTED");
     expect([readdirSync(dir), readFileSync(join(dir, "file"), "utf8")]).toEqual([["file"], "old"]);
     expect((await vm.stats()).agent.uploads).toBe(0);
@@ -143,20 +139,20 @@ test.each(["its signal", "its source"])(
 );
 
 test("an agent that is killed during an upload leaves no file, and its successor says so", async () => {
-  const first = await ownAgent();
+  const first = await agentForTest();
   const vm = await open(first.target);
   async function* source() {
     yield Buffer.alloc(2 * MiB);
     await first.kill("SIGKILL");
-    await ownAgent({ dir: first.dir });
+    await agentForTest({ dir: first.dir });
     yield Buffer.alloc(MiB);
   }
-  expect(await failure(vm.files.write("file", source()))).toMatchObject({ code: "INTERRUPTED" });
+  expect(await failureOf(vm.files.write("file", source()))).toMatchObject({ code: "INTERRUPTED" });
   expect(readdirSync(first.workspace)).toEqual([]);
 });
 
 test("a silent source keeps its upload alive, and a vanished caller does not", async () => {
-  const { target } = await ownAgent({ args: ["--upload-idle-ms", "1500", "--max-uploads", "1"] });
+  const { target } = await agentForTest({ args: ["--upload-idle-ms", "1500", "--max-uploads", "1"] });
   const [vm, other] = [await open(target), await open(target)];
   async function* source(pause) {
     yield Buffer.alloc(MiB);
@@ -171,10 +167,10 @@ test("a silent source keeps its upload alive, and a vanished caller does not", a
     ).size,
   ).toBe(MiB);
   const vanish = async () => {
-    expect(await failure(other.files.write("second", Buffer.alloc(2 * MiB)))).toMatchObject({ limit: "max_uploads" });
+    expect(await failureOf(other.files.write("second", Buffer.alloc(2 * MiB)))).toMatchObject({ limit: "max_uploads" });
     await vm.close();
   };
-  expect(await failure(vm.files.write("left", source(vanish)))).toMatchObject({ code: "ABORTED" });
+  expect(await failureOf(vm.files.write("left", source(vanish)))).toMatchObject({ code: "ABORTED" });
   await expect.poll(async () => (await other.stats()).agent.uploads, { timeout: 20_000 }).toBe(0);
 });
 
@@ -199,7 +195,7 @@ test("an unread stream holds the agent back, and cancelling it closes the file",
 });
 
 test.runIf(process.getuid() === 0)("calls of several users at once each have their own rights", async () => {
-  const own = await ownAgent({ args: ["--user", "61001", "--disable", "exec"] });
+  const own = await agentForTest({ args: ["--user", "61001", "--disable", "exec"] });
   chmodSync(own.dir, 0o755);
   const { files } = await open(own.target);
   const dir = folder("shared", own);
@@ -211,15 +207,15 @@ test.runIf(process.getuid() === 0)("calls of several users at once each have the
       const user = users[index % 4];
       await files.write(`shared/${index}`, "x", { user, mode: 0o600 });
       expect(statSync(join(dir, String(index))).uid).toBe(Number(user ?? 61001));
-      expect(await failure(files.read(`shared/${index}`, { user: "61004" }))).toMatchObject({ errno: "EACCES" });
+      expect(await failureOf(files.read(`shared/${index}`, { user: "61004" }))).toMatchObject({ errno: "EACCES" });
     }),
   );
-  expect(await failure(files.read("shared/roots"))).toMatchObject({ code: "PERMISSION_DENIED" });
-  expect(await failure(files.read("/proc/1/maps"))).toMatchObject({ code: "PERMISSION_DENIED" });
+  expect(await failureOf(files.read("shared/roots"))).toMatchObject({ code: "PERMISSION_DENIED" });
+  expect(await failureOf(files.read("/proc/1/maps"))).toMatchObject({ code: "PERMISSION_DENIED" });
 });
 
 test("what is turned off says so", async () => {
-  const vm = await open((await ownAgent({ args: ["--disable", "files,tunnel"] })).target);
+  const vm = await open((await agentForTest({ args: ["--disable", "files,tunnel"] })).target);
   for (const call of [vm.files.stat("."), vm.files.read("x"), vm.files.write("x", "")].map(failure))
     expect(await call).toMatchObject({ code: "DISABLED", capability: "files" });
   for (const call of [vm.dial(1), vm.forward(1), vm.waitForPort(1)].map(failure))

@@ -7,9 +7,10 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { builtFile } from "@guestwire/linux";
+import { agentForTest, isRunning } from "@guestwire/testing/scoped";
 import { build } from "esbuild";
 import { afterAll, expect, onTestFinished, test, vi } from "vitest";
-import { isAlive, open, ownAgent, sh, sharedAgent, utf8 } from "../../fixtures/guest.ts";
+import { open, sh, sharedAgent, utf8 } from "../../fixtures/guest.ts";
 import { connect } from "../index.ts";
 
 const run = promisify(execFile);
@@ -32,7 +33,7 @@ test("local: runs in the current directory, and close ends the agent with all th
   const [cwd, agentPid] = utf8((await vm.exec(sh("pwd; echo $PPID"))).stdout).split("\n");
   const child = await vm.spawn({ command: "sleep", args: ["60"] });
   await vm.close();
-  expect([cwd, isAlive(Number(agentPid)), isAlive(child.pid)]).toEqual([process.cwd(), false, false]);
+  expect([cwd, isRunning(Number(agentPid)), isRunning(child.pid)]).toEqual([process.cwd(), false, false]);
 });
 
 test("a private agent that dies is not replaced by another", async () => {
@@ -70,7 +71,7 @@ test("hvsock: waits for a guest that is booting", async () => {
 });
 
 test("http: needs the token", async () => {
-  const target = `http://127.0.0.1:${portOf(await ownAgent({ args: tcpArgs }))}`;
+  const target = `http://127.0.0.1:${portOf(await agentForTest({ args: tcpArgs }))}`;
   await expect(connect(target, { token: "wrong" })).rejects.toMatchObject({ code: "UNAUTHENTICATED" });
   await expect(connect(target, { token: `${token}\n` })).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
   expect(await echo(await open(target, { token }))).toBe("hi\n");
@@ -81,7 +82,7 @@ test("https: checks the certificate", async () => {
   const request =
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
   await run("openssl", [...request.split(" "), "-out", cert, "-keyout", key]);
-  const target = `https://127.0.0.1:${portOf(await ownAgent({ args: [...tcpArgs, "--tls-cert", cert, "--tls-key", key] }))}`;
+  const target = `https://127.0.0.1:${portOf(await agentForTest({ args: [...tcpArgs, "--tls-cert", cert, "--tls-key", key] }))}`;
   await expect(connect(target, { token, waitMs: Infinity })).rejects.toThrow("certificate is not trusted");
   expect(await echo(await open(target, { token, ca: readFileSync(cert) }))).toBe("hi\n");
 });
@@ -104,7 +105,7 @@ test.each([
 });
 
 test("onDispose is called once, also for a guest that is dead", async () => {
-  const doomed = await ownAgent();
+  const doomed = await agentForTest();
   const onDispose = vi.fn();
   const vm = await connect(doomed.target, { onDispose, reconnectMs: Infinity });
   await vm.spawn({ command: "cat" });

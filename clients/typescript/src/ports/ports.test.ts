@@ -5,16 +5,12 @@ import { join } from "node:path";
 import { Duplex } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
+import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { open, openThroughRelay, ownAgent, sharedAgent } from "../../fixtures/guest.ts";
+import { failureOf, open, openThroughRelay, sharedAgent } from "../../fixtures/guest.ts";
 
 const MiB = 1024 * 1024;
 const agent = sharedAgent();
-const failure = (promise) =>
-  promise.then(
-    () => "no failure",
-    ({ code, detail }) => ({ code, ...detail }),
-  );
 const echo = (socket) => socket.pipe(socket);
 const noTunnels = (vm) => expect.poll(async () => (await vm.stats()).agent.tunnels, { timeout: 20_000 }).toBe(0);
 
@@ -102,13 +98,13 @@ test("what a server sent before it reset the connection is read before the error
   await noTunnels(vm);
   const reader = readable.getReader();
   expect(Buffer.from((await reader.read()).value).toString()).toBe("last words");
-  expect(await failure(reader.read())).toMatchObject({ code: "IO_FAILED", errno: "ECONNRESET" });
+  expect(await failureOf(reader.read())).toMatchObject({ code: "IO_FAILED", errno: "ECONNRESET" });
 });
 
 test("a socket is waited for, then reached", async () => {
   const vm = await open(agent.target);
-  expect(await failure(vm.waitForPort("app.sock", { timeoutMs: 50 }))).toEqual({ code: "TIMED_OUT" });
-  expect(await failure(vm.dial("app.sock"))).toMatchObject({ code: "NOT_FOUND", errno: "ENOENT" });
+  expect(await failureOf(vm.waitForPort("app.sock", { timeoutMs: 50 }))).toEqual({ code: "TIMED_OUT" });
+  expect(await failureOf(vm.dial("app.sock"))).toMatchObject({ code: "NOT_FOUND", errno: "ENOENT" });
   const waiting = vm.waitForPort("app.sock");
   await serve(echo, { path: join(agent.workspace, "app.sock") });
   await waiting;
@@ -118,11 +114,11 @@ test("a socket is waited for, then reached", async () => {
 test("a forward listens on loopback, reports a port in use, and closes with its VM object", async () => {
   const vm = await open(agent.target);
   const port = await serve(echo);
-  expect(await failure(vm.forward(port, { localPort: port }))).toMatchObject({
+  expect(await failureOf(vm.forward(port, { localPort: port }))).toMatchObject({
     code: "IO_FAILED",
     errno: "EADDRINUSE",
   });
-  expect(await failure(vm.forward("8080"))).toMatchObject({ code: "INVALID_ARGUMENT", field: "port" });
+  expect(await failureOf(vm.forward("8080"))).toMatchObject({ code: "INVALID_ARGUMENT", field: "port" });
   const { url, localPort } = await vm.forward(port);
   expect(url).toBe(`http://127.0.0.1:${localPort}`);
   await vm.close();
@@ -130,10 +126,10 @@ test("a forward listens on loopback, reports a port in use, and closes with its 
 });
 
 test("max_tunnels is a bound, and closing one makes room", async () => {
-  const vm = await open((await ownAgent({ args: ["--max-tunnels", "1"] })).target);
+  const vm = await open((await agentForTest({ args: ["--max-tunnels", "1"] })).target);
   const port = await serve(echo);
   const first = await vm.dial(port);
-  expect(await failure(vm.dial(port))).toMatchObject({ code: "QUOTA_EXCEEDED", limit: "max_tunnels" });
+  expect(await failureOf(vm.dial(port))).toMatchObject({ code: "QUOTA_EXCEEDED", limit: "max_tunnels" });
   first.close();
   await noTunnels(vm);
   (await vm.dial(port)).close();

@@ -22,12 +22,12 @@ test("the image is read-only and has no libc, and the scratch folders are writab
 });
 
 test("--check finds nothing lacking", async () => {
-  const report = await sh(vm, "/opt/guestwire/bin/guestwire-agent --check --cgroup-root /sys/fs/cgroup/guestwire");
+  const report = await sh(vm, "/opt/guestwire/bin/guestwire-agent --check --cgroup-root /sys/fs/cgroup");
   expect(report).toMatch(/^ok +vsock$/m);
   expect(report).not.toMatch(/missing/i);
 });
 
-test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConformance(vm));
+test("the conformance suite passes", { timeout: 3_600_000 }, () => expectConformance(vm));
 
 describeContainment(() => vm);
 

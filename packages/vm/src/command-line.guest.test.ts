@@ -37,13 +37,17 @@ test("vm run behaves as the program would, in a guest of the size asked for, and
 });
 
 test("vm start prints a target that works, and SIGKILL leaves nothing", async () => {
-  const started = startCli(["vm", "start"], { env });
+  // The kernel hands init each word of its command line that has the form of a variable, and init hands it on.
+  const tokenFile = join(scratch, "token");
+  writeFileSync(tokenFile, "secret");
+  const flags = ["--kernel-arg", "GUESTWIRE_AGENT_TOKEN=secret", "--token-file", tokenFile];
+  const started = startCli(["vm", "start", ...flags], { env });
   try {
     await Promise.race([started.result, new Promise((resolve) => started.process.stdout.once("data", resolve))]);
     expect(started.stdout, started.stderr).toMatch(/^hvsock:.*\n$/);
-    expect(await runCli(["exec", "--target", started.stdout.trim(), "--", "hostname"])).toMatchObject({
-      stdout: "guestwire\n",
-    });
+    const exec = (...more) => runCli(["exec", "--target", started.stdout.trim(), ...more, "--", "hostname"]);
+    expect(await exec("--token-file", tokenFile)).toMatchObject({ stdout: "guestwire\n" });
+    expect(await exec()).toMatchObject({ code: 125, stderr: expect.stringContaining("token") });
     expect(leftBehind().join()).toMatch(/qemu-system/);
   } finally {
     started.process.kill("SIGKILL");

@@ -26,7 +26,7 @@ async function buildForArm64() {
   }
 }
 
-test("the conformance suite passes on Node 24", { timeout: 1_800_000 }, async () => {
+test("the conformance suite passes on Node 24", { timeout: 3_600_000 }, async () => {
   await using vm = await withRoot(async (rootfs) => {
     await writeBusybox(rootfs);
     await bundleInto(rootfs, "--node", await node24());

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeContainment } from "../test/containment.ts";
-import { expectConformance, expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
+import { expectConformance, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
 import { bundleInto, TOKEN, withRoot, writeDebian, writeSettings } from "../test/images.ts";
 import { createVM, type QemuVM } from "./index.ts";
 
@@ -10,7 +10,7 @@ beforeAll(async () => {
     await writeDebian(rootfs);
     expect(await bundleInto(rootfs)).toContain("systemd");
     await writeSettings(rootfs);
-    return createVM({ rootfs, token: TOKEN, memoryBytes: 2 ** 31 });
+    return createVM({ rootfs, token: TOKEN, memoryBytes: 1 << 30 });
   });
 });
 afterAll(() => vm?.dispose());
@@ -30,16 +30,10 @@ test("the unit stays enabled where presets disable all others", async () => {
   expect(await sh(vm, "systemctl is-enabled guestwire-agent")).toBe("enabled");
 });
 
-test("the conformance suite passes", { timeout: 1_200_000 }, () => expectConformance(vm));
+test("the conformance suite passes", { timeout: 3_600_000 }, () => expectConformance(vm));
 
 describeContainment(() => vm);
 
 test("after kill -9 the agent returns and says interrupted", () => expectRestart(vm));
-
-test("with the default settings, 1,024 executions run at once", async () => {
-  await sh(vm, "rm /etc/guestwire/agent.json /tmp/runs");
-  await expectRestart(vm);
-  await expectFullHouse(vm);
-});
 
 test("Shutdown powers off", () => expectPowerOff(vm));

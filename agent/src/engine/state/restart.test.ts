@@ -72,7 +72,7 @@ test("the owner of a program that printed nothing learns of the crash, and not o
   const vm = await client(first);
   const child = await vm.spawn({ command: "sleep", args: ["600"] });
   await first.kill("SIGKILL");
-  const written = expect(child.stdin.getWriter().write("late")).rejects.toMatchObject({ code: "INTERRUPTED" });
+  const written = expect(child.stdin.close()).rejects.toMatchObject({ code: "INTERRUPTED" });
   await start();
   expect(await child.result).toMatchObject({ status: "interrupted", exit: null });
   await expect(child.exit).rejects.toMatchObject({ code: "INTERRUPTED" });

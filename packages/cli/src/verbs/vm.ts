@@ -6,6 +6,7 @@ import { addExamples } from "../help.ts";
 import { printLine } from "../print.ts";
 import { addRunOptions, prepareRun, type RunOptions } from "../run-command.ts";
 import { catchingSignals } from "../session/signals.ts";
+import { tokenOf } from "../target.ts";
 import { parseCount, parseDuration, parseSize } from "../values.ts";
 
 interface GuestOptions
@@ -15,6 +16,7 @@ interface GuestOptions
   agentArg?: string[];
   qemuArg?: string[];
   bootTimeout?: number;
+  tokenFile?: string;
   console?: boolean;
 }
 
@@ -65,6 +67,7 @@ function addGuestOptions(command: Command): Command {
       "kernel",
     ]),
     new Option("--boot-timeout <duration>", "how long the boot may take (default: 5m)").argParser(parseDuration),
+    new Option("--token-file <file>", "the token that the image's agent asks for (default: GUESTWIRE_TOKEN)"),
     new Option("--console", "show the guest's console on stderr"),
   ];
   for (const option of options) {
@@ -76,7 +79,7 @@ function addGuestOptions(command: Command): Command {
   return command;
 }
 
-function boot(options: GuestOptions): Promise<QemuVM> {
+async function boot(options: GuestOptions): Promise<QemuVM> {
   const { rootfs, readOnly, kernel, cpus, arch, node, accel, vsock } = options;
   const showConsole = (text: string): void => void process.stderr.write(harmlessLines(text.replaceAll("\r", "")));
   if (process.stderr.isTTY) note("booting the guest");
@@ -86,6 +89,7 @@ function boot(options: GuestOptions): Promise<QemuVM> {
     kernelArgs: options.kernelArg,
     agentArgs: options.agentArg,
     qemuArgs: options.qemuArg,
+    token: await tokenOf(options),
     bootTimeoutMs: options.bootTimeout,
     onProgress: note,
     onConsole: options.console ? showConsole : undefined,

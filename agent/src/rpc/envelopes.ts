@@ -1,6 +1,6 @@
 // Connect's framing of streams: a flags byte, a length of 32 bits, and a message.
-import { create, type DescMessage, toBinary } from "@bufbuild/protobuf";
-import { EventSchema } from "@guestwire/protocol";
+import type { DescMessage } from "@bufbuild/protobuf";
+import { EventSchema, encodeMessage } from "@guestwire/protocol";
 import type { Piece } from "../engine/output/log.ts";
 import type { ReaderEvent } from "../engine/reader.ts";
 import { Fault } from "../fault.ts";
@@ -67,13 +67,13 @@ export class EnvelopeReader {
 }
 
 export function eventEnvelope(event: ReaderEvent): Buffer {
-  return envelope(0, toBinary(EventSchema, create(EventSchema, toEvent(event))));
+  return envelope(0, encodeMessage(EventSchema, toEvent(event)));
 }
 
 /** A message's envelope, with its field `data`, if it has one, left apart so that it needs no copy. */
 export function messageEnvelope(schema: DescMessage, message: { data?: Uint8Array }): [Buffer, Uint8Array?] {
   const { data, ...others } = message;
-  const fields = toBinary(schema, create(schema, others));
+  const fields = encodeMessage(schema, others);
   if (!data?.length || !schema.field.data) return [envelope(0, fields)];
   const head = Buffer.allocUnsafe(ENVELOPE_BYTES + fields.length + 1 + varintBytes(data.length));
   head[0] = 0;

@@ -1,7 +1,8 @@
 // Serves the Connect protocol's plainest form (binary, HTTP/2, no compression, no deadline) straight
 // on node:http2. The bytes on the wire, the routes, the token and the limits are the general path's.
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
-import { create, type DescMethod, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import type { DescMethod, MessageInitShape } from "@bufbuild/protobuf";
+import { decodeMessage, encodeMessage } from "@guestwire/protocol";
 import { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Reader } from "../engine/reader.ts";
@@ -80,7 +81,7 @@ function serveUnary(
     answer(
       200,
       UNARY_TYPE,
-      toBinary(method.output, create(method.output, response as MessageInitShape<typeof method.output>)),
+      encodeMessage(method.output, response as MessageInitShape<typeof method.output>),
     );
   };
   try {
@@ -216,7 +217,7 @@ function serveStream(route: Route & { kind: "stream" }, { stream, call, meter, r
 
 function decode(method: DescMethod, bytes: Uint8Array): unknown {
   try {
-    return fromBinary(method.input, bytes, { readUnknownFields: false });
+    return decodeMessage(method.input, bytes);
   } catch (error) {
     throw new Fault("PROTOCOL_ERROR", `the request is not a ${method.input.typeName}: ${messageOf(error)}`);
   }

@@ -1,12 +1,6 @@
-import {
-  create,
-  type DescMessage,
-  fromBinary,
-  type MessageInitShape,
-  type MessageShape,
-  toBinary,
-} from "@bufbuild/protobuf";
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { decodeMessage, encodeMessage } from "@guestwire/protocol";
 import { brokenReply, VMError } from "../error.ts";
 
 /** A flags byte and a big-endian length come before each message of a Connect stream. */
@@ -20,7 +14,7 @@ const ALWAYS_SAFE_BYTES = 64 * 1024;
 
 export function encode<Desc extends DescMessage>(schema: Desc, init: MessageInitShape<Desc>): Uint8Array {
   try {
-    return toBinary(schema, create(schema, init));
+    return encodeMessage(schema, init);
   } catch (cause) {
     throw new VMError("INVALID_ARGUMENT", (cause as Error).message, {}, { cause });
   }
@@ -29,7 +23,7 @@ export function encode<Desc extends DescMessage>(schema: Desc, init: MessageInit
 export function decode<Desc extends DescMessage>(schema: Desc, bytes: Uint8Array): MessageShape<Desc> {
   try {
     if (bytes.length > ALWAYS_SAFE_BYTES) spendFields(schema, bytes, MAX_DECODED_FIELDS);
-    return fromBinary(schema, bytes, { readUnknownFields: false });
+    return decodeMessage(schema, bytes);
   } catch (cause) {
     throw brokenReply(`its ${schema.name} cannot be read (${(cause as Error).message})`, cause);
   }

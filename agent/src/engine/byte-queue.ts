@@ -65,6 +65,12 @@ export class ByteQueue {
     while (done < bytes.length) done += this.fill({ read }, bytes.length - done);
   }
 
+  /** Counts bytes that were passed on without being kept. The queue must be empty. */
+  bypass(bytes: number): void {
+    this.end += bytes;
+    this.dropTo(this.end);
+  }
+
   /** Views of the pages. They are valid only until the queue next changes. */
   views(from: number, to: number): Buffer[] {
     const views: Buffer[] = [];

@@ -6,6 +6,11 @@ import { ByteQueue } from "./byte-queue.ts";
 
 /** Added to the credit of a program that has read a whole one, if the budget allows. */
 const EXTRA_CREDIT_BYTES = 2 * 1024 * 1024 - MIN_INPUT_CREDIT_BYTES;
+/** The pipe of such a program is enlarged too, so that it takes a whole message at once. */
+const LARGE_PIPE_BYTES = 512 * 1024;
+/** Progress of less than this is told after a moment, so that a keystroke's echo does not queue behind the news. */
+const URGENT_BYTES = MIN_INPUT_CREDIT_BYTES / 2;
+const TELL_AFTER_MS = 4;
 
 export interface InputState {
   offset: number;
@@ -18,19 +23,23 @@ export interface InputSink {
   /** A count, WOULD_BLOCK, or 0 if nobody will read it. */
   write(from: Uint8Array, offset: number, length: number): number;
   whenWritable(handler: (() => void) | undefined): void;
+  enlarge?(bytes: number): void;
   close(): void;
 }
 
 /** Feeds a program its input: each byte once and in order, however often it is sent. */
 export class Input {
-  /** Grows with every change of `state`. */
+  /** Grows when a change of `state` is to be told. */
   version = 0;
   readonly #queue: ByteQueue;
   #sink: InputSink | undefined;
   #ended = false;
   #closed = false;
-  #extraCredit = 0;
+  /** What the budget holds for the extra credit and the large pipe. */
+  #charged = 0;
   #limit = MIN_INPUT_CREDIT_BYTES;
+  #toldLimit = MIN_INPUT_CREDIT_BYTES;
+  #telling: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly budget: Budget,
@@ -76,7 +85,7 @@ export class Input {
     const whole = total <= this.#limit;
     const fresh = data.subarray(accepted - offset, this.#limit - offset);
     if (fresh.length === 0 && (this.#ended || !(eof && whole))) return whole;
-    this.#queue.append(fresh);
+    this.#queue.append(fresh.subarray(this.#writeThrough(fresh)));
     this.#ended = eof && whole;
     this.#flush();
     return whole;
@@ -89,6 +98,14 @@ export class Input {
     this.#queue.dropTo(this.#queue.end);
     this.#release();
     this.#changed();
+  }
+
+  /** Gives the program what it takes at once, which then needs no copy. A refusal is met again by the flush. */
+  #writeThrough(data: Uint8Array): number {
+    if (!this.#sink || this.#queue.length > 0 || data.length === 0) return 0;
+    const count = Math.max(this.#sink.write(data, 0, data.length), 0);
+    this.#queue.bypass(count);
+    return count;
   }
 
   #flush(): void {
@@ -107,26 +124,32 @@ export class Input {
     sink?.whenWritable(queue.length > 0 ? () => this.#flush() : undefined);
     if (!this.#ended) this.#renewCredit();
     else if (queue.length === 0) this.#release();
-    this.#changed();
+    if (this.#ended || this.#limit - this.#toldLimit >= URGENT_BYTES) this.#changed();
+    else this.#telling ??= setTimeout(() => this.#changed(), TELL_AFTER_MS);
   }
 
   #renewCredit(): void {
     const read = this.#queue.start;
-    if (this.#extraCredit === 0 && read >= MIN_INPUT_CREDIT_BYTES && this.budget.canGrow(EXTRA_CREDIT_BYTES)) {
-      this.#extraCredit = EXTRA_CREDIT_BYTES;
-      this.budget.add(EXTRA_CREDIT_BYTES);
+    const cost = EXTRA_CREDIT_BYTES + LARGE_PIPE_BYTES;
+    if (this.#charged === 0 && read >= MIN_INPUT_CREDIT_BYTES && this.budget.canGrow(cost)) {
+      this.#charged = cost;
+      this.budget.add(cost);
+      this.#sink?.enlarge?.(LARGE_PIPE_BYTES);
     }
-    this.#limit = read + MIN_INPUT_CREDIT_BYTES + this.#extraCredit;
+    this.#limit = read + MIN_INPUT_CREDIT_BYTES + (this.#charged > 0 ? EXTRA_CREDIT_BYTES : 0);
   }
 
   #release(): void {
     this.#sink?.close();
     this.#sink = undefined;
-    this.budget.add(-this.#extraCredit);
-    this.#extraCredit = 0;
+    this.budget.add(-this.#charged);
+    this.#charged = 0;
   }
 
   #changed(): void {
+    clearTimeout(this.#telling);
+    this.#telling = undefined;
+    this.#toldLimit = this.#limit;
     this.version++;
     this.onChange();
   }

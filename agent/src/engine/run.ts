@@ -153,15 +153,7 @@ export class Run {
     this.resume();
     pidfd.whenReadable(() => this.#collectExit());
     this.#apply({ kind: "started" }, false);
-    const master = stdio.terminal?.master;
-    // Closing a terminal would hang it up, which the end of input does not ask for.
-    const sink =
-      stdio.input ??
-      (master && {
-        write: master.write.bind(master),
-        whenWritable: master.whenWritable.bind(master),
-        close: () => master.whenWritable(undefined),
-      });
+    const sink = stdio.inputSink();
     // What was asked for while the launch was under way.
     if (record.terminal) this.resize(record.terminal);
     if (sink) input?.connect(sink);

@@ -1,6 +1,7 @@
 // Connect's framing of streams: a flags byte, a length of 32 bits, and a message.
 import type { DescMessage } from "@bufbuild/protobuf";
 import { EventSchema, encodeMessage } from "@guestwire/protocol";
+import { BufferPool } from "../engine/buffer-pool.ts";
 import type { Piece } from "../engine/output/log.ts";
 import type { ReaderEvent } from "../engine/reader.ts";
 import { Fault } from "../fault.ts";
@@ -10,6 +11,8 @@ import { STREAMS, toEvent } from "./responses.ts";
 const END_OF_STREAM = 2;
 /** The most that an output event adds to its data. */
 export const OUTPUT_OVERHEAD_BYTES = 32;
+/** Fits the 256 KiB of input that our clients put in a message. */
+const bodies = new BufferPool(257 * 1024, 8);
 
 export interface EnvelopeSink {
   /** A message of this size begins. May throw to refuse it. */
@@ -17,6 +20,8 @@ export interface EnvelopeSink {
   /** May throw to refuse it. */
   received(bytes: number): void;
   message(bytes: Uint8Array): void;
+  /** Whether the next message will be done with when `message` returns, so that its memory can be used again. */
+  borrows?(): boolean;
 }
 
 /** Cuts a request stream into messages, wherever its chunks happen to end. */
@@ -25,6 +30,7 @@ export class EnvelopeReader {
   #headerBytes = 0;
   #body: Buffer | undefined;
   #bodyBytes = 0;
+  #lent = false;
 
   constructor(private readonly sink: EnvelopeSink) {}
 
@@ -52,17 +58,23 @@ export class EnvelopeReader {
       if (part.length === 0 && length > 0) return;
       this.sink.received(part.length);
       if (this.#body || part.length < length) {
-        // The kernel backs only the pages that get written, which are those that were charged for.
-        this.#body ??= Buffer.allocUnsafeSlow(length);
+        this.#body ??= this.#bodyFor(length);
         this.#bodyBytes += part.copy(this.#body, this.#bodyBytes);
         if (this.#bodyBytes < length) return;
       }
-      const message = this.#body ?? part;
+      const body = this.#body;
       this.#body = undefined;
       this.#bodyBytes = 0;
       this.#headerBytes = 0;
-      this.sink.message(message);
+      this.sink.message(body?.subarray(0, length) ?? part);
+      if (body && this.#lent) bodies.give(body);
     }
+  }
+
+  #bodyFor(length: number): Buffer {
+    this.#lent = length > bodies.bytes / 2 && length <= bodies.bytes && this.sink.borrows?.() === true;
+    // The kernel backs only the pages that get written, which are those that were charged for.
+    return this.#lent ? bodies.take() : Buffer.allocUnsafeSlow(length);
   }
 }
 

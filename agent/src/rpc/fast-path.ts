@@ -78,11 +78,7 @@ function serveUnary(
     const body = chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
     meter.complete(true);
     const response = await route.handle(decode(method, body), call);
-    answer(
-      200,
-      UNARY_TYPE,
-      encodeMessage(method.output, response as MessageInitShape<typeof method.output>),
-    );
+    answer(200, UNARY_TYPE, encodeMessage(method.output, response as MessageInitShape<typeof method.output>));
   };
   try {
     if (refusal) throw refusal;
@@ -139,6 +135,8 @@ function serveEvents(
       opened = true;
       events.receive(decode(route.method, bytes))?.then(send, fail);
     },
+    // A start keeps parts of its message. Input is written or copied at once.
+    borrows: () => opened,
   });
 
   stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, { sendDate: false } as object);

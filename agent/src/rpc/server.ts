@@ -9,6 +9,7 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
+import { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { keepAlive } from "@guestwire/transport/listen";
 import type { Agent } from "../agent.ts";
@@ -26,6 +27,12 @@ const HTTP2_PREFACE = "PRI";
 /** At the agent's end, how long open calls get to deliver their last bytes. */
 const CLOSE_MS = 2000;
 const MiB = 1024 * 1024;
+/**
+ * Node stops reading while a write is pending, so two Node peers wait for each other for ever once both have more
+ * to write than the connection holds. Callers have large windows, so ours must fit in the kernel's buffer: by default
+ * 208 KiB for a Unix socket and 256 KiB for vsock. Pipes and TCP promise less, and keep HTTP/2's own 64 KiB.
+ */
+const SOCKET_WINDOW_BYTES = 192 * 1024;
 
 export class Server {
   readonly #routes: Map<string, Route>;
@@ -49,8 +56,6 @@ export class Server {
       ),
     );
     this.#http2 = createHttp2Server({
-      // The windows stay at their defaults. Node stops reading while a write is pending, so two
-      // peers that both raise theirs can each wait for the other for ever.
       settings: { maxConcurrentStreams: limits.maxStreams },
       // Node counts queued answers against this and refuses new calls past it. The budget is the real bound.
       maxSessionMemory: Math.ceil((4 * limits.memoryBudgetBytes) / MiB) + 64,
@@ -104,6 +109,10 @@ export class Server {
     // The server announces the session before `emit` returns.
     this.#http2.once("session", (session) => {
       this.#sessions.add(session);
+      if (!this.agent.private && connection instanceof Socket && connection.remoteFamily === undefined) {
+        session.settings({ initialWindowSize: SOCKET_WINDOW_BYTES });
+        session.setLocalWindowSize(SOCKET_WINDOW_BYTES);
+      }
       session.on("error", (error) => log("debug", "connection-failed", { error: error.message }));
       session.on("close", () => this.#sessions.delete(session));
       session.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, raw: string[]) =>

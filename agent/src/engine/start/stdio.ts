@@ -1,5 +1,6 @@
 import { fchmodSync, fchownSync } from "node:fs";
-import { type Credentials, type Descriptor, openPipe, openPty, type SpawnOptions } from "@guestwire/linux";
+import { type Credentials, type Descriptor, enlargePipe, openPipe, openPty, type SpawnOptions } from "@guestwire/linux";
+import type { InputSink } from "../input.ts";
 import type { StreamName } from "../output/log.ts";
 import { attempt } from "./failure.ts";
 import { type StartRequest, terminalOf } from "./request.ts";
@@ -38,6 +39,15 @@ export class Stdio {
    */
   closeChildEnds(): void {
     for (const end of this.#childEnds) end.close();
+  }
+
+  inputSink(): InputSink | undefined {
+    const end = this.input ?? this.terminal?.master;
+    if (!end) return undefined;
+    const writing = { write: end.write.bind(end), whenWritable: end.whenWritable.bind(end) };
+    // Closing a terminal would hang it up, which the end of input does not ask for.
+    if (this.terminal) return { ...writing, close: () => end.whenWritable(undefined) };
+    return { ...writing, enlarge: (bytes) => enlargePipe(end, bytes), close: () => end.close() };
   }
 
   close(): void {

@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import { connect, isIP, type Socket } from "node:net";
+import { isIP, type Socket } from "node:net";
 import { type Connection, DialError } from "./connection.ts";
 import { greetVmm } from "./hvsock.ts";
+import { LendingSocket } from "./lending-socket.ts";
 import type { Target } from "./target.ts";
 
 export interface DialOptions {
@@ -43,7 +44,7 @@ async function open(target: Target, signal: AbortSignal, ca: DialOptions["ca"]):
       return (await import("@guestwire/linux")).dialVsock(target.cid, target.port, signal);
     case "http":
       if (target.tls) return dialTls(target.host, target.port, ca, signal);
-      return ready(connect({ host: target.host, port: target.port, noDelay: true }), "connect", signal);
+      return ready(new LendingSocket().setNoDelay().connect(target.port, target.host), "connect", signal);
     case "command":
       return (await import("./pipe.ts")).runCommand(target.command);
     case "local":
@@ -60,7 +61,7 @@ function dialUnix(path: string, signal: AbortSignal): Promise<Socket> {
       permanent: true,
     });
   }
-  return ready(connect({ path }), "connect", signal);
+  return ready(new LendingSocket().connect({ path }), "connect", signal);
 }
 
 async function dialTls(host: string, port: number, ca: DialOptions["ca"], signal: AbortSignal): Promise<Socket> {

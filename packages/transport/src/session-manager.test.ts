@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { createServer as createHttp2Server } from "node:http2";
 import { createServer } from "node:net";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
 import { SessionManager } from "./session-manager.ts";
 import { parseTarget } from "./target.ts";
@@ -83,4 +85,20 @@ test.each([
 ])("a peer that %s fails the dial", async (_, onSocket, words) => {
   const { open } = await manage(createServer(onSocket), { silenceMs: 1000 });
   await expect(open("/echo")).rejects.toThrow(words);
+});
+
+test("both sides write more than the kernel holds, at the same moment", async () => {
+  const bytes = 3 * 2 ** 20;
+  const server = createHttp2Server({ settings: { initialWindowSize: bytes }, maxSessionMemory: 100 });
+  server.on("session", (session) => session.setLocalWindowSize(bytes));
+  const path = join(folderForTest(), "socket");
+  await once(server.listen(path), "listening");
+  const sessions = new SessionManager(parseTarget(`unix:${path}`));
+  onTestFinished(() => sessions.close().then(() => void server.close()));
+  const ours = await sessions.request("POST", "/", {});
+  const [theirs] = await once(server, "stream");
+  theirs.respond();
+  await once(ours, "response");
+  const received = await Promise.all([ours, theirs].map((stream) => text(stream.end("x".repeat(bytes)))));
+  expect(received.map(({ length }) => length)).toEqual([bytes, bytes]);
 });

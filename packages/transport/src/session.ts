@@ -6,6 +6,7 @@ import {
   type OutgoingHttpHeaders,
 } from "node:http2";
 import { type Connection, DialError } from "./connection.ts";
+import { WriteBehind } from "./write-behind.ts";
 
 const MiB = 1024 * 1024;
 // A paused stream holds this much at most. Node returns the connection's credit at once, so it starves no other.
@@ -40,7 +41,7 @@ export class Session {
     this.#connection = connection;
     connection.on("error", (error) => this.destroy(error));
     const http2 = connect(authority, {
-      createConnection: () => connection,
+      createConnection: () => new WriteBehind(connection),
       settings: { initialWindowSize: STREAM_WINDOW_BYTES, enablePush: false },
       maxSessionMemory: SESSION_MEMORY_MB,
     });
@@ -51,7 +52,10 @@ export class Session {
 
     const watch = setInterval(() => this.#checkSilence(silenceMs), Math.min(silenceMs / SILENCE_CHECKS, 2 ** 30));
     watch.unref();
-    const closed = new Promise<void>((resolve) => connection.once("close", resolve)).then(() => {
+    const explained = new Promise((resolve) => http2.once("close", resolve));
+    const closed = new Promise((resolve) => connection.once("close", resolve)).then(async () => {
+      // A session that ended the connection itself gives its reason only afterwards.
+      if (http2.destroyed) await explained;
       clearInterval(watch);
       clearTimeout(this.#resetTimer);
       this.destroy(new DialError("the connection was closed"));

@@ -2,6 +2,7 @@ import type { ClientHttp2Stream } from "node:http2";
 import { DialError, SessionManager, type SessionOptions, type Target } from "@guestwire/transport";
 import { brokenReply, type VMError } from "../error.ts";
 import { type Exchange, type Link, LinkError, type LinkRequest, type Receiver } from "../wire/link.ts";
+import { joinFrames } from "./join-frames.ts";
 
 const FINISH_WAIT_MS = 5000;
 // More than the largest input credit that the client uses, with the largest start before it.
@@ -35,6 +36,7 @@ export class Http2Link implements Link {
 class Http2Exchange implements Exchange {
   readonly #sessions: SessionManager;
   readonly #dialing = new AbortController();
+  readonly #arrived: Buffer[] = [];
   #receiver: Receiver | undefined;
   #stream: ClientHttp2Stream | undefined;
 
@@ -104,10 +106,11 @@ class Http2Exchange implements Exchange {
       stream.on("data", (bytes: Buffer) => {
         this.#sessions.notifyResponseByteRead(stream);
         missingBytes -= bytes.length;
-        this.#receiver?.data(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
+        if (this.#arrived.push(bytes) === 1) process.nextTick(() => this.#deliver());
       });
     });
     stream.on("end", () => {
+      this.#deliver();
       // Node also emits "end" for a stream that was cut, and a cut protobuf message may well parse.
       if (stream.rstCode || stream.destroyed || missingBytes > 0) this.#fail(cut());
       const receiver = this.#receiver;
@@ -120,6 +123,10 @@ class Http2Exchange implements Exchange {
     stream.on("close", () => this.#receiver && this.#fail(cut()));
     if (request.keepOpen) stream.write(request.body);
     else stream.end(request.body);
+  }
+
+  #deliver(): void {
+    for (const bytes of joinFrames(this.#arrived.splice(0))) this.#receiver?.data(bytes);
   }
 
   #fail(error: VMError): void {

@@ -1,0 +1,21 @@
+import { Socket } from "node:net";
+
+/** All that a Unix socket holds, where Node would read 64 KiB at a time, each into new memory. */
+const READ_BYTES = 256 * 1024;
+
+/** A socket that reads into one buffer, and lends that to a reader who is done with it at once. */
+export class LendingSocket extends Socket {
+  /** While the socket flows, this is called in place of "data". The bytes are good only until it returns. */
+  borrower: ((bytes: Buffer) => void) | undefined;
+
+  constructor() {
+    const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+    super({ onread: { buffer, callback: (count) => this.#arrived(buffer.subarray(0, count)) } });
+  }
+
+  #arrived(bytes: Buffer): boolean {
+    if (!this.borrower || !this.readableFlowing || this.readableLength > 0) return this.push(Buffer.from(bytes));
+    this.borrower(bytes);
+    return true;
+  }
+}

@@ -1,0 +1,57 @@
+import { Duplex } from "node:stream";
+import { LendingSocket } from "./lending-socket.ts";
+
+/** More than flow control lets a client send to an agent or a gateway that has stopped reading. */
+const MAX_QUEUED_BYTES = 4 * 1024 * 1024;
+
+/**
+ * A connection whose writes count as done once they are queued.
+ *
+ * node:http2 reads nothing while a write is pending, so two Node peers wait for each other for ever once both have
+ * filled the kernel's buffer. Small windows do not prevent that: a Unix socket is full after some 300 writes, however
+ * short. On top of this, one of the two always reads.
+ */
+export class WriteBehind extends Duplex {
+  readonly #connection: Duplex;
+
+  constructor(connection: Duplex) {
+    super();
+    this.#connection = connection;
+    // No byte waits here, where the connection's end could overtake it.
+    const pass = (bytes: Buffer): void => void this.emit("data", bytes);
+    connection.on("data", pass);
+    // The session copies what it is given.
+    if (connection instanceof LendingSocket) connection.borrower = pass;
+    connection.on("close", () => this.destroy());
+  }
+
+  override pause(): this {
+    this.#connection.pause();
+    return this;
+  }
+
+  override resume(): this {
+    this.#connection.resume();
+    return this;
+  }
+
+  override _read(): void {}
+
+  override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
+    const connection = this.#connection;
+    connection.cork();
+    for (const { chunk } of chunks) connection.write(chunk);
+    connection.uncork();
+    if (connection.writableLength > MAX_QUEUED_BYTES) connection.once("drain", done);
+    else done();
+  }
+
+  override _final(done: () => void): void {
+    this.#connection.end(done);
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.#connection.destroy();
+    done(error);
+  }
+}

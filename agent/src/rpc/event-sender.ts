@@ -3,7 +3,7 @@ import { BufferPool } from "../engine/buffer-pool.ts";
 import type { Reader } from "../engine/reader.ts";
 import { eventEnvelope, OUTPUT_OVERHEAD_BYTES, writeOutputEnvelope } from "./envelopes.ts";
 
-const SMALL_FRAME_BYTES = 16 * 1024;
+export const SMALL_FRAME_BYTES = 16 * 1024;
 const LARGE_FRAME_BYTES = 256 * 1024;
 const largeFrames = new BufferPool(LARGE_FRAME_BYTES, 16);
 

@@ -9,9 +9,11 @@ import type { Reader } from "../engine/reader.ts";
 import { Fault, messageOf } from "../fault.ts";
 import { EnvelopeReader, endEnvelope, messageEnvelope } from "./envelopes.ts";
 import { toWireError } from "./errors.ts";
-import { EventSender } from "./event-sender.ts";
+import { EventSender, type EventWire, SMALL_FRAME_BYTES } from "./event-sender.ts";
 import { Meter } from "./meter.ts";
 import type { Route } from "./route.ts";
+import type { Turns } from "./turns.ts";
+import { UnaryBody } from "./unary-body.ts";
 
 const UNARY_TYPE = "application/proto";
 const STREAM_TYPE = "application/connect+proto";
@@ -36,6 +38,7 @@ export function serveFast(
   stream: ServerHttp2Stream,
   headers: IncomingHttpHeaders,
   refusal: Fault | undefined,
+  turns: Turns,
 ): void {
   const call = new Call();
   stream.on("close", () => call.close());
@@ -44,7 +47,7 @@ export function serveFast(
   const exchange = { stream, call, meter: new Meter(engine, call), refusal };
   if (route.kind === "unary") serveUnary(route, exchange, Number(headers["content-length"] ?? 0));
   else if (route.kind === "stream") serveStream(route, exchange);
-  else serveEvents(route, exchange, engine);
+  else serveEvents(route, exchange, engine, turns);
 }
 
 interface Exchange {
@@ -60,7 +63,7 @@ function serveUnary(
   announcedBytes: number,
 ): void {
   const { method } = route;
-  const chunks: Buffer[] = [];
+  const request = new UnaryBody(route.borrows === true);
   const answer = (status: number, type: string, body: Uint8Array): void => {
     if (stream.closed || stream.destroyed || stream.headersSent) return;
     meter.hold(body.length);
@@ -69,15 +72,14 @@ function serveUnary(
   };
   const fail = (error: unknown): void => {
     const { httpStatus, json } = toWireError(error);
-    chunks.length = 0;
+    request.drop();
     stream.pause();
     meter.complete();
     answer(httpStatus, "application/json", Buffer.from(JSON.stringify(json)));
   };
   const handle = async (): Promise<void> => {
-    const body = chunks.length === 1 ? (chunks.pop() as Buffer) : Buffer.concat(chunks.splice(0));
     meter.complete(true);
-    const response = await route.handle(decode(method, body), call);
+    const response = await request.lend((body) => route.handle(decode(method, body), call));
     answer(200, UNARY_TYPE, encodeMessage(method.output, response as MessageInitShape<typeof method.output>));
   };
   try {
@@ -91,7 +93,7 @@ function serveUnary(
   stream.on("data", (chunk: Buffer) => {
     try {
       meter.received(chunk.length);
-      chunks.push(chunk);
+      request.push(chunk);
     } catch (error) {
       fail(error);
     }
@@ -104,6 +106,7 @@ function serveEvents(
   route: Route & { kind: "events" },
   { stream, call, meter, refusal }: Exchange,
   engine: Engine,
+  turns: Turns,
 ): void {
   const events = route.open(call);
   let reader: Reader | undefined;
@@ -123,8 +126,18 @@ function serveEvents(
   };
   const send = (opening: Reader): void => {
     reader = opening;
-    const write = (bytes: Buffer, done: (error?: Error | null) => void): unknown =>
-      stream.writable ? stream.write(bytes, done) : done(new Error("the stream is closed"));
+    const write: EventWire["write"] = (bytes, done) => {
+      const go = (over?: () => void): void => {
+        const left = (error?: Error | null): void => {
+          over?.();
+          done(error);
+        };
+        if (stream.writable) stream.write(bytes, left);
+        else left(new Error("the stream is closed"));
+      };
+      if (bytes.length > SMALL_FRAME_BYTES) turns.take(go);
+      else go();
+    };
     new EventSender(reader, { write, finish }, engine.budget);
   };
   const envelopes = new EnvelopeReader({

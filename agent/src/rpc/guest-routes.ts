@@ -53,6 +53,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
       (name): Route => ({
         kind: "unary",
         method: method[name],
+        borrows: name === "write",
         handle: (request) => withFiles<object>(() => files[name](request as never)),
       }),
     ),

@@ -19,7 +19,13 @@ export interface EventCall {
 
 /** A method's behaviour, apart from any wire protocol, so that the fast path and Connect serve the same thing. */
 export type Route =
-  | { kind: "unary"; method: DescMethod; handle(request: unknown, call: Call): unknown }
+  | {
+      kind: "unary";
+      method: DescMethod;
+      handle(request: unknown, call: Call): unknown;
+      /** It keeps none of the request's bytes once `handle` has settled. */
+      borrows?: boolean;
+    }
   | { kind: "events"; method: DescMethod; open(call: Call): EventCall }
   | { kind: "stream"; method: DescMethod; open(call: Call, send: Send<object>): StreamCall<unknown> };
 

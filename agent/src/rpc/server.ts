@@ -21,6 +21,7 @@ import { guestRoutes } from "./guest-routes.ts";
 import { processRoutes } from "./process-routes.ts";
 import { pathOf, type Route } from "./route.ts";
 import { systemRoutes } from "./system-routes.ts";
+import { Turns } from "./turns.ts";
 
 /** Every HTTP/2 connection begins with these letters, and no HTTP/1.1 request does. */
 const HTTP2_PREFACE = "PRI";
@@ -28,9 +29,9 @@ const HTTP2_PREFACE = "PRI";
 const CLOSE_MS = 2000;
 const MiB = 1024 * 1024;
 /**
- * Node stops reading while a write is pending, so two Node peers wait for each other for ever once both have more
- * to write than the connection holds. Callers have large windows, so ours must fit in the kernel's buffer: by default
- * 208 KiB for a Unix socket and 256 KiB for vsock. Pipes and TCP promise less, and keep HTTP/2's own 64 KiB.
+ * Node stops reading while a write is pending, and so may a caller. One windowful must therefore fit in the kernel's
+ * buffer, or each could wait for the other: by default 208 KiB for a Unix socket and 256 KiB for vsock. Pipes and TCP
+ * promise less, and keep HTTP/2's own 64 KiB.
  */
 const SOCKET_WINDOW_BYTES = 192 * 1024;
 
@@ -115,8 +116,9 @@ export class Server {
       }
       session.on("error", (error) => log("debug", "connection-failed", { error: error.message }));
       session.on("close", () => this.#sessions.delete(session));
+      const turns = new Turns();
       session.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, raw: string[]) =>
-        this.#serveStream(connection, stream, headers, raw),
+        this.#serveStream(connection, turns, stream, headers, raw),
       );
       // A private agent's caller may be suspended for as long as it likes: its pipe tells when it is gone.
       if (!this.agent.private)
@@ -133,6 +135,7 @@ export class Server {
 
   #serveStream(
     connection: Duplex,
+    turns: Turns,
     stream: ServerHttp2Stream,
     headers: IncomingHttpHeaders,
     rawHeaders: string[],
@@ -141,7 +144,7 @@ export class Server {
     if (stream.closed || stream.destroyed) return;
     const refusal = this.#authenticate(connection, headers.authorization);
     const route = this.#routes.get(headers[":path"] ?? "");
-    if (route && takesFastPath(route, headers)) serveFast(this.agent.engine, route, stream, headers, refusal);
+    if (route && takesFastPath(route, headers)) serveFast(this.agent.engine, route, stream, headers, refusal, turns);
     else
       this.#serveGeneral(
         new Http2ServerRequest(stream, headers, {}, rawHeaders),

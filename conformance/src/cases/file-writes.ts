@@ -24,6 +24,11 @@ export const fileWrites: Case[] = [
     });
     await expectNames(t, "a", "plain");
   }),
+  fileCase("large-writes-at-once", ["17.8"], async (t, files, at) => {
+    const contents = [100, 700, 1024, 1100, 1500, 300].map((size) => randomBytes(size * KiB));
+    await Promise.all(contents.map((content, index) => files.write({ path: at(`file-${index}`), data: content })));
+    for (const [index, content] of contents.entries()) await expectContent(t, `file-${index}`, content);
+  }),
   fileCase("replace", ["17.8"], async (t, files, at) => {
     await t.run(
       "printf 'the old content' > file; chmod 750 file; ln file before; ln -s file link; ln -s made dangling",

@@ -1,4 +1,4 @@
-import { Socket } from "node:net";
+import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
 
 /** All that a Unix socket holds, where Node would read 64 KiB at a time, each into new memory. */
 const READ_BYTES = 256 * 1024;
@@ -10,7 +10,9 @@ export class LendingSocket extends Socket {
 
   constructor() {
     const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
-    super({ onread: { buffer, callback: (count) => this.#arrived(buffer.subarray(0, count)) } });
+    // Node documents the option for this constructor, and its types have it only for `connect`.
+    const onread: OnReadOpts = { buffer, callback: (count) => this.#arrived(buffer.subarray(0, count)) };
+    super({ onread } as SocketConstructorOpts);
   }
 
   #arrived(bytes: Buffer): boolean {

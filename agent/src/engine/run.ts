@@ -177,10 +177,10 @@ export class Run {
     record.exitCursor = output.end;
     record.usage = { wallMs: performance.now() - this.#began, ...cpu, ...measured };
     const succeeded = status.kind === "exited" && status.code === 0;
-    this.#apply({ kind: "exited", outOfMemory: outOfMemory && !succeeded }, false);
-
     const { afterExit } = this.options;
+    // First: if the output has ended already, the exit alone would make the status final.
     if (afterExit === "kill" && this.hasSurvivors && !this.#stop) this.stop(undefined);
+    this.#apply({ kind: "exited", outOfMemory: outOfMemory && !succeeded }, false);
     this.#progress();
     if (afterExit === "leave" && !this.#outputEnded) {
       this.#linger = setTimeout(() => {

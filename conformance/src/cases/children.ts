@@ -94,6 +94,19 @@ export const children: Case[] = [
     },
   },
   {
+    name: "children/killed-after-output-has-ended",
+    rules: ["5.9"],
+    needs: ["protocol"],
+    async run(t) {
+      const line = `exec >&- 2>&-; trap '' TERM; ${SLEEP} & echo $! > child; sleep 0.2`;
+      const command = { ...t.sh(line), afterExit: AfterExit.KILL, killGraceMs: 200 };
+      const { record } = await t.process.exec({ ...command, id: t.id() });
+      const pid = Number(await lineIn(t, "child"));
+      t.like("the record", record, { status: Status.EXITED, exit: code(0), hasSurvivors: false, killed: [{ pid }] });
+      t.ok("the child is gone", !(await t.alive(pid)));
+    },
+  },
+  {
     name: "children/cancel-reaches-survivors",
     rules: ["5.10"],
     needs: ["protocol"],

@@ -11,6 +11,7 @@ import { recover } from "./engine/state/recover.ts";
 import { findCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
 import { CgroupTracker } from "./engine/tree/cgroup-tracker.ts";
 import { ProcTracker } from "./engine/tree/proc-tracker.ts";
+import { keepSpareDescriptors } from "./engine/tree/spare-descriptors.ts";
 import { Fault, messageOf } from "./fault.ts";
 import { Files } from "./files/files.ts";
 import { log } from "./log.ts";
@@ -57,6 +58,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   checkEnvironment(defaults.env, limits);
   if (defaults.user) findAccount(defaults.user);
 
+  keepSpareDescriptors();
   // First, since it refuses a directory that another agent is using.
   const journal = settings.stateDir ? new Journal(settings.stateDir) : undefined;
   const state = journal?.load();

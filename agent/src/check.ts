@@ -91,9 +91,7 @@ function demand(condition: unknown, lack: string): asserts condition {
 function lookAtKernel(): void {
   const [major = 0, minor = 0] = release().split(".").map(Number);
   demand(major > 5 || (major === 5 && minor >= 10), `Linux ${release()} is older than 5.10`);
-  const pidfd = openPidfd(process.pid);
-  demand(pidfd, "pidfd_open is refused");
-  pidfd.close();
+  openPidfd(process.pid).close();
 }
 
 function lookAtCgroups(setting: string | undefined): void {

@@ -30,6 +30,13 @@ export function quote(text: string | Uint8Array): string {
   return JSON.stringify(whole.length > 200 ? `${whole.slice(0, 200)}…` : whole);
 }
 
+/** What these errno names mean, whichever call has met them. */
+export const SHORTAGES: Readonly<Record<string, string>> = {
+  ENOMEM: "the guest is out of memory",
+  EMFILE: "the agent is out of file descriptors",
+  ENFILE: "the guest is out of file descriptors",
+};
+
 /** The errno name of a failed system call, or undefined for another error. */
 export function errnoOf(error: unknown): string | undefined {
   return error instanceof Error && "errno" in error && "code" in error ? String(error.code) : undefined;

@@ -1,10 +1,10 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
 import { startAgent } from "@guestwire/testing";
-import { isRunning } from "@guestwire/testing/scoped";
+import { agentForTest, isRunning } from "@guestwire/testing/scoped";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { ProcessTable } from "./tree/proc.ts";
 
@@ -52,6 +52,29 @@ test("starts that hang in the kernel stall nothing else, and can be stopped", as
 test("a deleted workspace is made again", async () => {
   rmSync(agent.workspace, { recursive: true });
   expect(text((await vm.exec({ command: "pwd" })).stdout)).toBe(`${agent.workspace}\n`);
+});
+
+test("with no descriptor left, calls say so, and processes are still found and stopped", async () => {
+  const { pid, target } = await agentForTest();
+  const own = await connect(target);
+  onTestFinished(() => own.close());
+  const { stdout, record } = await own.execShell("setsid sleep 600 >/dev/null 2>&1 & echo $!", { login: false });
+  const setLimit = (soft) => execFileSync("prlimit", ["--pid", `${pid}`, `--nofile=${soft}:`]);
+  const used = readdirSync(`/proc/${pid}/fd`).map(Number);
+  setLimit([...used.keys(), used.length].find((fd) => !used.includes(fd)));
+
+  const lacking = { detail: { errno: "EMFILE" }, message: expect.stringContaining("out of file descriptors") };
+  await expect(own.exec({ command: "true" })).rejects.toMatchObject({ code: "START_FAILED", ...lacking });
+  await expect(own.stats()).rejects.toMatchObject({ code: "IO_FAILED", ...lacking });
+  for (const user of [undefined, "0"])
+    await expect(own.files.read("/proc/version", { user })).rejects.toMatchObject({ detail: { errno: "EMFILE" } });
+  expect(await own.executions.cancel(record.id)).toMatchObject({
+    killed: [{ pid: Number(text(stdout)) }],
+    survivors: [],
+  });
+  expect(isRunning(Number(text(stdout)))).toBe(false);
+  setLimit(1024);
+  expect((await own.exec({ command: "true" })).exit).toEqual({ kind: "exited", code: 0 });
 });
 
 test("one execution's daemon is never taken for another's", async () => {

@@ -103,6 +103,9 @@ export function credentialsOf(user: string): Credentials | undefined {
   try {
     return user === "" ? undefined : credentialsFor(findAccount(user));
   } catch (error) {
-    throw error instanceof Fault ? new Fault("INVALID_ARGUMENT", error.message, { field: "user" }) : error;
+    if (!(error instanceof Fault)) throw error;
+    const { errno, path } = error.facts;
+    if (errno === "ENOENT") throw new Fault("INVALID_ARGUMENT", error.message, { field: "user" });
+    throw new Fault("IO_FAILED", error.message, { errno, path });
   }
 }

@@ -25,10 +25,8 @@ export function reap(pidfd: Descriptor): Ending | undefined {
   return { status, userCpuMs, systemCpuMs };
 }
 
-/** Undefined if there is no such process, or no descriptor to spare. */
-export function openPidfd(pid: number): Descriptor | undefined {
-  const fd = native().pidfdOpen(pid);
-  return fd < 0 ? undefined : new Descriptor(fd);
+export function openPidfd(pid: number): Descriptor {
+  return new Descriptor(checked("pidfd_open", native().pidfdOpen(pid)));
 }
 
 /** False if the process is gone or may not be signalled. */

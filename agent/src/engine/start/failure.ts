@@ -2,15 +2,13 @@ import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import type { SpawnOutcome } from "@guestwire/linux";
 import type { StartStepName } from "@guestwire/protocol";
-import { errnoOf, Fault, messageOf, quote } from "../../fault.ts";
+import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
 import { hasSlash, type Plan } from "./plan.ts";
 import { displayText } from "./request.ts";
 
-const SHORTAGES: Record<string, string> = {
+const HINTS: Record<string, string> = {
+  ...SHORTAGES,
   EAGAIN: "the guest is out of processes",
-  ENOMEM: "the guest is out of memory",
-  EMFILE: "the agent is out of file descriptors",
-  ENFILE: "the guest is out of file descriptors",
   ECANCELED: "the process was killed before it could run the program",
 };
 
@@ -21,7 +19,7 @@ export function attempt<T>(step: StartStepName, doing: string, action: () => T, 
   } catch (error) {
     const errno = errnoOf(error);
     if (errno === undefined) throw error;
-    const hint = errno === "ENOSPC" && step === "terminal" ? "the guest is out of terminals" : SHORTAGES[errno];
+    const hint = errno === "ENOSPC" && step === "terminal" ? "the guest is out of terminals" : HINTS[errno];
     throw new Fault("START_FAILED", `cannot ${doing}: ${messageOf(error)}${hint ? `; ${hint}` : ""}`, {
       step,
       errno,
@@ -41,7 +39,7 @@ export function explainFailure(outcome: SpawnOutcome & { kind: "failed" }, plan:
     limits: "apply the rlimits",
     terminal: "take the terminal",
   };
-  const hint = SHORTAGES[error.code] ?? (step === "program" ? programHint(error.code, plan) : undefined);
+  const hint = HINTS[error.code] ?? (step === "program" ? programHint(error.code, plan) : undefined);
   const message = `cannot ${doing[step]}: ${error.reason} (${error.code})${hint ? `; ${hint}` : ""}`;
   return new Fault("START_FAILED", message, { step, errno: error.code, path: path?.slice(0, 4096) });
 }

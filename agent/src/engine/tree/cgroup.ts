@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { errnoOf } from "../../fault.ts";
 import { type ProcessStat, readStat } from "./proc.ts";
+import { withSpareDescriptors } from "./spare-descriptors.ts";
 import type { Stoppable } from "./tree.ts";
 
 /** One cgroup v2 directory, with any that its processes have made below it. */
@@ -8,20 +10,25 @@ export class Cgroup implements Stoppable {
   constructor(readonly path: string) {}
 
   get populated(): boolean {
-    return this.count("cgroup.events", "populated") === 1;
+    try {
+      return keyedNumber(this.#read("cgroup.events"), "populated") === 1;
+    } catch (error) {
+      // One that is gone is empty. One that cannot be read just now must not pass for that.
+      return errnoOf(error) !== "ENOENT" && errnoOf(error) !== "ENODEV";
+    }
   }
 
   /** Undefined where the kernel or the enabled controllers lack the file. */
   read(file: string): string | undefined {
     try {
-      return readFileSync(`${this.path}/${file}`, "utf8");
+      return this.#read(file);
     } catch {
       return undefined;
     }
   }
 
   write(file: string, value: string | number): void {
-    writeFileSync(`${this.path}/${file}`, String(value), { flag: "r+" });
+    withSpareDescriptors(() => writeFileSync(`${this.path}/${file}`, String(value), { flag: "r+" }));
   }
 
   count(file: string, key: string): number | undefined {
@@ -30,7 +37,7 @@ export class Cgroup implements Stoppable {
 
   children(): Cgroup[] {
     try {
-      const entries = readdirSync(this.path, { withFileTypes: true });
+      const entries = withSpareDescriptors(() => readdirSync(this.path, { withFileTypes: true }));
       return entries.filter((entry) => entry.isDirectory()).map(({ name }) => new Cgroup(join(this.path, name)));
     } catch {
       return [];
@@ -65,6 +72,10 @@ export class Cgroup implements Stoppable {
       const children = this.children();
       return children.length > 0 && children.every((child) => child.remove()) && this.remove();
     }
+  }
+
+  #read(file: string): string {
+    return withSpareDescriptors(() => readFileSync(`${this.path}/${file}`, "utf8"));
   }
 }
 

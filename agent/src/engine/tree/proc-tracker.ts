@@ -4,6 +4,7 @@
 import { listOrphans } from "@guestwire/linux";
 import { type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
 import { reapOrphans } from "./reaper.ts";
+import { withSpareDescriptors } from "./spare-descriptors.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";
 
 /** An orphan in the middle of execve shows no environment, so it is looked at again for a while. */
@@ -88,9 +89,9 @@ export class ProcTracker implements TreeTracker {
   trace(): Iterable<number> {
     let again = false;
     try {
-      for (const pid of listOrphans()) if (!this.#traced.has(pid)) this.#traceOne(pid);
+      for (const pid of withSpareDescriptors(listOrphans)) if (!this.#traced.has(pid)) this.#traceOne(pid);
     } catch {
-      // Out of descriptors.
+      // Not even a spare descriptor.
       again = true;
     }
     if (again || this.#unsureSince.size > 0) {

@@ -1,11 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseStat, readStat, signalProcess } from "./proc.ts";
 
 test("no process name can shift the fields after it", () => {
-  fc.assert(
+  check(
     fc.property(fc.string({ unit: fc.constantFrom(")", "(", " ", "Z", "1", "\n"), maxLength: 15 }), (name) => {
       const line = `42 (${name}) S 7 8 9 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 12345 99 1\n`;
       expect(parseStat(line)).toEqual({

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { openPidfd, signalPidfd } from "@guestwire/linux";
+import { withSpareDescriptors } from "./spare-descriptors.ts";
 
 export const MARKER_NAME = "GUESTWIRE_EXECUTION";
 
@@ -19,14 +20,19 @@ const statBuffer = Buffer.allocUnsafeSlow(1024);
 
 /** Undefined if the process is gone. */
 export function readStat(pid: number): ProcessStat | undefined {
-  let fd: number | undefined;
   try {
-    fd = openSync(`/proc/${pid}/stat`, "r");
-    return parseStat(statBuffer.toString("utf8", 0, readSync(fd, statBuffer)));
+    return withSpareDescriptors(() => readStatOrThrow(pid));
   } catch {
     return undefined;
+  }
+}
+
+function readStatOrThrow(pid: number): ProcessStat {
+  const fd = openSync(`/proc/${pid}/stat`, "r");
+  try {
+    return parseStat(statBuffer.toString("utf8", 0, readSync(fd, statBuffer)));
   } finally {
-    if (fd !== undefined) closeSync(fd);
+    closeSync(fd);
   }
 }
 
@@ -49,7 +55,7 @@ export function parseStat(line: string): ProcessStat {
 /** The process's GUESTWIRE_EXECUTION; "" if it has none; undefined if its environment cannot be seen, as during execve. */
 export function readMarker(pid: number): string | undefined {
   try {
-    const variables = readFileSync(`/proc/${pid}/environ`, "latin1");
+    const variables = withSpareDescriptors(() => readFileSync(`/proc/${pid}/environ`, "latin1"));
     if (variables === "") return undefined;
     return (
       variables
@@ -100,18 +106,28 @@ export class ProcessTable {
 
 function listPids(): number[] {
   try {
-    return readdirSync("/proc").map(Number).filter(Number.isInteger);
+    return withSpareDescriptors(() => readdirSync("/proc"))
+      .map(Number)
+      .filter(Number.isInteger);
   } catch {
-    // Out of descriptors. A stop asks again, and still reaches the program and its group.
+    // Not even a spare descriptor. A stop asks again, and still reaches the program and its group.
     return [];
   }
 }
 
 /** Signals that very process, and never another that has since been given its pid. */
 export function signalProcess({ pid, startTime }: ProcessStat, signal: number): boolean {
-  const pidfd = openPidfd(pid);
-  if (!pidfd) return false;
-  const delivered = readStat(pid)?.startTime === startTime && signalPidfd(pidfd, signal);
-  pidfd.close();
-  return delivered;
+  const send = (): boolean => {
+    const pidfd = openPidfd(pid);
+    try {
+      return readStatOrThrow(pid).startTime === startTime && signalPidfd(pidfd, signal);
+    } finally {
+      pidfd.close();
+    }
+  };
+  try {
+    return withSpareDescriptors(send);
+  } catch {
+    return false;
+  }
 }

@@ -1,14 +1,15 @@
 // Processes that no execution of this agent holds.
 import { listOrphans } from "@guestwire/linux";
 import { type ProcessStat, ProcessTable, readMarker } from "./proc.ts";
+import { withSpareDescriptors } from "./spare-descriptors.ts";
 import type { Stoppable } from "./tree.ts";
 
 /** Everything that the agent has adopted, also what could not be traced to an execution. */
 export const adopted: Stoppable = {
   get populated(): boolean {
-    return listOrphans().length > 0;
+    return withSpareDescriptors(listOrphans).length > 0;
   },
-  members: () => ProcessTable.read().family(listOrphans()),
+  members: () => ProcessTable.read().family(withSpareDescriptors(listOrphans)),
 };
 
 /** An execution of an earlier agent, in this boot. */

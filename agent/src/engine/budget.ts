@@ -9,6 +9,8 @@ export type Relief = (enough: () => boolean, purpose: "growth" | "admission") =>
 /** Counts the memory that callers make the agent hold. */
 export class Budget {
   used = 0;
+  /** The part of `used` that is in messages which have not yet come whole. */
+  arriving = 0;
   relief: Relief = () => {};
 
   constructor(readonly limit: number) {}

@@ -1,5 +1,6 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { EventSchema, OutputStream } from "@guestwire/protocol";
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Fault } from "../fault.ts";
@@ -23,7 +24,7 @@ function read(wire, cuts) {
 }
 
 test("messages come out whole wherever the chunks end", () => {
-  fc.assert(
+  check(
     fc.property(fc.array(fc.uint8Array({ maxLength: 255 })), fc.array(fc.nat(), { size: "medium" }), (sent, cuts) => {
       const wire = Buffer.concat(sent.flatMap((message) => [Buffer.of(0, 0, 0, 0, message.length), message]));
       const received = wire.length - 5 * sent.length;
@@ -33,7 +34,7 @@ test("messages come out whole wherever the chunks end", () => {
         whole: true,
       });
     }),
-    { numRuns: 1000 },
+    1000,
   );
 });
 
@@ -47,16 +48,16 @@ test("any bytes at all give the same messages or the same typed error, however t
     }
   };
   const byte = fc.oneof({ arbitrary: fc.constant(0), weight: 6 }, fc.nat(255), fc.nat(3));
-  fc.assert(
+  check(
     fc.property(fc.array(byte, { size: "medium" }), fc.array(fc.nat()), (bytes, cuts) => {
       expect(outcome(Buffer.from(bytes), cuts)).toEqual(outcome(Buffer.from(bytes), []));
     }),
-    { numRuns: 3000 },
+    3000,
   );
 });
 
 test("an output event written by hand is what the generated code reads, at any cursor", () => {
-  fc.assert(
+  check(
     fc.property(
       fc.constantFrom("stdout", "stderr"),
       fc.maxSafeNat(),

@@ -44,7 +44,7 @@ export function serveFast(
   stream.on("close", () => call.close());
   // A reset stream closes only once its buffered request has been read.
   stream.on("aborted", () => stream.destroy());
-  const exchange = { stream, call, meter: new Meter(engine, call), refusal };
+  const exchange = { stream, call, meter: new Meter(engine, call, stream.session ?? stream), refusal };
   if (route.kind === "unary") serveUnary(route, exchange, Number(headers["content-length"] ?? 0));
   else if (route.kind === "stream") serveStream(route, exchange);
   else serveEvents(route, exchange, engine, turns);

@@ -72,7 +72,8 @@ export function createGeneralPath(agent: Agent, routes: readonly Route[]): Gener
       response.end();
       return;
     }
-    const meter = new Meter(agent.engine, call);
+    const connection = request instanceof Http2ServerRequest ? request.stream.session : request.socket;
+    const meter = new Meter(agent.engine, call, connection ?? request);
     const serve = async (): Promise<void> => {
       const universal = universalRequestFromNodeRequest(
         request,

@@ -6,9 +6,17 @@ import { Fault, limitFacts } from "../fault.ts";
 const ALWAYS_TAKEN_BYTES = 64 * 1024;
 /** After a call's first message, later ones carry input that its credit has promised room for. */
 const PROMISED_BYTES = 4 * 1024 * 1024;
-/** A message must bring this much, or end, in each period of the silence limit. */
+/** All that is taken unasked while half-sent messages fill a whole budget, so that no number of calls passes it by far. */
+const LAST_RESORT_BYTES = 1024;
+/**
+ * A message must end in one period of the silence limit, unless its connection has brought this much in it: it may
+ * be waiting its turn behind other calls' data.
+ */
 const PROGRESS_BYTES = 64 * 1024;
 export const ENVELOPE_BYTES = 5;
+
+/** How many bytes of requests each connection has brought. */
+const traffic = new WeakMap<object, { bytes: number }>();
 
 /** Bounds one call's request messages in size, memory and time, and charges the budget for its answer. */
 export class Meter {
@@ -18,12 +26,15 @@ export class Meter {
   #heldBytes = 0;
   #alwaysTaken = ALWAYS_TAKEN_BYTES;
   #deadline: NodeJS.Timeout | undefined;
-  #progressAt = 0;
+  readonly #traffic: { bytes: number };
 
   constructor(
     private readonly engine: Engine,
     private readonly call: Call,
+    connection: object,
   ) {
+    this.#traffic = traffic.get(connection) ?? { bytes: 0 };
+    traffic.set(connection, this.#traffic);
     this.#await();
     call.onClose(() => {
       this.#settle();
@@ -43,12 +54,13 @@ export class Meter {
     if (this.call.closed) return;
     const total = this.#messageBytes + bytes;
     this.expect(total - ENVELOPE_BYTES);
-    if (total > this.#alwaysTaken) this.engine.budget.admit(bytes, "this request");
-    this.engine.budget.add(bytes);
+    const { budget } = this.engine;
+    if (total > (budget.arriving < budget.limit ? this.#alwaysTaken : LAST_RESORT_BYTES))
+      budget.admit(bytes, "this request");
+    budget.add(bytes);
+    budget.arriving += bytes;
     this.#messageBytes = total;
-    if (total - this.#progressAt < PROGRESS_BYTES) return;
-    this.#progressAt = total;
-    this.#deadline?.refresh();
+    this.#traffic.bytes += bytes;
   }
 
   /** A whole message is in. `stillHeld` keeps its charge until the call ends. */
@@ -68,7 +80,9 @@ export class Meter {
 
   #await(): void {
     const { silenceMs } = this.engine.limits;
+    const before = this.#traffic.bytes;
     this.#deadline = setTimeout(() => {
+      if (this.#traffic.bytes - before >= PROGRESS_BYTES) return this.#await();
       this.onStall(
         new Fault(
           "TIMED_OUT",
@@ -83,6 +97,7 @@ export class Meter {
     clearTimeout(this.#deadline);
     this.#deadline = undefined;
     this.engine.budget.add(-this.#messageBytes);
+    this.engine.budget.arriving -= this.#messageBytes;
     this.#messageBytes = 0;
   }
 }

@@ -4,6 +4,7 @@ import {
   type ListRequest,
   type ListResponseSchema,
   MAX_OUTPUT_EVENT_BYTES,
+  MIN_WINDOW_BYTES,
   type ReadOutputRequest,
   type ReadOutputResponseSchema,
   statuses,
@@ -42,6 +43,8 @@ export async function readOutput(
   execution.checkCursor(cursor);
   if (request.ownerKey !== "" && execution.authorize(callerOf(request), call)) execution.acknowledge(cursor);
   await execution.until(() => cursor < output.end || !execution.active, call, waitMs);
+  // Answers that their callers do not take are held, and each is a copy.
+  if (engine.budget.used > engine.budget.limit) room = Math.min(room, MIN_WINDOW_BYTES);
 
   const pieces: ReturnType<typeof toOutput>[] = [];
   let gap: ReturnType<typeof toGap> | undefined;

@@ -1,12 +1,15 @@
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { connect as connectHttp2, constants } from "node:http2";
 import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { connect } from "@guestwire/client";
 import { startRelay } from "@guestwire/conformance/relay";
 import { ExecRequestSchema } from "@guestwire/protocol";
+import { check } from "@guestwire/testing/fuzz";
 import { agentForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -76,6 +79,38 @@ describe.each([
     );
   });
 
+  test("a request is not taken for stalled while its connection is busy with others", async () => {
+    const on = session(await agentForTest({ args: ["--silence-ms", "2000"] }));
+    const waiting = open(on, "Get", "application/proto");
+    const answered = answer(waiting);
+    waiting.write(Buffer.of(10));
+    for (const until = performance.now() + 2500; performance.now() < until; await setTimeout(50))
+      await answer(open(on, "Get", "application/proto").end(Buffer.alloc(100_000)));
+    waiting.end(Buffer.of(1, 120));
+    expect(await answered).toContain('"code":"not_found"');
+  });
+
+  test("half-sent messages on any number of streams hold about one budget", async () => {
+    const agent = await agentForTest({ args: ["--memory-budget-bytes", "4000000"] });
+    const vm = await connect(agent.target);
+    onTestFinished(() => vm.close());
+    await vm.spawn({ id: "x", command: "cat", detached: true });
+    const on = session(agent);
+    for (let count = 0; count < 20; count++) {
+      const stream = open(on, "Attach", "application/connect+proto");
+      // It opens as an observer of "x", and then announces 2 MiB and sends one.
+      stream.write(Buffer.of(0, 0, 0, 0, 5, 10, 3, 10, 1, 120));
+      await once(stream, "data");
+      await new Promise((resolve) =>
+        stream.on("end", resolve).write(Buffer.concat([Buffer.of(0, 0, 32, 0, 0), Buffer.alloc(1 << 20)]), resolve),
+      );
+    }
+    expect((await vm.stats()).agent.budgetUsedBytes).toBeLessThan(5_000_000);
+    on.destroy();
+    await expect.poll(async () => (await vm.stats()).agent.budgetUsedBytes).toBeLessThan(100_000);
+    await expectServing(agent);
+  });
+
   test("a request that is reset before its end does not run", async () => {
     const agent = await agentForTest();
     const on = session(agent);
@@ -134,11 +169,11 @@ describe.each([
           ),
         ),
     );
-    await fc.assert(
+    await check(
       fc.asyncProperty(method, body, async (name, bytes) => {
         expect(await answer(open(on, name, "application/proto").end(bytes))).not.toContain("a fault in the agent");
       }),
-      { numRuns: 500 },
+      500,
     );
     await expectServing(agent);
   });

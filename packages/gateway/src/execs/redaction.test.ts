@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { NOTHING_HELD, Redactor, secretsOf } from "./redaction.ts";
@@ -31,7 +32,7 @@ test("however two streams are cut and mixed, each is masked as its whole would b
       for (let at = 1; at <= bytes.length; at++) owners[cursor - at] = stream;
     expect(owners).toEqual(written.flatMap(([stream, data]) => Array(data.length).fill(stream)));
   });
-  fc.assert(property, { numRuns: 1000 });
+  check(property, 1000);
 });
 
 test("only what may be a secret or half a character is held back", () => {

@@ -1,9 +1,9 @@
 import { VMError } from "@guestwire/client";
 import { VERSION } from "@guestwire/protocol";
 import { OpenAPIHono, z } from "@hono/zod-openapi";
-import { bodyLimit } from "hono/body-limit";
 import type { Executions } from "../execs/executions.ts";
 import type { Guests } from "../guests/guests.ts";
+import { boundBodies } from "../http/bodies.ts";
 import { errorAnswer, refuseInvalid } from "../http/errors.ts";
 import type { Metrics } from "../http/metrics.ts";
 import { addEventRoutes } from "./events.ts";
@@ -14,8 +14,6 @@ import { addOneShotRoutes } from "./one-shot.ts";
 import { addPage } from "./page.ts";
 import { type App, answers } from "./schemas.ts";
 import { addStatsRoute } from "./stats.ts";
-
-const MAX_BODY_BYTES = 16 * 1024 * 1024;
 
 export function createApp(parts: { guests: Guests; executions: Executions; metrics: Metrics }): App {
   const { guests, executions, metrics } = parts;
@@ -29,7 +27,7 @@ export function createApp(parts: { guests: Guests; executions: Executions; metri
   app.notFound(({ req }) => {
     throw new VMError("NOT_FOUND", `there is no route ${req.method} ${req.path}: /v1/openapi.json lists them`);
   });
-  app.post("/v1/*", bodyLimit({ maxSize: MAX_BODY_BYTES, onError: refuseLargeBody }));
+  app.post("/v1/*", boundBodies());
 
   addGuestRoutes(app, guests, executions);
   addOneShotRoutes(app, guests);
@@ -51,9 +49,4 @@ export function createApp(parts: { guests: Guests; executions: Executions; metri
     security: [{ token: [] }],
   });
   return app;
-}
-
-function refuseLargeBody(): never {
-  const message = `the body is over the limit of ${MAX_BODY_BYTES} bytes: use an SDK on /guests/NAME for more`;
-  throw new VMError("QUOTA_EXCEEDED", message, { limit: "body_bytes", limitValue: MAX_BODY_BYTES });
 }

@@ -1,0 +1,51 @@
+import { VMError } from "@guestwire/client";
+import type { MiddlewareHandler } from "hono";
+
+const MiB = 1024 * 1024;
+/** The time is Node's own for an HTTP/1.1 request. It has none for HTTP/2. */
+const BOUNDS = { bodyBytes: 16 * MiB, arrivingBytes: 256 * MiB, bodyMs: 300_000 };
+/** A body this small is taken whatever the others hold, so that a cancel gets through. */
+const ALWAYS_TAKEN_BYTES = 4096;
+
+/** Reads each request's body before its route does, within bounds on its size, its time, and all half-sent ones. */
+export function boundBodies({ bodyBytes, arrivingBytes, bodyMs } = BOUNDS): MiddlewareHandler {
+  let arriving = 0;
+  const checkSize = (bytes: number): void => {
+    if (bytes <= bodyBytes) return;
+    const message = `the body is over the limit of ${bodyBytes} bytes: use an SDK on /guests/NAME for more`;
+    throw new VMError("QUOTA_EXCEEDED", message, { limit: "body_bytes", limitValue: bodyBytes });
+  };
+  const read = async (body: ReadableStream<Uint8Array>): Promise<Buffer> => {
+    const parts: Uint8Array[] = [];
+    let size = 0;
+    const write = (part: Uint8Array): void => {
+      parts.push(part);
+      size += part.length;
+      arriving += part.length;
+      checkSize(size);
+      if (size <= ALWAYS_TAKEN_BYTES || arriving <= arrivingBytes) return;
+      const message = `bodies that are still arriving hold ${arrivingBytes} bytes: send fewer large ones at once`;
+      throw new VMError("QUOTA_EXCEEDED", message, { limit: "arriving_bytes", limitValue: arrivingBytes });
+    };
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), bodyMs);
+    try {
+      // Cancelling the body would close the connection before the refusal is sent.
+      await body.pipeTo(new WritableStream({ write }), { preventCancel: true, signal: late.signal });
+      return Buffer.concat(parts);
+    } catch (error) {
+      if (error instanceof VMError) throw error;
+      const message = late.signal.aborted ? `had not come whole after ${bodyMs} ms` : "was cut short";
+      throw new VMError("INVALID_ARGUMENT", `the body ${message}`);
+    } finally {
+      clearTimeout(timer);
+      arriving -= size;
+    }
+  };
+  return async ({ req }, next) => {
+    checkSize(Number(req.header("content-length") ?? 0));
+    const { url, method, headers, body } = req.raw;
+    if (body) req.raw = new Request(url, { method, headers, body: await read(body) });
+    await next();
+  };
+}

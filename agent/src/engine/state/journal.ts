@@ -1,7 +1,7 @@
 // The state directory's one file: lines of JSON, a header and then entries, of which the last about
 // an id counts. A line is written straight to the kernel with no fsync, so it survives the agent's
 // death at the cost of one system call. A line that does not parse is skipped.
-import { closeSync, mkdirSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { errnoOf } from "../../fault.ts";
 import { log } from "../../log.ts";
@@ -56,26 +56,27 @@ export class Journal {
   }
 
   load(): StoredState {
-    const [header, ...entries] = this.#readLines() as [Header?, ...Entry[]];
+    const lines = this.#readLines();
+    // A power cut can take any part of the file, the header too. Nothing of that boot runs any more.
+    const header = lines[0] && "format" in lines[0] ? (lines.shift() as Header) : undefined;
     const state: StoredState = { sameBoot: header?.bootId === this.#bootId, executions: [], usedIds: new Map() };
-    if (!header) return state;
-    if (header.format !== FORMAT) {
+    if (header && header.format !== FORMAT) {
       throw new Error(
         `${this.#path} has format ${header.format}, and this agent reads format ${FORMAT}: use a newer agent, or remove the file`,
       );
     }
-    const other = state.sameBoot ? readStat(header.agent.pid) : undefined;
-    if (other && !other.dead && other.pid !== process.pid && other.startTime === header.agent.startTime) {
+    const other = header && state.sameBoot ? readStat(header.agent.pid) : undefined;
+    if (other && !other.dead && other.pid !== process.pid && other.startTime === header?.agent.startTime) {
       throw new Error(
         `${this.#path} is in use by the agent with pid ${other.pid}: give each agent its own --state-dir`,
       );
     }
     const executions = new Map<string, StoredExecution>();
-    for (const entry of entries) {
+    for (const entry of lines) {
       if ("execution" in entry) {
         executions.set(entry.execution.record.id, entry.execution);
         state.usedIds.delete(entry.execution.record.id);
-      } else {
+      } else if ("used" in entry) {
         for (const [id, fingerprint] of entry.used) {
           executions.delete(id);
           state.usedIds.set(id, fingerprint);
@@ -106,6 +107,8 @@ export class Journal {
       renameSync(`${this.#path}.new`, this.#path);
     } catch (error) {
       closeSync(fd);
+      // On a full disk, it would keep the room that the next start needs.
+      rmSync(`${this.#path}.new`, { force: true });
       throw error;
     }
     if (this.#fd !== undefined) closeSync(this.#fd);
@@ -114,7 +117,7 @@ export class Journal {
     this.#rewriteAt = bytes + Math.max(bytes, MIN_GROWTH_BYTES);
   }
 
-  #readLines(): unknown[] {
+  #readLines(): (Header | Entry)[] {
     let text: string;
     try {
       text = readFileSync(this.#path, "utf8");
@@ -124,11 +127,10 @@ export class Journal {
     }
     return text.split("\n").flatMap((line, index) => {
       try {
-        return line === "" ? [] : [JSON.parse(line)];
-      } catch {
-        log("warn", "journal-line-skipped", { path: this.#path, line: index + 1 });
-        return [];
-      }
+        if (line.startsWith("{")) return [JSON.parse(line)];
+      } catch {}
+      if (line !== "") log("warn", "journal-line-skipped", { path: this.#path, line: index + 1 });
+      return [];
     });
   }
 }

@@ -59,8 +59,12 @@ test("a token is needed on every listener, and TCP can use TLS", async () => {
   const request =
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=agent -addext subjectAltName=IP:127.0.0.1";
   execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], { stdio: "ignore" });
+  const savedOnWindows = (path) => {
+    writeFileSync(`${path}.txt`, `\uFEFF${readFileSync(path, "utf8").trim().replaceAll("\n", "\r\n")}`);
+    return `${path}.txt`;
+  };
   const agent = await agentForTest({
-    args: ["--listen", "tcp:127.0.0.1:0", "--tls-cert", cert, "--tls-key", key],
+    args: ["--listen", "tcp:127.0.0.1:0", "--tls-cert", savedOnWindows(cert), "--tls-key", savedOnWindows(key)],
     env: { GUESTWIRE_AGENT_TOKEN: "s3cret" },
   });
   const url = agent.addresses[1].replace("tcp:", "https://");

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { WOULD_BLOCK } from "@guestwire/linux";
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Budget } from "./budget.ts";
@@ -14,7 +15,7 @@ test("writes that are delayed, repeated and reordered reach the program once and
     fc.record({ skip: fc.integer({ min: 1, max: 9 }) }),
     fc.record({ read: position }),
   );
-  fc.assert(
+  check(
     fc.property(fc.array(step, { maxLength: 30 }), (steps) => {
       const budget = new Budget(1e9);
       const input = new Input(budget, () => {});

@@ -1,4 +1,5 @@
 import { isActive } from "@guestwire/protocol";
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Lifecycle } from "./lifecycle.ts";
@@ -32,7 +33,7 @@ test("the status follows from the events in any order, and a final one never cha
       fc.array(afterStart, { maxLength: 8 }),
     )
     .map(([early, kind, rest]) => [...early, { kind }, ...rest]);
-  fc.assert(
+  check(
     fc.property(fc.constantFrom("leave", "follow", "kill"), events, (afterExit, all) => {
       const life = new Lifecycle(afterExit);
       const history = [];
@@ -43,7 +44,7 @@ test("the status follows from the events in any order, and a final one never cha
         expect({ cause: life.cause, status: life.status }).toEqual(expected(afterExit, history));
       }
     }),
-    { numRuns: 2000 },
+    2000,
   );
 });
 

@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Ownership } from "./ownership.ts";
@@ -18,7 +19,7 @@ test("of all who were ever made owner, only the last can act, however late the o
     // A call by any owner there has been, as the network may deliver it: late, twice, or out of order.
     fc.record({ op: fc.constantFrom("redial", "write", "detach"), by: fc.nat() }),
   );
-  fc.assert(
+  check(
     fc.property(fc.array(step, { maxLength: 40, size: "max" }), (steps) => {
       const ownership = new Ownership("a");
       const tenures = [{ key: "a", epoch: 1 }];
@@ -47,6 +48,6 @@ test("of all who were ever made owner, only the last can act, however late the o
         expect(allowed(() => ownership.check({ key: "", epoch: 0 }))).toBe(present === undefined);
       }
     }),
-    { numRuns: 500 },
+    500,
   );
 });

@@ -1,10 +1,13 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DEFAULT_LIMITS } from "@guestwire/protocol";
+import { check, textOf } from "@guestwire/testing/fuzz";
 import { folderForTest } from "@guestwire/testing/scoped";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { resolveLimits } from "./limits.ts";
 import { readInvocation } from "./read.ts";
+import { flagName, SETTINGS } from "./schema.ts";
 
 function config(content) {
   const path = join(folderForTest(), "agent.json");
@@ -51,7 +54,7 @@ test("an unknown or bad setting is named, whatever its source", () => {
   expect(() => readInvocation(["--config", config('{"state-dir": "/x"}')], {})).toThrow(
     /"state-dir" in .* is not a setting/,
   );
-  expect(() => readInvocation(["--config", config("listen = 1")], {})).toThrow(/agent\.json as JSON/);
+  expect(() => readInvocation(["--config", config("listen = 1")], {})).toThrow(/agent\.json is not JSON/);
   expect(() => readInvocation(["--window-bytes", "4M"], {})).toThrow('--window-bytes is "4M": give a whole number');
   expect(() => readInvocation(["--disable", "exec,shell"], {})).toThrow("give some of exec, files, tunnel");
 });
@@ -66,4 +69,39 @@ test("a small guest gets limits that fit its budget, and a large one the standar
 test("a default may not pass its maximum", () => {
   expect(resolveLimits({ maxTimeoutMs: 1000 }).execTimeoutMs).toBe(1000);
   expect(() => resolveLimits({ maxTimeoutMs: 1000, execTimeoutMs: 1001 })).toThrow("above --max-timeout-ms");
+});
+
+test.each([
+  ["UTF-16", Buffer.from('\ufeff{"user": "a"}', "utf16le"), /agent.json: it is not UTF-8/],
+  ["Windows-1252", Buffer.from('{"workspace": "/caf\xe9"}', "latin1"), /agent.json: it is not UTF-8/],
+  ["a comment", '{\n// the user\n"user": "a"}', /agent.json is not JSON .*no comment/s],
+  ["a last comma", '{"user": "a",}', /no comma after the last entry/],
+  ["curly quotes", "{“user”: “a”}", /straight double quotes/],
+])("a config file with %s is refused, with the cause", (_, content, message) => {
+  expect(() => readInvocation(["--config", config(content)], {})).toThrow(message);
+});
+
+test("variables from a file with CRLF read the same", () => {
+  const env = { TOKEN: "s3cret", WORKSPACE: "/work", MAX_RUNNING: "3", MANAGE_GUEST: "true", CONFIG: config("{}") };
+  const read = (end) =>
+    readInvocation([], Object.fromEntries(Object.entries(env).map(([k, v]) => [`GUESTWIRE_AGENT_${k}`, v + end])));
+  expect(read("\r")).toEqual(read(""));
+});
+
+test("any value of any setting gives whole limits, or an error that names a setting", () => {
+  const path = config("");
+  const value = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.nat(), textOf("1", "0", ",", "files", "true", "-", "e"));
+  check(
+    fc.property(fc.constantFrom(...Object.keys(SETTINGS)), value, (name, given) => {
+      writeFileSync(path, JSON.stringify({ [name]: given }));
+      let limits = {};
+      try {
+        limits = resolveLimits(readInvocation(["--config", path], {}).settings);
+      } catch (error) {
+        expect(error.message).toMatch(new RegExp(`^"${name}" in |--${flagName(name)} `));
+      }
+      expect(Object.values(limits).filter((limit) => !Number.isSafeInteger(limit) || limit < 0)).toEqual([]);
+    }),
+    1000,
+  );
 });

@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
 import { type ParseArgsConfig, parseArgs } from "node:util";
+import { readText } from "@guestwire/transport/settings-files";
 import * as v from "valibot";
 import { messageOf } from "../fault.ts";
 import { flagName, SETTINGS, type SettingName, type Settings } from "./schema.ts";
@@ -34,7 +34,9 @@ export function readInvocation(args: string[], env: NodeJS.ProcessEnv): Invocati
   if (help || version) return { action: help ? "help" : "version", settings: {}, token: undefined };
   if (typeof relay === "string") return { action: { relay }, settings: {}, token: undefined };
 
-  const { [`${PREFIX}TOKEN`]: token, [`${PREFIX}CONFIG`]: configVariable, ...variables } = env;
+  // A variable that came from a file with CRLF ends in a CR.
+  const trimmed = Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value?.trim()]));
+  const { [`${PREFIX}TOKEN`]: token, [`${PREFIX}CONFIG`]: configVariable, ...variables } = trimmed;
   const file = typeof config === "string" ? config : configVariable;
   const given = [...(file ? fromFile(file) : []), ...fromVariables(variables), ...fromFlags(flags)];
   if (token === "") throw new Error(`${PREFIX}TOKEN is empty: give a token, or unset it`);
@@ -49,11 +51,13 @@ function checked([spelled, name, value]: Given): [SettingName, unknown] {
 }
 
 function fromFile(path: string): Given[] {
+  const text = readText("config file", path);
   let content: unknown;
   try {
-    content = JSON.parse(new TextDecoder().decode(readFileSync(path)));
+    content = JSON.parse(text);
   } catch (error) {
-    throw new Error(`cannot read the config file ${path} as JSON in UTF-8: ${messageOf(error)}`);
+    const rule = "it may have no comment, no comma after the last entry, and only straight double quotes";
+    throw new Error(`the config file ${path} is not JSON (${messageOf(error)}): ${rule}`);
   }
   if (typeof content !== "object" || content === null || Array.isArray(content))
     throw new Error(`the config file ${path} must hold a JSON object`);

@@ -60,7 +60,7 @@ export async function diskStats(workspace: string): Promise<Disk[]> {
   });
 }
 
-function parseMounts(mountinfo: string): Mount[] {
+export function parseMounts(mountinfo: string): Mount[] {
   return [...mountinfo.matchAll(/^(\d+) \d+ (\S+) [^ ]+ ([^ ]+) .*? - (\S+)/gm)].map(
     ([, id = "", device = "", path = "", type = ""]) => ({
       id,

@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { harmless, harmlessLines } from "./harmless.ts";
@@ -9,7 +10,7 @@ test("controls are shown, and other text stays", () => {
 
 test("JSON keeps its value", () => {
   const unit = fc.oneof(fc.string({ unit: "binary" }), fc.constantFrom("\\", "\x7f", "\x9b", "\u2028", "\u202e"));
-  fc.assert(
+  check(
     fc.property(fc.string({ unit }), (text) => {
       expect(JSON.parse(harmlessLines(JSON.stringify(text)))).toBe(text);
     }),

@@ -17,7 +17,8 @@ export function addTargetOptions(command: Command): Command {
 /** There is no default: a forgotten target must never run a command on the host. */
 export function targetOf(options: TargetOptions): string {
   if (!options.target) throw new Error(`no target: give --target or set GUESTWIRE_TARGET to ${FORMS}`);
-  return options.target;
+  // A variable that came from a file with CRLF ends in a CR.
+  return options.target.replace(/\r$/, "");
 }
 
 export async function tokenOf(options: TargetOptions): Promise<string | undefined> {

@@ -8,10 +8,11 @@ const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
 export function parseDuration(text: string): number {
   const spelled = /\d$/.test(text) && !/[a-z]/.test(text) ? `${text}s` : text;
   const parts = [...spelled.matchAll(new RegExp(`${NUMBER}(ms|[smhd])`, "g"))];
-  if (parts.length === 0 || parts.map(([part]) => part).join("") !== spelled) {
+  const ms = Math.round(parts.reduce((sum, [, n, unit]) => sum + Number(n) * (DURATION_UNITS[unit ?? ""] ?? 0), 0));
+  if (parts.length === 0 || parts.map(([part]) => part).join("") !== spelled || !Number.isSafeInteger(ms)) {
     throw new InvalidArgumentError("Give a duration such as 500ms, 30s, 5m or 1h30m; a bare number is seconds.");
   }
-  return Math.round(parts.reduce((sum, [, n, unit]) => sum + Number(n) * (DURATION_UNITS[unit ?? ""] ?? 0), 0));
+  return ms;
 }
 
 /** Bytes, from `4096`, `64K`, `256M`, `1.5GiB` and the like. Every unit is a power of 1,024. */
@@ -32,7 +33,8 @@ export function parseCount(text: string): number {
 
 /** A number, 0 or more, that may have a fraction. */
 export function parseDecimal(text: string): number {
-  if (!new RegExp(`^${NUMBER}$`).test(text)) throw new InvalidArgumentError("Give a number such as 2 or 0.5.");
+  if (!new RegExp(`^${NUMBER}$`).test(text) || Number(text) > Number.MAX_SAFE_INTEGER)
+    throw new InvalidArgumentError("Give a number such as 2 or 0.5.");
   return Number(text);
 }
 

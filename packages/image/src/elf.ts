@@ -1,5 +1,5 @@
 // Reads what the dynamic loader would, without running the file, which may be for another architecture.
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 
 export interface Elf {
   machine: number;
@@ -20,9 +20,11 @@ const MAX_DYNAMIC_BYTES = 65_536;
 export function readElf(path: string): Elf | undefined {
   const fd = openSync(path, "r");
   try {
+    const { size } = fstatSync(fd);
     return parse((position, length) => {
       const bytes = Buffer.alloc(length);
-      readSync(fd, bytes, 0, length, position);
+      // What a damaged file places past its end reads as zeros.
+      if (position >= 0 && position < size) readSync(fd, bytes, 0, length, position);
       return bytes;
     });
   } finally {

@@ -11,6 +11,10 @@ export function readEnvFile(path: string): Record<string, string> {
     let entry = lines[index] as string;
     if (/^\s*(#|$)/.test(entry)) continue;
     const place = `env file ${path}, line ${index + 1}`;
+    if (!/^\s*(export\s+)?[^\s=]+\s*=/.test(entry)) throw new Error(`${place}: expected NAME=value`);
+    if (/^[^=]*=\s*[“”„‘’].*[“”‘’]\s*$/.test(entry)) {
+      throw new Error(`${place}: the value is in curly quotes: use straight ones`);
+    }
     const quote = /^[^=]*=\s*(["'`])/.exec(entry)?.[1];
     if (quote !== undefined) {
       const closed = new RegExp(`^[^=]*=\\s*${quote}[^]*${quote}[ \\t]*(#.*)?$`);
@@ -51,7 +55,8 @@ function tokenFault(token: string): string | undefined {
   return undefined;
 }
 
-function readText(kind: string, path: string): string {
+/** The file as UTF-8, without a byte-order mark. `kind` names it in messages. */
+export function readText(kind: string, path: string): string {
   let text: string;
   try {
     text = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));

@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseTarget, TargetError } from "./target.ts";
@@ -48,7 +49,7 @@ test("a password in a URL is refused and not repeated", () => {
 
 test("any text is either a target or a TargetError", () => {
   const scheme = fc.constantFrom("", "vsock:", "hvsock:", "unix:", "http://", "https://", "command:", "local:");
-  fc.assert(
+  check(
     fc.property(scheme, fc.string({ unit: "binary-ascii" }), (start, rest) => {
       try {
         return typeof parseTarget(start + rest).kind === "string";
@@ -56,6 +57,6 @@ test("any text is either a target or a TargetError", () => {
         return error instanceof TargetError;
       }
     }),
-    { numRuns: 2000 },
+    2000,
   );
 });

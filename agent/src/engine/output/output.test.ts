@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Budget } from "../budget.ts";
@@ -57,7 +58,7 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
     retainBytes: fc.nat(300_000),
     lossless: fc.boolean(),
   });
-  fc.assert(
+  check(
     fc.property(
       settings,
       fc.constantFrom(2 * PAGE_BYTES, 1e9),
@@ -106,12 +107,12 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
         expect(budget.used).toBe(0);
       },
     ),
-    { numRuns: 400 },
+    400,
   );
 });
 
 test("a captured log keeps its head, or its head and tail, and says exactly what is cut from each stream", () => {
-  fc.assert(
+  check(
     fc.property(fc.nat(300_000), fc.boolean(), fc.array(write, { maxLength: 20 }), (max, truncate, writes) => {
       const budget = new Budget(1e9);
       const output = new CapturedOutput(budget, max, truncate);

@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { resolveAccount } from "./users.ts";
@@ -29,7 +30,7 @@ test("any account files give real ids or a typed error", () => {
     unit: fc.constantFrom("a", "0", "12", ":", ":", ":", "\n", ",", "#", "-"),
     size: "medium",
   });
-  fc.assert(
+  check(
     fc.property(fc.constantFrom("a", "0", "a:a", "12:0"), table, table, (user, passwd, group) => {
       let account;
       try {
@@ -41,6 +42,6 @@ test("any account files give real ids or a typed error", () => {
         (id) => Number.isInteger(id) && id >= 0 && id < 2 ** 32 - 1,
       );
     }),
-    { numRuns: 3000 },
+    3000,
   );
 });

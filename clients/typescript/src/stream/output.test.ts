@@ -1,3 +1,4 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Output } from "./output.ts";
@@ -9,7 +10,7 @@ const spell = ({ stream, bytes, cursor }) =>
 
 test("events come out once and in log order, however reads and arrivals interleave", () => {
   const step = fc.tuple(fc.constantFrom("stdout", "stdout", "stderr", "gap", "read"), fc.uint8Array({ minLength: 1 }));
-  fc.assert(
+  check(
     fc.property(fc.array(step, { size: "medium" }), (steps) => {
       const output = new Output(() => {});
       const [wanted, taken] = [[], []];

@@ -1,5 +1,6 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { AttachRequestSchema, EventSchema, OutputStream } from "@guestwire/protocol";
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { VMError } from "../error.ts";
@@ -32,7 +33,7 @@ test("every byte keeps its stream and cursor, wherever the stream is split and h
     data: fc.uint8Array({ minLength: 1, maxLength: 400, size: "max" }),
     unknownField: fc.boolean(),
   });
-  fc.assert(
+  check(
     fc.property(fc.array(piece), fc.constantFrom(0, 2 ** 32 - 9, 2 ** 52), cuts, (pieces, start, sizes) => {
       const wanted = [];
       const parts = [];
@@ -71,7 +72,7 @@ test("any message is read or refused with a VMError", () => {
   const bytes = fc.array(fc.oneof(fc.constantFrom(0x12, 0x08, 0x10, 0x1a, 1, 2, 7, 0xff), fc.nat(255)), {
     size: "medium",
   });
-  fc.assert(
+  check(
     fc.property(bytes, fc.constantFrom(0, 0, 0, 1, 2), cuts, (body, flags, sizes) => {
       const framed = envelope(Uint8Array.from(body));
       framed[0] = flags;
@@ -81,12 +82,12 @@ test("any message is read or refused with a VMError", () => {
         expect(error).toBeInstanceOf(VMError);
       }
     }),
-    { numRuns: 3000 },
+    3000,
   );
 });
 
 test("the header written for input is that of a standard message", () => {
-  fc.assert(
+  check(
     fc.property(fc.maxSafeNat(), fc.uint8Array({ maxLength: 300, size: "max" }), fc.boolean(), (offset, data, eof) => {
       const framed = Buffer.concat([inputHeader(offset, data.length, eof), data]);
       expect(framed.readUint32BE(1)).toBe(framed.length - 5);

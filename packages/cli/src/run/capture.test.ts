@@ -1,9 +1,10 @@
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Capture } from "./capture.ts";
 
 test("it keeps the head and the tail, however the bytes are divided", () => {
-  fc.assert(
+  check(
     fc.property(fc.integer({ min: 2, max: 40 }), fc.array(fc.uint8Array({ maxLength: 50 })), (max, chunks) => {
       const capture = new Capture(max);
       for (const chunk of chunks) capture.add(chunk);

@@ -26,7 +26,7 @@ export function parseListenAddress(text: string): ListenAddress {
         refuse(`a socket's path has ${MAX_SOCKET_PATH_BYTES} bytes at most`);
       return { kind: "unix", path: rest || refuse("give the socket, as unix:/path") };
     case "tcp": {
-      const [, bracketed, plain, digits = ""] = /^(?:\[(.+)\]|([^:]+)):([^:]*)$/.exec(rest) ?? [];
+      const [, bracketed, plain, digits = ""] = /^(?:\[([^\s[\]]+)\]|([^\s[\]:]+)):([^:]*)$/.exec(rest) ?? [];
       return {
         kind: "tcp",
         host: bracketed ?? plain ?? refuse("give a host and a port, as tcp:127.0.0.1:4747"),

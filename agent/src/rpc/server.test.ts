@@ -23,7 +23,10 @@ function dial(agent) {
 }
 
 function session(agent) {
-  return connectHttp2("http://agent", { createConnection: () => dial(agent) }).on("error", () => {});
+  return connectHttp2("http://agent", { createConnection: () => dial(agent), maxSessionMemory: 100 }).on(
+    "error",
+    () => {},
+  );
 }
 
 const closed = (socket) => new Promise((resolve) => socket.resume().on("close", resolve));

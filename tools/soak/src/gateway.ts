@@ -6,6 +6,7 @@ import { startCli } from "@guestwire/testing";
 import { readTokenFile } from "@guestwire/transport/settings-files";
 
 export const GUEST = "soak";
+const MAX_TRIES = 30;
 
 export interface Gateway {
   pid: number;
@@ -32,11 +33,15 @@ export async function startGateway(guest: string, data: string, env: Record<stri
     token,
     async call(method, path, body) {
       const headers = { authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) };
-      const sent = request(url + path, { method, headers, agent }).end(JSON.stringify(body));
-      const [response] = (await once(sent, "response")) as [IncomingMessage];
-      const answer = await text(response);
-      if (Number(response.statusCode) >= 300) throw new Error(`${method} ${path}: ${response.statusCode} ${answer}`);
-      return answer;
+      for (let tries = 1; ; tries++) {
+        const sent = request(url + path, { method, headers, agent }).end(JSON.stringify(body));
+        const [response] = (await once(sent, "response")) as [IncomingMessage];
+        const [status = 0, answer] = [response.statusCode, await text(response)];
+        if (status < 300) return answer;
+        // While its connection to the guest is cut, the gateway refuses starts. The ledger shows that they did not run.
+        const refused = status === 503 && JSON.parse(answer).detail.started === "no";
+        if (!refused || tries === MAX_TRIES) throw new Error(`${method} ${path}: ${status} ${answer}`);
+      }
     },
     hangUp: () => agent.destroy(),
     stop() {

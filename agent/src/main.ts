@@ -1,5 +1,3 @@
-#!/usr/bin/env -S node --
-// The "--" above keeps Node from taking the agent's --env-file for its own.
 import { VERSION } from "@guestwire/protocol";
 import { checkGuest } from "./check.ts";
 import { messageOf } from "./fault.ts";

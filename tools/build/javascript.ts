@@ -1,16 +1,58 @@
 // Bundles every entry point, with its dependencies, into the flat folder dist/.
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
-import { type BuildOptions, build } from "esbuild";
+import { isAscii } from "node:buffer";
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
+import { promisify } from "node:util";
+import { type BuildOptions, type BuildResult, build, type OutputFile, type Plugin } from "esbuild";
+import { decodedDescriptors } from "./decoded-descriptors.ts";
+import { QUICK_VERBS } from "./entries/quick-verbs.ts";
 import { writeNotices } from "./notices.ts";
 
-const shared: BuildOptions = { bundle: true, platform: "node", target: "node20", outdir: "dist", logLevel: "warning" };
-const define = { GUESTWIRE_BUNDLED: "true" };
+const shared: BuildOptions = {
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  outdir: "dist",
+  logLevel: "warning",
+  metafile: true,
+  define: { GUESTWIRE_BUNDLED: "true" },
+};
+const commonJs: BuildOptions = {
+  ...shared,
+  format: "cjs",
+  outExtension: { ".js": ".cjs" },
+  define: { ...shared.define, "import.meta.dirname": "__dirname" },
+};
+
+const withoutOtherVerbs: Plugin = {
+  name: "without-other-verbs",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\.\/verbs\// }, ({ path }) =>
+      QUICK_VERBS.includes(basename(path, ".ts")) ? undefined : { external: true },
+    ),
+};
+
+/** One file with its bytecode, which starts far sooner than a graph of modules. */
+async function buildCompiled(name: string, entry: string, plugins: Plugin[] = []): Promise<BuildResult> {
+  // A script that is compiled by hand has no import().
+  const supported = { "dynamic-import": false };
+  const result = await build({ ...commonJs, entryPoints: [entry], plugins: [decodedDescriptors, ...plugins], supported, write: false });
+  const { contents, text } = result.outputFiles[0] as OutputFile;
+  // It is read as Latin-1, which needs no decoding.
+  if (!isAscii(contents)) throw new Error(`${name}.cjs must be ASCII: escape what is not`);
+  writeFileSync(`dist/${name}.cjs`, `// ${createHash("sha256").update(text).digest("hex")}\n${text}`);
+  const args = ["--random-seed=1", "--import", "tsx", "tools/build/code-cache.ts", `dist/${name}`];
+  await promisify(execFile)(process.execPath, args);
+  return result;
+}
 
 // A chunk's name holds its hash, so an old one would stay for ever.
 mkdirSync("dist", { recursive: true });
 for (const name of readdirSync("dist")) if (name.startsWith("chunk-")) rmSync(`dist/${name}`);
 
-await Promise.all([
+const [host, agent] = await Promise.all([
   // Split, so that the CLI loads only the verb in use and every entry point has the same VMError.
   build({
     ...shared,
@@ -18,26 +60,18 @@ await Promise.all([
       index: "clients/typescript/src/index.ts",
       proto: "clients/typescript/src/proto.ts",
       vm: "packages/vm/src/index.ts",
-      "vsock-gate": "packages/vm/src/vsock-gate.ts",
       guestwire: "packages/cli/src/main.ts",
     },
     format: "esm",
     splitting: true,
     external: ["better-sqlite3"],
     chunkNames: "chunk-[name]-[hash]",
-    define,
     // Bundled CommonJS dependencies call require() for Node's own modules.
-    banner: {
-      js: 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
-    },
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   }),
-  // One CommonJS file: it starts sooner than a module graph, and is all that a guest needs.
-  build({
-    ...shared,
-    entryPoints: { "guestwire-agent": "agent/src/main.ts" },
-    format: "cjs",
-    outExtension: { ".js": ".cjs" },
-    define: { ...define, "import.meta.dirname": "__dirname" },
-    metafile: true,
-  }).then((result) => writeNotices(result, "dist/guestwire-agent.LICENSES.txt")),
+  buildCompiled("guestwire-agent-code", "agent/src/main.ts"),
+  buildCompiled("guestwire-quick", "packages/cli/src/main.ts", [withoutOtherVerbs]),
+  build({ ...commonJs, entryPoints: ["guestwire", "guestwire-agent"].map((name) => `tools/build/entries/${name}.ts`) }),
 ]);
+writeNotices(host, "dist/LICENSES.txt");
+writeNotices(agent, "dist/guestwire-agent.LICENSES.txt");

@@ -10,5 +10,5 @@ if (process.argv[2] === "gateway" && !process.argv.includes("--help")) await set
 // npm runs scripts in the package's folder.
 process.env.PWD = process.env.INIT_CWD ?? process.cwd();
 process.chdir(process.env.PWD);
-process.argv[1] = join(ROOT, "dist/guestwire.js");
+process.argv[1] = join(ROOT, "dist/guestwire.cjs");
 await import(pathToFileURL(process.argv[1]).href);

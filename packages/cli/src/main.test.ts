@@ -8,7 +8,7 @@ import { VERBS } from "./verb-table.ts";
 describe.concurrent("the frame", () => {
   test("the built file runs by itself, and keeps --env-file from Node", async () => {
     const args = ["exec", "--target", "local:", "--env-file", "/no/such.env", "--", "true"];
-    const { code, stderr } = await startCommand([builtFile("guestwire.js"), ...args]).result;
+    const { code, stderr } = await startCommand([builtFile("guestwire.cjs"), ...args]).result;
     expect([code, stderr]).toEqual([125, expect.stringMatching(/^guestwire: cannot read env file \/no\/such.env/)]);
   });
 

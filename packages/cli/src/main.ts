@@ -1,5 +1,3 @@
-#!/usr/bin/env -S node --
-// Without that `--`, Node would take a verb's --env-file for its own, and obey a NODE_OPTIONS meant for the guest.
 import { VERSION } from "@guestwire/protocol/version";
 import { Command } from "commander";
 import { exit, reportFailure, watchOutput } from "./exit.ts";
@@ -19,8 +17,7 @@ addExamples(program, [
   ["guestwire exec --help", "the options and examples of one verb"],
 ]);
 
-watchOutput();
-try {
+async function main(): Promise<void> {
   const [first, second] = process.argv.slice(2);
   const chosen = first === "help" ? second : first;
   for (const [name, summary, load] of VERBS) {
@@ -28,7 +25,11 @@ try {
     if (name === chosen) (await load()).define(command);
   }
   await program.parseAsync();
-} catch (error) {
-  process.exitCode = reportFailure(error);
 }
-await exit();
+
+watchOutput();
+main()
+  .catch((error) => {
+    process.exitCode = reportFailure(error);
+  })
+  .then(exit);

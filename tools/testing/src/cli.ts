@@ -26,7 +26,7 @@ export interface RunningCli {
 }
 
 /** The built CLI, started as its #! line would start it. */
-export const CLI_COMMAND = [process.execPath, "--", builtFile("guestwire.js")] as const;
+export const CLI_COMMAND = [process.execPath, "--", builtFile("guestwire.cjs")] as const;
 
 /** This process's environment, less what would steer the CLI. */
 export function cliEnvironment(env: Record<string, string> = {}): NodeJS.ProcessEnv {

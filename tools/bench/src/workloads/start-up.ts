@@ -22,7 +22,7 @@ export const startUp: Workload = {
       return percentile(times, 50);
     },
     "guestwire exec": async (stage) => {
-      const args = ["--", builtFile("guestwire.js"), "exec", "--target", stage.vm.target, "--", "/bin/true"];
+      const args = ["--", builtFile("guestwire.cjs"), "exec", "--target", stage.vm.target, "--", "/bin/true"];
       return () => timeFromC(stage, stage.scale(STARTS), [process.execPath, ...args]);
     },
     [EMPTY]: async (stage) => () => timeFromC(stage, stage.scale(STARTS), [process.execPath, "-e", "0"]),

@@ -1,0 +1,9 @@
+#!/usr/bin/env -S node --
+// Without that `--`, Node would take a verb's --env-file for its own, and obey a NODE_OPTIONS meant for the guest.
+import { QUICK_VERBS } from "./quick-verbs.ts";
+import { runCompiled } from "./run-compiled.ts";
+
+const WHOLE_CLI = "./guestwire.js";
+
+if (QUICK_VERBS.includes(process.argv[2] ?? "")) runCompiled(import.meta.dirname, "guestwire-quick");
+else void import(WHOLE_CLI);

@@ -38,7 +38,13 @@ const withoutOtherVerbs: Plugin = {
 async function buildCompiled(name: string, entry: string, plugins: Plugin[] = []): Promise<BuildResult> {
   // A script that is compiled by hand has no import().
   const supported = { "dynamic-import": false };
-  const result = await build({ ...commonJs, entryPoints: [entry], plugins: [decodedDescriptors, ...plugins], supported, write: false });
+  const result = await build({
+    ...commonJs,
+    entryPoints: [entry],
+    plugins: [decodedDescriptors, ...plugins],
+    supported,
+    write: false,
+  });
   const { contents, text } = result.outputFiles[0] as OutputFile;
   // It is read as Latin-1, which needs no decoding.
   if (!isAscii(contents)) throw new Error(`${name}.cjs must be ASCII: escape what is not`);

@@ -1,6 +1,7 @@
 import type { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
 import { Fault, limitFacts } from "../fault.ts";
+import { noteReadBytes } from "./read-garbage.ts";
 
 /** A message this small is taken even when the budget is spent, so that Cancel and Ack always get through. */
 const ALWAYS_TAKEN_BYTES = 64 * 1024;
@@ -52,6 +53,7 @@ export class Meter {
 
   received(bytes: number): void {
     if (this.call.closed) return;
+    noteReadBytes(bytes);
     const total = this.#messageBytes + bytes;
     this.expect(total - ENVELOPE_BYTES);
     const { budget } = this.engine;

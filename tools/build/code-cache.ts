@@ -5,7 +5,7 @@ import { setFlagsFromString } from "node:v8";
 import { compile, stampOf } from "./entries/run-compiled.ts";
 
 const path = process.argv[2] as string;
-const source = readFileSync(`${path}.cjs`, "latin1");
+const source = readFileSync(`${path}.cjs`, "utf8");
 // Only what has been compiled is cached. So are the flags in force, which must then be those of a plain Node.
 setFlagsFromString("--no-lazy");
 const script = compile(source, basename(path));

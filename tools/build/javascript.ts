@@ -1,5 +1,4 @@
 // Bundles every entry point, with its dependencies, into the flat folder dist/.
-import { isAscii } from "node:buffer";
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
@@ -45,9 +44,7 @@ async function buildCompiled(name: string, entry: string, plugins: Plugin[] = []
     supported,
     write: false,
   });
-  const { contents, text } = result.outputFiles[0] as OutputFile;
-  // It is read as Latin-1, which needs no decoding.
-  if (!isAscii(contents)) throw new Error(`${name}.cjs must be ASCII: escape what is not`);
+  const { text } = result.outputFiles[0] as OutputFile;
   writeFileSync(`dist/${name}.cjs`, `// ${createHash("sha256").update(text).digest("hex")}\n${text}`);
   const args = ["--random-seed=1", "--import", "tsx", "tools/build/code-cache.ts", `dist/${name}`];
   await promisify(execFile)(process.execPath, args);

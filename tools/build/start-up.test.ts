@@ -28,9 +28,9 @@ test("descriptors that were decoded by the build are those of the generated code
 });
 
 test.each(["guestwire-quick", "guestwire-agent-code"])("a plain Node accepts the bytecode of %s", async (name) => {
-  const stamp = stampOf(readFileSync(builtFile(`${name}.cjs`), "latin1"));
+  const stamp = stampOf(readFileSync(builtFile(`${name}.cjs`), "utf8"));
   const script = `const [, path, skip] = process.argv;
-    const source = "(function (require, __dirname) {" + fs.readFileSync(path + ".cjs", "latin1") + "\\n})";
+    const source = "(function (require, __dirname) {" + fs.readFileSync(path + ".cjs", "utf8") + "\\n})";
     new vm.Script(source, { cachedData: fs.readFileSync(path + ".cache").subarray(skip) }).cachedDataRejected`;
   const { stdout } = await startCommand([process.execPath, "-p", script, builtFile(name), `${stamp.length}`]).result;
   expect(stdout).toBe("false\n");

@@ -14,7 +14,7 @@ export function compile(source: string, filename: string, cachedData?: Buffer): 
 /** Runs a bundle from its bytecode. Any Node but the one that built it compiles the source, as it otherwise would. */
 export function runCompiled(folder: string, name: string): void {
   const path = `${folder}/${name}`;
-  const source = readFileSync(`${path}.cjs`, "latin1");
+  const source = readFileSync(`${path}.cjs`, "utf8");
   const stamp = stampOf(source);
   const cache = readFileSync(`${path}.cache`);
   const fits = cache.toString("latin1", 0, stamp.length) === stamp;

@@ -131,14 +131,13 @@ func (w *wire) dial(context.Context) (net.Conn, error) {
 	return conn, err
 }
 
-func (w *wire) cut(staysDown bool) (dials int) {
+func (w *wire) cut(staysDown bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.down = staysDown
 	for _, conn := range w.conns {
 		conn.Close()
 	}
-	return len(w.conns)
 }
 
 func sh(ctx context.Context, vm *guestwire.VM, line string, args ...string) *guestwire.Cmd {

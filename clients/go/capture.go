@@ -13,12 +13,13 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// A backend's word for these limits is believed only up to what the protocol's own agent allows.
+// The limits of guestwire's own agent. A backend's word for its output limit is believed only up to that one's most.
 const (
 	defaultOutputBytes = 1 << 20
 	maxOutputBytes     = 64 << 20
 	maxExecInputBytes  = 64 << 20
 	defaultExecTimeout = 10 * time.Minute
+	maxTimeout         = 24 * time.Hour
 )
 
 // A Result is the output and the final record of a program that was run to its end.
@@ -153,7 +154,11 @@ func (c *Cmd) streamedOutput() ([]byte, error) {
 }
 
 func (c *Cmd) captureTimeout() time.Duration {
-	return orDefault(c.Timeout, reported(c.vm.channel.limits().GetExecTimeoutMs(), defaultExecTimeout))
+	limits := c.vm.channel.limits()
+	if c.Timeout == Forever {
+		return reported(limits.GetMaxTimeoutMs(), maxTimeout)
+	}
+	return cmp.Or(min(c.Timeout, longestWait), reported(limits.GetExecTimeoutMs(), defaultExecTimeout))
 }
 
 func (c *Cmd) outputLimit() int64 {

@@ -45,7 +45,7 @@ type Cmd struct {
 	Labels map[string]string
 
 	// Timeout is a deadline that the guest keeps, also if this process dies. Default: 10 minutes for Output,
-	// CombinedOutput and Capture, and otherwise none.
+	// CombinedOutput and Capture, and otherwise none. For those three, Forever is the longest that the agent allows.
 	Timeout time.Duration
 	// KillGrace is the time from SIGTERM to SIGKILL when it is stopped. Default 2 s.
 	KillGrace time.Duration
@@ -144,10 +144,13 @@ func (c *Cmd) Wait() error {
 	}
 	c.waited = true
 	// A command's context ends its process, which ends this wait. A detached one has only the wait to end.
-	ctx := c.ctx
-	if c.Process.OwnerKey() != "" {
-		ctx = context.WithoutCancel(ctx)
-	}
+	ctx, giveUp := context.WithCancelCause(context.Background())
+	defer giveUp(nil)
+	defer context.AfterFunc(c.ctx, func() {
+		if c.Process.OwnerKey() == "" {
+			giveUp(verdict{aborted(c.ctx)})
+		}
+	})()
 	record, err := c.Process.Wait(ctx)
 	if err != nil {
 		c.Process.close(err)

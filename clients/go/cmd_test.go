@@ -178,7 +178,7 @@ func TestSettingsReachTheProgram(t *testing.T) {
 	cmd := sh(ctx, vm, `printf '%s|%s|%s|' "$1" "$A" "${PWD##*/}"; ulimit -n`, "\xff")
 	cmd.Env, cmd.Dir = []string{"A=first", "A=b=c"}, t.TempDir()+"/\xfe"
 	cmd.Limits.Rlimits = map[string]guestwire.Rlimit{"nofile": {Soft: 99, Hard: 100}}
-	cmd.AbandonAfter = guestwire.Forever
+	cmd.AbandonAfter, cmd.Timeout = guestwire.Forever, guestwire.Forever
 	check(os.Mkdir(cmd.Dir, 0o755))
 	equal(t, string(must(cmd.Output())), "\xff|b=c|\xfe|99\n")
 }

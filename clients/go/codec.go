@@ -4,6 +4,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
 // Two bytes on the wire can become a struct of hundreds, so a message's size alone does not bound its memory.
@@ -32,6 +34,9 @@ func (codec) MarshalAppend(buffer []byte, message any) ([]byte, error) {
 }
 
 func (codec) Unmarshal(data []byte, into any) error {
+	if event, ok := into.(*pb.Event); ok && decodeBulkOutput(data, event) {
+		return nil
+	}
 	message := into.(proto.Message)
 	if len(data) > harmlessBytes && decodedBytes(data, message.ProtoReflect().Descriptor()) > maxDecodedBytes {
 		return brokenReply("a message has too many fields")

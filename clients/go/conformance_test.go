@@ -23,6 +23,7 @@ func runOnHost(t *testing.T, cmd *exec.Cmd, env ...string) string {
 }
 
 func TestTheDriverPassesEveryClientCase(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	runOnHost(t, exec.Command("go", "build", "-race", "-o", dir+"/driver", "./internal/driver"))
 	check(os.WriteFile(dir+"/token", []byte("sesame\n"), 0o600))

@@ -77,7 +77,7 @@ func destinationOf(hostPath, sourceName string) (parent, name string) {
 	if found, err := os.Stat(hostPath); err == nil && found.IsDir() {
 		return hostPath, "." + nameInside(sourceName)
 	}
-	parent, name = filepath.Split(strings.TrimRight(hostPath, "/"+string(filepath.Separator)))
+	parent, name = filepath.Split(strings.TrimRight(filepath.ToSlash(hostPath), "/"))
 	return cmp.Or(parent, "."), name
 }
 

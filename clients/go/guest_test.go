@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,16 +14,25 @@ import (
 	"guestwire.example/guestwire"
 )
 
-func TestGuest(t *testing.T) {
-	ctx, machine := t.Context(), cli("vm", "start")
+func bootGuest(t *testing.T) (*guestwire.VM, *exec.Cmd) {
+	machine := cli("vm", "start")
 	machine.Stderr = os.Stderr
 	printed := must(machine.StdoutPipe())
 	check(machine.Start())
-	defer machine.Process.Signal(syscall.SIGTERM)
+	t.Cleanup(func() {
+		machine.Process.Signal(syscall.SIGTERM)
+		machine.Wait()
+	})
 	target := strings.TrimSpace(readLine(printed))
 	equal(t, strings.HasPrefix(target, "hvsock:"), true)
-	vm := must(guestwire.Connect(ctx, target))
-	defer vm.Close()
+	vm := must(guestwire.Connect(t.Context(), target))
+	t.Cleanup(func() { vm.Close() })
+	return vm, machine
+}
+
+func TestGuest(t *testing.T) {
+	ctx := t.Context()
+	vm, machine := bootGuest(t)
 
 	t.Run("commands and files over hybrid vsock", func(t *testing.T) {
 		const bootID = "/proc/sys/kernel/random/boot_id"

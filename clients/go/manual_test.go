@@ -46,10 +46,12 @@ func runInNewModule(t *testing.T, program, target string) (output string) {
 }
 
 func TestANewModuleRunsTheReadmesExample(t *testing.T) {
+	t.Parallel()
 	equal(t, runInNewModule(t, codeBlocks("README.md", "go")[0], shared.target), codeBlocks("README.md", "text")[0])
 }
 
 func TestTheManualsExamplesPrintWhatTheirCommentsSay(t *testing.T) {
+	t.Parallel()
 	examples := codeBlocks(repository+"/docs/go.md", "go")
 	program := manualProgram + "{\n" + strings.Join(examples, "fmt.Print(\"\\x00\")\n}\n{\n") + "}\n}\n"
 	// One example runs a server with node.

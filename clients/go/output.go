@@ -42,13 +42,15 @@ type Event struct {
 	// Cursor is the position in the log after this event.
 	Cursor int64
 
+	// buffer is what Data arrived in.
+	buffer []byte
 	// told is shared by the two copies of a gap.
 	told *atomic.Bool
 }
 
 // outputEvent and gapEvent check that an event begins at the cursor, so that no byte is lost or repeated unseen.
 func outputEvent(cursor int64, from *pb.Output) (Event, error) {
-	event := Event{Stream: StreamStdout, Data: from.Data, Cursor: int64(from.Cursor)}
+	event := Event{Stream: StreamStdout, Data: from.Data, Cursor: int64(from.Cursor), buffer: from.Data}
 	if from.Stream == pb.OutputStream_OUTPUT_STREAM_STDERR {
 		event.Stream = StreamStderr
 	} else if from.Stream != pb.OutputStream_OUTPUT_STREAM_STDOUT {
@@ -124,6 +126,12 @@ type lane struct {
 
 func (o *output) weight() int { return o.lanes[0].weight + o.lanes[1].weight }
 
+func (o *output) wake() {
+	o.arrived.notify()
+	o.lanes[0].arrived.notify()
+	o.lanes[1].arrived.notify()
+}
+
 func (o *output) push(event Event) {
 	if event.Stream != StreamStderr {
 		o.lanes[0].push(event)
@@ -136,6 +144,7 @@ func (o *output) push(event Event) {
 
 func (l *lane) push(event Event) {
 	if l.dropped {
+		recycle(event.buffer)
 		return
 	}
 	l.arrived.notify()
@@ -164,8 +173,7 @@ func (p *Process) drop(l *lane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l.events, l.weight, l.dropped = nil, 0, true
-	l.arrived.notify()
-	p.output.arrived.notify()
+	p.output.wake()
 	p.regulate()
 	if p.ownerKey == "" && p.output.lanes[0].dropped && p.output.lanes[1].dropped {
 		p.stopFeed(nil)
@@ -185,11 +193,8 @@ func (p *Process) awaitOutput(ctx context.Context, arrived *notifier) error {
 }
 
 func (p *Process) endOutput(ending error) {
-	o := &p.output
-	o.ending = cmp.Or(o.ending, ending)
-	o.arrived.notify()
-	o.lanes[0].arrived.notify()
-	o.lanes[1].arrived.notify()
+	p.output.ending = cmp.Or(p.output.ending, ending)
+	p.output.wake()
 }
 
 // regulate follows every change in what is unread.
@@ -212,81 +217,4 @@ func (p *Process) maxUnread() int {
 
 func (ch *channel) windowBytes() int {
 	return int(min(cmp.Or(ch.limits().GetWindowBytes(), defaultWindowBytes), maxWindowBytes))
-}
-
-type outputReader struct {
-	process *Process
-	lane    *lane
-}
-
-func (r outputReader) Read(into []byte) (int, error) {
-	if len(into) == 0 {
-		return 0, nil
-	}
-	data, err := r.take(len(into))
-	return copy(into, data), err
-}
-
-// WriteTo spares io.Copy a copy.
-func (r outputReader) WriteTo(writer io.Writer) (total int64, err error) {
-	for {
-		data, err := r.take(maxRecordBytes)
-		if err == io.EOF {
-			return total, nil
-		}
-		if err != nil {
-			return total, err
-		}
-		n, err := writer.Write(data)
-		if total += int64(n); err != nil || n < len(data) {
-			return total, cmp.Or(err, io.ErrShortWrite)
-		}
-	}
-}
-
-func (r outputReader) Close() error {
-	r.process.drop(r.lane)
-	return nil
-}
-
-// take returns at least one byte, or an error.
-func (r outputReader) take(maxBytes int) ([]byte, error) {
-	p := r.process
-	for {
-		event, err := r.takeEvent(maxBytes)
-		if event.Stream != StreamGap {
-			return event.Data, err
-		}
-		if p.onGap != nil {
-			if !event.told.Swap(true) {
-				p.onGap(event)
-			}
-		} else if !p.fromHistory || event.Cursor != event.MissingBytes {
-			return nil, newError(ErrExpired, "%d bytes of the output of %s, before cursor %d, are no longer kept: "+
-				"read on, set OnGap, or raise RetainBytes", event.MissingBytes, p.ID, event.Cursor).about(p.ID, StartedYes)
-		}
-	}
-}
-
-func (r outputReader) takeEvent(maxBytes int) (Event, error) {
-	p, l := r.process, r.lane
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(l.events) == 0 {
-		if l.dropped {
-			return Event{}, io.ErrClosedPipe
-		}
-		if err := p.awaitOutput(context.Background(), &l.arrived); err != nil {
-			return Event{}, err
-		}
-	}
-	defer p.regulate()
-	first := &l.events[0]
-	if len(first.Data) <= maxBytes {
-		return l.shift(), nil
-	}
-	part := first.Data[:maxBytes]
-	first.Data = first.Data[maxBytes:]
-	l.weight -= maxBytes
-	return Event{Data: part}, nil
 }

@@ -19,7 +19,9 @@ type Process struct {
 
 	vm *VM
 	// start is set if this handle started the execution.
-	start               *start
+	start *start
+	// unwatch frees it from its command's context.
+	unwatch             func() bool
 	readOnly, manualAck bool
 	onGap               func(Event)
 	// fromHistory says that the caller asked for what history there is, so what came before that is no gap.
@@ -136,7 +138,8 @@ func (p *Process) Detach(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.ownerKey, p.ownerEpoch = "", 0; p.start != nil {
+	if p.ownerKey, p.ownerEpoch = "", 0; p.unwatch != nil {
+		p.unwatch()
 		p.start.forget()
 	}
 	return nil
@@ -161,6 +164,8 @@ func (p *Process) adopt(response interface{ GetRecord() *pb.Execution }, err err
 	if err == nil {
 		p.learn(record)
 		p.updateInput(response.GetRecord().Input)
+		// A pipe's reader may be waiting already, and can now open the stream.
+		p.output.wake()
 	}
 	return err
 }
@@ -175,20 +180,6 @@ func (p *Process) learnNow(record *Record) {
 func (p *Process) close(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.fail(err)
-}
-
-// abandon follows a start that failed. If it was stopped on its way, the guest need not keep its output.
-func (p *Process) abandon(err error) {
-	p.drop(&p.output.lanes[0])
-	p.drop(&p.output.lanes[1])
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if record := typed(err).Record; record != nil && p.feed != nil {
-		p.acks.cursor = record.OutputBytes
-	}
-	// A pipe's reader is told why.
-	p.output.lanes[0].dropped, p.output.lanes[1].dropped, p.output.ending = false, false, nil
 	p.fail(err)
 }
 

@@ -52,12 +52,14 @@ func (c *Cmd) request() (*pb.SpawnRequest, error) {
 		Script:       c.Script,
 		ScriptArgs:   c.ScriptArgs,
 		Labels:       maps.Clone(c.Labels),
-		TimeoutMs:    wireMs(c.Timeout),
 		KillGraceMs:  wireMs(c.KillGrace),
 		AfterExit:    pb.AfterExit(c.AfterExit),
 		MergeStderr:  c.MergeStderr,
 		NeverAbandon: c.AbandonAfter == Forever,
 		Limits:       c.Limits.request(),
+	}
+	if c.Timeout != Forever {
+		request.TimeoutMs = wireMs(c.Timeout)
 	}
 	if !request.NeverAbandon {
 		request.AbandonAfterMs = wireMs(c.AbandonAfter)
@@ -117,6 +119,9 @@ func (c *Cmd) execRequest() (*pb.ExecRequest, error) {
 		AbandonAfterMs:       common.AbandonAfterMs,
 		NeverAbandon:         common.NeverAbandon,
 		MaxOutputBytes:       unless(0, uint64(c.MaxOutputBytes)),
+	}
+	if c.Timeout == Forever {
+		request.TimeoutMs = wireMs(c.captureTimeout())
 	}
 	if c.Truncate {
 		request.OnOverflow = pb.Overflow_OVERFLOW_TRUNCATE

@@ -128,7 +128,8 @@ func (r *retries) gone(cause *Error, late bool) *Error {
 	if late {
 		message += fmt.Sprint(", and it was not back within ", r.limit)
 	}
-	return &Error{Code: ErrUnavailable, Message: message + ": " + cause.Message, Err: cause.Err}
+	// The cause is not wrapped: a missing socket must not pass for a missing file in the guest.
+	return newError(ErrUnavailable, "%s: %s", message, cause.Message)
 }
 
 // backoff is the wait after a count of failures in a row: none after the first, and with jitter so that callers spread out.

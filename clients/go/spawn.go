@@ -59,7 +59,7 @@ func (c *Cmd) start(settings streamSettings) error {
 		}
 	}
 	if err := c.launch(p, settings); err != nil {
-		p.abandon(err)
+		p.close(err)
 		return err
 	}
 	p.Pid, c.Process = p.Record().Pid, p
@@ -120,17 +120,14 @@ func (c *Cmd) spawnRequest(settings streamSettings) (*pb.SpawnRequest, error) {
 
 // stopWithContext lasts until the status is final, or the process is detached.
 func (p *Process) stopWithContext(cmd *Cmd) {
-	unwatch := context.AfterFunc(cmd.ctx, func() {
-		if p.OwnerKey() == "" {
-			return
-		}
+	p.unwatch = context.AfterFunc(cmd.ctx, func() {
 		if record, err := p.start.stop(cmd); record != nil {
 			p.learnNow(record)
 		} else {
 			p.close(err.about(p.ID, StartedYes))
 		}
 	})
-	context.AfterFunc(p.active, func() { unwatch() })
+	context.AfterFunc(p.active, func() { p.unwatch() })
 }
 
 // Attach joins an execution that exists, as its owner or as an observer. The context bounds only the joining.

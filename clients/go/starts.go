@@ -83,8 +83,9 @@ func (st *start) sendStoppable(cmd *Cmd, send func(context.Context, *start) erro
 		if err.Record == nil {
 			giveUp(verdict{err})
 		} else {
-			// Its answer is due now.
-			overdue := time.AfterFunc(lastOutputWait, func() { giveUp(verdict{err}) })
+			// Its answer is due now, and is awaited as any call's is.
+			patience := orDefault(cmd.WaitDelay, st.starts.channel.patience(0))
+			overdue := time.AfterFunc(patience, func() { giveUp(verdict{err}) })
 			context.AfterFunc(ctx, func() { overdue.Stop() })
 		}
 		stopped <- err
@@ -93,7 +94,12 @@ func (st *start) sendStoppable(cmd *Cmd, send func(context.Context, *start) erro
 	if unwatch() {
 		return err
 	}
-	return <-stopped
+	stopError := <-stopped
+	// An owner's stream has begun, and brings the output so far and the ending, as if the context had ended later.
+	if err == nil && cmd.process != nil && !cmd.Detached {
+		return nil
+	}
+	return stopError
 }
 
 // stop cancels an execution whose command's context is done, and returns that command's error. With no record, it

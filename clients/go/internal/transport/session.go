@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -20,6 +21,7 @@ const (
 	streamWindowBytes     = 2_000_000
 	connectionWindowBytes = math.MaxInt32 - 65535
 	maxFrameBytes         = 256 << 10
+	readBufferBytes       = 128 << 10
 	maxHeaderBytes        = 64 << 10
 	// A Node server ends a connection that passes 1,000 resets in a burst or 33 a second after that.
 	resetBurst     = 300
@@ -46,7 +48,12 @@ type Session struct {
 }
 
 func newSession(conn net.Conn) *Session {
-	session := &Session{conn: &watchedConn{Conn: conn, greeted: make(chan struct{}), closed: make(chan struct{})}}
+	session := &Session{conn: &watchedConn{
+		Conn:    conn,
+		reader:  bufio.NewReaderSize(conn, readBufferBytes),
+		greeted: make(chan struct{}),
+		closed:  make(chan struct{}),
+	}}
 	session.users.Store(1)
 	return session
 }
@@ -193,6 +200,8 @@ func (b *responseBody) close() {
 // A watchedConn checks the peer's first frame, and remembers why the connection ended.
 type watchedConn struct {
 	net.Conn
+	// net/http alone would make two system calls for each frame.
+	reader  *bufio.Reader
 	read    int
 	greeted chan struct{}
 	closed  chan struct{}
@@ -201,7 +210,7 @@ type watchedConn struct {
 }
 
 func (c *watchedConn) Read(data []byte) (int, error) {
-	n, err := c.Conn.Read(data)
+	n, err := c.reader.Read(data)
 	// A frame's fourth byte is its type.
 	if at := 3 - c.read; at >= 0 {
 		if c.read += n; at < n && data[at] == settingsFrame {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	forms            = "vsock:CID[:PORT], hvsock:/path[:PORT], unix:/path, http://HOST:PORT, https://HOST, command:SHELL or local:"
+	forms            = "vsock:CID[:PORT], hvsock:/path[:PORT], unix:/path, http://HOST:PORT, https://HOST, local: or command:SHELL"
 	defaultVsockPort = 4747
 	// One below the kernel's "any" for both a CID and a port.
 	maxVsockNumber uint64 = 0xffff_fffe
@@ -19,7 +19,7 @@ const (
 
 var (
 	trailingPort = regexp.MustCompile(`(?s)^(.*):(\d+)$`)
-	holdsUser    = regexp.MustCompile(`^[^/]*//[^/]*@`)
+	holdsUser    = regexp.MustCompile(`(?i)^(https?|tcp)://[^/]*@`)
 )
 
 // A Target says where an agent is.
@@ -40,11 +40,11 @@ func ParseTarget(text string) (Target, error) {
 	if text == "" {
 		return Target{}, errors.New("no target was given: use " + forms)
 	}
-	scheme, rest, _ := strings.Cut(text, ":")
-	if scheme != "command" && holdsUser.MatchString(text) {
+	if holdsUser.MatchString(text) {
 		// This message leaves the target out, since it holds a secret.
 		return Target{}, errors.New("bad target: a URL cannot hold a password: use a token")
 	}
+	scheme, rest, _ := strings.Cut(text, ":")
 	target := Target{Scheme: scheme, Address: rest, Port: defaultVsockPort, BaseURL: PlainBaseURL}
 	if err := target.parse(text); err != nil {
 		return Target{}, fmt.Errorf("bad target %q: %w", text, err)

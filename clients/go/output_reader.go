@@ -1,0 +1,91 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"io"
+)
+
+// An outputReader reads one of a process's two streams.
+type outputReader struct {
+	process *Process
+	lane    *lane
+}
+
+func (r outputReader) Read(into []byte) (n int, err error) {
+	if len(into) == 0 {
+		return 0, nil
+	}
+	err = r.withData(func(first *Event) {
+		if n = copy(into, first.Data); n == len(first.Data) {
+			recycle(r.lane.shift().buffer)
+		} else {
+			first.Data = first.Data[n:]
+			r.lane.weight -= n
+		}
+	})
+	return n, err
+}
+
+// WriteTo spares io.Copy a copy.
+func (r outputReader) WriteTo(writer io.Writer) (total int64, err error) {
+	for {
+		var event Event
+		if err := r.withData(func(*Event) { event = r.lane.shift() }); err == io.EOF {
+			return total, nil
+		} else if err != nil {
+			return total, err
+		}
+		n, err := writer.Write(event.Data)
+		if total += int64(n); err != nil || n < len(event.Data) {
+			return total, cmp.Or(err, io.ErrShortWrite)
+		}
+		recycle(event.buffer)
+	}
+}
+
+func (r outputReader) Close() error {
+	r.process.drop(r.lane)
+	return nil
+}
+
+// withData waits until the lane's first event has bytes, and lets take have them under the process's lock.
+func (r outputReader) withData(take func(first *Event)) error {
+	p, l := r.process, r.lane
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.regulate()
+	for {
+		var err error
+		switch {
+		case l.dropped:
+			return io.ErrClosedPipe
+		case len(l.events) == 0:
+			err = p.awaitOutput(context.Background(), &l.arrived)
+		case l.events[0].Stream == StreamGap:
+			err = r.passGap(l.shift())
+		default:
+			take(&l.events[0])
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r outputReader) passGap(gap Event) error {
+	p := r.process
+	p.regulate()
+	if p.onGap != nil {
+		p.mu.Unlock()
+		defer p.mu.Lock()
+		if !gap.told.Swap(true) {
+			p.onGap(gap)
+		}
+	} else if !p.fromHistory || gap.Cursor != gap.MissingBytes {
+		return newError(ErrExpired, "%d bytes of the output of %s, before cursor %d, are no longer kept: "+
+			"read on, set OnGap, or raise RetainBytes", gap.MissingBytes, p.ID, gap.Cursor).about(p.ID, StartedYes)
+	}
+	return nil
+}

@@ -3,17 +3,8 @@ import { join } from "node:path";
 import { findProgram, installPackages, runOnHost, writeDiskImage } from "@guestwire/image";
 import { builtFile } from "@guestwire/linux";
 import { expect, test } from "vitest";
-import { expectConformance, expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
-import {
-  bundleInto,
-  node24,
-  TOKEN,
-  withRoot,
-  writeBusybox,
-  writeBusyboxInit,
-  writeOpenRc,
-  writeSettings,
-} from "../test/images.ts";
+import { expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
+import { bundleInto, node24, withRoot, writeBusybox, writeBusyboxInit, writeOpenRc } from "../test/images.ts";
 import { createVM } from "./index.ts";
 
 async function buildForArm64() {
@@ -26,20 +17,9 @@ async function buildForArm64() {
   }
 }
 
-test("the conformance suite passes on Node 24", { timeout: 3_600_000 }, async () => {
-  await using vm = await withRoot(async (rootfs) => {
-    await writeBusybox(rootfs);
-    await bundleInto(rootfs, "--node", await node24());
-    await writeSettings(rootfs);
-    return createVM({ rootfs, token: TOKEN, memoryBytes: 1 << 30 });
-  });
-  expect(await sh(vm, "cat /opt/guestwire/guestwire-bundle.json")).toContain('"node": "24.');
-  await expectConformance(vm);
-});
-
 test("under guestwire-init 1,024 executions run at once, and Shutdown can be a reboot", async () => {
   const agentArgs = ["--shutdown-command=/opt/guestwire/bin/guestwire-init --reboot"];
-  await using vm = await createVM({ node: await node24(), memoryBytes: 2 ** 31, agentArgs });
+  await using vm = await createVM({ memoryBytes: 2 ** 31, agentArgs });
   await expectFullHouse(vm);
   await vm.shutdown();
   expect(await vm.ended).toBe("reset");

@@ -1,14 +1,14 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeContainment } from "../test/containment.ts";
 import { expectConformance, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
-import { bundleInto, TOKEN, withRoot, writeDebian, writeSettings } from "../test/images.ts";
+import { bundleInto, node24, TOKEN, withRoot, writeDebian, writeSettings } from "../test/images.ts";
 import { createVM, type QemuVM } from "./index.ts";
 
 let vm: QemuVM;
 beforeAll(async () => {
   vm = await withRoot(async (rootfs) => {
     await writeDebian(rootfs);
-    expect(await bundleInto(rootfs)).toContain("systemd");
+    expect(await bundleInto(rootfs, "--node", await node24())).toContain("systemd");
     await writeSettings(rootfs);
     return createVM({ rootfs, token: TOKEN, memoryBytes: 1 << 30 });
   });
@@ -30,7 +30,10 @@ test("the unit stays enabled where presets disable all others", async () => {
   expect(await sh(vm, "systemctl is-enabled guestwire-agent")).toBe("enabled");
 });
 
-test("the conformance suite passes", { timeout: 3_600_000 }, () => expectConformance(vm));
+test("the conformance suite passes, on Node 24", { timeout: 3_600_000 }, async () => {
+  expect(await sh(vm, "cat /opt/guestwire/guestwire-bundle.json")).toContain('"node": "24.');
+  await expectConformance(vm);
+});
 
 describeContainment(() => vm);
 

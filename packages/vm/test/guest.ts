@@ -30,7 +30,12 @@ export async function countProcesses(vm: QemuVM, name: string): Promise<number> 
 }
 
 export async function expectConformance(vm: QemuVM): Promise<void> {
-  const report = await runConformance({ backend: { target: vm.target, token: TOKEN }, exclusive: true });
+  const report = await runConformance({
+    backend: { target: vm.target, token: TOKEN },
+    exclusive: true,
+    // The run takes minutes, so what goes wrong is told at once.
+    onResult: ({ name, verdict, reason }) => verdict !== "passed" && console.error(`${name}: ${verdict}: ${reason}`),
+  });
   expect(report.ok, `${formatSummary(report)}\nThe console:\n${vm.consoleTail(30)}`).toBe(true);
   // Under one of our start-up lines and `writeSettings`, the agent has every capability, so no case has an excuse.
   expect(report.results.filter(({ verdict }) => verdict !== "passed")).toEqual([]);

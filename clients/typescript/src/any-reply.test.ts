@@ -84,6 +84,7 @@ test("whatever a backend answers, every call ends with a value or a VMError", as
   const socket = join(folderForTest(), "s");
   await once(server.listen(socket), "listening");
   onTestFinished(() => void server.close());
+  const outcomes = new Set();
   await check(
     fc.asyncProperty(anyCase, async (given) => {
       const [method, use] = USES[given.use];
@@ -103,11 +104,14 @@ test("whatever a backend answers, every call ends with a value or a VMError", as
       };
       await connect(`unix:${socket}`, { waitMs: 0, reconnectMs: 100 })
         .then((vm) => use(vm).finally(() => vm.close()))
+        .then(() => outcomes.add("a value"))
         .catch((error) => {
           if (!(error instanceof VMError)) throw error;
           expect(proto.errorCodes.all).toContain(error.code);
+          outcomes.add(error.code);
         });
     }),
     400,
   );
+  expect([...outcomes]).toEqual(expect.arrayContaining(["a value", "PROTOCOL_ERROR"]));
 });

@@ -10,6 +10,7 @@ Runs mixed executions, and checks each outcome and that nothing is left behind.
 
   --count N        how many (default 100000, or 2000 with --vm)
   --concurrency N  how many at once, 1000 at most (default 1000, or 50 with --vm)
+  --minutes N      begins no more after this long (default 120)
   --seed N         decides every job and cut (default: a random one, which is printed)
   --job N          replays only this job of the seed
   --vm             with the agent in a QEMU guest, where cgroups are counted too`;
@@ -24,14 +25,19 @@ function refuse(problem: string): never {
 function readFlags() {
   const [text, flag] = [{ type: "string" }, { type: "boolean", default: false }] as const;
   try {
-    return parseArgs({ options: { count: text, concurrency: text, seed: text, job: text, vm: flag, help: flag } })
-      .values;
+    return parseArgs({
+      options: { count: text, minutes: text, concurrency: text, seed: text, job: text, vm: flag, help: flag },
+    }).values;
   } catch (error) {
     return refuse((error as Error).message);
   }
 }
 
-function whole(name: "count" | "concurrency" | "seed" | "job", min: number, max = 2 ** 31): number | undefined {
+function whole(
+  name: "count" | "minutes" | "concurrency" | "seed" | "job",
+  min: number,
+  max = 2 ** 31,
+): number | undefined {
   const text = flags[name];
   if (text === undefined) return undefined;
   if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
@@ -56,6 +62,7 @@ const { vm } = flags;
 const count = whole("count", 1) ?? (vm ? 2000 : 100_000);
 const concurrency = whole("concurrency", 1, 1000) ?? (vm ? 50 : 1000);
 const seed = whole("seed", 0) ?? randomInt(2 ** 31);
+const minutes = whole("minutes", 1, 10_000) ?? 120;
 const job = whole("job", 0);
 if (job !== undefined && flags.seed === undefined) refuse("--job needs the --seed of its run");
 
@@ -63,6 +70,10 @@ if (job !== undefined && flags.seed === undefined) refuse("--job needs the --see
 const rig = new Rig({ seed, concurrency, vm, idMemoryMs: vm || concurrency > 100 ? 60_000 : 10_000 });
 const soak = new Soak(rig, console.log);
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => rig.close().then(() => process.exit(1)));
+setTimeout(() => {
+  console.log(`The ${minutes} minutes are over`);
+  soak.windingDown = true;
+}, minutes * 60_000).unref();
 console.log(`Seed ${seed}`);
 setInterval(() => console.error(`${soak.done} done, ${soak.problems} problems`), PROGRESS_MS).unref();
 try {

@@ -38,6 +38,8 @@ export interface SoakReport {
 export class Soak {
   done = 0;
   problems = 0;
+  /** No more jobs are begun, and the run goes on to its audit and census. */
+  windingDown = false;
   readonly #passed: Record<string, number> = {};
   readonly #told = new Map<number, Runs>();
 
@@ -46,13 +48,17 @@ export class Soak {
     private readonly onProblem: (problem: string) => void,
   ) {}
 
+  get #goesOn(): boolean {
+    return !this.windingDown && this.problems < MAX_PROBLEMS;
+  }
+
   async run(count: number): Promise<SoakReport> {
     const { rig } = this;
     const began = performance.now();
     const warmUp = Math.min(MAX_WARM_UP, Math.ceil(count / 4));
     await this.#load(warmUp);
     const baseline = await this.#steadyCensus();
-    for (let round = 0; this.done < count && this.problems < MAX_PROBLEMS; round++) {
+    for (let round = 0; this.done < count && this.#goesOn; round++) {
       await this.#load(Math.min(this.done + ROUND, count), SHARES[round % SHARES.length]);
     }
     const seconds = (performance.now() - began) / 1000;
@@ -86,7 +92,7 @@ export class Soak {
     const together = crowd(size);
     await Promise.all(Array.from({ length: size }, () => this.#runJob(next++, together)));
     const work = async (): Promise<void> => {
-      while (next < end && this.problems < MAX_PROBLEMS) await this.#runJob(next++);
+      while (next < end && this.#goesOn) await this.#runJob(next++);
     };
     await Promise.all(Array.from({ length: concurrency }, work));
     await this.#finish();

@@ -1,7 +1,7 @@
 // Reads the account files directly: the bundled C library cannot load the image's name services.
 import { readFileSync } from "node:fs";
 import type { Credentials } from "@guestwire/linux";
-import { errnoOf, Fault, quote } from "../../fault.ts";
+import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
 
 const PASSWD = "/etc/passwd";
 const GROUP = "/etc/group";
@@ -61,12 +61,10 @@ function readTable(path: string): string {
   try {
     return readFileSync(path, "utf8");
   } catch (error) {
-    if (errnoOf(error) === "ENOENT") return "";
-    throw new Fault("START_FAILED", `cannot read ${path}: ${errnoOf(error)}`, {
-      step: "user",
-      errno: errnoOf(error),
-      path,
-    });
+    const errno = errnoOf(error) ?? "";
+    if (errno === "ENOENT") return "";
+    const message = `cannot read ${path}: ${SHORTAGES[errno] ?? messageOf(error)}`;
+    throw new Fault("START_FAILED", message, { step: "user", errno, path });
   }
 }
 

@@ -42,8 +42,9 @@ export function serveFast(
 ): void {
   const call = new Call();
   stream.on("close", () => call.close());
-  // A reset stream closes only once its buffered request has been read.
-  stream.on("aborted", () => stream.destroy());
+  // A reset stream closes only once its buffered request has been read. Not at once: Node emits this before it has
+  // told nghttp2, which would then ask the destroyed stream for its data, and make empty frames without end.
+  stream.on("aborted", () => process.nextTick(() => stream.destroy()));
   const exchange = { stream, call, meter: new Meter(engine, call, stream.session ?? stream), refusal };
   if (route.kind === "unary") serveUnary(route, exchange, Number(headers["content-length"] ?? 0));
   else if (route.kind === "stream") serveStream(route, exchange);

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { connect as connectHttp2, constants } from "node:http2";
@@ -8,7 +9,7 @@ import { setTimeout } from "node:timers/promises";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { connect } from "@guestwire/client";
 import { startRelay } from "@guestwire/conformance/relay";
-import { ExecRequestSchema } from "@guestwire/protocol";
+import { ExecRequestSchema, StreamRequestSchema } from "@guestwire/protocol";
 import { check } from "@guestwire/testing/fuzz";
 import { agentForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
@@ -216,4 +217,45 @@ test("a slow connection is not taken for a silent one while its pings wait behin
   relay.delay(100, "down");
   const child = await vm.spawn({ command: "head", args: ["-c", "5000000", "/dev/zero"] });
   expect((await buffer(child.stdout)).length).toBe(5_000_000);
+});
+
+test("a connection that is cut while several calls have output waiting for it leaves the agent serving", async () => {
+  const agent = await agentForTest();
+  // An agent that fails this loops in Node's C++, and takes all the memory that it can get.
+  execFileSync("prlimit", ["--pid", `${agent.pid}`, `--data=${2 ** 30}`]);
+  const start = (line) => {
+    const execution = { case: "start", value: { command: "sh", args: ["-c", line] } };
+    const body = toBinary(StreamRequestSchema, create(StreamRequestSchema, { execution }));
+    return Buffer.concat([Buffer.of(0, 0, 0, 0, body.length), body]);
+  };
+  const headers = { ":method": "POST", ":path": `${PROCESS}/Stream`, "content-type": "application/connect+proto" };
+  for (let round = 0; round < 5; round++) {
+    const relay = await startRelay(agent.target);
+    const socket = connectSocket(relay.target.slice("unix:".length)).on("error", () => {});
+    const on = connectHttp2("http://agent", {
+      createConnection: () => socket,
+      settings: { initialWindowSize: 2 ** 30 },
+    });
+    await once(
+      on.on("error", () => {}),
+      "connect",
+    );
+    on.setLocalWindowSize(2 ** 30);
+    const cut = relay.at({ direction: "down", bytes: 2_000_000 }, "cut");
+    for (const line of Array(8).fill("yes"))
+      on.request(headers)
+        .on("error", () => {})
+        .end(start(line))
+        .resume();
+    // The loop begins when Node came to a later call that it resets in the usual way, as it does those of Connect.
+    const headersForConnect = { ...headers, "connect-timeout-ms": "600000" };
+    on.request(headersForConnect)
+      .on("error", () => {})
+      .end(start("cat /dev/zero"))
+      .resume();
+    await cut;
+    await expect.poll(() => relay.openConnections).toBe(0);
+    await relay.close();
+    await expectServing(agent);
+  }
 });

@@ -1,6 +1,6 @@
 // FileService's requests, checked and handed to the part that carries each out.
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Credentials } from "@guestwire/linux";
+import { type Credentials, makeCalls } from "@guestwire/linux";
 import {
   type BatchCall,
   type BatchResultSchema,
@@ -45,6 +45,8 @@ export class Files {
     private readonly capabilities: Capabilities,
   ) {
     this.uploads = new Uploads(engine.limits, this.#answers);
+    // Makes the first thread for file calls now, since a guest that is out of processes could not.
+    void makeCalls([], undefined, "stop");
   }
 
   async stat(request: StatRequest) {

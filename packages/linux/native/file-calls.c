@@ -123,6 +123,8 @@ static void *serve(void *unused) {
     until.tv_sec += IDLE_SECONDS;
     while (!queued && pthread_cond_timedwait(&work, &lock, &until) != ETIMEDOUT) continue;
     job_t *job = queued;
+    // The last one stays: a guest that is out of processes could not make another.
+    if (!job && threads == 1) continue;
     if (!job) break;
     if (!(queued = job->next)) queue_end = &queued;
     pthread_mutex_unlock(&lock);

@@ -69,7 +69,12 @@ if (job !== undefined && flags.seed === undefined) refuse("--job needs the --see
 // An id must be remembered for as long as a call may wait for its connection, and the last census waits it out.
 const rig = new Rig({ seed, concurrency, vm, idMemoryMs: vm || concurrency > 100 ? 60_000 : 10_000 });
 const soak = new Soak(rig, console.log);
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => rig.close().then(() => process.exit(1)));
+for (const signal of ["SIGINT", "SIGTERM"]) {
+  process.once(signal, () => {
+    soak.windingDown = true;
+    void rig.close().then(() => process.exit(1));
+  });
+}
 setTimeout(() => {
   console.log(`The ${minutes} minutes are over`);
   soak.windingDown = true;

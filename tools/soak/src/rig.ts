@@ -37,6 +37,7 @@ export class Rig {
   probeDir = "";
   readonly #relays: Relay[] = [];
   readonly #closers: (() => unknown)[] = [];
+  #closed: Promise<unknown> | undefined;
 
   constructor(readonly options: RigOptions) {}
 
@@ -73,8 +74,12 @@ export class Rig {
     }
   }
 
-  async close(): Promise<void> {
-    for (const closer of this.#closers.splice(0).reverse()) await closer();
+  close(): Promise<unknown> {
+    this.#closed ??= this.#closers.reduceRight<Promise<unknown>>(
+      (before, next) => before.then(next, next),
+      Promise.resolve(),
+    );
+    return this.#closed;
   }
 
   async #startAgent(env: Record<string, string>): Promise<void> {

@@ -1,6 +1,6 @@
 // Programs that would run for ever, each stopped in another way. The census finds any process that escaped.
 import assert from "node:assert/strict";
-import { connect, type ExecutionRecord, VMError } from "@guestwire/client";
+import { connect, type ExecutionRecord, type VM, VMError } from "@guestwire/client";
 import type { Dice } from "./dice.ts";
 import { assertBytes, type Job, type Kind } from "./job.ts";
 import type { Runs } from "./ledger.ts";
@@ -89,10 +89,18 @@ async function survivor({ vm, dice, sh }: Job): Promise<Runs> {
   return "once";
 }
 
+/** Node accepts one connection in a turn of its loop, so jobs that come while one is being made share it. */
+let doomed: { owner: Promise<VM>; users: number } | undefined;
+
 async function abandon({ rig, vm, dice, sh }: Job): Promise<Runs> {
-  const owner = await connect(rig.target, { waitMs: CONNECT_MS });
+  doomed ??= { owner: connect(rig.target, { waitMs: CONNECT_MS }), users: 0 };
+  const shared = doomed;
+  shared.users++;
+  const owner = await shared.owner.finally(() => {
+    if (doomed === shared) doomed = undefined;
+  });
   const start = { ...sh(endless(dice)), abandonAfterMs: dice.size(256), killGraceMs: dice.size(256) };
-  const { id } = await owner.spawn(start).finally(() => owner.close());
+  const { id } = await owner.spawn(start).finally(() => --shared.users === 0 && owner.close());
   assertStopped(await vm.executions.wait(id), ["cancelled", "abandoned"]);
   return "at most once";
 }

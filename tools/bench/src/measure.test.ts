@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { folderForTest } from "@guestwire/testing/scoped";
@@ -52,14 +52,19 @@ test("contenders take turns, the first round is not counted, and targets are jud
 test("only the marked part of the page is rewritten, and titles stay text", async () => {
   const folder = folderForTest();
   const mark = "<!-- written by the benchmark: host -->";
-  writeFileSync(join(folder, "performance.md"), `before\n${mark}\nstale\n${mark}\nafter\n`);
+  mkdirSync(join(folder, "docs"));
+  writeFileSync(join(folder, "README.md"), `${mark}\n${mark}`);
+  writeFileSync(join(folder, "docs/performance.md"), `before\n${mark}\nstale\n${mark}\nafter\n`);
   const results = [await measure(scripted([]), new Stage(options))];
+  const figures = ["OpenSSH", "guestwire"].map((contender, index) => ({ contender, median: index + 1, rounds: [2] }));
+  results.push({ name: "headline", title: "Work", unit: "ms", charted: true, figures, verdicts: [] });
   await writePage({ ...options, machine: "a machine", results }, folder);
-  const page = readFileSync(join(folder, "performance.md"), "utf8");
+  const page = readFileSync(join(folder, "docs/performance.md"), "utf8");
   expect(page).toMatch(/^before\n.*\nMeasured on a machine\.\n[\s\S]*\nafter\n$/);
   expect(page).toContain("\\| c** (`made-up`) | a | 5 ms | 4 to 6 | **missed**: 2.50 × b (at most 2)");
   expect(page).not.toContain("stale");
-  expect(readFileSync(join(folder, "performance.svg"), "utf8")).toContain("a &lt;b> | c");
+  expect(readFileSync(join(folder, "docs/performance.svg"), "utf8")).toContain("a &lt;b> | c");
+  expect(readFileSync(join(folder, "README.md"), "utf8")).toContain("--:|\n| Work | 2 ms | 1 ms |  |\n\n");
   await expect(writePage({ ...options, place: "guest", machine: "", results }, folder)).rejects.toThrow("needs");
 });
 

@@ -2,16 +2,21 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { asChart } from "./chart.ts";
 import type { Report } from "./report.ts";
-import { asMarkdown } from "./tables.ts";
+import { asHeadlines, asMarkdown } from "./tables.ts";
 
-const DOCS = join(import.meta.dirname, "../../../../docs");
+const ROOT = join(import.meta.dirname, "../../../..");
 
-/** Replaces what stands between the page's two marks for this place. The chart is of the host's run. */
-export async function writePage(report: Report, folder = DOCS): Promise<void> {
-  const page = join(folder, "performance.md");
+/** Rewrites this place's table. The chart and the README's figures are of the host's run. */
+export async function writePage(report: Report, root = ROOT): Promise<void> {
   const mark = `<!-- written by the benchmark: ${report.place} -->`;
+  await replaceBetween(join(root, "docs/performance.md"), mark, asMarkdown(report));
+  if (report.place !== "host") return;
+  await writeFile(join(root, "docs/performance.svg"), asChart(report));
+  await replaceBetween(join(root, "README.md"), mark, asHeadlines(report));
+}
+
+async function replaceBetween(page: string, mark: string, table: string): Promise<void> {
   const [before, , after] = (await readFile(page, "utf8")).split(mark);
   if (after === undefined) throw new Error(`${page} needs ${mark} before and after the table`);
-  await writeFile(page, [before, `\n${asMarkdown(report)}\n\n`, after].join(mark));
-  if (report.place === "host") await writeFile(join(folder, "performance.svg"), asChart(report));
+  await writeFile(page, [before, `\n${table}\n\n`, after].join(mark));
 }

@@ -25,12 +25,30 @@ export function asMarkdown({ machine, results }: Report): string {
         .join("<br>"),
     ]),
   );
-  const line = (cells: string[]): string => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
   const head = [line(["Work", "Contender", "Median", "Range", "Target"]), "|---|---|--:|--:|---|"];
   return [`Measured on ${machine}.`, "", ...head, ...rows.map(line)].join("\n");
 }
 
+/** The README's table: each charted workload that OpenSSH takes part in. */
+export function asHeadlines({ results }: Report): string {
+  const columns = ["guestwire", "OpenSSH", "qemu-guest-agent"];
+  const rows = results
+    .filter(({ charted, figures }) => charted && figures.some(({ contender }) => contender === "OpenSSH"))
+    .map(({ title, unit, figures }) => [
+      title,
+      ...columns
+        .map((name) => figures.find(({ contender }) => contender === name))
+        .map((figure) => (figure ? `${numberText(figure.median)} ${unit}` : "")),
+    ]);
+  return [line(["", ...columns]), "|---|--:|--:|--:|", ...rows.map(line)].join("\n");
+}
+
+function line(cells: string[]): string {
+  return `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
+}
+
 function spread({ rounds }: Figure): string {
+  if (rounds.length === 1) return "one round";
   return `${numberText(Math.min(...rounds))} to ${numberText(Math.max(...rounds))}`;
 }
 

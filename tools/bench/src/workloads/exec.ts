@@ -79,6 +79,7 @@ async function saturate(stage: Stage): Promise<() => Promise<unknown>> {
   const args = ["-c", 'while "$@"; do :; done', "sh", ...blocks(stage, 1024 * MiB)];
   const child = await stage.vm.spawn({ command: "sh", args });
   const drained = child.stdout.pipeTo(new WritableStream());
+  drained.catch(() => {});
   return () => Promise.all([child.cancel(), drained]);
 }
 

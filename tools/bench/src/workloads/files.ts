@@ -13,7 +13,8 @@ import { blocks, stdinTransfer, stdoutTransfer, transferThrough } from "./stream
 const FILES_PER_FOLDER = 100;
 const STREAM = "own stream";
 
-const fileBytes = (stage: Stage): number => stage.scale(512) * MiB;
+// A guest keeps its files in memory.
+const fileBytes = (stage: Stage): number => stage.scale(stage.options.place === "host" ? 2048 : 512) * MiB;
 const treeFiles = (stage: Stage): number => stage.scale(10_000);
 
 function scratchPath(stage: Stage): string {
@@ -28,7 +29,7 @@ function writeBlocks(stage: Stage, vm: VM, path: string, bytes: number): Promise
 
 /** Writes a file of 2 GiB through `vm`, and reads it back. */
 export async function hugeFileBothWays(stage: Stage, vm: VM): Promise<void> {
-  const [path, bytes] = [stage.path(), stage.scale(2048) * MiB];
+  const [path, bytes] = [stage.path(), fileBytes(stage)];
   await writeBlocks(stage, vm, path, bytes);
   await checkBytes(vm.files.readStream(path), stage.block, bytes).finally(() => vm.files.remove(path));
 }

@@ -19,6 +19,10 @@ export const workloads: Workload[] = [
   ...tunnelWorkloads,
   memory,
   startUp,
-  ...pythonWorkloads,
-  ...goWorkloads,
+  ...[...pythonWorkloads, ...goWorkloads].map(onHostOnly),
 ];
+
+/** An emulated guest is so much slower than any client that it would hide their differences. */
+function onHostOnly(workload: Workload): Workload {
+  return { ...workload, contenders: {}, onHost: workload.contenders };
+}

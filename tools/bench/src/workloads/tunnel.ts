@@ -50,7 +50,7 @@ export const tunnelWorkloads: Workload[] = [
     name: "tunnel/echo",
     title: (stage) => `${sizeText(bulkBytes(stage))} to a server and back`,
     unit: "MiB/s",
-    rounds: 1,
+    rounds: 3,
     contenders: {},
     onHost: bothWays(ECHO, (stage, port) => () => {
       const [socket, bytes] = [dial(port), bulkBytes(stage)];

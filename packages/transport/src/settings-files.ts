@@ -12,7 +12,7 @@ export function readEnvFile(path: string): Record<string, string> {
     if (/^\s*(#|$)/.test(entry)) continue;
     const place = `env file ${path}, line ${index + 1}`;
     if (!/^\s*(export\s+)?[^\s=]+\s*=/.test(entry)) throw new Error(`${place}: expected NAME=value`);
-    if (/^[^=]*=\s*[“”„‘’].*[“”‘’]\s*$/.test(entry)) {
+    if (/^[^=]*=\s*[\u201c-\u201e\u2018\u2019].*[\u201c\u201d\u2018\u2019]\s*$/.test(entry)) {
       throw new Error(`${place}: the value is in curly quotes: use straight ones`);
     }
     const quote = /^[^=]*=\s*(["'`])/.exec(entry)?.[1];

@@ -3,6 +3,7 @@ package guestwire_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"io"
 	"strings"
 	"sync"
@@ -46,9 +47,10 @@ func TestADetachedCommandTakesMoreInputThanItsCredit(t *testing.T) {
 
 func TestARepeatedStartGoesOnWithTheInput(t *testing.T) {
 	first, ctx := connect(t)
+	id := rand.Text()
 	repeatable := func(vm *guestwire.VM) *guestwire.Cmd {
 		cmd := vm.Command(ctx, "cat")
-		cmd.ID, cmd.OwnerKey = "go-"+strings.ToLower(first.Info().InstanceId), "key"
+		cmd.ID, cmd.OwnerKey = id, "key"
 		return cmd
 	}
 	cmd := repeatable(first)

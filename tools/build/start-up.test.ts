@@ -22,7 +22,12 @@ test("descriptors that were decoded by the build are those of the generated code
       .filter((name) => name.startsWith("file_"))
       .sort()
       .flatMap((name) => [module[name], ...module[name].dependencies])
-      .map(({ proto }) => toBinary(FileDescriptorProtoSchema, proto));
+      .map(({ proto, messages }) => [
+        toBinary(FileDescriptorProtoSchema, proto),
+        messages.flatMap(({ fields }) =>
+          fields.map((field) => [field.localName, field.presence, field.oneof?.localName]),
+        ),
+      ]);
   expect(filesOf(schema).length).toBeGreaterThan(6);
   expect(filesOf(createRequire(outfile)(outfile))).toEqual(filesOf(schema));
 });

@@ -8,8 +8,7 @@ import { ByteQueue } from "./byte-queue.ts";
 const EXTRA_CREDIT_BYTES = 2 * 1024 * 1024 - MIN_INPUT_CREDIT_BYTES;
 /** The pipe of such a program is enlarged too, so that it takes a whole message at once. */
 const LARGE_PIPE_BYTES = 512 * 1024;
-/** Progress of less than this is told after a moment, so that a keystroke's echo does not queue behind the news. */
-const URGENT_BYTES = MIN_INPUT_CREDIT_BYTES / 2;
+/** Progress of under a third of the credit is told after this, so that a keystroke's echo does not queue behind it. */
 const TELL_AFTER_MS = 4;
 
 export interface InputState {
@@ -124,7 +123,7 @@ export class Input {
     sink?.whenWritable(queue.length > 0 ? () => this.#flush() : undefined);
     if (!this.#ended) this.#renewCredit();
     else if (queue.length === 0) this.#release();
-    if (this.#ended || this.#limit - this.#toldLimit >= URGENT_BYTES) this.#changed();
+    if (this.#ended || 3 * (this.#limit - this.#toldLimit) >= this.#limit - queue.start) this.#changed();
     else this.#telling ??= setTimeout(() => this.#changed(), TELL_AFTER_MS);
   }
 

@@ -8,8 +8,8 @@ import { connectionFault, connectTo, endpointOf, signalOf } from "./endpoint.ts"
 /** A tunnel reads into one buffer, which grows once it has been filled. */
 const FIRST_ROOM_BYTES = 16 * 1024;
 const FULL_ROOM_BYTES = 256 * 1024;
-/** What the transport and the socket may hold of the other direction. */
-const INBOUND_BYTES = 96 * 1024;
+/** What the transport and the socket may hold of the other direction: the server's window, and a little more. */
+const INBOUND_BYTES = 224 * 1024;
 
 type Send = (message: { data?: Uint8Array; eof?: boolean }) => Promise<void>;
 

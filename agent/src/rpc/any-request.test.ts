@@ -66,7 +66,7 @@ test("any series of well-formed requests is answered or refused, and leaves noth
   await check(
     fc.asyncProperty(fc.array(anyCall, { minLength: 4, maxLength: 12 }), fc.boolean(), async (calls, terminal) => {
       const on = connectHttp2("http://agent", { createConnection: () => connectSocket(agent.socketPath) });
-      const start = { id: `1.${++run}`, command: "cat", detached: true };
+      const start = { id: `1.${++run}`, command: "cat", cwd: "/", detached: true };
       await (terminal ? vm.terminal(start) : vm.spawn(start));
       let answers = "";
       for (const call of calls) {
@@ -77,8 +77,9 @@ test("any series of well-formed requests is answered or refused, and leaves noth
         const type = `application/${method.methodKind === "unary" ? "" : "connect+"}${json ? "json" : "proto"}`;
         const stream = on.request({ ":method": "POST", ":path": call.path, "content-type": type });
         stream.on("data", (chunk) => (answers += chunk)).end(encode(method, messages, json));
-        // Many wait for as long as they are allowed to, while the later ones are made.
-        await Promise.race([new Promise((resolve) => stream.on("close", resolve)), setTimeout(20)]);
+        // Many of these wait for as long as they are allowed to, while the later ones are made.
+        const closed = new Promise((resolve) => stream.on("close", resolve));
+        await (method.parent === ProcessService ? Promise.race([closed, setTimeout(20)]) : closed);
       }
       on.destroy();
       await vm.setDefaults({ expiresAt: null, user: "", workspace: "", env: {} });
@@ -86,6 +87,8 @@ test("any series of well-formed requests is answered or refused, and leaves noth
       expect(answers).not.toMatch(/"code":"(internal|unknown)"/);
     }),
   );
+  // Or only root could remove the folder.
+  await vm.exec({ command: "chmod", args: ["-R", "u+rwX", agent.dir], cwd: "/" });
   await expect
     .poll(() => releaseAll(vm).then(() => vm.stats()))
     .toMatchObject({ agent: { running: 0, finished: 0, uploads: 0, budgetUsedBytes: 0 } });

@@ -1,4 +1,5 @@
 import { create, type DescField, type DescMessage, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
+import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import * as protocol from "../index.ts";
@@ -46,7 +47,7 @@ test("every message is written and read as the library does it, merging included
       const both = Uint8Array.from([...bytes, ...encodeMessage(schema, second)]);
       expect(decodeMessage(schema, both)).toStrictEqual(fromBinary(schema, both));
     });
-    fc.assert(property, { numRuns: 20 });
+    check(property, 20);
   }
 });
 
@@ -68,7 +69,7 @@ test("a message that is cut short is refused whenever the library refuses it", (
       return "refused";
     }
   };
-  fc.assert(
+  check(
     fc.property(initsOf(ExecResponseSchema), fc.nat(), (init, cut) => {
       const whole = encodeMessage(ExecResponseSchema, init);
       const bytes = whole.slice(0, cut % (whole.length + 1));

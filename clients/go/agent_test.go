@@ -63,6 +63,8 @@ func ownAgent(t *testing.T, flags ...string) *agent {
 
 func (a *agent) start() {
 	a.process = exec.Command("node", append([]string{"--", agentFile, "--listen", a.target, "--workspace", a.dir + "/workspace"}, a.flags...)...)
+	// A panic runs no clean-up.
+	a.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	log := must(a.process.StderrPipe())
 	check(a.process.Start())
 	var said string

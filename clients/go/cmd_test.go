@@ -44,7 +44,8 @@ func TestOutputGivesAnExitErrorWithStderr(t *testing.T) {
 	bothWays(t, func(t *testing.T, output func(*guestwire.Cmd) ([]byte, error)) {
 		out, err := output(sh(ctx, vm, "printf out; printf err >&2; exit 7"))
 		exit, _ := errors.AsType[*guestwire.ExitError](err)
-		equal(t, []any{string(out), string(exit.Stderr), exit.ExitCode(), exit.Error()}, []any{"out", "err", 7, "exit status 7"})
+		code, exited := exit.Exit.Code()
+		equal(t, []any{string(out), string(exit.Stderr), code, exited, exit.Error()}, []any{"out", "err", 7, true, "exit status 7"})
 
 		exit, _ = errors.AsType[*guestwire.ExitError](errorOf(output(sh(ctx, vm, "kill -9 $$"))))
 		signal, _ := exit.Exit.Signal()

@@ -119,14 +119,6 @@ type ExitError struct {
 
 func (e *ExitError) Error() string { return e.Exit.String() }
 
-// ExitCode is that of [exec.ExitError]: the code, or -1 after a signal. The record's [Exit] tells them apart.
-func (e *ExitError) ExitCode() int {
-	if code, ok := e.Exit.Code(); ok {
-		return code
-	}
-	return -1
-}
-
 func newError(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }

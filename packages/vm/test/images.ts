@@ -71,6 +71,7 @@ export async function writeBusyboxInit(root: string, inittab: string[]): Promise
 export async function writeOpenRc(root: string): Promise<void> {
   await runOnHost(["cp", "-a", await unpackPackages(["openrc"], { dependencies: true }), root]);
   await writeFolder({ ...(await busyboxRoot(parseArchitecture())), "usr/bin": { kind: "folder", mode: 0o755 } }, root);
+  await symlink("/run", join(root, "var/run"));
   await writeFile(join(root, "etc/init.d/localmount"), "#!/sbin/openrc-run\n", { mode: 0o755 });
   await writeBusyboxInit(root, [
     "::sysinit:/sbin/openrc sysinit",

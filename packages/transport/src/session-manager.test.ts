@@ -102,3 +102,12 @@ test("both sides write more than the kernel holds, at the same moment", async ()
   const received = await Promise.all([ours, theirs].map((stream) => text(stream.end("x".repeat(bytes)))));
   expect(received.map(({ length }) => length)).toEqual([bytes, bytes]);
 });
+
+test("a connection that fails before a call has its listeners is no uncaught error", async () => {
+  const { sessions } = await manage(echoServer());
+  const stream = await sessions.request("POST", "/echo", {});
+  const closed = new Promise((resolve) => stream.on("close", resolve));
+  stream.session.destroy(new Error("reset"));
+  await closed;
+  await expect.poll(() => sessions.failureOf(stream)).toBeInstanceOf(Error);
+});

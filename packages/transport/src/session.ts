@@ -77,7 +77,8 @@ export class Session {
   }
 
   request(headers: OutgoingHttpHeaders): ClientHttp2Stream {
-    const stream = this.#http2.request(headers);
+    // The connection may fail before whoever awaits this stream has it. `failure` then says why.
+    const stream = this.#http2.request(headers).on("error", () => {});
     if (this.#calls++ === 0) {
       this.#connection.ref();
       this.heard();

@@ -121,7 +121,9 @@ class Http2Exchange implements Exchange {
     const cut = (): VMError =>
       toLinkError(this.#sessions.failureOf(stream) ?? failure ?? new Error("the connection was closed"));
     stream.on("close", () => this.#receiver && this.#fail(cut()));
-    if (request.keepOpen) stream.write(request.body);
+    // Its "close" may have come while it was being awaited.
+    if (stream.destroyed) this.#fail(cut());
+    else if (request.keepOpen) stream.write(request.body);
     else stream.end(request.body);
   }
 

@@ -76,6 +76,8 @@ class GuestCall {
     const closed = new AbortController();
     this.closed = closed.signal;
     stream.on("error", () => {}).once("close", () => closed.abort());
+    // Its "close" may have come while it was being awaited.
+    if (stream.destroyed) closed.abort();
     stream.once("trailers", (trailers) => {
       this.trailers = carried(trailers);
     });

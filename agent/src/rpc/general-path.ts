@@ -65,7 +65,7 @@ export function createGeneralPath(agent: Agent, routes: readonly Route[]): Gener
     response.once("close", () => call.close());
     // What is left of a request is not read, so its connection or stream cannot be used again.
     if (request instanceof Http2ServerRequest) closeAfterAnswer(request.stream, call);
-    else response.once("finish", () => request.complete || request.socket.end());
+    else keepAliveOnlyIfRead(request, response as ServerResponse);
     const handler = handlers.get(request.url?.split("?", 1)[0] ?? "");
     if (!handler) {
       response.writeHead(404);
@@ -91,6 +91,15 @@ export function createGeneralPath(agent: Agent, routes: readonly Route[]): Gener
     // Connect has answered every error that can be answered. This one is the connection's.
     serve().catch(() => response.destroy());
   };
+}
+
+/** The answer's headers must say that the connection will close, or the caller may send its next call on it. */
+function keepAliveOnlyIfRead(request: IncomingMessage, response: ServerResponse): void {
+  const wanted = response.shouldKeepAlive;
+  response.shouldKeepAlive = false;
+  request.once("end", () => {
+    if (!response.headersSent) response.shouldKeepAlive = wanted;
+  });
 }
 
 /** Refuses before the first byte is read, and otherwise passes the request through its meter. */

@@ -194,6 +194,21 @@ test("a connection that is silent, or stops answering pings, is closed", async (
   expect(agent.process.exitCode).toBe(null);
 });
 
+test("over HTTP/1.1, an answer that leaves its request unread says that the connection closes", async () => {
+  const agent = await agentForTest({ env: { GUESTWIRE_AGENT_TOKEN: "right" } });
+  const socket = dial(agent);
+  const head = (token) =>
+    `POST ${PROCESS}/List HTTP/1.1\r\nhost: agent\r\nauthorization: Bearer ${token}\r\n` +
+    "content-type: application/json\r\ncontent-length: 2\r\n\r\n";
+  socket.write(`${head("right")}{}${head("wrong")}`);
+  expect(String(await buffer(socket)).match(/HTTP\/1.1 \d+|^connection: [\w-]+/gim)).toEqual([
+    "HTTP/1.1 200",
+    "Connection: keep-alive",
+    "HTTP/1.1 401",
+    "Connection: close",
+  ]);
+});
+
 test("garbage costs its sender the connection, and connections are bounded", async () => {
   const agent = await agentForTest({ args: ["--max-connections", "2"] });
   for (const garbage of ["PRI\0\0\0 this is not the rest of the preface", "\x16\x03\x01 not HTTP\r\n\r\n", "P"])

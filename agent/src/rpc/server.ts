@@ -164,7 +164,12 @@ export class Server {
       // Node begins to enforce the timeouts at this event.
       this.#http1.emit("listening");
     }
-    this.#http1.emit("connection", connection);
+    // Node calls this after a last answer. Closing on unread bytes sends a reset, which could overtake that answer.
+    const destroySoon = (): void => {
+      connection.end();
+      setTimeout(() => connection.destroy(), this.agent.engine.limits.silenceMs).unref();
+    };
+    this.#http1.emit("connection", Object.assign(connection, { destroySoon }));
     connection.resume();
   }
 

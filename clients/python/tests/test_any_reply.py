@@ -17,6 +17,7 @@ from guestwire.v1 import execution_pb2, files_pb2, process_pb2, system_pb2
 
 fuzzed = settings(
     max_examples=int(os.environ.get("FUZZ_RUNS", "15")),
+    derandomize="FUZZ_RUNS" not in os.environ,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),

@@ -1,4 +1,4 @@
-// Property tests: a fixed number of runs in `npm test`, and as many as fit in a time under `npm run fuzz`.
+// Property tests: the same runs each time in `npm test`, and as many new ones as fit in a time under `npm run fuzz`.
 import { create, type DescField, type DescMessage, type MessageShape, ScalarType } from "@bufbuild/protobuf";
 import fc from "fast-check";
 
@@ -6,7 +6,7 @@ const { FUZZ_SECONDS, FUZZ_SEED, FUZZ_PATH } = process.env;
 
 export function fuzzParameters(numRuns: number): fc.Parameters<unknown> {
   const replay = FUZZ_SEED ? { seed: Number(FUZZ_SEED), path: FUZZ_PATH } : {};
-  if (!FUZZ_SECONDS) return { numRuns, ...replay };
+  if (!FUZZ_SECONDS) return { numRuns, seed: 1, ...replay };
   return { numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: Number(FUZZ_SECONDS) * 1000, ...replay };
 }
 

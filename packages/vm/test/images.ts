@@ -48,6 +48,8 @@ export async function writeDebian(root: string): Promise<void> {
     },
   });
   await runOnHost(["cp", "-a", "--reflink=auto", join(image, "root"), root]);
+  // The conformance suite needs a user who is in two groups.
+  await runOnHost(["chroot", root, "/usr/sbin/useradd", "--create-home", "--groups", "users", "guest"]);
 }
 
 export const TOKEN = "the-token";

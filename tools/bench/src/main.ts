@@ -12,7 +12,7 @@ const USAGE = `Usage: npm run bench -- [OPTION]... [NAME]...
 Measures the workloads whose names begin with a NAME, or all of them.
 
   --vm         in a QEMU guest, as far as they can run there
-  --quick      a sixteenth of the work, in three rounds
+  --quick      a fraction of the work, in three rounds
   --json FILE  also writes every round's figure to FILE
   --write      rewrites the figures in docs/performance.md and README.md; needs a whole run
 

@@ -13,6 +13,7 @@ import { MiB } from "./timing.ts";
 
 const BLOCK_BYTES = 4 * MiB;
 const FIRST_GUEST_PORT = 5000;
+const DIVISORS = { host: { whole: 1, quick: 16 }, guest: { whole: 32, quick: 128 } };
 
 /** The client as it is published, and not its source. */
 export const client: typeof Client = await import(builtFile("index.js"));
@@ -70,7 +71,7 @@ export class Stage {
 
   /** A count or a size, cut down for a quick run and for a guest. */
   scale(full: number): number {
-    return Math.ceil(full / (this.options.quick ? 16 : 1) / (this.options.place === "guest" ? 8 : 1));
+    return Math.ceil(full / DIVISORS[this.options.place][this.options.quick ? "quick" : "whole"]);
   }
 
   /** A path in `dir` that nothing has. */

@@ -15,7 +15,7 @@ const STREAM = "own stream";
 
 // A guest keeps its files in memory.
 const fileBytes = (stage: Stage): number => stage.scale(stage.options.place === "host" ? 2048 : 512) * MiB;
-const treeFiles = (stage: Stage): number => stage.scale(stage.options.place === "host" ? 10_000 : 2400);
+const treeFiles = (stage: Stage): number => stage.scale(10_000);
 
 function scratchPath(stage: Stage): string {
   const path = stage.path();

@@ -51,9 +51,9 @@ async function buildCompiled(name: string, entry: string, plugins: Plugin[] = []
   return result;
 }
 
-// A chunk's name holds its hash, so an old one would stay for ever.
+// An old chunk would stay for ever, and an old entry point would hide that it is no longer built.
 mkdirSync("dist", { recursive: true });
-for (const name of readdirSync("dist")) if (name.startsWith("chunk-")) rmSync(`dist/${name}`);
+for (const name of readdirSync("dist")) if (name.endsWith(".js")) rmSync(`dist/${name}`);
 
 const [host, agent] = await Promise.all([
   // Split, so that the CLI loads only the verb in use and every entry point has the same VMError.
@@ -63,6 +63,7 @@ const [host, agent] = await Promise.all([
       index: "clients/typescript/src/index.ts",
       proto: "clients/typescript/src/proto.ts",
       vm: "packages/vm/src/index.ts",
+      "vsock-gate": "packages/vm/src/vsock-gate.ts",
       guestwire: "packages/cli/src/main.ts",
     },
     format: "esm",

@@ -216,8 +216,8 @@ test.runIf(process.getuid() === 0)("calls of several users at once each have the
 
 test("what is turned off says so", async () => {
   const vm = await open((await agentForTest({ args: ["--disable", "files,tunnel"] })).target);
-  for (const call of [vm.files.stat("."), vm.files.read("x"), vm.files.write("x", "")].map(failure))
+  for (const call of [vm.files.stat("."), vm.files.read("x"), vm.files.write("x", "")].map(failureOf))
     expect(await call).toMatchObject({ code: "DISABLED", capability: "files" });
-  for (const call of [vm.dial(1), vm.forward(1), vm.waitForPort(1)].map(failure))
+  for (const call of [vm.dial(1), vm.forward(1), vm.waitForPort(1)].map(failureOf))
     expect(await call).toMatchObject({ code: "DISABLED", capability: "tunnel" });
 });

@@ -56,6 +56,11 @@ export const streamingFaults: Fault[] = [
     async *events(events) {
       const held: Event[] = [];
       for await (const event of events) {
+        // These come at any time, and must not let the held output go.
+        if (event.kind.case === "input" || event.kind.case === "heartbeat") {
+          yield event;
+          continue;
+        }
         held.push(event);
         if (event.kind.case !== "output" || event.kind.value.data.includes(10)) yield* held.splice(0);
       }

@@ -1,21 +1,15 @@
 // The Go client against the TypeScript client. It matches if it is within a tenth.
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { runOnHost } from "@guestwire/image";
 import { provideGo } from "@guestwire/testing/peers";
-import { checkBytes } from "../bytes.ts";
 import { roundsOf } from "../programs.ts";
 import type { Stage } from "../stage.ts";
-import { MiB, rate } from "../timing.ts";
 import type { Round, Workload } from "../workload.ts";
-import { blocks, transferThrough } from "./streams.ts";
+import { execArguments, streamArguments, streamInTypeScript } from "./other-clients.ts";
 import { roundsOfTrue } from "./true.ts";
 
 const PROJECT = fileURLToPath(new URL("../../../../clients/go", import.meta.url));
-const CALLS = 200;
-
-const streamBytes = (stage: Stage): number => stage.scale(512) * MiB;
 
 export const goWorkloads: Workload[] = [
   {
@@ -24,7 +18,7 @@ export const goWorkloads: Workload[] = [
     unit: "ms",
     contenders: {
       TypeScript: (stage) => roundsOfTrue(stage, stage.vm),
-      Go: (stage) => roundsOfGo(stage, ["exec", String(stage.scale(CALLS))]),
+      Go: async (stage) => roundsOfGo(stage, await execArguments(stage)),
     },
     targets: [{ of: "Go", against: "TypeScript", atMost: 1.1 }],
   },
@@ -34,17 +28,8 @@ export const goWorkloads: Workload[] = [
     unit: "MiB/s",
     rounds: 3,
     contenders: {
-      TypeScript: async (stage) => () => {
-        const bytes = streamBytes(stage);
-        const check = (output: AsyncIterable<Uint8Array>): Promise<void> => checkBytes(output, stage.block, bytes);
-        const transfer = { command: blocks(stage, bytes), bytes, input: () => [], check };
-        return rate(bytes, () => transferThrough(stage.vm, transfer));
-      },
-      async Go(stage) {
-        const block = join(stage.hostDir, "go-block");
-        await writeFile(block, stage.block);
-        return roundsOfGo(stage, ["stream", block, String(streamBytes(stage)), ...blocks(stage, streamBytes(stage))]);
-      },
+      TypeScript: streamInTypeScript,
+      Go: async (stage) => roundsOfGo(stage, await streamArguments(stage)),
     },
     targets: [{ of: "Go", against: "TypeScript", atLeast: 0.9 }],
   },

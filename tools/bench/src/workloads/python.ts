@@ -1,22 +1,16 @@
 // Both APIs of the Python client, against the TypeScript client.
 import { execFile } from "node:child_process";
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { checkBytes } from "../bytes.ts";
 import { roundsOf } from "../programs.ts";
 import type { Stage } from "../stage.ts";
-import { MiB, rate } from "../timing.ts";
 import type { Contender, Target, Workload } from "../workload.ts";
-import { blocks, transferThrough } from "./streams.ts";
+import { execArguments, streamArguments, streamInTypeScript } from "./other-clients.ts";
 import { roundsOfTrue } from "./true.ts";
 
 const PROJECT = fileURLToPath(new URL("../../../../clients/python", import.meta.url));
 const APIS = ["blocking", "asyncio"];
-const CALLS = 200;
-
-const streamBytes = (stage: Stage): number => stage.scale(512) * MiB;
 
 export const pythonWorkloads: Workload[] = [
   {
@@ -25,7 +19,7 @@ export const pythonWorkloads: Workload[] = [
     unit: "ms",
     contenders: {
       TypeScript: (stage) => roundsOfTrue(stage, stage.vm),
-      ...contenders(async (stage) => ["exec", String(stage.scale(CALLS))]),
+      ...contenders(execArguments),
     },
     targets: targets({ atMost: 2 }),
   },
@@ -35,17 +29,8 @@ export const pythonWorkloads: Workload[] = [
     unit: "MiB/s",
     rounds: 3,
     contenders: {
-      TypeScript: async (stage) => () => {
-        const bytes = streamBytes(stage);
-        const check = (output: AsyncIterable<Uint8Array>): Promise<void> => checkBytes(output, stage.block, bytes);
-        const transfer = { command: blocks(stage, bytes), bytes, input: () => [], check };
-        return rate(bytes, () => transferThrough(stage.vm, transfer));
-      },
-      ...contenders(async (stage) => {
-        const block = join(stage.hostDir, "python-block");
-        await writeFile(block, stage.block);
-        return ["stream", block, String(streamBytes(stage)), ...blocks(stage, streamBytes(stage))];
-      }),
+      TypeScript: streamInTypeScript,
+      ...contenders(streamArguments),
     },
     targets: targets({ atLeast: 0.33 }),
   },

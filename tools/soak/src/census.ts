@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { GUEST } from "./gateway.ts";
 import type { Rig } from "./rig.ts";
 
 const MiB = 1024 * 1024;
@@ -35,9 +36,10 @@ find /sys/fs/cgroup -name 'execution-*' 2>/dev/null | wc -l; echo $PPID $$; cat 
 
 export async function takeCensus(rig: Rig): Promise<Census> {
   const { direct, gateway, agentPid } = rig;
-  gateway.hangUp();
-  // Each then has one connection.
+  // Each then has one connection, the gateway too. One that was cut is made again only when a call needs it.
   for (const client of rig.clients) await client.refreshInfo();
+  await gateway.call("GET", `/v1/guests/${GUEST}/health`);
+  gateway.hangUp();
   const { agent } = await direct.stats();
   const survey = await direct.execShell(SURVEY, { login: false, stdin: "\n", maxOutputBytes: 8 * MiB });
   await direct.executions.release(survey.record.id);

@@ -53,6 +53,7 @@ const FUNCTIONS = {
   vsockAccept: [fd],
   moveDescriptor: [fd, fd],
   sendDatagram: [fc.nat(120).map((length) => new Uint8Array(length).fill(0x78)), bytes],
+  lockPages: [size, size],
   abortSpawn: [small],
   spawn: [
     ...[strings("/bin/true", "/no/such", ""), strings("true", ""), strings("A=b", ""), strings(".", "/no/such")],

@@ -1,6 +1,6 @@
 // What the agent does to the guest and its init system.
 import { accessSync, constants, readFileSync, writeFileSync } from "node:fs";
-import { reap, sendDatagram, spawn } from "@guestwire/linux";
+import { lockCode, reap, sendDatagram, spawn } from "@guestwire/linux";
 import { DEFAULT_PATH, searchPaths } from "../engine/start/plan.ts";
 import { Fault, messageOf, quote } from "../fault.ts";
 import { log } from "../log.ts";
@@ -10,8 +10,12 @@ const OOM_SCORE = "/proc/self/oom_score_adj";
 /** True if the agent then has a score, set here or inherited, that its programs must not get. */
 export function protectFromOom(protect: boolean): boolean {
   try {
-    // Not -1000: should the agent itself be what grows, the kernel must be able to end it rather than panic.
-    if (protect) writeFileSync(OOM_SCORE, "-998");
+    if (protect) {
+      // Not -1000: should the agent itself be what grows, the kernel must be able to end it rather than panic.
+      writeFileSync(OOM_SCORE, "-998");
+      // Before it kills a hog, the kernel evicts code. While it can evict what was just read back, it kills nothing.
+      lockCode();
+    }
   } catch (error) {
     log("warn", "not-protected-from-oom", { error: messageOf(error) });
   }

@@ -1,10 +1,12 @@
-// Talking to the init system, and setting the clock.
+// Talking to the init system, setting the clock, and keeping pages in memory.
 #include "addon.h"
 
 #include <errno.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
@@ -32,4 +34,11 @@ EXPORT(setClock) {
   time.tv_sec = arg_integer(&call, 0, 1LL << 40);
   time.tv_nsec = arg_integer(&call, 0, 999999999);
   return call.ok ? js_result(env, clock_settime(CLOCK_REALTIME, &time)) : NULL;
+}
+
+EXPORT(lockPages) {
+  call_t call = call_begin(env, info);
+  int64_t address = arg_integer(&call, 0, 1LL << 52);
+  int64_t length = arg_integer(&call, 0, 1LL << 52);
+  return call.ok ? js_result(env, syscall(SYS_mlock2, address, length, MLOCK_ONFAULT)) : NULL;
 }

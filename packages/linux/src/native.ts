@@ -56,6 +56,8 @@ export interface Native {
     done: (results: number[]) => void,
   ): number;
   setClock(seconds: number, nanoseconds: number): number;
+  /** Each page of the range stays in memory once it has been used. */
+  lockPages(address: number, length: number): number;
 }
 
 let loaded: Native | undefined;

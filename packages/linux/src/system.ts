@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { checked, native } from "./native.ts";
 
 /** Sends one datagram to a Unix socket, as systemd's notifications need. A leading "@" is the abstract namespace. */
@@ -7,4 +8,15 @@ export function sendDatagram(path: string, message: string): void {
 
 export function setClock(epochMs: number): void {
   checked("clock_settime", native().setClock(Math.floor(epochMs / 1000), Math.floor(epochMs % 1000) * 1e6));
+}
+
+/**
+ * Keeps the pages of this process's program and libraries in memory once they have been used. Writable memory is left
+ * alone: V8 and malloc give it back with madvise, which fails on locked pages.
+ */
+export function lockCode(): void {
+  for (const [, from, to] of readFileSync("/proc/self/maps", "utf8").matchAll(/^(\w+)-(\w+) r-.p \S+ \S+ \d+ +\//gm)) {
+    const [start, end] = [Number(`0x${from}`), Number(`0x${to}`)];
+    checked("mlock2", native().lockPages(start, end - start));
+  }
 }

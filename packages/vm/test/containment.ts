@@ -33,9 +33,14 @@ export function describeContainment(guest: () => QemuVM): void {
       expect(record.usage?.peakMemoryBytes).toBeGreaterThan(24 * MiB);
     });
 
-    test("a memory hog with no limit dies in place of the agent", async () => {
+    test("a memory hog with no limit dies in place of the agent, whose code stays in memory", async () => {
+      const sum = "/^[0-9a-f]+-/ { code = $2 ~ /^r-/ && $6 ~ /^.opt/ } code && /^Rss/ { n += $2 } END { print n }";
+      const residentCode = async () => Number(await sh(vm, `awk '${sum}' /proc/$PPID/smaps`));
+      const before = await residentCode();
       const { exit, record } = await vm.exec(HOG);
       expect({ exit, cause: record.cause }).toEqual({ exit: KILLED, cause: "out_of_memory" });
+      expect(before).toBeGreaterThan(0);
+      expect(await residentCode()).toBeGreaterThanOrEqual(before);
     });
 
     test("a process bomb is held by its limit, and killed whole", async () => {

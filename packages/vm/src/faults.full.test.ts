@@ -230,7 +230,7 @@ test("256 MiB: readers that stall on more than it has hold their programs back, 
   const { memoryBudgetBytes } = vm.info.limits;
   await expect
     .poll(async () => (await vm.stats()).agent.budgetUsedBytes, PATIENTLY)
-    .toBeGreaterThan(memoryBudgetBytes / 2);
+    .toBeGreaterThan(memoryBudgetBytes * 0.8);
   expect(await countProcesses(vm, "head")).toBe(count);
   const read = async (child) => {
     let total = 0;

@@ -116,8 +116,12 @@ func (c *Cmd) checkCapturable(taken bool) error {
 		return newError(ErrInvalidState, "a stream that this call needs is already set or piped")
 	case c.MaxOutputBytes < 0:
 		return invalid("MaxOutputBytes", "is %d: give 0 for the default, or more", c.MaxOutputBytes)
-	case c.Detached || c.OwnerKey != "" || c.ManualAck:
-		return invalid("Detached", "and OwnerKey and ManualAck need Start or Spawn")
+	case c.Detached:
+		return invalid("Detached", "needs Start or Spawn")
+	case c.OwnerKey != "":
+		return invalid("OwnerKey", "needs Start or Spawn")
+	case c.ManualAck:
+		return invalid("ManualAck", "needs Start or Spawn")
 	}
 	return nil
 }

@@ -197,6 +197,15 @@ func TestMisuseIsRefused(t *testing.T) {
 		spoil(cmd)
 		fails(t, cmd.Run(), guestwire.ErrInvalidArgument, words)
 	}
+	for field, set := range map[string]func(*guestwire.Cmd){
+		"Detached":  func(cmd *guestwire.Cmd) { cmd.Detached = true },
+		"OwnerKey":  func(cmd *guestwire.Cmd) { cmd.OwnerKey = "key" },
+		"ManualAck": func(cmd *guestwire.Cmd) { cmd.ManualAck = true },
+	} {
+		cmd := vm.Command(ctx, "true")
+		set(cmd)
+		fails(t, errorOf(cmd.Capture()), guestwire.ErrInvalidArgument, field+" needs Start or Spawn")
+	}
 	cmd := vm.Command(ctx, "true")
 	fails(t, cmd.Wait(), guestwire.ErrInvalidState)
 	cmd.Stdout = io.Discard

@@ -4,6 +4,7 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -20,6 +21,7 @@ const (
 var (
 	trailingPort = regexp.MustCompile(`(?s)^(.*):(\d+)$`)
 	holdsUser    = regexp.MustCompile(`(?i)^(https?|tcp)://[^/]*@`)
+	errNotAURL   = errors.New("it is not a URL such as http://HOST:PORT")
 )
 
 // A Target says where an agent is.
@@ -98,7 +100,7 @@ func (t *Target) parse(text string) (err error) {
 func (t *Target) parseURL(text string) error {
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Hostname() == "" {
-		return errors.New("it is not a URL such as http://HOST:PORT")
+		return errNotAURL
 	}
 	if strings.ContainsAny(text, "?#") {
 		return errors.New("the URL may have a path, but no query or fragment")
@@ -108,6 +110,9 @@ func (t *Target) parseURL(text string) error {
 		t.Address = strings.TrimSuffix(t.Address, ":") + map[string]string{"http": ":80", "https": ":443"}[t.Scheme]
 	} else if _, err := strconv.ParseUint(parsed.Port(), 10, 16); err != nil {
 		return errors.New("the port must be at most 65535")
+	}
+	if _, _, err := net.SplitHostPort(t.Address); err != nil {
+		return errNotAURL
 	}
 	t.BaseURL = strings.TrimRight(text, "/")
 	return nil

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"net"
 	"strings"
 	"testing"
 )
@@ -38,6 +39,7 @@ func TestABadTargetNamesItsFault(t *testing.T) {
 		"tcp:host:1":            "http://host:1",
 		"http:host":             "not a URL",
 		"http://host:65536":     "65535",
+		"http://]":              "not a URL",
 		"http://host/?a":        "no query",
 		"http://me:secret@host": "use a token",
 	} {
@@ -46,4 +48,23 @@ func TestABadTargetNamesItsFault(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", text, err, words)
 		}
 	}
+}
+
+func FuzzTarget(f *testing.F) {
+	for _, text := range []string{"vsock:3:52", "hvsock:/v:1", "unix:/a", "http://[::1]:1/a", "https://a", "command:a", "local:"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		target, err := ParseTarget(text)
+		if err != nil {
+			return
+		}
+		sound := strings.HasPrefix(text, target.Scheme+":") && target.Port != 0 && (target.Address != "") == (text != "local:")
+		if strings.HasPrefix(target.Scheme, "http") {
+			_, _, err = net.SplitHostPort(target.Address)
+		}
+		if !sound || err != nil {
+			t.Errorf("%q: got %v, %v", text, target, err)
+		}
+	})
 }

@@ -8,8 +8,12 @@ import { inParallel } from "./waiting.ts";
 // Any user may write to the inner folder, and only someone who knows its name can find it.
 const CREATE = `mkdir -m 711 "\${1%/*}" && mkdir -m 777 "$1"`;
 
+const PREFIX = "guestwire-conformance-";
+
+// A faulty backend may drop the argument or cut it short, and the sweep would then reach what is not ours.
 // `test -ef` is built into the shell, so the sweep starts no process. It compares inodes, so no stranger matches.
 const REMOVE = `
+case \${1%/*} in */${PREFIX}????????????) ;; *) echo "not a scratch folder: $1" >&2; exit 2 ;; esac
 for process in /proc/[0-9]*; do
   for folder in "$1" "$1"/*/; do
     [ ! -L "\${folder%/}" ] && [ "$process/cwd" -ef "$folder" ] && kill -KILL "\${process#/proc/}" 2>/dev/null
@@ -19,7 +23,7 @@ rm -rf "\${1%/*}" 2>/dev/null || { chmod -R u+rwx "\${1%/*}"; sleep 1; rm -rf "\
 
 export function scratchName(parent: string): string {
   const random = (): string => randomBytes(6).toString("hex");
-  return `${parent.replace(/\/+$/, "")}/guestwire-conformance-${random()}/${random()}`;
+  return `${parent.replace(/\/+$/, "")}/${PREFIX}${random()}/${random()}`;
 }
 
 export function shell(script: string, ...args: string[]): Command {

@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { type BuildOptions, type BuildResult, build, type OutputFile, type Plugin } from "esbuild";
 import { decodedDescriptors } from "./decoded-descriptors.ts";
 import { QUICK_VERBS } from "./entries/quick-verbs.ts";
+import { nativeBase64 } from "./native-base64.ts";
 import { writeNotices } from "./notices.ts";
 
 const shared: BuildOptions = {
@@ -40,7 +41,7 @@ async function buildCompiled(name: string, entry: string, plugins: Plugin[] = []
   const result = await build({
     ...commonJs,
     entryPoints: [entry],
-    plugins: [decodedDescriptors, ...plugins],
+    plugins: [decodedDescriptors, nativeBase64, ...plugins],
     supported,
     write: false,
   });
@@ -68,6 +69,7 @@ const [host, agent] = await Promise.all([
     },
     format: "esm",
     splitting: true,
+    plugins: [nativeBase64],
     external: ["better-sqlite3"],
     chunkNames: "chunk-[name]-[hash]",
     // Bundled CommonJS dependencies call require() for Node's own modules.

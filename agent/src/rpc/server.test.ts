@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { connect as connectHttp2, constants } from "node:http2";
@@ -273,4 +274,13 @@ test("a connection that is cut while several calls have output waiting for it le
     await relay.close();
     await expectServing(agent);
   }
+});
+
+test("a large result in JSON fits in a small heap", async () => {
+  const agent = await agentForTest({ env: { NODE_OPTIONS: "--max-old-space-size=128" } });
+  const stdin = randomBytes(16 << 20).toString("base64");
+  const call = session(agent)
+    .request({ ":method": "POST", ":path": `${PROCESS}/Exec`, "content-type": "application/json" })
+    .end(JSON.stringify({ id: "large", command: "cat", stdin, maxOutputBytes: 16 << 20 }));
+  expect(JSON.parse(String(await buffer(call))).stdout === stdin).toBe(true);
 });

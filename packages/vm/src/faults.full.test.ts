@@ -1,10 +1,13 @@
 // One small guest runs out of one thing after another. Each time the error names it, and the same agent works on.
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { request } from "node:http";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { connect } from "@guestwire/client";
 import { folderForTest } from "@guestwire/testing/scoped";
+import { dial, parseTarget } from "@guestwire/transport";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { countProcesses, PATIENTLY, processes, sh } from "../test/guest.ts";
 import { bundleInto, withRoot, writeBusybox } from "../test/images.ts";
@@ -218,6 +221,20 @@ test("256 MiB: the limits are smaller, and a request past them is refused", asyn
   const stdin = Buffer.alloc(Math.min(maxExecStdinBytes, maxExecOutputBytes), "guestwire");
   const { stdout } = await vm.exec({ command: "cat", stdin, maxOutputBytes: stdin.length });
   expect(stdin.equals(stdout)).toBe(true);
+});
+
+test("256 MiB: the largest request and result pass in JSON too", async () => {
+  const size = Math.min(vm.info.limits.maxExecStdinBytes, vm.info.limits.maxExecOutputBytes);
+  const stdin = Buffer.alloc(size, "guestwire").toString("base64");
+  const socket = await dial(parseTarget(vm.target));
+  const call = request("http://agent/guestwire.v1.ProcessService/Exec", {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    createConnection: () => socket,
+  }).end(JSON.stringify({ id: "json", command: "cat", stdin, maxOutputBytes: size }));
+  const [response] = await once(call, "response");
+  const { stdout, message } = await json(response);
+  expect({ whole: stdout === stdin, message }).toEqual({ whole: true });
 });
 
 test("256 MiB: readers that stall on more than it has hold their programs back, and lose nothing", {

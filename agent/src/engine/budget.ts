@@ -1,41 +1,56 @@
 import { Fault, limitFacts } from "../fault.ts";
 
-/** Buffers stop growing at this share, so that bulk output never locks out a new start. */
-const GROWTH_SHARE = 7 / 8;
+/**
+ * How far each kind of use may fill the budget. What only buys speed or history stops first, so that callers who hoard
+ * output leave room for the results of others, and those leave room for new calls.
+ */
+const SHARES = { growth: 5 / 8, result: 7 / 8, admission: 1 };
+export type Purpose = keyof typeof SHARES;
 
-/** Frees memory until `enough` says so or nothing is left to free. Only admission may cost records. */
-export type Relief = (enough: () => boolean, purpose: "growth" | "admission") => void;
+/** Frees memory until `enough` says so, or until nothing is left that `purpose` is worth. */
+export type Relief = (enough: () => boolean, purpose: Purpose) => void;
 
 /** Counts the memory that callers make the agent hold. */
 export class Budget {
   used = 0;
   /** The part of `used` that is in messages which have not yet come whole. */
   arriving = 0;
-  relief: Relief = () => {};
+  readonly #reliefs: Relief[] = [];
 
   constructor(readonly limit: number) {}
+
+  /** Registers a holder of memory that can give some up. Holders are asked in the order of their registration. */
+  addRelief(relief: Relief): void {
+    this.#reliefs.push(relief);
+  }
 
   /** Always succeeds, and may pass the limit: ask first, unless the bytes are already promised. */
   add(bytes: number): void {
     this.used += bytes;
   }
 
+  /** Whether `bytes` more fit, after whatever is finished has given way. */
+  fits(bytes: number, purpose: Purpose): boolean {
+    const ceiling = this.limit * SHARES[purpose] - bytes;
+    const enough = (): boolean => this.used <= ceiling;
+    if (ceiling >= 0) for (const relief of this.#reliefs) if (!enough()) relief(enough, purpose);
+    return enough();
+  }
+
   canGrow(bytes: number): boolean {
-    return this.#fits(this.limit * GROWTH_SHARE - bytes, "growth");
+    return this.fits(bytes, "growth");
   }
 
   /** Throws unless there is room for new work of this size. */
   admit(bytes: number, what: string): void {
-    if (this.#fits(this.limit - bytes, "admission")) return;
-    throw new Fault(
+    if (!this.fits(bytes, "admission")) throw this.shortage(bytes, what);
+  }
+
+  shortage(bytes: number, what: string): Fault {
+    return new Fault(
       "QUOTA_EXCEEDED",
       `no memory for ${what}: it needs ${bytes} bytes, and ${this.used} of memory_budget_bytes (${this.limit}) are in use; read or release other executions, then retry`,
       limitFacts("memoryBudgetBytes", this.limit),
     );
-  }
-
-  #fits(ceiling: number, purpose: Parameters<Relief>[1]): boolean {
-    if (this.used > ceiling && ceiling >= 0) this.relief(() => this.used <= ceiling, purpose);
-    return this.used <= ceiling;
   }
 }

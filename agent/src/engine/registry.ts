@@ -32,7 +32,7 @@ export class Registry {
     private readonly limits: LimitValues,
   ) {
     this.usedIds = new UsedIds(budget, limits.idMemoryMs);
-    budget.relief = (enough, purpose) => this.#relieve(enough, purpose);
+    budget.addRelief((enough, purpose) => this.#relieve(enough, purpose));
   }
 
   get finished(): number {

@@ -6,6 +6,7 @@ import { flagName, type Settings } from "./schema.ts";
 const BOUNDED: [LimitName, LimitName][] = [
   ["execOutputBytes", "maxExecOutputBytes"],
   ["retainBytes", "maxRetainBytes"],
+  ["detachedRetainBytes", "maxRetainBytes"],
   ["execTimeoutMs", "maxTimeoutMs"],
   ["killGraceMs", "maxKillGraceMs"],
 ];

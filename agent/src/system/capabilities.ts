@@ -48,6 +48,7 @@ export class Capabilities {
       exec,
       attach: exec,
       bytes: exec,
+      confirm: exec,
       detach: exec ?? shared,
       records: exec,
       resume: (files && exec) ?? shared,

@@ -3,6 +3,7 @@ export const CAPABILITIES = [
   "exec",
   "attach",
   "bytes",
+  "confirm",
   "detach",
   "records",
   "resume",

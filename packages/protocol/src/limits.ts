@@ -42,6 +42,7 @@ export const DEFAULT_LIMITS: LimitValues = {
   maxUploads: 256,
   uploadIdleMs: 300_000,
   maxTunnels: 1024,
+  detachedRetainBytes: 16 * MiB,
 };
 
 export const DEFAULT_VSOCK_PORT = 4747;
@@ -52,5 +53,6 @@ export const EXECUTION_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$/;
 export const ENV_NAME_PATTERN = /^[A-Za-z_][A-Za-z0-9_]*$/;
 export const MAX_READ_BYTES = 4 * MiB;
 export const MAX_DIRECTORY_PAGE = 10_000;
+export const MAX_CONFIRMED_IDS = 1024;
 export const MAX_BATCH_CALLS = 1024;
 export const MAX_TUNNEL_DATA_BYTES = MiB;

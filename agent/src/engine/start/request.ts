@@ -6,9 +6,12 @@ import type { TreeLimits } from "../tree/tree.ts";
 /** What a start asks for. process.proto says what each field means; an empty string asks for the default. */
 export interface StartRequest {
   id: string;
+  generatedId: boolean;
+  willConfirm: boolean;
   instanceId: string;
   command: OsString;
   args: readonly OsString[];
+  shellText: boolean;
   cwd: OsString;
   env: Readonly<Record<string, string>>;
   user: string;
@@ -16,6 +19,7 @@ export interface StartRequest {
   scriptArgs: readonly string[];
   labels: Record<string, string>;
   timeoutMs: number | undefined;
+  noTimeout: boolean;
   killGraceMs: number | undefined;
   /** Infinity is never. */
   abandonAfterMs: number | undefined;

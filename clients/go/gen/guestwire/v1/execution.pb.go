@@ -22,6 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A caller that meets a value which it does not know takes the status for final if the record has
+// `finished_at`, and never for a success.
 type Status int32
 
 const (
@@ -238,7 +240,9 @@ type Execution struct {
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	// Set with `exit`.
 	Usage *Usage `protobuf:"bytes,16,opt,name=usage,proto3" json:"usage,omitempty"`
-	// The cursor at the end of the log: all output so far, kept or not.
+	// The cursor at the end of the log: all output so far, kept or not. With status INTERRUPTED there
+	// may have been more. An Exec's answer and an `end` event count only as far as they reach, though
+	// children that were left running may have added more since.
 	OutputBytes uint64 `protobuf:"varint,17,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// The log from this cursor to its end is readable.
 	RetainedFrom uint64 `protobuf:"varint,18,opt,name=retained_from,json=retainedFrom,proto3" json:"retained_from,omitempty"`
@@ -246,7 +250,7 @@ type Execution struct {
 	Acknowledged uint64 `protobuf:"varint,19,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
 	// The end of the log when the exit was published: all that the program wrote lies before it.
 	ExitCursor *uint64 `protobuf:"varint,20,opt,name=exit_cursor,json=exitCursor,proto3,oneof" json:"exit_cursor,omitempty"`
-	// Some output was dropped that no owner had acknowledged, or a reader was sent a gap.
+	// Some output was dropped that no owner had acknowledged, or may have been, or a reader was sent a gap.
 	Truncated bool `protobuf:"varint,21,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// Output was ended while another process still held it open.
 	OutputLeftOpen bool `protobuf:"varint,22,opt,name=output_left_open,json=outputLeftOpen,proto3" json:"output_left_open,omitempty"`
@@ -263,7 +267,9 @@ type Execution struct {
 	// The program has ended and processes that it started may live on. Cancel reaches them.
 	HasSurvivors bool `protobuf:"varint,28,opt,name=has_survivors,json=hasSurvivors,proto3" json:"has_survivors,omitempty"`
 	// For status FAILED, the error that the start was answered with.
-	Failure       *StartFailure `protobuf:"bytes,29,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure *StartFailure `protobuf:"bytes,29,opt,name=failure,proto3" json:"failure,omitempty"`
+	// `args` or `env_names` was too long for a record, and shows only its beginning.
+	Shortened     bool `protobuf:"varint,30,opt,name=shortened,proto3" json:"shortened,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +505,13 @@ func (x *Execution) GetFailure() *StartFailure {
 		return x.Failure
 	}
 	return nil
+}
+
+func (x *Execution) GetShortened() bool {
+	if x != nil {
+		return x.Shortened
+	}
+	return false
 }
 
 // How the program ended, as the kernel told it. Never -1, never 128+n, never a guess.
@@ -1185,7 +1198,10 @@ type Gap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Bytes uint64                 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The cursor after the missing bytes.
-	Cursor        uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The backend died while the program ran, so more than `bytes` may be missing. Only then can
+	// `bytes` be 0.
+	SizeUnknown   bool `protobuf:"varint,3,opt,name=size_unknown,json=sizeUnknown,proto3" json:"size_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1232,6 +1248,13 @@ func (x *Gap) GetCursor() uint64 {
 		return x.Cursor
 	}
 	return 0
+}
+
+func (x *Gap) GetSizeUnknown() bool {
+	if x != nil {
+		return x.SizeUnknown
+	}
+	return false
 }
 
 type ExitEvent struct {
@@ -1328,7 +1351,7 @@ var File_guestwire_v1_execution_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\n" +
-	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xc2\t\n" +
+	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xe0\t\n" +
 	"\tExecution\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -1364,7 +1387,8 @@ const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\x06killed\x18\x1a \x03(\v2\x19.guestwire.v1.ProcessInfoR\x06killed\x127\n" +
 	"\tsurvivors\x18\x1b \x03(\v2\x19.guestwire.v1.ProcessInfoR\tsurvivors\x12#\n" +
 	"\rhas_survivors\x18\x1c \x01(\bR\fhasSurvivors\x124\n" +
-	"\afailure\x18\x1d \x01(\v2\x1a.guestwire.v1.StartFailureR\afailure\x1a9\n" +
+	"\afailure\x18\x1d \x01(\v2\x1a.guestwire.v1.StartFailureR\afailure\x12\x1c\n" +
+	"\tshortened\x18\x1e \x01(\bR\tshortened\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
@@ -1413,10 +1437,11 @@ const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\x06Output\x122\n" +
 	"\x06stream\x18\x01 \x01(\x0e2\x1a.guestwire.v1.OutputStreamR\x06stream\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"3\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"V\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\"K\n" +
+	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\x12!\n" +
+	"\fsize_unknown\x18\x03 \x01(\bR\vsizeUnknown\"K\n" +
 	"\tExitEvent\x12&\n" +
 	"\x04exit\x18\x01 \x01(\v2\x12.guestwire.v1.ExitR\x04exit\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\"\v\n" +

@@ -21,7 +21,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What an Exec does past `max_output_bytes`, or earlier if the backend has no memory left for it.
+// What an Exec does past `max_output_bytes`. If the backend has no memory left for less than that,
+// STOP answers QUOTA_EXCEEDED and names `memory_budget_bytes`, and TRUNCATE keeps less.
 type Overflow int32
 
 const (
@@ -29,7 +30,8 @@ const (
 	Overflow_OVERFLOW_UNSPECIFIED Overflow = 0
 	// Keeps the head. The status is CANCELLED and the cause OUTPUT_LIMIT, even if the program had ended.
 	Overflow_OVERFLOW_STOP Overflow = 1
-	// [truncate] Runs on, and keeps the head and the tail: half of the limit each.
+	// [truncate] Runs on, and keeps the head and the tail of each stream. Each stream has half of the
+	// limit, and whatever the other does not need.
 	Overflow_OVERFLOW_TRUNCATE Overflow = 2
 )
 
@@ -79,12 +81,14 @@ type AfterExit int32
 
 const (
 	AfterExit_AFTER_EXIT_UNSPECIFIED AfterExit = 0
-	// Output ends at end of file or 250 ms after the exit, then with `output_left_open`. The children
-	// run on, and what they print is read and dropped.
+	// Output ends at end of file, or soon after the exit and then with `output_left_open`. A child that
+	// is still working through what the program wrote is waited for. The other children run on, and
+	// what they print later is added to the log as history, for observers.
 	AfterExit_AFTER_EXIT_LEAVE AfterExit = 1
 	// Output ends at end of file, and the deadline runs until then.
 	AfterExit_AFTER_EXIT_FOLLOW AfterExit = 2
-	// The rest of the tree is stopped. The status is still EXITED.
+	// The rest of the tree is stopped, once it has worked through what the program wrote. The
+	// status is still EXITED.
 	AfterExit_AFTER_EXIT_KILL AfterExit = 3
 )
 
@@ -294,6 +298,19 @@ type ExecRequest struct {
 	CommandBytes []byte   `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
 	ArgsBytes    [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
 	CwdBytes     []byte   `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
+	// The caller made `id` up at random, and repeats this start for `Limits.id_memory_ms` at most. The
+	// backend may forget the id after that. Any other id is remembered until the guest reboots.
+	GeneratedId bool `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
+	// [confirm] The caller will call Confirm once it has the ending, and nothing else counts as proof
+	// that it arrived. Without this, the backend goes by what the connection tells it, which a proxy
+	// in between can make untrue.
+	WillConfirm bool `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
+	// `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The backend keeps a
+	// login profile from losing a PATH that `env` or its own defaults asked for, and takes a text of
+	// up to `Limits.max_script_bytes`, which it runs from a private file if it is too long for Linux.
+	ShellText bool `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
+	// No deadline, unless the operator has set a maximum. It overrides `timeout_ms`.
+	NoTimeout bool `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
 	// All of the input. The program sees end of file after it.
 	Stdin []byte `protobuf:"bytes,30,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// For both streams together. Default: `Limits.exec_output_bytes`.
@@ -478,6 +495,34 @@ func (x *ExecRequest) GetCwdBytes() []byte {
 		return x.CwdBytes
 	}
 	return nil
+}
+
+func (x *ExecRequest) GetGeneratedId() bool {
+	if x != nil {
+		return x.GeneratedId
+	}
+	return false
+}
+
+func (x *ExecRequest) GetWillConfirm() bool {
+	if x != nil {
+		return x.WillConfirm
+	}
+	return false
+}
+
+func (x *ExecRequest) GetShellText() bool {
+	if x != nil {
+		return x.ShellText
+	}
+	return false
+}
+
+func (x *ExecRequest) GetNoTimeout() bool {
+	if x != nil {
+		return x.NoTimeout
+	}
+	return false
 }
 
 func (x *ExecRequest) GetStdin() []byte {
@@ -787,12 +832,18 @@ type SpawnRequest struct {
 	CommandBytes   []byte   `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
 	ArgsBytes      [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
 	CwdBytes       []byte   `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
+	GeneratedId    bool     `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
+	WillConfirm    bool     `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
+	ShellText      bool     `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
+	NoTimeout      bool     `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
 	// Keeps input open for WriteInput. Otherwise it is at end of file. A terminal's is always open.
 	OpenStdin bool `protobuf:"varint,40,opt,name=open_stdin,json=openStdin,proto3" json:"open_stdin,omitempty"`
 	// Makes the caller the owner. A Spawn call without it is detached [detach]. A repeated start
 	// acts as a call by this key with `owner_epoch` 1.
 	OwnerKey string `protobuf:"bytes,41,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// How much of the newest output stays readable as history. Default: `Limits.retain_bytes`.
+	// How much of the newest output stays readable as history. Default:
+	// `Limits.detached_retain_bytes` while it is detached or if its id was chosen, and otherwise
+	// `Limits.retain_bytes`.
 	RetainBytes *uint64 `protobuf:"varint,42,opt,name=retain_bytes,json=retainBytes,proto3,oneof" json:"retain_bytes,omitempty"`
 	// [terminal] Gives the program a controlling terminal on descriptors 0 to 2.
 	Terminal      *Terminal `protobuf:"bytes,43,opt,name=terminal,proto3" json:"terminal,omitempty"`
@@ -975,6 +1026,34 @@ func (x *SpawnRequest) GetCwdBytes() []byte {
 		return x.CwdBytes
 	}
 	return nil
+}
+
+func (x *SpawnRequest) GetGeneratedId() bool {
+	if x != nil {
+		return x.GeneratedId
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetWillConfirm() bool {
+	if x != nil {
+		return x.WillConfirm
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetShellText() bool {
+	if x != nil {
+		return x.ShellText
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetNoTimeout() bool {
+	if x != nil {
+		return x.NoTimeout
+	}
+	return false
 }
 
 func (x *SpawnRequest) GetOpenStdin() bool {
@@ -2649,11 +2728,92 @@ func (*ReleaseResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
+type ConfirmRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1,024 at most.
+	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmRequest) Reset() {
+	*x = ConfirmRequest{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmRequest) ProtoMessage() {}
+
+func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
+func (*ConfirmRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ConfirmRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type ConfirmResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmResponse) Reset() {
+	*x = ConfirmResponse{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmResponse) ProtoMessage() {}
+
+func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
+func (*ConfirmResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
+}
+
 var File_guestwire_v1_process_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x1aguestwire/v1/process.proto\x12\fguestwire.v1\x1a\x1cguestwire/v1/execution.proto\"\xd4\b\n" +
+	"\x1aguestwire/v1/process.proto\x12\fguestwire.v1\x1a\x1cguestwire/v1/execution.proto\"\xd8\t\n" +
 	"\vExecRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12\x10\n" +
@@ -2681,7 +2841,13 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\rcommand_bytes\x18\x13 \x01(\fR\fcommandBytes\x12\x1d\n" +
 	"\n" +
 	"args_bytes\x18\x14 \x03(\fR\targsBytes\x12\x1b\n" +
-	"\tcwd_bytes\x18\x15 \x01(\fR\bcwdBytes\x12\x14\n" +
+	"\tcwd_bytes\x18\x15 \x01(\fR\bcwdBytes\x12!\n" +
+	"\fgenerated_id\x18\x16 \x01(\bR\vgeneratedId\x12!\n" +
+	"\fwill_confirm\x18\x17 \x01(\bR\vwillConfirm\x12\x1d\n" +
+	"\n" +
+	"shell_text\x18\x18 \x01(\bR\tshellText\x12\x1d\n" +
+	"\n" +
+	"no_timeout\x18\x19 \x01(\bR\tnoTimeout\x12\x14\n" +
 	"\x05stdin\x18\x1e \x01(\fR\x05stdin\x12-\n" +
 	"\x10max_output_bytes\x18\x1f \x01(\x04H\x04R\x0emaxOutputBytes\x88\x01\x01\x127\n" +
 	"\von_overflow\x18  \x01(\x0e2\x16.guestwire.v1.OverflowR\n" +
@@ -2723,7 +2889,7 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x04soft\x18\x01 \x01(\x04H\x00R\x04soft\x88\x01\x01\x12\x17\n" +
 	"\x04hard\x18\x02 \x01(\x04H\x01R\x04hard\x88\x01\x01B\a\n" +
 	"\x05_softB\a\n" +
-	"\x05_hard\"\xed\b\n" +
+	"\x05_hard\"\xf1\t\n" +
 	"\fSpawnRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12\x10\n" +
@@ -2751,7 +2917,13 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\rcommand_bytes\x18\x13 \x01(\fR\fcommandBytes\x12\x1d\n" +
 	"\n" +
 	"args_bytes\x18\x14 \x03(\fR\targsBytes\x12\x1b\n" +
-	"\tcwd_bytes\x18\x15 \x01(\fR\bcwdBytes\x12\x1d\n" +
+	"\tcwd_bytes\x18\x15 \x01(\fR\bcwdBytes\x12!\n" +
+	"\fgenerated_id\x18\x16 \x01(\bR\vgeneratedId\x12!\n" +
+	"\fwill_confirm\x18\x17 \x01(\bR\vwillConfirm\x12\x1d\n" +
+	"\n" +
+	"shell_text\x18\x18 \x01(\bR\tshellText\x12\x1d\n" +
+	"\n" +
+	"no_timeout\x18\x19 \x01(\bR\tnoTimeout\x12\x1d\n" +
 	"\n" +
 	"open_stdin\x18( \x01(\bR\topenStdin\x12\x1b\n" +
 	"\towner_key\x18) \x01(\tR\bownerKey\x12&\n" +
@@ -2909,7 +3081,10 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
 	"instanceId\"\x11\n" +
-	"\x0fReleaseResponse*N\n" +
+	"\x0fReleaseResponse\"\"\n" +
+	"\x0eConfirmRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x11\n" +
+	"\x0fConfirmResponse*N\n" +
 	"\bOverflow\x12\x18\n" +
 	"\x14OVERFLOW_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rOVERFLOW_STOP\x10\x01\x12\x15\n" +
@@ -2927,7 +3102,7 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x18SIGNAL_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SIGNAL_SCOPE_PROCESS\x10\x01\x12\x1e\n" +
 	"\x1aSIGNAL_SCOPE_PROCESS_GROUP\x10\x02\x12\x15\n" +
-	"\x11SIGNAL_SCOPE_TREE\x10\x032\xcd\a\n" +
+	"\x11SIGNAL_SCOPE_TREE\x10\x032\x9a\b\n" +
 	"\x0eProcessService\x12=\n" +
 	"\x04Exec\x12\x19.guestwire.v1.ExecRequest\x1a\x1a.guestwire.v1.ExecResponse\x12@\n" +
 	"\x05Spawn\x12\x1a.guestwire.v1.SpawnRequest\x1a\x1b.guestwire.v1.SpawnResponse\x12<\n" +
@@ -2944,7 +3119,8 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x03Get\x12\x18.guestwire.v1.GetRequest\x1a\x19.guestwire.v1.GetResponse\"\x03\x90\x02\x02\x12B\n" +
 	"\x04List\x12\x19.guestwire.v1.ListRequest\x1a\x1a.guestwire.v1.ListResponse\"\x03\x90\x02\x02\x12B\n" +
 	"\x04Wait\x12\x19.guestwire.v1.WaitRequest\x1a\x1a.guestwire.v1.WaitResponse\"\x03\x90\x02\x02\x12F\n" +
-	"\aRelease\x12\x1c.guestwire.v1.ReleaseRequest\x1a\x1d.guestwire.v1.ReleaseResponseB\xab\x01\n" +
+	"\aRelease\x12\x1c.guestwire.v1.ReleaseRequest\x1a\x1d.guestwire.v1.ReleaseResponse\x12K\n" +
+	"\aConfirm\x12\x1c.guestwire.v1.ConfirmRequest\x1a\x1d.guestwire.v1.ConfirmResponse\"\x03\x90\x02\x02B\xab\x01\n" +
 	"\x10com.guestwire.v1B\fProcessProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
 
 var (
@@ -2960,7 +3136,7 @@ func file_guestwire_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_guestwire_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_guestwire_v1_process_proto_goTypes = []any{
 	(Overflow)(0),              // 0: guestwire.v1.Overflow
 	(AfterExit)(0),             // 1: guestwire.v1.AfterExit
@@ -2996,52 +3172,54 @@ var file_guestwire_v1_process_proto_goTypes = []any{
 	(*WaitResponse)(nil),       // 31: guestwire.v1.WaitResponse
 	(*ReleaseRequest)(nil),     // 32: guestwire.v1.ReleaseRequest
 	(*ReleaseResponse)(nil),    // 33: guestwire.v1.ReleaseResponse
-	nil,                        // 34: guestwire.v1.ExecRequest.EnvEntry
-	nil,                        // 35: guestwire.v1.ExecRequest.LabelsEntry
-	nil,                        // 36: guestwire.v1.ResourceLimits.RlimitsEntry
-	nil,                        // 37: guestwire.v1.SpawnRequest.EnvEntry
-	nil,                        // 38: guestwire.v1.SpawnRequest.LabelsEntry
-	nil,                        // 39: guestwire.v1.ListRequest.LabelsEntry
-	(*Execution)(nil),          // 40: guestwire.v1.Execution
-	(*Gap)(nil),                // 41: guestwire.v1.Gap
-	(*Output)(nil),             // 42: guestwire.v1.Output
-	(*InputState)(nil),         // 43: guestwire.v1.InputState
-	(Status)(0),                // 44: guestwire.v1.Status
-	(*Event)(nil),              // 45: guestwire.v1.Event
+	(*ConfirmRequest)(nil),     // 34: guestwire.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),    // 35: guestwire.v1.ConfirmResponse
+	nil,                        // 36: guestwire.v1.ExecRequest.EnvEntry
+	nil,                        // 37: guestwire.v1.ExecRequest.LabelsEntry
+	nil,                        // 38: guestwire.v1.ResourceLimits.RlimitsEntry
+	nil,                        // 39: guestwire.v1.SpawnRequest.EnvEntry
+	nil,                        // 40: guestwire.v1.SpawnRequest.LabelsEntry
+	nil,                        // 41: guestwire.v1.ListRequest.LabelsEntry
+	(*Execution)(nil),          // 42: guestwire.v1.Execution
+	(*Gap)(nil),                // 43: guestwire.v1.Gap
+	(*Output)(nil),             // 44: guestwire.v1.Output
+	(*InputState)(nil),         // 45: guestwire.v1.InputState
+	(Status)(0),                // 46: guestwire.v1.Status
+	(*Event)(nil),              // 47: guestwire.v1.Event
 }
 var file_guestwire_v1_process_proto_depIdxs = []int32{
-	34, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
-	35, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
+	36, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
+	37, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
 	1,  // 2: guestwire.v1.ExecRequest.after_exit:type_name -> guestwire.v1.AfterExit
 	7,  // 3: guestwire.v1.ExecRequest.limits:type_name -> guestwire.v1.ResourceLimits
 	0,  // 4: guestwire.v1.ExecRequest.on_overflow:type_name -> guestwire.v1.Overflow
-	40, // 5: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
+	42, // 5: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
 	6,  // 6: guestwire.v1.ExecResponse.stdout_cut:type_name -> guestwire.v1.Cut
 	6,  // 7: guestwire.v1.ExecResponse.stderr_cut:type_name -> guestwire.v1.Cut
-	36, // 8: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
-	37, // 9: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
-	38, // 10: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
+	38, // 8: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
+	39, // 9: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
+	40, // 10: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
 	1,  // 11: guestwire.v1.SpawnRequest.after_exit:type_name -> guestwire.v1.AfterExit
 	7,  // 12: guestwire.v1.SpawnRequest.limits:type_name -> guestwire.v1.ResourceLimits
 	10, // 13: guestwire.v1.SpawnRequest.terminal:type_name -> guestwire.v1.Terminal
-	40, // 14: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
+	42, // 14: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
 	9,  // 15: guestwire.v1.StreamRequest.start:type_name -> guestwire.v1.SpawnRequest
 	2,  // 16: guestwire.v1.StreamRequest.ack_mode:type_name -> guestwire.v1.AckMode
 	12, // 17: guestwire.v1.AttachRequest.open:type_name -> guestwire.v1.StreamRequest
 	16, // 18: guestwire.v1.AttachRequest.input:type_name -> guestwire.v1.WriteInputRequest
 	18, // 19: guestwire.v1.AttachRequest.ack:type_name -> guestwire.v1.AckRequest
 	20, // 20: guestwire.v1.AttachRequest.resize:type_name -> guestwire.v1.ResizeRequest
-	41, // 21: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
-	42, // 22: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
-	40, // 23: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
-	43, // 24: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
+	43, // 21: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
+	44, // 22: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
+	42, // 23: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
+	45, // 24: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
 	3,  // 25: guestwire.v1.SignalRequest.scope:type_name -> guestwire.v1.SignalScope
-	40, // 26: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
-	40, // 27: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
-	44, // 28: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
-	39, // 29: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
-	40, // 30: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
-	40, // 31: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
+	42, // 26: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
+	42, // 27: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
+	46, // 28: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
+	41, // 29: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
+	42, // 30: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
+	42, // 31: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
 	8,  // 32: guestwire.v1.ResourceLimits.RlimitsEntry.value:type_name -> guestwire.v1.Rlimit
 	4,  // 33: guestwire.v1.ProcessService.Exec:input_type -> guestwire.v1.ExecRequest
 	9,  // 34: guestwire.v1.ProcessService.Spawn:input_type -> guestwire.v1.SpawnRequest
@@ -3057,22 +3235,24 @@ var file_guestwire_v1_process_proto_depIdxs = []int32{
 	28, // 44: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
 	30, // 45: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
 	32, // 46: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
-	5,  // 47: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
-	11, // 48: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
-	45, // 49: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
-	45, // 50: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
-	15, // 51: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
-	17, // 52: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
-	19, // 53: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
-	21, // 54: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
-	23, // 55: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
-	25, // 56: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
-	27, // 57: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
-	29, // 58: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
-	31, // 59: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
-	33, // 60: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
-	47, // [47:61] is the sub-list for method output_type
-	33, // [33:47] is the sub-list for method input_type
+	34, // 47: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
+	5,  // 48: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
+	11, // 49: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
+	47, // 50: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
+	47, // 51: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
+	15, // 52: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
+	17, // 53: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
+	19, // 54: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
+	21, // 55: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
+	23, // 56: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
+	25, // 57: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
+	27, // 58: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
+	29, // 59: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
+	31, // 60: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
+	33, // 61: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
+	35, // 62: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
+	48, // [48:63] is the sub-list for method output_type
+	33, // [33:48] is the sub-list for method input_type
 	33, // [33:33] is the sub-list for extension type_name
 	33, // [33:33] is the sub-list for extension extendee
 	0,  // [0:33] is the sub-list for field type_name
@@ -3114,7 +3294,7 @@ func file_guestwire_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_process_proto_rawDesc), len(file_guestwire_v1_process_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   36,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -115,7 +115,7 @@ type InfoResponse struct {
 	// The backend's name and version, for people.
 	Name    string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
-	// Grows when the protocol gains something. This schema is revision 1.
+	// Grows when the protocol gains something. This schema is revision 2.
 	ProtocolRevision uint32 `protobuf:"varint,3,opt,name=protocol_revision,json=protocolRevision,proto3" json:"protocol_revision,omitempty"`
 	// Changes whenever the backend starts, and at Restored.
 	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
@@ -263,10 +263,11 @@ type Limits struct {
 	RetainBytes    uint32 `protobuf:"varint,14,opt,name=retain_bytes,json=retainBytes,proto3" json:"retain_bytes,omitempty"`
 	MaxRetainBytes uint32 `protobuf:"varint,15,opt,name=max_retain_bytes,json=maxRetainBytes,proto3" json:"max_retain_bytes,omitempty"`
 	// Active executions, and finished records. Records with undelivered output or survivors are never
-	// dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED.
+	// dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. Records whose ending
+	// is not known to have arrived do not count.
 	MaxRunning  uint32 `protobuf:"varint,16,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
 	MaxFinished uint32 `protobuf:"varint,17,opt,name=max_finished,json=maxFinished,proto3" json:"max_finished,omitempty"`
-	// For logs, input, request bodies, records, used ids and enlarged pipes.
+	// For all that callers can make the backend hold: requests, answers, logs, input, records and ids.
 	MemoryBudgetBytes uint64 `protobuf:"varint,18,opt,name=memory_budget_bytes,json=memoryBudgetBytes,proto3" json:"memory_budget_bytes,omitempty"`
 	// Exec's default timeout, and the most that any start may ask for.
 	ExecTimeoutMs  uint32 `protobuf:"varint,19,opt,name=exec_timeout_ms,json=execTimeoutMs,proto3" json:"exec_timeout_ms,omitempty"`
@@ -274,7 +275,7 @@ type Limits struct {
 	KillGraceMs    uint32 `protobuf:"varint,21,opt,name=kill_grace_ms,json=killGraceMs,proto3" json:"kill_grace_ms,omitempty"`
 	MaxKillGraceMs uint32 `protobuf:"varint,22,opt,name=max_kill_grace_ms,json=maxKillGraceMs,proto3" json:"max_kill_grace_ms,omitempty"`
 	AbandonAfterMs uint32 `protobuf:"varint,23,opt,name=abandon_after_ms,json=abandonAfterMs,proto3" json:"abandon_after_ms,omitempty"`
-	// A used id is remembered at least this long after its record is gone.
+	// A generated id is remembered at least this long after its record is gone.
 	IdMemoryMs  uint32 `protobuf:"varint,24,opt,name=id_memory_ms,json=idMemoryMs,proto3" json:"id_memory_ms,omitempty"`
 	HeartbeatMs uint32 `protobuf:"varint,25,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
 	// A connection that answers no ping for this long is dead.
@@ -289,9 +290,11 @@ type Limits struct {
 	MaxUploads   uint32 `protobuf:"varint,31,opt,name=max_uploads,json=maxUploads,proto3" json:"max_uploads,omitempty"`
 	UploadIdleMs uint32 `protobuf:"varint,32,opt,name=upload_idle_ms,json=uploadIdleMs,proto3" json:"upload_idle_ms,omitempty"`
 	// Open tunnels.
-	MaxTunnels    uint32 `protobuf:"varint,33,opt,name=max_tunnels,json=maxTunnels,proto3" json:"max_tunnels,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxTunnels uint32 `protobuf:"varint,33,opt,name=max_tunnels,json=maxTunnels,proto3" json:"max_tunnels,omitempty"`
+	// The default for `retain_bytes` of an execution that is detached, or whose id was chosen.
+	DetachedRetainBytes uint32 `protobuf:"varint,34,opt,name=detached_retain_bytes,json=detachedRetainBytes,proto3" json:"detached_retain_bytes,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Limits) Reset() {
@@ -551,6 +554,13 @@ func (x *Limits) GetUploadIdleMs() uint32 {
 func (x *Limits) GetMaxTunnels() uint32 {
 	if x != nil {
 		return x.MaxTunnels
+	}
+	return 0
+}
+
+func (x *Limits) GetDetachedRetainBytes() uint32 {
+	if x != nil {
+		return x.DetachedRetainBytes
 	}
 	return 0
 }
@@ -1563,7 +1573,7 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\bdefaults\x18\b \x01(\v2\x16.guestwire.v1.DefaultsR\bdefaults\x12%\n" +
 	"\x0ekernel_release\x18\t \x01(\tR\rkernelRelease\x12\x18\n" +
 	"\amachine\x18\n" +
-	" \x01(\tR\amachine\"\x82\n" +
+	" \x01(\tR\amachine\"\xb6\n" +
 	"\n" +
 	"\x06Limits\x12\x19\n" +
 	"\bmax_args\x18\x01 \x01(\rR\amaxArgs\x12\"\n" +
@@ -1607,7 +1617,8 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"maxUploads\x12$\n" +
 	"\x0eupload_idle_ms\x18  \x01(\rR\fuploadIdleMs\x12\x1f\n" +
 	"\vmax_tunnels\x18! \x01(\rR\n" +
-	"maxTunnels\"\x94\x01\n" +
+	"maxTunnels\x122\n" +
+	"\x15detached_retain_bytes\x18\" \x01(\rR\x13detachedRetainBytes\"\x94\x01\n" +
 	"\bDefaults\x12\x1b\n" +
 	"\tenv_names\x18\x01 \x03(\tR\benvNames\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1c\n" +

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from guestwire.v1.execution_pb2 import Event
 from pyqwest import Client, SyncClient
 
-from .process_pb2 import AckRequest, AckResponse, AttachRequest, CancelRequest, CancelResponse, ExecRequest, ExecResponse, GetRequest, GetResponse, ListRequest, ListResponse, ReadOutputRequest, ReadOutputResponse, ReleaseRequest, ReleaseResponse, ResizeRequest, ResizeResponse, SignalRequest, SignalResponse, SpawnRequest, SpawnResponse, StreamRequest, WaitRequest, WaitResponse, WriteInputRequest, WriteInputResponse
+from .process_pb2 import AckRequest, AckResponse, AttachRequest, CancelRequest, CancelResponse, ConfirmRequest, ConfirmResponse, ExecRequest, ExecResponse, GetRequest, GetResponse, ListRequest, ListResponse, ReadOutputRequest, ReadOutputResponse, ReleaseRequest, ReleaseResponse, ResizeRequest, ResizeResponse, SignalRequest, SignalResponse, SpawnRequest, SpawnResponse, StreamRequest, WaitRequest, WaitResponse, WriteInputRequest, WriteInputResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -145,6 +145,13 @@ class ProcessService(Protocol):
         """
         [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
         or has survivors. Releasing it again succeeds.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def confirm(self, request: ConfirmRequest, ctx: RequestContext[ConfirmRequest, ConfirmResponse], /) -> ConfirmResponse:
+        """
+        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -301,6 +308,16 @@ class ProcessServiceASGIApplication(ConnectASGIApplication[ProcessService]):
                         idempotency_level=IdempotencyLevel.UNKNOWN,
                     ),
                     function=svc.release,
+                ),
+                "/guestwire.v1.ProcessService/Confirm": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Confirm",
+                        service_name="guestwire.v1.ProcessService",
+                        input=ConfirmRequest,
+                        output=ConfirmResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=svc.confirm,
                 ),
             },
             interceptors=interceptors,
@@ -690,6 +707,30 @@ class ProcessServiceClient(ConnectClient):
             timeout_ms=timeout_ms,
         )
 
+    async def confirm(
+        self,
+        request: ConfirmRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ConfirmResponse:
+        """
+        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Confirm",
+                service_name="guestwire.v1.ProcessService",
+                input=ConfirmRequest,
+                output=ConfirmResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
 class ProcessServiceSync(Protocol):
     """
     Runs programs. A method or field that needs a capability names it in square brackets; the rest
@@ -800,6 +841,13 @@ class ProcessServiceSync(Protocol):
         """
         [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
         or has survivors. Releasing it again succeeds.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def confirm(self, request: ConfirmRequest, ctx: RequestContext[ConfirmRequest, ConfirmResponse], /) -> ConfirmResponse:
+        """
+        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -954,6 +1002,16 @@ class ProcessServiceWSGIApplication(ConnectWSGIApplication):
                         idempotency_level=IdempotencyLevel.UNKNOWN,
                     ),
                     function=service.release,
+                ),
+                "/guestwire.v1.ProcessService/Confirm": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Confirm",
+                        service_name="guestwire.v1.ProcessService",
+                        input=ConfirmRequest,
+                        output=ConfirmResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=service.confirm,
                 ),
             },
             interceptors=interceptors,
@@ -1325,6 +1383,29 @@ class ProcessServiceClientSync(ConnectClientSync):
                 input=ReleaseRequest,
                 output=ReleaseResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def confirm(
+        self,
+        request: ConfirmRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ConfirmResponse:
+        """
+        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Confirm",
+                service_name="guestwire.v1.ProcessService",
+                input=ConfirmRequest,
+                output=ConfirmResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
             ),
             headers=headers,
             timeout_ms=timeout_ms,

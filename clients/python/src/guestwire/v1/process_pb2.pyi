@@ -49,7 +49,7 @@ SIGNAL_SCOPE_PROCESS_GROUP: SignalScope
 SIGNAL_SCOPE_TREE: SignalScope
 
 class ExecRequest(_message.Message):
-    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "stdin", "max_output_bytes", "on_overflow")
+    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "generated_id", "will_confirm", "shell_text", "no_timeout", "stdin", "max_output_bytes", "on_overflow")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +85,10 @@ class ExecRequest(_message.Message):
     COMMAND_BYTES_FIELD_NUMBER: _ClassVar[int]
     ARGS_BYTES_FIELD_NUMBER: _ClassVar[int]
     CWD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    GENERATED_ID_FIELD_NUMBER: _ClassVar[int]
+    WILL_CONFIRM_FIELD_NUMBER: _ClassVar[int]
+    SHELL_TEXT_FIELD_NUMBER: _ClassVar[int]
+    NO_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     STDIN_FIELD_NUMBER: _ClassVar[int]
     MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
     ON_OVERFLOW_FIELD_NUMBER: _ClassVar[int]
@@ -109,10 +113,14 @@ class ExecRequest(_message.Message):
     command_bytes: bytes
     args_bytes: _containers.RepeatedScalarFieldContainer[bytes]
     cwd_bytes: bytes
+    generated_id: bool
+    will_confirm: bool
+    shell_text: bool
+    no_timeout: bool
     stdin: bytes
     max_output_bytes: int
     on_overflow: Overflow
-    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., stdin: _Optional[bytes] = ..., max_output_bytes: _Optional[int] = ..., on_overflow: _Optional[_Union[Overflow, str]] = ...) -> None: ...
+    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., generated_id: bool = ..., will_confirm: bool = ..., shell_text: bool = ..., no_timeout: bool = ..., stdin: _Optional[bytes] = ..., max_output_bytes: _Optional[int] = ..., on_overflow: _Optional[_Union[Overflow, str]] = ...) -> None: ...
 
 class ExecResponse(_message.Message):
     __slots__ = ("record", "stdout", "stderr", "stdout_cut", "stderr_cut")
@@ -164,7 +172,7 @@ class Rlimit(_message.Message):
     def __init__(self, soft: _Optional[int] = ..., hard: _Optional[int] = ...) -> None: ...
 
 class SpawnRequest(_message.Message):
-    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "open_stdin", "owner_key", "retain_bytes", "terminal")
+    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "generated_id", "will_confirm", "shell_text", "no_timeout", "open_stdin", "owner_key", "retain_bytes", "terminal")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -200,6 +208,10 @@ class SpawnRequest(_message.Message):
     COMMAND_BYTES_FIELD_NUMBER: _ClassVar[int]
     ARGS_BYTES_FIELD_NUMBER: _ClassVar[int]
     CWD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    GENERATED_ID_FIELD_NUMBER: _ClassVar[int]
+    WILL_CONFIRM_FIELD_NUMBER: _ClassVar[int]
+    SHELL_TEXT_FIELD_NUMBER: _ClassVar[int]
+    NO_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     OPEN_STDIN_FIELD_NUMBER: _ClassVar[int]
     OWNER_KEY_FIELD_NUMBER: _ClassVar[int]
     RETAIN_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -225,11 +237,15 @@ class SpawnRequest(_message.Message):
     command_bytes: bytes
     args_bytes: _containers.RepeatedScalarFieldContainer[bytes]
     cwd_bytes: bytes
+    generated_id: bool
+    will_confirm: bool
+    shell_text: bool
+    no_timeout: bool
     open_stdin: bool
     owner_key: str
     retain_bytes: int
     terminal: Terminal
-    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., open_stdin: bool = ..., owner_key: _Optional[str] = ..., retain_bytes: _Optional[int] = ..., terminal: _Optional[_Union[Terminal, _Mapping]] = ...) -> None: ...
+    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., generated_id: bool = ..., will_confirm: bool = ..., shell_text: bool = ..., no_timeout: bool = ..., open_stdin: bool = ..., owner_key: _Optional[str] = ..., retain_bytes: _Optional[int] = ..., terminal: _Optional[_Union[Terminal, _Mapping]] = ...) -> None: ...
 
 class Terminal(_message.Message):
     __slots__ = ("cols", "rows", "term")
@@ -487,5 +503,15 @@ class ReleaseRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class ReleaseResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ConfirmRequest(_message.Message):
+    __slots__ = ("ids",)
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ConfirmResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...

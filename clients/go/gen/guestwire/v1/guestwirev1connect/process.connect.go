@@ -63,6 +63,8 @@ const (
 	ProcessServiceWaitProcedure = "/guestwire.v1.ProcessService/Wait"
 	// ProcessServiceReleaseProcedure is the fully-qualified name of the ProcessService's Release RPC.
 	ProcessServiceReleaseProcedure = "/guestwire.v1.ProcessService/Release"
+	// ProcessServiceConfirmProcedure is the fully-qualified name of the ProcessService's Confirm RPC.
+	ProcessServiceConfirmProcedure = "/guestwire.v1.ProcessService/Confirm"
 )
 
 // ProcessServiceClient is a client for the guestwire.v1.ProcessService service.
@@ -106,6 +108,9 @@ type ProcessServiceClient interface {
 	// [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
 	// or has survivors. Releasing it again succeeds.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
+	// [confirm] Says that the endings of these executions have arrived, so that the backend need not
+	// keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 }
 
 // NewProcessServiceClient constructs a client for the guestwire.v1.ProcessService service. By
@@ -206,6 +211,13 @@ func NewProcessServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(processServiceMethods.ByName("Release")),
 			connect.WithClientOptions(opts...),
 		),
+		confirm: connect.NewClient[v1.ConfirmRequest, v1.ConfirmResponse](
+			httpClient,
+			baseURL+ProcessServiceConfirmProcedure,
+			connect.WithSchema(processServiceMethods.ByName("Confirm")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -225,6 +237,7 @@ type processServiceClient struct {
 	list       *connect.Client[v1.ListRequest, v1.ListResponse]
 	wait       *connect.Client[v1.WaitRequest, v1.WaitResponse]
 	release    *connect.Client[v1.ReleaseRequest, v1.ReleaseResponse]
+	confirm    *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
 }
 
 // Exec calls guestwire.v1.ProcessService.Exec.
@@ -345,6 +358,15 @@ func (c *processServiceClient) Release(ctx context.Context, req *v1.ReleaseReque
 	return nil, err
 }
 
+// Confirm calls guestwire.v1.ProcessService.Confirm.
+func (c *processServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
+	response, err := c.confirm.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ProcessServiceHandler is an implementation of the guestwire.v1.ProcessService service.
 type ProcessServiceHandler interface {
 	// Runs a program to its end. Once the program has started the answer is a result, whatever the
@@ -386,6 +408,9 @@ type ProcessServiceHandler interface {
 	// [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
 	// or has survivors. Releasing it again succeeds.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
+	// [confirm] Says that the endings of these executions have arrived, so that the backend need not
+	// keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 }
 
 // NewProcessServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -482,6 +507,13 @@ func NewProcessServiceHandler(svc ProcessServiceHandler, opts ...connect.Handler
 		connect.WithSchema(processServiceMethods.ByName("Release")),
 		connect.WithHandlerOptions(opts...),
 	)
+	processServiceConfirmHandler := connect.NewUnaryHandlerSimple(
+		ProcessServiceConfirmProcedure,
+		svc.Confirm,
+		connect.WithSchema(processServiceMethods.ByName("Confirm")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/guestwire.v1.ProcessService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ProcessServiceExecProcedure:
@@ -512,6 +544,8 @@ func NewProcessServiceHandler(svc ProcessServiceHandler, opts ...connect.Handler
 			processServiceWaitHandler.ServeHTTP(w, r)
 		case ProcessServiceReleaseProcedure:
 			processServiceReleaseHandler.ServeHTTP(w, r)
+		case ProcessServiceConfirmProcedure:
+			processServiceConfirmHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -575,4 +609,8 @@ func (UnimplementedProcessServiceHandler) Wait(context.Context, *v1.WaitRequest)
 
 func (UnimplementedProcessServiceHandler) Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.ProcessService.Release is not implemented"))
+}
+
+func (UnimplementedProcessServiceHandler) Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.ProcessService.Confirm is not implemented"))
 }

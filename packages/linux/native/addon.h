@@ -39,7 +39,7 @@ napi_value js_result(napi_env env, long result);
   X(spawn) X(abortSpawn)                                                                           \
   X(reap) X(pidfdOpen) X(pidfdSignal) X(adoptOrphans) X(listOrphans) X(reapOrphan)                 \
   X(onReady) X(watch) X(close)                                                                     \
-  X(read) X(write) X(pipe) X(pipeSize) X(openPty) X(resizePty)                                     \
+  X(read) X(write) X(pipe) X(pipeSize) X(pipeState) X(openPty) X(resizePty)                        \
   X(vsockListen) X(vsockAccept) X(vsockConnect) X(socketError) X(unixSocket) X(moveDescriptor)     \
   X(sendDatagram) X(setClock) X(lockPages) X(fileCalls)
 

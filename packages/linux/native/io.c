@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -47,6 +48,16 @@ EXPORT(pipeSize) {
   int fd = arg_fd(&call);
   int size = (int)arg_integer(&call, 0, INT32_MAX);
   return call.ok ? js_result(env, fcntl(fd, size ? F_SETPIPE_SZ : F_GETPIPE_SZ, size)) : NULL;
+}
+
+EXPORT(pipeState) {
+  call_t call = call_begin(env, info);
+  struct pollfd pipe = {.fd = arg_fd(&call)};
+  if (!call.ok) return NULL;
+  // In this order, a pipe that is reported empty and without a writer stays so.
+  int unread;
+  if (TEMP_FAILURE_RETRY(poll(&pipe, 1, 0)) < 0 || ioctl(pipe.fd, FIONREAD, &unread) < 0) return js_result(env, -1);
+  return js_numbers(env, (double[]){unread, !(pipe.revents & POLLHUP)}, 2);
 }
 
 // Without IUTF8, erasing a character of several bytes leaves all but its last in the line.

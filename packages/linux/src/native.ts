@@ -39,6 +39,7 @@ export interface Native {
   pipe(): [read: number, write: number] | Failure;
   /** A size of 0 only asks. */
   pipeSize(fd: number, size: number): number;
+  pipeState(fd: number): [unreadBytes: number, hasWriter: 0 | 1] | Failure;
   openPty(cols: number, rows: number): [master: number, slave: number] | Failure;
   resizePty(fd: number, cols: number, rows: number): number;
   vsockListen(port: number): number;

@@ -15,6 +15,12 @@ export function enlargePipe(pipe: Descriptor, bytes: number): boolean {
   return native().pipeSize(pipe.fd, bytes) >= bytes;
 }
 
+/** Looks at the read end of a pipe, and takes nothing out of it. */
+export function pipeState(fd: number): { unreadBytes: number; hasWriter: boolean } {
+  const [unreadBytes, hasWriter] = checked("ioctl", native().pipeState(fd));
+  return { unreadBytes, hasWriter: hasWriter === 1 };
+}
+
 export function openPty(cols: number, rows: number): { master: Descriptor; slave: Descriptor } {
   const [master, slave] = checked("open /dev/ptmx", native().openPty(cols, rows));
   return { master: new Descriptor(master), slave: new Descriptor(slave) };

@@ -7,6 +7,11 @@ export class Call {
    * called without such proof.
    */
   onArrived: (() => void) | undefined;
+  /**
+   * Set by a stream's handler that has charged the budget for data that its caller may still send, such as input
+   * credit. A request message with that much data is not charged a second time, and never has to wait for memory.
+   */
+  prepaidBytes: (() => number) | undefined;
   readonly #listeners: (() => void)[] = [];
 
   /** Runs when the call is over, whether it was answered or its caller left; at once if it already is. */

@@ -7,10 +7,12 @@ import { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Reader } from "../engine/reader.ts";
 import { Fault, messageOf } from "../fault.ts";
+import { proveByPing } from "./arrivals.ts";
 import { EnvelopeReader, endEnvelope, messageEnvelope } from "./envelopes.ts";
 import { toWireError } from "./errors.ts";
 import { EventSender, type EventWire, SMALL_FRAME_BYTES } from "./event-sender.ts";
 import { Meter } from "./meter.ts";
+import { binaryPieces, PiecedAnswer } from "./pieced-answer.ts";
 import type { Route } from "./route.ts";
 import type { Turns } from "./turns.ts";
 import { UnaryBody } from "./unary-body.ts";
@@ -81,7 +83,15 @@ function serveUnary(
   const handle = async (): Promise<void> => {
     meter.complete(true);
     const response = await request.lend((body) => route.handle(decode(method, body), call));
-    answer(200, UNARY_TYPE, encodeMessage(method.output, response as MessageInitShape<typeof method.output>));
+    if (stream.closed || stream.destroyed || stream.headersSent) return;
+    const { message, fields } = response instanceof PiecedAnswer ? response : { message: response, fields: {} };
+    const head = encodeMessage(method.output, message as MessageInitShape<typeof method.output>);
+    meter.hold(head.length);
+    stream.respond({ ":status": 200, "content-type": UNARY_TYPE }, { sendDate: false } as object);
+    stream.cork();
+    for (const piece of binaryPieces(method.output, head, fields).pieces) stream.write(piece);
+    endWithProof(stream, call, new Uint8Array(0));
+    stream.uncork();
   };
   try {
     if (refusal) throw refusal;
@@ -116,7 +126,7 @@ function serveEvents(
   const finish = (last: Buffer | undefined, error: unknown): void => {
     if (!stream.writable) return;
     const trailer = endEnvelope(error === undefined ? {} : { error: toWireError(events.explain(error)).json });
-    end(stream, call, last ? Buffer.concat([last, trailer]) : trailer);
+    (error === undefined ? endWithProof : end)(stream, call, last ? Buffer.concat([last, trailer]) : trailer);
   };
   const fail = (error: unknown): void => {
     failed = true;
@@ -238,6 +248,17 @@ function decode(method: DescMethod, bytes: Uint8Array): unknown {
 function end(stream: ServerHttp2Stream, call: Call, bytes: Uint8Array): void {
   stream.end(bytes);
   if (!stream.readableEnded) closeAfterAnswer(stream, call);
+}
+
+function endWithProof(stream: ServerHttp2Stream, call: Call, bytes: Uint8Array): void {
+  const { onArrived } = call;
+  if (!onArrived) return end(stream, call, bytes);
+  stream.write(bytes, () => {
+    if (!stream.writable) return;
+    proveByPing(stream, onArrived);
+    stream.end();
+    if (!stream.readableEnded) closeAfterAnswer(stream, call);
+  });
 }
 
 /** Tells a caller that is still sending to stop. What it sends until then is dropped. */

@@ -1,7 +1,7 @@
 // Connect serves every method here, in every protocol and encoding. It is loaded at its first call.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Http2ServerRequest, type Http2ServerResponse } from "node:http2";
-import type { DescMethod, DescService, JsonValue } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethod, DescService, JsonValue } from "@bufbuild/protobuf";
 import {
   Code,
   ConnectError,
@@ -12,7 +12,7 @@ import {
   type HandlerContext,
   type Interceptor,
 } from "@connectrpc/connect";
-import type { UniversalHandler } from "@connectrpc/connect/protocol";
+import type { UniversalHandler, UniversalServerResponse } from "@connectrpc/connect/protocol";
 import { errorFromJson } from "@connectrpc/connect/protocol-connect";
 import {
   compressionBrotli,
@@ -24,9 +24,11 @@ import type { Agent } from "../agent.ts";
 import { Call } from "../engine/call.ts";
 import type { Reader } from "../engine/reader.ts";
 import { Fault } from "../fault.ts";
+import { proveByNextRequest, proveByPing } from "./arrivals.ts";
 import { toWireError } from "./errors.ts";
 import { closeAfterAnswer } from "./fast-path.ts";
 import { ENVELOPE_BYTES, Meter } from "./meter.ts";
+import { binaryPieces, jsonPieces, type LargeFields, PiecedAnswer } from "./pieced-answer.ts";
 import { pullStream } from "./pull-stream.ts";
 import { toEvent } from "./responses.ts";
 import type { EventCall, Route } from "./route.ts";
@@ -41,7 +43,15 @@ export type GeneralPath = (
   refusal: Fault | undefined,
 ) => void;
 
-const EXCHANGE = createContextKey<{ call: Call; meter: Meter; refusal: Fault | undefined } | undefined>(undefined);
+interface Exchange {
+  call: Call;
+  meter: Meter;
+  refusal: Fault | undefined;
+  fields?: LargeFields;
+  succeeded(call: Call): void;
+}
+
+const EXCHANGE = createContextKey<Exchange | undefined>(undefined);
 
 export function createGeneralPath(agent: Agent, routes: readonly Route[]): GeneralPath {
   const router = createConnectRouter({
@@ -74,23 +84,53 @@ export function createGeneralPath(agent: Agent, routes: readonly Route[]): Gener
     }
     const connection = request instanceof Http2ServerRequest ? request.stream.session : request.socket;
     const meter = new Meter(agent.engine, call, connection ?? request);
+    const succeeded = ({ onArrived }: Call): void => {
+      if (!onArrived) return;
+      if (request instanceof Http2ServerRequest)
+        request.stream.once("finish", () => proveByPing(request.stream, onArrived));
+      else response.once("finish", () => proveByNextRequest(request.socket, onArrived));
+    };
+    const exchange: Exchange = { call, meter, refusal, succeeded };
     const serve = async (): Promise<void> => {
       const universal = universalRequestFromNodeRequest(
         request,
         response,
         undefined,
-        createContextValues().set(EXCHANGE, { call, meter, refusal }),
+        createContextValues().set(EXCHANGE, exchange),
       );
       // The meter judges the announced size, and its refusal has a detail that Connect's lacks.
       universal.header.delete("content-length");
+      const answer = await handler({ ...universal, body: meteredBody(request, meter, refusal) });
       await universalResponseToNodeResponse(
-        await handler({ ...universal, body: meteredBody(request, meter, refusal) }),
+        exchange.fields ? await splice(answer, handler.method.output, exchange.fields) : answer,
         response,
       );
     };
     // Connect has answered every error that can be answered. This one is the connection's.
     serve().catch(() => response.destroy());
   };
+}
+
+/** Adds the large fields to the message that Connect has written without them. */
+async function splice(
+  answer: UniversalServerResponse,
+  schema: DescMessage,
+  fields: LargeFields,
+): Promise<UniversalServerResponse> {
+  const type = answer.header?.get("content-type") ?? "";
+  const enveloped = type.startsWith("application/grpc");
+  const chunks = (answer.body as AsyncIterable<Uint8Array>)[Symbol.asyncIterator]();
+  const head = ((await chunks.next()).value as Uint8Array).subarray(enveloped ? ENVELOPE_BYTES : 0);
+  const { length, pieces } = (type.includes("json") ? jsonPieces : binaryPieces)(schema, head, fields);
+  if (!enveloped) answer.header?.set("content-length", String(length));
+  async function* body(): AsyncIterable<Uint8Array> {
+    const envelope = Buffer.alloc(ENVELOPE_BYTES);
+    envelope.writeUInt32BE(length, 1);
+    if (enveloped) yield envelope;
+    yield* pieces;
+    yield* { [Symbol.asyncIterator]: () => chunks };
+  }
+  return { ...answer, body: body() };
 }
 
 /** The answer's headers must say that the connection will close, or the caller may send its next call on it. */
@@ -178,9 +218,14 @@ function addRoute(router: ConnectRouter, route: Route): void {
   ) => void;
   if (route.kind === "unary") {
     rpc.call(router, route.method, async (request: unknown, context) => {
-      const response = await route.handle(request, callOf(context));
+      const call = callOf(context);
+      const response = await route.handle(request, call);
       if (context.signal.aborted) throw ConnectError.from(context.signal.reason, Code.Canceled);
-      return response;
+      const exchange = context.values.get(EXCHANGE) as Exchange;
+      exchange.succeeded(call);
+      if (!(response instanceof PiecedAnswer)) return response;
+      exchange.fields = response.fields;
+      return response.message;
     });
     return;
   }
@@ -197,6 +242,7 @@ function addRoute(router: ConnectRouter, route: Route): void {
         : events.receive(request));
       if (reader) yield* sendAll(reader, call);
       if (!reader?.ended) throw ConnectError.from(context.signal.reason ?? "the caller left", Code.Canceled);
+      context.values.get(EXCHANGE)?.succeeded(call);
     } catch (error) {
       throw events.explain(error);
     }

@@ -8,6 +8,7 @@ import type {
 } from "@bufbuild/protobuf";
 import type { Call } from "../engine/call.ts";
 import type { Reader } from "../engine/reader.ts";
+import type { PiecedAnswer } from "./pieced-answer.ts";
 
 /** One Stream or Attach call. */
 export interface EventCall {
@@ -47,9 +48,12 @@ export function streaming<I extends DescMessage, O extends DescMessage>(
   return { kind: "stream", method, open: open as never };
 }
 
+/** What a unary handler gives. */
+export type Answer<O extends DescMessage> = MessageInitShape<O> | PiecedAnswer<MessageInitShape<O>>;
+
 export function unary<I extends DescMessage, O extends DescMessage>(
   method: DescMethodUnary<I, O>,
-  handle: (request: MessageShape<I>, call: Call) => MessageInitShape<O> | Promise<MessageInitShape<O>>,
+  handle: (request: MessageShape<I>, call: Call) => Answer<O> | Promise<Answer<O>>,
 ): Route {
   return { kind: "unary", method, handle: handle as (request: unknown, call: Call) => unknown };
 }

@@ -15,6 +15,7 @@ import { keepAlive } from "@guestwire/transport/listen";
 import type { Agent } from "../agent.ts";
 import { log } from "../log.ts";
 import { refuseToken } from "../system/token.ts";
+import { noteRequest } from "./arrivals.ts";
 import { serveFast, takesFastPath } from "./fast-path.ts";
 import type { GeneralPath } from "./general-path.ts";
 import { guestRoutes } from "./guest-routes.ts";
@@ -159,6 +160,7 @@ export class Server {
       // The meter times request bodies.
       const timeouts = { requestTimeout: 0, headersTimeout: silenceMs, keepAliveTimeout: silenceMs };
       this.#http1 = createHttp1Server(timeouts, (request, response) => {
+        noteRequest(request.socket);
         this.#serveGeneral(request, response, this.#authenticate(request.socket, request.headers.authorization));
       });
       // Node begins to enforce the timeouts at this event.

@@ -23,7 +23,7 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     // Room for the largest stdin and script as base64.
     maxMessageBytes: budget * 0.6,
     windowBytes: Math.max(MIN_WINDOW_BYTES, budget / 8),
-    maxRunning: budget / (2 * MIN_WINDOW_BYTES),
+    maxRunning: budget / (3 * MIN_WINDOW_BYTES),
   };
   const limits = { ...DEFAULT_LIMITS };
   for (const name of Object.keys(limits) as LimitName[]) {

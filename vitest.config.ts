@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import { configDefaults, defineConfig } from "vitest/config";
 
 // A file's name picks its tier: `*.guest.test.ts` boots a VM, `*.full.test.ts` is slow, and the rest is quick.
@@ -9,6 +10,7 @@ export default defineConfig(({ mode }) => {
     test: {
       include: [tier ?? "**/*.test.ts"],
       exclude: [...configDefaults.exclude, ...(tier ? [] : Object.values(tiers))],
+      setupFiles: [fileURLToPath(new URL("tools/testing/src/confinement/vitest-setup.ts", import.meta.url))],
       // These only end a hang: no test asserts a time.
       testTimeout: tier ? 600_000 : 120_000,
       hookTimeout: tier ? 900_000 : 120_000,

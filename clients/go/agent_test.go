@@ -30,6 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	confine()
 	shared = startAgent()
 	goleak.VerifyTestMain(endsSharedAgent{m})
 }

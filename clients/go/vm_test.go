@@ -132,7 +132,7 @@ func TestAPrivateAgentStopsEverythingAtTheClose(t *testing.T) {
 func TestAPrivateAgentOutlastsManyStreamsAndIsNotRunAgain(t *testing.T) {
 	t.Parallel()
 	dir, ctx := t.TempDir(), t.Context()
-	target := fmt.Sprintf("command:echo $$ > %s/pid; exec node -- '%s' --listen stdio: --workspace %[1]s", dir, agentFile)
+	target := fmt.Sprintf("command:exec node -- '%s' --listen stdio: --workspace %s", agentFile, dir)
 	vm := connectWith(t, guestwire.Config{}, target)
 	cmd := vm.Command(ctx, "true")
 	cmd.OwnerKey = "key"
@@ -140,7 +140,7 @@ func TestAPrivateAgentOutlastsManyStreamsAndIsNotRunAgain(t *testing.T) {
 	for range 1500 {
 		must(must(vm.Attach(ctx, cmd.Process.ID, guestwire.AttachOptions{OwnerKey: "key"})).WaitForExit(ctx))
 	}
-	sh(ctx, vm, "kill -9 $(cat pid)").Run()
+	sh(ctx, vm, "kill -9 $PPID").Run()
 	fails(t, vm.Command(ctx, "true").Run(), guestwire.ErrUnavailable, "private agent is gone", "killed")
 }
 

@@ -12,9 +12,11 @@ test("the addon takes or refuses any arguments, and the sanitizers see nothing w
   compileAddon(process.arch, addon, ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]);
   const runtime = execFileSync(compilerFor(process.arch), ["-print-file-name=libasan.so"], { encoding: "utf8" }).trim();
   // Node itself frees little at its exit.
-  const env = { LD_PRELOAD: runtime, ASAN_OPTIONS: "detect_leaks=0" };
-  const command = [process.execPath, join(import.meta.dirname, "addon-calls.mjs"), addon];
-  const run = startCommand([...command, JSON.stringify(fuzzParameters(5000))], { cwd, env });
+  const sanitized = ["env", `LD_PRELOAD=${runtime}`, "ASAN_OPTIONS=detect_leaks=0"];
+  // AddressSanitizer maps terabytes that it never touches. The cap on resident memory still holds.
+  const uncapped = ["prlimit", "--data=unlimited:"];
+  const command = [...uncapped, ...sanitized, process.execPath, join(import.meta.dirname, "addon-calls.mjs"), addon];
+  const run = startCommand([...command, JSON.stringify(fuzzParameters(5000))], { cwd });
   const { code, stdout, stderr } = await run.result;
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
   const tally = Object.entries(JSON.parse(stdout));

@@ -69,3 +69,9 @@ export async function step(doing, command) {
   const code = await run(command, ["ignore", 2, 2]);
   if (code !== 0) throw new Error(`${doing} failed with exit code ${code}`);
 }
+
+/** Caps the memory of this process and its descendants, and ends them with it. */
+export async function confine() {
+  const code = await run([process.execPath, "tools/testing/src/confinement/confine.mjs"], ["ignore", "ignore", 2]);
+  if (code !== 0) throw new Error(`confining the tests failed with exit code ${code}`);
+}

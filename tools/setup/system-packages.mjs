@@ -29,6 +29,7 @@ export const SYSTEM_PACKAGES = [
   { for: "test", name: "perl-base", provides: "perl" },
   { for: "test", name: "python3-venv", provides: process.env.PYTHON ?? "python3" },
   { for: "test", name: "tmux", provides: "tmux" },
+  { for: "test", name: "util-linux", provides: "prlimit" },
 ];
 
 /**

@@ -2,8 +2,13 @@ import contextlib
 
 import pytest
 from agent_process import Agent
+from confinement import confine
 
 import guestwire
+
+
+def pytest_sessionstart():
+    confine()
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { signalPid } from "@guestwire/testing";
 import { GUEST } from "./gateway.ts";
 import type { Rig } from "./rig.ts";
 
@@ -102,7 +103,7 @@ function ownMemory(): Figures {
 async function probe({ probeDir }: Rig, pid: number): Promise<Figures> {
   const file = join(probeDir, String(pid));
   rmSync(file, { force: true });
-  process.kill(pid, "SIGUSR2");
+  signalPid(pid, "SIGUSR2");
   for (const signal = AbortSignal.timeout(PROBE_WAIT_MS); !existsSync(file); ) await setTimeout(20, null, { signal });
   return memoryFigures(JSON.parse(readFileSync(file, "utf8")));
 }

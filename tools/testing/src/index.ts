@@ -1,3 +1,4 @@
 export * from "./agent.ts";
 export * from "./cli.ts";
+export { signalPid } from "./confinement/signal.ts";
 export * from "./tmux.ts";

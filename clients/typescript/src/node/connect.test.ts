@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { builtFile } from "@guestwire/linux";
+import { signalPid } from "@guestwire/testing";
 import { agentForTest, isRunning } from "@guestwire/testing/scoped";
 import { build } from "esbuild";
 import { afterAll, expect, onTestFinished, test, vi } from "vitest";
@@ -48,7 +49,7 @@ test("a private agent that dies is not replaced by another", async () => {
 test("a relay command that dies is run again, and the stream resumes", async () => {
   const vm = await open(`command:echo $$ > '${dir}/relay'; exec ${agentCommand} --relay ${agent.target}`);
   const child = await vm.spawn({ command: "cat" });
-  process.kill(Number(readFileSync(join(dir, "relay"), "utf8")), "SIGKILL");
+  signalPid(readFileSync(join(dir, "relay"), "utf8"), "SIGKILL");
   await new Blob(["resumed"]).stream().pipeTo(child.stdin);
   expect(await text(child.stdout)).toBe("resumed");
 });

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect, type VM } from "@guestwire/client";
 import { startRelay } from "@guestwire/conformance/relay";
-import { openTmux, startAgent, type TestAgent } from "@guestwire/testing";
+import { openTmux, signalPid, startAgent, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, test } from "vitest";
 
 let agent: TestAgent;
@@ -105,7 +105,7 @@ describe.concurrent("in a real terminal", () => {
     await t.shell("--id terminated");
     await t.type("less lines");
     await t.shows(/line 29\nlines$/);
-    process.kill(await t.cliPid(), "SIGTERM");
+    signalPid(await t.cliPid(), "SIGTERM");
     await t.restored(129);
     context.expect((await vm.executions.wait("terminated")).exit).toMatchObject({ signal: "SIGHUP" });
   });

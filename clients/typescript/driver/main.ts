@@ -8,7 +8,8 @@ const underWay = new Map<number, AbortController>();
 
 createInterface(process.stdin)
   .on("line", async (line) => {
-    const { ref, op, ...fields } = JSON.parse(line);
+    const { ref, op, noTimeout, ...fields } = JSON.parse(line);
+    if (noTimeout) fields.timeoutMs = Number.POSITIVE_INFINITY;
     const controller = new AbortController();
     underWay.set(ref, controller);
     const answer = await perform(op, fields, controller.signal).catch(describeError);

@@ -36,7 +36,7 @@ export async function sendAbortable<T>(
     cancelled = new ExecutionCalls(channel, start.instanceId).cancel(start.id);
     cancelled.catch((error) => giveUp.abort(error));
   });
-  let detail: VMErrorDetail = {};
+  let detail: VMErrorDetail | undefined;
   try {
     const answer = await send(giveUp.signal);
     if (!cancelled) return answer;
@@ -48,6 +48,7 @@ export async function sendAbortable<T>(
   }
   const record = await cancelled;
   start.ended(record);
+  if (!detail) start.confirm();
   const left = record.survivors.length > 0 ? `; ${record.survivors.length} of its processes outlived SIGKILL` : "";
   const started = record.pid === null && !record.exit ? "no" : "yes";
   throw stopped(`${start.id} was stopped by its signal${left}`, { ...detail, started });

@@ -1,15 +1,9 @@
-import {
-  type Cut as CutMessage,
-  DEFAULT_LIMITS,
-  type ExecResponse,
-  isActive,
-  ProcessService,
-} from "@guestwire/protocol";
+import { type Cut as CutMessage, DEFAULT_LIMITS, type ExecResponse, ProcessService } from "@guestwire/protocol";
 import { sendAbortable } from "./abort.ts";
 import type { ExecOptions } from "./api/options.ts";
 import type { Cut, ExecResult, PartialResult } from "./api/records.ts";
 import { count } from "./convert/numbers.ts";
-import { errorOfNoExit, toRecord } from "./convert/records.ts";
+import { errorOfNoExit, isFinal, toRecord } from "./convert/records.ts";
 import { execRequest } from "./convert/requests.ts";
 import { brokenReply, VMError } from "./error.ts";
 import type { Starts } from "./starts.ts";
@@ -20,7 +14,10 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
   // The backend's word for its default is believed only up to the most that the protocol's own agent allows.
   const dataBytes =
     options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
-  const holdMs = (request.timeoutMs ?? channel.limit("execTimeoutMs")) + (request.killGraceMs ?? 0);
+  // A backend that does not know `no_timeout` then waits as long as it can.
+  if (request.noTimeout) request.timeoutMs = channel.limit("maxTimeoutMs");
+  request.willConfirm = channel.has("confirm");
+  const holdMs = (options.timeoutMs ?? channel.limit("execTimeoutMs")) + (request.killGraceMs ?? 0);
 
   return starts.run(options, async (start) => {
     const { id, instanceId, retries } = start;
@@ -28,18 +25,21 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
       const call = { signal, holdMs, dataBytes, retries };
       const result = toResult(await channel.call(ProcessService.method.exec, { ...request, id, instanceId }, call));
       start.ended(result.record);
+      channel.confirmations.add(id, result.stdout.length + result.stderr.length);
       return result;
     };
     const result = await sendAbortable(channel, start, options.signal, { send, salvage: (result) => ({ result }) });
-    return judge(result, dataBytes);
+    return judge(result, dataBytes, options.onOverflow === "truncate");
   });
 }
 
 function toResult({ stdout, stderr, record: message, ...cuts }: ExecResponse): PartialResult {
   const record = toRecord(message);
-  if (isActive(record.status)) throw brokenReply(`it answered Exec while the status was ${record.status}`);
-  const truncated = record.truncated || cuts.stdoutCut !== undefined || cuts.stderrCut !== undefined;
+  if (!isFinal(record)) throw brokenReply(`it answered Exec while the status was ${record.status}`);
   const received = stdout.length + stderr.length;
+  // The record also says `truncated` when only an observer has missed something.
+  const whole = record.status === "exited" && received === record.outputBytes;
+  const truncated = (record.truncated && !whole) || cuts.stdoutCut !== undefined || cuts.stderrCut !== undefined;
   if (record.status === "exited" && !truncated && received < record.outputBytes) {
     throw brokenReply(`it sent ${received} of ${record.outputBytes} bytes of output`);
   }
@@ -51,11 +51,14 @@ function toCut(cut: CutMessage | undefined): Cut | null {
   return cut ? { offset: count(cut.offset), bytes: count(cut.bytes) } : null;
 }
 
-function judge(result: PartialResult, maxOutputBytes: number): ExecResult {
+function judge(result: PartialResult, maxOutputBytes: number, mayTruncate: boolean): ExecResult {
   const { record, exit } = result;
   const detail = { executionId: record.id, started: "yes", result } as const;
   const name = JSON.stringify(record.command.slice(0, 200));
-  if (record.status === "exited" && exit) return { ...result, exit };
+  if (record.status === "exited" && exit) {
+    if (mayTruncate || !result.truncated) return { ...result, exit };
+    throw new VMError("EXPIRED", `${name} has ended, but the backend no longer has all of its output`, detail);
+  }
   if (record.status === "timed_out") {
     const why = record.cause === "expiry" ? "the agent's expiry" : "its deadline; raise timeoutMs if it needs longer";
     throw new VMError("TIMED_OUT", `${name} was stopped at ${why}`, detail);

@@ -1,4 +1,4 @@
-import { DEFAULT_LIMITS, isActive, ProcessService, SignalScope, statuses } from "@guestwire/protocol";
+import { DEFAULT_LIMITS, ProcessService, SignalScope, statuses } from "@guestwire/protocol";
 import type {
   CallOptions,
   CancelOptions,
@@ -10,8 +10,8 @@ import type {
 import type { ExecutionRecord, OutputEvent, OutputPage } from "./api/records.ts";
 import type { Executions, Signal } from "./api/vm.ts";
 import { duration, whole, whole64, wholeMs } from "./convert/numbers.ts";
-import { checkFollows, outputChunk, outputGap, toRecord } from "./convert/records.ts";
-import { choice } from "./convert/requests.ts";
+import { checkFollows, isFinal, outputChunk, outputGap, toRecord } from "./convert/records.ts";
+import { choice, withoutUndefined } from "./convert/requests.ts";
 import { brokenReply, invalid } from "./error.ts";
 import { randomId } from "./random-id.ts";
 import { sleep } from "./waiting.ts";
@@ -46,7 +46,7 @@ export class ExecutionCalls implements Executions {
   async list(options: ListOptions = {}): Promise<ExecutionRecord[]> {
     const filter = {
       statuses: options.statuses?.map((name) => choice("statuses", name, STATUSES) ?? 0),
-      labels: options.labels,
+      labels: withoutUndefined(options.labels),
     };
     const records: ExecutionRecord[] = [];
     let pageToken = "";
@@ -75,7 +75,7 @@ export class ExecutionCalls implements Executions {
       const request = { ...this.#about(id), waitMs: holdMs, untilExit };
       const record = toRecord((await this.#channel.call(method.wait, request, { signal, holdMs })).record);
       const now = performance.now();
-      if (!isActive(record.status) || (untilExit && record.exit) || now >= deadline) return record;
+      if (isFinal(record) || (untilExit && record.exit) || now >= deadline) return record;
       if (now - begun < POLL_PAUSE_MS) await sleep(Math.min(POLL_PAUSE_MS, deadline - now), signal);
     }
   }

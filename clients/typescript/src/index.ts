@@ -1,14 +1,10 @@
-export type {
-  ErrorCodeName as ErrorCode,
-  LinuxSignal,
-  StatusName as Status,
-  StopCauseName as StopCause,
-} from "@guestwire/protocol";
+export type { ErrorCodeName as ErrorCode, LinuxSignal } from "@guestwire/protocol";
 export type * from "./api/files.ts";
 export type * from "./api/options.ts";
 export type * from "./api/ports.ts";
 export type * from "./api/records.ts";
 export type * from "./api/stats.ts";
 export type * from "./api/vm.ts";
+export { isFinal } from "./convert/records.ts";
 export { VMError, type VMErrorDetail } from "./error.ts";
 export { connect } from "./node/connect.ts";

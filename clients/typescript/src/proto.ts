@@ -3,6 +3,7 @@ import type { Interceptor, Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { SessionManager } from "@guestwire/transport";
 import type { ConnectOptions } from "./api/options.ts";
+import * as check from "./arguments/checks.ts";
 import { checkedTarget } from "./node/connect.ts";
 
 export { ConnectError, createClient } from "@connectrpc/connect";
@@ -12,11 +13,16 @@ export interface TargetTransport extends Transport {
   close(): Promise<void>;
 }
 
+type TransportOptions = Pick<ConnectOptions, "token" | "ca" | "silenceMs">;
+const checkOptions = check.options<TransportOptions>({
+  token: check.text,
+  ca: check.textOrBytes,
+  silenceMs: check.number,
+});
+
 /** A Connect transport to any target, for `createClient`. It dials at the first call, and repeats no call. */
-export function createTransport(
-  target: string,
-  options: Pick<ConnectOptions, "token" | "ca" | "silenceMs"> = {},
-): TargetTransport {
+export function createTransport(target: string, options: TransportOptions = {}): TargetTransport {
+  checkOptions(options, "options");
   const sessions = new SessionManager(checkedTarget(target), options);
   const authorize: Interceptor = (next) => (request) => {
     if (options.token) request.header.set("authorization", `Bearer ${options.token}`);

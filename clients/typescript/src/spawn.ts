@@ -10,10 +10,13 @@ import { randomId } from "./random-id.ts";
 import type { Starts } from "./starts.ts";
 import { Follower } from "./stream/follower.ts";
 import { ChildHandle, TerminalHandle } from "./stream/handles.ts";
-import { onAbort, optional, throwIfAborted } from "./waiting.ts";
+import { HeldOutput } from "./stream/held-output.ts";
+import { onAbort, optional, throwIfAborted, within } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 
 const MANUAL_ACK = { auto: false, manual: true };
+// How long `dispose` lets the streams bring the last output of what it stopped.
+const LAST_OUTPUT_WAIT_MS = 2000;
 
 /** Makes the handles of streamed executions. */
 export class Spawner {
@@ -21,14 +24,16 @@ export class Spawner {
   readonly live = new Set<Follower>();
   readonly #channel: Channel;
   readonly #starts: Starts;
+  readonly #held: HeldOutput;
 
   constructor(channel: Channel, starts: Starts) {
     this.#channel = channel;
     this.#starts = starts;
+    this.#held = new HeldOutput(channel);
   }
 
   async spawn(options: SpawnOptions): Promise<Child> {
-    const request = spawnRequest(options, { openStdin: options?.stdin !== false });
+    const request = spawnRequest(options, { openStdin: options.stdin !== false });
     const { stdin = true } = options;
     const bytes = typeof stdin === "boolean" ? undefined : toBytes("stdin", stdin);
     const follower = await this.#start(options, request);
@@ -50,6 +55,8 @@ export class Spawner {
     const { id, cols, rows, onGap, readOnly } = options;
     const size = { cols: whole("cols", cols), rows: whole("rows", rows) };
     if (id === undefined || options.command !== undefined || options.script !== undefined) {
+      const misplaced = (["readOnly", "takeover", "cursor"] as const).find((name) => options[name]);
+      if (misplaced) throw invalid(misplaced, "is for reattaching: give an id, and no command or script");
       const request = spawnRequest(options, { terminal: { ...size, term: options.term } });
       return new TerminalHandle(await this.#start(options, request), { onGap });
     }
@@ -62,14 +69,30 @@ export class Spawner {
     return terminal;
   }
 
+  /** Stops what this client started, and frees all that the backend keeps for it. */
+  async stopAndFreeAll(refusal: VMError, reconnectMs?: number): Promise<void> {
+    const stopped = await this.#starts.stopAll(refusal, reconnectMs);
+    const reading = [...this.live].filter((follower) => follower.responsible);
+    await within(LAST_OUTPUT_WAIT_MS, Promise.allSettled(reading.map((follower) => follower.ending.result.promise)));
+    for (const [{ id, instanceId, ownerKey, confirm }, record] of stopped) {
+      // A later epoch is another owner's, which may still want the ending.
+      if (record.ownerEpoch > 1) continue;
+      if (ownerKey) this.#held.add({ id, instanceId, ownerKey, ownerEpoch: record.ownerEpoch }, record);
+      else confirm();
+    }
+    await this.#held.freeAll(reconnectMs);
+  }
+
   #start(options: StreamSettings, request: SpawnInit): Promise<Follower> {
     const channel = this.#channel;
     const { signal, detached } = options;
     const ownerKey = detached ? "" : checkKey(options.ownerKey);
     const manualAck = choice("ack", options.ack, MANUAL_ACK) ?? false;
-    return this.#starts.run(options, (start) => {
+    request.willConfirm = !detached && channel.has("confirm");
+    return this.#starts.run({ ...options, ownerKey }, (start) => {
       const { id, instanceId, retries } = start;
-      const follower = new Follower(channel, { id, instanceId, ownerKey, cursor: 0, manualAck, start }, this.live);
+      const following = { id, instanceId, ownerKey, cursor: 0, manualAck, start };
+      const follower = new Follower(channel, following, this.live, this.#held);
       const send = async (giveUp: AbortSignal | undefined): Promise<Follower> => {
         if (!detached) return opened(follower, giveUp, request);
         const call = { signal: giveUp, retries };
@@ -78,8 +101,7 @@ export class Spawner {
       };
       // Nobody will read its output, and unread output is kept.
       const salvage = (): VMErrorDetail => {
-        follower.output.drop("stdout");
-        follower.output.drop("stderr");
+        follower.discardOutput();
         return {};
       };
       return sendAbortable(channel, start, signal, { send, salvage });
@@ -98,7 +120,7 @@ export class Spawner {
       manualAck: choice("ack", options.ack, MANUAL_ACK) ?? false,
       takeover,
     };
-    const follower = new Follower(this.#channel, following, this.live);
+    const follower = new Follower(this.#channel, following, this.live, this.#held);
     if (!readOnly) return opened(follower, signal);
     follower.adopt((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
     return follower;

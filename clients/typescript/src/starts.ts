@@ -1,11 +1,13 @@
-import { isActive } from "@guestwire/protocol";
 import type { StartSettings } from "./api/options.ts";
 import type { ExecutionRecord } from "./api/records.ts";
+import { isFinal } from "./convert/records.ts";
 import { hasCode, VMError } from "./error.ts";
 import { checkId, ExecutionCalls } from "./executions.ts";
 import { randomId } from "./random-id.ts";
+import { forEachAtOnce } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 import { Retries } from "./wire/retries.ts";
+import { BackendError } from "./wire/rpc-error.ts";
 
 const FIRST_SWEEP_AT = 4096;
 const CANCELS_AT_ONCE = 256;
@@ -15,10 +17,16 @@ export interface Start {
   readonly id: string;
   readonly instanceId: string;
   readonly retries: Retries;
+  /** Only for an attached stream. */
+  readonly ownerKey: string | undefined;
   /** To be told the final record, and of a detach, so that `dispose` leaves alone what needs no stopping. */
   ended(record: ExecutionRecord): void;
   forget(): void;
+  /** Tells the backend that the ending has arrived. */
+  confirm(): void;
 }
+
+type Settings = StartSettings & { detached?: boolean; ownerKey?: string };
 
 /** Runs starts exactly once, and remembers those that may still need stopping. */
 export class Starts {
@@ -32,7 +40,7 @@ export class Starts {
     this.#channel = channel;
   }
 
-  async run<T>(settings: StartSettings & { detached?: boolean }, send: (start: Start) => Promise<T>): Promise<T> {
+  async run<T>(settings: Settings, send: (start: Start) => Promise<T>): Promise<T> {
     for (let first = true; ; first = false) {
       if (this.#refusal) throw this.#refusal;
       const start = this.#begin(settings);
@@ -41,46 +49,56 @@ export class Starts {
       } catch (error) {
         if (!(error instanceof VMError)) throw error;
         const { inDoubt } = start.retries;
-        const unknown = hasCode(error, "INTERRUPTED") && !error.detail.result;
-        if (!error.detail.result && (!inDoubt || error.detail.started === "no")) start.forget();
+        const { result, started } = error.detail;
+        const unknown = hasCode(error, "INTERRUPTED") && !result;
+        if (isEnding(error)) start.confirm();
+        if (isEnding(error) && started === "yes") this.#markEnded(start);
+        else if (!result && (!inDoubt || started === "no")) start.forget();
         if (unknown) await this.#channel.refreshInfo().catch(() => {});
         // An id made here, sent once and refused, never ran: the instance had changed before this call was made.
-        if (first && unknown && !inDoubt && settings.id === undefined && settings.instanceId === undefined) continue;
-        if (error.detail.started) throw error;
+        const neverRan = unknown && started !== "yes" && !inDoubt && this.#channel.info.instanceId !== start.instanceId;
+        if (first && neverRan && settings.id === undefined && settings.instanceId === undefined) continue;
+        if (started) throw error;
         const detail = { ...error.detail, executionId: start.id, started: inDoubt ? "unknown" : "no" } as const;
         throw new VMError(error.code, error.message, detail, { cause: error.cause });
       }
     }
   }
 
-  /** Refuses new starts and stops the others. Rejects if one of them may live on. */
-  async stopAll(refusal: VMError, limitMs?: number): Promise<void> {
+  /** Refuses new starts, stops the others and gives their final records. Rejects if one of them may live on. */
+  async stopAll(refusal: VMError, limitMs?: number): Promise<Map<Start, ExecutionRecord>> {
     this.#refusal = refusal;
     const queue = [...this.#live.keys()];
     this.#live.clear();
-    const work = async (): Promise<void> => {
-      for (let start = queue.pop(); start; start = queue.pop()) {
-        const calls = new ExecutionCalls(this.#channel, start.instanceId);
-        await calls.cancel(start.id, {}, new Retries(this.#channel, limitMs)).catch(ignoreIfGone);
-      }
-    };
-    const outcomes = await Promise.allSettled(Array.from({ length: Math.min(queue.length, CANCELS_AT_ONCE) }, work));
-    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    const stopped = new Map<Start, ExecutionRecord>();
+    await forEachAtOnce(queue, CANCELS_AT_ONCE, async (start) => {
+      const calls = new ExecutionCalls(this.#channel, start.instanceId);
+      const record = await calls.cancel(start.id, {}, new Retries(this.#channel, limitMs)).catch(ignoreIfGone);
+      if (record) stopped.set(start, record);
+    });
+    return stopped;
   }
 
-  #begin(settings: StartSettings & { detached?: boolean }): Start {
+  /** For a start that has ended and may have left children. */
+  #markEnded(start: Start): void {
+    if (this.#live.has(start)) this.#live.set(start, true);
+  }
+
+  #begin(settings: Settings): Start {
     const channel = this.#channel;
     const start: Start = {
       id: checkId(settings.id ?? randomId()),
       instanceId: settings.instanceId ?? channel.info.instanceId,
       // A repeat that came after the backend had forgotten the id would run again.
       retries: new Retries(channel, channel.limit("idMemoryMs")),
+      ownerKey: settings.ownerKey,
       ended: (record) => {
-        if (isActive(record.status) || !this.#live.has(start)) return;
-        if (record.hasSurvivors) this.#live.set(start, true);
+        if (!isFinal(record)) return;
+        if (record.hasSurvivors) this.#markEnded(start);
         else start.forget();
       },
       forget: () => void this.#live.delete(start),
+      confirm: () => channel.confirmations.add(start.id),
     };
     if (!settings.detached) this.#live.set(start, false);
     if (this.#live.size >= this.#sweepAt) void this.#sweep();
@@ -101,6 +119,14 @@ export class Starts {
     }
     this.#sweepAt = this.#live.size + FIRST_SWEEP_AT;
   }
+}
+
+/** Whether the backend has told how the execution ended, as opposed to refusing the call. */
+function isEnding(error: VMError): boolean {
+  if (!(error instanceof BackendError)) return false;
+  const { code, detail } = error;
+  if (code === "QUOTA_EXCEEDED") return detail.started === "yes";
+  return code === "START_FAILED" || (code === "ABORTED" && detail.started === "no");
 }
 
 export function ignoreIfGone(error: unknown): undefined {

@@ -16,6 +16,9 @@ import type { Forward, ForwardOptions, GuestPort, Tunnel, WaitForPortOptions } f
 import type { BackendInfo, Defaults, ExecResult } from "./api/records.ts";
 import type { GuestStats } from "./api/stats.ts";
 import type { Child, Executions, Terminal, VM } from "./api/vm.ts";
+import { checkedMethods } from "./arguments/checks.ts";
+import { checkedFiles } from "./arguments/files.ts";
+import { checkedExecutions, VM_METHODS } from "./arguments/vm.ts";
 import { toStats } from "./convert/stats.ts";
 import { defaultsRequest, timestamp, toDefaults } from "./convert/system.ts";
 import { hasCode, VMError } from "./error.ts";
@@ -31,16 +34,18 @@ import { Channel } from "./wire/channel.ts";
 import { checkToken } from "./wire/exchanges.ts";
 import type { Link } from "./wire/link.ts";
 
-// How long `dispose` waits for a guest that is about to be ended anyway, and for the last output of what it stopped.
+// How long `dispose` waits for a guest that is about to be ended anyway.
 const DOOMED_GUEST_WAIT_MS = 5000;
-const LAST_OUTPUT_WAIT_MS = 2000;
+// How long it waits for each answer to its last confirmations.
+const LAST_CONFIRM_WAIT_MS = 5000;
 
 /** The part of `connect` that is the same on every platform. It closes the link if it fails. */
 export async function openVM(target: string, link: Link, options: ConnectOptions, host = NO_HOST): Promise<VM> {
   try {
     const channel = new Channel(target, link, options);
     await channel.open(options);
-    return new Guest(channel, host, options.onDispose);
+    const guest = new Guest(channel, host, options.onDispose);
+    return Object.assign(guest, checkedMethods<VM>(guest, VM_METHODS));
   } catch (error) {
     await link.close();
     throw error;
@@ -62,8 +67,8 @@ class Guest implements VM {
 
   constructor(channel: Channel, host: Host, onDispose: ConnectOptions["onDispose"]) {
     this.target = channel.target;
-    this.executions = new ExecutionCalls(channel);
-    this.files = createFiles(channel, host);
+    this.executions = checkedExecutions(new ExecutionCalls(channel));
+    this.files = checkedFiles(createFiles(channel, host));
     this.#channel = channel;
     this.#host = host;
     this.#starts = new Starts(channel);
@@ -84,11 +89,13 @@ class Guest implements VM {
   }
 
   execShell(command: string, { shell = "/bin/sh", login = true, ...rest }: ShellOptions = {}): Promise<ExecResult> {
-    return this.exec({ ...rest, command: shell, args: [login ? "-lc" : "-c", command] });
+    const args = [login ? "-lc" : "-c", command];
+    return exec(this.#channel, this.#starts, { ...rest, command: shell, args, shellText: true });
   }
 
   execScript(script: string | Uint8Array, { shell, login, args, ...rest }: ScriptOptions = {}): Promise<ExecResult> {
-    return this.exec({ ...rest, script, scriptArgs: args, command: shell, args: login ? ["-l"] : [] });
+    const program = { script, scriptArgs: args, command: shell, args: login ? ["-l"] : [] };
+    return exec(this.#channel, this.#starts, { ...rest, ...program });
   }
 
   spawn(options: SpawnOptions): Promise<Child> {
@@ -183,9 +190,9 @@ class Guest implements VM {
   }
 
   async #stopStarted(reconnectMs?: number): Promise<void> {
-    await this.#starts.stopAll(new VMError("ABORTED", `${this.target} was disposed`, { started: "no" }), reconnectMs);
-    const stopped = [...this.#spawner.live].filter((follower) => follower.responsible);
-    await within(LAST_OUTPUT_WAIT_MS, Promise.allSettled(stopped.map((follower) => follower.ending.result.promise)));
+    const refusal = new VMError("ABORTED", `${this.target} was disposed`, { started: "no" });
+    await this.#spawner.stopAndFreeAll(refusal, reconnectMs);
+    await this.#channel.confirmations.flush(LAST_CONFIRM_WAIT_MS);
   }
 
   #need(capability: Capability): void {

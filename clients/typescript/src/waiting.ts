@@ -48,6 +48,16 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   await within(ms, new Promise(nothing), signal);
 }
 
+/** Does `work` for each item, `atOnce` at a time. Once no work is under way, rejects with the first failure. */
+export async function forEachAtOnce<T>(items: T[], atOnce: number, work: (item: T) => Promise<void>): Promise<void> {
+  let next = 0;
+  const worker = async (): Promise<void> => {
+    while (next < items.length) await work(items[next++] as T);
+  };
+  const outcomes = await Promise.allSettled(Array.from({ length: Math.min(items.length, atOnce) }, worker));
+  for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+}
+
 /** Marks a promise that the caller is free to ignore, so that its rejection does not end the process. */
 export function optional<T>(promise: Promise<T>): Promise<T> {
   promise.catch(nothing);

@@ -58,7 +58,7 @@ export function toErrorDetail(code: ErrorCodeName, facts: ErrorFacts): ErrorDeta
 export function fromErrorDetail(detail: ErrorDetail): ErrorFacts {
   const facts: ErrorFacts = {
     executionId: detail.executionId,
-    started: startedStates.name(detail.started),
+    started: detail.started ? (startedStates.name(detail.started) ?? "unknown") : undefined,
     field: detail.field,
     limit: detail.limit,
     limitValue: detail.limitValue === undefined ? undefined : Number(detail.limitValue),

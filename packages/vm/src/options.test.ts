@@ -7,6 +7,8 @@ import { qemuArguments } from "./qemu.ts";
 
 test.for([
   [{ rootfs: "/no/such/image" }, 'rootfs "/no/such/image" does not exist'],
+  [{ memory: 2 ** 30 }, "memory is not an option here. The nearest is memoryBytes"],
+  [{ agentArgs: "--user dev" }, "agentArgs is of type string: give an array"],
   [{ kernel: "" }, 'kernel "" does not exist'],
   [{ memoryBytes: 512 }, "memory is 512 bytes: give 128 MiB or more"],
   [{ memoryBytes: Number.NaN }, "memory is NaN"],

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { type ConnectOptions, VMError } from "@guestwire/client";
+import * as check from "@guestwire/client/arguments";
 import { type Architecture, type Progress, reportOnStderr } from "@guestwire/image";
 
 export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" | "silenceMs" | "onConnection"> {
@@ -45,8 +46,32 @@ export const MiB = 1 << 20;
 const MIN_MEMORY_BYTES = 128 * MiB;
 const MAX_CPUS = 255;
 
+const checkTypes = check.options<VMOptions>({
+  token: check.text,
+  reconnectMs: check.number,
+  silenceMs: check.number,
+  onConnection: check.callback,
+  rootfs: check.text,
+  readOnly: check.boolean,
+  kernel: check.text,
+  kernelArgs: check.listOf(check.text),
+  agentArgs: check.listOf(check.text),
+  qemuArgs: check.listOf(check.text),
+  memoryBytes: check.number,
+  cpus: check.number,
+  arch: check.text,
+  node: check.text,
+  accel: check.text,
+  vsock: check.text,
+  bootTimeoutMs: check.number,
+  signal: check.signal,
+  onProgress: check.callback,
+  onConsole: check.callback,
+});
+
 /** Fills in the defaults, and refuses what cannot work before anything is downloaded or started. */
 export function settle(options: VMOptions): Settings {
+  checkTypes(options, "options");
   const settings: Settings = {
     ...options,
     rootfs: existing("rootfs", options.rootfs),

@@ -39,6 +39,11 @@ export interface ResourceLimits {
 export interface Program {
   command: string | Uint8Array;
   args?: readonly (string | Uint8Array)[];
+  /**
+   * Says that `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The text may then be as
+   * long as a script, and a PATH in `env` outlasts the login profile.
+   */
+  shellText?: boolean;
 }
 
 /** A script, run as `command args... FILE scriptArgs...` from a private file, so that stdin stays free. */
@@ -60,10 +65,12 @@ export interface StartSettings {
   user?: string;
   /** The same id and command never run twice. Default: a random one. */
   id?: string;
+  /** Says that `id` was made up at random, so the guest need not remember it until it reboots. */
+  generatedId?: boolean;
   /** The `info.instanceId` under which `id` was first used, when another process repeats a start. */
   instanceId?: string;
   labels?: Readonly<Record<string, string>>;
-  /** A deadline in the guest. Default: 10 minutes for `exec`, and otherwise none. */
+  /** A deadline in the guest. Infinity is none. Default: 10 minutes for `exec`, and otherwise none. */
   timeoutMs?: number;
   /** From SIGTERM to SIGKILL when it is stopped. Default 2 s. */
   killGraceMs?: number;
@@ -92,7 +99,7 @@ export type ExecOptions = ExecSettings & (Program | Script);
 export interface ShellOptions extends ExecSettings {
   /** Default: /bin/sh. */
   shell?: string;
-  /** Whether the shell reads the login profiles, which may reset PATH. Default: true. */
+  /** Whether the shell reads the login profiles. Default: true. */
   login?: boolean;
 }
 
@@ -117,7 +124,7 @@ export interface StreamSettings extends StartSettings, ReadSettings {
   detached?: boolean;
   /** Whoever knows this key can resume as the owner. Default: a random one. */
   ownerKey?: string;
-  /** How much of the newest output stays readable as history. Default 2 MiB. */
+  /** How much of the newest output stays readable as history. Default: 16 MiB if detached or given an id, or 2 MiB. */
   retainBytes?: number;
   /** Cancels only the start. */
   signal?: AbortSignal;
@@ -147,7 +154,7 @@ export interface AttachOptions extends ReadSettings, CallOptions {
  * With an `id` and no `command` or `script`, this reattaches. Otherwise it starts a terminal, by default with
  * the user's login shell.
  */
-export interface TerminalOptions extends StreamSettings, AttachOptions, Partial<Script> {
+export interface TerminalOptions extends StreamSettings, AttachOptions, Partial<Script>, Pick<Program, "shellText"> {
   /** Default 80 by 24, or on a reattach the size that it has. */
   cols?: number;
   rows?: number;

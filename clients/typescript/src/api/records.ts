@@ -7,6 +7,10 @@ import type {
   StopCauseName,
 } from "@guestwire/protocol";
 
+/** "unknown" is a status from a newer backend. It is never a success, and `isFinal` tells whether it is final. */
+export type Status = StatusName | "unknown";
+export type StopCause = StopCauseName | "unknown";
+
 /** How a program ended, as the kernel told it. A real-time signal has a number and no name. */
 export type ProcessExit =
   { kind: "exited"; code: number } | { kind: "signaled"; signal: LinuxSignal | null; signalNumber: number };
@@ -23,16 +27,18 @@ export interface ProcessInfo {
 export interface ExecutionRecord {
   id: string;
   instanceId: string;
-  status: StatusName;
+  status: Status;
   exit: ProcessExit | null;
   coreDumped: boolean;
-  cause: StopCauseName | null;
+  cause: StopCause | null;
   pid: number | null;
   command: string;
   args: string[];
   cwd: string;
   user: string;
   envNames: string[];
+  /** `args` or `envNames` was too long for a record, and shows only its beginning. */
+  shortened: boolean;
   labels: Record<string, string>;
   terminal: { cols: number; rows: number } | null;
   /** ISO 8601, by the guest's clock. */
@@ -88,6 +94,8 @@ export interface OutputGap {
   bytes: Uint8Array;
   cursor: number;
   missingBytes: number;
+  /** The agent died while the program ran, so more than `missingBytes`, which can then be 0, may be missing. */
+  sizeUnknown: boolean;
 }
 
 export type OutputEvent = OutputChunk | OutputGap;

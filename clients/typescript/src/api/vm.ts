@@ -68,7 +68,7 @@ export interface VM extends AsyncDisposable {
 
   /** Only disconnects. What is still waiting fails with `ABORTED`. */
   close(): Promise<void>;
-  /** Stops what this object started, unless it is detached, and disconnects. */
+  /** Stops what this object started, unless it is detached, lets the guest drop its unread output, and disconnects. */
   dispose(): Promise<void>;
 }
 

@@ -5,10 +5,13 @@ import {
   errorCodes,
   fromErrorDetail,
   type Gap,
+  isActive,
   MAX_SIGNAL,
   type Output,
   OutputStream,
   type StartFailure,
+  Status,
+  StopCause,
   signalName,
   statuses,
   stopCauses,
@@ -19,23 +22,26 @@ import { count } from "./numbers.ts";
 
 export function toRecord(from: Execution | undefined): ExecutionRecord {
   if (!from) throw brokenReply("its answer has no record");
-  const status = statuses.name(from.status);
-  if (!status) throw brokenReply(`a record has the unknown status ${from.status}`);
-  if (status === "exited" && !from.exit) throw brokenReply("a record says exited and has no exit");
+  if (from.status === Status.UNSPECIFIED) throw brokenReply("a record has no status");
+  if (from.status === Status.EXITED && !from.exit) throw brokenReply("a record says exited and has no exit");
+  const exit = from.exit ? toExit(from.exit) : null;
+  // "exited" always comes with an exit that the caller can judge.
+  const status = from.status === Status.EXITED && !exit ? "unknown" : (statuses.name(from.status) ?? "unknown");
   const { usage, input, terminal } = from;
   return {
     id: from.id,
     instanceId: from.instanceId,
     status,
-    exit: from.exit ? toExit(from.exit) : null,
+    exit,
     coreDumped: from.exit?.kind.case === "signal" && from.exit.kind.value.coreDumped,
-    cause: stopCauses.name(from.cause) ?? null,
+    cause: from.cause === StopCause.UNSPECIFIED ? null : (stopCauses.name(from.cause) ?? "unknown"),
     pid: from.pid ?? null,
     command: from.command,
     args: from.args,
     cwd: from.cwd,
     user: from.user,
     envNames: from.envNames,
+    shortened: from.shortened,
     labels: { ...from.labels },
     terminal: terminal ? { cols: terminal.cols, rows: terminal.rows } : null,
     createdAt: toTime(from.createdAt),
@@ -64,7 +70,14 @@ export function toRecord(from: Execution | undefined): ExecutionRecord {
   };
 }
 
-export function toExit(exit: Exit | undefined): ProcessExit {
+/** Whether the execution is over. Unlike a test of `status`, this is also right for a newer backend's statuses. */
+export function isFinal({ status, finishedAt }: Pick<ExecutionRecord, "status" | "finishedAt">): boolean {
+  return status === "unknown" ? finishedAt !== null : !isActive(status);
+}
+
+/** Null for a kind of exit from a newer backend. */
+export function toExit(exit: Exit | undefined): ProcessExit | null {
+  if (exit && exit.kind.case === undefined) return null;
   const kind = exit?.kind;
   if (kind?.case === "code" && kind.value <= 255) return { kind: "exited", code: kind.value };
   if (kind?.case === "signal" && kind.value.number >= 1 && kind.value.number <= MAX_SIGNAL) {
@@ -81,15 +94,14 @@ export function toTime(time: Timestamp | undefined): string | null {
 }
 
 export function outputChunk({ stream, data, cursor }: Output): OutputChunk {
-  if (stream !== OutputStream.STDOUT && stream !== OutputStream.STDERR) {
-    throw brokenReply(`it sent output of the unknown stream ${stream}`);
-  }
+  if (stream === OutputStream.UNSPECIFIED) throw brokenReply("it sent output of no stream");
   if (data.length === 0) throw brokenReply("it sent output with no bytes");
+  // A newer backend's stream goes to stderr, where it is seen and cannot corrupt the program's data.
   return { stream: stream === OutputStream.STDOUT ? "stdout" : "stderr", bytes: data, cursor: count(cursor) };
 }
 
-export function outputGap({ bytes, cursor }: Gap): OutputGap {
-  return { stream: "gap", bytes: new Uint8Array(), cursor: count(cursor), missingBytes: count(bytes) };
+export function outputGap({ bytes, cursor, sizeUnknown }: Gap): OutputGap {
+  return { stream: "gap", bytes: new Uint8Array(), cursor: count(cursor), missingBytes: count(bytes), sizeUnknown };
 }
 
 /** Checks that an event begins at `cursor`, so that no byte is lost or repeated unseen. */
@@ -98,8 +110,8 @@ export function checkFollows(cursor: number, event: OutputChunk | OutputGap): vo
   if (from !== cursor) throw brokenReply(`it sent output from cursor ${from} when ${cursor} was next`);
 }
 
-/** Why a final record has no exit. */
-export function errorOfNoExit({ id, status, failure }: ExecutionRecord): VMError {
+/** Why a final record has no exit that can be trusted. */
+export function errorOfNoExit({ id, pid, status, failure }: ExecutionRecord): VMError {
   if (failure) {
     const { code, message, ...facts } = failure;
     return new VMError(code, message, { ...facts, executionId: id });
@@ -107,6 +119,10 @@ export function errorOfNoExit({ id, status, failure }: ExecutionRecord): VMError
   if (status === "interrupted") {
     const message = `the agent ended while ${id} was running, so how it ended is unknown; it was not run again`;
     return new VMError("INTERRUPTED", message, { executionId: id, started: "yes" });
+  }
+  if (status === "unknown") {
+    const message = `${id} ended in a way that this client does not know: upgrade the client; it was not run again`;
+    return new VMError("INTERRUPTED", message, { executionId: id, started: pid === null ? "unknown" : "yes" });
   }
   const code = status === "timed_out" ? "TIMED_OUT" : "ABORTED";
   return new VMError(code, `${id} was stopped and has no exit`, { executionId: id });

@@ -7,9 +7,10 @@ import {
   type ResourceLimitsSchema,
   type SpawnRequestSchema,
 } from "@guestwire/protocol";
-import type { ExecOptions, ResourceLimits, Script, StartSettings, StreamSettings } from "../api/options.ts";
+import type { ExecOptions, Program, ResourceLimits, Script, StartSettings, StreamSettings } from "../api/options.ts";
 import { invalid } from "../error.ts";
 import { whole, whole64, wholeMs } from "./numbers.ts";
+import { checkWellFormed } from "./text.ts";
 
 type Plain<Init> = Exclude<Init, { $typeName: string }>;
 export type ExecInit = Plain<MessageInitShape<typeof ExecRequestSchema>>;
@@ -21,9 +22,10 @@ const OVERFLOW = { stop: Overflow.STOP, truncate: Overflow.TRUNCATE };
 const encoder = new TextEncoder();
 
 export function toBytes(field: string, data: string | Uint8Array): Uint8Array {
-  if (typeof data === "string") return encoder.encode(data);
   if (data instanceof Uint8Array) return data;
-  throw invalid(field, `is of type ${typeof data}: give a string or a Uint8Array`);
+  if (typeof data !== "string") throw invalid(field, `is of type ${typeof data}: give a string or a Uint8Array`);
+  checkWellFormed(field, data);
+  return encoder.encode(data);
 }
 
 export function choice<Value>(field: string, name: string | undefined, from: Record<string, Value>): Value | undefined {
@@ -54,17 +56,19 @@ export function spawnRequest(
 }
 
 /** Protobuf drops unknown fields in silence, so the request names every capability that it relies on. */
-function startRequest(options: StartSettings & Partial<Script>): StartInit {
-  if (typeof options !== "object" || options === null)
-    throw invalid("options", "must be an object, such as { command }");
+function startRequest(options: StartSettings & Partial<Program & Script>): StartInit {
   const { command, args = [], cwd, script, abandonAfterMs } = options;
   const never = abandonAfterMs === Number.POSITIVE_INFINITY;
+  const noTimeout = options.timeoutMs === Number.POSITIVE_INFINITY;
   const needs: Capability[] = [];
   const request: StartInit = {
-    env: texts("env", options.env),
-    labels: texts("labels", options.labels),
+    env: withoutUndefined(options.env),
+    labels: withoutUndefined(options.labels),
     user: options.user,
-    timeoutMs: wholeMs("timeoutMs", options.timeoutMs),
+    generatedId: options.id === undefined || options.generatedId,
+    shellText: options.shellText,
+    timeoutMs: noTimeout ? undefined : wholeMs("timeoutMs", options.timeoutMs),
+    noTimeout,
     killGraceMs: wholeMs("killGraceMs", options.killGraceMs),
     afterExit: choice("afterExit", options.afterExit, AFTER_EXIT),
     mergeStderr: options.mergeStderr,
@@ -73,10 +77,9 @@ function startRequest(options: StartSettings & Partial<Script>): StartInit {
     neverAbandon: never,
     requiredCapabilities: needs,
   };
-  if (!Array.isArray(args)) throw invalid("args", "must be an array, with one element for each argument");
   if (typeof command === "string") request.command = command;
   else if (command !== undefined) request.commandBytes = toBytes("command", command);
-  if (args.every((arg) => typeof arg === "string")) request.args = args;
+  if (args.every((arg) => typeof arg === "string")) request.args = [...args];
   else request.argsBytes = args.map((arg, index) => toBytes(`args[${index}]`, arg));
   if (typeof cwd === "string") request.cwd = cwd;
   else if (cwd !== undefined) request.cwdBytes = toBytes("cwd", cwd);
@@ -91,21 +94,20 @@ function startRequest(options: StartSettings & Partial<Script>): StartInit {
   return request;
 }
 
-function texts(field: string, from: StartSettings["env"]): Record<string, string> | undefined {
+export function withoutUndefined(from: StartSettings["env"]): Record<string, string> | undefined {
   if (!from) return undefined;
-  const pairs = Object.entries(from).filter((pair): pair is [string, string] => pair[1] !== undefined);
-  const wrong = pairs.find(([, value]) => typeof value !== "string");
-  if (wrong) throw invalid(field, `has a ${typeof wrong[1]} for ${JSON.stringify(wrong[0])}: give a string`);
-  return Object.fromEntries(pairs);
+  return Object.fromEntries(Object.entries(from).filter((pair): pair is [string, string] => pair[1] !== undefined));
 }
 
 function limitsRequest(limits: ResourceLimits, needs: Capability[]): MessageInitShape<typeof ResourceLimitsSchema> {
-  const rlimits = Object.entries(limits.rlimits ?? {}).map(([name, limit]) => {
-    const { soft, hard } = typeof limit === "number" ? { soft: limit, hard: limit } : limit;
-    const bound = (value: number): bigint | undefined =>
-      value === Number.POSITIVE_INFINITY ? undefined : whole64(`limits.rlimits.${name}`, value ?? Number.NaN);
-    return [name, { soft: bound(soft), hard: bound(hard) }] as const;
-  });
+  const rlimits = Object.entries(limits.rlimits ?? {})
+    .filter(([, limit]) => limit !== undefined)
+    .map(([name, limit]) => {
+      const { soft, hard } = typeof limit === "number" ? { soft: limit, hard: limit } : limit;
+      const bound = (value: number): bigint | undefined =>
+        value === Number.POSITIVE_INFINITY ? undefined : whole64(`limits.rlimits.${name}`, value ?? Number.NaN);
+      return [name, { soft: bound(soft), hard: bound(hard) }] as const;
+    });
   if (limits.memoryBytes !== undefined) needs.push("limits.memory");
   if (limits.pids !== undefined) needs.push("limits.pids");
   if (limits.cpus !== undefined) needs.push("limits.cpus");

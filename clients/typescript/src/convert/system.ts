@@ -49,7 +49,7 @@ export function toDefaults(from: DefaultsMessage | undefined): Defaults {
 export function defaultsRequest(change: DefaultsChange): DefaultsRequest {
   const variables = Object.entries(change.env ?? {});
   return {
-    env: Object.fromEntries(variables.filter((pair): pair is [string, string] => pair[1] !== null)),
+    env: Object.fromEntries(variables.filter((pair): pair is [string, string] => typeof pair[1] === "string")),
     unsetEnv: variables.filter(([, value]) => value === null).map(([name]) => name),
     user: change.user,
     workspace: change.workspace,

@@ -1,4 +1,5 @@
 import { AttachRequestSchema, ProcessService } from "@guestwire/protocol";
+import { hasCode } from "../error.ts";
 import { after } from "../waiting.ts";
 import { encode, envelope } from "../wire/codec.ts";
 import { Retries } from "../wire/retries.ts";
@@ -19,6 +20,7 @@ export class Acks {
   #sent = 0;
   #stopTimer: (() => void) | undefined;
   #calling = false;
+  #lastCall = Promise.resolve(true);
   #last = false;
 
   constructor(seat: Seat) {
@@ -45,13 +47,20 @@ export class Acks {
     this.resend(acknowledged);
   }
 
+  /** After `finish`, resolves once no call is under way: with false if the connection was lost under the last one. */
+  arrived(): Promise<boolean> {
+    return this.#lastCall;
+  }
+
   #flush(): void {
     this.#stopTimer?.();
     this.#stopTimer = undefined;
     const { route, channel, caller } = this.#seat;
     if (this.cursor <= this.#sent || route === "redialling" || !caller.ownerKey) return;
     if (route === "unary") {
-      if (!this.#calling) channel.linger(this.#call());
+      if (this.#calling) return;
+      this.#lastCall = this.#call();
+      channel.linger(this.#lastCall);
       return;
     }
     this.#sent = this.cursor;
@@ -60,7 +69,7 @@ export class Acks {
   }
 
   // A failure is not reported from here: the stream meets the same one.
-  async #call(): Promise<void> {
+  async #call(): Promise<boolean> {
     const { channel, caller } = this.#seat;
     this.#calling = true;
     try {
@@ -70,6 +79,9 @@ export class Acks {
         await channel.call(ProcessService.method.ack, { ...caller, cursor: BigInt(cursor) }, { retries });
         this.#sent = Math.max(this.#sent, cursor);
       }
+      return true;
+    } catch (error) {
+      return !hasCode(error, "UNAVAILABLE");
     } finally {
       this.#calling = false;
     }

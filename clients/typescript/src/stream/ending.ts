@@ -1,6 +1,5 @@
-import { isActive } from "@guestwire/protocol";
 import type { ExecutionRecord, ProcessExit } from "../api/records.ts";
-import { errorOfNoExit } from "../convert/records.ts";
+import { errorOfNoExit, isFinal } from "../convert/records.ts";
 import type { ExecutionCalls } from "../executions.ts";
 import { Deferred } from "../waiting.ts";
 
@@ -20,10 +19,10 @@ export class Ending {
 
   learn(record: ExecutionRecord): void {
     // Calls may cross, and a final status is never taken back.
-    if (this.record && !isActive(this.record.status) && isActive(record.status)) return;
+    if (this.record && isFinal(this.record) && !isFinal(record)) return;
     this.record = record;
     if (record.exit) this.exit.resolve(record.exit);
-    if (isActive(record.status)) return;
+    if (!isFinal(record)) return;
     if (!record.exit) this.exit.reject(errorOfNoExit(record));
     this.result.resolve(record);
     this.#settle();

@@ -1,14 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import {
-  AckMode,
-  DEFAULT_LIMITS,
-  type Execution,
-  isActive,
-  ProcessService,
-  type StreamRequestSchema,
-} from "@guestwire/protocol";
-import type { ExecutionRecord, OutputEvent } from "../api/records.ts";
-import { checkFollows, errorOfNoExit, outputGap, toExit, toRecord } from "../convert/records.ts";
+import { AckMode, DEFAULT_LIMITS, type Execution, ProcessService, type StreamRequestSchema } from "@guestwire/protocol";
+import type { ExecutionRecord, OutputEvent, ProcessExit } from "../api/records.ts";
+import { checkFollows, errorOfNoExit, isFinal, outputGap, toExit, toRecord } from "../convert/records.ts";
 import type { SpawnInit } from "../convert/requests.ts";
 import { brokenReply, hasCode, invalid, VMError } from "../error.ts";
 import { ExecutionCalls } from "../executions.ts";
@@ -21,11 +14,13 @@ import { Retries } from "../wire/retries.ts";
 import { Acks } from "./acks.ts";
 import { Ending } from "./ending.ts";
 import { feed } from "./feed.ts";
+import type { HeldOutput } from "./held-output.ts";
 import { Input } from "./input.ts";
 import { FULL_BYTES, Output } from "./output.ts";
+import { Receipt } from "./receipt.ts";
 import type { Seat } from "./seat.ts";
 
-// Beside a window: two full buffers, and what the pipes held at the exit.
+// What an owner may hold on top of a window: a full buffer for each stream, and what the pipes held at the exit.
 const OWNER_SLACK_BYTES = 4 * FULL_BYTES;
 
 export interface Following {
@@ -49,11 +44,13 @@ export class Follower {
   readonly seat: Seat;
   readonly ending: Ending;
   readonly input: Input;
+  readonly receipt: Receipt;
   readonly output = new Output(() => this.#regulate());
   readonly #following: Following;
   readonly #acks: Acks;
   readonly #maxWeight: number;
   readonly #live: Set<Follower>;
+  #manualAck: boolean;
   #received: number;
   #feed: AbortController | undefined;
   #control: StreamControl | undefined;
@@ -61,13 +58,18 @@ export class Follower {
   #wanted: "nothing" | "exit" | "result" = "nothing";
 
   /** `live` holds the followers with an open stream. */
-  constructor(channel: Channel, following: Following, live: Set<Follower>) {
+  constructor(channel: Channel, following: Following, live: Set<Follower>, held: HeldOutput) {
     const { id, instanceId, ownerKey } = following;
     this.seat = { channel, caller: { id, instanceId, ownerKey, ownerEpoch: 0 }, route: "unary" };
-    this.ending = new Ending((record) => following.start?.ended(record));
+    this.ending = new Ending((record) => {
+      following.start?.ended(record);
+      this.receipt.finished(record);
+    });
     this.input = new Input(this.seat);
     this.#following = following;
     this.#acks = new Acks(this.seat);
+    this.receipt = new Receipt(this.seat, this.#acks, held, following.manualAck);
+    this.#manualAck = following.manualAck;
     this.#live = live;
     this.#received = following.cursor;
     const windowBytes = Math.min(channel.limit("windowBytes"), DEFAULT_LIMITS.maxRetainBytes);
@@ -141,6 +143,7 @@ export class Follower {
 
   want(what: "exit" | "result"): void {
     if (this.#wanted !== "result") this.#wanted = what;
+    this.receipt.resultAsked();
     this.#watchIfBlind();
   }
 
@@ -149,6 +152,15 @@ export class Follower {
       throw invalid("cursor", `is ${cursor}: give an event's cursor, from 0 to ${this.#received}`);
     }
     this.#acks.advance(cursor);
+    this.receipt.confirmIfReceived();
+  }
+
+  /** Nobody will read the output, so all of it is acknowledged as it comes. */
+  discardOutput(): void {
+    this.#manualAck = false;
+    this.output.drop("stdout");
+    this.output.drop("stderr");
+    this.receipt.resultAsked();
   }
 
   async detach(): Promise<void> {
@@ -163,6 +175,7 @@ export class Follower {
     try {
       const request = { ...caller, cursor: BigInt(this.#acks.cursor), detach: true };
       if (this.owner) await channel.call(ProcessService.method.ack, request);
+      this.receipt.giveUp();
       caller.ownerKey = "";
       caller.ownerEpoch = 0;
       this.#following.start?.forget();
@@ -200,7 +213,7 @@ export class Follower {
         open = true;
         began();
       } else if (kind.case === "gap") output(outputGap(kind.value));
-      else if (kind.case === "exit") this.ending.exit.resolve(toExit(kind.value.exit));
+      else if (kind.case === "exit") this.#exited(toExit(kind.value.exit));
       else if (kind.case === "input") this.input.update(kind.value);
       else this.#end(kind.value);
       if (this.input.position > inputBefore) retries.progress();
@@ -208,10 +221,15 @@ export class Follower {
     return { output, event };
   }
 
+  /** An exit of an unknown kind is null, and is reported with the final record. */
+  #exited(exit: ProcessExit | null): void {
+    if (exit) this.ending.exit.resolve(exit);
+  }
+
   #begin(message: Execution, inputBefore: number, control: StreamControl, duplex: boolean): void {
     const record = this.#identify(message);
     const { input } = record;
-    if (isActive(record.status) && input && !input.closed && input.offset + Number(input.ended) < inputBefore) {
+    if (!isFinal(record) && input && !input.closed && input.offset + Number(input.ended) < inputBefore) {
       const problem = `the guest has forgotten input that ${record.id} was given; was it restored from a snapshot?`;
       throw new VMError("INTERRUPTED", problem, { executionId: record.id, started: "yes" });
     }
@@ -226,16 +244,17 @@ export class Follower {
 
   #end(message: Execution): void {
     const record = toRecord(message);
-    if (isActive(record.status)) throw brokenReply(`its stream ended while the status was ${record.status}`);
+    if (!isFinal(record)) throw brokenReply(`its stream ended while the status was ${record.status}`);
     if (record.outputBytes > this.#received) {
       throw brokenReply(`its stream ended at cursor ${this.#received} of ${record.outputBytes}`);
     }
     this.#leave();
     this.input.update(message.input && { ...message.input, closed: true });
-    if (!this.#following.manualAck) this.#acks.cursor = this.#received;
+    if (!this.#manualAck) this.#acks.cursor = this.#received;
     this.#acks.finish(record.acknowledged);
     this.output.end(record.status === "interrupted" ? errorOfNoExit(record) : undefined);
     this.ending.learn(record);
+    this.receipt.streamEnded(record);
   }
 
   async #failed(error: unknown): Promise<void> {
@@ -243,12 +262,13 @@ export class Follower {
     // A restarted agent has lost the output but may have kept the record, whose status is the better answer.
     if (hasCode(error, "INTERRUPTED") && this.ending.record) {
       const record = await this.calls.get(id).catch(() => undefined);
-      if (record && !isActive(record.status)) this.ending.learn(record);
+      if (record && isFinal(record)) this.ending.learn(record);
     }
     const known = error instanceof VMError && this.ending.record && !error.detail.executionId;
     const detail = known && ({ ...error.detail, executionId: id, started: "yes" } as const);
     // What was acknowledged on the stream is sent no more: the backend is gone, or has another owner.
     this.#acks.cursor = 0;
+    if (hasCode(error, "ALREADY_ATTACHED", "ABORTED")) this.receipt.giveUp();
     this.close(detail ? new VMError(error.code, error.message, detail, { cause: error.cause }) : error);
   }
 
@@ -262,7 +282,7 @@ export class Follower {
 
   #regulate(): void {
     const { output } = this;
-    if (this.owner && !this.#following.manualAck && !output.full) this.#acks.advance(this.#received);
+    if (this.owner && !this.#manualAck && !output.full) this.#acks.advance(this.#received);
     const overfull = output.weight > this.#maxWeight;
     if (!this.#control || overfull === this.#paused) return;
     this.#paused = overfull;

@@ -1,8 +1,10 @@
-import { isActive, ProcessService } from "@guestwire/protocol";
+import { ProcessService } from "@guestwire/protocol";
 import type { CancelOptions, KillOptions, ReadSettings } from "../api/options.ts";
 import type { ExecutionRecord, OutputEvent, OutputGap, ProcessExit } from "../api/records.ts";
 import type { Child, ExecutionHandle, Signal, Terminal } from "../api/vm.ts";
+import { checkedExecutions } from "../arguments/vm.ts";
 import { whole } from "../convert/numbers.ts";
+import { isFinal } from "../convert/records.ts";
 import { toBytes } from "../convert/requests.ts";
 import { VMError } from "../error.ts";
 import { ignoreIfGone } from "../starts.ts";
@@ -59,12 +61,13 @@ class Handle implements ExecutionHandle {
   }
 
   kill(signal?: Signal, options?: KillOptions): Promise<boolean> {
-    return this.follower.calls.kill(this.id, signal, options);
+    return checkedExecutions(this.follower.calls).kill(this.id, signal, options);
   }
 
   async cancel(options?: CancelOptions): Promise<ExecutionRecord> {
-    const record = await this.follower.calls.cancel(this.id, options);
+    const record = await checkedExecutions(this.follower.calls).cancel(this.id, options);
     this.follower.ending.learn(record);
+    if (isFinal(record)) this.follower.receipt.resultAsked();
     return record;
   }
 
@@ -75,9 +78,8 @@ class Handle implements ExecutionHandle {
   async [Symbol.asyncDispose](): Promise<void> {
     const { follower, record } = this;
     if (!follower.responsible) return this.detach().catch(ignoreIfGone);
-    follower.output.drop("stdout");
-    follower.output.drop("stderr");
-    if (isActive(record.status) || record.hasSurvivors) await this.cancel().catch(ignoreIfGone);
+    follower.discardOutput();
+    if (!isFinal(record) || record.hasSurvivors) await this.cancel().catch(ignoreIfGone);
   }
 
   /** Not a generator, whose `return` would wait behind a `next` that no output ever answers. */
@@ -114,15 +116,20 @@ class Handle implements ExecutionHandle {
   /** The bytes of an event. A gap is told to `onGap`, or else thrown. */
   protected bytesOf(event: OutputEvent): Uint8Array | undefined {
     if (event.stream !== "gap") return event.bytes;
-    const { missingBytes, cursor } = event;
+    const { missingBytes, cursor, sizeUnknown } = event;
     const { onGap, fromHistory } = this.settings;
     if (onGap && !this.#toldGaps.has(event)) onGap(event);
     this.#toldGaps.add(event);
-    if (onGap || (fromHistory && cursor === missingBytes)) return undefined;
+    if (onGap || (fromHistory && cursor === missingBytes && !sizeUnknown)) return undefined;
+    const detail = { executionId: this.id, started: "yes", missingBytes, cursor } as const;
+    if (sizeUnknown) {
+      const message = `the agent ended while ${this.id} was running, and an unknown amount of its output is lost`;
+      throw new VMError("INTERRUPTED", message, detail);
+    }
     const message =
       `${missingBytes} bytes of the output of ${this.id}, before cursor ${cursor}, are no longer kept: ` +
       "pass onGap or use events() to read on past a gap, or raise retainBytes";
-    throw new VMError("EXPIRED", message, { executionId: this.id, started: "yes", missingBytes, cursor });
+    throw new VMError("EXPIRED", message, detail);
   }
 
   protected checkWritable(): void {
@@ -231,7 +238,7 @@ export class TerminalHandle extends Handle implements Terminal {
 
   async #hangUp(): Promise<void> {
     const { seat, input } = this.follower;
-    if (!isActive(this.record.status)) return;
+    if (isFinal(this.record)) return;
     await input.flush();
     await seat.channel.call(ProcessService.method.writeInput, { ...seat.caller, hangUp: true, waitMs: 0 });
   }

@@ -124,6 +124,8 @@ export class Output {
     const { stdout, stderr } = this.#lanes;
     const [out, err] = [stdout.events[0], stderr.events[0]];
     if (out === err) stderr.shift();
-    return (out && (!err || out.cursor <= err.cursor) ? stdout : stderr).shift();
+    // A gap of no bytes has the cursor of the output before it.
+    const stdoutFirst = out && (!err || out === err || out.cursor < err.cursor || err.stream === "gap");
+    return (stdoutFirst ? stdout : stderr).shift();
   }
 }

@@ -13,6 +13,7 @@ import { toInfo } from "../convert/system.ts";
 import { hasCode, invalid, VMError } from "../error.ts";
 import { within } from "../waiting.ts";
 import { decode, encode, MAX_RECORD_BYTES } from "./codec.ts";
+import { Confirmations } from "./confirmations.ts";
 import { type Attempt, checkToken, Exchanges } from "./exchanges.ts";
 import { type Link, LinkError } from "./link.ts";
 import { Recovery } from "./recovery.ts";
@@ -40,6 +41,7 @@ export class Channel {
   readonly target: string;
   readonly reconnectMs: number;
   readonly exchanges: Exchanges;
+  readonly confirmations = new Confirmations(this);
   /** The backend's latest answer to Info. */
   info!: BackendInfo;
   /** Turned off if a proxy turns out not to carry bidirectional calls. */
@@ -128,6 +130,7 @@ export class Channel {
   async close(reason: VMError): Promise<void> {
     const drain = async (): Promise<void> => {
       while (this.#lingering.size > 0) await Promise.all(this.#lingering);
+      await this.confirmations.flush();
     };
     await within(LINGER_MS, drain());
     this.#recovery.close(reason);
@@ -149,6 +152,7 @@ export class Channel {
     try {
       const answer = await this.exchanges.unary(attempt, maxBytes);
       this.#recovery.reached();
+      this.confirmations.sendSoon();
       return answer;
     } catch (error) {
       const newer = this.nextToken ?? this.exchanges.token;

@@ -22,6 +22,14 @@ const BY_RPC_STATUS = new Map<unknown, ErrorCodeName>([
   ["aborted", "UNAVAILABLE"],
   ["deadline_exceeded", "UNAVAILABLE"],
 ]);
+// For a backend's own error whose code is newer than this client. That one is news of the execution.
+const NEWER_CODE_BY_RPC_STATUS = new Map<unknown, ErrorCodeName>([
+  ...BY_RPC_STATUS,
+  ["aborted", "ABORTED"],
+  ["canceled", "ABORTED"],
+  ["deadline_exceeded", "TIMED_OUT"],
+  ["data_loss", "INTERRUPTED"],
+]);
 const BY_HTTP_STATUS = new Map<number, ErrorCodeName>([
   [401, "UNAUTHENTICATED"],
   [403, "PERMISSION_DENIED"],
@@ -68,12 +76,12 @@ function parse(bytes: Uint8Array): Json | undefined {
 function fromConnectError({ code, message, details }: Json): VMError {
   const text = [message, code].find((each) => typeof each === "string" && each !== "") ?? "the call failed";
   const words = (text as string).slice(0, MAX_MESSAGE_CHARS);
-  const fallback = BY_RPC_STATUS.get(code) ?? "INTERNAL";
   const found = Array.isArray(details) && details.find((each) => each?.type === ErrorDetailSchema.typeName);
-  if (!found) return new BackendError(fallback, words);
+  if (!found) return new BackendError(BY_RPC_STATUS.get(code) ?? "INTERNAL", words);
   try {
     const detail = decode(ErrorDetailSchema, base64Decode(found.value));
-    return new BackendError(errorCodes.name(detail.code) ?? fallback, words, fromErrorDetail(detail));
+    const name = errorCodes.name(detail.code) ?? NEWER_CODE_BY_RPC_STATUS.get(code) ?? "INTERNAL";
+    return new BackendError(name, words, fromErrorDetail(detail));
   } catch (cause) {
     return brokenReply(`the detail of its error cannot be read (${words})`, cause);
   }

@@ -1,0 +1,70 @@
+import type { FileAttributes, FileOptions, Files, RangeOptions } from "../api/files.ts";
+import {
+  accepting,
+  boolean,
+  callback,
+  checkedMethods,
+  date,
+  isTextOrBytes,
+  type MethodChecks,
+  number,
+  type OptionChecks,
+  options,
+  required,
+  signal,
+  text,
+  textOrBytes,
+} from "./checks.ts";
+
+/** The last parameter of a method. */
+type OptionsOf<Name extends keyof Files> = NonNullable<
+  Required<Parameters<Files[Name]>> extends [...unknown[], infer Last] ? Last : never
+>;
+
+const FILE: OptionChecks<FileOptions> = { user: text, signal };
+const RANGE: OptionChecks<RangeOptions> = { ...FILE, offset: number, length: number };
+const ATTRIBUTES: OptionChecks<FileAttributes> = { mode: number, modifiedAt: date };
+
+const path = textOrBytes;
+const content = accepting(
+  "a string, a Uint8Array or a stream of them",
+  (value) => isTextOrBytes(value) || Symbol.asyncIterator in Object(value) || "getReader" in Object(value),
+);
+const read = options<OptionsOf<"read">>({ ...RANGE, maxBytes: number });
+const write = options<OptionsOf<"write">>({
+  ...FILE,
+  ...ATTRIBUTES,
+  createParents: boolean,
+  exclusive: boolean,
+  sync: boolean,
+});
+const copy = options<OptionsOf<"copyIn">>({ ...FILE, recursive: boolean, onProgress: callback });
+
+const METHODS: MethodChecks<Files> = {
+  read: { path, options: read },
+  readText: { path, options: read },
+  readStream: { path, options: options<OptionsOf<"readStream">>(RANGE) },
+  write: { path, content, options: write },
+  writeText: { path, text, options: write },
+  stat: { path, options: options<OptionsOf<"stat">>({ ...FILE, follow: boolean }) },
+  list: { path, options: options<OptionsOf<"list">>(FILE) },
+  entries: { path, options: options<OptionsOf<"entries">>({ ...FILE, pageSize: number }) },
+  makeDirectory: {
+    path,
+    options: options<OptionsOf<"makeDirectory">>({ ...FILE, mode: number, createParents: boolean }),
+  },
+  makeSymlink: { path, target: path, options: options<OptionsOf<"makeSymlink">>(FILE) },
+  setAttributes: {
+    path,
+    attributes: required(options<FileAttributes>(ATTRIBUTES)),
+    options: options<OptionsOf<"setAttributes">>(FILE),
+  },
+  move: { path, destination: path, options: options<OptionsOf<"move">>({ ...FILE, exclusive: boolean }) },
+  remove: { path, options: options<OptionsOf<"remove">>({ ...FILE, recursive: boolean, ignoreMissing: boolean }) },
+  copyIn: { hostPath: text, guestPath: text, options: copy },
+  copyOut: { guestPath: text, hostPath: text, options: copy },
+};
+
+export function checkedFiles(files: Files): Files {
+  return checkedMethods(files, METHODS, ["readStream", "entries"]);
+}

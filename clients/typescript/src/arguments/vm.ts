@@ -1,0 +1,170 @@
+import type {
+  AttachOptions,
+  CallOptions,
+  CancelOptions,
+  ConnectOptions,
+  DefaultsChange,
+  ExecOptions,
+  ExecSettings,
+  KillOptions,
+  ListOptions,
+  Program,
+  ReadOutputOptions,
+  ReadSettings,
+  ResourceLimits,
+  RestoredOptions,
+  Script,
+  ScriptOptions,
+  ShellOptions,
+  SpawnOptions,
+  StartSettings,
+  StreamSettings,
+  TerminalOptions,
+  WaitOptions,
+} from "../api/options.ts";
+import type { Executions, VM } from "../api/vm.ts";
+import {
+  accepting,
+  boolean,
+  type Check,
+  callback,
+  checkedMethods,
+  date,
+  isTextOrBytes,
+  listOf,
+  type MethodChecks,
+  mapOf,
+  number,
+  type OptionChecks,
+  options,
+  orNull,
+  required,
+  signal,
+  text,
+  textOrBytes,
+} from "./checks.ts";
+import { PORT_METHODS } from "./ports.ts";
+
+const softAndHard = options<{ soft: number; hard: number }>({ soft: number, hard: number });
+const rlimit: Check = (value, field) => (typeof value === "object" ? softAndHard : number)(value, field);
+// A handle's `ownerKey` is null where it has none, and may be passed on as it is.
+const ownerKey = orNull(text);
+const call = options<CallOptions>({ signal });
+
+const PROGRAM: OptionChecks<Program & Script> = {
+  command: textOrBytes,
+  args: listOf(textOrBytes),
+  shellText: boolean,
+  script: textOrBytes,
+  scriptArgs: listOf(text),
+};
+const START: OptionChecks<StartSettings> = {
+  cwd: textOrBytes,
+  env: mapOf(text),
+  user: text,
+  id: text,
+  generatedId: boolean,
+  instanceId: text,
+  labels: mapOf(text),
+  timeoutMs: number,
+  killGraceMs: number,
+  afterExit: text,
+  mergeStderr: boolean,
+  limits: options<ResourceLimits>({ memoryBytes: number, pids: number, cpus: number, rlimits: mapOf(rlimit) }),
+  abandonAfterMs: number,
+};
+const EXEC: OptionChecks<ExecSettings> = {
+  ...START,
+  stdin: textOrBytes,
+  maxOutputBytes: number,
+  onOverflow: text,
+  signal,
+};
+const READ: OptionChecks<ReadSettings> = { ack: text, onGap: callback };
+const STREAM: OptionChecks<StreamSettings> = {
+  ...START,
+  ...READ,
+  detached: boolean,
+  ownerKey,
+  retainBytes: number,
+  signal,
+};
+const ATTACH: OptionChecks<AttachOptions> = {
+  ...READ,
+  cursor: number,
+  ownerKey,
+  readOnly: boolean,
+  takeover: boolean,
+  instanceId: text,
+  signal,
+};
+
+const spawnInput = accepting(
+  "true, false, a string or a Uint8Array",
+  (value) => typeof value === "boolean" || isTextOrBytes(value),
+);
+const defaults = options<DefaultsChange>({
+  env: mapOf(orNull(text)),
+  user: text,
+  workspace: text,
+  expiresAt: orNull(date),
+  expiresInMs: number,
+});
+const signalNameOrNumber = accepting(
+  "a signal's name or number",
+  (value) => typeof value === "string" || typeof value === "number",
+);
+
+export const connectOptions = options<ConnectOptions>({
+  token: text,
+  ca: textOrBytes,
+  waitMs: number,
+  reconnectMs: number,
+  silenceMs: number,
+  onConnection: callback,
+  onDispose: callback,
+  signal,
+});
+
+export const VM_METHODS: MethodChecks<VM> = {
+  refreshInfo: { options: call },
+  exec: { options: required(options<ExecOptions & Program & Script>({ ...PROGRAM, ...EXEC })) },
+  execShell: { command: text, options: options<ShellOptions>({ ...EXEC, shell: text, login: boolean }) },
+  execScript: {
+    script: textOrBytes,
+    options: options<ScriptOptions>({ ...EXEC, shell: text, login: boolean, args: listOf(text) }),
+  },
+  spawn: { options: required(options<SpawnOptions & Program & Script>({ ...PROGRAM, ...STREAM, stdin: spawnInput })) },
+  attach: { id: text, options: options<AttachOptions>(ATTACH) },
+  terminal: {
+    options: options<TerminalOptions>({ ...PROGRAM, ...STREAM, ...ATTACH, cols: number, rows: number, term: text }),
+  },
+  ...PORT_METHODS,
+  stats: { options: call },
+  restored: { options: options<RestoredOptions>({ clock: date, token: text, defaults, signal }) },
+  setDefaults: { change: required(defaults), options: call },
+  shutdown: { options: call },
+  close: {},
+  dispose: {},
+};
+
+const EXECUTIONS_METHODS: MethodChecks<Executions> = {
+  get: { id: text, options: call },
+  list: { options: options<ListOptions>({ statuses: listOf(text), labels: mapOf(text), signal }) },
+  wait: { id: text, options: options<WaitOptions>({ waitMs: number, untilExit: boolean, signal }) },
+  cancel: { id: text, options: options<CancelOptions>({ killGraceMs: number, wait: boolean, signal }) },
+  kill: {
+    id: text,
+    signal: (value, field) => value === undefined || signalNameOrNumber(value, field),
+    options: options<KillOptions>({ scope: text, signal }),
+  },
+  release: { id: text, options: call },
+  readOutput: {
+    id: text,
+    options: options<ReadOutputOptions>({ cursor: number, maxBytes: number, waitMs: number, ownerKey, signal }),
+  },
+};
+
+export function checkedExecutions(executions: Executions): Executions {
+  return checkedMethods(executions, EXECUTIONS_METHODS);
+}

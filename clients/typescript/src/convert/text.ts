@@ -1,0 +1,13 @@
+import { invalid } from "../error.ts";
+
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/** Refuses a string that UTF-8 cannot hold, which an encoder would turn into U+FFFD without a word. */
+export function checkWellFormed(field: string, text: string): void {
+  const index = text.search(LONE_SURROGATE);
+  if (index < 0) return;
+  throw invalid(
+    field,
+    `has half of a surrogate pair at index ${index}, which UTF-8 cannot hold: give whole characters`,
+  );
+}

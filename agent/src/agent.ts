@@ -3,9 +3,10 @@ import type { ListenAddress } from "@guestwire/transport/listen";
 import { readEnvFile } from "@guestwire/transport/settings-files";
 import { Engine } from "./engine/engine.ts";
 import type { StartDefaults } from "./engine/start/plan.ts";
-import { findAccount } from "./engine/start/users.ts";
+import { tryDefaultRlimits } from "./engine/start/rlimits.ts";
+import { lookUpAccount } from "./engine/start/users.ts";
 import { checkEnvironment } from "./engine/start/validate.ts";
-import { createWorkspace } from "./engine/start/workspace.ts";
+import { DEFAULT_WORKSPACE, provideWorkspace } from "./engine/start/workspace.ts";
 import { Journal } from "./engine/state/journal.ts";
 import { recover } from "./engine/state/recover.ts";
 import { findCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
@@ -23,7 +24,6 @@ import { Management } from "./system/management.ts";
 import { OverridesFile } from "./system/overrides.ts";
 
 export const DEFAULT_MEMORY_DIR = "/dev/shm";
-export const DEFAULT_WORKSPACE = "/workspace";
 /** Lets the answers that a shutdown has caused reach their callers. */
 const POWER_OFF_DELAY_MS = 250;
 
@@ -50,13 +50,16 @@ export interface Agent {
 export async function createAgent({ settings, addresses, token }: AgentOptions): Promise<Agent> {
   const limits = resolveLimits(settings);
   const memoryDirectory = resolve(settings.memoryDir ?? DEFAULT_MEMORY_DIR);
+  const rlimits = Object.fromEntries((settings.ulimit ?? []).map(({ name, ...limit }) => [name, limit]));
   const defaults: StartDefaults = {
     env: settings.envFile ? readEnvFile(settings.envFile) : {},
     user: settings.user ?? "",
     workspace: resolve(settings.workspace ?? DEFAULT_WORKSPACE),
+    rlimits,
   };
   checkEnvironment(defaults.env, limits);
-  if (defaults.user) findAccount(defaults.user);
+  if (defaults.user) await lookUpAccount(defaults.user);
+  await tryDefaultRlimits(rlimits);
 
   keepSpareDescriptors();
   // First, since it refuses a directory that another agent is using.
@@ -79,7 +82,8 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   const overrides = settings.stateDir ? new OverridesFile(settings.stateDir, memoryDirectory) : undefined;
   const management = new Management(engine, { defaults, token }, overrides);
   try {
-    createWorkspace(engine.defaults);
+    const { workspace, user } = engine.defaults;
+    provideWorkspace(workspace, user ? await lookUpAccount(user) : undefined);
   } catch (error) {
     log("warn", "no-workspace", { error: messageOf(error), effect: "only commands that give a cwd can start" });
   }

@@ -172,7 +172,8 @@ export class Engine {
       budget,
       {
         afterExit: request.afterExit ?? (captured || terminal ? "leave" : "follow"),
-        timeoutMs: request.timeoutMs ?? (captured && !request.noTimeout ? limits.execTimeoutMs : options.spawnTimeoutMs),
+        timeoutMs:
+          request.timeoutMs ?? (captured && !request.noTimeout ? limits.execTimeoutMs : options.spawnTimeoutMs),
         killGraceMs: request.killGraceMs ?? limits.killGraceMs,
       },
       {

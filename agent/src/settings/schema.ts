@@ -1,3 +1,4 @@
+import { RLIMIT_INFINITY, RLIMIT_NAMES } from "@guestwire/linux";
 import { DEFAULT_LIMITS, type LimitName, MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import * as v from "valibot";
 import { LOG_LEVELS } from "../log.ts";
@@ -25,6 +26,21 @@ function integer(min: number, max: number): v.GenericSchema<unknown, number> {
     v.maxValue(max, message),
   );
 }
+
+const ULIMIT_FORM = "give NAME=SOFT or NAME=SOFT:HARD, where each limit is a whole number or unlimited";
+
+/** As in `docker run --ulimit`, a single value is both the soft and the hard limit. */
+const ulimit = v.pipe(
+  v.string(ULIMIT_FORM),
+  v.regex(/^\w+=(\d{1,19}|unlimited|-1)(:(\d{1,19}|unlimited|-1))?$/, ULIMIT_FORM),
+  v.transform((entry) => {
+    const [name = "", soft = "", hard = soft] = entry.split(/[=:]/);
+    const amount = (limit: string): bigint => (/^\d+$/.test(limit) ? BigInt(limit) : RLIMIT_INFINITY);
+    return { name, soft: amount(soft), hard: amount(hard) };
+  }),
+  v.check(({ name }) => RLIMIT_NAMES.some((known) => known === name), `name one of ${RLIMIT_NAMES.join(", ")}`),
+  v.check(({ soft, hard }) => soft <= hard, "the soft limit is above the hard one"),
+);
 
 function value<T>(schema: v.GenericSchema<unknown, T>, placeholder: string, help: string): Setting<T> {
   return { schema, form: "value", placeholder, help };
@@ -56,6 +72,7 @@ export const GENERAL = {
   workspace: value(text, "DIR", "the default working directory (default /workspace)"),
   user: value(text, "USER", "the default user (default: the agent's own)"),
   envFile: value(text, "FILE", "default variables for commands"),
+  ulimit: list(ulimit, "NAME=SOFT[:HARD]", "a default rlimit for commands, such as nofile=4096 or core=0"),
   stateDir: value(text, "DIR", "keep records and used ids across restarts"),
   memoryDir: value(text, "DIR", "memory-backed storage for scripts and defaults (default /dev/shm)"),
   cgroupRoot: value(text, "DIR", 'a cgroup v2 for the agent to manage, or "delegated" for its own'),

@@ -29,6 +29,18 @@ export const starts: Case[] = [
     },
   },
   {
+    name: "start/as-many-arguments-as-linux-takes",
+    rules: ["3.1"],
+    needs: ["protocol"],
+    async run(t) {
+      const { maxArgs, maxArgsTotalBytes } = t.limits;
+      if (maxArgs < 20_002 || maxArgsTotalBytes < 1_100_000) t.unsupported("the backend's own limits are lower");
+      const count = async (args: string[]): Promise<Buffer> => (await t.exec(t.sh("echo $#", ...args))).stdout;
+      t.bytes("20,000 arguments", await count(range(1, 20_000).map(String)), "20000\n");
+      t.bytes("over 1 MiB of them", await count(Array(18).fill("x".repeat(58_255))), "18\n");
+    },
+  },
+  {
     name: "start/awkward-program-name",
     rules: ["3.1", "3.2"],
     async run(t) {
@@ -105,13 +117,15 @@ export const starts: Case[] = [
     async run(t) {
       const { envNames = [], user, workspace } = t.info.defaults ?? {};
       const found = await environment(t, {});
-      const wanted: Record<string, unknown> = { PATH: DEFAULT_PATH, HOME: workspace };
-      for (const name of [...envNames, "GUESTWIRE_EXECUTION", ...(user ? ["HOME", "USER", "LOGNAME"] : [])]) {
+      const wanted: Record<string, unknown> = { PATH: DEFAULT_PATH, HOME: workspace, LANG: "C.UTF-8" };
+      const ofAccount = ["USER", "LOGNAME", "SHELL", ...(user ? ["HOME"] : [])];
+      for (const name of [...envNames, ...(await namesOfImage(t)), ...ofAccount, "GUESTWIRE_EXECUTION"]) {
         delete found[name];
         delete wanted[name];
       }
       t.equal("the names", Object.keys(found).sort(), Object.keys(wanted).sort());
       t.like("the environment", found, wanted);
+      t.like("with another LANG", await environment(t, { env: { LANG: "C" } }), { LANG: "C" });
       t.like("with an empty HOME", await environment(t, { env: { HOME: "" } }), { HOME: "" });
     },
   },
@@ -137,6 +151,31 @@ export const starts: Case[] = [
       t.match("the file's mode, the arguments and the input", result.stdout, /^[4-7]00\n\[a b\]\[\]input$/);
       const file = Buffer.from(result.stderr).toString().trim();
       await t.until("the removal of the file", () => t.run('[ -e "$1" ] || echo gone', file));
+    },
+  },
+  {
+    name: "start/shell-text-keeps-path",
+    rules: ["3.4"],
+    needs: ["protocol"],
+    async run(t) {
+      if (t.info.protocolRevision < 2) t.unsupported("shell_text came with revision 2");
+      await t.run(`${TOOL}; echo 'PATH=/usr/bin:/bin:/from-profile' > .profile`);
+      const args = ["-lc", 'tool "$0"; echo "$PATH"'];
+      const env = { HOME: t.dir, PATH: `${t.dir}/bin:/bin` };
+      const result = await t.process.exec({ command: "/bin/sh", args, env, shellText: true, id: t.id() });
+      const stdout = `tool /bin/sh\n${env.PATH}:/usr/bin:/from-profile\n`;
+      t.like("the answer", result, { stdout, record: { args } });
+    },
+  },
+  {
+    name: "start/long-shell-text",
+    rules: ["3.10"],
+    needs: ["protocol"],
+    async run(t) {
+      if (t.info.protocolRevision < 2) t.unsupported("shell_text came with revision 2");
+      const args = ["-c", `# ${"x".repeat(200_000)}\necho "$0"; cat; exit 4`];
+      const request = { command: "/bin/sh", args, shellText: true, stdin: Buffer.from("input"), id: t.id() };
+      t.like("the answer", await t.process.exec(request), { stdout: "/bin/sh\ninput", record: { exit: code(4) } });
     },
   },
   {
@@ -205,6 +244,14 @@ export const starts: Case[] = [
     },
   },
 ];
+
+/** The variables that the guest's own files set for every login. */
+async function namesOfImage(t: Context): Promise<string[]> {
+  const files = await t.run(
+    'for file in /etc/locale.conf /etc/environment /etc/default/locale; do cat "$file" 2> /dev/null; echo; done',
+  );
+  return files.match(/(?<=^\ufeff?[ \t]*(export[ \t]+)?)\w+(?==)/gm) ?? [];
+}
 
 export async function environment(
   t: Context,

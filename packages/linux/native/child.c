@@ -16,7 +16,7 @@
 
 #define STACK_BYTES (32 * 1024)
 #define LAST_SIGNAL 64
-#define LOGIN_OPEN_FILES 1024
+#define DEFAULT_OPEN_FILES 65536
 #define IOPRIO_WHO_PROCESS 1
 
 static _Noreturn void fail(child_t *child, enum step step, int error) {
@@ -50,10 +50,11 @@ static void shed_agent_settings(child_t *child) {
   syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, 0);
   syscall(SYS_umask, 022);
 
-  // Node raises its own soft limit, and programs that use select() break past 1,024.
+  // Node raises its own soft limit to the hard one, which can be a billion. Some programs close every possible
+  // descriptor as they start, or keep a table of that size.
   uint64_t files[2];
-  if (syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, files) == 0 && files[0] > LOGIN_OPEN_FILES) {
-    files[0] = LOGIN_OPEN_FILES;
+  if (syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, files) == 0) {
+    files[0] = files[1] < DEFAULT_OPEN_FILES ? files[1] : DEFAULT_OPEN_FILES;
     syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, files, NULL);
   }
 

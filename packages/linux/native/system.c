@@ -2,6 +2,7 @@
 #include "addon.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -41,4 +42,12 @@ EXPORT(lockPages) {
   int64_t address = arg_integer(&call, 0, 1LL << 52);
   int64_t length = arg_integer(&call, 0, 1LL << 52);
   return call.ok ? js_result(env, syscall(SYS_mlock2, address, length, MLOCK_ONFAULT)) : NULL;
+}
+
+EXPORT(trimHeap) {
+  (void)info;
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  return js_number(env, 0);
 }

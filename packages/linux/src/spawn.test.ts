@@ -54,8 +54,9 @@ test("starts a program with clean signals, descriptors and limits, on pipes that
   expect((await run(["/bin/grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"])).output).toBe(
     "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n",
   );
+  const openFiles = Math.min(65_536, Number((await sh("ulimit -Hn")).output));
   expect((await sh("ls /proc/$$/fd; ulimit -n; umask; echo hi > /dev/stdout")).output).toBe(
-    "0\n1\n2\n1024\n0022\nhi\n",
+    `0\n1\n2\n${openFiles}\n0022\nhi\n`,
   );
 });
 

@@ -7,7 +7,6 @@ const FLAG_TERMINAL = 1;
 const FLAG_RESET_OOM_SCORE = 2;
 const NO_CREDENTIALS = new Uint32Array();
 const NO_RLIMITS = new BigUint64Array();
-const NUL = Buffer.alloc(1);
 
 /** Each name's index is its resource number. */
 export const RLIMIT_NAMES = [
@@ -50,7 +49,7 @@ export interface SpawnOptions {
   paths: readonly OsString[];
   argv: readonly OsString[];
   /** NAME=value. */
-  env: readonly string[];
+  env: readonly OsString[];
   cwd: OsString;
   /** Undefined is /dev/null. They must stay open until the start is over. */
   stdio: readonly [Descriptor | undefined, Descriptor | undefined, Descriptor | undefined];
@@ -106,8 +105,18 @@ export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => vo
   };
 }
 
+/** Joins the strings, each with a NUL after it, and makes no other copy of them. */
 function pack(strings: readonly OsString[]): Buffer {
-  if (strings.length > 0 && strings.every((string) => typeof string === "string"))
-    return Buffer.from(`${strings.join("\0")}\0`);
-  return Buffer.concat(strings.flatMap((string) => [typeof string === "string" ? Buffer.from(string) : string, NUL]));
+  const packed = Buffer.allocUnsafe(strings.reduce((bytes, string) => bytes + Buffer.byteLength(string) + 1, 0));
+  let at = 0;
+  for (const string of strings) {
+    if (typeof string === "string") {
+      at += packed.write(string, at);
+    } else {
+      packed.set(string, at);
+      at += string.length;
+    }
+    packed[at++] = 0;
+  }
+  return packed;
 }

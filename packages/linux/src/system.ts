@@ -20,3 +20,8 @@ export function lockCode(): void {
     checked("mlock2", native().lockPages(start, end - start));
   }
 }
+
+/** Gives the pages that malloc holds free back to the kernel. */
+export function trimHeap(): void {
+  native().trimHeap();
+}

@@ -8,12 +8,13 @@ export type LimitValues = Readonly<Record<LimitName, number>>;
 
 /** The agent's limits on a guest with 2 GiB of memory or more. system.proto says what each one means. */
 export const DEFAULT_LIMITS: LimitValues = {
-  maxArgs: 4096,
+  maxArgs: 262_144,
   maxArgBytes: 128 * KiB - 1,
-  maxArgsTotalBytes: MiB,
-  maxEnvVars: 1024,
+  // The most that Linux takes, under the highest stack limit.
+  maxArgsTotalBytes: 6 * MiB,
+  maxEnvVars: 65_536,
   maxEnvVarBytes: 128 * KiB - 1,
-  maxEnvTotalBytes: 256 * KiB,
+  maxEnvTotalBytes: 6 * MiB,
   maxLabels: 64,
   maxLabelBytes: 256,
   maxScriptBytes: 16 * MiB,
@@ -36,7 +37,7 @@ export const DEFAULT_LIMITS: LimitValues = {
   silenceMs: 45_000,
   maxWaitMs: 600_000,
   // The largest stdin, script, arguments and environment together, as base64 in JSON.
-  maxMessageBytes: 112 * MiB,
+  maxMessageBytes: 128 * MiB,
   maxConnections: 1024,
   maxStreams: 4096,
   maxUploads: 256,

@@ -3,8 +3,9 @@ import { isAbsolute, join } from "node:path";
 import type { SpawnOutcome } from "@guestwire/linux";
 import type { StartStepName } from "@guestwire/protocol";
 import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
-import { hasSlash, type Plan } from "./plan.ts";
+import type { Plan } from "./plan.ts";
 import { displayText } from "./request.ts";
+import { hasSlash } from "./search-path.ts";
 
 const HINTS: Record<string, string> = {
   ...SHORTAGES,
@@ -41,12 +42,19 @@ export function explainFailure(outcome: SpawnOutcome & { kind: "failed" }, plan:
   };
   const hint = HINTS[error.code] ?? (step === "program" ? programHint(error.code, plan) : undefined);
   const message = `cannot ${doing[step]}: ${error.reason} (${error.code})${hint ? `; ${hint}` : ""}`;
-  return new Fault("START_FAILED", message, { step, errno: error.code, path: path?.slice(0, 4096) });
+  // A copy, since a slice of a string keeps the whole string in memory.
+  const shortPath = path && Buffer.from(path.slice(0, 4096)).toString();
+  return new Fault("START_FAILED", message, { step, errno: error.code, path: shortPath });
 }
 
 function programHint(errno: string, plan: Plan): string | undefined {
   if (errno === "EACCES") return "it must be a regular file that this user may execute";
   if (errno === "ENOEXEC") return "it may be built for another architecture";
+  if (errno === "E2BIG") {
+    // Linux counts each string's NUL and its pointer.
+    const bytes = plan.argv.concat(plan.env).reduce((sum, text) => sum + Buffer.byteLength(text) + 9, 0);
+    return `the arguments and the environment take ${bytes} bytes, and Linux allows a quarter of the stack limit, which is usually 2 MiB and at most 6 MiB: pass some on stdin, or raise the rlimit "stack"`;
+  }
   if (errno !== "ENOENT") return undefined;
   // The child has just looked these up without hanging, so the event loop may.
   const paths = plan.paths

@@ -1,11 +1,18 @@
 import { basename } from "node:path";
-import { type Credentials, type OsString, RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit } from "@guestwire/linux";
+import type { Credentials, OsString, Rlimit } from "@guestwire/linux";
 import { MARKER_NAME } from "../tree/proc.ts";
 import { type StartRequest, terminalOf } from "./request.ts";
-import { type Account, findAccount } from "./users.ts";
+import { resolveRlimits } from "./rlimits.ts";
+import { DEFAULT_PATH, searchPaths } from "./search-path.ts";
+import { shellInvocation, shellTextOf } from "./shell-text.ts";
+import { systemEnvironment } from "./system-environment.ts";
+import { type Account, ownAccount } from "./users.ts";
 
-export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+export { DEFAULT_PATH, searchPaths };
+
 const SHELL = "/bin/sh";
+/** Both glibc and musl have it without any language pack. */
+const DEFAULT_LOCALE = "C.UTF-8";
 const OWN_UID = process.getuid?.() ?? 0;
 const OWN_GID = process.getgid?.() ?? 0;
 
@@ -14,70 +21,77 @@ export interface StartDefaults {
   /** Empty for the agent's own. */
   user: string;
   workspace: string;
+  rlimits?: StartRequest["rlimits"];
+}
+
+/** What a start is planned from. */
+export interface StartInputs {
+  request: StartRequest;
+  defaults: StartDefaults;
+  marker: string;
+  /** Where to store the request's script or oversized shell text, if `needsScriptFile` says that it has one. */
+  scriptPath: string | undefined;
 }
 
 /** A request with the defaults, the account and the search path worked out. */
 export interface Plan {
   command: OsString;
-  argv0: OsString;
+  argv: OsString[];
   paths: OsString[];
-  env: string[];
+  env: OsString[];
   cwd: OsString;
   credentials: Credentials | undefined;
   rlimits: Rlimit[];
 }
 
-export function plan(request: StartRequest, defaults: StartDefaults, marker: string): Plan {
-  const user = request.user || defaults.user;
-  const account = user === "" ? undefined : findAccount(user);
+/** `account` is that of the user whom the request or the defaults name, if they name one. */
+export function plan({ request, defaults, marker, scriptPath }: StartInputs, account: Account | undefined): Plan {
   const terminal = terminalOf(request);
-  const login = request.command.length === 0 && !request.script;
-  const loginShell = login ? ((account ?? findAccount(String(OWN_UID))).shell ?? SHELL) : undefined;
+  const identity = account ?? ownAccount();
+  const loginShell = request.command.length === 0 && !request.script ? (identity?.shell ?? SHELL) : undefined;
   const command = request.command.length > 0 ? request.command : (loginShell ?? SHELL);
+  const text = shellTextOf(request);
+  const shell =
+    text === undefined ? undefined : shellInvocation(request, text, scriptPath, request.env.PATH ?? defaults.env.PATH);
 
-  const env = new Map([
+  const env = new Map<string, OsString>([
     ["PATH", DEFAULT_PATH],
     ["HOME", account?.home ?? defaults.workspace],
+    ["LANG", DEFAULT_LOCALE],
   ]);
-  if (account?.name !== undefined) env.set("USER", account.name).set("LOGNAME", account.name);
-  if (loginShell) env.set("SHELL", loginShell);
+  if (identity?.name !== undefined) env.set("USER", identity.name).set("LOGNAME", identity.name);
+  env.set("SHELL", loginShell ?? usableShell(identity));
+  for (const [name, value] of systemEnvironment()) env.set(name, value);
   for (const [name, value] of Object.entries(defaults.env)) env.set(name, value);
   if (terminal) env.set("TERM", terminal.term || "xterm-256color");
   for (const [name, value] of Object.entries(request.env)) env.set(name, value);
+  for (const [name, value] of Object.entries(shell?.env ?? {})) env.set(name, value);
   env.set(MARKER_NAME, marker);
 
   return {
     command,
-    // A leading dash is how a shell learns that it is a login shell.
-    argv0: loginShell ? `-${basename(loginShell)}` : command,
-    paths: searchPaths(command, env.get("PATH") ?? DEFAULT_PATH),
-    env: Array.from(env, ([name, value]) => `${name}=${value}`),
+    argv: [
+      // A leading dash is how a shell learns that it is a login shell.
+      loginShell ? `-${basename(loginShell)}` : command,
+      ...(shell?.args ?? request.args),
+      ...(request.script && scriptPath ? [scriptPath, ...request.scriptArgs] : []),
+    ],
+    paths: searchPaths(command, String(env.get("PATH"))),
+    env: Array.from(env, ([name, value]) =>
+      typeof value === "string" ? `${name}=${value}` : Buffer.concat([Buffer.from(`${name}=`), value]),
+    ),
     cwd: request.cwd.length > 0 ? request.cwd : defaults.workspace,
     credentials: credentialsFor(account),
-    rlimits: Object.entries(request.rlimits).map(([name, { soft = RLIMIT_INFINITY, hard = RLIMIT_INFINITY }]) => ({
-      resource: (RLIMIT_NAMES as readonly string[]).indexOf(name),
-      soft,
-      hard,
-    })),
+    rlimits: resolveRlimits({ ...defaults.rlimits, ...request.rlimits }),
   };
+}
+
+/** Programs such as tmux and flock run their commands with $SHELL, so a service account's `nologin` would break them. */
+function usableShell(account: Account | undefined): string {
+  return account?.shell === undefined || /\/(nologin|false|true)$/.test(account.shell) ? SHELL : account.shell;
 }
 
 /** An agent that is not root may not set its groups, even to the ones it has. */
 export function credentialsFor(account: Account | undefined): Credentials | undefined {
   return OWN_UID !== 0 && account?.uid === OWN_UID && account.gid === OWN_GID ? undefined : account;
-}
-
-/** Longer than any file's name. The kernel then says so once, instead of once for each directory. */
-const MAX_FILE_NAME = 255;
-
-export function searchPaths(command: OsString, path: string): OsString[] {
-  if (hasSlash(command) || command.length > MAX_FILE_NAME) return [command];
-  return path.split(":").map((entry) => {
-    const prefix = `${entry || "."}/`;
-    return typeof command === "string" ? prefix + command : Buffer.concat([Buffer.from(prefix), command]);
-  });
-}
-
-export function hasSlash(command: OsString): boolean {
-  return typeof command === "string" ? command.includes("/") : command.includes(0x2f);
 }

@@ -3,6 +3,8 @@ import type { OsString } from "@guestwire/linux";
 import type { AfterExit } from "../lifecycle.ts";
 import type { TreeLimits } from "../tree/tree.ts";
 
+const HASH_PIECE_BYTES = 16 * 1024;
+
 /** What a start asks for. process.proto says what each field means; an empty string asks for the default. */
 export interface StartRequest {
   id: string;
@@ -54,18 +56,47 @@ export function displayText(text: OsString): string {
   return typeof text === "string" ? text : Buffer.from(text).toString();
 }
 
-/** Covers what runs and nothing else, so that a retry may carry, say, what is left of a timeout. */
+/**
+ * Covers what runs and nothing else, so that a retry may carry, say, what is left of a timeout. Fingerprints are
+ * stored, so the text that is hashed must stay as it is: one JSON array, and then the script and the input.
+ */
 export function fingerprint(request: StartRequest): string {
   const { io, script } = request;
-  const exact = (text: OsString): string => Buffer.from(text).toString("latin1");
   const stdin = io.kind === "captured" ? io.stdin : undefined;
-  const fields = [
-    [request.command, request.cwd, ...request.args].map(exact),
+  const hash = createHash("sha256");
+  // The JSON is hashed in pieces, since in one piece it can be six times as large as the request.
+  let json = "";
+  const add = (piece: string): void => {
+    json += piece;
+    if (json.length < HASH_PIECE_BYTES) return;
+    hash.update(json);
+    json = "";
+  };
+  const addExact = (before: string, text: OsString): void => {
+    const bytes = Buffer.from(text);
+    add(`${before}"`);
+    for (let at = 0; at < bytes.length; at += HASH_PIECE_BYTES)
+      add(JSON.stringify(bytes.toString("latin1", at, at + HASH_PIECE_BYTES)).slice(1, -1));
+    add('"');
+  };
+  const addList = (before: string, items: readonly unknown[]): void => {
+    add(`${before}[`);
+    for (const [index, item] of items.entries()) add((index > 0 ? "," : "") + JSON.stringify(item));
+    add("]");
+  };
+
+  addExact("[[", request.command);
+  addExact(",", request.cwd);
+  for (const arg of request.args) addExact(",", arg);
+  addList(
+    "],",
     Object.entries(request.env).sort(([a], [b]) => (a < b ? -1 : 1)),
-    [request.user, request.scriptArgs, request.mergeStderr, terminalOf(request) !== undefined],
-    [script?.length, stdin?.length],
-  ];
-  const hash = createHash("sha256").update(JSON.stringify(fields));
+  );
+  addList(`,[${JSON.stringify(request.user)},`, request.scriptArgs);
+  add(
+    `,${request.mergeStderr},${terminalOf(request) !== undefined}],${JSON.stringify([script?.length, stdin?.length])}]`,
+  );
+  hash.update(json);
   if (script) hash.update(script);
   if (stdin?.length) hash.update(stdin);
   return hash.digest().toString("hex", 0, 16);

@@ -1,15 +1,26 @@
 import { randomUUID } from "node:crypto";
 import { chownSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Credentials } from "@guestwire/linux";
+import type { Credentials, OsString } from "@guestwire/linux";
 import { messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
+import type { StartRequest } from "./request.ts";
+import { oversizedShellText } from "./shell-text.ts";
+
+/** What a start stores in a private file: its script, or a shell text that is too long for an argument. */
+export function scriptContent(request: StartRequest): OsString | undefined {
+  return request.script ?? oversizedShellText(request);
+}
+
+export function needsScriptFile(request: StartRequest): boolean {
+  return scriptContent(request) !== undefined;
+}
 
 export function newScriptPath(directory: string): string {
   return join(directory, `guestwire-script-${randomUUID()}`);
 }
 
-export function storeScript(path: string, script: Uint8Array, owner: Credentials | undefined): void {
+export function storeScript(path: string, script: OsString, owner: Credentials | undefined): void {
   writeFileSync(path, script, { flag: "wx", mode: 0o600 });
   if (owner) chownSync(path, owner.uid, owner.gid);
 }

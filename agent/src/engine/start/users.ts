@@ -1,74 +1,143 @@
-// Reads the account files directly: the bundled C library cannot load the image's name services.
-import { readFileSync } from "node:fs";
-import type { Credentials } from "@guestwire/linux";
+// Finds out who a user is: from the account files, and from the image's name services for what those do not say.
 import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
+import { log } from "../../log.ts";
+import {
+  type Account,
+  GROUP,
+  hasGroup,
+  hasUser,
+  PASSWD,
+  parseId,
+  resolveAccount,
+  splitUser,
+} from "./account-tables.ts";
+import { askForEntry, askForGroups } from "./name-service.ts";
+import { SystemFile } from "./system-file.ts";
 
-const PASSWD = "/etc/passwd";
-const GROUP = "/etc/group";
-/** The next number means "no change" to the kernel. */
-const MAX_ID = 2 ** 32 - 2;
+export type { Account };
 
-export interface Account extends Credentials {
-  /** These three are absent for a uid with no entry. */
-  name?: string;
-  home?: string;
-  shell?: string;
+/** How long the name services get for one user. */
+const DEADLINE_MS = 10_000;
+/** An answer serves a burst of calls. A change to the account files ends that at once. */
+const FRESH_MS = 2000;
+/** How long a local user goes without the groups of a directory that has failed, before it is asked again. */
+const RETRY_MS = 30_000;
+const MAX_REMEMBERED = 256;
+
+const passwdFile = new SystemFile(PASSWD, String);
+const groupFile = new SystemFile(GROUP, String);
+const ownEntry = new SystemFile(PASSWD, (table) => resolveAccount(String(process.getuid?.() ?? 0), String(table), ""));
+/** Whether a source other than /etc/group can make a user a member of a group. */
+const hasOtherGroups = new SystemFile("/etc/nsswitch.conf", (content) =>
+  [...String(content).matchAll(/^[ \t]*(?:group|initgroups):([^#\n]*)/gm)].some(
+    ([, sources = ""]) => sources.replace(/\[.*?\]|\bfiles\b/g, "").trim() !== "",
+  ),
+);
+
+interface Lookup {
+  account: Promise<Account>;
+  staleAt: number;
 }
 
-/** Looks up `name`, `uid`, or either with `:group`. A uid needs no entry; its group is then the same number. */
-export function findAccount(user: string): Account {
-  return resolveAccount(user, readTable(PASSWD), readTable(GROUP));
-}
+const lookups = new Map<string, Lookup>();
+/** The account files that `lookups` were made from. */
+let tables = { passwd: "", group: "" };
 
-export function resolveAccount(user: string, passwd: string, group: string): Account {
-  const colon = user.indexOf(":");
-  const [who, groupName] = colon < 0 ? [user] : [user.slice(0, colon), user.slice(colon + 1)];
-  const users = rows(passwd).filter((row) => parseId(row[3]) !== undefined);
-  const groups = rows(group);
-  const entry = users.find((row) => row[0] === who) ?? users.find((row) => parseId(row[2]) === parseId(who));
-  const uid = parseId(entry?.[2] ?? who);
-  if (uid === undefined) throw unknown("user", who ?? "", PASSWD);
-  const gid =
-    groupName === undefined
-      ? (parseId(entry?.[3]) ?? uid)
-      : parseId(groups.find((row) => row[0] === groupName)?.[2] ?? groupName);
-  if (gid === undefined) throw unknown("group", groupName ?? "", GROUP);
-  const name = entry?.[0];
-  const others =
-    name === undefined ? [] : groups.filter((row) => row[3]?.split(",").includes(name)).map((row) => Number(row[2]));
-  return {
-    uid,
-    gid,
-    groups: [...new Set([gid, ...others])],
-    name,
-    home: entry?.[5] || undefined,
-    shell: entry?.[6] || undefined,
+/**
+ * Looks up `name`, `uid`, or either with `:group`. A uid needs no entry; its group is then the same number. It fails
+ * with START_FAILED, whose errno is ENOENT for an unknown name and ETIMEDOUT if the name services did not answer.
+ */
+export async function lookUpAccount(user: string): Promise<Account> {
+  const [passwd, group] = [read(passwdFile), read(groupFile)];
+  if (passwd !== tables.passwd || group !== tables.group) {
+    tables = { passwd, group };
+    lookups.clear();
+  }
+  const known = lookups.get(user);
+  if (known && performance.now() < known.staleAt) return known.account;
+
+  const lookup: Lookup = {
+    staleAt: Infinity,
+    account: search(user, passwd, group).then(
+      ({ account, freshMs }) => {
+        lookup.staleAt = performance.now() + freshMs;
+        return account;
+      },
+      (error) => {
+        lookup.staleAt = 0;
+        throw error;
+      },
+    ),
   };
+  lookups.delete(user);
+  const [oldest = ""] = lookups.keys();
+  if (lookups.size >= MAX_REMEMBERED) lookups.delete(oldest);
+  lookups.set(user, lookup);
+  return lookup.account;
 }
 
-function rows(table: string): string[][] {
-  return table
-    .split("\n")
-    .map((line) => line.trim().split(":"))
-    .filter((row) => /^[^#]/.test(row[0] ?? "") && parseId(row[2]) !== undefined);
+/** As `lookUpAccount`, from the account files alone. */
+export function findAccount(user: string): Account {
+  return resolveAccount(user, read(passwdFile), read(groupFile));
 }
 
-function parseId(text: string | undefined): number | undefined {
-  return text !== undefined && /^\d+$/.test(text) && Number(text) <= MAX_ID ? Number(text) : undefined;
-}
-
-function readTable(path: string): string {
+/** The agent's own entry in /etc/passwd, without its groups. A command that names no user can start without it. */
+export function ownAccount(): Account | undefined {
   try {
-    return readFileSync(path, "utf8");
-  } catch (error) {
-    const errno = errnoOf(error) ?? "";
-    if (errno === "ENOENT") return "";
-    const message = `cannot read ${path}: ${SHORTAGES[errno] ?? messageOf(error)}`;
-    throw new Fault("START_FAILED", message, { step: "user", errno, path });
+    return ownEntry.read();
+  } catch {
+    return undefined;
   }
 }
 
-function unknown(kind: string, name: string, path: string): Fault {
-  const message = `there is no ${kind} ${quote(name)} in ${path}: add it to the image, or give a number`;
-  return new Fault("START_FAILED", message, { step: "user", errno: "ENOENT", path });
+async function search(user: string, passwd: string, group: string): Promise<{ account: Account; freshMs: number }> {
+  const [who, groupName] = splitUser(user);
+  const local = hasUser(passwd, who);
+  const deadline = new AbortController();
+  const { signal } = deadline;
+  const timer = setTimeout(() => deadline.abort(new Error(`no answer came in ${DEADLINE_MS / 1000} s`)), DEADLINE_MS);
+  let account: Account | undefined;
+  try {
+    const userEntry = local || !isKey(who) ? "" : await askForEntry("passwd", who, signal);
+    const lacksGroup = groupName !== undefined && isKey(groupName) && !hasGroup(group, groupName);
+    // Without its members: that list may have been cut short, and membership is asked about below.
+    const groupEntry = lacksGroup ? (await askForEntry("group", groupName, signal)).split(":", 3).join(":") : "";
+    // The answer is about this user, even if it spells the name in another way, as Active Directory does.
+    const uid = userEntry.split(":")[2];
+    const byNumber = uid === undefined ? user : uid + user.slice(who.length);
+    account = resolveAccount(byNumber, uid === undefined ? passwd : userEntry, `${group}\n${groupEntry}`);
+    if (account.name !== undefined && (!local || read(hasOtherGroups))) {
+      const gids = (await askForGroups(account.name, signal)).flatMap((gid) => parseId(gid) ?? []);
+      account = { ...account, groups: [...new Set([...account.groups, ...gids])] };
+    }
+    return { account, freshMs: FRESH_MS };
+  } catch (error) {
+    if (error instanceof Fault) throw error;
+    const shortage = SHORTAGES[errnoOf(error) ?? ""];
+    if (local && account && !shortage) {
+      // As at a login, a directory that is down does not lock the local users out.
+      log("warn", "groups-not-looked-up", { user, error: messageOf(error) });
+      return { account, freshMs: RETRY_MS };
+    }
+    const message = `cannot ask the guest's name services about ${quote(user)}: ${shortage ?? messageOf(error)}`;
+    const errno = signal.aborted ? "ETIMEDOUT" : (errnoOf(error) ?? "EIO");
+    throw new Fault("START_FAILED", message, { step: "user", errno });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** getent would take "-x" for an option, and both "+0" and "4294967296" for the number 0. */
+function isKey(text: string): boolean {
+  return parseId(text) !== undefined || !/^(-|\s*[+-]?\d*$)|\0/.test(text);
+}
+
+function read<T>(file: SystemFile<T>): T {
+  try {
+    return file.read();
+  } catch (error) {
+    const errno = errnoOf(error) ?? "";
+    const message = `cannot read ${file.path}: ${SHORTAGES[errno] ?? messageOf(error)}`;
+    throw new Fault("START_FAILED", message, { step: "user", errno, path: file.path });
+  }
 }

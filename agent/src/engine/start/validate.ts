@@ -4,6 +4,7 @@ import { Fault, invalid, limitFacts, quote } from "../../fault.ts";
 import type { TerminalSize } from "../record.ts";
 import { MARKER_NAME } from "../tree/proc.ts";
 import { displayText, type StartRequest } from "./request.ts";
+import { shellTextOf } from "./shell-text.ts";
 
 const MAX_KEY_BYTES = 128;
 const MAX_PATH_BYTES = 4095;
@@ -114,20 +115,26 @@ function checkText(field: string, text: OsString, maxBytes = Infinity): number {
   return bytes;
 }
 
-function checkArguments({ command, args, scriptArgs }: StartRequest, limits: LimitValues): void {
+function checkArguments(request: StartRequest, limits: LimitValues): void {
+  const { command, args, scriptArgs } = request;
   const oversized = "bytes in one string; pass it on stdin or as a script";
   checkLimit("args", args.length + scriptArgs.length, limits, "maxArgs", "arguments; pass fewer");
   checkLimit("command", checkText("command", command), limits, "maxArgBytes", oversized);
+  const shellTextIndex = shellTextOf(request) === undefined ? -1 : 1;
   let total = 0;
   for (const [field, list] of [
     ["args", args],
     ["script_args", scriptArgs],
   ] as const) {
-    for (const arg of list) {
+    list.forEach((arg, index) => {
       const bytes = checkText(field, arg);
-      checkLimit(field, bytes, limits, "maxArgBytes", oversized);
-      total += bytes;
-    }
+      if (index === shellTextIndex && bytes > limits.maxArgBytes) {
+        checkLimit(field, bytes, limits, "maxScriptBytes", "bytes of shell text; write it to a file instead");
+      } else {
+        checkLimit(field, bytes, limits, "maxArgBytes", oversized);
+        total += bytes;
+      }
+    });
   }
   checkLimit("args", total, limits, "maxArgsTotalBytes", "bytes in all; pass some on stdin");
 }

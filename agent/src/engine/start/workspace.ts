@@ -1,11 +1,91 @@
-import { chownSync, mkdirSync } from "node:fs";
+import {
+  chownSync,
+  closeSync,
+  constants,
+  fchownSync,
+  fstatSync,
+  mkdirSync,
+  opendirSync,
+  openSync,
+  type Stats,
+  statSync,
+} from "node:fs";
+import type { Credentials } from "@guestwire/linux";
+import { messageOf } from "../../fault.ts";
+import { log } from "../../log.ts";
 import { credentialsFor, type StartDefaults } from "./plan.ts";
-import { findAccount } from "./users.ts";
+import { type Account, findAccount } from "./users.ts";
 
-/** Creates the workspace for the default user. One that exists is left as it is, and false is returned. */
+export const DEFAULT_WORKSPACE = "/workspace";
+const MAX_REMEMBERED = 1024;
+
+/** The workspaces that this agent has created or handed over, and may hand on to the next default user. */
+const provided = new Set<string>();
+
 export function createWorkspace({ workspace, user }: Pick<StartDefaults, "workspace" | "user">): boolean {
-  const owner = user === "" ? undefined : credentialsFor(findAccount(user));
-  if (mkdirSync(workspace, { recursive: true, mode: 0o755 }) === undefined) return false;
-  if (owner) chownSync(workspace, owner.uid, owner.gid);
-  return true;
+  return provideWorkspace(workspace, user === "" ? undefined : findAccount(user));
+}
+
+/**
+ * Makes sure that the workspace exists, and that the default user can write in it. Returns true if it had to be
+ * created. Only the directory itself ever changes its owner, and never what it holds.
+ */
+export function provideWorkspace(path: string, user: Account | undefined): boolean {
+  const owner = credentialsFor(user);
+  if (mkdirSync(path, { recursive: true, mode: 0o755 }) !== undefined) {
+    if (owner) chownSync(path, owner.uid, owner.gid);
+    remember(path);
+    return true;
+  }
+  try {
+    if (owner && !mayWrite(owner, statSync(path))) handOver(path, owner);
+  } catch (error) {
+    log("warn", "workspace-not-writable", { workspace: path, uid: owner?.uid, error: messageOf(error) });
+  }
+  return false;
+}
+
+/** A directory such as /srv or somebody's home may be named as the workspace, and must stay whose it is. */
+function handOver(path: string, owner: Credentials): void {
+  // Not through a link, which a command could have put there to gain another directory.
+  const fd = openSync(
+    path.replace(/(?<=.)\/+$/, ""),
+    constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW,
+  );
+  try {
+    const { uid, dev } = fstatSync(fd);
+    // What is mounted there may be a folder of the host's.
+    const standard = path === DEFAULT_WORKSPACE && dev === statSync("/").dev;
+    if (!standard && !provided.has(path) && !(uid === 0 && isEmpty(`/proc/self/fd/${fd}`)))
+      throw new Error(`it belongs to uid ${uid}, and the agent did not make it: change its owner or its mode`);
+    fchownSync(fd, owner.uid, owner.gid);
+    remember(path);
+    log("info", "workspace-handed-over", { workspace: path, uid: owner.uid });
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function remember(path: string): void {
+  const [oldest = ""] = provided;
+  if (provided.size >= MAX_REMEMBERED) provided.delete(oldest);
+  provided.add(path);
+}
+
+function mayWrite({ uid, groups }: Credentials, stats: Stats): boolean {
+  // An owner can change the mode.
+  if (uid === 0 || uid === stats.uid) return true;
+  const writeAndSearch = groups.includes(stats.gid) ? 0o030 : 0o003;
+  return (stats.mode & writeAndSearch) === writeAndSearch;
+}
+
+/** A new ext4 disk counts as empty. */
+function isEmpty(path: string): boolean {
+  const directory = opendirSync(path);
+  try {
+    const first = directory.readSync();
+    return (first?.name === "lost+found" ? directory.readSync() : first) === null;
+  } finally {
+    directory.closeSync();
+  }
 }

@@ -1,7 +1,7 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { resolveAccount } from "./users.ts";
+import { resolveAccount } from "./account-tables.ts";
 
 const PASSWD =
   "# note\nroot:x:0:0:root:/root:/bin/bash\n\nbroken\napp:x:1000:100::/home/app:\r\n7:x:1001:100::/seven:/bin/sh";

@@ -1,0 +1,35 @@
+import { readFileSync } from "node:fs";
+import { RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit, spawn } from "@guestwire/linux";
+import type { StartRequest } from "./request.ts";
+
+/** Turns limits by name into the kernel's form. An absent value is unlimited. */
+export function resolveRlimits(limits: StartRequest["rlimits"]): Rlimit[] {
+  return Object.entries(limits).map(([name, { soft = RLIMIT_INFINITY, hard = RLIMIT_INFINITY }]) => {
+    const resource = (RLIMIT_NAMES as readonly string[]).indexOf(name);
+    if (name !== "nofile" || hard !== RLIMIT_INFINITY) return { resource, soft, hard };
+    // Linux refuses an unlimited number of open files, even to root. The nearest is as many as the agent may have.
+    const most = ownMostOpenFiles();
+    if (soft === RLIMIT_INFINITY) return { resource, soft: most, hard: most };
+    return soft > most ? { resource, soft, hard: soft } : { resource, soft, hard: most };
+  });
+}
+
+function ownMostOpenFiles(): bigint {
+  const hard = /^Max open files +\d+ +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1];
+  return hard === undefined ? RLIMIT_INFINITY : BigInt(hard);
+}
+
+/** Throws if the kernel refuses one of the default limits, which would keep every command from starting. */
+export async function tryDefaultRlimits(limits: StartRequest["rlimits"]): Promise<void> {
+  for (const [name, limit] of Object.entries(limits)) {
+    const rlimits = resolveRlimits({ [name]: limit });
+    // A directory cannot be run, so this start fails in any case: at the limits, or after them.
+    const stdio = [undefined, undefined, undefined] as const;
+    await new Promise<void>((resolve, reject) => {
+      spawn({ paths: ["/"], argv: ["/"], env: [], cwd: "/", stdio, rlimits }, (outcome) => {
+        if (outcome.kind !== "failed" || outcome.step !== "limits") return resolve();
+        reject(new Error(`--ulimit ${name}: ${outcome.error.reason}; give less, or raise the agent's own hard limit`));
+      });
+    });
+  }
+}

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { ListenAddress } from "@guestwire/transport/listen";
 import { readEnvFile } from "@guestwire/transport/settings-files";
-import { Engine } from "./engine/engine.ts";
+import { Engine, openState } from "./engine/engine.ts";
 import type { StartDefaults } from "./engine/start/plan.ts";
 import { tryDefaultRlimits } from "./engine/start/rlimits.ts";
 import { lookUpAccount } from "./engine/start/users.ts";
@@ -63,22 +63,23 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
 
   keepSpareDescriptors();
   // First, since it refuses a directory that another agent is using.
-  const journal = settings.stateDir ? new Journal(settings.stateDir) : undefined;
-  const state = journal?.load();
+  const state = openState(limits, settings.stateDir ? new Journal(settings.stateDir) : undefined);
   const cgroupRoot = settings.cgroupRoot ? findCgroupRoot(settings.cgroupRoot) : undefined;
   const controllers = cgroupRoot ? prepareCgroupRoot(cgroupRoot) : [];
   const cgroups = cgroupRoot && new CgroupTracker(cgroupRoot);
-  await recover(state, cgroups?.leftovers ?? [], limits.killGraceMs);
+  await recover(state.stored, cgroups?.leftovers ?? [], limits.killGraceMs);
 
-  const engine = new Engine({
-    limits,
-    defaults,
-    spawnTimeoutMs: settings.maxTimeoutMs,
-    tracker: cgroups ?? new ProcTracker(),
-    scriptDirectory: memoryDirectory,
-    resetOomScore: protectFromOom(settings.manageGuest ?? false),
-  });
-  if (journal && state) engine.restore(journal, state);
+  const engine = new Engine(
+    {
+      limits,
+      defaults,
+      spawnTimeoutMs: settings.maxTimeoutMs,
+      tracker: cgroups ?? new ProcTracker(),
+      scriptDirectory: memoryDirectory,
+      resetOomScore: protectFromOom(settings.manageGuest ?? false),
+    },
+    state,
+  );
   const overrides = settings.stateDir ? new OverridesFile(settings.stateDir, memoryDirectory) : undefined;
   const management = new Management(engine, { defaults, token }, overrides);
   try {

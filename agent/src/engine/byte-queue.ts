@@ -1,5 +1,4 @@
 import { MIN_WINDOW_BYTES } from "@guestwire/protocol";
-import type { Budget } from "./budget.ts";
 import { BufferPool } from "./buffer-pool.ts";
 
 export const PAGE_BYTES = MIN_WINDOW_BYTES;
@@ -10,7 +9,20 @@ export interface ByteSource {
   read(into: Buffer, offset: number, length: number): number;
 }
 
-/** The bytes from offset `start` to `end` of a stream, in pooled pages that the budget is charged for. */
+/** What pages are charged to: the budget, or a reservation in it. */
+export interface Account {
+  add(bytes: number): void;
+}
+
+/** Reads once from `source`, keeps nothing, and returns what it returned. */
+export function readAndDrop(source: ByteSource): number {
+  const page = pool.take();
+  const count = source.read(page, 0, page.length);
+  pool.give(page);
+  return count;
+}
+
+/** The bytes from offset `start` to `end` of a stream, in pooled pages that an account is charged for. */
 export class ByteQueue {
   start: number;
   end: number;
@@ -19,7 +31,7 @@ export class ByteQueue {
   #base: number;
 
   constructor(
-    private readonly budget: Budget,
+    protected readonly account: Account,
     offset = 0,
   ) {
     this.start = offset;
@@ -49,7 +61,7 @@ export class ByteQueue {
     if (free > 0) return count;
     if (count > 0) {
       this.#pages.push(page);
-      this.budget.add(PAGE_BYTES);
+      this.account.add(PAGE_BYTES);
     } else {
       pool.give(page);
     }
@@ -89,7 +101,7 @@ export class ByteQueue {
     const empty = offset === this.end;
     while (this.#pages.length > 0 && (empty || this.#base + PAGE_BYTES <= offset)) {
       const page = this.#pages.shift() as Buffer;
-      this.budget.add(-page.length);
+      this.account.add(-page.length);
       pool.give(page);
       this.#base += PAGE_BYTES;
     }
@@ -110,7 +122,7 @@ export class ByteQueue {
     const exact = Buffer.allocUnsafeSlow(PAGE_BYTES - free);
     page.copy(exact);
     this.#pages[this.#pages.length - 1] = exact;
-    this.budget.add(-free);
+    this.account.add(-free);
     pool.give(page);
   }
 }

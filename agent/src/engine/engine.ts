@@ -4,22 +4,31 @@ import type { LimitValues, StopCauseName } from "@guestwire/protocol";
 import { Fault, quote } from "../fault.ts";
 import { Budget } from "./budget.ts";
 import { Execution } from "./execution.ts";
-import { Input } from "./input.ts";
+import { Input, OPEN_INPUT_BYTES } from "./input.ts";
 import { CapturedOutput } from "./output/captured.ts";
 import { StreamedOutput } from "./output/streamed.ts";
-import { type ExecutionRecord, recordBytes } from "./record.ts";
+import { type ExecutionRecord, recordBytes, shorten } from "./record.ts";
 import { Registry } from "./registry.ts";
 import { Run } from "./run.ts";
 import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
 import { newScriptPath } from "./start/script.ts";
 import { checkId, validateStart } from "./start/validate.ts";
-import type { Journal, StoredState } from "./state/journal.ts";
-import { Store } from "./state/store.ts";
+import { findEarlierRun } from "./state/earlier-runs.ts";
+import type { Journal } from "./state/journal.ts";
+import { loadState, type StoredState } from "./state/load.ts";
+import { STORED_ID_COST_BYTES, Store, storedCostBytes } from "./state/store.ts";
 import { stopTree } from "./tree/stop.ts";
 import { adopted } from "./tree/strays.ts";
 import type { TreeTracker } from "./tree/tree.ts";
-import { CANCELLED_ID, shortFingerprint } from "./used-ids.ts";
+import {
+  CANCELLED,
+  CANCELLED_AFTER_RESTART,
+  shortFingerprint,
+  UNKNOWN_COMMAND,
+  type Use,
+  UsedIds,
+} from "./used-ids.ts";
 
 export interface EngineOptions {
   limits: LimitValues;
@@ -32,6 +41,19 @@ export interface EngineOptions {
   resetOomScore: boolean;
 }
 
+/** What an engine begins with. It is read first, before anything else is touched, since another agent may be using it. */
+export interface EngineState {
+  budget: Budget;
+  usedIds: UsedIds;
+  stored?: StoredState & { journal: Journal };
+}
+
+export function openState(limits: LimitValues, journal: Journal | undefined): EngineState {
+  const budget = new Budget(limits.memoryBudgetBytes);
+  const usedIds = new UsedIds(budget, limits.idMemoryMs, journal && STORED_ID_COST_BYTES);
+  return { budget, usedIds, stored: journal && { ...loadState(journal, usedIds, budget.limit), journal } };
+}
+
 export class Engine {
   instanceId: string = randomUUID();
   defaults: StartDefaults;
@@ -40,40 +62,44 @@ export class Engine {
   readonly limits: LimitValues;
   readonly budget: Budget;
   readonly registry: Registry;
-  #store: Store | undefined;
+  readonly #store: Store | undefined;
 
-  constructor(readonly options: EngineOptions) {
+  constructor(
+    readonly options: EngineOptions,
+    { budget, usedIds, stored }: EngineState,
+  ) {
     this.limits = options.limits;
     this.defaults = options.defaults;
-    this.budget = new Budget(this.limits.memoryBudgetBytes);
-    this.registry = new Registry(this.budget, this.limits);
-  }
-
-  /** Takes over an earlier agent's records, and keeps the journal from here on. */
-  restore(journal: Journal, state: StoredState): void {
-    for (const [id, used] of state.usedIds) this.registry.usedIds.add(id, used);
-    for (const { record, outputBytes, truncated } of state.executions) {
+    this.budget = budget;
+    this.registry = new Registry(budget, this.limits, usedIds);
+    // They are taken out of the list, so that a record which is forgotten later is really freed.
+    for (const { record, outputBytes, truncated } of stored?.executions.splice(0) ?? []) {
+      // A chosen id is remembered until the guest reboots.
+      if (!stored?.sameBoot) record.generatedId = true;
       const execution = this.#recordOnly(record, outputBytes);
       execution.gapSent = truncated;
       execution.ownership.forgotten = true;
-      this.registry.add(execution);
+      this.registry.add(execution, { storedBytes: storedCostBytes(record), activeBytes: 0 });
     }
-    this.#store = new Store(journal, this.registry);
-    this.#store.rewrite();
+    this.#store = stored && new Store(stored.journal, this.registry);
   }
 
   /** Starts the program, unless the id says that this start was seen before. */
   start(request: StartRequest): { execution: Execution; repeated: boolean } {
     validateStart(request, this.limits);
+    const { id } = request;
     const print = fingerprint(request);
-    const known = this.registry.get(request.id);
+    const known = this.registry.get(id);
     if (known && known.record.fingerprint === print) return { execution: known, repeated: true };
-    const used = known ? shortFingerprint(known.record.fingerprint) : this.registry.usedIds.get(request.id);
-    if (used === undefined || used === CANCELLED_ID) this.#checkInstance(request.id, request.instanceId);
-    if (used === CANCELLED_ID) throw cancelledEarly(request.id);
-    if (!known && used === shortFingerprint(print)) throw expired(request.id);
-    if (used !== undefined) {
-      const message = `the id ${quote(request.id)} was used for another command: choose a new one`;
+    const use = known ? shortFingerprint(known.record.fingerprint) : this.registry.usedIds.get(id);
+    if (!hasRun(use)) this.#checkInstance(id, request.instanceId);
+    if (use === CANCELLED || use === CANCELLED_AFTER_RESTART) {
+      const message = `the id ${quote(id)} was cancelled before this start arrived, so it does not run`;
+      throw new Fault("ABORTED", message, { started: use === CANCELLED ? "no" : "unknown" });
+    }
+    if (!known && (use === shortFingerprint(print) || use === UNKNOWN_COMMAND)) throw expired(id);
+    if (use !== undefined) {
+      const message = `the id ${quote(id)} was used for another command: choose a new one`;
       throw new Fault("ALREADY_EXISTS", message, { field: "id", started: "no" });
     }
     if (this.closed) throw this.closed;
@@ -84,35 +110,43 @@ export class Engine {
     const execution = this.registry.get(id);
     if (execution) return execution;
     checkId(id);
-    const used = this.registry.usedIds.get(id);
-    if (used === undefined || used === CANCELLED_ID) this.#checkInstance(id, instanceId);
-    throw used === undefined ? new Fault("NOT_FOUND", `there is no execution ${quote(id)}`) : expired(id);
+    const use = this.registry.usedIds.get(id);
+    if (!hasRun(use)) this.#checkInstance(id, instanceId);
+    if (use === CANCELLED_AFTER_RESTART) throw unknownFate(id);
+    throw use === undefined ? new Fault("NOT_FOUND", `there is no execution ${quote(id)}`) : expired(id);
   }
 
   /** As `find`, but an id that was never used is recorded as cancelled, in case its start is still on its way. */
   findOrBar(id: string, instanceId: string): Execution {
-    if (this.registry.get(id) || this.registry.usedIds.get(id) !== undefined) return this.find(id, instanceId);
+    const { usedIds } = this.registry;
+    if (this.registry.get(id) || usedIds.get(id) !== undefined) return this.find(id, instanceId);
     checkId(id);
+    // A Cancel does not say whether its id was chosen. Once no more of those are taken, it cannot have been.
+    const chosen = !usedIds.full;
     const now = Date.now();
     const blank = { command: "", args: [], cwd: "", user: "", envNames: [], labels: {} };
     const record: ExecutionRecord = {
       ...blank,
       id,
+      generatedId: !chosen,
       instanceId: this.instanceId,
       status: "cancelled",
       cause: "cancel",
       createdAt: now,
       finishedAt: now,
     };
-    this.budget.admit(recordBytes(record), "another record");
-    if (instanceId !== "" && instanceId !== this.instanceId) {
+    const storedBytes = this.#store ? storedCostBytes(record) : 0;
+    this.budget.admit(recordBytes(record) + storedBytes, "another record");
+    const earlierPid = this.#store ? undefined : findEarlierRun(id);
+    if (earlierPid !== undefined || (instanceId !== "" && instanceId !== this.instanceId)) {
       // It may have run, so no record may say that it did not.
-      this.registry.usedIds.add(id, CANCELLED_ID);
-      this.#checkInstance(id, instanceId);
+      usedIds.add(id, CANCELLED_AFTER_RESTART, chosen);
+      this.#store?.used(id, CANCELLED_AFTER_RESTART, chosen);
+      throw unknownFate(id, earlierPid);
     }
     const execution = this.#recordOnly(record, 0);
     this.#store?.begin(execution);
-    this.registry.add(execution);
+    this.registry.add(execution, { storedBytes, activeBytes: 0 });
     return execution;
   }
 
@@ -134,9 +168,7 @@ export class Engine {
   }
 
   #checkInstance(id: string, instanceId: string): void {
-    if (instanceId === "" || instanceId === this.instanceId) return;
-    const message = `the agent restarted or the guest was restored, and it knows no execution ${quote(id)}: it may or may not have run`;
-    throw new Fault("INTERRUPTED", message, { field: "instance_id", started: "unknown" });
+    if (instanceId !== "" && instanceId !== this.instanceId) throw unknownFate(id);
   }
 
   #begin(request: StartRequest, print: string): Execution {
@@ -145,28 +177,42 @@ export class Engine {
     const captured = io.kind === "captured";
     const record = describe(request, defaults, this.instanceId, print);
     const { terminal } = record;
-    this.registry.admit(recordBytes(record) + (captured ? io.stdin.length : 0));
+    const wantsInput = captured ? io.stdin.length > 0 : io.openStdin || terminal !== undefined;
+    const inputBytes = captured ? io.stdin.length : wantsInput ? OPEN_INPUT_BYTES : 0;
+    const scriptPath = request.script ? newScriptPath(options.scriptDirectory) : undefined;
+    const costs = {
+      storedBytes: this.#store ? storedCostBytes(record) : 0,
+      // The script lies in a tmpfs.
+      activeBytes: scriptPath ? (request.script?.length ?? Buffer.byteLength(request.args.at(-1) ?? "")) : 0,
+    };
+    if (!request.generatedId) this.registry.usedIds.admitChosen();
+    this.registry.admit(recordBytes(record) + costs.storedBytes + costs.activeBytes + inputBytes);
 
+    const abandonAfterMs = request.abandonAfterMs ?? limits.abandonAfterMs;
+    const askedRetainBytes = captured ? undefined : io.retainBytes;
+    // Whoever chooses an id means to come back to it.
+    const retainBytes = askedRetainBytes ?? (request.generatedId ? limits.retainBytes : limits.detachedRetainBytes);
     const execution = new Execution({
       record,
       output: captured
         ? new CapturedOutput(budget, io.maxOutputBytes ?? limits.execOutputBytes, io.truncate)
         : new StreamedOutput(budget, {
             windowBytes: limits.windowBytes,
-            retainBytes: io.retainBytes ?? limits.retainBytes,
+            retainBytes,
+            detachedRetainBytes: askedRetainBytes ?? limits.detachedRetainBytes,
             lossless: io.ownerKey !== undefined,
           }),
       ownerKey: captured ? "" : io.ownerKey,
-      abandonAfterMs: request.abandonAfterMs ?? limits.abandonAfterMs,
+      abandonAfterMs,
+      retryWithinMs: request.id === "" ? abandonAfterMs : Math.max(abandonAfterMs, limits.idMemoryMs),
+      willConfirm: request.willConfirm,
       onChange: this.#onChange,
     });
-    const scriptPath = request.script && newScriptPath(options.scriptDirectory);
     this.#store?.begin(execution, scriptPath);
-    this.registry.add(execution);
+    this.registry.add(execution, costs);
 
-    const wantsInput = captured ? io.stdin.length > 0 : io.openStdin || terminal !== undefined;
-    if (wantsInput) execution.input = new Input(budget, execution.changed.bind(execution));
-    if (captured) execution.input?.preload(io.stdin);
+    if (wantsInput)
+      execution.input = new Input(budget, execution.changed.bind(execution), captured ? io.stdin : undefined);
     execution.run = new Run(
       execution,
       budget,
@@ -175,6 +221,7 @@ export class Engine {
         timeoutMs:
           request.timeoutMs ?? (captured && !request.noTimeout ? limits.execTimeoutMs : options.spawnTimeoutMs),
         killGraceMs: request.killGraceMs ?? limits.killGraceMs,
+        laterRetainBytes: retainBytes,
       },
       {
         request,
@@ -191,7 +238,8 @@ export class Engine {
 
   #recordOnly(record: ExecutionRecord, cursor: number): Execution {
     const output = new StreamedOutput(this.budget, { windowBytes: 0, retainBytes: 0, lossless: false, cursor });
-    return new Execution({ record, output, ownerKey: undefined, abandonAfterMs: Infinity, onChange: this.#onChange });
+    const unowned = { ownerKey: undefined, abandonAfterMs: Infinity, retryWithinMs: 0, willConfirm: false };
+    return new Execution({ record, output, ...unowned, onChange: this.#onChange });
   }
 
   readonly #onChange = (execution: Execution): void => {
@@ -206,12 +254,11 @@ function describe(request: StartRequest, defaults: StartDefaults, instanceId: st
     id: request.id || randomUUID(),
     instanceId,
     fingerprint: print,
+    generatedId: request.generatedId,
     status: "starting",
-    command: displayText(request.command),
-    args: request.args.map(displayText),
+    ...shorten(displayText(request.command), displayTexts(request.args), Object.keys(request.env).sort()),
     cwd: displayText(request.cwd) || defaults.workspace,
     user: request.user || defaults.user,
-    envNames: Object.keys(request.env).sort(),
     labels: request.labels,
     terminal: terminal && { cols: terminal.cols, rows: terminal.rows },
     createdAt: Date.now(),
@@ -222,6 +269,19 @@ export function expired(id: string): Fault {
   return new Fault("EXPIRED", `the id ${quote(id)} was used, and its result is no longer kept; it will not run again`);
 }
 
-function cancelledEarly(id: string): Fault {
-  return new Fault("ABORTED", `the execution ${quote(id)} was cancelled before it started`, { started: "no" });
+/** One by one, since a record takes only the first of very many. */
+function* displayTexts(texts: StartRequest["args"]): Iterable<string> {
+  for (const text of texts) yield displayText(text);
+}
+
+function hasRun(use: Use | undefined): boolean {
+  return use !== undefined && use !== CANCELLED && use !== CANCELLED_AFTER_RESTART;
+}
+
+function unknownFate(id: string, earlierPid?: number): Fault {
+  const message =
+    earlierPid === undefined
+      ? `the agent restarted or the guest was restored, and it knows no execution ${quote(id)}: it may or may not have run`
+      : `an earlier agent started ${quote(id)}, and this one has no record of it: it may still be running, as pid ${earlierPid}`;
+  return new Fault("INTERRUPTED", message, { field: "instance_id", started: "unknown" });
 }

@@ -2,6 +2,8 @@ import { isActive, type StartedName } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import type { Call } from "./call.ts";
 import type { Input } from "./input.ts";
+import type { LaterOutput } from "./output/later.ts";
+import type { Piece } from "./output/log.ts";
 import type { Output } from "./output/output.ts";
 import type { StreamedOutput } from "./output/streamed.ts";
 import { type Caller, Ownership } from "./ownership.ts";
@@ -9,12 +11,17 @@ import type { ExecutionRecord } from "./record.ts";
 import type { Run, RunHost, SignalScope } from "./run.ts";
 
 const REMEMBERED_SIGNALS = 64;
+const REMEMBERED_SIGNAL_BYTES = 320;
 
 export interface ExecutionOptions {
   record: ExecutionRecord;
   output: Output;
   ownerKey: string | undefined;
   abandonAfterMs: number;
+  /** How long after its owner was last seen a retry may still come for the ending. */
+  retryWithinMs: number;
+  /** Only the owner's Confirm proves that the ending has arrived. */
+  willConfirm: boolean;
   /** Told of every change, before any caller is. */
   onChange(execution: Execution): void;
 }
@@ -24,6 +31,7 @@ export class Execution implements RunHost {
   readonly record: ExecutionRecord;
   readonly output: Output;
   readonly ownership: Ownership;
+  later: LaterOutput | undefined;
   input: Input | undefined;
   /** Absent for a record that was read from the state directory, or made by a Cancel. */
   run: Run | undefined;
@@ -34,6 +42,8 @@ export class Execution implements RunHost {
   readonly #options: ExecutionOptions;
   #watchers: Set<() => void> | undefined;
   #ownerCalls = 0;
+  #ownerSeenAt = performance.now();
+  #endingArrived = false;
   #abandonment: NodeJS.Timeout | undefined;
   #everDetached: boolean;
   #signals: Map<string, boolean> | undefined;
@@ -67,6 +77,59 @@ export class Execution implements RunHost {
   /** The status is final and no stop is under way. */
   get settled(): boolean {
     return !this.active && !this.run?.stopping;
+  }
+
+  /** Its owner may not have the ending, and may yet come back for it. */
+  get endingOwed(): boolean {
+    if (this.#endingArrived || !this.ownership.owned) return false;
+    return this.#ownerCalls > 0 || performance.now() - this.#ownerSeenAt < this.#options.retryWithinMs;
+  }
+
+  /** What the answers to its Signal calls cost in memory. */
+  get signalBytes(): number {
+    return (this.#signals?.size ?? 0) * REMEMBERED_SIGNAL_BYTES;
+  }
+
+  /** The end of the whole log: the execution's own output, and then what its children printed later. */
+  get logEnd(): number {
+    return (this.later ?? this.output).end;
+  }
+
+  get retainedFrom(): number {
+    const { later } = this;
+    return later && later.retainedFrom > later.from ? later.retainedFrom : this.output.retainedFrom;
+  }
+
+  get truncated(): boolean {
+    return this.output.lost || this.gapSent || this.record.outputIncomplete === true;
+  }
+
+  /** What comes after `cursor`, which is less than `limit`, which is at most `logEnd`. */
+  piece(cursor: number, limit: number, maxBytes: number): Piece {
+    const { later, output } = this;
+    if (later && cursor >= later.from) return later.piece(cursor, limit, maxBytes);
+    const piece = output.piece(cursor, Math.min(limit, output.end), maxBytes);
+    if (piece.kind === "gap") this.gapSent = true;
+    return piece;
+  }
+
+  /** The gap that a reader at `cursor` gets if the agent died while the program ran. */
+  gapOfInterruption(cursor: number): (Piece & { kind: "gap" }) | undefined {
+    if (this.record.status !== "interrupted") return undefined;
+    return { kind: "gap", bytes: this.logEnd - cursor, cursor: this.logEnd, sizeUnknown: true };
+  }
+
+  /** The owner has the ending. */
+  confirmEnding(): void {
+    if (this.active || this.#endingArrived) return;
+    this.#endingArrived = true;
+    if (this.output.kind === "captured") this.output.abandon();
+    this.changed();
+  }
+
+  /** `call` carries the ending to the owner. */
+  sendsEnding(call: Call): void {
+    if (!this.#options.willConfirm && !this.#endingArrived) call.onArrived = () => this.confirmEnding();
   }
 
   changed(): void {
@@ -120,7 +183,10 @@ export class Execution implements RunHost {
     this.#ownerCalls++;
     clearTimeout(this.#abandonment);
     call.onClose(() => {
-      if (this.ownership.epoch === epoch && --this.#ownerCalls === 0) this.#awaitOwner();
+      if (this.ownership.epoch !== epoch || --this.#ownerCalls > 0) return;
+      this.#ownerSeenAt = performance.now();
+      this.#awaitOwner();
+      if (!this.active) this.changed();
     });
   }
 
@@ -130,7 +196,7 @@ export class Execution implements RunHost {
     if (!this.ownership.claim(caller, takeover)) return;
     this.endOwnerStream?.(new Fault("ALREADY_ATTACHED", "another caller took the execution over"));
     this.#ownerChanged();
-    log.attach(cursor);
+    log.attach(Math.min(cursor, log.end));
     this.#outputMoved();
   }
 
@@ -143,16 +209,17 @@ export class Execution implements RunHost {
   }
 
   acknowledge(cursor: number): void {
-    if (cursor <= this.output.acknowledged) return;
-    this.#streamedOutput().acknowledge(cursor);
+    const own = Math.min(cursor, this.output.end);
+    if (own <= this.output.acknowledged) return;
+    this.#streamedOutput().acknowledge(own);
     this.#outputMoved();
   }
 
   checkCursor(cursor: number): void {
-    if (cursor <= this.output.end) return;
+    if (cursor <= this.logEnd) return;
     const reason =
       this.record.status === "interrupted" ? "the agent restarted" : "the guest may have been restored from a snapshot";
-    throw new Fault("INTERRUPTED", `cursor ${cursor} is past the ${this.output.end} bytes of output seen: ${reason}`, {
+    throw new Fault("INTERRUPTED", `cursor ${cursor} is past the ${this.logEnd} bytes of output seen: ${reason}`, {
       field: "cursor",
     });
   }
@@ -164,14 +231,15 @@ export class Execution implements RunHost {
     this.#signals ??= new Map();
     this.#signals.set(requestId, delivered);
     if (this.#signals.size > REMEMBERED_SIGNALS) this.#signals.delete(this.#signals.keys().next().value as string);
+    this.changed();
     return delivered;
   }
 
   /** Frees the log. Readers that are still there get a gap. */
   discard(): void {
     clearTimeout(this.#abandonment);
-    this.output.abandon();
-    this.output.shed();
+    this.output.discard();
+    this.later?.shed();
     this.run?.release();
   }
 
@@ -183,6 +251,7 @@ export class Execution implements RunHost {
   #ownerChanged(): void {
     this.endOwnerStream = undefined;
     this.#ownerCalls = 0;
+    this.#endingArrived = false;
     clearTimeout(this.#abandonment);
   }
 

@@ -2,8 +2,10 @@ import { WOULD_BLOCK } from "@guestwire/linux";
 import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import type { Budget } from "./budget.ts";
-import { ByteQueue } from "./byte-queue.ts";
+import { ByteQueue, PAGE_BYTES } from "./byte-queue.ts";
 
+/** What open input reserves for its credit, whose bytes may begin in the middle of a page. */
+export const OPEN_INPUT_BYTES = MIN_INPUT_CREDIT_BYTES + PAGE_BYTES;
 /** Added to the credit of a program that has read a whole one, if the budget allows. */
 const EXTRA_CREDIT_BYTES = 2 * 1024 * 1024 - MIN_INPUT_CREDIT_BYTES;
 /** The pipe of such a program is enlarged too, so that it takes a whole message at once. */
@@ -32,19 +34,25 @@ export class Input {
   version = 0;
   readonly #queue: ByteQueue;
   #sink: InputSink | undefined;
-  #ended = false;
+  #ended: boolean;
   #closed = false;
-  /** What the budget holds for the extra credit and the large pipe. */
-  #charged = 0;
+  /** What the budget holds for the credit and the large pipe. It is promised, so it is charged before it is used. */
+  #reserved = 0;
+  #hasExtraCredit = false;
   #limit = MIN_INPUT_CREDIT_BYTES;
   #toldLimit = MIN_INPUT_CREDIT_BYTES;
   #telling: NodeJS.Timeout | undefined;
 
+  /** `whole` is all of an Exec's input, which needs no credit. */
   constructor(
     private readonly budget: Budget,
     private readonly onChange: () => void,
+    whole?: Uint8Array,
   ) {
-    this.#queue = new ByteQueue(budget);
+    this.#queue = new ByteQueue(whole ? budget : { add: () => {} });
+    this.#ended = whole !== undefined;
+    if (whole) this.#queue.append(whole);
+    else this.#reserve(OPEN_INPUT_BYTES);
   }
 
   get state(): InputState {
@@ -54,12 +62,6 @@ export class Input {
   connect(sink: InputSink): void {
     this.#sink = sink;
     this.#flush();
-  }
-
-  /** All of an Exec's input, which needs no credit. */
-  preload(data: Uint8Array): void {
-    this.#queue.append(data);
-    this.#ended = true;
   }
 
   /** Takes as much as the credit allows. True if that was all, or if the rest will never be wanted. */
@@ -130,19 +132,23 @@ export class Input {
   #renewCredit(): void {
     const read = this.#queue.start;
     const cost = EXTRA_CREDIT_BYTES + LARGE_PIPE_BYTES;
-    if (this.#charged === 0 && read >= MIN_INPUT_CREDIT_BYTES && this.budget.canGrow(cost)) {
-      this.#charged = cost;
-      this.budget.add(cost);
+    if (!this.#hasExtraCredit && read >= MIN_INPUT_CREDIT_BYTES && this.budget.canGrow(cost)) {
+      this.#hasExtraCredit = true;
+      this.#reserve(cost);
       this.#sink?.enlarge?.(LARGE_PIPE_BYTES);
     }
-    this.#limit = read + MIN_INPUT_CREDIT_BYTES + (this.#charged > 0 ? EXTRA_CREDIT_BYTES : 0);
+    this.#limit = read + MIN_INPUT_CREDIT_BYTES + (this.#hasExtraCredit ? EXTRA_CREDIT_BYTES : 0);
   }
 
   #release(): void {
     this.#sink?.close();
     this.#sink = undefined;
-    this.budget.add(-this.#charged);
-    this.#charged = 0;
+    this.#reserve(-this.#reserved);
+  }
+
+  #reserve(bytes: number): void {
+    this.#reserved += bytes;
+    this.budget.add(bytes);
   }
 
   #changed(): void {

@@ -16,6 +16,8 @@ export type LifeEvent =
   | { kind: "started" }
   | { kind: "startFailed" }
   | { kind: "exited"; outOfMemory: boolean }
+  /** The program has exited, and a child is still working through what it wrote. */
+  | { kind: "filterFound" }
   | { kind: "outputEnded" }
   /** With no cause, only what outlived the program is being stopped. */
   | { kind: "stopBegan"; cause: StopCauseName | undefined }
@@ -25,13 +27,17 @@ export type LifeEvent =
 /** Turns what happens to an execution into its status. A final status and the first cause never change. */
 export class Lifecycle {
   cause: StopCauseName | undefined;
+  /** The command goes on after the program's exit, for as long as its children hold its output open. */
+  childrenCount: boolean;
   #final: StatusName | undefined;
   #started = false;
   #exited = false;
   #outputEnded = false;
   #stopping = false;
 
-  constructor(private readonly afterExit: AfterExit) {}
+  constructor(afterExit: AfterExit) {
+    this.childrenCount = afterExit === "follow";
+  }
 
   get status(): StatusName {
     if (this.#final) return this.#final;
@@ -52,13 +58,16 @@ export class Lifecycle {
         this.#exited = true;
         if (event.outOfMemory) this.cause ??= "out_of_memory";
         break;
+      case "filterFound":
+        this.childrenCount = true;
+        break;
       case "outputEnded":
         this.#outputEnded = true;
         break;
       case "stopBegan":
         this.#stopping = true;
         // A program that ended by itself was not stopped, unless its children count or output was lost.
-        if (!this.#exited || this.afterExit === "follow" || event.cause === "output_limit") this.cause ??= event.cause;
+        if (!this.#exited || this.childrenCount || event.cause === "output_limit") this.cause ??= event.cause;
         break;
       case "stopEnded":
         this.#finish("exited");

@@ -8,7 +8,8 @@ import type { Caller } from "./ownership.ts";
 
 export type ReaderEvent =
   | Piece
-  | { kind: "record" | "end"; execution: Execution }
+  | { kind: "record"; execution: Execution }
+  | { kind: "end"; execution: Execution; cursor: number }
   | { kind: "exit"; exit: WaitStatus; cursor: number }
   | { kind: "input"; input: InputState }
   | { kind: "heartbeat" };
@@ -30,7 +31,11 @@ export class Reader {
   caller: Caller;
   readonly #autoAck: boolean;
   readonly #heartbeat: NodeJS.Timeout;
+  readonly #call: Call;
+  /** An observer also gets what children printed after the end, as far as there was any when it came. */
+  readonly #readsAtLeastTo: number;
   #cursor: number;
+  #interruptionTold = false;
   #stage: "record" | "output" | "exited" | "ended" = "record";
   #inputVersion = 0;
   #heartbeatDue = false;
@@ -54,6 +59,8 @@ export class Reader {
     }
     this.caller = caller ? { key: caller.key, epoch: execution.ownership.epoch } : { key: "", epoch: 0 };
     this.#autoAck = caller !== undefined && options.autoAck;
+    this.#call = call;
+    this.#readsAtLeastTo = caller ? cursor : execution.logEnd;
     this.#cursor = cursor;
     this.#heartbeat = setTimeout(() => {
       this.#heartbeatDue = true;
@@ -73,7 +80,16 @@ export class Reader {
 
   /** How much output waits to be sent. */
   get backlog(): number {
-    return this.execution.output.end - this.#cursor;
+    return this.#lastCursor - this.#cursor;
+  }
+
+  get #lastCursor(): number {
+    return Math.max(this.execution.output.end, this.#readsAtLeastTo);
+  }
+
+  get #isOwner(): boolean {
+    const { ownership } = this.execution;
+    return ownership.owned && this.caller.epoch === ownership.epoch;
   }
 
   /** Makes `next` throw. */
@@ -85,8 +101,7 @@ export class Reader {
   /** Asking for the next event says that the last one has been handed on, so its views may be reused. */
   next(maxBytes: number): ReaderEvent | undefined {
     if (this.#fault) throw this.#fault;
-    if (this.#autoAck && this.execution.ownership.owned && this.caller.epoch === this.execution.ownership.epoch)
-      this.execution.acknowledge(this.#cursor);
+    if (this.#autoAck && this.#isOwner) this.execution.acknowledge(this.#cursor);
     const event = this.#nextNews(maxBytes) ?? (this.#heartbeatDue ? { kind: "heartbeat" } : undefined);
     if (event) {
       this.#heartbeatDue = false;
@@ -112,14 +127,16 @@ export class Reader {
       this.#stage = "exited";
       return { kind: "exit", exit: record.exit, cursor: exitCursor };
     }
-    if (this.#cursor < output.end) {
-      const piece = output.piece(this.#cursor, exitCursor ?? output.end, maxBytes);
+    const interruption = this.#interruptionTold ? undefined : execution.gapOfInterruption(this.#cursor);
+    if (interruption || this.#cursor < this.#lastCursor) {
+      const piece = interruption ?? execution.piece(this.#cursor, exitCursor ?? this.#lastCursor, maxBytes);
+      this.#interruptionTold ||= interruption !== undefined;
       this.#cursor = piece.cursor;
-      if (piece.kind === "gap") execution.gapSent = true;
       return piece;
     }
     if (execution.active) return undefined;
     this.#stage = "ended";
-    return { kind: "end", execution };
+    if (this.#isOwner) execution.sendsEnding(this.#call);
+    return { kind: "end", execution, cursor: this.#cursor };
   }
 }

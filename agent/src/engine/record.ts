@@ -24,6 +24,8 @@ export interface ExecutionRecord {
   instanceId: string;
   /** Tells a repeated start from another command under the same id. Absent for an id that only a Cancel used. */
   fingerprint?: string;
+  /** The id was made up at random, so it need not be remembered for ever. */
+  generatedId?: boolean;
   status: StatusName;
   cause?: StopCauseName;
   command: string;
@@ -31,6 +33,8 @@ export interface ExecutionRecord {
   cwd: string;
   user: string;
   envNames: string[];
+  /** `args` or `envNames` holds only its beginning. */
+  shortened?: boolean;
   labels: Record<string, string>;
   terminal?: TerminalSize;
   createdAt: number;
@@ -40,23 +44,69 @@ export interface ExecutionRecord {
   exitCursor?: number;
   usage?: Usage;
   outputLeftOpen?: boolean;
+  /** Output may be missing beyond the end of the log. */
+  outputIncomplete?: boolean;
   killed?: ProcessName[];
   survivors?: ProcessName[];
   /** Why the program never started. */
   failure?: { code: ErrorCodeName; message: string; facts: ErrorFacts };
 }
 
-const RECORD_OVERHEAD_BYTES = 2048;
+/** What a finished execution costs with no text and no output, measured on the heap. */
+export const RECORD_OVERHEAD_BYTES = 4096;
 const STRING_OVERHEAD_BYTES = 32;
+/** The most that a record keeps of its arguments, and of its variables' names, with that overhead counted. */
+const MAX_LIST_BYTES = 32 * 1024;
+/** Longer than any path that Linux can run. */
+const MAX_COMMAND_LENGTH = 4096;
 
 /** About what a record costs in memory, with the objects around it. */
 export function recordBytes(record: ExecutionRecord): number {
+  const { killed = [], survivors = [], failure } = record;
   const texts = [
     record.command,
     record.cwd,
+    failure?.message ?? "",
+    failure?.facts.path ?? "",
     ...record.args,
     ...record.envNames,
     ...Object.entries(record.labels).flat(),
   ];
-  return texts.reduce((sum, text) => sum + text.length + STRING_OVERHEAD_BYTES, RECORD_OVERHEAD_BYTES);
+  const processes = (killed.length + survivors.length) * 3 * STRING_OVERHEAD_BYTES;
+  return texts.reduce((sum, text) => sum + textBytes(text), RECORD_OVERHEAD_BYTES + processes);
+}
+
+/** The part of a record that says what was run, cut to a bounded size. */
+export function shorten(
+  command: string,
+  args: Iterable<string>,
+  envNames: Iterable<string>,
+): Pick<ExecutionRecord, "command" | "args" | "envNames" | "shortened"> {
+  let shortened: true | undefined;
+  const cut = (text: string, length: number): string => {
+    if (text.length <= length) return text;
+    shortened = true;
+    // A slice would keep the whole string alive, and might end in half a character.
+    return Buffer.from(text.slice(0, length).replace(/[\ud800-\udbff]$/, "")).toString();
+  };
+  const beginning = (texts: Iterable<string>): string[] => {
+    const kept: string[] = [];
+    let room = MAX_LIST_BYTES;
+    for (const text of texts) {
+      room -= STRING_OVERHEAD_BYTES;
+      if (room < 0) {
+        shortened = true;
+        break;
+      }
+      kept.push(cut(text, room));
+      room -= text.length;
+    }
+    return kept;
+  };
+  return { command: cut(command, MAX_COMMAND_LENGTH), args: beginning(args), envNames: beginning(envNames), shortened };
+}
+
+/** V8 keeps a string in one byte a character, unless any of them needs two. */
+function textBytes(text: string): number {
+  return STRING_OVERHEAD_BYTES + text.length * (/[\u0100-\uffff]/.test(text) ? 2 : 1);
 }

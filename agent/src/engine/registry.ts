@@ -1,38 +1,79 @@
+// Every record that the agent holds, and the choice of what gives way when there are too many or memory is short.
+//
+// What is finished gives way to what is live, in this order:
+//   1. the results of Execs that their callers are known to have;
+//   2. history, of finished executions first;
+//   3. records that nobody is owed;
+//   4. endings that were sent and may not have arrived. Only a new call or an Exec's result is worth these.
+// Output that has not been sent to its owner never does, and neither does a used id.
 import { type LimitValues, MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import { Fault, limitFacts } from "../fault.ts";
 import { log } from "../log.ts";
-import type { Budget, Relief } from "./budget.ts";
+import type { Budget, Purpose } from "./budget.ts";
 import type { Execution } from "./execution.ts";
+import { PIPE_BYTES } from "./output/pump.ts";
 import { recordBytes } from "./record.ts";
-import { shortFingerprint, UsedIds } from "./used-ids.ts";
+import { shortFingerprint, type UsedIds } from "./used-ids.ts";
 
-interface Entry {
+/** The share of the budget that records which nobody is owed may fill. */
+const RECORDS_SHARE = 1 / 4;
+/** What every start reserves: the first page of its log, and room for what its pipe holds when it exits. */
+const START_BYTES = MIN_WINDOW_BYTES + PIPE_BYTES;
+
+/** What an execution costs outside the agent's own memory. */
+export interface OutsideCosts {
+  /** For as long as there is a record: its lines in the state directory. */
+  storedBytes: number;
+  /** For as long as it is active: its script. */
+  activeBytes: number;
+}
+
+/** Why a finished record is still there. */
+type Standing =
+  /** It holds undelivered output or survivors, and cannot go. */
+  | "held"
+  /** Its owner may not have the ending yet. */
+  | "owed"
+  /** It ended with no owner to tell, so somebody may well ask later. */
+  | "unclaimed"
+  | "done";
+
+interface Entry extends OutsideCosts {
   execution: Execution;
   /** Its place in the order of creation. */
   sequence: number;
+  /** What the budget is charged for the record, and for what its start reserved. */
+  chargedBytes: number;
   recordBytes: number;
-  /** What is left of the window that its start reserved. */
-  reservedBytes: number;
-  active: boolean;
+  /** Undefined while it is active. */
+  standing: Standing | undefined;
 }
 
-/** Every record that the agent holds, and the choice of what to drop when there are too many. */
 export class Registry {
-  readonly usedIds: UsedIds;
   running = 0;
+  onForget: (execution: Execution) => void = () => {};
   readonly #entries = new Map<string, Entry>();
   #sequence = 0;
-  /** Each of these three is in the order in which its members may go. */
-  readonly #results = new Set<Execution>();
-  readonly #histories = new Set<Execution>();
-  readonly #forgettable = new Set<Execution>();
+  /** The finished records, each set in the order of arrival. */
+  readonly #byStanding: Record<Standing, Set<Execution>> = {
+    held: new Set(),
+    owed: new Set(),
+    unclaimed: new Set(),
+    done: new Set(),
+  };
+  /** What the unclaimed and done records cost together. */
+  #forgettableBytes = 0;
+  /** Executions whose logs may have something to give up. One that has nothing leaves, until its next change. */
+  readonly #sheddable = { results: new Set<Execution>(), finished: new Set<Execution>(), active: new Set<Execution>() };
 
   constructor(
     private readonly budget: Budget,
     private readonly limits: LimitValues,
+    readonly usedIds: UsedIds,
   ) {
-    this.usedIds = new UsedIds(budget, limits.idMemoryMs);
     budget.addRelief((enough, purpose) => this.#relieve(enough, purpose));
+    // An ending stops being owed by the mere passing of time.
+    setInterval(() => this.#reviewOwed(), Math.ceil(limits.idMemoryMs / 10)).unref();
   }
 
   get finished(): number {
@@ -48,86 +89,139 @@ export class Registry {
     return this.#entries.values();
   }
 
-  /** Throws unless one more execution fits, with `bytes` of record and input. */
+  /** Throws unless one more execution fits, with `bytes` of record, script and input. */
   admit(bytes: number): void {
     const { maxRunning, maxFinished } = this.limits;
     if (this.running >= maxRunning) {
       const message = `${this.running} executions are active, and max_running is ${maxRunning}: wait for one to end, or cancel one`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxRunning", maxRunning));
     }
-    const kept = this.finished - this.#forgettable.size;
-    if (kept >= maxFinished) {
-      const message = `${kept} finished records hold unread output or survivors, and max_finished is ${maxFinished}: read, cancel or release some`;
+    const held = this.#byStanding.held.size;
+    if (held >= maxFinished) {
+      const message = `${held} finished records hold unread output or survivors, and max_finished is ${maxFinished}: read, cancel or release some`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxFinished", maxFinished));
     }
-    this.budget.admit(bytes + MIN_WINDOW_BYTES, "another execution");
+    this.budget.admit(bytes + START_BYTES, "another execution");
   }
 
-  add(execution: Execution): void {
-    const { active, record } = execution;
-    const entry = { execution, sequence: ++this.#sequence, recordBytes: recordBytes(record), reservedBytes: 0, active };
+  add(execution: Execution, costs: OutsideCosts): void {
+    const { record } = execution;
+    const sequence = ++this.#sequence;
+    const entry = {
+      ...costs,
+      execution,
+      sequence,
+      chargedBytes: 0,
+      recordBytes: recordBytes(record),
+      standing: undefined,
+    };
     this.#entries.set(record.id, entry);
-    this.budget.add(entry.recordBytes);
-    if (active) this.running++;
+    this.running++;
     this.update(execution);
   }
 
   update(execution: Execution): void {
     const entry = this.#entries.get(execution.record.id);
     if (entry?.execution !== execution) return;
-    const { output, record, active } = execution;
-    const holdsOutput =
-      output.retainedFrom < output.end || (output.kind === "captured" && output.end > 0 && !output.expired);
-    // The log pays for its own pages, and may always take a first one.
-    const reservedBytes = active && !holdsOutput ? MIN_WINDOW_BYTES : 0;
-    this.budget.add(reservedBytes - entry.reservedBytes);
-    entry.reservedBytes = reservedBytes;
-    if (holdsOutput) (output.kind === "captured" ? this.#results : this.#histories).add(execution);
-    if (active) return;
-
-    if (entry.active) {
-      entry.active = false;
+    const { output, later, active } = execution;
+    if (output.kind === "captured" && output.holdsMemory && !active && !execution.endingOwed)
+      this.#sheddable.results.add(execution);
+    if ((output.kind === "streamed" && output.holdsMemory) || later?.holdsMemory)
+      this.#sheddable[active ? "active" : "finished"].add(execution);
+    if (active) {
+      // The log pays for its own pages, once it has any.
+      const reserved = output.holdsMemory ? START_BYTES - MIN_WINDOW_BYTES : START_BYTES;
+      this.#charge(entry, entry.activeBytes + reserved);
+      return;
+    }
+    if (!entry.standing) {
       this.running--;
-      log("debug", "finished", {
-        id: record.id,
-        pid: record.pid,
-        status: record.status,
-        cause: record.cause,
-        exit: record.exit,
-      });
+      this.#sheddable.active.delete(execution);
+      const { id, pid, status, cause, exit } = execution.record;
+      if (execution.run) log("debug", "finished", { id, pid, status, cause, exit });
     }
-    if (output.undelivered || execution.hasSurvivors || !execution.settled) this.#forgettable.delete(execution);
-    else this.#forgettable.add(execution);
-    for (const oldest of this.#forgettable) {
-      if (this.finished <= this.limits.maxFinished) break;
-      this.forget(oldest);
+    const standing = standingOf(execution);
+    if (isForgettable(entry.standing)) this.#forgettableBytes -= entry.chargedBytes;
+    if (standing !== entry.standing) {
+      if (entry.standing) this.#byStanding[entry.standing].delete(execution);
+      this.#byStanding[standing].add(execution);
+      entry.standing = standing;
+      entry.recordBytes = recordBytes(execution.record);
     }
+    this.#charge(entry, 0);
+    if (isForgettable(standing)) this.#forgettableBytes += entry.chargedBytes;
+    this.#forgetUntil(() => this.#withinLimits());
   }
 
+  /** The execution must have finished. */
   forget(execution: Execution): void {
-    const { id, fingerprint } = execution.record;
+    const { id, fingerprint, generatedId } = execution.record;
     const entry = this.#entries.get(id);
-    if (!entry) return;
+    if (!entry?.standing) return;
     this.#entries.delete(id);
-    for (const set of [this.#results, this.#histories, this.#forgettable]) set.delete(execution);
+    this.#byStanding[entry.standing].delete(execution);
+    if (isForgettable(entry.standing)) this.#forgettableBytes -= entry.chargedBytes;
+    for (const holders of Object.values(this.#sheddable)) holders.delete(execution);
     execution.discard();
-    this.budget.add(-entry.recordBytes);
-    this.usedIds.add(id, shortFingerprint(fingerprint));
+    this.budget.add(-entry.chargedBytes);
+    this.usedIds.add(id, shortFingerprint(fingerprint), !generatedId);
+    this.onForget(execution);
   }
 
-  #relieve(...[enough, purpose]: Parameters<Relief>): void {
-    for (const holders of [this.#results, this.#histories]) {
+  #charge(entry: Entry, reservedBytes: number): void {
+    const bytes = entry.recordBytes + entry.storedBytes + entry.execution.signalBytes + reservedBytes;
+    this.budget.add(bytes - entry.chargedBytes);
+    entry.chargedBytes = bytes;
+  }
+
+  #withinLimits(): boolean {
+    const { maxFinished } = this.limits;
+    const { unclaimed, done, held } = this.#byStanding;
+    // However many endings are owed, the other records keep half of the count.
+    const fewEnough = this.finished <= maxFinished || held.size + unclaimed.size + done.size <= maxFinished / 2;
+    return fewEnough && this.#forgettableBytes <= this.budget.limit * RECORDS_SHARE;
+  }
+
+  /** The more numerous kind gives way, so that a flood of one caller's commands spares another's detached job. */
+  #forgetUntil(enough: () => boolean): void {
+    const { unclaimed, done } = this.#byStanding;
+    while (unclaimed.size + done.size > 0 && !enough()) {
+      const [oldest] = done.size >= unclaimed.size ? done : unclaimed;
+      this.forget(oldest as Execution);
+    }
+  }
+
+  #reviewOwed(): void {
+    for (const execution of this.#byStanding.owed) if (!execution.endingOwed) this.update(execution);
+  }
+
+  #relieve(enough: () => boolean, purpose: Purpose): void {
+    const { results, finished, active } = this.#sheddable;
+    for (const holders of [results, finished, active]) {
       for (const execution of holders) {
+        const { output, later } = execution;
+        if (holders === results || output.kind === "streamed") output.shed(enough);
+        if (holders !== results) later?.shed(enough);
         if (enough()) return;
-        // Its next change brings it back.
         holders.delete(execution);
-        execution.output.shed();
       }
     }
     if (purpose === "growth") return;
-    for (const execution of this.#forgettable) {
-      if (enough()) return;
-      this.forget(execution);
-    }
+    this.#forgetUntil(enough);
+    if (enough()) return;
+    // The newest first: most of those are about to be confirmed, and the ones that were really lost are the old ones.
+    const owed = [...this.#byStanding.owed].reverse();
+    for (const { output } of owed) if (!enough()) output.shed();
+    if (purpose === "admission") for (const execution of owed) if (!enough()) this.forget(execution);
   }
+}
+
+function standingOf(execution: Execution): Standing {
+  if (execution.output.undelivered || execution.hasSurvivors || !execution.settled) return "held";
+  if (execution.endingOwed) return "owed";
+  return execution.ownership.owned || !execution.run ? "done" : "unclaimed";
+}
+
+function isForgettable(standing: Standing | undefined): boolean {
+  return standing === "unclaimed" || standing === "done";
 }

@@ -1,21 +1,27 @@
 // The life of one program, from its launch until the last of its processes is gone.
-import { reap, resizePty } from "@guestwire/linux";
+import { readlinkSync } from "node:fs";
+import { type Ending, reap, resizePty } from "@guestwire/linux";
 import { isActive, type StopCauseName } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import type { Budget } from "./budget.ts";
 import type { Input } from "./input.ts";
 import { type AfterExit, Lifecycle, type LifeEvent } from "./lifecycle.ts";
+import { Linger, type LingerHost } from "./linger.ts";
+import { LaterOutput } from "./output/later.ts";
 import type { Output } from "./output/output.ts";
-import { Pump } from "./output/pump.ts";
+import { canAffordDrain, Pump } from "./output/pump.ts";
 import type { ExecutionRecord, TerminalSize } from "./record.ts";
 import { type Launched, type LaunchOptions, launch } from "./start/launch.ts";
 import { displayText } from "./start/request.ts";
 import { removeScript } from "./start/script.ts";
 import { signalChild, signalGroup, signalTree } from "./tree/signal.ts";
 import { MAX_LISTED, Stop, type StopReport } from "./tree/stop.ts";
+import type { Tree } from "./tree/tree.ts";
 
-/** How long children may go on writing after the program's exit, under LEAVE. */
-const LINGER_MS = 250;
+/** Under KILL, a filter that was started just before the exit gets this long to take up its input. */
+const BEFORE_KILL_MS = 50;
+/** How often to ask again for memory that the budget did not have. */
+const MEMORY_RETRY_MS = 25;
 /** How long past its deadline a launch may take before it counts as hung. */
 const HUNG_LAUNCH_MS = 2000;
 
@@ -25,12 +31,15 @@ export interface RunOptions {
   afterExit: AfterExit;
   timeoutMs: number | undefined;
   killGraceMs: number;
+  /** How much is kept of what children print after the output has ended. */
+  laterRetainBytes: number;
 }
 
 /** What a run writes to and reports to. */
 export interface RunHost {
   readonly record: ExecutionRecord;
   readonly output: Output;
+  later: LaterOutput | undefined;
   readonly input: Input | undefined;
   changed(): void;
 }
@@ -45,7 +54,12 @@ export class Run {
   #outputEnded = false;
   #hungUp = false;
   #deadline: NodeJS.Timeout | undefined;
-  #linger: NodeJS.Timeout | undefined;
+  #overdue = false;
+  #linger: Linger | undefined;
+  #inputPipe: string | undefined;
+  /** The steps that wait, in order, for the memory to take in what the pipes hold. */
+  readonly #afterDraining: (() => void)[] = [];
+  #memoryRetry: NodeJS.Timeout | undefined;
   #stop: Stop | undefined;
   /** The grace of a stop that was asked for during the launch. */
   #pendingGraceMs: number | undefined;
@@ -96,9 +110,11 @@ export class Run {
   stop(cause: StopCauseName | undefined, graceMs = this.options.killGraceMs): void {
     // The program may have ended by itself a moment ago, and that is then the true ending.
     this.#collectExit();
-    const ended = this.host.record.exit && this.options.afterExit !== "follow";
+    const ended = this.#process?.pidfd.closed && !this.#life.childrenCount;
+    this.#overdue ||= cause === "timeout";
     if (cause === "timeout" && (ended || !isActive(this.#life.status))) return;
     if (!isActive(this.#life.status) && !this.hasSurvivors) return;
+    this.#linger?.cancel();
     if (this.#abortLaunch) {
       this.#pendingGraceMs = Math.min(graceMs, this.#pendingGraceMs ?? Infinity);
       // A short deadline must not fail a healthy start: the program is stopped as soon as it runs.
@@ -146,7 +162,8 @@ export class Run {
     const { stdio, pidfd } = outcome;
     this.#process = outcome;
     record.pid = outcome.pid;
-    record.command = displayText(outcome.command);
+    record.command ||= displayText(outcome.command);
+    this.#inputPipe = stdio.input && readlinkSync(`/proc/self/fd/${stdio.input.fd}`);
     this.#pumps = stdio.outputs.map(
       ([stream, source]) => new Pump(source, stream, output, this.budget, () => this.#progress()),
     );
@@ -163,41 +180,100 @@ export class Run {
   }
 
   #collectExit(): void {
-    const { record, output } = this.host;
     const process = this.#process;
     const ending = process && !process.pidfd.closed ? reap(process.pidfd) : undefined;
     if (!process || !ending) return;
+    const wallMs = performance.now() - this.#began;
     process.pidfd.close();
     process.stdio.terminal?.slave.close();
-    for (const pump of this.#pumps) pump.drain();
+    const measured = process.tree.leaderEnded();
+    this.#drainThen(() => this.#publishExit(process, ending, { wallMs, ...measured }));
+  }
 
-    const { status, ...cpu } = ending;
-    const { outOfMemory = false, ...measured } = process.tree.leaderEnded();
+  #publishExit(
+    process: Launched,
+    { status, ...cpu }: Ending,
+    { outOfMemory = false, ...measured }: { wallMs: number } & ReturnType<Tree["leaderEnded"]>,
+  ): void {
+    const { record, output } = this.host;
     record.exit = status;
     record.exitCursor = output.end;
-    record.usage = { wallMs: performance.now() - this.#began, ...cpu, ...measured };
+    record.usage = { ...cpu, ...measured };
     const succeeded = status.kind === "exited" && status.code === 0;
     const { afterExit } = this.options;
+    const heldOpen = this.#pumps.some((pump) => pump.open);
     // First: if the output has ended already, the exit alone would make the status final.
-    if (afterExit === "kill" && this.hasSurvivors && !this.#stop) this.stop(undefined);
+    if (!heldOpen) this.#stopLeftoversIfAsked();
     this.#apply({ kind: "exited", outOfMemory: outOfMemory && !succeeded }, false);
+    if (heldOpen && afterExit !== "follow" && !this.#stop) this.#lingerFor(process);
     this.#progress();
-    if (afterExit === "leave" && !this.#outputEnded) {
-      this.#linger = setTimeout(() => {
+  }
+
+  #stopLeftoversIfAsked(): void {
+    if (this.options.afterExit === "kill" && this.hasSurvivors && !this.#stop) this.stop(undefined);
+  }
+
+  #lingerFor({ tree, pid }: Launched): void {
+    const { record, output } = this.host;
+    const host: LingerHost = {
+      tree,
+      group: pid,
+      ownInput: this.#inputPipe,
+      outputBytes: () => output.end,
+      heldBack: () => this.#pumps.some((pump) => pump.paused),
+      onFilter: () => {
+        this.#apply({ kind: "filterFound" }, false);
+        if (this.#overdue) this.stop("timeout");
+      },
+      onOver: (unfinished) => {
+        if (unfinished) record.outputIncomplete = true;
+        this.#stopLeftoversIfAsked();
         // A stop keeps all that is written until the tree is gone.
-        if (!this.#stop) this.#endOutput();
+        if (!this.#stop) this.#drainThen(() => this.#endOutput());
         this.host.changed();
-      }, LINGER_MS);
+      },
+    };
+    this.#linger = new Linger(host, this.options.afterExit === "kill" ? BEFORE_KILL_MS : undefined);
+  }
+
+  /** Takes in what the pipes hold, and then goes on with `step`: at once, unless the budget is overdrawn. */
+  #drainThen(step: () => void): void {
+    this.#afterDraining.push(step);
+    if (this.#afterDraining.length === 1) this.#drain();
+  }
+
+  #drain(): void {
+    while (this.#afterDraining.length > 0) {
+      if (!canAffordDrain(this.#pumps, this.budget)) {
+        this.#retryForMemory();
+        return;
+      }
+      for (const pump of this.#pumps) pump.drain();
+      this.#afterDraining.shift()?.();
     }
+  }
+
+  #retryForMemory(): void {
+    this.#memoryRetry ??= setTimeout(() => {
+      this.#memoryRetry = undefined;
+      this.resume();
+      this.#drain();
+      this.host.changed();
+    }, MEMORY_RETRY_MS);
   }
 
   /** Output came or ended, or processes went. */
   #progress(): void {
+    const { record, output, input, later } = this.host;
     this.#checkOverflow();
-    const allClosed = !this.#pumps.some((pump) => pump.open);
-    if (allClosed && this.#process?.stdio.terminal) this.host.input?.close();
-    if (allClosed && this.#process && !this.#outputEnded) this.#endOutput();
-    if (this.host.record.exit && !this.#process?.tree.populated) this.#stop?.check();
+    // A stream's owner makes room by acknowledging. Nobody tells an Exec of it.
+    if (output.kind === "captured" && this.#pumps.some((pump) => pump.paused)) this.#retryForMemory();
+    const allClosed = this.#process !== undefined && !this.#pumps.some((pump) => pump.open);
+    if (allClosed && this.#process?.stdio.terminal) input?.close();
+    if (allClosed && !this.#outputEnded && record.exit) this.#stopLeftoversIfAsked();
+    if (allClosed) this.#endOutput();
+    if (allClosed) later?.seal();
+    if (record.exit && !this.#process?.tree.populated) this.#stop?.check();
     this.host.changed();
   }
 
@@ -207,14 +283,18 @@ export class Run {
       this.stop("output_limit");
   }
 
+  /** The pipes must have been drained. */
   #endOutput(): void {
     if (this.#outputEnded) return;
-    for (const pump of this.#pumps) pump.drain();
     this.#checkOverflow();
     this.#outputEnded = true;
-    for (const pump of this.#pumps) {
-      if (pump.open) this.host.record.outputLeftOpen = true;
-      pump.drop();
+    this.#linger?.cancel();
+    this.#linger = undefined;
+    const { host } = this;
+    for (const pump of this.#pumps.filter(({ open }) => open)) {
+      host.record.outputLeftOpen = true;
+      host.later ??= new LaterOutput(this.budget, host.output.end, this.options.laterRetainBytes);
+      pump.redirect(host.later);
     }
     this.#apply({ kind: "outputEnded" }, false);
   }
@@ -223,10 +303,13 @@ export class Run {
     const { record } = this.host;
     record.killed = [...(record.killed ?? []), ...killed].slice(0, MAX_LISTED);
     record.survivors = survivors;
-    this.#endOutput();
-    for (const pump of this.#pumps) pump.close();
-    this.#stop = undefined;
-    this.#apply({ kind: "stopEnded" });
+    this.#drainThen(() => {
+      this.#endOutput();
+      for (const pump of this.#pumps) pump.close();
+      this.host.later?.seal();
+      this.#stop = undefined;
+      this.#apply({ kind: "stopEnded" });
+    });
   }
 
   #apply(event: LifeEvent, announce = true): void {
@@ -238,7 +321,6 @@ export class Run {
     if (wasActive && !isActive(record.status)) {
       record.finishedAt = Date.now();
       clearTimeout(this.#deadline);
-      clearTimeout(this.#linger);
       if (this.#scriptPath) removeScript(this.#scriptPath);
       output.seal();
       input?.close();

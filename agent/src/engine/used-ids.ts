@@ -1,44 +1,167 @@
+// The ids whose records are gone. A start under one of them must not run, so a chosen id is kept until the guest
+// reboots. There can be millions, so each is kept as 16 bytes in a flat array: 64 bits of its hash, its use, and the
+// period in which it may be forgotten. Should two ids ever share a hash, the later one is refused, and nothing runs twice.
+import { createHash } from "node:crypto";
+import { Fault, limitFacts } from "../fault.ts";
 import type { Budget } from "./budget.ts";
 
-const GENERATIONS = 10;
-const ENTRY_OVERHEAD_BYTES = 64;
-/** Stands for an id that only a Cancel used. */
-export const CANCELLED_ID = -1;
+/** How an id was used: the `shortFingerprint` of its command, or one of the negative values below. */
+export type Use = number;
+/** Only a Cancel used it. */
+export const CANCELLED: Use = -1;
+/** Only a Cancel used it here, but an earlier agent may have run it. */
+export const CANCELLED_AFTER_RESTART: Use = -2;
+/** It ran, and the state directory no longer says with what command. */
+export const UNKNOWN_COMMAND: Use = -3;
 
-/** Enough of a fingerprint to choose between two refusals, as a number that needs no allocation. */
-export function shortFingerprint(fingerprint: string | undefined): number {
-  return fingerprint === undefined ? CANCELLED_ID : Number.parseInt(fingerprint.slice(0, 7), 16);
+/** Enough of a fingerprint to choose between two refusals. */
+export function shortFingerprint(fingerprint: string | undefined): Use {
+  return fingerprint === undefined ? CANCELLED : Number.parseInt(fingerprint.slice(0, 7), 16);
 }
 
-/** The ids whose records are gone. They age in generations, so an entry needs no time of its own. */
-export class UsedIds {
-  readonly #generations = [{ ids: new Map<string, number>(), bytes: 0 }];
+const BUCKETS = 1024;
+/** The words of an entry. The first two are the hash. */
+const [USE, LAST_PERIOD, WORDS] = [2, 3, 4];
+const NEVER = 2 ** 31 - 1;
+/** `id_memory_ms` is counted in this many periods, so that an entry needs no timer. */
+const PERIODS = 10;
+/** An entry, and the room that its bucket keeps for growing. */
+const MEMORY_BYTES = 24;
+/** The share of the budget that ids may fill. */
+const MAX_SHARE = 1 / 3;
+/** An exported id is its hash and its use. */
+const EXPORTED_BYTES = 12;
 
+export class UsedIds {
+  readonly #buckets = new Map<number, { words: Int32Array; length: number }>();
+  readonly #costBytes: number;
+  #count = 0;
+  #period = 0;
+
+  /** `storedBytes` is what each id costs in the state directory. */
   constructor(
     private readonly budget: Budget,
     memoryMs: number,
+    storedBytes = 0,
   ) {
-    setInterval(() => this.#age(), Math.ceil(memoryMs / GENERATIONS)).unref();
+    this.#costBytes = MEMORY_BYTES + storedBytes;
+    setInterval(() => this.#endPeriod(), Math.ceil(memoryMs / PERIODS)).unref();
   }
 
-  get(id: string): number | undefined {
-    return this.#generations.find(({ ids }) => ids.has(id))?.ids.get(id);
+  get size(): number {
+    return this.#count;
   }
 
-  add(id: string, fingerprint: number): void {
-    const newest = this.#generations[0];
-    if (!newest || newest.ids.has(id)) return;
-    newest.ids.set(id, fingerprint);
-    newest.bytes += id.length + ENTRY_OVERHEAD_BYTES;
-    this.budget.add(id.length + ENTRY_OVERHEAD_BYTES);
+  /** No more chosen ids can be remembered. */
+  get full(): boolean {
+    return this.#share >= MAX_SHARE;
   }
 
-  *entries(): Iterable<[string, number]> {
-    for (const { ids } of this.#generations) yield* ids;
+  /** There are more than an agent with this budget would have taken. */
+  get overflowing(): boolean {
+    return this.#share >= 1.5 * MAX_SHARE;
   }
 
-  #age(): void {
-    this.#generations.unshift({ ids: new Map(), bytes: 0 });
-    for (const { bytes } of this.#generations.splice(GENERATIONS + 1)) this.budget.add(-bytes);
+  get #share(): number {
+    return (this.#count * this.#costBytes) / this.budget.limit;
   }
+
+  /** Throws unless one more chosen id can be remembered. */
+  admitChosen(): void {
+    if (!this.full) return;
+    throw new Fault(
+      "QUOTA_EXCEEDED",
+      `${this.#count} used ids fill a third of memory_budget_bytes (${this.budget.limit}), so no more can be remembered: start with no id of your own, or reboot the guest`,
+      { field: "id", ...limitFacts("memoryBudgetBytes", this.budget.limit) },
+    );
+  }
+
+  get(id: string): Use | undefined {
+    if (this.#count === 0) return undefined;
+    const hash = hashOf(id);
+    return this.#find(hash.readInt32LE(0), hash.readInt32LE(4))?.[USE];
+  }
+
+  add(id: string, use: Use, chosen: boolean): void {
+    const hash = hashOf(id);
+    this.#put(hash.readInt32LE(0), hash.readInt32LE(4), use, chosen);
+  }
+
+  /** The chosen ids or the generated ones, in blocks for `import`. */
+  *export(chosen: boolean): Iterable<Buffer> {
+    const block = Buffer.alloc(1024 * EXPORTED_BYTES);
+    let filled = 0;
+    for (const { words, length } of this.#buckets.values()) {
+      for (let at = 0; at < length; at += WORDS) {
+        if ((words[at + LAST_PERIOD] === NEVER) !== chosen) continue;
+        for (let word = 0; word <= USE; word++) filled = block.writeInt32LE(words[at + word] as number, filled);
+        if (filled < block.length) continue;
+        yield Buffer.from(block);
+        filled = 0;
+      }
+    }
+    if (filled > 0) yield block.subarray(0, filled);
+  }
+
+  import(block: Buffer, chosen: boolean): void {
+    for (let at = 0; at + EXPORTED_BYTES <= block.length; at += EXPORTED_BYTES)
+      this.#put(block.readInt32LE(at), block.readInt32LE(at + 4), block.readInt32LE(at + 8), chosen);
+  }
+
+  #find(low: number, high: number): Int32Array | undefined {
+    const bucket = this.#buckets.get((low >>> 0) % BUCKETS);
+    if (!bucket) return undefined;
+    const { words, length } = bucket;
+    for (let at = 0; at < length; at += WORDS)
+      if (words[at] === low && words[at + 1] === high) return words.subarray(at, at + WORDS);
+    return undefined;
+  }
+
+  #put(low: number, high: number, use: Use, chosen: boolean): void {
+    const entry = [low, high, use, chosen ? NEVER : this.#period + PERIODS];
+    const known = this.#find(low, high);
+    if (known) {
+      known.set(entry);
+      return;
+    }
+    const key = (low >>> 0) % BUCKETS;
+    const bucket = this.#buckets.get(key) ?? { words: new Int32Array(0), length: 0 };
+    this.#buckets.set(key, bucket);
+    if (bucket.length === bucket.words.length) bucket.words = withRoom(bucket.words);
+    bucket.words.set(entry, bucket.length);
+    bucket.length += WORDS;
+    this.#count++;
+    this.budget.add(this.#costBytes);
+  }
+
+  #endPeriod(): void {
+    this.#period++;
+    for (const [key, bucket] of this.#buckets) {
+      const { words, length } = bucket;
+      let kept = 0;
+      for (let at = 0; at < length; at += WORDS) {
+        if ((words[at + LAST_PERIOD] as number) < this.#period) continue;
+        if (kept < at) words.copyWithin(kept, at, at + WORDS);
+        kept += WORDS;
+      }
+      const forgotten = (length - kept) / WORDS;
+      this.#count -= forgotten;
+      this.budget.add(-forgotten * this.#costBytes);
+      bucket.length = kept;
+      if (kept === 0) this.#buckets.delete(key);
+      else if (forgotten > 0 && kept < words.length / 1.5) bucket.words = withRoom(words.subarray(0, kept));
+    }
+  }
+}
+
+function hashOf(id: string): Buffer {
+  return createHash("sha256").update(id).digest();
+}
+
+/** A copy with room for a quarter more entries. */
+function withRoom(words: Int32Array): Int32Array {
+  const entries = words.length / WORDS;
+  const copy = new Int32Array((entries + Math.max(4, entries >> 2)) * WORDS);
+  copy.set(words);
+  return copy;
 }

@@ -63,6 +63,7 @@ export class ProcessEventCall implements EventCall {
     };
     const reader = new Reader(execution, options, call);
     this.#reader = reader;
+    if (caller && this.method === "attach") call.prepaidBytes = inputCreditOf(execution);
     return this.#isStart ? execution.untilStarted(call).then(() => reader) : Promise.resolve(reader);
   }
 
@@ -101,4 +102,12 @@ export class ProcessEventCall implements EventCall {
     }
     writeInput(execution, caller, request, offset);
   }
+}
+
+/** Input within the credit has its memory already, so the message that brings it need not wait for any. */
+function inputCreditOf(execution: Execution): () => number {
+  return () => {
+    const state = execution.input?.state;
+    return state && !state.ended && !state.closed ? state.limit - state.offset : 0;
+  };
 }

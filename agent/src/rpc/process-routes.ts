@@ -1,17 +1,27 @@
-import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { type ExecResponseSchema, ProcessService, type WriteInputRequest } from "@guestwire/protocol";
+import type { DescMessage, DescMethodUnary, MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type ExecResponseSchema,
+  MAX_CONFIRMED_IDS,
+  ProcessService,
+  type WriteInputRequest,
+} from "@guestwire/protocol";
 import type { Agent } from "../agent.ts";
 import type { Call } from "../engine/call.ts";
-import { expired } from "../engine/engine.ts";
+import { type Engine, expired } from "../engine/engine.ts";
 import type { Execution } from "../engine/execution.ts";
-import { checkKey, checkLimit } from "../engine/start/validate.ts";
+import { checkKey, checkLimit, checkRange } from "../engine/start/validate.ts";
+import { Fault, limitFacts } from "../fault.ts";
 import { ProcessEventCall } from "./event-call.ts";
+import { PiecedAnswer } from "./pieced-answer.ts";
 import { listRecords, readOutput, waitMsOf } from "./reading.ts";
 import { fromExec, fromSignal, fromSpawn } from "./requests.ts";
 import { toInputState, toRecord } from "./responses.ts";
 import { type Route, unary } from "./route.ts";
 import { aboutExecution, start } from "./starting.ts";
 import { acknowledge, callerOf, inputOf, resize, writeInput } from "./steering.ts";
+
+/** A result of up to this size is copied into its answer, which then takes one write. */
+const SMALL_RESULT_BYTES = 16 * 1024;
 
 export function processRoutes(agent: Agent): Route[] {
   const { engine } = agent;
@@ -20,7 +30,7 @@ export function processRoutes(agent: Agent): Route[] {
   /** A call about one execution. */
   const route = <I extends DescMessage, O extends DescMessage>(
     desc: DescMethodUnary<I, O>,
-    handle: (request: MessageShape<I>, call: Call) => MessageInitShape<O> | Promise<MessageInitShape<O>>,
+    handle: Parameters<typeof unary<I, O>>[1],
   ): Route =>
     unary(desc, async (request, call) => {
       try {
@@ -43,7 +53,7 @@ export function processRoutes(agent: Agent): Route[] {
       execution.attend(call);
       await execution.until(() => !execution.active, call);
       execution.throwFailure();
-      return call.closed ? {} : execResult(execution);
+      return call.closed ? {} : execResult(engine, execution, call);
     }),
     route(method.spawn, async (request, call) => {
       const { execution } = start(agent, fromSpawn(request, false), request.requiredCapabilities);
@@ -98,31 +108,39 @@ export function processRoutes(agent: Agent): Route[] {
       return { record: toRecord(execution) };
     }),
     route(method.release, (request) => {
-      if (engine.registry.usedIds.get(request.id) === undefined) engine.release(find(request));
+      const { registry } = engine;
+      if (registry.get(request.id) || registry.usedIds.get(request.id) === undefined) engine.release(find(request));
+      return {};
+    }),
+    route(method.confirm, ({ ids }) => {
+      checkRange("ids", ids.length, 0, MAX_CONFIRMED_IDS);
+      for (const id of ids) engine.registry.get(id)?.confirmEnding();
       return {};
     }),
   ];
 }
 
-function execResult(execution: Execution): MessageInitShape<typeof ExecResponseSchema> {
+type ExecAnswer = MessageInitShape<typeof ExecResponseSchema>;
+
+function execResult({ budget }: Engine, execution: Execution, call: Call): ExecAnswer | PiecedAnswer<ExecAnswer> {
   const { output, record } = execution;
   // After a restart the record is known and the output is not.
   if (output.kind === "captured" ? output.expired : output.end > 0 && record.status !== "interrupted") {
     throw expired(record.id);
   }
   if (output.kind !== "captured") return { record: toRecord(execution) };
-  const { stdout, stderr } = output.deliver();
-  const cut = (stream: typeof stdout): { offset: bigint; bytes: bigint } | undefined =>
-    stream.cut && { offset: BigInt(stream.cut.offset), bytes: BigInt(stream.cut.bytes) };
-  const result = {
-    record: toRecord(execution),
-    stdout: stdout.bytes,
-    stderr: stderr.bytes,
-    stdoutCut: cut(stdout),
-    stderrCut: cut(stderr),
-  };
+  const { stdout, stderr } = output.deliver(call);
+  execution.sendsEnding(call);
   execution.changed();
-  return result;
+  if (output.starved && output.overflowed) {
+    const message = `the command was stopped, because memory_budget_bytes (${budget.limit}) had no room for its output: read or release other executions, or stream the output`;
+    throw new Fault("QUOTA_EXCEEDED", message, limitFacts("memoryBudgetBytes", budget.limit));
+  }
+  const toCut = ({ cut }: typeof stdout): ExecAnswer["stdoutCut"] =>
+    cut && { offset: BigInt(cut.offset), bytes: BigInt(cut.bytes) };
+  const answer = { record: toRecord(execution, output.end), stdoutCut: toCut(stdout), stderrCut: toCut(stderr) };
+  if (output.end > SMALL_RESULT_BYTES) return new PiecedAnswer(answer, { stdout: stdout.views, stderr: stderr.views });
+  return { ...answer, stdout: Buffer.concat(stdout.views), stderr: Buffer.concat(stderr.views) };
 }
 
 /** Writes as the credit comes, until all is taken or the wait is over. */

@@ -12,7 +12,7 @@ import {
 import type { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Execution } from "../engine/execution.ts";
-import { recordBytes } from "../engine/record.ts";
+import { RECORD_OVERHEAD_BYTES, recordBytes } from "../engine/record.ts";
 import { checkLimit, checkRange } from "../engine/start/validate.ts";
 import { invalid, quote } from "../fault.ts";
 import { toGap, toOutput, toRecord } from "./responses.ts";
@@ -22,7 +22,8 @@ const DEFAULT_WAIT_MS = 30_000;
 const MiB = 1024 * 1024;
 const MAX_READ_BYTES = 4 * MiB;
 const MAX_READ_PIECES = 4096;
-const MAX_PAGE_BYTES = 3 * MiB;
+/** Of output or of records. With all that goes around them, an answer still fits the 4 MiB that gRPC clients take. */
+const MAX_ANSWER_BYTES = 3.5 * MiB;
 
 export function waitMsOf({ limits }: Engine, { waitMs }: { waitMs?: number | undefined }): number {
   checkLimit("wait_ms", waitMs, limits, "maxWaitMs", "ms");
@@ -35,38 +36,42 @@ export async function readOutput(
   request: ReadOutputRequest,
   call: Call,
 ): Promise<MessageInitShape<typeof ReadOutputResponseSchema>> {
-  const { output } = execution;
   const waitMs = waitMsOf(engine, request);
   let cursor = Number(request.cursor);
   let room = request.maxBytes ?? MiB;
   checkRange("max_bytes", room, 1, MAX_READ_BYTES);
   execution.checkCursor(cursor);
-  if (request.ownerKey !== "" && execution.authorize(callerOf(request), call)) execution.acknowledge(cursor);
-  await execution.until(() => cursor < output.end || !execution.active, call, waitMs);
+  const isOwner = request.ownerKey !== "" && execution.authorize(callerOf(request), call);
+  if (isOwner) execution.acknowledge(cursor);
+  // What children print after the end is for observers.
+  const end = (): number => (isOwner ? execution.output.end : execution.logEnd);
+  await execution.until(() => cursor < end() || !execution.active, call, waitMs);
   // Answers that their callers do not take are held, and each is a copy.
-  if (engine.budget.used > engine.budget.limit) room = Math.min(room, MIN_WINDOW_BYTES);
+  room = Math.min(room, engine.budget.used > engine.budget.limit ? MIN_WINDOW_BYTES : MAX_ANSWER_BYTES);
 
   const pieces: ReturnType<typeof toOutput>[] = [];
-  let gap: ReturnType<typeof toGap> | undefined;
-  while (cursor < output.end && room > 0 && pieces.length < MAX_READ_PIECES) {
-    const piece = output.piece(cursor, output.end, Math.min(room, MAX_OUTPUT_EVENT_BYTES));
+  let gap = execution.gapOfInterruption(cursor);
+  cursor = gap?.cursor ?? cursor;
+  while (cursor < end() && room > 0 && pieces.length < MAX_READ_PIECES) {
+    const piece = execution.piece(cursor, end(), Math.min(room, MAX_OUTPUT_EVENT_BYTES));
     if (piece.kind === "output") {
       pieces.push(toOutput(piece));
       room -= piece.bytes;
     } else if (pieces.length > 0) {
       break;
     } else {
-      gap = toGap(piece);
-      execution.gapSent = true;
+      gap = { ...piece, bytes: piece.bytes + (gap?.bytes ?? 0) };
     }
     cursor = piece.cursor;
   }
+  const done = !execution.active && cursor >= end();
+  if (done && isOwner) execution.sendsEnding(call);
   return {
-    gap,
+    gap: gap && toGap(gap),
     output: pieces,
     cursor: BigInt(cursor),
-    done: !execution.active && cursor === output.end,
-    record: toRecord(execution),
+    done,
+    record: toRecord(execution, Math.max(cursor, end())),
   };
 }
 
@@ -85,8 +90,9 @@ export function listRecords(engine: Engine, request: ListRequest): MessageInitSh
     const { record } = execution;
     if (sequence < Number(pageToken) || (wanted.size > 0 && !wanted.has(record.status))) continue;
     if (!labels.every(([key, value]) => record.labels[key] === value)) continue;
-    bytes += recordBytes(record);
-    if (records.length === pageSize || (records.length > 0 && bytes > MAX_PAGE_BYTES))
+    // Text can take twice as much in UTF-8 as it does in memory.
+    bytes += 2 * (recordBytes(record) - RECORD_OVERHEAD_BYTES) + 512;
+    if (records.length === pageSize || (records.length > 0 && bytes > MAX_ANSWER_BYTES))
       return { records, nextPageToken: String(sequence) };
     records.push(toRecord(execution));
   }

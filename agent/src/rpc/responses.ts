@@ -22,7 +22,11 @@ import type { ReaderEvent } from "../engine/reader.ts";
 
 export const STREAMS = { stdout: OutputStream.STDOUT, stderr: OutputStream.STDERR };
 
-export function toRecord(execution: Execution): MessageInitShape<typeof ExecutionSchema> {
+/** `outputBytes` is for an answer that does not reach as far as the log does. */
+export function toRecord(
+  execution: Execution,
+  outputBytes = execution.logEnd,
+): MessageInitShape<typeof ExecutionSchema> {
   const { record, output, ownership, input } = execution;
   const { usage, failure } = record;
   return {
@@ -37,16 +41,17 @@ export function toRecord(execution: Execution): MessageInitShape<typeof Executio
     cwd: record.cwd,
     user: record.user,
     envNames: record.envNames,
+    shortened: record.shortened,
     labels: record.labels,
     terminal: record.terminal,
     createdAt: timestampFromMs(record.createdAt),
     finishedAt: record.finishedAt === undefined ? undefined : timestampFromMs(record.finishedAt),
     usage: usage && { ...usage, peakMemoryBytes: optionalBigInt(usage.peakMemoryBytes) },
-    outputBytes: BigInt(output.end),
-    retainedFrom: BigInt(output.retainedFrom),
+    outputBytes: BigInt(outputBytes),
+    retainedFrom: BigInt(Math.min(execution.retainedFrom, outputBytes)),
     acknowledged: BigInt(output.acknowledged),
     exitCursor: optionalBigInt(record.exitCursor),
-    truncated: output.lost || execution.gapSent,
+    truncated: execution.truncated,
     outputLeftOpen: record.outputLeftOpen,
     attached: ownership.owned,
     ownerEpoch: ownership.epoch,
@@ -66,15 +71,16 @@ export function toOutput(piece: Piece & { kind: "output" }): MessageInitShape<ty
   return { stream: STREAMS[piece.stream], cursor: BigInt(piece.cursor), data: Buffer.concat(piece.views, piece.bytes) };
 }
 
-export function toGap(piece: Piece): MessageInitShape<typeof GapSchema> {
-  return { bytes: BigInt(piece.bytes), cursor: BigInt(piece.cursor) };
+export function toGap(piece: Piece & { kind: "gap" }): MessageInitShape<typeof GapSchema> {
+  return { bytes: BigInt(piece.bytes), cursor: BigInt(piece.cursor), sizeUnknown: piece.sizeUnknown };
 }
 
 export function toEvent(event: ReaderEvent): MessageInitShape<typeof EventSchema> {
   switch (event.kind) {
     case "record":
+      return { kind: { case: "record", value: toRecord(event.execution) } };
     case "end":
-      return { kind: { case: event.kind, value: toRecord(event.execution) } };
+      return { kind: { case: "end", value: toRecord(event.execution, event.cursor) } };
     case "output":
       return { kind: { case: "output", value: toOutput(event) } };
     case "gap":

@@ -1,4 +1,3 @@
-import type { Budget } from "../budget.ts";
 import { ByteQueue, type ByteSource } from "../byte-queue.ts";
 
 export type StreamName = "stdout" | "stderr";
@@ -6,9 +5,12 @@ export type StreamName = "stdout" | "stderr";
 export type Piece =
   /** `views` are valid only until the log next changes. */
   | { kind: "output"; stream: StreamName; views: Buffer[]; bytes: number; cursor: number }
-  | { kind: "gap"; bytes: number; cursor: number };
+  | { kind: "gap"; bytes: number; cursor: number; sizeUnknown?: boolean };
 
-const SWITCH_BYTES = 8;
+/** A number in an array that grows by half. */
+const SWITCH_BYTES = 16;
+/** Streams that alternate byte by byte cost far more than their pages, so past this the budget is asked at every read. */
+const UNASKED_SWITCHES = 256;
 
 /** Both streams' bytes in one order. Only changes of stream are noted, so memory goes by bytes and not by writes. */
 export class OutputLog extends ByteQueue {
@@ -16,11 +18,13 @@ export class OutputLog extends ByteQueue {
   readonly #switches: number[] = [];
   #firstStream: StreamName = "stdout";
 
-  constructor(
-    private readonly charged: Budget,
-    cursor = 0,
-  ) {
-    super(charged, cursor);
+  /** How often the stream changes in what is kept. */
+  get switches(): number {
+    return this.#switches.length;
+  }
+
+  override get mustGrow(): boolean {
+    return super.mustGrow || this.switches > UNASKED_SWITCHES;
   }
 
   fillFrom(stream: StreamName, source: ByteSource, max: number): number {
@@ -28,7 +32,7 @@ export class OutputLog extends ByteQueue {
     const count = this.fill(source, max);
     if (count > 0 && stream !== this.#streamAfter(this.#switches.length)) {
       this.#switches.push(cursor);
-      this.charged.add(SWITCH_BYTES);
+      this.account.add(SWITCH_BYTES);
     }
     return count;
   }
@@ -56,7 +60,7 @@ export class OutputLog extends ByteQueue {
     if (passed === 0) return;
     this.#firstStream = this.#streamAfter(passed);
     this.#switches.splice(0, passed);
-    this.charged.add(-passed * SWITCH_BYTES);
+    this.account.add(-passed * SWITCH_BYTES);
   }
 
   #streamAfter(switches: number): StreamName {

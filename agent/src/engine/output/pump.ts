@@ -1,33 +1,50 @@
-import { type Descriptor, enlargePipe, pipeCapacity, WOULD_BLOCK } from "@guestwire/linux";
+import { type Descriptor, enlargePipe, pipeCapacity, pipeState, WOULD_BLOCK } from "@guestwire/linux";
 import type { Budget } from "../budget.ts";
 import type { StreamName } from "./log.ts";
-import type { Output } from "./output.ts";
+import type { OutputSink } from "./output.ts";
 
 /** A pipe holds this much until it is enlarged. */
-const PIPE_BYTES = 64 * 1024;
+export const PIPE_BYTES = 64 * 1024;
 const LARGE_PIPE_BYTES = 256 * 1024;
 /** More than the kernel buffers for a terminal, which cannot be asked how much it holds. */
 const TERMINAL_BYTES = 1024 * 1024;
+/** How far draining may take the budget past its limit. */
+const MAX_OVERDRAFT_BYTES = 4 * 1024 * 1024;
 
-let bin: Buffer | undefined;
+/**
+ * Each start reserves room for draining one ordinary pipe. A program can leave more, in two pipes or in one that it has
+ * enlarged itself. That is taken too, unless the budget has already been passed by too much.
+ */
+export function canAffordDrain(pumps: readonly Pump[], budget: Budget): boolean {
+  if (budget.used <= budget.limit + MAX_OVERDRAFT_BYTES) return true;
+  return pumps.reduce((sum, pump) => sum + pump.unreadBytes, 0) <= PIPE_BYTES;
+}
 
 /** Moves what a program writes on one descriptor into its log. */
 export class Pump {
-  #dropping = false;
   #paused = true;
   #extraBytes: number | undefined;
 
   constructor(
     private readonly source: Descriptor,
     private readonly stream: StreamName | "terminal",
-    private readonly output: Output,
+    private output: OutputSink,
     private readonly budget: Budget,
-    /** Called after output was added or the descriptor reached its end. */
+    /** Called after output was added, the log had no room, or the descriptor reached its end. */
     private readonly onProgress: () => void,
   ) {}
 
   get open(): boolean {
     return !this.source.closed;
+  }
+
+  /** The log has no room, so whoever writes is held back. */
+  get paused(): boolean {
+    return this.#paused && this.open;
+  }
+
+  get unreadBytes(): number {
+    return this.open && this.stream !== "terminal" ? pipeState(this.source.fd).unreadBytes : 0;
   }
 
   /** Starts reading, or goes on after the log has had no room. */
@@ -40,17 +57,19 @@ export class Pump {
   /** Takes all that the kernel holds now, past the window if need be. A child that writes on cannot prolong it. */
   drain(): void {
     let bound = 0;
-    for (let moved = 0; this.open && !this.#dropping && moved <= bound; ) {
+    for (let moved = 0; this.open && moved <= bound; ) {
+      // Asking lets a log that is short of memory use its old pages again.
+      this.output.hasRoom();
       const count = this.#fill();
-      if (count <= 0) return;
+      if (count <= 0) break;
       moved += count;
       bound ||= this.stream === "terminal" ? TERMINAL_BYTES : pipeCapacity(this.source);
     }
   }
 
-  /** From now on output is read and dropped: closing the pipe would kill its writers with SIGPIPE. */
-  drop(): void {
-    this.#dropping = true;
+  /** From now on output goes to `output`. It must still be read: closing the pipe would kill its writers with SIGPIPE. */
+  redirect(output: OutputSink): void {
+    this.output = output;
     this.resume();
   }
 
@@ -61,22 +80,11 @@ export class Pump {
   }
 
   #onReadable(): void {
-    if (this.#dropping) {
-      bin ??= Buffer.allocUnsafeSlow(PIPE_BYTES);
-      if (this.source.read(bin, 0, bin.length) === 0) this.close();
-      if (!this.open) this.onProgress();
-      return;
-    }
     // One pipeful a turn, so that other executions get theirs.
     let moved = 0;
     while (this.open && moved < LARGE_PIPE_BYTES) {
       if (!this.output.hasRoom()) {
-        this.#paused = true;
-        // The end of output must not wait for a reader, and with no writer left, a pipeful is all there is.
-        this.source.whenHungUp(() => {
-          this.drain();
-          this.onProgress();
-        });
+        this.#pause();
         break;
       }
       const count = this.#fill();
@@ -85,6 +93,16 @@ export class Pump {
     }
     if (moved >= PIPE_BYTES) this.#enlarge();
     this.onProgress();
+  }
+
+  #pause(): void {
+    this.#paused = true;
+    // The end of output must not wait for a reader, and with no writer left, a pipeful is all there is.
+    this.source.whenHungUp(() => {
+      if (canAffordDrain([this], this.budget)) this.drain();
+      else this.source.whenReadable(undefined);
+      this.onProgress();
+    });
   }
 
   #fill(): number {

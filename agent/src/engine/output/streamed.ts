@@ -6,6 +6,8 @@ import type { OutputKeeper } from "./output.ts";
 export interface StreamedOptions {
   windowBytes: number;
   retainBytes: number;
+  /** In place of `retainBytes` once it has been without an owner. */
+  detachedRetainBytes?: number;
   lossless: boolean;
   cursor?: number;
 }
@@ -17,6 +19,7 @@ export class StreamedOutput implements OutputKeeper {
   lost = false;
   readonly #log: OutputLog;
   #lossless: boolean;
+  #everDetached: boolean;
   #abandoned = false;
 
   constructor(
@@ -25,6 +28,7 @@ export class StreamedOutput implements OutputKeeper {
   ) {
     this.#log = new OutputLog(budget, options.cursor);
     this.#lossless = options.lossless;
+    this.#everDetached = !options.lossless;
   }
 
   get end(): number {
@@ -33,6 +37,15 @@ export class StreamedOutput implements OutputKeeper {
 
   get retainedFrom(): number {
     return this.#log.start;
+  }
+
+  get holdsMemory(): boolean {
+    return this.#log.length > 0;
+  }
+
+  get retainBytes(): number {
+    const { retainBytes, detachedRetainBytes = retainBytes } = this.options;
+    return this.#everDetached ? detachedRetainBytes : retainBytes;
   }
 
   get undelivered(): boolean {
@@ -83,6 +96,7 @@ export class StreamedOutput implements OutputKeeper {
 
   detach(): void {
     this.#lossless = false;
+    this.#everDetached = true;
     this.#trim();
   }
 
@@ -94,12 +108,18 @@ export class StreamedOutput implements OutputKeeper {
     this.#abandoned = true;
   }
 
-  shed(): void {
-    this.#dropTo(this.#abandoned ? this.end : this.#neededFrom);
+  shed(enough: () => boolean = () => false): void {
+    const to = this.#abandoned ? this.end : this.#neededFrom;
+    while (this.#log.start < to && !enough()) this.#dropTo(Math.min(this.#log.firstPageEnd, to));
+  }
+
+  discard(): void {
+    this.abandon();
+    this.shed();
   }
 
   #trim(): void {
-    this.#dropTo(Math.min(this.#neededFrom, this.end - this.options.retainBytes));
+    this.#dropTo(Math.min(this.#neededFrom, this.end - this.retainBytes));
   }
 
   #dropTo(cursor: number): void {

@@ -3,7 +3,7 @@ import { removeScript } from "../start/script.ts";
 import type { Cgroup } from "../tree/cgroup.ts";
 import { stopTree } from "../tree/stop.ts";
 import { findLost } from "../tree/strays.ts";
-import type { StoredState } from "./journal.ts";
+import type { StoredState } from "./load.ts";
 
 /**
  * Clears up after an agent that died: stops what it left running, which nobody could reach any
@@ -37,6 +37,7 @@ export async function recover(
     if (!isActive(record.status)) continue;
     Object.assign(record, {
       status: "interrupted",
+      outputIncomplete: true,
       finishedAt: Date.now(),
       exit: undefined,
       exitCursor: undefined,

@@ -1,86 +1,184 @@
+// Keeps the journal in step with the registry, and its size in step with what the registry holds.
+//
+// The state directory is usually a tmpfs, so the file is memory. It is rewritten once it is half as large again as what
+// it would then hold, and during a rewrite both copies exist. So each record and each id is charged to the budget at two
+// and a half times its stored size, and the files never pass that charge by more than SLACK_BYTES.
 import { errnoOf, Fault, messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
 import type { Execution } from "../execution.ts";
+import type { ExecutionRecord } from "../record.ts";
 import type { Registry } from "../registry.ts";
 import { readStat } from "../tree/proc.ts";
-import { shortFingerprint } from "../used-ids.ts";
-import type { Entry, Journal, StoredExecution } from "./journal.ts";
+import { shortFingerprint, type Use } from "../used-ids.ts";
+import type { Entry, RecordChange, StoredExecution } from "./entries.ts";
+import type { Journal } from "./journal.ts";
 
-const IDS_PER_LINE = 1000;
+const REWRITE_AT = 1.5;
+const SLACK_BYTES = 2 * 1024 * 1024;
+/** An id in base64. */
+const ID_BYTES = 16;
+/** What a record's line gains while it runs, and what goes around it. */
+const ENDING_BYTES = 512;
+export const STORED_ID_COST_BYTES = (1 + REWRITE_AT) * ID_BYTES;
+/** How far behind the stored size of an output may be. */
+const SIZES_EVERY_MS = 100;
+/** After a failed write, how often the file is tried again. */
+const RETRY_EVERY_MS = 1000;
+
+/** What the budget is charged for a record's place in the journal. */
+export function storedCostBytes(record: ExecutionRecord): number {
+  return Math.ceil((1 + REWRITE_AT) * (Buffer.byteLength(JSON.stringify(record)) + ENDING_BYTES));
+}
 
 interface Saved {
   stage: string;
+  outputBytes: number;
+  /** The size of its line when the file is rewritten. */
+  bytes: number;
   startTime?: number;
   scriptPath?: string;
 }
 
-/** Keeps the journal in step with the registry. */
 export class Store {
-  readonly #saved = new WeakMap<Execution, Saved>();
+  readonly #saved = new Map<Execution, Saved>();
+  #recordBytes = 0;
+  readonly #grown = new Set<Execution>();
+  #chores: NodeJS.Timeout | undefined;
+  /** Set while the file lacks something. */
+  #failure: unknown;
+  #triedAt = -Infinity;
 
   constructor(
     private readonly journal: Journal,
     private readonly registry: Registry,
-  ) {}
+  ) {
+    registry.onForget = (execution) => {
+      this.#recordBytes -= this.#saved.get(execution)?.bytes ?? 0;
+      this.#saved.delete(execution);
+      this.#grown.delete(execution);
+      if (this.#oversized) this.#scheduleChores();
+    };
+    for (const { execution } of registry.entries())
+      this.#track(execution, Buffer.byteLength(JSON.stringify(execution.record)));
+    this.#rewrite();
+  }
 
-  /** Must succeed before the program starts, or a restarted agent might run it again. */
+  /**
+   * Notes a start, before its program runs. If that fails, a chosen id could run again after a restart, so it is refused.
+   * A generated one is safe: its retry names the instance that it expects.
+   */
   begin(execution: Execution, scriptPath?: string): void {
-    this.#saved.set(execution, { stage: stageOf(execution), scriptPath });
-    try {
-      this.journal.append({ execution: this.#stored(execution) });
-    } catch (error) {
-      throw new Fault("IO_FAILED", `cannot note the start in the state directory: ${messageOf(error)}`, {
-        errno: errnoOf(error),
-      });
+    if (this.#failure || this.#oversized) this.#rewrite();
+    const bytes = this.#note({ execution: { ...progressOf(execution, { scriptPath }), record: execution.record } });
+    if (this.#failure && !execution.record.generatedId) {
+      const message = `cannot note the id in the state directory (${messageOf(this.#failure)}): make room there, with a command that has no id of its own`;
+      throw new Fault("IO_FAILED", message, { errno: errnoOf(this.#failure), path: this.journal.path });
     }
+    this.#track(execution, bytes).scriptPath = scriptPath;
   }
 
   update(execution: Execution): void {
-    const saved = this.#saved.get(execution) ?? { stage: "" };
+    const saved = this.#saved.get(execution);
+    if (!saved) return;
     const stage = stageOf(execution);
-    const { id, pid, exit } = execution.record;
-    if (stage === saved.stage || this.registry.get(id) !== execution) return;
-    saved.stage = stage;
-    if (pid !== undefined && !exit && execution.run) saved.startTime ??= readStat(pid)?.startTime;
-    this.#saved.set(execution, saved);
-    this.#note({ execution: this.#stored(execution) });
-  }
-
-  released({ record }: Execution): void {
-    this.#note({ used: [[record.id, shortFingerprint(record.fingerprint)]] });
-  }
-
-  rewrite(): void {
-    this.journal.rewrite(this.#entries());
-  }
-
-  #note(entry: Entry): void {
-    try {
-      this.journal.append(entry);
-      if (this.journal.wantsRewrite) this.rewrite();
-    } catch (error) {
-      log("warn", "state-not-saved", { error: messageOf(error) });
+    if (stage !== saved.stage) {
+      const { record } = execution;
+      if (record.pid !== undefined && !record.exit && execution.run)
+        saved.startTime ??= readStat(record.pid)?.startTime;
+      saved.stage = stage;
+      saved.outputBytes = execution.logEnd;
+      this.#note({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
+    } else if (execution.logEnd !== saved.outputBytes) {
+      saved.outputBytes = execution.logEnd;
+      this.#grown.add(execution);
+      this.#scheduleChores();
     }
   }
 
-  *#entries(): Iterable<Entry> {
-    const used = [...this.registry.usedIds.entries()];
-    for (let at = 0; at < used.length; at += IDS_PER_LINE) yield { used: used.slice(at, at + IDS_PER_LINE) };
-    for (const { execution } of this.registry.entries()) yield { execution: this.#stored(execution) };
+  released({ record }: Execution): void {
+    this.used(record.id, shortFingerprint(record.fingerprint), !record.generatedId);
   }
 
-  #stored(execution: Execution): StoredExecution {
-    const { record, output, active } = execution;
-    const saved = this.#saved.get(execution);
-    return {
-      record,
-      outputBytes: output.end,
-      truncated: output.lost || execution.gapSent,
-      live: active || execution.hasSurvivors,
-      startTime: saved?.startTime,
-      scriptPath: active ? saved?.scriptPath : undefined,
-    };
+  used(id: string, use: Use, chosen: boolean): void {
+    this.#note({ used: [[id, use, !chosen]] });
   }
+
+  get #oversized(): boolean {
+    return this.journal.bytes > REWRITE_AT * (this.#recordBytes + this.registry.usedIds.size * ID_BYTES) + SLACK_BYTES;
+  }
+
+  #track(execution: Execution, lineBytes: number): Saved {
+    const saved = { stage: stageOf(execution), outputBytes: execution.logEnd, bytes: lineBytes + ENDING_BYTES };
+    this.#saved.set(execution, saved);
+    this.#recordBytes += saved.bytes;
+    return saved;
+  }
+
+  /** Returns the bytes written. */
+  #note(entry: Entry): number {
+    try {
+      return this.#failure ? 0 : this.journal.append(entry);
+    } catch (error) {
+      this.#fail(error);
+      return 0;
+    } finally {
+      if (this.#failure || this.#oversized) this.#scheduleChores();
+    }
+  }
+
+  #scheduleChores(): void {
+    this.#chores ??= setTimeout(() => {
+      this.#chores = undefined;
+      const sizes = Array.from(this.#grown, ({ record, logEnd }): [string, number] => [record.id, logEnd]);
+      this.#grown.clear();
+      if (this.#failure || this.#oversized) this.#rewrite();
+      else if (sizes.length > 0) this.#note({ sizes });
+    }, SIZES_EVERY_MS).unref();
+  }
+
+  #rewrite(): void {
+    try {
+      if (this.#failure && performance.now() - this.#triedAt < RETRY_EVERY_MS) return;
+      this.#triedAt = performance.now();
+      this.journal.rewrite(() => this.#entries());
+      if (this.#failure) log("info", "state-saved-again", { path: this.journal.path });
+      this.#failure = undefined;
+    } catch (error) {
+      this.#fail(error);
+    } finally {
+      if (this.#failure) this.#scheduleChores();
+    }
+  }
+
+  #fail(error: unknown): void {
+    if (!this.#failure) log("warn", "state-not-saved", { path: this.journal.path, error: messageOf(error) });
+    this.#failure = error;
+  }
+
+  *#entries(): Iterable<Entry> {
+    for (const chosen of [true, false])
+      for (const block of this.registry.usedIds.export(chosen)) yield { ids: block.toString("base64"), chosen };
+    for (const [execution, saved] of this.#saved)
+      yield { execution: { ...progressOf(execution, saved), record: execution.record } };
+  }
+}
+
+function progressOf(execution: Execution, saved: Partial<Saved>): Omit<StoredExecution, "record"> {
+  const { active } = execution;
+  return {
+    outputBytes: execution.logEnd,
+    truncated: execution.truncated,
+    live: active || execution.hasSurvivors,
+    startTime: saved.startTime,
+    scriptPath: active ? saved.scriptPath : undefined,
+  };
+}
+
+/** Leaves out what the record's first line has said. A start with no command learns it only at its launch. */
+function changeOf(record: ExecutionRecord): RecordChange {
+  const { instanceId, fingerprint, generatedId, args, cwd, user, envNames, shortened, labels, createdAt, ...rest } =
+    record;
+  return rest;
 }
 
 /** A new line is written only when this changes. */

@@ -1,0 +1,92 @@
+// Decides when output ends, if the program has exited and children still hold its output open.
+//
+// A daemon must not be waited for. But in `exec > >(add-timestamps); make`, a child is still working through what the
+// program wrote, and its output is the command's. Such a filter is told from a daemon by its input: a pipe that it reads
+// in the foreground. It is waited for as long as it makes progress.
+import { type Filter, findFilters } from "./filters.ts";
+import type { Tree } from "./tree/tree.ts";
+
+const LOOK_EVERY_MS = 250;
+
+/** How long a filter may go without taking input, and how long without any sign of work, by the state of its input. */
+const PATIENCE = {
+  /** It has not yet read all that the program wrote. */
+  unread: { withoutProgressMs: 30_000, idleMs: Infinity },
+  /** It has read to the end, and may be working through its own buffer. */
+  ended: { withoutProgressMs: 30_000, idleMs: 3000 },
+  /** It has read all so far, and another child may write more at any time, so it need never end. */
+  open: { withoutProgressMs: 2000, idleMs: 0 },
+};
+
+export interface LingerHost {
+  tree: Tree;
+  /** The program's process group. */
+  group: number;
+  /** What /proc shows for the execution's own stdin pipe, if it has one. */
+  ownInput: string | undefined;
+  outputBytes(): number;
+  /** The execution's reader is slow, so its children cannot write. */
+  heldBack(): boolean;
+  /** There is a filter, so the command is not over. */
+  onFilter(): void;
+  /** `unfinished` says that a filter was given up on before it had read all that the program wrote. */
+  onOver(unfinished: boolean): void;
+}
+
+export class Linger {
+  #timer: NodeJS.Timeout | undefined;
+  /** The least that was seen unread in each filter's pipe. What other children write can only raise the count. */
+  #leastUnread: Map<string, number> | undefined;
+  #outputBytes: number;
+  #progressAt = performance.now();
+  #workAt = performance.now();
+
+  constructor(
+    private readonly host: LingerHost,
+    firstLookMs = LOOK_EVERY_MS,
+  ) {
+    this.#outputBytes = host.outputBytes();
+    this.#timer = setTimeout(() => void this.#look(), firstLookMs);
+  }
+
+  cancel(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+
+  async #look(): Promise<void> {
+    const { host } = this;
+    const found = await findFilters(host.tree.members(), host.group);
+    if (!this.#timer) return;
+    const filters = this.#follow(found.filter(({ pipe }) => pipe !== host.ownInput));
+    const now = performance.now();
+    const outputBytes = host.outputBytes();
+    if (outputBytes > this.#outputBytes || filters.some(({ busy }) => busy)) this.#workAt = now;
+    if (host.heldBack() && filters.some(({ hasWriter }) => !hasWriter)) this.#progressAt = this.#workAt = now;
+    this.#outputBytes = outputBytes;
+
+    const worthWaiting = filters.some(({ unreadBytes, hasWriter }) => {
+      const { withoutProgressMs, idleMs } = PATIENCE[unreadBytes > 0 ? "unread" : hasWriter ? "open" : "ended"];
+      return now - this.#progressAt < withoutProgressMs && now - this.#workAt <= idleMs;
+    });
+    if (worthWaiting) {
+      this.#timer.refresh();
+      host.onFilter();
+    } else {
+      host.onOver(filters.some(({ unreadBytes }) => unreadBytes > 0));
+    }
+  }
+
+  /** Notes progress. Only the pipes of the first look count: a child that makes new ones could go on for ever. */
+  #follow(found: Filter[]): Filter[] {
+    const before = this.#leastUnread ?? new Map(found.map(({ pipe }) => [pipe, Infinity]));
+    const filters = found
+      .filter(({ pipe }) => before.has(pipe))
+      .map((filter) => ({ ...filter, unreadBytes: Math.min(filter.unreadBytes, before.get(filter.pipe) as number) }));
+    const after = new Map(filters.map(({ pipe, unreadBytes }) => [pipe, unreadBytes]));
+    if ([...before].some(([pipe, unreadBytes]) => after.get(pipe) !== unreadBytes))
+      this.#progressAt = performance.now();
+    this.#leastUnread = after;
+    return filters;
+  }
+}

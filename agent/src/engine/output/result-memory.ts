@@ -1,0 +1,48 @@
+// The memory for one Exec's result. A result is of use only when it is whole, so many large ones must not each get a
+// part of what is left. While the budget has plenty, a result grows page by page. After that it must reserve all that it
+// could still need, and its program waits until that much is free, as results that are complete leave.
+import type { Budget } from "../budget.ts";
+import { type Account, PAGE_BYTES } from "../byte-queue.ts";
+
+/** Waiting ends when no result at all has been given its reservation for this long. */
+const PATIENCE_MS = 2000;
+
+const lastReservation = new WeakMap<Budget, number>();
+
+export class ResultMemory implements Account {
+  #reserved = 0;
+  #waitingSince: number | undefined;
+
+  constructor(private readonly budget: Budget) {}
+
+  /** Pays from the reservation first. */
+  add(bytes: number): void {
+    const covered = Math.min(this.#reserved, Math.max(bytes, 0));
+    this.#reserved -= covered;
+    this.budget.add(bytes - covered);
+  }
+
+  /** Asks for the next page of a result that could still grow by `remainingBytes`. */
+  request(remainingBytes: number): "granted" | "wait" | "refused" {
+    const { budget } = this;
+    if (this.#reserved >= PAGE_BYTES || budget.canGrow(PAGE_BYTES)) return "granted";
+    const now = performance.now();
+    const wanted = Math.ceil(remainingBytes / PAGE_BYTES) * PAGE_BYTES;
+    if (budget.fits(wanted, "result")) {
+      this.#reserved += wanted;
+      budget.add(wanted);
+      lastReservation.set(budget, now);
+      return "granted";
+    }
+    this.#waitingSince ??= now;
+    if (now - Math.max(this.#waitingSince, lastReservation.get(budget) ?? 0) < PATIENCE_MS) return "wait";
+    // Most results are far smaller than their limit, so this one may fit after all.
+    return budget.fits(PAGE_BYTES, "admission") ? "granted" : "refused";
+  }
+
+  /** Returns what is left of the reservation. */
+  release(): void {
+    this.budget.add(-this.#reserved);
+    this.#reserved = 0;
+  }
+}

@@ -1,0 +1,153 @@
+// What the lines of the journal say. docs/agent.md describes the format. Format 2 only adds kinds of line and fields to
+// format 1, so one reader opens both.
+import { errorCodes, startedStates, startSteps, statuses, stopCauses } from "@guestwire/protocol";
+import * as v from "valibot";
+import type { ExecutionRecord } from "../record.ts";
+
+export const FORMAT = 2;
+
+export interface Header {
+  format: number;
+  bootId?: string;
+  agent?: { pid: number; startTime?: number };
+}
+
+/** What is stored of an execution, beside its record. */
+interface Progress {
+  outputBytes: number;
+  truncated: boolean;
+  /** Its processes may be running. */
+  live: boolean;
+  /** Of the record's `pid`, in clock ticks since boot. */
+  startTime?: number;
+  scriptPath?: string;
+}
+
+export interface StoredExecution extends Progress {
+  record: ExecutionRecord;
+}
+
+/** The fields of a record that change while it runs. */
+export type RecordChange = Omit<
+  ExecutionRecord,
+  | "instanceId"
+  | "fingerprint"
+  | "generatedId"
+  | "command"
+  | "args"
+  | "cwd"
+  | "user"
+  | "envNames"
+  | "labels"
+  | "createdAt"
+> & { command?: string };
+
+export type Entry =
+  | Header
+  | { execution: StoredExecution }
+  | { change: Progress & { record: RecordChange } }
+  | { sizes: [id: string, outputBytes: number][] }
+  | { used: [id: string, use: number, generated?: boolean][] }
+  | { ids: string; chosen: boolean };
+
+/** Undefined for anything that this agent or an earlier one would not have written. */
+export function parseEntry(line: string): Entry | undefined {
+  try {
+    schema ??= entrySchema();
+    return v.parse(schema, JSON.parse(line));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Built at its first use, so that an agent with no state to read starts no slower for it. */
+let schema: v.GenericSchema<unknown, Entry> | undefined;
+
+function entrySchema(): v.GenericSchema<unknown, Entry> {
+  const whole = (max: number): v.GenericSchema<number> =>
+    v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(max));
+  const [count, uint32, time] = [whole(Number.MAX_SAFE_INTEGER), whole(2 ** 32 - 1), whole(253_402_300_799_999)];
+  const [text, flag] = [v.optional(v.string()), v.optional(v.boolean())];
+  const processes = v.optional(v.array(v.object({ pid: uint32, name: v.string() })));
+  const changing = {
+    id: v.string(),
+    status: v.picklist(statuses.all),
+    cause: v.optional(v.picklist(stopCauses.all)),
+    terminal: v.optional(v.object({ cols: uint32, rows: uint32 })),
+    finishedAt: v.optional(time),
+    pid: v.optional(uint32),
+    exit: v.optional(
+      v.variant("kind", [
+        v.object({ kind: v.literal("exited"), code: whole(255) }),
+        v.object({ kind: v.literal("signaled"), signal: whole(64), coreDumped: v.boolean() }),
+      ]),
+    ),
+    exitCursor: v.optional(count),
+    usage: v.optional(
+      v.object({
+        wallMs: v.number(),
+        userCpuMs: v.number(),
+        systemCpuMs: v.number(),
+        peakMemoryBytes: v.optional(count),
+      }),
+    ),
+    outputLeftOpen: flag,
+    outputIncomplete: flag,
+    killed: processes,
+    survivors: processes,
+    failure: v.optional(
+      v.object({
+        code: v.picklist(errorCodes.all),
+        message: v.string(),
+        facts: v.object({
+          executionId: text,
+          started: v.optional(v.picklist(startedStates.all)),
+          step: v.optional(v.picklist(startSteps.all)),
+          limitValue: v.optional(count),
+          field: text,
+          limit: text,
+          errno: text,
+          path: text,
+          capability: text,
+        }),
+      }),
+    ),
+  };
+  const record = v.object({
+    ...changing,
+    instanceId: v.string(),
+    fingerprint: v.optional(v.pipe(v.string(), v.hexadecimal())),
+    generatedId: flag,
+    command: v.string(),
+    args: v.array(v.string()),
+    cwd: v.string(),
+    user: v.string(),
+    envNames: v.array(v.string()),
+    shortened: flag,
+    // Not `v.record`, which leaves out keys such as "constructor".
+    labels: v.custom<Record<string, string>>(
+      (labels) => typeof labels === "object" && Object.values(labels ?? [0]).every((each) => typeof each === "string"),
+    ),
+    createdAt: time,
+  });
+  const progress = {
+    outputBytes: count,
+    truncated: v.boolean(),
+    live: v.boolean(),
+    startTime: v.optional(v.number()),
+    // The file is removed, so a damaged line must not be able to name another.
+    scriptPath: v.optional(v.pipe(v.string(), v.regex(/\/guestwire-script-[^/]+$/))),
+  };
+  return v.union([
+    v.object({ change: v.object({ ...progress, record: v.object({ ...changing, command: text }) }) }),
+    v.object({ execution: v.object({ ...progress, record }) }),
+    v.object({ sizes: v.array(v.tuple([v.string(), count])) }),
+    v.object({ used: v.array(v.tuple([v.string(), v.number(), flag])) }),
+    v.object({ ids: v.string(), chosen: v.boolean() }),
+    v.object({
+      format: v.number(),
+      bootId: text,
+      agent: v.optional(v.object({ pid: v.number(), startTime: v.optional(v.number()) })),
+    }),
+  ]);
+}

@@ -12,7 +12,7 @@ import { Registry } from "./registry.ts";
 import { Run } from "./run.ts";
 import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
-import { newScriptPath } from "./start/script.ts";
+import { needsScriptFile, newScriptPath } from "./start/script.ts";
 import { checkId, validateStart } from "./start/validate.ts";
 import { findEarlierRun } from "./state/earlier-runs.ts";
 import type { Journal } from "./state/journal.ts";
@@ -179,7 +179,7 @@ export class Engine {
     const { terminal } = record;
     const wantsInput = captured ? io.stdin.length > 0 : io.openStdin || terminal !== undefined;
     const inputBytes = captured ? io.stdin.length : wantsInput ? OPEN_INPUT_BYTES : 0;
-    const scriptPath = request.script ? newScriptPath(options.scriptDirectory) : undefined;
+    const scriptPath = needsScriptFile(request) ? newScriptPath(options.scriptDirectory) : undefined;
     const costs = {
       storedBytes: this.#store ? storedCostBytes(record) : 0,
       // The script lies in a tmpfs.

@@ -1,6 +1,7 @@
 package guestwire
 
 import (
+	"errors"
 	"time"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
@@ -19,6 +20,8 @@ type acks struct {
 	// cursor is all that the client is ready to acknowledge.
 	cursor, sent           int64
 	delayed, sending, last bool
+	// lastLost says that the newest one may not have arrived.
+	lastLost bool
 }
 
 // Ack tells the guest, under ManualAck, that the log up to an event's cursor is safe with the caller. It does not wait:
@@ -30,6 +33,7 @@ func (p *Process) Ack(cursor int64) error {
 		return invalid("cursor", "is %d: give an event's cursor, from 0 to %d", cursor, p.received)
 	}
 	p.advanceAcks(cursor)
+	p.confirmIfReceived()
 	return nil
 }
 
@@ -91,12 +95,15 @@ func (p *Process) sendAcks() {
 			limit = lastAckLimit
 		}
 		p.mu.Unlock()
+		var err error
 		if uplink != nil {
 			uplink.send(&pb.AttachRequest{Kind: &pb.AttachRequest_Ack{Ack: &pb.AckRequest{Cursor: request.Cursor}}})
 		} else {
-			call(ch.life, ch, ch.process.Ack, request, callOptions{retries: ch.retriesWithin(limit)})
+			_, err = call(ch.life, ch, ch.process.Ack, request, callOptions{retries: ch.retriesWithin(limit)})
 		}
 		p.mu.Lock()
+		p.acks.lastLost = errors.Is(err, ErrUnavailable)
 	}
 	p.acks.sending = false
+	p.confirmIfReceived()
 }

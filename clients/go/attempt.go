@@ -40,6 +40,14 @@ var codeOfRPCStatus = map[connect.Code]Code{
 	connect.CodeDeadlineExceeded: ErrUnavailable,
 }
 
+// For a backend's own error whose code is newer than this client. That one is news of the execution.
+var newerCodeOfRPCStatus = map[connect.Code]Code{
+	connect.CodeCanceled:         ErrAborted,
+	connect.CodeAborted:          ErrAborted,
+	connect.CodeDeadlineExceeded: ErrTimedOut,
+	connect.CodeDataLoss:         ErrInterrupted,
+}
+
 var codeOfHTTPStatus = map[int]Code{
 	401: ErrUnauthenticated, 403: ErrPermissionDenied, 413: ErrQuotaExceeded,
 	404: ErrUnsupported, 501: ErrUnsupported, 505: ErrUnsupported,
@@ -183,14 +191,15 @@ func (a *attempt) classify(err error) *Error {
 
 func errorOfAnswer(answer *connect.Error) *Error {
 	message := fmt.Sprintf("%.*s", maxMessageRunes, cmp.Or(answer.Message(), answer.Code().String()))
-	detail := new(pb.ErrorDetail)
+	detail, fallback := new(pb.ErrorDetail), cmp.Or(codeOfRPCStatus[answer.Code()], ErrInternal)
 	for _, each := range answer.Details() {
 		if each.Type() == string(detail.ProtoReflect().Descriptor().FullName()) {
 			if err := (codec{}).Unmarshal(each.Bytes(), detail); err != nil {
 				return brokenReply("the detail of its error cannot be read (%s)", message)
 			}
+			fallback = cmp.Or(newerCodeOfRPCStatus[answer.Code()], fallback)
 			break
 		}
 	}
-	return errorOfDetail(detail, message, cmp.Or(codeOfRPCStatus[answer.Code()], ErrInternal))
+	return errorOfDetail(detail, message, fallback)
 }

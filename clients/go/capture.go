@@ -58,18 +58,21 @@ func (c *Cmd) Capture() (*Result, error) {
 	var result *Result
 	err = c.vm.starts.run(c, func(ctx context.Context, st *start) error {
 		request.Id, request.InstanceId = st.id, st.calls.instanceID
-		hold := c.captureTimeout() + orDefault(c.KillGrace, 0)
+		hold := min(c.captureTimeout(), longestWait) + orDefault(c.KillGrace, 0)
 		response, err := call(ctx, ch, ch.process.Exec, request, callOptions{hold, c.outputLimit(), st.retries})
 		if err != nil {
 			return err
 		}
 		if result, err = toResult(response); err == nil {
 			st.ended(result.Record)
+			ch.confirmations.add(st.id, len(result.Stdout)+len(result.Stderr))
 			c.Record = result.Record
 		}
 		return err
 	})
 	switch {
+	case err == nil && result.Status == StatusExited && result.Truncated && !c.Truncate:
+		return result, result.blame(newError(ErrExpired, "%.200q has ended, but the backend no longer has all of its output", result.Args[0]))
 	case err != nil || result.Status == StatusExited:
 		return result, err
 	case result.Cause == CauseOutputLimit:
@@ -158,11 +161,7 @@ func (c *Cmd) streamedOutput() ([]byte, error) {
 }
 
 func (c *Cmd) captureTimeout() time.Duration {
-	limits := c.vm.channel.limits()
-	if c.Timeout == Forever {
-		return reported(limits.GetMaxTimeoutMs(), maxTimeout)
-	}
-	return cmp.Or(min(c.Timeout, longestWait), reported(limits.GetExecTimeoutMs(), defaultExecTimeout))
+	return cmp.Or(c.Timeout, reported(c.vm.channel.limits().GetExecTimeoutMs(), defaultExecTimeout))
 }
 
 func (c *Cmd) outputLimit() int64 {
@@ -205,12 +204,14 @@ func toResult(response *pb.ExecResponse) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if record.Status.Active() {
+	if !record.Final() {
 		return nil, brokenReply("it answered Exec while the status was %s", record.Status)
 	}
 	result := &Result{record, response.Stdout, response.Stderr, toCut(response.StdoutCut), toCut(response.StderrCut)}
-	record.Truncated = record.Truncated || result.StdoutCut != nil || result.StderrCut != nil
 	received := int64(len(result.Stdout) + len(result.Stderr))
+	// The record also says Truncated when only an observer has missed something.
+	whole := record.Status == StatusExited && received == record.OutputBytes
+	record.Truncated = (record.Truncated && !whole) || result.StdoutCut != nil || result.StderrCut != nil
 	if record.Status == StatusExited && !record.Truncated && received < record.OutputBytes {
 		return nil, brokenReply("it sent %d of %d bytes of output", received, record.OutputBytes)
 	}

@@ -32,6 +32,7 @@ type channel struct {
 	system             rpc.SystemServiceClient
 	tunnel             rpc.TunnelServiceClient
 	recovery           recovery
+	confirmations      confirmations
 
 	// life ends when the channel is closed.
 	life    context.Context
@@ -62,6 +63,7 @@ func newChannel(target, baseURL string, link *transport.Link, config Config) *ch
 		tunnel:    rpc.NewTunnelServiceClient(attemptClient{}, baseURL, options),
 	}
 	ch.recovery = recovery{probe: ch.probe, tell: config.OnConnection, turn: make(chan struct{}, 1)}
+	ch.confirmations.channel = ch
 	ch.life, ch.endLife = context.WithCancelCause(context.Background())
 	ch.token.Store(&config.Token)
 	return ch
@@ -192,6 +194,7 @@ func (ch *channel) close(reason error) {
 	for ch.lingering > 0 && ch.lingered.wait(ctx, &ch.mu) == nil {
 	}
 	ch.mu.Unlock()
+	ch.confirmations.flush(ctx)
 	ch.endLife(verdict{reason})
 	ch.link.Close()
 }

@@ -22,6 +22,9 @@ type Cmd struct {
 	// Script, unless nil, is put in a private file. What runs is then: Args... FILE ScriptArgs...
 	Script     []byte
 	ScriptArgs []string
+	// ShellText says that Args is a shell, "-c" or "-lc", and the text to run. The text may then be as long as a
+	// script, and a PATH in Env outlasts the login profile. [VM.Shell] sets it. With any other Args it does nothing.
+	ShellText bool
 	// Env holds variables as "NAME=value". Unlike in os/exec, they are laid over the guest's defaults.
 	Env []string
 	// Dir is absolute. Default: the workspace.
@@ -39,13 +42,15 @@ type Cmd struct {
 
 	// ID names the execution. The same ID and command never run twice. Default: a random one.
 	ID string
+	// GeneratedID says that ID was made up at random, so the guest need not remember it until it reboots.
+	GeneratedID bool
 	// InstanceID is the agent's instance under which ID was first used, when another process repeats a start.
 	InstanceID string
 	// Labels are for finding it with [Executions.List].
 	Labels map[string]string
 
 	// Timeout is a deadline that the guest keeps, also if this process dies. Default: 10 minutes for Output,
-	// CombinedOutput and Capture, and otherwise none. For those three, Forever is the longest that the agent allows.
+	// CombinedOutput and Capture, and otherwise none. Forever is none.
 	Timeout time.Duration
 	// KillGrace is the time from SIGTERM to SIGKILL when it is stopped. Default 2 s.
 	KillGrace time.Duration
@@ -69,7 +74,8 @@ type Cmd struct {
 	Detached bool
 	// OwnerKey lets whoever knows it resume as the owner. Default: a random one.
 	OwnerKey string
-	// RetainBytes is how much of the newest output stays readable as history. Negative is none. Default 2 MiB.
+	// RetainBytes is how much of the newest output stays readable as history. Negative is none. Default: 16 MiB
+	// if it is detached or has an ID, and otherwise 2 MiB.
 	RetainBytes int64
 	// ManualAck makes the guest keep output until [Process.Ack] is called for it.
 	ManualAck bool
@@ -97,9 +103,11 @@ func (vm *VM) Command(ctx context.Context, name string, args ...string) *Cmd {
 	return &Cmd{Args: append([]string{name}, args...), vm: vm, ctx: ctx}
 }
 
-// Shell returns a Cmd that runs /bin/sh -lc line. Login profiles may reset PATH; Command(ctx, "sh", "-c", line) reads none.
+// Shell returns a Cmd that runs /bin/sh -lc line. Set its Args[1] to "-c" for a shell that reads no login profile.
 func (vm *VM) Shell(ctx context.Context, line string) *Cmd {
-	return vm.Command(ctx, "/bin/sh", "-lc", line)
+	cmd := vm.Command(ctx, "/bin/sh", "-lc", line)
+	cmd.ShellText = true
+	return cmd
 }
 
 // Script returns a Cmd that runs a script of up to 16 MiB, verbatim, with stdin left free. Set its Args for another

@@ -1,6 +1,7 @@
 package guestwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,7 +175,7 @@ func errorOfDetail(detail *pb.ErrorDetail, message string, fallback Code) *Error
 		Code:        Code(strings.ToUpper(enumName(pb.ErrorCode_name, int32(detail.GetCode()), "ERROR_CODE_"))),
 		Message:     message,
 		ExecutionID: detail.GetExecutionId(),
-		Started:     Started(enumName(pb.Started_name, int32(detail.GetStarted()), "STARTED_")),
+		Started:     Started(enumNameOrUnknown(pb.Started_name, int32(detail.GetStarted()), "STARTED_")),
 		Field:       detail.GetField(),
 		Limit:       detail.GetLimit(),
 		LimitValue:  detail.GetLimitValue(),
@@ -196,4 +197,12 @@ func enumName(names map[int32]string, value int32, prefix string) string {
 		return ""
 	}
 	return strings.ToLower(strings.TrimPrefix(names[value], prefix))
+}
+
+// enumNameOrUnknown is like enumName, but calls a value from a newer backend "unknown".
+func enumNameOrUnknown(names map[int32]string, value int32, prefix string) string {
+	if value == 0 {
+		return ""
+	}
+	return cmp.Or(enumName(names, value, prefix), "unknown")
 }

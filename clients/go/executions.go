@@ -112,7 +112,7 @@ func (e Executions) wait(ctx context.Context, id string, untilExit bool) (*Recor
 	for {
 		begun := time.Now()
 		record, err := recordIn(call(ctx, ch, ch.process.Wait, request, callOptions{hold: hold}))
-		if err != nil || !record.Status.Active() || (untilExit && record.Exit != nil) {
+		if err != nil || record.Final() || (untilExit && record.Exit != nil) {
 			return record, err
 		}
 		if err := sleep(ctx, pollPause-time.Since(begun)); err != nil {

@@ -220,7 +220,7 @@ func (f *feed) begin(l *leg, message *pb.Execution) error {
 	if err != nil {
 		return err
 	}
-	if in := record.Input; record.Status.Active() && in != nil && !in.Closed && inputPosition(in.Offset, in.Ended) < l.inputBefore {
+	if in := record.Input; !record.Final() && in != nil && !in.Closed && inputPosition(in.Offset, in.Ended) < l.inputBefore {
 		return newError(ErrInterrupted, "the guest has forgotten input that %s was given; was it restored from a snapshot?", p.ID)
 	}
 	if p.ownerKey != "" && p.ownerEpoch == 0 {
@@ -266,7 +266,7 @@ func (f *feed) end(message *pb.Execution) error {
 	switch {
 	case err != nil:
 		return err
-	case record.Status.Active():
+	case !record.Final():
 		return brokenReply("its stream ended while the status was %s", record.Status)
 	case record.OutputBytes > p.received:
 		return brokenReply("its stream ended at cursor %d of %d", p.received, record.OutputBytes)
@@ -285,6 +285,8 @@ func (f *feed) end(message *pb.Execution) error {
 	}
 	p.endOutput(io.EOF)
 	p.learn(record)
+	p.receipt.end = record
+	p.confirmIfReceived()
 	return nil
 }
 
@@ -311,6 +313,9 @@ func (f *feed) failed(err *Error) {
 	if f.ctx.Err() == nil {
 		// Nothing more is acknowledged: the backend is gone, or has another owner.
 		p.acks.cursor = 0
+		if err.Code == ErrAlreadyAttached || err.Code == ErrAborted {
+			p.noteOwnershipLost()
+		}
 		p.fail(err.about(p.ID, cmp.Or(err.Started, StartedYes)))
 	}
 }

@@ -16,7 +16,7 @@ const (
 	// What an event costs beside its bytes, so that a flood of tiny ones fills a buffer too.
 	eventBytes     = 128
 	maxJoinedBytes = 32 << 10
-	// Beside a window: two full buffers, and what the pipes held at the exit.
+	// What an owner may hold on top of a window: a full buffer for each stream, and what the pipes held at the exit.
 	ownerSlackBytes    = 4 * fullBytes
 	defaultWindowBytes = 4 << 20
 	maxWindowBytes     = 64 << 20
@@ -25,7 +25,8 @@ const (
 // A Stream says what an Event holds.
 type Stream string
 
-// A terminal's output, and both streams under MergeStderr, are StreamStdout.
+// A terminal's output, and both streams under MergeStderr, are StreamStdout. Output of a stream that only a newer
+// agent knows is StreamStderr, where it is seen and cannot corrupt the program's data.
 const (
 	StreamStdout Stream = "stdout"
 	StreamStderr Stream = "stderr"
@@ -39,6 +40,9 @@ type Event struct {
 	Data   []byte
 	// MissingBytes is the size of a gap.
 	MissingBytes int64
+	// SizeUnknown says that the agent died while the program ran, so that more than MissingBytes, which can then be 0,
+	// may be missing.
+	SizeUnknown bool
 	// Cursor is the position in the log after this event.
 	Cursor int64
 
@@ -51,16 +55,20 @@ type Event struct {
 // outputEvent and gapEvent check that an event begins at the cursor, so that no byte is lost or repeated unseen.
 func outputEvent(cursor int64, from *pb.Output) (Event, error) {
 	event := Event{Stream: StreamStdout, Data: from.Data, Cursor: int64(from.Cursor), buffer: from.Data}
-	if from.Stream == pb.OutputStream_OUTPUT_STREAM_STDERR {
+	if from.Stream == pb.OutputStream_OUTPUT_STREAM_UNSPECIFIED {
+		return event, brokenReply("it sent output of no stream")
+	}
+	if from.Stream != pb.OutputStream_OUTPUT_STREAM_STDOUT {
 		event.Stream = StreamStderr
-	} else if from.Stream != pb.OutputStream_OUTPUT_STREAM_STDOUT {
-		return event, brokenReply("it sent output of the unknown stream %d", from.Stream)
 	}
 	return event, checkFollows(cursor, uint64(len(from.Data)), from.Cursor)
 }
 
 func gapEvent(cursor int64, from *pb.Gap) (Event, error) {
 	event := Event{Stream: StreamGap, MissingBytes: int64(from.Bytes), Cursor: int64(from.Cursor), told: new(atomic.Bool)}
+	if event.SizeUnknown = from.SizeUnknown; event.SizeUnknown && from.Bytes == 0 && event.Cursor == cursor {
+		return event, nil
+	}
 	return event, checkFollows(cursor, from.Bytes, from.Cursor)
 }
 
@@ -85,15 +93,20 @@ func (p *Process) Next(ctx context.Context) (Event, error) {
 		}
 	}
 	first := stdout
-	if len(stdout.events) == 0 || (len(stderr.events) > 0 && stderr.events[0].Cursor < stdout.events[0].Cursor) {
+	if len(stdout.events) == 0 || (len(stderr.events) > 0 && stderr.events[0].precedes(stdout.events[0])) {
 		first = stderr
 	}
 	event := first.shift()
-	if len(stderr.events) > 0 && stderr.events[0].Cursor == event.Cursor {
+	if event.Stream == StreamGap && len(stderr.events) > 0 && stderr.events[0].told == event.told {
 		stderr.shift()
 	}
 	p.regulate()
 	return event, nil
+}
+
+// precedes allows for a gap of no bytes, which has the cursor of the output before it.
+func (e Event) precedes(other Event) bool {
+	return e.Cursor < other.Cursor || (e.Cursor == other.Cursor && e.Stream != StreamGap)
 }
 
 // Events yields what Next returns, up to the end of the output. An error is its last pair. Leaving the loop drops

@@ -83,6 +83,9 @@ func (r outputReader) passGap(gap Event) error {
 		if !gap.told.Swap(true) {
 			p.onGap(gap)
 		}
+	} else if gap.SizeUnknown {
+		return newError(ErrInterrupted, "the agent ended while %s was running, and an unknown amount of its output is lost",
+			p.ID).about(p.ID, StartedYes)
 	} else if !p.fromHistory || gap.Cursor != gap.MissingBytes {
 		return newError(ErrExpired, "%d bytes of the output of %s, before cursor %d, are no longer kept: "+
 			"read on, set OnGap, or raise RetainBytes", gap.MissingBytes, p.ID, gap.Cursor).about(p.ID, StartedYes)

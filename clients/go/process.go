@@ -48,6 +48,7 @@ type Process struct {
 	output     output
 	input      input
 	acks       acks
+	receipt    receipt
 }
 
 func (vm *VM) newProcess() *Process {
@@ -88,6 +89,7 @@ func (p *Process) Wait(ctx context.Context) (*Record, error) {
 	if err := p.awaitEnding(ctx, false); err != nil {
 		return nil, err
 	}
+	p.noteResultGiven()
 	return p.record, nil
 }
 
@@ -99,7 +101,7 @@ func (p *Process) WaitForExit(ctx context.Context) (*Exit, error) {
 	if err := p.awaitEnding(ctx, true); err != nil {
 		return nil, err
 	}
-	if p.exit == nil {
+	if p.noteResultGiven(); p.exit == nil {
 		return nil, p.record.stopError()
 	}
 	return p.exit, nil
@@ -114,7 +116,10 @@ func (p *Process) Signal(ctx context.Context, signal Signal, scope Scope) (deliv
 func (p *Process) Cancel(ctx context.Context) (*Record, error) {
 	record, err := p.calls().Cancel(ctx, p.ID)
 	if err == nil {
-		p.learnNow(record)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.learn(record)
+		p.noteResultGiven()
 	}
 	return record, err
 }
@@ -138,6 +143,7 @@ func (p *Process) Detach(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.noteOwnershipLost()
 	if p.ownerKey, p.ownerEpoch = "", 0; p.unwatch != nil {
 		p.unwatch()
 		p.start.forget()
@@ -194,7 +200,7 @@ func (p *Process) awaitLastOutput(ctx context.Context) {
 // The methods from here on need p.mu to be held.
 
 func (p *Process) awaitEnding(ctx context.Context, untilExit bool) error {
-	for p.record.Status.Active() && !(untilExit && p.exit != nil) {
+	for !p.record.Final() && !(untilExit && p.exit != nil) {
 		if p.failure != nil {
 			return p.failure
 		}
@@ -249,14 +255,15 @@ func (p *Process) identify(message *pb.Execution) (*Record, error) {
 
 func (p *Process) learn(record *Record) {
 	// Calls may cross, and a final status is never taken back.
-	if p.record != nil && !p.record.Status.Active() && record.Status.Active() {
+	if p.record != nil && p.record.Final() && !record.Final() {
 		return
 	}
 	if p.record = record; record.Exit != nil {
 		p.exit = record.Exit
 	}
-	if !record.Status.Active() {
+	if record.Final() {
 		p.settle()
+		p.noteFinal(record)
 		if p.start != nil {
 			p.start.ended(record)
 		}

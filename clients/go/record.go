@@ -13,7 +13,7 @@ import (
 // A Status is where an execution stands.
 type Status string
 
-// The first three are active, and the others final.
+// The first three are active, and the next five final.
 const (
 	StatusStarting    Status = "starting"
 	StatusRunning     Status = "running"
@@ -23,9 +23,11 @@ const (
 	StatusCancelled   Status = "cancelled"   // Stopped by a cancel, the output limit, abandonment or shutdown.
 	StatusFailed      Status = "failed"      // Never started.
 	StatusInterrupted Status = "interrupted" // Was active when the agent died.
+	StatusUnknown     Status = "unknown"     // From a newer agent. It is never a success, and [Record.Final] says whether it is over.
 )
 
-// Active reports whether the status may still change.
+// Active reports whether the status is one of the three active ones. To ask whether an execution is over, use
+// [Record.Final], which is also right for StatusUnknown.
 func (s Status) Active() bool {
 	return s == StatusStarting || s == StatusRunning || s == StatusCancelling
 }
@@ -42,6 +44,7 @@ const (
 	CauseAbandoned   Cause = "abandoned"
 	CauseShutdown    Cause = "shutdown"
 	CauseOutOfMemory Cause = "out_of_memory"
+	CauseUnknown     Cause = "unknown" // From a newer agent.
 )
 
 // An Exit is how a program ended, as the kernel told it: a code or a signal. Its methods take a nil one for neither.
@@ -97,7 +100,9 @@ type Record struct {
 	Dir, User string
 	// EnvNames are the variables that the start set. A record never shows their values.
 	EnvNames []string
-	Labels   map[string]string
+	// Shortened says that Args or EnvNames was too long for a record, and shows only its beginning.
+	Shortened bool
+	Labels    map[string]string
 	// Terminal is the present size, if there is a terminal.
 	Terminal *TerminalSize
 
@@ -128,6 +133,14 @@ type Record struct {
 	HasSurvivors bool
 	// Failure is set for StatusFailed.
 	Failure *Error
+}
+
+// Final reports whether the execution is over.
+func (r *Record) Final() bool {
+	if r.Status == StatusUnknown {
+		return !r.FinishedAt.IsZero()
+	}
+	return !r.Status.Active()
 }
 
 // Success reports whether the program ended by itself with code 0.
@@ -168,13 +181,14 @@ func toRecord(from *pb.Execution) (*Record, error) {
 	record := &Record{
 		ID:         from.Id,
 		InstanceID: from.InstanceId,
-		Status:     Status(enumName(pb.Status_name, int32(from.Status), "STATUS_")),
-		Cause:      Cause(enumName(pb.StopCause_name, int32(from.Cause), "STOP_CAUSE_")),
+		Status:     Status(enumNameOrUnknown(pb.Status_name, int32(from.Status), "STATUS_")),
+		Cause:      Cause(enumNameOrUnknown(pb.StopCause_name, int32(from.Cause), "STOP_CAUSE_")),
 		Pid:        int(from.GetPid()),
 		Args:       append([]string{from.Command}, from.Args...),
 		Dir:        from.Cwd,
 		User:       from.User,
 		EnvNames:   from.EnvNames,
+		Shortened:  from.Shortened,
 		Labels:     from.Labels,
 		CreatedAt:  toTime(from.CreatedAt),
 		FinishedAt: toTime(from.FinishedAt),
@@ -197,12 +211,16 @@ func toRecord(from *pb.Execution) (*Record, error) {
 		HasSurvivors:   from.HasSurvivors,
 	}
 	if record.Status == "" {
-		return nil, brokenReply("a record has the unknown status %d", from.Status)
+		return nil, brokenReply("a record has no status")
 	}
 	if from.Exit != nil {
 		var err error
 		if record.Exit, err = toExit(from.Exit); err != nil {
 			return nil, err
+		}
+		// StatusExited always comes with an exit that the caller can judge.
+		if record.Exit == nil && record.Status == StatusExited {
+			record.Status = StatusUnknown
 		}
 	} else if record.Status == StatusExited {
 		return nil, brokenReply("a record says exited and has no exit")
@@ -219,7 +237,11 @@ func toRecord(from *pb.Execution) (*Record, error) {
 	return record, nil
 }
 
+// toExit gives nil for a kind of exit from a newer backend.
 func toExit(from *pb.Exit) (*Exit, error) {
+	if from != nil && from.Kind == nil {
+		return nil, nil
+	}
 	if kind, ok := from.GetKind().(*pb.Exit_Code); ok && kind.Code <= 255 {
 		return &Exit{code: int(kind.Code)}, nil
 	}
@@ -251,6 +273,8 @@ func (r *Record) stopError() *Error {
 		err = r.Failure
 	case r.Status == StatusInterrupted:
 		err = newError(ErrInterrupted, "the agent ended while %s was running, so how it ended is unknown; it was not run again", r.ID)
+	case r.Status == StatusUnknown:
+		err = newError(ErrInterrupted, "%s ended in a way that this client does not know: upgrade the client; it was not run again", r.ID)
 	case r.Cause == CauseExpiry:
 		err = newError(ErrTimedOut, "%.200q was stopped at the agent's expiry", name)
 	case r.Status == StatusTimedOut:
@@ -266,6 +290,9 @@ func (r *Record) blame(err *Error) *Error {
 	err = err.about(r.ID, StartedYes)
 	if r.Pid == 0 && r.Exit == nil && r.Status != StatusInterrupted {
 		err.Started = StartedNo
+	}
+	if r.Pid == 0 && r.Status == StatusUnknown {
+		err.Started = StartedUnknown
 	}
 	if err.Record = r; len(r.Survivors) > 0 {
 		err.Message += fmt.Sprintf("; %d of its processes outlived SIGKILL", len(r.Survivors))

@@ -14,7 +14,7 @@ import (
 type AfterExit int
 
 const (
-	// AfterExitLeave ends the output 250 ms after the exit at the latest. The children run on.
+	// AfterExitLeave ends the output soon after the exit, once no child is still working through it. The children run on.
 	AfterExitLeave AfterExit = iota + 1
 	// AfterExitFollow ends the output when the last of them has closed it.
 	AfterExitFollow
@@ -57,8 +57,12 @@ func (c *Cmd) request() (*pb.SpawnRequest, error) {
 		MergeStderr:  c.MergeStderr,
 		NeverAbandon: c.AbandonAfter == Forever,
 		Limits:       c.Limits.request(),
+		GeneratedId:  c.ID == "" || c.GeneratedID,
+		WillConfirm:  !c.Detached && c.vm.channel.has("confirm"),
+		ShellText:    c.ShellText && c.Script == nil && len(c.Args) == 3 && (c.Args[1] == "-c" || c.Args[1] == "-lc"),
+		NoTimeout:    c.Timeout == Forever,
 	}
-	if c.Timeout != Forever {
+	if !request.NoTimeout {
 		request.TimeoutMs = wireMs(c.Timeout)
 	}
 	if !request.NeverAbandon {
@@ -118,10 +122,15 @@ func (c *Cmd) execRequest() (*pb.ExecRequest, error) {
 		Limits:               common.Limits,
 		AbandonAfterMs:       common.AbandonAfterMs,
 		NeverAbandon:         common.NeverAbandon,
+		GeneratedId:          common.GeneratedId,
+		WillConfirm:          common.WillConfirm,
+		ShellText:            common.ShellText,
+		NoTimeout:            common.NoTimeout,
 		MaxOutputBytes:       unless(0, uint64(c.MaxOutputBytes)),
 	}
-	if c.Timeout == Forever {
-		request.TimeoutMs = wireMs(c.captureTimeout())
+	if request.NoTimeout {
+		// A backend that does not know no_timeout then waits as long as it can.
+		request.TimeoutMs = wireMs(reported(c.vm.channel.limits().GetMaxTimeoutMs(), maxTimeout))
 	}
 	if c.Truncate {
 		request.OnOverflow = pb.Overflow_OVERFLOW_TRUNCATE

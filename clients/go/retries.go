@@ -66,6 +66,7 @@ func (r *retries) answered() {
 	r.doubt = true
 	r.mu.Unlock()
 	r.channel.recovery.reached()
+	r.channel.confirmations.backendAnswered()
 }
 
 // progress makes the reconnect limit count afresh.

@@ -78,6 +78,7 @@ func (c *Cmd) launch(p *Process, settings streamSettings) error {
 	ch := c.vm.channel
 	return c.vm.starts.run(c, func(ctx context.Context, st *start) error {
 		request.Id, request.InstanceId = st.id, st.calls.instanceID
+		st.setOwnerKey(request.OwnerKey)
 		p.mu.Lock()
 		p.ID, p.instanceID, p.ownerKey = st.id, st.calls.instanceID, request.OwnerKey
 		p.start, p.manualAck, p.onGap = st, c.ManualAck, c.OnGap

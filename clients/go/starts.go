@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
 const (
@@ -23,6 +25,8 @@ type start struct {
 	id      string
 	calls   Executions
 	retries *retries
+	// ownerKey is set only for an attached stream. It is guarded by the lock of starts.
+	ownerKey string
 }
 
 // starts runs each start exactly once, and remembers those that may still need stopping.
@@ -47,12 +51,21 @@ func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 			return nil
 		}
 		err, inDoubt := typed(failure), st.retries.inDoubt()
-		if !inDoubt || err.Started == StartedNo {
+		if isEnding(err) {
+			s.channel.confirmations.add(st.id, 0)
+		}
+		switch {
+		case err.Record != nil:
+			// The stop has told st.ended how it stands.
+		case isEnding(err) && err.Started == StartedYes:
+			st.mayHaveLeftChildren()
+		case !inDoubt || err.Started == StartedNo:
 			st.forget()
 		}
 		if err.Code == ErrInterrupted && s.channel.refreshInfo(cmd.ctx) == nil {
 			// An id made here, sent once and refused, never ran: the instance had changed before this call was made.
-			if first && !inDoubt && cmd.ID == "" && cmd.InstanceID == "" {
+			neverRan := !inDoubt && err.Started != StartedYes && s.channel.info.Load().GetInstanceId() != st.calls.instanceID
+			if first && neverRan && cmd.ID == "" && cmd.InstanceID == "" {
 				continue
 			}
 		}
@@ -64,6 +77,19 @@ func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 		}
 		return err.about(st.id, StartedNo)
 	}
+}
+
+// isEnding reports whether a start's error tells how the execution ended, as opposed to refusing the call.
+func isEnding(err *Error) bool {
+	switch {
+	case err.Record != nil:
+		return true
+	case err.origin != fromBackend:
+		return false
+	case err.Code == ErrQuotaExceeded:
+		return err.Started == StartedYes
+	}
+	return err.Code == ErrStartFailed || (err.Code == ErrAborted && err.Started == StartedNo)
 }
 
 // sendStoppable answers the end of the command's context with Cancel, which also bars a start that has yet to arrive.
@@ -158,12 +184,23 @@ func (st *start) ended(record *Record) {
 	s := st.starts
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, live := s.live[st]; !live || record.Status.Active() {
+	if _, live := s.live[st]; !live || !record.Final() {
 		return
 	}
 	if s.live[st] = true; !record.HasSurvivors {
 		delete(s.live, st)
 	}
+}
+
+// mayHaveLeftChildren is for an ending that came without a record.
+func (st *start) mayHaveLeftChildren() {
+	st.ended(&Record{Status: StatusCancelled, HasSurvivors: true})
+}
+
+func (st *start) setOwnerKey(key string) {
+	st.starts.mu.Lock()
+	defer st.starts.mu.Unlock()
+	st.ownerKey = key
 }
 
 func (st *start) forget() {
@@ -191,19 +228,32 @@ func (s *starts) sweep(live map[*start]bool) {
 	s.sweepAt = len(s.live) + sweepInterval
 }
 
+// A stoppedStart has the final record of a start, and the first fields of an Ack by its owner.
+type stoppedStart struct {
+	record *Record
+	owner  *pb.AckRequest
+}
+
 // stopAll refuses new starts and stops the others.
-func (s *starts) stopAll(ctx context.Context) error {
+func (s *starts) stopAll(ctx context.Context) ([]stoppedStart, error) {
 	s.mu.Lock()
 	s.disposed = true
 	live := maps.Clone(s.live)
 	s.mu.Unlock()
+	var stopped []stoppedStart
 	var group errgroup.Group
 	group.SetLimit(cancelsAtOnce)
 	ctx, unreachable := context.WithCancelCause(ctx)
 	defer unreachable(nil)
 	for st := range live {
 		group.Go(func() error {
-			_, err := st.calls.Cancel(ctx, st.id)
+			record, err := st.calls.Cancel(ctx, st.id)
+			if err == nil {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				owner := &pb.AckRequest{Id: st.id, InstanceId: st.calls.instanceID, OwnerKey: st.ownerKey, OwnerEpoch: record.OwnerEpoch}
+				stopped = append(stopped, stoppedStart{record, owner})
+			}
 			if err == nil || isGone(err) {
 				return nil
 			}
@@ -213,5 +263,6 @@ func (s *starts) stopAll(ctx context.Context) error {
 			return err
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	return stopped, err
 }

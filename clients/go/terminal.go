@@ -77,7 +77,7 @@ func (t *Terminal) Close() error {
 		return t.Detach(ch.life)
 	}
 	t.mu.Lock()
-	if !t.record.Status.Active() || (t.failure == nil && t.output.ending != nil) {
+	if t.record.Final() || (t.failure == nil && t.output.ending != nil) {
 		t.mu.Unlock()
 		return nil
 	}

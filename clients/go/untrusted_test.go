@@ -115,7 +115,7 @@ func TestABrokenAnswerToExecIsRefused(t *testing.T) {
 		"has no exit":        result(&pb.Execution{Status: pb.Status_STATUS_EXITED}),
 		"0 to 255":           result(changed(exited, &pb.Execution{Exit: &pb.Exit{Kind: &pb.Exit_Code{Code: 256}}})),
 		"status was running": result(running),
-		"unknown status 99":  result(&pb.Execution{Status: 99}),
+		"no status":          result(&pb.Execution{Id: "a"}),
 		"0 of 3 bytes":       result(changed(exited, &pb.Execution{OutputBytes: 3})),
 		"out of range":       result(changed(exited, &pb.Execution{OutputBytes: 1 << 63})),
 	} {

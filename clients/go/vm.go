@@ -56,6 +56,7 @@ type VM struct {
 
 	channel *channel
 	starts  starts
+	held    heldOutput
 	closing sync.Once
 
 	mu sync.Mutex
@@ -132,9 +133,9 @@ func (vm *VM) Close() error {
 	return nil
 }
 
-// Dispose stops what this VM started and did not detach, with any children that it left, and then closes. It returns
-// an error if something may live on. It does its work even under a context that is already done, so that it can be
-// deferred; one that ends meanwhile ends the wait.
+// Dispose stops what this VM started and did not detach, with any children that it left. It lets the guest drop the
+// output that was not read, and then closes. It returns an error if something may live on. It does its work even under
+// a context that is already done, so that it can be deferred; one that ends meanwhile ends the wait.
 func (vm *VM) Dispose(ctx context.Context) error {
 	defer vm.Close()
 	if vm.channel.life.Err() != nil {
@@ -143,17 +144,33 @@ func (vm *VM) Dispose(ctx context.Context) error {
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
-	err := vm.starts.stopAll(ctx)
+	stopped, err := vm.starts.stopAll(ctx)
 	// Without "resume", executions end with their connection.
 	if err != nil && (!errors.Is(err, ErrUnavailable) || vm.channel.has("resume")) {
 		return err
 	}
+	vm.awaitLastOutput(ctx)
+	for _, each := range stopped {
+		switch {
+		case each.record.OwnerEpoch > 1:
+			// Another owner has come, which may still want the ending.
+		case each.owner.OwnerKey == "":
+			vm.channel.confirmations.add(each.record.ID, 0)
+		default:
+			vm.held.add(each.owner, each.record)
+		}
+	}
+	vm.held.freeAll(ctx, vm.channel)
+	vm.channel.confirmations.flush(ctx)
+	return nil
+}
+
+func (vm *VM) awaitLastOutput(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lastOutputWait)
 	defer cancel()
 	for _, process := range vm.followedNow() {
 		process.awaitLastOutput(ctx)
 	}
-	return nil
 }
 
 func (vm *VM) followedNow() []*Process {

@@ -47,7 +47,7 @@ func describeRecord(record *guestwire.Record, err error) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return object{"id": record.ID, "status": record.Status, "exit": describeExit(record.Exit), "cause": orNull(string(record.Cause))}, nil
+	return object{"id": record.ID, "status": record.Status, "exit": describeExit(record.Exit), "cause": orNull(string(record.Cause)), "shortened": record.Shortened}, nil
 }
 
 func describeResult(result *guestwire.Result, err error) (object, error) {

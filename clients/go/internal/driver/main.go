@@ -26,7 +26,7 @@ type request struct {
 	Args                                 []string
 	Env, Labels                          map[string]string
 	TimeoutMs, KillGraceMs               *int64
-	MergeStderr                          bool
+	MergeStderr, NoTimeout, GeneratedID  bool
 	Login                                *bool
 	Data                                 []byte
 	File, OnOverflow                     string

@@ -35,10 +35,11 @@ var operations = map[string]func(context.Context, request) (object, error){
 		return r.capture(vm.Command(ctx, r.Command, r.Args...))
 	},
 	"shell": func(ctx context.Context, r request) (object, error) {
+		cmd := vm.Shell(ctx, r.Line)
 		if r.Login != nil && !*r.Login {
-			return r.capture(vm.Command(ctx, "/bin/sh", "-c", r.Line))
+			cmd.Args[1] = "-c"
 		}
-		return r.capture(vm.Shell(ctx, r.Line))
+		return r.capture(cmd)
 	},
 	"script": func(ctx context.Context, r request) (object, error) {
 		return r.capture(vm.Script(ctx, r.Script, r.Args...))
@@ -82,7 +83,10 @@ var operations = map[string]func(context.Context, request) (object, error){
 	},
 	"event": func(ctx context.Context, r request) (object, error) {
 		for event, err := range r.process().Events(ctx) {
-			return object{"stream": event.Stream, "data": event.Data, "cursor": event.Cursor, "missingBytes": event.MissingBytes}, err
+			return object{
+				"stream": event.Stream, "data": event.Data, "cursor": event.Cursor,
+				"missingBytes": event.MissingBytes, "sizeUnknown": event.SizeUnknown,
+			}, err
 		}
 		return object{"stream": "end"}, nil
 	},
@@ -215,6 +219,9 @@ func (r request) configure(cmd *guestwire.Cmd) *guestwire.Cmd {
 	cmd.Dir, cmd.User, cmd.ID, cmd.Labels, cmd.MergeStderr = r.Cwd, r.User, r.ID, r.Labels, r.MergeStderr
 	cmd.Timeout, cmd.KillGrace = duration(r.TimeoutMs), duration(r.KillGraceMs)
 	cmd.Detached, cmd.OwnerKey, cmd.ManualAck = r.Detached, r.OwnerKey, r.ManualAck
+	if cmd.GeneratedID = r.GeneratedID; r.NoTimeout {
+		cmd.Timeout = guestwire.Forever
+	}
 	for name, value := range r.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}

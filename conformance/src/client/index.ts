@@ -2,11 +2,15 @@ import { SetupError } from "../backend/adapter.ts";
 import type { Report } from "../run/results.ts";
 import { type RunOptions, runCases } from "../run/run.ts";
 import { briefly } from "../run/waiting.ts";
+import { confirmCases } from "./cases/confirming.ts";
 import { execCases } from "./cases/exec.ts";
 import { faultCases } from "./cases/faults.ts";
 import { fileCases } from "./cases/files.ts";
+import { lossCases } from "./cases/losses.ts";
+import { newerBackendCases } from "./cases/newer-backend.ts";
 import { portCases } from "./cases/ports.ts";
 import { recordCases } from "./cases/records.ts";
+import { startCases } from "./cases/starts.ts";
 import { stopCases } from "./cases/stopping.ts";
 import { streamCases } from "./cases/streams.ts";
 import { terminalCases } from "./cases/terminals.ts";
@@ -15,11 +19,15 @@ import { Driver } from "./driver.ts";
 
 export const clientCases: ClientCase[] = [
   ...execCases,
+  ...startCases,
   ...streamCases,
   ...stopCases,
   ...terminalCases,
   ...recordCases,
   ...faultCases,
+  ...confirmCases,
+  ...lossCases,
+  ...newerBackendCases,
   ...fileCases,
   ...portCases,
 ];

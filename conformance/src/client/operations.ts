@@ -13,9 +13,10 @@ export type DriverExit = { code: number } | { signal: number; name: string | nul
 
 export interface DriverRecord {
   id: string;
-  status: StatusName;
+  status: StatusName | "unknown";
   exit: DriverExit | null;
-  cause: StopCauseName | null;
+  cause: StopCauseName | "unknown" | null;
+  shortened: boolean;
 }
 
 export interface DriverResult {
@@ -45,8 +46,10 @@ interface Settings {
   env?: Record<string, string>;
   user?: string;
   id?: string;
+  generatedId?: boolean;
   labels?: Record<string, string>;
   timeoutMs?: number;
+  noTimeout?: boolean;
   killGraceMs?: number;
   mergeStderr?: boolean;
 }
@@ -76,6 +79,7 @@ export interface DriverEvent {
   data?: string;
   cursor?: number;
   missingBytes?: number;
+  sizeUnknown?: boolean;
 }
 
 /** Each operation's fields, and its answer. */

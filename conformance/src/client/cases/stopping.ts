@@ -1,6 +1,7 @@
 import { Status } from "@guestwire/protocol";
 import type { ClientCase } from "../context.ts";
 import type { ClientError } from "../driver.ts";
+import { watchedClient } from "../watching.ts";
 
 const handle = "child";
 /** Leaves a child whose pid is in the file `pid`. */
@@ -102,6 +103,25 @@ export const stopCases: ClientCase[] = [
       t.like("what it owned", (await t.process.get({ id: owned.id })).record, { status: Status.CANCELLED });
       t.like("what it detached", (await t.process.get({ id: detached.id })).record, { status: Status.RUNNING });
       t.ok("an exec's survivor is gone", !(await t.alive(await t.written("pid"))));
+    },
+  },
+  {
+    name: "client/stop/dispose-frees-unread-output",
+    rules: ["8.5", "8.6"],
+    async run(t) {
+      const { client, confirmed } = await watchedClient(t);
+      const unread = { finished: t.job("seq 50000"), blocked: t.job("echo > started; yes"), automatic: t.job("yes") };
+      for (const [name, job] of Object.entries(unread)) {
+        await client.call("spawn", { handle: name, ...job, manualAck: name !== "automatic" });
+      }
+      await client.call("result", { handle: "finished" });
+      await t.written("started");
+      await client.call("dispose", {});
+      for (const [name, { id }] of Object.entries(unread)) {
+        const { record } = await t.process.get({ id });
+        t.equal(`what is acknowledged of the ${name} one`, record?.acknowledged, record?.outputBytes);
+        if (t.has("confirm")) t.ok(`the ${name} one is confirmed`, confirmed.has(id));
+      }
     },
   },
   {

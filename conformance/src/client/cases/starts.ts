@@ -1,0 +1,55 @@
+import type { ClientCase } from "../context.ts";
+import { watchedClient } from "../watching.ts";
+
+const handle = "child";
+
+export const startCases: ClientCase[] = [
+  {
+    name: "client/start/says-whether-its-id-was-made-up",
+    rules: ["4.7"],
+    async run(t) {
+      const { client, starts } = await watchedClient(t);
+      await client.call("exec", t.sh(":"));
+      await client.call("spawn", { handle, ...t.sh(":") });
+      await client.call("exec", { ...t.job(":"), generatedId: true });
+      await client.call("exec", t.job(":"));
+      await client.call("spawn", { handle: "chosen", ...t.job(":") });
+      const said = starts.map(({ generatedId }) => generatedId);
+      t.equal("generated_id of three made-up ids and two chosen ones", said, [true, true, true, false, false]);
+    },
+  },
+  {
+    name: "client/start/no-timeout",
+    rules: ["6.3"],
+    async run(t) {
+      const { client, starts } = await watchedClient(t);
+      t.digest("stdout", (await client.call("exec", { ...t.job("echo on"), noTimeout: true })).stdout, "on\n");
+      // The second field is for a backend that does not know the first.
+      t.like("the Exec", starts[0], { noTimeout: true, timeoutMs: t.limits.maxTimeoutMs });
+      await client.call("spawn", { handle, ...t.job("exit 3"), noTimeout: true });
+      t.equal("the exit", await client.call("exit", { handle }), { code: 3 });
+    },
+  },
+  {
+    name: "client/start/long-shell-text",
+    rules: ["3.1"],
+    async run(t) {
+      if (t.info.protocolRevision < 2) t.unsupported("needs a backend of revision 2");
+      const { client, starts } = await watchedClient(t);
+      const job = { line: `#${"x".repeat(200_000)}\necho on`, login: false, id: t.id() };
+      t.digest("stdout", (await client.call("shell", job)).stdout, "on\n");
+      t.like("the Exec", starts[0], { shellText: true });
+    },
+  },
+  {
+    name: "client/start/a-mebibyte-of-arguments",
+    rules: ["14.1"],
+    async run(t) {
+      const size = Math.min(65_536, t.limits.maxArgBytes);
+      // Just past 1 MiB where the backend allows it, with room left for the shell's own arguments.
+      const count = Math.min(17, Math.floor(t.limits.maxArgsTotalBytes / size) - 1);
+      const job = t.sh('printf %s "$@" | wc -c | tr -d " "', ...Array<string>(count).fill("x".repeat(size)));
+      t.digest("stdout", (await (await t.client()).call("exec", { ...job, id: t.id() })).stdout, `${count * size}\n`);
+    },
+  },
+];

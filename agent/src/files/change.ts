@@ -2,14 +2,14 @@
 import { randomBytes } from "node:crypto";
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, type Time } from "@guestwire/linux";
-import { invalid, quote } from "../fault.ts";
-import { readNames } from "./describe.ts";
-import { FAILED, type Place, systemFault, toText } from "./place.ts";
+import { invalid } from "../fault.ts";
+import { eachGroupOfNames } from "./directory-names.ts";
+import { FAILED, type Place } from "./place.ts";
 
 export const DIRECTORY_MODE = 0o755;
 const SETGID = 0o2000;
 /** A level of a removal holds a descriptor and a buffer. No path can name anything deeper. */
-const MAX_DEPTH = 2048;
+export const MAX_DEPTH = 2048;
 
 export interface Attributes {
   mode?: number;
@@ -60,17 +60,6 @@ export async function setAttributes(place: Place, { mode, modifiedAt }: Attribut
   );
 }
 
-export async function move(place: Place, destination: ByteString, exclusive: boolean): Promise<void> {
-  const [found, moved] = await place.each([
-    fileCall.status(AT_FDCWD, place.path, false, new FileStatus()),
-    fileCall.rename(AT_FDCWD, place.path, destination, exclusive),
-  ]);
-  if (moved === 0) return;
-  place.check(found);
-  const remedy = moved === FAILED.EXDEV ? "it is on another file system; use a command, such as mv" : undefined;
-  throw systemFault(`move ${quote(toText(place.path))} to`, toText(destination), moved, remedy);
-}
-
 export async function remove(place: Place, recursive: boolean, ignoreMissing: boolean): Promise<void> {
   // Removing "x/.." would empty the directory that holds x.
   if ([".", ".."].includes(place.name)) throw invalid("path", `ends in "${place.name}": name the directory itself`);
@@ -89,14 +78,14 @@ async function removeDirectory(place: Place, parent: number, name: ByteString, d
   const flags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
   const dir = await place.must(fileCall.open(parent, name.replace(/\/+$/, ""), flags));
   try {
-    for await (const names of readNames(place, dir)) {
+    await eachGroupOfNames(place, dir, async (names) => {
       const results = await place.each(names.map((each) => fileCall.unlink(dir, each)));
       for (const [index, each] of names.entries()) {
         let removed = results[index] ?? 0;
         if (removed === FAILED.EISDIR) removed = await removeDirectory(place.below(each), dir, each, depth - 1);
         if (removed < 0 && removed !== FAILED.ENOENT) throw place.below(each).fault(removed);
       }
-    }
+    });
   } finally {
     await place.close(dir);
   }

@@ -1,8 +1,9 @@
 // FileService's requests, checked and handed to the part that carries each out.
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { type Credentials, makeCalls } from "@guestwire/linux";
+import { makeCalls } from "@guestwire/linux";
 import {
   type BatchCall,
+  type BatchRequest,
   type BatchResultSchema,
   type ListDirectoryRequest,
   MAX_BATCH_CALLS,
@@ -19,58 +20,75 @@ import {
   type WriteRequest,
 } from "@guestwire/protocol";
 import type { Engine } from "../engine/engine.ts";
+import { credentialsFor } from "../engine/start/plan.ts";
+import type { Account } from "../engine/start/users.ts";
 import { Fault, invalid } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
 import { Answers, reused } from "./answers.ts";
-import { type Attributes, DIRECTORY_MODE, makeDirectory, makeSymlink, move, remove, setAttributes } from "./change.ts";
-import { EARLIEST_SECONDS, LATEST_SECONDS, listDirectory, stat } from "./describe.ts";
-import { absolute, credentialsOf, nameOf, Place } from "./place.ts";
-import { read, readStream } from "./read.ts";
-import { Uploads } from "./uploads.ts";
+import { type Attributes, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
+import { EARLIEST_SECONDS, LATEST_SECONDS, stat } from "./describe.ts";
+import { Listings } from "./listings.ts";
+import { move } from "./move.ts";
+import { absolute, accountOf, nameOf, Place } from "./place.ts";
+import { DEFAULT_ANSWER_BYTES, read, readStream } from "./read.ts";
+import { Uploads, type WriteTarget } from "./uploads.ts";
 
 /** How many of a batch's calls are at work at once. */
 const BATCH_WIDTH = 8;
+/** The most that a result takes on the wire, beside a file's content or a directory's entries. */
+const RESULT_WIRE_BYTES = 1000;
+const MIN_LISTING_BYTES = 32 * 1024;
+/** What a result and a directory's entry take in memory, beside their names. */
+const RESULT_BYTES = 1024;
 
 type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
 type BatchResult = MessageInitShape<typeof BatchResultSchema>;
 
 export class Files {
   readonly uploads: Uploads;
-  readonly #answers = new Answers();
+  readonly #answers: Answers;
+  readonly #listings: Listings;
   /** Kept for one turn of the event loop, so that a batch reads the account files only now and then. */
-  #account: { user: string; credentials: Credentials | undefined } | undefined;
+  #account: { user: string; found: Promise<Account> } | undefined;
 
   constructor(
     private readonly engine: Engine,
     private readonly capabilities: Capabilities,
   ) {
-    this.uploads = new Uploads(engine.limits, this.#answers);
+    this.#answers = new Answers(engine);
+    this.#listings = new Listings(engine.budget);
+    this.uploads = new Uploads(engine, this.#answers);
     // Makes the first thread for file calls now, since a guest that is out of processes could not.
     void makeCalls([], undefined, "stop");
   }
 
   async stat(request: StatRequest) {
-    return { file: await stat(this.#place("stat", request), !request.noFollow) };
+    const file = await stat(await this.#place("stat", request), !request.noFollow);
+    if (!request.withHome) return { file };
+    const { env, workspace } = this.engine.defaults;
+    return { file, home: env.HOME ?? (await this.#accountOf(request))?.home ?? workspace };
   }
 
-  listDirectory(request: ListDirectoryRequest) {
-    return listDirectory(this.#place("list", request), request.pageSize, request.pageToken);
+  async listDirectory(request: ListDirectoryRequest, room = { bytes: DEFAULT_ANSWER_BYTES }) {
+    return this.#listings.page(await this.#place("list", request), request, room);
   }
 
-  read(request: ReadRequest) {
-    return read(this.#place("read", request), request, this.engine.budget);
+  async read(request: ReadRequest) {
+    return read(await this.#place("read", request), request);
   }
 
-  readStream(request: ReadRequest, send: Parameters<typeof readStream>[3]) {
-    return readStream(this.#place("read", request), request, this.engine.budget, send);
+  async readStream(request: ReadRequest, send: Parameters<typeof readStream>[2]) {
+    return readStream(await this.#place("read", request), request, send);
   }
 
-  write(request: WriteRequest) {
-    const { createParents, exclusive, sync } = request;
-    return this.uploads.write(request, () => [
-      this.#place("write", request),
-      { ...attributesOf(request), createParents, exclusive, sync },
-    ]);
+  async write(request: WriteRequest, describesFile = true) {
+    const { id, offset, path, pathBytes, createParents, exclusive, sync, keepMode, force, sparse } = request;
+    let first: WriteTarget | undefined;
+    if (offset === 0n && (path !== "" || pathBytes.length > 0 || !this.uploads.knows(id))) {
+      const place = await this.#place("write", request);
+      first = [place, { ...attributesOf(request), createParents, exclusive, sync, keepMode, force, sparse }];
+    }
+    return this.uploads.write(request, first, describesFile);
   }
 
   makeDirectory(request: MakeDirectoryRequest) {
@@ -101,26 +119,44 @@ export class Files {
     return this.#change("remove", request, (place) => remove(place, request.recursive, request.ignoreMissing));
   }
 
-  async batch(calls: BatchCall[]): Promise<{ results: BatchResult[] }> {
+  async batch({ calls, instanceId }: BatchRequest): Promise<{ results: BatchResult[] }> {
     const { budget } = this.engine;
-    const answerBytes = checkBatch(calls);
-    budget.admit(answerBytes, "this batch");
-    budget.add(answerBytes);
+    const contentBytes = checkBatch(calls);
+    this.#answers.checkInstance(instanceId);
+    let heldBytes = contentBytes + calls.length * RESULT_BYTES;
+    budget.admit(heldBytes, "this batch");
+    budget.add(heldBytes);
+    const room = { bytes: DEFAULT_ANSWER_BYTES - calls.length * RESULT_WIRE_BYTES - contentBytes };
+    // Reads may take all of the room, and the listings beside them must still get somewhere.
+    room.bytes = Math.max(room.bytes, MIN_LISTING_BYTES);
     const results: BatchResult[] = [];
     const waiting = calls.entries();
     const work = async (): Promise<void> => {
-      for (const [index, call] of waiting) results[index] = await this.#batched(call).catch(toFailure);
+      for (const [index, call] of waiting) {
+        const result = await this.#batched(call, room).catch(toFailure);
+        results[index] = result;
+        // A page's own charge has just ended, so there is room for this one.
+        const pageBytes =
+          result.kind?.case === "listDirectory" ? (result.kind.value.entries?.length ?? 0) * RESULT_BYTES : 0;
+        heldBytes += pageBytes;
+        budget.add(pageBytes);
+      }
     };
-    await Promise.all(Array.from({ length: BATCH_WIDTH }, work)).finally(() => budget.add(-answerBytes));
+    const outcomes = await Promise.allSettled(Array.from({ length: BATCH_WIDTH }, work));
+    budget.add(-heldBytes);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
     return { results };
   }
 
-  async #batched({ kind }: BatchCall): Promise<BatchResult> {
+  async #batched({ kind }: BatchCall, room: { bytes: number }): Promise<BatchResult> {
     switch (kind.case) {
       case "read":
         return { kind: { case: "read", value: await this.read(kind.value) } };
       case "listDirectory":
-        return { kind: { case: "listDirectory", value: await this.listDirectory(kind.value) } };
+        return { kind: { case: "listDirectory", value: await this.listDirectory(kind.value, room) } };
+      case "write":
+        await this.write(kind.value, false);
+        return {};
       case undefined:
         throw invalid("calls", "holds one of no kind that this agent knows");
       default:
@@ -131,28 +167,34 @@ export class Files {
 
   async #change(
     action: string,
-    request: Located & { id: string },
+    request: Located & { id: string; instanceId: string },
     change: (place: Place) => Promise<void>,
   ): Promise<object> {
-    const place = this.#place(action, request);
-    if (this.uploads.has(request.id)) throw reused(request.id);
-    await this.#answers.once(request.id, `${action} ${place.path}`, () => change(place));
-    return {};
+    const { id, instanceId } = request;
+    const place = await this.#place(action, request);
+    if (this.uploads.has(id)) throw reused(id);
+    return this.#answers.once({ id, instanceId, subject: `${action} ${place.path}` }, () =>
+      change(place).then(() => ({})),
+    );
   }
 
-  #place(action: string, request: Located): Place {
-    const { defaults } = this.engine;
+  async #place(action: string, request: Located): Promise<Place> {
+    const { defaults, budget } = this.engine;
     const path = absolute(nameOf("path", request.path, request.pathBytes), defaults);
+    return new Place(action, path, credentialsFor(await this.#accountOf(request)), budget);
+  }
+
+  #accountOf(request: Located): Promise<Account> | undefined {
     if (request.user !== "") this.capabilities.require("user");
-    const user = request.user || defaults.user;
-    if (user === "") return new Place(action, path, undefined);
+    const user = request.user || this.engine.defaults.user;
+    if (user === "") return undefined;
     if (this.#account?.user !== user) {
-      this.#account = { user, credentials: credentialsOf(user) };
+      this.#account = { user, found: accountOf(user) };
       setImmediate(() => {
         this.#account = undefined;
       });
     }
-    return new Place(action, path, this.#account.credentials);
+    return this.#account.found;
   }
 }
 

@@ -1,8 +1,9 @@
 import { constants } from "node:os";
 import { type ByteString, type Credentials, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
 import type { ErrorCodeName } from "@guestwire/protocol";
-import { credentialsFor, type StartDefaults } from "../engine/start/plan.ts";
-import { findAccount } from "../engine/start/users.ts";
+import type { Budget } from "../engine/budget.ts";
+import type { StartDefaults } from "../engine/start/plan.ts";
+import { type Account, findAccount } from "../engine/start/users.ts";
 import { Fault, invalid, quote } from "../fault.ts";
 
 /** PATH_MAX, less its NUL. */
@@ -26,6 +27,8 @@ export class Place {
     readonly action: string,
     readonly path: ByteString,
     readonly credentials: Credentials | undefined,
+    /** What the work on it is charged to. */
+    readonly budget: Budget,
   ) {}
 
   /** The last part of the path. */
@@ -38,7 +41,7 @@ export class Place {
   }
 
   at(path: ByteString): Place {
-    return new Place(this.action, path, this.credentials);
+    return new Place(this.action, path, this.credentials, this.budget);
   }
 
   below(name: ByteString): Place {
@@ -58,6 +61,27 @@ export class Place {
   /** Makes every call, and returns every result. */
   each<const Calls extends readonly FileCall[]>(calls: Calls): Promise<{ [Index in keyof Calls]: number }> {
     return makeCalls(calls, this.credentials, "go on") as never;
+  }
+
+  /** Charges the budget for `bytes` while `work` lasts, or refuses it. */
+  async holding<T>(bytes: number, work: () => Promise<T>): Promise<T> {
+    this.budget.admit(bytes, "this file call");
+    this.budget.add(bytes);
+    try {
+      return await work();
+    } finally {
+      this.budget.add(-bytes);
+    }
+  }
+
+  /** Opens a file for as long as `work` lasts. */
+  async using<T>(open: FileCall, work: (fd: number) => Promise<T>): Promise<T> {
+    const fd = await this.must(open);
+    try {
+      return await work(fd);
+    } finally {
+      await this.close(fd);
+    }
   }
 
   async close(...descriptors: number[]): Promise<void> {
@@ -99,9 +123,9 @@ export function absolute(path: ByteString, { workspace }: StartDefaults): ByteSt
   return `${Buffer.from(workspace).toString("latin1").replace(/\/$/, "")}/${path}`;
 }
 
-export function credentialsOf(user: string): Credentials | undefined {
+export async function accountOf(user: string): Promise<Account> {
   try {
-    return user === "" ? undefined : credentialsFor(findAccount(user));
+    return await findAccount(user);
   } catch (error) {
     if (!(error instanceof Fault)) throw error;
     const { errno, path } = error.facts;

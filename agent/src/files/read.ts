@@ -1,9 +1,9 @@
 // Read and ReadStream.
 import { constants } from "node:fs";
+import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall } from "@guestwire/linux";
+import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, type Time } from "@guestwire/linux";
 import { MAX_READ_BYTES, type ReadRequest, type ReadResponseSchema } from "@guestwire/protocol";
-import type { Budget } from "../engine/budget.ts";
 import { Fault, invalid, quote } from "../fault.ts";
 import { describe, type FileFacts, requireRegular } from "./describe.ts";
 import { type Place, toText } from "./place.ts";
@@ -11,6 +11,12 @@ import { type Place, toText } from "./place.ts";
 type Answer = MessageInitShape<typeof ReadResponseSchema>;
 type Range = Pick<ReadRequest, "offset" | "length" | "version">;
 
+/** What an answer holds unless its caller asks for more: gRPC clients refuse a message over 4 MiB by default. */
+export const DEFAULT_ANSWER_BYTES = MAX_READ_BYTES - 64 * 1024;
+/** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
+const CLOCK_TICK_MS = 50;
+/** While a stream checks what it has sent, it sends an empty message after this many bytes, to show that it lives. */
+const CHECKED_BYTES_PER_MESSAGE = 64 * 1024 * 1024;
 const PIECE_BYTES = 512 * 1024;
 /** For a file of unknown size, and when memory is short. */
 const SMALL_PIECE_BYTES = 64 * 1024;
@@ -27,22 +33,20 @@ export function toOffset(field: string, value: bigint): number {
   return Number(value);
 }
 
-export function read(place: Place, range: Range, budget: Budget): Promise<Answer> {
-  return withReader(place, range, MAX_READ_BYTES, budget, async (reader) => {
+export function read(place: Place, range: Range): Promise<Answer> {
+  const asked = Number(range.length ?? Infinity);
+  return withReader(place, range, asked <= MAX_READ_BYTES ? asked : DEFAULT_ANSWER_BYTES, async (reader) => {
     const pieces: Buffer[] = [];
     while (!reader.over) pieces.push(await reader.fill(reader.allocate(MAX_READ_BYTES)));
+    await reader.requireUnchanged();
+    if (pieces.length > 1) reader.charge(reader.heldBytes);
     return { ...reader.heading, data: pieces.length === 1 ? pieces[0] : Buffer.concat(pieces), eof: reader.eof };
   });
 }
 
 /** Reads the next piece while the last is on its way, and so holds two. */
-export function readStream(
-  place: Place,
-  range: Range,
-  budget: Budget,
-  send: (answer: Answer) => Promise<void>,
-): Promise<void> {
-  return withReader(place, range, Infinity, budget, async (reader) => {
+export function readStream(place: Place, range: Range, send: (answer: Answer) => Promise<void>): Promise<void> {
+  return withReader(place, range, Number(range.length ?? Infinity), async (reader) => {
     const rooms: Buffer[] = [];
     let heading: Reader["heading"] | undefined = reader.heading;
     let sent: Promise<void> | undefined;
@@ -50,10 +54,11 @@ export function readStream(
       const room =
         rooms.length === 2
           ? (rooms.shift() as Buffer)
-          : reader.allocate(budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES);
+          : reader.allocate(place.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES);
       rooms.push(room);
       const data = await reader.fill(room);
       await sent;
+      if (reader.over) await reader.requireUnchanged(() => send({}));
       sent = send({ ...heading, data, eof: reader.eof });
       // Awaited after the next read, which must end before the file is closed.
       sent.catch(() => {});
@@ -63,53 +68,122 @@ export function readStream(
   });
 }
 
+interface OpenFile {
+  fd: number;
+  /** As it was when it was opened. */
+  status: FileStatus;
+  generated: boolean;
+  /** The caller has other parts of the file from earlier calls, which this one cannot check. */
+  continued: boolean;
+}
+
 class Reader {
   eof = false;
   heldBytes = 0;
+  readonly heading: { file: FileFacts; version: string };
+  readonly #openedAt = Date.now();
+  #position: number;
+  #checksum = 0;
+  /** Where a file that grows is taken to end, so that a busy writer cannot keep the read going for ever. */
+  #grownSize: number | undefined;
 
   constructor(
     private readonly place: Place,
-    private readonly fd: number,
-    readonly heading: { file: FileFacts; version: string },
-    /** What the range may still take, and what the file's size promises of it. */
+    private readonly file: OpenFile,
+    private readonly start: number,
+    /** What the range may still take. */
     private left: number,
-    private expected: number,
-    private readonly budget: Budget,
-  ) {}
+  ) {
+    this.heading = { file: describe(place.name, file.status), version: file.generated ? "" : versionOf(file.status) };
+    this.#position = start;
+  }
 
   get over(): boolean {
     return this.eof || this.left === 0;
   }
 
-  /** One byte more than is expected, so that the same fill finds the end. */
-  allocate(maxBytes: number): Buffer {
-    const bytes = Math.min(maxBytes, this.left, this.expected >= 0 ? this.expected + 1 : SMALL_PIECE_BYTES);
-    this.budget.admit(bytes, "this read");
-    this.budget.add(bytes);
+  charge(bytes: number): void {
+    this.place.budget.admit(bytes, "this read");
+    this.place.budget.add(bytes);
     this.heldBytes += bytes;
+  }
+
+  /** One byte more than the file's size promises, so that the same fill finds the end. */
+  allocate(maxBytes: number): Buffer {
+    const expected = this.file.generated ? -1 : Number(this.file.status.size) - this.#position;
+    const bytes = Math.min(maxBytes, this.left, expected >= 0 ? expected + 1 : SMALL_PIECE_BYTES);
+    this.charge(bytes);
     return Buffer.allocUnsafe(bytes);
   }
 
-  /** Only a read of nothing is the end: a file in /proc gives short reads, and any file may grow. */
+  /** The size does not say where the end is: a file in /proc gives short reads, and any file may grow. */
   async fill(room: Buffer): Promise<Buffer> {
-    const wanted = Math.min(room.length, this.left);
+    const wanted = Math.min(room.length, this.left, (this.#grownSize ?? Infinity) - this.#position);
     let filled = 0;
     while (filled < wanted && !this.eof) {
-      const length = await this.place.must(fileCall.read(this.fd, room.subarray(filled, wanted)));
+      const length = await this.place.must(fileCall.read(this.file.fd, room.subarray(filled, wanted)));
       filled += length;
       this.eof = length === 0;
     }
+    const data = room.subarray(0, filled);
     this.left -= filled;
-    this.expected -= filled;
-    return room.subarray(0, filled);
+    this.#position += filled;
+    if (filled > 0) this.#checksum = crc32(data, this.#checksum);
+    if (this.#grownSize === undefined && !this.file.generated && this.#position > this.file.status.size) {
+      const size = Number((await this.#status()).size);
+      this.#grownSize = size >= this.#position ? size : Infinity;
+    }
+    this.eof ||= this.#position === this.#grownSize;
+    return data;
+  }
+
+  /**
+   * Throws unless what was read is one content of the file. Its times cannot tell an append from a rewrite, so a file
+   * that may have changed is read a second time. If both reads agree, the file held those bytes between them.
+   */
+  async requireUnchanged(onProgress?: () => Promise<void>): Promise<void> {
+    const { status: before, generated, continued } = this.file;
+    if (generated) return;
+    const after = await this.#status();
+    const settled = Math.abs(this.#openedAt - toMs(before.changed)) > CLOCK_TICK_MS;
+    if (settled && versionOf(after) === versionOf(before)) return;
+    const written = after.size !== before.size || toMs(after.modified) !== toMs(before.modified);
+    if (after.size < before.size || (continued && written)) throw changed(this.place);
+    if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.place);
+  }
+
+  /** Undefined if the bytes are no longer all there. */
+  async #checksumAgain(onProgress?: () => Promise<void>): Promise<number | undefined> {
+    const { place } = this;
+    const roomBytes = Math.min(this.#position - this.start, this.heldBytes, PIECE_BYTES);
+    this.charge(roomBytes);
+    const room = Buffer.allocUnsafe(roomBytes);
+    let checksum = 0;
+    let reportedAt = this.start;
+    await place.must(fileCall.seek(this.file.fd, this.start));
+    for (let at = this.start; at < this.#position; ) {
+      const length = await place.must(fileCall.read(this.file.fd, room.subarray(0, this.#position - at)));
+      if (length === 0) return undefined;
+      checksum = crc32(room.subarray(0, length), checksum);
+      at += length;
+      if (at - reportedAt < CHECKED_BYTES_PER_MESSAGE) continue;
+      reportedAt = at;
+      await onProgress?.();
+    }
+    return checksum;
+  }
+
+  async #status(): Promise<FileStatus> {
+    const status = new FileStatus();
+    await this.place.must(fileCall.status(this.file.fd, "", true, status));
+    return status;
   }
 }
 
 async function withReader<T>(
   place: Place,
   range: Range,
-  maxBytes: number,
-  budget: Budget,
+  length: number,
   use: (reader: Reader) => Promise<T>,
 ): Promise<T> {
   const offset = toOffset("offset", range.offset);
@@ -118,34 +192,32 @@ async function withReader<T>(
   // Opening a device or a FIFO has effects, so the path is looked at first. The flags are for one swapped in after that.
   await place.must(fileCall.status(AT_FDCWD, place.path, true, status));
   requireRegular(place, status);
-  const fd = await place.must(
-    fileCall.open(AT_FDCWD, place.path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY),
-  );
-  let reader: Reader | undefined;
-  try {
+  const open = fileCall.open(AT_FDCWD, place.path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+  return place.using(open, async (fd) => {
     await place.must(fileCall.status(fd, "", true, status), fileCall.fileSystemStatus(fd, system));
     requireRegular(place, status);
     const generated = isGenerated(system);
-    const version = generated ? "" : versionOf(status);
-    if (range.version !== "" && range.version !== version) {
-      const path = toText(place.path);
-      throw new Fault("INTERRUPTED", `${quote(path)} has changed since the read began: read it afresh`, { path });
-    }
+    const continued = range.version !== "";
     // A file system refuses to seek past its largest size, where a read would only find the end.
     const start = generated ? offset : Math.min(offset, Number(status.size));
+    const reader = new Reader(place, { fd, status, generated, continued }, start, length);
+    if (continued && range.version !== reader.heading.version) throw changed(place);
     if (start > 0) await place.must(fileCall.seek(fd, start));
-    const left = Math.min(maxBytes, Number(range.length ?? Infinity));
-    const heading = { file: describe(place.name, status), version };
-    reader = new Reader(place, fd, heading, left, generated ? -1 : Number(status.size) - start, budget);
     reader.eof = start < offset;
-    return await use(reader);
-  } finally {
-    budget.add(-(reader?.heldBytes ?? 0));
-    await place.close(fd);
-  }
+    return use(reader).finally(() => place.budget.add(-reader.heldBytes));
+  });
+}
+
+function changed(place: Place): Fault {
+  const path = toText(place.path);
+  return new Fault("INTERRUPTED", `${quote(path)} has changed since the read began: read it afresh`, { path });
+}
+
+function toMs({ seconds, nanos }: Time): number {
+  return Number(seconds) * 1000 + nanos / 1e6;
 }
 
 /** The time of the last change is the one that no program can set back. */
-function versionOf({ device, inode, size, changed }: FileStatus): string {
-  return `${device}-${inode}-${size}-${changed.seconds}.${changed.nanos}`;
+export function versionOf({ identity, size, changed }: FileStatus): string {
+  return `${identity}-${size}-${changed.seconds}.${changed.nanos}`;
 }

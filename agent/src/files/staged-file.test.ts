@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { O_TMPFILE } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, test } from "vitest";
+import { Budget } from "../engine/budget.ts";
 import { FAILED, Place } from "./place.ts";
 import { StagedFile } from "./staged-file.ts";
 
@@ -17,7 +18,7 @@ describe("on a file system without O_TMPFILE", () => {
   async function stage(exclusive = false) {
     const dir = folderForTest();
     const path = join(dir, "file");
-    const file = await StagedFile.create(new WithoutNamelessFiles("write", path, undefined), {
+    const file = await StagedFile.create(new WithoutNamelessFiles("write", path, undefined, new Budget(1 << 20)), {
       exclusive,
       createParents: false,
       sync: false,

@@ -1,9 +1,24 @@
-// A file that gets its name only once it is whole. Until then it has none (O_TMPFILE), so that the kernel frees it
+// A write's content, kept aside until it is whole. Until then it has no name (O_TMPFILE), so that the kernel frees it
 // even if the agent is killed. A file system without O_TMPFILE gets a hidden name in its place.
+//
+// It then takes the old file's name in one step, with that file's owner, mode and extended attributes. Where that would
+// change more than the content, it is copied into the old file instead: see overwrite.ts.
 import { constants } from "node:fs";
-import { AT_FDCWD, type ByteString, FileStatus, FileSystemStatus, fileCall, O_PATH, O_TMPFILE } from "@guestwire/linux";
-import { type Attributes, DIRECTORY_MODE, makeDirectory, temporaryName } from "./change.ts";
+import {
+  AT_FDCWD,
+  type ByteString,
+  FileStatus,
+  FileSystemStatus,
+  fileCall,
+  O_PATH,
+  O_TMPFILE,
+  pathThrough,
+} from "@guestwire/linux";
+import { DIRECTORY_MODE, makeDirectory, temporaryName } from "./change.ts";
+import { writeBytes, writeSparsely } from "./content.ts";
 import { describe, type FileFacts, readLinks, requireRegular } from "./describe.ts";
+import { copyExtendedAttributes } from "./extended-attributes.ts";
+import { type OverwriteOptions, overwrite } from "./overwrite.ts";
 import { FAILED, type Place } from "./place.ts";
 import { isGenerated } from "./read.ts";
 
@@ -11,11 +26,15 @@ const FILE_MODE = 0o644;
 const PRIVATE_MODE = 0o600;
 /** The kernel's own bound. */
 const MAX_LINKS = 40;
+/** Where the content waits if it cannot wait beside its file. One on a disk comes first. */
+const SPARE_DIRECTORIES = ["/var/tmp", "/tmp", "/dev/shm"];
+/** What a directory answers when it takes no new file, though a file in it may be writable. */
+const CLOSED_DIRECTORY = [FAILED.EACCES, FAILED.EPERM, FAILED.EROFS];
 
-export interface WriteOptions extends Attributes {
+export interface WriteOptions extends OverwriteOptions {
   createParents: boolean;
   exclusive: boolean;
-  sync: boolean;
+  sparse?: boolean;
 }
 
 /** Where a write lands, after any links. */
@@ -25,75 +44,99 @@ interface Destination {
   replaced: FileStatus | undefined;
 }
 
+interface Stage {
+  fd: number;
+  /** Whether it is in the destination's directory, and so can take its name. */
+  beside: boolean;
+  hiddenName?: ByteString;
+}
+
 export class StagedFile {
+  #size = 0;
+
   private constructor(
     private readonly place: Place,
     private readonly options: WriteOptions,
     private readonly destination: Destination,
-    private readonly fd: number,
-    private hiddenName: ByteString | undefined,
+    private readonly stage: Stage,
   ) {}
 
   /** The caller must `close` it, when none of its other methods is at work. */
   static async create(place: Place, options: WriteOptions): Promise<StagedFile> {
     const destination = await findDestination(place, options, MAX_LINKS);
-    const { dir } = destination;
     try {
-      const nameless = await place.attempt(fileCall.open(dir, ".", O_TMPFILE | constants.O_WRONLY, PRIVATE_MODE));
-      if (nameless >= 0) return new StagedFile(place, options, destination, nameless, undefined);
-      const system = new FileSystemStatus();
-      await place.must(fileCall.fileSystemStatus(dir, system));
-      if (isGenerated(system))
-        throw place.fault(FAILED.EINVAL, "the kernel's own files cannot be replaced; use a command, such as tee");
-      if (nameless !== FAILED.EOPNOTSUPP) throw place.fault(nameless);
-      const name = temporaryName();
-      const fd = await place.must(
-        fileCall.open(dir, name, constants.O_CREAT | constants.O_EXCL | constants.O_WRONLY, PRIVATE_MODE),
-      );
-      return new StagedFile(place, options, destination, fd, name);
+      return new StagedFile(place, options, destination, await openStage(place, destination));
     } catch (error) {
-      await place.close(dir);
+      await place.close(destination.dir);
       throw error;
     }
   }
 
-  async write(data: Uint8Array, offset: number): Promise<void> {
-    for (let done = 0; done < data.length; ) {
-      done += await this.place.must(fileCall.write(this.fd, data.subarray(done), offset + done));
-    }
+  write(data: Uint8Array, offset: number): Promise<void> {
+    if (data.length > 0) this.#size = Math.max(this.#size, offset + data.length);
+    return (this.options.sparse ? writeSparsely : writeBytes)(this.place, this.stage.fd, data, offset);
   }
 
   async commit(): Promise<FileFacts> {
-    const { place, fd, options } = this;
-    const { dir, replaced } = this.destination;
-    // A user may give a file one of their groups but no other owner. It comes first, since it clears setuid.
-    if (replaced) await place.each([fileCall.setOwner(fd, -1, replaced.gid), fileCall.setOwner(fd, replaced.uid, -1)]);
-    const status = new FileStatus();
-    await place.must(
-      fileCall.setMode(fd, options.mode ?? (replaced ? replaced.mode & 0o777 : FILE_MODE)),
-      // Without O_TMPFILE it may be a network's file system, which reports a failed write only here.
-      ...(options.sync || this.hiddenName ? [fileCall.sync(fd)] : []),
-      ...(options.modifiedAt ? [fileCall.setModified(fd, "", true, options.modifiedAt)] : []),
-      fileCall.status(fd, "", true, status),
-    );
-    await this.#publish();
-    if (options.sync) {
-      const opened = await place.must(fileCall.open(dir, ".", constants.O_RDONLY | constants.O_DIRECTORY));
-      const [file, name] = await place.each([fileCall.sync(fd), fileCall.sync(opened), fileCall.close(opened)]);
-      place.check(Math.min(file, name));
-    }
+    const { place, options } = this;
+    const { fd, beside } = this.stage;
+    const { dir, name } = this.destination;
+    if (options.sparse) await place.must(fileCall.setSize(fd, this.#size));
+    // The file is looked at again, since an upload takes time, and it may have been made or changed meanwhile.
+    const [old, staged] = [new FileStatus(), new FileStatus()];
+    const [found] = await place.each([fileCall.status(dir, name, false, old), fileCall.status(fd, "", true, staged)]);
+    const replaced = found === 0 && old.format === constants.S_IFREG && !options.exclusive ? old : undefined;
+    const status =
+      !replaced || (beside && (await this.#imitate(replaced, staged)))
+        ? await this.#publish(replaced)
+        : await overwrite(place, { dir, name, status: replaced }, { fd, size: this.#size }, options);
     return describe(place.name, status);
   }
 
   async close(): Promise<void> {
     const { dir } = this.destination;
-    if (this.hiddenName) await this.place.attempt(fileCall.unlink(dir, this.hiddenName));
-    await this.place.close(this.fd, dir);
+    const { fd, hiddenName } = this.stage;
+    if (hiddenName) await this.place.attempt(fileCall.unlink(dir, hiddenName));
+    await this.place.close(fd, dir);
   }
 
-  async #publish(): Promise<void> {
-    const { place, fd, hiddenName } = this;
-    const { dir, name, replaced } = this.destination;
+  /** Makes the staged file like the old one, but for its mode. False if that cannot be done. */
+  async #imitate(old: FileStatus, staged: FileStatus): Promise<boolean> {
+    const { place } = this;
+    const { fd } = this.stage;
+    const { dir, name } = this.destination;
+    // The flags say whether it is a mount point, among other things.
+    if (old.links > 1 || old.flags !== staged.flags) return false;
+    // The owner comes first, since a change of it clears setuid and capabilities.
+    const sameOwner = old.uid === staged.uid && old.gid === staged.gid;
+    if (!sameOwner && (await place.attempt(fileCall.setOwner(fd, "", old.uid, old.gid))) < 0) return false;
+    return copyExtendedAttributes(place, pathThrough(dir, name), fd);
+  }
+
+  async #publish(replaced: FileStatus | undefined): Promise<FileStatus> {
+    const { place, options } = this;
+    const { fd, hiddenName } = this.stage;
+    const mode = options.keepMode ? (replaced?.mode ?? options.mode) : (options.mode ?? replaced?.mode);
+    const status = new FileStatus();
+    await place.must(
+      fileCall.setMode(fd, mode ?? FILE_MODE),
+      // Without O_TMPFILE it may be a network's file system, which reports a failed write only here.
+      ...(options.sync || hiddenName ? [fileCall.sync(fd)] : []),
+      ...(options.modifiedAt ? [fileCall.setModified(fd, "", true, options.modifiedAt)] : []),
+      fileCall.status(fd, "", true, status),
+    );
+    await this.#takeName(replaced !== undefined);
+    if (options.sync) {
+      const open = fileCall.open(this.destination.dir, ".", constants.O_RDONLY | constants.O_DIRECTORY);
+      await place.using(open, (opened) => place.must(fileCall.sync(fd), fileCall.sync(opened)));
+    }
+    return status;
+  }
+
+  async #takeName(taken: boolean): Promise<void> {
+    const { place, stage } = this;
+    const { fd, hiddenName } = stage;
+    const { dir, name } = this.destination;
     const { exclusive } = this.options;
     if (hiddenName) {
       const renamed = await place.attempt(fileCall.rename(dir, hiddenName, name, exclusive));
@@ -101,14 +144,37 @@ export class StagedFile {
       if (renamed === FAILED.EINVAL && exclusive) return void (await place.must(fileCall.link(fd, dir, name)));
       place.check(renamed);
     } else {
-      const linked = replaced ? FAILED.EEXIST : await place.attempt(fileCall.link(fd, dir, name));
+      const linked = taken ? FAILED.EEXIST : await place.attempt(fileCall.link(fd, dir, name));
       if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
       // A link cannot replace, so the file has a hidden name between two system calls.
-      this.hiddenName = temporaryName();
-      await place.must(fileCall.link(fd, dir, this.hiddenName), fileCall.rename(dir, this.hiddenName, name));
+      stage.hiddenName = temporaryName();
+      await place.must(fileCall.link(fd, dir, stage.hiddenName), fileCall.rename(dir, stage.hiddenName, name));
     }
-    this.hiddenName = undefined;
+    stage.hiddenName = undefined;
   }
+}
+
+async function openStage(place: Place, { dir, replaced }: Destination): Promise<Stage> {
+  const openNameless = (path: ByteString): Promise<number> =>
+    place.attempt(fileCall.open(dir, path, O_TMPFILE | constants.O_RDWR, PRIVATE_MODE));
+  let fd = await openNameless(".");
+  if (fd >= 0) return { fd, beside: true };
+  const system = new FileSystemStatus();
+  await place.must(fileCall.fileSystemStatus(dir, system));
+  if (isGenerated(system))
+    throw place.fault(FAILED.EINVAL, "the kernel's own files cannot be replaced; use a command, such as tee");
+  if (fd === FAILED.EOPNOTSUPP) {
+    const hiddenName = temporaryName();
+    const flags = constants.O_CREAT | constants.O_EXCL | constants.O_RDWR;
+    fd = await place.attempt(fileCall.open(dir, hiddenName, flags, PRIVATE_MODE));
+    if (fd >= 0) return { fd, beside: true, hiddenName };
+  }
+  if (!replaced || !CLOSED_DIRECTORY.includes(fd)) throw place.fault(fd);
+  for (const spare of SPARE_DIRECTORIES) {
+    const elsewhere = await openNameless(spare);
+    if (elsewhere >= 0) return { fd: elsewhere, beside: false };
+  }
+  throw place.fault(fd, `the content cannot wait in its directory, nor in ${SPARE_DIRECTORIES.join(", ")}`);
 }
 
 async function findDestination(place: Place, options: WriteOptions, linksLeft: number): Promise<Destination> {
@@ -120,7 +186,7 @@ async function findDestination(place: Place, options: WriteOptions, linksLeft: n
     await makeDirectory(parent, DIRECTORY_MODE, true);
     dir = await place.attempt(open);
   }
-  if (dir === FAILED.ENOENT) throw place.fault(dir, "its directory does not exist; create it, or set create_parents");
+  if (dir === FAILED.ENOENT) throw place.fault(dir, "its directory does not exist").with({ field: "create_parents" });
   place.check(dir);
   let target: ByteString;
   try {
@@ -140,7 +206,9 @@ async function findDestination(place: Place, options: WriteOptions, linksLeft: n
       requireRegular(place, followed);
     }
     if (own.format !== constants.S_IFLNK) {
-      if (allowed !== FAILED.ENOENT) place.check(allowed);
+      const forced =
+        options.force && allowed === FAILED.EACCES && own.uid === (place.credentials?.uid ?? process.geteuid?.());
+      if (allowed !== FAILED.ENOENT && !forced) place.check(allowed);
       return { dir, name, replaced: own };
     }
     [target = ""] = await readLinks(place, dir, [name]);

@@ -1,9 +1,9 @@
 // Write and AbortWrite. An upload is in `#open` until its end is decided, and from then on among the answers.
-import type { LimitValues, WriteRequest } from "@guestwire/protocol";
+import type { WriteRequest } from "@guestwire/protocol";
+import type { Engine } from "../engine/engine.ts";
 import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
-import { type Answers, reused } from "./answers.ts";
-import type { FileFacts } from "./describe.ts";
+import { type Answer, type Answers, reused } from "./answers.ts";
 import type { Place } from "./place.ts";
 import { toOffset } from "./read.ts";
 import { StagedFile, type WriteOptions } from "./staged-file.ts";
@@ -11,8 +11,11 @@ import { StagedFile, type WriteOptions } from "./staged-file.ts";
 /** The most stretches of a file that may be waiting for the bytes between them. */
 const MAX_STRETCHES = 1024;
 const LAST_ABORT_MS = 2000;
+/** What an open upload holds, with the longest of paths, and what each of its stretches adds. */
+const UPLOAD_BYTES = 16 * 1024;
+const STRETCH_BYTES = 96;
 
-type Written = { file?: FileFacts };
+export type WriteTarget = [Place, WriteOptions];
 type Stretch = [start: number, end: number];
 
 interface Upload {
@@ -28,7 +31,7 @@ export class Uploads {
   readonly #open = new Map<string, Upload>();
 
   constructor(
-    private readonly limits: LimitValues,
+    private readonly engine: Pick<Engine, "limits" | "budget">,
     private readonly answers: Answers,
   ) {}
 
@@ -40,22 +43,27 @@ export class Uploads {
     return this.#open.size;
   }
 
-  /** `target` is asked only for a piece that can be the first. */
-  async write(request: WriteRequest, target: () => [Place, WriteOptions]): Promise<Written> {
-    const { id, data, more } = request;
+  knows(id: string): boolean {
+    return this.#open.has(id) || this.answers.has(id);
+  }
+
+  /** `first` is given for a piece that can be the first. `describesFile` is false if the answer need not describe the file. */
+  async write(request: WriteRequest, first: WriteTarget | undefined, describesFile: boolean): Promise<Answer> {
+    const { id, instanceId, data, more } = request;
     const offset = toOffset("offset", request.offset + BigInt(data.length)) - data.length;
     if (id === "" && (more || offset > 0)) throw invalid("id", "is empty: an upload in pieces needs one");
     if (id !== "") checkId(id);
-    const known = this.#open.has(id) || this.answers.has(id);
-    const named = request.path !== "" || request.pathBytes.length > 0;
-    const first = offset === 0 && (named || !known) ? target() : undefined;
+    const known = this.knows(id);
     const subject = first && `write ${first[0].path}`;
     let upload = this.#open.get(id);
     if (upload && subject && subject !== upload.subject) throw reused(id);
     if (!upload) {
       if (!first && !known) throw forgotten(id, "the agent has restarted, or its first piece was not sent");
       if (!first || known || !more)
-        return this.answers.once(id, subject, () => writeWhole(first as [Place, WriteOptions], data));
+        return this.answers.once({ id, instanceId, subject, describesFile }, () =>
+          writeWhole(first as WriteTarget, data),
+        );
+      this.answers.admit(id, instanceId);
       upload = this.#begin(id, subject as string, first);
     }
 
@@ -73,23 +81,28 @@ export class Uploads {
     checkId(id);
     const refuse = (): Promise<never> => Promise.reject(new Fault("ABORTED", `the write ${quote(id)} was aborted`));
     const upload = this.#open.get(id);
-    await (upload ? this.#end(id, upload, refuse) : this.answers.once(id, undefined, refuse)).catch(() => {});
+    await (upload ? this.#end(id, upload, refuse) : this.answers.once({ id }, refuse)).catch((error) => {
+      // An abort that was refused has barred nothing.
+      if (!this.answers.has(id)) throw error;
+    });
   }
 
   /** At the agent's end, so that no hidden name is left. It does not wait for a hung mount. */
   abortAll(): Promise<unknown> {
     return new Promise((resolve) => {
-      Promise.all([...this.#open.keys()].map((id) => this.abort(id))).then(resolve);
+      Promise.allSettled([...this.#open.keys()].map((id) => this.abort(id))).then(resolve);
       setTimeout(resolve, LAST_ABORT_MS).unref();
     });
   }
 
-  #begin(id: string, subject: string, [place, options]: [Place, WriteOptions]): Upload {
-    const { maxUploads, uploadIdleMs } = this.limits;
+  #begin(id: string, subject: string, [place, options]: WriteTarget): Upload {
+    const { maxUploads, uploadIdleMs } = this.engine.limits;
     if (this.#open.size >= maxUploads) {
       const message = `${this.#open.size} uploads are unfinished, and max_uploads is ${maxUploads}: finish or abort one`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxUploads", maxUploads));
     }
+    this.engine.budget.admit(UPLOAD_BYTES, "this upload");
+    this.engine.budget.add(UPLOAD_BYTES);
     const expire = (): void => {
       if (upload.writes.size > 0) return void upload.idle.refresh();
       const fault = forgotten(id, `it got no piece for upload_idle_ms (${uploadIdleMs})`);
@@ -104,7 +117,9 @@ export class Uploads {
   #store(upload: Upload, data: Uint8Array, offset: number): Promise<void> {
     const writing = upload.file.then(async (file) => {
       await file.write(data, offset);
+      const before = upload.stretches.length;
       if (data.length > 0) upload.stretches = joined(upload.stretches, [offset, offset + data.length]);
+      this.engine.budget.add((upload.stretches.length - before) * STRETCH_BYTES);
       if (upload.stretches.length > MAX_STRETCHES)
         throw invalid("offset", `leaves over ${MAX_STRETCHES} gaps in the file: send the pieces closer to their order`);
     });
@@ -118,21 +133,22 @@ export class Uploads {
   }
 
   /** The first end of an upload counts. Its file is closed only when no piece is being written. */
-  #end(id: string, upload: Upload, last: (file: StagedFile) => Promise<Written>): Promise<Written> {
+  #end(id: string, upload: Upload, last: (file: StagedFile) => Promise<Answer>): Promise<Answer> {
     if (this.#open.get(id) !== upload)
-      return this.answers.once(id, undefined, () => Promise.reject(forgotten(id, "it has ended")));
+      return this.answers.once({ id }, () => Promise.reject(forgotten(id, "it has ended")));
     this.#open.delete(id);
-    const finish = async (): Promise<Written> => {
+    const finish = async (): Promise<Answer> => {
       await Promise.allSettled(upload.writes);
       clearTimeout(upload.idle);
+      this.engine.budget.add(-UPLOAD_BYTES - upload.stretches.length * STRETCH_BYTES);
       const file = await upload.file;
       return last(file).finally(() => file.close());
     };
-    return this.answers.record(id, upload.subject, finish());
+    return this.answers.record({ id, subject: upload.subject, describesFile: true }, finish());
   }
 }
 
-async function writeWhole([place, options]: [Place, WriteOptions], data: Uint8Array): Promise<Written> {
+async function writeWhole([place, options]: WriteTarget, data: Uint8Array): Promise<Answer> {
   const file = await StagedFile.create(place, options);
   try {
     await file.write(data, 0);
@@ -142,7 +158,7 @@ async function writeWhole([place, options]: [Place, WriteOptions], data: Uint8Ar
   }
 }
 
-async function commit(file: StagedFile, upload: Upload, size: number, lastPiece: Promise<void>): Promise<Written> {
+async function commit(file: StagedFile, upload: Upload, size: number, lastPiece: Promise<void>): Promise<Answer> {
   await lastPiece;
   const [[start, end] = [0, 0], ...others] = upload.stretches;
   if (start === 0 && end === size && others.length === 0) return { file: await file.commit() };

@@ -58,7 +58,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
       }),
     ),
     unary(method.abortWrite, ({ id }) => withFiles(() => files.uploads.abort(id).then(() => ({})))),
-    unary(method.batch, ({ calls }) => withFiles(() => files.batch(calls))),
+    unary(method.batch, (request) => withFiles(() => files.batch(request))),
     streaming(method.readStream, (_call, send) => {
       let begin: ((reading: Promise<void>) => void) | undefined;
       return {

@@ -20,10 +20,13 @@
 #define CALL_ARGUMENTS 5
 
 // In the order of NAMES in src/file-calls.ts.
-static const long NUMBERS[] = {SYS_openat,    SYS_close,     SYS_read,       SYS_lseek,      SYS_pwrite64,
-                               SYS_fsync,     SYS_statx,     SYS_fstatfs,    SYS_faccessat2, SYS_getdents64,
-                               SYS_mkdirat,   SYS_symlinkat, SYS_readlinkat, SYS_linkat,     SYS_renameat2,
-                               SYS_unlinkat,  SYS_fchmod,    SYS_fchmodat,   SYS_fchown,     SYS_utimensat};
+static const long NUMBERS[] = {
+    SYS_openat,      SYS_close,       SYS_read,        SYS_lseek,       SYS_pwrite64,    SYS_fsync,
+    SYS_statx,       SYS_fstatfs,     SYS_faccessat2,  SYS_getdents64,  SYS_mkdirat,     SYS_symlinkat,
+    SYS_readlinkat,  SYS_linkat,      SYS_renameat2,   SYS_unlinkat,    SYS_fchmod,      SYS_fchmodat,
+    SYS_fchownat,    SYS_utimensat,   SYS_sendfile,    SYS_ftruncate,   SYS_fallocate,   SYS_mknodat,
+    SYS_llistxattr,  SYS_flistxattr,  SYS_lgetxattr,   SYS_fgetxattr,   SYS_fsetxattr,   SYS_fremovexattr,
+};
 
 typedef struct {
   long number, arguments[CALL_ARGUMENTS], result;

@@ -6,8 +6,9 @@ import type { Credentials } from "./spawn.ts";
 /** In the order of NUMBERS in native/file-calls.c. */
 const NAMES = [
   ...["openat", "close", "read", "lseek", "pwrite", "fsync", "statx", "fstatfs", "faccessat2", "getdents"],
-  ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchown"],
-  "utimensat",
+  ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchownat"],
+  ...["utimensat", "sendfile", "ftruncate", "fallocate", "mknodat", "llistxattr", "flistxattr", "lgetxattr"],
+  ...["fgetxattr", "fsetxattr", "fremovexattr"],
 ] as const;
 
 // Node does not export these. Each is the same on x64 and arm64.
@@ -22,6 +23,11 @@ const AT_SYMLINK_FOLLOW = 0x400;
 const AT_NO_AUTOMOUNT = 0x800;
 const AT_EMPTY_PATH = 0x1000;
 const RENAME_NOREPLACE = 1;
+const SEEK_DATA = 3;
+const SEEK_HOLE = 4;
+const FALLOC_FL_KEEP_SIZE = 1;
+const FALLOC_FL_PUNCH_HOLE = 2;
+const STATX_ATTR_MOUNT_ROOT = 0x2000;
 const STATX_BASIC_STATS = 0x7ff;
 const UTIME_OMIT = (1n << 30n) - 2n;
 const NO_CREDENTIALS = new Uint32Array();
@@ -39,6 +45,16 @@ export interface Time {
 export class FileStatus {
   readonly bytes = Buffer.allocUnsafe(256);
 
+  /** The STATX_ATTR bits: whether it is a mount point, compressed, left out of dumps, and so on. */
+  get flags(): number {
+    return this.bytes.readUInt32LE(8);
+  }
+  get isMountPoint(): boolean {
+    return (this.flags & STATX_ATTR_MOUNT_ROOT) !== 0;
+  }
+  get links(): number {
+    return this.bytes.readUInt32LE(16);
+  }
   get uid(): number {
     return this.bytes.readUInt32LE(20);
   }
@@ -58,6 +74,9 @@ export class FileStatus {
   get size(): bigint {
     return this.bytes.readBigUInt64LE(40);
   }
+  get allocatedBytes(): bigint {
+    return this.bytes.readBigUInt64LE(48) * 512n;
+  }
   get changed(): Time {
     return { seconds: this.bytes.readBigInt64LE(96), nanos: this.bytes.readUInt32LE(104) };
   }
@@ -67,6 +86,15 @@ export class FileStatus {
   /** As "major:minor". */
   get device(): string {
     return `${this.bytes.readUInt32LE(136)}:${this.bytes.readUInt32LE(140)}`;
+  }
+  /** The same for every name of one file, and for no other file. */
+  get identity(): string {
+    return `${this.device}-${this.inode}`;
+  }
+  /** The device that a device file stands for, as mknod takes it. */
+  get deviceNumber(): number {
+    const [major, minor] = [this.bytes.readUInt32LE(128), this.bytes.readUInt32LE(132)];
+    return ((minor & 0xff) | (major << 8) | ((minor & ~0xff) << 12)) >>> 0;
   }
 }
 
@@ -101,6 +129,17 @@ export const fileCall = {
   close: (fd: number) => call("close", fd),
   read: (fd: number, into: Uint8Array) => call("read", fd, into, into.length),
   seek: (fd: number, offset: number) => call("lseek", fd, offset, 0),
+  /** The result is the first offset from this one that is not in a hole, or ENXIO if there is none. */
+  findData: (fd: number, offset: number) => call("lseek", fd, offset, SEEK_DATA),
+  findHole: (fd: number, offset: number) => call("lseek", fd, offset, SEEK_HOLE),
+  /** Copies from an offset of one file to the present position of another. */
+  copyBytes: (from: number, offset: number, length: number, to: number) =>
+    call("sendfile", to, from, BigInt64Array.of(BigInt(offset)), length),
+  setSize: (fd: number, size: number) => call("ftruncate", fd, size),
+  /** Takes room on the disk for a range, and changes neither the content nor the size. */
+  reserve: (fd: number, offset: number, length: number) => call("fallocate", fd, FALLOC_FL_KEEP_SIZE, offset, length),
+  punchHole: (fd: number, offset: number, length: number) =>
+    call("fallocate", fd, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, offset, length),
   write: (fd: number, from: Uint8Array, offset: number) => call("pwrite", fd, from, from.length, offset),
   sync: (fd: number) => call("fsync", fd),
   status: (dir: number, path: ByteString, follow: boolean, into: FileStatus) =>
@@ -115,14 +154,32 @@ export const fileCall = {
   /** Gives an open file a name. By way of /proc, since AT_EMPTY_PATH needs a capability. */
   link: (fd: number, dir: number, path: ByteString) =>
     call("linkat", AT_FDCWD, text(`/proc/self/fd/${fd}`), dir, text(path), AT_SYMLINK_FOLLOW),
+  hardLink: (fromDir: number, from: ByteString, dir: number, path: ByteString) =>
+    call("linkat", fromDir, text(from), dir, text(path), 0),
+  /** Makes a FIFO, socket or device like the one described. */
+  makeSpecial: (dir: number, path: ByteString, like: FileStatus) =>
+    call("mknodat", dir, text(path), like.format | like.mode, like.deviceNumber),
   rename: (dir: number, from: ByteString, to: ByteString, exclusive = false) =>
     call("renameat2", dir, text(from), dir, text(to), exclusive ? RENAME_NOREPLACE : 0),
   unlink: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), 0),
   removeDirectory: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), AT_REMOVEDIR),
   setMode: (file: number | ByteString, mode: number) =>
     typeof file === "number" ? call("fchmod", file, mode) : call("fchmodat", AT_FDCWD, text(file), mode),
-  /** -1 leaves one as it is. */
-  setOwner: (fd: number, uid: number, gid: number) => call("fchown", fd, uid, gid),
+  /** -1 leaves one as it is. It follows no link. */
+  setOwner: (dir: number, path: ByteString, uid: number, gid: number) =>
+    call("fchownat", dir, text(path), uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW),
+  /** Extended attributes. With no room, the result of these two is how much is needed. They follow no link. */
+  listAttributes: (file: number | ByteString, into: Uint8Array) =>
+    typeof file === "number"
+      ? call("flistxattr", file, into, into.length)
+      : call("llistxattr", text(file), into, into.length),
+  getAttribute: (file: number | ByteString, name: ByteString, into: Uint8Array) =>
+    typeof file === "number"
+      ? call("fgetxattr", file, text(name), into, into.length)
+      : call("lgetxattr", text(file), text(name), into, into.length),
+  setAttribute: (fd: number, name: ByteString, value: Uint8Array) =>
+    call("fsetxattr", fd, text(name), value, value.length, 0),
+  removeAttribute: (fd: number, name: ByteString) => call("fremovexattr", fd, text(name)),
   setModified: (dir: number, path: ByteString, follow: boolean, { seconds, nanos }: Time) =>
     call(
       "utimensat",
@@ -132,6 +189,11 @@ export const fileCall = {
       following(follow),
     ),
 };
+
+/** Names what is in an open directory, for a call that takes no `dir`. */
+export function pathThrough(dir: number, name: ByteString): ByteString {
+  return `/proc/self/fd/${dir}/${name}`;
+}
 
 /** Makes the calls in order, and resolves with each result: minus an errno for a failure. */
 export function makeCalls(

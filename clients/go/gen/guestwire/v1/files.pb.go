@@ -102,8 +102,10 @@ type FileInfo struct {
 	// What a symbolic link holds, if that can be read. The bytes form is set as for the name.
 	LinkTarget      string `protobuf:"bytes,9,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
 	LinkTargetBytes []byte `protobuf:"bytes,10,opt,name=link_target_bytes,json=linkTargetBytes,proto3" json:"link_target_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// A regular file that takes less room on its disk than its size, as one with holes does.
+	Sparse        bool `protobuf:"varint,11,opt,name=sparse,proto3" json:"sparse,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FileInfo) Reset() {
@@ -206,13 +208,22 @@ func (x *FileInfo) GetLinkTargetBytes() []byte {
 	return nil
 }
 
+func (x *FileInfo) GetSparse() bool {
+	if x != nil {
+		return x.Sparse
+	}
+	return false
+}
+
 type StatRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
 	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// Describes a symbolic link itself, and not what it leads to.
-	NoFollow      bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	NoFollow bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	// Asks for `home` as well.
+	WithHome      bool `protobuf:"varint,5,opt,name=with_home,json=withHome,proto3" json:"with_home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,9 +286,18 @@ func (x *StatRequest) GetNoFollow() bool {
 	return false
 }
 
+func (x *StatRequest) GetWithHome() bool {
+	if x != nil {
+		return x.WithHome
+	}
+	return false
+}
+
 type StatResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	File          *FileInfo              `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	File  *FileInfo              `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	// The HOME that the user's commands get, for a caller that gives "~" its usual meaning.
+	Home          string `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -317,6 +337,13 @@ func (x *StatResponse) GetFile() *FileInfo {
 		return x.File
 	}
 	return nil
+}
+
+func (x *StatResponse) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
 }
 
 type ListDirectoryRequest struct {
@@ -624,9 +651,13 @@ func (x *ReadResponse) GetVersion() string {
 // is INVALID_STATE if bytes before it are missing or bytes after it were sent. A failure ends the
 // upload, and is the answer to its later pieces.
 //
-// A symbolic link at the path is followed. Replacing a file needs the right to write to it and to its
-// directory, and keeps its owner and group as far as the user may give them. A directory is EISDIR.
-// A FIFO, socket or device is EINVAL.
+// A symbolic link at the path is followed. A directory is EISDIR. A FIFO, socket or device is EINVAL.
+//
+// Replacing a file needs the right to write to it, and changes only its content and time. Where a new
+// file could not take the old one's place unnoticed, the content is copied into the old one once all
+// of it has come, and a reader may see that happen. That is so for a file with several hard links, a
+// mount point, one in a directory that the user cannot write, and one whose owner or extended
+// attributes the user cannot give.
 type WriteRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -638,7 +669,7 @@ type WriteRequest struct {
 	Data   []byte `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
 	Offset uint64 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	More   bool   `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
-	// Up to 07777, with no umask applied. Default: the low 9 bits of the file it replaces, or 0644.
+	// Up to 07777, with no umask applied. Default: that of the file it replaces, or 0644.
 	Mode *uint32 `protobuf:"varint,8,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	// Creates missing directories above it, with mode 0755.
 	CreateParents bool `protobuf:"varint,9,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
@@ -647,7 +678,14 @@ type WriteRequest struct {
 	// Default: now.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
 	// Answers only when the file and its name are on the disk, and would outlast a power cut.
-	Sync          bool `protobuf:"varint,12,opt,name=sync,proto3" json:"sync,omitempty"`
+	Sync       bool   `protobuf:"varint,12,opt,name=sync,proto3" json:"sync,omitempty"`
+	InstanceId string `protobuf:"bytes,13,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// As cp does: `mode` is only for a new file, and `modified_at` is set only if the user may set it.
+	KeepMode bool `protobuf:"varint,14,opt,name=keep_mode,json=keepMode,proto3" json:"keep_mode,omitempty"`
+	// Also replaces a file that the user owns and has made read-only.
+	Force bool `protobuf:"varint,15,opt,name=force,proto3" json:"force,omitempty"`
+	// Leaves a hole wherever a block of the file holds only zeros.
+	Sparse        bool `protobuf:"varint,16,opt,name=sparse,proto3" json:"sparse,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -762,6 +800,34 @@ func (x *WriteRequest) GetModifiedAt() *timestamppb.Timestamp {
 func (x *WriteRequest) GetSync() bool {
 	if x != nil {
 		return x.Sync
+	}
+	return false
+}
+
+func (x *WriteRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *WriteRequest) GetKeepMode() bool {
+	if x != nil {
+		return x.KeepMode
+	}
+	return false
+}
+
+func (x *WriteRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *WriteRequest) GetSparse() bool {
+	if x != nil {
+		return x.Sparse
 	}
 	return false
 }
@@ -900,7 +966,8 @@ type MakeDirectoryRequest struct {
 	// Up to 07777, with no umask applied. Default 0755.
 	Mode *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	// As `mkdir -p`: creates missing ones above it with mode 0755, and leaves one that exists as it is.
-	CreateParents bool `protobuf:"varint,6,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
+	CreateParents bool   `protobuf:"varint,6,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
+	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -977,6 +1044,13 @@ func (x *MakeDirectoryRequest) GetCreateParents() bool {
 	return false
 }
 
+func (x *MakeDirectoryRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
 type MakeDirectoryResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1024,6 +1098,7 @@ type MakeSymlinkRequest struct {
 	TargetBytes []byte `protobuf:"bytes,6,opt,name=target_bytes,json=targetBytes,proto3" json:"target_bytes,omitempty"`
 	// Of the link itself. Default: now.
 	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
+	InstanceId    string                 `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1107,6 +1182,13 @@ func (x *MakeSymlinkRequest) GetModifiedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *MakeSymlinkRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
 type MakeSymlinkResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1152,6 +1234,7 @@ type SetAttributesRequest struct {
 	Id            string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	Mode          *uint32                `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
+	InstanceId    string                 `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1228,6 +1311,13 @@ func (x *SetAttributesRequest) GetModifiedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *SetAttributesRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
 type SetAttributesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1274,7 +1364,8 @@ type MoveRequest struct {
 	Destination      string `protobuf:"bytes,5,opt,name=destination,proto3" json:"destination,omitempty"`
 	DestinationBytes []byte `protobuf:"bytes,6,opt,name=destination_bytes,json=destinationBytes,proto3" json:"destination_bytes,omitempty"`
 	// ALREADY_EXISTS if anything is at the destination. Otherwise that is replaced.
-	Exclusive     bool `protobuf:"varint,7,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Exclusive     bool   `protobuf:"varint,7,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	InstanceId    string `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1358,6 +1449,13 @@ func (x *MoveRequest) GetExclusive() bool {
 	return false
 }
 
+func (x *MoveRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
 type MoveResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1405,7 +1503,8 @@ type RemoveRequest struct {
 	// and a mount point is one (EBUSY), with its content untouched.
 	Recursive bool `protobuf:"varint,5,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// Succeeds if there is nothing at the path.
-	IgnoreMissing bool `protobuf:"varint,6,opt,name=ignore_missing,json=ignoreMissing,proto3" json:"ignore_missing,omitempty"`
+	IgnoreMissing bool   `protobuf:"varint,6,opt,name=ignore_missing,json=ignoreMissing,proto3" json:"ignore_missing,omitempty"`
+	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1482,6 +1581,13 @@ func (x *RemoveRequest) GetIgnoreMissing() bool {
 	return false
 }
 
+func (x *RemoveRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
 type RemoveResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1520,10 +1626,13 @@ func (*RemoveResponse) Descriptor() ([]byte, []int) {
 
 // At most 1,024 calls. They run in any order, so none may depend on another, and one's failure does
 // not stop the rest. The `length` of each Read is required, and they add up to 4 MiB at most. The
-// `page_size` of each ListDirectory is required, and they add up to 10,000 at most.
+// `page_size` of each ListDirectory is required, and they add up to 10,000 at most. Pages are
+// cut short, even to nothing, so that the answer fits in 4 MiB if the Reads add up to 3 MiB at most.
 type BatchRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Calls         []*BatchCall           `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Calls []*BatchCall           `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	// If this is not the backend's, the batch is INTERRUPTED and none of its calls is carried out.
+	InstanceId    string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1563,6 +1672,13 @@ func (x *BatchRequest) GetCalls() []*BatchCall {
 		return x.Calls
 	}
 	return nil
+}
+
+func (x *BatchRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
 }
 
 type BatchCall struct {
@@ -1912,7 +2028,7 @@ var File_guestwire_v1_files_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\n" +
-	"\x18guestwire/v1/files.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xbf\x02\n" +
+	"\x18guestwire/v1/files.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xd7\x02\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -1927,15 +2043,18 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\vlink_target\x18\t \x01(\tR\n" +
 	"linkTarget\x12*\n" +
 	"\x11link_target_bytes\x18\n" +
-	" \x01(\fR\x0flinkTargetBytes\"q\n" +
+	" \x01(\fR\x0flinkTargetBytes\x12\x16\n" +
+	"\x06sparse\x18\v \x01(\bR\x06sparse\"\x8e\x01\n" +
 	"\vStatRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
 	"path_bytes\x18\x02 \x01(\fR\tpathBytes\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x1b\n" +
-	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\":\n" +
+	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\x12\x1b\n" +
+	"\twith_home\x18\x05 \x01(\bR\bwithHome\"N\n" +
 	"\fStatResponse\x12*\n" +
-	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\"\x99\x01\n" +
+	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x12\n" +
+	"\x04home\x18\x02 \x01(\tR\x04home\"\x99\x01\n" +
 	"\x14ListDirectoryRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -1960,7 +2079,7 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03eof\x18\x02 \x01(\bR\x03eof\x12*\n" +
 	"\x04file\x18\x03 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\tR\aversion\"\xdd\x02\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\"\xc9\x03\n" +
 	"\fWriteRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -1976,13 +2095,18 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	" \x01(\bR\texclusive\x12;\n" +
 	"\vmodified_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"modifiedAt\x12\x12\n" +
-	"\x04sync\x18\f \x01(\bR\x04syncB\a\n" +
+	"\x04sync\x18\f \x01(\bR\x04sync\x12\x1f\n" +
+	"\vinstance_id\x18\r \x01(\tR\n" +
+	"instanceId\x12\x1b\n" +
+	"\tkeep_mode\x18\x0e \x01(\bR\bkeepMode\x12\x14\n" +
+	"\x05force\x18\x0f \x01(\bR\x05force\x12\x16\n" +
+	"\x06sparse\x18\x10 \x01(\bR\x06sparseB\a\n" +
 	"\x05_mode\";\n" +
 	"\rWriteResponse\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\"#\n" +
 	"\x11AbortWriteRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x14\n" +
-	"\x12AbortWriteResponse\"\xb6\x01\n" +
+	"\x12AbortWriteResponse\"\xd7\x01\n" +
 	"\x14MakeDirectoryRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -1990,9 +2114,11 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x0e\n" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x17\n" +
 	"\x04mode\x18\x05 \x01(\rH\x00R\x04mode\x88\x01\x01\x12%\n" +
-	"\x0ecreate_parents\x18\x06 \x01(\bR\rcreateParentsB\a\n" +
+	"\x0ecreate_parents\x18\x06 \x01(\bR\rcreateParents\x12\x1f\n" +
+	"\vinstance_id\x18\a \x01(\tR\n" +
+	"instanceIdB\a\n" +
 	"\x05_mode\"\x17\n" +
-	"\x15MakeDirectoryResponse\"\xe3\x01\n" +
+	"\x15MakeDirectoryResponse\"\x84\x02\n" +
 	"\x12MakeSymlinkRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2002,8 +2128,10 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x06target\x18\x05 \x01(\tR\x06target\x12!\n" +
 	"\ftarget_bytes\x18\x06 \x01(\fR\vtargetBytes\x12;\n" +
 	"\vmodified_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"modifiedAt\"\x15\n" +
-	"\x13MakeSymlinkResponse\"\xcc\x01\n" +
+	"modifiedAt\x12\x1f\n" +
+	"\vinstance_id\x18\b \x01(\tR\n" +
+	"instanceId\"\x15\n" +
+	"\x13MakeSymlinkResponse\"\xed\x01\n" +
 	"\x14SetAttributesRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2012,9 +2140,11 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x17\n" +
 	"\x04mode\x18\x05 \x01(\rH\x00R\x04mode\x88\x01\x01\x12;\n" +
 	"\vmodified_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"modifiedAtB\a\n" +
+	"modifiedAt\x12\x1f\n" +
+	"\vinstance_id\x18\a \x01(\tR\n" +
+	"instanceIdB\a\n" +
 	"\x05_mode\"\x17\n" +
-	"\x15SetAttributesResponse\"\xd1\x01\n" +
+	"\x15SetAttributesResponse\"\xf2\x01\n" +
 	"\vMoveRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2023,8 +2153,10 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12 \n" +
 	"\vdestination\x18\x05 \x01(\tR\vdestination\x12+\n" +
 	"\x11destination_bytes\x18\x06 \x01(\fR\x10destinationBytes\x12\x1c\n" +
-	"\texclusive\x18\a \x01(\bR\texclusive\"\x0e\n" +
-	"\fMoveResponse\"\xab\x01\n" +
+	"\texclusive\x18\a \x01(\bR\texclusive\x12\x1f\n" +
+	"\vinstance_id\x18\b \x01(\tR\n" +
+	"instanceId\"\x0e\n" +
+	"\fMoveResponse\"\xcc\x01\n" +
 	"\rRemoveRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2032,10 +2164,14 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x0e\n" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x1c\n" +
 	"\trecursive\x18\x05 \x01(\bR\trecursive\x12%\n" +
-	"\x0eignore_missing\x18\x06 \x01(\bR\rignoreMissing\"\x10\n" +
-	"\x0eRemoveResponse\"=\n" +
+	"\x0eignore_missing\x18\x06 \x01(\bR\rignoreMissing\x12\x1f\n" +
+	"\vinstance_id\x18\a \x01(\tR\n" +
+	"instanceId\"\x10\n" +
+	"\x0eRemoveResponse\"^\n" +
 	"\fBatchRequest\x12-\n" +
-	"\x05calls\x18\x01 \x03(\v2\x17.guestwire.v1.BatchCallR\x05calls\"\xa6\x03\n" +
+	"\x05calls\x18\x01 \x03(\v2\x17.guestwire.v1.BatchCallR\x05calls\x12\x1f\n" +
+	"\vinstance_id\x18\x02 \x01(\tR\n" +
+	"instanceId\"\xa6\x03\n" +
 	"\tBatchCall\x12/\n" +
 	"\x04read\x18\x01 \x01(\v2\x19.guestwire.v1.ReadRequestH\x00R\x04read\x12K\n" +
 	"\x0elist_directory\x18\x02 \x01(\v2\".guestwire.v1.ListDirectoryRequestH\x00R\rlistDirectory\x122\n" +

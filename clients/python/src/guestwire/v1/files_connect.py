@@ -51,9 +51,17 @@ class FileService(Protocol):
 
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. Under an id that another method or path has used, a call is
-    INVALID_ARGUMENT. With no id, each call is carried out.
+    first one's answer, so it may be sent again after a lost connection. Under an id that another
+    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+
+    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
+    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+
+    A restart forgets every id. So a change also takes the `instance_id` that Info gave before it was
+    first sent. If that is not the backend's, and the id is not known, the call is INTERRUPTED.
+
+    QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
     async def stat(self, request: StatRequest, ctx: RequestContext[StatRequest, StatResponse], /) -> StatResponse:
         """
@@ -69,8 +77,10 @@ class FileService(Protocol):
 
     async def read(self, request: ReadRequest, ctx: RequestContext[ReadRequest, ReadResponse], /) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
@@ -119,7 +129,8 @@ class FileService(Protocol):
 
     async def move(self, request: MoveRequest, ctx: RequestContext[MoveRequest, MoveResponse], /) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it is EXDEV.
+        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -299,9 +310,17 @@ class FileServiceClient(ConnectClient):
 
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. Under an id that another method or path has used, a call is
-    INVALID_ARGUMENT. With no id, each call is carried out.
+    first one's answer, so it may be sent again after a lost connection. Under an id that another
+    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+
+    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
+    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+
+    A restart forgets every id. So a change also takes the `instance_id` that Info gave before it was
+    first sent. If that is not the backend's, and the id is not known, the call is INTERRUPTED.
+
+    QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
     def __init__(
         self,
@@ -381,8 +400,10 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         return await self.execute_unary(
@@ -550,7 +571,8 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it is EXDEV.
+        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         return await self.execute_unary(
             request=request,
@@ -628,9 +650,17 @@ class FileServiceSync(Protocol):
 
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. Under an id that another method or path has used, a call is
-    INVALID_ARGUMENT. With no id, each call is carried out.
+    first one's answer, so it may be sent again after a lost connection. Under an id that another
+    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+
+    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
+    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+
+    A restart forgets every id. So a change also takes the `instance_id` that Info gave before it was
+    first sent. If that is not the backend's, and the id is not known, the call is INTERRUPTED.
+
+    QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
     def stat(self, request: StatRequest, ctx: RequestContext[StatRequest, StatResponse], /) -> StatResponse:
         """
@@ -646,8 +676,10 @@ class FileServiceSync(Protocol):
 
     def read(self, request: ReadRequest, ctx: RequestContext[ReadRequest, ReadResponse], /) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
@@ -696,7 +728,8 @@ class FileServiceSync(Protocol):
 
     def move(self, request: MoveRequest, ctx: RequestContext[MoveRequest, MoveResponse], /) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it is EXDEV.
+        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -874,9 +907,17 @@ class FileServiceClientSync(ConnectClientSync):
 
     Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
     caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
-    remembered, until the backend restarts. Under an id that another method or path has used, a call is
-    INVALID_ARGUMENT. With no id, each call is carried out.
+    first one's answer, so it may be sent again after a lost connection. Under an id that another
+    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+
+    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
+    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+
+    A restart forgets every id. So a change also takes the `instance_id` that Info gave before it was
+    first sent. If that is not the backend's, and the id is not known, the call is INTERRUPTED.
+
+    QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
     def __init__(
         self,
@@ -954,8 +995,10 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         return self.execute_unary(
@@ -1116,7 +1159,8 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it is EXDEV.
+        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         return self.execute_unary(
             request=request,

@@ -31,7 +31,7 @@ FILE_TYPE_CHARACTER_DEVICE: FileType
 FILE_TYPE_BLOCK_DEVICE: FileType
 
 class FileInfo(_message.Message):
-    __slots__ = ("name", "name_bytes", "type", "size", "mode", "uid", "gid", "modified_at", "link_target", "link_target_bytes")
+    __slots__ = ("name", "name_bytes", "type", "size", "mode", "uid", "gid", "modified_at", "link_target", "link_target_bytes", "sparse")
     NAME_FIELD_NUMBER: _ClassVar[int]
     NAME_BYTES_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
@@ -42,6 +42,7 @@ class FileInfo(_message.Message):
     MODIFIED_AT_FIELD_NUMBER: _ClassVar[int]
     LINK_TARGET_FIELD_NUMBER: _ClassVar[int]
     LINK_TARGET_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FIELD_NUMBER: _ClassVar[int]
     name: str
     name_bytes: bytes
     type: FileType
@@ -52,25 +53,30 @@ class FileInfo(_message.Message):
     modified_at: _timestamp_pb2.Timestamp
     link_target: str
     link_target_bytes: bytes
-    def __init__(self, name: _Optional[str] = ..., name_bytes: _Optional[bytes] = ..., type: _Optional[_Union[FileType, str]] = ..., size: _Optional[int] = ..., mode: _Optional[int] = ..., uid: _Optional[int] = ..., gid: _Optional[int] = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., link_target: _Optional[str] = ..., link_target_bytes: _Optional[bytes] = ...) -> None: ...
+    sparse: bool
+    def __init__(self, name: _Optional[str] = ..., name_bytes: _Optional[bytes] = ..., type: _Optional[_Union[FileType, str]] = ..., size: _Optional[int] = ..., mode: _Optional[int] = ..., uid: _Optional[int] = ..., gid: _Optional[int] = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., link_target: _Optional[str] = ..., link_target_bytes: _Optional[bytes] = ..., sparse: bool = ...) -> None: ...
 
 class StatRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "no_follow")
+    __slots__ = ("path", "path_bytes", "user", "no_follow", "with_home")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     NO_FOLLOW_FIELD_NUMBER: _ClassVar[int]
+    WITH_HOME_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
     no_follow: bool
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., no_follow: bool = ...) -> None: ...
+    with_home: bool
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., no_follow: bool = ..., with_home: bool = ...) -> None: ...
 
 class StatResponse(_message.Message):
-    __slots__ = ("file",)
+    __slots__ = ("file", "home")
     FILE_FIELD_NUMBER: _ClassVar[int]
+    HOME_FIELD_NUMBER: _ClassVar[int]
     file: FileInfo
-    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ...) -> None: ...
+    home: str
+    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ..., home: _Optional[str] = ...) -> None: ...
 
 class ListDirectoryRequest(_message.Message):
     __slots__ = ("path", "path_bytes", "user", "page_size", "page_token")
@@ -123,7 +129,7 @@ class ReadResponse(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., file: _Optional[_Union[FileInfo, _Mapping]] = ..., version: _Optional[str] = ...) -> None: ...
 
 class WriteRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "data", "offset", "more", "mode", "create_parents", "exclusive", "modified_at", "sync")
+    __slots__ = ("path", "path_bytes", "user", "id", "data", "offset", "more", "mode", "create_parents", "exclusive", "modified_at", "sync", "instance_id", "keep_mode", "force", "sparse")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
@@ -136,6 +142,10 @@ class WriteRequest(_message.Message):
     EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
     MODIFIED_AT_FIELD_NUMBER: _ClassVar[int]
     SYNC_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
+    KEEP_MODE_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
@@ -148,7 +158,11 @@ class WriteRequest(_message.Message):
     exclusive: bool
     modified_at: _timestamp_pb2.Timestamp
     sync: bool
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., data: _Optional[bytes] = ..., offset: _Optional[int] = ..., more: bool = ..., mode: _Optional[int] = ..., create_parents: bool = ..., exclusive: bool = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., sync: bool = ...) -> None: ...
+    instance_id: str
+    keep_mode: bool
+    force: bool
+    sparse: bool
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., data: _Optional[bytes] = ..., offset: _Optional[int] = ..., more: bool = ..., mode: _Optional[int] = ..., create_parents: bool = ..., exclusive: bool = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., sync: bool = ..., instance_id: _Optional[str] = ..., keep_mode: bool = ..., force: bool = ..., sparse: bool = ...) -> None: ...
 
 class WriteResponse(_message.Message):
     __slots__ = ("file",)
@@ -167,27 +181,29 @@ class AbortWriteResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class MakeDirectoryRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "mode", "create_parents")
+    __slots__ = ("path", "path_bytes", "user", "id", "mode", "create_parents", "instance_id")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     CREATE_PARENTS_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
     id: str
     mode: int
     create_parents: bool
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., mode: _Optional[int] = ..., create_parents: bool = ...) -> None: ...
+    instance_id: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., mode: _Optional[int] = ..., create_parents: bool = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class MakeDirectoryResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class MakeSymlinkRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "target", "target_bytes", "modified_at")
+    __slots__ = ("path", "path_bytes", "user", "id", "target", "target_bytes", "modified_at", "instance_id")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
@@ -195,6 +211,7 @@ class MakeSymlinkRequest(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     TARGET_BYTES_FIELD_NUMBER: _ClassVar[int]
     MODIFIED_AT_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
@@ -202,34 +219,37 @@ class MakeSymlinkRequest(_message.Message):
     target: str
     target_bytes: bytes
     modified_at: _timestamp_pb2.Timestamp
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., target: _Optional[str] = ..., target_bytes: _Optional[bytes] = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    instance_id: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., target: _Optional[str] = ..., target_bytes: _Optional[bytes] = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class MakeSymlinkResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class SetAttributesRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "mode", "modified_at")
+    __slots__ = ("path", "path_bytes", "user", "id", "mode", "modified_at", "instance_id")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     MODIFIED_AT_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
     id: str
     mode: int
     modified_at: _timestamp_pb2.Timestamp
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., mode: _Optional[int] = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    instance_id: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., mode: _Optional[int] = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class SetAttributesResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class MoveRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "destination", "destination_bytes", "exclusive")
+    __slots__ = ("path", "path_bytes", "user", "id", "destination", "destination_bytes", "exclusive", "instance_id")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
@@ -237,6 +257,7 @@ class MoveRequest(_message.Message):
     DESTINATION_FIELD_NUMBER: _ClassVar[int]
     DESTINATION_BYTES_FIELD_NUMBER: _ClassVar[int]
     EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
@@ -244,37 +265,42 @@ class MoveRequest(_message.Message):
     destination: str
     destination_bytes: bytes
     exclusive: bool
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., destination: _Optional[str] = ..., destination_bytes: _Optional[bytes] = ..., exclusive: bool = ...) -> None: ...
+    instance_id: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., destination: _Optional[str] = ..., destination_bytes: _Optional[bytes] = ..., exclusive: bool = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class MoveResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class RemoveRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "recursive", "ignore_missing")
+    __slots__ = ("path", "path_bytes", "user", "id", "recursive", "ignore_missing", "instance_id")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     RECURSIVE_FIELD_NUMBER: _ClassVar[int]
     IGNORE_MISSING_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
     id: str
     recursive: bool
     ignore_missing: bool
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., recursive: bool = ..., ignore_missing: bool = ...) -> None: ...
+    instance_id: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., recursive: bool = ..., ignore_missing: bool = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class RemoveResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class BatchRequest(_message.Message):
-    __slots__ = ("calls",)
+    __slots__ = ("calls", "instance_id")
     CALLS_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     calls: _containers.RepeatedCompositeFieldContainer[BatchCall]
-    def __init__(self, calls: _Optional[_Iterable[_Union[BatchCall, _Mapping]]] = ...) -> None: ...
+    instance_id: str
+    def __init__(self, calls: _Optional[_Iterable[_Union[BatchCall, _Mapping]]] = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class BatchCall(_message.Message):
     __slots__ = ("read", "list_directory", "write", "make_directory", "make_symlink", "set_attributes")

@@ -68,8 +68,10 @@ type FileServiceClient interface {
 	Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error)
 	// Returns a directory's entries without "." and "..", in the order of their names' bytes.
 	ListDirectory(context.Context, *v1.ListDirectoryRequest) (*v1.ListDirectoryResponse, error)
-	// Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-	// A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+	// Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+	// `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+	// A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+	// short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	Read(context.Context, *v1.ReadRequest) (*v1.ReadResponse, error)
 	// As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
@@ -90,7 +92,8 @@ type FileServiceClient interface {
 	MakeSymlink(context.Context, *v1.MakeSymlinkRequest) (*v1.MakeSymlinkResponse, error)
 	// Changes a file's mode and time. It follows a symbolic link.
 	SetAttributes(context.Context, *v1.SetAttributesRequest) (*v1.SetAttributesResponse, error)
-	// Renames, as rename(2) does. Between file systems it is EXDEV.
+	// Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+	// step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
 	Move(context.Context, *v1.MoveRequest) (*v1.MoveResponse, error)
 	// Removes a file, a link or a directory. It never follows a link at the end of the path.
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
@@ -313,8 +316,10 @@ type FileServiceHandler interface {
 	Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error)
 	// Returns a directory's entries without "." and "..", in the order of their names' bytes.
 	ListDirectory(context.Context, *v1.ListDirectoryRequest) (*v1.ListDirectoryResponse, error)
-	// Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-	// A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+	// Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+	// `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+	// A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+	// short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	Read(context.Context, *v1.ReadRequest) (*v1.ReadResponse, error)
 	// As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
@@ -335,7 +340,8 @@ type FileServiceHandler interface {
 	MakeSymlink(context.Context, *v1.MakeSymlinkRequest) (*v1.MakeSymlinkResponse, error)
 	// Changes a file's mode and time. It follows a symbolic link.
 	SetAttributes(context.Context, *v1.SetAttributesRequest) (*v1.SetAttributesResponse, error)
-	// Renames, as rename(2) does. Between file systems it is EXDEV.
+	// Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+	// step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
 	Move(context.Context, *v1.MoveRequest) (*v1.MoveResponse, error)
 	// Removes a file, a link or a directory. It never follows a link at the end of the path.
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)

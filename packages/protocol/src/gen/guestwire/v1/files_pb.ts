@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file guestwire/v1/files.proto.
  */
 export const file_guestwire_v1_files: GenFile = /*@__PURE__*/
-  fileDesc("ChhndWVzdHdpcmUvdjEvZmlsZXMucHJvdG8SDGd1ZXN0d2lyZS52MSLpAQoIRmlsZUluZm8SDAoEbmFtZRgBIAEoCRISCgpuYW1lX2J5dGVzGAIgASgMEiQKBHR5cGUYAyABKA4yFi5ndWVzdHdpcmUudjEuRmlsZVR5cGUSDAoEc2l6ZRgEIAEoBBIMCgRtb2RlGAUgASgNEgsKA3VpZBgGIAEoDRILCgNnaWQYByABKA0SLwoLbW9kaWZpZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2xpbmtfdGFyZ2V0GAkgASgJEhkKEWxpbmtfdGFyZ2V0X2J5dGVzGAogASgMIlAKC1N0YXRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEhEKCW5vX2ZvbGxvdxgEIAEoCCI0CgxTdGF0UmVzcG9uc2USJAoEZmlsZRgBIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbyJtChRMaXN0RGlyZWN0b3J5UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJZChVMaXN0RGlyZWN0b3J5UmVzcG9uc2USJwoHZW50cmllcxgBIAMoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkifgoLUmVhZFJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSDgoGb2Zmc2V0GAQgASgEEhMKBmxlbmd0aBgFIAEoBEgAiAEBEg8KB3ZlcnNpb24YBiABKAlCCQoHX2xlbmd0aCJgCgxSZWFkUmVzcG9uc2USDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgSJAoEZmlsZRgDIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxIPCgd2ZXJzaW9uGAQgASgJIvwBCgxXcml0ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSDAoEZGF0YRgFIAEoDBIOCgZvZmZzZXQYBiABKAQSDAoEbW9yZRgHIAEoCBIRCgRtb2RlGAggASgNSACIAQESFgoOY3JlYXRlX3BhcmVudHMYCSABKAgSEQoJZXhjbHVzaXZlGAogASgIEi8KC21vZGlmaWVkX2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzeW5jGAwgASgIQgcKBV9tb2RlIjUKDVdyaXRlUmVzcG9uc2USJAoEZmlsZRgBIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbyIfChFBYm9ydFdyaXRlUmVxdWVzdBIKCgJpZBgBIAEoCSIUChJBYm9ydFdyaXRlUmVzcG9uc2UihgEKFE1ha2VEaXJlY3RvcnlSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKBG1vZGUYBSABKA1IAIgBARIWCg5jcmVhdGVfcGFyZW50cxgGIAEoCEIHCgVfbW9kZSIXChVNYWtlRGlyZWN0b3J5UmVzcG9uc2UipwEKEk1ha2VTeW1saW5rUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIOCgZ0YXJnZXQYBSABKAkSFAoMdGFyZ2V0X2J5dGVzGAYgASgMEi8KC21vZGlmaWVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIVChNNYWtlU3ltbGlua1Jlc3BvbnNlIp8BChRTZXRBdHRyaWJ1dGVzUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCgRtb2RlGAUgASgNSACIAQESLwoLbW9kaWZpZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgcKBV9tb2RlIhcKFVNldEF0dHJpYnV0ZXNSZXNwb25zZSKMAQoLTW92ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSEwoLZGVzdGluYXRpb24YBSABKAkSGQoRZGVzdGluYXRpb25fYnl0ZXMYBiABKAwSEQoJZXhjbHVzaXZlGAcgASgIIg4KDE1vdmVSZXNwb25zZSJ2Cg1SZW1vdmVSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKCXJlY3Vyc2l2ZRgFIAEoCBIWCg5pZ25vcmVfbWlzc2luZxgGIAEoCCIQCg5SZW1vdmVSZXNwb25zZSI2CgxCYXRjaFJlcXVlc3QSJgoFY2FsbHMYASADKAsyFy5ndWVzdHdpcmUudjEuQmF0Y2hDYWxsIt8CCglCYXRjaENhbGwSKQoEcmVhZBgBIAEoCzIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdEgAEjwKDmxpc3RfZGlyZWN0b3J5GAIgASgLMiIuZ3Vlc3R3aXJlLnYxLkxpc3REaXJlY3RvcnlSZXF1ZXN0SAASKwoFd3JpdGUYAyABKAsyGi5ndWVzdHdpcmUudjEuV3JpdGVSZXF1ZXN0SAASPAoObWFrZV9kaXJlY3RvcnkYBCABKAsyIi5ndWVzdHdpcmUudjEuTWFrZURpcmVjdG9yeVJlcXVlc3RIABI4CgxtYWtlX3N5bWxpbmsYBSABKAsyIC5ndWVzdHdpcmUudjEuTWFrZVN5bWxpbmtSZXF1ZXN0SAASPAoOc2V0X2F0dHJpYnV0ZXMYBiABKAsyIi5ndWVzdHdpcmUudjEuU2V0QXR0cmlidXRlc1JlcXVlc3RIAEIGCgRraW5kIjsKDUJhdGNoUmVzcG9uc2USKgoHcmVzdWx0cxgBIAMoCzIZLmd1ZXN0d2lyZS52MS5CYXRjaFJlc3VsdCKvAQoLQmF0Y2hSZXN1bHQSKgoEcmVhZBgBIAEoCzIaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2VIABI9Cg5saXN0X2RpcmVjdG9yeRgCIAEoCzIjLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVzcG9uc2VIABItCgdmYWlsdXJlGAMgASgLMhouZ3Vlc3R3aXJlLnYxLkJhdGNoRmFpbHVyZUgAQgYKBGtpbmQiSgoMQmF0Y2hGYWlsdXJlEg8KB21lc3NhZ2UYASABKAkSKQoGZGV0YWlsGAIgASgLMhkuZ3Vlc3R3aXJlLnYxLkVycm9yRGV0YWlsKs8BCghGaWxlVHlwZRIZChVGSUxFX1RZUEVfVU5TUEVDSUZJRUQQABISCg5GSUxFX1RZUEVfRklMRRABEhcKE0ZJTEVfVFlQRV9ESVJFQ1RPUlkQAhIVChFGSUxFX1RZUEVfU1lNTElOSxADEhIKDkZJTEVfVFlQRV9GSUZPEAQSFAoQRklMRV9UWVBFX1NPQ0tFVBAFEh4KGkZJTEVfVFlQRV9DSEFSQUNURVJfREVWSUNFEAYSGgoWRklMRV9UWVBFX0JMT0NLX0RFVklDRRAHMpwHCgtGaWxlU2VydmljZRJCCgRTdGF0EhkuZ3Vlc3R3aXJlLnYxLlN0YXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLlN0YXRSZXNwb25zZSIDkAICEl0KDUxpc3REaXJlY3RvcnkSIi5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlcXVlc3QaIy5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlc3BvbnNlIgOQAgISQgoEUmVhZBIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2UiA5ACAhJFCgpSZWFkU3RyZWFtEhkuZ3Vlc3R3aXJlLnYxLlJlYWRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLlJlYWRSZXNwb25zZTABEkAKBVdyaXRlEhouZ3Vlc3R3aXJlLnYxLldyaXRlUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5Xcml0ZVJlc3BvbnNlEk8KCkFib3J0V3JpdGUSHy5ndWVzdHdpcmUudjEuQWJvcnRXcml0ZVJlcXVlc3QaIC5ndWVzdHdpcmUudjEuQWJvcnRXcml0ZVJlc3BvbnNlElgKDU1ha2VEaXJlY3RvcnkSIi5ndWVzdHdpcmUudjEuTWFrZURpcmVjdG9yeVJlcXVlc3QaIy5ndWVzdHdpcmUudjEuTWFrZURpcmVjdG9yeVJlc3BvbnNlElIKC01ha2VTeW1saW5rEiAuZ3Vlc3R3aXJlLnYxLk1ha2VTeW1saW5rUmVxdWVzdBohLmd1ZXN0d2lyZS52MS5NYWtlU3ltbGlua1Jlc3BvbnNlElgKDVNldEF0dHJpYnV0ZXMSIi5ndWVzdHdpcmUudjEuU2V0QXR0cmlidXRlc1JlcXVlc3QaIy5ndWVzdHdpcmUudjEuU2V0QXR0cmlidXRlc1Jlc3BvbnNlEj0KBE1vdmUSGS5ndWVzdHdpcmUudjEuTW92ZVJlcXVlc3QaGi5ndWVzdHdpcmUudjEuTW92ZVJlc3BvbnNlEkMKBlJlbW92ZRIbLmd1ZXN0d2lyZS52MS5SZW1vdmVSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlJlbW92ZVJlc3BvbnNlEkAKBUJhdGNoEhouZ3Vlc3R3aXJlLnYxLkJhdGNoUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5CYXRjaFJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_timestamp, file_guestwire_v1_errors]);
+  fileDesc("ChhndWVzdHdpcmUvdjEvZmlsZXMucHJvdG8SDGd1ZXN0d2lyZS52MSL5AQoIRmlsZUluZm8SDAoEbmFtZRgBIAEoCRISCgpuYW1lX2J5dGVzGAIgASgMEiQKBHR5cGUYAyABKA4yFi5ndWVzdHdpcmUudjEuRmlsZVR5cGUSDAoEc2l6ZRgEIAEoBBIMCgRtb2RlGAUgASgNEgsKA3VpZBgGIAEoDRILCgNnaWQYByABKA0SLwoLbW9kaWZpZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2xpbmtfdGFyZ2V0GAkgASgJEhkKEWxpbmtfdGFyZ2V0X2J5dGVzGAogASgMEg4KBnNwYXJzZRgLIAEoCCJjCgtTdGF0UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglub19mb2xsb3cYBCABKAgSEQoJd2l0aF9ob21lGAUgASgIIkIKDFN0YXRSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuZ3Vlc3R3aXJlLnYxLkZpbGVJbmZvEgwKBGhvbWUYAiABKAkibQoUTGlzdERpcmVjdG9yeVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSEQoJcGFnZV9zaXplGAQgASgNEhIKCnBhZ2VfdG9rZW4YBSABKAkiWQoVTGlzdERpcmVjdG9yeVJlc3BvbnNlEicKB2VudHJpZXMYASADKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIn4KC1JlYWRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEg4KBm9mZnNldBgEIAEoBBITCgZsZW5ndGgYBSABKARIAIgBARIPCgd2ZXJzaW9uGAYgASgJQgkKB19sZW5ndGgiYAoMUmVhZFJlc3BvbnNlEgwKBGRhdGEYASABKAwSCwoDZW9mGAIgASgIEiQKBGZpbGUYAyABKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SDwoHdmVyc2lvbhgEIAEoCSLDAgoMV3JpdGVSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEgwKBGRhdGEYBSABKAwSDgoGb2Zmc2V0GAYgASgEEgwKBG1vcmUYByABKAgSEQoEbW9kZRgIIAEoDUgAiAEBEhYKDmNyZWF0ZV9wYXJlbnRzGAkgASgIEhEKCWV4Y2x1c2l2ZRgKIAEoCBIvCgttb2RpZmllZF9hdBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEc3luYxgMIAEoCBITCgtpbnN0YW5jZV9pZBgNIAEoCRIRCglrZWVwX21vZGUYDiABKAgSDQoFZm9yY2UYDyABKAgSDgoGc3BhcnNlGBAgASgIQgcKBV9tb2RlIjUKDVdyaXRlUmVzcG9uc2USJAoEZmlsZRgBIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbyIfChFBYm9ydFdyaXRlUmVxdWVzdBIKCgJpZBgBIAEoCSIUChJBYm9ydFdyaXRlUmVzcG9uc2UimwEKFE1ha2VEaXJlY3RvcnlSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKBG1vZGUYBSABKA1IAIgBARIWCg5jcmVhdGVfcGFyZW50cxgGIAEoCBITCgtpbnN0YW5jZV9pZBgHIAEoCUIHCgVfbW9kZSIXChVNYWtlRGlyZWN0b3J5UmVzcG9uc2UivAEKEk1ha2VTeW1saW5rUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIOCgZ0YXJnZXQYBSABKAkSFAoMdGFyZ2V0X2J5dGVzGAYgASgMEi8KC21vZGlmaWVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtpbnN0YW5jZV9pZBgIIAEoCSIVChNNYWtlU3ltbGlua1Jlc3BvbnNlIrQBChRTZXRBdHRyaWJ1dGVzUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCgRtb2RlGAUgASgNSACIAQESLwoLbW9kaWZpZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2luc3RhbmNlX2lkGAcgASgJQgcKBV9tb2RlIhcKFVNldEF0dHJpYnV0ZXNSZXNwb25zZSKhAQoLTW92ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSEwoLZGVzdGluYXRpb24YBSABKAkSGQoRZGVzdGluYXRpb25fYnl0ZXMYBiABKAwSEQoJZXhjbHVzaXZlGAcgASgIEhMKC2luc3RhbmNlX2lkGAggASgJIg4KDE1vdmVSZXNwb25zZSKLAQoNUmVtb3ZlUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCglyZWN1cnNpdmUYBSABKAgSFgoOaWdub3JlX21pc3NpbmcYBiABKAgSEwoLaW5zdGFuY2VfaWQYByABKAkiEAoOUmVtb3ZlUmVzcG9uc2UiSwoMQmF0Y2hSZXF1ZXN0EiYKBWNhbGxzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkJhdGNoQ2FsbBITCgtpbnN0YW5jZV9pZBgCIAEoCSLfAgoJQmF0Y2hDYWxsEikKBHJlYWQYASABKAsyGS5ndWVzdHdpcmUudjEuUmVhZFJlcXVlc3RIABI8Cg5saXN0X2RpcmVjdG9yeRgCIAEoCzIiLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVxdWVzdEgAEisKBXdyaXRlGAMgASgLMhouZ3Vlc3R3aXJlLnYxLldyaXRlUmVxdWVzdEgAEjwKDm1ha2VfZGlyZWN0b3J5GAQgASgLMiIuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXF1ZXN0SAASOAoMbWFrZV9zeW1saW5rGAUgASgLMiAuZ3Vlc3R3aXJlLnYxLk1ha2VTeW1saW5rUmVxdWVzdEgAEjwKDnNldF9hdHRyaWJ1dGVzGAYgASgLMiIuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXF1ZXN0SABCBgoEa2luZCI7Cg1CYXRjaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS5ndWVzdHdpcmUudjEuQmF0Y2hSZXN1bHQirwEKC0JhdGNoUmVzdWx0EioKBHJlYWQYASABKAsyGi5ndWVzdHdpcmUudjEuUmVhZFJlc3BvbnNlSAASPQoObGlzdF9kaXJlY3RvcnkYAiABKAsyIy5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlc3BvbnNlSAASLQoHZmFpbHVyZRgDIAEoCzIaLmd1ZXN0d2lyZS52MS5CYXRjaEZhaWx1cmVIAEIGCgRraW5kIkoKDEJhdGNoRmFpbHVyZRIPCgdtZXNzYWdlGAEgASgJEikKBmRldGFpbBgCIAEoCzIZLmd1ZXN0d2lyZS52MS5FcnJvckRldGFpbCrPAQoIRmlsZVR5cGUSGQoVRklMRV9UWVBFX1VOU1BFQ0lGSUVEEAASEgoORklMRV9UWVBFX0ZJTEUQARIXChNGSUxFX1RZUEVfRElSRUNUT1JZEAISFQoRRklMRV9UWVBFX1NZTUxJTksQAxISCg5GSUxFX1RZUEVfRklGTxAEEhQKEEZJTEVfVFlQRV9TT0NLRVQQBRIeChpGSUxFX1RZUEVfQ0hBUkFDVEVSX0RFVklDRRAGEhoKFkZJTEVfVFlQRV9CTE9DS19ERVZJQ0UQBzKcBwoLRmlsZVNlcnZpY2USQgoEU3RhdBIZLmd1ZXN0d2lyZS52MS5TdGF0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5TdGF0UmVzcG9uc2UiA5ACAhJdCg1MaXN0RGlyZWN0b3J5EiIuZ3Vlc3R3aXJlLnYxLkxpc3REaXJlY3RvcnlSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLkxpc3REaXJlY3RvcnlSZXNwb25zZSIDkAICEkIKBFJlYWQSGS5ndWVzdHdpcmUudjEuUmVhZFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuUmVhZFJlc3BvbnNlIgOQAgISRQoKUmVhZFN0cmVhbRIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2UwARJACgVXcml0ZRIaLmd1ZXN0d2lyZS52MS5Xcml0ZVJlcXVlc3QaGy5ndWVzdHdpcmUudjEuV3JpdGVSZXNwb25zZRJPCgpBYm9ydFdyaXRlEh8uZ3Vlc3R3aXJlLnYxLkFib3J0V3JpdGVSZXF1ZXN0GiAuZ3Vlc3R3aXJlLnYxLkFib3J0V3JpdGVSZXNwb25zZRJYCg1NYWtlRGlyZWN0b3J5EiIuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXNwb25zZRJSCgtNYWtlU3ltbGluaxIgLmd1ZXN0d2lyZS52MS5NYWtlU3ltbGlua1JlcXVlc3QaIS5ndWVzdHdpcmUudjEuTWFrZVN5bWxpbmtSZXNwb25zZRJYCg1TZXRBdHRyaWJ1dGVzEiIuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXNwb25zZRI9CgRNb3ZlEhkuZ3Vlc3R3aXJlLnYxLk1vdmVSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLk1vdmVSZXNwb25zZRJDCgZSZW1vdmUSGy5ndWVzdHdpcmUudjEuUmVtb3ZlUmVxdWVzdBocLmd1ZXN0d2lyZS52MS5SZW1vdmVSZXNwb25zZRJACgVCYXRjaBIaLmd1ZXN0d2lyZS52MS5CYXRjaFJlcXVlc3QaGy5ndWVzdHdpcmUudjEuQmF0Y2hSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_guestwire_v1_errors]);
 
 /**
  * @generated from message guestwire.v1.FileInfo
@@ -77,6 +77,13 @@ export type FileInfo = Message<"guestwire.v1.FileInfo"> & {
    * @generated from field: bytes link_target_bytes = 10;
    */
   linkTargetBytes: Uint8Array;
+
+  /**
+   * A regular file that takes less room on its disk than its size, as one with holes does.
+   *
+   * @generated from field: bool sparse = 11;
+   */
+  sparse: boolean;
 };
 
 /**
@@ -111,6 +118,13 @@ export type StatRequest = Message<"guestwire.v1.StatRequest"> & {
    * @generated from field: bool no_follow = 4;
    */
   noFollow: boolean;
+
+  /**
+   * Asks for `home` as well.
+   *
+   * @generated from field: bool with_home = 5;
+   */
+  withHome: boolean;
 };
 
 /**
@@ -128,6 +142,13 @@ export type StatResponse = Message<"guestwire.v1.StatResponse"> & {
    * @generated from field: guestwire.v1.FileInfo file = 1;
    */
   file?: FileInfo | undefined;
+
+  /**
+   * The HOME that the user's commands get, for a caller that gives "~" its usual meaning.
+   *
+   * @generated from field: string home = 2;
+   */
+  home: string;
 };
 
 /**
@@ -305,9 +326,13 @@ export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
  * is INVALID_STATE if bytes before it are missing or bytes after it were sent. A failure ends the
  * upload, and is the answer to its later pieces.
  *
- * A symbolic link at the path is followed. Replacing a file needs the right to write to it and to its
- * directory, and keeps its owner and group as far as the user may give them. A directory is EISDIR.
- * A FIFO, socket or device is EINVAL.
+ * A symbolic link at the path is followed. A directory is EISDIR. A FIFO, socket or device is EINVAL.
+ *
+ * Replacing a file needs the right to write to it, and changes only its content and time. Where a new
+ * file could not take the old one's place unnoticed, the content is copied into the old one once all
+ * of it has come, and a reader may see that happen. That is so for a file with several hard links, a
+ * mount point, one in a directory that the user cannot write, and one whose owner or extended
+ * attributes the user cannot give.
  *
  * @generated from message guestwire.v1.WriteRequest
  */
@@ -352,7 +377,7 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   more: boolean;
 
   /**
-   * Up to 07777, with no umask applied. Default: the low 9 bits of the file it replaces, or 0644.
+   * Up to 07777, with no umask applied. Default: that of the file it replaces, or 0644.
    *
    * @generated from field: optional uint32 mode = 8;
    */
@@ -385,6 +410,32 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
    * @generated from field: bool sync = 12;
    */
   sync: boolean;
+
+  /**
+   * @generated from field: string instance_id = 13;
+   */
+  instanceId: string;
+
+  /**
+   * As cp does: `mode` is only for a new file, and `modified_at` is set only if the user may set it.
+   *
+   * @generated from field: bool keep_mode = 14;
+   */
+  keepMode: boolean;
+
+  /**
+   * Also replaces a file that the user owns and has made read-only.
+   *
+   * @generated from field: bool force = 15;
+   */
+  force: boolean;
+
+  /**
+   * Leaves a hole wherever a block of the file holds only zeros.
+   *
+   * @generated from field: bool sparse = 16;
+   */
+  sparse: boolean;
 };
 
 /**
@@ -480,6 +531,11 @@ export type MakeDirectoryRequest = Message<"guestwire.v1.MakeDirectoryRequest"> 
    * @generated from field: bool create_parents = 6;
    */
   createParents: boolean;
+
+  /**
+   * @generated from field: string instance_id = 7;
+   */
+  instanceId: string;
 };
 
 /**
@@ -544,6 +600,11 @@ export type MakeSymlinkRequest = Message<"guestwire.v1.MakeSymlinkRequest"> & {
    * @generated from field: google.protobuf.Timestamp modified_at = 7;
    */
   modifiedAt?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string instance_id = 8;
+   */
+  instanceId: string;
 };
 
 /**
@@ -601,6 +662,11 @@ export type SetAttributesRequest = Message<"guestwire.v1.SetAttributesRequest"> 
    * @generated from field: google.protobuf.Timestamp modified_at = 6;
    */
   modifiedAt?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string instance_id = 7;
+   */
+  instanceId: string;
 };
 
 /**
@@ -665,6 +731,11 @@ export type MoveRequest = Message<"guestwire.v1.MoveRequest"> & {
    * @generated from field: bool exclusive = 7;
    */
   exclusive: boolean;
+
+  /**
+   * @generated from field: string instance_id = 8;
+   */
+  instanceId: string;
 };
 
 /**
@@ -727,6 +798,11 @@ export type RemoveRequest = Message<"guestwire.v1.RemoveRequest"> & {
    * @generated from field: bool ignore_missing = 6;
    */
   ignoreMissing: boolean;
+
+  /**
+   * @generated from field: string instance_id = 7;
+   */
+  instanceId: string;
 };
 
 /**
@@ -752,7 +828,8 @@ export const RemoveResponseSchema: GenMessage<RemoveResponse> = /*@__PURE__*/
 /**
  * At most 1,024 calls. They run in any order, so none may depend on another, and one's failure does
  * not stop the rest. The `length` of each Read is required, and they add up to 4 MiB at most. The
- * `page_size` of each ListDirectory is required, and they add up to 10,000 at most.
+ * `page_size` of each ListDirectory is required, and they add up to 10,000 at most. Pages are
+ * cut short, even to nothing, so that the answer fits in 4 MiB if the Reads add up to 3 MiB at most.
  *
  * @generated from message guestwire.v1.BatchRequest
  */
@@ -761,6 +838,13 @@ export type BatchRequest = Message<"guestwire.v1.BatchRequest"> & {
    * @generated from field: repeated guestwire.v1.BatchCall calls = 1;
    */
   calls: BatchCall[];
+
+  /**
+   * If this is not the backend's, the batch is INTERRUPTED and none of its calls is carried out.
+   *
+   * @generated from field: string instance_id = 2;
+   */
+  instanceId: string;
 };
 
 /**
@@ -970,9 +1054,17 @@ export const FileTypeSchema: GenEnum<FileType> = /*@__PURE__*/
  *
  * Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
  * caller makes up afresh for each change. A call under a used id is not carried out: it gets the
- * first one's answer, so it may be sent again after a lost connection. The last 4,096 ids are
- * remembered, until the backend restarts. Under an id that another method or path has used, a call is
- * INVALID_ARGUMENT. With no id, each call is carried out.
+ * first one's answer, so it may be sent again after a lost connection. Under an id that another
+ * method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+ *
+ * An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
+ * do, so a caller must stop repeating before then. A backend that is short of memory may keep only
+ * whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+ *
+ * A restart forgets every id. So a change also takes the `instance_id` that Info gave before it was
+ * first sent. If that is not the backend's, and the id is not known, the call is INTERRUPTED.
+ *
+ * QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
  *
  * @generated from service guestwire.v1.FileService
  */
@@ -998,8 +1090,10 @@ export const FileService: GenService<{
     output: typeof ListDirectoryResponseSchema;
   },
   /**
-   * Returns a range of a regular file: `length` bytes, 4 MiB, or what is left, whichever is least.
-   * A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened.
+   * Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
+   * `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
+   * A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
+   * short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
    * buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
    *
    * @generated from rpc guestwire.v1.FileService.Read
@@ -1076,7 +1170,8 @@ export const FileService: GenService<{
     output: typeof SetAttributesResponseSchema;
   },
   /**
-   * Renames, as rename(2) does. Between file systems it is EXDEV.
+   * Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
+   * step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
    *
    * @generated from rpc guestwire.v1.FileService.Move
    */

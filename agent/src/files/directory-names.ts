@@ -1,0 +1,23 @@
+// Reads the names in an open directory.
+import { type ByteString, entryNames, fileCall } from "@guestwire/linux";
+import type { Place } from "./place.ts";
+
+const ROOM_BYTES = 16 * 1024;
+/** A name takes this much more memory as a string, with a system call about it, than in the kernel's answer. */
+const BYTES_PER_BYTE_READ = 8;
+
+/** Hands over the names some hundreds at a time, in no order. */
+export function eachGroupOfNames(
+  place: Place,
+  dir: number,
+  take: (names: ByteString[]) => void | Promise<void>,
+): Promise<void> {
+  return place.holding(ROOM_BYTES, async () => {
+    const room = Buffer.allocUnsafe(ROOM_BYTES);
+    for (;;) {
+      const length = await place.must(fileCall.readDirectory(dir, room));
+      if (length === 0) return;
+      await place.holding(length * BYTES_PER_BYTE_READ, async () => take(entryNames(room.subarray(0, length))));
+    }
+  });
+}

@@ -1,0 +1,187 @@
+// ListDirectory. The kernel gives names in no order, so a page needs all of them. They are kept for the next page, which
+// would otherwise read the whole directory again.
+//
+// A page token is the key of the kept names, and the last name that was returned. The name alone is enough to go on, so
+// the names may be given up at any time. They were read after the listing began, so they include every entry that
+// exists throughout it.
+import { randomBytes } from "node:crypto";
+import { constants } from "node:fs";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
+import { type ListDirectoryRequest, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
+import type { Budget } from "../engine/budget.ts";
+import { invalid } from "../fault.ts";
+import { describeAll, type FileFacts, LINK_BYTES } from "./describe.ts";
+import { eachGroupOfNames } from "./directory-names.ts";
+import type { Place } from "./place.ts";
+import { SortedNames } from "./sorted-names.ts";
+
+const DEFAULT_PAGE = 1000;
+/** Entries are described this many at a time. */
+const GROUP = 128;
+/** A page ends early once its entries average more than this on the wire. */
+const PAGE_BYTES_PER_ENTRY = 400;
+/** What an entry takes beside its names, on the wire and in memory. */
+const ENTRY_WIRE_BYTES = 72;
+const ENTRY_BYTES = 1024;
+/** The most of the budget that one directory's names may take, and that all kept names may. */
+const BUDGET_SHARE = 1 / 4;
+const MAX_KEPT = 256;
+const KEPT_MS = 60_000;
+const TOKEN = /^([0-9a-f]{16})([\w-]*)$/;
+
+interface Page {
+  entries: FileFacts[];
+  nextPageToken: string;
+}
+
+interface Kept {
+  directory: string;
+  names: SortedNames;
+  timer: NodeJS.Timeout;
+}
+
+export class Listings {
+  /** The one that was used longest ago comes first. */
+  readonly #kept = new Map<string, Kept>();
+
+  constructor(private readonly budget: Budget) {
+    budget.addRelief((enough, purpose) => {
+      if (purpose !== "growth") this.#giveUpUntil(enough);
+    });
+  }
+
+  /** `room` is how much the answer may still hold on the wire. The listings of a batch share one. */
+  async page(place: Place, { pageSize, pageToken }: ListDirectoryRequest, room: { bytes: number }): Promise<Page> {
+    const parts = TOKEN.exec(pageToken);
+    if (pageToken !== "" && !parts) throw invalid("page_token", "is not from an earlier page");
+    const [, key = randomBytes(8).toString("hex"), encoded = ""] = parts ?? [];
+    const last = Buffer.from(encoded, "base64url").toString("latin1");
+    return place.using(fileCall.open(AT_FDCWD, place.path, constants.O_RDONLY | constants.O_DIRECTORY), async (dir) => {
+      const status = new FileStatus();
+      await place.must(fileCall.status(dir, "", true, status));
+      const names = this.#take(key, status.identity, last) ?? (await this.#read(place, dir, last));
+      let more = false;
+      try {
+        const page = await describePage(
+          place,
+          dir,
+          names,
+          last,
+          Math.min(pageSize || DEFAULT_PAGE, MAX_DIRECTORY_PAGE),
+          room,
+        );
+        more = page.more;
+        const next =
+          more || names.ceiling !== undefined ? key + Buffer.from(page.last, "latin1").toString("base64url") : "";
+        return { entries: page.entries, nextPageToken: next };
+      } finally {
+        if (more) this.#keep(key, status.identity, names);
+        else names.release();
+      }
+    });
+  }
+
+  async #read(place: Place, dir: number, last: ByteString): Promise<SortedNames> {
+    const names = new SortedNames(this.budget, this.budget.limit * BUDGET_SHARE, last);
+    try {
+      await eachGroupOfNames(place, dir, (group) => names.add(group));
+      names.pack();
+      return names;
+    } catch (error) {
+      names.release();
+      throw error;
+    }
+  }
+
+  /** The caller must keep or release what it gets. */
+  #take(key: string, directory: string, last: ByteString): SortedNames | undefined {
+    const kept = this.#kept.get(key);
+    if (kept?.directory !== directory) return undefined;
+    const { floor, ceiling } = kept.names;
+    if (last < floor || (ceiling !== undefined && last >= ceiling)) return undefined;
+    clearTimeout(kept.timer);
+    this.#kept.delete(key);
+    return kept.names;
+  }
+
+  #keep(key: string, directory: string, names: SortedNames): void {
+    this.#giveUp(key);
+    this.#giveUpUntil(() => {
+      const bytes = [...this.#kept.values()].reduce((sum, kept) => sum + kept.names.bytes, names.bytes);
+      return this.#kept.size < MAX_KEPT && bytes <= this.budget.limit * BUDGET_SHARE;
+    });
+    this.#kept.set(key, { directory, names, timer: setTimeout(() => this.#giveUp(key), KEPT_MS).unref() });
+  }
+
+  #giveUpUntil(enough: () => boolean): void {
+    for (const key of this.#kept.keys()) {
+      if (enough()) return;
+      this.#giveUp(key);
+    }
+  }
+
+  #giveUp(key: string): void {
+    const kept = this.#kept.get(key);
+    clearTimeout(kept?.timer);
+    kept?.names.release();
+    this.#kept.delete(key);
+  }
+}
+
+/** A page is shorter than `size` if the room on the wire or the budget runs out. */
+async function describePage(
+  place: Place,
+  dir: number,
+  names: SortedNames,
+  after: ByteString,
+  size: number,
+  room: { bytes: number },
+): Promise<{ entries: FileFacts[]; last: ByteString; more: boolean }> {
+  const { budget } = place;
+  const waiting = names.after(after);
+  const page = { entries: [] as FileFacts[], last: after, more: true };
+  let ownRoom = size * PAGE_BYTES_PER_ENTRY;
+  let heldBytes = 0;
+  try {
+    while (page.entries.length < size) {
+      const group = first(waiting, Math.min(GROUP, size - page.entries.length));
+      if (group.length === 0) return { ...page, more: false };
+      // Any of them may be a link with the longest of targets.
+      const workBytes = group.length * (ENTRY_BYTES + LINK_BYTES);
+      if (page.entries.length > 0 && !budget.fits(workBytes, "result")) return page;
+      const entries = await place.holding(workBytes, () => describeAll(place, dir, group));
+      for (const [index, entry] of entries.entries()) {
+        if (entry) {
+          const bytes = wireBytes(entry);
+          if (ownRoom <= 0 || bytes > room.bytes) return page;
+          ownRoom -= bytes;
+          room.bytes -= bytes;
+          heldBytes += ENTRY_BYTES + bytes;
+          budget.add(ENTRY_BYTES + bytes);
+          page.entries.push(entry);
+        }
+        page.last = group[index] as ByteString;
+      }
+    }
+    return { ...page, more: !waiting.next().done };
+  } finally {
+    budget.add(-heldBytes);
+  }
+}
+
+function first(names: Iterator<ByteString>, count: number): ByteString[] {
+  const taken: ByteString[] = [];
+  while (taken.length < count) {
+    const { done, value } = names.next();
+    if (done) break;
+    taken.push(value);
+  }
+  return taken;
+}
+
+function wireBytes({ name, nameBytes, linkTarget, linkTargetBytes }: FileFacts): number {
+  return [name, nameBytes, linkTarget, linkTargetBytes].reduce(
+    (sum, text) => sum + Buffer.byteLength(text ?? ""),
+    ENTRY_WIRE_BYTES,
+  );
+}

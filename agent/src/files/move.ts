@@ -1,0 +1,73 @@
+// Move. Between file systems, where the kernel cannot rename, the source is copied under a hidden name beside the
+// destination, the copy is renamed into place, and only then is the source removed.
+import { constants } from "node:fs";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
+import { Fault, messageOf, quote } from "../fault.ts";
+import { remove, temporaryName } from "./change.ts";
+import { FAILED, type Place, systemFault, toText } from "./place.ts";
+import { copyTree, fingerprintTree } from "./tree-copy.ts";
+
+export async function move(place: Place, destination: ByteString, exclusive: boolean): Promise<void> {
+  const [found, moved] = await place.each([
+    fileCall.status(AT_FDCWD, place.path, false, new FileStatus()),
+    fileCall.rename(AT_FDCWD, place.path, destination, exclusive),
+  ]);
+  if (moved === 0) return;
+  place.check(found);
+  const result = moved === FAILED.EXDEV ? await moveByCopy(place, place.at(destination), exclusive) : moved;
+  if (result < 0) throw systemFault(`move ${quote(toText(place.path))} to`, toText(destination), result);
+}
+
+/** Resolves as rename does, for a failure that is about the destination. */
+async function moveByCopy(source: Place, destination: Place, exclusive: boolean): Promise<number> {
+  const openParent = ({ parent }: Place) => fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
+  return source.using(openParent(source), (from) =>
+    destination.using(openParent(destination), async (to) => {
+      const [moving, old] = [new FileStatus(), new FileStatus()];
+      await source.must(fileCall.status(from, source.name, false, moving), fileCall.mayWrite(from, "."));
+      const exists = (await destination.attempt(fileCall.status(to, destination.name, false, old))) === 0;
+      // The kernel looks for none of these before it answers EXDEV.
+      if ([source, destination].some(({ name }) => [".", "..", "/"].includes(name))) return FAILED.EBUSY;
+      const slash = [source, destination].some(({ path }) => path.endsWith("/"));
+      if (slash && moving.format !== constants.S_IFDIR) return FAILED.ENOTDIR;
+      if (exists && exclusive) return FAILED.EEXIST;
+      // Two mounts can show one file, and removing the source would then remove the copy.
+      if (exists && old.identity === moving.identity) return 0;
+
+      const hidden = temporaryName();
+      let renamed: number | undefined;
+      try {
+        const copied = await copyTree(source, from, destination, to, hidden);
+        if ((await fingerprintTree(source, from)) !== copied) throw changed(source);
+        renamed = await destination.attempt(fileCall.rename(to, hidden, destination.name, exclusive));
+      } finally {
+        if (renamed !== 0) await remove(destination.parent.below(hidden), true, true).catch(() => {});
+      }
+      if (renamed === 0) await removeSource(source, destination);
+      return renamed;
+    }),
+  );
+}
+
+async function removeSource(source: Place, destination: Place): Promise<void> {
+  try {
+    await remove(source, true, true);
+  } catch (error) {
+    const message = `${quote(toText(destination.path))} is a whole copy, but the source is not all removed: ${messageOf(error)}`;
+    // Not a refusal, which would be sent again.
+    throw new Fault(
+      "IO_FAILED",
+      message,
+      error instanceof Fault ? { errno: error.facts.errno, path: error.facts.path } : {},
+    );
+  }
+}
+
+function changed(source: Place): Fault {
+  const path = toText(source.path);
+  return new Fault(
+    "INTERRUPTED",
+    `${quote(path)} changed while it was copied to the other file system, and was not moved`,
+    { path },
+  );
+}

@@ -1,0 +1,98 @@
+// Copies a whole new content into a file that must stay the file it is: one with other hard links, a mount point, one
+// in a directory that takes no new file, or one whose owner or attributes a new file could not be given.
+import { constants } from "node:fs";
+import { type ByteString, FileStatus, fileCall, pathThrough } from "@guestwire/linux";
+import type { Attributes } from "./change.ts";
+import { copyContent, dataRanges } from "./content.ts";
+import { requireRegular } from "./describe.ts";
+import { FAILED, type Place } from "./place.ts";
+
+const OWNER_MAY_WRITE = 0o200;
+const NO_ROOM = [FAILED.ENOSPC, FAILED.EDQUOT, FAILED.EFBIG];
+
+export interface OverwriteOptions extends Attributes {
+  sync: boolean;
+  keepMode?: boolean;
+  force?: boolean;
+}
+
+interface Target {
+  dir: number;
+  name: ByteString;
+  status: FileStatus;
+}
+
+interface Content {
+  fd: number;
+  size: number;
+}
+
+/** The latest overwrite of each file that has one under way. Two at once would mix their contents. */
+const underWay = new Map<string, Promise<unknown>>();
+
+/** Resolves with the file's new status. */
+export async function overwrite(
+  place: Place,
+  target: Target,
+  content: Content,
+  options: OverwriteOptions,
+): Promise<FileStatus> {
+  const { identity } = target.status;
+  const run = async (): Promise<FileStatus> => {
+    const fd = await openForWriting(place, target, options.force ?? false);
+    return fill(place, fd, content, options).finally(() => place.close(fd));
+  };
+  const mine = underWay.get(identity)?.then(run, run) ?? run();
+  underWay.set(identity, mine);
+  try {
+    return await mine;
+  } finally {
+    if (underWay.get(identity) === mine) underWay.delete(identity);
+  }
+}
+
+async function openForWriting(place: Place, { dir, name, status }: Target, force: boolean): Promise<number> {
+  const open = fileCall.open(
+    dir,
+    name,
+    constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY,
+  );
+  const fd = await place.attempt(open);
+  if (fd !== FAILED.EACCES || !force) return place.check(fd);
+  const path = pathThrough(dir, name);
+  const [, forced] = await place.each([
+    fileCall.setMode(path, status.mode | OWNER_MAY_WRITE),
+    open,
+    fileCall.setMode(path, status.mode),
+  ]);
+  return place.check(forced);
+}
+
+/** Whatever can be refused is tried before the first byte changes, so that a failure leaves the old content. */
+async function fill(place: Place, fd: number, content: Content, options: OverwriteOptions): Promise<FileStatus> {
+  const { keepMode, modifiedAt } = options;
+  const old = new FileStatus();
+  await place.must(fileCall.status(fd, "", true, old));
+  requireRegular(place, old);
+  const mode = keepMode ? old.mode : (options.mode ?? old.mode);
+  // Only the owner may set a time.
+  if (modifiedAt && !keepMode) await place.must(fileCall.setModified(fd, "", true, old.modified));
+  for await (const [start, end] of dataRanges(place, content.fd, content.size)) {
+    const reserved = await place.attempt(fileCall.reserve(fd, start, end - start));
+    if (!NO_ROOM.includes(reserved)) continue;
+    // Gives back the room that was taken past the file's end.
+    await place.each([fileCall.setSize(fd, Number(old.size)), fileCall.setModified(fd, "", true, old.modified)]);
+    throw place.fault(reserved);
+  }
+  if (mode !== old.mode) await place.must(fileCall.setMode(fd, mode));
+
+  await copyContent(place, content.fd, content.size, fd, Number(old.size));
+  // A write clears setuid. Only the owner may set it again, and for any other user the kernel's rule stands.
+  await place.each([
+    ...(mode > 0o777 ? [fileCall.setMode(fd, mode)] : []),
+    ...(modifiedAt ? [fileCall.setModified(fd, "", true, modifiedAt)] : []),
+  ]);
+  const status = new FileStatus();
+  await place.must(...(options.sync ? [fileCall.sync(fd)] : []), fileCall.status(fd, "", true, status));
+  return status;
+}

@@ -1,0 +1,119 @@
+// A directory's names, held compactly and given out in order. They are sorted in runs of some thousands, each packed
+// into one buffer with a slash after every name, and the runs are merged as they are read.
+import type { ByteString } from "@guestwire/linux";
+import type { Budget } from "../engine/budget.ts";
+
+const SLASH = 0x2f;
+/** What a name costs beside its bytes until it is packed, and how much may be unpacked at once. */
+const STRING_BYTES = 48;
+const UNPACKED_BYTES = 512 * 1024;
+/** Names are not given up to get below this, so that a listing always moves on. */
+const MIN_PACKED_BYTES = 64 * 1024;
+
+interface Cursor {
+  run: Buffer;
+  name: ByteString;
+  /** Where the name after `name` begins. */
+  next: number;
+}
+
+export class SortedNames {
+  /** What is charged to the budget. */
+  bytes = 0;
+  /** Set if there was no room for all: the names after this one are left out. */
+  ceiling: ByteString | undefined;
+  #runs: Buffer[] = [];
+  #unpacked: ByteString[] = [];
+  #unpackedBytes = 0;
+
+  constructor(
+    private readonly budget: Budget,
+    private readonly maxBytes: number,
+    /** This name and those before it are left out. */
+    readonly floor: ByteString,
+  ) {}
+
+  add(names: ByteString[]): void {
+    const wanted = names.filter((name) => name > this.floor && (this.ceiling === undefined || name <= this.ceiling));
+    const bytes = wanted.reduce((sum, name) => sum + name.length + STRING_BYTES, 0);
+    this.budget.admit(bytes, "this listing");
+    this.#charge(bytes);
+    this.#unpackedBytes += bytes;
+    this.#unpacked.push(...wanted);
+    if (this.#unpackedBytes >= Math.min(UNPACKED_BYTES, this.maxBytes)) this.pack();
+  }
+
+  /** Must follow the last `add`. */
+  pack(): void {
+    if (this.#unpacked.length === 0) return;
+    const run = Buffer.from(`${this.#unpacked.sort().join("/")}/`, "latin1");
+    this.#runs.push(run);
+    this.#charge(run.length - this.#unpackedBytes);
+    this.#unpacked = [];
+    this.#unpackedBytes = 0;
+    if (this.bytes > MIN_PACKED_BYTES && (this.bytes > this.maxBytes || !this.budget.fits(0, "result"))) this.#halve();
+  }
+
+  /** Yields the names after `last` in order. A directory that changes while it is read may give one twice; this does not. */
+  *after(last: ByteString): Generator<ByteString> {
+    // The cursor with the first name is at the end.
+    const cursors: Cursor[] = [];
+    const insert = (run: Buffer, start: number): void => {
+      if (start === run.length) return;
+      const end = run.indexOf(SLASH, start);
+      const name = run.toString("latin1", start, end);
+      let [low, high] = [0, cursors.length];
+      while (low < high) {
+        const middle = (low + high) >>> 1;
+        if ((cursors[middle] as Cursor).name > name) low = middle + 1;
+        else high = middle;
+      }
+      cursors.splice(low, 0, { run, name, next: end + 1 });
+    };
+    for (const run of this.#runs) insert(run, startAfter(run, last));
+    let previous = last;
+    for (let cursor = cursors.pop(); cursor; cursor = cursors.pop()) {
+      insert(cursor.run, cursor.next);
+      if (cursor.name !== previous) yield cursor.name;
+      previous = cursor.name;
+    }
+  }
+
+  release(): void {
+    this.#charge(-this.bytes);
+  }
+
+  /** Gives up the later half of the names, which a further reading of the directory must find. */
+  #halve(): void {
+    let ceiling = this.floor;
+    let left = this.bytes / 2;
+    for (const name of this.after(this.floor)) {
+      ceiling = name;
+      left -= name.length + 1;
+      if (left <= 0) break;
+    }
+    this.ceiling = ceiling;
+    this.#runs = this.#runs
+      .map((run) => Buffer.from(run.subarray(0, startAfter(run, ceiling))))
+      .filter((run) => run.length > 0);
+    this.#charge(this.#runs.reduce((sum, run) => sum + run.length, 0) - this.bytes);
+  }
+
+  #charge(bytes: number): void {
+    this.bytes += bytes;
+    this.budget.add(bytes);
+  }
+}
+
+/** Where the first name after `last` begins in a run, or the run's length if there is none. */
+function startAfter(run: Buffer, last: ByteString): number {
+  let [low, high] = [0, run.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    const start = middle === 0 ? 0 : run.lastIndexOf(SLASH, middle - 1) + 1;
+    const end = run.indexOf(SLASH, start);
+    if (run.toString("latin1", start, end) > last) high = start;
+    else low = end + 1;
+  }
+  return low;
+}

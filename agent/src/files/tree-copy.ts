@@ -1,0 +1,170 @@
+// Copies a file or a tree as mv does, with its holes, links, times, owners and extended attributes. It works from
+// descriptors and follows no link, so that a program cannot steer it out of the tree.
+import { constants } from "node:fs";
+import { crc32 } from "node:zlib";
+import { type ByteString, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
+import { MAX_DEPTH } from "./change.ts";
+import { copyContent } from "./content.ts";
+import { readLinks } from "./describe.ts";
+import { eachGroupOfNames } from "./directory-names.ts";
+import { copyExtendedAttributes, hasAcl } from "./extended-attributes.ts";
+import { FAILED, type Place } from "./place.ts";
+import { versionOf } from "./read.ts";
+
+const READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
+const READ_DIRECTORY = READ | constants.O_DIRECTORY;
+const CREATE = constants.O_WRONLY | constants.O_CREAT | constants.O_EXCL;
+const SETUID_AND_SETGID = 0o6000;
+/** What is held for a file with several names, beside its path. */
+const LINKED_FILE_BYTES = 200;
+
+/** A name in an open directory. */
+interface Entry {
+  place: Place;
+  dir: number;
+  name: ByteString;
+}
+
+/**
+ * Copies what `source` names in the directory `from` to `name` in `to`. It refuses a tree that could not be removed
+ * afterwards. Resolves with the fingerprint of what it copied.
+ */
+export async function copyTree(
+  source: Place,
+  from: number,
+  destination: Place,
+  to: number,
+  name: ByteString,
+): Promise<number> {
+  const copy = new TreeCopy(to);
+  try {
+    return await copy.entry(
+      { place: source, dir: from, name: source.name },
+      { place: destination, dir: to, name },
+      name,
+      0,
+    );
+  } finally {
+    source.budget.add(-copy.heldBytes);
+  }
+}
+
+/** A number that changes with anything in the tree. */
+export async function fingerprintTree(place: Place, dir: number, name = place.name, depth = 0): Promise<number> {
+  const status = await statusOf({ place, dir, name }, depth);
+  let sum = fingerprintOf(status);
+  if (status.format !== constants.S_IFDIR) return sum;
+  await place.using(fileCall.open(dir, name, READ_DIRECTORY), (inner) =>
+    eachGroupOfNames(place, inner, async (names) => {
+      for (const each of names) sum = (sum + (await fingerprintTree(place.below(each), inner, each, depth + 1))) >>> 0;
+    }),
+  );
+  return sum;
+}
+
+class TreeCopy {
+  heldBytes = 0;
+  /** The copy of each file that has several names, as a path from `base`. */
+  readonly #linked = new Map<string, ByteString>();
+  #top: string | undefined;
+
+  constructor(private readonly base: number) {}
+
+  /** `path` leads to the copy from `base`. */
+  async entry(from: Entry, to: Entry, path: ByteString, depth: number): Promise<number> {
+    const status = await statusOf(from, depth);
+    if (status.isMountPoint) throw from.place.fault(FAILED.EBUSY, "it is a mount point");
+    if (status.identity === this.#top) throw from.place.fault(FAILED.EINVAL, "the destination is inside the source");
+    if (status.format === constants.S_IFDIR) return this.#directory(from, to, status, path, depth);
+    const earlier = this.#linked.get(status.identity);
+    // A file system without hard links gets separate files.
+    if (earlier && (await to.place.attempt(fileCall.hardLink(this.base, earlier, to.dir, to.name))) === 0)
+      return fingerprintOf(status);
+    await (status.format === constants.S_IFREG ? copyFile(from, to, status) : copyLinkOrSpecial(from, to, status));
+    if (status.links > 1 && !earlier) {
+      const bytes = LINKED_FILE_BYTES + path.length;
+      from.place.budget.admit(bytes, "this move");
+      from.place.budget.add(bytes);
+      this.heldBytes += bytes;
+      this.#linked.set(status.identity, path);
+    }
+    return fingerprintOf(status);
+  }
+
+  async #directory(from: Entry, to: Entry, status: FileStatus, path: ByteString, depth: number): Promise<number> {
+    let sum = fingerprintOf(status);
+    await to.place.must(fileCall.makeDirectory(to.dir, to.name, 0o700));
+    this.#top ??= (await statusOf(to, depth)).identity;
+    await from.place.using(fileCall.open(from.dir, from.name, READ_DIRECTORY), (source) =>
+      to.place.using(fileCall.open(to.dir, to.name, READ_DIRECTORY), async (copy) => {
+        await eachGroupOfNames(from.place, source, async (names) => {
+          if (names.length > 0) await from.place.must(fileCall.mayWrite(source, "."));
+          for (const name of names) {
+            const inside = ({ place }: Entry, dir: number): Entry => ({ place: place.below(name), dir, name });
+            sum =
+              (sum + (await this.entry(inside(from, source), inside(to, copy), `${path}/${name}`, depth + 1))) >>> 0;
+          }
+        });
+        await copyAttributes(to.place, source, copy, status);
+      }),
+    );
+    return sum;
+  }
+}
+
+function copyFile(from: Entry, to: Entry, status: FileStatus): Promise<void> {
+  return from.place.using(fileCall.open(from.dir, from.name, READ), async (source) => {
+    const copy = await to.place.must(fileCall.open(to.dir, to.name, CREATE, 0o600));
+    try {
+      await copyContent(to.place, source, Number(status.size), copy);
+      await copyAttributes(to.place, source, copy, status);
+    } catch (error) {
+      await to.place.close(copy);
+      throw error;
+    }
+    // A network's file system may report a failed write only here.
+    await to.place.must(fileCall.close(copy));
+  });
+}
+
+async function copyLinkOrSpecial(from: Entry, { place, dir, name }: Entry, status: FileStatus): Promise<void> {
+  const [target] = status.format === constants.S_IFLNK ? await readLinks(from.place, from.dir, [from.name]) : [];
+  await place.must(
+    target === undefined ? fileCall.makeSpecial(dir, name, status) : fileCall.symlink(target, dir, name),
+  );
+  // mknod applies the umask. The mode is set through a descriptor, since chmod would follow a link put in its place.
+  if (target === undefined)
+    await place.using(fileCall.open(dir, name, O_PATH | constants.O_NOFOLLOW), (fd) =>
+      place.attempt(fileCall.setMode(`/proc/self/fd/${fd}`, status.mode)),
+    );
+  await place.each([
+    fileCall.setOwner(dir, name, status.uid, status.gid),
+    fileCall.setModified(dir, name, false, status.modified),
+  ]);
+}
+
+/** As far as the user and the file system allow. What cannot be kept never leaves the copy more open than the source. */
+async function copyAttributes(place: Place, source: number, copy: number, status: FileStatus): Promise<void> {
+  const [group, owner] = await place.each([
+    fileCall.setOwner(copy, "", -1, status.gid),
+    fileCall.setOwner(copy, "", status.uid, -1),
+  ]);
+  const whole = await copyExtendedAttributes(place, source, copy);
+  let { mode } = status;
+  if (group < 0 || owner < 0) mode &= ~SETUID_AND_SETGID;
+  // Under an ACL the group's bits are the most that any entry allows, so without it they may give the group too much.
+  if (group < 0 || (!whole && (await hasAcl(place, source)) && !(await hasAcl(place, copy))))
+    mode &= ~0o070 | ((mode & 0o007) << 3);
+  await place.each([fileCall.setMode(copy, mode), fileCall.setModified(copy, "", true, status.modified)]);
+}
+
+async function statusOf({ place, dir, name }: Entry, depth: number): Promise<FileStatus> {
+  if (depth >= MAX_DEPTH) throw place.fault(FAILED.ENAMETOOLONG);
+  const status = new FileStatus();
+  await place.must(fileCall.status(dir, name, false, status));
+  return status;
+}
+
+function fingerprintOf(status: FileStatus): number {
+  return crc32(versionOf(status));
+}

@@ -36,7 +36,9 @@ import { Uploads, type WriteTarget } from "./uploads.ts";
 /** How many of a batch's calls are at work at once. */
 const BATCH_WIDTH = 8;
 /** The most that a result takes on the wire, beside a file's content or a directory's entries. */
-const RESULT_WIRE_BYTES = 1000;
+const RESULT_WIRE_BYTES = 900;
+/** How much of an answer may be the entries of directories. Reads in a batch leave them the least of this. */
+const MAX_LISTING_BYTES = 2 * 1024 * 1024;
 const MIN_LISTING_BYTES = 32 * 1024;
 /** What a result and a directory's entry take in memory, beside their names. */
 const RESULT_BYTES = 1024;
@@ -48,8 +50,6 @@ export class Files {
   readonly uploads: Uploads;
   readonly #answers: Answers;
   readonly #listings: Listings;
-  /** Kept for one turn of the event loop, so that a batch reads the account files only now and then. */
-  #account: { user: string; found: Promise<Account> } | undefined;
 
   constructor(
     private readonly engine: Engine,
@@ -69,7 +69,7 @@ export class Files {
     return { file, home: env.HOME ?? (await this.#accountOf(request))?.home ?? workspace };
   }
 
-  async listDirectory(request: ListDirectoryRequest, room = { bytes: DEFAULT_ANSWER_BYTES }) {
+  async listDirectory(request: ListDirectoryRequest, room = { bytes: MAX_LISTING_BYTES }) {
     return this.#listings.page(await this.#place("list", request), request, room);
   }
 
@@ -126,9 +126,8 @@ export class Files {
     let heldBytes = contentBytes + calls.length * RESULT_BYTES;
     budget.admit(heldBytes, "this batch");
     budget.add(heldBytes);
-    const room = { bytes: DEFAULT_ANSWER_BYTES - calls.length * RESULT_WIRE_BYTES - contentBytes };
-    // Reads may take all of the room, and the listings beside them must still get somewhere.
-    room.bytes = Math.max(room.bytes, MIN_LISTING_BYTES);
+    const leftBytes = DEFAULT_ANSWER_BYTES - calls.length * RESULT_WIRE_BYTES - contentBytes;
+    const room = { bytes: Math.min(MAX_LISTING_BYTES, Math.max(MIN_LISTING_BYTES, leftBytes)) };
     const results: BatchResult[] = [];
     const waiting = calls.entries();
     const work = async (): Promise<void> => {
@@ -187,14 +186,7 @@ export class Files {
   #accountOf(request: Located): Promise<Account> | undefined {
     if (request.user !== "") this.capabilities.require("user");
     const user = request.user || this.engine.defaults.user;
-    if (user === "") return undefined;
-    if (this.#account?.user !== user) {
-      this.#account = { user, found: accountOf(user) };
-      setImmediate(() => {
-        this.#account = undefined;
-      });
-    }
-    return this.#account.found;
+    return user === "" ? undefined : accountOf(user);
   }
 }
 

@@ -3,7 +3,7 @@ import { type ByteString, type Credentials, type FileCall, fileCall, makeCalls, 
 import type { ErrorCodeName } from "@guestwire/protocol";
 import type { Budget } from "../engine/budget.ts";
 import type { StartDefaults } from "../engine/start/plan.ts";
-import { type Account, findAccount } from "../engine/start/users.ts";
+import { type Account, lookUpAccount } from "../engine/start/users.ts";
 import { Fault, invalid, quote } from "../fault.ts";
 
 /** PATH_MAX, less its NUL. */
@@ -125,7 +125,7 @@ export function absolute(path: ByteString, { workspace }: StartDefaults): ByteSt
 
 export async function accountOf(user: string): Promise<Account> {
   try {
-    return await findAccount(user);
+    return await lookUpAccount(user);
   } catch (error) {
     if (!(error instanceof Fault)) throw error;
     const { errno, path } = error.facts;

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, O_PATH } from "@guestwire/linux";
+import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, makeCalls, O_PATH } from "@guestwire/linux";
 import type { DiskStatsSchema } from "@guestwire/protocol";
-import { Place, toText } from "../files/place.ts";
+import { toText } from "../files/place.ts";
 
 /** A second, in turns of a timer, so that a guest that was itself held up does not blame its disks. */
 const PATIENCE = { turns: 20, ms: 50 };
@@ -81,14 +81,15 @@ function measureOnce(path: ByteString): Promise<Measure | undefined> {
   return measuring;
 }
 
-async function measure(path: ByteString): Promise<Measure> {
-  const place = new Place("measure", path, undefined);
+async function measure(path: ByteString): Promise<Measure | undefined> {
   const system = new FileSystemStatus();
-  const fd = await place.must(fileCall.open(AT_FDCWD, path, O_PATH));
+  const [fd = -1] = await makeCalls([fileCall.open(AT_FDCWD, path, O_PATH)], undefined, "stop");
+  if (fd < 0) return undefined;
   try {
-    await place.must(fileCall.fileSystemStatus(fd, system));
+    const [result] = await makeCalls([fileCall.fileSystemStatus(fd, system)], undefined, "stop");
+    if (result !== 0) return undefined;
     return { system, mountId: /^mnt_id:\s*(\d+)/m.exec(readFileSync(`/proc/self/fdinfo/${fd}`, "latin1"))?.[1] };
   } finally {
-    await place.close(fd);
+    await makeCalls([fileCall.close(fd)], undefined, "stop");
   }
 }

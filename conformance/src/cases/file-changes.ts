@@ -70,6 +70,39 @@ export const fileChanges: Case[] = [
       field: "id",
     });
   }),
+  fileCase("change-once-among-many", ["17.12"], async (t, files, at) => {
+    await t.run("printf first > pending");
+    const move = { id: randomUUID(), path: at("pending"), destination: at("taken") };
+    await files.move(move);
+    await t.run("printf second > pending");
+    const other = () => ({ kind: { case: "setAttributes" as const, value: { id: randomUUID(), path: t.dir } } });
+    for (let count = 0; count < 5; count++) await files.batch({ calls: Array.from({ length: 900 }, other) });
+    await files.move(move);
+    t.equal("the files after the repeat", await t.run("cat taken pending"), "firstsecond");
+  }),
+  fileCase("change-for-another-instance", ["17.12"], async (t, files, at) => {
+    await t.run("printf old > file");
+    const stale = () => ({ id: randomUUID(), instanceId: "an-earlier-one", path: at("file") });
+    const changes = {
+      Write: () => files.write(stale()),
+      "a first piece": () => files.write({ ...stale(), more: true }),
+      MakeDirectory: () => files.makeDirectory({ ...stale(), path: at("folder") }),
+      MakeSymlink: () => files.makeSymlink({ ...stale(), target: "x" }),
+      SetAttributes: () => files.setAttributes({ ...stale(), mode: 0 }),
+      Move: () => files.move({ ...stale(), destination: at("moved") }),
+      Remove: () => files.remove(stale()),
+      Batch: () =>
+        files.batch({
+          instanceId: "an-earlier-one",
+          calls: [{ kind: { case: "write", value: { path: at("file") } } }],
+        }),
+    };
+    for (const [what, change] of Object.entries(changes))
+      await t.rejects(what, change(), { code: "INTERRUPTED", field: "instance_id" });
+    await expectContent(t, "file", "old");
+    await files.remove({ ...stale(), instanceId: t.info.instanceId });
+    await expectNames(t);
+  }),
   fileCase(
     "as-a-user",
     ["17.13", "17.2"],

@@ -1,7 +1,18 @@
-import { FileType, MAX_READ_BYTES, type ReadResponse } from "@guestwire/protocol";
+import { toBinary } from "@bufbuild/protobuf";
+import {
+  BatchResponseSchema,
+  FileType,
+  ListDirectoryResponseSchema,
+  MAX_READ_BYTES,
+  type ReadResponse,
+  ReadResponseSchema,
+} from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectContent, fileCase, joinData } from "./support/files.ts";
 import { MiB } from "./support/programs.ts";
+
+/** The most that a gRPC client takes unless it is told otherwise. */
+const GRPC_MESSAGE_BYTES = 4 * MiB;
 
 export const fileReads: Case[] = [
   fileCase("relative-path", ["17.1"], async (t, files, at) => {
@@ -75,6 +86,22 @@ export const fileReads: Case[] = [
       Array.from({ length: 301 }, (_, index) => String(100 + index)),
     );
   }),
+  fileCase("large-pages", ["17.4", "17.14"], async (t, files, at) => {
+    const target = "x".repeat(4000);
+    for (let start = 0; start < 1200; start += 100) {
+      const link = (index: number) => ({ path: at(String(start + index)), target });
+      await files.batch({
+        calls: Array.from({ length: 100 }, (_, index) => ({
+          kind: { case: "makeSymlink" as const, value: link(index) },
+        })),
+      });
+    }
+    const page = await files.listDirectory({ path: t.dir, pageSize: 10_000 });
+    t.between("the size of a page", toBinary(ListDirectoryResponseSchema, page).length, 1, GRPC_MESSAGE_BYTES);
+    const list = { kind: { case: "listDirectory" as const, value: { path: t.dir, pageSize: 600 } } };
+    const batch = await files.batch({ calls: Array.from({ length: 16 }, () => list) });
+    t.between("the size of a batch of pages", toBinary(BatchResponseSchema, batch).length, 1, GRPC_MESSAGE_BYTES);
+  }),
   fileCase("ranges", ["17.5"], async (t, files, at) => {
     await t.run("printf 0123456789 > file; : > empty");
     const ranges = [
@@ -100,8 +127,11 @@ export const fileReads: Case[] = [
   fileCase("large-read", ["17.5"], async (t, files, at) => {
     await t.run('head -c "$1" /dev/urandom > file', String(MAX_READ_BYTES + MiB / 2 + 1));
     const first = await files.read({ path: at("file") });
-    t.like("the first Read", { size: first.data.length, eof: first.eof }, { size: MAX_READ_BYTES, eof: false });
-    const rest = await files.read({ path: at("file"), offset: BigInt(MAX_READ_BYTES), version: first.version });
+    t.between("the size of the first answer", toBinary(ReadResponseSchema, first).length, MiB, GRPC_MESSAGE_BYTES);
+    t.equal("its eof", first.eof, false);
+    const asked = await files.read({ path: at("file"), length: BigInt(MAX_READ_BYTES) });
+    t.equal("the size of a Read that asks for 4 MiB", asked.data.length, MAX_READ_BYTES);
+    const rest = await files.read({ path: at("file"), offset: BigInt(first.data.length), version: first.version });
     await expectContent(t, "file", Buffer.concat([first.data, rest.data]));
     await expectContent(t, "file", await joinData(files.readStream({ path: at("file") })));
   }),
@@ -122,6 +152,29 @@ export const fileReads: Case[] = [
       await t.rejects(`Read after ${change}`, files.read(rest), "INTERRUPTED");
       await t.rejects(`ReadStream after ${change}`, joinData(files.readStream(rest)), "INTERRUPTED");
     }
+  }),
+  fileCase("changed-during-a-read", ["17.6"], async (t, files, at) => {
+    const size = 48 * MiB;
+    /** The stream is not read during the change, so the backend cannot have got far. */
+    const readDuring = async (change: string): Promise<Buffer> => {
+      await t.run('rm -f file; dd if=/dev/null of=file bs=1 seek="$1" 2> /dev/null', String(size));
+      const parts: Uint8Array[] = [];
+      for await (const { data } of files.readStream({ path: at("file") })) {
+        if (parts.length === 0) await t.run(change);
+        parts.push(data);
+      }
+      return Buffer.concat(parts);
+    };
+    const mark = (offset: number): string => `printf x | dd of=file bs=1 seek=${offset} conv=notrunc 2> /dev/null`;
+    const rewrite = `${mark(0)}; ${mark(size - 1)}`;
+    for (const change of ["printf 123456 > file", rewrite, `${rewrite}; echo more >> file`]) {
+      const content = await readDuring(change).catch(
+        async (error) => void (await t.rejects(`a read during ${change}`, Promise.reject(error), "INTERRUPTED")),
+      );
+      if (content) t.equal(`a read during ${change} is the old content`, content.equals(Buffer.alloc(size)), true);
+    }
+    t.between("the size of a file that only grew", (await readDuring("echo more >> file")).length, size, size + 5);
+    t.equal("the size of one that was replaced", (await readDuring(": > new; mv new file")).length, size);
   }),
   fileCase("kernel-files", ["17.7"], async (t, files) => {
     for (const path of ["/proc/version", "/proc/filesystems", "/sys/class/net/lo/address"]) {

@@ -30,18 +30,52 @@ export const fileWrites: Case[] = [
     for (const [index, content] of contents.entries()) await expectContent(t, `file-${index}`, content);
   }),
   fileCase("replace", ["17.8"], async (t, files, at) => {
-    await t.run(
-      "printf 'the old content' > file; chmod 750 file; ln file before; ln -s file link; ln -s made dangling",
-    );
+    await t.run("printf 'the old content' > file; chmod 750 file; ln -s file link; ln -s made dangling");
     await files.write({ path: at("link"), data });
     await files.write({ path: at("dangling"), data });
-    t.equal(
-      "the files",
-      await t.run("cat file made before; stat -c ' %a' file; readlink link"),
-      "newnewthe old content 750\nfile\n",
-    );
-    await expectNames(t, "before", "dangling", "file", "link", "made");
+    t.equal("the files", await t.run("cat file made; stat -c ' %a' file; readlink link"), "newnew 750\nfile\n");
+    await expectNames(t, "dangling", "file", "link", "made");
   }),
+  fileCase("replace-keeps-hard-links", ["17.8"], async (t, files, at) => {
+    await t.run("printf 'the old content' > file; chmod 640 file; ln file other");
+    await files.write({ path: at("file"), data });
+    t.equal("the other name", await t.run("cat other; stat -c ' %a %h' other"), "new 640 2\n");
+    await expectNames(t, "file", "other");
+  }),
+  fileCase("write-as-a-copy", ["17.8"], async (t, files, at) => {
+    await t.run(": > private; chmod 600 private");
+    for (const name of ["private", "new"]) await files.write({ path: at(name), data, mode: 0o664, keepMode: true });
+    t.equal("the modes", await t.run("stat -c %a private new"), "600\n664\n");
+    const holed = Buffer.concat([Buffer.alloc(100_000), data, Buffer.alloc(100_000)]);
+    await files.write({ path: at("holed"), data: holed, sparse: true });
+    await expectContent(t, "holed", holed);
+  }),
+  fileCase(
+    "write-with-few-rights",
+    ["17.8", "17.13"],
+    async (t, files, at) => {
+      const user = "61234:61235";
+      await files.write({ path: at("closed/file"), createParents: true, mode: 0o666, user: "0", data: ALL_BYTES });
+      await files.write({ path: at("closed/file"), data, user });
+      t.equal(
+        "another's file, in a closed directory",
+        await t.run("cat closed/*; stat -c ' %u %a' closed/*"),
+        "new 0 666\n",
+      );
+      const own = { path: at("own/read-only"), user };
+      await files.write({ ...own, createParents: true, mode: 0o444 });
+      await t.rejects("a read-only file", files.write({ ...own, data }), "PERMISSION_DENIED");
+      await files.write({ ...own, data, force: true });
+      t.equal("that file, with force", await t.run("cat own/*; stat -c ' %a' own/*"), "new 444\n");
+      await files.write({ path: at("own/roots"), user: "0" });
+      await t.rejects(
+        "another's file, with force",
+        files.write({ path: at("own/roots"), user, force: true }),
+        "PERMISSION_DENIED",
+      );
+    },
+    ["user"],
+  ),
   fileCase("written-program-runs", ["17.8"], async (t, files, at) => {
     await files.write({ path: at("program"), mode: 0o755, data: Buffer.from("#!/bin/sh\necho ran\n") });
     t.like("its run", await t.exec({ command: at("program") }), { stdout: "ran\n" });

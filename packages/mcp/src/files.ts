@@ -7,7 +7,7 @@ import { badInput, type Tools } from "./tools.ts";
 export function addFileTools(tools: Tools): void {
   const which = {
     name: tools.name,
-    path: z.string().min(1).describe("A relative path starts at the guest's workspace."),
+    path: z.string().min(1).describe("A relative path starts at the guest's workspace, and ~/ at the user's home."),
     encoding: z.enum(["utf8", "base64"]).default("utf8"),
   };
 
@@ -26,7 +26,7 @@ export function addFileTools(tools: Tools): void {
       const { files } = await tools.guests.get(name);
       const max = tools.maxOutputBytes;
       // One byte more tells whether there is more: the size of a file in /proc does not.
-      const read = await files.read(path, { offset, length: max + 1, signal });
+      const read = await files.read(await files.expandHome(path, { signal }), { offset, length: max + 1, signal });
       const more = read.length > max;
       const bytes = more && encoding === "utf8" ? wholeCharacters(read.subarray(0, max)) : read.subarray(0, max);
       if (encoding === "utf8" && !isUtf8(bytes))
@@ -44,7 +44,7 @@ export function addFileTools(tools: Tools): void {
   tools.add(
     "env_write_file",
     {
-      description: "Creates or replaces a file in a guest, in one step, and makes its folders.",
+      description: "Creates a file in a guest, with its folders, or replaces its content.",
       input: {
         ...which,
         content: z.string(),
@@ -63,7 +63,7 @@ export function addFileTools(tools: Tools): void {
         throw badInput("content is not base64");
       const bytes = Buffer.from(content, encoding);
       const { files } = await tools.guests.get(name);
-      await files.write(path, bytes, {
+      await files.write(await files.expandHome(path, { signal }), bytes, {
         createParents: true,
         mode: mode === undefined ? undefined : Number.parseInt(mode, 8),
         signal,

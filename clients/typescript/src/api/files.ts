@@ -80,9 +80,9 @@ export interface Files {
   read(path: GuestPath, options?: ReadFileOptions): Promise<Uint8Array>;
   /** As UTF-8. */
   readText(path: GuestPath, options?: ReadFileOptions): Promise<string>;
-  /** For a file of any size. If it changes while a lost connection is restored, the stream fails with `INTERRUPTED`. */
+  /** For a file of any size. If what was read changes before the end, the stream fails with `INTERRUPTED`. */
   readStream(path: GuestPath, options?: RangeOptions): ReadableStream<Uint8Array>;
-  /** Creates or replaces a file in one step: it has the old content or all of the new, whatever fails. */
+  /** Creates a file, or replaces its content and nothing else about it. After a failure it has the old content. */
   write(path: GuestPath, content: FileContent, options?: WriteFileOptions): Promise<FileInfo>;
   writeText(path: GuestPath, text: string, options?: WriteFileOptions): Promise<FileInfo>;
   /** Follows a symbolic link, unless `follow` is false. */
@@ -96,10 +96,12 @@ export interface Files {
   /** Makes `path` a link to `target`, replacing anything there but a directory. */
   makeSymlink(path: GuestPath, target: GuestPath, options?: FileOptions): Promise<void>;
   setAttributes(path: GuestPath, attributes: FileAttributes, options?: FileOptions): Promise<void>;
-  /** Renames within one file system, replacing the destination unless `exclusive` is set. */
+  /** Renames, or copies and removes between file systems. It replaces the destination unless `exclusive` is set. */
   move(path: GuestPath, destination: GuestPath, options?: FileOptions & { exclusive?: boolean }): Promise<void>;
   remove(path: GuestPath, options?: FileOptions & { recursive?: boolean; ignoreMissing?: boolean }): Promise<void>;
-  /** Node only. Copies a file or a tree as `cp -a` does: into the destination, if that is a folder. */
+  /** Gives `~` and `~/x` the meaning that they have in the user's shell, which no other call does. Any other path stays. */
+  expandHome(path: string, options?: FileOptions): Promise<string>;
+  /** Node only. Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode. */
   copyIn(hostPath: string, guestPath: string, options?: CopyOptions): Promise<CopyResult>;
   /** Node only. As `copyIn`. Nothing that the guest sends can make it write outside the destination. */
   copyOut(guestPath: string, hostPath: string, options?: CopyOptions): Promise<CopyResult>;

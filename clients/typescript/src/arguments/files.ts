@@ -61,6 +61,7 @@ const METHODS: MethodChecks<Files> = {
   },
   move: { path, destination: path, options: options<OptionsOf<"move">>({ ...FILE, exclusive: boolean }) },
   remove: { path, options: options<OptionsOf<"remove">>({ ...FILE, recursive: boolean, ignoreMissing: boolean }) },
+  expandHome: { path: text, options: options<OptionsOf<"expandHome">>(FILE) },
   copyIn: { hostPath: text, guestPath: text, options: copy },
   copyOut: { guestPath: text, hostPath: text, options: copy },
 };

@@ -166,12 +166,14 @@ test("a silent source keeps its upload alive, and a vanished caller does not", a
       )
     ).size,
   ).toBe(MiB);
+  let second: Promise<unknown> | undefined;
   const vanish = async () => {
-    expect(await failureOf(other.files.write("second", Buffer.alloc(2 * MiB)))).toMatchObject({ limit: "max_uploads" });
+    second = other.files.write("second", Buffer.alloc(2 * MiB));
     await vm.close();
   };
   expect(await failureOf(vm.files.write("left", source(vanish)))).toMatchObject({ code: "ABORTED" });
-  await expect.poll(async () => (await other.stats()).agent.uploads, { timeout: 20_000 }).toBe(0);
+  expect(await second).toMatchObject({ size: 2 * MiB });
+  expect((await other.stats()).agent.uploads).toBe(0);
 });
 
 test("an unread stream holds the agent back, and cancelling it closes the file", async () => {

@@ -10,6 +10,7 @@ import { randomId } from "../random-id.ts";
 import { onAbort } from "../waiting.ts";
 import { join } from "../wire/byte-queue.ts";
 import type { Channel } from "../wire/channel.ts";
+import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";
 import { entryBound, listEntries } from "./listing.ts";
 import { upload } from "./upload.ts";
@@ -30,7 +31,10 @@ export function createFiles(channel: Channel, host: Host): Files {
     request: MessageInitShape<In>,
     { signal }: CallOptions,
   ): Promise<void> => {
-    await channel.call(call, { ...request, id: randomId() }, { signal });
+    const id = randomId();
+    await sendChange(channel, { signal }, (instanceId, options) =>
+      channel.call(call, { ...request, id, instanceId }, { ...options, holdMs: LONG_CHANGE_MS }),
+    );
   };
 
   const files: Files = {
@@ -121,6 +125,16 @@ export function createFiles(channel: Channel, host: Host): Files {
     },
     async remove(path, { user, recursive, ignoreMissing, ...options } = {}) {
       await change(method.remove, { ...located(path, user), recursive, ignoreMissing }, options);
+    },
+    async expandHome(path, { user, signal } = {}) {
+      if (path !== "~" && !path.startsWith("~/")) return path;
+      const { home } = await channel.call(method.stat, { path: "/", user, withHome: true }, { signal });
+      if (home === "")
+        throw new VMError(
+          "UNSUPPORTED",
+          'this agent does not say where "~" is: give the whole path, or "./~" for a file of that name',
+        );
+      return home + path.slice(1);
     },
     copyIn: (hostPath, guestPath, options = {}) => host.copyIn(channel, hostPath, guestPath, options),
     copyOut: (guestPath, hostPath, options = {}) => host.copyOut(channel, guestPath, hostPath, options),

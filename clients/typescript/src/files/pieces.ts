@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { FileService, type WriteRequestSchema, type WriteResponse } from "@guestwire/protocol";
 import { randomId } from "../random-id.ts";
 import type { Channel } from "../wire/channel.ts";
-import { Retries } from "../wire/retries.ts";
+import { LONG_CHANGE_MS, type Send, sendChange } from "./changes.ts";
 
 const PIECE_BYTES = 1024 * 1024;
 const MIN_PIECE_BYTES = 16 * 1024;
@@ -10,17 +10,9 @@ const GROWTH = 9 / 8;
 
 export type WriteHeading = Omit<MessageInitShape<typeof WriteRequestSchema>, `$${string}`>;
 
-/** Waits for the connection as usual, and then leaves the repeat to its caller. */
-class HandingBack extends Retries {
-  override async after(...failure: Parameters<Retries["after"]>): Promise<void> {
-    await super.after(...failure);
-    throw this;
-  }
-}
-
 /**
  * The Write calls of one file. A call that is cut short counts for nothing, so they shrink at each lost connection,
- * until they fit into the life of one, and grow again with each answer.
+ * until they fit into the life of one, and at each refusal. They grow again with each answer.
  */
 export class Pieces {
   readonly id = randomId();
@@ -40,22 +32,23 @@ export class Pieces {
   }
 
   async send(data: Uint8Array, offset: number, more: boolean): Promise<WriteResponse> {
-    const retries = new HandingBack(this.#channel);
+    const options = { signal: this.#signal, onRepeat: () => this.#resize(1 / 2) };
     for (let at = 0; ; ) {
-      const part = data.subarray(at, at + this.#bytes);
-      const last = at + part.length === data.length;
-      const heading = offset + at === 0 && this.#heading;
-      const request = { ...heading, id: this.id, offset: BigInt(offset + at), data: part, more: more || !last };
-      try {
-        const answer = await this.#channel.call(FileService.method.write, request, { signal: this.#signal, retries });
-        this.#resize(GROWTH);
-        if (last) return answer;
-        retries.progress();
-        at += part.length;
-      } catch (error) {
-        if (error !== retries) throw error;
-        this.#resize(1 / 2);
-      }
+      let part = data;
+      const bytes = (): number => {
+        part = data.subarray(at, at + this.#bytes);
+        return part.length;
+      };
+      const attempt: Send<WriteResponse> = (instanceId, call) => {
+        const heading = offset + at === 0 && { ...this.#heading, instanceId };
+        const ends = !more && at + part.length === data.length;
+        const request = { ...heading, id: this.id, offset: BigInt(offset + at), data: part, more: !ends };
+        return this.#channel.call(FileService.method.write, request, { ...call, holdMs: ends ? LONG_CHANGE_MS : 0 });
+      };
+      const answer = await sendChange(this.#channel, { ...options, bytes }, attempt);
+      this.#resize(GROWTH);
+      at += part.length;
+      if (at === data.length) return answer;
     }
   }
 

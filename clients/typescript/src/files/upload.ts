@@ -1,6 +1,7 @@
 import { type FileInfo, FileService } from "@guestwire/protocol";
 import type { FileContent } from "../api/files.ts";
 import { described } from "../convert/files.ts";
+import { toBytes } from "../convert/requests.ts";
 import { hasCode, invalid } from "../error.ts";
 import { onAbort, optional, throwIfAborted, within } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
@@ -101,7 +102,7 @@ function grown(room: Uint8Array, bytes: number): Uint8Array<ArrayBuffer> {
 }
 
 function sourceOf(content: FileContent): Source {
-  if (typeof content === "string") return sourceOf(new TextEncoder().encode(content));
+  if (typeof content === "string") return sourceOf(toBytes("content", content));
   if (content instanceof Uint8Array) {
     const chunks = [content].values();
     return { next: async () => chunks.next(), stop: () => {} };

@@ -1,5 +1,6 @@
-import { stat } from "node:fs/promises";
-import { type CopyOptions, type VM, VMError } from "@guestwire/client";
+import { mkdir, stat } from "node:fs/promises";
+import { dirname, posix } from "node:path";
+import { type CopyOptions, type FileOptions, type VM, VMError } from "@guestwire/client";
 import type { Command } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { abandonOutput, note } from "../exit.ts";
@@ -14,6 +15,7 @@ const STANDARD_STREAM = "-";
 
 interface CpOptions extends ConnectOptions {
   recursive?: boolean;
+  createParents?: boolean;
   user?: string;
   quiet?: boolean;
 }
@@ -29,6 +31,7 @@ export function define(command: Command): void {
     .usage("[options] SOURCE... DESTINATION")
     .argument("<path...>", `one side is ${PREFIX}PATH, and the other a path on this machine, or - for stdin or stdout`)
     .option("-r, --recursive", "copy folders, with all that they hold")
+    .option("--create-parents", "create the folders that lead to the destination")
     .option("-u, --user <user>", "act with this user's rights in the guest: a name or uid, with an optional :group")
     .option("-q, --quiet", "show no progress bar")
     .action((paths: string[], options: CpOptions) => {
@@ -68,8 +71,18 @@ async function interruptibly(work: (signal: AbortSignal) => Promise<void>): Prom
   process.exitCode = signalExitCode(caught);
 }
 
-async function copyAll(vm: VM, plan: Plan, { recursive, user, quiet }: CpOptions, signal: AbortSignal): Promise<void> {
+async function copyAll(vm: VM, given: Plan, cpOptions: CpOptions, signal: AbortSignal): Promise<void> {
+  const { recursive, createParents, user, quiet } = cpOptions;
+  const plan = await withHomes(vm, given, { user, signal });
   const { inward, sources, destination } = plan;
+  if (createParents && destination !== STANDARD_STREAM) {
+    // A destination that takes several sources, or ends in a slash, is itself a folder that leads to them.
+    const isFolder = sources.length > 1 || destination.endsWith("/");
+    const folder = isFolder ? destination : (inward ? posix.dirname : dirname)(destination);
+    await (inward
+      ? vm.files.makeDirectory(folder, { createParents, user, signal })
+      : mkdir(folder, { recursive: true }));
+  }
   if (sources.length > 1 && destination !== STANDARD_STREAM) {
     const isFolder = inward
       ? (await vm.files.stat(destination, { user, signal })).type === "directory"
@@ -81,12 +94,31 @@ async function copyAll(vm: VM, plan: Plan, { recursive, user, quiet }: CpOptions
     const options: CopyOptions = { recursive, user, signal, onProgress: bar && ((progress) => bar.update(progress)) };
     const skipped = await copy(vm, source, plan, options)
       .catch((error) => {
-        if (!(error instanceof VMError && error.detail.field === "recursive")) throw error;
-        throw new Error(`${JSON.stringify(source)} is a folder: add -r`);
+        throw withAdvice(error, source, plan);
       })
       .finally(() => bar?.end());
     for (const path of skipped) note(`skipped ${harmless(path)}: it is not a file, a folder or a link`);
   }
+}
+
+/** The host's shell expands `~` only at the start of a word, so it leaves the one after the prefix to this. */
+async function withHomes({ files }: VM, plan: Plan, options: FileOptions): Promise<Plan> {
+  if (plan.inward) return { ...plan, destination: await files.expandHome(plan.destination, options) };
+  // What `~` holds is copied, and not a folder of the home's name, which only the guest would choose.
+  const expand = (path: string): Promise<string> => files.expandHome(path.replace(/^~\/*$/, "~/."), options);
+  return { ...plan, sources: await Promise.all(plan.sources.map(expand)) };
+}
+
+/** Names this command's own option where the client's error names the client's. */
+function withAdvice(error: unknown, source: string, { inward, destination }: Plan): unknown {
+  if (!(error instanceof VMError)) return error;
+  const { field, errno, path } = error.detail;
+  if (field === "recursive") return new Error(`${JSON.stringify(source)} is a folder: add -r`);
+  const noFolder = inward
+    ? field === "create_parents" || (errno === "EISDIR" && destination.endsWith("/"))
+    : errno === "ENOENT" && path === destination && error.cause !== undefined;
+  if (!noFolder) return error;
+  return new VMError(error.code, `${error.message}: add --create-parents`, error.detail);
 }
 
 /** Resolves with what was skipped. */

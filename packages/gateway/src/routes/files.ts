@@ -1,3 +1,4 @@
+import { VMError } from "@guestwire/client";
 import { z } from "@hono/zod-openapi";
 import { RUN_FIELDS } from "../execs/record.ts";
 import type { Guests } from "../guests/guests.ts";
@@ -6,7 +7,7 @@ import { type App, answer, answers, ByName, jsonBody } from "./schemas.ts";
 
 const WriteRequest = z
   .strictObject({
-    path: z.string().min(1).describe("A relative one starts at the workspace"),
+    path: z.string().min(1).describe("A relative one starts at the workspace, and ~/ at the user's home"),
     text: z.string().optional(),
     base64: z.base64().optional(),
     mkdir: z.boolean().default(false).describe("Creates the folders that lead to it"),
@@ -20,7 +21,7 @@ export function addFileRoutes(app: App, guests: Guests): void {
     {
       method: "post",
       path: "/v1/guests/{name}/fs/write",
-      summary: "Create or replace a file in one step",
+      summary: "Create a file, or replace its content",
       request: { params: ByName, body: jsonBody(WriteRequest) },
       responses: answers({
         200: answer("It was written", z.object({ path: z.string(), size: z.int(), mode: z.int() })),
@@ -30,7 +31,13 @@ export function addFileRoutes(app: App, guests: Guests): void {
       const { path, text, base64 = "", mkdir, ...settings } = c.req.valid("json");
       const options = { ...settings, createParents: mkdir, signal: closeSignal(c.env.outgoing) };
       const vm = await guests.get(c.req.valid("param").name).reach();
-      const { size, mode } = await vm.files.write(path, text ?? Buffer.from(base64, "base64"), options);
+      const inGuest = await vm.files.expandHome(path, { user: options.user, signal: options.signal });
+      const { size, mode } = await vm.files
+        .write(inGuest, text ?? Buffer.from(base64, "base64"), options)
+        .catch((error) => {
+          if (!(error instanceof VMError && error.detail.field === "create_parents")) throw error;
+          throw new VMError(error.code, `${error.message}: set mkdir`, { ...error.detail, field: "mkdir" });
+        });
       return c.json({ path, size, mode }, 200);
     },
   );

@@ -1,4 +1,4 @@
-import { type BigIntStats, createReadStream, lstatSync, readFileSync, readlinkSync } from "node:fs";
+import { type BigIntStats, lstatSync, readlinkSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { FileService, FileType } from "@guestwire/protocol";
@@ -8,12 +8,16 @@ import { upload } from "../../files/upload.ts";
 import { randomId } from "../../random-id.ts";
 import { throwIfAborted } from "../../waiting.ts";
 import type { Channel } from "../../wire/channel.ts";
+import { GuestFolders } from "./guest-folders.ts";
+import { openStream, readLargeFile, readSmallFile } from "./host-source.ts";
 import {
   type Call,
   CopyJob,
+  contentBytes,
   type Entry,
   nameInside,
   needsRecursive,
+  OWNER_MAY_WRITE,
   SMALL_BYTES,
   type Tree,
   toBytes,
@@ -21,7 +25,6 @@ import {
   toText,
 } from "./job.ts";
 
-const READ_BYTES = 1024 * 1024;
 const BILLION = 1_000_000_000n;
 
 export function copyIn(
@@ -34,63 +37,66 @@ export function copyIn(
     const source = toName(hostPath);
     const top = await stat(hostPath, { bigint: true });
     if (top.isDirectory() && !options.recursive) throw needsRecursive(hostPath);
-    if (!top.isDirectory() && !top.isFile())
-      throw invalid("hostPath", `${JSON.stringify(hostPath)} is neither a file nor a folder`);
+    const isStream = top.isFIFO() || top.isCharacterDevice();
+    if (!top.isDirectory() && !top.isFile() && !isStream)
+      throw invalid("hostPath", `${JSON.stringify(hostPath)} is not a file, a folder or a pipe`);
     const destination = await destinationOf(job, guestPath, basename(hostPath));
+    if (isStream) {
+      job.expectStream();
+      const stream = openStream(hostPath, top.isFIFO());
+      await upload(channel, job.inGuest(destination), stream, job.signal, (bytes) => job.advance(0, bytes)).finally(
+        () => stream.destroy(),
+      );
+      job.advance(1, 0);
+      return { skipped: [] };
+    }
     const tree = await walk(job, source, top);
     job.expect(tree);
-
-    const at = ({ path }: Entry) => ({ ...job.inGuest(destination + path), id: randomId() });
-    const attributes = ({ mode, modifiedAt }: Entry) => ({ mode, modifiedAt });
-    const change = (entries: Entry[], call: (entry: Entry) => Call, counts = true): Promise<void> =>
-      job.eachGroup(entries, async (group) => {
-        const calls = group.map(call);
-        await job.batch(calls);
-        const bytes = calls.reduce(
-          (sum, call) => sum + (call.case === "write" ? (call.value.data?.length ?? 0) : 0),
-          0,
-        );
-        if (counts) job.advance(group.length, bytes);
-      });
-
-    // A folder stays open to its owner until it is full, and gets its time after the last change to it.
-    for (const level of tree.directories) {
-      await change(
-        level,
-        (entry) => ({ case: "makeDirectory", value: { ...at(entry), mode: entry.mode | 0o700, createParents: true } }),
-        false,
-      );
+    const folders = new GuestFolders(job, destination, tree.directories);
+    try {
+      await folders.make();
+      await copyEntries(job, tree, source, destination);
+      await folders.finish();
+    } catch (error) {
+      await folders.restore().catch(() => {});
+      throw error;
     }
-    // Small files are read without leaving the thread, which is several times faster.
-    await change(
-      tree.files.filter(({ size }) => size <= SMALL_BYTES),
-      (entry) => ({
-        case: "write",
-        value: { ...at(entry), ...attributes(entry), data: readFileSync(toBytes(source + entry.path)) },
-      }),
-    );
-    await job.each(
-      tree.files.filter(({ size }) => size > SMALL_BYTES),
-      async (entry) => {
-        const content = createReadStream(toBytes(source + entry.path), { highWaterMark: READ_BYTES });
-        await upload(channel, { ...at(entry), ...attributes(entry) }, content, job.signal, (bytes) =>
-          job.advance(0, bytes),
-        );
-        job.advance(1, 0);
-      },
-    );
-    await change(tree.links, (entry) => ({
-      case: "makeSymlink",
-      value: { ...at(entry), targetBytes: toBytes(entry.target ?? ""), modifiedAt: entry.modifiedAt },
-    }));
-    for (const level of [...tree.directories].reverse()) {
-      // The folder that "dir/." is copied into keeps its own mode.
-      const own = level.filter(({ path }) => path !== "" || !destination.endsWith("/."));
-      await change(own, (entry) => ({ case: "setAttributes", value: { ...at(entry), ...attributes(entry) } }), false);
-      job.advance(level.length, 0);
-    }
+    await folders.restore();
     return tree;
   });
+}
+
+async function copyEntries(job: CopyJob, { files, links }: Tree, source: string, destination: string): Promise<void> {
+  const at = ({ path }: Entry) => ({ ...job.inGuest(destination + path), id: randomId() });
+  const heading = (entry: Entry) => {
+    const { mode, modifiedAt, sparse } = entry;
+    // An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
+    return { ...at(entry), mode, modifiedAt, sparse, keepMode: true, force: !(mode & OWNER_MAY_WRITE) };
+  };
+  const inBatches = (entries: Entry[], call: (entry: Entry) => Call): Promise<void> =>
+    job.eachGroup(entries, async (group) => {
+      const calls = group.map(call);
+      await job.batch(calls);
+      job.advance(group.length, contentBytes(calls));
+    });
+
+  await inBatches(
+    files.filter(({ size }) => size <= SMALL_BYTES),
+    (entry) => ({ case: "write", value: { ...heading(entry), data: readSmallFile(source + entry.path) } }),
+  );
+  await job.each(
+    files.filter(({ size }) => size > SMALL_BYTES),
+    async (entry) => {
+      await upload(job.channel, heading(entry), readLargeFile(source + entry.path), job.signal, (bytes) =>
+        job.advance(0, bytes),
+      );
+      job.advance(1, 0);
+    },
+  );
+  await inBatches(links, (entry) => ({
+    case: "makeSymlink",
+    value: { ...at(entry), targetBytes: toBytes(entry.target ?? ""), modifiedAt: entry.modifiedAt },
+  }));
 }
 
 async function destinationOf(job: CopyJob, guestPath: string, lastPart: string): Promise<string> {
@@ -112,7 +118,8 @@ async function walk(job: CopyJob, source: string, top: BigIntStats): Promise<Tre
     const modifiedAt = { seconds: (stats.mtimeNs - nanos) / BILLION, nanos: Number(nanos) };
     const entry = { path, size: 0, mode: Number(stats.mode) & 0o7777, modifiedAt };
     if (stats.isDirectory()) level.push(entry);
-    else if (stats.isFile()) tree.files.push({ ...entry, size: Number(stats.size) });
+    else if (stats.isFile())
+      tree.files.push({ ...entry, size: Number(stats.size), sparse: stats.blocks * 512n < stats.size });
     else if (stats.isSymbolicLink())
       tree.links.push({ ...entry, target: readlinkSync(toBytes(source + path), "latin1") });
     else tree.skipped.push(toText(source + path));

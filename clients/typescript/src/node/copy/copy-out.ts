@@ -1,36 +1,29 @@
 // Nothing is ever written through a link, whether this copy made it or an earlier one did: a folder is checked to be
-// a real one before anything goes into it, and files and links are made under a new name and renamed into place, which
-// replaces a link and cannot replace a folder.
-import {
-  chmodSync,
-  closeSync,
-  fchmodSync,
-  futimesSync,
-  lstatSync,
-  lutimesSync,
-  mkdirSync,
-  openSync,
-  renameSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-  utimesSync,
-  writeFile,
-  writeFileSync,
-} from "node:fs";
+// a real one before anything goes into it, and a link in the place of a file or a link is replaced by a rename, which
+// cannot replace a folder.
+import { chmodSync, lstatSync, lutimesSync, mkdirSync, renameSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { posix } from "node:path";
-import { promisify } from "node:util";
 import { FileService, FileType } from "@guestwire/protocol";
 import type { CopyOptions, CopyResult } from "../../api/files.ts";
 import { described } from "../../convert/files.ts";
 import { brokenReply, invalid, VMError } from "../../error.ts";
 import { download } from "../../files/download.ts";
-import { randomId } from "../../random-id.ts";
 import type { Channel } from "../../wire/channel.ts";
 import { listGuestTree } from "./guest-tree.ts";
-import { CopyJob, type Entry, nameInside, needsRecursive, SMALL_BYTES, toBytes, toName, toText } from "./job.ts";
-
-const append = promisify(writeFile);
+import { attempt, placeFile, timeOf, withHiddenName } from "./host-file.ts";
+import { isStream, writeStream } from "./host-stream.ts";
+import {
+  CopyJob,
+  type Entry,
+  nameInside,
+  needsRecursive,
+  OWNER_MAY_WRITE,
+  SMALL_BYTES,
+  type Tree,
+  toBytes,
+  toName,
+  toText,
+} from "./job.ts";
 
 export function copyOut(
   channel: Channel,
@@ -47,60 +40,81 @@ export function copyOut(
     if (top.type === FileType.DIRECTORY && !options.recursive) throw needsRecursive(guestPath);
     if (top.type !== FileType.DIRECTORY && top.type !== FileType.FILE)
       throw invalid("guestPath", `${JSON.stringify(guestPath)} is neither a file nor a folder`);
+    if (top.type === FileType.FILE && isStream(hostPath)) {
+      job.expectStream();
+      await writeStream(hostPath, contentOf(job, source), job.signal);
+      job.advance(1, 0);
+      return { skipped: [] };
+    }
     const destination = destinationOf(hostPath, posix.basename(guestPath));
     const tree = await listGuestTree(job, source, top);
     job.expect(tree);
     const directories = tree.directories.flat();
 
-    for (const { path } of directories) makeDirectory(destination + path);
-    const large = tree.files.filter(({ size }) => size > SMALL_BYTES);
-    await job.eachGroup(
-      tree.files.filter(({ size }) => size <= SMALL_BYTES),
-      async (group) => {
-        // One byte more than its size shows whether a file has grown.
-        const reads = await job.batch(
-          group.map(({ path, size }) => ({
-            case: "read",
-            value: { ...job.inGuest(source + path), length: BigInt(size + 1) },
-          })),
-        );
-        for (const [index, entry] of group.entries()) {
-          const read = reads[index];
-          if (read?.case !== "read") throw brokenReply("it answered a read with something else");
-          const { data, eof } = read.value;
-          if (!eof) {
-            large.push(entry);
-            continue;
-          }
-          await placeFile(destination + entry.path, entry, (fd) => writeFileSync(fd, data));
-          job.advance(1, data.length);
-        }
-      },
-    );
-    await job.each(large, async (entry) => {
-      await placeFile(destination + entry.path, entry, async (fd) => {
-        for await (const data of download(channel, job.inGuest(source + entry.path), {}, job.signal)) {
-          await append(fd, data);
-          job.advance(0, data.length);
-        }
-      });
-      job.advance(1, 0);
-    });
-    for (const entry of tree.links) {
-      await replace(destination + entry.path, (temporary) => {
-        symlinkSync(toBytes(entry.target ?? ""), temporary);
-        lutimesSync(temporary, new Date(), timeOf(entry));
-      });
-    }
-    for (const entry of directories.reverse()) {
-      // The folder that "dir/." is copied into keeps its own mode.
-      if (entry.path === "" && destination.endsWith("/.")) continue;
-      utimesSync(toBytes(destination + entry.path), new Date(), timeOf(entry));
-      chmodSync(toBytes(destination + entry.path), entry.mode);
+    /** The folders that were there, each with the mode to give back if it was made writable for the copy. */
+    const existing = new Map<Entry, number | undefined>();
+    try {
+      for (const entry of directories) makeDirectory(destination + entry.path, entry, existing);
+      await copyEntries(job, tree, source, destination);
+      for (const entry of [...directories].reverse()) {
+        // The folder that "dir/." is copied into keeps its own time too.
+        if (entry.path === "" && destination.endsWith("/.")) continue;
+        const path = toBytes(destination + entry.path);
+        attempt(() => utimesSync(path, new Date(), timeOf(entry)));
+        if (!existing.has(entry)) chmodSync(path, entry.mode);
+      }
+    } finally {
+      for (const [{ path }, mode] of existing)
+        if (mode !== undefined) attempt(() => chmodSync(toBytes(destination + path), mode));
     }
     job.advance(tree.links.length + directories.length, 0);
     return tree;
   });
+}
+
+async function copyEntries(job: CopyJob, { files, links }: Tree, source: string, destination: string): Promise<void> {
+  const large = files.filter(({ size }) => size > SMALL_BYTES);
+  await job.eachGroup(
+    files.filter(({ size }) => size <= SMALL_BYTES),
+    async (group) => {
+      // One byte more than its size shows whether a file has grown.
+      const reads = await job.batch(
+        group.map(({ path, size }) => ({
+          case: "read",
+          value: { ...job.inGuest(source + path), length: BigInt(size + 1) },
+        })),
+      );
+      for (const [index, entry] of group.entries()) {
+        const read = reads[index];
+        if (read?.case !== "read") throw brokenReply("it answered a read with something else");
+        const { data, eof } = read.value;
+        if (!eof) {
+          large.push(entry);
+          continue;
+        }
+        await placeFile(destination + entry.path, entry, [data]);
+        job.advance(1, data.length);
+      }
+    },
+  );
+  await job.each(large, async (entry) => {
+    await placeFile(destination + entry.path, entry, contentOf(job, source + entry.path));
+    job.advance(1, 0);
+  });
+  for (const entry of links) {
+    await withHiddenName(destination + entry.path, (hidden) => {
+      symlinkSync(toBytes(entry.target ?? ""), hidden);
+      lutimesSync(hidden, new Date(), timeOf(entry));
+      renameSync(hidden, toBytes(destination + entry.path));
+    });
+  }
+}
+
+async function* contentOf(job: CopyJob, path: string): AsyncGenerator<Uint8Array> {
+  for await (const data of download(job.channel, job.inGuest(path), {}, job.signal)) {
+    yield data;
+    job.advance(0, data.length);
+  }
 }
 
 /** The name comes from the caller, never from the guest. */
@@ -112,46 +126,20 @@ function destinationOf(hostPath: string, lastPart: string): string {
   return toName(hostPath);
 }
 
-function makeDirectory(path: string): void {
+/**
+ * A new folder stays open to its owner until it is full. So does one that is read-only as its source is, as an earlier
+ * copy leaves it.
+ */
+function makeDirectory(path: string, entry: Entry, existing: Map<Entry, number | undefined>): void {
   // With a slash at its end, lstat would follow a link.
-  const existing = lstatSync(toBytes(path.replace(/(?<=.)\/+$/, "")), { throwIfNoEntry: false });
-  if (!existing) mkdirSync(toBytes(path), 0o700);
-  if (!existing || existing.isDirectory()) return;
-  const message = `on the host: ${JSON.stringify(toText(path))} is in the way of a folder: remove it`;
-  throw new VMError("ALREADY_EXISTS", message, { errno: "EEXIST", path: toText(path) });
-}
-
-function placeFile(path: string, entry: Entry, fill: (fd: number) => void | Promise<void>): Promise<void> {
-  return replace(path, async (temporary) => {
-    const fd = openSync(temporary, "wx", 0o600);
-    try {
-      await fill(fd);
-      fchmodSync(fd, entry.mode);
-      futimesSync(fd, new Date(), timeOf(entry));
-    } finally {
-      closeSync(fd);
-    }
-  });
-}
-
-async function replace(path: string, create: (temporary: Buffer) => void | Promise<void>): Promise<void> {
-  const folder = path.replace(process.platform === "win32" ? /[^/\\]*$/ : /[^/]*$/, "");
-  const temporary = toBytes(`${folder}.guestwire-${randomId()}`);
-  try {
-    await create(temporary);
-    renameSync(temporary, toBytes(path));
-  } catch (error) {
-    rmSync(temporary, { force: true });
-    const failure = error as NodeJS.ErrnoException;
-    if (failure.path !== undefined) {
-      failure.message = failure.message.replace(/'.*/s, JSON.stringify(toText(path)).replaceAll("$", "$$$$"));
-      failure.path = toText(path);
-    }
-    throw error;
+  const found = lstatSync(toBytes(path.replace(/(?<=.)\/+$/, "")), { throwIfNoEntry: false });
+  if (!found) return void mkdirSync(toBytes(path), entry.mode | 0o700);
+  if (!found.isDirectory()) {
+    const message = `on the host: ${JSON.stringify(toText(path))} is in the way of a folder: remove it`;
+    throw new VMError("ALREADY_EXISTS", message, { errno: "EEXIST", path: toText(path) });
   }
-}
-
-/** As a string, since Node takes a negative number for "now". */
-function timeOf({ modifiedAt }: Entry): string {
-  return String(Number(modifiedAt.seconds) + modifiedAt.nanos / 1e9);
+  const mode = found.mode & 0o7777;
+  const unlocked =
+    !((mode | entry.mode) & OWNER_MAY_WRITE) && attempt(() => chmodSync(toBytes(path), mode | OWNER_MAY_WRITE));
+  existing.set(entry, unlocked ? mode : undefined);
 }

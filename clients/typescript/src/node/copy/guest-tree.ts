@@ -24,7 +24,7 @@ export async function listGuestTree(job: CopyJob, source: string, top: FileInfo)
     // Setuid and setgid would hand the guest the rights of whoever copies.
     const entry = { path, size: 0, mode: info.mode & 0o1777, modifiedAt: { seconds, nanos } };
     if (info.type === FileType.DIRECTORY) level.push(entry);
-    else if (info.type === FileType.FILE) tree.files.push({ ...entry, size: Number(info.size) });
+    else if (info.type === FileType.FILE) tree.files.push({ ...entry, size: Number(info.size), sparse: info.sparse });
     else if (info.type === FileType.SYMLINK) tree.links.push({ ...entry, target: linkTargetOf(info) });
     else tree.skipped.push(toText(source + path));
   };

@@ -11,12 +11,14 @@ import {
 import type { CopyOptions, CopyProgress, CopyResult } from "../../api/files.ts";
 import type { Located } from "../../convert/files.ts";
 import { brokenReply, invalid, VMError } from "../../error.ts";
+import { sendChange } from "../../files/changes.ts";
 import { onAbort, throwIfAborted } from "../../waiting.ts";
-import type { Channel } from "../../wire/channel.ts";
+import type { Channel, UnaryOptions } from "../../wire/channel.ts";
 import { fromHostError } from "../host-error.ts";
 
 /** A file up to this size travels with others, in a batch. */
 export const SMALL_BYTES = 256 * 1024;
+export const OWNER_MAY_WRITE = 0o200;
 const BATCH_BYTES = 1024 * 1024;
 const BATCH_CALLS = 256;
 const AT_ONCE = 3;
@@ -29,6 +31,8 @@ export interface Entry {
   size: number;
   mode: number;
   modifiedAt: { seconds: bigint; nanos: number };
+  /** For a file with holes. */
+  sparse?: boolean;
   target?: string;
 }
 
@@ -53,13 +57,21 @@ export function needsRecursive(path: string): VMError {
   return invalid("recursive", `is not set, and ${JSON.stringify(path)} is a folder`);
 }
 
+export function contentBytes(calls: Call[]): number {
+  return calls.reduce((sum, call) => sum + (call.case === "write" ? (call.value.data?.length ?? 0) : 0), 0);
+}
+
 export class CopyJob {
   readonly channel: Channel;
   readonly #options: CopyOptions;
   readonly #failing = new AbortController();
   readonly #progress: CopyProgress = { entries: 0, totalEntries: 0, bytes: 0, totalBytes: 0 };
 
-  static async run(channel: Channel, options: CopyOptions, copy: (job: CopyJob) => Promise<Tree>): Promise<CopyResult> {
+  static async run(
+    channel: Channel,
+    options: CopyOptions,
+    copy: (job: CopyJob) => Promise<Pick<Tree, "skipped">>,
+  ): Promise<CopyResult> {
     const { signal } = options;
     throwIfAborted(signal);
     const job = new CopyJob(channel, options);
@@ -91,6 +103,12 @@ export class CopyJob {
   expect({ directories, files, links }: Tree): void {
     this.#progress.totalEntries = directories.flat().length + files.length + links.length;
     this.#progress.totalBytes = files.reduce((sum, { size }) => sum + size, 0);
+    this.advance(0, 0);
+  }
+
+  /** One entry, of a size that is not known. */
+  expectStream(): void {
+    this.#progress.totalEntries = 1;
     this.advance(0, 0);
   }
 
@@ -142,17 +160,30 @@ export class CopyJob {
     return this.each(groups, work);
   }
 
-  /** Throws the first failure among the calls. */
-  async batch(calls: Call[]): Promise<BatchResult["kind"][]> {
-    const request = { calls: calls.map((kind) => ({ kind })) };
+  /** Throws the first failure among the calls, unless its errno is one of those `expected`. */
+  batch(calls: Call[], expected: string[] = []): Promise<BatchResult["kind"][]> {
+    const changes = calls.some((call) => call.case !== "read" && call.case !== "listDirectory");
+    const send = (instanceId: string, options: UnaryOptions) => this.#batch(calls, expected, instanceId, options);
+    return changes
+      ? sendChange(this.channel, { signal: this.signal, bytes: () => contentBytes(calls) }, send)
+      : send("", { signal: this.signal });
+  }
+
+  async #batch(
+    calls: Call[],
+    expected: string[],
+    instanceId: string,
+    options: UnaryOptions,
+  ): Promise<BatchResult["kind"][]> {
+    const request = { calls: calls.map((kind) => ({ kind })), instanceId };
     const { results } = await this.channel.call(FileService.method.batch, request, {
-      signal: this.signal,
+      ...options,
       dataBytes: MAX_READ_BYTES,
     });
     if (results.length !== calls.length)
       throw brokenReply(`it answered ${calls.length} calls with ${results.length} results`);
     return results.map(({ kind }) => {
-      if (kind.case !== "failure") return kind;
+      if (kind.case !== "failure" || expected.includes(kind.value.detail?.errno ?? "")) return kind;
       const { message, detail } = kind.value;
       throw new VMError(
         (detail && errorCodes.name(detail.code)) ?? "INTERNAL",

@@ -12,7 +12,7 @@ import { Registry } from "./registry.ts";
 import { Run } from "./run.ts";
 import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
-import { needsScriptFile, newScriptPath } from "./start/script.ts";
+import { newScriptPath, scriptContent } from "./start/script.ts";
 import { checkId, validateStart } from "./start/validate.ts";
 import { findEarlierRun } from "./state/earlier-runs.ts";
 import type { Journal } from "./state/journal.ts";
@@ -179,11 +179,12 @@ export class Engine {
     const { terminal } = record;
     const wantsInput = captured ? io.stdin.length > 0 : io.openStdin || terminal !== undefined;
     const inputBytes = captured ? io.stdin.length : wantsInput ? OPEN_INPUT_BYTES : 0;
-    const scriptPath = needsScriptFile(request) ? newScriptPath(options.scriptDirectory) : undefined;
+    const script = scriptContent(request);
+    const scriptPath = script === undefined ? undefined : newScriptPath(options.scriptDirectory);
     const costs = {
       storedBytes: this.#store ? storedCostBytes(record) : 0,
       // The script lies in a tmpfs.
-      activeBytes: scriptPath ? (request.script?.length ?? Buffer.byteLength(request.args.at(-1) ?? "")) : 0,
+      activeBytes: Buffer.byteLength(script ?? ""),
     };
     if (!request.generatedId) this.registry.usedIds.admitChosen();
     this.registry.admit(recordBytes(record) + costs.storedBytes + costs.activeBytes + inputBytes);

@@ -1,13 +1,14 @@
 import { connect } from "@guestwire/client";
-import { agentForTest } from "@guestwire/testing/scoped";
+import { agentForTest, isRunning } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
 
 const MiB = 2 ** 20;
 
 async function smallAgent(...args) {
-  const vm = await connect((await agentForTest({ args })).target);
+  const { target } = await agentForTest({ args });
+  const vm = await connect(target);
   onTestFinished(() => vm.close());
-  return vm;
+  return Object.assign(vm, { target });
 }
 
 const zeros = (bytes, more) => ({ command: "head", args: ["-c", String(bytes), "/dev/zero"], ...more });
@@ -17,34 +18,69 @@ async function kept(vm, id) {
   return outputBytes - retainedFrom;
 }
 
-test("under pressure delivered results go first, then history, and unacknowledged output never", async () => {
-  const vm = await smallAgent("--memory-budget-bytes", String(8 * MiB), "--window-bytes", String(4 * MiB));
+const budgetUsed = async (vm) => (await vm.stats()).agent.budgetUsedBytes;
+
+test("under pressure results that have arrived go first, then history, and unacknowledged output never", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(16 * MiB), "--window-bytes", String(8 * MiB));
   const hold = async (id, bytes) => {
     const child = await vm.spawn(zeros(bytes, { id, ack: "manual" }));
     await child.result;
   };
   await vm.spawn(zeros(2 * MiB, { id: "history", detached: true }));
   await vm.executions.wait("history");
-  await vm.exec(zeros(2 * MiB, { id: "result", maxOutputBytes: 2 * MiB }));
-  await hold("first", 3.5 * MiB);
+  // Closing a client sends its confirmations.
+  const other = await connect(vm.target);
+  await other.exec(zeros(3 * MiB, { id: "result", maxOutputBytes: 3 * MiB }));
+  await other.dispose();
+  await hold("first", 6 * MiB);
   expect([await kept(vm, "result"), await kept(vm, "history")]).toEqual([0, 2 * MiB]);
-  await expect(vm.exec(zeros(2 * MiB, { id: "result" }))).rejects.toMatchObject({ code: "EXPIRED" });
+  await expect(vm.exec(zeros(3 * MiB, { id: "result" }))).rejects.toMatchObject({ code: "EXPIRED" });
   await hold("second", 3 * MiB);
-  expect([await kept(vm, "history"), await kept(vm, "first"), await kept(vm, "second")]).toEqual([
-    0,
-    3.5 * MiB,
-    3 * MiB,
-  ]);
+  expect(await kept(vm, "history")).toBeLessThan(MiB);
 
-  // Windows have stopped growing. A stream still flows, and an Exec overflows instead of waiting.
+  // Windows have stopped growing. A stream still flows, and there is room for an Exec's result.
   const flowing = await vm.spawn(zeros(20 * MiB));
   expect((await new Response(flowing.stdout).arrayBuffer()).byteLength).toBe(20 * MiB);
-  await expect(vm.exec(zeros(MiB))).rejects.toMatchObject({ code: "QUOTA_EXCEEDED" });
-  expect([await kept(vm, "first"), await kept(vm, "second")]).toEqual([3.5 * MiB, 3 * MiB]);
+  expect((await vm.exec(zeros(MiB))).stdout.length).toBe(MiB);
+  expect([await kept(vm, "first"), await kept(vm, "second")]).toEqual([6 * MiB, 3 * MiB]);
 });
 
-test("a start that cannot reserve its window is refused, and the budget comes back whole", async () => {
-  const vm = await smallAgent("--memory-budget-bytes", String(MiB), "--max-running", "100");
+test("finished records give way to a live result", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(4 * MiB));
+  for (let i = 0; i < 300; i++) await vm.exec({ command: "true", args: ["x".repeat(100_000)] });
+  expect((await vm.exec(zeros(200_000))).stdout.length).toBe(200_000);
+});
+
+test("results that cannot all be held at once take turns", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(16 * MiB));
+  const results = await Promise.all(Array.from({ length: 40 }, () => vm.exec(zeros(MiB))));
+  expect(results.map(({ stdout }) => stdout.length)).toEqual(results.map(() => MiB));
+});
+
+test("beside unread streams an Exec fails by naming the budget, and disposing of them frees it", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(8 * MiB), "--max-running", "300");
+  const hoarder = await connect(vm.target);
+  const hoard = () => hoarder.spawn(zeros(10 * MiB, { ack: "manual", stdin: false }));
+  const children = [];
+  for (let child = await hoard(); child; child = await hoard().catch(() => undefined)) children.push(child);
+  // This makes room for a start, and not for a whole result.
+  for (const child of children.slice(-3)) {
+    await child.cancel();
+    await vm.executions.release(child.id);
+  }
+  await expect(vm.exec(zeros(MiB))).rejects.toMatchObject({
+    code: "QUOTA_EXCEEDED",
+    message: expect.stringContaining("memory_budget_bytes"),
+    detail: { limit: "memory_budget_bytes", started: "yes" },
+  });
+  const cut = await vm.exec(zeros(MiB, { onOverflow: "truncate" }));
+  expect(cut.record).toMatchObject({ status: "exited", truncated: true, outputBytes: MiB });
+  await hoarder.dispose();
+  expect((await vm.exec(zeros(MiB))).stdout.length).toBe(MiB);
+});
+
+test("a start whose output and input credit cannot be covered is refused, and the budget comes back whole", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(4 * MiB), "--max-running", "100");
   const fill = async () => {
     const children = [];
     for (;;) {
@@ -54,25 +90,58 @@ test("a start that cannot reserve its window is refused, and the budget comes ba
           code: "QUOTA_EXCEEDED",
           detail: { limit: "memory_budget_bytes", started: "no" },
         });
+        for (const { stdin } of children) await stdin.getWriter().write(new Uint8Array(256 * 1024));
+        expect(await budgetUsed(vm)).toBeLessThanOrEqual(4 * MiB);
         await Promise.all(children.map((each) => each.cancel()));
         return children.length;
       }
       children.push(child);
     }
   };
-  expect(await fill()).toBe(15);
+  expect(await fill()).toBe(9);
   for (let i = 0; i < 20; i++) {
     await vm.exec({ command: "cat", stdin: new Uint8Array(100_000) });
     await vm.exec({ command: "missing", stdin: "x" }).catch(() => {});
     const child = await vm.spawn({ command: "cat", stdin: new Uint8Array(400_000) });
     await new Response(child.stdout).arrayBuffer();
   }
-  expect(await fill()).toBe(15);
+  expect(await fill()).toBe(9);
 });
 
-test("a used id is forgotten once its time has passed", async () => {
+test("what programs leave in pipes that they enlarged is taken only as memory allows, and none of it is lost", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(4 * MiB), "--window-bytes", "65536");
+  const script = `fcntl(STDOUT, 1031, ${MiB}) or die $!; select undef, undef, undef, 0.05 until -e "go"; print "x" x ${MiB}`;
+  const start = () => vm.spawn({ command: "perl", args: ["-e", script], ack: "manual", stdin: false });
+  const children = await Promise.all(Array.from({ length: 16 }, start));
+  await vm.files.write("go", "");
+  await expect.poll(() => children.filter(({ pid }) => isRunning(pid))).toEqual([]);
+  expect(await budgetUsed(vm)).toBeLessThan(10 * MiB);
+  const read = async (child) => {
+    let bytes = 0;
+    for await (const event of child.events()) {
+      bytes += event.bytes.length;
+      child.ack(event.cursor);
+    }
+    return [bytes, (await child.result).exit];
+  };
+  expect(await Promise.all(children.map(read))).toEqual(children.map(() => [MiB, { kind: "exited", code: 0 }]));
+});
+
+test("a generated id is forgotten once its time has passed, and a chosen one is not", async () => {
   const vm = await smallAgent("--id-memory-ms", "200");
-  await vm.exec({ id: "brief", command: "true" });
-  await vm.executions.release("brief");
-  await expect.poll(() => vm.executions.get("brief").catch((error) => error.code)).toBe("NOT_FOUND");
+  await vm.exec({ id: "chosen", command: "true" });
+  await vm.executions.release("chosen");
+  const { record } = await vm.exec({ command: "true" });
+  await vm.executions.release(record.id);
+  await expect.poll(() => vm.executions.get(record.id).catch((error) => error.code)).toBe("NOT_FOUND");
+  await expect(vm.exec({ id: "chosen", command: "true" })).rejects.toMatchObject({ code: "EXPIRED" });
+});
+
+test("a flood of commands spares a detached job's ending", async () => {
+  const vm = await smallAgent("--max-finished", "8");
+  await vm.spawn({ id: "job", command: "false", detached: true });
+  await vm.executions.wait("job");
+  for (let i = 0; i < 40; i++) await vm.exec({ command: "true" });
+  await expect.poll(async () => (await vm.stats()).agent.finished).toBe(8);
+  expect((await vm.executions.get("job")).exit).toEqual({ kind: "exited", code: 1 });
 });

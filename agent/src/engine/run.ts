@@ -12,7 +12,6 @@ import type { Output } from "./output/output.ts";
 import { canAffordDrain, Pump } from "./output/pump.ts";
 import type { ExecutionRecord, TerminalSize } from "./record.ts";
 import { type Launched, type LaunchOptions, launch } from "./start/launch.ts";
-import { displayText } from "./start/request.ts";
 import { removeScript } from "./start/script.ts";
 import { signalChild, signalGroup, signalTree } from "./tree/signal.ts";
 import { MAX_LISTED, Stop, type StopReport } from "./tree/stop.ts";
@@ -162,7 +161,7 @@ export class Run {
     const { stdio, pidfd } = outcome;
     this.#process = outcome;
     record.pid = outcome.pid;
-    record.command ||= displayText(outcome.command);
+    record.command ||= outcome.command;
     this.#inputPipe = stdio.input && readlinkSync(`/proc/self/fd/${stdio.input.fd}`);
     this.#pumps = stdio.outputs.map(
       ([stream, source]) => new Pump(source, stream, output, this.budget, () => this.#progress()),

@@ -50,9 +50,9 @@ export function systemRoutes(agent: Agent): Route[] {
       kernelRelease: release(),
       machine: machine(),
     })),
-    unary(method.restored, (request) => {
+    unary(method.restored, async (request) => {
       if (request.clock) capabilities.require("clock");
-      management.apply({
+      await management.apply({
         renewInstance: true,
         clockMs: request.clock && timestampMs(request.clock),
         token: request.token,
@@ -60,8 +60,8 @@ export function systemRoutes(agent: Agent): Route[] {
       });
       return { instanceId: engine.instanceId };
     }),
-    unary(method.setDefaults, (request) => {
-      management.apply({ defaults: toChange(request) });
+    unary(method.setDefaults, async (request) => {
+      await management.apply({ defaults: toChange(request) });
       return { defaults: defaults() };
     }),
     unary(method.shutdown, () => {

@@ -1,7 +1,7 @@
 // What the agent does to the guest and its init system.
 import { accessSync, constants, readFileSync, writeFileSync } from "node:fs";
 import { lockCode, reap, sendDatagram, spawn } from "@guestwire/linux";
-import { DEFAULT_PATH, searchPaths } from "../engine/start/plan.ts";
+import { DEFAULT_PATH, searchPaths } from "../engine/start/search-path.ts";
 import { Fault, messageOf, quote } from "../fault.ts";
 import { log } from "../log.ts";
 

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { setClock } from "@guestwire/linux";
 import type { Engine } from "../engine/engine.ts";
 import type { StartDefaults } from "../engine/start/plan.ts";
-import { findAccount } from "../engine/start/users.ts";
+import { type Account, lookUpAccount } from "../engine/start/users.ts";
 import { checkDirectory, checkEnvironment, checkRange, MAX_TIMER_MS } from "../engine/start/validate.ts";
-import { createWorkspace } from "../engine/start/workspace.ts";
+import { provideWorkspace } from "../engine/start/workspace.ts";
 import { errnoOf, Fault, invalid, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
 import type { Overrides, OverridesFile } from "./overrides.ts";
@@ -49,12 +49,14 @@ export class Management {
   }
 
   /** Applies all of it or, if any part is refused, none. */
-  apply({ defaults, token, clockMs, renewInstance }: Change): void {
+  async apply({ defaults, token, clockMs, renewInstance }: Change): Promise<void> {
+    // Looked up first, so that all the rest happens in one step.
+    const owner = defaults && changesWorkspace(defaults) ? await this.#workspaceOwner(defaults) : undefined;
     if (token !== undefined && !isSendableToken(token)) throw invalid("token", TOKEN_RULE);
     checkRange("clock", clockMs, 0, MAX_EPOCH_MS);
     const next = defaults ? this.#merge(defaults, clockMs ?? Date.now()) : { ...this.#overrides };
     if (token !== undefined) next.tokenDigest = tokenDigest(token);
-    if (defaults) this.#prepare(this.#effective(next), defaults);
+    if (defaults) this.#prepare(this.#effective(next), defaults, owner);
     if (defaults || token !== undefined) this.file?.save(next);
     try {
       if (clockMs !== undefined) setClock(clockMs);
@@ -96,22 +98,27 @@ export class Management {
       (entry): entry is [string, string] => entry[1] !== null,
     );
     return {
+      ...defaults,
       env: Object.fromEntries(variables),
       user: user ?? defaults.user,
       workspace: workspace ?? defaults.workspace,
     };
   }
 
-  #prepare(defaults: StartDefaults, change: DefaultsChange): void {
-    checkEnvironment(defaults.env, this.engine.limits);
-    checkDirectory("workspace", defaults.workspace);
+  async #workspaceOwner(change: DefaultsChange): Promise<Account | undefined> {
+    const user = change.user === undefined ? this.engine.defaults.user : change.user || this.initial.defaults.user;
     try {
-      if (change.user) findAccount(change.user);
+      return user ? await lookUpAccount(user) : undefined;
     } catch (error) {
       throw invalid("user", `cannot be used: ${messageOf(error)}`);
     }
+  }
+
+  #prepare(defaults: StartDefaults, change: DefaultsChange, owner: Account | undefined): void {
+    checkEnvironment(defaults.env, this.engine.limits);
+    checkDirectory("workspace", defaults.workspace);
     try {
-      if (change.workspace !== undefined) createWorkspace(defaults);
+      if (changesWorkspace(change)) provideWorkspace(defaults.workspace, owner);
     } catch (error) {
       throw new Fault("IO_FAILED", `cannot create the workspace: ${messageOf(error)}`, {
         errno: errnoOf(error),
@@ -141,6 +148,11 @@ export class Management {
     else if (leftMs < Infinity)
       this.#expiry = setTimeout(() => this.#watchExpiry(), Math.min(leftMs, MAX_TIMER_MS)).unref();
   }
+}
+
+/** A new default user must be able to work in the workspace too. */
+function changesWorkspace({ user, workspace }: DefaultsChange): boolean {
+  return user !== undefined || workspace !== undefined;
 }
 
 function monotonicMs(): number {

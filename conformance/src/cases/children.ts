@@ -1,9 +1,12 @@
 import { AfterExit, SignalScope, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { GATE, lineIn, MiB, openGate, READY, SLEEP, withDeadline } from "./support/programs.ts";
-import { start } from "./support/reader.ts";
+import { GATE, lineIn, MiB, needProgram, openGate, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
+import { follow, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
 import { writer } from "./support/writer.ts";
+
+/** Takes a second over the ten lines of `seq 10`, so that it is still at work long after the program's exit. */
+const SLOW_FILTER = 'while read -r line; do sleep 0.1; echo "$line"; done';
 
 /** Children that outlive the program. */
 export const children: Case[] = [
@@ -27,6 +30,67 @@ export const children: Case[] = [
       t.like("the result", await t.exec(t.sh(`(${child}) & echo up`)), { stdout: "up\n" });
       await openGate(t);
       await lineIn(t, "alive");
+    },
+  },
+  {
+    name: "children/later-output-is-history",
+    rules: ["5.7", "8.12"],
+    needs: ["protocol"],
+    async run(t) {
+      const request = { ...t.sh(`(${GATE}; echo later >&2; ${SLEEP}) & echo up`), id: t.id() };
+      t.like("the result", await t.process.exec(request), { stdout: "up\n", record: { outputBytes: 3n } });
+      await openGate(t);
+      await recordWhen(t, "the later output", request.id, ({ outputBytes }) => outputBytes === 9n);
+      const observer = await follow(t, request.id);
+      t.like("the final record", await observer.finish(), { status: Status.EXITED, outputBytes: 9n });
+      t.like("what an observer reads", observer, { stdout: "up\n", stderr: "later\n" });
+      const repeat = await t.process.exec(request);
+      t.like("the repeated Exec", repeat, { stdout: "up\n", stderr: "", record: { outputBytes: 3n } });
+    },
+  },
+  {
+    name: "children/filter-on-a-named-pipe",
+    rules: ["5.12"],
+    needs: ["protocol"],
+    async run(t) {
+      const result = await t.exec(t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 10 > pipe`));
+      t.like("the result", result, { status: "exited", exit: { code: 0 }, stdout: seq(10) });
+    },
+  },
+  {
+    name: "children/filter-by-process-substitution",
+    rules: ["5.12", "5.9"],
+    needs: ["protocol"],
+    async run(t) {
+      await needProgram(t, "bash");
+      const args = ["-c", `${SLEEP} & exec > >(${SLOW_FILTER}); seq 10; exit 3`];
+      for (const afterExit of [AfterExit.LEAVE, AfterExit.KILL]) {
+        const result = await t.process.exec({ command: "bash", args, cwd: t.dir, id: t.id(), afterExit });
+        const record = { status: Status.EXITED, exit: code(3), truncated: false };
+        t.like(`the result under ${AfterExit[afterExit]}`, result, { stdout: seq(10), record });
+      }
+    },
+  },
+  {
+    name: "children/filter-at-the-deadline",
+    rules: ["5.12"],
+    needs: ["protocol"],
+    async run(t) {
+      const command = t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 5000 > pipe; ${READY}`);
+      const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
+      t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT });
+    },
+  },
+  {
+    name: "children/background-pipeline",
+    rules: ["5.12", "5.7"],
+    needs: ["protocol"],
+    async run(t) {
+      const call = t.process.exec({ ...t.sh(`seq 5000 | ${SLOW_FILTER} & echo up >&2`), id: t.id() });
+      t.like("the result", await t.within("an answer while the job works", call), {
+        stderr: "up\n",
+        record: { status: Status.EXITED, outputLeftOpen: true, hasSurvivors: true, truncated: false },
+      });
     },
   },
   {

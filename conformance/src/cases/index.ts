@@ -18,6 +18,7 @@ import { output } from "./output.ts";
 import { overflow } from "./overflow.ts";
 import { owners } from "./owner.ts";
 import { records } from "./records.ts";
+import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
 import { signals } from "./signal.ts";
@@ -56,6 +57,7 @@ export const cases: Case[] = [
   ...terminals,
   ...users,
   ...limits,
+  ...remembering,
   ...resources,
   ...manage,
   ...access,

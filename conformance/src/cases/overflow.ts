@@ -59,6 +59,29 @@ export const overflow: Case[] = [
       t.between("the bytes kept", result.stdout.length + result.stderr.length, 1000, 1001);
       checkCut(t, "stdout", result.stdout, result.stdoutCut, seq(20_000));
       checkCut(t, "stderr", result.stderr, result.stderrCut, seq(30_000));
+      t.like("the cuts", result, { stdoutCut: { offset: 251n }, stderrCut: { offset: 250n } });
+    },
+  },
+  {
+    name: "overflow/one-line-amid-a-flood",
+    rules: ["8.14"],
+    needs: ["truncate"],
+    async run(t) {
+      const request = { maxOutputBytes: 1000n, onOverflow: Overflow.TRUNCATE };
+      const all = Buffer.concat([seq(50_000), seq(50_000)]);
+      const kept = Buffer.concat([all.subarray(0, 496), all.subarray(-496)]);
+      const lineOnStderr = t.sh("seq 50000; echo warning >&2; seq 50000");
+      t.like("a flood on stdout", await t.process.exec({ ...lineOnStderr, ...request, id: t.id() }), {
+        stdout: kept,
+        stderr: "warning\n",
+        stderrCut: undefined,
+      });
+      const lineOnStdout = t.sh("seq 50000 >&2; echo warning; seq 50000 >&2");
+      t.like("a flood on stderr", await t.process.exec({ ...lineOnStdout, ...request, id: t.id() }), {
+        stdout: "warning\n",
+        stderr: kept,
+        stdoutCut: undefined,
+      });
     },
   },
 ];

@@ -186,4 +186,18 @@ export const stops: Case[] = [
       t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT, exit: signal(9) });
     },
   },
+  {
+    name: "stop/no-timeout",
+    rules: ["6.3"],
+    needs: ["protocol"],
+    async run(t) {
+      const result = await t.process.exec({
+        ...t.sh("sleep 0.3; echo done"),
+        id: t.id(),
+        timeoutMs: 1,
+        noTimeout: true,
+      });
+      t.like("the result", result, { stdout: "done\n", record: { status: Status.EXITED } });
+    },
+  },
 ];

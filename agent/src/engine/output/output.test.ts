@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Budget } from "../budget.ts";
 import { PAGE_BYTES } from "../byte-queue.ts";
+import { Call } from "../call.ts";
 import { CapturedOutput } from "./captured.ts";
 import { StreamedOutput } from "./streamed.ts";
 
@@ -97,7 +98,7 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
               Math.max(0, Math.min(safeFrom ?? Infinity, output.end - options.retainBytes)),
             );
           expect(budget.used).toBeLessThanOrEqual(
-            Math.min(limit, output.end - output.retainedFrom + 2 * PAGE_BYTES) + 8 * steps.length,
+            Math.min(limit, output.end - output.retainedFrom + 2 * PAGE_BYTES) + 16 * steps.length,
           );
         }
         output.seal();
@@ -111,37 +112,59 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
   );
 });
 
-test("a captured log keeps its head, or its head and tail, and says exactly what is cut from each stream", () => {
+test("an Exec keeps the head of its log, or each stream's head and tail, and says exactly what is cut", () => {
+  const limit = fc.oneof(fc.nat(20), fc.nat(300_000));
   check(
-    fc.property(fc.nat(300_000), fc.boolean(), fc.array(write, { maxLength: 20 }), (max, truncate, writes) => {
+    fc.property(limit, fc.boolean(), fc.array(write, { maxLength: 20 }), (max, truncate, writes) => {
       const budget = new Budget(1e9);
       const output = new CapturedOutput(budget, max, truncate);
       const program = new Program();
       for (const each of writes) program.write(output, each);
       output.seal();
       const total = writes.reduce((sum, each) => sum + each.size, 0);
-      const head = truncate ? Math.ceil(max / 2) : max;
-      const gap = total > max ? [head, total - (max - head)] : [total, total];
+      const gap = truncate ? [0, total - Math.min(max, PAGE_BYTES)] : [max, total];
       expect(program.read(output, 0)).toEqual(total > max ? [gap] : []);
       expect([output.lost, output.overflowed]).toEqual([total > max, total > max && !truncate]);
 
-      const result = output.deliver();
+      const call = new Call();
+      const result = output.deliver(call);
+      const streamUpTo = (stream, end) => CONTENT.subarray(0, end).filter((_, i) => program.streams[i] === stream);
       NAMES.forEach((name, stream) => {
-        const part = (from, to) => CONTENT.subarray(from, to).filter((_, i) => program.streams[from + i] === stream);
-        const [before, cut, after] = [part(0, gap[0]), part(gap[0], gap[1]), part(gap[1], total)];
-        expect(result[name].bytes.equals(Buffer.concat([before, after]))).toBe(true);
-        expect(result[name].cut).toEqual(cut.length > 0 ? { offset: before.length, bytes: cut.length } : undefined);
+        const whole = streamUpTo(stream, total);
+        const share = Math.max((max + 1 - stream) >> 1, max - (total - whole.length));
+        const kept = truncate ? Math.min(share, whole.length) : streamUpTo(stream, Math.min(max, total)).length;
+        const head = truncate ? Math.ceil(kept / 2) : kept;
+        const wanted = Buffer.concat([whole.subarray(0, head), whole.subarray(whole.length - (kept - head))]);
+        expect(Buffer.concat(result[name].views).equals(wanted)).toBe(true);
+        expect(result[name].cut).toEqual(
+          kept < whole.length ? { offset: head, bytes: whole.length - kept } : undefined,
+        );
       });
-      output.shed();
+      const held = budget.used;
+      output.discard();
+      expect(budget.used, "while the answer is being sent").toBe(held);
+      call.close();
       expect(budget.used).toBe(0);
     }),
   );
 });
 
-test("a captured log that cannot grow overflows, and never blocks", () => {
+test("an Exec with no memory waits, then takes what is left, and then overflows", async () => {
   const output = new CapturedOutput(new Budget(3 * PAGE_BYTES), 1 << 20, false);
   const program = new Program();
   program.write(output, { stream: 0, size: 500_000 });
-  expect(output.overflowed).toBe(true);
-  expect(program.read(output, 0)).toEqual([[2 * PAGE_BYTES, 500_000]]);
+  expect([output.end, output.overflowed]).toEqual([PAGE_BYTES, false]);
+  await expect.poll(() => output.hasRoom()).toBe(true);
+  program.write(output, { stream: 0, size: 500_000 - PAGE_BYTES });
+  expect([output.starved, output.overflowed]).toEqual([true, true]);
+  expect(program.read(output, 0)).toEqual([[3 * PAGE_BYTES, 500_000]]);
+});
+
+test("streams that alternate byte by byte are charged for, and stay within the budget", () => {
+  const budget = new Budget(4 * PAGE_BYTES);
+  const output = new StreamedOutput(budget, { windowBytes: 1e9, retainBytes: 1e9, lossless: false });
+  const program = new Program();
+  for (let count = 0; count < 100_000; count++) program.write(output, { stream: count % 2, size: 1 });
+  expect(output.end).toBe(100_000);
+  expect(budget.used).toBeLessThan(budget.limit);
 });

@@ -1,44 +1,95 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { check } from "@guestwire/testing/fuzz";
 import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { setLogLevel } from "../../log.ts";
+import { Budget } from "../budget.ts";
+import { UNKNOWN_COMMAND, UsedIds } from "../used-ids.ts";
 import { Journal } from "./journal.ts";
+import { loadState } from "./load.ts";
 
-const id = fc.constantFrom("a", "b", "c", "d");
+setLogLevel("error");
+
+const IDS = ["a", "b", "c", "d"];
+const id = fc.constantFrom(...IDS);
+const blank = {
+  instanceId: "i",
+  status: "exited",
+  args: [],
+  cwd: "/",
+  user: "",
+  envNames: [],
+  labels: {},
+  createdAt: 1,
+};
+const stored = (fields) => ({ record: { id: "", ...blank, ...fields }, outputBytes: 0, truncated: false, live: false });
 const entry = fc.oneof(
-  fc.record({ execution: fc.record({ record: fc.record({ id, command: fc.string({ unit: "binary" }) }) }) }),
+  fc.record({ execution: fc.record({ id, command: fc.string({ unit: "binary" }) }).map(stored) }),
   fc.record({ used: fc.array(fc.tuple(id, fc.nat())) }),
 );
 
+function load(journal, budgetBytes = 1e9) {
+  const usedIds = new UsedIds(new Budget(budgetBytes), 600_000);
+  return { ...loadState(journal, usedIds, budgetBytes), usedIds };
+}
+
 test("whatever part of it a power cut has lost, the last whole line about each id counts", () => {
-  setLogLevel("error");
-  const folder = folderForTest();
-  const path = join(folder, "journal.jsonl");
-  const journal = new Journal(folder);
+  const journal = new Journal(folderForTest());
   check(
     fc.property(fc.array(entry), fc.nat(), fc.nat(300), fc.boolean(), (entries, place, length, cutShort) => {
-      journal.rewrite([]);
+      // Two equal lines may differ in fate.
+      fc.pre(new Set(entries.map((each) => JSON.stringify(each))).size === entries.length);
+      journal.rewrite(() => []);
       for (const each of entries) journal.append(each);
-      const whole = readFileSync(path);
+      const whole = readFileSync(journal.path);
       const from = place % whole.length;
       const to = Math.min(from + length, whole.length);
       const damaged = cutShort ? whole.subarray(0, from) : Buffer.from(whole).fill(0, from, to);
-      writeFileSync(path, damaged);
+      writeFileSync(journal.path, damaged);
 
       const lines = new Set(String(damaged).split("\n"));
       const wanted = new Map();
       for (const { execution, used } of entries.filter((each) => lines.has(JSON.stringify(each)))) {
         for (const [id, value] of used ?? [[execution.record.id, execution]]) wanted.set(id, value);
       }
-      // Two equal lines may differ in fate.
-      fc.pre(new Set(entries.map((each) => JSON.stringify(each))).size === entries.length);
-      const { executions, usedIds, sameBoot } = journal.load();
-      expect(new Map([...executions.map((each) => [each.record.id, each]), ...usedIds])).toEqual(wanted);
+      // An id that only a damaged line still names has run, for all that anyone knows.
+      for (const id of IDS)
+        if (!wanted.has(id) && String(damaged).includes(`"id":"${id}"`)) wanted.set(id, UNKNOWN_COMMAND);
+      const { executions, usedIds, sameBoot } = load(journal);
+      const found = (id) => executions.find(({ record }) => record.id === id) ?? usedIds.get(id);
+      expect(IDS.map(found)).toEqual(IDS.map((id) => wanted.get(id)));
       expect(sameBoot).toBe(lines.has(String(whole).split("\n")[0]));
     }),
     300,
   );
+});
+
+test("JSON of any other shape is skipped", () => {
+  const journal = new Journal(folderForTest());
+  const kinds = fc.constantFrom("execution", "change", "sizes", "used", "ids", "agent");
+  const stranger = fc.tuple(kinds, fc.jsonValue()).map(([kind, value]) => ({ [kind]: value }));
+  const spoiled = fc
+    .tuple(fc.constantFrom(...Object.keys(blank), "exit", "killed", "failure"), fc.constantFrom(null, [[]], -0.5))
+    .map(([field, value]) => ({ execution: stored({ id: "spoiled", command: "", [field]: value }) }));
+  check(
+    fc.property(fc.array(fc.oneof(stranger, spoiled)), (lines) => {
+      const good = { execution: stored({ id: "good", command: "true" }) };
+      journal.rewrite(() => [...lines, good]);
+      expect(load(journal).executions).toEqual([good.execution]);
+    }),
+  );
+});
+
+test("of a file that holds more than memory allows, the newest records and every id are kept", () => {
+  const journal = new Journal(folderForTest());
+  const ids = Array.from({ length: 200 }, (_, index) => `long-${index}`);
+  const long = (id, bytes) => ({ execution: stored({ id, command: "true", args: ["x".repeat(bytes)] }) });
+  journal.rewrite(() => [long("endless", 9_000_000), ...ids.map((id) => long(id, 100_000))]);
+  const { executions, usedIds } = load(journal, 4_000_000);
+  const kept = executions.map(({ record }) => record.id);
+  expect(kept.length).toBeGreaterThan(10);
+  expect(JSON.stringify(executions).length).toBeLessThan(1_000_000);
+  expect(kept).toEqual(ids.slice(-kept.length));
+  expect(["endless", ...ids].filter((id) => usedIds.get(id) === undefined)).toEqual(kept);
 });

@@ -61,9 +61,8 @@ class Loader {
       return;
     }
     this.#notKept.damagedLines++;
-    // The program may have run all the same.
-    const id = /"id":"([\w.-]{1,128})"/.exec(line)?.[1];
-    if (id !== undefined) this.#noteUnknown(id);
+    // Its program may have run all the same. Damage can also join several lines into one.
+    for (const [, id] of line.matchAll(/"id":"([\w.-]{1,128})"/g)) this.#noteUnknown(id as string);
   }
 
   finish(): StoredState {

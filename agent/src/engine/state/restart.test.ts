@@ -1,8 +1,9 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
-import { startAgent } from "@guestwire/testing";
+import { signalPid, startAgent } from "@guestwire/testing";
 import { agentForTest, folderForTest, isRunning } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
 import { readStat } from "../tree/proc.ts";
@@ -136,16 +137,96 @@ test.each([
   expect(isRunning(other.pid)).toBe(spared);
 });
 
-test("a newer format, or a directory in use, is refused and left as it is", async () => {
-  const { start, args, journal } = setUp();
+test("a directory in use is refused, and its agent is not disturbed", async () => {
+  const { start, client, args } = setUp();
   const first = await start();
   await expect(agentForTest({ dir: folderForTest(), args })).rejects.toThrow(
     `in use by the agent with pid ${first.pid}`,
   );
-  await first.kill("SIGTERM");
-  writeFileSync(journal, '{"format":2}');
-  await expect(start()).rejects.toThrow("has format 2, and this agent reads format 1");
-  expect(readFileSync(journal, "utf8")).toBe('{"format":2}');
+  await (await client(first)).exec(counted("kept"));
+  await first.kill("SIGKILL");
+  expect(await (await client(await start())).executions.get("kept")).toMatchObject({ status: "exited" });
+});
+
+test.each([
+  ["of a newer format", (path) => writeFileSync(path, '{"format":3}'), "state-not-read"],
+  ["that is a directory", (path) => mkdirSync(path), "state-not-read"],
+  ["that is a FIFO", (path) => execFileSync("mkfifo", [path]), "state-not-read"],
+  ["of random bytes", (path) => writeFileSync(path, randomBytes(1_000_000)), "state-not-kept"],
+  ["of 1 GiB in one line", (path) => execFileSync("truncate", ["-s", "1G", path]), "state-not-kept"],
+])("with a journal %s the agent comes up, says so, and keeps state again", async (_, spoil, event) => {
+  const { start, client, journal } = setUp();
+  spoil(journal);
+  mkdirSync(`${journal}.new/in-the-way`, { recursive: true });
+  const first = await start();
+  expect(first.log.join()).toContain(event);
+  expect(existsSync(`${journal}.unread`)).toBe(event === "state-not-read");
+  await (await client(first)).exec(counted("kept"));
+  await first.kill("SIGKILL");
+  expect(await (await client(await start())).executions.get("kept")).toMatchObject({ status: "exited" });
+});
+
+test("with damaged defaults the agent comes up, and says so", async () => {
+  const { start, client, journal, memory } = setUp();
+  const first = await start();
+  await (await client(first)).setDefaults({ env: { KEY: "secret" } });
+  await first.kill("SIGKILL");
+  const [stored] = readdirSync(memory);
+  writeFileSync(stored ? join(memory, stored) : join(journal, "../defaults.json"), '{"format":1,"env":secret');
+  const second = await start();
+  expect(second.log.join()).toContain("state-not-read");
+  expect(second.log.join()).not.toContain("secret");
+  expect((await (await client(second)).exec({ command: "true" })).exit).toEqual({ kind: "exited", code: 0 });
+});
+
+test("while the journal cannot be written, commands run but chosen ids are refused", async () => {
+  const { start, client } = setUp();
+  const first = await start();
+  const vm = await client(first);
+  const limitFileSize = (soft) => execFileSync("prlimit", ["--pid", `${first.pid}`, `--fsize=${soft}:`]);
+  await vm.exec(counted("before"));
+  limitFileSize(0);
+  await expect(vm.exec(counted("refused"))).rejects.toMatchObject({ code: "IO_FAILED", detail: { started: "no" } });
+  const { record } = await vm.exec({ command: "true" });
+  limitFileSize("unlimited");
+  await expect.poll(() => first.log.join()).toContain("state-saved-again");
+  await vm.exec(counted("refused"));
+  await first.kill("SIGKILL");
+  await start();
+  expect((await vm.executions.list()).map(({ id }) => id)).toEqual(["before", record.id, "refused"]);
+});
+
+test("after a crash, a reader learns that output is missing, however much of it was noted", async () => {
+  const { start, client, journal } = setUp();
+  const first = await start();
+  const vm = await client(first);
+  await vm.spawn({ id: "loud", command: "sh", args: ["-c", "seq 1000; sleep 600"], detached: true });
+  await expect.poll(() => readFileSync(journal, "utf8")).toContain("3893");
+  await vm.spawn({ id: "quiet", command: "sleep", args: ["600"], detached: true });
+  await first.kill("SIGKILL");
+  await start();
+  for (const [id, outputBytes] of Object.entries({ loud: 3893, quiet: 0 })) {
+    expect(await vm.executions.get(id)).toMatchObject({ status: "interrupted", truncated: true, outputBytes });
+    const { value } = await (await vm.attach(id, { readOnly: true })).events()[Symbol.asyncIterator]().next();
+    expect(value).toMatchObject({ stream: "gap", missingBytes: outputBytes, sizeUnknown: true });
+  }
+});
+
+test("with no state directory, a Cancel does not say of an earlier agent's job that it never started", async () => {
+  const { client } = setUp();
+  const first = await agentForTest();
+  const id = `outlives-${first.pid}`;
+  const { pid } = await (await client(first)).spawn({ id, command: "sleep", args: ["600"], detached: true });
+  onTestFinished(() => signalPid(pid, "SIGKILL"));
+  await first.kill("SIGKILL");
+  const vm = await client(await agentForTest({ dir: first.dir }));
+  const unknown = { code: "INTERRUPTED", detail: { started: "unknown" } };
+  await expect(vm.executions.cancel(id)).rejects.toMatchObject({
+    ...unknown,
+    message: expect.stringContaining(`pid ${pid}`),
+  });
+  await expect(vm.executions.get(id)).rejects.toMatchObject(unknown);
+  await expect(vm.exec({ id, command: "true" })).rejects.toMatchObject({ ...unknown, code: "ABORTED" });
 });
 
 test("defaults and a renewed token survive a restart, and no value reaches the journal or the log", async () => {
@@ -165,23 +246,27 @@ test("defaults and a renewed token survive a restart, and no value reaches the j
   expect(Buffer.from(stdout).toString()).toBe("default-secret\n");
 });
 
-test("the journal is rewritten as it grows, and keeps every used id", async () => {
+test("the journal stays small, and keeps every chosen id past id_memory_ms", async () => {
   const { start, client, journal } = setUp();
-  const first = await start(["--max-finished", "2"]);
+  const limits = ["--max-finished", "2", "--id-memory-ms", "100"];
+  const first = await start(limits);
   const vm = await client(first);
-  const bulky = (i) => ({ id: `bulky-${i}`, command: "true", args: Array(5).fill("x".repeat(100_000)) });
-  for (let i = 0; i < 30; i++) await vm.exec(bulky(i));
+  const bulky = (i) => ({ id: `bulky-${i}`, command: "true", args: ["x".repeat(100_000)] });
+  for (let i = 0; i < 200; i++) await vm.exec(bulky(i));
+  await expect.poll(() => readFileSync(journal).length).toBeLessThan(2.5 * 2 ** 20);
   await first.kill("SIGKILL");
-  expect(readFileSync(journal).length).toBeLessThan(20 * 2 ** 20);
-  await start(["--max-finished", "2"]);
+  await start(limits);
   const later = await client(first);
-  for (let i = 0; i < 28; i++) await expect(later.exec(bulky(i))).rejects.toMatchObject({ code: "EXPIRED" });
-  expect((await later.executions.list()).map(({ id }) => id)).toEqual(["bulky-28", "bulky-29"]);
+  const { record } = await later.exec({ command: "true" });
+  await later.executions.release(record.id);
+  await expect.poll(() => later.executions.get(record.id).catch(({ code }) => code)).toBe("NOT_FOUND");
+  for (let i = 0; i < 198; i++) await expect(later.exec(bulky(i))).rejects.toMatchObject({ code: "EXPIRED" });
+  expect(await later.executions.get("bulky-199")).toMatchObject({ status: "exited", shortened: true });
 });
 
-test("the stored sample of format 1 opens whole", async () => {
+test.each([1, 2])("the stored sample of format %i opens whole", async (format) => {
   const { start, client, journal } = setUp();
-  writeFileSync(journal, readFileSync(join(import.meta.dirname, "samples/format-1.jsonl")));
+  writeFileSync(journal, readFileSync(join(import.meta.dirname, `samples/format-${format}.jsonl`)));
   const vm = await client(await start());
   expect(await vm.executions.list()).toMatchObject([
     { id: "exited", status: "exited", exit: { kind: "exited", code: 3 }, labels: { role: "sample" }, envNames: ["A"] },

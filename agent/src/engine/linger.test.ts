@@ -1,0 +1,54 @@
+import { connect } from "@guestwire/client";
+import { agentForTest } from "@guestwire/testing/scoped";
+import { expect, onTestFinished, test } from "vitest";
+
+async function bash(script, options) {
+  const vm = await connect((await agentForTest()).target);
+  onTestFinished(() => vm.dispose());
+  const { stdout, record } = await vm.exec({ command: "bash", args: ["-c", script], ...options });
+  return { vm, record, lines: Buffer.from(stdout).toString().split("\n").slice(0, -1) };
+}
+
+test.each([
+  ["starts a process for each line", 'while read -r l; do echo "$(date +%T) $l"; done', 2000],
+  [
+    "reads everything at once, and then works slowly",
+    "perl -ne '$| = 1; select undef, undef, undef, 0.02; print'",
+    100,
+  ],
+  ["begins late", "sleep 1; cat", 100],
+  ["prints only after a pause at the end", 'all=$(cat); sleep 1; echo "$all"', 100],
+  ["is a pipeline whose last stage is slow", "cat | cat | while read -r l; do sleep 0.02; echo $l; done", 100],
+])("a filter that %s is part of the command", async (_, filter, count) => {
+  const { lines, record } = await bash(`exec > >(${filter}); seq ${count}`);
+  expect([lines.length, lines.at(-1).split(" ").at(-1)]).toEqual([count, String(count)]);
+  expect(record).toMatchObject({ status: "exited", outputLeftOpen: false, truncated: false });
+});
+
+test("a filter is waited for though a daemon holds its input open", async () => {
+  const { lines, record } = await bash("exec > >(while read -r l; do sleep 0.02; echo $l; done); sleep 600 & seq 100");
+  expect(lines.length).toBe(100);
+  expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, truncated: false });
+});
+
+test.each([
+  ["prints for ever", "while :; do echo tick; sleep 0.01; done &"],
+  ["got its program from a pipe", "echo 'while :; do echo tick; sleep 0.01; done' | sh &"],
+  ["keeps making pipes", "while :; do echo tick | { sleep 0.3; cat; }; done &"],
+  ["prints through a filter", "exec > >(cat); while :; do echo tick; sleep 0.01; done &"],
+  ["inherited the command's unread input", "perl -e 'exit if fork; $| = 1; print qq(tick\\n) while sleep 1';"],
+])("a child that %s is not waited for, and what it prints later can be read", async (_, child) => {
+  // Waiting for it would end in the deadline.
+  const { vm, record } = await bash(`${child} echo up`, { stdin: "unread", timeoutMs: 25_000 });
+  expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, hasSurvivors: true, truncated: false });
+  await expect
+    .poll(async () => (await vm.executions.get(record.id)).outputBytes)
+    .toBeGreaterThan(record.outputBytes + 4);
+  const observer = await vm.attach(record.id, { readOnly: true, cursor: record.outputBytes });
+  expect(await new Response(observer.stdout).text()).toMatch(/^(tick\n)+$/);
+});
+
+test("a filter that never takes what the program wrote is given up on, and the record says so", async () => {
+  const { record } = await bash("exec > >(sleep 600); echo lost");
+  expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, truncated: true });
+});

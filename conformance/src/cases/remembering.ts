@@ -1,0 +1,118 @@
+import { Status } from "@guestwire/protocol";
+import type { Case, Context } from "../case.ts";
+import { COUNT, fourAtATime, GATE, KiB, openGate, range, runs } from "./support/programs.ts";
+import { follow, OWNER, start } from "./support/reader.ts";
+import { code, finalRecord, recordOf, spawnDetached } from "./support/records.ts";
+
+/** What a backend must keep, so that a caller who comes back late is told the truth. */
+export const remembering: Case[] = [
+  {
+    name: "remembering/chosen-id",
+    rules: ["4.7"],
+    needs: ["records"],
+    async run(t) {
+      const { idMemoryMs } = t.limits;
+      if (idMemoryMs > 10_000) t.unsupported(`id_memory_ms is ${idMemoryMs}, and the suite waits 10 s at most`);
+      const request = { ...t.sh(COUNT), id: t.id() };
+      await t.process.exec(request);
+      await t.process.release({ id: request.id });
+      await t.sleep(1.5 * idMemoryMs);
+      await t.rejects("the same start, long after", t.process.exec(request), "EXPIRED");
+      t.equal("the count of runs", await runs(t), 1);
+    },
+  },
+  {
+    name: "remembering/endings-that-never-arrived",
+    rules: ["14.10"],
+    needs: ["resume"],
+    exclusive: true,
+    timeoutMs: 120_000,
+    async run(t) {
+      needFewRecords(t);
+      const relay = await t.relay();
+      const { process } = t.connect({ target: relay.target });
+      const exec = { ...t.sh(`${COUNT}; ${GATE}; echo out; exit 3`), id: t.id() };
+      const silent = await start(t, t.sh("until [ -e go ]; do sleep 0.1; done; exit 4"), {}, process);
+      process.exec(exec).catch(() => {});
+      await t.until("the start of the Exec", async () => (await runs(t)) > 0);
+      relay.stall("down");
+      await openGate(t);
+      await t.run(": > go");
+      await Promise.all([finalRecord(t, exec.id), finalRecord(t, silent.id)]);
+      await crowdOut(t);
+      relay.cut();
+      t.like("the repeated Exec", await t.process.exec(exec), { stdout: "out\n", record: { exit: code(3) } });
+      const resumed = await follow(t, silent.id, { ownerKey: OWNER });
+      t.like("the resumed stream's record", await resumed.finish(), { exit: code(4) });
+      t.equal("the count of runs", await runs(t), 1);
+    },
+  },
+  {
+    name: "remembering/until-confirmed",
+    rules: ["14.10", "11.5"],
+    needs: ["confirm"],
+    exclusive: true,
+    timeoutMs: 120_000,
+    async run(t) {
+      needFewRecords(t);
+      const request = { ...t.sh("echo out"), id: t.id(), willConfirm: true };
+      await t.process.exec(request);
+      await crowdOut(t);
+      t.like("the Exec, repeated before Confirm", await t.process.exec(request), { stdout: "out\n" });
+      await t.process.confirm({ ids: [request.id] });
+      await crowdOut(t);
+      await t.rejects("the Exec, repeated after Confirm", t.process.exec(request), "EXPIRED");
+    },
+  },
+  {
+    name: "remembering/confirm-changes-nothing-else",
+    rules: ["11.5"],
+    needs: ["confirm"],
+    async run(t) {
+      const reader = await start(t, { ...t.sh(`${GATE}; echo out`), willConfirm: true });
+      await t.process.confirm({ ids: [reader.id, t.id()] });
+      t.like("the active record", await recordOf(t, reader.id), { status: Status.RUNNING, attached: true });
+      await openGate(t);
+      await reader.finish();
+      t.bytes("the output", reader.stdout, "out\n");
+      await t.process.confirm({ ids: [reader.id, reader.id] });
+      t.like("the finished record", await recordOf(t, reader.id), { status: Status.EXITED, exit: code(0) });
+      const tooMany = t.process.confirm({ ids: Array(1025).fill(reader.id) });
+      await t.rejects("a Confirm of 1,025 ids", tooMany, "INVALID_ARGUMENT");
+    },
+  },
+  {
+    name: "remembering/history-of-a-detached-execution",
+    rules: ["8.11"],
+    needs: ["detach"],
+    async run(t) {
+      const bytes = Math.min(t.limits.detachedRetainBytes, t.limits.retainBytes + 512 * KiB);
+      const id = await spawnDetached(t, t.sh(`head -c ${bytes} /dev/zero`));
+      const record = await finalRecord(t, id);
+      t.like("the record", record, { outputBytes: BigInt(bytes), retainedFrom: 0n, truncated: false });
+    },
+  },
+  {
+    name: "remembering/long-arguments",
+    rules: ["5.6"],
+    needs: ["protocol"],
+    async run(t) {
+      const long = "é".repeat(Math.min(t.limits.maxArgBytes, 100_000) >> 1);
+      const { record } = await t.process.exec({ command: "true", args: ["first", long], id: t.id() });
+      const [first, second = ""] = record?.args ?? [];
+      t.equal("the first argument", first, "first");
+      t.ok("the record shows the beginning of the second", long.startsWith(second));
+      t.equal("shortened", record?.shortened, second !== long);
+    },
+  },
+];
+
+function needFewRecords(t: Context): void {
+  const { maxFinished } = t.limits;
+  if (maxFinished > 1024) t.unsupported(`max_finished is ${maxFinished}, and the suite fills 1,024 at most`);
+}
+
+/** Runs more commands than the backend keeps records of. With no id, none of their endings is owed to anyone. */
+async function crowdOut(t: Context): Promise<void> {
+  await fourAtATime(range(1, t.limits.maxFinished + 8), () => t.process.exec({ command: "true" }));
+}

@@ -33,7 +33,7 @@ type Conn struct {
 
 // dial repeats the call only while the guest has not answered, when no byte has been sent.
 func (vm *VM) dial(ctx context.Context, network, address string) (*Conn, error) {
-	request, err := parseEndpoint(network, address)
+	request, err := vm.parseEndpoint(network, address)
 	if err != nil {
 		return nil, err
 	}

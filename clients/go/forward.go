@@ -33,14 +33,14 @@ type Forward struct {
 // Forward listens on the host, and carries each connection to an address as DialContext takes it. It lasts until it
 // is closed, the context is done or the VM is closed.
 func (vm *VM) Forward(ctx context.Context, network, address string, options ForwardOptions) (*Forward, error) {
-	to, err := parseEndpoint(network, address)
+	to, err := vm.parseEndpoint(network, address)
 	if err != nil {
 		return nil, err
 	}
 	ch := vm.channel
 	if !ch.has("tunnel") || ch.life.Err() != nil || ctx.Err() != nil {
 		// The call's own refusal says why, and what to do.
-		if err := change(ctx, ch, ch.tunnel.WaitForPort, &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath}); err != nil {
+		if err := change(ctx, ch, ch.tunnel.WaitForPort, &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath, Address: to.Address}); err != nil {
 			return nil, err
 		}
 	}

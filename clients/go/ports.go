@@ -3,6 +3,7 @@ package guestwire
 import (
 	"context"
 	"net"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -13,11 +14,14 @@ const (
 	// Short enough for a proxy to bear.
 	portHold  = 20 * time.Second
 	portPause = 20 * time.Millisecond
+	// The first revision of the protocol that can name an address.
+	addressRevision = 2
 )
 
 // DialContext connects to a server in the guest, and fits [net/http.Transport] and the like. The network is "tcp", with
-// an address on the guest's loopback such as "localhost:8080" or ":8080", or "unix", with a socket's path. The context
-// bounds only the connecting. The connection is a [*Conn].
+// an address on the guest's loopback such as "localhost:8080" or ":8080", or with another of its own IP addresses
+// such as "127.0.1.1:8080"; or it is "unix", with a socket's path. The context bounds only the connecting. The
+// connection is a [*Conn].
 func (vm *VM) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := vm.dial(ctx, network, address)
 	if err != nil {
@@ -29,7 +33,7 @@ func (vm *VM) DialContext(ctx context.Context, network, address string) (net.Con
 // WaitForPort returns once a server in the guest accepts a connection. At the context's deadline it fails with
 // [ErrTimedOut].
 func (vm *VM) WaitForPort(ctx context.Context, network, address string) error {
-	to, err := parseEndpoint(network, address)
+	to, err := vm.parseEndpoint(network, address)
 	if err != nil {
 		return err
 	}
@@ -40,7 +44,7 @@ func (vm *VM) WaitForPort(ctx context.Context, network, address string) error {
 			hold = max(min(hold, time.Until(deadline)), 0)
 		}
 		var response *pb.WaitForPortResponse
-		request := &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath, WaitMs: ceilMs(hold)}
+		request := &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath, Address: to.Address, WaitMs: ceilMs(hold)}
 		response, err = call(ctx, ch, ch.tunnel.WaitForPort, request, callOptions{hold: hold})
 		if listening = response.GetListening(); !listening && err == nil {
 			err = sleep(ctx, portPause)
@@ -52,7 +56,7 @@ func (vm *VM) WaitForPort(ctx context.Context, network, address string) error {
 	return err
 }
 
-func parseEndpoint(network, address string) (*pb.DialRequest, error) {
+func (vm *VM) parseEndpoint(network, address string) (*pb.DialRequest, error) {
 	switch network {
 	case "unix":
 		if address == "" {
@@ -62,10 +66,18 @@ func parseEndpoint(network, address string) (*pb.DialRequest, error) {
 	case "tcp", "tcp4", "tcp6":
 		host, digits, _ := net.SplitHostPort(address)
 		port, err := strconv.ParseUint(digits, 10, 16)
-		if err != nil || port == 0 || !(host == "" || host == "localhost" || host == "127.0.0.1" || host == "::1") {
-			return nil, invalid("address", "is %q: give localhost:PORT, since only the guest's loopback can be reached", address)
+		onLoopback := host == "" || host == "localhost" || host == "127.0.0.1"
+		if _, notIP := netip.ParseAddr(host); err != nil || port == 0 || (!onLoopback && notIP != nil) {
+			return nil, invalid("address", "is %q: give localhost:PORT, or one of the guest's own IP addresses and a port", address)
 		}
-		return &pb.DialRequest{Port: uint32(port)}, nil
+		canName := vm.channel.info.Load().GetProtocolRevision() >= addressRevision
+		switch {
+		case onLoopback, host == "::1" && !canName:
+			return &pb.DialRequest{Port: uint32(port)}, nil
+		case canName:
+			return &pb.DialRequest{Address: &pb.GuestAddress{Host: host, Port: uint32(port)}}, nil
+		}
+		return nil, &Error{Code: ErrUnsupported, Message: "this agent can reach only 127.0.0.1 and ::1: give localhost:PORT, or upgrade it"}
 	}
 	return nil, invalid("network", `is %q: give "tcp" or "unix"`, network)
 }

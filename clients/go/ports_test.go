@@ -90,7 +90,20 @@ func TestAConnOutlivesItsContextAndEndsWithItsVM(t *testing.T) {
 	equal(t, errorOf(conn.Read(make([]byte, 1))), net.ErrClosed)
 }
 
-func TestOnlyTheGuestsLoopbackIsAnAddress(t *testing.T) {
+func TestAServerOnAnotherAddressOfTheGuest(t *testing.T) {
+	vm, ctx := connect(t)
+	listener := must(net.Listen("tcp", "127.0.1.1:0"))
+	defer listener.Close()
+	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "hello") }))
+	address := listener.Addr().String()
+	check(vm.WaitForPort(ctx, "tcp", address))
+	forward := must(vm.Forward(ctx, "tcp", address, guestwire.ForwardOptions{}))
+	for url, transport := range map[string]*http.Transport{"http://" + address: {DialContext: vm.DialContext}, forward.URL(): {}} {
+		equal(t, string(must(io.ReadAll(must((&http.Client{Transport: transport}).Get(url)).Body))), "hello")
+	}
+}
+
+func TestWhatIsNoAddressOfTheGuest(t *testing.T) {
 	vm, ctx := connect(t)
 	for _, address := range []string{"example.invalid:80", "80", ":0", ":65536", ":http"} {
 		fails(t, errorOf(vm.DialContext(ctx, "tcp", address)), guestwire.ErrInvalidArgument, "localhost:PORT")

@@ -1,18 +1,29 @@
 // Where a tunnel may lead, and connecting to it.
 import { connect, type OnReadOpts, type Socket } from "node:net";
 import { setTimeout } from "node:timers/promises";
+import type { DialRequest } from "@guestwire/protocol";
 import type { Call } from "../engine/call.ts";
 import { Fault, invalid } from "../fault.ts";
 import { systemFault } from "../files/place.ts";
+import { ownAddress } from "./own-address.ts";
 
 /** sun_path, less its NUL. libuv would cut a longer one short, and reach another socket. */
 const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 25;
 const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
 
-export type Endpoint = { port: number } | { path: string };
+/** A port with no host is on the loopback. */
+export type Endpoint = { port: number; host?: string } | { path: string };
 
-export function endpointOf({ port, socketPath }: { port: number; socketPath: string }, workspace: string): Endpoint {
+export function endpointOf(
+  { port, socketPath, address }: Pick<DialRequest, "port" | "socketPath" | "address">,
+  workspace: string,
+): Endpoint {
+  if (address) {
+    if (port !== 0 || socketPath !== "") throw invalid("address", "excludes port and socket_path: give one of them");
+    if (address.port < 1 || address.port > 65535) throw invalid("address.port", `is ${address.port}: give 1 to 65535`);
+    return { port: address.port, host: ownAddress(address.host) };
+  }
   if (socketPath === "") {
     if (port < 1 || port > 65535) throw invalid("port", `is ${port}: give 1 to 65535, or a socket_path`);
     return { port };
@@ -39,13 +50,14 @@ export async function connectTo(endpoint: Endpoint, signal: AbortSignal, onread?
       socket.once("connect", () => {
         signal.removeEventListener("abort", giveUp);
         // With no listener, a socket that is given the same port as its own connects to itself.
-        if (host && socket.localPort === socket.remotePort)
+        if (host && socket.localPort === socket.remotePort && socket.localAddress === socket.remoteAddress)
           socket.destroy(Object.assign(new Error(), { errno: -111, code: "ECONNREFUSED" }));
         else resolve(socket);
       });
     });
   try {
     if ("path" in endpoint) return await attempt();
+    if (endpoint.host) return await attempt(endpoint.host);
     return await attempt("127.0.0.1").catch((error) => attempt("::1").catch(() => Promise.reject(error)));
   } catch (error) {
     throw connectionFault("connect to", endpoint, error);
@@ -78,11 +90,11 @@ export function connectionFault(action: string, endpoint: Endpoint, error: unkno
   const { errno, code } = error as NodeJS.ErrnoException;
   if (typeof errno !== "number") return error;
   if ("path" in endpoint) return systemFault(action, endpoint.path, errno);
-  const { message, ...fault } = systemFault(
-    action,
-    "",
-    errno,
-    code === "ECONNREFUSED" ? "nothing listens there" : undefined,
-  );
-  return new Fault(fault.code, message.replace('""', `port ${endpoint.port} of the guest`), { errno: code });
+  const { port, host } = endpoint;
+  const refused = host
+    ? "nothing listens there"
+    : "nothing listens there on 127.0.0.1 or ::1; if the server has another address, name it";
+  const { message, ...fault } = systemFault(action, "", errno, code === "ECONNREFUSED" ? refused : undefined);
+  const where = host ? `port ${port} of the guest's ${host}` : `port ${port} of the guest`;
+  return new Fault(fault.code, message.replace('""', where), { errno: code });
 }

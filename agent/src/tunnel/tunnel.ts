@@ -10,6 +10,8 @@ const FIRST_ROOM_BYTES = 16 * 1024;
 const FULL_ROOM_BYTES = 256 * 1024;
 /** What the transport and the socket may hold of the other direction: the server's window, and a little more. */
 const INBOUND_BYTES = 224 * 1024;
+/** The part of that which is for the request being written to the socket. */
+const PREPAID_MESSAGE_BYTES = 64 * 1024;
 
 type Send = (message: { data?: Uint8Array; eof?: boolean }) => Promise<void>;
 
@@ -95,6 +97,7 @@ export class Tunnel {
     engine.budget.admit(INBOUND_BYTES + FIRST_ROOM_BYTES, "another tunnel");
     engine.budget.add(INBOUND_BYTES);
     this.#heldBytes = INBOUND_BYTES;
+    this.call.prepaidBytes = () => PREPAID_MESSAGE_BYTES;
     this.#grow(FIRST_ROOM_BYTES);
     counter.open++;
     this.call.onClose(() => {

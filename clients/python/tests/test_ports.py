@@ -80,3 +80,21 @@ def test_stats(vm):
     stats = vm.stats()
     assert stats.memory.total_bytes == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert (stats.cpu.count, stats.agent.connections > 0) == (os.cpu_count(), True)
+
+
+def test_a_server_on_another_address_of_the_guest(vm, fails):
+    with socket.create_server(("127.0.1.1", 0)) as server:
+        address = server.getsockname()
+        with fails("IO_FAILED"):
+            vm.dial(address[1])
+        with vm.dial(address) as tunnel:
+            with server.accept()[0] as connection:
+                connection.sendall(b"dialled")
+            assert tunnel.read() == b"dialled"
+        with vm.forward(address) as forward, socket.create_connection(("127.0.0.1", forward.local_port)) as client:
+            with server.accept()[0] as connection:
+                connection.sendall(b"!")
+            assert client.recv(1) == b"!"
+        vm.wait_for_port(address)
+        with fails("INVALID_ARGUMENT"):
+            vm.dial((*address, 0))

@@ -10,6 +10,12 @@ import { startServer, unusedPort } from "./support/server.ts";
 
 type Request = MessageInitShape<typeof DialRequestSchema>;
 
+/** Prints its port, and tells each peer the address that it was reached at. */
+const ON_ANOTHER_ADDRESS = `use IO::Socket::INET; $| = 1; $SIG{PIPE} = "IGNORE";
+  $server = IO::Socket::INET->new(LocalAddr => "127.0.1.1", Listen => 16) or exit 1;
+  print $server->sockport, "\\n";
+  while ($peer = $server->accept) { print $peer $peer->sockhost; close $peer }`;
+
 const tunnelsOf = (t: Context) => createClient(TunnelService, t.own.transport);
 
 /** Opens a call whose request side stays open. */
@@ -52,6 +58,20 @@ export const tunnels: Case[] = [
     for (let at = 0; at < data.length; at += 100 * KiB) tunnel.send({ data: data.subarray(at, at + 100 * KiB) });
     tunnel.send({ eof: true });
     t.bytes("what came back", await joinData(tunnel), data);
+  }),
+  tunnelCase("address", ["18.1"], async (t) => {
+    if (t.info.protocolRevision < 2) t.unsupported("address came with revision 2");
+    if ((await t.run("command -v perl || :")) === "") t.unsupported("the guest has no perl, to be a server");
+    await t.run('perl -e "$1" > port 2> /dev/null &', ON_ANOTHER_ADDRESS);
+    const address = { host: "127.0.1.1", port: Number(await lineIn(t, "port")) };
+    t.like("waiting for it", await tunnelsOf(t).waitForPort({ address }), { listening: true });
+    t.bytes("its answer", await joinData(dial(t, { address, eof: true })), "127.0.1.1");
+    for (const wrong of [
+      { address, port: address.port },
+      { address: { ...address, port: 0 } },
+      { address: { ...address, host: "" } },
+    ])
+      await t.rejects(`the request ${JSON.stringify(wrong)}`, dial(t, wrong).next(), "INVALID_ARGUMENT");
   }),
   tunnelCase("half-close", ["18.3"], async (t) => {
     const port = await startServer(t, "wc -c | tr -d ' '");

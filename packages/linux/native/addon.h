@@ -37,7 +37,8 @@ napi_value js_result(napi_env env, long result);
 
 #define EXPORTS(X)                                                                                 \
   X(spawn) X(abortSpawn)                                                                           \
-  X(reap) X(pidfdOpen) X(pidfdSignal) X(adoptOrphans) X(listOrphans) X(reapOrphan)                 \
+  X(reap) X(pidfdOpen) X(pidfdSignal) X(isProcess)                                                 \
+  X(adoptOrphans) X(isOrphan) X(listOrphans) X(reapOrphan)                                         \
   X(onReady) X(watch) X(close)                                                                     \
   X(read) X(write) X(pipe) X(pipeSize) X(pipeState) X(openPty) X(resizePty)                        \
   X(vsockListen) X(vsockAccept) X(vsockConnect) X(socketError) X(unixSocket) X(moveDescriptor)     \

@@ -42,9 +42,23 @@ EXPORT(pidfdSignal) {
   return call.ok ? js_result(env, syscall(SYS_pidfd_send_signal, pidfd, number, NULL, 0)) : NULL;
 }
 
+// kill would also find a thread. tgkill finds one only under the pid of its process.
+EXPORT(isProcess) {
+  call_t call = call_begin(env, info);
+  int64_t pid = arg_integer(&call, 1, INT32_MAX);
+  return call.ok ? js_number(env, syscall(SYS_tgkill, pid, pid, 0) == 0 || errno != ESRCH) : NULL;
+}
+
 EXPORT(adoptOrphans) {
   (void)info;
   return js_result(env, prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0));
+}
+
+EXPORT(isOrphan) {
+  call_t call = call_begin(env, info);
+  id_t pid = (id_t)arg_integer(&call, 0, INT32_MAX);
+  siginfo_t status;
+  return call.ok ? js_number(env, waitid(pid ? P_PID : P_ALL, pid, &status, ORPHANS | WNOWAIT) == 0) : NULL;
 }
 
 // /proc/self/task/*/children would say the same, but many microVM kernels are built without it.

@@ -26,7 +26,10 @@ export interface Native {
   reap(pidfd: number): [siCode: number, siStatus: number, userMs: number, systemMs: number] | 0 | Failure;
   pidfdOpen(pid: number): number;
   pidfdSignal(pidfd: number, signal: number): number;
+  isProcess(pid: number): 0 | 1;
   adoptOrphans(): number;
+  /** Pid 0 asks whether there is any. */
+  isOrphan(pid: number): 0 | 1;
   listOrphans(): number[] | Failure;
   /** 0 when no orphan has ended. */
   reapOrphan(): number;

@@ -34,15 +34,29 @@ export function signalPidfd(pidfd: Descriptor, signal: number): boolean {
   return !pidfd.closed && native().pidfdSignal(pidfd.fd, signal) === 0;
 }
 
+/** False for a free pid, and for a thread that is not the first of its process. */
+export function isProcess(pid: number): boolean {
+  return native().isProcess(pid) === 1;
+}
+
 /**
- * Makes this process the parent of every descendant whose own parent ends. The three orphan
+ * Makes this process the parent of every descendant whose own parent ends. The orphan
  * functions must run on the main thread, in a process that does not use `node:child_process`.
  */
 export function adoptOrphans(): void {
   checked("prctl", native().adoptOrphans());
 }
 
-/** The adopted processes, living or not yet reaped. With none, it costs one system call. */
+/** Whether there is an adopted process, living or not yet reaped. */
+export function hasOrphans(): boolean {
+  return native().isOrphan(0) === 1;
+}
+
+export function isOrphan(pid: number): boolean {
+  return pid > 0 && native().isOrphan(pid) === 1;
+}
+
+/** The adopted processes. If there is any, this tries every process in /proc. */
 export function listOrphans(): number[] {
   return checked("opendir /proc", native().listOrphans());
 }

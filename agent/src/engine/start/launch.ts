@@ -100,7 +100,7 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
         stdio: stdio.child,
         terminal: terminalOf(request) !== undefined,
         credentials,
-        rlimits,
+        rlimits: [...(tree.rlimits ?? []), ...rlimits],
         cgroup: tree.cgroup,
         resetOomScore: options.resetOomScore,
       };

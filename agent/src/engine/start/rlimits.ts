@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
 import { RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit, spawn } from "@guestwire/linux";
+import { ownHardLimit } from "../tree/proc.ts";
 import type { StartRequest } from "./request.ts";
 
 /** Turns limits by name into the kernel's form. An absent value is unlimited. */
@@ -8,15 +8,10 @@ export function resolveRlimits(limits: StartRequest["rlimits"]): Rlimit[] {
     const resource = (RLIMIT_NAMES as readonly string[]).indexOf(name);
     if (name !== "nofile" || hard !== RLIMIT_INFINITY) return { resource, soft, hard };
     // Linux refuses an unlimited number of open files, even to root. The nearest is as many as the agent may have.
-    const most = ownMostOpenFiles();
+    const most = ownHardLimit("open files");
     if (soft === RLIMIT_INFINITY) return { resource, soft: most, hard: most };
     return soft > most ? { resource, soft, hard: soft } : { resource, soft, hard: most };
   });
-}
-
-function ownMostOpenFiles(): bigint {
-  const hard = /^Max open files +\d+ +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1];
-  return hard === undefined ? RLIMIT_INFINITY : BigInt(hard);
 }
 
 /** Throws if the kernel refuses one of the default limits, which would keep every command from starting. */

@@ -1,33 +1,43 @@
-// Finds an execution's processes without a cgroup. As the agent adopts all orphans, a tree is the
-// program, the orphans traced to it, and their descendants; and when there are no orphans at all,
-// which takes one system call to learn, a program that has ended left nothing behind.
-import { listOrphans } from "@guestwire/linux";
+// Finds an execution's processes without a cgroup. The agent adopts all orphans, so a tree is the program, the orphans
+// that were traced to it, and their descendants. An orphan stays until the agent reaps it, so a tree can only become
+// empty when its program or the last of its known orphans is reaped. That is when the tracker looks for more of them.
+import { hasOrphans, isOrphan, listOrphans, type Rlimit } from "@guestwire/linux";
 import { type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
 import { reapOrphans } from "./reaper.ts";
+import { RecentPids } from "./recent-pids.ts";
 import { withSpareDescriptors } from "./spare-descriptors.ts";
+import { tagOf, tagRlimits } from "./tag.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";
 
-/** An orphan in the middle of execve shows no environment, so it is looked at again for a while. */
+/** An orphan in the middle of execve shows no environment, so one without a tag is looked at again for a while. */
 const RETRY_MS = 25;
 const MAX_LOOKS_MS = 250;
 
 class ProcTree implements Tree {
   leader: number | undefined;
+  /** The program's pid, which is also its session's number, for as long as the tree has a process. */
   session: number | undefined;
+  readonly tag: number;
   readonly orphans = new Set<number>();
-  /** Orphans that were not yet traced when the program ended, and may turn out to be its own. */
-  readonly suspects = new Set<number>();
-  /** The start times of the members last seen, for those that then lose parent, session and marker. */
+  /** The start times of the members last seen, for those that then lose parent, session, tag and marker. */
   seen = new Map<number, number>();
+  readonly #forksBefore: number;
 
   constructor(
     private readonly tracker: ProcTracker,
     readonly marker: string,
     readonly onEmpty: () => void,
-  ) {}
+  ) {
+    this.tag = tagOf(marker);
+    this.#forksBefore = tracker.recentPids.forks;
+  }
+
+  get rlimits(): Rlimit[] {
+    return tagRlimits(this.tag);
+  }
 
   get populated(): boolean {
-    return this.leader !== undefined || this.orphans.size > 0 || this.suspects.size > 0;
+    return this.leader !== undefined || this.orphans.size > 0;
   }
 
   started(pid: number): void {
@@ -37,7 +47,7 @@ class ProcTree implements Tree {
   }
 
   leaderEnded(): object {
-    for (const pid of this.tracker.trace()) this.suspects.add(pid);
+    if (this.leader !== undefined && hasOrphans()) this.tracker.trace(this.possiblePids());
     this.leader = undefined;
     this.tracker.settle(this);
     return {};
@@ -45,65 +55,70 @@ class ProcTree implements Tree {
 
   members(): ProcessStat[] {
     if (!this.populated) return [];
-    this.tracker.trace();
-    const members = ProcessTable.read().family(
+    const pids = this.possiblePids();
+    this.tracker.trace(pids);
+    const members = ProcessTable.read(pids).family(
       this.leader === undefined ? this.orphans : [this.leader, ...this.orphans],
     );
     this.seen = new Map(members.map(({ pid, startTime }) => [pid, startTime]));
     return members;
   }
 
+  /** The pids that its processes can have, or undefined for any. */
+  possiblePids(): number[] | undefined {
+    return this.session === undefined ? undefined : this.tracker.recentPids.since(this.session, this.#forksBefore);
+  }
+
   release(): void {
     this.tracker.byMarker.delete(this.marker);
+    this.tracker.byTag.delete(this.tag);
   }
 }
 
 export class ProcTracker implements TreeTracker {
   readonly kind = "proc";
+  readonly recentPids = new RecentPids();
   readonly byMarker = new Map<string, ProcTree>();
+  readonly byTag = new Map<number, ProcTree>();
   /** The trees that have a process. */
   readonly live = new Set<ProcTree>();
   /** Each orphan's tree, or null for one that cannot be traced. Its pid is safe until we reap it. */
   readonly #traced = new Map<number, ProcTree | null>();
   readonly #unsureSince = new Map<number, number>();
+  /** Some orphans may have been missed, so the next retry looks at every process. */
+  #missed = false;
   #retry: NodeJS.Timeout | undefined;
 
   constructor() {
-    reapOrphans((pids) => {
-      for (const pid of pids) {
-        this.#traced.get(pid)?.orphans.delete(pid);
-        this.#traced.delete(pid);
-        this.#unsureSince.delete(pid);
-      }
-      this.#review();
-    });
+    reapOrphans((pids) => this.#onReaped(pids));
   }
 
   create(marker: string, _limits: TreeLimits, onEmpty: () => void): Tree {
     const tree = new ProcTree(this, marker, onEmpty);
     this.byMarker.set(marker, tree);
+    this.byTag.set(tree.tag, tree);
     return tree;
   }
 
-  /** Gives each new orphan to its tree, and returns those that cannot be told yet. */
-  trace(): Iterable<number> {
-    let again = false;
+  /** Gives each new orphan to its tree. With `pids`, it looks only among those. */
+  trace(pids: number[] | undefined): void {
     try {
-      for (const pid of withSpareDescriptors(listOrphans)) if (!this.#traced.has(pid)) this.#traceOne(pid);
+      const orphans = pids?.filter(isOrphan) ?? withSpareDescriptors(listOrphans);
+      for (const pid of orphans) if (!this.#traced.has(pid)) this.#traceOne(pid);
     } catch {
       // Not even a spare descriptor.
-      again = true;
+      this.#missed = true;
     }
-    if (again || this.#unsureSince.size > 0) {
-      this.#retry ??= setTimeout(() => {
-        this.#retry = undefined;
-        this.#review();
-      }, RETRY_MS);
-    }
-    return this.#unsureSince.keys();
+    if (!this.#missed && this.#unsureSince.size === 0) return;
+    this.#retry ??= setTimeout(() => {
+      const again = this.#missed ? undefined : [...this.#unsureSince.keys()];
+      this.#retry = undefined;
+      this.#missed = false;
+      this.trace(again);
+    }, RETRY_MS);
   }
 
-  /** True if the tree is empty. Its session's number may then go to a stranger. */
+  /** True if the tree has just become empty. Its session's number may then go to a stranger. */
   settle(tree: ProcTree): boolean {
     if (tree.populated) return false;
     tree.session = undefined;
@@ -111,9 +126,32 @@ export class ProcTracker implements TreeTracker {
     return this.live.delete(tree);
   }
 
+  #onReaped(pids: number[]): void {
+    const emptied = new Set<ProcTree>();
+    let lookEverywhere = false;
+    for (const pid of pids) {
+      const tree = this.#traced.get(pid);
+      this.#traced.delete(pid);
+      if (tree?.orphans.delete(pid) && !tree.populated) emptied.add(tree);
+      if (this.#unsureSince.delete(pid)) lookEverywhere = true;
+    }
+    // The children of what was reaped have become orphans in their turn.
+    for (const tree of emptied) {
+      if (lookEverywhere || !hasOrphans()) break;
+      const possible = tree.possiblePids();
+      if (possible) this.trace(possible);
+      else lookEverywhere = true;
+    }
+    if (lookEverywhere) this.trace(undefined);
+    for (const tree of emptied) if (this.settle(tree)) tree.onEmpty();
+  }
+
   #traceOne(pid: number): void {
-    const marker = readMarker(pid);
-    const tree = this.byMarker.get(marker ?? "") ?? this.#traceUnmarked(pid);
+    const stat = readStat(pid);
+    // sudo and su may reset the rlimits, and a request may set this one.
+    const tagged = stat && this.byTag.get(stat.tag);
+    const marker = tagged ? tagged.marker : readMarker(pid);
+    const tree = this.byMarker.get(marker ?? "") ?? (stat && this.#traceUnmarked(stat));
     const since = this.#unsureSince.get(pid) ?? performance.now();
     if (!tree && marker === undefined && performance.now() - since < MAX_LOOKS_MS) {
       this.#unsureSince.set(pid, since);
@@ -126,19 +164,8 @@ export class ProcTracker implements TreeTracker {
     this.live.add(tree);
   }
 
-  #traceUnmarked(pid: number): ProcTree | undefined {
-    const stat = readStat(pid);
+  #traceUnmarked({ pid, session, startTime }: ProcessStat): ProcTree | undefined {
     // Should two trees have had one session number, it is the newer one's.
-    return (
-      stat && [...this.live].findLast((tree) => tree.session === stat.session || tree.seen.get(pid) === stat.startTime)
-    );
-  }
-
-  #review(): void {
-    this.trace();
-    for (const tree of [...this.live]) {
-      for (const pid of tree.suspects) if (!this.#unsureSince.has(pid)) tree.suspects.delete(pid);
-      if (this.settle(tree)) tree.onEmpty();
-    }
+    return [...this.live].findLast((tree) => tree.session === session || tree.seen.get(pid) === startTime);
   }
 }

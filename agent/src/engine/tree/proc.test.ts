@@ -8,7 +8,7 @@ import { parseStat, readStat, signalProcess } from "./proc.ts";
 test("no process name can shift the fields after it", () => {
   check(
     fc.property(fc.string({ unit: fc.constantFrom(")", "(", " ", "Z", "1", "\n"), maxLength: 15 }), (name) => {
-      const line = `42 (${name}) S 7 8 9 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 12345 99 1\n`;
+      const line = `42 (${name}) S 7 8 9 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 12345 99 1 777 0\n`;
       expect(parseStat(line)).toEqual({
         pid: 42,
         name,
@@ -16,6 +16,7 @@ test("no process name can shift the fields after it", () => {
         group: 8,
         session: 9,
         startTime: 12345,
+        tag: 777,
         dead: false,
       });
     }),

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
-import { openPidfd, signalPidfd } from "@guestwire/linux";
+import { isProcess, openPidfd, RLIMIT_INFINITY, signalPidfd } from "@guestwire/linux";
 import { withSpareDescriptors } from "./spare-descriptors.ts";
 
 export const MARKER_NAME = "GUESTWIRE_EXECUTION";
@@ -12,6 +12,8 @@ export interface ProcessStat {
   group: number;
   session: number;
   startTime: number;
+  /** Its soft RLIMIT_RSS, which tag.ts explains. */
+  tag: number;
   /** It has ended, and waits only to be reaped. */
   dead: boolean;
 }
@@ -39,7 +41,7 @@ function readStatOrThrow(pid: number): ProcessStat {
 export function parseStat(line: string): ProcessStat {
   // The name may hold spaces and brackets, so the fields are counted from its last bracket.
   const nameEnd = line.lastIndexOf(")");
-  const fields = line.slice(nameEnd + 2).split(" ", 20);
+  const fields = line.slice(nameEnd + 2).split(" ", 23);
   return {
     pid: Number.parseInt(line, 10),
     name: line.slice(line.indexOf("(") + 1, nameEnd),
@@ -47,6 +49,7 @@ export function parseStat(line: string): ProcessStat {
     group: Number(fields[2]),
     session: Number(fields[3]),
     startTime: Number(fields[19]),
+    tag: Number(fields[22]),
     // A process whose first thread has ended shows as a zombie while the others run.
     dead: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
   };
@@ -68,16 +71,31 @@ export function readMarker(pid: number): string | undefined {
   }
 }
 
-/** Every process at one moment. */
+/** The agent's own hard rlimit. `label` is its name in /proc/self/limits, without "Max". */
+export function ownHardLimit(label: string): bigint {
+  const limits = withSpareDescriptors(() => readFileSync("/proc/self/limits", "utf8"));
+  const hard = new RegExp(`^Max ${label} +\\w+ +(\\d+)`, "m").exec(limits)?.[1];
+  return hard === undefined ? RLIMIT_INFINITY : BigInt(hard);
+}
+
+/** Up to this many processes are read for one caller alone. */
+const MAX_OWN_READING = 64;
+
+/** Processes at one moment. */
 export class ProcessTable {
   static #current: ProcessTable | undefined;
   readonly byPid = new Map<number, ProcessStat>();
   readonly #children = new Map<number, ProcessStat[]>();
 
-  /** One reading serves a whole turn of the event loop, so that a thousand stops at once cost one scan. */
-  static read(): ProcessTable {
+  /**
+   * Every process or, if the caller can tell that only `possiblePids` matter, at least those. A reading of all of them
+   * serves a whole turn of the event loop, so that a thousand stops at once cost one scan.
+   */
+  static read(possiblePids?: number[]): ProcessTable {
     if (!ProcessTable.#current) {
-      ProcessTable.#current = new ProcessTable();
+      const pids = possiblePids?.filter(isProcess);
+      if (pids && pids.length <= MAX_OWN_READING) return new ProcessTable(pids);
+      ProcessTable.#current = new ProcessTable(listPids());
       setImmediate(() => {
         ProcessTable.#current = undefined;
       });
@@ -85,8 +103,8 @@ export class ProcessTable {
     return ProcessTable.#current;
   }
 
-  private constructor() {
-    for (const pid of listPids()) {
+  private constructor(pids: number[]) {
+    for (const pid of pids) {
       const stat = readStat(pid);
       if (!stat) continue;
       this.byPid.set(pid, stat);

@@ -1,13 +1,14 @@
 // Processes that no execution of this agent holds.
-import { listOrphans } from "@guestwire/linux";
+import { hasOrphans, listOrphans } from "@guestwire/linux";
 import { type ProcessStat, ProcessTable, readMarker } from "./proc.ts";
 import { withSpareDescriptors } from "./spare-descriptors.ts";
+import { tagOf } from "./tag.ts";
 import type { Stoppable } from "./tree.ts";
 
 /** Everything that the agent has adopted, also what could not be traced to an execution. */
 export const adopted: Stoppable = {
   get populated(): boolean {
-    return withSpareDescriptors(listOrphans).length > 0;
+    return hasOrphans();
   },
   members: () => ProcessTable.read().family(withSpareDescriptors(listOrphans)),
 };
@@ -30,16 +31,18 @@ export function findLost<T extends LostExecution>(executions: readonly T[]): Map
   for (const execution of executions) {
     const { marker, leader } = execution;
     const session = leader && table.byPid.get(leader.pid)?.startTime === leader.startTime ? leader.pid : undefined;
+    const tag = tagOf(marker);
     const roots = processes
-      .filter((each) => each.marker === marker || each.stat.session === session)
+      .filter((each) => each.marker === marker || each.stat.tag === tag || each.stat.session === session)
       .map(({ stat }) => stat);
     if (roots.length > 0) found.set(execution, followed(roots, marker));
   }
   return found;
 }
 
-/** These are not our descendants, so each look starts from the last one's members and from the marker. */
+/** These are not our descendants, so each look starts from the last one's members and from the tag and the marker. */
 function followed(first: ProcessStat[], marker: string): Stoppable {
+  const tag = tagOf(marker);
   let known = first;
   const members = (): ProcessStat[] => {
     const table = ProcessTable.read();
@@ -47,7 +50,10 @@ function followed(first: ProcessStat[], marker: string): Stoppable {
       .filter(({ pid, startTime }) => table.byPid.get(pid)?.startTime === startTime)
       .map(({ pid }) => pid);
     known = table.family(same);
-    if (known.length === 0) known = table.family([...table.byPid.keys()].filter((pid) => readMarker(pid) === marker));
+    if (known.length === 0) {
+      const marked = [...table.byPid.values()].filter((stat) => stat.tag === tag || readMarker(stat.pid) === marker);
+      known = table.family(marked.map(({ pid }) => pid));
+    }
     known = known.filter(({ pid }) => pid !== process.pid);
     return known;
   };

@@ -1,4 +1,4 @@
-import type { Descriptor } from "@guestwire/linux";
+import type { Descriptor, Rlimit } from "@guestwire/linux";
 import type { Usage } from "../record.ts";
 import type { ProcessStat } from "./proc.ts";
 
@@ -23,6 +23,8 @@ export interface Stoppable {
 export interface Tree extends Stoppable {
   /** The cgroup to start the program in. */
   readonly cgroup?: Descriptor;
+  /** The rlimits by which its processes can be told from others. */
+  readonly rlimits?: readonly Rlimit[];
   started(pid: number): void;
   /** The program has been reaped, or never started. Returns what only the tree can know. */
   leaderEnded(): Partial<Usage> & { outOfMemory?: boolean };

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import VMError, broken, failure
+from ._errors import VMError, broken, failure, invalid
 from ._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
 from ._options import Data
 from ._reader import Reader
@@ -23,9 +23,11 @@ from ._wire.retries import Retries
 from ._wire.stream import Stream
 from .v1 import tunnel_pb2 as pb
 
-Port = int | str
-"""A TCP port on the guest's loopback, or the path of a Unix socket in the guest."""
+Port = int | str | tuple[str, int]
+"""A TCP port on the guest's loopback, the path of a Unix socket in the guest, or one of its IP addresses and a port."""
 
+# The first revision of the protocol that has `address`.
+_ADDRESS_REVISION = 2
 _MESSAGE_BYTES = 256 << 10
 
 
@@ -120,7 +122,7 @@ class Forward:
 
 
 async def dial(channel: Channel, port: Port) -> Tunnel:
-    request, retries = build(pb.DialRequest, **_address(port)), Retries(channel)
+    request, retries = build(pb.DialRequest, **_address(channel, port)), Retries(channel)
     while True:
         try:
             with contextlib.ExitStack() as unless_made:
@@ -140,7 +142,7 @@ async def wait_for_port(channel: Channel, port: Port, timeout: float) -> None:
     deadline = time.monotonic() + seconds("timeout", timeout)
     while True:
         hold = min(max(deadline - time.monotonic(), 0), DEFAULT_HOLD_SECONDS)
-        request = build(pb.WaitForPortRequest, wait_ms=milliseconds("timeout", hold), **_address(port))
+        request = build(pb.WaitForPortRequest, wait_ms=milliseconds("timeout", hold), **_address(channel, port))
         if (await channel.call(Rpc.wait_for_port, request, hold=hold)).listening:
             return
         if time.monotonic() >= deadline:
@@ -156,7 +158,7 @@ async def forward(
     registry: set[Forward],
 ) -> Forward:
     channel.need("tunnel")
-    build(pb.DialRequest, **_address(port))
+    build(pb.DialRequest, **_address(channel, port))
     carrying: set[asyncio.Task[None]] = set()
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -209,5 +211,11 @@ def _reset_unless_closed(writer: asyncio.StreamWriter) -> None:
     writer.transport.abort()
 
 
-def _address(port: Port) -> dict[str, Any]:
-    return {"socket_path" if isinstance(port, str) else "port": port}
+def _address(channel: Channel, port: Port) -> dict[str, Any]:
+    if not isinstance(port, tuple):
+        return {"socket_path" if isinstance(port, str) else "port": port}
+    if len(port) != 2:
+        raise invalid("port", f"is {port!r}: give (host, port)")
+    if channel.info.protocol_revision < _ADDRESS_REVISION:
+        raise failure("UNSUPPORTED", "this agent can reach only 127.0.0.1 and ::1: give a port alone, or upgrade it")
+    return {"address": build(pb.GuestAddress, host=port[0], port=port[1])}

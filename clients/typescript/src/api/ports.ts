@@ -1,8 +1,14 @@
 import type { VMError } from "../error.ts";
 import type { CallOptions } from "./options.ts";
 
-/** A TCP port on the guest's loopback, or the path of a Unix socket in the guest. */
-export type GuestPort = number | string;
+/** A TCP port on the guest's loopback, the path of a Unix socket in the guest, or a port on another of its addresses. */
+export type GuestPort = number | string | GuestAddress;
+
+export interface GuestAddress {
+  /** One of the guest's own IP addresses, such as "127.0.1.1". No other can be reached. */
+  host: string;
+  port: number;
+}
 
 /** One connection to a server in the guest. It does not outlast the connection to the agent. */
 export interface Tunnel extends AsyncDisposable {

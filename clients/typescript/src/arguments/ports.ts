@@ -1,8 +1,12 @@
 import type { CallOptions } from "../api/options.ts";
-import type { ForwardOptions, WaitForPortOptions } from "../api/ports.ts";
-import { accepting, callback, number, options, signal, text } from "./checks.ts";
+import type { ForwardOptions, GuestAddress, WaitForPortOptions } from "../api/ports.ts";
+import { accepting, type Check, callback, number, options, signal, text } from "./checks.ts";
 
-const port = accepting("a port number or a socket's path", (value) => ["number", "string"].includes(typeof value));
+const address = options<GuestAddress>({ host: text, port: number });
+const portOrPath = accepting("a port number, a socket's path or { host, port }", (value) =>
+  ["number", "string"].includes(typeof value),
+);
+const port: Check = (value, field) => (value && typeof value === "object" ? address : portOrPath)(value, field);
 
 export const PORT_METHODS = {
   dial: { port, options: options<CallOptions>({ signal }) },

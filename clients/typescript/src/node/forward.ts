@@ -3,7 +3,8 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import type { Forward, ForwardOptions, GuestPort } from "../api/ports.ts";
 import { whole } from "../convert/numbers.ts";
 import { hasCode, invalid, VMError } from "../error.ts";
-import { endpointRequest, GuestConnection } from "../ports/connection.ts";
+import { GuestConnection } from "../ports/connection.ts";
+import { endpointRequest } from "../ports/endpoint.ts";
 import { waitForPort } from "../ports/ports.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
@@ -19,7 +20,7 @@ export async function forward(
   closing: AbortSignal,
 ): Promise<Forward> {
   const { localPort = 0, localHost = "127.0.0.1", signal, onError } = options;
-  endpointRequest(port);
+  endpointRequest(channel, port);
   // Node takes an empty host for every interface.
   if (!localHost) throw invalid("localHost", 'is empty: give an address, or "0.0.0.0" for all of them');
   // The backend's own refusal says why, and what to do.

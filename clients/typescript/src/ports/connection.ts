@@ -1,13 +1,14 @@
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { DialRequestSchema, DialResponseSchema, MAX_TUNNEL_DATA_BYTES, TunnelService } from "@guestwire/protocol";
 import type { GuestPort } from "../api/ports.ts";
-import { brokenReply, invalid, VMError } from "../error.ts";
+import { brokenReply, VMError } from "../error.ts";
 import { Deferred, onAbort, throwIfAborted } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { encode, envelope } from "../wire/codec.ts";
 import type { Attempt, StreamControl } from "../wire/exchanges.ts";
 import { MessageReader } from "../wire/message-reader.ts";
 import { Retries } from "../wire/retries.ts";
+import { endpointRequest } from "./endpoint.ts";
 
 export interface ConnectionSink {
   /** False asks for no more until `resume`. */
@@ -15,12 +16,6 @@ export interface ConnectionSink {
   eof(): void;
   /** The tunnel broke after it was made, or was closed. */
   fail(error: VMError): void;
-}
-
-export function endpointRequest(port: GuestPort): { port?: number; socketPath?: string } {
-  if (typeof port === "number" && Number.isInteger(port) && port >= 1 && port <= 65535) return { port };
-  if (typeof port === "string" && !/^\d*$/.test(port)) return { socketPath: port };
-  throw invalid("port", `is ${JSON.stringify(port)}: give a number from 1 to 65535, or the path of a socket`);
 }
 
 /** One Dial call. It is made again only while the guest has not answered, when no byte has been sent. */
@@ -36,7 +31,7 @@ export class GuestConnection {
   }
 
   async open(channel: Channel, port: GuestPort, signal?: AbortSignal): Promise<void> {
-    const body = envelope(encode(DialRequestSchema, endpointRequest(port)));
+    const body = envelope(encode(DialRequestSchema, endpointRequest(channel, port)));
     if (!channel.duplex)
       throw new VMError("UNSUPPORTED", `a tunnel needs HTTP/2 in both directions, which ${channel.target} lacks`);
     throwIfAborted(signal);

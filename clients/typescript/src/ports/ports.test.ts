@@ -36,6 +36,16 @@ for (const [way, reach] of Object.entries(WAYS)) {
     await noTunnels(vm);
   });
 
+  test(`${way}: a server on another address of the guest is reached by naming it`, async () => {
+    const vm = await open(agent.target);
+    const address = { host: "127.0.1.1", port: await serve(echo, { port: 0, host: "127.0.1.1" }) };
+    await vm.waitForPort(address);
+    expect(await text((await reach(vm, address)).end("hello"))).toBe("hello");
+    expect((await failureOf(vm.dial(address.port))).message).toContain("another address, name it");
+    for (const wrong of [{ host: "127.0.1.1" }, { port: address.port }, { ...address, port: 0 }])
+      expect(await failureOf(reach(vm, wrong))).toMatchObject({ code: "INVALID_ARGUMENT", field: "port" });
+  });
+
   test(`${way}: either side may end first and go on reading`, async () => {
     const vm = await open(agent.target);
     const counting = await serve((socket) => {

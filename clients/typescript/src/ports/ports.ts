@@ -2,10 +2,12 @@ import { TunnelService } from "@guestwire/protocol";
 import type { CallOptions } from "../api/options.ts";
 import type { GuestPort, Tunnel, WaitForPortOptions } from "../api/ports.ts";
 import { duration } from "../convert/numbers.ts";
-import { invalid, VMError } from "../error.ts";
+import { toBytes } from "../convert/requests.ts";
+import { VMError } from "../error.ts";
 import { sleep } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
-import { endpointRequest, GuestConnection } from "./connection.ts";
+import { GuestConnection } from "./connection.ts";
+import { describeEndpoint, endpointRequest } from "./endpoint.ts";
 
 const BUFFER_BYTES = 256 * 1024;
 const DEFAULT_WAIT_MS = 30_000;
@@ -57,11 +59,7 @@ export async function dial(channel: Channel, port: GuestPort, { signal }: CallOp
       // `abort` itself waits for a write that may be blocked for ever.
       (controller as { signal?: AbortSignal }).signal?.addEventListener("abort", close);
     },
-    write: (chunk) => {
-      if (typeof chunk === "string") return connection.write(new TextEncoder().encode(chunk));
-      if (chunk instanceof Uint8Array) return connection.write(chunk);
-      throw invalid("chunk", "must be a string or a Uint8Array");
-    },
+    write: (chunk) => connection.write(toBytes("chunk", chunk)),
     close: () => connection.end(),
     abort: close,
   });
@@ -74,7 +72,7 @@ export async function waitForPort(
   port: GuestPort,
   { timeoutMs, signal }: WaitForPortOptions,
 ): Promise<void> {
-  const endpoint = endpointRequest(port);
+  const endpoint = endpointRequest(channel, port);
   const limitMs = duration("timeoutMs", timeoutMs) ?? DEFAULT_WAIT_MS;
   for (const deadline = performance.now() + limitMs; ; await sleep(PAUSE_MS, signal)) {
     const waitMs = Math.ceil(Math.min(Math.max(0, deadline - performance.now()), LONGEST_HOLD_MS));
@@ -85,7 +83,6 @@ export async function waitForPort(
     );
     if (listening) return;
     if (performance.now() + PAUSE_MS < deadline) continue;
-    const where = typeof port === "number" ? `port ${port}` : JSON.stringify(port);
-    throw new VMError("TIMED_OUT", `nothing listened on ${where} of the guest within ${limitMs} ms`);
+    throw new VMError("TIMED_OUT", `nothing listened on ${describeEndpoint(port)} of the guest within ${limitMs} ms`);
   }
 }

@@ -21,6 +21,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// It has a port of its own, so that a backend of revision 1, which does not know it, finds no `port`
+// in the request and refuses it.
+type GuestAddress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An IPv4 or IPv6 address, without brackets: one in 127.0.0.0/8, ::1, or one that an interface of
+	// the guest has. Any other is INVALID_ARGUMENT, and no name is looked up. "localhost", "0.0.0.0"
+	// and "::" mean the loopback, as a plain `port` does.
+	Host          string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Port          uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GuestAddress) Reset() {
+	*x = GuestAddress{}
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GuestAddress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GuestAddress) ProtoMessage() {}
+
+func (x *GuestAddress) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GuestAddress.ProtoReflect.Descriptor instead.
+func (*GuestAddress) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GuestAddress) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *GuestAddress) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
 type DialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1 MiB. It may come with the first request, or before the first response.
@@ -28,15 +85,16 @@ type DialRequest struct {
 	// Shuts down the sending half after `data`. More data after it is PROTOCOL_ERROR.
 	Eof bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
 	// Only in the first request.
-	Port          uint32 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
-	SocketPath    string `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
+	Port          uint32        `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	SocketPath    string        `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
+	Address       *GuestAddress `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DialRequest) Reset() {
 	*x = DialRequest{}
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[0]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -48,7 +106,7 @@ func (x *DialRequest) String() string {
 func (*DialRequest) ProtoMessage() {}
 
 func (x *DialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[0]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,7 +119,7 @@ func (x *DialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DialRequest.ProtoReflect.Descriptor instead.
 func (*DialRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{0}
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *DialRequest) GetData() []byte {
@@ -92,6 +150,13 @@ func (x *DialRequest) GetSocketPath() string {
 	return ""
 }
 
+func (x *DialRequest) GetAddress() *GuestAddress {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
 // An empty one after the first is a heartbeat, sent after `Limits.heartbeat_ms` of silence.
 type DialResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -105,7 +170,7 @@ type DialResponse struct {
 
 func (x *DialResponse) Reset() {
 	*x = DialResponse{}
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[1]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -117,7 +182,7 @@ func (x *DialResponse) String() string {
 func (*DialResponse) ProtoMessage() {}
 
 func (x *DialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[1]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -130,7 +195,7 @@ func (x *DialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DialResponse.ProtoReflect.Descriptor instead.
 func (*DialResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{1}
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *DialResponse) GetData() []byte {
@@ -152,14 +217,15 @@ type WaitForPortRequest struct {
 	Port       uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
 	SocketPath string                 `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
 	// 0 tries once. More than `Limits.max_wait_ms` counts as that.
-	WaitMs        uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	WaitMs        uint32        `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	Address       *GuestAddress `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WaitForPortRequest) Reset() {
 	*x = WaitForPortRequest{}
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[2]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -171,7 +237,7 @@ func (x *WaitForPortRequest) String() string {
 func (*WaitForPortRequest) ProtoMessage() {}
 
 func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[2]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -184,7 +250,7 @@ func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortRequest.ProtoReflect.Descriptor instead.
 func (*WaitForPortRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{2}
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WaitForPortRequest) GetPort() uint32 {
@@ -208,6 +274,13 @@ func (x *WaitForPortRequest) GetWaitMs() uint32 {
 	return 0
 }
 
+func (x *WaitForPortRequest) GetAddress() *GuestAddress {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
 type WaitForPortResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if nothing listened when the wait was over.
@@ -218,7 +291,7 @@ type WaitForPortResponse struct {
 
 func (x *WaitForPortResponse) Reset() {
 	*x = WaitForPortResponse{}
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[3]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -230,7 +303,7 @@ func (x *WaitForPortResponse) String() string {
 func (*WaitForPortResponse) ProtoMessage() {}
 
 func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_tunnel_proto_msgTypes[3]
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -243,7 +316,7 @@ func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortResponse.ProtoReflect.Descriptor instead.
 func (*WaitForPortResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{3}
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WaitForPortResponse) GetListening() bool {
@@ -257,21 +330,26 @@ var File_guestwire_v1_tunnel_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_tunnel_proto_rawDesc = "" +
 	"\n" +
-	"\x19guestwire/v1/tunnel.proto\x12\fguestwire.v1\"h\n" +
+	"\x19guestwire/v1/tunnel.proto\x12\fguestwire.v1\"6\n" +
+	"\fGuestAddress\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\"\x9e\x01\n" +
 	"\vDialRequest\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03eof\x18\x02 \x01(\bR\x03eof\x12\x12\n" +
 	"\x04port\x18\x03 \x01(\rR\x04port\x12\x1f\n" +
 	"\vsocket_path\x18\x04 \x01(\tR\n" +
-	"socketPath\"4\n" +
+	"socketPath\x124\n" +
+	"\aaddress\x18\x05 \x01(\v2\x1a.guestwire.v1.GuestAddressR\aaddress\"4\n" +
 	"\fDialResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
-	"\x03eof\x18\x02 \x01(\bR\x03eof\"b\n" +
+	"\x03eof\x18\x02 \x01(\bR\x03eof\"\x98\x01\n" +
 	"\x12WaitForPortRequest\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n" +
 	"\vsocket_path\x18\x02 \x01(\tR\n" +
 	"socketPath\x12\x17\n" +
-	"\await_ms\x18\x03 \x01(\rR\x06waitMs\"3\n" +
+	"\await_ms\x18\x03 \x01(\rR\x06waitMs\x124\n" +
+	"\aaddress\x18\x04 \x01(\v2\x1a.guestwire.v1.GuestAddressR\aaddress\"3\n" +
 	"\x13WaitForPortResponse\x12\x1c\n" +
 	"\tlistening\x18\x01 \x01(\bR\tlistening2\xab\x01\n" +
 	"\rTunnelService\x12A\n" +
@@ -291,23 +369,26 @@ func file_guestwire_v1_tunnel_proto_rawDescGZIP() []byte {
 	return file_guestwire_v1_tunnel_proto_rawDescData
 }
 
-var file_guestwire_v1_tunnel_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_guestwire_v1_tunnel_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_guestwire_v1_tunnel_proto_goTypes = []any{
-	(*DialRequest)(nil),         // 0: guestwire.v1.DialRequest
-	(*DialResponse)(nil),        // 1: guestwire.v1.DialResponse
-	(*WaitForPortRequest)(nil),  // 2: guestwire.v1.WaitForPortRequest
-	(*WaitForPortResponse)(nil), // 3: guestwire.v1.WaitForPortResponse
+	(*GuestAddress)(nil),        // 0: guestwire.v1.GuestAddress
+	(*DialRequest)(nil),         // 1: guestwire.v1.DialRequest
+	(*DialResponse)(nil),        // 2: guestwire.v1.DialResponse
+	(*WaitForPortRequest)(nil),  // 3: guestwire.v1.WaitForPortRequest
+	(*WaitForPortResponse)(nil), // 4: guestwire.v1.WaitForPortResponse
 }
 var file_guestwire_v1_tunnel_proto_depIdxs = []int32{
-	0, // 0: guestwire.v1.TunnelService.Dial:input_type -> guestwire.v1.DialRequest
-	2, // 1: guestwire.v1.TunnelService.WaitForPort:input_type -> guestwire.v1.WaitForPortRequest
-	1, // 2: guestwire.v1.TunnelService.Dial:output_type -> guestwire.v1.DialResponse
-	3, // 3: guestwire.v1.TunnelService.WaitForPort:output_type -> guestwire.v1.WaitForPortResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: guestwire.v1.DialRequest.address:type_name -> guestwire.v1.GuestAddress
+	0, // 1: guestwire.v1.WaitForPortRequest.address:type_name -> guestwire.v1.GuestAddress
+	1, // 2: guestwire.v1.TunnelService.Dial:input_type -> guestwire.v1.DialRequest
+	3, // 3: guestwire.v1.TunnelService.WaitForPort:input_type -> guestwire.v1.WaitForPortRequest
+	2, // 4: guestwire.v1.TunnelService.Dial:output_type -> guestwire.v1.DialResponse
+	4, // 5: guestwire.v1.TunnelService.WaitForPort:output_type -> guestwire.v1.WaitForPortResponse
+	4, // [4:6] is the sub-list for method output_type
+	2, // [2:4] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_guestwire_v1_tunnel_proto_init() }
@@ -321,7 +402,7 @@ func file_guestwire_v1_tunnel_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_tunnel_proto_rawDesc), len(file_guestwire_v1_tunnel_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

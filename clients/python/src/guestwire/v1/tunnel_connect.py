@@ -38,9 +38,10 @@ class TunnelService(Protocol):
     """
     [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
 
-    A request names a `port` or a `socket_path`. A port, from 1 to 65535, is TCP on the guest's
-    loopback: 127.0.0.1, and ::1 if that refuses. A path is a Unix stream socket; a relative one starts
-    at the workspace, and in full it has at most 107 bytes. Nothing else can be reached.
+    A request names one of `port`, `address` and `socket_path`. A port, from 1 to 65535, is TCP on the
+    guest's loopback: 127.0.0.1, and ::1 if that refuses. An address is TCP on one of the guest's own IP
+    addresses. A path is a Unix stream socket; a relative one starts at the workspace, and in full it
+    has at most 107 bytes. Nothing else can be reached.
     """
     def dial(self, request: AsyncIterator[DialRequest], ctx: RequestContext[DialRequest, DialResponse], /) -> AsyncIterator[DialResponse]:
         """
@@ -112,9 +113,10 @@ class TunnelServiceClient(ConnectClient):
     """
     [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
 
-    A request names a `port` or a `socket_path`. A port, from 1 to 65535, is TCP on the guest's
-    loopback: 127.0.0.1, and ::1 if that refuses. A path is a Unix stream socket; a relative one starts
-    at the workspace, and in full it has at most 107 bytes. Nothing else can be reached.
+    A request names one of `port`, `address` and `socket_path`. A port, from 1 to 65535, is TCP on the
+    guest's loopback: 127.0.0.1, and ::1 if that refuses. An address is TCP on one of the guest's own IP
+    addresses. A path is a Unix stream socket; a relative one starts at the workspace, and in full it
+    has at most 107 bytes. Nothing else can be reached.
     """
     def __init__(
         self,
@@ -197,9 +199,10 @@ class TunnelServiceSync(Protocol):
     """
     [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
 
-    A request names a `port` or a `socket_path`. A port, from 1 to 65535, is TCP on the guest's
-    loopback: 127.0.0.1, and ::1 if that refuses. A path is a Unix stream socket; a relative one starts
-    at the workspace, and in full it has at most 107 bytes. Nothing else can be reached.
+    A request names one of `port`, `address` and `socket_path`. A port, from 1 to 65535, is TCP on the
+    guest's loopback: 127.0.0.1, and ::1 if that refuses. An address is TCP on one of the guest's own IP
+    addresses. A path is a Unix stream socket; a relative one starts at the workspace, and in full it
+    has at most 107 bytes. Nothing else can be reached.
     """
     def dial(self, request: Iterator[DialRequest], ctx: RequestContext[DialRequest, DialResponse], /) -> Iterator[DialResponse]:
         """
@@ -269,9 +272,10 @@ class TunnelServiceClientSync(ConnectClientSync):
     """
     [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
 
-    A request names a `port` or a `socket_path`. A port, from 1 to 65535, is TCP on the guest's
-    loopback: 127.0.0.1, and ::1 if that refuses. A path is a Unix stream socket; a relative one starts
-    at the workspace, and in full it has at most 107 bytes. Nothing else can be reached.
+    A request names one of `port`, `address` and `socket_path`. A port, from 1 to 65535, is TCP on the
+    guest's loopback: 127.0.0.1, and ::1 if that refuses. An address is TCP on one of the guest's own IP
+    addresses. A path is a Unix stream socket; a relative one starts at the workspace, and in full it
+    has at most 107 bytes. Nothing else can be reached.
     """
     def __init__(
         self,

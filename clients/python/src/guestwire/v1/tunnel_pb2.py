@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19guestwire/v1/tunnel.proto\x12\x0cguestwire.v1\"h\n\x0b\x44ialRequest\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\x12\x12\n\x04port\x18\x03 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x04 \x01(\tR\nsocketPath\"4\n\x0c\x44ialResponse\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\"b\n\x12WaitForPortRequest\x12\x12\n\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x02 \x01(\tR\nsocketPath\x12\x17\n\x07wait_ms\x18\x03 \x01(\rR\x06waitMs\"3\n\x13WaitForPortResponse\x12\x1c\n\tlistening\x18\x01 \x01(\x08R\tlistening2\xab\x01\n\rTunnelService\x12\x41\n\x04\x44ial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse(\x01\x30\x01\x12W\n\x0bWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19guestwire/v1/tunnel.proto\x12\x0cguestwire.v1\"6\n\x0cGuestAddress\x12\x12\n\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n\x04port\x18\x02 \x01(\rR\x04port\"\x9e\x01\n\x0b\x44ialRequest\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\x12\x12\n\x04port\x18\x03 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x04 \x01(\tR\nsocketPath\x12\x34\n\x07\x61\x64\x64ress\x18\x05 \x01(\x0b\x32\x1a.guestwire.v1.GuestAddressR\x07\x61\x64\x64ress\"4\n\x0c\x44ialResponse\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\"\x98\x01\n\x12WaitForPortRequest\x12\x12\n\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x02 \x01(\tR\nsocketPath\x12\x17\n\x07wait_ms\x18\x03 \x01(\rR\x06waitMs\x12\x34\n\x07\x61\x64\x64ress\x18\x04 \x01(\x0b\x32\x1a.guestwire.v1.GuestAddressR\x07\x61\x64\x64ress\"3\n\x13WaitForPortResponse\x12\x1c\n\tlistening\x18\x01 \x01(\x08R\tlistening2\xab\x01\n\rTunnelService\x12\x41\n\x04\x44ial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse(\x01\x30\x01\x12W\n\x0bWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,14 +33,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TUNNELSERVICE'].methods_by_name['WaitForPort']._loaded_options = None
   _globals['_TUNNELSERVICE'].methods_by_name['WaitForPort']._serialized_options = b'\220\002\002'
-  _globals['_DIALREQUEST']._serialized_start=43
-  _globals['_DIALREQUEST']._serialized_end=147
-  _globals['_DIALRESPONSE']._serialized_start=149
-  _globals['_DIALRESPONSE']._serialized_end=201
-  _globals['_WAITFORPORTREQUEST']._serialized_start=203
-  _globals['_WAITFORPORTREQUEST']._serialized_end=301
-  _globals['_WAITFORPORTRESPONSE']._serialized_start=303
-  _globals['_WAITFORPORTRESPONSE']._serialized_end=354
-  _globals['_TUNNELSERVICE']._serialized_start=357
-  _globals['_TUNNELSERVICE']._serialized_end=528
+  _globals['_GUESTADDRESS']._serialized_start=43
+  _globals['_GUESTADDRESS']._serialized_end=97
+  _globals['_DIALREQUEST']._serialized_start=100
+  _globals['_DIALREQUEST']._serialized_end=258
+  _globals['_DIALRESPONSE']._serialized_start=260
+  _globals['_DIALRESPONSE']._serialized_end=312
+  _globals['_WAITFORPORTREQUEST']._serialized_start=315
+  _globals['_WAITFORPORTREQUEST']._serialized_end=467
+  _globals['_WAITFORPORTRESPONSE']._serialized_start=469
+  _globals['_WAITFORPORTRESPONSE']._serialized_end=520
+  _globals['_TUNNELSERVICE']._serialized_start=523
+  _globals['_TUNNELSERVICE']._serialized_end=694
 # @@protoc_insertion_point(module_scope)

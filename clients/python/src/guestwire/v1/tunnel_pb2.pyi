@@ -1,20 +1,31 @@
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Optional as _Optional
+from collections.abc import Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class GuestAddress(_message.Message):
+    __slots__ = ("host", "port")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    port: int
+    def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+
 class DialRequest(_message.Message):
-    __slots__ = ("data", "eof", "port", "socket_path")
+    __slots__ = ("data", "eof", "port", "socket_path", "address")
     DATA_FIELD_NUMBER: _ClassVar[int]
     EOF_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
     SOCKET_PATH_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     eof: bool
     port: int
     socket_path: str
-    def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., port: _Optional[int] = ..., socket_path: _Optional[str] = ...) -> None: ...
+    address: GuestAddress
+    def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., port: _Optional[int] = ..., socket_path: _Optional[str] = ..., address: _Optional[_Union[GuestAddress, _Mapping]] = ...) -> None: ...
 
 class DialResponse(_message.Message):
     __slots__ = ("data", "eof")
@@ -25,14 +36,16 @@ class DialResponse(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., eof: bool = ...) -> None: ...
 
 class WaitForPortRequest(_message.Message):
-    __slots__ = ("port", "socket_path", "wait_ms")
+    __slots__ = ("port", "socket_path", "wait_ms", "address")
     PORT_FIELD_NUMBER: _ClassVar[int]
     SOCKET_PATH_FIELD_NUMBER: _ClassVar[int]
     WAIT_MS_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
     port: int
     socket_path: str
     wait_ms: int
-    def __init__(self, port: _Optional[int] = ..., socket_path: _Optional[str] = ..., wait_ms: _Optional[int] = ...) -> None: ...
+    address: GuestAddress
+    def __init__(self, port: _Optional[int] = ..., socket_path: _Optional[str] = ..., wait_ms: _Optional[int] = ..., address: _Optional[_Union[GuestAddress, _Mapping]] = ...) -> None: ...
 
 class WaitForPortResponse(_message.Message):
     __slots__ = ("listening",)

@@ -10,7 +10,36 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file guestwire/v1/tunnel.proto.
  */
 export const file_guestwire_v1_tunnel: GenFile = /*@__PURE__*/
-  fileDesc("ChlndWVzdHdpcmUvdjEvdHVubmVsLnByb3RvEgxndWVzdHdpcmUudjEiSwoLRGlhbFJlcXVlc3QSDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgSDAoEcG9ydBgDIAEoDRITCgtzb2NrZXRfcGF0aBgEIAEoCSIpCgxEaWFsUmVzcG9uc2USDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgiSAoSV2FpdEZvclBvcnRSZXF1ZXN0EgwKBHBvcnQYASABKA0SEwoLc29ja2V0X3BhdGgYAiABKAkSDwoHd2FpdF9tcxgDIAEoDSIoChNXYWl0Rm9yUG9ydFJlc3BvbnNlEhEKCWxpc3RlbmluZxgBIAEoCDKrAQoNVHVubmVsU2VydmljZRJBCgREaWFsEhkuZ3Vlc3R3aXJlLnYxLkRpYWxSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLkRpYWxSZXNwb25zZSgBMAESVwoLV2FpdEZvclBvcnQSIC5ndWVzdHdpcmUudjEuV2FpdEZvclBvcnRSZXF1ZXN0GiEuZ3Vlc3R3aXJlLnYxLldhaXRGb3JQb3J0UmVzcG9uc2UiA5ACAmIGcHJvdG8z");
+  fileDesc("ChlndWVzdHdpcmUvdjEvdHVubmVsLnByb3RvEgxndWVzdHdpcmUudjEiKgoMR3Vlc3RBZGRyZXNzEgwKBGhvc3QYASABKAkSDAoEcG9ydBgCIAEoDSJ4CgtEaWFsUmVxdWVzdBIMCgRkYXRhGAEgASgMEgsKA2VvZhgCIAEoCBIMCgRwb3J0GAMgASgNEhMKC3NvY2tldF9wYXRoGAQgASgJEisKB2FkZHJlc3MYBSABKAsyGi5ndWVzdHdpcmUudjEuR3Vlc3RBZGRyZXNzIikKDERpYWxSZXNwb25zZRIMCgRkYXRhGAEgASgMEgsKA2VvZhgCIAEoCCJ1ChJXYWl0Rm9yUG9ydFJlcXVlc3QSDAoEcG9ydBgBIAEoDRITCgtzb2NrZXRfcGF0aBgCIAEoCRIPCgd3YWl0X21zGAMgASgNEisKB2FkZHJlc3MYBCABKAsyGi5ndWVzdHdpcmUudjEuR3Vlc3RBZGRyZXNzIigKE1dhaXRGb3JQb3J0UmVzcG9uc2USEQoJbGlzdGVuaW5nGAEgASgIMqsBCg1UdW5uZWxTZXJ2aWNlEkEKBERpYWwSGS5ndWVzdHdpcmUudjEuRGlhbFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuRGlhbFJlc3BvbnNlKAEwARJXCgtXYWl0Rm9yUG9ydBIgLmd1ZXN0d2lyZS52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaIS5ndWVzdHdpcmUudjEuV2FpdEZvclBvcnRSZXNwb25zZSIDkAICYgZwcm90bzM");
+
+/**
+ * It has a port of its own, so that a backend of revision 1, which does not know it, finds no `port`
+ * in the request and refuses it.
+ *
+ * @generated from message guestwire.v1.GuestAddress
+ */
+export type GuestAddress = Message<"guestwire.v1.GuestAddress"> & {
+  /**
+   * An IPv4 or IPv6 address, without brackets: one in 127.0.0.0/8, ::1, or one that an interface of
+   * the guest has. Any other is INVALID_ARGUMENT, and no name is looked up. "localhost", "0.0.0.0"
+   * and "::" mean the loopback, as a plain `port` does.
+   *
+   * @generated from field: string host = 1;
+   */
+  host: string;
+
+  /**
+   * @generated from field: uint32 port = 2;
+   */
+  port: number;
+};
+
+/**
+ * Describes the message guestwire.v1.GuestAddress.
+ * Use `create(GuestAddressSchema)` to create a new message.
+ */
+export const GuestAddressSchema: GenMessage<GuestAddress> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_tunnel, 0);
 
 /**
  * @generated from message guestwire.v1.DialRequest
@@ -41,6 +70,11 @@ export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
    * @generated from field: string socket_path = 4;
    */
   socketPath: string;
+
+  /**
+   * @generated from field: guestwire.v1.GuestAddress address = 5;
+   */
+  address?: GuestAddress | undefined;
 };
 
 /**
@@ -48,7 +82,7 @@ export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
  * Use `create(DialRequestSchema)` to create a new message.
  */
 export const DialRequestSchema: GenMessage<DialRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_tunnel, 0);
+  messageDesc(file_guestwire_v1_tunnel, 1);
 
 /**
  * An empty one after the first is a heartbeat, sent after `Limits.heartbeat_ms` of silence.
@@ -76,7 +110,7 @@ export type DialResponse = Message<"guestwire.v1.DialResponse"> & {
  * Use `create(DialResponseSchema)` to create a new message.
  */
 export const DialResponseSchema: GenMessage<DialResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_tunnel, 1);
+  messageDesc(file_guestwire_v1_tunnel, 2);
 
 /**
  * @generated from message guestwire.v1.WaitForPortRequest
@@ -98,6 +132,11 @@ export type WaitForPortRequest = Message<"guestwire.v1.WaitForPortRequest"> & {
    * @generated from field: uint32 wait_ms = 3;
    */
   waitMs: number;
+
+  /**
+   * @generated from field: guestwire.v1.GuestAddress address = 4;
+   */
+  address?: GuestAddress | undefined;
 };
 
 /**
@@ -105,7 +144,7 @@ export type WaitForPortRequest = Message<"guestwire.v1.WaitForPortRequest"> & {
  * Use `create(WaitForPortRequestSchema)` to create a new message.
  */
 export const WaitForPortRequestSchema: GenMessage<WaitForPortRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_tunnel, 2);
+  messageDesc(file_guestwire_v1_tunnel, 3);
 
 /**
  * @generated from message guestwire.v1.WaitForPortResponse
@@ -124,14 +163,15 @@ export type WaitForPortResponse = Message<"guestwire.v1.WaitForPortResponse"> & 
  * Use `create(WaitForPortResponseSchema)` to create a new message.
  */
 export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_tunnel, 3);
+  messageDesc(file_guestwire_v1_tunnel, 4);
 
 /**
  * [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
  *
- * A request names a `port` or a `socket_path`. A port, from 1 to 65535, is TCP on the guest's
- * loopback: 127.0.0.1, and ::1 if that refuses. A path is a Unix stream socket; a relative one starts
- * at the workspace, and in full it has at most 107 bytes. Nothing else can be reached.
+ * A request names one of `port`, `address` and `socket_path`. A port, from 1 to 65535, is TCP on the
+ * guest's loopback: 127.0.0.1, and ::1 if that refuses. An address is TCP on one of the guest's own IP
+ * addresses. A path is a Unix stream socket; a relative one starts at the workspace, and in full it
+ * has at most 107 bytes. Nothing else can be reached.
  *
  * @generated from service guestwire.v1.TunnelService
  */

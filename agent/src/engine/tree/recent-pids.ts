@@ -1,0 +1,49 @@
+// Linux gives out pids in rising order, and starts again from the bottom at pid_max. Until that has happened, whatever
+// descends from a program has a pid between the program's own and the newest one. Trying those few is much cheaper than
+// reading all of /proc, and unlike /proc/PID/task/TID/children it works on every kernel.
+import { readFileSync, statfsSync } from "node:fs";
+import { withSpareDescriptors } from "./spare-descriptors.ts";
+
+/** Past this many, reading /proc is no dearer. */
+const MAX_PIDS = 1024;
+/** After a wrap, Linux begins at this pid. */
+const RESERVED_PIDS = 300;
+const PROC_SUPER_MAGIC = 0x9fa0;
+
+export class RecentPids {
+  /** How many processes and threads the kernel had created when it was last asked. */
+  forks = 0;
+  readonly #pidMax = readPidMax();
+
+  /**
+   * Every pid from `first` to the newest, or undefined if they are too many or may have wrapped. `forksBefore` is what
+   * `forks` was at any time before `first` was given out.
+   */
+  since(first: number, forksBefore: number): number[] | undefined {
+    const [, tasks, newest] = /\/(\d+) (\d+)$/m.exec(read("/proc/loadavg")) ?? [];
+    this.forks = Number(/^processes (\d+)/m.exec(read("/proc/stat"))?.[1] ?? this.forks);
+    const forks = this.forks - forksBefore;
+    const count = Number(newest) - first + 1;
+    // A full round skips the pids in use, and a task can hold three: its own, its group's and its session's.
+    const fewestForRound = this.#pidMax - RESERVED_PIDS - 3 * Number(tasks);
+    if (!(forks > 0 && forks < fewestForRound && count > 0 && count <= MAX_PIDS)) return undefined;
+    return Array.from({ length: count }, (_, index) => first + index);
+  }
+}
+
+/** 0 where the figures cannot be trusted: some container runtimes put a file of their own over /proc/loadavg. */
+function readPidMax(): number {
+  try {
+    return statfsSync("/proc/loadavg").type === PROC_SUPER_MAGIC ? Number(read("/proc/sys/kernel/pid_max")) : 0;
+  } catch {
+    return 0;
+  }
+}
+
+function read(path: string): string {
+  try {
+    return withSpareDescriptors(() => readFileSync(path, "utf8"));
+  } catch {
+    return "";
+  }
+}

@@ -64,14 +64,14 @@ describe.runIf(mayMount)("the environment", () => {
     const environment = 'A="from image"\nB=image\nC=image\nLANG=first\nGUESTWIRE_EXECUTION=forged\n';
     const { vm, sh, dir } = await guest({ etc: { environment, "default/locale": "LANG=POSIX\n" } });
     await vm.setDefaults({ env: { B: "default" } });
-    const look = 'echo "$A,$B,$C,$LANG,${GUESTWIRE_EXECUTION#*/}"';
+    const look = `echo "$A,$B,$C,$LANG,\${GUESTWIRE_EXECUTION#*/}"`;
     expect(await sh(look, { id: "one", env: { C: "request" } })).toBe("from image,default,request,POSIX,one");
     for (const value of ["1", "2"]) {
       writeFiles(dir, { "etc/environment": `A=${value}` });
       expect(await sh("echo $A")).toBe(value);
     }
     writeFiles(dir, { "etc/environment": `A=${"x".repeat(200_000)}` });
-    expect(await sh("echo ${A-unset}")).toBe("unset");
+    expect(await sh("printenv A || echo unset")).toBe("unset");
   });
 });
 

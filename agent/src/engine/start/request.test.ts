@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { test } from "vitest";
 import { fingerprint } from "./request.ts";
 
 /** The definition that stored fingerprints were made by. */
@@ -38,7 +38,7 @@ test("a fingerprint that is hashed in pieces equals one that is hashed whole", (
     ),
   });
   check(
-    fc.property(request, (each) => expect(fingerprint(each)).toBe(inOnePiece(each))),
+    fc.property(request, (each) => fingerprint(each) === inOnePiece(each)),
     100,
   );
 });

@@ -29,8 +29,8 @@ test("unlimited open files are as many as the agent may have", async () => {
   const { sh } = await guest();
   const hard = Number(await sh("ulimit -Hn"));
   const limitsWith = (nofile) => sh("echo $(ulimit -Sn) $(ulimit -Hn)", { limits: { rlimits: { nofile } } });
-  expect(await limitsWith({})).toBe(`${hard} ${hard}\n`);
-  expect(await limitsWith({ soft: 100 })).toBe(`100 ${hard}\n`);
+  expect(await limitsWith(Infinity)).toBe(`${hard} ${hard}\n`);
+  expect(await limitsWith({ soft: 100, hard: Infinity })).toBe(`100 ${hard}\n`);
 });
 
 test.each([

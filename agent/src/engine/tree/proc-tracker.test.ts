@@ -32,7 +32,7 @@ test("an orphan with no session and no environment is its own execution's, and n
 
 test("an orphan that cannot be traced counts for nobody", async () => {
   const { vm, sh } = await guest();
-  await sh(HIDE, { limits: { rlimits: { rss: {} } } });
+  await sh(HIDE, { limits: { rlimits: { rss: Infinity } } });
   expect((await vm.exec({ command: "true" })).record.hasSurvivors).toBe(false);
 });
 
@@ -40,7 +40,7 @@ test("with its rlimits reset, an orphan is still known by its variable or its se
   const { vm, sh } = await guest();
   for (const prefix of ["setsid", "env -i"]) {
     const line = `mkfifo ready; ${prefix} sh -c 'echo $$ > ready; sleep 600; :' > /dev/null 2>&1 & cat ready; rm ready`;
-    const result = await sh(line, { limits: { rlimits: { rss: {} } } });
+    const result = await sh(line, { limits: { rlimits: { rss: Infinity } } });
     expect(result.record.hasSurvivors).toBe(true);
     await vm.executions.cancel(result.record.id);
     expect(isRunning(pidOf(result))).toBe(false);

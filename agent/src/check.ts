@@ -48,7 +48,7 @@ export function checkGuest({ settings, addresses }: AgentOptions): { report: str
       name: "cgroup v2",
       look: () => lookAtCgroups(settings.cgroupRoot),
       effect:
-        "memory, pids and cpus limits need their controllers; with no cgroup, a process that clears its environment and leaves its session can outlive a stop",
+        "memory, pids and cpus limits need their controllers; with no cgroup, a process that resets its rlimits, clears its environment and leaves its session can outlive a stop",
       fatal: false,
     },
     { name: "devpts", look: lookAtTerminals, effect: "terminals cannot start; mount devpts on /dev/pts", fatal: false },

@@ -31,6 +31,17 @@ export const terminals: Case[] = [
     },
   },
   {
+    name: "terminal/erases-a-whole-character",
+    rules: ["12.1"],
+    needs: ["terminal", "protocol"],
+    async run(t) {
+      const running = await t.spawn({ ...t.sh('read -r line; printf %s "$line" > typed'), terminal });
+      await running.write("aé\x7f\n");
+      await running.finish();
+      t.equal("the count of bytes in the line", Number(await t.run("wc -c < typed")), 1);
+    },
+  },
+  {
     name: "terminal/job-control",
     rules: ["12.1"],
     needs: ["terminal"],

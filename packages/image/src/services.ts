@@ -15,7 +15,7 @@ RestartSec=1
 # The agent gives each execution a cgroup below this unit's.
 Delegate=yes
 TasksMax=infinity
-# Each execution holds several of the agent's descriptors. Commands start with the soft limit.
+# Each execution holds several of the agent's descriptors. Commands may not pass the hard limit either.
 LimitNOFILE=1024:524288
 # An execution that runs out of memory must not take the agent with it.
 OOMPolicy=continue

@@ -41,7 +41,7 @@ for (const [way, reach] of Object.entries(WAYS)) {
     const address = { host: "127.0.1.1", port: await serve(echo, { port: 0, host: "127.0.1.1" }) };
     await vm.waitForPort(address);
     expect(await text((await reach(vm, address)).end("hello"))).toBe("hello");
-    expect((await failureOf(vm.dial(address.port))).message).toContain("another address, name it");
+    await expect(vm.dial(address.port)).rejects.toThrow("another address, name it");
     for (const wrong of [{ host: "127.0.1.1" }, { port: address.port }, { ...address, port: 0 }])
       expect(await failureOf(reach(vm, wrong))).toMatchObject({ code: "INVALID_ARGUMENT", field: "port" });
   });

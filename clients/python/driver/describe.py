@@ -43,7 +43,13 @@ def describe_exit(exit: Exit) -> Json:
 
 def describe_record(record: Record) -> Json:
     exit = describe_exit(record.exit) if record.exit else None
-    return {"id": record.id, "status": record.status, "exit": exit, "cause": record.cause}
+    return {
+        "id": record.id,
+        "status": record.status,
+        "exit": exit,
+        "cause": record.cause,
+        "shortened": record.shortened,
+    }
 
 
 def describe_result(result: Result) -> Json:

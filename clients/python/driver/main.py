@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import re
 import sys
@@ -35,6 +36,8 @@ async def answer(ref: int, op: str, fields: dict[str, Any]) -> None:
 def keyword(field: tuple[str, Any]) -> tuple[str, Any]:
     """A field as the client's keyword argument: `timeoutMs` becomes `timeout`, in seconds."""
     name, value = field
+    if name == "noTimeout":
+        return "timeout", math.inf if value else None
     return (snake_case(name[:-2]), value / 1000) if name.endswith("Ms") else (snake_case(name), value)
 
 

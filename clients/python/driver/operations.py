@@ -63,7 +63,8 @@ class Operations:
 
     async def event(self, handle: str) -> Json:
         async for event in self._handles[handle].events():
-            size = {"missingBytes": event.missing_bytes} if event.stream == "gap" else {"data": encode(event.data)}
+            gap = {"missingBytes": event.missing_bytes, "sizeUnknown": event.size_unknown}
+            size = gap if event.stream == "gap" else {"data": encode(event.data)}
             return {"stream": event.stream, "cursor": event.cursor, **size}
         return {"stream": "end"}
 

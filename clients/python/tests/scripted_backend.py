@@ -1,6 +1,8 @@
 """A backend whose answers a test writes frame by frame."""
 
+import base64
 import contextlib
+import json
 import struct
 
 import hpack
@@ -8,7 +10,7 @@ from hyperframe.frame import ContinuationFrame, DataFrame, Frame, HeadersFrame, 
 from sockets import serving
 
 import guestwire
-from guestwire.v1 import system_pb2
+from guestwire.v1 import errors_pb2, system_pb2
 
 STREAM = "application/connect+proto"
 PREFACE_BYTES = 24
@@ -34,6 +36,14 @@ class Call:
         if end:
             self.send(DataFrame(self.stream, flags=["END_STREAM"]).serialize())
 
+    def refuse(self, status, **detail):
+        value = base64.b64encode(errors_pb2.ErrorDetail(**detail).SerializeToString()).decode()
+        error = {"code": status, "message": "no", "details": [{"type": "guestwire.v1.ErrorDetail", "value": value}]}
+        self.answer(json.dumps(error).encode(), "application/json", 400)
+
+    def reset(self):
+        self.send(RstStreamFrame(self.stream, error_code=2).serialize())
+
     def data(self, data, frame_bytes=16384):
         """Pays no heed to the client's windows."""
         for at in range(0, len(data), frame_bytes):
@@ -41,9 +51,9 @@ class Call:
 
 
 @contextlib.contextmanager
-def backend(respond, on_reset=lambda stream: None, **options):
-    """Yields a VM whose calls, but for Info, go to `respond`."""
-    info = system_pb2.InfoResponse(instance_id="i").SerializeToString()
+def backend(respond, on_reset=lambda stream: None, info=None, **options):
+    """Yields a VM whose calls, but for Info, go to `respond`. `info` holds fields of the answer to Info."""
+    info = system_pb2.InfoResponse(instance_id="i", **info or {}).SerializeToString()
 
     def handle(connection):
         decoder, calls = hpack.Decoder(), {}
@@ -66,5 +76,6 @@ def backend(respond, on_reset=lambda stream: None, **options):
                     elif "END_STREAM" in frame.flags:
                         respond(call)
 
-    with serving(handle) as path, contextlib.closing(guestwire.connect(f"unix:{path}", reconnect=0, **options)) as vm:
+    options = {"reconnect": 0, **options}
+    with serving(handle) as path, contextlib.closing(guestwire.connect(f"unix:{path}", **options)) as vm:
         yield vm

@@ -1,10 +1,12 @@
 import asyncio
+import functools
 import signal
 import subprocess
 import sys
 
+import anyio
 import pytest
-from agent_process import is_running, until, written
+from agent_process import AGENT, is_running, until, written
 
 from guestwire import aio
 
@@ -33,6 +35,41 @@ target, tree, options = {agent.target!r}, {TREE!r}, dict(cwd={str(tmp_path)!r}, 
         caller.send_signal(signal.SIGINT)
         stderr = caller.communicate()[1]
     assert (stderr.splitlines()[-1], is_running(pid)) == ("KeyboardInterrupt", False)
+
+
+async def in_exec(vm, **options):
+    await vm.exec(TREE, **options)
+
+
+async def in_a_childs_block(vm, **options):
+    async with vm.spawn(TREE, **options) as child:
+        await child.wait()
+
+
+async def in_a_clients_block(vm, **options):
+    async with aio.connect(vm.target) as own:
+        await (await own.spawn(TREE, **options)).wait()
+
+
+async def before_closing_a_private_agent(_, **options):
+    own = await aio.connect(f"command:exec node -- '{AGENT}' --listen stdio: --workspace '{options['cwd']}'")
+    try:
+        await (await own.spawn(TREE, **options)).wait()
+    finally:
+        await own.close()
+
+
+@pytest.mark.parametrize("work", [in_exec, in_a_childs_block, in_a_clients_block, before_closing_a_private_agent])
+def test_under_anyio_a_cancelled_scope_ends_once_the_tree_is_gone(agent, tmp_path, work):
+    async def main():
+        async with aio.connect(agent.target) as vm:
+            async with anyio.create_task_group() as group:
+                group.start_soon(functools.partial(work, vm, cwd=tmp_path, kill_grace=0.3))
+                pid = await asyncio.to_thread(written, tmp_path / "pid")
+                group.cancel_scope.cancel()
+            assert not is_running(pid)
+
+    anyio.run(main)
 
 
 def test_a_second_cancellation_ends_the_wait_and_not_the_stop(agent, tmp_path):

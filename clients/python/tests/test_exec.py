@@ -63,7 +63,14 @@ def test_a_stop_is_an_error_that_can_be_pickled(vm, fails):
         (["ls", "\ud800"], {}, "argv[1]"),
         (["ls"], {"env": {"A": 1}}, "env"),
         (["ls"], {"timeout": -1}, "timeout"),
-        (["ls"], {"timeout": math.inf}, "timeout"),
+        (["ls"], {"timeout": 1e10}, "timeout"),
+        (["ls"], {"env": {"A": os.fsdecode(b"\xff")}}, "env"),
+        (["ls"], {"env": {"A": b"\xff"}}, "env"),
+        (["ls"], {"env": {os.fsdecode(b"\xff"): "a"}}, "env"),
+        (["ls"], {"labels": {"a": os.fsdecode(b"\xff")}}, "labels"),
+        (["ls"], {"user": os.fsdecode(b"\xff")}, "user"),
+        (["ls"], {"merge_stderr": "false"}, "merge_stderr"),
+        (["ls"], {"limits": 5}, "limits"),
         (["ls"], {"timeout": math.nan}, "timeout"),
         (["ls"], {"user": 0}, "user"),
         (["ls"], {"id": ""}, "id"),
@@ -77,9 +84,43 @@ def test_a_wrong_argument_is_named(vm, fails, argv, options, field):
         vm.exec(argv, **options)
 
 
-def test_an_unknown_keyword_is_refused(vm):
-    with pytest.raises(TypeError, match="timeout_ms"):
-        vm.exec(["true"], timeout_ms=5)
+@pytest.mark.parametrize(
+    ("call", "nearest"),
+    [
+        (lambda vm: vm.exec(["true"], timeout_ms=5), "timeout"),
+        (lambda vm: vm.exec(["true"], uid=1000), "user"),
+        (lambda vm: vm.exec(["true"], limits={"memory": 5}), "memory_bytes"),
+        (lambda vm: vm.shell("true", logn=False), "login"),
+        (lambda vm: vm.script("true", arg=["a"]), "args"),
+        (lambda vm: vm.spawn(["true"], input="a"), "stdin"),
+        (lambda vm: vm.terminal(["true"], columns=5), "cols"),
+        (lambda vm: vm.attach("a", readonly=True), "read_only"),
+        (lambda vm: vm.executions.cancel("a", grace=1), "kill_grace"),
+        (lambda vm: guestwire.connect(vm.target, reconnect_ms=1), "reconnect"),
+    ],
+)
+def test_an_unknown_keyword_is_refused_and_the_nearest_named(vm, call, nearest):
+    with pytest.raises(TypeError, match=f"did you mean '{nearest}'"):
+        call(vm)
+
+
+def test_text_that_is_not_utf8_arrives_as_its_bytes_or_is_refused(vm, fails):
+    odd = os.fsdecode(b"\xff")
+    assert vm.shell(f"printf {odd}; cat", stdin=odd, login=False).stdout == b"\xff\xff"
+    assert vm.script(f"printf {odd}").stdout == b"\xff"
+    for field, call in [
+        ("script_args", lambda: vm.script("true", [odd])),
+        ("owner_key", lambda: vm.spawn(["true"], owner_key=odd)),
+        ("env", lambda: vm.set_defaults(env={"A": odd})),
+        ("labels", lambda: vm.executions.list(labels={"a": odd})),
+    ]:
+        with fails("INVALID_ARGUMENT", field=field):
+            call()
+
+
+def test_an_infinite_timeout_is_no_deadline(vm):
+    assert vm.exec(["true"], timeout=math.inf).ok
+    assert vm.spawn(["true"], timeout=math.inf).result().ok
 
 
 def test_threads_share_a_client_past_the_limit_on_calls():
@@ -130,7 +171,7 @@ def test_closing_ends_later_calls(vm, fails):
 )
 def test_names_are_the_schemas(names, enum):
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
-    assert [prefix + name.upper() for name in get_args(names)] == enum.keys()[1:]
+    assert [prefix + name.upper() for name in get_args(names) if name != "unknown"] == enum.keys()[1:]
 
 
 def test_both_apis_have_the_same_names(vm):

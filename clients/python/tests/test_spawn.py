@@ -104,3 +104,35 @@ def test_a_terminal(vm, fails):
             watcher.write("x")
         terminal.write("\n")
         assert b"".join(watcher) == b"\r\n40 120\r\n\r\n"
+
+
+def test_dispose_frees_unread_streams_with_manual_acks(agent, vm):
+    labels = {"unread": "manual"}
+    with guestwire.connect(agent.target) as own:
+        for argv in [["yes"], ["head", "-c", "100000", "/dev/zero"]] * 3:
+            own.spawn(argv, manual_ack=True, labels=labels).stdout.read(1)
+    records = vm.executions.list(labels=labels)
+    assert [(record.active, record.output_bytes - record.acknowledged) for record in records] == [(False, 0)] * 6
+
+
+@pytest.mark.parametrize("detached", [True, False])
+def test_input_given_whole_outlasts_a_detach_and_a_close(agent, vm, tmp_path, detached):
+    argv = ["sh", "-c", "until [ -e go ]; do sleep 0.02; done; wc -c > count"]
+    with guestwire.connect(agent.target) as own:
+        own.spawn(argv, stdin=bytes(20 << 20), detached=detached, cwd=tmp_path).detach()
+        (tmp_path / "go").touch()
+    assert written(tmp_path / "count") == str(20 << 20)
+
+
+def test_close_says_that_a_detached_program_never_read_its_input(agent, vm, fails, monkeypatch):
+    monkeypatch.setattr("guestwire._vm._INPUT_STALL_SECONDS", 0.2)
+    own = guestwire.connect(agent.target)
+    child = own.spawn(["sleep", "600"], stdin=bytes(20 << 20), detached=True)
+    with fails("ABORTED", "lacks its last", execution_id=child.id):
+        own.close()
+    vm.executions.cancel(child.id)
+
+
+def test_communicate_refuses_input_that_has_no_way_in(vm, fails):
+    with vm.spawn(["sleep", "600"], stdin=False) as child, fails("INVALID_STATE", "was not opened"):
+        child.communicate("lost")

@@ -34,7 +34,7 @@ def exec_answer(**fields):
         ({"body": b""}, "PROTOCOL_ERROR", "no record"),
         ({"body": exec_answer(record=RUNNING)}, "PROTOCOL_ERROR", "running"),
         ({"body": exec_answer(record={**EXITED, "exit": None})}, "PROTOCOL_ERROR", "no exit"),
-        ({"body": exec_answer(record={**EXITED, "exit": {}})}, "PROTOCOL_ERROR", "neither"),
+        ({"body": exec_answer(record={**EXITED, "exit": {"signal": {}}})}, "PROTOCOL_ERROR", "neither"),
         ({"body": exec_answer(record={**EXITED, "exit": {"code": 256}})}, "PROTOCOL_ERROR", "neither"),
         ({"body": exec_answer(record={**EXITED, "output_bytes": 9}, stdout=b"a")}, "PROTOCOL_ERROR", "1 of 9"),
         ({"body": exec_answer(record=EXITED), "length": 999}, "UNAVAILABLE", "cut short"),

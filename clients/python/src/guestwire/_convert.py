@@ -46,18 +46,21 @@ _TRACKING = names_of(system_pb2.TreeTracking)
 
 def to_record(message: execution_pb2.Execution) -> Record:
     has = message.HasField
-    status = STATUSES.get(message.status)
-    if not status:
-        raise broken(f"its answer has no record, or one with the unknown status {message.status}")
+    if not (status := _name(STATUSES, message.status)):
+        raise broken("its answer has no record, or one with no status")
     if status == "exited" and not has("exit"):
         raise broken("a record says exited and has no exit")
+    exit = to_exit(message.exit)
+    final = status == "exited" or has("finished_at")
+    if status == "exited" and not exit:
+        status = "unknown"
     given = message.input if has("input") else None
     return Record(
         id=message.id,
         instance_id=message.instance_id,
         status=status,
-        exit=to_exit(message.exit) if has("exit") else None,
-        cause=_CAUSES.get(message.cause),
+        exit=exit,
+        cause=_name(_CAUSES, message.cause),
         pid=message.pid if has("pid") else None,
         command=message.command,
         args=tuple(message.args[:]),
@@ -82,10 +85,15 @@ def to_record(message: execution_pb2.Execution) -> Record:
         survivors=tuple([ProcessInfo(each.pid, each.name) for each in message.survivors[:]]),
         has_survivors=message.has_survivors,
         failure=_to_failure(message.failure) if has("failure") else None,
+        shortened=message.shortened,
+        _final=final and status == "unknown",
     )
 
 
-def to_exit(message: execution_pb2.Exit) -> Exit:
+def to_exit(message: execution_pb2.Exit) -> Exit | None:
+    """None if there is none, or if it is of a kind that only a newer backend knows."""
+    if not (message.HasField("code") or message.HasField("signal")):
+        return None
     if message.HasField("code") and message.code <= 255:
         return Exit(message.code)
     number = message.signal.number
@@ -103,11 +111,12 @@ def to_time(time: Timestamp) -> datetime:
 def to_output(message: execution_pb2.Output | execution_pb2.Gap, cursor: int) -> Output:
     """Checks that it begins at `cursor`, so that no byte is lost or repeated unseen."""
     if isinstance(message, execution_pb2.Gap):
-        event = Output("gap", b"", message.cursor, message.bytes)
-    elif message.stream in _STREAMS and (data := message.data):
-        event = Output(_STREAMS[message.stream], data, message.cursor)
+        event = Output("gap", b"", message.cursor, message.bytes, message.size_unknown)
+    elif message.stream and (data := message.data):
+        # A newer backend's stream goes to stderr, where it is seen and cannot corrupt what a caller parses.
+        event = Output(_STREAMS.get(message.stream, "stderr"), data, message.cursor)
     else:
-        raise broken("it sent output with no bytes, or of an unknown stream")
+        raise broken("it sent output with no bytes, or of no stream")
     start = event.cursor - event.missing_bytes - len(event.data)
     if start != cursor:
         raise broken(f"it sent output from cursor {start} when {cursor} was next")
@@ -119,7 +128,7 @@ def to_error(message: str, detail: errors_pb2.ErrorDetail, fallback: ErrorCode) 
     return failure(
         _CODES.get(detail.code, fallback),
         message,
-        started=_STARTED.get(detail.started),
+        started=_name(_STARTED, detail.started),
         step=_STEPS.get(detail.step),
         limit_value=detail.limit_value if detail.HasField("limit_value") else None,
         **{name: getattr(detail, name) or None for name in texts},
@@ -132,6 +141,9 @@ def error_of_no_exit(record: Record) -> VMError:
         return with_facts(VMError(failed.code, failed.message, failed.detail), execution_id=record.id)
     if record.status == "interrupted":
         message = f"the agent ended while {record.id} was running, so how it ended is unknown; it was not run again"
+        return failure("INTERRUPTED", message, execution_id=record.id, started="yes")
+    if record.status == "unknown":
+        message = f"{record.id} ended in a way that this client does not know: upgrade it; it was not run again"
         return failure("INTERRUPTED", message, execution_id=record.id, started="yes")
     code: ErrorCode = "TIMED_OUT" if record.status == "timed_out" else "ABORTED"
     return failure(code, f"{record.id} was stopped and has no exit", execution_id=record.id)
@@ -155,6 +167,11 @@ def to_info(message: system_pb2.InfoResponse) -> Info:
 def to_defaults(message: system_pb2.Defaults) -> Defaults:
     expires_at = to_time(message.expires_at) if message.HasField("expires_at") else None
     return Defaults(tuple(message.env_names), message.user, message.workspace, expires_at)
+
+
+def _name(names: dict[int, Any], number: int) -> Any:
+    """None for UNSPECIFIED, and "unknown" for a value from a newer backend."""
+    return names.get(number, "unknown") if number else None
 
 
 def _to_usage(usage: execution_pb2.Usage) -> Usage:

@@ -115,6 +115,18 @@ def with_facts(error: VMError, **facts: Any) -> VMError:
     return copy
 
 
+def fresh(error: VMError) -> VMError:
+    """A copy with no traceback, for an error that is stored on one side of the Connect runtime and raised on the other.
+
+    The runtime's frames hold objects of pyqwest, which the garbage collector cannot see into. If those lead back to a
+    stored error whose traceback holds the frames, the cycle is never freed, and nor is its connection.
+    """
+    made = type(error).__new__(type(error), *error.args)
+    made.__dict__.update(error.__dict__)
+    made.__cause__ = error.__cause__
+    return made
+
+
 def invalid(field: str, problem: str) -> VMError:
     return failure("INVALID_ARGUMENT", f"{field} {problem}", field=field)
 

@@ -1,3 +1,5 @@
+import math
+
 from ._convert import error_of_no_exit, to_record
 from ._errors import ErrorCode, VMError, broken, failure, with_facts
 from ._records import Cut, Result
@@ -10,31 +12,49 @@ from .v1 import process_pb2 as pb
 async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) -> Result:
     has = request.HasField
     max_bytes = request.max_output_bytes if has("max_output_bytes") else channel.limit("exec_output_bytes")
-    hold_ms = (request.timeout_ms or channel.limit("exec_timeout_ms")) + request.kill_grace_ms
+    if not has("max_output_bytes") and max_bytes < channel.info.limits["exec_output_bytes"]:
+        # The guest is not trusted to say how much the host should hold. Told the real limit, it stops there cleanly.
+        request.max_output_bytes = max_bytes
+    hold_ms: float = (request.timeout_ms or channel.limit("exec_timeout_ms")) + request.kill_grace_ms
+    if request.no_timeout:
+        hold_ms = math.inf
+        # A backend that does not know `no_timeout` then gives the longest deadline that it has.
+        if longest := channel.info.limits["max_timeout_ms"]:
+            request.timeout_ms = longest
 
     async def send(start: Start) -> Result:
         hold, retries = hold_ms / 1000, start.retries
         answer = await channel.call(Rpc.exec, request, hold=hold, data_bytes=max_bytes, retries=retries)
-        result = _to_result(answer)
+        result = _to_result(answer, request)
         start.ended(result.record)
+        channel.confirmations.add(start.id, len(result.stdout) + len(result.stderr))
         return result
 
     result = await starts.run(request, send)
     if result.record.status != "exited":
         raise _error_of_stop(result, max_bytes)
+    if result.truncated and request.on_overflow != pb.OVERFLOW_TRUNCATE:
+        message = f"{result.record.id} has run, but some of its output is no longer kept; it was not run again"
+        raise failure("EXPIRED", message, execution_id=result.record.id, started="yes", result=result)
     return result
 
 
-def _to_result(answer: pb.ExecResponse) -> Result:
+def _to_result(answer: pb.ExecResponse, request: pb.ExecRequest) -> Result:
     record = to_record(answer.record)
     if record.active:
         raise broken(f"it answered Exec while the status was {record.status}")
     cuts = _to_cut(answer, "stdout_cut"), _to_cut(answer, "stderr_cut")
-    result = Result(answer.stdout, answer.stderr, record, record.exit, *cuts)
+    result = Result(
+        answer.stdout, answer.stderr, record, record.exit, *cuts, _args(request) if record.shortened else None
+    )
     received = len(result.stdout) + len(result.stderr)
-    if received < record.output_bytes and record.status == "exited" and not result.truncated:
+    if received < record.output_bytes and record.status == "exited" and not (record.truncated or any(cuts)):
         raise broken(f"it sent {received} of {record.output_bytes} bytes of output")
     return result
+
+
+def _args(request: pb.ExecRequest) -> tuple[str, ...]:
+    return (*request.args, *(each.decode(errors="replace") for each in request.args_bytes))
 
 
 def _to_cut(answer: pb.ExecResponse, field: str) -> Cut | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ._convert import STATUSES, names_of, to_output, to_record
 from ._errors import broken
+from ._keywords import names_nearest_keyword
 from ._options import Scope
 from ._records import Output, OutputPage, Record, Status
 from ._requests import check_id, choice, milliseconds, random_id, seconds
@@ -40,6 +41,7 @@ class Executions:
         request = build(pb.GetRequest, **self._about(id))
         return to_record((await self._channel.call(Rpc.get, request)).record)
 
+    @names_nearest_keyword
     async def list(
         self, *, statuses: Sequence[Status] = (), labels: Mapping[str, str] | None = None
     ) -> builtins.list[Record]:
@@ -60,6 +62,7 @@ class Executions:
             request.page_token = page.next_page_token
         raise broken(f"its list had not ended after {len(records)} records; narrow it by status or label")
 
+    @names_nearest_keyword
     async def wait(self, id: str, *, timeout: float | None = None, until_exit: bool = False) -> Record:
         """Returns the record once its status is final, or as it is after `timeout`.
 
@@ -78,6 +81,7 @@ class Executions:
             if now - begun < POLL_PAUSE_SECONDS:
                 await asyncio.sleep(min(POLL_PAUSE_SECONDS, deadline - now))
 
+    @names_nearest_keyword
     async def cancel(self, id: str, *, kill_grace: float | None = None, wait: bool = True) -> Record:
         """Stops the whole tree, and waits until that is over. An unknown id is barred from starting."""
         grace_ms = milliseconds("kill_grace", kill_grace)
@@ -86,6 +90,7 @@ class Executions:
         answer = await self._channel.call(Rpc.cancel, request, hold=hold)
         return to_record(answer.record)
 
+    @names_nearest_keyword
     async def send_signal(self, id: str, signal: str | int = "SIGTERM", *, scope: Scope = "process") -> bool:
         """Sends a signal exactly once, and says whether any process got it. A plain number is Linux's."""
         # A member of the host's enum goes by name, since its number may not be Linux's.
@@ -99,6 +104,7 @@ class Executions:
         request = build(pb.ReleaseRequest, **self._about(id))
         await self._channel.call(Rpc.release, request)
 
+    @names_nearest_keyword
     async def read_output(
         self,
         id: str,
@@ -111,7 +117,9 @@ class Executions:
         """One page of output, waiting up to `timeout` for some. The owner's key also acknowledges up to `cursor`."""
         fields = {"wait_ms": milliseconds("timeout", timeout), "owner_key": owner_key, **self._about(id)}
         request = build(pb.ReadOutputRequest, cursor=cursor, max_bytes=max_bytes, **fields)
-        page = await self._channel.call(Rpc.read_output, request, hold=timeout, data_bytes=_PAGE_BYTES)
+        page = await self._channel.call(
+            Rpc.read_output, request, hold=timeout, data_bytes=max(request.max_bytes, _PAGE_BYTES)
+        )
         events: builtins.list[Output] = [to_output(page.gap, cursor)] if page.HasField("gap") else []
         for message in page.output:
             events.append(to_output(message, events[-1].cursor if events else cursor))

@@ -6,13 +6,14 @@ from typing import TypeVar
 
 from ._convert import error_of_no_exit
 from ._errors import GONE, VMError, failure
+from ._keywords import names_nearest_keyword
 from ._options import Data, Scope
 from ._reader import Reader
 from ._records import Exit, Output, Record
 from ._requests import to_bytes
 from ._stream.follower import Follower
-from ._stream.output import StreamName
-from ._tasks import background, within
+from ._stream.output import StreamName, log_order
+from ._tasks import background, see_through, within
 from ._wire.calls import Rpc
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
@@ -33,7 +34,7 @@ class Handle:
         self._on_gap = on_gap
         self._from_history = from_history
         """The caller asked for what history there is, so what came before that is not a gap."""
-        self._told_gaps_to = 0
+        self._told_gaps_to = (0, False)
 
     @property
     def id(self) -> str:
@@ -53,6 +54,7 @@ class Handle:
         """The newest record that this handle has seen."""
         return self._follower.record
 
+    @names_nearest_keyword
     async def wait(self, timeout: float | None = None) -> Exit:
         """Returns at the exit, even while output is unread. `timeout` raises TimeoutError and stops nothing."""
         if not self._follower.exit:
@@ -61,10 +63,12 @@ class Handle:
             raise error_of_no_exit(self.record)
         return self._follower.exit
 
+    @names_nearest_keyword
     async def result(self, timeout: float | None = None) -> Record:
         """The final record, whatever its status. `timeout` raises TimeoutError and stops nothing."""
         if self.record.active:
             await within(timeout, self._follower.reach("result"), f"the end of {self.id}")
+        self._follower.result_taken()
         return self.record
 
     async def events(self) -> AsyncIterator[Output]:
@@ -79,22 +83,28 @@ class Handle:
         """With `manual_ack`, tells the guest that the log up to `cursor` is safe with the caller."""
         self._follower.acknowledge(cursor)
 
+    @names_nearest_keyword
     async def send_signal(self, signal: str | int = "SIGTERM", *, scope: Scope = "process") -> bool:
         """Sends a signal exactly once, and says whether any process got it."""
         return await self._follower.calls.send_signal(self.id, signal, scope=scope)
 
+    @names_nearest_keyword
     async def terminate(self, *, scope: Scope = "process") -> bool:
         """Sends SIGTERM."""
         return await self.send_signal("SIGTERM", scope=scope)
 
+    @names_nearest_keyword
     async def kill(self, *, scope: Scope = "process") -> bool:
         """Sends SIGKILL."""
         return await self.send_signal("SIGKILL", scope=scope)
 
+    @names_nearest_keyword
     async def cancel(self, *, kill_grace: float | None = None, wait: bool = True) -> Record:
         """Stops the whole tree, and returns the final record."""
         record = await self._follower.calls.cancel(self.id, kill_grace=kill_grace, wait=wait)
         self._follower.learn(record)
+        if not record.active:
+            self._follower.result_taken()
         return record
 
     async def detach(self) -> None:
@@ -109,7 +119,7 @@ class Handle:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await asyncio.shield(background(self._leave()))
+            await see_through(background(self._leave()))
         except VMError as error:
             if error.code not in GONE:
                 raise
@@ -123,6 +133,7 @@ class Handle:
         self._follower.output.drop("stdout", "stderr")
         if self.record.active or self.record.has_survivors:
             await self.cancel()
+        self._follower.result_taken()
 
     def _reader(self, stream: StreamName) -> Reader:
         follower = self._follower
@@ -138,9 +149,18 @@ class Handle:
 
     def _pass_gap(self, gap: Output) -> None:
         if self._on_gap:
-            if gap.cursor > self._told_gaps_to:
-                self._told_gaps_to = gap.cursor
+            if log_order(gap) > self._told_gaps_to:
+                self._told_gaps_to = log_order(gap)
                 self._on_gap(gap)
+        elif gap.size_unknown:
+            raise failure(
+                "INTERRUPTED",
+                f"the agent ended while {self.id} was running, and an unknown amount of its output is missing",
+                execution_id=self.id,
+                started="yes",
+                missing_bytes=gap.missing_bytes,
+                cursor=gap.cursor,
+            )
         elif not (self._from_history and gap.cursor == gap.missing_bytes):
             raise failure(
                 "EXPIRED",
@@ -185,12 +205,13 @@ class Child(Handle):
         self.stdout = self._reader("stdout")
         self.stderr = self._reader("stderr")
 
+    @names_nearest_keyword
     async def communicate(self, input: Data | None = None) -> tuple[bytes, bytes]:
         """Writes `input` and ends it, while it reads all of stdout and stderr. Nothing bounds their size."""
         if input is not None:
             self.stdin._check()
         if not self.stdin._read_only:
-            self._follower.input.queue(to_bytes("input", input or b""), end=True)
+            self._follower.input.give_all(to_bytes("input", input or b""))
         stderr = background(self.stderr.read())
         try:
             return await self.stdout.read(), await stderr

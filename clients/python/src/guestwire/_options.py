@@ -32,17 +32,21 @@ class StartOptions(TypedDict, total=False):
     """A name or uid, with an optional ":group"."""
     id: str | None
     """The same id and command never run twice. Default: a random one."""
+    generated_id: bool
+    """`id` was made up at random, so the guest may forget it in time. Any other is remembered until it reboots."""
     instance_id: str | None
     """The `info.instance_id` under which `id` was first used, when another process repeats a start."""
     labels: Mapping[str, str] | None
     timeout: float | None
-    """A deadline in the guest. Default: 10 minutes for `exec`, and otherwise none."""
+    """A deadline in the guest. Default: 10 minutes for `exec`, and otherwise none. `math.inf` is none."""
     kill_grace: float | None
     """From SIGTERM to SIGKILL when it is stopped. Default 2."""
     after_exit: Literal["leave", "follow", "kill"] | None
     """What becomes of children that outlive the program. Default: "follow" for `spawn`, and otherwise "leave"."""
     merge_stderr: bool
     """Sends stderr down stdout's pipe, so that their order is true."""
+    shell_text: bool
+    """`argv` is a shell, "-c" or "-lc", and a text, which is then treated as `shell` treats its own."""
     limits: Limits | None
     abandon_after: float | None
     """How long this caller may be gone before the execution is stopped. `math.inf` is never. Default 300."""
@@ -63,7 +67,7 @@ class ReadOptions(TypedDict, total=False):
     manual_ack: bool
     """The guest keeps output until `ack` is called for it."""
     on_gap: Callable[[Output], object] | None
-    """Lets the byte streams go on past a gap. Without it, a gap raises EXPIRED."""
+    """Lets the byte streams go on past a gap. Without it, a gap raises EXPIRED or INTERRUPTED."""
 
 
 class SpawnOptions(StartOptions, ReadOptions, total=False):
@@ -73,7 +77,7 @@ class SpawnOptions(StartOptions, ReadOptions, total=False):
     detached: bool
     """Has no owner: it never blocks, needs no reader, and outlives `dispose`."""
     retain_bytes: int | None
-    """How much of the newest output stays readable as history. Default 2 MiB."""
+    """How much of the newest output stays readable as history. Default 16 MiB if detached or named, or else 2."""
 
 
 class AttachOptions(ReadOptions, total=False):

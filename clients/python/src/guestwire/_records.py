@@ -7,8 +7,11 @@ from typing import Literal
 
 from ._errors import CommandError, ErrorCode, ErrorDetail
 
-Status = Literal["starting", "running", "cancelling", "exited", "timed_out", "cancelled", "failed", "interrupted"]
-StopCause = Literal["timeout", "expiry", "cancel", "output_limit", "abandoned", "shutdown", "out_of_memory"]
+Status = Literal[
+    "starting", "running", "cancelling", "exited", "timed_out", "cancelled", "failed", "interrupted", "unknown"
+]
+"""A status that a newer backend has and this client does not is "unknown", which is never a success."""
+StopCause = Literal["timeout", "expiry", "cancel", "output_limit", "abandoned", "shutdown", "out_of_memory", "unknown"]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -100,11 +103,14 @@ class Record:
     survivors: tuple[ProcessInfo, ...]
     has_survivors: bool
     failure: StartFailure | None
+    shortened: bool = False
+    _final: bool = dataclasses.field(default=False, repr=False)
+    """Tells whether an unknown status is final."""
 
     @property
     def active(self) -> bool:
         """The status is not yet final."""
-        return self.status in ("starting", "running", "cancelling")
+        return self.status in ("starting", "running", "cancelling") or (self.status == "unknown" and not self._final)
 
     @property
     def ok(self) -> bool:
@@ -131,10 +137,12 @@ class Result:
     """None only in an error's `detail.result`."""
     stdout_cut: Cut | None = None
     stderr_cut: Cut | None = None
+    _args: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+    """All of the arguments, where the record has only their beginning."""
 
     @property
     def args(self) -> list[str]:
-        return [self.record.command, *self.record.args]
+        return [self.record.command, *(self._args or self.record.args)]
 
     @property
     def returncode(self) -> int | None:
@@ -146,8 +154,11 @@ class Result:
 
     @property
     def truncated(self) -> bool:
-        """Some output is missing. The cuts say where."""
-        return self.record.truncated or self.stdout_cut is not None or self.stderr_cut is not None
+        """Some output is missing from this result. The cuts say where."""
+        if self.stdout_cut or self.stderr_cut or len(self.stdout) + len(self.stderr) < self.record.output_bytes:
+            return True
+        # The record of a program that exited counts every byte, so its flag may only mean that an observer got a gap.
+        return self.record.truncated and self.record.status != "exited"
 
     @property
     def stdout_text(self) -> str:
@@ -175,6 +186,8 @@ class Output:
     """The position after it."""
     missing_bytes: int = 0
     """The size of a gap, whose `data` is empty."""
+    size_unknown: bool = False
+    """The agent died while the program ran, so this gap may be larger than `missing_bytes`, which may be 0."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from ._convert import names_of
 from ._errors import invalid
+from ._keywords import check_keywords
 from ._options import Data, ExecOptions, Limits, Name, SpawnOptions, StartOptions
 from ._wire.codec import build
 from .v1 import process_pb2, system_pb2
@@ -17,12 +18,6 @@ from .v1 import process_pb2, system_pb2
 _AFTER_EXIT = names_of(process_pb2.AfterExit)
 _OVERFLOW = names_of(process_pb2.Overflow)
 _LIMIT_CAPABILITIES = {"memory_bytes": "memory", "pids": "pids", "cpus": "cpus", "rlimits": "rlimits"}
-
-
-def check_keywords(options: Mapping[str, object], known: Any) -> None:
-    """Python itself takes any keyword for `**options`."""
-    for name in options.keys() - known.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {name!r}: give one of {', '.join(known.__annotations__)}")
 
 
 def exec_request(
@@ -41,7 +36,6 @@ def exec_request(
 def spawn_request(
     argv: Sequence[Name], options: SpawnOptions, *, open_stdin: bool, terminal: process_pb2.Terminal | None = None
 ) -> process_pb2.SpawnRequest:
-    check_keywords(options, SpawnOptions)
     fields = _start_fields(argv, options, options.get("script"), options.get("script_args", ()))
     if terminal is not None:
         fields["required_capabilities"].append("terminal")
@@ -153,15 +147,19 @@ def _start_fields(
         raise invalid("user", f"is {user!r}: give a name or a uid as a string")
     if after_exit := options.get("after_exit"):
         fields["after_exit"] = choice("after_exit", after_exit, _AFTER_EXIT)
-    if limits := options.get("limits"):
+    if (limits := options.get("limits")) not in (None, {}):
         fields["limits"] = _limits(limits, needs)
     if (abandon_after := options.get("abandon_after")) == math.inf:
         fields["never_abandon"] = True
     else:
         fields["abandon_after_ms"] = milliseconds("abandon_after", abandon_after)
-    fields["timeout_ms"] = milliseconds("timeout", options.get("timeout"))
+    if (timeout := options.get("timeout")) == math.inf:
+        fields["no_timeout"] = True
+    else:
+        fields["timeout_ms"] = milliseconds("timeout", timeout)
     fields["kill_grace_ms"] = milliseconds("kill_grace", options.get("kill_grace"))
-    fields["merge_stderr"] = options.get("merge_stderr")
+    for flag in "merge_stderr", "generated_id", "shell_text":
+        fields[flag] = options.get(flag)
     fields["id"] = None if (id := options.get("id")) is None else check_id(id)
     fields["instance_id"] = options.get("instance_id")
     return fields
@@ -185,12 +183,14 @@ def _listed(field: str, names: Sequence[Name]) -> list[Name]:
     return list(names)
 
 
-def _limits(limits: Limits, needs: list[str]) -> process_pb2.ResourceLimits:
+def _limits(limits: Limits | None, needs: list[str]) -> process_pb2.ResourceLimits:
+    if not isinstance(limits, Mapping) or not isinstance(limits.get("rlimits") or {}, Mapping):
+        raise invalid("limits", 'must be a dict, such as {"pids": 100, "rlimits": {"nofile": 4096}}')
     check_keywords(limits, Limits)
     fields: dict[str, Any] = dict(limits)
     needs += [f"limits.{_LIMIT_CAPABILITIES[name]}" for name, value in fields.items() if value not in (None, {})]
     fields["rlimits"] = {}
-    for name, limit in limits.get("rlimits", {}).items():
+    for name, limit in (limits.get("rlimits") or {}).items():
         soft, hard = limit if isinstance(limit, tuple) else (limit, limit)
         fields["rlimits"][name] = build(process_pb2.Rlimit, soft=soft, hard=hard)
     return build(process_pb2.ResourceLimits, **fields)

@@ -1,8 +1,10 @@
 from ._errors import invalid
+from ._keywords import check_keywords
 from ._options import AttachOptions, ReadOptions, SpawnOptions
-from ._requests import check_id, check_keywords, random_id
+from ._requests import check_id, random_id
 from ._starts import Start, Starts
 from ._stream.follower import Follower
+from ._stream.registry import Registry
 from ._stream.seat import Seat
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
@@ -14,8 +16,7 @@ class Spawner:
     """Makes the followers of streamed executions."""
 
     def __init__(self, channel: Channel, starts: Starts) -> None:
-        self.live: set[Follower] = set()
-        """Those with an open stream."""
+        self.registry = Registry()
         self._channel = channel
         self._starts = starts
 
@@ -26,7 +27,7 @@ class Spawner:
 
         async def send(start: Start) -> Follower:
             seat = Seat(channel, start.id, start.instance_id, request.owner_key)
-            follower = Follower(seat, self.live, cursor=0, manual_ack=options.get("manual_ack", False), start=start)
+            follower = Follower(seat, self.registry, cursor=0, manual_ack=options.get("manual_ack", False), start=start)
             made.append(follower)
             if detached:
                 answer = await channel.call(Rpc.spawn, request, retries=start.retries)
@@ -36,9 +37,8 @@ class Spawner:
             return follower
 
         def salvage() -> None:
-            # Nobody will read its output, and unread output is kept.
             for follower in made:
-                follower.output.drop("stdout", "stderr")
+                follower.discard()
 
         return await self._starts.run(request, send, detached=detached, salvage=salvage)
 
@@ -52,7 +52,7 @@ class Spawner:
         )
         seat = Seat(self._channel, id, asked.instance_id, "" if read_only else _owner_key(options))
         manual_ack = options.get("manual_ack", False)
-        follower = Follower(seat, self.live, cursor=asked.cursor, manual_ack=manual_ack, start=None)
+        follower = Follower(seat, self.registry, cursor=asked.cursor, manual_ack=manual_ack, start=None)
         if read_only:
             request = pb.GetRequest(id=id, instance_id=seat.instance_id)
             follower.adopt((await self._channel.call(Rpc.get, request)).record)
@@ -65,4 +65,4 @@ def _owner_key(options: ReadOptions) -> str:
     key = options.get("owner_key")
     if key is not None and not (key and isinstance(key, str)):
         raise invalid("owner_key", "must be a string that is not empty: leave it out to get a random one")
-    return key or random_id()
+    return build(pb.AckRequest, owner_key=key).owner_key or random_id()

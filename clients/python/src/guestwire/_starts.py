@@ -1,15 +1,17 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import math
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from ._errors import GONE, VMError, with_facts
+from ._errors import GONE, VMError, failure, with_facts
 from ._executions import Executions
 from ._records import Record
 from ._requests import random_id
-from ._tasks import background
+from ._tasks import background, run_all, see_through
 from ._wire.channel import Channel
 from ._wire.recovery import log
 from ._wire.retries import Retries
@@ -18,7 +20,8 @@ from .v1 import process_pb2
 T = TypeVar("T")
 
 _FIRST_SWEEP_AT = 4096
-_CANCELS_AT_ONCE = 256
+CALLS_AT_ONCE = 256
+"""How many executions `dispose` deals with at a time."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -63,10 +66,12 @@ class Starts:
         """Gives `request` its id and instance and sends it. `salvage` is told if nobody will get the answer."""
         id, instance_id = request.id, request.instance_id
         may_begin_again = not id and not instance_id
+        request.generated_id |= not id
+        request.will_confirm = not detached and self._channel.has("confirm")
         while True:
             start = self._begin(id or random_id(), instance_id or self._channel.info.instance_id, detached)
             request.id, request.instance_id = start.id, start.instance_id
-            sending = background(send(start))
+            sending = background(self._send(send, start, request.will_confirm))
             try:
                 return await asyncio.shield(sending)
             except asyncio.CancelledError:
@@ -75,38 +80,47 @@ class Starts:
                 raise
             except VMError as error:
                 in_doubt, detail = start.retries.in_doubt, error.detail
-                if not in_doubt or detail.started == "no":
+                if detail.started == "no" or not (in_doubt or detail.started == "unknown"):
                     start.forget()
                 if error.code == "INTERRUPTED":
                     with contextlib.suppress(VMError):
                         await self._channel.refresh_info()
                     # An id made here, sent once and refused, never ran: the instance had changed before this call.
-                    if may_begin_again and not in_doubt:
+                    renewed = self._channel.info.instance_id != start.instance_id
+                    if may_begin_again and renewed and not in_doubt and detail.started != "yes":
                         may_begin_again = False
                         continue
                 started = detail.started or ("unknown" if in_doubt else "no")
                 raise with_facts(error, execution_id=start.id, started=started) from error.__cause__
 
-    async def stop_all(self, refusal: VMError) -> None:
-        """Refuses new starts and stops the others. Raises if one of them may live on."""
+    async def stop_all(self, refusal: VMError) -> list[str]:
+        """Refuses new starts, stops the others and returns their ids. Raises if one of them may live on."""
         self._refusal = refusal
-        queue = list(self._live)
+        starts = list(self._live)
         self._live.clear()
+        await run_all([functools.partial(self._cancel, start) for start in starts], CALLS_AT_ONCE)
+        return [start.id for start in starts]
 
-        async def work() -> None:
-            while queue:
-                await self._cancel(queue.pop())
-
-        workers = [work() for _ in range(min(len(queue), _CANCELS_AT_ONCE))]
-        for outcome in await asyncio.gather(*workers, return_exceptions=True):
-            if outcome:
-                raise outcome
+    async def _send(self, send: Callable[[Start], Coroutine[Any, Any, T]], start: Start, will_confirm: bool) -> T:
+        """Runs on if the caller is cancelled, so an error that is the execution's ending is confirmed from here."""
+        try:
+            return await send(start)
+        except VMError as error:
+            lacked_memory = error.code == "QUOTA_EXCEEDED" and error.detail.started == "yes"
+            barred = error.code == "ABORTED" and error.detail.started == "no"
+            if will_confirm and (error.code == "START_FAILED" or lacked_memory or barred):
+                self._channel.confirmations.add(start.id)
+            raise
 
     def _begin(self, id: str, instance_id: str, detached: bool) -> Start:
         if self._refusal:
             raise with_facts(self._refusal)
         # A repeat that came after the backend had forgotten the id would run again.
-        start = Start(id, instance_id, Retries(self._channel, self._channel.limit("id_memory_ms") / 1000), self._live)
+        remembered = self._channel.limit("id_memory_ms") / 1000
+        start = Start(id, instance_id, Retries(self._channel, remembered), self._live)
+        # By the wall clock, since the monotonic one stands still while the host sleeps.
+        executions, safe_until = Executions(self._channel, instance_id), time.time() + remembered
+        start.retries.before_repeat = functools.partial(_check_remembered, executions, id, safe_until)
         if not detached:
             self._live[start] = False
         if len(self._live) >= self._sweep_at:
@@ -125,7 +139,7 @@ class Starts:
             start.forget()
             return
         try:
-            await asyncio.shield(background(self._cancel(start)))
+            await see_through(background(self._cancel(start)))
         except VMError as error:
             # The cancellation must reach the caller as it is, or asyncio's timeouts and task groups would break.
             sending.cancel()
@@ -149,3 +163,17 @@ class Starts:
                     break
                 start.forget()
         self._sweep_at = len(self._live) + _FIRST_SWEEP_AT
+
+
+async def _check_remembered(executions: Executions, id: str, safe_until: float) -> None:
+    """A late repeat, as from a host that has slept, would run again if the backend had forgotten the id."""
+    if time.time() < safe_until:
+        return
+    try:
+        await executions.get(id)
+    except VMError as error:
+        if error.code == "NOT_FOUND":
+            problem = f"the guest does not remember {id}, so whether it ran is unknown; it was not sent again"
+            raise failure("EXPIRED", problem, started="unknown") from error
+        if error.code != "UNSUPPORTED":
+            raise

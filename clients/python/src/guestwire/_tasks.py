@@ -3,8 +3,9 @@
 import asyncio
 import functools
 import math
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -27,6 +28,34 @@ def _forget(task: asyncio.Task[Any]) -> None:
     _running.discard(task)
     if not task.cancelled():
         task.exception()
+
+
+def cleaning_up() -> AbstractContextManager[object]:
+    """Lets a block wait although its task has been cancelled. A further `Task.cancel` still ends the wait.
+
+    asyncio cancels a task once. anyio cancels it again at every await, until it has left the cancelled scope.
+    """
+    anyio = sys.modules.get("anyio")
+    scope: AbstractContextManager[object] = anyio.CancelScope(shield=True) if anyio else nullcontext()
+    return scope
+
+
+async def see_through(task: asyncio.Future[T]) -> T:
+    """Waits for a task that cleans up. The task goes on even if the wait is ended."""
+    with cleaning_up():
+        return await asyncio.shield(task)
+
+
+async def run_all(jobs: list[Callable[[], Awaitable[object]]], at_once: int) -> None:
+    """Runs a bounded number of jobs at a time, and then raises the first failure."""
+
+    async def work() -> None:
+        while jobs:
+            await jobs.pop()()
+
+    for outcome in await asyncio.gather(*[work() for _ in range(min(len(jobs), at_once))], return_exceptions=True):
+        if outcome:
+            raise outcome
 
 
 async def finishes(task: asyncio.Future[Any], seconds: float) -> bool:
@@ -84,7 +113,8 @@ class Crew:
             for task in self._tasks:
                 task.cancel()
             if self._tasks:
-                await asyncio.wait(self._tasks)
+                with cleaning_up():
+                    await asyncio.wait(self._tasks)
 
     async def _leave(self, count: int) -> None:
         while len(self._tasks) > count:

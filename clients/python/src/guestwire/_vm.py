@@ -14,14 +14,15 @@ from ._exec import run_to_end
 from ._executions import Executions
 from ._files.files import Files
 from ._handles import Child, Terminal
+from ._keywords import check_keywords, names_nearest_keyword
 from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions
 from ._ports import Forward, Port, Tunnel, dial, forward, wait_for_port
 from ._records import Defaults, Info, Result
 from ._requests import defaults_request, exec_request, seconds, spawn_request, timestamp, to_bytes
 from ._spawn import Spawner
-from ._starts import Starts
+from ._starts import CALLS_AT_ONCE, Starts
 from ._stats import Stats, to_stats
-from ._tasks import awaitable_context, background
+from ._tasks import awaitable_context, background, run_all, see_through
 from ._transport.link import Link
 from ._transport.target import parse_target
 from ._wire.calls import Calls, Rpc, check_token
@@ -37,9 +38,15 @@ C = TypeVar("C", bound=ConnectClient)
 
 # How long `dispose` waits for the last output of what it stopped.
 _LAST_OUTPUT_SECONDS = 2
+# How long the last acknowledgements and confirmations may take. Only `dispose` promises to free what they free.
+_CLOSE_LINGER_SECONDS = 2
+_DISPOSE_LINGER_SECONDS = 10
+# How long `close` bears with a detached program that reads none of its remaining input.
+_INPUT_STALL_SECONDS = 10
 
 
 @awaitable_context
+@names_nearest_keyword
 async def connect(
     target: str,
     *,
@@ -65,7 +72,7 @@ async def connect(
     try:
         await channel.open(seconds("wait", wait))
     except BaseException:
-        await link.close(VMError("ABORTED", "the connect was given up"))
+        await see_through(background(link.close(VMError("ABORTED", "the connect was given up"))))
         raise
     return VM(channel)
 
@@ -107,7 +114,9 @@ class VM:
     async def shell(
         self, command: str, *, shell: str = "/bin/sh", login: bool = True, **options: Unpack[ExecOptions]
     ) -> Result:
-        """Runs `/bin/sh -lc command`. Login profiles may reset PATH, which `login=False` avoids."""
+        """Runs `/bin/sh -lc command`. The text may be as long as a script, and a PATH in `env` outlasts the profile."""
+        check_keywords(options, ExecOptions, "shell", "login")
+        options["shell_text"] = True
         return await self.exec([shell, "-lc" if login else "-c", command], **options)
 
     async def script(
@@ -120,6 +129,7 @@ class VM:
         **options: Unpack[ExecOptions],
     ) -> Result:
         """Runs a script of up to 16 MiB verbatim, from a private file, so that stdin stays free."""
+        check_keywords(options, ExecOptions, "args", "shell", "login")
         request = exec_request([shell, "-l"] if login else [shell], options, script, args)
         return await run_to_end(self._channel, self._starts, request)
 
@@ -129,14 +139,14 @@ class VM:
 
         `stdin=True` keeps the input open for `child.stdin`. False gives none, and text or bytes are all of it.
         """
+        check_keywords(options, SpawnOptions, "stdin")
         data = None if isinstance(stdin, bool) else to_bytes("stdin", stdin)
         follower = await self._spawner.start(spawn_request(argv, options, open_stdin=stdin is not False), options)
         if data is not None:
             # A repeated start may find that some of the input is there already.
             follower.input.queue(data[follower.record.input.offset if follower.record.input else 0 :], end=True)
             if options.get("detached"):
-                # Its caller is free to leave at once.
-                self._channel.linger(follower.input.end())
+                follower.finish_input_unattended()
         return Child(follower, options.get("on_gap"), read_only=False)
 
     @awaitable_context
@@ -156,6 +166,7 @@ class VM:
         **options: Unpack[SpawnOptions],
     ) -> Terminal:
         """Starts a program with a terminal: by default the user's login shell, with TERM=xterm-256color."""
+        check_keywords(options, SpawnOptions, "cols", "rows", "term")
         terminal = build(process_pb2.Terminal, cols=cols, rows=rows, term=term)
         follower = await self._spawner.start(spawn_request(argv, options, open_stdin=False, terminal=terminal), options)
         return Terminal(follower, options.get("on_gap"), read_only=False, from_history=False)
@@ -171,11 +182,13 @@ class VM:
         return Terminal(follower, options.get("on_gap"), read_only=read_only, from_history=from_history)
 
     @awaitable_context
+    @names_nearest_keyword
     async def dial(self, port: Port) -> Tunnel:
         """Connects to a TCP port on the guest's loopback, or to the path of a Unix socket in the guest."""
         return await dial(self._channel, port)
 
     @awaitable_context
+    @names_nearest_keyword
     async def forward(
         self,
         port: Port,
@@ -192,6 +205,7 @@ class VM:
             raise VMError("ABORTED", f"the connection to {self.target} was closed by this client")
         return await forward(self._channel, port, (local_host, local_port), on_error, self._forwards)
 
+    @names_nearest_keyword
     async def wait_for_port(self, port: Port, timeout: float = 30) -> None:
         """Returns once something in the guest listens there, or raises TIMED_OUT."""
         await wait_for_port(self._channel, port, timeout)
@@ -200,6 +214,7 @@ class VM:
         request = system_pb2.StatsRequest()
         return to_stats(await self._channel.call(Rpc.stats, request))
 
+    @names_nearest_keyword
     async def set_defaults(
         self,
         *,
@@ -218,6 +233,7 @@ class VM:
         self._channel.info = dataclasses.replace(self.info, defaults=to_defaults(answer.defaults))
         return self.info.defaults
 
+    @names_nearest_keyword
     async def restored(
         self,
         *,
@@ -255,20 +271,16 @@ class VM:
         await self._channel.call(Rpc.shutdown, request, retries=once)
 
     async def close(self) -> None:
-        """Only disconnects. What is still waiting fails with ABORTED."""
-        if not self._closing:
-            reason = VMError("ABORTED", f"the connection to {self.target} was closed by this client")
-            for follower in list(self._spawner.live):
-                follower.close(reason)
-            for listener in list(self._forwards):
-                listener._stop()
-            self._closing = background(self._channel.close(reason))
-        await asyncio.shield(self._closing)
+        """Only disconnects. What is still waiting fails with ABORTED.
+
+        It first sends the rest of any `stdin` that a detached execution was given, and raises if that is not read.
+        """
+        await see_through(self._begin_closing(_CLOSE_LINGER_SECONDS))
 
     async def dispose(self) -> None:
-        """Stops what this object started, unless it is detached, and disconnects."""
+        """Stops what this object started, unless it is detached, frees what the guest keeps for it, and disconnects."""
         self._disposing = self._disposing or background(self._dispose())
-        await asyncio.shield(self._disposing)
+        await see_through(self._disposing)
 
     async def __aenter__(self) -> VM:
         return self
@@ -280,14 +292,37 @@ class VM:
         return f"<VM {self.target}>"
 
     async def _dispose(self) -> None:
+        registry = self._spawner.registry
         try:
             if not self._closing:
-                await self._starts.stop_all(failure("ABORTED", f"{self.target} was disposed", started="no"))
-                if stopped := [background(each.drained()) for each in self._spawner.live if each.responsible]:
+                ids = await self._starts.stop_all(failure("ABORTED", f"{self.target} was disposed", started="no"))
+                if stopped := [background(each.drained()) for each in registry.followers if each.responsible]:
                     await asyncio.wait(stopped, timeout=_LAST_OUTPUT_SECONDS)
+                await run_all([claim.give_up for claim in registry.claims], CALLS_AT_ONCE)
+                for id in ids:
+                    self._channel.confirmations.add(id)
         except VMError as error:
             # Without `resume`, executions end with their connection.
             if error.code != "UNAVAILABLE" or self._channel.has("resume"):
                 raise
         finally:
-            await self.close()
+            await self._begin_closing(_DISPOSE_LINGER_SECONDS)
+
+    def _begin_closing(self, linger_seconds: float) -> asyncio.Task[None]:
+        if not self._closing:
+            reason = VMError("ABORTED", f"the connection to {self.target} was closed by this client")
+            for follower in list(self._spawner.registry.followers):
+                follower.close(reason)
+            for listener in list(self._forwards):
+                listener._stop()
+            self._closing = background(self._close(reason, linger_seconds))
+        return self._closing
+
+    async def _close(self, reason: VMError, linger_seconds: float) -> None:
+        deliveries = [each.deliver(_INPUT_STALL_SECONDS) for each in self._spawner.registry.inputs]
+        try:
+            for outcome in await asyncio.gather(*deliveries, return_exceptions=True):
+                if outcome:
+                    raise outcome
+        finally:
+            await self._channel.close(reason, linger_seconds)

@@ -1,25 +1,26 @@
 import asyncio
-import math
 
+from .._errors import VMError
 from .._wire.calls import Rpc
-from .._wire.retries import Retries
 from ..v1 import process_pb2 as pb
+from .claim import Claim
 from .seat import Seat
 
 # Short of memory the window may be far smaller than the backend's limit says, so no batch waits for long.
 _BATCH_SECONDS = 0.004
 _MAX_BATCH_BYTES = 512 << 10
-# Once the stream is over, an acknowledgement only frees memory that abandonment would free later.
-_LAST_ACK_SECONDS = 3
 
 
 class Acks:
     """Sends an owner's acknowledgements, which are cumulative, in batches."""
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: Seat, claim: Claim) -> None:
         self.cursor = 0
         """All that the client is ready to acknowledge."""
         self._seat = seat
+        self._claim = claim
+        self._end: int | None = None
+        """The cursor at which the stream ended, once it has."""
         self._batch_bytes = min(seat.channel.limit("window_bytes") // 4, _MAX_BATCH_BYTES)
         self._sent = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -39,10 +40,16 @@ class Acks:
         self._sent = acknowledged
         self._flush()
 
-    def finish(self, acknowledged: int) -> None:
+    def finish(self, acknowledged: int, end: int | None = None) -> None:
         """The stream is over: what it carried last may be lost, and whatever follows goes at once."""
         self._last = True
+        self._end = self._end if end is None else end
         self.resend(acknowledged)
+        self._report_end()
+
+    def _report_end(self) -> None:
+        if self._end is not None and self._sent >= self._end:
+            self._claim.output_acknowledged()
 
     def _flush(self) -> None:
         if self._timer:
@@ -64,8 +71,10 @@ class Acks:
         try:
             while self.cursor > self._sent and seat.owner_key:
                 request = pb.AckRequest(cursor=self.cursor, **seat.caller)
-                retries = Retries(seat.channel, _LAST_ACK_SECONDS if self._last else math.inf)
-                await seat.channel.call(Rpc.ack, request, retries=retries)
+                await seat.channel.call(Rpc.ack, request)
                 self._sent = max(self._sent, request.cursor)
+            self._report_end()
+        except VMError as error:
+            self._claim.failed(error)
         finally:
             self._calling = False

@@ -11,13 +11,16 @@ from .._starts import Start
 from .._tasks import Changes, background
 from .._wire.calls import Rpc
 from .._wire.codec import build
+from .._wire.recovery import log
 from .._wire.retries import Retries
 from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
 from .acks import Acks
+from .claim import Claim
 from .input import Input
 from .output import FULL_BYTES, Buffers, StreamName
+from .registry import Registry
 from .seat import Seat
 
 # Beside a window: two full buffers, and what the pipes held at the exit.
@@ -39,19 +42,17 @@ class Follower:
     record: Record
     """The newest. Set before any handle is made."""
 
-    def __init__(
-        self, seat: Seat, live: set["Follower"], *, cursor: int, manual_ack: bool, start: Start | None
-    ) -> None:
+    def __init__(self, seat: Seat, registry: Registry, *, cursor: int, manual_ack: bool, start: Start | None) -> None:
         self.seat = seat
         self.input = Input(seat)
         self.output = Buffers(self._regulate)
         self.exit: Exit | None = None
-        self._live = live
-        """The followers with an open stream."""
+        self._registry = registry
         self._start = start
         self._manual_ack = manual_ack
         self._received = cursor
-        self._acks = Acks(seat)
+        self._claim = Claim(seat, registry.claims, started_here=start is not None, needs_result=manual_ack)
+        self._acks = Acks(seat, self._claim)
         self._max_weight = seat.channel.limit("window_bytes") + _OWNER_SLACK_BYTES if seat.owner_key else 2 * FULL_BYTES
         self._feed: asyncio.Task[None] | None = None
         self._watch: asyncio.Task[None] | None = None
@@ -94,6 +95,7 @@ class Follower:
             return
         self.record, self._known = record, True
         self.exit = self.exit or record.exit
+        self._claim.learn(record)
         if not record.active:
             self._stop_watch()
             if self._start:
@@ -129,17 +131,48 @@ class Follower:
             raise invalid("cursor", f"is {cursor!r}: give an event's cursor, from 0 to {self._received}")
         self._acks.advance(cursor)
 
+    def result_taken(self) -> None:
+        """The caller has the final record."""
+        self._claim.result_taken()
+
+    def discard(self) -> None:
+        """No caller will get this follower, so nobody would read its output, acknowledge it or ask for its result."""
+        self._manual_ack = False
+        self.output.drop("stdout", "stderr")
+        self._claim.result_taken()
+
+    def finish_input_unattended(self) -> None:
+        """Goes on sending input that was given whole, and has `close` wait for it. The caller is free to leave."""
+        inputs, input = self._registry.inputs, self.input
+
+        async def send() -> None:
+            try:
+                await input.end()
+            except VMError as error:
+                if error.detail.errno != "EPIPE":
+                    log.warning("%s did not get all of its input: %r", self.seat.id, error)
+            finally:
+                inputs.discard(input)
+
+        inputs.add(input)
+        background(send())
+
     async def detach(self) -> None:
         seat = self.seat
         # First, since a redial after the detach would be refused as a replaced owner's.
         self._stop_feed()
         self.output.end()
         await self.input.flush()
-        self.input.fail(failure("INVALID_STATE", f"this handle of {seat.id} was detached", execution_id=seat.id))
+        if self.input.unfinished:
+            self.finish_input_unattended()
+        else:
+            self.input.fail(failure("INVALID_STATE", f"this handle of {seat.id} was detached", execution_id=seat.id))
         if seat.owner_key:
+            seat.detaching = True
             request = pb.AckRequest(cursor=self._acks.cursor, detach=True, **seat.caller)
             await seat.channel.call(Rpc.ack, request)
         seat.owner_key, seat.owner_epoch = "", 0
+        self._claim.forget()
         if self._start:
             self._start.forget()
 
@@ -151,12 +184,13 @@ class Follower:
         if self._known:
             self._acks.finish(self.record.acknowledged)
         self.output.end(error)
-        self.input.fail(error)
+        if self.input not in self._registry.inputs:
+            self.input.fail(error)
 
     def _begin_feed(self, start: pb.SpawnRequest | None = None, takeover: bool = False) -> None:
         self._feed = background(self._follow(start, takeover))
         self._feed.add_done_callback(self._feed_done)
-        self._live.add(self)
+        self._registry.followers.add(self)
 
     def _feed_done(self, feed: asyncio.Task[None]) -> None:
         """No reader is left waiting for a feed that died, as all do when their loop shuts down."""
@@ -214,6 +248,9 @@ class Follower:
                 raise broken("its stream must have one record, at the beginning")
             if kind == "output" or kind == "gap":
                 output = to_output(event.output if kind == "output" else event.gap, self._received)
+                if output.stream == "stderr" and self.record.terminal:
+                    # A terminal has no stderr to take a newer backend's stream, so its reader is told what it misses.
+                    output = Output("gap", b"", output.cursor, len(output.data))
                 self._received = output.cursor
                 retries.progress()
                 self.output.push(output)
@@ -221,9 +258,10 @@ class Follower:
                 await self._await_room()
             elif kind == "record":
                 retries.in_doubt, retries.limit = True, self.seat.channel.reconnect
+                retries.before_repeat = None
                 self._begin(event.record, input_before, stream, duplex)
             elif kind == "exit":
-                self.exit = to_exit(event.exit.exit)
+                self.exit = to_exit(event.exit.exit) or self.exit
                 self._changes.notify()
             elif kind == "input":
                 self.input.update(event.input)
@@ -244,6 +282,7 @@ class Follower:
             raise failure("INTERRUPTED", problem, execution_id=record.id, started="yes")
         if self.seat.owner_key:
             self.seat.owner_epoch = self.seat.owner_epoch or record.owner_epoch
+            self._claim.open()
         self._answered = stream
         self.seat.route = stream if duplex else "unary"
         self.input.restart(message)
@@ -264,7 +303,7 @@ class Follower:
         self.input.closed_by_program()
         if not self._manual_ack:
             self._acks.cursor = self._received
-        self._acks.finish(record.acknowledged)
+        self._acks.finish(record.acknowledged, self._received)
         self.output.end(error_of_no_exit(record) if record.status == "interrupted" else None)
         self.learn(record)
 
@@ -278,6 +317,7 @@ class Follower:
                 error = with_facts(error, execution_id=self.seat.id, started="yes")
         # What was acknowledged on the stream is sent no more: the backend is gone, or has another owner.
         self._acks.cursor = 0
+        self._claim.failed(error)
         self._leave()
         self.close(error)
 
@@ -326,7 +366,7 @@ class Follower:
 
     def _leave(self) -> None:
         self._feed = None
-        self._live.discard(self)
+        self._registry.followers.discard(self)
         self._stream_closed("unary")
         self._changes.notify()
 

@@ -2,7 +2,7 @@ import asyncio
 
 from .._errors import ErrorCode, VMError, failure, with_facts
 from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
-from .._tasks import Changes, background
+from .._tasks import Changes, background, finishes
 from .._wire.calls import Rpc
 from .._wire.stream import Stream
 from ..v1 import execution_pb2
@@ -34,15 +34,23 @@ class Input:
         """How far the backend is known to have got, with the end of input as one more byte."""
         return self._accepted + self._ended
 
+    @property
+    def unfinished(self) -> bool:
+        """All of the input has been given, and some of it or its end is still on its way."""
+        return self._closing and self._due
+
     async def write(self, data: bytes) -> None:
         """Returns once the bytes are on their way. If it is cancelled, all of them are sent or none."""
         await self._sent_up_to(self._written)
-        if self._failure:
-            raise with_facts(self._failure)
-        if self._closing or self._ended:
-            raise self._error("INVALID_STATE", "has been ended")
+        self._check_open()
         self.queue(data)
         await self._sent_up_to(self._written)
+
+    def give_all(self, data: bytes) -> None:
+        """Queues the rest of the input and its end. As with a pipe, a program need not read it."""
+        if data and not self._broken_pipe:
+            self._check_open()
+        self.queue(data, end=True)
 
     def queue(self, data: bytes, *, end: bool = False) -> None:
         if not self._failure:
@@ -59,6 +67,18 @@ class Input:
             if self._failure:
                 raise with_facts(self._failure)
             await self._changes.wait()
+
+    async def deliver(self, stall_seconds: float) -> None:
+        """Waits for `end` as long as the program keeps reading. Raises if the rest of the input will never reach it."""
+        ending = background(self.end())
+        while True:
+            before = self.position
+            if await finishes(ending, stall_seconds):
+                return None if self._broken_pipe else ending.result()
+            if self.position == before:
+                ending.cancel()
+                missing = self._written - self._accepted
+                raise self._error("ABORTED", f"lacks its last {missing} bytes: the client closed before they were read")
 
     async def flush(self) -> None:
         """Turns to unary calls, and returns once the backend has all that its credit allows."""
@@ -114,6 +134,12 @@ class Input:
     def _due(self) -> bool:
         return not self._failure and (self._accepted < self._written or (self._closing and not self._ended))
 
+    def _check_open(self) -> None:
+        if self._failure:
+            raise with_facts(self._failure)
+        if self._closing or self._ended:
+            raise self._error("INVALID_STATE", "has been ended")
+
     async def _sent_up_to(self, offset: int) -> None:
         while self._sent < offset:
             if self._failure:
@@ -149,7 +175,14 @@ class Input:
                 end = min(self._written, start + _CALL_BYTES, max(self._limit, start + 1))
                 eof = self._closing and end == self._written
                 request = pb.WriteInputRequest(offset=start, data=self._between(start, end), eof=eof, **seat.caller)
-                answer = await seat.channel.call(Rpc.write_input, request, hold=DEFAULT_HOLD_SECONDS)
+                try:
+                    answer = await seat.channel.call(Rpc.write_input, request, hold=DEFAULT_HOLD_SECONDS)
+                except VMError as error:
+                    if not (error.code == "ALREADY_ATTACHED" and seat.detaching and request.owner_key):
+                        raise
+                    # Our own detach overtook this call. With no owner, any caller may write.
+                    seat.owner_key, seat.owner_epoch = "", 0
+                    continue
                 self.update(answer.input)
                 if self.position == before and not self._failure:
                     await asyncio.sleep(POLL_PAUSE_SECONDS)

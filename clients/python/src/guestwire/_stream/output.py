@@ -112,4 +112,9 @@ class Buffers:
         out, err = self._stdout.events, self._stderr.events
         if out and err and out[0] is err[0]:
             self._stderr.pop()
-        return self._stdout if out and (not err or out[0].cursor <= err[0].cursor) else self._stderr
+        return self._stdout if out and (not err or log_order(out[0]) <= log_order(err[0])) else self._stderr
+
+
+def log_order(event: Output) -> tuple[int, bool]:
+    """A gap of unknown size may have no bytes, and then it has the cursor of the event before it."""
+    return event.cursor, event.size_unknown

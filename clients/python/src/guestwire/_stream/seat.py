@@ -16,6 +16,8 @@ class Seat:
     owner_key: str
     """Empty for one who is not the owner."""
     owner_epoch: int = 0
+    detaching: bool = False
+    """The handle has asked to give up its ownership."""
     route: Stream[execution_pb2.Event] | Literal["redialling", "unary"] = "unary"
     """An open Attach call, the time between two of them, or unary calls."""
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from .._errors import LinkError, OverdueError, VMError
+from .._errors import LinkError, OverdueError, VMError, fresh
 from .._tasks import Changes
 from .protocol import WINDOW_BYTES
 
@@ -111,7 +111,7 @@ class Exchange:
 
     async def _arrival(self) -> None:
         if self.error:
-            raise self.error
+            raise fresh(self.error)
         self._reader = asyncio.get_running_loop().create_future()
         try:
             await self._reader

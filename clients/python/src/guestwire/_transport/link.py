@@ -1,6 +1,6 @@
 import asyncio
 
-from .._errors import LinkError, VMError
+from .._errors import LinkError, VMError, fresh
 from .._tasks import background, finishes
 from .dial import dial, tls_context
 from .session import Session
@@ -39,11 +39,11 @@ class Link:
                 why = current.failure.message if current.failure else "it is closing"
                 raise LinkError(f"its private agent is gone ({why})", permanent=True)
             elif current and dialled:
-                raise current.failure or LinkError("the server is closing the connection")
+                raise fresh(current.failure or LinkError("the server is closing the connection"))
             else:
                 await self._share_dial()
                 dialled = True
-        raise self._closed
+        raise fresh(self._closed)
 
     async def close(self, reason: VMError) -> None:
         """Fails every open call, and every later one, and waits until any program of the target has ended."""
@@ -60,8 +60,8 @@ class Link:
             self._dialing = background(self._dial())
         dialing = self._dialing
         await asyncio.wait([dialing])
-        if not dialing.cancelled():
-            dialing.result()
+        if not dialing.cancelled() and (error := dialing.exception()):
+            raise fresh(error) if isinstance(error, VMError) else error
 
     async def _dial(self) -> None:
         session = Session(self._silence)
@@ -83,7 +83,7 @@ class Link:
             await dial(self.target, self._tls, session)
         while not session.greeted:
             if session.failure:
-                raise session.failure
+                raise fresh(session.failure)
             await session.changes.wait()
 
 

@@ -112,6 +112,8 @@ class Session(asyncio.BufferedProtocol):
             exchange.fail(reason)
         self._exchanges.clear()
         self._sending.clear()
+        # An error that a caller keeps may keep this object, and need not keep its large buffer.
+        self._buffer = memoryview(bytearray(_FRAME_BYTES))
         self.changes.notify()
         if self.program:
             background(self.program.end()).add_done_callback(lambda _: self.gone.set_result(None))

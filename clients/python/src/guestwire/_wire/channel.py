@@ -13,6 +13,7 @@ from .._transport.link import Link
 from ..v1 import system_pb2
 from .calls import Calls, Rpc
 from .codec import MAX_RECORD_BYTES
+from .confirmations import Confirmations
 from .http import Attempt
 from .recovery import Recovery
 from .retries import Retries
@@ -22,7 +23,6 @@ R = TypeVar("R", bound=Message)
 
 # A short silence limit is about the connection. A busy guest may need longer for a call.
 _MIN_PATIENCE_SECONDS = 10
-_LINGER_SECONDS = 2
 # For each limit that the client leans on: the usual one, where a backend reports none, and the most that is believed.
 _LIMITS = {
     "exec_output_bytes": (1 << 20, 64 << 20),
@@ -53,6 +53,7 @@ class Channel:
         self.calls = calls
         self.reconnect = reconnect
         self.recovery = Recovery(self._probe, on_connection)
+        self.confirmations = Confirmations(self)
         self.duplex = True
         """Turned off if a proxy turns out not to carry bidirectional calls."""
         self.next_token: str | None = None
@@ -113,14 +114,16 @@ class Channel:
         self._learn(await self.call(Rpc.info, system_pb2.InfoRequest()))
         return self.info
 
-    def linger(self, work: Coroutine[Any, Any, object]) -> None:
+    def linger(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Gives background work, such as a last acknowledgement, a moment to end before `close` cuts it off."""
         task = background(work)
         self._lingering.add(task)
         task.add_done_callback(self._lingering.discard)
+        return task
 
-    async def close(self, reason: VMError) -> None:
-        deadline = time.monotonic() + _LINGER_SECONDS
+    async def close(self, reason: VMError, linger_seconds: float) -> None:
+        deadline = time.monotonic() + linger_seconds
+        self.confirmations.stop_batching()
         try:
             while self._lingering and (left := deadline - time.monotonic()) > 0:
                 await asyncio.wait(self._lingering, timeout=left)
@@ -141,6 +144,7 @@ class Channel:
             self.calls.token = newer
             raise LinkError("its token was replaced during the call") from error
         self.recovery.reached()
+        self.confirmations.schedule()
         return answer
 
     def _learn(self, info: system_pb2.InfoResponse) -> None:

@@ -65,6 +65,8 @@ class Carrier:
     def close(self, *, over: bool = False) -> None:
         if self._sender:
             self._sender.cancel()
+            # A cancelled task keeps its frames, which lead back here through pyqwest: see `fresh`.
+            self._sender = None
         if self.exchange:
             self.exchange.close(over=over)
 

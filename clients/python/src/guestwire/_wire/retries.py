@@ -3,6 +3,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from .._errors import OverdueError, VMError
@@ -25,6 +26,8 @@ class Retries:
         self.in_doubt = False
         """An attempt may have been carried out."""
         self.limit = min(limit, channel.reconnect)
+        self.before_repeat: Callable[[], Awaitable[None]] | None = None
+        """Runs before an attempt that follows a doubtful one, and raises if that would not be safe."""
         self._channel = channel
         self._repeatable = repeatable
         self._attempt: Attempt | None = None
@@ -76,6 +79,8 @@ class Retries:
         await asyncio.sleep(delay)
         if cause := await self._channel.recovery.wait(left, error):
             raise self._gone(cause, late) from cause
+        if self.in_doubt and self.before_repeat:
+            await self.before_repeat()
 
     def _gone(self, cause: VMError, late: str) -> VMError:
         return VMError("UNAVAILABLE", f"lost the connection to {self._channel.target}{late}: {cause.message}")

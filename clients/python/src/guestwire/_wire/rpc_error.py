@@ -4,7 +4,7 @@ from connectrpc.code import Code
 from connectrpc.errors import ConnectError
 
 from .._convert import to_error
-from .._errors import ErrorCode, VMError, broken
+from .._errors import ErrorCode, VMError, broken, fresh
 from ..v1 import errors_pb2
 from .codec import decode
 
@@ -27,6 +27,14 @@ _BY_RPC_STATUS: dict[Code, ErrorCode] = {
     Code.ABORTED: "UNAVAILABLE",
     Code.DEADLINE_EXCEEDED: "UNAVAILABLE",
 }
+# For a detail whose code only a newer backend knows. The backend itself sent it, so it is news of the execution.
+_BY_RPC_STATUS_WITH_DETAIL: dict[Code, ErrorCode] = {
+    **_BY_RPC_STATUS,
+    Code.CANCELED: "INTERNAL",
+    Code.ABORTED: "ABORTED",
+    Code.DEADLINE_EXCEEDED: "TIMED_OUT",
+    Code.DATA_LOSS: "INTERRUPTED",
+}
 _BY_HTTP_STATUS: dict[int, ErrorCode] = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
@@ -47,14 +55,14 @@ def error_of(failure: ConnectError, http_status: int) -> VMError:
     if isinstance(cause, asyncio.CancelledError):
         raise cause from None
     if isinstance(cause, VMError):
-        return cause
+        return fresh(cause)
     if cause or not isinstance(failure.message, str):
         return broken(f"its answer cannot be read ({cause!r:.200})")
 
     words = failure.message[:_MAX_MESSAGE_CHARS] or failure.code.value
-    fallback = _BY_RPC_STATUS.get(failure.code, "INTERNAL")
     for each in failure.details:
         if each.type_name == errors_pb2.ErrorDetail.DESCRIPTOR.full_name:
+            fallback = _BY_RPC_STATUS_WITH_DETAIL.get(failure.code, "INTERNAL")
             try:
                 return to_error(words, decode(errors_pb2.ErrorDetail, each.message_bytes), fallback)
             except VMError:
@@ -62,4 +70,4 @@ def error_of(failure: ConnectError, http_status: int) -> VMError:
     # The runtime's own refusals of a stream's message: one that is too large, or compressed.
     if http_status == 200 and failure.code in (Code.RESOURCE_EXHAUSTED, Code.INTERNAL):
         return broken(words)
-    return VMError(fallback, words)
+    return VMError(_BY_RPC_STATUS.get(failure.code, "INTERNAL"), words)

@@ -36,7 +36,7 @@ class Stream(Generic[M]):
         self._inbox_changes = Changes()
         self._ended = self._ended_by_backend = False
         self._error: VMError | None = None
-        self._reading = background(self._read(call))
+        self._reading: asyncio.Task[None] | None = background(self._read(call))
 
     @property
     def error(self) -> VMError | None:
@@ -116,7 +116,9 @@ class Stream(Generic[M]):
             return
         self._ended, self._error = True, error
         self._carrier.close(over=self.over)
-        if self._reading is not asyncio.current_task():
+        if self._reading and self._reading is not asyncio.current_task():
             self._reading.cancel()
+        # A cancelled task keeps its frames, which lead back here through pyqwest: see `fresh`.
+        self._reading = None
         self._inbox_changes.notify()
         self._outbox_changes.notify()

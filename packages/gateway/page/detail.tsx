@@ -23,8 +23,15 @@ export function Detail({ id, act, close }: Props): VNode {
         <p class="empty">{error?.message}</p>
       </section>
     );
-  const { guest, pid, cwd, outputBytes, truncated, failure, finishedAt } = exec;
-  const facts = [guest, pid && `pid ${pid}`, cwd, size(outputBytes), truncated && "oldest output dropped"];
+  const { guest, pid, cwd, outputBytes, truncated, masked, outputLeftOpen, failure, finishedAt } = exec;
+  const facts = [
+    guest,
+    pid && `pid ${pid}`,
+    cwd,
+    size(outputBytes),
+    truncated && "some output is missing",
+    masked && "secrets masked",
+  ];
   return (
     <section class="detail" aria-label="Output">
       <div class="bar">
@@ -42,6 +49,11 @@ export function Detail({ id, act, close }: Props): VNode {
         )}
       </div>
       {failure && <p class="problem notice">{failure.message}</p>}
+      {outputLeftOpen && (
+        <p class="notice">
+          Children were left running. To see what they print, run <code>guestwire logs {id}</code> against this guest.
+        </p>
+      )}
       {exec.terminal ? <TerminalView id={id} onExit={refresh} /> : <Log id={id} onExit={refresh} />}
     </section>
   );

@@ -3,14 +3,12 @@ import { useState } from "preact/hooks";
 import type { ExecRecord, GuestRecord } from "./api.ts";
 import { commandLine, elapsed, outcome } from "./wording.ts";
 
-const DAY_MS = 86_400_000;
-
 export function Launcher({ guest, start }: { guest?: GuestRecord; start(request: object): void }): VNode {
   const [line, setLine] = useState("");
   const lacks = (verb: "exec" | "terminal"): boolean => !guest?.verbs.includes(verb);
   const run = (event: Event): void => {
     event.preventDefault();
-    start({ argv: ["/bin/sh", "-lc", line] });
+    start({ command: line });
     setLine("");
   };
   return (
@@ -29,7 +27,7 @@ export function Launcher({ guest, start }: { guest?: GuestRecord; start(request:
       <button type="submit" class="primary" disabled={lacks("exec")}>
         Run
       </button>
-      <button type="button" disabled={lacks("terminal")} onClick={() => start({ terminal: true, timeoutMs: DAY_MS })}>
+      <button type="button" disabled={lacks("terminal")} onClick={() => start({ terminal: true, timeoutMs: null })}>
         New terminal
       </button>
     </form>

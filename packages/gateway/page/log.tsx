@@ -42,7 +42,10 @@ function follow(id: string, pre: HTMLPreElement, onExit: () => void): () => void
   for (const stream of ["stdout", "stderr"]) {
     events.addEventListener(stream, ({ data }) => add(stream, JSON.parse(data).data.replace(CONTROL_SEQUENCE, "")));
   }
-  events.addEventListener("gap", ({ data }) => add("gap", `[${size(JSON.parse(data).missingBytes)} no longer kept]\n`));
+  events.addEventListener("gap", ({ data }) => {
+    const { missingBytes, sizeUnknown } = JSON.parse(data);
+    add("gap", sizeUnknown ? "[any further output was lost]\n" : `[${size(missingBytes)} no longer kept]\n`);
+  });
   events.addEventListener("exit", () => {
     events.close();
     onExit();

@@ -17,6 +17,7 @@ interface Options {
   guest?: ReadonlyMap<string, string>;
   guestTokenFile?: ByGuest;
   guestEnvFile?: ByGuest;
+  guestPlainEnvFile?: ByGuest;
   tokenFile?: string;
   keyFile?: string;
   tlsCert?: string;
@@ -34,12 +35,13 @@ export function define(command: Command): void {
     .requiredOption("--data <dir>", "the folder for the database, the token and the key")
     .option("--guest <name=target>", "serve this guest (repeatable)", collectGuest)
     .option("--guest-token-file <name=file>", "the token of that guest's agent (repeatable)", collectPair)
-    .option("--guest-env-file <name=file>", "variables for what runs in that guest (repeatable)", collectPair)
+    .option("--guest-env-file <name=file>", "secret variables for what runs in that guest (repeatable)", collectPair)
+    .option("--guest-plain-env-file <name=file>", "the same, but never masked (repeatable)", collectPair)
     .option("--token-file <file>", "the token that callers need (default: DIR/token, made at the first start)")
     .option("--key-file <file>", "the key that stored secrets are encrypted under (default: DIR/key)")
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate")
     .option("--tls-key <file>", "its private key")
-    .option("--log-bytes <size>", "how much of each stream's newest output is stored (default: 1M)", parseSize)
+    .option("--log-bytes <size>", "how much of each stream's newest output is stored (default: 16M)", parseSize)
     .option("--retention <duration>", "how long a finished execution is kept, or off (default: 7d)", parseRetention)
     .option("--allow-host <name>", "also answer to this host name (repeatable)", collect)
     .option("--allow-origin <origin>", "let pages of this origin call the API (repeatable)", collect)
@@ -57,7 +59,7 @@ async function serve(options: Options): Promise<void> {
     ...{ listen, data, tokenFile, keyFile },
     guests: guestsOf(options),
     tls: tlsCert && tlsKey ? { cert: readFileSync(tlsCert), key: readFileSync(tlsKey) } : undefined,
-    logBytes: options.logBytes ?? parseSize("1M"),
+    logBytes: options.logBytes ?? parseSize("16M"),
     retentionMs: options.retention ?? parseDuration("7d"),
     allowHosts: options.allowHost ?? [],
     allowOrigins: options.allowOrigin ?? [],
@@ -71,13 +73,19 @@ async function serve(options: Options): Promise<void> {
   await gateway.close();
 }
 
-function guestsOf({ guest = new Map(), guestTokenFile = {}, guestEnvFile = {} }: Options): GuestEntry[] {
-  const stray = Object.keys({ ...guestTokenFile, ...guestEnvFile }).find((name) => !guest.has(name));
+function guestsOf(options: Options): GuestEntry[] {
+  const { guest = new Map(), guestTokenFile = {}, guestEnvFile = {}, guestPlainEnvFile = {} } = options;
+  const stray = Object.keys({ ...guestTokenFile, ...guestEnvFile, ...guestPlainEnvFile }).find(
+    (name) => !guest.has(name),
+  );
   if (stray) throw new Error(`a file is given for the guest ${stray}, which no --guest names`);
-  const [tokens, envs] = [new Map(Object.entries(guestTokenFile)), new Map(Object.entries(guestEnvFile))];
   return [...guest].map(([name, target]) => {
-    const [token, env] = [tokens.get(name), envs.get(name)];
-    return { name, target, token: token && readTokenFile(token), env: env ? readEnvFile(env) : undefined };
+    const read = <Value>(files: ByGuest, reader: (path: string) => Value): Value | undefined =>
+      Object.hasOwn(files, name) ? reader(files[name] as string) : undefined;
+    const [env, plainEnv] = [read(guestEnvFile, readEnvFile), read(guestPlainEnvFile, readEnvFile)];
+    const twice = Object.keys(plainEnv ?? {}).find((variable) => env && Object.hasOwn(env, variable));
+    if (twice) throw new Error(`${twice} is in both env files of the guest ${name}: keep it in one`);
+    return { name, target, token: read(guestTokenFile, readTokenFile), env, plainEnv };
   });
 }
 

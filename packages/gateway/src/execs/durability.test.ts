@@ -105,8 +105,9 @@ test("a replaced guest's executions are interrupted and never run again, and log
   const refused = await gateway.call("POST", "/v1/guests/box/execs", { argv: ["true"] });
   expect(refused).toMatchObject({ status: 503, body: { code: "UNAVAILABLE", detail: { started: "no" } } });
   both.agent = await startAgent({ dir: both.agent.dir });
-  const lost = { stdout: "before\n", exit: { status: "interrupted", exitCode: null, signal: null } };
+  const lost = { stdout: "before\n", exit: { status: "interrupted", exitCode: null, signal: null, truncated: true } };
   expect(await gateway.log(id)).toMatchObject(lost);
+  expect((await gateway.log(id)).all.at(-2)).toMatchObject({ event: "gap", sizeUnknown: true });
   expect((await gateway.log(await gateway.run({ argv: ["cat", "runs"] }))).stdout).toBe("\n");
   await both.agent.stop();
   expect(await gateway.log(id)).toMatchObject(lost);
@@ -135,6 +136,15 @@ test("retention removes only what has finished", async () => {
   expect(await gateway.record(running)).toMatchObject({ status: "running" });
 });
 
+test("the later output of children can be read in the guest", async () => {
+  const { gateway, agent } = await ownGateway();
+  const id = await gateway.run({ argv: sh(`(${untilFile("later")}; echo later; sleep 300) & echo up`) });
+  expect(await gateway.log(id)).toMatchObject({ stdout: "up\n", exit: { outputLeftOpen: true, truncated: false } });
+  writeFileSync(join(agent.workspace, "later"), "");
+  const env = { GUESTWIRE_TARGET: `${gateway.url}/guests/box`, GUESTWIRE_TOKEN: gateway.token };
+  await expect.poll(async () => (await runCli(["logs", id], { env })).stdout).toBe("up\nlater\n");
+});
+
 test("a database of schema 1 opens with all that it holds; one in use, or from the future, is refused", async () => {
   const data = mkdtempSync(join(tmpdir(), "guestwire-gateway-"));
   cpSync(new URL("../../fixtures/schema-1", import.meta.url), data, { recursive: true });
@@ -142,8 +152,8 @@ test("a database of schema 1 opens with all that it holds; one in use, or from t
   onTestFinished(gateway.stop);
   const { execs } = (await gateway.call("GET", "/v1/execs")).body;
   expect(execs).toMatchObject([
-    { status: "running", guest: "sample" },
-    { status: "exited", exitCode: 3 },
+    { status: "running", guest: "sample", masked: false },
+    { status: "exited", exitCode: 3, masked: true, truncated: false, outputLeftOpen: false },
   ]);
   expect(await gateway.log(execs[1].id)).toMatchObject({ stdout: "out ************\n", stderr: "err\n" });
   expect((await gateway.call("GET", "/v1/guests/sample")).body.envNames).toEqual(["SAMPLE"]);

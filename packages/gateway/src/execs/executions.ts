@@ -1,13 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { type VM, VMError } from "@guestwire/client";
 import { Changes } from "../changes.ts";
+import type { GuestEntry } from "../guests/guest.ts";
 import type { Guests } from "../guests/guests.ts";
 import { log } from "../log.ts";
 import type { Filter, Row, Start, StoredRecord } from "../store/execution-table.ts";
 import type { LogTable } from "../store/log-table.ts";
 import type { Sealer } from "../store/secrets.ts";
-import type { ExecRecord, StartRequest } from "./record.ts";
-import { Redactor, secretsOf } from "./redaction.ts";
+import { mergeEnvironment } from "./environment.ts";
+import { argvOf, type ExecRecord, type StartRequest } from "./record.ts";
+import { Redactor } from "./redaction.ts";
 import { Run, type Tables } from "./run.ts";
 
 /** How long an answer waits for the guest, so that it can say "running" or "failed". */
@@ -46,8 +48,7 @@ export class Executions {
   }
 
   async start(name: string, request: StartRequest, idempotencyKey: string | undefined): Promise<ExecRecord> {
-    const env = Object.entries(request.env ?? {}).sort(([one], [other]) => (one < other ? -1 : 1));
-    const fingerprint = idempotencyKey === undefined ? null : this.sealer.digest({ ...request, env });
+    const fingerprint = idempotencyKey === undefined ? null : this.sealer.digest(inFixedOrder(request));
     const earlier = (): Row | undefined => this.#earlier(name, idempotencyKey, fingerprint);
     let row = earlier();
     if (!row) {
@@ -72,8 +73,13 @@ export class Executions {
   }
 
   describe({ number, record }: Row): ExecRecord {
-    const { position, truncated } = this.logs.state(number);
-    return { ...record, outputBytes: position, truncated };
+    const { position, truncated, masked } = this.logs.state(number);
+    return {
+      ...record,
+      outputBytes: position,
+      truncated: truncated || record.truncated,
+      masked: masked || record.masked,
+    };
   }
 
   cancel(id: string): ExecRecord {
@@ -120,20 +126,27 @@ export class Executions {
   }
 
   #add(
-    guest: { name: string; env?: Record<string, string> },
+    guest: GuestEntry,
     request: StartRequest,
     facts: Pick<Row, "instanceId" | "fingerprint">,
     idempotencyKey: string | undefined,
   ): Row {
-    const { argv = [], cwd = null, user = null, timeoutMs } = request;
-    const env = { ...guest.env, ...request.env };
-    const start = { request: { ...request, env }, ownerKey: randomUUID(), secrets: secretsOf(guest.env, request.env) };
+    const { cwd = null, user = null, timeoutMs } = request;
+    const argv = argvOf(request);
+    const { env, maskedWhenStored, maskedEverywhere } = mergeEnvironment(guest, request);
+    const start: Start = {
+      request: { ...request, env, secretEnv: undefined, plainEnv: undefined },
+      ownerKey: randomUUID(),
+      secrets: maskedWhenStored,
+      liveSecrets: maskedEverywhere,
+    };
     const terminal = request.terminal !== false;
     const record = new Redactor(start.secrets).fields<StoredRecord>({
       ...{ id: randomUUID(), guest: guest.name, status: "starting", argv, cwd, user, envNames: Object.keys(env) },
       ...{ timeoutMs, stdin: terminal || request.stdin === true, terminal, pid: null },
       ...{ exitCode: null, signal: null, signalNumber: null, cause: null, failure: null },
       ...{ createdAt: new Date().toISOString(), finishedAt: null, durationMs: null },
+      ...{ truncated: false, masked: false, outputLeftOpen: false },
     });
     const row = this.tables.records.add({ ...facts, record }, idempotencyKey, start);
     this.#follow(row, start);
@@ -178,6 +191,19 @@ export class Executions {
     const pauseMs = more ? 0 : Math.min(Math.max(retentionMs, 100), SWEEP_EVERY_MS);
     this.#sweeper = setTimeout(() => this.#sweep(retentionMs), pauseMs);
   }
+}
+
+/** The same for two requests that differ only in the order of their variables. Stored fingerprints rely on its form. */
+function inFixedOrder(request: StartRequest): object {
+  const sorted = (values: Record<string, string>): [string, string][] =>
+    Object.entries(values).sort(([one], [other]) => (one < other ? -1 : 1));
+  const { env = {}, secretEnv, plainEnv } = request;
+  return {
+    ...request,
+    env: sorted(env),
+    secretEnv: secretEnv && sorted(secretEnv),
+    plainEnv: plainEnv && sorted(plainEnv),
+  };
 }
 
 async function forget({ executions }: VM, { id, status }: StoredRecord): Promise<void> {

@@ -1,6 +1,7 @@
 // Starts or rejoins a durable execution in its guest, and hides whether it has a terminal.
 import { type AttachOptions, type ExecutionHandle, type Terminal, type VM, VMError } from "@guestwire/client";
 import type { Row, Start } from "../store/execution-table.ts";
+import { programOf } from "./record.ts";
 
 const END_OF_TRANSMISSION = "\x04";
 
@@ -12,14 +13,15 @@ export interface Handle {
 }
 
 export async function startInGuest(vm: VM, { record, instanceId }: Row, start: Start): Promise<Handle> {
-  const { argv: [command, ...args] = [], stdin, terminal, ...settings } = start.request;
+  const { cwd, env, user, stdin, terminal } = start.request;
   const options = {
-    ...{ ...settings, args, id: record.id, instanceId, ownerKey: start.ownerKey },
+    ...{ ...programOf(start.request), cwd, env, user, instanceId, ownerKey: start.ownerKey },
+    // The id is random, and `Run` repeats a start only while the guest is sure to remember such an id.
+    ...{ id: record.id, generatedId: true },
     ...({ ack: "manual", afterExit: "leave", abandonAfterMs: Number.POSITIVE_INFINITY } as const),
   };
-  // An empty command is the login shell. With none at all, the id would ask to reattach.
-  if (terminal) return ofTerminal(await vm.terminal({ ...options, ...Object(terminal), command: command ?? "" }));
-  return ofChild(await vm.spawn({ ...options, command: command ?? "", stdin: stdin !== false }));
+  if (terminal) return ofTerminal(await vm.terminal({ ...options, ...(terminal === true ? {} : terminal) }));
+  return ofChild(await vm.spawn({ ...options, stdin: stdin !== false }));
 }
 
 export async function joinInGuest(vm: VM, { record, instanceId }: Row, options: AttachOptions): Promise<Handle> {

@@ -2,45 +2,73 @@
 import type { ExecutionRecord } from "@guestwire/client";
 import { DEFAULT_LIMITS, ENV_NAME_PATTERN, errorCodes, statuses } from "@guestwire/protocol";
 import { z } from "@hono/zod-openapi";
+import { namesAreDistinct } from "./environment.ts";
 
-const Argument = z.string().regex(/^[^\0]*$/, "must not hold a NUL");
+/** JSON can spell half of a surrogate pair, which has no UTF-8 form and would reach the guest as U+FFFD. */
+export const Text = z.string().refine((text) => !/\p{Surrogate}/u.test(text), "must not hold a lone surrogate");
+const Argument = Text.regex(/^[^\0]*$/, "must not hold a NUL");
+const Environment = z.record(z.string().regex(ENV_NAME_PATTERN), Argument);
 const Cells = z.int().min(1).max(65_535);
 
 export const Argv = z.array(Argument).min(1).describe("The program and its arguments, which reach it unchanged");
-export const Environment = z
-  .record(z.string().regex(ENV_NAME_PATTERN), Argument)
-  .describe("Values of eight bytes or more are redacted");
+export const ShellCommand = Argument.min(1).describe("Run as `/bin/sh -lc command`");
 export const TerminalSize = z.strictObject({ cols: Cells, rows: Cells });
 export const Status = z.enum(statuses.all).openapi("Status");
+/** What a newer agent reports may have no name here. */
+export const ReportedStatus = z.enum([...statuses.all, "unknown"]).openapi("ReportedStatus");
 export const ErrorCode = z.enum(errorCodes.all).openapi("ErrorCode");
+
+/** The variables of a request, or of a guest's entry. `env` differs between them, and is described by its user. */
+export function variableFields(envMasking: string) {
+  return {
+    env: Environment.optional().describe(`${envMasking}, except under well-known names such as PATH`),
+    secretEnv: Environment.optional().describe("Always masked"),
+    plainEnv: Environment.optional().describe("Never masked"),
+  };
+}
+export const NAME_GIVEN_TWICE = "a name may be in only one of env, secretEnv and plainEnv";
 
 /** What every way of running a program takes. */
 export const RUN_FIELDS = {
   cwd: Argument.startsWith("/").optional().describe("Default: the guest's workspace"),
-  env: Environment.optional(),
-  user: z.string().min(1).optional().describe("A name or uid, with an optional :group"),
-  timeoutMs: z.int().min(1).max(DEFAULT_LIMITS.maxTimeoutMs).default(DEFAULT_LIMITS.execTimeoutMs),
+  ...variableFields("Masked in what is stored"),
+  user: Text.min(1).optional().describe("A name or uid, with an optional :group"),
+  timeoutMs: z
+    .int()
+    .min(1)
+    .max(DEFAULT_LIMITS.maxTimeoutMs)
+    .nullable()
+    .default(DEFAULT_LIMITS.execTimeoutMs)
+    .describe("Null is no deadline"),
 };
 
 export const StartRequest = z
   .strictObject({
     argv: Argv.optional().describe("With a terminal, the default is the user's login shell"),
+    command: ShellCommand.optional(),
     ...RUN_FIELDS,
-    stdin: z.union([z.boolean(), z.string()]).default(false).describe("True keeps it open; text is all of it"),
+    stdin: z.union([z.boolean(), Text]).default(false).describe("True keeps it open; text is all of it"),
     terminal: z.union([z.boolean(), TerminalSize]).default(false).describe("True is 80 by 24"),
   })
-  .refine(({ argv, terminal }) => argv || terminal, { path: ["argv"], message: "is needed without a terminal" })
+  .refine(({ argv, command, terminal }) => argv || command || terminal, {
+    path: ["argv"],
+    message: "is needed without a command or a terminal",
+  })
+  .refine(({ argv, command }) => !(argv && command), "give either argv or command")
+  .refine(namesAreDistinct, NAME_GIVEN_TWICE)
   .openapi("StartRequest");
 export type StartRequest = z.infer<typeof StartRequest>;
 
 export const Ending = z.object({
-  status: Status,
+  status: ReportedStatus,
   exitCode: z.int().nullable(),
   signal: z.string().nullable().describe("The name of the signal that ended it. A real-time signal has none"),
   signalNumber: z.int().nullable(),
   cause: z.string().nullable().describe("What first made the guest stop it"),
   durationMs: z.number().nullable(),
-  truncated: z.boolean().describe("Some output is no longer kept"),
+  truncated: z.boolean().describe("Some output is missing, or may be"),
+  masked: z.boolean().describe("A variable's value was replaced by asterisks, in the output or in the record"),
+  outputLeftOpen: z.boolean().describe("Children ran on. What they print later is only in the guest's own log"),
   failure: z.object({ code: ErrorCode, message: z.string() }).nullable().describe("Why it failed or was interrupted"),
 });
 export type Ending = z.infer<typeof Ending>;
@@ -53,7 +81,7 @@ export const ExecRecord = z
     cwd: z.string().nullable(),
     user: z.string().nullable(),
     envNames: z.array(z.string()),
-    timeoutMs: z.int(),
+    timeoutMs: z.int().nullable(),
     stdin: z.boolean().describe("A WebSocket's writer can send it input"),
     terminal: z.boolean(),
     pid: z.int().nullable(),
@@ -65,7 +93,8 @@ export const ExecRecord = z
   .openapi("Exec");
 export type ExecRecord = z.infer<typeof ExecRecord>;
 
-export function endingOf({ status, exit, cause, usage, failure }: ExecutionRecord): Omit<Ending, "truncated"> {
+export function endingOf(record: ExecutionRecord): Omit<Ending, "masked"> {
+  const { status, exit, cause, usage, failure, outputLeftOpen } = record;
   return {
     status,
     exitCode: exit?.kind === "exited" ? exit.code : null,
@@ -73,6 +102,25 @@ export function endingOf({ status, exit, cause, usage, failure }: ExecutionRecor
     signalNumber: exit?.kind === "signaled" ? exit.signalNumber : null,
     cause,
     durationMs: usage?.wallMs ?? null,
+    // Otherwise the record's `truncated` tells of some other reader's gap, and a gap of the gateway's is in its log.
+    truncated: status === "interrupted" || (record.truncated && outputLeftOpen),
+    outputLeftOpen,
     failure: failure && { code: failure.code, message: failure.message },
   };
+}
+
+/** The client's options for a request's program and deadline. With neither argv nor command, that is the login shell. */
+export function programOf({
+  argv = [],
+  command: line,
+  timeoutMs,
+}: Pick<StartRequest, "argv" | "command" | "timeoutMs">) {
+  const [command = "", ...args] = line === undefined ? argv : ["/bin/sh", "-lc", line];
+  return { command, args, shellText: line !== undefined, timeoutMs: timeoutMs ?? Number.POSITIVE_INFINITY };
+}
+
+/** The program and arguments that the request names. Empty for the login shell, which only the guest knows. */
+export function argvOf(request: StartRequest): string[] {
+  const { command, args } = programOf(request);
+  return command === "" && !request.argv ? [] : [command, ...args];
 }

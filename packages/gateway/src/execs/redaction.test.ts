@@ -1,7 +1,7 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { NOTHING_HELD, Redactor, secretsOf } from "./redaction.ts";
+import { NOTHING_HELD, Redactor } from "./redaction.ts";
 
 function masked(text, secrets) {
   const covered = (at) => secrets.some((s) => [...s].some((_, back) => back <= at && text.startsWith(s, at - back)));
@@ -42,10 +42,6 @@ test("only what may be a secret or half a character is held back", () => {
   expect(shown(Buffer.from("a pass"))).toBe("a ");
   expect(shown(Buffer.from("a 😀"))).toBe("a 😀");
   for (const missing of [1, 2, 3]) expect(shown(Buffer.from("a 😀").subarray(0, -missing))).toBe("a ");
-});
-
-test("a value counts from eight bytes, also as a terminal shows it", () => {
-  expect(secretsOf({ A: "1234567", B: "éééé" }, { C: "two\nlines" })).toEqual(["éééé", "two\nlines", "two\r\nlines"]);
 });
 
 test("the parts of a secret on both sides of a cut are masked", () => {

@@ -8,6 +8,8 @@ export interface Piece<Bytes = Buffer> {
   stream: StreamName;
   bytes: Bytes;
   cursor: number;
+  /** Some of the bytes were replaced. */
+  masked?: boolean;
 }
 
 /** The raw ends of the streams that cannot be let out yet: they may begin a secret, or are half a character. */
@@ -23,16 +25,16 @@ export interface Step {
   held: Held;
 }
 
-export const NOTHING_HELD: Held = { pieces: [], masked: { stdout: 0, stderr: 0 } };
-const MIN_SECRET_BYTES = 8;
-const MASK = "*";
-
-/** The values that are long enough to redact. A terminal shows a line end as CR LF, so that form counts too. */
-export function secretsOf(...environments: (Record<string, string> | undefined)[]): string[] {
-  const values = environments.flatMap((env) => Object.values(env ?? {}));
-  const long = values.filter((value) => Buffer.byteLength(value) >= MIN_SECRET_BYTES);
-  return [...new Set(long.flatMap((value) => [value, value.replaceAll("\n", "\r\n")]))];
+/** What a reader who goes by the guest's cursors can be shown of output that is not stored yet. */
+export interface Preview {
+  pieces: Piece[];
+  /** The cursor of the first byte that must wait, or Infinity. */
+  waitsAt: number;
 }
+
+export const NOTHING_HELD: Held = { pieces: [], masked: { stdout: 0, stderr: 0 } };
+const MASK = "*";
+const STREAMS = ["stdout", "stderr"] as const;
 
 /** Holds no state of a log, so that a step whose result could not be stored can be taken again. */
 export class Redactor {
@@ -42,18 +44,39 @@ export class Redactor {
     this.#secrets = secrets.map((secret) => Buffer.from(secret));
   }
 
-  push(held: Held, { stream, bytes, cursor }: OutputChunk): Step {
-    const piece = { stream, cursor, bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) };
-    return this.#release({ ...held, pieces: [...held.pieces, piece] }, stream, (all) =>
+  push(held: Held, chunk: OutputChunk): Step {
+    return this.#release({ ...held, pieces: [...held.pieces, pieceOf(chunk)] }, chunk.stream, (all) =>
       Math.max(begunAtEnd(all, this.#secrets), unfinishedCharacter(all)),
     );
   }
 
+  /**
+   * Shows the held bytes, and `chunk` after them, as far as this redactor's secrets allow. `held` may come from a
+   * redactor that has more secrets. Up to `shownBytes` of what may be the start of a secret are shown without waiting.
+   */
+  preview(held: Held, chunk: OutputChunk | undefined, shownBytes: number): Preview {
+    const all = chunk ? { ...held, pieces: [...held.pieces, pieceOf(chunk)] } : held;
+    const countToHold = (bytes: Buffer): number => {
+      const begun = begunAtEnd(bytes, this.#secrets);
+      return begun > shownBytes ? begun : 0;
+    };
+    let waitsAt = Number.POSITIVE_INFINITY;
+    const pieces = STREAMS.flatMap((stream) => {
+      const step = this.#release(all, stream, countToHold);
+      const first = step.held.pieces.find((piece) => piece.stream === stream);
+      if (first) waitsAt = Math.min(waitsAt, first.cursor - first.bytes.length);
+      return step.pieces;
+    });
+    return { pieces: pieces.filter(({ cursor }) => cursor <= waitsAt).sort(byCursor), waitsAt };
+  }
+
   /** At the end of the output. If it was `cut` short, what looked like the start of a secret is taken for one. */
   flush(held: Held, cut = false): Piece[] {
-    const pieces = (["stdout", "stderr"] as const).flatMap((stream) => this.#release(held, stream, () => 0).pieces);
-    const shown = cut ? pieces.map((piece) => ({ ...piece, bytes: Buffer.alloc(piece.bytes.length, MASK) })) : pieces;
-    return shown.sort((one, other) => one.cursor - other.cursor);
+    const pieces = STREAMS.flatMap((stream) => this.#release(held, stream, () => 0).pieces);
+    const shown = cut
+      ? pieces.map((piece) => ({ ...piece, bytes: Buffer.alloc(piece.bytes.length, MASK), masked: true }))
+      : pieces;
+    return shown.sort(byCursor);
   }
 
   /** All of a stream. Where its middle was cut out, so may a part of a secret have been. */
@@ -72,13 +95,18 @@ export class Redactor {
     return this.whole(Buffer.from(text)).toString();
   }
 
-  /** A copy of a record or an error's detail, with the fields that can quote the request or the guest redacted. */
-  fields<Value>(value: Value): Value {
+  /**
+   * A copy of a record or an error's detail, with the fields that can quote the request or the guest redacted. If
+   * that changed any, it has `masked`.
+   */
+  fields<Value extends object>(value: Value): Value & { masked?: boolean } {
     const redact = (each: unknown): unknown => (typeof each === "string" ? this.text(each) : each);
-    return JSON.parse(JSON.stringify(value), (name, each) => {
+    const before = JSON.stringify(value);
+    const copy = JSON.parse(before, (name, each) => {
       if (!QUOTING_FIELDS.has(name)) return each;
       return Array.isArray(each) ? each.map(redact) : redact(each);
     });
+    return { ...copy, ...maskedMark(JSON.stringify(copy) !== before) };
   }
 
   #release(held: Held, stream: StreamName, countToHold: (all: Buffer) => number): Step {
@@ -92,7 +120,9 @@ export class Redactor {
     for (const piece of mine) {
       const free = Math.min(Math.max(end - at, 0), piece.bytes.length);
       const rest = piece.bytes.length - free;
-      if (free > 0) pieces.push({ stream, bytes: bytes.subarray(at, at + free), cursor: piece.cursor - rest });
+      const shown = bytes.subarray(at, at + free);
+      const masked = bytes !== all && !shown.equals(piece.bytes.subarray(0, free));
+      if (free > 0) pieces.push({ stream, bytes: shown, cursor: piece.cursor - rest, masked });
       if (rest > 0) hold(kept, { ...piece, bytes: piece.bytes.subarray(free) });
       at += piece.bytes.length;
     }
@@ -116,6 +146,19 @@ export class Redactor {
 
 // Not every string: a variable may well hold "cancelled", or a guest's name.
 const QUOTING_FIELDS = new Set(["argv", "command", "args", "cwd", "user", "name", "message", "path"]);
+
+function pieceOf({ stream, bytes, cursor }: OutputChunk): Piece {
+  return { stream, cursor, bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) };
+}
+
+export function byCursor(one: { cursor: number }, other: { cursor: number }): number {
+  return one.cursor - other.cursor;
+}
+
+/** The field by which an event says that it was masked. Others leave it out. */
+export function maskedMark(masked: boolean | undefined): { masked?: true } {
+  return masked ? { masked } : {};
+}
 
 /** Keeps a copy, joined to the last piece where it follows that. */
 function hold(kept: Piece[], piece: Piece): void {

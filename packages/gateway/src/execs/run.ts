@@ -1,13 +1,13 @@
 import { setTimeout } from "node:timers/promises";
-import { type ExecutionRecord, type OutputEvent, type VM, VMError } from "@guestwire/client";
+import { type ExecutionRecord, type OutputChunk, type OutputEvent, type VM, VMError } from "@guestwire/client";
 import { Changes } from "../changes.ts";
 import type { Guests } from "../guests/guests.ts";
 import { log } from "../log.ts";
 import type { ExecutionTable, Row, Start, StoredRecord } from "../store/execution-table.ts";
 import type { LogTable } from "../store/log-table.ts";
 import { feed, type Handle, joinInGuest, startInGuest } from "./handle.ts";
-import { endingOf } from "./record.ts";
-import { type Held, NOTHING_HELD, Redactor } from "./redaction.ts";
+import { argvOf, endingOf } from "./record.ts";
+import { type Held, NOTHING_HELD, type Preview, Redactor } from "./redaction.ts";
 
 export interface Tables {
   records: ExecutionTable;
@@ -15,37 +15,46 @@ export interface Tables {
 }
 
 const RETRY_MS = 1000;
+/** A terminal echoes each key at once, and must not swallow one because a secret begins with the same letter. */
+const ECHOED_BYTES = 3;
 
 /**
  * Sees one durable execution to its end, through lost connections and restarts of the gateway. Output is stored and
  * only then acknowledged, so the guest always holds what the database does not.
  */
 export class Run {
-  /** Told of every change to the record or the log, with the raw output if that is the news. */
-  readonly changes = new Changes<OutputEvent | undefined>();
+  /** Told of every change to the record or the log, with the new output as a WebSocket shows it if that is the news. */
+  readonly changes = new Changes<Preview | undefined>();
   row: Row;
-  held: Held;
   /** Set while the guest has been reached. */
   handle: Handle | undefined;
   readonly #start: Start;
   readonly #tables: Tables;
   readonly #guests: Guests;
   readonly #redactor: Redactor;
+  readonly #liveRedactor: Redactor;
   readonly #stop = new AbortController();
+  #held: Held;
   /** Someone took the execution over in the guest, so it can only be watched. */
   #displaced = false;
 
   constructor(row: Row, start: Start, tables: Tables, guests: Guests) {
     this.row = row;
-    this.held = tables.logs.held(row.number);
+    this.#held = tables.logs.held(row.number);
     this.#start = start;
     this.#tables = tables;
     this.#guests = guests;
     this.#redactor = new Redactor(start.secrets);
+    this.#liveRedactor = new Redactor(start.liveSecrets ?? []);
   }
 
   get finished(): boolean {
     return this.row.record.finishedAt !== null;
+  }
+
+  /** What a WebSocket shows of the output that redaction keeps out of the stored log for now, and of `chunk`. */
+  preview(chunk?: OutputChunk): Preview {
+    return this.#liveRedactor.preview(this.#held, chunk, this.row.record.terminal ? ECHOED_BYTES : 0);
   }
 
   /** Resolves once the execution has finished, or `stop` was called. */
@@ -67,7 +76,7 @@ export class Run {
 
   /** Ends it here, though the guest has not said how it ended. */
   interrupt(message: string): void {
-    this.#finish({ status: "interrupted", failure: { code: "INTERRUPTED", message } });
+    this.#finish({ status: "interrupted", truncated: true, failure: { code: "INTERRUPTED", message } });
   }
 
   /** Lets go, and leaves the execution as it is. */
@@ -82,7 +91,8 @@ export class Run {
     const { pid, cwd, user, command, args } = execution.record;
     await this.#store(() => {
       const status = this.row.record.status === "cancelling" ? "cancelling" : "running";
-      const argv = this.#start.request.argv ?? [command, ...args];
+      const asked = argvOf(this.#start.request);
+      const argv = asked.length > 0 ? asked : [command, ...args];
       this.handle = handle;
       this.#save(this.#redactor.fields({ status, pid, cwd, user: user || null, argv }), true);
     });
@@ -95,7 +105,9 @@ export class Run {
       await this.#store(() => this.#append(event));
       execution.ack(event.cursor);
     }
-    await this.#ended(await execution.result);
+    // The output ends with the final record. Asking for `result` confirms it to the guest, so it is stored first.
+    await this.#ended(execution.record);
+    await execution.result;
   }
 
   async #reach(vm: VM): Promise<Handle | undefined> {
@@ -151,11 +163,12 @@ export class Run {
   #append(event: OutputEvent): void {
     const step =
       event.stream === "gap"
-        ? { pieces: this.#redactor.flush(this.held, true), held: NOTHING_HELD, missingBytes: event.missingBytes }
-        : this.#redactor.push(this.held, event);
+        ? { pieces: this.#redactor.flush(this.#held, true), held: NOTHING_HELD, missingBytes: event.missingBytes }
+        : this.#redactor.push(this.#held, event);
     this.#tables.logs.append(this.row.number, { ...step, position: event.cursor });
-    this.held = step.held;
-    this.changes.tell(event);
+    const live = event.stream === "gap" ? undefined : this.preview(event);
+    this.#held = step.held;
+    this.changes.tell(live);
   }
 
   #ended(record: ExecutionRecord): Promise<void> {
@@ -166,7 +179,7 @@ export class Run {
     if (this.finished) return;
     const { logs } = this.#tables;
     const { number, started } = this.row;
-    const pieces = this.#redactor.flush(this.held, ending.status === "interrupted");
+    const pieces = this.#redactor.flush(this.#held, ending.status === "interrupted");
     const flush = (): void =>
       logs.append(number, { pieces, held: NOTHING_HELD, position: logs.state(number).position });
     this.#save({ ...this.#redactor.fields(ending), finishedAt: new Date().toISOString() }, started, flush);
@@ -177,7 +190,7 @@ export class Run {
     this.#tables.records.save(row, alongside);
     this.row = row;
     if (this.finished) {
-      this.held = NOTHING_HELD;
+      this.#held = NOTHING_HELD;
       this.handle = undefined;
       this.stop();
     }

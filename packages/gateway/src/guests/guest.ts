@@ -2,15 +2,15 @@ import { setTimeout } from "node:timers/promises";
 import { type BackendInfo, type ConnectionEvent, connect, type VM, VMError } from "@guestwire/client";
 import { parseTarget, SessionManager } from "@guestwire/transport";
 import type { Changes } from "../changes.ts";
+import type { Variables } from "../execs/environment.ts";
 import { log } from "../log.ts";
 
-export interface GuestEntry {
+/** Its variables are laid under those of what the /v1 routes run. */
+export interface GuestEntry extends Variables {
   name: string;
   target: string;
   /** The agent's own token, which callers of the gateway never see. */
   token?: string;
-  /** Laid under the environment of what the /v1 routes run. */
-  env?: Record<string, string>;
 }
 
 /** What the routes do, by the name of the capability that each needs of the agent. */

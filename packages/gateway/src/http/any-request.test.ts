@@ -137,10 +137,11 @@ test("its token, key and env files, and its guest's token, may have been saved o
     data,
   );
   onTestFinished(gateway.stop);
-  const id = await gateway.run({ argv: sh('echo "$A,$B."') });
-  expect((await gateway.log(id)).stdout).toBe("a b,c.\n");
+  const id = await gateway.run({ argv: sh('echo "$A,$B." | base64') });
+  // The values of an env file are masked, so they are printed in another form.
+  expect(atob((await gateway.log(id)).stdout)).toBe("a b,c.\n");
   await gateway.kill("SIGTERM");
   for (const name of ["token", "key"]) saved(name, readFileSync(join(data, name), "utf8"), data);
   await gateway.start();
-  expect((await gateway.log(id)).stdout).toBe("a b,c.\n");
+  expect(atob((await gateway.log(id)).stdout)).toBe("a b,c.\n");
 });

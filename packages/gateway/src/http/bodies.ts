@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { VMError } from "@guestwire/client";
 import type { MiddlewareHandler } from "hono";
 
@@ -32,7 +33,10 @@ export function boundBodies({ bodyBytes, arrivingBytes, bodyMs } = BOUNDS): Midd
     try {
       // Cancelling the body would close the connection before the refusal is sent.
       await body.pipeTo(new WritableStream({ write }), { preventCancel: true, signal: late.signal });
-      return Buffer.concat(parts);
+      const whole = Buffer.concat(parts);
+      // The JSON parser would put U+FFFD in place of the bytes, and the command would run with those.
+      if (!isUtf8(whole)) throw new VMError("INVALID_ARGUMENT", "the body is not UTF-8, which JSON must be");
+      return whole;
     } catch (error) {
       if (error instanceof VMError) throw error;
       const message = late.signal.aborted ? `had not come whole after ${bodyMs} ms` : "was cut short";

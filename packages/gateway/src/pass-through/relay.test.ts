@@ -77,6 +77,12 @@ test("what a path cannot carry is not declared on it, and is refused", async () 
   expect(await post("SystemService/Restored")).toMatchObject({ status: 501, body: { code: "unimplemented" } });
 });
 
+test("Confirm reaches the guest", async () => {
+  const call = (method, body) => t.gateway.call("POST", `/guests/box/guestwire.v1.${method}`, body);
+  expect((await call("SystemService/Info", {})).body.capabilities).toContain("confirm");
+  expect(await call("ProcessService/Confirm", { ids: ["unknown"] })).toEqual({ status: 200, body: {} });
+});
+
 test("a guest's own token stays in the gateway, and a guest that is gone or unknown says so", async () => {
   writeFileSync(join(t.agent.dir, "token"), "the-token-of-the-agent");
   const locked = await startAgent({ args: ["--token-file", join(t.agent.dir, "token")] });

@@ -4,6 +4,7 @@ import { VMError } from "@guestwire/client";
 import { z } from "@hono/zod-openapi";
 import type { Executions } from "../execs/executions.ts";
 import { Ending } from "../execs/record.ts";
+import { maskedMark } from "../execs/redaction.ts";
 import { sendEvents } from "../http/event-stream.ts";
 import { SocketQuery } from "../sockets/upgrade.ts";
 import { type App, answers, ById, Cursor, Encoding, events } from "./schemas.ts";
@@ -40,9 +41,9 @@ export function addEventRoutes(app: App, executions: Executions): void {
         while (!closed.aborted) {
           const record = executions.describe(executions.get(id));
           const page = logs.page(number, "sequence", cursor);
-          for (const { stream, bytes, cursor: sequence } of page) {
+          for (const { stream, bytes, cursor: sequence, masked } of page) {
             await skipTo(sequence - bytes.length);
-            await send(stream, { sequence, stream, data: bytes.toString(encoding) });
+            await send(stream, { sequence, stream, data: bytes.toString(encoding), ...maskedMark(masked) });
             cursor = sequence;
           }
           const run = executions.running.get(id);
@@ -50,6 +51,8 @@ export function addEventRoutes(app: App, executions: Executions): void {
           else if (run) await run.changes.next(closed);
           else {
             await skipTo(logs.state(number).sequence);
+            if (record.status === "interrupted")
+              await send("gap", { sequence: cursor, missingBytes: 0, sizeUnknown: true });
             return send("exit", { sequence: cursor, ...Ending.parse(record) });
           }
         }

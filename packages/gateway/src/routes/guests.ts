@@ -1,6 +1,7 @@
 import { z } from "@hono/zod-openapi";
+import { namesAreDistinct, valuesOf } from "../execs/environment.ts";
 import type { Executions } from "../execs/executions.ts";
-import { Environment } from "../execs/record.ts";
+import { NAME_GIVEN_TWICE, variableFields } from "../execs/record.ts";
 import { type Guest, VERBS } from "../guests/guest.ts";
 import { GUEST_NAME, type Guests } from "../guests/guests.ts";
 import { type App, answer, answers, ByName, jsonBody } from "./schemas.ts";
@@ -14,8 +15,9 @@ const NewGuest = z
       .regex(/^[!-~]+$/)
       .optional()
       .describe("The agent's own token"),
-    env: Environment.optional(),
+    ...variableFields("Always masked"),
   })
+  .refine(namesAreDistinct, NAME_GIVEN_TWICE)
   .openapi("NewGuest");
 
 const Verbs = z.array(z.enum(VERBS)).describe("What its agent allows");
@@ -119,8 +121,16 @@ export function addGuestRoutes(app: App, guests: Guests, executions: Executions)
   );
 }
 
-function describe({ entry: { name, target, env }, state, problem, vm }: Guest): GuestRecord {
-  return { name, target, state, problem, envNames: Object.keys(env ?? {}), verbs: verbsIn(vm?.info.capabilities) };
+function describe({ entry, state, problem, vm }: Guest): GuestRecord {
+  const { name, target } = entry;
+  return {
+    name,
+    target,
+    state,
+    problem,
+    envNames: Object.keys(valuesOf(entry)),
+    verbs: verbsIn(vm?.info.capabilities),
+  };
 }
 
 function verbsIn(capabilities: string[] = []): GuestRecord["verbs"] {

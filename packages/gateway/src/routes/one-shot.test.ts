@@ -18,11 +18,33 @@ test("exec answers 200 with what the CLI's --json prints, whatever the exit", as
     stderr: "err\n",
   });
   const printed = JSON.parse((await runCli(["exec", "--target", t.agent.target, "--json", "true"])).stdout);
-  expect(Object.keys(body)).toEqual(Object.keys(printed));
+  expect(Object.keys(body)).toEqual([...Object.keys(printed), "masked"]);
   const late = await post("exec", { argv: ["sleep", "600"], timeoutMs: 1 });
   expect(late).toMatchObject({ status: 200, body: { status: "timed_out" } });
   const long = await post("exec", { argv: ["seq", "1000"], maxOutputBytes: 10 });
   expect(long.body).toMatchObject({ stdout: "1\n2\n31000\n", truncated: true });
+});
+
+test("a line on stderr survives a flood on stdout", async () => {
+  const { body } = await post("exec", { argv: sh("seq 500000; echo warning >&2; seq 500000") });
+  expect(body).toMatchObject({ stderr: "warning\n", stderrCut: null, truncated: true });
+});
+
+test("a shell command keeps the PATH that was asked for, and may have no deadline", async () => {
+  const request = { command: "echo $PATH; locale charmap", env: { PATH: "/asked:/usr/bin:/bin" }, timeoutMs: null };
+  const durable = await t.gateway.log(await t.gateway.run(request));
+  for (const { stdout } of [(await post("exec", request)).body, await (await stream(request)).rest(), durable])
+    expect(stdout).toMatch(/(^|:)\/asked:.*\nUTF-8\n$/);
+});
+
+test("what is not text is refused, and not run with other bytes", async () => {
+  expect((await post("exec", { argv: ["true"], env: { A: "\udcff" } })).body.message).toMatch(/lone surrogate/);
+  const response = await fetch(`${t.gateway.url}/v1/guests/box/exec`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${t.gateway.token}`, "content-type": "application/json" },
+    body: Buffer.from('{"argv": ["echo", "\xff"]}', "latin1"),
+  });
+  expect([response.status, (await response.json()).message]).toEqual([400, expect.stringMatching(/not UTF-8/)]);
 });
 
 test("what cannot run is an error with a code", async () => {
@@ -59,13 +81,13 @@ test.each(["exec", "exec/stream"])("closing the connection of %s kills the tree"
 });
 
 test("secrets are redacted from output, records and errors", async () => {
-  const env = { KEY: "opensesame" };
+  const secretEnv = { KEY: "opensesame" };
   const argv = [...sh('printf open; sleep 0.1; echo sesame; echo "$KEY" >&2'), "opensesame"];
   const redacted = { stdout: "**********\n", stderr: "**********\n" };
-  const { body } = await post("exec", { argv, env });
+  const { body } = await post("exec", { argv, secretEnv });
   expect(body).toMatchObject(redacted);
-  expect(await (await stream({ argv, env })).rest()).toMatchObject(redacted);
-  expect(JSON.stringify([body, await post("exec", { argv: ["opensesame"], env })])).not.toContain("opensesame");
+  expect(await (await stream({ argv, secretEnv })).rest()).toMatchObject(redacted);
+  expect(JSON.stringify([body, await post("exec", { argv: ["opensesame"], secretEnv })])).not.toContain("opensesame");
 });
 
 test("fs/write takes text or base64, and makes folders when asked", async () => {

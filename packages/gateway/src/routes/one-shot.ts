@@ -1,8 +1,18 @@
 // Commands that last as long as their request, and of which nothing is stored.
 import { type Child, type PartialResult, VMError } from "@guestwire/client";
 import { z } from "@hono/zod-openapi";
-import { Argv, endingOf, RUN_FIELDS, Status } from "../execs/record.ts";
-import { NOTHING_HELD, type Piece, Redactor, secretsOf } from "../execs/redaction.ts";
+import { mergeEnvironment, namesAreDistinct } from "../execs/environment.ts";
+import {
+  Argv,
+  endingOf,
+  NAME_GIVEN_TWICE,
+  programOf,
+  ReportedStatus,
+  RUN_FIELDS,
+  ShellCommand,
+  Text,
+} from "../execs/record.ts";
+import { maskedMark, NOTHING_HELD, type Piece, Redactor } from "../execs/redaction.ts";
 import type { Guest } from "../guests/guest.ts";
 import type { Guests } from "../guests/guests.ts";
 import { closeSignal, type Send, sendEvents } from "../http/event-stream.ts";
@@ -13,12 +23,13 @@ const MiB = 1024 * 1024;
 const StreamRequest = z
   .strictObject({
     argv: Argv.optional(),
-    command: z.string().min(1).optional().describe("Run as `/bin/sh -lc command`"),
+    command: ShellCommand.optional(),
     ...RUN_FIELDS,
-    stdin: z.string().optional().describe("All of the input"),
+    stdin: Text.optional().describe("All of the input"),
     encoding: Encoding,
   })
-  .refine(({ argv, command }) => !argv !== !command, "give either argv or command");
+  .refine(({ argv, command }) => !argv !== !command, "give either argv or command")
+  .refine(namesAreDistinct, NAME_GIVEN_TWICE);
 type StreamRequest = z.infer<typeof StreamRequest>;
 
 const ExecRequest = StreamRequest.safeExtend({
@@ -27,14 +38,14 @@ const ExecRequest = StreamRequest.safeExtend({
     .min(2)
     .max(16 * MiB)
     .default(MiB)
-    .describe("Past it, the head and the tail are kept"),
+    .describe("Past it, each stream keeps its head and its tail"),
 });
 
 const Cut = z.object({ offset: z.int(), bytes: z.int() }).nullable().describe("Where bytes are missing, and how many");
 const ExecResult = z
   .looseObject({
     id: z.string(),
-    status: Status,
+    status: ReportedStatus,
     exit: z
       .union([
         z.object({ kind: z.literal("exited"), code: z.int() }),
@@ -46,8 +57,9 @@ const ExecResult = z
     truncated: z.boolean(),
     stdoutCut: Cut,
     stderrCut: Cut,
+    masked: z.boolean().describe("A secret was replaced by asterisks, in the output or in the record"),
   })
-  .openapi("ExecResult", { description: "What `guestwire exec --json` prints" });
+  .openapi("ExecResult", { description: "What `guestwire exec --json` prints, and `masked`" });
 
 export function addOneShotRoutes(app: App, guests: Guests): void {
   app.openapi(
@@ -64,14 +76,10 @@ export function addOneShotRoutes(app: App, guests: Guests): void {
       const { options, redactor, rethrow } = prepare(guest, request);
       const signal = closeSignal(c.env.outgoing);
       const vm = await guest.reach();
-      const { record, stdout, stderr, truncated, stdoutCut, stderrCut }: PartialResult = await vm
+      const result: PartialResult = await vm
         .exec({ ...options, maxOutputBytes, onOverflow: "truncate", signal })
         .catch((error: VMError) => error.detail?.result ?? rethrow(error));
-      const output = {
-        stdout: redactor.whole(stdout, stdoutCut).toString(request.encoding),
-        stderr: redactor.whole(stderr, stderrCut).toString(request.encoding),
-      };
-      return c.json({ ...redactor.fields(record), ...output, truncated, stdoutCut, stderrCut }, 200);
+      return c.json(maskedResult(result, redactor, request.encoding), 200);
     },
   );
   app.openapi(
@@ -107,34 +115,62 @@ export function addOneShotRoutes(app: App, guests: Guests): void {
   );
 }
 
-function prepare({ entry }: Guest, { argv, command: line = "", encoding: _, env, ...settings }: StreamRequest) {
-  const [command = "", ...args] = argv ?? ["/bin/sh", "-lc", line];
-  const redactor = new Redactor(secretsOf(entry.env, env));
+function maskedResult(result: PartialResult, redactor: Redactor, encoding: BufferEncoding) {
+  const { record, truncated, stdoutCut, stderrCut } = result;
+  const [stdout, stderr] = [redactor.whole(result.stdout, stdoutCut), redactor.whole(result.stderr, stderrCut)];
+  // A record that was shortened may end in the first part of a secret.
+  const maskEnd = (arg: string): string => redactor.whole(Buffer.from(arg), { offset: Infinity, bytes: 1 }).toString();
+  const args = record.args.map((arg, at) => (record.shortened && at === record.args.length - 1 ? maskEnd(arg) : arg));
+  const { masked = false, ...shown } = redactor.fields({ ...record, args });
+  return {
+    ...shown,
+    ...{ stdout: stdout.toString(encoding), stderr: stderr.toString(encoding), truncated, stdoutCut, stderrCut },
+    masked:
+      masked || args.at(-1) !== record.args.at(-1) || !stdout.equals(result.stdout) || !stderr.equals(result.stderr),
+  };
+}
+
+function prepare({ entry }: Guest, request: StreamRequest) {
+  const { cwd, user, stdin } = request;
+  const { env, maskedEverywhere } = mergeEnvironment(entry, request);
+  const redactor = new Redactor(maskedEverywhere);
   const rethrow = (error: unknown): never => {
     if (!(error instanceof VMError)) throw error;
-    throw new VMError(error.code, redactor.text(error.message), redactor.fields(error.detail));
+    const message = redactor.text(error.message);
+    throw new VMError(
+      error.code,
+      message === error.message ? message : `${message} (a secret is masked)`,
+      redactor.fields(error.detail),
+    );
   };
-  return { options: { ...settings, command, args, env: { ...entry.env, ...env } }, redactor, rethrow };
+  return { options: { ...programOf(request), cwd, user, stdin, env }, redactor, rethrow };
 }
 
 async function streamChild(child: Child, redactor: Redactor, encoding: BufferEncoding, send: Send): Promise<void> {
   let held = NOTHING_HELD;
   let sequence = 0;
+  let anyMasked = false;
   const show = async (pieces: Piece[]): Promise<void> => {
     for (const stream of ["stdout", "stderr"] as const) {
       // Joined, since a character may lie across two pieces.
-      const bytes = Buffer.concat(pieces.filter((piece) => piece.stream === stream).map((piece) => piece.bytes));
+      const mine = pieces.filter((piece) => piece.stream === stream);
+      const bytes = Buffer.concat(mine.map((piece) => piece.bytes));
+      const masked = mine.some((piece) => piece.masked);
+      anyMasked ||= masked;
       sequence += bytes.length;
-      if (bytes.length > 0) await send(stream, { sequence, stream, data: bytes.toString(encoding) });
+      if (bytes.length > 0)
+        await send(stream, { sequence, stream, data: bytes.toString(encoding), ...maskedMark(masked) });
     }
   };
   await send("start", { id: child.id, pid: child.pid });
   for await (const event of child.events()) {
+    if (event.stream === "gap" && event.sizeUnknown)
+      throw new VMError("INTERRUPTED", "the agent died while the command ran, so output may be missing");
     if (event.stream === "gap") throw new VMError("PROTOCOL_ERROR", "the guest dropped output that it had to keep");
     const step = redactor.push(held, event);
     held = step.held;
     await show(step.pieces);
   }
   await show(redactor.flush(held));
-  await send("exit", { sequence, ...endingOf(await child.result), truncated: false });
+  await send("exit", { sequence, ...endingOf(await child.result), masked: anyMasked });
 }

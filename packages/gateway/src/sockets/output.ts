@@ -1,7 +1,7 @@
-import type { OutputEvent } from "@guestwire/client";
 import type { WebSocket } from "ws";
 import type { Executions } from "../execs/executions.ts";
 import { Ending } from "../execs/record.ts";
+import { byCursor, maskedMark, type Preview } from "../execs/redaction.ts";
 import { errorAnswer } from "../http/errors.ts";
 import type { Row } from "../store/execution-table.ts";
 import type { Chunk } from "../store/log-table.ts";
@@ -9,7 +9,7 @@ import type { Chunk } from "../store/log-table.ts";
 /** With this much unsent, a socket gets no more live output. It catches up from the stored log. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
-/** Sends the record, the log from `after`, raw output as it comes, and the ending. It holds up nobody else. */
+/** Sends the record, the log from `after`, new output as it comes, and the ending. It holds up nobody else. */
 export function sendOutput(socket: WebSocket, executions: Executions, row: Row, after: number): void {
   const { id } = row.record;
   const run = executions.running.get(id);
@@ -29,36 +29,39 @@ export function sendOutput(socket: WebSocket, executions: Executions, row: Row, 
     if (sequence > cursor) send({ kind: "gap", sequence, missingBytes: sequence - cursor });
     cursor = sequence;
   };
-  const sendChunk = ({ stream, bytes, cursor: sequence }: Omit<Chunk, "bytes"> & { bytes: Uint8Array }): void => {
+  const sendChunk = ({ stream, bytes, cursor: sequence, masked }: Chunk): void => {
     skipTo(Math.max(sequence - bytes.length, cursor));
-    const unseen = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).subarray(cursor - sequence);
-    send({ kind: "output", sequence, stream, data_base64: unseen.toString("base64") });
+    const unseen = bytes.subarray(cursor - sequence);
+    send({ kind: "output", sequence, stream, data_base64: unseen.toString("base64"), ...maskedMark(masked) });
     cursor = sequence;
   };
   // What redaction holds back is part of the log, though not yet of the stored chunks.
-  const nextPage = (): Chunk[] => {
+  const nextPage = (held: Preview | undefined, limit: number): Chunk[] => {
     const stored = executions.logs.page(row.number, "position", cursor);
     const end = stored.at(-1)?.cursor ?? Number.POSITIVE_INFINITY;
-    const held = run?.held.pieces.filter((piece) => piece.cursor > cursor && piece.cursor < end) ?? [];
-    return [...stored, ...held].sort((one, other) => one.cursor - other.cursor);
+    const between = held?.pieces.filter((piece) => piece.cursor > cursor && piece.cursor < end) ?? [];
+    return [...stored, ...between].filter((chunk) => chunk.cursor <= limit).sort(byCursor);
   };
-  const catchUp = (live?: OutputEvent): void => {
+  const catchUp = (live?: Preview): void => {
     const room = (): boolean => unsent < MAX_UNSENT_BYTES;
-    if (live?.bytes.length && live.stream !== "gap" && live.cursor - live.bytes.length === cursor && room()) {
-      sendChunk(live);
+    for (const piece of live?.pieces ?? []) {
+      if (piece.cursor - piece.bytes.length <= cursor && cursor < piece.cursor && room()) sendChunk(piece);
     }
     const { outputBytes, ...record } = executions.describe(executions.get(id));
-    while (cursor < outputBytes && room()) {
-      const page = nextPage();
-      if (page.length === 0) skipTo(outputBytes);
+    const held = run?.preview();
+    const limit = Math.min(outputBytes, held?.waitsAt ?? outputBytes);
+    while (cursor < limit && room()) {
+      const page = nextPage(held, limit);
+      if (page.length === 0) skipTo(limit);
       page.forEach(sendChunk);
     }
-    behind = cursor < outputBytes;
+    behind = cursor < limit;
     if (behind || record.finishedAt === null) return;
+    if (record.status === "interrupted") send({ kind: "gap", sequence: cursor, missingBytes: 0, sizeUnknown: true });
     send({ kind: "exit", sequence: cursor, ...Ending.parse(record) });
     socket.close(1000);
   };
-  const advance = (live?: OutputEvent): void => {
+  const advance = (live?: Preview): void => {
     if (socket.readyState !== socket.OPEN) return;
     try {
       catchUp(live);

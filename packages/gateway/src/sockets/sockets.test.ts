@@ -58,7 +58,7 @@ test("a frame that cannot be applied is answered, and the socket stays", async (
   await expect(t.gateway.socket("unknown")).rejects.toThrow("404");
 });
 
-test("live output is raw and never held back; history is redacted", async () => {
+test("a request's env is masked in the stored log, and not in live output", async () => {
   const id = await t.gateway.run({ argv: ["cat"], stdin: true, env: { KEY: "opensesame" } });
   const live = await writer(id);
   live.socket.send(Buffer.from("opensesame open"));

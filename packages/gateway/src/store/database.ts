@@ -39,6 +39,15 @@ const MIGRATIONS = [
    CREATE INDEX chunks_by_sequence ON chunks (execution, sequence);
    CREATE INDEX chunks_by_position ON chunks (execution, position);
    CREATE INDEX chunks_by_stream ON chunks (execution, stream, sequence);`,
+  // Schema 1 did not note what it masked, but it always left eight asterisks or more in a row.
+  `ALTER TABLE chunks ADD COLUMN masked INTEGER NOT NULL DEFAULT 0;
+   ALTER TABLE logs ADD COLUMN masked INTEGER NOT NULL DEFAULT 0;
+   UPDATE chunks SET masked = 1 WHERE instr(bytes, CAST('********' AS BLOB));
+   UPDATE logs SET masked = 1 WHERE execution IN (SELECT execution FROM chunks WHERE masked);
+   UPDATE executions SET record = json_set(record,
+     '$.masked', json(iif(instr(record, '********'), 'true', 'false')),
+     '$.truncated', json(iif(status = 'interrupted', 'true', 'false')),
+     '$.outputLeftOpen', json('false'));`,
 ];
 
 export async function openDatabase(file: string): Promise<Database> {

@@ -2,15 +2,17 @@ import type { Database } from "better-sqlite3";
 import type { ExecRecord, StartRequest } from "../execs/record.ts";
 import type { Sealer } from "./secrets.ts";
 
-/** A record, less what its log tells. */
-export type StoredRecord = Omit<ExecRecord, "outputBytes" | "truncated">;
+/** A record, less what its log tells. The log has a `truncated` and a `masked` of its own, which add to these. */
+export type StoredRecord = Omit<ExecRecord, "outputBytes">;
 
 /** What it takes to start an execution or to resume it. It is sealed, and deleted at the end. */
 export interface Start {
   request: StartRequest;
   ownerKey: string;
-  /** The values to redact. */
+  /** The texts to mask in what is stored. */
   secrets: string[];
+  /** Those of them that are masked in live output too. A start that was sealed under schema 1 has none. */
+  liveSecrets?: string[];
 }
 
 export interface Row {

@@ -14,6 +14,7 @@ export interface LogState {
   stdout: number;
   stderr: number;
   truncated: boolean;
+  masked: boolean;
 }
 
 /** Bytes that end at `cursor`, in the order that was asked for. */
@@ -21,6 +22,7 @@ export interface Chunk {
   stream: StreamName;
   bytes: Buffer;
   cursor: number;
+  masked?: boolean;
 }
 
 export interface Addition {
@@ -31,7 +33,7 @@ export interface Addition {
   missingBytes?: number;
 }
 
-const EMPTY: LogState = { position: 0, sequence: 0, stdout: 0, stderr: 0, truncated: false };
+const EMPTY: LogState = { position: 0, sequence: 0, stdout: 0, stderr: 0, truncated: false, masked: false };
 const CHUNK_BYTES = 64 * 1024;
 const PAGE_ROWS = 1024;
 
@@ -51,7 +53,7 @@ export class LogTable {
 
   state(execution: number): LogState {
     const row = this.#sql.state.get(execution);
-    return row ? { ...row, truncated: Boolean(row.truncated) } : { ...EMPTY };
+    return row ? { ...row, truncated: Boolean(row.truncated), masked: Boolean(row.masked) } : { ...EMPTY };
   }
 
   held(execution: number): Held {
@@ -75,14 +77,16 @@ export class LogTable {
       if (last?.stream === row.stream && last.cursor === row.cursor - bytes.length) {
         last.parts.push(bytes);
         last.cursor = row.cursor;
-      } else runs.push({ stream: row.stream, cursor: row.cursor, parts: [bytes] });
+        last.masked ||= Boolean(row.masked);
+      } else runs.push({ stream: row.stream, cursor: row.cursor, masked: Boolean(row.masked), parts: [bytes] });
     }
     return runs.map(({ parts, ...run }) => ({ ...run, bytes: Buffer.concat(parts) }));
   }
 
   #append(execution: number, { pieces, held, position, missingBytes = 0 }: Addition): void {
     const state = { ...this.state(execution), position };
-    for (const { stream, bytes, cursor } of pieces) {
+    for (const { stream, bytes, cursor, masked = false } of pieces) {
+      state.masked ||= masked;
       // What the cap would drop at once is not written.
       let at = Math.max(bytes.length - this.#capBytes, 0);
       state.truncated ||= at > 0;
@@ -90,7 +94,7 @@ export class LogTable {
       while (at < bytes.length) {
         const part = bytes.subarray(at, characterEnd(bytes, at + CHUNK_BYTES));
         at += part.length;
-        this.#sql.insert.run(execution, firstSequence + at, firstPosition + at, stream, part);
+        this.#sql.insert.run(execution, firstSequence + at, firstPosition + at, stream, part, Number(masked));
         state[stream] += part.length;
       }
       state.sequence += bytes.length;
@@ -102,6 +106,7 @@ export class LogTable {
       execution,
       sequence: state.sequence + missingBytes,
       truncated: Number(state.truncated || missingBytes > 0),
+      masked: Number(state.masked),
       held: encoded.length > 0 ? this.#sealer.seal({ ...held, pieces: encoded }) : null,
     });
   }
@@ -127,19 +132,19 @@ function characterEnd(bytes: Buffer, at: number): number {
 function prepare(database: Database) {
   const after = (order: Order) =>
     database.prepare<[number, number], Chunk>(
-      `SELECT stream, bytes, ${order} AS cursor FROM chunks WHERE execution = ? AND ${order} > ? ORDER BY ${order}`,
+      `SELECT stream, bytes, masked, ${order} AS cursor FROM chunks WHERE execution = ? AND ${order} > ? ORDER BY ${order}`,
     );
   return {
     sequence: after("sequence"),
     position: after("position"),
     state: database.prepare<[number], LogState>(
-      "SELECT position, sequence, stdout, stderr, truncated FROM logs WHERE execution = ?",
+      "SELECT position, sequence, stdout, stderr, truncated, masked FROM logs WHERE execution = ?",
     ),
     held: database.prepare<[number], Buffer | null>("SELECT sealed_held FROM logs WHERE execution = ?").pluck(),
     save: database.prepare(
-      "REPLACE INTO logs VALUES (@execution, @position, @sequence, @stdout, @stderr, @truncated, @held)",
+      "REPLACE INTO logs VALUES (@execution, @position, @sequence, @stdout, @stderr, @truncated, @held, @masked)",
     ),
-    insert: database.prepare("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)"),
+    insert: database.prepare("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)"),
     oldest: database.prepare(
       "SELECT rowid, length(bytes) AS length FROM chunks WHERE execution = ? AND stream = ? ORDER BY sequence LIMIT 1",
     ),

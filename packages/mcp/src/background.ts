@@ -1,6 +1,16 @@
 import type { Child, VM } from "@guestwire/client";
 import * as z from "zod";
-import { COMMAND_INPUT, ENDING_OUTPUT, endingOf, endingText, startOptions, TIMEOUT_SEC, withNote } from "./command.ts";
+import {
+  COMMAND_INPUT,
+  ENDING_OUTPUT,
+  endingOf,
+  endingText,
+  LATER_OUTPUT,
+  laterOutputText,
+  startOptions,
+  TIMEOUT_SEC,
+  withNote,
+} from "./command.ts";
 import { toText, wholeCharacters } from "./text.ts";
 import { badInput, type Tools } from "./tools.ts";
 
@@ -8,7 +18,10 @@ import { badInput, type Tools } from "./tools.ts";
 const SEND_MS = 30_000;
 
 export function addBackgroundTools(tools: Tools): void {
-  const which = { name: tools.name, id: z.string().describe("From env_start.") };
+  const which = {
+    name: tools.name,
+    id: z.string().describe("From env_start, or from an env_exec that left children running."),
+  };
   /** The commands that this server must own, because their agent cannot detach. */
   const owned = new Map<string, Child>();
 
@@ -25,8 +38,10 @@ export function addBackgroundTools(tools: Tools): void {
       const detached = vm.info.capabilities.includes("detach");
       const timeoutMs = input.timeout_sec && Math.ceil(input.timeout_sec * 1000);
       const child = await vm.spawn({
-        ...startOptions(vm, input),
+        ...(await startOptions(vm, input, signal)),
         detached,
+        // One that this server must own is read from its history too, so it keeps as much as a detached one.
+        retainBytes: detached ? undefined : vm.info.limits.detachedRetainBytes || undefined,
         stdin: true,
         afterExit: "leave",
         timeoutMs,
@@ -61,6 +76,7 @@ export function addBackgroundTools(tools: Tools): void {
         done: z.boolean().describe("It has ended and all of its output has been read."),
         skipped_bytes: z.number().int().optional().describe("Output before this that is no longer kept."),
         ...ENDING_OUTPUT,
+        ...LATER_OUTPUT,
       },
       annotations: { readOnlyHint: true },
     },
@@ -79,11 +95,20 @@ export function addBackgroundTools(tools: Tools): void {
       const skipped = page.cursor - from - bytes.length;
       const output = toText(shown);
       const more = record.outputBytes > page.cursor ? `; ${record.outputBytes - cursor} more bytes are waiting` : "";
+      const leftOpen = record.outputLeftOpen && record.hasSurvivors;
+      const later = leftOpen && done ? laterOutputText(record, cursor) : "";
       return {
         text:
           (skipped > 0 ? `[${skipped} earlier bytes are no longer kept]\n` : "") +
-          withNote(output, `${endingText(record)}; cursor ${cursor}${more}`),
-        fields: { output, cursor, done, ...(skipped > 0 && { skipped_bytes: skipped }), ...endingOf(record) },
+          withNote(output, `${endingText(record)}; cursor ${cursor}${more}${later}`),
+        fields: {
+          output,
+          cursor,
+          done,
+          ...(skipped > 0 && { skipped_bytes: skipped }),
+          ...endingOf(record),
+          ...(leftOpen && { output_left_open: true }),
+        },
       };
     },
   );

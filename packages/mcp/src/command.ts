@@ -31,30 +31,39 @@ export const ENDING_OUTPUT = {
 
 type Ending = z.output<z.ZodObject<typeof ENDING_OUTPUT>>;
 
-export function startOptions(
+export async function startOptions(
   vm: VM,
   { command, script, shell = "/bin/sh", cwd }: z.output<z.ZodObject<typeof COMMAND_INPUT>>,
-): (Program | Script) & { cwd?: string; mergeStderr: true } {
+  signal: AbortSignal,
+): Promise<(Program | Script) & { cwd?: string; mergeStderr: true; shellText?: true }> {
+  // A shell would take all of it for one line, and after a leading "#" it would run nothing and report success.
+  if (/^#[^\n]*\r[^\r\n]|^[^\n]*\r$/.test(script ?? command ?? ""))
+    throw badInput("its lines end with CR alone, which a shell does not take for a line end: end them with LF");
   const settings = {
     command: shell,
-    cwd: cwd && posix.resolve(vm.info.defaults.workspace, cwd),
+    cwd: cwd && posix.resolve(vm.info.defaults.workspace, await vm.files.expandHome(cwd, { signal })),
     mergeStderr: true,
   } as const;
-  if (command !== undefined && script === undefined) return { ...settings, args: ["-lc", command] };
+  if (command !== undefined && script === undefined) return { ...settings, args: ["-lc", command], shellText: true };
   if (script !== undefined && command === undefined) return { ...settings, script };
   throw badInput("give exactly one of command and script");
 }
 
-export function endingOf({ status, exit, killed }: ExecutionRecord): Ending {
+export function endingOf({ status, exit, cause, killed }: ExecutionRecord): Ending {
   const signaled = exit?.kind === "signaled" ? exit : undefined;
   const code = exit?.kind === "exited" ? exit.code : signaled && 128 + signaled.signalNumber;
   return {
     status,
     // A program that is stopped may exit with 0, which must not read as success.
-    exit_code: status === "exited" ? (code ?? null) : null,
+    exit_code: status === "exited" && cause !== "unknown" ? (code ?? null) : null,
     ...(signaled && { signal: signaled.signal ?? `SIG${signaled.signalNumber}` }),
     ...(killed.length > 0 && { killed }),
   };
+}
+
+/** The agent gave up on a child that had output of the program still to pass on. That loss shows in no cut or gap. */
+export function hasStuckChild({ truncated, outputLeftOpen, retainedFrom }: ExecutionRecord): boolean {
+  return truncated && outputLeftOpen && retainedFrom === 0;
 }
 
 export function endingText(record: ExecutionRecord): string {
@@ -68,11 +77,25 @@ export function endingText(record: ExecutionRecord): string {
     exit_code === null ? status.replace("_", " ") : `exit code ${exit_code}`,
     exit_code !== null && signal,
     record.cause === "out_of_memory" && "out of memory",
+    record.cause === "unknown" && "stopped for a reason that only a newer guestwire knows",
+    status === "interrupted" && "the agent died, so the exit is unknown and output may be missing",
+    hasStuckChild(record) && "output is missing, since a child was stuck before it had passed it on",
     record.killed.length > 0 && `killed ${names(record.killed)}`,
     record.survivors.length > 0 && `could not kill ${names(record.survivors)}`,
   ]
     .filter(Boolean)
     .join("; ");
+}
+
+export const LATER_OUTPUT = {
+  output_left_open: z.boolean().optional().describe("Children are still running, and env_read gives what they print."),
+};
+
+/** What a model must know of the children that a command left running with its output open. Empty if there are none. */
+export function laterOutputText({ id, outputLeftOpen }: ExecutionRecord, cursor: number): string {
+  return outputLeftOpen
+    ? `; children were left running: env_read with id ${id} and cursor ${cursor} gives what they print`
+    : "";
 }
 
 /** Puts a note on a line of its own after the output. */

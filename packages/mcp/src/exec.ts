@@ -1,6 +1,17 @@
 import { type PartialResult, VMError } from "@guestwire/client";
 import * as z from "zod";
-import { COMMAND_INPUT, ENDING_OUTPUT, endingOf, endingText, startOptions, TIMEOUT_SEC, withNote } from "./command.ts";
+import {
+  COMMAND_INPUT,
+  ENDING_OUTPUT,
+  endingOf,
+  endingText,
+  hasStuckChild,
+  LATER_OUTPUT,
+  laterOutputText,
+  startOptions,
+  TIMEOUT_SEC,
+  withNote,
+} from "./command.ts";
 import { toText } from "./text.ts";
 import type { Tools } from "./tools.ts";
 
@@ -20,6 +31,9 @@ export function addExecTool(tools: Tools): void {
         output: z.string().describe("stdout and stderr, in the order written."),
         ...ENDING_OUTPUT,
         truncated_bytes: z.number().int().optional().describe("How much was cut from the middle of the output."),
+        ...LATER_OUTPUT,
+        id: z.string().optional().describe("With output_left_open, the id for env_read and env_stop."),
+        cursor: z.number().int().optional().describe("With output_left_open, where the later output begins."),
       },
     },
     async (input, signal) => {
@@ -31,7 +45,7 @@ export function addExecTool(tools: Tools): void {
         record,
       }: PartialResult = await vm
         .exec({
-          ...startOptions(vm, input),
+          ...(await startOptions(vm, input, signal)),
           timeoutMs,
           maxOutputBytes: tools.maxOutputBytes,
           onOverflow: "truncate",
@@ -44,14 +58,20 @@ export function addExecTool(tools: Tools): void {
       const output = cut
         ? `${withNote(toText(stdout.subarray(0, cut.offset)), `${cut.bytes} bytes cut`)}\n${toText(stdout.subarray(cut.offset))}`
         : toText(stdout);
-      const ending =
-        record.cause === "timeout"
-          ? endingText(record).replace("timed out", `timed out after ${timeoutMs / 1000} s`)
-          : endingText(record);
+      // A cut sets `truncated` too, and has its own note.
+      const uncut = { ...record, truncated: record.truncated && !cut };
+      const ending = endingText(uncut).replace("timed out", `timed out after ${timeoutMs / 1000} s`);
+      const { id, outputBytes: cursor, outputLeftOpen } = record;
+      const fields = {
+        output,
+        ...endingOf(record),
+        ...(cut && { truncated_bytes: cut.bytes }),
+        ...(outputLeftOpen && { output_left_open: true, id, cursor }),
+      };
       return {
-        text: withNote(output, ending),
-        fields: { output, ...endingOf(record), ...(cut && { truncated_bytes: cut.bytes }) },
-        failed: record.status !== "exited",
+        text: withNote(output, ending + laterOutputText(record, cursor)),
+        fields,
+        failed: fields.exit_code === null || hasStuckChild(uncut),
       };
     },
   );

@@ -101,6 +101,21 @@ test("long output keeps its head and tail, and says how much was cut", async () 
   expect(result.output).toMatch(/^1\n2\n.*\n\[22869 bytes cut\]\n.*\n5000\n$/s);
 });
 
+test("the answer says how to read what a daemon prints later", async () => {
+  const { id, cursor, text } = await exec({
+    command: "(until [ -e later ]; do sleep 0.05; done; echo later; sleep 600) & echo up",
+  });
+  expect(text).toContain(`env_read with id ${id} and cursor 3`);
+  await exec({ command: ": > later" });
+  const read = () => call("env_read", { name: "box", id, cursor });
+  await expect.poll(read).toMatchObject({ output: "later\n", output_left_open: true });
+});
+
+test("a command has a UTF-8 locale, can be long, and can start in the home", async () => {
+  const command = `locale charmap; test "$(pwd -P)" = "$(cd && pwd -P)" # ${"x".repeat(200_000)}`;
+  expect(await exec({ command, cwd: "~" })).toMatchObject({ output: "UTF-8\n", exit_code: 0 });
+});
+
 test("cancelling the call stops the command", async () => {
   const abort = new AbortController();
   const running = exec({ command: "sleep 600 & echo $! > cancelled; wait" }, { signal: abort.signal }).catch(
@@ -129,6 +144,8 @@ test.each([
   [{ command: "true", name: "other" }, "give one of box, here, down"],
   [{ command: "true", name: undefined }, "name is missing"],
   [{ command: "true", cwd: "/no/such" }, 'START_FAILED: cannot use "/no/such"'],
+  [{ script: "#!/bin/sh\recho hi\r" }, "CR alone"],
+  [{ script: "echo \udcff" }, "lone surrogate"],
   [{ command: "true", timeout: 5 }, "timeout"],
 ])("%j is an error that names its cause", async (input, cause) => {
   expect(await exec(input)).toMatchObject({ isError: true, text: expect.stringContaining(cause) });
@@ -158,9 +175,9 @@ describe.each(["box", "here"])("a background command on %s", (name) => {
   });
 
   test("never blocks, says what it no longer has, and is stopped with its children", async () => {
-    const { id } = await call("env_start", { name, command: "head -c 10000000 /dev/zero; sleep 600 & echo end; wait" });
-    await expect.poll(async () => (await call("env_read", { name, id, cursor: 10_000_000 })).output).toBe("end\n");
-    await expect.poll(async () => (await call("env_read", { name, id })).skipped_bytes).toBe(10_000_004 - 2 * 2 ** 20);
+    const { id } = await call("env_start", { name, command: "head -c 20000000 /dev/zero; sleep 600 & echo end; wait" });
+    await expect.poll(async () => (await call("env_read", { name, id, cursor: 20_000_000 })).output).toBe("end\n");
+    await expect.poll(async () => (await call("env_read", { name, id })).skipped_bytes).toBe(20_000_004 - 16 * 2 ** 20);
     const stopped = await call("env_stop", { name, id });
     expect([stopped.status, stopped.killed.length, stopped.killed.some(({ pid }) => isRunning(pid))]).toEqual([
       "cancelled",

@@ -42,6 +42,7 @@ export class Tools {
   ): void {
     const answer = async (given: unknown, signal: AbortSignal): Promise<CallToolResult> => {
       try {
+        checkWellFormed(given as Record<string, unknown>);
         const { text, fields, failed } = await run(given as Parameters<typeof run>[0], signal);
         return { content: [{ type: "text", text }], structuredContent: fields, isError: failed ?? false };
       } catch (error) {
@@ -56,6 +57,14 @@ export class Tools {
       this.calls.add(call);
       return call;
     });
+  }
+}
+
+/** JSON can spell half of a surrogate pair, which has no UTF-8 form and would reach the guest as U+FFFD. */
+function checkWellFormed(input: Record<string, unknown>): void {
+  for (const [name, value] of Object.entries(input)) {
+    if (typeof value === "string" && /\p{Surrogate}/u.test(value))
+      throw badInput(`${name} holds a lone surrogate, which is not text`);
   }
 }
 

@@ -1,32 +1,73 @@
-import { type ConnectionEvent, connect, type VM } from "@guestwire/client";
-import { type Command, Option } from "commander";
+import { type ConnectionEvent, connect, type VM, type VMError } from "@guestwire/client";
+import type { Command } from "commander";
 import { note } from "./exit.ts";
 import { addTargetOptions, type TargetOptions, targetOf, tokenOf } from "./target.ts";
-import { parseDuration } from "./values.ts";
+import { parseTimeLimit } from "./values.ts";
+
+const DEFAULT_BOOT_TIMEOUT_MS = 30_000;
+/** A VMM may keep a dial open, unanswered, until its guest is up. */
+const SLOW_DIAL_MS = 3000;
+/** The targets that can be there before their agent is. */
+const VM_TARGET = /^(hv|v)sock:/;
+/** What a vsock dial fails with while the guest has no listener yet, or no driver. */
+const BOOTING_ERRNOS = ["ECONNRESET", "ETIMEDOUT", "EPIPE"];
 
 export interface ConnectOptions extends TargetOptions {
   reconnect?: number;
+  bootTimeout?: number;
 }
 
-/** Adds `--target`, `--token-file` and `--reconnect`. */
+/** Adds `--target`, `--token-file`, `--boot-timeout` and `--reconnect`. */
 export function addConnectOptions(command: Command): Command {
-  const reconnect = new Option("--reconnect <duration>", "how long to redial a lost connection (default: 2m)");
-  return addTargetOptions(command).addOption(reconnect.argParser(parseDuration));
+  return addTargetOptions(command)
+    .option("--boot-timeout <duration>", "how long to wait for a guest that is booting (default: 30s)", parseTimeLimit)
+    .option("--reconnect <duration>", "how long to redial a lost connection (default: 2m)", parseTimeLimit);
 }
 
-/** Connects for the length of `use`. It ends by disconnecting only, so what was left in the background runs on. */
-export async function withVM<T>(options: ConnectOptions, use: (vm: VM) => Promise<T>, waitMs = 0): Promise<T> {
-  const vm = await connect(targetOf(options), {
-    token: await tokenOf(options),
-    waitMs,
-    reconnectMs: options.reconnect,
-    onConnection: reportConnection,
-  });
+/**
+ * Connects for the length of `use`. It ends by disconnecting only, so what was left in the background runs on.
+ * With `waitMs`, it tries for that long whatever is wrong. Without, it waits only for a guest that is booting.
+ */
+export async function withVM<T>(options: ConnectOptions, use: (vm: VM) => Promise<T>, waitMs?: number): Promise<T> {
+  const target = targetOf(options);
+  const settings = { token: await tokenOf(options), reconnectMs: options.reconnect, onConnection: reportConnection };
+  const dial = (limitMs: number): Promise<VM> => connect(target, { ...settings, waitMs: limitMs });
+  const bootTimeoutMs = options.bootTimeout ?? DEFAULT_BOOT_TIMEOUT_MS;
+  const mayBeBooting = waitMs === undefined && bootTimeoutMs > 0 && VM_TARGET.test(target);
+  const vm = await (mayBeBooting ? waitForBoot(target, dial, bootTimeoutMs) : dial(waitMs ?? 0));
   try {
     return await use(vm);
   } finally {
     await vm.close();
   }
+}
+
+async function waitForBoot(target: string, dial: (limitMs: number) => Promise<VM>, limitMs: number): Promise<VM> {
+  let said = false;
+  const sayWaiting = (): void => {
+    if (!said) note(`waiting for the agent at ${target}, whose guest may still be booting`);
+    said = true;
+  };
+  const slow = setTimeout(sayWaiting, SLOW_DIAL_MS);
+  try {
+    return await dial(0);
+  } catch (error) {
+    if (!looksLikeBooting(error)) throw error;
+    sayWaiting();
+    return await dial(limitMs);
+  } finally {
+    clearTimeout(slow);
+  }
+}
+
+/** False if the VMM itself is not there: its socket is missing, dead or forbidden, or no guest has that CID. */
+function looksLikeBooting(error: unknown): boolean {
+  if ((error as VMError).code !== "UNAVAILABLE") return false;
+  for (let cause = error; cause instanceof Error; cause = cause.cause) {
+    const { code = "", syscall, permanent } = cause as NodeJS.ErrnoException & { permanent?: boolean };
+    if (permanent || (syscall !== undefined && !BOOTING_ERRNOS.includes(code))) return false;
+  }
+  return true;
 }
 
 function reportConnection(event: ConnectionEvent): void {

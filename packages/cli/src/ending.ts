@@ -3,10 +3,10 @@ import { EXIT, note, startFailureCode } from "./exit.ts";
 import { processesText, statusText } from "./record-text.ts";
 
 /** The exit code for a final record. It is 0 only for status `exited` with code 0. */
-export function exitCodeOf({ status, exit, failure }: ExecutionRecord): number {
+export function exitCodeOf({ status, exit, cause, failure }: ExecutionRecord): number {
   if (status === "timed_out") return EXIT.timedOut;
   if (failure) return startFailureCode(failure);
-  if (exit === null) return EXIT.failed;
+  if (exit === null || status === "unknown" || cause === "unknown") return EXIT.failed;
   if (exit.kind === "signaled") return EXIT.signalBase + exit.signalNumber;
   return status === "exited" || exit.code !== 0 ? exit.code : EXIT.failed;
 }
@@ -16,9 +16,16 @@ export function reportEnding(record: ExecutionRecord): number {
   const { id, status, failure, cause } = record;
   if (failure) note(failure.message);
   else if (status === "interrupted") note(`${id} was interrupted: the agent died while it ran, so its exit is unknown`);
+  else if (status === "unknown" || cause === "unknown") note(`${id} ended in a way that only a newer guestwire knows`);
   else if (status !== "exited" || cause !== null) note(`${id}: ${statusText(record).replace("_", " ")}`);
   reportSurvivors(record);
   return exitCodeOf(record);
+}
+
+/** Tells a person where the output of a program's children goes. A script that starts a daemon keeps a clean stderr. */
+export function mentionLaterOutput({ id, outputLeftOpen, outputBytes }: ExecutionRecord): void {
+  if (!outputLeftOpen || !process.stderr.isTTY) return;
+  note(`children are still running; to see what they print, run guestwire logs ${id} --cursor ${outputBytes}`);
 }
 
 export function reportSurvivors({ survivors }: ExecutionRecord): void {

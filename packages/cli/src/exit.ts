@@ -1,3 +1,5 @@
+import { constants } from "node:os";
+import { setTimeout } from "node:timers/promises";
 import type { ErrorFacts } from "@guestwire/protocol";
 import { CommanderError } from "commander";
 import { harmlessLines } from "./harmless.ts";
@@ -12,7 +14,11 @@ export const EXIT = {
   brokenPipe: 141,
 } as const;
 
+/** How long the last messages have to reach stderr when the rest of the output is given up. */
+const LAST_NOTES_MS = 1000;
+
 let flush = true;
+const caughtSignals = new Set<NodeJS.Signals>();
 
 /** Writes a message of the CLI's own on stderr. */
 export function note(message: string): void {
@@ -46,15 +52,40 @@ export function watchOutput(): void {
   });
 }
 
-/** Lets `exit` go ahead though the reader has not taken everything. */
+/** Lets `exit` go ahead, after a signal, though the reader has not taken everything. */
 export function abandonOutput(): void {
   flush = false;
 }
 
-/** Ends the process once all its output is written, even if stdin is still open. */
+/** Tells `exit` of a signal that would have ended the CLI, had it not been caught. */
+export function rememberSignal(signal: NodeJS.Signals): void {
+  caughtSignals.add(signal);
+}
+
+/**
+ * Ends the process once all its output is written, even if stdin is still open. If the exit code stands for a signal
+ * that the CLI caught, it dies by that signal: a shell goes on with its loop or script after any other ending.
+ */
 export async function exit(): Promise<never> {
-  for (const stream of [process.stdout, process.stderr]) {
-    if (flush && stream.writableLength > 0) await new Promise((resolve) => stream.write("", resolve));
-  }
+  if (flush) await Promise.all([written(process.stdout), written(process.stderr)]);
+  else await Promise.race([written(process.stderr), setTimeout(LAST_NOTES_MS)]);
+  // Node cannot exit while a thread is in a write, so then only a signal ends it.
+  const stuck = !flush && process.stdout.writableLength + process.stderr.writableLength > 0;
+  const signal = [...caughtSignals].find(
+    (name) => stuck || process.exitCode === EXIT.signalBase + constants.signals[name],
+  );
+  if (signal) dieBySignal(signal);
   process.exit();
+}
+
+/** Ends the process at once, as the signal would have if it had not been caught. */
+export function dieBySignal(signal: NodeJS.Signals): void {
+  process.exitCode = EXIT.signalBase + constants.signals[signal];
+  if (process.platform !== "win32") process.removeAllListeners(signal).kill(process.pid, signal);
+  // The first process of a container is immune to its own signals.
+  process.exit();
+}
+
+async function written(stream: NodeJS.WriteStream): Promise<void> {
+  if (stream.writableLength > 0) await new Promise((resolve) => stream.write("", resolve));
 }

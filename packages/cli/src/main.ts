@@ -2,6 +2,8 @@ import { VERSION } from "@guestwire/protocol/version";
 import { Command } from "commander";
 import { exit, reportFailure, watchOutput } from "./exit.ts";
 import { addExamples } from "./help.ts";
+import { checkArgumentsAreText } from "./original-bytes.ts";
+import { replaceStandardStreams } from "./standard-streams.ts";
 import { VERBS } from "./verb-table.ts";
 
 const program = new Command("guestwire")
@@ -9,6 +11,11 @@ const program = new Command("guestwire")
   .version(VERSION)
   .enablePositionalOptions()
   .exitOverride()
+  .hook("preAction", (_, verb) => {
+    // Only a program and its arguments travel as bytes. Everything else, a script's arguments too, travels as text.
+    const runsProgram = verb.registeredArguments[0]?.name() === "program" && verb.opts().script === undefined;
+    checkArgumentsAreText(runsProgram ? verb.args.length : 0);
+  })
   .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "guestwire:")) });
 addExamples(program, [
   ["guestwire vm run -- uname -r", "boot a QEMU guest and run it there"],
@@ -27,6 +34,7 @@ async function main(): Promise<void> {
   await program.parseAsync();
 }
 
+replaceStandardStreams();
 watchOutput();
 main()
   .catch((error) => {

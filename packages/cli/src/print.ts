@@ -4,7 +4,11 @@ export type StreamName = "stdout" | "stderr";
 
 /** Resolves once the system has the data, so a slow reader slows the caller. Rejects with EPIPE if it has left. */
 export function write(name: StreamName, data: string | Uint8Array): Promise<void> {
-  return new Promise((resolve, reject) => process[name].write(data, (error) => (error ? reject(error) : resolve())));
+  const stream = process[name];
+  // A stream that has failed tells later writers only that it is closed.
+  return new Promise((resolve, reject) =>
+    stream.write(data, (error) => (error ? reject(stream.errored ?? error) : resolve())),
+  );
 }
 
 export function printLine(text: string): Promise<void> {

@@ -14,9 +14,10 @@ function exitText(exit: ProcessExit): string {
 }
 
 /** Quoted, so that the bounds of each argument show. */
-export function commandText({ command, args }: ExecutionRecord): string {
+export function commandText({ command, args, shortened }: ExecutionRecord): string {
   const quote = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-  return command === "" ? "" : [command, ...args].map(quote).join(" ");
+  const text = command === "" ? "" : [command, ...args].map(quote).join(" ");
+  return shortened ? `${text} … (shortened)` : text;
 }
 
 export function processesText(processes: ProcessInfo[]): string {

@@ -1,14 +1,25 @@
 // What `exec`, `shell` and `vm run` do once they have a guest.
-import type { Child, Program, Script, StreamSettings, Terminal, VM } from "@guestwire/client";
-import { exitCodeOf, reportEnding } from "./ending.ts";
+import {
+  type Child,
+  isFinal,
+  type Program,
+  type Script,
+  type StreamSettings,
+  type Terminal,
+  type VM,
+  type VMError,
+} from "@guestwire/client";
+import { exitCodeOf, mentionLaterOutput, reportEnding } from "./ending.ts";
 import { EXIT, note } from "./exit.ts";
 import { printJson, printLine } from "./print.ts";
+import { statusText } from "./record-text.ts";
 import { JsonOutput } from "./run/json-output.ts";
 import type { RunOptions, StartOptions } from "./run/options.ts";
 import { programOf } from "./run/program.ts";
 import { settingsOf } from "./run/settings.ts";
 import { forwardInput } from "./session/input.ts";
-import { PipelineOutput } from "./session/output.ts";
+import { MissingOutput } from "./session/missing-output.ts";
+import { PipelineOutput, type Sink } from "./session/output.ts";
 import { type Outcome, Session } from "./session/session.ts";
 import { type CaughtSignal, catchingSignals, forwardSignal, inTime } from "./session/signals.ts";
 
@@ -35,20 +46,41 @@ export async function prepareShell(options: StartOptions): Promise<Run> {
 }
 
 async function start(vm: VM, request: Request, options: RunOptions): Promise<Child | Terminal> {
-  if (!options.tty) return vm.spawn({ ...(request as Request & Program), stdin: options.interactive === true });
+  const { user, signal } = request;
+  const cwd = typeof request.cwd === "string" ? await vm.files.expandHome(request.cwd, { user, signal }) : request.cwd;
+  if (!options.tty) return vm.spawn({ ...(request as Request & Program), cwd, stdin: options.interactive === true });
   const { startTerminal } = await import("./session/terminal.ts");
-  return startTerminal(vm, request);
+  return startTerminal(vm, { ...request, cwd });
 }
 
 async function startDetached(vm: VM, request: Request, options: RunOptions): Promise<number> {
+  // A new program may have exited by the time its start is answered, so the answer alone cannot tell a repeat.
+  const repeated = request.id !== undefined && (await isKnown(vm, request.id));
   const { record } = await start(vm, request, options);
-  await (options.json ? printJson(record) : printLine(record.id));
-  return 0;
+  const stopping = record.status === "cancelling";
+  const over = isFinal(record) ? repeated || record.pid === null : repeated && stopping;
+  if (options.json) await printJson(record);
+  else if (!over) await printLine(record.id);
+  if (!over) return 0;
+  const state = stopping ? "is being stopped" : `has already ended: ${statusText(record)}`;
+  note(`${record.id} ${state}. An id runs only once, so give another --id to run the command again`);
+  return EXIT.failed;
+}
+
+async function isKnown(vm: VM, id: string): Promise<boolean> {
+  try {
+    await vm.executions.get(id);
+    return true;
+  } catch (error) {
+    if ((error as VMError).code === "UNAVAILABLE") throw error;
+    // If anything else is wrong with the id, the start says so.
+    return false;
+  }
 }
 
 async function follow(vm: VM, request: Request, options: RunOptions, onSignal: SignalAction): Promise<number> {
-  const json =
-    options.maxOutput && options.json && new JsonOutput(options.maxOutput, options.base64 ? "base64" : "utf8");
+  const missing = new MissingOutput();
+  const json = options.json ? new JsonOutput(options, missing) : undefined;
   const giveUp = new AbortController();
   const starting = start(vm, { ...request, signal: giveUp.signal }, options).then((handle) => new Session(handle));
   // A signal that comes during the start waits for it, since the program may be running already.
@@ -61,22 +93,19 @@ async function follow(vm: VM, request: Request, options: RunOptions, onSignal: S
   const { session, pipeline, outcome } = await catchingSignals(signalled, async () => {
     const session = await starting;
     const pipeline = new PipelineOutput(session.handle);
-    return { session, pipeline, outcome: await connectStreams(vm, session, json || pipeline, options) };
+    const sink = missing.watching((json ?? pipeline).sink);
+    return { session, pipeline, outcome: await connectStreams(vm, session, sink, options) };
   });
   if (session.farewell) note(session.farewell);
   if (typeof outcome === "number") return outcome;
   if (pipeline.cancelled) return EXIT.brokenPipe;
-  if (!json) return reportEnding(outcome);
-  await json.print(outcome);
-  return exitCodeOf(outcome);
+  missing.checkRecord(outcome, true);
+  if (json) await json.print(outcome);
+  else if (!options.guestEndsToo && vm.info.capabilities.includes("detach")) mentionLaterOutput(outcome);
+  return missing.exitCode(json ? exitCodeOf(outcome) : reportEnding(outcome));
 }
 
-async function connectStreams(
-  vm: VM,
-  session: Session,
-  { sink }: JsonOutput | PipelineOutput,
-  options: RunOptions,
-): Promise<Outcome> {
+async function connectStreams(vm: VM, session: Session, sink: Sink, options: RunOptions): Promise<Outcome> {
   const { handle } = session;
   const input = options.interactive === true;
   if (options.tty) {

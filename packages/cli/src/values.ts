@@ -15,6 +15,11 @@ export function parseDuration(text: string): number {
   return ms;
 }
 
+/** A duration, or Infinity for `none`, `inf`, `infinite` or `infinity`. */
+export function parseTimeLimit(text: string): number {
+  return /^(none|inf|infinite|infinity)$/i.test(text) ? Number.POSITIVE_INFINITY : parseDuration(text);
+}
+
 /** Bytes, from `4096`, `64K`, `256M`, `1.5GiB` and the like. Every unit is a power of 1,024. */
 export function parseSize(text: string): number {
   const match = new RegExp(`^${NUMBER}(?:([kmgt])(?:i?b)?|b)?$`, "i").exec(text);

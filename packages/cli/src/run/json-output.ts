@@ -1,32 +1,40 @@
 import type { ExecutionRecord } from "@guestwire/client";
 import { printJson } from "../print.ts";
+import type { MissingOutput } from "../session/missing-output.ts";
 import type { Sink } from "../session/output.ts";
 import { Capture } from "./capture.ts";
+import type { RunOptions } from "./options.ts";
+
+const DEFAULT_MAX_BYTES = 16 << 20;
 
 /** Collects the output for `--json`. */
 export class JsonOutput {
   readonly #streams: Record<"stdout" | "stderr", Capture>;
-  #gap = false;
 
   constructor(
-    maxBytes: number,
-    private readonly encoding: "utf8" | "base64",
+    private readonly options: Pick<RunOptions, "maxOutput" | "base64">,
+    private readonly missing: MissingOutput,
   ) {
+    const maxBytes = options.maxOutput ?? DEFAULT_MAX_BYTES;
     this.#streams = { stdout: new Capture(maxBytes), stderr: new Capture(maxBytes) };
   }
 
   readonly sink: Sink = (event) => {
-    if (event.stream === "gap") this.#gap = true;
-    else this.#streams[event.stream].add(event.bytes);
+    if (event.stream !== "gap") this.#streams[event.stream].add(event.bytes);
   };
 
   print(record: ExecutionRecord): Promise<void> {
     const { stdout, stderr } = this.#streams;
+    const encoding = this.options.base64 ? "base64" : "utf8";
+    const cutBytes = (stdout.cut?.bytes ?? 0) + (stderr.cut?.bytes ?? 0);
+    // Whoever gives --max-output has asked for the cut.
+    if (cutBytes > 0 && this.options.maxOutput === undefined)
+      this.missing.report(`${cutBytes} bytes of output do not fit in the JSON: leave out --json, or give --max-output`);
     return printJson({
       ...record,
-      stdout: stdout.bytes.toString(this.encoding),
-      stderr: stderr.bytes.toString(this.encoding),
-      truncated: this.#gap || stdout.cut !== null || stderr.cut !== null,
+      stdout: stdout.bytes.toString(encoding),
+      stderr: stderr.bytes.toString(encoding),
+      truncated: this.missing.found || cutBytes > 0,
       stdoutCut: stdout.cut,
       stderrCut: stderr.cut,
     });

@@ -1,8 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { variableIsText } from "../original-bytes.ts";
 import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
-import { collectPair, parseCount, parseDecimal, parseDuration, parseSize } from "../values.ts";
+import { collectPair, parseCount, parseDecimal, parseSize, parseTimeLimit } from "../values.ts";
+import { collectUlimit, type Ulimits } from "./ulimit.ts";
 
-const DEFAULT_JSON_BYTES = 16 << 20;
 /** As JSON escapes, two streams of this size still fit in one string. */
 const MAX_JSON_BYTES = 32 << 20;
 
@@ -18,6 +19,7 @@ export interface StartOptions extends DetachKeyOptions {
   memory?: number;
   pids?: number;
   cpus?: number;
+  ulimit?: Ulimits;
   retain?: number;
 }
 
@@ -34,21 +36,36 @@ export interface RunOptions extends StartOptions {
   json?: boolean;
   base64?: boolean;
   maxOutput?: number;
+  /** Set by `vm run`, after which nothing can be looked up. */
+  guestEndsToo?: boolean;
 }
 
 export function addStartOptions(command: Command): Command {
   return command
-    .option("--cwd <dir>", "an absolute directory in the guest (default: the workspace)")
+    .option("--cwd <dir>", "a directory in the guest, absolute or under ~ (default: the workspace)")
     .option("-e, --env <name=value>", "set a variable; a name alone copies it from here (repeatable)", collectVariable)
     .option("--env-file <file>", "set the variables of a file, under those of --env (repeatable)", collect)
     .option("-u, --user <user>", "a name or uid, with an optional :group")
-    .option("--timeout <duration>", "stop the whole tree after this long, and exit with 124", parseDuration)
+    .option(
+      "--timeout <duration>",
+      "stop the whole tree after this long, and exit with 124 (default: none)",
+      parseTimeLimit,
+    )
     .option("--id <id>", "name the execution; the same id and command never run twice")
     .option("--label <key=value>", "label it, for ps --label (repeatable)", collectPair)
     .option("--memory <size>", "limit the memory of the whole tree, such as 256M", parseSize)
     .option("--pids <count>", "limit its processes and threads", parseCount)
     .option("--cpus <cores>", "limit its CPU time, such as 0.5", parseDecimal)
-    .option("--retain <size>", "how much output stays readable for logs and attach (default: 2M)", parseSize)
+    .option(
+      "--ulimit <name=soft[:hard]>",
+      "set a limit of each process, such as nofile=4096 (repeatable)",
+      collectUlimit,
+    )
+    .option(
+      "--retain <size>",
+      "how much output stays readable (default: 16M with --detach or --id, else 2M)",
+      parseSize,
+    )
     .addOption(detachKeyOption());
 }
 
@@ -61,7 +78,7 @@ export function addRunOptions(command: Command): Command {
     .addOption(new Option("--shell <string>", "run it with /bin/sh -lc").conflicts("script"))
     .option("--script <file>", "run a local file (- for stdin) with its #! interpreter, or /bin/sh")
     .option("--interpreter <program>", "use this one for --shell or --script")
-    .option("--no-login", "with --shell, skip the login profiles, which may reset PATH")
+    .option("--no-login", "with --shell, skip the login profiles")
     .option("-i, --interactive", "forward stdin; otherwise the program reads none")
     .option("-t, --tty", "give the program a terminal");
   return addStartOptions(command)
@@ -75,9 +92,10 @@ export function addRunOptions(command: Command): Command {
     .option("--json", "print the record, with stdout, stderr and truncated, when it ends")
     .addOption(new Option("--base64", "--json, with the output as base64 and not as text").implies({ json: true }))
     .addOption(
-      new Option("--max-output <size>", "with --json, keep this much of each stream: its head and its tail")
-        .argParser(parseMaxOutput)
-        .default(DEFAULT_JSON_BYTES, "16M"),
+      new Option(
+        "--max-output <size>",
+        "with --json, keep this much of each stream: its head and its tail (default: 16M)",
+      ).argParser(parseMaxOutput),
     );
 }
 
@@ -89,6 +107,8 @@ function collectVariable(text: string, earlier?: Record<string, string>): Record
   if (text.includes("=")) return collectPair(text, earlier);
   const value = process.env[text];
   if (value === undefined) throw new InvalidArgumentError("Give it as NAME=value: no such variable is set here.");
+  if (!variableIsText(text))
+    throw new InvalidArgumentError("Its value is not UTF-8 text, which a variable must be: encode it, as with base64.");
   return { ...earlier, [text]: value };
 }
 

@@ -16,7 +16,7 @@ test("a script is the same program however it was saved", async () => {
   const line = fc.string({ unit: "grapheme" });
   const saving = fc.record({
     mark: fc.constantFrom("", "\uFEFF"),
-    end: fc.constantFrom("\n", "\r\n"),
+    end: fc.constantFrom("\n", "\r\n", "\r"),
     last: fc.nat(2),
   });
   await check(

@@ -3,7 +3,7 @@ import type { RunOptions } from "./options.ts";
 
 /** The client's settings for the options of a start. */
 export async function settingsOf(options: RunOptions): Promise<StreamSettings> {
-  const { id, memory, pids, cpus, detach } = options;
+  const { id, memory, pids, cpus, ulimit, detach } = options;
   return {
     id,
     cwd: options.cwd,
@@ -11,7 +11,10 @@ export async function settingsOf(options: RunOptions): Promise<StreamSettings> {
     user: options.user,
     labels: options.label,
     timeoutMs: options.timeout,
-    limits: (memory ?? pids ?? cpus) === undefined ? undefined : { memoryBytes: memory, pids, cpus },
+    limits:
+      (memory ?? pids ?? cpus ?? ulimit) === undefined
+        ? undefined
+        : { memoryBytes: memory, pids, cpus, rlimits: ulimit },
     retainBytes: options.retain,
     mergeStderr: options.mergeStderr,
     afterExit: options.afterExit ?? "leave",

@@ -1,5 +1,4 @@
 import type { ExecutionHandle, OutputEvent } from "@guestwire/client";
-import { note } from "../exit.ts";
 import { type StreamName, write } from "../print.ts";
 
 /** Takes one event. The next comes when it has settled. */
@@ -8,11 +7,8 @@ export type Sink = (event: OutputEvent) => void | Promise<void>;
 /** How long a program may go on writing after its SIGPIPE. */
 const BROKEN_PIPE_GRACE_MS = 1000;
 
-/** Puts each stream's bytes on the CLI's own stream of that name. */
-export const printOutput: Sink = (event) => {
-  if (event.stream !== "gap") return write(event.stream, event.bytes);
-  note(`${event.missingBytes} bytes of output before cursor ${event.cursor} are no longer kept`);
-};
+/** Puts each stream's bytes on the CLI's own stream of that name. Gaps are for `MissingOutput` to report. */
+export const printOutput: Sink = (event) => (event.stream === "gap" ? undefined : write(event.stream, event.bytes));
 
 /**
  * Prints as the program would have, had our stdout and stderr been its own. When a reader leaves, the program gets
@@ -32,7 +28,7 @@ export class PipelineOutput {
   }
 
   readonly sink: Sink = async (event) => {
-    if (event.stream === "gap") return printOutput(event);
+    if (event.stream === "gap") return;
     const deadline = this.#deadlines.get(event.stream);
     if (deadline !== undefined) {
       if (performance.now() > deadline && !this.#exited && !this.cancelled) await this.#cancel();

@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { signalNumber } from "@guestwire/protocol";
-import { abandonOutput, EXIT } from "../exit.ts";
+import { abandonOutput, EXIT, rememberSignal } from "../exit.ts";
 import type { Session } from "./session.ts";
 
 const CAUGHT = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
@@ -19,6 +19,7 @@ export async function catchingSignals<T>(onSignal: (signal: CaughtSignal) => voi
   const listener = (signal: CaughtSignal): void => {
     if (performance.now() - (last.get(signal) ?? -Infinity) < ECHO_MS) return;
     last.set(signal, performance.now());
+    rememberSignal(signal);
     onSignal(signal);
   };
   for (const signal of CAUGHT) process.on(signal, listener);

@@ -1,4 +1,5 @@
 import type { Terminal, TerminalOptions, VM } from "@guestwire/client";
+import { rememberSignal } from "../exit.ts";
 import type { Sink } from "./output.ts";
 import { enterRawMode, ScreenModes, windowSize } from "./screen.ts";
 import type { Outcome, Session } from "./session.ts";
@@ -70,6 +71,8 @@ function forwardKeys(session: Session, terminal: Terminal, { detachKey, endInput
   };
   stdin.on("data", (keys: Buffer) => {
     atLineStart = keys.at(-1) === 0x0a;
+    // In raw mode Ctrl-C is a key. If it ends the program, the CLI ends as though it had been the signal.
+    if (stdin.isTTY && keys.includes(CTRL_C)) rememberSignal("SIGINT");
     const leaveAt = leaveKeys.length > 0 ? keys.findIndex((key) => leaveKeys.includes(key)) : -1;
     if (leaveAt < 0) return void type(keys);
     const message = `detached from ${terminal.id}: to return, run guestwire attach ${terminal.id}`;

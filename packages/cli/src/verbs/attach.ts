@@ -1,21 +1,23 @@
 import type { Child, ExecutionRecord, Terminal, VM } from "@guestwire/client";
 import { type Command, Option } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
-import { reportEnding } from "../ending.ts";
+import { mentionLaterOutput, reportEnding } from "../ending.ts";
 import { abandonOutput, EXIT, note } from "../exit.ts";
 import { addExamples } from "../help.ts";
 import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
 import { forwardInput } from "../session/input.ts";
+import { MissingOutput } from "../session/missing-output.ts";
 import { printOutput, type Sink } from "../session/output.ts";
 import { type Outcome, Session } from "../session/session.ts";
 import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
 import { runTerminal } from "../session/terminal.ts";
-import { parseCount } from "../values.ts";
+import { parseCount, parseSize } from "../values.ts";
 
 interface AttachOptions extends ConnectOptions, DetachKeyOptions {
   readOnly?: boolean;
   takeover?: boolean;
   cursor?: number;
+  tail?: number;
   history: boolean;
   stdin: boolean;
 }
@@ -26,7 +28,10 @@ export function define(command: Command): void {
     .addOption(new Option("--read-only", "only watch: this needs no ownership and slows nobody").conflicts("takeover"))
     .option("--takeover", "replace whoever is attached now")
     .option("--cursor <n>", "begin at this byte of the log (default: 0)", parseCount)
-    .addOption(new Option("--no-history", "show only new output").conflicts("cursor"))
+    .addOption(
+      new Option("--tail <size>", "begin this many bytes before its end").argParser(parseSize).conflicts("cursor"),
+    )
+    .addOption(new Option("--no-history", "show only new output").conflicts(["cursor", "tail"]))
     .option("--no-stdin", "do not forward stdin")
     .addOption(detachKeyOption())
     .addHelpText(
@@ -49,16 +54,20 @@ async function attach(vm: VM, id: string, options: AttachOptions): Promise<numbe
     abandonOutput();
     session.detach(signalExitCode(signal), options.readOnly ? undefined : `detached from ${id}, which runs on`);
   };
-  const outcome = await catchingSignals(signalled, () => connectStreams(session, options));
+  const missing = new MissingOutput();
+  const outcome = await catchingSignals(signalled, () => connectStreams(session, options, missing));
   if (session.farewell) note(session.farewell);
-  return typeof outcome === "number" ? outcome : reportEnding(outcome);
+  if (typeof outcome === "number") return outcome || missing.exitCode(0);
+  missing.checkRecord(outcome);
+  mentionLaterOutput(outcome);
+  return missing.exitCode(reportEnding(outcome));
 }
 
 async function join(vm: VM, record: ExecutionRecord, options: AttachOptions): Promise<Child | Terminal> {
   const { id, instanceId, finishedAt, terminal } = record;
   // Anyone may read what has finished, whoever owned it.
   const readOnly = options.readOnly || (finishedAt !== null && !options.takeover);
-  const cursor = options.history ? options.cursor : record.outputBytes;
+  const cursor = firstCursor(record, options);
   const settings = { instanceId, cursor, readOnly, takeover: options.takeover };
   try {
     return await (terminal ? vm.terminal({ id, ...settings }) : vm.attach(id, settings));
@@ -70,12 +79,23 @@ async function join(vm: VM, record: ExecutionRecord, options: AttachOptions): Pr
   }
 }
 
-function connectStreams(session: Session, { stdin, detachKey }: AttachOptions): Promise<Outcome> {
+function firstCursor(record: ExecutionRecord, { history, tail, cursor }: AttachOptions): number | undefined {
+  if (!history) return record.outputBytes;
+  if (tail !== undefined) return Math.max(record.outputBytes - tail, 0);
+  return cursor;
+}
+
+function connectStreams(session: Session, options: AttachOptions, missing: MissingOutput): Promise<Outcome> {
+  const { stdin, detachKey } = options;
   const { handle } = session;
   const { terminal, input } = handle.record;
+  const print = missing.watching(printOutput);
+  // A person who returns to a terminal asks for what it shows, and not for all that has ever scrolled by.
+  const anyHistoryWillDo = terminal && process.stdout.isTTY && firstCursor(handle.record, options) === undefined;
   const sink: Sink = async (event) => {
+    if (anyHistoryWillDo && event.stream === "gap" && event.cursor === event.missingBytes) return;
     try {
-      await printOutput(event);
+      await print(event);
     } catch (error) {
       // The program was not started for this reader, so it outlives it.
       const { code, message } = error as NodeJS.ErrnoException;

@@ -17,7 +17,9 @@ export function define(command: Command): void {
       const { grace, wait } = options;
       const record = await withVM(options, (vm) => vm.executions.cancel(id, { killGraceMs: grace, wait }));
       await (options.json ? printJson(record) : printLine(statusText(record)));
-      if (record.status === "cancelled" && record.pid === null) note(`${id} had not started, and now never will`);
+      // Only the record of a barred id has no command. An earlier agent may have run that id, and left no trace.
+      if (record.status === "cancelled" && record.pid === null && record.command === "")
+        note(`this agent has not seen ${id}, so nothing was stopped; it will not start that id from now on`);
       reportSurvivors(record);
       if (record.survivors.length > 0) process.exitCode = EXIT.failed;
     });

@@ -3,7 +3,7 @@ import { dirname, posix } from "node:path";
 import { type CopyOptions, type FileOptions, type VM, VMError } from "@guestwire/client";
 import type { Command } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
-import { abandonOutput, note } from "../exit.ts";
+import { abandonOutput, dieBySignal, note } from "../exit.ts";
 import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { write } from "../print.ts";
@@ -59,7 +59,7 @@ async function interruptibly(work: (signal: AbortSignal) => Promise<void>): Prom
   const stopping = new AbortController();
   let caught: CaughtSignal | undefined;
   const stop = (signal: CaughtSignal): void => {
-    if (caught) process.exit(signalExitCode(signal));
+    if (caught) dieBySignal(signal);
     caught = signal;
     stopping.abort();
   };

@@ -1,11 +1,19 @@
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { connect, type VM } from "@guestwire/client";
 import { startRelay } from "@guestwire/conformance/relay";
-import { runCliInShell, startAgent, startCli, type TestAgent } from "@guestwire/testing";
+import {
+  CLI_COMMAND,
+  runCliInShell,
+  signalPid,
+  startAgent,
+  startCli,
+  startCommand,
+  type TestAgent,
+} from "@guestwire/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 
 let agent: TestAgent;
@@ -50,7 +58,7 @@ describe.concurrent("output", () => {
     await expect.poll(async () => (await written()) === (await setTimeout(300).then(written))).toBe(true);
     expect(await written()).toBeLessThan(8 * vm.info.limits.windowBytes);
     cli.process.kill("SIGTERM");
-    expect(await once(cli.process, "exit")).toEqual([143, null]);
+    expect(await once(cli.process, "exit")).toEqual([null, "SIGTERM"]);
     expect((await vm.executions.wait("stalled")).exit).toMatchObject({ signal: "SIGTERM" });
   });
 
@@ -118,6 +126,18 @@ describe.concurrent("endings", () => {
     await printed(context, cli, "ready\n");
     cli.process.kill(`SIG${name}`);
     expect(await cli.result).toMatchObject({ code: 5, stdout: "ready\nbye\n" });
+  });
+
+  test("Ctrl-C ends a shell's loop", async ({ expect }) => {
+    const loop = 'for i in 1 2; do "$@" exec -- sh -c "echo round $i; exec sleep 300"; done';
+    const bash = startCommand(["bash", "-c", loop, "bash", ...CLI_COMMAND], { env: env() });
+    await expect.poll(() => bash.stdout).toBe("round 1\n");
+    const { pid } = bash.process;
+    const cliPid = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8");
+    // A terminal sends it to the shell and to the CLI.
+    bash.process.kill("SIGINT");
+    signalPid(cliPid, "SIGINT");
+    expect([(await bash.result).stdout, bash.process.signalCode]).toEqual(["round 1\n", "SIGINT"]);
   });
 
   test("a cancelled program that exits with 0 is no success", async (context) => {

@@ -54,6 +54,44 @@ describe.concurrent("what is run", () => {
     expect((await runCliInShell(line, { env: env() })).stdout.trim()).toBe("61 ff c3 a9");
   });
 
+  test.each([
+    [`V=$ff guestwire exec -e V true`, /'V' is invalid. Its value is not UTF-8/],
+    [`guestwire exec -e "V=$ff" true`, /after -e is not UTF-8/],
+    [`guestwire exec --cwd "/$ff" true`, /after --cwd is not UTF-8/],
+    [`guestwire exec --shell "echo $ff"`, /after --shell is not UTF-8/],
+    [`echo true | guestwire exec --script - -- "$ff"`, /after -- is not UTF-8/],
+    [`echo "V=$ff" | guestwire exec --env-file /dev/stdin true`, /not UTF-8/],
+  ])("%s is refused, and not run with other bytes", async (line, message) => {
+    const result = await runCliInShell(`ff=$(printf 'a\\377'); ${line}`, { env: env() });
+    expect(result).toEqual({ code: 125, stdout: "", stderr: expect.stringMatching(message) });
+  });
+
+  test("a U+FFFD that was meant arrives", async () => {
+    const result = await exec(["-e", "A", "-e", "B=\uFFFD", "printenv", "A", "B"], { env: { ...env(), A: "\uFFFD" } });
+    expect(result).toEqual({ code: 0, stdout: "\uFFFD\n\uFFFD\n", stderr: "" });
+  });
+
+  test("--ulimit sets a soft and a hard limit", async () => {
+    const result = await sh("ulimit -Sn; ulimit -Hn; ulimit -Hs", "--ulimit", "nofile=100:200", "--ulimit", "stack=1M");
+    expect(result).toEqual({ code: 0, stdout: "100\n200\n1024\n", stderr: "" });
+    for (const [value, message] of [
+      ["nofile", /NAME=SOFT/],
+      ["nofile=2:1", /soft limit/],
+      ["files=9", /nofile/],
+    ])
+      expect(await sh("true", "--ulimit", value)).toMatchObject({ code: 125, stderr: expect.stringMatching(message) });
+  });
+
+  test("--timeout none is no deadline, and --cwd may be the home", async () => {
+    const result = await sh('test "$(pwd -P)" = "$(cd && pwd -P)"', "--timeout", "none", "--cwd", "~");
+    expect(result).toEqual({ code: 0, stdout: "", stderr: "" });
+  });
+
+  test("--shell keeps the PATH that was asked for, and a terminal has a UTF-8 locale", async () => {
+    expect((await exec(["-e", "PATH=/asked:/usr/bin:/bin", "--shell", "echo $PATH"])).stdout).toMatch(/(^|:)\/asked:/);
+    expect((await exec(["-t", "--shell", "locale charmap"])).stdout).toBe("UTF-8\r\n");
+  });
+
   test("--cwd, and --env over --env-file", async () => {
     const file = saved("env", '\uFEFFexport A="from file"\r\nB=file\r\nNODE_OPTIONS=--require=/no/such');
     const flags = ["--cwd", "/usr", "-e", "B=a=b", "-e", "C", "--env-file", file];
@@ -71,6 +109,7 @@ describe.concurrent("what is run", () => {
   test.each([
     ["clean", 'read x\necho "$x,$1"\n'],
     ["windows", '\uFEFF#!/bin/sh\r\nread x\r\necho "$x,$1"'],
+    ["classic Mac", '#!/bin/sh\rread x\recho "$x,$1"'],
     ["awk", '#!/usr/bin/awk -f\nBEGIN { getline x < "-"; print x "," ARGV[1] }\n'],
   ])("a %s script has its arguments and stdin", async (name, text) => {
     const result = await exec(["-i", "--script", saved(name, text), "--", "a b"], { input: "in\n" });
@@ -81,6 +120,11 @@ describe.concurrent("what is run", () => {
     expect(await exec(["--script", "-"], { input: "true\nprintf 'a\r\n'" })).toMatchObject({ stdout: "a\r\n" });
     const refused = await exec(["--script", "-"], { input: Buffer.from("\uFEFFtrue\n", "utf16le") });
     expect(refused).toMatchObject({ code: 125, stderr: expect.stringMatching(/UTF-16/) });
+  });
+
+  test("a script whose first line ends with CR and whose others do not is refused", async () => {
+    const refused = await exec(["--script", "-"], { input: "#!/bin/sh\recho hi\n" });
+    expect(refused).toMatchObject({ code: 125, stderr: expect.stringMatching(/CR inside its first line/) });
   });
 
   test("the same --id runs once, and a repeat gives the same result", async () => {

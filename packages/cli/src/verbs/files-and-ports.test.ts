@@ -56,7 +56,8 @@ test("an interrupted cp leaves the old content, and no upload", async () => {
   const cli = start(["cp", "-", "guest:interrupted/file"]);
   await new Promise((resolve) => cli.process.stdin.write(Buffer.alloc(4 << 20), resolve));
   cli.process.kill("SIGINT");
-  expect(await cli.result).toMatchObject({ code: 130, stderr: "" });
+  expect(await cli.result).toMatchObject({ stderr: "" });
+  expect(cli.process.signalCode).toBe("SIGINT");
   expect([readdirSync(dir), readFileSync(join(dir, "file"), "utf8")]).toEqual([["file"], "old"]);
   expect(JSON.parse((await runCli(["stats", "--json"], { env })).stdout).agent.uploads).toBe(0);
 });

@@ -10,7 +10,7 @@ export function define(command: Command): void {
     .option("--wait <duration>", "keep trying this long, for a guest that is booting", parseDuration)
     .option("--json", "print all that the agent reports, with its limits")
     .action(async (options: TargetOptions & { wait?: number; json?: boolean }) => {
-      const info = await withVM(options, async (vm) => vm.info, options.wait);
+      const info = await withVM(options, async (vm) => vm.info, options.wait ?? 0);
       if (options.json) return printJson(info);
       await printFields([
         ["status", "ok"],

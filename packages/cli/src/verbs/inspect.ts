@@ -20,7 +20,7 @@ export function define(command: Command): void {
 }
 
 function printRecord(record: ExecutionRecord): Promise<void> {
-  const { usage, terminal, input, retainedFrom } = record;
+  const { usage, terminal, input } = record;
   const labels = Object.entries(record.labels).map(([key, value]) => `${key}=${value}`);
   return printFields([
     ["id", record.id],
@@ -40,8 +40,18 @@ function printRecord(record: ExecutionRecord): Promise<void> {
     ["cpu", usage && `${durationText(usage.userCpuMs)} user, ${durationText(usage.systemCpuMs)} system`],
     ["peak memory", usage?.peakMemoryBytes != null && `${usage.peakMemoryBytes} bytes`],
     ["input", input && `${input.offset} bytes, ${input.ended || input.closed ? "closed" : "open"}`],
-    ["output", `${record.outputBytes} bytes${retainedFrom > 0 ? `, kept from cursor ${retainedFrom}` : ""}`],
+    ["output", outputText(record)],
     ["killed", processesText(record.killed)],
     ["survivors", processesText(record.survivors) || (record.hasSurvivors && "it left processes running")],
   ]);
+}
+
+function outputText({ status, outputBytes, retainedFrom, outputLeftOpen }: ExecutionRecord): string {
+  return [
+    status === "interrupted" ? `unknown, at least ${outputBytes} bytes` : `${outputBytes} bytes`,
+    retainedFrom > 0 && `kept from cursor ${retainedFrom}`,
+    outputLeftOpen && "left open by children, whose later output is added to the log",
+  ]
+    .filter(Boolean)
+    .join(", ");
 }

@@ -1,5 +1,5 @@
-import type { ExecutionRecord, Status } from "@guestwire/client";
-import { isActive, statuses } from "@guestwire/protocol";
+import { type ExecutionRecord, isFinal } from "@guestwire/client";
+import { isActive, type StatusName, statuses } from "@guestwire/protocol";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { note } from "../exit.ts";
@@ -14,7 +14,7 @@ const COMMAND_WIDTH = 60;
 
 interface PsOptions extends ConnectOptions {
   all?: boolean;
-  status?: Status[];
+  status?: StatusName[];
   label?: Record<string, string>;
   quiet?: boolean;
   json?: boolean;
@@ -41,26 +41,27 @@ export function define(command: Command): void {
 }
 
 async function printRecords(records: ExecutionRecord[], all: boolean): Promise<void> {
-  const finished = records.filter(({ status }) => !isActive(status));
+  const finished = records.filter(isFinal);
   const hidden = all ? 0 : Math.max(0, finished.length - FINISHED_ROWS);
-  const shown = [...finished.slice(hidden), ...records.filter(({ status }) => isActive(status))];
+  const shown = [...finished.slice(hidden), ...records.filter((record) => !isFinal(record))];
   await printTable([["ID", "STATUS", "PID", "STARTED", "TOOK", "COMMAND"], ...shown.map(row)]);
   if (hidden > 0) note(`${hidden} more finished earlier: --all shows them`);
 }
 
 function row(record: ExecutionRecord): string[] {
   const command = commandText(record);
+  const mark = record.shortened ? "… (shortened)" : "…";
   return [
     record.id,
     statusText(record),
     String(record.pid ?? "-"),
     record.createdAt?.replace(/\.\d+/, "") ?? "-",
     record.usage ? durationText(record.usage.wallMs) : "-",
-    command.length > COMMAND_WIDTH ? `${command.slice(0, COMMAND_WIDTH - 1)}…` : command,
+    command.length > COMMAND_WIDTH ? `${command.slice(0, COMMAND_WIDTH - mark.length)}${mark}` : command,
   ];
 }
 
-function collectStatuses(text: string, earlier: Status[] = []): Status[] {
+function collectStatuses(text: string, earlier: StatusName[] = []): StatusName[] {
   const named = text.split(",").flatMap((name) => {
     const matches = statuses.all.filter((status) => (name === "active" ? isActive(status) : status === name));
     if (matches.length === 0) throw new InvalidArgumentError(`Choose from active, ${statuses.all.join(", ")}.`);

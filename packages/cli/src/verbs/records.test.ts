@@ -1,4 +1,5 @@
 // The verbs that work on an execution by its id.
+import { connect } from "@guestwire/client";
 import { runCli, runCliInShell, startAgent, startCli, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 
@@ -52,12 +53,18 @@ describe.concurrent("executions by id", () => {
     });
   });
 
-  test("logs announces what is no longer kept", async () => {
-    await detach("long", "seq 1 200000", "--retain", "64K");
-    await cli("wait", "long");
-    const { code, stdout, stderr } = await cli("logs", "long");
-    const missing = Number(/(\d+) bytes of output before cursor \1 are no longer kept/.exec(stderr)?.[1]);
-    expect([code, missing + stdout.length]).toEqual([0, 1_288_895]);
+  test("a repeated exec --detach succeeds only while the execution runs", async () => {
+    await detach("web", "sleep 500");
+    await detach("web", "sleep 500");
+    await cli("cancel", "web");
+    const again = await cli("exec", "-d", "--id", "web", "--", "sh", "-c", "sleep 500");
+    expect(again).toEqual({ code: 125, stdout: "", stderr: expect.stringMatching(/web has already ended: cancelled/) });
+  });
+
+  test("ps and inspect mark a command that the record has only the beginning of", async () => {
+    await detach("wordy", `: ${"x".repeat(100_000)}`, "--label", "role=wordy");
+    expect((await cli("ps", "--label", "role=wordy")).stdout).toMatch(/^wordy .*… \(shortened\)$/m);
+    expect((await cli("inspect", "wordy")).stdout).toMatch(/^command .*… \(shortened\)$/m);
   });
 
   test("logs of an endless program returns, and a reader that leaves does not end it", async () => {
@@ -81,7 +88,10 @@ describe.concurrent("executions by id", () => {
 
   test("cancel bars an id that has not started, and other verbs name an unknown one", async () => {
     expect(await cli("inspect", "later")).toMatchObject({ code: 125, stderr: expect.stringMatching(/later/) });
-    expect(await cli("cancel", "later")).toMatchObject({ code: 0, stderr: expect.stringMatching(/never will/) });
+    expect(await cli("cancel", "later")).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/this agent has not seen later.*from now on/),
+    });
     expect(await cli("exec", "--id", "later", "echo", "ran")).toMatchObject({ code: 125, stdout: "" });
   });
 
@@ -116,7 +126,20 @@ describe.concurrent("executions by id", () => {
     await detach("left", "echo ready; sleep 300");
     const running = await started(expect, ["attach", "left"], "ready\n");
     running.process.kill("SIGINT");
-    expect(await running.result).toMatchObject({ code: 130, stderr: expect.stringMatching(/detached from left/) });
+    expect(await running.result).toMatchObject({ stderr: expect.stringMatching(/detached from left/) });
+    expect(running.process.signalCode).toBe("SIGINT");
     expect(await json("inspect", "left")).toMatchObject({ status: "running", attached: false });
   });
+});
+
+test("a chosen id runs once, however many others have run since", async ({ onTestFinished }) => {
+  const forgetful = await startAgent({ args: ["--max-finished", "2", "--id-memory-ms", "1"] });
+  onTestFinished(forgetful.stop);
+  const exec = (...args) => runCli(["exec", "--target", forgetful.target, ...args]);
+  const migrate = () => exec("--id", "migrate-1", "sh", "-c", "echo ran >> runs");
+  expect((await migrate()).code).toBe(0);
+  await using vm = await connect(forgetful.target);
+  for (let count = 0; count < 50; count++) await vm.exec({ command: "true" });
+  await migrate();
+  expect((await exec("cat", "runs")).stdout).toBe("ran\n");
 });

@@ -93,6 +93,16 @@ describe.concurrent("in a real terminal", () => {
     await t.restored(0);
   });
 
+  test("Ctrl-C ends a loop of terminals, and a person is told where a daemon's output goes", async (context) => {
+    const t = await terminal(context);
+    await t.type("guestwire exec --id daemon -- sh -c 'sleep 300 & echo up'");
+    await t.shows(/guestwire logs daemon --cursor 3\nhost\$$/);
+    await t.type(`for i in 1 2; do guestwire exec -it -- sh -c "echo round $i; exec sleep 300"; done`);
+    await t.shows(/\nround 1$/);
+    await t.press("C-c");
+    await t.restored(130);
+  });
+
   test("a start that fails leaves the terminal alone", async (context) => {
     const t = await terminal(context);
     await t.type("guestwire exec -it -- no-such-program");

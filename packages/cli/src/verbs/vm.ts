@@ -99,7 +99,13 @@ async function boot(options: GuestOptions): Promise<QemuVM> {
 async function runInGuest(argv: string[], options: GuestOptions & RunOptions): Promise<void> {
   if (options.detach)
     throw new Error("the guest ends with vm run, so nothing can be detached: use vm start, then exec");
-  const run = await prepareRun(argv, { ...options, memory: undefined, cpus: undefined, detachKey: "none" });
+  const run = await prepareRun(argv, {
+    ...options,
+    memory: undefined,
+    cpus: undefined,
+    detachKey: "none",
+    guestEndsToo: true,
+  });
   const vm = await boot(options);
   try {
     process.exitCode = await run(vm);

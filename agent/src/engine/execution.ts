@@ -142,7 +142,9 @@ export class Execution implements RunHost {
   watch(watcher: () => void): () => void {
     this.#watchers ??= new Set();
     this.#watchers.add(watcher);
-    return () => this.#watchers?.delete(watcher);
+    return () => {
+      if (this.#watchers?.delete(watcher) && this.#watchers.size === 0) this.#watchers = undefined;
+    };
   }
 
   /** Resolves when `condition` holds, the wait is over or the call has closed. */

@@ -52,8 +52,8 @@ export interface ExecutionRecord {
   failure?: { code: ErrorCodeName; message: string; facts: ErrorFacts };
 }
 
-/** What a finished execution costs with no text and no output, measured on the heap. */
-export const RECORD_OVERHEAD_BYTES = 4096;
+/** What a finished execution costs with no text and no output: about 5 KiB of objects, and the heap's slack. */
+export const RECORD_OVERHEAD_BYTES = 7 * 1024;
 const STRING_OVERHEAD_BYTES = 32;
 /** The most that a record keeps of its arguments, and of its variables' names, with that overhead counted. */
 const MAX_LIST_BYTES = 32 * 1024;

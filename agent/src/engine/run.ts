@@ -272,6 +272,8 @@ export class Run {
     if (allClosed && !this.#outputEnded && record.exit) this.#stopLeftoversIfAsked();
     if (allClosed) this.#endOutput();
     if (allClosed) later?.seal();
+    // Thousands of finished runs are kept, so each lets go of what it can.
+    if (allClosed) this.#pumps = [];
     if (record.exit && !this.#process?.tree.populated) this.#stop?.check();
     this.host.changed();
   }
@@ -320,6 +322,7 @@ export class Run {
     if (wasActive && !isActive(record.status)) {
       record.finishedAt = Date.now();
       clearTimeout(this.#deadline);
+      this.#deadline = undefined;
       if (this.#scriptPath) removeScript(this.#scriptPath);
       output.seal();
       input?.close();

@@ -13,7 +13,12 @@ test("the agent passes every case that it declares, over a Unix socket", { timeo
 test("with small limits, the agent passes the cases that must outlast them", async () => {
   const agent = await startAgent({ args: ["--max-finished", "64", "--id-memory-ms", "1000"] });
   onTestFinished(() => agent.stop());
-  const only = ["remembering", "limits/max-finished"];
-  const report = await runConformance({ backend: { target: agent.target }, only, exclusive: true });
-  expect(report.results.filter(({ verdict }) => verdict !== "passed"), formatSummary(report)).toEqual([]);
+  // That one needs the default id_memory_ms, and runs above.
+  const skip = ["remembering/signal-among-many"];
+  const select = ["remembering", "limits/max-finished"];
+  const report = await runConformance({ backend: { target: agent.target }, select, skip, exclusive: true });
+  expect(
+    report.results.filter(({ verdict }) => verdict !== "passed"),
+    formatSummary(report),
+  ).toEqual([]);
 });

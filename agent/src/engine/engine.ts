@@ -9,7 +9,8 @@ import { CapturedOutput } from "./output/captured.ts";
 import { StreamedOutput } from "./output/streamed.ts";
 import { type ExecutionRecord, recordBytes, shorten } from "./record.ts";
 import { Registry } from "./registry.ts";
-import { Run } from "./run.ts";
+import { Run, type SignalScope } from "./run.ts";
+import { SentSignals } from "./sent-signals.ts";
 import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
 import { newScriptPath, scriptContent } from "./start/script.ts";
@@ -148,6 +149,16 @@ export class Engine {
     this.#store?.begin(execution);
     this.registry.add(execution, { storedBytes, activeBytes: 0 });
     return execution;
+  }
+
+  /** True if any process got the signal. A `requestId` that was seen before gets its first answer. */
+  signal(execution: Execution, signal: number, scope: SignalScope, requestId: string): boolean {
+    const send = (): boolean => execution.run?.signal(signal, scope) ?? false;
+    if (requestId === "") return send();
+    execution.sentSignals ??= new SentSignals(this.budget, this.limits.idMemoryMs);
+    const delivered = execution.sentSignals.once(requestId, send);
+    this.registry.update(execution);
+    return delivered;
   }
 
   release(execution: Execution): void {

@@ -8,10 +8,8 @@ import type { Output } from "./output/output.ts";
 import type { StreamedOutput } from "./output/streamed.ts";
 import { type Caller, Ownership } from "./ownership.ts";
 import type { ExecutionRecord } from "./record.ts";
-import type { Run, RunHost, SignalScope } from "./run.ts";
-
-const REMEMBERED_SIGNALS = 64;
-const REMEMBERED_SIGNAL_BYTES = 320;
+import type { Run, RunHost } from "./run.ts";
+import type { SentSignals } from "./sent-signals.ts";
 
 export interface ExecutionOptions {
   record: ExecutionRecord;
@@ -35,6 +33,7 @@ export class Execution implements RunHost {
   input: Input | undefined;
   /** Absent for a record that was read from the state directory, or made by a Cancel. */
   run: Run | undefined;
+  sentSignals: SentSignals | undefined;
   /** A reader was told of missing output. */
   gapSent = false;
   /** Ends the owner's present stream. */
@@ -46,7 +45,6 @@ export class Execution implements RunHost {
   #endingArrived = false;
   #abandonment: NodeJS.Timeout | undefined;
   #everDetached: boolean;
-  #signals: Map<string, boolean> | undefined;
 
   constructor(options: ExecutionOptions) {
     this.#options = options;
@@ -83,11 +81,6 @@ export class Execution implements RunHost {
   get endingOwed(): boolean {
     if (this.#endingArrived || !this.ownership.owned) return false;
     return this.#ownerCalls > 0 || performance.now() - this.#ownerSeenAt < this.#options.retryWithinMs;
-  }
-
-  /** What the answers to its Signal calls cost in memory. */
-  get signalBytes(): number {
-    return (this.#signals?.size ?? 0) * REMEMBERED_SIGNAL_BYTES;
   }
 
   /** The end of the whole log: the execution's own output, and then what its children printed later. */
@@ -224,17 +217,6 @@ export class Execution implements RunHost {
     throw new Fault("INTERRUPTED", `cursor ${cursor} is past the ${this.logEnd} bytes of output seen: ${reason}`, {
       field: "cursor",
     });
-  }
-
-  /** A `requestId` that was seen before gets its first answer. */
-  signal(signal: number, scope: SignalScope, requestId: string): boolean {
-    const delivered = this.#signals?.get(requestId) ?? this.run?.signal(signal, scope) ?? false;
-    if (requestId === "") return delivered;
-    this.#signals ??= new Map();
-    this.#signals.set(requestId, delivered);
-    if (this.#signals.size > REMEMBERED_SIGNALS) this.#signals.delete(this.#signals.keys().next().value as string);
-    this.changed();
-    return delivered;
   }
 
   /** Frees the log. Readers that are still there get a gap. */

@@ -169,7 +169,7 @@ export class Registry {
   }
 
   #charge(entry: Entry, reservedBytes: number): void {
-    const bytes = entry.recordBytes + entry.storedBytes + entry.execution.signalBytes + reservedBytes;
+    const bytes = entry.recordBytes + entry.storedBytes + (entry.execution.sentSignals?.bytes ?? 0) + reservedBytes;
     this.budget.add(bytes - entry.chargedBytes);
     entry.chargedBytes = bytes;
   }

@@ -87,7 +87,7 @@ export function processRoutes(agent: Agent): Route[] {
       checkKey("request_id", request.requestId);
       const execution = find(request);
       await execution.until(() => execution.launched, call);
-      return { delivered: execution.launched && execution.signal(signal, scope, request.requestId) };
+      return { delivered: execution.launched && engine.signal(execution, signal, scope, request.requestId) };
     }),
     route(method.cancel, async (request, call) => {
       checkLimit("kill_grace_ms", request.killGraceMs, engine.limits, "maxKillGraceMs", "ms");

@@ -1,4 +1,4 @@
-import { Status } from "@guestwire/protocol";
+import { type SignalResponse, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { COUNT, fourAtATime, GATE, KiB, openGate, range, runs } from "./support/programs.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
@@ -79,6 +79,23 @@ export const remembering: Case[] = [
       t.like("the finished record", await recordOf(t, reader.id), { status: Status.EXITED, exit: code(0) });
       const tooMany = t.process.confirm({ ids: Array(1025).fill(reader.id) });
       await t.rejects("a Confirm of 1,025 ids", tooMany, "INVALID_ARGUMENT");
+    },
+  },
+  {
+    name: "remembering/signal-among-many",
+    rules: ["7.4"],
+    needs: ["protocol"],
+    async run(t) {
+      if (t.limits.idMemoryMs < 60_000) t.unsupported("id_memory_ms is shorter than the case may take");
+      const reader = await start(t, t.sh(GATE));
+      const resume = (requestId: string): Promise<SignalResponse> =>
+        t.process.signal({ id: reader.id, signal: { case: "name", value: "CONT" }, requestId });
+      await resume("first");
+      await fourAtATime(range(1, 100), (number) => resume(`other-${number}`));
+      await openGate(t);
+      await reader.finish();
+      // A second signal could not be delivered now.
+      t.like("the first Signal, repeated after the exit", await resume("first"), { delivered: true });
     },
   },
   {

@@ -155,7 +155,7 @@ export const starts: Case[] = [
   },
   {
     name: "start/shell-text-keeps-path",
-    rules: ["3.4"],
+    rules: ["3.14"],
     needs: ["protocol"],
     async run(t) {
       if (t.info.protocolRevision < 2) t.unsupported("shell_text came with revision 2");
@@ -169,7 +169,7 @@ export const starts: Case[] = [
   },
   {
     name: "start/long-shell-text",
-    rules: ["3.10"],
+    rules: ["3.14"],
     needs: ["protocol"],
     async run(t) {
       if (t.info.protocolRevision < 2) t.unsupported("shell_text came with revision 2");

@@ -8,8 +8,6 @@ import { shellInvocation, shellTextOf } from "./shell-text.ts";
 import { systemEnvironment } from "./system-environment.ts";
 import { type Account, ownAccount } from "./users.ts";
 
-export { DEFAULT_PATH, searchPaths };
-
 const SHELL = "/bin/sh";
 /** Both glibc and musl have it without any language pack. */
 const DEFAULT_LOCALE = "C.UTF-8";
@@ -29,7 +27,7 @@ export interface StartInputs {
   request: StartRequest;
   defaults: StartDefaults;
   marker: string;
-  /** Where to store the request's script or oversized shell text, if `needsScriptFile` says that it has one. */
+  /** Where to store the request's `scriptContent`, if it has any. */
   scriptPath: string | undefined;
 }
 

@@ -12,10 +12,6 @@ export function scriptContent(request: StartRequest): OsString | undefined {
   return request.script ?? oversizedShellText(request);
 }
 
-export function needsScriptFile(request: StartRequest): boolean {
-  return scriptContent(request) !== undefined;
-}
-
 export function newScriptPath(directory: string): string {
   return join(directory, `guestwire-script-${randomUUID()}`);
 }

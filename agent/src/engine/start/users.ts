@@ -76,11 +76,6 @@ export async function lookUpAccount(user: string): Promise<Account> {
   return lookup.account;
 }
 
-/** As `lookUpAccount`, from the account files alone. */
-export function findAccount(user: string): Account {
-  return resolveAccount(user, read(passwdFile), read(groupFile));
-}
-
 /** The agent's own entry in /etc/passwd, without its groups. A command that names no user can start without it. */
 export function ownAccount(): Account | undefined {
   try {

@@ -13,18 +13,14 @@ import {
 import type { Credentials } from "@guestwire/linux";
 import { messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
-import { credentialsFor, type StartDefaults } from "./plan.ts";
-import { type Account, findAccount } from "./users.ts";
+import { credentialsFor } from "./plan.ts";
+import type { Account } from "./users.ts";
 
 export const DEFAULT_WORKSPACE = "/workspace";
 const MAX_REMEMBERED = 1024;
 
 /** The workspaces that this agent has created or handed over, and may hand on to the next default user. */
 const provided = new Set<string>();
-
-export function createWorkspace({ workspace, user }: Pick<StartDefaults, "workspace" | "user">): boolean {
-  return provideWorkspace(workspace, user === "" ? undefined : findAccount(user));
-}
 
 /**
  * Makes sure that the workspace exists, and that the default user can write in it. Returns true if it had to be

@@ -14,7 +14,7 @@ from ._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
 from ._options import Data
 from ._reader import Reader
 from ._requests import milliseconds, seconds, to_bytes
-from ._tasks import Crew, background
+from ._tasks import Crew, background, cleaning_up
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
@@ -106,7 +106,8 @@ class Forward:
         """Stops listening, and ends its connections."""
         self._stop()
         if self._carrying:
-            await asyncio.wait(self._carrying)
+            with cleaning_up():
+                await asyncio.wait(self._carrying)
 
     async def __aenter__(self) -> "Forward":
         return self

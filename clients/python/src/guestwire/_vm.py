@@ -184,7 +184,7 @@ class VM:
     @awaitable_context
     @names_nearest_keyword
     async def dial(self, port: Port) -> Tunnel:
-        """Connects to a TCP port on the guest's loopback, or to the path of a Unix socket in the guest."""
+        """Connects to a TCP port on the guest's loopback, a Unix socket's path, or (one of its addresses, a port)."""
         return await dial(self._channel, port)
 
     @awaitable_context

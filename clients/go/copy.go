@@ -1,14 +1,22 @@
 package guestwire
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io/fs"
+	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-const filesAtOnce = 16
+const (
+	filesAtOnce   = 16
+	ownerMayWrite = 0o200
+	restoreWait   = 30 * time.Second
+)
 
 // CopyOptions says how to copy between the host and the guest.
 type CopyOptions struct {
@@ -49,6 +57,15 @@ type copyJob struct {
 	progress CopyProgress
 }
 
+// A copyTarget makes entries at the destination. Its paths are those of copyEntry.
+type copyTarget struct {
+	// makeDirectory returns the directory that was already there, if one was.
+	makeDirectory      func(ctx context.Context, path string, mode fs.FileMode) (existing fs.FileInfo, err error)
+	setMode            func(ctx context.Context, path string, mode fs.FileMode) error
+	setTime            func(ctx context.Context, path string, modified time.Time) error
+	copyFile, makeLink copyStep
+}
+
 // A copyStep is done for one entry.
 type copyStep func(context.Context, copyEntry) error
 
@@ -81,22 +98,42 @@ func (j *copyJob) add(source string, entry copyEntry) {
 }
 
 // run makes links after every write, so that none is on the way to another path. It finishes directories last and
-// innermost first, since filling one changes its time and needs the right to write.
-func (j *copyJob) run(ctx context.Context, makeDirectory, copyFile, makeLink, finishDirectory copyStep) (*CopyResult, error) {
+// innermost first, since filling one changes its time and needs the right to write. One that was there keeps its mode.
+func (j *copyJob) run(ctx context.Context, target copyTarget) (result *CopyResult, err error) {
+	created := map[string]bool{}
 	for _, entry := range j.directories {
-		if err := makeDirectory(ctx, entry); err != nil {
-			return nil, err
+		mode := entry.info.Mode().Perm()
+		existing, failure := target.makeDirectory(ctx, entry.path, mode|0o700)
+		if failure != nil {
+			return nil, failure
+		}
+		created[entry.path] = existing == nil
+		// One that is read-only as its source is, as an earlier copy leaves it, is writable during this one.
+		locked := existing != nil && (existing.Mode()|mode)&ownerMayWrite == 0
+		if locked && target.setMode(ctx, entry.path, existing.Mode()|ownerMayWrite) == nil {
+			defer func() {
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreWait)
+				defer cancel()
+				if err = cmp.Or(err, target.setMode(ctx, entry.path, existing.Mode())); err != nil {
+					result = nil
+				}
+			}()
 		}
 		j.advance(1, 0)
 	}
-	if err := j.each(ctx, j.files, copyFile); err != nil {
+	if err := j.each(ctx, j.files, target.copyFile); err != nil {
 		return nil, err
 	}
-	if err := j.each(ctx, j.links, makeLink); err != nil {
+	if err := j.each(ctx, j.links, target.makeLink); err != nil {
 		return nil, err
 	}
-	for index := len(j.directories) - 1; index >= 0; index-- {
-		if err := finishDirectory(ctx, j.directories[index]); err != nil {
+	for _, entry := range slices.Backward(j.directories) {
+		// Only its owner may set a directory's time.
+		err := target.setTime(ctx, entry.path, entry.info.ModTime())
+		if err == nil && created[entry.path] {
+			err = target.setMode(ctx, entry.path, entry.info.Mode().Perm())
+		}
+		if err != nil && (created[entry.path] || !errors.Is(err, fs.ErrPermission)) {
 			return nil, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // CopyOut is like CopyIn, from the guest. Nothing that the guest sends can make it write outside the destination or
@@ -37,39 +38,35 @@ func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options 
 	}
 	defer root.Close()
 
-	makeDirectory := func(_ context.Context, entry copyEntry) error {
-		err := root.Mkdir(name+entry.path, 0o700)
+	makeDirectory := func(_ context.Context, path string, mode fs.FileMode) (fs.FileInfo, error) {
+		err := root.Mkdir(name+path, mode)
 		if errors.Is(err, fs.ErrExist) {
-			if found, failure := root.Lstat(name + entry.path); failure == nil && found.IsDir() {
-				return nil
+			if found, failure := root.Lstat(name + path); failure == nil && found.IsDir() {
+				return found, nil
 			}
 		}
-		return err
+		return nil, err
 	}
-	setAttributes := func(path string, info fs.FileInfo) error {
-		return cmp.Or(root.Chtimes(path, info.ModTime(), info.ModTime()), root.Chmod(path, info.Mode().Perm()))
-	}
+	setMode := func(_ context.Context, path string, mode fs.FileMode) error { return root.Chmod(name+path, mode) }
+	setTime := func(_ context.Context, path string, at time.Time) error { return root.Chtimes(name+path, at, at) }
 	copyFile := func(ctx context.Context, entry copyEntry) error {
 		source, err := f.Open(ctx, guestPath+entry.path)
 		if err != nil {
 			return err
 		}
 		defer source.Close()
-		return place(root, name+entry.path, func(draft string) error {
-			file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-			if err != nil {
-				return err
-			}
-			_, err = io.Copy(io.MultiWriter(file, job), source)
-			return cmp.Or(err, file.Close(), setAttributes(draft, entry.info))
-		})
+		return placeFile(root, name+entry.path, entry, io.TeeReader(source, job))
 	}
+	// The link is made under a new name and renamed, which replaces a file or a link and cannot replace a directory.
 	makeLink := func(_ context.Context, entry copyEntry) error {
-		target := entry.info.(*FileInfo).LinkTarget()
-		return place(root, name+entry.path, func(draft string) error { return root.Symlink(target, draft) })
+		hidden := hiddenName(name + entry.path)
+		if err := root.Symlink(entry.info.(*FileInfo).LinkTarget(), hidden); err != nil {
+			return err
+		}
+		defer root.Remove(hidden)
+		return root.Rename(hidden, name+entry.path)
 	}
-	finishDirectory := func(_ context.Context, entry copyEntry) error { return setAttributes(name+entry.path, entry.info) }
-	return job.run(ctx, makeDirectory, copyFile, makeLink, finishDirectory)
+	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, copyFile, makeLink})
 }
 
 // destinationOf splits the copy's path into a directory that the caller vouches for, and a name in it.
@@ -103,15 +100,4 @@ func (f Files) listGuestTree(ctx context.Context, job *copyJob, top string) erro
 	return nil
 }
 
-// place makes a file under a new name and renames it, which replaces a link and cannot replace a directory.
-func place(root *os.Root, destination string, create func(draft string) error) error {
-	draft := path.Dir(destination) + "/.guestwire-" + rand.Text()
-	err := create(draft)
-	if err == nil {
-		err = root.Rename(draft, destination)
-	}
-	if err != nil {
-		root.Remove(draft)
-	}
-	return err
-}
+func hiddenName(beside string) string { return path.Dir(beside) + "/.guestwire-" + rand.Text() }

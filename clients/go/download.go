@@ -12,7 +12,7 @@ import (
 )
 
 // A FileReader reads a file in the guest, and is an [fs.File]. After a lost connection it goes on from the last byte.
-// If the file has changed meanwhile, it fails with [ErrInterrupted].
+// If the file has changed meanwhile, or what was read changes before the end, it fails with [ErrInterrupted].
 type FileReader struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc

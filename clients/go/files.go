@@ -112,7 +112,7 @@ func (f Files) MkdirAll(ctx context.Context, path string, mode fs.FileMode) erro
 func (f Files) mkdir(ctx context.Context, path string, request *pb.MakeDirectoryRequest) error {
 	request.User, request.Id = f.user, rand.Text()
 	request.Path, request.PathBytes = textOrBytes(path)
-	return change(ctx, f.channel, f.channel.files.MakeDirectory, request)
+	return changeFile(ctx, f.channel, f.channel.files.MakeDirectory, request, &request.InstanceId)
 }
 
 // Symlink makes path a link to target, and replaces anything there but a directory.
@@ -124,7 +124,7 @@ func (f Files) symlink(ctx context.Context, target, path string, modified time.T
 	request := &pb.MakeSymlinkRequest{User: f.user, Id: rand.Text(), ModifiedAt: wireTime(modified)}
 	request.Path, request.PathBytes = textOrBytes(path)
 	request.Target, request.TargetBytes = textOrBytes(target)
-	return change(ctx, f.channel, f.channel.files.MakeSymlink, request)
+	return changeFile(ctx, f.channel, f.channel.files.MakeSymlink, request, &request.InstanceId)
 }
 
 // Chmod sets a file's mode, and follows a symbolic link.
@@ -140,10 +140,10 @@ func (f Files) SetModTime(ctx context.Context, path string, modified time.Time) 
 func (f Files) setAttributes(ctx context.Context, path string, mode *uint32, modified time.Time) error {
 	request := &pb.SetAttributesRequest{User: f.user, Id: rand.Text(), Mode: mode, ModifiedAt: wireTime(modified)}
 	request.Path, request.PathBytes = textOrBytes(path)
-	return change(ctx, f.channel, f.channel.files.SetAttributes, request)
+	return changeFile(ctx, f.channel, f.channel.files.SetAttributes, request, &request.InstanceId)
 }
 
-// Rename moves a file within one file system, and replaces what is at the new path.
+// Rename moves a file or a tree, also to another file system, and replaces what is at the new path.
 func (f Files) Rename(ctx context.Context, oldPath, newPath string) error {
 	return f.move(ctx, oldPath, newPath, &pb.MoveRequest{})
 }
@@ -157,7 +157,7 @@ func (f Files) move(ctx context.Context, oldPath, newPath string, request *pb.Mo
 	request.User, request.Id = f.user, rand.Text()
 	request.Path, request.PathBytes = textOrBytes(oldPath)
 	request.Destination, request.DestinationBytes = textOrBytes(newPath)
-	return change(ctx, f.channel, f.channel.files.Move, request)
+	return changeFile(ctx, f.channel, f.channel.files.Move, request, &request.InstanceId)
 }
 
 // Remove removes a file, a link or an empty directory.
@@ -173,7 +173,7 @@ func (f Files) RemoveAll(ctx context.Context, path string) error {
 func (f Files) remove(ctx context.Context, path string, request *pb.RemoveRequest) error {
 	request.User, request.Id = f.user, rand.Text()
 	request.Path, request.PathBytes = textOrBytes(path)
-	return change(ctx, f.channel, f.channel.files.Remove, request)
+	return changeFile(ctx, f.channel, f.channel.files.Remove, request, &request.InstanceId)
 }
 
 func change[Request, Response any](ctx context.Context, ch *channel, method unaryMethod[Request, Response], request *Request) error {

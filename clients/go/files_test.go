@@ -3,15 +3,21 @@ package guestwire_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"guestwire.example/guestwire"
 )
@@ -142,4 +148,134 @@ func TestCopyOutWritesThroughNoLinkAndMakesNoSetuid(t *testing.T) {
 	check(os.Symlink(".", host+"/folder"))
 	equal(t, os.IsExist(errorOf(vm.Files.CopyOut(ctx, guest+"/.", host, options))), true)
 	equal(t, os.IsNotExist(errorOf(os.Lstat(host+"/inner"))), true)
+}
+
+func TestManyWritesAtOnceWaitTheirTurn(t *testing.T) {
+	agent := ownAgent(t, "--memory-budget-bytes", "16777216", "--max-uploads", "8")
+	vm := connectWith(t, guestwire.Config{}, agent.target)
+	data := randomBytes(2<<20 + 1)
+	var writes errgroup.Group
+	for index := range 40 {
+		writes.Go(func() error { return vm.Files.WriteFile(t.Context(), fmt.Sprint(index), data, 0o644) })
+	}
+	check(writes.Wait())
+	for index := range 40 {
+		equal(t, bytes.Equal(must(os.ReadFile(fmt.Sprint(agent.dir, "/workspace/", index))), data), true)
+	}
+}
+
+// A deafConn drops what it reads while deaf is set.
+type deafConn struct {
+	net.Conn
+	deaf *atomic.Bool
+}
+
+func (c deafConn) Read(into []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(into); err != nil || !c.deaf.Load() {
+			return n, err
+		}
+	}
+}
+
+func TestAMoveWhoseAnswerIsLostIsNeverMadeTwice(t *testing.T) {
+	for name, each := range map[string]struct {
+		idMemoryMs string
+		meanwhile  func(*agent)
+		want       error
+	}{
+		"a cut":           {"600000", func(*agent) {}, nil},
+		"a restart":       {"600000", func(a *agent) { a.end(syscall.SIGKILL); a.start() }, guestwire.ErrInterrupted},
+		"a long blackout": {"1000", func(*agent) { time.Sleep(1500 * time.Millisecond) }, guestwire.ErrExpired},
+	} {
+		t.Run(name, func(t *testing.T) {
+			agent := ownAgent(t, "--id-memory-ms", each.idMemoryMs)
+			link, deaf := &wire{socket: agent.socket}, new(atomic.Bool)
+			dial := func(ctx context.Context) (net.Conn, error) {
+				conn, err := link.dial(ctx)
+				if deaf.Load() {
+					return conn, err
+				}
+				return deafConn{conn, deaf}, err
+			}
+			vm := connectWith(t, guestwire.Config{Dial: dial}, agent.target)
+			pending, taken := writeFile(agent.dir+"/pending", "first"), agent.dir+"/taken"
+			deaf.Store(true)
+			moved := make(chan error)
+			go func() { moved <- vm.Files.Rename(t.Context(), pending, taken) }()
+			until(func() bool { return errorOf(os.Stat(taken)) == nil })
+			writeFile(pending, "second")
+			each.meanwhile(agent)
+			link.cut(false)
+			if err := <-moved; each.want == nil {
+				check(err)
+			} else {
+				fails(t, err, each.want, "unknown")
+			}
+			equal(t, string(must(os.ReadFile(taken))), "first")
+			check(vm.Files.Remove(t.Context(), pending))
+		})
+	}
+}
+
+func TestACopyKeepsWhatExistsAndHoles(t *testing.T) {
+	vm, ctx := connect(t)
+	type copier = func(context.Context, string, string, guestwire.CopyOptions) (*guestwire.CopyResult, error)
+	for _, copyTo := range []copier{vm.Files.CopyIn, vm.Files.CopyOut} {
+		from, to := t.TempDir(), t.TempDir()
+		check(os.Chmod(from, 0o755))
+		check(os.Chmod(to, 0o700))
+		check(os.Chmod(writeFile(from+"/private", "new"), 0o644))
+		check(os.Chmod(writeFile(to+"/private", "the old content"), 0o600))
+		check(os.Truncate(writeFile(from+"/holed", "start"), 32<<20))
+		for range 2 {
+			must(copyTo(ctx, from+"/.", to, guestwire.CopyOptions{Recursive: true}))
+			equal(t, []fs.FileMode{must(os.Stat(to)).Mode().Perm(), must(os.Stat(to + "/private")).Mode()}, []fs.FileMode{0o700, 0o600})
+			equal(t, string(must(os.ReadFile(to+"/private"))), "new")
+			equal(t, bytes.Equal(must(os.ReadFile(to+"/holed")), must(os.ReadFile(from+"/holed"))), true)
+			equal(t, must(os.Stat(to+"/holed")).Sys().(*syscall.Stat_t).Blocks < 2048, true)
+			equal(t, len(must(os.ReadDir(to))), 2)
+		}
+	}
+}
+
+func TestAReadOnlyTreeIsCopiedInTwice(t *testing.T) {
+	vm, ctx := connect(t)
+	files, from, to := vm.Files, t.TempDir(), must(os.MkdirTemp("", "guestwire-test-"))
+	if os.Getuid() == 0 {
+		files = files.As("61234")
+	}
+	t.Cleanup(func() {
+		check(os.Chmod(from, 0o700))
+		os.Chmod(to+"/tree", 0o700)
+		check(os.RemoveAll(to))
+	})
+	check(os.Chmod(to, 0o777))
+	check(os.Chmod(writeFile(from+"/object", "content"), 0o444))
+	check(os.Chmod(from, 0o555))
+	for range 2 {
+		must(files.CopyIn(ctx, from+"/.", to+"/tree", guestwire.CopyOptions{Recursive: true}))
+		equal(t, describeTree(to+"/tree"), describeTree(from))
+	}
+}
+
+func TestCopyInNoticesAChangeAndTakesAPipe(t *testing.T) {
+	vm, ctx := connect(t)
+	dir := t.TempDir()
+	copyDuring := func(change func(*os.File) error) error {
+		file := must(os.OpenFile(writeFile(dir+"/from", strings.Repeat("x", 8<<20)), os.O_WRONLY, 0))
+		defer file.Close()
+		var once sync.Once
+		options := guestwire.CopyOptions{OnProgress: func(guestwire.CopyProgress) { once.Do(func() { check(change(file)) }) }}
+		return errorOf(vm.Files.CopyIn(ctx, dir+"/from", dir+"/to", options))
+	}
+	fails(t, copyDuring(func(file *os.File) error { return file.Truncate(6) }), guestwire.ErrInterrupted)
+	fails(t, copyDuring(func(file *os.File) error { return errorOf(file.Write(make([]byte, 9<<20))) }), guestwire.ErrInterrupted)
+	equal(t, os.IsNotExist(errorOf(os.Stat(dir+"/to"))), true)
+	check(copyDuring(func(file *os.File) error { return errorOf(file.WriteAt([]byte("more"), 8<<20)) }))
+
+	check(syscall.Mkfifo(dir+"/pipe", 0o600))
+	go os.WriteFile(dir+"/pipe", []byte("hi"), 0)
+	must(vm.Files.CopyIn(ctx, dir+"/pipe", dir+"/to", guestwire.CopyOptions{}))
+	equal(t, string(must(os.ReadFile(dir+"/to"))), "hi")
 }

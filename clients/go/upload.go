@@ -38,21 +38,25 @@ type WriteOptions struct {
 	Sync bool
 }
 
-// Write creates or replaces a file in one step: it has the old content or all of the new, whatever fails.
+// Write creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
 func (f Files) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (*FileInfo, error) {
-	ch := f.channel
-	u := &upload{channel: ch, content: content, heading: &pb.WriteRequest{
-		User:          f.user,
-		Id:            rand.Text(),
+	heading := &pb.WriteRequest{
 		ModifiedAt:    wireTime(options.ModTime),
 		CreateParents: options.CreateParents,
 		Exclusive:     options.Exclusive,
 		Sync:          options.Sync,
-	}}
-	u.heading.Path, u.heading.PathBytes = textOrBytes(path)
-	if options.Mode != nil {
-		u.heading.Mode = wireMode(*options.Mode)
 	}
+	if options.Mode != nil {
+		heading.Mode = wireMode(*options.Mode)
+	}
+	return f.write(ctx, path, content, heading)
+}
+
+func (f Files) write(ctx context.Context, path string, content io.Reader, heading *pb.WriteRequest) (*FileInfo, error) {
+	ch := f.channel
+	heading.User, heading.Id = f.user, rand.Text()
+	heading.Path, heading.PathBytes = textOrBytes(path)
+	u := &upload{channel: ch, content: content, heading: heading}
 	u.pieceBytes = maxPieceBytes
 	for _, bound := range []uint64{uint64(ch.limits().GetMaxMessageBytes()) / 2, ch.limits().GetMemoryBudgetBytes() / 16} {
 		u.pieceBytes = int64(min(uint64(u.pieceBytes), cmp.Or(bound, maxPieceBytes)))
@@ -75,7 +79,7 @@ type upload struct {
 	content    io.Reader
 	pieceBytes int64
 	// A call that is cut short counts for nothing. So callBytes shrinks at each lost connection, until calls fit into
-	// the life of one, and grows again with each answer.
+	// the life of one, and at each refusal. It grows again with each answer.
 	callBytes atomic.Int64
 	begun     atomic.Bool
 }
@@ -146,28 +150,30 @@ func (u *upload) keepAlive(reading, sending context.Context) error {
 
 func (u *upload) send(ctx context.Context, data []byte, offset int64, more bool) (*pb.WriteResponse, error) {
 	u.begun.Store(true)
-	for retries := u.channel.newRetries(); ; {
-		size := u.callBytes.Load()
-		request := &pb.WriteRequest{Id: u.heading.Id}
-		if offset == 0 {
-			request = proto.CloneOf(u.heading)
-		}
-		request.Offset, request.Data = uint64(offset), data[:min(int64(len(data)), size)]
-		rest := data[len(request.Data):]
-		request.More = more || len(rest) > 0
-		response, err := callOnce(ctx, u.channel.files.Write, request, callOptions{retries: retries})
-		if err != nil {
-			if err := retries.after(ctx, err); err != nil {
-				return nil, err
+	var size, sent int64
+	part := fileChange[pb.WriteRequest, pb.WriteResponse]{
+		method: u.channel.files.Write,
+		next: func() (*pb.WriteRequest, *string, int) {
+			size = u.callBytes.Load()
+			sent = min(int64(len(data)), size)
+			request := &pb.WriteRequest{Id: u.heading.Id}
+			if offset == 0 {
+				request = proto.CloneOf(u.heading)
 			}
-			u.resize(size / 2)
-			continue
+			request.Offset, request.Data, request.More = uint64(offset), data[:sent], more || sent < int64(len(data))
+			return request, &request.InstanceId, int(sent)
+		},
+		onRepeat: func() { u.resize(size / 2) },
+	}
+	for {
+		response, err := part.send(ctx, u.channel)
+		if err != nil {
+			return nil, err
 		}
-		if u.resize(size + size/8); len(rest) == 0 {
+		if u.resize(size + size/8); sent == int64(len(data)) {
 			return response, nil
 		}
-		retries.progress()
-		data, offset = rest, offset+int64(len(request.Data))
+		data, offset = data[sent:], offset+sent
 	}
 }
 

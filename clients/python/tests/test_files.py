@@ -1,9 +1,16 @@
 import asyncio
+import contextlib
 import functools
 import io
 import os
+import select
+import socket
 import subprocess
+import tempfile
+import threading
+import time
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 from agent_process import Agent
@@ -11,6 +18,7 @@ from sockets import relay, serving
 
 import guestwire
 from guestwire import aio
+from guestwire._files.host_source import read_steadily
 
 MIB = 1 << 20
 
@@ -115,3 +123,97 @@ def test_a_tree_goes_in_and_comes_out_the_same(vm, tmp_path, fails):
     listing = r"find . -type l -printf '%p %l\n' -o ! -type p -printf '%p %y %m %T@\n' | sort; cat a/big file*"
     before, after = (subprocess.check_output(listing, shell=True, cwd=tmp_path / name) for name in ("tree", "back"))
     assert before == after
+
+
+def test_many_writes_at_once_wait_their_turn(tmp_path):
+    data = os.urandom(2 * MIB + 1)
+
+    async def main(target):
+        async with aio.connect(target) as vm:
+            await asyncio.gather(*(vm.files.write(tmp_path / str(index), data) for index in range(40)))
+
+    with Agent("--memory-budget-bytes", str(16 * MIB), "--max-uploads", "8") as agent:
+        asyncio.run(main(agent.target))
+    assert [path.read_bytes() == data for path in tmp_path.iterdir()] == [True] * 40
+
+
+@pytest.mark.parametrize("after_the_loss", ["the same agent", "another agent", "a long wait"])
+def test_a_move_whose_answer_is_lost_is_never_made_twice(tmp_path, fails, after_the_loss):
+    pending, taken = tmp_path / "pending", tmp_path / "taken"
+    pending.write_text("first")
+    lost = threading.Event()
+
+    def lose_the_answer(connection):
+        if lost.is_set():
+            return relay(connection, (other if after_the_loss == "another agent" else agent).socket)
+        with socket.socket(socket.AF_UNIX) as upstream:
+            upstream.connect(agent.socket)
+            while not taken.exists():
+                for ready in select.select([connection, upstream], [], [], 0.05)[0]:
+                    data = ready.recv(1 << 16)
+                    if ready is connection or not taken.exists():
+                        (upstream if ready is connection else connection).sendall(data)
+        pending.write_text("second")
+        time.sleep(1.5 if after_the_loss == "a long wait" else 0)
+        lost.set()
+
+    outcome = {"another agent": "INTERRUPTED", "a long wait": "EXPIRED"}.get(after_the_loss)
+    with (
+        Agent("--id-memory-ms", "1000" if outcome == "EXPIRED" else "600000") as agent,
+        Agent() as other,
+        serving(lose_the_answer) as path,
+        guestwire.connect(f"unix:{path}") as vm,
+    ):
+        with fails(outcome, "unknown") if outcome else contextlib.nullcontext():
+            vm.files.move(pending, taken)
+        assert (taken.read_text(), pending.read_text()) == ("first", "second")
+        vm.files.remove(pending)
+
+
+@pytest.mark.parametrize("direction", ["copy_in", "copy_out"])
+def test_a_copy_keeps_what_exists_and_holes(vm, tmp_path, direction):
+    make = """mkdir -m 755 from; mkdir -m 700 to; echo new > from/private; echo the old one > to/private
+        chmod 600 to/private; echo start > from/holed; truncate -s 32M from/holed"""
+    subprocess.run(["sh", "-ec", make], cwd=tmp_path, check=True)
+    to = tmp_path / "to"
+    os.setxattr(to / "private", "user.note", b"kept")
+    for _ in range(2):
+        getattr(vm.files, direction)(f"{tmp_path}/from/.", to, recursive=True)
+        assert [path.stat().st_mode & 0o777 for path in (to, to / "private")] == [0o700, 0o600]
+        assert ((to / "private").read_text(), os.getxattr(to / "private", "user.note")) == ("new\n", b"kept")
+        assert (to / "holed").read_bytes() == (tmp_path / "from/holed").read_bytes()
+        assert (to / "holed").stat().st_blocks < 2048
+        assert sorted(os.listdir(to)) == ["holed", "private"]
+
+
+def test_a_read_only_tree_is_copied_in_twice(vm, tmp_path):
+    subprocess.run(["sh", "-ec", "mkdir tree; echo x > tree/object; chmod -R a-w tree"], cwd=tmp_path, check=True)
+    with tempfile.TemporaryDirectory(prefix="guestwire-test-") as folder:
+        os.chmod(folder, 0o777)
+        for _ in range(2):
+            vm.files.copy_in(tmp_path / "tree", folder, recursive=True, user="61234" if os.getuid() == 0 else None)
+            assert [Path(folder, name).stat().st_mode & 0o222 for name in ("tree", "tree/object")] == [0, 0]
+
+
+def test_a_source_that_changes_is_noticed(tmp_path, fails):
+    path = tmp_path / "file"
+
+    def read_during(change):
+        path.write_bytes(b"x" * 4 * MIB)
+        with open(path, "r+b", buffering=0) as writer, open(path, "rb", buffering=0) as file:
+            pieces = read_steadily(file, str(path))
+            first = next(pieces)
+            change(writer)
+            return first + b"".join(pieces)
+
+    for change in (lambda file: file.truncate(6)), (lambda file: file.write(bytes(5 * MIB))):
+        with fails("INTERRUPTED"):
+            read_during(change)
+    assert read_during(lambda file: os.pwrite(file.fileno(), b"more", 4 * MIB)) == b"x" * 4 * MIB
+
+
+def test_a_pipe_is_copied_in(vm, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with subprocess.Popen(["sh", "-c", "seq 300000 > pipe"], cwd=tmp_path):
+        vm.files.copy_in(tmp_path / "pipe", tmp_path / "file")
+    assert (tmp_path / "file").read_text().split() == [str(number + 1) for number in range(300000)]

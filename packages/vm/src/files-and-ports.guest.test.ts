@@ -69,10 +69,44 @@ test("mounts are respected", async () => {
   await expect(vm.files.remove("/tmp/tree", { recursive: true })).rejects.toMatchObject({
     detail: { errno: "EBUSY", path: "/tmp/tree/mount" },
   });
-  await expect(vm.files.move("/tmp/tree/mount/kept", "/tmp/moved")).rejects.toMatchObject({
-    detail: { errno: "EXDEV" },
+  await sh(vm, "mkdir /tmp/other; mount -t tmpfs other /tmp/other");
+  await expect(vm.files.move("/tmp/tree", "/tmp/other/tree")).rejects.toMatchObject({ detail: { errno: "EBUSY" } });
+  expect(await sh(vm, "ls -A /tmp/other; ls /tmp/tree/mount")).toBe("kept");
+  await vm.files.move("/tmp/tree/mount/kept", "/tmp/other/moved");
+  expect(await sh(vm, "ls -A /tmp/tree/mount; ls -A /tmp/other")).toBe("moved");
+});
+
+test("a file that is a mount point, or in a read-only mount, is written in place", async () => {
+  await sh(
+    vm,
+    `mkdir /tmp/binds /tmp/binds/frozen; cd /tmp/binds; echo the old content > real; : > bound; mount -o bind real bound
+    mount -t tmpfs frozen frozen; : > frozen/bound; mount -o remount,ro frozen; mount -o bind real frozen/bound`,
+  );
+  for (const path of ["/tmp/binds/bound", "/tmp/binds/frozen/bound"]) {
+    await vm.files.write(path, path);
+    expect(await sh(vm, "cat /tmp/binds/real")).toBe(path);
+  }
+  expect(await sh(vm, "ls -A /tmp/binds")).toBe("bound\nfrozen\nreal");
+});
+
+test("a write in place that would fill the disk leaves the old content", async () => {
+  await sh(
+    vm,
+    "mkdir /tmp/tight; mount -t tmpfs -o size=512k tight /tmp/tight; cd /tmp/tight; printf old > file; ln file other",
+  );
+  await expect(vm.files.write("/tmp/tight/file", new Uint8Array(400 * 1024))).rejects.toMatchObject({
+    detail: { errno: "ENOSPC" },
   });
-  expect(await sh(vm, "ls /tmp/tree/mount")).toBe("kept");
+  expect(await sh(vm, "cat /tmp/tight/other")).toBe("old");
+});
+
+test("a move between two mounts of one folder loses nothing", async () => {
+  await sh(vm, "mkdir -p /tmp/one/tree /tmp/two; echo kept > /tmp/one/tree/file; mount -o bind /tmp/one /tmp/two");
+  await vm.files.move("/tmp/one/tree/file", "/tmp/two/tree/file");
+  await expect(vm.files.move("/tmp/one/tree", "/tmp/two/tree/inside")).rejects.toMatchObject({
+    detail: { errno: "EINVAL" },
+  });
+  expect(await sh(vm, "ls -A /tmp/one/tree; cat /tmp/one/tree/file")).toBe("file\nkept");
 });
 
 test("the kernel's own files hang nothing and are not replaced", async () => {

@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { openTmux, runCli, runCliInShell, startAgent, startCli } from "@guestwire/testing";
-import { folderForTest } from "@guestwire/testing/scoped";
+import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 
 const PATIENTLY = { timeout: 60_000 };
@@ -35,7 +35,30 @@ test("cp copies trees, several files and the standard streams", async () => {
   });
 });
 
+test("cp takes pipes, ~ for the user's home, and advice that can be followed", async () => {
+  const home = folderForTest();
+  const own = await agentForTest({ args: ["--env", `HOME=${home}`] });
+  const line = `set -e; echo a > a
+    guestwire cp <(echo hi) guest:~/note
+    guestwire cp a guest:./~
+    guestwire cp --create-parents a guest:new/dir/f
+    guestwire cp --create-parents guest:~/note out/dir/
+    guestwire cp guest:./~ >(cat > piped); wait $!
+    cat out/dir/note piped; guestwire cp guest:new/dir/f /dev/null`;
+  const cwd = folderForTest();
+  writeFileSync(join(cwd, "script"), line);
+  expect(await runCliInShell("bash script", { env: { GUESTWIRE_TARGET: own.target }, cwd })).toEqual({
+    code: 0,
+    stdout: "hi\na\n",
+    stderr: "",
+  });
+  expect([readdirSync(home), readdirSync(own.workspace)]).toEqual([["note"], ["new", "~"]]);
+});
+
 test.each([
+  [["cp", "/etc/passwd", "guest:no/folder/f"], "add --create-parents"],
+  [["cp", "/etc/passwd", "guest:no/folder/"], "add --create-parents"],
+  [["cp", "guest:/etc/passwd", "no/folder/f"], "add --create-parents"],
   [["cp", "a", "b"], "exactly one side"],
   [["cp", "guest:a", "guest:b"], "exactly one side"],
   [["cp", ".", "guest:x"], "is a folder: add -r"],

@@ -1,4 +1,7 @@
-"""Copies files and trees between the host and the guest, with their modes, times and symbolic links."""
+"""Copies files and trees between the host and the guest, with their times, holes and symbolic links.
+
+What is new gets its source's mode, and what exists keeps its own.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +11,25 @@ import dataclasses
 import os
 import posixpath
 import stat
-import tempfile
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._errors import VMError, broken, invalid
-from .._tasks import Crew
-from .info import FileInfo
+from .._requests import random_id, timestamp
+from .._tasks import Crew, background, finishes
+from .._wire.codec import build
+from ..v1 import files_pb2 as pb
+from .changes import Changes
+from .host_file import attempt, place_file
+from .host_source import has_holes, read_pipe, read_steadily
+from .info import FileInfo, path_fields
+from .upload import upload
 
 if TYPE_CHECKING:
     from .files import Files
 
 _FILES_AT_ONCE = 16
+_RESTORE_SECONDS = 30
 _MAX_ENTRIES_OUT = 1_000_000
 
 
@@ -32,45 +42,106 @@ class Copied:
     """The FIFOs, sockets and devices in the tree, which are not copied."""
 
 
-async def copy_in(files: Files, source: str, destination: str, recursive: bool, user: str | None) -> Copied:
+async def copy_in(
+    files: Files, changes: Changes, source: str, destination: str, recursive: bool, user: str | None
+) -> Copied:
     copied, top = Copied(), os.stat(source)
-    _check_source(source, stat.S_ISDIR(top.st_mode), stat.S_ISREG(top.st_mode), recursive)
+    is_pipe = stat.S_ISFIFO(top.st_mode)
+    _check_source(source, stat.S_ISDIR(top.st_mode), stat.S_ISREG(top.st_mode) or is_pipe, recursive)
     try:
         if (await files.stat(destination, user=user)).type == "directory":
             destination = posixpath.join(destination, os.path.basename(source.rstrip(os.sep)))
     except VMError as error:
         if error.code != "NOT_FOUND":
             raise
+    if is_pipe:
+        return Copied(1, (await files.write(destination, read_pipe(source), user=user)).size)
 
-    async def copy_file(host: str, guest: str, attributes: dict[str, Any]) -> None:
-        with open(host, "rb") as content:
-            size = (await files.write(guest, content, **attributes)).size
+    async def copy_file(host: str, guest: str, found: os.stat_result) -> None:
+        heading = build(
+            pb.WriteRequest,
+            id=random_id(),
+            mode=found.st_mode & 0o777,
+            modified_at=timestamp(_time_of(found)),
+            keep_mode=True,
+            # An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
+            force=not found.st_mode & stat.S_IWUSR,
+            sparse=has_holes(found),
+            **path_fields(changes.channel, user, path=guest),
+        )
+        with open(host, "rb", buffering=0) as file:
+            size = (await upload(changes, heading, read_steadily(file, host))).size
         copied.bytes += size
 
-    waiting, folders = [(source, destination, top)], []
-    async with Crew(_FILES_AT_ONCE) as working:
+    waiting = [(source, destination, top)]
+    async with _GuestFolders(files, user) as folders, Crew(_FILES_AT_ONCE) as working:
         while waiting:
             host, guest, found = waiting.pop()
-            time = datetime.fromtimestamp(found.st_mtime, timezone.utc)
-            attributes: dict[str, Any] = {"mode": found.st_mode & 0o777, "modified_at": time, "user": user}
             if stat.S_ISDIR(found.st_mode):
-                await files.make_directory(guest, mode=0o700, create_parents=True, user=user)
-                folders.append((guest, attributes))
+                await folders.make(guest, found)
                 for name in await asyncio.to_thread(os.listdir, host):
                     path = os.path.join(host, name)
                     waiting.append((path, posixpath.join(guest, name), os.lstat(path)))
             elif stat.S_ISLNK(found.st_mode):
                 await working.add(files.make_symlink(guest, os.readlink(host), user=user))
             elif stat.S_ISREG(found.st_mode):
-                await working.add(copy_file(host, guest, attributes))
+                await working.add(copy_file(host, guest, found))
             else:
                 copied.skipped.append(host)
                 continue
             copied.entries += 1
-    # Last and innermost first, since filling a folder changes its time and needs the right to write.
-    for guest, attributes in reversed(folders):
-        await files.set_attributes(guest, **attributes)
     return copied
+
+
+class _GuestFolders:
+    """The folders of a copy into the guest. Each stays open to its owner until the block ends."""
+
+    def __init__(self, files: Files, user: str | None) -> None:
+        self._files = files
+        self._user = user
+        self._made: list[tuple[str, int | None, datetime]] = []
+        self._unlocked: list[tuple[str, int]] = []
+
+    async def make(self, path: str, source: os.stat_result) -> None:
+        mode = source.st_mode & 0o777
+        try:
+            existing = await self._files.stat(path, user=self._user)
+        except VMError as error:
+            if error.code != "NOT_FOUND":
+                raise
+            existing = None
+        if not existing or existing.type != "directory":
+            await self._files.make_directory(path, mode=mode | 0o700, create_parents=True, user=self._user)
+        elif not (existing.mode | mode) & stat.S_IWUSR:
+            # It is read-only as its source is, as an earlier copy leaves it.
+            self._unlocked.append((path, existing.mode))
+            await self._set(path, existing.mode | stat.S_IWUSR, None)
+        self._made.append((path, None if existing else mode, _time_of(source)))
+
+    async def __aenter__(self) -> _GuestFolders:
+        return self
+
+    async def __aexit__(self, failure: object, *_: object) -> None:
+        """Innermost first, since filling a folder changes its time and needs the right to write."""
+        try:
+            for path, mode, time in reversed([] if failure else self._made):
+                await self._set(path, mode, time)
+        except BaseException:
+            await finishes(background(self._restore()), _RESTORE_SECONDS)
+            raise
+        await (finishes(background(self._restore()), _RESTORE_SECONDS) if failure else self._restore())
+
+    async def _restore(self) -> None:
+        for path, mode in reversed(self._unlocked):
+            await self._set(path, mode, None)
+
+    async def _set(self, path: str, mode: int | None, time: datetime | None) -> None:
+        try:
+            await self._files.set_attributes(path, mode=mode, modified_at=time, user=self._user)
+        except VMError as error:
+            # Another user's folder stays as it is.
+            if error.detail.errno != "EPERM":
+                raise
 
 
 async def copy_out(files: Files, source: str, destination: str, recursive: bool, user: str | None) -> Copied:
@@ -84,47 +155,71 @@ async def copy_out(files: Files, source: str, destination: str, recursive: bool,
         destination = os.path.realpath(destination)
 
     async def copy_file(guest: str, host: str, info: FileInfo) -> None:
-        descriptor, partial = tempfile.mkstemp(prefix=".guestwire-", dir=os.path.dirname(host) or ".")
-        try:
-            with open(descriptor, "wb") as file:
-                async with await files.open(guest, user=user) as reader:
-                    async for data in reader.chunks():
-                        copied.bytes += len(data)
-                        await asyncio.to_thread(file.write, data)
-            _set_attributes(partial, info)
-            os.replace(partial, host)
-        except BaseException:
-            os.unlink(partial)
-            raise
+        async with await files.open(guest, user=user) as reader:
+            # A guest does not get to make setuid programs on the host.
+            mode, modified = info.mode & 0o777, info.modified_at.timestamp()
+            size = await place_file(
+                host, reader.chunks(), mode=mode, modified=modified, sparse=info.sparse, in_tree=info is not top
+            )
+        copied.bytes += size
 
-    waiting, folders, links = [(source, destination, top)], [], []
-    async with Crew(_FILES_AT_ONCE) as working:
-        while waiting:
-            guest, host, info = waiting.pop()
-            if info.type == "directory":
-                if os.path.islink(host) or not os.path.isdir(host):
-                    os.mkdir(host, 0o700)
-                folders.append((host, info))
-                async for entry in files.entries(guest, user=user):
-                    waiting.append((posixpath.join(guest, entry.name), _inside(host, entry.name), entry))
-                    if len(waiting) + copied.entries + len(copied.skipped) > _MAX_ENTRIES_OUT:
-                        raise VMError("QUOTA_EXCEEDED", f"{source!r} has over {_MAX_ENTRIES_OUT} entries: copy parts")
-            elif info.type == "symlink" and info.link_target and "\0" not in info.link_target:
-                links.append((host, info.link_target))
-            elif info.type == "file":
-                await working.add(copy_file(guest, host, info))
-            else:
-                copied.skipped.append(guest)
-                continue
-            copied.entries += 1
-    # Links come after every write, and cannot replace a folder, so none is ever on the way to another path.
-    for host, target in links:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(host)
-        os.symlink(target, host)
-    for host, info in reversed(folders):
-        _set_attributes(host, info)
+    waiting, links = [(source, destination, top)], []
+    with _HostFolders() as folders:
+        async with Crew(_FILES_AT_ONCE) as working:
+            while waiting:
+                guest, host, info = waiting.pop()
+                if info.type == "directory":
+                    folders.make(host, info)
+                    async for entry in files.entries(guest, user=user):
+                        waiting.append((posixpath.join(guest, entry.name), _inside(host, entry.name), entry))
+                        if len(waiting) + copied.entries + len(copied.skipped) > _MAX_ENTRIES_OUT:
+                            problem = f"{source!r} has over {_MAX_ENTRIES_OUT} entries: copy parts"
+                            raise VMError("QUOTA_EXCEEDED", problem)
+                elif info.type == "symlink" and info.link_target and "\0" not in info.link_target:
+                    links.append((host, info.link_target))
+                elif info.type == "file":
+                    await working.add(copy_file(guest, host, info))
+                else:
+                    copied.skipped.append(guest)
+                    continue
+                copied.entries += 1
+        # Links come after every write, and cannot replace a folder, so none is ever on the way to another path.
+        for host, target in links:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(host)
+            os.symlink(target, host)
     return copied
+
+
+class _HostFolders:
+    """The folders of a copy out of the guest. Each stays open to its owner until the block ends."""
+
+    def __init__(self) -> None:
+        self._made: list[tuple[str, FileInfo, bool]] = []
+        self._unlocked: list[tuple[str, int]] = []
+
+    def make(self, path: str, source: FileInfo) -> None:
+        new = os.path.islink(path) or not os.path.isdir(path)
+        if new:
+            os.mkdir(path, source.mode & 0o777 | 0o700)
+        mode = stat.S_IMODE(os.stat(path).st_mode)
+        # One that is read-only as its source is was left so by an earlier copy.
+        if not (mode | source.mode) & stat.S_IWUSR and attempt(lambda: os.chmod(path, mode | stat.S_IWUSR)):
+            self._unlocked.append((path, mode))
+        self._made.append((path, source, new))
+
+    def __enter__(self) -> _HostFolders:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        for path, source, new in reversed([] if failure else self._made):
+            # Only its owner may set a folder's time.
+            with contextlib.suppress(PermissionError):
+                os.utime(path, (source.modified_at.timestamp(),) * 2)
+            if new:
+                os.chmod(path, source.mode & 0o777)
+        for path, mode in reversed(self._unlocked):
+            os.chmod(path, mode)
 
 
 def _check_source(path: str, directory: bool, regular: bool, recursive: bool) -> None:
@@ -140,7 +235,5 @@ def _inside(folder: str, name: str) -> str:
     return os.path.join(folder, name)
 
 
-def _set_attributes(path: str, info: FileInfo) -> None:
-    # A guest does not get to make setuid programs on the host.
-    os.chmod(path, info.mode & 0o777)
-    os.utime(path, (info.modified_at.timestamp(),) * 2)
+def _time_of(found: os.stat_result) -> datetime:
+    return datetime.fromtimestamp(found.st_mtime, timezone.utc)

@@ -15,6 +15,7 @@ from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.codec import build
 from ..v1 import files_pb2 as pb
+from .changes import Changes
 from .copy import Copied, copy_in, copy_out
 from .download import Download
 from .info import FileInfo, path_fields, to_file_info
@@ -25,8 +26,6 @@ _PAGE_BYTES = 8 << 20
 _MAX_LIST_BYTES = 512 << 20
 _ENTRY_BYTES = 256
 _MAX_EMPTY_PAGES = 1000
-# Removing a large tree may take this long.
-_CHANGE_HOLD_SECONDS = 600
 
 R = TypeVar("R", bound=Message)
 
@@ -39,6 +38,7 @@ class Files:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._changes = Changes(channel)
 
     async def read(
         self,
@@ -65,7 +65,7 @@ class Files:
 
     @awaitable_context
     async def open(self, path: Name, *, offset: int = 0, length: int | None = None, user: str | None = None) -> Reader:
-        """For reading a file of any size. If it changes while a lost connection is restored, that is INTERRUPTED."""
+        """For reading a file of any size. If what was read changes before the end, that is INTERRUPTED."""
         request = build(pb.ReadRequest, offset=offset, length=length, **path_fields(self._channel, user, path=path))
         download = Download(self._channel, request)
         await download.begin()
@@ -83,7 +83,7 @@ class Files:
         sync: bool = False,
         user: str | None = None,
     ) -> FileInfo:
-        """Creates or replaces a file in one step: after a failure, the old content is there.
+        """Creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
 
         `content` is text, bytes, an open binary file or an iterable of pieces. The mode defaults to that of the file
         that is replaced, or 0o644. With `sync` it returns only when the file would outlast a power cut.
@@ -98,7 +98,7 @@ class Files:
             sync=sync,
             **path_fields(self._channel, user, path=path),
         )
-        return to_file_info(await upload(self._channel, request, content))
+        return to_file_info(await upload(self._changes, request, content))
 
     async def stat(self, path: Name, *, follow: bool = True, user: str | None = None) -> FileInfo:
         request = build(pb.StatRequest, no_follow=not follow, **path_fields(self._channel, user, path=path))
@@ -155,7 +155,7 @@ class Files:
         )
 
     async def move(self, path: Name, destination: Name, *, exclusive: bool = False, user: str | None = None) -> None:
-        """Renames within one file system, replacing the destination unless `exclusive` is set."""
+        """Renames, or copies and removes between file systems. It replaces the destination unless `exclusive`."""
         await self._change(
             Rpc.move, pb.MoveRequest, user, {"path": path, "destination": destination}, exclusive=exclusive
         )
@@ -170,8 +170,8 @@ class Files:
     async def copy_in(
         self, host_path: Name, guest_path: Name, *, recursive: bool = False, user: str | None = None
     ) -> Copied:
-        """Copies a file or a tree with its modes, times and links: into the destination, if that is a folder."""
-        return await copy_in(self, os.fsdecode(host_path), os.fsdecode(guest_path), recursive, user)
+        """Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode."""
+        return await copy_in(self, self._changes, os.fsdecode(host_path), os.fsdecode(guest_path), recursive, user)
 
     async def copy_out(
         self, guest_path: Name, host_path: Name, *, recursive: bool = False, user: str | None = None
@@ -189,4 +189,4 @@ class Files:
     ) -> None:
         """The id makes it safe to repeat."""
         request = build(kind, id=random_id(), **path_fields(self._channel, user, **paths), **fields)
-        await self._channel.call(method, request, hold=_CHANGE_HOLD_SECONDS)
+        await self._changes.send(method, lambda: request)

@@ -24,6 +24,8 @@ class FileInfo:
     gid: int
     modified_at: datetime
     link_target: str | None
+    sparse: bool = False
+    """A file that takes less room on its disk than its size, as one with holes does."""
 
 
 def to_file_info(message: files_pb2.FileInfo) -> FileInfo:
@@ -36,6 +38,7 @@ def to_file_info(message: files_pb2.FileInfo) -> FileInfo:
         gid=message.gid,
         modified_at=to_time(message.modified_at),
         link_target=message.link_target_bytes.decode(errors="surrogateescape") or message.link_target or None,
+        sparse=message.sparse,
     )
 
 

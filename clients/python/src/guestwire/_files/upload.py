@@ -4,57 +4,87 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from typing import BinaryIO
 
-from .._errors import invalid
+from .._errors import VMError, invalid
 from .._options import Data
 from .._requests import to_bytes
 from .._tasks import Crew, background, finishes
 from .._wire.calls import Rpc
-from .._wire.channel import Channel
 from .._wire.retries import Retries
 from ..v1 import files_pb2 as pb
+from .changes import Changes
 
 Content = Data | BinaryIO | Iterable[Data] | AsyncIterable[Data]
 
 _PIECE_BYTES = 1 << 20
 _PIECES_AT_ONCE = 4
 _ABORT_SECONDS = 3
-# The last piece may have to wait for the disk.
-_LAST_PIECE_HOLD_SECONDS = 600
+_MIN_CALL_BYTES = 16 << 10
 
 
-async def upload(channel: Channel, first: pb.WriteRequest, content: Content) -> pb.FileInfo:
-    """`first` has the id, the path and the options."""
-    pieces = _pieces(content)
+class _Calls:
+    """The Write calls of one file.
+
+    A call that is cut short counts for nothing, so they shrink at each lost connection, until they fit into the life
+    of one, and at each refusal. They grow again with each answer.
+    """
+
+    def __init__(self, changes: Changes, heading: pb.WriteRequest) -> None:
+        self._changes = changes
+        self._heading = heading
+        message_bytes = changes.channel.info.limits["max_message_bytes"] or 2 * _PIECE_BYTES
+        self._bytes = self._max_bytes = max(1, min(_PIECE_BYTES, message_bytes // 2, changes.budget_bytes // 16))
+
+    async def send(self, data: bytes, offset: int, *, more: bool) -> pb.FileInfo:
+        at = end = 0
+
+        def next_request() -> pb.WriteRequest:
+            nonlocal end
+            end = min(len(data), at + self._bytes)
+            request = pb.WriteRequest(id=self._heading.id, offset=offset + at, data=data[at:end])
+            request.more = more or end < len(data)
+            if offset + at == 0:
+                request.MergeFrom(self._heading)
+            return request
+
+        while True:
+            answer = await self._changes.send(Rpc.write, next_request, lambda: self._resize(1 / 2))
+            self._resize(9 / 8)
+            if (at := end) == len(data):
+                return answer.file
+
+    def _resize(self, factor: float) -> None:
+        self._bytes = min(self._max_bytes, max(_MIN_CALL_BYTES, int(self._bytes * factor)))
+
+
+async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.FileInfo:
+    """`heading` has the id, the path and the options."""
+    channel, send, pieces = changes.channel, _Calls(changes, heading).send, _pieces(content)
     reading: asyncio.Task[bytes] | None = None
     offset = 0
-
-    async def send(request: pb.WriteRequest) -> pb.FileInfo:
-        hold = 0 if request.more else _LAST_PIECE_HOLD_SECONDS
-        return (await channel.call(Rpc.write, request, hold=hold)).file
 
     async def next_piece() -> bytes:
         return await anext(pieces, b"")
 
-    first.data = data = await next_piece()
-    first.more = len(data) == _PIECE_BYTES
-    if not first.more:
-        return await send(first)
+    data = await next_piece()
     try:
-        await send(first)
+        if len(data) == _PIECE_BYTES:
+            await send(data, 0, more=True)
         async with Crew(_PIECES_AT_ONCE) as crew:
             while len(data) == _PIECE_BYTES:
                 offset += len(data)
                 reading = background(next_piece())
                 while not await finishes(reading, channel.limit("upload_idle_ms") / 3000):
-                    await send(pb.WriteRequest(id=first.id, offset=offset, more=True))
+                    await send(b"", offset, more=True)
                 data = reading.result()
                 if len(data) == _PIECE_BYTES:
-                    await crew.add(send(pb.WriteRequest(id=first.id, offset=offset, data=data, more=True)))
-        return await send(pb.WriteRequest(id=first.id, offset=offset, data=data))
-    except BaseException:
+                    await crew.add(send(data, offset, more=True))
+        return await send(data, offset, more=False)
+    except BaseException as error:
         if reading:
             reading.cancel()
-        request, briefly = pb.AbortWriteRequest(id=first.id), Retries(channel, _ABORT_SECONDS)
+        if isinstance(error, VMError) and error.code == "UNAVAILABLE" and not offset:
+            raise
+        request, briefly = pb.AbortWriteRequest(id=heading.id), Retries(channel, _ABORT_SECONDS)
         abort = background(channel.call(Rpc.abort_write, request, retries=briefly))
         await finishes(abort, _ABORT_SECONDS)
         raise

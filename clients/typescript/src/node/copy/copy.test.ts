@@ -5,7 +5,7 @@ import { createServer } from "node:http2";
 import { join } from "node:path";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { FileService, FileType, SystemService } from "@guestwire/protocol";
-import { folderForTest } from "@guestwire/testing/scoped";
+import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { open, openThroughRelay, sharedAgent } from "../../../fixtures/guest.ts";
 
@@ -67,6 +67,83 @@ test("a file that reports no size comes out whole, and setuid does not come out"
   await files.write("tool", "", { mode: 0o6755 });
   await files.copyOut("tool", dir);
   expect(statSync(join(dir, "tool")).mode & 0o7777).toBe(0o755);
+});
+
+describe.each(["copyIn", "copyOut"])("%s", (direction) => {
+  const copyWith = async (...args) => (await open(agent.target)).files[direction](...args);
+
+  test("leaves what exists its mode, and a named file its hard links", async () => {
+    const dir = folderForTest();
+    sh(
+      dir,
+      "mkdir -m 755 from; mkdir -m 700 to to/from; echo new > from/f; echo the old one | tee named > to/from/f; chmod 600 named to/from/f; ln named other",
+    );
+    await copyWith(`${dir}/from`, `${dir}/to`, { recursive });
+    await copyWith(`${dir}/from/f`, `${dir}/named`);
+    expect(sh(dir, "stat -c %a to/from to/from/f named; cat to/from/f other; ls -A to/from")).toBe(
+      "700\n600\n600\nnew\nnew\nf\n",
+    );
+  });
+
+  test("keeps holes, in a new file and over an old one", async () => {
+    const dir = folderForTest();
+    sh(
+      dir,
+      "echo start > from; truncate -s 40M from; echo middle >> from; truncate -s 50M from; head -c 3M /dev/urandom > old",
+    );
+    for (const name of ["new", "old"]) {
+      await copyWith(`${dir}/from`, `${dir}/${name}`);
+      sh(dir, `cmp from ${name}`);
+      expect(statSync(join(dir, name)).blocks).toBeLessThan(1024);
+    }
+  });
+
+  test.each([
+    ["is cut short", "printf 123456 > from", "INTERRUPTED"],
+    ["is rewritten", "tr '\\0' x < /dev/zero | head -c 40M 1<> from", "INTERRUPTED"],
+    ["is rewritten and grows", "tr '\\0' x < /dev/zero | head -c 41M 1<> from", "INTERRUPTED"],
+    ["only grows", "echo more >> from", "copied"],
+  ])("of a file that %s meanwhile", async (_, change, outcome) => {
+    const dir = folderForTest();
+    sh(dir, "truncate -s 40M from; printf old > to");
+    let changed = false;
+    const onProgress = ({ bytes }) => {
+      if (bytes > 0 && !changed) sh(dir, change);
+      changed ||= bytes > 0;
+    };
+    const copying = copyWith(`${dir}/from`, `${dir}/to`, { onProgress });
+    expect(
+      await copying.then(
+        () => "copied",
+        ({ code }) => code,
+      ),
+    ).toBe(outcome);
+    if (outcome === "copied") sh(dir, "cmp -n 40M from to");
+    else expect(sh(dir, "cat to; ls -A")).toBe("oldfrom\nto\n");
+  });
+});
+
+test("a read-only tree, as git and Go make, is copied in twice by a user who is not root", async () => {
+  const own = await agentForTest();
+  const { files } = await open(own.target);
+  const dir = folderForTest();
+  onTestFinished(() => void sh("/", `chmod -R u+w '${dir}' '${own.workspace}'`));
+  sh(
+    dir,
+    `chmod 755 '${own.dir}'; chmod 777 '${own.workspace}'; mkdir -p tree/objects tree/locked; echo 1 | tee tree/objects/a > tree/locked/b`,
+  );
+  for (const name of ["c", "d"]) {
+    sh(dir, `chmod -R u+w tree; echo 2 > tree/locked/${name}; chmod -R a-w tree/objects/a tree/locked`);
+    await files.copyIn(join(dir, "tree"), ".", { recursive, user: process.getuid() === 0 ? "61234" : undefined });
+    expect(survey(join(own.workspace, "tree"))).toBe(survey(join(dir, "tree")));
+  }
+});
+
+test("copying a tree out writes through no hard link", async () => {
+  const dir = folderForTest();
+  sh(dir, "mkdir from to; echo new > from/f; echo safe > outside; chmod 600 outside; ln outside to/f");
+  await (await open(agent.target)).files.copyOut(`${dir}/from/.`, `${dir}/to`, { recursive });
+  expect(sh(dir, "cat outside to/f; stat -c %a to/f")).toBe("safe\nnew\n600\n");
 });
 
 describe("from a guest that lies", () => {

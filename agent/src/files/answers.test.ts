@@ -1,0 +1,68 @@
+import { DEFAULT_LIMITS } from "@guestwire/protocol";
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { Budget } from "../engine/budget.ts";
+import { Fault } from "../fault.ts";
+import { Answers } from "./answers.ts";
+
+const MiB = 1024 * 1024;
+const { idMemoryMs } = DEFAULT_LIMITS;
+const never = () => expect.unreachable("the change was made again");
+const codeOf = (answer) =>
+  answer.then(
+    () => "answered",
+    ({ code }) => code,
+  );
+
+beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "performance"] }));
+afterEach(() => void vi.useRealTimers());
+
+function start() {
+  const budget = new Budget(MiB);
+  return { budget, answers: new Answers({ budget, limits: DEFAULT_LIMITS, instanceId: "this" }) };
+}
+
+test("ids are never forgotten for room: new changes are refused until old ones are past repeating", async () => {
+  const { budget, answers } = start();
+  const change = (index, make = async () => ({})) => codeOf(answers.once({ id: `id-${index}`, subject: "move" }, make));
+  let count = 0;
+  while ((await change(count)) === "answered") count++;
+  expect(count).toBeGreaterThan(10_000);
+  expect(budget.used).toBeLessThan(MiB / 3);
+  vi.advanceTimersByTime(idMemoryMs);
+  for (let index = 0; index < count; index++) expect(await change(index, never)).toBe("answered");
+  expect(await change(count, never)).toBe("QUOTA_EXCEEDED");
+  vi.advanceTimersByTime(idMemoryMs / 5);
+  expect(budget.used).toBe(0);
+  expect(await change(count)).toBe("answered");
+});
+
+test("the details of old answers give way to live work, and a repeat then says how the change ended", async () => {
+  const { budget, answers } = start();
+  const write = (id, make = never) => answers.once({ id, subject: "write", describesFile: true }, make);
+  const failure = new Fault("NOT_FOUND", "no folder", { errno: "ENOENT" });
+  await write("made", async () => ({ file: { name: "é", size: 5n } }));
+  await codeOf(write("failed", () => Promise.reject(failure)));
+  for (let index = 0; index < 300; index++) await write(`id-${index}`, async () => ({ file: { name: "x" } }));
+  expect(await write("made")).toMatchObject({ file: { name: "é", size: 5n } });
+  await expect(write("failed")).rejects.toMatchObject({
+    code: "NOT_FOUND",
+    message: "no folder",
+    facts: failure.facts,
+  });
+
+  expect(budget.fits(MiB - 32 * 1024, "admission")).toBe(true);
+  await expect(write("made")).rejects.toMatchObject({ code: "EXPIRED", message: expect.stringContaining("was made") });
+  await expect(write("failed")).rejects.toMatchObject({
+    code: "EXPIRED",
+    message: expect.stringContaining('"failed" failed'),
+  });
+  expect(await write("id-299")).toMatchObject({ file: { name: "x" } });
+});
+
+test("a refusal for lack of room does not use up the id", async () => {
+  const { budget, answers } = start();
+  expect(await codeOf(answers.once({ id: "a" }, () => Promise.reject(budget.shortage(1, "this"))))).toBe(
+    "QUOTA_EXCEEDED",
+  );
+  expect(await codeOf(answers.once({ id: "a" }, async () => ({})))).toBe("answered");
+});

@@ -1,0 +1,140 @@
+package guestwire
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+const blockBytes = 4096
+
+var zeroBlock [blockBytes]byte
+
+// placeFile puts a file on the host. Its content is first written whole under a hidden name. A new file is that one,
+// renamed. A file that is already there has the content copied into it, as cp does, since only so does it keep its
+// owner, its ACL and its other attributes on every system.
+func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) error {
+	old, err := root.Lstat(path)
+	if err != nil || !old.Mode().IsRegular() {
+		old = nil
+	}
+	// In a tree the guest chooses the names, and a file's other hard links may lie outside the destination.
+	inPlace := old != nil && (linkCount(old) == 1 || entry.path == "")
+	hidden := hiddenName(path)
+	draft, err := root.OpenFile(hidden, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	elsewhere := inPlace && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS))
+	if elsewhere {
+		draft, err = os.CreateTemp("", ".guestwire-")
+	}
+	if err != nil {
+		return err
+	}
+	if elsewhere {
+		defer os.Remove(draft.Name())
+	}
+	defer root.Remove(hidden)
+	defer draft.Close()
+
+	sparse := entry.info.(*FileInfo).message.Sparse
+	size, err := io.Copy(&fileWriter{file: draft, sparse: sparse}, content)
+	if err = cmp.Or(err, draft.Truncate(size)); err != nil {
+		return err
+	}
+	modified := entry.info.ModTime()
+	if inPlace {
+		replace, err := overwrite(root, path, old, io.NewSectionReader(draft, 0, size), sparse)
+		if err == nil {
+			// Only its owner may set a file's time.
+			root.Chtimes(path, modified, modified)
+		}
+		if !replace || elsewhere {
+			return err
+		}
+	}
+	mode := entry.info.Mode().Perm()
+	if old != nil {
+		if mode = old.Mode().Perm(); draft.Chown(ownerOf(old)) != nil {
+			mode &^= 0o070
+		}
+	}
+	if err := cmp.Or(draft.Chmod(mode), draft.Close(), root.Chtimes(hidden, modified, modified)); err != nil {
+		return err
+	}
+	return root.Rename(hidden, path)
+}
+
+// overwrite copies a whole content into a file, and no context stops it half way. After a failure the file has its old
+// content, unless replace is set: then it is a running program, which nobody may write, or its old content is gone.
+func overwrite(root *os.Root, path string, old fs.FileInfo, content *io.SectionReader, sparse bool) (replace bool, err error) {
+	// A read-only file of the user's own, as an earlier copy leaves, is writable for as long as it takes to open it.
+	unlocked := old.Mode()&ownerMayWrite == 0 && root.Chmod(path, old.Mode()|ownerMayWrite) == nil
+	file, err := root.OpenFile(path, os.O_WRONLY, 0)
+	if unlocked {
+		root.Chmod(path, old.Mode())
+	}
+	if err != nil {
+		return errors.Is(err, syscall.ETXTBSY), err
+	}
+	defer file.Close()
+	now, err := file.Stat()
+	if err != nil || !os.SameFile(now, old) {
+		return err == nil, cmp.Or(err, fs.ErrExist)
+	}
+	// The guest's content must not run with the rights of the file's owner.
+	if old.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+		file.Chmod(old.Mode().Perm())
+	}
+	copyRange := func(start, end int64) error {
+		_, err := io.Copy(&fileWriter{file, start, sparse}, io.NewSectionReader(content, start, end-start))
+		return err
+	}
+	size := content.Size()
+	overlap := min(now.Size(), size)
+	if sparse {
+		// Not every system can make a hole in a file, other than by cutting it short.
+		if overlap = size; file.Truncate(0) != nil {
+			return true, fs.ErrInvalid
+		}
+	}
+	// What lies past the old end goes first, so that a full disk leaves the old content.
+	if err := copyRange(overlap, size); err != nil {
+		file.Truncate(overlap)
+		return false, err
+	}
+	err = cmp.Or(copyRange(0, overlap), file.Truncate(size), file.Close())
+	return err != nil, err
+}
+
+// A fileWriter writes from an offset. If sparse, it leaves out each block of zeros, so the size must be set afterwards.
+type fileWriter struct {
+	file   *os.File
+	offset int64
+	sparse bool
+}
+
+func (w *fileWriter) Write(data []byte) (int, error) {
+	start := 0
+	flush := func(end int) error {
+		_, err := w.file.WriteAt(data[start:end], w.offset+int64(start))
+		return err
+	}
+	for at := 0; w.sparse && at < len(data); {
+		end := min(len(data), at+blockBytes-int((w.offset+int64(at))%blockBytes))
+		if bytes.Equal(data[at:end], zeroBlock[:end-at]) {
+			if err := flush(at); err != nil {
+				return start, err
+			}
+			start = end
+		}
+		at = end
+	}
+	if err := flush(len(data)); err != nil {
+		return start, err
+	}
+	w.offset += int64(len(data))
+	return len(data), nil
+}

@@ -1,0 +1,141 @@
+"""Sends changes to the guest's files so that each is made once, and waits when the backend is short of room."""
+
+import asyncio
+import collections
+import contextlib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from .._errors import VMError, failure
+from .._wire.calls import Rpc
+from .._wire.channel import Channel
+from .._wire.recovery import backoff
+from .._wire.retries import Retries
+
+M = TypeVar("M", bound=Message)
+
+# Removing or moving a large tree, or finishing a large file, may take this long.
+_LONG_CHANGE_SECONDS = 600
+# The part of the backend's id_memory_ms in which a change is repeated. The rest is for the repeat's way there.
+_REPEAT_SHARE = 4 / 5
+# The limits at which the backend refuses a call that it will take later.
+_PASSING_LIMITS = ("memory_budget_bytes", "max_uploads", "max_streams")
+_MIN_ROOM_WAIT_SECONDS = 60
+# One client's changes may fill a quarter of the backend's budget, and never more than this.
+_MAX_SENDING_BYTES = 32 << 20
+# What a call counts for beside its content.
+_CALL_BYTES = 32 << 10
+_UNKNOWN = "it is unknown whether the change was made"
+
+
+class _AttemptFailedError(Exception):
+    def __init__(self, error: VMError) -> None:
+        self.error = error
+
+
+class _OneAttempt(Retries):
+    """Ends the call at a failure, so that it gives up its place in the queue before it waits with `recover`."""
+
+    async def after(self, error: VMError) -> None:
+        raise _AttemptFailedError(error)
+
+    async def recover(self, error: VMError) -> None:
+        await super().after(error)
+
+
+class Changes:
+    """One client's changes. It bounds those that are on their way, and the others wait here, in order."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self._sending_bytes = 0
+        self._waiting: collections.deque[tuple[int, asyncio.Future[None]]] = collections.deque()
+        self._progress_at = 0.0
+        """When the backend last took some content. While that goes on, a refused change has reason to wait."""
+
+    @property
+    def budget_bytes(self) -> int:
+        return self.channel.info.limits["memory_budget_bytes"] or 4 * _MAX_SENDING_BYTES
+
+    async def send(
+        self,
+        method: Callable[[Rpc, Any], Awaitable[M]],
+        next_request: Callable[[], Any],
+        on_repeat: Callable[[], None] = lambda: None,
+    ) -> M:
+        """`next_request` gives the request for each attempt. `on_repeat` is told when one was lost or refused."""
+        channel = self.channel
+        repeat_seconds = channel.limit("id_memory_ms") / 1000 * _REPEAT_SHARE
+        # Long enough for the uploads of a caller that has vanished to be dropped.
+        room_wait = max(_MIN_ROOM_WAIT_SECONDS, channel.limit("upload_idle_ms") / 1000 * 1.2)
+        retries = _OneAttempt(channel, repeat_seconds)
+        instance_id, since_first_sent, first_refused_at, refusals = "", _stopwatch(), 0.0, 0
+        while True:
+            request = next_request()
+            content_bytes = len(getattr(request, "data", b""))
+            try:
+                async with self._turn(content_bytes + _CALL_BYTES):
+                    # Until an attempt may have been carried out, each is as good as the first.
+                    if not retries.in_doubt:
+                        instance_id, since_first_sent = channel.info.instance_id, _stopwatch()
+                    elif since_first_sent() > repeat_seconds:
+                        problem = "no answer came while the backend was sure to remember the change"
+                        raise failure("EXPIRED", f"{problem}, so {_UNKNOWN}")
+                    request.instance_id = instance_id
+                    answer = await channel.call(method, request, hold=_LONG_CHANGE_SECONDS, retries=retries)
+                if content_bytes:
+                    self._progress_at = time.monotonic()
+                return answer
+            except _AttemptFailedError as attempt:
+                failed = attempt.error
+            try:
+                await retries.recover(failed)
+            except VMError as error:
+                if error.code == "INTERRUPTED" and error.detail.field == "instance_id":
+                    # Unless it is in doubt, the backend had restarted before this was first sent: it was never made.
+                    if retries.in_doubt or (await channel.refresh_info()).instance_id == instance_id:
+                        raise
+                    continue
+                if error.code == "UNAVAILABLE" and retries.in_doubt:
+                    raise VMError(error.code, f"{error.message}; {_UNKNOWN}", error.detail) from error.__cause__
+                if error.code != "QUOTA_EXCEEDED" or error.detail.limit not in _PASSING_LIMITS:
+                    raise
+                first_refused_at, refusals = first_refused_at or time.monotonic(), refusals + 1
+                if time.monotonic() - max(first_refused_at, self._progress_at) > room_wait:
+                    raise
+                retries.progress()
+                await asyncio.sleep(backoff(refusals + 1))
+            on_repeat()
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, size: int) -> AsyncIterator[None]:
+        admitted = asyncio.get_running_loop().create_future()
+        self._waiting.append((size, admitted))
+        self._admit_next()
+        try:
+            await admitted
+            yield
+        finally:
+            if not admitted.cancelled():
+                self._sending_bytes -= size
+            self._admit_next()
+
+    def _admit_next(self) -> None:
+        max_bytes = min(_MAX_SENDING_BYTES, self.budget_bytes // 4)
+        while self._waiting:
+            size, admitted = self._waiting[0]
+            if not admitted.cancelled():
+                if self._sending_bytes and self._sending_bytes + size > max_bytes:
+                    return
+                self._sending_bytes += size
+                admitted.set_result(None)
+            self._waiting.popleft()
+
+
+def _stopwatch() -> Callable[[], float]:
+    """Goes by both clocks: the steady one stands still while the host sleeps, and the other can be set back."""
+    steady, wall = time.monotonic(), time.time()
+    return lambda: max(time.monotonic() - steady, time.time() - wall)

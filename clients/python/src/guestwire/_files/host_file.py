@@ -1,0 +1,152 @@
+"""Puts a file on the host.
+
+Its content is first written whole under a hidden name. A new file is that one, renamed. A file that is already there
+has the content copied into it, as cp does, since only so does it keep its owner, its ACL and its other attributes on
+every system.
+"""
+
+import asyncio
+import contextlib
+import errno
+import math
+import os
+import stat
+import tempfile
+from collections.abc import AsyncIterable, Callable
+from typing import BinaryIO
+
+from .._tasks import background, finishes
+
+_BLOCK_BYTES = 4096
+_ZEROS = bytes(_BLOCK_BYTES)
+_COPY_BYTES = 1 << 20
+# What a folder answers when it takes no new file, though a file in it may be writable.
+_CLOSED_FOLDER = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+async def place_file(
+    path: str, content: AsyncIterable[bytes], *, mode: int, modified: float, sparse: bool, in_tree: bool
+) -> int:
+    """Returns the size. `mode` is for a new file."""
+    old = os.lstat(path) if os.path.isfile(path) and not os.path.islink(path) else None
+    # In a tree the guest chooses the names, and a file's other hard links may lie outside the destination.
+    kept = old if old and (old.st_nlink == 1 or not in_tree) else None
+    beside = True
+    try:
+        descriptor, hidden = tempfile.mkstemp(prefix=".guestwire-", dir=os.path.dirname(path) or ".")
+    except OSError as error:
+        if not kept or error.errno not in _CLOSED_FOLDER:
+            raise OSError(error.errno, error.strerror, path) from None
+        (descriptor, hidden), beside = tempfile.mkstemp(prefix=".guestwire-"), False
+
+    def finish(draft: BinaryIO, size: int) -> None:
+        draft.truncate(size)
+        if kept:
+            failed = _overwrite(path, kept, draft, size, sparse)
+            if not failed:
+                # Only its owner may set a file's time.
+                attempt(lambda: os.utime(path, (modified, modified)))
+                return
+            if not beside:
+                raise failed
+        draft.close()
+        same_owner = not old or not hasattr(os, "chown") or attempt(lambda: os.chown(hidden, old.st_uid, old.st_gid))
+        os.chmod(hidden, old.st_mode & (0o777 if same_owner else 0o707) if old else mode)
+        os.utime(hidden, (modified, modified))
+        os.replace(hidden, path)
+
+    try:
+        with open(descriptor, "r+b") as draft:
+            size = 0
+            async for data in content:
+                await _to_its_end(lambda: _write(draft, data, size, sparse))  # noqa: B023 (it ends before the loop goes on)
+                size += len(data)
+            await _to_its_end(lambda: finish(draft, size))
+            return size
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(hidden)
+
+
+def attempt(call: Callable[[], object]) -> bool:
+    """For a call that only a file's owner may make. False if it failed."""
+    try:
+        call()
+    except OSError:
+        return False
+    return True
+
+
+async def _to_its_end(work: Callable[[], None]) -> None:
+    """Runs on a thread. A cancellation waits for it, so that no file is left half written."""
+    task = background(asyncio.to_thread(work))
+    try:
+        await asyncio.shield(task)
+    finally:
+        await finishes(task, math.inf)
+
+
+def _overwrite(path: str, old: os.stat_result, draft: BinaryIO, size: int, sparse: bool) -> OSError | None:
+    """A failure that it raises has left the old content.
+
+    One that it returns calls for the draft to take the file's place: the file is a running program, which nobody may
+    write, or its old content is gone.
+    """
+
+    def copy(file: BinaryIO, start: int, end: int) -> None:
+        draft.seek(start)
+        for at in range(start, end, _COPY_BYTES):
+            _write(file, draft.read(min(_COPY_BYTES, end - at)), at, sparse)
+
+    spoilt = False
+    try:
+        with open(_open_old(path, stat.S_IMODE(old.st_mode)), "wb", buffering=0) as file:
+            # The guest's content must not run with the rights of the file's owner.
+            if old.st_mode & 0o6000:
+                attempt(lambda: os.chmod(file.fileno(), old.st_mode & 0o777))
+            # What lies past the old end goes first, so that a full disk leaves the old content.
+            overlap = size if sparse else min(os.fstat(file.fileno()).st_size, size)
+            try:
+                copy(file, overlap, size)
+            except OSError:
+                file.truncate(overlap)
+                raise
+            spoilt = True
+            # Not every system can make a hole in a file, other than by cutting it short.
+            if sparse:
+                file.truncate(0)
+            copy(file, 0, overlap)
+            file.truncate(size)
+    except OSError as error:
+        if spoilt or error.errno == errno.ETXTBSY:
+            return error
+        raise
+    return None
+
+
+def _open_old(path: str, mode: int) -> int:
+    """A read-only file of the user's own, as an earlier copy leaves, is writable for as long as it takes to open it."""
+    unlocked = not mode & stat.S_IWUSR and attempt(lambda: os.chmod(path, mode | stat.S_IWUSR))
+    try:
+        return os.open(path, os.O_WRONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0))
+    finally:
+        if unlocked:
+            os.chmod(path, mode)
+
+
+def _write(file: BinaryIO, data: bytes, offset: int, sparse: bool) -> None:
+    """If `sparse`, it leaves out each block of zeros, so the file's size must be set afterwards."""
+
+    def put(start: int, end: int) -> None:
+        while start < end:
+            file.seek(offset + start)
+            start += file.write(memoryview(data)[start:end])
+
+    start = at = 0
+    while sparse and at < len(data):
+        end = min(len(data), at + _BLOCK_BYTES - (offset + at) % _BLOCK_BYTES)
+        if _ZEROS.startswith(data[at:end]):
+            put(start, at)
+            start = end
+        at = end
+    put(start, len(data))

@@ -272,8 +272,7 @@ func (c *Cmd) startCopies(settings streamSettings) {
 		}
 	}
 	if c.Detached {
-		// The caller of a detached start is free to leave at once.
-		c.vm.channel.linger(copyInput)
+		c.vm.detachedInputs.copy(p, copyInput)
 	} else {
 		go copyInput()
 	}

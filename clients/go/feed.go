@@ -233,7 +233,7 @@ func (f *feed) begin(l *leg, message *pb.Execution) error {
 	p.regulate()
 
 	f.retries.answered()
-	f.spawn, f.retries.limit = nil, p.vm.channel.reconnect
+	f.spawn, f.retries.beforeRepeat, f.retries.limit = nil, nil, p.vm.channel.reconnect
 	if !f.began && f.opened != nil {
 		f.opened <- nil
 	}
@@ -247,6 +247,10 @@ func (f *feed) deliver(event Event, err error) error {
 		return err
 	}
 	p := f.process
+	// A terminal has no stderr to take a newer backend's stream, so there that is reported as missing.
+	if event.Stream == StreamStderr && p.record.Terminal != nil {
+		event = newGap(int64(len(event.Data)), event.Cursor)
+	}
 	p.received = event.Cursor
 	f.retries.progress()
 	p.output.push(event)

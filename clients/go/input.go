@@ -2,7 +2,9 @@ package guestwire
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
@@ -14,6 +16,8 @@ const (
 	minInputCredit = 256 << 10
 	// The most credit that is believed.
 	maxInputCredit = 64 << 20
+	// How long a write is repeated while the backend has no memory for it.
+	inputRoomWait = 2 * time.Minute
 )
 
 // input keeps each byte until the backend says that it has it, so that a new connection can send it again.
@@ -27,7 +31,9 @@ type input struct {
 	closing, endSent, ended bool
 	writing, sending        bool
 	failure                 *Error
-	changed                 notifier
+	// refusedSince is when the backend began to have no memory for writes.
+	refusedSince time.Time
+	changed      notifier
 }
 
 type inputPiece struct {
@@ -46,6 +52,14 @@ func inputPosition(offset int64, ended bool) int64 {
 }
 
 func (in *input) position() int64 { return inputPosition(in.accepted, in.ended) }
+
+// waitsForRoom reports whether a write that failed should be sent again, which its offset makes safe.
+func (in *input) waitsForRoom(err error) bool {
+	if in.refusedSince.IsZero() {
+		in.refusedSince = time.Now()
+	}
+	return errors.Is(err, ErrQuotaExceeded) && time.Since(in.refusedSince) < inputRoomWait
+}
 
 // keep copies data, since the caller may reuse its buffer while these bytes still have to be sent again.
 func (in *input) keep(data []byte) {
@@ -247,11 +261,14 @@ func (p *Process) sendInputByCall() {
 	p.mu.Unlock()
 	response, err := call(ch.life, ch, ch.process.WriteInput, request, callOptions{hold: defaultHold})
 	p.mu.Lock()
-	if err != nil {
+	switch {
+	case err == nil:
+		in.refusedSince = time.Time{}
+		p.updateInput(response.Input)
+	case !in.waitsForRoom(err):
 		p.failInput(err)
-		return
 	}
-	if p.updateInput(response.Input); in.position() == before && in.failure == nil {
+	if in.position() == before && in.failure == nil {
 		p.mu.Unlock()
 		defer p.mu.Lock()
 		sleep(ch.life, pollPause)

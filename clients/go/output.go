@@ -65,11 +65,15 @@ func outputEvent(cursor int64, from *pb.Output) (Event, error) {
 }
 
 func gapEvent(cursor int64, from *pb.Gap) (Event, error) {
-	event := Event{Stream: StreamGap, MissingBytes: int64(from.Bytes), Cursor: int64(from.Cursor), told: new(atomic.Bool)}
+	event := newGap(int64(from.Bytes), int64(from.Cursor))
 	if event.SizeUnknown = from.SizeUnknown; event.SizeUnknown && from.Bytes == 0 && event.Cursor == cursor {
 		return event, nil
 	}
 	return event, checkFollows(cursor, from.Bytes, from.Cursor)
+}
+
+func newGap(missingBytes, cursor int64) Event {
+	return Event{Stream: StreamGap, MissingBytes: missingBytes, Cursor: cursor, told: new(atomic.Bool)}
 }
 
 func checkFollows(cursor int64, size, end uint64) error {

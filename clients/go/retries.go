@@ -22,7 +22,9 @@ type retries struct {
 	channel *channel
 	limit   time.Duration
 	// once is for a call that must not arrive twice.
-	once              bool
+	once bool
+	// beforeRepeat, if set, runs before a call that is in doubt is sent again. It may refuse with an error.
+	beforeRepeat      func(context.Context) error
 	begunAt           time.Time
 	failingSince      time.Time
 	failures, overdue int
@@ -103,6 +105,8 @@ func (r *retries) after(ctx context.Context, failure error) error {
 		return err
 	}
 	switch err := ch.recovery.wait(ctx, left); {
+	case err == nil && r.beforeRepeat != nil && r.inDoubt():
+		return r.beforeRepeat(ctx)
 	case err == nil:
 		return nil
 	case err.Code == ErrUnavailable:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"math"
 	"sync"
@@ -158,11 +159,14 @@ func (st *start) stop(cmd *Cmd) (*Record, *Error) {
 func (s *starts) begin(cmd *Cmd) (*start, error) {
 	ch := s.channel
 	st := &start{
-		starts: s,
-		id:     cmp.Or(cmd.ID, rand.Text()),
-		calls:  Executions{ch, cmp.Or(cmd.InstanceID, ch.info.Load().GetInstanceId())},
-		// A repeat that came after the backend had forgotten the id would run again.
-		retries: ch.retriesWithin(reported(ch.limits().GetIdMemoryMs(), 10*time.Minute)),
+		starts:  s,
+		id:      cmp.Or(cmd.ID, rand.Text()),
+		calls:   Executions{ch, cmp.Or(cmd.InstanceID, ch.info.Load().GetInstanceId())},
+		retries: ch.retriesWithin(ch.idMemory()),
+	}
+	// A backend of revision 2 remembers a chosen id until the guest reboots.
+	if cmd.ID == "" || cmd.GeneratedID || ch.info.Load().GetProtocolRevision() < 2 {
+		st.retries.beforeRepeat = st.guardAgainstLateRepeat()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -177,6 +181,31 @@ func (s *starts) begin(cmd *Cmd) (*start, error) {
 		go s.sweep(maps.Clone(s.live))
 	}
 	return st, nil
+}
+
+// guardAgainstLateRepeat lets a late repeat go only once the backend has shown that it still knows the id. One that
+// came after it had forgotten the id, as when the host has slept or this process was stopped, would run again.
+func (st *start) guardAgainstLateRepeat() func(context.Context) error {
+	// Round(0) leaves only the wall clock, since the monotonic one stands still while the host sleeps.
+	knownAt := time.Now().Round(0)
+	return func(ctx context.Context) error {
+		now := time.Now().Round(0)
+		// The last quarter is for the time that the repeat takes to arrive.
+		if now.Sub(knownAt).Abs() < st.starts.channel.idMemory()*3/4 {
+			return nil
+		}
+		_, err := st.calls.Get(ctx, st.id)
+		if errors.Is(err, ErrNotFound) {
+			return newError(ErrExpired, "%s was sent too long ago for the backend to know whether it ran; it was not sent again",
+				st.id).about(st.id, StartedUnknown)
+		}
+		knownAt = now
+		return err
+	}
+}
+
+func (ch *channel) idMemory() time.Duration {
+	return reported(ch.limits().GetIdMemoryMs(), 10*time.Minute)
 }
 
 // ended takes the final record, so that Dispose leaves alone what needs no stopping.

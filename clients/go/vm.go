@@ -11,6 +11,7 @@
 package guestwire
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -54,10 +55,11 @@ type VM struct {
 	// Files reaches the guest's files.
 	Files Files
 
-	channel *channel
-	starts  starts
-	held    heldOutput
-	closing sync.Once
+	channel        *channel
+	starts         starts
+	held           heldOutput
+	detachedInputs detachedInputs
+	closing        sync.Once
 
 	mu sync.Mutex
 	// followed holds the processes with an open stream.
@@ -121,29 +123,36 @@ func checkToken(token string) error {
 func (vm *VM) Target() string { return vm.channel.target }
 
 // Close only disconnects. What is still waiting fails with [ErrAborted], and attached executions run on until they
-// count as abandoned.
-func (vm *VM) Close() error {
+// count as abandoned. The Stdin of a detached command is delivered first, and Close returns an error if it cannot be.
+func (vm *VM) Close() error { return vm.close(context.Background()) }
+
+func (vm *VM) close(ctx context.Context) (err error) {
 	vm.closing.Do(func() {
+		err = vm.detachedInputs.deliver(ctx)
 		reason := newError(ErrAborted, "the connection to %s was closed by this client", vm.Target())
 		for _, process := range vm.followedNow() {
 			process.close(reason)
 		}
 		vm.channel.close(reason)
 	})
-	return nil
+	return err
 }
 
 // Dispose stops what this VM started and did not detach, with any children that it left. It lets the guest drop the
 // output that was not read, and then closes. It returns an error if something may live on. It does its work even under
 // a context that is already done, so that it can be deferred; one that ends meanwhile ends the wait.
 func (vm *VM) Dispose(ctx context.Context) error {
-	defer vm.Close()
 	if vm.channel.life.Err() != nil {
 		return nil
 	}
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
+	err := vm.stopAndFreeAll(ctx)
+	return cmp.Or(err, vm.close(ctx))
+}
+
+func (vm *VM) stopAndFreeAll(ctx context.Context) error {
 	stopped, err := vm.starts.stopAll(ctx)
 	// Without "resume", executions end with their connection.
 	if err != nil && (!errors.Is(err, ErrUnavailable) || vm.channel.has("resume")) {

@@ -8,7 +8,8 @@ import { aborted, invalid, VMError, type VMErrorDetail } from "./error.ts";
 import { checkId, ExecutionCalls } from "./executions.ts";
 import { randomId } from "./random-id.ts";
 import type { Starts } from "./starts.ts";
-import { Follower } from "./stream/follower.ts";
+import { DetachedInputs } from "./stream/detached-inputs.ts";
+import { Follower, type Followers } from "./stream/follower.ts";
 import { ChildHandle, TerminalHandle } from "./stream/handles.ts";
 import { HeldOutput } from "./stream/held-output.ts";
 import { onAbort, optional, throwIfAborted, within } from "./waiting.ts";
@@ -20,16 +21,14 @@ const LAST_OUTPUT_WAIT_MS = 2000;
 
 /** Makes the handles of streamed executions. */
 export class Spawner {
-  /** The followers with an open stream. */
-  readonly live = new Set<Follower>();
+  readonly followers: Followers;
   readonly #channel: Channel;
   readonly #starts: Starts;
-  readonly #held: HeldOutput;
 
   constructor(channel: Channel, starts: Starts) {
     this.#channel = channel;
     this.#starts = starts;
-    this.#held = new HeldOutput(channel);
+    this.followers = { live: new Set(), held: new HeldOutput(channel), inputs: new DetachedInputs() };
   }
 
   async spawn(options: SpawnOptions): Promise<Child> {
@@ -40,9 +39,8 @@ export class Spawner {
     if (bytes) {
       // A repeated start may find that some of the input is there already.
       optional(follower.input.write(bytes.subarray(follower.ending.record.input?.offset)));
-      const ended = optional(follower.input.end());
-      // The caller of a detached start is free to leave at once.
-      if (options.detached) this.#channel.linger(ended);
+      optional(follower.input.end());
+      if (options.detached) this.followers.inputs.add(follower.seat.caller.id, follower.input);
     }
     return new ChildHandle(follower, { onGap: options.onGap });
   }
@@ -72,15 +70,15 @@ export class Spawner {
   /** Stops what this client started, and frees all that the backend keeps for it. */
   async stopAndFreeAll(refusal: VMError, reconnectMs?: number): Promise<void> {
     const stopped = await this.#starts.stopAll(refusal, reconnectMs);
-    const reading = [...this.live].filter((follower) => follower.responsible);
+    const reading = [...this.followers.live].filter((follower) => follower.responsible);
     await within(LAST_OUTPUT_WAIT_MS, Promise.allSettled(reading.map((follower) => follower.ending.result.promise)));
     for (const [{ id, instanceId, ownerKey, confirm }, record] of stopped) {
       // A later epoch is another owner's, which may still want the ending.
       if (record.ownerEpoch > 1) continue;
-      if (ownerKey) this.#held.add({ id, instanceId, ownerKey, ownerEpoch: record.ownerEpoch }, record);
+      if (ownerKey) this.followers.held.add({ id, instanceId, ownerKey, ownerEpoch: record.ownerEpoch }, record);
       else confirm();
     }
-    await this.#held.freeAll(reconnectMs);
+    await this.followers.held.freeAll(reconnectMs);
   }
 
   #start(options: StreamSettings, request: SpawnInit): Promise<Follower> {
@@ -92,7 +90,7 @@ export class Spawner {
     return this.#starts.run({ ...options, ownerKey }, (start) => {
       const { id, instanceId, retries } = start;
       const following = { id, instanceId, ownerKey, cursor: 0, manualAck, start };
-      const follower = new Follower(channel, following, this.live, this.#held);
+      const follower = new Follower(channel, following, this.followers);
       const send = async (giveUp: AbortSignal | undefined): Promise<Follower> => {
         if (!detached) return opened(follower, giveUp, request);
         const call = { signal: giveUp, retries };
@@ -120,7 +118,7 @@ export class Spawner {
       manualAck: choice("ack", options.ack, MANUAL_ACK) ?? false,
       takeover,
     };
-    const follower = new Follower(this.#channel, following, this.live, this.#held);
+    const follower = new Follower(this.#channel, following, this.followers);
     if (!readOnly) return opened(follower, signal);
     follower.adopt((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
     return follower;

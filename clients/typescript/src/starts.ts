@@ -11,6 +11,8 @@ import { BackendError } from "./wire/rpc-error.ts";
 
 const FIRST_SWEEP_AT = 4096;
 const CANCELS_AT_ONCE = 256;
+// The rest is for the time that the repeat takes to arrive.
+const SAFE_SHARE_OF_ID_MEMORY = 0.75;
 
 /** What makes a start safe to repeat. */
 export interface Start {
@@ -100,6 +102,10 @@ export class Starts {
       forget: () => void this.#live.delete(start),
       confirm: () => channel.confirmations.add(start.id),
     };
+    // A backend of revision 2 remembers a chosen id until the guest reboots.
+    if (settings.id === undefined || settings.generatedId || channel.info.protocolRevision < 2) {
+      start.retries.beforeRepeat = guardAgainstLateRepeat(channel, start);
+    }
     if (!settings.detached) this.#live.set(start, false);
     if (this.#live.size >= this.#sweepAt) void this.#sweep();
     return start;
@@ -119,6 +125,25 @@ export class Starts {
     }
     this.#sweepAt = this.#live.size + FIRST_SWEEP_AT;
   }
+}
+
+/**
+ * A repeat that comes after the backend has forgotten the id would run again, as when the host has slept or this
+ * process was stopped. So a late one is sent only once the backend has shown that it still knows the id.
+ */
+function guardAgainstLateRepeat(channel: Channel, { id, instanceId }: Start): Retries["beforeRepeat"] {
+  // The wall clock, since the monotonic one stands still while the host sleeps.
+  let knownAt = Date.now();
+  return async (signal) => {
+    const now = Date.now();
+    if (Math.abs(now - knownAt) < channel.limit("idMemoryMs") * SAFE_SHARE_OF_ID_MEMORY) return;
+    await new ExecutionCalls(channel, instanceId).get(id, { signal }).catch((error) => {
+      if (!hasCode(error, "NOT_FOUND")) throw error;
+      const message = `${id} was sent too long ago for the backend to know whether it ran; it was not sent again`;
+      throw new VMError("EXPIRED", message, { executionId: id, started: "unknown" });
+    });
+    knownAt = now;
+  };
 }
 
 /** Whether the backend has told how the execution ended, as opposed to refusing the call. */

@@ -158,11 +158,8 @@ class Guest implements VM {
   }
 
   close(): Promise<void> {
-    if (this.#closed) return this.#closed;
-    const reason = new VMError("ABORTED", `the connection to ${this.target} was closed by this client`);
-    for (const follower of this.#spawner.live) follower.close(reason);
-    this.#closing.abort(reason);
-    this.#closed = this.#channel.close(reason);
+    const { inputs } = this.#spawner.followers;
+    this.#closed ??= inputs.empty ? this.#disconnect() : inputs.deliver().finally(() => this.#disconnect());
     return this.#closed;
   }
 
@@ -175,6 +172,13 @@ class Guest implements VM {
     return this.dispose();
   }
 
+  #disconnect(): Promise<void> {
+    const reason = new VMError("ABORTED", `the connection to ${this.target} was closed by this client`);
+    for (const follower of this.#spawner.followers.live) follower.close(reason);
+    this.#closing.abort(reason);
+    return this.#channel.close(reason);
+  }
+
   async #dispose(): Promise<void> {
     try {
       if (this.#closed) return;
@@ -184,8 +188,9 @@ class Guest implements VM {
       // Without `resume`, executions end with their connection.
       if (!hasCode(error, "UNAVAILABLE") || this.#channel.has("resume")) throw error;
     } finally {
-      await this.close();
-      await this.#onDispose?.();
+      // In a guest that is about to be ended, nothing needs the rest of its input.
+      if (this.#onDispose) this.#spawner.followers.inputs.clear();
+      await this.close().finally(this.#onDispose);
     }
   }
 

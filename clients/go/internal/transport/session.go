@@ -71,7 +71,7 @@ func (s *Session) greet(ctx context.Context, silence time.Duration) (err error) 
 			MaxReadFrameSize:              maxFrameBytes,
 			MaxReceiveBufferPerStream:     streamWindowBytes,
 			MaxReceiveBufferPerConnection: connectionWindowBytes,
-			SendPingTimeout:               silence / 2,
+			SendPingTimeout:               pingAfter(silence),
 			PingTimeout:                   silence / 2,
 		},
 	}
@@ -86,6 +86,15 @@ func (s *Session) greet(ctx context.Context, silence time.Duration) (err error) 
 	case <-s.conn.closed:
 		return s.explain(errHungUp)
 	}
+}
+
+// pingAfter is 0, which sends no pings, for a silence that means no limit. net/http does not stop its ping timer when a
+// connection ends, so it would keep every dead connection in memory for that long.
+func pingAfter(silence time.Duration) time.Duration {
+	if silence > 365*24*time.Hour {
+		return 0
+	}
+	return silence / 2
 }
 
 // RoundTrip makes the call that the session was acquired for. The end of the request's context closes the response.
@@ -211,6 +220,10 @@ type watchedConn struct {
 
 func (c *watchedConn) Read(data []byte) (int, error) {
 	n, err := c.reader.Read(data)
+	if err != nil {
+		// net/http keeps a dead connection until its timers have fired, so the large buffer is let go here.
+		c.reader = bufio.NewReaderSize(c.Conn, 0)
+	}
 	// A frame's fourth byte is its type.
 	if at := 3 - c.read; at >= 0 {
 		if c.read += n; at < n && data[at] == settingsFrame {

@@ -66,7 +66,10 @@ export interface VM extends AsyncDisposable {
   /** Stops every execution and powers the guest off. */
   shutdown(options?: CallOptions): Promise<void>;
 
-  /** Only disconnects. What is still waiting fails with `ABORTED`. */
+  /**
+   * Only disconnects. What is still waiting fails with `ABORTED`. Input that was given whole to a detached program is
+   * delivered first, and this rejects if that program stops reading it.
+   */
   close(): Promise<void>;
   /** Stops what this object started, unless it is detached, lets the guest drop its unread output, and disconnects. */
   dispose(): Promise<void>;

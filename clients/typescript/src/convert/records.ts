@@ -104,6 +104,10 @@ export function outputGap({ bytes, cursor, sizeUnknown }: Gap): OutputGap {
   return { stream: "gap", bytes: new Uint8Array(), cursor: count(cursor), missingBytes: count(bytes), sizeUnknown };
 }
 
+export function gapInPlaceOf({ bytes, cursor }: OutputChunk): OutputGap {
+  return { stream: "gap", bytes: new Uint8Array(), cursor, missingBytes: bytes.length, sizeUnknown: false };
+}
+
 /** Checks that an event begins at `cursor`, so that no byte is lost or repeated unseen. */
 export function checkFollows(cursor: number, event: OutputChunk | OutputGap): void {
   const from = event.cursor - (event.stream === "gap" ? event.missingBytes : event.bytes.length);

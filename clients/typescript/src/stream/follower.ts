@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AckMode, DEFAULT_LIMITS, type Execution, ProcessService, type StreamRequestSchema } from "@guestwire/protocol";
 import type { ExecutionRecord, OutputEvent, ProcessExit } from "../api/records.ts";
-import { checkFollows, errorOfNoExit, isFinal, outputGap, toExit, toRecord } from "../convert/records.ts";
+import { checkFollows, errorOfNoExit, gapInPlaceOf, isFinal, outputGap, toExit, toRecord } from "../convert/records.ts";
 import type { SpawnInit } from "../convert/requests.ts";
 import { brokenReply, hasCode, invalid, VMError } from "../error.ts";
 import { ExecutionCalls } from "../executions.ts";
@@ -12,6 +12,7 @@ import type { EventSink } from "../wire/event-reader.ts";
 import type { StreamControl } from "../wire/exchanges.ts";
 import { Retries } from "../wire/retries.ts";
 import { Acks } from "./acks.ts";
+import type { DetachedInputs } from "./detached-inputs.ts";
 import { Ending } from "./ending.ts";
 import { feed } from "./feed.ts";
 import type { HeldOutput } from "./held-output.ts";
@@ -35,6 +36,14 @@ export interface Following {
   start?: Start;
 }
 
+/** What a client keeps of its followers, so that it can end them well. */
+export interface Followers {
+  /** Those with an open stream. */
+  readonly live: Set<Follower>;
+  readonly held: HeldOutput;
+  readonly inputs: DetachedInputs;
+}
+
 /**
  * Follows one execution. An owner's stream is open from first to last and is always read: what holds the
  * program back is acknowledgement. An observer has none, so its stream is opened when output is asked for, and
@@ -49,7 +58,7 @@ export class Follower {
   readonly #following: Following;
   readonly #acks: Acks;
   readonly #maxWeight: number;
-  readonly #live: Set<Follower>;
+  readonly #followers: Followers;
   #manualAck: boolean;
   #received: number;
   #feed: AbortController | undefined;
@@ -57,8 +66,7 @@ export class Follower {
   #paused = false;
   #wanted: "nothing" | "exit" | "result" = "nothing";
 
-  /** `live` holds the followers with an open stream. */
-  constructor(channel: Channel, following: Following, live: Set<Follower>, held: HeldOutput) {
+  constructor(channel: Channel, following: Following, followers: Followers) {
     const { id, instanceId, ownerKey } = following;
     this.seat = { channel, caller: { id, instanceId, ownerKey, ownerEpoch: 0 }, route: "unary" };
     this.ending = new Ending((record) => {
@@ -68,9 +76,9 @@ export class Follower {
     this.input = new Input(this.seat);
     this.#following = following;
     this.#acks = new Acks(this.seat);
-    this.receipt = new Receipt(this.seat, this.#acks, held, following.manualAck);
+    this.receipt = new Receipt(this.seat, this.#acks, followers.held, following.manualAck);
     this.#manualAck = following.manualAck;
-    this.#live = live;
+    this.#followers = followers;
     this.#received = following.cursor;
     const windowBytes = Math.min(channel.limit("windowBytes"), DEFAULT_LIMITS.maxRetainBytes);
     this.#maxWeight = ownerKey ? windowBytes + OWNER_SLACK_BYTES : 2 * FULL_BYTES;
@@ -116,7 +124,7 @@ export class Follower {
       closed: () => abort.signal.aborted || this.#streamClosed("redialling"),
     };
     this.#feed = abort;
-    this.#live.add(this);
+    this.#followers.live.add(this);
     feed(channel, reader, retries, abort.signal).catch(async (error) => {
       if (!abort.signal.aborted) await this.#failed(error);
       opened.reject(error);
@@ -169,9 +177,15 @@ export class Follower {
     this.#stopFeed();
     this.output.end();
     await this.input.flush();
-    this.input.fail(
-      new VMError("INVALID_STATE", `this handle of ${caller.id} was detached`, { executionId: caller.id }),
-    );
+    const detached = new Deferred<void>();
+    if (this.input.closing) {
+      // The caller has given all of the input, so the rest of it follows once there is no owner.
+      this.input.holdFor(detached.promise);
+      this.#followers.inputs.add(caller.id, this.input);
+    } else {
+      const message = `this handle of ${caller.id} was detached`;
+      this.input.fail(new VMError("INVALID_STATE", message, { executionId: caller.id }));
+    }
     try {
       const request = { ...caller, cursor: BigInt(this.#acks.cursor), detach: true };
       if (this.owner) await channel.call(ProcessService.method.ack, request);
@@ -180,6 +194,7 @@ export class Follower {
       caller.ownerEpoch = 0;
       this.#following.start?.forget();
     } finally {
+      detached.resolve();
       this.#watchIfBlind();
     }
   }
@@ -202,7 +217,9 @@ export class Follower {
       checkFollows(this.#received, event);
       this.#received = event.cursor;
       retries.progress();
-      this.output.push(event);
+      // A terminal has no stderr to take a newer backend's stream, so there that is reported as missing.
+      const unreadable = event.stream === "stderr" && this.ending.record.terminal !== null;
+      this.output.push(unreadable ? gapInPlaceOf(event) : event);
       this.#regulate();
     };
     const event: EventSink["event"] = (kind) => {
@@ -304,7 +321,7 @@ export class Follower {
 
   #leave(): void {
     this.#feed = undefined;
-    this.#live.delete(this);
+    this.#followers.live.delete(this);
     this.#streamClosed("unary");
   }
 

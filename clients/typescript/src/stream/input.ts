@@ -1,6 +1,6 @@
 import { type InputState, ProcessService } from "@guestwire/protocol";
 import { count } from "../convert/numbers.ts";
-import { VMError } from "../error.ts";
+import { hasCode, VMError } from "../error.ts";
 import { DEFAULT_HOLD_MS, POLL_PAUSE_MS } from "../executions.ts";
 import { Deferred, optional, sleep } from "../waiting.ts";
 import { join } from "../wire/byte-queue.ts";
@@ -12,6 +12,8 @@ const MESSAGE_BYTES = 256 * 1024;
 const CALL_BYTES = 1024 * 1024;
 // Bounds both the credit that is believed and the writes that a caller may pile up without awaiting them.
 const MAX_HELD_BYTES = 64 * 1024 * 1024;
+// How long a write is repeated while the backend has no memory for it.
+const ROOM_WAIT_MS = 120_000;
 
 /**
  * Sends input at its offsets, and keeps each byte until the backend says that it has it, so that a new
@@ -42,6 +44,11 @@ export class Input {
   /** How far the backend is known to have got, with the end of input as one more byte. */
   get position(): number {
     return this.#accepted + Number(this.#ended);
+  }
+
+  /** Whether `end` has been called. */
+  get closing(): boolean {
+    return this.#closing !== undefined;
   }
 
   /** Resolves once the bytes are on their way, which is at the pace that the program reads. */
@@ -164,6 +171,7 @@ export class Input {
 
   async #call(): Promise<void> {
     const { channel, caller } = this.#seat;
+    let takenAt = performance.now();
     this.#calling = true;
     try {
       while (this.#due()) {
@@ -172,7 +180,16 @@ export class Input {
         const to = Math.min(this.#written, from + CALL_BYTES, Math.max(this.#limit, from + 1));
         const data = join(this.#between(from, to), to - from);
         const request = { ...caller, offset: BigInt(from), data, eof: this.#closing && to === this.#written };
-        this.update((await channel.call(ProcessService.method.writeInput, request, { holdMs: DEFAULT_HOLD_MS })).input);
+        try {
+          const answer = await channel.call(ProcessService.method.writeInput, request, { holdMs: DEFAULT_HOLD_MS });
+          this.update(answer.input);
+          takenAt = performance.now();
+        } catch (error) {
+          // A write carries its offset, so it can be sent again: after this handle's own detach, or when there is room.
+          const detaching = this.#holds > 0 || request.ownerEpoch !== caller.ownerEpoch;
+          const noRoom = hasCode(error, "QUOTA_EXCEEDED") && performance.now() - takenAt < ROOM_WAIT_MS;
+          if (!noRoom && !(detaching && hasCode(error, "ALREADY_ATTACHED"))) throw error;
+        }
         if (this.position === before && !this.#failure) await sleep(POLL_PAUSE_MS);
       }
     } catch (error) {

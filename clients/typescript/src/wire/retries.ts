@@ -13,6 +13,8 @@ export class Retries {
   /** A failed attempt may have been carried out. */
   inDoubt = false;
   limitMs: number;
+  /** Runs before a call that is in doubt is sent again, until one is answered. It may refuse by throwing. */
+  beforeRepeat: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
   readonly #channel: Channel;
   #attempt: Attempt | undefined;
   #begunAt = 0;
@@ -38,6 +40,7 @@ export class Retries {
   /** Whatever fails from here on must not say that the call was not carried out. */
   answered(): void {
     this.inDoubt = true;
+    this.beforeRepeat = undefined;
     // Its request may be large, and this object may be kept for long.
     this.#attempt = undefined;
   }
@@ -72,6 +75,7 @@ export class Retries {
     if (delayMs > 0) await sleep(delayMs, attempt.signal);
     const failure = await channel.recover(leftMs, attempt.signal, error);
     if (failure) throw this.#gone(failure, late);
+    if (this.inDoubt) await this.beforeRepeat?.(attempt.signal);
   }
 
   #gone(cause: VMError, late: string): VMError {

@@ -1,6 +1,7 @@
 // A proxy puts values that no revision of the schema has into the backend's answers.
 import {
   type ErrorCode,
+  type Event,
   type Exit,
   type FileType,
   type OutputStream,
@@ -69,12 +70,7 @@ export const newerBackendCases: ClientCase[] = [
     name: "client/newer/stream",
     rules: ["1.5", "8.1"],
     async run(t) {
-      const client = await clientOfForgedBackend(t, {
-        event(kind) {
-          if (kind.case === "output") kind.value.stream = NEWER as OutputStream;
-          return undefined;
-        },
-      });
+      const client = await clientOfForgedBackend(t, { event: renameStream });
       // Small and large, since a client may read those in different ways.
       await client.call("spawn", { handle, ...t.job("printf a; sleep 0.1; head -c 200000 /dev/zero") });
       const [stdout, stderr] = await Promise.all([
@@ -83,6 +79,16 @@ export const newerBackendCases: ClientCase[] = [
       ]);
       t.digest("stdout", stdout, "");
       t.digest("stderr", stderr, `a${"\0".repeat(200_000)}`);
+    },
+  },
+  {
+    name: "client/newer/stream-of-a-terminal",
+    rules: ["1.5", "8.1"],
+    needs: ["terminal"],
+    async run(t) {
+      const client = await clientOfForgedBackend(t, { event: renameStream });
+      await client.call("terminal", { handle, ...t.job("printf a") });
+      t.like("the first event", await client.call("event", { handle }), { stream: "gap", missingBytes: 1 });
     },
   },
   {
@@ -127,3 +133,7 @@ export const newerBackendCases: ClientCase[] = [
     },
   },
 ];
+
+function renameStream(kind: Event["kind"]): undefined {
+  if (kind.case === "output") kind.value.stream = NEWER as OutputStream;
+}

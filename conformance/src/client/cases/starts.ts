@@ -1,4 +1,6 @@
+import { InfoResponseSchema } from "@guestwire/protocol";
 import type { ClientCase } from "../context.ts";
+import { forwardEdited } from "../forging.ts";
 import { watchedClient } from "../watching.ts";
 
 const handle = "child";
@@ -16,6 +18,27 @@ export const startCases: ClientCase[] = [
       await client.call("spawn", { handle: "chosen", ...t.job(":") });
       const said = starts.map(({ generatedId }) => generatedId);
       t.equal("generated_id of three made-up ids and two chosen ones", said, [true, true, true, false, false]);
+    },
+  },
+  {
+    name: "client/start/not-repeated-once-its-id-may-be-forgotten",
+    rules: ["4.7"],
+    async run(t) {
+      const idMemoryMs = Math.min(t.patience(1500), 10_000);
+      const proxy = await t.proxy();
+      let execs = 0;
+      // The first Exec goes nowhere, which to the client is the same as one that ran and was forgotten.
+      proxy.onCall = (call) => {
+        if (call.method === "Exec" && ++execs === 1) return undefined;
+        if (call.method !== "Info") return call.forward();
+        return forwardEdited(call, InfoResponseSchema, ({ limits }) => Object.assign(limits ?? {}, { idMemoryMs }));
+      };
+      const call = (await t.client({ target: proxy.target })).call("exec", t.sh(": > ran"));
+      await t.until("the start", () => execs > 0);
+      await t.sleep(idMemoryMs);
+      proxy.cut();
+      await t.rejects("the exec", call, { started: "unknown" });
+      t.equal("the folder", await t.run("ls"), "");
     },
   },
   {

@@ -42,7 +42,7 @@ _LAST_OUTPUT_SECONDS = 2
 _CLOSE_LINGER_SECONDS = 2
 _DISPOSE_LINGER_SECONDS = 10
 # How long `close` bears with a detached program that reads none of its remaining input.
-_INPUT_STALL_SECONDS = 10
+_INPUT_STALL_SECONDS = 30
 
 
 @awaitable_context

@@ -87,7 +87,12 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
       const script = scriptContent(request);
       const { paths, argv, env, cwd, credentials, rlimits } = planned;
       if (script !== undefined && scriptPath)
-        attempt("program", "store the script", () => storeScript(scriptPath, script, credentials), scriptPath);
+        attempt(
+          "program",
+          "store the script",
+          () => storeScript(scriptPath, planned.scriptPrefix, script, credentials),
+          scriptPath,
+        );
       stdio.open(request, options.wantsInput, credentials);
       tree = attempt("limits", "create the cgroup", () =>
         options.tracker.create(options.marker, request.limits, options.onTreeEmpty),

@@ -4,7 +4,7 @@ import { MARKER_NAME } from "../tree/proc.ts";
 import { type StartRequest, terminalOf } from "./request.ts";
 import { resolveRlimits } from "./rlimits.ts";
 import { DEFAULT_PATH, searchPaths } from "./search-path.ts";
-import { shellInvocation, shellTextOf } from "./shell-text.ts";
+import { shellInvocation } from "./shell-text.ts";
 import { systemEnvironment } from "./system-environment.ts";
 import { type Account, ownAccount } from "./users.ts";
 
@@ -40,6 +40,8 @@ export interface Plan {
   cwd: OsString;
   credentials: Credentials | undefined;
   rlimits: Rlimit[];
+  /** What to store in front of the script. */
+  scriptPrefix: string;
 }
 
 /** `account` is that of the user whom the request or the defaults name, if they name one. */
@@ -48,9 +50,7 @@ export function plan({ request, defaults, marker, scriptPath }: StartInputs, acc
   const identity = account ?? ownAccount();
   const loginShell = request.command.length === 0 && !request.script ? (identity?.shell ?? SHELL) : undefined;
   const command = request.command.length > 0 ? request.command : (loginShell ?? SHELL);
-  const text = shellTextOf(request);
-  const shell =
-    text === undefined ? undefined : shellInvocation(request, text, scriptPath, request.env.PATH ?? defaults.env.PATH);
+  const shell = shellInvocation(request, scriptPath, request.env.PATH ?? defaults.env.PATH);
 
   const env = new Map<string, OsString>([
     ["PATH", DEFAULT_PATH],
@@ -81,6 +81,7 @@ export function plan({ request, defaults, marker, scriptPath }: StartInputs, acc
     cwd: request.cwd.length > 0 ? request.cwd : defaults.workspace,
     credentials: credentialsFor(account),
     rlimits: resolveRlimits({ ...defaults.rlimits, ...request.rlimits }),
+    scriptPrefix: shell?.scriptPrefix ?? "",
   };
 }
 

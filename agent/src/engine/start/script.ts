@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { chownSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, fchownSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Credentials, OsString } from "@guestwire/linux";
 import { messageOf } from "../../fault.ts";
@@ -16,9 +16,15 @@ export function newScriptPath(directory: string): string {
   return join(directory, `guestwire-script-${randomUUID()}`);
 }
 
-export function storeScript(path: string, script: OsString, owner: Credentials | undefined): void {
-  writeFileSync(path, script, { flag: "wx", mode: 0o600 });
-  if (owner) chownSync(path, owner.uid, owner.gid);
+export function storeScript(path: string, prefix: string, script: OsString, owner: Credentials | undefined): void {
+  const fd = openSync(path, "wx", 0o600);
+  try {
+    writeFileSync(fd, prefix);
+    writeFileSync(fd, script);
+    if (owner) fchownSync(fd, owner.uid, owner.gid);
+  } finally {
+    closeSync(fd);
+  }
 }
 
 export function removeScript(path: string): void {

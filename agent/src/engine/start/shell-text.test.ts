@@ -31,6 +31,17 @@ describe.each(["/bin/sh", "/bin/bash"].filter(existsSync))("%s", (shell) => {
     expect(await output("printenv PATH", { shell })).toBe("/default:/added:/usr/bin:/bin\n");
   });
 
+  test("a script for a login shell keeps its PATH too, and any other stays verbatim", async () => {
+    const { vm } = await guest();
+    const script = '#!/bin/sh\necho "$1 $PATH"; head -c 2 "$0"';
+    const output = async (args) => {
+      const request = { command: shell, args, script, scriptArgs: ["a"], env: { PATH: "/bin" }, shellText: true };
+      return Buffer.from((await vm.exec(request)).stdout).toString();
+    };
+    expect(await output(["-l"])).toMatch(/^a \/bin:\/added:\/usr\/bin\n/);
+    expect(await output([])).toBe("a /bin\n#!");
+  });
+
   test("nothing else shows that PATH was put back", async () => {
     const { vm } = await guest();
     const names = "set | grep '^GUESTWIRE_' | cut -d= -f1";

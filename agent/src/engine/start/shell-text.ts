@@ -1,5 +1,6 @@
-// A request with `shell_text` runs `SHELL -c TEXT` or `SHELL -lc TEXT`. Two things can go wrong with that: a login
-// profile may reset the PATH that was asked for, as Debian's does, and Linux takes no argument of 128 KiB or more.
+// A request with `shell_text` runs `SHELL -c TEXT`, `SHELL -lc TEXT` or, with a script, `SHELL -l FILE`. Two things can
+// go wrong with that: a login profile may reset the PATH that was asked for, as Debian's does, and Linux takes no
+// argument of 128 KiB or more.
 import { basename } from "node:path";
 import type { OsString } from "@guestwire/linux";
 import { displayText, type StartRequest } from "./request.ts";
@@ -33,26 +34,38 @@ export function oversizedShellText(request: StartRequest): OsString | undefined 
   return text !== undefined && Buffer.byteLength(text) > room ? text : undefined;
 }
 
-/** The arguments and the added variables that run `text`. `file` holds the text if that is oversized. */
+/** How a request is changed in order to run its shell text. */
+export interface ShellInvocation {
+  args: readonly OsString[];
+  env: Record<string, string>;
+  /** What to store in front of the script. */
+  scriptPrefix?: string;
+}
+
+/** Undefined if the request can run as it is. `file` holds its script, or its text if that is oversized. */
 export function shellInvocation(
   request: StartRequest,
-  text: OsString,
   file: string | undefined,
   wantedPath: string | undefined,
-): { args: readonly OsString[]; env: Record<string, string> } {
-  const flag = displayText(request.args[0] ?? "");
-  const rest = request.args.slice(2);
-  if (!isPosixShell(request.command)) {
-    // All that is known of another interpreter is that it can be given a file.
-    return { args: file ? [...(flag === "-lc" ? ["-l"] : []), file, ...rest] : request.args, env: {} };
-  }
+): ShellInvocation | undefined {
+  if (!request.shellText) return undefined;
+  const { args } = request;
+  const flag = displayText(args[0] ?? "");
+  const posix = isPosixShell(request.command);
+  const env =
+    wantedPath === undefined ? undefined : { GUESTWIRE_PATH: wantedPath, GUESTWIRE_RESTORE_PATH: RESTORE_PATH };
+  if (request.script)
+    return env && posix && flag === "-l" && args.length === 1 ? { args, env, scriptPrefix: PREFIX } : undefined;
+
+  const text = shellTextOf(request);
+  if (text === undefined) return undefined;
+  const rest = args.slice(2);
+  // All that is known of another interpreter is that it can be given a file.
+  if (!posix) return file ? { args: [...(flag === "-lc" ? ["-l"] : []), file, ...rest], env: {} } : undefined;
   // Unlike `sh FILE`, the "." command leaves $0 as it is.
   const code = file ? `. '${file.replaceAll("'", "'\\''")}'` : text;
-  if (flag !== "-lc" || wantedPath === undefined) return { args: [flag, code, ...rest], env: {} };
-  return {
-    args: [flag, Buffer.concat([Buffer.from(PREFIX), Buffer.from(code)]), ...rest],
-    env: { GUESTWIRE_PATH: wantedPath, GUESTWIRE_RESTORE_PATH: RESTORE_PATH },
-  };
+  if (!env || flag !== "-lc") return { args: [flag, code, ...rest], env: {} };
+  return { args: [flag, Buffer.concat([Buffer.from(PREFIX), Buffer.from(code)]), ...rest], env };
 }
 
 function isPosixShell(command: OsString): boolean {

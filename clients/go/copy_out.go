@@ -10,15 +10,22 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 )
+
+var ownDescriptor = regexp.MustCompile(`^/(dev/std(out|err)$|(dev|proc/self)/fd/)`)
 
 // CopyOut is like CopyIn, from the guest. Nothing that the guest sends can make it write outside the destination or
 // through a link, or make a setuid program.
 func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options CopyOptions) (*CopyResult, error) {
 	if hostPath == "" {
 		return nil, invalid("hostPath", "is empty")
+	}
+	found, err := os.Stat(hostPath)
+	if err == nil && !found.IsDir() && (!found.Mode().IsRegular() || ownDescriptor.MatchString(hostPath)) {
+		return nil, invalid("hostPath", "is %q, which is neither a regular file nor a directory: use Open", hostPath)
 	}
 	top, err := f.Stat(ctx, guestPath)
 	if err != nil {

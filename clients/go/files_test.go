@@ -275,6 +275,7 @@ func TestCopyInNoticesAChangeAndTakesAPipe(t *testing.T) {
 	check(copyDuring(func(file *os.File) error { return errorOf(file.WriteAt([]byte("more"), 8<<20)) }))
 
 	check(syscall.Mkfifo(dir+"/pipe", 0o600))
+	fails(t, errorOf(vm.Files.CopyOut(ctx, dir+"/to", dir+"/pipe", guestwire.CopyOptions{})), guestwire.ErrInvalidArgument)
 	go os.WriteFile(dir+"/pipe", []byte("hi"), 0)
 	must(vm.Files.CopyIn(ctx, dir+"/pipe", dir+"/to", guestwire.CopyOptions{}))
 	equal(t, string(must(os.ReadFile(dir+"/to"))), "hi")

@@ -217,3 +217,9 @@ def test_a_pipe_is_copied_in(vm, tmp_path):
     with subprocess.Popen(["sh", "-c", "seq 300000 > pipe"], cwd=tmp_path):
         vm.files.copy_in(tmp_path / "pipe", tmp_path / "file")
     assert (tmp_path / "file").read_text().split() == [str(number + 1) for number in range(300000)]
+
+
+def test_a_pipe_is_not_replaced_by_a_copy_out(vm, tmp_path, fails):
+    os.mkfifo(tmp_path / "pipe")
+    with fails("INVALID_ARGUMENT", field="host_path"):
+        vm.files.copy_out("/etc/passwd", tmp_path / "pipe")

@@ -1,10 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import * as z from "zod";
 import { withNote } from "./command.ts";
+import { ReadParts } from "./read-parts.ts";
 import { toText, wholeCharacters } from "./text.ts";
 import { badInput, type Tools } from "./tools.ts";
 
 export function addFileTools(tools: Tools): void {
+  const parts = new ReadParts();
   const which = {
     name: tools.name,
     path: z.string().min(1).describe("A relative path starts at the guest's workspace, and ~/ at the user's home."),
@@ -25,8 +27,11 @@ export function addFileTools(tools: Tools): void {
     async ({ name, path, encoding, offset }, signal) => {
       const { files } = await tools.guests.get(name);
       const max = tools.maxOutputBytes;
+      const inGuest = await files.expandHome(path, { signal });
+      const file = await files.stat(inGuest, { signal });
       // One byte more tells whether there is more: the size of a file in /proc does not.
-      const read = await files.read(await files.expandHome(path, { signal }), { offset, length: max + 1, signal });
+      const read = await files.read(inGuest, { offset, length: max + 1, signal });
+      await parts.requireSame(files, name ?? "", inGuest, offset, signal);
       const more = read.length > max;
       const bytes = more && encoding === "utf8" ? wholeCharacters(read.subarray(0, max)) : read.subarray(0, max);
       if (encoding === "utf8" && !isUtf8(bytes))
@@ -35,6 +40,7 @@ export function addFileTools(tools: Tools): void {
         );
       const content = encoding === "utf8" ? toText(bytes) : Buffer.from(bytes).toString("base64");
       const next = offset + bytes.length;
+      if (more) parts.remember(name ?? "", inGuest, offset, bytes, file);
       return more
         ? { text: withNote(content, `more from offset ${next}`), fields: { content, next_offset: next } }
         : { text: content, fields: { content } };

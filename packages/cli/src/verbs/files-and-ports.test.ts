@@ -37,7 +37,9 @@ test("cp copies trees, several files and the standard streams", async () => {
 
 test("cp takes pipes, ~ for the user's home, and advice that can be followed", async () => {
   const home = folderForTest();
-  const own = await agentForTest({ args: ["--env", `HOME=${home}`] });
+  const envFile = join(folderForTest(), "env");
+  writeFileSync(envFile, `HOME=${home}\n`, { mode: 0o600 });
+  const own = await agentForTest({ args: ["--env-file", envFile] });
   const line = `set -e; echo a > a
     guestwire cp <(echo hi) guest:~/note
     guestwire cp a guest:./~

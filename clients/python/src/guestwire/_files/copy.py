@@ -10,13 +10,14 @@ import contextlib
 import dataclasses
 import os
 import posixpath
+import re
 import stat
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
 from .._errors import VMError, broken, invalid
 from .._requests import random_id, timestamp
-from .._tasks import Crew, background, finishes
+from .._tasks import Crew, background, cleaning_up, finishes
 from .._wire.codec import build
 from ..v1 import files_pb2 as pb
 from .changes import Changes
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _FILES_AT_ONCE = 16
 _RESTORE_SECONDS = 30
+_OWN_DESCRIPTOR = re.compile(r"/(dev/std(out|err)$|(dev|proc/self)/fd/)")
 _MAX_ENTRIES_OUT = 1_000_000
 
 
@@ -123,13 +125,17 @@ class _GuestFolders:
 
     async def __aexit__(self, failure: object, *_: object) -> None:
         """Innermost first, since filling a folder changes its time and needs the right to write."""
+        finished = False
         try:
-            for path, mode, time in reversed([] if failure else self._made):
-                await self._set(path, mode, time)
-        except BaseException:
-            await finishes(background(self._restore()), _RESTORE_SECONDS)
-            raise
-        await (finishes(background(self._restore()), _RESTORE_SECONDS) if failure else self._restore())
+            if not failure:
+                for path, mode, time in reversed(self._made):
+                    await self._set(path, mode, time)
+                await self._restore()
+                finished = True
+        finally:
+            if not finished:
+                with cleaning_up():
+                    await finishes(background(self._restore()), _RESTORE_SECONDS)
 
     async def _restore(self) -> None:
         for path, mode in reversed(self._unlocked):
@@ -153,6 +159,8 @@ async def copy_out(files: Files, source: str, destination: str, recursive: bool,
         destination = os.path.join(destination, name)
     elif os.path.isdir(destination):
         destination = os.path.realpath(destination)
+    elif (os.path.exists(destination) and not os.path.isfile(destination)) or _OWN_DESCRIPTOR.match(destination):
+        raise invalid("host_path", f"is {destination!r}, which is neither a regular file nor a folder: use open")
 
     async def copy_file(guest: str, host: str, info: FileInfo) -> None:
         async with await files.open(guest, user=user) as reader:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from .._errors import broken, failure
+from .._keywords import names_nearest_keyword
 from .._options import Name
 from .._reader import Reader
 from .._requests import random_id, timestamp
@@ -40,6 +41,7 @@ class Files:
         self._channel = channel
         self._changes = Changes(channel)
 
+    @names_nearest_keyword
     async def read(
         self,
         path: Name,
@@ -59,11 +61,13 @@ class Files:
                     raise failure("QUOTA_EXCEEDED", problem, field="max_bytes", limit_value=max_bytes)
         return bytes(content)
 
+    @names_nearest_keyword
     async def read_text(self, path: Name, *, max_bytes: int = _MAX_READ_BYTES, user: str | None = None) -> str:
         """As UTF-8, with U+FFFD for what is not."""
         return (await self.read(path, max_bytes=max_bytes, user=user)).decode(errors="replace")
 
     @awaitable_context
+    @names_nearest_keyword
     async def open(self, path: Name, *, offset: int = 0, length: int | None = None, user: str | None = None) -> Reader:
         """For reading a file of any size. If what was read changes before the end, that is INTERRUPTED."""
         request = build(pb.ReadRequest, offset=offset, length=length, **path_fields(self._channel, user, path=path))
@@ -71,6 +75,7 @@ class Files:
         await download.begin()
         return Reader(download.pull, download.close)
 
+    @names_nearest_keyword
     async def write(
         self,
         path: Name,
@@ -100,6 +105,7 @@ class Files:
         )
         return to_file_info(await upload(self._changes, request, content))
 
+    @names_nearest_keyword
     async def stat(self, path: Name, *, follow: bool = True, user: str | None = None) -> FileInfo:
         request = build(pb.StatRequest, no_follow=not follow, **path_fields(self._channel, user, path=path))
         answer = await self._channel.call(Rpc.stat, request)
@@ -107,6 +113,7 @@ class Files:
             raise broken("its answer describes no file")
         return to_file_info(answer.file)
 
+    @names_nearest_keyword
     async def list(self, path: Name = ".", *, user: str | None = None) -> builtins.list[FileInfo]:
         """Every entry of a directory, by name. Symbolic links are not followed."""
         entries, weight = [], 0
@@ -134,6 +141,7 @@ class Files:
                 raise broken("its list of a directory gets nowhere")
             request.page_token = page.next_page_token
 
+    @names_nearest_keyword
     async def make_directory(
         self, path: Name, *, mode: int | None = None, create_parents: bool = False, user: str | None = None
     ) -> None:
@@ -142,10 +150,12 @@ class Files:
             Rpc.make_directory, pb.MakeDirectoryRequest, user, {"path": path}, mode=mode, create_parents=create_parents
         )
 
+    @names_nearest_keyword
     async def make_symlink(self, path: Name, target: Name, *, user: str | None = None) -> None:
         """Makes `path` a link to `target`, replacing anything there but a directory."""
         await self._change(Rpc.make_symlink, pb.MakeSymlinkRequest, user, {"path": path, "target": target})
 
+    @names_nearest_keyword
     async def set_attributes(
         self, path: Name, *, mode: int | None = None, modified_at: datetime | None = None, user: str | None = None
     ) -> None:
@@ -154,12 +164,14 @@ class Files:
             Rpc.set_attributes, pb.SetAttributesRequest, user, {"path": path}, mode=mode, modified_at=time
         )
 
+    @names_nearest_keyword
     async def move(self, path: Name, destination: Name, *, exclusive: bool = False, user: str | None = None) -> None:
         """Renames, or copies and removes between file systems. It replaces the destination unless `exclusive`."""
         await self._change(
             Rpc.move, pb.MoveRequest, user, {"path": path, "destination": destination}, exclusive=exclusive
         )
 
+    @names_nearest_keyword
     async def remove(
         self, path: Name, *, recursive: bool = False, ignore_missing: bool = False, user: str | None = None
     ) -> None:
@@ -167,12 +179,14 @@ class Files:
             Rpc.remove, pb.RemoveRequest, user, {"path": path}, recursive=recursive, ignore_missing=ignore_missing
         )
 
+    @names_nearest_keyword
     async def copy_in(
         self, host_path: Name, guest_path: Name, *, recursive: bool = False, user: str | None = None
     ) -> Copied:
         """Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode."""
         return await copy_in(self, self._changes, os.fsdecode(host_path), os.fsdecode(guest_path), recursive, user)
 
+    @names_nearest_keyword
     async def copy_out(
         self, guest_path: Name, host_path: Name, *, recursive: bool = False, user: str | None = None
     ) -> Copied:

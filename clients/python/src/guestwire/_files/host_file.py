@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import AsyncIterable, Callable
 from typing import BinaryIO
 
-from .._tasks import background, finishes
+from .._tasks import background, cleaning_up, finishes
 
 _BLOCK_BYTES = 4096
 _ZEROS = bytes(_BLOCK_BYTES)
@@ -83,7 +83,9 @@ async def _to_its_end(work: Callable[[], None]) -> None:
     try:
         await asyncio.shield(task)
     finally:
-        await finishes(task, math.inf)
+        if not task.done():
+            with cleaning_up():
+                await finishes(task, math.inf)
 
 
 def _overwrite(path: str, old: os.stat_result, draft: BinaryIO, size: int, sparse: bool) -> OSError | None:

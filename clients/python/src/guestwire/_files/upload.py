@@ -7,7 +7,7 @@ from typing import BinaryIO
 from .._errors import VMError, invalid
 from .._options import Data
 from .._requests import to_bytes
-from .._tasks import Crew, background, finishes
+from .._tasks import Crew, background, cleaning_up, finishes
 from .._wire.calls import Rpc
 from .._wire.retries import Retries
 from ..v1 import files_pb2 as pb
@@ -86,7 +86,8 @@ async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -
             raise
         request, briefly = pb.AbortWriteRequest(id=heading.id), Retries(channel, _ABORT_SECONDS)
         abort = background(channel.call(Rpc.abort_write, request, retries=briefly))
-        await finishes(abort, _ABORT_SECONDS)
+        with cleaning_up():
+            await finishes(abort, _ABORT_SECONDS)
         raise
 
 

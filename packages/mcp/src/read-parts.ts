@@ -1,0 +1,57 @@
+// A long file is read in several tool calls. This remembers where each read has got to, so that the next part is not
+// joined to the parts of another content.
+import { createHash } from "node:crypto";
+import { type FileInfo, type Files, VMError } from "@guestwire/client";
+
+/** Past this many unfinished reads, the oldest goes on unchecked. */
+const MAX_READS = 1024;
+
+interface LastPart {
+  offset: number;
+  length: number;
+  hash: string;
+  file: FileInfo;
+}
+
+export class ReadParts {
+  readonly #last = new Map<string, LastPart>();
+
+  /** `file` describes the file as it was before the part was read. */
+  remember(guest: string, path: string, offset: number, bytes: Uint8Array, file: FileInfo): void {
+    this.#last.set(keyOf(guest, path, offset + bytes.length), {
+      offset,
+      length: bytes.length,
+      hash: hashOf(bytes),
+      file,
+    });
+    if (this.#last.size > MAX_READS) this.#last.delete(this.#last.keys().next().value as string);
+  }
+
+  /** Throws if a part ended at `offset`, and the file has done anything but grow since. To be asked after the next part is read. */
+  async requireSame(files: Files, guest: string, path: string, offset: number, signal: AbortSignal): Promise<void> {
+    const key = keyOf(guest, path, offset);
+    const last = this.#last.get(key);
+    this.#last.delete(key);
+    // A file in /proc has no size, and is made up afresh for every read.
+    if (!last || last.file.size === 0) return;
+    const { size, modifiedAt } = await files.stat(path, { signal });
+    if (size === last.file.size && modifiedAt.getTime() === last.file.modifiedAt.getTime()) return;
+    if (
+      size > last.file.size &&
+      hashOf(await files.read(path, { offset: last.offset, length: last.length, signal })) === last.hash
+    )
+      return;
+    throw new VMError(
+      "INTERRUPTED",
+      `${JSON.stringify(path)} has changed since its last part was read: read it again from offset 0`,
+    );
+  }
+}
+
+function keyOf(guest: string, path: string, offset: number): string {
+  return JSON.stringify([guest, path, offset]);
+}
+
+function hashOf(bytes: Uint8Array): string {
+  return createHash("sha256").update(bytes).digest("base64");
+}

@@ -40,7 +40,7 @@ test("cp takes pipes, ~ for the user's home, and advice that can be followed", a
   const envFile = join(folderForTest(), "env");
   writeFileSync(envFile, `HOME=${home}\n`, { mode: 0o600 });
   const own = await agentForTest({ args: ["--env-file", envFile] });
-  const line = `set -e; echo a > a
+  const line = `set -e; command=("$@"); guestwire() { "\${command[@]}" "$@"; }; echo a > a
     guestwire cp <(echo hi) guest:~/note
     guestwire cp a guest:./~
     guestwire cp --create-parents a guest:new/dir/f
@@ -49,7 +49,7 @@ test("cp takes pipes, ~ for the user's home, and advice that can be followed", a
     cat out/dir/note piped; guestwire cp guest:new/dir/f /dev/null`;
   const cwd = folderForTest();
   writeFileSync(join(cwd, "script"), line);
-  expect(await runCliInShell("bash script", { env: { GUESTWIRE_TARGET: own.target }, cwd })).toEqual({
+  expect(await runCliInShell('bash script "$node" -- "$cli"', { env: { GUESTWIRE_TARGET: own.target }, cwd })).toEqual({
     code: 0,
     stdout: "hi\na\n",
     stderr: "",

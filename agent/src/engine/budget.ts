@@ -13,8 +13,10 @@ export type Relief = (enough: () => boolean, purpose: Purpose) => void;
 /** Counts the memory that callers make the agent hold. */
 export class Budget {
   used = 0;
-  /** The part of `used` that is in messages which have not yet come whole. */
-  arriving = 0;
+  /** Told of each charge, just before its memory is taken. */
+  onCharge: (bytes: number) => void = () => {};
+  /** Told whenever memory is given back. */
+  onRelease: () => void = () => {};
   readonly #reliefs: Relief[] = [];
 
   constructor(readonly limit: number) {}
@@ -26,6 +28,8 @@ export class Budget {
 
   /** Always succeeds, and may pass the limit: ask first, unless the bytes are already promised. */
   add(bytes: number): void {
+    if (bytes > 0) this.onCharge(bytes);
+    else this.onRelease();
     this.used += bytes;
   }
 

@@ -1,81 +1,19 @@
 // Connect's framing of streams: a flags byte, a length of 32 bits, and a message.
 import type { DescMessage } from "@bufbuild/protobuf";
 import { EventSchema, encodeMessage } from "@guestwire/protocol";
-import { BufferPool } from "../engine/buffer-pool.ts";
 import type { Piece } from "../engine/output/log.ts";
 import type { ReaderEvent } from "../engine/reader.ts";
-import { Fault } from "../fault.ts";
-import { ENVELOPE_BYTES } from "./meter.ts";
 import { STREAMS, toEvent } from "./responses.ts";
 
+export const ENVELOPE_BYTES = 5;
 const END_OF_STREAM = 2;
 /** The most that an output event adds to its data. */
 export const OUTPUT_OVERHEAD_BYTES = 32;
-/** Fits the 256 KiB of input that our clients put in a message. */
-const bodies = new BufferPool(257 * 1024, 8);
 
-export interface EnvelopeSink {
-  /** A message of this size begins. May throw to refuse it. */
-  expect(bytes: number): void;
-  /** May throw to refuse it. */
-  received(bytes: number): void;
-  message(bytes: Uint8Array): void;
-  /** Whether the next message will be done with when `message` returns, so that its memory can be used again. */
-  borrows?(): boolean;
-}
-
-/** Cuts a request stream into messages, wherever its chunks happen to end. */
-export class EnvelopeReader {
-  readonly #header = Buffer.alloc(ENVELOPE_BYTES);
-  #headerBytes = 0;
-  #body: Buffer | undefined;
-  #bodyBytes = 0;
-  #lent = false;
-
-  constructor(private readonly sink: EnvelopeSink) {}
-
-  get betweenMessages(): boolean {
-    return this.#headerBytes === 0;
-  }
-
-  push(chunk: Buffer): void {
-    for (let at = 0; at < chunk.length; ) {
-      if (this.#headerBytes < ENVELOPE_BYTES) {
-        const copied = chunk.copy(this.#header, this.#headerBytes, at);
-        at += copied;
-        this.#headerBytes += copied;
-        if (this.#headerBytes < ENVELOPE_BYTES) return;
-        if (this.#header[0] !== 0)
-          throw new Fault(
-            "PROTOCOL_ERROR",
-            `a request message has the flags ${this.#header[0]}, and no compression was named`,
-          );
-        this.sink.expect(this.#header.readUInt32BE(1));
-      }
-      const length = this.#header.readUInt32BE(1);
-      const part = chunk.subarray(at, at + length - this.#bodyBytes);
-      at += part.length;
-      if (part.length === 0 && length > 0) return;
-      this.sink.received(part.length);
-      if (this.#body || part.length < length) {
-        this.#body ??= this.#bodyFor(length);
-        this.#bodyBytes += part.copy(this.#body, this.#bodyBytes);
-        if (this.#bodyBytes < length) return;
-      }
-      const body = this.#body;
-      this.#body = undefined;
-      this.#bodyBytes = 0;
-      this.#headerBytes = 0;
-      this.sink.message(body?.subarray(0, length) ?? part);
-      if (body && this.#lent) bodies.give(body);
-    }
-  }
-
-  #bodyFor(length: number): Buffer {
-    this.#lent = length > bodies.bytes / 2 && length <= bodies.bytes && this.sink.borrows?.() === true;
-    // The kernel backs only the pages that get written, which are those that were charged for.
-    return this.#lent ? bodies.take() : Buffer.allocUnsafeSlow(length);
-  }
+export function envelopeHeader(messageBytes: number): Buffer {
+  const header = Buffer.alloc(ENVELOPE_BYTES);
+  header.writeUInt32BE(messageBytes, 1);
+  return header;
 }
 
 export function eventEnvelope(event: ReaderEvent): Buffer {

@@ -2,10 +2,11 @@ import type { Budget } from "../engine/budget.ts";
 import { BufferPool } from "../engine/buffer-pool.ts";
 import type { Reader } from "../engine/reader.ts";
 import { eventEnvelope, OUTPUT_OVERHEAD_BYTES, writeOutputEnvelope } from "./envelopes.ts";
+import type { Meter } from "./metering/meter.ts";
 
 export const SMALL_FRAME_BYTES = 16 * 1024;
 const LARGE_FRAME_BYTES = 256 * 1024;
-const largeFrames = new BufferPool(LARGE_FRAME_BYTES, 16);
+const largeFrames = new BufferPool(LARGE_FRAME_BYTES, 8);
 
 export interface EventWire {
   /** `done` is called when the bytes have left, or the stream has failed. */
@@ -22,6 +23,7 @@ export class EventSender {
     private readonly reader: Reader,
     private readonly wire: EventWire,
     private readonly budget: Budget,
+    private readonly meter: Meter,
   ) {
     reader.onWake = () => this.#send();
     this.#send();
@@ -31,7 +33,7 @@ export class EventSender {
     if (this.#busy) return;
     // Asking the reader acknowledges, which wakes it again.
     this.#busy = true;
-    const { reader, budget } = this;
+    const { reader, budget, meter } = this;
     try {
       const large =
         reader.backlog > SMALL_FRAME_BYTES && budget.canGrow(LARGE_FRAME_BYTES) ? largeFrames.take() : undefined;
@@ -41,10 +43,10 @@ export class EventSender {
       } else if (bytes.length === 0) {
         this.#busy = false;
       } else {
-        const held = large?.length ?? bytes.length;
-        budget.add(held);
+        // A small frame is covered by the call's overhead.
+        meter.holdFrame(large?.length ?? (bytes.length > SMALL_FRAME_BYTES ? bytes.length : 0));
         this.wire.write(bytes, (error) => {
-          budget.add(-held);
+          meter.holdFrame(0);
           if (error) return;
           if (large) largeFrames.give(large);
           this.#busy = false;

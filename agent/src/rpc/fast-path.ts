@@ -1,26 +1,30 @@
 // Serves the Connect protocol's plainest form (binary, HTTP/2, no compression, no deadline) straight
 // on node:http2. The bytes on the wire, the routes, the token and the limits are the general path's.
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
-import type { DescMethod, MessageInitShape } from "@bufbuild/protobuf";
-import { decodeMessage, encodeMessage } from "@guestwire/protocol";
-import { Call } from "../engine/call.ts";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { encodeMessage } from "@guestwire/protocol";
 import type { Engine } from "../engine/engine.ts";
 import type { Reader } from "../engine/reader.ts";
-import { Fault, messageOf } from "../fault.ts";
+import { Fault } from "../fault.ts";
 import { proveByPing } from "./arrivals.ts";
-import { EnvelopeReader, endEnvelope, messageEnvelope } from "./envelopes.ts";
+import { endEnvelope, messageEnvelope } from "./envelopes.ts";
 import { toWireError } from "./errors.ts";
 import { EventSender, type EventWire, SMALL_FRAME_BYTES } from "./event-sender.ts";
-import { Meter } from "./meter.ts";
-import { binaryPieces, PiecedAnswer } from "./pieced-answer.ts";
+import { binaryDecoder } from "./incoming/binary.ts";
+import { RequestReader, type RequestSink } from "./incoming/request-reader.ts";
+import type { Meter } from "./metering/meter.ts";
+import { binaryPieces, writePieces } from "./pieced-answer.ts";
 import type { Route } from "./route.ts";
 import type { Turns } from "./turns.ts";
-import { UnaryBody } from "./unary-body.ts";
+import { answerUnary, holdUntilRead, type UnaryAnswer } from "./unary-answer.ts";
 
 const UNARY_TYPE = "application/proto";
 const STREAM_TYPE = "application/connect+proto";
+const NO_DATE = { sendDate: false } as object;
 /** How long a caller may keep its side open after the answer has left. */
 const LINGER_MS = 5000;
+/** An answer up to this size is written together with its end. */
+const ONE_FRAME_BYTES = 16 * 1024;
 
 export function takesFastPath(route: Route, headers: IncomingHttpHeaders): boolean {
   const encoding = headers[route.kind === "unary" ? "content-encoding" : "connect-content-encoding"];
@@ -33,107 +37,88 @@ export function takesFastPath(route: Route, headers: IncomingHttpHeaders): boole
   );
 }
 
-/** With a `refusal`, that is the answer and the request is not read. */
-export function serveFast(
-  engine: Engine,
-  route: Route,
-  stream: ServerHttp2Stream,
-  headers: IncomingHttpHeaders,
-  refusal: Fault | undefined,
-  turns: Turns,
-): void {
-  const call = new Call();
-  stream.on("close", () => call.close());
+export interface FastExchange {
+  engine: Engine;
+  stream: ServerHttp2Stream;
+  headers: IncomingHttpHeaders;
+  meter: Meter;
+  turns: Turns;
+}
+
+export function serveFast(route: Route, exchange: FastExchange): void {
+  const { stream } = exchange;
   // A reset stream closes only once its buffered request has been read. Not at once: Node emits this before it has
   // told nghttp2, which would then ask the destroyed stream for its data, and make empty frames without end.
   stream.on("aborted", () => process.nextTick(() => stream.destroy()));
-  const exchange = { stream, call, meter: new Meter(engine, call, stream.session ?? stream), refusal };
-  if (route.kind === "unary") serveUnary(route, exchange, Number(headers["content-length"] ?? 0));
+  if (route.kind === "unary") serveUnary(route, exchange);
   else if (route.kind === "stream") serveStream(route, exchange);
-  else serveEvents(route, exchange, engine, turns);
+  else serveEvents(route, exchange);
 }
 
-interface Exchange {
-  stream: ServerHttp2Stream;
-  call: Call;
-  meter: Meter;
-  refusal: Fault | undefined;
-}
-
-function serveUnary(
-  route: Route & { kind: "unary" },
-  { stream, call, meter, refusal }: Exchange,
-  announcedBytes: number,
-): void {
-  const { method } = route;
-  const request = new UnaryBody(route.borrows === true);
-  const answer = (status: number, type: string, body: Uint8Array): void => {
-    if (stream.closed || stream.destroyed || stream.headersSent) return;
-    meter.hold(body.length);
-    stream.respond({ ":status": status, "content-type": type }, { sendDate: false } as object);
-    end(stream, call, body);
-  };
+function serveUnary(route: Route & { kind: "unary" }, exchange: FastExchange): void {
+  const { stream, meter } = exchange;
+  const { output } = route.method;
   const fail = (error: unknown): void => {
+    if (!stream.writable || stream.headersSent) return;
     const { httpStatus, json } = toWireError(error);
-    request.drop();
-    stream.pause();
-    meter.complete();
-    answer(httpStatus, "application/json", Buffer.from(JSON.stringify(json)));
+    const body = Buffer.from(JSON.stringify(json));
+    stream.respond({ ":status": httpStatus, "content-type": "application/json" }, NO_DATE);
+    holdUntilRead(meter, body.length);
+    endFailed(exchange, body);
   };
-  const handle = async (): Promise<void> => {
-    meter.complete(true);
-    const response = await request.lend((body) => route.handle(decode(method, body), call));
-    if (stream.closed || stream.destroyed || stream.headersSent) return;
-    const { message, fields } = response instanceof PiecedAnswer ? response : { message: response, fields: {} };
-    const head = encodeMessage(method.output, message as MessageInitShape<typeof method.output>);
-    meter.hold(head.length);
-    stream.respond({ ":status": 200, "content-type": UNARY_TYPE }, { sendDate: false } as object);
-    stream.cork();
-    for (const piece of binaryPieces(method.output, head, fields).pieces) stream.write(piece);
-    endWithProof(stream, call, new Uint8Array(0));
-    stream.uncork();
+  const send = (answer: UnaryAnswer): void => {
+    if (!stream.writable) return;
+    const head = encodeMessage(output, answer.message as MessageInitShape<typeof output>);
+    const body = binaryPieces(output, head, answer.fields);
+    holdUntilRead(meter, head.length, answer);
+    const { onArrived } = meter.call;
+    if (body.length === head.length && head.length <= ONE_FRAME_BYTES && (!onArrived || canLeave(stream, head))) {
+      stream.respond({ ":status": 200, "content-type": UNARY_TYPE }, NO_DATE);
+      if (onArrived) proveByPing(stream, onArrived);
+      stream.end(head);
+      return;
+    }
+    // With the length, a caller can tell an answer that was cut off from a whole one.
+    stream.respond({ ":status": 200, "content-type": UNARY_TYPE, "content-length": body.length }, NO_DATE);
+    const goOn = (bytes: number): boolean => {
+      meter.written(bytes);
+      return stream.writable;
+    };
+    void writePieces(stream, body, goOn).then((whole) => whole && endWritten(exchange));
   };
-  try {
-    if (refusal) throw refusal;
-    meter.expect(announcedBytes);
-  } catch (error) {
-    fail(error);
+  if (meter.refusal) fail(meter.refusal);
+  else
+    readRequest(route, exchange, {
+      receive: (request) => answerUnary(route, request, meter).then(send),
+      pauses: false,
+      borrows: () => route.borrows === true,
+      fail,
+    });
+}
+
+function serveEvents(route: Route & { kind: "events" }, exchange: FastExchange): void {
+  const { stream, meter, engine, turns } = exchange;
+  stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, NO_DATE);
+  if (meter.refusal) {
+    refuseStream(exchange, meter.refusal);
     return;
   }
-  meter.onStall = fail;
-  stream.on("data", (chunk: Buffer) => {
-    try {
-      meter.received(chunk.length);
-      request.push(chunk);
-    } catch (error) {
-      fail(error);
-    }
-  });
-  // A reset ends the request too, and half a request must not run.
-  stream.on("end", () => stream.aborted || stream.headersSent || handle().catch(fail));
-}
-
-function serveEvents(
-  route: Route & { kind: "events" },
-  { stream, call, meter, refusal }: Exchange,
-  engine: Engine,
-  turns: Turns,
-): void {
-  const events = route.open(call);
+  const events = route.open(meter.call);
   let reader: Reader | undefined;
   let opened = false;
-  let failed = false;
   const finish = (last: Buffer | undefined, error: unknown): void => {
     if (!stream.writable) return;
-    const trailer = endEnvelope(error === undefined ? {} : { error: toWireError(events.explain(error)).json });
-    (error === undefined ? endWithProof : end)(stream, call, last ? Buffer.concat([last, trailer]) : trailer);
-  };
-  const fail = (error: unknown): void => {
-    failed = true;
-    stream.pause();
-    meter.complete();
-    if (reader) reader.fail(error);
-    else finish(undefined, error);
+    if (error !== undefined) {
+      request.stop();
+      refuseStream(exchange, events.explain(error));
+      return;
+    }
+    const bytes = last ? Buffer.concat([last, endEnvelope({})]) : endEnvelope({});
+    if (bytes.length > SMALL_FRAME_BYTES) meter.holdFrame(bytes.length);
+    request.stop();
+    meter.awaitStreamReading();
+    if (meter.call.onArrived) stream.write(bytes, () => endWritten(exchange));
+    else end(exchange, bytes);
   };
   const send = (opening: Reader): void => {
     reader = opening;
@@ -149,130 +134,128 @@ function serveEvents(
       if (bytes.length > SMALL_FRAME_BYTES) turns.take(go);
       else go();
     };
-    new EventSender(reader, { write, finish }, engine.budget);
+    new EventSender(reader, { write, finish }, engine.budget, meter);
   };
-  const envelopes = new EnvelopeReader({
-    expect: (bytes) => meter.expect(bytes),
-    received: (bytes) => meter.received(bytes),
-    message: (bytes) => {
-      meter.complete();
+  const request = readRequest(route, exchange, {
+    receive: (message) => {
       opened = true;
-      events.receive(decode(route.method, bytes))?.then(send, fail);
+      return events.receive(message)?.then(send);
     },
+    pauses: false,
     // A start keeps parts of its message. Input is written or copied at once.
     borrows: () => opened,
-  });
-
-  stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, { sendDate: false } as object);
-  if (refusal) {
-    end(stream, call, endEnvelope({ error: toWireError(refusal).json }));
-    return;
-  }
-  meter.onStall = fail;
-  stream.on("data", (chunk: Buffer) => {
-    try {
-      if (!failed) envelopes.push(chunk);
-    } catch (error) {
-      fail(error);
-    }
-  });
-  stream.on("end", () => {
-    if (!stream.aborted && !(opened && envelopes.betweenMessages))
-      fail(new Fault("PROTOCOL_ERROR", "the request ended before a whole message"));
+    fail: (error) => {
+      stream.resume();
+      if (reader) reader.fail(error);
+      else finish(undefined, error);
+    },
   });
 }
 
-function serveStream(route: Route & { kind: "stream" }, { stream, call, meter, refusal }: Exchange): void {
-  let opened = false;
-  let waits = 0;
-  const finish = (error?: unknown): void => {
-    if (!stream.writable || call.closed) return;
-    if (error !== undefined) stream.pause();
-    meter.complete();
-    end(stream, call, endEnvelope(error === undefined ? {} : { error: toWireError(error).json }));
-  };
-  stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, { sendDate: false } as object);
-  if (refusal) {
-    finish(refusal);
+function serveStream(route: Route & { kind: "stream" }, exchange: FastExchange): void {
+  const { stream, meter } = exchange;
+  stream.respond({ ":status": 200, "content-type": STREAM_TYPE }, NO_DATE);
+  if (meter.refusal) {
+    refuseStream(exchange, meter.refusal);
     return;
   }
+  const finish = (error?: unknown): void => {
+    if (!stream.writable || meter.call.closed) return;
+    request.stop();
+    meter.awaitStreamReading();
+    if (error === undefined) end(exchange, endEnvelope({}));
+    else refuseStream(exchange, error);
+  };
   const served = route.open(
-    call,
+    meter.call,
     (message) =>
       new Promise((resolve, reject) => {
         const gone = (): void => reject(new Fault("ABORTED", "the caller left"));
         if (!stream.writable) return gone();
         const [head, data] = messageEnvelope(route.method.output, message);
+        const written = (error?: Error | null): void => {
+          meter.written(data?.length ?? 0);
+          if (error) gone();
+          else resolve();
+        };
         stream.cork();
-        stream.write(head, (error) => (error ? gone() : data || resolve()));
-        if (data) stream.write(data, (error) => (error ? gone() : resolve()));
+        if (data) stream.write(head);
+        stream.write(data ?? head, written);
         stream.uncork();
       }),
   );
   served.done.then(() => finish(), finish);
-  meter.onStall = finish;
-  const envelopes = new EnvelopeReader({
-    expect: (bytes) => meter.expect(bytes),
-    received: (bytes) => meter.received(bytes),
-    message: (bytes) => {
-      meter.complete();
-      opened = true;
-      const wait = served.receive(decode(route.method, bytes));
-      if (!wait) return;
-      waits++;
-      stream.pause();
-      wait.then(() => --waits === 0 && stream.resume(), finish);
+  const request = readRequest(route, exchange, {
+    receive: (message) => {
+      if (route.givesWay) meter.awaitStreamReading();
+      return served.receive(message);
     },
-  });
-  stream.on("data", (chunk: Buffer) => {
-    try {
-      if (stream.writable) envelopes.push(chunk);
-    } catch (error) {
-      finish(error);
-    }
-  });
-  stream.on("end", () => {
-    if (!stream.aborted && !(opened && envelopes.betweenMessages))
-      finish(new Fault("PROTOCOL_ERROR", "the request ended before a whole message"));
+    ended: () => served.ended?.(),
+    pauses: true,
+    borrows: () => route.borrows === true,
+    fail: (error) => finish(error),
   });
 }
 
-function decode(method: DescMethod, bytes: Uint8Array): unknown {
-  try {
-    return decodeMessage(method.input, bytes);
-  } catch (error) {
-    throw new Fault("PROTOCOL_ERROR", `the request is not a ${method.input.typeName}: ${messageOf(error)}`);
-  }
+function readRequest(route: Route, { engine, stream, headers, meter }: FastExchange, sink: RequestSink): RequestReader {
+  const single = route.kind === "unary";
+  const announced = single ? headers["content-length"] : undefined;
+  const form = {
+    schema: route.method.input,
+    decoder: binaryDecoder,
+    enveloped: !single,
+    single,
+    announcedBytes: announced === undefined ? undefined : Number(announced),
+  };
+  const reader = new RequestReader(stream, meter, engine.limits, form, sink);
+  stream.on("data", (chunk: Buffer) => reader.push(chunk));
+  stream.on("end", () => stream.aborted || reader.end());
+  reader.start();
+  return reader;
 }
 
-function end(stream: ServerHttp2Stream, call: Call, bytes: Uint8Array): void {
+/** Whether flow control lets these bytes go now, as the first of their stream. */
+function canLeave({ session }: ServerHttp2Stream, bytes: Uint8Array): boolean {
+  const window = Math.min(session?.remoteSettings.initialWindowSize ?? 0, session?.state.remoteWindowSize ?? 0);
+  return bytes.length <= window;
+}
+
+function end({ stream, meter }: FastExchange, bytes?: Uint8Array): void {
   stream.end(bytes);
-  if (!stream.readableEnded) closeAfterAnswer(stream, call);
+  if (!stream.readableEnded) closeAfterAnswer(stream, meter, () => stream.isPaused());
 }
 
-function endWithProof(stream: ServerHttp2Stream, call: Call, bytes: Uint8Array): void {
-  const { onArrived } = call;
-  if (!onArrived) return end(stream, call, bytes);
-  stream.write(bytes, () => {
-    if (!stream.writable) return;
-    proveByPing(stream, onArrived);
-    stream.end();
-    if (!stream.readableEnded) closeAfterAnswer(stream, call);
-  });
+/** Ends a successful answer whose bytes have all been written. */
+function endWritten(exchange: FastExchange): void {
+  const { stream, meter } = exchange;
+  if (!stream.writable) return;
+  if (meter.call.onArrived) proveByPing(stream, meter.call.onArrived);
+  end(exchange);
 }
 
-/** Tells a caller that is still sending to stop. What it sends until then is dropped. */
-export function closeAfterAnswer(stream: ServerHttp2Stream, call: Call): void {
+function refuseStream(exchange: FastExchange, error: unknown): void {
+  const bytes = endEnvelope({ error: toWireError(error).json });
+  holdUntilRead(exchange.meter, bytes.length);
+  endFailed(exchange, bytes);
+}
+
+/** The rest of the request is dropped as it comes, since a stream that nobody reads would hold a window of it. */
+function endFailed({ stream, meter }: FastExchange, bytes: Uint8Array): void {
+  stream.end(bytes);
+  if (!stream.readableEnded) closeAfterAnswer(stream.resume(), meter, () => true);
+}
+
+/** Tells a caller that is still sending to stop, at once if its request is `unwanted`. */
+export function closeAfterAnswer(stream: ServerHttp2Stream, meter: Meter, unwanted: () => boolean): void {
   stream.once("finish", () => {
-    const unread = stream.isPaused() || stream.readableFlowing === null;
     const timer = setTimeout(
       () => {
         stream.removeAllListeners("data");
         stream.close(constants.NGHTTP2_NO_ERROR);
         stream.resume();
       },
-      unread ? 0 : LINGER_MS,
+      unwanted() ? 0 : LINGER_MS,
     ).unref();
-    call.onClose(() => clearTimeout(timer));
+    meter.onClose(() => clearTimeout(timer));
   });
 }

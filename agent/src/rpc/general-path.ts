@@ -1,19 +1,13 @@
 // Connect serves every method here, in every protocol and encoding. It is loaded at its first call.
+//
+// Connect agrees on the protocol, and writes messages, errors and trailers. It is kept away from large data, of which
+// it would hold several uncounted copies: it is given an empty request, while the real one goes through the meter, and
+// it is given each answer without its large fields, which are added to what it has written.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Http2ServerRequest, type Http2ServerResponse } from "node:http2";
-import type { DescMessage, DescMethod, DescService, JsonValue } from "@bufbuild/protobuf";
-import {
-  Code,
-  ConnectError,
-  type ConnectRouter,
-  createConnectRouter,
-  createContextKey,
-  createContextValues,
-  type HandlerContext,
-  type Interceptor,
-} from "@connectrpc/connect";
-import type { UniversalHandler, UniversalServerResponse } from "@connectrpc/connect/protocol";
-import { errorFromJson } from "@connectrpc/connect/protocol-connect";
+import type { DescMessage, DescMethod, DescService } from "@bufbuild/protobuf";
+import { createConnectRouter, createContextKey, createContextValues, type HandlerContext } from "@connectrpc/connect";
+import { createAsyncIterable, type UniversalHandler } from "@connectrpc/connect/protocol";
 import {
   compressionBrotli,
   compressionGzip,
@@ -21,116 +15,215 @@ import {
   universalResponseToNodeResponse,
 } from "@connectrpc/connect-node";
 import type { Agent } from "../agent.ts";
-import { Call } from "../engine/call.ts";
-import type { Reader } from "../engine/reader.ts";
-import { Fault } from "../fault.ts";
 import { proveByNextRequest, proveByPing } from "./arrivals.ts";
-import { toWireError } from "./errors.ts";
+import { type ConnectCall, implement } from "./connect-routes.ts";
+import { setDeadline, takeTimeoutMs } from "./deadline.ts";
+import { ENVELOPE_BYTES, envelopeHeader } from "./envelopes.ts";
 import { closeAfterAnswer } from "./fast-path.ts";
-import { ENVELOPE_BYTES, Meter } from "./meter.ts";
-import { binaryPieces, jsonPieces, type LargeFields, PiecedAnswer } from "./pieced-answer.ts";
-import { pullStream } from "./pull-stream.ts";
-import { toEvent } from "./responses.ts";
-import type { EventCall, Route } from "./route.ts";
-import { addStandardServices, REFLECTION_ALIAS } from "./standard-services.ts";
-
-const EVENT_BYTES = 64 * 1024;
+import { binaryDecoder } from "./incoming/binary.ts";
+import { decompressorFor } from "./incoming/compression.ts";
+import { jsonDecoder } from "./incoming/json.ts";
+import { type RequestForm, RequestReader } from "./incoming/request-reader.ts";
+import type { Meter } from "./metering/meter.ts";
+import { binaryPieces, jsonPieces, type LargeFields, type Pieces, writePieces } from "./pieced-answer.ts";
+import { pathOf, type Route } from "./route.ts";
+import { REFLECTION_ALIAS, standardRoutes } from "./standard-services.ts";
+import { holdUntilRead } from "./unary-answer.ts";
 
 type NodeRequest = IncomingMessage | Http2ServerRequest;
-export type GeneralPath = (
-  request: NodeRequest,
-  response: ServerResponse | Http2ServerResponse,
-  refusal: Fault | undefined,
-) => void;
+type NodeResponse = ServerResponse | Http2ServerResponse;
 
-interface Exchange {
-  call: Call;
-  meter: Meter;
-  refusal: Fault | undefined;
-  fields?: LargeFields;
-  succeeded(call: Call): void;
+export interface GeneralPath {
+  routeAt(path: string): Route | undefined;
+  serve(route: Route | undefined, request: NodeRequest, response: NodeResponse, meter: Meter): void;
 }
 
-const EXCHANGE = createContextKey<Exchange | undefined>(undefined);
+const CALL = createContextKey<ConnectCall | undefined>(undefined);
 
-export function createGeneralPath(agent: Agent, routes: readonly Route[]): GeneralPath {
+export function createGeneralPath(agent: Agent, own: readonly Route[]): GeneralPath {
   const router = createConnectRouter({
     // Some clients compress their requests. Compressing answers would cost a local link most of its speed.
     acceptCompression: [compressionGzip, compressionBrotli],
     compressMinBytes: Infinity,
-    readMaxBytes: agent.engine.limits.maxMessageBytes,
-    // A misspelled field in hand-written JSON must not be dropped in silence.
-    jsonOptions: { ignoreUnknownFields: false },
-    interceptors: [guard],
   });
-  for (const route of routes) addRoute(router, route);
-  addStandardServices(router, agent, [...new Set<DescService>(routes.map(({ method }) => method.parent))]);
-  const handlers = new Map<string, UniversalHandler | undefined>(
-    router.handlers.map((handler) => [handler.requestPath, handler]),
-  );
-  handlers.set(REFLECTION_ALIAS.path, handlers.get(REFLECTION_ALIAS.of));
+  const all = [...own, ...standardRoutes(agent, [...new Set<DescService>(own.map(({ method }) => method.parent))])];
+  const rpc = router.rpc as unknown as (method: DescMethod, serve: (empty: never, context: HandlerContext) => unknown) => void;
+  for (const route of all)
+    rpc(route.method, (_, context) => implement(route, context.values.get(CALL) as ConnectCall, agent.engine.budget));
+  const handlers = new Map(router.handlers.map((handler) => [handler.method, handler]));
+  const routes = new Map<string, Route | undefined>(all.map((route) => [pathOf(route.method), route]));
+  routes.set(REFLECTION_ALIAS.path, routes.get(REFLECTION_ALIAS.of));
 
-  return (request, response, refusal) => {
-    const call = new Call();
-    response.once("close", () => call.close());
-    // What is left of a request is not read, so its connection or stream cannot be used again.
-    if (request instanceof Http2ServerRequest) closeAfterAnswer(request.stream, call);
-    else keepAliveOnlyIfRead(request, response as ServerResponse);
-    const handler = handlers.get(request.url?.split("?", 1)[0] ?? "");
-    if (!handler) {
-      response.writeHead(404);
-      response.end();
-      return;
-    }
-    const connection = request instanceof Http2ServerRequest ? request.stream.session : request.socket;
-    const meter = new Meter(agent.engine, call, connection ?? request);
-    const succeeded = ({ onArrived }: Call): void => {
-      if (!onArrived) return;
-      if (request instanceof Http2ServerRequest)
-        request.stream.once("finish", () => proveByPing(request.stream, onArrived));
-      else response.once("finish", () => proveByNextRequest(request.socket, onArrived));
-    };
-    const exchange: Exchange = { call, meter, refusal, succeeded };
-    const serve = async (): Promise<void> => {
-      const universal = universalRequestFromNodeRequest(
-        request,
-        response,
-        undefined,
-        createContextValues().set(EXCHANGE, exchange),
-      );
-      // The meter judges the announced size, and its refusal has a detail that Connect's lacks.
-      universal.header.delete("content-length");
-      const answer = await handler({ ...universal, body: meteredBody(request, meter, refusal) });
-      await universalResponseToNodeResponse(
-        exchange.fields ? await splice(answer, handler.method.output, exchange.fields) : answer,
-        response,
-      );
-    };
-    // Connect has answered every error that can be answered. This one is the connection's.
-    serve().catch(() => response.destroy());
+  return {
+    routeAt: (path) => routes.get(path),
+    serve: (route, request, response, meter) => {
+      const handler = route && handlers.get(route.method);
+      // Connect has answered every error that can be answered. This one is the connection's.
+      if (handler) serve(agent, handler, request, response, meter).catch(() => meter.hangUp());
+      else answerNotFound(request, response, meter);
+    },
   };
 }
 
-/** Adds the large fields to the message that Connect has written without them. */
-async function splice(
-  answer: UniversalServerResponse,
-  schema: DescMessage,
-  fields: LargeFields,
-): Promise<UniversalServerResponse> {
-  const type = answer.header?.get("content-type") ?? "";
-  const enveloped = type.startsWith("application/grpc");
-  const chunks = (answer.body as AsyncIterable<Uint8Array>)[Symbol.asyncIterator]();
-  const head = ((await chunks.next()).value as Uint8Array).subarray(enveloped ? ENVELOPE_BYTES : 0);
-  const { length, pieces } = (type.includes("json") ? jsonPieces : binaryPieces)(schema, head, fields);
-  if (!enveloped) answer.header?.set("content-length", String(length));
-  async function* body(): AsyncIterable<Uint8Array> {
-    const envelope = Buffer.alloc(ENVELOPE_BYTES);
-    envelope.writeUInt32BE(length, 1);
-    if (enveloped) yield envelope;
-    yield* pieces;
-    yield* { [Symbol.asyncIterator]: () => chunks };
+async function serve(
+  agent: Agent,
+  handler: UniversalHandler,
+  request: NodeRequest,
+  response: NodeResponse,
+  meter: Meter,
+): Promise<void> {
+  const values = createContextValues();
+  const universal = universalRequestFromNodeRequest(request, response, undefined, values);
+  const { form, isGrpc, isJson } = takeForm(handler.method, universal.header);
+  let reader: RequestReader | undefined;
+  const call: ConnectCall = {
+    meter,
+    expired: false,
+    succeeded: false,
+    read: (sink) => {
+      const started = new RequestReader(request, meter, agent.engine.limits, form, sink);
+      reader = started;
+      request.on("data", (chunk: Buffer) => started.push(chunk));
+      request.on("end", () => request.aborted || started.end());
+      started.start();
+    },
+  };
+  values.set(CALL, call);
+  closeIfUnread(request, response, meter, () => !call.succeeded);
+
+  const timeoutMs = takeTimeoutMs(universal.header, isGrpc);
+  const expire = (): void => {
+    call.expired = true;
+    meter.call.close();
+  };
+  const cancelDeadline = timeoutMs === undefined ? () => {} : setDeadline(timeoutMs, expire);
+  meter.onClose(cancelDeadline);
+
+  const answer = await handler({ ...universal, body: createAsyncIterable([emptyRequest(form.enveloped, isJson)]) });
+  const chunks = answer.body ?? createAsyncIterable<Uint8Array>([]);
+  const splice = (chunk: Uint8Array, fields: LargeFields): Pieces =>
+    addFields(handler.method.output, chunk, fields, form.enveloped, isJson);
+  const write = async (pieces: Pieces): Promise<void> => {
+    const goOn = (bytes: number): boolean => {
+      meter.written(bytes);
+      return !meter.closed;
+    };
+    if (meter.closed || !(await writePieces(response, pieces, goOn))) throw new Error("the caller left");
+  };
+  const stopReading = (): void => {
+    reader?.stop();
+    // An HTTP/2 stream that nobody reads would hold a window of its request.
+    if (request instanceof Http2ServerRequest) request.resume();
+    else if (!request.complete) request.pause();
+  };
+  const prove = (): void => {
+    const { onArrived } = meter.call;
+    if (!call.succeeded || !onArrived) return;
+    if (request instanceof Http2ServerRequest) proveByPing(request.stream, onArrived);
+    else response.once("finish", () => proveByNextRequest(request.socket, onArrived));
+  };
+
+  // Connect's writer sends the headers at the first chunk, and the trailers after the last. The bytes between them are
+  // written here, where it is known when they have left.
+  async function* streamBody(): AsyncIterable<Uint8Array> {
+    let begun = false;
+    // Connect has refused the call by its headers.
+    if (!reader) meter.awaitReading();
+    for await (const chunk of chunks) {
+      if (!begun) yield new Uint8Array(0);
+      begun = true;
+      const pieces = splice(chunk, call.fields ?? {});
+      call.fields = undefined;
+      await write(pieces);
+    }
+    stopReading();
+    prove();
   }
-  return { ...answer, body: body() };
+  async function* unaryBody(): AsyncIterable<Uint8Array> {
+    // Taken all at once, so that Connect lets go of its copies. gRPC-Web's trailers follow the message.
+    const [first, ...others] = await takeAll(chunks);
+    cancelDeadline();
+    stopReading();
+    holdUntilRead(meter, first?.length ?? 0, call.answer);
+    if (!first) return;
+    const pieces = splice(first, call.answer?.fields ?? {});
+    call.answer = undefined;
+    if (!form.enveloped) answer.header?.set("content-length", String(pieces.length));
+    yield new Uint8Array(0);
+    await write(pieces);
+    for (const other of others) await write(splice(other, {}));
+    prove();
+  }
+  const body = handler.method.methodKind === "unary" ? unaryBody() : streamBody();
+  await universalResponseToNodeResponse({ ...answer, body }, response);
+}
+
+/** Reads from the headers how the request is written, and removes those that are not true of the empty one. */
+function takeForm(method: DescMethod, header: Headers): { form: RequestForm; isGrpc: boolean; isJson: boolean } {
+  const type = header.get("content-type")?.toLowerCase() ?? "";
+  const isGrpc = type.startsWith("application/grpc");
+  const isJson = /^application\/([\w-]+\+)?json/.test(type);
+  const enveloped = isGrpc || type.startsWith("application/connect+");
+  const encodingName = isGrpc ? "grpc-encoding" : enveloped ? "connect-content-encoding" : "content-encoding";
+  const decompress = decompressorFor(header.get(encodingName) ?? "");
+  if (decompress) header.delete(encodingName);
+  const announced = enveloped ? null : header.get("content-length");
+  header.delete("content-length");
+  const form = {
+    schema: method.input,
+    decoder: isJson ? jsonDecoder : binaryDecoder,
+    enveloped,
+    single: method.methodKind !== "bidi_streaming",
+    announcedBytes: announced === null ? undefined : Number(announced),
+    decompress,
+  };
+  return { form, isGrpc, isJson };
+}
+
+function emptyRequest(enveloped: boolean, isJson: boolean): Uint8Array {
+  const message = Buffer.from(isJson ? "{}" : "");
+  return enveloped ? Buffer.concat([envelopeHeader(message.length), message]) : message;
+}
+
+/** Adds large fields to a message that Connect has written without them. */
+function addFields(
+  schema: DescMessage,
+  written: Uint8Array,
+  fields: LargeFields,
+  enveloped: boolean,
+  isJson: boolean,
+): Pieces {
+  if (Object.keys(fields).length === 0) return binaryPieces(schema, written, fields);
+  const message = (isJson ? jsonPieces : binaryPieces)(
+    schema,
+    written.subarray(enveloped ? ENVELOPE_BYTES : 0),
+    fields,
+  );
+  if (!enveloped) return message;
+  function* pieces(): Iterable<Uint8Array> {
+    yield envelopeHeader(message.length);
+    yield* message.pieces;
+  }
+  return { ...message, length: ENVELOPE_BYTES + message.length, pieces: pieces() };
+}
+
+async function takeAll(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array[]> {
+  const all = [];
+  for await (const chunk of chunks) all.push(chunk);
+  return all;
+}
+
+function answerNotFound(request: NodeRequest, response: NodeResponse, meter: Meter): void {
+  closeIfUnread(request, response, meter, () => true);
+  meter.awaitReading();
+  response.writeHead(404);
+  response.end();
+}
+
+/** What is left of a request is not read, so its connection or stream cannot be used again. */
+function closeIfUnread(request: NodeRequest, response: NodeResponse, meter: Meter, unwanted: () => boolean): void {
+  if (request instanceof Http2ServerRequest) closeAfterAnswer(request.stream, meter, unwanted);
+  else keepAliveOnlyIfRead(request, response as ServerResponse);
 }
 
 /** The answer's headers must say that the connection will close, or the caller may send its next call on it. */
@@ -140,139 +233,4 @@ function keepAliveOnlyIfRead(request: IncomingMessage, response: ServerResponse)
   request.once("end", () => {
     if (!response.headersSent) response.shouldKeepAlive = wanted;
   });
-}
-
-/** Refuses before the first byte is read, and otherwise passes the request through its meter. */
-async function* meteredBody(request: NodeRequest, meter: Meter, refusal: Fault | undefined): AsyncIterable<Uint8Array> {
-  try {
-    if (refusal) throw refusal;
-    const enveloped = /^application\/(grpc|connect\+)/i.test(request.headers["content-type"] ?? "");
-    if (!enveloped) meter.expect(Number(request.headers["content-length"] ?? 0));
-    const chunks = request.iterator({ destroyOnReturn: false });
-    for (let first = true; ; first = false) {
-      const next = await new Promise<IteratorResult<Buffer>>((resolve, reject) => {
-        meter.onStall = reject;
-        chunks.next().then(resolve, reject);
-      });
-      // A reset ends the request too, and half a request must not run.
-      if (next.done && request instanceof Http2ServerRequest && request.aborted)
-        throw new ConnectError("the caller left", Code.Canceled);
-      if (next.done) return;
-      if (first && enveloped && next.value.length >= ENVELOPE_BYTES) meter.expect(next.value.readUInt32BE(1));
-      meter.received(next.value.length);
-      yield next.value;
-    }
-  } catch (error) {
-    request.pause();
-    throw error instanceof Fault ? toConnectError(error) : ConnectError.from(error, Code.Canceled);
-  }
-}
-
-/** Stands before every handler: checks the token, tells the meter of each message, and translates errors. */
-const guard: Interceptor = (next) => async (request) => {
-  const exchange = request.contextValues.get(EXCHANGE);
-  async function* received<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
-    for await (const message of messages) {
-      exchange?.meter.complete();
-      yield message;
-    }
-  }
-  async function* sent<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
-    try {
-      yield* messages;
-    } catch (error) {
-      throw toConnectError(error);
-    }
-  }
-  try {
-    if (exchange?.refusal) throw exchange.refusal;
-    if (!request.stream) exchange?.meter.complete(true);
-    const response = await next(request.stream ? { ...request, message: received(request.message) } : request);
-    return response.stream ? { ...response, message: sent(response.message) } : response;
-  } catch (error) {
-    throw toConnectError(error);
-  }
-};
-
-function toConnectError(error: unknown): ConnectError {
-  if (error instanceof ConnectError) return error;
-  return errorFromJson(
-    toWireError(error).json as JsonValue,
-    undefined,
-    new ConnectError("a fault in the agent", Code.Internal),
-  );
-}
-
-/** The call ends at its deadline too, which Connect only signals. */
-function callOf(context: HandlerContext): Call {
-  const call = new Call();
-  context.values.get(EXCHANGE)?.call.onClose(() => call.close());
-  context.signal.addEventListener("abort", () => context.signal.reason?.code === Code.DeadlineExceeded && call.close());
-  return call;
-}
-
-function addRoute(router: ConnectRouter, route: Route): void {
-  const rpc = router.rpc as unknown as (
-    method: DescMethod,
-    implementation: (request: never, context: HandlerContext) => unknown,
-  ) => void;
-  if (route.kind === "unary") {
-    rpc.call(router, route.method, async (request: unknown, context) => {
-      const call = callOf(context);
-      const response = await route.handle(request, call);
-      if (context.signal.aborted) throw ConnectError.from(context.signal.reason, Code.Canceled);
-      const exchange = context.values.get(EXCHANGE) as Exchange;
-      exchange.succeeded(call);
-      if (!(response instanceof PiecedAnswer)) return response;
-      exchange.fields = response.fields;
-      return response.message;
-    });
-    return;
-  }
-  if (route.kind === "stream") {
-    rpc.call(router, route.method, (request: unknown, context) => pullStream(route, request, callOf(context)));
-    return;
-  }
-  rpc.call(router, route.method, async function* (request: unknown, context) {
-    const call = callOf(context);
-    const events = route.open(call);
-    try {
-      const reader = await (route.method.methodKind === "bidi_streaming"
-        ? receiveAll(events, request as AsyncIterable<unknown>)
-        : events.receive(request));
-      if (reader) yield* sendAll(reader, call);
-      if (!reader?.ended) throw ConnectError.from(context.signal.reason ?? "the caller left", Code.Canceled);
-      context.values.get(EXCHANGE)?.succeeded(call);
-    } catch (error) {
-      throw events.explain(error);
-    }
-  });
-}
-
-/** Goes on reading after it has given the reader, so that no acknowledgement waits behind output. */
-function receiveAll(events: EventCall, messages: AsyncIterable<unknown>): Promise<Reader> {
-  return new Promise((resolve, reject) => {
-    let opening: Promise<Reader> | undefined;
-    const receive = async (): Promise<void> => {
-      for await (const message of messages) {
-        const reader = events.receive(message);
-        reader?.then(resolve, reject);
-        opening ??= reader;
-      }
-      if (!opening) throw new Fault("PROTOCOL_ERROR", "the request ended before a whole message");
-    };
-    receive().catch((error) => (opening ? opening.then((reader) => reader.fail(error), reject) : reject(error)));
-  });
-}
-
-async function* sendAll(reader: Reader, call: Call): AsyncIterable<unknown> {
-  call.onClose(() => reader.onWake());
-  while (!reader.ended && !call.closed) {
-    const event = reader.next(EVENT_BYTES);
-    if (event) yield toEvent(event);
-    else
-      await new Promise<void>((resolve) => {
-        reader.onWake = resolve;
-      });
-  }
 }

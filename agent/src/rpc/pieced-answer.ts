@@ -20,10 +20,16 @@ export class PiecedAnswer<Message extends object> {
 export interface Pieces {
   length: number;
   pieces: Iterable<Uint8Array>;
+  /** About how much to write at a time. */
+  batchBytes: number;
 }
 
-/** A multiple of three, so that each piece is base64 by itself. It makes 64 KiB of text. */
-const BASE64_INPUT_BYTES = 48 * 1024;
+/** The most text that is made at a time. */
+export const BASE64_PIECE_BYTES = 48 * 1024;
+const BASE64_INPUT_BYTES = (BASE64_PIECE_BYTES / 4) * 3;
+/** Views cost no memory, but a caller's reading is seen only a batch at a time. */
+const VIEW_BATCH_BYTES = 256 * 1024;
+const SMALL_DATA_BYTES = 2048;
 
 /** Adds the large fields to `head`, the rest of the message in binary. Protobuf takes fields in any order. */
 export function binaryPieces(schema: DescMessage, head: Uint8Array, fields: LargeFields): Pieces {
@@ -32,7 +38,7 @@ export function binaryPieces(schema: DescMessage, head: Uint8Array, fields: Larg
     pieces.push(new BinaryWriter().tag(field.number, WireType.LengthDelimited).uint32(lengthOf(views)).finish());
     for (const view of views) pieces.push(view);
   }
-  return { length: lengthOf(pieces), pieces };
+  return { length: lengthOf(pieces), pieces, batchBytes: VIEW_BATCH_BYTES };
 }
 
 /** Adds the large fields to `head`, the rest of the message as a JSON object. */
@@ -52,7 +58,7 @@ export function jsonPieces(schema: DescMessage, head: Uint8Array, fields: LargeF
   }
   let length = head.length;
   for (const { opening, views } of members) length += opening.length + 4 * Math.ceil(lengthOf(views) / 3) + 1;
-  return { length, pieces: pieces() };
+  return { length, pieces: pieces(), batchBytes: BASE64_PIECE_BYTES / 4 };
 }
 
 function* base64Pieces(views: readonly Uint8Array[]): Iterable<Uint8Array> {
@@ -77,4 +83,57 @@ function filled(schema: DescMessage, fields: LargeFields): [DescField, readonly 
 
 export function lengthOf(views: readonly Uint8Array[]): number {
   return views.reduce((sum, view) => sum + view.length, 0);
+}
+
+/** Takes the field `data`, which is where a file's or a tunnel's bytes are, out of a message, unless it is small. */
+export function splitData(whole: { data?: unknown }): PiecedAnswer<object> {
+  const { data } = whole;
+  if (!(data instanceof Uint8Array) || data.length <= SMALL_DATA_BYTES) return new PiecedAnswer(whole, {});
+  return new PiecedAnswer({ ...whole, data: undefined }, { data: [data] });
+}
+
+/** A stream or a response of Node's. */
+export interface PieceSink {
+  cork(): void;
+  uncork(): void;
+  write(bytes: Uint8Array, written: (error?: Error | null) => void): unknown;
+}
+
+/**
+ * Writes a batch of pieces at a time, and the next once that has left. `onWritten` is told each batch's size, and
+ * returns whether to go on: Node reports no error for a write that a reset has cut off.
+ */
+export function writePieces(
+  sink: PieceSink,
+  { pieces, batchBytes }: Pieces,
+  onWritten: (bytes: number) => boolean,
+): Promise<boolean> {
+  const rest = slices(pieces, batchBytes);
+  return new Promise((resolve) => {
+    const writeBatch = (): void => {
+      let bytes = 0;
+      let pending = 0;
+      const written = (error?: Error | null): void => {
+        if (error) resolve(false);
+        else if (--pending > 0) return;
+        else if (onWritten(bytes)) writeBatch();
+        else resolve(false);
+      };
+      sink.cork();
+      for (let next = rest.next(); !next.done; next = rest.next()) {
+        bytes += next.value.length;
+        pending++;
+        sink.write(next.value, written);
+        if (bytes >= batchBytes) break;
+      }
+      sink.uncork();
+      if (bytes === 0) resolve(true);
+    };
+    writeBatch();
+  });
+}
+
+function* slices(pieces: Iterable<Uint8Array>, maxBytes: number): Iterator<Uint8Array> {
+  const size = Math.max(maxBytes, BASE64_PIECE_BYTES);
+  for (const piece of pieces) for (let at = 0; at < piece.length; at += size) yield piece.subarray(at, at + size);
 }

@@ -26,9 +26,21 @@ export type Route =
       handle(request: unknown, call: Call): unknown;
       /** It keeps none of the request's bytes once `handle` has settled. */
       borrows?: boolean;
+      /** For a call with effects and a large answer: the most that the answer takes. It is reserved before the call runs. */
+      answerBytes?(request: unknown): number;
     }
   | { kind: "events"; method: DescMethod; open(call: Call): EventCall }
-  | { kind: "stream"; method: DescMethod; open(call: Call, send: Send<object>): StreamCall<unknown> };
+  | {
+      kind: "stream";
+      method: DescMethod;
+      open(call: Call, send: Send<object>): StreamCall<unknown>;
+      /** It keeps none of a message's bytes once `receive` has settled. */
+      borrows?: boolean;
+      /** It only reads, so it may be cut off if its caller has stopped reading and memory is short. */
+      givesWay?: boolean;
+      /** What a call holds that its handler does not charge for. */
+      heldBytes?: number;
+    };
 
 /** Resolves when the message has left, and its bytes may be used again. Rejects if the call is over. */
 export type Send<Response> = (message: Response) => Promise<void>;
@@ -37,6 +49,8 @@ export type Send<Response> = (message: Response) => Promise<void>;
 export interface StreamCall<Request> {
   /** Takes each request message in turn. A promise asks for no more until it settles. */
   receive(message: Request): Promise<void> | undefined;
+  /** The request has ended. */
+  ended?(): void;
   /** Settles when the answer is over. */
   done: Promise<void>;
 }
@@ -44,7 +58,7 @@ export interface StreamCall<Request> {
 export function streaming<I extends DescMessage, O extends DescMessage>(
   method: DescMethodStreaming<I, O>,
   open: (call: Call, send: Send<MessageInitShape<O>>) => StreamCall<MessageShape<I>>,
-): Route {
+): Route & { kind: "stream" } {
   return { kind: "stream", method, open: open as never };
 }
 
@@ -54,7 +68,7 @@ export type Answer<O extends DescMessage> = MessageInitShape<O> | PiecedAnswer<M
 export function unary<I extends DescMessage, O extends DescMessage>(
   method: DescMethodUnary<I, O>,
   handle: (request: MessageShape<I>, call: Call) => Answer<O> | Promise<Answer<O>>,
-): Route {
+): Route & { kind: "unary" } {
   return { kind: "unary", method, handle: handle as (request: unknown, call: Call) => unknown };
 }
 

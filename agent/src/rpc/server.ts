@@ -1,6 +1,12 @@
 // Connections: which HTTP each one speaks, its bounds and its liveness, and which path serves each call.
-import { createServer as createHttp1Server, type Server as Http1Server } from "node:http";
 import {
+  createServer as createHttp1Server,
+  type Server as Http1Server,
+  type IncomingMessage,
+  type ServerResponse,
+} from "node:http";
+import {
+  constants,
   createServer as createHttp2Server,
   type Http2Server,
   Http2ServerRequest,
@@ -16,9 +22,12 @@ import type { Agent } from "../agent.ts";
 import { log } from "../log.ts";
 import { refuseToken } from "../system/token.ts";
 import { noteRequest } from "./arrivals.ts";
+import { costOf } from "./call-costs.ts";
 import { serveFast, takesFastPath } from "./fast-path.ts";
 import type { GeneralPath } from "./general-path.ts";
 import { guestRoutes } from "./guest-routes.ts";
+import type { Meter } from "./metering/meter.ts";
+import { Meters, type Peer } from "./metering/meters.ts";
 import { processRoutes } from "./process-routes.ts";
 import { pathOf, type Route } from "./route.ts";
 import { systemRoutes } from "./system-routes.ts";
@@ -41,7 +50,8 @@ export class Server {
   readonly #http2: Http2Server;
   #http1: Http1Server | undefined;
   #general: Promise<GeneralPath> | undefined;
-  readonly #connections = new Set<Duplex>();
+  readonly #meters: Meters;
+  readonly #connections = new Map<Duplex, Peer>();
   readonly #sessions = new Set<ServerHttp2Session>();
   /** For each connection that has not yet made an accepted call, the timer that closes it. */
   readonly #probation = new WeakMap<object, NodeJS.Timeout>();
@@ -51,7 +61,8 @@ export class Server {
     private readonly agent: Agent,
     private readonly onDisconnect: () => void,
   ) {
-    const { limits } = agent.engine;
+    const { limits, budget } = agent.engine;
+    this.#meters = new Meters(budget, limits);
     this.#routes = new Map(
       [...processRoutes(agent), ...systemRoutes(agent), ...guestRoutes(agent, () => this.#connections.size)].map(
         (route) => [pathOf(route.method), route],
@@ -68,11 +79,12 @@ export class Server {
     const { maxConnections, silenceMs } = this.agent.engine.limits;
     connection.on("error", () => connection.destroy());
     if (connection.destroyed) this.onDisconnect();
-    if (connection.destroyed || this.#connections.size >= maxConnections) {
+    const peer = connection.destroyed || this.#connections.size >= maxConnections ? undefined : this.#meters.connect();
+    if (!peer) {
       connection.destroy();
       return;
     }
-    this.#connections.add(connection);
+    this.#connections.set(connection, peer);
     if (!this.agent.private)
       this.#probation.set(
         connection,
@@ -81,6 +93,7 @@ export class Server {
     connection.once("close", () => {
       clearTimeout(this.#probation.get(connection));
       this.#connections.delete(connection);
+      this.#meters.disconnect(peer);
       if (this.#connections.size === 0) this.#onIdle();
       this.onDisconnect();
     });
@@ -143,15 +156,25 @@ export class Server {
   ): void {
     stream.on("error", () => {});
     if (stream.closed || stream.destroyed) return;
+    const peer = this.#connections.get(connection);
     const refusal = this.#authenticate(connection, headers.authorization);
+    const open = (route: Route | undefined, path: "fast" | "general"): Meter | undefined => {
+      if (!peer || stream.destroyed) return undefined;
+      const hangUp = (): void => reset(stream, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+      const { overheadBytes, priority } = costOf(route, path, rawHeaders);
+      const meter = this.#meters.open({ peer, refusal, hangUp, overheadBytes, priority });
+      if (meter) stream.on("close", () => meter.close());
+      else reset(stream, constants.NGHTTP2_REFUSED_STREAM);
+      return meter;
+    };
     const route = this.#routes.get(headers[":path"] ?? "");
-    if (route && takesFastPath(route, headers)) serveFast(this.agent.engine, route, stream, headers, refusal, turns);
-    else
-      this.#serveGeneral(
-        new Http2ServerRequest(stream, headers, {}, rawHeaders),
-        new Http2ServerResponse(stream),
-        refusal,
-      );
+    if (route && takesFastPath(route, headers)) {
+      const meter = open(route, "fast");
+      if (meter) serveFast(route, { engine: this.agent.engine, stream, headers, meter, turns });
+    } else {
+      const request = new Http2ServerRequest(stream, headers, {}, rawHeaders);
+      this.#serveGeneral(request, new Http2ServerResponse(stream), (found) => open(found, "general"));
+    }
   }
 
   #serveHttp1(connection: Duplex): void {
@@ -159,10 +182,7 @@ export class Server {
       const { silenceMs } = this.agent.engine.limits;
       // The meter times request bodies.
       const timeouts = { requestTimeout: 0, headersTimeout: silenceMs, keepAliveTimeout: silenceMs };
-      this.#http1 = createHttp1Server(timeouts, (request, response) => {
-        noteRequest(request.socket);
-        this.#serveGeneral(request, response, this.#authenticate(request.socket, request.headers.authorization));
-      });
+      this.#http1 = createHttp1Server(timeouts, (request, response) => this.#serveRequest(request, response));
       // Node begins to enforce the timeouts at this event.
       this.#http1.emit("listening");
     }
@@ -175,15 +195,34 @@ export class Server {
     connection.resume();
   }
 
-  #serveGeneral(...[request, response, refusal]: Parameters<GeneralPath>): void {
-    let left = false;
-    response.once("close", () => {
-      left = true;
+  #serveRequest(request: IncomingMessage, response: ServerResponse): void {
+    const { socket } = request;
+    noteRequest(socket);
+    const refusal = this.#authenticate(socket, request.headers.authorization);
+    const hangUp = (): void => void socket.destroy();
+    this.#serveGeneral(request, response, (route) => {
+      const peer = socket.destroyed ? undefined : this.#connections.get(socket);
+      const meter =
+        peer && this.#meters.open({ peer, refusal, hangUp, ...costOf(route, "general", request.rawHeaders) });
+      if (meter) response.once("close", () => meter.close());
+      else hangUp();
+      return meter;
     });
+  }
+
+  #serveGeneral(
+    request: IncomingMessage | Http2ServerRequest,
+    response: ServerResponse | Http2ServerResponse,
+    open: (route: Route | undefined) => Meter | undefined,
+  ): void {
     this.#general ??= import("./general-path.ts").then((path) =>
       path.createGeneralPath(this.agent, [...this.#routes.values()]),
     );
-    void this.#general.then((serve) => left || serve(request, response, refusal));
+    void this.#general.then((general) => {
+      const route = general.routeAt(request.url?.split("?", 1)[0] ?? "");
+      const meter = open(route);
+      if (meter) general.serve(route, request, response, meter);
+    });
   }
 
   #authenticate(connection: object, authorization: string | undefined): ReturnType<typeof refuseToken> {
@@ -191,4 +230,10 @@ export class Server {
     if (!refusal) clearTimeout(this.#probation.get(connection));
     return refusal;
   }
+}
+
+/** Ends a stream at once, and frees what waits to be sent on it. For the delay, see `serveFast`. */
+function reset(stream: ServerHttp2Stream, code: number): void {
+  stream.close(code);
+  process.nextTick(() => stream.destroy());
 }

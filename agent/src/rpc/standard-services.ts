@@ -2,7 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import { createRegistry, type DescFile, type DescService, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
-import { Code, type ConnectRouter } from "@connectrpc/connect";
+import { Code } from "@connectrpc/connect";
 import { ErrorDetailSchema } from "@guestwire/protocol";
 import type { Agent } from "../agent.ts";
 import { Fault, quote } from "../fault.ts";
@@ -12,43 +12,59 @@ import {
   type ServerReflectionRequest,
   type ServerReflectionResponseSchema,
 } from "../gen/grpc/reflection/v1/reflection_pb.ts";
-import { pathOf } from "./route.ts";
+import { UNREAD_BYTES } from "./metering/meter.ts";
+import { pathOf, type Route, streaming, unary } from "./route.ts";
 
 const WATCH_INTERVAL_MS = 500;
+/** The descriptors of the schema, in each form that they take on their way out. */
+const REFLECTION_ANSWER_BYTES = 256 * 1024;
+const MAX_REFLECTION_REQUEST_LENGTH = 4096;
 const REFLECTION_PATH = pathOf(ServerReflection.method.serverReflectionInfo);
 
 /** Older tools ask under this name, with the same messages. */
 export const REFLECTION_ALIAS = { path: REFLECTION_PATH.replace(".v1.", ".v1alpha."), of: REFLECTION_PATH };
 
-export function addStandardServices(router: ConnectRouter, agent: Agent, own: readonly DescService[]): void {
+export function standardRoutes(agent: Agent, own: readonly DescService[]): Route[] {
   const services = [...own, Health, ServerReflection];
   const statusOf = (name: string): Serving => {
     if (name !== "" && !services.some(({ typeName }) => typeName === name)) return Serving.SERVICE_UNKNOWN;
     return agent.engine.closed ? Serving.NOT_SERVING : Serving.SERVING;
   };
-  router.service(Health, {
-    check: ({ service }) => {
+  const reflect = reflector(services);
+  const reflection = streaming(ServerReflection.method.serverReflectionInfo, (_call, send) => {
+    let ended = (): void => {};
+    const done = new Promise<void>((resolve) => {
+      ended = resolve;
+    });
+    return {
+      receive: (request) => {
+        // The answer repeats the request.
+        if (JSON.stringify(request).length > MAX_REFLECTION_REQUEST_LENGTH) throw new Fault("INVALID_ARGUMENT", "the request is too long");
+        return send({ validHost: request.host, originalRequest: request, messageResponse: reflect(request) });
+      },
+      ended,
+      done,
+    };
+  });
+  return [
+    unary(Health.method.check, ({ service }) => {
       const status = statusOf(service);
       if (status === Serving.SERVICE_UNKNOWN)
         throw new Fault("NOT_FOUND", `there is no service ${quote(service)}`, { field: "service" });
       return { status };
-    },
-    async *watch({ service }, { signal }) {
-      for (let last: Serving | undefined; !signal.aborted; await setTimeout(WATCH_INTERVAL_MS)) {
-        const status = statusOf(service);
-        if (status !== last) yield { status };
-        last = status;
-      }
-    },
-  });
-
-  const reflect = reflector(services);
-  router.service(ServerReflection, {
-    async *serverReflectionInfo(requests) {
-      for await (const request of requests)
-        yield { validHost: request.host, originalRequest: request, messageResponse: reflect(request) };
-    },
-  });
+    }),
+    streaming(Health.method.watch, (call, send) => ({
+      receive: async ({ service }) => {
+        for (let last: Serving | undefined; !call.closed; await setTimeout(WATCH_INTERVAL_MS)) {
+          const status = statusOf(service);
+          if (status !== last) await send({ status });
+          last = status;
+        }
+      },
+      done: new Promise((resolve) => call.onClose(resolve)),
+    })),
+    { ...reflection, heldBytes: UNREAD_BYTES + REFLECTION_ANSWER_BYTES },
+  ];
 }
 
 type Answer = MessageInitShape<typeof ServerReflectionResponseSchema>["messageResponse"];

@@ -2,6 +2,9 @@ import { totalmem } from "node:os";
 import { DEFAULT_LIMITS, type LimitName, type LimitValues, MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import { flagName, type Settings } from "./schema.ts";
 
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
 /** Each default, and the maximum that it may not pass. */
 const BOUNDED: [LimitName, LimitName][] = [
   ["execOutputBytes", "maxExecOutputBytes"],
@@ -23,6 +26,15 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     // Room for the largest stdin and script as base64.
     maxMessageBytes: budget * 0.6,
     windowBytes: Math.max(MIN_WINDOW_BYTES, budget / 8),
+    // An argument or a variable takes some hundreds of bytes while it is decoded, and JSON may spell one letter in six.
+    maxArgs: budget / 1024,
+    maxEnvVars: budget / 2048,
+    maxArgsTotalBytes: budget / 16,
+    maxEnvTotalBytes: budget / 16,
+    // Calls and connections have a few MiB outside the budget.
+    maxStreams: (budget + 6 * MiB) / (48 * KiB),
+    maxConnections: (budget + 6 * MiB) / (144 * KiB),
+    maxTunnels: budget / (384 * KiB),
     maxRunning: budget / (3 * MIN_WINDOW_BYTES),
   };
   const limits = { ...DEFAULT_LIMITS };

@@ -1,5 +1,6 @@
 export * from "./binary/decode.ts";
 export * from "./binary/encode.ts";
+export * from "./binary/survey.ts";
 export * from "./capabilities.ts";
 export * from "./errors.ts";
 export * from "./limits.ts";

@@ -1,0 +1,161 @@
+// Sizes a JSON request. The library's parser would hold a large `bytes` field four times over: as bytes, as text, as
+// a parsed string and decoded. So such a field is cut out of the text, decoded in pieces, and put into the message.
+import { isAscii } from "node:buffer";
+import { type DescField, type DescMessage, fromJsonString, type Message, ScalarType } from "@bufbuild/protobuf";
+import { type ReflectList, type ReflectMessage, reflect } from "@bufbuild/protobuf/reflect";
+import { configureTextEncoding, getTextEncoding } from "@bufbuild/protobuf/wire";
+import type { LimitValues } from "@guestwire/protocol";
+import { Fault, invalid, messageOf } from "../../fault.ts";
+import { BUFFER_BYTES, checkItems, type Decoder, MAP_ENTRY_BYTES, messageBytes, VALUE_BYTES } from "./decoding.ts";
+
+/** A `bytes` field with more text than this is cut out. */
+const LARGE_TEXT_BYTES = 4096;
+const PIECE_BYTES = 64 * 1024;
+/** The schema nests far less, and has no name so long. */
+const MAX_DEPTH = 32;
+const MAX_NAME_BYTES = 256;
+const MAX_PROBLEM_LENGTH = 500;
+const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\,{}[]');
+
+// The library checks a string by percent-encoding it, which takes up to nine times its size.
+configureTextEncoding({ ...getTextEncoding(), checkUtf8: (text) => !/\p{Surrogate}/u.test(text) });
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** An object or a list that is open at the place being read. */
+interface Level {
+  /** What its members are the fields of, if it is a message. */
+  message: DescMessage | undefined;
+  /** For a message, the field being read. For a list or a map, the field that it is. */
+  field: DescField | undefined;
+  isList: boolean;
+  /** The number of the item being read. */
+  index: number;
+}
+
+/** The text of a large `bytes` field, without its quotes. */
+interface Cut {
+  start: number;
+  end: number;
+  path: Level[];
+}
+
+export const jsonDecoder: Decoder = (schema, bytes, limits) => {
+  const { cuts, objectBytes } = survey(schema, bytes, limits);
+  const cutBytes = cuts.reduce((sum, { start, end }) => sum + end - start, 0);
+  const textBytes = bytes.length - cutBytes;
+  // The strings of the message take two bytes for each letter at worst.
+  const keptBytes = Math.ceil((cutBytes * 3) / 4) + 2 * textBytes + objectBytes;
+  return {
+    peakBytes: bytes.length + textBytes * (isAscii(bytes) ? 1 : 2) + objectBytes + keptBytes,
+    keptBytes,
+    decode: () => {
+      try {
+        const large = cuts.map((cut) => ({ path: cut.path, value: decodeBase64(bytes, cut) }));
+        // A misspelled field in hand-written JSON must not be dropped in silence.
+        const message = fromJsonString(schema, utf8.decode(closeUp(bytes, cuts)), { ignoreUnknownFields: false });
+        for (const { path, value } of large) put(schema, message, path, value);
+        return message;
+      } catch (error) {
+        if (error instanceof Fault) throw error;
+        throw new Fault("INVALID_ARGUMENT", messageOf(error).slice(0, MAX_PROBLEM_LENGTH));
+      }
+    },
+  };
+};
+
+/** Follows only strings, brackets and commas. Whether the text is valid is for the parser to say. */
+function survey(schema: DescMessage, bytes: Buffer, limits: LimitValues): { cuts: Cut[]; objectBytes: number } {
+  const cuts: Cut[] = [];
+  const path: Level[] = [];
+  let level: Level | undefined;
+  let objectBytes = 0;
+  let nameIsNext = false;
+  for (let at = 0; at < bytes.length; at++) {
+    const byte = bytes[at];
+    if (byte === QUOTE) {
+      const start = at + 1;
+      at = endOfString(bytes, start);
+      if (nameIsNext) {
+        objectBytes += MAP_ENTRY_BYTES;
+        if (level?.message) level.field = fieldNamed(level.message, bytes, start, at);
+      } else if (level?.field?.scalar === ScalarType.BYTES) {
+        objectBytes += BUFFER_BYTES;
+        if (at - start > LARGE_TEXT_BYTES && level.message && path.every(({ field }) => field?.fieldKind !== "map"))
+          cuts.push({ start, end: at, path: path.map((each) => ({ ...each })) });
+      }
+      nameIsNext = false;
+    } else if (byte === OPEN_OBJECT || byte === OPEN_LIST) {
+      if (path.length === MAX_DEPTH) throw new Fault("INVALID_ARGUMENT", "the request's JSON is nested too deeply");
+      const field = level?.field;
+      const isList = byte === OPEN_LIST;
+      const isMap = level?.message !== undefined && field?.fieldKind === "map";
+      const message = isList || isMap ? undefined : level ? field?.message : schema;
+      level = { message, field: message ? undefined : field, isList, index: 0 };
+      path.push(level);
+      objectBytes += message ? messageBytes(message) : MAP_ENTRY_BYTES;
+      nameIsNext = !isList;
+    } else if (byte === CLOSE_OBJECT || byte === CLOSE_LIST) {
+      path.pop();
+      level = path.at(-1);
+      nameIsNext = false;
+    } else if (byte === COMMA && level) {
+      objectBytes += VALUE_BYTES;
+      level.index++;
+      if (!level.message && level.field) checkItems(level.field, level.index + 1, limits);
+      nameIsNext = !level.isList;
+    }
+  }
+  return { cuts, objectBytes };
+}
+
+/** The offset of the closing quote, or the end of the bytes. */
+function endOfString(bytes: Buffer, start: number): number {
+  for (let at = bytes.indexOf(QUOTE as number, start); at >= 0; at = bytes.indexOf(QUOTE as number, at + 1)) {
+    let backslashes = 0;
+    while (bytes[at - 1 - backslashes] === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return bytes.length;
+}
+
+/** A name that is written with escapes is not found, and its value is then sized as any text is. */
+function fieldNamed(message: DescMessage, bytes: Buffer, start: number, end: number): DescField | undefined {
+  const name = end - start > MAX_NAME_BYTES ? "" : bytes.toString("latin1", start, end);
+  return message.fields.find((field) => field.jsonName === name || field.name === name);
+}
+
+/** Takes both alphabets, line breaks, and JSON's escapes, as the library does. */
+function decodeBase64(bytes: Buffer, { start, end, path }: Cut): Buffer {
+  const decoded = Buffer.allocUnsafeSlow(Math.ceil(((end - start) * 3) / 4));
+  let length = 0;
+  let carried = "";
+  for (let at = start; at < end; ) {
+    let text = bytes.toString("latin1", at, Math.min(at + PIECE_BYTES, end));
+    // An escape that the piece would cut in two is left for the next.
+    if (at + text.length < end) text = text.replace(/\\(u.{0,3})?$/, "");
+    at += text.length;
+    const letters = carried + (/[^\w+/=-]/.test(text) ? JSON.parse(`"${text}"`).replace(/[ \t\r\n]/g, "") : text);
+    const whole = at < end ? letters.length - (letters.length % 4) : letters.length;
+    // Padding ends a group early, and the library takes more groups after it.
+    for (const run of letters.slice(0, whole).split(/=+/)) {
+      if (/[^\w+/-]/.test(run) || run.length % 4 === 1) throw invalid(path.at(-1)?.field?.name ?? "", "is not base64");
+      length += decoded.write(run, length, "base64");
+    }
+    carried = letters.slice(whole);
+  }
+  return decoded.subarray(0, length);
+}
+
+/** Moves the text together over the cuts, in place, which leaves an empty string where each was. */
+function closeUp(bytes: Buffer, cuts: Cut[]): Buffer {
+  let length = cuts[0]?.start ?? bytes.length;
+  for (const [index, { end }] of cuts.entries()) length += bytes.copy(bytes, length, end, cuts[index + 1]?.start);
+  return bytes.subarray(0, length);
+}
+
+function put(schema: DescMessage, message: Message, path: Level[], value: Uint8Array): void {
+  let holder: unknown = reflect(schema, message);
+  for (const { isList, index, field } of path.slice(0, -1))
+    holder = isList ? (holder as ReflectList).get(index) : (holder as ReflectMessage).get(field as DescField);
+  (holder as ReflectMessage).set(path.at(-1)?.field as DescField, value);
+}

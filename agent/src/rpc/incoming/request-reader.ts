@@ -1,0 +1,238 @@
+// Turns the bytes of a request into messages, on every protocol, and takes no byte before its meter has room for it.
+import type { DescMessage } from "@bufbuild/protobuf";
+import type { LimitValues } from "@guestwire/protocol";
+import { Fault } from "../../fault.ts";
+import { ENVELOPE_BYTES } from "../envelopes.ts";
+import { type Meter, SMALL_BYTES } from "../metering/meter.ts";
+import type { Decompress } from "./compression.ts";
+import type { Decoder } from "./decoding.ts";
+import { MessageBody } from "./message-body.ts";
+
+/** A message of unknown length is given room this much at a time. */
+const STEP_BYTES = 256 * 1024;
+/** Messages are decoded one at a time, so this much of what decoding needs for a moment is not reserved. */
+const DECODING_BYTES = 1024 * 1024;
+const COMPRESSED = 1;
+
+export interface RequestForm {
+  schema: DescMessage;
+  decoder: Decoder;
+  /** Each message has a flags byte and a length before it. Otherwise the whole request is one message. */
+  enveloped: boolean;
+  /** There must be one message, which is handed over only once the request has ended. */
+  single: boolean;
+  /** The length of a request that is not enveloped, if its headers give one. */
+  announcedBytes?: number | undefined;
+  decompress?: Decompress | undefined;
+}
+
+export interface RequestSink {
+  /** The message stays charged until the promise, if there is one, has settled. */
+  receive(message: unknown): Promise<unknown> | undefined;
+  /** No more is read until each such promise has settled. */
+  pauses: boolean;
+  /** Whether the handler keeps none of the next message's bytes after that. */
+  borrows(): boolean;
+  /** The request has ended after a whole message. */
+  ended?(): void;
+  /** Called once, for the first error of the request or of `receive`. */
+  fail(error: unknown): void;
+}
+
+/** Where the bytes come from. It calls `push` and `end`. */
+export interface RequestSource {
+  pause(): unknown;
+  resume(): unknown;
+}
+
+type Step = Promise<unknown> | undefined;
+
+export class RequestReader {
+  readonly #chunks: Buffer[] = [];
+  readonly #header = Buffer.allocUnsafe(ENVELOPE_BYTES);
+  #headerBytes = 0;
+  #body: MessageBody | undefined;
+  /** The length of the message being read, if it is known. */
+  #length: number | undefined;
+  #reservedBytes = 0;
+  #messages = 0;
+  #ended = false;
+  #blocked = false;
+  #stopped = false;
+
+  constructor(
+    private readonly source: RequestSource,
+    private readonly meter: Meter,
+    private readonly limits: LimitValues,
+    private readonly form: RequestForm,
+    private readonly sink: RequestSink,
+  ) {}
+
+  start(): void {
+    this.meter.onStall = (fault) => this.#fail(fault);
+    this.meter.call.onClose(() => this.stop());
+    this.meter.beginMessage();
+    this.#run();
+  }
+
+  push(chunk: Buffer): void {
+    if (this.#stopped || chunk.length === 0) return;
+    this.meter.received(chunk.length);
+    this.#chunks.push(chunk);
+    this.#run();
+  }
+
+  /** Only for a request that its caller has ended. Half a request must not run. */
+  end(): void {
+    this.#ended = true;
+    this.#run();
+  }
+
+  /** Drops what has been read of a message, and ignores the rest. */
+  stop(): void {
+    if (this.#stopped) return;
+    this.#stopped = true;
+    this.#chunks.length = 0;
+    this.#body = undefined;
+    this.meter.dropMessage();
+  }
+
+  #fail(error: unknown): void {
+    if (this.#stopped) return;
+    this.stop();
+    this.sink.fail(error);
+  }
+
+  #run(): void {
+    try {
+      while (!this.#blocked && !this.#stopped) {
+        const step = this.#next();
+        if (step === "idle") return;
+        if (step) this.#block(step);
+      }
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #block(step: Promise<unknown>): void {
+    this.#blocked = true;
+    this.source.pause();
+    step.then(
+      () => {
+        this.#blocked = false;
+        if (this.#stopped) return;
+        this.source.resume();
+        this.#run();
+      },
+      (error) => this.#fail(error),
+    );
+  }
+
+  /** Does the next thing that can be done. */
+  #next(): Step | "idle" {
+    const { enveloped, single } = this.form;
+    const body = this.#body;
+    const chunk = this.#chunks[0];
+    if (!body) {
+      if (enveloped && chunk) return this.#readHeader(chunk);
+      if (!enveloped && this.#messages === 0) return this.#begin(this.form.announcedBytes);
+      if (this.#ended && (this.#messages === 0 || this.#headerBytes > 0)) throw cutShort();
+      if (this.#ended) this.sink.ended?.();
+      return "idle";
+    }
+    const whole = body.length === this.#length;
+    if (whole && !single) return this.#deliver(body);
+    if (whole && chunk) throw new Fault("PROTOCOL_ERROR", "the request goes on after its one message");
+    if (chunk) return this.#readBody(body, chunk);
+    if (!this.#ended) return "idle";
+    if (!whole && this.#length !== undefined) throw cutShort();
+    return this.#deliver(body);
+  }
+
+  #readHeader(chunk: Buffer): Step {
+    this.meter.beginMessage();
+    this.#headerBytes += this.#take(chunk, ENVELOPE_BYTES - this.#headerBytes).copy(this.#header, this.#headerBytes);
+    if (this.#headerBytes < ENVELOPE_BYTES) return undefined;
+    this.#headerBytes = 0;
+    const flags = this.#header[0];
+    if (flags !== 0 && !(flags === COMPRESSED && this.form.decompress))
+      throw new Fault("PROTOCOL_ERROR", `a request message has the flags ${flags}, and no compression was named`);
+    return this.#begin(this.#header.readUInt32BE(1));
+  }
+
+  #begin(length: number | undefined): Step {
+    this.#length = length;
+    this.#reservedBytes = length ?? 0;
+    this.meter.checkSize(this.#reservedBytes);
+    this.#body = new MessageBody(length, this.limits.maxMessageBytes, this.sink.borrows());
+    return this.meter.reserveMessage(this.#reservedBytes, this.form.single ? this.#reservedBytes : Infinity);
+  }
+
+  #readBody(body: MessageBody, chunk: Buffer): Step {
+    const length = body.length + chunk.length;
+    if (this.#length === undefined && length > this.#reservedBytes) {
+      this.meter.checkSize(length);
+      this.#reservedBytes = length <= SMALL_BYTES ? length : Math.min(length + STEP_BYTES, this.limits.maxMessageBytes);
+      return this.meter.reserveMessage(this.#reservedBytes, Infinity);
+    }
+    const part = this.#take(chunk, (this.#length ?? Infinity) - body.length);
+    if (part.length === this.#length && !this.form.single) body.adopt(part);
+    else body.append(part);
+    return undefined;
+  }
+
+  /** Removes up to `bytes` from the first chunk. */
+  #take(chunk: Buffer, bytes: number): Buffer {
+    if (chunk.length <= bytes) return this.#chunks.shift() as Buffer;
+    this.#chunks[0] = chunk.subarray(bytes);
+    return chunk.subarray(0, bytes);
+  }
+
+  #deliver(body: MessageBody): Step {
+    const { decompress, enveloped } = this.form;
+    const { bytes } = body;
+    const recycle = body.detach();
+    this.#body = undefined;
+    this.#messages++;
+    if (!decompress || bytes.length === 0 || (enveloped && this.#header[0] !== COMPRESSED))
+      return this.#decode(bytes, recycle);
+    return decompress(bytes, this.meter, this.limits.maxMessageBytes).then((plain) => this.#decode(plain, recycle));
+  }
+
+  #decode(bytes: Buffer, recycle: () => void): Step {
+    if (this.#stopped) return undefined;
+    const { schema, decoder, single } = this.form;
+    const { peakBytes, keptBytes, decode } = decoder(schema, bytes, this.limits, this.sink.borrows());
+    const needed = peakBytes > bytes.length + DECODING_BYTES ? peakBytes : keptBytes;
+    this.meter.shrinkMessage(Math.max(needed, bytes.length));
+    const waiting = this.meter.reserveMessage(needed, single ? 0 : Infinity);
+    if (!waiting) return this.#handOver(decode(), keptBytes, recycle);
+    return waiting.then(() => (this.#stopped ? undefined : this.#handOver(decode(), keptBytes, recycle)));
+  }
+
+  /** Apart from `#decode`, so that what waits for the handler does not keep the encoded bytes alive. */
+  #handOver(message: unknown, keptBytes: number, recycle: () => void): Step {
+    this.meter.shrinkMessage(keptBytes);
+    const release = this.meter.handOver();
+    const done = (): void => {
+      release();
+      recycle();
+    };
+    let handling: Step;
+    try {
+      handling = this.sink.receive(message);
+    } finally {
+      if (!handling) done();
+    }
+    handling?.then(done, (error) => {
+      release();
+      this.#fail(error);
+    });
+    return this.sink.pauses ? handling : undefined;
+  }
+}
+
+function cutShort(): Fault {
+  return new Fault("PROTOCOL_ERROR", "the request ended before a whole message");
+}

@@ -1,0 +1,83 @@
+// Where the memory for connections, calls, requests and answers is counted.
+import type { Budget } from "../../engine/budget.ts";
+
+const MiB = 1024 * 1024;
+
+/**
+ * Small needs are met from a spare amount outside the budget, so that they are met when the budget is spent. This is
+ * how far each priority may fill it. It is part of the 64 MiB by which the agent may pass its budget.
+ */
+const SPARE_BYTES = {
+  /** A large request or answer. */
+  bulk: 0,
+  ordinary: 7 * MiB,
+  /** A new connection, or the answer that refuses a call. */
+  greeting: 9 * MiB,
+  /** A call that frees memory or asks about it, such as Cancel. */
+  control: 11 * MiB,
+};
+export type Priority = keyof typeof SPARE_BYTES;
+
+/** This much of the spare amount is used before the budget is asked, so that ordinary traffic displaces no history. */
+const FIRST_SPARE_BYTES = 4 * MiB;
+
+/** The memory that is counted for one thing, such as one request message. */
+export class Charge {
+  bytes = 0;
+  /** The parts of `bytes` that came from the spare amount, and that were taken as bulk. */
+  spareBytes = 0;
+  bulkBytes = 0;
+}
+
+export class Charges {
+  /** What all large requests and answers hold. */
+  bulkBytes = 0;
+  #spareBytes = 0;
+
+  constructor(readonly budget: Budget) {}
+
+  /** Raises a charge to `total` if there is room. */
+  raise(charge: Charge, total: number, priority: Priority): boolean {
+    const more = total - charge.bytes;
+    if (more <= 0) return true;
+    const spare = this.#spareBytes + more;
+    if ((priority === "bulk" || spare > FIRST_SPARE_BYTES) && this.budget.fits(more, "admission")) {
+      const bulk = priority === "bulk" ? more : 0;
+      charge.bulkBytes += bulk;
+      this.bulkBytes += bulk;
+      this.budget.add(more);
+    } else if (this.#spareBytes + more <= SPARE_BYTES[priority]) {
+      charge.spareBytes += more;
+      this.#spareBytes += more;
+    } else {
+      return false;
+    }
+    charge.bytes = total;
+    return true;
+  }
+
+  /** Makes a charge say what is held, whether or not there is room. */
+  set(charge: Charge, total: number): void {
+    const less = charge.bytes - total;
+    if (less === 0) return;
+    const spare = Math.max(0, Math.min(less, charge.spareBytes));
+    const bulk = Math.max(0, charge.bulkBytes - total);
+    charge.bytes = total;
+    charge.spareBytes -= spare;
+    this.#spareBytes -= spare;
+    charge.bulkBytes -= bulk;
+    this.bulkBytes -= bulk;
+    this.budget.add(spare - less);
+  }
+
+  /**
+   * Whether, after `bytes` more of bulk, as much of the budget is free as all bulk holds. Requests need that room for
+   * what they turn into, and running programs for their output.
+   */
+  leavesHeadroom(bytes: number): boolean {
+    const { budget } = this;
+    const enough = (): boolean => budget.limit - budget.used - bytes >= this.bulkBytes + bytes;
+    // Asking to grow makes the budget drop what is of least worth.
+    return enough() || (budget.canGrow(bytes) && enough());
+  }
+}

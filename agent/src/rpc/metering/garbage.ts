@@ -1,0 +1,84 @@
+// The budget counts what the agent holds. What it has let go of stays resident until V8 collects it and malloc gives
+// it back, and left to themselves those two let far more pile up than the agent may have. So this file asks them.
+import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { trimHeap } from "@guestwire/linux";
+import type { Budget } from "../../engine/budget.ts";
+
+const MiB = 1024 * 1024;
+/**
+ * node:http2 reads each 64 KiB of a connection into new memory, and V8 lets 32 MiB of such buffers die before it looks
+ * for them. A young collection takes a fraction of a millisecond, so fast input asks for one sooner.
+ */
+const YOUNG_AFTER_READ_BYTES = 4 * MiB;
+/** The resident size is looked at whenever this much has been charged. */
+const LOOK_AFTER_BYTES = MiB;
+/** A full collection, which takes some ten milliseconds, is made when this much may be garbage. */
+const MAX_GARBAGE_BYTES = 12 * MiB;
+/** V8 would grow its young generation to 32 MiB. */
+const MAX_YOUNG_BYTES = 8 * MiB;
+
+type Collect = (options?: { type: "minor" }) => void;
+
+export class Garbage {
+  #readBytes = 0;
+  #chargedBytes = 0;
+  /** The least that the resident size has been above the budget's use, since the last full collection. */
+  #leastExcess = Infinity;
+  #youngMayGrow = true;
+  #collect: Collect | undefined;
+
+  constructor(private readonly budget: Budget) {
+    budget.onCharge = (bytes) => this.noteUse(bytes);
+  }
+
+  noteRead(bytes: number): void {
+    this.#readBytes += bytes;
+    if (this.#readBytes >= YOUNG_AFTER_READ_BYTES) {
+      this.#readBytes = 0;
+      this.#collector()({ type: "minor" });
+    }
+    this.noteUse(bytes);
+  }
+
+  /** About this much memory has been taken, or is about to be. */
+  noteUse(bytes: number): void {
+    this.#chargedBytes += bytes;
+    if (this.#chargedBytes < LOOK_AFTER_BYTES) return;
+    this.#chargedBytes = 0;
+    const excess = this.#excess();
+    this.#leastExcess = Math.min(this.#leastExcess, excess);
+    if (excess > this.#leastExcess + MAX_GARBAGE_BYTES) this.#collectAll();
+    this.#boundYoungGeneration();
+  }
+
+  #excess(): number {
+    return process.memoryUsage.rss() - this.budget.used;
+  }
+
+  #collectAll(): void {
+    const collect = this.#collector();
+    collect();
+    // V8 frees dead buffers on another thread, and waits for that at its next collection.
+    collect({ type: "minor" });
+    trimHeap();
+    this.#leastExcess = this.#excess();
+  }
+
+  /** The size is fixed when Node starts, but V8 reads the factor of growth each time. */
+  #boundYoungGeneration(): void {
+    const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space");
+    const mayGrow = (young?.space_size ?? 0) < MAX_YOUNG_BYTES;
+    if (mayGrow !== this.#youngMayGrow) setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
+    this.#youngMayGrow = mayGrow;
+  }
+
+  #collector(): Collect {
+    if (this.#collect) return this.#collect;
+    setFlagsFromString("--expose-gc");
+    this.#collect = runInNewContext("gc") as Collect;
+    // Node's cached bytecode for its own modules is good only under the flags that it started with.
+    setFlagsFromString("--no-expose-gc");
+    return this.#collect;
+  }
+}

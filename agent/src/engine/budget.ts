@@ -17,6 +17,8 @@ export class Budget {
   onCharge: (bytes: number) => void = () => {};
   /** Told whenever memory is given back. */
   onRelease: () => void = () => {};
+  /** Frees what callers that have stopped sending or reading hold. They give way before anything that is owed does. */
+  endStalledCalls: (enough: () => boolean) => void = () => {};
   readonly #reliefs: Relief[] = [];
 
   constructor(readonly limit: number) {}
@@ -37,7 +39,18 @@ export class Budget {
   fits(bytes: number, purpose: Purpose): boolean {
     const ceiling = this.limit * SHARES[purpose] - bytes;
     const enough = (): boolean => this.used <= ceiling;
-    if (ceiling >= 0) for (const relief of this.#reliefs) if (!enough()) relief(enough, purpose);
+    if (ceiling < 0) return false;
+    this.#relieve(enough, "growth");
+    if (purpose === "growth" || enough()) return enough();
+    this.endStalledCalls(enough);
+    this.#relieve(enough, purpose);
+    return enough();
+  }
+
+  /** Whether `bytes` more are free, after only what is of least worth has given way. */
+  hasFree(bytes: number): boolean {
+    const enough = (): boolean => this.used + bytes <= this.limit;
+    if (bytes <= this.limit) this.#relieve(enough, "growth");
     return enough();
   }
 
@@ -56,5 +69,9 @@ export class Budget {
       `no memory for ${what}: it needs ${bytes} bytes, and ${this.used} of memory_budget_bytes (${this.limit}) are in use; read or release other executions, then retry`,
       limitFacts("memoryBudgetBytes", this.limit),
     );
+  }
+
+  #relieve(enough: () => boolean, purpose: Purpose): void {
+    for (const relief of this.#reliefs) if (!enough()) relief(enough, purpose);
   }
 }

@@ -36,19 +36,20 @@ export class Charges {
 
   constructor(readonly budget: Budget) {}
 
-  /** Raises a charge to `total` if there is room. */
+  /** Raises a charge to `total` if there is room. Only as a last resort does anything of worth give way for it. */
   raise(charge: Charge, total: number, priority: Priority): boolean {
     const more = total - charge.bytes;
     if (more <= 0) return true;
-    const spare = this.#spareBytes + more;
-    if ((priority === "bulk" || spare > FIRST_SPARE_BYTES) && this.budget.fits(more, "admission")) {
+    const spareFits = (ceiling: number): boolean => this.#spareBytes + more <= ceiling;
+    const ceiling = SPARE_BYTES[priority];
+    if (spareFits(Math.min(ceiling, FIRST_SPARE_BYTES)) || (spareFits(ceiling) && !this.budget.hasFree(more))) {
+      charge.spareBytes += more;
+      this.#spareBytes += more;
+    } else if (this.budget.fits(more, "admission")) {
       const bulk = priority === "bulk" ? more : 0;
       charge.bulkBytes += bulk;
       this.bulkBytes += bulk;
       this.budget.add(more);
-    } else if (this.#spareBytes + more <= SPARE_BYTES[priority]) {
-      charge.spareBytes += more;
-      this.#spareBytes += more;
     } else {
       return false;
     }
@@ -75,9 +76,6 @@ export class Charges {
    * what they turn into, and running programs for their output.
    */
   leavesHeadroom(bytes: number): boolean {
-    const { budget } = this;
-    const enough = (): boolean => budget.limit - budget.used - bytes >= this.bulkBytes + bytes;
-    // Asking to grow makes the budget drop what is of least worth.
-    return enough() || (budget.canGrow(bytes) && enough());
+    return this.budget.hasFree(this.bulkBytes + 2 * bytes);
   }
 }

@@ -48,9 +48,7 @@ export class Meters {
       },
     });
     budget.onRelease = () => this.queue.reviewSoon();
-    budget.addRelief((enough, purpose) => {
-      if (purpose !== "growth") this.#endStalled(this.#patienceMs, enough);
-    });
+    budget.endStalledCalls = (enough) => this.#endStalled(this.#patienceMs, enough);
   }
 
   /** Returns nothing if there is no memory for another connection. */

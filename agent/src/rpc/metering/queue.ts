@@ -146,7 +146,8 @@ export class MemoryQueue {
     const coming = options.comingBytes(claim.claimant);
     const roomWillCome = (): boolean =>
       coming >= WORTH_WAITING_BYTES && charges.budget.used - coming + total - charge.bytes <= charges.budget.limit;
-    if ((firstMs > options.patienceMs || !roomWillCome()) && charges.raise(charge, total, priority)) return "met";
+    const goesNow = !roomWillCome() || (firstMs > options.patienceMs && charges.budget.hasFree(total - charge.bytes));
+    if (goesNow && charges.raise(charge, total, priority)) return "met";
     return roomWillCome() ? "wait" : "refused";
   }
 

@@ -13,10 +13,12 @@ export type Relief = (enough: () => boolean, purpose: Purpose) => void;
 /** Counts the memory that callers make the agent hold. */
 export class Budget {
   used = 0;
+  /** The part of `used` that was taken with `borrow`. */
+  borrowed = 0;
   /** Told of each charge, just before its memory is taken. */
   onCharge: (bytes: number) => void = () => {};
   /** Told whenever memory is given back. */
-  onRelease: () => void = () => {};
+  onRelease: (bytes: number) => void = () => {};
   /** Frees what callers that have stopped sending or reading hold. They give way before anything that is owed does. */
   endStalledCalls: (enough: () => boolean) => void = () => {};
   readonly #reliefs: Relief[] = [];
@@ -31,7 +33,7 @@ export class Budget {
   /** Always succeeds, and may pass the limit: ask first, unless the bytes are already promised. */
   add(bytes: number): void {
     if (bytes > 0) this.onCharge(bytes);
-    else this.onRelease();
+    else this.onRelease(-bytes);
     this.used += bytes;
   }
 
@@ -61,6 +63,21 @@ export class Budget {
   /** Throws unless there is room for new work of this size. */
   admit(bytes: number, what: string): void {
     if (!this.fits(bytes, "admission")) throw this.shortage(bytes, what);
+  }
+
+  /**
+   * Charges for the answer of a call that only reads, and returns what gives the bytes back. While other such calls
+   * are at work it throws sooner than displace what is owed: the call then waits its turn, and is run again.
+   */
+  borrow(bytes: number, what: string): () => void {
+    if (this.borrowed > 0 && !this.hasFree(bytes)) throw this.shortage(bytes, what);
+    this.admit(bytes, what);
+    this.add(bytes);
+    this.borrowed += bytes;
+    return () => {
+      this.borrowed -= bytes;
+      this.add(-bytes);
+    };
   }
 
   shortage(bytes: number, what: string): Fault {

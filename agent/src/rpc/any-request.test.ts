@@ -91,7 +91,10 @@ test("any series of well-formed requests is answered or refused, and leaves noth
   await vm.exec({ command: "chmod", args: ["-R", "u+rwX", agent.dir], cwd: "/" });
   await expect
     .poll(() => releaseAll(vm).then(() => vm.stats()))
-    .toMatchObject({ agent: { running: 0, finished: 0, uploads: 0, budgetUsedBytes: 0 } });
+    .toMatchObject({ agent: { running: 0, finished: 0, uploads: 0 } });
+  // Only the chosen ids are left, at 24 bytes each.
+  const ids = new Set(WORDS.id).size * run;
+  await expect.poll(async () => (await vm.stats()).agent.budgetUsedBytes).toBeLessThanOrEqual(24 * ids);
   expect(agent.log.filter((line) => line.includes('"level":"error"'))).toEqual([]);
 });
 

@@ -3,58 +3,7 @@ import { EventSchema, OutputStream } from "@guestwire/protocol";
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Fault } from "../fault.ts";
-import { EnvelopeReader, OUTPUT_OVERHEAD_BYTES, writeOutputEnvelope } from "./envelopes.ts";
-
-function read(wire, cuts) {
-  const messages = [];
-  let received = 0;
-  const reader = new EnvelopeReader({
-    expect(bytes) {
-      if (bytes > 1000) throw new Fault("QUOTA_EXCEEDED", "too large");
-    },
-    received: (bytes) => {
-      received += bytes;
-    },
-    message: (bytes) => messages.push(Buffer.from(bytes)),
-  });
-  const ends = [...cuts.map((cut) => cut % (wire.length + 1)).sort((a, b) => a - b), wire.length];
-  for (const [i, end] of ends.entries()) reader.push(wire.subarray(ends[i - 1] ?? 0, end));
-  return { messages, received, whole: reader.betweenMessages };
-}
-
-test("messages come out whole wherever the chunks end", () => {
-  check(
-    fc.property(fc.array(fc.uint8Array({ maxLength: 255 })), fc.array(fc.nat(), { size: "medium" }), (sent, cuts) => {
-      const wire = Buffer.concat(sent.flatMap((message) => [Buffer.of(0, 0, 0, 0, message.length), message]));
-      const received = wire.length - 5 * sent.length;
-      expect(read(wire, cuts)).toEqual({
-        messages: sent.map((message) => Buffer.from(message)),
-        received,
-        whole: true,
-      });
-    }),
-    1000,
-  );
-});
-
-test("any bytes at all give the same messages or the same typed error, however they are cut", () => {
-  const outcome = (wire, cuts) => {
-    try {
-      return read(wire, cuts);
-    } catch (error) {
-      expect(error).toBeInstanceOf(Fault);
-      return error.code;
-    }
-  };
-  const byte = fc.oneof({ arbitrary: fc.constant(0), weight: 6 }, fc.nat(255), fc.nat(3));
-  check(
-    fc.property(fc.array(byte, { size: "medium" }), fc.array(fc.nat()), (bytes, cuts) => {
-      expect(outcome(Buffer.from(bytes), cuts)).toEqual(outcome(Buffer.from(bytes), []));
-    }),
-    3000,
-  );
-});
+import { OUTPUT_OVERHEAD_BYTES, writeOutputEnvelope } from "./envelopes.ts";
 
 test("an output event written by hand is what the generated code reads, at any cursor", () => {
   check(

@@ -47,7 +47,10 @@ export function createGeneralPath(agent: Agent, own: readonly Route[]): GeneralP
     compressMinBytes: Infinity,
   });
   const all = [...own, ...standardRoutes(agent, [...new Set<DescService>(own.map(({ method }) => method.parent))])];
-  const rpc = router.rpc as unknown as (method: DescMethod, serve: (empty: never, context: HandlerContext) => unknown) => void;
+  const rpc = router.rpc as unknown as (
+    method: DescMethod,
+    serve: (empty: never, context: HandlerContext) => unknown,
+  ) => void;
   for (const route of all)
     rpc(route.method, (_, context) => implement(route, context.values.get(CALL) as ConnectCall, agent.engine.budget));
   const handlers = new Map(router.handlers.map((handler) => [handler.method, handler]));

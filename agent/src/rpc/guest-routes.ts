@@ -1,8 +1,17 @@
 // What callers do in the guest beside running programs: files, tunnels and statistics.
+import type { DescMethod } from "@bufbuild/protobuf";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
-import { type Capability, FileService, SystemService, TunnelService } from "@guestwire/protocol";
+import {
+  type BatchRequest,
+  type Capability,
+  FileService,
+  MAX_DIRECTORY_PAGE,
+  MAX_READ_BYTES,
+  SystemService,
+  TunnelService,
+} from "@guestwire/protocol";
 import type { Agent } from "../agent.ts";
-import { Fault } from "../fault.ts";
+import { Fault, limitFacts } from "../fault.ts";
 import { diskStats } from "../stats/disks.ts";
 import { kernelStats } from "../stats/kernel.ts";
 import { endpointOf, waitForPort } from "../tunnel/endpoint.ts";
@@ -11,6 +20,15 @@ import { type Route, streaming, unary } from "./route.ts";
 
 /** A call on a hung mount outlives its caller, so the bounds on callers do not bound these. */
 const MAX_FILE_CALLS = 4096;
+/** What a file's description, or the result of one call of a batch, usually takes. */
+const ENTRY_BYTES = 512;
+
+/** What the meter needs to know of these methods. See `Route`. */
+const TRAITS = new Map<DescMethod, object>([
+  [FileService.method.batch, { answerBytes: batchAnswerBytes }],
+  [FileService.method.readStream, { givesWay: true }],
+  [TunnelService.method.dial, { borrows: true }],
+]);
 
 export function guestRoutes(agent: Agent, connections: () => number): Route[] {
   const { engine, files, capabilities } = agent;
@@ -27,6 +45,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
       throw new Fault(
         "QUOTA_EXCEEDED",
         `${fileCalls} file calls are at work: make fewer at once, or look for a hung mount`,
+        limitFacts("maxStreams", engine.limits.maxStreams),
       );
     fileCalls++;
     try {
@@ -48,7 +67,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
     "move",
     "remove",
   ] as const;
-  return [
+  const routes: Route[] = [
     ...plain.map(
       (name): Route => ({
         kind: "unary",
@@ -106,4 +125,16 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
       },
     })),
   ];
+  return routes.map((route) => ({ ...route, ...TRAITS.get(route.method) }));
+}
+
+/** About the most that a batch's answer takes in JSON. A batch that asks for too much is for its handler to refuse. */
+function batchAnswerBytes({ calls }: BatchRequest): number {
+  let dataBytes = 0;
+  let entries = calls.length;
+  for (const { kind } of calls) {
+    if (kind.case === "read") dataBytes += Number(kind.value.length ?? 0);
+    if (kind.case === "listDirectory") entries += kind.value.pageSize;
+  }
+  return Math.ceil((Math.min(dataBytes, MAX_READ_BYTES) * 4) / 3) + Math.min(entries, MAX_DIRECTORY_PAGE) * ENTRY_BYTES;
 }

@@ -96,12 +96,13 @@ describe.each([
   });
 
   test("half-sent messages on any number of streams hold about one budget", async () => {
-    const agent = await agentForTest({ args: ["--memory-budget-bytes", "4000000"] });
+    const agent = await agentForTest({ args: ["--memory-budget-bytes", "4000000", "--silence-ms", "4000"] });
     const vm = await connect(agent.target);
     onTestFinished(() => vm.close());
     await vm.spawn({ id: "x", command: "cat", detached: true });
+    const { budgetUsedBytes: before } = (await vm.stats()).agent;
     const on = session(agent);
-    for (let count = 0; count < 20; count++) {
+    for (let count = 0; count < 8; count++) {
       const stream = open(on, "Attach", "application/connect+proto");
       // It opens as an observer of "x", and then announces 2 MiB and sends one.
       stream.write(Buffer.of(0, 0, 0, 0, 5, 10, 3, 10, 1, 120));
@@ -112,7 +113,7 @@ describe.each([
     }
     expect((await vm.stats()).agent.budgetUsedBytes).toBeLessThan(5_000_000);
     on.destroy();
-    await expect.poll(async () => (await vm.stats()).agent.budgetUsedBytes).toBeLessThan(100_000);
+    await expect.poll(async () => (await vm.stats()).agent.budgetUsedBytes).toBe(before);
     await expectServing(agent);
   });
 

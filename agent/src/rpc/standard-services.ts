@@ -39,7 +39,8 @@ export function standardRoutes(agent: Agent, own: readonly DescService[]): Route
     return {
       receive: (request) => {
         // The answer repeats the request.
-        if (JSON.stringify(request).length > MAX_REFLECTION_REQUEST_LENGTH) throw new Fault("INVALID_ARGUMENT", "the request is too long");
+        if (JSON.stringify(request).length > MAX_REFLECTION_REQUEST_LENGTH)
+          throw new Fault("INVALID_ARGUMENT", "the request is too long");
         return send({ validHost: request.host, originalRequest: request, messageResponse: reflect(request) });
       },
       ended,

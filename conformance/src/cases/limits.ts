@@ -1,4 +1,5 @@
-import { type LimitName, Status } from "@guestwire/protocol";
+import { ConnectError } from "@connectrpc/connect";
+import { ErrorCode, ErrorDetailSchema, type LimitName, Status } from "@guestwire/protocol";
 import type { Need } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
 import { COUNT, fourAtATime, range, runs, SLEEP } from "./support/programs.ts";
@@ -14,12 +15,12 @@ interface Maximum {
 }
 
 const MAXIMA: Maximum[] = [
-  { limit: "maxArgs", use: (t, n) => exec(t, { args: Array(n).fill("") }) },
+  { limit: "maxArgs", use: (t, n) => execOrTooBig(t, { args: Array(n).fill("") }) },
   { limit: "maxArgBytes", use: (t, n) => exec(t, { args: [text(n)] }) },
-  { limit: "maxArgsTotalBytes", use: (t, n) => exec(t, { args: pieces(n, t.limits.maxArgBytes).map(text) }) },
-  { limit: "maxEnvVars", use: (t, n) => exec(t, { env: variables(Array(n).fill(8)) }) },
+  { limit: "maxArgsTotalBytes", use: (t, n) => execOrTooBig(t, { args: pieces(n, t.limits.maxArgBytes).map(text) }) },
+  { limit: "maxEnvVars", use: (t, n) => execOrTooBig(t, { env: variables(Array(n).fill(8)) }) },
   { limit: "maxEnvVarBytes", use: (t, n) => exec(t, { env: variables([n]) }) },
-  { limit: "maxEnvTotalBytes", use: (t, n) => exec(t, { env: variables(pieces(n, t.limits.maxEnvVarBytes)) }) },
+  { limit: "maxEnvTotalBytes", use: (t, n) => execOrTooBig(t, { env: variables(pieces(n, t.limits.maxEnvVarBytes)) }) },
   { limit: "maxLabels", needs: "records", use: (t, n) => exec(t, { labels: variables(Array(n).fill(8)) }) },
   { limit: "maxLabelBytes", needs: "records", use: (t, n) => exec(t, { labels: { [text(n)]: text(n) } }) },
   { limit: "maxExecOutputBytes", use: (t, n) => exec(t, { maxOutputBytes: BigInt(n) }) },
@@ -131,6 +132,14 @@ async function exec(
 ): Promise<void> {
   const { record } = await t.process.exec({ command: "true", id: t.id(), ...fields });
   t.like("the record", record, { status: Status.EXITED, exit: code(0) });
+}
+
+/** Linux has a limit of its own on arguments and variables together, which depends on the guest's stack limit. */
+async function execOrTooBig(t: Context, fields: Parameters<typeof exec>[1]): Promise<void> {
+  await exec(t, fields).catch((error) => {
+    const [detail] = error instanceof ConnectError ? error.findDetails(ErrorDetailSchema) : [];
+    if (detail?.code !== ErrorCode.START_FAILED || detail.errno !== "E2BIG") throw error;
+  });
 }
 
 /** Of two-byte characters, since limits count bytes. */

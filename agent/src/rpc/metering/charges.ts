@@ -32,7 +32,7 @@ export class Charge {
 export class Charges {
   /** What all large requests and answers hold. */
   bulkBytes = 0;
-  #spareBytes = 0;
+  spareBytes = 0;
 
   constructor(readonly budget: Budget) {}
 
@@ -40,11 +40,11 @@ export class Charges {
   raise(charge: Charge, total: number, priority: Priority): boolean {
     const more = total - charge.bytes;
     if (more <= 0) return true;
-    const spareFits = (ceiling: number): boolean => this.#spareBytes + more <= ceiling;
+    const spareFits = (ceiling: number): boolean => this.spareBytes + more <= ceiling;
     const ceiling = SPARE_BYTES[priority];
     if (spareFits(Math.min(ceiling, FIRST_SPARE_BYTES)) || (spareFits(ceiling) && !this.budget.hasFree(more))) {
       charge.spareBytes += more;
-      this.#spareBytes += more;
+      this.spareBytes += more;
     } else if (this.budget.fits(more, "admission")) {
       const bulk = priority === "bulk" ? more : 0;
       charge.bulkBytes += bulk;
@@ -65,7 +65,7 @@ export class Charges {
     const bulk = Math.max(0, charge.bulkBytes - total);
     charge.bytes = total;
     charge.spareBytes -= spare;
-    this.#spareBytes -= spare;
+    this.spareBytes -= spare;
     charge.bulkBytes -= bulk;
     this.bulkBytes -= bulk;
     this.budget.add(spare - less);

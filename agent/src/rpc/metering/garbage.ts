@@ -15,6 +15,7 @@ const YOUNG_AFTER_READ_BYTES = 4 * MiB;
 const LOOK_AFTER_BYTES = MiB;
 /** A full collection, which takes some ten milliseconds, is made when this much may be garbage. */
 const MAX_GARBAGE_BYTES = 12 * MiB;
+const LATER_LOOK_MS = 1000;
 /** V8 would grow its young generation to 32 MiB. */
 const MAX_YOUNG_BYTES = 8 * MiB;
 
@@ -25,12 +26,13 @@ export class Garbage {
   #chargedBytes = 0;
   /** The least that the resident size has been above the budget's use, since the last full collection. */
   #leastExcess = Infinity;
+  #collectedResident = 0;
+  #releasedBytes = 0;
+  #laterLook: NodeJS.Timeout | undefined;
   #youngMayGrow = true;
   #collect: Collect | undefined;
 
-  constructor(private readonly budget: Budget) {
-    budget.onCharge = (bytes) => this.noteUse(bytes);
-  }
+  constructor(private readonly budget: Budget) {}
 
   noteRead(bytes: number): void {
     this.#readBytes += bytes;
@@ -46,14 +48,28 @@ export class Garbage {
     this.#chargedBytes += bytes;
     if (this.#chargedBytes < LOOK_AFTER_BYTES) return;
     this.#chargedBytes = 0;
-    const excess = this.#excess();
-    this.#leastExcess = Math.min(this.#leastExcess, excess);
-    if (excess > this.#leastExcess + MAX_GARBAGE_BYTES) this.#collectAll();
+    this.#look(bytes);
     this.#boundYoungGeneration();
   }
 
-  #excess(): number {
-    return process.memoryUsage.rss() - this.budget.used;
+  /** What is let go of at the end of some work is collected a little later, since no further use may come. */
+  noteRelease(bytes: number): void {
+    this.#releasedBytes += bytes;
+    if (this.#releasedBytes < MAX_GARBAGE_BYTES || this.#laterLook) return;
+    this.#laterLook = setTimeout(() => {
+      this.#laterLook = undefined;
+      this.#releasedBytes = 0;
+      this.#look(Infinity);
+    }, LATER_LOOK_MS).unref();
+  }
+
+  #look(comingBytes: number): void {
+    const resident = process.memoryUsage.rss();
+    const excess = resident - this.budget.used;
+    this.#leastExcess = Math.min(this.#leastExcess, excess);
+    // Room that was reserved and never used looks like garbage once it is given back, but adds nothing resident.
+    const grows = resident + comingBytes > this.#collectedResident + MAX_GARBAGE_BYTES / 2;
+    if (grows && excess > this.#leastExcess + MAX_GARBAGE_BYTES) this.#collectAll();
   }
 
   #collectAll(): void {
@@ -62,7 +78,8 @@ export class Garbage {
     // V8 frees dead buffers on another thread, and waits for that at its next collection.
     collect({ type: "minor" });
     trimHeap();
-    this.#leastExcess = this.#excess();
+    this.#collectedResident = process.memoryUsage.rss();
+    this.#leastExcess = this.#collectedResident - this.budget.used;
   }
 
   /** The size is fixed when Node starts, but V8 reads the factor of growth each time. */

@@ -42,12 +42,16 @@ export class Meters {
       patienceMs: this.#patienceMs,
       maxWaitMs: limits.silenceMs,
       comingBytes: (except) => {
-        let bytes = 0;
+        let bytes = budget.borrowed;
         for (const meter of this.#open) if (meter !== except && !this.queue.has(meter)) bytes += meter.passingBytes;
         return bytes;
       },
     });
-    budget.onRelease = () => this.queue.reviewSoon();
+    budget.onCharge = (bytes) => this.garbage.noteUse(bytes);
+    budget.onRelease = (bytes) => {
+      this.garbage.noteRelease(bytes);
+      this.queue.reviewSoon();
+    };
     budget.endStalledCalls = (enough) => this.#endStalled(this.#patienceMs, enough);
   }
 

@@ -73,7 +73,15 @@ test("a token is needed on every listener, and TCP can use TLS", async () => {
     for (const token of [undefined, "s3cre", "s3cret2"])
       await expect(client(target, { ca, token })).rejects.toMatchObject({ code: "UNAUTHENTICATED" });
     const { stdout } = await (await client(target, { ca, token: "s3cret" })).exec({ command: "env" });
-    expect(text(stdout).match(/^\w+/gm).sort()).toEqual(["GUESTWIRE_EXECUTION", "HOME", "PATH"]);
+    expect(text(stdout).match(/^\w+/gm).sort()).toEqual([
+      "GUESTWIRE_EXECUTION",
+      "HOME",
+      "LANG",
+      "LOGNAME",
+      "PATH",
+      "SHELL",
+      "USER",
+    ]);
   }
   const curl = [
     "curl",

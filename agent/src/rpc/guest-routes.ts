@@ -27,7 +27,8 @@ const ENTRY_BYTES = 512;
 const TRAITS = new Map<DescMethod, object>([
   [FileService.method.batch, { answerBytes: batchAnswerBytes }],
   [FileService.method.readStream, { givesWay: true }],
-  [TunnelService.method.dial, { borrows: true }],
+  // A tunnel charges for less than the window that a stalled one holds beside its message.
+  [TunnelService.method.dial, { borrows: true, heldBytes: 48 * 1024 }],
 ]);
 
 export function guestRoutes(agent: Agent, connections: () => number): Route[] {

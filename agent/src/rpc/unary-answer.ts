@@ -39,9 +39,12 @@ export async function answerUnary(
     method.idempotency === MethodOptions_IdempotencyLevel.IDEMPOTENT || method === ProcessService.method.readOutput;
   for (let run = 1; ; run++) {
     const mayRepeat = onlyReads && run < MAX_RUNS;
+    let given: unknown;
     let answer: UnaryAnswer | undefined;
     try {
-      answer = toAnswer(await route.handle(request, meter.call));
+      // An answer that is ready is sized at once, before other calls of the same moment make theirs.
+      given = route.handle(request, meter.call);
+      answer = toAnswer(given instanceof Promise ? await given : given);
     } catch (error) {
       if (!mayRepeat || !(error instanceof Fault) || error.facts.limit !== "memory_budget_bytes") throw error;
       await meter.reserveAnswer(MAX_READ_BYTES);
@@ -53,7 +56,9 @@ export async function answerUnary(
     const waiting = meter.reserveAnswer(bytes);
     if (!waiting) return answer;
     if (!mayRepeat) return waiting.then(() => answer as UnaryAnswer);
-    answer = undefined;
+    // A function that waits keeps its variables alive.
+    given = answer = undefined;
+    meter.discarded(bytes);
     await waiting;
   }
 }

@@ -149,6 +149,11 @@ export class Meter {
     return this.#claim(this.#answer, bytes, bytes <= SMALL_BYTES ? this.options.priority : "bulk", "this answer", 0);
   }
 
+  /** An answer of this size was made and dropped. */
+  discarded(bytes: number): void {
+    this.meters.garbage.noteUse(bytes);
+  }
+
   /** Says what the answer holds. `pinnedBytes` is what it keeps the engine from freeing. */
   holdAnswer(bytes: number, pinnedBytes = 0): void {
     if (this.closed) return;

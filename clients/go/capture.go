@@ -36,7 +36,7 @@ type Cut struct{ Offset, Bytes uint64 }
 // Capture runs the program to its end in a single call, and returns both streams. Any exit code, and death by a
 // signal, is a result and no error. A program that was stopped gives an error, beside the result so far.
 //
-// Stdin is read to its end first, and may hold 64 MiB.
+// Stdin is read to its end first, and may hold as much as the agent allows, by default 64 MiB.
 func (c *Cmd) Capture() (*Result, error) {
 	if err := c.checkCapturable(c.Stdout != nil || c.Stderr != nil || c.process != nil); err != nil {
 		return nil, err
@@ -47,11 +47,12 @@ func (c *Cmd) Capture() (*Result, error) {
 		return nil, err
 	}
 	if c.Stdin != nil {
-		if request.Stdin, err = io.ReadAll(io.LimitReader(c.Stdin, maxExecInputBytes+1)); err != nil {
+		most := max(int64(c.vm.channel.limits().GetMaxExecStdinBytes()), maxExecInputBytes)
+		if request.Stdin, err = io.ReadAll(io.LimitReader(c.Stdin, most+1)); err != nil {
 			return nil, err
 		}
-		if len(request.Stdin) > maxExecInputBytes {
-			return nil, invalid("Stdin", "has over %d bytes: use Run, which streams it", maxExecInputBytes)
+		if int64(len(request.Stdin)) > most {
+			return nil, invalid("Stdin", "has over %d bytes: use Run, which streams it", most)
 		}
 	}
 	ch := c.vm.channel

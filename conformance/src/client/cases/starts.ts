@@ -24,7 +24,7 @@ export const startCases: ClientCase[] = [
     name: "client/start/not-repeated-once-its-id-may-be-forgotten",
     rules: ["4.7"],
     async run(t) {
-      const idMemoryMs = Math.min(t.patience(1500), 10_000);
+      const idMemoryMs = Math.ceil(Math.min(t.patience(1500), 10_000));
       const proxy = await t.proxy();
       let execs = 0;
       // The first Exec goes nowhere, which to the client is the same as one that ran and was forgotten.

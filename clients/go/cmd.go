@@ -23,7 +23,8 @@ type Cmd struct {
 	Script     []byte
 	ScriptArgs []string
 	// ShellText says that Args is a shell, "-c" or "-lc", and the text to run. The text may then be as long as a
-	// script, and a PATH in Env outlasts the login profile. [VM.Shell] sets it. With any other Args it does nothing.
+	// script, and a PATH in Env outlasts the login profile. [VM.Shell] sets it. With a Script, and a shell and "-l" as
+	// Args, it keeps the PATH in the same way.
 	ShellText bool
 	// Env holds variables as "NAME=value". Unlike in os/exec, they are laid over the guest's defaults.
 	Env []string

@@ -59,7 +59,7 @@ func (c *Cmd) request() (*pb.SpawnRequest, error) {
 		Limits:       c.Limits.request(),
 		GeneratedId:  c.ID == "" || c.GeneratedID,
 		WillConfirm:  !c.Detached && c.vm.channel.has("confirm"),
-		ShellText:    c.ShellText && c.Script == nil && len(c.Args) == 3 && (c.Args[1] == "-c" || c.Args[1] == "-lc"),
+		ShellText:    c.ShellText,
 		NoTimeout:    c.Timeout == Forever,
 	}
 	if !request.NoTimeout {

@@ -94,7 +94,7 @@ class Guest implements VM {
   }
 
   execScript(script: string | Uint8Array, { shell, login, args, ...rest }: ScriptOptions = {}): Promise<ExecResult> {
-    const program = { script, scriptArgs: args, command: shell, args: login ? ["-l"] : [] };
+    const program = { script, scriptArgs: args, command: shell, args: login ? ["-l"] : [], shellText: login };
     return exec(this.#channel, this.#starts, { ...rest, ...program });
   }
 

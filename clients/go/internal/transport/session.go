@@ -84,6 +84,11 @@ func (s *Session) greet(ctx context.Context, silence time.Duration) (err error) 
 	case <-s.conn.greeted:
 		return nil
 	case <-s.conn.closed:
+		// net/http gives up on its ping at the same time as the context ends, and only the context says why.
+		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+			<-ctx.Done()
+			return context.Cause(ctx)
+		}
 		return s.explain(errHungUp)
 	}
 }

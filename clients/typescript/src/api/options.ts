@@ -41,7 +41,8 @@ export interface Program {
   args?: readonly (string | Uint8Array)[];
   /**
    * Says that `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The text may then be as
-   * long as a script, and a PATH in `env` outlasts the login profile.
+   * long as a script, and a PATH in `env` outlasts the login profile. With a `script` and the one argument
+   * "-l", it keeps the PATH in the same way.
    */
   shellText?: boolean;
 }

@@ -4,7 +4,6 @@ import {
   type ListRequest,
   type ListResponseSchema,
   MAX_OUTPUT_EVENT_BYTES,
-  MIN_WINDOW_BYTES,
   type ReadOutputRequest,
   type ReadOutputResponseSchema,
   statuses,
@@ -21,6 +20,7 @@ import { callerOf } from "./steering.ts";
 const DEFAULT_WAIT_MS = 30_000;
 const MiB = 1024 * 1024;
 const MAX_READ_BYTES = 4 * MiB;
+const SHORT_ANSWER_BYTES = 8 * 1024;
 const MAX_READ_PIECES = 4096;
 /** Of output or of records. With all that goes around them, an answer still fits the 4 MiB that gRPC clients take. */
 const MAX_ANSWER_BYTES = 3.5 * MiB;
@@ -46,8 +46,13 @@ export async function readOutput(
   // What children print after the end is for observers.
   const end = (): number => (isOwner ? execution.output.end : execution.logEnd);
   await execution.until(() => cursor < end() || !execution.active, call, waitMs);
-  // Answers that their callers do not take are held, and each is a copy.
-  room = Math.min(room, engine.budget.used > engine.budget.limit ? MIN_WINDOW_BYTES : MAX_ANSWER_BYTES);
+  room = Math.min(room, MAX_ANSWER_BYTES, Math.max(end() - cursor, 0));
+  // Calls that wake together all make their copies before any is sent. While memory is short, each takes only a little.
+  const { budget } = engine;
+  if (room > SHORT_ANSWER_BYTES && !budget.hasFree(4 * room)) room = SHORT_ANSWER_BYTES;
+  const copiedBytes = room;
+  budget.add(copiedBytes);
+  setImmediate(() => budget.add(-copiedBytes));
 
   const pieces: ReturnType<typeof toOutput>[] = [];
   let gap = execution.gapOfInterruption(cursor);

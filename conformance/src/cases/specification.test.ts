@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { CAPABILITIES, DEFAULT_LIMITS, errorCodes, RPC_STATUS } from "@guestwire/protocol";
 import { expect, test } from "vitest";
+import { clientCases } from "../client/index.ts";
 import { cases } from "./index.ts";
 
 const page = (name) => readFileSync(new URL(`../../../docs/${name}.md`, import.meta.url), "utf8");
@@ -22,7 +23,7 @@ test("rules are numbered in order within their sections", () => {
 });
 
 test("every rule has a case", () => {
-  const checked = new Set(cases.flatMap((subject) => subject.rules));
+  const checked = new Set([...cases, ...clientCases].flatMap((subject) => subject.rules));
   expect(rules.filter((rule) => !checked.has(rule))).toEqual([]);
 });
 

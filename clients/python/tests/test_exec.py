@@ -195,3 +195,17 @@ def test_the_generated_stubs_work_by_themselves(agent):
             assert caught.value.code == Code.NOT_FOUND
 
     asyncio.run(main())
+
+
+def test_a_path_that_was_asked_for_outlasts_the_login_profile(vm, tmp_path):
+    (tmp_path / ".profile").write_text("PATH=/usr/bin:/bin\n")
+    (tmp_path / "tool").write_text("#!/bin/sh\necho found\n")
+    (tmp_path / "tool").chmod(0o755)
+    env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin:/bin"}
+    assert vm.shell("tool", env=env).stdout == vm.script("tool", login=True, env=env).stdout == b"found\n"
+
+
+def test_as_much_text_as_the_agent_allows(vm):
+    assert vm.shell(f": {'a' * 200_000}; echo ran").stdout == b"ran\n"
+    argv = ["true", *["a" * 100_000] * 11]
+    assert vm.exec(argv).check().args == argv

@@ -130,6 +130,7 @@ class VM:
     ) -> Result:
         """Runs a script of up to 16 MiB verbatim, from a private file, so that stdin stays free."""
         check_keywords(options, ExecOptions, "args", "shell", "login")
+        options["shell_text"] = login
         request = exec_request([shell, "-l"] if login else [shell], options, script, args)
         return await run_to_end(self._channel, self._starts, request)
 

@@ -20,6 +20,7 @@ const CONTROL = new Set([
   "Confirm",
   "Get",
   "Info",
+  "ReadOutput",
   "Release",
   "Resize",
   "Restored",

@@ -222,7 +222,7 @@ function canLeave({ session }: ServerHttp2Stream, bytes: Uint8Array): boolean {
 
 function end({ stream, meter }: FastExchange, bytes?: Uint8Array): void {
   stream.end(bytes);
-  if (!stream.readableEnded) closeAfterAnswer(stream, meter, () => stream.isPaused());
+  if (!stream.readableEnded) stream.once("finish", () => closeAfterAnswer(stream, meter, stream.isPaused()));
 }
 
 /** Ends a successful answer whose bytes have all been written. */
@@ -242,20 +242,19 @@ function refuseStream(exchange: FastExchange, error: unknown): void {
 /** The rest of the request is dropped as it comes, since a stream that nobody reads would hold a window of it. */
 function endFailed({ stream, meter }: FastExchange, bytes: Uint8Array): void {
   stream.end(bytes);
-  if (!stream.readableEnded) closeAfterAnswer(stream.resume(), meter, () => true);
+  if (!stream.readableEnded) stream.resume().once("finish", () => closeAfterAnswer(stream, meter, true));
 }
 
-/** Tells a caller that is still sending to stop, at once if its request is `unwanted`. */
-export function closeAfterAnswer(stream: ServerHttp2Stream, meter: Meter, unwanted: () => boolean): void {
-  stream.once("finish", () => {
-    const timer = setTimeout(
-      () => {
-        stream.removeAllListeners("data");
-        stream.close(constants.NGHTTP2_NO_ERROR);
-        stream.resume();
-      },
-      unwanted() ? 0 : LINGER_MS,
-    ).unref();
-    meter.onClose(() => clearTimeout(timer));
-  });
+/** Call it once the whole answer has left. A caller that is still sending is told to stop, at once if it is `unwanted`. */
+export function closeAfterAnswer(stream: ServerHttp2Stream, meter: Meter, unwanted: boolean): void {
+  if (stream.readableEnded || stream.destroyed) return;
+  const timer = setTimeout(
+    () => {
+      stream.removeAllListeners("data");
+      stream.close(constants.NGHTTP2_NO_ERROR);
+      stream.resume();
+    },
+    unwanted ? 0 : LINGER_MS,
+  ).unref();
+  meter.onClose(() => clearTimeout(timer));
 }

@@ -225,8 +225,13 @@ function answerNotFound(request: NodeRequest, response: NodeResponse, meter: Met
 
 /** What is left of a request is not read, so its connection or stream cannot be used again. */
 function closeIfUnread(request: NodeRequest, response: NodeResponse, meter: Meter, unwanted: () => boolean): void {
-  if (request instanceof Http2ServerRequest) closeAfterAnswer(request.stream, meter, unwanted);
-  else keepAliveOnlyIfRead(request, response as ServerResponse);
+  if (request instanceof Http2ServerRequest) {
+    // Node sends the trailers a moment after this event, and a reset must not overtake them.
+    const { stream } = request;
+    stream.once("wantTrailers", () => setImmediate(() => closeAfterAnswer(stream, meter, unwanted())));
+  } else {
+    keepAliveOnlyIfRead(request, response as ServerResponse);
+  }
 }
 
 /** The answer's headers must say that the connection will close, or the caller may send its next call on it. */

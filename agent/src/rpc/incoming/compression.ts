@@ -19,6 +19,7 @@ export function decompressorFor(name: string): Decompress | undefined {
   return async (bytes, meter, maxBytes) => {
     for (let wanted = Math.max(SMALL_BYTES / 4, 2 * bytes.length); ; wanted *= 4) {
       const room = Math.min(wanted, maxBytes);
+      meter.shrinkMessage(bytes.length);
       await meter.reserveMessage(bytes.length + room, 0);
       try {
         // One chunk that the output cannot fill is returned with no copy.

@@ -15,7 +15,7 @@ const PIECE_BYTES = 64 * 1024;
 const MAX_DEPTH = 32;
 const MAX_NAME_BYTES = 256;
 const MAX_PROBLEM_LENGTH = 500;
-const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\,{}[]');
+const [QUOTE, BACKSLASH, LETTER_U, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\u,{}[]');
 
 // The library checks a string by percent-encoding it, which takes up to nine times its size.
 configureTextEncoding({ ...getTextEncoding(), checkUtf8: (text) => !/\p{Surrogate}/u.test(text) });
@@ -39,12 +39,20 @@ interface Cut {
   path: Level[];
 }
 
+interface Survey {
+  cuts: Cut[];
+  /** What the objects and lists take, apart from their text. */
+  objectBytes: number;
+  /** How much shorter the strings are than the text that spells them. */
+  escapeBytes: number;
+}
+
 export const jsonDecoder: Decoder = (schema, bytes, limits) => {
-  const { cuts, objectBytes } = survey(schema, bytes, limits);
+  const { cuts, objectBytes, escapeBytes } = survey(schema, bytes, limits);
   const cutBytes = cuts.reduce((sum, { start, end }) => sum + end - start, 0);
   const textBytes = bytes.length - cutBytes;
   // The strings of the message take two bytes for each letter at worst.
-  const keptBytes = Math.ceil((cutBytes * 3) / 4) + 2 * textBytes + objectBytes;
+  const keptBytes = Math.ceil((cutBytes * 3) / 4) + 2 * (textBytes - escapeBytes) + objectBytes;
   return {
     peakBytes: bytes.length + textBytes * (isAscii(bytes) ? 1 : 2) + objectBytes + keptBytes,
     keptBytes,
@@ -64,11 +72,12 @@ export const jsonDecoder: Decoder = (schema, bytes, limits) => {
 };
 
 /** Follows only strings, brackets and commas. Whether the text is valid is for the parser to say. */
-function survey(schema: DescMessage, bytes: Buffer, limits: LimitValues): { cuts: Cut[]; objectBytes: number } {
+function survey(schema: DescMessage, bytes: Buffer, limits: LimitValues): Survey {
   const cuts: Cut[] = [];
   const path: Level[] = [];
   let level: Level | undefined;
   let objectBytes = 0;
+  let escapeBytes = 0;
   let nameIsNext = false;
   for (let at = 0; at < bytes.length; at++) {
     const byte = bytes[at];
@@ -82,6 +91,8 @@ function survey(schema: DescMessage, bytes: Buffer, limits: LimitValues): { cuts
         objectBytes += BUFFER_BYTES;
         if (at - start > LARGE_TEXT_BYTES && level.message && path.every(({ field }) => field?.fieldKind !== "map"))
           cuts.push({ start, end: at, path: path.map((each) => ({ ...each })) });
+      } else {
+        escapeBytes += countEscapeBytes(bytes, start, at);
       }
       nameIsNext = false;
     } else if (byte === OPEN_OBJECT || byte === OPEN_LIST) {
@@ -105,7 +116,7 @@ function survey(schema: DescMessage, bytes: Buffer, limits: LimitValues): { cuts
       nameIsNext = !level.isList;
     }
   }
-  return { cuts, objectBytes };
+  return { cuts, objectBytes, escapeBytes };
 }
 
 /** The offset of the closing quote, or the end of the bytes. */
@@ -116,6 +127,17 @@ function endOfString(bytes: Buffer, start: number): number {
     if (backslashes % 2 === 0) return at;
   }
   return bytes.length;
+}
+
+function countEscapeBytes(bytes: Buffer, start: number, end: number): number {
+  let count = 0;
+  for (let at = start; at < end; at++) {
+    if (bytes[at] !== BACKSLASH) continue;
+    const extra = Math.min(bytes[at + 1] === LETTER_U ? 5 : 1, end - at);
+    count += extra;
+    at += extra;
+  }
+  return count;
 }
 
 /** A name that is written with escapes is not found, and its value is then sized as any text is. */

@@ -40,6 +40,7 @@ const RESULT_WIRE_BYTES = 900;
 /** How much of an answer may be the entries of directories. Reads in a batch leave them the least of this. */
 const MAX_LISTING_BYTES = 2 * 1024 * 1024;
 const MIN_LISTING_BYTES = 32 * 1024;
+const LISTING_TURN_BYTES = 128 * 1024;
 /** What a result and a directory's entry take in memory, beside their names. */
 const RESULT_BYTES = 1024;
 
@@ -69,12 +70,15 @@ export class Files {
     return { file, home: env.HOME ?? (await this.#accountOf(request))?.home ?? workspace };
   }
 
-  async listDirectory(request: ListDirectoryRequest, room = { bytes: MAX_LISTING_BYTES }) {
-    return this.#listings.page(await this.#place("list", request), request, room);
+  async listDirectory(request: ListDirectoryRequest) {
+    const place = await this.#place("list", request);
+    // A listing charges for what it holds as it goes. This is only so that a burst of them takes turns.
+    const giveBack = this.engine.budget.borrow(LISTING_TURN_BYTES, "this listing");
+    return this.#listings.page(place, request, { bytes: MAX_LISTING_BYTES }).finally(giveBack);
   }
 
-  async read(request: ReadRequest) {
-    return read(await this.#place("read", request), request);
+  async read(request: ReadRequest, prepaid = false) {
+    return read(await this.#place("read", request), request, prepaid);
   }
 
   async readStream(request: ReadRequest, send: Parameters<typeof readStream>[2]) {
@@ -150,9 +154,14 @@ export class Files {
   async #batched({ kind }: BatchCall, room: { bytes: number }): Promise<BatchResult> {
     switch (kind.case) {
       case "read":
-        return { kind: { case: "read", value: await this.read(kind.value) } };
+        return { kind: { case: "read", value: await this.read(kind.value, true) } };
       case "listDirectory":
-        return { kind: { case: "listDirectory", value: await this.listDirectory(kind.value, room) } };
+        return {
+          kind: {
+            case: "listDirectory",
+            value: await this.#listings.page(await this.#place("list", kind.value), kind.value, room),
+          },
+        };
       case "write":
         await this.write(kind.value, false);
         return {};

@@ -33,14 +33,22 @@ export function toOffset(field: string, value: bigint): number {
   return Number(value);
 }
 
-export function read(place: Place, range: Range): Promise<Answer> {
+/** `prepaid` says that the range's length is charged already, as it is in a batch. */
+export function read(place: Place, range: Range, prepaid: boolean): Promise<Answer> {
   const asked = Number(range.length ?? Infinity);
   return withReader(place, range, asked <= MAX_READ_BYTES ? asked : DEFAULT_ANSWER_BYTES, async (reader) => {
-    const pieces: Buffer[] = [];
-    while (!reader.over) pieces.push(await reader.fill(reader.allocate(MAX_READ_BYTES)));
-    await reader.requireUnchanged();
-    if (pieces.length > 1) reader.charge(reader.heldBytes);
-    return { ...reader.heading, data: pieces.length === 1 ? pieces[0] : Buffer.concat(pieces), eof: reader.eof };
+    const firstBytes = reader.nextBytes(MAX_READ_BYTES);
+    const giveBack = prepaid ? undefined : place.budget.borrow(firstBytes, "this read");
+    try {
+      const first = await reader.fill(Buffer.allocUnsafe(firstBytes));
+      const more: Buffer[] = [];
+      while (!reader.over) more.push(await reader.fill(reader.allocate(MAX_READ_BYTES)));
+      await reader.requireUnchanged();
+      if (more.length > 0) reader.charge(firstBytes + reader.heldBytes);
+      return { ...reader.heading, data: more.length === 0 ? first : Buffer.concat([first, ...more]), eof: reader.eof };
+    } finally {
+      giveBack?.();
+    }
   });
 }
 
@@ -109,9 +117,13 @@ class Reader {
   }
 
   /** One byte more than the file's size promises, so that the same fill finds the end. */
-  allocate(maxBytes: number): Buffer {
+  nextBytes(maxBytes: number): number {
     const expected = this.file.generated ? -1 : Number(this.file.status.size) - this.#position;
-    const bytes = Math.min(maxBytes, this.left, expected >= 0 ? expected + 1 : SMALL_PIECE_BYTES);
+    return Math.min(maxBytes, this.left, expected >= 0 ? expected + 1 : SMALL_PIECE_BYTES);
+  }
+
+  allocate(maxBytes: number): Buffer {
+    const bytes = this.nextBytes(maxBytes);
     this.charge(bytes);
     return Buffer.allocUnsafe(bytes);
   }
@@ -155,7 +167,10 @@ class Reader {
   /** Undefined if the bytes are no longer all there. */
   async #checksumAgain(onProgress?: () => Promise<void>): Promise<number | undefined> {
     const { place } = this;
-    const roomBytes = Math.min(this.#position - this.start, this.heldBytes, PIECE_BYTES);
+    const roomBytes = Math.min(
+      this.#position - this.start,
+      place.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES,
+    );
     this.charge(roomBytes);
     const room = Buffer.allocUnsafe(roomBytes);
     let checksum = 0;

@@ -70,6 +70,7 @@ export interface RawCall {
 /** One caller. Its HTTP/2 calls share a connection. */
 export class RawCaller {
   #session: ClientHttp2Session | undefined;
+  #lastSocket: Readable | undefined;
   readonly #sockets: { destroy(): void }[] = [];
 
   constructor(
@@ -135,6 +136,16 @@ export class RawCaller {
     return { request, begun, read };
   }
 
+  /** Lets the agent send without limit, and then takes no more from the connection, as a suspended program would. */
+  async suspend(): Promise<void> {
+    const session = this.#connect();
+    await new Promise((resolve) => session.settings({ initialWindowSize: 2 ** 30 }, resolve));
+    session.setLocalWindowSize(2 ** 30);
+    // The session would resume it after each write.
+    const socket = this.#lastSocket as Readable;
+    socket.pause().resume = () => socket;
+  }
+
   close(): void {
     for (const socket of this.#sockets) socket.destroy();
   }
@@ -146,6 +157,7 @@ export class RawCaller {
   #dial(): ReturnType<typeof connectSocket> {
     const socket = connectSocket(this.agent.socketPath).on("error", () => {});
     this.#sockets.push(socket);
+    this.#lastSocket = socket;
     return socket;
   }
 
@@ -180,6 +192,7 @@ export class RawCaller {
 /** Resolves to nothing for an answer that was cut off. */
 function readAll(body: Readable | undefined): Promise<Buffer | undefined> {
   return new Promise((resolve) => {
+    if (body?.readableEnded) return resolve(Buffer.alloc(0));
     if (!body || body.destroyed) return resolve(undefined);
     const chunks: Buffer[] = [];
     body.on("data", (chunk) => chunks.push(chunk));

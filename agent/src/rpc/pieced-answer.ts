@@ -133,6 +133,7 @@ export function writePieces(
   });
 }
 
+/** Never an empty one: after that, node:http2 frees the pieces before it while they are still being sent. */
 function* slices(pieces: Iterable<Uint8Array>, maxBytes: number): Iterator<Uint8Array> {
   const size = Math.max(maxBytes, BASE64_PIECE_BYTES);
   for (const piece of pieces) for (let at = 0; at < piece.length; at += size) yield piece.subarray(at, at + size);

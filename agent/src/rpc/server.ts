@@ -23,6 +23,7 @@ import { log } from "../log.ts";
 import { refuseToken } from "../system/token.ts";
 import { noteRequest } from "./arrivals.ts";
 import { costOf } from "./call-costs.ts";
+import { cutOffUnread, reset } from "./cut-off.ts";
 import { serveFast, takesFastPath } from "./fast-path.ts";
 import type { GeneralPath } from "./general-path.ts";
 import { guestRoutes } from "./guest-routes.ts";
@@ -161,8 +162,10 @@ export class Server {
     const open = (route: Route | undefined, path: "fast" | "general"): Meter | undefined => {
       if (!peer || stream.destroyed) return undefined;
       const hangUp = (): void => reset(stream, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+      // A private agent ends with its one connection.
+      const cutOff = (): boolean => cutOffUnread(stream, connection, !this.agent.private);
       const { overheadBytes, priority } = costOf(route, path, rawHeaders);
-      const meter = this.#meters.open({ peer, refusal, hangUp, overheadBytes, priority });
+      const meter = this.#meters.open({ peer, refusal, hangUp, cutOff, overheadBytes, priority });
       if (meter) stream.on("close", () => meter.close());
       else reset(stream, constants.NGHTTP2_REFUSED_STREAM);
       return meter;
@@ -230,10 +233,4 @@ export class Server {
     if (!refusal) clearTimeout(this.#probation.get(connection));
     return refusal;
   }
-}
-
-/** Ends a stream at once, and frees what waits to be sent on it. For the delay, see `serveFast`. */
-function reset(stream: ServerHttp2Stream, code: number): void {
-  stream.close(code);
-  process.nextTick(() => stream.destroy());
 }

@@ -11,10 +11,11 @@ const SPARE_BYTES = {
   /** A large request or answer. */
   bulk: 0,
   ordinary: 7 * MiB,
-  /** A new connection, or the answer that refuses a call. */
-  greeting: 9 * MiB,
+  /** The answer that refuses a call. */
+  refusal: 8.5 * MiB,
+  connection: 10 * MiB,
   /** A call that frees memory or asks about it, such as Cancel. */
-  control: 11 * MiB,
+  control: 11.5 * MiB,
 };
 export type Priority = keyof typeof SPARE_BYTES;
 

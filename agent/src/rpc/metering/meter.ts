@@ -29,6 +29,8 @@ export interface MeterOptions {
   refusal: Fault | undefined;
   /** Cuts the call off without an answer, as a failed connection would. */
   hangUp(): void;
+  /** The same while its answer is being sent, where that differs. Returns whether it could be done now. */
+  cutOff?(): boolean;
 }
 
 /** Bounds one call's requests and its answer in size, memory and time. It knows no transport. */
@@ -158,7 +160,7 @@ export class Meter {
   holdAnswer(bytes: number, pinnedBytes = 0): void {
     if (this.closed) return;
     const { charges } = this.meters;
-    if (bytes > SMALL_BYTES || !charges.raise(this.#answer, bytes, "greeting") || bytes < this.#answer.bytes)
+    if (bytes > SMALL_BYTES || !charges.raise(this.#answer, bytes, "refusal") || bytes < this.#answer.bytes)
       charges.set(this.#answer, bytes);
     this.#pinnedBytes = pinnedBytes;
   }
@@ -215,10 +217,13 @@ export class Meter {
     if (this.#awaiting === "request") {
       const message = `the request made too little progress in ${this.stalledMs} ms, and other calls need its memory`;
       this.onStall(new Fault("TIMED_OUT", message, limitFacts("memoryBudgetBytes", this.meters.charges.budget.limit)));
-    } else {
-      this.peer.unreadAnswers++;
-      this.hangUp();
+      return;
     }
+    const { cutOff } = this.options;
+    if (cutOff && !cutOff()) return;
+    this.peer.unreadAnswers++;
+    if (cutOff) this.close();
+    else this.hangUp();
   }
 
   hangUp(): void {

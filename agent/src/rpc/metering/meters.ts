@@ -58,7 +58,7 @@ export class Meters {
   /** Returns nothing if there is no memory for another connection. */
   connect(): Peer | undefined {
     const peer = new Peer();
-    return this.charges.raise(peer.charge, CONNECTION_BYTES, "greeting") ? peer : undefined;
+    return this.charges.raise(peer.charge, CONNECTION_BYTES, "connection") ? peer : undefined;
   }
 
   disconnect(peer: Peer): void {
@@ -80,7 +80,7 @@ export class Meters {
       this.#endStalled(priority === "control" ? this.#tickMs : this.#patienceMs, admit);
       if (!admit()) refusal = charges.budget.shortage(overheadBytes, "another call");
     }
-    if (refusal && !charges.raise(overhead, overheadBytes, "greeting")) return undefined;
+    if (refusal && !charges.raise(overhead, overheadBytes, "refusal")) return undefined;
     this.garbage.noteUse(overheadBytes);
     const meter = new Meter(this, { ...options, refusal }, overhead, this.#opened++);
     this.#open.add(meter);

@@ -1,0 +1,38 @@
+// Ends HTTP/2 calls that cannot be answered.
+import { constants, type ServerHttp2Stream } from "node:http2";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+
+/** A connection that has taken nothing of a write for this long has stopped. */
+const STOPPED_MS = 1000;
+
+/** For each connection, the write that was last seen waiting, and since when. */
+const waitingWrites = new WeakMap<Duplex, { bytesWritten: number; sinceMs: number }>();
+
+/** Ends a stream at once, and frees what waits to be sent on it. For the delay, see `serveFast`. */
+export function reset(stream: ServerHttp2Stream, code: number): void {
+  stream.close(code);
+  process.nextTick(() => stream.destroy());
+}
+
+/**
+ * Ends a stream whose answer is not being read, and returns whether it could. While a write to the connection waits,
+ * Node points into the answer's buffers, so a reset would not free them, or would free them too soon. It is then
+ * tried again later, and a connection that has stopped altogether is closed if it `mayClose`.
+ */
+export function cutOffUnread(stream: ServerHttp2Stream, connection: Duplex, mayClose: boolean): boolean {
+  // node:http2 writes past the socket's JavaScript side, whose own count stays at zero.
+  const { _handle: handle, bytesWritten } = connection as Socket & { _handle?: { writeQueueSize?: number } };
+  if (!handle?.writeQueueSize) {
+    reset(stream, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    return true;
+  }
+  const seen = waitingWrites.get(connection);
+  if (!seen || seen.bytesWritten !== bytesWritten) {
+    waitingWrites.set(connection, { bytesWritten, sinceMs: performance.now() });
+    return false;
+  }
+  if (!mayClose || performance.now() - seen.sinceMs < STOPPED_MS) return false;
+  connection.destroy();
+  return true;
+}

@@ -7,7 +7,7 @@ const stdout = { handle, stream: "stdout" } as const;
 export const confirmCases: ClientCase[] = [
   {
     name: "client/confirm/every-ending",
-    rules: ["4.2"],
+    rules: ["11.5"],
     needs: ["confirm"],
     async run(t) {
       const watched = await watchedClient(t);
@@ -26,7 +26,7 @@ export const confirmCases: ClientCase[] = [
   },
   {
     name: "client/confirm/by-a-later-owner",
-    rules: ["10.6"],
+    rules: ["11.5", "10.6"],
     needs: ["confirm", "detach"],
     async run(t) {
       const watched = await watchedClient(t);
@@ -42,7 +42,7 @@ export const confirmCases: ClientCase[] = [
   },
   {
     name: "client/confirm/not-an-answer-that-was-lost",
-    rules: ["4.2"],
+    rules: ["11.5"],
     needs: ["confirm"],
     async run(t) {
       const watched = await watchedClient(t);
@@ -65,7 +65,7 @@ export const confirmCases: ClientCase[] = [
   ...(["ack", "result"] as const).map(
     (last): ClientCase => ({
       name: `client/confirm/manual-waits-for-the-${last}`,
-      rules: ["8.6"],
+      rules: ["11.5", "8.6"],
       needs: ["confirm"],
       async run(t) {
         const watched = await watchedClient(t);
@@ -86,7 +86,7 @@ export const confirmCases: ClientCase[] = [
   ),
   {
     name: "client/confirm/again-after-a-cut",
-    rules: ["4.2"],
+    rules: ["11.5"],
     needs: ["confirm"],
     async run(t) {
       const watched = await watchedClient(t);
@@ -105,7 +105,7 @@ export const confirmCases: ClientCase[] = [
   },
   {
     name: "client/confirm/at-close",
-    rules: ["4.2"],
+    rules: ["11.5"],
     needs: ["confirm"],
     async run(t) {
       const watched = await watchedClient(t);
@@ -117,7 +117,7 @@ export const confirmCases: ClientCase[] = [
   },
   {
     name: "client/confirm/a-refusal-fails-no-call",
-    rules: ["1.5"],
+    rules: ["11.5"],
     needs: ["confirm"],
     async run(t) {
       const watched = await watchedClient(t);

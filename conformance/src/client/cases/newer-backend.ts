@@ -21,7 +21,7 @@ const handle = "child";
 export const newerBackendCases: ClientCase[] = [
   {
     name: "client/newer/status-and-cause",
-    rules: ["1.5"],
+    rules: ["1.10"],
     needs: ["records"],
     async run(t) {
       const client = await clientOfForgedBackend(t, {
@@ -46,7 +46,7 @@ export const newerBackendCases: ClientCase[] = [
   },
   {
     name: "client/newer/exit",
-    rules: ["1.5", "5.3"],
+    rules: ["1.10", "5.3"],
     async run(t) {
       const forge = (exit: Exit | undefined): undefined => {
         if (!exit) return;
@@ -68,7 +68,7 @@ export const newerBackendCases: ClientCase[] = [
   },
   {
     name: "client/newer/stream",
-    rules: ["1.5", "8.1"],
+    rules: ["1.10", "8.1"],
     async run(t) {
       const client = await clientOfForgedBackend(t, { event: renameStream });
       // Small and large, since a client may read those in different ways.
@@ -83,7 +83,7 @@ export const newerBackendCases: ClientCase[] = [
   },
   {
     name: "client/newer/stream-of-a-terminal",
-    rules: ["1.5", "8.1"],
+    rules: ["1.10", "8.1"],
     needs: ["terminal"],
     async run(t) {
       const client = await clientOfForgedBackend(t, { event: renameStream });
@@ -93,7 +93,7 @@ export const newerBackendCases: ClientCase[] = [
   },
   {
     name: "client/newer/error-code",
-    rules: ["1.5", "2.1"],
+    rules: ["1.10", "2.1"],
     async run(t) {
       const watched = await watchedClient(t);
       const byStatus = {
@@ -117,7 +117,7 @@ export const newerBackendCases: ClientCase[] = [
   },
   {
     name: "client/newer/file-type",
-    rules: ["1.5"],
+    rules: ["1.10"],
     needs: ["files"],
     async run(t) {
       const watched = await watchedClient(t);

@@ -55,7 +55,7 @@ export const startCases: ClientCase[] = [
   },
   {
     name: "client/start/long-shell-text",
-    rules: ["3.1"],
+    rules: ["3.14"],
     async run(t) {
       if (t.info.protocolRevision < 2) t.unsupported("needs a backend of revision 2");
       const { client, starts } = await watchedClient(t);

@@ -255,8 +255,9 @@ type ExecRequest struct {
 	Args    []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
 	// Absolute. Default: the workspace.
 	Cwd string `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	// Laid over, lowest first: PATH and HOME=<workspace>; a named user's HOME, USER and LOGNAME; the
-	// backend's defaults. An empty value counts. Names match [A-Za-z_][A-Za-z0-9_]*.
+	// Laid over, lowest first: PATH, LANG and HOME=<workspace>; the user's USER, LOGNAME and SHELL, and
+	// a named user's HOME; the guest's /etc/environment and locale; the backend's defaults. An empty
+	// value counts. Names match [A-Za-z_][A-Za-z0-9_]*.
 	// GUESTWIRE_EXECUTION is always "<instance id>/<id>", and may not be set here.
 	Env map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// [user] A name or uid, with an optional ":group" name or gid. Brings that user's groups.
@@ -308,6 +309,7 @@ type ExecRequest struct {
 	// `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The backend keeps a
 	// login profile from losing a PATH that `env` or its own defaults asked for, and takes a text of
 	// up to `Limits.max_script_bytes`, which it runs from a private file if it is too long for Linux.
+	// With a `script` and the one argument "-l", it keeps the PATH too.
 	ShellText bool `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
 	// No deadline, unless the operator has set a maximum. It overrides `timeout_ms`.
 	NoTimeout bool `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
@@ -2036,8 +2038,8 @@ type SignalRequest struct {
 	//	*SignalRequest_Number
 	Signal isSignalRequest_Signal `protobuf_oneof:"signal"`
 	Scope  SignalScope            `protobuf:"varint,5,opt,name=scope,proto3,enum=guestwire.v1.SignalScope" json:"scope,omitempty"`
-	// Any text of up to 128 bytes, to make the call safe to repeat: one that is among this
-	// execution's last 64 is answered as before, and sends nothing.
+	// Any text of up to 128 bytes, to make the call safe to repeat: one that this execution has had
+	// within `Limits.id_memory_ms`, or among its last 64, is answered as before and sends nothing.
 	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -263,8 +263,8 @@ type Limits struct {
 	RetainBytes    uint32 `protobuf:"varint,14,opt,name=retain_bytes,json=retainBytes,proto3" json:"retain_bytes,omitempty"`
 	MaxRetainBytes uint32 `protobuf:"varint,15,opt,name=max_retain_bytes,json=maxRetainBytes,proto3" json:"max_retain_bytes,omitempty"`
 	// Active executions, and finished records. Records with undelivered output or survivors are never
-	// dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. Records whose ending
-	// is not known to have arrived do not count.
+	// dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. One whose ending is
+	// not known to have arrived is kept past it.
 	MaxRunning  uint32 `protobuf:"varint,16,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
 	MaxFinished uint32 `protobuf:"varint,17,opt,name=max_finished,json=maxFinished,proto3" json:"max_finished,omitempty"`
 	// For all that callers can make the backend hold: requests, answers, logs, input, records and ids.

@@ -43,8 +43,9 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   cwd: string;
 
   /**
-   * Laid over, lowest first: PATH and HOME=<workspace>; a named user's HOME, USER and LOGNAME; the
-   * backend's defaults. An empty value counts. Names match [A-Za-z_][A-Za-z0-9_]*.
+   * Laid over, lowest first: PATH, LANG and HOME=<workspace>; the user's USER, LOGNAME and SHELL, and
+   * a named user's HOME; the guest's /etc/environment and locale; the backend's defaults. An empty
+   * value counts. Names match [A-Za-z_][A-Za-z0-9_]*.
    * GUESTWIRE_EXECUTION is always "<instance id>/<id>", and may not be set here.
    *
    * @generated from field: map<string, string> env = 4;
@@ -192,6 +193,7 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
    * `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The backend keeps a
    * login profile from losing a PATH that `env` or its own defaults asked for, and takes a text of
    * up to `Limits.max_script_bytes`, which it runs from a private file if it is too long for Linux.
+   * With a `script` and the one argument "-l", it keeps the PATH too.
    *
    * @generated from field: bool shell_text = 24;
    */
@@ -1051,8 +1053,8 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
   scope: SignalScope;
 
   /**
-   * Any text of up to 128 bytes, to make the call safe to repeat: one that is among this
-   * execution's last 64 is answered as before, and sends nothing.
+   * Any text of up to 128 bytes, to make the call safe to repeat: one that this execution has had
+   * within `Limits.id_memory_ms`, or among its last 64, is answered as before and sends nothing.
    *
    * @generated from field: string request_id = 6;
    */

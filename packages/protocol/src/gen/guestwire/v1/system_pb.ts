@@ -200,8 +200,8 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
 
   /**
    * Active executions, and finished records. Records with undelivered output or survivors are never
-   * dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. Records whose ending
-   * is not known to have arrived do not count.
+   * dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. One whose ending is
+   * not known to have arrived is kept past it.
    *
    * @generated from field: uint32 max_running = 16;
    */

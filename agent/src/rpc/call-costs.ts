@@ -8,7 +8,7 @@ const KiB = 1024;
 /** Node's stream, our objects for the call, and a small answer. */
 const FAST_CALL_BYTES = 12 * KiB;
 /** The same with Connect's objects. */
-const GENERAL_CALL_BYTES = 40 * KiB;
+const GENERAL_CALL_BYTES = 56 * KiB;
 const HEADER_BYTES = 128;
 
 /** The methods that free memory, end work or tell how things stand. Each is over at once, or ends what it waits for. */

@@ -32,10 +32,11 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     maxArgsTotalBytes: budget / 16,
     maxEnvTotalBytes: budget / 16,
     // Calls and connections have a few MiB outside the budget.
-    maxStreams: (budget + 6 * MiB) / (48 * KiB),
-    maxConnections: (budget + 6 * MiB) / (144 * KiB),
-    maxTunnels: budget / (384 * KiB),
-    maxRunning: budget / (3 * MIN_WINDOW_BYTES),
+    maxStreams: (budget + 6 * MiB) / (64 * KiB),
+    maxConnections: (budget + 6 * MiB) / (160 * KiB),
+    maxTunnels: budget / (416 * KiB),
+    // What a start reserves, and the call that reads it.
+    maxRunning: budget / (3.5 * MIN_WINDOW_BYTES),
   };
   const limits = { ...DEFAULT_LIMITS };
   for (const name of Object.keys(limits) as LimitName[]) {

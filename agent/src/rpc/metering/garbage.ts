@@ -1,6 +1,6 @@
 // The budget counts what the agent holds. What it has let go of stays resident until V8 collects it and malloc gives
 // it back, and left to themselves those two let far more pile up than the agent may have. So this file asks them.
-import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { trimHeap } from "@guestwire/linux";
 import type { Budget } from "../../engine/budget.ts";
@@ -15,6 +15,7 @@ const YOUNG_AFTER_READ_BYTES = 4 * MiB;
 const LOOK_AFTER_BYTES = MiB;
 /** A full collection, which takes some ten milliseconds, is made when this much may be garbage. */
 const MAX_GARBAGE_BYTES = 12 * MiB;
+const MAX_SKIPPED_LOOKS = 16;
 const LATER_LOOK_MS = 1000;
 /** V8 would grow its young generation to 32 MiB. */
 const MAX_YOUNG_BYTES = 8 * MiB;
@@ -27,6 +28,9 @@ export class Garbage {
   /** The least that the resident size has been above the budget's use, since the last full collection. */
   #leastExcess = Infinity;
   #collectedResident = 0;
+  /** What V8 held at the last look. */
+  #heapBytes = 0;
+  #skippedLooks = 0;
   #releasedBytes = 0;
   #laterLook: NodeJS.Timeout | undefined;
   #youngMayGrow = true;
@@ -48,6 +52,13 @@ export class Garbage {
     this.#chargedBytes += bytes;
     if (this.#chargedBytes < LOOK_AFTER_BYTES) return;
     this.#chargedBytes = 0;
+    // Asking the kernel is slow, and a fast stream only uses the same buffers again, which V8's own figures show.
+    const { total_physical_size, external_memory } = getHeapStatistics();
+    const heapBytes = total_physical_size + external_memory;
+    const steady = bytes < LOOK_AFTER_BYTES && Math.abs(heapBytes - this.#heapBytes) < LOOK_AFTER_BYTES;
+    if (steady && ++this.#skippedLooks < MAX_SKIPPED_LOOKS) return;
+    this.#skippedLooks = 0;
+    this.#heapBytes = heapBytes;
     this.#look(bytes);
     this.#boundYoungGeneration();
   }

@@ -60,6 +60,18 @@ export const wire: Case[] = [
     },
   },
   {
+    name: "wire/long-deadline",
+    rules: ["1.1"],
+    needs: ["protocol"],
+    async run(t) {
+      // Each is just past what 31 bits of milliseconds hold.
+      const headers =
+        t.wire.protocol === "connect" ? { "connect-timeout-ms": "2147483648" } : { "grpc-timeout": "597H" };
+      const { record } = await t.process.exec({ ...t.sh("sleep 0.2"), id: t.id() }, { headers });
+      t.like("the record", record, { status: Status.EXITED, exit: code(0) });
+    },
+  },
+  {
     name: "wire/core-calls",
     rules: ["1.2"],
     needs: ["protocol"],

@@ -156,12 +156,16 @@ test("no room for a script", async () => {
 test("a full disk under the agent's state", async () => {
   const running = await vm.spawn(shell("read go; exit 3"));
   await sh(vm, "mount -o remount,size=4m /run; cat /dev/zero >/run/fill; :");
-  // Its record is larger than what is left of the journal's last page.
-  await expect(vm.exec({ command: "touch", args: ["/tmp/ran", "-c", "x".repeat(8192)] })).rejects.toMatchObject({
+  // The journal's last page has room for a few more, and then an id that could not be remembered is refused.
+  const runUntilRefused = async () => {
+    for (let count = 0; count < 200; count++) await vm.exec({ id: `chosen-${count}`, command: "true" });
+  };
+  await expect(runUntilRefused()).rejects.toMatchObject({
     code: "IO_FAILED",
     detail: { errno: "ENOSPC", started: "no" },
     message: saying("state directory"),
   });
+  expect(await sh(vm, "echo serving")).toBe("serving");
   await running.stdin.getWriter().write("\n");
   expect(await running.exit).toEqual({ kind: "exited", code: 3 });
   await vm.files.remove("/run/fill");

@@ -7,8 +7,11 @@ import { Fault, limitFacts } from "../fault.ts";
 const SHARES = { growth: 5 / 8, result: 7 / 8, admission: 1 };
 export type Purpose = keyof typeof SHARES;
 
+/** Whether there is room now, or would be with `moreFreedBytes` gone too. */
+export type Enough = (moreFreedBytes?: number) => boolean;
+
 /** Frees memory until `enough` says so, or until nothing is left that `purpose` is worth. */
-export type Relief = (enough: () => boolean, purpose: Purpose) => void;
+export type Relief = (enough: Enough, purpose: Purpose) => void;
 
 /** Counts the memory that callers make the agent hold. */
 export class Budget {
@@ -40,7 +43,7 @@ export class Budget {
   /** Whether `bytes` more fit, after whatever is finished has given way. */
   fits(bytes: number, purpose: Purpose): boolean {
     const ceiling = this.limit * SHARES[purpose] - bytes;
-    const enough = (): boolean => this.used <= ceiling;
+    const enough: Enough = (moreFreedBytes = 0) => this.used - moreFreedBytes <= ceiling;
     if (ceiling < 0) return false;
     this.#relieve(enough, "growth");
     if (purpose === "growth" || enough()) return enough();
@@ -50,9 +53,10 @@ export class Budget {
   }
 
   /** Whether `bytes` more are free, after only what is of least worth has given way. */
-  hasFree(bytes: number): boolean {
-    const enough = (): boolean => this.used + bytes <= this.limit;
-    if (bytes <= this.limit) this.#relieve(enough, "growth");
+  hasFree(bytes: number, purpose: Purpose = "admission"): boolean {
+    const ceiling = this.limit * SHARES[purpose] - bytes;
+    const enough = (): boolean => this.used <= ceiling;
+    if (ceiling >= 0) this.#relieve(enough, "growth");
     return enough();
   }
 
@@ -88,7 +92,7 @@ export class Budget {
     );
   }
 
-  #relieve(enough: () => boolean, purpose: Purpose): void {
+  #relieve(enough: Enough, purpose: Purpose): void {
     for (const relief of this.#reliefs) if (!enough()) relief(enough, purpose);
   }
 }

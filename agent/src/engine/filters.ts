@@ -11,31 +11,33 @@ const MAX_PROCESSES = 64;
 const MAX_LOOK_MS = 2000;
 const SIGINT_BIT = 0b010;
 const SIGQUIT_BIT = 0b100;
+const SIGCHLD_BIT = 1 << 16;
 
 export interface Filter {
   /** Names the pipe on its input, as /proc does. Processes that share a pipe have the same name here. */
   pipe: string;
+  group: number;
   unreadBytes: number;
   hasWriter: boolean;
   /** It is running, or waiting for a disk. */
   busy: boolean;
 }
 
-/** `group` is the process group of the program that has exited. */
-export async function findFilters(members: readonly ProcessStat[], group: number): Promise<Filter[]> {
-  // A daemon leaves the group, and so does a job that an interactive shell puts in the background.
-  const candidates = members.filter((member) => member.group === group).sort((a, b) => a.startTime - b.startTime);
+export async function findFilters(members: readonly ProcessStat[]): Promise<Filter[]> {
+  // The program has exited, so a session whose leader still lives is a daemon's.
+  const living = new Set(members.flatMap(({ pid, dead }) => (dead ? [] : [pid])));
+  const candidates = members.filter(({ session }) => !living.has(session)).sort((a, b) => a.startTime - b.startTime);
   const filters: Filter[] = [];
-  const looks = candidates.slice(0, MAX_PROCESSES).map(async ({ pid }) => {
+  const looks = candidates.slice(0, MAX_PROCESSES).map(async (member) => {
     // The process may end at any step.
-    const filter = await lookAt(pid).catch(() => undefined);
+    const filter = await lookAt(member).catch(() => undefined);
     if (filter) filters.push(filter);
   });
   await Promise.race([Promise.all(looks), setTimeout(MAX_LOOK_MS, undefined, { ref: false })]);
   return filters;
 }
 
-async function lookAt(pid: number): Promise<Filter | undefined> {
+async function lookAt({ pid, group }: ProcessStat): Promise<Filter | undefined> {
   const input = `/proc/${pid}/fd/0`;
   const pipe = await readlink(input);
   const named = pipe.startsWith("/");
@@ -45,7 +47,7 @@ async function lookAt(pid: number): Promise<Filter | undefined> {
   if (!named && startedWithAmpersand(status)) return undefined;
   const file = await open(input, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
   try {
-    return { pipe, ...pipeState(file.fd), busy: /^State:\s+[RD]/m.test(status) };
+    return { pipe, group, ...pipeState(file.fd), busy: /^State:\s+[RD]/m.test(status) };
   } finally {
     await file.close();
   }
@@ -54,7 +56,9 @@ async function lookAt(pid: number): Promise<Filter | undefined> {
 /** A shell starts a background job with SIGINT and SIGQUIT ignored. Some runtimes then catch SIGQUIT. */
 function startedWithAmpersand(status: string): boolean {
   const lowSignals = (field: string): number =>
-    Number.parseInt(new RegExp(`^${field}:.*(.)$`, "m").exec(status)?.[1] ?? "0", 16);
+    Number.parseInt(new RegExp(`^${field}:.*(.{5})$`, "m").exec(status)?.[1] ?? "0", 16);
+  // The C library's system(), which awk uses, ignores both while it waits. It blocks SIGCHLD, which a shell catches.
+  if (lowSignals("SigBlk") === SIGCHLD_BIT && !(lowSignals("SigCgt") & SIGCHLD_BIT)) return false;
   const ignored = lowSignals("SigIgn");
   return (ignored & SIGINT_BIT) !== 0 && ((ignored | lowSignals("SigCgt")) & SIGQUIT_BIT) !== 0;
 }

@@ -16,6 +16,8 @@ test.each([
     "perl -ne '$| = 1; select undef, undef, undef, 0.02; print'",
     100,
   ],
+  ["calls system() for each line", `awk '{ system("sleep 0.02 </dev/null"); print }'`, 100],
+  ["runs under timeout", "timeout 600 sh -c 'while read -r l; do sleep 0.02; echo $l; done'", 100],
   ["begins late", "sleep 1; cat", 100],
   ["prints only after a pause at the end", 'all=$(cat); sleep 1; echo "$all"', 100],
   ["is a pipeline whose last stage is slow", "cat | cat | while read -r l; do sleep 0.02; echo $l; done", 100],
@@ -23,6 +25,11 @@ test.each([
   const { lines, record } = await bash(`exec > >(${filter}); seq ${count}`);
   expect([lines.length, lines.at(-1).split(" ").at(-1)]).toEqual([count, String(count)]);
   expect(record).toMatchObject({ status: "exited", outputLeftOpen: false, truncated: false });
+});
+
+test.each(["timeout 600", "setsid --wait"])("the filter of a script under %s is waited for", async (wrapper) => {
+  const script = "exec > >(while read -r l; do sleep 0.02; echo $l; done); seq 100";
+  expect((await bash(`${wrapper} bash -c '${script}'; true`)).lines.length).toBe(100);
 });
 
 test("a filter is waited for though a daemon holds its input open", async () => {
@@ -34,6 +41,7 @@ test("a filter is waited for though a daemon holds its input open", async () => 
 test.each([
   ["prints for ever", "while :; do echo tick; sleep 0.01; done &"],
   ["got its program from a pipe", "echo 'while :; do echo tick; sleep 0.01; done' | sh &"],
+  ["is a daemon that was given input", `echo unread | setsid --fork sh -c 'while :; do echo tick; sleep 0.01; done';`],
   ["keeps making pipes", "while :; do echo tick | { sleep 0.3; cat; }; done &"],
   ["prints through a filter", "exec > >(cat); while :; do echo tick; sleep 0.01; done &"],
   ["inherited the command's unread input", "perl -e 'exit if fork; $| = 1; print qq(tick\\n) while sleep 1';"],
@@ -46,6 +54,13 @@ test.each([
     .toBeGreaterThan(record.outputBytes + 4);
   const observer = await vm.attach(record.id, { readOnly: true, cursor: record.outputBytes });
   expect(await new Response(observer.stdout).text()).toMatch(/^(tick\n)+$/);
+});
+
+test("a filter that keeps its buffer for as long as a daemon lives is reported, and its output reaches the log", async () => {
+  const { vm, lines, record } = await bash("exec > >(sed s/^/x/); until [ -e go ]; do sleep 0.1; done & seq 3");
+  expect([lines, record.outputLeftOpen, record.filterLeftRunning]).toEqual([[], true, true]);
+  await vm.files.write("go", "");
+  await expect.poll(async () => (await vm.executions.get(record.id)).outputBytes).toBe(9);
 });
 
 test("a filter that never takes what the program wrote is given up on, and the record says so", async () => {

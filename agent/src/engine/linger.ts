@@ -22,6 +22,7 @@ export interface LingerHost {
   tree: Tree;
   /** The program's process group. */
   group: number;
+  hasTerminal: boolean;
   /** What /proc shows for the execution's own stdin pipe, if it has one. */
   ownInput: string | undefined;
   outputBytes(): number;
@@ -29,8 +30,8 @@ export interface LingerHost {
   heldBack(): boolean;
   /** There is a filter, so the command is not over. */
   onFilter(): void;
-  /** `unfinished` says that a filter was given up on before it had read all that the program wrote. */
-  onOver(unfinished: boolean): void;
+  /** Gives the filters that are no longer waited for, if there are any. */
+  onOver(left: readonly Filter[]): void;
 }
 
 export class Linger {
@@ -56,7 +57,7 @@ export class Linger {
 
   async #look(): Promise<void> {
     const { host } = this;
-    const found = await findFilters(host.tree.members(), host.group);
+    const found = await findFilters(host.tree.members());
     if (!this.#timer) return;
     const filters = this.#follow(found.filter(({ pipe }) => pipe !== host.ownInput));
     const now = performance.now();
@@ -73,13 +74,23 @@ export class Linger {
       this.#timer.refresh();
       host.onFilter();
     } else {
-      host.onOver(filters.some(({ unreadBytes }) => unreadBytes > 0));
+      host.onOver(filters);
     }
+  }
+
+  /**
+   * `timeout` and `su` run a script in a process group of its own. Such a group counts if one of its pipes has lost its
+   * writer. On a terminal, another group is a job that an interactive shell has put in the background.
+   */
+  #inForeground(found: Filter[]): Filter[] {
+    const leftBehind = this.host.hasTerminal ? [] : found.filter(({ hasWriter }) => !hasWriter);
+    const groups = new Set([this.host.group, ...leftBehind.map(({ group }) => group)]);
+    return found.filter(({ group }) => groups.has(group));
   }
 
   /** Notes progress. Only the pipes of the first look count: a child that makes new ones could go on for ever. */
   #follow(found: Filter[]): Filter[] {
-    const before = this.#leastUnread ?? new Map(found.map(({ pipe }) => [pipe, Infinity]));
+    const before = this.#leastUnread ?? new Map(this.#inForeground(found).map(({ pipe }) => [pipe, Infinity]));
     const filters = found
       .filter(({ pipe }) => before.has(pipe))
       .map((filter) => ({ ...filter, unreadBytes: Math.min(filter.unreadBytes, before.get(filter.pipe) as number) }));

@@ -44,6 +44,7 @@ export interface ExecutionRecord {
   exitCursor?: number;
   usage?: Usage;
   outputLeftOpen?: boolean;
+  filterLeftRunning?: boolean;
   /** Output may be missing beyond the end of the log. */
   outputIncomplete?: boolean;
   killed?: ProcessName[];

@@ -51,6 +51,22 @@ test("finished records give way to a live result", async () => {
   expect((await vm.exec(zeros(200_000))).stdout.length).toBe(200_000);
 });
 
+test("an Exec with a limit that cannot be reserved neither waits for ever nor costs others their endings", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(16 * MiB));
+  await vm.spawn({ id: "job", command: "false", detached: true });
+  for (let i = 0; i < 26; i++) await vm.spawn({ command: "sleep", args: ["600"] });
+  let large;
+  const running = vm
+    .exec(zeros(200_000, { maxOutputBytes: 4 * MiB, timeoutMs: 30_000 }))
+    .then((each) => (large = each));
+  while (!(await Promise.race([running, vm.exec(zeros(100_000)).then(() => large)])));
+  expect(large.stdout.length).toBe(200_000);
+  await expect(
+    vm.exec({ command: "cat", stdin: new Uint8Array(4 * MiB), signal: AbortSignal.timeout(1000) }),
+  ).rejects.toThrow();
+  expect((await vm.executions.get("job")).exit).toEqual({ kind: "exited", code: 1 });
+});
+
 test("results that cannot all be held at once take turns", async () => {
   const vm = await smallAgent("--memory-budget-bytes", String(16 * MiB));
   const results = await Promise.all(Array.from({ length: 40 }, () => vm.exec(zeros(MiB))));

@@ -9,7 +9,7 @@
 import { type LimitValues, MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import { Fault, limitFacts } from "../fault.ts";
 import { log } from "../log.ts";
-import type { Budget, Purpose } from "./budget.ts";
+import type { Budget, Enough, Purpose } from "./budget.ts";
 import type { Execution } from "./execution.ts";
 import { PIPE_BYTES } from "./output/pump.ts";
 import { recordBytes } from "./record.ts";
@@ -191,11 +191,18 @@ export class Registry {
     }
   }
 
+  #owedBytes(): number {
+    let bytes = 0;
+    for (const { record, output } of this.#byStanding.owed)
+      bytes += (this.#entries.get(record.id)?.chargedBytes ?? 0) + output.heldBytes;
+    return bytes;
+  }
+
   #reviewOwed(): void {
     for (const execution of this.#byStanding.owed) if (!execution.endingOwed) this.update(execution);
   }
 
-  #relieve(enough: () => boolean, purpose: Purpose): void {
+  #relieve(enough: Enough, purpose: Purpose): void {
     const { results, finished, active } = this.#sheddable;
     for (const holders of [results, finished, active]) {
       for (const execution of holders) {
@@ -206,7 +213,9 @@ export class Registry {
         holders.delete(execution);
       }
     }
-    if (purpose === "growth") return;
+    // Nothing is forgotten for a request that would be refused all the same.
+    if (purpose === "growth" || !(enough(this.#forgettableBytes) || enough(this.#forgettableBytes + this.#owedBytes())))
+      return;
     this.#forgetUntil(enough);
     if (enough()) return;
     // The newest first: most of those are about to be confirmed, and the ones that were really lost are the old ones.

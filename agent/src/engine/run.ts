@@ -212,11 +212,12 @@ export class Run {
     if (this.options.afterExit === "kill" && this.hasSurvivors && !this.#stop) this.stop(undefined);
   }
 
-  #lingerFor({ tree, pid }: Launched): void {
+  #lingerFor({ tree, pid, stdio }: Launched): void {
     const { record, output } = this.host;
     const host: LingerHost = {
       tree,
       group: pid,
+      hasTerminal: stdio.terminal !== undefined,
       ownInput: this.#inputPipe,
       outputBytes: () => output.end,
       heldBack: () => this.#pumps.some((pump) => pump.paused),
@@ -224,8 +225,9 @@ export class Run {
         this.#apply({ kind: "filterFound" }, false);
         if (this.#overdue) this.stop("timeout");
       },
-      onOver: (unfinished) => {
-        if (unfinished) record.outputIncomplete = true;
+      onOver: (left) => {
+        if (left.length > 0) record.filterLeftRunning = true;
+        if (left.some(({ unreadBytes }) => unreadBytes > 0)) record.outputIncomplete = true;
         this.#stopLeftoversIfAsked();
         // A stop keeps all that is written until the tree is gone.
         if (!this.#stop) this.#drainThen(() => this.#endOutput());

@@ -53,6 +53,7 @@ export function toRecord(
     exitCursor: optionalBigInt(record.exitCursor),
     truncated: execution.truncated,
     outputLeftOpen: record.outputLeftOpen,
+    filterLeftRunning: record.filterLeftRunning,
     attached: ownership.owned,
     ownerEpoch: ownership.epoch,
     input: input && output.kind === "streamed" ? toInputState(input.state) : undefined,

@@ -1,5 +1,5 @@
 import type { Budget } from "../budget.ts";
-import { type ByteSource, PAGE_BYTES, readAndDrop } from "../byte-queue.ts";
+import { ByteQueue, type ByteSource, PAGE_BYTES, readAndDrop } from "../byte-queue.ts";
 import type { Call } from "../call.ts";
 import { type Excerpt, HeadAndTail } from "./head-and-tail.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
@@ -8,7 +8,7 @@ import { ResultMemory } from "./result-memory.ts";
 
 /** A stream may always keep this much of its head and tail, however short of memory the agent is. */
 const MIN_EXCERPT_BYTES = 8 * 1024;
-/** Many short pieces are copied into one, since each view is an object of its own. */
+/** Pieces that are shorter on average are copied together, since each view is an object of its own. */
 const MIN_VIEW_BYTES = 4096;
 
 /**
@@ -26,8 +26,10 @@ export class CapturedOutput implements OutputKeeper {
   readonly #memory: ResultMemory;
   readonly #log: OutputLog;
   #excerpts: Partial<Record<StreamName, HeadAndTail>> | undefined;
-  /** Each stream in one piece, for a log in which they alternate often. */
-  #copies: Record<StreamName, Buffer> | undefined;
+  /** Each stream by itself, for a log in which they alternate often. */
+  #copies: ByteQueue[] = [];
+  /** Made at the first delivery, and shared by every repeat. */
+  #result: Record<StreamName, Excerpt> | undefined;
   readonly #totals = { stdout: 0, stderr: 0 };
   #maxBytes: number;
   #sealed = false;
@@ -59,6 +61,10 @@ export class CapturedOutput implements OutputKeeper {
 
   get holdsMemory(): boolean {
     return this.end > 0 && !this.expired;
+  }
+
+  get heldBytes(): number {
+    return this.expired ? 0 : Math.min(this.end, this.#maxBytes);
   }
 
   /** The program must be stopped. */
@@ -97,9 +103,10 @@ export class CapturedOutput implements OutputKeeper {
     this.undelivered = false;
     this.acknowledged = this.end;
     this.#borrowers++;
-    const result = this.#excerpts
+    this.#result ??= this.#excerpts
       ? { stdout: this.#excerptOf("stdout"), stderr: this.#excerptOf("stderr") }
       : this.#headsOfLog();
+    const result = this.#result;
     call.onClose(() => {
       this.#borrowers--;
       if (this.#discarded) this.shed();
@@ -122,26 +129,15 @@ export class CapturedOutput implements OutputKeeper {
     this.expired = true;
     this.#log.dropTo(this.#log.end);
     for (const { capacity } of Object.values(this.#excerpts ?? {})) this.budget.add(-capacity);
-    for (const { length } of Object.values(this.#copies ?? {})) this.budget.add(-length);
+    for (const copy of this.#copies.splice(0)) copy.dropTo(copy.end);
     this.#excerpts = undefined;
-    this.#copies = undefined;
+    this.#result = undefined;
   }
 
   discard(): void {
     this.#discarded = true;
     this.abandon();
     this.shed();
-  }
-
-  /** Made once and shared, so that repeats of the Exec cost nothing more. */
-  #roomForCopies(): Record<StreamName, Buffer> {
-    const room = (stream: StreamName): Buffer => {
-      const buffer = Buffer.allocUnsafeSlow(Math.min(this.#totals[stream], this.#log.length));
-      this.budget.add(buffer.length);
-      return buffer;
-    };
-    this.#copies ??= { stdout: room("stdout"), stderr: room("stderr") };
-    return this.#copies;
   }
 
   /** Each stream has half of the limit, and whatever the other does not need. */
@@ -155,14 +151,10 @@ export class CapturedOutput implements OutputKeeper {
     const log = this.#log;
     this.#memory.release();
     this.#excerpts ??= {};
-    for (let cursor = from; cursor < log.end; ) {
-      const piece = log.piece(cursor, log.end, PAGE_BYTES);
-      if (piece.kind === "output") {
-        const excerpt = this.#excerpts[piece.stream] ?? this.#newExcerpt(piece.stream);
-        this.#excerpts[piece.stream] = excerpt;
-        for (const view of piece.views) excerpt.append(view);
-      }
-      cursor = piece.cursor;
+    for (const piece of log.pieces(from)) {
+      const excerpt = this.#excerpts[piece.stream] ?? this.#newExcerpt(piece.stream);
+      this.#excerpts[piece.stream] = excerpt;
+      for (const view of piece.views) excerpt.append(view);
     }
     log.dropTo(log.end - Math.min(this.#maxBytes, PAGE_BYTES));
   }
@@ -182,27 +174,35 @@ export class CapturedOutput implements OutputKeeper {
 
   #headsOfLog(): Record<StreamName, Excerpt> {
     const log = this.#log;
-    const kept = { stdout: 0, stderr: 0 };
-    const views = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
-    const fragmented = log.switches > 2 + log.length / MIN_VIEW_BYTES;
-    const copies = fragmented ? this.#roomForCopies() : undefined;
-    for (let cursor = 0; cursor < log.end; ) {
-      const piece = log.piece(cursor, log.end, Infinity);
-      cursor = piece.cursor;
-      if (piece.kind === "gap") continue;
-      for (const view of piece.views) {
-        if (copies) view.copy(copies[piece.stream], kept[piece.stream]);
-        else views[piece.stream].push(view);
-        kept[piece.stream] += view.length;
-      }
-    }
+    const views = log.switches > 2 + log.length / MIN_VIEW_BYTES ? this.#copyStreams() : this.#viewStreams();
     const head = (stream: StreamName): Excerpt => {
-      const missing = this.#totals[stream] - kept[stream];
-      return {
-        views: copies ? [copies[stream].subarray(0, kept[stream])] : views[stream],
-        cut: missing > 0 ? { offset: kept[stream], bytes: missing } : undefined,
-      };
+      const kept = views[stream].reduce((sum, view) => sum + view.length, 0);
+      const missing = this.#totals[stream] - kept;
+      return { views: views[stream], cut: missing > 0 ? { offset: kept, bytes: missing } : undefined };
     };
     return { stdout: head("stdout"), stderr: head("stderr") };
+  }
+
+  #viewStreams(): Record<StreamName, Buffer[]> {
+    const views = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+    for (const piece of this.#log.pieces(0)) views[piece.stream].push(...piece.views);
+    return views;
+  }
+
+  #copyStreams(): Record<StreamName, Buffer[]> {
+    const log = this.#log;
+    const copies = { stdout: new ByteQueue(this.budget), stderr: new ByteQueue(this.budget) };
+    this.#copies = Object.values(copies);
+    // With no room for both, the copies take the log's place, and observers get a gap.
+    const keepsLog = this.budget.canGrow(log.length);
+    for (const piece of log.pieces(0)) {
+      for (const view of piece.views) copies[piece.stream].append(view);
+      if (!keepsLog && piece.cursor >= log.firstPageEnd) log.dropTo(piece.cursor);
+    }
+    const whole = (copy: ByteQueue): Buffer[] => {
+      copy.seal();
+      return copy.views(0, copy.end);
+    };
+    return { stdout: whole(copies.stdout), stderr: whole(copies.stderr) };
   }
 }

@@ -1,4 +1,4 @@
-import { ByteQueue, type ByteSource } from "../byte-queue.ts";
+import { ByteQueue, type ByteSource, PAGE_BYTES } from "../byte-queue.ts";
 
 export type StreamName = "stdout" | "stderr";
 
@@ -52,6 +52,15 @@ export class OutputLog extends ByteQueue {
       bytes: to - cursor,
       cursor: to,
     };
+  }
+
+  /** All that is kept from `cursor` on, a page at most at a time. */
+  *pieces(cursor: number): Iterable<Piece & { kind: "output" }> {
+    for (let at = cursor; at < this.end; ) {
+      const piece = this.piece(at, this.end, PAGE_BYTES - (at % PAGE_BYTES));
+      at = piece.cursor;
+      if (piece.kind === "output") yield piece;
+    }
   }
 
   override dropTo(cursor: number): void {

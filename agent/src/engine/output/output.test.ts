@@ -160,6 +160,20 @@ test("an Exec with no memory waits, then takes what is left, and then overflows"
   expect(program.read(output, 0)).toEqual([[3 * PAGE_BYTES, 500_000]]);
 });
 
+test("a result whose streams alternate often is delivered whole, with no second copy where memory is short", () => {
+  const budget = new Budget(4 << 20);
+  const output = new CapturedOutput(budget, 2 << 20, false);
+  const program = new Program();
+  for (let count = 0; count < 2000; count++) program.write(output, { stream: count % 2, size: 1000 });
+  output.seal();
+  const { stdout, stderr } = output.deliver(new Call());
+  expect(budget.used).toBeLessThan(2_100_000);
+  [stdout, stderr].forEach(({ views, cut }, stream) => {
+    const wanted = CONTENT.subarray(0, 2_000_000).filter((_, i) => program.streams[i] === stream);
+    expect([Buffer.concat(views).equals(wanted), cut]).toEqual([true, undefined]);
+  });
+});
+
 test("streams that alternate byte by byte are charged for, and stay within the budget", () => {
   const budget = new Budget(4 * PAGE_BYTES);
   const output = new StreamedOutput(budget, { windowBytes: 1e9, retainBytes: 1e9, lossless: false });

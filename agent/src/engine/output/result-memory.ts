@@ -4,14 +4,18 @@
 import type { Budget } from "../budget.ts";
 import { type Account, PAGE_BYTES } from "../byte-queue.ts";
 
-/** Waiting ends when no result at all has been given its reservation for this long. */
+/** Waiting ends when no result of about this one's size has been given its reservation for this long. */
 const PATIENCE_MS = 2000;
+/** However well the others are served. */
+const MAX_WAIT_MS = 60_000;
 
-const lastReservation = new WeakMap<Budget, number>();
+/** The largest reservation of the last PATIENCE_MS. */
+const recentReservation = new WeakMap<Budget, { bytes: number; at: number }>();
 
 export class ResultMemory implements Account {
   #reserved = 0;
   #waitingSince: number | undefined;
+  #gaveUp = false;
 
   constructor(private readonly budget: Budget) {}
 
@@ -28,14 +32,19 @@ export class ResultMemory implements Account {
     if (this.#reserved >= PAGE_BYTES || budget.canGrow(PAGE_BYTES)) return "granted";
     const now = performance.now();
     const wanted = Math.ceil(remainingBytes / PAGE_BYTES) * PAGE_BYTES;
-    if (budget.fits(wanted, "result")) {
+    const recent = recentReservation.get(budget) ?? { bytes: 0, at: -Infinity };
+    // A reservation is only a guess, so nothing that is owed gives way to it.
+    if (budget.hasFree(wanted, "result")) {
       this.#reserved += wanted;
       budget.add(wanted);
-      lastReservation.set(budget, now);
+      if (2 * wanted >= recent.bytes || now - recent.at >= PATIENCE_MS)
+        recentReservation.set(budget, { bytes: wanted, at: now });
       return "granted";
     }
     this.#waitingSince ??= now;
-    if (now - Math.max(this.#waitingSince, lastReservation.get(budget) ?? 0) < PATIENCE_MS) return "wait";
+    const hopefulSince = Math.max(this.#waitingSince, 2 * recent.bytes >= wanted ? recent.at : 0);
+    if (!this.#gaveUp && now - hopefulSince < PATIENCE_MS && now - this.#waitingSince < MAX_WAIT_MS) return "wait";
+    this.#gaveUp = true;
     // Most results are far smaller than their limit, so this one may fit after all.
     return budget.fits(PAGE_BYTES, "admission") ? "granted" : "refused";
   }

@@ -43,7 +43,11 @@ export class StreamedOutput implements OutputKeeper {
     return this.#log.length > 0;
   }
 
-  get retainBytes(): number {
+  get heldBytes(): number {
+    return this.#log.length;
+  }
+
+  get #retainBytes(): number {
     const { retainBytes, detachedRetainBytes = retainBytes } = this.options;
     return this.#everDetached ? detachedRetainBytes : retainBytes;
   }
@@ -119,7 +123,7 @@ export class StreamedOutput implements OutputKeeper {
   }
 
   #trim(): void {
-    this.#dropTo(Math.min(this.#neededFrom, this.end - this.retainBytes));
+    this.#dropTo(Math.min(this.#neededFrom, this.end - this.#retainBytes));
   }
 
   #dropTo(cursor: number): void {

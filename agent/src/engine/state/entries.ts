@@ -92,6 +92,7 @@ function entrySchema(): v.GenericSchema<unknown, Entry> {
       }),
     ),
     outputLeftOpen: flag,
+    filterLeftRunning: flag,
     outputIncomplete: flag,
     killed: processes,
     survivors: processes,

@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
 import { signalPid, startAgent } from "@guestwire/testing";
@@ -180,7 +180,7 @@ test("with damaged defaults the agent comes up, and says so", async () => {
 });
 
 test("while the journal cannot be written, commands run but chosen ids are refused", async () => {
-  const { start, client } = setUp();
+  const { start, client, journal } = setUp();
   const first = await start();
   const vm = await client(first);
   const limitFileSize = (soft) => execFileSync("prlimit", ["--pid", `${first.pid}`, `--fsize=${soft}:`]);
@@ -190,7 +190,9 @@ test("while the journal cannot be written, commands run but chosen ids are refus
   const { record } = await vm.exec({ command: "true" });
   limitFileSize("unlimited");
   await expect.poll(() => first.log.join()).toContain("state-saved-again");
+  const { ino } = statSync(journal);
   await vm.exec(counted("refused"));
+  expect(statSync(journal).ino, "a start does not rewrite the journal").toBe(ino);
   await first.kill("SIGKILL");
   await start();
   expect((await vm.executions.list()).map(({ id }) => id)).toEqual(["before", record.id, "refused"]);

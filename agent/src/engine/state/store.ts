@@ -27,7 +27,11 @@ const RETRY_EVERY_MS = 1000;
 
 /** What the budget is charged for a record's place in the journal. */
 export function storedCostBytes(record: ExecutionRecord): number {
-  return Math.ceil((1 + REWRITE_AT) * (Buffer.byteLength(JSON.stringify(record)) + ENDING_BYTES));
+  return Math.ceil((1 + REWRITE_AT) * (lineBytes(record) + ENDING_BYTES));
+}
+
+function lineBytes(record: ExecutionRecord): number {
+  return Buffer.byteLength(JSON.stringify(record));
 }
 
 interface Saved {
@@ -58,8 +62,7 @@ export class Store {
       this.#grown.delete(execution);
       if (this.#oversized) this.#scheduleChores();
     };
-    for (const { execution } of registry.entries())
-      this.#track(execution, Buffer.byteLength(JSON.stringify(execution.record)));
+    for (const { execution } of registry.entries()) this.#track(execution, lineBytes(execution.record));
     this.#rewrite();
   }
 
@@ -74,7 +77,7 @@ export class Store {
       const message = `cannot note the id in the state directory (${messageOf(this.#failure)}): make room there, with a command that has no id of its own`;
       throw new Fault("IO_FAILED", message, { errno: errnoOf(this.#failure), path: this.journal.path });
     }
-    this.#track(execution, bytes).scriptPath = scriptPath;
+    this.#track(execution, bytes || lineBytes(execution.record)).scriptPath = scriptPath;
   }
 
   update(execution: Execution): void {
@@ -87,7 +90,12 @@ export class Store {
         saved.startTime ??= readStat(record.pid)?.startTime;
       saved.stage = stage;
       saved.outputBytes = execution.logEnd;
-      this.#note({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
+      const bytes = this.#note({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
+      // A long list of killed processes makes the record's line longer than was allowed for.
+      if (record.killed || record.failure) {
+        saved.bytes += bytes;
+        this.#recordBytes += bytes;
+      }
     } else if (execution.logEnd !== saved.outputBytes) {
       saved.outputBytes = execution.logEnd;
       this.#grown.add(execution);
@@ -107,8 +115,8 @@ export class Store {
     return this.journal.bytes > REWRITE_AT * (this.#recordBytes + this.registry.usedIds.size * ID_BYTES) + SLACK_BYTES;
   }
 
-  #track(execution: Execution, lineBytes: number): Saved {
-    const saved = { stage: stageOf(execution), outputBytes: execution.logEnd, bytes: lineBytes + ENDING_BYTES };
+  #track(execution: Execution, firstBytes: number): Saved {
+    const saved = { stage: stageOf(execution), outputBytes: execution.logEnd, bytes: firstBytes + ENDING_BYTES };
     this.#saved.set(execution, saved);
     this.#recordBytes += saved.bytes;
     return saved;

@@ -269,9 +269,12 @@ type Execution struct {
 	// For status FAILED, the error that the start was answered with.
 	Failure *StartFailure `protobuf:"bytes,29,opt,name=failure,proto3" json:"failure,omitempty"`
 	// `args` or `env_names` was too long for a record, and shows only its beginning.
-	Shortened     bool `protobuf:"varint,30,opt,name=shortened,proto3" json:"shortened,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Shortened bool `protobuf:"varint,30,opt,name=shortened,proto3" json:"shortened,omitempty"`
+	// Output was ended while a filter on it still ran. What the filter held in its own buffer reaches
+	// the log only later, as history.
+	FilterLeftRunning bool `protobuf:"varint,31,opt,name=filter_left_running,json=filterLeftRunning,proto3" json:"filter_left_running,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Execution) Reset() {
@@ -510,6 +513,13 @@ func (x *Execution) GetFailure() *StartFailure {
 func (x *Execution) GetShortened() bool {
 	if x != nil {
 		return x.Shortened
+	}
+	return false
+}
+
+func (x *Execution) GetFilterLeftRunning() bool {
+	if x != nil {
+		return x.FilterLeftRunning
 	}
 	return false
 }
@@ -1351,7 +1361,8 @@ var File_guestwire_v1_execution_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\n" +
-	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xe0\t\n" +
+	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\x90\n" +
+	"\n" +
 	"\tExecution\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -1388,7 +1399,8 @@ const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\tsurvivors\x18\x1b \x03(\v2\x19.guestwire.v1.ProcessInfoR\tsurvivors\x12#\n" +
 	"\rhas_survivors\x18\x1c \x01(\bR\fhasSurvivors\x124\n" +
 	"\afailure\x18\x1d \x01(\v2\x1a.guestwire.v1.StartFailureR\afailure\x12\x1c\n" +
-	"\tshortened\x18\x1e \x01(\bR\tshortened\x1a9\n" +
+	"\tshortened\x18\x1e \x01(\bR\tshortened\x12.\n" +
+	"\x13filter_left_running\x18\x1f \x01(\bR\x11filterLeftRunning\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +

@@ -176,6 +176,39 @@ func TestAStreamThatIsAlwaysReplacedComesBackOnlyAFewTimes(t *testing.T) {
 	equal(t, calls.Load(), 4)
 }
 
+func TestInputThatTheBackendHasNoMemoryForIsSentAgain(t *testing.T) {
+	var refusals atomic.Int32
+	taken := make(chan string, 2)
+	vm := backend(t, guestwire.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		switch path.Base(r.URL.Path) {
+		case "Attach":
+			w.WriteHeader(http.StatusHTTPVersionNotSupported)
+		case "Stream":
+			w.Write(recordEvent(changed(running, &pb.Execution{Input: &pb.InputState{Limit: 100}})))
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		case "WriteInput":
+			var request pb.WriteInputRequest
+			check(proto.Unmarshal(must(io.ReadAll(r.Body)), &request))
+			if refusals.Add(1) <= 2 {
+				w.Header().Set("Content-Type", "application/json")
+				w.WriteHeader(http.StatusTooManyRequests)
+				io.WriteString(w, `{"code":"resource_exhausted"}`)
+				return
+			}
+			taken <- string(request.Data)
+			end := request.GetOffset() + uint64(len(request.Data))
+			says(&pb.WriteInputResponse{Input: &pb.InputState{Offset: end, Limit: 100, Ended: request.Eof}})(w, r)
+		}
+	})
+	cmd := named(t, vm)
+	stdin := must(cmd.StdinPipe())
+	check(cmd.Start())
+	must(io.WriteString(stdin, "abc"))
+	check(stdin.Close())
+	equal(t, <-taken, "abc")
+}
+
 func TestABackendThatIgnoresTheWindowIsHeldBack(t *testing.T) {
 	var sent atomic.Uint64
 	data := strings.Repeat("x", 256<<10)

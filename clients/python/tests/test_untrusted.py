@@ -204,3 +204,28 @@ def test_a_copy_makes_no_setuid_program(tmp_path):
     with tree_of([{"name": "a", "type": "FILE_TYPE_FILE", "mode": 0o6755}]) as vm:
         vm.files.copy_out("top", tmp_path, recursive=True)
     assert (tmp_path / "top/a").stat().st_mode & 0o7777 == 0o755
+
+
+def test_input_that_the_backend_has_no_memory_for_is_sent_again():
+    writes = []
+
+    def respond(call):
+        if call.method == "Stream":
+            record = {"id": "a", "status": "STATUS_RUNNING", "input": {"limit": 100}}
+            call.answer(envelope(Event(record=record)), STREAM, end=False)
+        elif call.method != "WriteInput":
+            call.answer(b"")
+        else:
+            request = process_pb2.WriteInputRequest.FromString(call.body)
+            writes.append((request.offset, request.data))
+            if len(writes) <= 2:
+                call.refuse("resource_exhausted", code="ERROR_CODE_QUOTA_EXCEEDED")
+            else:
+                state = {"offset": request.offset + len(request.data), "limit": 100, "ended": request.eof}
+                call.answer(process_pb2.WriteInputResponse(input=state).SerializeToString())
+
+    with backend(respond) as vm:
+        stdin = vm.spawn(["cat"], id="a").stdin
+        stdin.write(b"abc")
+        stdin.close()
+    assert writes[:3] == [(0, b"abc")] * 3

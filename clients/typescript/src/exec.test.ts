@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { isRunning } from "@guestwire/testing/scoped";
 import { expect, test, vi } from "vitest";
 import { open, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
@@ -52,6 +53,16 @@ test("runs shell strings and scripts", async () => {
   const merged = await vm.execShell("echo 1; echo 2 >&2; echo $0", { shell: "sh", login: false, mergeStderr: true });
   expect(utf8(merged.stdout)).toBe("1\n2\nsh\n");
   expect(utf8((await vm.execScript('read x; echo "$1 $x"', { args: ["a b"], stdin: "in\n" })).stdout)).toBe("a b in\n");
+});
+
+test("a PATH that was asked for outlasts the login profile, for a shell string and for a script", async () => {
+  const vm = await open(agent.target);
+  const home = join(agent.workspace, "home");
+  await vm.files.write(`${home}/.profile`, "PATH=/usr/bin:/bin; export PROFILE=read\n", { createParents: true });
+  await vm.files.write(`${home}/tool`, "#!/bin/sh\necho $PROFILE\n", { mode: 0o755 });
+  const env = { HOME: home, PATH: `${home}:/usr/bin:/bin` };
+  expect(utf8((await vm.execShell("tool", { env })).stdout)).toBe("read\n");
+  expect(utf8((await vm.execScript("tool", { env, login: true })).stdout)).toBe("read\n");
 });
 
 test("a program that never started is START_FAILED", async () => {

@@ -5,8 +5,10 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { builtFile } from "@guestwire/linux";
 import { agentForTest } from "@guestwire/testing/scoped";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { open, sh, sharedAgent } from "../fixtures/guest.ts";
+import { connect } from "./index.ts";
+import { DetachedInputs } from "./stream/detached-inputs.ts";
 
 const MiB = 1024 * 1024;
 const agent = sharedAgent();
@@ -52,6 +54,20 @@ test.for(["started detached", "detached later"])("close delivers all input to a 
   await child.detach();
   await vm.close();
   await expect.poll(() => readFileSync(file, "utf8")).toBe(`${12 * MiB}\n`);
+});
+
+test("close says so when a detached program stops taking its input, and leaves it running", async () => {
+  const [vm, other] = [await connect(agent.target), await open(agent.target)];
+  const { id } = await vm.spawn({ command: "sleep", args: ["600"], stdin: new Uint8Array(12 * MiB), detached: true });
+  onTestFinished(async () => void (await other.executions.cancel(id)));
+  const { deliver } = DetachedInputs.prototype;
+  const impatient = vi.spyOn(DetachedInputs.prototype, "deliver").mockImplementationOnce(function () {
+    return deliver.call(this, 100);
+  });
+  onTestFinished(() => impatient.mockRestore());
+  await expect(vm.close()).rejects.toMatchObject({ code: "TIMED_OUT", detail: { executionId: id, started: "yes" } });
+  await expect(vm.refreshInfo()).rejects.toMatchObject({ code: "ABORTED" });
+  expect(await other.executions.get(id)).toMatchObject({ status: "running", input: { ended: false } });
 });
 
 test("1,000 connections that are cut during calls leave memory flat", async () => {

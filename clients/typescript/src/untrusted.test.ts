@@ -4,8 +4,8 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { constants, createServer, type ServerHttp2Stream } from "node:http2";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
-import { create, toBinary } from "@bufbuild/protobuf";
+import { buffer, text } from "node:stream/consumers";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import * as proto from "@guestwire/protocol";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "./index.ts";
@@ -159,6 +159,24 @@ describe("a stream", () => {
     }
     expect(flooded.destroyed).toBe(false);
     expect(progress.bytes).toBeLessThan(16 * MiB);
+  });
+
+  test("sends input again that the backend had no memory for", async () => {
+    const writes = [];
+    const vm = await backend(async (stream, method) => {
+      if (method === "Attach") return stream.respond({ ":status": 505 }, { endStream: true });
+      if (method === "Stream") return events(stream).write(event("record", { ...running, input: { limit: 100n } }));
+      const { offset, data, eof } = fromBinary(proto.WriteInputRequestSchema, await buffer(stream));
+      if (writes.push([offset, Buffer.from(data).toString()]) <= 2) {
+        stream.respond({ ":status": 429, "content-type": "application/json" });
+        return stream.end(JSON.stringify({ code: "resource_exhausted" }));
+      }
+      const input = { offset: offset + BigInt(data.length), limit: 100n, ended: eof };
+      unary(stream).end(bytesOf(proto.WriteInputResponseSchema, { input }));
+    });
+    const child = await vm.spawn({ command: "cat", id: "a" });
+    await new Blob(["abc"]).stream().pipeTo(child.stdin);
+    expect(writes.slice(0, 3)).toEqual(Array(3).fill([0n, "abc"]));
   });
 
   test("falls back to Stream where Attach is refused", async () => {

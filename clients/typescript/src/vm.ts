@@ -93,7 +93,10 @@ class Guest implements VM {
     return exec(this.#channel, this.#starts, { ...rest, command: shell, args, shellText: true });
   }
 
-  execScript(script: string | Uint8Array, { shell, login, args, ...rest }: ScriptOptions = {}): Promise<ExecResult> {
+  execScript(
+    script: string | Uint8Array,
+    { shell = "/bin/sh", login, args, ...rest }: ScriptOptions = {},
+  ): Promise<ExecResult> {
     const program = { script, scriptArgs: args, command: shell, args: login ? ["-l"] : [], shellText: login };
     return exec(this.#channel, this.#starts, { ...rest, ...program });
   }

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 from .._errors import ErrorCode, VMError, failure, with_facts
 from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
@@ -12,6 +13,8 @@ from .seat import Seat
 _MESSAGE_BYTES = 256 << 10
 _CALL_BYTES = 1 << 20
 _MAX_BELIEVED_CREDIT_BYTES = 64 << 20
+# How long a write is repeated while the backend has no memory for it.
+_ROOM_WAIT_SECONDS = 120
 
 
 class Input:
@@ -168,6 +171,7 @@ class Input:
 
     async def _call(self) -> None:
         seat = self._seat
+        taken_at = time.monotonic()
         try:
             while self._due:
                 start, before = self._accepted, self.position
@@ -178,12 +182,17 @@ class Input:
                 try:
                     answer = await seat.channel.call(Rpc.write_input, request, hold=DEFAULT_HOLD_SECONDS)
                 except VMError as error:
+                    if error.code == "QUOTA_EXCEEDED" and time.monotonic() - taken_at < _ROOM_WAIT_SECONDS:
+                        # A write carries its offset, so it can be sent again.
+                        await asyncio.sleep(POLL_PAUSE_SECONDS)
+                        continue
                     if not (error.code == "ALREADY_ATTACHED" and seat.detaching and request.owner_key):
                         raise
                     # Our own detach overtook this call. With no owner, any caller may write.
                     seat.owner_key, seat.owner_epoch = "", 0
                     continue
                 self.update(answer.input)
+                taken_at = time.monotonic()
                 if self.position == before and not self._failure:
                     await asyncio.sleep(POLL_PAUSE_SECONDS)
         except VMError as error:

@@ -120,6 +120,9 @@ type Record struct {
 	Truncated bool
 	// OutputLeftOpen says that output was ended while another process still held it open.
 	OutputLeftOpen bool
+	// FilterLeftRunning says that output was ended while a filter on it still ran. What the filter held reaches the
+	// log only later, as history.
+	FilterLeftRunning bool
 
 	// Attached says that it has an owner. OwnerEpoch grows at each change of owner.
 	Attached   bool
@@ -198,17 +201,18 @@ func toRecord(from *pb.Execution) (*Record, error) {
 			SystemCPU:       milliseconds(from.Usage.GetSystemCpuMs()),
 			PeakMemoryBytes: from.Usage.GetPeakMemoryBytes(),
 		},
-		OutputBytes:    int64(from.OutputBytes),
-		RetainedFrom:   int64(from.RetainedFrom),
-		Acknowledged:   int64(from.Acknowledged),
-		ExitCursor:     int64(from.GetExitCursor()),
-		Truncated:      from.Truncated,
-		OutputLeftOpen: from.OutputLeftOpen,
-		Attached:       from.Attached,
-		OwnerEpoch:     from.OwnerEpoch,
-		Killed:         toProcesses(from.Killed),
-		Survivors:      toProcesses(from.Survivors),
-		HasSurvivors:   from.HasSurvivors,
+		OutputBytes:       int64(from.OutputBytes),
+		RetainedFrom:      int64(from.RetainedFrom),
+		Acknowledged:      int64(from.Acknowledged),
+		ExitCursor:        int64(from.GetExitCursor()),
+		Truncated:         from.Truncated,
+		OutputLeftOpen:    from.OutputLeftOpen,
+		FilterLeftRunning: from.FilterLeftRunning,
+		Attached:          from.Attached,
+		OwnerEpoch:        from.OwnerEpoch,
+		Killed:            toProcesses(from.Killed),
+		Survivors:         toProcesses(from.Survivors),
+		HasSurvivors:      from.HasSurvivors,
 	}
 	if record.Status == "" {
 		return nil, brokenReply("a record has no status")

@@ -78,6 +78,7 @@ def to_record(message: execution_pb2.Execution) -> Record:
         exit_cursor=message.exit_cursor if has("exit_cursor") else None,
         truncated=message.truncated,
         output_left_open=message.output_left_open,
+        filter_left_running=message.filter_left_running,
         attached=message.attached,
         owner_epoch=message.owner_epoch,
         input=None if given is None else InputState(given.offset, given.ended, given.closed),

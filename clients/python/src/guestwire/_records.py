@@ -104,6 +104,8 @@ class Record:
     has_survivors: bool
     failure: StartFailure | None
     shortened: bool = False
+    filter_left_running: bool = False
+    """Output was ended while a filter on it still ran. What the filter held reaches the log only later, as history."""
     _final: bool = dataclasses.field(default=False, repr=False)
     """Tells whether an unknown status is final."""
 

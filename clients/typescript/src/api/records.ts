@@ -51,6 +51,8 @@ export interface ExecutionRecord {
   exitCursor: number | null;
   truncated: boolean;
   outputLeftOpen: boolean;
+  /** Output was ended while a filter on it still ran. What the filter held reaches the log only later, as history. */
+  filterLeftRunning: boolean;
   attached: boolean;
   ownerEpoch: number;
   input: { offset: number; ended: boolean; closed: boolean } | null;

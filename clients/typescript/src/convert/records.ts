@@ -60,6 +60,7 @@ export function toRecord(from: Execution | undefined): ExecutionRecord {
     exitCursor: from.exitCursor === undefined ? null : count(from.exitCursor),
     truncated: from.truncated,
     outputLeftOpen: from.outputLeftOpen,
+    filterLeftRunning: from.filterLeftRunning,
     attached: from.attached,
     ownerEpoch: from.ownerEpoch,
     input: input ? { offset: count(input.offset), ended: input.ended, closed: input.closed } : null,

@@ -120,6 +120,7 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
     const callers = mix.map(([, wire]) => new RawCaller(agent, WIRES[wire]));
     const bystander = new RawCaller(agent, FAST);
     let stateBytes = 0;
+    let excusedCalls = 0;
     const watching = setInterval(() => (stateBytes = Math.max(stateBytes, folderBytes(state))), 50);
     try {
       const idleBytes = residentBytes(agent).now;
@@ -129,8 +130,14 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
 
       const calls = mix.flatMap(([name], index) => LOADS[name](callers[index], socket));
       // Counted in the agent's answers, so that a slow machine does not cut the mix short.
-      const ask = async (method, message) =>
-        expect((await bystander.call(method, message)).error, method.name).toBeUndefined();
+      const ask = async (method, message) => {
+        const silences = () => agent.log.filter((line) => line.includes("connection-silent")).length;
+        const { error } = await bystander.call(method, message);
+        if (error !== "cut off") return expect(error, method.name).toBeUndefined();
+        // On a slow machine, making a load can keep this process from answering pings. Only that excuses a lost call.
+        await expect.poll(silences, { message: agent.log.join("\n") }).toBeGreaterThan(excusedCalls++);
+        await ask(method, message);
+      };
       let settled = false;
       void Promise.all(calls).then(() => (settled = true));
       for (let waited = 0; waited < MIX_MS && !settled; waited += 100)

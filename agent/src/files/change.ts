@@ -20,6 +20,10 @@ export function temporaryName(): ByteString {
   return `.guestwire-${randomBytes(8).toString("hex")}`;
 }
 
+export function isTemporaryName(name: ByteString): boolean {
+  return /^\.guestwire-[0-9a-f]{16}$/.test(name);
+}
+
 export async function makeDirectory(place: Place, mode: number, createParents: boolean): Promise<void> {
   const status = new FileStatus();
   const attempt = (): Promise<readonly [number, number]> =>
@@ -47,8 +51,10 @@ export async function makeSymlink(place: Place, target: ByteString, modifiedAt: 
   const created = await place.attempt(...create(place.path));
   if (created !== FAILED.EEXIST) return void place.check(created);
   const { path } = place.parent.below(temporaryName());
+  const forget = place.note(path);
   const replaced = await place.attempt(...create(path), fileCall.rename(AT_FDCWD, path, place.path));
   if (replaced < 0) await place.attempt(fileCall.unlink(AT_FDCWD, path));
+  forget();
   place.check(replaced);
 }
 

@@ -36,15 +36,17 @@ export async function* dataRanges(place: Place, fd: number, size: number): Async
   }
 }
 
+export async function copyRange(place: Place, from: number, to: number, start: number, end: number): Promise<void> {
+  for (let at = start; at < end; ) {
+    const length = await place.must(fileCall.seek(to, at), fileCall.copyBytes(from, at, end - at, to));
+    if (length === 0) return;
+    at += length;
+  }
+}
+
 /** Makes `to`, which has `oldSize` bytes, hold the first `size` bytes of `from`. They do not pass through the agent. */
 export async function copyContent(place: Place, from: number, size: number, to: number, oldSize = 0): Promise<void> {
-  const copy = async (start: number, end: number): Promise<void> => {
-    for (let at = start; at < end; ) {
-      const length = await place.must(fileCall.seek(to, at), fileCall.copyBytes(from, at, end - at, to));
-      if (length === 0) return;
-      at += length;
-    }
-  };
+  const copy = (start: number, end: number): Promise<void> => copyRange(place, from, to, start, end);
   const clear = async (start: number, holeEnd: number): Promise<void> => {
     const end = Math.min(holeEnd, oldSize);
     if (start < end && (await place.attempt(fileCall.punchHole(to, start, end - start))) < 0) await copy(start, end);

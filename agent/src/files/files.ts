@@ -29,8 +29,10 @@ import { type Attributes, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, se
 import { EARLIEST_SECONDS, LATEST_SECONDS, stat } from "./describe.ts";
 import { Listings } from "./listings.ts";
 import { move } from "./move.ts";
+import { Notes } from "./notes.ts";
 import { absolute, accountOf, nameOf, Place } from "./place.ts";
 import { DEFAULT_ANSWER_BYTES, read, readStream } from "./read.ts";
+import { recoverChanges } from "./recover.ts";
 import { Uploads, type WriteTarget } from "./uploads.ts";
 
 /** How many of a batch's calls are at work at once. */
@@ -43,6 +45,8 @@ const MIN_LISTING_BYTES = 32 * 1024;
 const LISTING_TURN_BYTES = 128 * 1024;
 /** What a result and a directory's entry take in memory, beside their names. */
 const RESULT_BYTES = 1024;
+/** After this the agent serves while its recovery goes on, since that may have met a hung mount. */
+const RECOVERY_WAIT_MS = 5000;
 
 type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
 type BatchResult = MessageInitShape<typeof BatchResultSchema>;
@@ -51,6 +55,7 @@ export class Files {
   readonly uploads: Uploads;
   readonly #answers: Answers;
   readonly #listings: Listings;
+  #notes: Notes | undefined;
 
   constructor(
     private readonly engine: Engine,
@@ -61,6 +66,16 @@ export class Files {
     this.uploads = new Uploads(engine, this.#answers);
     // Makes the first thread for file calls now, since a guest that is out of processes could not.
     void makeCalls([], undefined, "stop");
+  }
+
+  /** Finishes what an earlier agent left half done, and has this one leave notes for the next. It never fails. */
+  recover(stateDirectory: string): Promise<void> {
+    this.#notes = new Notes(stateDirectory);
+    const recovering = recoverChanges(this.#notes, this.engine.budget);
+    return new Promise((resolve) => {
+      const patience = setTimeout(resolve, RECOVERY_WAIT_MS);
+      recovering.then(resolve).finally(() => clearTimeout(patience));
+    });
   }
 
   async stat(request: StatRequest) {
@@ -189,7 +204,7 @@ export class Files {
   async #place(action: string, request: Located): Promise<Place> {
     const { defaults, budget } = this.engine;
     const path = absolute(nameOf("path", request.path, request.pathBytes), defaults);
-    return new Place(action, path, credentialsFor(await this.#accountOf(request)), budget);
+    return new Place(action, path, credentialsFor(await this.#accountOf(request)), budget, this.#notes);
   }
 
   #accountOf(request: Located): Promise<Account> | undefined {

@@ -35,13 +35,16 @@ async function moveByCopy(source: Place, destination: Place, exclusive: boolean)
       if (exists && old.identity === moving.identity) return 0;
 
       const hidden = temporaryName();
+      const copy = destination.parent.below(hidden);
+      const forget = destination.note(copy.path);
       let renamed: number | undefined;
       try {
         const copied = await copyTree(source, from, destination, to, hidden);
         if ((await fingerprintTree(source, from)) !== copied) throw changed(source);
         renamed = await destination.attempt(fileCall.rename(to, hidden, destination.name, exclusive));
       } finally {
-        if (renamed !== 0) await remove(destination.parent.below(hidden), true, true).catch(() => {});
+        if (renamed !== 0) await remove(copy, true, true).catch(() => {});
+        forget();
       }
       if (renamed === 0) await removeSource(source, destination);
       return renamed;

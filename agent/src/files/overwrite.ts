@@ -2,8 +2,9 @@
 // in a directory that takes no new file, or one whose owner or attributes a new file could not be given.
 import { constants } from "node:fs";
 import { type ByteString, FileStatus, fileCall, pathThrough } from "@guestwire/linux";
+import { Fault } from "../fault.ts";
 import type { Attributes } from "./change.ts";
-import { copyContent, dataRanges } from "./content.ts";
+import { copyContent, copyRange, dataRanges } from "./content.ts";
 import { requireRegular } from "./describe.ts";
 import { FAILED, type Place } from "./place.ts";
 
@@ -25,6 +26,8 @@ interface Target {
 interface Content {
   fd: number;
   size: number;
+  /** Called when it is this content's turn, with the mode that the file is to have. */
+  beforeChange?(mode: number): Promise<void>;
 }
 
 /** The latest overwrite of each file that has one under way. Two at once would mix their contents. */
@@ -77,16 +80,21 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
   const mode = keepMode ? old.mode : (options.mode ?? old.mode);
   // Only the owner may set a time.
   if (modifiedAt && !keepMode) await place.must(fileCall.setModified(fd, "", true, old.modified));
-  for await (const [start, end] of dataRanges(place, content.fd, content.size)) {
-    const reserved = await place.attempt(fileCall.reserve(fd, start, end - start));
-    if (!NO_ROOM.includes(reserved)) continue;
+  await content.beforeChange?.(mode);
+  try {
+    await takeRoom(place, fd, Number(old.size), content);
+    if (mode !== old.mode) await place.must(fileCall.setMode(fd, mode));
+  } catch (error) {
     // Gives back the room that was taken past the file's end.
     await place.each([fileCall.setSize(fd, Number(old.size)), fileCall.setModified(fd, "", true, old.modified)]);
-    throw place.fault(reserved);
+    throw error;
   }
-  if (mode !== old.mode) await place.must(fileCall.setMode(fd, mode));
 
-  await copyContent(place, content.fd, content.size, fd, Number(old.size));
+  await copyContent(place, content.fd, content.size, fd, Number(old.size)).catch((error) => {
+    // A file system that never writes in place, such as btrfs, can run out of room even here.
+    if (!(error instanceof Fault)) throw error;
+    throw new Fault(error.code, `${error.message}; it holds parts of both contents: write it again`, error.facts);
+  });
   // A write clears setuid. Only the owner may set it again, and for any other user the kernel's rule stands.
   await place.each([
     ...(mode > 0o777 ? [fileCall.setMode(fd, mode)] : []),
@@ -95,4 +103,13 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
   const status = new FileStatus();
   await place.must(...(options.sync ? [fileCall.sync(fd)] : []), fileCall.status(fd, "", true, status));
   return status;
+}
+
+/** A file system that cannot reserve room is made to give it by writing what lies past the old end. */
+async function takeRoom(place: Place, fd: number, oldSize: number, content: Content): Promise<void> {
+  for await (const [start, end] of dataRanges(place, content.fd, content.size)) {
+    const reserved = await place.attempt(fileCall.reserve(fd, start, end - start));
+    if (NO_ROOM.includes(reserved)) throw place.fault(reserved);
+    if (reserved < 0) await copyRange(place, content.fd, fd, Math.max(start, oldSize), end);
+  }
 }

@@ -5,6 +5,7 @@ import type { Budget } from "../engine/budget.ts";
 import type { StartDefaults } from "../engine/start/plan.ts";
 import { type Account, lookUpAccount } from "../engine/start/users.ts";
 import { Fault, invalid, quote } from "../fault.ts";
+import type { Note, Notes } from "./notes.ts";
 
 /** PATH_MAX, less its NUL. */
 const MAX_PATH_BYTES = 4095;
@@ -29,6 +30,8 @@ export class Place {
     readonly credentials: Credentials | undefined,
     /** What the work on it is charged to. */
     readonly budget: Budget,
+    /** Absent if the agent has no state directory. */
+    private readonly notes?: Notes,
   ) {}
 
   /** The last part of the path. */
@@ -41,7 +44,12 @@ export class Place {
   }
 
   at(path: ByteString): Place {
-    return new Place(this.action, path, this.credentials, this.budget);
+    return new Place(this.action, path, this.credentials, this.budget, this.notes);
+  }
+
+  /** Has the next agent remove `hidden`, if this one is killed before the function that this returns is called. */
+  note(hidden: ByteString, into?: Note["into"]): () => void {
+    return this.notes?.add({ hidden, into, credentials: this.credentials }) ?? (() => {});
   }
 
   below(name: ByteString): Place {

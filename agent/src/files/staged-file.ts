@@ -14,16 +14,19 @@ import {
   O_TMPFILE,
   pathThrough,
 } from "@guestwire/linux";
+import { Fault } from "../fault.ts";
 import { DIRECTORY_MODE, makeDirectory, temporaryName } from "./change.ts";
 import { writeBytes, writeSparsely } from "./content.ts";
 import { describe, type FileFacts, readLinks, requireRegular } from "./describe.ts";
 import { copyExtendedAttributes } from "./extended-attributes.ts";
+import type { Note } from "./notes.ts";
 import { type OverwriteOptions, overwrite } from "./overwrite.ts";
 import { FAILED, type Place } from "./place.ts";
 import { isGenerated } from "./read.ts";
 
 const FILE_MODE = 0o644;
 const PRIVATE_MODE = 0o600;
+const ANYONE_MAY_WRITE = 0o222;
 /** The kernel's own bound. */
 const MAX_LINKS = 40;
 /** Where the content waits if it cannot wait beside its file. One on a disk comes first. */
@@ -39,6 +42,7 @@ export interface WriteOptions extends OverwriteOptions {
 
 /** Where a write lands, after any links. */
 interface Destination {
+  parent: Place;
   dir: number;
   name: ByteString;
   replaced: FileStatus | undefined;
@@ -48,7 +52,15 @@ interface Stage {
   fd: number;
   /** Whether it is in the destination's directory, and so can take its name. */
   beside: boolean;
-  hiddenName?: ByteString;
+  /** The directory that it is in. */
+  parent: Place;
+  hidden?: HiddenName;
+}
+
+interface HiddenName {
+  name: ByteString;
+  /** Removes the note that tells the next agent of it. */
+  forget(): void;
 }
 
 export class StagedFile {
@@ -86,18 +98,38 @@ export class StagedFile {
     const [old, staged] = [new FileStatus(), new FileStatus()];
     const [found] = await place.each([fileCall.status(dir, name, false, old), fileCall.status(fd, "", true, staged)]);
     const replaced = found === 0 && old.format === constants.S_IFREG && !options.exclusive ? old : undefined;
-    const status =
-      !replaced || (beside && (await this.#imitate(replaced, staged)))
-        ? await this.#publish(replaced)
-        : await overwrite(place, { dir, name, status: replaced }, { fd, size: this.#size }, options);
-    return describe(place.name, status);
+    const exchanges = !replaced || (beside && !keepsItsLinks(replaced) && (await this.#imitate(replaced, staged)));
+    return describe(place.name, await (exchanges ? this.#publish(replaced) : this.#copyInto(replaced, staged)));
   }
 
   async close(): Promise<void> {
     const { dir } = this.destination;
-    const { fd, hiddenName } = this.stage;
-    if (hiddenName) await this.place.attempt(fileCall.unlink(dir, hiddenName));
+    const { fd, beside, parent, hidden } = this.stage;
+    if (hidden) await this.place.attempt(fileCall.unlink(dir, beside ? hidden.name : parent.below(hidden.name).path));
+    hidden?.forget();
     await this.place.close(fd, dir);
+  }
+
+  async #copyInto(old: FileStatus, staged: FileStatus): Promise<FileStatus> {
+    const { place, stage } = this;
+    const { dir, name, parent } = this.destination;
+    // With a name, the content outlasts a killed agent, and the next one can finish the copy.
+    const beforeChange = async (mode: number): Promise<void> => {
+      const earlier = stage.hidden;
+      const into = { path: parent.below(name).path, identity: old.identity, mode };
+      stage.hidden = hiddenNameIn(stage.parent, earlier?.name, into);
+      if (earlier) earlier.forget();
+      else await place.attempt(fileCall.link(stage.fd, dir, stage.parent.below(stage.hidden.name).path));
+    };
+    try {
+      const content = { fd: stage.fd, size: this.#size, beforeChange };
+      return await overwrite(place, { dir, name, status: old }, content, this.options);
+    } catch (error) {
+      // Nobody may write to a program that is running, so it can only be exchanged.
+      const running = error instanceof Fault && error.facts.errno === "ETXTBSY";
+      if (!running || !stage.beside || !(await this.#imitate(old, staged))) throw error;
+      return this.#publish(old);
+    }
   }
 
   /** Makes the staged file like the old one, but for its mode. False if that cannot be done. */
@@ -106,7 +138,7 @@ export class StagedFile {
     const { fd } = this.stage;
     const { dir, name } = this.destination;
     // The flags say whether it is a mount point, among other things.
-    if (old.links > 1 || old.flags !== staged.flags) return false;
+    if (old.flags !== staged.flags) return false;
     // The owner comes first, since a change of it clears setuid and capabilities.
     const sameOwner = old.uid === staged.uid && old.gid === staged.gid;
     if (!sameOwner && (await place.attempt(fileCall.setOwner(fd, "", old.uid, old.gid))) < 0) return false;
@@ -115,13 +147,13 @@ export class StagedFile {
 
   async #publish(replaced: FileStatus | undefined): Promise<FileStatus> {
     const { place, options } = this;
-    const { fd, hiddenName } = this.stage;
+    const { fd, hidden } = this.stage;
     const mode = options.keepMode ? (replaced?.mode ?? options.mode) : (options.mode ?? replaced?.mode);
     const status = new FileStatus();
     await place.must(
       fileCall.setMode(fd, mode ?? FILE_MODE),
       // Without O_TMPFILE it may be a network's file system, which reports a failed write only here.
-      ...(options.sync || hiddenName ? [fileCall.sync(fd)] : []),
+      ...(options.sync || hidden ? [fileCall.sync(fd)] : []),
       ...(options.modifiedAt ? [fileCall.setModified(fd, "", true, options.modifiedAt)] : []),
       fileCall.status(fd, "", true, status),
     );
@@ -135,11 +167,11 @@ export class StagedFile {
 
   async #takeName(taken: boolean): Promise<void> {
     const { place, stage } = this;
-    const { fd, hiddenName } = stage;
+    const { fd, hidden } = stage;
     const { dir, name } = this.destination;
     const { exclusive } = this.options;
-    if (hiddenName) {
-      const renamed = await place.attempt(fileCall.rename(dir, hiddenName, name, exclusive));
+    if (hidden) {
+      const renamed = await place.attempt(fileCall.rename(dir, hidden.name, name, exclusive));
       // NFS has no RENAME_NOREPLACE.
       if (renamed === FAILED.EINVAL && exclusive) return void (await place.must(fileCall.link(fd, dir, name)));
       place.check(renamed);
@@ -147,32 +179,43 @@ export class StagedFile {
       const linked = taken ? FAILED.EEXIST : await place.attempt(fileCall.link(fd, dir, name));
       if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
       // A link cannot replace, so the file has a hidden name between two system calls.
-      stage.hiddenName = temporaryName();
-      await place.must(fileCall.link(fd, dir, stage.hiddenName), fileCall.rename(dir, stage.hiddenName, name));
+      stage.hidden = hiddenNameIn(stage.parent);
+      await place.must(fileCall.link(fd, dir, stage.hidden.name), fileCall.rename(dir, stage.hidden.name, name));
     }
-    stage.hiddenName = undefined;
+    stage.hidden?.forget();
+    stage.hidden = undefined;
   }
 }
 
-async function openStage(place: Place, { dir, replaced }: Destination): Promise<Stage> {
+/** A read-only file with several names is an entry of a shared store, such as git's. Its other names must not change. */
+function keepsItsLinks({ links, mode }: FileStatus): boolean {
+  return links > 1 && (mode & ANYONE_MAY_WRITE) !== 0;
+}
+
+function hiddenNameIn(parent: Place, name = temporaryName(), into?: Note["into"]): HiddenName {
+  return { name, forget: parent.note(parent.below(name).path, into) };
+}
+
+async function openStage(place: Place, { dir, parent, replaced }: Destination): Promise<Stage> {
   const openNameless = (path: ByteString): Promise<number> =>
     place.attempt(fileCall.open(dir, path, O_TMPFILE | constants.O_RDWR, PRIVATE_MODE));
   let fd = await openNameless(".");
-  if (fd >= 0) return { fd, beside: true };
+  if (fd >= 0) return { fd, beside: true, parent };
   const system = new FileSystemStatus();
   await place.must(fileCall.fileSystemStatus(dir, system));
   if (isGenerated(system))
     throw place.fault(FAILED.EINVAL, "the kernel's own files cannot be replaced; use a command, such as tee");
   if (fd === FAILED.EOPNOTSUPP) {
-    const hiddenName = temporaryName();
+    const hidden = hiddenNameIn(parent);
     const flags = constants.O_CREAT | constants.O_EXCL | constants.O_RDWR;
-    fd = await place.attempt(fileCall.open(dir, hiddenName, flags, PRIVATE_MODE));
-    if (fd >= 0) return { fd, beside: true, hiddenName };
+    fd = await place.attempt(fileCall.open(dir, hidden.name, flags, PRIVATE_MODE));
+    if (fd >= 0) return { fd, beside: true, parent, hidden };
+    hidden.forget();
   }
   if (!replaced || !CLOSED_DIRECTORY.includes(fd)) throw place.fault(fd);
   for (const spare of SPARE_DIRECTORIES) {
     const elsewhere = await openNameless(spare);
-    if (elsewhere >= 0) return { fd: elsewhere, beside: false };
+    if (elsewhere >= 0) return { fd: elsewhere, beside: false, parent: place.at(spare) };
   }
   throw place.fault(fd, `the content cannot wait in its directory, nor in ${SPARE_DIRECTORIES.join(", ")}`);
 }
@@ -198,7 +241,7 @@ async function findDestination(place: Place, options: WriteOptions, linksLeft: n
       fileCall.status(dir, name, true, followed),
       fileCall.mayWrite(dir, name),
     ]);
-    if (found === FAILED.ENOENT) return { dir, name, replaced: undefined };
+    if (found === FAILED.ENOENT) return { parent, dir, name, replaced: undefined };
     place.check(found);
     if (options.exclusive) throw place.fault(FAILED.EEXIST);
     if (reached !== FAILED.ENOENT) {
@@ -209,7 +252,7 @@ async function findDestination(place: Place, options: WriteOptions, linksLeft: n
       const forced =
         options.force && allowed === FAILED.EACCES && own.uid === (place.credentials?.uid ?? process.geteuid?.());
       if (allowed !== FAILED.ENOENT && !forced) place.check(allowed);
-      return { dir, name, replaced: own };
+      return { parent, dir, name, replaced: own };
     }
     [target = ""] = await readLinks(place, dir, [name]);
     if (linksLeft === 0 || target === "") throw place.fault(FAILED.ELOOP);

@@ -1,0 +1,89 @@
+// A change whose system calls never return stands for one whose agent was killed: none of its clearing up runs.
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileCall } from "@guestwire/linux";
+import { folderForTest } from "@guestwire/testing/scoped";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Budget } from "../engine/budget.ts";
+import { move } from "./move.ts";
+import { Notes } from "./notes.ts";
+import { Place } from "./place.ts";
+import { StagedFile } from "./staged-file.ts";
+
+const sh = (cwd, line) => execFileSync("sh", ["-ec", line], { cwd, encoding: "latin1" });
+const [SET_SIZE] = fileCall.setSize(0, 0);
+const [COPY] = fileCall.copyBytes(0, 0, 0, 0);
+const [LINK] = fileCall.link(0, 0, "");
+
+/** Resolves once `change` has made the first of its calls of the given kind, and stopped there for good. */
+async function cutShort(kind, path, change) {
+  const state = folderForTest();
+  const budget = new Budget(1 << 24);
+  const { attempt } = Place.prototype;
+  vi.useFakeTimers({ toFake: ["setInterval"] });
+  await new Promise((stopped, failed) => {
+    vi.spyOn(Place.prototype, "attempt").mockImplementation(function (...calls) {
+      const index = calls.findIndex(([each]) => each === kind);
+      if (index < 0) return attempt.apply(this, calls);
+      return new Promise(() => attempt.apply(this, calls.slice(0, index + 1)).then(stopped));
+    });
+    change(new Place("test", path, undefined, budget, new Notes(state))).then(failed, failed);
+  }).finally(() => {
+    vi.restoreAllMocks();
+    vi.useRealTimers();
+  });
+  const recover = async () => {
+    // The next agent does not wait for the copies that this one has under way.
+    vi.resetModules();
+    const { recoverChanges } = await import("./recover.ts");
+    await recoverChanges(new Notes(state), budget);
+    expect(readdirSync(join(state, "file-changes"))).toEqual([]);
+  };
+  return { recover, state };
+}
+
+async function write(place) {
+  const file = await StagedFile.create(place, { createParents: false, exclusive: false, sync: false });
+  await file.write(Buffer.from("new\n"), 0);
+  await file.commit();
+}
+
+test("a copy into a file is finished", async () => {
+  const dir = folderForTest();
+  sh(dir, "echo the old content > file; chmod 640 file; ln file other");
+  const { recover } = await cutShort(COPY, join(dir, "file"), write);
+  expect(sh(dir, "cat other")).toBe("new\nold content\n");
+  await recover();
+  expect(sh(dir, "cat other; stat -c %a file; ls -A")).toBe("new\n640\nfile\nother\n");
+});
+
+test("a file that was written after the kill is left as it is", async () => {
+  const dir = folderForTest();
+  sh(dir, "echo the old content > file; ln file other");
+  const { recover, state } = await cutShort(LINK, join(dir, "file"), write);
+  sh(dir, `touch -d '1 minute ago' '${state}'/file-changes/*; echo later > file`);
+  await recover();
+  expect(sh(dir, "cat other; ls -A")).toBe("later\nfile\nother\n");
+});
+
+test("a replacement that had got its hidden name is removed, and a damaged note stops nothing", async () => {
+  const dir = folderForTest();
+  sh(dir, "echo old > file");
+  const { recover, state } = await cutShort(LINK, join(dir, "file"), write);
+  expect(readdirSync(dir)).toHaveLength(2);
+  sh(`${state}/file-changes`, `mkfifo 0; echo '{' > 00; echo '{"hidden": "${dir}/file"}' > 000`);
+  await recover();
+  expect(sh(dir, "cat file; ls -A")).toBe("old\nfile\n");
+});
+
+test.runIf(statSync("/dev/shm").dev !== statSync(tmpdir()).dev)("a move's hidden copy is removed", async () => {
+  const [here, there] = [folderForTest(), mkdtempSync("/dev/shm/guestwire-test-")];
+  onTestFinished(() => rmSync(there, { recursive: true }));
+  sh(here, "mkdir tree; echo kept > tree/file");
+  const { recover } = await cutShort(SET_SIZE, join(here, "tree"), (place) => move(place, join(there, "tree"), false));
+  expect(readdirSync(there)).toHaveLength(1);
+  await recover();
+  expect([readdirSync(there), sh(here, "cat tree/file")]).toEqual([[], "kept\n"]);
+});

@@ -12,7 +12,7 @@ import (
 )
 
 // A FileReader reads a file in the guest, and is an [fs.File]. After a lost connection it goes on from the last byte.
-// If the file has changed meanwhile, or what was read changes before the end, it fails with [ErrInterrupted].
+// If the file was replaced meanwhile, or what was read changes before the end, it fails with [ErrInterrupted].
 type FileReader struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -139,6 +139,7 @@ func (r *FileReader) receiveOnce() error {
 	}
 	if r.unread = message.Data; size > 0 {
 		r.request.Offset += size
+		r.request.Checkpoint = message.Checkpoint
 		r.received = true
 		r.retries.progress()
 	}

@@ -3,13 +3,13 @@ import { constants } from "node:fs";
 import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, type Time } from "@guestwire/linux";
-import { MAX_READ_BYTES, type ReadRequest, type ReadResponseSchema } from "@guestwire/protocol";
+import { MAX_READ_BYTES, type ReadRequest, type ReadResponse, type ReadResponseSchema } from "@guestwire/protocol";
 import { Fault, invalid, quote } from "../fault.ts";
 import { describe, type FileFacts, requireRegular } from "./describe.ts";
 import { type Place, toText } from "./place.ts";
 
 type Answer = MessageInitShape<typeof ReadResponseSchema>;
-type Range = Pick<ReadRequest, "offset" | "length" | "version">;
+type Range = Pick<ReadRequest, "offset" | "length" | "version" | "checkpoint">;
 
 /** What an answer holds unless its caller asks for more: gRPC clients refuse a message over 4 MiB by default. */
 export const DEFAULT_ANSWER_BYTES = MAX_READ_BYTES - 64 * 1024;
@@ -37,6 +37,7 @@ export function toOffset(field: string, value: bigint): number {
 export function read(place: Place, range: Range, prepaid: boolean): Promise<Answer> {
   const asked = Number(range.length ?? Infinity);
   return withReader(place, range, asked <= MAX_READ_BYTES ? asked : DEFAULT_ANSWER_BYTES, async (reader) => {
+    await reader.requireContinuable();
     const firstBytes = reader.nextBytes(MAX_READ_BYTES);
     const giveBack = prepaid ? undefined : place.budget.borrow(firstBytes, "this read");
     try {
@@ -45,7 +46,7 @@ export function read(place: Place, range: Range, prepaid: boolean): Promise<Answ
       while (!reader.over) more.push(await reader.fill(reader.allocate(MAX_READ_BYTES)));
       await reader.requireUnchanged();
       if (more.length > 0) reader.charge(firstBytes + reader.heldBytes);
-      return { ...reader.heading, data: more.length === 0 ? first : Buffer.concat([first, ...more]), eof: reader.eof };
+      return { ...reader.heading, ...reader.answerWith(more.length === 0 ? first : Buffer.concat([first, ...more])) };
     } finally {
       giveBack?.();
     }
@@ -58,6 +59,8 @@ export function readStream(place: Place, range: Range, send: (answer: Answer) =>
     const rooms: Buffer[] = [];
     let heading: Reader["heading"] | undefined = reader.heading;
     let sent: Promise<void> | undefined;
+    const showLife = (): Promise<void> => send({ ...heading });
+    await reader.requireContinuable(showLife);
     do {
       const room =
         rooms.length === 2
@@ -66,8 +69,8 @@ export function readStream(place: Place, range: Range, send: (answer: Answer) =>
       rooms.push(room);
       const data = await reader.fill(room);
       await sent;
-      if (reader.over) await reader.requireUnchanged(() => send({}));
-      sent = send({ ...heading, data, eof: reader.eof });
+      if (reader.over) await reader.requireUnchanged(showLife);
+      sent = send({ ...heading, ...reader.answerWith(data) });
       // Awaited after the next read, which must end before the file is closed.
       sent.catch(() => {});
       heading = undefined;
@@ -81,8 +84,16 @@ interface OpenFile {
   /** As it was when it was opened. */
   status: FileStatus;
   generated: boolean;
-  /** The caller has other parts of the file from earlier calls, which this one cannot check. */
-  continued: boolean;
+  /** The version that the caller's earlier parts of the file are of, or empty if it has none. */
+  earlierVersion: string;
+  /** Absent if the caller has no earlier parts, or if this call cannot check them. */
+  earlier?: Checkpoint;
+}
+
+/** The bytes that a caller has been given: where they begin, and their CRC-32. */
+interface Checkpoint {
+  start: number;
+  checksum: number;
 }
 
 class Reader {
@@ -91,23 +102,35 @@ class Reader {
   readonly heading: { file: FileFacts; version: string };
   readonly #openedAt = Date.now();
   #position: number;
-  #checksum = 0;
+  readonly #start: number;
+  #checksum: number;
   /** Where a file that grows is taken to end, so that a busy writer cannot keep the read going for ever. */
   #grownSize: number | undefined;
 
   constructor(
     private readonly place: Place,
     private readonly file: OpenFile,
-    private readonly start: number,
+    offset: number,
     /** What the range may still take. */
     private left: number,
   ) {
-    this.heading = { file: describe(place.name, file.status), version: file.generated ? "" : versionOf(file.status) };
-    this.#position = start;
+    // The caller keeps the version that it began with, so each later call checks its earlier parts afresh.
+    const version = file.generated ? "" : file.earlierVersion || versionOf(file.status);
+    this.heading = { file: describe(place.name, file.status), version };
+    this.#position = offset;
+    this.#start = file.earlier?.start ?? offset;
+    this.#checksum = file.earlier?.checksum ?? 0;
   }
 
   get over(): boolean {
     return this.eof || this.left === 0;
+  }
+
+  /** `data` is what was read last. */
+  answerWith(data: Buffer): Pick<ReadResponse, "data" | "eof" | "checkpoint"> {
+    const { generated, earlier, earlierVersion } = this.file;
+    const coversAll = !generated && data.length > 0 && (earlier !== undefined || earlierVersion === "");
+    return { data, eof: this.eof, checkpoint: coversAll ? `${this.#start}-${this.#position}-${this.#checksum}` : "" };
   }
 
   charge(bytes: number): void {
@@ -149,18 +172,27 @@ class Reader {
     return data;
   }
 
+  /** Throws unless the file still holds the parts that the caller has from earlier calls. */
+  async requireContinuable(onProgress?: () => Promise<void>): Promise<void> {
+    const { status, generated, earlier, earlierVersion } = this.file;
+    if (earlierVersion === "" || (!generated && earlierVersion === versionOf(status))) return;
+    if (!earlier || !mayHaveGrownFrom(earlierVersion, status)) throw changed(this.place);
+    if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.place);
+  }
+
   /**
    * Throws unless what was read is one content of the file. Its times cannot tell an append from a rewrite, so a file
    * that may have changed is read a second time. If both reads agree, the file held those bytes between them.
    */
   async requireUnchanged(onProgress?: () => Promise<void>): Promise<void> {
-    const { status: before, generated, continued } = this.file;
+    const { status: before, generated, earlier, earlierVersion } = this.file;
     if (generated) return;
     const after = await this.#status();
     const settled = Math.abs(this.#openedAt - toMs(before.changed)) > CLOCK_TICK_MS;
     if (settled && versionOf(after) === versionOf(before)) return;
     const written = after.size !== before.size || toMs(after.modified) !== toMs(before.modified);
-    if (after.size < before.size || (continued && written)) throw changed(this.place);
+    const hasUncheckedParts = earlierVersion !== "" && !earlier;
+    if (after.size < before.size || (hasUncheckedParts && written)) throw changed(this.place);
     if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.place);
   }
 
@@ -168,15 +200,15 @@ class Reader {
   async #checksumAgain(onProgress?: () => Promise<void>): Promise<number | undefined> {
     const { place } = this;
     const roomBytes = Math.min(
-      this.#position - this.start,
+      this.#position - this.#start,
       place.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES,
     );
     this.charge(roomBytes);
     const room = Buffer.allocUnsafe(roomBytes);
     let checksum = 0;
-    let reportedAt = this.start;
-    await place.must(fileCall.seek(this.file.fd, this.start));
-    for (let at = this.start; at < this.#position; ) {
+    let reportedAt = this.#start;
+    await place.must(fileCall.seek(this.file.fd, this.#start));
+    for (let at = this.#start; at < this.#position; ) {
       const length = await place.must(fileCall.read(this.file.fd, room.subarray(0, this.#position - at)));
       if (length === 0) return undefined;
       checksum = crc32(room.subarray(0, length), checksum);
@@ -212,15 +244,22 @@ async function withReader<T>(
     await place.must(fileCall.status(fd, "", true, status), fileCall.fileSystemStatus(fd, system));
     requireRegular(place, status);
     const generated = isGenerated(system);
-    const continued = range.version !== "";
+    const earlier = generated ? undefined : checkpointOf(range, offset);
     // A file system refuses to seek past its largest size, where a read would only find the end.
     const start = generated ? offset : Math.min(offset, Number(status.size));
-    const reader = new Reader(place, { fd, status, generated, continued }, start, length);
-    if (continued && range.version !== reader.heading.version) throw changed(place);
+    if (earlier && start < offset) throw changed(place);
+    const reader = new Reader(place, { fd, status, generated, earlierVersion: range.version, earlier }, start, length);
     if (start > 0) await place.must(fileCall.seek(fd, start));
     reader.eof = start < offset;
     return use(reader).finally(() => place.budget.add(-reader.heldBytes));
   });
+}
+
+function checkpointOf({ version, checkpoint }: Range, offset: number): Checkpoint | undefined {
+  if (checkpoint === "") return undefined;
+  const [start = NaN, end, checksum = NaN] = /^(\d+)-(\d+)-(\d+)$/.exec(checkpoint)?.slice(1).map(Number) ?? [];
+  if (version !== "" && start < offset && end === offset && checksum < 2 ** 32) return { start, checksum };
+  throw invalid("checkpoint", "must come from the answer whose data ended at this offset, and needs its version");
 }
 
 function changed(place: Place): Fault {
@@ -228,11 +267,16 @@ function changed(place: Place): Fault {
   return new Fault("INTERRUPTED", `${quote(path)} has changed since the read began: read it afresh`, { path });
 }
 
-function toMs({ seconds, nanos }: Time): number {
+export function toMs({ seconds, nanos }: Time): number {
   return Number(seconds) * 1000 + nanos / 1e6;
 }
 
 /** The time of the last change is the one that no program can set back. */
 export function versionOf({ identity, size, changed }: FileStatus): string {
   return `${identity}-${size}-${changed.seconds}.${changed.nanos}`;
+}
+
+/** Whether `status` is of the same file as `version`, and no shorter. */
+function mayHaveGrownFrom(version: string, { identity, size }: FileStatus): boolean {
+  return version.startsWith(`${identity}-`) && size >= Number.parseInt(version.slice(identity.length + 1), 10);
 }

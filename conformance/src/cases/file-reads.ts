@@ -153,6 +153,17 @@ export const fileReads: Case[] = [
       await t.rejects(`ReadStream after ${change}`, joinData(files.readStream(rest)), "INTERRUPTED");
     }
   }),
+  fileCase("checkpoint", ["17.6"], async (t, files, at) => {
+    await t.run("printf first > file");
+    const { version, checkpoint } = await files.read({ path: at("file"), length: 2n });
+    const rest = { path: at("file"), offset: 2n, version, checkpoint };
+    await t.run("printf more >> file");
+    // A backend that gives no checkpoint cannot tell growth from a rewrite.
+    if (checkpoint !== "") t.like("the rest of a file that has grown", await files.read(rest), { data: "rstmore" });
+    await t.run("printf 'other and longer' > file");
+    await t.rejects("Read after a rewrite", files.read(rest), "INTERRUPTED");
+    await t.rejects("ReadStream after a rewrite", joinData(files.readStream(rest)), "INTERRUPTED");
+  }),
   fileCase("changed-during-a-read", ["17.6"], async (t, files, at) => {
     const size = 48 * MiB;
     /** The stream is not read during the change, so the backend cannot have got far. */

@@ -67,6 +67,8 @@ export function addFileTools(tools: Tools): void {
       // Buffer would skip what is not base64 without a word.
       if (encoding === "base64" && !z.base64().safeParse(content.replace(/\s/g, "")).success)
         throw badInput("content is not base64");
+      // It would also turn half of a surrogate pair into U+FFFD.
+      if (/\p{Surrogate}/u.test(content)) throw badInput("content holds half of a surrogate pair, which UTF-8 cannot");
       const bytes = Buffer.from(content, encoding);
       const { files } = await tools.guests.get(name);
       await files.write(await files.expandHome(path, { signal }), bytes, {

@@ -78,7 +78,7 @@ export interface CopyResult {
 /** The guest's files. Every call outlasts a lost connection, and a change is made once. */
 export interface Files {
   read(path: GuestPath, options?: ReadFileOptions): Promise<Uint8Array>;
-  /** As UTF-8. */
+  /** As UTF-8. A whole file that is not UTF-8 is `INVALID_ARGUMENT`. A range shows such bytes as U+FFFD. */
   readText(path: GuestPath, options?: ReadFileOptions): Promise<string>;
   /** For a file of any size. If what was read changes before the end, the stream fails with `INTERRUPTED`. */
   readStream(path: GuestPath, options?: RangeOptions): ReadableStream<Uint8Array>;

@@ -17,7 +17,7 @@ export interface Range {
   length?: bigint;
 }
 
-/** Yields a range of a file. After a lost connection it goes on from the last byte, if the file is still the same. */
+/** Yields a range of a file. After a lost connection it goes on from the last byte, if the file has at most grown. */
 export async function* download(
   channel: Channel,
   file: Located,
@@ -74,13 +74,14 @@ async function receive(
 ): Promise<void> {
   const retries = new Retries(channel);
   let received = 0n;
-  let version = "";
+  let [version, checkpoint] = ["", ""];
   for (;;) {
     const request = {
       ...file,
       offset: offset + received,
       length: length === undefined ? undefined : length - received,
       version,
+      checkpoint,
     };
     const body = envelope(encode(ReadRequestSchema, request));
     const attempt: Attempt = { method: FileService.method.readStream, body, signal, patienceMs: channel.patienceMs(0) };
@@ -90,6 +91,7 @@ async function receive(
       if (!headed) version = message.version;
       headed = true;
       if (data.length === 0) return;
+      checkpoint = message.checkpoint;
       received += BigInt(data.length);
       if (length !== undefined && received > length) throw brokenReply("it sent more of the file than was asked for");
       retries.progress();

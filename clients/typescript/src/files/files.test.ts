@@ -118,6 +118,40 @@ test("a file that is replaced while the connection is away is not joined to the 
   expect(await failureOf(rest())).toMatchObject({ code: "INTERRUPTED" });
 });
 
+test.each([
+  ["only grows", "echo more >> log", "read"],
+  ["is rewritten and grows", "printf xx 1<> log; echo more >> log", "INTERRUPTED"],
+])("a file that %s while the connection is away, twice", async (name, change, outcome) => {
+  const { vm, relay } = await openThroughRelay(agent.target);
+  const cwd = folder(name);
+  writeFileSync(join(cwd, "log"), randomBytes(48 * MiB));
+  const parts = [];
+  let received = 0;
+  const changes = [
+    [0, "echo first >> log"],
+    [20 * MiB, change],
+  ];
+  const read = async () => {
+    for await (const part of vm.files.readStream(join(cwd, "log"))) {
+      parts.push(part);
+      received += part.length;
+      if (!(received > changes[0]?.[0])) continue;
+      execFileSync("sh", ["-c", changes.shift()[1]], { cwd });
+      relay.cut();
+    }
+    return same(Buffer.concat(parts), readFileSync(join(cwd, "log"))) && "read";
+  };
+  expect(await read().catch(({ code }) => code)).toBe(outcome);
+});
+
+test("text that is not UTF-8 is refused, though a range may cut a character", async () => {
+  const { files } = await open(agent.target);
+  await files.write("latin1", Buffer.from("grüß", "latin1"));
+  expect(await failureOf(files.readText("latin1"))).toMatchObject({ code: "INVALID_ARGUMENT", field: "path" });
+  await files.write("utf8", "über");
+  expect(await files.readText("utf8", { offset: 1 })).toBe("\uFFFDber");
+});
+
 test.each(["its signal", "its source"])(
   "a write that is stopped by %s leaves the old content, and nothing else",
   async (by) => {

@@ -51,8 +51,17 @@ export function createFiles(channel: Channel, host: Host): Files {
       }
       return join(parts, length);
     },
-    readText: async (path, options) =>
-      new TextDecoder("utf-8", { ignoreBOM: true }).decode(await files.read(path, options)),
+    async readText(path, options) {
+      const bytes = await files.read(path, options);
+      // A range may begin or end inside a character.
+      const fatal = !options?.offset && options?.length === undefined;
+      try {
+        return new TextDecoder("utf-8", { fatal, ignoreBOM: true }).decode(bytes);
+      } catch (error) {
+        if (!(error instanceof TypeError)) throw error;
+        throw invalid("path", "names a file that is not UTF-8 text: use read, which gives its bytes");
+      }
+    },
     readStream(path, options = {}) {
       // A generator that is waiting does not see its `return`.
       const cancelled = new AbortController();

@@ -489,7 +489,10 @@ type ReadRequest struct {
 	Length *uint64 `protobuf:"varint,5,opt,name=length,proto3,oneof" json:"length,omitempty"`
 	// From an earlier answer. If the file has changed or been replaced since, the call is INTERRUPTED,
 	// so that a read in several calls never joins parts of two contents.
-	Version       string `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
+	// From the answer whose data ended at `offset`. With it and `version`, a file that has changed is
+	// still read, if it has not shrunk and still holds all the bytes that the caller has been given.
+	Checkpoint    string `protobuf:"bytes,7,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +569,13 @@ func (x *ReadRequest) GetVersion() string {
 	return ""
 }
 
+func (x *ReadRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
 type ReadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -574,7 +584,10 @@ type ReadResponse struct {
 	File *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
 	// Opaque. Empty for a file that the kernel makes up as it is read, as in /proc: ranges of such a
 	// file that come from different calls may not fit together.
-	Version       string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// Opaque, and only beside `data`. It stands for the bytes given so far, in this call and in those
+	// that it continues. A backend may leave it empty.
+	Checkpoint    string `protobuf:"bytes,5,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -637,6 +650,13 @@ func (x *ReadResponse) GetVersion() string {
 	return ""
 }
 
+func (x *ReadResponse) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
 // One call with a `path` and `data` writes a whole file. An upload takes several, under one `id`:
 //
 //  1. The first piece, at offset 0, with `more`. Only its path, user and options count.
@@ -657,7 +677,8 @@ func (x *ReadResponse) GetVersion() string {
 // file could not take the old one's place unnoticed, the content is copied into the old one once all
 // of it has come, and a reader may see that happen. That is so for a file with several hard links, a
 // mount point, one in a directory that the user cannot write, and one whose owner or extended
-// attributes the user cannot give.
+// attributes the user cannot give. But a read-only file, or a program that is running, is parted
+// from its other hard links, which keep the old content.
 type WriteRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2065,7 +2086,7 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\"q\n" +
 	"\x15ListDirectoryResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.guestwire.v1.FileInfoR\aentries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xae\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xce\x01\n" +
 	"\vReadRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2073,13 +2094,19 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x1b\n" +
 	"\x06length\x18\x05 \x01(\x04H\x00R\x06length\x88\x01\x01\x12\x18\n" +
-	"\aversion\x18\x06 \x01(\tR\aversionB\t\n" +
-	"\a_length\"z\n" +
+	"\aversion\x18\x06 \x01(\tR\aversion\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\a \x01(\tR\n" +
+	"checkpointB\t\n" +
+	"\a_length\"\x9a\x01\n" +
 	"\fReadResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03eof\x18\x02 \x01(\bR\x03eof\x12*\n" +
 	"\x04file\x18\x03 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\tR\aversion\"\xc9\x03\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x05 \x01(\tR\n" +
+	"checkpoint\"\xc9\x03\n" +
 	"\fWriteRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +

@@ -7,7 +7,7 @@ from ..v1 import files_pb2 as pb
 
 
 class Download:
-    """Reads a range of a file as one stream, and resumes it only if the file is still the same."""
+    """Reads a range of a file as one stream, and resumes it only if the file has at most grown."""
 
     def __init__(self, channel: Channel, request: pb.ReadRequest) -> None:
         self._channel = channel
@@ -70,6 +70,7 @@ class Download:
         self._whole = message.eof or (request.HasField("length") and not request.length)
         if data:
             request.offset += len(data)
+            request.checkpoint = message.checkpoint
             self._begun = True
             self._retries.progress()
         return data

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from .._errors import broken, failure
+from .._errors import broken, failure, invalid
 from .._keywords import names_nearest_keyword
 from .._options import Name
 from .._reader import Reader
@@ -63,8 +63,12 @@ class Files:
 
     @names_nearest_keyword
     async def read_text(self, path: Name, *, max_bytes: int = _MAX_READ_BYTES, user: str | None = None) -> str:
-        """As UTF-8, with U+FFFD for what is not."""
-        return (await self.read(path, max_bytes=max_bytes, user=user)).decode(errors="replace")
+        """As UTF-8. A file that is not UTF-8 is INVALID_ARGUMENT."""
+        try:
+            return (await self.read(path, max_bytes=max_bytes, user=user)).decode()
+        except UnicodeDecodeError as error:
+            problem = f"names a file that is not UTF-8 text at byte {error.start}: use read, which gives its bytes"
+            raise invalid("path", problem) from None
 
     @awaitable_context
     @names_nearest_keyword

@@ -101,32 +101,36 @@ class ListDirectoryResponse(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[FileInfo, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "offset", "length", "version")
+    __slots__ = ("path", "path_bytes", "user", "offset", "length", "version", "checkpoint")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     LENGTH_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
     offset: int
     length: int
     version: str
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., offset: _Optional[int] = ..., length: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
+    checkpoint: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., offset: _Optional[int] = ..., length: _Optional[int] = ..., version: _Optional[str] = ..., checkpoint: _Optional[str] = ...) -> None: ...
 
 class ReadResponse(_message.Message):
-    __slots__ = ("data", "eof", "file", "version")
+    __slots__ = ("data", "eof", "file", "version", "checkpoint")
     DATA_FIELD_NUMBER: _ClassVar[int]
     EOF_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     eof: bool
     file: FileInfo
     version: str
-    def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., file: _Optional[_Union[FileInfo, _Mapping]] = ..., version: _Optional[str] = ...) -> None: ...
+    checkpoint: str
+    def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., file: _Optional[_Union[FileInfo, _Mapping]] = ..., version: _Optional[str] = ..., checkpoint: _Optional[str] = ...) -> None: ...
 
 class WriteRequest(_message.Message):
     __slots__ = ("path", "path_bytes", "user", "id", "data", "offset", "more", "mode", "create_parents", "exclusive", "modified_at", "sync", "instance_id", "keep_mode", "force", "sparse")

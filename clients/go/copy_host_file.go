@@ -7,26 +7,32 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime"
 	"syscall"
 )
 
-const blockBytes = 4096
+const (
+	blockBytes     = 4096
+	ownerMayRead   = 0o400
+	anyoneMayWrite = 0o222
+)
 
 var zeroBlock [blockBytes]byte
 
-// placeFile puts a file on the host. Its content is first written whole under a hidden name. A new file is that one,
-// renamed. A file that is already there has the content copied into it, as cp does, since only so does it keep its
-// owner, its ACL and its other attributes on every system.
+// placeFile puts a file on the host. Its content is first written whole under a hidden name. That draft is given the old
+// file's owner, mode and extended attributes, and then its name. Where that would change more than the content, or on a
+// system other than Linux, the content is copied into the old file instead, as cp does.
 func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) error {
 	old, err := root.Lstat(path)
 	if err != nil || !old.Mode().IsRegular() {
 		old = nil
 	}
-	// In a tree the guest chooses the names, and a file's other hard links may lie outside the destination.
-	inPlace := old != nil && (linkCount(old) == 1 || entry.path == "")
+	// A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
+	// outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
+	mayOverwrite := old != nil && (linkCount(old) == 1 || entry.path == "" && old.Mode()&anyoneMayWrite != 0)
 	hidden := hiddenName(path)
 	draft, err := root.OpenFile(hidden, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	elsewhere := inPlace && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS))
+	elsewhere := mayOverwrite && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS))
 	if elsewhere {
 		draft, err = os.CreateTemp("", ".guestwire-")
 	}
@@ -45,26 +51,49 @@ func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) e
 		return err
 	}
 	modified := entry.info.ModTime()
-	if inPlace {
-		replace, err := overwrite(root, path, old, io.NewSectionReader(draft, 0, size), sparse)
-		if err == nil {
+	copyInto := func(draft *os.File) (replace bool, err error) {
+		if replace, err = overwrite(root, path, old, io.NewSectionReader(draft, 0, size), sparse); err == nil {
 			// Only its owner may set a file's time.
 			root.Chtimes(path, modified, modified)
 		}
-		if !replace || elsewhere {
-			return err
-		}
+		return replace, err
 	}
-	mode := entry.info.Mode().Perm()
-	if old != nil {
-		if mode = old.Mode().Perm(); draft.Chown(ownerOf(old)) != nil {
-			mode &^= 0o070
+	mode, alike := entry.info.Mode().Perm(), old == nil
+	if old != nil && !elsewhere {
+		mode, alike = imitate(root, path, old, draft)
+	}
+	if mayOverwrite && (!alike || linkCount(old) > 1) {
+		if replace, err := copyInto(draft); !replace || elsewhere {
+			return err
 		}
 	}
 	if err := cmp.Or(draft.Chmod(mode), draft.Close(), root.Chtimes(hidden, modified, modified)); err != nil {
 		return err
 	}
-	return root.Rename(hidden, path)
+	// A mount point is EBUSY.
+	if err := root.Rename(hidden, path); !mayOverwrite || !errors.Is(err, syscall.EBUSY) {
+		return err
+	}
+	if draft, err = root.Open(hidden); err != nil {
+		return err
+	}
+	defer draft.Close()
+	_, err = copyInto(draft)
+	return err
+}
+
+// imitate makes a draft like the old file, and returns the mode that it is to have. If it cannot be made just alike,
+// that mode leaves it no more open to the group than the old file is.
+func imitate(root *os.Root, path string, old fs.FileInfo, draft *os.File) (mode fs.FileMode, alike bool) {
+	uid, gid := ownerOf(old)
+	sameGroup, sameOwner := draft.Chown(-1, gid) == nil, draft.Chown(uid, -1) == nil
+	sameAttributes := copyExtendedAttributes(root, path, draft) == nil
+	// Under Linux's ACLs the group's bits are the most that any entry allows, which may be more than the group has.
+	if mode = old.Mode().Perm(); !sameGroup || !sameAttributes && runtime.GOOS == "linux" {
+		mode &^= 0o070
+	}
+	// The draft of a mount point is opened again, so its owner must be able to read it.
+	return mode, sameGroup && sameOwner && sameAttributes && mode&ownerMayRead != 0
 }
 
 // overwrite copies a whole content into a file, and no context stops it half way. After a failure the file has its old

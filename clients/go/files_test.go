@@ -239,6 +239,21 @@ func TestACopyKeepsWhatExistsAndHoles(t *testing.T) {
 	}
 }
 
+func TestALogThatGrowsIsReadThroughACut(t *testing.T) {
+	agent := ownAgent(t)
+	link := &wire{socket: agent.socket}
+	vm := connectWith(t, guestwire.Config{Dial: link.dial}, agent.target)
+	content := strings.Repeat("x", 48<<20)
+	path := writeFile(agent.dir+"/log", content)
+	reader := must(vm.Files.Open(t.Context(), path))
+	defer reader.Close()
+	log := must(os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0))
+	defer log.Close()
+	must(log.WriteString("more"))
+	link.cut(false)
+	equal(t, string(must(io.ReadAll(reader))) == content+"more", true)
+}
+
 func TestAReadOnlyTreeIsCopiedInTwice(t *testing.T) {
 	vm, ctx := connect(t)
 	files, from, to := vm.Files, t.TempDir(), must(os.MkdirTemp("", "guestwire-test-"))

@@ -38,6 +38,9 @@ def test_ranges_lines_and_limits(vm, tmp_path, fails):
     assert (vm.files.read(path, offset=1, length=2), vm.files.read_text(path)) == (b"ne", "one\ntwö\n")
     with vm.files.open(path) as file:
         assert next(iter(file)) == b"one\n"
+    vm.files.write(tmp_path / "latin1", b"gr\xfc\xdf")
+    with fails("INVALID_ARGUMENT", "not UTF-8 text at byte 2"):
+        vm.files.read_text(tmp_path / "latin1")
     with fails("QUOTA_EXCEEDED", "max_bytes"):
         vm.files.read(path, max_bytes=3)
     with fails("NOT_FOUND", errno="ENOENT", path=f"{path}x"):
@@ -105,6 +108,9 @@ def test_transfers_outlast_cuts_unless_the_file_changed(agent, tmp_path, fails):
     ):
         vm.files.write(path, data)
         assert vm.files.read(path) == data
+        with vm.files.open(path) as file, open(path, "ab", buffering=0) as log:
+            log.write(b"more")
+            assert file.read() == data + b"more"
         with vm.files.open(path) as file, fails("INTERRUPTED"):
             vm.files.write(path, "other")
             file.read()
@@ -184,6 +190,27 @@ def test_a_copy_keeps_what_exists_and_holes(vm, tmp_path, direction):
         assert (to / "holed").read_bytes() == (tmp_path / "from/holed").read_bytes()
         assert (to / "holed").stat().st_blocks < 2048
         assert sorted(os.listdir(to)) == ["holed", "private"]
+
+
+def test_a_copy_out_leaves_each_file_its_own_acl(vm, tmp_path):
+    make = """mkdir from to; for n in plain linked running bare; do echo new > from/$n; echo old > to/$n; done
+        cat /bin/sleep > to/running; ln to/linked other"""
+    subprocess.run(["sh", "-ec", make], cwd=tmp_path, check=True)
+    # As the kernel stores it: the owner and user 61234 may do everything, and the group nothing.
+    acl = bytes.fromhex("0200000001000700ffffffff0200070032ef000004000000ffffffff10000700ffffffff20000000ffffffff")
+    to, names = tmp_path / "to", ("plain", "linked", "running")
+    for name in names:
+        os.setxattr(to / name, "system.posix_acl_access", acl)
+    os.setxattr(to, "system.posix_acl_default", acl)
+    with subprocess.Popen(["sleep", "600"], executable=to / "running") as running:
+        try:
+            vm.files.copy_out(f"{tmp_path}/from/.", to, recursive=True)
+        finally:
+            running.kill()
+    assert [path.read_text() for path in to.iterdir()] == ["new\n"] * 4
+    assert [os.getxattr(to / name, "system.posix_acl_access") for name in names] == [acl] * 3
+    assert "system.posix_acl_access" not in os.listxattr(to / "bare")
+    assert (tmp_path / "other").read_text() == "old\n"
 
 
 def test_a_read_only_tree_is_copied_in_twice(vm, tmp_path):

@@ -1,8 +1,8 @@
 """Puts a file on the host.
 
-Its content is first written whole under a hidden name. A new file is that one, renamed. A file that is already there
-has the content copied into it, as cp does, since only so does it keep its owner, its ACL and its other attributes on
-every system.
+Its content is first written whole under a hidden name. That draft is given the old file's owner, mode and extended
+attributes, and then its name. Where that would change more than the content, or on a system other than Linux, the
+content is copied into the old file instead, as cp does.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import errno
 import math
 import os
 import stat
+import sys
 import tempfile
 from collections.abc import AsyncIterable, Callable
 from typing import BinaryIO
@@ -22,6 +23,9 @@ _ZEROS = bytes(_BLOCK_BYTES)
 _COPY_BYTES = 1 << 20
 # What a folder answers when it takes no new file, though a file in it may be writable.
 _CLOSED_FOLDER = (errno.EACCES, errno.EPERM, errno.EROFS)
+_ACL = "system.posix_acl_access"
+# The first would give the guest's content special rights, and the others are hashes of the old content.
+_NOT_FOR_NEW_CONTENT = ("security.capability", "security.ima", "security.evm")
 
 
 async def place_file(
@@ -29,8 +33,9 @@ async def place_file(
 ) -> int:
     """Returns the size. `mode` is for a new file."""
     old = os.lstat(path) if os.path.isfile(path) and not os.path.islink(path) else None
-    # In a tree the guest chooses the names, and a file's other hard links may lie outside the destination.
-    kept = old if old and (old.st_nlink == 1 or not in_tree) else None
+    # A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
+    # outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
+    kept = old if old and (old.st_nlink == 1 or (not in_tree and old.st_mode & 0o222)) else None
     beside = True
     try:
         descriptor, hidden = tempfile.mkstemp(prefix=".guestwire-", dir=os.path.dirname(path) or ".")
@@ -39,21 +44,32 @@ async def place_file(
             raise OSError(error.errno, error.strerror, path) from None
         (descriptor, hidden), beside = tempfile.mkstemp(prefix=".guestwire-"), False
 
+    def copy_into(kept: os.stat_result, size: int) -> OSError | None:
+        with open(hidden, "rb") as draft:
+            failed = _overwrite(path, kept, draft, size, sparse)
+        if not failed:
+            # Only its owner may set a file's time.
+            attempt(lambda: os.utime(path, (modified, modified)))
+        return failed
+
     def finish(draft: BinaryIO, size: int) -> None:
         draft.truncate(size)
-        if kept:
-            failed = _overwrite(path, kept, draft, size, sparse)
-            if not failed:
-                # Only its owner may set a file's time.
-                attempt(lambda: os.utime(path, (modified, modified)))
+        draft.close()
+        os.utime(hidden, (modified, modified))
+        if not old:
+            os.chmod(hidden, mode)
+        alike = not old or (beside and _imitate(hidden, path, old))
+        if kept and (not alike or kept.st_nlink > 1):
+            if not (failed := copy_into(kept, size)):
                 return
             if not beside:
                 raise failed
-        draft.close()
-        same_owner = not old or not hasattr(os, "chown") or attempt(lambda: os.chown(hidden, old.st_uid, old.st_gid))
-        os.chmod(hidden, old.st_mode & (0o777 if same_owner else 0o707) if old else mode)
-        os.utime(hidden, (modified, modified))
-        os.replace(hidden, path)
+        try:
+            os.replace(hidden, path)
+        except OSError as error:
+            # A mount point is EBUSY.
+            if failed := copy_into(kept, size) if kept and error.errno == errno.EBUSY else error:
+                raise failed from None
 
     try:
         with open(descriptor, "r+b") as draft:
@@ -75,6 +91,36 @@ def attempt(call: Callable[[], object]) -> bool:
     except OSError:
         return False
     return True
+
+
+def _imitate(draft: str, path: str, old: os.stat_result) -> bool:
+    """False if the draft could not be made just like the old file. It is then no more open to the group than that."""
+    same_group = not hasattr(os, "chown") or attempt(lambda: os.chown(draft, -1, old.st_gid))
+    same_owner = not hasattr(os, "chown") or attempt(lambda: os.chown(draft, old.st_uid, -1))
+    same_attributes = sys.platform == "linux" and attempt(lambda: _copy_extended_attributes(path, draft))
+    # Under Linux's ACLs the group's bits are the most that any entry allows, which may be more than the group has.
+    group_is_safe = same_group and (same_attributes or sys.platform != "linux")
+    # The owner may always read it, since it may yet be copied into the old file.
+    os.chmod(draft, old.st_mode & (0o777 if group_is_safe else 0o707) | stat.S_IRUSR)
+    return same_group and same_owner and same_attributes and bool(old.st_mode & stat.S_IRUSR)
+
+
+def _copy_extended_attributes(source: str, draft: str) -> None:
+    try:
+        wanted, present = os.listxattr(source, follow_symlinks=False), os.listxattr(draft)
+    except OSError as error:
+        if error.errno == errno.EOPNOTSUPP:
+            return
+        raise
+    # A new file inherits its folder's default ACL, which the old one may not have.
+    if _ACL in present and _ACL not in wanted:
+        os.removexattr(draft, _ACL)
+    # Setting the ACL changes the mode, and may take away the right to set the others, so it comes last.
+    for name in sorted(set(wanted).difference(_NOT_FOR_NEW_CONTENT), key=_ACL.__eq__):
+        value = os.getxattr(source, name, follow_symlinks=False)
+        # A user may not set a security label, but the new file often has the right one already.
+        if name not in present or os.getxattr(draft, name) != value:
+            os.setxattr(draft, name, value)
 
 
 async def _to_its_end(work: Callable[[], None]) -> None:

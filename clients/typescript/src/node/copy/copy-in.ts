@@ -73,30 +73,36 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
     // An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
     return { ...at(entry), mode, modifiedAt, sparse, keepMode: true, force: !(mode & OWNER_MAY_WRITE) };
   };
-  const inBatches = (entries: Entry[], call: (entry: Entry) => Call): Promise<void> =>
-    job.eachGroup(entries, async (group) => {
-      const calls = group.map(call);
-      await job.batch(calls);
-      job.advance(group.length, contentBytes(calls));
-    });
+  const sendBatch = async (calls: Call[]): Promise<void> => {
+    if (calls.length > 0) await job.batch(calls);
+    job.advance(calls.length, contentBytes(calls));
+  };
 
-  await inBatches(
+  const large = files.filter(({ size }) => size > SMALL_BYTES);
+  await job.eachGroup(
     files.filter(({ size }) => size <= SMALL_BYTES),
-    (entry) => ({ case: "write", value: { ...heading(entry), data: readSmallFile(source + entry.path) } }),
-  );
-  await job.each(
-    files.filter(({ size }) => size > SMALL_BYTES),
-    async (entry) => {
-      await upload(job.channel, heading(entry), readLargeFile(source + entry.path), job.signal, (bytes) =>
-        job.advance(0, bytes),
-      );
-      job.advance(1, 0);
+    (group) => {
+      const calls: Call[] = [];
+      for (const entry of group) {
+        const data = readSmallFile(source + entry.path, entry.size);
+        // A file that has grown since it was listed may not fit into the batch.
+        if (data) calls.push({ case: "write", value: { ...heading(entry), data } });
+        else large.push(entry);
+      }
+      return sendBatch(calls);
     },
   );
-  await inBatches(links, (entry) => ({
+  await job.each(large, async (entry) => {
+    await upload(job.channel, heading(entry), readLargeFile(source + entry.path), job.signal, (bytes) =>
+      job.advance(0, bytes),
+    );
+    job.advance(1, 0);
+  });
+  const makeLink = (entry: Entry): Call => ({
     case: "makeSymlink",
     value: { ...at(entry), targetBytes: toBytes(entry.target ?? ""), modifiedAt: entry.modifiedAt },
-  }));
+  });
+  await job.eachGroup(links, (group) => sendBatch(group.map(makeLink)));
 }
 
 async function destinationOf(job: CopyJob, guestPath: string, lastPart: string): Promise<string> {

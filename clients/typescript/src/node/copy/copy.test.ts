@@ -1,9 +1,19 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:http2";
 import { join } from "node:path";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
+import { fileCall, makeCalls } from "@guestwire/linux";
 import { FileService, FileType, SystemService } from "@guestwire/protocol";
 import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -13,6 +23,23 @@ const agent = sharedAgent();
 const recursive = true;
 const sh = (cwd, line) => execFileSync("sh", ["-ec", line], { cwd, encoding: "latin1" });
 const survey = (dir) => sh(dir, "find . -printf '%p %y %m %Ts %l\\n' | sort; find . -type f -exec cksum {} + | sort");
+
+const ACL = "system.posix_acl_access";
+/** As the kernel stores it: the owner and user 61234 may do everything, and the group nothing. */
+const ONE_MORE_USER = "0200000001000700ffffffff0200070032ef000004000000ffffffff10000700ffffffff20000000ffffffff";
+
+async function setAcl(path, name = ACL) {
+  const fd = openSync(path, "r");
+  const call = fileCall.setAttribute(fd, name, Buffer.from(ONE_MORE_USER, "hex"));
+  expect(await makeCalls([call], undefined, "stop")).toEqual([0]);
+  closeSync(fd);
+}
+
+async function aclOf(path) {
+  const room = Buffer.alloc(256);
+  const [length] = await makeCalls([fileCall.getAttribute(path, ACL, room)], undefined, "stop");
+  return room.toString("hex", 0, Math.max(0, length));
+}
 
 const AWKWARD_TREE = `mkdir -p tree/empty tree/a/b/c tree/locked "tree/$(printf 'd\\377')"; cd tree
   for name in ' ' -rf 'a\\b*' 'é😀' "$(printf 'new\\nline')" "$(printf 'd\\377/\\376')" locked/in; do printf %s "$name" > "./$name"; done
@@ -85,6 +112,33 @@ describe.each(["copyIn", "copyOut"])("%s", (direction) => {
     );
   });
 
+  test("leaves each file its own ACL, be it plain, hard-linked or running, and replaces a plain one in one step", async () => {
+    const dir = folderForTest();
+    const names = ["plain", "linked", "running", "bare"];
+    sh(dir, `mkdir from to; for n in ${names.join(" ")}; do echo new > from/$n; echo old > to/$n; done`);
+    sh(dir, "cat /bin/sleep > to/running; ln to/linked other; ln to/running twin");
+    for (const name of names.slice(0, 3)) await setAcl(`${dir}/to/${name}`);
+    await setAcl(`${dir}/to`, "system.posix_acl_default");
+    const running = spawn(`${dir}/to/running`, ["600"], { argv0: "sleep" });
+    onTestFinished(() => void running.kill());
+    const reader = openSync(`${dir}/to/plain`, "r");
+    await copyWith(`${dir}/from/.`, `${dir}/to`, { recursive });
+    expect([sh(dir, "cat to/*; ls -A to | wc -l"), readFileSync(reader, "utf8")]).toEqual([
+      "new\nnew\nnew\nnew\n4\n",
+      "old\n",
+    ]);
+    closeSync(reader);
+    const acls = await Promise.all(names.map((name) => aclOf(`${dir}/to/${name}`)));
+    expect(acls).toEqual([ONE_MORE_USER, ONE_MORE_USER, ONE_MORE_USER, ""]);
+  });
+
+  test("leaves the other names of a read-only file, as in git's store, their content", async () => {
+    const dir = folderForTest();
+    sh(dir, "echo new > from; echo old > to; chmod 444 from to; ln to store");
+    await copyWith(`${dir}/from`, `${dir}/to`);
+    expect(sh(dir, "cat to store; stat -c %a to")).toBe("new\nold\n444\n");
+  });
+
   test("keeps holes, in a new file and over an old one", async () => {
     const dir = folderForTest();
     sh(
@@ -137,6 +191,18 @@ test("a read-only tree, as git and Go make, is copied in twice by a user who is 
     await files.copyIn(join(dir, "tree"), ".", { recursive, user: process.getuid() === 0 ? "61234" : undefined });
     expect(survey(join(own.workspace, "tree"))).toBe(survey(join(dir, "tree")));
   }
+});
+
+test("small files that grow after they were listed do not overfill a batch", async () => {
+  const dir = folderForTest();
+  sh(dir, "mkdir from; for n in $(seq 20); do : > from/$n; done");
+  let grown = false;
+  const onProgress = () => {
+    if (!grown) sh(dir, "for n in $(seq 20); do head -c 1M /dev/zero >> from/$n; done");
+    grown = true;
+  };
+  await (await open(agent.target)).files.copyIn(`${dir}/from`, `${dir}/to`, { recursive, onProgress });
+  sh(dir, "diff -r from to");
 });
 
 test("copying a tree out writes through no hard link", async () => {

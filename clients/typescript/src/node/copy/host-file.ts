@@ -1,6 +1,6 @@
-// Puts a file on the host. Its content is first written whole under a hidden name. A new file is that one, renamed. A
-// file that is already there has the content copied into it, as cp does, since only so does it keep its owner, its ACL
-// and its other attributes on every system.
+// Puts a file on the host. Its content is first written whole under a hidden name. That draft is given the old file's
+// owner, mode and extended attributes, and then its name. Where that would change more than the content, or on a system
+// other than Linux, the content is copied into the old file instead, as cp does.
 import {
   chmodSync,
   closeSync,
@@ -22,8 +22,11 @@ import {
 import { tmpdir } from "node:os";
 import { promisify } from "node:util";
 import { randomId } from "../../random-id.ts";
+import { copyExtendedAttributes } from "./host-attributes.ts";
 import { type Entry, OWNER_MAY_WRITE, toBytes, toName, toText } from "./job.ts";
 
+const OWNER_MAY_READ = 0o400;
+const ANYONE_MAY_WRITE = 0o222;
 const BLOCK_BYTES = 4096;
 const ZEROS = Buffer.alloc(BLOCK_BYTES);
 const COPY_BYTES = 1024 * 1024;
@@ -32,44 +35,66 @@ const SHORT_WRITE_BYTES = 256 * 1024;
 /** What a folder answers when it takes no new file, though a file in it may be writable. */
 const CLOSED_FOLDER = ["EACCES", "EPERM", "EROFS"];
 
+type Content = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
 const [readAt, writeAt] = [promisify(read), promisify(write)];
 
-export async function placeFile(
-  path: string,
-  entry: Entry,
-  content: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
-): Promise<void> {
+export async function placeFile(path: string, entry: Entry, content: Content): Promise<void> {
   const found = lstatSync(toBytes(path), { throwIfNoEntry: false });
   const old = found?.isFile() ? found : undefined;
-  // In a tree the guest chooses the names, and a file's other hard links may lie outside the destination.
-  const inPlace = old && (old.nlink === 1 || entry.path === "");
+  // A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
+  // outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
+  const mayOverwrite = old && (old.nlink === 1 || (entry.path === "" && (old.mode & ANYONE_MAY_WRITE) !== 0));
   await withHiddenName(path, async (hidden) => {
-    const [fd, elsewhere] = openDraft(hidden, inPlace);
-    let written = false;
+    const [fd, elsewhere] = openDraft(hidden, mayOverwrite);
     try {
-      let size = 0;
-      for await (const data of content) {
-        await (entry.sparse ? writeSparsely : writeAll)(fd, data, size);
-        size += data.length;
+      let alike: boolean;
+      try {
+        await fillDraft(fd, entry, content);
+        if (!old) fchmodSync(fd, entry.mode);
+        alike = !old || (!elsewhere && (await imitate(fd, path, old)));
+      } finally {
+        closeSync(fd);
       }
-      if (entry.sparse) ftruncateSync(fd, size);
-      if (inPlace) {
-        const failure = await overwrite(path, old, entry, fd, size);
-        if (failure && elsewhere) throw failure;
-        written = !failure;
+      if (mayOverwrite && (!alike || old.nlink > 1)) {
+        const failure = await overwrite(path, old, entry, elsewhere ?? hidden);
+        if (!failure) return;
+        if (elsewhere) throw failure;
       }
-      if (!written) {
-        const sameOwner = !old || attempt(() => fchownSync(fd, old.uid, old.gid));
-        fchmodSync(fd, old ? old.mode & (sameOwner ? 0o777 : 0o707) : entry.mode);
-        futimesSync(fd, new Date(), timeOf(entry));
+      try {
+        renameSync(hidden, toBytes(path));
+      } catch (error) {
+        const isMountPoint = (error as NodeJS.ErrnoException).code === "EBUSY";
+        const failure = isMountPoint && mayOverwrite ? await overwrite(path, old, entry, hidden) : error;
+        if (failure) throw failure;
       }
     } finally {
-      closeSync(fd);
-      if (elsewhere) rmSync(elsewhere);
+      if (old) rmSync(elsewhere ?? hidden, { force: true });
     }
-    if (written) rmSync(hidden, { force: true });
-    else renameSync(hidden, toBytes(path));
   });
+}
+
+async function fillDraft(fd: number, entry: Entry, content: Content): Promise<void> {
+  let size = 0;
+  for await (const data of content) {
+    await (entry.sparse ? writeSparsely : writeAll)(fd, data, size);
+    size += data.length;
+  }
+  if (entry.sparse) ftruncateSync(fd, size);
+  futimesSync(fd, new Date(), timeOf(entry));
+}
+
+/** False if the draft could not be made just like the old file. It is then no more open to the group than that is. */
+async function imitate(draft: number, path: string, old: Stats): Promise<boolean> {
+  const sameGroup = attempt(() => fchownSync(draft, -1, old.gid));
+  const sameOwner = attempt(() => fchownSync(draft, old.uid, -1));
+  const sameAttributes = await copyExtendedAttributes(path, draft);
+  // Under Linux's ACLs the group's bits are the most that any entry allows, which may be more than the group has.
+  const groupIsSafe = sameGroup && (sameAttributes || process.platform !== "linux");
+  // The owner may always read it, since it may yet be copied into the old file.
+  const alike = sameGroup && sameOwner && sameAttributes && (old.mode & OWNER_MAY_READ) !== 0;
+  fchmodSync(draft, (old.mode & (groupIsSafe ? 0o777 : 0o707)) | OWNER_MAY_READ);
+  return alike;
 }
 
 /** Gives `work` a free name beside `path`. After a failure that name is removed, and the error speaks of `path`. */
@@ -119,7 +144,9 @@ function openDraft(hidden: Buffer, mayBeElsewhere: boolean | undefined): [fd: nu
  * No signal stops this half way. A failure that it throws has left the old content. One that it returns calls for the
  * draft to take the file's place: the file is a running program, which nobody may write, or its old content is gone.
  */
-async function overwrite(path: string, old: Stats, entry: Entry, draft: number, size: number): Promise<unknown> {
+async function overwrite(path: string, old: Stats, entry: Entry, draftPath: Buffer): Promise<unknown> {
+  const draft = openSync(draftPath, "r");
+  const { size } = fstatSync(draft);
   const room = Buffer.allocUnsafe(Math.min(size, COPY_BYTES));
   const copy = async (fd: number, start: number, end: number): Promise<void> => {
     for (let at = start; at < end; at += room.length) {
@@ -151,6 +178,7 @@ async function overwrite(path: string, old: Stats, entry: Entry, draft: number, 
     if (spoilt || (error as NodeJS.ErrnoException).code === "ETXTBSY") return error;
     throw error;
   } finally {
+    closeSync(draft);
     if (fd !== undefined) closeSync(fd);
   }
 }

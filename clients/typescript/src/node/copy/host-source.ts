@@ -20,11 +20,12 @@ const READ_BYTES = 1024 * 1024;
 /** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
 const CLOCK_TICK_MS = 50;
 
-/** Does not leave the thread, which for a small file is several times faster. */
-export function readSmallFile(path: string): Buffer {
+/** Does not leave the thread, which for a small file is several times faster. Undefined if it has outgrown `maxBytes`. */
+export function readSmallFile(path: string, maxBytes: number): Buffer | undefined {
   const fd = openSync(toBytes(path), "r");
   try {
     const [before, openedAt] = [fstatSync(fd, { bigint: true }), Date.now()];
+    if (before.size > maxBytes) return undefined;
     const data = readFileSync(fd);
     const after = fstatSync(fd, { bigint: true });
     if (!mayHaveChanged(before, after, openedAt)) return data;

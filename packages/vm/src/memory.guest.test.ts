@@ -55,7 +55,7 @@ test("three results of 29 MiB at once, in JSON", async () => {
 });
 
 test("700 writers whose programs read nothing are each started or refused for the budget", async () => {
-  const input = new Uint8Array(MiB / 2);
+  const input = new Uint8Array(MiB);
   const children = [];
   let refused = 0;
   const startSome = async () => {
@@ -72,8 +72,10 @@ test("700 writers whose programs read nothing are each started or refused for th
   expect(children.length).toBeGreaterThan(100);
   expect(refused).toBeGreaterThan(0);
   expect((await vm.stats()).agent.budgetUsedBytes).toBeLessThanOrEqual(vm.info.limits.memoryBudgetBytes);
-  // That makes room for the next command. The others end with the guest.
-  for (const child of children.slice(0, 2)) expect((await child.cancel()).status).toBe("cancelled");
+  while (children.length > 0) {
+    const records = await Promise.all(children.splice(0, 8).map((child) => child.cancel()));
+    expect(records.filter(({ status }) => status !== "cancelled")).toEqual([]);
+  }
 });
 
 test("a program that ran through all of that is still there", async () => {

@@ -76,7 +76,7 @@ export class Engine {
     // They are taken out of the list, so that a record which is forgotten later is really freed.
     for (const { record, outputBytes, truncated } of stored?.executions.splice(0) ?? []) {
       // A chosen id is remembered until the guest reboots.
-      if (!stored?.sameBoot) record.generatedId = true;
+      if (stored?.rebooted) record.generatedId = true;
       const execution = this.#recordOnly(record, outputBytes);
       execution.gapSent = truncated;
       execution.ownership.forgotten = true;

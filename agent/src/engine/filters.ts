@@ -17,6 +17,8 @@ export interface Filter {
   /** Names the pipe on its input, as /proc does. Processes that share a pipe have the same name here. */
   pipe: string;
   group: number;
+  /** It looks like a job that a shell started with `&`. */
+  background: boolean;
   unreadBytes: number;
   hasWriter: boolean;
   /** It is running, or waiting for a disk. */
@@ -44,10 +46,10 @@ async function lookAt({ pid, group }: ProcessStat): Promise<Filter | undefined> 
   if (named ? !(await stat(input)).isFIFO() : !pipe.startsWith("pipe:")) return undefined;
   const status = await readFile(`/proc/${pid}/status`, "latin1");
   // In `producer | consumer &` the input is not the program's. With a named pipe, `&` is how POSIX sh starts a filter.
-  if (!named && startedWithAmpersand(status)) return undefined;
+  const background = !named && startedWithAmpersand(status);
   const file = await open(input, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
   try {
-    return { pipe, group, ...pipeState(file.fd), busy: /^State:\s+[RD]/m.test(status) };
+    return { pipe, group, background, ...pipeState(file.fd), busy: /^State:\s+[RD]/m.test(status) };
   } finally {
     await file.close();
   }
@@ -58,7 +60,7 @@ function startedWithAmpersand(status: string): boolean {
   const lowSignals = (field: string): number =>
     Number.parseInt(new RegExp(`^${field}:.*(.{5})$`, "m").exec(status)?.[1] ?? "0", 16);
   // The C library's system(), which awk uses, ignores both while it waits. It blocks SIGCHLD, which a shell catches.
-  if (lowSignals("SigBlk") === SIGCHLD_BIT && !(lowSignals("SigCgt") & SIGCHLD_BIT)) return false;
+  if (lowSignals("SigBlk") & ~lowSignals("SigCgt") & SIGCHLD_BIT) return false;
   const ignored = lowSignals("SigIgn");
   return (ignored & SIGINT_BIT) !== 0 && ((ignored | lowSignals("SigCgt")) & SIGQUIT_BIT) !== 0;
 }

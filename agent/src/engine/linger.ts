@@ -83,9 +83,10 @@ export class Linger {
    * writer. On a terminal, another group is a job that an interactive shell has put in the background.
    */
   #inForeground(found: Filter[]): Filter[] {
-    const leftBehind = this.host.hasTerminal ? [] : found.filter(({ hasWriter }) => !hasWriter);
+    const candidates = found.filter(({ background }) => !background);
+    const leftBehind = this.host.hasTerminal ? [] : candidates.filter(({ hasWriter }) => !hasWriter);
     const groups = new Set([this.host.group, ...leftBehind.map(({ group }) => group)]);
-    return found.filter(({ group }) => groups.has(group));
+    return candidates.filter(({ group }) => groups.has(group));
   }
 
   /** Notes progress. Only the pipes of the first look count: a child that makes new ones could go on for ever. */

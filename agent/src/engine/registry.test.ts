@@ -1,4 +1,6 @@
+import { createClient } from "@connectrpc/connect";
 import { connect } from "@guestwire/client";
+import { createTransport, ProcessService } from "@guestwire/client/proto";
 import { agentForTest, isRunning } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
 
@@ -65,6 +67,18 @@ test("an Exec with a limit that cannot be reserved neither waits for ever nor co
     vm.exec({ command: "cat", stdin: new Uint8Array(4 * MiB), signal: AbortSignal.timeout(1000) }),
   ).rejects.toThrow();
   expect((await vm.executions.get("job")).exit).toEqual({ kind: "exited", code: 1 });
+});
+
+test("results that nobody confirms leave room for a live log, and the oldest are kept", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(16 * MiB));
+  const transport = createTransport(vm.target);
+  onTestFinished(() => transport.close());
+  const exec = (id) => createClient(ProcessService, transport).exec(zeros(MiB, { id, willConfirm: true }));
+  for (let i = 0; i < 12; i++) await exec(`unconfirmed-${i}`);
+  await vm.spawn(zeros(4 * MiB, { id: "job", detached: true }));
+  await vm.executions.wait("job");
+  expect(await kept(vm, "job")).toBe(4 * MiB);
+  expect((await exec("unconfirmed-0")).stdout.length).toBe(MiB);
 });
 
 test("results that cannot all be held at once take turns", async () => {

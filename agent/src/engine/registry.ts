@@ -17,6 +17,8 @@ import { shortFingerprint, type UsedIds } from "./used-ids.ts";
 
 /** The share of the budget that records which nobody is owed may fill. */
 const RECORDS_SHARE = 1 / 4;
+/** Results that were sent give way to anything, for as long as they fill more than this share. */
+const OWED_RESULTS_SHARE = 1 / 4;
 /** What every start reserves: the first page of its log, and room for what its pipe holds when it exits. */
 const START_BYTES = MIN_WINDOW_BYTES + PIPE_BYTES;
 
@@ -61,8 +63,11 @@ export class Registry {
     unclaimed: new Set(),
     done: new Set(),
   };
-  /** What the unclaimed and done records cost together. */
-  #forgettableBytes = 0;
+  /** What the records in each of those sets are charged. */
+  readonly #bytesByStanding: Record<Standing, number> = { held: 0, owed: 0, unclaimed: 0, done: 0 };
+  /** The size of each Exec's result that was sent and may not have arrived, and their sum. */
+  readonly #owedResults = new Map<Execution, number>();
+  #owedResultBytes = 0;
   /** Executions whose logs may have something to give up. One that has nothing leaves, until its next change. */
   readonly #sheddable = { results: new Set<Execution>(), finished: new Set<Execution>(), active: new Set<Execution>() };
 
@@ -141,7 +146,7 @@ export class Registry {
       if (execution.run) log("debug", "finished", { id, pid, status, cause, exit });
     }
     const standing = standingOf(execution);
-    if (isForgettable(entry.standing)) this.#forgettableBytes -= entry.chargedBytes;
+    if (entry.standing) this.#bytesByStanding[entry.standing] -= entry.chargedBytes;
     if (standing !== entry.standing) {
       if (entry.standing) this.#byStanding[entry.standing].delete(execution);
       this.#byStanding[standing].add(execution);
@@ -149,7 +154,8 @@ export class Registry {
       entry.recordBytes = recordBytes(execution.record);
     }
     this.#charge(entry, 0);
-    if (isForgettable(standing)) this.#forgettableBytes += entry.chargedBytes;
+    this.#bytesByStanding[standing] += entry.chargedBytes;
+    this.#countOwedResult(execution, output.kind === "captured" && standing === "owed" ? output.heldBytes : 0);
     this.#forgetUntil(() => this.#withinLimits());
   }
 
@@ -160,7 +166,8 @@ export class Registry {
     if (!entry?.standing) return;
     this.#entries.delete(id);
     this.#byStanding[entry.standing].delete(execution);
-    if (isForgettable(entry.standing)) this.#forgettableBytes -= entry.chargedBytes;
+    this.#bytesByStanding[entry.standing] -= entry.chargedBytes;
+    this.#countOwedResult(execution, 0);
     for (const holders of Object.values(this.#sheddable)) holders.delete(execution);
     execution.discard();
     this.budget.add(-entry.chargedBytes);
@@ -179,7 +186,8 @@ export class Registry {
     const { unclaimed, done, held } = this.#byStanding;
     // However many endings are owed, the other records keep half of the count.
     const fewEnough = this.finished <= maxFinished || held.size + unclaimed.size + done.size <= maxFinished / 2;
-    return fewEnough && this.#forgettableBytes <= this.budget.limit * RECORDS_SHARE;
+    const bytes = this.#bytesByStanding.unclaimed + this.#bytesByStanding.done;
+    return fewEnough && bytes <= this.budget.limit * RECORDS_SHARE;
   }
 
   /** The more numerous kind gives way, so that a flood of one caller's commands spares another's detached job. */
@@ -189,13 +197,6 @@ export class Registry {
       const [oldest] = done.size >= unclaimed.size ? done : unclaimed;
       this.forget(oldest as Execution);
     }
-  }
-
-  #owedBytes(): number {
-    let bytes = 0;
-    for (const { record, output } of this.#byStanding.owed)
-      bytes += (this.#entries.get(record.id)?.chargedBytes ?? 0) + output.heldBytes;
-    return bytes;
   }
 
   #reviewOwed(): void {
@@ -213,15 +214,31 @@ export class Registry {
         holders.delete(execution);
       }
     }
+    // A caller that never proves that it has its results, such as curl, must not starve every log.
+    this.#shedOwedResults(() => enough() || this.#owedResultBytes <= this.budget.limit * OWED_RESULTS_SHARE);
     // Nothing is forgotten for a request that would be refused all the same.
-    if (purpose === "growth" || !(enough(this.#forgettableBytes) || enough(this.#forgettableBytes + this.#owedBytes())))
-      return;
+    const { owed, unclaimed, done } = this.#bytesByStanding;
+    if (purpose === "growth" || !enough(unclaimed + done + owed + this.#owedResultBytes)) return;
     this.#forgetUntil(enough);
+    this.#shedOwedResults(enough);
+    if (purpose !== "admission" || enough()) return;
+    for (const execution of [...this.#byStanding.owed].reverse()) if (!enough()) this.forget(execution);
+  }
+
+  /** The newest first: most of those are about to be confirmed, and the ones that were really lost are the old ones. */
+  #shedOwedResults(enough: () => boolean): void {
     if (enough()) return;
-    // The newest first: most of those are about to be confirmed, and the ones that were really lost are the old ones.
-    const owed = [...this.#byStanding.owed].reverse();
-    for (const { output } of owed) if (!enough()) output.shed();
-    if (purpose === "admission") for (const execution of owed) if (!enough()) this.forget(execution);
+    for (const execution of [...this.#owedResults.keys()].reverse()) {
+      if (enough()) return;
+      execution.output.shed();
+      if (!execution.output.holdsMemory) this.#countOwedResult(execution, 0);
+    }
+  }
+
+  #countOwedResult(execution: Execution, bytes: number): void {
+    this.#owedResultBytes += bytes - (this.#owedResults.get(execution) ?? 0);
+    if (bytes > 0) this.#owedResults.set(execution, bytes);
+    else this.#owedResults.delete(execution);
   }
 }
 
@@ -229,8 +246,4 @@ function standingOf(execution: Execution): Standing {
   if (execution.output.undelivered || execution.hasSurvivors || !execution.settled) return "held";
   if (execution.endingOwed) return "owed";
   return execution.ownership.owned || !execution.run ? "done" : "unclaimed";
-}
-
-function isForgettable(standing: Standing | undefined): boolean {
-  return standing === "unclaimed" || standing === "done";
 }

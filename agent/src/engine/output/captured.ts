@@ -63,6 +63,7 @@ export class CapturedOutput implements OutputKeeper {
     return this.end > 0 && !this.expired;
   }
 
+  /** About how much memory the result takes. */
   get heldBytes(): number {
     return this.expired ? 0 : Math.min(this.end, this.#maxBytes);
   }

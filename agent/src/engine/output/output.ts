@@ -19,8 +19,6 @@ export interface OutputKeeper extends OutputSink {
   readonly retainedFrom: number;
   readonly acknowledged: number;
   readonly holdsMemory: boolean;
-  /** About how much. */
-  readonly heldBytes: number;
   /** Bytes were dropped that no owner had acknowledged. */
   readonly lost: boolean;
   /** It holds something that its owner has not had, and so may not be dropped. */

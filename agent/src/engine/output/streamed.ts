@@ -43,10 +43,6 @@ export class StreamedOutput implements OutputKeeper {
     return this.#log.length > 0;
   }
 
-  get heldBytes(): number {
-    return this.#log.length;
-  }
-
   get #retainBytes(): number {
     const { retainBytes, detachedRetainBytes = retainBytes } = this.options;
     return this.#everDetached ? detachedRetainBytes : retainBytes;

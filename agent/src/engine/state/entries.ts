@@ -50,9 +50,16 @@ export type Entry =
   | { used: [id: string, use: number, generated?: boolean][] }
   | { ids: string; chosen: boolean };
 
+/** More than any real line has outside its strings. */
+const MAX_STRUCTURE_LENGTH = 256 * 1024;
+const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
+
 /** Undefined for anything that this agent or an earlier one would not have written. */
 export function parseEntry(line: string): Entry | undefined {
   try {
+    // Text costs about its length once parsed, but a long row of tiny values costs a hundred times that.
+    if (line.length > MAX_STRUCTURE_LENGTH && line.replace(JSON_STRING, "").length > MAX_STRUCTURE_LENGTH)
+      return undefined;
     schema ??= entrySchema();
     return v.parse(schema, JSON.parse(line));
   } catch {

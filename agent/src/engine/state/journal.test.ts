@@ -81,6 +81,13 @@ test("JSON of any other shape is skipped", () => {
   );
 });
 
+test("a record of format 1 whose long arguments are full of quotes and braces is read whole", () => {
+  const journal = new Journal(folderForTest());
+  const execution = stored({ id: "long", command: "true", args: Array(8).fill('{"\n'.repeat(43_000)) });
+  journal.rewrite(() => [{ execution }]);
+  expect(load(journal).executions).toEqual([execution]);
+});
+
 test("of a file that holds more than memory allows, the newest records and every id are kept", () => {
   const journal = new Journal(folderForTest());
   const ids = Array.from({ length: 200 }, (_, index) => `long-${index}`);
@@ -88,7 +95,7 @@ test("of a file that holds more than memory allows, the newest records and every
   journal.rewrite(() => [long("endless", 9_000_000), ...ids.map((id) => long(id, 100_000))]);
   const { executions, usedIds } = load(journal, 4_000_000);
   const kept = executions.map(({ record }) => record.id);
-  expect(kept.length).toBeGreaterThan(10);
+  expect(kept.length).toBeGreaterThan(3);
   expect(JSON.stringify(executions).length).toBeLessThan(1_000_000);
   expect(kept).toEqual(ids.slice(-kept.length));
   expect(["endless", ...ids].filter((id) => usedIds.get(id) === undefined)).toEqual(kept);

@@ -7,6 +7,7 @@ import { readStat } from "../tree/proc.ts";
 import { shortFingerprint, UNKNOWN_COMMAND, type Use, type UsedIds } from "../used-ids.ts";
 import { type Entry, FORMAT, type Header, parseEntry, type StoredExecution } from "./entries.ts";
 import type { Journal } from "./journal.ts";
+import { storedCostBytes } from "./store.ts";
 
 /** The share of the budget that loaded records may take. Past it, they are shortened or only their ids are kept. */
 const RECORDS_SHARE = 1 / 4;
@@ -14,6 +15,8 @@ const RECORDS_SHARE = 1 / 4;
 export interface StoredState {
   /** Pids mean nothing after a reboot. */
   sameBoot: boolean;
+  /** If the header is damaged, neither this nor `sameBoot` is true. */
+  rebooted: boolean;
   executions: StoredExecution[];
 }
 
@@ -40,8 +43,8 @@ function trySetAside(journal: Journal): string | undefined {
 }
 
 class Loader {
-  /** A power cut can take any part of the file, the header too. Nothing of that boot runs any more. */
   #sameBoot = false;
+  #rebooted = false;
   readonly #executions = new Map<string, { stored: StoredExecution; bytes: number }>();
   /** The ids of the executions that have no process, and so are the first to go. */
   readonly #settled = new Set<string>();
@@ -68,7 +71,11 @@ class Loader {
   finish(): StoredState {
     if (Object.values(this.#notKept).some((count) => count > 0))
       log("warn", "state-not-kept", { path: this.journal.path, ...this.#notKept });
-    return { sameBoot: this.#sameBoot, executions: Array.from(this.#executions.values(), ({ stored }) => stored) };
+    return {
+      sameBoot: this.#sameBoot,
+      rebooted: this.#rebooted,
+      executions: Array.from(this.#executions.values(), ({ stored }) => stored),
+    };
   }
 
   #apply(entry: Entry): void {
@@ -89,7 +96,7 @@ class Loader {
     } else if ("used" in entry) {
       for (const [id, use, generated] of entry.used) this.#keepOnlyId(id, use, !generated);
     } else if (this.#roomForIds()) {
-      this.usedIds.import(Buffer.from(entry.ids, "base64"), entry.chosen && this.#sameBoot);
+      this.usedIds.import(Buffer.from(entry.ids, "base64"), entry.chosen && !this.#rebooted);
     }
   }
 
@@ -104,6 +111,7 @@ class Loader {
     }
     if (format > FORMAT) throw new Error(`it has format ${format}, and this agent reads up to format ${FORMAT}`);
     this.#sameBoot = sameBoot;
+    this.#rebooted = !sameBoot;
   }
 
   #keep(stored: StoredExecution): void {
@@ -113,7 +121,7 @@ class Loader {
       Object.assign(record, shorten(record.command, record.args, record.envNames));
       if (record.shortened) this.#notKept.shortenedRecords++;
     }
-    const bytes = recordBytes(record);
+    const bytes = recordBytes(record) + storedCostBytes(record);
     this.#bytes += bytes;
     this.#executions.set(record.id, { stored, bytes });
     if (stored.live) this.#settled.delete(record.id);
@@ -134,7 +142,7 @@ class Loader {
     this.#bytes -= this.#executions.get(id)?.bytes ?? 0;
     this.#executions.delete(id);
     this.#settled.delete(id);
-    if (this.#roomForIds()) this.usedIds.add(id, use, chosen && this.#sameBoot);
+    if (this.#roomForIds()) this.usedIds.add(id, use, chosen && !this.#rebooted);
   }
 
   /** While ids overflow, no start with a chosen id is taken, so one that is lost here still cannot run again. */

@@ -17,11 +17,14 @@ export async function recover(
 ): Promise<void> {
   const executions = state?.executions ?? [];
   const candidates = executions
-    .filter(({ live }) => live && state?.sameBoot)
+    .filter(({ live }) => live && !state?.rebooted)
     .map(({ record, startTime }) => ({
       record,
       marker: `${record.instanceId}/${record.id}`,
-      leader: record.pid !== undefined && startTime !== undefined ? { pid: record.pid, startTime } : undefined,
+      leader:
+        state?.sameBoot && record.pid !== undefined && startTime !== undefined
+          ? { pid: record.pid, startTime }
+          : undefined,
     }));
   await Promise.all([
     ...Array.from(findLost(candidates), async ([{ record }, tree]) =>

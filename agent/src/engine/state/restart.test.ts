@@ -166,6 +166,22 @@ test.each([
   expect(await (await client(await start())).executions.get("kept")).toMatchObject({ status: "exited" });
 });
 
+test("a damaged header costs no id, and what was running is still stopped", async () => {
+  const { start, client, journal } = setUp();
+  const first = await start();
+  const vm = await client(first);
+  await vm.exec(counted("chosen"));
+  const { pid } = await vm.spawn({ command: "sleep", args: ["600"], detached: true });
+  await first.kill("SIGKILL");
+  writeFileSync(journal, readFileSync(journal).fill(0, 0, 20));
+  const later = await client(await start(["--id-memory-ms", "100"]));
+  expect(isRunning(pid)).toBe(false);
+  const { record } = await later.exec({ command: "true" });
+  for (const id of ["chosen", record.id]) await later.executions.release(id);
+  await expect.poll(() => later.executions.get(record.id).catch(({ code }) => code)).toBe("NOT_FOUND");
+  await expect(later.exec(counted("chosen"))).rejects.toMatchObject({ code: "EXPIRED" });
+});
+
 test("with damaged defaults the agent comes up, and says so", async () => {
   const { start, client, journal, memory } = setUp();
   const first = await start();
@@ -188,6 +204,7 @@ test("while the journal cannot be written, commands run but chosen ids are refus
   limitFileSize(0);
   await expect(vm.exec(counted("refused"))).rejects.toMatchObject({ code: "IO_FAILED", detail: { started: "no" } });
   const { record } = await vm.exec({ command: "true" });
+  await vm.executions.cancel("barred");
   limitFileSize("unlimited");
   await expect.poll(() => first.log.join()).toContain("state-saved-again");
   const { ino } = statSync(journal);
@@ -195,7 +212,7 @@ test("while the journal cannot be written, commands run but chosen ids are refus
   expect(statSync(journal).ino, "a start does not rewrite the journal").toBe(ino);
   await first.kill("SIGKILL");
   await start();
-  expect((await vm.executions.list()).map(({ id }) => id)).toEqual(["before", record.id, "refused"]);
+  expect((await vm.executions.list()).map(({ id }) => id)).toEqual(["before", record.id, "barred", "refused"]);
 });
 
 test("after a crash, a reader learns that output is missing, however much of it was noted", async () => {

@@ -67,13 +67,13 @@ export class Store {
   }
 
   /**
-   * Notes a start, before its program runs. If that fails, a chosen id could run again after a restart, so it is refused.
-   * A generated one is safe: its retry names the instance that it expects.
+   * Notes a new record, before its program runs. If that fails, a chosen id could run again after a restart, so the start
+   * is refused. A generated one is safe: its retry names the instance that it expects.
    */
   begin(execution: Execution, scriptPath?: string): void {
     if (this.#failure || this.#oversized) this.#rewrite();
     const bytes = this.#note({ execution: { ...progressOf(execution, { scriptPath }), record: execution.record } });
-    if (this.#failure && !execution.record.generatedId) {
+    if (this.#failure && execution.active && !execution.record.generatedId) {
       const message = `cannot note the id in the state directory (${messageOf(this.#failure)}): make room there, with a command that has no id of its own`;
       throw new Fault("IO_FAILED", message, { errno: errnoOf(this.#failure), path: this.journal.path });
     }

@@ -128,14 +128,14 @@ test("a start whose output and input credit cannot be covered is refused, and th
       children.push(child);
     }
   };
-  expect(await fill()).toBe(9);
+  expect(await fill()).toBe(8);
   for (let i = 0; i < 20; i++) {
     await vm.exec({ command: "cat", stdin: new Uint8Array(100_000) });
     await vm.exec({ command: "missing", stdin: "x" }).catch(() => {});
     const child = await vm.spawn({ command: "cat", stdin: new Uint8Array(400_000) });
     await new Response(child.stdout).arrayBuffer();
   }
-  expect(await fill()).toBe(9);
+  expect(await fill()).toBe(8);
 });
 
 test("what programs leave in pipes that they enlarged is taken only as memory allows, and none of it is lost", async () => {

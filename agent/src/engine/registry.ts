@@ -1,7 +1,7 @@
 // Every record that the agent holds, and the choice of what gives way when there are too many or memory is short.
 //
 // What is finished gives way to what is live, in this order:
-//   1. the results of Execs that their callers are known to have;
+//   1. the results of Execs that their callers are known to have, and others for as long as they fill a large share;
 //   2. history, of finished executions first;
 //   3. records that nobody is owed;
 //   4. endings that were sent and may not have arrived. Only a new call or an Exec's result is worth these.
@@ -205,17 +205,16 @@ export class Registry {
 
   #relieve(enough: Enough, purpose: Purpose): void {
     const { results, finished, active } = this.#sheddable;
-    for (const holders of [results, finished, active]) {
-      for (const execution of holders) {
-        const { output, later } = execution;
-        if (holders === results || output.kind === "streamed") output.shed(enough);
-        if (holders !== results) later?.shed(enough);
-        if (enough()) return;
-        holders.delete(execution);
-      }
-    }
+    shedEach(results, enough, ({ output }) => output.shed());
     // A caller that never proves that it has its results, such as curl, must not starve every log.
     this.#shedOwedResults(() => enough() || this.#owedResultBytes <= this.budget.limit * OWED_RESULTS_SHARE);
+    for (const holders of [finished, active]) {
+      shedEach(holders, enough, ({ output, later }) => {
+        if (output.kind === "streamed") output.shed(enough);
+        later?.shed(enough);
+      });
+    }
+    if (enough()) return;
     // Nothing is forgotten for a request that would be refused all the same.
     const { owed, unclaimed, done } = this.#bytesByStanding;
     if (purpose === "growth" || !enough(unclaimed + done + owed + this.#owedResultBytes)) return;
@@ -239,6 +238,15 @@ export class Registry {
     this.#owedResultBytes += bytes - (this.#owedResults.get(execution) ?? 0);
     if (bytes > 0) this.#owedResults.set(execution, bytes);
     else this.#owedResults.delete(execution);
+  }
+}
+
+/** Takes each holder that has given up all that it can out of the set. */
+function shedEach(holders: Set<Execution>, enough: () => boolean, shed: (execution: Execution) => void): void {
+  for (const execution of holders) {
+    if (enough()) return;
+    shed(execution);
+    if (!enough()) holders.delete(execution);
   }
 }
 

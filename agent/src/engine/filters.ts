@@ -1,6 +1,6 @@
 // Finds the processes that may be working through what a program wrote: those whose input is a pipe.
-import { constants } from "node:fs";
-import { open, readFile, readlink, stat } from "node:fs/promises";
+import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync } from "node:fs";
+import { open, stat } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 import { pipeState } from "@guestwire/linux";
 import type { ProcessStat } from "./tree/proc.ts";
@@ -9,6 +9,8 @@ import type { ProcessStat } from "./tree/proc.ts";
 const MAX_PROCESSES = 64;
 /** A process's input may lie on a mount that does not answer. */
 const MAX_LOOK_MS = 2000;
+const OPEN_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY;
+const SHELL = /\/((ba|da|a|k|z)?sh|busybox)$/;
 const SIGINT_BIT = 0b010;
 const SIGQUIT_BIT = 0b100;
 const SIGCHLD_BIT = 1 << 16;
@@ -29,27 +31,55 @@ export async function findFilters(members: readonly ProcessStat[]): Promise<Filt
   // The program has exited, so a session whose leader still lives is a daemon's.
   const living = new Set(members.flatMap(({ pid, dead }) => (dead ? [] : [pid])));
   const candidates = members.filter(({ session }) => !living.has(session)).sort((a, b) => a.startTime - b.startTime);
-  const filters: Filter[] = [];
-  const looks = candidates.slice(0, MAX_PROCESSES).map(async (member) => {
+  const looks = candidates.slice(0, MAX_PROCESSES).flatMap((member) =>
     // The process may end at any step.
-    const filter = await lookAt(member).catch(() => undefined);
-    if (filter) filters.push(filter);
-  });
-  await Promise.race([Promise.all(looks), setTimeout(MAX_LOOK_MS, undefined, { ref: false })]);
-  return filters;
+    inputsOf(member).map((fd) => lookAt(member, fd).catch(() => undefined)),
+  );
+  return (await Promise.all(looks)).filter((filter) => filter !== undefined);
 }
 
-async function lookAt({ pid, group }: ProcessStat): Promise<Filter | undefined> {
-  const input = `/proc/${pid}/fd/0`;
-  const pipe = await readlink(input);
+/** While a shell runs `read x <<< "$line"` or the like, its real input waits at descriptor 10 or 11. */
+function inputsOf({ pid }: ProcessStat): number[] {
+  try {
+    if (!SHELL.test(readlinkSync(`/proc/${pid}/exe`))) return [0];
+    // The link's mode shows how the descriptor was opened.
+    const isReadEnd = (fd: number): boolean =>
+      ((lstatSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false })?.mode ?? 0) & 0o600) === 0o400;
+    return [0, ...[10, 11].filter(isReadEnd)];
+  } catch {
+    return [0];
+  }
+}
+
+/** Only a named input is asked about with a time limit. If a slow guest could miss it, a filter would seem to be gone. */
+async function lookAt({ pid, group }: ProcessStat, fd: number): Promise<Filter | undefined> {
+  const input = `/proc/${pid}/fd/${fd}`;
+  const pipe = readlinkSync(input);
   const named = pipe.startsWith("/");
-  if (named ? !(await stat(input)).isFIFO() : !pipe.startsWith("pipe:")) return undefined;
-  const status = await readFile(`/proc/${pid}/status`, "latin1");
+  if (!named && !pipe.startsWith("pipe:")) return undefined;
+  const status = readFileSync(`/proc/${pid}/status`, "latin1");
   // In `producer | consumer &` the input is not the program's. With a named pipe, `&` is how POSIX sh starts a filter.
   const background = !named && startedWithAmpersand(status);
-  const file = await open(input, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+  const state = named
+    ? await Promise.race([namedPipeState(input), setTimeout(MAX_LOOK_MS, undefined, { ref: false })])
+    : anonymousPipeState(input);
+  return state && { pipe, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
+}
+
+function anonymousPipeState(path: string): ReturnType<typeof pipeState> {
+  const fd = openSync(path, OPEN_FLAGS);
   try {
-    return { pipe, group, background, ...pipeState(file.fd), busy: /^State:\s+[RD]/m.test(status) };
+    return pipeState(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+async function namedPipeState(path: string): Promise<ReturnType<typeof pipeState> | undefined> {
+  if (!(await stat(path)).isFIFO()) return undefined;
+  const file = await open(path, OPEN_FLAGS);
+  try {
+    return pipeState(file.fd);
   } finally {
     await file.close();
   }

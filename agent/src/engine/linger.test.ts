@@ -18,6 +18,7 @@ test.each([
   ],
   ["calls system() for each line", `awk '{ system("sleep 0.02 </dev/null"); print }'`, 100],
   ["runs under timeout", "timeout 600 sh -c 'while read -r l; do sleep 0.02; echo $l; done'", 100],
+  ["redirects its own input most of the time", "while read -r l; do { sleep 0.02; echo $l; } < /dev/null; done", 100],
   ["begins late", "sleep 1; cat", 100],
   ["prints only after a pause at the end", 'all=$(cat); sleep 1; echo "$all"', 100],
   ["is a pipeline whose last stage is slow", "cat | cat | while read -r l; do sleep 0.02; echo $l; done", 100],

@@ -167,6 +167,14 @@ test("a generated id is forgotten once its time has passed, and a chosen one is 
   await expect(vm.exec({ id: "chosen", command: "true" })).rejects.toMatchObject({ code: "EXPIRED" });
 });
 
+test("with the budget spent, every execution can still be listed", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(8 * MiB), "--max-running", "300");
+  const start = () => vm.spawn({ command: "sh", args: ["-c", "sleep 600", "x".repeat(5000)], detached: true });
+  let count = 0;
+  while (await start().catch(() => undefined)) count++;
+  expect((await vm.executions.list()).length).toBe(count);
+});
+
 test("a flood of commands spares a detached job's ending", async () => {
   const vm = await smallAgent("--max-finished", "8");
   await vm.spawn({ id: "job", command: "false", detached: true });

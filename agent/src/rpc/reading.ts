@@ -90,6 +90,9 @@ export function listRecords(engine: Engine, request: ListRequest): MessageInitSh
   const labels = Object.entries(request.labels);
 
   const records: ReturnType<typeof toRecord>[] = [];
+  // A caller must be able to see what fills the budget.
+  const freeBytes = engine.budget.limit - engine.budget.used;
+  const maxBytes = Math.min(Math.max(freeBytes / 4, 2 * SHORT_ANSWER_BYTES), MAX_ANSWER_BYTES);
   let bytes = 0;
   for (const { execution, sequence } of engine.registry.entries()) {
     const { record } = execution;
@@ -97,7 +100,7 @@ export function listRecords(engine: Engine, request: ListRequest): MessageInitSh
     if (!labels.every(([key, value]) => record.labels[key] === value)) continue;
     // Text can take twice as much in UTF-8 as it does in memory.
     bytes += 2 * (recordBytes(record) - RECORD_OVERHEAD_BYTES) + 512;
-    if (records.length === pageSize || (records.length > 0 && bytes > MAX_ANSWER_BYTES))
+    if (records.length === pageSize || (records.length > 0 && bytes > maxBytes))
       return { records, nextPageToken: String(sequence) };
     records.push(toRecord(execution));
   }

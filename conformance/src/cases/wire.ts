@@ -61,7 +61,7 @@ export const wire: Case[] = [
   },
   {
     name: "wire/long-deadline",
-    rules: ["1.1"],
+    rules: ["1.11"],
     needs: ["protocol"],
     async run(t) {
       // Each is just past what 31 bits of milliseconds hold.

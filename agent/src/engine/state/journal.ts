@@ -1,4 +1,4 @@
-// The state directory's one file: lines of JSON, a header and then entries. A line is written straight to the kernel
+// The file in which executions are stored: lines of JSON, a header and then entries. A line is written straight to the kernel
 // with no fsync, so it survives the agent's death at the cost of one system call.
 import {
   closeSync,

@@ -22,10 +22,19 @@ export function reportEnding(record: ExecutionRecord): number {
   return exitCodeOf(record);
 }
 
-/** Tells a person where the output of a program's children goes. A script that starts a daemon keeps a clean stderr. */
-export function mentionLaterOutput({ id, outputLeftOpen, outputBytes }: ExecutionRecord): void {
-  if (!outputLeftOpen || !process.stderr.isTTY) return;
-  note(`children are still running; to see what they print, run guestwire logs ${id} --cursor ${outputBytes}`);
+/**
+ * Says where the later output of a program's children goes. A script that only starts a daemon keeps a clean stderr.
+ * `logStays` is false if the agent ends with this verb.
+ */
+export function mentionLaterOutput(record: ExecutionRecord, logStays: boolean): void {
+  const { id, outputLeftOpen, filterLeftRunning, outputBytes } = record;
+  const logs = `guestwire logs ${id} --cursor ${outputBytes}`;
+  if (filterLeftRunning) {
+    const advice = logStays ? `to see what it prints later, run ${logs}` : "to wait for it, give --after-exit follow";
+    note(`a child that reads a pipe is still running, and may be holding output back; ${advice}`);
+  } else if (outputLeftOpen && logStays && process.stderr.isTTY) {
+    note(`children are still running; to see what they print, run ${logs}`);
+  }
 }
 
 export function reportSurvivors({ survivors }: ExecutionRecord): void {

@@ -101,7 +101,7 @@ async function follow(vm: VM, request: Request, options: RunOptions, onSignal: S
   if (pipeline.cancelled) return EXIT.brokenPipe;
   missing.checkRecord(outcome, true);
   if (json) await json.print(outcome);
-  else if (!options.guestEndsToo && vm.info.capabilities.includes("detach")) mentionLaterOutput(outcome);
+  else mentionLaterOutput(outcome, !options.guestEndsToo && vm.info.capabilities.includes("detach"));
   return missing.exitCode(json ? exitCodeOf(outcome) : reportEnding(outcome));
 }
 

@@ -51,7 +51,8 @@ export function Detail({ id, act, close }: Props): VNode {
       {failure && <p class="problem notice">{failure.message}</p>}
       {outputLeftOpen && (
         <p class="notice">
-          Children were left running. To see what they print, run <code>guestwire logs {id}</code> against this guest.
+          Children were left running{exec.filterLeftRunning && ", and one may be holding output back"}. To see what they
+          print, run <code>guestwire logs {id}</code> against this guest.
         </p>
       )}
       {exec.terminal ? <TerminalView id={id} onExit={refresh} /> : <Log id={id} onExit={refresh} />}

@@ -108,6 +108,7 @@ export function addBackgroundTools(tools: Tools): void {
           ...(skipped > 0 && { skipped_bytes: skipped }),
           ...endingOf(record),
           ...(leftOpen && { output_left_open: true }),
+          ...(leftOpen && record.filterLeftRunning && { filter_left_running: true }),
         },
       };
     },

@@ -89,13 +89,14 @@ export function endingText(record: ExecutionRecord): string {
 
 export const LATER_OUTPUT = {
   output_left_open: z.boolean().optional().describe("Children are still running, and env_read gives what they print."),
+  filter_left_running: z.boolean().optional().describe("One of them reads a pipe, and may be holding output back."),
 };
 
 /** What a model must know of the children that a command left running with its output open. Empty if there are none. */
-export function laterOutputText({ id, outputLeftOpen }: ExecutionRecord, cursor: number): string {
-  return outputLeftOpen
-    ? `; children were left running: env_read with id ${id} and cursor ${cursor} gives what they print`
-    : "";
+export function laterOutputText({ id, outputLeftOpen, filterLeftRunning }: ExecutionRecord, cursor: number): string {
+  if (!outputLeftOpen) return "";
+  const filter = filterLeftRunning ? ", and one that reads a pipe may be holding output back" : "";
+  return `; children were left running${filter}: env_read with id ${id} and cursor ${cursor} gives what they print`;
 }
 
 /** Puts a note on a line of its own after the output. */

@@ -67,6 +67,7 @@ export function addExecTool(tools: Tools): void {
         ...endingOf(record),
         ...(cut && { truncated_bytes: cut.bytes }),
         ...(outputLeftOpen && { output_left_open: true, id, cursor }),
+        ...(record.filterLeftRunning && { filter_left_running: true }),
       };
       return {
         text: withNote(output, ending + laterOutputText(record, cursor)),

@@ -111,6 +111,11 @@ test("the answer says how to read what a daemon prints later", async () => {
   await expect.poll(read).toMatchObject({ output: "later\n", output_left_open: true });
 });
 
+test("a filter that may be holding output back is pointed out", async () => {
+  const result = await exec({ shell: "bash", command: "exec > >(sort); sleep 300 & echo held" });
+  expect(result).toMatchObject({ filter_left_running: true, text: expect.stringContaining("holding output back") });
+});
+
 test("a command has a UTF-8 locale, can be long, and can start in the home", async () => {
   const command = `locale charmap; test "$(pwd -P)" = "$(cd && pwd -P)" # ${"x".repeat(200_000)}`;
   expect(await exec({ command, cwd: "~" })).toMatchObject({ output: "UTF-8\n", exit_code: 0 });

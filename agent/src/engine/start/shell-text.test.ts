@@ -34,11 +34,12 @@ describe.each(["/bin/sh", "/bin/bash"].filter(existsSync))("%s", (shell) => {
   test("a script for a login shell keeps its PATH too, and any other stays verbatim", async () => {
     const { vm } = await guest();
     const script = '#!/bin/sh\necho "$1 $PATH"; head -c 2 "$0"';
-    const output = async (args) => {
-      const request = { command: shell, args, script, scriptArgs: ["a"], env: { PATH: "/bin" }, shellText: true };
+    const output = async (args, command = shell) => {
+      const request = { command, args, script, scriptArgs: ["a"], env: { PATH: "/bin" }, shellText: true };
       return Buffer.from((await vm.exec(request)).stdout).toString();
     };
     expect(await output(["-l"])).toMatch(/^a \/bin:\/added:\/usr\/bin\n/);
+    expect(await output(["-l"], "")).toMatch(/^a \/bin:\/added:\/usr\/bin\n/);
     expect(await output([])).toBe("a /bin\n#!");
   });
 

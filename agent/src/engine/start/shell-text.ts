@@ -69,5 +69,6 @@ export function shellInvocation(
 }
 
 function isPosixShell(command: OsString): boolean {
-  return POSIX_SHELLS.has(basename(displayText(command)));
+  // A script with no command runs under /bin/sh.
+  return POSIX_SHELLS.has(basename(displayText(command) || "sh"));
 }

@@ -59,7 +59,7 @@ async function attach(vm: VM, id: string, options: AttachOptions): Promise<numbe
   if (session.farewell) note(session.farewell);
   if (typeof outcome === "number") return outcome || missing.exitCode(0);
   missing.checkRecord(outcome);
-  mentionLaterOutput(outcome);
+  mentionLaterOutput(outcome, true);
   return missing.exitCode(reportEnding(outcome));
 }
 

@@ -58,6 +58,19 @@ describe.concurrent("by default", () => {
     expect([code, stdout.split("\n").length - 1, stderr]).toEqual([0, 2000, ""]);
   });
 
+  test("a filter that a daemon keeps from finishing is pointed out, to a script too", async ({ expect }) => {
+    const script = "exec > >(sort); until [ -e sorted ]; do sleep 0.05; done & echo held";
+    const { code, stderr } = await cli("exec", "--id", "sorter", "bash", "-c", script);
+    expect([code, stderr]).toEqual([0, expect.stringMatching(/holding output back.*logs sorter --cursor 0\n$/)]);
+    writeFileSync(join(agent.workspace, "sorted"), "");
+    await expect.poll(async () => (await cli("logs", "sorter")).stdout).toBe("held\n");
+  });
+
+  test("a shell string whose lines end with CR alone is refused", async () => {
+    const result = await cli("exec", "--shell", "#!/bin/sh\recho a\r");
+    expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining("CR alone") });
+  });
+
   test("what a daemon prints later is in the log", async ({ expect }) => {
     const script = "(until [ -e later ]; do sleep 0.05; done; echo later; sleep 300) & echo up";
     expect(await cli("exec", "--id", "daemon", "sh", "-c", script)).toEqual({ code: 0, stdout: "up\n", stderr: "" });

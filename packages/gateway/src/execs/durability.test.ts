@@ -42,6 +42,23 @@ test("after kill -9, again and again, the log is whole and the command ran once"
   expect(readFileSync(join(agent.workspace, "runs"), "utf8")).toBe("\n");
 });
 
+test("an ending is confirmed only once it is stored, so the guest keeps it while the disk is full", async () => {
+  const { gateway, agent } = await ownGateway([], ["--max-finished", "2"]);
+  const restartAfter = async (sql) => {
+    await gateway.kill("SIGKILL");
+    new Sqlite(join(gateway.data, "gateway.db")).exec(sql).close();
+    await gateway.start();
+  };
+  await restartAfter(`CREATE TRIGGER full BEFORE UPDATE ON executions WHEN NEW.finished_ms IS NOT NULL
+                      BEGIN SELECT RAISE(FAIL, 'the disk is full'); END`);
+  const id = await gateway.run({ argv: sh("echo out; exit 5") });
+  await expect.poll(() => gateway.cli.stderr).toContain("store-failed");
+  // These would push a confirmed record out of the guest.
+  for (let count = 0; count < 4; count++) await runCli(["exec", "--target", agent.target, "true"]);
+  await restartAfter("DROP TRIGGER full");
+  expect(await gateway.log(id)).toMatchObject({ stdout: "out\n", exit: { status: "exited", exitCode: 5 } });
+});
+
 test("a secret split across kill -9 is redacted, never stored in clear, and deleted at the end", async () => {
   const { gateway, agent } = await ownGateway();
   const entry = { name: "keyed", target: agent.target, env: { OF_GUEST: "swordfish-of-the-guest" } };
@@ -145,6 +162,12 @@ test("the later output of children can be read in the guest", async () => {
   await expect.poll(async () => (await runCli(["logs", id], { env })).stdout).toBe("up\nlater\n");
 });
 
+test("a filter that may be holding output back is in the ending", async () => {
+  const { gateway } = await ownGateway();
+  const id = await gateway.run({ argv: ["bash", "-c", "exec > >(sort); sleep 300 & echo held"] });
+  expect((await gateway.log(id)).exit).toMatchObject({ outputLeftOpen: true, filterLeftRunning: true });
+});
+
 test("a database of schema 1 opens with all that it holds; one in use, or from the future, is refused", async () => {
   const data = mkdtempSync(join(tmpdir(), "guestwire-gateway-"));
   cpSync(new URL("../../fixtures/schema-1", import.meta.url), data, { recursive: true });
@@ -153,7 +176,7 @@ test("a database of schema 1 opens with all that it holds; one in use, or from t
   const { execs } = (await gateway.call("GET", "/v1/execs")).body;
   expect(execs).toMatchObject([
     { status: "running", guest: "sample", masked: false },
-    { status: "exited", exitCode: 3, masked: true, truncated: false, outputLeftOpen: false },
+    { status: "exited", exitCode: 3, masked: true, truncated: false, outputLeftOpen: false, filterLeftRunning: false },
   ]);
   expect(await gateway.log(execs[1].id)).toMatchObject({ stdout: "out ************\n", stderr: "err\n" });
   expect((await gateway.call("GET", "/v1/guests/sample")).body.envNames).toEqual(["SAMPLE"]);

@@ -146,7 +146,7 @@ export class Executions {
       ...{ timeoutMs, stdin: terminal || request.stdin === true, terminal, pid: null },
       ...{ exitCode: null, signal: null, signalNumber: null, cause: null, failure: null },
       ...{ createdAt: new Date().toISOString(), finishedAt: null, durationMs: null },
-      ...{ truncated: false, masked: false, outputLeftOpen: false },
+      ...{ truncated: false, masked: false, outputLeftOpen: false, filterLeftRunning: false },
     });
     const row = this.tables.records.add({ ...facts, record }, idempotencyKey, start);
     this.#follow(row, start);

@@ -11,7 +11,13 @@ const Environment = z.record(z.string().regex(ENV_NAME_PATTERN), Argument);
 const Cells = z.int().min(1).max(65_535);
 
 export const Argv = z.array(Argument).min(1).describe("The program and its arguments, which reach it unchanged");
-export const ShellCommand = Argument.min(1).describe("Run as `/bin/sh -lc command`");
+export const ShellCommand = Argument.min(1)
+  // A shell would take all of it for one comment, run nothing, and report success.
+  .refine(
+    (text) => !/^#[^\n]*\r[^\r\n]/.test(text),
+    "ends its lines with CR alone, which a shell does not take for a line end: use LF",
+  )
+  .describe("Run as `/bin/sh -lc command`");
 export const TerminalSize = z.strictObject({ cols: Cells, rows: Cells });
 export const Status = z.enum(statuses.all).openapi("Status");
 /** What a newer agent reports may have no name here. */
@@ -69,6 +75,7 @@ export const Ending = z.object({
   truncated: z.boolean().describe("Some output is missing, or may be"),
   masked: z.boolean().describe("A variable's value was replaced by asterisks, in the output or in the record"),
   outputLeftOpen: z.boolean().describe("Children ran on. What they print later is only in the guest's own log"),
+  filterLeftRunning: z.boolean().describe("One of those children reads a pipe, and may be holding output back"),
   failure: z.object({ code: ErrorCode, message: z.string() }).nullable().describe("Why it failed or was interrupted"),
 });
 export type Ending = z.infer<typeof Ending>;
@@ -94,7 +101,7 @@ export const ExecRecord = z
 export type ExecRecord = z.infer<typeof ExecRecord>;
 
 export function endingOf(record: ExecutionRecord): Omit<Ending, "masked"> {
-  const { status, exit, cause, usage, failure, outputLeftOpen } = record;
+  const { status, exit, cause, usage, failure, outputLeftOpen, filterLeftRunning } = record;
   return {
     status,
     exitCode: exit?.kind === "exited" ? exit.code : null,
@@ -105,6 +112,7 @@ export function endingOf(record: ExecutionRecord): Omit<Ending, "masked"> {
     // Otherwise the record's `truncated` tells of some other reader's gap, and a gap of the gateway's is in its log.
     truncated: status === "interrupted" || (record.truncated && outputLeftOpen),
     outputLeftOpen,
+    filterLeftRunning,
     failure: failure && { code: failure.code, message: failure.message },
   };
 }

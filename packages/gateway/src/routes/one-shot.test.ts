@@ -135,3 +135,8 @@ test("the manual's example works", async () => {
   const { stdout } = await runCliInShell(example, { env: { URL: t.gateway.url, TOKEN: t.gateway.token } });
   expect(stdout).toMatch(/"stdout":"Linux\\n".*event: stdout.*event: exit.*\nthrough\n$/s);
 });
+
+test.each(["exec", "execs"])("%s refuses a shell command whose lines end with CR alone", async (route) => {
+  const answer = await t.gateway.call("POST", `/v1/guests/box/${route}`, { command: "#!/bin/sh\recho a\r" });
+  expect(answer).toMatchObject({ status: 400, body: { message: expect.stringContaining("CR alone") } });
+});

@@ -47,7 +47,8 @@ const MIGRATIONS = [
    UPDATE executions SET record = json_set(record,
      '$.masked', json(iif(instr(record, '********'), 'true', 'false')),
      '$.truncated', json(iif(status = 'interrupted', 'true', 'false')),
-     '$.outputLeftOpen', json('false'));`,
+     '$.outputLeftOpen', json('false'),
+     '$.filterLeftRunning', json('false'));`,
 ];
 
 export async function openDatabase(file: string): Promise<Database> {

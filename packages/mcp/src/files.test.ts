@@ -32,6 +32,13 @@ test("~ is the user's home, and ./~ a file of that name", async () => {
   expect((await call("env_read_file", { path: "~/note" })).content).toBe("home");
 });
 
+test("text that UTF-8 cannot hold is not written", async () => {
+  const { call, workspace } = await start();
+  expect((await call("env_write_file", { path: "file", content: "a\ud83d" })).text).toContain("surrogate");
+  expect(readdirSync(workspace)).toEqual([]);
+  expect(await call("env_write_file", { path: "file", content: "😀" })).toMatchObject({ bytes: 4 });
+});
+
 test("the parts of a file are of one content, though it may grow", async () => {
   const { call, workspace } = await start();
   const path = join(workspace, "file");

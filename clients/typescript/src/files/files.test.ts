@@ -12,7 +12,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { agentForTest } from "@guestwire/testing/scoped";
+import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 import { failureOf, open, openThroughRelay, sharedAgent } from "../../fixtures/guest.ts";
 
@@ -183,6 +183,16 @@ test("an agent that is killed during an upload leaves no file, and its successor
   }
   expect(await failureOf(vm.files.write("file", source()))).toMatchObject({ code: "INTERRUPTED" });
   expect(readdirSync(first.workspace)).toEqual([]);
+});
+
+test("an agent removes the hidden file that its killed predecessor had noted", async () => {
+  const [state, dir] = [folderForTest(), folderForTest()];
+  const hidden = join(dir, ".guestwire-0123456789abcdef");
+  writeFileSync(hidden, "half");
+  mkdirSync(join(state, "file-changes"));
+  writeFileSync(join(state, "file-changes/note"), JSON.stringify({ hidden }));
+  await agentForTest({ args: ["--state-dir", state] });
+  await expect.poll(() => readdirSync(dir), { timeout: 20_000 }).toEqual([]);
 });
 
 test("a silent source keeps its upload alive, and a vanished caller does not", async () => {

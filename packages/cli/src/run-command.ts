@@ -95,6 +95,8 @@ async function follow(vm: VM, request: Request, options: RunOptions, onSignal: S
     const pipeline = new PipelineOutput(session.handle);
     const sink = missing.watching((json ?? pipeline).sink);
     return { session, pipeline, outcome: await connectStreams(vm, session, sink, options) };
+  }).catch((error) => {
+    throw explainLostOwnership(error, request.id);
   });
   if (session.farewell) note(session.farewell);
   if (typeof outcome === "number") return outcome;
@@ -103,6 +105,13 @@ async function follow(vm: VM, request: Request, options: RunOptions, onSignal: S
   if (json) await json.print(outcome);
   else mentionLaterOutput(outcome, !options.guestEndsToo && vm.info.capabilities.includes("detach"));
   return missing.exitCode(json ? exitCodeOf(outcome) : reportEnding(outcome));
+}
+
+/** The agent refuses a repeated id whose execution is detached or has another owner, in words about epochs. */
+function explainLostOwnership(cause: VMError, id: string | undefined): Error {
+  if (cause.code !== "ALREADY_ATTACHED" || id === undefined) return cause;
+  const message = `${id} was detached, or its owner was replaced: guestwire attach ${id} joins it or prints its output`;
+  return new Error(message, { cause });
 }
 
 async function connectStreams(vm: VM, session: Session, sink: Sink, options: RunOptions): Promise<Outcome> {

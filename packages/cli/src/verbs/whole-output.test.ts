@@ -52,6 +52,12 @@ describe.concurrent("by default", () => {
     for (const verb of ["logs", "attach"]) expect(summary(await cli(verb, id))).toEqual(whole);
   });
 
+  test("exec with the id of a detached execution says how to get its output", async () => {
+    await cli("exec", "-d", "--id", "away", "echo", "once");
+    const repeat = await cli("exec", "--id", "away", "echo", "once");
+    expect(repeat).toEqual({ code: 125, stdout: "", stderr: expect.stringContaining("guestwire attach away") });
+  });
+
   test("a child that works through the program's output is waited for", async () => {
     const script = 'exec > >(while read -r l; do echo "$(date +%T) $l"; done); seq 2000';
     const { code, stdout, stderr } = await cli("exec", "bash", "-c", script);

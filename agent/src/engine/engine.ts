@@ -103,6 +103,7 @@ export class Engine {
       const message = `the id ${quote(id)} was used for another command: choose a new one`;
       throw new Fault("ALREADY_EXISTS", message, { field: "id", started: "no" });
     }
+    if (!request.generatedId) this.#checkEarlierRun(id);
     if (this.closed) throw this.closed;
     return { execution: this.#begin(request, print), repeated: false };
   }
@@ -114,6 +115,7 @@ export class Engine {
     const use = this.registry.usedIds.get(id);
     if (!hasRun(use)) this.#checkInstance(id, instanceId);
     if (use === CANCELLED_AFTER_RESTART) throw unknownFate(id);
+    if (use === undefined) this.#checkEarlierRun(id);
     throw use === undefined ? new Fault("NOT_FOUND", `there is no execution ${quote(id)}`) : expired(id);
   }
 
@@ -180,6 +182,11 @@ export class Engine {
 
   #checkInstance(id: string, instanceId: string): void {
     if (instanceId !== "" && instanceId !== this.instanceId) throw unknownFate(id);
+  }
+
+  #checkEarlierRun(id: string): void {
+    const pid = this.#store ? undefined : findEarlierRun(id);
+    if (pid !== undefined) throw unknownFate(id, pid);
   }
 
   #begin(request: StartRequest, print: string): Execution {

@@ -64,6 +64,11 @@ test("a filter that keeps its buffer for as long as a daemon lives is reported, 
   await expect.poll(async () => (await vm.executions.get(record.id)).outputBytes).toBe(9);
 });
 
+test("a filter that cannot be told from a background job is reported", async () => {
+  const { record } = await bash("trap '' INT QUIT; exec > >(while read -r l; do sleep 1; echo $l; done); seq 600");
+  expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, filterLeftRunning: true });
+});
+
 test("a filter that never takes what the program wrote is given up on, and the record says so", async () => {
   const { record } = await bash("exec > >(sleep 600); echo lost");
   expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, truncated: true });

@@ -7,6 +7,8 @@ import { type Filter, findFilters } from "./filters.ts";
 import type { Tree } from "./tree/tree.ts";
 
 const LOOK_EVERY_MS = 250;
+/** A slow reader excuses a filter whose input is still open for this much output. A daemon could feed it for ever. */
+const MAX_OPEN_BYTES = 16 * 1024 * 1024;
 
 /** How long a filter may go without taking input, and how long without any sign of work, by the state of its input. */
 const PATIENCE = {
@@ -30,14 +32,15 @@ export interface LingerHost {
   heldBack(): boolean;
   /** There is a filter, so the command is not over. */
   onFilter(): void;
-  /** Gives the filters that are no longer waited for, if there are any. */
-  onOver(left: readonly Filter[]): void;
+  /** `left`: a filter, or what may be one, still runs. `unfinished`: a filter has not read all that the program wrote. */
+  onOver(outcome: { left: boolean; unfinished: boolean }): void;
 }
 
 export class Linger {
   #timer: NodeJS.Timeout | undefined;
   /** The least that was seen unread in each filter's pipe. What other children write can only raise the count. */
   #leastUnread: Map<string, number> | undefined;
+  readonly #bytesAtExit: number;
   #outputBytes: number;
   #progressAt = performance.now();
   #workAt = performance.now();
@@ -46,7 +49,8 @@ export class Linger {
     private readonly host: LingerHost,
     firstLookMs = LOOK_EVERY_MS,
   ) {
-    this.#outputBytes = host.outputBytes();
+    this.#bytesAtExit = host.outputBytes();
+    this.#outputBytes = this.#bytesAtExit;
     this.#timer = setTimeout(() => void this.#look(), firstLookMs);
   }
 
@@ -57,13 +61,15 @@ export class Linger {
 
   async #look(): Promise<void> {
     const { host } = this;
-    const found = await findFilters(host.tree.members());
+    const found = (await findFilters(host.tree.members())).filter(({ pipe }) => pipe !== host.ownInput);
     if (!this.#timer) return;
-    const filters = this.#follow(found.filter(({ pipe }) => pipe !== host.ownInput));
+    const filters = this.#follow(found);
     const now = performance.now();
     const outputBytes = host.outputBytes();
     if (outputBytes > this.#outputBytes || filters.some(({ busy }) => busy)) this.#workAt = now;
-    if (host.heldBack() && filters.some(({ hasWriter }) => !hasWriter)) this.#progressAt = this.#workAt = now;
+    const mayBeEndless =
+      filters.every(({ hasWriter }) => hasWriter) && outputBytes - this.#bytesAtExit > MAX_OPEN_BYTES;
+    if (host.heldBack() && !mayBeEndless) this.#progressAt = this.#workAt = now;
     this.#outputBytes = outputBytes;
 
     const worthWaiting = filters.some(({ unreadBytes, hasWriter }) => {
@@ -74,7 +80,9 @@ export class Linger {
       this.#timer.refresh();
       host.onFilter();
     } else {
-      host.onOver(filters);
+      // What looks like a background job may be a filter all the same, as after `trap '' INT QUIT`.
+      const hasUnread = ({ unreadBytes }: Filter): boolean => unreadBytes > 0;
+      host.onOver({ left: filters.length > 0 || found.some(hasUnread), unfinished: filters.some(hasUnread) });
     }
   }
 

@@ -225,9 +225,9 @@ export class Run {
         this.#apply({ kind: "filterFound" }, false);
         if (this.#overdue) this.stop("timeout");
       },
-      onOver: (left) => {
-        if (left.length > 0) record.filterLeftRunning = true;
-        if (left.some(({ unreadBytes }) => unreadBytes > 0)) record.outputIncomplete = true;
+      onOver: ({ left, unfinished }) => {
+        if (left) record.filterLeftRunning = true;
+        if (unfinished) record.outputIncomplete = true;
         this.#stopLeftoversIfAsked();
         // A stop keeps all that is written until the tree is gone.
         if (!this.#stop) this.#drainThen(() => this.#endOutput());

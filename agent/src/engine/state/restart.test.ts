@@ -231,15 +231,19 @@ test("after a crash, a reader learns that output is missing, however much of it 
   }
 });
 
-test("with no state directory, a Cancel does not say of an earlier agent's job that it never started", async () => {
+test("with no state directory, an earlier agent's job that still runs is neither denied nor run again", async () => {
   const { client } = setUp();
   const first = await agentForTest();
   const id = `outlives-${first.pid}`;
   const { pid } = await (await client(first)).spawn({ id, command: "sleep", args: ["600"], detached: true });
   onTestFinished(() => signalPid(pid, "SIGKILL"));
+  // While its agent lives, the id is that agent's alone.
+  await (await client(await agentForTest())).exec({ id, command: "true" });
   await first.kill("SIGKILL");
   const vm = await client(await agentForTest({ dir: first.dir }));
   const unknown = { code: "INTERRUPTED", detail: { started: "unknown" } };
+  await expect(vm.executions.get(id)).rejects.toMatchObject(unknown);
+  await expect(vm.exec({ id, command: "true" })).rejects.toMatchObject(unknown);
   await expect(vm.executions.cancel(id)).rejects.toMatchObject({
     ...unknown,
     message: expect.stringContaining(`pid ${pid}`),

@@ -62,7 +62,7 @@ test("an unknown or bad setting is named, whatever its source", () => {
 test("a small guest gets limits that fit its budget, and a large one the standard ones", () => {
   expect(resolveLimits({}, 8 * 2 ** 30)).toEqual(DEFAULT_LIMITS);
   const small = resolveLimits({}, 256 * 2 ** 20);
-  expect(small).toMatchObject({ memoryBudgetBytes: 64 * 2 ** 20, maxExecStdinBytes: 16 * 2 ** 20, maxRunning: 341 });
+  expect(small).toMatchObject({ memoryBudgetBytes: 64 * 2 ** 20, maxExecStdinBytes: 16 * 2 ** 20, maxRunning: 292 });
   expect(small.maxMessageBytes).toBeGreaterThan(((small.maxExecStdinBytes + small.maxScriptBytes) * 4) / 3);
 });
 

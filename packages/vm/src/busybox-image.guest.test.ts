@@ -1,17 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { BUSYBOX_LACKS, bootBusyboxImage } from "../test/busybox-image.ts";
 import { describeContainment } from "../test/containment.ts";
 import { expectConformance, expectRestart, sh } from "../test/guest.ts";
-import { bundleInto, TOKEN, withRoot, writeBusybox, writeSettings } from "../test/images.ts";
-import { createVM, type QemuVM } from "./index.ts";
+import type { QemuVM } from "./index.ts";
 
 let vm: QemuVM;
 beforeAll(async () => {
-  vm = await withRoot(async (rootfs) => {
-    await writeBusybox(rootfs);
-    expect(await bundleInto(rootfs)).toContain("guestwire-init as PID 1");
-    await writeSettings(rootfs);
-    return createVM({ rootfs, token: TOKEN, readOnly: true, memoryBytes: 1 << 30 });
-  });
+  vm = await bootBusyboxImage();
 });
 afterAll(() => vm?.dispose());
 
@@ -27,7 +22,23 @@ test("--check finds nothing lacking", async () => {
   expect(report).not.toMatch(/missing/i);
 });
 
-test("the conformance suite passes", { timeout: 3_600_000 }, () => expectConformance(vm));
+// The whole suite takes ten minutes under emulation, so it is in the full tier.
+test("the conformance cases that depend on cgroups, users or the guest's init pass", { timeout: 3_600_000 }, () => {
+  const select = [
+    "resources",
+    "cancel",
+    "timeout",
+    "children",
+    "signal",
+    "user",
+    "restored",
+    "hygiene",
+    "tunnel",
+    "access",
+    "stats",
+  ];
+  return expectConformance(vm, { select, unsupported: BUSYBOX_LACKS });
+});
 
 describeContainment(() => vm);
 

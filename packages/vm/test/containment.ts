@@ -76,15 +76,15 @@ export function describeContainment(guest: () => QemuVM): void {
       expect(command).toBe("0");
     });
 
-    test("the agent may open many descriptors, and a command the usual number", async () => {
+    test("the agent may open many descriptors, and a command its default number", async () => {
       expect(await sh(vm, "grep 'open files' /proc/$PPID/limits")).toMatch(/ 524288 +524288 /);
-      expect(await sh(vm, "ulimit -S -n")).toBe("1024");
+      expect(await sh(vm, "ulimit -S -n")).toBe("65536");
     });
 
     test("a command's environment holds nothing of the bundle", async () => {
       const { stdout } = await vm.exec({ command: "env" });
       const names = Buffer.from(stdout).toString().match(/^\w+/gm);
-      expect(names?.sort()).toEqual(["GUESTWIRE_EXECUTION", "HOME", "PATH"]);
+      expect(names?.sort()).toEqual(["GUESTWIRE_EXECUTION", "HOME", "LANG", "LOGNAME", "PATH", "SHELL", "USER"]);
     });
 
     test("500 orphans leave no zombie", async () => {

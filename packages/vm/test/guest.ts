@@ -29,16 +29,23 @@ export async function countProcesses(vm: QemuVM, name: string): Promise<number> 
   return (await processes(vm)).filter((process) => process.name === name).length;
 }
 
-export async function expectConformance(vm: QemuVM): Promise<void> {
+/** `unsupported` names the cases that need a program which the image lacks. */
+export async function expectConformance(
+  vm: QemuVM,
+  { select, unsupported = [] }: { select?: string[]; unsupported?: string[] } = {},
+): Promise<void> {
   const report = await runConformance({
     backend: { target: vm.target, token: TOKEN },
+    select,
+    // It must outlast id_memory_ms, so the host's tests run it on an agent that has a short one.
+    skip: ["remembering/chosen-id"],
     exclusive: true,
     // The run takes minutes, so what goes wrong is told at once.
     onResult: ({ name, verdict, reason }) => verdict !== "passed" && console.error(`${name}: ${verdict}: ${reason}`),
   });
   expect(report.ok, `${formatSummary(report)}\nThe console:\n${vm.consoleTail(30)}`).toBe(true);
-  // Under one of our start-up lines and `writeSettings`, the agent has every capability, so no case has an excuse.
-  expect(report.results.filter(({ verdict }) => verdict !== "passed")).toEqual([]);
+  // Under one of our start-up lines and `writeSettings`, the agent has every capability, so no other case has an excuse.
+  expect(report.results.filter(({ verdict }) => verdict !== "passed").map(({ name }) => name)).toEqual(unsupported);
 }
 
 export async function expectRestart(vm: QemuVM): Promise<void> {

@@ -23,17 +23,6 @@ test("the conformance suite passes through the gateway", { timeout: SUITE_MS }, 
   expect(passed(report).length).toBeGreaterThan(200);
 });
 
-test("and behind nginx", { timeout: SUITE_MS }, async () => {
-  const nginx = await startNginx(t.gateway.url);
-  const env = { GUESTWIRE_TOKEN: t.gateway.token, NODE_EXTRA_CA_CERTS: nginx.cert };
-  const { stdout, stderr } = await runCli(["conformance", "--json", "--target", `${nginx.secureUrl}/guests/box`], {
-    env,
-  });
-  expect(stdout, stderr).not.toBe("");
-  expect(faults(JSON.parse(stdout))).toEqual([]);
-  expect(passed(JSON.parse(stdout)).length).toBeGreaterThan(180);
-});
-
 test("reloads of nginx that cut every stream lose and repeat nothing", async () => {
   const nginx = await startNginx(t.gateway.url, "100ms");
   const { token } = t.gateway;

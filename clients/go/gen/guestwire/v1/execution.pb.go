@@ -270,8 +270,8 @@ type Execution struct {
 	Failure *StartFailure `protobuf:"bytes,29,opt,name=failure,proto3" json:"failure,omitempty"`
 	// `args` or `env_names` was too long for a record, and shows only its beginning.
 	Shortened bool `protobuf:"varint,30,opt,name=shortened,proto3" json:"shortened,omitempty"`
-	// Output was ended while a filter on it still ran. What the filter held in its own buffer reaches
-	// the log only later, as history.
+	// Output was ended while a filter on it, or a child that may be one, still ran. What that had not
+	// yet printed reaches the log only later, as history.
 	FilterLeftRunning bool `protobuf:"varint,31,opt,name=filter_left_running,json=filterLeftRunning,proto3" json:"filter_left_running,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache

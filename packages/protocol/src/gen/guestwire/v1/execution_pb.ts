@@ -221,8 +221,8 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   shortened: boolean;
 
   /**
-   * Output was ended while a filter on it still ran. What the filter held in its own buffer reaches
-   * the log only later, as history.
+   * Output was ended while a filter on it, or a child that may be one, still ran. What that had not
+   * yet printed reaches the log only later, as history.
    *
    * @generated from field: bool filter_left_running = 31;
    */

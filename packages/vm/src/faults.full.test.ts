@@ -249,9 +249,11 @@ test("256 MiB: readers that stall on more than it has hold their programs back, 
   const start = { command: "head", args: ["-c", `${bytes}`, "/dev/zero"], ack: "manual", stdin: false } as const;
   const children = await Promise.all(Array.from({ length: count }, () => vm.spawn(start)));
   const { memoryBudgetBytes } = vm.info.limits;
+  // Windows stop growing at five eighths of the budget, so that the rest is left for other callers.
   await expect
     .poll(async () => (await vm.stats()).agent.budgetUsedBytes, PATIENTLY)
-    .toBeGreaterThan(memoryBudgetBytes * 0.8);
+    .toBeGreaterThan(memoryBudgetBytes * 0.55);
+  expect((await vm.exec({ command: "head", args: ["-c", `${MiB}`, "/dev/zero"] })).stdout.length).toBe(MiB);
   expect(await countProcesses(vm, "head")).toBe(count);
   const read = async (child) => {
     let total = 0;

@@ -123,6 +123,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
         connections: connections(),
         uploads: files.uploads.size,
         tunnels: tunnels.open,
+        pid: process.pid,
       },
     })),
   ];

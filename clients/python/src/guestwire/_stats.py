@@ -57,6 +57,8 @@ class AgentStats:
     connections: int
     uploads: int
     tunnels: int
+    pid: int
+    restarts: int
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

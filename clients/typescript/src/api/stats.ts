@@ -36,6 +36,10 @@ export interface GuestStats {
     connections: number;
     uploads: number;
     tunnels: number;
+    /** The serving process. 0 from an agent that does not tell. */
+    pid: number;
+    /** How many serving processes came before it. */
+    restarts: number;
   };
 }
 

@@ -64,6 +64,7 @@ function printStats(
       "agent",
       `up ${durationText(agent.uptimeMs)}, ${sizeText(agent.residentBytes)} resident, ${sizeText(agent.budgetUsedBytes)} of its budget in use`,
     ],
+    ["agent pid", agent.pid > 0 && `${agent.pid}, restarts ${agent.restarts}`],
     ["executions", `${running} running, ${finished} finished`],
     ["open", `connections ${connections}, uploads ${uploads}, tunnels ${tunnels}`],
   ]);

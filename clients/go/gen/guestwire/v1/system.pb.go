@@ -117,11 +117,13 @@ type InfoResponse struct {
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// Grows when the protocol gains something. This schema is revision 2.
 	ProtocolRevision uint32 `protobuf:"varint,3,opt,name=protocol_revision,json=protocolRevision,proto3" json:"protocol_revision,omitempty"`
-	// Changes whenever the backend starts, and at Restored.
+	// Changes whenever the backend starts, and at Restored. Under [outlive] it stays when only the
+	// serving process is replaced.
 	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The strings that this schema shows in square brackets, and:
 	//
 	//	resume         executions outlive their connection, and a new one can be made
+	//	outlive        executions outlive the serving process, and another one takes them over
 	//	state          records and used ids survive a restart of the backend
 	//	health         serves grpc.health.v1
 	//	reflection     serves grpc.reflection.v1 and v1alpha
@@ -1452,19 +1454,25 @@ func (x *DiskStats) GetWorkspace() bool {
 	return false
 }
 
-// The backend's own counts. Each has its bound in `Limits`, but for the first two.
+// The backend's own counts. Those from `budget_used_bytes` to `tunnels` have their bounds in `Limits`.
 type AgentStats struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	UptimeMs      uint64                 `protobuf:"varint,1,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
-	ResidentBytes uint64                 `protobuf:"varint,2,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Since the serving process started.
+	UptimeMs uint64 `protobuf:"varint,1,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	// The serving process's memory, with all that is kept for the process that would replace it.
+	ResidentBytes uint64 `protobuf:"varint,2,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
 	// Of `Limits.memory_budget_bytes`.
 	BudgetUsedBytes uint64 `protobuf:"varint,3,opt,name=budget_used_bytes,json=budgetUsedBytes,proto3" json:"budget_used_bytes,omitempty"`
 	// Active executions, and finished records.
-	Running       uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
-	Finished      uint32 `protobuf:"varint,5,opt,name=finished,proto3" json:"finished,omitempty"`
-	Connections   uint32 `protobuf:"varint,6,opt,name=connections,proto3" json:"connections,omitempty"`
-	Uploads       uint32 `protobuf:"varint,7,opt,name=uploads,proto3" json:"uploads,omitempty"`
-	Tunnels       uint32 `protobuf:"varint,8,opt,name=tunnels,proto3" json:"tunnels,omitempty"`
+	Running     uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	Finished    uint32 `protobuf:"varint,5,opt,name=finished,proto3" json:"finished,omitempty"`
+	Connections uint32 `protobuf:"varint,6,opt,name=connections,proto3" json:"connections,omitempty"`
+	Uploads     uint32 `protobuf:"varint,7,opt,name=uploads,proto3" json:"uploads,omitempty"`
+	Tunnels     uint32 `protobuf:"varint,8,opt,name=tunnels,proto3" json:"tunnels,omitempty"`
+	// The serving process, which answers the calls, by the pid that a command sees. 0 if it is not told.
+	Pid uint32 `protobuf:"varint,9,opt,name=pid,proto3" json:"pid,omitempty"`
+	// [outlive] How many serving processes came before this one, since the backend started.
+	Restarts      uint32 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1551,6 +1559,20 @@ func (x *AgentStats) GetUploads() uint32 {
 func (x *AgentStats) GetTunnels() uint32 {
 	if x != nil {
 		return x.Tunnels
+	}
+	return 0
+}
+
+func (x *AgentStats) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *AgentStats) GetRestarts() uint32 {
+	if x != nil {
+		return x.Restarts
 	}
 	return 0
 }
@@ -1700,7 +1722,7 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\ftotal_inodes\x18\x06 \x01(\x04R\vtotalInodes\x12\x1f\n" +
 	"\vfree_inodes\x18\a \x01(\x04R\n" +
 	"freeInodes\x12\x1c\n" +
-	"\tworkspace\x18\b \x01(\bR\tworkspace\"\x88\x02\n" +
+	"\tworkspace\x18\b \x01(\bR\tworkspace\"\xb6\x02\n" +
 	"\n" +
 	"AgentStats\x12\x1b\n" +
 	"\tuptime_ms\x18\x01 \x01(\x04R\buptimeMs\x12%\n" +
@@ -1710,7 +1732,10 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\bfinished\x18\x05 \x01(\rR\bfinished\x12 \n" +
 	"\vconnections\x18\x06 \x01(\rR\vconnections\x12\x18\n" +
 	"\auploads\x18\a \x01(\rR\auploads\x12\x18\n" +
-	"\atunnels\x18\b \x01(\rR\atunnels*_\n" +
+	"\atunnels\x18\b \x01(\rR\atunnels\x12\x10\n" +
+	"\x03pid\x18\t \x01(\rR\x03pid\x12\x1a\n" +
+	"\brestarts\x18\n" +
+	" \x01(\rR\brestarts*_\n" +
 	"\fTreeTracking\x12\x1d\n" +
 	"\x19TREE_TRACKING_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TREE_TRACKING_PROC\x10\x01\x12\x18\n" +

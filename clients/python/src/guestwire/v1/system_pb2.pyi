@@ -273,7 +273,7 @@ class DiskStats(_message.Message):
     def __init__(self, path: _Optional[str] = ..., type: _Optional[str] = ..., total_bytes: _Optional[int] = ..., used_bytes: _Optional[int] = ..., available_bytes: _Optional[int] = ..., total_inodes: _Optional[int] = ..., free_inodes: _Optional[int] = ..., workspace: bool = ...) -> None: ...
 
 class AgentStats(_message.Message):
-    __slots__ = ("uptime_ms", "resident_bytes", "budget_used_bytes", "running", "finished", "connections", "uploads", "tunnels")
+    __slots__ = ("uptime_ms", "resident_bytes", "budget_used_bytes", "running", "finished", "connections", "uploads", "tunnels", "pid", "restarts")
     UPTIME_MS_FIELD_NUMBER: _ClassVar[int]
     RESIDENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     BUDGET_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -282,6 +282,8 @@ class AgentStats(_message.Message):
     CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     UPLOADS_FIELD_NUMBER: _ClassVar[int]
     TUNNELS_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
     uptime_ms: int
     resident_bytes: int
     budget_used_bytes: int
@@ -290,4 +292,6 @@ class AgentStats(_message.Message):
     connections: int
     uploads: int
     tunnels: int
-    def __init__(self, uptime_ms: _Optional[int] = ..., resident_bytes: _Optional[int] = ..., budget_used_bytes: _Optional[int] = ..., running: _Optional[int] = ..., finished: _Optional[int] = ..., connections: _Optional[int] = ..., uploads: _Optional[int] = ..., tunnels: _Optional[int] = ...) -> None: ...
+    pid: int
+    restarts: int
+    def __init__(self, uptime_ms: _Optional[int] = ..., resident_bytes: _Optional[int] = ..., budget_used_bytes: _Optional[int] = ..., running: _Optional[int] = ..., finished: _Optional[int] = ..., connections: _Optional[int] = ..., uploads: _Optional[int] = ..., tunnels: _Optional[int] = ..., pid: _Optional[int] = ..., restarts: _Optional[int] = ...) -> None: ...

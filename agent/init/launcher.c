@@ -1,12 +1,34 @@
-// A bundle's bin/guestwire-agent. It is static, and starts the bundled Node through the bundled loader, so the image
-// needs no shell and no libc. The library path is the loader's argument and never a variable that could be inherited.
+// A bundle's bin/guestwire-agent. It becomes the keeper, which runs it again for each serving process. It is static, and
+// starts the bundled Node through the bundled loader, so the image needs no shell and no libc.
+// The library path is the loader's argument and never a variable that could be inherited.
 #include <unistd.h>
 
+#include "../keeper/protocol.h"
 #include "own-path.h"
 
 #define IMAGE_CONFIG "/etc/guestwire/agent.json"
 
+#ifdef __x86_64__
+#define KEEPER "agent/native/linux-x64/guestwire-keeper"
+#else
+#define KEEPER "agent/native/linux-arm64/guestwire-keeper"
+#endif
+
+static int become_keeper(int count, char **args) {
+  static char keeper[PATH_MAX], launcher[PATH_MAX];
+  bool ok = bundle_path(keeper, KEEPER) && bundle_path(launcher, "bin/guestwire-agent");
+  for (int index = 0; ok && index < count; index++) {
+    char name[64];
+    snprintf(name, sizeof name, COMMAND_PREFIX "%d", index);
+    ok = setenv(name, index == 0 ? launcher : args[index], 1) == 0;
+  }
+  if (ok) execv(keeper, (char *[]){"guestwire-keeper", NULL});
+  fprintf(stderr, "guestwire-agent: cannot run the bundle's " KEEPER ": %m\n");
+  return 127;
+}
+
 int main(int count, char **args) {
+  if (!getenv(SOCKET_VARIABLE)) return become_keeper(count, args);
   static char loader[PATH_MAX], libraries[PATH_MAX], node[PATH_MAX], agent[PATH_MAX];
   // Without "--", Node takes --env-file for itself, even after the script's name.
   char *fixed[] = {loader, "--library-path", libraries, node, "--", agent};

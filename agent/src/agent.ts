@@ -9,12 +9,15 @@ import { checkEnvironment } from "./engine/start/validate.ts";
 import { DEFAULT_WORKSPACE, provideWorkspace } from "./engine/start/workspace.ts";
 import { Journal } from "./engine/state/journal.ts";
 import { recover } from "./engine/state/recover.ts";
+import { Cgroup } from "./engine/tree/cgroup.ts";
 import { findCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
 import { CgroupTracker } from "./engine/tree/cgroup-tracker.ts";
 import { ProcTracker } from "./engine/tree/proc-tracker.ts";
 import { keepSpareDescriptors } from "./engine/tree/spare-descriptors.ts";
 import { Fault, messageOf } from "./fault.ts";
 import { Files } from "./files/files.ts";
+import { readOnce, sharedMemory } from "./keeper/inheritance.ts";
+import { type Keeper, keeper } from "./keeper/keeper.ts";
 import { log } from "./log.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Settings } from "./settings/schema.ts";
@@ -26,6 +29,9 @@ import { OverridesFile } from "./system/overrides.ts";
 export const DEFAULT_MEMORY_DIR = "/dev/shm";
 /** Lets the answers that a shutdown has caused reach their callers. */
 const POWER_OFF_DELAY_MS = 250;
+/** The same for the answer to a call that has the serving process replaced. */
+const HAND_OVER_DELAY_MS = 50;
+const POWERING_OFF_KEY = "powering-off";
 
 export interface AgentOptions {
   settings: Settings;
@@ -36,6 +42,7 @@ export interface AgentOptions {
 /** Everything that the RPC layer serves. */
 export interface Agent {
   readonly engine: Engine;
+  readonly keeper: Keeper;
   readonly capabilities: Capabilities;
   readonly files: Files;
   readonly management: Management;
@@ -45,6 +52,8 @@ export interface Agent {
   stop(): Promise<void>;
   /** Throws if it cannot be done, and otherwise returns at once. */
   powerOff(): void;
+  /** Ends this serving process in a moment, so that the keeper starts the next. */
+  handOver(): void;
 }
 
 export async function createAgent({ settings, addresses, token }: AgentOptions): Promise<Agent> {
@@ -52,22 +61,28 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   const memoryDirectory = resolve(settings.memoryDir ?? DEFAULT_MEMORY_DIR);
   const rlimits = Object.fromEntries((settings.ulimit ?? []).map(({ name, ...limit }) => [name, limit]));
   const defaults: StartDefaults = {
-    env: settings.envFile ? readEnvFile(settings.envFile) : {},
+    env: readOnce("env-file", () => (settings.envFile ? readEnvFile(settings.envFile) : {})),
     user: settings.user ?? "",
     workspace: resolve(settings.workspace ?? DEFAULT_WORKSPACE),
     rlimits,
   };
   checkEnvironment(defaults.env, limits);
-  if (defaults.user) await lookUpAccount(defaults.user);
-  await tryDefaultRlimits(rlimits);
+  const memory = sharedMemory();
+  // Whatever has changed in the guest since the first start, commands are running now and need an agent.
+  if (!memory.inherited) {
+    if (defaults.user) await lookUpAccount(defaults.user);
+    await tryDefaultRlimits(rlimits);
+  }
 
   keepSpareDescriptors();
   // First, since it refuses a directory that another agent is using.
-  const state = openState(limits, settings.stateDir ? new Journal(settings.stateDir) : undefined);
-  const cgroupRoot = settings.cgroupRoot ? findCgroupRoot(settings.cgroupRoot) : undefined;
-  const controllers = cgroupRoot ? prepareCgroupRoot(cgroupRoot) : [];
-  const cgroups = cgroupRoot && new CgroupTracker(cgroupRoot);
-  await recover(state.stored, cgroups?.leftovers ?? [], limits.killGraceMs);
+  const state = openState(limits, memory, settings.stateDir ? new Journal(settings.stateDir) : undefined);
+  const { cgroupPath, controllers } = readOnce("cgroups", () => {
+    const root = settings.cgroupRoot ? findCgroupRoot(settings.cgroupRoot) : undefined;
+    return { cgroupPath: root?.path, controllers: root ? prepareCgroupRoot(root) : [] };
+  });
+  const cgroups = cgroupPath ? new CgroupTracker(new Cgroup(cgroupPath)) : undefined;
+  const daemons = memory.inherited ? new Map() : await recover(state.stored, cgroups, limits.killGraceMs);
 
   const engine = new Engine(
     {
@@ -79,12 +94,13 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
       resetOomScore: protectFromOom(settings.manageGuest ?? false),
     },
     state,
+    daemons,
   );
   const overrides = settings.stateDir ? new OverridesFile(settings.stateDir, memoryDirectory) : undefined;
   const management = new Management(engine, { defaults, token }, overrides);
   try {
     const { workspace, user } = engine.defaults;
-    provideWorkspace(workspace, user ? await lookUpAccount(user) : undefined);
+    if (!memory.inherited) provideWorkspace(workspace, user ? await lookUpAccount(user) : undefined);
   } catch (error) {
     log("warn", "no-workspace", { error: messageOf(error), effect: "only commands that give a cwd can start" });
   }
@@ -96,22 +112,19 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   const stop = async (): Promise<void> => {
     engine.closed = new Fault("UNAVAILABLE", "the agent is shutting down");
     await Promise.all([engine.stopAll("shutdown"), files.uploads.abortAll()]);
-    cgroups?.close();
+    await cgroups?.close(limits.killGraceMs);
   };
-  return {
-    engine,
-    management,
-    capabilities,
-    files,
-    private: isPrivate,
-    stop,
-    powerOff: () => {
-      const run = preparePowerOff(settings.shutdownCommand ?? "poweroff");
-      log("info", "powering-off");
-      stop()
-        .then(() => new Promise((done) => setTimeout(done, POWER_OFF_DELAY_MS)))
-        .then(run)
-        .catch((error) => log("error", "power-off-failed", { error: messageOf(error) }));
-    },
+  const powerOff = (): void => {
+    const run = preparePowerOff(settings.shutdownCommand ?? "poweroff");
+    log("info", "powering-off");
+    memory.settings.set(POWERING_OFF_KEY, true);
+    stop()
+      .then(() => new Promise((done) => setTimeout(done, POWER_OFF_DELAY_MS)))
+      .then(run)
+      .catch((error) => log("error", "power-off-failed", { error: messageOf(error) }))
+      .finally(() => memory.settings.delete(POWERING_OFF_KEY));
   };
+  if (memory.settings.get(POWERING_OFF_KEY)) setImmediate(powerOff);
+  const handOver = (): void => void setTimeout(() => process.exit(0), HAND_OVER_DELAY_MS);
+  return { engine, keeper: keeper(), management, capabilities, files, private: isPrivate, stop, powerOff, handOver };
 }

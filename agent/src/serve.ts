@@ -1,4 +1,4 @@
-// The agent as a process: its listeners, its signals and its end.
+// The serving process: its listeners, its signals and its end.
 import { readFileSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { VERSION } from "@guestwire/protocol";
@@ -6,25 +6,31 @@ import { type Listener, type ListenOptions, listen, parseListenAddress } from "@
 import { readTokenFile } from "@guestwire/transport/settings-files";
 import { type AgentOptions, createAgent } from "./agent.ts";
 import { messageOf } from "./fault.ts";
+import { KEY, MAX_LISTENERS } from "./keeper/descriptors.ts";
+import { bequeath, readOnce, sharedMemory } from "./keeper/inheritance.ts";
+import { keeper } from "./keeper/keeper.ts";
+import { leaveDaemonsRunning } from "./keeper/orphaned.ts";
 import { log, setLogLevel } from "./log.ts";
 import { Server } from "./rpc/server.ts";
 import { resolveLimits } from "./settings/limits.ts";
-import type { Invocation } from "./settings/read.ts";
-import { notifyReady } from "./system/guest.ts";
+import type { Invocation, ReadOnce } from "./settings/read.ts";
 import { isSendableToken, TOKEN_RULE } from "./system/token.ts";
 
 const HOST_CID = 2;
+const DEFAULT_HANG_MS = 20_000;
 
 /** Throws if the settings contradict each other. */
-export function agentOptions({ settings, token: tokenVariable }: Invocation): AgentOptions {
+export function agentOptions({ settings, token: tokenVariable }: Invocation, read: ReadOnce): AgentOptions {
   const addresses = (settings.listen?.length ? settings.listen : ["vsock:"]).map(parseListenAddress);
   const has = (wanted: string): boolean => addresses.some(({ kind }) => kind === wanted);
-  const token = settings.tokenFile ? readTokenFile(settings.tokenFile) : tokenVariable;
+  const { tokenFile } = settings;
+  const token = tokenFile ? read("token", () => readTokenFile(tokenFile)) : tokenVariable;
   if (token !== undefined && !isSendableToken(token)) throw new Error(`the token ${TOKEN_RULE}`);
   if (has("tcp") && token === undefined)
     throw new Error("a tcp: listener needs a token, also on loopback: give --token-file or GUESTWIRE_AGENT_TOKEN");
   if (has("stdio") && addresses.length > 1)
     throw new Error("stdio: cannot be combined with another listener: that agent is private");
+  if (addresses.length > MAX_LISTENERS) throw new Error(`--listen may be given at most ${MAX_LISTENERS} times`);
   if (!settings.tlsCert !== !settings.tlsKey) throw new Error("--tls-cert and --tls-key go together");
   if (settings.tlsCert && !has("tcp")) throw new Error("--tls-cert is only for a tcp: listener");
   return { settings, addresses, token };
@@ -41,35 +47,54 @@ export async function serve(options: AgentOptions): Promise<void> {
     if (early.length < maxConnections) early.push(connection.on("error", () => {}));
     else connection.destroy();
   };
+  const { inherited } = sharedMemory();
+  // A private agent's one connection was lost with the last serving process.
+  if (inherited && addresses[0]?.kind === "stdio") keeper().beginStop();
   const listeners = await listenOnAll(options, maxConnections, (connection) => accept(connection));
   const agent = await createAgent(options).catch((error) => {
-    for (const listener of listeners) listener.close();
+    if (!inherited) for (const listener of listeners) listener.close();
     throw error;
   });
+  bequeath(listeners);
 
   let ending = false;
-  const end = async (reason: string, code: number): Promise<void> => {
+  const end = async (reason: string): Promise<void> => {
     if (ending) return;
     ending = true;
+    keeper().beginStop();
     log("info", "stopping", { reason });
-    try {
-      await agent.stop();
-      for (const listener of listeners) listener.close();
-      await server.close();
-    } finally {
-      process.exit(code);
+    await agent.stop();
+    for (const [index, listener] of listeners.entries()) {
+      listener.close();
+      keeper().descriptors.drop(KEY.listener(index), "now");
     }
+    keeper().announceStopped();
+    await server.close();
+    process.exit(0);
   };
-  const server = new Server(agent, () => agent.private && end("end of input", 0));
-  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => end(signal, 0));
+  const server = new Server(agent, () => agent.private && end("end of input"));
+  keeper().onStop = () => end("signal");
+  keeper().whenGone(() => {
+    log("error", "keeper-died");
+    leaveDaemonsRunning(agent.engine);
+    process.exit(1);
+  });
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) {
+    process.on(signal, () => {
+      // Ctrl-C, for one, reaches both processes. A signal to this one alone only has it replaced.
+      if (keeper().askIfStopping()) return void end("signal");
+      process.removeAllListeners(signal);
+      process.kill(process.pid, signal);
+    });
+  }
   // Left alone, this one opens Node's debugger on a port that any guest process can reach.
   process.on("SIGUSR1", () => {});
   process.on("uncaughtException", (error) => {
     log("error", "crashed", { error: error.stack });
-    if (ending) process.exit(1);
-    void end("crash", 1);
+    process.exit(1);
   });
 
+  keeper().announceReady(settings.hangMs ?? DEFAULT_HANG_MS);
   accept = (connection) => server.accept(connection);
   for (const connection of early.splice(0)) accept(connection);
   log("info", "ready", {
@@ -77,8 +102,10 @@ export async function serve(options: AgentOptions): Promise<void> {
     version: VERSION,
     instanceId: agent.engine.instanceId,
     treeTracking: agent.engine.options.tracker.kind,
+    pid: process.pid,
+    restarts: keeper().restarts,
   });
-  notifyReady();
+  keeper().notifyInit("READY=1");
 }
 
 async function listenOnAll(
@@ -87,6 +114,11 @@ async function listenOnAll(
   accept: ListenOptions["accept"],
 ): Promise<Listener[]> {
   const { allowCid = [HOST_CID], tlsCert, tlsKey } = settings;
+  const readPem = (path: string): Buffer =>
+    Buffer.from(
+      readOnce(`pem ${path}`, () => readFileSync(path, "latin1")),
+      "latin1",
+    );
   const refused = new Set<number>();
   const listenOptions: ListenOptions = {
     accept,
@@ -99,14 +131,17 @@ async function listenOnAll(
       return false;
     },
     onError: (error) => log("warn", "accept-failed", { error: error.message }),
-    tls: tlsCert && tlsKey ? { cert: readFileSync(tlsCert), key: readFileSync(tlsKey) } : undefined,
+    tls: tlsCert && tlsKey ? { cert: readPem(tlsCert), key: readPem(tlsKey) } : undefined,
   };
   const listeners: Listener[] = [];
   try {
-    for (const address of addresses) listeners.push(await listen(address, listenOptions));
+    for (const [index, address] of addresses.entries()) {
+      if (address.kind === "stdio" && sharedMemory().inherited) break;
+      listeners.push(await listen(address, listenOptions, keeper().descriptors.claim(KEY.listener(index))));
+    }
     return listeners;
   } catch (error) {
-    for (const listener of listeners) listener.close();
+    if (!sharedMemory().inherited) for (const listener of listeners) listener.close();
     const hint = addresses[listeners.length]?.kind === "vsock" ? "; run with --check to see what this guest lacks" : "";
     throw new Error(`cannot listen: ${messageOf(error)}${hint}`);
   }

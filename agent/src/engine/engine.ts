@@ -1,16 +1,16 @@
 // Decides whether a start runs, and finds executions again. It knows nothing of RPC.
 import { randomUUID } from "node:crypto";
 import type { LimitValues, StopCauseName } from "@guestwire/protocol";
+import { monotonicMs } from "../clock.ts";
 import { Fault, quote } from "../fault.ts";
+import type { SharedMemory } from "../shared-memory/shared-memory.ts";
 import { Budget } from "./budget.ts";
-import { Execution } from "./execution.ts";
-import { Input, OPEN_INPUT_BYTES } from "./input.ts";
-import { CapturedOutput } from "./output/captured.ts";
-import { StreamedOutput } from "./output/streamed.ts";
+import { Execution, type Surroundings } from "./execution.ts";
+import { OPEN_INPUT_BYTES } from "./input.ts";
+import { ownedBy } from "./ownership.ts";
 import { type ExecutionRecord, recordBytes, shorten } from "./record.ts";
 import { Registry } from "./registry.ts";
-import { Run, type SignalScope } from "./run.ts";
-import { SentSignals } from "./sent-signals.ts";
+import type { Setup } from "./saved-execution.ts";
 import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
 import { newScriptPath, scriptContent } from "./start/script.ts";
@@ -19,6 +19,7 @@ import { findEarlierRun } from "./state/earlier-runs.ts";
 import type { Journal } from "./state/journal.ts";
 import { loadState, type StoredState } from "./state/load.ts";
 import { STORED_ID_COST_BYTES, Store, storedCostBytes } from "./state/store.ts";
+import { adopt, fromSharedMemory, fromStateDirectory, recordOnly } from "./takeover.ts";
 import { stopTree } from "./tree/stop.ts";
 import { adopted } from "./tree/strays.ts";
 import type { TreeTracker } from "./tree/tree.ts";
@@ -30,6 +31,8 @@ import {
   type Use,
   UsedIds,
 } from "./used-ids.ts";
+
+const INSTANCE_KEY = "instance-id";
 
 export interface EngineOptions {
   limits: LimitValues;
@@ -45,44 +48,63 @@ export interface EngineOptions {
 /** What an engine begins with. It is read first, before anything else is touched, since another agent may be using it. */
 export interface EngineState {
   budget: Budget;
+  memory: SharedMemory;
   usedIds: UsedIds;
-  stored?: StoredState & { journal: Journal };
+  journal: Journal | undefined;
+  /** What the journal held. The shared memory of an earlier serving process has all of that and more. */
+  stored: StoredState | undefined;
 }
 
-export function openState(limits: LimitValues, journal: Journal | undefined): EngineState {
+export function openState(limits: LimitValues, memory: SharedMemory, journal: Journal | undefined): EngineState {
   const budget = new Budget(limits.memoryBudgetBytes);
-  const usedIds = new UsedIds(budget, limits.idMemoryMs, journal && STORED_ID_COST_BYTES);
-  return { budget, usedIds, stored: journal && { ...loadState(journal, usedIds, budget.limit), journal } };
+  memory.values.chargeTo(budget);
+  const usedIds = new UsedIds(budget, memory, limits.idMemoryMs, journal && STORED_ID_COST_BYTES);
+  const stored = journal && !memory.inherited ? loadState(journal, usedIds, budget.limit) : undefined;
+  return { budget, memory, usedIds, journal, stored };
 }
 
 export class Engine {
-  instanceId: string = randomUUID();
   defaults: StartDefaults;
   /** Why nothing may start. */
   closed: Fault | undefined;
   readonly limits: LimitValues;
   readonly budget: Budget;
+  readonly memory: SharedMemory;
   readonly registry: Registry;
+  readonly #surroundings: Surroundings;
   readonly #store: Store | undefined;
+  #instanceId: string;
 
+  /** `daemons` is what `recover` has spared. */
   constructor(
     readonly options: EngineOptions,
-    { budget, usedIds, stored }: EngineState,
+    { budget, memory, usedIds, journal, stored }: EngineState,
+    daemons: Map<string, string>,
   ) {
-    this.limits = options.limits;
+    const { limits } = options;
+    this.limits = limits;
     this.defaults = options.defaults;
     this.budget = budget;
-    this.registry = new Registry(budget, this.limits, usedIds);
-    // They are taken out of the list, so that a record which is forgotten later is really freed.
-    for (const { record, outputBytes, truncated } of stored?.executions.splice(0) ?? []) {
-      // A chosen id is remembered until the guest reboots.
-      if (stored?.rebooted) record.generatedId = true;
-      const execution = this.#recordOnly(record, outputBytes);
-      execution.gapSent = truncated;
-      execution.ownership.forgotten = true;
-      this.registry.add(execution, { storedBytes: storedCostBytes(record), activeBytes: 0 });
-    }
-    this.#store = stored && new Store(stored.journal, this.registry);
+    this.memory = memory;
+    this.#instanceId = memory.settings.remember(INSTANCE_KEY, randomUUID);
+    this.registry = new Registry(budget, limits, usedIds);
+    this.#surroundings = { budget, limits, memory, onChange: (execution) => this.#onChange(execution) };
+    const found = stored
+      ? fromStateDirectory(this.#surroundings, stored, daemons)
+      : fromSharedMemory(this.#surroundings);
+    const goOn = adopt(found, options.tracker, this.registry);
+    memory.freeUnclaimed();
+    this.#store = journal && new Store(journal, this.registry);
+    goOn();
+  }
+
+  get instanceId(): string {
+    return this.#instanceId;
+  }
+
+  renewInstance(): void {
+    this.#instanceId = randomUUID();
+    this.memory.settings.set(INSTANCE_KEY, this.#instanceId);
   }
 
   /** Starts the program, unless the id says that this start was seen before. */
@@ -147,20 +169,7 @@ export class Engine {
       this.#store?.used(id, CANCELLED_AFTER_RESTART, chosen);
       throw unknownFate(id, earlierPid);
     }
-    const execution = this.#recordOnly(record, 0);
-    this.#store?.begin(execution);
-    this.registry.add(execution, { storedBytes, activeBytes: 0 });
-    return execution;
-  }
-
-  /** True if any process got the signal. A `requestId` that was seen before gets its first answer. */
-  signal(execution: Execution, signal: number, scope: SignalScope, requestId: string): boolean {
-    const send = (): boolean => execution.run?.signal(signal, scope) ?? false;
-    if (requestId === "") return send();
-    execution.sentSignals ??= new SentSignals(this.budget, this.limits.idMemoryMs);
-    const delivered = execution.sentSignals.once(requestId, send);
-    this.registry.update(execution);
-    return delivered;
+    return this.#register(recordOnly(record, 0, storedBytes), undefined);
   }
 
   release(execution: Execution): void {
@@ -174,7 +183,7 @@ export class Engine {
 
   /** Stops every execution, and then whatever else they left running. */
   async stopAll(cause: StopCauseName): Promise<void> {
-    const executions = Array.from(this.registry.entries(), ({ execution }) => execution);
+    const executions = [...this.registry.executions()];
     for (const { run } of executions) run?.stop(cause);
     await Promise.all(executions.map((execution) => execution.until(() => execution.settled)));
     if (this.closed && adopted.populated) await stopTree(adopted, this.limits.killGraceMs);
@@ -190,7 +199,7 @@ export class Engine {
   }
 
   #begin(request: StartRequest, print: string): Execution {
-    const { budget, limits, defaults, options } = this;
+    const { limits, defaults, options } = this;
     const { io } = request;
     const captured = io.kind === "captured";
     const record = describe(request, defaults, this.instanceId, print);
@@ -211,60 +220,58 @@ export class Engine {
     const askedRetainBytes = captured ? undefined : io.retainBytes;
     // Whoever chooses an id means to come back to it.
     const retainBytes = askedRetainBytes ?? (request.generatedId ? limits.retainBytes : limits.detachedRetainBytes);
-    const execution = new Execution({
+    const setup: Setup = {
       record,
       output: captured
-        ? new CapturedOutput(budget, io.maxOutputBytes ?? limits.execOutputBytes, io.truncate)
-        : new StreamedOutput(budget, {
+        ? { kind: "captured", maxBytes: io.maxOutputBytes ?? limits.execOutputBytes, truncates: io.truncate }
+        : {
+            kind: "streamed",
             windowBytes: limits.windowBytes,
             retainBytes,
             detachedRetainBytes: askedRetainBytes ?? limits.detachedRetainBytes,
-            lossless: io.ownerKey !== undefined,
-          }),
-      ownerKey: captured ? "" : io.ownerKey,
-      abandonAfterMs,
-      retryWithinMs: request.id === "" ? abandonAfterMs : Math.max(abandonAfterMs, limits.idMemoryMs),
+          },
+      hasInput: wantsInput,
       willConfirm: request.willConfirm,
-      onChange: this.#onChange,
-    });
-    this.#store?.begin(execution, scriptPath);
-    this.registry.add(execution, costs);
-
-    if (wantsInput)
-      execution.input = new Input(budget, execution.changed.bind(execution), captured ? io.stdin : undefined);
-    execution.run = new Run(
-      execution,
-      budget,
-      {
+      costs,
+      run: {
+        beganAt: monotonicMs(),
         afterExit: request.afterExit ?? (captured || terminal ? "leave" : "follow"),
         timeoutMs:
           request.timeoutMs ?? (captured && !request.noTimeout ? limits.execTimeoutMs : options.spawnTimeoutMs),
         killGraceMs: request.killGraceMs ?? limits.killGraceMs,
         laterRetainBytes: retainBytes,
-      },
-      {
-        request,
-        defaults,
-        marker: `${record.instanceId}/${record.id}`,
         scriptPath,
-        wantsInput,
-        tracker: options.tracker,
-        resetOomScore: options.resetOomScore,
       },
-    );
+    };
+    if (abandonAfterMs !== Infinity) {
+      setup.abandonAfterMs = abandonAfterMs;
+      setup.retryWithinMs = request.id === "" ? abandonAfterMs : Math.max(abandonAfterMs, limits.idMemoryMs);
+    }
+    const execution = this.#register(setup, captured ? "" : io.ownerKey, captured ? io.stdin : undefined);
+    const { tracker, resetOomScore } = options;
+    execution.run?.launch({ request, defaults, wantsInput, tracker, resetOomScore });
     return execution;
   }
 
-  #recordOnly(record: ExecutionRecord, cursor: number): Execution {
-    const output = new StreamedOutput(this.budget, { windowBytes: 0, retainBytes: 0, lossless: false, cursor });
-    const unowned = { ownerKey: undefined, abandonAfterMs: Infinity, retryWithinMs: 0, willConfirm: false };
-    return new Execution({ record, output, ...unowned, onChange: this.#onChange });
+  #register(setup: Setup, ownerKey: string | undefined, stdin?: Uint8Array): Execution {
+    const progress = { ownership: ownedBy(ownerKey) };
+    const execution = new Execution(this.#surroundings, this.memory.slots.take(), setup, progress, stdin);
+    try {
+      this.#store?.begin(execution);
+    } catch (error) {
+      execution.discard();
+      throw error;
+    }
+    // A run saves itself when its launch has got far enough.
+    if (!execution.run) execution.save();
+    this.registry.add(execution);
+    return execution;
   }
 
-  readonly #onChange = (execution: Execution): void => {
+  #onChange(execution: Execution): void {
     this.#store?.update(execution);
     this.registry.update(execution);
-  };
+  }
 }
 
 function describe(request: StartRequest, defaults: StartDefaults, instanceId: string, print: string): ExecutionRecord {

@@ -1,25 +1,30 @@
-import { isActive, type StartedName } from "@guestwire/protocol";
+import { isActive, type LimitValues, type StartedName } from "@guestwire/protocol";
+import { monotonicMs } from "../clock.ts";
 import { Fault } from "../fault.ts";
+import type { SharedMemory } from "../shared-memory/shared-memory.ts";
+import type { Slot } from "../shared-memory/slots.ts";
+import type { Budget } from "./budget.ts";
 import type { Call } from "./call.ts";
-import type { Input } from "./input.ts";
+import { Input } from "./input.ts";
+import { CapturedOutput } from "./output/captured.ts";
 import type { LaterOutput } from "./output/later.ts";
 import type { Piece } from "./output/log.ts";
 import type { Output } from "./output/output.ts";
-import type { StreamedOutput } from "./output/streamed.ts";
+import { StreamedOutput } from "./output/streamed.ts";
 import { type Caller, Ownership } from "./ownership.ts";
-import type { ExecutionRecord } from "./record.ts";
-import type { Run, RunHost } from "./run.ts";
-import type { SentSignals } from "./sent-signals.ts";
+import { changeOf, type ExecutionRecord } from "./record.ts";
+import { Run, type RunHost, type SignalScope } from "./run.ts";
+import { KEYS, type Progress, type SavedSignal, type Setup } from "./saved-execution.ts";
+import { SentSignals } from "./sent-signals.ts";
+import { SLOT } from "./slot-layout.ts";
 
-export interface ExecutionOptions {
-  record: ExecutionRecord;
-  output: Output;
-  ownerKey: string | undefined;
-  abandonAfterMs: number;
-  /** How long after its owner was last seen a retry may still come for the ending. */
-  retryWithinMs: number;
-  /** Only the owner's Confirm proves that the ending has arrived. */
-  willConfirm: boolean;
+const NO_BYTES = new Uint8Array();
+
+/** What all executions share. */
+export interface Surroundings {
+  budget: Budget;
+  limits: LimitValues;
+  memory: SharedMemory;
   /** Told of every change, before any caller is. */
   onChange(execution: Execution): void;
 }
@@ -29,29 +34,41 @@ export class Execution implements RunHost {
   readonly record: ExecutionRecord;
   readonly output: Output;
   readonly ownership: Ownership;
+  readonly input: Input | undefined;
+  /** Absent for a record that was made by a Cancel, or read from the state directory and has no daemons. */
+  readonly run: Run | undefined;
   later: LaterOutput | undefined;
-  input: Input | undefined;
-  /** Absent for a record that was read from the state directory, or made by a Cancel. */
-  run: Run | undefined;
   sentSignals: SentSignals | undefined;
-  /** A reader was told of missing output. */
-  gapSent = false;
+  unsaved = true;
   /** Ends the owner's present stream. */
   endOwnerStream: ((reason: Fault) => void) | undefined;
-  readonly #options: ExecutionOptions;
+  #stored: "not yet" | "yes" | "discarded" = "not yet";
   #watchers: Set<() => void> | undefined;
   #ownerCalls = 0;
-  #ownerSeenAt = performance.now();
-  #endingArrived = false;
+  #ownerSeenAt: number;
   #abandonment: NodeJS.Timeout | undefined;
-  #everDetached: boolean;
 
-  constructor(options: ExecutionOptions) {
-    this.#options = options;
-    this.record = options.record;
-    this.output = options.output;
-    this.ownership = new Ownership(options.ownerKey);
-    this.#everDetached = options.ownerKey === undefined;
+  /** `stdin` is all of a new Exec's input. */
+  constructor(
+    private readonly surroundings: Surroundings,
+    readonly slot: Slot,
+    readonly setup: Setup,
+    progress: Progress,
+    stdin: Uint8Array = NO_BYTES,
+  ) {
+    const { budget, memory } = surroundings;
+    const { output } = setup;
+    this.record = setup.record;
+    this.ownership = new Ownership(progress.ownership);
+    const { owned, everDetached } = this.ownership;
+    this.output =
+      output.kind === "captured"
+        ? new CapturedOutput(budget, slot, output)
+        : new StreamedOutput(budget, slot, { ...output, lossless: owned, everDetached });
+    if (setup.hasInput)
+      this.input = new Input(budget, slot, this.changed.bind(this), output.kind === "captured" ? stdin : undefined);
+    this.run = setup.run && new Run(this, budget, memory.transfers, setup.run, progress.run);
+    this.#ownerSeenAt = slot.get(SLOT.ownerLeftAt) || monotonicMs();
   }
 
   get active(): boolean {
@@ -80,7 +97,11 @@ export class Execution implements RunHost {
   /** Its owner may not have the ending, and may yet come back for it. */
   get endingOwed(): boolean {
     if (this.#endingArrived || !this.ownership.owned) return false;
-    return this.#ownerCalls > 0 || performance.now() - this.#ownerSeenAt < this.#options.retryWithinMs;
+    return this.#ownerCalls > 0 || monotonicMs() - this.#ownerSeenAt < (this.setup.retryWithinMs ?? Infinity);
+  }
+
+  get #endingArrived(): boolean {
+    return this.slot.flag(SLOT.endingArrived);
   }
 
   /** The end of the whole log: the execution's own output, and then what its children printed later. */
@@ -94,7 +115,7 @@ export class Execution implements RunHost {
   }
 
   get truncated(): boolean {
-    return this.output.lost || this.gapSent || this.record.outputIncomplete === true;
+    return this.output.lost || this.slot.flag(SLOT.gapSent) || this.record.outputIncomplete === true;
   }
 
   /** What comes after `cursor`, which is less than `limit`, which is at most `logEnd`. */
@@ -102,7 +123,7 @@ export class Execution implements RunHost {
     const { later, output } = this;
     if (later && cursor >= later.from) return later.piece(cursor, limit, maxBytes);
     const piece = output.piece(cursor, Math.min(limit, output.end), maxBytes);
-    if (piece.kind === "gap") this.gapSent = true;
+    if (piece.kind === "gap") this.slot.setFlag(SLOT.gapSent);
     return piece;
   }
 
@@ -115,19 +136,52 @@ export class Execution implements RunHost {
   /** The owner has the ending. */
   confirmEnding(): void {
     if (this.active || this.#endingArrived) return;
-    this.#endingArrived = true;
+    this.slot.setFlag(SLOT.endingArrived);
     if (this.output.kind === "captured") this.output.abandon();
     this.changed();
   }
 
   /** `call` carries the ending to the owner. */
   sendsEnding(call: Call): void {
-    if (!this.#options.willConfirm && !this.#endingArrived) call.onArrived = () => this.confirmEnding();
+    if (!this.setup.willConfirm && !this.#endingArrived) call.onArrived = () => this.confirmEnding();
+  }
+
+  /** For one that was made of what the last serving process saved. Its run takes over later. */
+  takeOver(signals: SavedSignal[]): void {
+    const { output, active } = this;
+    this.#stored = "yes";
+    this.unsaved = false;
+    if (output.kind === "captured") output.takeOver(!active);
+    else if (!active) output.seal();
+    if (signals.length > 0) this.#signalAnswers().takeOver(signals);
+  }
+
+  /** Stores it for the next serving process. The numbers of its slot and its queues need no saving. */
+  save(): void {
+    if (this.#stored === "discarded") return;
+    const { values } = this.surroundings.memory;
+    const record = this.#stored === "yes" ? changeOf(this.record) : undefined;
+    const progress: Progress = { record, ownership: this.ownership.saved, run: this.run?.saved };
+    values.set(KEYS.progress(this.slot.index), progress);
+    if (this.#stored === "not yet") values.set(KEYS.setup(this.slot.index), this.setup);
+    this.#stored = "yes";
+    this.unsaved = false;
+  }
+
+  /** True if any process got the signal. A `requestId` that was seen before gets its first answer. */
+  signal(signal: number, scope: SignalScope, requestId: string): boolean {
+    const byKeeperAlone = this.run?.prepareSignal(scope) ?? true;
+    const send = (): boolean => this.run?.signal(signal, scope) ?? false;
+    if (requestId === "" || this.#stored === "discarded") return send();
+    const delivered = this.#signalAnswers().once(requestId, byKeeperAlone, send);
+    this.changed();
+    return delivered;
   }
 
   changed(): void {
+    if (this.unsaved) this.save();
     if (!this.active && !this.output.undelivered) clearTimeout(this.#abandonment);
-    this.#options.onChange(this);
+    this.surroundings.onChange(this);
     if (this.#watchers) for (const watcher of this.#watchers) watcher();
   }
 
@@ -176,11 +230,13 @@ export class Execution implements RunHost {
   attend(call: Call): void {
     const { epoch } = this.ownership;
     this.#ownerCalls++;
+    this.slot.set(SLOT.ownerLeftAt, 0);
     clearTimeout(this.#abandonment);
     call.onClose(() => {
       if (this.ownership.epoch !== epoch || --this.#ownerCalls > 0) return;
-      this.#ownerSeenAt = performance.now();
-      this.#awaitOwner();
+      this.#ownerSeenAt = monotonicMs();
+      this.slot.set(SLOT.ownerLeftAt, this.#ownerSeenAt);
+      this.awaitOwner();
       if (!this.active) this.changed();
     });
   }
@@ -198,7 +254,6 @@ export class Execution implements RunHost {
   detach(): void {
     this.#streamedOutput().detach();
     this.ownership.detach();
-    this.#everDetached = true;
     this.#ownerChanged();
     this.#outputMoved();
   }
@@ -219,12 +274,42 @@ export class Execution implements RunHost {
     });
   }
 
-  /** Frees the log. Readers that are still there get a gap. */
+  /** Frees the log, and all that is stored. Readers that are still there get a gap. */
   discard(): void {
+    const { values, slots } = this.surroundings.memory;
+    this.#stored = "discarded";
+    values.delete(KEYS.setup(this.slot.index));
+    values.delete(KEYS.progress(this.slot.index));
+    this.sentSignals?.discard();
+    slots.give(this.slot);
     clearTimeout(this.#abandonment);
+    this.input?.discard();
     this.output.discard();
     this.later?.shed();
     this.run?.release();
+  }
+
+  /** The owner has no call open. If it does not come back in time, the execution is stopped or detached. */
+  awaitOwner(): void {
+    const { abandonAfterMs } = this.setup;
+    if (abandonAfterMs === undefined || !this.ownership.owned || !(this.active || this.output.undelivered)) return;
+    const giveUp = (): void => {
+      if (this.ownership.everDetached) {
+        this.detach();
+        return;
+      }
+      if (this.active) this.run?.stop("abandoned");
+      this.output.abandon();
+      this.changed();
+    };
+    const leftMs = Math.max(Math.ceil(this.#ownerSeenAt + abandonAfterMs - monotonicMs()), 0);
+    this.#abandonment = setTimeout(giveUp, Math.min(leftMs, abandonAfterMs)).unref();
+  }
+
+  #signalAnswers(): SentSignals {
+    const { budget, memory, limits } = this.surroundings;
+    this.sentSignals ??= new SentSignals(budget, memory.values, this.slot.index, limits.idMemoryMs);
+    return this.sentSignals;
   }
 
   #streamedOutput(): StreamedOutput {
@@ -235,26 +320,14 @@ export class Execution implements RunHost {
   #ownerChanged(): void {
     this.endOwnerStream = undefined;
     this.#ownerCalls = 0;
-    this.#endingArrived = false;
+    this.slot.setFlag(SLOT.endingArrived, false);
+    this.slot.set(SLOT.ownerLeftAt, 0);
+    this.unsaved = true;
     clearTimeout(this.#abandonment);
   }
 
   #outputMoved(): void {
     this.run?.resume();
     this.changed();
-  }
-
-  #awaitOwner(): void {
-    const { abandonAfterMs } = this.#options;
-    if (abandonAfterMs === Infinity || !(this.active || this.output.undelivered)) return;
-    this.#abandonment = setTimeout(() => {
-      if (this.#everDetached) {
-        this.detach();
-        return;
-      }
-      if (this.active) this.run?.stop("abandoned");
-      this.output.abandon();
-      this.changed();
-    }, abandonAfterMs).unref();
   }
 }

@@ -3,9 +3,11 @@ import { WOULD_BLOCK } from "@guestwire/linux";
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { SharedMemory } from "../shared-memory/shared-memory.ts";
 import { Budget } from "./budget.ts";
 import { Input } from "./input.ts";
 
+const { slots } = new SharedMemory();
 const CONTENT = randomBytes(1_000_000);
 
 test("writes that are delayed, repeated and reordered reach the program once and in order", () => {
@@ -18,14 +20,14 @@ test("writes that are delayed, repeated and reordered reach the program once and
   check(
     fc.property(fc.array(step, { maxLength: 30 }), (steps) => {
       const budget = new Budget(1e9);
-      const input = new Input(budget, () => {});
+      const input = new Input(budget, slots.take(), () => {});
       const got = [];
       const pipe = { room: 0, wake: undefined, closed: false };
       input.connect({
-        write(from, offset, length) {
-          const count = Math.min(length, pipe.room);
+        write(bytes) {
+          const count = Math.min(bytes.length, pipe.room);
           pipe.room -= count;
-          got.push(Buffer.from(from.subarray(offset, offset + count)));
+          got.push(Buffer.from(bytes.subarray(0, count)));
           return count || WOULD_BLOCK;
         },
         whenWritable: (wake) => Object.assign(pipe, { wake }),

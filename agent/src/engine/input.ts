@@ -1,8 +1,11 @@
 import { WOULD_BLOCK } from "@guestwire/linux";
 import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
+import { ByteQueue, UNCHARGED } from "../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../shared-memory/pages.ts";
+import type { Slot } from "../shared-memory/slots.ts";
 import type { Budget } from "./budget.ts";
-import { ByteQueue, PAGE_BYTES } from "./byte-queue.ts";
+import { SLOT } from "./slot-layout.ts";
 
 /** What open input reserves for its credit, whose bytes may begin in the middle of a page. */
 export const OPEN_INPUT_BYTES = MIN_INPUT_CREDIT_BYTES + PAGE_BYTES;
@@ -10,6 +13,7 @@ export const OPEN_INPUT_BYTES = MIN_INPUT_CREDIT_BYTES + PAGE_BYTES;
 const EXTRA_CREDIT_BYTES = 2 * 1024 * 1024 - MIN_INPUT_CREDIT_BYTES;
 /** The pipe of such a program is enlarged too, so that it takes a whole message at once. */
 const LARGE_PIPE_BYTES = 512 * 1024;
+const EXTRA_COST_BYTES = EXTRA_CREDIT_BYTES + LARGE_PIPE_BYTES;
 /** Progress of under a third of the credit is told after this, so that a keystroke's echo does not queue behind it. */
 const TELL_AFTER_MS = 4;
 
@@ -22,7 +26,7 @@ export interface InputState {
 
 export interface InputSink {
   /** A count, WOULD_BLOCK, or 0 if nobody will read it. */
-  write(from: Uint8Array, offset: number, length: number): number;
+  write(bytes: Uint8Array): number;
   whenWritable(handler: (() => void) | undefined): void;
   enlarge?(bytes: number): void;
   close(): void;
@@ -34,25 +38,45 @@ export class Input {
   version = 0;
   readonly #queue: ByteQueue;
   #sink: InputSink | undefined;
-  #ended: boolean;
-  #closed = false;
   /** What the budget holds for the credit and the large pipe. It is promised, so it is charged before it is used. */
   #reserved = 0;
-  #hasExtraCredit = false;
   #limit = MIN_INPUT_CREDIT_BYTES;
   #toldLimit = MIN_INPUT_CREDIT_BYTES;
   #telling: NodeJS.Timeout | undefined;
 
-  /** `whole` is all of an Exec's input, which needs no credit. */
+  /**
+   * `whole` is all of an Exec's input, which needs no credit. In the slot of an earlier serving process it goes on where
+   * that one was, and `whole` is then empty.
+   */
   constructor(
     private readonly budget: Budget,
+    private readonly slot: Slot,
     private readonly onChange: () => void,
     whole?: Uint8Array,
   ) {
-    this.#queue = new ByteQueue(whole ? budget : { add: () => {} });
-    this.#ended = whole !== undefined;
-    if (whole) this.#queue.append(whole);
-    else this.#reserve(OPEN_INPUT_BYTES);
+    this.#queue = new ByteQueue(whole ? budget : UNCHARGED, slot.home(SLOT.input));
+    if (whole) {
+      this.#queue.append(whole);
+      slot.setFlag(SLOT.inputEnded);
+    }
+    if (this.#closed) this.#queue.dropTo(this.#queue.end);
+    if (whole) return;
+    this.#limit = this.#queue.start + this.#creditBytes;
+    this.#toldLimit = this.#limit;
+    const over = this.#closed || (this.#ended && this.#queue.length === 0);
+    if (!over) this.#reserve(OPEN_INPUT_BYTES + (slot.flag(SLOT.extraCredit) ? EXTRA_COST_BYTES : 0));
+  }
+
+  get #ended(): boolean {
+    return this.slot.flag(SLOT.inputEnded);
+  }
+
+  get #closed(): boolean {
+    return this.slot.flag(SLOT.inputClosed);
+  }
+
+  get #creditBytes(): number {
+    return MIN_INPUT_CREDIT_BYTES + (this.slot.flag(SLOT.extraCredit) ? EXTRA_CREDIT_BYTES : 0);
   }
 
   get state(): InputState {
@@ -61,7 +85,8 @@ export class Input {
 
   connect(sink: InputSink): void {
     this.#sink = sink;
-    this.#flush();
+    if (this.#closed) this.#release();
+    else this.#flush();
   }
 
   /** Takes as much as the credit allows. True if that was all, or if the rest will never be wanted. */
@@ -87,7 +112,7 @@ export class Input {
     const fresh = data.subarray(accepted - offset, this.#limit - offset);
     if (fresh.length === 0 && (this.#ended || !(eof && whole))) return whole;
     this.#queue.append(fresh.subarray(this.#writeThrough(fresh)));
-    this.#ended = eof && whole;
+    this.slot.setFlag(SLOT.inputEnded, eof && whole);
     this.#flush();
     return whole;
   }
@@ -95,16 +120,21 @@ export class Input {
   /** The program will read no more. */
   close(): void {
     if (this.#closed) return;
-    this.#closed = true;
+    this.discard();
+    this.#changed();
+  }
+
+  /** As `close`, but nobody is told. */
+  discard(): void {
+    this.slot.setFlag(SLOT.inputClosed);
     this.#queue.dropTo(this.#queue.end);
     this.#release();
-    this.#changed();
   }
 
   /** Gives the program what it takes at once, which then needs no copy. A refusal is met again by the flush. */
   #writeThrough(data: Uint8Array): number {
     if (!this.#sink || this.#queue.length > 0 || data.length === 0) return 0;
-    const count = Math.max(this.#sink.write(data, 0, data.length), 0);
+    const count = Math.max(this.#sink.write(data), 0);
     this.#queue.bypass(count);
     return count;
   }
@@ -114,7 +144,7 @@ export class Input {
     const sink = this.#sink;
     while (sink && queue.length > 0) {
       const view = queue.views(queue.start, queue.firstPageEnd)[0] as Buffer;
-      const count = sink.write(view, 0, view.length);
+      const count = sink.write(view);
       if (count === WOULD_BLOCK) break;
       if (count === 0) {
         this.close();
@@ -131,13 +161,12 @@ export class Input {
 
   #renewCredit(): void {
     const read = this.#queue.start;
-    const cost = EXTRA_CREDIT_BYTES + LARGE_PIPE_BYTES;
-    if (!this.#hasExtraCredit && read >= MIN_INPUT_CREDIT_BYTES && this.budget.canGrow(cost)) {
-      this.#hasExtraCredit = true;
-      this.#reserve(cost);
+    if (!this.slot.flag(SLOT.extraCredit) && read >= MIN_INPUT_CREDIT_BYTES && this.budget.canGrow(EXTRA_COST_BYTES)) {
+      this.slot.setFlag(SLOT.extraCredit);
+      this.#reserve(EXTRA_COST_BYTES);
       this.#sink?.enlarge?.(LARGE_PIPE_BYTES);
     }
-    this.#limit = read + MIN_INPUT_CREDIT_BYTES + (this.#hasExtraCredit ? EXTRA_CREDIT_BYTES : 0);
+    this.#limit = read + this.#creditBytes;
   }
 
   #release(): void {

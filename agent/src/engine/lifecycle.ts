@@ -24,59 +24,76 @@ export type LifeEvent =
   /** The tree is gone or has been given up on, and the log is complete. */
   | { kind: "stopEnded" };
 
+/** All that has happened so far, as far as it bears on the status. */
+export interface LifeState {
+  cause?: StopCauseName;
+  /** The command goes on after the program's exit, for as long as its children hold its output open. */
+  childrenCount?: boolean;
+  final?: StatusName;
+  started?: boolean;
+  exited?: boolean;
+  outputEnded?: boolean;
+  stopping?: boolean;
+}
+
 /** Turns what happens to an execution into its status. A final status and the first cause never change. */
 export class Lifecycle {
-  cause: StopCauseName | undefined;
-  /** The command goes on after the program's exit, for as long as its children hold its output open. */
-  childrenCount: boolean;
-  #final: StatusName | undefined;
-  #started = false;
-  #exited = false;
-  #outputEnded = false;
-  #stopping = false;
+  readonly #state: LifeState;
 
-  constructor(afterExit: AfterExit) {
-    this.childrenCount = afterExit === "follow";
+  constructor(afterExit: AfterExit, earlier?: LifeState) {
+    this.#state = earlier ?? { childrenCount: afterExit === "follow" };
+  }
+
+  get state(): Readonly<LifeState> {
+    return this.#state;
+  }
+
+  get cause(): StopCauseName | undefined {
+    return this.#state.cause;
   }
 
   get status(): StatusName {
-    if (this.#final) return this.#final;
-    if (this.cause && this.cause !== "out_of_memory") return "cancelling";
-    return this.#started ? "running" : "starting";
+    const { final, cause, started } = this.#state;
+    if (final) return final;
+    if (cause && cause !== "out_of_memory") return "cancelling";
+    return started ? "running" : "starting";
   }
 
   apply(event: LifeEvent): void {
-    if (this.#final) return;
+    const state = this.#state;
+    // A program that outlasts even SIGKILL can end after its status is final.
+    if (event.kind === "exited") state.exited = true;
+    if (state.final) return;
     switch (event.kind) {
       case "started":
-        this.#started = true;
+        state.started = true;
         break;
       case "startFailed":
         this.#finish("failed");
         break;
       case "exited":
-        this.#exited = true;
-        if (event.outOfMemory) this.cause ??= "out_of_memory";
+        if (event.outOfMemory) state.cause ??= "out_of_memory";
         break;
       case "filterFound":
-        this.childrenCount = true;
+        state.childrenCount = true;
         break;
       case "outputEnded":
-        this.#outputEnded = true;
+        state.outputEnded = true;
         break;
       case "stopBegan":
-        this.#stopping = true;
+        state.stopping = true;
         // A program that ended by itself was not stopped, unless its children count or output was lost.
-        if (!this.#exited || this.childrenCount || event.cause === "output_limit") this.cause ??= event.cause;
+        if (!state.exited || state.childrenCount || event.cause === "output_limit") state.cause ??= event.cause;
         break;
       case "stopEnded":
         this.#finish("exited");
         break;
     }
-    if (this.#exited && this.#outputEnded && !this.#stopping) this.#finish("exited");
+    if (state.exited && state.outputEnded && !state.stopping) this.#finish("exited");
   }
 
   #finish(withoutCause: StatusName): void {
-    this.#final ??= this.cause ? STATUS_BY_CAUSE[this.cause] : withoutCause;
+    const { cause } = this.#state;
+    this.#state.final ??= cause ? STATUS_BY_CAUSE[cause] : withoutCause;
   }
 }

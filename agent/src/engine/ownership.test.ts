@@ -1,7 +1,7 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Ownership } from "./ownership.ts";
+import { Ownership, ownedBy } from "./ownership.ts";
 
 function allowed(action) {
   try {
@@ -21,7 +21,7 @@ test("of all who were ever made owner, only the last can act, however late the o
   );
   check(
     fc.property(fc.array(step, { maxLength: 40, size: "max" }), (steps) => {
-      const ownership = new Ownership("a");
+      const ownership = new Ownership(ownedBy("a"));
       const tenures = [{ key: "a", epoch: 1 }];
       let present = tenures[0];
       for (const each of steps) {

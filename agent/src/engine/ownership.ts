@@ -6,16 +6,37 @@ export interface Caller {
   epoch: number;
 }
 
+/** With no key, there is no owner. */
+export interface SavedOwnership {
+  key?: string;
+  epoch: number;
+  everDetached: boolean;
+  forgotten?: boolean;
+}
+
+/** The ownership of a new execution. */
+export function ownedBy(key: string | undefined): SavedOwnership {
+  return { key, epoch: key === undefined ? 0 : 1, everDetached: key === undefined };
+}
+
 /** Who may acknowledge, write and resize. */
 export class Ownership {
   epoch: number;
-  /** The record is from before a restart, which kept no owner. */
-  forgotten = false;
+  /** It has been without an owner at some time. */
+  everDetached: boolean;
+  /** The record is from the state directory, which keeps no owner. */
+  readonly forgotten: boolean | undefined;
   #key: string | undefined;
 
-  constructor(key: string | undefined) {
+  constructor({ key, epoch, everDetached, forgotten }: SavedOwnership) {
     this.#key = key;
-    this.epoch = key === undefined ? 0 : 1;
+    this.epoch = epoch;
+    this.everDetached = everDetached;
+    this.forgotten = forgotten;
+  }
+
+  get saved(): SavedOwnership {
+    return { key: this.#key, epoch: this.epoch, everDetached: this.everDetached, forgotten: this.forgotten };
   }
 
   get owned(): boolean {
@@ -47,6 +68,7 @@ export class Ownership {
 
   detach(): void {
     this.#key = undefined;
+    this.everDetached = true;
     this.epoch++;
   }
 

@@ -53,6 +53,33 @@ export interface ExecutionRecord {
   failure?: { code: ErrorCodeName; message: string; facts: ErrorFacts };
 }
 
+/** The fields of a record that change while it runs. */
+export type RecordChange = Omit<
+  ExecutionRecord,
+  | "instanceId"
+  | "fingerprint"
+  | "generatedId"
+  | "command"
+  | "args"
+  | "cwd"
+  | "user"
+  | "envNames"
+  | "labels"
+  | "createdAt"
+> & { command?: string };
+
+/** Leaves out what was known from the first. A start with no command learns it only at its launch. */
+export function changeOf(record: ExecutionRecord): RecordChange {
+  const { instanceId, fingerprint, generatedId, args, cwd, user, envNames, shortened, labels, createdAt, ...rest } =
+    record;
+  return rest;
+}
+
+/** The value of GUESTWIRE_EXECUTION in its processes. */
+export function markerOf({ instanceId, id }: ExecutionRecord): string {
+  return `${instanceId}/${id}`;
+}
+
 /** What a finished execution costs with no text and no output: about 5 KiB of objects, and the heap's slack. */
 export const RECORD_OVERHEAD_BYTES = 7 * 1024;
 const STRING_OVERHEAD_BYTES = 32;

@@ -22,14 +22,6 @@ const OWED_RESULTS_SHARE = 1 / 4;
 /** What every start reserves: the first page of its log, and room for what its pipe holds when it exits. */
 const START_BYTES = MIN_WINDOW_BYTES + PIPE_BYTES;
 
-/** What an execution costs outside the agent's own memory. */
-export interface OutsideCosts {
-  /** For as long as there is a record: its lines in the state directory. */
-  storedBytes: number;
-  /** For as long as it is active: its script. */
-  activeBytes: number;
-}
-
 /** Why a finished record is still there. */
 type Standing =
   /** It holds undelivered output or survivors, and cannot go. */
@@ -40,10 +32,8 @@ type Standing =
   | "unclaimed"
   | "done";
 
-interface Entry extends OutsideCosts {
+interface Entry {
   execution: Execution;
-  /** Its place in the order of creation. */
-  sequence: number;
   /** What the budget is charged for the record, and for what its start reserved. */
   chargedBytes: number;
   recordBytes: number;
@@ -55,7 +45,6 @@ export class Registry {
   running = 0;
   onForget: (execution: Execution) => void = () => {};
   readonly #entries = new Map<string, Entry>();
-  #sequence = 0;
   /** The finished records, each set in the order of arrival. */
   readonly #byStanding: Record<Standing, Set<Execution>> = {
     held: new Set(),
@@ -90,8 +79,8 @@ export class Registry {
   }
 
   /** Oldest first. */
-  entries(): Iterable<{ execution: Execution; sequence: number }> {
-    return this.#entries.values();
+  *executions(): Iterable<Execution> {
+    for (const { execution } of this.#entries.values()) yield execution;
   }
 
   /** Throws unless one more execution fits, with `bytes` of record, script and input. */
@@ -109,18 +98,9 @@ export class Registry {
     this.budget.admit(bytes + START_BYTES, "another execution");
   }
 
-  add(execution: Execution, costs: OutsideCosts): void {
+  add(execution: Execution): void {
     const { record } = execution;
-    const sequence = ++this.#sequence;
-    const entry = {
-      ...costs,
-      execution,
-      sequence,
-      chargedBytes: 0,
-      recordBytes: recordBytes(record),
-      standing: undefined,
-    };
-    this.#entries.set(record.id, entry);
+    this.#entries.set(record.id, { execution, chargedBytes: 0, recordBytes: recordBytes(record), standing: undefined });
     this.running++;
     this.update(execution);
   }
@@ -136,7 +116,7 @@ export class Registry {
     if (active) {
       // The log pays for its own pages, once it has any.
       const reserved = output.holdsMemory ? START_BYTES - MIN_WINDOW_BYTES : START_BYTES;
-      this.#charge(entry, entry.activeBytes + reserved);
+      this.#charge(entry, execution.setup.costs.activeBytes + reserved);
       return;
     }
     if (!entry.standing) {
@@ -169,14 +149,16 @@ export class Registry {
     this.#bytesByStanding[entry.standing] -= entry.chargedBytes;
     this.#countOwedResult(execution, 0);
     for (const holders of Object.values(this.#sheddable)) holders.delete(execution);
+    // In this order, no kill can leave the id unknown.
+    this.usedIds.add(id, shortFingerprint(fingerprint), !generatedId);
     execution.discard();
     this.budget.add(-entry.chargedBytes);
-    this.usedIds.add(id, shortFingerprint(fingerprint), !generatedId);
     this.onForget(execution);
   }
 
   #charge(entry: Entry, reservedBytes: number): void {
-    const bytes = entry.recordBytes + entry.storedBytes + (entry.execution.sentSignals?.bytes ?? 0) + reservedBytes;
+    const { setup, sentSignals } = entry.execution;
+    const bytes = entry.recordBytes + setup.costs.storedBytes + (sentSignals?.bytes ?? 0) + reservedBytes;
     this.budget.add(bytes - entry.chargedBytes);
     entry.chargedBytes = bytes;
   }

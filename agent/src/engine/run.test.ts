@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, readdirSync, rmSync } from "node:fs";
+import { copyFileSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
 import { startAgent } from "@guestwire/testing";
@@ -19,8 +19,10 @@ afterAll(async () => {
   await agent.stop();
 });
 
+const isPipe = (path) => statSync(path, { throwIfNoEntry: false })?.isFIFO();
 const text = (bytes) => Buffer.from(bytes).toString();
-const children = () => [...ProcessTable.read().byPid.values()].filter(({ parent }) => parent === agent.pid);
+const children = () =>
+  [...ProcessTable.read().byPid.values()].filter(({ pid, parent }) => parent === agent.keeperPid && pid !== agent.pid);
 
 /** A program whose execve waits in the kernel, as on a dead network mount: another process holds a lease on it. */
 async function leasedProgram() {
@@ -95,7 +97,10 @@ test("one execution's daemon is never taken for another's", async () => {
 });
 
 test("descriptors and children return to their baseline after 2,000 mixed runs", async () => {
-  const descriptors = () => readdirSync(`/proc/${agent.pid}/fd`).length;
+  const descriptors = () => [agent.pid, agent.keeperPid].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
+  // The keeper closes its copies a moment after the serving process.
+  const pipesOf = (pid) => readdirSync(`/proc/${pid}/fd`).filter((fd) => fd > 2 && isPipe(`/proc/${pid}/fd/${fd}`));
+  await expect.poll(() => pipesOf(agent.keeperPid), { message: "only the staging pipe" }).toHaveLength(2);
   const before = descriptors();
   const kinds = [
     () => vm.exec({ command: "cat", stdin: "x" }),
@@ -112,5 +117,5 @@ test("descriptors and children return to their baseline after 2,000 mixed runs",
       }),
   );
   await expect.poll(children).toEqual([]);
-  await expect.poll(descriptors).toBe(before);
+  await expect.poll(descriptors).toEqual(before);
 });

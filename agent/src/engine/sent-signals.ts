@@ -1,4 +1,9 @@
+import { monotonicMs } from "../clock.ts";
+import { Fault } from "../fault.ts";
+import { keeper } from "../keeper/keeper.ts";
+import type { SharedValues } from "../shared-memory/values.ts";
 import type { Budget } from "./budget.ts";
+import { KEYS, type SavedSignal } from "./saved-execution.ts";
 
 /** This many answers are kept without asking the budget, so that a program can be signalled when memory is short. */
 const ALWAYS_KEPT = 64;
@@ -8,10 +13,12 @@ const ANSWER_BYTES = 384;
 /** The answers to one execution's Signal calls, so that a retry sends no second signal. */
 export class SentSignals {
   /** Oldest first. */
-  readonly #answers = new Map<string, { delivered: boolean; at: number }>();
+  readonly #answers = new Map<string, SavedSignal>();
 
   constructor(
     private readonly budget: Budget,
+    private readonly values: SharedValues,
+    private readonly slotIndex: number,
     private readonly memoryMs: number,
   ) {}
 
@@ -20,18 +27,48 @@ export class SentSignals {
     return this.#answers.size * ANSWER_BYTES;
   }
 
-  /** Calls `send`, unless this request was answered before. */
-  once(requestId: string, send: () => boolean): boolean {
-    const known = this.#answers.get(requestId);
-    if (known) return known.delivered;
-    const now = performance.now();
-    for (const [id, { at }] of this.#answers) {
-      if (this.#answers.size < ALWAYS_KEPT || now - at < this.memoryMs) break;
-      this.#answers.delete(id);
+  /** This process must not have sent any signal yet, since the keeper knows only of its last. */
+  takeOver(saved: SavedSignal[]): void {
+    const { signalRequests, lastSignalSent } = keeper().programs;
+    for (const answer of saved.sort((a, b) => a.at - b.at)) {
+      const { requestId, at, requestsBefore } = answer;
+      if (requestsBefore === undefined) this.#answers.set(requestId, answer);
+      else if (requestsBefore === signalRequests) this.#forget(requestId);
+      else this.#save({ requestId, at, delivered: lastSignalSent || undefined });
     }
-    if (this.#answers.size >= ALWAYS_KEPT) this.budget.admit(ANSWER_BYTES, "remembering another signal");
+  }
+
+  /** Calls `send`, unless this request was answered before. `byKeeperAlone` says that it is one request to the keeper. */
+  once(requestId: string, byKeeperAlone: boolean, send: () => boolean): boolean {
+    const known = this.#answers.get(requestId);
+    if (known?.delivered !== undefined) return known.delivered;
+    if (known) {
+      const message = "the agent was restarted while it sent this signal, which may have reached only some processes";
+      throw new Fault("INTERRUPTED", message, { field: "request_id" });
+    }
+    const at = monotonicMs();
+    for (const [id, answer] of this.#answers) {
+      if (this.#answers.size < ALWAYS_KEPT || at - answer.at < this.memoryMs) break;
+      this.#forget(id);
+    }
+    if (this.#answers.size >= ALWAYS_KEPT) this.budget.admit(2 * ANSWER_BYTES, "remembering another signal");
+    this.#save({ requestId, at, requestsBefore: byKeeperAlone ? keeper().programs.signalRequests : undefined });
     const delivered = send();
-    this.#answers.set(requestId, { delivered, at: now });
+    this.#save({ requestId, at, delivered });
     return delivered;
+  }
+
+  discard(): void {
+    for (const requestId of this.#answers.keys()) this.#forget(requestId);
+  }
+
+  #save(answer: SavedSignal): void {
+    this.#answers.set(answer.requestId, answer);
+    this.values.set(KEYS.signal(this.slotIndex, answer.requestId), answer);
+  }
+
+  #forget(requestId: string): void {
+    this.#answers.delete(requestId);
+    this.values.delete(KEYS.signal(this.slotIndex, requestId));
   }
 }

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { SharedMemory } from "../shared-memory/shared-memory.ts";
 import { Budget } from "./budget.ts";
 import { UsedIds } from "./used-ids.ts";
 
@@ -6,13 +7,13 @@ const ids = (prefix, count) => Array.from({ length: count }, (_, index) => `${pr
 
 test("generated ids are forgotten in time, chosen ones never, and both can be stored", async () => {
   const budget = new Budget(1e9);
-  const used = new UsedIds(budget, 50);
+  const used = new UsedIds(budget, new SharedMemory(), 50);
   const [chosen, generated] = [ids("chosen", 20_000), ids("generated", 20_000)];
   for (const [index, id] of chosen.entries()) {
     used.add(id, index, true);
     used.add(generated[index], -1, false);
   }
-  const copy = new UsedIds(new Budget(1e9), 600_000);
+  const copy = new UsedIds(new Budget(1e9), new SharedMemory(), 600_000);
   for (const kind of [true, false]) for (const block of used.export(kind)) copy.import(block, kind);
   expect(generated.filter((id) => copy.get(id) !== -1)).toEqual([]);
 
@@ -24,8 +25,8 @@ test("generated ids are forgotten in time, chosen ones never, and both can be st
 });
 
 test("once ids fill their share of the budget, another chosen one is refused", () => {
-  const budget = new Budget(72_000);
-  const used = new UsedIds(budget, 600_000);
+  const budget = new Budget(120_000);
+  const used = new UsedIds(budget, new SharedMemory(), 600_000);
   for (const id of ids("chosen", 1000)) {
     used.admitChosen();
     used.add(id, 0, true);

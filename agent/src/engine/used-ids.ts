@@ -1,8 +1,12 @@
 // The ids whose records are gone. A start under one of them must not run, so a chosen id is kept until the guest
 // reboots. There can be millions, so each is kept as 16 bytes in a flat array: 64 bits of its hash, its use, and the
 // period in which it may be forgotten. Should two ids ever share a hash, the later one is refused, and nothing runs twice.
+// Each entry is also added to a ledger in the shared memory, from which the next serving process builds its own array.
 import { createHash } from "node:crypto";
+import { monotonicMs } from "../clock.ts";
 import { Fault, limitFacts } from "../fault.ts";
+import type { ByteQueue } from "../shared-memory/byte-queue.ts";
+import type { SharedMemory } from "../shared-memory/shared-memory.ts";
 import type { Budget } from "./budget.ts";
 
 /** How an id was used: the `shortFingerprint` of its command, or one of the negative values below. */
@@ -25,8 +29,9 @@ const [USE, LAST_PERIOD, WORDS] = [2, 3, 4];
 const NEVER = 2 ** 31 - 1;
 /** `id_memory_ms` is counted in this many periods, so that an entry needs no timer. */
 const PERIODS = 10;
-/** An entry, and the room that its bucket keeps for growing. */
-const MEMORY_BYTES = 24;
+const ENTRY_BYTES = WORDS * Int32Array.BYTES_PER_ELEMENT;
+/** An entry, the room that its bucket keeps for growing, and its copy in a ledger. */
+const MEMORY_BYTES = 2.5 * ENTRY_BYTES;
 /** The share of the budget that ids may fill. */
 const MAX_SHARE = 1 / 3;
 /** An exported id is its hash and its use. */
@@ -35,17 +40,32 @@ const EXPORTED_BYTES = 12;
 export class UsedIds {
   readonly #buckets = new Map<number, { words: Int32Array; length: number }>();
   readonly #costBytes: number;
+  readonly #ledgers: { chosen: ByteQueue; generated: ByteQueue };
+  readonly #periodMs: number;
+  readonly #firstPeriodAt: number;
   #count = 0;
-  #period = 0;
 
   /** `storedBytes` is what each id costs in the state directory. */
   constructor(
     private readonly budget: Budget,
+    memory: SharedMemory,
     memoryMs: number,
     storedBytes = 0,
   ) {
     this.#costBytes = MEMORY_BYTES + storedBytes;
-    setInterval(() => this.#endPeriod(), Math.ceil(memoryMs / PERIODS)).unref();
+    this.#periodMs = Math.ceil(memoryMs / PERIODS);
+    this.#firstPeriodAt = memory.settings.remember("ids-since", monotonicMs);
+    this.#ledgers = { chosen: memory.ledger("chosen-ids"), generated: memory.ledger("generated-ids") };
+    this.#dropPassedEntries();
+    for (const ledger of Object.values(this.#ledgers)) {
+      for (const words of wordsOf(ledger))
+        for (let at = 0; at < words.length; at += WORDS) this.#insert(words.subarray(at, at + WORDS));
+    }
+    setInterval(() => this.#forgetPassed(), this.#periodMs).unref();
+  }
+
+  get #period(): number {
+    return Math.floor((monotonicMs() - this.#firstPeriodAt) / this.#periodMs);
   }
 
   get size(): number {
@@ -118,13 +138,16 @@ export class UsedIds {
   }
 
   #put(low: number, high: number, use: Use, chosen: boolean): void {
-    const entry = [low, high, use, chosen ? NEVER : this.#period + PERIODS];
+    const entry = Int32Array.of(low, high, use, chosen ? NEVER : this.#period + PERIODS);
     const known = this.#find(low, high);
-    if (known) {
-      known.set(entry);
-      return;
-    }
-    const key = (low >>> 0) % BUCKETS;
+    if (known?.[LAST_PERIOD] !== NEVER)
+      this.#ledgers[chosen ? "chosen" : "generated"].append(Buffer.from(entry.buffer));
+    if (known) known.set(entry);
+    else this.#insert(entry);
+  }
+
+  #insert(entry: Int32Array): void {
+    const key = ((entry[0] as number) >>> 0) % BUCKETS;
     const bucket = this.#buckets.get(key) ?? { words: new Int32Array(0), length: 0 };
     this.#buckets.set(key, bucket);
     if (bucket.length === bucket.words.length) bucket.words = withRoom(bucket.words);
@@ -134,13 +157,24 @@ export class UsedIds {
     this.budget.add(this.#costBytes);
   }
 
-  #endPeriod(): void {
-    this.#period++;
+  /** The ledger is in the order of time. */
+  #dropPassedEntries(): void {
+    const ledger = this.#ledgers.generated;
+    const period = this.#period;
+    let passed = 0;
+    for (const words of wordsOf(ledger))
+      for (let at = 0; at < words.length && (words[at + LAST_PERIOD] as number) < period; at += WORDS) passed++;
+    ledger.dropTo(ledger.start + passed * ENTRY_BYTES);
+  }
+
+  #forgetPassed(): void {
+    const period = this.#period;
+    this.#dropPassedEntries();
     for (const [key, bucket] of this.#buckets) {
       const { words, length } = bucket;
       let kept = 0;
       for (let at = 0; at < length; at += WORDS) {
-        if ((words[at + LAST_PERIOD] as number) < this.#period) continue;
+        if ((words[at + LAST_PERIOD] as number) < period) continue;
         if (kept < at) words.copyWithin(kept, at, at + WORDS);
         kept += WORDS;
       }
@@ -152,6 +186,12 @@ export class UsedIds {
       else if (forgotten > 0 && kept < words.length / 1.5) bucket.words = withRoom(words.subarray(0, kept));
     }
   }
+}
+
+function wordsOf(ledger: ByteQueue): Int32Array[] {
+  return ledger
+    .views(ledger.start, ledger.end)
+    .map(({ buffer, byteOffset, length }) => new Int32Array(buffer, byteOffset, length / Int32Array.BYTES_PER_ELEMENT));
 }
 
 function hashOf(id: string): Buffer {

@@ -86,7 +86,7 @@ export class ProcessEventCall implements EventCall {
     const { execution } = start(this.agent, fromSpawn(which.value, true), which.value.requiredCapabilities);
     const caller = { key: which.value.ownerKey, epoch: 1 };
     // A record from before a restart has no owner to be.
-    const observes = !execution.run || (caller.key === "" && !execution.ownership.isOwner(caller));
+    const observes = execution.ownership.forgotten || (caller.key === "" && !execution.ownership.isOwner(caller));
     if (!observes) execution.ownership.check(caller);
     return [execution, observes ? undefined : caller];
   }

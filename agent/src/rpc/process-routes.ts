@@ -57,7 +57,8 @@ export function processRoutes(agent: Agent): Route[] {
     }),
     route(method.spawn, async (request, call) => {
       const { execution } = start(agent, fromSpawn(request, false), request.requiredCapabilities);
-      if (request.ownerKey !== "" && execution.run) execution.authorize({ key: request.ownerKey, epoch: 1 }, call);
+      if (request.ownerKey !== "" && !execution.ownership.forgotten)
+        execution.authorize({ key: request.ownerKey, epoch: 1 }, call);
       await execution.untilStarted(call);
       return { record: toRecord(execution) };
     }),
@@ -87,7 +88,7 @@ export function processRoutes(agent: Agent): Route[] {
       checkKey("request_id", request.requestId);
       const execution = find(request);
       await execution.until(() => execution.launched, call);
-      return { delivered: execution.launched && engine.signal(execution, signal, scope, request.requestId) };
+      return { delivered: execution.launched && execution.signal(signal, scope, request.requestId) };
     }),
     route(method.cancel, async (request, call) => {
       checkLimit("kill_grace_ms", request.killGraceMs, engine.limits, "maxKillGraceMs", "ms");

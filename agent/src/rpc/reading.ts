@@ -94,8 +94,9 @@ export function listRecords(engine: Engine, request: ListRequest): MessageInitSh
   const freeBytes = engine.budget.limit - engine.budget.used;
   const maxBytes = Math.min(Math.max(freeBytes / 4, 2 * SHORT_ANSWER_BYTES), MAX_ANSWER_BYTES);
   let bytes = 0;
-  for (const { execution, sequence } of engine.registry.entries()) {
+  for (const execution of engine.registry.executions()) {
     const { record } = execution;
+    const sequence = execution.slot.serial;
     if (sequence < Number(pageToken) || (wanted.size > 0 && !wanted.has(record.status))) continue;
     if (!labels.every(([key, value]) => record.labels[key] === value)) continue;
     // Text can take twice as much in UTF-8 as it does in memory.

@@ -17,8 +17,13 @@ export interface Invocation {
 /** One source's entry: its name as the user spelled it, the setting that it means if any, and its value. */
 type Given = [spelled: string, name: SettingName | undefined, value: unknown];
 
-/** Flags win over variables, and those over the config file. */
-export function readInvocation(args: string[], env: NodeJS.ProcessEnv): Invocation {
+/** Calls `read` for the file of this name, or gives what it returned before. */
+export type ReadOnce = <T>(name: string, read: () => T) => T;
+
+export const readAnew: ReadOnce = (_name, read) => read();
+
+/** Flags win over variables, and those over the config file. `readOnce` is used only if the agent is to serve. */
+export function readInvocation(args: string[], env: NodeJS.ProcessEnv, readOnce = readAnew): Invocation {
   const options: NonNullable<ParseArgsConfig["options"]> = {
     config: { type: "string" },
     relay: { type: "string" },
@@ -38,7 +43,10 @@ export function readInvocation(args: string[], env: NodeJS.ProcessEnv): Invocati
   const trimmed = Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value?.trim()]));
   const { [`${PREFIX}TOKEN`]: token, [`${PREFIX}CONFIG`]: configVariable, ...variables } = trimmed;
   const file = typeof config === "string" ? config : configVariable;
-  const given = [...(file ? fromFile(file) : []), ...fromVariables(variables), ...fromFlags(flags)];
+  const readConfig = (): { path: string; text: string } | null =>
+    file ? { path: file, text: readText("config file", file) } : null;
+  const found = (check ? readAnew : readOnce)("config", readConfig);
+  const given = [...(found ? fromFile(found.path, found.text) : []), ...fromVariables(variables), ...fromFlags(flags)];
   if (token === "") throw new Error(`${PREFIX}TOKEN is empty: give a token, or unset it`);
   return { action: check ? "check" : "serve", settings: Object.fromEntries(given.map(checked)), token };
 }
@@ -50,8 +58,7 @@ function checked([spelled, name, value]: Given): [SettingName, unknown] {
   return [name, result.output];
 }
 
-function fromFile(path: string): Given[] {
-  const text = readText("config file", path);
+function fromFile(path: string, text: string): Given[] {
   let content: unknown;
   try {
     content = JSON.parse(text);

@@ -78,6 +78,11 @@ export const GENERAL = {
   cgroupRoot: value(text, "DIR", 'a cgroup v2 for the agent to manage, or "delegated" for its own'),
   manageGuest: toggle("allow Shutdown and setting the clock, and shield the agent from the OOM killer"),
   shutdownCommand: value(text, "COMMAND", "what Shutdown runs, split at spaces (default poweroff)"),
+  hangMs: value(
+    integer(100, 2 ** 31 - 1),
+    "N",
+    "replace a serving process that is silent for this long (default 20000)",
+  ),
   logLevel: value(
     v.picklist(LOG_LEVELS, `give one of ${LOG_LEVELS.join(", ")}`),
     "LEVEL",

@@ -1,8 +1,9 @@
 // What the agent does to the guest and its init system.
 import { accessSync, constants, readFileSync, writeFileSync } from "node:fs";
-import { lockCode, reap, sendDatagram, spawn } from "@guestwire/linux";
+import { lockCode, reap, spawn } from "@guestwire/linux";
 import { DEFAULT_PATH, searchPaths } from "../engine/start/search-path.ts";
 import { Fault, messageOf, quote } from "../fault.ts";
+import { keeper } from "../keeper/keeper.ts";
 import { log } from "../log.ts";
 
 const OOM_SCORE = "/proc/self/oom_score_adj";
@@ -13,6 +14,8 @@ export function protectFromOom(protect: boolean): boolean {
     if (protect) {
       // Not -1000: should the agent itself be what grows, the kernel must be able to end it rather than panic.
       writeFileSync(OOM_SCORE, "-998");
+      // It cannot grow, and its death would cost every command.
+      writeFileSync(`/proc/${keeper().pid}/oom_score_adj`, "-1000");
       // Before it kills a hog, the kernel evicts code. While it can evict what was just read back, it kills nothing.
       lockCode();
     }
@@ -20,14 +23,6 @@ export function protectFromOom(protect: boolean): boolean {
     log("warn", "not-protected-from-oom", { error: messageOf(error) });
   }
   return Number(readFileSync(OOM_SCORE, "utf8")) !== 0;
-}
-
-export function notifyReady(): void {
-  try {
-    if (process.env.NOTIFY_SOCKET) sendDatagram(process.env.NOTIFY_SOCKET, "READY=1");
-  } catch (error) {
-    log("warn", "readiness-not-sent", { error: messageOf(error) });
-  }
 }
 
 /** Finds the command now, so that its absence is the caller's error, and returns what runs it. */

@@ -1,5 +1,5 @@
-import { randomUUID } from "node:crypto";
 import { setClock } from "@guestwire/linux";
+import { monotonicMs } from "../clock.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { StartDefaults } from "../engine/start/plan.ts";
 import { type Account, lookUpAccount } from "../engine/start/users.ts";
@@ -12,6 +12,7 @@ import { isSendableToken, TOKEN_RULE, tokenDigest } from "./token.ts";
 
 /** The end of the year 9999, and of what a protobuf Timestamp can hold. */
 const MAX_EPOCH_MS = 253_402_300_799_999;
+const OVERRIDES_KEY = "overrides";
 
 /** What is undefined stays as it is. */
 export interface DefaultsChange {
@@ -41,7 +42,7 @@ export class Management {
     private readonly initial: { defaults: StartDefaults; token: string | undefined },
     private readonly file: OverridesFile | undefined,
   ) {
-    this.#adopt({ ...this.#overrides, ...file?.load() });
+    this.#adopt(engine.memory.settings.get(OVERRIDES_KEY) ?? { ...this.#overrides, ...file?.load() });
   }
 
   get expiresAtMs(): number | undefined {
@@ -67,7 +68,7 @@ export class Management {
         field: "clock",
       });
     }
-    if (renewInstance) this.engine.instanceId = randomUUID();
+    if (renewInstance) this.engine.renewInstance();
     this.#adopt(next);
     log("info", renewInstance ? "restored" : "defaults-changed", { instanceId: this.engine.instanceId });
   }
@@ -130,6 +131,7 @@ export class Management {
   #adopt(overrides: Overrides): void {
     const { token } = this.initial;
     this.#overrides = overrides;
+    this.engine.memory.settings.set(OVERRIDES_KEY, overrides);
     this.tokenDigest = overrides.tokenDigest ?? (token === undefined ? undefined : tokenDigest(token));
     this.engine.defaults = this.#effective(overrides);
     this.#watchExpiry();
@@ -153,8 +155,4 @@ export class Management {
 /** A new default user must be able to work in the workspace too. */
 function changesWorkspace({ user, workspace }: DefaultsChange): boolean {
   return user !== undefined || workspace !== undefined;
-}
-
-function monotonicMs(): number {
-  return Number(process.hrtime.bigint() / 1_000_000n);
 }

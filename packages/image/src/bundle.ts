@@ -54,6 +54,7 @@ export async function planBundle(options: BundleOptions = {}): Promise<Bundle> {
     "libexec/guestwire-agent": copy(runtime.loader, 0o755),
     "libexec/node": copy(runtime.node, 0o755),
     [`agent/native/linux-${arch}/guestwire.node`]: copy(addon),
+    [`agent/native/linux-${arch}/guestwire-keeper`]: copy(native("guestwire-keeper"), 0o755),
     "licenses/guestwire/LICENSE": copy(builtFile("../LICENSE")),
     ...below("licenses", licences.tree),
   };

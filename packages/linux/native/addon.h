@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define MAX_ARGUMENTS 12
+#define MAX_ARGUMENTS 13
 
 // Reads a call's arguments in order. After the first bad one `ok` is false and a TypeError is pending.
 typedef struct {
@@ -36,13 +36,14 @@ napi_value js_numbers(napi_env env, const double *values, size_t count);
 napi_value js_result(napi_env env, long result);
 
 #define EXPORTS(X)                                                                                 \
-  X(spawn) X(abortSpawn)                                                                           \
+  X(spawn) X(abortSpawn) X(execve)                                                                 \
   X(reap) X(pidfdOpen) X(pidfdSignal) X(isProcess)                                                 \
-  X(adoptOrphans) X(isOrphan) X(listOrphans) X(reapOrphan)                                         \
+  X(sendMessage) X(receiveMessage) X(setInherited)                                                 \
+  X(memoryCreate) X(memoryMap) X(memoryRelease) X(splice)                                          \
   X(onReady) X(watch) X(close)                                                                     \
-  X(read) X(write) X(pipe) X(pipeSize) X(pipeState) X(openPty) X(resizePty)                        \
+  X(read) X(write) X(pipe) X(pipeSize) X(pipeState) X(openPty) X(openPtySlave) X(resizePty)        \
   X(vsockListen) X(vsockAccept) X(vsockConnect) X(socketError) X(unixSocket) X(moveDescriptor)     \
-  X(sendDatagram) X(setClock) X(lockPages) X(trimHeap) X(fileCalls)
+  X(setClock) X(lockPages) X(trimHeap) X(fileCalls)
 
 #define EXPORT(name) napi_value export_##name(napi_env env, napi_callback_info info)
 #define DECLARE(name) EXPORT(name);

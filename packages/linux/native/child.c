@@ -20,8 +20,8 @@
 #define IOPRIO_WHO_PROCESS 1
 
 static _Noreturn void fail(child_t *child, enum step step, int error) {
-  child->step = step;
-  child->error = error;
+  child->progress->step = step;
+  child->progress->error = error;
   for (;;) syscall(SYS_exit_group, 127);
 }
 
@@ -101,7 +101,7 @@ static _Noreturn void run_program(child_t *child) {
     if (missing && !only) continue;
     if (reason == EACCES && error == EACCES) continue;
     error = reason;
-    child->path_index = i;
+    child->progress->path_index = i;
     if (reason != EACCES) break;
   }
   fail(child, STEP_PROGRAM, error);
@@ -122,7 +122,7 @@ static int child_main(void *argument) {
   if (child->credential_count) become_user(child);
   check(child, STEP_CWD, syscall(SYS_chdir, child->cwd));
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros, NULL, 8);
-  child->error = 0;
+  child->progress->error = 0;
   run_program(child);
 }
 
@@ -153,24 +153,28 @@ static long clone3_and_run(struct clone_args *args, child_t *child) {
 
 int child_start(child_t *child) {
   _Alignas(16) char stack[STACK_BYTES];
-  const int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD;
+  // The kernel stores a sibling's pid before the child first runs. So if we die, the pid tells whether there is one.
+  const int flags = CLONE_VM | CLONE_VFORK | (child->sibling ? CLONE_PARENT | CLONE_PARENT_SETTID : CLONE_PIDFD);
+  int *handle = child->sibling ? (int *)&child->progress->pid : &child->pidfd;
   // What a child that is killed on its way leaves behind.
-  child->error = ECANCELED;
+  child->progress->error = ECANCELED;
   long pid;
   if (child->cgroup < 0) {
     // Container runtimes often refuse clone3.
-    pid = clone(child_main, stack + sizeof stack, flags | SIGCHLD, child, &child->pidfd);
+    pid = clone(child_main, stack + sizeof stack, flags | SIGCHLD, child, handle);
   } else {
     struct clone_args args = {
         .flags = flags | CLONE_INTO_CGROUP,
-        .pidfd = (uintptr_t)&child->pidfd,
-        .exit_signal = SIGCHLD,
+        .pidfd = child->sibling ? 0 : (uintptr_t)handle,
+        .parent_tid = child->sibling ? (uintptr_t)handle : 0,
+        // A sibling inherits ours, and clone3 refuses another.
+        .exit_signal = child->sibling ? 0 : SIGCHLD,
         .stack = (uintptr_t)stack,
         .stack_size = sizeof stack,
         .cgroup = (uint64_t)child->cgroup,
     };
     pid = clone3_and_run(&args, child);
   }
-  if (pid < 0) child->error = errno;
+  if (pid < 0) child->progress->error = errno;
   return (int)pid;
 }

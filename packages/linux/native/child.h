@@ -10,6 +10,14 @@ enum step { STEP_PROGRAM, STEP_CWD, STEP_USER, STEP_LIMITS, STEP_TERMINAL };
 
 enum { FLAG_TERMINAL = 1, FLAG_RESET_OOM_SCORE = 2 };
 
+// How far a start has got. The kernel and the child write it, through the memory that the child shares.
+typedef struct {
+  volatile int pid;
+  volatile int error; // ECANCELED until the child is about to run its program
+  volatile int step;
+  volatile int path_index;
+} progress_t;
+
 typedef struct {
   char **paths; // where to look for the program, in order
   char **argv;  // has a spare slot before it, for running a script under /bin/sh
@@ -23,11 +31,10 @@ typedef struct {
   uint64_t *rlimits; // a resource, its soft limit and its hard limit, again and again
   size_t rlimit_count;
 
-  // Written by the kernel and the child, through the memory that it shares.
+  // The child becomes our parent's, and not ours. It then has no pidfd.
+  bool sibling;
+  progress_t *progress;
   int pidfd;
-  volatile int error;
-  volatile int step;
-  volatile int path_index;
 } child_t;
 
 // Returns the pid when the child has run its program or given up, or -1 if there is no child.

@@ -8,6 +8,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#define PTY_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
+
 static bytes_t arg_slice(call_t *call) {
   bytes_t whole = arg_array(call, napi_uint8_array);
   size_t offset = (size_t)arg_integer(call, 0, (int64_t)whole.length);
@@ -34,6 +36,26 @@ EXPORT(write) {
   int fd = arg_fd(&call);
   bytes_t from = arg_slice(&call);
   return call.ok ? js_result(env, TEMP_FAILURE_RETRY(write(fd, from.data, from.length))) : NULL;
+}
+
+// The kernel itself stores the file's new offset in `offset`, so the bytes and their count cannot be parted by a kill.
+EXPORT(splice) {
+  call_t call = call_begin(env, info);
+  int from = arg_fd(&call);
+  int to = arg_fd(&call);
+  size_t length = (size_t)arg_integer(&call, 0, INT32_MAX);
+  bytes_t offset = arg_array(&call, napi_uint32_array);
+  call_require(&call, offset.length == 0 || offset.length == 2, "expected no offset, or its two halves");
+  if (!call.ok) return NULL;
+  int64_t *at = offset.length ? (int64_t *)offset.data : NULL;
+  return js_result(env, TEMP_FAILURE_RETRY(splice(from, NULL, to, at, length, SPLICE_F_NONBLOCK)));
+}
+
+EXPORT(setInherited) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  int64_t inherited = arg_integer(&call, 0, 1);
+  return call.ok ? js_result(env, fcntl(fd, F_SETFD, inherited ? 0 : FD_CLOEXEC)) : NULL;
 }
 
 EXPORT(pipe) {
@@ -72,17 +94,22 @@ EXPORT(openPty) {
   call_t call = call_begin(env, info);
   struct winsize size = arg_size(&call);
   if (!call.ok) return NULL;
-  const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
   int locked = 0, slave;
-  int master = open("/dev/ptmx", flags);
+  int master = open("/dev/ptmx", PTY_FLAGS);
   if (master < 0) return js_result(env, -1);
   if (ioctl(master, TIOCSPTLCK, &locked) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 || use_utf8(master) < 0 ||
-      (slave = ioctl(master, TIOCGPTPEER, flags)) < 0) {
+      (slave = ioctl(master, TIOCGPTPEER, PTY_FLAGS)) < 0) {
     int error = errno;
     close(master);
     return js_number(env, -error);
   }
   return js_numbers(env, (double[]){master, slave}, 2);
+}
+
+EXPORT(openPtySlave) {
+  call_t call = call_begin(env, info);
+  int master = arg_fd(&call);
+  return call.ok ? js_result(env, ioctl(master, TIOCGPTPEER, PTY_FLAGS)) : NULL;
 }
 
 EXPORT(resizePty) {

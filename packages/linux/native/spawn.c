@@ -1,8 +1,5 @@
 // Starts processes on threads of its own, since a start can hang in the kernel (a dead NFS or FUSE
 // mount) and must stall neither the event loop nor libuv's four workers.
-//
-// These threads never end. Programs thus stay their children, while adopted orphans go to the main
-// thread, and process.c tells the two apart with __WNOTHREAD.
 #include "addon.h"
 #include "child.h"
 #include "thread.h"
@@ -24,6 +21,7 @@ typedef struct job {
   struct job *next;
   int64_t id;
   child_t child;
+  progress_t own_progress;
   int pid;
   napi_threadsafe_function done;
   char **lists[4];
@@ -75,10 +73,10 @@ static job_t *dequeue(job_t **link) {
 static void report(napi_env env, napi_value callback, void *context, void *data) {
   (void)context;
   job_t *job = data;
-  child_t *child = &job->child;
+  progress_t *progress = job->child.progress;
   if (env) {
-    napi_value outcome[] = {js_number(env, child->error), js_number(env, job->pid), js_number(env, child->pidfd),
-                            js_number(env, child->step), js_number(env, child->path_index)};
+    napi_value outcome[] = {js_number(env, progress->error), js_number(env, job->pid), js_number(env, job->child.pidfd),
+                            js_number(env, progress->step), js_number(env, progress->path_index)};
     napi_call_function(env, callback, callback, 5, outcome, NULL);
   }
   job_free(job);
@@ -101,7 +99,7 @@ static void *serve(void *unused) {
     pthread_mutex_unlock(&lock);
 
     job->pid = child_start(&job->child);
-    bool stillborn = job->pid > 0 && job->child.error;
+    bool stillborn = job->pid > 0 && job->child.progress->error && !job->child.sibling;
     if (stillborn) waitpid(job->pid, NULL, 0);
 
     pthread_mutex_lock(&lock);
@@ -144,13 +142,16 @@ EXPORT(spawn) {
     bool ended = texts[i].length ? texts[i].data[texts[i].length - 1] == '\0' : i == 2;
     call_require(&call, ended, "expected strings that each end in NUL");
   }
-  child_t child = {.pidfd = -1, .path_index = -1};
+  child_t child = {.pidfd = -1};
   for (int fd = 0; fd < 3; fd++) child.stdio[fd] = (int)arg_integer(&call, -1, INT32_MAX);
   child.cgroup = (int)arg_integer(&call, -1, INT32_MAX);
   child.flags = (int)arg_integer(&call, 0, FLAG_TERMINAL | FLAG_RESET_OOM_SCORE);
   bytes_t credentials = arg_array(&call, napi_uint32_array);
   bytes_t rlimits = arg_array(&call, napi_biguint64_array);
+  bytes_t progress = arg_array(&call, napi_int32_array);
   napi_value callback = arg_function(&call);
+  call_require(&call, progress.length == 0 || progress.length * sizeof(int) == sizeof(progress_t),
+               "expected no progress, or room for it");
   call_require(&call, credentials.length != 1, "expected a uid and a gid");
   call_require(&call, rlimits.length % 3 == 0, "expected three numbers for each rlimit");
   if (!call.ok) return NULL;
@@ -161,6 +162,11 @@ EXPORT(spawn) {
   child.credential_count = credentials.length;
   child.rlimits = copy_array(rlimits, sizeof(uint64_t));
   child.rlimit_count = rlimits.length;
+  child.sibling = progress.length > 0;
+  child.progress = child.sibling ? (progress_t *)progress.data : &job->own_progress;
+  child.progress->pid = 0;
+  child.progress->step = STEP_PROGRAM;
+  child.progress->path_index = -1;
   job->child = child;
   bool copied = child.credentials && child.rlimits;
   for (int i = 0; i < 4; i++) copied &= (job->lists[i] = copy_strings(texts[i])) != NULL;
@@ -181,6 +187,22 @@ EXPORT(spawn) {
   return js_number(env, (double)id);
 }
 
+// Returns only if it fails.
+EXPORT(execve) {
+  call_t call = call_begin(env, info);
+  bytes_t texts[3]; // path, argv, envp
+  for (int i = 0; i < 3; i++) {
+    texts[i] = arg_array(&call, napi_uint8_array);
+    call_require(&call, texts[i].length && texts[i].data[texts[i].length - 1] == '\0', "expected strings that each end in NUL");
+  }
+  if (!call.ok) return NULL;
+  char **argv = copy_strings(texts[1]), **envp = copy_strings(texts[2]);
+  napi_value result = js_result(env, argv && envp ? execve(texts[0].data, argv + 1, envp + 1) : -1);
+  free(argv);
+  free(envp);
+  return result;
+}
+
 EXPORT(abortSpawn) {
   call_t call = call_begin(env, info);
   int64_t id = arg_integer(&call, 1, 1LL << 53);
@@ -197,7 +219,7 @@ EXPORT(abortSpawn) {
   pthread_mutex_unlock(&lock);
 
   if (waiting) {
-    waiting->child.error = ECANCELED;
+    waiting->child.progress->error = ECANCELED;
     finish(waiting);
   }
   return NULL;

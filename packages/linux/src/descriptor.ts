@@ -4,6 +4,7 @@ const READABLE = 1;
 const WRITABLE = 2;
 const HUNG_UP = 4;
 const EAGAIN = -11;
+const NO_OFFSET = new Uint32Array();
 
 /** What `read` and `write` return when they would have to wait. */
 export const WOULD_BLOCK = -1;
@@ -12,6 +13,7 @@ let watched: Map<number, Descriptor> | undefined;
 
 /** An owned file descriptor that the event loop can watch. Watching is level-triggered. */
 export class Descriptor {
+  onClose: (() => void) | undefined;
   #fd: number;
   /** Undefined until the event loop knows the descriptor, which is what makes it non-blocking. */
   #events: number | undefined;
@@ -62,6 +64,20 @@ export class Descriptor {
     return this.closed ? 0 : progress(native().write(this.#fd, from, offset, length));
   }
 
+  /**
+   * Moves bytes inside the kernel, where this or `to` is a pipe. Returns what `read` or `write` would, or undefined if
+   * the kernel cannot do it for these two. `offset` is where in the file `to` they go, as its low and its high half; the
+   * kernel advances it in the same step.
+   */
+  spliceTo(to: Descriptor | number, length: number, offset: Uint32Array = NO_OFFSET): number | undefined {
+    if (this.#events === undefined) this.#watch();
+    if (typeof to !== "number" && to.#events === undefined) to.#watch();
+    const fd = typeof to === "number" ? to : to.#fd;
+    if (this.closed || fd < 0) return 0;
+    const result = native().splice(this.#fd, fd, length, offset);
+    return result >= 0 || result === EAGAIN ? progress(result) : undefined;
+  }
+
   close(): void {
     if (this.closed) return;
     watched?.delete(this.#fd);
@@ -69,6 +85,7 @@ export class Descriptor {
     this.#fd = -1;
     this.#onReadable = undefined;
     this.#onWritable = undefined;
+    this.onClose?.();
   }
 
   #watch(): void {
@@ -97,6 +114,11 @@ export class Descriptor {
     if (events & WRITABLE) this.#onWritable?.();
     if (events < 0) this.#watch();
   }
+}
+
+/** Whether a program that replaces this process, or that it starts by other means than `spawn`, gets the descriptor. */
+export function setInherited(fd: number, inherited: boolean): void {
+  native().setInherited(fd, inherited ? 1 : 0);
 }
 
 function progress(result: number): number {

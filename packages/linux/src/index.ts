@@ -1,6 +1,8 @@
 export { builtFile } from "./built.ts";
 export * from "./descriptor.ts";
 export * from "./file-calls.ts";
+export * from "./memory.ts";
+export * from "./messages.ts";
 export { SystemError } from "./native.ts";
 export * from "./pipes.ts";
 export * from "./process.ts";

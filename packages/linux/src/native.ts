@@ -19,20 +19,23 @@ export interface Native {
     flags: number,
     credentials: Uint32Array,
     rlimits: BigUint64Array,
+    progress: Int32Array,
     done: (errno: number, pid: number, pidfd: number, step: number, pathIndex: number) => void,
   ): number;
   abortSpawn(id: number): void;
+  execve(path: Uint8Array, argv: Uint8Array, envp: Uint8Array): Failure;
   /** 0 while the process lives. */
   reap(pidfd: number): [siCode: number, siStatus: number, userMs: number, systemMs: number] | 0 | Failure;
   pidfdOpen(pid: number): number;
   pidfdSignal(pidfd: number, signal: number): number;
   isProcess(pid: number): 0 | 1;
-  adoptOrphans(): number;
-  /** Pid 0 asks whether there is any. */
-  isOrphan(pid: number): 0 | 1;
-  listOrphans(): number[] | Failure;
-  /** 0 when no orphan has ended. */
-  reapOrphan(): number;
+  sendMessage(fd: number, words: Float64Array, fds: Int32Array, waitMs: number): number;
+  receiveMessage(fd: number, words: Float64Array, fds: Int32Array, waitMs: number): number;
+  setInherited(fd: number, inherited: 0 | 1): number;
+  memoryCreate(): number;
+  memoryMap(fd: number, offset: number, length: number): ArrayBuffer | Failure;
+  memoryRelease(range: Uint8Array): number;
+  splice(from: number, to: number, length: number, offset: Uint32Array): number;
   /** `events` is -1 after an error on the descriptor, which also ends the watch. */
   onReady(callback: (fd: number, events: number) => void): number;
   watch(fd: number, events: number): number;
@@ -44,6 +47,7 @@ export interface Native {
   pipeSize(fd: number, size: number): number;
   pipeState(fd: number): [unreadBytes: number, hasWriter: 0 | 1] | Failure;
   openPty(cols: number, rows: number): [master: number, slave: number] | Failure;
+  openPtySlave(master: number): number;
   resizePty(fd: number, cols: number, rows: number): number;
   vsockListen(port: number): number;
   vsockAccept(listener: number): [fd: number, cid: number] | Failure;
@@ -51,7 +55,6 @@ export interface Native {
   socketError(fd: number): number;
   unixSocket(): number;
   moveDescriptor(from: number, to: number): number;
-  sendDatagram(path: Uint8Array, message: Uint8Array): number;
   /** `done` gets the result of each call that was made. */
   fileCalls(
     calls: readonly (readonly (number | ArrayBufferView)[])[],

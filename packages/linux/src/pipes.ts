@@ -26,6 +26,11 @@ export function openPty(cols: number, rows: number): { master: Descriptor; slave
   return { master: new Descriptor(master), slave: new Descriptor(slave) };
 }
 
+/** Opens the program's side of a terminal again. */
+export function openPtySlave(master: Descriptor): Descriptor {
+  return new Descriptor(checked("ioctl", native().openPtySlave(master.fd)));
+}
+
 export function resizePty(master: Descriptor, cols: number, rows: number): void {
   checked("ioctl", native().resizePty(master.fd, cols, rows));
 }

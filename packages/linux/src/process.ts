@@ -17,12 +17,15 @@ export interface Ending {
 export function reap(pidfd: Descriptor): Ending | undefined {
   const result = checked<ReturnType<Native["reap"]>>("waitid", native().reap(pidfd.fd));
   if (typeof result === "number") return undefined;
-  const [how, number, userCpuMs, systemCpuMs] = result;
-  const status: WaitStatus =
-    how === CLD_EXITED
-      ? { kind: "exited", code: number }
-      : { kind: "signaled", signal: number, coreDumped: how === CLD_DUMPED };
-  return { status, userCpuMs, systemCpuMs };
+  const [code, status, userCpuMs, systemCpuMs] = result;
+  return { status: toWaitStatus(code, status), userCpuMs, systemCpuMs };
+}
+
+/** From waitid's `si_code` and `si_status`. */
+export function toWaitStatus(code: number, status: number): WaitStatus {
+  return code === CLD_EXITED
+    ? { kind: "exited", code: status }
+    : { kind: "signaled", signal: status, coreDumped: code === CLD_DUMPED };
 }
 
 export function openPidfd(pid: number): Descriptor {
@@ -37,31 +40,4 @@ export function signalPidfd(pidfd: Descriptor, signal: number): boolean {
 /** False for a free pid, and for a thread that is not the first of its process. */
 export function isProcess(pid: number): boolean {
   return native().isProcess(pid) === 1;
-}
-
-/**
- * Makes this process the parent of every descendant whose own parent ends. The orphan
- * functions must run on the main thread, in a process that does not use `node:child_process`.
- */
-export function adoptOrphans(): void {
-  checked("prctl", native().adoptOrphans());
-}
-
-/** Whether there is an adopted process, living or not yet reaped. */
-export function hasOrphans(): boolean {
-  return native().isOrphan(0) === 1;
-}
-
-export function isOrphan(pid: number): boolean {
-  return pid > 0 && native().isOrphan(pid) === 1;
-}
-
-/** The adopted processes. If there is any, this tries every process in /proc. */
-export function listOrphans(): number[] {
-  return checked("opendir /proc", native().listOrphans());
-}
-
-/** Collects one adopted process that has ended, and never a child of `spawn`. */
-export function reapOrphan(): number | undefined {
-  return native().reapOrphan() || undefined;
 }

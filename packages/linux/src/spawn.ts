@@ -7,6 +7,7 @@ const FLAG_TERMINAL = 1;
 const FLAG_RESET_OOM_SCORE = 2;
 const NO_CREDENTIALS = new Uint32Array();
 const NO_RLIMITS = new BigUint64Array();
+const NO_PROGRESS = new Int32Array();
 
 /** Each name's index is its resource number. */
 export const RLIMIT_NAMES = [
@@ -62,19 +63,70 @@ export interface SpawnOptions {
   resetOomScore?: boolean;
 }
 
-export type SpawnOutcome =
-  | { kind: "started"; pid: number; pidfd: Descriptor }
-  /** `path` is the one of `paths` that the error is about, if it is about one. */
-  | { kind: "failed"; step: (typeof STEPS)[number]; error: SystemError; path: OsString | undefined };
+/** `path` is the one of `paths` that the error is about, if it is about one. */
+export interface SpawnFailure {
+  kind: "failed";
+  step: (typeof STEPS)[number];
+  error: SystemError;
+  path: OsString | undefined;
+}
+
+export type SpawnOutcome = { kind: "started"; pid: number; pidfd: Descriptor } | SpawnFailure;
 
 /**
  * Starts a program as the leader of a new session, and calls `done` later. The function returned
  * kills a start that hangs; it can miss one that has only just begun, so repeat it until `done`.
  */
 export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => void): () => void {
+  return start(options, NO_PROGRESS, done, (pid, pidfd) =>
+    done({ kind: "started", pid, pidfd: new Descriptor(pidfd) }),
+  );
+}
+
+/** How far the start of a sibling has got. It is `progress_t` of native/child.h, which the kernel and the child write. */
+export class SpawnProgress {
+  static readonly WORDS = 4;
+
+  /** `words` must lie in a mapping of `mapFile`, which is never removed. */
+  constructor(readonly words: Int32Array) {}
+
+  /** 0 until the child exists. */
+  get pid(): number {
+    return this.words[0] as number;
+  }
+
+  /** Once the child has run a program or has ended, this says which of the two. */
+  get ranProgram(): boolean {
+    return this.pid !== 0 && this.words[1] === 0;
+  }
+}
+
+/**
+ * As `spawn`, but the child belongs to this process's parent, who alone can wait for it. That goes for a child that
+ * fails to run its program too. The function returned gives up only a start that has no child yet.
+ */
+export function spawnSibling(
+  options: SpawnOptions,
+  progress: SpawnProgress,
+  done: (outcome: { kind: "started"; pid: number } | SpawnFailure) => void,
+): () => void {
+  return start(options, progress.words, done, (pid) => done({ kind: "started", pid }));
+}
+
+/** Replaces this process with a program. Descriptors are closed, except those given to `setInherited`. */
+export function execve(path: string, argv: readonly string[], env: readonly string[]): never {
+  throw new SystemError(native().execve(pack([path]), pack(argv), pack(env)), `execve ${path}`);
+}
+
+function start(
+  options: SpawnOptions,
+  progress: Int32Array,
+  onFailure: (failure: SpawnFailure) => void,
+  onStart: (pid: number, pidfd: number) => void,
+): () => void {
   const { stdio, credentials, rlimits } = options;
   const fail = (errno: number, step: number, pathIndex: number): void =>
-    done({
+    onFailure({
       kind: "failed",
       step: STEPS[step] ?? "program",
       error: new SystemError(errno, "spawn"),
@@ -94,8 +146,9 @@ export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => vo
     rlimits?.length
       ? BigUint64Array.from(rlimits.flatMap(({ resource, soft, hard }) => [BigInt(resource), soft, hard]))
       : NO_RLIMITS,
+    progress,
     (errno, pid, pidfd, step, pathIndex) => {
-      if (errno === 0) done({ kind: "started", pid, pidfd: new Descriptor(pidfd) });
+      if (errno === 0) onStart(pid, pidfd);
       else fail(-errno, step, pathIndex);
     },
   );

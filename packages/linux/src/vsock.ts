@@ -5,13 +5,14 @@ import { checked, native } from "./native.ts";
 const EAGAIN = -11;
 const ACCEPT_RETRY_MS = 100;
 
-/** Calls `accept` for each peer whose CID is allowed, and closes the others unread. */
+/** Calls `accept` for each peer whose CID is allowed, and closes the others unread. `listening` is a socket that is bound already. */
 export function listenVsock(
   port: number,
   allow: (cid: number) => boolean,
   accept: (socket: Socket) => void,
-): { close(): void } {
-  const listener = new Descriptor(checked(`listen on vsock port ${port}`, native().vsockListen(port)));
+  listening?: number,
+): { fd: number; close(): void } {
+  const listener = new Descriptor(listening ?? checked(`listen on vsock port ${port}`, native().vsockListen(port)));
   const onReadable = (): void => {
     const result = native().vsockAccept(listener.fd);
     if (result === EAGAIN) return;

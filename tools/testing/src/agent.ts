@@ -1,10 +1,11 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { builtFile } from "@guestwire/linux";
+import { signalPid } from "./confinement/signal.ts";
 
 export interface AgentOptions {
   /** More flags. Every limit is one, such as `--window-bytes 65536`. */
@@ -23,11 +24,16 @@ export interface TestAgent {
   /** A scratch folder that holds the socket and the workspace. */
   dir: string;
   workspace: string;
-  pid: number;
+  /** The serving process that was last ready. */
+  readonly pid: number;
+  /** The process that was started, which is the parent of the serving process and of programs. */
+  keeperPid: number;
   process: ChildProcess;
   /** The agent's log so far, one JSON object a line. */
   log: string[];
-  /** Signals the agent, waits for its end, and leaves `dir`. */
+  /** Signals the serving process, and waits until the next one is ready. */
+  crash(signal?: NodeJS.Signals): Promise<void>;
+  /** Signals the keeper, waits for the end of both processes, and leaves `dir`. */
   kill(signal: NodeJS.Signals): Promise<void>;
   /** Ends the agent and its executions, and removes `dir`. */
   stop(): Promise<void>;
@@ -54,13 +60,26 @@ export async function startAgent(options: AgentOptions = {}): Promise<TestAgent>
   });
   const closed = once(child, "close");
   const log: string[] = [];
-  const addresses = await new Promise<string[]>((resolve, reject) => {
-    createInterface(child.stderr).on("line", (line) => {
-      log.push(line);
-      if (line.includes('"event":"ready"')) resolve(JSON.parse(line).addresses);
-    });
-    closed.then(() => reject(new Error(`the agent ended before it was ready:\n${log.join("\n")}`)), reject);
+  let pid = 0;
+  const readiness = new EventEmitter();
+  createInterface(child.stderr).on("line", (line) => {
+    log.push(line);
+    if (!line.includes('"event":"ready"')) return;
+    const ready = JSON.parse(line);
+    pid = ready.pid;
+    readiness.emit("ready", ready.addresses);
   });
+  const ended = closed.then(() => new Error(`the agent ended before it was ready:\n${log.join("\n")}`));
+  const nextReady = async (): Promise<string[]> => {
+    const outcome = await Promise.race([once(readiness, "ready"), ended]);
+    if (outcome instanceof Error) throw outcome;
+    return outcome[0];
+  };
+  const addresses = await nextReady();
+  const crash = async (signal: NodeJS.Signals = "SIGKILL"): Promise<void> => {
+    signalPid(pid, signal);
+    await nextReady();
+  };
   const kill = async (signal: NodeJS.Signals): Promise<void> => {
     child.kill(signal);
     await closed;
@@ -69,5 +88,14 @@ export async function startAgent(options: AgentOptions = {}): Promise<TestAgent>
     await kill("SIGTERM");
     await rm(dir, { recursive: true, force: true });
   };
-  return { target, socketPath, addresses, dir, workspace, pid: child.pid as number, process: child, log, kill, stop };
+  const about = { target, socketPath, addresses, dir, workspace, keeperPid: child.pid as number, process: child, log };
+  return {
+    ...about,
+    get pid(): number {
+      return pid;
+    },
+    crash,
+    kill,
+    stop,
+  };
 }

@@ -1,6 +1,9 @@
+import { type Account, ByteQueue, type ByteSource, UNCHARGED } from "../../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../shared-memory/pages.ts";
+import type { Slot } from "../../shared-memory/slots.ts";
 import type { Budget } from "../budget.ts";
-import { ByteQueue, type ByteSource, PAGE_BYTES, readAndDrop } from "../byte-queue.ts";
 import type { Call } from "../call.ts";
+import { SLOT } from "../slot-layout.ts";
 import { type Excerpt, HeadAndTail } from "./head-and-tail.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
 import type { OutputKeeper } from "./output.ts";
@@ -10,6 +13,17 @@ import { ResultMemory } from "./result-memory.ts";
 const MIN_EXCERPT_BYTES = 8 * 1024;
 /** Pieces that are shorter on average are copied together, since each view is an object of its own. */
 const MIN_VIEW_BYTES = 4096;
+const STREAMS = ["stdout", "stderr"] as const;
+
+export interface CapturedOptions {
+  maxBytes: number;
+  truncates: boolean;
+}
+
+/** Where the slot has a number for each stream, this stream's. */
+function numberFor(stream: StreamName, first: number): number {
+  return stream === "stdout" ? first : first + 1;
+}
 
 /**
  * An Exec's output. Up to its limit it is one log. What comes past the limit is only counted or, if the Exec truncates,
@@ -17,17 +31,14 @@ const MIN_VIEW_BYTES = 4096;
  */
 export class CapturedOutput implements OutputKeeper {
   readonly kind = "captured";
-  acknowledged = 0;
-  undelivered = true;
-  /** The result was freed. */
-  expired = false;
-  /** The budget ran out before the limit was reached. */
-  starved = false;
   readonly #memory: ResultMemory;
   readonly #log: OutputLog;
+  readonly #truncates: boolean;
   #excerpts: Partial<Record<StreamName, HeadAndTail>> | undefined;
   /** Each stream by itself, for a log in which they alternate often. */
-  #copies: ByteQueue[] = [];
+  #copies: Record<StreamName, ByteQueue> | undefined;
+  /** What is read past the limit goes through these, so that even its count survives a kill. */
+  #dropped: Record<StreamName, ByteQueue> | undefined;
   /** Made at the first delivery, and shared by every repeat. */
   #result: Record<StreamName, Excerpt> | undefined;
   readonly #totals = { stdout: 0, stderr: 0 };
@@ -39,12 +50,61 @@ export class CapturedOutput implements OutputKeeper {
 
   constructor(
     private readonly budget: Budget,
-    maxBytes: number,
-    private readonly truncates: boolean,
+    private readonly slot: Slot,
+    { maxBytes, truncates }: CapturedOptions,
   ) {
-    this.#maxBytes = maxBytes;
+    this.#maxBytes = this.starved ? slot.get(SLOT.starvedAt) - 1 : maxBytes;
+    this.#truncates = truncates;
     this.#memory = new ResultMemory(budget);
-    this.#log = new OutputLog(this.#memory);
+    this.#log = new OutputLog(this.#memory, slot.home(SLOT.log));
+  }
+
+  /** Goes on from what the last serving process left in the slot, whichever step it died in. */
+  takeOver(sealed: boolean): void {
+    const { slot } = this;
+    for (const stream of STREAMS) {
+      const capacity = slot.get(numberFor(stream, SLOT.excerptCapacity)) - 1;
+      if (capacity >= 0) this.#addExcerpt(stream, capacity);
+    }
+    if (sealed) {
+      for (const stream of STREAMS) this.#totals[stream] = slot.get(numberFor(stream, SLOT.total));
+      const copies = this.#queuesAt(SLOT.copy, this.budget);
+      if (copies.stdout.end + copies.stderr.end > 0) this.#copies = copies;
+      this.seal();
+      if (this.expired) this.#free();
+      return;
+    }
+    this.#dropped = this.#queuesAt(SLOT.dropped, UNCHARGED);
+    for (const stream of STREAMS) {
+      const dropped = this.#dropped[stream];
+      dropped.dropTo(dropped.end);
+      this.#totals[stream] = dropped.end + (this.#excerpts?.[stream]?.total ?? 0);
+    }
+    for (const { stream, bytes } of this.#log.pieces(this.#excerptedTo)) this.#totals[stream] += bytes;
+    if (this.lost && this.#truncates) this.#moveToExcerpts();
+  }
+
+  get acknowledged(): number {
+    return this.slot.get(SLOT.acknowledged);
+  }
+
+  get undelivered(): boolean {
+    return !this.slot.flag(SLOT.abandoned);
+  }
+
+  /** The result was freed. */
+  get expired(): boolean {
+    return this.slot.flag(SLOT.expired);
+  }
+
+  /** The budget ran out before the limit was reached. */
+  get starved(): boolean {
+    return this.slot.get(SLOT.starvedAt) > 0;
+  }
+
+  /** The cursor up to which the log has been added to the excerpts. */
+  get #excerptedTo(): number {
+    return (this.#excerpts?.stdout?.total ?? 0) + (this.#excerpts?.stderr?.total ?? 0);
   }
 
   get end(): number {
@@ -70,27 +130,25 @@ export class CapturedOutput implements OutputKeeper {
 
   /** The program must be stopped. */
   get overflowed(): boolean {
-    return this.lost && !this.truncates;
+    return this.lost && !this.#truncates;
   }
 
   hasRoom(): boolean {
     if (!this.#log.mustGrow || this.end >= this.#maxBytes) return true;
     const answer = this.#memory.request(this.#maxBytes - this.end);
     if (answer === "refused") {
-      this.starved = true;
+      this.slot.set(SLOT.starvedAt, this.end + 1);
       this.#maxBytes = this.end;
     }
     return answer !== "wait";
   }
 
   fill(stream: StreamName, source: ByteSource): number {
-    const log = this.#log;
-    const from = this.end;
-    const room = this.truncates ? PAGE_BYTES : this.#maxBytes - from;
-    const count = room > 0 ? log.fillFrom(stream, source, room) : readAndDrop(source);
+    const room = this.#truncates ? PAGE_BYTES : this.#maxBytes - this.end;
+    const count = room > 0 ? this.#log.fillFrom(stream, source, room) : this.#readAndDrop(stream, source);
     if (count <= 0) return count;
     this.#totals[stream] += count;
-    if (this.lost && this.truncates) this.#moveToExcerpts(this.#excerpts ? from : 0);
+    if (this.lost && this.#truncates) this.#moveToExcerpts();
     return count;
   }
 
@@ -101,8 +159,8 @@ export class CapturedOutput implements OutputKeeper {
 
   /** Gives views of the result, which stay valid until `call` closes. From then on it counts as delivered. */
   deliver(call: Call): Record<StreamName, Excerpt> {
-    this.undelivered = false;
-    this.acknowledged = this.end;
+    this.abandon();
+    this.slot.set(SLOT.acknowledged, this.end);
     this.#borrowers++;
     this.#result ??= this.#excerpts
       ? { stdout: this.#excerptOf("stdout"), stderr: this.#excerptOf("stderr") }
@@ -116,23 +174,23 @@ export class CapturedOutput implements OutputKeeper {
   }
 
   seal(): void {
+    for (const stream of STREAMS) {
+      this.slot.set(numberFor(stream, SLOT.total), this.#totals[stream]);
+      this.#excerpts?.[stream]?.seal();
+    }
     this.#log.seal();
     this.#memory.release();
     this.#sealed = true;
   }
 
   abandon(): void {
-    this.undelivered = false;
+    this.slot.setFlag(SLOT.abandoned);
   }
 
   shed(): void {
     if (this.undelivered || !this.#sealed || this.#borrowers > 0 || !this.holdsMemory) return;
-    this.expired = true;
-    this.#log.dropTo(this.#log.end);
-    for (const { capacity } of Object.values(this.#excerpts ?? {})) this.budget.add(-capacity);
-    for (const copy of this.#copies.splice(0)) copy.dropTo(copy.end);
-    this.#excerpts = undefined;
-    this.#result = undefined;
+    this.slot.setFlag(SLOT.expired);
+    this.#free();
   }
 
   discard(): void {
@@ -148,25 +206,51 @@ export class CapturedOutput implements OutputKeeper {
     return Math.max(Math.floor(max / 2), max - this.#totals.stdout);
   }
 
-  #moveToExcerpts(from: number): void {
+  #free(): void {
+    for (const queue of [this.#log, ...Object.values(this.#copies ?? {})]) queue.dropTo(queue.end);
+    for (const excerpt of Object.values(this.#excerpts ?? {})) excerpt.free();
+    this.#excerpts = undefined;
+    this.#result = undefined;
+  }
+
+  #queuesAt(first: number, account: Account): Record<StreamName, ByteQueue> {
+    const queueOf = (stream: StreamName): ByteQueue => new ByteQueue(account, this.slot.home(numberFor(stream, first)));
+    return { stdout: queueOf("stdout"), stderr: queueOf("stderr") };
+  }
+
+  #readAndDrop(stream: StreamName, source: ByteSource): number {
+    this.#dropped ??= this.#queuesAt(SLOT.dropped, UNCHARGED);
+    const dropped = this.#dropped[stream];
+    const count = dropped.fill(source, PAGE_BYTES);
+    dropped.dropTo(dropped.end);
+    return count;
+  }
+
+  #moveToExcerpts(): void {
     const log = this.#log;
     this.#memory.release();
-    this.#excerpts ??= {};
-    for (const piece of log.pieces(from)) {
-      const excerpt = this.#excerpts[piece.stream] ?? this.#newExcerpt(piece.stream);
-      this.#excerpts[piece.stream] = excerpt;
-      for (const view of piece.views) excerpt.append(view);
+    for (const { stream, views } of log.pieces(this.#excerptedTo)) {
+      const excerpt = this.#excerpts?.[stream] ?? this.#addExcerpt(stream, this.#affordableCapacity(stream));
+      for (const view of views) excerpt.append(view);
     }
     log.dropTo(log.end - Math.min(this.#maxBytes, PAGE_BYTES));
   }
 
-  #newExcerpt(stream: StreamName): HeadAndTail {
+  #affordableCapacity(stream: StreamName): number {
     let capacity = this.#shareOf(stream);
     // The log's pages are about to come free.
     while (capacity > MIN_EXCERPT_BYTES && !this.budget.fits(capacity - this.#log.length, "admission"))
       capacity = Math.floor(capacity / 2);
-    this.budget.add(capacity);
-    return new HeadAndTail(capacity);
+    return capacity;
+  }
+
+  #addExcerpt(stream: StreamName, capacity: number): HeadAndTail {
+    const { slot } = this;
+    slot.set(numberFor(stream, SLOT.excerptCapacity), capacity + 1);
+    const homes = { head: slot.home(numberFor(stream, SLOT.head)), tail: slot.home(numberFor(stream, SLOT.tail)) };
+    const excerpt = new HeadAndTail(this.budget, capacity, homes);
+    this.#excerpts = { ...this.#excerpts, [stream]: excerpt };
+    return excerpt;
   }
 
   #excerptOf(stream: StreamName): Excerpt {
@@ -175,7 +259,8 @@ export class CapturedOutput implements OutputKeeper {
 
   #headsOfLog(): Record<StreamName, Excerpt> {
     const log = this.#log;
-    const views = log.switches > 2 + log.length / MIN_VIEW_BYTES ? this.#copyStreams() : this.#viewStreams();
+    const alternatesOften = log.switches > 2 + log.length / MIN_VIEW_BYTES;
+    const views = alternatesOften || this.#copies ? this.#copyStreams() : this.#viewStreams();
     const head = (stream: StreamName): Excerpt => {
       const kept = views[stream].reduce((sum, view) => sum + view.length, 0);
       const missing = this.#totals[stream] - kept;
@@ -192,11 +277,11 @@ export class CapturedOutput implements OutputKeeper {
 
   #copyStreams(): Record<StreamName, Buffer[]> {
     const log = this.#log;
-    const copies = { stdout: new ByteQueue(this.budget), stderr: new ByteQueue(this.budget) };
-    this.#copies = Object.values(copies);
+    this.#copies ??= this.#queuesAt(SLOT.copy, this.budget);
+    const copies = this.#copies;
     // With no room for both, the copies take the log's place, and observers get a gap.
     const keepsLog = this.budget.canGrow(log.length);
-    for (const piece of log.pieces(0)) {
+    for (const piece of log.pieces(copies.stdout.end + copies.stderr.end)) {
       for (const view of piece.views) copies[piece.stream].append(view);
       if (!keepsLog && piece.cursor >= log.firstPageEnd) log.dropTo(piece.cursor);
     }

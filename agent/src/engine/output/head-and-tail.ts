@@ -1,34 +1,49 @@
+import { type Account, ByteQueue, type QueueHome } from "../../shared-memory/byte-queue.ts";
+
 export interface Excerpt {
   views: Buffer[];
   /** Where in `views` bytes are missing, and how many. */
   cut: { offset: number; bytes: number } | undefined;
 }
 
-/** The first and the last bytes of one stream, in a buffer whose second half is a ring. */
+/** The first and the last bytes of one stream. Until it is sealed, it is charged for at least its whole capacity. */
 export class HeadAndTail {
-  #total = 0;
-  readonly #buffer: Buffer;
   readonly #headBytes: number;
+  readonly #head: ByteQueue;
+  readonly #tail: ByteQueue;
+  #reservedBytes: number;
+  #pageBytes = 0;
+  #chargedBytes = 0;
 
-  constructor(readonly capacity: number) {
-    this.#buffer = Buffer.allocUnsafeSlow(capacity);
+  constructor(
+    private readonly budget: Account,
+    readonly capacity: number,
+    homes: { head: QueueHome; tail: QueueHome },
+  ) {
     this.#headBytes = Math.ceil(capacity / 2);
+    this.#reservedBytes = capacity;
+    const pages: Account = { add: (bytes) => this.#charge(bytes) };
+    this.#head = new ByteQueue(pages, homes.head);
+    this.#tail = new ByteQueue(pages, homes.tail, this.#headBytes);
+    this.#charge(0);
+  }
+
+  /** All that was ever appended. */
+  get total(): number {
+    return this.#head.end + this.#tail.end - this.#headBytes;
   }
 
   append(bytes: Buffer): void {
-    const start = this.#total;
-    this.#total += bytes.length;
-    let copied = 0;
-    for (const view of this.#views(start, Math.min(this.#total, this.#headBytes)))
-      copied += bytes.copy(view, 0, copied);
-    // What the rest of these bytes would overwrite at once is skipped.
-    copied = Math.max(copied, bytes.length - (this.capacity - this.#headBytes));
-    for (const view of this.#views(start + copied, this.#total)) copied += bytes.copy(view, 0, copied);
+    const tail = this.#tail;
+    const headRoom = this.#headBytes - this.#head.end;
+    this.#head.append(bytes.subarray(0, headRoom));
+    tail.append(bytes.subarray(headRoom));
+    tail.dropTo(tail.end - (this.capacity - this.#headBytes));
   }
 
   /** At most `maxBytes`: half from the head, and half from the tail. */
   excerpt(maxBytes: number): Excerpt {
-    const total = this.#total;
+    const { total } = this;
     const kept = Math.min(maxBytes, this.capacity);
     if (total <= kept) return { views: this.#views(0, total), cut: undefined };
     const head = Math.ceil(kept / 2);
@@ -38,16 +53,26 @@ export class HeadAndTail {
     };
   }
 
-  /** The places in the buffer for the stream's bytes from offset `from` up to `to`. */
+  seal(): void {
+    this.#reservedBytes = 0;
+    for (const queue of [this.#head, this.#tail]) queue.seal();
+    this.#charge(0);
+  }
+
+  /** It must have been sealed. */
+  free(): void {
+    for (const queue of [this.#head, this.#tail]) queue.dropTo(queue.end);
+  }
+
   #views(from: number, to: number): Buffer[] {
-    const views: Buffer[] = [];
-    const head = this.#headBytes;
-    for (let offset = from; offset < to; ) {
-      const place = offset < head ? offset : head + ((offset - head) % (this.capacity - head));
-      const length = Math.min(to - offset, this.capacity - place);
-      views.push(this.#buffer.subarray(place, place + length));
-      offset += length;
-    }
-    return views;
+    const middle = this.#headBytes;
+    return [...this.#head.views(from, Math.min(to, middle)), ...this.#tail.views(Math.max(from, middle), to)];
+  }
+
+  #charge(morePageBytes: number): void {
+    this.#pageBytes += morePageBytes;
+    const bytes = Math.max(this.#reservedBytes, this.#pageBytes);
+    this.budget.add(bytes - this.#chargedBytes);
+    this.#chargedBytes = bytes;
   }
 }

@@ -1,5 +1,8 @@
+import type { ByteSource } from "../../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../shared-memory/pages.ts";
+import type { Slot } from "../../shared-memory/slots.ts";
 import type { Budget } from "../budget.ts";
-import { type ByteSource, PAGE_BYTES, readAndDrop } from "../byte-queue.ts";
+import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
 import type { OutputSink } from "./output.ts";
 
@@ -9,11 +12,12 @@ export class LaterOutput implements OutputSink {
 
   constructor(
     private readonly budget: Budget,
+    slot: Slot,
     /** The cursor at which the execution's own output ended. */
     readonly from: number,
     private readonly retainBytes: number,
   ) {
-    this.#log = new OutputLog(budget, from);
+    this.#log = new OutputLog(budget, slot.home(SLOT.laterLog), from);
   }
 
   get end(): number {
@@ -36,13 +40,9 @@ export class LaterOutput implements OutputSink {
     const log = this.#log;
     // Short of memory, the oldest page pays for the next one.
     if (log.mustGrow && !this.budget.canGrow(PAGE_BYTES)) log.dropTo(log.firstPageEnd);
-    if (log.length === 0 && !this.budget.fits(PAGE_BYTES, "result")) {
-      const dropped = readAndDrop(source);
-      log.bypass(Math.max(dropped, 0));
-      return dropped;
-    }
+    const keepsNone = log.length === 0 && !this.budget.fits(PAGE_BYTES, "result");
     const count = log.fillFrom(stream, source, PAGE_BYTES);
-    log.dropTo(log.end - this.retainBytes);
+    log.dropTo(log.end - (keepsNone ? 0 : this.retainBytes));
     return count;
   }
 

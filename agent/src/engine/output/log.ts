@@ -1,4 +1,5 @@
-import { ByteQueue, type ByteSource, PAGE_BYTES } from "../byte-queue.ts";
+import { type Account, ByteQueue, type ByteSource, type QueueHome } from "../../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../shared-memory/pages.ts";
 
 export type StreamName = "stdout" | "stderr";
 
@@ -18,6 +19,13 @@ export class OutputLog extends ByteQueue {
   readonly #switches: number[] = [];
   #firstStream: StreamName = "stdout";
 
+  constructor(account: Account, home: QueueHome, cursor?: number) {
+    super(account, home, cursor);
+    for (const page of this.pages)
+      for (const { from, marked } of page.recoverRuns()) this.#noteRun(marked ? "stderr" : "stdout", page.base + from);
+    this.#forgetPassedSwitches();
+  }
+
   /** How often the stream changes in what is kept. */
   get switches(): number {
     return this.#switches.length;
@@ -29,11 +37,13 @@ export class OutputLog extends ByteQueue {
 
   fillFrom(stream: StreamName, source: ByteSource, max: number): number {
     const cursor = this.end;
-    const count = this.fill(source, max);
-    if (count > 0 && stream !== this.#streamAfter(this.#switches.length)) {
-      this.#switches.push(cursor);
-      this.account.add(SWITCH_BYTES);
-    }
+    const count = this.fill((page, length) => {
+      page.beginRun(stream === "stderr");
+      const added = source(page, length);
+      page.endRun();
+      return added;
+    }, max);
+    if (count > 0) this.#noteRun(stream, cursor);
     return count;
   }
 
@@ -65,6 +75,16 @@ export class OutputLog extends ByteQueue {
 
   override dropTo(cursor: number): void {
     super.dropTo(cursor);
+    this.#forgetPassedSwitches();
+  }
+
+  #noteRun(stream: StreamName, cursor: number): void {
+    if (stream === this.#streamAfter(this.#switches.length)) return;
+    this.#switches.push(cursor);
+    this.account.add(SWITCH_BYTES);
+  }
+
+  #forgetPassedSwitches(): void {
     const passed = this.#switchesUpTo(this.start);
     if (passed === 0) return;
     this.#firstStream = this.#streamAfter(passed);

@@ -1,12 +1,14 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { PAGE_BYTES } from "../../shared-memory/pages.ts";
+import { SharedMemory } from "../../shared-memory/shared-memory.ts";
 import { Budget } from "../budget.ts";
-import { PAGE_BYTES } from "../byte-queue.ts";
 import { Call } from "../call.ts";
 import { CapturedOutput } from "./captured.ts";
 import { StreamedOutput } from "./streamed.ts";
 
+const { slots } = new SharedMemory();
 const NAMES = ["stdout", "stderr"];
 const CONTENT = Buffer.from(Array.from({ length: 4 << 20 }, (_, i) => (i * 31 + (i >> 8) * 7 + (i >> 16)) & 255));
 const size = fc.oneof(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 100_000 }), fc.constant(PAGE_BYTES));
@@ -19,13 +21,14 @@ class Program {
 
   write(output, { stream, size }) {
     const end = this.written + size;
-    const read = (into, offset, length) => {
-      const count = CONTENT.copy(into, offset, this.written, Math.min(end, this.written + length));
+    const read = (page, length) => {
+      const count = CONTENT.copy(page.bytes, page.filled, this.written, Math.min(end, this.written + length));
+      page.filled += count;
       this.streams.fill(stream, this.written, this.written + count);
       this.written += count;
       return count;
     };
-    while (this.written < end && output.hasRoom()) output.fill(NAMES[stream], { read });
+    while (this.written < end && output.hasRoom()) output.fill(NAMES[stream], read);
   }
 
   /** Checks every piece from `cursor` on, and returns the gaps. */
@@ -66,7 +69,7 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
       fc.array(step, { maxLength: 40, size: "max" }),
       (options, limit, steps) => {
         const budget = new Budget(limit);
-        const output = new StreamedOutput(budget, options);
+        const output = new StreamedOutput(budget, slots.take(), options);
         const program = new Program();
         let safeFrom = options.lossless ? 0 : undefined;
         let historyWhole = limit === 1e9;
@@ -117,7 +120,7 @@ test("an Exec keeps the head of its log, or each stream's head and tail, and say
   check(
     fc.property(limit, fc.boolean(), fc.array(write, { maxLength: 20 }), (max, truncate, writes) => {
       const budget = new Budget(1e9);
-      const output = new CapturedOutput(budget, max, truncate);
+      const output = new CapturedOutput(budget, slots.take(), { maxBytes: max, truncates: truncate });
       const program = new Program();
       for (const each of writes) program.write(output, each);
       output.seal();
@@ -150,7 +153,7 @@ test("an Exec keeps the head of its log, or each stream's head and tail, and say
 });
 
 test("an Exec with no memory waits, then takes what is left, and then overflows", async () => {
-  const output = new CapturedOutput(new Budget(3 * PAGE_BYTES), 1 << 20, false);
+  const output = new CapturedOutput(new Budget(3 * PAGE_BYTES), slots.take(), { maxBytes: 1 << 20, truncates: false });
   const program = new Program();
   program.write(output, { stream: 0, size: 500_000 });
   expect([output.end, output.overflowed]).toEqual([PAGE_BYTES, false]);
@@ -162,7 +165,7 @@ test("an Exec with no memory waits, then takes what is left, and then overflows"
 
 test("a result whose streams alternate often is delivered whole, with no second copy where memory is short", () => {
   const budget = new Budget(4 << 20);
-  const output = new CapturedOutput(budget, 2 << 20, false);
+  const output = new CapturedOutput(budget, slots.take(), { maxBytes: 2 << 20, truncates: false });
   const program = new Program();
   for (let count = 0; count < 2000; count++) program.write(output, { stream: count % 2, size: 1000 });
   output.seal();
@@ -176,7 +179,7 @@ test("a result whose streams alternate often is delivered whole, with no second 
 
 test("streams that alternate byte by byte are charged for, and stay within the budget", () => {
   const budget = new Budget(4 * PAGE_BYTES);
-  const output = new StreamedOutput(budget, { windowBytes: 1e9, retainBytes: 1e9, lossless: false });
+  const output = new StreamedOutput(budget, slots.take(), { windowBytes: 1e9, retainBytes: 1e9, lossless: false });
   const program = new Program();
   for (let count = 0; count < 100_000; count++) program.write(output, { stream: count % 2, size: 1 });
   expect(output.end).toBe(100_000);

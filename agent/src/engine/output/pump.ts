@@ -1,4 +1,6 @@
 import { type Descriptor, enlargePipe, pipeCapacity, pipeState, WOULD_BLOCK } from "@guestwire/linux";
+import type { ByteSource } from "../../shared-memory/byte-queue.ts";
+import type { Transfers } from "../../shared-memory/transfers.ts";
 import type { Budget } from "../budget.ts";
 import type { StreamName } from "./log.ts";
 import type { OutputSink } from "./output.ts";
@@ -24,15 +26,19 @@ export function canAffordDrain(pumps: readonly Pump[], budget: Budget): boolean 
 export class Pump {
   #paused = true;
   #extraBytes: number | undefined;
+  readonly #read: ByteSource;
 
   constructor(
     private readonly source: Descriptor,
     private readonly stream: StreamName | "terminal",
     private output: OutputSink,
     private readonly budget: Budget,
+    transfers: Transfers,
     /** Called after output was added, the log had no room, or the descriptor reached its end. */
     private readonly onProgress: () => void,
-  ) {}
+  ) {
+    this.#read = stream === "terminal" ? transfers.terminalSource(source) : transfers.pipeSource(source);
+  }
 
   get open(): boolean {
     return !this.source.closed;
@@ -106,7 +112,7 @@ export class Pump {
   }
 
   #fill(): number {
-    const count = this.output.fill(this.stream === "stderr" ? "stderr" : "stdout", this.source);
+    const count = this.output.fill(this.stream === "stderr" ? "stderr" : "stdout", this.#read);
     if (count === 0) this.close();
     return count;
   }

@@ -1,8 +1,10 @@
 // The memory for one Exec's result. A result is of use only when it is whole, so many large ones must not each get a
 // part of what is left. While the budget has plenty, a result grows page by page. After that it must reserve all that it
 // could still need, and its program waits until that much is free, as results that are complete leave.
+
+import type { Account } from "../../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../shared-memory/pages.ts";
 import type { Budget } from "../budget.ts";
-import { type Account, PAGE_BYTES } from "../byte-queue.ts";
 
 /** Waiting ends when no result of about this one's size has been given its reservation for this long. */
 const PATIENCE_MS = 2000;

@@ -1,5 +1,8 @@
+import type { ByteSource } from "../../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../shared-memory/pages.ts";
+import type { Slot } from "../../shared-memory/slots.ts";
 import type { Budget } from "../budget.ts";
-import { type ByteSource, PAGE_BYTES } from "../byte-queue.ts";
+import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
 import type { OutputKeeper } from "./output.ts";
 
@@ -9,26 +12,38 @@ export interface StreamedOptions {
   /** In place of `retainBytes` once it has been without an owner. */
   detachedRetainBytes?: number;
   lossless: boolean;
+  /** It has been without an owner, although it may have one now. */
+  everDetached?: boolean;
   cursor?: number;
 }
 
 /** Keeps the newest bytes as history and, while it is lossless, every unacknowledged one. */
 export class StreamedOutput implements OutputKeeper {
   readonly kind = "streamed";
-  acknowledged = 0;
-  lost = false;
   readonly #log: OutputLog;
   #lossless: boolean;
   #everDetached: boolean;
-  #abandoned = false;
 
   constructor(
     private readonly budget: Budget,
+    private readonly slot: Slot,
     private readonly options: StreamedOptions,
   ) {
-    this.#log = new OutputLog(budget, options.cursor);
+    this.#log = new OutputLog(budget, slot.home(SLOT.log), options.cursor);
     this.#lossless = options.lossless;
-    this.#everDetached = !options.lossless;
+    this.#everDetached = options.everDetached ?? !options.lossless;
+  }
+
+  get acknowledged(): number {
+    return this.slot.get(SLOT.acknowledged);
+  }
+
+  get lost(): boolean {
+    return this.slot.flag(SLOT.lost);
+  }
+
+  get #abandoned(): boolean {
+    return this.slot.flag(SLOT.abandoned);
   }
 
   get end(): number {
@@ -82,15 +97,15 @@ export class StreamedOutput implements OutputKeeper {
   }
 
   acknowledge(cursor: number): void {
-    this.acknowledged = Math.max(this.acknowledged, cursor);
+    this.slot.set(SLOT.acknowledged, Math.max(this.acknowledged, cursor));
     this.#trim();
   }
 
   /** A new owner: what is still kept from its cursor on is safe until it says otherwise. */
   attach(cursor: number): void {
     this.#lossless = true;
-    this.#abandoned = false;
-    this.acknowledged = cursor;
+    this.slot.setFlag(SLOT.abandoned, false);
+    this.slot.set(SLOT.acknowledged, cursor);
     this.#trim();
   }
 
@@ -105,7 +120,7 @@ export class StreamedOutput implements OutputKeeper {
   }
 
   abandon(): void {
-    this.#abandoned = true;
+    this.slot.setFlag(SLOT.abandoned);
   }
 
   shed(enough: () => boolean = () => false): void {
@@ -124,7 +139,7 @@ export class StreamedOutput implements OutputKeeper {
 
   #dropTo(cursor: number): void {
     if (cursor <= this.#log.start) return;
-    if (cursor > this.acknowledged) this.lost = true;
+    if (cursor > this.acknowledged) this.slot.setFlag(SLOT.lost);
     this.#log.dropTo(cursor);
   }
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import type { SpawnOutcome } from "@guestwire/linux";
+import type { SpawnFailure } from "@guestwire/linux";
 import type { StartStepName } from "@guestwire/protocol";
 import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
 import type { Plan } from "./plan.ts";
@@ -29,7 +29,7 @@ export function attempt<T>(step: StartStepName, doing: string, action: () => T, 
   }
 }
 
-export function explainFailure(outcome: SpawnOutcome & { kind: "failed" }, plan: Plan): Fault {
+export function explainFailure(outcome: SpawnFailure, plan: Plan): Fault {
   const { step, error } = outcome;
   const path =
     step === "cwd" ? displayText(plan.cwd) : step === "program" ? displayText(outcome.path ?? plan.command) : undefined;

@@ -1,11 +1,16 @@
-import { type Descriptor, type SpawnOptions, spawn } from "@guestwire/linux";
+import { type SpawnOptions, SpawnProgress, spawnSibling } from "@guestwire/linux";
+import { signalNumber } from "@guestwire/protocol";
 import { Fault, messageOf } from "../../fault.ts";
+import { keeper } from "../../keeper/keeper.ts";
 import { log } from "../../log.ts";
+import type { Slot } from "../../shared-memory/slots.ts";
+import { SLOT } from "../slot-layout.ts";
+import { readStat } from "../tree/proc.ts";
 import type { Tree, TreeTracker } from "../tree/tree.ts";
 import { attempt, explainFailure } from "./failure.ts";
 import { type Plan, plan, type StartDefaults, type StartInputs } from "./plan.ts";
 import { displayText, terminalOf } from "./request.ts";
-import { removeScript, scriptContent, storeScript } from "./script.ts";
+import { scriptContent, storeScript } from "./script.ts";
 import { Stdio } from "./stdio.ts";
 import { type Account, lookUpAccount } from "./users.ts";
 import { provideWorkspace } from "./workspace.ts";
@@ -13,40 +18,41 @@ import { provideWorkspace } from "./workspace.ts";
 const ABORT_REPEAT_MS = 20;
 
 export interface LaunchOptions extends StartInputs {
+  slot: Slot;
   wantsInput: boolean;
   tracker: TreeTracker;
   resetOomScore: boolean;
   onTreeEmpty: () => void;
+  /** Called just before the program is started. `command` is the one that the defaults have chosen, if they had to. */
+  onPrepared: (command: string, tree: Tree) => void;
 }
 
 /** It outlives the request, and so refers to no part of it. */
 export interface Launched {
-  command: string;
   pid: number;
-  pidfd: Descriptor;
   stdio: Stdio;
   tree: Tree;
 }
 
+/** Gives up, after a while, on a start that is still under way. */
+export type AbortLaunch = (afterMs: number) => void;
+
 /**
  * Gets a program running, or leaves nothing behind. `done` is called once, and never before this
- * returns. The function returned gives up, after a while, on a start that is still under way. It
- * keeps the request in memory, so drop it once `done` has been called.
+ * returns. The function returned keeps the request in memory, so drop it once `done` has been called.
  */
-export function launch(options: LaunchOptions, done: (outcome: Launched | Fault) => void): (afterMs: number) => void {
-  const { request, defaults, scriptPath } = options;
-  const stdio = new Stdio();
+export function launch(options: LaunchOptions, done: (outcome: Launched | Fault) => void): AbortLaunch {
+  const { request, defaults, scriptPath, slot } = options;
+  const stdio = new Stdio(slot);
+  const progress = progressOf(slot);
   let tree: Tree | undefined;
   /** Interrupts the step that is under way. */
   let interrupt = (): void => {};
-  let aborting: NodeJS.Timeout | undefined;
+  const aborter = repeatedAbort(() => interrupt());
 
   const fail = (error: unknown): void => {
-    clearTimeout(aborting);
-    stdio.close();
-    tree?.leaderEnded();
-    tree?.release?.();
-    if (scriptPath) removeScript(scriptPath);
+    aborter.stop();
+    clearAway(stdio, tree);
     done(error instanceof Fault ? error : new Fault("INTERNAL", `cannot start the program: ${messageOf(error)}`));
   };
 
@@ -64,13 +70,16 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
   };
 
   const run = (planned: Plan, spawnOptions: SpawnOptions, inTree: Tree, mayRetry: boolean): void => {
-    interrupt = spawn(spawnOptions, (outcome) => {
+    const dequeue = spawnSibling(spawnOptions, progress, (outcome) => {
       if (outcome.kind === "started") {
-        clearTimeout(aborting);
+        aborter.stop();
         stdio.closeChildEnds();
         inTree.started(outcome.pid);
-        done({ command: displayText(planned.command), pid: outcome.pid, pidfd: outcome.pidfd, stdio, tree: inTree });
-      } else if (mayRetry && outcome.step === "cwd" && outcome.error.code === "ENOENT") {
+        done({ pid: outcome.pid, stdio, tree: inTree });
+        return;
+      }
+      if (progress.pid !== 0) keeper().programs.ignore(progress.pid);
+      if (mayRetry && outcome.step === "cwd" && outcome.error.code === "ENOENT") {
         withAccount(defaults.user, (owner) => {
           if (restoreWorkspace(defaults, owner)) run(planned, spawnOptions, inTree, false);
           else fail(explainFailure(outcome, planned));
@@ -79,6 +88,10 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
         fail(explainFailure(outcome, planned));
       }
     });
+    interrupt = () => {
+      dequeue();
+      killChild(progress);
+    };
   };
 
   withAccount(request.user || defaults.user, (account) => {
@@ -109,18 +122,77 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
         cgroup: tree.cgroup,
         resetOomScore: options.resetOomScore,
       };
+      options.onPrepared(displayText(planned.command), tree);
       run(planned, spawnOptions, tree, request.cwd.length === 0);
     } catch (error) {
       process.nextTick(fail, error);
     }
   });
 
-  const abort = (afterMs: number): void => {
-    clearTimeout(aborting);
-    if (afterMs === 0) interrupt();
-    aborting = setTimeout(abort, afterMs || ABORT_REPEAT_MS, 0);
+  return aborter.abort;
+}
+
+export function progressOf(slot: Slot): SpawnProgress {
+  return new SpawnProgress(slot.words(SLOT.spawnProgress, SpawnProgress.WORDS));
+}
+
+/** For a start during which the last serving process died. Its child, if it has one, goes on by itself. */
+export function fateOfLaunch(slot: Slot): "ran" | "never ran" | "under way" {
+  const progress = progressOf(slot);
+  const child = progress.pid === 0 || keeper().programs.endingOf(progress.pid) ? undefined : readStat(progress.pid);
+  if (child?.onlyForked && !child.dead) return "under way";
+  return progress.ranProgram ? "ran" : "never ran";
+}
+
+/** As `launch`, for such a start. */
+export function resumeLaunch(
+  slot: Slot,
+  { stdio, tree }: Omit<Launched, "pid">,
+  done: (outcome: Launched | Fault) => void,
+): AbortLaunch {
+  const progress = progressOf(slot);
+  const aborter = repeatedAbort(() => killChild(progress));
+  // Its ending is needed, and may have come already.
+  if (progress.pid !== 0) keeper().programs.watch(progress.pid, () => {});
+  const look = (): void => {
+    const fate = fateOfLaunch(slot);
+    if (fate === "under way") {
+      setTimeout(look, ABORT_REPEAT_MS);
+      return;
+    }
+    aborter.stop();
+    if (fate === "ran") {
+      done({ pid: progress.pid, stdio, tree });
+      return;
+    }
+    if (progress.pid !== 0) keeper().programs.ignore(progress.pid);
+    clearAway(stdio, tree);
+    const message = "the agent was restarted during this start, and the program did not run: start it under a new id";
+    done(new Fault("START_FAILED", message, { step: "program", errno: "ECANCELED" }));
   };
-  return abort;
+  process.nextTick(look);
+  return aborter.abort;
+}
+
+/** An interruption can miss a step that has only just begun, so it is repeated until `stop`. */
+function repeatedAbort(interrupt: () => void): { abort: AbortLaunch; stop(): void } {
+  let timer: NodeJS.Timeout | undefined;
+  const abort: AbortLaunch = (afterMs) => {
+    clearTimeout(timer);
+    if (afterMs === 0) interrupt();
+    timer = setTimeout(abort, afterMs || ABORT_REPEAT_MS, 0);
+  };
+  return { abort, stop: () => clearTimeout(timer) };
+}
+
+function killChild({ pid }: SpawnProgress): void {
+  if (pid !== 0) keeper().programs.signal(pid, "process", signalNumber("SIGKILL"));
+}
+
+function clearAway(stdio: Stdio, tree: Tree | undefined): void {
+  stdio.close();
+  tree?.leaderEnded(false);
+  tree?.release?.();
 }
 
 /** A command may delete the workspace. That must not fail every later one. */

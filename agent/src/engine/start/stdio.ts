@@ -1,25 +1,47 @@
 import { fchmodSync, fchownSync } from "node:fs";
-import { type Credentials, type Descriptor, enlargePipe, openPipe, openPty, type SpawnOptions } from "@guestwire/linux";
+import {
+  type Credentials,
+  Descriptor,
+  enlargePipe,
+  openPipe,
+  openPty,
+  openPtySlave,
+  type SpawnOptions,
+} from "@guestwire/linux";
+import { KEY } from "../../keeper/descriptors.ts";
+import { keeper } from "../../keeper/keeper.ts";
+import type { Slot } from "../../shared-memory/slots.ts";
+import type { Transfers } from "../../shared-memory/transfers.ts";
 import type { InputSink } from "../input.ts";
 import type { StreamName } from "../output/log.ts";
+import { SLOT } from "../slot-layout.ts";
 import { attempt } from "./failure.ts";
 import { type StartRequest, terminalOf } from "./request.ts";
 
-/** The descriptors between the agent and one program. */
+const PROGRAM_FD = { input: 0, terminal: 1, stdout: 1, stderr: 2 };
+
+/** The descriptors between the agent and one program. The keeper holds a copy of the agent's ends. */
 export class Stdio {
   child: SpawnOptions["stdio"] = [undefined, undefined, undefined];
   /** The agent's ends. */
   input: Descriptor | undefined;
   readonly outputs: [StreamName | "terminal", Descriptor][] = [];
-  terminal: { master: Descriptor; slave: Descriptor } | undefined;
+  terminal: { master: Descriptor; slave?: Descriptor } | undefined;
   readonly #childEnds: Descriptor[] = [];
+
+  constructor(private readonly slot: Slot) {}
 
   /** If this throws, `close` frees what was opened. */
   open(request: StartRequest, wantsInput: boolean, owner: Credentials | undefined): void {
     const size = terminalOf(request);
     if (size) {
-      this.terminal = attempt("terminal", "open a terminal", () => openPty(size.cols, size.rows), "/dev/ptmx");
-      const { master, slave } = this.terminal;
+      const { master, slave } = attempt(
+        "terminal",
+        "open a terminal",
+        () => openPty(size.cols, size.rows),
+        "/dev/ptmx",
+      );
+      this.terminal = { master, slave };
       this.outputs.push(["terminal", master]);
       this.child = [slave, slave, slave];
     } else {
@@ -31,6 +53,21 @@ export class Stdio {
     }
     // Opening /dev/stdout again is checked against the pipe's owner.
     if (owner) attempt("user", `give descriptors to uid ${owner.uid}`, () => this.#handOver(owner));
+    const ends = this.input ? [["input", this.input] as const, ...this.outputs] : this.outputs;
+    keeper().descriptors.hold(ends.map(([role, end]) => [this.#dropWhenClosed(role, end), end.fd]));
+  }
+
+  /** Has the ends that the last serving process had not closed. */
+  takeOver(hasTerminal: boolean, programLives: boolean): void {
+    for (const role of hasTerminal ? (["terminal"] as const) : (["input", "stdout", "stderr"] as const)) {
+      const fd = keeper().descriptors.claim(KEY.stdio(this.slot.index, PROGRAM_FD[role]));
+      if (fd === undefined) continue;
+      const end = new Descriptor(fd);
+      this.#dropWhenClosed(role, end);
+      if (role === "input") this.input = end;
+      else this.outputs.push([role, end]);
+      if (role === "terminal") this.terminal = { master: end, slave: programLives ? reopenSlave(end) : undefined };
+    }
   }
 
   /**
@@ -41,10 +78,12 @@ export class Stdio {
     for (const end of this.#childEnds) end.close();
   }
 
-  inputSink(): InputSink | undefined {
+  inputSink(transfers: Transfers): InputSink | undefined {
     const end = this.input ?? this.terminal?.master;
     if (!end) return undefined;
-    const writing = { write: end.write.bind(end), whenWritable: end.whenWritable.bind(end) };
+    const home = this.slot.home(SLOT.input);
+    const write = (bytes: Uint8Array): number => transfers.write(end, !this.terminal, bytes, home);
+    const writing = { write, whenWritable: end.whenWritable.bind(end) };
     // Closing a terminal would hang it up, which the end of input does not ask for.
     if (this.terminal) return { ...writing, close: () => end.whenWritable(undefined) };
     return { ...writing, enlarge: (bytes) => enlargePipe(end, bytes), close: () => end.close() };
@@ -53,8 +92,15 @@ export class Stdio {
   close(): void {
     this.closeChildEnds();
     this.input?.close();
-    this.terminal?.slave.close();
+    this.terminal?.slave?.close();
     for (const [, end] of this.outputs) end.close();
+  }
+
+  /** Returns its key. */
+  #dropWhenClosed(role: keyof typeof PROGRAM_FD, end: Descriptor): number {
+    const key = KEY.stdio(this.slot.index, PROGRAM_FD[role]);
+    end.onClose = () => keeper().descriptors.drop(key, role === "input" || role === "terminal" ? "now" : "soon");
+    return key;
   }
 
   #inputPipe(): Descriptor {
@@ -73,8 +119,18 @@ export class Stdio {
 
   #handOver({ uid, gid }: Credentials): void {
     for (const end of this.#childEnds) fchownSync(end.fd, uid, gid);
-    if (!this.terminal) return;
-    fchownSync(this.terminal.slave.fd, uid, -1);
-    fchmodSync(this.terminal.slave.fd, 0o600);
+    const slave = this.terminal?.slave;
+    if (!slave) return;
+    fchownSync(slave.fd, uid, -1);
+    fchmodSync(slave.fd, 0o600);
+  }
+}
+
+/** A program can refuse this with TIOCEXCL. It then has that side open itself. */
+function reopenSlave(master: Descriptor): Descriptor | undefined {
+  try {
+    return openPtySlave(master);
+  } catch {
+    return undefined;
   }
 }

@@ -1,5 +1,9 @@
-import { readFileSync } from "node:fs";
+import { KEEPER_NAME } from "../../keeper/become.ts";
+import { keeper } from "../../keeper/keeper.ts";
 import { type ProcessStat, ProcessTable, readMarker } from "../tree/proc.ts";
+
+/** The kernel keeps 15 letters of a name. */
+const KEEPER_PROCESS_NAME = KEEPER_NAME.slice(0, 15);
 
 let pidById: Map<string, number> | undefined;
 
@@ -15,10 +19,9 @@ export function findEarlierRun(id: string): number | undefined {
 function findAll(): Map<string, number> {
   const table = ProcessTable.read();
   const all = [...table.byPid.values()];
-  // An agent adopts its orphans, so whatever a living one has started is below it. Its ids are its own.
-  const parents = new Set(all.map(({ parent }) => parent));
-  const owned = new Set(table.family([process.pid, ...[...parents].filter(isAgent)]));
-  const ownStartTime = table.byPid.get(process.pid)?.startTime ?? Infinity;
+  // A keeper adopts its orphans, so whatever a living agent has started is below one. Its ids are its own.
+  const owned = new Set(table.family(all.filter(({ name }) => name === KEEPER_PROCESS_NAME).map(({ pid }) => pid)));
+  const ownStartTime = table.byPid.get(keeper().pid)?.startTime ?? Infinity;
   const isEarlier = (stat: ProcessStat): boolean => !owned.has(stat) && stat.startTime <= ownStartTime;
   const found = new Map<string, number>();
   for (const { pid } of all.filter(isEarlier)) {
@@ -27,13 +30,4 @@ function findAll(): Map<string, number> {
     if (id !== undefined && !found.has(id)) found.set(Buffer.from(id).toString(), pid);
   }
   return found;
-}
-
-/** PID 1 may name the agent among its arguments too, and it is where the orphans of a dead agent go. */
-function isAgent(pid: number): boolean {
-  try {
-    return pid !== 1 && /guestwire-agent(\.cjs)?\0/.test(readFileSync(`/proc/${pid}/cmdline`, "latin1"));
-  } catch {
-    return false;
-  }
 }

@@ -2,7 +2,7 @@
 // format 1, so one reader opens both.
 import { errorCodes, startedStates, startSteps, statuses, stopCauses } from "@guestwire/protocol";
 import * as v from "valibot";
-import type { ExecutionRecord } from "../record.ts";
+import type { ExecutionRecord, RecordChange } from "../record.ts";
 
 export const FORMAT = 2;
 
@@ -26,21 +26,6 @@ interface Progress {
 export interface StoredExecution extends Progress {
   record: ExecutionRecord;
 }
-
-/** The fields of a record that change while it runs. */
-export type RecordChange = Omit<
-  ExecutionRecord,
-  | "instanceId"
-  | "fingerprint"
-  | "generatedId"
-  | "command"
-  | "args"
-  | "cwd"
-  | "user"
-  | "envNames"
-  | "labels"
-  | "createdAt"
-> & { command?: string };
 
 export type Entry =
   | Header

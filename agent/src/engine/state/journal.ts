@@ -15,6 +15,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { errnoOf } from "../../fault.ts";
+import { keeper } from "../../keeper/keeper.ts";
 import { readStat } from "../tree/proc.ts";
 import { type Entry, FORMAT, type Header } from "./entries.ts";
 
@@ -86,7 +87,7 @@ export class Journal {
     const header: Header = {
       format: FORMAT,
       bootId: this.bootId,
-      agent: { pid: process.pid, startTime: readStat(process.pid)?.startTime },
+      agent: { pid: keeper().pid, startTime: readStat(keeper().pid)?.startTime },
     };
     function* texts(): Iterable<string> {
       let text = JSON.stringify(header);

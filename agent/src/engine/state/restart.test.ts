@@ -141,7 +141,7 @@ test("a directory in use is refused, and its agent is not disturbed", async () =
   const { start, client, args } = setUp();
   const first = await start();
   await expect(agentForTest({ dir: folderForTest(), args })).rejects.toThrow(
-    `in use by the agent with pid ${first.pid}`,
+    `in use by the agent with pid ${first.keeperPid}`,
   );
   await (await client(first)).exec(counted("kept"));
   await first.kill("SIGKILL");

@@ -6,11 +6,11 @@
 import { errnoOf, Fault, messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
 import type { Execution } from "../execution.ts";
-import type { ExecutionRecord } from "../record.ts";
+import { changeOf, type ExecutionRecord } from "../record.ts";
 import type { Registry } from "../registry.ts";
 import { readStat } from "../tree/proc.ts";
 import { shortFingerprint, type Use } from "../used-ids.ts";
-import type { Entry, RecordChange, StoredExecution } from "./entries.ts";
+import type { Entry, StoredExecution } from "./entries.ts";
 import type { Journal } from "./journal.ts";
 
 const REWRITE_AT = 1.5;
@@ -40,7 +40,6 @@ interface Saved {
   /** The size of its line when the file is rewritten. */
   bytes: number;
   startTime?: number;
-  scriptPath?: string;
 }
 
 export class Store {
@@ -62,7 +61,7 @@ export class Store {
       this.#grown.delete(execution);
       if (this.#oversized) this.#scheduleChores();
     };
-    for (const { execution } of registry.entries()) this.#track(execution, lineBytes(execution.record));
+    for (const execution of registry.executions()) this.#track(execution, lineBytes(execution.record));
     this.#rewrite();
   }
 
@@ -70,14 +69,14 @@ export class Store {
    * Notes a new record, before its program runs. If that fails, a chosen id could run again after a restart, so the start
    * is refused. A generated one is safe: its retry names the instance that it expects.
    */
-  begin(execution: Execution, scriptPath?: string): void {
+  begin(execution: Execution): void {
     if (this.#failure || this.#oversized) this.#rewrite();
-    const bytes = this.#note({ execution: { ...progressOf(execution, { scriptPath }), record: execution.record } });
+    const bytes = this.#note({ execution: { ...progressOf(execution, {}), record: execution.record } });
     if (this.#failure && execution.active && !execution.record.generatedId) {
       const message = `cannot note the id in the state directory (${messageOf(this.#failure)}): make room there, with a command that has no id of its own`;
       throw new Fault("IO_FAILED", message, { errno: errnoOf(this.#failure), path: this.journal.path });
     }
-    this.#track(execution, bytes || lineBytes(execution.record)).scriptPath = scriptPath;
+    this.#track(execution, bytes || lineBytes(execution.record));
   }
 
   update(execution: Execution): void {
@@ -86,8 +85,7 @@ export class Store {
     const stage = stageOf(execution);
     if (stage !== saved.stage) {
       const { record } = execution;
-      if (record.pid !== undefined && !record.exit && execution.run)
-        saved.startTime ??= readStat(record.pid)?.startTime;
+      saved.startTime ??= startTimeOf(execution);
       saved.stage = stage;
       saved.outputBytes = execution.logEnd;
       const bytes = this.#note({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
@@ -115,11 +113,16 @@ export class Store {
     return this.journal.bytes > REWRITE_AT * (this.#recordBytes + this.registry.usedIds.size * ID_BYTES) + SLACK_BYTES;
   }
 
-  #track(execution: Execution, firstBytes: number): Saved {
-    const saved = { stage: stageOf(execution), outputBytes: execution.logEnd, bytes: firstBytes + ENDING_BYTES };
+  #track(execution: Execution, firstBytes: number): void {
+    const bytes = firstBytes + ENDING_BYTES;
+    const saved = {
+      stage: stageOf(execution),
+      outputBytes: execution.logEnd,
+      bytes,
+      startTime: startTimeOf(execution),
+    };
     this.#saved.set(execution, saved);
-    this.#recordBytes += saved.bytes;
-    return saved;
+    this.#recordBytes += bytes;
   }
 
   /** Returns the bytes written. */
@@ -171,6 +174,10 @@ export class Store {
   }
 }
 
+function startTimeOf({ active, record }: Execution): number | undefined {
+  return active && record.pid !== undefined && !record.exit ? readStat(record.pid)?.startTime : undefined;
+}
+
 function progressOf(execution: Execution, saved: Partial<Saved>): Omit<StoredExecution, "record"> {
   const { active } = execution;
   return {
@@ -178,15 +185,8 @@ function progressOf(execution: Execution, saved: Partial<Saved>): Omit<StoredExe
     truncated: execution.truncated,
     live: active || execution.hasSurvivors,
     startTime: saved.startTime,
-    scriptPath: active ? saved.scriptPath : undefined,
+    scriptPath: active ? execution.run?.options.scriptPath : undefined,
   };
-}
-
-/** Leaves out what the record's first line has said. A start with no command learns it only at its launch. */
-function changeOf(record: ExecutionRecord): RecordChange {
-  const { instanceId, fingerprint, generatedId, args, cwd, user, envNames, shortened, labels, createdAt, ...rest } =
-    record;
-  return rest;
 }
 
 /** A new line is written only when this changes. */

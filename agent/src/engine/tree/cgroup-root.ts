@@ -33,10 +33,10 @@ export function prepareCgroupRoot(root: Cgroup): Controller[] {
   if (isCgroup2(join(root.path, ".."))) mkdirSync(root.path, { recursive: true });
   if (!isCgroup2(root.path)) throw new Error(`--cgroup-root: ${root.path} is not a cgroup v2 directory`);
   // A cgroup that has processes cannot pass controllers down.
-  if (root.pids().includes(process.pid)) {
-    const leaf = new Cgroup(join(root.path, "agent"));
+  const leaf = new Cgroup(join(root.path, "agent"));
+  for (const pid of root.pids().filter((each) => each === process.pid || each === process.ppid)) {
     mkdirSync(leaf.path, { recursive: true });
-    leaf.write("cgroup.procs", process.pid);
+    leaf.write("cgroup.procs", pid);
   }
   const controllers = availableControllers(root);
   if (controllers.length > 0) root.write("cgroup.subtree_control", controllers.map((name) => `+${name}`).join(" "));

@@ -2,14 +2,19 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
 import { Descriptor } from "@guestwire/linux";
+import { keeper } from "../../keeper/keeper.ts";
 import { Cgroup, keyedNumber } from "./cgroup.ts";
-import { reapOrphans } from "./reaper.ts";
+import { stopTree } from "./stop.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";
 
 const PREFIX = "execution-";
+/** An empty cgroup of this name and an id says that its parent holds only the daemons of that finished execution. */
+const FINISHED_PREFIX = "finished-";
 const CPU_PERIOD_US = 100_000;
 /** Emptiness is mostly learned from reaping. This catches the rest, and retries removals. */
 const REVIEW_MS = 1000;
+
+const REMOVED_TREE: Tree = { populated: false, members: () => [], started: () => {}, leaderEnded: () => ({}) };
 
 class CgroupTree extends Cgroup implements Tree {
   leader: number | undefined;
@@ -22,12 +27,34 @@ class CgroupTree extends Cgroup implements Tree {
     path: string,
   ) {
     super(path);
-    mkdirSync(path);
+  }
+
+  get name(): string {
+    return basename(this.path);
+  }
+
+  /** The id of its execution, if that has finished and left daemons. */
+  get finishedId(): string | undefined {
+    const names = this.children().map(({ path }) => basename(path));
+    return names.find((name) => name.startsWith(FINISHED_PREFIX))?.slice(FINISHED_PREFIX.length);
+  }
+
+  make(): this {
+    mkdirSync(this.path);
     try {
-      this.cgroup = new Descriptor(openSync(path, "r"));
+      this.cgroup = new Descriptor(openSync(this.path, "r"));
+      return this;
     } catch (error) {
       this.remove();
       throw error;
+    }
+  }
+
+  outlives(id: string): void {
+    try {
+      mkdirSync(join(this.path, FINISHED_PREFIX + id));
+    } catch {
+      // It is there already, or the last daemon has just gone.
     }
   }
 
@@ -70,8 +97,10 @@ class CgroupTree extends Cgroup implements Tree {
 /** Gives each execution a cgroup of its own, which nothing that it starts can leave by accident. */
 export class CgroupTracker implements TreeTracker {
   readonly kind = "cgroup";
-  /** What an earlier agent left below the root. */
-  readonly leftovers: Cgroup[];
+  /** What was below the root when this process began, by name, until it is taken over or stopped. */
+  readonly #found = new Map<string, CgroupTree>();
+  /** Daemons that an earlier agent left, and of whose execution there is no record. */
+  readonly #unrecorded: CgroupTree[] = [];
   readonly #run = randomBytes(4).toString("hex");
   #count = 0;
   /** Made ahead, since making a cgroup costs more than the rest of a start. */
@@ -81,8 +110,9 @@ export class CgroupTracker implements TreeTracker {
   #chores: NodeJS.Immediate | undefined;
 
   constructor(private readonly root: Cgroup) {
-    this.leftovers = root.children().filter(({ path }) => basename(path).startsWith(PREFIX));
-    reapOrphans(() => this.#review());
+    for (const { path } of root.children())
+      if (basename(path).startsWith(PREFIX)) this.#found.set(basename(path), new CgroupTree(this, path));
+    keeper().programs.whenOrphansAreReaped(() => this.#review());
     setInterval(() => this.#review(), REVIEW_MS).unref();
   }
 
@@ -97,6 +127,36 @@ export class CgroupTracker implements TreeTracker {
       throw error;
     }
     return tree;
+  }
+
+  takeOver(_marker: string, name = "", onEmpty: () => void): Tree {
+    const tree = this.#found.get(name);
+    if (!tree) return REMOVED_TREE;
+    this.#found.delete(name);
+    tree.onEmpty = onEmpty;
+    return tree;
+  }
+
+  /** What is left was made ahead, or for a start that never came to a program. */
+  finishTakeover(): void {
+    for (const tree of this.#found.values()) {
+      if (tree.populated) this.#unrecorded.push(tree);
+      this.ended(tree);
+    }
+    this.#found.clear();
+  }
+
+  /** Stops what an earlier agent left, but for the daemons of finished executions. Returns their trees' names by id. */
+  async stopLeftovers(graceMs: number): Promise<Map<string, string>> {
+    const spared = new Map<string, string>();
+    const stops = Array.from(this.#found.values(), (tree) => {
+      const id = tree.finishedId;
+      if (id === undefined) return stopTree(tree, graceMs);
+      spared.set(id, tree.name);
+      return undefined;
+    });
+    await Promise.all(stops);
+    return spared;
   }
 
   ended(tree: CgroupTree): void {
@@ -115,14 +175,15 @@ export class CgroupTracker implements TreeTracker {
     );
   }
 
-  /** Removes every cgroup that is empty, for the agent's exit. */
-  close(): void {
+  /** For the agent's exit: stops what no execution has, and removes every cgroup that is empty. */
+  async close(graceMs: number): Promise<void> {
+    await Promise.all(this.#unrecorded.map((tree) => stopTree(tree, graceMs)));
     this.#spare?.remove();
     this.#review();
   }
 
   #make(): CgroupTree {
-    return new CgroupTree(this, join(this.root.path, `${PREFIX}${this.#run}-${++this.#count}`));
+    return new CgroupTree(this, join(this.root.path, `${PREFIX}${this.#run}-${++this.#count}`)).make();
   }
 
   #review(): void {

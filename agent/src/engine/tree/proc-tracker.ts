@@ -1,11 +1,10 @@
-// Finds an execution's processes without a cgroup. The agent adopts all orphans, so a tree is the program, the orphans
-// that were traced to it, and their descendants. An orphan stays until the agent reaps it, so a tree can only become
+// Finds an execution's processes without a cgroup. The keeper adopts all orphans, so a tree is the program, the orphans
+// that were traced to it, and their descendants. An orphan stays until the agent has it reaped, so a tree can only become
 // empty when its program or the last of its known orphans is reaped. That is when the tracker looks for more of them.
-import { hasOrphans, isOrphan, listOrphans, type Rlimit } from "@guestwire/linux";
-import { type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
-import { reapOrphans } from "./reaper.ts";
+import type { Rlimit } from "@guestwire/linux";
+import { keeper } from "../../keeper/keeper.ts";
+import { listOrphans, type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
 import { RecentPids } from "./recent-pids.ts";
-import { withSpareDescriptors } from "./spare-descriptors.ts";
 import { tagOf, tagRlimits } from "./tag.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";
 
@@ -21,15 +20,17 @@ class ProcTree implements Tree {
   readonly orphans = new Set<number>();
   /** The start times of the members last seen, for those that then lose parent, session, tag and marker. */
   seen = new Map<number, number>();
-  readonly #forksBefore: number;
 
+  /** `forksBefore` is what `RecentPids.since` needs. */
   constructor(
     private readonly tracker: ProcTracker,
     readonly marker: string,
     readonly onEmpty: () => void,
+    private readonly forksBefore: number,
   ) {
     this.tag = tagOf(marker);
-    this.#forksBefore = tracker.recentPids.forks;
+    tracker.byMarker.set(marker, this);
+    tracker.byTag.set(this.tag, this);
   }
 
   get rlimits(): Rlimit[] {
@@ -46,8 +47,13 @@ class ProcTree implements Tree {
     this.tracker.live.add(this);
   }
 
-  leaderEnded(): object {
-    if (this.leader !== undefined && hasOrphans()) this.tracker.trace(this.possiblePids());
+  leaderEnded(mayHaveOrphans: boolean): object {
+    if (mayHaveOrphans && this.tracker.takingOver) {
+      // It keeps its session's number until the orphans have been traced.
+      this.leader = undefined;
+      return {};
+    }
+    if (this.leader !== undefined && mayHaveOrphans) this.tracker.trace(this.possiblePids());
     this.leader = undefined;
     this.tracker.settle(this);
     return {};
@@ -66,7 +72,7 @@ class ProcTree implements Tree {
 
   /** The pids that its processes can have, or undefined for any. */
   possiblePids(): number[] | undefined {
-    return this.session === undefined ? undefined : this.tracker.recentPids.since(this.session, this.#forksBefore);
+    return this.session === undefined ? undefined : this.tracker.recentPids.since(this.session, this.forksBefore);
   }
 
   release(): void {
@@ -77,6 +83,7 @@ class ProcTree implements Tree {
 
 export class ProcTracker implements TreeTracker {
   readonly kind = "proc";
+  takingOver = true;
   readonly recentPids = new RecentPids();
   readonly byMarker = new Map<string, ProcTree>();
   readonly byTag = new Map<number, ProcTree>();
@@ -90,20 +97,28 @@ export class ProcTracker implements TreeTracker {
   #retry: NodeJS.Timeout | undefined;
 
   constructor() {
-    reapOrphans((pids) => this.#onReaped(pids));
+    keeper().programs.whenOrphansAreReaped((pids) => this.#onReaped(pids));
   }
 
   create(marker: string, _limits: TreeLimits, onEmpty: () => void): Tree {
-    const tree = new ProcTree(this, marker, onEmpty);
-    this.byMarker.set(marker, tree);
-    this.byTag.set(tree.tag, tree);
-    return tree;
+    return new ProcTree(this, marker, onEmpty, this.recentPids.forks);
+  }
+
+  takeOver(marker: string, _name: string | undefined, onEmpty: () => void): Tree {
+    // The pids may have wrapped since its start, for all that is known.
+    return new ProcTree(this, marker, onEmpty, -Infinity);
+  }
+
+  finishTakeover(): void {
+    this.takingOver = false;
+    this.trace(undefined);
+    for (const tree of this.live) this.settle(tree);
   }
 
   /** Gives each new orphan to its tree. With `pids`, it looks only among those. */
   trace(pids: number[] | undefined): void {
     try {
-      const orphans = pids?.filter(isOrphan) ?? withSpareDescriptors(listOrphans);
+      const orphans = pids ? keeper().programs.orphansAmong(pids) : listOrphans();
       for (const pid of orphans) if (!this.#traced.has(pid)) this.#traceOne(pid);
     } catch {
       // Not even a spare descriptor.
@@ -137,7 +152,7 @@ export class ProcTracker implements TreeTracker {
     }
     // The children of what was reaped have become orphans in their turn.
     for (const tree of emptied) {
-      if (lookEverywhere || !hasOrphans()) break;
+      if (lookEverywhere || !keeper().programs.hasOrphans()) break;
       const possible = tree.possiblePids();
       if (possible) this.trace(possible);
       else lookEverywhere = true;

@@ -1,8 +1,10 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { isProcess, openPidfd, RLIMIT_INFINITY, signalPidfd } from "@guestwire/linux";
+import { keeper } from "../../keeper/keeper.ts";
 import { withSpareDescriptors } from "./spare-descriptors.ts";
 
 export const MARKER_NAME = "GUESTWIRE_EXECUTION";
+const PF_FORKNOEXEC = 0x40;
 
 /** One line of /proc/PID/stat. A pid and a start time together name one process for a whole boot. */
 export interface ProcessStat {
@@ -14,6 +16,8 @@ export interface ProcessStat {
   startTime: number;
   /** Its soft RLIMIT_RSS, which tag.ts explains. */
   tag: number;
+  /** It has not called execve since it was created. */
+  onlyForked: boolean;
   /** It has ended, and waits only to be reaped. */
   dead: boolean;
 }
@@ -50,6 +54,7 @@ export function parseStat(line: string): ProcessStat {
     session: Number(fields[3]),
     startTime: Number(fields[19]),
     tag: Number(fields[22]),
+    onlyForked: (Number(fields[6]) & PF_FORKNOEXEC) !== 0,
     // A process whose first thread has ended shows as a zombie while the others run.
     dead: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
   };
@@ -124,13 +129,23 @@ export class ProcessTable {
 
 function listPids(): number[] {
   try {
-    return withSpareDescriptors(() => readdirSync("/proc"))
-      .map(Number)
-      .filter(Number.isInteger);
+    return listPidsOrThrow();
   } catch {
     // Not even a spare descriptor. A stop asks again, and still reaches the program and its group.
     return [];
   }
+}
+
+function listPidsOrThrow(): number[] {
+  return withSpareDescriptors(() => readdirSync("/proc"))
+    .map(Number)
+    .filter(Number.isInteger);
+}
+
+/** What the keeper has adopted. /proc/PID/task/TID/children would say the same, but many microVM kernels lack it. */
+export function listOrphans(): number[] {
+  const { programs } = keeper();
+  return programs.hasOrphans() ? programs.orphansAmong(listPidsOrThrow()) : [];
 }
 
 /** Signals that very process, and never another that has since been given its pid. */

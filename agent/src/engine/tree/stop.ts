@@ -1,4 +1,5 @@
 import { signalNumber } from "@guestwire/protocol";
+import { monotonicMs } from "../../clock.ts";
 import type { ProcessName } from "../record.ts";
 import type { ProcessStat } from "./proc.ts";
 import { signalTree } from "./signal.ts";
@@ -14,27 +15,54 @@ export interface StopReport {
   survivors: ProcessName[];
 }
 
+/** How far a stop has got. Another serving process can go on from it. */
+export interface StopState {
+  /** On the monotonic clock. */
+  killAt: number;
+  /** SIGTERM has been sent. */
+  warned?: boolean;
+  signalled?: [pid: number, name: string][];
+}
+
+export function stopAfter(graceMs: number): StopState {
+  return { killAt: monotonicMs() + graceMs };
+}
+
 /** Stops a tree: SIGTERM and SIGCONT, SIGKILL after the grace, and then a bounded wait until it is gone. */
 export class Stop {
-  readonly #signalled = new Map<number, string>();
+  readonly #signalled: Map<number, string>;
+  readonly #firstMembers: ProcessStat[];
   #killAt: number;
+  #warned: boolean;
   #giveUpAt: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
+  /** It sends nothing until `begin`, so that the stop can be stored before it has any effect. */
   constructor(
     private readonly tree: Stoppable,
-    graceMs: number,
+    { killAt, warned = false, signalled }: StopState,
     private readonly done: (report: StopReport) => void,
   ) {
-    this.#killAt = performance.now() + graceMs;
-    const members = this.#members();
-    signalTree(tree, signalNumber("SIGTERM"), members);
-    signalTree(tree, signalNumber("SIGCONT"), members);
+    this.#signalled = new Map(signalled);
+    this.#killAt = killAt;
+    this.#warned = warned;
+    this.#firstMembers = warned ? [] : this.#members();
+  }
+
+  get state(): StopState {
+    return { killAt: this.#killAt, warned: this.#warned, signalled: [...this.#signalled] };
+  }
+
+  begin(): void {
+    const members = this.#firstMembers.splice(0);
+    if (!this.#warned)
+      for (const name of ["SIGTERM", "SIGCONT"] as const) signalTree(this.tree, signalNumber(name), members);
+    this.#warned = true;
     this.#schedule(0);
   }
 
   hasten(graceMs: number): void {
-    this.#killAt = Math.min(this.#killAt, performance.now() + graceMs);
+    this.#killAt = Math.min(this.#killAt, monotonicMs() + graceMs);
     this.check();
   }
 
@@ -49,7 +77,7 @@ export class Stop {
   }
 
   #poll(): void {
-    const now = performance.now();
+    const now = monotonicMs();
     if (!this.tree.populated) {
       this.#finish([]);
     } else if (now < this.#killAt) {
@@ -74,13 +102,15 @@ export class Stop {
   #finish(alive: ProcessStat[]): void {
     this.#timer = undefined;
     for (const { pid } of alive) this.#signalled.delete(pid);
+    const killed = [...this.#signalled].map(([pid, name]) => ({ pid, name }));
+    this.#signalled.clear();
     this.done({
-      killed: [...this.#signalled].map(([pid, name]) => ({ pid, name })),
+      killed,
       survivors: alive.slice(0, MAX_LISTED).map(({ pid, name }) => ({ pid, name })),
     });
   }
 }
 
 export function stopTree(tree: Stoppable, graceMs: number): Promise<StopReport> {
-  return new Promise((resolve) => new Stop(tree, graceMs, resolve));
+  return new Promise((resolve) => new Stop(tree, stopAfter(graceMs), resolve).begin());
 }

@@ -1,16 +1,20 @@
 // Processes that no execution of this agent holds.
-import { hasOrphans, listOrphans } from "@guestwire/linux";
-import { type ProcessStat, ProcessTable, readMarker } from "./proc.ts";
-import { withSpareDescriptors } from "./spare-descriptors.ts";
+import { keeper } from "../../keeper/keeper.ts";
+import { listOrphans, type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
 import { tagOf } from "./tag.ts";
-import type { Stoppable } from "./tree.ts";
+import type { Stoppable, Tree } from "./tree.ts";
 
-/** Everything that the agent has adopted, also what could not be traced to an execution. */
+/** The name of every tree that `lostTree` makes. */
+export const LOST_TREE = "lost";
+/** Nobody tells the agent when a process that is not below the keeper ends. */
+const LOOK_EVERY_MS = 1000;
+
+/** Everything that the keeper has adopted, also what could not be traced to an execution. */
 export const adopted: Stoppable = {
   get populated(): boolean {
-    return hasOrphans();
+    return keeper().programs.hasOrphans();
   },
-  members: () => ProcessTable.read().family(withSpareDescriptors(listOrphans)),
+  members: () => ProcessTable.read().family(listOrphans()),
 };
 
 /** An execution of an earlier agent, in this boot. */
@@ -24,7 +28,7 @@ export function findLost<T extends LostExecution>(executions: readonly T[]): Map
   const found = new Map<T, Stoppable>();
   if (executions.length === 0) return found;
   const table = ProcessTable.read();
-  const ours = new Set(table.family([process.pid]));
+  const ours = new Set(table.family([keeper().pid]));
   const processes = [...table.byPid.values()]
     .filter((stat) => !ours.has(stat))
     .map((stat) => ({ stat, marker: readMarker(stat.pid) }));
@@ -38,6 +42,28 @@ export function findLost<T extends LostExecution>(executions: readonly T[]): Map
     if (roots.length > 0) found.set(execution, followed(roots, marker));
   }
   return found;
+}
+
+/** The daemons of an execution that finished under an earlier keeper. */
+export function lostTree(marker: string, onEmpty: () => void): Tree {
+  const daemons = followed([], marker);
+  let empty = false;
+  const tree: Tree = {
+    name: LOST_TREE,
+    members: daemons.members,
+    get populated(): boolean {
+      empty ||= !daemons.populated;
+      return !empty;
+    },
+    started: () => {},
+    leaderEnded: () => ({}),
+  };
+  const looking = setInterval(() => {
+    if (tree.populated) return;
+    clearInterval(looking);
+    onEmpty();
+  }, LOOK_EVERY_MS).unref();
+  return tree;
 }
 
 /** These are not our descendants, so each look starts from the last one's members and from the tag and the marker. */
@@ -54,13 +80,17 @@ function followed(first: ProcessStat[], marker: string): Stoppable {
       const marked = [...table.byPid.values()].filter((stat) => stat.tag === tag || readMarker(stat.pid) === marker);
       known = table.family(marked.map(({ pid }) => pid));
     }
-    known = known.filter(({ pid }) => pid !== process.pid);
+    known = known.filter(({ pid }) => pid !== process.pid && pid !== keeper().pid);
     return known;
   };
   return {
     members,
     get populated(): boolean {
-      return members().length > 0;
+      const lives = ({ pid, startTime }: ProcessStat): boolean => {
+        const stat = readStat(pid);
+        return stat?.startTime === startTime && !stat.dead;
+      };
+      return known.some(lives) || members().length > 0;
     },
   };
 }

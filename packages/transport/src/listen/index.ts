@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import type { Duplex } from "node:stream";
 import { createServer as createTlsServer } from "node:tls";
@@ -26,18 +27,21 @@ export interface ListenOptions {
 export interface Listener {
   /** With the real port, where 0 was asked for. */
   address: string;
+  /** The listening socket, which another process can take over. `stdio:` has none. */
+  fd?: number;
   close(): void;
 }
 
-export async function listen(address: ListenAddress, options: ListenOptions): Promise<Listener> {
+/** `fd` is a socket that already listens on this address. */
+export async function listen(address: ListenAddress, options: ListenOptions, fd?: number): Promise<Listener> {
   const { accept, tls } = options;
   if (address.kind === "stdio") {
     accept(stdioConnection());
     return { address: "stdio:", close: () => {} };
   }
   if (address.kind === "vsock") {
-    const listener = listenVsock(address.port, options.allowCid, accept);
-    return { address: `vsock:${address.port}`, close: () => listener.close() };
+    const listener = listenVsock(address.port, options.allowCid, accept, fd);
+    return { address: `vsock:${address.port}`, fd: listener.fd, close: () => listener.close() };
   }
   const server =
     address.kind === "tcp" && tls
@@ -47,11 +51,18 @@ export async function listen(address: ListenAddress, options: ListenOptions): Pr
         )
       : createServer({ noDelay: address.kind === "tcp" }, accept);
   server.maxConnections = options.maxConnections;
-  if (address.kind === "unix") await listenUnix(server, address.path);
+  if (fd !== undefined) await once(server.listen({ fd }), "listening");
+  else if (address.kind === "unix") await listenUnix(server, address.path);
   else await once(server.listen(address.port, address.host), "listening");
   server.on("error", options.onError);
-  const close = (): void => void server.close();
-  if (address.kind === "unix") return { address: `unix:${address.path}`, close };
+  // Node can listen on a descriptor, but has no public way to ask for one.
+  const listening = (server as unknown as { _handle: { fd: number } })._handle.fd;
+  const close = (): void => {
+    // Node removes the file only of a socket that it has bound itself.
+    if (address.kind === "unix" && fd !== undefined) rmSync(address.path, { force: true });
+    server.close();
+  };
+  if (address.kind === "unix") return { address: `unix:${address.path}`, fd: listening, close };
   const host = address.host.includes(":") ? `[${address.host}]` : address.host;
-  return { address: `tcp:${host}:${(server.address() as AddressInfo).port}`, close };
+  return { address: `tcp:${host}:${(server.address() as AddressInfo).port}`, fd: listening, close };
 }

@@ -1,0 +1,54 @@
+// The keeper's copies of the serving process's descriptors, under small numbers that the serving process chooses.
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "keeper.h"
+
+#define MAX_KEY (1 << 24)
+
+static int *held;
+static size_t capacity;
+
+// An `fd` of -1 only closes what was held.
+void hold_descriptor(size_t key, int fd) {
+  if (key >= capacity && fd >= 0) {
+    size_t wanted = 2 * key + 64;
+    int *grown = key < MAX_KEY ? realloc(held, wanted * sizeof *held) : NULL;
+    if (!grown) {
+      close(fd);
+      return;
+    }
+    for (held = grown; capacity < wanted;) held[capacity++] = -1;
+  }
+  if (key >= capacity) return;
+  if (held[key] >= 0) close(held[key]);
+  held[key] = fd;
+}
+
+size_t list_descriptors(size_t *next_key, double *keys, int *fds, size_t max) {
+  size_t count = 0;
+  for (; *next_key < capacity && count < max; ++*next_key) {
+    if (held[*next_key] < 0) continue;
+    keys[count] = (double)*next_key;
+    fds[count++] = held[*next_key];
+  }
+  return count;
+}
+
+// `guestwire-keeper --discard` reads descriptors 0 and 1 to their ends. A serving process whose keeper was killed leaves
+// one on each daemon's output, since a daemon that wrote to a closed pipe would die of SIGPIPE.
+_Noreturn void discard_output(void) {
+  static char buffer[65536];
+  struct pollfd outputs[] = {{.fd = 0, .events = POLLIN}, {.fd = 1, .events = POLLIN}};
+  while (outputs[0].fd >= 0 || outputs[1].fd >= 0) {
+    if (poll(outputs, 2, -1) < 0) continue;
+    for (int i = 0; i < 2; i++) {
+      if (!outputs[i].revents) continue;
+      ssize_t count = read(outputs[i].fd, buffer, sizeof buffer);
+      if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) outputs[i].fd = -1;
+    }
+  }
+  _exit(0);
+}

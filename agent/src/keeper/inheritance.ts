@@ -1,0 +1,37 @@
+// What one serving process gets from the last, and leaves to the next.
+import { Descriptor } from "@guestwire/linux";
+import type { ReadOnce } from "../settings/read.ts";
+import { SharedMemory } from "../shared-memory/shared-memory.ts";
+import { KEY } from "./descriptors.ts";
+import { keeper } from "./keeper.ts";
+
+let memory: SharedMemory | undefined;
+
+/** The memory that the keeper holds or, until a serving process has come as far as `bequeath`, a new one. */
+export function sharedMemory(): SharedMemory {
+  if (memory) return memory;
+  const keys = [KEY.memory, KEY.stagingRead, KEY.stagingWrite];
+  const [memoryFd, read, write] = keys.map((key) => keeper().descriptors.claim(key));
+  const held = memoryFd !== undefined && read !== undefined && write !== undefined;
+  memory = new SharedMemory(
+    held ? { memoryFd, staging: { read: new Descriptor(read), write: new Descriptor(write) } } : undefined,
+  );
+  return memory;
+}
+
+/** Only the first serving process reads settings. A file that has since been changed or removed cannot keep a later one down. */
+export const readOnce: ReadOnce = (name, read) => sharedMemory().settings.remember(`read/${name}`, read);
+
+/** Has the keeper hold the memory and the listeners, in one step. Do it before the first call is served. */
+export function bequeath(listeners: readonly { fd?: number }[]): void {
+  const { descriptors } = keeper();
+  const { inherited, files } = sharedMemory();
+  descriptors.dropUnclaimed();
+  if (inherited) return;
+  descriptors.hold([
+    [KEY.memory, files.memoryFd],
+    [KEY.stagingRead, files.staging.read.fd],
+    [KEY.stagingWrite, files.staging.write.fd],
+    ...listeners.flatMap(({ fd }, index) => (fd === undefined ? [] : [[KEY.listener(index), fd] as const])),
+  ]);
+}

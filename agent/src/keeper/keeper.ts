@@ -1,0 +1,125 @@
+// The serving process's view of its parent, the keeper. agent/keeper is that program.
+import { readFileSync } from "node:fs";
+import { SOCKET_VARIABLE } from "./become.ts";
+import { HeldDescriptors } from "./descriptors.ts";
+import { EVENT, Link, REQUEST } from "./link.ts";
+import { Programs } from "./programs.ts";
+
+/** The keeper hears from the serving process this many times within the time that it allows. */
+const HEARTBEATS = 4;
+
+let connected: Keeper | undefined;
+
+/** The first call connects to it. */
+export function keeper(): Keeper {
+  const fd = process.env[SOCKET_VARIABLE];
+  if (!connected && !fd) throw new Error("the agent has no keeper: start it as guestwire-agent");
+  connected ??= new Keeper(new Link(Number(fd)));
+  return connected;
+}
+
+export class Keeper {
+  readonly pid: number;
+  /** How many serving processes it started before this one. */
+  readonly restarts: number;
+  readonly programs: Programs;
+  readonly descriptors: HeldDescriptors;
+  /** It has been asked to stop everything. */
+  stopping = false;
+  onStop: () => void = () => {};
+  /** It has had SIGUSR2. */
+  onReload: () => void = () => {};
+  #ready = false;
+  #reloadAsked = false;
+
+  constructor(private readonly link: Link) {
+    this.programs = new Programs(link);
+    this.descriptors = new HeldDescriptors(link);
+    link.onEvent = (words, fds) => this.#onEvent(words, fds);
+    // The first number is the version of its protocol, and there is only one so far.
+    const [, pid = 0, restarts = 0, stopping, signalRequests = 0, lastSignalSent] = link.ask(REQUEST.hello);
+    this.pid = pid;
+    this.restarts = restarts;
+    this.stopping ||= stopping === 1;
+    this.programs.signalRequests = signalRequests;
+    this.programs.lastSignalSent = lastSignalSent === 1;
+  }
+
+  /** The arguments of this process, as the kernel has them. */
+  get command(): string[] {
+    return readFileSync("/proc/self/cmdline", "utf8").split("\0").slice(0, -1);
+  }
+
+  /** `handler` must end the process. */
+  whenGone(handler: () => void): void {
+    this.link.onGone = handler;
+  }
+
+  /** From now on the keeper replaces this process when it ends, or when it has been silent for `hangMs`. */
+  announceReady(hangMs: number): void {
+    this.link.tell(REQUEST.ready, [hangMs]);
+    setInterval(() => this.askIfStopping(), Math.ceil(hangMs / HEARTBEATS)).unref();
+    this.#ready = true;
+    this.#deliver();
+  }
+
+  /** Unlike `stopping`, this knows of a signal that the keeper got a moment ago. */
+  askIfStopping(): boolean {
+    this.stopping ||= this.link.ask(REQUEST.sync, [0])[0] === 1;
+    return this.stopping;
+  }
+
+  /** Should this process die, the next one goes on with the stop. */
+  beginStop(): void {
+    this.stopping = true;
+    this.link.tell(REQUEST.beginStop);
+  }
+
+  /** The keeper now ends when this process does, and with the same status. */
+  announceStopped(): void {
+    this.link.tell(REQUEST.stopped);
+  }
+
+  /** What the keeper starts from now on. The first argument is the program's path. */
+  setCommand(argv: readonly string[]): void {
+    this.link.tellText(REQUEST.setCommand, 0, argv.map((arg) => `${arg}\0`).join(""));
+  }
+
+  /** What the keeper starts the next time only. */
+  tryCommand(argv: readonly string[]): void {
+    this.link.tellText(REQUEST.setCommand, 1, argv.map((arg) => `${arg}\0`).join(""));
+  }
+
+  /** Sends a line of systemd's notifications, if the agent was started with NOTIFY_SOCKET. */
+  notifyInit(text: string): void {
+    this.link.tellText(REQUEST.notifyInit, 0, text);
+  }
+
+  #onEvent(words: Float64Array, fds: number[]): void {
+    switch (words[0]) {
+      case EVENT.ended:
+        this.programs.noteEnded(words);
+        return;
+      case EVENT.orphanEnded:
+        this.programs.noteOrphanEnded();
+        return;
+      case EVENT.held:
+        this.descriptors.noteHeld(words.subarray(1), fds);
+        return;
+      case EVENT.stop:
+        this.stopping = true;
+        break;
+      case EVENT.reload:
+        this.#reloadAsked = true;
+        break;
+    }
+    if (this.#ready) process.nextTick(() => this.#deliver());
+  }
+
+  #deliver(): void {
+    const reload = this.#reloadAsked;
+    this.#reloadAsked = false;
+    if (this.stopping) this.onStop();
+    else if (reload) this.onReload();
+  }
+}

@@ -1,0 +1,118 @@
+// The socket to the keeper. agent/keeper/protocol.h describes each message.
+import { Descriptor, receiveMessage, sendMessage, setInherited } from "@guestwire/linux";
+
+export const REQUEST = {
+  hello: 1,
+  ready: 2,
+  update: 3,
+  sync: 4,
+  signal: 5,
+  findOrphans: 6,
+  reapOrphans: 7,
+  setCommand: 8,
+  notifyInit: 9,
+  beginStop: 10,
+  stopped: 11,
+} as const;
+export const CHANGE = { hold: 1, drop: 2, forget: 3 } as const;
+export const EVENT = { reply: 1, held: 2, ended: 3, orphanEnded: 4, stop: 5, reload: 6 } as const;
+export const MAX_MESSAGE_WORDS = 16_384;
+
+/** A keeper that is silent for this long may have been stopped by a signal, and is woken. */
+const WAKE_AFTER_MS = 1000;
+const MAX_WAKES = 120;
+/** Changes that nothing waits for go with the next start's, or after this long. */
+const LAZY_MS = 20;
+const MAX_LAZY_WORDS = 1024;
+
+export class Link {
+  /**
+   * It may be called in the middle of `ask`, and so should only take note. `words` and `fds` are valid until it returns.
+   */
+  onEvent: (words: Float64Array, fds: number[]) => void = () => {};
+  /** The keeper has died. This must end the process. */
+  onGone: () => void = () => process.exit(1);
+  readonly #socket: Descriptor;
+  readonly #incoming = new Float64Array(MAX_MESSAGE_WORDS);
+  readonly #outgoing = new Float64Array(MAX_MESSAGE_WORDS);
+  #changes: number[] = [];
+  #lazyTimer: NodeJS.Timeout | undefined;
+
+  constructor(fd: number) {
+    setInherited(fd, false);
+    this.#socket = new Descriptor(fd);
+    this.#socket.whenReadable(() => this.#receive(0));
+  }
+
+  tell(request: number, args: readonly number[] = [], fds: readonly number[] = []): void {
+    this.#outgoing[0] = request;
+    this.#outgoing.set(args, 1);
+    this.#send(1 + args.length, fds);
+  }
+
+  tellText(request: number, arg: number, text: string): void {
+    const bytes = Buffer.from(text);
+    this.#outgoing.set([request, arg, bytes.length]);
+    new Uint8Array(this.#outgoing.buffer).set(bytes, 3 * 8);
+    this.#send(3 + Math.ceil(bytes.length / 8), []);
+  }
+
+  /** Blocks until the keeper has replied, which takes some tens of microseconds. */
+  ask(request: number, args: readonly number[] = []): number[] {
+    this.tell(request, args);
+    for (let wakes = 0; ; ) {
+      const count = this.#receive(WAKE_AFTER_MS);
+      if (count === undefined) this.#wake(wakes++);
+      else if (this.#incoming[0] === EVENT.reply) return Array.from(this.#incoming.subarray(1, count));
+    }
+  }
+
+  /** Queues a pair for an UPDATE. */
+  change(change: number, number: number): void {
+    if (this.#changes.length >= MAX_LAZY_WORDS && change !== CHANGE.hold) this.flush();
+    this.#changes.push(change, number);
+    this.#lazyTimer ??= setTimeout(() => {
+      this.#lazyTimer = undefined;
+      this.flush();
+    }, LAZY_MS).unref();
+  }
+
+  /** Sends the queued changes, with a descriptor for each that holds one. */
+  flush(fds: readonly number[] = []): void {
+    const changes = this.#changes;
+    this.#changes = [];
+    if (changes.length > 0) this.tell(REQUEST.update, changes, fds);
+  }
+
+  #send(count: number, fds: readonly number[]): void {
+    const words = this.#outgoing.subarray(0, count);
+    try {
+      for (let wakes = 0; !sendMessage(this.#socket.fd, words, fds, WAKE_AFTER_MS); ) this.#wake(wakes++);
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #receive(waitMs: number): number | undefined {
+    const fds: number[] = [];
+    let count: number | undefined;
+    try {
+      count = receiveMessage(this.#socket.fd, this.#incoming, fds, waitMs);
+    } catch (error) {
+      this.#fail(error);
+    }
+    if (count === 0) this.onGone();
+    if (count && this.#incoming[0] !== EVENT.reply) this.onEvent(this.#incoming.subarray(0, count), fds);
+    return count;
+  }
+
+  #fail(error: unknown): never {
+    if (["EPIPE", "ECONNRESET"].includes((error as NodeJS.ErrnoException).code ?? "")) this.onGone();
+    throw error;
+  }
+
+  #wake(wakes: number): void {
+    if (wakes >= MAX_WAKES) throw new Error("the keeper does not answer");
+    process.kill(process.ppid, "SIGCONT");
+  }
+}

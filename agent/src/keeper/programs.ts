@@ -1,0 +1,96 @@
+// Programs and orphans are the keeper's children, so what `wait` and `kill` would do goes through it.
+import { type Ending, toWaitStatus } from "@guestwire/linux";
+import { CHANGE, type Link, MAX_MESSAGE_WORDS, REQUEST } from "./link.ts";
+
+export interface ProgramEnding extends Ending {
+  /** On the monotonic clock. */
+  atMs: number;
+  /** If the keeper had no orphan just then, the program has left nothing behind. */
+  hasOrphans: boolean;
+}
+
+export class Programs {
+  /** Counts what `signal` was asked, by any serving process. With it a successor learns whether a signal went out. */
+  signalRequests = 0;
+  lastSignalSent = false;
+  readonly #endings = new Map<number, ProgramEnding>();
+  readonly #watchers = new Map<number, () => void>();
+  #onOrphansReaped: (pids: number[]) => void = () => {};
+
+  constructor(private readonly link: Link) {}
+
+  /** Calls `onEnded` once `endingOf` has the program's ending, and never before this returns. */
+  watch(pid: number, onEnded: () => void): void {
+    this.#watchers.set(pid, onEnded);
+    if (this.#endings.has(pid)) this.#tellWatcher(pid);
+  }
+
+  /** The ending that has been reported so far. */
+  endingOf(pid: number): ProgramEnding | undefined {
+    return this.#endings.get(pid);
+  }
+
+  /** If the program has ended by now, `endingOf` has its ending after this. */
+  collect(pid: number): void {
+    if (!this.#endings.has(pid)) this.link.ask(REQUEST.sync, [pid]);
+  }
+
+  /** The ending has been stored, so the next serving process will not need it. */
+  forget(pid: number): void {
+    this.#watchers.delete(pid);
+    if (this.#endings.delete(pid)) this.link.change(CHANGE.forget, pid);
+  }
+
+  /** For a child whose ending is of no interest. */
+  ignore(pid: number): void {
+    this.watch(pid, () => this.forget(pid));
+  }
+
+  /** The last serving process had stored these endings, and died before it said so. */
+  forgetUnwatched(): void {
+    for (const pid of this.#endings.keys()) if (!this.#watchers.has(pid)) this.forget(pid);
+  }
+
+  /** False if the program has been reaped, after which its pid and its group's number may be a stranger's. */
+  signal(pid: number, scope: "process" | "group", signal: number): boolean {
+    this.signalRequests++;
+    this.lastSignalSent = this.link.ask(REQUEST.signal, [scope === "group" ? -pid : pid, signal])[0] === 1;
+    return this.lastSignalSent;
+  }
+
+  /** Whether any orphan lives, or waits to be reaped. */
+  hasOrphans(): boolean {
+    return this.orphansAmong([0]).length > 0;
+  }
+
+  /** An orphan keeps its pid until `onReaped` has been told of it. */
+  orphansAmong(pids: readonly number[]): number[] {
+    const orphans: number[] = [];
+    for (let at = 0; at < pids.length; at += MAX_MESSAGE_WORDS / 2)
+      orphans.push(...this.link.ask(REQUEST.findOrphans, pids.slice(at, at + MAX_MESSAGE_WORDS / 2)));
+    return orphans;
+  }
+
+  whenOrphansAreReaped(onReaped: (pids: number[]) => void): void {
+    this.#onOrphansReaped = onReaped;
+  }
+
+  noteEnded(words: Float64Array): void {
+    const [, pid = 0, code = 0, status = 0, userCpuMs = 0, systemCpuMs = 0, atMs = 0, hasOrphans] = words;
+    const ending = { status: toWaitStatus(code, status), userCpuMs, systemCpuMs, atMs, hasOrphans: hasOrphans === 1 };
+    this.#endings.set(pid, ending);
+    this.#tellWatcher(pid);
+  }
+
+  noteOrphanEnded(): void {
+    // Not on the next tick: orphans that end without pause would starve everything else.
+    setImmediate(() => {
+      const pids = this.link.ask(REQUEST.reapOrphans);
+      if (pids.length > 0) this.#onOrphansReaped(pids);
+    });
+  }
+
+  #tellWatcher(pid: number): void {
+    if (this.#watchers.has(pid)) process.nextTick(() => this.#watchers.get(pid)?.());
+  }
+}

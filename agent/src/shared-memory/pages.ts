@@ -1,0 +1,223 @@
+// The shared memory is a sparse file of 64 KiB pages. Each page has a header that says which queue it belongs to, where in
+// that queue it begins, and how full it is. So there is no list of pages that a kill could leave half changed: the next
+// serving process reads the headers, and whatever none of its queues claims is free.
+//
+// The file is mapped in groups. A group has the headers of its pages, then a bitmap for each, and then the pages.
+import { mapFile, releaseMapped } from "@guestwire/linux";
+import { MIN_WINDOW_BYTES } from "@guestwire/protocol";
+
+export const PAGE_BYTES = MIN_WINDOW_BYTES;
+/** The kernel gives and takes memory in pieces of this size, or on some machines in larger ones. */
+const KERNEL_PAGE_BYTES = 4096;
+const GROUP_PAGES = 16;
+const HEADER_BYTES = 32;
+const BITMAP_BYTES = PAGE_BYTES / 8;
+const BITMAPS_AT = PAGE_BYTES;
+const PAGES_AT = BITMAPS_AT + GROUP_PAGES * BITMAP_BYTES;
+const GROUP_BYTES = PAGES_AT + GROUP_PAGES * PAGE_BYTES;
+/** So many free pages keep their memory, since a fast stream would otherwise pay the kernel for every new one. */
+const MAX_WARM_PAGES = 128;
+
+/** A header's two numbers. */
+const [OWNER, BASE] = [0, 1];
+/** Its 32-bit words after those. The first two are one offset in the file. */
+const [END_LOW, END_HIGH, LAST_RUN, FLAGS] = [0, 1, 2, 3];
+const [FIRST_IS_MARKED, HAS_BITMAP] = [1, 2];
+
+/**
+ * Bytes of one queue. Each byte is marked or not, which is how a log tells stderr from stdout. Bytes that have the same
+ * mark form a run, and the bitmap has a bit where a run begins.
+ */
+export class Page {
+  readonly bytes: Buffer;
+  /** The place in the file where the next byte goes. `splice` advances it. */
+  readonly endInFile: Uint32Array;
+  /** The most of it that may take memory. */
+  residentBytes = 0;
+  readonly #numbers: Float64Array;
+  readonly #words: Uint32Array;
+  readonly #fileOffset: number;
+  #lastMarked = false;
+
+  constructor(
+    readonly index: number,
+    private readonly group: ArrayBuffer,
+    groupOffset: number,
+  ) {
+    const place = index % GROUP_PAGES;
+    this.#numbers = new Float64Array(group, place * HEADER_BYTES, 2);
+    this.#words = new Uint32Array(group, place * HEADER_BYTES + 16, 4);
+    this.endInFile = this.#words.subarray(END_LOW, END_HIGH + 1);
+    this.bytes = Buffer.from(group, PAGES_AT + place * PAGE_BYTES, PAGE_BYTES);
+    this.#fileOffset = groupOffset + this.bytes.byteOffset;
+  }
+
+  /** The queue's number, or 0 for a free page. */
+  get owner(): number {
+    return this.#numbers[OWNER] as number;
+  }
+
+  /** The offset of its first byte in the queue. */
+  get base(): number {
+    return this.#numbers[BASE] as number;
+  }
+
+  get filled(): number {
+    return ((this.#words[END_LOW] as number) - this.#fileOffset) >>> 0;
+  }
+
+  /** Only the low half changes, so that this is one store. */
+  set filled(bytes: number) {
+    this.#words[END_LOW] = this.#fileOffset + bytes;
+  }
+
+  get #flags(): number {
+    return this.#words[FLAGS] as number;
+  }
+
+  get #bitmap(): Uint8Array {
+    return new Uint8Array(this.group, BITMAPS_AT + (this.index % GROUP_PAGES) * BITMAP_BYTES, BITMAP_BYTES);
+  }
+
+  /** The owner is stored last, so the page is free until the rest is right. */
+  assign(owner: number, base: number): void {
+    this.#clearBitmap();
+    this.filled = 0;
+    this.#words[END_HIGH] = Math.floor(this.#fileOffset / 2 ** 32);
+    this.#numbers[BASE] = base;
+    this.#numbers[OWNER] = owner;
+  }
+
+  free(): void {
+    this.residentBytes = Math.max(this.residentBytes, this.filled);
+    this.#numbers[OWNER] = 0;
+  }
+
+  /** Says what the next bytes are, before they come. Most reads bring none, so the bitmap is not touched yet. */
+  beginRun(marked: boolean): void {
+    const { filled } = this;
+    this.#words[LAST_RUN] = 2 * filled + Number(marked);
+    if (filled > 0) return;
+    this.#words[FLAGS] = marked ? FIRST_IS_MARKED : 0;
+    this.#lastMarked = marked;
+  }
+
+  /** After the read that `beginRun` announced. */
+  endRun(): void {
+    const lastRun = this.#words[LAST_RUN] as number;
+    const [from, marked] = [lastRun >>> 1, (lastRun & 1) === 1];
+    if (marked === this.#lastMarked || from >= this.filled) return;
+    this.#words[FLAGS] = this.#flags | HAS_BITMAP;
+    const bitmap = this.#bitmap;
+    bitmap[from >>> 3] = (bitmap[from >>> 3] as number) | (1 << (from & 7));
+    this.#lastMarked = marked;
+  }
+
+  /** Where each run begins, for a page that an earlier serving process filled. */
+  recoverRuns(): { from: number; marked: boolean }[] {
+    let marked = (this.#flags & FIRST_IS_MARKED) !== 0;
+    const runs = [{ from: 0, marked }];
+    const bitmap = this.#flags & HAS_BITMAP ? this.#bitmap.subarray(0, Math.ceil(this.filled / 8)) : [];
+    for (let at = 0; at < bitmap.length; at++) {
+      for (let bits = bitmap[at] as number, from = 8 * at; bits > 0; bits >>>= 1, from++) {
+        if (bits & 1) marked = !marked;
+        if (bits & 1) runs.push({ from, marked });
+      }
+    }
+    this.#lastMarked = marked;
+    this.endRun();
+    if (this.#lastMarked !== marked) runs.push({ from: (this.#words[LAST_RUN] as number) >>> 1, marked: !marked });
+    return runs;
+  }
+
+  /** Gives back the memory past its content, and returns how much it still takes. */
+  shrink(): number {
+    const kept = roundUp(this.filled);
+    this.releaseFrom(kept);
+    return Math.min(kept + (this.#flags & HAS_BITMAP ? roundUp(kept / 8) : 0), PAGE_BYTES);
+  }
+
+  releaseFrom(offset: number): void {
+    if (this.residentBytes > offset && releaseMapped(this.bytes.subarray(offset))) this.residentBytes = offset;
+    if (offset === 0) this.#clearBitmap();
+  }
+
+  #clearBitmap(): void {
+    if (this.#flags & HAS_BITMAP && !releaseMapped(this.#bitmap)) this.#bitmap.fill(0);
+    this.#words[FLAGS] = 0;
+  }
+}
+
+function roundUp(bytes: number): number {
+  return Math.ceil(bytes / KERNEL_PAGE_BYTES) * KERNEL_PAGE_BYTES;
+}
+
+export class Pages {
+  readonly #all: Page[] = [];
+  readonly #warm: Page[] = [];
+  readonly #cold: Page[] = [];
+  /** What an earlier serving process left, by owner, until it is claimed. */
+  readonly #found = new Map<number, Page[]>();
+
+  /** The groups begin at `firstOffset` in the file, and `groupCount` holds how many there are. */
+  constructor(
+    private readonly fd: number,
+    private readonly firstOffset: number,
+    private readonly groupCount: Float64Array,
+  ) {
+    while (this.#all.length < (groupCount[0] as number) * GROUP_PAGES) this.#mapGroup();
+    for (const page of this.#all) {
+      page.residentBytes = PAGE_BYTES;
+      const owned = this.#found.get(page.owner);
+      if (owned) owned.push(page);
+      else this.#found.set(page.owner, [page]);
+    }
+  }
+
+  at(index: number): Page {
+    return this.#all[index] as Page;
+  }
+
+  take(owner: number, base: number): Page {
+    if (this.#warm.length + this.#cold.length === 0) {
+      this.#cold.push(...this.#mapGroup().reverse());
+      this.groupCount[0] = this.#all.length / GROUP_PAGES;
+    }
+    const page = (this.#warm.pop() ?? this.#cold.pop()) as Page;
+    page.assign(owner, base);
+    return page;
+  }
+
+  give(page: Page): void {
+    page.free();
+    const staysWarm = page.residentBytes > 0 && this.#warm.length < MAX_WARM_PAGES;
+    if (!staysWarm) page.releaseFrom(0);
+    (staysWarm ? this.#warm : this.#cold).push(page);
+  }
+
+  /** The pages that this owner had under the last serving process, in order. */
+  claim(owner: number): Page[] {
+    if (this.#found.size === 0) return [];
+    const pages = this.#found.get(owner) ?? [];
+    this.#found.delete(owner);
+    return pages.sort((a, b) => a.base - b.base);
+  }
+
+  freeUnclaimed(): void {
+    for (const page of [...this.#found.values()].flat()) {
+      page.free();
+      page.releaseFrom(0);
+      this.#cold.push(page);
+    }
+    this.#found.clear();
+  }
+
+  #mapGroup(): Page[] {
+    const first = this.#all.length;
+    const offset = this.firstOffset + (first / GROUP_PAGES) * GROUP_BYTES;
+    const group = mapFile(this.fd, offset, GROUP_BYTES);
+    const pages = Array.from({ length: GROUP_PAGES }, (_, place) => new Page(first + place, group, offset));
+    this.#all.push(...pages);
+    return pages;
+  }
+}

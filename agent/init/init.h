@@ -17,4 +17,9 @@ void set_hostname(void);
 void load_vsock_modules(void);
 
 // Runs the agent, again whenever it ends, until a signal asks for the guest's end.
-_Noreturn void supervise(char **agent);
+_Noreturn void supervise(char **agent, char *init_path);
+
+// The last step of the guest's end, when no other process is left. With an `init_path`, it may leave that step to the
+// program there, by running it with HALT_FLAG and "poweroff" or "reboot". That may be of another release.
+#define HALT_FLAG "--halt"
+_Noreturn void halt(bool power_off, char *init_path);

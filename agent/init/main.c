@@ -21,6 +21,8 @@ static const char USAGE[] =
 // The kernel's hard limit of 4,096 descriptors is too few for 1,024 executions. This is systemd's.
 #define MAX_DESCRIPTORS 524288
 
+static char init[PATH_MAX];
+
 void say(const char *format, ...) {
   char line[512];
   va_list values;
@@ -32,10 +34,11 @@ void say(const char *format, ...) {
 
 static int ask_init(int signal_number) {
   // Another init would take the signal to mean something else.
-  struct stat self, init;
-  if (stat("/proc/self/exe", &self) < 0 || stat("/proc/1/exe", &init) < 0 || self.st_dev != init.st_dev ||
-      self.st_ino != init.st_ino) {
-    say("PID 1 is not this guestwire-init, or the caller is not root");
+  // It is known by its name, since an upgrade replaces its file. The kernel then adds " (deleted)".
+  char path[PATH_MAX] = "";
+  const char *name = readlink("/proc/1/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+  if (!name || (strcmp(name, "/guestwire-init") != 0 && strcmp(name, "/guestwire-init (deleted)") != 0)) {
+    say("PID 1 is not guestwire-init, or the caller is not root");
     return 1;
   }
   if (kill(1, signal_number) == 0) return 0;
@@ -52,7 +55,7 @@ static void raise_descriptor_limit(void) {
 
 // The caller's flags come last, so that they override ours.
 static char **agent_command(char **flags, bool is_init, bool has_cgroup) {
-  static char agent[PATH_MAX], init[PATH_MAX], poweroff[PATH_MAX + 16];
+  static char agent[PATH_MAX], poweroff[PATH_MAX + 16];
   size_t count = 0;
   while (flags[count]) count++;
   char **command = calloc(count + 9, sizeof *command), **next = command;
@@ -82,6 +85,7 @@ int main(int count, char **args) {
   const char *mode = count > 1 && !is_init ? args[1] : "";
   if (strcmp(mode, "--poweroff") == 0) return ask_init(SIGUSR2);
   if (strcmp(mode, "--reboot") == 0) return ask_init(SIGTERM);
+  if (is_init && count == 3 && strcmp(args[1], HALT_FLAG) == 0) halt(strcmp(args[2], "poweroff") == 0, NULL);
   if (!is_init && strcmp(mode, "--service") != 0) {
     bool asked = strcmp(mode, "--help") == 0;
     fputs(USAGE, asked ? stdout : stderr);
@@ -101,7 +105,7 @@ int main(int count, char **args) {
   raise_loopback();
   raise_descriptor_limit();
   char **agent = agent_command(flags, is_init, prepare_cgroup());
-  if (is_init) supervise(agent);
+  if (is_init) supervise(agent, init);
   execv(agent[0], agent);
   say("cannot run %s: %m", agent[0]);
   return 127;

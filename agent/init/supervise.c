@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -67,23 +68,32 @@ static void stop_everything(int signal_number) {
   while (reap() && now_ms() < deadline) next_signal(deadline);
 }
 
-static _Noreturn void end_guest(int how) {
+_Noreturn void halt(bool power_off, char *init_path) {
+  sync();
+  // This leaves a disk's journal clean. An initramfs refuses, and has nothing to lose.
+  bool busy = mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL) < 0 && errno == EBUSY;
+  // It is also refused while a deleted file is in use, which after an upgrade this very program is.
+  struct stat self;
+  if (busy && init_path && stat("/proc/self/exe", &self) == 0 && self.st_nlink == 0) {
+    execv(init_path, (char *[]){init_path, HALT_FLAG, power_off ? "poweroff" : "reboot", NULL});
+  }
+  say(power_off ? "powering off" : "rebooting");
+  reboot(power_off ? RB_POWER_OFF : RB_AUTOBOOT);
+  say("the kernel refused: %m");
+  _exit(1);
+}
+
+static _Noreturn void end_guest(bool power_off, char *init_path) {
   // The agent goes first, so that its callers learn why their executions end.
   int64_t deadline = now_ms() + AGENT_STOP_MS;
   if (agent_pid) kill(agent_pid, SIGTERM);
   while (reap() && agent_pid && now_ms() < deadline) next_signal(deadline);
   stop_everything(SIGTERM);
   stop_everything(SIGKILL);
-  sync();
-  // This leaves a disk's journal clean. An initramfs refuses, and has nothing to lose.
-  mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL);
-  say(how == RB_POWER_OFF ? "powering off" : "rebooting");
-  reboot(how);
-  say("the kernel refused: %m");
-  _exit(1);
+  halt(power_off, init_path);
 }
 
-_Noreturn void supervise(char **agent) {
+_Noreturn void supervise(char **agent, char *init_path) {
   const int signals[] = {SIGCHLD, SIGUSR1, SIGUSR2, SIGTERM, SIGINT};
   sigemptyset(&handled);
   for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) sigaddset(&handled, signals[i]);
@@ -97,7 +107,7 @@ _Noreturn void supervise(char **agent) {
     }
     int received = next_signal(agent_pid ? NEVER : next_start);
     reap();
-    if (received == SIGUSR1 || received == SIGUSR2) end_guest(RB_POWER_OFF);
-    if (received == SIGTERM || received == SIGINT) end_guest(RB_AUTOBOOT);
+    if (received == SIGUSR1 || received == SIGUSR2) end_guest(true, init_path);
+    if (received == SIGTERM || received == SIGINT) end_guest(false, init_path);
   }
 }

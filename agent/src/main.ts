@@ -1,4 +1,5 @@
 import { VERSION } from "@guestwire/protocol";
+import { RECEIVE_FLAG } from "@guestwire/protocol/bundle";
 import { checkGuest } from "./check.ts";
 import { messageOf } from "./fault.ts";
 import { readOnce } from "./keeper/inheritance.ts";
@@ -6,8 +7,10 @@ import { relay } from "./relay.ts";
 import { agentOptions, serve } from "./serve.ts";
 import { helpText } from "./settings/help.ts";
 import { readAnew, readInvocation } from "./settings/read.ts";
+import { receiveBundle } from "./upgrade/receive.ts";
 
 async function main(): Promise<void> {
+  if (process.argv[2] === RECEIVE_FLAG) return receiveBundle();
   const invocation = readInvocation(process.argv.slice(2), process.env, readOnce);
   const { action } = invocation;
   if (action === "help" || action === "version") {

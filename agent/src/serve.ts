@@ -15,6 +15,7 @@ import { Server } from "./rpc/server.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Invocation, ReadOnce } from "./settings/read.ts";
 import { isSendableToken, TOKEN_RULE } from "./system/token.ts";
+import { serveUpgrades } from "./upgrade/switcher.ts";
 
 const HOST_CID = 2;
 const DEFAULT_HANG_MS = 20_000;
@@ -94,6 +95,7 @@ export async function serve(options: AgentOptions): Promise<void> {
     process.exit(1);
   });
 
+  serveUpgrades(agent, settings.stateDir);
   keeper().announceReady(settings.hangMs ?? DEFAULT_HANG_MS);
   accept = (connection) => server.accept(connection);
   for (const connection of early.splice(0)) accept(connection);

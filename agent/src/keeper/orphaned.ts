@@ -1,3 +1,4 @@
+import { homeOf } from "@guestwire/protocol/bundle";
 import type { Engine } from "../engine/engine.ts";
 import { KEEPER_NAME, keeperProgram } from "./become.ts";
 
@@ -12,6 +13,6 @@ export function leaveDaemonsRunning({ registry }: Engine): void {
     const [first, second = "ignore" as const] = active ? [] : (run?.outputFds ?? []);
     if (first === undefined) continue;
     const options = { argv0: KEEPER_NAME, cwd: "/", env: {}, detached: true };
-    spawn(keeperProgram(), ["--discard"], { ...options, stdio: [first, second, "ignore"] });
+    spawn(homeOf(keeperProgram()), ["--discard"], { ...options, stdio: [first, second, "ignore"] });
   }
 }

@@ -124,6 +124,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
         uploads: files.uploads.size,
         tunnels: tunnels.open,
         pid: process.pid,
+        restarts: agent.keeper.restarts,
       },
     })),
   ];

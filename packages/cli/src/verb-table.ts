@@ -28,4 +28,5 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["mcp", "offer guests to an MCP host", () => import("./verbs/mcp.ts")],
   ["vm", "boot a QEMU guest: vm run, vm start", () => import("./verbs/vm.ts")],
   ["bundle", "pack the agent for an image, or install it in one", () => import("./verbs/bundle.ts")],
+  ["upgrade", "replace the agent of a guest, while its commands run", () => import("./verbs/upgrade.ts")],
 ];

@@ -32,11 +32,13 @@ test("a bundle runs after a move, on its own libraries, whatever the image's env
     `command:${hostile} exec '${home}/bin/guestwire-agent' --listen stdio: --workspace ${scratch}`,
   );
   const shown = async (line) => Buffer.from((await vm.execShell(line, { login: false })).stdout).toString();
-  const mapped = (await shown("cat /proc/$PPID/maps")).match(/\/.*\.(so\b.*|node)$/gm);
+  const { pid } = (await vm.stats()).agent;
+  const mapped = (await shown(`cat /proc/${pid}/maps`)).match(/\/.*\.(so\b.*|node)$/gm);
   expect(mapped?.length).toBeGreaterThan(0);
   expect(mapped?.filter((path) => !path.startsWith(home))).toEqual([]);
   expect(await shown("env")).not.toMatch(/LD_|NODE_|OPENSSL_|moved here/);
-  expect(await shown("cat /proc/$PPID/comm")).toBe("guestwire-agent\n");
+  expect(await shown(`cat /proc/${pid}/comm`)).toBe("guestwire-agent\n");
+  expect(await shown("cat /proc/$PPID/cmdline")).toBe("guestwire-keeper\0");
 
   const init = await startCommand([`${home}/bin/guestwire-init`]).result;
   expect(init).toMatchObject({ code: 2, stderr: expect.stringContaining("Usage") });

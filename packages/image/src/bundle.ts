@@ -3,6 +3,7 @@ import { readdir, realpath, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";
 import { VERSION } from "@guestwire/protocol";
+import { BUNDLE_FOLDERS, keeperPath, LAUNCHER, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
 import { type Architecture, parseArchitecture } from "./architecture.ts";
 import { endOfLife } from "./end-of-life.ts";
 import { below, copy, type FileTree, text } from "./file-tree.ts";
@@ -31,39 +32,48 @@ export interface Bundle {
 
 /** Where a bundle goes in an image. */
 export const BUNDLE_HOME = "/opt/guestwire";
-const MANIFEST = "guestwire-bundle.json";
 const OLDEST_NODE = 20;
 
 /** Lists the files of a bundle: the agent, Node, its libraries and loader, two static programs, and licences. */
 export async function planBundle(options: BundleOptions = {}): Promise<Bundle> {
   const arch = parseArchitecture(options.arch);
-  const native = (name: string): string => {
-    const path = builtFile(`native/linux-${arch}/${name}`);
-    if (existsSync(path)) return path;
-    throw new Error(
-      `${path} is missing: in a checkout, run npx tsx tools/build/addon.ts ${arch} && npx tsx tools/build/init.ts ${arch}`,
-    );
-  };
-  const addon = native("guestwire.node");
+  const addon = nativeFile(arch, "guestwire.node");
   const runtime = await inspectRuntime(options.node ?? process.execPath, arch, addon, options.progress);
   const licences = runtimeLicences(runtime);
   const tree: FileTree = {
-    [MANIFEST]: text(`${JSON.stringify({ version: VERSION, arch, node: runtime.version }, null, 2)}\n`),
-    "bin/guestwire-agent": copy(native("guestwire-launcher"), 0o755),
-    "bin/guestwire-init": copy(native("guestwire-init"), 0o755),
+    ...ownFiles(arch, runtime.version),
     "libexec/guestwire-agent": copy(runtime.loader, 0o755),
     "libexec/node": copy(runtime.node, 0o755),
-    [`agent/native/linux-${arch}/guestwire.node`]: copy(addon),
-    [`agent/native/linux-${arch}/guestwire-keeper`]: copy(native("guestwire-keeper"), 0o755),
-    "licenses/guestwire/LICENSE": copy(builtFile("../LICENSE")),
     ...below("licenses", licences.tree),
   };
   for (const [name, file] of runtime.libraries) tree[`lib/${name}`] = copy(file);
+  const fixedFiles = Object.fromEntries([...runtime.fixedFiles].map(([path, file]) => [path.slice(1), copy(file)]));
+  return { arch, nodeVersion: runtime.version, tree, fixedFiles, warnings: judge(runtime.version, licences.missing) };
+}
+
+/** The files of a bundle that come from guestwire, and not from its Node. */
+export function ownFiles(arch: Architecture, nodeVersion: string): FileTree {
+  const manifest: Manifest = { version: VERSION, arch, node: nodeVersion };
+  const tree: FileTree = {
+    [MANIFEST]: text(`${JSON.stringify(manifest, null, 2)}\n`),
+    [LAUNCHER]: copy(nativeFile(arch, "guestwire-launcher"), 0o755),
+    "bin/guestwire-init": copy(nativeFile(arch, "guestwire-init"), 0o755),
+    [`agent/native/linux-${arch}/guestwire.node`]: copy(nativeFile(arch, "guestwire.node")),
+    [keeperPath(arch)]: copy(nativeFile(arch, "guestwire-keeper"), 0o755),
+    "licenses/guestwire/LICENSE": copy(builtFile("../LICENSE")),
+  };
   for (const name of readdirSync(builtFile(".")).filter((file) => file.startsWith("guestwire-agent"))) {
     tree[name.endsWith(".LICENSES.txt") ? `licenses/guestwire/${name}` : `agent/${name}`] = copy(builtFile(name));
   }
-  const fixedFiles = Object.fromEntries([...runtime.fixedFiles].map(([path, file]) => [path.slice(1), copy(file)]));
-  return { arch, nodeVersion: runtime.version, tree, fixedFiles, warnings: judge(runtime.version, licences.missing) };
+  return tree;
+}
+
+function nativeFile(arch: Architecture, name: string): string {
+  const path = builtFile(`native/linux-${arch}/${name}`);
+  if (existsSync(path)) return path;
+  throw new Error(
+    `${path} is missing: in a checkout, run npx tsx tools/build/addon.ts ${arch} && npx tsx tools/build/init.ts ${arch}`,
+  );
 }
 
 function judge(version: string, unlicensed: string[]): string[] {
@@ -112,6 +122,5 @@ export async function clearBundleFolder(folder: string, next: Bundle): Promise<v
       throw new Error(`${source} is in the bundle that would be replaced: give --node a Node outside ${folder}`);
     }
   }
-  for (const name of ["agent", "bin", "lib", "libexec", "licenses"])
-    await rm(join(folder, name), { recursive: true, force: true });
+  for (const name of BUNDLE_FOLDERS) await rm(join(folder, name), { recursive: true, force: true });
 }

@@ -8,6 +8,7 @@ export { type Command, findProgram, runOnHost } from "./host-command.ts";
 export { defaultGuestInitramfs, diskBootInitramfs } from "./initramfs.ts";
 export { INIT_SYSTEMS, type InitSystem, type Installation, installBundle } from "./install.ts";
 export { debianKernel } from "./kernel.ts";
+export { type OutgoingBundle, ownBundleFor, readBundle } from "./outgoing-bundle.ts";
 export { type Progress, reportOnStderr } from "./progress.ts";
 export { type ProgramRequest, type ProvidedProgram, provideProgram, unpackProgram } from "./provide.ts";
 export { canInstallPackages, installAdvice, installPackages } from "./system-packages.ts";

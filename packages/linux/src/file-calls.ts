@@ -23,6 +23,7 @@ const AT_SYMLINK_FOLLOW = 0x400;
 const AT_NO_AUTOMOUNT = 0x800;
 const AT_EMPTY_PATH = 0x1000;
 const RENAME_NOREPLACE = 1;
+const RENAME_EXCHANGE = 2;
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
 const FALLOC_FL_KEEP_SIZE = 1;
@@ -161,6 +162,9 @@ export const fileCall = {
     call("mknodat", dir, text(path), like.format | like.mode, like.deviceNumber),
   rename: (dir: number, from: ByteString, to: ByteString, exclusive = false) =>
     call("renameat2", dir, text(from), dir, text(to), exclusive ? RENAME_NOREPLACE : 0),
+  /** Makes two files or folders change places, in one step. */
+  exchange: (one: ByteString, other: ByteString) =>
+    call("renameat2", AT_FDCWD, text(one), AT_FDCWD, text(other), RENAME_EXCHANGE),
   unlink: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), 0),
   removeDirectory: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), AT_REMOVEDIR),
   setMode: (file: number | ByteString, mode: number) =>

@@ -42,7 +42,7 @@ test("the conformance cases that depend on cgroups, users or the guest's init pa
 
 describeContainment(() => vm);
 
-test("after kill -9 the agent returns and says interrupted", () => expectRestart(vm));
+test("after kill -9 of the keeper, the agent returns and says interrupted", () => expectRestart(vm));
 
 test("Shutdown stops executions, and then powers off", async () => {
   const child = await vm.spawn({

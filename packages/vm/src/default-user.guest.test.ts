@@ -2,7 +2,9 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { expectPowerOff } from "../test/guest.ts";
 import { bundleInto, withRoot, writeBusybox } from "../test/images.ts";
+import { bundlesForTest, expectUpgrade, killEveryNode, killForLackOfMemory, startWork } from "../test/survival.ts";
 import { createVM, type QemuVM } from "./index.ts";
 
 let vm: QemuVM;
@@ -47,4 +49,14 @@ test("a tunnel reaches an address once the guest has it, and not before", async 
   const { readable, writable } = await vm.dial(address);
   await writable.getWriter().write("GET /hostname HTTP/1.0\r\n\r\n");
   expect(await text(readable)).toMatch(/\r\n\r\nguestwire\n$/);
+});
+
+test("a build and a dev server live through pkill -f node, an OOM kill and an upgrade, and Shutdown still works", async () => {
+  const { good } = await bundlesForTest();
+  const work = await startWork(vm);
+  await killEveryNode(vm);
+  await killForLackOfMemory(vm);
+  await expectUpgrade(vm, good);
+  await work.expectUnharmed();
+  await expectPowerOff(vm);
 });

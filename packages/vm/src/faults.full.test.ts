@@ -19,6 +19,7 @@ const saying = (words) => expect.stringContaining(words);
 
 let vm: QemuVM;
 let agent: { pid: number; instanceId: string; descriptors: number };
+let keeper: { pid: number; descriptors: number };
 let undo = async (): Promise<void> => {};
 const descriptors = async (pid) => (await vm.files.list(`/proc/${pid}/fd`)).length;
 const cgroups = async () => Number(await sh(vm, "find /sys/fs/cgroup -name 'execution-*' | wc -l"));
@@ -29,10 +30,10 @@ beforeAll(async () => {
     await bundleInto(rootfs);
     return createVM({ rootfs, memoryBytes: 256 * MiB });
   });
-  const pid = Number(await sh(vm, "echo $PPID"));
-  agent = { pid, instanceId: vm.info.instanceId, descriptors: 0 };
-  await vm.stats();
-  agent.descriptors = await descriptors(pid);
+  const keeperPid = Number(await sh(vm, "echo $PPID"));
+  const { pid } = (await vm.stats()).agent;
+  agent = { pid, instanceId: vm.info.instanceId, descriptors: await descriptors(pid) };
+  keeper = { pid: keeperPid, descriptors: await descriptors(keeperPid) };
 });
 afterAll(() => vm?.dispose());
 
@@ -41,7 +42,9 @@ afterEach(async () => {
   expect((await vm.refreshInfo()).instanceId, vm.consoleTail(30)).toBe(agent.instanceId);
   expect(await sh(vm, "cat", { stdin: "well" })).toBe("well");
   expect(await text(await vm.terminal(shell("printf well")))).toBe("well");
-  await expect.poll(() => descriptors(agent.pid), PATIENTLY).toBeLessThanOrEqual(agent.descriptors);
+  expect((await vm.stats()).agent.pid, vm.consoleTail(30)).toBe(agent.pid);
+  for (const { pid, descriptors: before } of [agent, keeper])
+    await expect.poll(() => descriptors(pid), PATIENTLY).toBeLessThanOrEqual(before);
   // The one that counts, and the one that is made ahead.
   await expect.poll(cgroups, PATIENTLY).toBeLessThanOrEqual(2);
   expect((await processes(vm)).filter(({ name, state }) => state === "Z" || name === "sleep")).toEqual([]);
@@ -78,7 +81,7 @@ test("out of descriptors", async () => {
   ]);
   await vm.files.copyIn(program, "/tmp/deprive");
   const stopDaemon = await leaveDaemon();
-  await fault("exec /tmp/deprive $PPID");
+  await fault(`exec /tmp/deprive ${agent.pid}`);
 
   const lacking = { detail: { errno: "EMFILE" }, message: saying("out of file descriptors") };
   await expect(vm.exec({ command: "true" })).rejects.toMatchObject({ code: "START_FAILED", ...lacking });
@@ -191,7 +194,7 @@ test("an agent that was stopped for longer than its caller waits loses nothing",
   const events = [];
   const impatient = await connect(vm.target, { silenceMs: 4000, onConnection: ({ state }) => events.push(state) });
   const { stdout } = await impatient.exec(
-    shell("echo x >>/tmp/once; kill -STOP $PPID; sleep 12; kill -CONT $PPID; cat /tmp/once"),
+    shell(`echo x >>/tmp/once; kill -STOP ${agent.pid}; sleep 12; kill -CONT ${agent.pid}; cat /tmp/once`),
   );
   await impatient.close();
   expect([Buffer.from(stdout).toString(), events[0], events.at(-1)]).toEqual(["x\n", "lost", "restored"]);

@@ -22,6 +22,7 @@ afterAll(() => vm?.dispose());
 afterEach(async () => {
   expect(await sh(vm, "grep '^oom_kill ' /proc/vmstat"), vm.consoleTail(30)).toBe("oom_kill 0");
   expect((await vm.refreshInfo()).instanceId).toBe(instanceId);
+  expect((await vm.stats()).agent.restarts, vm.consoleTail(30)).toBe(0);
 });
 
 test("the guest has 512 MiB", async () => {

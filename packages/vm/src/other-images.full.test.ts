@@ -4,7 +4,7 @@ import { findProgram, installPackages, runOnHost, writeDiskImage } from "@guestw
 import { builtFile } from "@guestwire/linux";
 import { expect, test } from "vitest";
 import { expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
-import { bundleInto, node24, withRoot, writeBusybox, writeBusyboxInit, writeOpenRc } from "../test/images.ts";
+import { bundleInto, node24, withRoot, writeBusybox, writeBusyboxWithInit, writeOpenRc } from "../test/images.ts";
 import { createVM } from "./index.ts";
 
 async function buildForArm64() {
@@ -43,11 +43,6 @@ test("an arm64 bundle runs commands in qemu-system-aarch64, from a disk image", 
     await expectPowerOff(vm);
   });
 });
-
-async function writeBusyboxWithInit(root) {
-  await writeBusybox(root);
-  await writeBusyboxInit(root, ["::sysinit:/bin/mount -t tmpfs tmpfs /run"]);
-}
 
 test.for([
   ["busybox's init", writeBusyboxWithInit, "/etc/inittab"],

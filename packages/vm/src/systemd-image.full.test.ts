@@ -37,6 +37,6 @@ test("the conformance suite passes, on Node 24", { timeout: 3_600_000 }, async (
 
 describeContainment(() => vm);
 
-test("after kill -9 the agent returns and says interrupted", () => expectRestart(vm));
+test("after kill -9 of the keeper, the agent returns and says interrupted", () => expectRestart(vm));
 
 test("Shutdown powers off", () => expectPowerOff(vm));

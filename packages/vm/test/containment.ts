@@ -15,12 +15,15 @@ export function describeContainment(guest: () => QemuVM): void {
   describe("containment", () => {
     let vm: QemuVM;
     let instanceId: string;
+    let servingPid: number;
     beforeEach(async () => {
       vm = guest();
       ({ instanceId } = await vm.refreshInfo());
+      servingPid = (await vm.stats()).agent.pid;
     });
     afterEach(async () => {
       expect((await vm.refreshInfo()).instanceId, "the same agent still answers").toBe(instanceId);
+      expect((await vm.stats()).agent.pid, "from the same serving process").toBe(servingPid);
     });
 
     test("each execution has a cgroup", () => {
@@ -35,7 +38,7 @@ export function describeContainment(guest: () => QemuVM): void {
 
     test("a memory hog with no limit dies in place of the agent, whose code stays in memory", async () => {
       const sum = "/^[0-9a-f]+-/ { code = $2 ~ /^r-/ && $6 ~ /^.opt/ } code && /^Rss/ { n += $2 } END { print n }";
-      const residentCode = async () => Number(await sh(vm, `awk '${sum}' /proc/$PPID/smaps`));
+      const residentCode = async () => Number(await sh(vm, `awk '${sum}' /proc/${servingPid}/smaps`));
       const before = await residentCode();
       const { exit, record } = await vm.exec(HOG);
       expect({ exit, cause: record.cause }).toEqual({ exit: KILLED, cause: "out_of_memory" });
@@ -71,13 +74,15 @@ export function describeContainment(guest: () => QemuVM): void {
     });
 
     test("a command does not inherit the agent's immunity", async () => {
-      const [agent, command] = (await sh(vm, "cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj")).split("\n");
-      expect(Number(agent)).toBeLessThan(0);
-      expect(command).toBe("0");
+      const scoreOf = async (pid) => Number(await sh(vm, `cat /proc/${pid}/oom_score_adj`));
+      expect(await scoreOf(servingPid)).toBeLessThan(0);
+      expect(await scoreOf("$PPID"), "the keeper goes last").toBeLessThanOrEqual(await scoreOf(servingPid));
+      expect(await scoreOf("self")).toBe(0);
     });
 
     test("the agent may open many descriptors, and a command its default number", async () => {
-      expect(await sh(vm, "grep 'open files' /proc/$PPID/limits")).toMatch(/ 524288 +524288 /);
+      for (const pid of [servingPid, "$PPID"])
+        expect(await sh(vm, `grep 'open files' /proc/${pid}/limits`)).toMatch(/ 524288 +524288 /);
       expect(await sh(vm, "ulimit -S -n")).toBe("65536");
     });
 

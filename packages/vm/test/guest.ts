@@ -48,6 +48,7 @@ export async function expectConformance(
   expect(report.results.filter(({ verdict }) => verdict !== "passed").map(({ name }) => name)).toEqual(unsupported);
 }
 
+/** A program's parent is the keeper. */
 export async function expectRestart(vm: QemuVM): Promise<void> {
   const before = vm.info.instanceId;
   const child = await vm.spawn({
@@ -63,7 +64,7 @@ export async function expectRestart(vm: QemuVM): Promise<void> {
   expect(await child.result).toMatchObject({ status: "interrupted", exit: null });
   await expect(child.exit).rejects.toMatchObject({ code: "INTERRUPTED" });
   expect((await vm.refreshInfo()).instanceId).not.toBe(before);
-  expect(await sh(vm, "cat /tmp/runs")).toBe("once");
+  expect(await sh(vm, "cat /tmp/runs; rm /tmp/runs")).toBe("once");
   await expect.poll(() => countProcesses(vm, "sleep"), PATIENTLY).toBe(0);
 }
 

@@ -33,7 +33,7 @@ export async function writeBusybox(root: string, arch = parseArchitecture()): Pr
 
 /** A minimal Debian with systemd, made by debootstrap once and copied from then on. */
 export async function writeDebian(root: string): Promise<void> {
-  const packages = ["systemd-sysv", "kmod"];
+  const packages = ["systemd-sysv", "kmod", "procps", "busybox-static"];
   const image = await cached({
     kind: `debootstrap-${packages[0]}`,
     key: [DEBIAN_SUITE, process.arch, packages],
@@ -63,10 +63,15 @@ export async function writeSettings(root: string): Promise<void> {
 }
 
 /** Adds busybox's init, with these lines as its table. */
-export async function writeBusyboxInit(root: string, inittab: string[]): Promise<void> {
+async function writeBusyboxInit(root: string, inittab: string[]): Promise<void> {
   await mkdir(join(root, "sbin"), { recursive: true });
   await symlink("/bin/busybox", join(root, "sbin/init"));
   await writeFile(join(root, "etc/inittab"), inittab.join("\n"));
+}
+
+export async function writeBusyboxWithInit(root: string): Promise<void> {
+  await writeBusybox(root);
+  await writeBusyboxInit(root, ["::sysinit:/bin/mount -t tmpfs tmpfs /run"]);
 }
 
 /** OpenRC under busybox's init, as in Alpine, from Debian's packages. */

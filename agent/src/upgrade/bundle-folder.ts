@@ -1,0 +1,98 @@
+// A bundle as files in the guest: listing them, and putting one bundle in the place of another.
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from "node:fs";
+import { chmod, mkdir, open } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { AT_FDCWD, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
+import { BUNDLE_FOLDERS, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
+
+/** The paths of a bundle's files, with the manifest last. It leaves out what is missing. */
+export function bundleFiles(folder: string): string[] {
+  const below = (path: string): string[] => {
+    const status = statSync(join(folder, path), { throwIfNoEntry: false });
+    if (status?.isDirectory()) return readdirSync(join(folder, path)).flatMap((name) => below(`${path}/${name}`));
+    return status?.isFile() ? [path] : [];
+  };
+  return [...BUNDLE_FOLDERS, MANIFEST].flatMap(below);
+}
+
+export function readManifest(folder: string): Manifest {
+  return JSON.parse(readFileSync(join(folder, MANIFEST), "utf8"));
+}
+
+/** Tells one copy of a bundle from every other, wherever it is moved. Copies share files, but never the manifest. */
+export function identityOf(folder: string): string | undefined {
+  return statSync(join(folder, MANIFEST), { bigint: true, throwIfNoEntry: false })?.ino.toString();
+}
+
+/** Makes the folders that lead to a file of a bundle, readable whatever the umask, and returns the file's whole path. */
+export async function prepareFile(folder: string, path: string): Promise<string> {
+  await mkdir(dirname(join(folder, path)), { recursive: true });
+  for (const parent of foldersAbove(path)) await chmod(join(folder, parent), 0o755);
+  return join(folder, path);
+}
+
+/**
+ * Puts the bundle in `incoming` at `home`, and the one at `home` in `incoming`. It is on the disk before the two change
+ * places in one step, so after a power cut `home` holds the whole of one or the other.
+ */
+export async function exchangeBundles(incoming: string, home: string): Promise<void> {
+  mkdirSync(home, { recursive: true });
+  await chmod(incoming, statSync(home).mode & 0o7777);
+  await syncBundle(incoming);
+  try {
+    await makeAll([fileCall.exchange(bytesOf(incoming), bytesOf(home))]);
+    moveUserFiles(incoming, home);
+  } catch (error) {
+    if ((error as SystemError).code !== "EXDEV") throw error;
+    await exchangeFiles(incoming, home);
+    await syncBundle(home);
+  }
+  await sync(dirname(home));
+}
+
+/** Moves all that is no part of a bundle, such as a token that its user keeps there. */
+export function moveUserFiles(from: string, to: string): void {
+  for (const name of existsSync(from) ? readdirSync(from) : []) {
+    if (name !== MANIFEST && !BUNDLE_FOLDERS.includes(name) && !existsSync(join(to, name)))
+      renameSync(join(from, name), join(to, name));
+  }
+}
+
+/** overlayfs cannot rename a folder of its lower layer, so there the files change places one after another. */
+async function exchangeFiles(incoming: string, home: string): Promise<void> {
+  const [arriving, leaving] = [bundleFiles(incoming), bundleFiles(home)];
+  const calls: FileCall[] = [];
+  for (const path of new Set([...leaving.filter((each) => !arriving.includes(each)), ...arriving])) {
+    const [there, here] = [bytesOf(await prepareFile(incoming, path)), bytesOf(await prepareFile(home, path))];
+    if (!leaving.includes(path)) calls.push(fileCall.rename(AT_FDCWD, there, here));
+    else if (!arriving.includes(path)) calls.push(fileCall.rename(AT_FDCWD, here, there));
+    else calls.push(fileCall.exchange(there, here));
+    // A rename would first copy a file out of the lower layer, which takes time and can fail. This does it beforehand.
+    if (leaving.includes(path)) await chmod(join(home, path), statSync(join(home, path)).mode & 0o7777);
+  }
+  await makeAll(calls);
+}
+
+async function makeAll(calls: FileCall[]): Promise<void> {
+  const failure = (await makeCalls(calls, undefined, "stop")).find((result) => result < 0);
+  if (failure !== undefined) throw new SystemError(failure, "rename");
+}
+
+async function syncBundle(folder: string): Promise<void> {
+  const files = bundleFiles(folder);
+  for (const path of new Set([...files, ...files.flatMap(foldersAbove)])) await sync(join(folder, path));
+}
+
+async function sync(path: string): Promise<void> {
+  const file = await open(path, "r");
+  await file.sync().finally(() => file.close());
+}
+
+/** For "a/b/c", these are "a/b", "a" and ".". */
+function foldersAbove(path: string): string[] {
+  return path === "." ? [] : [dirname(path), ...foldersAbove(dirname(path))];
+}
+
+function bytesOf(path: string): string {
+  return Buffer.from(path).toString("latin1");
+}

@@ -1,0 +1,217 @@
+// Switches the agent to another bundle while commands run, for `guestwire upgrade` and for an init's reload.
+//
+// 1. The running bundle is at home, such as /opt/guestwire, and the new one in a work folder. An upgrade arrives that way.
+//    A reload finds the new one at home, so it first writes out the running one and exchanges the two.
+// 2. The serving process gives the new bundle a dry run, asks the keeper to start it once, and ends.
+// 3. The new serving process takes over. When it has served for a moment, it exchanges its bundle with the one at home.
+//
+// The keeper's regular command and the next boot both start what is at home. So going back needs no step of its own:
+// whatever fails or is killed before the last exchange, the old bundle is there.
+import { existsSync, rmSync, unlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { builtFile } from "@guestwire/linux";
+import { homeOf, LAUNCHER, MANIFEST, type Outcome } from "@guestwire/protocol/bundle";
+import type { Agent } from "../agent.ts";
+import { messageOf } from "../fault.ts";
+import { log } from "../log.ts";
+import { exchangeBundles, identityOf, readManifest } from "./bundle-folder.ts";
+import { dryRun, runInit } from "./dry-run.ts";
+import { reasonOf, writeOutcome } from "./outcome.ts";
+import { RunningBundle } from "./running-bundle.ts";
+import { WorkFolder } from "./work-folder.ts";
+
+/** How long a new agent serves before the old bundle is given up. Callers are back by then, and may make it crash. */
+const TRIAL_MS = 1000;
+const PENDING_KEY = "upgrade";
+/** In the state directory. The reload commands of packages/image/src/services.ts write the first and read the second. */
+const RELOAD_REQUEST = "reload-request";
+const RELOAD_OUTCOME = "reload-outcome";
+
+/** A switch under way, kept in shared memory. Agents of different releases read it, so fields can only be added. */
+interface Pending {
+  workFolder: string;
+  /** The `identityOf` the new bundle. */
+  identity: string | undefined;
+  /** Where the outcome goes. */
+  outcomeFile: string | undefined;
+  isReload: boolean;
+  /** Why the new agent gave up, if it could say. */
+  failure?: string;
+  /** Files of the old bundle that cannot be put back. */
+  overwritten?: string[];
+}
+
+/** To be called as the agent begins to serve. It ends a switch that is under way, and serves later ones. */
+export function serveUpgrades(agent: Agent, stateDir: string | undefined): void {
+  const folder = resolve(builtFile(".."));
+  try {
+    if (agent.private) throw new Error("an agent on stdio: ends with its connection: start the new one for the next");
+    if (!existsSync(join(folder, MANIFEST)))
+      throw new Error("this agent is not in a bundle: update its package, and then end its serving process");
+    const switcher = new Switcher(agent, folder, stateDir);
+    agent.keeper.onReload = () => switcher.onSignal();
+    switcher.start();
+  } catch (error) {
+    agent.keeper.onReload = () => log("error", "not-upgraded", { message: messageOf(error) });
+  }
+}
+
+class Switcher {
+  readonly #home: string;
+  readonly #running: RunningBundle;
+  #busy = false;
+  #signalled = false;
+
+  constructor(
+    private readonly agent: Agent,
+    /** The one that this process was started from. */
+    private readonly folder: string,
+    private readonly stateDir: string | undefined,
+  ) {
+    this.#home = homeOf(folder);
+    this.#running = new RunningBundle(folder);
+  }
+
+  start(): void {
+    void this.#work(this.#pending);
+  }
+
+  onSignal(): void {
+    this.#signalled ||= !this.#pending;
+    if (!this.#busy) void this.#work(undefined);
+  }
+
+  /** Makes one switch at a time. Requests are files, so those that come meanwhile wait, also for the next process. */
+  async #work(inherited: Pending | undefined): Promise<void> {
+    this.#busy = true;
+    try {
+      if (inherited && !(await this.#conclude(inherited))) return this.agent.handOver();
+      for (const work of WorkFolder.all(this.#home)) if (work.abandoned) await work.remove();
+      for (let next = this.#takeRequest(); next; next = this.#takeRequest()) {
+        if (await this.#begin(next)) return this.agent.handOver();
+      }
+    } catch (error) {
+      log("error", "upgrade-failed", { error: messageOf(error) });
+    }
+    this.#busy = false;
+  }
+
+  get #pending(): Pending | undefined {
+    return this.agent.engine.memory.settings.get<Pending>(PENDING_KEY);
+  }
+
+  #record(pending: Pending): Pending {
+    this.agent.engine.memory.settings.set(PENDING_KEY, pending);
+    return pending;
+  }
+
+  /** A signal that comes with no request is a reload that nobody waits for. */
+  #takeRequest(): Pending | undefined {
+    const { keeper, engine } = this.agent;
+    const signalled = this.#signalled;
+    this.#signalled = false;
+    for (const work of WorkFolder.all(this.#home)) {
+      if (!existsSync(work.request(keeper.pid))) continue;
+      const identity = identityOf(work.bundle);
+      const pending = this.#record({ workFolder: work.path, identity, outcomeFile: work.outcome, isReload: false });
+      try {
+        unlinkSync(work.request(keeper.pid));
+        return pending;
+      } catch {
+        // Its sender has just withdrawn it.
+        engine.memory.settings.delete(PENDING_KEY);
+      }
+    }
+    const request = this.stateDir && join(this.stateDir, RELOAD_REQUEST);
+    if (!signalled && !(request && existsSync(request))) return undefined;
+    const pending = this.#record({
+      workFolder: WorkFolder.for(this.#home, keeper.pid).path,
+      identity: identityOf(this.#home),
+      outcomeFile: this.stateDir && join(this.stateDir, RELOAD_OUTCOME),
+      isReload: true,
+      overwritten: this.#running.overwritten,
+    });
+    if (request) rmSync(request, { force: true });
+    return pending;
+  }
+
+  /** True if the keeper is to try the new bundle next. Otherwise the switch is over. */
+  async #begin(pending: Pending): Promise<boolean> {
+    const work = new WorkFolder(this.#home, pending.workFolder);
+    try {
+      if (pending.isReload) {
+        await work.create();
+        await this.#running.writeTo(work.bundle);
+        await exchangeBundles(work.bundle, this.#home);
+      }
+    } catch (error) {
+      const state = "The agent runs on as it was, and the files are as you left them";
+      await this.#finish(pending, { switched: false, message: `${reasonOf(error, this.#home)}. ${state}` });
+      return false;
+    }
+    try {
+      await dryRun(work.bundle);
+    } catch (error) {
+      await this.#finish(pending, this.#wentBack(pending, `the new bundle failed its check: ${messageOf(error)}`));
+      return false;
+    }
+    log("info", "trying-bundle", { ...readManifest(work.bundle) });
+    this.agent.keeper.tryCommand([join(work.bundle, LAUNCHER), ...process.argv.slice(2)]);
+    return true;
+  }
+
+  /** Ends the switch that an earlier process began. False if this is the new agent, and it must give way to the old. */
+  async #conclude(pending: Pending): Promise<boolean> {
+    const work = new WorkFolder(this.#home, pending.workFolder);
+    const isInPlace = (): boolean => pending.identity !== undefined && identityOf(this.#home) === pending.identity;
+    if (this.folder === work.bundle) {
+      try {
+        await setTimeout(TRIAL_MS);
+        // An agent that cannot start a program could not receive the bundle that would mend it.
+        await runInit(work.bundle);
+        await exchangeBundles(work.bundle, this.#home);
+      } catch (error) {
+        if (!isInPlace()) {
+          this.#record({ ...pending, failure: `the new agent could not take its place: ${messageOf(error)}` });
+          return false;
+        }
+      }
+    }
+    const failure = pending.failure ?? "the new agent ended or hung as it came up, for a reason that is in its log";
+    const switched = (): Outcome => ({ switched: true, message: `the agent now runs ${this.#describe()}` });
+    await this.#finish(pending, isInPlace() ? switched() : this.#wentBack(pending, failure));
+    return true;
+  }
+
+  #wentBack({ isReload, overwritten = [] }: Pending, reason: string): Outcome {
+    const sentences = [reason, `The agent still runs ${this.#describe()}`];
+    if (isReload) sentences.push("The new files were removed, and the old ones put back");
+    if (overwritten.length > 0)
+      sentences.push(`These were written in place and are lost, so install a whole bundle: ${overwritten.join(", ")}`);
+    return { switched: false, message: sentences.join(". ") };
+  }
+
+  #describe(): string {
+    const { version, node } = readManifest(this.#home);
+    return `guestwire ${version} on Node ${node}, from ${this.#home}`;
+  }
+
+  async #finish(pending: Pending, outcome: Outcome): Promise<void> {
+    const work = new WorkFolder(this.#home, pending.workFolder);
+    log(outcome.switched ? "info" : "error", outcome.switched ? "upgraded" : "not-upgraded", { ...outcome });
+    try {
+      rmSync(work.request(this.agent.keeper.pid), { force: true });
+      // First, since that makes room on a full disk. The receiver of an upgrade removes the rest.
+      await (pending.isReload || work.abandoned ? work.remove() : work.removeBundle());
+    } catch (error) {
+      log("warn", "work-folder-not-removed", { error: messageOf(error) });
+    }
+    try {
+      if (pending.outcomeFile && (pending.isReload || existsSync(work.path)))
+        writeOutcome(pending.outcomeFile, outcome);
+    } finally {
+      this.agent.engine.memory.settings.delete(PENDING_KEY);
+    }
+  }
+}

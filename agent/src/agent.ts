@@ -76,7 +76,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
 
   keepSpareDescriptors();
   // First, since it refuses a directory that another agent is using.
-  const state = openState(limits, memory, settings.stateDir ? new Journal(settings.stateDir) : undefined);
+  const state = openState(limits, memory, settings.stateDir ? new Journal(settings.stateDir, keeper().pid) : undefined);
   const { cgroupPath, controllers } = readOnce("cgroups", () => {
     const root = settings.cgroupRoot ? findCgroupRoot(settings.cgroupRoot) : undefined;
     return { cgroupPath: root?.path, controllers: root ? prepareCgroupRoot(root) : [] };

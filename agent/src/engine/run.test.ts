@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, readdirSync, rmSync, statSync } from "node:fs";
+import { copyFileSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
 import { startAgent } from "@guestwire/testing";
@@ -10,16 +10,18 @@ import { ProcessTable } from "./tree/proc.ts";
 
 let agent;
 let vm;
+let keeperDescriptors;
 beforeAll(async () => {
   agent = await startAgent();
   vm = await connect(agent.target);
+  keeperDescriptors = descriptorsOf(agent.keeperPid);
 });
 afterAll(async () => {
   await vm.close();
   await agent.stop();
 });
 
-const isPipe = (path) => statSync(path, { throwIfNoEntry: false })?.isFIFO();
+const descriptorsOf = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 const text = (bytes) => Buffer.from(bytes).toString();
 const children = () =>
   [...ProcessTable.read().byPid.values()].filter(({ pid, parent }) => parent === agent.keeperPid && pid !== agent.pid);
@@ -97,11 +99,7 @@ test("one execution's daemon is never taken for another's", async () => {
 });
 
 test("descriptors and children return to their baseline after 2,000 mixed runs", async () => {
-  const descriptors = () => [agent.pid, agent.keeperPid].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
-  // The keeper closes its copies a moment after the serving process.
-  const pipesOf = (pid) => readdirSync(`/proc/${pid}/fd`).filter((fd) => fd > 2 && isPipe(`/proc/${pid}/fd/${fd}`));
-  await expect.poll(() => pipesOf(agent.keeperPid), { message: "only the staging pipe" }).toHaveLength(2);
-  const before = descriptors();
+  const before = descriptorsOf(agent.pid);
   const kinds = [
     () => vm.exec({ command: "cat", stdin: "x" }),
     () => vm.exec({ command: "missing" }).catch((error) => expect(error.code).toBe("START_FAILED")),
@@ -117,5 +115,6 @@ test("descriptors and children return to their baseline after 2,000 mixed runs",
       }),
   );
   await expect.poll(children).toEqual([]);
-  await expect.poll(descriptors).toEqual(before);
+  await expect.poll(() => descriptorsOf(agent.pid)).toBe(before);
+  await expect.poll(() => descriptorsOf(agent.keeperPid)).toBe(keeperDescriptors);
 });

@@ -1,5 +1,4 @@
 // The serving process's view of its parent, the keeper. agent/keeper is that program.
-import { readFileSync } from "node:fs";
 import { SOCKET_VARIABLE } from "./become.ts";
 import { HeldDescriptors } from "./descriptors.ts";
 import { EVENT, Link, REQUEST } from "./link.ts";
@@ -45,11 +44,6 @@ export class Keeper {
     this.programs.lastSignalSent = lastSignalSent === 1;
   }
 
-  /** The arguments of this process, as the kernel has them. */
-  get command(): string[] {
-    return readFileSync("/proc/self/cmdline", "utf8").split("\0").slice(0, -1);
-  }
-
   /** `handler` must end the process. */
   whenGone(handler: () => void): void {
     this.link.onGone = handler;
@@ -80,12 +74,7 @@ export class Keeper {
     this.link.tell(REQUEST.stopped);
   }
 
-  /** What the keeper starts from now on. The first argument is the program's path. */
-  setCommand(argv: readonly string[]): void {
-    this.link.tellText(REQUEST.setCommand, 0, argv.map((arg) => `${arg}\0`).join(""));
-  }
-
-  /** What the keeper starts the next time only. */
+  /** What the keeper starts the next time only. The first argument is the program's path. */
   tryCommand(argv: readonly string[]): void {
     this.link.tellText(REQUEST.setCommand, 1, argv.map((arg) => `${arg}\0`).join(""));
   }

@@ -4,6 +4,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { setLogLevel } from "../../log.ts";
+import { SharedMemory } from "../../shared-memory/shared-memory.ts";
 import { Budget } from "../budget.ts";
 import { UNKNOWN_COMMAND, UsedIds } from "../used-ids.ts";
 import { Journal } from "./journal.ts";
@@ -30,12 +31,12 @@ const entry = fc.oneof(
 );
 
 function load(journal, budgetBytes = 1e9) {
-  const usedIds = new UsedIds(new Budget(budgetBytes), 600_000);
+  const usedIds = new UsedIds(new Budget(budgetBytes), new SharedMemory(), 600_000);
   return { ...loadState(journal, usedIds, budgetBytes), usedIds };
 }
 
 test("whatever part of it a power cut has lost, the last whole line about each id counts", () => {
-  const journal = new Journal(folderForTest());
+  const journal = new Journal(folderForTest(), process.pid);
   check(
     fc.property(fc.array(entry), fc.nat(), fc.nat(300), fc.boolean(), (entries, place, length, cutShort) => {
       // Two equal lines may differ in fate.
@@ -66,7 +67,7 @@ test("whatever part of it a power cut has lost, the last whole line about each i
 });
 
 test("JSON of any other shape is skipped", () => {
-  const journal = new Journal(folderForTest());
+  const journal = new Journal(folderForTest(), process.pid);
   const kinds = fc.constantFrom("execution", "change", "sizes", "used", "ids", "agent");
   const stranger = fc.tuple(kinds, fc.jsonValue()).map(([kind, value]) => ({ [kind]: value }));
   const spoiled = fc
@@ -82,14 +83,14 @@ test("JSON of any other shape is skipped", () => {
 });
 
 test("a record of format 1 whose long arguments are full of quotes and braces is read whole", () => {
-  const journal = new Journal(folderForTest());
+  const journal = new Journal(folderForTest(), process.pid);
   const execution = stored({ id: "long", command: "true", args: Array(8).fill('{"\n'.repeat(43_000)) });
   journal.rewrite(() => [{ execution }]);
   expect(load(journal).executions).toEqual([execution]);
 });
 
 test("of a file that holds more than memory allows, the newest records and every id are kept", () => {
-  const journal = new Journal(folderForTest());
+  const journal = new Journal(folderForTest(), process.pid);
   const ids = Array.from({ length: 200 }, (_, index) => `long-${index}`);
   const long = (id, bytes) => ({ execution: stored({ id, command: "true", args: ["x".repeat(bytes)] }) });
   journal.rewrite(() => [long("endless", 9_000_000), ...ids.map((id) => long(id, 100_000))]);

@@ -15,7 +15,6 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { errnoOf } from "../../fault.ts";
-import { keeper } from "../../keeper/keeper.ts";
 import { readStat } from "../tree/proc.ts";
 import { type Entry, FORMAT, type Header } from "./entries.ts";
 
@@ -33,7 +32,11 @@ export class Journal {
   bytes = 0;
   #fd: number | undefined;
 
-  constructor(private readonly directory: string) {
+  /** The directory counts as in use for as long as the process `agentPid` lives. */
+  constructor(
+    private readonly directory: string,
+    readonly agentPid: number,
+  ) {
     this.path = join(directory, "journal.jsonl");
   }
 
@@ -87,7 +90,7 @@ export class Journal {
     const header: Header = {
       format: FORMAT,
       bootId: this.bootId,
-      agent: { pid: keeper().pid, startTime: readStat(keeper().pid)?.startTime },
+      agent: { pid: this.agentPid, startTime: readStat(this.agentPid)?.startTime },
     };
     function* texts(): Iterable<string> {
       let text = JSON.stringify(header);

@@ -1,7 +1,6 @@
 // Reads what an earlier agent stored. Whatever the file holds, this takes bounded memory and lets the agent come up:
 // what cannot be kept is logged. The one thing that it refuses is a directory that a living agent is using.
 import { messageOf } from "../../fault.ts";
-import { keeper } from "../../keeper/keeper.ts";
 import { log } from "../../log.ts";
 import { recordBytes, shorten } from "../record.ts";
 import { readStat } from "../tree/proc.ts";
@@ -104,7 +103,7 @@ class Loader {
   #checkHeader({ format, bootId, agent }: Header): void {
     const sameBoot = bootId === this.journal.bootId;
     const other = agent && sameBoot ? readStat(agent.pid) : undefined;
-    if (other && !other.dead && other.pid !== keeper().pid && other.startTime === agent?.startTime) {
+    if (other && !other.dead && other.pid !== this.journal.agentPid && other.startTime === agent?.startTime) {
       const { path } = this.journal;
       throw new DirectoryInUse(
         `${path} is in use by the agent with pid ${other.pid}: give each agent its own --state-dir`,

@@ -17,6 +17,7 @@ test("no process name can shift the fields after it", () => {
         session: 9,
         startTime: 12345,
         tag: 777,
+        onlyForked: false,
         dead: false,
       });
     }),

@@ -12,6 +12,7 @@ export type { Case, Context } from "./case.ts";
 export { formatJunit } from "./report/junit.ts";
 export { formatScorecard } from "./report/scorecard.ts";
 export { formatProgress, formatStart, formatSummary } from "./report/text.ts";
+export { killCommand } from "./run/kill-command.ts";
 export type { CaseResult, Report, Verdict } from "./run/results.ts";
 export { parseKnownFailures } from "./run/selection.ts";
 export { shellQuote } from "./shell-quote.ts";

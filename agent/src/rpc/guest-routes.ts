@@ -13,7 +13,7 @@ import {
 import type { Agent } from "../agent.ts";
 import { Fault, limitFacts } from "../fault.ts";
 import { diskStats } from "../stats/disks.ts";
-import { kernelStats } from "../stats/kernel.ts";
+import { kernelStats, privateResidentBytes } from "../stats/kernel.ts";
 import { endpointOf, waitForPort } from "../tunnel/endpoint.ts";
 import { Tunnel } from "../tunnel/tunnel.ts";
 import { type Route, streaming, unary } from "./route.ts";
@@ -116,7 +116,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
       ...kernelStats(),
       agent: {
         uptimeMs: BigInt(Math.round(performance.now())),
-        residentBytes: BigInt(process.memoryUsage.rss()),
+        residentBytes: privateResidentBytes() + BigInt(engine.memory.residentBytes),
         budgetUsedBytes: BigInt(engine.budget.used),
         running: engine.registry.running,
         finished: engine.registry.finished,

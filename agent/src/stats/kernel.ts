@@ -44,6 +44,12 @@ export function kernelStats() {
   } satisfies MessageInitShape<typeof StatsResponseSchema>;
 }
 
+/** This process's resident size without RssShmem, which is only the part of the shared memory that it has touched. */
+export function privateResidentBytes(): bigint {
+  const status = read("self/status");
+  return (figure(status, "RssAnon:") + figure(status, "RssFile:")) * 1024n;
+}
+
 function figure(table: string, name: string): bigint {
-  return BigInt(new RegExp(`^${name} +(\\d+)`, "m").exec(table)?.[1] ?? 0);
+  return BigInt(new RegExp(`^${name}\\s+(\\d+)`, "m").exec(table)?.[1] ?? 0);
 }

@@ -50,6 +50,7 @@ export class Capabilities {
       bytes: exec,
       confirm: exec,
       detach: exec ?? shared,
+      outlive: exec ?? shared,
       records: exec,
       resume: (files && exec) ?? shared,
       script: exec,

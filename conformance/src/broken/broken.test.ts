@@ -2,6 +2,7 @@ import { startAgent, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { runConformance } from "../index.ts";
 import { endingFaults } from "./ending.ts";
+import { outlivingFaults } from "./outliving.ts";
 import { startProxy } from "./proxy.ts";
 import { startingFaults } from "./starting.ts";
 import { streamingFaults } from "./streaming.ts";
@@ -14,8 +15,8 @@ beforeAll(async () => {
 });
 afterAll(() => agent.stop());
 
-async function judge(tampering, options) {
-  const proxy = await startProxy(agent.target, tampering);
+async function judge(tampering, options, { target } = agent) {
+  const proxy = await startProxy(target, tampering);
   try {
     return (await runConformance({ backend: { target: proxy.target }, ...options })).results;
   } finally {
@@ -37,5 +38,15 @@ for (const fault of faults) {
   test.concurrent(`a backend that ${fault.name} fails ${fault.caughtBy}`, async ({ expect }) => {
     const results = await judge(fault, { select: [fault.caughtBy], patience: 1 });
     expect(results).toMatchObject([{ name: fault.caughtBy, verdict: "failed" }]);
+  });
+}
+
+for (const fault of outlivingFaults) {
+  test.concurrent(`a backend that ${fault.name} fails ${fault.caughtBy}`, async ({ expect, onTestFinished }) => {
+    const own = await startAgent();
+    onTestFinished(() => own.stop());
+    const options = { select: [fault.caughtBy], exclusive: true };
+    expect(await judge(fault, options, own)).toMatchObject([{ name: fault.caughtBy, verdict: "failed" }]);
+    expect(await judge({}, options, own), "with no fault").toMatchObject([{ verdict: "passed" }]);
   });
 }

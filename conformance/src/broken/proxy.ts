@@ -9,9 +9,11 @@ import {
   type ExecRequest,
   type ExecResponse,
   type Execution,
+  type InfoResponse,
   ProcessService,
   type SignalRequest,
   type SpawnRequest,
+  type StatsResponse,
   type StreamRequest,
   SystemService,
   type WriteInputRequest,
@@ -29,6 +31,8 @@ export interface Tampering {
   input?(request: WriteInputRequest): void;
   ack?(request: AckRequest): void;
   signal?(request: SignalRequest): void;
+  info?(response: InfoResponse): void;
+  stats?(response: StatsResponse): void;
   /** Exec's answer. */
   result?(response: ExecResponse): void;
   /** Each record in an answer or an event. */
@@ -41,7 +45,7 @@ export interface Tampering {
   execError?(error: ConnectError): ExecResponse;
 }
 
-/** Forwards Info, and all of ProcessService but Attach, to `upstream`: faithfully, but for `tampering`. */
+/** Forwards Info, Stats, and all of ProcessService but Attach, to `upstream`: faithfully, but for `tampering`. */
 export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
   const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
   const real = createClient(ProcessService, line.transport);
@@ -51,11 +55,13 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
     <Request, Response extends object>(
       call: (request: Request, options: { signal: AbortSignal }) => Promise<Response>,
       tamper?: (request: Request) => void,
+      tamperWithAnswer?: (response: Response) => void,
     ) =>
     async (request: Request, { signal }: HandlerContext): Promise<Response> => {
       tamper?.(request);
       const response = await call(request, { signal }).catch(rethrow);
       if ("record" in response && response.record) tampering.record?.(response.record as Execution);
+      tamperWithAnswer?.(response);
       return response;
     };
 
@@ -76,7 +82,8 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
   const handler = connectNodeAdapter({
     compressMinBytes: Number.MAX_SAFE_INTEGER,
     routes(router) {
-      router.rpc(SystemService.method.info, forward(system.info));
+      router.rpc(SystemService.method.info, forward(system.info, undefined, tampering.info));
+      router.rpc(SystemService.method.stats, forward(system.stats, undefined, tampering.stats));
       router.service(ProcessService, {
         exec: forward(async (request: ExecRequest, options) => {
           const response = await real.exec(request, options).catch(tampering.execError);

@@ -14,6 +14,7 @@ import { input } from "./input.ts";
 import { limits } from "./limits.ts";
 import { manage } from "./manage.ts";
 import { once } from "./once.ts";
+import { outlive } from "./outlive.ts";
 import { output } from "./output.ts";
 import { overflow } from "./overflow.ts";
 import { owners } from "./owner.ts";
@@ -66,4 +67,5 @@ export const cases: Case[] = [
   ...fileChanges,
   ...tunnels,
   ...stats,
+  ...outlive,
 ];

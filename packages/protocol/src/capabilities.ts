@@ -5,6 +5,7 @@ export const CAPABILITIES = [
   "bytes",
   "confirm",
   "detach",
+  "outlive",
   "records",
   "resume",
   "script",

@@ -1078,8 +1078,9 @@ export const FileTypeSchema: GenEnum<FileType> = /*@__PURE__*/
  * do, so a caller must stop repeating before then. A backend that is short of memory may keep only
  * whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
  *
- * A restart forgets every id. So a change also takes the `instance_id` that Info gave before it was
- * first sent. If that is not the backend's, and the id is not known, the call is INTERRUPTED.
+ * A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
+ * gave before it was first sent. If that is not the backend's, and the id is not known, the call is
+ * INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
  *
  * QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
  *

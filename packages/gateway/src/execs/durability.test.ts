@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { runCli, startAgent } from "@guestwire/testing";
+import { runCli, signalPid, startAgent } from "@guestwire/testing";
 import { isRunning } from "@guestwire/testing/scoped";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
@@ -102,12 +102,12 @@ test("a terminal outlives the gateway, and a cancel outlives both a silent guest
   await expect.poll(() => peer.text).toBe("hi\r\nhi\r\n");
 
   await gateway.kill("SIGKILL");
-  agent.process.kill("SIGSTOP");
-  onTestFinished(() => void agent.process.kill("SIGCONT"));
+  signalPid(agent.pid, "SIGSTOP");
+  onTestFinished(() => signalPid(agent.pid, "SIGCONT"));
   await gateway.start();
   expect((await gateway.call("POST", `/v1/execs/${id}/cancel`)).body.status).toBe("cancelling");
   await gateway.kill("SIGKILL");
-  agent.process.kill("SIGCONT");
+  signalPid(agent.pid, "SIGCONT");
   await gateway.start();
   expect((await gateway.log(id)).exit.status).toBe("cancelled");
 });
@@ -133,11 +133,11 @@ test("a replaced guest's executions are interrupted and never run again, and log
 test("a silent guest holds up no other, and removing a guest stops what it runs", async () => {
   const { gateway, agent } = await ownGateway(["--guest", "here=local:"]);
   const id = await gateway.run({ argv: ["sleep", "600"] });
-  agent.process.kill("SIGSTOP");
-  onTestFinished(() => void agent.process.kill("SIGCONT"));
+  signalPid(agent.pid, "SIGSTOP");
+  onTestFinished(() => signalPid(agent.pid, "SIGCONT"));
   const stuck = gateway.call("POST", "/v1/guests/box/exec", { argv: ["echo", "late"] });
   expect((await gateway.log(await gateway.run({ argv: ["echo", "fine"] }, "here"))).stdout).toBe("fine\n");
-  agent.process.kill("SIGCONT");
+  signalPid(agent.pid, "SIGCONT");
   expect((await stuck).body.stdout).toBe("late\n");
 
   expect((await gateway.call("DELETE", "/v1/guests/box")).status).toBe(204);

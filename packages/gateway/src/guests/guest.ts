@@ -23,6 +23,8 @@ const REDIAL_MS = 1000;
 const FIRST_WAIT_MS = 30_000;
 const RETURN_WAIT_MS = 2000;
 const ANSWER_WAIT_MS = 30_000;
+/** How long an agent may take to replace its serving process, in an emulated guest too, before the guest is down. */
+const REPLACEMENT_WAIT_MS = 10_000;
 
 /** Keeps a connection to one guest, and knows whether it answers. */
 export class Guest {
@@ -34,6 +36,8 @@ export class Guest {
   readonly #closing = new AbortController();
   readonly #watching: Promise<void>;
   #vm: VM | undefined;
+  /** Aborted when the wait for another serving process is over, however it ended. */
+  #replacement: AbortController | undefined;
 
   constructor(
     readonly entry: GuestEntry,
@@ -82,7 +86,8 @@ export class Guest {
 
   async #watch(): Promise<void> {
     const { signal } = this.#closing;
-    const onConnection = (event: ConnectionEvent): void => this.#become(event.state === "lost" ? event.error : "up");
+    const onConnection = (event: ConnectionEvent): void =>
+      event.state === "lost" ? this.#lose(event.error) : this.#become("up");
     while (!signal.aborted) {
       try {
         const { target, token } = this.entry;
@@ -102,7 +107,32 @@ export class Guest {
     }
   }
 
+  /**
+   * An agent that outlives its serving process keeps listening meanwhile, so one new connection tells the two cases
+   * apart: it is refused at once if the guest is down, and otherwise waits for the next serving process.
+   */
+  #lose(error: Error): void {
+    if (!this.vm?.info.capabilities.includes("outlive")) {
+      this.#become(error);
+      return;
+    }
+    this.state = "connecting";
+    const { target, token } = this.entry;
+    this.#replacement = new AbortController();
+    const over = this.#replacement.signal;
+    const timer = globalThis.setTimeout(() => this.#become(error), REPLACEMENT_WAIT_MS);
+    over.addEventListener("abort", () => clearTimeout(timer));
+    connect(target, { token, signal: over, waitMs: 0 }).then(
+      (probe) => {
+        if (!over.aborted) this.#become("up");
+        return probe.close();
+      },
+      (reason: Error) => over.aborted || this.#become(reason),
+    );
+  }
+
   #become(news: "up" | Error): void {
+    this.#replacement?.abort();
     const state = news === "up" && this.#vm ? "up" : "down";
     this.problem = news === "up" ? null : news.message;
     if (state === this.state) return;

@@ -88,6 +88,14 @@ func (a *agent) end(signal syscall.Signal) {
 	a.process.Wait()
 }
 
+// crash kills the serving process. It goes through signalPid, which refuses a process that the tests did not start.
+func (a *agent) crash(pid uint32) {
+	const script = `import("@guestwire/testing").then(({ signalPid }) => signalPid(process.argv[1], "SIGKILL"))`
+	kill := exec.Command("node", "--import", "tsx", "-e", script, fmt.Sprint(pid))
+	kill.Dir, kill.Stderr = repository, os.Stderr
+	check(kill.Run())
+}
+
 func (a *agent) remove() {
 	a.end(syscall.SIGTERM)
 	os.RemoveAll(a.dir)

@@ -5,6 +5,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { watchMemory } from "@guestwire/testing";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
 import { open, openThroughRelay, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
@@ -130,7 +131,8 @@ test("a caller killed with kill -9 is replaced by one that gets every remaining 
 
 test("a stalled reader blocks the program, and memory stays flat in agent and client", async () => {
   const vm = await open(agent.target);
-  const agentMemory = () => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${agent.pid}/status`, "utf8"))[1]) * 1024;
+  const { now: agentMemory, stop } = watchMemory(agent.pid);
+  onTestFinished(stop);
   const written = (pid) => Number(/wchar: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, "utf8"))[1]);
   const before = { agent: agentMemory(), client: process.memoryUsage().arrayBuffers };
   const child = await vm.spawn({ command: "cat", args: ["/dev/zero"] });

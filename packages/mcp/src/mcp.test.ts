@@ -132,6 +132,18 @@ test("cancelling the call stops the command", async () => {
   await expect.poll(() => isRunning(pid)).toBe(false);
 });
 
+test("commands outlive the agent's serving process", async () => {
+  const line = "echo before; until [ -e replaced ]; do sleep 0.05; done; echo after; exit 4";
+  const { id } = await call("env_start", { name: "box", command: line });
+  const running = exec({ command: `echo $$ > waiting; ${line}` });
+  await pidIn("waiting");
+  await agent.crash();
+  await exec({ command: ": > replaced" });
+  const ending = { isError: false, output: "before\nafter\n", exit_code: 4 };
+  expect(await running).toMatchObject(ending);
+  await expect.poll(() => call("env_read", { name: "box", id })).toMatchObject(ending);
+});
+
 test("when its host leaves, the server stops what it was waiting for and leaves background commands", async () => {
   const only = await startServer(["--target", agent.target]);
   const { id, pid: background } = await call("env_start", { command: "exec sleep 600" }, undefined, only);

@@ -160,6 +160,18 @@ describe.concurrent("endings", () => {
     expect(await cli.result).toEqual({ code: 6, stdout: "a\nb\n", stderr: expect.stringMatching(/reconnected\n$/) });
   });
 
+  test("the death of the agent's serving process is only a reconnect", async (context) => {
+    const own = await startAgent();
+    context.onTestFinished(() => own.stop());
+    const cli = start("cat; exit 6", ["--target", own.target, "-i"]);
+    cli.process.stdin.write("a\n");
+    await printed(context, cli, "a\n");
+    await own.crash();
+    cli.process.stdin.end("b\n");
+    const stderr = expect.stringMatching(/^(guestwire: reconnect.*\n)*$/);
+    expect(await cli.result).toEqual({ code: 6, stdout: "a\nb\n", stderr });
+  });
+
   test("a repeat takes the place of a CLI that was killed, and doubles no input", async (context) => {
     const first = start("cat; exit 2", ["--id", "repeated", "-i"]);
     first.process.stdin.write("one\n");

@@ -116,5 +116,6 @@ test("forward serves until it is interrupted, and reports a server that is gone"
 test("stats --watch gives CPU use since the boot, and then since the last read", async () => {
   const cli = start(["stats", "--watch", "50ms"]);
   await expect.poll(() => cli.stdout, PATIENTLY).toMatch(/% busy since the boot\n.*\n\nuptime .*% busy\n/s);
+  expect(cli.stdout).toMatch(/^agent pid +[1-9]\d*, restarts 0$/m);
   expect(cli.stdout).toMatch(/^disk +\S+ \(\w+, workspace\): /m);
 });

@@ -1,20 +1,24 @@
+import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { contendersOf, measure } from "./measure.ts";
 import { writePage } from "./report/page.ts";
 import { describeMachine, type Report } from "./report/report.ts";
 import { asText } from "./report/tables.ts";
 import { Stage } from "./stage.ts";
+import { AGENT_FILE, workloadsAgainst } from "./workloads/against.ts";
 import { workloads } from "./workloads/index.ts";
 
 const USAGE = `Usage: npm run bench -- [OPTION]... [NAME]...
 
 Measures the workloads whose names begin with a NAME, or all of them.
 
-  --vm         in a QEMU guest, as far as they can run there
-  --quick      a fraction of the work, in three rounds
-  --json FILE  also writes every round's figure to FILE
-  --write      rewrites the figures in docs/performance.md and README.md; needs a whole run
+  --vm           in a QEMU guest, as far as they can run there
+  --quick        a fraction of the work, in three rounds
+  --against DIR  adds the workloads against/..., which run this build's agent beside that of the dist folder DIR
+  --json FILE    also writes every round's figure to FILE
+  --write        rewrites the figures in docs/performance.md and README.md; needs a whole run
 
 Workloads: ${workloads.map(({ name }) => name).join(", ")}`;
 
@@ -25,7 +29,8 @@ function refuse(problem: string): never {
 
 function readArguments() {
   const flag = { type: "boolean", default: false } as const;
-  const options = { vm: flag, quick: flag, write: flag, help: flag, json: { type: "string" } } as const;
+  const text = { type: "string" } as const;
+  const options = { vm: flag, quick: flag, write: flag, help: flag, json: text, against: text } as const;
   try {
     return parseArgs({ options, allowPositionals: true });
   } catch (error) {
@@ -39,7 +44,13 @@ if (flags.help) {
   process.exit();
 }
 const place = flags.vm ? "guest" : "host";
-const possible = workloads.filter((workload) => contendersOf(workload, place).length > 0);
+// npm runs a script in the package's folder, and leaves the caller's in INIT_CWD.
+const otherBuild = flags.against === undefined ? undefined : resolve(process.env.INIT_CWD ?? ".", flags.against);
+if (otherBuild && !existsSync(join(otherBuild, AGENT_FILE))) refuse(`--against: ${otherBuild} has no ${AGENT_FILE}`);
+if (otherBuild && flags.vm) refuse("--against runs only on the host: leave out --vm");
+const possible = [...workloads, ...(otherBuild ? workloadsAgainst(otherBuild) : [])].filter(
+  (workload) => contendersOf(workload, place).length > 0,
+);
 const unknown = names.find((name) => !possible.some((workload) => workload.name.startsWith(name)));
 if (unknown !== undefined) refuse(`no workload that runs on the ${place} begins with ${JSON.stringify(unknown)}`);
 if (flags.write && (flags.quick || names.length > 0)) refuse("--write takes neither --quick nor a NAME");

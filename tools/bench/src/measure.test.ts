@@ -31,6 +31,8 @@ function scripted(turns: string[]): Workload {
       { of: "a", against: "b", atMost: 2 },
       { of: "a", against: "b", by: "difference", atLeast: 3 },
       { of: "a", against: "c", atMost: 1 },
+      { of: "a", against: "b", by: "round", atMost: 2 },
+      { of: "a", atMost: 4 },
     ],
   };
 }
@@ -46,6 +48,8 @@ test("contenders take turns, the first round is not counted, and targets are jud
   expect(verdicts).toMatchObject([
     { measured: 2.5, met: false },
     { measured: 3, met: true },
+    { measured: 2, met: true },
+    { measured: 5, met: false },
   ]);
 });
 
@@ -62,6 +66,7 @@ test("only the marked part of the page is rewritten, and titles stay text", asyn
   const page = readFileSync(join(folder, "docs/performance.md"), "utf8");
   expect(page).toMatch(/^before\n.*\nMeasured on a machine\.\n[\s\S]*\nafter\n$/);
   expect(page).toContain("\\| c** (`made-up`) | a | 5 ms | 4 to 6 | **missed**: 2.50 × b (at most 2)");
+  expect(page).toContain("<br>**missed**: at most 4 ms |");
   expect(page).not.toContain("stale");
   expect(readFileSync(join(folder, "docs/performance.svg"), "utf8")).toContain("a &lt;b> | c");
   expect(readFileSync(join(folder, "README.md"), "utf8")).toContain("--:|\n| Work | 2 ms | 1 ms |  |\n\n");

@@ -51,8 +51,22 @@ export async function measure(workload: Workload, stage: Stage): Promise<Result>
 
 function judge(target: Target, figures: Figure[]): Verdict[] {
   const [ours, theirs] = [target.of, target.against].map((name) => figures.find((each) => each.contender === name));
-  if (!ours || !theirs) return [];
-  const measured = target.by === "difference" ? ours.median - theirs.median : ours.median / theirs.median;
+  if (!ours || (!theirs && target.against !== undefined)) return [];
+  const measured = theirs ? compare(ours, theirs, target.by) : ours.median;
   const met = measured <= (target.atMost ?? Infinity) && measured >= (target.atLeast ?? -Infinity);
   return [{ ...target, measured, met }];
+}
+
+function compare(ours: Figure, theirs: Figure, by: Target["by"]): number {
+  switch (by) {
+    case undefined:
+      return ours.median / theirs.median;
+    case "difference":
+      return ours.median - theirs.median;
+    case "round":
+      return percentile(
+        ours.rounds.map((figure, round) => figure / (theirs.rounds[round] as number)),
+        50,
+      );
+  }
 }

@@ -25,6 +25,7 @@ export interface StageOptions {
 
 export interface OwnAgent {
   vm: Client.VM;
+  /** The serving process. */
   pid: number;
 }
 
@@ -120,7 +121,8 @@ export class Stage {
       log += Buffer.from(bytes);
       if (!log.includes('"event":"ready"')) continue;
       const target = this.vm.target.replace(/(:\d+)?$/, `:${port}`);
-      return { vm: await this.connect(target, options), pid: agent.pid as number };
+      const vm = await this.connect(target, options);
+      return { vm, pid: (await vm.stats()).agent.pid };
     }
     throw new Error(`the agent ended before it was ready:\n${log}`);
   }

@@ -6,12 +6,12 @@ export type Round = () => Promise<number>;
 /** Gets ready, untimed. What it starts goes in `stage.defer`. */
 export type Contender = (stage: Stage) => Promise<Round>;
 
-/** Bounds one contender's median against another's. */
+/** Bounds one contender's median, as it is or against another's. */
 export interface Target {
   of: string;
-  against: string;
-  /** By default the bound is on their ratio. */
-  by?: "difference";
+  against?: string;
+  /** By default the bound is on the ratio of their medians. With "round" it is on the median of each round's ratio. */
+  by?: "difference" | "round";
   atMost?: number;
   atLeast?: number;
 }

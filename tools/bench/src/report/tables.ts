@@ -53,6 +53,8 @@ function spread({ rounds }: Figure): string {
 }
 
 function comparison({ measured, by, against, atMost, atLeast }: Verdict, { unit }: Result): string {
+  const bound = atMost === undefined ? `at least ${numberText(atLeast ?? 0)}` : `at most ${numberText(atMost)}`;
+  if (against === undefined) return `${bound} ${unit}`;
   const relation = by === "difference" ? `${numberText(measured)} ${unit} over` : `${measured.toFixed(2)} ×`;
-  return `${relation} ${against} (${atMost === undefined ? `at least ${atLeast}` : `at most ${atMost}`})`;
+  return `${relation} ${against} (${bound})`;
 }

@@ -2,6 +2,7 @@ import type { Workload } from "../workload.ts";
 import { execWorkloads } from "./exec.ts";
 import { fileWorkloads } from "./files.ts";
 import { goWorkloads } from "./go.ts";
+import { keeperWorkloads } from "./keeper.ts";
 import { memory } from "./memory.ts";
 import { pythonWorkloads } from "./python.ts";
 import { startUp } from "./start-up.ts";
@@ -18,6 +19,7 @@ export const workloads: Workload[] = [
   ...fileWorkloads,
   ...tunnelWorkloads,
   memory,
+  ...keeperWorkloads,
   startUp,
   ...[...pythonWorkloads, ...goWorkloads].map(onHostOnly),
 ];

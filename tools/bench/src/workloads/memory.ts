@@ -1,22 +1,32 @@
 import { once } from "node:events";
+import type { VM } from "@guestwire/client";
+import { watchMemory } from "@guestwire/testing";
 import { startProgram } from "../programs.ts";
 import type { Stage } from "../stage.ts";
+import { MiB } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 import { hugeFileBothWays } from "./files.ts";
 import { linesTransfer, stdinTransfer, stdoutTransfer, type Transfer, transferThrough } from "./streams.ts";
 
 const EMPTY = "empty Node";
 
-/** Each round has a fresh agent, since a peak never falls. */
+/** Each round has a fresh agent, since a peak never falls. The figure includes its shared memory. */
+async function agentPeakMiB(stage: Stage, work: (vm: VM) => unknown): Promise<number> {
+  const { vm, pid } = await stage.agent();
+  const watch = watchMemory(pid);
+  try {
+    await work(vm);
+    return watch.peak() / MiB;
+  } finally {
+    watch.stop();
+  }
+}
+
 const agentAfter =
   (plan?: (stage: Stage) => Transfer): Contender =>
   async (stage) => {
     const transfer = plan?.(stage);
-    return async () => {
-      const { vm, pid } = await stage.agent();
-      if (transfer) await transferThrough(vm, transfer);
-      return peakMiB(stage, pid);
-    };
+    return () => agentPeakMiB(stage, (vm) => transfer && transferThrough(vm, transfer));
   };
 
 export const memory: Workload = {
@@ -36,11 +46,7 @@ export const memory: Workload = {
     "agent, stream/stdout": agentAfter(stdoutTransfer),
     "agent, stream/stdin": agentAfter(stdinTransfer),
     "agent, stream/lines": agentAfter(linesTransfer),
-    "agent, a 2 GiB file both ways": async (stage) => async () => {
-      const { vm, pid } = await stage.agent();
-      await hugeFileBothWays(stage, vm);
-      return peakMiB(stage, pid);
-    },
+    "agent, a 2 GiB file both ways": async (stage) => () => agentPeakMiB(stage, (vm) => hugeFileBothWays(stage, vm)),
   },
   targets: [
     { of: "agent, idle", against: EMPTY, by: "difference", atMost: 20 },
@@ -51,6 +57,6 @@ export const memory: Workload = {
   ],
 };
 
-async function peakMiB(stage: Stage, pid: number): Promise<number> {
+export async function peakMiB(stage: Stage, pid: number): Promise<number> {
   return Number(/^VmHWM:\s*(\d+) kB/m.exec(await stage.run(["cat", `/proc/${pid}/status`]))?.[1]) / 1024;
 }

@@ -1,5 +1,5 @@
 // Calls in every wire format, made by hand so that a test can leave one half sent or unread.
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { request as requestHttp1 } from "node:http";
 import { type ClientHttp2Session, connect as connectHttp2 } from "node:http2";
 import { connect as connectSocket } from "node:net";
@@ -210,13 +210,6 @@ function toJson(value: AnyMessage): unknown {
     each?.case ? [each.case, each.value] : [name, each],
   );
   return Object.fromEntries(members.map(([name, each]) => [name, toJson(each)]));
-}
-
-/** The agent's resident size now, and the most that it has been. */
-export function residentBytes({ pid }: TestAgent): { now: number; peak: number } {
-  const status = readFileSync(`/proc/${pid}/status`, "utf8");
-  const field = (name: string): number => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)?.[1]) * 1024;
-  return { now: field("VmRSS"), peak: field("VmHWM") };
 }
 
 export function folderBytes(folder: string): number {

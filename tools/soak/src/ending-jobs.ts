@@ -40,7 +40,14 @@ async function signal({ vm, dice, sh }: Job): Promise<Runs> {
   const number = dice.pick(FATAL_SIGNALS);
   const child = await vm.spawn(sh("echo ready; read never"));
   await child.events().next();
-  assert.equal(await child.kill(number, { scope: dice.pick(["process", "process-group", "tree"] as const) }), true);
+  const scope = dice.pick(["process", "process-group", "tree"] as const);
+  const delivered = await child.kill(number, { scope }).catch(async (error) => {
+    // The serving process was killed while it signalled the tree, so the program may or may not have had the signal.
+    if (scope !== "tree" || error.code !== "INTERRUPTED") throw error;
+    await child.kill(number);
+    return true;
+  });
+  assert.equal(delivered, true);
   const exit = await child.exit;
   assert.equal(exit.kind === "signaled" && exit.signalNumber, number);
   assert.equal((await child.result).status, "exited");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { Program, VM } from "@guestwire/client";
-import type { Dice } from "./dice.ts";
+import type { Dice } from "@guestwire/testing/dice";
 import type { Runs } from "./ledger.ts";
 import type { Rig } from "./rig.ts";
 

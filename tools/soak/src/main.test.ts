@@ -6,7 +6,7 @@ import { KINDS } from "./soak.ts";
 
 test("a short soak finds nothing lost, doubled, wrong or left behind", { timeout: 600_000 }, async () => {
   const report = await runSoak("--count", "1000", "--concurrency", "40", "--seed", "1");
-  expect(report).toMatch(/^1000 executions and [1-9]\d+ cut connections/m);
+  expect(report).toMatch(/^1000 executions, [1-9]\d+ cut connections and [1-9]\d* kills/m);
   for (const { name } of KINDS) expect(report).toMatch(new RegExp(`^  ${name} +[1-9]`, "m"));
 });
 

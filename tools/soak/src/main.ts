@@ -6,12 +6,13 @@ import { Soak, type SoakReport } from "./soak.ts";
 
 const USAGE = `Usage: npm run soak -- [OPTION]...
 
-Runs mixed executions, and checks each outcome and that nothing is left behind.
+Runs mixed executions while it cuts connections and kills the agent's serving process.
+Checks each outcome, and that nothing is left behind.
 
   --count N        how many (default 100000, or 2000 with --vm)
   --concurrency N  how many at once, 1000 at most (default 1000, or 50 with --vm)
   --minutes N      begins no more after this long (default 120)
-  --seed N         decides every job and cut (default: a random one, which is printed)
+  --seed N         decides every job, cut and kill (default: a random one, which is printed)
   --job N          replays only this job of the seed
   --vm             with the agent in a QEMU guest, where cgroups are counted too`;
 
@@ -44,8 +45,10 @@ function whole(
   return refuse(`--${name} is ${JSON.stringify(text)}: give a whole number from ${min} to ${max}`);
 }
 
-function print({ passed, cuts, seconds, baseline, end }: SoakReport): void {
-  console.log(`${soak.done} executions and ${cuts} cut connections in ${Math.round(seconds)} s`);
+function print({ passed, cuts, kills, seconds, baseline, end }: SoakReport): void {
+  console.log(
+    `${soak.done} executions, ${cuts} cut connections and ${kills} kills of the serving process in ${Math.round(seconds)} s`,
+  );
   for (const [name, count] of Object.entries(passed).sort()) console.log(`  ${name.padEnd(32)}${count}`);
   console.log("At the baseline, and at the end:");
   for (const { name, before, after } of rowsOf(baseline, end)) {

@@ -26,8 +26,6 @@ export interface RigOptions {
 export class Rig {
   /** The agent, with nothing between. */
   target = "";
-  /** Unknown in a guest. */
-  agentPid: number | undefined;
   /** For the soak's own questions. */
   direct!: VM;
   gateway!: Gateway;
@@ -93,7 +91,6 @@ export class Rig {
       const agent = await startAgent({ args: [...args, "--state-dir", join(this.probeDir, "state")], env });
       this.#closers.push(agent.stop);
       this.target = agent.target;
-      this.agentPid = agent.pid;
     }
   }
 

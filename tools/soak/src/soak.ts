@@ -2,12 +2,13 @@
 import { setTimeout } from "node:timers/promises";
 import { inspect } from "node:util";
 import type { VM } from "@guestwire/client";
+import { Dice } from "@guestwire/testing/dice";
 import { type Census, findLeaks, takeCensus } from "./census.ts";
 import { crowd } from "./crowd.ts";
-import { Dice } from "./dice.ts";
 import { ENDING_JOBS } from "./ending-jobs.ts";
 import { GATEWAY_JOBS } from "./gateway-jobs.ts";
 import type { Kind } from "./job.ts";
+import { Killer } from "./killer.ts";
 import { auditLedger, LEDGER_FILE, type Runs, signLedger } from "./ledger.ts";
 import type { Rig } from "./rig.ts";
 import { STOPPED_JOBS } from "./stopped-jobs.ts";
@@ -30,6 +31,7 @@ export interface SoakReport {
   /** How many jobs of each kind were right. */
   passed: Record<string, number>;
   cuts: number;
+  kills: number;
   seconds: number;
   baseline: Census;
   end: Census;
@@ -42,6 +44,7 @@ export class Soak {
   windingDown = false;
   readonly #passed: Record<string, number> = {};
   readonly #told = new Map<number, Runs>();
+  #killer: Killer | undefined;
 
   constructor(
     private readonly rig: Rig,
@@ -58,6 +61,10 @@ export class Soak {
     const warmUp = Math.min(MAX_WARM_UP, Math.ceil(count / 4));
     await this.#load(warmUp);
     const baseline = await this.#steadyCensus();
+    // A new serving process has a new heap. So the second half has no kill, and a leak there still shows at the end.
+    const span = { from: warmUp, until: (warmUp + count) / 2 };
+    const killer = new Killer(rig.direct, rig.options.seed, span, (problem) => this.#report(problem));
+    this.#killer = killer;
     for (let round = 0; this.done < count && this.#goesOn; round++) {
       await this.#load(Math.min(this.done + ROUND, count), SHARES[round % SHARES.length]);
     }
@@ -74,7 +81,10 @@ export class Soak {
       end.agent["budget bytes"] = first.agent["budget bytes"];
     }
     this.#report(...findLeaks(baseline, end));
-    return { passed: this.#passed, cuts: rig.cuts, seconds, baseline, end };
+    const { restarts } = (await rig.direct.stats()).agent;
+    if (restarts !== killer.kills)
+      this.#report(`the serving process ended ${restarts} times, for ${killer.kills} kills`);
+    return { passed: this.#passed, cuts: rig.cuts, kills: killer.kills, seconds, baseline, end };
   }
 
   /** Runs one job by itself, as it was in the run with this seed, unless it was in a crowd. */
@@ -105,6 +115,7 @@ export class Soak {
 
   async #finish(): Promise<void> {
     const { direct } = this.rig;
+    await this.#killer?.idle();
     this.rig.cutFor(0);
     this.#report(...auditLedger(await direct.files.readText(LEDGER_FILE), this.#told));
     this.#told.clear();
@@ -135,6 +146,7 @@ export class Soak {
     }
     clearTimeout(timer);
     this.done++;
+    this.#killer?.jobsDone(this.done);
   }
 
   #report(...problems: string[]): void {

@@ -1,7 +1,7 @@
 // Programs that would run for ever, each stopped in another way. The census finds any process that escaped.
 import assert from "node:assert/strict";
 import { connect, type ExecutionRecord, type VM, VMError } from "@guestwire/client";
-import type { Dice } from "./dice.ts";
+import type { Dice } from "@guestwire/testing/dice";
 import { assertBytes, type Job, type Kind } from "./job.ts";
 import type { Runs } from "./ledger.ts";
 

@@ -6,12 +6,12 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { FileService, ProcessService, SystemService, TunnelService } from "@guestwire/protocol";
-import { startAgent } from "@guestwire/testing";
+import { startAgent, watchMemory } from "@guestwire/testing";
 import { check } from "@guestwire/testing/fuzz";
 import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { FAST, folderBytes, MiB, RawCaller, residentBytes, WIRES } from "../../../test/raw-calls.ts";
+import { FAST, folderBytes, MiB, RawCaller, WIRES } from "../../../test/raw-calls.ts";
 
 const BUDGET_BYTES = 32 * MiB;
 const { exec, stream, attach, spawn, wait, list, readOutput, cancel } = ProcessService.method;
@@ -123,7 +123,8 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
     let excusedCalls = 0;
     const watching = setInterval(() => (stateBytes = Math.max(stateBytes, folderBytes(state))), 50);
     try {
-      const idleBytes = residentBytes(agent).now;
+      const memory = watchMemory(agent.pid);
+      const idleBytes = memory.now();
       await bystander.call(spawn, { id: "sleeper", command: "sleep", args: ["600"] });
       await bystander.call(spawn, { id: "history", ...zeros(4 * MiB) });
       await bystander.call(wait, { id: "history", waitMs: 60_000 });
@@ -144,7 +145,7 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
         await setTimeout(100, await ask(SystemService.method.stats, {}));
       await ask(cancel, { id: "sleeper" });
 
-      const overBytes = residentBytes(agent).peak + stateBytes - idleBytes - BUDGET_BYTES;
+      const overBytes = memory.peak() + stateBytes - idleBytes - BUDGET_BYTES;
       mostOverBytes = Math.max(mostOverBytes, overBytes);
       expect(overBytes / MiB).toBeLessThanOrEqual(64);
       expect(agent.log.filter((line) => line.includes('"level":"error"'))).toEqual([]);

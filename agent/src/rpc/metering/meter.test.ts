@@ -2,19 +2,10 @@ import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { FileService, ProcessService, Status, SystemService } from "@guestwire/protocol";
+import { watchMemory } from "@guestwire/testing";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
-import {
-  FAST,
-  GRPC,
-  JSON_HTTP1,
-  JSON_HTTP2,
-  MiB,
-  RawCaller,
-  residentBytes,
-  WIRES,
-  WITH_DEADLINE,
-} from "../../../test/raw-calls.ts";
+import { FAST, GRPC, JSON_HTTP1, JSON_HTTP2, MiB, RawCaller, WIRES, WITH_DEADLINE } from "../../../test/raw-calls.ts";
 
 const { exec, spawn, attach, wait, cancel, ack, confirm, readOutput } = ProcessService.method;
 const { read, readStream, write, batch } = FileService.method;
@@ -25,7 +16,8 @@ const kind = (name, value) => ({ kind: { case: name, value } });
 
 async function agentWith(budgetBytes, ...args) {
   const agent = await agentForTest({ args: ["--memory-budget-bytes", `${budgetBytes}`, ...args] });
-  const idleBytes = residentBytes(agent).now;
+  const memory = watchMemory(agent.pid);
+  const idleBytes = memory.now();
   const callerOn = (wire) => {
     const caller = new RawCaller(agent, wire);
     onTestFinished(() => caller.close());
@@ -43,7 +35,7 @@ async function agentWith(budgetBytes, ...args) {
     answer,
     usedBytes: async () => Number((await answer(stats, {})).agent.budgetUsedBytes),
     /** How far above its idle size the agent has been. */
-    grownMiB: () => (residentBytes(agent).peak - idleBytes) / MiB,
+    grownMiB: () => (memory.peak() - idleBytes) / MiB,
   };
 }
 

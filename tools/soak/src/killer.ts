@@ -1,0 +1,54 @@
+// Kills the agent's serving process now and then, with a command, so that it works in a guest too.
+import { setTimeout } from "node:timers/promises";
+import type { VM } from "@guestwire/client";
+import { killCommand } from "@guestwire/conformance";
+import { Dice } from "@guestwire/testing/dice";
+
+/** A run has about this many kills, unless that would leave fewer than MIN_JOBS_BETWEEN jobs between two. */
+const KILLS = 100;
+const MIN_JOBS_BETWEEN = 25;
+const RETURN_MS = 300_000;
+
+export class Killer {
+  kills = 0;
+  readonly #dice: Dice;
+  readonly #jobsBetween: number;
+  #nextAt: number;
+  #striking: Promise<void> | undefined;
+
+  /** The kills come while the count of finished jobs is between `from` and `until`. */
+  constructor(
+    private readonly vm: VM,
+    seed: number,
+    private readonly span: { from: number; until: number },
+    private readonly onProblem: (problem: string) => void,
+  ) {
+    this.#dice = new Dice(seed, -1);
+    this.#jobsBetween = Math.max(MIN_JOBS_BETWEEN, Math.ceil((span.until - span.from) / KILLS));
+    this.#nextAt = span.from + 1;
+  }
+
+  /** To be called whenever a job has finished. */
+  jobsDone(done: number): void {
+    if (this.#striking || done < this.#nextAt || done > this.span.until) return;
+    this.#nextAt = done + this.#dice.between(1, 2 * this.#jobsBetween);
+    this.#striking = this.#strike(this.#dice.oneIn(4) ? "TERM" : "KILL")
+      .catch((error) => this.onProblem(`kill ${this.kills + 1} of the serving process: ${error}`))
+      .finally(() => {
+        this.#striking = undefined;
+      });
+  }
+
+  /** Resolves when no kill is under way. */
+  async idle(): Promise<void> {
+    await this.#striking;
+  }
+
+  async #strike(name: "KILL" | "TERM"): Promise<void> {
+    const signal = AbortSignal.timeout(RETURN_MS);
+    const { pid } = (await this.vm.stats({ signal })).agent;
+    await this.vm.exec({ ...killCommand(pid, name), signal });
+    while ((await this.vm.stats({ signal })).agent.pid === pid) await setTimeout(20, undefined, { signal });
+    this.kills++;
+  }
+}

@@ -21,7 +21,7 @@ export function readManifest(folder: string): Manifest {
 
 /** Tells one copy of a bundle from every other, wherever it is moved. Copies share files, but never the manifest. */
 export function identityOf(folder: string): string | undefined {
-  return statSync(join(folder, MANIFEST), { bigint: true, throwIfNoEntry: false })?.ino.toString();
+  return inodeOf(join(folder, MANIFEST));
 }
 
 /** Makes the folders that lead to a file of a bundle, readable whatever the umask, and returns the file's whole path. */
@@ -40,7 +40,7 @@ export async function exchangeBundles(incoming: string, home: string): Promise<v
   await chmod(incoming, statSync(home).mode & 0o7777);
   await syncBundle(incoming);
   try {
-    await makeAll([fileCall.exchange(bytesOf(incoming), bytesOf(home))]);
+    await makeAllOrNone([exchange(incoming, home)]);
     moveUserFiles(incoming, home);
   } catch (error) {
     if ((error as SystemError).code !== "EXDEV") throw error;
@@ -61,21 +61,45 @@ export function moveUserFiles(from: string, to: string): void {
 /** overlayfs cannot rename a folder of its lower layer, so there the files change places one after another. */
 async function exchangeFiles(incoming: string, home: string): Promise<void> {
   const [arriving, leaving] = [bundleFiles(incoming), bundleFiles(home)];
-  const calls: FileCall[] = [];
+  const move = (from: string, to: string): FileCall => fileCall.rename(AT_FDCWD, bytesOf(from), bytesOf(to));
+  const steps: Step[] = [];
   for (const path of new Set([...leaving.filter((each) => !arriving.includes(each)), ...arriving])) {
-    const [there, here] = [bytesOf(await prepareFile(incoming, path)), bytesOf(await prepareFile(home, path))];
-    if (!leaving.includes(path)) calls.push(fileCall.rename(AT_FDCWD, there, here));
-    else if (!arriving.includes(path)) calls.push(fileCall.rename(AT_FDCWD, here, there));
-    else calls.push(fileCall.exchange(there, here));
+    const [there, here] = [await prepareFile(incoming, path), await prepareFile(home, path)];
     // A rename would first copy a file out of the lower layer, which takes time and can fail. This does it beforehand.
-    if (leaving.includes(path)) await chmod(join(home, path), statSync(join(home, path)).mode & 0o7777);
+    if (leaving.includes(path)) await chmod(here, statSync(here).mode & 0o7777);
+    if (!leaving.includes(path)) steps.push({ call: move(there, here), undo: move(here, there) });
+    else if (!arriving.includes(path)) steps.push({ call: move(here, there), undo: move(there, here) });
+    else if (inodeOf(here) !== inodeOf(there)) steps.push(exchange(there, here));
   }
-  await makeAll(calls);
+  await makeAllOrNone(steps);
 }
 
-async function makeAll(calls: FileCall[]): Promise<void> {
-  const failure = (await makeCalls(calls, undefined, "stop")).find((result) => result < 0);
-  if (failure !== undefined) throw new SystemError(failure, "rename");
+interface Step {
+  call: FileCall;
+  undo: FileCall;
+}
+
+function exchange(one: string, other: string): Step {
+  const call = fileCall.exchange(bytesOf(one), bytesOf(other));
+  return { call, undo: call };
+}
+
+async function makeAllOrNone(steps: Step[]): Promise<void> {
+  const results = await makeCalls(
+    steps.map(({ call }) => call),
+    undefined,
+    "stop",
+  );
+  const failed = results.findIndex((result) => result < 0);
+  if (failed < 0) return;
+  const undoing = steps.slice(0, failed).map(({ undo }) => undo);
+  if (undoing.length > 0) await makeCalls(undoing, undefined, "go on");
+  throw new SystemError(results[failed] as number, "rename");
+}
+
+function inodeOf(path: string): string | undefined {
+  const status = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return status && `${status.dev}:${status.ino}`;
 }
 
 async function syncBundle(folder: string): Promise<void> {

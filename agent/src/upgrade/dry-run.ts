@@ -19,15 +19,16 @@ export async function dryRun(folder: string): Promise<void> {
   if (!existsSync(join(folder, keeperPath(arch))))
     throw new Error(`it has no ${keeperPath(arch)}, without which an agent cannot take over running commands`);
   await runInit(folder);
-  await run(folder, LAUNCHER, ["--check", "--listen", "stdio:"]);
+  await run(folder, LAUNCHER, ["--check", "--listen", "stdio:"], /^ok /m);
 }
 
 /** Throws unless the bundle's init can print its help. */
 export function runInit(folder: string): Promise<void> {
-  return run(folder, INIT, ["--help"]);
+  return run(folder, INIT, ["--help"], /guestwire-init/);
 }
 
-async function run(folder: string, program: string, args: string[]): Promise<void> {
+/** The exit code is not enough: an empty file runs as a script that succeeds. */
+async function run(folder: string, program: string, args: string[], expected: RegExp): Promise<void> {
   const path = join(folder, program);
   const { read, write } = openPipe();
   // No settings file is read: those that it names may be gone, and a new serving process is handed their content.
@@ -60,7 +61,10 @@ async function run(folder: string, program: string, args: string[]): Promise<voi
     outcome.pidfd.close();
     readPiece();
     if (late) throw new Error(`its ${program} ${args[0]} did not end within ${RUN_LIMIT_MS / 1000} s`);
-    if (status?.kind === "exited" && status.code === 0) return;
+    if (status?.kind === "exited" && status.code === 0) {
+      if (expected.test(output)) return;
+      throw new Error(`its ${program} ${args[0]} did not print what it should${quoteComplaint(output)}`);
+    }
     const ending = status?.kind === "exited" ? `code ${status.code}` : `signal ${status?.signal}`;
     throw new Error(`its ${program} ${args[0]} ended with ${ending}${quoteComplaint(output)}`);
   } finally {

@@ -1,7 +1,7 @@
 // `guestwire-agent --receive-bundle`: the guest's end of `guestwire upgrade`, as @guestwire/protocol/bundle describes it.
 // It is an ordinary execution, so it lives through the switch that it asks for, and can report how that went.
 import { createHash } from "node:crypto";
-import { createReadStream, statSync, unlinkSync, writeFileSync } from "node:fs";
+import { unlinkSync, writeFileSync } from "node:fs";
 import { copyFile, link, open } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -80,11 +80,25 @@ function checkPath(path: string): void {
   if (!inFolder && path !== MANIFEST) throw new Error(`${JSON.stringify(path)} is not the path of a file in a bundle`);
 }
 
+/** By inode, size and time, so that Node is not read a second time under its new link. */
+const hashes = new Map<string, string>();
+
 async function describe(path: string): Promise<ListedFile> {
-  const hash = createHash("sha256");
-  for await (const bytes of createReadStream(path, { highWaterMark: 1 << 18 })) hash.update(bytes);
-  const { size, mode } = statSync(path);
-  return { size, sha256: hash.digest("hex"), executable: (mode & 0o100) !== 0 };
+  const file = await open(path, "r");
+  try {
+    const { dev, ino, size, mode, mtimeNs } = await file.stat({ bigint: true });
+    const key = `${dev} ${ino} ${size} ${mtimeNs}`;
+    let sha256 = hashes.get(key);
+    if (!sha256) {
+      const hash = createHash("sha256");
+      for await (const bytes of file.createReadStream({ highWaterMark: 1 << 20, autoClose: false })) hash.update(bytes);
+      sha256 = hash.digest("hex");
+      hashes.set(key, sha256);
+    }
+    return { size: Number(size), sha256, executable: (mode & 0o100n) !== 0n };
+  } finally {
+    await file.close();
+  }
 }
 
 async function receiveFile(input: Input, path: string, { size, executable }: ListedFile): Promise<void> {

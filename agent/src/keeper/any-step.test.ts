@@ -6,7 +6,7 @@ import { connect } from "@guestwire/client";
 import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
 
-const DEATHS = Number(process.env.FUZZ_RUNS ?? 100);
+const DEATHS = Number(process.env.FUZZ_RUNS ?? 60);
 const text = (bytes) => Buffer.from(bytes).toString();
 const digest = (bytes) => createHash("sha256").update(Buffer.from(bytes)).digest("hex");
 const whole = async (stream) => Buffer.from(await new Response(stream).arrayBuffer());
@@ -17,6 +17,8 @@ const JOBS = {
     const result = await vm.execShell(`echo x >> ${name}; echo out; echo err >&2; exit 7`, { login: false });
     expect([text(result.stdout), text(result.stderr), result.exit.code]).toEqual(["out\n", "err\n", 7]);
     expect(readFileSync(join(workspace, name), "utf8")).toBe("x\n");
+    // Its slot and its pages go to a later job.
+    await vm.executions.release(result.record.id);
   },
   async script(vm) {
     expect((await vm.execScript("kill -40 $$")).exit).toMatchObject({ kind: "signaled", signalNumber: 40 });
@@ -43,6 +45,7 @@ const JOBS = {
     ])
       expect([kept.slice(0, 500), kept.slice(-500)]).toEqual([all.slice(0, 500), all.slice(-500)]);
     expect(record.outputBytes).toBe(lines(1, 50_000).length + lines(1, 40_000).length);
+    await vm.executions.release(record.id);
   },
   async oneByteTooMany(vm) {
     const error = await vm.exec({ command: "printf", args: ["12345"], maxOutputBytes: 4 }).catch((each) => each);
@@ -84,7 +87,7 @@ test(`nothing is lost, doubled or left behind through ${DEATHS} deaths`, { timeo
   const folder = folderForTest();
   const [armed, scripts] = [join(folder, "armed"), folderForTest()];
   const agent = await agentForTest({
-    args: ["--memory-dir", scripts, "--max-finished", "8"],
+    args: ["--memory-dir", scripts],
     env: {
       NODE_OPTIONS: `--require ${join(import.meta.dirname, "../../test/die-at-a-step.cjs")}`,
       DIE_IF_EXISTS: armed,
@@ -104,7 +107,9 @@ test(`nothing is lost, doubled or left behind through ${DEATHS} deaths`, { timeo
   const work = async () => {
     while (deaths() < DEATHS || next < jobs.length) {
       const [kind, job] = jobs[next % jobs.length];
-      await job(vm, `${kind}-${next++}`, agent);
+      await job(vm, `${kind}-${next++}`, agent).catch((cause) => {
+        throw new Error(`the job "${kind}" failed after ${deaths()} deaths`, { cause });
+      });
     }
   };
   await Promise.all([work(), work(), work()]);

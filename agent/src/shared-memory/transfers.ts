@@ -111,8 +111,11 @@ export class Transfers {
   }
 }
 
-/** For what `splice` refuses: a terminal that has ended, any terminal on the first releases of Linux 5.10, and so on. */
+/** For what `splice` refuses, such as a terminal on the first releases of Linux 5.10. */
 function readPlainly(from: Descriptor, page: Page, length: number): number {
+  // If the kernel has no memory for the page, this ends the process. `read` would fail, and that would pass for the end.
+  page.bytes.fill(0, page.filled, page.filled + length);
+  page.residentBytes = PAGE_BYTES;
   const count = from.read(page.bytes, page.filled, length);
   if (count > 0) page.filled += count;
   return count;

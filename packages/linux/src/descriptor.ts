@@ -3,7 +3,7 @@ import { checked, native } from "./native.ts";
 const READABLE = 1;
 const WRITABLE = 2;
 const HUNG_UP = 4;
-const EAGAIN = -11;
+const [EIO, EAGAIN, EPIPE] = [-5, -11, -32];
 const NO_OFFSET = new Uint32Array();
 
 /** What `read` and `write` return when they would have to wait. */
@@ -75,7 +75,7 @@ export class Descriptor {
     const fd = typeof to === "number" ? to : to.#fd;
     if (this.closed || fd < 0) return 0;
     const result = native().splice(this.#fd, fd, length, offset);
-    return result >= 0 || result === EAGAIN ? progress(result) : undefined;
+    return result >= 0 || result === EAGAIN || result === EIO || result === EPIPE ? progress(result) : undefined;
   }
 
   close(): void {

@@ -12,15 +12,14 @@ import {
 } from "node:fs";
 import type { Credentials } from "@guestwire/linux";
 import { messageOf } from "../../fault.ts";
+import { sharedMemory } from "../../keeper/inheritance.ts";
 import { log } from "../../log.ts";
 import { credentialsFor } from "./plan.ts";
 import type { Account } from "./users.ts";
 
 export const DEFAULT_WORKSPACE = "/workspace";
 const MAX_REMEMBERED = 1024;
-
-/** The workspaces that this agent has created or handed over, and may hand on to the next default user. */
-const provided = new Set<string>();
+const PROVIDED_KEY = "provided-workspaces";
 
 /**
  * Makes sure that the workspace exists, and that the default user can write in it. Returns true if it had to be
@@ -52,7 +51,7 @@ function handOver(path: string, owner: Credentials): void {
     const { uid, dev } = fstatSync(fd);
     // What is mounted there may be a folder of the host's.
     const standard = path === DEFAULT_WORKSPACE && dev === statSync("/").dev;
-    if (!standard && !provided.has(path) && !(uid === 0 && isEmpty(`/proc/self/fd/${fd}`)))
+    if (!standard && !provided().includes(path) && !(uid === 0 && isEmpty(`/proc/self/fd/${fd}`)))
       throw new Error(`it belongs to uid ${uid}, and the agent did not make it: change its owner or its mode`);
     fchownSync(fd, owner.uid, owner.gid);
     remember(path);
@@ -62,10 +61,13 @@ function handOver(path: string, owner: Credentials): void {
   }
 }
 
+/** The workspaces that this agent has created or handed over, and may hand on to the next default user. */
+function provided(): string[] {
+  return sharedMemory().settings.get(PROVIDED_KEY) ?? [];
+}
+
 function remember(path: string): void {
-  const [oldest = ""] = provided;
-  if (provided.size >= MAX_REMEMBERED) provided.delete(oldest);
-  provided.add(path);
+  sharedMemory().settings.set(PROVIDED_KEY, [...new Set([...provided(), path])].slice(-MAX_REMEMBERED));
 }
 
 function mayWrite({ uid, groups }: Credentials, stats: Stats): boolean {

@@ -52,13 +52,22 @@ const FUNCTIONS = {
   socketError: [fd],
   vsockAccept: [fd],
   moveDescriptor: [fd, fd],
-  sendDatagram: [fc.nat(120).map((length) => new Uint8Array(length).fill(0x78)), bytes],
+  openPtySlave: [fd],
+  setInherited: [fd, fc.nat(2)],
+  splice: [fd, fd, size, fc.uint32Array({ maxLength: 3 })],
+  sendMessage: [fd, fc.float64Array(), fc.int32Array({ maxLength: 300, size: "max" }), fc.nat(1)],
+  receiveMessage: [fd, fc.float64Array(), fc.nat(300).map((length) => new Int32Array(length)), fc.nat(1)],
+  memoryMap: [fd, size, size],
+  memoryRelease: [bytes],
+  execve: [strings("/no/such", ""), strings("true", ""), strings("A=b", "")],
   lockPages: [size, size],
   abortSpawn: [small],
   spawn: [
     ...[strings("/bin/true", "/no/such", ""), strings("true", ""), strings("A=b", ""), strings(".", "/no/such")],
     ...[stdio, stdio, stdio, fc.constant(-1), fc.nat(3), ids],
     fc.oneof(fc.constant(new BigUint64Array()), fc.bigUint64Array({ maxLength: 6 })),
+    // With room for its progress, the child would be the test runner's.
+    fc.constantFrom(0, 0, 0, 3).map((length) => new Int32Array(length)),
     fc.constant(DONE),
   ],
   fileCalls: [fc.array(fileCall, { maxLength: 3 }), ids, fc.nat(1), fc.constant(DONE)],
@@ -70,7 +79,7 @@ const anyCall = fc.oneof(
       name: fc.constant(name),
       args: fc.tuple(...rights),
       flaw: fc.option(fc.tuple(fc.nat(rights.length), wrong), { freq: 2 }),
-      missing: fc.constantFrom(0, 0, 0, 0, 1, 12),
+      missing: fc.constantFrom(0, 0, 0, 0, 1, 13),
     }),
   ),
 );
@@ -96,7 +105,8 @@ async function call(/** @type {string} */ name, /** @type {unknown[]} */ args) {
     counts.refused++;
     return;
   }
-  if (name === "openPty" || name === "pidfdOpen") for (const made of [result].flat()) if (made >= 0) native.close(made);
+  if (["openPty", "openPtySlave", "pidfdOpen"].includes(name))
+    for (const made of [result].flat()) if (made >= 0) native.close(made);
   if (name === "fileCalls") await finished;
   if (name !== "spawn") return;
   if (result % 3 === 0) native.abortSpawn(result);

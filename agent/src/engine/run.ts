@@ -149,6 +149,8 @@ export class Run {
       { ...options, ...callbacks, slot, marker: markerOf(record), scriptPath },
       this.#onLaunched.bind(this),
     );
+    // It waits for its user to be looked up. Saving charges the budget, which the next start must find done.
+    if (this.host.unsaved) this.host.save();
     this.#watchDeadline();
   }
 

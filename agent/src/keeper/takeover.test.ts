@@ -30,7 +30,10 @@ test.each([[[]], [["--state-dir"]]])("an exit while no process serves is the ker
   writeFileSync(inWorkspace("go"), "");
   await expect.poll(() => [coded.pid, signalled.pid].map(isRunning)).toEqual([false, false]);
   await agent.crash();
-  expect([await coded.exit, await signalled.exit]).toMatchObject([{ code: 200 }, { kind: "signaled", signalNumber: 40 }]);
+  expect([await coded.exit, await signalled.exit]).toMatchObject([
+    { code: 200 },
+    { kind: "signaled", signalNumber: 40 },
+  ]);
   expect([await new Response(coded.stdout).text(), await new Response(coded.stderr).text()]).toEqual([
     "out\n",
     "err\n",

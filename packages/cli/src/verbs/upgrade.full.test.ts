@@ -47,7 +47,9 @@ test("a dry run that hangs is ended, and so is one whose init is broken", async 
   expect(await agent.upgrade("--bundle", bundle("bad", "for (;;);")).result).toMatchObject(refused(/did not end/));
   const unbootable = bundle("bad");
   writeFileSync(join(unbootable, "bin/guestwire-init"), "");
-  expect(await agent.upgrade("--bundle", unbootable).result).toMatchObject(refused(/guestwire-init --help did not print/));
+  expect(await agent.upgrade("--bundle", unbootable).result).toMatchObject(
+    refused(/guestwire-init --help did not print/),
+  );
   expect((await agent.vm.stats()).agent.restarts).toBe(0);
   await agent.expectWholeAt("old");
 });

@@ -2,10 +2,8 @@ import { test } from "vitest";
 import { runUnderKills } from "../../test/outlive/run.ts";
 
 const MiB = 1024 * 1024;
-const seed = Number(process.env.OUTLIVE_SEED ?? 1);
 
-test(
-  `256 MiB through cat, a terminal and 1,000 commands outlive 200 kills, with seed ${seed}`,
-  { timeout: 900_000 },
-  () => runUnderKills({ seed, steps: 200, catBytes: 256 * MiB, commands: 1000, stateDir: seed % 2 === 0 }),
+// outlive.full.test.ts has the whole run.
+test("64 MiB through cat, a terminal and 250 commands outlive 50 kills", { timeout: 600_000 }, () =>
+  runUnderKills({ seed: 1, steps: 50, catBytes: 64 * MiB, commands: 250, stateDir: false }),
 );

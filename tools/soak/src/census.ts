@@ -51,6 +51,7 @@ export async function takeCensus(rig: Rig): Promise<Census> {
   await gateway.call("GET", `/v1/guests/${GUEST}/health`);
   gateway.hangUp();
   const { agent } = await direct.stats();
+  const budgetBytes = await rig.budgetBytes();
   const args = ["-c", SURVEY, "sh", String(agent.pid)];
   const survey = await direct.exec({ command: "/bin/sh", args, stdin: "\n", maxOutputBytes: 8 * MiB });
   await direct.executions.release(survey.record.id);
@@ -66,7 +67,7 @@ export async function takeCensus(rig: Rig): Promise<Census> {
       // Outside a guest, these two would count what is not ours.
       ...(rig.options.vm ? { cgroups: Number(cgroups), scripts: Number(scripts) } : await probe(rig, agent.pid)),
       records: agent.running + agent.finished,
-      "budget bytes": agent.budgetUsedBytes,
+      "budget bytes": budgetBytes,
       "resident bytes": agent.residentBytes,
     },
     keeper: {

@@ -14,6 +14,8 @@ const KiB = 1024;
 const CUT_BYTES = { base: 64 * KiB, forEachJob: 2 * KiB };
 /** Fewer than a round makes, and so many more than run at once that no job's record goes before it has been read. */
 const MAX_FINISHED = 8192;
+/** What the budget pays for one remembered id, in memory and in the state directory. */
+const USED_ID_BYTES = 80;
 
 export interface RigOptions {
   seed: number;
@@ -33,6 +35,7 @@ export class Rig {
   readonly clients: VM[] = [];
   /** Where `heap-probe.cjs` writes. */
   probeDir = "";
+  #barredIds = 0;
   readonly #relays: Relay[] = [];
   readonly #closers: (() => unknown)[] = [];
   #closed: Promise<unknown> | undefined;
@@ -41,6 +44,19 @@ export class Rig {
 
   get cuts(): number {
     return this.#relays.reduce((sum, { faults }) => sum + faults, 0);
+  }
+
+  /** What the agent's budget pays for, apart from the ids that it rightly keeps until the guest reboots. */
+  async budgetBytes(): Promise<number> {
+    return Math.max((await this.direct.stats()).agent.budgetUsedBytes - this.#barredIds * USED_ID_BYTES, 0);
+  }
+
+  /** A Cancel whose start never arrived, as when a kill took it, bars its id for good. Its record has no command. */
+  async noteIfBarred(id: string): Promise<void> {
+    const record = await this.direct.executions.get(id).catch((error) => {
+      if (error.code !== "NOT_FOUND") throw error;
+    });
+    if (record?.command === "") this.#barredIds++;
   }
 
   async open(): Promise<void> {

@@ -72,7 +72,7 @@ export class Soak {
 
     const deadline = performance.now() + 1.1 * rig.options.idMemoryMs + SETTLE_MS;
     // A census uses an id, which the budget pays for until it is forgotten.
-    while ((await rig.direct.stats()).agent.budgetUsedBytes > 0 && performance.now() < deadline) await setTimeout(250);
+    while ((await rig.budgetBytes()) > 0 && performance.now() < deadline) await setTimeout(250);
     const first = await takeCensus(rig);
     let end = first;
     while (findLeaks(baseline, end).length > 0 && performance.now() < deadline) {

@@ -59,9 +59,10 @@ async function cancel({ vm, dice, sh }: Job): Promise<Runs> {
 }
 
 /** The signal fires before, during or after the start. */
-async function abort({ vm, dice, sh }: Job): Promise<Runs> {
+async function abort({ rig, vm, dice, sh }: Job): Promise<Runs> {
   const start = { ...sh(endless(dice)), killGraceMs: dice.size(256), signal: AbortSignal.timeout(dice.size(2048)) };
   const { detail } = await refusal(vm.exec(start), "ABORTED");
+  if (detail.executionId) await rig.noteIfBarred(detail.executionId);
   if (detail.started === "no") return "never";
   if (detail.result) assertStopped(detail.result.record, ["cancelled", "cancel"]);
   return "at most once";

@@ -107,11 +107,11 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
 
   const isPrivate = addresses.some(({ kind }) => kind === "stdio");
   const capabilities = new Capabilities(settings, { private: isPrivate, root: process.getuid?.() === 0, controllers });
-  const files = new Files(engine, capabilities);
-  if (settings.stateDir) await files.recover(settings.stateDir);
+  const files = new Files(engine, capabilities, settings.stateDir);
+  await files.recover();
   const stop = async (): Promise<void> => {
     engine.closed = new Fault("UNAVAILABLE", "the agent is shutting down");
-    await Promise.all([engine.stopAll("shutdown"), files.uploads.abortAll()]);
+    await Promise.all([engine.stopAll("shutdown"), files.stop()]);
     await cgroups?.close(limits.killGraceMs);
   };
   const powerOff = (): void => {

@@ -55,7 +55,15 @@ func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options C
 		if err != nil {
 			return err
 		}
-		_, err = f.write(ctx, guestPath+entry.path, io.TeeReader(source, job), &pb.WriteRequest{
+		again := func() (io.Reader, error) {
+			job.advance(0, -source.length)
+			_, err := file.Seek(0, io.SeekStart)
+			if err == nil {
+				source, err = newHostSource(file)
+			}
+			return io.TeeReader(source, job), err
+		}
+		_, err = f.write(ctx, guestPath+entry.path, io.TeeReader(source, job), again, &pb.WriteRequest{
 			Mode:       wireMode(entry.info.Mode().Perm()),
 			ModifiedAt: wireTime(entry.info.ModTime()),
 			KeepMode:   true,

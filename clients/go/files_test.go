@@ -295,3 +295,44 @@ func TestCopyInNoticesAChangeAndTakesAPipe(t *testing.T) {
 	must(vm.Files.CopyIn(ctx, dir+"/pipe", dir+"/to", guestwire.CopyOptions{}))
 	equal(t, string(must(os.ReadFile(dir+"/to"))), "hi")
 }
+
+// A crashingSource calls crash whenever it is read past its first pieces.
+type crashingSource struct {
+	*bytes.Reader
+	crash func()
+}
+
+func (s crashingSource) Read(into []byte) (int, error) {
+	if s.Size()-int64(s.Len()) > 2<<20 {
+		s.crash()
+	}
+	return s.Reader.Read(into)
+}
+
+func TestAnUploadThatTheAgentLosesIsBegunAgainIfItCanBe(t *testing.T) {
+	agent := ownAgent(t)
+	vm, ctx := connectWith(t, guestwire.Config{}, agent.target), t.Context()
+	data, path := randomBytes(8<<20), agent.dir+"/workspace/file"
+	crashOnce := func() func() {
+		return sync.OnceFunc(func() { check(syscall.Kill(int(must(vm.Stats(ctx)).Agent.PID), syscall.SIGKILL)) })
+	}
+
+	stream := io.MultiReader(crashingSource{bytes.NewReader(data), crashOnce()})
+	fails(t, errorOf(vm.Files.Write(ctx, path, stream, guestwire.WriteOptions{})), guestwire.ErrInterrupted)
+	equal(t, len(must(os.ReadDir(filepath.Dir(path)))), 0)
+
+	source := crashingSource{bytes.NewReader(data), crashOnce()}
+	must(source.Seek(5, io.SeekStart))
+	must(vm.Files.Write(ctx, path, source, guestwire.WriteOptions{Exclusive: true}))
+	equal(t, bytes.Equal(must(os.ReadFile(path)), data[5:]), true)
+
+	crash := crashOnce()
+	options := guestwire.CopyOptions{OnProgress: func(progress guestwire.CopyProgress) {
+		if progress.Bytes > 2<<20 {
+			crash()
+		}
+	}}
+	equal(t, must(vm.Files.CopyIn(ctx, path, "copy", options)).Bytes, int64(len(data)-5))
+	equal(t, bytes.Equal(must(os.ReadFile(agent.dir+"/workspace/copy")), data[5:]), true)
+	equal(t, int(must(vm.Stats(ctx)).Agent.Restarts), 3)
+}

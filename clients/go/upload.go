@@ -22,6 +22,8 @@ const (
 	minPieceBytes  = 16 << 10
 	piecesAtOnce   = 3
 	abortWriteWait = 5 * time.Second
+	// How often an upload is begun before its loss is reported.
+	maxBeginnings = 10
 )
 
 // WriteOptions says how to write a file.
@@ -39,6 +41,7 @@ type WriteOptions struct {
 }
 
 // Write creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
+// If the agent loses the upload, a content that can seek, such as a file or a [bytes.Reader], is sent again.
 func (f Files) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (*FileInfo, error) {
 	heading := &pb.WriteRequest{
 		ModifiedAt:    wireTime(options.ModTime),
@@ -49,10 +52,44 @@ func (f Files) Write(ctx context.Context, path string, content io.Reader, option
 	if options.Mode != nil {
 		heading.Mode = wireMode(*options.Mode)
 	}
-	return f.write(ctx, path, content, heading)
+	return f.write(ctx, path, content, rewinding(content), heading)
 }
 
-func (f Files) write(ctx context.Context, path string, content io.Reader, heading *pb.WriteRequest) (*FileInfo, error) {
+// A reread gives an upload's content again from its start.
+type reread func() (io.Reader, error)
+
+// rewinding returns nil for a content that cannot seek, such as a pipe.
+func rewinding(content io.Reader) reread {
+	seeker, ok := content.(io.Seeker)
+	if !ok {
+		return nil
+	}
+	start, err := seeker.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil
+	}
+	return func() (io.Reader, error) {
+		_, err := seeker.Seek(start, io.SeekStart)
+		return content, err
+	}
+}
+
+// write begins an upload again if the backend has lost it, unless again is nil.
+func (f Files) write(ctx context.Context, path string, content io.Reader, again reread, heading *pb.WriteRequest) (*FileInfo, error) {
+	for beginnings := 1; ; beginnings++ {
+		info, err := f.writeOnce(ctx, path, content, heading)
+		// With this field the backend says that it has lost the upload, and has not written the file.
+		failure, ok := errors.AsType[*Error](err)
+		if !ok || failure.Code != ErrInterrupted || failure.Field != "id" || again == nil || beginnings == maxBeginnings {
+			return info, err
+		}
+		if content, err = again(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (f Files) writeOnce(ctx context.Context, path string, content io.Reader, heading *pb.WriteRequest) (*FileInfo, error) {
 	ch := f.channel
 	heading.User, heading.Id = f.user, rand.Text()
 	heading.Path, heading.PathBytes = textOrBytes(path)

@@ -2,6 +2,7 @@ import { DEFAULT_LIMITS } from "@guestwire/protocol";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
 import { Fault } from "../fault.ts";
+import { SharedMemory } from "../shared-memory/shared-memory.ts";
 import { Answers } from "./answers.ts";
 
 const MiB = 1024 * 1024;
@@ -16,9 +17,9 @@ const codeOf = (answer) =>
 beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "performance"] }));
 afterEach(() => void vi.useRealTimers());
 
-function start() {
+function start(memory = new SharedMemory()) {
   const budget = new Budget(MiB);
-  return { budget, answers: new Answers({ budget, limits: DEFAULT_LIMITS, instanceId: "this" }) };
+  return { budget, memory, answers: new Answers({ budget, memory, limits: DEFAULT_LIMITS, instanceId: "this" }) };
 }
 
 test("ids are never forgotten for room: new changes are refused until old ones are past repeating", async () => {
@@ -42,7 +43,8 @@ test("the details of old answers give way to live work, and a repeat then says h
   const failure = new Fault("NOT_FOUND", "no folder", { errno: "ENOENT" });
   await write("made", async () => ({ file: { name: "é", size: 5n } }));
   await codeOf(write("failed", () => Promise.reject(failure)));
-  for (let index = 0; index < 300; index++) await write(`id-${index}`, async () => ({ file: { name: "x" } }));
+  const name = "x".repeat(150);
+  for (let index = 0; index < 300; index++) await write(`id-${index}`, async () => ({ file: { name } }));
   expect(await write("made")).toMatchObject({ file: { name: "é", size: 5n } });
   await expect(write("failed")).rejects.toMatchObject({
     code: "NOT_FOUND",
@@ -56,7 +58,7 @@ test("the details of old answers give way to live work, and a repeat then says h
     code: "EXPIRED",
     message: expect.stringContaining('"failed" failed'),
   });
-  expect(await write("id-299")).toMatchObject({ file: { name: "x" } });
+  expect(await write("id-299")).toMatchObject({ file: { name } });
 });
 
 test("a refusal for lack of room does not use up the id", async () => {
@@ -65,4 +67,20 @@ test("a refusal for lack of room does not use up the id", async () => {
     "QUOTA_EXCEEDED",
   );
   expect(await codeOf(answers.once({ id: "a" }, async () => ({})))).toBe("answered");
+});
+
+test("the next serving process has every answer, is charged the same, and forgets them on time", async () => {
+  const first = start();
+  const write = ({ answers }, index, make = never) =>
+    answers.once({ id: `id-${index}`, subject: "write", describesFile: true }, make);
+  for (let index = 0; index < 6000; index++) await write(first, index, async () => ({ file: { name: `${index}` } }));
+  vi.clearAllTimers();
+  vi.advanceTimersByTime(idMemoryMs / 2);
+
+  const next = start(new SharedMemory(first.memory.files));
+  expect(next.budget.used).toBe(first.budget.used);
+  vi.advanceTimersByTime(idMemoryMs / 2);
+  for (let index = 0; index < 6000; index++) expect((await write(next, index)).file.name).toBe(`${index}`);
+  vi.advanceTimersByTime(idMemoryMs / 5);
+  expect(next.budget.used).toBe(0);
 });

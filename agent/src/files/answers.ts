@@ -3,12 +3,16 @@
 // That a change was made, or failed, is kept for id_memory_ms whatever happens: when there is no room for more ids, new
 // changes are refused. The rest of an answer (the written file's description, or the error) is much larger, and gives
 // way when memory is short. A repeat that needs it then gets an error that says how the change ended.
+//
+// Both are in the shared memory, and the next serving process uses them where they lie.
 import { createHash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { FileInfoSchema } from "@guestwire/protocol";
+import { monotonicMs } from "../clock.ts";
 import type { Engine } from "../engine/engine.ts";
 import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
+import type { ByteQueue } from "../shared-memory/byte-queue.ts";
 import type { FileFacts } from "./describe.ts";
 import { IdTable, SLOT_BYTES } from "./id-table.ts";
 
@@ -18,8 +22,12 @@ const MIN_SLOTS = 256;
 const MAX_SLOTS = 65_536;
 /** A generation takes ids for this part of id_memory_ms, and is forgotten as a whole. */
 const GENERATION_SHARE = 1 / 10;
-/** What a map's entry and its two strings cost beside their characters. */
-const DETAIL_BYTES = 128;
+const GENERATION_PREFIX = "file-ids/";
+/** A detail begins with its length. */
+const LENGTH_BYTES = 4;
+const NO_DETAIL = 0;
+/** When memory is short, details are given up this many bytes at a time. */
+const DROP_BYTES = 1024;
 
 /** The number that is kept with an id has its outcome in the low bits, and above those a hash of its subject. */
 const OUTCOME = { done: 0, written: 1, failed: 2 };
@@ -28,7 +36,7 @@ const ANY_SUBJECT = 0;
 
 export type Answer = { file?: FileFacts };
 
-interface Change {
+export interface Change {
   id: string;
   instanceId?: string;
   /** Tells changes apart. With none, it matches any. */
@@ -37,25 +45,38 @@ interface Change {
   describesFile?: boolean;
 }
 
-interface Generation {
-  ids: IdTable;
-  /** By id: a written file's description in its binary form, or an error as JSON. */
-  details: Map<string, string>;
+interface StoredGeneration {
+  /** Where its table lies in the ledger of ids. */
+  from: number;
+  to: number;
+  /** Where its first detail lies in the ledger of details. An id's entry counts from here, and from 1. */
+  detailsFrom: number;
   closesAt: number;
+}
+
+interface Generation extends StoredGeneration {
+  ids: IdTable;
 }
 
 export class Answers {
   readonly #underWay = new Map<string, { subject: number; answer: Promise<Answer> }>();
   /** The oldest comes first. */
   readonly #generations: Generation[] = [];
-  #idBytes = 0;
-  #detailBytes = 0;
+  readonly #ids: ByteQueue;
+  /** Each is a written file's description in its binary form, or an error as JSON. */
+  readonly #details: ByteQueue;
 
-  constructor(private readonly engine: Pick<Engine, "limits" | "budget" | "instanceId">) {
-    const { budget } = engine;
+  constructor(private readonly engine: Pick<Engine, "limits" | "budget" | "instanceId" | "memory">) {
+    const { budget, memory } = engine;
+    this.#ids = memory.ledger("file-ids");
+    this.#details = memory.ledger("file-answers");
+    budget.add(this.#ids.length + this.#details.length);
+    const stored = memory.settings.entries<StoredGeneration>(GENERATION_PREFIX).map(([, generation]) => generation);
+    for (const generation of stored.sort((a, b) => a.from - b.from)) this.#use(generation);
     budget.addRelief((enough, purpose) => {
-      if (purpose !== "growth")
-        this.#dropDetailsUntil(() => enough() || this.#detailBytes <= budget.limit * SHARES.safeDetails);
+      const keptFrom = this.#details.end - Math.floor(budget.limit * SHARES.safeDetails);
+      while (purpose !== "growth" && !enough() && this.#details.start < keptFrom)
+        this.#dropTo(this.#details, Math.min(keptFrom, this.#details.start + DROP_BYTES));
     });
   }
 
@@ -73,7 +94,7 @@ export class Answers {
   admit(id: string, instanceId: string): void {
     this.checkInstance(instanceId);
     const { budget, limits } = this.engine;
-    if (id === "" || this.#idBytes < budget.limit * SHARES.ids) return;
+    if (id === "" || this.#ids.length < budget.limit * SHARES.ids) return;
     const message = `the ids of recent file changes fill their part of memory_budget_bytes (${budget.limit}): retry when some are older than id_memory_ms (${limits.idMemoryMs})`;
     throw new Fault("QUOTA_EXCEEDED", message, limitFacts("memoryBudgetBytes", budget.limit));
   }
@@ -86,24 +107,36 @@ export class Answers {
   }
 
   /** For a change that has been admitted, and is under way. */
-  record({ id, subject: text, describesFile }: Change, answer: Promise<Answer>): Promise<Answer> {
-    const subject = hashOfSubject(text);
-    const keep = (outcome: number, detail?: string): void => this.#keep(id, subject * OUTCOMES + outcome, detail);
-    this.#underWay.set(id, { subject, answer });
+  record(change: Change, answer: Promise<Answer>): Promise<Answer> {
+    const { id } = change;
+    this.#underWay.set(id, { subject: hashOfSubject(change.subject), answer });
     answer.then(
-      ({ file }) => {
+      (result) => {
         this.#underWay.delete(id);
-        keep(file ? OUTCOME.written : OUTCOME.done, file && describesFile ? packFile(file) : undefined);
+        this.#keepAnswer(change, result);
       },
       (error) => {
         this.#underWay.delete(id);
-        if (!(error instanceof Fault)) keep(OUTCOME.failed);
         // A change that was refused for lack of room is to be sent again.
-        else if (error.code !== "QUOTA_EXCEEDED")
-          keep(OUTCOME.failed, JSON.stringify([error.code, error.message, error.facts]));
+        if (!(error instanceof Fault && error.code === "QUOTA_EXCEEDED")) this.#keepFailure(change, error);
       },
     );
     return answer;
+  }
+
+  #keepAnswer(change: Change, { file }: Answer): void {
+    const detail = file && change.describesFile ? toBinary(FileInfoSchema, create(FileInfoSchema, file)) : undefined;
+    this.#keep(change, file ? OUTCOME.written : OUTCOME.done, detail);
+  }
+
+  #keepFailure(change: Change, error: unknown): void {
+    const parts = error instanceof Fault && [error.code, error.message, error.facts];
+    this.#keep(change, OUTCOME.failed, parts ? Buffer.from(JSON.stringify(parts)) : undefined);
+  }
+
+  /** Whether a caller that gives this id has been talking to this agent ever since it got it. */
+  isThisInstance(instanceId: string): boolean {
+    return instanceId === this.engine.instanceId;
   }
 
   has(id: string): boolean {
@@ -121,77 +154,95 @@ export class Answers {
     }
     const found = this.#find(id);
     if (!found) return undefined;
-    const { value, detail } = found;
+    const { value, detailAt } = found;
     requireSubject(Math.floor(value / OUTCOMES));
-    if (value % OUTCOMES === OUTCOME.failed)
-      throw detail ? new Fault(...(JSON.parse(detail) as ConstructorParameters<typeof Fault>)) : expired(id, "failed");
+    const detail = this.#detailAt(detailAt);
+    if (value % OUTCOMES === OUTCOME.failed) {
+      if (!detail) throw expired(id, "failed");
+      throw new Fault(...(JSON.parse(detail.toString()) as ConstructorParameters<typeof Fault>));
+    }
     if (value % OUTCOMES === OUTCOME.done || !describesFile) return {};
     if (!detail) throw expired(id, "was made");
-    return { file: fromBinary(FileInfoSchema, Buffer.from(detail, "latin1")) };
+    return { file: fromBinary(FileInfoSchema, detail) };
   }
 
-  #find(id: string): { value: number; detail: string | undefined } | undefined {
+  #find(id: string): { value: number; detailAt: number | undefined } | undefined {
     const hash = hashOf(id);
-    for (const { ids, details } of this.#generations) {
-      const value = ids.get(hash);
-      if (value !== undefined) return { value, detail: details.get(id) };
+    for (const { ids, detailsFrom } of this.#generations) {
+      const entry = ids.get(hash);
+      if (!entry) continue;
+      return { value: entry.value, detailAt: entry.detail === NO_DETAIL ? undefined : detailsFrom + entry.detail - 1 };
     }
     return undefined;
   }
 
-  #keep(id: string, value: number, detail: string | undefined): void {
-    const { ids, details } = this.#openGeneration();
-    ids.add(hashOf(id), value);
-    if (detail === undefined) return;
-    details.set(id, detail);
-    this.#chargeDetail(id, detail, 1);
+  #detailAt(at: number | undefined): Buffer | undefined {
+    if (at === undefined || at < this.#details.start) return undefined;
+    const read = (from: number, bytes: number): Buffer => Buffer.concat(this.#details.views(from, from + bytes));
+    return read(at + LENGTH_BYTES, read(at, LENGTH_BYTES).readUInt32LE());
+  }
+
+  #keep({ id, subject }: Change, outcome: number, detail: Uint8Array | undefined): void {
+    const { ids, detailsFrom } = this.#openGeneration();
+    // The detail comes first, so that no id leads to one that a kill has cut short.
+    const place = detail ? this.#addDetail(detail) - detailsFrom + 1 : NO_DETAIL;
+    ids.add(hashOf(id), { value: hashOfSubject(subject) * OUTCOMES + outcome, detail: place });
+  }
+
+  /** Returns its offset. */
+  #addDetail(detail: Uint8Array): number {
     const { budget } = this.engine;
+    const at = this.#details.end;
+    const bytes = Buffer.allocUnsafe(LENGTH_BYTES + detail.length);
+    bytes.set(detail, bytes.writeUInt32LE(detail.length));
+    budget.add(bytes.length);
+    this.#details.append(bytes);
     const share = budget.used <= budget.limit ? SHARES.details : SHARES.safeDetails;
-    // Many go at once, since a map is slow to give up its first entry again and again.
-    if (this.#detailBytes > budget.limit * share)
-      this.#dropDetailsUntil(() => this.#detailBytes <= (budget.limit * share * 7) / 8);
+    this.#dropTo(this.#details, this.#details.end - Math.floor(budget.limit * share));
+    return at;
   }
 
   /** One that filled up is followed by a larger one, so that an idle agent holds little and a busy one has few. */
   #openGeneration(): Generation {
-    const { budget, limits } = this.engine;
-    const now = performance.now();
+    const { budget, limits, memory } = this.engine;
+    const now = monotonicMs();
     const newest = this.#generations.at(-1);
     if (newest && !newest.ids.full && now < newest.closesAt) return newest;
     const mostSlots = Math.min(MAX_SLOTS, Math.floor((budget.limit * SHARES.ids) / SLOT_BYTES / 16));
     const slots = Math.max(MIN_SLOTS, newest?.ids.full ? Math.min(2 * newest.ids.slots, mostSlots) : 0);
-    const openMs = limits.idMemoryMs * GENERATION_SHARE;
-    const generation = { ids: new IdTable(slots), details: new Map(), closesAt: now + openMs };
-    this.#generations.push(generation);
-    this.#idBytes += slots * SLOT_BYTES;
+    const from = this.#ids.end;
     budget.add(slots * SLOT_BYTES);
+    this.#ids.append(new Uint8Array(slots * SLOT_BYTES));
+    const closesAt = now + limits.idMemoryMs * GENERATION_SHARE;
+    const stored = { from, to: this.#ids.end, detailsFrom: this.#details.end, closesAt };
+    memory.settings.set(GENERATION_PREFIX + from, stored);
+    return this.#use(stored);
+  }
+
+  #use(stored: StoredGeneration): Generation {
+    const generation = { ...stored, ids: new IdTable(this.#ids.views(stored.from, stored.to)) };
+    this.#generations.push(generation);
+    const inMs = (time: number): number => Math.max(0, time - monotonicMs());
+    const forgetsAt = stored.closesAt + this.engine.limits.idMemoryMs;
     // Two timers, since the sum may be too long for one.
-    setTimeout(() => setTimeout(() => this.#forget(generation), limits.idMemoryMs).unref(), openMs).unref();
+    const closed = (): void => void setTimeout(() => this.#forgetUpTo(generation), inMs(forgetsAt)).unref();
+    setTimeout(closed, inMs(stored.closesAt)).unref();
     return generation;
   }
 
-  #forget(generation: Generation): void {
-    this.#generations.splice(this.#generations.indexOf(generation), 1);
-    for (const [id, detail] of generation.details) this.#chargeDetail(id, detail, -1);
-    this.#idBytes -= generation.ids.slots * SLOT_BYTES;
-    this.engine.budget.add(-generation.ids.slots * SLOT_BYTES);
+  #forgetUpTo(last: Generation): void {
+    for (const { from } of this.#generations.splice(0, this.#generations.indexOf(last) + 1))
+      this.engine.memory.settings.delete(GENERATION_PREFIX + from);
+    const [oldest] = this.#generations;
+    this.#dropTo(this.#ids, oldest?.from ?? this.#ids.end);
+    this.#dropTo(this.#details, oldest?.detailsFrom ?? this.#details.end);
   }
 
-  #dropDetailsUntil(enough: () => boolean): void {
-    for (const { details } of this.#generations) {
-      for (const [id, detail] of details) {
-        if (enough()) return;
-        details.delete(id);
-        this.#chargeDetail(id, detail, -1);
-      }
-    }
-  }
-
-  #chargeDetail(id: string, detail: string, sign: 1 | -1): void {
-    // A character may take two bytes.
-    const bytes = sign * (DETAIL_BYTES + id.length + 2 * detail.length);
-    this.#detailBytes += bytes;
-    this.engine.budget.add(bytes);
+  #dropTo(ledger: ByteQueue, offset: number): void {
+    if (offset <= ledger.start) return;
+    const bytes = offset - ledger.start;
+    ledger.dropTo(offset);
+    this.engine.budget.add(-bytes);
   }
 }
 
@@ -212,8 +263,4 @@ function hashOf(text: string): Buffer {
 
 function hashOfSubject(subject: string | undefined): number {
   return subject === undefined ? ANY_SUBJECT : Math.floor(hashOf(subject).readUInt32LE(0) / OUTCOMES) || 1;
-}
-
-function packFile(file: FileFacts): string {
-  return Buffer.from(toBinary(FileInfoSchema, create(FileInfoSchema, file))).toString("latin1");
 }

@@ -1,10 +1,11 @@
 // The changes that move no content.
 import { randomBytes } from "node:crypto";
 import { constants } from "node:fs";
-import { AT_FDCWD, type ByteString, FileStatus, fileCall, type Time } from "@guestwire/linux";
+import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, type Time } from "@guestwire/linux";
 import { invalid } from "../fault.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
 import { FAILED, type Place } from "./place.ts";
+import { type Moved, packTime } from "./progress.ts";
 
 export const DIRECTORY_MODE = 0o755;
 const SETGID = 0o2000;
@@ -25,52 +26,69 @@ export function isTemporaryName(name: ByteString): boolean {
 }
 
 export async function makeDirectory(place: Place, mode: number, createParents: boolean): Promise<void> {
-  const status = new FileStatus();
-  const attempt = (): Promise<readonly [number, number]> =>
-    place.each([
-      fileCall.makeDirectory(AT_FDCWD, place.path, mode),
-      fileCall.status(AT_FDCWD, place.path, true, status),
-    ]);
-  let [made, found] = await attempt();
+  const { path } = place;
+  const attempt = (): Promise<number> =>
+    place.decide({ kind: "make-directory", path, mode }, [fileCall.makeDirectory(AT_FDCWD, path, mode)]);
+  let made = await attempt();
   if (made === FAILED.ENOENT && createParents) {
-    await makeDirectory(place.parent, DIRECTORY_MODE, true);
-    [made, found] = await attempt();
+    await makeParents(place);
+    made = await attempt();
   }
+  const status = new FileStatus();
+  const found = await place.attempt(fileCall.status(AT_FDCWD, path, true, status));
   if (made < 0 && createParents && found === 0 && status.format === constants.S_IFDIR) return;
   place.check(made);
-  // mkdir applies the umask, and passes on the parent's setgid bit, which is wanted.
+  if (found === 0) await undoUmask(place, status, mode);
+}
+
+export function makeParents(place: Place): Promise<void> {
+  return makeDirectory(place.parent.untraced, DIRECTORY_MODE, true);
+}
+
+/** mkdir applies the umask, and passes on the parent's setgid bit, which is wanted. */
+export async function undoUmask(directory: Place, status: FileStatus, mode: number): Promise<void> {
   const wanted = mode | (status.mode & SETGID);
-  if (found === 0 && status.mode !== wanted) await place.must(fileCall.setMode(place.path, wanted));
+  if (status.mode !== wanted) await directory.must(fileCall.setMode(directory.path, wanted));
 }
 
 export async function makeSymlink(place: Place, target: ByteString, modifiedAt: Time | undefined): Promise<void> {
-  const create = (path: ByteString) => [
-    fileCall.symlink(target, AT_FDCWD, path),
-    ...(modifiedAt ? [fileCall.setModified(AT_FDCWD, path, false, modifiedAt)] : []),
-  ];
-  const created = await place.attempt(...create(place.path));
+  const setTime = (path: ByteString) => (modifiedAt ? [fileCall.setModified(AT_FDCWD, path, false, modifiedAt)] : []);
+  const created = await place.decide({ kind: "make-symlink", path: place.path, modifiedAt: packTime(modifiedAt) }, [
+    fileCall.symlink(target, AT_FDCWD, place.path),
+  ]);
+  if (created === 0 && modifiedAt) await place.must(...setTime(place.path));
   if (created !== FAILED.EEXIST) return void place.check(created);
   const { path } = place.parent.below(temporaryName());
-  const forget = place.note(path);
-  const replaced = await place.attempt(...create(path), fileCall.rename(AT_FDCWD, path, place.path));
+  place.progress?.note({ hidden: path });
+  let replaced = await place.attempt(fileCall.symlink(target, AT_FDCWD, path), ...setTime(path));
+  if (replaced === 0)
+    replaced = await place.decide({ kind: "rename", path, to: place.path }, [
+      fileCall.rename(AT_FDCWD, path, place.path),
+    ]);
   if (replaced < 0) await place.attempt(fileCall.unlink(AT_FDCWD, path));
-  forget();
   place.check(replaced);
 }
 
 export async function setAttributes(place: Place, { mode, modifiedAt }: Attributes): Promise<void> {
-  await place.must(
-    fileCall.status(AT_FDCWD, place.path, true, new FileStatus()),
-    ...(modifiedAt ? [fileCall.setModified(AT_FDCWD, place.path, true, modifiedAt)] : []),
-    ...(mode === undefined ? [] : [fileCall.setMode(place.path, mode)]),
-  );
+  const { path } = place;
+  const calls = [
+    fileCall.status(AT_FDCWD, path, true, new FileStatus()),
+    ...(modifiedAt ? [fileCall.setModified(AT_FDCWD, path, true, modifiedAt)] : []),
+    ...(mode === undefined ? [] : [fileCall.setMode(path, mode)]),
+  ];
+  place.check(await place.decide({ kind: "set-attributes", path, mode, modifiedAt: packTime(modifiedAt) }, calls));
 }
 
-export async function remove(place: Place, recursive: boolean, ignoreMissing: boolean): Promise<void> {
+/** `moved` is given if this is the last part of a move. */
+export async function remove(place: Place, recursive: boolean, ignoreMissing: boolean, moved?: Moved): Promise<void> {
+  const { path } = place;
   // Removing "x/.." would empty the directory that holds x.
   if ([".", ".."].includes(place.name)) throw invalid("path", `ends in "${place.name}": name the directory itself`);
-  let result = await place.attempt(fileCall.unlink(AT_FDCWD, place.path));
-  if (result === FAILED.EISDIR) result = await removeDirectory(place, AT_FDCWD, place.path, recursive ? MAX_DEPTH : 0);
+  // Until the path itself is gone, a repeat only goes on with the same removal.
+  const decide = (call: FileCall): Promise<number> => place.decide({ kind: "remove", path, moved }, [call]);
+  let result = await decide(fileCall.unlink(AT_FDCWD, path));
+  if (result === FAILED.EISDIR)
+    result = await removeDirectory(place, AT_FDCWD, path, recursive ? MAX_DEPTH : 0, decide);
   if (result !== FAILED.ENOENT || !ignoreMissing) place.check(result);
 }
 
@@ -78,8 +96,14 @@ export async function remove(place: Place, recursive: boolean, ignoreMissing: bo
  * Works from descriptors and follows no link, so that a program cannot steer it out of the tree. It enters only what
  * rmdir calls not empty: a mount point is EBUSY before that.
  */
-async function removeDirectory(place: Place, parent: number, name: ByteString, depth: number): Promise<number> {
-  const result = await place.attempt(fileCall.removeDirectory(parent, name));
+async function removeDirectory(
+  place: Place,
+  parent: number,
+  name: ByteString,
+  depth: number,
+  attempt = (call: FileCall): Promise<number> => place.attempt(call),
+): Promise<number> {
+  const result = await attempt(fileCall.removeDirectory(parent, name));
   if (result !== FAILED.ENOTEMPTY || depth === 0) return result;
   const flags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
   const dir = await place.must(fileCall.open(parent, name.replace(/\/+$/, ""), flags));
@@ -95,5 +119,5 @@ async function removeDirectory(place: Place, parent: number, name: ByteString, d
   } finally {
     await place.close(dir);
   }
-  return place.attempt(fileCall.removeDirectory(parent, name));
+  return attempt(fileCall.removeDirectory(parent, name));
 }

@@ -24,15 +24,16 @@ import { credentialsFor } from "../engine/start/plan.ts";
 import type { Account } from "../engine/start/users.ts";
 import { Fault, invalid } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
-import { Answers, reused } from "./answers.ts";
+import { Answers, type Change, reused } from "./answers.ts";
 import { type Attributes, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
 import { EARLIEST_SECONDS, LATEST_SECONDS, stat } from "./describe.ts";
 import { Listings } from "./listings.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
 import { absolute, accountOf, nameOf, Place } from "./place.ts";
+import { ProgressStore } from "./progress.ts";
 import { DEFAULT_ANSWER_BYTES, read, readStream } from "./read.ts";
-import { recoverChanges } from "./recover.ts";
+import { recoverChange, recoverNotes } from "./recover.ts";
 import { Uploads, type WriteTarget } from "./uploads.ts";
 
 /** How many of a batch's calls are at work at once. */
@@ -47,6 +48,8 @@ const LISTING_TURN_BYTES = 128 * 1024;
 const RESULT_BYTES = 1024;
 /** After this the agent serves while its recovery goes on, since that may have met a hung mount. */
 const RECOVERY_WAIT_MS = 5000;
+/** The same for file calls after a takeover, where only the repeat of a change that was cut short waits longer. */
+const TAKEOVER_WAIT_MS = 500;
 
 type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
 type BatchResult = MessageInitShape<typeof BatchResultSchema>;
@@ -55,12 +58,22 @@ export class Files {
   readonly uploads: Uploads;
   readonly #answers: Answers;
   readonly #listings: Listings;
-  #notes: Notes | undefined;
+  readonly #progress: ProgressStore;
+  /** By id, the changes that an earlier serving process began and that are still being dealt with. */
+  readonly #recovering = new Map<string, Promise<void>>();
+  /** While this lasts, a file may hold parts of two contents, or a directory a hidden name. */
+  #takingOver: Promise<void> | undefined;
 
   constructor(
     private readonly engine: Engine,
     private readonly capabilities: Capabilities,
+    stateDirectory: string | undefined,
   ) {
+    this.#progress = new ProgressStore(
+      engine.memory,
+      engine.budget,
+      stateDirectory ? new Notes(stateDirectory) : undefined,
+    );
     this.#answers = new Answers(engine);
     this.#listings = new Listings(engine.budget);
     this.uploads = new Uploads(engine, this.#answers);
@@ -68,14 +81,27 @@ export class Files {
     void makeCalls([], undefined, "stop");
   }
 
-  /** Finishes what an earlier agent left half done, and has this one leave notes for the next. It never fails. */
-  recover(stateDirectory: string): Promise<void> {
-    this.#notes = new Notes(stateDirectory);
-    const recovering = recoverChanges(this.#notes, this.engine.budget);
-    return new Promise((resolve) => {
-      const patience = setTimeout(resolve, RECOVERY_WAIT_MS);
-      recovering.then(resolve).finally(() => clearTimeout(patience));
+  /** Deals with what was left half done, and resolves when the agent may serve. It never fails. */
+  async recover(): Promise<void> {
+    const { budget, memory } = this.engine;
+    const { inherited, notes } = this.#progress;
+    const names = inherited.map(({ name }) => name);
+    const work = inherited.splice(0).map((progress) => {
+      const { id } = progress.stored;
+      const recovering = recoverChange(progress, this.#answers, budget).finally(() => this.#recovering.delete(id));
+      if (id !== "") this.#recovering.set(id, recovering);
+      return recovering;
     });
+    if (notes) work.push(recoverNotes(notes, budget, names));
+    if (!memory.inherited) return atMost(RECOVERY_WAIT_MS, work);
+    this.#takingOver = atMost(TAKEOVER_WAIT_MS, work).finally(() => {
+      this.#takingOver = undefined;
+    });
+  }
+
+  /** At the agent's end, so that no hidden name is left. It does not wait for a hung mount. */
+  async stop(): Promise<void> {
+    await Promise.all([this.uploads.abortAll(), this.#takingOver]);
   }
 
   async stat(request: StatRequest) {
@@ -103,11 +129,18 @@ export class Files {
   async write(request: WriteRequest, describesFile = true) {
     const { id, offset, path, pathBytes, createParents, exclusive, sync, keepMode, force, sparse } = request;
     let first: WriteTarget | undefined;
+    await this.#recovering.get(id);
     if (offset === 0n && (path !== "" || pathBytes.length > 0 || !this.uploads.knows(id))) {
-      const place = await this.#place("write", request);
+      const place = await this.#place("write", request, { id, describesFile });
       first = [place, { ...attributesOf(request), createParents, exclusive, sync, keepMode, force, sparse }];
     }
     return this.uploads.write(request, first, describesFile);
+  }
+
+  async abortWrite(id: string): Promise<object> {
+    await this.#recovering.get(id);
+    await this.uploads.abort(id);
+    return {};
   }
 
   makeDirectory(request: MakeDirectoryRequest) {
@@ -194,17 +227,24 @@ export class Files {
     change: (place: Place) => Promise<void>,
   ): Promise<object> {
     const { id, instanceId } = request;
-    const place = await this.#place(action, request);
+    await this.#recovering.get(id);
+    const place = await this.#place(action, request, { id });
     if (this.uploads.has(id)) throw reused(id);
-    return this.#answers.once({ id, instanceId, subject: `${action} ${place.path}` }, () =>
-      change(place).then(() => ({})),
-    );
+    return this.#answers
+      .once({ id, instanceId, subject: place.subject }, () => change(place).then(() => ({})))
+      .finally(() => place.progress?.end());
   }
 
-  async #place(action: string, request: Located): Promise<Place> {
+  /** `change` is given for a call that changes something. Its maker must end the place's progress. */
+  async #place(action: string, request: Located, change?: Change): Promise<Place> {
     const { defaults, budget } = this.engine;
     const path = absolute(nameOf("path", request.path, request.pathBytes), defaults);
-    return new Place(action, path, credentialsFor(await this.#accountOf(request)), budget, this.#notes);
+    const credentials = credentialsFor(await this.#accountOf(request));
+    if (this.#takingOver) await this.#takingOver;
+    const place = new Place(action, path, credentials, budget);
+    if (!change) return place;
+    const progress = this.#progress.begin({ ...change, subject: place.subject }, credentials);
+    return new Place(action, path, credentials, budget, progress);
   }
 
   #accountOf(request: Located): Promise<Account> | undefined {
@@ -212,6 +252,13 @@ export class Files {
     const user = request.user || this.engine.defaults.user;
     return user === "" ? undefined : accountOf(user);
   }
+}
+
+function atMost(waitMs: number, work: Promise<void>[]): Promise<void> {
+  return new Promise((resolve) => {
+    const patience = setTimeout(resolve, waitMs);
+    Promise.all(work).then(() => resolve(clearTimeout(patience)));
+  });
 }
 
 function attributesOf({ mode, modifiedAt }: Attributes): Attributes {

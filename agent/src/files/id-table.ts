@@ -1,47 +1,71 @@
-// The ids of the changes that ended in one span of time, at 16 bytes each: a hash table in one typed array, whose slots
-// hold 95 bits of an id's hash and a number.
+// The ids of the changes that ended in one span of time, at 16 bytes each: a hash table in the shared memory, whose slots
+// hold 63 bits of an id's hash and two numbers. Should two ids ever share a hash, the later one is refused, since the
+// first number also says what its change was about.
 
-const SLOT_WORDS = 4;
+const [LOW, HIGH, VALUE, DETAIL, SLOT_WORDS] = [0, 1, 2, 3, 4];
 const MAX_LOAD = 3 / 4;
 export const SLOT_BYTES = SLOT_WORDS * Uint32Array.BYTES_PER_ELEMENT;
 
-export class IdTable {
-  readonly #words: Uint32Array;
-  #count = 0;
+export interface IdEntry {
+  value: number;
+  detail: number;
+}
 
-  constructor(readonly slots: number) {
-    this.#words = new Uint32Array(slots * SLOT_WORDS);
+export class IdTable {
+  readonly slots: number;
+  readonly #parts: Uint32Array[];
+  #count: number | undefined;
+
+  /** `memory` holds zeros, or the table that an earlier serving process made. Each part holds whole slots. */
+  constructor(memory: Buffer[]) {
+    this.#parts = memory.map(
+      ({ buffer, byteOffset, length }) => new Uint32Array(buffer, byteOffset, length / Uint32Array.BYTES_PER_ELEMENT),
+    );
+    this.slots = memory.reduce((sum, { length }) => sum + length / SLOT_BYTES, 0);
   }
 
   get full(): boolean {
+    this.#count ??= this.#countEntries();
     return this.#count >= this.slots * MAX_LOAD;
   }
 
-  get(hash: Buffer): number | undefined {
-    const at = this.#find(keyOf(hash));
-    return this.#words[at] === 0 ? undefined : this.#words[at + SLOT_WORDS - 1];
+  get(hash: Buffer): IdEntry | undefined {
+    const [words, at] = this.#find(hash);
+    if (words[at + LOW] === 0) return undefined;
+    return { value: words[at + VALUE] as number, detail: words[at + DETAIL] as number };
   }
 
   /** The table must not be full. */
-  add(hash: Buffer, value: number): void {
-    const key = keyOf(hash);
-    this.#words.set([...key, value], this.#find(key));
-    this.#count++;
+  add(hash: Buffer, { value, detail }: IdEntry): void {
+    this.#count = (this.#count ?? this.#countEntries()) + 1;
+    const [words, at] = this.#find(hash);
+    words[at + HIGH] = hash.readUInt32LE(4);
+    words[at + VALUE] = value;
+    words[at + DETAIL] = detail;
+    // Last, so that a kill leaves the slot either free or whole.
+    words[at + LOW] = lowWordOf(hash);
   }
 
-  /** Where the key's slot begins, or the free slot that it would get. */
-  #find([first, second, third]: Key): number {
-    const words = this.#words;
-    let at = (second % this.slots) * SLOT_WORDS;
-    while (words[at] !== 0 && !(words[at] === first && words[at + 1] === second && words[at + 2] === third))
-      at = (at + SLOT_WORDS) % words.length;
-    return at;
+  /** Where the hash's slot begins, or the free slot that it would get. */
+  #find(hash: Buffer): [words: Uint32Array, at: number] {
+    const [low, high] = [lowWordOf(hash), hash.readUInt32LE(4)];
+    let at = (high % this.slots) * SLOT_WORDS;
+    for (let part = 0; ; part = (part + 1) % this.#parts.length) {
+      const words = this.#parts[part] as Uint32Array;
+      for (; at < words.length; at += SLOT_WORDS)
+        if (words[at + LOW] === 0 || (words[at + LOW] === low && words[at + HIGH] === high)) return [words, at];
+      at -= words.length;
+    }
+  }
+
+  #countEntries(): number {
+    let count = 0;
+    for (const words of this.#parts) for (let at = LOW; at < words.length; at += SLOT_WORDS) if (words[at]) count++;
+    return count;
   }
 }
 
-type Key = [number, number, number];
-
-/** The first word is never 0, which marks a free slot. */
-function keyOf(hash: Buffer): Key {
-  return [(hash.readUInt32LE(0) | 1) >>> 0, hash.readUInt32LE(4), hash.readUInt32LE(8)];
+/** It is never 0, which marks a free slot. */
+function lowWordOf(hash: Buffer): number {
+  return (hash.readUInt32LE(0) | 1) >>> 0;
 }

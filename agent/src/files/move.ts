@@ -5,15 +5,17 @@ import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH } from "@guestw
 import { Fault, messageOf, quote } from "../fault.ts";
 import { remove, temporaryName } from "./change.ts";
 import { FAILED, type Place, systemFault, toText } from "./place.ts";
+import type { Moved } from "./progress.ts";
+import { versionOf } from "./read.ts";
 import { copyTree, fingerprintTree } from "./tree-copy.ts";
 
 export async function move(place: Place, destination: ByteString, exclusive: boolean): Promise<void> {
-  const [found, moved] = await place.each([
-    fileCall.status(AT_FDCWD, place.path, false, new FileStatus()),
-    fileCall.rename(AT_FDCWD, place.path, destination, exclusive),
+  const { path } = place;
+  const moved = await place.decide({ kind: "rename", path, to: destination }, [
+    fileCall.rename(AT_FDCWD, path, destination, exclusive),
   ]);
   if (moved === 0) return;
-  place.check(found);
+  await place.must(fileCall.status(AT_FDCWD, path, false, new FileStatus()));
   const result = moved === FAILED.EXDEV ? await moveByCopy(place, place.at(destination), exclusive) : moved;
   if (result < 0) throw systemFault(`move ${quote(toText(place.path))} to`, toText(destination), result);
 }
@@ -36,27 +38,35 @@ async function moveByCopy(source: Place, destination: Place, exclusive: boolean)
 
       const hidden = temporaryName();
       const copy = destination.parent.below(hidden);
-      const forget = destination.note(copy.path);
+      const version = moving.format === constants.S_IFDIR ? undefined : versionOf(moving);
+      const moved = { path: source.path, to: destination.path, identity: moving.identity, version };
+      destination.progress?.note({ hidden: copy.path });
       let renamed: number | undefined;
       try {
         const copied = await copyTree(source, from, destination, to, hidden);
         if ((await fingerprintTree(source, from)) !== copied) throw changed(source);
-        renamed = await destination.attempt(fileCall.rename(to, hidden, destination.name, exclusive));
+        const rename = fileCall.rename(to, hidden, destination.name, exclusive);
+        renamed = await destination.decide(
+          { kind: "rename", path: copy.path, to: destination.path, moved },
+          [rename],
+          to,
+          hidden,
+        );
       } finally {
-        if (renamed !== 0) await remove(copy, true, true).catch(() => {});
-        forget();
+        if (renamed !== 0) await remove(copy.untraced, true, true).catch(() => {});
+        destination.progress?.dropNote();
       }
-      if (renamed === 0) await removeSource(source, destination);
+      if (renamed === 0) await removeSource(source, moved);
       return renamed;
     }),
   );
 }
 
-async function removeSource(source: Place, destination: Place): Promise<void> {
+export async function removeSource(source: Place, moved: Moved): Promise<void> {
   try {
-    await remove(source, true, true);
+    await remove(source, true, true, moved);
   } catch (error) {
-    const message = `${quote(toText(destination.path))} is a whole copy, but the source is not all removed: ${messageOf(error)}`;
+    const message = `${quote(toText(moved.to))} is a whole copy, but the source is not all removed: ${messageOf(error)}`;
     // Not a refusal, which would be sent again.
     throw new Fault(
       "IO_FAILED",

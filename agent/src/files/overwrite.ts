@@ -15,6 +15,8 @@ export interface OverwriteOptions extends Attributes {
   sync: boolean;
   keepMode?: boolean;
   force?: boolean;
+  /** `modifiedAt` is set only if the user may set it. `keepMode` implies this. */
+  timeIsOptional?: boolean;
 }
 
 interface Target {
@@ -79,7 +81,8 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
   requireRegular(place, old);
   const mode = keepMode ? old.mode : (options.mode ?? old.mode);
   // Only the owner may set a time.
-  if (modifiedAt && !keepMode) await place.must(fileCall.setModified(fd, "", true, old.modified));
+  if (modifiedAt && !keepMode && !options.timeIsOptional)
+    await place.must(fileCall.setModified(fd, "", true, old.modified));
   await content.beforeChange?.(mode);
   try {
     await takeRoom(place, fd, Number(old.size), content);

@@ -1,11 +1,19 @@
 import { constants } from "node:os";
-import { type ByteString, type Credentials, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
+import {
+  AT_FDCWD,
+  type ByteString,
+  type Credentials,
+  type FileCall,
+  fileCall,
+  makeCalls,
+  SystemError,
+} from "@guestwire/linux";
 import type { ErrorCodeName } from "@guestwire/protocol";
 import type { Budget } from "../engine/budget.ts";
 import type { StartDefaults } from "../engine/start/plan.ts";
 import { type Account, lookUpAccount } from "../engine/start/users.ts";
 import { Fault, invalid, quote } from "../fault.ts";
-import type { Note, Notes } from "./notes.ts";
+import type { Progress, TracedStep } from "./progress.ts";
 
 /** PATH_MAX, less its NUL. */
 const MAX_PATH_BYTES = 4095;
@@ -30,8 +38,8 @@ export class Place {
     readonly credentials: Credentials | undefined,
     /** What the work on it is charged to. */
     readonly budget: Budget,
-    /** Absent if the agent has no state directory. */
-    private readonly notes?: Notes,
+    /** That of the change which the work is part of. Absent for work that changes nothing. */
+    readonly progress?: Progress,
   ) {}
 
   /** The last part of the path. */
@@ -39,17 +47,22 @@ export class Place {
     return /([^/]+)\/*$/.exec(this.path)?.[1] ?? "/";
   }
 
+  /** Tells one change from another that is sent under the same id. */
+  get subject(): string {
+    return `${this.action} ${this.path}`;
+  }
+
   get parent(): Place {
     return this.at(this.path.slice(0, this.path.lastIndexOf(this.name)).replace(/(?<=.)\/$/, "") || "/");
   }
 
   at(path: ByteString): Place {
-    return new Place(this.action, path, this.credentials, this.budget, this.notes);
+    return new Place(this.action, path, this.credentials, this.budget, this.progress);
   }
 
-  /** Has the next agent remove `hidden`, if this one is killed before the function that this returns is called. */
-  note(hidden: ByteString, into?: Note["into"]): () => void {
-    return this.notes?.add({ hidden, into, credentials: this.credentials }) ?? (() => {});
+  /** The same place, for work that does not decide whether the change is made. */
+  get untraced(): Place {
+    return new Place(this.action, this.path, this.credentials, this.budget);
   }
 
   below(name: ByteString): Place {
@@ -64,6 +77,20 @@ export class Place {
   /** Stops at the first call that fails, and returns the result of the last one made. */
   async attempt(...calls: FileCall[]): Promise<number> {
     return (await makeCalls(calls, this.credentials, "stop")).at(-1) ?? 0;
+  }
+
+  /**
+   * As `attempt`, for the call that decides whether the change is made. If this process dies, the next one can tell from
+   * `step` how far the call got. `dir` and `name` lead to the step's path. Several calls need something to be there.
+   */
+  async decide(step: TracedStep, calls: FileCall[], dir = AT_FDCWD, name = step.path): Promise<number> {
+    if (!this.progress) return this.attempt(...calls);
+    const { before, words } = this.progress.beginStep(step);
+    const look = fileCall.status(dir, name, step.kind === "set-attributes", before);
+    const traced = [look, fileCall.keepResult(words.look), ...calls, fileCall.keepResult(words.call)];
+    const result = (await makeCalls(traced, this.credentials, calls.length > 1 ? "stop" : "go on")).at(-1) ?? 0;
+    words.call[0] = result;
+    return result;
   }
 
   /** Makes every call, and returns every result. */

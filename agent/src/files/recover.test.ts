@@ -1,3 +1,4 @@
+// The notes in the state directory, which are all that a new agent has.
 // A change whose system calls never return stands for one whose agent was killed: none of its clearing up runs.
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
@@ -7,9 +8,11 @@ import { fileCall } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
+import { SharedMemory } from "../shared-memory/shared-memory.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
 import { Place } from "./place.ts";
+import { ProgressStore } from "./progress.ts";
 import { StagedFile } from "./staged-file.ts";
 
 const sh = (cwd, line) => execFileSync("sh", ["-ec", line], { cwd, encoding: "latin1" });
@@ -29,7 +32,8 @@ async function cutShort(kind, path, change) {
       if (index < 0) return attempt.apply(this, calls);
       return new Promise(() => attempt.apply(this, calls.slice(0, index + 1)).then(stopped));
     });
-    change(new Place("test", path, undefined, budget, new Notes(state))).then(failed, failed);
+    const progress = new ProgressStore(new SharedMemory(), budget, new Notes(state)).begin({ id: "" }, undefined);
+    change(new Place("test", path, undefined, budget, progress)).then(failed, failed);
   }).finally(() => {
     vi.restoreAllMocks();
     vi.useRealTimers();
@@ -37,8 +41,8 @@ async function cutShort(kind, path, change) {
   const recover = async () => {
     // The next agent does not wait for the copies that this one has under way.
     vi.resetModules();
-    const { recoverChanges } = await import("./recover.ts");
-    await recoverChanges(new Notes(state), budget);
+    const { recoverNotes } = await import("./recover.ts");
+    await recoverNotes(new Notes(state), budget);
     expect(readdirSync(join(state, "file-changes"))).toEqual([]);
   };
   return { recover, state };

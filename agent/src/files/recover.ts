@@ -1,40 +1,162 @@
-// Finishes the file changes during which an earlier agent was killed.
+// Deals with the file changes during which an earlier serving process, or an earlier agent, was killed.
+//
+// A change that had taken its deciding step is finished, and its answer is kept for the caller's repeat. One that had
+// not is cleared away, and the repeat makes it. This process may be killed too, so what it finds out is stored before
+// it touches the files that showed it.
 import { constants } from "node:fs";
 import { AT_FDCWD, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
 import type { Budget } from "../engine/budget.ts";
-import { isTemporaryName, remove } from "./change.ts";
+import { Fault, messageOf, quote } from "../fault.ts";
+import { log } from "../log.ts";
+import type { Answer, Answers } from "./answers.ts";
+import { isTemporaryName, remove, undoUmask } from "./change.ts";
+import { describe } from "./describe.ts";
+import { removeSource } from "./move.ts";
 import type { Note, Notes } from "./notes.ts";
 import { overwrite } from "./overwrite.ts";
 import { Place, toText } from "./place.ts";
-import { toMs } from "./read.ts";
+import {
+  type Moved,
+  type Progress,
+  packStatus,
+  type Step,
+  type TracedStep,
+  unpackStatus,
+  unpackTime,
+  type Written,
+} from "./progress.ts";
+import { toMs, versionOf } from "./read.ts";
+import { statusAt, verdictOn } from "./verdict.ts";
 
 /** A file that changed this long after its copy was last known to be going on was written by somebody else. */
 const LATER_CHANGE_MS = 3000;
+const READ = constants.O_RDONLY | constants.O_NONBLOCK;
 
-export function recoverChanges(notes: Notes, budget: Budget): Promise<void> {
-  return notes.takeEach(async ({ hidden, into, credentials }, lastActiveMs) => {
-    const place = new Place("clear up", hidden, credentials, budget);
-    if (!isTemporaryName(place.name)) throw new Error("it names no hidden file of an agent's");
+type Ending = Extract<Step, { kind: "made" | "unknown" }> | undefined;
+
+/** For the notes in the state directory, but for those named in `except`. It never fails. */
+export function recoverNotes(notes: Notes, budget: Budget, except: string[] = []): Promise<void> {
+  return notes.takeEach(except, async (note, lastActiveMs) => {
+    const hidden = new Place("clear up", note.hidden, note.credentials, budget);
+    if (!isTemporaryName(hidden.name)) throw new Error("it names no hidden file of an agent's");
     try {
-      if (into) await finishCopy(place, into, lastActiveMs);
+      if (note.into) await finishCopy(hidden, note.into, lastActiveMs);
     } finally {
-      await remove(place, true, true);
+      await remove(hidden, true, true);
     }
   });
 }
 
-async function finishCopy(hidden: Place, into: NonNullable<Note["into"]>, lastActiveMs: number): Promise<void> {
+/** For a change in the shared memory. It never fails. */
+export async function recoverChange(progress: Progress, answers: Answers, budget: Budget): Promise<void> {
+  const { stored } = progress;
+  const place = new Place("finish the change of", "/", stored.credentials, budget, progress);
+  const warn = (error: unknown): void =>
+    log("warn", "file-change-not-finished", { change: stored.subject, error: messageOf(error) });
+  // The kill may have come just after the answer was kept.
+  const answered = stored.id !== "" && answers.has(stored.id);
+  const ending = answered
+    ? undefined
+    : await endingOf(place, progress).catch((error): Ending => {
+        warn(error);
+        return { kind: "unknown" };
+      });
+  progress.reach(ending);
+  if (stored.note) await remove(place.at(stored.note.hidden).untraced, true, true).catch(warn);
+  if (ending) {
+    const answer = ending.kind === "made" ? finish(place, ending, stored.subject) : Promise.reject(unknown(stored.id));
+    await (stored.id === "" ? answer : answers.record(stored, answer)).catch(warn);
+  }
+  progress.end();
+}
+
+async function endingOf(place: Place, progress: Progress): Promise<Ending> {
+  const { step, note, activeAt = 0 } = progress.stored;
+  if (!step || step.kind === "made" || step.kind === "unknown") return step;
+  if (step.kind === "copy") {
+    if (!note?.into) return { kind: "unknown" };
+    const status = await finishCopy(place.at(note.hidden), note.into, activeAt, () => progress.note(note));
+    return { kind: "made", written: { path: note.into.path, status: packStatus(status), sync: false } };
+  }
+  const verdict = progress.trace ? await verdictOn(place, step, progress.trace) : "unknown";
+  if (verdict === "unknown") return { kind: "unknown" };
+  if (step.kind === "remove" && verdict === "not taken" && step.moved) return { kind: "made", moved: step.moved };
+  if (verdict === "not taken") return undefined;
+  await setLastAttributes(place.at(step.path), step);
+  if (step.kind === "link") return { kind: "made", written: step.written };
+  return step.kind === "rename" ? { kind: "made", written: step.written, moved: step.moved } : { kind: "made" };
+}
+
+/** A new directory gets its mode, and a new link its time, in a call of its own. */
+async function setLastAttributes(place: Place, step: TracedStep): Promise<void> {
+  if (step.kind !== "make-directory" && step.kind !== "make-symlink") return;
+  const status = await statusAt(place, place.path);
+  if (step.kind === "make-directory") {
+    // A umask only takes permissions away, so a directory with more has been given them since.
+    const untouched = status?.format === constants.S_IFDIR && (status.mode & ~step.mode & 0o777) === 0;
+    if (untouched) await undoUmask(place, status, step.mode);
+    return;
+  }
+  const modifiedAt = unpackTime(step.modifiedAt);
+  if (modifiedAt && status?.format === constants.S_IFLNK)
+    await place.must(fileCall.setModified(AT_FDCWD, place.path, false, modifiedAt));
+}
+
+async function finish(
+  place: Place,
+  { written, moved }: Extract<Step, { kind: "made" }>,
+  subject = "",
+): Promise<Answer> {
+  if (moved) await finishMove(place.at(moved.path), moved);
+  if (!written) return {};
+  if (written.sync) await sync(place.at(written.path), written);
+  // The subject ends in the path that the caller gave, which may be a link to the written file.
+  return { file: describe(place.at(subject).name, unpackStatus(written.status)) };
+}
+
+async function finishMove(source: Place, moved: Moved): Promise<void> {
+  const status = await statusAt(source, source.path);
+  if (status?.identity !== moved.identity) return;
+  if (moved.version === undefined || moved.version === versionOf(status)) return removeSource(source, moved);
+  const path = toText(source.path);
+  const message = `${quote(path)} was copied to ${quote(toText(moved.to))}, but changed before it could be removed, and is left`;
+  throw new Fault("INTERRUPTED", message, { path });
+}
+
+async function sync(file: Place, written: Written): Promise<void> {
+  const isThere = (await statusAt(file, file.path))?.identity === unpackStatus(written.status).identity;
+  for (const each of isThere ? [file, file.parent] : [file.parent])
+    await each.using(fileCall.open(AT_FDCWD, each.path, READ), (fd) => each.must(fileCall.sync(fd)));
+}
+
+/** Resolves with the file's new status. `onBegin` is called once it is known that nobody else has changed the file. */
+async function finishCopy(
+  hidden: Place,
+  into: NonNullable<Note["into"]>,
+  lastActiveMs: number,
+  onBegin?: () => void,
+): Promise<FileStatus> {
   const place = hidden.at(into.path);
-  const openContent = fileCall.open(AT_FDCWD, hidden.path, constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const openContent = fileCall.open(AT_FDCWD, hidden.path, READ | constants.O_NOFOLLOW);
   const openParent = fileCall.open(AT_FDCWD, place.parent.path, O_PATH | constants.O_DIRECTORY);
-  await hidden.using(openContent, (fd) =>
+  return hidden.using(openContent, (fd) =>
     place.using(openParent, async (dir) => {
       const [content, status] = [new FileStatus(), new FileStatus()];
       await place.must(fileCall.status(fd, "", true, content), fileCall.status(dir, place.name, false, status));
       if (status.identity !== into.identity || toMs(status.changed) > lastActiveMs + LATER_CHANGE_MS)
         throw new Error(`${toText(into.path)} has been changed since, and is left as it is`);
-      const options = { mode: into.mode, sync: false, force: true };
-      await overwrite(place, { dir, name: place.name, status }, { fd, size: Number(content.size) }, options);
+      onBegin?.();
+      const { mode, modifiedAt, sync = false } = into;
+      // The first try has shown whether the user may set the time, so a refusal is passed over as it was then.
+      const options = { mode, modifiedAt: unpackTime(modifiedAt), sync, force: true, timeIsOptional: true };
+      return overwrite(place, { dir, name: place.name, status }, { fd, size: Number(content.size) }, options);
     }),
+  );
+}
+
+function unknown(id: string): Fault {
+  return new Fault(
+    "INTERRUPTED",
+    `the agent's serving process was replaced during the change ${quote(id)}, which may have been made: look at the files`,
   );
 }

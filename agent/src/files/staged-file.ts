@@ -15,13 +15,14 @@ import {
   pathThrough,
 } from "@guestwire/linux";
 import { Fault } from "../fault.ts";
-import { DIRECTORY_MODE, makeDirectory, temporaryName } from "./change.ts";
+import { makeParents, temporaryName } from "./change.ts";
 import { writeBytes, writeSparsely } from "./content.ts";
 import { describe, type FileFacts, readLinks, requireRegular } from "./describe.ts";
 import { copyExtendedAttributes } from "./extended-attributes.ts";
 import type { Note } from "./notes.ts";
 import { type OverwriteOptions, overwrite } from "./overwrite.ts";
 import { FAILED, type Place } from "./place.ts";
+import { packStatus, packTime, type Written } from "./progress.ts";
 import { isGenerated } from "./read.ts";
 
 const FILE_MODE = 0o644;
@@ -54,13 +55,7 @@ interface Stage {
   beside: boolean;
   /** The directory that it is in. */
   parent: Place;
-  hidden?: HiddenName;
-}
-
-interface HiddenName {
-  name: ByteString;
-  /** Removes the note that tells the next agent of it. */
-  forget(): void;
+  hidden?: ByteString;
 }
 
 export class StagedFile {
@@ -105,25 +100,34 @@ export class StagedFile {
   async close(): Promise<void> {
     const { dir } = this.destination;
     const { fd, beside, parent, hidden } = this.stage;
-    if (hidden) await this.place.attempt(fileCall.unlink(dir, beside ? hidden.name : parent.below(hidden.name).path));
-    hidden?.forget();
+    if (hidden) await this.place.attempt(fileCall.unlink(dir, beside ? hidden : parent.below(hidden).path));
+    this.place.progress?.dropNote();
     await this.place.close(fd, dir);
   }
 
   async #copyInto(old: FileStatus, staged: FileStatus): Promise<FileStatus> {
     const { place, stage } = this;
     const { dir, name, parent } = this.destination;
-    // With a name, the content outlasts a killed agent, and the next one can finish the copy.
+    // With a name, the content outlasts a kill, and the next serving process can finish the copy.
     const beforeChange = async (mode: number): Promise<void> => {
+      const { modifiedAt, sync } = this.options;
       const earlier = stage.hidden;
-      const into = { path: parent.below(name).path, identity: old.identity, mode };
-      stage.hidden = hiddenNameIn(stage.parent, earlier?.name, into);
-      if (earlier) earlier.forget();
-      else await place.attempt(fileCall.link(stage.fd, dir, stage.parent.below(stage.hidden.name).path));
+      const into = {
+        path: parent.below(name).path,
+        identity: old.identity,
+        mode,
+        modifiedAt: packTime(modifiedAt),
+        sync,
+      };
+      stage.hidden = hiddenNameIn(stage.parent, earlier, into);
+      if (!earlier) await place.attempt(fileCall.link(stage.fd, dir, stage.parent.below(stage.hidden).path));
+      place.progress?.reach({ kind: "copy" });
     };
     try {
       const content = { fd: stage.fd, size: this.#size, beforeChange };
-      return await overwrite(place, { dir, name, status: old }, content, this.options);
+      const status = await overwrite(place, { dir, name, status: old }, content, this.options);
+      place.progress?.reach({ kind: "made", written: this.#written(status) });
+      return status;
     } catch (error) {
       // Nobody may write to a program that is running, so it can only be exchanged.
       const running = error instanceof Fault && error.facts.errno === "ETXTBSY";
@@ -157,7 +161,7 @@ export class StagedFile {
       ...(options.modifiedAt ? [fileCall.setModified(fd, "", true, options.modifiedAt)] : []),
       fileCall.status(fd, "", true, status),
     );
-    await this.#takeName(replaced !== undefined);
+    await this.#takeName(replaced !== undefined, this.#written(status));
     if (options.sync) {
       const open = fileCall.open(this.destination.dir, ".", constants.O_RDONLY | constants.O_DIRECTORY);
       await place.using(open, (opened) => place.must(fileCall.sync(fd), fileCall.sync(opened)));
@@ -165,25 +169,31 @@ export class StagedFile {
     return status;
   }
 
-  async #takeName(taken: boolean): Promise<void> {
+  async #takeName(taken: boolean, written: Written): Promise<void> {
     const { place, stage } = this;
-    const { fd, hidden } = stage;
     const { dir, name } = this.destination;
     const { exclusive } = this.options;
-    if (hidden) {
-      const renamed = await place.attempt(fileCall.rename(dir, hidden.name, name, exclusive));
-      // NFS has no RENAME_NOREPLACE.
-      if (renamed === FAILED.EINVAL && exclusive) return void (await place.must(fileCall.link(fd, dir, name)));
-      place.check(renamed);
-    } else {
-      const linked = taken ? FAILED.EEXIST : await place.attempt(fileCall.link(fd, dir, name));
+    const link = (): Promise<number> =>
+      place.decide({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], dir, name);
+    if (!stage.hidden) {
+      const linked = taken ? FAILED.EEXIST : await link();
       if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
       // A link cannot replace, so the file has a hidden name between two system calls.
       stage.hidden = hiddenNameIn(stage.parent);
-      await place.must(fileCall.link(fd, dir, stage.hidden.name), fileCall.rename(dir, stage.hidden.name, name));
+      await place.must(fileCall.link(stage.fd, dir, stage.hidden));
     }
-    stage.hidden?.forget();
+    const { hidden } = stage;
+    const step = { kind: "rename", path: stage.parent.below(hidden).path, to: written.path, written } as const;
+    const renamed = await place.decide(step, [fileCall.rename(dir, hidden, name, exclusive)], dir, hidden);
+    // NFS has no RENAME_NOREPLACE.
+    if (renamed === FAILED.EINVAL && exclusive) return void place.check(await link());
+    place.check(renamed);
     stage.hidden = undefined;
+  }
+
+  #written(status: FileStatus): Written {
+    const { parent, name } = this.destination;
+    return { path: parent.below(name).path, status: packStatus(status), sync: this.options.sync };
   }
 }
 
@@ -192,8 +202,9 @@ function keepsItsLinks({ links, mode }: FileStatus): boolean {
   return links > 1 && (mode & ANYONE_MAY_WRITE) !== 0;
 }
 
-function hiddenNameIn(parent: Place, name = temporaryName(), into?: Note["into"]): HiddenName {
-  return { name, forget: parent.note(parent.below(name).path, into) };
+function hiddenNameIn(parent: Place, name = temporaryName(), into?: Note["into"]): ByteString {
+  parent.progress?.note({ hidden: parent.below(name).path, into });
+  return name;
 }
 
 async function openStage(place: Place, { dir, parent, replaced }: Destination): Promise<Stage> {
@@ -208,9 +219,9 @@ async function openStage(place: Place, { dir, parent, replaced }: Destination): 
   if (fd === FAILED.EOPNOTSUPP) {
     const hidden = hiddenNameIn(parent);
     const flags = constants.O_CREAT | constants.O_EXCL | constants.O_RDWR;
-    fd = await place.attempt(fileCall.open(dir, hidden.name, flags, PRIVATE_MODE));
+    fd = await place.attempt(fileCall.open(dir, hidden, flags, PRIVATE_MODE));
     if (fd >= 0) return { fd, beside: true, parent, hidden };
-    hidden.forget();
+    place.progress?.dropNote();
   }
   if (!replaced || !CLOSED_DIRECTORY.includes(fd)) throw place.fault(fd);
   for (const spare of SPARE_DIRECTORIES) {
@@ -226,7 +237,7 @@ async function findDestination(place: Place, options: WriteOptions, linksLeft: n
   const open = fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
   let dir = await place.attempt(open);
   if (dir === FAILED.ENOENT && options.createParents) {
-    await makeDirectory(parent, DIRECTORY_MODE, true);
+    await makeParents(place);
     dir = await place.attempt(open);
   }
   if (dir === FAILED.ENOENT) throw place.fault(dir, "its directory does not exist").with({ field: "create_parents" });

@@ -5,6 +5,7 @@ import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
 import { type Answer, type Answers, reused } from "./answers.ts";
 import type { Place } from "./place.ts";
+import type { Progress } from "./progress.ts";
 import { toOffset } from "./read.ts";
 import { StagedFile, type WriteOptions } from "./staged-file.ts";
 
@@ -20,6 +21,7 @@ type Stretch = [start: number, end: number];
 
 interface Upload {
   subject: string;
+  progress: Progress | undefined;
   file: Promise<StagedFile>;
   writes: Set<Promise<unknown>>;
   /** In order, and none touching another. */
@@ -54,15 +56,15 @@ export class Uploads {
     if (id === "" && (more || offset > 0)) throw invalid("id", "is empty: an upload in pieces needs one");
     if (id !== "") checkId(id);
     const known = this.knows(id);
-    const subject = first && `write ${first[0].path}`;
+    const subject = first?.[0].subject;
     let upload = this.#open.get(id);
     if (upload && subject && subject !== upload.subject) throw reused(id);
     if (!upload) {
-      if (!first && !known) throw forgotten(id, "the agent has restarted, or its first piece was not sent");
+      if (!first && !known) throw this.#unknown(id, instanceId);
       if (!first || known || !more)
-        return this.answers.once({ id, instanceId, subject, describesFile }, () =>
-          writeWhole(first as WriteTarget, data),
-        );
+        return this.answers
+          .once({ id, instanceId, subject, describesFile }, () => writeWhole(first as WriteTarget, data))
+          .finally(() => first?.[0].progress?.end());
       this.answers.admit(id, instanceId);
       upload = this.#begin(id, subject as string, first);
     }
@@ -87,12 +89,21 @@ export class Uploads {
     });
   }
 
-  /** At the agent's end, so that no hidden name is left. It does not wait for a hung mount. */
+  /** It does not wait for a hung mount. */
   abortAll(): Promise<unknown> {
     return new Promise((resolve) => {
       Promise.allSettled([...this.#open.keys()].map((id) => this.abort(id))).then(resolve);
       setTimeout(resolve, LAST_ABORT_MS).unref();
     });
+  }
+
+  #unknown(id: string, instanceId: string): Fault {
+    if (!this.answers.isThisInstance(instanceId))
+      return forgotten(id, "the agent has restarted, or its first piece was not sent");
+    // This agent would remember the id if the file had been written. The field tells a client that it may begin again.
+    const reason =
+      "the agent's serving process was replaced, or its first piece was not sent, and the file is as it was";
+    return forgotten(id, reason).with({ field: "id" });
   }
 
   #begin(id: string, subject: string, [place, options]: WriteTarget): Upload {
@@ -109,7 +120,8 @@ export class Uploads {
       this.#end(id, upload, () => Promise.reject(fault.with(limitFacts("uploadIdleMs", uploadIdleMs)))).catch(() => {});
     };
     const idle = setTimeout(expire, uploadIdleMs).unref();
-    const upload: Upload = { subject, file: StagedFile.create(place, options), writes: new Set(), stretches: [], idle };
+    const file = StagedFile.create(place, options);
+    const upload: Upload = { subject, progress: place.progress, file, writes: new Set(), stretches: [], idle };
     this.#open.set(id, upload);
     return upload;
   }
@@ -144,7 +156,9 @@ export class Uploads {
       const file = await upload.file;
       return last(file).finally(() => file.close());
     };
-    return this.answers.record({ id, subject: upload.subject, describesFile: true }, finish());
+    return this.answers
+      .record({ id, subject: upload.subject, describesFile: true }, finish())
+      .finally(() => upload.progress?.end());
   }
 }
 

@@ -77,7 +77,7 @@ export function guestRoutes(agent: Agent, connections: () => number): Route[] {
         handle: (request) => withFiles<object>(() => files[name](request as never)),
       }),
     ),
-    unary(method.abortWrite, ({ id }) => withFiles(() => files.uploads.abort(id).then(() => ({})))),
+    unary(method.abortWrite, ({ id }) => withFiles(() => files.abortWrite(id))),
     unary(method.batch, (request) => withFiles(() => files.batch(request))),
     streaming(method.readStream, (_call, send) => {
       let begin: ((reading: Promise<void>) => void) | undefined;

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { setResetOnClose } from "@guestwire/linux";
 import { type DialRequest, MAX_TUNNEL_DATA_BYTES } from "@guestwire/protocol";
 import type { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -63,6 +64,10 @@ export class Tunnel {
         return false;
       },
     });
+    // If this process is killed, the server must not take what it has got so far for the whole of its input.
+    const resetOnClose = (on: boolean): void => void ("path" in endpoint || setResetOnClose(socket, on));
+    resetOnClose(true);
+    socket.once("finish", () => resetOnClose(false));
     this.#heartbeat = setInterval(
       () => this.#sending || this.#forward({}).catch(this.#fail),
       engine.limits.heartbeatMs,
@@ -70,6 +75,7 @@ export class Tunnel {
     call.onClose(() => {
       clearInterval(this.#heartbeat);
       // A reset tells the server that its input is not whole. libuv refuses one during a shutdown.
+      resetOnClose(false);
       if ("path" in endpoint || socket.destroyed || (socket.writableEnded && socket.writableLength === 0))
         socket.destroy();
       else socket.resetAndDestroy();

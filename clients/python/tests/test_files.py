@@ -4,6 +4,7 @@ import functools
 import io
 import os
 import select
+import signal
 import socket
 import subprocess
 import tempfile
@@ -250,3 +251,44 @@ def test_a_pipe_is_not_replaced_by_a_copy_out(vm, tmp_path, fails):
     os.mkfifo(tmp_path / "pipe")
     with fails("INVALID_ARGUMENT", field="host_path"):
         vm.files.copy_out("/etc/passwd", tmp_path / "pipe")
+
+
+def test_an_upload_that_the_agent_loses_is_begun_again_if_it_can_be(tmp_path, fails, monkeypatch):
+    data = os.urandom(8 * MIB)
+    with Agent() as agent, guestwire.connect(agent.target) as vm, guestwire.connect(agent.target) as other:
+        crashes_due = 0
+
+        def crash_if_due():
+            nonlocal crashes_due
+            if crashes_due:
+                crashes_due -= 1
+                os.kill(other.stats().agent.pid, signal.SIGKILL)
+
+        def crashing(pieces):
+            for index, piece in enumerate(pieces):
+                if index == 3:
+                    crash_if_due()
+                yield piece
+
+        class CrashingFile(io.BytesIO):
+            def read(self, size=-1):
+                if self.tell() > 3 * MIB:
+                    crash_if_due()
+                return super().read(size)
+
+        crashes_due = 1
+        with fails("INTERRUPTED", "the file is as it was"):
+            vm.files.write("file", crashing(data[at : at + MIB] for at in range(0, len(data), MIB)))
+        assert os.listdir(agent.workspace) == []
+
+        crashes_due, source = 1, CrashingFile(data)
+        source.seek(5)
+        vm.files.write("file", source, exclusive=True)
+        assert (agent.workspace / "file").read_bytes() == data[5:]
+
+        crashes_due = 1
+        (tmp_path / "copy").write_bytes(data)
+        monkeypatch.setattr("guestwire._files.copy.read_steadily", lambda *source: crashing(read_steadily(*source)))
+        assert vm.files.copy_in(tmp_path / "copy", ".").bytes == len(data)
+        assert (agent.workspace / "copy").read_bytes() == data
+        assert other.stats().agent.restarts == 3

@@ -18,6 +18,8 @@
 #define THREAD_STACK_BYTES (128 * 1024)
 #define IDLE_SECONDS 5
 #define CALL_ARGUMENTS 5
+// No system call: it stores the result of the step before it at the address in its argument.
+#define KEEP_RESULT (-1)
 
 // In the order of NAMES in src/file-calls.ts.
 static const long NUMBERS[] = {
@@ -26,6 +28,7 @@ static const long NUMBERS[] = {
     SYS_readlinkat,  SYS_linkat,      SYS_renameat2,   SYS_unlinkat,    SYS_fchmod,      SYS_fchmodat,
     SYS_fchownat,    SYS_utimensat,   SYS_sendfile,    SYS_ftruncate,   SYS_fallocate,   SYS_mknodat,
     SYS_llistxattr,  SYS_flistxattr,  SYS_lgetxattr,   SYS_fgetxattr,   SYS_fsetxattr,   SYS_fremovexattr,
+    KEEP_RESULT,
 };
 
 typedef struct {
@@ -69,6 +72,10 @@ static void make_calls(job_t *job) {
   while (job->made < job->count) {
     step_t *step = &job->steps[job->made++];
     const long *a = step->arguments;
+    if (step->number == KEEP_RESULT) {
+      if (step > job->steps) *(volatile int32_t *)a[0] = (int32_t)(step->result = step[-1].result);
+      continue;
+    }
     // Every signal is blocked here, so nothing is interrupted.
     step->result = syscall(step->number, a[0], a[1], a[2], a[3], a[4]);
     if (step->result >= 0) continue;

@@ -1,8 +1,9 @@
-// Setting the clock, and keeping pages in memory.
+// Setting the clock, keeping pages in memory, and how a TCP socket closes.
 #include "addon.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,4 +29,11 @@ EXPORT(trimHeap) {
   malloc_trim(0);
 #endif
   return js_number(env, 0);
+}
+
+EXPORT(setResetOnClose) {
+  call_t call = call_begin(env, info);
+  int fd = (int)arg_integer(&call, 0, INT32_MAX);
+  struct linger linger = {.l_onoff = (int)arg_integer(&call, 0, 1), .l_linger = 0};
+  return call.ok ? js_result(env, setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger)) : NULL;
 }

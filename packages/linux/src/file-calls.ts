@@ -8,7 +8,7 @@ const NAMES = [
   ...["openat", "close", "read", "lseek", "pwrite", "fsync", "statx", "fstatfs", "faccessat2", "getdents"],
   ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchownat"],
   ...["utimensat", "sendfile", "ftruncate", "fallocate", "mknodat", "llistxattr", "flistxattr", "lgetxattr"],
-  ...["fgetxattr", "fsetxattr", "fremovexattr"],
+  ...["fgetxattr", "fsetxattr", "fremovexattr", "keep result"],
 ] as const;
 
 // Node does not export these. Each is the same on x64 and arm64.
@@ -44,7 +44,9 @@ export interface Time {
 
 /** Room for the answer of statx. */
 export class FileStatus {
-  readonly bytes = Buffer.allocUnsafe(256);
+  static readonly BYTES = 256;
+
+  constructor(readonly bytes: Buffer = Buffer.allocUnsafe(FileStatus.BYTES)) {}
 
   /** The STATX_ATTR bits: whether it is a mount point, compressed, left out of dumps, and so on. */
   get flags(): number {
@@ -184,6 +186,8 @@ export const fileCall = {
   setAttribute: (fd: number, name: ByteString, value: Uint8Array) =>
     call("fsetxattr", fd, text(name), value, value.length, 0),
   removeAttribute: (fd: number, name: ByteString) => call("fremovexattr", fd, text(name)),
+  /** Stores the result of the call before it, and has that result too. In shared memory, it outlasts a kill. */
+  keepResult: (into: Int32Array) => call("keep result", into),
   setModified: (dir: number, path: ByteString, follow: boolean, { seconds, nanos }: Time) =>
     call(
       "utimensat",

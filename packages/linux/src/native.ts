@@ -53,6 +53,7 @@ export interface Native {
   vsockAccept(listener: number): [fd: number, cid: number] | Failure;
   vsockConnect(cid: number, port: number): number;
   socketError(fd: number): number;
+  setResetOnClose(fd: number, on: 0 | 1): number;
   unixSocket(): number;
   moveDescriptor(from: number, to: number): number;
   /** `done` gets the result of each call that was made. */

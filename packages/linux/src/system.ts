@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import type { Socket } from "node:net";
 import { checked, native } from "./native.ts";
 
 export function setClock(epochMs: number): void {
@@ -19,4 +20,10 @@ export function lockCode(): void {
 /** Gives the pages that malloc holds free back to the kernel. */
 export function trimHeap(): void {
   native().trimHeap();
+}
+
+/** While this is on, the peer of a TCP socket gets a reset and not an end of file when it closes, also by a kill. */
+export function setResetOnClose(socket: Socket, on: boolean): void {
+  const fd = (socket as { _handle?: { fd: number } })._handle?.fd;
+  if (fd !== undefined) checked("setsockopt", native().setResetOnClose(fd, on ? 1 : 0));
 }

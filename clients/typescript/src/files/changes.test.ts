@@ -45,6 +45,14 @@ describe.each([
     expect(await ending()).toBe("no failure");
   });
 
+  test("is answered by the next serving process", async () => {
+    const { agent, ending } = await loseTheAnswer();
+    // Another call goes round the agent's threads, so the kill does not come during the change's last system call.
+    await (await open(agent.target)).files.setAttributes(".", {});
+    await agent.crash();
+    expect(await ending()).toBe("no failure");
+  });
+
   test("is INTERRUPTED after a restart, and the next change works", async () => {
     const { agent, vm, ending } = await loseTheAnswer();
     await agent.kill("SIGKILL");

@@ -40,9 +40,9 @@ export class Pieces {
         return part.length;
       };
       const attempt: Send<WriteResponse> = (instanceId, call) => {
-        const heading = offset + at === 0 && { ...this.#heading, instanceId };
+        const heading = offset + at === 0 && this.#heading;
         const ends = !more && at + part.length === data.length;
-        const request = { ...heading, id: this.id, offset: BigInt(offset + at), data: part, more: !ends };
+        const request = { ...heading, id: this.id, instanceId, offset: BigInt(offset + at), data: part, more: !ends };
         return this.#channel.call(FileService.method.write, request, { ...call, holdMs: ends ? LONG_CHANGE_MS : 0 });
       };
       const answer = await sendChange(this.#channel, { ...options, bytes }, attempt);

@@ -10,19 +10,59 @@ import { Pieces, type WriteHeading } from "./pieces.ts";
 
 const PIECES_AT_ONCE = 3;
 const ABORT_WAIT_MS = 5000;
+/** How often an upload is begun before its loss is reported. */
+const MAX_BEGINNINGS = 10;
 
 interface Source {
   next(): Promise<IteratorResult<Uint8Array, unknown>>;
   stop(): void;
 }
 
-/** Writes in one call if the content fits, and otherwise as an upload. `onStored` is told of each piece's bytes. */
+/** Content that can be given again from its start. */
+export class Rereadable {
+  constructor(readonly read: () => FileContent) {}
+}
+
+/**
+ * Writes in one call if the content fits, and otherwise as an upload. One that the backend has lost is begun again,
+ * unless the content is a stream. `onStored` is told of each piece's bytes, and with a negative count of those lost.
+ */
 export async function upload(
+  channel: Channel,
+  heading: WriteHeading,
+  content: FileContent | Rereadable,
+  signal: AbortSignal | undefined,
+  onStored: (bytes: number) => void = () => {},
+): Promise<FileInfo> {
+  const canRepeat = content instanceof Rereadable || content instanceof Uint8Array || typeof content === "string";
+  for (let beginnings = 1; ; beginnings++) {
+    let storedBytes = 0;
+    try {
+      return await uploadOnce(
+        channel,
+        heading,
+        content instanceof Rereadable ? content.read() : content,
+        signal,
+        (bytes) => {
+          storedBytes += bytes;
+          onStored(bytes);
+        },
+      );
+    } catch (error) {
+      // With this field the backend says that it has lost the upload, and has not written the file.
+      const lost = hasCode(error, "INTERRUPTED") && error.detail.field === "id";
+      if (!lost || !canRepeat || beginnings === MAX_BEGINNINGS) throw error;
+      onStored(-storedBytes);
+    }
+  }
+}
+
+async function uploadOnce(
   channel: Channel,
   heading: WriteHeading,
   content: FileContent,
   signal: AbortSignal | undefined,
-  onStored: (bytes: number) => void = () => {},
+  onStored: (bytes: number) => void,
 ): Promise<FileInfo> {
   throwIfAborted(signal);
   const source = sourceOf(content);

@@ -12,11 +12,12 @@ import os
 import posixpath
 import re
 import stat
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
 from .._errors import VMError, broken, invalid
-from .._requests import random_id, timestamp
+from .._requests import timestamp
 from .._tasks import Crew, background, cleaning_up, finishes
 from .._wire.codec import build
 from ..v1 import files_pb2 as pb
@@ -24,7 +25,7 @@ from .changes import Changes
 from .host_file import attempt, place_file
 from .host_source import has_holes, read_pipe, read_steadily
 from .info import FileInfo, path_fields
-from .upload import upload
+from .upload import upload_rereading
 
 if TYPE_CHECKING:
     from .files import Files
@@ -62,7 +63,6 @@ async def copy_in(
     async def copy_file(host: str, guest: str, found: os.stat_result) -> None:
         heading = build(
             pb.WriteRequest,
-            id=random_id(),
             mode=found.st_mode & 0o777,
             modified_at=timestamp(_time_of(found)),
             keep_mode=True,
@@ -71,8 +71,12 @@ async def copy_in(
             sparse=has_holes(found),
             **path_fields(changes.channel, user, path=guest),
         )
-        with open(host, "rb", buffering=0) as file:
-            size = (await upload(changes, heading, read_steadily(file, host))).size
+        with contextlib.ExitStack() as opened:
+
+            def read() -> Iterator[bytes]:
+                return read_steadily(opened.enter_context(open(host, "rb", buffering=0)), host)
+
+            size = (await upload_rereading(changes, heading, read)).size
         copied.bytes += size
 
     waiting = [(source, destination, top)]

@@ -99,7 +99,6 @@ class Files:
         """
         request = build(
             pb.WriteRequest,
-            id=random_id(),
             mode=mode,
             modified_at=timestamp(modified_at) if modified_at else None,
             create_parents=create_parents,

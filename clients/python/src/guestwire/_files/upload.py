@@ -1,12 +1,14 @@
 """Writes a file in one call, or in pieces as `WriteRequest` in files.proto lays down."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+import io
+import threading
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from typing import BinaryIO
 
 from .._errors import VMError, invalid
 from .._options import Data
-from .._requests import to_bytes
+from .._requests import random_id, to_bytes
 from .._tasks import Crew, background, cleaning_up, finishes
 from .._wire.calls import Rpc
 from .._wire.retries import Retries
@@ -19,6 +21,8 @@ _PIECE_BYTES = 1 << 20
 _PIECES_AT_ONCE = 4
 _ABORT_SECONDS = 3
 _MIN_CALL_BYTES = 16 << 10
+# How often an upload is begun before its loss is reported.
+_MAX_BEGINNINGS = 10
 
 
 class _Calls:
@@ -57,7 +61,46 @@ class _Calls:
 
 
 async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.FileInfo:
-    """`heading` has the id, the path and the options."""
+    """`heading` has the path and the options. Text, bytes and a file that can seek are sent again if need be."""
+    if isinstance(content, Data):
+        return await upload_rereading(changes, heading, lambda: content)
+    if isinstance(content, io.BytesIO | io.BufferedReader | io.BufferedRandom | io.FileIO) and content.seekable():
+        return await upload_rereading(changes, heading, _rereading(content))
+    return await _upload_once(changes, heading, content)
+
+
+async def upload_rereading(changes: Changes, heading: pb.WriteRequest, read: Callable[[], Content]) -> pb.FileInfo:
+    """Begins again if the backend loses the upload. Each call of `read` gives the content from its start."""
+    for _ in range(_MAX_BEGINNINGS - 1):
+        try:
+            return await _upload_once(changes, heading, read())
+        except VMError as error:
+            # With this field the backend says that it has lost the upload, and has not written the file.
+            if error.code != "INTERRUPTED" or error.detail.field != "id":
+                raise
+    return await _upload_once(changes, heading, read())
+
+
+def _rereading(file: BinaryIO) -> Callable[[], Iterator[bytes]]:
+    # The thread of an upload that was lost may still be reading, so each read says where it begins.
+    start, lock = file.tell(), threading.Lock()
+
+    def read() -> Iterator[bytes]:
+        offset = start
+        while True:
+            with lock:
+                file.seek(offset)
+                data = file.read(_PIECE_BYTES)
+            if not data:
+                return
+            offset += len(data)
+            yield data
+
+    return read
+
+
+async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.FileInfo:
+    heading.id = random_id()
     channel, send, pieces = changes.channel, _Calls(changes, heading).send, _pieces(content)
     reading: asyncio.Task[bytes] | None = None
     offset = 0

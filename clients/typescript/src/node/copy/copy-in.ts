@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import { FileService, FileType } from "@guestwire/protocol";
 import type { CopyOptions, CopyResult } from "../../api/files.ts";
 import { hasCode, invalid } from "../../error.ts";
-import { upload } from "../../files/upload.ts";
+import { Rereadable, upload } from "../../files/upload.ts";
 import { randomId } from "../../random-id.ts";
 import { throwIfAborted } from "../../waiting.ts";
 import type { Channel } from "../../wire/channel.ts";
@@ -93,9 +93,8 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
     },
   );
   await job.each(large, async (entry) => {
-    await upload(job.channel, heading(entry), readLargeFile(source + entry.path), job.signal, (bytes) =>
-      job.advance(0, bytes),
-    );
+    const content = new Rereadable(() => readLargeFile(source + entry.path));
+    await upload(job.channel, heading(entry), content, job.signal, (bytes) => job.advance(0, bytes));
     job.advance(1, 0);
   });
   const makeLink = (entry: Entry): Call => ({

@@ -1,0 +1,86 @@
+// A trace tells the next serving process how far one system call got. The thread that makes the call writes it to the
+// shared memory: the status of a path just before the call, and the call's result just after.
+import { FileStatus } from "@guestwire/linux";
+import type { Budget } from "../engine/budget.ts";
+import type { ByteQueue } from "../shared-memory/byte-queue.ts";
+import { PAGE_BYTES } from "../shared-memory/pages.ts";
+
+const TRACE_BYTES = 2 * FileStatus.BYTES;
+/** No traced call has a result above 0. */
+const NOT_YET = 1;
+
+export class CallTrace {
+  readonly before: FileStatus;
+  /** The result of getting `before`, and that of the call itself. */
+  readonly words: { look: Int32Array; call: Int32Array };
+
+  constructor(
+    /** Its offset in the ledger. */
+    readonly at: number,
+    memory: Buffer,
+  ) {
+    const word = (index: number): Int32Array =>
+      new Int32Array(memory.buffer, memory.byteOffset + FileStatus.BYTES + 4 * index, 1);
+    this.before = new FileStatus(memory.subarray(0, FileStatus.BYTES));
+    this.words = { look: word(0), call: word(1) };
+  }
+
+  get begun(): boolean {
+    return this.words.look[0] !== NOT_YET;
+  }
+
+  /** Whether anything was at the path when the call began. */
+  get found(): boolean {
+    return this.words.look[0] === 0;
+  }
+
+  get result(): number | undefined {
+    return this.words.call[0] === NOT_YET ? undefined : this.words.call[0];
+  }
+}
+
+export class CallTraces {
+  #free: CallTrace[] = [];
+  #inUse = 0;
+
+  /** `inherited` are the offsets of the traces that `at` will be asked for, and that `give` will get. */
+  constructor(
+    private readonly ledger: ByteQueue,
+    private readonly budget: Budget,
+    inherited: Set<number>,
+  ) {
+    for (let at = ledger.start; at < ledger.end; at += TRACE_BYTES)
+      if (!inherited.has(at)) this.#free.push(this.at(at));
+    this.#count(inherited.size);
+  }
+
+  at(offset: number): CallTrace {
+    return new CallTrace(offset, this.ledger.views(offset, offset + TRACE_BYTES)[0] as Buffer);
+  }
+
+  take(): CallTrace {
+    this.#count(1);
+    const trace = this.#free.pop() ?? this.#add();
+    trace.words.look[0] = trace.words.call[0] = NOT_YET;
+    return trace;
+  }
+
+  /** Nothing that is stored may name it any more. */
+  give(trace: CallTrace): void {
+    this.#free.push(trace);
+    this.#count(-1);
+    if (this.#inUse > 0 || this.ledger.length <= PAGE_BYTES) return;
+    this.#free = [];
+    this.ledger.dropTo(this.ledger.end);
+  }
+
+  #add(): CallTrace {
+    this.ledger.append(new Uint8Array(TRACE_BYTES));
+    return this.at(this.ledger.end - TRACE_BYTES);
+  }
+
+  #count(more: number): void {
+    this.#inUse += more;
+    this.budget.add(more * TRACE_BYTES);
+  }
+}

@@ -1,0 +1,193 @@
+// Each change is killed after each of its system calls in turn, and so is the recovery that follows. A call that never
+// returns stands for the kill. Storing a result in a trace counts as a call, so this covers a kill during a call too.
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { DEFAULT_LIMITS, FileService } from "@guestwire/protocol";
+import { folderForTest } from "@guestwire/testing/scoped";
+import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { Budget } from "../engine/budget.ts";
+import { SharedMemory } from "../shared-memory/shared-memory.ts";
+
+const life = vi.hoisted(() => ({ callsLeft: Infinity, onKill: () => {} }));
+vi.mock("@guestwire/linux", async (original) => {
+  const linux = await original();
+  const makeCalls = async (calls, ...rest) => {
+    if (calls.length < life.callsLeft) {
+      life.callsLeft -= calls.length;
+      return linux.makeCalls(calls, ...rest);
+    }
+    await linux.makeCalls(calls.slice(0, life.callsLeft), ...rest);
+    return new Promise(life.onKill);
+  };
+  return { ...linux, makeCalls };
+});
+// Mocked modules are not loaded again for each serving process.
+vi.mock("@guestwire/protocol", (original) => original());
+vi.mock("../log.ts", () => ({ log: () => {} }));
+
+beforeEach(() => void vi.useFakeTimers({ toFake: ["setInterval", "setTimeout"] }));
+afterEach(() => void vi.useRealTimers());
+
+const elsewhere = fs.mkdtempSync("/dev/shm/guestwire-test-");
+afterAll(() => fs.rmSync(elsewhere, { recursive: true }));
+const THEN = { seconds: 1000n };
+const data = Buffer.from("new");
+
+/** `before` and `after` are as `snapshot` gives them. A name that begins with "/" is on another file system. */
+const CHANGES = {
+  "a new file": { before: {}, call: ["write", { data, exclusive: true, sync: true }], after: { a: "new" } },
+  "a replaced file": { before: { a: "old" }, call: ["write", { data }], after: { a: "new" } },
+  "a copy into a file": {
+    before: { a: "the old content", b: "=a" },
+    call: ["write", { data, modifiedAt: THEN }],
+    after: { a: "new (then)", b: "=a" },
+  },
+  "a directory": { before: {}, call: ["makeDirectory", { mode: 0o777 }], after: { a: "/ (open)" } },
+  "a new link": { before: {}, call: ["makeSymlink", { target: "x", modifiedAt: THEN }], after: { a: ">x (then)" } },
+  "a replaced link": { before: { a: ">y" }, call: ["makeSymlink", { target: "x" }], after: { a: ">x" } },
+  attributes: {
+    before: { a: "old" },
+    call: ["setAttributes", { mode: 0o777, modifiedAt: THEN }],
+    after: { a: "old (open) (then)" },
+  },
+  "a move": { before: { a: "old" }, call: ["move", { destination: "b" }], after: { b: "old" } },
+  "a removal": { before: { a: "old" }, call: ["remove", {}], after: {} },
+  "the removal of a tree": { before: { a: "/", "a/b": "1" }, call: ["remove", { recursive: true }], after: {} },
+  ...(fs.statSync(elsewhere).dev !== fs.statSync(tmpdir()).dev && {
+    "a move to another file system": {
+      before: { a: "/", "a/b": "1" },
+      call: ["move", { destination: `${elsewhere}/a` }],
+      after: { "/a": "/", "/a/b": "1" },
+    },
+  }),
+};
+
+function arrange(workspace, entries) {
+  for (const folder of [workspace, elsewhere])
+    for (const name of fs.readdirSync(folder))
+      if (!name.startsWith(".guestwire-")) fs.rmSync(join(folder, name), { recursive: true });
+  for (const [name, what] of Object.entries(entries)) {
+    const path = join(workspace, name);
+    if (what === "/") fs.mkdirSync(path, 0o755);
+    else if (what[0] === ">") fs.symlinkSync(what.slice(1), path);
+    else if (what[0] === "=") fs.linkSync(join(workspace, what.slice(1)), path);
+    else fs.writeFileSync(path, what, { mode: 0o644 });
+  }
+}
+
+function snapshot(workspace) {
+  const entries = {};
+  const names = new Map();
+  for (const [folder, prefix] of [
+    [workspace, ""],
+    [elsewhere, "/"],
+  ]) {
+    for (const name of fs.readdirSync(folder, { recursive: true }).sort()) {
+      const path = join(folder, name);
+      const found = fs.lstatSync(path);
+      const link = found.isSymbolicLink();
+      const content = link ? `>${fs.readlinkSync(path)}` : found.isFile() ? fs.readFileSync(path, "utf8") : "/";
+      const marks = (!link && found.mode & 0o002 ? " (open)" : "") + (found.mtimeMs === 1e6 ? " (then)" : "");
+      entries[prefix + name] = names.get(prefix + found.ino) ?? content + marks;
+      names.set(prefix + found.ino, `=${name}`);
+    }
+  }
+  return entries;
+}
+
+/** Resolves with whether `work` ended within that many system calls. */
+function survives(calls, work) {
+  return new Promise((resolve, reject) => {
+    Object.assign(life, { callsLeft: calls, onKill: () => resolve(false) });
+    work().then(() => resolve(true), reject);
+  }).finally(() => Object.assign(life, { callsLeft: Infinity }));
+}
+
+describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields], after }) => {
+  const schema = FileService.method[method].input;
+
+  /** Yields after each kill, with the way to recover, which gives the way to repeat the change. */
+  async function* kills(workspace) {
+    const memory = new SharedMemory(new SharedMemory().files);
+    const nextProcess = async () => {
+      // A new process does not wait for the copies that the last one had under way.
+      if (before.b) vi.resetModules();
+      const { Files } = await import("./files.ts");
+      const budget = new Budget(1 << 24);
+      const defaults = { workspace, user: "" };
+      return new Files({ budget, memory, defaults, limits: DEFAULT_LIMITS, instanceId: "this" }, undefined);
+    };
+    for (let calls = 0; ; calls++) {
+      const request = create(schema, { ...fields, path: "a", id: `id-${calls}` });
+      arrange(workspace, before);
+      const first = await nextProcess();
+      if (await survives(calls, () => first[method](request))) return expect(calls).toBeGreaterThan(3);
+      yield async (step) => {
+        for (let more = step; ; more += step) {
+          const files = await nextProcess();
+          if (!(await survives(more, () => files.recover().then(() => files.stop())))) continue;
+          expect(memory.values.keys("")).toEqual([]);
+          return () => files[method](request);
+        }
+      };
+    }
+  }
+
+  test("is made once, its repeat is answered, and nothing is left behind", async () => {
+    const workspace = folderForTest();
+    let doubts = 0;
+    for await (const recover of kills(workspace)) {
+      const repeat = await recover(5);
+      const recovered = snapshot(workspace);
+      if (method !== "remove" && method !== "setAttributes") expect([before, after]).toContainEqual(recovered);
+      // A program undoes the change, which a repeat that made it again would undo in turn.
+      const made = JSON.stringify(recovered) === JSON.stringify(after);
+      if (made) arrange(workspace, before);
+      const answer = await repeat().catch((error) => error);
+      if (answer instanceof Error) {
+        expect([answer.code, answer.message, made]).toEqual([
+          "INTERRUPTED",
+          expect.stringContaining("may have been"),
+          false,
+        ]);
+        doubts++;
+      } else {
+        expect(answer).toMatchObject(method === "write" ? { file: { name: "a", size: 3n } } : {});
+      }
+      expect(snapshot(workspace)).toEqual(made || answer instanceof Error ? before : after);
+    }
+    // A kill just before the call that creates something looks like one during it, after which a program removed that.
+    expect(doubts).toBe(before.a ? 0 : 1);
+  });
+
+  // A reader can see these half done, so they count as made only when the recovery has finished them.
+  if (before.b || fields.destination?.startsWith("/")) return;
+
+  test("is not made again if a program undoes it before the takeover", async () => {
+    const workspace = folderForTest();
+    const outcomes = [];
+    for await (const recover of kills(workspace)) {
+      const made = JSON.stringify(snapshot(workspace)) === JSON.stringify(after);
+      if (made) {
+        // The kernel stamps files from a clock that moves in ticks.
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 11);
+        arrange(workspace, before);
+      }
+      const repeat = await recover(Infinity);
+      if (!made) continue;
+      outcomes.push(
+        await repeat().then(
+          () => "answered",
+          ({ code, message }) => `${code}: ${message}`,
+        ),
+      );
+      expect(snapshot(workspace)).toEqual(before);
+    }
+    // Only a kill during the deciding call itself can leave it in doubt.
+    const [first, ...later] = outcomes;
+    expect(first).toMatch(/^answered$|^INTERRUPTED: .* may have been made/);
+    expect(later).toEqual(later.map(() => "answered"));
+  });
+});

@@ -1,0 +1,61 @@
+// Says whether a step was taken, after the serving process that began it has died.
+//
+// The step's trace nearly always says so itself. It does not if the kill came during the system call. The kernel then
+// finishes the call, as a rule, but only the files can show that, and a program may have changed them since.
+import { constants } from "node:fs";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall, type Time } from "@guestwire/linux";
+import type { CallTrace } from "./call-traces.ts";
+import { FAILED, type Place } from "./place.ts";
+import { type TracedStep, unpackStatus, unpackTime } from "./progress.ts";
+import { versionOf } from "./read.ts";
+
+export type Verdict = "taken" | "not taken" | "unknown";
+
+export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace): Promise<Verdict> {
+  if (trace.result !== undefined) return trace.result === 0 ? "taken" : "not taken";
+  const creates = step.kind === "link" || step.kind === "make-directory" || step.kind === "make-symlink";
+  // A call that creates fails if something is at its path, and any other call fails if nothing is.
+  if (!trace.begun || trace.found === creates) return "not taken";
+  const { before } = trace;
+  const now = await statusAt(place, step.path, step.kind === "set-attributes");
+  const takenIf = (shown: boolean): Verdict => (shown ? "taken" : "unknown");
+  switch (step.kind) {
+    case "link": {
+      // A file that never got a name was freed, and a new one may have its inode number.
+      const { identity, size, modified } = unpackStatus(step.written.status);
+      return takenIf(now?.identity === identity && now.size === size && isSameTime(now.modified, modified));
+    }
+    case "make-directory":
+      return takenIf(now?.format === constants.S_IFDIR);
+    case "make-symlink":
+      return takenIf(now?.format === constants.S_IFLNK);
+    case "rename":
+      if (now && versionOf(now) === versionOf(before)) return "not taken";
+      return takenIf((await statusAt(place, step.to))?.identity === before.identity);
+    case "remove":
+      if (now?.identity !== before.identity) return "taken";
+      return versionOf(now) === versionOf(before) ? "not taken" : "unknown";
+    case "set-attributes": {
+      if (now?.identity !== before.identity) return "unknown";
+      const modifiedAt = unpackTime(step.modifiedAt);
+      const hasTime = !modifiedAt || isSameTime(now.modified, modifiedAt);
+      if (hasTime && now.mode === (step.mode ?? now.mode)) return "taken";
+      // The time is set before the mode, and setting it to what it is changes nothing.
+      const halfway = modifiedAt && hasTime && now.mode === before.mode;
+      return halfway || versionOf(now) === versionOf(before) ? "not taken" : "unknown";
+    }
+  }
+}
+
+/** Undefined if nothing is there. */
+export async function statusAt(place: Place, path: ByteString, follow = false): Promise<FileStatus | undefined> {
+  const status = new FileStatus();
+  const result = await place.attempt(fileCall.status(AT_FDCWD, path, follow, status));
+  if (result === FAILED.ENOENT || result === FAILED.ENOTDIR) return undefined;
+  place.at(path).check(result);
+  return status;
+}
+
+function isSameTime(a: Time, b: Time): boolean {
+  return a.seconds === b.seconds && a.nanos === b.nanos;
+}

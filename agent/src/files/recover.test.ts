@@ -41,6 +41,8 @@ async function cutShort(kind, path, change) {
   const recover = async () => {
     // The next agent does not wait for the copies that this one has under way.
     vi.resetModules();
+    const uptime = vi.spyOn(process, "uptime").mockReturnValue(0);
+    onTestFinished(() => uptime.mockRestore());
     const { recoverNotes } = await import("./recover.ts");
     await recoverNotes(new Notes(state), budget);
     expect(readdirSync(join(state, "file-changes"))).toEqual([]);

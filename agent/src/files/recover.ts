@@ -143,7 +143,7 @@ async function finishCopy(
     place.using(openParent, async (dir) => {
       const [content, status] = [new FileStatus(), new FileStatus()];
       await place.must(fileCall.status(fd, "", true, content), fileCall.status(dir, place.name, false, status));
-      if (status.identity !== into.identity || toMs(status.changed) > lastActiveMs + LATER_CHANGE_MS)
+      if (status.identity !== into.identity || wasChangedByOthers(status, lastActiveMs))
         throw new Error(`${toText(into.path)} has been changed since, and is left as it is`);
       onBegin?.();
       const { mode, modifiedAt, sync = false } = into;
@@ -152,6 +152,12 @@ async function finishCopy(
       return overwrite(place, { dir, name: place.name, status }, { fd, size: Number(content.size) }, options);
     }),
   );
+}
+
+function wasChangedByOthers({ changed, modified }: FileStatus, lastActiveMs: number): boolean {
+  // The process that was copying had ended before this one began.
+  const beganAt = Date.now() + 1 - process.uptime() * 1000;
+  return toMs(changed) > lastActiveMs + LATER_CHANGE_MS || Math.min(toMs(changed), toMs(modified)) > beganAt;
 }
 
 function unknown(id: string): Fault {

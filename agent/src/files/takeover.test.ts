@@ -27,8 +27,12 @@ vi.mock("@guestwire/linux", async (original) => {
 vi.mock("@guestwire/protocol", (original) => original());
 vi.mock("../log.ts", () => ({ log: () => {} }));
 
-beforeEach(() => void vi.useFakeTimers({ toFake: ["setInterval", "setTimeout"] }));
-afterEach(() => void vi.useRealTimers());
+beforeEach(() => {
+  vi.useFakeTimers({ toFake: ["setInterval", "setTimeout"] });
+  // Each recovery stands for a process that has just begun.
+  vi.spyOn(process, "uptime").mockReturnValue(0);
+});
+afterEach(() => void vi.useRealTimers().restoreAllMocks());
 
 const elsewhere = fs.mkdtempSync("/dev/shm/guestwire-test-");
 afterAll(() => fs.rmSync(elsewhere, { recursive: true }));
@@ -161,6 +165,20 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
     // A kill just before the call that creates something looks like one during it, after which a program removed that.
     expect(doubts).toBe(before.a ? 0 : 1);
   });
+
+  if (before.b)
+    test("is not finished over what a program has written since the next process began", async () => {
+      const workspace = folderForTest();
+      for await (const recover of kills(workspace)) {
+        if (fs.readFileSync(join(workspace, "a"), "utf8") !== "new old content") continue;
+        vi.spyOn(process, "uptime").mockReturnValue(0.5);
+        fs.writeFileSync(join(workspace, "a"), "later");
+        const repeat = await recover(Infinity);
+        await expect(repeat()).rejects.toMatchObject({ code: "INTERRUPTED" });
+        return expect(snapshot(workspace)).toEqual({ a: "later", b: "=a" });
+      }
+      expect.unreachable("no kill came during the copy");
+    });
 
   // A reader can see these half done, so they count as made only when the recovery has finished them.
   if (before.b || fields.destination?.startsWith("/")) return;

@@ -671,6 +671,9 @@ func (x *ReadResponse) GetCheckpoint() string {
 // is INVALID_STATE if bytes before it are missing or bytes after it were sent. A failure ends the
 // upload, and is the answer to its later pieces.
 //
+// Any piece may carry `instance_id`. If that is the backend's and the upload is not known, the file
+// has not been written, and the error's `field` is "id": the caller may begin again under a new id.
+//
 // A symbolic link at the path is followed. A directory is EISDIR. A FIFO, socket or device is EINVAL.
 //
 // Replacing a file needs the right to write to it, and changes only its content and time. Where a new

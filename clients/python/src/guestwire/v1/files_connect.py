@@ -61,6 +61,8 @@ class FileService(Protocol):
     A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
     gave before it was first sent. If that is not the backend's, and the id is not known, the call is
     INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
+    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
+    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -321,6 +323,8 @@ class FileServiceClient(ConnectClient):
     A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
     gave before it was first sent. If that is not the backend's, and the id is not known, the call is
     INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
+    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
+    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -662,6 +666,8 @@ class FileServiceSync(Protocol):
     A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
     gave before it was first sent. If that is not the backend's, and the id is not known, the call is
     INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
+    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
+    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -920,6 +926,8 @@ class FileServiceClientSync(ConnectClientSync):
     A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
     gave before it was first sent. If that is not the backend's, and the id is not known, the call is
     INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
+    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
+    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """

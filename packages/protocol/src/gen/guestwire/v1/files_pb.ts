@@ -342,6 +342,9 @@ export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
  * is INVALID_STATE if bytes before it are missing or bytes after it were sent. A failure ends the
  * upload, and is the answer to its later pieces.
  *
+ * Any piece may carry `instance_id`. If that is the backend's and the upload is not known, the file
+ * has not been written, and the error's `field` is "id": the caller may begin again under a new id.
+ *
  * A symbolic link at the path is followed. A directory is EISDIR. A FIFO, socket or device is EINVAL.
  *
  * Replacing a file needs the right to write to it, and changes only its content and time. Where a new
@@ -1081,6 +1084,8 @@ export const FileTypeSchema: GenEnum<FileType> = /*@__PURE__*/
  * A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
  * gave before it was first sent. If that is not the backend's, and the id is not known, the call is
  * INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
+ * The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
+ * backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
  *
  * QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
  *

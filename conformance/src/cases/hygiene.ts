@@ -82,7 +82,10 @@ export const hygiene: Case[] = [
     exclusive: true,
     timeoutMs: 120_000,
     async run(t) {
-      const count = async (): Promise<number> => Number(await t.run("ls /proc/$PPID/fd 2>/dev/null | wc -l"));
+      // The serving process need not be the parent of programs, and either could leak.
+      const serving = t.has("stats") ? (await t.system.stats({})).agent?.pid : undefined;
+      const list = `ls /proc/$PPID/fd ${serving ? `/proc/${serving}/fd` : ""} 2>/dev/null`;
+      const count = async (): Promise<number> => Number(await t.run(`${list} | grep -c '^[0-9]' || :`));
       const kinds = [
         () => t.exec({ command: "cat", stdin: "x" }),
         () => t.rejects("a missing program", t.exec({ command: `${t.dir}/x` }), "START_FAILED"),

@@ -58,7 +58,7 @@ async function cancel(job: Job): Promise<Runs> {
   const { id } = JSON.parse(await gateway.call("POST", `/v1/guests/${GUEST}/execs`, request));
   await gateway.call("POST", `/v1/execs/${id}/cancel`);
   assert.deepEqual(readEvents(await gateway.call("GET", `/v1/execs/${id}/events`)).ending, ["cancelled", null]);
-  await job.rig.noteIfBarred(id);
+  if (JSON.parse(await gateway.call("GET", `/v1/execs/${id}`)).pid === null) job.rig.barredIds++;
   await gateway.call("DELETE", `/v1/execs/${id}`);
   return "at most once";
 }

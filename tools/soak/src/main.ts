@@ -70,7 +70,7 @@ const job = whole("job", 0);
 if (job !== undefined && flags.seed === undefined) refuse("--job needs the --seed of its run");
 
 // An id must be remembered for as long as a call may wait for its connection, and the last census waits it out.
-const rig = new Rig({ seed, concurrency, vm, idMemoryMs: vm || concurrency > 100 ? 60_000 : 10_000 });
+const rig = new Rig({ seed, concurrency, vm, idMemoryMs: vm || concurrency > 50 ? 60_000 : 20_000 });
 const soak = new Soak(rig, console.log);
 for (const signal of ["SIGINT", "SIGTERM"]) {
   process.once(signal, () => {

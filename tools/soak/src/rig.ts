@@ -35,7 +35,8 @@ export class Rig {
   readonly clients: VM[] = [];
   /** Where `heap-probe.cjs` writes. */
   probeDir = "";
-  #barredIds = 0;
+  /** Counts each Cancel whose start never arrived, as when a kill took it. Its id is barred until the guest reboots. */
+  barredIds = 0;
   readonly #relays: Relay[] = [];
   readonly #closers: (() => unknown)[] = [];
   #closed: Promise<unknown> | undefined;
@@ -48,15 +49,7 @@ export class Rig {
 
   /** What the agent's budget pays for, apart from the ids that it rightly keeps until the guest reboots. */
   async budgetBytes(): Promise<number> {
-    return Math.max((await this.direct.stats()).agent.budgetUsedBytes - this.#barredIds * USED_ID_BYTES, 0);
-  }
-
-  /** A Cancel whose start never arrived, as when a kill took it, bars its id for good. Its record has no command. */
-  async noteIfBarred(id: string): Promise<void> {
-    const record = await this.direct.executions.get(id).catch((error) => {
-      if (error.code !== "NOT_FOUND") throw error;
-    });
-    if (record?.command === "") this.#barredIds++;
+    return Math.max((await this.direct.stats()).agent.budgetUsedBytes - this.barredIds * USED_ID_BYTES, 0);
   }
 
   async open(): Promise<void> {

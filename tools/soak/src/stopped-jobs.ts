@@ -62,8 +62,13 @@ async function cancel({ vm, dice, sh }: Job): Promise<Runs> {
 async function abort({ rig, vm, dice, sh }: Job): Promise<Runs> {
   const start = { ...sh(endless(dice)), killGraceMs: dice.size(256), signal: AbortSignal.timeout(dice.size(2048)) };
   const { detail } = await refusal(vm.exec(start), "ABORTED");
-  if (detail.executionId) await rig.noteIfBarred(detail.executionId);
-  if (detail.started === "no") return "never";
+  if (detail.started === "no") {
+    const record = await rig.direct.executions.get(detail.executionId as string).catch((error) => {
+      if (error.code !== "NOT_FOUND") throw error;
+    });
+    if (record?.command === "") rig.barredIds++;
+    return "never";
+  }
   if (detail.result) assertStopped(detail.result.record, ["cancelled", "cancel"]);
   return "at most once";
 }

@@ -1,9 +1,11 @@
 // A bundle as files in the guest: listing them, and putting one bundle in the place of another.
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from "node:fs";
 import { chmod, mkdir, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { AT_FDCWD, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
-import { BUNDLE_FOLDERS, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
+import { BUNDLE_FOLDERS, type ListedFile, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
 
 /** The paths of a bundle's files, with the manifest last. It leaves out what is missing. */
 export function bundleFiles(folder: string): string[] {
@@ -21,7 +23,27 @@ export function readManifest(folder: string): Manifest {
 
 /** Tells one copy of a bundle from every other, wherever it is moved. Copies share files, but never the manifest. */
 export function identityOf(folder: string): string | undefined {
-  return inodeOf(join(folder, MANIFEST));
+  const status = statSync(join(folder, MANIFEST), { bigint: true, throwIfNoEntry: false });
+  return status && `${status.dev}:${status.ino}`;
+}
+
+/** `hashes` remembers them by inode, size and time, so that Node is not read a second time under a new link. */
+export async function describeFile(path: string, hashes = new Map<string, string>()): Promise<ListedFile> {
+  const file = await open(path, "r");
+  try {
+    const { dev, ino, size, mode, mtimeNs } = await file.stat({ bigint: true });
+    const key = `${dev} ${ino} ${size} ${mtimeNs}`;
+    let sha256 = hashes.get(key);
+    if (!sha256) {
+      const hash = createHash("sha256");
+      for await (const bytes of file.createReadStream({ highWaterMark: 1 << 20, autoClose: false })) hash.update(bytes);
+      sha256 = hash.digest("hex");
+      hashes.set(key, sha256);
+    }
+    return { size: Number(size), sha256, executable: (mode & 0o100n) !== 0n };
+  } finally {
+    await file.close();
+  }
 }
 
 /** Makes the folders that lead to a file of a bundle, readable whatever the umask, and returns the file's whole path. */
@@ -69,7 +91,9 @@ async function exchangeFiles(incoming: string, home: string): Promise<void> {
     if (leaving.includes(path)) await chmod(here, statSync(here).mode & 0o7777);
     if (!leaving.includes(path)) steps.push({ call: move(there, here), undo: move(here, there) });
     else if (!arriving.includes(path)) steps.push({ call: move(here, there), undo: move(there, here) });
-    else if (inodeOf(here) !== inodeOf(there)) steps.push(exchange(there, here));
+    // Two links to one file cannot be exchanged, and overlayfs does not show them with the same inode.
+    else if (path === MANIFEST || !isDeepStrictEqual(await describeFile(here), await describeFile(there)))
+      steps.push(exchange(there, here));
   }
   await makeAllOrNone(steps);
 }
@@ -95,11 +119,6 @@ async function makeAllOrNone(steps: Step[]): Promise<void> {
   const undoing = steps.slice(0, failed).map(({ undo }) => undo);
   if (undoing.length > 0) await makeCalls(undoing, undefined, "go on");
   throw new SystemError(results[failed] as number, "rename");
-}
-
-function inodeOf(path: string): string | undefined {
-  const status = statSync(path, { bigint: true, throwIfNoEntry: false });
-  return status && `${status.dev}:${status.ino}`;
 }
 
 async function syncBundle(folder: string): Promise<void> {

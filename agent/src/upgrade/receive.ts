@@ -1,6 +1,5 @@
 // `guestwire-agent --receive-bundle`: the guest's end of `guestwire upgrade`, as @guestwire/protocol/bundle describes it.
 // It is an ordinary execution, so it lives through the switch that it asks for, and can report how that went.
-import { createHash } from "node:crypto";
 import { unlinkSync, writeFileSync } from "node:fs";
 import { copyFile, link, open } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
@@ -17,7 +16,7 @@ import {
   type Outcome,
 } from "@guestwire/protocol/bundle";
 import { readStat } from "../engine/tree/proc.ts";
-import { bundleFiles, prepareFile, readManifest } from "./bundle-folder.ts";
+import { bundleFiles, describeFile, prepareFile, readManifest } from "./bundle-folder.ts";
 import { readOutcome, reasonOf } from "./outcome.ts";
 import { WorkFolder } from "./work-folder.ts";
 
@@ -48,8 +47,9 @@ async function receiveAndSwitch(home: string, work: WorkFolder): Promise<Outcome
   }
   const keeperPid = findKeeper();
   await work.create();
+  const hashes = new Map<string, string>();
   const installed: Installed = { manifest: readManifest(home), files: {} };
-  for (const path of bundleFiles(home)) installed.files[path] = await describe(join(home, path));
+  for (const path of bundleFiles(home)) installed.files[path] = await describeFile(join(home, path), hashes);
   process.stdout.write(`${JSON.stringify(installed)}\n`);
 
   const input = new Input(process.stdin);
@@ -59,7 +59,7 @@ async function receiveAndSwitch(home: string, work: WorkFolder): Promise<Outcome
     checkPath(path);
     const copy = await prepareFile(work.bundle, path);
     await (sent.includes(path) ? receiveFile(input, copy, file) : reuseFile(home, path, copy));
-    if ((await describe(copy)).sha256 !== file.sha256)
+    if ((await describeFile(copy, hashes)).sha256 !== file.sha256)
       throw new Error(`${path} does not have the hash that it should, so it changed meanwhile: try again`);
   }
   stopping.signal.throwIfAborted();
@@ -78,27 +78,6 @@ function findKeeper(): number {
 function checkPath(path: string): void {
   const inFolder = posix.normalize(path) === path && BUNDLE_FOLDERS.some((folder) => path.startsWith(`${folder}/`));
   if (!inFolder && path !== MANIFEST) throw new Error(`${JSON.stringify(path)} is not the path of a file in a bundle`);
-}
-
-/** By inode, size and time, so that Node is not read a second time under its new link. */
-const hashes = new Map<string, string>();
-
-async function describe(path: string): Promise<ListedFile> {
-  const file = await open(path, "r");
-  try {
-    const { dev, ino, size, mode, mtimeNs } = await file.stat({ bigint: true });
-    const key = `${dev} ${ino} ${size} ${mtimeNs}`;
-    let sha256 = hashes.get(key);
-    if (!sha256) {
-      const hash = createHash("sha256");
-      for await (const bytes of file.createReadStream({ highWaterMark: 1 << 20, autoClose: false })) hash.update(bytes);
-      sha256 = hash.digest("hex");
-      hashes.set(key, sha256);
-    }
-    return { size: Number(size), sha256, executable: (mode & 0o100n) !== 0n };
-  } finally {
-    await file.close();
-  }
 }
 
 async function receiveFile(input: Input, path: string, { size, executable }: ListedFile): Promise<void> {

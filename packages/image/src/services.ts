@@ -14,7 +14,7 @@ function reloadSteps(signalKeeper: string): string[] {
     "rm -f reload-outcome",
     "touch reload-request",
     signalKeeper,
-    "until test -e reload-outcome; do sleep 0.1; done",
+    "until test -e reload-outcome; do sleep 0.5; done",
     "cat reload-outcome",
     "grep -q ^switched reload-outcome",
   ];

@@ -15,7 +15,7 @@ const PKILL_NODE = `if command -v pkill; then exec pkill -f 'no[d]e'; fi
 /** Starts a build that prints numbered steps until it is told to end, and a server that a finished command left. */
 export async function startWork(vm: QemuVM) {
   const { instanceId } = await vm.refreshInfo();
-  const steps = 'n=0; until test -e /tmp/built; do n=$((n + 1)); echo "step $n"; sleep 0.2; done; echo $n >&2; exit 3';
+  const steps = 'n=0; until test -e /tmp/built; do n=$((n + 1)); echo "step $n"; sleep 1; done; echo $n >&2; exit 3';
   const build = await vm.spawn({ command: "sh", args: ["-c", `rm -f /tmp/built; ${steps}`], stdin: false });
   const output = Promise.all([text(build.stdout), text(build.stderr)]);
   const server = await startServer(vm, 3000);

@@ -53,13 +53,13 @@ describe.for(INITS)("under the init $init", ({ init, write, kernelArgs, reload }
     const { broken } = await bundlesForTest();
     const work = await startWork(vm);
     const replaceBundle = (change) =>
-      sh(vm, `cd /opt; cp -a guestwire next; ${change}; rm -r guestwire; mv next guestwire`);
-    await replaceBundle("sed -i s/new/reloaded/ next/guestwire-bundle.json");
+      sh(vm, `cd /opt; cp -al guestwire next; ${change}; rm -r guestwire; mv next guestwire`);
+    await replaceBundle(`sed -i 's/"version": ".*"/"version": "reloaded"/' next/guestwire-bundle.json`);
     await sh(vm, reload);
     await expectInstalled(vm, "reloaded");
 
     await vm.files.copyIn(join(broken, "agent/guestwire-agent.cjs"), "/tmp/broken.cjs");
-    await replaceBundle("cp /tmp/broken.cjs next/agent/guestwire-agent.cjs");
+    await replaceBundle("rm next/agent/guestwire-agent.cjs; cp /tmp/broken.cjs next/agent/guestwire-agent.cjs");
     expect((await vm.execShell(reload, { login: false })).exit).toEqual({ kind: "exited", code: 1 });
     expect(await sh(vm, "cat /run/guestwire/reload-outcome")).toMatch(/^failed: the new agent ended/);
     await expectInstalled(vm, "reloaded");

@@ -9,7 +9,9 @@ import { expectContent, expectNames, filesOn } from "./support/files.ts";
 import { COUNT, GATE, gone, IDLE, lineIn, MiB, meanwhile, openGate, range, runs, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, signal, spawnOwned } from "./support/records.ts";
+import { startServer } from "./support/server.ts";
 import { writer } from "./support/writer.ts";
+import { dial } from "./tunnel.ts";
 
 const MANUAL = { ackMode: AckMode.MANUAL };
 const VARIABLE = "GUESTWIRE_CONFORMANCE_A";
@@ -236,6 +238,22 @@ export const outlive: Case[] = [
       await expectNames(t, "file");
     },
     ["files"],
+  ),
+  outliveCase(
+    "tunnel",
+    ["20.11"],
+    async (t) => {
+      const port = await startServer(t, "exec cat");
+      const tunnel = dial(t, { port });
+      await tunnel.next();
+      const next = meanwhile(tunnel.next());
+      await crash(t);
+      tunnel.send({ data: Buffer.from("x") });
+      const outcome = await next.catch(() => undefined);
+      if (outcome) t.like("a tunnel that did not break", outcome, { value: { data: "x", eof: false } });
+      t.like("a new tunnel", (await dial(t, { port }).next()).value, { eof: false });
+    },
+    ["tunnel"],
   ),
 ];
 

@@ -19,7 +19,7 @@ const ON_ANOTHER_ADDRESS = `use IO::Socket::INET; $| = 1; $SIG{PIPE} = "IGNORE";
 const tunnelsOf = (t: Context) => createClient(TunnelService, t.own.transport);
 
 /** Opens a call whose request side stays open. */
-function dial(t: Context, first: Request, signal?: AbortSignal) {
+export function dial(t: Context, first: Request, signal?: AbortSignal) {
   if (t.wire.http !== "2" || t.wire.protocol === "grpc-web") t.unsupported("needs bidirectional calls");
   const requests = new PassThrough({ objectMode: true });
   requests.write(first);

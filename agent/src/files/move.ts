@@ -46,12 +46,10 @@ async function moveByCopy(source: Place, destination: Place, exclusive: boolean)
         const copied = await copyTree(source, from, destination, to, hidden);
         if ((await fingerprintTree(source, from)) !== copied) throw changed(source);
         const rename = fileCall.rename(to, hidden, destination.name, exclusive);
-        renamed = await destination.decide(
-          { kind: "rename", path: copy.path, to: destination.path, moved },
-          [rename],
-          to,
-          hidden,
-        );
+        renamed = await destination.decide({ kind: "rename", path: copy.path, to: destination.path, moved }, [rename], {
+          dir: to,
+          name: hidden,
+        });
       } finally {
         if (renamed !== 0) await remove(copy.untraced, true, true).catch(() => {});
         destination.progress?.dropNote();

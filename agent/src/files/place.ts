@@ -29,6 +29,14 @@ export const FAILED = Object.fromEntries(
   Object.entries(constants.errno).map(([name, value]) => [name, -value]),
 ) as Record<keyof typeof constants.errno, number>;
 
+interface WayToStep {
+  /** An open directory, and the name in it, that the step's path stands for. */
+  dir?: number;
+  name?: ByteString;
+  /** Puts something at that path first, in the same trip to a thread. */
+  create?: FileCall;
+}
+
 /** A path, the user who acts on it, and what for: all that a system call and its error need. */
 export class Place {
   constructor(
@@ -81,14 +89,17 @@ export class Place {
 
   /**
    * As `attempt`, for the call that decides whether the change is made. If this process dies, the next one can tell from
-   * `step` how far the call got. `dir` and `name` lead to the step's path. Several calls need something to be there.
+   * `step` how far the call got. Several calls need something to be at the step's path.
    */
-  async decide(step: TracedStep, calls: FileCall[], dir = AT_FDCWD, name = step.path): Promise<number> {
-    if (!this.progress) return this.attempt(...calls);
+  async decide(step: TracedStep, calls: FileCall[], way: WayToStep = {}): Promise<number> {
+    const { dir = AT_FDCWD, name = step.path, create } = way;
+    const first = create ? [create] : [];
+    if (!this.progress) return this.attempt(...first, ...calls);
     const { before, words } = this.progress.beginStep(step);
     const look = fileCall.status(dir, name, step.kind === "set-attributes", before);
-    const traced = [look, fileCall.keepResult(words.look), ...calls, fileCall.keepResult(words.call)];
-    const result = (await makeCalls(traced, this.credentials, calls.length > 1 ? "stop" : "go on")).at(-1) ?? 0;
+    const traced = [...first, look, fileCall.keepResult(words.look), ...calls, fileCall.keepResult(words.call)];
+    const mustBeThere = create !== undefined || calls.length > 1;
+    const result = (await makeCalls(traced, this.credentials, mustBeThere ? "stop" : "go on")).at(-1) ?? 0;
     words.call[0] = result;
     return result;
   }

@@ -134,7 +134,8 @@ export class Progress {
     this.#touching = undefined;
     if (!this.stored.note) return;
     this.store.notes?.remove(this.name);
-    this.#update({ note: undefined, activeAt: undefined });
+    // The shared memory may keep it until the next update, since removing the name again does no harm.
+    this.stored.note = undefined;
   }
 
   /** The change's answer must have been kept by now. */

@@ -24,7 +24,11 @@ const [LINK] = fileCall.link(0, 0, "");
 async function cutShort(kind, path, change) {
   const state = folderForTest();
   const budget = new Budget(1 << 24);
-  const { attempt } = Place.prototype;
+  const { attempt, decide } = Place.prototype;
+  // With no trace to write, these calls go through `attempt` too.
+  vi.spyOn(Place.prototype, "decide").mockImplementation(function (...args) {
+    return decide.apply(this.untraced, args);
+  });
   vi.useFakeTimers({ toFake: ["setInterval"] });
   await new Promise((stopped, failed) => {
     vi.spyOn(Place.prototype, "attempt").mockImplementation(function (...calls) {

@@ -7,6 +7,7 @@ import { constants } from "node:fs";
 import {
   AT_FDCWD,
   type ByteString,
+  type FileCall,
   FileStatus,
   FileSystemStatus,
   fileCall,
@@ -174,17 +175,22 @@ export class StagedFile {
     const { dir, name } = this.destination;
     const { exclusive } = this.options;
     const link = (): Promise<number> =>
-      place.decide({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], dir, name);
+      place.decide({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], { dir, name });
+    let create: FileCall | undefined;
     if (!stage.hidden) {
       const linked = taken ? FAILED.EEXIST : await link();
       if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
       // A link cannot replace, so the file has a hidden name between two system calls.
       stage.hidden = hiddenNameIn(stage.parent);
-      await place.must(fileCall.link(stage.fd, dir, stage.hidden));
+      create = fileCall.link(stage.fd, dir, stage.hidden);
     }
     const { hidden } = stage;
     const step = { kind: "rename", path: stage.parent.below(hidden).path, to: written.path, written } as const;
-    const renamed = await place.decide(step, [fileCall.rename(dir, hidden, name, exclusive)], dir, hidden);
+    const renamed = await place.decide(step, [fileCall.rename(dir, hidden, name, exclusive)], {
+      dir,
+      name: hidden,
+      create,
+    });
     // NFS has no RENAME_NOREPLACE.
     if (renamed === FAILED.EINVAL && exclusive) return void place.check(await link());
     place.check(renamed);

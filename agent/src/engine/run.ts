@@ -317,6 +317,7 @@ export class Run {
     this.#beginPumping(process);
     this.#collectExit("as reported");
     if (exited && !outputEnded) this.#lingerIfHeldOpen(process);
+    if (!isActive(this.#life.status)) this.#markSurvivors();
     this.#watchDeadline();
     this.#progress();
   }
@@ -443,6 +444,10 @@ export class Run {
     });
   }
 
+  #markSurvivors(): void {
+    if (this.hasSurvivors) this.#process?.tree.outlives?.(this.host.record.id);
+  }
+
   #apply(event: LifeEvent, announce = true): void {
     const { record, output, input } = this.host;
     const wasActive = isActive(record.status);
@@ -455,7 +460,7 @@ export class Run {
       clearTimeout(this.#deadline);
       this.#deadline = undefined;
       if (this.options.scriptPath) removeScript(this.options.scriptPath);
-      if (this.hasSurvivors) this.#process?.tree.outlives?.(record.id);
+      this.#markSurvivors();
       output.seal();
       input?.close();
     }

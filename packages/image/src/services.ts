@@ -27,7 +27,6 @@ function shell(steps: string[]): string {
 
 /** The agent makes the cgroup "agent". Going through it fails if the rest of the path is not this unit's. */
 const ENTER_CGROUP = 'cd "/sys/fs/cgroup$(systemctl show --value -p ControlGroup %n)/agent/.."';
-const SAVED_MARKS = `${STATE_DIR}/saved-marks`;
 const SAVED_LIMITS = `${STATE_DIR}/saved-limits`;
 
 export const SYSTEMD_UNIT = `[Unit]
@@ -73,13 +72,6 @@ ExecStartPost=-${shell([
   ENTER_CGROUP,
   `while IFS=: read file value; do test ! -e $file || echo $value >$file || true; done <${SAVED_LIMITS}`,
   `rm ${SAVED_LIMITS}`,
-])}
-# The agent marks the cgroup of a daemon with an empty one inside it, and systemd removes empty cgroups between two runs.
-ExecStopPost=-${shell([ENTER_CGROUP, `find "$PWD" -mindepth 2 -maxdepth 2 -name "finished-*" >>${SAVED_MARKS}`])}
-ExecStartPre=-${shell([
-  `test -e ${SAVED_MARKS} || exit 0`,
-  `while read -r mark; do mkdir "$mark" 2>/dev/null || true; done <${SAVED_MARKS}`,
-  `rm ${SAVED_MARKS}`,
 ])}
 
 [Install]

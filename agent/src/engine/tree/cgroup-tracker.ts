@@ -1,15 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
-import { Descriptor } from "@guestwire/linux";
+import { Descriptor, fileCall, makeCalls } from "@guestwire/linux";
 import { keeper } from "../../keeper/keeper.ts";
 import { Cgroup, keyedNumber } from "./cgroup.ts";
 import { stopTree } from "./stop.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";
 
 const PREFIX = "execution-";
-/** An empty cgroup of this name and an id says that its parent holds only the daemons of that finished execution. */
-const FINISHED_PREFIX = "finished-";
+/** This extended attribute says that a cgroup holds only the daemons of a finished execution, and gives its id. */
+const FINISHED_ATTRIBUTE = "user.guestwire.finished";
+const MAX_ID_BYTES = 128;
 const CPU_PERIOD_US = 100_000;
 /** Emptiness is mostly learned from reaping. This catches the rest, and retries removals. */
 const REVIEW_MS = 1000;
@@ -34,9 +35,11 @@ class CgroupTree extends Cgroup implements Tree {
   }
 
   /** The id of its execution, if that has finished and left daemons. */
-  get finishedId(): string | undefined {
-    const names = this.children().map(({ path }) => basename(path));
-    return names.find((name) => name.startsWith(FINISHED_PREFIX))?.slice(FINISHED_PREFIX.length);
+  async readFinishedId(): Promise<string | undefined> {
+    const id = Buffer.alloc(MAX_ID_BYTES);
+    const path = Buffer.from(this.path).toString("latin1");
+    const [length = 0] = await makeCalls([fileCall.getAttribute(path, FINISHED_ATTRIBUTE, id)], undefined, "stop");
+    return length > 0 ? id.toString("latin1", 0, length) : undefined;
   }
 
   make(): this {
@@ -52,9 +55,11 @@ class CgroupTree extends Cgroup implements Tree {
 
   outlives(id: string): void {
     try {
-      mkdirSync(join(this.path, FINISHED_PREFIX + id));
+      const fd = openSync(this.path, "r");
+      const calls = [fileCall.setAttribute(fd, FINISHED_ATTRIBUTE, Buffer.from(id)), fileCall.close(fd)];
+      void makeCalls(calls, undefined, "go on");
     } catch {
-      // It is there already, or the last daemon has just gone.
+      // The last daemon has just gone.
     }
   }
 
@@ -149,11 +154,10 @@ export class CgroupTracker implements TreeTracker {
   /** Stops what an earlier agent left, but for the daemons of finished executions. Returns their trees' names by id. */
   async stopLeftovers(graceMs: number): Promise<Map<string, string>> {
     const spared = new Map<string, string>();
-    const stops = Array.from(this.#found.values(), (tree) => {
-      const id = tree.finishedId;
-      if (id === undefined) return stopTree(tree, graceMs);
-      spared.set(id, tree.name);
-      return undefined;
+    const stops = Array.from(this.#found.values(), async (tree) => {
+      const id = await tree.readFinishedId();
+      if (id === undefined) await stopTree(tree, graceMs);
+      else spared.set(id, tree.name);
     });
     await Promise.all(stops);
     return spared;

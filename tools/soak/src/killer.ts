@@ -4,15 +4,15 @@ import type { VM } from "@guestwire/client";
 import { killCommand } from "@guestwire/conformance";
 import { Dice } from "@guestwire/testing/dice";
 
-/** A run has about this many kills, unless that would leave fewer than MIN_JOBS_BETWEEN jobs between two. */
+/** A run has up to about this many kills. */
 const KILLS = 100;
-const MIN_JOBS_BETWEEN = 25;
 const RETURN_MS = 300_000;
 
 export class Killer {
   kills = 0;
   readonly #dice: Dice;
   readonly #jobsBetween: number;
+  #done = 0;
   #nextAt: number;
   #striking: Promise<void> | undefined;
 
@@ -24,18 +24,20 @@ export class Killer {
     private readonly onProblem: (problem: string) => void,
   ) {
     this.#dice = new Dice(seed, -1);
-    this.#jobsBetween = Math.max(MIN_JOBS_BETWEEN, Math.ceil((span.until - span.from) / KILLS));
+    this.#jobsBetween = Math.ceil((span.until - span.from) / KILLS);
     this.#nextAt = span.from + 1;
   }
 
   /** To be called whenever a job has finished. */
-  jobsDone(done: number): void {
+  jobsDone(done: number, concurrency: number): void {
+    this.#done = done;
     if (this.#striking || done < this.#nextAt || done > this.span.until) return;
-    this.#nextAt = done + this.#dice.between(1, 2 * this.#jobsBetween);
     this.#striking = this.#strike(this.#dice.oneIn(4) ? "TERM" : "KILL")
       .catch((error) => this.onProblem(`kill ${this.kills + 1} of the serving process: ${error}`))
       .finally(() => {
         this.#striking = undefined;
+        // After a kill every call is sent again. Were the next to come sooner, the last of them might never arrive.
+        this.#nextAt = this.#done + concurrency + this.#dice.between(1, 2 * this.#jobsBetween);
       });
   }
 

@@ -45,6 +45,7 @@ export class Soak {
   readonly #passed: Record<string, number> = {};
   readonly #told = new Map<number, Runs>();
   #killer: Killer | undefined;
+  #concurrency = 1;
 
   constructor(
     private readonly rig: Rig,
@@ -110,6 +111,7 @@ export class Soak {
 
   async #begin(concurrency: number): Promise<void> {
     await this.rig.direct.files.write(LEDGER_FILE, "");
+    this.#concurrency = concurrency;
     this.rig.cutFor(concurrency);
   }
 
@@ -146,7 +148,7 @@ export class Soak {
     }
     clearTimeout(timer);
     this.done++;
-    this.#killer?.jobsDone(this.done);
+    this.#killer?.jobsDone(this.done, this.#concurrency);
   }
 
   #report(...problems: string[]): void {

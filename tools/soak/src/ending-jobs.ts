@@ -103,6 +103,10 @@ async function detached({ rig, vm, dice, sh }: Job): Promise<Runs> {
     }
   }
   const numbers = Array.from({ length: last }, (_, index) => `${index + 1}\n`).join("");
+  if (events.some(({ stream }) => stream === "gap")) {
+    const used = (await rig.direct.stats()).agent.budgetUsedBytes;
+    assert.fail(`its log has a gap, with ${used} of the budget's ${vm.info.limits.memoryBudgetBytes} bytes in use`);
+  }
   assertBytes("the log", Buffer.concat(events.map(({ bytes }) => bytes)), numbers);
   return "once";
 }

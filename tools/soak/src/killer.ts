@@ -33,7 +33,7 @@ export class Killer {
     this.#done = done;
     if (this.#striking || done < this.#nextAt || done > this.span.until) return;
     this.#striking = this.#strike(this.#dice.oneIn(4) ? "TERM" : "KILL")
-      .catch((error) => this.onProblem(`kill ${this.kills + 1} of the serving process: ${error}`))
+      .catch((error) => this.onProblem(`killing the serving process after ${this.kills} restarts: ${error}`))
       .finally(() => {
         this.#striking = undefined;
         // After a kill every call is sent again. Were the next to come sooner, the last of them might never arrive.

@@ -14,6 +14,8 @@ const KiB = 1024;
 const CUT_BYTES = { base: 64 * KiB, forEachJob: 2 * KiB };
 /** Fewer than a round makes, and so many more than run at once that no job's record goes before it has been read. */
 const MAX_FINISHED = 8192;
+/** Holds a thousand jobs with open input beside that many records. With less, history that a job will read gives way. */
+const BUDGET_BYTES = KiB ** 3;
 /** What the budget pays for one remembered id, in memory and in the state directory. */
 const USED_ID_BYTES = 80;
 
@@ -97,7 +99,8 @@ export class Rig {
       this.#closers.push(() => guest.dispose());
       this.target = guest.target;
     } else {
-      const agent = await startAgent({ args: [...args, "--state-dir", join(this.probeDir, "state")], env });
+      args.push("--state-dir", join(this.probeDir, "state"), "--memory-budget-bytes", String(BUDGET_BYTES));
+      const agent = await startAgent({ args, env });
       this.#closers.push(agent.stop);
       this.target = agent.target;
     }

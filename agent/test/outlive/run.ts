@@ -20,8 +20,8 @@ const STEP_MS = 90_000;
 const MAX_KILL_DELAY_MS = 64;
 /** The run ends by waiting this out, since the budget pays for each id until it is forgotten. */
 const ID_MEMORY_MS = 10_000;
-/** What the shared memory may keep for its next use. */
-const SPARE_SHARED_BYTES = 8 * MiB;
+/** The shared memory keeps up to 8 MiB of pages for their next use, and its tables do not shrink. */
+const SPARE_SHARED_BYTES = 10 * MiB;
 
 export interface Plan {
   /** Decides every command and every kill, though not how they fall together. */

@@ -21,8 +21,8 @@ const ALLOWANCES = {
   scripts: 0,
   records: 0,
   "budget bytes": 0,
-  /** The pages of the memfd that holds output and state. It keeps a few for their next use. */
-  "shared bytes": 8 * MiB,
+  /** The pages of the memfd that holds output and state. It keeps up to 8 MiB for their next use, and its tables. */
+  "shared bytes": 16 * MiB,
   /** The keeper's own memory. Its tables stay as large as the busiest moment made them. */
   "private bytes": MiB,
   "heap bytes": 6 * MiB,

@@ -14,7 +14,7 @@ import { StreamedOutput } from "./output/streamed.ts";
 import { type Caller, Ownership } from "./ownership.ts";
 import { changeOf, type ExecutionRecord } from "./record.ts";
 import { Run, type RunHost, type SignalScope } from "./run.ts";
-import { KEYS, type Progress, type SavedSignal, type Setup } from "./saved-execution.ts";
+import { type FirstSave, KEYS, type Progress, type SavedSignal, type Setup } from "./saved-execution.ts";
 import { SentSignals } from "./sent-signals.ts";
 import { SLOT } from "./slot-layout.ts";
 
@@ -162,8 +162,8 @@ export class Execution implements RunHost {
     const { values } = this.surroundings.memory;
     const record = this.#stored === "yes" ? changeOf(this.record) : undefined;
     const progress: Progress = { record, ownership: this.ownership.saved, run: this.run?.saved };
-    values.set(KEYS.progress(this.slot.index), progress);
-    if (this.#stored === "not yet") values.set(KEYS.setup(this.slot.index), this.setup);
+    if (this.#stored === "yes") values.set(KEYS.progress(this.slot.index), progress);
+    else values.set(KEYS.setup(this.slot.index), { setup: this.setup, progress } satisfies FirstSave);
     this.#stored = "yes";
     this.unsaved = false;
   }

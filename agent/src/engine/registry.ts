@@ -131,7 +131,9 @@ export class Registry {
       if (entry.standing) this.#byStanding[entry.standing].delete(execution);
       this.#byStanding[standing].add(execution);
       entry.standing = standing;
-      entry.recordBytes = recordBytes(execution.record);
+      const { killed, failure } = execution.record;
+      // Nothing else in a record grows.
+      if (killed || failure) entry.recordBytes = recordBytes(execution.record);
     }
     this.#charge(entry, 0);
     this.#bytesByStanding[standing] += entry.chargedBytes;

@@ -13,13 +13,14 @@ import type { Slot } from "../shared-memory/slots.ts";
 import type { Transfers } from "../shared-memory/transfers.ts";
 import type { Budget } from "./budget.ts";
 import type { Input } from "./input.ts";
-import { type AfterExit, Lifecycle, type LifeEvent, type LifeState } from "./lifecycle.ts";
+import { Lifecycle, type LifeEvent } from "./lifecycle.ts";
 import { Linger, type LingerHost } from "./linger.ts";
 import { LaterOutput } from "./output/later.ts";
 import type { Output } from "./output/output.ts";
 import { Pump } from "./output/pump.ts";
 import { Pumps } from "./output/pumps.ts";
 import { type ExecutionRecord, markerOf, type TerminalSize } from "./record.ts";
+import type { RunOptions, SavedRun } from "./saved-execution.ts";
 import {
   type AbortLaunch,
   type Launched,
@@ -41,29 +42,6 @@ const BEFORE_KILL_MS = 50;
 const HUNG_LAUNCH_MS = 2000;
 
 export type SignalScope = "process" | "group" | "tree";
-
-export interface RunOptions {
-  /** On the monotonic clock. */
-  beganAt: number;
-  afterExit: AfterExit;
-  timeoutMs?: number;
-  killGraceMs: number;
-  /** How much is kept of what children print after the output has ended. */
-  laterRetainBytes: number;
-  scriptPath?: string;
-}
-
-/** What the next serving process cannot work out for itself. */
-export interface SavedRun {
-  life: LifeState;
-  treeName?: string;
-  /** Something of the tree lived, so the program's pid was still its session's number. */
-  populated?: boolean;
-  hungUp?: boolean;
-  inputPipe?: string;
-  pendingGraceMs?: number;
-  stop?: StopState;
-}
 
 /** What a run writes to and reports to. */
 export interface RunHost {
@@ -284,7 +262,7 @@ export class Run {
     this.#pendingGraceMs = undefined;
     if (graceMs !== undefined) this.#beginStop(outcome.tree, stopAfter(graceMs));
     this.#beginPumping(outcome);
-    this.host.changed();
+    this.#progress();
   }
 
   #connect(process: Launched): void {
@@ -444,6 +422,12 @@ export class Run {
     });
   }
 
+  /** Saving is most of what a short command pays for a takeover, so what the kernel still shows is not saved. */
+  #canBeWorkedOut({ kind }: LifeEvent): boolean {
+    if (kind === "started") return this.#inputPipe === undefined;
+    return kind === "outputEnded" && !this.host.later && isActive(this.#life.status);
+  }
+
   #markSurvivors(): void {
     if (this.hasSurvivors) this.#process?.tree.outlives?.(this.host.record.id);
   }
@@ -452,7 +436,7 @@ export class Run {
     const { record, output, input } = this.host;
     const wasActive = isActive(record.status);
     this.#life.apply(event);
-    this.host.unsaved = true;
+    if (!this.#canBeWorkedOut(event)) this.host.unsaved = true;
     record.status = this.#life.status;
     record.cause = this.#life.cause;
     if (wasActive && !isActive(record.status)) {

@@ -1,10 +1,11 @@
 // What is kept of an execution in the shared memory as JSON. It is a part of SHARED_FORMAT, with slot-layout.ts.
 import type { SharedValues } from "../shared-memory/values.ts";
+import type { AfterExit, LifeState } from "./lifecycle.ts";
 import type { CapturedOptions } from "./output/captured.ts";
 import type { StreamedOptions } from "./output/streamed.ts";
 import type { SavedOwnership } from "./ownership.ts";
 import type { ExecutionRecord, RecordChange } from "./record.ts";
-import type { RunOptions, SavedRun } from "./run.ts";
+import type { StopState } from "./tree/stop.ts";
 
 /** What an execution costs outside the agent's own memory. */
 export interface OutsideCosts {
@@ -12,6 +13,29 @@ export interface OutsideCosts {
   storedBytes: number;
   /** For as long as it is active: its script. */
   activeBytes: number;
+}
+
+export interface RunOptions {
+  /** On the monotonic clock. */
+  beganAt: number;
+  afterExit: AfterExit;
+  timeoutMs?: number;
+  killGraceMs: number;
+  /** How much is kept of what children print after the output has ended. */
+  laterRetainBytes: number;
+  scriptPath?: string;
+}
+
+/** What the next serving process cannot work out about a run for itself. */
+export interface SavedRun {
+  life: LifeState;
+  treeName?: string;
+  /** Something of the tree lived, so the program's pid was still its session's number. */
+  populated?: boolean;
+  hungUp?: boolean;
+  inputPipe?: string;
+  pendingGraceMs?: number;
+  stop?: StopState;
 }
 
 /** What is fixed when the execution is made. It is saved once. */
@@ -57,19 +81,26 @@ export interface SavedExecution {
   signals: SavedSignal[];
 }
 
+/** The first save has both, and later ones only the progress. */
+export interface FirstSave {
+  setup: Setup;
+  progress: Progress;
+}
+
 export const KEYS = {
   setup: (slotIndex: number): string => `execution/${slotIndex}/setup`,
   progress: (slotIndex: number): string => `execution/${slotIndex}/progress`,
   signal: (slotIndex: number, requestId: string): string => `execution/${slotIndex}/signal/${requestId}`,
 };
 
-/** An execution exists while its setup does, which is saved last and deleted first. Any other part is removed here. */
+/** An execution exists while its setup does, which is saved first and deleted first. Any other part is removed here. */
 export function loadExecutions(values: SharedValues): SavedExecution[] {
   const found = new Map<number, SavedExecution>();
   const keys = values.keys("execution/").map((key) => ({ key, slotIndex: Number(key.split("/")[1]) }));
   for (const { key, slotIndex } of keys) {
     if (key !== KEYS.setup(slotIndex)) continue;
-    const [setup, progress] = [values.get(key) as Setup, values.get(KEYS.progress(slotIndex)) as Progress];
+    const { setup, progress: first } = values.get(key) as FirstSave;
+    const progress = values.get<Progress>(KEYS.progress(slotIndex)) ?? first;
     Object.assign(setup.record, progress.record);
     found.set(slotIndex, { slotIndex, setup, progress, signals: [] });
   }

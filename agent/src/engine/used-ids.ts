@@ -2,7 +2,7 @@
 // reboots. There can be millions, so each is kept as 16 bytes in a flat array: 64 bits of its hash, its use, and the
 // period in which it may be forgotten. Should two ids ever share a hash, the later one is refused, and nothing runs twice.
 // Each entry is also added to a ledger in the shared memory, from which the next serving process builds its own array.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { monotonicMs } from "../clock.ts";
 import { Fault, limitFacts } from "../fault.ts";
 import type { ByteQueue } from "../shared-memory/byte-queue.ts";
@@ -98,13 +98,13 @@ export class UsedIds {
 
   get(id: string): Use | undefined {
     if (this.#count === 0) return undefined;
-    const hash = hashOf(id);
-    return this.#find(hash.readInt32LE(0), hash.readInt32LE(4))?.[USE];
+    const digest = hashOf(id);
+    return this.#find(digest.readInt32LE(0), digest.readInt32LE(4))?.[USE];
   }
 
   add(id: string, use: Use, chosen: boolean): void {
-    const hash = hashOf(id);
-    this.#put(hash.readInt32LE(0), hash.readInt32LE(4), use, chosen);
+    const digest = hashOf(id);
+    this.#put(digest.readInt32LE(0), digest.readInt32LE(4), use, chosen);
   }
 
   /** The chosen ids or the generated ones, in blocks for `import`. */
@@ -195,7 +195,7 @@ function wordsOf(ledger: ByteQueue): Int32Array[] {
 }
 
 function hashOf(id: string): Buffer {
-  return createHash("sha256").update(id).digest();
+  return hash("sha256", id, "buffer");
 }
 
 /** A copy with room for a quarter more entries. */

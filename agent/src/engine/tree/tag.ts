@@ -1,7 +1,7 @@
 // A process can leave its session, lose its parent and clear its environment, but it hands its rlimits on through all
 // of that. Linux has ignored RLIMIT_RSS since 2.6, and shows its soft value in /proc/PID/stat, even for a zombie. So an
 // execution's processes carry a number there that tells whose they are.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit } from "@guestwire/linux";
 import { ownHardLimit } from "./proc.ts";
 
@@ -12,7 +12,7 @@ let mayTag: boolean | undefined;
 
 /** It follows from the marker, so that a later agent can work it out too. */
 export function tagOf(marker: string): number {
-  return LOWEST_TAG + createHash("sha256").update(marker).digest().readUIntBE(0, 6);
+  return LOWEST_TAG + hash("sha256", marker, "buffer").readUIntBE(0, 6);
 }
 
 /** The rlimit that gives a program this tag. There is none if the agent's own hard limit leaves no room for it. */

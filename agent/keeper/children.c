@@ -81,7 +81,7 @@ void collect_children(void) {
       collect_server();
     } else if (!is_orphan(status.si_pid)) {
       if (!reap_program(status.si_pid) && !collect_server()) return;
-    } else if (!greeted) {
+    } else if (!said_hello) {
       // The next serving process traces what lives when it comes.
       waitpid(status.si_pid, NULL, 0);
     } else if (!collect_server()) {

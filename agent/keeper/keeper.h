@@ -16,6 +16,8 @@ _Noreturn void die(const char *doing);
 // server.c: starting the serving process, and starting it again.
 extern pid_t server_pid;
 extern int restarts;
+// Some serving process has said READY.
+extern bool ever_ready;
 void set_command(const char *arguments, size_t length, bool once);
 void prepare_starter(void);
 // Starts it if that is due, and kills it if it hangs. Returns the milliseconds until the next look.
@@ -41,7 +43,7 @@ void kill_all_children(void);
 // link.c: the socket to the serving process.
 extern int link_fd;
 // The serving process has said HELLO.
-extern bool greeted;
+extern bool said_hello;
 // Returns the serving process's end.
 int open_link(void);
 void close_link(void);

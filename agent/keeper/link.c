@@ -16,11 +16,11 @@
 #define MAX_REAPED 1024
 
 int link_fd = -1;
-bool greeted;
+bool said_hello;
 // The keeper keeps the other end open too. Closing it on unread events would hide requests that are still queued.
 static int server_end = -1;
 // A bit for each `enum event` that waits to be sent.
-static unsigned announced;
+static unsigned unsent_events;
 static double signal_requests, last_signal_sent;
 
 typedef union {
@@ -40,12 +40,12 @@ void close_link(void) {
   close(link_fd);
   close(server_end);
   link_fd = server_end = -1;
-  greeted = orphan_ended = false;
+  said_hello = orphan_ended = false;
   endings_sent = 0;
-  announced &= ~(1u << ORPHAN_ENDED);
+  unsent_events &= ~(1u << ORPHAN_ENDED);
 }
 
-void announce(enum event event) { announced |= 1u << event; }
+void announce(enum event event) { unsent_events |= 1u << event; }
 
 static bool send_message(const void *words, size_t count, const int *fds, size_t fd_count, int wait_ms) {
   control_t control;
@@ -74,12 +74,12 @@ static bool send_endings(int wait_ms) {
 }
 
 bool send_events(void) {
-  if (!greeted) return true;
+  if (!said_hello) return true;
   if (!send_endings(0)) return false;
   for (int event = ORPHAN_ENDED; event <= RELOAD; event++) {
-    if (!(announced & 1u << event)) continue;
+    if (!(unsent_events & 1u << event)) continue;
     if (!send_message(&(double){event}, 1, NULL, 0, 0)) return false;
-    announced &= ~(1u << event);
+    unsent_events &= ~(1u << event);
   }
   return true;
 }
@@ -129,7 +129,7 @@ static void serve_request(double *words, size_t count, const int *fds, size_t fd
   size_t text_length = count > 3 && words[2] > 0 && words[2] <= (count - 3) * sizeof *words ? (size_t)words[2] : 0;
   switch ((enum request)words[0]) {
   case HELLO: {
-    greeted = true;
+    said_hello = true;
     double answer[] = {0, PROTOCOL_VERSION, getpid(), restarts, stopping, signal_requests, last_signal_sent};
     reply(answer, sizeof answer / sizeof *answer, send_descriptors());
     break;

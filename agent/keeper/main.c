@@ -91,8 +91,8 @@ static void handle_signals(int fd) {
     if (number != SIGTERM && number != SIGINT && number != SIGHUP) continue;
     stopping = true;
     announce(STOP);
-    // The first one may never ask: it could be there for --check or --relay.
-    if (server_pid && restarts == 0 && !greeted) kill(server_pid, number);
+    // Until one has served there is nothing to stop, and it may never listen: it could be there for --relay.
+    if (server_pid && !ever_ready) kill(server_pid, number);
   }
 }
 

@@ -25,13 +25,17 @@
 #define MAX_STOP_ATTEMPTS 3
 // The most that one look adds to the silence. A guest that was paused, or a stopped job, has not hung.
 #define LOOK_MS 1000
+// A process that outlasts SIGKILL by this much has a thread stuck in the kernel, as on a dead mount. None of its code will
+// run again, so the next one need not wait for it.
+#define DYING_MS 2000
 #define STARTER_STACK_BYTES (64 * 1024)
 
 pid_t server_pid;
 int restarts = -1;
+bool ever_ready;
 
 static char **command, **next_command;
-static bool ever_ready, ready, finished, hung;
+static bool ready, finished, hung;
 static int failures, stop_attempts;
 static double started_at, start_due_at, looked_at, silent_ms, hang_limit_ms;
 
@@ -133,12 +137,20 @@ int tend_server(void) {
   silent_ms += passed_ms < LOOK_MS ? passed_ms : LOOK_MS;
   if (!server_pid && (stopping || now >= start_due_at)) start_server();
   if (!server_pid) return stopping || now >= start_due_at ? 0 : (int)(start_due_at - now) + 1;
-  if (!ever_ready || hung) return -1;
-  double left_ms = hang_limit_ms + (ready ? 0 : START_MS * (failures + 1)) - silent_ms;
+  if (!ever_ready) return -1;
+  double limit_ms = hung ? DYING_MS : hang_limit_ms + (ready ? 0 : START_MS * (failures + 1));
+  double left_ms = limit_ms - silent_ms;
   if (left_ms > 0) return left_ms < LOOK_MS ? (int)left_ms + 1 : LOOK_MS;
-  hung = true;
-  kill(server_pid, SIGKILL);
-  return -1;
+  if (hung) {
+    server_ended(&(siginfo_t){.si_code = CLD_KILLED, .si_status = SIGKILL});
+    // An orphan that had ended was waiting for it.
+    collect_children();
+  } else {
+    kill(server_pid, SIGKILL);
+    hung = true;
+    silent_ms = 0;
+  }
+  return 0;
 }
 
 void server_spoke(void) {
@@ -174,11 +186,12 @@ void server_ended(const siginfo_t *status) {
   while (serve_next_request()) {}
   bool exited = status->si_code == CLD_EXITED;
   // Until one has served, there is nothing to keep: it had a bad setting, or was never meant to serve.
-  if (finished || (!ever_ready && (exited || !greeted))) end_likewise(status);
-  bool asked_for = exited ? status->si_status == 0 : status->si_status == SIGKILL || status->si_status == SIGTERM;
-  bool failed = !ready || hung || (!asked_for && now_ms() - started_at < STABLE_MS);
+  if (finished || (!ever_ready && (exited || stopping || !said_hello))) end_likewise(status);
+  // A kill from outside, also the OOM killer's, says nothing about the next one's chances.
+  bool no_crash = exited ? status->si_status == 0 : status->si_status == SIGKILL || status->si_status == SIGTERM;
+  bool failed = !ready || hung || (!no_crash && now_ms() - started_at < STABLE_MS);
   int delay_ms = plan_restart(failed);
-  log_line(exited && !failed && asked_for ? "info" : "warn", "serving-process-ended",
+  log_line(exited && !failed && no_crash ? "info" : "warn", "serving-process-ended",
            "\"pid\":%d,\"%s\":%d,\"hung\":%s,\"restartInMs\":%d", pid, exited ? "code" : "signal", status->si_status,
            hung ? "true" : "false", delay_ms);
 }

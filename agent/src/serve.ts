@@ -7,7 +7,7 @@ import { readTokenFile } from "@guestwire/transport/settings-files";
 import { type AgentOptions, createAgent } from "./agent.ts";
 import { messageOf } from "./fault.ts";
 import { KEY, MAX_LISTENERS } from "./keeper/descriptors.ts";
-import { bequeath, readOnce, sharedMemory } from "./keeper/inheritance.ts";
+import { holdForSuccessors, readOnce, sharedMemory } from "./keeper/inheritance.ts";
 import { keeper } from "./keeper/keeper.ts";
 import { leaveDaemonsRunning } from "./keeper/orphaned.ts";
 import { log, setLogLevel } from "./log.ts";
@@ -56,7 +56,8 @@ export async function serve(options: AgentOptions): Promise<void> {
     if (!inherited) for (const listener of listeners) listener.close();
     throw error;
   });
-  bequeath(listeners);
+  keeper().descriptors.dropUnclaimed();
+  holdForSuccessors(listeners);
 
   let ending = false;
   const end = async (reason: string): Promise<void> => {

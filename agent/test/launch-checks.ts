@@ -31,7 +31,7 @@ async function runToExit(request: StartRequest): Promise<Launched> {
     launch({ ...start, tracker, resetOomScore: false, onTreeEmpty: ignore, onPrepared: ignore }, resolve);
   });
   if (launched instanceof Fault) throw launched;
-  await new Promise<void>((resolve) => programs.watch(launched.pid, resolve));
+  await new Promise<void>((resolve) => programs.watch(launched.pid, 0, resolve));
   launched.stdio.close();
   launched.tree.leaderEnded(programs.endingOf(launched.pid)?.hasOrphans ?? true);
   programs.forget(launched.pid);

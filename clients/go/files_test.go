@@ -314,7 +314,7 @@ func TestAnUploadThatTheAgentLosesIsBegunAgainIfItCanBe(t *testing.T) {
 	vm, ctx := connectWith(t, guestwire.Config{}, agent.target), t.Context()
 	data, path := randomBytes(8<<20), agent.dir+"/workspace/file"
 	crashOnce := func() func() {
-		return sync.OnceFunc(func() { check(syscall.Kill(int(must(vm.Stats(ctx)).Agent.Pid), syscall.SIGKILL)) })
+		return sync.OnceFunc(func() { agent.crash(must(vm.Stats(ctx)).Agent.Pid) })
 	}
 
 	stream := io.MultiReader(crashingSource{bytes.NewReader(data), crashOnce()})

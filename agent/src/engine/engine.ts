@@ -254,8 +254,8 @@ export class Engine {
   }
 
   #register(setup: Setup, ownerKey: string | undefined, stdin?: Uint8Array): Execution {
-    const progress = { ownership: ownedBy(ownerKey) };
-    const execution = new Execution(this.#surroundings, this.memory.slots.take(), setup, progress, stdin);
+    const stage = { ownership: ownedBy(ownerKey) };
+    const execution = new Execution(this.#surroundings, this.memory.slots.take(), setup, stage, stdin);
     try {
       this.#store?.begin(execution);
     } catch (error) {

@@ -14,7 +14,7 @@ import { StreamedOutput } from "./output/streamed.ts";
 import { type Caller, Ownership } from "./ownership.ts";
 import { changeOf, type ExecutionRecord } from "./record.ts";
 import { Run, type RunHost, type SignalScope } from "./run.ts";
-import { type FirstSave, KEYS, type Progress, type SavedSignal, type Setup } from "./saved-execution.ts";
+import { type FirstSave, KEYS, type SavedSignal, type SavedStage, type Setup } from "./saved-execution.ts";
 import { SentSignals } from "./sent-signals.ts";
 import { SLOT } from "./slot-layout.ts";
 
@@ -53,13 +53,13 @@ export class Execution implements RunHost {
     private readonly surroundings: Surroundings,
     readonly slot: Slot,
     readonly setup: Setup,
-    progress: Progress,
+    stage: SavedStage,
     stdin: Uint8Array = NO_BYTES,
   ) {
     const { budget, memory } = surroundings;
     const { output } = setup;
     this.record = setup.record;
-    this.ownership = new Ownership(progress.ownership);
+    this.ownership = new Ownership(stage.ownership);
     const { owned, everDetached } = this.ownership;
     this.output =
       output.kind === "captured"
@@ -67,7 +67,7 @@ export class Execution implements RunHost {
         : new StreamedOutput(budget, slot, { ...output, lossless: owned, everDetached });
     if (setup.hasInput)
       this.input = new Input(budget, slot, this.changed.bind(this), output.kind === "captured" ? stdin : undefined);
-    this.run = setup.run && new Run(this, budget, memory.transfers, setup.run, progress.run);
+    this.run = setup.run && new Run(this, budget, memory.transfers, setup.run, stage.run);
     this.#ownerSeenAt = slot.get(SLOT.ownerLeftAt) || monotonicMs();
   }
 
@@ -151,6 +151,7 @@ export class Execution implements RunHost {
     const { output, active } = this;
     this.#stored = "yes";
     this.unsaved = false;
+    this.slot.set(SLOT.ownerLeftAt, this.#ownerSeenAt);
     if (output.kind === "captured") output.takeOver(!active);
     else if (!active) output.seal();
     if (signals.length > 0) this.#signalAnswers().takeOver(signals);
@@ -161,9 +162,9 @@ export class Execution implements RunHost {
     if (this.#stored === "discarded") return;
     const { values } = this.surroundings.memory;
     const record = this.#stored === "yes" ? changeOf(this.record) : undefined;
-    const progress: Progress = { record, ownership: this.ownership.saved, run: this.run?.saved };
-    if (this.#stored === "yes") values.set(KEYS.progress(this.slot.index), progress);
-    else values.set(KEYS.setup(this.slot.index), { setup: this.setup, progress } satisfies FirstSave);
+    const stage: SavedStage = { record, ownership: this.ownership.saved, run: this.run?.saved };
+    if (this.#stored === "yes") values.set(KEYS.stage(this.slot.index), stage);
+    else values.set(KEYS.setup(this.slot.index), { setup: this.setup, stage } satisfies FirstSave);
     this.#stored = "yes";
     this.unsaved = false;
   }
@@ -245,16 +246,18 @@ export class Execution implements RunHost {
   claim(caller: Caller, takeover: boolean, cursor: number): void {
     const log = this.#streamedOutput();
     if (!this.ownership.claim(caller, takeover)) return;
-    this.endOwnerStream?.(new Fault("ALREADY_ATTACHED", "another caller took the execution over"));
+    const { endOwnerStream } = this;
     this.#ownerChanged();
+    endOwnerStream?.(new Fault("ALREADY_ATTACHED", "another caller took the execution over"));
     log.attach(Math.min(cursor, log.end));
     this.#outputMoved();
   }
 
   detach(): void {
-    this.#streamedOutput().detach();
+    const log = this.#streamedOutput();
     this.ownership.detach();
     this.#ownerChanged();
+    log.detach();
     this.#outputMoved();
   }
 
@@ -279,7 +282,7 @@ export class Execution implements RunHost {
     const { values, slots } = this.surroundings.memory;
     this.#stored = "discarded";
     values.delete(KEYS.setup(this.slot.index));
-    values.delete(KEYS.progress(this.slot.index));
+    values.delete(KEYS.stage(this.slot.index));
     this.sentSignals?.discard();
     slots.give(this.slot);
     clearTimeout(this.#abandonment);
@@ -322,7 +325,8 @@ export class Execution implements RunHost {
     this.#ownerCalls = 0;
     this.slot.setFlag(SLOT.endingArrived, false);
     this.slot.set(SLOT.ownerLeftAt, 0);
-    this.unsaved = true;
+    // Before the log drops anything that was the last owner's.
+    this.save();
     clearTimeout(this.#abandonment);
   }
 

@@ -26,8 +26,8 @@ import {
   type Launched,
   type LaunchOptions,
   launch,
-  progressOf,
   resumeLaunch,
+  spawnProgressOf,
 } from "./start/launch.ts";
 import { removeScript } from "./start/script.ts";
 import { Stdio } from "./start/stdio.ts";
@@ -64,6 +64,8 @@ export class Run {
   #process: Launched | undefined;
   /** The program's ending has been taken from the keeper, although it may not be published yet. */
   #collected: boolean;
+  /** The time of an exit that left no output open. It may have come while no process served. */
+  #endedAt: number | undefined;
   #hungUp: boolean | undefined;
   #deadline: NodeJS.Timeout | undefined;
   #overdue = false;
@@ -136,7 +138,7 @@ export class Run {
   takeOver(tracker: TreeTracker, earlier: SavedRun): () => void {
     const { record, slot } = this.host;
     if (record.pid === undefined && !isActive(record.status)) return () => {};
-    const pid = record.pid ?? progressOf(slot).pid;
+    const pid = record.pid ?? spawnProgressOf(slot).pid;
     const stdio = new Stdio(slot);
     stdio.takeOver(record.terminal !== undefined, !this.#collected);
     const [marker, onEmpty] = [markerOf(record), this.#progress.bind(this)];
@@ -278,7 +280,7 @@ export class Run {
 
   #beginPumping({ pid, stdio }: Launched): void {
     const { record, input } = this.host;
-    if (!this.#collected) keeper().programs.watch(pid, () => this.#collectExit("as reported"));
+    if (!this.#collected) keeper().programs.watch(pid, this.options.beganAt, () => this.#collectExit("as reported"));
     this.resume();
     const sink = stdio.inputSink(this.transfers);
     // What was asked for while the launch was under way, or just as the last serving process died.
@@ -336,6 +338,7 @@ export class Run {
     const succeeded = status.kind === "exited" && status.code === 0;
     // First: if the output has ended already, the exit alone would make the status final.
     if (!this.#pumps.anyOpen) this.#stopLeftoversIfAsked();
+    if (!this.#pumps.anyOpen) this.#endedAt = Date.now() - Math.max(Math.floor(monotonicMs() - atMs), 0);
     this.#apply({ kind: "exited", outOfMemory: outOfMemory && !succeeded }, false);
     this.#lingerIfHeldOpen(process);
     this.#progress();
@@ -424,7 +427,7 @@ export class Run {
 
   /** Saving is most of what a short command pays for a takeover, so what the kernel still shows is not saved. */
   #canBeWorkedOut({ kind }: LifeEvent): boolean {
-    if (kind === "started") return this.#inputPipe === undefined;
+    if (kind === "started") return this.host.output.kind === "captured" && this.#inputPipe === undefined;
     return kind === "outputEnded" && !this.host.later && isActive(this.#life.status);
   }
 
@@ -440,7 +443,7 @@ export class Run {
     record.status = this.#life.status;
     record.cause = this.#life.cause;
     if (wasActive && !isActive(record.status)) {
-      record.finishedAt = Date.now();
+      record.finishedAt = (this.#life.state.stopping ? undefined : this.#endedAt) ?? Date.now();
       clearTimeout(this.#deadline);
       this.#deadline = undefined;
       if (this.options.scriptPath) removeScript(this.options.scriptPath);

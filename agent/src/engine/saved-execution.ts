@@ -57,7 +57,7 @@ export interface Setup {
 }
 
 /** What is saved again at each change of stage. */
-export interface Progress {
+export interface SavedStage {
   record?: RecordChange;
   ownership: SavedOwnership;
   run?: SavedRun;
@@ -77,19 +77,19 @@ export interface SavedSignal {
 export interface SavedExecution {
   slotIndex: number;
   setup: Setup;
-  progress: Progress;
+  stage: SavedStage;
   signals: SavedSignal[];
 }
 
-/** The first save has both, and later ones only the progress. */
+/** The first save has both, and later ones only the stage. */
 export interface FirstSave {
   setup: Setup;
-  progress: Progress;
+  stage: SavedStage;
 }
 
 export const KEYS = {
   setup: (slotIndex: number): string => `execution/${slotIndex}/setup`,
-  progress: (slotIndex: number): string => `execution/${slotIndex}/progress`,
+  stage: (slotIndex: number): string => `execution/${slotIndex}/stage`,
   signal: (slotIndex: number, requestId: string): string => `execution/${slotIndex}/signal/${requestId}`,
 };
 
@@ -99,10 +99,10 @@ export function loadExecutions(values: SharedValues): SavedExecution[] {
   const keys = values.keys("execution/").map((key) => ({ key, slotIndex: Number(key.split("/")[1]) }));
   for (const { key, slotIndex } of keys) {
     if (key !== KEYS.setup(slotIndex)) continue;
-    const { setup, progress: first } = values.get(key) as FirstSave;
-    const progress = values.get<Progress>(KEYS.progress(slotIndex)) ?? first;
-    Object.assign(setup.record, progress.record);
-    found.set(slotIndex, { slotIndex, setup, progress, signals: [] });
+    const { setup, stage: first } = values.get(key) as FirstSave;
+    const stage = values.get<SavedStage>(KEYS.stage(slotIndex)) ?? first;
+    Object.assign(setup.record, stage.record);
+    found.set(slotIndex, { slotIndex, setup, stage, signals: [] });
   }
   for (const { key, slotIndex } of keys) {
     const execution = found.get(slotIndex);

@@ -27,14 +27,13 @@ export class SentSignals {
     return this.#answers.size * ANSWER_BYTES;
   }
 
-  /** This process must not have sent any signal yet, since the keeper knows only of its last. */
   takeOver(saved: SavedSignal[]): void {
-    const { signalRequests, lastSignalSent } = keeper().programs;
+    const { requests, lastWasSent } = keeper().programs.inheritedSignals;
     for (const answer of saved.sort((a, b) => a.at - b.at)) {
       const { requestId, at, requestsBefore } = answer;
       if (requestsBefore === undefined) this.#answers.set(requestId, answer);
-      else if (requestsBefore === signalRequests) this.#forget(requestId);
-      else this.#save({ requestId, at, delivered: lastSignalSent || undefined });
+      else if (requestsBefore === requests) this.#forget(requestId);
+      else this.#save({ requestId, at, delivered: lastWasSent || undefined });
     }
   }
 

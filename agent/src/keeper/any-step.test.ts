@@ -65,6 +65,16 @@ const JOBS = {
     const child = await vm.spawn({ command: "sleep", args: ["600"] });
     expect(await child.cancel()).toMatchObject({ status: "cancelled", exit: { signal: "SIGTERM" } });
   },
+  async stoppedOnce(vm) {
+    const slow = '$| = 1; $SIG{TERM} = sub { $n++ }; print "ready"; 1 until sysread(STDIN, $_, 1); print $n';
+    const child = await vm.spawn({ command: "perl", args: ["-e", slow], killGraceMs: 600_000 });
+    const reader = child.stdout.getReader();
+    await reader.read();
+    await vm.executions.cancel(child.id, { wait: false });
+    await new Blob(["x"]).stream().pipeTo(child.stdin);
+    expect(text((await reader.read()).value)).toBe("1");
+    expect(await child.result).toMatchObject({ status: "cancelled", exit: { code: 0 } });
+  },
   async signalledOnce(vm) {
     // The kernel queues real-time signals, so a second one would show.
     const counter = '$| = 1; $SIG{RTMIN} = sub { $n++ }; print "ready"; 1 until sysread(STDIN, $_, 1); print $n';

@@ -7,7 +7,7 @@ import { keeper } from "./keeper.ts";
 
 let memory: SharedMemory | undefined;
 
-/** The memory that the keeper holds or, until a serving process has come as far as `bequeath`, a new one. */
+/** The memory that the keeper holds or, until a serving process has come as far as `holdForSuccessors`, a new one. */
 export function sharedMemory(): SharedMemory {
   if (memory) return memory;
   const keys = [KEY.memory, KEY.stagingRead, KEY.stagingWrite];
@@ -23,10 +23,9 @@ export function sharedMemory(): SharedMemory {
 export const readOnce: ReadOnce = (name, read) => sharedMemory().settings.remember(`read/${name}`, read);
 
 /** Has the keeper hold the memory and the listeners, in one step. Do it before the first call is served. */
-export function bequeath(listeners: readonly { fd?: number }[]): void {
+export function holdForSuccessors(listeners: readonly { fd?: number }[]): void {
   const { descriptors } = keeper();
   const { inherited, files } = sharedMemory();
-  descriptors.dropUnclaimed();
   if (inherited) return;
   descriptors.hold([
     [KEY.memory, files.memoryFd],

@@ -1,7 +1,8 @@
 // The keeper's own duties: replacing the serving process, stopping everything, and what follows from its own death.
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
 import { builtFile } from "@guestwire/linux";
@@ -31,9 +32,9 @@ async function agentWithPreload(args = []) {
 }
 
 /** It ignores SIGTERM, so a stop takes its whole grace. */
-async function spawnStubborn(vm) {
+async function spawnStubborn(vm, killGraceMs = 2000) {
   const args = ["-c", "trap '' TERM; echo ready; exec sleep 600"];
-  const child = await vm.spawn({ command: "sh", args, killGraceMs: 2000 });
+  const child = await vm.spawn({ command: "sh", args, killGraceMs });
   await child.stdout.getReader().read();
   return child;
 }
@@ -72,6 +73,52 @@ test("one that hangs is replaced", async () => {
   await agent.crash("SIGSTOP");
   await expectStillWorking(child);
   expect(logged(agent, "serving-process-ended")[0]).toMatchObject({ hung: true });
+});
+
+test("a stop may take longer than a hang", async () => {
+  const agent = await agentForTest({ args: ["--hang-ms", "3000"] });
+  const child = await spawnStubborn(await client(agent.target), 4500);
+  await agent.kill("SIGTERM");
+  expect(await child.result).toMatchObject({ cause: "shutdown", exit: { signal: "SIGKILL" } });
+  expect([agent.process.exitCode, logged(agent, "serving-process-ended")]).toEqual([0, []]);
+});
+
+// Most systems let only root trace a process that is not its own descendant.
+test.runIf(process.getuid() === 0)("one whose death the kernel holds back is replaced all the same", async () => {
+  // A tracer that never waits hides the death from the parent, as a thread on a dead mount would.
+  const ptrace = process.arch === "x64" ? 101 : 117;
+  const agent = await agentForTest({ args: ["--hang-ms", "1000"] });
+  const tracer = spawn("perl", ["-e", `$| = 1; print syscall(${ptrace}, 0x4206, ${agent.pid}, 0, 0); <STDIN>`]);
+  onTestFinished(() => void tracer.kill());
+  expect(String(await once(tracer.stdout, "data"))).toBe("0");
+  const child = await (await client(agent.target)).spawn({ command: "cat" });
+  await agent.crash();
+  await expectStillWorking(child);
+});
+
+test("SIGTERM ends an agent whose first start is stuck", async () => {
+  const folder = folderForTest();
+  execFileSync("mkfifo", [`${folder}/token`]);
+  const flags = ["--listen", `unix:${folder}/socket`, "--token-file", `${folder}/token`];
+  const agent = spawn(process.execPath, ["--", builtFile("guestwire-agent.cjs"), ...flags], { stdio: "ignore" });
+  // This waits until the serving process has opened it.
+  const writer = await open(`${folder}/token`, "w");
+  agent.kill("SIGTERM");
+  expect(await once(agent, "close")).toEqual([null, "SIGTERM"]);
+  await writer.close();
+});
+
+test("the ending of a child that a program gave to the keeper is not kept", async () => {
+  const agent = await agentForTest();
+  const clone = process.arch === "x64" ? 56 : 220;
+  const withCloneParent = `for (1 .. 5000) { syscall(${clone}, 0x8000 | 17, 0, 0, 0, 0) or POSIX::_exit(42) }`;
+  const heapKiB = () => Number(/RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${agent.keeperPid}/status`, "utf8"))[1]);
+  const vm = await client(agent.target);
+  await vm.exec({ command: "true" });
+  const before = heapKiB();
+  expect((await vm.exec({ command: "perl", args: ["-MPOSIX", "-e", withCloneParent] })).exit.code).toBe(0);
+  // Together they would take 312 KiB.
+  expect(heapKiB() - before).toBeLessThan(200);
 });
 
 test("a keeper that a command has stopped is woken", async () => {

@@ -40,8 +40,7 @@ export class Keeper {
     this.pid = pid;
     this.restarts = restarts;
     this.stopping ||= stopping === 1;
-    this.programs.signalRequests = signalRequests;
-    this.programs.lastSignalSent = lastSignalSent === 1;
+    this.programs.inheritSignals(signalRequests, lastSignalSent === 1);
   }
 
   /** `handler` must end the process. */
@@ -52,14 +51,15 @@ export class Keeper {
   /** From now on the keeper replaces this process when it ends, or when it has been silent for `hangMs`. */
   announceReady(hangMs: number): void {
     this.link.tell(REQUEST.ready, [hangMs]);
-    setInterval(() => this.askIfStopping(), Math.ceil(hangMs / HEARTBEATS)).unref();
+    setInterval(() => this.link.ask(REQUEST.sync, [0]), Math.ceil(hangMs / HEARTBEATS)).unref();
     this.#ready = true;
     this.#deliver();
   }
 
   /** Unlike `stopping`, this knows of a signal that the keeper got a moment ago. */
   askIfStopping(): boolean {
-    this.stopping ||= this.link.ask(REQUEST.sync, [0])[0] === 1;
+    const [stopping] = this.link.ask(REQUEST.sync, [0]);
+    this.stopping ||= stopping === 1;
     return this.stopping;
   }
 

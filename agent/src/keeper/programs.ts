@@ -10,17 +10,43 @@ export interface ProgramEnding extends Ending {
 }
 
 export class Programs {
-  /** Counts what `signal` was asked, by any serving process. With it a successor learns whether a signal went out. */
+  /** Counts what `signal` was asked, by any serving process. With it the next one learns whether a signal went out. */
   signalRequests = 0;
-  lastSignalSent = false;
+  /** That count when the last serving process died, and the answer to its last request. */
+  inheritedSignals = { requests: 0, lastWasSent: false };
+  /** While this is above 0, an ending may belong to a program that is not watched yet. The takeover counts as one. */
+  #startsUnderWay = 1;
   readonly #endings = new Map<number, ProgramEnding>();
   readonly #watchers = new Map<number, () => void>();
   #onOrphansReaped: (pids: number[]) => void = () => {};
 
   constructor(private readonly link: Link) {}
 
-  /** Calls `onEnded` once `endingOf` has the program's ending, and never before this returns. */
-  watch(pid: number, onEnded: () => void): void {
+  inheritSignals(requests: number, lastWasSent: boolean): void {
+    this.signalRequests = requests;
+    this.inheritedSignals = { requests, lastWasSent };
+  }
+
+  /** A child is about to be made. Call `endStart` once it is watched, or there is none. */
+  beginStart(): void {
+    this.#startsUnderWay++;
+  }
+
+  /**
+   * Endings that nobody watches are of no use: an earlier serving process had stored them, or they are those of children
+   * that a program made with CLONE_PARENT.
+   */
+  endStart(): void {
+    if (--this.#startsUnderWay > 0) return;
+    for (const pid of this.#endings.keys()) if (!this.#watchers.has(pid)) this.forget(pid);
+  }
+
+  /**
+   * Calls `onEnded` once `endingOf` has the program's ending, and never before this returns. An ending from before
+   * `startedAfter` is that of an earlier process with this pid.
+   */
+  watch(pid: number, startedAfter: number, onEnded: () => void): void {
+    if ((this.#endings.get(pid)?.atMs ?? Infinity) < startedAfter) this.forget(pid);
     this.#watchers.set(pid, onEnded);
     if (this.#endings.has(pid)) this.#tellWatcher(pid);
   }
@@ -43,19 +69,13 @@ export class Programs {
 
   /** For a child whose ending is of no interest. */
   ignore(pid: number): void {
-    this.watch(pid, () => this.forget(pid));
-  }
-
-  /** The last serving process had stored these endings, and died before it said so. */
-  forgetUnwatched(): void {
-    for (const pid of this.#endings.keys()) if (!this.#watchers.has(pid)) this.forget(pid);
+    this.watch(pid, 0, () => this.forget(pid));
   }
 
   /** False if the program has been reaped, after which its pid and its group's number may be a stranger's. */
   signal(pid: number, scope: "process" | "group", signal: number): boolean {
     this.signalRequests++;
-    this.lastSignalSent = this.link.ask(REQUEST.signal, [scope === "group" ? -pid : pid, signal])[0] === 1;
-    return this.lastSignalSent;
+    return this.link.ask(REQUEST.signal, [scope === "group" ? -pid : pid, signal])[0] === 1;
   }
 
   /** Whether any orphan lives, or waits to be reaped. */
@@ -79,7 +99,8 @@ export class Programs {
     const [, pid = 0, code = 0, status = 0, userCpuMs = 0, systemCpuMs = 0, atMs = 0, hasOrphans] = words;
     const ending = { status: toWaitStatus(code, status), userCpuMs, systemCpuMs, atMs, hasOrphans: hasOrphans === 1 };
     this.#endings.set(pid, ending);
-    this.#tellWatcher(pid);
+    if (this.#startsUnderWay === 0 && !this.#watchers.has(pid)) this.forget(pid);
+    else this.#tellWatcher(pid);
   }
 
   noteOrphanEnded(): void {

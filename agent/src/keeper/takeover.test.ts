@@ -29,7 +29,9 @@ test.each([[[]], [["--state-dir"]]])("an exit while no process serves is the ker
   signalPid(agent.pid, "SIGSTOP");
   writeFileSync(inWorkspace("go"), "");
   await expect.poll(() => [coded.pid, signalled.pid].map(isRunning)).toEqual([false, false]);
+  const endedBy = Date.now();
   await agent.crash();
+  expect(new Date((await coded.result).finishedAt).getTime()).toBeLessThanOrEqual(endedBy + 20);
   expect([await coded.exit, await signalled.exit]).toMatchObject([
     { code: 200 },
     { kind: "signaled", signalNumber: 40 },

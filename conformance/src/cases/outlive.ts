@@ -233,7 +233,7 @@ export const outlive: Case[] = [
         () => true,
         () => false,
       );
-      if (!finished) await t.rejects("the last piece", last, "INTERRUPTED");
+      if (!finished) await t.rejects("the last piece", last, { code: "INTERRUPTED", field: "id" });
       await expectContent(t, "file", finished ? "new content" : "old");
       await expectNames(t, "file");
     },

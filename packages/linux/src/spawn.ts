@@ -83,6 +83,8 @@ export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => vo
   );
 }
 
+export type SiblingOutcome = { kind: "started"; pid: number } | SpawnFailure;
+
 /** How far the start of a sibling has got. It is `progress_t` of native/child.h, which the kernel and the child write. */
 export class SpawnProgress {
   static readonly WORDS = 4;
@@ -108,7 +110,7 @@ export class SpawnProgress {
 export function spawnSibling(
   options: SpawnOptions,
   progress: SpawnProgress,
-  done: (outcome: { kind: "started"; pid: number } | SpawnFailure) => void,
+  done: (outcome: SiblingOutcome) => void,
 ): () => void {
   return start(options, progress.words, done, (pid) => done({ kind: "started", pid }));
 }

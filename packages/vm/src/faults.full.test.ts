@@ -194,7 +194,7 @@ test("an agent that was stopped for longer than its caller waits loses nothing",
   const events = [];
   const impatient = await connect(vm.target, { silenceMs: 4000, onConnection: ({ state }) => events.push(state) });
   const { stdout } = await impatient.exec(
-    shell(`echo x >>/tmp/once; kill -STOP ${agent.pid}; sleep 12; kill -CONT ${agent.pid}; cat /tmp/once`),
+    shell("echo x >>/tmp/once; killall -STOP guestwire-agent; sleep 12; killall -CONT guestwire-agent; cat /tmp/once"),
   );
   await impatient.close();
   expect([Buffer.from(stdout).toString(), events[0], events.at(-1)]).toEqual(["x\n", "lost", "restored"]);

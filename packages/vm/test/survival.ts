@@ -8,9 +8,14 @@ import { expect } from "vitest";
 import type { QemuVM } from "../src/index.ts";
 import { PATIENTLY, sh } from "./guest.ts";
 
-/** BusyBox has no pkill. The brackets keep this line from matching itself. */
-const PKILL_NODE = `if command -v pkill; then exec pkill -f 'no[d]e'; fi
-  for file in $(grep -ls 'no[d]e' /proc/[0-9]*/cmdline); do pid=\${file#/proc/}; kill \${pid%/*}; done`;
+/** `pkill -f node` in the guest. BusyBox has no pkill. The brackets keep these commands from matching themselves. */
+async function killByCommandLine(vm: QemuVM): Promise<void> {
+  const search =
+    "if command -v pkill >/dev/null; then exec pkill -f 'no[d]e'; fi; grep -ls 'no[d]e' /proc/[0-9]*/cmdline || true";
+  const pids = (await sh(vm, search, { user: "root" })).match(/\d+/g) ?? [];
+  expect(pids).not.toContain("1");
+  if (pids.length > 0) await vm.exec({ command: "kill", args: pids, user: "root" });
+}
 
 /** Starts a build that prints numbered steps until it is told to end, and a server that a finished command left. */
 export async function startWork(vm: QemuVM) {
@@ -56,7 +61,7 @@ async function expectNewServingProcess(vm: QemuVM, cause: (pid: number) => Promi
 }
 
 export function killEveryNode(vm: QemuVM): Promise<void> {
-  return expectNewServingProcess(vm, () => sh(vm, PKILL_NODE, { user: "root" }));
+  return expectNewServingProcess(vm, () => killByCommandLine(vm));
 }
 
 /** Makes the serving process the OOM killer's first choice, and has the kernel run that killer. */

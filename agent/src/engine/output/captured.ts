@@ -6,7 +6,7 @@ import type { Call } from "../call.ts";
 import { SLOT } from "../slot-layout.ts";
 import { type Excerpt, HeadAndTail } from "./head-and-tail.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
-import type { OutputKeeper } from "./output.ts";
+import type { RetainedOutput } from "./output.ts";
 import { ResultMemory } from "./result-memory.ts";
 
 /** A stream may always keep this much of its head and tail, however short of memory the agent is. */
@@ -29,7 +29,7 @@ function numberFor(stream: StreamName, first: number): number {
  * An Exec's output. Up to its limit it is one log. What comes past the limit is only counted or, if the Exec truncates,
  * each stream keeps its own head and tail from then on, and the log keeps only its newest page for observers.
  */
-export class CapturedOutput implements OutputKeeper {
+export class CapturedOutput implements RetainedOutput {
   readonly kind = "captured";
   readonly #memory: ResultMemory;
   readonly #log: OutputLog;

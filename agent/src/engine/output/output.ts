@@ -14,7 +14,7 @@ export interface OutputSink {
 }
 
 /** An execution's log, with its rules for what is kept. */
-export interface OutputKeeper extends OutputSink {
+export interface RetainedOutput extends OutputSink {
   readonly end: number;
   readonly retainedFrom: number;
   readonly acknowledged: number;

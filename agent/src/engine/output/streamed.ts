@@ -4,7 +4,7 @@ import type { Slot } from "../../shared-memory/slots.ts";
 import type { Budget } from "../budget.ts";
 import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
-import type { OutputKeeper } from "./output.ts";
+import type { RetainedOutput } from "./output.ts";
 
 export interface StreamedOptions {
   windowBytes: number;
@@ -18,7 +18,7 @@ export interface StreamedOptions {
 }
 
 /** Keeps the newest bytes as history and, while it is lossless, every unacknowledged one. */
-export class StreamedOutput implements OutputKeeper {
+export class StreamedOutput implements RetainedOutput {
   readonly kind = "streamed";
   readonly #log: OutputLog;
   #lossless: boolean;

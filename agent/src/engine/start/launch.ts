@@ -1,4 +1,4 @@
-import { type SpawnOptions, SpawnProgress, spawnSibling } from "@guestwire/linux";
+import { type SiblingOutcome, type SpawnOptions, SpawnProgress, spawnSibling } from "@guestwire/linux";
 import { signalNumber } from "@guestwire/protocol";
 import { Fault, messageOf } from "../../fault.ts";
 import { keeper } from "../../keeper/keeper.ts";
@@ -44,7 +44,7 @@ export type AbortLaunch = (afterMs: number) => void;
 export function launch(options: LaunchOptions, done: (outcome: Launched | Fault) => void): AbortLaunch {
   const { request, defaults, scriptPath, slot } = options;
   const stdio = new Stdio(slot);
-  const progress = progressOf(slot);
+  const progress = spawnProgressOf(slot);
   let tree: Tree | undefined;
   /** Interrupts the step that is under way. */
   let interrupt = (): void => {};
@@ -70,7 +70,7 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
   };
 
   const run = (planned: Plan, spawnOptions: SpawnOptions, inTree: Tree, mayRetry: boolean): void => {
-    const dequeue = spawnSibling(spawnOptions, progress, (outcome) => {
+    const onOutcome = (outcome: SiblingOutcome): void => {
       if (outcome.kind === "started") {
         aborter.stop();
         stdio.closeChildEnds();
@@ -87,7 +87,12 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
       } else {
         fail(explainFailure(outcome, planned));
       }
+    };
+    const dequeue = spawnSibling(spawnOptions, progress, (outcome) => {
+      onOutcome(outcome);
+      keeper().programs.endStart();
     });
+    keeper().programs.beginStart();
     interrupt = () => {
       dequeue();
       killChild(progress);
@@ -132,13 +137,13 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
   return aborter.abort;
 }
 
-export function progressOf(slot: Slot): SpawnProgress {
+export function spawnProgressOf(slot: Slot): SpawnProgress {
   return new SpawnProgress(slot.words(SLOT.spawnProgress, SpawnProgress.WORDS));
 }
 
 /** For a start during which the last serving process died. Its child, if it has one, goes on by itself. */
 export function fateOfLaunch(slot: Slot): "ran" | "never ran" | "under way" {
-  const progress = progressOf(slot);
+  const progress = spawnProgressOf(slot);
   const child = progress.pid === 0 || keeper().programs.endingOf(progress.pid) ? undefined : readStat(progress.pid);
   if (child?.onlyForked && !child.dead) return "under way";
   return progress.ranProgram ? "ran" : "never ran";
@@ -150,10 +155,10 @@ export function resumeLaunch(
   { stdio, tree }: Omit<Launched, "pid">,
   done: (outcome: Launched | Fault) => void,
 ): AbortLaunch {
-  const progress = progressOf(slot);
+  const progress = spawnProgressOf(slot);
   const aborter = repeatedAbort(() => killChild(progress));
   // Its ending is needed, and may have come already.
-  if (progress.pid !== 0) keeper().programs.watch(progress.pid, () => {});
+  if (progress.pid !== 0) keeper().programs.watch(progress.pid, 0, () => {});
   const look = (): void => {
     const fate = fateOfLaunch(slot);
     if (fate === "under way") {

@@ -1,7 +1,8 @@
 import { signalNumber } from "@guestwire/protocol";
 import { monotonicMs } from "../../clock.ts";
+import { keeper } from "../../keeper/keeper.ts";
 import type { ProcessName } from "../record.ts";
-import type { ProcessStat } from "./proc.ts";
+import { type ProcessStat, signalProcess } from "./proc.ts";
 import { signalTree } from "./signal.ts";
 import type { Stoppable } from "./tree.ts";
 
@@ -19,8 +20,9 @@ export interface StopReport {
 export interface StopState {
   /** On the monotonic clock. */
   killAt: number;
-  /** SIGTERM has been sent. */
-  warned?: boolean;
+  termSentTo?: "group" | "all";
+  /** Until it is sent: the keeper's count of signal requests. The next one is SIGTERM for the program's group. */
+  requestsBefore?: number;
   signalled?: [pid: number, name: string][];
 }
 
@@ -33,31 +35,37 @@ export class Stop {
   readonly #signalled: Map<number, string>;
   readonly #firstMembers: ProcessStat[];
   #killAt: number;
-  #warned: boolean;
+  #termSentTo: StopState["termSentTo"];
   #giveUpAt: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   /** It sends nothing until `begin`, so that the stop can be stored before it has any effect. */
   constructor(
     private readonly tree: Stoppable,
-    { killAt, warned = false, signalled }: StopState,
+    { killAt, termSentTo, requestsBefore = Infinity, signalled }: StopState,
     private readonly done: (report: StopReport) => void,
   ) {
     this.#signalled = new Map(signalled);
     this.#killAt = killAt;
-    this.#warned = warned;
-    this.#firstMembers = warned ? [] : this.#members();
+    this.#termSentTo =
+      termSentTo ?? (keeper().programs.inheritedSignals.requests > requestsBefore ? "group" : undefined);
+    this.#firstMembers = termSentTo === "all" ? [] : this.#members();
   }
 
   get state(): StopState {
-    return { killAt: this.#killAt, warned: this.#warned, signalled: [...this.#signalled] };
+    const requestsBefore = this.#termSentTo ? undefined : keeper().programs.signalRequests;
+    return { killAt: this.#killAt, termSentTo: this.#termSentTo, requestsBefore, signalled: [...this.#signalled] };
   }
 
   begin(): void {
     const members = this.#firstMembers.splice(0);
-    if (!this.#warned)
-      for (const name of ["SIGTERM", "SIGCONT"] as const) signalTree(this.tree, signalNumber(name), members);
-    this.#warned = true;
+    const { tree } = this;
+    const term = signalNumber("SIGTERM");
+    // Many programs take a second SIGTERM to mean that they must quit at once.
+    if (this.#termSentTo === undefined) signalTree(tree, term, members);
+    else for (const member of members) if (member.group !== tree.leader) signalProcess(member, term);
+    if (this.#termSentTo !== "all") signalTree(tree, signalNumber("SIGCONT"), members);
+    this.#termSentTo = "all";
     this.#schedule(0);
   }
 

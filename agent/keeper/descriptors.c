@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "keeper.h"
@@ -35,6 +37,16 @@ size_t list_descriptors(size_t *next_key, double *keys, int *fds, size_t max) {
     fds[count++] = held[*next_key];
   }
   return count;
+}
+
+// The only sockets that are held are listeners.
+void remove_socket_files(void) {
+  for (size_t key = 0; key < capacity; key++) {
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    bool named = getsockname(held[key], (struct sockaddr *)&address, &size) == 0 && address.ss_family == AF_UNIX;
+    if (named) unlink(((struct sockaddr_un *)&address)->sun_path);
+  }
 }
 
 // `guestwire-keeper --discard` reads descriptors 0 and 1 to their ends. A serving process whose keeper was killed leaves

@@ -57,4 +57,5 @@ bool send_events(void);
 void hold_descriptor(size_t key, int fd);
 // Fills both lists from `*next_key` on, and returns their length.
 size_t list_descriptors(size_t *next_key, double *keys, int *fds, size_t max);
+void remove_socket_files(void);
 _Noreturn void discard_output(void);

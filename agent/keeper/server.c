@@ -89,6 +89,7 @@ static int plan_restart(bool failed) {
   close_link();
   if (stopping && ++stop_attempts >= MAX_STOP_ATTEMPTS) {
     kill_all_children();
+    remove_socket_files();
     _exit(1);
   }
   if (!failed) failures = 0;

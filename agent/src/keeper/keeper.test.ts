@@ -159,7 +159,7 @@ test("if no serving process can do the stop, the keeper kills everything", async
   await expect.poll(() => logged(agent, "serving-process-ended").length).toBeGreaterThan(1);
   await agent.kill("SIGTERM");
   expect([pid, Number(text(daemon.stdout))].map(isRunning)).toEqual([false, false]);
-  expect(agent.process.exitCode).toBe(1);
+  expect([agent.process.exitCode, existsSync(agent.socketPath)]).toEqual([1, false]);
 });
 
 test("a signal to both processes, as from Ctrl-C, stops everything", async () => {

@@ -23,6 +23,8 @@ import { WorkFolder } from "./work-folder.ts";
 
 /** How long a new agent serves before the old bundle is given up. Callers are back by then, and may make it crash. */
 const TRIAL_MS = 1000;
+/** A serving process that dies during a dry run leaves it to the next, this many times. */
+const MAX_DRY_RUNS = 5;
 const PENDING_KEY = "upgrade";
 /** In the state directory. The reload commands of packages/image/src/services.ts write the first and read the second. */
 const RELOAD_REQUEST = "reload-request";
@@ -36,6 +38,8 @@ interface Pending {
   /** Where the outcome goes. */
   outcomeFile: string | undefined;
   isReload: boolean;
+  /** How many dry runs have been begun. It is removed once the keeper has been asked to try the bundle. */
+  dryRuns?: number;
   /** Why the new agent gave up, if it could say. */
   failure?: string;
   /** Files of the old bundle that cannot be put back. */
@@ -150,7 +154,14 @@ class Switcher {
       await this.#finish(pending, { switched: false, message: `${reasonOf(error, this.#home)}. ${state}` });
       return false;
     }
+    return this.#check(pending);
+  }
+
+  /** As `begin`, once the new bundle is in its work folder and the running one at home. */
+  async #check({ dryRuns = 0, ...pending }: Pending): Promise<boolean> {
+    const work = new WorkFolder(this.#home, pending.workFolder);
     try {
+      this.#record({ ...pending, dryRuns: dryRuns + 1 });
       await dryRun(work.bundle);
     } catch (error) {
       await this.#finish(pending, this.#wentBack(pending, `the new bundle failed its check: ${messageOf(error)}`));
@@ -158,10 +169,11 @@ class Switcher {
     }
     log("info", "trying-bundle", { ...readManifest(work.bundle) });
     this.agent.keeper.tryCommand([join(work.bundle, LAUNCHER), ...process.argv.slice(2)]);
+    this.#record(pending);
     return true;
   }
 
-  /** Ends the switch that an earlier process began. False if this is the new agent, and it must give way to the old. */
+  /** Ends the switch that an earlier process began. False if this process must give way to another bundle. */
   async #conclude(pending: Pending): Promise<boolean> {
     const work = new WorkFolder(this.#home, pending.workFolder);
     const isInPlace = (): boolean => pending.identity !== undefined && identityOf(this.#home) === pending.identity;
@@ -178,7 +190,11 @@ class Switcher {
         }
       }
     }
-    const failure = pending.failure ?? "the new agent ended or hung as it came up, for a reason that is in its log";
+    const wasChecking = pending.dryRuns !== undefined && this.folder !== work.bundle;
+    if (wasChecking && (pending.dryRuns as number) < MAX_DRY_RUNS) return !(await this.#check(pending));
+    const failure = wasChecking
+      ? "the running agent died again and again while it checked the new bundle: try again"
+      : (pending.failure ?? "the new agent ended or hung as it came up, for a reason that is in its log");
     const switched = (): Outcome => ({ switched: true, message: `the agent now runs ${this.#describe()}` });
     await this.#finish(pending, isInPlace() ? switched() : this.#wentBack(pending, failure));
     return true;

@@ -125,6 +125,18 @@ test("whenever the serving process is killed, the bundle is whole and the outcom
   await agent.expectWholeAt(manifestOf(installed).version);
 });
 
+test("a kill of the running agent during the dry run does not count against the new bundle", async () => {
+  const agent = await bundledAgent();
+  const [checking, goOn] = [join(agent.dir, "checking"), join(agent.dir, "go-on")];
+  const waits = `{ const fs = require("node:fs"); fs.writeFileSync("${checking}", ""); while (!fs.existsSync("${goOn}")); }`;
+  const cli = agent.upgrade("--bundle", bundle("new", waits));
+  await expect.poll(() => existsSync(checking)).toBe(true);
+  await agent.crash();
+  writeFileSync(goOn, "");
+  expect(await cli.result).toMatchObject({ code: 0 });
+  await agent.expectWholeAt("new");
+});
+
 test("a reload goes back from files that were written in place, and from no files at all", async () => {
   const agent = await bundledAgent();
   const old = bundle("old");

@@ -47,5 +47,5 @@ test("the bytecode of another source is not used, though that has the same lengt
   for (const name of [entry, cache]) copyFileSync(builtFile(name), join(folder, name));
   const length = readFileSync(builtFile(code)).length;
   writeFileSync(join(folder, code), "// another hash\nconsole.log('the source')".padEnd(length));
-  expect((await startCommand([process.execPath, join(folder, entry)]).result).stdout).toBe("the source\n");
+  expect((await startCommand([process.execPath, join(folder, entry), "--version"]).result).stdout).toBe("the source\n");
 });

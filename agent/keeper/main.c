@@ -10,11 +10,15 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "keeper.h"
+
+// After so many, signals get their turn.
+#define REQUESTS_AT_ONCE 64
+// How soon events are tried again, when the serving process has left its socket full.
+#define RESEND_MS 2
 
 bool stopping;
 
@@ -68,38 +72,30 @@ static void read_command(void) {
   free(arguments);
 }
 
-static int take_signals(void) {
-  const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
-  sigset_t set;
-  sigemptyset(&set);
-  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaddset(&set, numbers[i]);
+static void block_signals(sigset_t *set) {
+  const int numbers[] = {SIGCHLD, SIGCONT, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
+  sigemptyset(set);
+  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaddset(set, numbers[i]);
   // If it was inherited as ignored, the kernel would throw endings away.
   signal(SIGCHLD, SIG_DFL);
-  sigprocmask(SIG_BLOCK, &set, NULL);
-  int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-  if (fd < 0) die("take signals");
-  return fd;
+  sigprocmask(SIG_BLOCK, set, NULL);
 }
 
-static void handle_signals(int fd) {
-  struct signalfd_siginfo signals[8];
-  ssize_t bytes = read(fd, signals, sizeof signals);
-  for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *signals; i++) {
-    int number = (int)signals[i].ssi_signo;
-    if (number == SIGCHLD) collect_children();
-    if (number == SIGUSR2) announce(RELOAD);
-    if (number != SIGTERM && number != SIGINT && number != SIGHUP) continue;
-    stopping = true;
-    announce(STOP);
-    // Until one has served there is nothing to stop, and it may never listen: it could be there for --relay.
-    if (server_pid && !ever_ready) kill(server_pid, number);
-  }
+static void handle_signal(int number) {
+  if (number == SIGCHLD) collect_children();
+  if (number == SIGUSR2) announce(RELOAD);
+  if (number != SIGTERM && number != SIGINT && number != SIGHUP) return;
+  stopping = true;
+  announce(STOP);
+  // Until one has served there is nothing to stop, and it may never listen: it could be there for --relay.
+  if (server_pid && !ever_ready) kill(server_pid, number);
 }
 
 int main(int count, char **args) {
   if (count > 1 && strcmp(args[1], "--discard") == 0) discard_output();
   read_command();
-  int signal_fd = take_signals();
+  sigset_t signals;
+  block_signals(&signals);
   if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0) die("adopt orphans");
   struct rlimit files;
   if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -111,12 +107,15 @@ int main(int count, char **args) {
   mlockall(MCL_CURRENT | MCL_ONFAULT);
 
   for (;;) {
+    // Endings first, since a caller is waiting for them.
+    send_events();
+    int served = 0;
+    while (served < REQUESTS_AT_ONCE && serve_next_request()) served++;
+    bool all_sent = send_events();
     int wait_ms = tend_server();
-    struct pollfd watched[] = {{.fd = signal_fd, .events = POLLIN},
-                               {.fd = link_fd, .events = send_events() ? POLLIN : POLLIN | POLLOUT}};
-    if (poll(watched, 2, wait_ms) <= 0) continue;
-    // Signals first, so that no request is answered as if a stop had not been asked for.
-    if (watched[0].revents) handle_signals(signal_fd);
-    if (watched[1].revents & POLLIN) serve_next_request();
+    if (served == REQUESTS_AT_ONCE) wait_ms = 0;
+    else if (!all_sent && wait_ms != 0) wait_ms = RESEND_MS;
+    struct timespec limit = {wait_ms / 1000, wait_ms % 1000 * 1000000};
+    handle_signal(sigtimedwait(&signals, NULL, wait_ms < 0 ? NULL : &limit));
   }
 }

@@ -3,6 +3,9 @@
 // An upgrade replaces the serving process and not the keeper, so every later agent must be able to speak this version.
 // Add requests and raise PROTOCOL_VERSION; never change one. Each message is one packet of doubles, of which the first
 // says what kind it is. Every ending that is known is sent before any REPLY.
+//
+// The keeper reads requests whenever a signal has woken it, and the serving process sends it SIGCONT for those that cannot
+// wait. So a short command wakes the keeper once, by its exit.
 #pragma once
 
 #define PROTOCOL_VERSION 1

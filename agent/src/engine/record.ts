@@ -64,15 +64,33 @@ export type RecordChange = Omit<
   | "cwd"
   | "user"
   | "envNames"
+  | "shortened"
   | "labels"
   | "createdAt"
 > & { command?: string };
 
 /** Leaves out what was known from the first. A start with no command learns it only at its launch. */
 export function changeOf(record: ExecutionRecord): RecordChange {
-  const { instanceId, fingerprint, generatedId, args, cwd, user, envNames, shortened, labels, createdAt, ...rest } =
-    record;
-  return rest;
+  const { id, command, status, cause, terminal, finishedAt, pid, exit, exitCursor, usage, failure } = record;
+  const { outputLeftOpen, filterLeftRunning, outputIncomplete, killed, survivors } = record;
+  return {
+    id,
+    command,
+    status,
+    cause,
+    terminal,
+    finishedAt,
+    pid,
+    exit,
+    exitCursor,
+    usage,
+    failure,
+    outputLeftOpen,
+    filterLeftRunning,
+    outputIncomplete,
+    killed,
+    survivors,
+  } satisfies Record<keyof RecordChange, unknown>;
 }
 
 /** The value of GUESTWIRE_EXECUTION in its processes. */
@@ -98,7 +116,8 @@ export function recordBytes(record: ExecutionRecord): number {
     failure?.facts.path ?? "",
     ...record.args,
     ...record.envNames,
-    ...Object.entries(record.labels).flat(),
+    ...Object.keys(record.labels),
+    ...Object.values(record.labels),
   ];
   const processes = (killed.length + survivors.length) * 3 * STRING_OVERHEAD_BYTES;
   return texts.reduce((sum, text) => sum + textBytes(text), RECORD_OVERHEAD_BYTES + processes);

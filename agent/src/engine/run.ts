@@ -124,11 +124,10 @@ export class Run {
     const { scriptPath } = this.options;
     // The file must not exist before anything names it.
     if (scriptPath) this.host.save();
-    const callbacks = { onTreeEmpty: this.#progress.bind(this), onPrepared: this.#onPrepared.bind(this) };
-    this.#abortLaunch = launch(
-      { ...options, ...callbacks, slot, marker: markerOf(record), scriptPath },
-      this.#onLaunched.bind(this),
-    );
+    const onTreeEmpty = this.#progress.bind(this);
+    const onPrepared = this.#onPrepared.bind(this);
+    const whole = Object.assign(options, { slot, marker: markerOf(record), scriptPath, onTreeEmpty, onPrepared });
+    this.#abortLaunch = launch(whole, this.#onLaunched.bind(this));
     // It waits for its user to be looked up. Saving charges the budget, which the next start must find done.
     if (this.host.unsaved) this.host.save();
     this.#watchDeadline();

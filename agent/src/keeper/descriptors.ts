@@ -28,7 +28,9 @@ export class HeldDescriptors {
   /** The keeper's copy holds back the end of a program's input, and a terminal's hang-up. Those must go `now`. */
   drop(key: number, when: "now" | "soon"): void {
     this.link.change(CHANGE.drop, key);
-    if (when === "now") this.link.flush();
+    if (when === "soon") return;
+    this.link.flush();
+    this.link.wake();
   }
 
   /** What the last serving process had under this key. The keeper goes on holding it. */

@@ -11,9 +11,10 @@ let connected: Keeper | undefined;
 
 /** The first call connects to it. */
 export function keeper(): Keeper {
+  if (connected) return connected;
   const fd = process.env[SOCKET_VARIABLE];
-  if (!connected && !fd) throw new Error("the agent has no keeper: start it as guestwire-agent");
-  connected ??= new Keeper(new Link(Number(fd)));
+  if (!fd) throw new Error("the agent has no keeper: start it as guestwire-agent");
+  connected = new Keeper(new Link(Number(fd)));
   return connected;
 }
 

@@ -18,9 +18,11 @@ export const CHANGE = { hold: 1, drop: 2, forget: 3 } as const;
 export const EVENT = { reply: 1, held: 2, ended: 3, orphanEnded: 4, stop: 5, reload: 6 } as const;
 export const MAX_MESSAGE_WORDS = 16_384;
 
-/** A keeper that is silent for this long may have been stopped by a signal, and is woken. */
+/** A keeper that is silent for this long is woken again. */
 const WAKE_AFTER_MS = 1000;
 const MAX_WAKES = 120;
+/** The keeper is woken once this many messages may be waiting, since the kernel bounds the descriptors that are on their way. */
+const MAX_UNREAD = 32;
 /** Changes that nothing waits for go with the next start's, or after this long. */
 const LAZY_MS = 20;
 const MAX_LAZY_WORDS = 1024;
@@ -35,6 +37,9 @@ export class Link {
   readonly #socket: Descriptor;
   readonly #incoming = new Float64Array(MAX_MESSAGE_WORDS);
   readonly #outgoing = new Float64Array(MAX_MESSAGE_WORDS);
+  readonly #keeperPid = process.ppid;
+  /** The messages that were sent since the keeper was last woken. */
+  #unread = 0;
   #changes: number[] = [];
   #lazyTimer: NodeJS.Timeout | undefined;
 
@@ -44,10 +49,9 @@ export class Link {
     this.#socket.whenReadable(() => this.#receive(0));
   }
 
-  tell(request: number, args: readonly number[] = [], fds: readonly number[] = []): void {
-    this.#outgoing[0] = request;
-    this.#outgoing.set(args, 1);
-    this.#send(1 + args.length, fds);
+  tell(request: number, args: readonly number[] = []): void {
+    this.#sendWords(request, args, []);
+    this.wake();
   }
 
   tellText(request: number, arg: number, text: string): void {
@@ -55,6 +59,7 @@ export class Link {
     this.#outgoing.set([request, arg, bytes.length]);
     new Uint8Array(this.#outgoing.buffer).set(bytes, 3 * 8);
     this.#send(3 + Math.ceil(bytes.length / 8), []);
+    this.wake();
   }
 
   /** Blocks until the keeper has replied, which takes some tens of microseconds. */
@@ -62,7 +67,7 @@ export class Link {
     this.tell(request, args);
     for (let wakes = 0; ; ) {
       const count = this.#receive(WAKE_AFTER_MS);
-      if (count === undefined) this.#wake(wakes++);
+      if (count === undefined) this.#wakeAgain(wakes++);
       else if (this.#incoming[0] === EVENT.reply) return Array.from(this.#incoming.subarray(1, count));
     }
   }
@@ -74,20 +79,34 @@ export class Link {
     this.#lazyTimer ??= setTimeout(() => {
       this.#lazyTimer = undefined;
       this.flush();
+      this.wake();
     }, LAZY_MS).unref();
   }
 
-  /** Sends the queued changes, with a descriptor for each that holds one. */
+  /** Sends the queued changes, with a descriptor for each that holds one. The keeper reads them when it next wakes. */
   flush(fds: readonly number[] = []): void {
     const changes = this.#changes;
     this.#changes = [];
-    if (changes.length > 0) this.tell(REQUEST.update, changes, fds);
+    if (changes.length > 0) this.#sendWords(REQUEST.update, changes, fds);
+    if (this.#unread >= MAX_UNREAD) this.wake();
+  }
+
+  /** Has the keeper read what was sent. This signal also sets it going, should a command have stopped it. */
+  wake(): void {
+    if (this.#unread > 0) this.#wakeAgain(0);
+  }
+
+  #sendWords(request: number, args: readonly number[], fds: readonly number[]): void {
+    this.#outgoing[0] = request;
+    this.#outgoing.set(args, 1);
+    this.#send(1 + args.length, fds);
   }
 
   #send(count: number, fds: readonly number[]): void {
     const words = this.#outgoing.subarray(0, count);
     try {
-      for (let wakes = 0; !sendMessage(this.#socket.fd, words, fds, WAKE_AFTER_MS); ) this.#wake(wakes++);
+      for (let wakes = 0; !sendMessage(this.#socket.fd, words, fds, WAKE_AFTER_MS); ) this.#wakeAgain(wakes++);
+      this.#unread++;
     } catch (error) {
       this.#fail(error);
     }
@@ -111,8 +130,13 @@ export class Link {
     throw error;
   }
 
-  #wake(wakes: number): void {
+  #wakeAgain(wakes: number): void {
     if (wakes >= MAX_WAKES) throw new Error("the keeper does not answer");
-    process.kill(process.ppid, "SIGCONT");
+    this.#unread = 0;
+    try {
+      process.kill(this.#keeperPid, "SIGCONT");
+    } catch {
+      // It has died, as the socket is about to show.
+    }
   }
 }

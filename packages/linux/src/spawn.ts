@@ -145,9 +145,7 @@ function start(
     options.cgroup?.fd ?? -1,
     (options.terminal ? FLAG_TERMINAL : 0) | (options.resetOomScore ? FLAG_RESET_OOM_SCORE : 0),
     credentials ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups]) : NO_CREDENTIALS,
-    rlimits?.length
-      ? BigUint64Array.from(rlimits.flatMap(({ resource, soft, hard }) => [BigInt(resource), soft, hard]))
-      : NO_RLIMITS,
+    rlimits?.length ? packRlimits(rlimits) : NO_RLIMITS,
     progress,
     (errno, pid, pidfd, step, pathIndex) => {
       if (errno === 0) onStart(pid, pidfd);
@@ -158,6 +156,16 @@ function start(
   return () => {
     if (id > 0) native().abortSpawn(id);
   };
+}
+
+function packRlimits(rlimits: readonly Rlimit[]): BigUint64Array {
+  const packed = new BigUint64Array(3 * rlimits.length);
+  for (const [index, { resource, soft, hard }] of rlimits.entries()) {
+    packed[3 * index] = BigInt(resource);
+    packed[3 * index + 1] = soft;
+    packed[3 * index + 2] = hard;
+  }
+  return packed;
 }
 
 /** Joins the strings, each with a NUL after it, and makes no other copy of them. */

@@ -8,6 +8,7 @@ import type { OutputSink } from "./output.ts";
 /** A pipe holds this much until it is enlarged. */
 export const PIPE_BYTES = 64 * 1024;
 const LARGE_PIPE_BYTES = 256 * 1024;
+const SHORT_READ_BYTES = 2048;
 /** More than the kernel buffers for a terminal, which cannot be asked how much it holds. */
 const TERMINAL_BYTES = 1024 * 1024;
 /** How far draining may take the budget past its limit. */
@@ -96,6 +97,8 @@ export class Pump {
       const count = this.#fill();
       if (count === WOULD_BLOCK) break;
       moved += count;
+      // Asking again at once would only keep the pipe locked against a program that writes line by line.
+      if (count < SHORT_READ_BYTES) break;
     }
     if (moved >= PIPE_BYTES) this.#enlarge();
     this.onProgress();

@@ -15,17 +15,17 @@ const reported = new Set<string>();
 
 /** A file that cannot be read is left out, as pam_env leaves it out, so that a command can still repair it. */
 export function systemEnvironment(): [name: string, value: OsString][] {
-  return FILES.flatMap((file) => {
+  const variables: [string, OsString][] = [];
+  for (const file of FILES) {
     try {
-      const variables = file.read();
+      for (const variable of file.read()) variables.push(variable);
       reported.delete(file.path);
-      return variables;
     } catch (error) {
       if (!reported.has(file.path)) log("warn", "environment-not-read", { path: file.path, error: messageOf(error) });
       reported.add(file.path);
-      return [];
     }
-  });
+  }
+  return variables;
 }
 
 /**

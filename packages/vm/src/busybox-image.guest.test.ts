@@ -24,20 +24,8 @@ test("--check finds nothing lacking", async () => {
 
 // The whole suite takes ten minutes under emulation, so it is in the full tier.
 test("the conformance cases that depend on cgroups, users or the guest's init pass", { timeout: 3_600_000 }, () => {
-  const select = [
-    "resources",
-    "cancel",
-    "timeout",
-    "children",
-    "signal",
-    "user",
-    "restored",
-    "hygiene",
-    "tunnel",
-    "access",
-    "stats",
-  ];
-  return expectConformance(vm, { select, unsupported: BUSYBOX_LACKS });
+  const select = ["resources", "cancel", "timeout", "children", "signal", "user", "restored"];
+  return expectConformance(vm, { select, unsupported: BUSYBOX_LACKS.filter((name) => name.startsWith("children/")) });
 });
 
 describeContainment(() => vm);

@@ -8,7 +8,7 @@ import { stopTree } from "../src/engine/tree/stop.ts";
 import { Fault } from "../src/fault.ts";
 import { becomeKeeper } from "../src/keeper/become.ts";
 import { keeper } from "../src/keeper/keeper.ts";
-import { SharedMemory } from "../src/shared-memory/shared-memory.ts";
+import { SharedMemory } from "../src/memory/shared-memory.ts";
 
 becomeKeeper();
 const { programs } = keeper();

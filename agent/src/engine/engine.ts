@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { LimitValues, StopCauseName } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
 import { Fault, quote } from "../fault.ts";
-import type { SharedMemory } from "../shared-memory/shared-memory.ts";
+import type { SharedMemory } from "../memory/shared-memory.ts";
 import { Budget } from "./budget.ts";
 import { Execution, type Surroundings } from "./execution.ts";
 import { OPEN_INPUT_BYTES } from "./input.ts";

@@ -1,8 +1,8 @@
 import { isActive, type LimitValues, type StartedName } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
 import { Fault } from "../fault.ts";
-import type { SharedMemory } from "../shared-memory/shared-memory.ts";
-import type { Slot } from "../shared-memory/slots.ts";
+import type { SharedMemory } from "../memory/shared-memory.ts";
+import type { Slot } from "../memory/slots.ts";
 import type { Budget } from "./budget.ts";
 import type { Call } from "./call.ts";
 import { Input } from "./input.ts";

@@ -3,7 +3,7 @@ import { WOULD_BLOCK } from "@guestwire/linux";
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { SharedMemory } from "../shared-memory/shared-memory.ts";
+import { SharedMemory } from "../memory/shared-memory.ts";
 import { Budget } from "./budget.ts";
 import { Input } from "./input.ts";
 

@@ -1,9 +1,9 @@
 import { WOULD_BLOCK } from "@guestwire/linux";
 import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
-import { ByteQueue, UNCHARGED } from "../shared-memory/byte-queue.ts";
-import { PAGE_BYTES } from "../shared-memory/pages.ts";
-import type { Slot } from "../shared-memory/slots.ts";
+import { ByteQueue, UNCHARGED } from "../memory/byte-queue.ts";
+import { PAGE_BYTES } from "../memory/pages.ts";
+import type { Slot } from "../memory/slots.ts";
 import type { Budget } from "./budget.ts";
 import { SLOT } from "./slot-layout.ts";
 

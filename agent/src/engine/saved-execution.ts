@@ -1,5 +1,5 @@
 // What is kept of an execution in the shared memory as JSON. It is a part of SHARED_FORMAT, with slot-layout.ts.
-import type { SharedValues } from "../shared-memory/values.ts";
+import type { SharedValues } from "../memory/values.ts";
 import type { AfterExit, LifeState } from "./lifecycle.ts";
 import type { CapturedOptions } from "./output/captured.ts";
 import type { StreamedOptions } from "./output/streamed.ts";

@@ -1,7 +1,7 @@
 import { monotonicMs } from "../clock.ts";
 import { Fault } from "../fault.ts";
 import { keeper } from "../keeper/keeper.ts";
-import type { SharedValues } from "../shared-memory/values.ts";
+import type { SharedValues } from "../memory/values.ts";
 import type { Budget } from "./budget.ts";
 import { KEYS, type SavedSignal } from "./saved-execution.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { SharedMemory } from "../shared-memory/shared-memory.ts";
+import { SharedMemory } from "../memory/shared-memory.ts";
 import { Budget } from "./budget.ts";
 import { UsedIds } from "./used-ids.ts";
 

@@ -5,8 +5,8 @@
 import { hash } from "node:crypto";
 import { monotonicMs } from "../clock.ts";
 import { Fault, limitFacts } from "../fault.ts";
-import type { ByteQueue } from "../shared-memory/byte-queue.ts";
-import type { SharedMemory } from "../shared-memory/shared-memory.ts";
+import type { ByteQueue } from "../memory/byte-queue.ts";
+import type { SharedMemory } from "../memory/shared-memory.ts";
 import type { Budget } from "./budget.ts";
 
 /** How an id was used: the `shortFingerprint` of its command, or one of the negative values below. */

@@ -2,7 +2,7 @@ import { DEFAULT_LIMITS } from "@guestwire/protocol";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
 import { Fault } from "../fault.ts";
-import { SharedMemory } from "../shared-memory/shared-memory.ts";
+import { SharedMemory } from "../memory/shared-memory.ts";
 import { Answers } from "./answers.ts";
 
 const MiB = 1024 * 1024;

@@ -12,7 +12,7 @@ import { monotonicMs } from "../clock.ts";
 import type { Engine } from "../engine/engine.ts";
 import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
-import type { ByteQueue } from "../shared-memory/byte-queue.ts";
+import type { ByteQueue } from "../memory/byte-queue.ts";
 import type { FileFacts } from "./describe.ts";
 import { IdTable, SLOT_BYTES } from "./id-table.ts";
 

@@ -2,8 +2,8 @@
 // shared memory: the status of a path just before the call, and the call's result just after.
 import { FileStatus } from "@guestwire/linux";
 import type { Budget } from "../engine/budget.ts";
-import type { ByteQueue } from "../shared-memory/byte-queue.ts";
-import { PAGE_BYTES } from "../shared-memory/pages.ts";
+import type { ByteQueue } from "../memory/byte-queue.ts";
+import { PAGE_BYTES } from "../memory/pages.ts";
 
 const TRACE_BYTES = 2 * FileStatus.BYTES;
 /** No traced call has a result above 0. */

@@ -5,7 +5,7 @@
 import { randomBytes } from "node:crypto";
 import { type ByteString, type Credentials, FileStatus, type Time } from "@guestwire/linux";
 import type { Budget } from "../engine/budget.ts";
-import type { SharedMemory } from "../shared-memory/shared-memory.ts";
+import type { SharedMemory } from "../memory/shared-memory.ts";
 import type { Change } from "./answers.ts";
 import { type CallTrace, CallTraces } from "./call-traces.ts";
 import type { Note, Notes } from "./notes.ts";

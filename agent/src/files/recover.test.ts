@@ -8,7 +8,7 @@ import { fileCall } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
-import { SharedMemory } from "../shared-memory/shared-memory.ts";
+import { SharedMemory } from "../memory/shared-memory.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
 import { Place } from "./place.ts";

@@ -8,7 +8,7 @@ import { DEFAULT_LIMITS, FileService } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
-import { SharedMemory } from "../shared-memory/shared-memory.ts";
+import { SharedMemory } from "../memory/shared-memory.ts";
 
 const life = vi.hoisted(() => ({ callsLeft: Infinity, onKill: () => {} }));
 vi.mock("@guestwire/linux", async (original) => {

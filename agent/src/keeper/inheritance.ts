@@ -1,7 +1,7 @@
 // What one serving process gets from the last, and leaves to the next.
 import { Descriptor } from "@guestwire/linux";
+import { SharedMemory } from "../memory/shared-memory.ts";
 import type { ReadOnce } from "../settings/read.ts";
-import { SharedMemory } from "../shared-memory/shared-memory.ts";
 import { KEY } from "./descriptors.ts";
 import { keeper } from "./keeper.ts";
 

@@ -1,6 +1,6 @@
-import { type Account, ByteQueue, type ByteSource, UNCHARGED } from "../../shared-memory/byte-queue.ts";
-import { PAGE_BYTES } from "../../shared-memory/pages.ts";
-import type { Slot } from "../../shared-memory/slots.ts";
+import { type Account, ByteQueue, type ByteSource, UNCHARGED } from "../../memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../memory/pages.ts";
+import type { Slot } from "../../memory/slots.ts";
 import type { Budget } from "../budget.ts";
 import type { Call } from "../call.ts";
 import { SLOT } from "../slot-layout.ts";

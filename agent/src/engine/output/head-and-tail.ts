@@ -1,4 +1,4 @@
-import { type Account, ByteQueue, type QueueHome } from "../../shared-memory/byte-queue.ts";
+import { type Account, ByteQueue, type QueueHome } from "../../memory/byte-queue.ts";
 
 export interface Excerpt {
   views: Buffer[];

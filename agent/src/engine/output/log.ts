@@ -1,5 +1,5 @@
-import { type Account, ByteQueue, type ByteSource, type QueueHome } from "../../shared-memory/byte-queue.ts";
-import { PAGE_BYTES } from "../../shared-memory/pages.ts";
+import { type Account, ByteQueue, type ByteSource, type QueueHome } from "../../memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../memory/pages.ts";
 
 export type StreamName = "stdout" | "stderr";
 

@@ -1,8 +1,8 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { PAGE_BYTES } from "../../shared-memory/pages.ts";
-import { SharedMemory } from "../../shared-memory/shared-memory.ts";
+import { PAGE_BYTES } from "../../memory/pages.ts";
+import { SharedMemory } from "../../memory/shared-memory.ts";
 import { Budget } from "../budget.ts";
 import { Call } from "../call.ts";
 import { CapturedOutput } from "./captured.ts";

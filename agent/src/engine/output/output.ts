@@ -1,4 +1,4 @@
-import type { ByteSource } from "../../shared-memory/byte-queue.ts";
+import type { ByteSource } from "../../memory/byte-queue.ts";
 import type { CapturedOutput } from "./captured.ts";
 import type { Piece, StreamName } from "./log.ts";
 import type { StreamedOutput } from "./streamed.ts";

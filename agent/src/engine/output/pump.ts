@@ -1,6 +1,6 @@
 import { type Descriptor, enlargePipe, pipeCapacity, pipeState, WOULD_BLOCK } from "@guestwire/linux";
-import type { ByteSource } from "../../shared-memory/byte-queue.ts";
-import type { Transfers } from "../../shared-memory/transfers.ts";
+import type { ByteSource } from "../../memory/byte-queue.ts";
+import type { Transfers } from "../../memory/transfers.ts";
 import type { Budget } from "../budget.ts";
 import type { StreamName } from "./log.ts";
 import type { OutputSink } from "./output.ts";

@@ -2,8 +2,8 @@
 // part of what is left. While the budget has plenty, a result grows page by page. After that it must reserve all that it
 // could still need, and its program waits until that much is free, as results that are complete leave.
 
-import type { Account } from "../../shared-memory/byte-queue.ts";
-import { PAGE_BYTES } from "../../shared-memory/pages.ts";
+import type { Account } from "../../memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../memory/pages.ts";
 import type { Budget } from "../budget.ts";
 
 /** Waiting ends when no result of about this one's size has been given its reservation for this long. */

@@ -1,6 +1,6 @@
-import type { ByteSource } from "../../shared-memory/byte-queue.ts";
-import { PAGE_BYTES } from "../../shared-memory/pages.ts";
-import type { Slot } from "../../shared-memory/slots.ts";
+import type { ByteSource } from "../../memory/byte-queue.ts";
+import { PAGE_BYTES } from "../../memory/pages.ts";
+import type { Slot } from "../../memory/slots.ts";
 import type { Budget } from "../budget.ts";
 import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";

@@ -3,7 +3,7 @@ import { signalNumber } from "@guestwire/protocol";
 import { Fault, messageOf } from "../../fault.ts";
 import { keeper } from "../../keeper/keeper.ts";
 import { log } from "../../log.ts";
-import type { Slot } from "../../shared-memory/slots.ts";
+import type { Slot } from "../../memory/slots.ts";
 import { SLOT } from "../slot-layout.ts";
 import { readStat } from "../tree/proc.ts";
 import type { Tree, TreeTracker } from "../tree/tree.ts";

@@ -10,8 +10,8 @@ import {
 } from "@guestwire/linux";
 import { KEY } from "../../keeper/descriptors.ts";
 import { keeper } from "../../keeper/keeper.ts";
-import type { Slot } from "../../shared-memory/slots.ts";
-import type { Transfers } from "../../shared-memory/transfers.ts";
+import type { Slot } from "../../memory/slots.ts";
+import type { Transfers } from "../../memory/transfers.ts";
 import type { InputSink } from "../input.ts";
 import type { StreamName } from "../output/log.ts";
 import { SLOT } from "../slot-layout.ts";

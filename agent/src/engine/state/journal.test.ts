@@ -4,7 +4,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { setLogLevel } from "../../log.ts";
-import { SharedMemory } from "../../shared-memory/shared-memory.ts";
+import { SharedMemory } from "../../memory/shared-memory.ts";
 import { Budget } from "../budget.ts";
 import { UNKNOWN_COMMAND, UsedIds } from "../used-ids.ts";
 import { Journal } from "./journal.ts";

@@ -72,6 +72,7 @@ export class Capabilities {
       shutdown: managed,
       health: undefined,
       reflection: undefined,
+      "wire.frames": undefined,
       "wire.json": undefined,
       "wire.grpc": undefined,
       "wire.grpc-web": undefined,

@@ -26,6 +26,7 @@ export const CAPABILITIES = [
   "shutdown",
   "health",
   "reflection",
+  "wire.frames",
   "wire.json",
   "wire.grpc",
   "wire.grpc-web",

@@ -127,7 +127,7 @@ type InfoResponse struct {
 	//	state          records and used ids survive a restart of the backend
 	//	health         serves grpc.health.v1
 	//	reflection     serves grpc.reflection.v1 and v1alpha
-	//	wire.json, wire.grpc, wire.grpc-web, wire.http1
+	//	wire.frames, wire.json, wire.grpc, wire.grpc-web, wire.http1
 	//	               spoken beside the mandatory Connect protocol, binary, over HTTP/2
 	Capabilities []string     `protobuf:"bytes,5,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	Limits       *Limits      `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`

@@ -49,7 +49,7 @@ class TunnelService(Protocol):
         that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
         ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by HTTP/2's flow control alone, so a caller must read while it writes.
+        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
         Each ends with an `eof` message; closing the request side means nothing. The call ends without an
         error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
         and a call that breaks resets the connection. A tunnel is never resumed.
@@ -154,7 +154,7 @@ class TunnelServiceClient(ConnectClient):
         that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
         ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by HTTP/2's flow control alone, so a caller must read while it writes.
+        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
         Each ends with an `eof` message; closing the request side means nothing. The call ends without an
         error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
         and a call that breaks resets the connection. A tunnel is never resumed.
@@ -210,7 +210,7 @@ class TunnelServiceSync(Protocol):
         that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
         ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by HTTP/2's flow control alone, so a caller must read while it writes.
+        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
         Each ends with an `eof` message; closing the request side means nothing. The call ends without an
         error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
         and a call that breaks resets the connection. A tunnel is never resumed.
@@ -313,7 +313,7 @@ class TunnelServiceClientSync(ConnectClientSync):
         that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
         ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by HTTP/2's flow control alone, so a caller must read while it writes.
+        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
         Each ends with an `eof` message; closing the request side means nothing. The call ends without an
         error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
         and a call that breaks resets the connection. A tunnel is never resumed.

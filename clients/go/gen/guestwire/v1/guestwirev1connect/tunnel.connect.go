@@ -46,7 +46,7 @@ type TunnelServiceClient interface {
 	// that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
 	// ECONNREFUSED, and otherwise as in FileService.
 	//
-	// Each direction is held back by HTTP/2's flow control alone, so a caller must read while it writes.
+	// Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
 	// Each ends with an `eof` message; closing the request side means nothing. The call ends without an
 	// error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
 	// and a call that breaks resets the connection. A tunnel is never resumed.
@@ -108,7 +108,7 @@ type TunnelServiceHandler interface {
 	// that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
 	// ECONNREFUSED, and otherwise as in FileService.
 	//
-	// Each direction is held back by HTTP/2's flow control alone, so a caller must read while it writes.
+	// Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
 	// Each ends with an `eof` message; closing the request side means nothing. The call ends without an
 	// error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
 	// and a call that breaks resets the connection. A tunnel is never resumed.

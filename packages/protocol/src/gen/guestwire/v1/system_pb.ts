@@ -65,7 +65,7 @@ export type InfoResponse = Message<"guestwire.v1.InfoResponse"> & {
    *   state          records and used ids survive a restart of the backend
    *   health         serves grpc.health.v1
    *   reflection     serves grpc.reflection.v1 and v1alpha
-   *   wire.json, wire.grpc, wire.grpc-web, wire.http1
+   *   wire.frames, wire.json, wire.grpc, wire.grpc-web, wire.http1
    *                  spoken beside the mandatory Connect protocol, binary, over HTTP/2
    *
    * @generated from field: repeated string capabilities = 5;

@@ -1,0 +1,153 @@
+import { FrameType } from "@guestwire/protocol";
+import { FRAME_HEADER_BYTES, FrameError, writeFrameHeader } from "./format.ts";
+import type { Batch, FrameSource, FrameWriter } from "./writer.ts";
+
+/** What a call sends next: more bytes of its data, or the payload of its END. */
+export type Outgoing = { data: readonly Uint8Array[] } | { end: Uint8Array };
+
+/** One side's part in a call. Every buffer that it is given is good only until it returns. */
+export interface CallHandler {
+  data(bytes: Buffer): void;
+  /** The other side's END. */
+  end(payload: Buffer): void;
+  /** The other side has reset the call, or with `failure` the connection has ended. Nothing is called after this. */
+  lost(failure: Error | undefined): void;
+  /**
+   * Asked after `wake`, until it gives nothing. Being asked says that all earlier data has been copied. Up to
+   * `roomBytes` of new data are copied at once, and the rest must stay unchanged until then. It must not throw.
+   */
+  next(roomBytes: number): Outgoing | undefined;
+  /** So much of the data has been copied for sending. */
+  sent?(bytes: number): void;
+  /** Its own END has been copied for sending. */
+  endSent?(): void;
+}
+
+/** A call on a connection of frames: its credit both ways, and what it has yet to send. */
+export class FrameCall implements FrameSource {
+  /** The payload of its OPEN, until that has been sent. */
+  opening: Uint8Array | undefined;
+  #sendCredit: number;
+  #receiveCredit: number;
+  /** Credit that the other side has not yet been told of. */
+  #untoldCredit = 0;
+  #pieces: readonly Uint8Array[] = [];
+  #pieceIndex = 0;
+  #pieceOffset = 0;
+  #ended = false;
+  #closed = false;
+
+  constructor(
+    readonly number: number,
+    readonly handler: CallHandler,
+    private readonly writer: FrameWriter,
+    credit: { send: number; receive: number },
+  ) {
+    this.#sendCredit = credit.send;
+    this.#receiveCredit = credit.receive;
+  }
+
+  /** How much more the other side may send. */
+  get receiveCredit(): number {
+    return this.#receiveCredit;
+  }
+
+  /** Says that the handler may have something to send. */
+  wake(): void {
+    if (!this.#closed) this.writer.schedule(this);
+  }
+
+  /** Lets the other side send this much more. */
+  grant(bytes: number): void {
+    this.#receiveCredit += bytes;
+    this.#untoldCredit += bytes;
+    this.wake();
+  }
+
+  /** Forgets the data that waits for credit, so that the handler is asked for its END. */
+  dropData(): void {
+    this.#pieces = [];
+    this.#pieceIndex = this.#pieceOffset = 0;
+    this.wake();
+  }
+
+  /** For the connection: the other side has sent a part of a DATA frame. */
+  receiveData(bytes: Buffer): void {
+    this.#receiveCredit -= bytes.length;
+    if (this.#receiveCredit < 0) throw new FrameError(`call ${this.number} was sent more than its credit`);
+    this.handler.data(bytes);
+  }
+
+  /** For the connection: the other side has sent a CREDIT frame. */
+  receiveCreditFrame(payload: Buffer): void {
+    if (payload.length !== 4) throw new FrameError(`a CREDIT frame has ${payload.length} bytes, and must have 4`);
+    this.#sendCredit += payload.readUInt32BE(0);
+    if (this.#pieceIndex < this.#pieces.length) this.wake();
+  }
+
+  /** For the connection: the call sends nothing more. */
+  close(): void {
+    this.#closed = true;
+    this.#pieces = [];
+    this.writer.unschedule(this);
+  }
+
+  fill(batch: Batch): boolean {
+    if (this.opening) batch.add(FrameType.OPEN, this.number, this.opening);
+    this.opening = undefined;
+    if (this.#untoldCredit > 0) {
+      const payload = Buffer.allocUnsafe(4);
+      payload.writeUInt32BE(this.#untoldCredit);
+      batch.add(FrameType.CREDIT, this.number, payload);
+      this.#untoldCredit = 0;
+    }
+    return !this.#ended && this.#fillData(batch);
+  }
+
+  /** All the data that fits goes into one DATA frame, whose header is written last. */
+  #fillData(batch: Batch): boolean {
+    const { room } = batch;
+    if (room <= 0) return true;
+    const start = batch.length + FRAME_HEADER_BYTES;
+    const limit = start + Math.min(room, this.#sendCredit);
+    let at = this.#copyPieces(batch.buffer, start, limit);
+    let end: Uint8Array | undefined;
+    while (this.#pieceIndex === this.#pieces.length && !this.#closed && at - start < room) {
+      const next = this.handler.next(limit - at);
+      this.#pieces = next && "data" in next ? next.data : [];
+      this.#pieceIndex = 0;
+      if (next && "data" in next) {
+        at = this.#copyPieces(batch.buffer, at, limit);
+      } else {
+        end = next?.end;
+        break;
+      }
+    }
+    const bytes = at - start;
+    if (bytes > 0) {
+      this.#sendCredit -= bytes;
+      batch.length = writeFrameHeader(batch.buffer, batch.length, FrameType.DATA, this.number, bytes) + bytes;
+      this.handler.sent?.(bytes);
+    }
+    if (this.#closed) return false;
+    if (!end) return bytes === room;
+    this.#ended = true;
+    batch.add(FrameType.END, this.number, end);
+    this.handler.endSent?.();
+    return false;
+  }
+
+  /** Returns the offset after what it has copied. */
+  #copyPieces(target: Buffer, offset: number, limit: number): number {
+    let at = offset;
+    for (let piece = this.#pieces[this.#pieceIndex]; piece; piece = this.#pieces[++this.#pieceIndex]) {
+      const from = this.#pieceOffset;
+      const count = Math.min(piece.length - from, limit - at);
+      target.set(count === piece.length ? piece : piece.subarray(from, from + count), at);
+      at += count;
+      this.#pieceOffset = from + count < piece.length ? from + count : 0;
+      if (from + count < piece.length) break;
+    }
+    return at;
+  }
+}

@@ -1,0 +1,159 @@
+import type { Duplex } from "node:stream";
+import { FrameType } from "@guestwire/protocol";
+import { LendingSocket } from "../lending-socket.ts";
+import { type CallHandler, FrameCall } from "./call.ts";
+import { FrameError } from "./format.ts";
+import { FrameReader } from "./reader.ts";
+import { type Batch, FrameWriter, type WriteMemory } from "./writer.ts";
+
+/** A peer that has not read the resets of this many calls, and goes on making them, loses its connection. */
+const MAX_UNSENT_RESETS = 65_536;
+
+export interface FrameConnectionOptions {
+  /** For a backend: a call has been opened. It must `add` or `refuse` it. */
+  onOpen?(number: number, payload: Buffer): void;
+  /** For a backend: the payload of its first frame. */
+  greeting?: Uint8Array;
+  /** Some bytes have come. */
+  onRead?(bytes: number): void;
+  memory?: WriteMemory;
+}
+
+/** Either end of a connection of frames, from the point at which both have agreed on them. */
+export class FrameConnection {
+  /** Why the connection has ended. */
+  failure: Error | undefined;
+  readonly #connection: Duplex;
+  readonly #options: FrameConnectionOptions;
+  readonly #writer: FrameWriter;
+  readonly #reader: FrameReader;
+  readonly #calls = new Map<number, FrameCall>();
+  #lastNumber = 0;
+  #greeting: Uint8Array | undefined;
+  readonly #resets: number[] = [];
+  #owesPong = false;
+  /** Who waits for the PING that has been sent, if one has, and who for the next. */
+  #pinged: (() => void)[] | undefined;
+  #unpinged: (() => void)[] = [];
+
+  constructor(connection: Duplex, options: FrameConnectionOptions = {}) {
+    this.#connection = connection;
+    this.#options = options;
+    this.#writer = new FrameWriter(connection, this, options.memory);
+    this.#reader = new FrameReader({
+      data: (number, bytes) => this.#calls.get(number)?.receiveData(bytes),
+      frame: (type, number, payload) => this.#receive(type, number, payload),
+    });
+    this.#greeting = options.greeting;
+    if (this.#greeting) this.#writer.wake();
+    if (connection instanceof LendingSocket) connection.borrower = this.#read;
+    connection.on("error", (error) => this.destroy(error));
+    connection.on("end", () => this.destroy(new Error("the connection was closed")));
+    connection.on("close", () => this.destroy(new Error("the connection was closed")));
+    connection.on("data", this.#read).resume();
+  }
+
+  get openCalls(): number {
+    return this.#calls.size;
+  }
+
+  /** For a caller: begins a call. The connection must not have failed, and has numbers for 2^32 - 1 calls. */
+  open(payload: Uint8Array, handler: CallHandler, credit: { send: number; receive: number }): FrameCall {
+    const call = this.add(++this.#lastNumber, handler, credit);
+    call.opening = payload;
+    call.wake();
+    return call;
+  }
+
+  add(number: number, handler: CallHandler, credit: { send: number; receive: number }): FrameCall {
+    const call = new FrameCall(number, handler, this.#writer, credit);
+    this.#calls.set(number, call);
+    return call;
+  }
+
+  /** Forgets a call that the backend has ended. Its handler is not called again. */
+  remove(call: FrameCall): void {
+    call.close();
+    this.#calls.delete(call.number);
+  }
+
+  /** Forgets a call, and tells the other side if that knows of it. Its handler is not called again. */
+  reset(call: FrameCall): void {
+    if (!this.#calls.has(call.number)) return;
+    this.remove(call);
+    if (!call.opening) this.refuse(call.number);
+  }
+
+  /** Sends a RESET. */
+  refuse(number: number): void {
+    if (this.#resets.push(number) > MAX_UNSENT_RESETS) this.destroy(new FrameError("the other side does not read"));
+    else this.#writer.wake();
+  }
+
+  /** Calls back once the other side has all that has been copied for sending. It never does if the connection ends first. */
+  ping(onAnswer: () => void): void {
+    this.#unpinged.push(onAnswer);
+    this.#writer.wake();
+  }
+
+  destroy(reason: Error): void {
+    if (this.failure) return;
+    this.failure = reason;
+    this.#connection.destroy();
+    for (const call of this.#calls.values()) {
+      this.remove(call);
+      call.handler.lost(reason);
+    }
+  }
+
+  /** For the writer: the frames that belong to no open call. */
+  fill(batch: Batch): boolean {
+    if (this.#greeting) batch.add(FrameType.GREETING, 0, this.#greeting);
+    this.#greeting = undefined;
+    if (this.#owesPong) batch.add(FrameType.PONG, 0);
+    this.#owesPong = false;
+    if (!this.#pinged && this.#unpinged.length > 0) {
+      this.#pinged = this.#unpinged;
+      this.#unpinged = [];
+      batch.add(FrameType.PING, 0);
+    }
+    while (this.#resets.length > 0 && batch.room > 0) batch.add(FrameType.RESET, this.#resets.pop() as number);
+    return this.#resets.length > 0;
+  }
+
+  readonly #read = (bytes: Buffer): void => {
+    if (this.failure) return;
+    this.#options.onRead?.(bytes.length);
+    try {
+      this.#reader.push(bytes);
+    } catch (error) {
+      if (!(error instanceof FrameError)) throw error;
+      this.destroy(error);
+    }
+  };
+
+  #receive(type: FrameType, number: number, payload: Buffer): void {
+    if (this.failure) return;
+    const call = this.#calls.get(number);
+    if (type === FrameType.OPEN) {
+      if (!this.#options.onOpen || number <= this.#lastNumber) throw new FrameError(`call ${number} cannot be opened`);
+      this.#lastNumber = number;
+      this.#options.onOpen(number, payload);
+    } else if (type === FrameType.END) {
+      call?.handler.end(payload);
+    } else if (type === FrameType.CREDIT) {
+      call?.receiveCreditFrame(payload);
+    } else if (type === FrameType.RESET && call) {
+      this.remove(call);
+      call.handler.lost(undefined);
+    } else if (type === FrameType.PING) {
+      this.#owesPong = true;
+      this.#writer.wake();
+    } else if (type === FrameType.PONG) {
+      const answered = this.#pinged ?? [];
+      this.#pinged = undefined;
+      if (this.#unpinged.length > 0) this.#writer.wake();
+      for (const onAnswer of answered) onAnswer();
+    }
+  }
+}

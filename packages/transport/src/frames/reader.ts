@@ -1,0 +1,77 @@
+import { FrameType } from "@guestwire/protocol";
+import { FRAME_HEADER_BYTES, FrameError, MAX_OPEN_BYTES, MAX_PAYLOAD_BYTES } from "./format.ts";
+
+/** Every buffer that it is given is good only until it returns. */
+export interface FrameSink {
+  /** A part of a DATA frame's payload, as soon as it has come. */
+  data(call: number, bytes: Buffer): void;
+  /** Any other frame, once it is whole. */
+  frame(type: FrameType, call: number, payload: Buffer): void;
+}
+
+const EMPTY = Buffer.alloc(0);
+
+/** Finds the frames in a connection's bytes. It keeps none of the buffers that it is given. */
+export class FrameReader {
+  readonly #header = Buffer.allocUnsafeSlow(FRAME_HEADER_BYTES);
+  #headerBytes = 0;
+  #type = FrameType.UNSPECIFIED;
+  #call = 0;
+  /** How much of the present frame's payload has yet to come. */
+  #missingBytes = 0;
+  /** Where a payload that is not DATA is gathered, if it comes in parts. */
+  #gathered: Buffer | undefined;
+
+  constructor(private readonly sink: FrameSink) {}
+
+  /** Throws a FrameError for a frame that is too long. */
+  push(bytes: Buffer): void {
+    for (let at = 0; at < bytes.length; ) {
+      at = this.#missingBytes > 0 ? this.#readPayload(bytes, at) : this.#readHeader(bytes, at);
+    }
+  }
+
+  #readHeader(bytes: Buffer, at: number): number {
+    if (this.#headerBytes === 0 && bytes.length - at >= FRAME_HEADER_BYTES) {
+      this.#begin(bytes, at);
+      return at + FRAME_HEADER_BYTES;
+    }
+    const copied = bytes.copy(this.#header, this.#headerBytes, at);
+    this.#headerBytes = (this.#headerBytes + copied) % FRAME_HEADER_BYTES;
+    if (this.#headerBytes === 0) this.#begin(this.#header, 0);
+    return at + copied;
+  }
+
+  #begin(header: Buffer, at: number): void {
+    const length = header.readUInt32BE(at) >>> 8;
+    const type = header[at + 3] as FrameType;
+    const maxBytes = type === FrameType.OPEN ? MAX_OPEN_BYTES : MAX_PAYLOAD_BYTES;
+    if (length > maxBytes) throw new FrameError(`a frame has ${length} bytes, and the limit is ${maxBytes}`);
+    // The payload of an unknown type is skipped, and costs no memory.
+    this.#type = type <= FrameType.PONG ? type : FrameType.UNSPECIFIED;
+    this.#call = header.readUInt32BE(at + 5);
+    this.#missingBytes = length;
+    if (length === 0 && this.#type !== FrameType.DATA) this.#deliver(EMPTY);
+  }
+
+  #readPayload(bytes: Buffer, at: number): number {
+    const part = bytes.subarray(at, at + this.#missingBytes);
+    const missingBytes = this.#missingBytes;
+    this.#missingBytes -= part.length;
+    if (this.#type === FrameType.DATA) {
+      this.sink.data(this.#call, part);
+    } else if (this.#missingBytes === 0 && !this.#gathered) {
+      this.#deliver(part);
+    } else if (this.#type !== FrameType.UNSPECIFIED) {
+      this.#gathered ??= Buffer.allocUnsafe(missingBytes);
+      this.#gathered.set(part, this.#gathered.length - missingBytes);
+      if (this.#missingBytes === 0) this.#deliver(this.#gathered);
+    }
+    return at + part.length;
+  }
+
+  #deliver(payload: Buffer): void {
+    this.#gathered = undefined;
+    if (this.#type !== FrameType.UNSPECIFIED) this.sink.frame(this.#type, this.#call, payload);
+  }
+}

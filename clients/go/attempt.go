@@ -54,8 +54,8 @@ var codeOfHTTPStatus = map[int]Code{
 	408: ErrUnavailable, 429: ErrUnavailable, 502: ErrUnavailable, 503: ErrUnavailable, 504: ErrUnavailable,
 }
 
-// An attempt is one HTTP exchange. It travels in its context through Connect to the HTTP client beneath, and there
-// learns what Connect's errors do not tell: whether the request left, and whether the connection or the peer failed.
+// An attempt is one try at a call. It travels in its context through the generated client to the wire beneath, and
+// there learns what Connect's errors do not tell: whether the request left, and whether the connection or the peer failed.
 type attempt struct {
 	ctx context.Context
 	// fail ends the exchange. The first cause is the attempt's error.
@@ -68,12 +68,21 @@ type attempt struct {
 	overdue  *time.Timer
 	unwatch  func() bool
 	maxBytes int64
-	// read counts the bytes of the message that is being received.
+	session  *transport.Session
+
+	// For HTTP/2: read counts the bytes of the message that is being received.
 	read   atomic.Int64
 	status atomic.Int32
+
+	// For frames: response is where a unary call's answer goes.
+	response connect.AnyResponse
+	// lent is the buffer that the last message's data lies in. The next message reuses it, unless it has been taken.
+	lent []byte
 }
 
 type attemptKey struct{}
+
+func attemptOf(ctx context.Context) *attempt { return ctx.Value(attemptKey{}).(*attempt) }
 
 // begin makes an attempt that the backend may rightly hold for a while, and whose messages may hold that much data.
 func (r *retries) begin(ctx context.Context, hold time.Duration, dataBytes int64) *attempt {
@@ -99,62 +108,27 @@ func (a *attempt) end() {
 	a.fail(nil)
 }
 
-// attemptClient is the HTTP client beneath Connect.
-type attemptClient struct{}
-
-func (attemptClient) Do(request *http.Request) (*http.Response, error) {
-	a := request.Context().Value(attemptKey{}).(*attempt)
-	session, err := a.channel.link.Acquire(a.ctx)
-	if err != nil {
-		return nil, a.lost(err)
+func (a *attempt) authorization() string {
+	if a.token == "" {
+		return ""
 	}
-	if !a.retries.commit() {
-		session.Release()
-		return nil, a.lost(context.Canceled)
-	}
-	if a.token != "" {
-		request.Header.Set("Authorization", "Bearer "+a.token)
-	}
-	response, err := session.RoundTrip(request)
-	if err != nil {
-		return nil, a.lost(err)
-	}
-	a.status.Store(int32(response.StatusCode))
-	body := &boundedBody{response.Body, a, a.maxBytes}
-	if response.StatusCode != http.StatusOK {
-		body.maxBytes = maxErrorBytes
-	}
-	response.Body = body
-	return response, nil
+	return "Bearer " + a.token
 }
+
+// heard gives the backend its full patience again.
+func (a *attempt) heard() { a.overdue.Reset(a.patience) }
 
 func (a *attempt) lost(cause error) error {
 	err := &Error{Code: ErrUnavailable, Message: cause.Error(), Err: cause}
 	if _, permanent := errors.AsType[transport.PermanentError](cause); permanent {
 		err.origin = fromDeadEnd
 	}
+	// Connect would take io.EOF for the orderly end of a stream.
+	if errors.Is(cause, io.EOF) {
+		err.Err = io.ErrUnexpectedEOF
+	}
 	a.fail(err)
 	return err
-}
-
-// A boundedBody ends a message that is too large. Connect's own limit would read it to its end first.
-type boundedBody struct {
-	io.ReadCloser
-	attempt  *attempt
-	maxBytes int64
-}
-
-func (b *boundedBody) Read(data []byte) (int, error) {
-	a := b.attempt
-	a.overdue.Reset(a.patience)
-	n, err := b.ReadCloser.Read(data)
-	if a.read.Add(int64(n)) > b.maxBytes {
-		err = brokenReply("a message is over the limit of %d bytes", b.maxBytes)
-		a.fail(err)
-	} else if err != nil && err != io.EOF {
-		err = a.lost(err)
-	}
-	return n, err
 }
 
 // explain turns what Connect returned into an Error.
@@ -190,16 +164,24 @@ func (a *attempt) classify(err error) *Error {
 }
 
 func errorOfAnswer(answer *connect.Error) *Error {
-	message := fmt.Sprintf("%.*s", maxMessageRunes, cmp.Or(answer.Message(), answer.Code().String()))
-	detail, fallback := new(pb.ErrorDetail), cmp.Or(codeOfRPCStatus[answer.Code()], ErrInternal)
+	detail := new(pb.ErrorDetail)
 	for _, each := range answer.Details() {
-		if each.Type() == string(detail.ProtoReflect().Descriptor().FullName()) {
-			if err := (codec{}).Unmarshal(each.Bytes(), detail); err != nil {
-				return brokenReply("the detail of its error cannot be read (%s)", message)
-			}
-			fallback = cmp.Or(newerCodeOfRPCStatus[answer.Code()], fallback)
-			break
+		if each.Type() != string(detail.ProtoReflect().Descriptor().FullName()) {
+			continue
 		}
+		if err := (codec{}).Unmarshal(each.Bytes(), detail); err != nil {
+			return brokenReply("the detail of its error cannot be read (%.*s)", maxMessageRunes, answer.Message())
+		}
+		return errorOfStatus(answer.Code(), answer.Message(), detail)
 	}
-	return errorOfDetail(detail, message, fallback)
+	return errorOfStatus(answer.Code(), answer.Message(), nil)
+}
+
+// errorOfStatus is the error with which the backend has ended a call. The detail may be nil.
+func errorOfStatus(status connect.Code, message string, detail *pb.ErrorDetail) *Error {
+	fallback := cmp.Or(codeOfRPCStatus[status], ErrInternal)
+	if detail != nil {
+		fallback = cmp.Or(newerCodeOfRPCStatus[status], fallback)
+	}
+	return errorOfDetail(detail, fmt.Sprintf("%.*s", maxMessageRunes, cmp.Or(message, status.String())), fallback)
 }

@@ -1,59 +1,67 @@
 package guestwire
 
-// Bulk output goes into buffers that are used again. New ones would keep the garbage collector running.
-
 import (
-	"math/bits"
-	"sync"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/bulk"
 )
 
+// The numbers of the fields that carry bulk data.
 const (
-	minBulkBytes = 32<<10 + 1
-	maxBulkBytes = 1 << 20
+	eventOutputField = 2
+	outputDataField  = 3
+	readDataField    = 1
+	dialDataField    = 1
 )
 
-// spareBuffers[n] holds buffers of 1<<n bytes.
-var spareBuffers [21]sync.Pool
-
-func bulkCopy(data []byte) []byte {
-	class := bits.Len(uint(len(data) - 1))
-	if spare, ok := spareBuffers[class].Get().(*[]byte); ok {
-		return append((*spare)[:0], data...)
+// decodeInPlace decodes a message that is nearly all output, file content or a tunnel's bytes, and leaves those where
+// they lie in data. It reports whether the message was one. The generated code would copy them into a new buffer.
+func decodeInPlace(data []byte, into proto.Message) (ok bool) {
+	switch into := into.(type) {
+	case *pb.ReadResponse:
+		into.Data, ok = decodeAround(data, readDataField, into)
+	case *pb.DialResponse:
+		into.Data, ok = decodeAround(data, dialDataField, into)
+	case *pb.Event:
+		if inner, others := cutLargeField(data, eventOutputField); inner != nil && len(others) == 0 {
+			output := new(pb.Output)
+			output.Data, ok = decodeAround(inner, outputDataField, output)
+			into.Kind = &pb.Event_Output{Output: output}
+		}
 	}
-	return append(make([]byte, 0, 1<<class), data...)
+	return ok
 }
 
-// recycle takes a buffer that nothing refers to any more.
-func recycle(buffer []byte) {
-	if size := cap(buffer); size >= minBulkBytes && size <= maxBulkBytes && bits.OnesCount(uint(size)) == 1 {
-		spareBuffers[bits.Len(uint(size-1))].Put(new(buffer))
-	}
+// decodeAround decodes all but one large field, and returns that one's bytes.
+func decodeAround(data []byte, number protowire.Number, into proto.Message) (value []byte, ok bool) {
+	value, others := cutLargeField(data, number)
+	return value, value != nil && decode(others, into) == nil
 }
 
-// decodeBulkOutput reads an event that is a large Output with its fields in order, and reports whether it was one.
-func decodeBulkOutput(data []byte, into *pb.Event) bool {
-	ok := len(data) >= minBulkBytes
-	varint := func() uint64 {
-		value, size := protowire.ConsumeVarint(data)
-		data, ok = data[max(size, 0):], ok && size > 0
-		return value
+// cutLargeField returns nil unless the field occurs once, and has nearly all of the message's bytes. So a little data
+// cannot keep a large buffer alive.
+func cutLargeField(data []byte, wanted protowire.Number) (value, others []byte) {
+	if len(data) < bulk.MinBytes {
+		return nil, nil
 	}
-	// For bytes, the value is their length.
-	field := func(number protowire.Number, kind protowire.Type) uint64 {
-		ok = varint() == protowire.EncodeTag(number, kind) && ok
-		value := varint()
-		ok = ok && (kind != protowire.BytesType || value == uint64(len(data)))
-		return value
+	for at := 0; at < len(data); {
+		number, kind, size := protowire.ConsumeField(data[at:])
+		if size < 0 {
+			return nil, nil
+		}
+		if number == wanted {
+			if kind != protowire.BytesType || len(data)-size > bulk.SlackBytes {
+				return nil, nil
+			}
+			_, _, tagSize := protowire.ConsumeTag(data[at:])
+			value, _ = protowire.ConsumeBytes(data[at+tagSize:])
+			others = slices.Concat(data[:at], data[at+size:])
+		}
+		at += size
 	}
-	field(2, protowire.BytesType)
-	stream, cursor := field(1, protowire.VarintType), field(2, protowire.VarintType)
-	if size := field(3, protowire.BytesType); !ok || size < minBulkBytes || size > maxBulkBytes {
-		return false
-	}
-	into.Kind = &pb.Event_Output{Output: &pb.Output{Stream: pb.OutputStream(stream), Cursor: cursor, Data: bulkCopy(data)}}
-	return true
+	return value, others
 }

@@ -10,27 +10,45 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// Whatever the short way takes, it must read as protobuf does.
-func FuzzBulkOutput(f *testing.F) {
+// Whatever decodeInPlace takes, it must read as protobuf does.
+func FuzzDecodeInPlace(f *testing.F) {
 	payload := bytes.Repeat([]byte("bulk"), 10_000)
-	whole, _ := proto.Marshal(&pb.Event{Kind: &pb.Event_Output{Output: &pb.Output{Stream: 2, Cursor: 1 << 40, Data: payload}}})
-	if !decodeBulkOutput(whole, new(pb.Event)) {
-		f.Fatal("it does not take an ordinary event")
+	samples := []proto.Message{
+		&pb.Event{Kind: &pb.Event_Output{Output: &pb.Output{Stream: 2, Cursor: 1 << 40, Data: payload}}},
+		&pb.ReadResponse{Data: payload, File: &pb.FileInfo{Name: "a"}, Checkpoint: "b"},
+		&pb.DialResponse{Data: payload, Eof: true},
 	}
-	head := whole[:len(whole)-len(payload)]
-	f.Add(head, []byte{})
-	f.Add(head, []byte{0x2a, 0})
-	for index := range head {
-		for _, flip := range []byte{1, 8, 0x80} {
-			spoilt := slices.Clone(head)
-			spoilt[index] ^= flip
-			f.Add(spoilt, []byte{})
+	for _, sample := range samples {
+		whole, _ := proto.Marshal(sample)
+		if !decodeInPlace(whole, sample.ProtoReflect().New().Interface()) {
+			f.Fatalf("it does not take an ordinary %T", sample)
+		}
+		head, tail, _ := bytes.Cut(whole, payload)
+		for _, more := range [][]byte{nil, {0x2a, 0}, {0x0a, 1, 'x'}, {0x12, 2, 0x08, 1}, {0x0a}} {
+			f.Add(head, slices.Concat(tail, more))
+			f.Add(slices.Concat(more, head), tail)
+		}
+		for index := range head {
+			for _, flip := range []byte{1, 8, 0x80} {
+				spoilt := slices.Clone(head)
+				spoilt[index] ^= flip
+				f.Add(spoilt, tail)
+			}
 		}
 	}
 	f.Fuzz(func(t *testing.T, head, tail []byte) {
-		data, got, want := slices.Concat(head, payload, tail), new(pb.Event), new(pb.Event)
-		if decodeBulkOutput(data, got) && (proto.Unmarshal(data, want) != nil || !proto.Equal(got, want)) {
-			t.Errorf("it misread %x", head)
+		for _, sample := range samples {
+			data, got, want := slices.Concat(head, payload, tail), sample.ProtoReflect().New().Interface(), sample.ProtoReflect().New().Interface()
+			if decodeInPlace(data, got) && (decode(data, want) != nil || !proto.Equal(got, want)) {
+				t.Errorf("it misread %x, the payload and %x as a %T", head, tail, got)
+			}
 		}
 	})
+}
+
+func TestALittleDataKeepsNoLargeBufferAlive(t *testing.T) {
+	padded, _ := proto.Marshal(&pb.ReadResponse{Data: []byte("x"), Version: string(make([]byte, 1<<20))})
+	if decodeInPlace(padded, new(pb.ReadResponse)) {
+		t.Error("it left one byte in a buffer of a MiB")
+	}
 }

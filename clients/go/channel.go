@@ -51,16 +51,18 @@ type channel struct {
 
 func newChannel(target, baseURL string, link *transport.Link, config Config) *channel {
 	// Without compression, what arrives bounds what is held.
-	options := connect.WithClientOptions(connect.WithCodec(codec{}), connect.WithAcceptCompression("gzip", nil, nil))
+	options := connect.WithClientOptions(
+		connect.WithCodec(codec{}), connect.WithAcceptCompression("gzip", nil, nil), connect.WithInterceptors(newWireChooser(baseURL)),
+	)
 	ch := &channel{
 		target:    target,
 		reconnect: config.Reconnect,
 		silence:   config.Silence,
 		link:      link,
-		process:   rpc.NewProcessServiceClient(attemptClient{}, baseURL, options),
-		files:     rpc.NewFileServiceClient(attemptClient{}, baseURL, options),
-		system:    rpc.NewSystemServiceClient(attemptClient{}, baseURL, options),
-		tunnel:    rpc.NewTunnelServiceClient(attemptClient{}, baseURL, options),
+		process:   rpc.NewProcessServiceClient(httpClient{}, baseURL, options),
+		files:     rpc.NewFileServiceClient(httpClient{}, baseURL, options),
+		system:    rpc.NewSystemServiceClient(httpClient{}, baseURL, options),
+		tunnel:    rpc.NewTunnelServiceClient(httpClient{}, baseURL, options),
 	}
 	ch.recovery = recovery{probe: ch.probe, tell: config.OnConnection, turn: make(chan struct{}, 1)}
 	ch.confirmations.channel = ch
@@ -90,7 +92,7 @@ func (ch *channel) open(ctx context.Context, limit time.Duration) error {
 func (ch *channel) probe(ctx context.Context) *Error {
 	a := ch.newRetries().begin(ctx, 0, 0)
 	defer a.end()
-	info, err := ch.system.Info(a.ctx, &pb.InfoRequest{})
+	info, err := callUnary(a, ch.system.Info, &pb.InfoRequest{})
 	if err != nil {
 		return a.explain(err)
 	}
@@ -165,12 +167,17 @@ func callOnce[Request, Response any](
 	}
 	a := options.retries.begin(ctx, options.hold, options.dataBytes)
 	defer a.end()
-	response, err := method(a.ctx, request)
+	response, err := callUnary(a, method, request)
 	if err != nil {
 		return nil, a.explain(err)
 	}
 	options.retries.answered()
 	return response, nil
+}
+
+func callUnary[Request, Response any](a *attempt, method unaryMethod[Request, Response], request *Request) (*Response, error) {
+	a.response = connect.NewResponse(new(Response))
+	return method(a.ctx, request)
 }
 
 // linger runs background work, such as a last acknowledgement, which gets a moment to end before close cuts it off.

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/bulk"
 )
 
 // Two bytes on the wire can become a struct of hundreds, so a message's size alone does not bound its memory.
@@ -34,10 +35,16 @@ func (codec) MarshalAppend(buffer []byte, message any) ([]byte, error) {
 }
 
 func (codec) Unmarshal(data []byte, into any) error {
-	if event, ok := into.(*pb.Event); ok && decodeBulkOutput(data, event) {
+	// Connect reuses data, so output moves to a buffer that its reader will recycle.
+	if event, ok := into.(*pb.Event); ok && decodeInPlace(data, event) {
+		output := event.GetOutput()
+		output.Data = append(bulk.Buffer(len(output.Data)), output.Data...)
 		return nil
 	}
-	message := into.(proto.Message)
+	return decode(data, into.(proto.Message))
+}
+
+func decode(data []byte, message proto.Message) error {
 	if len(data) > harmlessBytes && decodedBytes(data, message.ProtoReflect().Descriptor()) > maxDecodedBytes {
 		return brokenReply("a message has too many fields")
 	}

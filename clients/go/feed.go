@@ -154,7 +154,7 @@ func (f *feed) follow(l *leg) error {
 			return newError(ErrUnavailable, "a stream closed before its end event")
 		}
 		l.answered = true
-		if err := f.take(l, event); err != nil {
+		if err := f.take(l, event, a.takeLent()); err != nil {
 			return err
 		}
 	}
@@ -179,7 +179,8 @@ func (f *feed) request() *pb.StreamRequest {
 	return request
 }
 
-func (f *feed) take(l *leg, event *pb.Event) (err error) {
+// take is also given the buffer that the event's data lies in, if that is not its own.
+func (f *feed) take(l *leg, event *pb.Event, buffer []byte) (err error) {
 	p := f.process
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -196,7 +197,11 @@ func (f *feed) take(l *leg, event *pb.Event) (err error) {
 	case *pb.Event_Record:
 		err = f.begin(l, kind.Record)
 	case *pb.Event_Output:
-		err = f.deliver(outputEvent(p.received, kind.Output))
+		output, broken := outputEvent(p.received, kind.Output)
+		if buffer != nil {
+			output.buffer = buffer
+		}
+		err = f.deliver(output, broken)
 	case *pb.Event_Gap:
 		err = f.deliver(gapEvent(p.received, kind.Gap))
 	case *pb.Event_Exit:

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/bulk"
 )
 
 const (
@@ -161,7 +162,7 @@ func (o *output) push(event Event) {
 
 func (l *lane) push(event Event) {
 	if l.dropped {
-		recycle(event.buffer)
+		bulk.Recycle(event.buffer)
 		return
 	}
 	l.arrived.notify()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"io"
+
+	"guestwire.example/guestwire/internal/bulk"
 )
 
 // An outputReader reads one of a process's two streams.
@@ -18,7 +20,7 @@ func (r outputReader) Read(into []byte) (n int, err error) {
 	}
 	err = r.withData(func(first *Event) {
 		if n = copy(into, first.Data); n == len(first.Data) {
-			recycle(r.lane.shift().buffer)
+			bulk.Recycle(r.lane.shift().buffer)
 		} else {
 			first.Data = first.Data[n:]
 			r.lane.weight -= n
@@ -40,7 +42,7 @@ func (r outputReader) WriteTo(writer io.Writer) (total int64, err error) {
 		if total += int64(n); err != nil || n < len(event.Data) {
 			return total, cmp.Or(err, io.ErrShortWrite)
 		}
-		recycle(event.buffer)
+		bulk.Recycle(event.buffer)
 	}
 }
 

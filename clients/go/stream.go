@@ -62,7 +62,8 @@ func openDuplex[Request, Response any](
 	}}
 }
 
-// next returns neither a message nor an error at the call's orderly end. Patience runs only while it waits.
+// next returns neither a message nor an error at the call's orderly end. Patience runs only while it waits. The
+// message's data is good until the following next, or for good after takeLent.
 func (s *stream[Request, Response]) next() (*Response, error) {
 	s.read.Store(0)
 	message, err := s.receive()
@@ -80,7 +81,7 @@ func (s *stream[Request, Response]) send(request *Request) (ok bool) {
 	return s.duplex.Send(request) == nil
 }
 
-// awaitEnd follows the last message. Leaving before the call's end would reset it, and a backend allows few resets.
+// awaitEnd follows the last message. Leaving before the call's end would reset it, and HTTP/2 allows few resets.
 func (s *stream[Request, Response]) awaitEnd() {
 	defer time.AfterFunc(streamEndWait, s.end).Stop()
 	s.next()

@@ -1,6 +1,7 @@
 package guestwire_test
 
-// The guest is not trusted. These backends answer Info, and then misbehave.
+// The guest is not trusted. These backends answer Info in HTTP/2, and then misbehave. wire_frames_test.go has those
+// that break the rules of frames.
 
 import (
 	"bytes"

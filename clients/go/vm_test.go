@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log"
@@ -126,39 +125,6 @@ func TestAPrivateAgentStopsEverythingAtTheClose(t *testing.T) {
 	pid := written("pid")
 	check(vm.Close())
 	equal(t, isRunning(pid), false)
-}
-
-// A Node server ends a connection at its thousandth reset, and a private agent has no second one.
-func TestAPrivateAgentOutlastsManyStreamsAndIsNotRunAgain(t *testing.T) {
-	t.Parallel()
-	dir, ctx := t.TempDir(), t.Context()
-	target := fmt.Sprintf("command:exec node -- '%s' --listen stdio: --workspace %s", agentFile, dir)
-	vm := connectWith(t, guestwire.Config{}, target)
-	cmd := vm.Command(ctx, "true")
-	cmd.OwnerKey = "key"
-	check(cmd.Run())
-	for range 1500 {
-		must(must(vm.Attach(ctx, cmd.Process.ID, guestwire.AttachOptions{OwnerKey: "key"})).WaitForExit(ctx))
-	}
-	sh(ctx, vm, "kill -9 $PPID").Run()
-	fails(t, vm.Command(ctx, "true").Run(), guestwire.ErrUnavailable, "private agent is gone", "killed")
-}
-
-func TestManyResetsLeaveOtherCallsUnharmed(t *testing.T) {
-	t.Parallel()
-	wire, ctx := &wire{socket: shared.socket}, t.Context()
-	vm := connectWith(t, guestwire.Config{Dial: wire.dial, Reconnect: guestwire.NoWait}, "wire")
-	cmd := vm.Command(ctx, "cat")
-	stdin := must(cmd.StdinPipe())
-	check(cmd.Start())
-	must(io.WriteString(stdin, "x"))
-	for range 1300 {
-		observer := must(vm.Attach(ctx, cmd.Process.ID, guestwire.AttachOptions{ReadOnly: true}))
-		must(observer.Next(ctx))
-		check(observer.Detach(ctx))
-	}
-	check(stdin.Close())
-	check(cmd.Wait())
 }
 
 func TestConnectSaysWhatIsWrong(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 var errClosed = PermanentError{errors.New("the client was closed")}
 
-// A Link keeps one HTTP/2 connection to a backend, and dials again when a call finds it gone.
+// A Link keeps one connection to a backend, and dials again when a call finds it gone.
 type Link struct {
 	// Private is set where a second dial would reach a second agent.
 	Private atomic.Bool
@@ -35,7 +35,7 @@ func NewLink(dial func(context.Context) (net.Conn, error), silence time.Duration
 	return &Link{dial: dial, silence: silence, turn: make(chan struct{}, 1), sessions: map[*Session]bool{}}
 }
 
-// Acquire returns a session for one call, which must be made with RoundTrip or given back with Release.
+// Acquire returns a session for one call, which must be given back with Release.
 func (l *Link) Acquire(ctx context.Context) (*Session, error) {
 	select {
 	case l.turn <- struct{}{}:
@@ -46,7 +46,7 @@ func (l *Link) Acquire(ctx context.Context) (*Session, error) {
 	if l.current != nil && l.Private.Load() {
 		return l.stayWith(ctx, l.current)
 	}
-	if l.current == nil || l.current.http.Available() == 0 || l.current.resetDebt() > 0 {
+	if l.current == nil || !l.current.takesAnotherCall() {
 		if l.current != nil {
 			l.current.Release()
 		}
@@ -60,8 +60,8 @@ func (l *Link) Acquire(ctx context.Context) (*Session, error) {
 }
 
 func (l *Link) stayWith(ctx context.Context, session *Session) (*Session, error) {
-	if err := session.http.Err(); err != nil {
-		return nil, permanent("its private agent is gone (%w)", session.explain(err))
+	if err := session.err(); err != nil {
+		return nil, permanent("its private agent is gone (%w)", err)
 	}
 	if debt := session.resetDebt(); debt > 0 {
 		select {

@@ -1,4 +1,4 @@
-// Package transport parses targets, dials them, and keeps an HTTP/2 connection to one.
+// Package transport parses targets, dials them, and keeps a connection to one.
 package transport
 
 import (

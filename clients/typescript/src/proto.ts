@@ -1,7 +1,6 @@
 // `guestwire/proto`: the generated schema, for callers that want the bare protocol.
-import type { Interceptor, Transport } from "@connectrpc/connect";
-import { createConnectTransport } from "@connectrpc/connect-node";
-import { SessionManager } from "@guestwire/transport";
+import type { Transport } from "@connectrpc/connect";
+import { TargetTransport as AnyWireTransport } from "@guestwire/transport";
 import type { ConnectOptions } from "./api/options.ts";
 import * as check from "./arguments/checks.ts";
 import { checkedTarget } from "./node/connect.ts";
@@ -23,19 +22,19 @@ const checkOptions = check.options<TransportOptions>({
 /** A Connect transport to any target, for `createClient`. It dials at the first call, and repeats no call. */
 export function createTransport(target: string, options: TransportOptions = {}): TargetTransport {
   checkOptions(options, "options");
-  const sessions = new SessionManager(checkedTarget(target), options);
-  const authorize: Interceptor = (next) => (request) => {
-    if (options.token) request.header.set("authorization", `Bearer ${options.token}`);
-    return next(request);
+  const { token, ca, silenceMs } = options;
+  const transport = new AnyWireTransport(checkedTarget(target), { ca, silenceMs });
+  const authorized = (given: Parameters<Transport["unary"]>[3]): typeof given => {
+    if (!token) return given;
+    const headers = new Headers(given);
+    headers.set("authorization", `Bearer ${token}`);
+    return headers;
   };
-  const transport = createConnectTransport({
-    httpVersion: "2",
-    baseUrl: sessions.baseUrl,
-    sessionManager: sessions,
-    interceptors: [authorize],
-    acceptCompression: [],
-    // The largest Exec result, and its record.
-    readMaxBytes: 72 * 1024 * 1024,
-  });
-  return { ...transport, close: () => sessions.close() };
+  return {
+    unary: (method, signal, timeoutMs, header, ...rest) =>
+      transport.unary(method, signal, timeoutMs, authorized(header), ...rest),
+    stream: (method, signal, timeoutMs, header, ...rest) =>
+      transport.stream(method, signal, timeoutMs, authorized(header), ...rest),
+    close: () => transport.close(),
+  };
 }

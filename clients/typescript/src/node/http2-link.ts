@@ -1,5 +1,10 @@
 import type { ClientHttp2Stream } from "node:http2";
-import { DialError, SessionManager, type SessionOptions, type Target } from "@guestwire/transport";
+import {
+  DialError,
+  SessionManager,
+  type TargetTransportOptions as SessionOptions,
+  type Target,
+} from "@guestwire/transport";
 import { brokenReply, type VMError } from "../error.ts";
 import { type Exchange, type Link, LinkError, type LinkRequest, type Receiver } from "../wire/link.ts";
 import { joinFrames } from "./join-frames.ts";

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
+import { parseTarget } from "../target.ts";
 import { SessionManager } from "./session-manager.ts";
-import { parseTarget } from "./target.ts";
 
 async function manage(server, options) {
   const sockets = [];

@@ -1,0 +1,187 @@
+import {
+  type DescMessage,
+  type DescMethod,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { EndSchema, ErrorDetailSchema } from "@guestwire/protocol";
+import { brokenAnswer, lostCall } from "../calls/failures.ts";
+import { checkFieldCount, unreadable } from "../calls/field-limit.ts";
+import { ENVELOPE_BYTES } from "../calls/message-queue.ts";
+import type { CallWatch, ReadyMessages } from "../calls/watch.ts";
+import type { CallHandler, FrameCall, Outgoing } from "../frames/call.ts";
+import { encodeRequest } from "./encode.ts";
+
+/** How much of an answer may be on its way or waiting for the caller, beside the one message that is arriving. */
+export const ANSWER_CREDIT_BYTES = 4 * 1024 * 1024;
+const CREDIT_STEP_BYTES = ANSWER_CREDIT_BYTES / 4;
+const END: Outgoing = { end: new Uint8Array() };
+const DONE = { done: true, value: undefined } as const;
+const READ_OPTIONS = { readUnknownFields: false };
+
+type Request = MessageInitShape<DescMessage>;
+
+/** What a call needs of its session. */
+export interface CallOwner {
+  /** The call is over. With `reset`, the backend does not know that yet. */
+  release(call: ClientCall<DescMessage>, reset: boolean): void;
+}
+
+/** A caller's side of one call in frames: it sends the request's messages, and gives the answer's one by one. */
+export class ClientCall<Answer extends DescMessage> implements CallHandler {
+  /** Set when the call gets its turn on the connection. */
+  frames: FrameCall | undefined;
+  /** The request's next data or its end, once that is known. */
+  #outgoing: Outgoing | undefined;
+  /** Where further messages of the request come from. Without one, the request ends after `#outgoing`. */
+  #source: { messages: ReadyMessages<Request>; iterator: AsyncIterator<Request>; asked: boolean } | undefined;
+  #outcome: { error?: unknown } | undefined;
+  #wake: (() => void) | undefined;
+  #stopCancelling: (() => void) | undefined;
+
+  constructor(
+    private readonly method: DescMethod,
+    readonly opening: Uint8Array,
+    readonly watch: CallWatch,
+    private readonly owner: CallOwner,
+  ) {}
+
+  /** Gives the call its one request message. */
+  sendOne(request: Request): void {
+    this.#outgoing = { data: this.#encode(request) };
+  }
+
+  sendAll(messages: ReadyMessages<Request>): void {
+    this.#source = { messages, iterator: messages[Symbol.asyncIterator](), asked: false };
+  }
+
+  cancelAt(signal: AbortSignal | undefined, timeoutMs: number | undefined): void {
+    const { watch } = this;
+    watch.onCancel = (reason) => this.fail(reason);
+    if (watch.cancelled) this.fail(watch.cancelled);
+    else this.#stopCancelling = watch.cancelAt(signal, timeoutMs);
+    if (this.#outcome) this.#stopCancelling?.();
+  }
+
+  /** The answer's next message. What arrived before the call failed comes before the failure, unless it was cancelled. */
+  async receive(): Promise<IteratorResult<MessageShape<Answer>, undefined>> {
+    for (;;) {
+      if (this.watch.cancelled) throw this.watch.cancelled;
+      const bytes = this.watch.answer.take();
+      if (bytes) {
+        this.#giveCredit();
+        return { done: false, value: this.#decode(bytes.subarray(ENVELOPE_BYTES)) };
+      }
+      if (this.#outcome?.error) throw this.#outcome.error;
+      if (this.#outcome) return DONE;
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+  }
+
+  /** Gives the call up, and returns `error`. */
+  fail(error: unknown): unknown {
+    this.#finish(error, true);
+    return error;
+  }
+
+  data(bytes: Buffer): void {
+    try {
+      this.watch.answer.push(bytes);
+    } catch (error) {
+      this.fail(error);
+      return;
+    }
+    this.#giveCredit();
+    if (this.watch.answer.waitingBytes > 0) this.#wake?.();
+    this.watch.onBytes?.();
+  }
+
+  end(payload: Buffer): void {
+    const error = payload.length > 0 ? errorOfEnd(payload) : undefined;
+    const cut = !error && this.watch.answer.insideMessage;
+    this.#finish(cut ? brokenAnswer("its answer ended inside a message") : error, false);
+  }
+
+  lost(failure: Error | undefined): void {
+    const error = lostCall(failure ?? "the backend reset the call");
+    this.#finish(error, false);
+    this.watch.onLost?.(error);
+  }
+
+  next(): Outgoing | undefined {
+    const outgoing = this.#outgoing;
+    const source = this.#source;
+    this.#outgoing = undefined;
+    if (outgoing || !source) return outgoing ?? END;
+    if (source.asked) return undefined;
+    try {
+      const ready = source.messages.takeReady?.();
+      if (ready) return { data: this.#encode(ready) };
+      source.asked = true;
+      source.iterator
+        .next()
+        .then((result) => {
+          source.asked = false;
+          if (result.done) this.#source = undefined;
+          else this.#outgoing = { data: this.#encode(result.value) };
+          this.frames?.wake();
+        })
+        .catch((error) => this.fail(ConnectError.from(error)));
+    } catch (error) {
+      this.fail(ConnectError.from(error));
+    }
+    return undefined;
+  }
+
+  #encode(request: Request): Uint8Array[] {
+    try {
+      return encodeRequest(this.method.input, request);
+    } catch (cause) {
+      throw ConnectError.from(cause, Code.Internal);
+    }
+  }
+
+  #decode(bytes: Uint8Array): MessageShape<Answer> {
+    const schema = this.method.output as Answer;
+    try {
+      checkFieldCount(schema, bytes);
+      return fromBinary(schema, bytes, READ_OPTIONS);
+    } catch (error) {
+      throw this.fail(error instanceof ConnectError ? error : unreadable(schema, error));
+    }
+  }
+
+  #giveCredit(): void {
+    if (!this.frames || this.#outcome) return;
+    const room = ANSWER_CREDIT_BYTES - this.watch.answer.waitingBytes - this.frames.receiveCredit;
+    if (room >= CREDIT_STEP_BYTES) this.frames.grant(room);
+  }
+
+  #finish(error: unknown, reset: boolean): void {
+    if (this.#outcome) return;
+    this.#outcome = { error };
+    this.#outgoing = undefined;
+    this.#stopCancelling?.();
+    this.owner.release(this, reset);
+    this.#source?.iterator.return?.().catch(() => {});
+    this.#wake?.();
+  }
+}
+
+function errorOfEnd(payload: Buffer): Error | undefined {
+  try {
+    const { status, message, detail } = fromBinary(EndSchema, payload);
+    if (status === 0) return undefined;
+    const error = new ConnectError(message, status in Code ? status : Code.Unknown);
+    // In the form in which Connect's own transports give a detail.
+    if (detail) error.details = [{ type: ErrorDetailSchema.typeName, value: toBinary(ErrorDetailSchema, detail) }];
+    return error;
+  } catch (cause) {
+    return unreadable(EndSchema, cause);
+  }
+}

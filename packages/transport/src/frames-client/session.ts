@@ -1,0 +1,156 @@
+import { create, type DescMessage, type DescMethod, toBinary } from "@bufbuild/protobuf";
+import { Code, ConnectError, type ContextValues, type Transport } from "@connectrpc/connect";
+import { type Greeting, OpenSchema } from "@guestwire/protocol";
+import { brokenAnswer, lostCall } from "../calls/failures.ts";
+import { CallWatch } from "../calls/watch.ts";
+import type { Connection } from "../connection.ts";
+import { FrameConnection } from "../frames/connection.ts";
+import { MAX_OPEN_BYTES } from "../frames/format.ts";
+import { Session } from "../session.ts";
+import { ANSWER_CREDIT_BYTES, type CallOwner, ClientCall } from "./call.ts";
+
+/** A connection has numbers for twice as many calls. */
+const CALLS_UNTIL_WORN = 2 ** 31;
+
+type Call = ClientCall<DescMessage>;
+type HeaderInit = Parameters<Transport["unary"]>[3];
+
+/** A Connect transport over one connection of frames. Of a call's headers, frames carry only Authorization. */
+export class FramesSession extends Session implements Transport, CallOwner {
+  readonly transport: Transport = this;
+  readonly #frames: FrameConnection;
+  readonly #maxCalls: number;
+  readonly #credit: { send: number; receive: number };
+  /** The calls that are held back because `#maxCalls` are open. */
+  readonly #waiting = new Set<Call>();
+  /** The last OPEN payload of each method, which is nearly always its next one too. */
+  readonly #openings = new Map<DescMethod, { authorization: string; payload: Uint8Array }>();
+  #opened = 0;
+
+  constructor(connection: Connection, greeting: Greeting, silenceMs: number) {
+    super(connection, silenceMs);
+    this.#maxCalls = Math.max(greeting.maxCalls, 1);
+    this.#credit = { send: greeting.credit, receive: ANSWER_CREDIT_BYTES };
+    this.#frames = new FrameConnection(connection, { onRead: () => this.heard() });
+    connection.once("close", () => this.destroy(this.#frames.failure as Error));
+  }
+
+  override get usable(): boolean {
+    return super.usable && !this.#frames.failure;
+  }
+
+  get worn(): boolean {
+    return this.#opened >= CALLS_UNTIL_WORN;
+  }
+
+  readonly unary: Transport["unary"] = async (method, signal, timeoutMs, header, input, values) => {
+    const call = this.#newCall<typeof method.output>(method, timeoutMs, header, values);
+    call.sendOne(input);
+    this.#start(call, signal, timeoutMs);
+    const first = await call.receive();
+    if (first.done || !(await call.receive()).done) throw call.fail(brokenAnswer("its answer is not one message"));
+    return new CallResponse(false, method, first.value);
+  };
+
+  readonly stream: Transport["stream"] = async (method, signal, timeoutMs, header, input, values) => {
+    const call = this.#newCall<typeof method.output>(method, timeoutMs, header, values);
+    // So the whole request leaves in one write.
+    if (method.methodKind === "server_streaming") call.sendOne((await input[Symbol.asyncIterator]().next()).value);
+    else call.sendAll(input);
+    this.#start(call, signal, timeoutMs);
+    return new CallResponse(true, method, { [Symbol.asyncIterator]: () => ({ next: () => call.receive() }) });
+  };
+
+  release(call: Call, reset: boolean): void {
+    if (!call.frames) this.#waiting.delete(call);
+    else if (reset) this.#frames.reset(call.frames);
+    else this.#frames.remove(call.frames);
+    this.#openWaiting();
+    this.callEnded();
+  }
+
+  protected ping(): void {
+    this.#frames.ping(() => {});
+  }
+
+  protected endCalls(reason: Error): void {
+    this.#frames.destroy(reason);
+    for (const call of this.#waiting) call.lost(reason);
+  }
+
+  #newCall<Answer extends DescMessage>(
+    method: DescMethod,
+    timeoutMs: number | undefined,
+    header: HeaderInit,
+    values: ContextValues | undefined,
+  ): ClientCall<Answer> {
+    const authorization = authorizationOf(header);
+    const timed = timeoutMs !== undefined && timeoutMs > 0 && timeoutMs <= Number.MAX_SAFE_INTEGER;
+    let opening = this.#openings.get(method);
+    if (timed || opening?.authorization !== authorization) {
+      const open = create(OpenSchema, {
+        path: `/${method.parent.typeName}/${method.name}`,
+        authorization,
+        credit: ANSWER_CREDIT_BYTES,
+        timeoutMs: timed ? BigInt(Math.ceil(timeoutMs)) : undefined,
+      });
+      opening = { authorization, payload: toBinary(OpenSchema, open) };
+      if (opening.payload.length > MAX_OPEN_BYTES) {
+        throw new ConnectError(
+          `the token is too long: a call's heading has ${MAX_OPEN_BYTES} bytes`,
+          Code.Unauthenticated,
+        );
+      }
+      if (!timed) this.#openings.set(method, opening);
+    }
+    return new ClientCall(method, opening.payload, CallWatch.of(values), this);
+  }
+
+  #start(call: Call, signal: AbortSignal | undefined, timeoutMs: number | undefined): void {
+    const failure = this.failure ?? this.#frames.failure;
+    if (failure) throw lostCall(failure);
+    this.callBegan();
+    this.#waiting.add(call);
+    call.cancelAt(signal, timeoutMs);
+    this.#openWaiting();
+  }
+
+  #openWaiting(): void {
+    for (const call of this.#waiting) {
+      if (this.#frames.failure || this.#frames.openCalls >= this.#maxCalls) return;
+      this.#waiting.delete(call);
+      this.#opened++;
+      call.watch.sent = true;
+      call.frames = this.#frames.open(call.opening, call, this.#credit);
+    }
+  }
+}
+
+/** Frames have no headers. Empty ones are made only on request, since Node's first `Headers` loads all of `fetch`. */
+class CallResponse<Stream extends boolean, Method extends DescMethod, Message> {
+  constructor(
+    readonly stream: Stream,
+    readonly method: Method,
+    readonly message: Message,
+  ) {}
+
+  get service(): DescMethod["parent"] {
+    return this.method.parent;
+  }
+
+  get header(): Headers {
+    return new Headers();
+  }
+
+  get trailer(): Headers {
+    return new Headers();
+  }
+}
+
+function authorizationOf(header: HeaderInit): string {
+  if (!header) return "";
+  for (const [name, value] of Symbol.iterator in header ? header : Object.entries(header)) {
+    if (name?.toLowerCase() === "authorization") return String(value);
+  }
+  return "";
+}

@@ -1,0 +1,111 @@
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from "node:http2";
+import { type Connection, DialError } from "../connection.ts";
+import { HTTP2_PREFACE } from "../frames/format.ts";
+import { ResetPacer } from "../reset-pacer.ts";
+import { Session } from "../session.ts";
+import { WriteBehind } from "../write-behind.ts";
+
+const MiB = 1024 * 1024;
+// A paused stream holds this much at most. Node returns the connection's credit at once, so it starves no other.
+const STREAM_WINDOW_BYTES = 4 * MiB;
+const CONNECTION_WINDOW_BYTES = 64 * MiB;
+// In megabytes. Node counts queued requests against it, and an Exec's stdin alone may be 64 MiB.
+const SESSION_MEMORY_MB = 4096;
+
+export interface Http2Options {
+  authority: string;
+  silenceMs: number;
+  /** The connection began with the offer of frames, which holds HTTP/2's preface. */
+  offered?: boolean;
+}
+
+/** One HTTP/2 connection. */
+export class Http2Session extends Session {
+  /** Resolves when the peer has shown that it speaks HTTP/2. */
+  readonly ready: Promise<void>;
+  readonly #http2: ClientHttp2Session;
+  readonly #open = new Set<ClientHttp2Stream>();
+  readonly #resets = new ResetPacer();
+
+  constructor(connection: Connection, { authority, silenceMs, offered }: Http2Options) {
+    super(connection, silenceMs);
+    const http2 = connect(authority, {
+      createConnection: () => (offered ? new WithoutPreface(connection) : new WriteBehind(connection)),
+      settings: { initialWindowSize: STREAM_WINDOW_BYTES, enablePush: false },
+      maxSessionMemory: SESSION_MEMORY_MB,
+    });
+    this.#http2 = http2;
+    http2.on("error", (error) => this.destroy(error));
+    http2.on("ping", () => this.heard());
+    http2.once("connect", () => http2.destroyed || http2.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
+
+    const explained = new Promise((resolve) => http2.once("close", resolve));
+    const closed = new Promise((resolve) => connection.once("close", resolve)).then(async () => {
+      // A session that ended the connection itself gives its reason only afterwards.
+      if (http2.destroyed) await explained;
+      this.destroy(new DialError("the connection was closed"));
+    });
+    this.ready = new Promise((resolve, reject) => {
+      http2.once("remoteSettings", () => resolve());
+      void closed.then(() => reject(this.failure));
+    });
+  }
+
+  override get usable(): boolean {
+    return super.usable && !this.#http2.closed && !this.#http2.destroyed;
+  }
+
+  get worn(): boolean {
+    return this.#resets.behind;
+  }
+
+  /** Opens a call. If this throws, nothing was sent. */
+  request(method: string, path: string, headers: OutgoingHttpHeaders): ClientHttp2Stream {
+    if (!this.usable) throw this.failure ?? new DialError("the connection was closed");
+    try {
+      const stream = this.#http2.request({ ...headers, ":method": method, ":path": path });
+      // The connection may fail before whoever awaits this stream has it. `failure` then says why.
+      this.#open.add(stream.on("error", () => {}).once("close", () => this.#forget(stream)));
+      this.callBegan();
+      return stream;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "ERR_HTTP2_OUT_OF_STREAMS") this.retire();
+      throw error;
+    }
+  }
+
+  /** Ends a call. The peer is told as soon as its limit on resets allows. */
+  cancel(stream: ClientHttp2Stream): void {
+    if (stream.destroyed || !this.#open.has(stream)) return;
+    this.#resets.reset(stream);
+    // A reset that has been made keeps the process alive until it has left. One that has to wait does not.
+    if (!stream.destroyed) this.#forget(stream);
+  }
+
+  protected ping(): void {
+    if (!this.#http2.destroyed) this.#http2.ping((error) => error || this.heard());
+  }
+
+  protected endCalls(reason: Error): void {
+    this.#http2.destroy(reason);
+  }
+
+  #forget(stream: ClientHttp2Stream): void {
+    if (this.#open.delete(stream)) this.callEnded();
+  }
+}
+
+/** Drops the preface that node:http2 writes first. */
+class WithoutPreface extends WriteBehind {
+  #leftBytes = HTTP2_PREFACE.length;
+
+  override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
+    for (const each of chunks) {
+      if (this.#leftBytes === 0) break;
+      const dropped = Math.min(this.#leftBytes, each.chunk.length);
+      each.chunk = each.chunk.subarray(dropped);
+      this.#leftBytes -= dropped;
+    }
+    super._writev(chunks, done);
+  }
+}

@@ -3,10 +3,13 @@
 //   floor time COUNT PROGRAM ARG...     runs it COUNT times, and prints each time in milliseconds
 //   floor serve SOCKET PROGRAM ARG...   runs it for each byte that a caller sends, and answers with a byte
 //   floor relay SOCKET PROGRAM ARG...   runs it for each connection, and copies between that and its pipes
+//   floor inetd PROGRAM ARG...          prints a loopback TCP port, and runs it on each connection to that
 //   floor lines COUNT                   prints numbered lines, with one write for each
 //   floor check FILE                    prints the size of its input, which must be FILE over and over
 #include <err.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,6 +94,34 @@ static void relay(int connection, char **argv) {
   finish(feeder);
 }
 
+static void hand_over(int connection, char **argv) {
+  checked("setsockopt", setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, connection, 0);
+  posix_spawn_file_actions_adddup2(&actions, connection, 1);
+  finish(start(argv, &actions));
+  posix_spawn_file_actions_destroy(&actions);
+}
+
+static void accept_forever(int listener, void (*handle)(int, char **), char **argv) {
+  for (;;) {
+    int connection = checked("accept", accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    handle(connection, argv);
+    close(connection);
+  }
+}
+
+static void listen_on_loopback(char **argv) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  int listener = checked("socket", socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  checked("bind", bind(listener, (struct sockaddr *)&address, sizeof address));
+  checked("listen", listen(listener, 1));
+  checked("getsockname", getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+  write_all(1, buffer, sprintf(buffer, "%d\n", ntohs(address.sin_port)));
+  accept_forever(listener, hand_over, argv);
+}
+
 static void listen_on(const char *path, void (*handle)(int, char **), char **argv) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   if (strlen(path) >= sizeof address.sun_path) errx(1, "%s is too long for a socket", path);
@@ -99,11 +130,7 @@ static void listen_on(const char *path, void (*handle)(int, char **), char **arg
   checked("bind", bind(listener, (struct sockaddr *)&address, sizeof address));
   checked("listen", listen(listener, 1));
   write_all(1, "ready\n", 6);
-  for (;;) {
-    int connection = checked("accept", accept4(listener, NULL, NULL, SOCK_CLOEXEC));
-    handle(connection, argv);
-    close(connection);
-  }
+  accept_forever(listener, handle, argv);
 }
 
 static void print_lines(long count) {
@@ -128,6 +155,7 @@ int main(int count, char **args) {
   if (count > 3 && strcmp(mode, "time") == 0) time_runs(atol(args[2]), args + 3);
   else if (count > 3 && strcmp(mode, "serve") == 0) listen_on(args[2], serve, args + 3);
   else if (count > 3 && strcmp(mode, "relay") == 0) listen_on(args[2], relay, args + 3);
+  else if (strcmp(mode, "inetd") == 0) listen_on_loopback(args + 2);
   else if (strcmp(mode, "lines") == 0) print_lines(atol(args[2]));
   else if (strcmp(mode, "check") == 0) check_input(args[2]);
   else errx(2, "usage: see the top of floor.c");

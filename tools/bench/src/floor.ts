@@ -13,6 +13,12 @@ export async function startFloor(stage: Stage, mode: "serve" | "relay", command:
   return path;
 }
 
+/** Starts a TCP server that runs `command` on each connection, and gives its loopback port. */
+export async function startInetd(stage: Stage, command: Command): Promise<number> {
+  const { child, succeeded } = startProgram(stage, [stage.floor, "inetd", ...command]);
+  return Number(await Promise.race([once(child.stdout, "data"), succeeded]));
+}
+
 /** The median time of a program that is started from C, so that the caller's fork is no part of it. */
 export async function timeFromC(stage: Stage, count: number, command: Command): Promise<number> {
   const times = await stage.run([stage.floor, "time", String(count), ...command]);

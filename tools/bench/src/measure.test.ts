@@ -69,7 +69,7 @@ test("only the marked part of the page is rewritten, and titles stay text", asyn
   expect(page).toContain("<br>**missed**: at most 4 ms |");
   expect(page).not.toContain("stale");
   expect(readFileSync(join(folder, "docs/performance.svg"), "utf8")).toContain("a &lt;b> | c");
-  expect(readFileSync(join(folder, "README.md"), "utf8")).toContain("--:|\n| Work | 2 ms | 1 ms |  |\n\n");
+  expect(readFileSync(join(folder, "README.md"), "utf8")).toContain("--:|\n| Work | 2 ms | 1 ms |  |  |\n\n");
   await expect(writePage({ ...options, place: "guest", machine: "", results }, folder)).rejects.toThrow("needs");
 });
 

@@ -12,6 +12,8 @@ import { C_FLAGS, compilerFor } from "../../build/compiler.ts";
 import { MiB } from "./timing.ts";
 
 const BLOCK_BYTES = 4 * MiB;
+/** For the agents that need one. */
+export const TOKEN = randomBytes(16).toString("hex");
 const FIRST_GUEST_PORT = 5000;
 const DIVISORS = { host: { whole: 1, quick: 16 }, guest: { whole: 32, quick: 128 } };
 
@@ -127,6 +129,11 @@ export class Stage {
     throw new Error(`the agent ended before it was ready:\n${log}`);
   }
 
+  /** A fresh agent on loopback TCP, which always needs a token. */
+  async agentOnTcp(): Promise<OwnAgent> {
+    return this.agent(["--listen", "tcp:127.0.0.1:0", "--token-file", await this.file(TOKEN)], { token: TOKEN });
+  }
+
   /** With a shared connection that is open, and the cipher that is fastest where the CPU has AES instructions. */
   ssh(): Promise<OpenSsh> {
     this.#ssh ??= startOpenSsh({ clientConfig: ["Ciphers aes128-gcm@openssh.com", "EscapeChar none"] }).then((ssh) => {
@@ -134,6 +141,16 @@ export class Stage {
       return ssh;
     });
     return this.#ssh;
+  }
+
+  /** Runs `work`, and then undoes what it has deferred, without waiting for the end of the workload. */
+  async briefly<T>(work: () => Promise<T>): Promise<T> {
+    const earlier = this.#forWorkload.length;
+    try {
+      return await work();
+    } finally {
+      await undoAll(this.#forWorkload.splice(earlier));
+    }
   }
 
   endWorkload(): Promise<void> {

@@ -31,7 +31,7 @@ export function asMarkdown({ machine, results }: Report): string {
 
 /** The README's table: each charted workload that OpenSSH takes part in. */
 export function asHeadlines({ results }: Report): string {
-  const columns = ["guestwire", "OpenSSH", "qemu-guest-agent"];
+  const columns = ["guestwire", "OpenSSH", "sandboxd", "qemu-guest-agent"];
   const rows = results
     .filter(({ charted, figures }) => charted && figures.some(({ contender }) => contender === "OpenSSH"))
     .map(({ title, unit, figures }) => [
@@ -40,7 +40,7 @@ export function asHeadlines({ results }: Report): string {
         .map((name) => figures.find(({ contender }) => contender === name))
         .map((figure) => (figure ? `${numberText(figure.median)} ${unit}` : "")),
     ]);
-  return [line(["", ...columns]), "|---|--:|--:|--:|", ...rows.map(line)].join("\n");
+  return [line(["", ...columns]), `|---|${"--:|".repeat(columns.length)}`, ...rows.map(line)].join("\n");
 }
 
 function line(cells: string[]): string {

@@ -2,13 +2,12 @@
 import { text } from "node:stream/consumers";
 import type { VM } from "@guestwire/client";
 import { sizeText } from "../bytes.ts";
-import type { Stage } from "../stage.ts";
+import { type Stage, TOKEN } from "../stage.ts";
 import { latency, MiB, millisecondsOf } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 import { blocks } from "./streams.ts";
 import { roundsOfTrue, runTrue } from "./true.ts";
 
-const TOKEN = "a-token-for-the-benchmark";
 const HOLDERS = 50;
 const TAIL_CALLS = 500;
 

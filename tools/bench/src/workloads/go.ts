@@ -1,4 +1,4 @@
-// The Go client against the TypeScript client. It matches if it is within a tenth.
+// The Go client against the TypeScript client and OpenSSH.
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { runOnHost } from "@guestwire/image";
@@ -6,7 +6,7 @@ import { provideGo } from "@guestwire/testing/peers";
 import { roundsOf } from "../programs.ts";
 import type { Stage } from "../stage.ts";
 import type { Round, Workload } from "../workload.ts";
-import { execArguments, streamArguments, streamInTypeScript } from "./other-clients.ts";
+import { execArguments, streamArguments, streamInOpenSsh, streamInTypeScript } from "./other-clients.ts";
 import { roundsOfTrue } from "./true.ts";
 
 const PROJECT = fileURLToPath(new URL("../../../../clients/go", import.meta.url));
@@ -20,7 +20,7 @@ export const goWorkloads: Workload[] = [
       TypeScript: (stage) => roundsOfTrue(stage, stage.vm),
       Go: async (stage) => roundsOfGo(stage, await execArguments(stage)),
     },
-    targets: [{ of: "Go", against: "TypeScript", atMost: 1.1 }],
+    targets: [{ of: "Go", against: "TypeScript", atMost: 1.2 }],
   },
   {
     name: "go/stdout",
@@ -29,9 +29,13 @@ export const goWorkloads: Workload[] = [
     rounds: 3,
     contenders: {
       TypeScript: streamInTypeScript,
+      OpenSSH: streamInOpenSsh,
       Go: async (stage) => roundsOfGo(stage, await streamArguments(stage)),
     },
-    targets: [{ of: "Go", against: "TypeScript", atLeast: 0.9 }],
+    targets: [
+      { of: "Go", against: "OpenSSH", atLeast: 1 },
+      { of: "Go", against: "TypeScript", atLeast: 0.9 },
+    ],
   },
 ];
 

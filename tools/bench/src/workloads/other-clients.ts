@@ -1,21 +1,23 @@
-// The work that each other client is given, and the TypeScript client's rounds of the same.
+// The work that each other client is given, and the rounds of the same that it is compared with.
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { checkBytes } from "../bytes.ts";
 import type { Stage } from "../stage.ts";
 import { MiB, rate } from "../timing.ts";
 import type { Contender } from "../workload.ts";
-import { blocks, transferThrough } from "./streams.ts";
+import { stdoutTransfer, type Transfer, transferLocally, transferThrough } from "./streams.ts";
 
 const CALLS = 200;
 
-const streamBytes = (stage: Stage): number => stage.scale(512) * MiB;
+export const clientTransfer = (stage: Stage): Transfer => stdoutTransfer(stage, stage.scale(512) * MiB);
 
-export const streamInTypeScript: Contender = async (stage) => () => {
-  const bytes = streamBytes(stage);
-  const check = (output: AsyncIterable<Uint8Array>): Promise<void> => checkBytes(output, stage.block, bytes);
-  const transfer = { command: blocks(stage, bytes), bytes, input: () => [], check };
-  return rate(bytes, () => transferThrough(stage.vm, transfer));
+export const streamInTypeScript: Contender = async (stage) => {
+  const transfer = clientTransfer(stage);
+  return () => rate(transfer.bytes, () => transferThrough(stage.vm, transfer));
+};
+
+export const streamInOpenSsh: Contender = async (stage) => {
+  const [transfer, ssh] = [clientTransfer(stage), await stage.ssh()];
+  return () => rate(transfer.bytes, () => transferLocally(stage, ssh.command, transfer));
 };
 
 export async function execArguments(stage: Stage): Promise<string[]> {
@@ -25,5 +27,6 @@ export async function execArguments(stage: Stage): Promise<string[]> {
 export async function streamArguments(stage: Stage): Promise<string[]> {
   const block = join(stage.hostDir, "client-block");
   await writeFile(block, stage.block);
-  return ["stream", block, String(streamBytes(stage)), ...blocks(stage, streamBytes(stage))];
+  const { bytes, command } = clientTransfer(stage);
+  return ["stream", block, String(bytes), ...command];
 }

@@ -1,4 +1,4 @@
-// Both APIs of the Python client, against the TypeScript client.
+// Both APIs of the Python client, against the TypeScript client and OpenSSH.
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { roundsOf } from "../programs.ts";
 import type { Stage } from "../stage.ts";
 import type { Contender, Target, Workload } from "../workload.ts";
-import { execArguments, streamArguments, streamInTypeScript } from "./other-clients.ts";
+import { execArguments, streamArguments, streamInOpenSsh, streamInTypeScript } from "./other-clients.ts";
 import { roundsOfTrue } from "./true.ts";
 
 const PROJECT = fileURLToPath(new URL("../../../../clients/python", import.meta.url));
@@ -21,7 +21,7 @@ export const pythonWorkloads: Workload[] = [
       TypeScript: (stage) => roundsOfTrue(stage, stage.vm),
       ...contenders(execArguments),
     },
-    targets: targets({ atMost: 2 }),
+    targets: targets({ against: "TypeScript", atMost: 2 }),
   },
   {
     name: "python/stdout",
@@ -30,9 +30,10 @@ export const pythonWorkloads: Workload[] = [
     rounds: 3,
     contenders: {
       TypeScript: streamInTypeScript,
+      OpenSSH: streamInOpenSsh,
       ...contenders(streamArguments),
     },
-    targets: targets({ atLeast: 0.33 }),
+    targets: [...targets({ against: "OpenSSH", atLeast: 1 }), ...targets({ against: "TypeScript", atLeast: 0.33 })],
   },
 ];
 
@@ -47,6 +48,6 @@ function contenders(workload: (stage: Stage) => Promise<string[]>): Record<strin
   return Object.fromEntries(APIS.map((api) => [`Python, ${api}`, contender(api)]));
 }
 
-function targets(bound: Pick<Target, "atMost" | "atLeast">): Target[] {
-  return APIS.map((api) => ({ of: `Python, ${api}`, against: "TypeScript", ...bound }));
+function targets(bound: Omit<Target, "of">): Target[] {
+  return APIS.map((api) => ({ of: `Python, ${api}`, ...bound }));
 }

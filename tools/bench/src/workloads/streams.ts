@@ -1,5 +1,5 @@
 // Bulk output and input. Every contender runs the same program, and its bytes are checked in the same way.
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import type { VM } from "@guestwire/client";
@@ -11,12 +11,10 @@ import type { Stage } from "../stage.ts";
 import { MiB, rate } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 
-const TOKEN = "a-token-for-the-benchmark";
-
 export interface Transfer {
   command: Command;
   bytes: number;
-  input: () => Iterable<Uint8Array>;
+  input: () => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
   check(output: AsyncIterable<Uint8Array>): Promise<void>;
 }
 
@@ -48,45 +46,54 @@ export function linesTransfer(stage: Stage): Transfer {
   return { command: [stage.floor, "lines", String(count)], bytes: lines.length, input: () => [], check };
 }
 
-export async function transferThrough(vm: VM, { command: [command, ...args], input, check }: Transfer): Promise<void> {
+export async function feed(stream: WritableStream<Uint8Array>, pieces: ReturnType<Transfer["input"]>): Promise<void> {
+  const writer = stream.getWriter();
+  for await (const piece of pieces) await writer.write(piece);
+  await writer.close();
+}
+
+export async function transferThrough(vm: VM, transfer: Omit<Transfer, "bytes">): Promise<void> {
+  const [command, ...args] = transfer.command;
   const child = await vm.spawn({ command, args });
-  const feed = async (): Promise<void> => {
-    const writer = child.stdin.getWriter();
-    for (const piece of input()) await writer.write(piece);
-    await writer.close();
-  };
-  const [exit] = await Promise.all([child.exit, feed(), check(child.stdout)]);
+  const [exit] = await Promise.all([child.exit, feed(child.stdin, transfer.input()), transfer.check(child.stdout)]);
   if (exit.kind !== "exited" || exit.code !== 0) throw new Error(`${command} ended with ${JSON.stringify(exit)}`);
 }
 
-async function transferLocally(stage: Stage, prefix: readonly string[], transfer: Transfer): Promise<void> {
+export async function transferLocally(stage: Stage, prefix: readonly string[], transfer: Transfer): Promise<void> {
   const { child, succeeded } = startProgram(stage, [...prefix, ...transfer.command] as unknown as Command);
   await Promise.all([succeeded, pipeline(transfer.input(), child.stdin), transfer.check(child.stdout)]);
 }
 
+/** `socket` leads to the transfer's program. */
+export function transferOver(socket: Socket, { input, check }: Transfer): Promise<unknown> {
+  return Promise.all([pipeline(input(), socket), check(socket)]);
+}
+
+/** Gets ready, untimed, and gives the work of one round. */
+type Carrier = (stage: Stage, transfer: Transfer) => Promise<() => Promise<unknown>>;
+
+/** Makes contenders that carry the same transfer, each in its own way, and give its rate. */
+export function timedTransfers(plan: (stage: Stage) => Transfer): (carrier: Carrier) => Contender {
+  return (carrier) => async (stage) => {
+    const transfer = plan(stage);
+    const work = await carrier(stage, transfer);
+    return () => rate(transfer.bytes, work);
+  };
+}
+
 function contendersFor(plan: (stage: Stage) => Transfer): Pick<Workload, "unit" | "contenders" | "onHost"> {
-  const timed =
-    (prepare: (stage: Stage, transfer: Transfer) => Promise<() => Promise<unknown>>): Contender =>
-    async (stage) => {
-      const transfer = plan(stage);
-      const work = await prepare(stage, transfer);
-      return () => rate(transfer.bytes, work);
-    };
+  const timed = timedTransfers(plan);
   return {
     unit: "MiB/s",
     contenders: { guestwire: timed(async (stage, transfer) => () => transferThrough(stage.vm, transfer)) },
     onHost: {
       "guestwire over TCP": timed(async (stage, transfer) => {
-        const flags = ["--listen", "tcp:127.0.0.1:0", "--token-file", await stage.file(TOKEN)];
-        const { vm } = await stage.agent(flags, { token: TOKEN });
+        const { vm } = await stage.agentOnTcp();
         return () => transferThrough(vm, transfer);
       }),
-      floor: timed(async (stage, { command, input, check }) => {
-        const path = await startFloor(stage, "relay", command);
-        return () => {
-          const socket = connect({ path, allowHalfOpen: true });
-          return Promise.all([pipeline(input(), socket), check(socket)]);
-        };
+      floor: timed(async (stage, transfer) => {
+        const path = await startFloor(stage, "relay", transfer.command);
+        return () => transferOver(connect({ path, allowHalfOpen: true }), transfer);
       }),
       child_process: timed(async (stage, transfer) => () => transferLocally(stage, [], transfer)),
       OpenSSH: timed(async (stage, transfer) => {
@@ -103,7 +110,7 @@ export const streamWorkloads: Workload[] = [
     title: (stage) => `${sizeText(bulkBytes(stage))} of random stdout`,
     ...contendersFor(stdoutTransfer),
     rounds: 3,
-    targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 1 }],
+    targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 1.5 }],
     charted: true,
   },
   {
@@ -111,7 +118,7 @@ export const streamWorkloads: Workload[] = [
     title: (stage) => `${sizeText(bulkBytes(stage))} of random stdin`,
     ...contendersFor(stdinTransfer),
     rounds: 3,
-    targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 0.7 }],
+    targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 1 }],
     charted: true,
   },
   {

@@ -6,11 +6,12 @@ import type { VM } from "@guestwire/client";
 import { startQemuGuestAgent } from "@guestwire/testing/peers";
 import { startFloor, timeFromC } from "../floor.ts";
 import { roundsOf } from "../programs.ts";
+import { connectToSandboxd } from "../sandboxd.ts";
 import type { Stage } from "../stage.ts";
 import { latency } from "../timing.ts";
 import type { Round, Workload } from "../workload.ts";
 
-const TRUE = "/bin/true";
+export const TRUE = "/bin/true";
 const CALLS = 200;
 /** V8 takes about this many calls to compile the path that they take. */
 const WARM_UP_CALLS = 2000;
@@ -39,7 +40,9 @@ export const execTrue: Workload = {
     "posix_spawn, no socket": async (stage) => () => timeFromC(stage, stage.scale(CALLS), [TRUE]),
   },
   onHost: {
+    "guestwire over TCP": async (stage) => roundsOfTrue(stage, (await stage.agentOnTcp()).vm),
     floor,
+    sandboxd: roundsOfSandboxd,
     "qemu-guest-agent": qemuGuestAgent,
     child_process: async (stage) =>
       roundsOf(stage, [process.execPath, "-e", CHILD_PROCESS_CALLER, String(stage.scale(CALLS))]),
@@ -50,6 +53,7 @@ export const execTrue: Workload = {
   },
   targets: [
     { of: "guestwire", against: "floor", atMost: 2 },
+    { of: "guestwire", against: "sandboxd", atMost: 1 },
     { of: "guestwire", against: "qemu-guest-agent", atMost: 1 },
     { of: "guestwire", against: "child_process", atMost: 1 },
     { of: "guestwire", against: "OpenSSH", atMost: 0.2 },
@@ -61,9 +65,22 @@ export async function runTrue(vm: VM): Promise<void> {
   if (exit.kind !== "exited" || exit.code !== 0) throw new Error(`${TRUE} ended with ${JSON.stringify(exit)}`);
 }
 
-export async function roundsOfTrue(stage: Stage, vm: VM): Promise<Round> {
-  await latency(stage.scale(WARM_UP_CALLS), () => runTrue(vm));
-  return () => latency(stage.scale(CALLS), () => runTrue(vm));
+export async function warmUp(stage: Stage, call: () => Promise<unknown>): Promise<void> {
+  await latency(stage.scale(WARM_UP_CALLS), call);
+}
+
+export async function warmRounds(stage: Stage, call: () => Promise<unknown>): Promise<Round> {
+  await warmUp(stage, call);
+  return () => latency(stage.scale(CALLS), call);
+}
+
+export function roundsOfTrue(stage: Stage, vm: VM): Promise<Round> {
+  return warmRounds(stage, () => runTrue(vm));
+}
+
+export async function roundsOfSandboxd(stage: Stage): Promise<Round> {
+  const run = await connectToSandboxd(stage);
+  return warmRounds(stage, () => run(TRUE));
 }
 
 async function floor(stage: Stage): Promise<Round> {

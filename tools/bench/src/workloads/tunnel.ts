@@ -1,78 +1,88 @@
-// A connection through a forwarded port, beside the same connection made directly.
+// A connection through a tunnel, beside the same connection made directly, and the same program's own streams.
 import { once } from "node:events";
-import { connect } from "node:net";
-import { pipeline } from "node:stream/promises";
+import { connect, type Socket } from "node:net";
 import { checkBytes, repeat, sizeText } from "../bytes.ts";
-import { startProgram } from "../programs.ts";
+import { startInetd } from "../floor.ts";
 import type { Stage } from "../stage.ts";
-import { latency, MiB, rate } from "../timing.ts";
-import type { Contender, Round, Workload } from "../workload.ts";
+import { latency, MiB } from "../timing.ts";
+import type { Contender, Target, Workload } from "../workload.ts";
+import {
+  feed,
+  stdinTransfer,
+  stdoutTransfer,
+  type Transfer,
+  timedTransfers,
+  transferOver,
+  transferThrough,
+} from "./streams.ts";
 
 const PINGS = 1000;
-const ECHO = "(socket) => socket.pipe(socket)";
-/** Sends the file that is its first argument, as many times as its second says. */
-const SOURCE = `(socket) => stream.Readable.from(Array(Number(process.argv[2])).fill(fs.readFileSync(process.argv[1]))).pipe(socket.resume())`;
+const [DIAL, FORWARD, STREAM] = ["guestwire, dial", "guestwire, forward", "own stream"];
+const NEAR_OWN_STREAM: Target[] = [DIAL, FORWARD].map((of) => ({ of, against: STREAM, atLeast: 0.8 }));
 
-const bulkBytes = (stage: Stage): number => stage.scale(256) * MiB;
-const dial = (port: number) => connect({ host: "127.0.0.1", port, allowHalfOpen: true, noDelay: true });
+const bulkBytes = (stage: Stage): number => stage.scale(512) * MiB;
+const socketTo = (port: number): Socket => connect({ host: "127.0.0.1", port, allowHalfOpen: true, noDelay: true });
 
-function bothWays(handler: string, round: (stage: Stage, port: number) => Round): Record<string, Contender> {
-  const serve = async (stage: Stage): Promise<number> => {
-    const script = `const server = net.createServer({ allowHalfOpen: true, noDelay: true }, ${handler});
-      server.listen(0, "127.0.0.1", () => console.log(String(server.address().port)))`;
-    const repeats = String(bulkBytes(stage) / stage.block.length);
-    const { child } = startProgram(stage, [process.execPath, "-e", script, stage.blockFile, repeats]);
-    return Number(await once(child.stdout, "data"));
-  };
-  return {
-    guestwire: async (stage) => {
-      const forward = await stage.vm.forward(await serve(stage));
-      stage.defer(() => forward.close());
-      return round(stage, forward.localPort);
-    },
-    direct: async (stage) => round(stage, await serve(stage)),
-  };
+async function forwarded(stage: Stage, port: number): Promise<number> {
+  const forward = await stage.vm.forward(port);
+  stage.defer(() => forward.close());
+  return forward.localPort;
 }
 
-export const tunnelWorkloads: Workload[] = [
-  {
-    name: "tunnel/download",
-    title: (stage) => `${sizeText(bulkBytes(stage))} from a server`,
-    unit: "MiB/s",
-    rounds: 3,
-    contenders: {},
-    onHost: bothWays(
-      SOURCE,
-      (stage, port) => () => rate(bulkBytes(stage), () => checkBytes(dial(port).end(), stage.block, bulkBytes(stage))),
-    ),
-  },
-  {
-    name: "tunnel/echo",
-    title: (stage) => `${sizeText(bulkBytes(stage))} to a server and back`,
-    unit: "MiB/s",
-    rounds: 3,
-    contenders: {},
-    onHost: bothWays(ECHO, (stage, port) => () => {
-      const [socket, bytes] = [dial(port), bulkBytes(stage)];
-      return rate(bytes, () =>
-        Promise.all([pipeline(repeat(stage.block, bytes), socket), checkBytes(socket, stage.block, bytes)]),
-      );
+function echoTransfer(stage: Stage, bytes: number): Transfer {
+  const check: Transfer["check"] = (output) => checkBytes(output, stage.block, bytes);
+  return { command: ["cat"], bytes, input: () => repeat(stage.block, bytes), check };
+}
+
+function bulk(name: string, what: string, plan: typeof echoTransfer, targets?: Target[]): Workload {
+  const timed = timedTransfers((stage) => plan(stage, bulkBytes(stage)));
+  const onHost = {
+    [DIAL]: timed(async (stage, { command, input, check }) => {
+      const port = await startInetd(stage, command);
+      return async () => {
+        const tunnel = await stage.vm.dial(port);
+        await Promise.all([feed(tunnel.writable, input()), check(tunnel.readable)]).finally(() => tunnel.close());
+      };
     }),
-  },
-  {
-    name: "tunnel/round-trip",
-    title: "One byte to a server and back, p50",
-    unit: "ms",
-    rounds: 3,
-    contenders: {},
-    onHost: bothWays(ECHO, (stage, port) => async () => {
-      const socket = dial(port);
+    [FORWARD]: timed(async (stage, transfer) => {
+      const port = await forwarded(stage, await startInetd(stage, transfer.command));
+      return () => transferOver(socketTo(port), transfer);
+    }),
+    [STREAM]: timed(async (stage, transfer) => () => transferThrough(stage.vm, transfer)),
+    direct: timed(async (stage, transfer) => {
+      const port = await startInetd(stage, transfer.command);
+      return () => transferOver(socketTo(port), transfer);
+    }),
+  };
+  const title = (stage: Stage): string => `${sizeText(bulkBytes(stage))} ${what}`;
+  return { name, title, unit: "MiB/s", rounds: 3, contenders: {}, onHost, targets };
+}
+
+const roundTrips =
+  (route: (stage: Stage, port: number) => Promise<number>): Contender =>
+  async (stage) => {
+    const port = await route(stage, await startInetd(stage, ["cat"]));
+    return async () => {
+      const socket = socketTo(port);
       const figure = await latency(stage.scale(PINGS), () => {
         socket.write("x");
         return once(socket, "data");
       });
       await once(socket.end(), "close");
       return figure;
-    }),
+    };
+  };
+
+export const tunnelWorkloads: Workload[] = [
+  bulk("tunnel/download", "from a server", stdoutTransfer, NEAR_OWN_STREAM),
+  bulk("tunnel/upload", "to a server", stdinTransfer, NEAR_OWN_STREAM),
+  bulk("tunnel/echo", "to a server and back", echoTransfer),
+  {
+    name: "tunnel/round-trip",
+    title: "One byte to a server and back, p50",
+    unit: "ms",
+    rounds: 3,
+    contenders: {},
+    onHost: { [FORWARD]: roundTrips(forwarded), direct: roundTrips(async (_stage, port) => port) },
   },
 ];

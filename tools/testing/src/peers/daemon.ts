@@ -1,4 +1,6 @@
 import { type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import type { Command } from "@guestwire/image";
 
@@ -36,4 +38,13 @@ export async function startDaemon(
     throw new Error(`${[program, ...args].join(" ")} did not get ready (${await ended}):\n${log}`);
   }
   return { pid: child.pid as number, stop };
+}
+
+/** A loopback port that was free a moment ago, for a server that takes no port 0. */
+export async function freePort(): Promise<number> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
 }

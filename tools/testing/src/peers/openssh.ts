@@ -1,11 +1,9 @@
-import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { chown, copyFile, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
-import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { type Command, runOnHost, unpackPackages, unpackProgram } from "@guestwire/image";
-import { type Daemon, startDaemon } from "./daemon.ts";
+import { type Daemon, freePort, startDaemon } from "./daemon.ts";
 
 const NOBODY = 65534;
 const USER = "peer";
@@ -112,13 +110,4 @@ async function writeSettings(dir: string, port: number, ids: string, options: Op
   };
   await mkdir(join(dir, "home"));
   for (const [name, lines] of Object.entries(files)) await writeFile(join(dir, name), `${lines.join("\n")}\n`);
-}
-
-/** sshd takes no port 0. */
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
 }

@@ -1,8 +1,10 @@
 import contextlib
+import functools
 
 import pytest
 from agent_process import Agent
 from confinement import confine
+from scripted_backend import OFFER, scripted
 
 import guestwire
 
@@ -21,6 +23,24 @@ def agent():
 def vm(agent):
     with guestwire.connect(agent.target) as connected:
         yield connected
+
+
+@pytest.fixture(params=["frames", "http2"])
+def wire(request):
+    return request.param
+
+
+@pytest.fixture
+def backend(wire):
+    """Makes a scripted backend. A test that asks for this runs once on each wire."""
+    return functools.partial(scripted, wire)
+
+
+@pytest.fixture
+def each_wire(wire, monkeypatch):
+    """Runs a test with the real agent once on each wire. An offer with another setting is plain HTTP/2 to the agent."""
+    if wire == "http2":
+        monkeypatch.setattr("guestwire._transport.frames.OFFER", OFFER.replace(b"\xf6\x77", b"\xf6\x78"))
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from scripted_backend import STREAM, backend, envelope
+from scripted_backend import DATA, END, STREAM, envelope, frame, scripted
 
 import guestwire
 from guestwire._transport.target import parse_target
-from guestwire.v1 import execution_pb2, files_pb2, process_pb2, system_pb2
+from guestwire.v1 import execution_pb2, files_pb2, frames_pb2, process_pb2, system_pb2
 
 fuzzed = settings(
     max_examples=int(os.environ.get("FUZZ_RUNS", "15")),
@@ -57,11 +57,11 @@ def messages(kind):
     return fields_of(kind.DESCRIPTOR).map(lambda fields: kind(**fields))
 
 
-def unary(kind):
+def http_unary(kind):
     return messages(kind).map(lambda message: {"body": message.SerializeToString()})
 
 
-def stream(kind, first=b""):
+def http_stream(kind, first=b""):
     def answer(some, end):
         last = json.dumps(end).encode()
         return {"body": first + b"".join(map(envelope, some)) + struct.pack(">BI", 2, len(last)) + last}
@@ -84,23 +84,25 @@ REFUSALS = st.builds(
 )
 BEGUN = envelope(execution_pb2.Event(record={"id": "a", "status": "STATUS_RUNNING"}))
 
+# The kind of each answer's messages, what a stream begins with (None for a unary call), and a use of the call.
 USES = {
-    "exec": (unary(process_pb2.ExecResponse), lambda vm: vm.exec(["x"], id="a")),
-    "spawn": (stream(execution_pb2.Event, BEGUN), lambda vm: vm.spawn(["x"], id="a").stdout.read()),
-    "list": (unary(process_pb2.ListResponse), lambda vm: vm.executions.list()),
-    "output": (unary(process_pb2.ReadOutputResponse), lambda vm: vm.executions.read_output("a")),
-    "stats": (unary(system_pb2.StatsResponse), lambda vm: vm.stats()),
-    "defaults": (unary(system_pb2.SetDefaultsResponse), lambda vm: vm.set_defaults(user="a")),
-    "directory": (unary(files_pb2.ListDirectoryResponse), lambda vm: vm.files.list("a")),
-    "read": (stream(files_pb2.ReadResponse), lambda vm: vm.files.read("a")),
+    "exec": (process_pb2.ExecResponse, None, lambda vm: vm.exec(["x"], id="a")),
+    "spawn": (execution_pb2.Event, BEGUN, lambda vm: vm.spawn(["x"], id="a").stdout.read()),
+    "list": (process_pb2.ListResponse, None, lambda vm: vm.executions.list()),
+    "output": (process_pb2.ReadOutputResponse, None, lambda vm: vm.executions.read_output("a")),
+    "stats": (system_pb2.StatsResponse, None, lambda vm: vm.stats()),
+    "defaults": (system_pb2.SetDefaultsResponse, None, lambda vm: vm.set_defaults(user="a")),
+    "directory": (files_pb2.ListDirectoryResponse, None, lambda vm: vm.files.list("a")),
+    "read": (files_pb2.ReadResponse, b"", lambda vm: vm.files.read("a")),
 }
 
 
 @pytest.mark.parametrize("name", USES)
 @fuzzed
 @given(data=st.data())
-def test_any_reply(name, data):
-    answers, use = USES[name]
+def test_any_reply_over_http(name, data):
+    kind, first, use = USES[name]
+    answers = http_unary(kind) if first is None else http_stream(kind, first)
     left = [data.draw(answers | answers | REFUSALS)] * 2
     if (flaw := data.draw(st.none() | st.tuples(st.integers(0), st.integers(0, 255)))) and left[0]["body"]:
         body = bytearray(left[0]["body"])
@@ -110,9 +112,34 @@ def test_any_reply(name, data):
     def respond(call):
         call.answer(**(left.pop() if left else {"body": b"", "status": 403}))
 
-    with backend(respond) as vm, contextlib.suppress(guestwire.VMError):
+    with scripted("http2", respond) as vm, contextlib.suppress(guestwire.VMError):
         use(vm)
     assert len(left) < 2
+
+
+@pytest.mark.parametrize("name", USES)
+@fuzzed
+@given(data=st.data())
+def test_any_reply_in_frames(name, data):
+    kind, first, use = USES[name]
+    some = data.draw(st.lists(messages(kind), min_size=int(first is None), max_size=1 if first is None else 3))
+    body = bytearray((first or b"") + b"".join(map(envelope, some)))
+    if (flaw := data.draw(st.none() | st.tuples(st.integers(0), st.integers(0, 255)))) and body:
+        body[flaw[0] % len(body)] = flaw[1]
+    ending = data.draw(st.just(b"") | messages(frames_pb2.End) | st.binary(max_size=4))
+    stray = data.draw(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 3), st.binary(max_size=5)), max_size=1))
+    calls = []
+
+    def respond(call):
+        calls.append(call)
+        if len(calls) > 2:
+            return call.refuse("permission_denied")
+        frames = [*stray, (DATA, call.number, bytes(body)), (END, call.number, ending)]
+        call.send(b"".join(frame(*each) for each in frames))
+
+    with scripted("frames", respond) as vm, contextlib.suppress(guestwire.VMError):
+        use(vm)
+    assert calls
 
 
 @settings(fuzzed, max_examples=20 * fuzzed.max_examples)

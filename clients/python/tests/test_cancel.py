@@ -90,6 +90,7 @@ def test_a_second_cancellation_ends_the_wait_and_not_the_stop(agent, tmp_path):
 
 
 @pytest.mark.parametrize("start", ["exec", "spawn"])
+@pytest.mark.usefixtures("each_wire")
 def test_a_start_cancelled_at_any_step_leaves_nothing(agent, start):
     async def main():
         async with aio.connect(agent.target) as vm:
@@ -120,6 +121,7 @@ def test_a_cancelled_read_loses_nothing(agent):
     asyncio.run(main())
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_a_burst_of_cancelled_calls_harms_no_other(agent):
     async def main():
         events = []

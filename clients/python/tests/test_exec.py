@@ -123,6 +123,7 @@ def test_an_infinite_timeout_is_no_deadline(vm):
     assert vm.spawn(["true"], timeout=math.inf).result().ok
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_threads_share_a_client_past_the_limit_on_calls():
     with Agent("--max-streams", "4") as agent, guestwire.connect(agent.target) as vm, ThreadPoolExecutor(16) as pool:
         answers = pool.map(lambda n: vm.exec(["echo", str(n)]).stdout, range(64))
@@ -183,6 +184,7 @@ def test_both_apis_have_the_same_names(vm):
             assert public(thing) == public(thing._inner)
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_the_generated_stubs_work_by_themselves(agent):
     async def main():
         async with aio.connect(agent.target) as vm:
@@ -192,9 +194,36 @@ def test_the_generated_stubs_work_by_themselves(agent):
             assert [event.WhichOneof("kind") async for event in events] == ["record", "output", "exit", "end"]
             with pytest.raises(ConnectError) as caught:
                 await process.get(process_pb2.GetRequest(id="none"))
-            assert caught.value.code == Code.NOT_FOUND
+            (detail,) = caught.value.details
+            assert (caught.value.code, detail.type_name) == (Code.NOT_FOUND, "guestwire.v1.ErrorDetail")
+
+            async def requests():
+                yield process_pb2.AttachRequest(
+                    open={"start": {"command": "cat", "open_stdin": True, "owner_key": "k"}}
+                )
+                yield process_pb2.AttachRequest(input={"data": b"hi", "eof": True})
+
+            assert b"".join([event.output.data async for event in process.attach(requests())]) == b"hi"
 
     asyncio.run(main())
+
+
+def test_a_stub_keeps_its_deadline_and_tells_of_a_lost_call(backend):
+    async def main(target):
+        async with aio.connect(target) as vm:
+            process, codes = aio.stub(vm, ProcessServiceClient), []
+            for call in (
+                process.exec(process_pb2.ExecRequest(), timeout_ms=50),
+                anext(process.stream(process_pb2.StreamRequest(), timeout_ms=50)),
+                process.get(process_pb2.GetRequest()),
+            ):
+                with pytest.raises(ConnectError) as caught:
+                    await call
+                codes.append(caught.value.code)
+            assert codes == [Code.DEADLINE_EXCEEDED, Code.DEADLINE_EXCEEDED, Code.UNAVAILABLE]
+
+    with backend(lambda call: call.method == "Get" and call.reset()) as blocking:
+        asyncio.run(main(blocking.target))
 
 
 def test_a_path_that_was_asked_for_outlasts_the_login_profile(vm, tmp_path):

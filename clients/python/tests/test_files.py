@@ -101,6 +101,7 @@ def test_a_source_may_read_from_the_guest(vm, tmp_path):
     assert (tmp_path / "file").read_bytes().endswith(b"\n499999\n500000\n")
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_transfers_outlast_cuts_unless_the_file_changed(agent, tmp_path, fails):
     data, path = os.urandom(24 * MIB), tmp_path / "file"
     with (

@@ -54,8 +54,10 @@ def census():
     ("use", "cuts_wanted"),
     [(run_exec, 1000), (run_stream, 60), (fail_to_start, 40), (cancel_calls, 20), (copy_file, 40)],
 )
-def test_cut_connections_leave_nothing(agent, use, cuts_wanted):
-    cuts = []
+@pytest.mark.usefixtures("each_wire")
+def test_cut_connections_leave_nothing(agent, wire, use, cuts_wanted):
+    # The long run is for the objects of pyqwest, which the garbage collector cannot see into. Frames use none.
+    cuts, cuts_wanted = [], cuts_wanted if wire == "http2" else min(cuts_wanted, 60)
 
     async def main(path):
         before = census()
@@ -64,13 +66,14 @@ def test_cut_connections_leave_nothing(agent, use, cuts_wanted):
                 await use(vm)
             grown = census() - before
         # What is left belongs to the connection in use, and to acknowledgements and confirmations on their way.
-        kinds = ("Session", "Exchange", "Carrier", "Stream", "Follower", "Claim", "Start", "LinkError", "ConnectError")
+        kinds = ("Session", "Exchange", "Call", "Stream", "Follower", "Claim", "Start", "LinkError", "ConnectError")
         assert {kind: grown[kind] for kind in kinds if grown[kind] > 8} == {}
 
     with serving(lambda connection: relay(connection, agent.socket, 5500, lambda: cuts.append(1))) as path:
         asyncio.run(main(path))
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_a_closed_client_is_freed(agent):
     async def main():
         for _ in range(10):

@@ -30,6 +30,7 @@ def idle():
         yield server
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_a_tunnel_carries_both_ways_and_half_closes(vm, echo, fails):
     with vm.dial(echo) as tunnel, ThreadPoolExecutor(1) as pool:
         answer = pool.submit(tunnel.read)
@@ -60,6 +61,7 @@ def test_forwarding(vm, echo):
                 client.recv(1)
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_a_port_that_refuses(vm, idle, fails):
     port, errors = idle.getsockname()[1], []
     with fails("IO_FAILED", errno="ECONNREFUSED"):

@@ -22,6 +22,7 @@ def test_a_line_with_no_end_comes_in_pieces(vm):
         assert [len(line) for line in child.stdout] == [16 << 20, 1 << 20]
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_communicate_does_not_deadlock(vm):
     data = os.urandom(12 << 20)
     with vm.spawn(["sh", "-c", "head -c 9000000 /dev/zero >&2; cat"]) as child:

@@ -5,7 +5,7 @@ import types
 
 import pytest
 from agent_process import until
-from scripted_backend import STREAM, backend, envelope
+from scripted_backend import STREAM, envelope
 
 from guestwire.v1 import process_pb2 as pb
 from guestwire.v1.execution_pb2 import Event
@@ -42,7 +42,7 @@ class Script:
         return [id for request in self.requests("Confirm") for id in request.ids]
 
 
-def test_what_a_start_says_of_itself():
+def test_what_a_start_says_of_itself(backend):
     with backend(script := Script(), info=INFO) as vm:
         vm.shell("true", timeout=math.inf)
         vm.exec(["true"], id="chosen")
@@ -56,13 +56,13 @@ def test_what_a_start_says_of_itself():
     ]
 
 
-def test_a_backend_without_the_capability_is_promised_and_sent_no_confirmation():
+def test_a_backend_without_the_capability_is_promised_and_sent_no_confirmation(backend):
     with backend(script := Script()) as vm:
         vm.exec(["true"])
     assert (script.requests("Exec")[0].will_confirm, script.confirmed()) == (False, [])
 
 
-def test_each_ending_is_confirmed_once_unprompted_or_at_close():
+def test_each_ending_is_confirmed_once_unprompted_or_at_close(backend):
     ids = [f"id{n}" for n in range(50)]
     with backend(script := Script(), info=INFO) as vm:
         vm.exec(["true"], id="first")
@@ -72,7 +72,7 @@ def test_each_ending_is_confirmed_once_unprompted_or_at_close():
     assert script.confirmed() == ["first", *ids]
 
 
-def test_a_lost_confirmation_fails_no_call_and_is_sent_again():
+def test_a_lost_confirmation_fails_no_call_and_is_sent_again(backend):
     with backend(script := Script(Confirm=lambda call: call.reset()), info=INFO) as vm:
         vm.exec(["true"], id="a")
         until(lambda: len(script.confirmed()) == 2)
@@ -85,7 +85,7 @@ def test_a_lost_confirmation_fails_no_call_and_is_sent_again():
     ("code", "started", "confirmed"),
     [("START_FAILED", "NO", ["a"]), ("QUOTA_EXCEEDED", "YES", ["a"]), ("QUOTA_EXCEEDED", "NO", [])],
 )
-def test_an_error_that_is_an_ending_is_confirmed_and_not_retried(fails, code, started, confirmed):
+def test_an_error_that_is_an_ending_is_confirmed_and_not_retried(backend, fails, code, started, confirmed):
     script = Script(Exec=lambda call: call.refuse("internal", code=f"ERROR_CODE_{code}", started=f"STARTED_{started}"))
     with backend(script, info=INFO, reconnect=60) as vm, fails(code):
         vm.exec(["true"], id="a")
@@ -93,7 +93,7 @@ def test_an_error_that_is_an_ending_is_confirmed_and_not_retried(fails, code, st
 
 
 @pytest.mark.parametrize(("cursor", "asks", "confirmed"), [(1, True, []), (2, False, []), (2, True, ["a"])])
-def test_with_manual_acks_confirming_waits_for_the_last_ack_and_the_result(cursor, asks, confirmed):
+def test_with_manual_acks_confirming_waits_for_the_last_ack_and_the_result(backend, cursor, asks, confirmed):
     with backend(script := Script(), info=INFO) as vm:
         child = vm.spawn(["true"], id="a", manual_ack=True)
         assert child.stdout.read() == b"ab"
@@ -103,14 +103,14 @@ def test_with_manual_acks_confirming_waits_for_the_last_ack_and_the_result(curso
     assert script.confirmed() == confirmed
 
 
-def test_dispose_acknowledges_and_confirms_what_a_dropped_handle_left():
+def test_dispose_acknowledges_and_confirms_what_a_dropped_handle_left(backend):
     with backend(script := Script(), info=INFO) as vm:
         vm.spawn(["true"], id="a", manual_ack=True).stdout.read()
         vm.dispose()
         assert ([ack.cursor for ack in script.requests("Ack")], script.confirmed()) == ([2], ["a"])
 
 
-def test_a_late_repeat_of_a_start_that_the_backend_has_forgotten_is_not_sent(fails, monkeypatch):
+def test_a_late_repeat_of_a_start_that_the_backend_has_forgotten_is_not_sent(backend, fails, monkeypatch):
     def lose(call):
         monkeypatch.setattr("guestwire._starts.time", types.SimpleNamespace(time=lambda: math.inf))
         call.reset()
@@ -121,7 +121,7 @@ def test_a_late_repeat_of_a_start_that_the_backend_has_forgotten_is_not_sent(fai
     assert len(script.requests("Exec")) == 1
 
 
-def test_an_answer_that_lacks_output_is_an_error_unless_truncation_was_asked_for(fails):
+def test_an_answer_that_lacks_output_is_an_error_unless_truncation_was_asked_for(backend, fails):
     record = {**EXITED, "output_bytes": 9, "truncated": True}
     answer = pb.ExecResponse(record=record, stdout=b"ab", stdout_cut={"offset": 0, "bytes": 7}).SerializeToString()
     with backend(lambda call: call.answer(answer)) as vm:
@@ -131,7 +131,7 @@ def test_an_answer_that_lacks_output_is_an_error_unless_truncation_was_asked_for
     assert caught.value.detail.result.stdout == b"ab"
 
 
-def test_a_whole_answer_is_whole_whatever_its_record_lacks():
+def test_a_whole_answer_is_whole_whatever_its_record_lacks(backend):
     record = {**EXITED, "command": "echo", "args": ["lo"], "shortened": True, "truncated": True}
     with backend(lambda call: call.answer(pb.ExecResponse(record=record).SerializeToString())) as vm:
         result = vm.exec(["echo", "long"])

@@ -54,6 +54,7 @@ def test_hybrid_vsock_waits_for_the_guest(agent):
     assert asked == [b"CONNECT 52\n"] * 3
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_tcp_and_tls(tmp_path, fails):
     key, cert, token = (tmp_path / name for name in ("key", "cert", "token"))
     token.write_text("sesame\n")
@@ -92,6 +93,7 @@ def test_local_is_private_and_ends_with_its_client(monkeypatch, tmp_path, fails)
         guestwire.connect("local:", wait=600)
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_a_relay_command_is_run_again(agent, tmp_path):
     pids, events = tmp_path / "pids", []
     target = f"command:echo $$ >> {pids}; exec {shlex.join(['node', '--', str(AGENT), '--relay', agent.target])}"
@@ -100,6 +102,14 @@ def test_a_relay_command_is_run_again(agent, tmp_path):
         assert child.communicate("still here")[0] == b"still here"
     assert [event and event.code for event in events] == ["UNAVAILABLE", None]
     assert not any(map(is_running, pids.read_text().split()))
+
+
+@pytest.mark.usefixtures("each_wire")
+def test_a_command_runs_once_whichever_wire_it_answers_in(agent, tmp_path):
+    relaying = shlex.join(["node", "--", str(AGENT), "--relay", agent.target])
+    with guestwire.connect(f"command:echo ran >> {tmp_path}/runs; exec {relaying}") as vm:
+        assert vm.exec(["true"]).ok
+    assert (tmp_path / "runs").read_text() == "ran\n"
 
 
 @pytest.mark.parametrize(
@@ -127,6 +137,7 @@ def test_a_restarted_agent_interrupts_and_then_serves(fails):
             child.stdout.read()
 
 
+@pytest.mark.usefixtures("each_wire")
 def test_a_connection_cut_again_and_again(agent):
     cuts, data = [], os.urandom(8 << 20)
     cutting = functools.partial(relay, path=agent.socket, cut_after=1_500_001, on_cut=lambda: cuts.append(1))

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from agent_process import until
 from hyperframe.frame import GoAwayFrame, PingFrame
-from scripted_backend import STREAM, backend, envelope
+from scripted_backend import PING, STREAM, STREAM_END, envelope, frame, scripted
 
 from guestwire.v1 import files_pb2, process_pb2
 from guestwire.v1.execution_pb2 import Event
@@ -17,7 +17,6 @@ RUNNING = {"id": "a", "status": "STATUS_RUNNING"}
 EXITED = {"id": "a", "status": "STATUS_EXITED", "exit": {"code": 0}}
 BEGUN = envelope(Event(record=RUNNING))
 JSON = "application/json"
-END = struct.pack(">BI", 2, 2) + b"{}"
 
 
 def output(data, cursor):
@@ -37,8 +36,20 @@ def exec_answer(**fields):
         ({"body": exec_answer(record={**EXITED, "exit": {"signal": {}}})}, "PROTOCOL_ERROR", "neither"),
         ({"body": exec_answer(record={**EXITED, "exit": {"code": 256}})}, "PROTOCOL_ERROR", "neither"),
         ({"body": exec_answer(record={**EXITED, "output_bytes": 9}, stdout=b"a")}, "PROTOCOL_ERROR", "1 of 9"),
-        ({"body": exec_answer(record=EXITED), "length": 999}, "UNAVAILABLE", "cut short"),
         ({"body": b"\x0a\xe0\xc6\x5b" + b"\xd2\x01\x00" * 500_000}, "PROTOCOL_ERROR", "fields"),
+        ({"body": bytes(10 << 20)}, "PROTOCOL_ERROR", ""),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_answer(backend, fails, answer, code, words):
+    with backend(lambda call: call.answer(**answer)) as vm, fails(code, words, started="unknown"):
+        vm.exec(["true"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "code", "words"),
+    [
+        ({"body": exec_answer(record=EXITED), "length": 999}, "UNAVAILABLE", "cut short"),
         ({"body": b"<html>", "content_type": "text/html"}, "PROTOCOL_ERROR", "is it an agent"),
         ({"body": b"[" * 100_000, "status": 502}, "UNAVAILABLE", "HTTP 502"),
         ({"body": b"[" * 100_000, "status": 502, "content_type": JSON}, "PROTOCOL_ERROR", "cannot be read"),
@@ -59,8 +70,8 @@ def exec_answer(**fields):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_answer(fails, answer, code, words):
-    with backend(lambda call: call.answer(**answer)) as vm, fails(code, words, started="unknown"):
+def test_a_wrong_answer_over_http(fails, answer, code, words):
+    with scripted("http2", lambda call: call.answer(**answer)) as vm, fails(code, words, started="unknown"):
         vm.exec(["true"])
 
 
@@ -74,17 +85,23 @@ def test_a_wrong_answer(fails, answer, code, words):
         ([BEGUN, output(b"a", 1), output(b"a", 1)], "PROTOCOL_ERROR", "from cursor 0"),
         ([BEGUN, envelope(Event(end={**EXITED, "output_bytes": 5}))], "PROTOCOL_ERROR", "0 of 5"),
         ([BEGUN, struct.pack(">BI", 0, 1 << 31)], "PROTOCOL_ERROR", "larger than"),
-        ([BEGUN, END], "UNAVAILABLE", "ended before"),
-        ([BEGUN, output(b"abc", 3)[:-1]], "UNAVAILABLE", "ended before"),
+        ([BEGUN, STREAM_END], "UNAVAILABLE", "ended before"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_stream(fails, events, code, words):
+def test_a_wrong_stream(backend, fails, events, code, words):
     with backend(lambda call: call.answer(events, STREAM)) as vm, fails(code, words):
         vm.spawn(["true"], id="a").stdout.read()
 
 
-def test_a_flood_of_unread_output_is_cut_off(fails):
+def test_a_stream_that_ends_inside_a_message(backend, wire, fails):
+    """Over HTTP that may be a proxy's doing."""
+    code, words = ("UNAVAILABLE", "ended before") if wire == "http2" else ("PROTOCOL_ERROR", "middle of a message")
+    with backend(lambda call: call.answer([BEGUN, output(b"abc", 3)[:-1]], STREAM)) as vm, fails(code, words):
+        vm.spawn(["true"], id="a").stdout.read()
+
+
+def test_a_flood_of_unread_output_is_cut_off(backend, wire, fails):
     flood = itertools.chain([BEGUN], (output(bytes(1 << 16), n << 16) for n in itertools.count(1)))
     stopped = threading.Event()
 
@@ -101,20 +118,22 @@ def test_a_flood_of_unread_output_is_cut_off(fails):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 32 << 20
-        with fails("PROTOCOL_ERROR", "window"):
+        with fails("PROTOCOL_ERROR", "window" if wire == "http2" else "credit"):
             child.stdout.read()
 
 
-def test_a_flood_of_pings_from_a_peer_that_does_not_read(fails):
+def test_a_flood_of_pings_from_a_peer_that_does_not_read(backend, wire, fails):
+    ping = PingFrame(0, bytes(8)).serialize() if wire == "http2" else frame(PING)
+
     def respond(call):
         while True:
-            call.send(PingFrame(0, bytes(8)).serialize() * 4096)
+            call.send(ping * 4096)
 
     with backend(respond) as vm, fails("PROTOCOL_ERROR", "does not read"):
         vm.exec(["true"])
 
 
-def test_a_file_whose_stream_just_stops_is_not_whole(fails):
+def test_a_file_whose_stream_just_stops_is_not_whole(backend, fails):
     part = envelope(files_pb2.ReadResponse(data=b"the first half", version="1"))
     with backend(lambda call: call.answer([part], STREAM)) as vm, fails("UNAVAILABLE", "ended before the file"):
         vm.files.read("a")
@@ -122,14 +141,14 @@ def test_a_file_whose_stream_just_stops_is_not_whole(fails):
 
 def test_a_call_goes_on_after_a_goaway():
     def respond(call):
-        call.send(GoAwayFrame(0, last_stream_id=call.stream).serialize())
+        call.send(GoAwayFrame(0, last_stream_id=call.number).serialize())
         call.answer(exec_answer(record={**EXITED, "output_bytes": 2}, stdout=b"ok"))
 
-    with backend(respond) as vm:
+    with scripted("http2", respond) as vm:
         assert vm.exec(["true"]).stdout == b"ok"
 
 
-def test_late_frames_of_a_cancelled_call_get_no_further_resets():
+def test_late_frames_of_a_cancelled_call_get_no_further_resets(backend):
     part = envelope(files_pb2.ReadResponse(data=b"a", version="1"))
     reads, resets = [], []
 
@@ -146,23 +165,23 @@ def test_late_frames_of_a_cancelled_call_get_no_further_resets():
         # The second is read after anything that the first one's frames have caused.
         vm.files.stat("a")
         vm.files.stat("a")
-        assert resets == [reads[0].stream]
+        assert resets == [reads[0].number]
 
 
-def test_silence(fails):
+def test_silence(backend, fails):
     calls = []
     with backend(calls.append, silence=2) as vm, fails("UNAVAILABLE", "silent"):
         vm.exec(["true"])
     assert until(lambda: len(calls) == 1)
 
 
-def test_a_list_that_never_ends(fails):
+def test_a_list_that_never_ends(backend, fails):
     page = process_pb2.ListResponse(next_page_token="again").SerializeToString()
     with backend(lambda call: call.answer(page)) as vm, fails("PROTOCOL_ERROR", "had not ended"):
         vm.executions.list()
 
 
-def tree_of(entries):
+def tree_of(backend, entries):
     """A guest whose folder "top" lists `entries`, and whose every other folder holds a file "x"."""
 
     def respond(call):
@@ -173,40 +192,40 @@ def tree_of(entries):
             listed = entries if top else [{"name": "x", "type": "FILE_TYPE_FILE"}]
             call.answer(files_pb2.ListDirectoryResponse(entries=listed).SerializeToString())
         else:
-            call.answer([envelope(files_pb2.ReadResponse(data=b"owned", eof=True)), END], STREAM)
+            call.answer([envelope(files_pb2.ReadResponse(data=b"owned", eof=True)), STREAM_END], STREAM)
 
     return backend(respond)
 
 
 @pytest.mark.parametrize("name", ["..", "../escaped", "/escaped", "", "a\0b"])
-def test_a_copy_refuses_a_name_that_leaves_its_folder(fails, tmp_path, name):
-    with tree_of([{"name": name, "type": "FILE_TYPE_FILE"}]) as vm, fails("PROTOCOL_ERROR", "named"):
+def test_a_copy_refuses_a_name_that_leaves_its_folder(backend, fails, tmp_path, name):
+    with tree_of(backend, [{"name": name, "type": "FILE_TYPE_FILE"}]) as vm, fails("PROTOCOL_ERROR", "named"):
         vm.files.copy_out("top", tmp_path / "copy", recursive=True)
     assert [path.name for path in tmp_path.rglob("*")] == ["copy"]
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_copy_writes_through_no_link(tmp_path, order):
+def test_a_copy_writes_through_no_link(backend, tmp_path, order):
     (outside := tmp_path / "outside").mkdir()
     link = {"name": "a", "type": "FILE_TYPE_SYMLINK", "link_target": str(outside)}
     folder = {"name": "a", "type": "FILE_TYPE_DIRECTORY", "mode": 0o777}
-    with tree_of([link, folder][::order]) as vm, pytest.raises((IsADirectoryError, PermissionError)):
+    with tree_of(backend, [link, folder][::order]) as vm, pytest.raises((IsADirectoryError, PermissionError)):
         vm.files.copy_out("top", tmp_path / "once", recursive=True)
     (twice := tmp_path / "twice").mkdir()
-    with tree_of([link]) as vm:
+    with tree_of(backend, [link]) as vm:
         vm.files.copy_out("top", twice, recursive=True)
-    with tree_of([folder]) as vm, pytest.raises(FileExistsError):
+    with tree_of(backend, [folder]) as vm, pytest.raises(FileExistsError):
         vm.files.copy_out("top", twice, recursive=True)
     assert list(outside.iterdir()) == []
 
 
-def test_a_copy_makes_no_setuid_program(tmp_path):
-    with tree_of([{"name": "a", "type": "FILE_TYPE_FILE", "mode": 0o6755}]) as vm:
+def test_a_copy_makes_no_setuid_program(backend, tmp_path):
+    with tree_of(backend, [{"name": "a", "type": "FILE_TYPE_FILE", "mode": 0o6755}]) as vm:
         vm.files.copy_out("top", tmp_path, recursive=True)
     assert (tmp_path / "top/a").stat().st_mode & 0o7777 == 0o755
 
 
-def test_input_that_the_backend_has_no_memory_for_is_sent_again():
+def test_input_that_the_backend_has_no_memory_for_is_sent_again(backend):
     writes = []
 
     def respond(call):

@@ -49,19 +49,19 @@ class Tunnel(Reader):
             raise VMError("INVALID_STATE", "the tunnel's sending half has been shut down")
         content = to_bytes("data", data)
         for start in range(0, len(content), _MESSAGE_BYTES):
-            await self._send(pb.DialRequest(data=content[start : start + _MESSAGE_BYTES]))
+            await self._send(content[start : start + _MESSAGE_BYTES])
 
     async def write_eof(self) -> None:
         """Shuts down the sending half alone."""
         if not self._write_ended:
             self._write_ended = True
-            await self._send(pb.DialRequest(eof=True))
+            await self._send(b"", eof=True)
 
-    async def _send(self, request: pb.DialRequest) -> None:
+    async def _send(self, data: bytes, *, eof: bool = False) -> None:
         stream = self._stream
         if await stream.drain():
-            stream.send(request)
-            if await stream.drain() or request.eof:
+            stream.send(pb.DialRequest(eof=True) if eof else pb.DialRequest(data=data), len(data))
+            if await stream.drain() or eof:
                 return
         raise self._error or stream.error or failure("IO_FAILED", "the server closed the connection", errno="EPIPE")
 

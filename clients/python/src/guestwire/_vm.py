@@ -29,6 +29,7 @@ from ._wire.calls import Calls, Rpc, check_token
 from ._wire.channel import Channel
 from ._wire.codec import build
 from ._wire.retries import Retries
+from ._wire.stub import make_stub
 from .v1 import process_pb2, system_pb2
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ async def connect(
 
 def stub(vm: VM, kind: type[C]) -> C:
     """A generated client of `guestwire.v1` on the VM's connection. It repeats and resumes nothing."""
-    return vm._channel.calls.stub(kind)
+    return make_stub(vm._channel.calls, kind)
 
 
 class VM:

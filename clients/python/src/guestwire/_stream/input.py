@@ -163,7 +163,7 @@ class Input:
         last = min(self._written, self._limit)
         while self._sent < last:
             data = self._between(self._sent, min(last, self._sent + _MESSAGE_BYTES))
-            stream.send(pb.AttachRequest(input=pb.WriteInputRequest(offset=self._sent, data=data)))
+            stream.send(pb.AttachRequest(input={"offset": self._sent, "data": data}), len(data))
             self._sent += len(data)
         if self._closing and not self._end_sent and self._sent == self._written:
             self._end_sent = True

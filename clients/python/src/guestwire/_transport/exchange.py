@@ -1,26 +1,28 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from typing import TYPE_CHECKING
 
 from .._errors import LinkError, OverdueError, VMError, fresh
 from .._tasks import Changes
-from .protocol import WINDOW_BYTES
+from .wire import WINDOW_BYTES
 
 if TYPE_CHECKING:
     from .session import Session
 
 
 class Exchange:
-    """One HTTP/2 stream. Its response is granted room only as it is read, so a slow reader holds back no other."""
+    """The bytes of one call. Its response is granted room only as it is read, so a slow reader holds back no other."""
 
-    def __init__(self, session: Session, stream_id: int, patience: float) -> None:
-        self.id = stream_id
+    def __init__(self, session: Session, number: int, patience: float) -> None:
+        self.id = number
         self.status = 0
         self.headers: dict[bytes, bytes] = {}
-        self.unsent = bytearray()
-        self.ending = False
-        """The request ends after `unsent`."""
+        """With `status`, the head of a response over HTTP/2."""
+        self.end_payload = b""
+        """The payload of the END that has closed a response in frames."""
+        self.unsent_bytes = 0
         self.request_ended = False
         self.response_ended = False
         self.waited = 0.0
@@ -29,21 +31,30 @@ class Exchange:
         self._session = session
         self._patience = patience
         self._abandoned = False
+        self._unsent: deque[memoryview] = deque()
+        self._ending = False
+        """The request ends after what is unsent."""
         self._unread = bytearray()
         self._owed_window = 0
         self._reader: asyncio.Future[None] | None = None
         self._sent: Changes | None = None
 
-    def write(self, data: bytes, *, end: bool = False) -> None:
-        if not (self.ending or self.error):
-            self.unsent += data
-            self.ending = end
+    @property
+    def finished(self) -> bool:
+        """Nothing more will be sent or received."""
+        return self.response_ended or self.error is not None
+
+    def write(self, *pieces: bytes, end: bool = False) -> None:
+        if not (self._ending or self.finished):
+            self._unsent += [memoryview(piece) for piece in pieces if piece]
+            self.unsent_bytes += sum(map(len, pieces))
+            self._ending = end
             self._session.send(self)
 
     async def drain(self) -> None:
         """Waits until what was written has left, or never will."""
-        self._sent = self._sent or Changes()
-        while self.unsent and not (self.error or self.response_ended):
+        while self.unsent_bytes:
+            self._sent = self._sent or Changes()
             await self._sent.wait()
 
     async def head(self) -> None:
@@ -60,14 +71,14 @@ class Exchange:
         return data
 
     def close(self, *, over: bool = False) -> None:
-        """`over` is for a response that is about to end by itself. It saves a reset, of which servers allow few."""
+        """`over` is for a response that is about to end by itself. A reset would say that it was not received."""
         if self._abandoned:
             return
         self._abandoned = True
         self._unread.clear()
-        if over and not self.unsent:
+        if over and not self.unsent_bytes:
             self._patience = self.waited = 0
-            self.write(b"", end=True)
+            self.write(end=True)
         else:
             self.abort(LinkError("the call was closed"))
 
@@ -75,25 +86,36 @@ class Exchange:
         self.fail(error)
         self._session.reset(self)
 
-    # The session calls the rest.
+    # The session and its wire call the rest.
+
+    def take_unsent(self, count: int) -> list[memoryview]:
+        pieces = []
+        self.unsent_bytes -= count
+        while count:
+            piece = self._unsent.popleft()
+            if len(piece) > count:
+                self._unsent.appendleft(piece[count:])
+            pieces.append(piece[:count])
+            count -= len(pieces[-1])
+        if not self.unsent_bytes:
+            self.request_ended = self._ending
+            self._stop_sending()
+        return pieces
 
     def on_head(self, headers: dict[bytes, bytes]) -> None:
         self.status, self.headers = int(headers.get(b":status", b"")), headers
         self._wake()
 
-    def on_data(self, data: bytes, counted_bytes: int) -> None:
+    def on_data(self, data: bytes | memoryview, counted_bytes: int) -> None:
         self._owed_window += counted_bytes
         if not self._abandoned:
             self._unread += data
             self._wake()
 
-    def on_end(self) -> None:
-        self.response_ended = not self.error
+    def on_end(self, payload: bytes = b"") -> None:
+        self.response_ended, self.end_payload = not self.error, payload
         self._wake()
-
-    def on_sent(self) -> None:
-        if self._sent:
-            self._sent.notify()
+        self._stop_sending()
 
     def on_tick(self, seconds: float) -> None:
         """Time is counted in ticks, so a caller that was itself suspended does not blame the peer."""
@@ -105,9 +127,14 @@ class Exchange:
     def fail(self, error: VMError) -> None:
         """What has arrived can still be read."""
         self.error = self.error or error
-        self.unsent.clear()
         self._wake()
-        self.on_sent()
+        self._stop_sending()
+
+    def _stop_sending(self) -> None:
+        self._unsent.clear()
+        self.unsent_bytes = 0
+        if self._sent:
+            self._sent.notify()
 
     async def _arrival(self) -> None:
         if self.error:

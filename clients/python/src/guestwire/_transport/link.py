@@ -26,8 +26,7 @@ class Link:
         dialled = False
         while not self._closed:
             current = self._current
-            # Calls that wait for their reset take up the peer's room, and a new connection has all of it.
-            if current and current.owed_resets and self.redial:
+            if current and current.wire.congested and self.redial:
                 current.retire()
             if current and not (current.failure or current.retired):
                 if not current.full:

@@ -1,36 +1,30 @@
-"""The client's side of one HTTP/2 connection.
+"""One connection and its open calls.
 
-The socket is always read, and the connection's window is given back at once. Each response is bounded by its own
-stream's window, which is checked, since the peer is not trusted. Requests wait in their exchanges for the peer's
+It begins with the offer of frames, and turns to HTTP/2 if that is what the peer answers in. On either wire the socket
+is always read, and each response is bounded by its own window. Requests wait in their exchanges for the peer's
 windows and for room in the socket.
 """
 
 import asyncio
-import contextlib
 import math
-import time
-from typing import cast
+from typing import Any, cast
 
-from h2 import events
-from h2.errors import ErrorCodes
-from h2.exceptions import H2Error, InvalidBodyLengthError, StreamClosedError
-
-from .._errors import LinkError, VMError, broken
+from .._errors import LinkError, VMError, broken, fresh
 from .._tasks import Changes, background
+from ..v1.frames_pb2 import FRAME_TYPE_GREETING
 from .exchange import Exchange
+from .frames import Frames
 from .program import Program
-from .protocol import Protocol
+from .wire import Wire
 
-_CONNECTION_WINDOW_BYTES = 64 << 20
+# More than the largest frame, so that the unused rest of one read always leaves room for the next.
 _READ_BYTES = 512 << 10
-_FRAME_BYTES = 16 << 10
-_FRAMES_PER_WRITE = 16
-_SETTINGS_FRAME = 4
+_WRITE_BYTES = 256 << 10
+# Both wires have a frame's type in its fourth byte.
+_TYPE_OFFSET = 3
+_HTTP2_SETTINGS_TYPE = 4
 # Requests stop when the socket is full, so only answers to a flood of pings or settings can reach this.
 _MAX_UNWRITTEN_BYTES = 4 << 20
-# A Node server ends a connection that passes 1,000 resets in a burst or 33 a second after that.
-_RESET_BURST = 500
-_RESETS_PER_SECOND = 25
 _SILENCE_CHECKS = 4
 
 
@@ -40,63 +34,59 @@ class Session(asyncio.BufferedProtocol):
         self.program: Program | None = None
         self.failure: VMError | None = None
         self.greeted = False
-        """The peer has shown that it speaks HTTP/2."""
+        """The peer has answered the offer."""
+        self.has_frames = True
+        """Final once the session is greeted."""
         self.retired = False
         """It takes no more calls, and closes after its last."""
         self.changes = Changes()
         """Of `greeted`, `failure`, `retired` and `full`."""
         self.gone: asyncio.Future[None] = self._loop.create_future()
         """Done when the connection, and any program behind it, is gone."""
-        self.owed_resets: list[int] = []
+        self.exchanges: dict[int, Exchange] = {}
+        self.wire: Wire = Frames(self)
         self._silence = silence
         self._transport: asyncio.Transport | None = None
         self._buffer = memoryview(bytearray(_READ_BYTES))
-        self._unheard = True
-        self._protocol = Protocol()
-        self._exchanges: dict[int, Exchange] = {}
+        self._kept_bytes = 0
+        """How much of the buffer holds the beginning of a frame."""
         self._sending: dict[Exchange, None] = {}
         self._paused = False
         self._quiet_checks = 0
-        self._reset_credit, self._reset_credit_at = float(_RESET_BURST), time.monotonic()
         self._ticker: asyncio.TimerHandle | None = None
 
     @property
     def full(self) -> bool:
-        return len(self._exchanges) + len(self.owed_resets) >= self._protocol.remote_settings.max_concurrent_streams
+        return len(self.exchanges) >= self.wire.max_calls
 
-    def open(self, headers: list[tuple[bytes, bytes]], body: bytes, *, end: bool, patience: float) -> Exchange:
-        exchange = Exchange(self, self._protocol.get_next_available_stream_id(), patience)
-        self._protocol.send_headers(exchange.id, headers)
-        if not self._exchanges:
+    def open(self, head: Any, patience: float) -> Exchange:
+        """Begins a call. Its head leaves together with the exchange's first write."""
+        exchange = Exchange(self, self.wire.open(head), patience)
+        if not self.exchanges:
             self._quiet_checks = 0
-        self._exchanges[exchange.id] = exchange
-        self.retired |= exchange.id + 2 > Protocol.HIGHEST_ALLOWED_STREAM_ID
-        exchange.write(body, end=end)
+        self.exchanges[exchange.id] = exchange
         return exchange
 
     def send(self, exchange: Exchange) -> None:
-        if exchange.id in self._exchanges:
+        if exchange.id in self.exchanges:
             self._sending[exchange] = None
             self._pump()
 
     def grant(self, exchange: Exchange, more_bytes: int) -> None:
-        if exchange.id in self._exchanges:
-            self._protocol.increment_flow_control_window(more_bytes, exchange.id)
-            self._flush()
+        if exchange.id in self.exchanges:
+            self.wire.grant(exchange.id, more_bytes)
+            self.flush()
 
     def reset(self, exchange: Exchange) -> None:
-        """Ends a call. The peer is told as soon as its limit on resets allows."""
-        if exchange.id not in self._exchanges:
-            return
-        self.owed_resets.append(exchange.id)
-        if len(self.owed_resets) == 1:
-            self._send_resets()
-        self._remove(exchange)
+        if exchange.id in self.exchanges:
+            self.wire.reset(exchange.id)
+            self.flush()
+            self.remove(exchange)
 
     def retire(self) -> None:
         self.retired = True
         self.changes.notify()
-        if not self._exchanges:
+        if not self.exchanges:
             self.destroy(LinkError("the connection was replaced"))
 
     def destroy(self, reason: VMError) -> None:
@@ -108,17 +98,37 @@ class Session(asyncio.BufferedProtocol):
         if self._transport:
             # `close` would wait for the last bytes to be written, which a dead peer never allows.
             self._transport.abort()
-        for exchange in self._exchanges.values():
+        for exchange in self.exchanges.values():
             exchange.fail(reason)
-        self._exchanges.clear()
+        self.exchanges.clear()
         self._sending.clear()
         # An error that a caller keeps may keep this object, and need not keep its large buffer.
-        self._buffer = memoryview(bytearray(_FRAME_BYTES))
+        self._buffer, self._kept_bytes = memoryview(bytearray(1024)), 0
         self.changes.notify()
         if self.program:
             background(self.program.end()).add_done_callback(lambda _: self.gone.set_result(None))
         else:
             self._loop.call_soon(self.gone.set_result, None)
+
+    # The wire calls these.
+
+    def on_greeting(self) -> None:
+        self.greeted = True
+        self.changes.notify()
+
+    def remove(self, exchange: Exchange) -> None:
+        self.exchanges.pop(exchange.id, None)
+        self._sending.pop(exchange, None)
+        self.changes.notify()
+        if self.retired:
+            self.retire()
+
+    def flush(self) -> None:
+        if not self._transport or not (data := self.wire.take_output()) or self._transport.is_closing():
+            return
+        self._transport.write(data)
+        if self._transport.get_write_buffer_size() > _MAX_UNWRITTEN_BYTES:
+            self.destroy(broken("it does not read what it asks for"))
 
     # asyncio calls these.
 
@@ -127,9 +137,7 @@ class Session(asyncio.BufferedProtocol):
         if self.failure:
             self._transport.abort()
             return
-        self._protocol.initiate_connection()
-        self._refill_window()
-        self._flush()
+        self.flush()
         if self._silence < math.inf:
             self._tick()
 
@@ -150,130 +158,74 @@ class Session(asyncio.BufferedProtocol):
         self._pump()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer
+        return self._buffer[self._kept_bytes :]
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._quiet_checks = 0
-        try:
-            # h2 would take the first letters of other protocols for a length, and wait for that many bytes.
-            if self._unheard and nbytes > 3 and self._buffer[3] != _SETTINGS_FRAME:
-                raise ValueError("it did not begin with its settings")
-            self._unheard = False
-            for event in self._protocol.receive_data(self._buffer[:nbytes]):
-                self._on_event(event)
-            self._refill_window()
-        except InvalidBodyLengthError:
-            self.destroy(LinkError("an answer was cut short, or is longer than it said"))
-        except (H2Error, ValueError) as cause:
-            stranger = LinkError("what answers there does not speak HTTP/2, so it is not an agent")
-            self.destroy(broken(f"its HTTP/2 is wrong ({cause})") if self.greeted else stranger)
-        self._pump()
-
-    def _on_event(self, event: events.Event) -> None:
-        exchange = self._exchanges.get(getattr(event, "stream_id", 0))
-        match event:
-            case events.DataReceived() if exchange:
-                exchange.on_data(event.data, event.flow_controlled_length)
-            case events.ResponseReceived() if exchange:
-                exchange.on_head(dict(event.headers))
-            case events.StreamEnded() if exchange:
-                self._on_end(exchange)
-            case events.StreamReset() if exchange:
-                exchange.fail(LinkError(f"the call was reset (HTTP/2 error {int(event.error_code)})"))
-                self._remove(exchange)
-            case events.RemoteSettingsChanged():
-                self.greeted = True
-                self.changes.notify()
-            case events.ConnectionTerminated():
-                for refused in [each for each in self._exchanges.values() if each.id > (event.last_stream_id or 0)]:
-                    refused.fail(LinkError("the server is closing the connection"))
-                    self._remove(refused)
-                self.retire()
-
-    def _on_end(self, exchange: Exchange) -> None:
-        exchange.on_end()
-        if exchange.unsent:
-            exchange.abort(LinkError("the call was answered before its request had been sent"))
+        if self.failure:
             return
-        if not exchange.request_ended:
-            # The server's reset may have come in the same read.
-            with contextlib.suppress(StreamClosedError, KeyError):
-                self._protocol.end_stream(exchange.id)
-        self._remove(exchange)
+        self._quiet_checks = 0
+        data = self._buffer[: self._kept_bytes + nbytes]
+        try:
+            if not self.greeted and self.has_frames and len(data) > _TYPE_OFFSET:
+                self._choose_wire(data[_TYPE_OFFSET])
+            used = self.wire.receive(data)
+        except VMError as error:
+            self.destroy(fresh(error) if self.greeted else _stranger())
+        if not self.failure:
+            self._kept_bytes = len(data) - used
+            if used and self._kept_bytes:
+                data[: self._kept_bytes] = data[used:]
+            self._pump()
 
-    def _refill_window(self) -> None:
-        used = _CONNECTION_WINDOW_BYTES - self._protocol.inbound_flow_control_window
-        if used > _CONNECTION_WINDOW_BYTES // 4:
-            self._protocol.increment_flow_control_window(used)
+    def _choose_wire(self, first_type: int) -> None:
+        if first_type == _HTTP2_SETTINGS_TYPE:
+            # Imported only now, so that a process that meets only frames never pays for loading h2.
+            from .http2 import Http2
 
-    def _remove(self, exchange: Exchange) -> None:
-        self._exchanges.pop(exchange.id, None)
-        self._sending.pop(exchange, None)
-        self.changes.notify()
-        if self.retired:
-            self.retire()
+            self.wire, self.has_frames = Http2(self), False
+        elif first_type != FRAME_TYPE_GREETING:
+            raise _stranger()
 
     def _pump(self) -> None:
         """Gives each waiting request a frame in turn, so that a large one holds back no small one."""
-        moved, frames = True, 0
+        moved, queued_bytes = True, 0
         while moved and self._sending and not self._paused:
             moved = False
             for exchange in list(self._sending):
-                if self._send_frame(exchange):
-                    moved, frames = True, frames + 1
-                    if frames % _FRAMES_PER_WRITE == 0:
-                        self._flush()
+                length = min(exchange.unsent_bytes, self.wire.frame_room(exchange.id))
+                if length < min(exchange.unsent_bytes, 1):
+                    continue
+                self._send_frame(exchange, length)
+                moved, queued_bytes = True, queued_bytes + length
+                if queued_bytes >= _WRITE_BYTES:
+                    queued_bytes = 0
+                    self.flush()
                 if self._paused or self.failure:
                     break
-        self._flush()
+        self.flush()
 
-    def _send_frame(self, exchange: Exchange) -> bool:
-        unsent = exchange.unsent
-        length = min(len(unsent), self._protocol.local_flow_control_window(exchange.id), _FRAME_BYTES)
-        if length < min(len(unsent), 1):
-            return False
-        exchange.request_ended = exchange.ending and length == len(unsent)
-        if length or exchange.request_ended:
-            self._protocol.send_data(exchange.id, bytes(unsent[:length]), exchange.request_ended)
-        del unsent[:length]
+    def _send_frame(self, exchange: Exchange, length: int) -> None:
+        pieces = exchange.take_unsent(length)
+        if pieces or exchange.request_ended:
+            self.wire.send(exchange.id, pieces, end=exchange.request_ended)
         del self._sending[exchange]
-        if unsent:
+        if exchange.unsent_bytes:
             self._sending[exchange] = None
-        else:
-            exchange.on_sent()
-        return True
-
-    def _flush(self) -> None:
-        if not self._transport or not (data := self._protocol.data_to_send()) or self._transport.is_closing():
-            return
-        self._transport.write(data)
-        if self._transport.get_write_buffer_size() > _MAX_UNWRITTEN_BYTES:
-            self.destroy(broken("it does not read what it asks for"))
-
-    def _send_resets(self) -> None:
-        now = time.monotonic()
-        earned = (now - self._reset_credit_at) * _RESETS_PER_SECOND
-        self._reset_credit, self._reset_credit_at = min(_RESET_BURST, self._reset_credit + earned), now
-        while self.owed_resets and self._reset_credit >= 1 and not self.failure:
-            self._reset_credit -= 1
-            # The call may have ended while its reset waited.
-            with contextlib.suppress(StreamClosedError):
-                self._protocol.reset_stream(self.owed_resets.pop(), ErrorCodes.CANCEL)
-        self._flush()
-        self.changes.notify()
-        if self.owed_resets and not self.failure:
-            self._loop.call_later(0.2, self._send_resets)
 
     def _tick(self) -> None:
         seconds = self._silence / _SILENCE_CHECKS
         self._ticker = self._loop.call_later(seconds, self._tick)
-        if not self._exchanges:
+        if not self.exchanges:
             return
         self._quiet_checks += 1
         if self._quiet_checks > _SILENCE_CHECKS:
             self.destroy(LinkError(f"it was silent for {self._silence:g} s"))
         elif self._quiet_checks > 1:
-            self._protocol.ping(bytes(8))
-            self._flush()
-        for exchange in list(self._exchanges.values()):
+            self.wire.ping()
+            self.flush()
+        for exchange in list(self.exchanges.values()):
             exchange.on_tick(seconds)
+
+
+def _stranger() -> LinkError:
+    return LinkError("what answers there does not speak HTTP/2 or frames, so it is not an agent")

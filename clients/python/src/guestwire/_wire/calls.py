@@ -1,14 +1,14 @@
 """One attempt at a call, through the generated Connect clients."""
 
-import math
+import contextlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar, cast
 
 from connectrpc.client import ConnectClient
 from connectrpc.errors import ConnectError
+from connectrpc.method import MethodInfo
 from google.protobuf.message import Message
-from pyqwest import Client
 
 from .._errors import invalid
 from .._transport.link import Link
@@ -16,21 +16,55 @@ from ..v1.files_connect import FileServiceClient
 from ..v1.process_connect import ProcessServiceClient
 from ..v1.system_connect import SystemServiceClient
 from ..v1.tunnel_connect import TunnelServiceClient
-from .codec import MAX_RECORD_BYTES, GuardedCodec
-from .http import ADDRESS, Attempt, BareTransport, Carrier
+from . import over_frames
+from .call import Attempt, Call
+from .codec import MAX_RECORD_BYTES
+from .over_http import http_client
 from .rpc_error import error_of
 from .stream import Stream
 
-C = TypeVar("C", bound=ConnectClient)
 M = TypeVar("M", bound=Message)
 R = TypeVar("R", bound=Message)
 
-_CODEC = GuardedCodec()
 _MAX_TOKEN_CHARS = 8192
 
 
 class Rpc(ProcessServiceClient, FileServiceClient, SystemServiceClient, TunnelServiceClient):
-    """Every method of the schema. No two services share a name."""
+    """Every method of the schema, for one call. No two services share a name.
+
+    Each generated method ends in one of the `execute` methods. Here those make the call in frames if the connection has
+    them, and otherwise hand it to the Connect runtime. So this object needs none of the runtime's own state.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    async def execute_unary(self, *, request: Any, method: MethodInfo[Any, Any], **_: Any) -> Any:
+        session = await self._call.link.session()
+        if session.has_frames:
+            return await over_frames.unary(self._call, session, method, request)
+        return await self._runtime().execute_unary(request=request, method=method)
+
+    async def execute_server_stream(
+        self, *, request: Any, method: MethodInfo[Any, Any], **_: Any
+    ) -> AsyncIterator[Any]:
+        session = await self._call.link.session()
+        messages: AsyncIterator[Any]
+        if session.has_frames:
+            messages = over_frames.stream(self._call, session, method, request)
+        elif isinstance(request, Message):
+            messages = self._runtime().execute_server_stream(request=request, method=method)
+        else:
+            messages = self._runtime().execute_bidi_stream(request=request, method=method)
+        async with contextlib.aclosing(cast(AsyncGenerator[Any, None], messages)):
+            async for message in messages:
+                yield message
+
+    execute_bidi_stream = execute_server_stream
+
+    def _runtime(self) -> ConnectClient:
+        call = self._call
+        return http_client(ConnectClient, lambda: call, call.max_bytes)
 
 
 class Calls:
@@ -39,13 +73,13 @@ class Calls:
         self.token = token
 
     async def unary(self, attempt: Attempt, method: Callable[[Rpc, R], Awaitable[M]], request: R, max_bytes: int) -> M:
-        carrier = Carrier(self.link, self.token, attempt, max_bytes)
+        call = Call(self.link, self.token, attempt, max_bytes)
         try:
-            return await method(_client(Rpc, Client(carrier), max_bytes), request)
+            return await method(Rpc(call), request)
         except ConnectError as failure:
-            error = error_of(failure, carrier.status)
+            error = error_of(failure, call.http_status)
         finally:
-            carrier.close()
+            call.close()
         raise error
 
     def stream(self, attempt: Attempt, method: Callable[[Rpc, R], AsyncIterator[M]], request: R) -> Stream[M]:
@@ -58,21 +92,11 @@ class Calls:
         stream.send(first)
         return stream
 
-    def stub(self, kind: type[C]) -> C:
-        return _client(kind, Client(BareTransport(self.link, lambda: self.token)), None)
-
     def _open(self, attempt: Attempt, method: Callable[[Rpc, AsyncIterator[R]], AsyncIterator[M]]) -> Stream[M]:
-        carrier = Carrier(self.link, self.token, attempt, math.inf)
-        return Stream(carrier, lambda requests: method(_client(Rpc, Client(carrier), MAX_RECORD_BYTES), requests))
+        call = Call(self.link, self.token, attempt, MAX_RECORD_BYTES)
+        return Stream(call, lambda requests: method(Rpc(call), requests))
 
 
 def check_token(token: str | None) -> None:
     if token is not None and not (isinstance(token, str) and re.fullmatch(f"[!-~]{{1,{_MAX_TOKEN_CHARS}}}", token)):
         raise invalid("token", f"must be 1 to {_MAX_TOKEN_CHARS} printable ASCII characters, with no space or line end")
-
-
-def _client(kind: type[C], http: Client, max_bytes: int | None) -> C:
-    """On a link to a guest, compression costs far more than it saves."""
-    return kind(
-        ADDRESS, codec=_CODEC, accept_compression=(), send_compression=None, read_max_bytes=max_bytes, http_client=http
-    )

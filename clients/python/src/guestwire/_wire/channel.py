@@ -11,10 +11,10 @@ from .._records import Info
 from .._tasks import background
 from .._transport.link import Link
 from ..v1 import system_pb2
+from .call import Attempt
 from .calls import Calls, Rpc
 from .codec import MAX_RECORD_BYTES
 from .confirmations import Confirmations
-from .http import Attempt
 from .recovery import Recovery
 from .retries import Retries
 

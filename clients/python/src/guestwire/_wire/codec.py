@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
@@ -40,19 +40,20 @@ class GuardedCodec:
         return message.SerializeToString()
 
     def decode(self, data: bytes | bytearray, message_class: type[M]) -> M:
-        return decode(message_class, bytes(data))
+        return decode(message_class, data)
 
 
-def decode(kind: type[M], data: bytes) -> M:
+def decode(kind: type[M], data: bytes | bytearray) -> M:
     try:
         if len(data) > _ALWAYS_SAFE_BYTES:
             _spend_fields(kind.DESCRIPTOR, data, 0, len(data), _MAX_DECODED_FIELDS)
-        return kind.FromString(data)
+        # Protobuf takes any buffer, though its type stubs ask for bytes.
+        return kind.FromString(cast(bytes, data))
     except (DecodeError, ValueError, IndexError) as cause:
         raise broken(f"its {kind.__name__} cannot be read ({cause})") from cause
 
 
-def _spend_fields(schema: Descriptor | Any, data: bytes, at: int, end: int, budget: int) -> int:
+def _spend_fields(schema: Descriptor | Any, data: bytes | bytearray, at: int, end: int, budget: int) -> int:
     """Returns what is left of `budget` after the fields that decoding would make."""
     budget -= len(schema.fields)
     while at < end and budget >= 0:
@@ -76,7 +77,7 @@ def _spend_fields(schema: Descriptor | Any, data: bytes, at: int, end: int, budg
     return budget
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def _varint(data: bytes | bytearray, at: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
         byte = data[at]

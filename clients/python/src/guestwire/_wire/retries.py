@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from .._errors import OverdueError, VMError
-from .http import Attempt
+from .call import Attempt
 from .recovery import backoff, is_transient
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar, cast
 from connectrpc.errors import ConnectError
 from google.protobuf.message import Message
 
-from .._errors import LinkError, VMError, broken
+from .._errors import LinkError, VMError, broken, fresh
 from .._tasks import Changes, background
-from .http import Carrier
+from .call import Call
 from .rpc_error import error_of
 
 M = TypeVar("M", bound=Message)
@@ -25,10 +25,10 @@ class Stream(Generic[M]):
     The runtime's iterator dies with a cancelled read, so a task of the stream's own reads it, a message ahead.
     """
 
-    def __init__(self, carrier: Carrier, call: Callable[[AsyncIterator[Any]], AsyncIterator[M]]) -> None:
+    def __init__(self, call: Call, begin: Callable[[AsyncIterator[Any]], AsyncIterator[M]]) -> None:
         self.over = False
         """The response has ended or is about to."""
-        self._carrier = carrier
+        self._call = call
         self._outbox: deque[tuple[Message, int]] = deque()
         self._unsent_bytes = 0
         self._outbox_changes = Changes()
@@ -36,17 +36,18 @@ class Stream(Generic[M]):
         self._inbox_changes = Changes()
         self._ended = self._ended_by_backend = False
         self._error: VMError | None = None
-        self._reading: asyncio.Task[None] | None = background(self._read(call))
+        self._reading: asyncio.Task[None] | None = background(self._read(begin))
 
     @property
     def error(self) -> VMError | None:
         """Why it ended, even if messages are still unread."""
-        return self._error or (self._carrier.exchange.error if self._carrier.exchange else None)
+        return self._error or (self._call.exchange.error if self._call.exchange else None)
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, data_bytes: int = 0) -> None:
+        """`data_bytes` is how much bulk data it holds. Asking protobuf for its size would encode it once more."""
         if self._ended:
             return
-        weight = message.ByteSize() + _BYTES_PER_MESSAGE
+        weight = data_bytes + _BYTES_PER_MESSAGE
         self._outbox.append((message, weight))
         self._unsent_bytes += weight
         self._outbox_changes.notify()
@@ -57,8 +58,8 @@ class Stream(Generic[M]):
         """Waits until what was sent has left. False if the call is over."""
         while self._outbox and not self._ended:
             await self._outbox_changes.wait()
-        exchange = self._carrier.exchange
-        return not (self._ended or (exchange and (exchange.error or exchange.response_ended)))
+        exchange = self._call.exchange
+        return not (self._ended or (exchange and exchange.finished))
 
     async def receive(self) -> M | None:
         """None if the response ended with no error, as one that a proxy cut short may. Cancelling loses nothing."""
@@ -94,20 +95,22 @@ class Stream(Generic[M]):
             self._unsent_bytes -= weight
             self._outbox_changes.notify()
 
-    async def _read(self, call: Callable[[AsyncIterator[Any]], AsyncIterator[M]]) -> None:
+    async def _read(self, begin: Callable[[AsyncIterator[Any]], AsyncIterator[M]]) -> None:
         error: VMError | None = LinkError("the call was closed")
         try:
-            async with contextlib.aclosing(cast(AsyncGenerator[M, None], call(self._requests()))) as messages:
+            async with contextlib.aclosing(cast(AsyncGenerator[M, None], begin(self._requests()))) as messages:
                 async for message in messages:
                     while self._inbox:
                         await self._inbox_changes.wait()
                     self._inbox.append(message)
                     self._inbox_changes.notify()
-                    if self._carrier.exchange:
-                        self._carrier.exchange.waited = 0
+                    if self._call.exchange:
+                        self._call.exchange.waited = 0
             error, self._ended_by_backend = None, True
         except ConnectError as failure:
-            error, self._ended_by_backend = error_of(failure, self._carrier.status), failure.__cause__ is None
+            error, self._ended_by_backend = error_of(failure, self._call.http_status), failure.__cause__ is None
+        except VMError as failure:
+            error = fresh(failure)
         finally:
             self._end(error)
 
@@ -115,7 +118,7 @@ class Stream(Generic[M]):
         if self._ended:
             return
         self._ended, self._error = True, error
-        self._carrier.close(over=self.over)
+        self._call.close(over=self.over)
         if self._reading and self._reading is not asyncio.current_task():
             self._reading.cancel()
         # A cancelled task keeps its frames, which lead back here through pyqwest: see `fresh`.

@@ -2,13 +2,10 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { basename } from "node:path";
 import { promisify } from "node:util";
 import { type BuildOptions, type BuildResult, build, type OutputFile, type Plugin } from "esbuild";
-import { decodedDescriptors } from "./decoded-descriptors.ts";
-import { QUICK_VERBS } from "./entries/quick-verbs.ts";
-import { nativeBase64 } from "./native-base64.ts";
 import { writeNotices } from "./notices.ts";
+import { nativeBase64, withoutOtherVerbs } from "./patches.ts";
 
 const shared: BuildOptions = {
   bundle: true,
@@ -26,22 +23,14 @@ const commonJs: BuildOptions = {
   define: { ...shared.define, "import.meta.dirname": "__dirname" },
 };
 
-const withoutOtherVerbs: Plugin = {
-  name: "without-other-verbs",
-  setup: ({ onResolve }) =>
-    onResolve({ filter: /^\.\/verbs\// }, ({ path }) =>
-      QUICK_VERBS.includes(basename(path, ".ts")) ? undefined : { external: true },
-    ),
-};
-
 /** One file with its bytecode, which starts far sooner than a graph of modules. */
-async function buildCompiled(name: string, entry: string, plugins: Plugin[] = []): Promise<BuildResult> {
+async function buildCompiled(name: string, entry: string, plugins: Plugin[]): Promise<BuildResult> {
   // A script that is compiled by hand has no import().
   const supported = { "dynamic-import": false };
   const result = await build({
     ...commonJs,
     entryPoints: [entry],
-    plugins: [decodedDescriptors, nativeBase64, ...plugins],
+    plugins,
     supported,
     write: false,
   });
@@ -75,8 +64,8 @@ const [host, agent] = await Promise.all([
     // Bundled CommonJS dependencies call require() for Node's own modules.
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   }),
-  buildCompiled("guestwire-agent-code", "agent/src/main.ts"),
-  buildCompiled("guestwire-quick", "packages/cli/src/main.ts", [withoutOtherVerbs]),
+  buildCompiled("guestwire-agent-code", "agent/src/main.ts", [nativeBase64]),
+  buildCompiled("guestwire-quick", "packages/cli/src/main.ts", [nativeBase64, withoutOtherVerbs]),
   build({ ...commonJs, entryPoints: ["guestwire", "guestwire-agent"].map((name) => `tools/build/entries/${name}.ts`) }),
 ]);
 writeNotices(host, "dist/LICENSES.txt");

@@ -17,6 +17,8 @@ const PAGES_AT = BITMAPS_AT + GROUP_PAGES * BITMAP_BYTES;
 const GROUP_BYTES = PAGES_AT + GROUP_PAGES * PAGE_BYTES;
 /** So many free pages keep their memory, since a fast stream would otherwise pay the kernel for every new one. */
 const MAX_WARM_PAGES = 128;
+/** They keep it no longer than this, so that a quiet agent holds none. */
+const MAX_WARM_MS = 10_000;
 
 /** A header's two numbers. */
 const [OWNER, BASE] = [0, 1];
@@ -158,6 +160,7 @@ export class Pages {
   readonly #cold: Page[] = [];
   /** What an earlier serving process left, by owner, until it is claimed. */
   readonly #found = new Map<number, Page[]>();
+  #cooling: NodeJS.Timeout | undefined;
 
   /** The groups begin at `firstOffset` in the file, and `groupCount` holds how many there are. */
   constructor(
@@ -192,7 +195,14 @@ export class Pages {
     page.free();
     const staysWarm = page.residentBytes > 0 && this.#warm.length < MAX_WARM_PAGES;
     if (!staysWarm) page.releaseFrom(0);
+    else this.#cooling ??= setTimeout(() => this.#releaseWarm(), MAX_WARM_MS).unref();
     (staysWarm ? this.#warm : this.#cold).push(page);
+  }
+
+  #releaseWarm(): void {
+    this.#cooling = undefined;
+    for (const page of this.#warm) page.releaseFrom(0);
+    this.#cold.push(...this.#warm.splice(0));
   }
 
   /** The pages that this owner had under the last serving process, in order. */

@@ -1,4 +1,4 @@
-// Setting the clock, keeping pages in memory, and how a TCP socket closes.
+// Setting the clock, keeping pages in memory and giving them back, and how a TCP socket closes.
 #include "addon.h"
 
 #include <malloc.h>
@@ -23,8 +23,16 @@ EXPORT(lockPages) {
   return call.ok ? js_result(env, syscall(SYS_mlock2, address, length, MLOCK_ONFAULT)) : NULL;
 }
 
-EXPORT(trimHeap) {
+// Two functions of V8's public API for embedders, by their C++ names. Node-API has no way to ask for a collection, and
+// with --expose-gc Node rejects its own cached bytecode. They are weak, so that the addon loads in a runtime without them.
+__attribute__((weak)) void *current_isolate(void) __asm__("_ZN2v87Isolate10GetCurrentEv");
+__attribute__((weak)) void notify_memory_pressure(void *isolate, int level) __asm__(
+    "_ZN2v87Isolate26MemoryPressureNotificationENS_19MemoryPressureLevelE");
+#define CRITICAL_PRESSURE 2
+
+EXPORT(collectGarbage) {
   (void)info;
+  if (current_isolate && notify_memory_pressure) notify_memory_pressure(current_isolate(), CRITICAL_PRESSURE);
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif

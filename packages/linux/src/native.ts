@@ -66,7 +66,7 @@ export interface Native {
   setClock(seconds: number, nanoseconds: number): number;
   /** Each page of the range stays in memory once it has been used. */
   lockPages(address: number, length: number): number;
-  trimHeap(): number;
+  collectGarbage(): number;
 }
 
 let loaded: Native | undefined;

@@ -17,9 +17,9 @@ export function lockCode(): void {
   }
 }
 
-/** Gives the pages that malloc holds free back to the kernel. */
-export function trimHeap(): void {
-  native().trimHeap();
+/** Has V8 collect all garbage and shrink its heap, then gives the pages that malloc holds free back to the kernel. */
+export function collectGarbage(): void {
+  native().collectGarbage();
 }
 
 /** While this is on, the peer of a TCP socket gets a reset and not an end of file when it closes, also by a kill. */

@@ -1,5 +1,5 @@
-import { type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
-import { decodeMessage, surveyMessage } from "@guestwire/protocol";
+import { type DescField, type DescMessage, fromBinary, ScalarType } from "@bufbuild/protobuf";
+import { surveyMessage } from "@guestwire/protocol";
 import { Fault, messageOf } from "../../fault.ts";
 import { BUFFER_BYTES, checkItems, type Decoder, MAP_ENTRY_BYTES, messageBytes, VALUE_BYTES } from "./decoding.ts";
 
@@ -37,7 +37,7 @@ export const binaryDecoder: Decoder = (schema, bytes, limits, borrowed) => {
     peakBytes: bytes.length + madeBytes,
     keptBytes: (hasViews ? bytes.length : 0) + madeBytes,
     decode: () => {
-      const message = orMalformed(schema, () => decodeMessage(schema, bytes));
+      const message = orMalformed(schema, () => fromBinary(schema, bytes, { readUnknownFields: false }));
       if (hasCopies) copyViews(message, bytes.buffer, copyBelow);
       return message;
     },

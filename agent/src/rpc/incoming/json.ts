@@ -3,7 +3,6 @@
 import { isAscii } from "node:buffer";
 import { type DescField, type DescMessage, fromJsonString, type Message, ScalarType } from "@bufbuild/protobuf";
 import { type ReflectList, type ReflectMessage, reflect } from "@bufbuild/protobuf/reflect";
-import { configureTextEncoding, getTextEncoding } from "@bufbuild/protobuf/wire";
 import type { LimitValues } from "@guestwire/protocol";
 import { Fault, invalid, messageOf } from "../../fault.ts";
 import { BUFFER_BYTES, checkItems, type Decoder, MAP_ENTRY_BYTES, messageBytes, VALUE_BYTES } from "./decoding.ts";
@@ -17,8 +16,6 @@ const MAX_NAME_BYTES = 256;
 const MAX_PROBLEM_LENGTH = 500;
 const [QUOTE, BACKSLASH, LETTER_U, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\u,{}[]');
 
-// The library checks a string by percent-encoding it, which takes up to nine times its size.
-configureTextEncoding({ ...getTextEncoding(), checkUtf8: (text) => !/\p{Surrogate}/u.test(text) });
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 /** An object or a list that is open at the place being read. */

@@ -2,12 +2,14 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { setFlagsFromString } from "node:v8";
-import { compile, stampOf } from "./entries/run-compiled.ts";
+import { Script } from "node:vm";
+import { stampOf } from "./entries/run-compiled.ts";
 
 const path = process.argv[2] as string;
 const source = readFileSync(`${path}.cjs`, "utf8");
 // Only what has been compiled is cached. So are the flags in force, which must then be those of a plain Node.
 setFlagsFromString("--no-lazy");
-const script = compile(source, basename(path));
+const script = new Script(source, { filename: basename(path) });
 setFlagsFromString("--lazy");
-writeFileSync(`${path}.cache`, Buffer.concat([Buffer.from(stampOf(source)), script.createCachedData()]));
+// The stamp comes last, because V8 makes a copy of bytecode that does not begin on a word boundary.
+writeFileSync(`${path}.cache`, Buffer.concat([script.createCachedData(), Buffer.from(stampOf(source))]));

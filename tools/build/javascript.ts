@@ -32,6 +32,9 @@ async function buildCompiled(name: string, entry: string, plugins: Plugin[]): Pr
     entryPoints: [entry],
     plugins,
     supported,
+    // The file is one function, so that the loader need not copy its text to wrap it.
+    banner: { js: "(function (require, __dirname) {" },
+    footer: { js: "})" },
     write: false,
   });
   const { text } = result.outputFiles[0] as OutputFile;

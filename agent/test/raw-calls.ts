@@ -6,31 +6,29 @@ import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { gzipSync } from "node:zlib";
-import { type DescMethod, fromJsonString } from "@bufbuild/protobuf";
-import { decodeMessage, encodeMessage } from "@guestwire/protocol";
+import { create, type DescMethod, fromBinary, fromJsonString, toBinary } from "@bufbuild/protobuf";
 import type { TestAgent } from "@guestwire/testing";
 import { WriteBehind } from "@guestwire/transport";
 import { pathOf } from "../src/rpc/route.ts";
+import { RawFrames } from "./raw-frames.ts";
 
 export const MiB = 1024 * 1024;
 
 export interface Wire {
   name: string;
-  protocol: "connect" | "grpc" | "grpc-web";
+  protocol: "frames" | "connect" | "grpc" | "grpc-web";
   json?: boolean;
   http1?: boolean;
   gzip?: boolean;
   /** A unary request does not say its length. */
   unannounced?: boolean;
   headers?: Record<string, string>;
+  /** What the OPEN frame says beside the path. */
+  open?: object;
 }
 
-export const FAST: Wire = { name: "the fast path", protocol: "connect" };
-export const WITH_DEADLINE: Wire = {
-  name: "Connect with a deadline",
-  protocol: "connect",
-  headers: { "connect-timeout-ms": "600000" },
-};
+export const FRAMES: Wire = { name: "frames", protocol: "frames" };
+export const CONNECT: Wire = { name: "Connect", protocol: "connect" };
 export const JSON_HTTP1: Wire = { name: "JSON on HTTP/1.1", protocol: "connect", json: true, http1: true };
 export const JSON_HTTP2: Wire = {
   name: "JSON of no stated length",
@@ -41,9 +39,9 @@ export const JSON_HTTP2: Wire = {
 export const GRPC: Wire = { name: "gRPC", protocol: "grpc" };
 export const GZIP: Wire = { name: "gRPC with gzip", protocol: "grpc", gzip: true };
 export const WIRES: Wire[] = [
-  FAST,
-  { ...FAST, name: "the fast path with no stated length", unannounced: true },
-  WITH_DEADLINE,
+  FRAMES,
+  CONNECT,
+  { ...CONNECT, name: "Connect with no stated length", unannounced: true },
   JSON_HTTP1,
   JSON_HTTP2,
   GRPC,
@@ -67,9 +65,10 @@ export interface RawCall {
   read(): Promise<Outcome>;
 }
 
-/** One caller. Its HTTP/2 calls share a connection. */
+/** One caller. Its calls in frames or HTTP/2 share a connection. */
 export class RawCaller {
   #session: ClientHttp2Session | undefined;
+  #frames: RawFrames | undefined;
   #lastSocket: Readable | undefined;
   readonly #sockets: { destroy(): void }[] = [];
 
@@ -86,7 +85,7 @@ export class RawCaller {
         ? message
         : json
           ? Buffer.from(JSON.stringify(toJson(message)))
-          : encodeMessage(method.input, message);
+          : toBinary(method.input, create(method.input, message));
     const bytes = gzip ? gzipSync(plain, { level: 1 }) : plain;
     if (!this.#isEnveloped(method)) return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     const header = Buffer.of(gzip ? 1 : 0, 0, 0, 0, 0);
@@ -107,6 +106,7 @@ export class RawCaller {
 
   open(method: DescMethod, length?: number): RawCall {
     const { protocol, json, gzip, http1, unannounced } = this.wire;
+    if (protocol === "frames") return this.#openInFrames(method);
     const enveloped = this.#isEnveloped(method);
     const headers = {
       "content-type": `application/${enveloped ? `${protocol}+` : ""}${json ? "json" : "proto"}`,
@@ -138,6 +138,7 @@ export class RawCaller {
 
   /** Lets the agent send without limit, and then takes no more from the connection, as a suspended program would. */
   async suspend(): Promise<void> {
+    if (this.wire.protocol === "frames") return this.#connectInFrames().suspend();
     const session = this.#connect();
     await new Promise((resolve) => session.settings({ initialWindowSize: 2 ** 30 }, resolve));
     session.setLocalWindowSize(2 ** 30);
@@ -161,6 +162,22 @@ export class RawCaller {
     return socket;
   }
 
+  #connectInFrames(): RawFrames {
+    if (!this.#frames || this.#frames.closed) this.#frames = new RawFrames(this.#dial());
+    return this.#frames;
+  }
+
+  #openInFrames(method: DescMethod): RawCall {
+    const call = this.#connectInFrames().open({ path: pathOf(method), ...this.wire.open });
+    const read = async (): Promise<Outcome> => {
+      const { body, end } = await call.read();
+      if (!end) return { messages: [], error: "cut off" };
+      const { messages } = this.#parse(method, body, {});
+      return end.status === 0 ? { messages } : { messages, error: end.message };
+    };
+    return { request: call.request, begun: call.begun, read };
+  }
+
   #connect(): ClientHttp2Session {
     if (this.#session && !this.#session.destroyed && !this.#session.closed) return this.#session;
     const options = { createConnection: () => new WriteBehind(this.#dial()), maxSessionMemory: 4096 };
@@ -171,7 +188,7 @@ export class RawCaller {
 
   #parse(method: DescMethod, body: Buffer, fields: Record<string, unknown>): Outcome {
     const decode = (bytes: Buffer): AnyMessage =>
-      this.wire.json ? fromJsonString(method.output, String(bytes)) : decodeMessage(method.output, bytes);
+      this.wire.json ? fromJsonString(method.output, String(bytes)) : fromBinary(method.output, bytes);
     if (!this.#isEnveloped(method))
       return fields[":status"] === 200
         ? { messages: [decode(body)] }

@@ -9,6 +9,7 @@ import { DEFAULT_LIMITS, FileService } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { WriteBehind } from "@guestwire/transport";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { RawFrames } from "../../test/raw-frames.ts";
 import { Budget } from "../engine/budget.ts";
 import { pathOf } from "./route.ts";
 import { Server } from "./server.ts";
@@ -17,9 +18,9 @@ const arrived: number[] = [];
 /** The answers' sizes, by the one byte that a request for each has as its path. */
 const SIZES = [10, 1_000_000, 11];
 
-vi.mock("./process-routes.ts", () => ({ processRoutes: () => [] }));
-vi.mock("./system-routes.ts", () => ({ systemRoutes: () => [] }));
-vi.mock("./guest-routes.ts", () => ({
+vi.mock("./routes/process.ts", () => ({ processRoutes: () => [] }));
+vi.mock("./routes/system.ts", () => ({ systemRoutes: () => [] }));
+vi.mock("./routes/guest.ts", () => ({
   guestRoutes: () => [
     {
       kind: "unary",
@@ -47,15 +48,12 @@ async function serve() {
   return socketPath;
 }
 
-describe.each([
-  ["the fast path", {}],
-  ["Connect", { "connect-timeout-ms": "600000" }],
-])("on %s", (_, pathHeaders) => {
+describe("on HTTP/2", () => {
   async function session(settings) {
     const socketPath = await serve();
     const on = connectHttp2("http://agent", { createConnection: () => new WriteBehind(connect(socketPath)), settings });
     onTestFinished(() => on.destroy());
-    const headers = { ":method": "POST", ":path": PATH, "content-type": "application/proto", ...pathHeaders };
+    const headers = { ":method": "POST", ":path": PATH, "content-type": "application/proto" };
     return { on, ask: (size) => on.request(headers).end(requestFor(size)) };
   }
 
@@ -82,6 +80,24 @@ describe.each([
     await buffer(ask(11));
     await expect.poll(() => arrived).toEqual([11]);
   });
+});
+
+test("in frames an answer is proved only once all of it has been taken, and never after a reset", async () => {
+  const socket = connect(await serve());
+  onTestFinished(() => void socket.destroy());
+  const frames = new RawFrames(socket);
+  const ask = (size, open = {}) => {
+    const call = frames.open({ path: PATH, ...open });
+    call.request.end(Buffer.concat([Buffer.of(0, 0, 0, 0, 3), requestFor(size)]));
+    return call;
+  };
+  const [large, starved] = [ask(1_000_000), ask(11, { credit: 1 })];
+  await Promise.all([large.begun, starved.begun]);
+  starved.reset();
+  await ask(10).read();
+  await expect.poll(() => arrived).toEqual([10]);
+  await large.read();
+  await expect.poll(() => arrived).toEqual([10, 1_000_000]);
 });
 
 test("on HTTP/1.1 an answer is proved by the next request on its connection", async () => {

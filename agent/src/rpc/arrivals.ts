@@ -1,48 +1,23 @@
-// Proof that a caller has received a whole answer, for `Call.onArrived`.
-import { constants, type Http2Session, type ServerHttp2Stream } from "node:http2";
+import type { Pingable } from "@guestwire/transport/listen";
 
-/** Answers that end within this time share one PING. */
+/** Answers that end within this time share one ping. */
 const BATCH_MS = 20;
 /** Over all connections. An answer past this number gets no proof, which is always safe. */
 const MAX_AWAITED = 8192;
 
 let awaited = 0;
-const sessions = new WeakMap<Http2Session, PingProofs>();
-const lastAnswers = new WeakMap<object, () => void>();
 
 /**
- * Call this once flow control can no longer hold back any of the answer, since a PING would overtake that part. The
- * PING is sent after the stream has closed, and so follows the trailers too.
+ * Proves that a caller has received whole answers, for `Call.onArrived`: the answer to a ping shows that all that was
+ * written before it has been read. At most one such ping is outstanding on a connection.
  */
-export function proveByPing(stream: ServerHttp2Stream, onArrived: () => void): void {
-  const { session } = stream;
-  if (!session) return;
-  stream.once("close", () => {
-    if (stream.aborted || stream.rstCode !== constants.NGHTTP2_NO_ERROR) return;
-    const proofs = sessions.get(session) ?? new PingProofs(session);
-    sessions.set(session, proofs);
-    proofs.add(onArrived);
-  });
-}
-
-/** For HTTP/1.1, once the whole answer has been written: a caller reads it before it uses the connection again. */
-export function proveByNextRequest(connection: object, onArrived: () => void): void {
-  lastAnswers.set(connection, onArrived);
-}
-
-export function noteRequest(connection: object): void {
-  const onArrived = lastAnswers.get(connection);
-  lastAnswers.delete(connection);
-  onArrived?.();
-}
-
-/** Keeps at most one PING outstanding on a connection. Its answer proves all that was written before it. */
-class PingProofs {
-  #unasked: (() => void)[] = [];
+export class ArrivalProofs {
+  readonly #unasked: (() => void)[] = [];
   #busy = false;
 
-  constructor(private readonly session: Http2Session) {}
+  constructor(private readonly session: Pingable) {}
 
+  /** Call this once flow control can no longer hold back any of the answer, since a ping would overtake that part. */
   add(onArrived: () => void): void {
     if (awaited >= MAX_AWAITED) return;
     awaited++;
@@ -64,7 +39,6 @@ class PingProofs {
       this.#schedule();
       if (!error) for (const onArrived of asked) onArrived();
     };
-    // Node calls back with an error when the session ends first.
     if (this.session.destroyed) settle(new Error("the connection has closed"));
     else this.session.ping(settle);
   }

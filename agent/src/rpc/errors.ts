@@ -1,37 +1,28 @@
 // The one place where errors become RPC statuses.
-import { type JsonValue, toBinary, toJson } from "@bufbuild/protobuf";
-import { ErrorDetailSchema, RPC_STATUS, toErrorDetail } from "@guestwire/protocol";
+import { Code } from "@connectrpc/connect";
+import { codeFromString } from "@connectrpc/connect/protocol-connect";
+import { type ErrorDetail, RPC_STATUS, toErrorDetail } from "@guestwire/protocol";
 import { errnoOf, Fault, messageOf, SHORTAGES } from "../fault.ts";
 import { log } from "../log.ts";
 
-const HTTP_STATUS: Record<(typeof RPC_STATUS)[keyof typeof RPC_STATUS], number> = {
-  invalid_argument: 400,
-  failed_precondition: 400,
-  unauthenticated: 401,
-  permission_denied: 403,
-  not_found: 404,
-  already_exists: 409,
-  aborted: 409,
-  resource_exhausted: 429,
-  internal: 500,
-  data_loss: 500,
-  unimplemented: 501,
-  unavailable: 503,
-  deadline_exceeded: 504,
-};
-
-export interface WireError {
-  httpStatus: number;
-  /** As the Connect protocol writes it. */
-  json: { code: string; message: string; details: { type: string; value: string; debug: JsonValue }[] };
+/** How a call has failed, in terms that every wire can carry. */
+export class RpcStatus {
+  constructor(
+    readonly code: Code,
+    readonly message: string,
+    /** Absent where the failure is about the call itself, and says nothing about what it asked for. */
+    readonly detail?: ErrorDetail,
+  ) {}
 }
 
-export function toWireError(error: unknown): WireError {
+export const DEADLINE_PASSED = new RpcStatus(Code.DeadlineExceeded, "the operation timed out");
+export const CALLER_LEFT = new RpcStatus(Code.Canceled, "the caller left");
+export const UNKNOWN_METHOD = new RpcStatus(Code.Unimplemented, "the agent has no such method");
+
+export function toStatus(error: unknown): RpcStatus {
+  if (error instanceof RpcStatus) return error;
   const { code, message, facts } = error instanceof Fault ? error : unforeseen(error);
-  const detail = toErrorDetail(code, facts);
-  const value = Buffer.from(toBinary(ErrorDetailSchema, detail)).toString("base64").replace(/=+$/, "");
-  const details = [{ type: ErrorDetailSchema.typeName, value, debug: toJson(ErrorDetailSchema, detail) }];
-  return { httpStatus: HTTP_STATUS[RPC_STATUS[code]], json: { code: RPC_STATUS[code], message, details } };
+  return new RpcStatus(codeFromString(RPC_STATUS[code]) ?? Code.Internal, message, toErrorDetail(code, facts));
 }
 
 function unforeseen(error: unknown): Fault {

@@ -8,7 +8,7 @@ import type {
 } from "@bufbuild/protobuf";
 import type { Call } from "../engine/call.ts";
 import type { Reader } from "../engine/reader.ts";
-import type { PiecedAnswer } from "./pieced-answer.ts";
+import type { PiecedAnswer } from "./answers/pieces.ts";
 
 /** One Stream or Attach call. */
 export interface EventCall {
@@ -18,7 +18,7 @@ export interface EventCall {
   explain(error: unknown): unknown;
 }
 
-/** A method's behaviour, apart from any wire protocol, so that the fast path and Connect serve the same thing. */
+/** A method's behaviour, apart from any wire, so that frames and HTTP serve the same thing. */
 export type Route =
   | {
       kind: "unary";
@@ -63,11 +63,11 @@ export function streaming<I extends DescMessage, O extends DescMessage>(
 }
 
 /** What a unary handler gives. */
-export type Answer<O extends DescMessage> = MessageInitShape<O> | PiecedAnswer<MessageInitShape<O>>;
+export type Result<O extends DescMessage> = MessageInitShape<O> | PiecedAnswer<MessageInitShape<O>>;
 
 export function unary<I extends DescMessage, O extends DescMessage>(
   method: DescMethodUnary<I, O>,
-  handle: (request: MessageShape<I>, call: Call) => Answer<O> | Promise<Answer<O>>,
+  handle: (request: MessageShape<I>, call: Call) => Result<O> | Promise<Result<O>>,
 ): Route & { kind: "unary" } {
   return { kind: "unary", method, handle: handle as (request: unknown, call: Call) => unknown };
 }

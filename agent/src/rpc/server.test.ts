@@ -39,14 +39,10 @@ async function expectServing(agent, token) {
   await vm.close();
 }
 
-// A deadline is one of the things that send a call through Connect.
-describe.each([
-  ["the fast path", {}],
-  ["Connect", { "connect-timeout-ms": "600000" }],
-])("on %s", (_, pathHeaders) => {
+describe("on HTTP/2", () => {
   const open = (on, method, type, headers) =>
     on
-      .request({ ":method": "POST", ":path": `${PROCESS}/${method}`, "content-type": type, ...pathHeaders, ...headers })
+      .request({ ":method": "POST", ":path": `${PROCESS}/${method}`, "content-type": type, ...headers })
       .on("error", () => {});
   const answer = (stream) =>
     new Promise((resolve) => {
@@ -264,12 +260,6 @@ test("a connection that is cut while several calls have output waiting for it le
         .on("error", () => {})
         .end(start(line))
         .resume();
-    // The loop begins when Node came to a later call that it resets in the usual way, as it does those of Connect.
-    const headersForConnect = { ...headers, "connect-timeout-ms": "600000" };
-    on.request(headersForConnect)
-      .on("error", () => {})
-      .end(start("cat /dev/zero"))
-      .resume();
     await cut;
     await expect.poll(() => relay.openConnections).toBe(0);
     await relay.close();

@@ -6,6 +6,7 @@ export * from "./messages.ts";
 export { SystemError } from "./native.ts";
 export * from "./pipes.ts";
 export * from "./process.ts";
+export * from "./sockets.ts";
 export * from "./spawn.ts";
 export * from "./system.ts";
 export * from "./vsock.ts";

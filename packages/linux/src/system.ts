@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { checked, native } from "./native.ts";
+import { descriptorOf } from "./sockets.ts";
 
 export function setClock(epochMs: number): void {
   checked("clock_settime", native().setClock(Math.floor(epochMs / 1000), Math.floor(epochMs % 1000) * 1e6));
@@ -24,6 +25,6 @@ export function collectGarbage(): void {
 
 /** While this is on, the peer of a TCP socket gets a reset and not an end of file when it closes, also by a kill. */
 export function setResetOnClose(socket: Socket, on: boolean): void {
-  const fd = (socket as { _handle?: { fd: number } })._handle?.fd;
+  const fd = descriptorOf(socket);
   if (fd !== undefined) checked("setsockopt", native().setResetOnClose(fd, on ? 1 : 0));
 }

@@ -1,6 +1,7 @@
 import { Socket } from "node:net";
 import { Descriptor } from "./descriptor.ts";
 import { checked, native } from "./native.ts";
+import { wrapSocket } from "./sockets.ts";
 
 const EAGAIN = -11;
 const ACCEPT_RETRY_MS = 100;
@@ -58,16 +59,9 @@ export async function dialVsock(cid: number, port: number, signal?: AbortSignal)
   }
 }
 
-/**
- * Node refuses to wrap a vsock descriptor. So the socket is built on a Unix one, which is replaced
- * before the event loop first polls it.
- */
 function toSocket(connection: Descriptor): Socket {
   try {
-    const fd = checked("socket", native().unixSocket());
-    const socket = new Socket({ fd, readable: true, writable: true });
-    checked("dup3", native().moveDescriptor(connection.fd, fd));
-    return socket;
+    return wrapSocket(connection.fd, (options) => new Socket(options));
   } finally {
     connection.close();
   }

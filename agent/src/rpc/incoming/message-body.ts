@@ -22,12 +22,6 @@ export class MessageBody {
     return this.#room.subarray(0, this.length);
   }
 
-  /** For a message that is all in `part`, and will be decoded before anything else happens. */
-  adopt(part: Buffer): void {
-    this.#room = part;
-    this.length = part.length;
-  }
-
   append(part: Buffer): void {
     const length = this.length + part.length;
     if (length > this.#room.length) this.#grow(length);

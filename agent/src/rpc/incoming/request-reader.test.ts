@@ -24,8 +24,8 @@ function read(wire, places, form) {
       receive: (message) => void outcome.messages.push(message),
       pauses: false,
       borrows: () => false,
-      fail: (error) => (outcome.error = error.code),
     },
+    (error) => (outcome.error = error.code),
   );
   reader.start();
   for (const chunk of cutUp(wire, places)) reader.push(chunk);

@@ -1,12 +1,13 @@
-// Turns the bytes of a request into messages, on every protocol, and takes no byte before its meter has room for it.
+// Turns the bytes of a request into messages, on every wire, and takes no byte before its meter has room for it.
 import type { DescMessage } from "@bufbuild/protobuf";
 import type { LimitValues } from "@guestwire/protocol";
+import { MESSAGE_HEADER_BYTES } from "@guestwire/transport/frames";
 import { Fault } from "../../fault.ts";
-import { ENVELOPE_BYTES } from "../envelopes.ts";
 import { type Meter, SMALL_BYTES } from "../metering/meter.ts";
 import type { Decompress } from "./compression.ts";
 import type { Decoder } from "./decoding.ts";
 import { MessageBody } from "./message-body.ts";
+import { UnreadBytes } from "./unread-bytes.ts";
 
 /** A message of unknown length is given room this much at a time. */
 const STEP_BYTES = 256 * 1024;
@@ -21,6 +22,8 @@ export interface RequestForm {
   enveloped: boolean;
   /** There must be one message, which is handed over only once the request has ended. */
   single: boolean;
+  /** Its chunks come in a buffer that is used again, and only as far as the reader's source has given credit. */
+  lent: boolean;
   /** The length of a request that is not enveloped, if its headers give one. */
   announcedBytes?: number | undefined;
   decompress?: Decompress | undefined;
@@ -35,8 +38,6 @@ export interface RequestSink {
   borrows(): boolean;
   /** The request has ended after a whole message. */
   ended?(): void;
-  /** Called once, for the first error of the request or of `receive`. */
-  fail(error: unknown): void;
 }
 
 /** Where the bytes come from. It calls `push` and `end`. */
@@ -48,8 +49,8 @@ export interface RequestSource {
 type Step = Promise<unknown> | undefined;
 
 export class RequestReader {
-  readonly #chunks: Buffer[] = [];
-  readonly #header = Buffer.allocUnsafe(ENVELOPE_BYTES);
+  readonly #unread = new UnreadBytes();
+  readonly #header = Buffer.allocUnsafe(MESSAGE_HEADER_BYTES);
   #headerBytes = 0;
   #body: MessageBody | undefined;
   /** The length of the message being read, if it is known. */
@@ -60,13 +61,24 @@ export class RequestReader {
   #blocked = false;
   #stopped = false;
 
+  /** `onFailure` is called once, for the first error of the request or of `receive`. */
   constructor(
     private readonly source: RequestSource,
     private readonly meter: Meter,
     private readonly limits: LimitValues,
     private readonly form: RequestForm,
     private readonly sink: RequestSink,
+    private readonly onFailure: (error: unknown) => void,
   ) {}
+
+  get stopped(): boolean {
+    return this.#stopped;
+  }
+
+  /** How much of the message that is being read has yet to come. */
+  get missingBytes(): number {
+    return this.#body && this.#length ? this.#length - this.#body.length - this.#unread.length : 0;
+  }
 
   start(): void {
     this.meter.onStall = (fault) => this.#fail(fault);
@@ -77,9 +89,10 @@ export class RequestReader {
 
   push(chunk: Buffer): void {
     if (this.#stopped || chunk.length === 0) return;
-    this.meter.received(chunk.length);
-    this.#chunks.push(chunk);
+    this.meter.received(chunk.length, this.form.lent);
+    this.#unread.add(chunk);
     this.#run();
+    this.#unread.keep();
   }
 
   /** Only for a request that its caller has ended. Half a request must not run. */
@@ -92,7 +105,7 @@ export class RequestReader {
   stop(): void {
     if (this.#stopped) return;
     this.#stopped = true;
-    this.#chunks.length = 0;
+    this.#unread.take(Infinity);
     this.#body = undefined;
     this.meter.dropMessage();
   }
@@ -100,7 +113,7 @@ export class RequestReader {
   #fail(error: unknown): void {
     if (this.#stopped) return;
     this.stop();
-    this.sink.fail(error);
+    this.onFailure(error);
   }
 
   #run(): void {
@@ -110,6 +123,7 @@ export class RequestReader {
         if (step === "idle") return;
         if (step) this.#block(step);
       }
+      if (this.form.lent) this.meter.checkUnread(this.#unread.length);
     } catch (error) {
       this.#fail(error);
     }
@@ -122,8 +136,8 @@ export class RequestReader {
       () => {
         this.#blocked = false;
         if (this.#stopped) return;
-        this.source.resume();
         this.#run();
+        if (!this.#blocked && !this.#stopped) this.source.resume();
       },
       (error) => this.#fail(error),
     );
@@ -133,9 +147,9 @@ export class RequestReader {
   #next(): Step | "idle" {
     const { enveloped, single } = this.form;
     const body = this.#body;
-    const chunk = this.#chunks[0];
+    const hasBytes = this.#unread.length > 0;
     if (!body) {
-      if (enveloped && chunk) return this.#readHeader(chunk);
+      if (enveloped && hasBytes) return this.#readHeader();
       if (!enveloped && this.#messages === 0) return this.#begin(this.form.announcedBytes);
       if (this.#ended && (this.#messages === 0 || this.#headerBytes > 0)) throw cutShort();
       if (this.#ended) this.sink.ended?.();
@@ -143,17 +157,19 @@ export class RequestReader {
     }
     const whole = body.length === this.#length;
     if (whole && !single) return this.#deliver(body);
-    if (whole && chunk) throw new Fault("PROTOCOL_ERROR", "the request goes on after its one message");
-    if (chunk) return this.#readBody(body, chunk);
+    if (whole && hasBytes) throw new Fault("PROTOCOL_ERROR", "the request goes on after its one message");
+    if (hasBytes) return this.#readBody(body);
     if (!this.#ended) return "idle";
     if (!whole && this.#length !== undefined) throw cutShort();
     return this.#deliver(body);
   }
 
-  #readHeader(chunk: Buffer): Step {
+  #readHeader(): Step {
     this.meter.beginMessage();
-    this.#headerBytes += this.#take(chunk, ENVELOPE_BYTES - this.#headerBytes).copy(this.#header, this.#headerBytes);
-    if (this.#headerBytes < ENVELOPE_BYTES) return undefined;
+    this.#headerBytes += this.#unread
+      .take(MESSAGE_HEADER_BYTES - this.#headerBytes)
+      .copy(this.#header, this.#headerBytes);
+    if (this.#headerBytes < MESSAGE_HEADER_BYTES) return undefined;
     this.#headerBytes = 0;
     const flags = this.#header[0];
     if (flags !== 0 && !(flags === COMPRESSED && this.form.decompress))
@@ -169,24 +185,15 @@ export class RequestReader {
     return this.meter.reserveMessage(this.#reservedBytes, this.form.single ? this.#reservedBytes : Infinity);
   }
 
-  #readBody(body: MessageBody, chunk: Buffer): Step {
-    const length = body.length + chunk.length;
+  #readBody(body: MessageBody): Step {
+    const length = body.length + this.#unread.length;
     if (this.#length === undefined && length > this.#reservedBytes) {
       this.meter.checkSize(length);
       this.#reservedBytes = length <= SMALL_BYTES ? length : Math.min(length + STEP_BYTES, this.limits.maxMessageBytes);
       return this.meter.reserveMessage(this.#reservedBytes, Infinity);
     }
-    const part = this.#take(chunk, (this.#length ?? Infinity) - body.length);
-    if (part.length === this.#length && !this.form.single) body.adopt(part);
-    else body.append(part);
+    body.append(this.#unread.take((this.#length ?? Infinity) - body.length));
     return undefined;
-  }
-
-  /** Removes up to `bytes` from the first chunk. */
-  #take(chunk: Buffer, bytes: number): Buffer {
-    if (chunk.length <= bytes) return this.#chunks.shift() as Buffer;
-    this.#chunks[0] = chunk.subarray(bytes);
-    return chunk.subarray(0, bytes);
   }
 
   #deliver(body: MessageBody): Step {

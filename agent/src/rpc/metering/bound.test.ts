@@ -11,7 +11,7 @@ import { check } from "@guestwire/testing/fuzz";
 import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { FAST, folderBytes, MiB, RawCaller, WIRES } from "../../../test/raw-calls.ts";
+import { FRAMES, folderBytes, MiB, RawCaller, WIRES } from "../../../test/raw-calls.ts";
 
 const BUDGET_BYTES = 32 * MiB;
 const { exec, stream, attach, spawn, wait, list, readOutput, cancel } = ProcessService.method;
@@ -118,7 +118,7 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
     const limits = ["--memory-budget-bytes", `${BUDGET_BYTES}`, "--silence-ms", "4000", "--kill-grace-ms", "0"];
     const agent = await startAgent({ args: [...limits, "--workspace", workspace, "--state-dir", state] });
     const callers = mix.map(([, wire]) => new RawCaller(agent, WIRES[wire]));
-    const bystander = new RawCaller(agent, FAST);
+    const bystander = new RawCaller(agent, FRAMES);
     let stateBytes = 0;
     let excusedCalls = 0;
     const watching = setInterval(() => (stateBytes = Math.max(stateBytes, folderBytes(state))), 50);

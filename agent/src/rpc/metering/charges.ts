@@ -58,6 +58,12 @@ export class Charges {
     return true;
   }
 
+  /** Raises a charge for something that only buys speed, if memory is plentiful. */
+  raiseIfPlenty(charge: Charge, total: number): boolean {
+    const plenty = this.spareBytes + total <= FIRST_SPARE_BYTES || this.budget.canGrow(total);
+    return plenty && this.raise(charge, total, "ordinary");
+  }
+
   /** Makes a charge say what is held, whether or not there is room. */
   set(charge: Charge, total: number): void {
     const less = charge.bytes - total;

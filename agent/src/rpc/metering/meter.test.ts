@@ -5,7 +5,7 @@ import { FileService, ProcessService, Status, SystemService } from "@guestwire/p
 import { watchMemory } from "@guestwire/testing";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { FAST, GRPC, JSON_HTTP1, JSON_HTTP2, MiB, RawCaller, WIRES, WITH_DEADLINE } from "../../../test/raw-calls.ts";
+import { CONNECT, FRAMES, GRPC, JSON_HTTP1, JSON_HTTP2, MiB, RawCaller, WIRES } from "../../../test/raw-calls.ts";
 
 const { exec, spawn, attach, wait, cancel, ack, confirm, readOutput } = ProcessService.method;
 const { read, readStream, write, batch } = FileService.method;
@@ -23,7 +23,7 @@ async function agentWith(budgetBytes, ...args) {
     onTestFinished(() => caller.close());
     return caller;
   };
-  const bystander = callerOn(FAST);
+  const bystander = callerOn(FRAMES);
   const answer = async (method, message, caller = bystander) => {
     const { messages, error } = await caller.call(method, message);
     expect(error, method.name).toBeUndefined();
@@ -31,6 +31,7 @@ async function agentWith(budgetBytes, ...args) {
   };
   return {
     workspace: agent.workspace,
+    log: agent.log,
     callerOn,
     answer,
     usedBytes: async () => Number((await answer(stats, {})).agent.budgetUsedBytes),
@@ -82,7 +83,7 @@ describe.each(WIRES)("on $name", (wire) => {
   });
 });
 
-describe.each([FAST, WITH_DEADLINE, JSON_HTTP1, GRPC])("on $name", (wire) => {
+describe.each([FRAMES, CONNECT, JSON_HTTP1, GRPC])("on $name", (wire) => {
   test("unread Reads stay within the budget, and give way to a caller that reads", async () => {
     const { callerOn, answer, workspace, usedBytes, grownMiB } = await agentWith(32 * MiB, "--silence-ms", "4000");
     writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
@@ -111,7 +112,7 @@ describe.each([FAST, WITH_DEADLINE, JSON_HTTP1, GRPC])("on $name", (wire) => {
 });
 
 // HTTP/1.1 has no streams in both directions.
-describe.each([FAST, JSON_HTTP2, GRPC])("on $name", (wire) => {
+describe.each([FRAMES, CONNECT, JSON_HTTP2, GRPC])("on $name", (wire) => {
   test("a second message that is half sent times out, and gives its memory back", async () => {
     const { callerOn, answer, usedBytes } = await agentWith(32 * MiB, "--silence-ms", "2000");
     await answer(spawn, { id: "x", command: "sleep", args: ["600"] });
@@ -126,7 +127,7 @@ describe.each([FAST, JSON_HTTP2, GRPC])("on $name", (wire) => {
   });
 });
 
-test.each([FAST, JSON_HTTP2, { ...GRPC, gzip: true }])(
+test.each([FRAMES, CONNECT, JSON_HTTP2, { ...GRPC, gzip: true }])(
   "a request that would swell is refused undecoded on $name",
   async (wire) => {
     const { callerOn, grownMiB } = await agentWith(512 * MiB);
@@ -157,13 +158,13 @@ test("a compressed request is refused once it passes the largest message", async
 test("small calls get through when open calls have spent the budget, and output can still be read", async () => {
   const { callerOn, answer } = await agentWith(4 * MiB);
   await answer(spawn, { id: "x", command: "sh", args: ["-c", "head -c 200000 /dev/zero; sleep 600"], ownerKey: "k" });
-  const waits = many(4, () => callerOn(WITH_DEADLINE)).flatMap((caller) =>
+  const waits = many(4, () => callerOn(CONNECT)).flatMap((caller) =>
     many(100, () => caller.call(wait, { id: "x", waitMs: 600_000 })),
   );
   const errors = [];
   for (const waiting of waits) void waiting.then(({ error }) => errors.push(error));
   await expect.poll(() => errors).toContainEqual(expect.stringContaining("no memory for another call"));
-  for (const caller of [callerOn(FAST), callerOn(GRPC), callerOn(JSON_HTTP1)]) {
+  for (const caller of [callerOn(FRAMES), callerOn(GRPC), callerOn(JSON_HTTP1)]) {
     await answer(info, {}, caller);
     await answer(stats, {}, caller);
     await answer(confirm, { ids: ["other"] }, caller);
@@ -173,8 +174,8 @@ test("small calls get through when open calls have spent the budget, and output 
   expect((await answer(cancel, { id: "x" })).record.status).toBe(Status.CANCELLED);
 });
 
-test("a suspended caller's unread answers give way too", async () => {
-  const { callerOn, answer, workspace, usedBytes } = await agentWith(
+test.each([FRAMES, CONNECT])("a suspended caller's unread answers give way too on $name", async (wire) => {
+  const { callerOn, log, workspace, usedBytes } = await agentWith(
     16 * MiB,
     "--silence-ms",
     "6000",
@@ -182,12 +183,15 @@ test("a suspended caller's unread answers give way too", async () => {
     "6000",
   );
   writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
-  const idler = callerOn(FAST);
+  const idler = callerOn(wire);
   await idler.suspend();
   for (let count = 0; count < 8; count++) idler.send(read, idler.encode(read, { path: "file" }));
   await expect.poll(usedBytes).toBeGreaterThan(3 * MiB);
-  // Its connection is closed, sooner than any ping would be missed.
-  await expect.poll(async () => (await answer(stats, {})).agent.connections).toBe(1);
+  const large = { path: "file", length: BigInt(4 * MiB) };
+  await expect.poll(async () => (await callerOn(FRAMES).call(read, large)).error).toBeUndefined();
+  // It was not for a missed ping, which would have come later.
+  expect(log.filter((line) => line.includes("connection-silent"))).toEqual([]);
+  idler.close();
   await expect.poll(usedBytes).toBe(0);
 });
 
@@ -196,7 +200,7 @@ test("file streams that nobody reads give way to live work in the end", async ()
   writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
   const idler = callerOn(GRPC);
   await Promise.all(many(100, () => idler.send(readStream, idler.encode(readStream, { path: "file" })).begun));
-  const caller = callerOn(FAST);
+  const caller = callerOn(FRAMES);
   await expect.poll(async () => (await caller.call(exec, zeros(2 * MiB))).error).toBeUndefined();
   await answer(info, {});
 });
@@ -204,9 +208,10 @@ test("file streams that nobody reads give way to live work in the end", async ()
 test.each([
   { ...GRPC, headers: { "grpc-timeout": "597H" } },
   { ...GRPC, headers: { "grpc-timeout": "99999999H" } },
-  { ...FAST, headers: { "connect-timeout-ms": "2147483648" } },
+  { ...CONNECT, headers: { "connect-timeout-ms": "2147483648" } },
+  { ...FRAMES, open: { timeoutMs: 2n ** 64n - 1n } },
   { ...JSON_HTTP1, headers: { "connect-timeout-ms": "9999999999" } },
-])("$headers is a long deadline", async (wire) => {
+])("a deadline may be long on $name (%#)", async (wire) => {
   const { callerOn, answer } = await agentWith(32 * MiB);
   const { record } = await answer(exec, { command: "sleep", args: ["0.1"] }, callerOn(wire));
   expect(record.status).toBe(Status.EXITED);
@@ -214,8 +219,9 @@ test.each([
 
 test.each([
   { ...GRPC, headers: { "grpc-timeout": "100m" } },
-  { ...FAST, headers: { "connect-timeout-ms": "100" } },
-])("$headers ends a call that waits", async (wire) => {
+  { ...CONNECT, headers: { "connect-timeout-ms": "100" } },
+  { ...FRAMES, open: { timeoutMs: 100n } },
+])("a deadline ends a call that waits on $name", async (wire) => {
   const { callerOn, answer } = await agentWith(32 * MiB);
   await answer(spawn, { id: "x", command: "sleep", args: ["600"] });
   expect((await callerOn(wire).call(wait, { id: "x", waitMs: 600_000 })).error).toBe("the operation timed out");

@@ -30,7 +30,7 @@ export interface MeterOptions {
   /** Cuts the call off without an answer, as a failed connection would. */
   hangUp(): void;
   /** The same while its answer is being sent, where that differs. Returns whether it could be done now. */
-  cutOff?(): boolean;
+  cutOff?: (() => boolean) | undefined;
 }
 
 /** Bounds one call's requests and its answer in size, memory and time. It knows no transport. */
@@ -53,7 +53,7 @@ export class Meter {
   #handledBulkBytes = 0;
   readonly #answer = new Charge();
   #pinnedBytes = 0;
-  readonly #frame = new Charge();
+  readonly #outgoing = new Charge();
   readonly #life = new Call();
 
   constructor(
@@ -115,15 +115,23 @@ export class Meter {
     return this.#claim(this.#message, bytes - this.#prepaidBytes, priority, "this request", unread);
   }
 
+  /** Refuses a request that has run further ahead of a waiting reader than its call is charged for. */
+  checkUnread(bytes: number): void {
+    if (bytes > UNREAD_BYTES + (this.call.prepaidBytes?.() ?? 0))
+      throw this.meters.charges.budget.shortage(bytes, "this request");
+  }
+
   /** Gives back what was reserved for the message beyond `bytes`. */
   shrinkMessage(bytes: number): void {
     const total = Math.max(0, bytes - this.#prepaidBytes);
     if (total < this.#message.bytes) this.meters.charges.set(this.#message, total);
   }
 
-  received(bytes: number): void {
+  /** With `lent`, the bytes came in a buffer that is used again, and so leave no garbage. */
+  received(bytes: number, lent: boolean): void {
     this.peer.requestBytes += bytes;
-    this.meters.garbage.noteRead(bytes);
+    if (lent) this.meters.garbage.noteUse(bytes);
+    else this.meters.garbage.noteRead(bytes);
     if (this.#awaiting === "request") this.#moved(bytes);
   }
 
@@ -165,9 +173,9 @@ export class Meter {
     this.#pinnedBytes = pinnedBytes;
   }
 
-  /** Says what a stream holds of a large frame. The budget has been asked for it. */
-  holdFrame(bytes: number): void {
-    if (!this.closed) this.meters.charges.set(this.#frame, bytes);
+  /** Says what a stream holds of a large message on its way out. The budget has been asked for it. */
+  holdMessage(bytes: number): void {
+    if (!this.closed) this.meters.charges.set(this.#outgoing, bytes);
   }
 
   /** Only the caller's reading is left. If it does not read, and memory is short, the call is cut off. */
@@ -237,7 +245,8 @@ export class Meter {
     this.#life.close();
     this.meters.forget(this);
     this.call.close();
-    for (const charge of [this.overhead, this.#message, this.#answer, this.#frame]) this.meters.charges.set(charge, 0);
+    for (const charge of [this.overhead, this.#message, this.#answer, this.#outgoing])
+      this.meters.charges.set(charge, 0);
   }
 
   #await(what: "request" | "reading" | undefined, graceMs = 0): void {

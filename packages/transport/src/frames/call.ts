@@ -1,6 +1,6 @@
 import { FrameType } from "@guestwire/protocol";
 import { FRAME_HEADER_BYTES, FrameError, writeFrameHeader } from "./format.ts";
-import type { Batch, FrameSource, FrameWriter } from "./writer.ts";
+import { type Batch, type FrameSource, type FrameWriter, LEAST_ROOM_BYTES } from "./writer.ts";
 
 /** What a call sends next: more bytes of its data, or the payload of its END. */
 export type Outgoing = { data: readonly Uint8Array[] } | { end: Uint8Array };
@@ -112,7 +112,7 @@ export class FrameCall implements FrameSource {
     const limit = start + Math.min(room, this.#sendCredit);
     let at = this.#copyPieces(batch.buffer, start, limit);
     let end: Uint8Array | undefined;
-    while (this.#pieceIndex === this.#pieces.length && !this.#closed && at - start < room) {
+    while (this.#pieceIndex === this.#pieces.length && !this.#closed && room - (at - start) >= LEAST_ROOM_BYTES) {
       const next = this.handler.next(limit - at);
       this.#pieces = next && "data" in next ? next.data : [];
       this.#pieceIndex = 0;
@@ -130,7 +130,7 @@ export class FrameCall implements FrameSource {
       this.handler.sent?.(bytes);
     }
     if (this.#closed) return false;
-    if (!end) return bytes === room;
+    if (!end) return room - bytes < LEAST_ROOM_BYTES;
     this.#ended = true;
     batch.add(FrameType.END, this.number, end);
     this.handler.endSent?.();

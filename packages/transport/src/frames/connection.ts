@@ -2,12 +2,14 @@ import type { Duplex } from "node:stream";
 import { FrameType } from "@guestwire/protocol";
 import { LendingSocket } from "../lending-socket.ts";
 import { type CallHandler, FrameCall } from "./call.ts";
-import { FrameError } from "./format.ts";
+import { FrameError, MAX_OPEN_BYTES, MAX_PAYLOAD_BYTES } from "./format.ts";
 import { FrameReader } from "./reader.ts";
 import { type Batch, FrameWriter, type WriteMemory } from "./writer.ts";
 
 /** A peer that has not read the resets of this many calls, and goes on making them, loses its connection. */
 const MAX_UNSENT_RESETS = 65_536;
+
+type PingCallback = (error: Error | null) => void;
 
 export interface FrameConnectionOptions {
   /** For a backend: a call has been opened. It must `add` or `refuse` it. */
@@ -33,24 +35,31 @@ export class FrameConnection {
   readonly #resets: number[] = [];
   #owesPong = false;
   /** Who waits for the PING that has been sent, if one has, and who for the next. */
-  #pinged: (() => void)[] | undefined;
-  #unpinged: (() => void)[] = [];
+  #pinged: PingCallback[] | undefined;
+  #unpinged: PingCallback[] = [];
 
   constructor(connection: Duplex, options: FrameConnectionOptions = {}) {
     this.#connection = connection;
     this.#options = options;
     this.#writer = new FrameWriter(connection, this, options.memory);
-    this.#reader = new FrameReader({
-      data: (number, bytes) => this.#calls.get(number)?.receiveData(bytes),
-      frame: (type, number, payload) => this.#receive(type, number, payload),
-    });
+    this.#reader = new FrameReader(
+      {
+        data: (number, bytes) => this.#calls.get(number)?.receiveData(bytes),
+        frame: (type, number, payload) => this.#receive(type, number, payload),
+      },
+      options.onOpen ? MAX_OPEN_BYTES : MAX_PAYLOAD_BYTES,
+    );
     this.#greeting = options.greeting;
     if (this.#greeting) this.#writer.wake();
     if (connection instanceof LendingSocket) connection.borrower = this.#read;
     connection.on("error", (error) => this.destroy(error));
-    connection.on("end", () => this.destroy(new Error("the connection was closed")));
-    connection.on("close", () => this.destroy(new Error("the connection was closed")));
+    connection.on("end", () => this.destroy());
+    connection.on("close", () => this.destroy());
     connection.on("data", this.#read).resume();
+  }
+
+  get destroyed(): boolean {
+    return this.failure !== undefined;
   }
 
   get openCalls(): number {
@@ -90,13 +99,19 @@ export class FrameConnection {
     else this.#writer.wake();
   }
 
-  /** Calls back once the other side has all that has been copied for sending. It never does if the connection ends first. */
-  ping(onAnswer: () => void): void {
-    this.#unpinged.push(onAnswer);
+  /** Calls back once the other side has all that has been copied for sending, or with an error if the connection ends first. */
+  ping(answered: PingCallback): void {
+    this.#unpinged.push(answered);
     this.#writer.wake();
   }
 
-  destroy(reason: Error): void {
+  /** Closes the connection after all that has been copied for sending. */
+  end(): void {
+    // The batch that is being filled has not been written yet.
+    setImmediate(() => this.#connection.end(() => this.destroy()));
+  }
+
+  destroy(reason = new Error("the connection was closed")): void {
     if (this.failure) return;
     this.failure = reason;
     this.#connection.destroy();
@@ -104,6 +119,7 @@ export class FrameConnection {
       this.remove(call);
       call.handler.lost(reason);
     }
+    for (const answered of [...(this.#pinged ?? []), ...this.#unpinged]) answered(reason);
   }
 
   /** For the writer: the frames that belong to no open call. */
@@ -153,7 +169,7 @@ export class FrameConnection {
       const answered = this.#pinged ?? [];
       this.#pinged = undefined;
       if (this.#unpinged.length > 0) this.#writer.wake();
-      for (const onAnswer of answered) onAnswer();
+      for (const each of answered) each(null);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { FrameType } from "@guestwire/protocol";
-import { FRAME_HEADER_BYTES, FrameError, MAX_OPEN_BYTES, MAX_PAYLOAD_BYTES } from "./format.ts";
+import { FRAME_HEADER_BYTES, FrameError, MAX_PAYLOAD_BYTES } from "./format.ts";
 
 /** Every buffer that it is given is good only until it returns. */
 export interface FrameSink {
@@ -22,7 +22,11 @@ export class FrameReader {
   /** Where a payload that is not DATA is gathered, if it comes in parts. */
   #gathered: Buffer | undefined;
 
-  constructor(private readonly sink: FrameSink) {}
+  /** `maxWholeBytes` bounds the payloads that have to be gathered. */
+  constructor(
+    private readonly sink: FrameSink,
+    private readonly maxWholeBytes: number,
+  ) {}
 
   /** Throws a FrameError for a frame that is too long. */
   push(bytes: Buffer): void {
@@ -44,11 +48,11 @@ export class FrameReader {
 
   #begin(header: Buffer, at: number): void {
     const length = header.readUInt32BE(at) >>> 8;
-    const type = header[at + 3] as FrameType;
-    const maxBytes = type === FrameType.OPEN ? MAX_OPEN_BYTES : MAX_PAYLOAD_BYTES;
-    if (length > maxBytes) throw new FrameError(`a frame has ${length} bytes, and the limit is ${maxBytes}`);
     // The payload of an unknown type is skipped, and costs no memory.
-    this.#type = type <= FrameType.PONG ? type : FrameType.UNSPECIFIED;
+    const type = (header[at + 3] as number) <= FrameType.PONG ? (header[at + 3] as FrameType) : FrameType.UNSPECIFIED;
+    const maxBytes = type === FrameType.DATA || type === FrameType.UNSPECIFIED ? MAX_PAYLOAD_BYTES : this.maxWholeBytes;
+    if (length > maxBytes) throw new FrameError(`a frame has ${length} bytes, and the limit is ${maxBytes}`);
+    this.#type = type;
     this.#call = header.readUInt32BE(at + 5);
     this.#missingBytes = length;
     if (length === 0 && this.#type !== FrameType.DATA) this.#deliver(EMPTY);

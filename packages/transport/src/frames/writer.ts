@@ -4,8 +4,10 @@ import { FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES, writeFrameHeader } from "./forma
 
 const SMALL_BATCH_BYTES = 16 * 1024;
 /** Batches are filled up to this. The room beyond it takes the one frame that may pass the mark, such as an END. */
-export const LARGE_BATCH_BYTES = MAX_PAYLOAD_BYTES;
+const LARGE_BATCH_BYTES = MAX_PAYLOAD_BYTES;
 const BUFFER_BYTES = LARGE_BATCH_BYTES + FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES;
+/** A batch with less room is full. To fill it up would only cut messages into slivers. */
+export const LEAST_ROOM_BYTES = 2048;
 const MAX_SPARE_BUFFERS = 4;
 const spareBuffers: Buffer[] = [];
 
@@ -95,7 +97,7 @@ export class FrameWriter {
     const batch = new Batch(large ? LARGE_BATCH_BYTES : SMALL_BATCH_BYTES);
     if (this.#firstWaits) this.#firstWaits = this.first.fill(batch);
     for (const source of this.#waiting) {
-      if (batch.room <= 0 || this.#firstWaits) break;
+      if (batch.room < LEAST_ROOM_BYTES || this.#firstWaits) break;
       this.#waiting.delete(source);
       if (!source.fill(batch)) continue;
       this.#waiting.add(source);
@@ -106,7 +108,7 @@ export class FrameWriter {
 
   #write(batch: Batch, large: boolean): void {
     const filled = batch.buffer.subarray(0, batch.length);
-    const full = batch.room <= 0;
+    const full = batch.room < LEAST_ROOM_BYTES;
     if (filled.length > 0) this.#streaming = filled.length > SMALL_BATCH_BYTES / 2;
     // A short write must not keep the large buffer from other connections.
     const bytes = large ? filled : Buffer.from(filled);

@@ -3,13 +3,13 @@ import { rmSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import type { Duplex } from "node:stream";
 import { createServer as createTlsServer } from "node:tls";
-import { listenVsock } from "@guestwire/linux";
+import { descriptorOf, listenVsock } from "@guestwire/linux";
 import type { ListenAddress } from "./address.ts";
 import { stdioConnection } from "./stdio.ts";
 import { listenUnix } from "./unix.ts";
 
 export { type ListenAddress, parseListenAddress } from "./address.ts";
-export { keepAlive } from "./keep-alive.ts";
+export { keepAlive, type Pingable } from "./keep-alive.ts";
 
 const TLS_HANDSHAKE_MS = 30_000;
 
@@ -55,8 +55,7 @@ export async function listen(address: ListenAddress, options: ListenOptions, fd?
   else if (address.kind === "unix") await listenUnix(server, address.path);
   else await once(server.listen(address.port, address.host), "listening");
   server.on("error", options.onError);
-  // Node can listen on a descriptor, but has no public way to ask for one.
-  const listening = (server as unknown as { _handle: { fd: number } })._handle.fd;
+  const listening = descriptorOf(server);
   const close = (): void => {
     // Node removes the file only of a socket that it has bound itself.
     if (address.kind === "unix" && fd !== undefined) rmSync(address.path, { force: true });

@@ -1,4 +1,3 @@
-import type { ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { LimitValues } from "@guestwire/protocol";
@@ -6,13 +5,21 @@ import type { LimitValues } from "@guestwire/protocol";
 /** Heartbeats alone would enter a dead peer's socket buffer for hours. This much a turn soon fills it. */
 const FLOWING_BYTES = 32 * 1024;
 
+/** An HTTP/2 session, or a connection of frames. */
+export interface Pingable {
+  readonly destroyed: boolean;
+  /** Calls back with an error if it ends first. */
+  ping(answered: (error: Error | null) => void): unknown;
+  destroy(): void;
+}
+
 /**
  * Pings, and closes a connection that shows no life for the silence limit. A ping may wait long behind
  * output on a slow link, so traffic counts as life too. It counts turns of a timer and not time, so that
  * a guest that was paused does not blame its callers.
  */
 export function keepAlive(
-  session: ServerHttp2Session,
+  session: Pingable,
   connection: Duplex,
   limits: LimitValues,
   { onAnswer, onSilence }: { onAnswer?(): void; onSilence?(): void } = {},
@@ -41,5 +48,5 @@ export function keepAlive(
       });
     }
   }, intervalMs);
-  session.on("close", () => clearInterval(timer));
+  connection.on("close", () => clearInterval(timer));
 }

@@ -34,7 +34,7 @@ const (
 //
 // A frame is a header of 9 bytes and then a payload. Numbers are unsigned and big-endian.
 //
-//	3 bytes  the payload's length, at most 262,144
+//	3 bytes  the payload's length: at most 262,144, or 16,384 from a caller for the types here but DATA
 //	1 byte   the FrameType
 //	1 byte   flags: sent as 0, and ignored
 //	4 bytes  the call's number, or 0 for a frame that is about the connection
@@ -57,7 +57,7 @@ const (
 	// The backend's first frame. The payload is a Greeting.
 	FrameType_FRAME_TYPE_GREETING FrameType = 1
 	// From the caller: begins a call, whose number is higher than any before it on this connection.
-	// The payload is an Open, of at most 16 KiB.
+	// The payload is an Open.
 	FrameType_FRAME_TYPE_OPEN FrameType = 2
 	// The next bytes of the request or of the answer.
 	FrameType_FRAME_TYPE_DATA FrameType = 3

@@ -125,7 +125,7 @@ export const EndSchema: GenMessage<End> = /*@__PURE__*/
  *
  * A frame is a header of 9 bytes and then a payload. Numbers are unsigned and big-endian.
  *
- *   3 bytes  the payload's length, at most 262,144
+ *   3 bytes  the payload's length: at most 262,144, or 16,384 from a caller for the types here but DATA
  *   1 byte   the FrameType
  *   1 byte   flags: sent as 0, and ignored
  *   4 bytes  the call's number, or 0 for a frame that is about the connection
@@ -159,7 +159,7 @@ export enum FrameType {
 
   /**
    * From the caller: begins a call, whose number is higher than any before it on this connection.
-   * The payload is an Open, of at most 16 KiB.
+   * The payload is an Open.
    *
    * @generated from enum value: FRAME_TYPE_OPEN = 2;
    */

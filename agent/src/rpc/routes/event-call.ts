@@ -1,12 +1,12 @@
 import { AckMode, type AttachRequest, type StreamRequest, type WriteInputRequest } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import type { Call } from "../engine/call.ts";
-import type { Execution } from "../engine/execution.ts";
-import type { Caller } from "../engine/ownership.ts";
-import { Reader } from "../engine/reader.ts";
-import { Fault, invalid } from "../fault.ts";
+import type { Agent } from "../../agent.ts";
+import type { Call } from "../../engine/call.ts";
+import type { Execution } from "../../engine/execution.ts";
+import type { Caller } from "../../engine/ownership.ts";
+import { Reader } from "../../engine/reader.ts";
+import { Fault, invalid } from "../../fault.ts";
+import type { EventCall } from "../route.ts";
 import { fromSpawn, meaning } from "./requests.ts";
-import type { EventCall } from "./route.ts";
 import { aboutExecution, start } from "./starting.ts";
 import { acknowledge, callerOf, inputOf, resize, writeInput } from "./steering.ts";
 

@@ -1,11 +1,12 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { EventSchema, OutputStream } from "@guestwire/protocol";
 import { check } from "@guestwire/testing/fuzz";
+import { MESSAGE_HEADER_BYTES } from "@guestwire/transport/frames";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { OUTPUT_OVERHEAD_BYTES, writeOutputEnvelope } from "./envelopes.ts";
+import { OUTPUT_OVERHEAD_BYTES, outputEventPieces } from "./pieces.ts";
 
-test("an output event written by hand is what the generated code reads, at any cursor", () => {
+test("an output event written in pieces is what the generated code reads, at any cursor", () => {
   check(
     fc.property(
       fc.constantFrom("stdout", "stderr"),
@@ -14,10 +15,9 @@ test("an output event written by hand is what the generated code reads, at any c
       (stream, cursor, sizes) => {
         const views = sizes.map((size, i) => Buffer.alloc(size + 1, i));
         const data = Buffer.concat(views);
-        const frame = Buffer.alloc(3 + data.length + OUTPUT_OVERHEAD_BYTES);
-        const end = writeOutputEnvelope(frame, 3, { kind: "output", stream, cursor, views, bytes: data.length });
-        expect([frame[3], frame.readUInt32BE(4)]).toEqual([0, end - 8]);
-        const { value } = fromBinary(EventSchema, frame.subarray(8, end)).kind;
+        const event = Buffer.concat(outputEventPieces({ kind: "output", stream, cursor, views, bytes: data.length }));
+        expect(MESSAGE_HEADER_BYTES + event.length - data.length).toBeLessThanOrEqual(OUTPUT_OVERHEAD_BYTES);
+        const { value } = fromBinary(EventSchema, event).kind;
         expect([value.stream, value.cursor, data.equals(value.data)]).toEqual([
           OutputStream[stream.toUpperCase()],
           BigInt(cursor),

@@ -4,16 +4,16 @@ import { createRegistry, type DescFile, type DescService, type MessageInitShape,
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
 import { Code } from "@connectrpc/connect";
 import { ErrorDetailSchema } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import { Fault, quote } from "../fault.ts";
-import { Health, HealthCheckResponse_ServingStatus as Serving } from "../gen/grpc/health/v1/health_pb.ts";
+import type { Agent } from "../../agent.ts";
+import { Fault, quote } from "../../fault.ts";
+import { Health, HealthCheckResponse_ServingStatus as Serving } from "../../gen/grpc/health/v1/health_pb.ts";
 import {
   ServerReflection,
   type ServerReflectionRequest,
   type ServerReflectionResponseSchema,
-} from "../gen/grpc/reflection/v1/reflection_pb.ts";
-import { UNREAD_BYTES } from "./metering/meter.ts";
-import { pathOf, type Route, streaming, unary } from "./route.ts";
+} from "../../gen/grpc/reflection/v1/reflection_pb.ts";
+import { UNREAD_BYTES } from "../metering/meter.ts";
+import { pathOf, type Route, streaming, unary } from "../route.ts";
 
 const WATCH_INTERVAL_MS = 500;
 /** The descriptors of the schema, in each form that they take on their way out. */
@@ -30,7 +30,8 @@ export function standardRoutes(agent: Agent, own: readonly DescService[]): Route
     if (name !== "" && !services.some(({ typeName }) => typeName === name)) return Serving.SERVICE_UNKNOWN;
     return agent.engine.closed ? Serving.NOT_SERVING : Serving.SERVING;
   };
-  const reflect = reflector(services);
+  // Made at the first call, since few agents ever get one.
+  let reflect: ReturnType<typeof reflector> | undefined;
   const reflection = streaming(ServerReflection.method.serverReflectionInfo, (_call, send) => {
     let ended = (): void => {};
     const done = new Promise<void>((resolve) => {
@@ -41,6 +42,7 @@ export function standardRoutes(agent: Agent, own: readonly DescService[]): Route
         // The answer repeats the request.
         if (JSON.stringify(request).length > MAX_REFLECTION_REQUEST_LENGTH)
           throw new Fault("INVALID_ARGUMENT", "the request is too long");
+        reflect ??= reflector(services);
         return send({ validHost: request.host, originalRequest: request, messageResponse: reflect(request) });
       },
       ended,

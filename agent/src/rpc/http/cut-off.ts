@@ -1,17 +1,21 @@
-// Ends HTTP/2 calls that cannot be answered.
+// Ends HTTP/2 calls that cannot be answered, or whose request is no longer wanted.
 import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import type { Meter } from "../metering/meter.ts";
 
+/** How long a caller may keep its side open after the answer has left. */
+const LINGER_MS = 5000;
 /** A connection that has taken nothing of a write for this long has stopped. */
 const STOPPED_MS = 1000;
 
 /** For each connection, the write that was last seen waiting, and since when. */
 const waitingWrites = new WeakMap<Duplex, { bytesWritten: number; sinceMs: number }>();
 
-/** Ends a stream at once, and frees what waits to be sent on it. For the delay, see `serveFast`. */
+/** Ends a stream at once, and frees what waits to be sent on it. */
 export function reset(stream: ServerHttp2Stream, code: number): void {
   stream.close(code);
+  // Not at once: nghttp2 has not been told yet, and would ask the destroyed stream for its data without end.
   process.nextTick(() => stream.destroy());
 }
 
@@ -35,4 +39,18 @@ export function cutOffUnread(stream: ServerHttp2Stream, connection: Duplex, mayC
   if (!mayClose || performance.now() - seen.sinceMs < STOPPED_MS) return false;
   connection.destroy();
   return true;
+}
+
+/** Call it once the whole answer has left. A caller that is still sending is told to stop, at once if it is `unwanted`. */
+export function closeAfterAnswer(stream: ServerHttp2Stream, meter: Meter, unwanted: boolean): void {
+  if (stream.readableEnded || stream.destroyed) return;
+  const timer = setTimeout(
+    () => {
+      stream.removeAllListeners("data");
+      stream.close(constants.NGHTTP2_NO_ERROR);
+      stream.resume();
+    },
+    unwanted ? 0 : LINGER_MS,
+  ).unref();
+  meter.onClose(() => clearTimeout(timer));
 }

@@ -1,11 +1,11 @@
 // Input, acknowledgements and resizing, which arrive as unary calls and inside Attach alike.
 import type { AckRequest, ResizeRequest, WriteInputRequest } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import type { Execution } from "../engine/execution.ts";
-import type { Input } from "../engine/input.ts";
-import type { Caller } from "../engine/ownership.ts";
-import { checkKey, checkSize } from "../engine/start/validate.ts";
-import { Fault } from "../fault.ts";
+import type { Agent } from "../../agent.ts";
+import type { Execution } from "../../engine/execution.ts";
+import type { Input } from "../../engine/input.ts";
+import type { Caller } from "../../engine/ownership.ts";
+import { checkKey, checkSize } from "../../engine/start/validate.ts";
+import { Fault } from "../../fault.ts";
 
 export function callerOf(request: { ownerKey: string; ownerEpoch: number }): Caller {
   checkKey("owner_key", request.ownerKey);

@@ -8,12 +8,12 @@ import {
   type ReadOutputResponseSchema,
   statuses,
 } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { Execution } from "../engine/execution.ts";
-import { RECORD_OVERHEAD_BYTES, recordBytes } from "../engine/record.ts";
-import { checkLimit, checkRange } from "../engine/start/validate.ts";
-import { invalid, quote } from "../fault.ts";
+import type { Call } from "../../engine/call.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { Execution } from "../../engine/execution.ts";
+import { RECORD_OVERHEAD_BYTES, recordBytes } from "../../engine/record.ts";
+import { checkLimit, checkRange } from "../../engine/start/validate.ts";
+import { invalid, quote } from "../../fault.ts";
 import { toGap, toOutput, toRecord } from "./responses.ts";
 import { callerOf } from "./steering.ts";
 

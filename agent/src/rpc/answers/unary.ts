@@ -1,17 +1,18 @@
 // Runs a unary handler, and finds room for its answer before any protocol encodes it.
 import { MethodOptions_IdempotencyLevel } from "@bufbuild/protobuf/wkt";
 import { MAX_READ_BYTES, ProcessService } from "@guestwire/protocol";
-import { Fault } from "../fault.ts";
-import type { Meter } from "./metering/meter.ts";
-import { BASE64_PIECE_BYTES, type LargeFields, lengthOf, PiecedAnswer, splitData } from "./pieced-answer.ts";
-import type { Route } from "./route.ts";
+import { Fault } from "../../fault.ts";
+import type { Meter } from "../metering/meter.ts";
+import type { Route } from "../route.ts";
+import type { Answer, Reply } from "./answer.ts";
+import { BASE64_PIECE_BYTES, type LargeFields, lengthOf, PiecedAnswer, splitData } from "./pieces.ts";
 
 /** An answer up to this size is covered by its call's overhead, so that it is never held up. */
 const COVERED_BYTES = 4096;
 /** A call that only reads is run this often at most, in search of room for its answer. */
 const MAX_RUNS = 8;
 
-export interface UnaryAnswer {
+interface SizedAnswer {
   /** The answer without its large fields. */
   message: object;
   fields: LargeFields;
@@ -21,15 +22,50 @@ export interface UnaryAnswer {
   pinnedBytes: number;
 }
 
+/** The answer of a unary method. */
+export class UnaryAnswer implements Answer {
+  readonly pauses = false;
+  #made: SizedAnswer | undefined;
+  #given = false;
+
+  constructor(
+    private readonly route: Route & { kind: "unary" },
+    private readonly meter: Meter,
+    private readonly wake: () => void,
+  ) {}
+
+  borrows(): boolean {
+    return this.route.borrows === true;
+  }
+
+  receive(request: unknown): Promise<void> {
+    return answerUnary(this.route, request, this.meter).then((made) => {
+      this.#made = made;
+      this.wake();
+    });
+  }
+
+  next(): Reply | "end" | undefined {
+    const made = this.#made;
+    if (this.#given) return "end";
+    if (!made) return undefined;
+    this.#given = true;
+    const { message, fields } = made;
+    // The wire has the message from here on, and lets go of it once it is encoded.
+    made.message = {};
+    return { message, fields };
+  }
+
+  encoded(bytes: number): void {
+    holdUntilRead(this.meter, bytes, this.#made);
+  }
+}
+
 /**
  * A call that only reads lets go of an answer that has no room, waits its turn, and is run again. Any other call keeps
  * its answer meanwhile, since that may not be refused: it is a record that the engine holds anyway.
  */
-export async function answerUnary(
-  route: Route & { kind: "unary" },
-  request: unknown,
-  meter: Meter,
-): Promise<UnaryAnswer> {
+async function answerUnary(route: Route & { kind: "unary" }, request: unknown, meter: Meter): Promise<SizedAnswer> {
   if (route.answerBytes) {
     await meter.reserveAnswer(route.answerBytes(request));
     return toAnswer(await route.handle(request, meter.call));
@@ -40,7 +76,7 @@ export async function answerUnary(
   for (let run = 1; ; run++) {
     const mayRepeat = onlyReads && run < MAX_RUNS;
     let given: unknown;
-    let answer: UnaryAnswer | undefined;
+    let answer: SizedAnswer | undefined;
     try {
       // An answer that is ready is sized at once, before other calls of the same moment make theirs.
       given = route.handle(request, meter.call);
@@ -55,7 +91,7 @@ export async function answerUnary(
     if (!onlyReads) return keepUntilRoom(answer, bytes, meter);
     const waiting = meter.reserveAnswer(bytes);
     if (!waiting) return answer;
-    if (!mayRepeat) return waiting.then(() => answer as UnaryAnswer);
+    if (!mayRepeat) return waiting.then(() => answer as SizedAnswer);
     // A function that waits keeps its variables alive.
     given = answer = undefined;
     meter.discarded(bytes);
@@ -64,7 +100,7 @@ export async function answerUnary(
 }
 
 /** An error would say that the call had no effect, so with no room at all it ends as if its answer were lost. */
-async function keepUntilRoom(answer: UnaryAnswer, bytes: number, meter: Meter): Promise<UnaryAnswer> {
+async function keepUntilRoom(answer: SizedAnswer, bytes: number, meter: Meter): Promise<SizedAnswer> {
   try {
     await meter.reserveAnswer(bytes);
   } catch {
@@ -74,7 +110,7 @@ async function keepUntilRoom(answer: UnaryAnswer, bytes: number, meter: Meter): 
 }
 
 /** Charges for an answer whose small part has been encoded, until its caller has read it. */
-export function holdUntilRead(meter: Meter, headBytes: number, answer?: UnaryAnswer): void {
+export function holdUntilRead(meter: Meter, headBytes: number, answer?: SizedAnswer): void {
   const { ownBytes = 0, pinnedBytes = 0 } = answer ?? {};
   const pieceBytes = Math.min(2 * (ownBytes + pinnedBytes), BASE64_PIECE_BYTES);
   const bytes = headBytes + ownBytes + pieceBytes;
@@ -82,7 +118,7 @@ export function holdUntilRead(meter: Meter, headBytes: number, answer?: UnaryAns
   meter.awaitReading();
 }
 
-function toAnswer(given: unknown): UnaryAnswer {
+function toAnswer(given: unknown): SizedAnswer {
   if (given instanceof PiecedAnswer) {
     const { message, fields } = given;
     return { message, fields, ownBytes: 0, pinnedBytes: lengthOf(Object.values(fields).flat()) };

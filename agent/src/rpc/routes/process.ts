@@ -5,18 +5,18 @@ import {
   ProcessService,
   type WriteInputRequest,
 } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import type { Call } from "../engine/call.ts";
-import { type Engine, expired } from "../engine/engine.ts";
-import type { Execution } from "../engine/execution.ts";
-import { checkKey, checkLimit, checkRange } from "../engine/start/validate.ts";
-import { Fault, limitFacts } from "../fault.ts";
+import type { Agent } from "../../agent.ts";
+import type { Call } from "../../engine/call.ts";
+import { type Engine, expired } from "../../engine/engine.ts";
+import type { Execution } from "../../engine/execution.ts";
+import { checkKey, checkLimit, checkRange } from "../../engine/start/validate.ts";
+import { Fault, limitFacts } from "../../fault.ts";
+import { PiecedAnswer } from "../answers/pieces.ts";
+import { type Route, unary } from "../route.ts";
 import { ProcessEventCall } from "./event-call.ts";
-import { PiecedAnswer } from "./pieced-answer.ts";
 import { listRecords, readOutput, waitMsOf } from "./reading.ts";
 import { fromExec, fromSignal, fromSpawn } from "./requests.ts";
 import { toInputState, toRecord } from "./responses.ts";
-import { type Route, unary } from "./route.ts";
 import { aboutExecution, start } from "./starting.ts";
 import { acknowledge, callerOf, inputOf, resize, writeInput } from "./steering.ts";
 

@@ -15,10 +15,10 @@ import {
   stopCauses,
   toErrorDetail,
 } from "@guestwire/protocol";
-import type { Execution } from "../engine/execution.ts";
-import type { InputState } from "../engine/input.ts";
-import type { Piece } from "../engine/output/log.ts";
-import type { ReaderEvent } from "../engine/reader.ts";
+import type { Execution } from "../../engine/execution.ts";
+import type { InputState } from "../../engine/input.ts";
+import type { Piece } from "../../engine/output/log.ts";
+import type { ReaderEvent } from "../../engine/reader.ts";
 
 export const STREAMS = { stdout: OutputStream.STDOUT, stderr: OutputStream.STDERR };
 

@@ -9,9 +9,9 @@ import {
   TreeTracking,
   VERSION,
 } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import type { DefaultsChange } from "../system/management.ts";
-import { type Route, unary } from "./route.ts";
+import type { Agent } from "../../agent.ts";
+import type { DefaultsChange } from "../../system/management.ts";
+import { type Route, unary } from "../route.ts";
 
 export function systemRoutes(agent: Agent): Route[] {
   const { engine, management, capabilities } = agent;

@@ -1,8 +1,8 @@
 import { EXECUTION_ID_PATTERN } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { StartRequest } from "../engine/start/request.ts";
-import { Fault } from "../fault.ts";
+import type { Agent } from "../../agent.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { StartRequest } from "../../engine/start/request.ts";
+import { Fault } from "../../fault.ts";
 import { neededCapabilities } from "./requests.ts";
 
 export function start(agent: Agent, request: StartRequest, required: readonly string[]): ReturnType<Engine["start"]> {

@@ -11,10 +11,10 @@ import {
   type SpawnRequest,
   signalNumber,
 } from "@guestwire/protocol";
-import type { SignalScope as Scope } from "../engine/run.ts";
-import { type StartRequest, terminalOf } from "../engine/start/request.ts";
-import { checkRange } from "../engine/start/validate.ts";
-import { invalid, quote } from "../fault.ts";
+import type { SignalScope as Scope } from "../../engine/run.ts";
+import { type StartRequest, terminalOf } from "../../engine/start/request.ts";
+import { checkRange } from "../../engine/start/validate.ts";
+import { invalid, quote } from "../../fault.ts";
 
 const AFTER_EXIT = {
   [AfterExit.UNSPECIFIED]: undefined,

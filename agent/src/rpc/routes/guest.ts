@@ -10,13 +10,13 @@ import {
   SystemService,
   TunnelService,
 } from "@guestwire/protocol";
-import type { Agent } from "../agent.ts";
-import { Fault, limitFacts } from "../fault.ts";
-import { diskStats } from "../stats/disks.ts";
-import { kernelStats, privateResidentBytes } from "../stats/kernel.ts";
-import { endpointOf, waitForPort } from "../tunnel/endpoint.ts";
-import { Tunnel } from "../tunnel/tunnel.ts";
-import { type Route, streaming, unary } from "./route.ts";
+import type { Agent } from "../../agent.ts";
+import { Fault, limitFacts } from "../../fault.ts";
+import { diskStats } from "../../stats/disks.ts";
+import { kernelStats, privateResidentBytes } from "../../stats/kernel.ts";
+import { endpointOf, waitForPort } from "../../tunnel/endpoint.ts";
+import { Tunnel } from "../../tunnel/tunnel.ts";
+import { type Route, streaming, unary } from "../route.ts";
 
 /** A call on a hung mount outlives its caller, so the bounds on callers do not bound these. */
 const MAX_FILE_CALLS = 4096;

@@ -1,0 +1,88 @@
+// Every call on every wire begins here: it is given its route, its token is checked, and its meter is opened.
+import type { LimitValues } from "@guestwire/protocol";
+import type { Agent } from "../agent.ts";
+import { refuseToken } from "../system/token.ts";
+import { SMALL_EVENT_BYTES } from "./answers/events.ts";
+import type { MeterOptions } from "./metering/meter.ts";
+import type { Meters, Peer } from "./metering/meters.ts";
+import { pathOf, type Route } from "./route.ts";
+import { guestRoutes } from "./routes/guest.ts";
+import { processRoutes } from "./routes/process.ts";
+import { REFLECTION_ALIAS, standardRoutes } from "./routes/standard.ts";
+import { systemRoutes } from "./routes/system.ts";
+import { ServedCall } from "./served-call.ts";
+
+/** The methods that free memory, end work or tell how things stand. They go first when memory is short. */
+const CONTROL = new Set([
+  "Ack",
+  "AbortWrite",
+  "Cancel",
+  "Check",
+  "Confirm",
+  "Get",
+  "Info",
+  "ReadOutput",
+  "Release",
+  "Resize",
+  "Restored",
+  "Shutdown",
+  "Signal",
+  "Stats",
+]);
+
+/** A connection, as the calls on it see it. */
+export interface Client {
+  readonly peer: Peer;
+  /** It has shown that it may use the agent, so it is no longer closed for want of that. */
+  admit(): void;
+}
+
+/** What a wire knows of a call when it begins. */
+export interface Opening extends Pick<MeterOptions, "hangUp" | "cutOff"> {
+  route: Route | undefined;
+  authorization: string | undefined;
+  /** What the wire's own objects for the call take. */
+  wireBytes: number;
+}
+
+export class Dispatcher {
+  readonly routes: readonly Route[];
+  readonly limits: LimitValues;
+  readonly #byPath: Map<string, Route | undefined>;
+
+  constructor(
+    readonly agent: Agent,
+    readonly meters: Meters,
+    connections: () => number,
+  ) {
+    const own = [...processRoutes(agent), ...systemRoutes(agent), ...guestRoutes(agent, connections)];
+    this.routes = [...own, ...standardRoutes(agent, [...new Set(own.map(({ method }) => method.parent))])];
+    this.limits = agent.engine.limits;
+    this.#byPath = new Map(this.routes.map((route) => [pathOf(route.method), route]));
+    this.#byPath.set(REFLECTION_ALIAS.path, this.#byPath.get(REFLECTION_ALIAS.of));
+  }
+
+  routeAt(path: string): Route | undefined {
+    return this.#byPath.get(path);
+  }
+
+  /** Returns nothing if there is no memory even to refuse the call. The wire must close the call's meter. */
+  begin(client: Client, { route, authorization, wireBytes, hangUp, cutOff }: Opening): ServedCall | undefined {
+    const refusal = refuseToken(this.agent.management.tokenDigest, authorization);
+    if (!refusal) client.admit();
+    const overheadBytes = wireBytes + heldBytes(route);
+    const priority = route && CONTROL.has(route.method.name) ? "control" : "ordinary";
+    const meter = this.meters.open({ peer: client.peer, refusal, hangUp, cutOff, overheadBytes, priority });
+    return meter && new ServedCall(route, meter, this.limits);
+  }
+
+  /** With no token to prove, a connection that answers a ping has shown enough. */
+  notePingAnswered(client: Client): void {
+    if (this.agent.management.tokenDigest === undefined) client.admit();
+  }
+}
+
+function heldBytes(route: Route | undefined): number {
+  if (route?.kind === "events") return 2 * SMALL_EVENT_BYTES;
+  return route?.kind === "stream" ? (route.heldBytes ?? 0) : 0;
+}

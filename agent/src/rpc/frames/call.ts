@@ -1,0 +1,135 @@
+import { create, type DescMessage, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { EndSchema, type Open } from "@guestwire/protocol";
+import { type CallHandler, type FrameCall, messageHeader, type Outgoing } from "@guestwire/transport/frames";
+import type { OutputPiece, Reply } from "../answers/answer.ts";
+import { binaryPieces, lengthOf, OUTPUT_OVERHEAD_BYTES, outputEventPieces } from "../answers/pieces.ts";
+import { RpcStatus } from "../errors.ts";
+import { binaryDecoder } from "../incoming/binary.ts";
+import type { RequestReader, RequestSource } from "../incoming/request-reader.ts";
+import type { ServedCall } from "../served-call.ts";
+import type { FramesPeer } from "./peer.ts";
+
+/** How far a request may run ahead of what the agent has room for. */
+export const REQUEST_CREDIT_BYTES = 192 * 1024;
+/** The objects for one call, and a small answer. */
+const CALL_BYTES = 10 * 1024;
+/** A call that is out of credit holds a copy of this much output, so that any credit at all lets it go on. */
+const MIN_OUTPUT_BYTES = 1024;
+const MAX_STATUS_MESSAGE_LENGTH = 16 * 1024;
+const FORM = { decoder: binaryDecoder, enveloped: true, lent: true };
+const SUCCESS: Outgoing = { end: new Uint8Array(0) };
+
+/** Carries one call in frames. */
+export class FramesCall implements CallHandler, RequestSource {
+  #call!: FrameCall;
+  #request: RequestReader | undefined;
+  #paused = false;
+  #requestEnded = false;
+
+  static serve(peer: FramesPeer, number: number, open: Open): void {
+    const { dispatcher, frames } = peer;
+    const served = dispatcher.begin(peer.client, {
+      route: dispatcher.routeAt(open.path),
+      authorization: open.authorization,
+      wireBytes: CALL_BYTES,
+      hangUp: () => frames.reset(handler.#call),
+    });
+    if (!served) return void frames.refuse(number);
+    const handler: FramesCall = new FramesCall(peer, served);
+    const call = frames.add(number, handler, { send: open.credit, receive: REQUEST_CREDIT_BYTES });
+    handler.#call = call;
+    served.onWake = () => call.wake();
+    served.onExpire = () => call.dropData();
+    served.meter.onClose(() => peer.noteCallEnded());
+    if (open.timeoutMs !== undefined) served.setDeadline(Number(open.timeoutMs));
+    handler.#request = served.read(handler, FORM);
+    if (!handler.#request) call.wake();
+  }
+
+  private constructor(
+    private readonly peer: FramesPeer,
+    private readonly served: ServedCall,
+  ) {}
+
+  data(bytes: Buffer): void {
+    if (this.#requestEnded) return;
+    this.#request?.push(bytes);
+    this.#renewCredit();
+  }
+
+  end(): void {
+    if (this.#requestEnded) return;
+    this.#requestEnded = true;
+    this.#request?.end();
+  }
+
+  lost(): void {
+    this.served.meter.close();
+  }
+
+  pause(): void {
+    this.#paused = true;
+  }
+
+  resume(): void {
+    this.#paused = false;
+    this.#renewCredit();
+  }
+
+  next(roomBytes: number): Outgoing | undefined {
+    const reply = this.served.next(Math.max(roomBytes - OUTPUT_OVERHEAD_BYTES, MIN_OUTPUT_BYTES));
+    if (reply === undefined) return undefined;
+    if (reply === "end") return SUCCESS;
+    if (reply instanceof RpcStatus) return { end: encodeEnd(reply) };
+    return { data: "output" in reply ? encodeOutput(reply.output, roomBytes) : this.#encode(reply) };
+  }
+
+  sent(bytes: number): void {
+    this.served.meter.written(bytes);
+  }
+
+  endSent(): void {
+    const { meter, succeeded } = this.served;
+    if (succeeded && meter.call.onArrived) this.peer.proofs.add(meter.call.onArrived);
+    this.peer.frames.remove(this.#call);
+    meter.close();
+  }
+
+  #encode({ message, fields }: Exclude<Reply, { output: OutputPiece }>): Uint8Array[] {
+    const schema = this.served.route?.method.output as DescMessage;
+    const head = toBinary(schema, create(schema, message as MessageInitShape<DescMessage>));
+    this.served.encoded(head.length);
+    const pieces = binaryPieces(schema, head, fields);
+    return [messageHeader(lengthOf(pieces)), ...pieces];
+  }
+
+  /** Credit covers the rest of the message that is being read, whose room is reserved, and a window after it. */
+  #renewCredit(): void {
+    const request = this.#request;
+    if (!request || request.stopped || this.#paused || this.#requestEnded) return;
+    const { receiveCredit } = this.#call;
+    const { route, meter } = this.served;
+    if (route?.method.methodKind !== "bidi_streaming") {
+      if (request.missingBytes > receiveCredit) this.#call.grant(request.missingBytes - receiveCredit);
+      return;
+    }
+    const windowBytes = Math.max(REQUEST_CREDIT_BYTES, meter.call.prepaidBytes?.() ?? 0);
+    const lackingBytes = request.missingBytes + windowBytes - receiveCredit;
+    // Each CREDIT frame wakes the caller, so small amounts are saved up.
+    if (lackingBytes >= windowBytes / 2) this.#call.grant(lackingBytes);
+  }
+}
+
+function encodeOutput(output: OutputPiece, roomBytes: number): Uint8Array[] {
+  const event = outputEventPieces(output);
+  const pieces = [messageHeader(lengthOf(event)), ...event];
+  // What is not sent at once must not stay a view of the log.
+  return output.bytes + OUTPUT_OVERHEAD_BYTES <= roomBytes ? pieces : [Buffer.concat(pieces)];
+}
+
+function encodeEnd({ code, message, detail }: RpcStatus): Uint8Array {
+  return toBinary(
+    EndSchema,
+    create(EndSchema, { status: code, message: message.slice(0, MAX_STATUS_MESSAGE_LENGTH), detail }),
+  );
+}

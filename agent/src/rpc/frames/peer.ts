@@ -1,0 +1,59 @@
+import type { Duplex } from "node:stream";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
+import { FrameConnection, FrameError } from "@guestwire/transport/frames";
+import { ArrivalProofs } from "../arrivals.ts";
+import type { Client, Dispatcher } from "../dispatcher.ts";
+import { watchLiveness } from "../liveness.ts";
+import { Charge } from "../metering/charges.ts";
+import { FramesCall, REQUEST_CREDIT_BYTES } from "./call.ts";
+
+/** A caller that speaks frames. */
+export class FramesPeer {
+  readonly frames: FrameConnection;
+  readonly proofs: ArrivalProofs;
+  #closing = false;
+
+  constructor(
+    connection: Duplex,
+    readonly client: Client,
+    readonly dispatcher: Dispatcher,
+  ) {
+    const { charges } = dispatcher.meters;
+    const greeting = create(GreetingSchema, { maxCalls: dispatcher.limits.maxStreams, credit: REQUEST_CREDIT_BYTES });
+    const largeWrite = new Charge();
+    this.frames = new FrameConnection(connection, {
+      greeting: toBinary(GreetingSchema, greeting),
+      onOpen: (number, payload) => this.#open(number, decodeOpen(payload)),
+      memory: {
+        reserve: (bytes) => charges.raiseIfPlenty(largeWrite, bytes),
+        release: () => charges.set(largeWrite, 0),
+      },
+    });
+    this.proofs = new ArrivalProofs(this.frames);
+    watchLiveness(this.frames, connection, client, dispatcher);
+  }
+
+  /** Ends the connection once no call is open. */
+  closeWhenIdle(): void {
+    this.#closing = true;
+    this.noteCallEnded();
+  }
+
+  noteCallEnded(): void {
+    if (this.#closing && this.frames.openCalls === 0) this.frames.end();
+  }
+
+  #open(number: number, open: Open): void {
+    if (this.frames.openCalls >= this.dispatcher.limits.maxStreams) this.frames.refuse(number);
+    else FramesCall.serve(this, number, open);
+  }
+}
+
+function decodeOpen(payload: Buffer): Open {
+  try {
+    return fromBinary(OpenSchema, payload, { readUnknownFields: false });
+  } catch {
+    throw new FrameError("an OPEN frame holds no Open");
+  }
+}

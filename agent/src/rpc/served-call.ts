@@ -1,0 +1,107 @@
+import type { LimitValues } from "@guestwire/protocol";
+import type { Answer, Reply } from "./answers/answer.ts";
+import { EventsAnswer } from "./answers/events.ts";
+import { StreamAnswer } from "./answers/stream.ts";
+import { holdUntilRead, UnaryAnswer } from "./answers/unary.ts";
+import { CALLER_LEFT, DEADLINE_PASSED, RpcStatus, toStatus, UNKNOWN_METHOD } from "./errors.ts";
+import { type RequestForm, RequestReader, type RequestSource } from "./incoming/request-reader.ts";
+import type { Meter } from "./metering/meter.ts";
+import type { Route } from "./route.ts";
+
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** About how much longer an error is on the wire than its message. */
+const STATUS_OVERHEAD_BYTES = 512;
+
+/** One call, on whichever wire. The wire pushes the request's bytes in, and pulls the answer's messages out. */
+export class ServedCall {
+  /** Called when `next` may have something new. */
+  onWake: () => void = () => {};
+  /** Called when the deadline has passed: a message that is still waiting to be sent is no longer wanted. */
+  onExpire: () => void = () => {};
+  #answer: Answer | undefined;
+  #request: RequestReader | undefined;
+  #ending: RpcStatus | "end" | undefined;
+  #deadline: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly route: Route | undefined,
+    readonly meter: Meter,
+    private readonly limits: LimitValues,
+  ) {
+    if (meter.refusal || !route) this.#fail(meter.refusal ?? UNKNOWN_METHOD);
+    meter.onClose(() => {
+      clearTimeout(this.#deadline);
+      this.#ending ??= CALLER_LEFT;
+      this.onWake();
+    });
+  }
+
+  /** The whole of a successful answer has been handed to the wire. */
+  get succeeded(): boolean {
+    return this.#ending === "end";
+  }
+
+  /** How much output is waiting. */
+  get backlog(): number {
+    return this.#answer?.backlog ?? 0;
+  }
+
+  setDeadline(timeoutMs: number): void {
+    if (this.#ending) return;
+    if (timeoutMs > 0) {
+      const leftMs = timeoutMs - LONGEST_TIMER_MS;
+      this.#deadline = setTimeout(() => this.setDeadline(leftMs), Math.min(timeoutMs, LONGEST_TIMER_MS));
+    } else {
+      this.#fail(DEADLINE_PASSED);
+      this.onExpire();
+      this.meter.call.close();
+    }
+  }
+
+  /** Returns what takes the request's bytes, or nothing if the call has failed already. */
+  read(source: RequestSource, form: Omit<RequestForm, "schema" | "single">): RequestReader | undefined {
+    const { route, meter } = this;
+    if (!route || this.#ending) return undefined;
+    const wake = (): void => this.onWake();
+    if (route.kind === "unary") this.#answer = new UnaryAnswer(route, meter, wake);
+    else if (route.kind === "stream") this.#answer = new StreamAnswer(route, meter, wake);
+    else this.#answer = new EventsAnswer(route.open(meter.call), meter, wake);
+    const { input: schema, methodKind } = route.method;
+    const whole = { ...form, schema, single: methodKind !== "bidi_streaming" };
+    this.#request = new RequestReader(source, meter, this.limits, whole, this.#answer, (error) => this.#fail(error));
+    this.#request.start();
+    return this.#request;
+  }
+
+  /** The next reply, how the call ends, or nothing for now. Asking says that the last reply's bytes are no longer needed. */
+  next(maxOutputBytes: number): Reply | RpcStatus | "end" | undefined {
+    if (this.#ending) return this.#ending;
+    try {
+      const reply = this.#answer?.next(maxOutputBytes);
+      // An answer that has been made is sent, however late.
+      if (reply === "end" || (reply && this.route?.kind === "unary")) clearTimeout(this.#deadline);
+      if (reply !== "end") return reply;
+      this.#ending = reply;
+      this.#request?.stop();
+    } catch (error) {
+      this.#fail(error);
+    }
+    return this.#ending;
+  }
+
+  /** The wire has encoded the last reply into this many bytes, apart from its large fields. */
+  encoded(bytes: number): void {
+    this.#answer?.encoded?.(bytes);
+  }
+
+  #fail(error: unknown): void {
+    if (this.#ending) return;
+    const status = toStatus(error instanceof RpcStatus ? error : (this.#answer?.explain?.(error) ?? error));
+    this.#ending = status;
+    clearTimeout(this.#deadline);
+    this.#request?.stop();
+    holdUntilRead(this.meter, 2 * status.message.length + STATUS_OVERHEAD_BYTES);
+    this.onWake();
+  }
+}

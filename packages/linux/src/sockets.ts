@@ -1,0 +1,20 @@
+// Between Node's sockets and their descriptors.
+import type { Socket, SocketConstructorOpts } from "node:net";
+import { checked, native } from "./native.ts";
+
+/** Node has no public way to ask for it. A socket that has closed has none. */
+export function descriptorOf(socket: object): number | undefined {
+  const fd = (socket as { _handle?: { fd: number } })._handle?.fd ?? -1;
+  return fd < 0 ? undefined : fd;
+}
+
+/**
+ * Makes a socket of Node's for a copy of any stream socket's descriptor. Node refuses to wrap a vsock one, so the socket
+ * is built on a Unix one, which is replaced before the event loop first polls it.
+ */
+export function wrapSocket<S extends Socket>(fd: number, make: (options: SocketConstructorOpts) => S): S {
+  const own = checked("socket", native().unixSocket());
+  const socket = make({ fd: own, readable: true, writable: true });
+  checked("dup3", native().moveDescriptor(fd, own));
+  return socket;
+}

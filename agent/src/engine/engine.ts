@@ -34,6 +34,12 @@ import {
 
 const INSTANCE_KEY = "instance-id";
 
+/** An empty `instanceId` means whichever agent answers. */
+export interface ExecutionName {
+  id: string;
+  instanceId: string;
+}
+
 export interface EngineOptions {
   limits: LimitValues;
   /** The deadline of a Spawn that asks for none. */
@@ -102,6 +108,10 @@ export class Engine {
     return this.#instanceId;
   }
 
+  get counts(): { running: number; finished: number } {
+    return { running: this.registry.running, finished: this.registry.finished };
+  }
+
   renewInstance(): void {
     this.#instanceId = randomUUID();
     this.memory.settings.set(INSTANCE_KEY, this.#instanceId);
@@ -130,7 +140,7 @@ export class Engine {
     return { execution: this.#begin(request, print), repeated: false };
   }
 
-  find(id: string, instanceId: string): Execution {
+  find({ id, instanceId }: ExecutionName): Execution {
     const execution = this.registry.get(id);
     if (execution) return execution;
     checkId(id);
@@ -142,9 +152,10 @@ export class Engine {
   }
 
   /** As `find`, but an id that was never used is recorded as cancelled, in case its start is still on its way. */
-  findOrBar(id: string, instanceId: string): Execution {
+  findOrRecordCancelled(name: ExecutionName): Execution {
+    const { id, instanceId } = name;
     const { usedIds } = this.registry;
-    if (this.registry.get(id) || usedIds.get(id) !== undefined) return this.find(id, instanceId);
+    if (this.registry.get(id) || usedIds.get(id) !== undefined) return this.find(name);
     checkId(id);
     // A Cancel does not say whether its id was chosen. Once no more of those are taken, it cannot have been.
     const chosen = !usedIds.full;
@@ -172,7 +183,10 @@ export class Engine {
     return this.#register(recordOnly(record, 0, storedBytes), undefined);
   }
 
-  release(execution: Execution): void {
+  /** Forgets a record. One that is gone already is no error. */
+  release(name: ExecutionName): void {
+    if (!this.registry.get(name.id) && this.registry.usedIds.get(name.id) !== undefined) return;
+    const execution = this.find(name);
     if (!execution.settled || execution.hasSurvivors) {
       const state = execution.active ? `is ${execution.record.status}` : "has processes that live on";
       throw new Fault("INVALID_STATE", `the execution ${state}: cancel it or wait for it first`);

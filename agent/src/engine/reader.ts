@@ -1,10 +1,13 @@
 import type { WaitStatus } from "@guestwire/linux";
 import { Fault } from "../fault.ts";
 import type { Call } from "./call.ts";
+import { type Acknowledgement, acknowledge, type InputWrite, resize, writeWithinCredit } from "./calls/controlling.ts";
 import type { Execution } from "./execution.ts";
 import type { InputState } from "./input.ts";
 import type { Piece } from "./output/log.ts";
 import type { Caller } from "./ownership.ts";
+
+const OBSERVER: Caller = { key: "", epoch: 0 };
 
 export type ReaderEvent =
   | Piece
@@ -28,7 +31,7 @@ export class Reader {
   /** Called when `next` may have something new. */
   onWake: () => void = () => {};
   /** As whom this stream writes, acknowledges and resizes. */
-  caller: Caller;
+  #caller: Caller;
   readonly #autoAck: boolean;
   readonly #heartbeat: NodeJS.Timeout;
   readonly #call: Call;
@@ -39,7 +42,7 @@ export class Reader {
   #stage: "record" | "output" | "exited" | "ended" = "record";
   #inputVersion = 0;
   #heartbeatDue = false;
-  #fault: unknown;
+  #fault: Fault | undefined;
 
   constructor(
     readonly execution: Execution,
@@ -48,7 +51,7 @@ export class Reader {
   ) {
     const { caller, cursor } = options;
     execution.checkCursor(cursor);
-    const end = (fault: Fault): void => this.fail(fault);
+    const end = (fault: Fault): void => this.#fail(fault);
     if (caller) {
       execution.claim(caller, options.takeover, cursor);
       execution.attend(call);
@@ -57,7 +60,7 @@ export class Reader {
       );
       execution.endOwnerStream = end;
     }
-    this.caller = caller ? { key: caller.key, epoch: execution.ownership.epoch } : { key: "", epoch: 0 };
+    this.#caller = caller ? { key: caller.key, epoch: execution.ownership.epoch } : OBSERVER;
     this.#autoAck = caller !== undefined && options.autoAck;
     this.#call = call;
     this.#readsAtLeastTo = caller ? cursor : execution.logEnd;
@@ -89,11 +92,31 @@ export class Reader {
 
   get #isOwner(): boolean {
     const { ownership } = this.execution;
-    return ownership.owned && this.caller.epoch === ownership.epoch;
+    return ownership.owned && this.#caller.epoch === ownership.epoch;
+  }
+
+  /** How much input the execution will take now. Its memory is reserved already. */
+  get inputCredit(): number {
+    const state = this.#isOwner ? this.execution.input?.state : undefined;
+    return state && !state.ended && !state.closed ? state.limit - state.offset : 0;
+  }
+
+  write(write: InputWrite): void {
+    writeWithinCredit(this.execution, this.#caller, write);
+  }
+
+  acknowledge(ack: Acknowledgement): void {
+    acknowledge(this.execution, this.#caller, ack);
+    // An owner that has detached goes on as an observer.
+    if (ack.detach) this.#caller = OBSERVER;
+  }
+
+  resize(size: { cols: number; rows: number }): void {
+    resize(this.execution, this.#caller, size);
   }
 
   /** Makes `next` throw. */
-  fail(fault: unknown): void {
+  #fail(fault: Fault): void {
     this.#fault ??= fault;
     this.onWake();
   }

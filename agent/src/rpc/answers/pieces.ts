@@ -1,8 +1,7 @@
 // A message's large `bytes` fields are sent from where they lie, beside the rest of it, with no copy of the whole.
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
-import { EventSchema, OutputSchema } from "@guestwire/protocol";
-import { STREAMS } from "../routes/responses.ts";
+import { EventSchema, OutputSchema, OutputStream } from "@guestwire/protocol";
 import type { OutputPiece } from "./answer.ts";
 
 /** By the field's name in generated code, such as `stdout`. */
@@ -26,6 +25,7 @@ export const BASE64_PIECE_BYTES = 48 * 1024;
 /** The most that an output event, with the header of its message, adds to its data. */
 export const OUTPUT_OVERHEAD_BYTES = 32;
 const SMALL_DATA_BYTES = 2048;
+export const STREAMS = { stdout: OutputStream.STDOUT, stderr: OutputStream.STDERR };
 
 /** Adds the large fields to `head`, the rest of the message in binary. Protobuf takes fields in any order. */
 export function binaryPieces(schema: DescMessage, head: Uint8Array, fields: LargeFields): Uint8Array[] {

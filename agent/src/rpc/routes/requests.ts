@@ -1,16 +1,23 @@
 // From the schema's request messages to the engine's terms.
 import type { OsString } from "@guestwire/linux";
 import {
+  type AckRequest,
   AfterExit,
   type Capability,
   type ExecRequest,
+  type ListRequest,
   MAX_SIGNAL,
   Overflow,
   type SignalRequest,
   SignalScope,
   type SpawnRequest,
   signalNumber,
+  statuses,
+  type WriteInputRequest,
 } from "@guestwire/protocol";
+import type { Agent } from "../../agent.ts";
+import type { Acknowledgement, InputWrite } from "../../engine/calls/controlling.ts";
+import type { Selection } from "../../engine/calls/reading.ts";
 import type { SignalScope as Scope } from "../../engine/run.ts";
 import { type StartRequest, terminalOf } from "../../engine/start/request.ts";
 import { checkRange } from "../../engine/start/validate.ts";
@@ -57,8 +64,32 @@ export function fromSpawn(request: SpawnRequest, streamed: boolean): StartReques
   });
 }
 
-/** What a start needs by its own content, whatever it says that it relies on. */
-export function neededCapabilities(request: StartRequest): Capability[] {
+/** Refuses a start that needs, or says that it relies on, what the agent does not have. */
+export function checkedStart(
+  { capabilities }: Agent,
+  request: StartRequest,
+  required: readonly string[],
+): StartRequest {
+  for (const capability of [...neededCapabilities(request), ...required]) capabilities.require(capability);
+  return request;
+}
+
+export function fromWriteInput({ offset, data, eof, hangUp }: WriteInputRequest): InputWrite {
+  return { offset: optionalNumber(offset), data, eof, hangUp };
+}
+
+export function fromAck({ capabilities }: Agent, { cursor, detach }: AckRequest): Acknowledgement {
+  if (detach) capabilities.require("detach");
+  return { cursor: Number(cursor), detach };
+}
+
+export function fromList({ pageToken, pageSize, labels, statuses: values }: ListRequest): Selection {
+  const names = values.map((value) => statuses.name(value)).filter((name) => name !== undefined);
+  if (names.length < values.length) throw invalid("statuses", "has a value that is no status");
+  return { pageToken, pageSize, labels, statuses: new Set(names) };
+}
+
+function neededCapabilities(request: StartRequest): Capability[] {
   const { io, limits } = request;
   const needs: [unknown, Capability][] = [
     [true, "exec"],
@@ -72,7 +103,11 @@ export function neededCapabilities(request: StartRequest): Capability[] {
   return needs.filter(([needed]) => needed).map(([, capability]) => capability);
 }
 
-export function fromSignal({ signal, scope }: SignalRequest): { signal: number; scope: Scope } {
+export function fromSignal({ signal, scope, requestId }: SignalRequest): {
+  signal: number;
+  scope: Scope;
+  requestId: string;
+} {
   const number = signal.case === "number" ? signal.value : signalNumber(signal.value ?? "SIGTERM");
   if (number === undefined)
     throw invalid(
@@ -80,7 +115,7 @@ export function fromSignal({ signal, scope }: SignalRequest): { signal: number; 
       `${quote(String(signal.value))} is not a Linux signal: give a name such as SIGINT, or a number`,
     );
   checkRange("number", number, 1, MAX_SIGNAL);
-  return { signal: number, scope: meaning("scope", SCOPES, scope) };
+  return { signal: number, scope: meaning("scope", SCOPES, scope), requestId };
 }
 
 function fromStart(

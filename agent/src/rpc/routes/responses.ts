@@ -3,24 +3,31 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { WaitStatus } from "@guestwire/linux";
 import {
+  type CutSchema,
   type EventSchema,
+  type ExecResponseSchema,
   type ExecutionSchema,
   type ExitSchema,
   type GapSchema,
   type InputStateSchema,
   type OutputSchema,
-  OutputStream,
+  type ReadOutputResponseSchema,
   signalName,
   statuses,
   stopCauses,
   toErrorDetail,
 } from "@guestwire/protocol";
+import type { OutputPage } from "../../engine/calls/reading.ts";
+import type { ExecResult } from "../../engine/calls/starting.ts";
 import type { Execution } from "../../engine/execution.ts";
 import type { InputState } from "../../engine/input.ts";
 import type { Piece } from "../../engine/output/log.ts";
 import type { ReaderEvent } from "../../engine/reader.ts";
+import { PiecedAnswer, STREAMS } from "../answers/pieces.ts";
+import type { Result } from "../route.ts";
 
-export const STREAMS = { stdout: OutputStream.STDOUT, stderr: OutputStream.STDERR };
+/** A result of up to this size is copied into its answer. */
+const SMALL_RESULT_BYTES = 16 * 1024;
 
 /** `outputBytes` is for an answer that does not reach as far as the log does. */
 export function toRecord(
@@ -68,11 +75,29 @@ export function toInputState(state: InputState): MessageInitShape<typeof InputSt
   return { ...state, offset: BigInt(state.offset), limit: BigInt(state.limit) };
 }
 
-export function toOutput(piece: Piece & { kind: "output" }): MessageInitShape<typeof OutputSchema> {
-  return { stream: STREAMS[piece.stream], cursor: BigInt(piece.cursor), data: Buffer.concat(piece.views, piece.bytes) };
+function toOutput(piece: Piece & { kind: "output" }, data: Uint8Array): MessageInitShape<typeof OutputSchema> {
+  return { stream: STREAMS[piece.stream], cursor: BigInt(piece.cursor), data };
 }
 
-export function toGap(piece: Piece & { kind: "gap" }): MessageInitShape<typeof GapSchema> {
+export function toOutputPage(
+  execution: Execution,
+  { gap, pieces, cursor, done, logBytes }: OutputPage,
+): MessageInitShape<typeof ReadOutputResponseSchema> {
+  const output = pieces.map((piece) => toOutput(piece, piece.views[0] as Buffer));
+  return { gap: gap && toGap(gap), output, cursor: BigInt(cursor), done, record: toRecord(execution, logBytes) };
+}
+
+export function toExecResponse({ execution, captured }: ExecResult): Result<typeof ExecResponseSchema> {
+  if (!captured) return { record: toRecord(execution) };
+  const { stdout, stderr, bytes } = captured;
+  const toCut = ({ cut }: typeof stdout): MessageInitShape<typeof CutSchema> | undefined =>
+    cut && { offset: BigInt(cut.offset), bytes: BigInt(cut.bytes) };
+  const answer = { record: toRecord(execution, bytes), stdoutCut: toCut(stdout), stderrCut: toCut(stderr) };
+  if (bytes > SMALL_RESULT_BYTES) return new PiecedAnswer(answer, { stdout: stdout.views, stderr: stderr.views });
+  return { ...answer, stdout: Buffer.concat(stdout.views), stderr: Buffer.concat(stderr.views) };
+}
+
+function toGap(piece: Piece & { kind: "gap" }): MessageInitShape<typeof GapSchema> {
   return { bytes: BigInt(piece.bytes), cursor: BigInt(piece.cursor), sizeUnknown: piece.sizeUnknown };
 }
 
@@ -83,7 +108,7 @@ export function toEvent(event: ReaderEvent): MessageInitShape<typeof EventSchema
     case "end":
       return { kind: { case: "end", value: toRecord(event.execution, event.cursor) } };
     case "output":
-      return { kind: { case: "output", value: toOutput(event) } };
+      return { kind: { case: "output", value: toOutput(event, Buffer.concat(event.views, event.bytes)) } };
     case "gap":
       return { kind: { case: "gap", value: toGap(event) } };
     case "exit":

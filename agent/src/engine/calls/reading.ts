@@ -1,21 +1,13 @@
-// The unary calls that read: ReadOutput and List.
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import {
-  type ListRequest,
-  type ListResponseSchema,
-  MAX_OUTPUT_EVENT_BYTES,
-  type ReadOutputRequest,
-  type ReadOutputResponseSchema,
-  statuses,
-} from "@guestwire/protocol";
-import type { Call } from "../../engine/call.ts";
-import type { Engine } from "../../engine/engine.ts";
-import type { Execution } from "../../engine/execution.ts";
-import { RECORD_OVERHEAD_BYTES, recordBytes } from "../../engine/record.ts";
-import { checkLimit, checkRange } from "../../engine/start/validate.ts";
+// The calls that only look: at a part of the log, at the list of records, and at one record once it has changed.
+import { MAX_OUTPUT_EVENT_BYTES, type StatusName } from "@guestwire/protocol";
 import { invalid, quote } from "../../fault.ts";
-import { toGap, toOutput, toRecord } from "./responses.ts";
-import { callerOf } from "./steering.ts";
+import type { Call } from "../call.ts";
+import type { Engine } from "../engine.ts";
+import type { Execution } from "../execution.ts";
+import type { Piece } from "../output/log.ts";
+import type { Caller } from "../ownership.ts";
+import { RECORD_OVERHEAD_BYTES, recordBytes } from "../record.ts";
+import { checkLimit, checkRange } from "../start/validate.ts";
 
 const DEFAULT_WAIT_MS = 30_000;
 const MiB = 1024 * 1024;
@@ -30,37 +22,57 @@ export function waitMsOf({ limits }: Engine, { waitMs }: { waitMs?: number | und
   return waitMs ?? Math.min(DEFAULT_WAIT_MS, limits.maxWaitMs);
 }
 
+export interface OutputRequest {
+  cursor: number;
+  maxBytes: number | undefined;
+  waitMs: number;
+  /** With none, it reads as an observer. */
+  caller: Caller | undefined;
+}
+
+export interface OutputPage {
+  gap: (Piece & { kind: "gap" }) | undefined;
+  /** Each has one buffer, which is a copy. */
+  pieces: (Piece & { kind: "output" })[];
+  cursor: number;
+  done: boolean;
+  /** How much of the log this caller may read. */
+  logBytes: number;
+}
+
+export async function waitForEnd(execution: Execution, untilExit: boolean, waitMs: number, call: Call): Promise<void> {
+  await execution.until(() => !execution.active || (untilExit && execution.record.exit !== undefined), call, waitMs);
+}
+
 export async function readOutput(
-  engine: Engine,
+  { budget }: Engine,
   execution: Execution,
-  request: ReadOutputRequest,
+  request: OutputRequest,
   call: Call,
-): Promise<MessageInitShape<typeof ReadOutputResponseSchema>> {
-  const waitMs = waitMsOf(engine, request);
-  let cursor = Number(request.cursor);
-  let room = request.maxBytes ?? MiB;
+): Promise<OutputPage> {
+  const { caller, waitMs } = request;
+  let { cursor, maxBytes: room = MiB } = request;
   checkRange("max_bytes", room, 1, MAX_READ_BYTES);
   execution.checkCursor(cursor);
-  const isOwner = request.ownerKey !== "" && execution.authorize(callerOf(request), call);
+  const isOwner = caller !== undefined && execution.authorize(caller, call);
   if (isOwner) execution.acknowledge(cursor);
   // What children print after the end is for observers.
   const end = (): number => (isOwner ? execution.output.end : execution.logEnd);
   await execution.until(() => cursor < end() || !execution.active, call, waitMs);
   room = Math.min(room, MAX_ANSWER_BYTES, Math.max(end() - cursor, 0));
   // Calls that wake together all make their copies before any is sent. While memory is short, each takes only a little.
-  const { budget } = engine;
   if (room > SHORT_ANSWER_BYTES && !budget.hasFree(4 * room)) room = SHORT_ANSWER_BYTES;
   const copiedBytes = room;
   budget.add(copiedBytes);
   setImmediate(() => budget.add(-copiedBytes));
 
-  const pieces: ReturnType<typeof toOutput>[] = [];
+  const pieces: OutputPage["pieces"] = [];
   let gap = execution.gapOfInterruption(cursor);
   cursor = gap?.cursor ?? cursor;
   while (cursor < end() && room > 0 && pieces.length < MAX_READ_PIECES) {
     const piece = execution.piece(cursor, end(), Math.min(room, MAX_OUTPUT_EVENT_BYTES));
     if (piece.kind === "output") {
-      pieces.push(toOutput(piece));
+      pieces.push({ ...piece, views: [Buffer.concat(piece.views, piece.bytes)] });
       room -= piece.bytes;
     } else if (pieces.length > 0) {
       break;
@@ -71,25 +83,25 @@ export async function readOutput(
   }
   const done = !execution.active && cursor >= end();
   if (done && isOwner) execution.sendsEnding(call);
-  return {
-    gap: gap && toGap(gap),
-    output: pieces,
-    cursor: BigInt(cursor),
-    done,
-    record: toRecord(execution, Math.max(cursor, end())),
-  };
+  return { gap, pieces, cursor, done, logBytes: Math.max(cursor, end()) };
 }
 
-export function listRecords(engine: Engine, request: ListRequest): MessageInitShape<typeof ListResponseSchema> {
-  const { pageToken, pageSize = 100 } = request;
+export interface Selection {
+  pageToken: string;
+  pageSize: number | undefined;
+  /** Any of these, or with none any status. */
+  statuses: ReadonlySet<StatusName>;
+  labels: Readonly<Record<string, string>>;
+}
+
+export function listExecutions(engine: Engine, request: Selection): { page: Execution[]; nextPageToken?: string } {
+  const { pageToken, pageSize = 100, statuses: wanted } = request;
   checkRange("page_size", pageSize, 1, 1000);
   if (!/^\d{0,15}$/.test(pageToken))
     throw invalid("page_token", `${quote(pageToken)} did not come from this agent: leave it out to begin`);
-  const wanted = new Set(request.statuses.map((status) => statuses.name(status)));
-  if (wanted.has(undefined)) throw invalid("statuses", "has a value that is no status");
   const labels = Object.entries(request.labels);
 
-  const records: ReturnType<typeof toRecord>[] = [];
+  const page: Execution[] = [];
   // A caller must be able to see what fills the budget.
   const freeBytes = engine.budget.limit - engine.budget.used;
   const maxBytes = Math.min(Math.max(freeBytes / 4, 2 * SHORT_ANSWER_BYTES), MAX_ANSWER_BYTES);
@@ -101,9 +113,9 @@ export function listRecords(engine: Engine, request: ListRequest): MessageInitSh
     if (!labels.every(([key, value]) => record.labels[key] === value)) continue;
     // Text can take twice as much in UTF-8 as it does in memory.
     bytes += 2 * (recordBytes(record) - RECORD_OVERHEAD_BYTES) + 512;
-    if (records.length === pageSize || (records.length > 0 && bytes > maxBytes))
-      return { records, nextPageToken: String(sequence) };
-    records.push(toRecord(execution));
+    if (page.length === pageSize || (page.length > 0 && bytes > maxBytes))
+      return { page, nextPageToken: String(sequence) };
+    page.push(execution);
   }
-  return { records };
+  return { page };
 }

@@ -1,0 +1,133 @@
+// What a caller may do to an execution, and as whom: input, acknowledgements, resizing, signals and cancelling.
+import { MAX_CONFIRMED_IDS } from "@guestwire/protocol";
+import { Fault } from "../../fault.ts";
+import type { Call } from "../call.ts";
+import type { Engine, ExecutionName } from "../engine.ts";
+import type { Execution } from "../execution.ts";
+import type { Input, InputState } from "../input.ts";
+import type { Caller } from "../ownership.ts";
+import type { SignalScope } from "../run.ts";
+import { checkKey, checkLimit, checkRange, checkSize } from "../start/validate.ts";
+
+export interface InputWrite {
+  /** With none, the data is appended. */
+  offset: number | undefined;
+  data: Uint8Array;
+  eof: boolean;
+  hangUp: boolean;
+}
+
+export interface Acknowledgement {
+  cursor: number;
+  detach: boolean;
+}
+
+export function callerOf({ ownerKey, ownerEpoch }: { ownerKey: string; ownerEpoch: number }): Caller {
+  checkKey("owner_key", ownerKey);
+  return { key: ownerKey, epoch: ownerEpoch };
+}
+
+/** Writes as the credit comes, until all is taken or the wait is over. */
+export async function writeInput(
+  execution: Execution,
+  caller: Caller,
+  write: InputWrite,
+  waitMs: number,
+  call: Call,
+): Promise<InputState> {
+  execution.authorize(caller, call);
+  const input = inputOf(execution);
+  const deadline = performance.now() + waitMs;
+  const roomOrClosed = (): boolean => input.state.limit > input.state.offset || input.state.closed || input.state.ended;
+  for (let rest = write; ; ) {
+    const before = input.state.offset;
+    const whole = writeWhatFits(execution, caller, rest);
+    // With no offset of its own, what is left goes after whatever others append meanwhile.
+    if (rest.offset === undefined) rest = { ...rest, data: rest.data.subarray(input.state.offset - before) };
+    const leftMs = deadline - performance.now();
+    if (leftMs <= 0 || call.closed || (whole && write.data.length > 0)) return input.state;
+    await execution.until(roomOrClosed, call, leftMs);
+    if (whole) return input.state;
+  }
+}
+
+/** For a stream, whose input never waits, and so must stay within the credit. */
+export function writeWithinCredit(execution: Execution, caller: Caller, write: InputWrite): void {
+  const { offset: accepted, limit, closed } = inputOf(execution).state;
+  const offset = write.offset ?? accepted;
+  const end = offset + write.data.length;
+  if (offset <= accepted && end > limit && !closed)
+    throw new Fault(
+      "PROTOCOL_ERROR",
+      `input reaches offset ${end}, past its limit of ${limit}: wait for an input event`,
+    );
+  writeWhatFits(execution, caller, write);
+}
+
+/** A `call` that is given counts as a sign of the owner. A stream is one already. */
+export function acknowledge(execution: Execution, caller: Caller, ack: Acknowledgement, call?: Call): void {
+  if (ack.detach && !execution.ownership.owned) return;
+  if (!(call ? execution.authorize(caller, call) : execution.ownership.check(caller))) return;
+  execution.checkCursor(ack.cursor);
+  execution.acknowledge(ack.cursor);
+  if (ack.detach) execution.detach();
+}
+
+export function resize(execution: Execution, caller: Caller, size: { cols: number; rows: number }, call?: Call): void {
+  const { cols, rows } = size;
+  checkSize({ cols, rows });
+  if (call) execution.authorize(caller, call);
+  else execution.ownership.check(caller);
+  requireTerminal(execution);
+  execution.run?.resize({ cols, rows });
+}
+
+/** Waits for the start. True if any process got the signal. */
+export async function sendSignal(
+  engine: Engine,
+  name: ExecutionName,
+  { signal, scope, requestId }: { signal: number; scope: SignalScope; requestId: string },
+  call: Call,
+): Promise<boolean> {
+  checkKey("request_id", requestId);
+  const execution = engine.find(name);
+  await execution.until(() => execution.launched, call);
+  return execution.launched && execution.signal(signal, scope, requestId);
+}
+
+export async function cancel(
+  engine: Engine,
+  request: ExecutionName & { killGraceMs?: number | undefined; noWait: boolean },
+  call: Call,
+): Promise<Execution> {
+  checkLimit("kill_grace_ms", request.killGraceMs, engine.limits, "maxKillGraceMs", "ms");
+  const execution = engine.findOrRecordCancelled(request);
+  execution.run?.stop("cancel", request.killGraceMs);
+  if (!request.noWait) await execution.until(() => execution.settled, call);
+  return execution;
+}
+
+/** The owners of these executions have their endings. */
+export function confirm({ registry }: Engine, ids: readonly string[]): void {
+  checkRange("ids", ids.length, 0, MAX_CONFIRMED_IDS);
+  for (const id of ids) registry.get(id)?.confirmEnding();
+}
+
+/** True if nothing is left over. */
+function writeWhatFits(execution: Execution, caller: Caller, { offset, data, eof, hangUp }: InputWrite): boolean {
+  execution.ownership.check(caller);
+  const input = inputOf(execution);
+  if (hangUp) requireTerminal(execution);
+  const whole = input.write(offset ?? input.state.offset, data, eof);
+  if (whole && hangUp) execution.run?.hangUp();
+  return whole;
+}
+
+function inputOf(execution: Execution): Input {
+  if (execution.input && execution.output.kind === "streamed") return execution.input;
+  throw new Fault("INVALID_STATE", "the execution has no open input: start it with open_stdin, or with a terminal");
+}
+
+function requireTerminal(execution: Execution): void {
+  if (!execution.record.terminal) throw new Fault("INVALID_STATE", "the execution has no terminal: start it with one");
+}

@@ -138,7 +138,11 @@ async def _pieces(content: Content) -> AsyncIterator[bytes]:
     """Only the last is short."""
     held = bytearray()
     async for part in _parts(content):
-        data = memoryview(to_bytes("content", part))
+        whole = to_bytes("content", part)
+        if not held and len(whole) == _PIECE_BYTES:
+            yield whole
+            continue
+        data = memoryview(whole)
         while len(held) + len(data) >= _PIECE_BYTES:
             missing = _PIECE_BYTES - len(held)
             yield b"".join((held, data[:missing]))

@@ -8,6 +8,7 @@ from .._wire.calls import Rpc
 from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
+from .kept_input import KeptInput
 from .seat import Seat
 
 _MESSAGE_BYTES = 256 << 10
@@ -25,7 +26,7 @@ class Input:
 
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
-        self._kept = bytearray()
+        self._kept = KeptInput()
         """From `accepted` to `written`."""
         self._accepted = self._sent = self._written = self._limit = 0
         self._known = self._closing = self._end_sent = self._ended = self._calling = False
@@ -57,7 +58,7 @@ class Input:
 
     def queue(self, data: bytes, *, end: bool = False) -> None:
         if not self._failure:
-            self._kept += data
+            self._kept.append(data)
             self._written += len(data)
         self._closing |= end
         self._pump()
@@ -111,7 +112,7 @@ class Input:
                 return self.fail(self._error("INVALID_STATE", "is being written by another caller too"))
             self._written = offset
         self._known = True
-        del self._kept[: max(offset - self._accepted, 0)]
+        self._kept.drop(max(offset - self._accepted, 0))
         self._accepted = max(self._accepted, offset)
         self._sent = max(self._sent, offset)
         self._limit = max(self._limit, min(state.limit, offset + _MAX_BELIEVED_CREDIT_BYTES))
@@ -126,7 +127,7 @@ class Input:
 
     def fail(self, error: VMError) -> None:
         self._failure = self._failure or error
-        self._kept.clear()
+        self._kept = KeptInput()
         self._changes.notify()
 
     @property
@@ -201,8 +202,7 @@ class Input:
             self._calling = False
 
     def _between(self, start: int, end: int) -> bytes:
-        with memoryview(self._kept) as kept:
-            return bytes(kept[start - self._accepted : end - self._accepted])
+        return self._kept.between(start - self._accepted, end - self._accepted)
 
     def _error(self, code: ErrorCode, problem: str) -> VMError:
         return failure(code, f"the input of {self._seat.id} {problem}", execution_id=self._seat.id, started="yes")

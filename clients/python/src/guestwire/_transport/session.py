@@ -126,7 +126,8 @@ class Session(asyncio.BufferedProtocol):
     def flush(self) -> None:
         if not self._transport or not (data := self.wire.take_output()) or self._transport.is_closing():
             return
-        self._transport.write(data)
+        # As a view, since asyncio would copy the unwritten rest of a `bytes` twice.
+        self._transport.write(memoryview(data))
         if self._transport.get_write_buffer_size() > _MAX_UNWRITTEN_BYTES:
             self.destroy(broken("it does not read what it asks for"))
 

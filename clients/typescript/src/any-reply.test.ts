@@ -9,7 +9,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { connect, VMError } from "./index.ts";
-import { envelope } from "./wire/codec.ts";
+import { envelope } from "../fixtures/guest.ts";
 
 const { ProcessService: processes, FileService: files, SystemService: system, TunnelService: tunnels } = proto;
 const WORDS = { "*": ["", "a", "..", "\0\xff"], id: ["a"], status: [], record: [], exit: [], file: [], limits: [] };

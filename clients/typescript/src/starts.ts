@@ -6,8 +6,8 @@ import { checkId, ExecutionCalls } from "./executions.ts";
 import { randomId } from "./random-id.ts";
 import { forEachAtOnce } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
+import { BackendError } from "./wire/errors.ts";
 import { Retries } from "./wire/retries.ts";
-import { BackendError } from "./wire/rpc-error.ts";
 
 const FIRST_SWEEP_AT = 4096;
 const CANCELS_AT_ONCE = 256;

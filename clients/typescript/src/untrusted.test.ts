@@ -9,7 +9,7 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import * as proto from "@guestwire/protocol";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "./index.ts";
-import { envelope } from "./wire/codec.ts";
+import { envelope } from "../fixtures/guest.ts";
 
 const MiB = 1024 * 1024;
 const bytesOf = (schema, value) => toBinary(schema, create(schema, value));

@@ -30,8 +30,8 @@ import { dial, waitForPort } from "./ports/ports.ts";
 import { Spawner } from "./spawn.ts";
 import { Starts } from "./starts.ts";
 import { within } from "./waiting.ts";
+import { checkToken } from "./wire/calls.ts";
 import { Channel } from "./wire/channel.ts";
-import { checkToken } from "./wire/exchanges.ts";
 import type { Link } from "./wire/link.ts";
 
 // How long `dispose` waits for a guest that is about to be ended anyway.
@@ -141,7 +141,7 @@ class Guest implements VM {
     channel.nextToken = token;
     try {
       await channel.call(SystemService.method.restored, request, { signal });
-      channel.exchanges.token = token ?? channel.exchanges.token;
+      channel.calls.token = token ?? channel.calls.token;
     } finally {
       channel.nextToken = undefined;
     }

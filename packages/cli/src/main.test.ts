@@ -30,8 +30,10 @@ describe.concurrent("the frame", () => {
       const named = [...text.matchAll(/^(?:import|}).*"(\S+)";$/gm)].map(([, name]) => name);
       return named.flatMap((name) => (name.startsWith("./") ? imports(name) : name));
     };
-    expect(imports("index.js").join()).toMatch(/http2/);
-    expect(imports("guestwire.js").join()).not.toMatch(/http2/);
+    expect(imports("index.js").join()).toMatch(/node:net/);
+    expect(imports("guestwire.js").join()).not.toMatch(/node:net/);
+    // Only a backend without frames needs it.
+    expect(imports("index.js").join()).not.toMatch(/http2/);
   });
 
   test.each([

@@ -3,7 +3,7 @@ import type { VM } from "../api/vm.ts";
 import { connectOptions } from "../arguments/vm.ts";
 import { invalid } from "../error.ts";
 import { openVM } from "../vm.ts";
-import { FetchLink } from "./fetch-link.ts";
+import { fetchLink } from "./fetch-link.ts";
 
 /** Connects to a guest at an `http:` or `https:` URL, such as a gateway's `/guests/NAME`. */
 export async function connect(target: string, options: Omit<ConnectOptions, "ca"> = {}): Promise<VM> {
@@ -13,5 +13,5 @@ export async function connect(target: string, options: Omit<ConnectOptions, "ca"
   if (!/^https?:\/\/[^@?#]+$/.test(target) || !URL.canParse(target)) {
     throw invalid("target", "must be a URL such as https://HOST/guests/NAME, with no password, query or fragment");
   }
-  return openVM(target, new FetchLink(target.replace(/\/+$/, "")), options);
+  return openVM(target, fetchLink(target.replace(/\/+$/, "")), options);
 }

@@ -36,7 +36,9 @@ export function choice<Value>(field: string, name: string | undefined, from: Rec
 
 export function execRequest(options: ExecOptions): ExecInit {
   const request = startRequest(options);
-  if (options.stdin !== undefined) request.stdin = toBytes("stdin", options.stdin);
+  // Copies, since a repeat must send the same bytes, and the caller may reuse its buffer before that.
+  if (options.stdin !== undefined) request.stdin = new Uint8Array(toBytes("stdin", options.stdin));
+  request.script &&= new Uint8Array(request.script);
   request.maxOutputBytes = whole64("maxOutputBytes", options.maxOutputBytes);
   request.onOverflow = choice("onOverflow", options.onOverflow, OVERFLOW);
   if (options.onOverflow === "truncate") request.requiredCapabilities.push("truncate");

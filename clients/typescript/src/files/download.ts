@@ -1,11 +1,9 @@
-import { FileService, ReadRequestSchema, type ReadResponse, ReadResponseSchema } from "@guestwire/protocol";
+import { FileService, type ReadResponse } from "@guestwire/protocol";
 import type { Located } from "../convert/files.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
-import { encode, envelope } from "../wire/codec.ts";
-import type { Attempt, StreamControl } from "../wire/exchanges.ts";
-import { MessageReader } from "../wire/message-reader.ts";
+import { Attempt, type StreamControl } from "../wire/calls.ts";
 import { Retries } from "../wire/retries.ts";
 
 /** Past either, the stream is held back until the reader has caught up. */
@@ -83,8 +81,7 @@ async function receive(
       version,
       checkpoint,
     };
-    const body = envelope(encode(ReadRequestSchema, request));
-    const attempt: Attempt = { method: FileService.method.readStream, body, signal, patienceMs: channel.patienceMs(0) };
+    const attempt = new Attempt(FileService.method.readStream, request, signal, channel.patienceMs(0));
     let headed = false;
     const take = ({ data, ...message }: ReadResponse, control: StreamControl): void => {
       if (!headed && !message.file) throw brokenReply("its first message does not describe the file");
@@ -99,10 +96,7 @@ async function receive(
     };
     retries.begin(attempt);
     try {
-      await channel.exchanges.messages(
-        attempt,
-        (control) => new MessageReader(ReadResponseSchema, (message) => take(message, control)),
-      );
+      await channel.calls.stream(attempt, (control) => ({ message: (message) => take(message, control) }));
       if (!headed) throw brokenReply("its stream does not describe the file");
       return;
     } catch (error) {

@@ -8,7 +8,7 @@ import { invalid, VMError } from "../error.ts";
 import type { Host } from "../host.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort } from "../waiting.ts";
-import { join } from "../wire/byte-queue.ts";
+import { join } from "../convert/bytes.ts";
 import type { Channel } from "../wire/channel.ts";
 import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";

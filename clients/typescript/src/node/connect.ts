@@ -1,16 +1,28 @@
-import { parseTarget, type Target } from "@guestwire/transport";
+import { parseTarget, type Target, TargetTransport } from "@guestwire/transport";
 import type { ConnectOptions } from "../api/options.ts";
 import type { VM } from "../api/vm.ts";
 import { connectOptions } from "../arguments/vm.ts";
 import { VMError } from "../error.ts";
 import { openVM } from "../vm.ts";
+import type { Link } from "../wire/link.ts";
 import { NODE_HOST } from "./host.ts";
-import { Http2Link } from "./http2-link.ts";
 
 /** Connects to the agent at `target`, and waits for one that is still booting. */
 export async function connect(target: string, options: ConnectOptions = {}): Promise<VM> {
   connectOptions(options, "options");
-  return openVM(target, new Http2Link(checkedTarget(target), options), options, NODE_HOST);
+  return openVM(target, linkTo(checkedTarget(target), options), options, NODE_HOST);
+}
+
+function linkTo(target: Target, { ca, silenceMs }: ConnectOptions): Link {
+  const transport = new TargetTransport(target, { ca, silenceMs });
+  return {
+    transport,
+    duplex: true,
+    setResumable: (resumable) => {
+      if (target.kind === "command") transport.redial = resumable;
+    },
+    close: () => transport.close(),
+  };
 }
 
 export function checkedTarget(target: string): Target {

@@ -1,12 +1,9 @@
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
-import { DialRequestSchema, DialResponseSchema, MAX_TUNNEL_DATA_BYTES, TunnelService } from "@guestwire/protocol";
+import { type DialRequestSchema, type DialResponseSchema, MAX_TUNNEL_DATA_BYTES, TunnelService } from "@guestwire/protocol";
 import type { GuestPort } from "../api/ports.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { Deferred, onAbort, throwIfAborted } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
-import { encode, envelope } from "../wire/codec.ts";
-import type { Attempt, StreamControl } from "../wire/exchanges.ts";
-import { MessageReader } from "../wire/message-reader.ts";
+import { Attempt, type StreamControl } from "../wire/calls.ts";
 import { Retries } from "../wire/retries.ts";
 import { endpointRequest } from "./endpoint.ts";
 
@@ -23,7 +20,7 @@ export class GuestConnection {
   readonly #sink: ConnectionSink;
   readonly #closing = new AbortController();
   readonly #writes = new Set<(error?: VMError) => void>();
-  #control: StreamControl | undefined;
+  #control: StreamControl<typeof DialRequestSchema> | undefined;
   #failure: VMError | undefined;
 
   constructor(sink: ConnectionSink) {
@@ -31,7 +28,7 @@ export class GuestConnection {
   }
 
   async open(channel: Channel, port: GuestPort, signal?: AbortSignal): Promise<void> {
-    const body = envelope(encode(DialRequestSchema, endpointRequest(channel, port)));
+    const request = endpointRequest(channel, port);
     if (!channel.duplex)
       throw new VMError("UNSUPPORTED", `a tunnel needs HTTP/2 in both directions, which ${channel.target} lacks`);
     throwIfAborted(signal);
@@ -39,7 +36,7 @@ export class GuestConnection {
     try {
       for (const retries = new Retries(channel); ; ) {
         const patienceMs = channel.patienceMs(channel.limit("heartbeatMs"));
-        const attempt: Attempt = { method: TunnelService.method.dial, body, signal: this.#closing.signal, patienceMs };
+        const attempt = new Attempt(TunnelService.method.dial, request, this.#closing.signal, patienceMs);
         retries.begin(attempt);
         try {
           return await this.#dial(channel, attempt);
@@ -55,14 +52,12 @@ export class GuestConnection {
   /** Resolves when the bytes have left. One write at a time. */
   async write(data: Uint8Array): Promise<void> {
     for (let at = 0; at < data.length; at += MAX_TUNNEL_DATA_BYTES) {
-      const part = data.subarray(at, at + MAX_TUNNEL_DATA_BYTES);
-      const field = new BinaryWriter().tag(1, WireType.LengthDelimited).uint32(part.length).finish();
-      await this.#send([envelope(field, part.length), part]);
+      await this.#send({ data: data.subarray(at, at + MAX_TUNNEL_DATA_BYTES) });
     }
   }
 
   end(): Promise<void> {
-    return this.#send([envelope(encode(DialRequestSchema, { eof: true }))]);
+    return this.#send({ eof: true });
   }
 
   resume(): void {
@@ -73,14 +68,12 @@ export class GuestConnection {
     this.#closing.abort(new VMError("ABORTED", "the tunnel was closed by this client"));
   }
 
-  #dial(channel: Channel, attempt: Attempt): Promise<void> {
+  #dial(channel: Channel, attempt: Attempt<typeof DialRequestSchema, typeof DialResponseSchema>): Promise<void> {
     const made = new Deferred<void>();
     let ended = false;
-    channel.exchanges
-      .messages(
-        attempt,
-        (control) =>
-          new MessageReader(DialResponseSchema, ({ data, eof }) => {
+    channel.calls
+      .stream(attempt, (control) => ({
+          message: ({ data, eof }) => {
             this.#control = control;
             made.resolve();
             if (ended && data.length > 0) throw brokenReply("it sent data after eof");
@@ -90,8 +83,8 @@ export class GuestConnection {
             // A sink that has seen the end never asks for more, and the call's own end is still to come.
             control.resume();
             this.#sink.eof();
-          }),
-      )
+          },
+      }))
       .then(() => {
         if (!ended) throw brokenReply("its tunnel ended without eof");
         this.#settle(undefined);
@@ -104,7 +97,7 @@ export class GuestConnection {
     return made.promise;
   }
 
-  #send(parts: Uint8Array[]): Promise<void> {
+  #send(message: { data?: Uint8Array; eof?: boolean }): Promise<void> {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
       const done = (error?: VMError): void => {
@@ -113,7 +106,7 @@ export class GuestConnection {
         else resolve();
       };
       this.#writes.add(done);
-      this.#control?.write(parts, done);
+      this.#control?.write(message, message.data?.length, done);
     });
   }
 

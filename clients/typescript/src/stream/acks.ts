@@ -1,7 +1,6 @@
-import { AttachRequestSchema, ProcessService } from "@guestwire/protocol";
+import { ProcessService } from "@guestwire/protocol";
 import { hasCode } from "../error.ts";
 import { after } from "../waiting.ts";
-import { encode, envelope } from "../wire/codec.ts";
 import { Retries } from "../wire/retries.ts";
 import type { Seat } from "./seat.ts";
 
@@ -64,8 +63,7 @@ export class Acks {
       return;
     }
     this.#sent = this.cursor;
-    const kind = { case: "ack", value: { cursor: BigInt(this.cursor) } } as const;
-    route.write([envelope(encode(AttachRequestSchema, { kind }))]);
+    route.write({ kind: { case: "ack", value: { cursor: BigInt(this.cursor) } } });
   }
 
   // A failure is not reported from here: the stream meets the same one.

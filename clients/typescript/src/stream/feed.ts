@@ -1,12 +1,12 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { AttachRequestSchema, ProcessService, StreamRequestSchema } from "@guestwire/protocol";
+import type { DescMessage, MessageInitShape } from "@bufbuild/protobuf";
+import { type EventSchema, ProcessService, type StreamRequestSchema } from "@guestwire/protocol";
 import { hasCode } from "../error.ts";
+import { Attempt } from "../wire/calls.ts";
 import type { Channel } from "../wire/channel.ts";
-import { encode, envelope } from "../wire/codec.ts";
-import type { EventSink } from "../wire/event-reader.ts";
-import { type Attempt, Overdue, type StreamControl } from "../wire/exchanges.ts";
+import { BackendError, LinkError, Overdue } from "../wire/errors.ts";
 import type { Retries } from "../wire/retries.ts";
-import { BackendError } from "../wire/rpc-error.ts";
+import { EventReader, type EventSink } from "./event-reader.ts";
+import type { AttachControl } from "./seat.ts";
 
 // A stream is replaced by a newer one with the same key. That may be our own delayed redial, so it is worth
 // coming back, but it may be another process, and then the two must not push each other out for ever.
@@ -19,7 +19,7 @@ export interface FeedReader {
   readonly owner: boolean;
   /** What to ask for now. */
   request(): MessageInitShape<typeof StreamRequestSchema>;
-  opened(control: StreamControl, duplex: boolean): EventSink;
+  opened(control: AttachControl, duplex: boolean): EventSink;
   closed(): void;
 }
 
@@ -29,35 +29,26 @@ export async function feed(channel: Channel, reader: FeedReader, retries: Retrie
   for (;;) {
     const duplex = reader.owner && channel.duplex && channel.has("attach");
     const value = reader.request();
-    const message = duplex
-      ? encode(AttachRequestSchema, { kind: { case: "open", value } })
-      : encode(StreamRequestSchema, value);
-    const attempt: Attempt = {
-      method: ProcessService.method[duplex ? "attach" : "stream"],
-      body: envelope(message),
-      signal,
-      patienceMs: channel.patienceMs(Math.min(channel.limit("heartbeatMs"), MAX_HEARTBEAT_MS)),
-    };
+    const patienceMs = channel.patienceMs(Math.min(channel.limit("heartbeatMs"), MAX_HEARTBEAT_MS));
+    const attempt: Attempt<DescMessage, typeof EventSchema> = duplex
+      ? new Attempt(ProcessService.method.attach, { kind: { case: "open", value } }, signal, patienceMs)
+      : new Attempt(ProcessService.method.stream, value, signal, patienceMs);
     const begun = performance.now();
-    let answered = false;
+    let events: EventReader | undefined;
     retries.begin(attempt);
     try {
-      return await channel.exchanges.stream(attempt, (control) => {
-        const sink = reader.opened(control, duplex);
-        return {
-          output: sink.output,
-          event: (kind) => {
-            answered = true;
-            sink.event(kind);
-          },
-        };
+      await channel.calls.stream(attempt, (control) => {
+        events = new EventReader(reader.opened(control, duplex));
+        return events;
       });
+      if (events?.ended) return;
+      throw new LinkError("the stream ended before the execution did");
     } catch (error) {
       reader.closed();
       const replaced = error instanceof BackendError && error.code === "ABORTED" && error.detail.started !== "no";
       if (!replaced || performance.now() - begun > REPLACEMENT_MEMORY_MS) replacements = 0;
       if (replaced && ++replacements <= MAX_REPLACEMENTS) continue;
-      if (duplex && !answered && refusesAttach(error)) {
+      if (duplex && !events?.began && refusesAttach(error)) {
         channel.duplex = false;
         if (!(error instanceof Overdue)) continue;
       }

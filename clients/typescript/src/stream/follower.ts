@@ -8,18 +8,17 @@ import { ExecutionCalls } from "../executions.ts";
 import type { Start } from "../starts.ts";
 import { Deferred } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
-import type { EventSink } from "../wire/event-reader.ts";
-import type { StreamControl } from "../wire/exchanges.ts";
 import { Retries } from "../wire/retries.ts";
 import { Acks } from "./acks.ts";
 import type { DetachedInputs } from "./detached-inputs.ts";
 import { Ending } from "./ending.ts";
+import type { EventSink } from "./event-reader.ts";
 import { feed } from "./feed.ts";
 import type { HeldOutput } from "./held-output.ts";
 import { Input } from "./input.ts";
 import { FULL_BYTES, Output } from "./output.ts";
 import { Receipt } from "./receipt.ts";
-import type { Seat } from "./seat.ts";
+import type { AttachControl, Seat } from "./seat.ts";
 
 // What an owner may hold on top of a window: a full buffer for each stream, and what the pipes held at the exit.
 const OWNER_SLACK_BYTES = 4 * FULL_BYTES;
@@ -62,7 +61,7 @@ export class Follower {
   #manualAck: boolean;
   #received: number;
   #feed: AbortController | undefined;
-  #control: StreamControl | undefined;
+  #control: AttachControl | undefined;
   #paused = false;
   #wanted: "nothing" | "exit" | "result" = "nothing";
 
@@ -120,7 +119,7 @@ export class Follower {
     const reader = {
       owner: this.owner,
       request,
-      opened: (control: StreamControl, duplex: boolean) => this.#sink(control, duplex, retries, abort.signal, began),
+      opened: (control: AttachControl, duplex: boolean) => this.#sink(control, duplex, retries, abort.signal, began),
       closed: () => abort.signal.aborted || this.#streamClosed("redialling"),
     };
     this.#feed = abort;
@@ -208,7 +207,7 @@ export class Follower {
     this.ending.fail(error);
   }
 
-  #sink(control: StreamControl, duplex: boolean, retries: Retries, stop: AbortSignal, began: () => void): EventSink {
+  #sink(control: AttachControl, duplex: boolean, retries: Retries, stop: AbortSignal, began: () => void): EventSink {
     const inputBefore = this.input.position;
     let open = false;
     const output = (event: OutputEvent): void => {
@@ -243,7 +242,7 @@ export class Follower {
     if (exit) this.ending.exit.resolve(exit);
   }
 
-  #begin(message: Execution, inputBefore: number, control: StreamControl, duplex: boolean): void {
+  #begin(message: Execution, inputBefore: number, control: AttachControl, duplex: boolean): void {
     const record = this.#identify(message);
     const { input } = record;
     if (!isFinal(record) && input && !input.closed && input.offset + Number(input.ended) < inputBefore) {

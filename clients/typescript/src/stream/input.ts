@@ -3,12 +3,12 @@ import { count } from "../convert/numbers.ts";
 import { hasCode, VMError } from "../error.ts";
 import { DEFAULT_HOLD_MS, POLL_PAUSE_MS } from "../executions.ts";
 import { Deferred, optional, sleep } from "../waiting.ts";
-import { join } from "../wire/byte-queue.ts";
-import { inputHeader } from "../wire/codec.ts";
-import type { StreamControl } from "../wire/exchanges.ts";
-import type { Seat } from "./seat.ts";
+import { join } from "../convert/bytes.ts";
+import type { AttachControl, Seat } from "./seat.ts";
 
 const MESSAGE_BYTES = 256 * 1024;
+// A write of this size has a message to itself, which costs less than the copy that would join it to others.
+const LARGE_WRITE_BYTES = 16 * 1024;
 const CALL_BYTES = 1024 * 1024;
 // Bounds both the credit that is believed and the writes that a caller may pile up without awaiting them.
 const MAX_HELD_BYTES = 64 * 1024 * 1024;
@@ -158,15 +158,17 @@ export class Input {
     return this.#accepted < this.#written || (this.#closing !== undefined && !this.#ended);
   }
 
-  #sendOn(route: StreamControl): void {
+  #sendOn(route: AttachControl): void {
     for (const last = Math.min(this.#written, this.#limit); this.#sent < last; ) {
-      const to = Math.min(last, this.#sent + MESSAGE_BYTES);
-      route.write([inputHeader(this.#sent, to - this.#sent, false), ...this.#between(this.#sent, to)]);
-      this.#advance(to);
+      const length = Math.min(last - this.#sent, MESSAGE_BYTES);
+      const parts = this.#between(this.#sent, this.#sent + length);
+      const data = parts[0] && parts[0].length >= LARGE_WRITE_BYTES ? parts[0] : join(parts, length);
+      route.write({ kind: { case: "input", value: { offset: BigInt(this.#sent), data } } }, data.length);
+      this.#advance(this.#sent + data.length);
     }
     if (!this.#closing || this.#endSent || this.#sent < this.#written) return;
     this.#endSent = true;
-    route.write([inputHeader(this.#sent, 0, true)]);
+    route.write({ kind: { case: "input", value: { offset: BigInt(this.#sent), eof: true } } });
   }
 
   async #call(): Promise<void> {

@@ -1,5 +1,8 @@
+import type { AttachRequestSchema } from "@guestwire/protocol";
+import type { StreamControl } from "../wire/calls.ts";
 import type { Channel } from "../wire/channel.ts";
-import type { StreamControl } from "../wire/exchanges.ts";
+
+export type AttachControl = StreamControl<typeof AttachRequestSchema>;
 
 /** Who a handle is to the backend, and by which way its input and acknowledgements travel. */
 export interface Seat {
@@ -7,5 +10,5 @@ export interface Seat {
   /** The first fields of Ack, WriteInput and Resize. The key is empty for one who is not the owner. */
   readonly caller: { id: string; instanceId: string; ownerKey: string; ownerEpoch: number };
   /** An open Attach call; "redialling" between two of them; or "unary". */
-  route: StreamControl | "redialling" | "unary";
+  route: AttachControl | "redialling" | "unary";
 }

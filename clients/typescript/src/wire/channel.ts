@@ -1,21 +1,15 @@
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import {
-  type Capability,
-  DEFAULT_LIMITS,
-  InfoResponseSchema,
-  type LimitName,
-  SystemService,
-} from "@guestwire/protocol";
+import { type Capability, DEFAULT_LIMITS, type LimitName, SystemService } from "@guestwire/protocol";
 import type { ConnectOptions } from "../api/options.ts";
 import type { BackendInfo } from "../api/records.ts";
 import { duration } from "../convert/numbers.ts";
 import { toInfo } from "../convert/system.ts";
 import { hasCode, invalid, VMError } from "../error.ts";
 import { within } from "../waiting.ts";
-import { decode, encode, MAX_RECORD_BYTES } from "./codec.ts";
+import { Attempt, Calls, checkToken } from "./calls.ts";
 import { Confirmations } from "./confirmations.ts";
-import { type Attempt, checkToken, Exchanges } from "./exchanges.ts";
-import { type Link, LinkError } from "./link.ts";
+import { LinkError } from "./errors.ts";
+import type { Link } from "./link.ts";
 import { Recovery } from "./recovery.ts";
 import { Retries } from "./retries.ts";
 
@@ -40,7 +34,7 @@ export interface UnaryOptions {
 export class Channel {
   readonly target: string;
   readonly reconnectMs: number;
-  readonly exchanges: Exchanges;
+  readonly calls: Calls;
   readonly confirmations = new Confirmations(this);
   /** The backend's latest answer to Info. */
   info!: BackendInfo;
@@ -61,7 +55,7 @@ export class Channel {
     if (this.#silenceMs === 0) throw invalid("silenceMs", "must be more than 0; Infinity turns the limit off");
     this.#link = link;
     this.duplex = link.duplex;
-    this.exchanges = new Exchanges(link, options.token);
+    this.calls = new Calls(link, options.token);
     this.#recovery = new Recovery((signal) => this.#probe(signal), options.onConnection);
   }
 
@@ -97,14 +91,13 @@ export class Channel {
     request: MessageInitShape<In>,
     { signal, holdMs = 0, dataBytes = 0, repeatable, retries = new Retries(this) }: UnaryOptions = {},
   ): Promise<MessageShape<Out>> {
-    const body = encode(method.input, request);
     for (;;) {
-      const attempt: Attempt = { method, body, signal, patienceMs: this.patienceMs(holdMs) };
+      const attempt = new Attempt<In, Out>(method, request, signal, this.patienceMs(holdMs), dataBytes);
       retries.begin(attempt);
       try {
-        const answer = await this.#unary(attempt, MAX_RECORD_BYTES + dataBytes);
+        const answer = await this.#unary(attempt);
         retries.answered();
-        return decode(method.output, answer);
+        return answer;
       } catch (error) {
         await retries.after(error, attempt, repeatable);
       }
@@ -134,30 +127,25 @@ export class Channel {
     };
     await within(LINGER_MS, drain());
     this.#recovery.close(reason);
-    await this.exchanges.close(reason);
+    await this.calls.close(reason);
   }
 
   async #probe(signal: AbortSignal | undefined): Promise<undefined> {
-    const attempt = {
-      method: SystemService.method.info,
-      body: new Uint8Array(),
-      signal,
-      patienceMs: this.patienceMs(0),
-    };
-    this.#learn(toInfo(decode(InfoResponseSchema, await this.#unary(attempt, MAX_RECORD_BYTES))));
+    const attempt = new Attempt(SystemService.method.info, {}, signal, this.patienceMs(0));
+    this.#learn(toInfo(await this.#unary(attempt)));
   }
 
-  async #unary(attempt: Attempt, maxBytes: number): Promise<Uint8Array> {
-    const { token } = this.exchanges;
+  async #unary<Out extends DescMessage>(attempt: Attempt<DescMessage, Out>): Promise<MessageShape<Out>> {
+    const { token } = this.calls;
     try {
-      const answer = await this.exchanges.unary(attempt, maxBytes);
+      const answer = await this.calls.unary(attempt);
       this.#recovery.reached();
       this.confirmations.sendSoon();
       return answer;
     } catch (error) {
-      const newer = this.nextToken ?? this.exchanges.token;
+      const newer = this.nextToken ?? this.calls.token;
       if (!hasCode(error, "UNAUTHENTICATED") || newer === token) throw error;
-      this.exchanges.token = newer;
+      this.calls.token = newer;
       throw new LinkError("its token was replaced during the call");
     }
   }

@@ -1,7 +1,7 @@
 import type { ConnectionEvent } from "../api/options.ts";
 import { hasCode, VMError } from "../error.ts";
 import { sleep, within } from "../waiting.ts";
-import { LinkError } from "./link.ts";
+import { LinkError } from "./errors.ts";
 
 const FIRST_DELAY_MS = 10;
 const MAX_DELAY_MS = 1000;

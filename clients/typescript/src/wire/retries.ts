@@ -1,7 +1,8 @@
 import { hasCode, VMError } from "../error.ts";
 import { sleep } from "../waiting.ts";
+import type { Attempt } from "./calls.ts";
 import type { Channel } from "./channel.ts";
-import { type Attempt, Overdue } from "./exchanges.ts";
+import { Overdue } from "./errors.ts";
 import { backoffMs, isTransient } from "./recovery.ts";
 
 // A call that held this long had a working connection, as behind a proxy that cuts long calls.
@@ -29,7 +30,7 @@ export class Retries {
 
   /** Nothing of the call has left the client. */
   get unsent(): boolean {
-    return !this.inDoubt && !this.#attempt?.exchange?.sent;
+    return !this.inDoubt && !this.#attempt?.watch.sent;
   }
 
   begin(attempt: Attempt): void {
@@ -54,7 +55,7 @@ export class Retries {
   /** Resolves when the call should be made again. `repeatable` is false for one that must not arrive twice. */
   async after(error: unknown, attempt: Attempt, repeatable = true): Promise<void> {
     const channel = this.#channel;
-    const sent = attempt.exchange?.sent ?? false;
+    const { sent } = attempt.watch;
     this.#attempt = undefined;
     const refused = error instanceof VMError && error.detail.started === "no";
     if (sent && !refused && hasCode(error, "UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")) this.inDoubt = true;

@@ -15,7 +15,10 @@ export type Withheld = ReadonlyMap<string, string>;
 
 const because = (reason: string, ...names: Capability[]): [string, string][] => names.map((name) => [name, reason]);
 // Restored can replace the token, and on this path the token is the gateway's.
-const ALWAYS = because("use POST /v1/guests/NAME/restored", "restored", "clock");
+const ALWAYS = [
+  ...because("use POST /v1/guests/NAME/restored", "restored", "clock"),
+  ...because("the gateway finds the guest by the request's path in HTTP", "wire.frames"),
+];
 const OVER_HTTP2: Withheld = new Map(ALWAYS);
 const OVER_HTTP1: Withheld = new Map([
   ...ALWAYS,

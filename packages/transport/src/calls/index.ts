@@ -2,5 +2,5 @@
 export { DialError } from "../connection.ts";
 export { BrokenAnswer } from "./failures.ts";
 export { type Guard, guardedTransport } from "./guarded-transport.ts";
-export type { PartialMessage } from "./message-queue.ts";
+export { MessageQueue, type PartialMessage } from "./message-queue.ts";
 export { CallWatch, type ReadyMessages } from "./watch.ts";

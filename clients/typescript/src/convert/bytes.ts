@@ -1,0 +1,13 @@
+/** The first `length` bytes of the parts. They are copied only if they span more than one. */
+export function join(parts: readonly Uint8Array[], length: number): Uint8Array {
+  const [first] = parts;
+  if (first && first.length >= length) return first.subarray(0, length);
+  const whole = new Uint8Array(length);
+  let at = 0;
+  for (const part of parts) {
+    if (at >= length) break;
+    whole.set(part.subarray(0, length - at), at);
+    at += part.length;
+  }
+  return whole;
+}

@@ -1,0 +1,66 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { Code, type ConnectError } from "@connectrpc/connect";
+import { type ErrorCodeName, ErrorDetailSchema, errorCodes, fromErrorDetail } from "@guestwire/protocol";
+import { BrokenAnswer, DialError } from "@guestwire/transport/calls";
+import { brokenReply, VMError } from "../error.ts";
+
+const MAX_MESSAGE_CHARS = 8192;
+
+// For errors with no detail, which come from a proxy or from the backend's RPC library.
+const BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
+  [Code.InvalidArgument, "INVALID_ARGUMENT"],
+  [Code.FailedPrecondition, "INVALID_STATE"],
+  [Code.ResourceExhausted, "QUOTA_EXCEEDED"],
+  [Code.NotFound, "NOT_FOUND"],
+  [Code.AlreadyExists, "ALREADY_EXISTS"],
+  [Code.PermissionDenied, "PERMISSION_DENIED"],
+  [Code.Unauthenticated, "UNAUTHENTICATED"],
+  [Code.Unimplemented, "UNSUPPORTED"],
+  [Code.Unavailable, "UNAVAILABLE"],
+  // These are about the call. As ABORTED or TIMED_OUT they would pass for news of the execution.
+  [Code.Canceled, "UNAVAILABLE"],
+  [Code.Aborted, "UNAVAILABLE"],
+  [Code.DeadlineExceeded, "UNAVAILABLE"],
+]);
+// For a backend's own error whose code is newer than this client. That one is news of the execution.
+const NEWER_CODE_BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
+  ...BY_RPC_STATUS,
+  [Code.Aborted, "ABORTED"],
+  [Code.Canceled, "ABORTED"],
+  [Code.DeadlineExceeded, "TIMED_OUT"],
+  [Code.DataLoss, "INTERRUPTED"],
+]);
+
+/** An error that came as the backend's answer. */
+export class BackendError extends VMError {}
+
+/** The connection failed, which says nothing about the call on it. */
+export class LinkError extends VMError {
+  /** Trying again will not help. */
+  readonly permanent: boolean;
+
+  constructor(message: string, permanent = false, cause?: unknown) {
+    super("UNAVAILABLE", message, {}, { cause });
+    this.permanent = permanent;
+  }
+}
+
+/** The connection seems alive, but this call is not being answered. */
+export class Overdue extends LinkError {}
+
+export function toVMError({ cause, code, rawMessage, details }: ConnectError): VMError {
+  if (cause instanceof DialError) return new LinkError(cause.message, cause.permanent, cause);
+  if (cause instanceof BrokenAnswer) return brokenReply(cause.message, cause.cause);
+  if (cause !== undefined) return new VMError("INTERNAL", rawMessage, {}, { cause });
+  const words = rawMessage.slice(0, MAX_MESSAGE_CHARS) || `the call failed with the status ${Code[code]}`;
+  // Not `findDetails`, which takes a detail that cannot be read for none.
+  const found = details.find((each) => "type" in each && each.type === ErrorDetailSchema.typeName);
+  if (!found) return new BackendError(BY_RPC_STATUS.get(code) ?? "INTERNAL", words);
+  try {
+    const detail = fromBinary(ErrorDetailSchema, found.value as Uint8Array, { readUnknownFields: false });
+    const name = errorCodes.name(detail.code) ?? NEWER_CODE_BY_RPC_STATUS.get(code) ?? "INTERNAL";
+    return new BackendError(name, words, fromErrorDetail(detail));
+  } catch (unreadable) {
+    return brokenReply(`the detail of its error cannot be read (${words})`, unreadable);
+  }
+}

@@ -8,8 +8,8 @@ import { check, cuts, cutUp, messageOf } from "@guestwire/testing/fuzz";
 import { folderForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { connect, VMError } from "./index.ts";
 import { envelope } from "../fixtures/guest.ts";
+import { connect, VMError } from "./index.ts";
 
 const { ProcessService: processes, FileService: files, SystemService: system, TunnelService: tunnels } = proto;
 const WORDS = { "*": ["", "a", "..", "\0\xff"], id: ["a"], status: [], record: [], exit: [], file: [], limits: [] };

@@ -8,10 +8,14 @@ import { text } from "node:stream/consumers";
 import { watchMemory } from "@guestwire/testing";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { open, openThroughRelay, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
+import { open, openThroughRelay, readUntil, sh, sharedAgent, utf8, withoutFrames } from "../fixtures/guest.ts";
 
 const MiB = 1024 * 1024;
 const agent = sharedAgent();
+const WIRES = [
+  ["frames", async () => agent.target],
+  ["http2", () => withoutFrames(agent.socketPath)],
+];
 const workspaceFile = (name) => readFileSync(join(agent.workspace, name), "utf8");
 
 test("256 MiB pass through cat once, across 200 cuts, stalls and dropped replies", { timeout: 600_000 }, async () => {
@@ -41,16 +45,26 @@ test("256 MiB pass through cat once, across 200 cuts, stalls and dropped replies
   expect(relay.faults).toBeGreaterThanOrEqual(200);
 });
 
-test("starts run once when connections are cut within their first bytes", async () => {
-  const { vm, relay } = await openThroughRelay(agent.target);
+test.each(WIRES)("a link that is cut sooner than a message can pass makes progress, in %s", async (_, target) => {
+  const { vm, relay } = await openThroughRelay(await target());
+  const { id } = await vm.spawn({ command: "head", args: ["-c", `${MiB / 2}`, "/dev/zero"], detached: true });
+  await vm.executions.wait(id);
+  relay.chaos({ minBytes: 20_000, maxBytes: 40_000 });
+  relay.cut();
+  expect((await text((await vm.attach(id, { readOnly: true })).stdout)).length).toBe(MiB / 2);
+  expect(relay.faults).toBeGreaterThan(3);
+});
+
+test.each(WIRES)("starts run once when connections are cut within their first bytes, in %s", async (wire, target) => {
+  const { vm, relay } = await openThroughRelay(await target());
   relay.chaos({ maxBytes: 2500 });
   relay.cut();
   for (let index = 0; index < 30; index++) {
-    const command = sh(`echo ${index} >> starts; echo ${index}`);
+    const command = sh(`echo ${index} >> starts-${wire}; echo ${index}`);
     const output = index % 2 ? utf8((await vm.exec(command)).stdout) : await text((await vm.spawn(command)).stdout);
     expect(output).toBe(`${index}\n`);
   }
-  expect(workspaceFile("starts")).toBe(Array.from({ length: 30 }, (_, index) => `${index}\n`).join(""));
+  expect(workspaceFile(`starts-${wire}`)).toBe(Array.from({ length: 30 }, (_, index) => `${index}\n`).join(""));
   expect(relay.faults).toBeGreaterThan(5);
 });
 
@@ -69,9 +83,9 @@ test("a signal whose reply is lost is sent once", async () => {
   expect(await text(direct.stdout)).toBe("ready\nfirst\n");
 });
 
-test("a silent connection is noticed and replaced, and the caller is told", async () => {
+test.each(WIRES)("a silent connection is noticed and replaced, and the caller is told, in %s", async (_, target) => {
   const states = [];
-  const { vm, relay } = await openThroughRelay(agent.target, {
+  const { vm, relay } = await openThroughRelay(await target(), {
     silenceMs: 1000,
     onConnection: (e) => states.push(e.state),
   });

@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { buffer, text } from "node:stream/consumers";
 import { isRunning } from "@guestwire/testing/scoped";
 import { describe, expect, test, vi } from "vitest";
-import { open, readUntil, sh, sharedAgent, utf8 } from "../fixtures/guest.ts";
-import { Http2Link } from "./node/http2-link.ts";
+import { open, readUntil, sh, sharedAgent, utf8, withoutFrames } from "../fixtures/guest.ts";
+import { linkTo } from "./node/connect.ts";
 import { openVM } from "./vm.ts";
 
 const agent = sharedAgent();
@@ -11,12 +11,13 @@ const ok = { kind: "exited", code: 0 };
 
 /** A client on a link that cannot carry Attach, as a browser's cannot. */
 async function openUnary() {
-  const link = Object.assign(new Http2Link({ kind: "unix", path: agent.socketPath }, {}), { duplex: false });
+  const link = Object.assign(linkTo({ kind: "unix", path: agent.socketPath }, {}), { duplex: false });
   return openVM(agent.target, link, {});
 }
 
 describe.each([
   ["by Attach", () => open(agent.target)],
+  ["by Attach over HTTP/2", async () => open(await withoutFrames(agent.socketPath))],
   ["by Stream and unary calls", openUnary],
 ])("%s", (_, connect) => {
   test("answers a prompt, and gets each stream apart", async () => {

@@ -8,8 +8,8 @@ import { buffer, text } from "node:stream/consumers";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import * as proto from "@guestwire/protocol";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { connect } from "./index.ts";
 import { envelope } from "../fixtures/guest.ts";
+import { connect } from "./index.ts";
 
 const MiB = 1024 * 1024;
 const bytesOf = (schema, value) => toBinary(schema, create(schema, value));

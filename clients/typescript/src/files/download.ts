@@ -2,8 +2,8 @@ import { FileService, type ReadResponse } from "@guestwire/protocol";
 import type { Located } from "../convert/files.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
-import type { Channel } from "../wire/channel.ts";
 import { Attempt, type StreamControl } from "../wire/calls.ts";
+import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
 
 /** Past either, the stream is held back until the reader has caught up. */

@@ -2,13 +2,13 @@ import type { DescMessage, DescMethodUnary, MessageInitShape } from "@bufbuild/p
 import { FileService } from "@guestwire/protocol";
 import type { FileInfo, Files, GuestPath, RangeOptions } from "../api/files.ts";
 import type { CallOptions } from "../api/options.ts";
+import { join } from "../convert/bytes.ts";
 import { attributesRequest, bothForms, located, toFileInfo } from "../convert/files.ts";
 import { whole, whole64 } from "../convert/numbers.ts";
 import { invalid, VMError } from "../error.ts";
 import type { Host } from "../host.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort } from "../waiting.ts";
-import { join } from "../convert/bytes.ts";
 import type { Channel } from "../wire/channel.ts";
 import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";

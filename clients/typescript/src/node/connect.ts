@@ -13,7 +13,7 @@ export async function connect(target: string, options: ConnectOptions = {}): Pro
   return openVM(target, linkTo(checkedTarget(target), options), options, NODE_HOST);
 }
 
-function linkTo(target: Target, { ca, silenceMs }: ConnectOptions): Link {
+export function linkTo(target: Target, { ca, silenceMs }: ConnectOptions): Link {
   const transport = new TargetTransport(target, { ca, silenceMs });
   return {
     transport,

@@ -1,9 +1,14 @@
-import { type DialRequestSchema, type DialResponseSchema, MAX_TUNNEL_DATA_BYTES, TunnelService } from "@guestwire/protocol";
+import {
+  type DialRequestSchema,
+  type DialResponseSchema,
+  MAX_TUNNEL_DATA_BYTES,
+  TunnelService,
+} from "@guestwire/protocol";
 import type { GuestPort } from "../api/ports.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { Deferred, onAbort, throwIfAborted } from "../waiting.ts";
-import type { Channel } from "../wire/channel.ts";
 import { Attempt, type StreamControl } from "../wire/calls.ts";
+import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
 import { endpointRequest } from "./endpoint.ts";
 
@@ -73,17 +78,17 @@ export class GuestConnection {
     let ended = false;
     channel.calls
       .stream(attempt, (control) => ({
-          message: ({ data, eof }) => {
-            this.#control = control;
-            made.resolve();
-            if (ended && data.length > 0) throw brokenReply("it sent data after eof");
-            if (data.length > 0 && !this.#sink.data(data)) control.pause();
-            if (!eof || ended) return;
-            ended = true;
-            // A sink that has seen the end never asks for more, and the call's own end is still to come.
-            control.resume();
-            this.#sink.eof();
-          },
+        message: ({ data, eof }) => {
+          this.#control = control;
+          made.resolve();
+          if (ended && data.length > 0) throw brokenReply("it sent data after eof");
+          if (data.length > 0 && !this.#sink.data(data)) control.pause();
+          if (!eof || ended) return;
+          ended = true;
+          // A sink that has seen the end never asks for more, and the call's own end is still to come.
+          control.resume();
+          this.#sink.eof();
+        },
       }))
       .then(() => {
         if (!ended) throw brokenReply("its tunnel ended without eof");

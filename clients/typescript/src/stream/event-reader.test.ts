@@ -1,10 +1,10 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { EventSchema, OutputStream } from "@guestwire/protocol";
 import { check } from "@guestwire/testing/fuzz";
+import { MessageQueue } from "@guestwire/transport/calls";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { envelope } from "../../fixtures/guest.ts";
-import { MessageQueue } from "@guestwire/transport/calls";
 import { EventReader } from "./event-reader.ts";
 
 const message = (kind) => toBinary(EventSchema, create(EventSchema, { kind }));

@@ -1,9 +1,9 @@
 import { type InputState, ProcessService } from "@guestwire/protocol";
+import { join } from "../convert/bytes.ts";
 import { count } from "../convert/numbers.ts";
 import { hasCode, VMError } from "../error.ts";
 import { DEFAULT_HOLD_MS, POLL_PAUSE_MS } from "../executions.ts";
 import { Deferred, optional, sleep } from "../waiting.ts";
-import { join } from "../convert/bytes.ts";
 import type { AttachControl, Seat } from "./seat.ts";
 
 const MESSAGE_BYTES = 256 * 1024;

@@ -49,10 +49,10 @@ test.each(WIRES)("a link that is cut sooner than a message can pass makes progre
   const { vm, relay } = await openThroughRelay(await target());
   const { id } = await vm.spawn({ command: "head", args: ["-c", `${MiB / 2}`, "/dev/zero"], detached: true });
   await vm.executions.wait(id);
-  relay.chaos({ minBytes: 20_000, maxBytes: 40_000 });
-  relay.cut();
+  const cutAgain = () => relay.at({ direction: "down", bytes: 30_000 }, "cut").then(cutAgain);
+  void cutAgain();
   expect((await text((await vm.attach(id, { readOnly: true })).stdout)).length).toBe(MiB / 2);
-  expect(relay.faults).toBeGreaterThan(3);
+  expect(relay.faults).toBeGreaterThan(10);
 });
 
 test.each(WIRES)("starts run once when connections are cut within their first bytes, in %s", async (wire, target) => {

@@ -7,7 +7,7 @@ import { buffer, text } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { failureOf, open, openThroughRelay, sharedAgent } from "../../fixtures/guest.ts";
+import { failureOf, open, openThroughRelay, sharedAgent, withoutFrames } from "../../fixtures/guest.ts";
 
 const MiB = 1024 * 1024;
 const agent = sharedAgent();
@@ -28,8 +28,8 @@ const WAYS = {
 };
 
 for (const [way, reach] of Object.entries(WAYS)) {
-  test(`${way}: bytes flow both ways at once, and the tunnel ends by itself`, async () => {
-    const vm = await open(agent.target);
+  test.each(["frames", "HTTP/2"])(`${way}: bytes flow both ways at once in %s, and the tunnel ends`, async (wire) => {
+    const vm = await open(wire === "frames" ? agent.target : await withoutFrames(agent.socketPath));
     const socket = await reach(vm, await serve(echo));
     const data = randomBytes(8 * MiB);
     expect((await buffer(socket.end(data))).equals(data)).toBe(true);

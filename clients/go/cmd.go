@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"guestwire.example/guestwire/internal/bulk"
 )
 
 // A Cmd is a command to run in the guest, as [os/exec.Cmd] is one on the host. Make it with [VM.Command], [VM.Shell] or
@@ -310,7 +312,7 @@ func (p *Process) copyInput(source io.Reader) error {
 		_, err = io.CopyN(io.Discard, source, state.Offset)
 	}
 	if err == nil {
-		_, err = io.CopyBuffer(p.Stdin(), struct{ io.Reader }{source}, make([]byte, inputCopyBytes))
+		_, err = bulk.Copy(p.Stdin(), source)
 	}
 	if err == nil || err == io.EOF {
 		err = p.Stdin().Close()

@@ -9,13 +9,11 @@ import (
 	"time"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/bulk"
 )
 
-const (
-	tunnelPieceBytes = 64 << 10
-	// How long a closed connection's last bytes may take to reach the server.
-	tunnelLinger = 30 * time.Second
-)
+// How long a closed connection's last bytes may take to reach the server.
+const tunnelLinger = 30 * time.Second
 
 // A Conn is a [net.Conn] to a server in the guest. It does not outlast the connection to the agent: reads then fail
 // with [ErrUnavailable], never with io.EOF.
@@ -110,16 +108,20 @@ func (c *Conn) receive(into net.Conn, message *pb.DialResponse) (err error) {
 // send leaves a failure for the receiver to report, which has yet to deliver what came before it.
 func (c *Conn) send(from net.Conn) {
 	defer from.Close()
-	buffer := make([]byte, tunnelPieceBytes)
-	for {
-		n, err := from.Read(buffer)
-		if err != nil && err != io.EOF {
-			return
-		}
-		if !c.stream.send(&pb.DialRequest{Data: buffer[:n], Eof: err != nil}) || err != nil {
-			return
-		}
+	if _, err := bulk.Copy(tunnelWriter{c.stream}, from); err == nil {
+		c.stream.send(&pb.DialRequest{Eof: true})
 	}
+}
+
+type tunnelWriter struct {
+	stream *stream[pb.DialRequest, pb.DialResponse]
+}
+
+func (w tunnelWriter) Write(data []byte) (int, error) {
+	if !w.stream.send(&pb.DialRequest{Data: data}) {
+		return 0, net.ErrClosed
+	}
+	return len(data), nil
 }
 
 func (c *Conn) Read(into []byte) (int, error) {
@@ -134,6 +136,12 @@ func (c *Conn) Write(data []byte) (int, error) {
 	n, err := c.writes.Write(data)
 	return n, c.explain(err)
 }
+
+// ReadFrom lets [io.Copy] send larger pieces than its own.
+func (c *Conn) ReadFrom(source io.Reader) (int64, error) { return bulk.Copy(c, source) }
+
+// WriteTo lets [io.Copy] take larger pieces than its own.
+func (c *Conn) WriteTo(writer io.Writer) (int64, error) { return bulk.Copy(writer, c) }
 
 func (c *Conn) explain(err error) error {
 	switch broken := c.broken.Load(); {

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/bulk"
 )
 
 const (
-	inputPieceBytes = 256 << 10
-	inputCopyBytes  = 64 << 10
+	inputPieceBytes     = 256 << 10
+	maxJoinedInputBytes = 64 << 10
 	// Every backend gives this much credit, so it may be written before the start.
 	minInputCredit = 256 << 10
 	// The most credit that is believed.
@@ -25,6 +26,8 @@ const (
 type input struct {
 	pieces                         []inputPiece
 	accepted, sent, written, limit int64
+	// sendingFrom is where the data begins that is being sent outside the lock.
+	sendingFrom int64
 	// known is set once the backend has told its state.
 	known bool
 	// closing, endSent and ended are the end of input's steps.
@@ -64,16 +67,28 @@ func (in *input) waitsForRoom(err error) bool {
 // keep copies data, since the caller may reuse its buffer while these bytes still have to be sent again.
 func (in *input) keep(data []byte) {
 	// Small writes are joined. Appending changes no byte that is being sent.
-	if last := len(in.pieces) - 1; last >= 0 && len(in.pieces[last].data)+len(data) <= inputCopyBytes {
+	if last := len(in.pieces) - 1; last >= 0 && len(in.pieces[last].data)+len(data) <= maxJoinedInputBytes {
 		in.pieces[last].data = append(in.pieces[last].data, data...)
 	} else {
-		in.pieces = append(in.pieces, inputPiece{in.written, slices.Clone(data)})
+		in.pieces = append(in.pieces, inputPiece{in.written, append(bulk.Buffer(len(data)), data...)})
 	}
 	in.written += int64(len(data))
 }
 
-// between returns the first part of a range, which is the whole only if that lies in one piece.
-func (in *input) between(from, to int64) []byte {
+// dropAccepted forgets what the backend has. A piece that may still be being sent is left to the garbage collector.
+func (in *input) dropAccepted() {
+	in.pieces = slices.DeleteFunc(in.pieces, func(piece inputPiece) bool {
+		accepted := piece.end() <= in.accepted
+		if accepted && (!in.sending || piece.end() <= in.sendingFrom) {
+			bulk.Recycle(piece.data)
+		}
+		return accepted
+	})
+}
+
+// toSend returns the first part of a range, which is the whole only if that lies in one piece.
+func (in *input) toSend(from, to int64) []byte {
+	in.sendingFrom = from
 	for _, piece := range in.pieces {
 		if from < piece.end() && from < to {
 			return piece.data[from-piece.offset : min(to, piece.end())-piece.offset]
@@ -194,7 +209,7 @@ func (p *Process) updateInput(state *pb.InputState) {
 	in.accepted, in.sent, in.written = max(in.accepted, offset), max(in.sent, offset), max(in.written, offset)
 	in.limit = max(in.limit, offset, int64(min(state.Limit, uint64(offset+maxInputCredit))))
 	in.ended = in.ended || state.Ended
-	in.pieces = slices.DeleteFunc(in.pieces, func(piece inputPiece) bool { return piece.end() <= in.accepted })
+	in.dropAccepted()
 	if state.Closed {
 		closed := p.inputError(ErrIOFailed, "was closed by the program")
 		closed.Errno = "EPIPE"
@@ -244,7 +259,7 @@ func (p *Process) sendInput() {
 
 func (p *Process) sendInputOnStream() {
 	in, uplink := &p.input, p.uplink
-	request := &pb.WriteInputRequest{Offset: new(uint64(in.sent)), Data: in.between(in.sent, min(in.written, in.limit))}
+	request := &pb.WriteInputRequest{Offset: new(uint64(in.sent)), Data: in.toSend(in.sent, min(in.written, in.limit))}
 	in.sent += int64(len(request.Data))
 	in.endSent = in.closing && in.sent == in.written
 	request.Eof = in.endSent
@@ -256,7 +271,7 @@ func (p *Process) sendInputOnStream() {
 func (p *Process) sendInputByCall() {
 	ch, in := p.vm.channel, &p.input
 	request, before := p.inputRequest(), in.position()
-	request.Offset, request.Data = new(uint64(in.accepted)), in.between(in.accepted, min(in.written, max(in.limit, in.accepted+1)))
+	request.Offset, request.Data = new(uint64(in.accepted)), in.toSend(in.accepted, min(in.written, max(in.limit, in.accepted+1)))
 	request.Eof = in.closing && in.accepted+int64(len(request.Data)) == in.written
 	p.mu.Unlock()
 	response, err := call(ch.life, ch, ch.process.WriteInput, request, callOptions{hold: defaultHold})

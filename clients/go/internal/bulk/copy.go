@@ -1,0 +1,34 @@
+package bulk
+
+import (
+	"cmp"
+	"io"
+)
+
+// The backend's cost is mostly for each message, and falls little past this size.
+const maxCopyBytes = 256 << 10
+
+// Copy is like [io.Copy], with a buffer that grows while reads fill it. So a fast source is written in large pieces, and
+// a quiet one holds little memory.
+func Copy(to io.Writer, from io.Reader) (total int64, err error) {
+	buffer := Buffer(MinBytes)[:MinBytes]
+	defer func() { Recycle(buffer) }()
+	for {
+		n, readError := from.Read(buffer)
+		if n > 0 {
+			written, err := to.Write(buffer[:n])
+			if total += int64(written); err != nil || written < n {
+				return total, cmp.Or(err, io.ErrShortWrite)
+			}
+		}
+		switch {
+		case readError == io.EOF:
+			return total, nil
+		case readError != nil:
+			return total, readError
+		case n == len(buffer) && n < maxCopyBytes:
+			Recycle(buffer)
+			buffer = Buffer(2 * n)[:2*n]
+		}
+	}
+}

@@ -30,6 +30,7 @@ test("ten runs on one agent agree, with a core kept busy", { timeout: 3_600_000 
   // It ends with its parent, however that ends.
   const busy = spawn("/bin/sh", ["-c", "while kill -0 $PPID; do :; done"], { stdio: "ignore" });
   onTestFinished(() => void busy.kill("SIGKILL"));
-  const first = await run();
-  for (let round = 2; round <= 10; round++) expect(await run(), `run ${round}`).toEqual(first);
+  const wire = { protocol: "frames" };
+  const first = await run(wire);
+  for (let round = 2; round <= 10; round++) expect(await run(wire), `run ${round}`).toEqual(first);
 });

@@ -2,13 +2,21 @@ import { startAgent } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { formatSummary, runConformance } from "./index.ts";
 
-test("the agent passes every case that it declares, over a Unix socket", { timeout: 1_200_000 }, async () => {
-  const token = "the-token";
-  const agent = await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token } });
-  onTestFinished(() => agent.stop());
-  const report = await runConformance({ backend: { target: agent.target, token }, exclusive: true });
-  expect(report.ok, formatSummary(report)).toBe(true);
-});
+// Frames are what the agent's own clients speak, and Connect over HTTP/2 is what every backend must.
+test.each(["frames", "connect"] as const)(
+  "the agent passes every case that it declares, by %s",
+  { timeout: 1_200_000 },
+  async (protocol) => {
+    const token = "the-token";
+    const agent = await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token } });
+    onTestFinished(() => agent.stop());
+    const report = await runConformance({
+      backend: { target: agent.target, token, wire: { protocol } },
+      exclusive: true,
+    });
+    expect(report.ok, formatSummary(report)).toBe(true);
+  },
+);
 
 test("with small limits, the agent passes the cases that must outlast them", async () => {
   const agent = await startAgent({ args: ["--max-finished", "64", "--id-memory-ms", "1000"] });
@@ -16,7 +24,12 @@ test("with small limits, the agent passes the cases that must outlast them", asy
   // That one needs the default id_memory_ms, and runs above.
   const skip = ["remembering/signal-among-many"];
   const select = ["remembering", "limits/max-finished"];
-  const report = await runConformance({ backend: { target: agent.target }, select, skip, exclusive: true });
+  const report = await runConformance({
+    backend: { target: agent.target, wire: { protocol: "frames" as const } },
+    select,
+    skip,
+    exclusive: true,
+  });
   expect(
     report.results.filter(({ verdict }) => verdict !== "passed"),
     formatSummary(report),

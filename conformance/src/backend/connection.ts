@@ -3,7 +3,8 @@ import type { ProcessService, SystemService } from "@guestwire/protocol";
 import type { Backend } from "./backend.ts";
 
 export interface Wire {
-  protocol: "connect" | "grpc" | "grpc-web";
+  /** Frames are binary and use no HTTP, so with them the other two fields stay at their defaults. */
+  protocol: "connect" | "grpc" | "grpc-web" | "frames";
   encoding: "binary" | "json";
   http: "2" | "1.1";
 }

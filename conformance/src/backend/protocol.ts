@@ -51,7 +51,8 @@ async function greet({ target, token, wire: chosen }: ProtocolOptions, signal: A
       info: await createClient(SystemService, bindTransport(line.transport, token, signal)).info({}),
     };
   };
-  if (chosen?.http || parseTarget(target).kind !== "http") return attempt(chosen?.http ?? "2");
+  if (chosen?.http || chosen?.protocol === "frames" || parseTarget(target).kind !== "http")
+    return attempt(chosen?.http ?? "2");
   return attempt("2").catch((first: unknown) =>
     attempt("1.1").catch((second: unknown) => {
       const answer = fromRpcError(second);

@@ -3,7 +3,7 @@ import * as https from "node:https";
 import { Socket } from "node:net";
 import type { Transport } from "@connectrpc/connect";
 import { createConnectTransport, createGrpcTransport, createGrpcWebTransport } from "@connectrpc/connect-node";
-import { dial, parseTarget, SessionManager, type Target } from "@guestwire/transport";
+import { dial, parseTarget, SessionManager, type Target, TargetTransport } from "@guestwire/transport";
 import { SetupError } from "./adapter.ts";
 import type { Wire } from "./connection.ts";
 
@@ -19,9 +19,10 @@ export interface Line {
   close(): Promise<void>;
 }
 
-/** One of Connect's own transports, over any kind of target. */
+/** Frames, or one of Connect's own transports, over any kind of target. It never falls back to another wire. */
 export function openLine(address: string, wire: Wire): Line {
   const target = parseTarget(address);
+  if (wire.protocol === "frames") return framesLine(target, wire);
   const sessionManager = new SessionManager(target, { silenceMs: NEVER_MS });
   const { baseUrl } = sessionManager;
   const common = { baseUrl, useBinaryFormat: wire.encoding === "binary", readMaxBytes: READ_MAX_BYTES };
@@ -42,6 +43,20 @@ export function openLine(address: string, wire: Wire): Line {
       sessionManager.redial = false;
     },
     close: () => sessionManager.close(),
+  };
+}
+
+function framesLine(target: Target, { encoding, http }: Wire): Line {
+  if (encoding !== "binary" || http !== "2") {
+    throw new SetupError("frames are binary and use no HTTP: leave out the encoding and the HTTP version");
+  }
+  const transport = new TargetTransport(target, { wire: "frames", silenceMs: NEVER_MS });
+  return {
+    transport,
+    neverRedial() {
+      transport.redial = false;
+    },
+    close: () => transport.close(),
   };
 }
 

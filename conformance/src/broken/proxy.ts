@@ -45,7 +45,10 @@ export interface Tampering {
   execError?(error: ConnectError): ExecResponse;
 }
 
-/** Forwards Info, Stats, and all of ProcessService but Attach, to `upstream`: faithfully, but for `tampering`. */
+/**
+ * Forwards Info, Stats, and all of ProcessService but Attach, to `upstream`: faithfully, but for `tampering`. It speaks
+ * only HTTP/2, so its Info does not declare frames.
+ */
 export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
   const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
   const real = createClient(ProcessService, line.transport);
@@ -82,7 +85,13 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
   const handler = connectNodeAdapter({
     compressMinBytes: Number.MAX_SAFE_INTEGER,
     routes(router) {
-      router.rpc(SystemService.method.info, forward(system.info, undefined, tampering.info));
+      router.rpc(
+        SystemService.method.info,
+        forward(system.info, undefined, (info) => {
+          info.capabilities = info.capabilities.filter((name) => name !== "wire.frames");
+          tampering.info?.(info);
+        }),
+      );
       router.rpc(SystemService.method.stats, forward(system.stats, undefined, tampering.stats));
       router.service(ProcessService, {
         exec: forward(async (request: ExecRequest, options) => {

@@ -9,6 +9,8 @@ import { exits } from "./exit.ts";
 import { fileChanges } from "./file-changes.ts";
 import { fileReads } from "./file-reads.ts";
 import { fileWrites } from "./file-writes.ts";
+import { frameFaults } from "./frame-faults.ts";
+import { frames } from "./frames.ts";
 import { hygiene } from "./hygiene.ts";
 import { input } from "./input.ts";
 import { limits } from "./limits.ts";
@@ -68,4 +70,6 @@ export const cases: Case[] = [
   ...tunnels,
   ...stats,
   ...outlive,
+  ...frames,
+  ...frameFaults,
 ];

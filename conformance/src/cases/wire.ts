@@ -18,7 +18,7 @@ import { ALL_BYTES, COUNT, runs } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code, recordOf, spawnOwned } from "./support/records.ts";
 
-const MANDATORY: Wire = { protocol: "connect", encoding: "binary", http: "2" };
+export const MANDATORY: Wire = { protocol: "connect", encoding: "binary", http: "2" };
 const SERVICES = [ProcessService.typeName, SystemService.typeName];
 
 /** The others belong to a capability, or may be 0. */
@@ -45,6 +45,7 @@ const CORE_LIMITS: LimitName[] = [
 
 export const wire: Case[] = [
   speaks("connect", "1.1", "protocol", {}),
+  speaks("frames", "1.6", "wire.frames", { protocol: "frames" }),
   speaks("json", "1.6", "wire.json", { encoding: "json" }),
   speaks("grpc", "1.6", "wire.grpc", { protocol: "grpc" }),
   speaks("grpc-web", "1.6", "wire.grpc-web", { protocol: "grpc-web" }),
@@ -64,10 +65,13 @@ export const wire: Case[] = [
     rules: ["1.11"],
     needs: ["protocol"],
     async run(t) {
+      // Frames have no headers, and frames/deadline covers them.
+      const { process } = t.wire.protocol === "frames" ? t.connect({ wire: MANDATORY }) : t;
       // Each is just past what 31 bits of milliseconds hold.
-      const headers =
-        t.wire.protocol === "connect" ? { "connect-timeout-ms": "2147483648" } : { "grpc-timeout": "597H" };
-      const { record } = await t.process.exec({ ...t.sh("sleep 0.2"), id: t.id() }, { headers });
+      const headers = t.wire.protocol.startsWith("grpc")
+        ? { "grpc-timeout": "597H" }
+        : { "connect-timeout-ms": "2147483648" };
+      const { record } = await process.exec({ ...t.sh("sleep 0.2"), id: t.id() }, { headers });
       t.like("the record", record, { status: Status.EXITED, exit: code(0) });
     },
   },
@@ -213,7 +217,8 @@ interface Reflected {
 }
 
 async function reflect(t: Context, version: string, request: Record<string, string>): Promise<Reflected> {
-  const { transport } = t.connect({ wire: { ...MANDATORY, protocol: t.has("wire.grpc") ? "grpc" : "connect" } });
+  const http: Wire = { ...MANDATORY, protocol: t.has("wire.grpc") ? "grpc" : "connect" };
+  const { transport } = t.connect({ wire: t.wire.protocol === "frames" ? t.wire : http });
   const requests = (async function* () {
     yield request;
   })();

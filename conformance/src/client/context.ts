@@ -4,10 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Bytes } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
+import { startRelay } from "../relay/index.ts";
 import { show } from "../run/assertions.ts";
-import { type CallProxy, startCallProxy } from "./call-proxy.ts";
 import { Driver } from "./driver.ts";
 import type { ConnectFields, Digest } from "./operations.ts";
+import { type CallProxy, type FrameSettings, startCallProxy } from "./proxy/index.ts";
 
 const HEAD_BYTES = 4096;
 
@@ -17,8 +18,8 @@ export interface ClientContext extends Context {
   driver(): Driver;
   /** Starts a driver and connects it, by default to the backend itself. */
   client(fields?: Partial<ConnectFields>): Promise<Driver>;
-  /** A proxy that knows calls apart, in front of the backend. */
-  proxy(): Promise<CallProxy>;
+  /** A proxy that knows calls apart, in front of the backend. It has frames, unless the case is on HTTP/2. */
+  proxy(settings?: FrameSettings): Promise<CallProxy>;
   /** `sh(script)` with a new id. */
   job(script: string): { command: string; args?: string[]; cwd?: string; id: string };
   /** The path of a file with these bytes on the runner's machine. */
@@ -30,7 +31,10 @@ export interface ClientContext extends Context {
   written(name: string): Promise<string>;
 }
 
-export type ClientCase = Case<ClientContext>;
+export interface ClientCase extends Case<ClientContext> {
+  /** The client meets only HTTP/2, through a proxy if the backend has frames. */
+  http2?: boolean;
+}
 
 export function base64(data: Bytes): string {
   return Buffer.from(data).toString("base64");
@@ -38,23 +42,41 @@ export function base64(data: Bytes): string {
 
 /** Makes an ordinary case, whose drivers are started by `command`. */
 export function withDriver(subject: ClientCase, command: string): Case {
-  return { ...subject, timeoutMs: subject.timeoutMs ?? 60_000, run: (t) => subject.run(extend(t, command)) };
+  const run = async (t: Context): Promise<void> => {
+    const frames = t.has("wire.frames") && !subject.http2;
+    const mustHideFrames = t.has("wire.frames") && !frames;
+    const target = mustHideFrames ? (await proxyFor(t, undefined)).target : t.target;
+    return subject.run(extend(t, command, { target, frames }));
+  };
+  return { ...subject, timeoutMs: subject.timeoutMs ?? 60_000, run };
 }
 
-function extend(t: Context, command: string): ClientContext {
-  const extras: Omit<ClientContext, keyof Context> = {
+async function proxyFor(t: Context, frames: FrameSettings | undefined): Promise<CallProxy> {
+  if (t.wire.http !== "2") t.unsupported("needs a backend that speaks HTTP/2");
+  const proxy = await startCallProxy(t.target, frames);
+  t.defer(async () => {
+    await proxy.close();
+    // A client that broke a rule of frames lost its connection, and may have recovered without anyone noticing.
+    for (const { violation } of proxy.framed) if (violation) throw violation;
+  });
+  return proxy;
+}
+
+/** `target` is what the client dials when the case puts nothing in its way. */
+function extend(t: Context, command: string, { target, frames }: { target: string; frames: boolean }): ClientContext {
+  const extras: Omit<ClientContext, keyof Context> & Pick<Context, "relay"> = {
+    async relay() {
+      const relay = await startRelay(target);
+      t.defer(() => relay.close());
+      return relay;
+    },
     driver: () => new Driver(command, t.signal),
     async client(fields) {
       const driver = extras.driver();
-      await driver.call("connect", { target: t.target, token: t.token, ...fields });
+      await driver.call("connect", { target, token: t.token, ...fields });
       return driver;
     },
-    async proxy() {
-      if (t.wire.http !== "2") t.unsupported("needs a backend that speaks HTTP/2");
-      const proxy = await startCallProxy(t.target);
-      t.defer(() => proxy.close());
-      return proxy;
-    },
+    proxy: (settings = {}) => proxyFor(t, frames ? settings : undefined),
     job: (script) => ({ ...t.sh(script), id: t.id() }),
     async hostFile(data) {
       const dir = await mkdtemp(join(tmpdir(), "guestwire-driver-"));

@@ -7,9 +7,9 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { type Event, EventSchema, type Execution, ProcessService } from "@guestwire/protocol";
-import type { ProxiedCall } from "./call-proxy.ts";
 import type { ClientContext } from "./context.ts";
 import type { Driver } from "./driver.ts";
+import type { ProxiedCall } from "./proxy/index.ts";
 
 /** What a proxy changes in the backend's answers, to play a backend that this one cannot be made into. */
 export interface Forgery {

@@ -1,11 +1,13 @@
 import { SetupError } from "../backend/adapter.ts";
 import type { Report } from "../run/results.ts";
 import { type RunOptions, runCases } from "../run/run.ts";
+import { selectCases } from "../run/selection.ts";
 import { briefly } from "../run/waiting.ts";
 import { confirmCases } from "./cases/confirming.ts";
 import { execCases } from "./cases/exec.ts";
 import { faultCases } from "./cases/faults.ts";
 import { fileCases } from "./cases/files.ts";
+import { frameCases } from "./cases/frames.ts";
 import { lossCases } from "./cases/losses.ts";
 import { newerBackendCases } from "./cases/newer-backend.ts";
 import { portCases } from "./cases/ports.ts";
@@ -17,7 +19,8 @@ import { terminalCases } from "./cases/terminals.ts";
 import { type ClientCase, withDriver } from "./context.ts";
 import { Driver } from "./driver.ts";
 
-export const clientCases: ClientCase[] = [
+/** These run on the wire that the client chooses: frames, if it and the backend have them. */
+const onAnyWire: ClientCase[] = [
   ...execCases,
   ...startCases,
   ...streamCases,
@@ -31,6 +34,31 @@ export const clientCases: ClientCase[] = [
   ...fileCases,
   ...portCases,
 ];
+
+/** The cases whose verdict depends on how a client carries calls, and not only on what it does with them. */
+const ALSO_ON_HTTP2 = [
+  "client/{faults,connect,errors,ports}",
+  "client/exec/{large-input-and-output,many-at-once}",
+  "client/spawn/{both-streams-in-bulk,duplex,backpressure}",
+  "client/stop/{abort-stops-the-tree,close-only-disconnects}",
+  "client/files/{tour,through-cuts}",
+  "client/confirm/{not-an-answer-that-was-lost,again-after-a-cut}",
+  "client/newer/error-code",
+];
+
+// Without frames in the backend, the first run of each was on HTTP/2 already.
+const onHttp2 = selectCases(onAnyWire, { select: ALSO_ON_HTTP2 })
+  .filter(({ http2 }) => !http2)
+  .map(
+    (subject): ClientCase => ({
+      ...subject,
+      name: subject.name.replace("client/", "client/http2/"),
+      needs: [...(subject.needs ?? []), "wire.frames"],
+      http2: true,
+    }),
+  );
+
+export const clientCases: ClientCase[] = [...onAnyWire, ...frameCases, ...onHttp2];
 
 const FIRST_ANSWER_MS = 120_000;
 

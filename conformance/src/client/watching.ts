@@ -8,9 +8,9 @@ import {
   SpawnRequestSchema,
   StreamRequestSchema,
 } from "@guestwire/protocol";
-import type { CallProxy, ProxiedCall } from "./call-proxy.ts";
 import type { ClientContext } from "./context.ts";
 import type { Driver } from "./driver.ts";
+import type { CallProxy, ProxiedCall } from "./proxy/index.ts";
 
 /** A client behind a proxy that notes what it says. */
 export interface WatchedClient {

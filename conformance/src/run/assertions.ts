@@ -14,6 +14,9 @@ export class Failure extends Error {
   }
 }
 
+/** A rule of the wire was broken. It fails the case even if it comes to light only in the clean-up. */
+export class ProtocolViolation extends Failure {}
+
 export function fail(what: string, wanted: string, actual: string): never {
   throw new Failure(what, wanted, actual);
 }

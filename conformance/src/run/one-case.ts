@@ -2,7 +2,7 @@ import { type Adapter, lacking, SetupError } from "../backend/adapter.ts";
 import { BackendError, Unsupported } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case } from "../case.ts";
-import { Failure, show } from "./assertions.ts";
+import { Failure, ProtocolViolation, show } from "./assertions.ts";
 import { createContext } from "./context.ts";
 import type { CaseResult } from "./results.ts";
 import { createScratch, removeScratch, scratchName } from "./scratch.ts";
@@ -65,6 +65,8 @@ export async function runCase(subject: Case, bench: Bench): Promise<Outcome> {
     note,
   );
   if (faults.length === 0 || outcome.verdict === "failed" || outcome.verdict === "broken") return outcome;
+  const broken = faults.find((fault) => fault instanceof ProtocolViolation);
+  if (broken) return judge(broken);
   return { verdict: "broken", reason: `its clean-up failed: ${explain(faults[0])}` };
 }
 

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { errorCodes } from "@guestwire/protocol";
-import type { ProxiedCall } from "../call-proxy.ts";
 import type { ClientCase, ClientContext } from "../context.ts";
+import type { ProxiedCall } from "../proxy/index.ts";
 
 const MiB = 1 << 20;
 const handle = "child";
@@ -92,6 +92,7 @@ export const faultCases: ClientCase[] = [
   {
     name: "client/faults/goaway",
     rules: ["1.1"],
+    http2: true,
     async run(t) {
       const proxy = await t.proxy();
       const client = await t.client({ target: proxy.target });
@@ -102,6 +103,25 @@ export const faultCases: ClientCase[] = [
       }
       await t.run(": > go");
       t.digest("a stream from before it", await client.call("drain", stdout), "first-part\nsecond\n");
+    },
+  },
+  {
+    name: "client/faults/reset-is-a-lost-answer",
+    rules: ["4.2", "8.9", "21.11"],
+    async run(t) {
+      const proxy = await t.proxy();
+      const client = await t.client({ target: proxy.target });
+      const struck = new Set<string>();
+      proxy.onCall = async (call) => {
+        if (!starts(call) || struck.has(call.method)) return call.forward();
+        struck.add(call.method);
+        await call.forwardAndDropReply();
+        call.reset();
+      };
+      t.digest("exec", (await client.call("exec", t.job("echo x >> count; echo one"))).stdout, "one\n");
+      await client.call("spawn", { handle, ...t.job("echo y >> count; echo two") });
+      t.digest("spawn", await client.call("drain", stdout), "two\n");
+      t.equal("the runs", await t.written("count"), "x\ny");
     },
   },
   {

@@ -1,9 +1,9 @@
 // Output that the backend could not deliver must never pass for the whole of it.
 import { ErrorCode, ExecResponseSchema, Started } from "@guestwire/protocol";
-import type { ProxiedCall } from "../call-proxy.ts";
 import type { ClientCase } from "../context.ts";
 import type { ClientError } from "../driver.ts";
 import { clientOfForgedBackend, forwardEdited } from "../forging.ts";
+import type { ProxiedCall } from "../proxy/index.ts";
 import { watchedClient } from "../watching.ts";
 
 const handle = "child";

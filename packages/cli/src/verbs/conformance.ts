@@ -53,7 +53,7 @@ export function define(command: Command): void {
     .addOption(tool("--via-shell <prefix>", "judge a command prefix that takes one shell string, as ssh does"))
     .addOption(tool("--qga <socket>", "judge the qemu-guest-agent behind this Unix socket"))
     .option("--client <command>", "judge a client, through the driver that this command starts")
-    .addOption(new Option("--protocol <name>", "default: connect").choices(["connect", "grpc", "grpc-web"]))
+    .addOption(new Option("--protocol <name>", "default: connect").choices(["connect", "grpc", "grpc-web", "frames"]))
     .addOption(new Option("--encoding <name>", "default: binary").choices(["binary", "json"]))
     .addOption(new Option("--http <version>", "default: 2, or 1.1 for a URL with no other").choices(["2", "1.1"]))
     .option("--list", "print the cases and their rules, and run nothing")

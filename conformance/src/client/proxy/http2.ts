@@ -8,80 +8,53 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
-import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { ConnectError } from "@connectrpc/connect";
 import { encodeEnvelope, transformSplitEnvelope } from "@connectrpc/connect/protocol";
 import { codeFromString, codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
 import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
-import { ErrorDetailSchema } from "@guestwire/protocol";
+import { ErrorDetailSchema, InfoResponseSchema } from "@guestwire/protocol";
 import { parseTarget, SessionManager } from "@guestwire/transport";
-import { listenFor } from "../relay/listen.ts";
+import type { ProxiedCall, WireProxy } from "./call.ts";
 
 const MAX_MESSAGE_BYTES = 16 << 20;
 const END_STREAM_FLAG = 2;
 const ENVELOPE_BYTES = 5;
 
-export interface ProxiedCall {
-  /** Such as "Exec". */
-  method: string;
-  /** The first message of the request. Await it before the call is passed on. */
-  firstMessage(): Promise<Uint8Array>;
-  /** Passes the call on, and its reply back. Resolves when the reply has ended. */
-  forward(): Promise<void>;
-  /** As `forward`, with each message of a successful reply replaced by those that `change` makes of it. */
-  forwardChanged(change: (message: Uint8Array) => Uint8Array[]): Promise<void>;
-  /** Passes the request on, even if its caller has left by now. Resolves at the reply's first byte, and drops it all. */
-  forwardAndDropReply(): Promise<void>;
-  /** Passes a streaming call on, and ends it with success after the first message that holds `text`. */
-  forwardUntil(text: string): Promise<void>;
-  /** Answers with this body, under the request's content type. */
-  answer(body: Uint8Array): void;
-  /** Answers a unary call with an error. `status` is an RPC status, such as "not_found". */
-  refuse(status: string, detail: MessageInitShape<typeof ErrorDetailSchema>): void;
-}
-
-/** For the faults that only something that speaks HTTP/2 can make. */
-export interface CallProxy {
-  target: string;
-  /** Decides what becomes of each call. Default: `forward`. */
-  onCall(call: ProxiedCall): unknown;
+export interface Http2Proxy extends WireProxy {
   goAway(): void;
-  /** Closes the client's connections. */
-  cut(): void;
-  close(): Promise<void>;
 }
 
-export async function startCallProxy(upstream: string): Promise<CallProxy> {
+/** With `hideFrames`, Info does not declare frames, as befits a proxy that has nothing but this. */
+export function proxyHttp2(upstream: string, onCall: (call: ProxiedCall) => unknown, hideFrames: boolean): Http2Proxy {
   const backend = new SessionManager(parseTarget(upstream), { silenceMs: 2 ** 30 });
-  const sockets = new Set<Duplex>();
   const sessions = new Set<ServerHttp2Session>();
   const server = createServer({ maxSessionMemory: 1024 })
     .on("session", (session) => sessions.add(session.once("close", () => sessions.delete(session))))
     .on("stream", (stream, headers) => {
-      const handle = async (): Promise<unknown> => proxy.onCall(proxiedCall(backend, stream, headers));
+      const call = proxiedCall(backend, stream, headers);
+      const edited = hideFrames && call.method === "Info" && !headers["content-type"]?.includes("json");
+      const handle = async (): Promise<unknown> => onCall(edited ? withoutFrames(call) : call);
       handle().catch(() => stream.close(constants.NGHTTP2_CANCEL));
     });
-  const listener = await listenFor(upstream, (socket) => {
-    sockets.add(socket.once("close", () => sockets.delete(socket)));
-    server.emit("connection", socket);
-  });
-  const proxy: CallProxy = {
-    target: listener.target,
-    onCall: (call) => call.forward(),
+  return {
+    accept: (socket) => void server.emit("connection", socket),
     goAway() {
       for (const session of sessions) session.close();
     },
-    cut() {
-      for (const socket of sockets) socket.destroy();
-    },
-    async close() {
-      proxy.cut();
-      await Promise.all([listener.close(), backend.close()]);
-    },
+    close: () => backend.close(),
   };
-  return proxy;
+}
+
+function withoutFrames(call: ProxiedCall): ProxiedCall {
+  const forwardChanged: ProxiedCall["forwardChanged"] = (change) =>
+    call.forwardChanged((message) => {
+      const info = fromBinary(InfoResponseSchema, message);
+      info.capabilities = info.capabilities.filter((name) => name !== "wire.frames");
+      return change(toBinary(InfoResponseSchema, info));
+    });
+  return { ...call, forwardChanged, forward: () => forwardChanged((message) => [message]) };
 }
 
 function proxiedCall(backend: SessionManager, client: ServerHttp2Stream, headers: IncomingHttpHeaders): ProxiedCall {
@@ -174,6 +147,7 @@ function proxiedCall(backend: SessionManager, client: ServerHttp2Stream, headers
       backend.cancel(call);
       client.end(grpc ? undefined : encodeEnvelope(END_STREAM_FLAG, Buffer.from("{}")));
     },
+    reset: () => client.close(constants.NGHTTP2_CANCEL),
     answer(body) {
       respond({ ":status": 200, "content-type": contentType }, () => ({}));
       client.end(body);

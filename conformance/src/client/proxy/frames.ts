@@ -1,0 +1,129 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { codeFromString } from "@connectrpc/connect/protocol-connect";
+import { EndSchema, GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
+import { encode, frame, GREETING, OPEN, prefixed } from "../../frames/bytes.ts";
+import type { RawCall } from "../../frames/call.ts";
+import { RawCaller } from "../../frames/caller.ts";
+import { RawConnection } from "../../frames/connection.ts";
+import type { ProxiedCall, WireProxy } from "./call.ts";
+
+const CREDIT_BYTES = 1 << 20;
+
+/** How the proxy treats a client. A case may choose values that are allowed, but that few backends use. */
+export interface FrameSettings {
+  maxCalls?: number;
+  /** What each request begins with, and so the most that is ever on its way. */
+  credit?: number;
+  /** The most that a DATA frame of an answer holds. */
+  frameBytes?: number;
+}
+
+export interface FramesProxy extends WireProxy {
+  connections: RawConnection[];
+}
+
+export function proxyFrames(
+  upstream: string,
+  onCall: (call: ProxiedCall) => unknown,
+  { maxCalls = 1000, credit = CREDIT_BYTES, frameBytes }: FrameSettings,
+): FramesProxy {
+  const connections: RawConnection[] = [];
+  let dialled: Promise<RawCaller> | undefined;
+  const openUpstream = async ({ path, authorization, timeoutMs }: Open): Promise<RawCall> => {
+    dialled ??= RawCaller.dial(upstream).then((caller) => caller.offer());
+    const caller = await dialled;
+    if (caller.closed) dialled = undefined;
+    return caller.open({ path, authorization, timeoutMs, credit: CREDIT_BYTES });
+  };
+  return {
+    connections,
+    accept(socket) {
+      const connection = new RawConnection(socket);
+      connections.push(connection);
+      let lastNumber = 0;
+      connection.onFrame = (type, number, payload) => {
+        if (type !== OPEN) return;
+        if (number <= lastNumber) return connection.violate("a call's number", `more than ${lastNumber}`, `${number}`);
+        if (connection.openCalls >= maxCalls)
+          return connection.violate("open calls", `at most ${maxCalls}`, "one more");
+        lastNumber = number;
+        const open = fromBinary(OpenSchema, payload);
+        const client = connection.track(number, { send: open.credit, receive: credit });
+        const handle = async (): Promise<unknown> => onCall(proxiedCall(client, open, openUpstream, frameBytes));
+        handle().catch(() => client.reset());
+      };
+      connection.send(frame(GREETING, 0, encode(GreetingSchema, { maxCalls, credit })));
+    },
+    async close() {
+      await dialled?.then((caller) => caller.close()).catch(() => {});
+    },
+  };
+}
+
+function proxiedCall(
+  client: RawCall,
+  open: Open,
+  openUpstream: (open: Open) => Promise<RawCall>,
+  frameBytes: number | undefined,
+): ProxiedCall {
+  // It is taken at once, so that it outlives a caller that gives up.
+  const first = client.nextMessage().catch(() => undefined);
+
+  const passRequest = async (backend: RawCall): Promise<void> => {
+    for (let message = await first; message && !backend.ending; message = await client.nextMessage()) {
+      await backend.write(prefixed(message), { giveUp: () => backend.ending });
+    }
+    // A request that was cut short must not pass for a whole one.
+    if (client.ending && !backend.ending) backend.end();
+  };
+  /** Resolves when the answer has begun. From then on, a client that leaves takes the call with it. */
+  const send = async (): Promise<RawCall> => {
+    if (!(await first) && !client.ending) throw new Error("the client left before it had sent a message");
+    const backend = await openUpstream(open);
+    passRequest(backend).catch(() => backend.reset());
+    await backend.connection.until(() => backend.receivedBytes > 0 || backend.ending || backend.wasReset);
+    const giveUp = (): void => (backend.ending ? backend.connection.forget(backend) : backend.reset());
+    client.connection.until(() => client.lost || answered).then(giveUp, giveUp);
+    return backend;
+  };
+  let answered = false;
+  const finish = (ending?: Uint8Array): void => {
+    answered = true;
+    client.end(ending);
+    client.connection.forget(client);
+  };
+  const forwardChanged: ProxiedCall["forwardChanged"] = async (change) => {
+    const backend = await send();
+    for (let message = await backend.nextMessage(); message; message = await backend.nextMessage()) {
+      await client.write(Buffer.concat(change(message).map(prefixed)), { frameBytes });
+    }
+    if (backend.ending) finish(backend.ending);
+    else client.reset();
+  };
+
+  return {
+    method: open.path.slice(open.path.lastIndexOf("/") + 1),
+    firstMessage: async () => (await first) ?? Promise.reject(new Error("the request has no message")),
+    forward: () => forwardChanged((message) => [message]),
+    forwardChanged,
+    async forwardAndDropReply() {
+      await send();
+    },
+    async forwardUntil(text) {
+      const backend = await send();
+      for (let message = await backend.nextMessage(); message; message = await backend.nextMessage()) {
+        await client.write(prefixed(message), { frameBytes });
+        if (message.includes(text)) break;
+      }
+      finish();
+    },
+    reset: () => client.reset(),
+    answer: (body) =>
+      void client.write(Buffer.from(body)).then(
+        () => finish(),
+        () => {},
+      ),
+    refuse: (status, detail) =>
+      finish(encode(EndSchema, { status: codeFromString(status), message: "refused by the proxy", detail })),
+  };
+}

@@ -1,6 +1,4 @@
 import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
-import type { Duplex } from "node:stream";
-import { descriptorOf, wrapSocket } from "@guestwire/linux";
 
 /** All that a Unix socket holds, where Node would read 64 KiB at a time, each into new memory. */
 const READ_BYTES = 512 * 1024;
@@ -25,23 +23,4 @@ export class LendingSocket extends Socket {
     this.borrower(bytes);
     return true;
   }
-}
-
-/**
- * Moves an accepted socket into a LendingSocket, which a server of Node's cannot make, and closes the one that was given.
- * A connection that is no plain socket, or that finds no free descriptor, is returned as it is.
- */
-export function lendReads(connection: Duplex): Duplex {
-  const fd = connection instanceof Socket && !("encrypted" in connection) ? descriptorOf(connection) : undefined;
-  if (fd === undefined) return connection;
-  let lending: LendingSocket;
-  try {
-    lending = wrapSocket(fd, (options) => new LendingSocket(options));
-  } catch {
-    return connection;
-  }
-  const unread: Buffer | null = connection.read();
-  if (unread) lending.unshift(unread);
-  connection.destroy();
-  return lending;
 }

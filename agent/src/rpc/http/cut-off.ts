@@ -2,6 +2,7 @@
 import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { closeUnread, hasPendingWrite, reset } from "@guestwire/transport/node-workarounds";
 import type { Meter } from "../metering/meter.ts";
 
 /** How long a caller may keep its side open after the answer has left. */
@@ -12,25 +13,17 @@ const STOPPED_MS = 1000;
 /** For each connection, the write that was last seen waiting, and since when. */
 const waitingWrites = new WeakMap<Duplex, { bytesWritten: number; sinceMs: number }>();
 
-/** Ends a stream at once, and frees what waits to be sent on it. */
-export function reset(stream: ServerHttp2Stream, code: number): void {
-  stream.close(code);
-  // Not at once: nghttp2 has not been told yet, and would ask the destroyed stream for its data without end.
-  process.nextTick(() => stream.destroy());
-}
-
 /**
  * Ends a stream whose answer is not being read, and returns whether it could. While a write to the connection waits,
  * Node points into the answer's buffers, so a reset would not free them, or would free them too soon. It is then
  * tried again later, and a connection that has stopped altogether is closed if it `mayClose`.
  */
 export function cutOffUnread(stream: ServerHttp2Stream, connection: Duplex, mayClose: boolean): boolean {
-  // node:http2 writes past the socket's JavaScript side, whose own count stays at zero.
-  const { _handle: handle, bytesWritten } = connection as Socket & { _handle?: { writeQueueSize?: number } };
-  if (!handle?.writeQueueSize) {
+  if (!hasPendingWrite(connection)) {
     reset(stream, constants.NGHTTP2_ENHANCE_YOUR_CALM);
     return true;
   }
+  const { bytesWritten } = connection as Socket;
   const seen = waitingWrites.get(connection);
   if (!seen || seen.bytesWritten !== bytesWritten) {
     waitingWrites.set(connection, { bytesWritten, sinceMs: performance.now() });
@@ -44,13 +37,6 @@ export function cutOffUnread(stream: ServerHttp2Stream, connection: Duplex, mayC
 /** Call it once the whole answer has left. A caller that is still sending is told to stop, at once if it is `unwanted`. */
 export function closeAfterAnswer(stream: ServerHttp2Stream, meter: Meter, unwanted: boolean): void {
   if (stream.readableEnded || stream.destroyed) return;
-  const timer = setTimeout(
-    () => {
-      stream.removeAllListeners("data");
-      stream.close(constants.NGHTTP2_NO_ERROR);
-      stream.resume();
-    },
-    unwanted ? 0 : LINGER_MS,
-  ).unref();
+  const timer = setTimeout(() => closeUnread(stream), unwanted ? 0 : LINGER_MS).unref();
   meter.onClose(() => clearTimeout(timer));
 }

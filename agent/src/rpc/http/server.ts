@@ -9,23 +9,25 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
-import { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import {
+  afterTrailers,
+  closeGently,
+  destroyWhenAborted,
+  enforceTimeouts,
+  keepAliveOnlyIfRead,
+  reset,
+  widenWindowSafely,
+} from "@guestwire/transport/node-workarounds";
 import { log } from "../../log.ts";
 import { BASE64_PIECE_BYTES } from "../answers/pieces.ts";
 import { ArrivalProofs } from "../arrivals.ts";
 import type { Client, Dispatcher, Opening } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
 import { ConnectServer } from "./connect.ts";
-import { closeAfterAnswer, cutOffUnread, reset } from "./cut-off.ts";
+import { closeAfterAnswer, cutOffUnread } from "./cut-off.ts";
 
 const MiB = 1024 * 1024;
-/**
- * Node stops reading while a write is pending, and so may a caller. One windowful must therefore fit in the kernel's
- * buffer, or each could wait for the other: by default 208 KiB for a Unix socket and 256 KiB for vsock. Pipes and TCP
- * promise less, and keep HTTP/2's own 64 KiB.
- */
-const SOCKET_WINDOW_BYTES = 192 * 1024;
 /** Node's and Connect's objects for one call, and a small answer. */
 const CALL_BYTES = 56 * 1024;
 /** For each name and each value of a header, beside its text. */
@@ -54,8 +56,7 @@ export class HttpServer {
     // The meter times request bodies.
     const timeouts = { requestTimeout: 0, headersTimeout: silenceMs, keepAliveTimeout: silenceMs };
     this.#http1 = createHttp1Server(timeouts, (request, response) => this.#serveHttp1Request(request, response));
-    // Node begins to enforce the timeouts at this event.
-    this.#http1.emit("listening");
+    enforceTimeouts(this.#http1);
   }
 
   serve(wire: "http1" | "http2", connection: Duplex, client: Client): void {
@@ -72,10 +73,7 @@ export class HttpServer {
     // The server announces the session before `emit` returns.
     this.#http2.once("session", (session) => {
       this.#sessions.add(session);
-      if (connection instanceof Socket && connection.remoteFamily === undefined) {
-        session.settings({ initialWindowSize: SOCKET_WINDOW_BYTES });
-        session.setLocalWindowSize(SOCKET_WINDOW_BYTES);
-      }
+      widenWindowSafely(session, connection);
       session.on("error", (error) => log("debug", "connection-failed", { error: error.message }));
       session.on("close", () => this.#sessions.delete(session));
       const proofs = new ArrivalProofs(session);
@@ -105,10 +103,8 @@ export class HttpServer {
       // Only now, so that the ping follows the trailers too.
       if (onArrived && !stream.aborted && stream.rstCode === constants.NGHTTP2_NO_ERROR) proofs.add(onArrived);
     });
-    // Node sends the trailers a moment after this event, and a reset must not overtake them.
-    stream.once("wantTrailers", () => {
-      if (!stream.readableEnded) setImmediate(() => closeAfterAnswer(stream, meter, !served.succeeded));
-    });
+    destroyWhenAborted(stream);
+    afterTrailers(stream, () => closeAfterAnswer(stream, meter, !served.succeeded));
     this.#connect.serve(served, request, new Http2ServerResponse(stream), {
       // A stream that nobody reads would hold a window of its request.
       dropRequest: () => request.resume(),
@@ -120,12 +116,7 @@ export class HttpServer {
 
   #serveHttp1(connection: Duplex, client: Client): void {
     this.#http1Clients.set(connection, { ...client });
-    // Node calls this after a last answer. Closing on unread bytes sends a reset, which could overtake that answer.
-    const destroySoon = (): void => {
-      connection.end();
-      setTimeout(() => connection.destroy(), this.dispatcher.limits.silenceMs).unref();
-    };
-    this.#http1.emit("connection", Object.assign(connection, { destroySoon }));
+    this.#http1.emit("connection", closeGently(connection, this.dispatcher.limits.silenceMs));
     connection.resume();
   }
 
@@ -154,13 +145,4 @@ export class HttpServer {
     for (const text of rawHeaders) wireBytes += HEADER_TEXT_BYTES + 2 * text.length;
     return { route, authorization: headers.authorization, wireBytes };
   }
-}
-
-/** What is left of a request is not read, so the answer's headers must then say that the connection will close. */
-function keepAliveOnlyIfRead(request: IncomingMessage, response: ServerResponse): void {
-  const wanted = response.shouldKeepAlive;
-  response.shouldKeepAlive = false;
-  request.once("end", () => {
-    if (!response.headersSent) response.shouldKeepAlive = wanted;
-  });
 }

@@ -1,5 +1,5 @@
 // What both ends of a connection of frames have in common.
-export { lendReads } from "../lending-socket.ts";
+export { lendReads } from "../node-workarounds/lend-reads.ts";
 export type { CallHandler, FrameCall, Outgoing } from "./call.ts";
 export { FrameConnection } from "./connection.ts";
 export { FRAMES_OFFER, FrameError, MESSAGE_HEADER_BYTES, messageHeader } from "./format.ts";

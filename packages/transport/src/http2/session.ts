@@ -1,9 +1,9 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from "node:http2";
 import { type Connection, DialError } from "../connection.ts";
 import { HTTP2_PREFACE } from "../frames/format.ts";
-import { ResetPacer } from "../reset-pacer.ts";
+import { ResetPacer } from "../node-workarounds/reset-pacer.ts";
+import { WriteBehind } from "../node-workarounds/write-behind.ts";
 import { Session } from "../session.ts";
-import { WriteBehind } from "../write-behind.ts";
 
 const MiB = 1024 * 1024;
 // A paused stream holds this much at most. Node returns the connection's credit at once, so it starves no other.

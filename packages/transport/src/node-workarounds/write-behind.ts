@@ -1,5 +1,5 @@
 import { Duplex } from "node:stream";
-import { LendingSocket } from "./lending-socket.ts";
+import { LendingSocket } from "../lending-socket.ts";
 
 /** More than flow control lets a client send to an agent or a gateway that has stopped reading. */
 const MAX_QUEUED_BYTES = 4 * 1024 * 1024;

@@ -1,0 +1,21 @@
+import type { ServerHttp2Session } from "node:http2";
+import { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+
+/** By default the kernel holds 208 KiB for a Unix socket, and 256 KiB for vsock. */
+const SOCKET_WINDOW_BYTES = 192 * 1024;
+
+/**
+ * node:http2 reads nothing while a write is pending, and a caller may do the same. One window of requests must therefore
+ * fit in the kernel's buffer, or each could wait for the other. Pipes and TCP promise less, and keep HTTP/2's 64 KiB.
+ */
+export function widenWindowSafely(session: ServerHttp2Session, connection: Duplex): void {
+  if (!(connection instanceof Socket) || connection.remoteFamily !== undefined) return;
+  session.settings({ initialWindowSize: SOCKET_WINDOW_BYTES });
+  session.setLocalWindowSize(SOCKET_WINDOW_BYTES);
+}
+
+/** node:http2 writes past the socket's JavaScript side, whose `writableLength` stays at zero. */
+export function hasPendingWrite(connection: Duplex): boolean {
+  return Boolean((connection as { _handle?: { writeQueueSize?: number } })._handle?.writeQueueSize);
+}

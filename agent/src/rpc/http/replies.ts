@@ -1,9 +1,8 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { ConnectError } from "@connectrpc/connect";
 import { ErrorDetailSchema } from "@guestwire/protocol";
-import { MESSAGE_HEADER_BYTES, messageHeader } from "@guestwire/transport/frames";
+import { BufferPool, MESSAGE_HEADER_BYTES, messageHeader } from "@guestwire/transport/frames";
 import type { Budget } from "../../engine/budget.ts";
-import { BufferPool } from "../../engine/buffer-pool.ts";
 import type { OutputPiece, Reply } from "../answers/answer.ts";
 import { SMALL_EVENT_BYTES } from "../answers/events.ts";
 import { binaryPieces, type LargeFields, lengthOf, NO_FIELDS, outputPieces } from "../answers/pieces.ts";

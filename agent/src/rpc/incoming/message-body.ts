@@ -1,4 +1,4 @@
-import { BufferPool } from "../../engine/buffer-pool.ts";
+import { BufferPool } from "@guestwire/transport/frames";
 
 /** These fit what our clients put in a message of input, and in a piece of an upload. */
 const POOLS = [new BufferPool(257 * 1024, 4), new BufferPool((1024 + 16) * 1024, 3)];

@@ -1,4 +1,5 @@
 // What both ends of a connection of frames have in common.
+export { BufferPool } from "../buffer-pool.ts";
 export { lendReads } from "../node-workarounds/lend-reads.ts";
 export type { CallHandler, FrameCall, Outgoing } from "./call.ts";
 export { FrameConnection } from "./connection.ts";

@@ -1,5 +1,6 @@
 import type { Writable } from "node:stream";
 import type { FrameType } from "@guestwire/protocol";
+import { BufferPool } from "../buffer-pool.ts";
 import { FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES, writeFrameHeader } from "./format.ts";
 
 const SMALL_BATCH_BYTES = 16 * 1024;
@@ -8,12 +9,11 @@ const LARGE_BATCH_BYTES = MAX_PAYLOAD_BYTES;
 const BUFFER_BYTES = LARGE_BATCH_BYTES + FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES;
 /** A batch with less room is full. To fill it up would only cut messages into slivers. */
 export const LEAST_ROOM_BYTES = 2048;
-const MAX_SPARE_BUFFERS = 4;
-const spareBuffers: Buffer[] = [];
+const buffers = new BufferPool(BUFFER_BYTES, 4);
 
 /** The frames that leave in one write. */
 export class Batch {
-  readonly buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(BUFFER_BYTES);
+  readonly buffer = buffers.take();
   length = 0;
 
   constructor(private readonly limit: number) {}
@@ -31,7 +31,7 @@ export class Batch {
   }
 
   recycle(): void {
-    if (spareBuffers.length < MAX_SPARE_BUFFERS) spareBuffers.push(this.buffer);
+    buffers.give(this.buffer);
   }
 }
 

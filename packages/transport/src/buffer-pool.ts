@@ -1,0 +1,22 @@
+/** Reuses buffers of one size. Left to the garbage collector, a fast stream would hold tens of MiB of dead ones. */
+export class BufferPool {
+  /** Held weakly, so that a full collection empties the pool, and a process that has gone quiet keeps none. */
+  #spare: WeakRef<Buffer[]> | undefined;
+
+  constructor(
+    readonly bytes: number,
+    private readonly maxSpare: number,
+  ) {}
+
+  take(): Buffer {
+    return this.#spare?.deref()?.pop() ?? Buffer.allocUnsafeSlow(this.bytes);
+  }
+
+  /** Buffers of another size are left to the collector. */
+  give(buffer: Buffer): void {
+    if (buffer.length !== this.bytes) return;
+    const spare = this.#spare?.deref();
+    if (!spare) this.#spare = new WeakRef([buffer]);
+    else if (spare.length < this.maxSpare) spare.push(buffer);
+  }
+}

@@ -1,8 +1,9 @@
-import { createHash } from "node:crypto";
+import { createHash, type Hash, hash } from "node:crypto";
 import type { OsString } from "@guestwire/linux";
 import type { AfterExit } from "../lifecycle.ts";
 import type { TreeLimits } from "../tree/tree.ts";
 
+const PLAIN_TEXT = /^[ !#-[\]-~]*$/;
 const HASH_PIECE_BYTES = 16 * 1024;
 
 /** What a start asks for. process.proto says what each field means; an empty string asks for the default. */
@@ -63,16 +64,21 @@ export function displayText(text: OsString): string {
 export function fingerprint(request: StartRequest): string {
   const { io, script } = request;
   const stdin = io.kind === "captured" ? io.stdin : undefined;
-  const hash = createHash("sha256");
+  let long: Hash | undefined;
   // The JSON is hashed in pieces, since in one piece it can be six times as large as the request.
   let json = "";
   const add = (piece: string): void => {
     json += piece;
     if (json.length < HASH_PIECE_BYTES) return;
-    hash.update(json);
+    long = (long ?? createHash("sha256")).update(json);
     json = "";
   };
   const addExact = (before: string, text: OsString): void => {
+    // Nothing in such a text is escaped, and its letters are its bytes.
+    if (typeof text === "string" && PLAIN_TEXT.test(text)) {
+      add(`${before}"${text}"`);
+      return;
+    }
     const bytes = Buffer.from(text);
     add(`${before}"`);
     for (let at = 0; at < bytes.length; at += HASH_PIECE_BYTES)
@@ -96,8 +102,10 @@ export function fingerprint(request: StartRequest): string {
   add(
     `,${request.mergeStderr},${terminalOf(request) !== undefined}],${JSON.stringify([script?.length, stdin?.length])}]`,
   );
-  hash.update(json);
-  if (script) hash.update(script);
-  if (stdin?.length) hash.update(stdin);
-  return hash.digest().toString("hex", 0, 16);
+  // One call is faster than a Hash object.
+  if (!long && !script && !stdin?.length) return hash("sha256", json, "buffer").toString("hex", 0, 16);
+  long = (long ?? createHash("sha256")).update(json);
+  if (script) long.update(script);
+  if (stdin?.length) long.update(stdin);
+  return long.digest().toString("hex", 0, 16);
 }

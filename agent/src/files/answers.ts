@@ -5,8 +5,9 @@
 // way when memory is short. A repeat that needs it then gets an error that says how the change ended.
 //
 // Both are in the shared memory, and the next serving process uses them where they lie.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { ByteString } from "@guestwire/linux";
 import { FileInfoSchema } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -14,7 +15,8 @@ import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
 import type { ByteQueue } from "../memory/byte-queue.ts";
 import type { FileFacts } from "./describe.ts";
-import { IdTable, SLOT_BYTES } from "./id-table.ts";
+import { type IdHash, IdTable, SLOT_BYTES } from "./id-table.ts";
+import { isAscii } from "./place.ts";
 
 /** The most of the budget that ids may take, the most that details may, and how much of these is never given up. */
 const SHARES = { ids: 1 / 4, details: 1 / 8, safeDetails: 1 / 64 };
@@ -124,14 +126,29 @@ export class Answers {
     return answer;
   }
 
+  /**
+   * For a batch's write that is made together with others. Undefined if the id has been used, and otherwise what keeps
+   * the answer once the file is written. Until then, the caller must hold back other calls under that id.
+   */
+  expectWrite(id: string, subject: string): (() => void) | undefined {
+    const idHash = hashOf(id);
+    if (this.#underWay.has(id) || this.#find(idHash)) return undefined;
+    return () => this.#keep(idHash, subject, OUTCOME.written, undefined);
+  }
+
   #keepAnswer(change: Change, { file }: Answer): void {
     const detail = file && change.describesFile ? toBinary(FileInfoSchema, create(FileInfoSchema, file)) : undefined;
-    this.#keep(change, file ? OUTCOME.written : OUTCOME.done, detail);
+    this.#keep(hashOf(change.id), change.subject, file ? OUTCOME.written : OUTCOME.done, detail);
   }
 
   #keepFailure(change: Change, error: unknown): void {
     const parts = error instanceof Fault && [error.code, error.message, error.facts];
-    this.#keep(change, OUTCOME.failed, parts ? Buffer.from(JSON.stringify(parts)) : undefined);
+    this.#keep(
+      hashOf(change.id),
+      change.subject,
+      OUTCOME.failed,
+      parts ? Buffer.from(JSON.stringify(parts)) : undefined,
+    );
   }
 
   /** Whether a caller that gives this id has been talking to this agent ever since it got it. */
@@ -140,7 +157,7 @@ export class Answers {
   }
 
   has(id: string): boolean {
-    return this.#underWay.has(id) || this.#find(id) !== undefined;
+    return this.#underWay.has(id) || this.#find(hashOf(id)) !== undefined;
   }
 
   #recall({ id, subject: text, describesFile }: Change): Promise<Answer> | Answer | undefined {
@@ -152,7 +169,7 @@ export class Answers {
       requireSubject(underWay.subject);
       return underWay.answer;
     }
-    const found = this.#find(id);
+    const found = this.#find(hashOf(id));
     if (!found) return undefined;
     const { value, detailAt } = found;
     requireSubject(Math.floor(value / OUTCOMES));
@@ -166,10 +183,9 @@ export class Answers {
     return { file: fromBinary(FileInfoSchema, detail) };
   }
 
-  #find(id: string): { value: number; detailAt: number | undefined } | undefined {
-    const hash = hashOf(id);
+  #find(idHash: IdHash): { value: number; detailAt: number | undefined } | undefined {
     for (const { ids, detailsFrom } of this.#generations) {
-      const entry = ids.get(hash);
+      const entry = ids.get(idHash);
       if (!entry) continue;
       return { value: entry.value, detailAt: entry.detail === NO_DETAIL ? undefined : detailsFrom + entry.detail - 1 };
     }
@@ -182,11 +198,11 @@ export class Answers {
     return read(at + LENGTH_BYTES, read(at, LENGTH_BYTES).readUInt32LE());
   }
 
-  #keep({ id, subject }: Change, outcome: number, detail: Uint8Array | undefined): void {
+  #keep(idHash: IdHash, subject: string | undefined, outcome: number, detail: Uint8Array | undefined): void {
     const { ids, detailsFrom } = this.#openGeneration();
     // The detail comes first, so that no id leads to one that a kill has cut short.
     const place = detail ? this.#addDetail(detail) - detailsFrom + 1 : NO_DETAIL;
-    ids.add(hashOf(id), { value: hashOfSubject(subject) * OUTCOMES + outcome, detail: place });
+    ids.add(idHash, { value: hashOfSubject(subject) * OUTCOMES + outcome, detail: place });
   }
 
   /** Returns its offset. */
@@ -257,10 +273,18 @@ function expired(id: string, ending: string): Fault {
   );
 }
 
-function hashOf(text: string): Buffer {
-  return createHash("sha256").update(text, "latin1").digest();
+function hashOf(text: ByteString): IdHash {
+  // Strings in and out cost a third of what buffers do.
+  const digest = hash("sha256", isAscii(text) ? text : Buffer.from(text, "latin1"), "binary");
+  const wordAt = (at: number): number =>
+    (digest.charCodeAt(at) |
+      (digest.charCodeAt(at + 1) << 8) |
+      (digest.charCodeAt(at + 2) << 16) |
+      (digest.charCodeAt(at + 3) << 24)) >>>
+    0;
+  return { low: wordAt(0), high: wordAt(4) };
 }
 
 function hashOfSubject(subject: string | undefined): number {
-  return subject === undefined ? ANY_SUBJECT : Math.floor(hashOf(subject).readUInt32LE(0) / OUTCOMES) || 1;
+  return subject === undefined ? ANY_SUBJECT : Math.floor(hashOf(subject).low / OUTCOMES) || 1;
 }

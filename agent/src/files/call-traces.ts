@@ -8,11 +8,16 @@ import { PAGE_BYTES } from "../memory/pages.ts";
 const TRACE_BYTES = 2 * FileStatus.BYTES;
 /** No traced call has a result above 0. */
 const NOT_YET = 1;
+const MARKS_AT = FileStatus.BYTES + 8;
+/** The most files that one trace can tell of. */
+export const MAX_MARKS = 128;
 
 export class CallTrace {
   readonly before: FileStatus;
   /** The result of getting `before`, and that of the call itself. */
   readonly words: { look: Int32Array; call: Int32Array };
+  /** For a step that creates many files, a byte for each: see `LinkTrace`. */
+  readonly marks: Uint8Array;
 
   constructor(
     /** Its offset in the ledger. */
@@ -23,6 +28,7 @@ export class CallTrace {
       new Int32Array(memory.buffer, memory.byteOffset + FileStatus.BYTES + 4 * index, 1);
     this.before = new FileStatus(memory.subarray(0, FileStatus.BYTES));
     this.words = { look: word(0), call: word(1) };
+    this.marks = memory.subarray(MARKS_AT, MARKS_AT + MAX_MARKS);
   }
 
   get begun(): boolean {
@@ -62,6 +68,7 @@ export class CallTraces {
     this.#count(1);
     const trace = this.#free.pop() ?? this.#add();
     trace.words.look[0] = trace.words.call[0] = NOT_YET;
+    trace.marks.fill(0);
     return trace;
   }
 

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, type Time } from "@guestwire/linux";
 import { invalid } from "../fault.ts";
+import { EARLIEST_SECONDS, LATEST_SECONDS } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
 import { FAILED, type Place } from "./place.ts";
 import { type Moved, packTime } from "./progress.ts";
@@ -15,6 +16,15 @@ export const MAX_DEPTH = 2048;
 export interface Attributes {
   mode?: number;
   modifiedAt?: Time;
+}
+
+/** Checks those of a request. */
+export function attributesOf({ mode, modifiedAt }: Attributes): Attributes {
+  if (mode !== undefined && mode > 0o7777) throw invalid("mode", `is 0${mode.toString(8)}: give at most 07777`);
+  const { seconds = 0n, nanos = 0 } = modifiedAt ?? {};
+  if (seconds < EARLIEST_SECONDS || seconds > LATEST_SECONDS || nanos < 0 || nanos >= 1e9)
+    throw invalid("modified_at", "is not a time in the years 1 to 9999");
+  return { mode, modifiedAt };
 }
 
 export function temporaryName(): ByteString {

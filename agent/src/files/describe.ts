@@ -2,9 +2,18 @@
 import { isUtf8 } from "node:buffer";
 import { constants } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
+import {
+  AT_FDCWD,
+  type ByteString,
+  FileStatus,
+  FileStatuses,
+  fileCall,
+  makeCallsForEach,
+  packPaths,
+  rowCall,
+} from "@guestwire/linux";
 import { type FileInfoSchema, FileType } from "@guestwire/protocol";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, isAscii, type Place } from "./place.ts";
 
 export type FileFacts = MessageInitShape<typeof FileInfoSchema>;
 
@@ -25,8 +34,8 @@ const TYPES: Record<number, [FileType, string]> = {
 
 export function describe(name: ByteString, status: FileStatus, target: ByteString = ""): FileFacts {
   const { size, mode, uid, gid, modified } = status;
-  const [text, nameBytes] = bothForms(name);
-  const [linkTarget, linkTargetBytes] = bothForms(target);
+  const { text, bytes: nameBytes } = bothForms(name);
+  const { text: linkTarget, bytes: linkTargetBytes } = bothForms(target);
   const seconds =
     modified.seconds < EARLIEST_SECONDS
       ? EARLIEST_SECONDS
@@ -73,8 +82,10 @@ export async function readLinks(place: Place, dir: number, paths: ByteString[]):
 
 /** Undefined for an entry that has gone since it was listed. */
 export async function describeAll(place: Place, dir: number, names: ByteString[]): Promise<(FileFacts | undefined)[]> {
-  const entries = names.map((name) => ({ name, status: new FileStatus() }));
-  const results = await place.each(entries.map(({ name, status }) => fileCall.status(dir, name, false, status)));
+  const statuses = new FileStatuses(names.length);
+  const look = rowCall.statusAt(dir, packPaths(names), false, statuses);
+  const results = await makeCallsForEach(names.length, [look], place.credentials);
+  const entries = names.map((name, row) => ({ name, status: statuses.at(row) }));
   const links = entries.filter(({ status }, index) => results[index] === 0 && status.format === constants.S_IFLNK);
   const linkNames = links.map(({ name }) => name);
   const targets = await readLinks(place, dir, linkNames);
@@ -86,7 +97,8 @@ export async function describeAll(place: Place, dir: number, names: ByteString[]
   });
 }
 
-function bothForms(name: ByteString): [string, Uint8Array | undefined] {
+function bothForms(name: ByteString): { text: string; bytes?: Uint8Array } {
+  if (isAscii(name)) return { text: name, bytes: undefined };
   const bytes = Buffer.from(name, "latin1");
-  return [bytes.toString(), isUtf8(bytes) ? undefined : bytes];
+  return { text: bytes.toString(), bytes: isUtf8(bytes) ? undefined : bytes };
 }

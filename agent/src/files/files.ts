@@ -1,10 +1,8 @@
 // FileService's requests, checked and handed to the part that carries each out.
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { makeCalls } from "@guestwire/linux";
+import { type Credentials, makeCalls } from "@guestwire/linux";
 import {
   type BatchCall,
   type BatchRequest,
-  type BatchResultSchema,
   type ListDirectoryRequest,
   MAX_BATCH_CALLS,
   MAX_DIRECTORY_PAGE,
@@ -25,15 +23,17 @@ import type { Account } from "../engine/start/users.ts";
 import { Fault, invalid } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
 import { Answers, type Change, reused } from "./answers.ts";
-import { type Attributes, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
-import { EARLIEST_SECONDS, LATEST_SECONDS, stat } from "./describe.ts";
+import { attributesOf, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
+import { stat } from "./describe.ts";
 import { Listings } from "./listings.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
-import { absolute, accountOf, nameOf, Place } from "./place.ts";
+import { absolute, accountOf, type Located, nameOf, Place, pathOf } from "./place.ts";
 import { ProgressStore } from "./progress.ts";
 import { DEFAULT_ANSWER_BYTES, read, readStream } from "./read.ts";
 import { recoverChange, recoverNotes } from "./recover.ts";
+import { type BatchResult, Shortcuts } from "./shortcuts.ts";
+import { UndecidedIds } from "./undecided-ids.ts";
 import { Uploads, type WriteTarget } from "./uploads.ts";
 
 /** How many of a batch's calls are at work at once. */
@@ -51,16 +51,13 @@ const RECOVERY_WAIT_MS = 5000;
 /** The same for file calls after a takeover, where only the repeat of a change that was cut short waits longer. */
 const TAKEOVER_WAIT_MS = 500;
 
-type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
-type BatchResult = MessageInitShape<typeof BatchResultSchema>;
-
 export class Files {
   readonly uploads: Uploads;
   readonly #answers: Answers;
   readonly #listings: Listings;
   readonly #progress: ProgressStore;
-  /** By id, the changes that an earlier serving process began and that are still being dealt with. */
-  readonly #recovering = new Map<string, Promise<void>>();
+  readonly #undecided = new UndecidedIds();
+  readonly #shortcuts: Shortcuts;
   /** While this lasts, a file may hold parts of two contents, or a directory a hidden name. */
   #takingOver: Promise<void> | undefined;
 
@@ -77,6 +74,7 @@ export class Files {
     this.#answers = new Answers(engine);
     this.#listings = new Listings(engine.budget);
     this.uploads = new Uploads(engine, this.#answers);
+    this.#shortcuts = new Shortcuts(engine.defaults, this.#answers, this.uploads, this.#progress, this.#undecided);
     // Makes the first thread for file calls now, since a guest that is out of processes could not.
     void makeCalls([], undefined, "stop");
   }
@@ -87,10 +85,9 @@ export class Files {
     const { inherited, notes } = this.#progress;
     const names = inherited.map(({ name }) => name);
     const work = inherited.splice(0).map((progress) => {
-      const { id } = progress.stored;
-      const recovering = recoverChange(progress, this.#answers, budget).finally(() => this.#recovering.delete(id));
-      if (id !== "") this.#recovering.set(id, recovering);
-      return recovering;
+      const { id, step } = progress.stored;
+      const release = this.#undecided.hold(step?.kind === "new-files" ? step.ids : [id]);
+      return recoverChange(progress, this.#answers, budget).finally(release);
     });
     if (notes) work.push(recoverNotes(notes, budget, names));
     if (!memory.inherited) return atMost(RECOVERY_WAIT_MS, work);
@@ -108,7 +105,7 @@ export class Files {
     const file = await stat(await this.#place("stat", request), !request.noFollow);
     if (!request.withHome) return { file };
     const { env, workspace } = this.engine.defaults;
-    return { file, home: env.HOME ?? (await this.#accountOf(request))?.home ?? workspace };
+    return { file, home: env.HOME ?? (await this.#accountOf(request.user))?.home ?? workspace };
   }
 
   async listDirectory(request: ListDirectoryRequest) {
@@ -129,16 +126,17 @@ export class Files {
   async write(request: WriteRequest, describesFile = true) {
     const { id, offset, path, pathBytes, createParents, exclusive, sync, keepMode, force, sparse } = request;
     let first: WriteTarget | undefined;
-    await this.#recovering.get(id);
+    await this.#undecided.released(id);
     if (offset === 0n && (path !== "" || pathBytes.length > 0 || !this.uploads.knows(id))) {
       const place = await this.#place("write", request, { id, describesFile });
       first = [place, { ...attributesOf(request), createParents, exclusive, sync, keepMode, force, sparse }];
     }
+    while (this.#undecided.has(id)) await this.#undecided.released(id);
     return this.uploads.write(request, first, describesFile);
   }
 
   async abortWrite(id: string): Promise<object> {
-    await this.#recovering.get(id);
+    while (this.#undecided.has(id)) await this.#undecided.released(id);
     await this.uploads.abort(id);
     return {};
   }
@@ -184,6 +182,7 @@ export class Files {
     const waiting = calls.entries();
     const work = async (): Promise<void> => {
       for (const [index, call] of waiting) {
+        if (results[index]) continue;
         const result = await this.#batched(call, room).catch(toFailure);
         results[index] = result;
         // A page's own charge has just ended, so there is room for this one.
@@ -193,10 +192,22 @@ export class Files {
         budget.add(pageBytes);
       }
     };
-    const outcomes = await Promise.allSettled(Array.from({ length: BATCH_WIDTH }, work));
-    budget.add(-heldBytes);
-    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    try {
+      await this.#takeShortcuts(calls, results);
+      const outcomes = await Promise.allSettled(Array.from({ length: BATCH_WIDTH }, work));
+      for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    } finally {
+      budget.add(-heldBytes);
+    }
     return { results };
+  }
+
+  /** A copy has one user, so only the calls of the batch's first are looked at. */
+  async #takeShortcuts(calls: BatchCall[], results: BatchResult[]): Promise<void> {
+    const user = calls[0]?.kind.value?.user ?? "";
+    // Each call reports a failed look-up by itself.
+    const credentials = await this.#credentialsOf(user).catch(() => null);
+    if (credentials !== null) await this.#shortcuts.take(calls, user, credentials, results);
   }
 
   async #batched({ kind }: BatchCall, room: { bytes: number }): Promise<BatchResult> {
@@ -227,8 +238,8 @@ export class Files {
     change: (place: Place) => Promise<void>,
   ): Promise<object> {
     const { id, instanceId } = request;
-    await this.#recovering.get(id);
     const place = await this.#place(action, request, { id });
+    while (this.#undecided.has(id)) await this.#undecided.released(id);
     if (this.uploads.has(id)) throw reused(id);
     return this.#answers
       .once({ id, instanceId, subject: place.subject }, () => change(place).then(() => ({})))
@@ -238,18 +249,24 @@ export class Files {
   /** `change` is given for a call that changes something. Its maker must end the place's progress. */
   async #place(action: string, request: Located, change?: Change): Promise<Place> {
     const { defaults, budget } = this.engine;
-    const path = absolute(nameOf("path", request.path, request.pathBytes), defaults);
-    const credentials = credentialsFor(await this.#accountOf(request));
-    if (this.#takingOver) await this.#takingOver;
+    const path = pathOf(request, defaults);
+    const credentials = await this.#credentialsOf(request.user);
     const place = new Place(action, path, credentials, budget);
     if (!change) return place;
     const progress = this.#progress.begin({ ...change, subject: place.subject }, credentials);
     return new Place(action, path, credentials, budget, progress);
   }
 
-  #accountOf(request: Located): Promise<Account> | undefined {
-    if (request.user !== "") this.capabilities.require("user");
-    const user = request.user || this.engine.defaults.user;
+  /** It also waits until the files may be used. */
+  async #credentialsOf(user: string): Promise<Credentials | undefined> {
+    const credentials = credentialsFor(await this.#accountOf(user));
+    if (this.#takingOver) await this.#takingOver;
+    return credentials;
+  }
+
+  #accountOf(named: string): Promise<Account> | undefined {
+    if (named !== "") this.capabilities.require("user");
+    const user = named || this.engine.defaults.user;
     return user === "" ? undefined : accountOf(user);
   }
 }
@@ -259,14 +276,6 @@ function atMost(waitMs: number, work: Promise<void>[]): Promise<void> {
     const patience = setTimeout(resolve, waitMs);
     Promise.all(work).then(() => resolve(clearTimeout(patience)));
   });
-}
-
-function attributesOf({ mode, modifiedAt }: Attributes): Attributes {
-  if (mode !== undefined && mode > 0o7777) throw invalid("mode", `is 0${mode.toString(8)}: give at most 07777`);
-  const { seconds = 0n, nanos = 0 } = modifiedAt ?? {};
-  if (seconds < EARLIEST_SECONDS || seconds > LATEST_SECONDS || nanos < 0 || nanos >= 1e9)
-    throw invalid("modified_at", "is not a time in the years 1 to 9999");
-  return { mode, modifiedAt };
 }
 
 /** Returns how many bytes of content the answer may hold. */

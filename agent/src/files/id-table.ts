@@ -6,6 +6,12 @@ const [LOW, HIGH, VALUE, DETAIL, SLOT_WORDS] = [0, 1, 2, 3, 4];
 const MAX_LOAD = 3 / 4;
 export const SLOT_BYTES = SLOT_WORDS * Uint32Array.BYTES_PER_ELEMENT;
 
+/** The first two words of an id's hash. */
+export interface IdHash {
+  low: number;
+  high: number;
+}
+
 export interface IdEntry {
   value: number;
   detail: number;
@@ -29,17 +35,17 @@ export class IdTable {
     return this.#count >= this.slots * MAX_LOAD;
   }
 
-  get(hash: Buffer): IdEntry | undefined {
+  get(hash: IdHash): IdEntry | undefined {
     const [words, at] = this.#find(hash);
     if (words[at + LOW] === 0) return undefined;
     return { value: words[at + VALUE] as number, detail: words[at + DETAIL] as number };
   }
 
   /** The table must not be full. */
-  add(hash: Buffer, { value, detail }: IdEntry): void {
+  add(hash: IdHash, { value, detail }: IdEntry): void {
     this.#count = (this.#count ?? this.#countEntries()) + 1;
     const [words, at] = this.#find(hash);
-    words[at + HIGH] = hash.readUInt32LE(4);
+    words[at + HIGH] = hash.high;
     words[at + VALUE] = value;
     words[at + DETAIL] = detail;
     // Last, so that a kill leaves the slot either free or whole.
@@ -47,8 +53,9 @@ export class IdTable {
   }
 
   /** Where the hash's slot begins, or the free slot that it would get. */
-  #find(hash: Buffer): [words: Uint32Array, at: number] {
-    const [low, high] = [lowWordOf(hash), hash.readUInt32LE(4)];
+  #find(hash: IdHash): [words: Uint32Array, at: number] {
+    const low = lowWordOf(hash);
+    const { high } = hash;
     let at = (high % this.slots) * SLOT_WORDS;
     for (let part = 0; ; part = (part + 1) % this.#parts.length) {
       const words = this.#parts[part] as Uint32Array;
@@ -66,6 +73,6 @@ export class IdTable {
 }
 
 /** It is never 0, which marks a free slot. */
-function lowWordOf(hash: Buffer): number {
-  return (hash.readUInt32LE(0) | 1) >>> 0;
+function lowWordOf(hash: IdHash): number {
+  return (hash.low | 1) >>> 0;
 }

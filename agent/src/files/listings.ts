@@ -180,8 +180,6 @@ function first(names: Iterator<ByteString>, count: number): ByteString[] {
 }
 
 function wireBytes({ name, nameBytes, linkTarget, linkTargetBytes }: FileFacts): number {
-  return [name, nameBytes, linkTarget, linkTargetBytes].reduce(
-    (sum, text) => sum + Buffer.byteLength(text ?? ""),
-    ENTRY_WIRE_BYTES,
-  );
+  const textBytes = Buffer.byteLength(`${name}${linkTarget}`);
+  return ENTRY_WIRE_BYTES + textBytes + (nameBytes?.length ?? 0) + (linkTargetBytes?.length ?? 0);
 }

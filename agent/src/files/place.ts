@@ -8,7 +8,7 @@ import {
   makeCalls,
   SystemError,
 } from "@guestwire/linux";
-import type { ErrorCodeName } from "@guestwire/protocol";
+import type { ErrorCodeName, StatRequest } from "@guestwire/protocol";
 import type { Budget } from "../engine/budget.ts";
 import type { StartDefaults } from "../engine/start/plan.ts";
 import { type Account, lookUpAccount } from "../engine/start/users.ts";
@@ -28,6 +28,8 @@ const CODES: Record<string, ErrorCodeName> = {
 export const FAILED = Object.fromEntries(
   Object.entries(constants.errno).map(([name, value]) => [name, -value]),
 ) as Record<keyof typeof constants.errno, number>;
+
+export type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
 
 interface WayToStep {
   /** An open directory, and the name in it, that the step's path stands for. */
@@ -57,7 +59,7 @@ export class Place {
 
   /** Tells one change from another that is sent under the same id. */
   get subject(): string {
-    return `${this.action} ${this.path}`;
+    return subjectOf(this.action, this.path);
   }
 
   get parent(): Place {
@@ -150,23 +152,41 @@ export function systemFault(action: string, path: string, result: number, reason
   return new Fault(CODES[error.code] ?? "IO_FAILED", message, { errno: error.code, path });
 }
 
+export function subjectOf(action: string, path: ByteString): string {
+  return `${action} ${path}`;
+}
+
 export function toText(bytes: ByteString): string {
   return Buffer.from(bytes, "latin1").toString();
+}
+
+/** Such text is its own bytes, and needs no converting. */
+export function isAscii(text: string): boolean {
+  return !/[\u0080-\uffff]/.test(text);
+}
+
+function toByteString(text: string): ByteString {
+  return isAscii(text) ? text : Buffer.from(text).toString("latin1");
 }
 
 /** A request's name in either of its forms. */
 export function nameOf(field: string, text: string, bytes: Uint8Array = new Uint8Array()): ByteString {
   if (text !== "" && bytes.length > 0) throw invalid(`${field}_bytes`, `excludes ${field}: give one of them`);
-  const name = (text === "" ? Buffer.from(bytes) : Buffer.from(text)).toString("latin1");
+  const name =
+    text === "" ? Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("latin1") : toByteString(text);
   if (name === "") throw invalid(field, 'is empty: give a path, or "." for the workspace');
   if (name.includes("\0")) throw invalid(field, "holds a NUL byte");
   if (name.length > MAX_PATH_BYTES) throw invalid(field, `has ${name.length} bytes: give at most ${MAX_PATH_BYTES}`);
   return name;
 }
 
+export function pathOf({ path, pathBytes }: Located, defaults: StartDefaults): ByteString {
+  return absolute(nameOf("path", path, pathBytes), defaults);
+}
+
 export function absolute(path: ByteString, { workspace }: StartDefaults): ByteString {
   if (path.startsWith("/")) return path;
-  return `${Buffer.from(workspace).toString("latin1").replace(/\/$/, "")}/${path}`;
+  return `${toByteString(workspace).replace(/\/$/, "")}/${path}`;
 }
 
 export async function accountOf(user: string): Promise<Account> {

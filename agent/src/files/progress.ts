@@ -45,8 +45,16 @@ export type TracedStep = { path: ByteString } & (
   | { kind: "remove"; moved?: Moved }
 );
 
+/** Many writes, each under its own id, that give a new file its name. */
+export interface NewFilesStep {
+  kind: "new-files";
+  ids: string[];
+  paths: ByteString[];
+}
+
 export type Step =
   | TracedStep
+  | NewFilesStep
   /** The copy that the change's note describes has begun. */
   | { kind: "copy" }
   /** What is left to do, if anything, cannot make the change a second time. */
@@ -103,7 +111,7 @@ export class Progress {
   }
 
   /** Returns the trace that the step's system call must write. */
-  beginStep(step: TracedStep): CallTrace {
+  beginStep(step: TracedStep | NewFilesStep): CallTrace {
     const trace = this.store.traces.take();
     this.reach(step, trace);
     return trace;

@@ -1,8 +1,7 @@
 // Read and ReadStream.
-import { constants } from "node:fs";
 import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, type Time } from "@guestwire/linux";
+import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, READ_FLAGS, toMs } from "@guestwire/linux";
 import { MAX_READ_BYTES, type ReadRequest, type ReadResponse, type ReadResponseSchema } from "@guestwire/protocol";
 import { Fault, invalid, quote } from "../fault.ts";
 import { describe, type FileFacts, requireRegular } from "./describe.ts";
@@ -13,8 +12,6 @@ type Range = Pick<ReadRequest, "offset" | "length" | "version" | "checkpoint">;
 
 /** What an answer holds unless its caller asks for more: gRPC clients refuse a message over 4 MiB by default. */
 export const DEFAULT_ANSWER_BYTES = MAX_READ_BYTES - 64 * 1024;
-/** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
-const CLOCK_TICK_MS = 50;
 /** While a stream checks what it has sent, it sends an empty message after this many bytes, to show that it lives. */
 const CHECKED_BYTES_PER_MESSAGE = 64 * 1024 * 1024;
 const PIECE_BYTES = 512 * 1024;
@@ -130,7 +127,11 @@ class Reader {
   answerWith(data: Buffer): Pick<ReadResponse, "data" | "eof" | "checkpoint"> {
     const { generated, earlier, earlierVersion } = this.file;
     const coversAll = !generated && data.length > 0 && (earlier !== undefined || earlierVersion === "");
-    return { data, eof: this.eof, checkpoint: coversAll ? `${this.#start}-${this.#position}-${this.#checksum}` : "" };
+    return {
+      data,
+      eof: this.eof,
+      checkpoint: coversAll ? checkpointFor(this.#start, this.#position, this.#checksum) : "",
+    };
   }
 
   charge(bytes: number): void {
@@ -188,8 +189,7 @@ class Reader {
     const { status: before, generated, earlier, earlierVersion } = this.file;
     if (generated) return;
     const after = await this.#status();
-    const settled = Math.abs(this.#openedAt - toMs(before.changed)) > CLOCK_TICK_MS;
-    if (settled && versionOf(after) === versionOf(before)) return;
+    if (before.isSettled(this.#openedAt) && versionOf(after) === versionOf(before)) return;
     const written = after.size !== before.size || toMs(after.modified) !== toMs(before.modified);
     const hasUncheckedParts = earlierVersion !== "" && !earlier;
     if (after.size < before.size || (hasUncheckedParts && written)) throw changed(this.place);
@@ -236,10 +236,10 @@ async function withReader<T>(
   const offset = toOffset("offset", range.offset);
   const status = new FileStatus();
   const system = new FileSystemStatus();
-  // Opening a device or a FIFO has effects, so the path is looked at first. The flags are for one swapped in after that.
+  // Opening a device or a FIFO has effects, so the path is looked at first.
   await place.must(fileCall.status(AT_FDCWD, place.path, true, status));
   requireRegular(place, status);
-  const open = fileCall.open(AT_FDCWD, place.path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+  const open = fileCall.open(AT_FDCWD, place.path, READ_FLAGS);
   return place.using(open, async (fd) => {
     await place.must(fileCall.status(fd, "", true, status), fileCall.fileSystemStatus(fd, system));
     requireRegular(place, status);
@@ -255,6 +255,10 @@ async function withReader<T>(
   });
 }
 
+export function checkpointFor(start: number, end: number, checksum: number): string {
+  return `${start}-${end}-${checksum}`;
+}
+
 function checkpointOf({ version, checkpoint }: Range, offset: number): Checkpoint | undefined {
   if (checkpoint === "") return undefined;
   const [start = NaN, end, checksum = NaN] = /^(\d+)-(\d+)-(\d+)$/.exec(checkpoint)?.slice(1).map(Number) ?? [];
@@ -265,10 +269,6 @@ function checkpointOf({ version, checkpoint }: Range, offset: number): Checkpoin
 function changed(place: Place): Fault {
   const path = toText(place.path);
   return new Fault("INTERRUPTED", `${quote(path)} has changed since the read began: read it afresh`, { path });
-}
-
-export function toMs({ seconds, nanos }: Time): number {
-  return Number(seconds) * 1000 + nanos / 1e6;
 }
 
 /** The time of the last change is the one that no program can set back. */

@@ -4,19 +4,21 @@
 // not is cleared away, and the repeat makes it. This process may be killed too, so what it finds out is stored before
 // it touches the files that showed it.
 import { constants } from "node:fs";
-import { AT_FDCWD, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH, toMs } from "@guestwire/linux";
 import type { Budget } from "../engine/budget.ts";
 import { Fault, messageOf, quote } from "../fault.ts";
 import { log } from "../log.ts";
 import type { Answer, Answers } from "./answers.ts";
+import type { CallTrace } from "./call-traces.ts";
 import { isTemporaryName, remove, undoUmask } from "./change.ts";
 import { describe } from "./describe.ts";
 import { removeSource } from "./move.ts";
 import type { Note, Notes } from "./notes.ts";
 import { overwrite } from "./overwrite.ts";
-import { Place, toText } from "./place.ts";
+import { Place, subjectOf, toText } from "./place.ts";
 import {
   type Moved,
+  type NewFilesStep,
   type Progress,
   packStatus,
   type Step,
@@ -25,8 +27,8 @@ import {
   unpackTime,
   type Written,
 } from "./progress.ts";
-import { toMs, versionOf } from "./read.ts";
-import { statusAt, verdictOn } from "./verdict.ts";
+import { versionOf } from "./read.ts";
+import { statusAt, verdictOn, verdictsOnNewFiles } from "./verdict.ts";
 
 /** A file that changed this long after its copy was last known to be going on was written by somebody else. */
 const LATER_CHANGE_MS = 3000;
@@ -53,6 +55,7 @@ export async function recoverChange(progress: Progress, answers: Answers, budget
   const place = new Place("finish the change of", "/", stored.credentials, budget, progress);
   const warn = (error: unknown): void =>
     log("warn", "file-change-not-finished", { change: stored.subject, error: messageOf(error) });
+  if (stored.step?.kind === "new-files") return recoverNewFiles(place, progress, stored.step, answers);
   // The kill may have come just after the answer was kept.
   const answered = stored.id !== "" && answers.has(stored.id);
   const ending = answered
@@ -70,6 +73,17 @@ export async function recoverChange(progress: Progress, answers: Answers, budget
   progress.end();
 }
 
+async function recoverNewFiles(place: Place, progress: Progress, step: NewFilesStep, answers: Answers): Promise<void> {
+  const verdicts = await verdictsOnNewFiles(place, step, progress.trace as CallTrace);
+  for (const [row, id] of step.ids.entries()) {
+    if (id === "" || verdicts[row] === "not taken" || answers.has(id)) continue;
+    const subject = subjectOf("write", step.paths[row] as ByteString);
+    if (verdicts[row] === "taken") answers.expectWrite(id, subject)?.();
+    else await answers.record({ id, subject }, Promise.reject(unknown(id))).catch(() => {});
+  }
+  progress.end();
+}
+
 async function endingOf(place: Place, progress: Progress): Promise<Ending> {
   const { step, note, activeAt = 0 } = progress.stored;
   if (!step || step.kind === "made" || step.kind === "unknown") return step;
@@ -78,7 +92,8 @@ async function endingOf(place: Place, progress: Progress): Promise<Ending> {
     const status = await finishCopy(place.at(note.hidden), note.into, activeAt, () => progress.note(note));
     return { kind: "made", written: { path: note.into.path, status: packStatus(status), sync: false } };
   }
-  const verdict = progress.trace ? await verdictOn(place, step, progress.trace) : "unknown";
+  if (step.kind === "new-files" || !progress.trace) return { kind: "unknown" };
+  const verdict = await verdictOn(place, step, progress.trace);
   if (verdict === "unknown") return { kind: "unknown" };
   if (step.kind === "remove" && verdict === "not taken" && step.moved) return { kind: "made", moved: step.moved };
   if (verdict === "not taken") return undefined;

@@ -26,7 +26,7 @@ import { FAILED, type Place } from "./place.ts";
 import { packStatus, packTime, type Written } from "./progress.ts";
 import { isGenerated } from "./read.ts";
 
-const FILE_MODE = 0o644;
+export const FILE_MODE = 0o644;
 const PRIVATE_MODE = 0o600;
 const ANYONE_MAY_WRITE = 0o222;
 /** The kernel's own bound. */

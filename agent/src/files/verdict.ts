@@ -3,10 +3,10 @@
 // The step's trace nearly always says so itself. It does not if the kill came during the system call. The kernel then
 // finishes the call, as a rule, but only the files can show that, and a program may have changed them since.
 import { constants } from "node:fs";
-import { AT_FDCWD, type ByteString, FileStatus, fileCall, type Time } from "@guestwire/linux";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall, LINK_MARK, type Time } from "@guestwire/linux";
 import type { CallTrace } from "./call-traces.ts";
 import { FAILED, type Place } from "./place.ts";
-import { type TracedStep, unpackStatus, unpackTime } from "./progress.ts";
+import { type NewFilesStep, type TracedStep, unpackStatus, unpackTime } from "./progress.ts";
 import { versionOf } from "./read.ts";
 
 export type Verdict = "taken" | "not taken" | "unknown";
@@ -20,11 +20,8 @@ export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace
   const now = await statusAt(place, step.path, step.kind === "set-attributes");
   const takenIf = (shown: boolean): Verdict => (shown ? "taken" : "unknown");
   switch (step.kind) {
-    case "link": {
-      // A file that never got a name was freed, and a new one may have its inode number.
-      const { identity, size, modified } = unpackStatus(step.written.status);
-      return takenIf(now?.identity === identity && now.size === size && isSameTime(now.modified, modified));
-    }
+    case "link":
+      return takenIf(isLinked(unpackStatus(step.written.status), now));
     case "make-directory":
       return takenIf(now?.format === constants.S_IFDIR);
     case "make-symlink":
@@ -45,6 +42,23 @@ export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace
       return halfway || versionOf(now) === versionOf(before) ? "not taken" : "unknown";
     }
   }
+}
+
+/** The thread marks each file just before and just after it gives the name, so only the last marked one can be in doubt. */
+export async function verdictsOnNewFiles(place: Place, { paths }: NewFilesStep, trace: CallTrace): Promise<Verdict[]> {
+  const { marks, before } = trace;
+  const last = marks.findLastIndex((mark) => mark !== LINK_MARK.none);
+  if (marks[last] === LINK_MARK.linking) {
+    const now = await statusAt(place, paths[last] as ByteString).catch(() => undefined);
+    if (isLinked(before, now)) marks[last] = LINK_MARK.linked;
+  }
+  // An earlier file that is still marked as linking is one whose link failed.
+  return paths.map((_, row) => (marks[row] === LINK_MARK.linked ? "taken" : row === last ? "unknown" : "not taken"));
+}
+
+/** A file that never got a name was freed, and a new one may have its inode number. */
+function isLinked({ identity, size, modified }: FileStatus, now: FileStatus | undefined): boolean {
+  return now?.identity === identity && now.size === size && isSameTime(now.modified, modified);
 }
 
 /** Undefined if nothing is there. */

@@ -4,11 +4,13 @@ export function randomId(): string {
     crypto.getRandomValues(pool);
     used = 0;
   }
-  used += WORDS;
-  return Array.from(pool.subarray(used - WORDS, used), (word) => word.toString(16).padStart(8, "0")).join("");
+  let id = "";
+  for (const end = used + ID_BYTES; used < end; used++) id += HEX[pool[used] as number];
+  return id;
 }
 
-const WORDS = 3;
+const ID_BYTES = 12;
+const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
 // Drawn in bulk, to keep a call into the platform off the path of each start.
-const pool = new Uint32Array(WORDS * 128);
+const pool = new Uint8Array(ID_BYTES * 128);
 let used = pool.length;

@@ -5,8 +5,10 @@
 #include "thread.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -18,8 +20,12 @@
 #define THREAD_STACK_BYTES (128 * 1024)
 #define IDLE_SECONDS 5
 #define CALL_ARGUMENTS 5
-// No system call: it stores the result of the step before it at the address in its argument.
-#define KEEP_RESULT (-1)
+#define MAX_ROWS 1024
+// As a row's first argument, the descriptor that the row has opened.
+#define OPENED (-1000)
+
+// The steps that are not one system call. See `take_step`.
+enum { KEEP_RESULT = -1, MARK = -2, REQUIRE_RESULT = -3, REQUIRE_SAME = -4, LINK_OPEN_FILE = -5 };
 
 // In the order of NAMES in src/file-calls.ts.
 static const long NUMBERS[] = {
@@ -28,7 +34,7 @@ static const long NUMBERS[] = {
     SYS_readlinkat,  SYS_linkat,      SYS_renameat2,   SYS_unlinkat,    SYS_fchmod,      SYS_fchmodat,
     SYS_fchownat,    SYS_utimensat,   SYS_sendfile,    SYS_ftruncate,   SYS_fallocate,   SYS_mknodat,
     SYS_llistxattr,  SYS_flistxattr,  SYS_lgetxattr,   SYS_fgetxattr,   SYS_fsetxattr,   SYS_fremovexattr,
-    KEEP_RESULT,
+    KEEP_RESULT,     MARK,            REQUIRE_RESULT,  REQUIRE_SAME,    LINK_OPEN_FILE,
 };
 
 typedef struct {
@@ -44,6 +50,8 @@ typedef struct job {
   uint32_t *credentials;
   size_t credential_count;
   bool keep_going;
+  // 0 for a list of calls. A table repeats one list for each of its rows, and has one result for each.
+  uint32_t rows;
   uint32_t count, made;
   step_t steps[];
 } job_t;
@@ -68,19 +76,59 @@ static void fail_calls(job_t *job, int error) {
   while (job->made < job->count) job->steps[job->made++].result = -error;
 }
 
-static void make_calls(job_t *job) {
-  while (job->made < job->count) {
-    step_t *step = &job->steps[job->made++];
-    const long *a = step->arguments;
-    if (step->number == KEEP_RESULT) {
-      if (step > job->steps) *(volatile int32_t *)a[0] = (int32_t)(step->result = step[-1].result);
-      continue;
+// Before Linux 6.10, AT_EMPTY_PATH is ENOENT without a capability. The way through /proc is slower.
+static int link_open_file(int fd, int dir, const char *path) {
+  if (linkat(fd, "", dir, path, AT_EMPTY_PATH) == 0) return 0;
+  if (errno != ENOENT) return -1;
+  char through[32];
+  snprintf(through, sizeof through, "/proc/self/fd/%d", fd);
+  return linkat(AT_FDCWD, through, dir, path, AT_SYMLINK_FOLLOW);
+}
+
+// `earlier` is the result of the step before. Every signal is blocked here, so nothing is interrupted.
+static long take_step(const step_t *step, long earlier) {
+  const long *a = step->arguments;
+  switch (step->number) {
+    case KEEP_RESULT:
+      *(volatile int32_t *)a[0] = (int32_t)earlier;
+      return earlier;
+    case MARK:
+      *(volatile uint8_t *)a[0] = (uint8_t)a[1];
+      return earlier;
+    case REQUIRE_RESULT:
+      return earlier == a[0] ? earlier : -ECANCELED;
+    case REQUIRE_SAME:
+      return memcmp((char *)a[0] + a[2], (char *)a[1] + a[2], (size_t)(a[3] - a[2])) == 0 ? earlier : -ECANCELED;
+    case LINK_OPEN_FILE:
+      return link_open_file((int)a[0], (int)a[1], (char *)a[2]) < 0 ? -errno : 0;
+    default: {
+      long result = syscall(step->number, a[0], a[1], a[2], a[3], a[4]);
+      return result < 0 ? -errno : result;
     }
-    // Every signal is blocked here, so nothing is interrupted.
-    step->result = syscall(step->number, a[0], a[1], a[2], a[3], a[4]);
-    if (step->result >= 0) continue;
-    step->result = -errno;
-    if (!job->keep_going) return;
+  }
+}
+
+// Stops at a failure, closes what the row has opened, and leaves the row's result in its first step.
+static void make_row(step_t *steps, uint32_t count) {
+  long result = 0, opened = -1;
+  for (step_t *step = steps; step < steps + count && result >= 0; step++) {
+    if (step->arguments[0] == OPENED) step->arguments[0] = opened;
+    result = take_step(step, result);
+    if (step->number == SYS_openat && opened < 0) opened = result;
+  }
+  if (opened >= 0) close((int)opened);
+  steps->result = result;
+}
+
+static void make_calls(job_t *job) {
+  if (job->rows) {
+    uint32_t width = job->count / job->rows;
+    for (; job->made < job->count; job->made += width) make_row(&job->steps[job->made], width);
+    return;
+  }
+  for (long result = 0; job->made < job->count && (result >= 0 || job->keep_going);) {
+    step_t *step = &job->steps[job->made++];
+    result = step->result = take_step(step, result);
   }
 }
 
@@ -115,9 +163,10 @@ static void report(napi_env env, napi_value callback, void *context, void *data)
   (void)context;
   job_t *job = data;
   napi_value results;
-  if (env && napi_create_array_with_length(env, job->made, &results) == napi_ok) {
-    for (uint32_t i = 0; i < job->made; i++) {
-      napi_set_element(env, results, i, js_number(env, (double)job->steps[i].result));
+  uint32_t width = job->rows ? job->count / job->rows : 1;
+  if (env && napi_create_array_with_length(env, job->made / width, &results) == napi_ok) {
+    for (uint32_t i = 0; i < job->made / width; i++) {
+      napi_set_element(env, results, i, js_number(env, (double)job->steps[i * width].result));
     }
     napi_delete_reference(env, job->pinned);
     napi_call_function(env, callback, callback, 1, &results, NULL);
@@ -176,8 +225,51 @@ static int submit(job_t *job) {
   return error;
 }
 
-// Reads `[index into NUMBERS, ...arguments]`, each argument an integer or a typed array.
-static bool read_step(napi_env env, napi_value list, step_t *step) {
+// Reads an integer, or the address of a typed array.
+static bool read_value(napi_env env, napi_value value, long *into) {
+  int64_t number;
+  void *data;
+  if (napi_get_value_int64(env, value, &number) == napi_ok) *into = number;
+  else if (napi_get_typedarray_info(env, value, NULL, NULL, &data, NULL, NULL) == napi_ok) *into = (intptr_t)data;
+  else return false;
+  return true;
+}
+
+// Reads one argument of a step, for each of `rows` steps that lie `width` apart. It is a value for all of
+// them, an array with a value for each, or `{ memory, offsets }`, which gives each its own part of `memory`.
+static bool read_argument(napi_env env, napi_value value, step_t *step, uint32_t index, uint32_t rows, uint32_t width) {
+  long base = 0;
+  if (read_value(env, value, &base)) {
+    for (uint32_t row = 0; row < rows; row++) step[row * width].arguments[index] = base;
+    return true;
+  }
+  bool is_array;
+  napi_value item;
+  if (napi_is_array(env, value, &is_array) != napi_ok) return false;
+  if (is_array) {
+    for (uint32_t row = 0; row < rows; row++) {
+      if (napi_get_element(env, value, row, &item) != napi_ok ||
+          !read_value(env, item, &step[row * width].arguments[index])) {
+        return false;
+      }
+    }
+    return true;
+  }
+  napi_typedarray_type type;
+  size_t length;
+  void *offsets;
+  if (napi_get_named_property(env, value, "memory", &item) != napi_ok || !read_value(env, item, &base) ||
+      napi_get_named_property(env, value, "offsets", &item) != napi_ok ||
+      napi_get_typedarray_info(env, item, &type, &length, &offsets, NULL, NULL) != napi_ok ||
+      type != napi_uint32_array || length < rows) {
+    return false;
+  }
+  for (uint32_t row = 0; row < rows; row++) step[row * width].arguments[index] = base + ((uint32_t *)offsets)[row];
+  return true;
+}
+
+// Reads `[index into NUMBERS, ...arguments]`.
+static bool read_step(napi_env env, napi_value list, step_t *step, uint32_t rows, uint32_t width) {
   uint32_t length, index;
   napi_value value;
   if (napi_get_array_length(env, list, &length) != napi_ok || length > CALL_ARGUMENTS + 1 ||
@@ -185,16 +277,11 @@ static bool read_step(napi_env env, napi_value list, step_t *step) {
       index >= sizeof NUMBERS / sizeof *NUMBERS) {
     return false;
   }
-  step->number = NUMBERS[index];
+  for (uint32_t row = 0; row < rows; row++) step[row * width].number = NUMBERS[index];
   for (uint32_t i = 1; i < length; i++) {
-    int64_t number;
-    void *data;
-    if (napi_get_element(env, list, i, &value) != napi_ok) return false;
-    if (napi_get_value_int64(env, value, &number) != napi_ok) {
-      if (napi_get_typedarray_info(env, value, NULL, NULL, &data, NULL, NULL) != napi_ok) return false;
-      number = (intptr_t)data;
+    if (napi_get_element(env, list, i, &value) != napi_ok || !read_argument(env, value, step, i - 1, rows, width)) {
+      return false;
     }
-    step->arguments[i - 1] = number;
   }
   return true;
 }
@@ -202,8 +289,10 @@ static bool read_step(napi_env env, napi_value list, step_t *step) {
 EXPORT(fileCalls) {
   call_t call = call_begin(env, info);
   napi_value steps = call.values[call.next++];
-  uint32_t count = 0;
-  call_require(&call, napi_get_array_length(env, steps, &count) == napi_ok, "expected a list of calls");
+  uint32_t width = 0;
+  call_require(&call, napi_get_array_length(env, steps, &width) == napi_ok, "expected a list of calls");
+  uint32_t rows = (uint32_t)arg_integer(&call, 0, width ? MAX_ROWS : 0);
+  uint32_t repeats = rows ? rows : 1, count = repeats * width;
   bytes_t credentials = arg_array(&call, napi_uint32_array);
   bool keep_going = arg_integer(&call, 0, 1);
   napi_value callback = arg_function(&call);
@@ -212,14 +301,17 @@ EXPORT(fileCalls) {
 
   job_t *job = calloc(1, sizeof *job + count * sizeof(step_t) + credentials.length * sizeof(uint32_t));
   if (!job) return js_number(env, -ENOMEM);
+  job->rows = rows;
   job->count = count;
   job->keep_going = keep_going;
   job->credentials = (uint32_t *)(job->steps + count);
   job->credential_count = credentials.length;
   if (credentials.length) memcpy(job->credentials, credentials.data, credentials.length * sizeof(uint32_t));
-  for (uint32_t i = 0; i < count && call.ok; i++) {
+  for (uint32_t i = 0; i < width && call.ok; i++) {
     napi_value list;
-    call_require(&call, napi_get_element(env, steps, i, &list) == napi_ok && read_step(env, list, &job->steps[i]),
+    call_require(&call,
+                 napi_get_element(env, steps, i, &list) == napi_ok &&
+                     read_step(env, list, &job->steps[i], repeats, width),
                  "expected a call's number and its arguments");
   }
 

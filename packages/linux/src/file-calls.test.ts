@@ -4,7 +4,8 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
-import { AT_FDCWD, FileStatus, fileCall, makeCalls } from "./file-calls.ts";
+import { AT_FDCWD, fileCall, makeCalls } from "./file-calls.ts";
+import { FileStatus } from "./file-status.ts";
 
 const ENOENT = -2;
 const status = (path, into = new FileStatus()) => fileCall.status(AT_FDCWD, path, true, into);

@@ -1,5 +1,6 @@
 // File system calls, made off the event loop and with a chosen user's rights. Several can share one trip to a thread.
 import { constants } from "node:fs";
+import type { FileStatus, FileSystemStatus, Time } from "./file-status.ts";
 import { native } from "./native.ts";
 import type { Credentials } from "./spawn.ts";
 
@@ -8,18 +9,18 @@ const NAMES = [
   ...["openat", "close", "read", "lseek", "pwrite", "fsync", "statx", "fstatfs", "faccessat2", "getdents"],
   ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchownat"],
   ...["utimensat", "sendfile", "ftruncate", "fallocate", "mknodat", "llistxattr", "flistxattr", "lgetxattr"],
-  ...["fgetxattr", "fsetxattr", "fremovexattr", "keep result"],
+  ...["fgetxattr", "fsetxattr", "fremovexattr", "keep result", "mark", "require result", "require same"],
+  "link open file",
 ] as const;
 
 // Node does not export these. Each is the same on x64 and arm64.
 export const AT_FDCWD = -100;
 export const O_PATH = 0o10000000;
 export const O_TMPFILE = 0o20000000 | constants.O_DIRECTORY;
-const O_CLOEXEC = 0o2000000;
+export const O_CLOEXEC = 0o2000000;
 const AT_SYMLINK_NOFOLLOW = 0x100;
 const AT_REMOVEDIR = 0x200;
 const AT_EACCESS = 0x200;
-const AT_SYMLINK_FOLLOW = 0x400;
 const AT_NO_AUTOMOUNT = 0x800;
 const AT_EMPTY_PATH = 0x1000;
 const RENAME_NOREPLACE = 1;
@@ -28,102 +29,21 @@ const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
 const FALLOC_FL_KEEP_SIZE = 1;
 const FALLOC_FL_PUNCH_HOLE = 2;
-const STATX_ATTR_MOUNT_ROOT = 0x2000;
-const STATX_BASIC_STATS = 0x7ff;
-const UTIME_OMIT = (1n << 30n) - 2n;
+export const STATX_BASIC_STATS = 0x7ff;
+export const UTIME_OMIT = (1n << 30n) - 2n;
 const NO_CREDENTIALS = new Uint32Array();
 
 /** Bytes as a string, one character each: "latin1". Names that are not UTF-8 pass through it, and it sorts as they do. */
 export type ByteString = string;
 export type FileCall = readonly (number | ArrayBufferView)[];
 
-export interface Time {
-  seconds: bigint;
-  nanos: number;
-}
-
-/** Room for the answer of statx. */
-export class FileStatus {
-  static readonly BYTES = 256;
-
-  constructor(readonly bytes: Buffer = Buffer.allocUnsafe(FileStatus.BYTES)) {}
-
-  /** The STATX_ATTR bits: whether it is a mount point, compressed, left out of dumps, and so on. */
-  get flags(): number {
-    return this.bytes.readUInt32LE(8);
-  }
-  get isMountPoint(): boolean {
-    return (this.flags & STATX_ATTR_MOUNT_ROOT) !== 0;
-  }
-  get links(): number {
-    return this.bytes.readUInt32LE(16);
-  }
-  get uid(): number {
-    return this.bytes.readUInt32LE(20);
-  }
-  get gid(): number {
-    return this.bytes.readUInt32LE(24);
-  }
-  /** One of the S_IF constants. */
-  get format(): number {
-    return this.bytes.readUInt16LE(28) & constants.S_IFMT;
-  }
-  get mode(): number {
-    return this.bytes.readUInt16LE(28) & 0o7777;
-  }
-  get inode(): bigint {
-    return this.bytes.readBigUInt64LE(32);
-  }
-  get size(): bigint {
-    return this.bytes.readBigUInt64LE(40);
-  }
-  get allocatedBytes(): bigint {
-    return this.bytes.readBigUInt64LE(48) * 512n;
-  }
-  get changed(): Time {
-    return { seconds: this.bytes.readBigInt64LE(96), nanos: this.bytes.readUInt32LE(104) };
-  }
-  get modified(): Time {
-    return { seconds: this.bytes.readBigInt64LE(112), nanos: this.bytes.readUInt32LE(120) };
-  }
-  /** As "major:minor". */
-  get device(): string {
-    return `${this.bytes.readUInt32LE(136)}:${this.bytes.readUInt32LE(140)}`;
-  }
-  /** The same for every name of one file, and for no other file. */
-  get identity(): string {
-    return `${this.device}-${this.inode}`;
-  }
-  /** The device that a device file stands for, as mknod takes it. */
-  get deviceNumber(): number {
-    const [major, minor] = [this.bytes.readUInt32LE(128), this.bytes.readUInt32LE(132)];
-    return ((minor & 0xff) | (major << 8) | ((minor & ~0xff) << 12)) >>> 0;
-  }
-}
-
-/** Room for the answer of fstatfs. */
-export class FileSystemStatus {
-  readonly words = new BigUint64Array(15);
-
-  get magic(): number {
-    return Number(this.#word(0));
-  }
-  get bytes(): { total: bigint; free: bigint; available: bigint } {
-    const unit = this.#word(9) || this.#word(1);
-    return { total: this.#word(2) * unit, free: this.#word(3) * unit, available: this.#word(4) * unit };
-  }
-  get inodes(): { total: bigint; free: bigint } {
-    return { total: this.#word(5), free: this.#word(6) };
-  }
-
-  #word(index: number): bigint {
-    return this.words[index] as bigint;
-  }
-}
-
-const call = (name: (typeof NAMES)[number], ...args: FileCall): FileCall => [NAMES.indexOf(name), ...args];
-const text = (path: ByteString): Buffer => Buffer.from(`${path}\0`, "latin1");
+export const call = <Arguments extends (number | object)[]>(
+  name: (typeof NAMES)[number],
+  ...args: Arguments
+): (number | Arguments[number])[] => [NAMES.indexOf(name), ...args];
+export const text = (path: ByteString): Buffer => Buffer.from(`${path}\0`, "latin1");
 const following = (follow: boolean): number => (follow ? 0 : AT_SYMLINK_NOFOLLOW);
+export const statusFlags = (follow: boolean): number => following(follow) | AT_EMPTY_PATH | AT_NO_AUTOMOUNT;
 
 /** Describes calls, for `makeCalls`. Where there is a `dir`, a relative path starts there, and "" is `dir` itself. */
 export const fileCall = {
@@ -146,7 +66,7 @@ export const fileCall = {
   write: (fd: number, from: Uint8Array, offset: number) => call("pwrite", fd, from, from.length, offset),
   sync: (fd: number) => call("fsync", fd),
   status: (dir: number, path: ByteString, follow: boolean, into: FileStatus) =>
-    call("statx", dir, text(path), following(follow) | AT_EMPTY_PATH | AT_NO_AUTOMOUNT, STATX_BASIC_STATS, into.bytes),
+    call("statx", dir, text(path), statusFlags(follow), STATX_BASIC_STATS, into.bytes),
   fileSystemStatus: (fd: number, into: FileSystemStatus) => call("fstatfs", fd, into.words),
   mayWrite: (dir: number, path: ByteString) => call("faccessat2", dir, text(path), constants.W_OK, AT_EACCESS),
   /** `entryNames` reads the answer. */
@@ -154,9 +74,8 @@ export const fileCall = {
   makeDirectory: (dir: number, path: ByteString, mode: number) => call("mkdirat", dir, text(path), mode),
   symlink: (target: ByteString, dir: number, path: ByteString) => call("symlinkat", text(target), dir, text(path)),
   readLink: (dir: number, path: ByteString, into: Uint8Array) => call("readlinkat", dir, text(path), into, into.length),
-  /** Gives an open file a name. By way of /proc, since AT_EMPTY_PATH needs a capability. */
-  link: (fd: number, dir: number, path: ByteString) =>
-    call("linkat", AT_FDCWD, text(`/proc/self/fd/${fd}`), dir, text(path), AT_SYMLINK_FOLLOW),
+  /** Gives an open file a name. */
+  link: (fd: number, dir: number, path: ByteString) => call("link open file", fd, dir, text(path)),
   hardLink: (fromDir: number, from: ByteString, dir: number, path: ByteString) =>
     call("linkat", fromDir, text(from), dir, text(path), 0),
   /** Makes a FIFO, socket or device like the one described. */
@@ -209,12 +128,22 @@ export function makeCalls(
   credentials: Credentials | undefined,
   afterFailure: "stop" | "go on",
 ): Promise<number[]> {
+  return submit(calls, 0, credentials, afterFailure === "stop" ? 0 : 1);
+}
+
+/** With no `rows`, the calls are made once. */
+export function submit(
+  calls: readonly (readonly (number | object)[])[],
+  rows: number,
+  credentials: Credentials | undefined,
+  keepGoing: 0 | 1,
+): Promise<number[]> {
   const ids = credentials
     ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups])
     : NO_CREDENTIALS;
   return new Promise((resolve) => {
-    const refused = native().fileCalls(calls, ids, afterFailure === "stop" ? 0 : 1, resolve);
-    if (refused < 0) resolve(calls.map(() => refused));
+    const refused = native().fileCalls(calls, rows, ids, keepGoing, resolve);
+    if (refused < 0) resolve(new Array(rows || calls.length).fill(refused));
   });
 }
 

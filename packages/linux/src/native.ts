@@ -56,9 +56,10 @@ export interface Native {
   setResetOnClose(fd: number, on: 0 | 1): number;
   unixSocket(): number;
   moveDescriptor(from: number, to: number): number;
-  /** `done` gets the result of each call that was made. */
+  /** `done` gets the result of each call that was made or, if `rows` is not 0, that of each row. */
   fileCalls(
-    calls: readonly (readonly (number | ArrayBufferView)[])[],
+    calls: readonly (readonly (number | object)[])[],
+    rows: number,
     credentials: Uint32Array,
     keepGoing: number,
     done: (results: number[]) => void,

@@ -1,4 +1,4 @@
-import { type BigIntStats, lstatSync, readlinkSync } from "node:fs";
+import { type BigIntStats, constants, lstatSync, readlinkSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { FileService, FileType } from "@guestwire/protocol";
@@ -9,12 +9,13 @@ import { randomId } from "../../random-id.ts";
 import { throwIfAborted } from "../../waiting.ts";
 import type { Channel } from "../../wire/channel.ts";
 import { GuestFolders } from "./guest-folders.ts";
-import { openStream, readLargeFile, readSmallFile } from "./host-source.ts";
+import { openStream, readLargeFile, readSmallFiles } from "./host-source.ts";
 import {
   type Call,
   CopyJob,
   contentBytes,
   type Entry,
+  entryOf,
   nameInside,
   needsRecursive,
   OWNER_MAY_WRITE,
@@ -67,11 +68,13 @@ export function copyIn(
 }
 
 async function copyEntries(job: CopyJob, { files, links }: Tree, source: string, destination: string): Promise<void> {
-  const at = ({ path }: Entry) => ({ ...job.inGuest(destination + path), id: randomId() });
-  const heading = (entry: Entry) => {
-    const { mode, modifiedAt, sparse } = entry;
+  const { user } = job;
+  // This runs for each file, so it spreads no objects, which is slow.
+  const writeOf = ({ path, mode, modifiedAt, sparse }: Entry, data?: Uint8Array) => {
     // An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
-    return { ...at(entry), mode, modifiedAt, sparse, keepMode: true, force: !(mode & OWNER_MAY_WRITE) };
+    const force = !(mode & OWNER_MAY_WRITE);
+    const pathBytes = toBytes(destination + path);
+    return { pathBytes, user, id: randomId(), mode, modifiedAt, sparse, keepMode: true, force, data };
   };
   const sendBatch = async (calls: Call[]): Promise<void> => {
     if (calls.length > 0) await job.batch(calls);
@@ -81,25 +84,31 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
   const large = files.filter(({ size }) => size > SMALL_BYTES);
   await job.eachGroup(
     files.filter(({ size }) => size <= SMALL_BYTES),
-    (group) => {
+    async (group) => {
+      const contents = await readSmallFiles(group.map(({ path, size }) => ({ path: source + path, maxBytes: size })));
       const calls: Call[] = [];
-      for (const entry of group) {
-        const data = readSmallFile(source + entry.path, entry.size);
+      group.forEach((entry, index) => {
+        const data = contents[index];
         // A file that has grown since it was listed may not fit into the batch.
-        if (data) calls.push({ case: "write", value: { ...heading(entry), data } });
+        if (data) calls.push({ case: "write", value: writeOf(entry, data) });
         else large.push(entry);
-      }
+      });
       return sendBatch(calls);
     },
   );
   await job.each(large, async (entry) => {
     const content = new Rereadable(() => readLargeFile(source + entry.path));
-    await upload(job.channel, heading(entry), content, job.signal, (bytes) => job.advance(0, bytes));
+    await upload(job.channel, writeOf(entry), content, job.signal, (bytes) => job.advance(0, bytes));
     job.advance(1, 0);
   });
   const makeLink = (entry: Entry): Call => ({
     case: "makeSymlink",
-    value: { ...at(entry), targetBytes: toBytes(entry.target ?? ""), modifiedAt: entry.modifiedAt },
+    value: {
+      ...job.inGuest(destination + entry.path),
+      id: randomId(),
+      targetBytes: toBytes(entry.target),
+      modifiedAt: entry.modifiedAt,
+    },
   });
   await job.eachGroup(links, (group) => sendBatch(group.map(makeLink)));
 }
@@ -121,13 +130,18 @@ async function walk(job: CopyJob, source: string, top: BigIntStats): Promise<Tre
   const add = (path: string, stats: BigIntStats): void => {
     const nanos = ((stats.mtimeNs % BILLION) + BILLION) % BILLION;
     const modifiedAt = { seconds: (stats.mtimeNs - nanos) / BILLION, nanos: Number(nanos) };
-    const entry = { path, size: 0, mode: Number(stats.mode) & 0o7777, modifiedAt };
-    if (stats.isDirectory()) level.push(entry);
-    else if (stats.isFile())
-      tree.files.push({ ...entry, size: Number(stats.size), sparse: stats.blocks * 512n < stats.size });
-    else if (stats.isSymbolicLink())
-      tree.links.push({ ...entry, target: readlinkSync(toBytes(source + path), "latin1") });
-    else tree.skipped.push(toText(source + path));
+    const mode = Number(stats.mode);
+    const entry = entryOf(path, mode & 0o7777, modifiedAt);
+    const format = mode & constants.S_IFMT;
+    if (format === constants.S_IFDIR) level.push(entry);
+    else if (format === constants.S_IFREG) {
+      entry.size = Number(stats.size);
+      entry.sparse = Number(stats.blocks) * 512 < entry.size;
+      tree.files.push(entry);
+    } else if (format === constants.S_IFLNK) {
+      entry.target = readlinkSync(toBytes(source + path), "latin1");
+      tree.links.push(entry);
+    } else tree.skipped.push(toText(source + path));
   };
   add("", top);
   while (level.length > 0) {

@@ -10,7 +10,7 @@ import { brokenReply, invalid, VMError } from "../../error.ts";
 import { download } from "../../files/download.ts";
 import type { Channel } from "../../wire/channel.ts";
 import { listGuestTree } from "./guest-tree.ts";
-import { attempt, placeFile, timeOf, withHiddenName } from "./host-file.ts";
+import { attempt, placeFile, placeSmallFiles, type SmallFile, timeOf, withHiddenName } from "./host-file.ts";
 import { isStream, writeStream } from "./host-stream.ts";
 import {
   CopyJob,
@@ -81,20 +81,23 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
       const reads = await job.batch(
         group.map(({ path, size }) => ({
           case: "read",
-          value: { ...job.inGuest(source + path), length: BigInt(size + 1) },
+          value: { pathBytes: toBytes(source + path), user: job.user, length: BigInt(size + 1) },
         })),
       );
-      for (const [index, entry] of group.entries()) {
+      const whole: SmallFile[] = [];
+      group.forEach((entry, index) => {
         const read = reads[index];
         if (read?.case !== "read") throw brokenReply("it answered a read with something else");
-        const { data, eof } = read.value;
-        if (!eof) {
-          large.push(entry);
-          continue;
-        }
-        await placeFile(destination + entry.path, entry, [data]);
-        job.advance(1, data.length);
-      }
+        const { mode, modifiedAt } = entry;
+        if (read.value.eof)
+          whole.push({ path: destination + entry.path, data: read.value.data, mode, modifiedAt, entry });
+        else large.push(entry);
+      });
+      await placeSmallFiles(whole);
+      job.advance(
+        whole.length,
+        whole.reduce((sum, { data }) => sum + data.length, 0),
+      );
     },
   );
   await job.each(large, async (entry) => {
@@ -103,7 +106,7 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
   });
   for (const entry of links) {
     await withHiddenName(destination + entry.path, (hidden) => {
-      symlinkSync(toBytes(entry.target ?? ""), hidden);
+      symlinkSync(toBytes(entry.target), hidden);
       lutimesSync(hidden, new Date(), timeOf(entry));
       renameSync(hidden, toBytes(destination + entry.path));
     });

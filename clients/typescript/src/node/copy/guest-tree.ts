@@ -3,7 +3,7 @@ import { type FileInfo, FileType, MAX_DIRECTORY_PAGE } from "@guestwire/protocol
 import { toTime } from "../../convert/records.ts";
 import { brokenReply } from "../../error.ts";
 import { entryBound, listEntries } from "../../files/listing.ts";
-import { type CopyJob, type Entry, type Tree, toName, toText } from "./job.ts";
+import { type CopyJob, type Entry, entryOf, type Tree, toName, toText } from "./job.ts";
 
 const DIRECTORIES_AT_ONCE = 50;
 /** PATH_MAX, which also ends a tree that has no bottom. */
@@ -22,11 +22,16 @@ export async function listGuestTree(job: CopyJob, source: string, top: FileInfo)
     toTime(info.modifiedAt);
     const { seconds = 0n, nanos = 0 } = info.modifiedAt ?? {};
     // Setuid and setgid would hand the guest the rights of whoever copies.
-    const entry = { path, size: 0, mode: info.mode & 0o1777, modifiedAt: { seconds, nanos } };
+    const entry = entryOf(path, info.mode & 0o1777, { seconds, nanos });
     if (info.type === FileType.DIRECTORY) level.push(entry);
-    else if (info.type === FileType.FILE) tree.files.push({ ...entry, size: Number(info.size), sparse: info.sparse });
-    else if (info.type === FileType.SYMLINK) tree.links.push({ ...entry, target: linkTargetOf(info) });
-    else tree.skipped.push(toText(source + path));
+    else if (info.type === FileType.FILE) {
+      entry.size = Number(info.size);
+      entry.sparse = info.sparse;
+      tree.files.push(entry);
+    } else if (info.type === FileType.SYMLINK) {
+      entry.target = linkTargetOf(info);
+      tree.links.push(entry);
+    } else tree.skipped.push(toText(source + path));
   };
   const listGroup = async (parents: Entry[]): Promise<void> => {
     const pageSize = Math.floor(MAX_DIRECTORY_PAGE / Math.max(2, parents.length));

@@ -21,6 +21,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { promisify } from "node:util";
+import { createFiles, type NewFile } from "@guestwire/linux";
 import { randomId } from "../../random-id.ts";
 import { copyExtendedAttributes } from "./host-attributes.ts";
 import { type Entry, OWNER_MAY_WRITE, toBytes, toName, toText } from "./job.ts";
@@ -38,6 +39,16 @@ const CLOSED_FOLDER = ["EACCES", "EPERM", "EROFS"];
 type Content = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
 const [readAt, writeAt] = [promisify(read), promisify(write)];
+
+export type SmallFile = NewFile & { entry: Entry };
+
+/** The addon creates the new ones together, on a thread and with no hidden names. */
+export async function placeSmallFiles(files: SmallFile[]): Promise<void> {
+  const dense = files.filter(({ entry }) => !entry.sparse);
+  // This fails where there is no addon.
+  const created = new Set(await createFiles(dense, undefined).catch(() => []));
+  for (const file of files) if (!created.has(file)) await placeFile(file.path, file.entry, [file.data]);
+}
 
 export async function placeFile(path: string, entry: Entry, content: Content): Promise<void> {
   const found = lstatSync(toBytes(path), { throwIfNoEntry: false });

@@ -13,6 +13,7 @@ import { type FileHandle, open } from "node:fs/promises";
 import { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { crc32 } from "node:zlib";
+import { readFiles } from "@guestwire/linux";
 import { VMError } from "../../error.ts";
 import { toBytes, toText } from "./job.ts";
 
@@ -20,8 +21,15 @@ const READ_BYTES = 1024 * 1024;
 /** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
 const CLOCK_TICK_MS = 50;
 
-/** Does not leave the thread, which for a small file is several times faster. Undefined if it has outgrown `maxBytes`. */
-export function readSmallFile(path: string, maxBytes: number): Buffer | undefined {
+/** Gives undefined for a file that has outgrown its `maxBytes`. */
+export async function readSmallFiles(files: { path: string; maxBytes: number }[]): Promise<(Uint8Array | undefined)[]> {
+  // This fails where there is no addon.
+  const read = await readFiles(files, undefined).catch(() => []);
+  return files.map(({ path, maxBytes }, index) => read[index]?.data ?? readSmallFile(path, maxBytes));
+}
+
+/** Does not leave the thread, which for a small file is several times faster. */
+function readSmallFile(path: string, maxBytes: number): Buffer | undefined {
   const fd = openSync(toBytes(path), "r");
   try {
     const [before, openedAt] = [fstatSync(fd, { bigint: true }), Date.now()];

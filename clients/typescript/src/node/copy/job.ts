@@ -32,8 +32,9 @@ export interface Entry {
   mode: number;
   modifiedAt: { seconds: bigint; nanos: number };
   /** For a file with holes. */
-  sparse?: boolean;
-  target?: string;
+  sparse: boolean;
+  /** Empty unless it is a link. */
+  target: string;
 }
 
 export interface Tree {
@@ -44,8 +45,13 @@ export interface Tree {
   skipped: string[];
 }
 
+export function entryOf(path: string, mode: number, modifiedAt: Entry["modifiedAt"]): Entry {
+  return { path, size: 0, mode, modifiedAt, sparse: false, target: "" };
+}
+
 export const toBytes = (name: string): Buffer => Buffer.from(name, "latin1");
-export const toName = (text: string): string => Buffer.from(text).toString("latin1");
+export const toName = (text: string): string =>
+  /[\u0080-\uffff]/.test(text) ? Buffer.from(text).toString("latin1") : text;
 export const toText = (name: string): string => toBytes(name).toString();
 
 /** What a source adds to a destination that is a folder. "dir/." adds nothing, and so copies what dir holds. */
@@ -96,8 +102,12 @@ export class CopyJob {
     return this.#failing.signal;
   }
 
+  get user(): string | undefined {
+    return this.#options.user;
+  }
+
   inGuest(name: string): Located {
-    return { pathBytes: toBytes(name), user: this.#options.user };
+    return { pathBytes: toBytes(name), user: this.user };
   }
 
   expect({ directories, files, links }: Tree): void {
@@ -149,7 +159,7 @@ export class CopyJob {
     const groups: Entry[][] = [];
     let bytes = Infinity;
     for (const entry of entries) {
-      const cost = entry.size + entry.path.length + (entry.target?.length ?? 0);
+      const cost = entry.size + entry.path.length + entry.target.length;
       if (bytes + cost > maxBytes || groups.at(-1)?.length === maxCalls) {
         groups.push([]);
         bytes = 0;

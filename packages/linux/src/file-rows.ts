@@ -1,0 +1,124 @@
+// The same file system calls for many files. They are described once, as a table with a row for each file, so that a file
+// costs neither a trip to a thread nor objects of its own.
+import {
+  AT_FDCWD,
+  type ByteString,
+  call,
+  O_CLOEXEC,
+  STATX_BASIC_STATS,
+  statusFlags,
+  submit,
+  text,
+  UTIME_OMIT,
+} from "./file-calls.ts";
+import { FileStatus, type Time } from "./file-status.ts";
+import type { Credentials } from "./spawn.ts";
+
+const NO_PATH = new Uint8Array(1);
+/** Stands for the descriptor that a row has opened. */
+const OPENED = -1000;
+
+/** Gives each row of `makeCallsForEach` its own part of `memory`. */
+export type Parts = { memory: Uint8Array | BigInt64Array; offsets: Uint32Array };
+/** An array among its arguments has a value for each row. */
+export type RowCall = readonly (number | ArrayBufferView | Parts | readonly (number | Uint8Array)[])[];
+
+/**
+ * Makes the same calls for each of up to 1,024 rows, one row after another, all in one trip to a thread. A row stops at
+ * its first failure. Resolves with the result of the last call that each row made.
+ */
+export async function makeCallsForEach(
+  rows: number,
+  calls: readonly RowCall[],
+  credentials: Credentials | undefined,
+): Promise<number[]> {
+  return rows === 0 ? [] : submit(calls, rows, credentials, 0);
+}
+
+/** Describes calls, for `makeCallsForEach`. Those that take no path act on the file that the row has opened. */
+export const rowCall = {
+  /** A row opens one file at most, which is closed when the row ends. */
+  open: (paths: Parts, flags: number, mode = 0) => call("openat", AT_FDCWD, paths, flags | O_CLOEXEC, mode),
+  statusAt: (dir: number, paths: Parts, follow: boolean, into: Parts | FileStatus) =>
+    call("statx", dir, paths, statusFlags(follow), STATX_BASIC_STATS, into instanceof FileStatus ? into.bytes : into),
+  status: (into: FileStatus) => call("statx", OPENED, NO_PATH, statusFlags(true), STATX_BASIC_STATS, into.bytes),
+  read: (into: Parts | Uint8Array, lengths: number[] | number) => call("read", OPENED, into, lengths),
+  /** Fails unless all of the content is written. */
+  writeAll(contents: Uint8Array[]): RowCall[] {
+    const lengths = contents.map(({ length }) => length);
+    return [call("pwrite", OPENED, contents, lengths, 0), rowCall.requireResult(lengths)];
+  },
+  setMode: (modes: number[]) => call("fchmod", OPENED, modes),
+  /** A row with no time changes nothing. */
+  setModified(times: (Time | undefined)[]): RowCall {
+    // The access time comes first.
+    const memory = new BigInt64Array(4 * times.length).fill(UTIME_OMIT);
+    times.forEach((time, row) => {
+      if (!time) return;
+      memory[4 * row + 2] = time.seconds;
+      memory[4 * row + 3] = BigInt(time.nanos);
+    });
+    return call("utimensat", OPENED, 0, { memory, offsets: evenOffsets(times.length, 32) }, 0);
+  },
+  link: (paths: Parts) => call("link open file", OPENED, AT_FDCWD, paths),
+  /** Stores `value` in the row's own byte of `marks`. In shared memory, it outlasts a kill. */
+  mark: (marks: Uint8Array, value: number) =>
+    call("mark", { memory: marks, offsets: evenOffsets(marks.length, 1) }, value),
+  /** Fails with ECANCELED unless the call before it had this result. */
+  requireResult: (results: number[] | number) => call("require result", results),
+  /** Fails with ECANCELED unless the file's mode, inode and size, and its times of change and device, are as given. */
+  requireStatus(earlier: Parts): RowCall[] {
+    const now = new FileStatus();
+    return [
+      rowCall.status(now),
+      call("require same", earlier, now.bytes, 28, 48),
+      call("require same", earlier, now.bytes, 96, 144),
+    ];
+  },
+};
+
+/** A path for each row. */
+export function packPaths(paths: ByteString[]): Parts {
+  return { memory: text(paths.join("\0")), offsets: offsetsOf(paths.map(({ length }) => length + 1)) };
+}
+
+/** Room of a given length for each row. */
+export function packRoom(lengths: number[]): Parts {
+  return {
+    memory: Buffer.allocUnsafeSlow(lengths.reduce((sum, length) => sum + length, 0)),
+    offsets: offsetsOf(lengths),
+  };
+}
+
+function offsetsOf(lengths: number[]): Uint32Array {
+  const offsets = new Uint32Array(lengths.length);
+  for (let row = 1; row < lengths.length; row++)
+    offsets[row] = (offsets[row - 1] as number) + (lengths[row - 1] as number);
+  return offsets;
+}
+
+function evenOffsets(rows: number, bytesEach: number): Uint32Array {
+  return new Uint32Array(rows).map((_, row) => row * bytesEach);
+}
+
+/** Room for an answer of statx for each row of `makeCallsForEach`. */
+export class FileStatuses implements Parts {
+  readonly memory: Uint8Array;
+  readonly offsets: Uint32Array;
+  readonly #view: DataView;
+
+  constructor(rows: number) {
+    this.memory = new Uint8Array(rows * FileStatus.BYTES);
+    this.#view = new DataView(this.memory.buffer);
+    this.offsets = evenOffsets(rows, FileStatus.BYTES);
+  }
+
+  at(row: number): FileStatus {
+    return new FileStatus(this.#view, row * FileStatus.BYTES);
+  }
+
+  /** For a table that has only these rows. */
+  only(rows: number[]): Parts {
+    return { memory: this.memory, offsets: new Uint32Array(rows.map((row) => row * FileStatus.BYTES)) };
+  }
+}

@@ -1,5 +1,3 @@
-export * from "./binary/decode.ts";
-export * from "./binary/encode.ts";
 export * from "./capabilities.ts";
 export * from "./errors.ts";
 export * from "./limits.ts";

@@ -105,10 +105,11 @@ def test_a_relay_command_is_run_again(agent, tmp_path):
 
 
 @pytest.mark.usefixtures("each_wire")
-def test_a_command_runs_once_whichever_wire_it_answers_in(agent, tmp_path):
+def test_a_command_runs_once_whichever_wire_it_answers_in(agent, wire, tmp_path):
     relaying = shlex.join(["node", "--", str(AGENT), "--relay", agent.target])
     with guestwire.connect(f"command:echo ran >> {tmp_path}/runs; exec {relaying}") as vm:
         assert vm.exec(["true"]).ok
+        assert vm._inner._channel.calls.link._current.has_frames == (wire == "frames")
     assert (tmp_path / "runs").read_text() == "ran\n"
 
 

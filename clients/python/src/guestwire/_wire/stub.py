@@ -39,6 +39,7 @@ class _FramesInterceptor:
         call = self._call_for(ctx)
 
         async def in_frames() -> Any:
+            """None if the connection has no frames."""
             session = await call.link.session()
             if session.has_frames:
                 return await over_frames.unary(call, session, ctx.method, request, _time_left_ms(ctx))
@@ -52,6 +53,7 @@ class _FramesInterceptor:
         call = self._call_for(ctx)
 
         async def in_frames() -> AsyncGenerator[Any, None]:
+            """Opens no exchange if the connection has no frames."""
             session = await call.link.session()
             if session.has_frames:
                 async for message in over_frames.stream(call, session, ctx.method, request, _time_left_ms(ctx)):

@@ -48,6 +48,8 @@ int main(int count, char **args) {
   unsetenv("LD_AUDIT");
   // Node would otherwise read the image's OpenSSL configuration, and refuse to start on one of another version.
   setenv("OPENSSL_CONF", "/dev/null", 1);
+  // glibc would give each of V8's threads a heap of its own, and those keep 2 MiB that is free.
+  setenv("MALLOC_ARENA_MAX", "1", 1);
   if (access(IMAGE_CONFIG, F_OK) == 0) setenv("GUESTWIRE_AGENT_CONFIG", IMAGE_CONFIG, 0);
 
   execv(loader, command);

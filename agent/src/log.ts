@@ -15,5 +15,13 @@ export function setLogLevel(level: LogLevel): void {
 /** Writes one line of JSON. Arguments, environment values, scripts, keys and tokens never go into `fields`. */
 export function log(level: LogLevel, event: string, fields: Record<string, unknown> = {}): void {
   if (LOG_LEVELS.indexOf(level) < threshold || process.stderr.writableLength > MAX_BACKLOG_BYTES) return;
-  process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, event, ...fields })}\n`);
+  process.stderr.write(`${JSON.stringify({ time: isoTime(new Date()), level, event, ...fields })}\n`);
+}
+
+/** As `toISOString`, whose first use loads the time zones: that takes a MiB of memory. */
+export function isoTime(date: Date): string {
+  const pad = (value: number, digits = 2): string => String(value).padStart(digits, "0");
+  const day = `${date.getUTCFullYear()}-${pad(date.getUTCMonth() + 1)}-${pad(date.getUTCDate())}`;
+  const time = `${pad(date.getUTCHours())}:${pad(date.getUTCMinutes())}:${pad(date.getUTCSeconds())}`;
+  return `${day}T${time}.${pad(date.getUTCMilliseconds(), 3)}Z`;
 }

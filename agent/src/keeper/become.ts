@@ -17,6 +17,8 @@ export function becomeKeeper(): void {
   const named = args.flatMap((arg) => /\/(?:dev|proc\/self)\/fd\/(\d{1,6})$/.exec(arg)?.[1] ?? []).map(Number);
   for (const fd of [0, 1, 2, ...named]) setInherited(fd, true);
   const command = [process.execPath, ...process.execArgv, "--", ...process.argv.slice(1)];
+  // glibc would give each of V8's threads a heap of its own, and those keep 2 MiB that is free.
+  process.env.MALLOC_ARENA_MAX = "1";
   execve(
     keeperProgram(),
     [KEEPER_NAME],

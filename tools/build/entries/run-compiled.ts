@@ -1,4 +1,5 @@
-import { readFileSync } from "node:fs";
+/// <reference lib="es2024.arraybuffer" />
+import { closeSync, fstatSync, openSync, readFileSync, readSync } from "node:fs";
 import { createRequire } from "node:module";
 import { Script } from "node:vm";
 
@@ -10,17 +11,23 @@ export function stampOf(source: string): string {
 /** Runs a bundle from its bytecode. Any Node but the one that built it compiles the source, as it otherwise would. */
 export function runCompiled(folder: string, name: string): void {
   const path = `${folder}/${name}`;
-  compile(path).runInThisContext()(createRequire(path), folder);
-}
-
-/** Apart from `runCompiled`, so that the file of bytecode is garbage by the time that the bundle runs. */
-function compile(path: string): Script {
   const source = readFileSync(`${path}.cjs`, "utf8");
   const stamp = stampOf(source);
-  const cache = readFileSync(`${path}.cache`);
+  const memory = readResizable(`${path}.cache`);
+  const cache = Buffer.from(memory);
   const fits = cache.toString("latin1", cache.length - stamp.length) === stamp;
-  return new Script(source, {
-    filename: `${path}.cjs`,
-    cachedData: fits ? cache.subarray(0, -stamp.length) : undefined,
-  });
+  const cachedData = fits ? cache.subarray(0, -stamp.length) : undefined;
+  const script = new Script(source, { filename: `${path}.cjs`, cachedData });
+  // V8 has made its own copy. Left to the collector, this one could stay for as long as the agent is idle.
+  memory.resize(0);
+  script.runInThisContext()(createRequire(path), folder);
+}
+
+function readResizable(path: string): ArrayBuffer {
+  const fd = openSync(path, "r");
+  const { size } = fstatSync(fd);
+  const memory = new ArrayBuffer(size, { maxByteLength: size });
+  memory.resize(readSync(fd, new Uint8Array(memory)));
+  closeSync(fd);
+  return memory;
 }

@@ -1,7 +1,6 @@
 // The budget counts what the agent holds. What it has let go of stays resident until V8 collects it and malloc gives
 // it back, and left to themselves those two let far more pile up than the agent may have. So this file asks them:
 // during work, whenever too much may be garbage, and once more when the agent has gone quiet.
-import { getHeapStatistics } from "node:v8";
 import { collectGarbage } from "@guestwire/linux";
 import type { Budget } from "../../engine/budget.ts";
 
@@ -54,7 +53,7 @@ export class Garbage {
     if (this.#chargedBytes < LOOK_AFTER_BYTES) return;
     this.#chargedBytes = 0;
     // Asking the kernel is slow, and a fast stream only uses the same buffers again, which V8's own figures show.
-    const { total_physical_size, external_memory } = getHeapStatistics();
+    const { total_physical_size, external_memory } = process.getBuiltinModule("node:v8").getHeapStatistics();
     const heapBytes = total_physical_size + external_memory;
     const steady = bytes < LOOK_AFTER_BYTES && Math.abs(heapBytes - this.#heapBytes) < LOOK_AFTER_BYTES;
     if (steady && ++this.#skippedLooks < MAX_SKIPPED_LOOKS) return;

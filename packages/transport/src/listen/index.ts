@@ -2,7 +2,6 @@ import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import type { Duplex } from "node:stream";
-import { createServer as createTlsServer } from "node:tls";
 import { descriptorOf, listenVsock } from "@guestwire/linux";
 import type { ListenAddress } from "./address.ts";
 import { stdioConnection } from "./stdio.ts";
@@ -45,7 +44,7 @@ export async function listen(address: ListenAddress, options: ListenOptions, fd?
   }
   const server =
     address.kind === "tcp" && tls
-      ? createTlsServer(
+      ? (await import("node:tls")).createServer(
           { ...tls, ALPNProtocols: ["h2", "http/1.1"], handshakeTimeout: TLS_HANDSHAKE_MS, noDelay: true },
           accept,
         )

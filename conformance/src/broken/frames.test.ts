@@ -86,7 +86,8 @@ for (const [name, caughtBy, changes] of faults) {
       return (await runConformance({ backend: { target: proxy.target }, select: [`frames/${caughtBy}`], patience }))
         .results;
     };
-    expect(await judge({}), "with no fault").toMatchObject([{ verdict: "passed" }]);
+    const [sound] = await judge({});
+    expect(sound.verdict, `with no fault: ${sound.reason}`).toBe("passed");
     // Some faults show only as a wait that runs out, and a busy machine's measured patience would make that long.
     expect(await judge(changes, 1)).toMatchObject([{ verdict: "failed" }]);
   });

@@ -1,10 +1,12 @@
 import { createServer } from "node:http2";
-import { type Client, ConnectError, createClient, type HandlerContext } from "@connectrpc/connect";
+import { type Client, Code, ConnectError, createClient, type HandlerContext } from "@connectrpc/connect";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import {
   type AckRequest,
   type CancelRequest,
   type CancelResponse,
+  ErrorCode,
+  ErrorDetailSchema,
   type Event,
   type ExecRequest,
   type ExecResponse,
@@ -13,6 +15,7 @@ import {
   ProcessService,
   type SignalRequest,
   type SpawnRequest,
+  Started,
   type StatsResponse,
   type StreamRequest,
   SystemService,
@@ -20,6 +23,8 @@ import {
 } from "@guestwire/protocol";
 import { openLine } from "../backend/transport.ts";
 import { type Listener, listenFor } from "../relay/listen.ts";
+
+const FRAMES = "wire.frames";
 
 export type RealBackend = Client<typeof ProcessService>;
 
@@ -54,6 +59,13 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
   const real = createClient(ProcessService, line.transport);
   const system = createClient(SystemService, line.transport);
 
+  const start = (request: ExecRequest | SpawnRequest): void => {
+    tampering.start?.(request);
+    if (!request.requiredCapabilities.includes(FRAMES)) return;
+    const value = { code: ErrorCode.UNSUPPORTED, capability: FRAMES, started: Started.NO };
+    throw new ConnectError("this proxy has no frames", Code.Unimplemented, {}, [{ desc: ErrorDetailSchema, value }]);
+  };
+
   const forward =
     <Request, Response extends object>(
       call: (request: Request, options: { signal: AbortSignal }) => Promise<Response>,
@@ -69,7 +81,7 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
     };
 
   async function* stream(request: StreamRequest, { signal }: HandlerContext): AsyncIterable<Event> {
-    if (request.execution.case === "start") tampering.start?.(request.execution.value);
+    if (request.execution.case === "start") start(request.execution.value);
     tampering.stream?.(request);
     const events = real.stream(request, { signal });
     try {
@@ -88,7 +100,7 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
       router.rpc(
         SystemService.method.info,
         forward(system.info, undefined, (info) => {
-          info.capabilities = info.capabilities.filter((name) => name !== "wire.frames");
+          info.capabilities = info.capabilities.filter((name) => name !== FRAMES);
           tampering.info?.(info);
         }),
       );
@@ -98,8 +110,8 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
           const response = await real.exec(request, options).catch(tampering.execError);
           tampering.result?.(response);
           return response;
-        }, tampering.start),
-        spawn: forward(real.spawn, (request) => tampering.start?.(request as SpawnRequest)),
+        }, start),
+        spawn: forward(real.spawn, (request) => start(request as SpawnRequest)),
         stream,
         writeInput: forward<WriteInputRequest, object>(real.writeInput, tampering.input),
         ack: forward<AckRequest, object>(real.ack, tampering.ack),

@@ -35,11 +35,8 @@ export const frames: Case[] = [
     needs: NEEDS,
     async run(t) {
       const caller = await dialRaw(t);
-      // Up to the last piece, these could as well be the first bytes of HTTP/2.
-      for (const piece of cut(OFFER.subarray(0, -1), 13)) {
-        caller.send(piece);
-        await t.sleep(20);
-      }
+      // Most of these could as well be the first bytes of HTTP/2, so the backend must wait for all of them.
+      await caller.trickle(OFFER.subarray(0, -1), () => t.sleep(2));
       await t.within("the Greeting", caller.offer(OFFER.subarray(-1)));
       t.between("max_calls", caller.greeting.maxCalls, 1, Infinity);
       const { instanceId } = t.info;
@@ -101,10 +98,7 @@ export const frames: Case[] = [
           caller.send(frame(DATA, call.number, Buffer.alloc(0), 0xff));
         }
       }
-      for (const byte of cut(Buffer.concat(calls.map(({ call }) => frame(END, call.number))), 1)) {
-        caller.send(byte);
-        await t.sleep(1);
-      }
+      await caller.trickle(Buffer.concat(calls.map(({ call }) => frame(END, call.number))), () => t.sleep(5));
       for (const { call, stdin } of calls) t.like("Exec", await answerOf(t, call, EXEC), [{ stdout: stdin }]);
     },
   },

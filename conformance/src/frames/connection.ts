@@ -16,6 +16,7 @@ export class RawConnection {
   readonly #calls = new Map<number, RawCall>();
   readonly #waiters = new Set<() => void>();
   #unparsed: Buffer = Buffer.alloc(0);
+  #heldBack: Uint8Array[] | undefined;
   #pongs = 0;
 
   constructor(socket: Duplex) {
@@ -26,7 +27,20 @@ export class RawConnection {
 
   /** All of `bytes` leave in one write. */
   send(...bytes: Uint8Array[]): void {
-    if (!this.closed) this.#socket.write(Buffer.concat(bytes));
+    if (this.#heldBack) this.#heldBack.push(...bytes);
+    else if (!this.closed) this.#socket.write(Buffer.concat(bytes));
+  }
+
+  /** Sends a byte at a time, with `pause` after each. Other frames, such as a PONG, wait so as not to land inside these. */
+  async trickle(bytes: Buffer, pause: () => Promise<void>): Promise<void> {
+    const heldBack: Uint8Array[] = [];
+    this.#heldBack = heldBack;
+    for (const byte of bytes) {
+      if (!this.closed) this.#socket.write(Buffer.of(byte));
+      await pause();
+    }
+    this.#heldBack = undefined;
+    this.send(...heldBack);
   }
 
   /** Begins to keep track of a call, with the credit that each side has for it. This sends nothing. */

@@ -20,10 +20,12 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
   const holdMs = (options.timeoutMs ?? channel.limit("execTimeoutMs")) + (request.killGraceMs ?? 0);
 
   return starts.run(options, async (start) => {
-    const { id, instanceId, retries } = start;
+    const { id, retries } = start;
+    request.id = id;
+    request.instanceId = start.instanceId;
     const send = async (signal: AbortSignal | undefined): Promise<PartialResult> => {
       const call = { signal, holdMs, dataBytes, retries };
-      const result = toResult(await channel.call(ProcessService.method.exec, { ...request, id, instanceId }, call));
+      const result = toResult(await channel.call(ProcessService.method.exec, request, call));
       start.ended(result.record);
       channel.confirmations.add(id, result.stdout.length + result.stderr.length);
       return result;
@@ -33,17 +35,18 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
   });
 }
 
-function toResult({ stdout, stderr, record: message, ...cuts }: ExecResponse): PartialResult {
-  const record = toRecord(message);
+function toResult(answer: ExecResponse): PartialResult {
+  const { stdout, stderr } = answer;
+  const record = toRecord(answer.record);
   if (!isFinal(record)) throw brokenReply(`it answered Exec while the status was ${record.status}`);
   const received = stdout.length + stderr.length;
   // The record also says `truncated` when only an observer has missed something.
   const whole = record.status === "exited" && received === record.outputBytes;
-  const truncated = (record.truncated && !whole) || cuts.stdoutCut !== undefined || cuts.stderrCut !== undefined;
+  const truncated = (record.truncated && !whole) || answer.stdoutCut !== undefined || answer.stderrCut !== undefined;
   if (record.status === "exited" && !truncated && received < record.outputBytes) {
     throw brokenReply(`it sent ${received} of ${record.outputBytes} bytes of output`);
   }
-  const [stdoutCut, stderrCut] = [toCut(cuts.stdoutCut), toCut(cuts.stderrCut)];
+  const [stdoutCut, stderrCut] = [toCut(answer.stdoutCut), toCut(answer.stderrCut)];
   return { stdout, stderr, exit: record.exit, record, truncated, stdoutCut, stderrCut };
 }
 

@@ -6,7 +6,7 @@ import type { Seat } from "./seat.ts";
 
 // Short of memory the window may be far smaller than the backend's limit says, so no batch waits for long.
 const BATCH_MS = 4;
-const MAX_BATCH_BYTES = 512 * 1024;
+const MAX_BATCH_BYTES = 1024 * 1024;
 // Once the stream is over, an acknowledgement only frees memory that abandonment would free later.
 const LAST_ACK_LIMIT_MS = 3000;
 

@@ -4,6 +4,7 @@ import { count } from "../convert/numbers.ts";
 import { hasCode, VMError } from "../error.ts";
 import { DEFAULT_HOLD_MS, POLL_PAUSE_MS } from "../executions.ts";
 import { Deferred, optional, sleep } from "../waiting.ts";
+import { Copies } from "./copies.ts";
 import type { AttachControl, Seat } from "./seat.ts";
 
 const MESSAGE_BYTES = 256 * 1024;
@@ -22,6 +23,7 @@ const ROOM_WAIT_MS = 120_000;
 export class Input {
   readonly #seat: Seat;
   readonly #pieces: { offset: number; bytes: Uint8Array }[] = [];
+  readonly #copies = new Copies();
   /** Each is resolved once `sent` reaches its offset. */
   readonly #writers: { offset: number; done: Deferred<void> }[] = [];
   #accepted = 0;
@@ -62,7 +64,12 @@ export class Input {
     }
     if (bytes.length === 0) return Promise.resolve();
     // A copy, since the caller may reuse its buffer while these bytes still have to be sent again.
-    this.#pieces.push({ offset: this.#written, bytes: new Uint8Array(bytes) });
+    for (let at = 0; at < bytes.length; at += MESSAGE_BYTES) {
+      this.#pieces.push({
+        offset: this.#written + at,
+        bytes: this.#copies.make(bytes.subarray(at, at + MESSAGE_BYTES)),
+      });
+    }
     this.#written += bytes.length;
     const done = new Deferred<void>();
     this.#writers.push({ offset: this.#written, done });
@@ -126,7 +133,7 @@ export class Input {
     this.#limit = Math.max(this.#limit, Math.min(Number(state.limit), offset + MAX_HELD_BYTES));
     this.#ended ||= state.ended;
     const kept = this.#pieces.findIndex((piece) => piece.offset + piece.bytes.length > this.#accepted);
-    this.#pieces.splice(0, kept < 0 ? this.#pieces.length : kept);
+    for (const { bytes } of this.#pieces.splice(0, kept < 0 ? this.#pieces.length : kept)) this.#copies.recycle(bytes);
     this.#advance(this.#accepted);
     this.#settleClosing();
     if (state.closed) this.closedByProgram();

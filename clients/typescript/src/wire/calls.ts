@@ -21,6 +21,7 @@ const MAX_RECORD_BYTES = 8 * 1024 * 1024;
 // More than the largest input credit that the client uses.
 const MAX_UNREAD_REQUEST_BYTES = 96 * 1024 * 1024;
 const PATIENCE_CHECK_MS = 1000;
+const SLOW_MESSAGE_MS = 50;
 /** How long a stream may stay open after its last message. */
 const FINISH_WAIT_MS = 5000;
 
@@ -58,7 +59,7 @@ export interface StreamControl<In extends DescMessage = DescMessage> {
 export interface StreamReader<Out extends DescMessage> {
   /** Returns true for a message after which nothing more is needed. */
   message(message: MessageShape<Out>): unknown;
-  /** Shown the next message each time that more of it has arrived. */
+  /** Shown what has arrived of the next message, while that is slow to come and when the call is lost. */
   partial?(partial: PartialMessage): void;
 }
 
@@ -200,6 +201,7 @@ async function read<Out extends DescMessage>(
   const { watch } = attempt;
   let received = 0;
   let lost: Error | undefined;
+  let askedAt = performance.now();
   const showPartial = (): void => {
     // A message that the transport has taken may still be on its way here, and comes first.
     const partial = reader.partial && !attempt.pause && watch.answer.taken === received && watch.answer.partial;
@@ -207,6 +209,7 @@ async function read<Out extends DescMessage>(
   };
   watch.onBytes = () => {
     attempt.waitedMs = 0;
+    if (performance.now() - askedAt < SLOW_MESSAGE_MS) return;
     try {
       showPartial();
     } catch (error) {
@@ -218,15 +221,19 @@ async function read<Out extends DescMessage>(
     lost = error;
     if (attempt.pause) cancel(attempt, error);
   };
+  const salvage = (error: unknown): never => {
+    showPartial();
+    throw error;
+  };
   for (;;) {
-    const next = await messages.next();
+    const next = await messages.next().catch(salvage);
     if (watch.cancelled) throw watch.cancelled;
     if (next.done) return true;
     received++;
     if (reader.message(next.value) === true) return false;
     if (attempt.pause && (lost ?? watch.cancelled)) throw lost;
     if (attempt.pause) await attempt.pause.promise;
-    showPartial();
+    askedAt = performance.now();
   }
 }
 

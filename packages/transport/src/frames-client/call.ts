@@ -17,7 +17,8 @@ import { encodeRequest } from "./encode.ts";
 
 /** How much of an answer may be on its way or waiting for the caller, beside the one message that is arriving. */
 export const ANSWER_CREDIT_BYTES = 4 * 1024 * 1024;
-const CREDIT_STEP_BYTES = ANSWER_CREDIT_BYTES / 4;
+/** Credit is given back in steps of this size, or sooner where it can leave with a part of the request. */
+const CREDIT_STEP_BYTES = (ANSWER_CREDIT_BYTES * 3) / 8;
 const END: Outgoing = { end: new Uint8Array() };
 const DONE = { done: true, value: undefined } as const;
 const READ_OPTIONS = { readUnknownFields: false };
@@ -129,6 +130,7 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
           source.asked = false;
           if (result.done) this.#source = undefined;
           else this.#outgoing = { data: this.#encode(result.value) };
+          this.#giveCredit(1);
           this.frames?.wake();
         })
         .catch((error) => this.fail(ConnectError.from(error)));
@@ -156,10 +158,10 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
     }
   }
 
-  #giveCredit(): void {
+  #giveCredit(leastBytes = CREDIT_STEP_BYTES): void {
     if (!this.frames || this.#outcome) return;
     const room = ANSWER_CREDIT_BYTES - this.watch.answer.waitingBytes - this.frames.receiveCredit;
-    if (room >= CREDIT_STEP_BYTES) this.frames.grant(room);
+    if (room >= leastBytes) this.frames.grant(room);
   }
 
   #finish(error: unknown, reset: boolean): void {

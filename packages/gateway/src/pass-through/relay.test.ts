@@ -55,12 +55,13 @@ test("what a path cannot carry is not declared on it, and is refused", async () 
   await using direct = await connect(t.agent.target);
   await using http2 = await connect(`${t.gateway.url}/guests/box`, { token: t.gateway.token });
   const lacking = ({ capabilities }) => direct.info.capabilities.filter((name) => !capabilities.includes(name)).sort();
-  expect(lacking(http2.info)).toEqual(["restored"]);
+  expect(lacking(http2.info)).toEqual(["restored", "wire.frames"]);
   expect(lacking((await post("SystemService/Info")).body)).toEqual([
     "attach",
     "reflection",
     "restored",
     "tunnel",
+    "wire.frames",
     "wire.grpc",
   ]);
   expect(await post("SystemService/Restored")).toMatchObject({ status: 501, body: { code: "unimplemented" } });

@@ -2,9 +2,10 @@ import { FileService, type ReadResponse } from "@guestwire/protocol";
 import type { Located } from "../convert/files.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
-import { Attempt, type StreamControl } from "../wire/calls.ts";
+import { Attempt } from "../wire/attempt.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
+import type { StreamControl } from "../wire/streams.ts";
 
 /** Past either, the stream is held back until the reader has caught up. */
 const MAX_QUEUED_BYTES = 1024 * 1024;

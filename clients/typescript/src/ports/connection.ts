@@ -7,9 +7,10 @@ import {
 import type { GuestPort } from "../api/ports.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { Deferred, onAbort, throwIfAborted } from "../waiting.ts";
-import { Attempt, type StreamControl } from "../wire/calls.ts";
+import { Attempt } from "../wire/attempt.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
+import type { StreamControl } from "../wire/streams.ts";
 import { endpointRequest } from "./endpoint.ts";
 
 export interface ConnectionSink {

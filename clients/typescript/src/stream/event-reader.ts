@@ -2,7 +2,7 @@ import { type Event, type EventSchema, OutputStream } from "@guestwire/protocol"
 import type { PartialMessage } from "@guestwire/transport/calls";
 import type { OutputChunk } from "../api/records.ts";
 import { outputChunk } from "../convert/records.ts";
-import type { StreamReader } from "../wire/calls.ts";
+import type { StreamReader } from "../wire/streams.ts";
 
 export interface EventSink {
   output(chunk: OutputChunk): void;

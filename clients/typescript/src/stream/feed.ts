@@ -1,7 +1,7 @@
 import type { DescMessage, MessageInitShape } from "@bufbuild/protobuf";
 import { type EventSchema, ProcessService, type StreamRequestSchema } from "@guestwire/protocol";
 import { hasCode } from "../error.ts";
-import { Attempt } from "../wire/calls.ts";
+import { Attempt } from "../wire/attempt.ts";
 import type { Channel } from "../wire/channel.ts";
 import { BackendError, LinkError, Overdue } from "../wire/errors.ts";
 import type { Retries } from "../wire/retries.ts";

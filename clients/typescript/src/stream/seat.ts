@@ -1,6 +1,6 @@
 import type { AttachRequestSchema } from "@guestwire/protocol";
-import type { StreamControl } from "../wire/calls.ts";
 import type { Channel } from "../wire/channel.ts";
+import type { StreamControl } from "../wire/streams.ts";
 
 export type AttachControl = StreamControl<typeof AttachRequestSchema>;
 

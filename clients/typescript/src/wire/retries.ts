@@ -1,6 +1,6 @@
 import { hasCode, VMError } from "../error.ts";
 import { sleep } from "../waiting.ts";
-import type { Attempt } from "./calls.ts";
+import type { Attempt } from "./attempt.ts";
 import type { Channel } from "./channel.ts";
 import { Overdue } from "./errors.ts";
 import { backoffMs, isTransient } from "./recovery.ts";

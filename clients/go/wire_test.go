@@ -1,6 +1,7 @@
 package guestwire_test
 
-// The other tests reach the agent in frames. These do each kind of call in HTTP/2 as well.
+// The other tests reach the agent in frames. These do each kind of call in HTTP/2 as well, and the conformance suite adds
+// faults to both.
 
 import (
 	"bytes"
@@ -103,24 +104,6 @@ func TestEveryKindOfCallCarriesMoreThanItsCreditOnOneConnection(t *testing.T) {
 		}()
 		equal(t, bytes.Equal(must(io.ReadAll(tunnel)), data), true)
 		equal(t, len(wire.conns), 1)
-	})
-}
-
-func TestAStreamResumesAfterACut(t *testing.T) {
-	t.Parallel()
-	inBothProtocols(t, func(t *testing.T, protocol protocol) {
-		wire, data := &wire{socket: shared.socket}, randomBytes(16<<20)
-		cmd := connectWith(t, guestwire.Config{Dial: protocol.over(t, wire)}, "wire").Command(t.Context(), "cat")
-		cmd.Stdin = bytes.NewReader(data)
-		stdout := must(cmd.StdoutPipe())
-		check(cmd.Start())
-		var out bytes.Buffer
-		for range 4 {
-			must(io.CopyN(&out, stdout, 4<<20))
-			wire.cut(false)
-		}
-		check(cmd.Wait())
-		equal(t, bytes.Equal(out.Bytes(), data), true)
 	})
 }
 

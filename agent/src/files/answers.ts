@@ -8,13 +8,12 @@
 import { hash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { ByteString } from "@guestwire/linux";
-import { FileInfoSchema } from "@guestwire/protocol";
+import { type FileInfo, FileInfoSchema } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
 import type { Engine } from "../engine/engine.ts";
 import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
 import type { ByteQueue } from "../memory/byte-queue.ts";
-import type { FileFacts } from "./describe.ts";
 import { type IdHash, IdTable, SLOT_BYTES } from "./id-table.ts";
 import { isAscii } from "./place.ts";
 
@@ -36,7 +35,7 @@ const OUTCOME = { done: 0, written: 1, failed: 2 };
 const OUTCOMES = 4;
 const ANY_SUBJECT = 0;
 
-export type Answer = { file?: FileFacts };
+export type Answer = { file?: FileInfo };
 
 export interface Change {
   id: string;

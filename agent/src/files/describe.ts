@@ -1,7 +1,6 @@
 // What a caller is told about a file.
 import { isUtf8 } from "node:buffer";
 import { constants } from "node:fs";
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   AT_FDCWD,
   type ByteString,
@@ -12,11 +11,10 @@ import {
   packPaths,
   rowCall,
 } from "@guestwire/linux";
-import { type FileInfoSchema, FileType } from "@guestwire/protocol";
+import { type FileInfo, FileType } from "@guestwire/protocol";
 import { FAILED, isAscii, type Place } from "./place.ts";
 
-export type FileFacts = MessageInitShape<typeof FileInfoSchema>;
-
+const NO_BYTES = new Uint8Array();
 export const LINK_BYTES = 4096;
 // A protobuf Timestamp holds the years 1 to 9999, and JSON cannot show another.
 export const EARLIEST_SECONDS = -62_135_596_800n;
@@ -32,7 +30,8 @@ const TYPES: Record<number, [FileType, string]> = {
   [constants.S_IFBLK]: [FileType.BLOCK_DEVICE, "a device"],
 };
 
-export function describe(name: ByteString, status: FileStatus, target: ByteString = ""): FileFacts {
+/** The message is written out in full, since `create` would cost more than the rest of a directory's entry. */
+export function describe(name: ByteString, status: FileStatus, target: ByteString = ""): FileInfo {
   const { size, mode, uid, gid, modified } = status;
   const { text, bytes: nameBytes } = bothForms(name);
   const { text: linkTarget, bytes: linkTargetBytes } = bothForms(target);
@@ -42,11 +41,12 @@ export function describe(name: ByteString, status: FileStatus, target: ByteStrin
       : modified.seconds > LATEST_SECONDS
         ? LATEST_SECONDS
         : modified.seconds;
-  const modifiedAt = { seconds, nanos: modified.nanos };
+  const modifiedAt = { $typeName: "google.protobuf.Timestamp" as const, seconds, nanos: modified.nanos };
   return {
+    $typeName: "guestwire.v1.FileInfo",
     name: text,
     nameBytes,
-    type: TYPES[status.format]?.[0],
+    type: TYPES[status.format]?.[0] ?? FileType.UNSPECIFIED,
     size,
     mode,
     uid,
@@ -65,7 +65,7 @@ export function requireRegular(place: Place, status: FileStatus): void {
   throw place.fault(FAILED.EINVAL, `it is ${kind} and not a regular file; use a command, such as cat`);
 }
 
-export async function stat(place: Place, follow: boolean): Promise<FileFacts> {
+export async function stat(place: Place, follow: boolean): Promise<FileInfo> {
   const status = new FileStatus();
   await place.must(fileCall.status(AT_FDCWD, place.path, follow, status));
   const [target] = status.format === constants.S_IFLNK ? await readLinks(place, AT_FDCWD, [place.path]) : [];
@@ -81,7 +81,7 @@ export async function readLinks(place: Place, dir: number, paths: ByteString[]):
 }
 
 /** Undefined for an entry that has gone since it was listed. */
-export async function describeAll(place: Place, dir: number, names: ByteString[]): Promise<(FileFacts | undefined)[]> {
+export async function describeAll(place: Place, dir: number, names: ByteString[]): Promise<(FileInfo | undefined)[]> {
   const statuses = new FileStatuses(names.length);
   const look = rowCall.statusAt(dir, packPaths(names), false, statuses);
   const results = await makeCallsForEach(names.length, [look], place.credentials);
@@ -97,8 +97,8 @@ export async function describeAll(place: Place, dir: number, names: ByteString[]
   });
 }
 
-function bothForms(name: ByteString): { text: string; bytes?: Uint8Array } {
-  if (isAscii(name)) return { text: name, bytes: undefined };
+function bothForms(name: ByteString): { text: string; bytes: Uint8Array } {
+  if (isAscii(name)) return { text: name, bytes: NO_BYTES };
   const bytes = Buffer.from(name, "latin1");
-  return { text: bytes.toString(), bytes: isUtf8(bytes) ? undefined : bytes };
+  return { text: bytes.toString(), bytes: isUtf8(bytes) ? NO_BYTES : bytes };
 }

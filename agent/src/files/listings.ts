@@ -7,10 +7,10 @@
 import { randomBytes } from "node:crypto";
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
-import { type ListDirectoryRequest, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
+import { type FileInfo, type ListDirectoryRequest, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
 import type { Budget } from "../engine/budget.ts";
 import { invalid } from "../fault.ts";
-import { describeAll, type FileFacts, LINK_BYTES } from "./describe.ts";
+import { describeAll, LINK_BYTES } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
 import type { Place } from "./place.ts";
 import { SortedNames } from "./sorted-names.ts";
@@ -30,7 +30,7 @@ const KEPT_MS = 60_000;
 const TOKEN = /^([0-9a-f]{16})([\w-]*)$/;
 
 interface Page {
-  entries: FileFacts[];
+  entries: FileInfo[];
   nextPageToken: string;
 }
 
@@ -136,10 +136,10 @@ async function describePage(
   after: ByteString,
   size: number,
   room: { bytes: number },
-): Promise<{ entries: FileFacts[]; last: ByteString; more: boolean }> {
+): Promise<{ entries: FileInfo[]; last: ByteString; more: boolean }> {
   const { budget } = place;
   const waiting = names.after(after);
-  const page = { entries: [] as FileFacts[], last: after, more: true };
+  const page = { entries: [] as FileInfo[], last: after, more: true };
   let ownRoom = size * PAGE_BYTES_PER_ENTRY;
   let heldBytes = 0;
   try {
@@ -179,7 +179,7 @@ function first(names: Iterator<ByteString>, count: number): ByteString[] {
   return taken;
 }
 
-function wireBytes({ name, nameBytes, linkTarget, linkTargetBytes }: FileFacts): number {
+function wireBytes({ name, nameBytes, linkTarget, linkTargetBytes }: FileInfo): number {
   const textBytes = Buffer.byteLength(`${name}${linkTarget}`);
-  return ENTRY_WIRE_BYTES + textBytes + (nameBytes?.length ?? 0) + (linkTargetBytes?.length ?? 0);
+  return ENTRY_WIRE_BYTES + textBytes + nameBytes.length + linkTargetBytes.length;
 }

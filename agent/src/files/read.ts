@@ -2,9 +2,15 @@
 import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, READ_FLAGS, toMs } from "@guestwire/linux";
-import { MAX_READ_BYTES, type ReadRequest, type ReadResponse, type ReadResponseSchema } from "@guestwire/protocol";
+import {
+  type FileInfo,
+  MAX_READ_BYTES,
+  type ReadRequest,
+  type ReadResponse,
+  type ReadResponseSchema,
+} from "@guestwire/protocol";
 import { Fault, invalid, quote } from "../fault.ts";
-import { describe, type FileFacts, requireRegular } from "./describe.ts";
+import { describe, requireRegular } from "./describe.ts";
 import { type Place, toText } from "./place.ts";
 
 type Answer = MessageInitShape<typeof ReadResponseSchema>;
@@ -96,7 +102,7 @@ interface Checkpoint {
 class Reader {
   eof = false;
   heldBytes = 0;
-  readonly heading: { file: FileFacts; version: string };
+  readonly heading: { file: FileInfo; version: string };
   readonly #openedAt = Date.now();
   #position: number;
   readonly #start: number;

@@ -2,9 +2,15 @@
 // with the same effects and answers as they have alone. Any that is unusual or fails is left without a result. It is then
 // made by itself, which also gives its error.
 import { crc32 } from "node:zlib";
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type ByteString, type Credentials, createFiles, type NewFile, readFiles } from "@guestwire/linux";
-import type { BatchCall, BatchResultSchema, ReadRequest, WriteRequest } from "@guestwire/protocol";
+import {
+  type BatchCall,
+  BatchResultSchema,
+  type ReadRequest,
+  type ReadResponse,
+  type WriteRequest,
+} from "@guestwire/protocol";
 import type { StartDefaults } from "../engine/start/plan.ts";
 import { checkId } from "../engine/start/validate.ts";
 import { Fault } from "../fault.ts";
@@ -20,6 +26,8 @@ import type { UndecidedIds } from "./undecided-ids.ts";
 import type { Uploads } from "./uploads.ts";
 
 export type BatchResult = MessageInitShape<typeof BatchResultSchema>;
+
+const MADE = create(BatchResultSchema);
 
 /** `index` is the call's place in its batch. */
 type Read = { index: number; path: ByteString; maxBytes: number };
@@ -86,7 +94,7 @@ export class Shortcuts {
     try {
       for (const { id, index } of await createFiles(unused, credentials, beginTrace)) {
         keepers.get(id)?.();
-        results[index] = {};
+        results[index] = MADE;
       }
     } finally {
       progress.end();
@@ -107,9 +115,9 @@ async function readTogether(
     const { status, data } = found;
     const file = describe(path.slice(path.lastIndexOf("/") + 1), status);
     const checkpoint = checkpointFor(0, data.length, crc32(data));
-    results[index] = {
-      kind: { case: "read", value: { data, eof: true, file, version: versionOf(status), checkpoint } },
-    };
+    const version = versionOf(status);
+    const value: ReadResponse = { $typeName: "guestwire.v1.ReadResponse", data, eof: true, file, version, checkpoint };
+    results[index] = { $typeName: "guestwire.v1.BatchResult", kind: { case: "read", value } };
   });
 }
 

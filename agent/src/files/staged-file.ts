@@ -15,10 +15,11 @@ import {
   O_TMPFILE,
   pathThrough,
 } from "@guestwire/linux";
+import type { FileInfo } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import { makeParents, temporaryName } from "./change.ts";
 import { writeBytes, writeSparsely } from "./content.ts";
-import { describe, type FileFacts, readLinks, requireRegular } from "./describe.ts";
+import { describe, readLinks, requireRegular } from "./describe.ts";
 import { copyExtendedAttributes } from "./extended-attributes.ts";
 import type { Note } from "./notes.ts";
 import { type OverwriteOptions, overwrite } from "./overwrite.ts";
@@ -85,7 +86,7 @@ export class StagedFile {
     return (this.options.sparse ? writeSparsely : writeBytes)(this.place, this.stage.fd, data, offset);
   }
 
-  async commit(): Promise<FileFacts> {
+  async commit(): Promise<FileInfo> {
     const { place, options } = this;
     const { fd, beside } = this.stage;
     const { dir, name } = this.destination;

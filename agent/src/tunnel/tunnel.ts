@@ -13,6 +13,9 @@ const FULL_ROOM_BYTES = 256 * 1024;
 const INBOUND_BYTES = 224 * 1024;
 /** The part of that which is for the request being written to the socket. */
 const PREPAID_MESSAGE_BYTES = 64 * 1024;
+/** A tunnel whose caller sends such requests gets a wider window, and is charged for both that and a request of its size. */
+const BULK_MESSAGE_BYTES = 32 * 1024;
+const WIDE_WINDOW_BYTES = 512 * 1024;
 
 type Send = (message: { data?: Uint8Array; eof?: boolean }) => Promise<void>;
 
@@ -25,6 +28,7 @@ export class Tunnel {
   #socket: Socket | undefined;
   #room = Buffer.alloc(0);
   #heldBytes = 0;
+  #prepaidBytes = PREPAID_MESSAGE_BYTES;
   #inputEnded = false;
   #heartbeat: NodeJS.Timeout | undefined;
   #sending = 0;
@@ -48,6 +52,7 @@ export class Tunnel {
     if (this.#inputEnded && data.length > 0) throw new Fault("PROTOCOL_ERROR", "data came after eof");
     this.#inputEnded ||= eof;
     this.#connecting ??= this.#open(request);
+    if (this.#socket && data.length >= BULK_MESSAGE_BYTES) this.#widenWindow();
     return this.#socket ? write(this.#socket, request) : this.#connecting.then((socket) => write(socket, request));
   }
 
@@ -103,7 +108,7 @@ export class Tunnel {
     engine.budget.admit(INBOUND_BYTES + FIRST_ROOM_BYTES, "another tunnel");
     engine.budget.add(INBOUND_BYTES);
     this.#heldBytes = INBOUND_BYTES;
-    this.call.prepaidBytes = () => PREPAID_MESSAGE_BYTES;
+    this.call.prepaidBytes = () => this.#prepaidBytes;
     this.#grow(FIRST_ROOM_BYTES);
     counter.open++;
     this.call.onClose(() => {
@@ -116,6 +121,14 @@ export class Tunnel {
     this.engine.budget.add(bytes - this.#room.length);
     this.#heldBytes += bytes - this.#room.length;
     this.#room = Buffer.allocUnsafeSlow(bytes);
+  }
+
+  #widenWindow(): void {
+    const moreBytes = 2 * (WIDE_WINDOW_BYTES - this.#prepaidBytes);
+    if (moreBytes === 0 || this.call.closed || !this.engine.budget.canGrow(moreBytes)) return;
+    this.engine.budget.add(moreBytes);
+    this.#heldBytes += moreBytes;
+    this.#prepaidBytes = WIDE_WINDOW_BYTES;
   }
 
   async #forward(message: Parameters<Send>[0]): Promise<void> {

@@ -1,7 +1,7 @@
 import { BufferPool } from "@guestwire/transport/frames";
 
-/** These fit what our clients put in a message of input, and in a piece of an upload. */
-const POOLS = [new BufferPool(257 * 1024, 4), new BufferPool((1024 + 16) * 1024, 3)];
+/** These fit what our clients put in a message of a tunnel or of input, and in a piece of an upload. */
+const POOLS = [new BufferPool(65 * 1024, 4), new BufferPool(257 * 1024, 4), new BufferPool((1024 + 16) * 1024, 3)];
 /** The sizes that a message of unknown length grows through. The kernel backs only the pages that get written. */
 const STEPS = [64 * 1024, (1024 + 16) * 1024, (8 * 1024 + 16) * 1024];
 const EMPTY = Buffer.alloc(0);

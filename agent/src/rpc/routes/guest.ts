@@ -25,7 +25,7 @@ const ENTRY_BYTES = 512;
 
 /** What the meter needs to know of these methods. See `Route`. */
 const TRAITS = new Map<DescMethod, object>([
-  [FileService.method.batch, { answerBytes: batchAnswerBytes }],
+  [FileService.method.batch, { borrows: true, answerBytes: batchAnswerBytes }],
   [FileService.method.readStream, { givesWay: true }],
   // A tunnel charges for less than the window that a stalled one holds beside its message.
   [TunnelService.method.dial, { borrows: true, heldBytes: 48 * 1024 }],

@@ -12,6 +12,8 @@ import { fromHostError } from "./host-error.ts";
 
 /** How long a broken tunnel's last bytes may take to leave for the local peer. */
 const FLUSH_MS = 2000;
+/** Node reads 64 KiB at a time. With several reads waiting, they leave in one write. */
+const MAX_UNSENT_BYTES = 512 * 1024;
 
 export async function forward(
   channel: Channel,
@@ -80,15 +82,18 @@ function carry(channel: Channel, port: GuestPort, socket: Socket, report: (error
   // A failed write is reported to the sink.
   const ignore = (): void => {};
   connection.open(channel, port).then(() => {
-    let writing = Promise.resolve();
+    let unsentBytes = 0;
     const end = (): void => {
       inputEnded = true;
-      writing.then(() => connection.end()).catch(ignore);
+      connection.end().catch(ignore);
     };
     socket.on("data", (bytes: Buffer) => {
-      socket.pause();
-      writing = connection.write(bytes);
-      writing.then(() => socket.resume(), ignore);
+      unsentBytes += bytes.length;
+      if (unsentBytes >= MAX_UNSENT_BYTES) socket.pause();
+      connection.write(bytes).then(() => {
+        unsentBytes -= bytes.length;
+        if (unsentBytes <= MAX_UNSENT_BYTES / 2) socket.resume();
+      }, ignore);
     });
     socket.once("end", end).resume();
   }, fail);

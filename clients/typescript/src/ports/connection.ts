@@ -55,7 +55,7 @@ export class GuestConnection {
     }
   }
 
-  /** Resolves when the bytes have left. One write at a time. */
+  /** Resolves when the bytes have left. A write of over 1 MiB must have done so before the next is made. */
   async write(data: Uint8Array): Promise<void> {
     for (let at = 0; at < data.length; at += MAX_TUNNEL_DATA_BYTES) {
       await this.#send({ data: data.subarray(at, at + MAX_TUNNEL_DATA_BYTES) });

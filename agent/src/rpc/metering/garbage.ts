@@ -90,7 +90,7 @@ export class Garbage {
   }
 
   #look(comingBytes: number): void {
-    const resident = process.memoryUsage.rss();
+    const resident = this.#residentBytes();
     const excess = resident - this.budget.used;
     this.#leastExcess = Math.min(this.#leastExcess, excess);
     // Room that was reserved and never used looks like garbage once it is given back, but adds nothing resident.
@@ -100,7 +100,17 @@ export class Garbage {
 
   #collect(): void {
     collectGarbage();
-    this.#collectedResident = process.memoryUsage.rss();
+    this.#collectedResident = this.#residentBytes();
     this.#leastExcess = this.#collectedResident - this.budget.used;
+  }
+
+  /**
+   * Leaves out V8's young generation, as far as the unused budget covers it. A collection shrinks that, and drops compiled
+   * code. If its growing back counted as garbage, work on many small objects would be compiled again and again.
+   */
+  #residentBytes(): number {
+    const spaces = process.getBuiltinModule("node:v8").getHeapSpaceStatistics();
+    const youngBytes = spaces.find(({ space_name }) => space_name === "new_space")?.physical_space_size ?? 0;
+    return process.memoryUsage.rss() - Math.min(youngBytes, Math.max(0, this.budget.limit - this.budget.used));
   }
 }

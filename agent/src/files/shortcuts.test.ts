@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { create } from "@bufbuild/protobuf";
-import { BatchRequestSchema, DEFAULT_LIMITS, ErrorCode, FileService } from "@guestwire/protocol";
+import { create, toJson } from "@bufbuild/protobuf";
+import { BatchRequestSchema, DEFAULT_LIMITS, ErrorCode, FileService, ReadResponseSchema } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
@@ -197,7 +197,7 @@ test("whole files are read with no call of their own, and each read is answered 
   fs.symlinkSync("a", at("link"));
   ageFiles();
   const expectSame = async (reads, results) => {
-    const whole = ({ data, ...rest }) => ({ ...rest, data: Buffer.from(data).toString() });
+    const whole = (answer) => toJson(ReadResponseSchema, create(ReadResponseSchema, answer));
     expect(results.map(whole)).toEqual((await Promise.all(reads.map((read) => alone("read", read)))).map(whole));
   };
   const plain = ["a", "é", "link"].map((path) => ({ path, length: 7n }));

@@ -13,8 +13,8 @@ const FULL_ROOM_BYTES = 256 * 1024;
 const INBOUND_BYTES = 224 * 1024;
 /** The part of that which is for the request being written to the socket. */
 const PREPAID_MESSAGE_BYTES = 64 * 1024;
-/** A tunnel whose caller sends such requests gets a wider window, and is charged for both that and a request of its size. */
-const BULK_MESSAGE_BYTES = 32 * 1024;
+/** A tunnel that has taken this much gets a wider window, and is charged for both that and a request of its size. */
+const BULK_INPUT_BYTES = 4 * 1024 * 1024;
 const WIDE_WINDOW_BYTES = 512 * 1024;
 
 type Send = (message: { data?: Uint8Array; eof?: boolean }) => Promise<void>;
@@ -52,7 +52,7 @@ export class Tunnel {
     if (this.#inputEnded && data.length > 0) throw new Fault("PROTOCOL_ERROR", "data came after eof");
     this.#inputEnded ||= eof;
     this.#connecting ??= this.#open(request);
-    if (this.#socket && data.length >= BULK_MESSAGE_BYTES) this.#widenWindow();
+    if (this.#socket && this.#socket.bytesWritten >= BULK_INPUT_BYTES) this.#widenWindow();
     return this.#socket ? write(this.#socket, request) : this.#connecting.then((socket) => write(socket, request));
   }
 

@@ -74,6 +74,33 @@ for (const [way, reach] of Object.entries(WAYS)) {
   });
 }
 
+test.each(["frames", "HTTP/2"])(
+  "a tunnel with much input gets a wider window in %s, which is charged until it ends",
+  async (wire) => {
+    const own = await agentForTest();
+    const vm = await open(wire === "frames" ? own.target : await withoutFrames(own.socketPath));
+    const used = async () => (await vm.stats()).agent.budgetUsedBytes;
+    let [peer, bytes] = [undefined, 0];
+    const tunnel = await vm.dial(await serve((socket) => (peer = socket.on("data", (data) => (bytes += data.length)))));
+    const writer = tunnel.writable.getWriter();
+    const narrow = await used();
+    await writer.write(new Uint8Array(8 * MiB));
+    await expect.poll(() => bytes, { timeout: 20_000 }).toBe(8 * MiB);
+    expect(await used()).toBeGreaterThan(narrow + MiB / 2);
+
+    // The window fills while the server does not read.
+    peer.pause();
+    const writing = writer.write(new Uint8Array(64 * MiB));
+    await setTimeout(300);
+    expect(await used()).toBeLessThan(narrow + 3 * MiB);
+    peer.resume();
+    await writing;
+    await expect.poll(() => bytes, { timeout: 20_000 }).toBe(72 * MiB);
+    tunnel.close();
+    await expect.poll(used, { timeout: 20_000 }).toBeLessThan(narrow);
+  },
+);
+
 test("a lost connection is an error at both ends, and the forward goes on", async () => {
   const { vm, relay } = await openThroughRelay(agent.target);
   const errors = [];

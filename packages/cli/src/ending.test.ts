@@ -2,11 +2,11 @@
 import { runCli } from "@guestwire/testing";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { startCallProxy } from "../../../conformance/src/client/call-proxy.ts";
 import { clientOfForgedBackend } from "../../../conformance/src/client/forging.ts";
+import { startCallProxy } from "../../../conformance/src/client/proxy/index.ts";
 
 async function cliWithEnding(changes) {
-  const proxy = await startCallProxy((await agentForTest()).target);
+  const proxy = await startCallProxy((await agentForTest()).target, {});
   onTestFinished(() => proxy.close());
   const record = (each) => void (each.finishedAt && Object.assign(each, changes));
   await clientOfForgedBackend({ proxy: async () => proxy, client: async () => undefined } as never, { record });

@@ -25,15 +25,15 @@ describe.concurrent("the frame", () => {
   });
 
   test("the client is not loaded before a verb asks for it", () => {
-    const imports = (file) => {
+    const loadedWith = (file) => {
       const text = readFileSync(builtFile(file), "utf8");
-      const named = [...text.matchAll(/^(?:import|}).*"(\S+)";$/gm)].map(([, name]) => name);
-      return named.flatMap((name) => (name.startsWith("./") ? imports(name) : name));
+      const named = [...text.matchAll(/^(?:import|}).*"(\.\/\S+)";$/gm)].map(([, name]) => name);
+      return [text, ...named.flatMap(loadedWith)];
     };
-    expect(imports("index.js").join()).toMatch(/node:net/);
-    expect(imports("guestwire.js").join()).not.toMatch(/node:net/);
+    const loads = (file, words) => loadedWith(file).some((text) => text.includes(words));
+    expect(["index.js", "guestwire.js"].map((file) => loads(file, "ProcessService"))).toEqual([true, false]);
     // Only a backend without frames needs it.
-    expect(imports("index.js").join()).not.toMatch(/http2/);
+    expect(loads("index.js", '"node:http2"')).toBe(false);
   });
 
   test.each([

@@ -108,6 +108,23 @@ test("a caller that insists on frames is refused by a backend without them", asy
   await expect(client.exec({})).rejects.toThrow("answered the offer of frames in HTTP/2");
 });
 
+test("in HTTP/2, more cancelled calls than a Node server allows resets harm no other", async () => {
+  const streams = [];
+  const server = createHttp2Server().on("stream", (stream) => streams.push(stream.on("error", () => {})));
+  const { client } = await reach(server);
+  const bystander = client.get({});
+  await expect.poll(() => streams.length).toBe(1);
+  const watches = Array.from({ length: 1200 }, () => new CallWatch());
+  const calls = watches.map((watch) => client.get({}, { contextValues: watch.toContext() }).catch(String));
+  await expect.poll(() => streams.length, { timeout: 30_000 }).toBe(1201);
+  for (const watch of watches) watch.cancel(new Error("cancelled"));
+  expect(new Set(await Promise.all(calls))).toEqual(new Set(["Error: cancelled"]));
+  await expect.poll(() => streams[400].closed, { timeout: 30_000 }).toBe(true);
+  streams[0].respond({ "content-type": "application/proto" });
+  streams[0].end(bytesOf(proto.GetResponseSchema, { record: { id: "unharmed" } }));
+  expect(await bystander).toMatchObject({ record: { id: "unharmed" } });
+});
+
 describe("in frames", () => {
   test("a call carries its token and deadline, and is reset at that", async () => {
     const calls = [];

@@ -12,6 +12,7 @@ import { keeper } from "./keeper/keeper.ts";
 import { leaveDaemonsRunning } from "./keeper/orphaned.ts";
 import { log, setLogLevel } from "./log.ts";
 import { Server } from "./rpc/server.ts";
+import { warmUp } from "./rpc/warm-up.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Invocation, ReadOnce } from "./settings/read.ts";
 import { isSendableToken, TOKEN_RULE } from "./system/token.ts";
@@ -97,6 +98,8 @@ export async function serve(options: AgentOptions): Promise<void> {
   });
 
   serveUpgrades(agent, settings.stateDir);
+  // A private agent's caller is waiting already, and so are those of an agent that takes over.
+  if (!agent.private && !inherited) warmUp(agent.engine);
   keeper().announceReady(settings.hangMs ?? DEFAULT_HANG_MS);
   accept = (connection) => server.accept(connection);
   for (const connection of early.splice(0)) accept(connection);

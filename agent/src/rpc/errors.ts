@@ -5,6 +5,9 @@ import { type ErrorDetail, RPC_STATUS, toErrorDetail } from "@guestwire/protocol
 import { errnoOf, Fault, messageOf, SHORTAGES } from "../fault.ts";
 import { log } from "../log.ts";
 
+/** Longer than any path that Linux takes whole. An error deep in a tree can name a far longer one, and must fit in a frame. */
+const MAX_TEXT_LENGTH = 8192;
+
 /** How a call has failed, in terms that every wire can carry. */
 export class RpcStatus {
   constructor(
@@ -22,7 +25,20 @@ export const UNKNOWN_METHOD = new RpcStatus(Code.Unimplemented, "the agent has n
 export function toStatus(error: unknown): RpcStatus {
   if (error instanceof RpcStatus) return error;
   const { code, message, facts } = error instanceof Fault ? error : unforeseen(error);
-  return new RpcStatus(codeFromString(RPC_STATUS[code]) ?? Code.Internal, message, toErrorDetail(code, facts));
+  const shortFacts = Object.entries(facts).map(([name, fact]) => [
+    name,
+    typeof fact === "string" ? shorten(fact) : fact,
+  ]);
+  const detail = toErrorDetail(code, Object.fromEntries(shortFacts));
+  return new RpcStatus(codeFromString(RPC_STATUS[code]) ?? Code.Internal, shorten(message), detail);
+}
+
+/** Keeps the end too, which is where a message says what went wrong. */
+function shorten(text: string): string {
+  if (text.length <= MAX_TEXT_LENGTH) return text;
+  const half = MAX_TEXT_LENGTH / 2;
+  // Through UTF-8, so that no half of a surrogate pair is left.
+  return Buffer.from(`${text.slice(0, half)}…${text.slice(-half)}`).toString();
 }
 
 function unforeseen(error: unknown): Fault {

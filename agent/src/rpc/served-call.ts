@@ -31,7 +31,7 @@ export class ServedCall {
   ) {
     if (meter.refusal || !route) this.#fail(meter.refusal ?? UNKNOWN_METHOD);
     meter.onClose(() => {
-      clearTimeout(this.#deadline);
+      this.clearDeadline();
       this.#ending ??= CALLER_LEFT;
       this.onWake();
     });
@@ -48,7 +48,7 @@ export class ServedCall {
   }
 
   setDeadline(timeoutMs: number): void {
-    if (this.#ending) return;
+    if (this.meter.closed) return;
     if (timeoutMs > 0) {
       const leftMs = timeoutMs - LONGEST_TIMER_MS;
       this.#deadline = setTimeout(() => this.setDeadline(leftMs), Math.min(timeoutMs, LONGEST_TIMER_MS));
@@ -57,6 +57,11 @@ export class ServedCall {
       this.onExpire();
       this.meter.call.close();
     }
+  }
+
+  /** For a wire that can no longer take the answer back. */
+  clearDeadline(): void {
+    clearTimeout(this.#deadline);
   }
 
   /** Returns what takes the request's bytes, or nothing if the call has failed already. */
@@ -79,8 +84,6 @@ export class ServedCall {
     if (this.#ending) return this.#ending;
     try {
       const reply = this.#answer?.next(maxOutputBytes);
-      // An answer that has been made is sent, however late.
-      if (reply === "end" || (reply && this.route?.kind === "unary")) clearTimeout(this.#deadline);
       if (reply !== "end") return reply;
       this.#ending = reply;
       this.#request?.stop();
@@ -99,7 +102,6 @@ export class ServedCall {
     if (this.#ending) return;
     const status = toStatus(error instanceof RpcStatus ? error : (this.#answer?.explain?.(error) ?? error));
     this.#ending = status;
-    clearTimeout(this.#deadline);
     this.#request?.stop();
     holdUntilRead(this.meter, 2 * status.message.length + STATUS_OVERHEAD_BYTES);
     this.onWake();

@@ -1,4 +1,5 @@
 // The three ways to start a program, and whose execution each makes it.
+import { spawn as spawnChild } from "@guestwire/linux";
 import { EXECUTION_ID_PATTERN } from "@guestwire/protocol";
 import { Fault, limitFacts } from "../../fault.ts";
 import type { Call } from "../call.ts";
@@ -6,7 +7,8 @@ import { type Engine, expired } from "../engine.ts";
 import type { Execution } from "../execution.ts";
 import type { CapturedOutput } from "../output/captured.ts";
 import type { Caller } from "../ownership.ts";
-import type { StartRequest } from "../start/request.ts";
+import { plan } from "../start/plan.ts";
+import { fingerprint, type StartRequest } from "../start/request.ts";
 
 export interface ExecResult {
   execution: Execution;
@@ -64,6 +66,14 @@ export function startForStream(
   if (ownership.forgotten || (ownerKey === "" && !ownership.isOwner(caller))) return { execution, caller: undefined };
   ownership.check(caller);
   return { execution, caller };
+}
+
+/** Takes the steps of a start that have no effect, so that what they need has been loaded when a real one comes. */
+export function rehearseStart({ defaults }: Engine, request: StartRequest): void {
+  const marker = fingerprint(request);
+  const planned = plan({ request, defaults, marker, scriptPath: undefined }, undefined);
+  // No file has the empty path, so the child ends before it has run anything.
+  spawnChild({ ...planned, paths: [""], cwd: "/", stdio: [undefined, undefined, undefined] }, () => {});
 }
 
 /** Says in an error which execution it is about, and whether that has started. */

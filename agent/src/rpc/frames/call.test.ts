@@ -1,6 +1,8 @@
+import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { FileService, FrameType, OpenSchema, ProcessService, SystemService } from "@guestwire/protocol";
 import { watchMemory } from "@guestwire/testing";
@@ -66,11 +68,28 @@ test("output that waits for credit stays as it was, although the log has moved o
 });
 
 test("a deadline ends a call whose answer is waiting for credit", async () => {
+  const caller = callerOf(await agentForTest(), { credit: 0, timeoutMs: 300n });
+  const requests = [
+    [stream, { execution: { case: "start", value: { command: "yes" } } }],
+    [SystemService.method.info, {}],
+  ];
+  for (const [method, request] of requests) {
+    const call = caller.send(method, caller.encode(method, request));
+    await call.begun;
+    expect(await call.read()).toEqual({ messages: [], error: "the operation timed out" });
+  }
+});
+
+test("an error that names a path of any length fits in its frame", async () => {
   const agent = await agentForTest();
-  const caller = callerOf(agent, { credit: 0, timeoutMs: 300n });
-  const call = caller.send(stream, caller.encode(stream, { execution: { case: "start", value: { command: "yes" } } }));
-  await call.begun;
-  expect(await call.read()).toEqual({ messages: [], error: "the operation timed out" });
+  const caller = callerOf(agent);
+  const name = "x".repeat(255);
+  onTestFinished(() => void execFileSync("rm", ["-rf", join(agent.workspace, "top")]));
+  const script = `import("node:fs").then((fs) => { for (let n = 0; n < 2051; n++) { const name = n ? "${name}" : "top"; fs.mkdirSync(name); process.chdir(name); } })`;
+  execFileSync(process.execPath, ["-e", script], { cwd: agent.workspace });
+  const { error } = await caller.call(FileService.method.remove, { path: "top", recursive: true });
+  expect(error).toContain(name);
+  expect((await caller.call(SystemService.method.stats, {})).messages[0].agent.restarts).toBe(0);
 });
 
 test("requests that come a byte to a frame, while they wait for memory, cost no more than their bytes", async () => {

@@ -15,7 +15,6 @@ export const REQUEST_CREDIT_BYTES = 192 * 1024;
 const CALL_BYTES = 10 * 1024;
 /** A call that is out of credit holds a copy of this much output, so that any credit at all lets it go on. */
 const MIN_OUTPUT_BYTES = 1024;
-const MAX_STATUS_MESSAGE_LENGTH = 16 * 1024;
 const FORM = { decoder: binaryDecoder, enveloped: true, lent: true };
 const SUCCESS: Outgoing = { end: new Uint8Array(0) };
 
@@ -128,8 +127,5 @@ function encodeOutput(output: OutputPiece, roomBytes: number): Uint8Array[] {
 }
 
 function encodeEnd({ code, message, detail }: RpcStatus): Uint8Array {
-  return toBinary(
-    EndSchema,
-    create(EndSchema, { status: code, message: message.slice(0, MAX_STATUS_MESSAGE_LENGTH), detail }),
-  );
+  return toBinary(EndSchema, create(EndSchema, { status: code, message, detail }));
 }

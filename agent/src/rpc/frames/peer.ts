@@ -13,6 +13,7 @@ export class FramesPeer {
   readonly frames: FrameConnection;
   readonly proofs: ArrivalProofs;
   #closing = false;
+  #lastOpen: { payload: Buffer; open: Open } | undefined;
 
   constructor(
     connection: Duplex,
@@ -24,7 +25,7 @@ export class FramesPeer {
     const largeWrite = new Charge();
     this.frames = new FrameConnection(connection, {
       greeting: toBinary(GreetingSchema, greeting),
-      onOpen: (number, payload) => this.#open(number, decodeOpen(payload)),
+      onOpen: (number, payload) => this.#open(number, this.#decode(payload)),
       memory: {
         reserve: (bytes) => charges.raiseIfPlenty(largeWrite, bytes),
         release: () => charges.set(largeWrite, 0),
@@ -42,6 +43,13 @@ export class FramesPeer {
 
   noteCallEnded(): void {
     if (this.#closing && this.frames.openCalls === 0) this.frames.end();
+  }
+
+  /** Most OPEN frames say the same as the one before. */
+  #decode(payload: Buffer): Open {
+    if (!this.#lastOpen?.payload.equals(payload))
+      this.#lastOpen = { payload: Buffer.from(payload), open: decodeOpen(payload) };
+    return this.#lastOpen.open;
   }
 
   #open(number: number, open: Open): void {

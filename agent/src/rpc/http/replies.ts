@@ -33,7 +33,9 @@ export class Replies {
   ) {}
 
   async one(): Promise<object> {
-    return (await this.#next()) as object;
+    const message = await this.#next();
+    this.served.clearDeadline();
+    return message as object;
   }
 
   async *all(): AsyncIterable<object> {

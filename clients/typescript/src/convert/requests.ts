@@ -28,6 +28,12 @@ export function toBytes(field: string, data: string | Uint8Array): Uint8Array {
   return encoder.encode(data);
 }
 
+/** A request is encoded later, and again for a repeat. The caller may have reused its buffer by then. */
+function copyOf(field: string, data: string | Uint8Array): Uint8Array {
+  const bytes = toBytes(field, data);
+  return bytes === data ? new Uint8Array(bytes) : bytes;
+}
+
 export function choice<Value>(field: string, name: string | undefined, from: Record<string, Value>): Value | undefined {
   if (name === undefined) return undefined;
   if (Object.hasOwn(from, name)) return from[name];
@@ -36,9 +42,7 @@ export function choice<Value>(field: string, name: string | undefined, from: Rec
 
 export function execRequest(options: ExecOptions): ExecInit {
   const request = startRequest(options);
-  // Copies, since a repeat must send the same bytes, and the caller may reuse its buffer before that.
-  if (options.stdin !== undefined) request.stdin = new Uint8Array(toBytes("stdin", options.stdin));
-  request.script &&= new Uint8Array(request.script);
+  if (options.stdin !== undefined) request.stdin = copyOf("stdin", options.stdin);
   request.maxOutputBytes = whole64("maxOutputBytes", options.maxOutputBytes);
   request.onOverflow = choice("onOverflow", options.onOverflow, OVERFLOW);
   if (options.onOverflow === "truncate") request.requiredCapabilities.push("truncate");
@@ -80,14 +84,14 @@ function startRequest(options: StartSettings & Partial<Program & Script>): Start
     requiredCapabilities: needs,
   };
   if (typeof command === "string") request.command = command;
-  else if (command !== undefined) request.commandBytes = toBytes("command", command);
+  else if (command !== undefined) request.commandBytes = copyOf("command", command);
   if (args.every((arg) => typeof arg === "string")) request.args = [...args];
-  else request.argsBytes = args.map((arg, index) => toBytes(`args[${index}]`, arg));
+  else request.argsBytes = args.map((arg, index) => copyOf(`args[${index}]`, arg));
   if (typeof cwd === "string") request.cwd = cwd;
-  else if (cwd !== undefined) request.cwdBytes = toBytes("cwd", cwd);
+  else if (cwd !== undefined) request.cwdBytes = copyOf("cwd", cwd);
   if (request.commandBytes || request.argsBytes || request.cwdBytes) needs.push("bytes");
   if (script !== undefined) {
-    request.script = toBytes("script", script);
+    request.script = copyOf("script", script);
     needs.push("script");
   }
   if (options.scriptArgs) request.scriptArgs = [...options.scriptArgs];

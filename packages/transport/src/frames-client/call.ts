@@ -178,7 +178,7 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
 function errorOfEnd(payload: Buffer): Error | undefined {
   try {
     const { status, message, detail } = fromBinary(EndSchema, payload);
-    if (status === 0) return undefined;
+    if (status === 0) return detail && brokenAnswer("it ended a call with success and with an error's detail");
     const error = new ConnectError(message, status in Code ? status : Code.Unknown);
     // In the form in which Connect's own transports give a detail.
     if (detail) error.details = [{ type: ErrorDetailSchema.typeName, value: toBinary(ErrorDetailSchema, detail) }];

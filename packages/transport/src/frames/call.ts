@@ -19,7 +19,7 @@ export interface CallHandler {
   next(roomBytes: number): Outgoing | undefined;
   /** So much of the data has been copied for sending. */
   sent?(bytes: number): void;
-  /** Its own END has been copied for sending. */
+  /** Its own END has been handed to the connection. */
   endSent?(): void;
 }
 
@@ -133,7 +133,7 @@ export class FrameCall implements FrameSource {
     if (!end) return room - bytes < LEAST_ROOM_BYTES;
     this.#ended = true;
     batch.add(FrameType.END, this.number, end);
-    this.handler.endSent?.();
+    if (this.handler.endSent) batch.afterwards.push(() => this.#closed || this.handler.endSent?.());
     return false;
   }
 

@@ -107,7 +107,7 @@ export class FrameConnection {
 
   /** Closes the connection after all that has been copied for sending. */
   end(): void {
-    // The batch that is being filled has not been written yet.
+    // A batch may be being filled.
     setImmediate(() => this.#connection.end(() => this.destroy()));
   }
 

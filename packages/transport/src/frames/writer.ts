@@ -4,34 +4,34 @@ import { BufferPool } from "../buffer-pool.ts";
 import { FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES, writeFrameHeader } from "./format.ts";
 
 const SMALL_BATCH_BYTES = 16 * 1024;
-/** Batches are filled up to this. The room beyond it takes the one frame that may pass the mark, such as an END. */
-const LARGE_BATCH_BYTES = MAX_PAYLOAD_BYTES;
-const BUFFER_BYTES = LARGE_BATCH_BYTES + FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES;
+/** For a connection that streams, and for one that also takes each batch within `FAST_WRITE_MS`. */
+const largeBuffers = new BufferPool(MAX_PAYLOAD_BYTES, 4);
+const hugeBuffers = new BufferPool(4 * MAX_PAYLOAD_BYTES, 2);
+/** Other calls wait for the batch that is being written, so a huge one must not take long. */
+const FAST_WRITE_MS = 4;
 /** A batch with less room is full. To fill it up would only cut messages into slivers. */
 export const LEAST_ROOM_BYTES = 2048;
-const buffers = new BufferPool(BUFFER_BYTES, 4);
 
 /** The frames that leave in one write. */
 export class Batch {
-  readonly buffer = buffers.take();
   length = 0;
+  /** Called once the write has begun, so that it need not wait for them. */
+  readonly afterwards: (() => void)[] = [];
 
-  constructor(private readonly limit: number) {}
+  constructor(public buffer: Buffer) {}
 
-  /** How long a DATA frame's payload may be. While this is above zero, any one other frame fits too. */
+  /** How long the next DATA frame's payload may be. */
   get room(): number {
-    return this.limit - this.length - FRAME_HEADER_BYTES;
+    return Math.min(this.buffer.length - this.length - FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES);
   }
 
+  /** Adds a frame that cannot be cut. If that does not fit, the batch grows by as much as it must. */
   add(type: FrameType, call: number, payload?: Uint8Array): void {
-    this.length = writeFrameHeader(this.buffer, this.length, type, call, payload?.length ?? 0);
-    if (!payload) return;
-    this.buffer.set(payload, this.length);
-    this.length += payload.length;
-  }
-
-  recycle(): void {
-    buffers.give(this.buffer);
+    const length = this.length + FRAME_HEADER_BYTES + (payload?.length ?? 0);
+    if (length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], length);
+    const at = writeFrameHeader(this.buffer, this.length, type, call, payload?.length ?? 0);
+    if (payload) this.buffer.set(payload, at);
+    this.length = length;
   }
 }
 
@@ -56,8 +56,9 @@ export class FrameWriter {
   readonly #waiting = new Set<FrameSource>();
   #firstWaits = false;
   #busy = false;
-  /** The last batch was long, so the next is likely to be. */
-  #streaming = false;
+  readonly #smallBuffer = Buffer.allocUnsafeSlow(SMALL_BATCH_BYTES);
+  /** Where the next batch gets its buffer, if the last one was long: the next is then likely to be. */
+  #pool: BufferPool | undefined;
 
   /** `first` begins every batch. So a RESET is never overtaken by the OPEN of the call that takes its place. */
   constructor(
@@ -93,35 +94,31 @@ export class FrameWriter {
       this.#busy = false;
       return;
     }
-    const large = this.#streaming && (this.memory?.reserve(LARGE_BATCH_BYTES) ?? true);
-    const batch = new Batch(large ? LARGE_BATCH_BYTES : SMALL_BATCH_BYTES);
+    const pool = this.#pool && (this.memory?.reserve(this.#pool.bytes) ?? true) ? this.#pool : undefined;
+    const batch = new Batch(pool?.take() ?? this.#smallBuffer);
     if (this.#firstWaits) this.#firstWaits = this.first.fill(batch);
     for (const source of this.#waiting) {
       if (batch.room < LEAST_ROOM_BYTES || this.#firstWaits) break;
       this.#waiting.delete(source);
-      if (!source.fill(batch)) continue;
-      this.#waiting.add(source);
-      break;
+      if (source.fill(batch)) this.#waiting.add(source);
     }
-    this.#write(batch, large);
+    this.#write(batch, pool);
   };
 
-  #write(batch: Batch, large: boolean): void {
-    const filled = batch.buffer.subarray(0, batch.length);
-    const full = batch.room < LEAST_ROOM_BYTES;
-    if (filled.length > 0) this.#streaming = filled.length > SMALL_BATCH_BYTES / 2;
-    // A short write must not keep the large buffer from other connections.
-    const bytes = large ? filled : Buffer.from(filled);
-    if (!large) batch.recycle();
+  #write({ buffer, length, afterwards }: Batch, pool: BufferPool | undefined): void {
+    const beganAt = pool ? performance.now() : 0;
     const written = (error?: Error | null): void => {
-      if (large) this.memory?.release();
+      if (pool) this.memory?.release();
       if (error) return;
-      if (large) batch.recycle();
+      pool?.give(buffer);
+      const fast = length > largeBuffers.bytes / 2 && performance.now() - beganAt < FAST_WRITE_MS;
+      if (length > 0) this.#pool = fast ? hugeBuffers : length > SMALL_BATCH_BYTES / 2 ? largeBuffers : undefined;
       // A write that the kernel takes at once calls back at once, and a fast stream would never let anything be read.
-      if (full && large) setImmediate(this.#send);
+      if (length > SMALL_BATCH_BYTES && this.#waiting.size > 0) setImmediate(this.#send);
       else this.#send();
     };
-    if (bytes.length > 0) this.connection.write(bytes, written);
+    if (length > 0) this.connection.write(buffer.subarray(0, length), written);
     else written();
+    for (const step of afterwards) step();
   }
 }

@@ -1,0 +1,20 @@
+// Much of what a call needs is set up at its first use: the codec of each message, OpenSSL, the files in /etc, and the
+// thread that starts programs. Left to the first command, that takes several times as long as the command itself.
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { ExecRequestSchema, ProcessService } from "@guestwire/protocol";
+import { rehearseStart } from "../engine/calls/starting.ts";
+import type { Engine } from "../engine/engine.ts";
+import { binaryDecoder } from "./incoming/binary.ts";
+import { fromExec } from "./routes/requests.ts";
+
+/** Does that set-up now. It runs no program and leaves no record. */
+export function warmUp(engine: Engine): void {
+  const { exec, attach } = ProcessService.method;
+  for (const { input, output } of [exec, attach]) {
+    fromBinary(input, new Uint8Array());
+    toBinary(output, create(output));
+  }
+  const bytes = Buffer.from(toBinary(ExecRequestSchema, create(ExecRequestSchema, { id: "x", command: "true" })));
+  const request = binaryDecoder(ExecRequestSchema, bytes, engine.limits, false).decode();
+  rehearseStart(engine, fromExec(request as never));
+}

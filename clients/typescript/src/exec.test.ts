@@ -47,6 +47,16 @@ test("passes arguments unchanged, also those that are not UTF-8", async () => {
   expect(Buffer.from(stdout).toString("latin1")).toBe("[][$HOME *][\xff]");
 });
 
+test("a caller may use its buffers again as soon as a start has been called", async () => {
+  const vm = await open(agent.target);
+  const [script, argument] = [Buffer.from('echo "script $1"'), Buffer.from("argument")];
+  const calls = [vm.exec({ command: "echo", args: [argument] }), vm.spawn({ script, scriptArgs: ["x"] })];
+  script.fill(35);
+  argument.fill(35);
+  const [result, child] = await Promise.all(calls);
+  expect([utf8(result.stdout), await new Response(child.stdout).text()]).toEqual(["argument\n", "script x\n"]);
+});
+
 test("runs shell strings and scripts", async () => {
   const vm = await open(agent.target);
   expect((await vm.execShell("true")).record).toMatchObject({ command: "/bin/sh", args: ["-lc", "true"] });

@@ -1,4 +1,4 @@
-// Setting the clock, keeping pages in memory and giving them back, and how a TCP socket closes.
+// Setting the clock, keeping pages in memory and giving them back, and the options of sockets that Node lacks.
 #include "addon.h"
 
 #include <malloc.h>
@@ -44,4 +44,16 @@ EXPORT(setResetOnClose) {
   int fd = (int)arg_integer(&call, 0, INT32_MAX);
   struct linger linger = {.l_onoff = (int)arg_integer(&call, 0, 1), .l_linger = 0};
   return call.ok ? js_result(env, setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger)) : NULL;
+}
+
+EXPORT(widenUnixSocket) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  int bytes = (int)arg_integer(&call, 1, INT32_MAX);
+  int domain = 0;
+  socklen_t length = sizeof domain;
+  if (!call.ok) return NULL;
+  int result = getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &length);
+  if (domain == AF_UNIX) result = setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+  return js_result(env, result);
 }

@@ -68,6 +68,8 @@ export interface Native {
   /** Each page of the range stays in memory once it has been used. */
   lockPages(address: number, length: number): number;
   collectGarbage(): number;
+  /** Sets SO_SNDBUF, unless the socket is of another family. */
+  widenUnixSocket(fd: number, bytes: number): number;
 }
 
 let loaded: Native | undefined;

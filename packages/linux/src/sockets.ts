@@ -18,3 +18,12 @@ export function wrapSocket<S extends Socket>(fd: number, make: (options: SocketC
   checked("dup3", native().moveDescriptor(fd, own));
   return socket;
 }
+
+/**
+ * Lets a Unix socket hold about twice `bytes` of what is written to it, as far as `net.core.wmem_max` allows. TCP finds
+ * such a size by itself, and on vsock the reader decides, so any other connection is left alone.
+ */
+export function widenUnixSocket(connection: object, bytes: number): void {
+  const fd = descriptorOf(connection);
+  if (fd !== undefined) native().widenUnixSocket(fd, bytes);
+}

@@ -8,9 +8,6 @@ import type { OutputSink } from "./output.ts";
 /** A pipe holds this much until it is enlarged. */
 export const PIPE_BYTES = 64 * 1024;
 const LARGE_PIPE_BYTES = 256 * 1024;
-/** For a program that has filled a large pipe this often. */
-const HUGE_PIPE_BYTES = 1024 * 1024;
-const FILLS_UNTIL_HUGE = 64;
 const SHORT_READ_BYTES = 2048;
 /** More than the kernel buffers for a terminal, which cannot be asked how much it holds. */
 const TERMINAL_BYTES = 1024 * 1024;
@@ -29,9 +26,7 @@ export function canAffordDrain(pumps: readonly Pump[], budget: Budget): boolean 
 /** Moves what a program writes on one descriptor into its log. */
 export class Pump {
   #paused = true;
-  /** What its pipe has been enlarged by, and how often it has been found full. */
-  #extraBytes = 0;
-  #fills = 0;
+  #extraBytes: number | undefined;
   readonly #read: ByteSource;
 
   constructor(
@@ -87,14 +82,14 @@ export class Pump {
 
   close(): void {
     this.source.close();
-    this.budget.add(-this.#extraBytes);
+    this.budget.add(-(this.#extraBytes ?? 0));
     this.#extraBytes = 0;
   }
 
   #onReadable(): void {
     // One pipeful a turn, so that other executions get theirs.
     let moved = 0;
-    while (this.open && moved < Math.max(LARGE_PIPE_BYTES, PIPE_BYTES + this.#extraBytes)) {
+    while (this.open && moved < LARGE_PIPE_BYTES) {
       if (!this.output.hasRoom()) {
         this.#pause();
         break;
@@ -105,7 +100,7 @@ export class Pump {
       // Asking again at once would only keep the pipe locked against a program that writes line by line.
       if (count < SHORT_READ_BYTES) break;
     }
-    if (moved >= PIPE_BYTES + this.#extraBytes) this.#noteFull();
+    if (moved >= PIPE_BYTES) this.#enlarge();
     this.onProgress();
   }
 
@@ -126,13 +121,11 @@ export class Pump {
   }
 
   /** A program that fills its pipe gets a larger one, so that it and the agent take turns less often. */
-  #noteFull(): void {
-    const fills = this.#fills++;
-    if ((fills !== 0 && fills !== FILLS_UNTIL_HUGE) || !this.open || this.stream === "terminal") return;
-    const bytes = fills === 0 ? LARGE_PIPE_BYTES : HUGE_PIPE_BYTES;
-    const more = bytes - PIPE_BYTES - this.#extraBytes;
-    if (pipeCapacity(this.source) >= bytes || !this.budget.canGrow(more) || !enlargePipe(this.source, bytes)) return;
-    this.#extraBytes += more;
-    this.budget.add(more);
+  #enlarge(): void {
+    if (this.#extraBytes !== undefined || this.stream === "terminal") return;
+    const extra = LARGE_PIPE_BYTES - PIPE_BYTES;
+    const wanted = pipeCapacity(this.source) < LARGE_PIPE_BYTES && this.budget.canGrow(extra);
+    this.#extraBytes = wanted && enlargePipe(this.source, LARGE_PIPE_BYTES) ? extra : 0;
+    this.budget.add(this.#extraBytes);
   }
 }

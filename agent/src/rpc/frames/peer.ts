@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { widenUnixSocket } from "@guestwire/linux";
 import { GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
 import { FrameConnection, FrameError } from "@guestwire/transport/frames";
 import { ArrivalProofs } from "../arrivals.ts";
@@ -7,6 +8,9 @@ import type { Client, Dispatcher } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
 import { Charge } from "../metering/charges.ts";
 import { FramesCall, REQUEST_CREDIT_BYTES } from "./call.ts";
+
+/** Only a caller that has taken this many large writes is worth the kernel's memory. */
+const WRITES_UNTIL_WIDENED = 32;
 
 /** A caller that speaks frames. */
 export class FramesPeer {
@@ -23,11 +27,17 @@ export class FramesPeer {
     const { charges } = dispatcher.meters;
     const greeting = create(GreetingSchema, { maxCalls: dispatcher.limits.maxStreams, credit: REQUEST_CREDIT_BYTES });
     const largeWrite = new Charge();
+    let largeWrites = 0;
     this.frames = new FrameConnection(connection, {
       greeting: toBinary(GreetingSchema, greeting),
       onOpen: (number, payload) => this.#open(number, this.#decode(payload)),
       memory: {
-        reserve: (bytes) => charges.raiseIfPlenty(largeWrite, bytes),
+        reserve: (bytes) => {
+          if (!charges.raiseIfPlenty(largeWrite, bytes)) return false;
+          // A socket that is smaller than a write makes the two sides wait for each other at every one.
+          if (++largeWrites === WRITES_UNTIL_WIDENED) widenUnixSocket(connection, 2 * bytes);
+          return true;
+        },
         release: () => charges.set(largeWrite, 0),
       },
     });

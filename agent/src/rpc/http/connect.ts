@@ -13,6 +13,7 @@ import {
   universalRequestFromNodeRequest,
   universalResponseToNodeResponse,
 } from "@connectrpc/connect-node";
+import type { WriteTurns } from "@guestwire/transport/node-workarounds";
 import type { Budget } from "../../engine/budget.ts";
 import type { Route } from "../route.ts";
 import type { ServedCall } from "../served-call.ts";
@@ -25,6 +26,8 @@ type NodeResponse = ServerResponse | Http2ServerResponse;
 
 /** What HTTP/2 and HTTP/1.1 do in different ways. */
 export interface HttpVersion {
+  /** For a connection that carries several calls at once. */
+  turns?: WriteTurns;
   /** The rest of the request is not wanted. */
   dropRequest(): void;
   /** All of a successful answer has been written. */
@@ -104,7 +107,7 @@ export class ConnectServer {
         if (first && !form.enveloped) answer.header?.set("content-length", String(pieces.length));
         if (first) yield new Uint8Array(0);
         first = false;
-        if (!(await writePieces(response, pieces, meter))) throw new Error("the caller left");
+        if (!(await writePieces(response, pieces, meter, version.turns))) throw new Error("the caller left");
       }
       version.dropRequest();
       if (replies.succeeded()) version.onWritten();

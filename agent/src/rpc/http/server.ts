@@ -17,6 +17,7 @@ import {
   enforceTimeouts,
   keepAliveOnlyIfRead,
   reset,
+  WriteTurns,
   widenWindowSafely,
 } from "@guestwire/transport/node-workarounds";
 import { log } from "../../log.ts";
@@ -32,6 +33,14 @@ const MiB = 1024 * 1024;
 const CALL_BYTES = 56 * 1024;
 /** For each name and each value of a header, beside its text. */
 const HEADER_TEXT_BYTES = 64;
+
+/** What the calls on one HTTP/2 connection share. */
+interface Http2Connection {
+  connection: Duplex;
+  client: Client;
+  proofs: ArrivalProofs;
+  turns: WriteTurns;
+}
 
 interface Http1Client extends Client {
   /** A caller reads an answer before it uses the connection again, so its next request proves this one's arrival. */
@@ -76,18 +85,18 @@ export class HttpServer {
       widenWindowSafely(session, connection);
       session.on("error", (error) => log("debug", "connection-failed", { error: error.message }));
       session.on("close", () => this.#sessions.delete(session));
-      const proofs = new ArrivalProofs(session);
+      const shared = { connection, client, proofs: new ArrivalProofs(session), turns: new WriteTurns() };
       session.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, raw: string[]) => {
         stream.on("error", () => {});
         if (stream.closed || stream.destroyed) return;
-        this.#serveHttp2Request(new Http2ServerRequest(stream, headers, {}, raw), connection, client, proofs);
+        this.#serveHttp2Request(new Http2ServerRequest(stream, headers, {}, raw), shared);
       });
       watchLiveness(session, connection, client, this.dispatcher);
     });
     this.#http2.emit("connection", connection);
   }
 
-  #serveHttp2Request(request: Http2ServerRequest, connection: Duplex, client: Client, proofs: ArrivalProofs): void {
+  #serveHttp2Request(request: Http2ServerRequest, { connection, client, proofs, turns }: Http2Connection): void {
     const { stream } = request;
     const served = this.dispatcher.begin(client, {
       ...this.#describe(request),
@@ -106,6 +115,7 @@ export class HttpServer {
     destroyWhenAborted(stream);
     afterTrailers(stream, () => closeAfterAnswer(stream, meter, !served.succeeded));
     this.#connect.serve(served, request, new Http2ServerResponse(stream), {
+      turns,
       // A stream that nobody reads would hold a window of its request.
       dropRequest: () => request.resume(),
       onWritten: () => {

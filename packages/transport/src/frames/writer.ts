@@ -4,11 +4,8 @@ import { BufferPool } from "../buffer-pool.ts";
 import { FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES, writeFrameHeader } from "./format.ts";
 
 const SMALL_BATCH_BYTES = 16 * 1024;
-/** For a connection that streams, and for one that also takes each batch within `FAST_WRITE_MS`. */
+/** For a connection that streams. Larger batches are no faster, and would keep other calls waiting. */
 const largeBuffers = new BufferPool(MAX_PAYLOAD_BYTES, 4);
-const hugeBuffers = new BufferPool(4 * MAX_PAYLOAD_BYTES, 2);
-/** Other calls wait for the batch that is being written, so a huge one must not take long. */
-const FAST_WRITE_MS = 4;
 /** A batch with less room is full. To fill it up would only cut messages into slivers. */
 export const LEAST_ROOM_BYTES = 2048;
 
@@ -22,7 +19,7 @@ export class Batch {
 
   /** How long the next DATA frame's payload may be. */
   get room(): number {
-    return Math.min(this.buffer.length - this.length - FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES);
+    return this.buffer.length - this.length - FRAME_HEADER_BYTES;
   }
 
   /** Adds a frame that cannot be cut. If that does not fit, the batch grows by as much as it must. */
@@ -57,8 +54,8 @@ export class FrameWriter {
   #firstWaits = false;
   #busy = false;
   readonly #smallBuffer = Buffer.allocUnsafeSlow(SMALL_BATCH_BYTES);
-  /** Where the next batch gets its buffer, if the last one was long: the next is then likely to be. */
-  #pool: BufferPool | undefined;
+  /** The last batch was long, so the next is likely to be. */
+  #streaming = false;
 
   /** `first` begins every batch. So a RESET is never overtaken by the OPEN of the call that takes its place. */
   constructor(
@@ -94,25 +91,23 @@ export class FrameWriter {
       this.#busy = false;
       return;
     }
-    const pool = this.#pool && (this.memory?.reserve(this.#pool.bytes) ?? true) ? this.#pool : undefined;
-    const batch = new Batch(pool?.take() ?? this.#smallBuffer);
+    const large = this.#streaming && (this.memory?.reserve(largeBuffers.bytes) ?? true);
+    const batch = new Batch(large ? largeBuffers.take() : this.#smallBuffer);
     if (this.#firstWaits) this.#firstWaits = this.first.fill(batch);
     for (const source of this.#waiting) {
       if (batch.room < LEAST_ROOM_BYTES || this.#firstWaits) break;
       this.#waiting.delete(source);
       if (source.fill(batch)) this.#waiting.add(source);
     }
-    this.#write(batch, pool);
+    this.#write(batch, large);
   };
 
-  #write({ buffer, length, afterwards }: Batch, pool: BufferPool | undefined): void {
-    const beganAt = pool ? performance.now() : 0;
+  #write({ buffer, length, afterwards }: Batch, large: boolean): void {
+    if (length > 0) this.#streaming = length > SMALL_BATCH_BYTES / 2;
     const written = (error?: Error | null): void => {
-      if (pool) this.memory?.release();
+      if (large) this.memory?.release();
       if (error) return;
-      pool?.give(buffer);
-      const fast = length > largeBuffers.bytes / 2 && performance.now() - beganAt < FAST_WRITE_MS;
-      if (length > 0) this.#pool = fast ? hugeBuffers : length > SMALL_BATCH_BYTES / 2 ? largeBuffers : undefined;
+      if (large) largeBuffers.give(buffer);
       // A write that the kernel takes at once calls back at once, and a fast stream would never let anything be read.
       if (length > SMALL_BATCH_BYTES && this.#waiting.size > 0) setImmediate(this.#send);
       else this.#send();

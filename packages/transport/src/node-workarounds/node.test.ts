@@ -75,15 +75,18 @@ async function http1Connection(options, handler) {
   return { near, far, server };
 }
 
-testOnNode20("WriteBehind, widenWindowSafely: node:http2 stops reading while a write is pending", async () => {
-  const { near, session, ping } = await blockedHttp2Server();
-  let pings = 0;
-  session.on("ping", () => pings++);
-  for (let count = 0; count < 3; count++) await settle(ping());
-  expect(pings).toBeLessThan(3);
-  near.resume();
-  await expect.poll(() => pings).toBe(3);
-});
+testOnNode20(
+  "WriteBehind, WriteTurns, widenWindowSafely: node:http2 stops reading while a write is pending",
+  async () => {
+    const { near, session, ping } = await blockedHttp2Server();
+    let pings = 0;
+    session.on("ping", () => pings++);
+    for (let count = 0; count < 3; count++) await settle(ping());
+    expect(pings).toBeLessThan(3);
+    near.resume();
+    await expect.poll(() => pings).toBe(3);
+  },
+);
 
 test("hasPendingWrite: a socket does not count what node:http2 has yet to write to it", async () => {
   const { near, far } = await blockedHttp2Server();

@@ -48,6 +48,17 @@ const AWKWARD_TREE = `mkdir -p tree/empty tree/a/b/c tree/locked "tree/$(printf 
   chmod 751 a/tool; chmod 400 zero; chmod 1777 empty
   find . -exec touch -h -d '2001-02-03 04:05:06' {} +; touch -d 1960-01-01 zero; chmod 555 locked`;
 
+test("a tree is copied out over connections that never last for a whole batch", async () => {
+  const { vm, relay } = await openThroughRelay(agent.target);
+  const [from, to] = [folderForTest(), folderForTest()];
+  sh(from, "for d in $(seq 20); do mkdir $d; for f in $(seq 60); do seq $f > $d/a-name-of-some-length-$f; done; done");
+  relay.chaos({ minBytes: 20_000, maxBytes: 40_000 });
+  relay.cut();
+  await vm.files.copyOut(from, join(to, "copy"), { recursive });
+  expect(survey(join(to, "copy"))).toBe(survey(from));
+  expect(relay.faults).toBeGreaterThan(4);
+});
+
 test("a tree keeps its names, bytes, modes, times and links, both ways and through cuts", async () => {
   const { vm, relay } = await openThroughRelay(agent.target);
   const host = folderForTest();

@@ -10,10 +10,11 @@ import {
 } from "@guestwire/protocol";
 import type { CopyOptions, CopyProgress, CopyResult } from "../../api/files.ts";
 import type { Located } from "../../convert/files.ts";
-import { brokenReply, invalid, VMError } from "../../error.ts";
+import { brokenReply, hasCode, invalid, VMError } from "../../error.ts";
 import { sendChange } from "../../files/changes.ts";
 import { onAbort, throwIfAborted } from "../../waiting.ts";
 import type { Channel, UnaryOptions } from "../../wire/channel.ts";
+import { Retries } from "../../wire/retries.ts";
 import { fromHostError } from "../host-error.ts";
 
 /** A file up to this size travels with others, in a batch. */
@@ -176,7 +177,21 @@ export class CopyJob {
     const send = (instanceId: string, options: UnaryOptions) => this.#batch(calls, expected, instanceId, options);
     return changes
       ? sendChange(this.channel, { signal: this.signal, bytes: () => contentBytes(calls) }, send)
-      : send("", { signal: this.signal });
+      : this.#readingBatch(calls, expected);
+  }
+
+  /** One whose answer is lost is asked for again in halves, since a connection may never last as long as the whole takes. */
+  async #readingBatch(calls: Call[], expected: string[]): Promise<BatchResult["kind"][]> {
+    const retries = new Retries(this.channel);
+    const mayHalve = calls.length > 1 && this.channel.reconnectMs > 0 && this.channel.has("resume");
+    try {
+      return await this.#batch(calls, expected, "", { signal: this.signal, retries, repeatable: !mayHalve });
+    } catch (error) {
+      if (!mayHalve || !retries.inDoubt || !hasCode(error, "UNAVAILABLE")) throw error;
+      const half = calls.length >> 1;
+      const first = await this.#readingBatch(calls.slice(0, half), expected);
+      return [...first, ...(await this.#readingBatch(calls.slice(half), expected))];
+    }
   }
 
   async #batch(

@@ -1,6 +1,7 @@
 // Much of what a call needs is set up at its first use: the codec of each message, OpenSSL, the files in /etc, and the
 // thread that starts programs. Left to the first command, that takes several times as long as the command itself.
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { collectGarbage } from "@guestwire/linux";
 import { ExecRequestSchema, ProcessService } from "@guestwire/protocol";
 import { rehearseStart } from "../engine/calls/starting.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -17,4 +18,6 @@ export function warmUp(engine: Engine): void {
   const bytes = Buffer.from(toBinary(ExecRequestSchema, create(ExecRequestSchema, { id: "x", command: "true" })));
   const request = binaryDecoder(ExecRequestSchema, bytes, engine.limits, false).decode();
   rehearseStart(engine, fromExec(request as never));
+  // Starting leaves some MiB of garbage, which V8 would otherwise collect during the first commands.
+  collectGarbage();
 }

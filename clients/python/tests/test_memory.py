@@ -52,12 +52,19 @@ def census():
 
 @pytest.mark.parametrize(
     ("use", "cuts_wanted"),
-    [(run_exec, 1000), (run_stream, 60), (fail_to_start, 40), (cancel_calls, 20), (copy_file, 40)],
+    [
+        (run_exec, 60),
+        (run_stream, 60),
+        (fail_to_start, 40),
+        (cancel_calls, 20),
+        (copy_file, 40),
+        # The long run is for the objects of pyqwest, which the garbage collector cannot see into.
+        pytest.param(run_exec, 1000, marks=pytest.mark.full),
+    ],
 )
 @pytest.mark.usefixtures("each_wire")
-def test_cut_connections_leave_nothing(agent, wire, use, cuts_wanted):
-    # The long run is for the objects of pyqwest, which the garbage collector cannot see into. Frames use none.
-    cuts, cuts_wanted = [], cuts_wanted if wire == "http2" else min(cuts_wanted, 60)
+def test_cut_connections_leave_nothing(agent, use, cuts_wanted):
+    cuts = []
 
     async def main(path):
         before = census()

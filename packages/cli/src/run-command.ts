@@ -123,11 +123,9 @@ async function connectStreams(vm: VM, session: Session, sink: Sink, options: Run
     return runTerminal(session, handle as Terminal, sink, { input, endInput: true, detachKey });
   }
   if (input) {
-    forwardInput(handle as Child, handle.record.input?.offset).catch(async (error) => {
-      // The error to report is the first one.
-      await handle.cancel({ wait: false }).catch(() => {});
-      session.fail(error);
-    });
+    forwardInput(handle as Child, handle.record.input?.offset).catch((error) =>
+      session.fail(error, handle.cancel({ wait: false })),
+    );
   }
   return session.run(sink);
 }

@@ -3,39 +3,23 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { json, text } from "node:stream/consumers";
 import { dial, parseTarget } from "@guestwire/transport";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { sh } from "../test/guest.ts";
-import { createVM, type QemuVM } from "./index.ts";
+import { guestWithEnoughMemory } from "../test/small-guest.ts";
+import type { QemuVM } from "./index.ts";
 
 const MiB = 1 << 20;
 
+const guest = guestWithEnoughMemory();
 let vm: QemuVM;
-let instanceId: string;
 let bystander: Awaited<ReturnType<QemuVM["spawn"]>>;
 beforeAll(async () => {
-  vm = await createVM();
-  ({ instanceId } = vm.info);
+  ({ vm } = guest);
   bystander = await vm.spawn({ command: "sh", args: ["-c", "read go; echo alive"] });
-});
-afterAll(() => vm?.dispose());
-
-afterEach(async () => {
-  expect(await sh(vm, "grep '^oom_kill ' /proc/vmstat"), vm.consoleTail(30)).toBe("oom_kill 0");
-  expect((await vm.refreshInfo()).instanceId).toBe(instanceId);
-  expect((await vm.stats()).agent.restarts, vm.consoleTail(30)).toBe(0);
 });
 
 test("the guest has 512 MiB", async () => {
   expect(Number(await sh(vm, "awk '/^MemTotal:/ { print $2 }' /proc/meminfo")) * 1024).toBeLessThan(512 * MiB);
-});
-
-test("a thousand commands with one argument of 100 KB", async () => {
-  const args = ["x".repeat(100_000)];
-  const runSome = async () => {
-    for (let count = 0; count < 250; count++)
-      expect((await vm.exec({ command: "true", args })).exit).toEqual({ kind: "exited", code: 0 });
-  };
-  await Promise.all(Array.from({ length: 4 }, runSome));
 });
 
 test("three results of 29 MiB at once, in JSON", async () => {

@@ -11,8 +11,11 @@ const MAX_SKIPPED_LOOKS = 16;
 /** A collection, which takes some ten milliseconds, is made during work when this much may be garbage. */
 const MAX_GARBAGE_BYTES = 12 * MiB;
 const LATER_LOOK_MS = 1000;
-/** The agent is quiet when it has taken and released less than `QUIET_BYTES` in `QUIET_MS`. */
-const QUIET_MS = 5000;
+/**
+ * The agent is quiet when it has taken and released less than `QUIET_BYTES` in `QUIET_MS`. A collection makes V8 compile
+ * some code again, so a short pause between commands must not count.
+ */
+const QUIET_MS = 10_000;
 const QUIET_BYTES = MiB;
 /** A quiet agent collects once it has taken and released this much in all. A few commands are not worth it. */
 const WORTH_COLLECTING_BYTES = 8 * MiB;

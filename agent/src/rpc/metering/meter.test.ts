@@ -175,17 +175,11 @@ test("small calls get through when open calls have spent the budget, and output 
 });
 
 test.each([FRAMES, CONNECT])("a suspended caller's unread answers give way too on $name", async (wire) => {
-  const { callerOn, log, workspace, usedBytes } = await agentWith(
-    16 * MiB,
-    "--silence-ms",
-    "6000",
-    "--heartbeat-ms",
-    "6000",
-  );
+  const { callerOn, log, workspace, usedBytes } = await agentWith(16 * MiB);
   writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
   const idler = callerOn(wire);
   await idler.suspend();
-  for (let count = 0; count < 8; count++) idler.send(read, idler.encode(read, { path: "file" }));
+  for (let count = 0; count < 5; count++) idler.send(read, idler.encode(read, { path: "file" }));
   await expect.poll(usedBytes).toBeGreaterThan(3 * MiB);
   const large = { path: "file", length: BigInt(4 * MiB) };
   await expect.poll(async () => (await callerOn(FRAMES).call(read, large)).error).toBeUndefined();

@@ -27,8 +27,11 @@ export class Session {
     return Promise.race([this.#early, this.#pump(sink)]);
   }
 
-  fail(error: unknown): void {
-    this.#end(() => Promise.reject(error));
+  /** Ends with `error` once `clearingUp` has settled, whatever that does to the execution meanwhile. */
+  fail(error: unknown, clearingUp: Promise<unknown> = Promise.resolve()): void {
+    const report = (): Promise<never> => Promise.reject(error);
+    const cleared = clearingUp.catch(() => {});
+    this.#end(() => cleared.then(report));
   }
 
   /** Leaves the execution running, with no owner, once `input` has reached it. */

@@ -41,6 +41,8 @@ export class UnaryAnswer implements Answer {
   receive(request: unknown): Promise<void> {
     return answerUnary(this.route, request, this.meter).then((made) => {
       this.#made = made;
+      // A connection that has stopped never asks for the answer, and its calls must count as unread too.
+      this.meter.awaitReading();
       this.wake();
     });
   }

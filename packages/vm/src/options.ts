@@ -29,6 +29,8 @@ export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" 
   accel?: "kvm" | "tcg";
   /** `user` (the default) is vhost-device-vsock on a Unix socket. `kernel` is the host's /dev/vhost-vsock. */
   vsock?: "user" | "kernel";
+  /** `user` gives the guest a network card, behind QEMU's own NAT. Default `none`. */
+  network?: "none" | "user";
   /** From QEMU's start to the agent's first answer. Default 5 minutes. */
   bootTimeoutMs?: number;
   /** Gives up the boot. It has no effect afterwards. */
@@ -39,7 +41,7 @@ export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" 
   onConsole?: (text: string) => void;
 }
 
-type Defaulted = "memoryBytes" | "cpus" | "arch" | "vsock" | "bootTimeoutMs" | "onProgress";
+type Defaulted = "memoryBytes" | "cpus" | "arch" | "vsock" | "network" | "bootTimeoutMs" | "onProgress";
 export type Settings = VMOptions & Required<Pick<VMOptions, Defaulted>>;
 
 export const MiB = 1 << 20;
@@ -63,6 +65,7 @@ const checkTypes = check.options<VMOptions>({
   node: check.text,
   accel: check.text,
   vsock: check.text,
+  network: check.text,
   bootTimeoutMs: check.number,
   signal: check.signal,
   onProgress: check.callback,
@@ -81,6 +84,7 @@ export function settle(options: VMOptions): Settings {
     arch: oneOf("arch", options.arch ?? process.arch, ["x64", "arm64"]),
     accel: options.accel && oneOf("accel", options.accel, ["kvm", "tcg"] as const),
     vsock: oneOf("vsock", options.vsock ?? "user", ["user", "kernel"]),
+    network: oneOf("network", options.network ?? "none", ["none", "user"]),
     bootTimeoutMs: options.bootTimeoutMs ?? 300_000,
     onProgress: options.onProgress ?? reportOnStderr,
   };

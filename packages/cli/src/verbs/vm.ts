@@ -10,7 +10,7 @@ import { tokenOf } from "../target.ts";
 import { parseCount, parseDuration, parseSize } from "../values.ts";
 
 interface GuestOptions
-  extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock"> {
+  extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock" | "network"> {
   memory?: number;
   kernelArg?: string[];
   agentArg?: string[];
@@ -66,6 +66,10 @@ function addGuestOptions(command: Command): Command {
       "user",
       "kernel",
     ]),
+    new Option("--network <kind>", "user gives the guest a network, behind NAT (default: none)").choices([
+      "none",
+      "user",
+    ]),
     new Option("--boot-timeout <duration>", "how long the boot may take (default: 5m)").argParser(parseDuration),
     new Option("--token-file <file>", "the token that the image's agent asks for (default: GUESTWIRE_TOKEN)"),
     new Option("--console", "show the guest's console on stderr"),
@@ -80,11 +84,11 @@ function addGuestOptions(command: Command): Command {
 }
 
 async function boot(options: GuestOptions): Promise<QemuVM> {
-  const { rootfs, readOnly, kernel, cpus, arch, node, accel, vsock } = options;
+  const { rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network } = options;
   const showConsole = (text: string): void => void process.stderr.write(harmlessLines(text.replaceAll("\r", "")));
   if (process.stderr.isTTY) note("booting the guest");
   return createVM({
-    ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock },
+    ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network },
     memoryBytes: options.memory,
     kernelArgs: options.kernelArg,
     agentArgs: options.agentArg,

@@ -15,7 +15,8 @@
 #define MODULE_INIT_COMPRESSED_FILE 4
 
 // A module that is not listed is built in, or is not needed.
-static const char *const WANTED[] = {"virtio_pci", "virtio_mmio", "vmw_vsock_virtio_transport", "vsock_loopback"};
+static const char *const WANTED[] = {"virtio_pci", "virtio_mmio", "vmw_vsock_virtio_transport", "vsock_loopback",
+                                     "vmgenid"};
 
 static void load_file(int folder, const char *path) {
   int flags = strstr(path, ".ko.") ? MODULE_INIT_COMPRESSED_FILE : 0;

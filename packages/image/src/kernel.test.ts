@@ -27,5 +27,6 @@ test("modules come unpacked, each after all that it needs, and built-in ones are
   expect(`${tree[`${home}/modules.dep`].content}`).toBe(
     "base.ko:\nthe_middle.ko: base.ko\ntop.ko: the_middle.ko base.ko\n",
   );
+  expect((await kernelModules(join(root, "usr", home, "vmlinuz"), ["top"])).order).toEqual(order);
   expect(await kernelModules(join(root, "bzImage"), ["top"])).toEqual({ tree: {}, order: [] });
 });

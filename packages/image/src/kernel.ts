@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
-import { basename, extname, join } from "node:path";
+import { basename, dirname, extname, join } from "node:path";
 import { ARCHITECTURES, type Architecture } from "./architecture.ts";
 import { unpackPackages } from "./debian-archive.ts";
 import { below, type FileTree, text } from "./file-tree.ts";
@@ -14,30 +14,29 @@ export interface KernelModules {
   order: string[];
 }
 
-export const VSOCK_MODULES = ["virtio_pci", "vmw_vsock_virtio_transport", "vsock_loopback"];
+/** With vmgenid the kernel notices that it was restored from a snapshot. */
+export const AGENT_MODULES = ["virtio_pci", "virtio_mmio", "vmw_vsock_virtio_transport", "vsock_loopback", "vmgenid"];
 /** ext4 asks the crypto API for crc32c by name, so its own list of dependencies omits it. */
 export const DISK_MODULES = ["virtio_blk", "crc32c_generic", "ext4", "squashfs", "erofs"];
 const DECOMPRESSORS: Record<string, string> = { ".xz": "xz", ".zst": "zstd", ".gz": "gzip" };
+const KERNEL_BESIDE_MODULES = /\/modules\/[^/]+\/vmlinuz$/;
 
-/** The path of Debian's cloud kernel, unpacked with its modules. */
-export async function debianKernel(arch: Architecture, progress?: Progress): Promise<string> {
+/** The path of the cloud kernel of a Debian release, unpacked with its modules. */
+export async function debianKernel(arch: Architecture, progress?: Progress, suite?: string): Promise<string> {
   const name = `linux-image-cloud-${ARCHITECTURES[arch].debian}`;
-  const boot = join(await unpackPackages([name], { arch, dependencies: /^linux-image-/, progress }), "boot");
-  const file = (await readdir(boot)).find((other) => other.startsWith("vmlinuz-"));
-  if (!file) throw new Error(`${boot} holds no kernel: remove it and try again`);
-  return join(boot, file);
+  const root = await unpackPackages([name], { arch, suite, dependencies: /^linux-(image|binary|modules)-/, progress });
+  const file = (await readdir(root, { recursive: true })).find(
+    (path) => path.startsWith("boot/vmlinuz-") || KERNEL_BESIDE_MODULES.test(path),
+  );
+  if (!file) throw new Error(`${root} holds no kernel: remove it and try again`);
+  return join(root, file);
 }
 
-/**
- * The named modules of ROOT/boot/vmlinuz-RELEASE and those that they need, from ROOT/lib/modules/RELEASE. A module that
- * is not there is taken to be built in.
- */
+/** The named modules of a kernel, and those that they need. A module that is not there is taken to be built in. */
 export async function kernelModules(kernel: string, names: string[]): Promise<KernelModules> {
-  const release = basename(kernel).replace(/^[^-]*-/, "");
-  const home = ["lib", "usr/lib"]
-    .map((lib) => join(kernel, "../..", lib, "modules", release, "kernel"))
-    .find(existsSync);
+  const home = moduleFolder(kernel);
   if (!home) return { tree: {}, order: [] };
+  const release = basename(dirname(home));
   const files = new Map<string, string>();
   for (const file of await readdir(home, { recursive: true })) {
     if (/\.ko(\.\w+)?$/.test(file)) files.set(moduleName(file), join(home, file));
@@ -63,6 +62,14 @@ export async function kernelModules(kernel: string, names: string[]): Promise<Ke
   const order = Object.keys(tree).map((file) => `lib/modules/${release}/${file}`);
   const lines = [...closures.values()].map((closure) => `${closure.toReversed().join(" ").replace(".ko", ".ko:")}\n`);
   return { tree: below(`lib/modules/${release}`, { ...tree, "modules.dep": text(lines.join("")) }), order };
+}
+
+/** A kernel is either ROOT/boot/vmlinuz-RELEASE, or lies beside its modules as ROOT/lib/modules/RELEASE/vmlinuz. */
+function moduleFolder(kernel: string): string | undefined {
+  const release = basename(kernel).replace(/^[^-]*-/, "");
+  const folders = ["lib", "usr/lib"].map((lib) => join(kernel, "../..", lib, "modules", release, "kernel"));
+  if (KERNEL_BESIDE_MODULES.test(kernel)) folders.unshift(join(kernel, "../kernel"));
+  return folders.find(existsSync);
 }
 
 function moduleName(file: string): string {

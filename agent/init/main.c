@@ -54,11 +54,11 @@ static void raise_descriptor_limit(void) {
 }
 
 // The caller's flags come last, so that they override ours.
-static char **agent_command(char **flags, bool is_init, bool has_cgroup) {
-  static char agent[PATH_MAX], poweroff[PATH_MAX + 16];
+static char **agent_command(char **flags, bool has_cgroup) {
+  static char agent[PATH_MAX];
   size_t count = 0;
   while (flags[count]) count++;
-  char **command = calloc(count + 9, sizeof *command), **next = command;
+  char **command = calloc(count + 7, sizeof *command), **next = command;
   if (!command || !bundle_path(agent, "bin/guestwire-agent") || !bundle_path(init, "bin/guestwire-init")) {
     say("cannot find the bundle: %m");
     exit(1);
@@ -70,11 +70,6 @@ static char **agent_command(char **flags, bool is_init, bool has_cgroup) {
   if (has_cgroup) {
     *next++ = "--cgroup-root";
     *next++ = AGENT_CGROUP;
-  }
-  if (is_init) {
-    snprintf(poweroff, sizeof poweroff, "%s --poweroff", init);
-    *next++ = "--shutdown-command";
-    *next++ = poweroff;
   }
   memcpy(next, flags, count * sizeof *flags);
   return command;
@@ -104,7 +99,7 @@ int main(int count, char **args) {
   load_vsock_modules();
   raise_loopback();
   raise_descriptor_limit();
-  char **agent = agent_command(flags, is_init, prepare_cgroup());
+  char **agent = agent_command(flags, prepare_cgroup());
   if (is_init) supervise(agent, init);
   execv(agent[0], agent);
   say("cannot run %s: %m", agent[0]);

@@ -22,9 +22,10 @@ import { log } from "./log.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Settings } from "./settings/schema.ts";
 import { Capabilities } from "./system/capabilities.ts";
-import { preparePowerOff, protectFromOom } from "./system/guest.ts";
+import { protectFromOom } from "./system/guest.ts";
 import { Management } from "./system/management.ts";
 import { OverridesFile } from "./system/overrides.ts";
+import { preparePowerOff } from "./system/power-off.ts";
 
 export const DEFAULT_MEMORY_DIR = "/dev/shm";
 /** Lets the answers that a shutdown has caused reach their callers. */
@@ -115,7 +116,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
     await cgroups?.close(limits.killGraceMs);
   };
   const powerOff = (): void => {
-    const run = preparePowerOff(settings.shutdownCommand ?? "poweroff");
+    const run = preparePowerOff(settings.shutdownCommand);
     log("info", "powering-off");
     memory.settings.set(POWERING_OFF_KEY, true);
     stop()

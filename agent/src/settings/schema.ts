@@ -77,7 +77,11 @@ export const GENERAL = {
   memoryDir: value(text, "DIR", "memory-backed storage for scripts and defaults (default /dev/shm)"),
   cgroupRoot: value(text, "DIR", 'a cgroup v2 for the agent to manage, or "delegated" for its own'),
   manageGuest: toggle("allow Shutdown and setting the clock, and shield the agent from the OOM killer"),
-  shutdownCommand: value(text, "COMMAND", "what Shutdown runs, split at spaces (default poweroff)"),
+  shutdownCommand: value(
+    text,
+    "COMMAND",
+    "what Shutdown runs, split at spaces (default poweroff, or reboot on Firecracker)",
+  ),
   hangMs: value(
     integer(100, 2 ** 31 - 1),
     "N",

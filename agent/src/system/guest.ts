@@ -1,8 +1,7 @@
-// What the agent does to the guest and its init system.
-import { accessSync, constants, readFileSync, writeFileSync } from "node:fs";
-import { lockCode, reap, spawn } from "@guestwire/linux";
-import { DEFAULT_PATH, searchPaths } from "../engine/start/search-path.ts";
-import { Fault, messageOf, quote } from "../fault.ts";
+// Keeps the agent alive when the guest runs out of memory.
+import { readFileSync, writeFileSync } from "node:fs";
+import { lockCode } from "@guestwire/linux";
+import { messageOf } from "../fault.ts";
 import { keeper } from "../keeper/keeper.ts";
 import { log } from "../log.ts";
 
@@ -23,39 +22,4 @@ export function protectFromOom(protect: boolean): boolean {
     log("warn", "not-protected-from-oom", { error: messageOf(error) });
   }
   return Number(readFileSync(OOM_SCORE, "utf8")) !== 0;
-}
-
-/** Finds the command now, so that its absence is the caller's error, and returns what runs it. */
-export function preparePowerOff(command: string): () => Promise<void> {
-  const argv = command.split(" ").filter(Boolean);
-  const paths = searchPaths(argv[0] ?? "", DEFAULT_PATH).filter((path) => {
-    try {
-      accessSync(Buffer.from(path), constants.X_OK);
-      return true;
-    } catch {
-      return false;
-    }
-  });
-  if (paths.length === 0) {
-    throw new Fault("IO_FAILED", `the shutdown command ${quote(command)} is missing: set --shutdown-command`, {
-      errno: "ENOENT",
-      path: argv[0],
-    });
-  }
-  return () =>
-    new Promise((resolve, reject) => {
-      spawn(
-        { paths, argv, env: [`PATH=${DEFAULT_PATH}`], cwd: "/", stdio: [undefined, undefined, undefined] },
-        (outcome) => {
-          if (outcome.kind === "failed") return reject(outcome.error);
-          outcome.pidfd.whenReadable(() => {
-            const status = reap(outcome.pidfd)?.status;
-            outcome.pidfd.close();
-            if (status?.kind === "exited" && status.code !== 0)
-              reject(new Error(`${command} exited with code ${status.code}`));
-            else resolve();
-          });
-        },
-      );
-    });
 }

@@ -87,6 +87,14 @@ export async function writeOpenRc(root: string): Promise<void> {
   ]);
 }
 
+/** An image for each init that `guestwire bundle --into` knows. */
+export const INITS: [name: string, write: (root: string) => Promise<void>][] = [
+  ["guestwire-init", writeBusybox],
+  ["busybox's init", writeBusyboxWithInit],
+  ["OpenRC", writeOpenRc],
+  ["systemd", writeDebian],
+];
+
 /** Debian's build of Node 24. It is linked to dozens of libraries, which tries the bundler too. */
 export async function node24(arch = parseArchitecture()): Promise<string> {
   return join(await unpackPackages(["nodejs"], { suite: "forky", arch, dependencies: true }), "usr/bin/node");

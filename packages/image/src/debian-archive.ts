@@ -1,128 +1,73 @@
-// Fetches from Debian's archive with an apt that has its own sources, lists and status. It needs no root, changes
-// nothing on the host, checks signatures as ever, and gives the same files on Debian and Ubuntu.
-import { existsSync } from "node:fs";
-import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { ARCHITECTURES, type Architecture, parseArchitecture } from "./architecture.ts";
+import { type Architecture, parseArchitecture } from "./architecture.ts";
 import { cached } from "./cache.ts";
-import { findProgram, runOnHost } from "./host-command.ts";
+import { aptForSnapshot, aptForSuite } from "./debian-sources.ts";
+import { type Apt, downloadInto } from "./private-apt.ts";
 import { type Progress, reportOnStderr } from "./progress.ts";
-import { canInstallPackages, installAdvice, installPackages } from "./system-packages.ts";
 
 export const DEBIAN_SUITE = "bookworm";
-const KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
-/** The archive drops superseded packages, so lists go stale. */
-const LISTS_LIFETIME_MS = 6 * 3_600_000;
 
-export interface UnpackOptions {
-  /** Debian's code name for a release. */
-  suite?: string;
-  arch?: Architecture;
-  /** Also unpack all that the packages depend on, down to libc, or only the dependencies whose names match. */
-  dependencies?: boolean | RegExp;
-  progress?: Progress;
+/** Holds a package at one version. The archive drops what is superseded, and Debian's snapshots of it drop nothing. */
+export interface Pin {
+  /** The upstream version, such as `0.3.0`. Debian's own revisions and rebuilds of it count too. */
+  version: string;
+  /** A time at which the suite had that version, such as `20261030T120000Z`. */
+  snapshot: string;
 }
 
-export function debianMirror(): string {
-  return process.env.GUESTWIRE_DEBIAN_MIRROR || "http://deb.debian.org/debian";
+export interface UnpackOptions {
+  /** Debian's code name for a release, or its backports, as in `trixie-backports`. */
+  suite?: string;
+  arch?: Architecture;
+  /**
+   * Also unpack all that the packages depend on, down to libc. With a pattern, unpack only those of the packages and
+   * their dependencies whose names match.
+   */
+  dependencies?: boolean | RegExp;
+  /** For the first of the packages. */
+  pin?: Pin;
+  progress?: Progress;
 }
 
 /** Unpacks Debian packages into the cache, running none of their scripts. Returns the folder that stands for `/`. */
 export function unpackPackages(packages: string[], options: UnpackOptions = {}): Promise<string> {
-  const { suite = DEBIAN_SUITE, arch = parseArchitecture(), dependencies = false, progress = reportOnStderr } = options;
+  const { suite = DEBIAN_SUITE, arch = parseArchitecture(), dependencies = false, pin } = options;
+  const { progress = reportOnStderr } = options;
+  const [first = ""] = packages;
   return cached({
-    kind: `${packages[0]}-${suite}-${arch}`,
-    key: [packages, String(dependencies)],
+    kind: `${first}-${suite}-${arch}`,
+    key: [packages, String(dependencies), pin],
     progress,
     async build(folder) {
-      const apt = await privateApt(suite, arch, progress);
-      progress(`downloading ${packages.join(", ")} (Debian ${suite}, ${arch})`);
-      const names = new Set(packages);
-      if (dependencies) {
-        const plan = await apt(["install", "--simulate", "--no-install-recommends", ...packages]);
-        for (const [name] of plan.matchAll(/(?<=^Inst )\S+/gm)) {
-          if (dependencies === true || dependencies.test(name)) names.add(name);
+      let apt = await aptForSuite(suite, arch, progress);
+      if (pin && !(await offers(apt, first, pin.version))) {
+        const snapshot = await aptForSnapshot(suite, pin.snapshot, arch, progress);
+        if (snapshot && !(await offers(snapshot, first, pin.version))) {
+          throw new Error(`neither Debian ${suite} nor its snapshot of ${pin.snapshot} has ${first} ${pin.version}`);
+        }
+        if (snapshot) apt = snapshot;
+        else {
+          progress(
+            `your mirror no longer has ${first} ${pin.version}, so an untested version is taken: ` +
+              "set GUESTWIRE_DEBIAN_SNAPSHOT_MIRROR to get that one",
+          );
         }
       }
-      const downloads = join(folder, ".downloads");
-      await mkdir(downloads);
-      await apt(["download", ...names], downloads);
-      for (const file of await readdir(downloads)) await runOnHost(["dpkg-deb", "-x", join(downloads, file), folder]);
-      await rm(downloads, { recursive: true });
+      progress(`downloading ${packages.join(", ")} (Debian ${suite}, ${arch})`);
+      const names = dependencies ? [...(await versionsToInstall(apt, packages)).keys()] : packages;
+      const wanted = dependencies instanceof RegExp ? names.filter((name) => dependencies.test(name)) : names;
+      await downloadInto(folder, apt, wanted);
     },
   });
 }
 
-type Apt = (args: string[], cwd?: string) => Promise<string>;
-
-async function privateApt(suite: string, arch: Architecture, progress: Progress): Promise<Apt> {
-  if (!findProgram("apt-get") || !findProgram("dpkg-deb")) {
-    throw new Error(
-      "fetching from Debian needs apt-get, dpkg-deb and Debian's archive keyring: " +
-        "install your distribution's apt, dpkg and debian-archive-keyring packages",
-    );
-  }
-  const source = `deb [signed-by=${await debianKeyring(progress)}] ${debianMirror()} ${suite} main\n`;
-  const state = await cached({
-    kind: `lists-${suite}-${arch}`,
-    key: [source, Math.floor(Date.now() / LISTS_LIFETIME_MS)],
-    progress,
-    async build(folder) {
-      progress(`reading the list of packages (Debian ${suite}, ${arch})`);
-      for (const name of ["lists/partial", "archives/partial", "empty"])
-        await mkdir(join(folder, name), { recursive: true });
-      await writeFile(join(folder, "sources.list"), source);
-      await writeFile(join(folder, "status"), "");
-      await aptIn(folder, arch)(["update", "-o", "APT::Update::Error-Mode=any"]);
-    },
-  });
-  return aptIn(state, arch);
+/** The version of each package that an empty system would need, by its name. */
+async function versionsToInstall(apt: Apt, packages: string[]): Promise<Map<string, string>> {
+  const plan = await apt(["install", "--simulate", "--no-install-recommends", ...packages]);
+  return new Map([...plan.matchAll(/^Inst (\S+) \((\S+)/gm)].map(([, name = "", version = ""]) => [name, version]));
 }
 
-function aptIn(folder: string, arch: Architecture): Apt {
-  // The host's apt.conf is read for its proxies, and then its hooks and extra indexes are cleared.
-  const cleared = ["APT::Update", "APT::Architectures", "DPkg", "Acquire::IndexTargets::deb::DEP-11"];
-  const settings = {
-    "Dir::State": folder,
-    "Dir::State::Lists": join(folder, "lists"),
-    "Dir::State::Status": join(folder, "status"),
-    "Dir::Cache": folder,
-    "Dir::Log": folder,
-    "Dir::Etc::SourceList": join(folder, "sources.list"),
-    "Dir::Etc::SourceParts": join(folder, "empty"),
-    "Dir::Etc::Preferences": join(folder, "status"),
-    "Dir::Etc::PreferencesParts": join(folder, "empty"),
-    "APT::Architecture": ARCHITECTURES[arch].debian,
-    "APT::Default-Release": "",
-    // As root, apt would download as the user _apt, who cannot reach the cache.
-    "APT::Sandbox::User": "root",
-    "Acquire::Languages": "none",
-    "Acquire::Retries": "3",
-    "Debug::NoLocking": "true",
-  };
-  const flags = Object.entries(settings).flatMap(([name, value]) => ["-o", `${name}=${value}`]);
-  const config = join(folder, "apt.conf");
-  return async (args, cwd) => {
-    if (!existsSync(config)) await writeFile(config, cleared.map((name) => `#clear ${name};\n`).join(""));
-    return (await runOnHost(["apt-get", "-q", "-c", config, ...flags, ...args], { cwd })).toString();
-  };
-}
-
-/** The keys that sign Debian's archive. Ubuntu does not install them, but has them in its own signed archive. */
-export async function debianKeyring(progress: Progress = reportOnStderr): Promise<string> {
-  const name = "debian-archive-keyring";
-  if (!existsSync(KEYRING) && canInstallPackages()) await installPackages([name], progress);
-  if (existsSync(KEYRING)) return KEYRING;
-  const root = await cached({
-    kind: name,
-    key: [],
-    progress,
-    async build(folder) {
-      await runOnHost(["apt-get", "download", name], { cwd: folder }).catch((cause) => {
-        throw new Error(installAdvice([name]), { cause });
-      });
-      for (const file of await readdir(folder)) await runOnHost(["dpkg-deb", "-x", file, "."], { cwd: folder });
-    },
-  });
-  return join(root, KEYRING);
+async function offers(apt: Apt, name: string, upstreamVersion: string): Promise<boolean> {
+  // apt fails if the package has left the suite, or cannot be installed from it just now.
+  const versions = await versionsToInstall(apt, [name]).catch(() => undefined);
+  return versions?.get(name)?.startsWith(`${upstreamVersion}-`) ?? false;
 }

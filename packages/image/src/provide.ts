@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { ARCHITECTURES, parseArchitecture } from "./architecture.ts";
-import { unpackPackages } from "./debian-archive.ts";
+import { type Pin, unpackPackages } from "./debian-archive.ts";
 import { type Command, findProgram } from "./host-command.ts";
 import { type Progress, reportOnStderr } from "./progress.ts";
 import { canInstallPackages, installAdvice, installPackages } from "./system-packages.ts";
@@ -13,6 +13,7 @@ export interface ProgramRequest {
   package: string;
   /** The Debian release to unpack it from, for a package that stable releases lack. It is then never installed. */
   suite?: string;
+  pin?: Pin;
   progress?: Progress;
 }
 
@@ -38,9 +39,9 @@ export async function provideProgram(request: ProgramRequest): Promise<ProvidedP
 
 /** Unpacks a program with all its libraries. It runs through their own loader, so the host's libc does not matter. */
 export async function unpackProgram(request: ProgramRequest): Promise<Required<ProvidedProgram>> {
-  const { name, suite, progress } = request;
+  const { name, suite, pin, progress } = request;
   const { triplet, loader } = ARCHITECTURES[parseArchitecture()];
-  const root = await unpackPackages([request.package], { suite, dependencies: true, progress });
+  const root = await unpackPackages([request.package], { suite, pin, dependencies: true, progress });
   const locate = (file: string, folders: string[]): string => {
     const path = folders.map((folder) => join(root, folder, file)).find(existsSync);
     if (!path) throw new Error(`the package ${request.package} holds no ${file}`);

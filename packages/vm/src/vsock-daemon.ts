@@ -8,6 +8,8 @@ import { builtFile } from "@guestwire/linux";
 
 const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 10;
+/** No stable release of Debian has the daemon. The gate in front of it is written for this version's faults. */
+const DAEMON_SOURCE = { suite: "forky", pin: { version: "0.3.0", snapshot: "20261030T120000Z" } };
 
 export interface VsockDaemon {
   /** The daemon and the gate in front of it, each with the socket on which it listens last. */
@@ -24,7 +26,7 @@ export async function planVsockDaemon(folder: string, progress: Progress): Promi
     throw new VMError("INVALID_ARGUMENT", `${socket} is too long for a Unix socket: set TMPDIR to a shorter path`);
   }
   const name = "vhost-device-vsock";
-  const { command } = await provideProgram({ name, package: name, suite: "forky", progress });
+  const { command } = await provideProgram({ name, package: name, ...DAEMON_SOURCE, progress });
   return {
     processes: [
       [[...command, "--guest-cid", "3", "--socket", socket, "--uds-path", inner], socket],

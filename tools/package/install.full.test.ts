@@ -1,10 +1,12 @@
 // Installs guestwire as its users do, outside the checkout.
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startCommand } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../setup/step.mjs";
+import { brokenLinks } from "./links.ts";
 
 const scratch = mkdtempSync(join(tmpdir(), "guestwire-install-"));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
@@ -124,6 +126,38 @@ describe.each([
   });
 
   if (source === tarball) {
+    test("runs no install script, and brings a manual whose links lead somewhere", () => {
+      const { packages } = JSON.parse(readFileSync(join(project, "package-lock.json"), "utf8"));
+      expect(Object.keys(packages).filter((path) => packages[path].hasInstallScript)).toEqual([]);
+      expect(Object.keys(packages).filter((path) => /sqlite/.test(path))).toEqual([]);
+      const home = join(project, "node_modules/guestwire");
+      expect(brokenLinks(home, readdirSync(home, { recursive: true }))).toEqual([]);
+    });
+
+    test("installs SQLite at the gateway's first start, opens a stored database, and then needs no npm", async () => {
+      const data = join(scratch, "data");
+      cpSync(join(ROOT, "packages/gateway/fixtures/schema-1"), data, { recursive: true });
+      const serve = async (...variables) => {
+        const command = [process.execPath, "--", "node_modules/.bin/guestwire", "gateway", "--data", data];
+        const flags = ["--listen", "127.0.0.1:0", "--retention", "off"];
+        const cache = `GUESTWIRE_CACHE_DIR=${join(scratch, "a cache")}`;
+        const gateway = startCommand([...OUTSIDE, cache, ...variables, ...command, ...flags], {
+          cwd: project,
+        });
+        await Promise.race([once(gateway.process.stdout, "data"), gateway.result]);
+        const url = /http:\S+/.exec(gateway.stdout)?.[0];
+        expect(url, gateway.stderr).toBeDefined();
+        const headers = { authorization: `Bearer ${readFileSync(join(data, "token"), "utf8").trim()}` };
+        const listing = await (await fetch(new URL("/v1/execs", url), { headers })).json();
+        gateway.process.kill("SIGTERM");
+        expect(listing.execs).toMatchObject([{ guest: "sample" }, { status: "exited", exitCode: 3 }]);
+        return (await gateway.result).stderr;
+      };
+      // From source, so that only the npm registry is asked for anything.
+      expect(await serve("npm_config_build_from_source=true")).toContain("installing better-sqlite3");
+      expect(await serve("PATH=/no/such")).not.toContain("installing");
+    }, 1_200_000);
+
     test("carries the schema and both addons, and passes publint and attw", async () => {
       for (const file of [
         "proto/guestwire/v1/process.proto",

@@ -9,6 +9,8 @@ const MAX_WAIT_MS = 60 * 60_000;
  * abstract namespace: the kernel frees it however its holder ends, and that wakes those who wait.
  */
 export async function exclusively<T>(name: string, work: () => Promise<T>, onWait?: () => void): Promise<T> {
+  // Other systems have no such namespace. There, two processes may both build an entry of the cache, and one is kept.
+  if (process.platform !== "linux") return work();
   const address = `\0guestwire-${createHash("sha256").update(name).digest("hex")}`;
   const deadline = AbortSignal.timeout(MAX_WAIT_MS);
   for (let attempt = 0; !deadline.aborted; attempt++) {

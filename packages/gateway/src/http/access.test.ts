@@ -1,11 +1,9 @@
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { statSync } from "node:fs";
 import { get } from "node:http";
 import { connect } from "node:http2";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { builtFile } from "@guestwire/linux";
 import { startCommand } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { openSocket, sharedGateway } from "../../fixtures/gateway.ts";
@@ -79,19 +77,4 @@ test("an offer to upgrade to h2c is passed over", async () => {
   const headers = ["-H", `authorization: Bearer ${t.gateway.token}`, "--json", '{"argv":["echo","hi"]}'];
   const { stdout } = await startCommand(["curl", "--http2", ...headers, `${t.gateway.url}/v1/guests/box/exec`]).result;
   expect(JSON.parse(stdout)).toMatchObject({ stdout: "hi\n" });
-});
-
-test("without better-sqlite3 the gateway says what to install", async () => {
-  const dir = mkdtempSync(join(tmpdir(), "guestwire-bare-"));
-  onTestFinished(() => rmSync(dir, { recursive: true }));
-  cpSync(builtFile("."), dir, { recursive: true });
-  writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
-  const { result } = startCommand([
-    process.execPath,
-    join(dir, "guestwire.js"),
-    "gateway",
-    "--data",
-    join(dir, "data"),
-  ]);
-  expect(await result).toMatchObject({ code: 125, stderr: expect.stringContaining("npm install better-sqlite3@12") });
 });

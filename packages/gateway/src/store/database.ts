@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import type { Database } from "better-sqlite3";
+import { loadSqlite } from "./load-sqlite.ts";
 
 /** Step N takes the schema from version N to N + 1. A released step never changes: fixtures/ has a sample of each. */
 const MIGRATIONS = [
@@ -81,19 +82,4 @@ function migrate(database: Database): void {
   }
   for (const step of MIGRATIONS.slice(version)) database.exec(step);
   database.pragma(`user_version = ${MIGRATIONS.length}`);
-}
-
-async function loadSqlite(): Promise<typeof import("better-sqlite3")> {
-  try {
-    const { default: Sqlite } = await import("better-sqlite3");
-    // The addon loads with the first database.
-    new Sqlite(":memory:").close();
-    return Sqlite;
-  } catch (cause) {
-    const message =
-      "the gateway needs the optional package better-sqlite3, which is missing or was not built for this Node " +
-      `(${(cause as Error).message.split("\n")[0]}). Run \`npm install better-sqlite3@12\` where guestwire is ` +
-      "installed, with its install script allowed. In a checkout, use `npm start -- gateway`.";
-    throw new Error(message, { cause });
-  }
 }

@@ -1,0 +1,31 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT } from "../setup/step.mjs";
+import { brokenLinks } from "./links.ts";
+
+const manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+
+test("every link in the packed manual leads to a packed file", () => {
+  const below = (name: string): string[] =>
+    statSync(join(ROOT, name)).isDirectory()
+      ? readdirSync(join(ROOT, name), { recursive: true, encoding: "utf8" }).map((path) => join(name, path))
+      : [];
+  // npm adds the first three itself.
+  const packed = ["README.md", "LICENSE", "package.json", ...manifest.files].flatMap((name) => [name, ...below(name)]);
+  expect(brokenLinks(ROOT, packed)).toEqual([]);
+  expect(brokenLinks(ROOT, ["README.md"])).toContain("README.md: docs/cli.md");
+});
+
+test("nothing that is installed with the package has an install script", () => {
+  const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
+  const installedWith = ({ dependencies, optionalDependencies, peerDependencies }): string[] =>
+    Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies });
+  const names = new Set(installedWith(manifest));
+  for (const name of names) {
+    const entry = packages[`node_modules/${name}`];
+    expect(entry.hasInstallScript, name).toBeUndefined();
+    for (const other of installedWith(entry)) names.add(other);
+  }
+  expect(names).toContain("@bufbuild/protobuf");
+});

@@ -59,6 +59,10 @@ void set_command(const char *arguments, size_t length, bool once) {
   *place = list;
 }
 
+static void wait_for(sem_t *semaphore) {
+  while (sem_wait(semaphore) < 0 && errno == EINTR) {}
+}
+
 static void *start_when_asked(void *unused) {
   posix_spawnattr_t attributes;
   sigset_t none;
@@ -67,7 +71,7 @@ static void *start_when_asked(void *unused) {
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   for (;;) {
-    TEMP_FAILURE_RETRY(sem_wait(&starter.asked));
+    wait_for(&starter.asked);
     starter.error = posix_spawn(&starter.pid, starter.command[0], NULL, &attributes, starter.command, environ);
     sem_post(&starter.done);
   }
@@ -110,7 +114,7 @@ static int spawn_server(void) {
   if (putenv(variable) != 0) return errno;
   starter.command = next_command ? next_command : command;
   sem_post(&starter.asked);
-  TEMP_FAILURE_RETRY(sem_wait(&starter.done));
+  wait_for(&starter.done);
   free(next_command);
   next_command = NULL;
   return starter.error;

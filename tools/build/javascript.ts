@@ -1,7 +1,7 @@
 // Bundles every entry point, with its dependencies, into the flat folder dist/.
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { promisify } from "node:util";
 import { type BuildOptions, type BuildResult, build, type OutputFile, type Plugin } from "esbuild";
 import { writeNotices } from "./notices.ts";
@@ -22,6 +22,15 @@ const commonJs: BuildOptions = {
   outExtension: { ".js": ".cjs" },
   define: { ...shared.define, "import.meta.dirname": "__dirname" },
 };
+
+const COMMANDS = ["guestwire", "guestwire-agent"];
+/**
+ * A command must start as `node -- FILE`. Without the `--`, Node takes the command's --env-file for its own, and obeys a
+ * NODE_OPTIONS in it that was meant for the guest. A #! line can pass the `--` only through `env -S`, which BusyBox
+ * lacks, so a shell does it. To Node, the second line is a string and a comment.
+ */
+const COMMAND_HEADER = `#!/usr/bin/env sh
+":" //; exec node -- "$0" "$@"`;
 
 /** One file with its bytecode, which starts far sooner than a graph of modules. */
 async function buildCompiled(name: string, entry: string, plugins: Plugin[]): Promise<BuildResult> {
@@ -62,14 +71,18 @@ const [host, agent] = await Promise.all([
     format: "esm",
     splitting: true,
     plugins: [nativeBase64],
-    external: ["better-sqlite3"],
     chunkNames: "chunk-[name]-[hash]",
     // Bundled CommonJS dependencies call require() for Node's own modules.
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   }),
   buildCompiled("guestwire-agent-code", "agent/src/main.ts", [nativeBase64]),
   buildCompiled("guestwire-quick", "packages/cli/src/main.ts", [nativeBase64, withoutOtherVerbs]),
-  build({ ...commonJs, entryPoints: ["guestwire", "guestwire-agent"].map((name) => `tools/build/entries/${name}.ts`) }),
+  build({
+    ...commonJs,
+    entryPoints: COMMANDS.map((name) => `tools/build/entries/${name}.ts`),
+    banner: { js: COMMAND_HEADER },
+  }),
 ]);
+for (const name of COMMANDS) chmodSync(`dist/${name}.cjs`, 0o755);
 writeNotices(host, "dist/LICENSES.txt");
 writeNotices(agent, "dist/guestwire-agent.LICENSES.txt");

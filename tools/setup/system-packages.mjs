@@ -16,6 +16,7 @@ const UV_HEADER = join(existsSync(join(NODE_HEADERS, "uv.h")) ? NODE_HEADERS : "
 export const SYSTEM_PACKAGES = [
   { for: "build", name: "gcc", provides: process.env.CC ?? "cc" },
   { for: "build", name: "libc6-dev", provides: "/usr/include/stdio.h" },
+  { for: "build", name: "linux-libc-dev", provides: "/usr/include/linux/sched.h" },
   { for: "build", name: "libuv1-dev", provides: UV_HEADER },
   { for: "sqlite", name: "g++", provides: process.env.CXX ?? "g++" },
   { for: "sqlite", name: "make", provides: "make" },

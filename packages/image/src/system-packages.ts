@@ -3,6 +3,18 @@ import { findProgram, runOnHost } from "./host-command.ts";
 import { exclusively } from "./lock.ts";
 import { type Progress, reportOnStderr } from "./progress.ts";
 
+/** The packages that Alpine calls something else than Debian does. */
+const ALPINE_NAMES: Record<string, string> = {
+  "libc6-dev": "musl-dev",
+  "libuv1-dev": "libuv-dev",
+  "linux-libc-dev": "linux-headers",
+  "nginx-light": "nginx",
+  "perl-base": "perl",
+  "python3-venv": "python3",
+  "qemu-system-arm": "qemu-system-aarch64",
+  "qemu-system-x86": "qemu-system-x86_64",
+};
+
 /** Whether this is root on Debian, Ubuntu or another of their family. */
 export function canInstallPackages(): boolean {
   return process.getuid?.() === 0 && existsSync("/etc/debian_version") && findProgram("apt-get") !== undefined;
@@ -24,6 +36,11 @@ export async function installPackages(packages: string[], progress: Progress = r
   );
 }
 
+/** The command that installs these packages, which go by Debian's names. */
 export function installAdvice(packages: string[]): string {
+  if (findProgram("apk")) {
+    const names = packages.map((name) => ALPINE_NAMES[name] ?? name);
+    return `missing ${names.join(", ")}. On Alpine run, as root: apk add ${names.join(" ")}`;
+  }
   return `missing ${packages.join(", ")}. On Debian or Ubuntu run: sudo apt-get install ${packages.join(" ")}`;
 }

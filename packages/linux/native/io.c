@@ -10,6 +10,14 @@
 
 #define PTY_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
+// Makes a call again for as long as a signal interrupts it. glibc has such a macro, and musl has none.
+#define RETRY_ON_EINTR(call)                             \
+  ({                                                     \
+    long result_;                                        \
+    while ((result_ = (call)) < 0 && errno == EINTR) {}  \
+    result_;                                             \
+  })
+
 static bytes_t arg_slice(call_t *call) {
   bytes_t whole = arg_array(call, napi_uint8_array);
   size_t offset = (size_t)arg_integer(call, 0, (int64_t)whole.length);
@@ -28,14 +36,14 @@ EXPORT(read) {
   call_t call = call_begin(env, info);
   int fd = arg_fd(&call);
   bytes_t into = arg_slice(&call);
-  return call.ok ? js_result(env, TEMP_FAILURE_RETRY(read(fd, into.data, into.length))) : NULL;
+  return call.ok ? js_result(env, RETRY_ON_EINTR(read(fd, into.data, into.length))) : NULL;
 }
 
 EXPORT(write) {
   call_t call = call_begin(env, info);
   int fd = arg_fd(&call);
   bytes_t from = arg_slice(&call);
-  return call.ok ? js_result(env, TEMP_FAILURE_RETRY(write(fd, from.data, from.length))) : NULL;
+  return call.ok ? js_result(env, RETRY_ON_EINTR(write(fd, from.data, from.length))) : NULL;
 }
 
 // The kernel itself stores the file's new offset in `offset`, so the bytes and their count cannot be parted by a kill.
@@ -48,7 +56,7 @@ EXPORT(splice) {
   call_require(&call, offset.length == 0 || offset.length == 2, "expected no offset, or its two halves");
   if (!call.ok) return NULL;
   int64_t *at = offset.length ? (int64_t *)offset.data : NULL;
-  return js_result(env, TEMP_FAILURE_RETRY(splice(from, NULL, to, at, length, SPLICE_F_NONBLOCK)));
+  return js_result(env, RETRY_ON_EINTR(splice(from, NULL, to, at, length, SPLICE_F_NONBLOCK)));
 }
 
 EXPORT(setInherited) {
@@ -78,7 +86,7 @@ EXPORT(pipeState) {
   if (!call.ok) return NULL;
   // In this order, a pipe that is reported empty and without a writer stays so.
   int unread;
-  if (TEMP_FAILURE_RETRY(poll(&pipe, 1, 0)) < 0 || ioctl(pipe.fd, FIONREAD, &unread) < 0) return js_result(env, -1);
+  if (RETRY_ON_EINTR(poll(&pipe, 1, 0)) < 0 || ioctl(pipe.fd, FIONREAD, &unread) < 0) return js_result(env, -1);
   return js_numbers(env, (double[]){unread, !(pipe.revents & POLLHUP)}, 2);
 }
 

@@ -1,5 +1,5 @@
 // `deprive PID` lets that process open no more descriptors, prints a line, and undoes it at the end of its input.
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -1,5 +1,4 @@
-#!/usr/bin/env -S node --
-// The "--" above keeps Node from taking the agent's --env-file for its own.
+// The command `guestwire-agent`.
 import { becomeKeeper } from "../../../agent/src/keeper/become.ts";
 import { runCompiled } from "./run-compiled.ts";
 

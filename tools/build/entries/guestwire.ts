@@ -1,5 +1,4 @@
-#!/usr/bin/env -S node --
-// Without that `--`, Node would take a verb's --env-file for its own, and obey a NODE_OPTIONS meant for the guest.
+// The command `guestwire`.
 import { QUICK_VERBS } from "./quick-verbs.ts";
 import { runCompiled } from "./run-compiled.ts";
 

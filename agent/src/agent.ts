@@ -21,6 +21,7 @@ import { type Keeper, keeper } from "./keeper/keeper.ts";
 import { log } from "./log.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Settings } from "./settings/schema.ts";
+import { Restores } from "./snapshots/restores.ts";
 import { Capabilities } from "./system/capabilities.ts";
 import { protectFromOom } from "./system/guest.ts";
 import { Management } from "./system/management.ts";
@@ -47,6 +48,7 @@ export interface Agent {
   readonly capabilities: Capabilities;
   readonly files: Files;
   readonly management: Management;
+  readonly restores: Restores;
   /** It serves one pipe, and ends with it. */
   readonly private: boolean;
   /** Refuses new starts, and stops every execution. */
@@ -98,7 +100,8 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
     daemons,
   );
   const overrides = settings.stateDir ? new OverridesFile(settings.stateDir, memoryDirectory) : undefined;
-  const management = new Management(engine, { defaults, token }, overrides);
+  const restores = new Restores(engine);
+  const management = new Management(engine, restores, { defaults, token }, overrides);
   try {
     const { workspace, user } = engine.defaults;
     if (!memory.inherited) provideWorkspace(workspace, user ? await lookUpAccount(user) : undefined);
@@ -107,6 +110,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   }
 
   const isPrivate = addresses.some(({ kind }) => kind === "stdio");
+  if (!isPrivate) restores.watchKernel();
   const capabilities = new Capabilities(settings, { private: isPrivate, root: process.getuid?.() === 0, controllers });
   const files = new Files(engine, capabilities, settings.stateDir);
   await files.recover();
@@ -127,5 +131,6 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   };
   if (memory.settings.get(POWERING_OFF_KEY)) setImmediate(powerOff);
   const handOver = (): void => void setTimeout(() => process.exit(0), HAND_OVER_DELAY_MS);
-  return { engine, keeper: keeper(), management, capabilities, files, private: isPrivate, stop, powerOff, handOver };
+  const parts = { engine, keeper: keeper(), management, restores, capabilities, files };
+  return { ...parts, private: isPrivate, stop, powerOff, handOver };
 }

@@ -50,6 +50,8 @@ const FUNCTIONS = {
   pidfdOpen: [fc.constantFrom(process.pid, 0, 2 ** 31 - 1)],
   pidfdSignal: [fd, fc.nat(65)],
   socketError: [fd],
+  hangUpResetVsock: [fd],
+  reseedKernel: [fd, bytes],
   vsockAccept: [fd],
   moveDescriptor: [fd, fd],
   openPtySlave: [fd],

@@ -1,9 +1,9 @@
 // Decides whether a start runs, and finds executions again. It knows nothing of RPC.
-import { randomUUID } from "node:crypto";
 import type { LimitValues, StopCauseName } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
 import { Fault, quote } from "../fault.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
+import { freshUuid } from "../snapshots/fresh-random.ts";
 import { Budget } from "./budget.ts";
 import { Execution, type Surroundings } from "./execution.ts";
 import { OPEN_INPUT_BYTES } from "./input.ts";
@@ -33,6 +33,7 @@ import {
 } from "./used-ids.ts";
 
 const INSTANCE_KEY = "instance-id";
+const FIRST_INSTANCE_KEY = "first-instance-id";
 
 /** An empty `instanceId` means whichever agent answers. */
 export interface ExecutionName {
@@ -77,6 +78,7 @@ export class Engine {
   readonly budget: Budget;
   readonly memory: SharedMemory;
   readonly registry: Registry;
+  readonly firstInstanceId: string;
   readonly #surroundings: Surroundings;
   readonly #store: Store | undefined;
   #instanceId: string;
@@ -92,7 +94,8 @@ export class Engine {
     this.defaults = options.defaults;
     this.budget = budget;
     this.memory = memory;
-    this.#instanceId = memory.settings.remember(INSTANCE_KEY, randomUUID);
+    this.#instanceId = memory.settings.remember(INSTANCE_KEY, freshUuid);
+    this.firstInstanceId = memory.settings.remember(FIRST_INSTANCE_KEY, () => this.#instanceId);
     this.registry = new Registry(budget, limits, usedIds);
     this.#surroundings = { budget, limits, memory, onChange: (execution) => this.#onChange(execution) };
     const found = stored
@@ -113,7 +116,7 @@ export class Engine {
   }
 
   renewInstance(): void {
-    this.#instanceId = randomUUID();
+    this.#instanceId = freshUuid();
     this.memory.settings.set(INSTANCE_KEY, this.#instanceId);
   }
 
@@ -270,6 +273,7 @@ export class Engine {
   #register(setup: Setup, ownerKey: string | undefined, stdin?: Uint8Array): Execution {
     const stage = { ownership: ownedBy(ownerKey) };
     const execution = new Execution(this.#surroundings, this.memory.slots.take(), setup, stage, stdin);
+    execution.sent.begin();
     try {
       this.#store?.begin(execution);
     } catch (error) {
@@ -291,7 +295,7 @@ export class Engine {
 function describe(request: StartRequest, defaults: StartDefaults, instanceId: string, print: string): ExecutionRecord {
   const terminal = terminalOf(request);
   return {
-    id: request.id || randomUUID(),
+    id: request.id || freshUuid(),
     instanceId,
     fingerprint: print,
     generatedId: request.generatedId,

@@ -15,6 +15,7 @@ import { type Caller, Ownership } from "./ownership.ts";
 import { changeOf, type ExecutionRecord } from "./record.ts";
 import { Run, type RunHost, type SignalScope } from "./run.ts";
 import { type FirstSave, KEYS, type SavedSignal, type SavedStage, type Setup } from "./saved-execution.ts";
+import { SentOutput } from "./sent-output.ts";
 import { SentSignals } from "./sent-signals.ts";
 import { SLOT } from "./slot-layout.ts";
 
@@ -33,6 +34,7 @@ export interface Surroundings {
 export class Execution implements RunHost {
   readonly record: ExecutionRecord;
   readonly output: Output;
+  readonly sent: SentOutput;
   readonly ownership: Ownership;
   readonly input: Input | undefined;
   /** Absent for a record that was made by a Cancel, or read from the state directory and has no daemons. */
@@ -59,6 +61,7 @@ export class Execution implements RunHost {
     const { budget, memory } = surroundings;
     const { output } = setup;
     this.record = setup.record;
+    this.sent = new SentOutput(slot);
     this.ownership = new Ownership(stage.ownership);
     const { owned, everDetached } = this.ownership;
     this.output =

@@ -19,6 +19,8 @@ export type ReaderEvent =
 
 export interface ReaderOptions {
   cursor: number;
+  /** The reader has been sent the log up to `cursor`, and is not skipping there. */
+  resumes: boolean;
   /** Undefined for an observer. */
   caller: Caller | undefined;
   takeover: boolean;
@@ -51,6 +53,7 @@ export class Reader {
   ) {
     const { caller, cursor } = options;
     execution.checkCursor(cursor);
+    if (options.resumes) execution.sent.checkResume(cursor, caller !== undefined);
     const end = (fault: Fault): void => this.#fail(fault);
     if (caller) {
       execution.claim(caller, options.takeover, cursor);
@@ -65,6 +68,7 @@ export class Reader {
     this.#call = call;
     this.#readsAtLeastTo = caller ? cursor : execution.logEnd;
     this.#cursor = cursor;
+    execution.sent.note(cursor, this.#isOwner);
     this.#heartbeat = setTimeout(() => {
       this.#heartbeatDue = true;
       this.onWake();
@@ -155,6 +159,7 @@ export class Reader {
       const piece = interruption ?? execution.piece(this.#cursor, exitCursor ?? this.#lastCursor, maxBytes);
       this.#interruptionTold ||= interruption !== undefined;
       this.#cursor = piece.cursor;
+      execution.sent.note(piece.cursor, this.#isOwner);
       return piece;
     }
     if (execution.active) return undefined;

@@ -37,4 +37,8 @@ export const SLOT = {
   /** On the monotonic clock, or 0 while it has a call open or has not yet made one. */
   ownerLeftAt: 26,
   endingArrived: 27,
+
+  // How far the log has been sent. Plus one, so that 0 is not known.
+  sentToOwner: 28,
+  sentToAnyone: 29,
 } as const;

@@ -1,8 +1,9 @@
 // The changes that move no content.
-import { randomBytes } from "node:crypto";
+
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, type Time } from "@guestwire/linux";
 import { invalid } from "../fault.ts";
+import { freshHex } from "../snapshots/fresh-random.ts";
 import { EARLIEST_SECONDS, LATEST_SECONDS } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
 import { FAILED, type Place } from "./place.ts";
@@ -28,7 +29,7 @@ export function attributesOf({ mode, modifiedAt }: Attributes): Attributes {
 }
 
 export function temporaryName(): ByteString {
-  return `.guestwire-${randomBytes(8).toString("hex")}`;
+  return `.guestwire-${freshHex(16)}`;
 }
 
 export function isTemporaryName(name: ByteString): boolean {

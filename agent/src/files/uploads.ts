@@ -20,6 +20,8 @@ export type WriteTarget = [Place, WriteOptions];
 type Stretch = [start: number, end: number];
 
 interface Upload {
+  /** The one under which it began. */
+  instanceId: string;
   subject: string;
   progress: Progress | undefined;
   file: Promise<StagedFile>;
@@ -33,7 +35,7 @@ export class Uploads {
   readonly #open = new Map<string, Upload>();
 
   constructor(
-    private readonly engine: Pick<Engine, "limits" | "budget">,
+    private readonly engine: Pick<Engine, "limits" | "budget" | "instanceId">,
     private readonly answers: Answers,
   ) {}
 
@@ -70,7 +72,7 @@ export class Uploads {
     }
 
     const writing = this.#store(upload, data, offset);
-    if (!more) return this.#end(id, upload, (file) => commit(file, upload, offset + data.length, writing));
+    if (!more) return this.#end(id, upload, (file) => this.#commit(file, upload, offset + data.length, writing));
     try {
       await writing;
       return {};
@@ -121,7 +123,16 @@ export class Uploads {
     };
     const idle = setTimeout(expire, uploadIdleMs).unref();
     const file = StagedFile.create(place, options);
-    const upload: Upload = { subject, progress: place.progress, file, writes: new Set(), stretches: [], idle };
+    const { instanceId } = this.engine;
+    const upload: Upload = {
+      subject,
+      instanceId,
+      progress: place.progress,
+      file,
+      writes: new Set(),
+      stretches: [],
+      idle,
+    };
     this.#open.set(id, upload);
     return upload;
   }
@@ -142,6 +153,19 @@ export class Uploads {
     upload.writes.add(writing);
     writing.then(settled, settled);
     return writing;
+  }
+
+  async #commit(file: StagedFile, upload: Upload, size: number, lastPiece: Promise<void>): Promise<Answer> {
+    await lastPiece;
+    const [[start, end] = [0, 0], ...others] = upload.stretches;
+    if (start === 0 && end === size && others.length === 0) return { file: await file.commit() };
+    const problem =
+      start > 0 || end < size ? `the bytes from ${start > 0 ? 0 : end} are missing` : "bytes after it were sent";
+    if (!this.answers.isThisInstance(upload.instanceId))
+      throw new Fault("INTERRUPTED", `the guest was restored during the upload, and ${problem}: write the file afresh`);
+    throw new Fault("INVALID_STATE", `the last piece ends the file at ${size}, but ${problem}: write it afresh`, {
+      field: "offset",
+    });
   }
 
   /** The first end of an upload counts. Its file is closed only when no piece is being written. */
@@ -170,17 +194,6 @@ async function writeWhole([place, options]: WriteTarget, data: Uint8Array): Prom
   } finally {
     await file.close();
   }
-}
-
-async function commit(file: StagedFile, upload: Upload, size: number, lastPiece: Promise<void>): Promise<Answer> {
-  await lastPiece;
-  const [[start, end] = [0, 0], ...others] = upload.stretches;
-  if (start === 0 && end === size && others.length === 0) return { file: await file.commit() };
-  const problem =
-    start > 0 || end < size ? `the bytes from ${start > 0 ? 0 : end} are missing` : "bytes after it were sent";
-  throw new Fault("INVALID_STATE", `the last piece ends the file at ${size}, but ${problem}: write it afresh`, {
-    field: "offset",
-  });
 }
 
 function joined(stretches: Stretch[], [start, end]: Stretch): Stretch[] {

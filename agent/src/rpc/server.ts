@@ -27,9 +27,13 @@ export class Server {
   ) {
     this.#meters = new Meters(agent.engine.budget, agent.engine.limits);
     this.#dispatcher = new Dispatcher(agent, this.#meters, () => this.#connections);
+    agent.restores.onRenewal = () => {
+      for (const peer of this.#framesPeers) peer.greet();
+    };
   }
 
   accept(accepted: Duplex): void {
+    this.agent.restores.checkKernel();
     const { maxConnections, silenceMs } = this.agent.engine.limits;
     let connection = accepted.on("error", () => accepted.destroy());
     if (connection.destroyed) this.onDisconnect();

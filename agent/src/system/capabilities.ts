@@ -67,6 +67,7 @@ export class Capabilities {
       tunnel: feature("tunnel"),
       stats: undefined,
       restored: undefined,
+      snapshots: shared,
       defaults: undefined,
       clock: managed,
       shutdown: managed,

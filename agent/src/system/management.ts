@@ -7,6 +7,7 @@ import { checkDirectory, checkEnvironment, checkRange, MAX_TIMER_MS } from "../e
 import { provideWorkspace } from "../engine/start/workspace.ts";
 import { errnoOf, Fault, invalid, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
+import { MAX_ENTROPY_BYTES, type Restores } from "../snapshots/restores.ts";
 import type { Overrides, OverridesFile } from "./overrides.ts";
 import { isSendableToken, TOKEN_RULE, tokenDigest } from "./token.ts";
 
@@ -27,7 +28,8 @@ export interface Change {
   defaults?: DefaultsChange;
   token?: string;
   clockMs?: number;
-  renewInstance?: boolean;
+  /** Set by Restored. */
+  restore?: { entropy: Uint8Array };
 }
 
 /** The part of the agent's set-up that callers can change while it runs. */
@@ -39,6 +41,7 @@ export class Management {
 
   constructor(
     private readonly engine: Engine,
+    private readonly restores: Restores,
     private readonly initial: { defaults: StartDefaults; token: string | undefined },
     private readonly file: OverridesFile | undefined,
   ) {
@@ -50,10 +53,12 @@ export class Management {
   }
 
   /** Applies all of it or, if any part is refused, none. */
-  async apply({ defaults, token, clockMs, renewInstance }: Change): Promise<void> {
+  async apply({ defaults, token, clockMs, restore }: Change): Promise<void> {
     // Looked up first, so that all the rest happens in one step.
     const owner = defaults && changesWorkspace(defaults) ? await this.#workspaceOwner(defaults) : undefined;
     if (token !== undefined && !isSendableToken(token)) throw invalid("token", TOKEN_RULE);
+    if (restore && restore.entropy.length > MAX_ENTROPY_BYTES)
+      throw invalid("entropy", `has ${restore.entropy.length} bytes: give ${MAX_ENTROPY_BYTES} at most`);
     checkRange("clock", clockMs, 0, MAX_EPOCH_MS);
     const next = defaults ? this.#merge(defaults, clockMs ?? Date.now()) : { ...this.#overrides };
     if (token !== undefined) next.tokenDigest = tokenDigest(token);
@@ -68,9 +73,9 @@ export class Management {
         field: "clock",
       });
     }
-    if (renewInstance) this.engine.renewInstance();
+    if (restore) this.restores.renew("call", restore.entropy);
+    else log("info", "defaults-changed", { instanceId: this.engine.instanceId });
     this.#adopt(next);
-    log("info", renewInstance ? "restored" : "defaults-changed", { instanceId: this.engine.instanceId });
   }
 
   #merge(change: DefaultsChange, nowMs: number): Overrides {

@@ -1,5 +1,6 @@
 import type { StartSettings } from "./api/options.ts";
 import type { ExecutionRecord } from "./api/records.ts";
+import { ChosenIds } from "./chosen-ids.ts";
 import { isFinal } from "./convert/records.ts";
 import { hasCode, VMError } from "./error.ts";
 import { checkId, ExecutionCalls } from "./executions.ts";
@@ -35,6 +36,7 @@ export class Starts {
   readonly #channel: Channel;
   /** True for one that has ended and left children. */
   readonly #live = new Map<Start, boolean>();
+  readonly #chosenIds = new ChosenIds();
   #sweepAt = FIRST_SWEEP_AT;
   #refusal: VMError | undefined;
 
@@ -45,7 +47,11 @@ export class Starts {
   async run<T>(settings: Settings, send: (start: Start) => Promise<T>): Promise<T> {
     for (let first = true; ; first = false) {
       if (this.#refusal) throw this.#refusal;
-      const start = this.#begin(settings);
+      const { id } = settings;
+      const usedUnder = id === undefined ? undefined : this.#chosenIds.instanceOf(id, this.#channel.info);
+      const start = this.#begin(settings, settings.instanceId ?? usedUnder ?? this.#channel.info.instanceId);
+      const firstUse = id !== undefined && usedUnder === undefined;
+      if (firstUse) this.#chosenIds.remember(id, start.instanceId);
       try {
         return await send(start);
       } catch (error) {
@@ -56,6 +62,7 @@ export class Starts {
         if (isEnding(error)) start.confirm();
         if (isEnding(error) && started === "yes") this.#markEnded(start);
         else if (!result && (!inDoubt || started === "no")) start.forget();
+        if (firstUse && !inDoubt && !result && started !== "yes") this.#chosenIds.forget(id);
         if (unknown) await this.#channel.refreshInfo().catch(() => {});
         // An id made here, sent once and refused, never ran: the instance had changed before this call was made.
         const neverRan = unknown && started !== "yes" && !inDoubt && this.#channel.info.instanceId !== start.instanceId;
@@ -86,11 +93,11 @@ export class Starts {
     if (this.#live.has(start)) this.#live.set(start, true);
   }
 
-  #begin(settings: Settings): Start {
+  #begin(settings: Settings, instanceId: string): Start {
     const channel = this.#channel;
     const start: Start = {
       id: checkId(settings.id ?? randomId()),
-      instanceId: settings.instanceId ?? channel.info.instanceId,
+      instanceId,
       // A repeat that came after the backend had forgotten the id would run again.
       retries: new Retries(channel, channel.limit("idMemoryMs")),
       ownerKey: settings.ownerKey,

@@ -38,6 +38,7 @@ import type { Link } from "./wire/link.ts";
 const DOOMED_GUEST_WAIT_MS = 5000;
 // How long it waits for each answer to its last confirmations.
 const LAST_CONFIRM_WAIT_MS = 5000;
+const ENTROPY_BYTES = 32;
 
 /** The part of `connect` that is the same on every platform. It closes the link if it fails. */
 export async function openVM(target: string, link: Link, options: ConnectOptions, host = NO_HOST): Promise<VM> {
@@ -135,6 +136,7 @@ class Guest implements VM {
     const request = {
       clock: clock && timestamp("clock", clock),
       token,
+      entropy: crypto.getRandomValues(new Uint8Array(ENTROPY_BYTES)),
       defaults: defaults && defaultsRequest(defaults),
     };
     if (defaults) this.#need("defaults");

@@ -25,6 +25,7 @@ import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
 import { signals } from "./signal.ts";
+import { snapshots } from "./snapshots.ts";
 import { starts } from "./start.ts";
 import { startFailures } from "./start-failure.ts";
 import { stats } from "./stats.ts";
@@ -72,4 +73,5 @@ export const cases: Case[] = [
   ...outlive,
   ...frames,
   ...frameFaults,
+  ...snapshots,
 ];

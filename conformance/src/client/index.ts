@@ -12,6 +12,7 @@ import { lossCases } from "./cases/losses.ts";
 import { newerBackendCases } from "./cases/newer-backend.ts";
 import { portCases } from "./cases/ports.ts";
 import { recordCases } from "./cases/records.ts";
+import { snapshotCases } from "./cases/snapshots.ts";
 import { startCases } from "./cases/starts.ts";
 import { stopCases } from "./cases/stopping.ts";
 import { streamCases } from "./cases/streams.ts";
@@ -58,7 +59,7 @@ const onHttp2 = selectCases(onAnyWire, { select: ALSO_ON_HTTP2 })
     }),
   );
 
-export const clientCases: ClientCase[] = [...onAnyWire, ...frameCases, ...onHttp2];
+export const clientCases: ClientCase[] = [...onAnyWire, ...frameCases, ...snapshotCases, ...onHttp2];
 
 const FIRST_ANSWER_MS = 120_000;
 

@@ -12,6 +12,8 @@ export class RawConnection {
   /** The rule that the other side has broken, which ends the connection. */
   violation: ProtocolViolation | undefined;
   closed = false;
+  /** How many the other side has sent. */
+  pings = 0;
   readonly #socket: Duplex;
   readonly #calls = new Map<number, RawCall>();
   readonly #waiters = new Set<() => void>();
@@ -112,6 +114,7 @@ export class RawConnection {
 
   #receive(type: number, number: number, payload: Buffer): void {
     try {
+      if (type === PING) this.pings++;
       if (type === PING) this.send(frame(PONG, 0));
       else if (type === PONG) this.#pongs++;
       else if (number !== 0 && OF_A_CALL.includes(type)) this.#calls.get(number)?.receive(type, payload);

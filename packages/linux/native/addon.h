@@ -43,6 +43,7 @@ napi_value js_result(napi_env env, long result);
   X(onReady) X(watch) X(close)                                                                     \
   X(read) X(write) X(pipe) X(pipeSize) X(pipeState) X(openPty) X(openPtySlave) X(resizePty)        \
   X(vsockListen) X(vsockAccept) X(vsockConnect) X(socketError) X(unixSocket) X(moveDescriptor)     \
+  X(hangUpResetVsock) X(reseedKernel)                                                              \
   X(setClock) X(lockPages) X(collectGarbage) X(setResetOnClose) X(widenUnixSocket) X(fileCalls)
 
 #define EXPORT(name) napi_value export_##name(napi_env env, napi_callback_info info)

@@ -1,7 +1,10 @@
-// Setting the clock, keeping pages in memory and giving them back, and the options of sockets that Node lacks.
+// Setting the clock, reseeding the kernel, keeping pages in memory and giving them back, and the options of sockets
+// that Node lacks.
 #include "addon.h"
 
 #include <malloc.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -14,6 +17,24 @@ EXPORT(setClock) {
   time.tv_sec = arg_integer(&call, 0, 1LL << 40);
   time.tv_nsec = arg_integer(&call, 0, 999999999);
   return call.ok ? js_result(env, clock_settime(CLOCK_REALTIME, &time)) : NULL;
+}
+
+// From <linux/random.h>, which a musl system may lack.
+#define RNDADDENTROPY _IOW('R', 0x03, int[2])
+#define RNDRESEEDCRNG _IO('R', 0x07)
+
+EXPORT(reseedKernel) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  bytes_t seed = arg_array(&call, napi_uint8_array);
+  struct {
+    int credited_bits, length;
+    char bytes[256];
+  } entropy = {.credited_bits = 8 * (int)seed.length, .length = (int)seed.length};
+  call_require(&call, seed.length <= sizeof entropy.bytes, "the seed is too long");
+  if (!call.ok) return NULL;
+  if (seed.length > 0) memcpy(entropy.bytes, seed.data, seed.length);
+  return js_result(env, ioctl(fd, RNDADDENTROPY, &entropy) < 0 ? -1 : ioctl(fd, RNDRESEEDCRNG));
 }
 
 EXPORT(lockPages) {

@@ -47,6 +47,18 @@ EXPORT(vsockConnect) {
   return fd_or_error(env, fd, ok);
 }
 
+EXPORT(hangUpResetVsock) {
+  call_t call = call_begin(env, info);
+  int fd = arg_fd(&call);
+  int domain = 0;
+  socklen_t length = sizeof domain;
+  char none;
+  if (!call.ok) return NULL;
+  if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &length) < 0) return js_result(env, -1);
+  bool was_reset = domain == AF_VSOCK && recv(fd, &none, 0, MSG_DONTWAIT) < 0 && errno == ENOTCONN;
+  return js_result(env, was_reset ? shutdown(fd, SHUT_RDWR) : 0);
+}
+
 EXPORT(socketError) {
   call_t call = call_begin(env, info);
   int fd = arg_fd(&call);

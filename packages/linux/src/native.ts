@@ -65,6 +65,10 @@ export interface Native {
     done: (results: number[]) => void,
   ): number;
   setClock(seconds: number, nanoseconds: number): number;
+  /** `fd` is /dev/urandom. */
+  reseedKernel(fd: number, seed: Uint8Array): number;
+  /** Does nothing to any other socket. */
+  hangUpResetVsock(fd: number): number;
   /** Each page of the range stays in memory once it has been used. */
   lockPages(address: number, length: number): number;
   collectGarbage(): number;

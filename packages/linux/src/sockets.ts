@@ -16,7 +16,21 @@ export function wrapSocket<S extends Socket>(fd: number, make: (options: SocketC
   const own = checked("socket", native().unixSocket());
   const socket = make({ fd: own, readable: true, writable: true });
   checked("dup3", native().moveDescriptor(fd, own));
+  hangUpIfReset(socket);
   return socket;
+}
+
+/**
+ * A snapshot can reset a vsock connection in the guest alone, as Firecracker's does. Closing it then sends nothing, and
+ * the host would wait until it next wrote. `shutdown` still sends its packet, so it is called before the close.
+ */
+function hangUpIfReset(socket: Socket): void {
+  const close = socket._destroy;
+  socket._destroy = (error, done) => {
+    const fd = descriptorOf(socket);
+    if (fd !== undefined) native().hangUpResetVsock(fd);
+    close.call(socket, error, done);
+  };
 }
 
 /**

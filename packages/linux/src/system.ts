@@ -1,10 +1,23 @@
-import { readFileSync } from "node:fs";
+import { closeSync, openSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { checked, native } from "./native.ts";
 import { descriptorOf } from "./sockets.ts";
 
 export function setClock(epochMs: number): void {
   checked("clock_settime", native().setClock(Math.floor(epochMs / 1000), Math.floor(epochMs % 1000) * 1e6));
+}
+
+/**
+ * Gives the kernel up to 256 random bytes, and has it make a new key for its generator at once. Left alone, it does that
+ * about once a minute. The new key also takes in the CPU's own generator and the time. It needs CAP_SYS_ADMIN.
+ */
+export function reseedKernel(seed: Uint8Array): void {
+  const fd = openSync("/dev/urandom", "r");
+  try {
+    checked("ioctl", native().reseedKernel(fd, seed));
+  } finally {
+    closeSync(fd);
+  }
 }
 
 /**

@@ -21,6 +21,7 @@ export const CAPABILITIES = [
   "tunnel",
   "stats",
   "restored",
+  "snapshots",
   "defaults",
   "clock",
   "shutdown",

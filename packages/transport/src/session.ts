@@ -1,6 +1,6 @@
 import { type Connection, DialError } from "./connection.ts";
 
-const SILENCE_CHECKS = 4;
+const MIN_SILENCE_CHECKS = 4;
 
 /** A connection that carries calls. It keeps the process alive, and is watched for silence, only while it has some. */
 export abstract class Session {
@@ -12,10 +12,12 @@ export abstract class Session {
   #quietChecks = 0;
   #retired = false;
 
-  constructor(connection: Connection, silenceMs: number) {
+  /** A connection with calls that has been quiet for `pingAfterMs`, or for a quarter of `silenceMs`, is pinged. */
+  constructor(connection: Connection, silenceMs: number, pingAfterMs = 2 ** 30) {
     this.#connection = connection;
     connection.on("error", (error) => this.destroy(error));
-    this.#watch = setInterval(() => this.#checkSilence(silenceMs), Math.min(silenceMs / SILENCE_CHECKS, 2 ** 30));
+    const checkMs = Math.min(silenceMs / MIN_SILENCE_CHECKS, pingAfterMs);
+    this.#watch = setInterval(() => this.#checkSilence(silenceMs, checkMs), checkMs);
     this.#watch.unref();
   }
 
@@ -70,10 +72,11 @@ export abstract class Session {
   }
 
   // Checks are counted, not timed, so a caller that was itself suspended does not blame the peer.
-  #checkSilence(silenceMs: number): void {
+  #checkSilence(silenceMs: number, checkMs: number): void {
     if (this.#calls === 0) return;
     this.#quietChecks++;
-    if (this.#quietChecks > SILENCE_CHECKS) this.destroy(new DialError(`it was silent for ${silenceMs} ms`));
+    if ((this.#quietChecks - 1) * checkMs >= silenceMs)
+      this.destroy(new DialError(`it was silent for ${silenceMs} ms`));
     else if (this.#quietChecks > 1) this.ping();
   }
 }

@@ -57,7 +57,8 @@ function framesServer(serve, maxCalls = 100) {
         const frames = connection.add(number, handler, { send: open.credit, receive: 65_536 });
         serve(call);
       };
-      const connection = new FrameConnection(socket, { greeting, onOpen });
+      const connection = new FrameConnection(socket, { onOpen });
+      connection.greet(greeting);
     }),
   );
 }

@@ -81,6 +81,7 @@ export async function readOutput(
     }
     cursor = piece.cursor;
   }
+  execution.sent.note(cursor, isOwner);
   const done = !execution.active && cursor >= end();
   if (done && isOwner) execution.sendsEnding(call);
   return { gap, pieces, cursor, done, logBytes: Math.max(cursor, end()) };

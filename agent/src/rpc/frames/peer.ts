@@ -3,6 +3,8 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { widenUnixSocket } from "@guestwire/linux";
 import { GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
 import { FrameConnection, FrameError } from "@guestwire/transport/frames";
+import type { NamedConnection } from "../../snapshots/connection-table.ts";
+import { refuseToken } from "../../system/token.ts";
 import { ArrivalProofs } from "../arrivals.ts";
 import type { Client, Dispatcher } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
@@ -16,6 +18,7 @@ const WRITES_UNTIL_WIDENED = 32;
 export class FramesPeer {
   readonly frames: FrameConnection;
   readonly proofs: ArrivalProofs;
+  readonly #named: NamedConnection | undefined;
   #closing = false;
   #lastOpen: { payload: Buffer; open: Open } | undefined;
 
@@ -25,11 +28,12 @@ export class FramesPeer {
     readonly dispatcher: Dispatcher,
   ) {
     const { charges } = dispatcher.meters;
-    const greeting = create(GreetingSchema, { maxCalls: dispatcher.limits.maxStreams, credit: REQUEST_CREDIT_BYTES });
+    const { agent } = dispatcher;
+    this.#named = agent.private ? undefined : agent.restores.connections.add();
+    connection.once("close", () => this.#named?.close());
     const largeWrite = new Charge();
     let largeWrites = 0;
     this.frames = new FrameConnection(connection, {
-      greeting: toBinary(GreetingSchema, greeting),
       onOpen: (number, payload) => this.#open(number, this.#decode(payload)),
       memory: {
         reserve: (bytes) => {
@@ -41,8 +45,21 @@ export class FramesPeer {
         release: () => charges.set(largeWrite, 0),
       },
     });
+    this.greet();
     this.proofs = new ArrivalProofs(this.frames);
     watchLiveness(this.frames, connection, client, dispatcher);
+  }
+
+  /** At first, and again under each new instance id. */
+  greet(): void {
+    const { agent, limits } = this.dispatcher;
+    const greeting = create(GreetingSchema, {
+      maxCalls: limits.maxStreams,
+      credit: REQUEST_CREDIT_BYTES,
+      instanceId: agent.engine.instanceId,
+      connectionName: this.#named?.name,
+    });
+    this.frames.greet(toBinary(GreetingSchema, greeting));
   }
 
   /** Ends the connection once no call is open. */
@@ -57,12 +74,18 @@ export class FramesPeer {
 
   /** Most OPEN frames say the same as the one before. */
   #decode(payload: Buffer): Open {
-    if (!this.#lastOpen?.payload.equals(payload))
-      this.#lastOpen = { payload: Buffer.from(payload), open: decodeOpen(payload) };
+    if (!this.#lastOpen?.payload.equals(payload)) {
+      // The payload is lent, and an Open's bytes are views of what it was decoded from.
+      const copy = Buffer.from(payload);
+      this.#lastOpen = { payload: copy, open: decodeOpen(copy) };
+    }
     return this.#lastOpen.open;
   }
 
   #open(number: number, open: Open): void {
+    const { management, restores } = this.dispatcher.agent;
+    this.#named?.noteCall(number);
+    if (open.history && !refuseToken(management.tokenDigest, open.authorization)) restores.checkHistory(open.history);
     if (this.frames.openCalls >= this.dispatcher.limits.maxStreams) this.frames.refuse(number);
     else FramesCall.serve(this, number, open);
   }

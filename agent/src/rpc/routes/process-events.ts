@@ -49,8 +49,11 @@ export class ProcessEventCall implements EventCall {
     const autoAck = meaning("ack_mode", AUTO_ACK, request.ackMode);
     const { execution, caller } = this.#find(request);
     this.#id = execution.record.id;
+    // An owner that comes back to a new instance with a cursor that it had stored is resuming too.
+    const instanceChanged = request.instanceId !== "" && request.instanceId !== agent.engine.instanceId;
     const options = {
       cursor: Number(request.cursor),
+      resumes: request.resumes || (instanceChanged && caller !== undefined && execution.ownership.isOwner(caller)),
       caller,
       takeover: request.takeover,
       autoAck,

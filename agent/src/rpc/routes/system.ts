@@ -43,6 +43,7 @@ export function systemRoutes(agent: Agent): Route[] {
       version: VERSION,
       protocolRevision: PROTOCOL_REVISION,
       instanceId: engine.instanceId,
+      firstInstanceId: engine.firstInstanceId,
       capabilities: capabilities.declared,
       limits: { ...engine.limits, memoryBudgetBytes: BigInt(engine.limits.memoryBudgetBytes) },
       treeTracking: engine.options.tracker.kind === "cgroup" ? TreeTracking.CGROUP : TreeTracking.PROC,
@@ -53,7 +54,7 @@ export function systemRoutes(agent: Agent): Route[] {
     unary(method.restored, async (request) => {
       if (request.clock) capabilities.require("clock");
       await management.apply({
-        renewInstance: true,
+        restore: { entropy: request.entropy },
         clockMs: request.clock && timestampMs(request.clock),
         token: request.token,
         defaults: request.defaults && toChange(request.defaults),

@@ -125,6 +125,7 @@ export interface BackendInfo {
   version: string;
   protocolRevision: number;
   instanceId: string;
+  firstInstanceId: string;
   capabilities: string[];
   limits: LimitValues;
   treeTracking: "proc" | "cgroup" | null;

@@ -28,6 +28,7 @@ export function toInfo(from: InfoResponse): BackendInfo {
     version: from.version,
     protocolRevision: from.protocolRevision,
     instanceId: from.instanceId,
+    firstInstanceId: from.firstInstanceId,
     capabilities: from.capabilities,
     limits: Object.fromEntries(names.map((name) => [name, Number(from.limits?.[name] ?? 0)])) as LimitValues,
     treeTracking: TREE_TRACKING[from.treeTracking] ?? null,

@@ -108,7 +108,8 @@ export class Follower {
       const position = { cursor: BigInt(this.#received), ackMode: this.owner ? AckMode.MANUAL : undefined };
       if (first && start) return { execution: { case: "start", value: { ...start, ...caller } }, ...position };
       const takeover = first && !retries.inDoubt && this.#following.takeover;
-      return { execution: { case: "id", value: id }, ...identity, ...position, takeover };
+      const resumes = this.#received > this.#following.cursor;
+      return { execution: { case: "id", value: id }, ...identity, ...position, takeover, resumes };
     };
     const began = (): void => {
       first = false;

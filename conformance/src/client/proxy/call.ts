@@ -1,11 +1,13 @@
 import type { Duplex } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { ErrorDetailSchema } from "@guestwire/protocol";
+import type { ErrorDetailSchema, History } from "@guestwire/protocol";
 
 /** A client's call that the proxy holds, on either wire. */
 export interface ProxiedCall {
   /** Such as "Exec". */
   method: string;
+  /** Set if it came in frames. */
+  frames?: { number: number; history: History | undefined };
   /** The first message of the request. Await it before the call is passed on. */
   firstMessage(): Promise<Uint8Array>;
   /** Passes the call on, and its reply back. Resolves when the reply has ended. */

@@ -16,6 +16,8 @@ export interface FrameSettings {
   credit?: number;
   /** The most that a DATA frame of an answer holds. */
   frameBytes?: number;
+  /** With this, the Greeting has an instance id, and names each connection by its place in `connections`. */
+  instanceId?: () => string;
 }
 
 export interface FramesProxy extends WireProxy {
@@ -25,7 +27,7 @@ export interface FramesProxy extends WireProxy {
 export function proxyFrames(
   upstream: string,
   onCall: (call: ProxiedCall) => unknown,
-  { maxCalls = 1000, credit = CREDIT_BYTES, frameBytes }: FrameSettings,
+  { maxCalls = 1000, credit = CREDIT_BYTES, frameBytes, instanceId }: FrameSettings,
 ): FramesProxy {
   const connections: RawConnection[] = [];
   let dialled: Promise<RawCaller> | undefined;
@@ -39,7 +41,7 @@ export function proxyFrames(
     connections,
     accept(socket) {
       const connection = new RawConnection(socket);
-      connections.push(connection);
+      const place = connections.push(connection) - 1;
       let lastNumber = 0;
       connection.onFrame = (type, number, payload) => {
         if (type !== OPEN) return;
@@ -52,7 +54,8 @@ export function proxyFrames(
         const handle = async (): Promise<unknown> => onCall(proxiedCall(client, open, openUpstream, frameBytes));
         handle().catch(() => client.reset());
       };
-      connection.send(frame(GREETING, 0, encode(GreetingSchema, { maxCalls, credit })));
+      const naming = instanceId && { instanceId: instanceId(), connectionName: Buffer.from(String(place)) };
+      connection.send(frame(GREETING, 0, encode(GreetingSchema, { maxCalls, credit, ...naming })));
     },
     async close() {
       await dialled?.then((caller) => caller.close()).catch(() => {});
@@ -102,6 +105,7 @@ function proxiedCall(
   };
 
   return {
+    frames: { number: client.number, history: open.history },
     method: open.path.slice(open.path.lastIndexOf("/") + 1),
     firstMessage: async () => (await first) ?? Promise.reject(new Error("the request has no message")),
     forward: () => forwardChanged((message) => [message]),

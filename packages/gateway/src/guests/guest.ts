@@ -46,6 +46,11 @@ export class Guest {
     this.passThrough = new SessionManager(parseTarget(entry.target));
     // Where that reaches a new private agent, callers know it by its instance id.
     this.passThrough.redial = true;
+    // Callers in HTTP cannot show the agent that it was restored from a snapshot. The gateway's own client does it for them.
+    this.passThrough.beforeUse = () =>
+      this.check().catch((error: Error) => {
+        throw this.problem ? new Error(this.problem) : error;
+      });
     this.#watching = this.#watch();
   }
 

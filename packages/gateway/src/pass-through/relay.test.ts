@@ -5,7 +5,7 @@ import { createConnectTransport } from "@connectrpc/connect-node";
 import { connect } from "@guestwire/client";
 import { runConformance } from "@guestwire/conformance";
 import { ProcessService } from "@guestwire/protocol";
-import { runCli, startAgent } from "@guestwire/testing";
+import { runCli, snapshotOf, startAgent } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { callsTo, numbers, ownGateway, sh, sharedGateway, untilFile } from "../../fixtures/gateway.ts";
 import { startNginx } from "../../fixtures/nginx.ts";
@@ -65,6 +65,22 @@ test("what a path cannot carry is not declared on it, and is refused", async () 
     "wire.grpc",
   ]);
   expect(await post("SystemService/Restored")).toMatchObject({ status: 501, body: { code: "unimplemented" } });
+});
+
+test("a plain HTTP caller's repeat does not run in a guest that has gone back to a snapshot", async () => {
+  const { gateway, agent } = await ownGateway();
+  const post = (method, body) => gateway.call("POST", `/guests/box/guestwire.v1.${method}`, body);
+  const { instanceId } = (await post("SystemService/Info", {})).body;
+  const start = { command: "sh", args: ["-c", "echo once >> runs"], id: "once", instanceId };
+  const untilAnswered = () => expect.poll(async () => (await post("ProcessService/Exec", start)).status).not.toBe(503);
+  const restore = snapshotOf(agent);
+  // As on Firecracker, where a snapshot ends every connection.
+  await agent.crash();
+  await untilAnswered();
+  await restore();
+  await untilAnswered();
+  expect((await post("ProcessService/Exec", start)).body.message).toContain("the guest was restored");
+  expect(readFileSync(join(agent.workspace, "runs"), "utf8")).toBe("once\n");
 });
 
 test("Confirm reaches the guest", async () => {

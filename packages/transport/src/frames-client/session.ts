@@ -1,16 +1,19 @@
-import { create, type DescMessage, type DescMethod, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMessage, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ContextValues, type Transport } from "@connectrpc/connect";
-import { type Greeting, OpenSchema } from "@guestwire/protocol";
+import { type Greeting, GreetingSchema, OpenSchema } from "@guestwire/protocol";
 import { brokenAnswer, lostCall } from "../calls/failures.ts";
 import { CallWatch } from "../calls/watch.ts";
 import type { Connection } from "../connection.ts";
 import { FrameConnection } from "../frames/connection.ts";
-import { MAX_OPEN_BYTES } from "../frames/format.ts";
+import { FrameError, MAX_OPEN_BYTES } from "../frames/format.ts";
 import { Session } from "../session.ts";
 import { ANSWER_CREDIT_BYTES, type CallOwner, ClientCall } from "./call.ts";
+import { Witness } from "./witness.ts";
 
 /** A connection has numbers for twice as many calls. */
 const CALLS_UNTIL_WORN = 2 ** 31;
+/** After a snapshot or a restore, the guest may have lost the connection and say so only when something is written. */
+const PING_AFTER_MS = 1000;
 
 type Call = ClientCall<DescMessage>;
 type HeaderInit = Parameters<Transport["unary"]>[3];
@@ -19,6 +22,7 @@ type HeaderInit = Parameters<Transport["unary"]>[3];
 export class FramesSession extends Session implements Transport, CallOwner {
   readonly transport: Transport = this;
   readonly #frames: FrameConnection;
+  readonly #witness: Witness;
   readonly #maxCalls: number;
   readonly #credit: { send: number; receive: number };
   /** The calls that are held back because `#maxCalls` are open. */
@@ -28,10 +32,20 @@ export class FramesSession extends Session implements Transport, CallOwner {
   #opened = 0;
 
   constructor(connection: Connection, greeting: Greeting, silenceMs: number) {
-    super(connection, silenceMs);
+    super(connection, silenceMs, PING_AFTER_MS);
+    const witness = new Witness(greeting);
+    this.#witness = witness;
     this.#maxCalls = Math.max(greeting.maxCalls, 1);
     this.#credit = { send: greeting.credit, receive: ANSWER_CREDIT_BYTES };
-    this.#frames = new FrameConnection(connection, { onRead: () => this.heard() });
+    this.#frames = new FrameConnection(connection, {
+      onRead: () => this.heard(),
+      onGreeting: (payload) => witness.renewed(instanceIdIn(payload)),
+      onArrived: (number) => witness.arrived(number),
+      onFirstData: () => {
+        witness.accepted();
+        this.#openings.clear();
+      },
+    });
     connection.once("close", () => this.destroy(this.#frames.failure as Error));
   }
 
@@ -70,11 +84,12 @@ export class FramesSession extends Session implements Transport, CallOwner {
   }
 
   protected ping(): void {
-    this.#frames.ping(() => {});
+    this.#frames.probe();
   }
 
   protected endCalls(reason: Error): void {
     this.#frames.destroy(reason);
+    this.#witness.closed();
     for (const call of this.#waiting) call.lost(reason);
   }
 
@@ -93,6 +108,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
         authorization,
         credit: ANSWER_CREDIT_BYTES,
         timeoutMs: timed ? BigInt(Math.ceil(timeoutMs)) : undefined,
+        history: this.#witness.history,
       });
       opening = { authorization, payload: toBinary(OpenSchema, open) };
       if (opening.payload.length > MAX_OPEN_BYTES) {
@@ -121,6 +137,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
       this.#waiting.delete(call);
       this.#opened++;
       call.watch.sent = true;
+      this.#witness.calling();
       call.frames = this.#frames.open(call.opening, call, this.#credit);
     }
   }
@@ -144,6 +161,14 @@ class CallResponse<Stream extends boolean, Method extends DescMethod, Message> {
 
   get trailer(): Headers {
     return new Headers();
+  }
+}
+
+function instanceIdIn(greeting: Buffer): string {
+  try {
+    return fromBinary(GreetingSchema, greeting, { readUnknownFields: false }).instanceId;
+  } catch {
+    throw new FrameError("a GREETING frame holds no Greeting");
   }
 }
 

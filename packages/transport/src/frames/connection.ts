@@ -14,8 +14,12 @@ type PingCallback = (error: Error | null) => void;
 export interface FrameConnectionOptions {
   /** For a backend: a call has been opened. It must `add` or `refuse` it. */
   onOpen?(number: number, payload: Buffer): void;
-  /** For a backend: the payload of its first frame. */
-  greeting?: Uint8Array;
+  /** For a caller: the backend has greeted again. */
+  onGreeting?(payload: Buffer): void;
+  /** For a caller: the backend has shown that it got the OPEN of this call, and of all before it. */
+  onArrived?(number: number): void;
+  /** For a caller: DATA has come for the first time, so the backend has accepted a call. */
+  onFirstData?(): void;
   /** Some bytes have come. */
   onRead?(bytes: number): void;
   memory?: WriteMemory;
@@ -31,6 +35,8 @@ export class FrameConnection {
   readonly #reader: FrameReader;
   readonly #calls = new Map<number, FrameCall>();
   #lastNumber = 0;
+  #lastArrived = 0;
+  #hadData = false;
   #greeting: Uint8Array | undefined;
   readonly #resets: number[] = [];
   #owesPong = false;
@@ -44,13 +50,11 @@ export class FrameConnection {
     this.#writer = new FrameWriter(connection, this, options.memory);
     this.#reader = new FrameReader(
       {
-        data: (number, bytes) => this.#calls.get(number)?.receiveData(bytes),
+        data: (number, bytes) => this.#receiveData(number, bytes),
         frame: (type, number, payload) => this.#receive(type, number, payload),
       },
       options.onOpen ? MAX_OPEN_BYTES : MAX_PAYLOAD_BYTES,
     );
-    this.#greeting = options.greeting;
-    if (this.#greeting) this.#writer.wake();
     if (connection instanceof LendingSocket) connection.borrower = this.#read;
     connection.on("error", (error) => this.destroy(error));
     connection.on("end", () => this.destroy());
@@ -64,6 +68,12 @@ export class FrameConnection {
 
   get openCalls(): number {
     return this.#calls.size;
+  }
+
+  /** For a backend: sends a GREETING, ahead of all that has not yet been copied for sending. */
+  greet(payload: Uint8Array): void {
+    this.#greeting = payload;
+    this.#writer.wake();
   }
 
   /** For a caller: begins a call. The connection must not have failed, and has numbers for 2^32 - 1 calls. */
@@ -103,6 +113,14 @@ export class FrameConnection {
   ping(answered: PingCallback): void {
     this.#unpinged.push(answered);
     this.#writer.wake();
+  }
+
+  /** For a caller: a PING whose PONG shows that the calls so far have arrived, even if none of them has an answer yet. */
+  probe(): void {
+    if (this.#pinged || this.#unpinged.length > 0) return;
+    let lastSent = 0;
+    for (const call of this.#calls.values()) if (!call.opening) lastSent = call.number;
+    this.ping((error) => error || this.#noteArrived(lastSent));
   }
 
   /** Closes the connection after all that has been copied for sending. */
@@ -148,10 +166,28 @@ export class FrameConnection {
     }
   };
 
+  #noteArrived(number: number): void {
+    if (number <= this.#lastArrived) return;
+    this.#lastArrived = number;
+    this.#options.onArrived?.(number);
+  }
+
+  #receiveData(number: number, bytes: Buffer): void {
+    const call = this.#calls.get(number);
+    if (!call) return;
+    this.#noteArrived(number);
+    if (!this.#hadData) this.#options.onFirstData?.();
+    this.#hadData = true;
+    call.receiveData(bytes);
+  }
+
   #receive(type: FrameType, number: number, payload: Buffer): void {
     if (this.failure) return;
     const call = this.#calls.get(number);
-    if (type === FrameType.OPEN) {
+    if (call) this.#noteArrived(number);
+    if (type === FrameType.GREETING) {
+      this.#options.onGreeting?.(payload);
+    } else if (type === FrameType.OPEN) {
       if (!this.#options.onOpen || number <= this.#lastNumber) throw new FrameError(`call ${number} cannot be opened`);
       this.#lastNumber = number;
       this.#options.onOpen(number, payload);

@@ -1,5 +1,5 @@
 import type { ClientHttp2Stream, ClientSessionRequestOptions, OutgoingHttpHeaders } from "node:http2";
-import type { Connection } from "../connection.ts";
+import { type Connection, DialError } from "../connection.ts";
 import { Dialer } from "../dialer.ts";
 import type { Http2Session } from "./session.ts";
 
@@ -8,6 +8,8 @@ import type { Http2Session } from "./session.ts";
  * `createConnectTransport({ httpVersion: "2", baseUrl: sessions.baseUrl, sessionManager: sessions })`.
  */
 export class SessionManager extends Dialer<Http2Session> {
+  /** Runs when a new connection stands, before any request is sent on it. If it rejects, the dial fails. */
+  beforeUse: (() => Promise<unknown>) | undefined;
   readonly #sessionOf = new WeakMap<ClientHttp2Stream, Http2Session>();
 
   /** Opens a call. If this rejects, nothing was sent. `signal` gives up the wait for a connection. */
@@ -42,6 +44,9 @@ export class SessionManager extends Dialer<Http2Session> {
     if (connection.destroyed) throw connection.errored ?? new Error("it hung up");
     const session = new Http2Session(connection, { authority: this.authority, silenceMs: this.silenceMs });
     await session.ready;
+    await this.beforeUse?.().catch((cause: Error) => {
+      throw new DialError(cause.message, { cause });
+    });
     return session;
   }
 }

@@ -54,7 +54,8 @@ type FrameType int32
 
 const (
 	FrameType_FRAME_TYPE_UNSPECIFIED FrameType = 0
-	// The backend's first frame. The payload is a Greeting.
+	// The backend's first frame. The payload is a Greeting. [snapshots] It is sent again whenever the
+	// instance id changes, ahead of every later answer. Only `instance_id` is then different.
 	FrameType_FRAME_TYPE_GREETING FrameType = 1
 	// From the caller: begins a call, whose number is higher than any before it on this connection.
 	// The payload is an Open.
@@ -132,9 +133,14 @@ type Greeting struct {
 	// How many calls may be open on this connection at once. A caller holds further ones back.
 	MaxCalls uint32 `protobuf:"varint,1,opt,name=max_calls,json=maxCalls,proto3" json:"max_calls,omitempty"`
 	// The credit with which each request begins.
-	Credit        uint32 `protobuf:"varint,2,opt,name=credit,proto3" json:"credit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Credit uint32 `protobuf:"varint,2,opt,name=credit,proto3" json:"credit,omitempty"`
+	// [snapshots] As Info gives it.
+	InstanceId string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// [snapshots] What the backend knows this connection by, in 32 bytes at most. No two connections get
+	// the same name, also in a restored snapshot or a clone. Empty if the backend keeps none for it.
+	ConnectionName []byte `protobuf:"bytes,4,opt,name=connection_name,json=connectionName,proto3" json:"connection_name,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Greeting) Reset() {
@@ -181,6 +187,20 @@ func (x *Greeting) GetCredit() uint32 {
 	return 0
 }
 
+func (x *Greeting) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *Greeting) GetConnectionName() []byte {
+	if x != nil {
+		return x.ConnectionName
+	}
+	return nil
+}
+
 type Open struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The method's path in HTTP, such as "/guestwire.v1.ProcessService/Exec".
@@ -190,7 +210,9 @@ type Open struct {
 	// The credit with which the answer begins.
 	Credit uint32 `protobuf:"varint,3,opt,name=credit,proto3" json:"credit,omitempty"`
 	// The call's deadline, from when this frame arrives.
-	TimeoutMs     *uint64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
+	TimeoutMs *uint64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
+	// [snapshots] Sent with every call on a new connection, until DATA has come for any of them.
+	History       *History `protobuf:"bytes,5,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +275,125 @@ func (x *Open) GetTimeoutMs() uint64 {
 	return 0
 }
 
+func (x *Open) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// What a caller knows to have happened under one instance id. A backend that has that id and does not
+// know all of it has gone back to a snapshot, or is a clone. It takes a new instance id before it
+// serves the call, so that no repeat of a forgotten call runs. Section 22 of the specification has
+// the rules.
+type History struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	InstanceId string                 `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// Other connections on which calls were opened.
+	Connections   []*KnownConnection `protobuf:"bytes,2,rep,name=connections,proto3" json:"connections,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_guestwire_v1_frames_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_frames_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_frames_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *History) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *History) GetConnections() []*KnownConnection {
+	if x != nil {
+		return x.Connections
+	}
+	return nil
+}
+
+type KnownConnection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its `Greeting.connection_name`.
+	Name []byte `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The highest number of a call whose OPEN is known to have arrived there: a frame has come for that
+	// call, or the PONG for a later PING. 0 for none.
+	ArrivedCall   uint32 `protobuf:"varint,2,opt,name=arrived_call,json=arrivedCall,proto3" json:"arrived_call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KnownConnection) Reset() {
+	*x = KnownConnection{}
+	mi := &file_guestwire_v1_frames_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KnownConnection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KnownConnection) ProtoMessage() {}
+
+func (x *KnownConnection) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_frames_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KnownConnection.ProtoReflect.Descriptor instead.
+func (*KnownConnection) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_frames_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *KnownConnection) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *KnownConnection) GetArrivedCall() uint32 {
+	if x != nil {
+		return x.ArrivedCall
+	}
+	return 0
+}
+
 // How a call has ended. For a success every field is unset, so the payload is empty.
 type End struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -266,7 +407,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_guestwire_v1_frames_proto_msgTypes[2]
+	mi := &file_guestwire_v1_frames_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +419,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_frames_proto_msgTypes[2]
+	mi := &file_guestwire_v1_frames_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +432,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_frames_proto_rawDescGZIP(), []int{2}
+	return file_guestwire_v1_frames_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *End) GetStatus() uint32 {
@@ -319,17 +460,28 @@ var File_guestwire_v1_frames_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_frames_proto_rawDesc = "" +
 	"\n" +
-	"\x19guestwire/v1/frames.proto\x12\fguestwire.v1\x1a\x19guestwire/v1/errors.proto\"?\n" +
+	"\x19guestwire/v1/frames.proto\x12\fguestwire.v1\x1a\x19guestwire/v1/errors.proto\"\x89\x01\n" +
 	"\bGreeting\x12\x1b\n" +
 	"\tmax_calls\x18\x01 \x01(\rR\bmaxCalls\x12\x16\n" +
-	"\x06credit\x18\x02 \x01(\rR\x06credit\"\x8b\x01\n" +
+	"\x06credit\x18\x02 \x01(\rR\x06credit\x12\x1f\n" +
+	"\vinstance_id\x18\x03 \x01(\tR\n" +
+	"instanceId\x12'\n" +
+	"\x0fconnection_name\x18\x04 \x01(\fR\x0econnectionName\"\xbc\x01\n" +
 	"\x04Open\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12$\n" +
 	"\rauthorization\x18\x02 \x01(\tR\rauthorization\x12\x16\n" +
 	"\x06credit\x18\x03 \x01(\rR\x06credit\x12\"\n" +
 	"\n" +
-	"timeout_ms\x18\x04 \x01(\x04H\x00R\ttimeoutMs\x88\x01\x01B\r\n" +
-	"\v_timeout_ms\"j\n" +
+	"timeout_ms\x18\x04 \x01(\x04H\x00R\ttimeoutMs\x88\x01\x01\x12/\n" +
+	"\ahistory\x18\x05 \x01(\v2\x15.guestwire.v1.HistoryR\ahistoryB\r\n" +
+	"\v_timeout_ms\"k\n" +
+	"\aHistory\x12\x1f\n" +
+	"\vinstance_id\x18\x01 \x01(\tR\n" +
+	"instanceId\x12?\n" +
+	"\vconnections\x18\x02 \x03(\v2\x1d.guestwire.v1.KnownConnectionR\vconnections\"H\n" +
+	"\x0fKnownConnection\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12!\n" +
+	"\farrived_call\x18\x02 \x01(\rR\varrivedCall\"j\n" +
 	"\x03End\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x121\n" +
@@ -359,21 +511,25 @@ func file_guestwire_v1_frames_proto_rawDescGZIP() []byte {
 }
 
 var file_guestwire_v1_frames_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_guestwire_v1_frames_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_guestwire_v1_frames_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_guestwire_v1_frames_proto_goTypes = []any{
-	(FrameType)(0),      // 0: guestwire.v1.FrameType
-	(*Greeting)(nil),    // 1: guestwire.v1.Greeting
-	(*Open)(nil),        // 2: guestwire.v1.Open
-	(*End)(nil),         // 3: guestwire.v1.End
-	(*ErrorDetail)(nil), // 4: guestwire.v1.ErrorDetail
+	(FrameType)(0),          // 0: guestwire.v1.FrameType
+	(*Greeting)(nil),        // 1: guestwire.v1.Greeting
+	(*Open)(nil),            // 2: guestwire.v1.Open
+	(*History)(nil),         // 3: guestwire.v1.History
+	(*KnownConnection)(nil), // 4: guestwire.v1.KnownConnection
+	(*End)(nil),             // 5: guestwire.v1.End
+	(*ErrorDetail)(nil),     // 6: guestwire.v1.ErrorDetail
 }
 var file_guestwire_v1_frames_proto_depIdxs = []int32{
-	4, // 0: guestwire.v1.End.detail:type_name -> guestwire.v1.ErrorDetail
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 0: guestwire.v1.Open.history:type_name -> guestwire.v1.History
+	4, // 1: guestwire.v1.History.connections:type_name -> guestwire.v1.KnownConnection
+	6, // 2: guestwire.v1.End.detail:type_name -> guestwire.v1.ErrorDetail
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_guestwire_v1_frames_proto_init() }
@@ -389,7 +545,7 @@ func file_guestwire_v1_frames_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_frames_proto_rawDesc), len(file_guestwire_v1_frames_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1211,8 +1211,11 @@ type StreamRequest struct {
 	// that a replaced owner never comes back. 0 names none.
 	OwnerEpoch uint32 `protobuf:"varint,6,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// Replaces another owner, whose stream ends with ALREADY_ATTACHED. Never set on a redial.
-	Takeover      bool    `protobuf:"varint,7,opt,name=takeover,proto3" json:"takeover,omitempty"`
-	AckMode       AckMode `protobuf:"varint,8,opt,name=ack_mode,json=ackMode,proto3,enum=guestwire.v1.AckMode" json:"ack_mode,omitempty"`
+	Takeover bool    `protobuf:"varint,7,opt,name=takeover,proto3" json:"takeover,omitempty"`
+	AckMode  AckMode `protobuf:"varint,8,opt,name=ack_mode,json=ackMode,proto3,enum=guestwire.v1.AckMode" json:"ack_mode,omitempty"`
+	// [snapshots] `cursor` is where the output ends that this reader was sent before. If the backend has
+	// not sent that much, the reader has bytes from a time that a restore has undone: INTERRUPTED.
+	Resumes       bool `protobuf:"varint,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1312,6 +1315,13 @@ func (x *StreamRequest) GetAckMode() AckMode {
 		return x.AckMode
 	}
 	return AckMode_ACK_MODE_UNSPECIFIED
+}
+
+func (x *StreamRequest) GetResumes() bool {
+	if x != nil {
+		return x.Resumes
+	}
+	return false
 }
 
 type isStreamRequest_Execution interface {
@@ -2949,7 +2959,7 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x05_colsB\a\n" +
 	"\x05_rows\"@\n" +
 	"\rSpawnResponse\x12/\n" +
-	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"\xa7\x02\n" +
+	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"\xc1\x02\n" +
 	"\rStreamRequest\x12\x10\n" +
 	"\x02id\x18\x01 \x01(\tH\x00R\x02id\x122\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.guestwire.v1.SpawnRequestH\x00R\x05start\x12\x1f\n" +
@@ -2960,7 +2970,8 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\vowner_epoch\x18\x06 \x01(\rR\n" +
 	"ownerEpoch\x12\x1a\n" +
 	"\btakeover\x18\a \x01(\bR\btakeover\x120\n" +
-	"\back_mode\x18\b \x01(\x0e2\x15.guestwire.v1.AckModeR\aackModeB\v\n" +
+	"\back_mode\x18\b \x01(\x0e2\x15.guestwire.v1.AckModeR\aackMode\x12\x18\n" +
+	"\aresumes\x18\t \x01(\bR\aresumesB\v\n" +
 	"\texecution\"\xe8\x01\n" +
 	"\rAttachRequest\x121\n" +
 	"\x04open\x18\x01 \x01(\v2\x1b.guestwire.v1.StreamRequestH\x00R\x04open\x127\n" +

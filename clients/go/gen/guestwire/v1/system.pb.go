@@ -117,13 +117,14 @@ type InfoResponse struct {
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// Grows when the protocol gains something. This schema is revision 2.
 	ProtocolRevision uint32 `protobuf:"varint,3,opt,name=protocol_revision,json=protocolRevision,proto3" json:"protocol_revision,omitempty"`
-	// Changes whenever the backend starts, and at Restored. Under [outlive] it stays when only the
-	// serving process is replaced.
+	// Changes whenever the backend starts, at Restored, and under [snapshots] when the backend notices
+	// a restore by itself. Under [outlive] it stays when only the serving process is replaced.
 	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The strings that this schema shows in square brackets, and:
 	//
 	//	resume         executions outlive their connection, and a new one can be made
 	//	outlive        executions outlive the serving process, and another one takes them over
+	//	snapshots      notices a restore or a clone with no Restored call
 	//	state          records and used ids survive a restart of the backend
 	//	health         serves grpc.health.v1
 	//	reflection     serves grpc.reflection.v1 and v1alpha
@@ -136,8 +137,11 @@ type InfoResponse struct {
 	// As `uname -r` and `uname -m` print them.
 	KernelRelease string `protobuf:"bytes,9,opt,name=kernel_release,json=kernelRelease,proto3" json:"kernel_release,omitempty"`
 	Machine       string `protobuf:"bytes,10,opt,name=machine,proto3" json:"machine,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// [snapshots] The instance id with which the backend started. It stays in a restored snapshot and in
+	// a clone, which tells those from a restart.
+	FirstInstanceId string `protobuf:"bytes,11,opt,name=first_instance_id,json=firstInstanceId,proto3" json:"first_instance_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *InfoResponse) Reset() {
@@ -236,6 +240,13 @@ func (x *InfoResponse) GetKernelRelease() string {
 func (x *InfoResponse) GetMachine() string {
 	if x != nil {
 		return x.Machine
+	}
+	return ""
+}
+
+func (x *InfoResponse) GetFirstInstanceId() string {
+	if x != nil {
+		return x.FirstInstanceId
 	}
 	return ""
 }
@@ -824,7 +835,10 @@ type RestoredRequest struct {
 	// The bearer token that every later call needs. Not empty.
 	Token *string `protobuf:"bytes,2,opt,name=token,proto3,oneof" json:"token,omitempty"`
 	// [defaults]
-	Defaults      *SetDefaultsRequest `protobuf:"bytes,3,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	Defaults *SetDefaultsRequest `protobuf:"bytes,3,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// Random bytes from outside the guest, 256 at most. 32 are enough. With or without them, the
+	// guest's kernel is made to reseed its generator, if the backend has the right.
+	Entropy       []byte `protobuf:"bytes,4,opt,name=entropy,proto3" json:"entropy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -876,6 +890,13 @@ func (x *RestoredRequest) GetToken() string {
 func (x *RestoredRequest) GetDefaults() *SetDefaultsRequest {
 	if x != nil {
 		return x.Defaults
+	}
+	return nil
+}
+
+func (x *RestoredRequest) GetEntropy() []byte {
+	if x != nil {
+		return x.Entropy
 	}
 	return nil
 }
@@ -1582,7 +1603,7 @@ var File_guestwire_v1_system_proto protoreflect.FileDescriptor
 const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\n" +
 	"\x19guestwire/v1/system.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\r\n" +
-	"\vInfoRequest\"\x92\x03\n" +
+	"\vInfoRequest\"\xbe\x03\n" +
 	"\fInfoResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12+\n" +
@@ -1595,7 +1616,8 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\bdefaults\x18\b \x01(\v2\x16.guestwire.v1.DefaultsR\bdefaults\x12%\n" +
 	"\x0ekernel_release\x18\t \x01(\tR\rkernelRelease\x12\x18\n" +
 	"\amachine\x18\n" +
-	" \x01(\tR\amachine\"\xb6\n" +
+	" \x01(\tR\amachine\x12*\n" +
+	"\x11first_instance_id\x18\v \x01(\tR\x0ffirstInstanceId\"\xb6\n" +
 	"\n" +
 	"\x06Limits\x12\x19\n" +
 	"\bmax_args\x18\x01 \x01(\rR\amaxArgs\x12\"\n" +
@@ -1664,11 +1686,12 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\n" +
 	"_workspace\"I\n" +
 	"\x13SetDefaultsResponse\x122\n" +
-	"\bdefaults\x18\x01 \x01(\v2\x16.guestwire.v1.DefaultsR\bdefaults\"\xa6\x01\n" +
+	"\bdefaults\x18\x01 \x01(\v2\x16.guestwire.v1.DefaultsR\bdefaults\"\xc0\x01\n" +
 	"\x0fRestoredRequest\x120\n" +
 	"\x05clock\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x19\n" +
 	"\x05token\x18\x02 \x01(\tH\x00R\x05token\x88\x01\x01\x12<\n" +
-	"\bdefaults\x18\x03 \x01(\v2 .guestwire.v1.SetDefaultsRequestR\bdefaultsB\b\n" +
+	"\bdefaults\x18\x03 \x01(\v2 .guestwire.v1.SetDefaultsRequestR\bdefaults\x12\x18\n" +
+	"\aentropy\x18\x04 \x01(\fR\aentropyB\b\n" +
 	"\x06_token\"3\n" +
 	"\x10RestoredResponse\x12\x1f\n" +
 	"\vinstance_id\x18\x01 \x01(\tR\n" +

@@ -25,19 +25,23 @@ _sym_db = _symbol_database.Default()
 from guestwire.v1 import errors_pb2 as guestwire_dot_v1_dot_errors__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19guestwire/v1/frames.proto\x12\x0cguestwire.v1\x1a\x19guestwire/v1/errors.proto\"?\n\x08Greeting\x12\x1b\n\tmax_calls\x18\x01 \x01(\rR\x08maxCalls\x12\x16\n\x06\x63redit\x18\x02 \x01(\rR\x06\x63redit\"\x8b\x01\n\x04Open\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12$\n\rauthorization\x18\x02 \x01(\tR\rauthorization\x12\x16\n\x06\x63redit\x18\x03 \x01(\rR\x06\x63redit\x12\"\n\ntimeout_ms\x18\x04 \x01(\x04H\x00R\ttimeoutMs\x88\x01\x01\x42\r\n\x0b_timeout_ms\"j\n\x03\x45nd\x12\x16\n\x06status\x18\x01 \x01(\rR\x06status\x12\x18\n\x07message\x18\x02 \x01(\tR\x07message\x12\x31\n\x06\x64\x65tail\x18\x03 \x01(\x0b\x32\x19.guestwire.v1.ErrorDetailR\x06\x64\x65tail*\xd5\x01\n\tFrameType\x12\x1a\n\x16\x46RAME_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46RAME_TYPE_GREETING\x10\x01\x12\x13\n\x0f\x46RAME_TYPE_OPEN\x10\x02\x12\x13\n\x0f\x46RAME_TYPE_DATA\x10\x03\x12\x12\n\x0e\x46RAME_TYPE_END\x10\x04\x12\x14\n\x10\x46RAME_TYPE_RESET\x10\x05\x12\x15\n\x11\x46RAME_TYPE_CREDIT\x10\x06\x12\x13\n\x0f\x46RAME_TYPE_PING\x10\x07\x12\x13\n\x0f\x46RAME_TYPE_PONG\x10\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19guestwire/v1/frames.proto\x12\x0cguestwire.v1\x1a\x19guestwire/v1/errors.proto\"\x89\x01\n\x08Greeting\x12\x1b\n\tmax_calls\x18\x01 \x01(\rR\x08maxCalls\x12\x16\n\x06\x63redit\x18\x02 \x01(\rR\x06\x63redit\x12\x1f\n\x0binstance_id\x18\x03 \x01(\tR\ninstanceId\x12\'\n\x0f\x63onnection_name\x18\x04 \x01(\x0cR\x0e\x63onnectionName\"\xbc\x01\n\x04Open\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12$\n\rauthorization\x18\x02 \x01(\tR\rauthorization\x12\x16\n\x06\x63redit\x18\x03 \x01(\rR\x06\x63redit\x12\"\n\ntimeout_ms\x18\x04 \x01(\x04H\x00R\ttimeoutMs\x88\x01\x01\x12/\n\x07history\x18\x05 \x01(\x0b\x32\x15.guestwire.v1.HistoryR\x07historyB\r\n\x0b_timeout_ms\"k\n\x07History\x12\x1f\n\x0binstance_id\x18\x01 \x01(\tR\ninstanceId\x12?\n\x0b\x63onnections\x18\x02 \x03(\x0b\x32\x1d.guestwire.v1.KnownConnectionR\x0b\x63onnections\"H\n\x0fKnownConnection\x12\x12\n\x04name\x18\x01 \x01(\x0cR\x04name\x12!\n\x0c\x61rrived_call\x18\x02 \x01(\rR\x0b\x61rrivedCall\"j\n\x03\x45nd\x12\x16\n\x06status\x18\x01 \x01(\rR\x06status\x12\x18\n\x07message\x18\x02 \x01(\tR\x07message\x12\x31\n\x06\x64\x65tail\x18\x03 \x01(\x0b\x32\x19.guestwire.v1.ErrorDetailR\x06\x64\x65tail*\xd5\x01\n\tFrameType\x12\x1a\n\x16\x46RAME_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46RAME_TYPE_GREETING\x10\x01\x12\x13\n\x0f\x46RAME_TYPE_OPEN\x10\x02\x12\x13\n\x0f\x46RAME_TYPE_DATA\x10\x03\x12\x12\n\x0e\x46RAME_TYPE_END\x10\x04\x12\x14\n\x10\x46RAME_TYPE_RESET\x10\x05\x12\x15\n\x11\x46RAME_TYPE_CREDIT\x10\x06\x12\x13\n\x0f\x46RAME_TYPE_PING\x10\x07\x12\x13\n\x0f\x46RAME_TYPE_PONG\x10\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'guestwire.v1.frames_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FRAMETYPE']._serialized_start=386
-  _globals['_FRAMETYPE']._serialized_end=599
-  _globals['_GREETING']._serialized_start=70
-  _globals['_GREETING']._serialized_end=133
-  _globals['_OPEN']._serialized_start=136
-  _globals['_OPEN']._serialized_end=275
-  _globals['_END']._serialized_start=277
-  _globals['_END']._serialized_end=383
+  _globals['_FRAMETYPE']._serialized_start=693
+  _globals['_FRAMETYPE']._serialized_end=906
+  _globals['_GREETING']._serialized_start=71
+  _globals['_GREETING']._serialized_end=208
+  _globals['_OPEN']._serialized_start=211
+  _globals['_OPEN']._serialized_end=399
+  _globals['_HISTORY']._serialized_start=401
+  _globals['_HISTORY']._serialized_end=508
+  _globals['_KNOWNCONNECTION']._serialized_start=510
+  _globals['_KNOWNCONNECTION']._serialized_end=582
+  _globals['_END']._serialized_start=584
+  _globals['_END']._serialized_end=690
 # @@protoc_insertion_point(module_scope)

@@ -264,7 +264,7 @@ class SpawnResponse(_message.Message):
     def __init__(self, record: _Optional[_Union[_execution_pb2.Execution, _Mapping]] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
-    __slots__ = ("id", "start", "instance_id", "cursor", "owner_key", "owner_epoch", "takeover", "ack_mode")
+    __slots__ = ("id", "start", "instance_id", "cursor", "owner_key", "owner_epoch", "takeover", "ack_mode", "resumes")
     ID_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -273,6 +273,7 @@ class StreamRequest(_message.Message):
     OWNER_EPOCH_FIELD_NUMBER: _ClassVar[int]
     TAKEOVER_FIELD_NUMBER: _ClassVar[int]
     ACK_MODE_FIELD_NUMBER: _ClassVar[int]
+    RESUMES_FIELD_NUMBER: _ClassVar[int]
     id: str
     start: SpawnRequest
     instance_id: str
@@ -281,7 +282,8 @@ class StreamRequest(_message.Message):
     owner_epoch: int
     takeover: bool
     ack_mode: AckMode
-    def __init__(self, id: _Optional[str] = ..., start: _Optional[_Union[SpawnRequest, _Mapping]] = ..., instance_id: _Optional[str] = ..., cursor: _Optional[int] = ..., owner_key: _Optional[str] = ..., owner_epoch: _Optional[int] = ..., takeover: bool = ..., ack_mode: _Optional[_Union[AckMode, str]] = ...) -> None: ...
+    resumes: bool
+    def __init__(self, id: _Optional[str] = ..., start: _Optional[_Union[SpawnRequest, _Mapping]] = ..., instance_id: _Optional[str] = ..., cursor: _Optional[int] = ..., owner_key: _Optional[str] = ..., owner_epoch: _Optional[int] = ..., takeover: bool = ..., ack_mode: _Optional[_Union[AckMode, str]] = ..., resumes: bool = ...) -> None: ...
 
 class AttachRequest(_message.Message):
     __slots__ = ("open", "input", "ack", "resize")

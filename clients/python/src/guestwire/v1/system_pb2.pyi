@@ -24,7 +24,7 @@ class InfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class InfoResponse(_message.Message):
-    __slots__ = ("name", "version", "protocol_revision", "instance_id", "capabilities", "limits", "tree_tracking", "defaults", "kernel_release", "machine")
+    __slots__ = ("name", "version", "protocol_revision", "instance_id", "capabilities", "limits", "tree_tracking", "defaults", "kernel_release", "machine", "first_instance_id")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PROTOCOL_REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +35,7 @@ class InfoResponse(_message.Message):
     DEFAULTS_FIELD_NUMBER: _ClassVar[int]
     KERNEL_RELEASE_FIELD_NUMBER: _ClassVar[int]
     MACHINE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     protocol_revision: int
@@ -45,7 +46,8 @@ class InfoResponse(_message.Message):
     defaults: Defaults
     kernel_release: str
     machine: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., protocol_revision: _Optional[int] = ..., instance_id: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., tree_tracking: _Optional[_Union[TreeTracking, str]] = ..., defaults: _Optional[_Union[Defaults, _Mapping]] = ..., kernel_release: _Optional[str] = ..., machine: _Optional[str] = ...) -> None: ...
+    first_instance_id: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., protocol_revision: _Optional[int] = ..., instance_id: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., tree_tracking: _Optional[_Union[TreeTracking, str]] = ..., defaults: _Optional[_Union[Defaults, _Mapping]] = ..., kernel_release: _Optional[str] = ..., machine: _Optional[str] = ..., first_instance_id: _Optional[str] = ...) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("max_args", "max_arg_bytes", "max_args_total_bytes", "max_env_vars", "max_env_var_bytes", "max_env_total_bytes", "max_labels", "max_label_bytes", "max_script_bytes", "max_exec_stdin_bytes", "exec_output_bytes", "max_exec_output_bytes", "window_bytes", "retain_bytes", "max_retain_bytes", "max_running", "max_finished", "memory_budget_bytes", "exec_timeout_ms", "max_timeout_ms", "kill_grace_ms", "max_kill_grace_ms", "abandon_after_ms", "id_memory_ms", "heartbeat_ms", "silence_ms", "max_wait_ms", "max_message_bytes", "max_connections", "max_streams", "max_uploads", "upload_idle_ms", "max_tunnels", "detached_retain_bytes")
@@ -163,14 +165,16 @@ class SetDefaultsResponse(_message.Message):
     def __init__(self, defaults: _Optional[_Union[Defaults, _Mapping]] = ...) -> None: ...
 
 class RestoredRequest(_message.Message):
-    __slots__ = ("clock", "token", "defaults")
+    __slots__ = ("clock", "token", "defaults", "entropy")
     CLOCK_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     DEFAULTS_FIELD_NUMBER: _ClassVar[int]
+    ENTROPY_FIELD_NUMBER: _ClassVar[int]
     clock: _timestamp_pb2.Timestamp
     token: str
     defaults: SetDefaultsRequest
-    def __init__(self, clock: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., token: _Optional[str] = ..., defaults: _Optional[_Union[SetDefaultsRequest, _Mapping]] = ...) -> None: ...
+    entropy: bytes
+    def __init__(self, clock: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., token: _Optional[str] = ..., defaults: _Optional[_Union[SetDefaultsRequest, _Mapping]] = ..., entropy: _Optional[bytes] = ...) -> None: ...
 
 class RestoredResponse(_message.Message):
     __slots__ = ("instance_id",)

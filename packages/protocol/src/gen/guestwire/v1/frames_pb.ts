@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file guestwire/v1/frames.proto.
  */
 export const file_guestwire_v1_frames: GenFile = /*@__PURE__*/
-  fileDesc("ChlndWVzdHdpcmUvdjEvZnJhbWVzLnByb3RvEgxndWVzdHdpcmUudjEiLQoIR3JlZXRpbmcSEQoJbWF4X2NhbGxzGAEgASgNEg4KBmNyZWRpdBgCIAEoDSJjCgRPcGVuEgwKBHBhdGgYASABKAkSFQoNYXV0aG9yaXphdGlvbhgCIAEoCRIOCgZjcmVkaXQYAyABKA0SFwoKdGltZW91dF9tcxgEIAEoBEgAiAEBQg0KC190aW1lb3V0X21zIlEKA0VuZBIOCgZzdGF0dXMYASABKA0SDwoHbWVzc2FnZRgCIAEoCRIpCgZkZXRhaWwYAyABKAsyGS5ndWVzdHdpcmUudjEuRXJyb3JEZXRhaWwq1QEKCUZyYW1lVHlwZRIaChZGUkFNRV9UWVBFX1VOU1BFQ0lGSUVEEAASFwoTRlJBTUVfVFlQRV9HUkVFVElORxABEhMKD0ZSQU1FX1RZUEVfT1BFThACEhMKD0ZSQU1FX1RZUEVfREFUQRADEhIKDkZSQU1FX1RZUEVfRU5EEAQSFAoQRlJBTUVfVFlQRV9SRVNFVBAFEhUKEUZSQU1FX1RZUEVfQ1JFRElUEAYSEwoPRlJBTUVfVFlQRV9QSU5HEAcSEwoPRlJBTUVfVFlQRV9QT05HEAhiBnByb3RvMw", [file_guestwire_v1_errors]);
+  fileDesc("ChlndWVzdHdpcmUvdjEvZnJhbWVzLnByb3RvEgxndWVzdHdpcmUudjEiWwoIR3JlZXRpbmcSEQoJbWF4X2NhbGxzGAEgASgNEg4KBmNyZWRpdBgCIAEoDRITCgtpbnN0YW5jZV9pZBgDIAEoCRIXCg9jb25uZWN0aW9uX25hbWUYBCABKAwiiwEKBE9wZW4SDAoEcGF0aBgBIAEoCRIVCg1hdXRob3JpemF0aW9uGAIgASgJEg4KBmNyZWRpdBgDIAEoDRIXCgp0aW1lb3V0X21zGAQgASgESACIAQESJgoHaGlzdG9yeRgFIAEoCzIVLmd1ZXN0d2lyZS52MS5IaXN0b3J5Qg0KC190aW1lb3V0X21zIlIKB0hpc3RvcnkSEwoLaW5zdGFuY2VfaWQYASABKAkSMgoLY29ubmVjdGlvbnMYAiADKAsyHS5ndWVzdHdpcmUudjEuS25vd25Db25uZWN0aW9uIjUKD0tub3duQ29ubmVjdGlvbhIMCgRuYW1lGAEgASgMEhQKDGFycml2ZWRfY2FsbBgCIAEoDSJRCgNFbmQSDgoGc3RhdHVzGAEgASgNEg8KB21lc3NhZ2UYAiABKAkSKQoGZGV0YWlsGAMgASgLMhkuZ3Vlc3R3aXJlLnYxLkVycm9yRGV0YWlsKtUBCglGcmFtZVR5cGUSGgoWRlJBTUVfVFlQRV9VTlNQRUNJRklFRBAAEhcKE0ZSQU1FX1RZUEVfR1JFRVRJTkcQARITCg9GUkFNRV9UWVBFX09QRU4QAhITCg9GUkFNRV9UWVBFX0RBVEEQAxISCg5GUkFNRV9UWVBFX0VORBAEEhQKEEZSQU1FX1RZUEVfUkVTRVQQBRIVChFGUkFNRV9UWVBFX0NSRURJVBAGEhMKD0ZSQU1FX1RZUEVfUElORxAHEhMKD0ZSQU1FX1RZUEVfUE9ORxAIYgZwcm90bzM", [file_guestwire_v1_errors]);
 
 /**
  * @generated from message guestwire.v1.Greeting
@@ -31,6 +31,21 @@ export type Greeting = Message<"guestwire.v1.Greeting"> & {
    * @generated from field: uint32 credit = 2;
    */
   credit: number;
+
+  /**
+   * [snapshots] As Info gives it.
+   *
+   * @generated from field: string instance_id = 3;
+   */
+  instanceId: string;
+
+  /**
+   * [snapshots] What the backend knows this connection by, in 32 bytes at most. No two connections get
+   * the same name, also in a restored snapshot or a clone. Empty if the backend keeps none for it.
+   *
+   * @generated from field: bytes connection_name = 4;
+   */
+  connectionName: Uint8Array;
 };
 
 /**
@@ -71,6 +86,13 @@ export type Open = Message<"guestwire.v1.Open"> & {
    * @generated from field: optional uint64 timeout_ms = 4;
    */
   timeoutMs?: bigint | undefined;
+
+  /**
+   * [snapshots] Sent with every call on a new connection, until DATA has come for any of them.
+   *
+   * @generated from field: guestwire.v1.History history = 5;
+   */
+  history?: History | undefined;
 };
 
 /**
@@ -79,6 +101,62 @@ export type Open = Message<"guestwire.v1.Open"> & {
  */
 export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_frames, 1);
+
+/**
+ * What a caller knows to have happened under one instance id. A backend that has that id and does not
+ * know all of it has gone back to a snapshot, or is a clone. It takes a new instance id before it
+ * serves the call, so that no repeat of a forgotten call runs. Section 22 of the specification has
+ * the rules.
+ *
+ * @generated from message guestwire.v1.History
+ */
+export type History = Message<"guestwire.v1.History"> & {
+  /**
+   * @generated from field: string instance_id = 1;
+   */
+  instanceId: string;
+
+  /**
+   * Other connections on which calls were opened.
+   *
+   * @generated from field: repeated guestwire.v1.KnownConnection connections = 2;
+   */
+  connections: KnownConnection[];
+};
+
+/**
+ * Describes the message guestwire.v1.History.
+ * Use `create(HistorySchema)` to create a new message.
+ */
+export const HistorySchema: GenMessage<History> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_frames, 2);
+
+/**
+ * @generated from message guestwire.v1.KnownConnection
+ */
+export type KnownConnection = Message<"guestwire.v1.KnownConnection"> & {
+  /**
+   * Its `Greeting.connection_name`.
+   *
+   * @generated from field: bytes name = 1;
+   */
+  name: Uint8Array;
+
+  /**
+   * The highest number of a call whose OPEN is known to have arrived there: a frame has come for that
+   * call, or the PONG for a later PING. 0 for none.
+   *
+   * @generated from field: uint32 arrived_call = 2;
+   */
+  arrivedCall: number;
+};
+
+/**
+ * Describes the message guestwire.v1.KnownConnection.
+ * Use `create(KnownConnectionSchema)` to create a new message.
+ */
+export const KnownConnectionSchema: GenMessage<KnownConnection> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_frames, 3);
 
 /**
  * How a call has ended. For a success every field is unset, so the payload is empty.
@@ -109,7 +187,7 @@ export type End = Message<"guestwire.v1.End"> & {
  * Use `create(EndSchema)` to create a new message.
  */
 export const EndSchema: GenMessage<End> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_frames, 2);
+  messageDesc(file_guestwire_v1_frames, 4);
 
 /**
  * [wire.frames] Frames carry any call of this schema over the bare byte stream, with no HTTP. They
@@ -151,7 +229,8 @@ export enum FrameType {
   UNSPECIFIED = 0,
 
   /**
-   * The backend's first frame. The payload is a Greeting.
+   * The backend's first frame. The payload is a Greeting. [snapshots] It is sent again whenever the
+   * instance id changes, ahead of every later answer. Only `instance_id` is then different.
    *
    * @generated from enum value: FRAME_TYPE_GREETING = 1;
    */

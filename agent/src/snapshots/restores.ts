@@ -1,0 +1,84 @@
+// Notices that the guest was restored from a snapshot, or is a clone, and gives the agent a new instance id. Every repeat
+// names the instance of its first attempt, so from then on none runs a second time. There are three ways to learn of it:
+// a Restored call, the kernel's report, and a caller that remembers more than the agent does.
+import { closeSync, openSync, readSync } from "node:fs";
+import { reseedKernel } from "@guestwire/linux";
+import type { History } from "@guestwire/protocol";
+import type { Engine } from "../engine/engine.ts";
+import { messageOf } from "../fault.ts";
+import { log } from "../log.ts";
+import { ConnectionTable } from "./connection-table.ts";
+import { stirIn } from "./fresh-random.ts";
+import { hasVmGenerationDevice, RestoreReports } from "./vm-generation.ts";
+
+export const MAX_ENTROPY_BYTES = 256;
+const LAST_REPORT_KEY = "last-restore-report";
+
+export class Restores {
+  readonly connections: ConnectionTable;
+  /** Called when the instance id has changed, before any call is served under the new one. */
+  onRenewal: () => void = () => {};
+  #reports: RestoreReports | undefined;
+  #lastReport = -1;
+
+  constructor(private readonly engine: Engine) {
+    this.connections = new ConnectionTable(engine.memory.ledger("connections"));
+  }
+
+  /** Follows the kernel's reports, where it makes any. */
+  watchKernel(): void {
+    try {
+      if (!hasVmGenerationDevice()) return;
+      this.#reports = new RestoreReports(() => this.checkKernel());
+    } catch (error) {
+      log("debug", "no-restore-reports", { error: messageOf(error) });
+      return;
+    }
+    const latest = this.#reports.latest();
+    // Those from before the agent's start are no news. One from between two serving processes is.
+    this.#lastReport = this.engine.memory.settings.remember(LAST_REPORT_KEY, () => latest);
+    this.checkKernel();
+  }
+
+  /** Also for each new connection, which the event loop may hand over before the report. */
+  checkKernel(): void {
+    const latest = this.#reports?.latest() ?? -1;
+    if (latest <= this.#lastReport) return;
+    this.renew("kernel");
+    this.#lastReport = latest;
+    this.engine.memory.settings.set(LAST_REPORT_KEY, latest);
+  }
+
+  /** For the history of a caller that has the token. One about another instance has been dealt with already. */
+  checkHistory({ instanceId, connections }: History): void {
+    if (instanceId !== this.engine.instanceId) return;
+    if (connections.some(({ name, arrivedCall }) => this.connections.lacks(name, arrivedCall))) this.renew("history");
+  }
+
+  renew(shownBy: "call" | "kernel" | "history", entropy: Uint8Array = new Uint8Array()): void {
+    stirIn(Buffer.from(entropy));
+    let reseeded = true;
+    try {
+      reseedKernel(entropy);
+      stirIn(kernelRandomBytes());
+    } catch {
+      // Only root may. The agent's own ids differ between clones all the same.
+      reseeded = false;
+    }
+    this.engine.renewInstance();
+    this.onRenewal();
+    log("info", "restored", { instanceId: this.engine.instanceId, shownBy, reseeded });
+  }
+}
+
+/** Node's own generator does not follow the kernel's. */
+function kernelRandomBytes(): Buffer {
+  const bytes = Buffer.alloc(32);
+  const fd = openSync("/dev/urandom", "r");
+  try {
+    readSync(fd, bytes);
+    return bytes;
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,53 @@
+// A hypervisor with a VMGenID device changes its value at each restore. Linux 5.18 and later then reseed their generator,
+// and say so in their log. The value itself is not shown, and the uevent for it came only with 6.8, so the log is read.
+import { constants, existsSync, openSync, readdirSync, readSync } from "node:fs";
+import { Descriptor } from "@guestwire/linux";
+import { errnoOf } from "../fault.ts";
+
+/** The driver moved from the first bus to the second in Linux 6.10. */
+const DRIVERS = ["/sys/bus/acpi/drivers/vmgenid", "/sys/bus/platform/drivers/vmgenid"];
+/** A record is "priority,sequence number,...;text". No record that a program writes can have a priority under 8. */
+const RESTORE_RECORD = /^[0-7],(\d+),[^;]*;random: crng reseeded due to virtual machine fork\n/;
+const MAX_RECORD_BYTES = 8192;
+
+/** Whether the kernel has a VMGenID device. In a driver's folder, only a device has a link back to the driver. */
+export function hasVmGenerationDevice(): boolean {
+  return DRIVERS.filter(existsSync).some((folder) =>
+    readdirSync(folder).some((entry) => existsSync(`${folder}/${entry}/driver`)),
+  );
+}
+
+/** The kernel's log, read from its oldest record. */
+export class RestoreReports {
+  /** The sequence number of the latest report that has been read, or -1. */
+  #latest = -1;
+  readonly #log: Descriptor;
+  readonly #record = Buffer.allocUnsafeSlow(MAX_RECORD_BYTES);
+
+  /** Throws if the log may not be read. `onNews` is called when it has grown, and must call `latest`. */
+  constructor(onNews: () => void) {
+    this.#log = new Descriptor(openSync("/dev/kmsg", constants.O_RDONLY | constants.O_NONBLOCK));
+    this.#log.whenReadable(onNews);
+  }
+
+  /** A number that grows with each restore. */
+  latest(): number {
+    for (let record = this.#next(); record !== undefined; record = this.#next()) {
+      const [, sequence] = RESTORE_RECORD.exec(record) ?? [];
+      if (sequence) this.#latest = Number(sequence);
+    }
+    return this.#latest;
+  }
+
+  #next(): string | undefined {
+    try {
+      const bytes = readSync(this.#log.fd, this.#record);
+      return bytes === 0 ? undefined : this.#record.toString("latin1", 0, bytes);
+    } catch (error) {
+      // EPIPE says that records were overwritten before they were read. The next read gives the oldest that is left.
+      if (errnoOf(error) === "EPIPE") return "";
+      if (errnoOf(error) !== "EAGAIN") this.#log.close();
+      return undefined;
+    }
+  }
+}

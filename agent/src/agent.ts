@@ -10,7 +10,7 @@ import { DEFAULT_WORKSPACE, provideWorkspace } from "./engine/start/workspace.ts
 import { Journal } from "./engine/state/journal.ts";
 import { recover } from "./engine/state/recover.ts";
 import { Cgroup } from "./engine/tree/cgroup.ts";
-import { findCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
+import { chooseCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
 import { CgroupTracker } from "./engine/tree/cgroup-tracker.ts";
 import { ProcTracker } from "./engine/tree/proc-tracker.ts";
 import { keepSpareDescriptors } from "./engine/tree/spare-descriptors.ts";
@@ -81,7 +81,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   // First, since it refuses a directory that another agent is using.
   const state = openState(limits, memory, settings.stateDir ? new Journal(settings.stateDir, keeper().pid) : undefined);
   const { cgroupPath, controllers } = readOnce("cgroups", () => {
-    const root = settings.cgroupRoot ? findCgroupRoot(settings.cgroupRoot) : undefined;
+    const root = chooseCgroupRoot(settings.cgroupRoot);
     return { cgroupPath: root?.path, controllers: root ? prepareCgroupRoot(root) : [] };
   });
   const cgroups = cgroupPath ? new CgroupTracker(new Cgroup(cgroupPath)) : undefined;

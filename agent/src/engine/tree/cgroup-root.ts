@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, statfsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { log } from "../../log.ts";
 import { Cgroup } from "./cgroup.ts";
 
 export const CGROUP_MOUNT = "/sys/fs/cgroup";
@@ -21,6 +22,18 @@ export function findCgroupRoot(setting: string): Cgroup {
   const own = /^0::(.*)$/m.exec(readFileSync("/proc/self/cgroup", "utf8"))?.[1];
   if (own === undefined) throw new Error("--cgroup-root delegated: the agent is in no cgroup v2");
   return new Cgroup(join(CGROUP_MOUNT, own));
+}
+
+/** The same unit file serves every guest, so "delegated" also fits one whose systemd uses cgroup v1 or both versions. */
+export function chooseCgroupRoot(setting: string | undefined): Cgroup | undefined {
+  if (setting === "delegated" && !isCgroup2(CGROUP_MOUNT)) {
+    log("warn", "no-cgroups", {
+      error: `${CGROUP_MOUNT} is not cgroup v2`,
+      effect: "executions get no cgroups, and so no limits on memory, pids or cpus",
+    });
+    return undefined;
+  }
+  return setting ? findCgroupRoot(setting) : undefined;
 }
 
 export function availableControllers(root: Cgroup): Controller[] {

@@ -12,9 +12,17 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 void mount_kernel_filesystems(void);
 void mount_scratch_filesystems(void);
 bool prepare_cgroup(void);
-void raise_loopback(void);
-void set_hostname(void);
-void load_vsock_modules(void);
+void raise_network(void);
+// Under another init, only a guest that has no name yet is given one.
+void set_hostname(bool is_init);
+void provide_hosts(void);
+void load_agent_modules(void);
+void load_module(const char *name);
+
+// What guestwire-init keeps until the next boot. Every user reads files that are mounted from here.
+#define RUN_FOLDER "/run/guestwire-init"
+bool make_run_folder(void);
+bool replace_etc_file(const char *name, const char *content);
 
 // Runs the agent, again whenever it ends, until a signal asks for the guest's end.
 _Noreturn void supervise(char **agent, char *init_path);

@@ -16,6 +16,7 @@ static const char USAGE[] =
     "Usage:\n"
     "  init=/opt/guestwire/bin/guestwire-init [-- AGENT_FLAG...]  on the kernel's command line: be PID 1\n"
     "  guestwire-init --service [AGENT_FLAG...]  under another init: prepare the guest and become the agent\n"
+    "  guestwire-init --prepare                  only load modules, and set up names and the network\n"
     "  guestwire-init --poweroff | --reboot      ask the running guestwire-init to end the guest\n";
 
 // The kernel's hard limit of 4,096 descriptors is too few for 1,024 executions. This is systemd's.
@@ -75,12 +76,24 @@ static char **agent_command(char **flags, bool has_cgroup) {
   return command;
 }
 
+static void prepare_guest(bool is_init) {
+  load_agent_modules();
+  set_hostname(is_init);
+  provide_hosts();
+  raise_network();
+}
+
 int main(int count, char **args) {
   bool is_init = getpid() == 1;
   const char *mode = count > 1 && !is_init ? args[1] : "";
   if (strcmp(mode, "--poweroff") == 0) return ask_init(SIGUSR2);
   if (strcmp(mode, "--reboot") == 0) return ask_init(SIGTERM);
   if (is_init && count == 3 && strcmp(args[1], HALT_FLAG) == 0) halt(strcmp(args[2], "poweroff") == 0, NULL);
+  umask(022);
+  if (strcmp(mode, "--prepare") == 0) {
+    prepare_guest(false);
+    return 0;
+  }
   if (!is_init && strcmp(mode, "--service") != 0) {
     bool asked = strcmp(mode, "--help") == 0;
     fputs(USAGE, asked ? stdout : stderr);
@@ -90,14 +103,9 @@ int main(int count, char **args) {
   // The kernel hands init every bare word of its command line that it does not know, ahead of those after "--".
   while (is_init && *flags && **flags != '-') flags++;
 
-  umask(022);
   mount_kernel_filesystems();
-  if (is_init) {
-    mount_scratch_filesystems();
-    set_hostname();
-  }
-  load_vsock_modules();
-  raise_loopback();
+  if (is_init) mount_scratch_filesystems();
+  prepare_guest(is_init);
   raise_descriptor_limit();
   char **agent = agent_command(flags, prepare_cgroup());
   if (is_init) supervise(agent, init);

@@ -5,23 +5,82 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "init.h"
 
-// From Linux 5.17 the kernel can unpack a module itself.
+// From Linux 5.17, a kernel with MODULE_DECOMPRESS unpacks the one format that it was built for.
 #define MODULE_INIT_COMPRESSED_FILE 4
+// PID 1 is given no PATH.
+#define SEARCH_PATH "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin"
+#define PROGRAM_LIMIT_S 30
+#define MAX_NAME 64
 
-// A module that is not listed is built in, or is not needed.
-static const char *const WANTED[] = {"virtio_pci", "virtio_mmio", "vmw_vsock_virtio_transport", "vsock_loopback",
-                                     "vmgenid"};
+// With vmgenid the kernel notices that it was restored from a snapshot.
+static const char *const FOR_AGENT[] = {"virtio_pci", "virtio_mmio", "vmw_vsock_virtio_transport", "vsock_loopback",
+                                        "vmgenid"};
+
+static char *decompressor_of(const char *path) {
+  const char *extension = strrchr(path, '.');
+  if (!extension) return NULL;
+  if (strcmp(extension, ".gz") == 0) return "gzip";
+  if (strcmp(extension, ".xz") == 0) return "xz";
+  return strcmp(extension, ".zst") == 0 ? "zstd" : NULL;
+}
+
+// As the kernel spells it: "kernel/fs/some-name.ko.xz" is "some_name".
+static void name_module(const char *path, char name[MAX_NAME]) {
+  const char *slash = memrchr(path, '/', strcspn(path, ":"));
+  const char *file = slash ? slash + 1 : path;
+  snprintf(name, MAX_NAME, "%.*s", (int)strcspn(file, ".:"), file);
+  for (char *dash; (dash = strchr(name, '-'));) *dash = '_';
+}
+
+static bool is_loaded(const char *name) {
+  char path[MAX_NAME + 32];
+  snprintf(path, sizeof path, "/sys/module/%s/initstate", name);
+  return access(path, F_OK) == 0;
+}
+
+// Runs a program of the image, and returns whether it succeeded.
+static bool run(char **command, int input, int output) {
+  pid_t pid = fork();
+  if (pid == 0) {
+    alarm(PROGRAM_LIMIT_S);
+    setenv("PATH", SEARCH_PATH, 1);
+    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0) execvp(command[0], command);
+    _exit(127);
+  }
+  int status;
+  return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+static bool insert(int fd, int flags) { return syscall(SYS_finit_module, fd, "", flags) == 0 || errno == EEXIST; }
+
+// An image may have the decompressor and no modprobe, or a modprobe that unpacks by a library.
+static void load_compressed(int fd, const char *path, char *name, char *decompressor) {
+  if (insert(fd, MODULE_INIT_COMPRESSED_FILE)) return;
+  int unpacked = memfd_create(name, MFD_CLOEXEC);
+  if (unpacked >= 0 && run((char *[]){decompressor, "-dc", NULL}, fd, unpacked)) {
+    if (!insert(unpacked, 0)) say("cannot load %s: %m", path);
+  } else if (!run((char *[]){"modprobe", name, NULL}, STDIN_FILENO, STDOUT_FILENO)) {
+    say("cannot load %s: neither the kernel nor the image could unpack it. Add %s or modprobe to the image, or unpack "
+        "its modules and run depmod", path, decompressor);
+  }
+  if (unpacked >= 0) close(unpacked);
+}
 
 static void load_file(int folder, const char *path) {
-  int flags = strstr(path, ".ko.") ? MODULE_INIT_COMPRESSED_FILE : 0;
+  char name[MAX_NAME], *decompressor = decompressor_of(path);
+  name_module(path, name);
+  if (is_loaded(name)) return;
   int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0 || (syscall(SYS_finit_module, fd, "", flags) < 0 && errno != EEXIST)) say("cannot load %s: %m", path);
+  if (fd >= 0 && decompressor) load_compressed(fd, path, name, decompressor);
+  else if (fd < 0 || !insert(fd, 0)) say("cannot load %s: %m", path);
   if (fd >= 0) close(fd);
 }
 
@@ -32,19 +91,10 @@ static void load_last_first(int folder, char *paths) {
   load_file(folder, path);
 }
 
-static bool is_wanted(const char *line) {
-  const char *slash = memrchr(line, '/', strcspn(line, ":"));
-  const char *name = slash ? slash + 1 : line;
-  for (size_t i = 0; i < sizeof WANTED / sizeof *WANTED; i++) {
-    size_t length = strlen(WANTED[i]);
-    if (strncmp(name, WANTED[i], length) == 0 && strncmp(name + length, ".ko", 3) == 0) return true;
-  }
-  return false;
-}
-
-void load_vsock_modules(void) {
+// A module that modules.dep does not list is built in, or this kernel has none.
+static void load_modules(const char *const *wanted, size_t count) {
   struct utsname system;
-  char path[128], *line = NULL;
+  char path[128], name[MAX_NAME], *line = NULL;
   size_t capacity = 0;
   uname(&system);
   snprintf(path, sizeof path, "/lib/modules/%s", system.release);
@@ -53,7 +103,10 @@ void load_vsock_modules(void) {
   FILE *list = fdopen(openat(folder, "modules.dep", O_RDONLY | O_CLOEXEC), "r");
   if (list) {
     while (getline(&line, &capacity, list) > 0) {
-      if (is_wanted(line)) load_last_first(folder, line);
+      name_module(line, name);
+      for (size_t i = 0; i < count; i++) {
+        if (strcmp(name, wanted[i]) == 0) load_last_first(folder, line);
+      }
     }
     free(line);
     fclose(list);
@@ -62,3 +115,7 @@ void load_vsock_modules(void) {
   }
   close(folder);
 }
+
+void load_module(const char *name) { load_modules(&name, 1); }
+
+void load_agent_modules(void) { load_modules(FOR_AGENT, sizeof FOR_AGENT / sizeof *FOR_AGENT); }

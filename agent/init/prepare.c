@@ -1,19 +1,17 @@
 // Gives the guest what programs take for granted. What is already in place is left as it is.
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 #include "init.h"
 
+// From <linux/magic.h>, which a musl toolchain may lack.
+#define TMPFS_MAGIC 0x01021994
 #define NO_DEVICES (MS_NOSUID | MS_NODEV)
 #define NO_PROGRAMS (NO_DEVICES | MS_NOEXEC)
 
@@ -90,21 +88,4 @@ bool prepare_cgroup(void) {
   if (mkdir(AGENT_CGROUP, 0755) == 0 || errno == EEXIST) return true;
   say("cannot create %s: %m", AGENT_CGROUP);
   return false;
-}
-
-void raise_loopback(void) {
-  struct ifreq request = {.ifr_name = "lo"};
-  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  bool known = fd >= 0 && ioctl(fd, SIOCGIFFLAGS, &request) == 0;
-  request.ifr_flags |= IFF_UP;
-  if (!known || ioctl(fd, SIOCSIFFLAGS, &request) < 0) say("cannot bring up the loopback interface: %m");
-  if (fd >= 0) close(fd);
-}
-
-void set_hostname(void) {
-  char name[65];
-  FILE *file = fopen("/etc/hostname", "re");
-  if (!file) return;
-  if (fscanf(file, "%64s", name) == 1 && sethostname(name, strlen(name)) < 0) say("cannot set the host name: %m");
-  fclose(file);
 }

@@ -6,7 +6,15 @@ import { join } from "node:path";
 import { architecturesToBuild, C_FLAGS, compilerFor } from "./compiler.ts";
 
 const PROGRAMS = {
-  "guestwire-init": ["init/main.c", "init/modules.c", "init/prepare.c", "init/supervise.c"],
+  "guestwire-init": [
+    "init/main.c",
+    "init/etc-file.c",
+    "init/modules.c",
+    "init/names.c",
+    "init/network.c",
+    "init/prepare.c",
+    "init/supervise.c",
+  ],
   "guestwire-keeper": [
     "keeper/main.c",
     "keeper/children.c",

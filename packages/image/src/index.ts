@@ -1,6 +1,6 @@
 export { type Architecture, parseArchitecture } from "./architecture.ts";
 export { BUNDLE_HOME, type Bundle, type BundleOptions, planBundle, writeBundle } from "./bundle.ts";
-export { busyboxRoot } from "./busybox.ts";
+export { busyboxProgram, busyboxRoot } from "./busybox.ts";
 export { cached, cacheFolder } from "./cache.ts";
 export { DEBIAN_SUITE, type UnpackOptions, unpackPackages } from "./debian-archive.ts";
 export { debianKeyring, debianMirror } from "./debian-sources.ts";

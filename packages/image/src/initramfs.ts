@@ -5,7 +5,7 @@ import { busyboxProgram, busyboxRoot } from "./busybox.ts";
 import { cached } from "./cache.ts";
 import { below, copy, type FileTree, fingerprint, folder, link, text } from "./file-tree.ts";
 import { GUESTWIRE_INIT, MOUNT_POINTS } from "./install.ts";
-import { AGENT_MODULES, DISK_MODULES, kernelModules } from "./kernel.ts";
+import { AGENT_MODULES, DISK_MODULES, kernelModules, NETWORK_MODULES } from "./kernel.ts";
 import type { Progress } from "./progress.ts";
 import { writeCpio } from "./write-cpio.ts";
 
@@ -23,7 +23,7 @@ export async function defaultGuestInitramfs({ arch, kernel, node, progress }: In
   const tree = {
     ...MOUNT_POINTS,
     ...(await busyboxRoot(arch, progress)),
-    ...(await kernelModules(kernel, AGENT_MODULES)).tree,
+    ...(await kernelModules(kernel, [...AGENT_MODULES, ...NETWORK_MODULES])).tree,
     ...below(BUNDLE_HOME.slice(1), bundle.tree),
     ...bundle.fixedFiles,
     init: link(GUESTWIRE_INIT),
@@ -33,7 +33,7 @@ export async function defaultGuestInitramfs({ arch, kernel, node, progress }: In
 
 /** Loads the drivers, so that the image needs none, and then mounts `root=` and runs `init=` as the kernel would. */
 export async function diskBootInitramfs({ arch, kernel, progress }: InitramfsOptions): Promise<string> {
-  const modules = await kernelModules(kernel, [...AGENT_MODULES, ...DISK_MODULES]);
+  const modules = await kernelModules(kernel, [...AGENT_MODULES, ...NETWORK_MODULES, ...DISK_MODULES]);
   const tree = {
     ...modules.tree,
     "module-order": text(modules.order.map((path) => `/${path}\n`).join("")),

@@ -16,6 +16,7 @@ export interface KernelModules {
 
 /** With vmgenid the kernel notices that it was restored from a snapshot. */
 export const AGENT_MODULES = ["virtio_pci", "virtio_mmio", "vmw_vsock_virtio_transport", "vsock_loopback", "vmgenid"];
+export const NETWORK_MODULES = ["virtio_net"];
 /** ext4 asks the crypto API for crc32c by name, so its own list of dependencies omits it. */
 export const DISK_MODULES = ["virtio_blk", "crc32c_generic", "ext4", "squashfs", "erofs"];
 const DECOMPRESSORS: Record<string, string> = { ".xz": "xz", ".zst": "zstd", ".gz": "gzip" };

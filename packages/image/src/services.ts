@@ -37,10 +37,11 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
+ExecStartPre=-${BUNDLE_HOME}/bin/guestwire-init --prepare
 ExecStart=${BUNDLE_HOME}/bin/guestwire-agent --manage-guest --state-dir ${STATE_DIR} --cgroup-root delegated
 Restart=always
 RestartSec=1
-# The agent gives each execution a cgroup below this unit's.
+# The agent gives each execution a cgroup below this unit's, unless the guest has cgroup v1.
 Delegate=yes
 TasksMax=infinity
 # Each execution holds several of the agent's descriptors. Commands may not pass the hard limit either.

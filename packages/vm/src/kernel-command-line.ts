@@ -1,3 +1,4 @@
+import { NETWORK_KERNEL_ARGS } from "./network.ts";
 import { refusal, type Settings } from "./options.ts";
 
 /** The kernel cuts a longer line in silence, and panics on more arguments for init. */
@@ -5,7 +6,8 @@ const MAX_BYTES = 2047;
 const MAX_AGENT_ARGS = 28;
 const CONSOLES = { x64: "ttyS0", arm64: "ttyAMA0" };
 
-export function kernelCommandLine({ arch, rootfs, readOnly, kernelArgs = [], agentArgs = [] }: Settings): string {
+export function kernelCommandLine(settings: Settings): string {
+  const { arch, rootfs, readOnly, network, kernelArgs = [], agentArgs = [] } = settings;
   if (agentArgs.length > MAX_AGENT_ARGS) {
     throw refusal(
       "agentArgs",
@@ -17,6 +19,7 @@ export function kernelCommandLine({ arch, rootfs, readOnly, kernelArgs = [], age
   const words = [`console=${CONSOLES[arch]}`, "quiet", "panic=-1", "no_timer_check"];
   // Under systemd, the agent's ready line reaches the console only through the journal.
   if (rootfs) words.push("root=/dev/vda", readOnly ? "ro" : "rw", "systemd.journald.forward_to_console=1");
+  if (network === "user") words.push(...NETWORK_KERNEL_ARGS);
   words.push(...kernelArgs.map((word) => quote("kernelArgs", word)));
   if (agentArgs.length > 0) words.push("--", ...agentArgs.map((word) => quote("agentArgs", word)));
   const line = words.join(" ");

@@ -5,6 +5,7 @@ import { VMError } from "@guestwire/client";
 import type { Command } from "@guestwire/image";
 import { prepareBootFiles } from "./boot-files.ts";
 import { ConsoleTail } from "./console-tail.ts";
+import { NETWORK_IS_MISSING, NETWORK_IS_UP } from "./network.ts";
 import type { Settings } from "./options.ts";
 import { MONITOR_FD, provideQemu, qemuArguments } from "./qemu.ts";
 import { shutdownReason } from "./shutdown-reason.ts";
@@ -62,9 +63,13 @@ export class Machine {
 
   /** A dial before the guest's driver has set up its queues ends the daemon's worker, so none is made before this. */
   untilAgentIsReady(): Promise<void> {
+    let lacksNetwork = this.#settings.network === "user";
     return new Promise((resolve, reject) => {
       this.#onConsole = () => {
-        if (this.console.matches(AGENT_READY)) resolve();
+        lacksNetwork &&= !this.console.matches(NETWORK_IS_UP);
+        const ready = this.console.matches(AGENT_READY);
+        if (ready && lacksNetwork) reject(new Error(NETWORK_IS_MISSING));
+        else if (ready) resolve();
         else if (this.console.matches(AGENT_FAILED)) reject(new Error("the agent ended before it was ready"));
         else return;
         this.#onConsole = undefined;

@@ -1,6 +1,7 @@
 import { accessSync, constants, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Command, provideProgram } from "@guestwire/image";
+import { NETWORK_QEMU_ARGS } from "./network.ts";
 import { MiB, type Settings } from "./options.ts";
 
 export interface Hardware {
@@ -60,6 +61,7 @@ export function qemuArguments(settings: Settings, { kernel, initramfs, commandLi
       ? ["-chardev", `socket,id=vsock,path=${value(vsock.socket)}`, "-device", "vhost-user-vsock-pci,chardev=vsock"]
       : ["-device", `vhost-vsock-pci,guest-cid=${vsock.cid}`],
     disk ? ["-drive", drive(disk, settings.readOnly), "-device", "virtio-blk-pci,drive=root"] : [],
+    settings.network === "user" ? NETWORK_QEMU_ARGS : [],
     settings.qemuArgs ?? [],
   ].flat();
 }

@@ -6,11 +6,11 @@ import { bundleInto, TOKEN, withRoot, writeBusybox, writeSettings } from "./imag
 export const BUSYBOX_LACKS = ["children/filter-by-process-substitution", "tunnel/address"];
 
 /** Boots a read-only image that holds only BusyBox and the bundle. */
-export function bootBusyboxImage(): Promise<QemuVM> {
+export function bootBusyboxImage(kernel?: string): Promise<QemuVM> {
   return withRoot(async (rootfs) => {
     await writeBusybox(rootfs);
     expect(await bundleInto(rootfs)).toContain("guestwire-init as PID 1");
     await writeSettings(rootfs);
-    return createVM({ rootfs, token: TOKEN, readOnly: true, memoryBytes: 1 << 30 });
+    return createVM({ rootfs, kernel, token: TOKEN, readOnly: true, memoryBytes: 1 << 30 });
   });
 }

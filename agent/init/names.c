@@ -1,0 +1,67 @@
+// The guest's own names. A container's runtime supplies /etc/hostname and /etc/hosts, so its image has neither.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "init.h"
+
+// What the kernel calls a machine that nobody has named.
+#define UNNAMED "(none)"
+#define BLANKS " \t\r\n"
+
+void set_hostname(bool is_init) {
+  struct utsname system;
+  uname(&system);
+  bool unnamed = !*system.nodename || strcmp(system.nodename, UNNAMED) == 0;
+  if (!is_init && !unnamed) return;
+  char name[65] = "localhost";
+  FILE *file = fopen("/etc/hostname", "re");
+  bool found = file && fscanf(file, " %64[^#" BLANKS "]", name) == 1;
+  if (file) fclose(file);
+  if ((found || unnamed) && sethostname(name, strlen(name)) < 0) say("cannot set the host name: %m");
+}
+
+// A line of /etc/hosts is an address and then its names, up to a "#". This cuts the line up.
+static bool has_name(char *line, const char *name) {
+  char *rest;
+  line[strcspn(line, "#")] = '\0';
+  if (!strtok_r(line, BLANKS, &rest)) return false;
+  for (char *word; (word = strtok_r(NULL, BLANKS, &rest));) {
+    if (strcasecmp(word, name) == 0) return true;
+  }
+  return false;
+}
+
+// Returns whether the file gives the name an address. Its lines are also written to `copy`, if there is one.
+static bool hosts_has(const char *name, FILE *copy) {
+  FILE *hosts = fopen("/etc/hosts", "re");
+  if (!hosts) return false;
+  char *line = NULL;
+  size_t capacity = 0;
+  bool found = false;
+  while (getline(&line, &capacity, hosts) > 0) {
+    if (copy) fprintf(copy, "%.*s\n", (int)strcspn(line, "\n"), line);
+    found |= has_name(line, name);
+  }
+  free(line);
+  fclose(hosts);
+  return found;
+}
+
+void provide_hosts(void) {
+  // Somebody wrote such a file for a machine, and may have left its name to DNS on purpose.
+  if (hosts_has("localhost", NULL)) return;
+  struct utsname system;
+  uname(&system);
+  char *content;
+  size_t length;
+  FILE *draft = open_memstream(&content, &length);
+  if (!draft) return;
+  bool has_own_name = hosts_has(system.nodename, draft) || strcmp(system.nodename, "localhost") == 0;
+  fputs("127.0.0.1 localhost\n::1 localhost\n", draft);
+  if (!has_own_name) fprintf(draft, "127.0.1.1 %s\n", system.nodename);
+  if (fclose(draft) == 0) replace_etc_file("hosts", content);
+  free(content);
+}

@@ -25,7 +25,12 @@ const KERNEL_BESIDE_MODULES = /\/modules\/[^/]+\/vmlinuz$/;
 /** The path of the cloud kernel of a Debian release, unpacked with its modules. */
 export async function debianKernel(arch: Architecture, progress?: Progress, suite?: string): Promise<string> {
   const name = `linux-image-cloud-${ARCHITECTURES[arch].debian}`;
-  const root = await unpackPackages([name], { arch, suite, dependencies: /^linux-(image|binary|modules)-/, progress });
+  const root = await unpackPackages([name], {
+    arch,
+    suite,
+    dependencies: /^linux-(image|binary|modules)-\d/,
+    progress,
+  });
   const file = (await readdir(root, { recursive: true })).find(
     (path) => path.startsWith("boot/vmlinuz-") || KERNEL_BESIDE_MODULES.test(path),
   );

@@ -174,6 +174,7 @@ func (f *feed) request() *pb.StreamRequest {
 	}
 	request.Execution = &pb.StreamRequest_Id{Id: p.ID}
 	request.InstanceId, request.OwnerKey, request.OwnerEpoch = p.instanceID, p.ownerKey, p.ownerEpoch
+	request.Resumes = p.hasReceived
 	// A repeat must not take it from an owner who came in between.
 	request.Takeover = f.takeover && !f.retries.inDoubt()
 	return request
@@ -256,7 +257,7 @@ func (f *feed) deliver(event Event, err error) error {
 	if event.Stream == StreamStderr && p.record.Terminal != nil {
 		event = newGap(int64(len(event.Data)), event.Cursor)
 	}
-	p.received = event.Cursor
+	p.received, p.hasReceived = event.Cursor, true
 	f.retries.progress()
 	p.output.push(event)
 	p.regulate()

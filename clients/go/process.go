@@ -45,10 +45,12 @@ type Process struct {
 	uplink     *stream[pb.AttachRequest, pb.Event]
 	redialling bool
 	received   int64
-	output     output
-	input      input
-	acks       acks
-	receipt    receipt
+	// hasReceived says that received comes from output, and is no longer where the caller asked to begin.
+	hasReceived bool
+	output      output
+	input       input
+	acks        acks
+	receipt     receipt
 }
 
 func (vm *VM) newProcess() *Process {

@@ -33,6 +33,7 @@ type start struct {
 // starts runs each start exactly once, and remembers those that may still need stopping.
 type starts struct {
 	channel *channel
+	chosen  chosenIDs
 
 	mu sync.Mutex
 	// live is true for one that has ended and left children.
@@ -44,7 +45,8 @@ type starts struct {
 // run calls send, whose context ends only where waiting for the answer has become useless.
 func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 	for first := true; ; first = false {
-		st, failure := s.begin(cmd)
+		instanceID, firstUse := s.chosen.instanceFor(cmd, s.channel.info.Load())
+		st, failure := s.begin(cmd, instanceID)
 		if failure != nil {
 			return failure
 		}
@@ -62,6 +64,9 @@ func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 			st.mayHaveLeftChildren()
 		case !inDoubt || err.Started == StartedNo:
 			st.forget()
+		}
+		if firstUse && !inDoubt && err.Record == nil && err.Started != StartedYes {
+			s.chosen.forget(st.id)
 		}
 		if err.Code == ErrInterrupted && s.channel.refreshInfo(cmd.ctx) == nil {
 			// An id made here, sent once and refused, never ran: the instance had changed before this call was made.
@@ -156,12 +161,12 @@ func (st *start) stop(cmd *Cmd) (*Record, *Error) {
 	return nil, err.about(st.id, StartedUnknown)
 }
 
-func (s *starts) begin(cmd *Cmd) (*start, error) {
+func (s *starts) begin(cmd *Cmd, instanceID string) (*start, error) {
 	ch := s.channel
 	st := &start{
 		starts:  s,
 		id:      cmp.Or(cmd.ID, rand.Text()),
-		calls:   Executions{ch, cmp.Or(cmd.InstanceID, ch.info.Load().GetInstanceId())},
+		calls:   Executions{ch, instanceID},
 		retries: ch.retriesWithin(ch.idMemory()),
 	}
 	// A backend of revision 2 remembers a chosen id until the guest reboots.

@@ -2,6 +2,7 @@ package guestwire
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -9,6 +10,8 @@ import (
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
+
+const entropyBytes = 32
 
 type (
 	// Info says what the backend is and can do: its instance id, capabilities, limits and defaults.
@@ -80,9 +83,10 @@ func (vm *VM) SetDefaults(ctx context.Context, change DefaultsChange) (*Defaults
 }
 
 // Restored is to be called by whoever restores or clones a snapshot. It renews the instance id, and returns the Info
-// that holds from then on. Executions go on.
+// that holds from then on. It also gives the guest's kernel fresh entropy. Executions go on.
 func (vm *VM) Restored(ctx context.Context, options RestoredOptions) (*Info, error) {
-	ch, request := vm.channel, &pb.RestoredRequest{Clock: wireTime(options.Clock)}
+	ch, request := vm.channel, &pb.RestoredRequest{Clock: wireTime(options.Clock), Entropy: make([]byte, entropyBytes)}
+	rand.Read(request.Entropy)
 	err := checkToken(options.Token)
 	if err == nil && options.Defaults != nil {
 		request.Defaults, err = options.Defaults.request()

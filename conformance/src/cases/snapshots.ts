@@ -5,6 +5,7 @@ import type { Case, Context } from "../case.ts";
 import { GREETING } from "../frames/bytes.ts";
 import type { RawCaller } from "../frames/caller.ts";
 import { crash } from "./support/crash.ts";
+import { filesOn } from "./support/files.ts";
 import { answerOf, begin, connectInFrames, EXEC, endOf, NEEDS, opening, requestBytes } from "./support/frames.ts";
 import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
 import { follow, OWNER } from "./support/reader.ts";
@@ -135,10 +136,11 @@ export const snapshots: Case[] = [
     needs: ["snapshots", "restored", "files"],
     exclusive: true,
     async run(t) {
+      const files = filesOn(t.own);
       const [id, path, data] = [t.id(), `${t.dir}/file`, Buffer.from("piece")];
-      await t.file.write({ id, path, data, more: true });
+      await files.write({ id, path, data, more: true });
       await t.system.restored({});
-      await t.rejects("the last piece", t.file.write({ id, data, offset: 10n }), "INTERRUPTED");
+      await t.rejects("the last piece", files.write({ id, data, offset: 10n }), "INTERRUPTED");
       t.equal("the folder", await t.run("ls -A"), "");
     },
   },

@@ -77,7 +77,10 @@ func (call *Call) Send(message []byte, last bool) (err error) {
 // open sends the OPEN along with as much of the data as it can, and returns the rest.
 func (call *Call) open(data []byte, last bool) ([]byte, error) {
 	c := call.conn
-	payload, err := proto.Marshal(&pb.Open{Path: call.options.Path, Authorization: call.options.Authorization, Credit: windowBytes})
+	c.mu.Lock()
+	open := &pb.Open{Path: call.options.Path, Authorization: call.options.Authorization, Credit: windowBytes, History: c.witness.history}
+	c.mu.Unlock()
+	payload, err := proto.Marshal(open)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +111,7 @@ func (call *Call) open(data []byte, last bool) ([]byte, error) {
 		<-c.slots
 		return nil, err
 	}
+	c.witness.calling()
 	c.lastNumber++
 	call.number, c.calls[c.lastNumber] = c.lastNumber, call
 	c.add(pb.FrameType_FRAME_TYPE_OPEN, call.number, payload)

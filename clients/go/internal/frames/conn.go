@@ -23,6 +23,8 @@ const (
 	batchBytes = 256 << 10
 	// CREDIT, RESET and PONG cannot wait. A backend that lets this much gather has stopped reading.
 	maxUnsentBytes = 4 << 20
+	// After a snapshot or a restore, the guest may have lost the connection and say so only when something is written.
+	pingAfter = time.Second
 )
 
 // A Conn is a connection on which the backend has taken the offer.
@@ -50,6 +52,9 @@ type Conn struct {
 	full         bool
 	heardAt      time.Time
 	awaitingPong bool
+	// pingedAfter is the number of the last call before the PING.
+	pingedAfter uint32
+	witness     *witness
 }
 
 // Start reads the rest of the backend's greeting, and then serves the connection until life ends. fail must end life and
@@ -67,12 +72,14 @@ func Start(life context.Context, fail func(error), stream io.ReadWriter, first H
 	if proto.Unmarshal(payload, &greeting) != nil || greeting.MaxCalls == 0 {
 		return nil, brokenRule("its greeting cannot be read, or allows no calls")
 	}
+	c.witness = newWitness(&greeting, life.Done())
 	c.requestCredit = int64(greeting.Credit)
 	c.slots = make(chan struct{}, min(greeting.MaxCalls, math.MaxInt32))
 	c.room <- struct{}{}
 	go func() { fail(c.read()) }()
 	go func() { fail(c.write()) }()
 	go func() { fail(c.watchSilence()) }()
+	go c.pingWhileWaiting()
 	return c, nil
 }
 
@@ -133,6 +140,10 @@ func (c *Conn) readData(header Header) error {
 	if call != nil && left > call.answer.credit {
 		return brokenRule("call %d was sent more than its credit", header.Call)
 	}
+	if call != nil {
+		c.witness.arrived(header.Call)
+		c.witness.accepted()
+	}
 	for left > 0 && call != nil && call.ending == nil {
 		space := call.answer.space(left)
 		c.mu.Unlock()
@@ -156,11 +167,22 @@ func (c *Conn) receive(header Header, payload []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.heardAt = time.Now()
-	switch kind, call := pb.FrameType(header.Type), c.calls[header.Call]; {
+	kind, call := pb.FrameType(header.Type), c.calls[header.Call]
+	if call != nil {
+		c.witness.arrived(header.Call)
+	}
+	switch {
+	case kind == pb.FrameType_FRAME_TYPE_GREETING:
+		var greeting pb.Greeting
+		if proto.Unmarshal(payload, &greeting) != nil {
+			return brokenRule("its greeting cannot be read")
+		}
+		c.witness.renewed(greeting.InstanceId)
 	case kind == pb.FrameType_FRAME_TYPE_PING:
 		c.add(pb.FrameType_FRAME_TYPE_PONG, 0, nil)
 	case kind == pb.FrameType_FRAME_TYPE_PONG:
 		c.awaitingPong = false
+		c.witness.arrived(c.pingedAfter)
 	case call == nil:
 	case kind == pb.FrameType_FRAME_TYPE_END:
 		call.finish(call.answer.ending(payload))
@@ -233,15 +255,38 @@ func (c *Conn) watchSilence() error {
 		c.mu.Lock()
 		dead := c.heardAt.Equal(lastHeardAtPing)
 		if wait = c.silence/2 - time.Since(c.heardAt); wait <= 0 {
-			if !c.awaitingPong {
-				c.add(pb.FrameType_FRAME_TYPE_PING, 0, nil)
-			}
-			wait, lastHeardAtPing, c.awaitingPong = c.silence/2, c.heardAt, true
+			c.ping()
+			wait, lastHeardAtPing = c.silence/2, c.heardAt
 		}
 		c.mu.Unlock()
 		if dead {
 			return fmt.Errorf("it sent nothing for %v, and did not answer a ping", c.silence)
 		}
+	}
+}
+
+func (c *Conn) pingWhileWaiting() {
+	ticker := time.NewTicker(pingAfter)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-c.life.Done():
+			return
+		}
+		c.mu.Lock()
+		if len(c.calls) > 0 && time.Since(c.heardAt) >= pingAfter {
+			c.ping()
+		}
+		c.mu.Unlock()
+	}
+}
+
+// ping needs c.mu to be held.
+func (c *Conn) ping() {
+	if !c.awaitingPong {
+		c.awaitingPong, c.pingedAfter = true, c.lastNumber
+		c.add(pb.FrameType_FRAME_TYPE_PING, 0, nil)
 	}
 }
 

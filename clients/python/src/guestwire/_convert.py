@@ -162,6 +162,7 @@ def to_info(message: system_pb2.InfoResponse) -> Info:
         defaults=to_defaults(message.defaults),
         kernel_release=message.kernel_release,
         machine=message.machine,
+        first_instance_id=message.first_instance_id,
     )
 
 

@@ -225,3 +225,4 @@ class Info:
     defaults: Defaults
     kernel_release: str
     machine: str
+    first_instance_id: str = ""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from ._chosen_ids import ChosenIds
 from ._errors import GONE, VMError, failure, with_facts
 from ._executions import Executions
 from ._records import Record
@@ -52,6 +53,7 @@ class Starts:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._live: dict[Start, bool] = {}
+        self._chosen_ids = ChosenIds()
         self._sweep_at: float = _FIRST_SWEEP_AT
         self._refusal: VMError | None = None
 
@@ -69,7 +71,11 @@ class Starts:
         request.generated_id |= not id
         request.will_confirm = not detached and self._channel.has("confirm")
         while True:
-            start = self._begin(id or random_id(), instance_id or self._channel.info.instance_id, detached)
+            info = self._channel.info
+            used_under = self._chosen_ids.instance_of(id, info)
+            start = self._begin(id or random_id(), instance_id or used_under or info.instance_id, detached)
+            if first_use := bool(id) and used_under is None:
+                self._chosen_ids.remember(id, start.instance_id)
             request.id, request.instance_id = start.id, start.instance_id
             sending = background(self._send(send, start, request.will_confirm))
             try:
@@ -82,6 +88,8 @@ class Starts:
                 in_doubt, detail = start.retries.in_doubt, error.detail
                 if detail.started == "no" or not (in_doubt or detail.started == "unknown"):
                     start.forget()
+                if first_use and not in_doubt and detail.started != "yes":
+                    self._chosen_ids.forget(id)
                 if error.code == "INTERRUPTED":
                     with contextlib.suppress(VMError):
                         await self._channel.refresh_info()

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 C = TypeVar("C", bound=ConnectClient)
 
+_ENTROPY_BYTES = 32
 # How long `dispose` waits for the last output of what it stopped.
 _LAST_OUTPUT_SECONDS = 2
 # How long the last acknowledgements and confirmations may take. Only `dispose` promises to free what they free.
@@ -248,12 +250,14 @@ class VM:
     ) -> Info:
         """To be called by whoever restores or clones a snapshot.
 
-        In one step it renews the instance id and may set the guest's clock, the token (to which this client switches)
-        and what `set_defaults` sets.
+        In one step it renews the instance id, gives the guest's kernel fresh entropy, and may set the guest's clock,
+        the token (to which this client switches) and what `set_defaults` sets.
         """
         check_token(token)
         channel = self._channel
-        request = system_pb2.RestoredRequest(clock=timestamp(clock) if clock else None, token=token)
+        request = system_pb2.RestoredRequest(
+            clock=timestamp(clock) if clock else None, token=token, entropy=os.urandom(_ENTROPY_BYTES)
+        )
         if (defaults := defaults_request(env, user, workspace, expires)).ListFields():
             channel.need("defaults")
             request.defaults.CopyFrom(defaults)

@@ -50,7 +50,7 @@ class Follower:
         self._registry = registry
         self._start = start
         self._manual_ack = manual_ack
-        self._received = cursor
+        self._first_cursor = self._received = cursor
         self._claim = Claim(seat, registry.claims, started_here=start is not None, needs_result=manual_ack)
         self._acks = Acks(seat, self._claim)
         self._max_weight = seat.channel.limit("window_bytes") + _OWNER_SLACK_BYTES if seat.owner_key else 2 * FULL_BYTES
@@ -236,7 +236,8 @@ class Follower:
         position = {"cursor": self._received, "ack_mode": pb.ACK_MODE_MANUAL if self.seat.owner_key else None}
         if start is not None and not self._known:
             return build(pb.StreamRequest, start=start, **position)
-        return build(pb.StreamRequest, takeover=takeover, **self.seat.caller, **position)
+        resumes = self._received > self._first_cursor
+        return build(pb.StreamRequest, takeover=takeover, resumes=resumes, **self.seat.caller, **position)
 
     async def _read(self, stream: Stream[execution_pb2.Event], duplex: bool, retries: Retries) -> None:
         input_before = self.input.position

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from .._errors import LinkError, broken
 from ..v1 import frames_pb2 as pb
 from .wire import WINDOW_BYTES, Wire
+from .witness import Witness
 
 if TYPE_CHECKING:
     from .session import Session
@@ -31,13 +32,19 @@ class _Credit:
 
 
 class Frames(Wire):
+    # After a snapshot or a restore, the guest may have lost the connection and say so only when something is written.
+    ping_after = 1.0
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._greeting = pb.Greeting()
+        self._witness = Witness(self._greeting)
         self._output: list[bytes | memoryview] = [OFFER]
         self._credits: dict[int, _Credit] = {}
         self._last_number = 0
         self._awaits_pong = False
+        self._pinged_after = 0
+        """The number of the last call before the PING."""
         # A DATA frame is passed on as it arrives. These say whose it is, and how much of it is still to come.
         self._data_number = self._data_left = 0
 
@@ -55,6 +62,9 @@ class Frames(Wire):
         self._session.retired |= number == _LAST_NUMBER
         self._credits[number] = _Credit(self._greeting.credit, WINDOW_BYTES)
         head.credit = WINDOW_BYTES
+        if self._witness.history:
+            head.history.CopyFrom(self._witness.history)
+        self._witness.calling()
         self._queue(pb.FRAME_TYPE_OPEN, number, head.SerializeToString())
         return number
 
@@ -77,8 +87,11 @@ class Frames(Wire):
 
     def ping(self) -> None:
         if not self._awaits_pong:
-            self._awaits_pong = True
+            self._awaits_pong, self._pinged_after = True, self._last_number
             self._queue(pb.FRAME_TYPE_PING, 0)
+
+    def closed(self) -> None:
+        self._witness.closed()
 
     def receive(self, data: memoryview) -> int:
         at, size = 0, len(data)
@@ -107,6 +120,9 @@ class Frames(Wire):
 
     def _on_data(self, number: int, part: memoryview) -> None:
         if exchange := self._session.exchanges.get(number):
+            self._witness.arrived(number)
+            if self._witness.history:
+                self._witness.accepted()
             credit = self._credits[number]
             credit.response_bytes -= len(part)
             if credit.response_bytes < 0:
@@ -116,6 +132,8 @@ class Frames(Wire):
     def _on_frame(self, kind: int, number: int, payload: bytes) -> None:
         session = self._session
         exchange = session.exchanges.get(number)
+        if exchange:
+            self._witness.arrived(number)
         if kind == pb.FRAME_TYPE_END and exchange:
             del self._credits[number]
             exchange.on_end(payload)
@@ -132,12 +150,20 @@ class Frames(Wire):
             self._queue(pb.FRAME_TYPE_PONG, 0)
         elif kind == pb.FRAME_TYPE_PONG:
             self._awaits_pong = False
-        elif kind == pb.FRAME_TYPE_GREETING and not session.greeted:
-            try:
-                self._greeting.ParseFromString(payload)
-            except DecodeError as cause:
-                raise broken("its Greeting cannot be read") from cause
-            session.on_greeting()
+            self._witness.arrived(self._pinged_after)
+        elif kind == pb.FRAME_TYPE_GREETING:
+            self._on_greeting(payload)
+
+    def _on_greeting(self, payload: bytes) -> None:
+        try:
+            greeting = pb.Greeting.FromString(payload)
+        except DecodeError as cause:
+            raise broken("its Greeting cannot be read") from cause
+        if self._session.greeted:
+            self._witness.renewed(greeting.instance_id)
+        else:
+            self._greeting, self._witness = greeting, Witness(greeting)
+            self._session.on_greeting()
 
     def _queue(self, kind: int, number: int, *payload: bytes | memoryview) -> int:
         """Returns the payload's length."""

@@ -25,7 +25,7 @@ _TYPE_OFFSET = 3
 _HTTP2_SETTINGS_TYPE = 4
 # Requests stop when the socket is full, so only answers to a flood of pings or settings can reach this.
 _MAX_UNWRITTEN_BYTES = 4 << 20
-_SILENCE_CHECKS = 4
+_MIN_SILENCE_CHECKS = 4
 
 
 class Session(asyncio.BufferedProtocol):
@@ -93,6 +93,7 @@ class Session(asyncio.BufferedProtocol):
         if self.failure:
             return
         self.failure = reason
+        self.wire.closed()
         if self._ticker:
             self._ticker.cancel()
         if self._transport:
@@ -139,8 +140,7 @@ class Session(asyncio.BufferedProtocol):
             self._transport.abort()
             return
         self.flush()
-        if self._silence < math.inf:
-            self._tick()
+        self._tick()
 
     def connection_lost(self, exc: Exception | None) -> None:
         async def explained(program: Program) -> None:
@@ -214,12 +214,14 @@ class Session(asyncio.BufferedProtocol):
             self._sending[exchange] = None
 
     def _tick(self) -> None:
-        seconds = self._silence / _SILENCE_CHECKS
+        seconds = min(self._silence / _MIN_SILENCE_CHECKS, self.wire.ping_after)
+        if seconds == math.inf:
+            return
         self._ticker = self._loop.call_later(seconds, self._tick)
         if not self.exchanges:
             return
         self._quiet_checks += 1
-        if self._quiet_checks > _SILENCE_CHECKS:
+        if (self._quiet_checks - 1) * seconds >= self._silence:
             self.destroy(LinkError(f"it was silent for {self._silence:g} s"))
         elif self._quiet_checks > 1:
             self.wire.ping()

@@ -1,3 +1,4 @@
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,6 +8,9 @@ WINDOW_BYTES = 4 << 20
 
 class Wire(ABC):
     """How a session's calls become bytes: frames or HTTP/2. It does no I/O, and tells its session what has arrived."""
+
+    ping_after = math.inf
+    """A connection with calls that has been quiet for these seconds, or a quarter of its silence limit, is pinged."""
 
     @property
     @abstractmethod
@@ -46,3 +50,6 @@ class Wire(ABC):
 
     @abstractmethod
     def ping(self) -> None: ...
+
+    def closed(self) -> None:  # noqa: B027 (HTTP/2 has nothing to do)
+        """The connection has ended."""

@@ -6,7 +6,7 @@ import type { StartDefaults } from "./engine/start/plan.ts";
 import { tryDefaultRlimits } from "./engine/start/rlimits.ts";
 import { lookUpAccount } from "./engine/start/users.ts";
 import { checkEnvironment } from "./engine/start/validate.ts";
-import { DEFAULT_WORKSPACE, provideWorkspace } from "./engine/start/workspace.ts";
+import { DEFAULT_WORKSPACE, keepOwnerOf, provideWorkspace } from "./engine/start/workspace.ts";
 import { Journal } from "./engine/state/journal.ts";
 import { recover } from "./engine/state/recover.ts";
 import { Cgroup } from "./engine/tree/cgroup.ts";
@@ -64,12 +64,16 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   const memoryDirectory = resolve(settings.memoryDir ?? DEFAULT_MEMORY_DIR);
   const rlimits = Object.fromEntries((settings.ulimit ?? []).map(({ name, ...limit }) => [name, limit]));
   const defaults: StartDefaults = {
-    env: readOnce("env-file", () => (settings.envFile ? readEnvFile(settings.envFile) : {})),
+    env: {
+      ...Object.fromEntries((settings.env ?? []).map((entry) => entry.split(/=(.*)/s, 2))),
+      ...readOnce("env-file", () => (settings.envFile ? readEnvFile(settings.envFile) : {})),
+    },
     user: settings.user ?? "",
     workspace: resolve(settings.workspace ?? DEFAULT_WORKSPACE),
     rlimits,
   };
   checkEnvironment(defaults.env, limits);
+  if (settings.keepWorkspaceOwner) keepOwnerOf(defaults.workspace);
   const memory = sharedMemory();
   // Whatever has changed in the guest since the first start, commands are running now and need an agent.
   if (!memory.inherited) {

@@ -39,6 +39,14 @@ test("flags win over variables, and variables over the file", () => {
   });
 });
 
+test("default variables add up over the sources, keep their commas, and are not shown in an error", () => {
+  const file = config('{"env": ["A=1,2", "B=file"]}');
+  expect(readInvocation(["--config", file, "--env", "B=x,y"], {}).settings.env).toEqual(["A=1,2", "B=file", "B=x,y"]);
+  expect(() => readInvocation(["--env", "A=secret", "--env", "B"], {})).toThrow(
+    /^--env is not valid: give NAME=VALUE$/,
+  );
+});
+
 test("a config file saved on Windows reads the same", () => {
   expect(readInvocation(["--config", config('\ufeff{\r\n  "maxRunning": "3"\r\n}\r\n')], {}).settings).toEqual({
     maxRunning: 3,

@@ -48,14 +48,22 @@ export function readInvocation(args: string[], env: NodeJS.ProcessEnv, readOnce 
   const found = (check ? readAnew : readOnce)("config", readConfig);
   const given = [...(found ? fromFile(found.path, found.text) : []), ...fromVariables(variables), ...fromFlags(flags)];
   if (token === "") throw new Error(`${PREFIX}TOKEN is empty: give a token, or unset it`);
-  return { action: check ? "check" : "serve", settings: Object.fromEntries(given.map(checked)), token };
+  return { action: check ? "check" : "serve", settings: merge(given.map(checked)), token };
+}
+
+/** The last value of a setting counts. Those of `env` add up, so that a flag can change one of an image's variables. */
+function merge(values: [SettingName, unknown][]): Settings {
+  const env = values.flatMap(([name, value]) => (name === "env" ? (value as string[]) : []));
+  return { ...Object.fromEntries(values), ...(env.length > 0 && { env }) };
 }
 
 function checked([spelled, name, value]: Given): [SettingName, unknown] {
   if (!name) throw new Error(`${spelled} is not a setting: --help lists them`);
   const result = v.safeParse(SETTINGS[name].schema, value);
-  if (!result.success) throw new Error(`${spelled} is ${JSON.stringify(value)}: ${result.issues[0].message}`);
-  return [name, result.output];
+  if (result.success) return [name, result.output];
+  // A variable's value may be a secret.
+  const shown = name === "env" ? "not valid" : JSON.stringify(value);
+  throw new Error(`${spelled} is ${shown}: ${result.issues[0].message}`);
 }
 
 function fromFile(path: string, text: string): Given[] {
@@ -85,8 +93,9 @@ function fromVariables(env: NodeJS.ProcessEnv): Given[] {
 function fromFlags(flags: Record<string, unknown>): Given[] {
   return Object.entries(flags).map(([flag, value]) => {
     const name = NAMES.find((each) => flagName(each) === flag);
-    // A socket's path may hold a comma, and the flag can be repeated instead.
-    return [`--${flag}`, name, Array.isArray(value) && name !== "listen" ? split(name, value.join(",")) : value];
+    // A socket's path and a variable's value may hold a comma, and the flag can be repeated instead.
+    const hasCommas = Array.isArray(value) && name !== "listen" && name !== "env";
+    return [`--${flag}`, name, hasCommas ? split(name, value.join(",")) : value];
   });
 }
 

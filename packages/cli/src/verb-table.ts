@@ -27,6 +27,7 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["conformance", "judge a backend, a client or another tool", () => import("./verbs/conformance.ts")],
   ["mcp", "offer guests to an MCP host", () => import("./verbs/mcp.ts")],
   ["vm", "boot a QEMU guest: vm run, vm start", () => import("./verbs/vm.ts")],
+  ["image", "make a bootable disk from a container image or a folder", () => import("./verbs/image.ts")],
   ["bundle", "pack the agent for an image, or install it in one", () => import("./verbs/bundle.ts")],
   ["upgrade", "replace the agent of a guest, while its commands run", () => import("./verbs/upgrade.ts")],
 ];

@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, rename, rm, stat, utimes } from "node:fs/promises";
+import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { exclusively } from "./lock.ts";
 import { type Progress, reportOnStderr } from "./progress.ts";
+import { makeTemporaryFolder } from "./temporary-folder.ts";
 
 const MINUTE_MS = 60_000;
 const MAX_IDLE_MS = 30 * 24 * 60 * MINUTE_MS;
@@ -48,9 +49,9 @@ export async function cached({ kind, key, build, progress = reportOnStderr }: Ca
 
 async function publish(folder: string, build: CacheRequest["build"]): Promise<void> {
   if (existsSync(folder)) return;
-  const draft = await mkdtemp(`${folder}.draft-`);
+  const draft = makeTemporaryFolder(`${folder}.draft-`);
   // Unpacking an archive gives its folder the archive's time, and pruning would take that draft for an abandoned one.
-  const content = join(draft, "content");
+  const content = join(draft.path, "content");
   try {
     await mkdir(content);
     await build(content);
@@ -60,7 +61,7 @@ async function publish(folder: string, build: CacheRequest["build"]): Promise<vo
     // Containers can share the cache without sharing the lock.
     if (!existsSync(folder)) throw error;
   } finally {
-    await rm(draft, { recursive: true, force: true });
+    await draft.remove();
   }
 }
 

@@ -2,6 +2,7 @@ export { type Architecture, parseArchitecture } from "./architecture.ts";
 export { BUNDLE_HOME, type Bundle, type BundleOptions, planBundle, writeBundle } from "./bundle.ts";
 export { busyboxProgram, busyboxRoot } from "./busybox.ts";
 export { cached, cacheFolder } from "./cache.ts";
+export { cachedDisk, makeDisk } from "./container/make-disk.ts";
 export { DEBIAN_SUITE, type UnpackOptions, unpackPackages } from "./debian-archive.ts";
 export { debianKeyring, debianMirror } from "./debian-sources.ts";
 export { writeDiskImage } from "./disk.ts";
@@ -13,4 +14,5 @@ export { type OutgoingBundle, ownBundleFor, readBundle } from "./outgoing-bundle
 export { type Progress, reportOnStderr } from "./progress.ts";
 export { type ProgramRequest, type ProvidedProgram, provideProgram, unpackProgram } from "./provide.ts";
 export { canInstallPackages, installAdvice, installPackages } from "./system-packages.ts";
+export { makeTemporaryFolder, type TemporaryFolder } from "./temporary-folder.ts";
 export { writeFolder } from "./write-folder.ts";

@@ -1,7 +1,7 @@
 // Installs a bundle in an image's root folder, and has the image's init start it.
 import { existsSync } from "node:fs";
 import { lstat, readFile, stat } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { BUNDLE_HOME, type Bundle, clearBundleFolder } from "./bundle.ts";
 import { below, type FileTree, folder, link, text } from "./file-tree.ts";
 import { INITTAB_ENTRY, OPENRC_SERVICE, SYSTEMD_UNIT } from "./services.ts";
@@ -28,30 +28,59 @@ export const MOUNT_POINTS: FileTree = {
   workspace: folder(),
 };
 
+/** What an installation asks about an image, whether that is a folder or is held in memory. */
+export interface ImageView {
+  /** The last name of a path, once its links are followed. */
+  realName(path: string): Promise<string>;
+  exists(path: string): Promise<boolean>;
+  /** True for a link that leads nowhere, too. */
+  isTaken(path: string): Promise<boolean>;
+  /** Empty for a missing file. */
+  read(path: string): Promise<string>;
+}
+
 /** Can be repeated, to upgrade. With no `init`, the image's own is detected. */
 export async function installBundle(bundle: Bundle, root: string, init?: InitSystem): Promise<Installation> {
   if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
     throw new Error(`${root} is not a folder: name the root folder of an image (mount a disk image first)`);
   }
-  init ??= await detectInit(root);
-  const startUp = await startUpFiles(root, init);
+  const image = viewOfFolder(root);
+  init ??= await detectInit(image);
+  const tree = await installedFiles(bundle, image, init);
   await clearBundleFolder(await resolveInRoot(root, BUNDLE_HOME), bundle);
-  const tree = { ...MOUNT_POINTS, ...below(BUNDLE_HOME.slice(1), bundle.tree), ...bundle.fixedFiles, ...startUp };
   await writeFolder(tree, root);
-  const needsArgument = init === "guestwire" && basename(await resolveInRoot(root, "sbin/init")) !== "guestwire-init";
+  const needsArgument = init === "guestwire" && (await image.realName("sbin/init")) !== "guestwire-init";
   return { init, kernelArgument: needsArgument ? `init=${GUESTWIRE_INIT}` : undefined };
 }
 
-async function detectInit(root: string): Promise<InitSystem> {
-  const has = async (path: string): Promise<boolean> => existsSync(await resolveInRoot(root, path));
-  const init = basename(await resolveInRoot(root, "sbin/init"));
-  if (init === "systemd") return "systemd";
-  if (init === "guestwire-init" || !(await has("sbin/init"))) return "guestwire";
-  if (await has("sbin/openrc-run")) return "openrc";
-  return init === "busybox" && (await has("etc/inittab")) ? "busybox" : "guestwire";
+function viewOfFolder(root: string): ImageView {
+  const exists = async (path: string): Promise<boolean> => existsSync(await resolveInRoot(root, path));
+  return {
+    exists,
+    realName: async (path) => basename(await resolveInRoot(root, path)),
+    async isTaken(path) {
+      const place = join(await resolveInRoot(root, dirname(path)), basename(path));
+      return (await lstat(place).catch(() => undefined)) !== undefined;
+    },
+    read: async (path) => ((await exists(path)) ? readFile(await resolveInRoot(root, path), "utf8") : ""),
+  };
 }
 
-async function startUpFiles(root: string, init: InitSystem): Promise<FileTree> {
+export async function detectInit(image: ImageView): Promise<InitSystem> {
+  const init = await image.realName("sbin/init");
+  if (init === "systemd") return "systemd";
+  if (init === "guestwire-init" || !(await image.exists("sbin/init"))) return "guestwire";
+  if (await image.exists("sbin/openrc-run")) return "openrc";
+  return init === "busybox" && (await image.exists("etc/inittab")) ? "busybox" : "guestwire";
+}
+
+/** All that an installation writes, from the image's root. */
+export async function installedFiles(bundle: Bundle, image: ImageView, init: InitSystem): Promise<FileTree> {
+  const startUp = await startUpFiles(image, init);
+  return { ...MOUNT_POINTS, ...below(BUNDLE_HOME.slice(1), bundle.tree), ...bundle.fixedFiles, ...startUp };
+}
+
+async function startUpFiles(image: ImageView, init: InitSystem): Promise<FileTree> {
   switch (init) {
     case "systemd":
       return below("etc/systemd", {
@@ -66,14 +95,11 @@ async function startUpFiles(root: string, init: InitSystem): Promise<FileTree> {
         "etc/runlevels/default/guestwire-agent": link("/etc/init.d/guestwire-agent"),
       };
     case "busybox": {
-      const path = await resolveInRoot(root, "etc/inittab");
-      const table = existsSync(path) ? await readFile(path, "utf8") : "";
+      const table = await image.read("etc/inittab");
       if (table.includes(GUESTWIRE_INIT)) return {};
       return { "etc/inittab": text(`${table.replace(/(?<=[^\n])$/, "\n")}${INITTAB_ENTRY}\n`) };
     }
-    case "guestwire": {
-      const taken = await lstat(join(await resolveInRoot(root, "sbin"), "init")).catch(() => undefined);
-      return taken ? {} : { "sbin/init": link(GUESTWIRE_INIT) };
-    }
+    case "guestwire":
+      return (await image.isTaken("sbin/init")) ? {} : { "sbin/init": link(GUESTWIRE_INIT) };
   }
 }

@@ -1,6 +1,13 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { debianKernel, defaultGuestInitramfs, diskBootInitramfs, writeDiskImage } from "@guestwire/image";
+import {
+  cachedDisk,
+  debianKernel,
+  defaultGuestInitramfs,
+  diskBootInitramfs,
+  planBundle,
+  writeDiskImage,
+} from "@guestwire/image";
 import { MiB, refusal, type Settings } from "./options.ts";
 import type { Hardware } from "./qemu.ts";
 
@@ -12,6 +19,8 @@ export async function prepareBootFiles(
   folder: string,
 ): Promise<Pick<Hardware, "kernel" | "initramfs" | "disk">> {
   const { arch, rootfs, node, onProgress: progress } = settings;
+  // First, so that a broken image is refused before a kernel is fetched for it.
+  const imageDisk = settings.image && (await diskFromImage(settings.image, settings));
   const kernel = settings.kernel ?? (await debianKernel(arch, progress));
   if (!rootfs) {
     const initramfs = await defaultGuestInitramfs({ arch, kernel, node, progress });
@@ -19,11 +28,17 @@ export async function prepareBootFiles(
     return { kernel, initramfs };
   }
   const initramfs = await diskBootInitramfs({ arch, kernel, progress });
+  if (imageDisk) return { kernel, initramfs, disk: imageDisk };
   if (!(await stat(rootfs)).isDirectory()) return { kernel, initramfs, disk: rootfs };
   const disk = join(folder, "root.ext4");
   progress(`copying ${rootfs} into a disk image`);
   await writeDiskImage(rootfs, disk, progress);
   return { kernel, initramfs, disk };
+}
+
+async function diskFromImage(source: string, settings: Settings): Promise<string> {
+  const { arch, node, imageName: name, signal, onProgress: progress } = settings;
+  return cachedDisk({ source, name, bundle: await planBundle({ arch, node, progress }), signal, progress });
 }
 
 /** The kernel unpacks the archive into half of the memory that is free beside it, and drops what does not fit. */

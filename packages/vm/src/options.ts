@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { type ConnectOptions, VMError } from "@guestwire/client";
 import * as check from "@guestwire/client/arguments";
@@ -7,7 +7,14 @@ import { type Architecture, type Progress, reportOnStderr } from "@guestwire/ima
 export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" | "silenceMs" | "onConnection"> {
   /** A folder or a disk image (raw, or named .qcow2) with a bundle in it. It is never changed. Default: busybox. */
   rootfs?: string;
-  /** Mounts `rootfs` read-only. */
+  /**
+   * A `docker save` or OCI archive, an OCI layout, or a root file system as a folder or a tar archive. A disk is made from
+   * it, with the agent added, and is cached. It is never changed.
+   */
+  image?: string;
+  /** Which image, if `image` holds several: a name such as `app:1.0`, or an ID. */
+  imageName?: string;
+  /** Mounts `rootfs` or `image` read-only. */
   readOnly?: boolean;
   /** Default: Debian's. For ROOT/boot/vmlinuz-RELEASE, modules are taken from ROOT/lib/modules/RELEASE. */
   kernel?: string;
@@ -21,9 +28,9 @@ export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" 
   memoryBytes?: number;
   /** Default 1. */
   cpus?: number;
-  /** Default: the host's. Another is emulated, and its default guest needs `node`. */
+  /** Default: the host's. Another is emulated, and its default guest or `image` needs `node`. */
   arch?: Architecture;
-  /** The Node binary that runs the agent in the default guest. Default: the one that is running. */
+  /** The Node binary that runs the agent in the default guest or in `image`. Default: the one that is running. */
   node?: string;
   /** Default: KVM where the host has it, or else TCG, QEMU's emulator. */
   accel?: "kvm" | "tcg";
@@ -54,6 +61,8 @@ const checkTypes = check.options<VMOptions>({
   silenceMs: check.number,
   onConnection: check.callback,
   rootfs: check.text,
+  image: check.text,
+  imageName: check.text,
   readOnly: check.boolean,
   kernel: check.text,
   kernelArgs: check.listOf(check.text),
@@ -75,9 +84,14 @@ const checkTypes = check.options<VMOptions>({
 /** Fills in the defaults, and refuses what cannot work before anything is downloaded or started. */
 export function settle(options: VMOptions): Settings {
   checkTypes(options, "options");
+  if (options.image !== undefined && options.rootfs !== undefined)
+    throw refusal("image", "and rootfs are both given: give one");
+  const image = existing("image", options.image);
   const settings: Settings = {
     ...options,
-    rootfs: existing("rootfs", options.rootfs),
+    image,
+    // Whichever of the two was given, the root is on a disk.
+    rootfs: image ?? existing("rootfs", options.rootfs),
     kernel: existing("kernel", options.kernel),
     memoryBytes: options.memoryBytes ?? 512 * MiB,
     cpus: options.cpus ?? 1,
@@ -94,8 +108,19 @@ export function settle(options: VMOptions): Settings {
   }
   checkCount("cpus", settings.cpus, MAX_CPUS);
   checkCount("bootTimeoutMs", settings.bootTimeoutMs, 2 ** 31 - 1);
-  if (options.readOnly && !rootfs) throw refusal("readOnly", "is about a rootfs: give one, or leave it out");
-  if (options.node && rootfs) throw refusal("node", "is for the default guest: a rootfs has the Node of its bundle");
+  if (options.readOnly && !rootfs)
+    throw refusal("readOnly", "is about a rootfs or an image: give one, or leave it out");
+  if (options.imageName !== undefined && !image)
+    throw refusal("imageName", "is about an image: give one, or leave it out");
+  if (options.node && options.rootfs) {
+    throw refusal("node", "is for the default guest or an image: a rootfs has the Node of its bundle");
+  }
+  if (image && !statSync(image).isFile() && !statSync(image).isDirectory()) {
+    throw refusal(
+      "image",
+      "is neither a file nor a folder: make a disk from a pipe with guestwire image, and boot that as a rootfs",
+    );
+  }
   if (process.platform !== "linux") {
     throw new VMError("UNSUPPORTED", "booting a guest needs a Linux host: reach one from here with a command: target");
   }

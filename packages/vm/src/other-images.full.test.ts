@@ -1,21 +1,10 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { findProgram, installPackages, runOnHost, writeDiskImage } from "@guestwire/image";
-import { builtFile } from "@guestwire/linux";
+import { writeDiskImage } from "@guestwire/image";
 import { expect, test } from "vitest";
+import { buildForArm64 } from "../test/arm64.ts";
 import { expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
 import { bundleInto, node24, withRoot, writeBusybox, writeBusyboxWithInit, writeOpenRc } from "../test/images.ts";
 import { createVM } from "./index.ts";
-
-async function buildForArm64() {
-  if (process.arch === "arm64") return;
-  if (!findProgram("aarch64-linux-gnu-gcc") || !existsSync("/usr/aarch64-linux-gnu/lib/libc.a")) {
-    await installPackages(["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"]);
-  }
-  for (const part of ["addon", "init"]) {
-    await runOnHost(["npx", "tsx", `tools/build/${part}.ts`, "arm64"], { cwd: builtFile("..") });
-  }
-}
 
 test("under guestwire-init 1,024 executions run at once, and Shutdown can be a reboot", async () => {
   const agentArgs = ["--shutdown-command=/opt/guestwire/bin/guestwire-init --reboot"];

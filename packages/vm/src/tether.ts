@@ -2,18 +2,14 @@
 // kernel closes that pipe however this process ends, SIGKILL included. They have sessions of their own, so Ctrl-C at a
 // terminal reaches only the caller.
 import { type ChildProcess, spawn } from "node:child_process";
-import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import type { Command } from "@guestwire/image";
+import { join } from "node:path";
+import { type Command, makeTemporaryFolder, type TemporaryFolder } from "@guestwire/image";
 
 /** The watcher kills its own process group, whose id cannot have passed to a stranger while it is a member. */
 const RUN_WATCHED = `exec 9<&0 </dev/null
 (read -r _ <&9; kill -KILL 0) >/dev/null 2>&1 3<&- &
 exec "$@" 9<&-`;
-
-/** A daemon that is being killed at the same moment may put its socket back once. */
-const REMOVE_LATER = 'read -r _; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }';
 
 export interface Tethered {
   /** Has stdout, stderr, and a socket as descriptor 3. */
@@ -38,18 +34,8 @@ export function startTethered(command: Command, env: Record<string, string> = {}
 }
 
 /** A private temporary folder. */
-export function makeTetheredFolder(): { path: string; remove(): Promise<void> } {
-  const path = mkdtempSync(join(resolve(tmpdir()), "guestwire-vm-"));
-  const janitor = spawn("/bin/sh", ["-c", REMOVE_LATER, "guestwire-vm", path], {
-    stdio: ["pipe", "ignore", "ignore"],
-    detached: true,
-  });
-  const closed = whenClosed(janitor);
-  const remove = (): Promise<void> => {
-    janitor.stdin.destroy();
-    return closed;
-  };
-  return { path, remove };
+export function makeTetheredFolder(): TemporaryFolder {
+  return makeTemporaryFolder(join(tmpdir(), "guestwire-vm-"));
 }
 
 function whenClosed(child: ChildProcess): Promise<void> {

@@ -21,6 +21,13 @@ export const DEFAULT_WORKSPACE = "/workspace";
 const MAX_REMEMBERED = 1024;
 const PROVIDED_KEY = "provided-workspaces";
 
+let keptWorkspace: string | undefined;
+
+/** Keeps this workspace from being given to a user, unless the agent itself creates it. */
+export function keepOwnerOf(path: string): void {
+  keptWorkspace = path;
+}
+
 /**
  * Makes sure that the workspace exists, and that the default user can write in it. Returns true if it had to be
  * created. Only the directory itself ever changes its owner, and never what it holds.
@@ -51,7 +58,8 @@ function handOver(path: string, owner: Credentials): void {
     const { uid, dev } = fstatSync(fd);
     // What is mounted there may be a folder of the host's.
     const standard = path === DEFAULT_WORKSPACE && dev === statSync("/").dev;
-    if (!standard && !provided().includes(path) && !(uid === 0 && isEmpty(`/proc/self/fd/${fd}`)))
+    const isFree = path !== keptWorkspace && (standard || (uid === 0 && isEmpty(`/proc/self/fd/${fd}`)));
+    if (!isFree && !provided().includes(path))
       throw new Error(`it belongs to uid ${uid}, and the agent did not make it: change its owner or its mode`);
     fchownSync(fd, owner.uid, owner.gid);
     remember(path);

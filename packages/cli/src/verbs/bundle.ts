@@ -10,6 +10,7 @@ import {
 import { type Command, Option } from "commander";
 import { note } from "../exit.ts";
 import { addExamples } from "../help.ts";
+import { STARTED_BY } from "../started-by.ts";
 
 interface BundleOptions {
   out?: string;
@@ -18,13 +19,6 @@ interface BundleOptions {
   node?: string;
   arch?: Architecture;
 }
-
-const STARTED_BY: Record<InitSystem, string> = {
-  systemd: "the systemd unit guestwire-agent.service",
-  openrc: "the OpenRC service guestwire-agent",
-  busybox: "a line in /etc/inittab",
-  guestwire: "guestwire-init as PID 1",
-};
 
 export function define(command: Command): void {
   command

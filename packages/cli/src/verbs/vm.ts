@@ -11,6 +11,8 @@ import { parseCount, parseDuration, parseSize } from "../values.ts";
 
 interface GuestOptions
   extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock" | "network"> {
+  image?: string;
+  imageName?: string;
   memory?: number;
   kernelArg?: string[];
   agentArg?: string[];
@@ -37,6 +39,7 @@ export function define(command: Command): void {
   const runExamples: [string, string][] = [
     ["guestwire vm run -- uname -r", "in the default guest: Debian's kernel and busybox"],
     ["guestwire vm run -it -- sh", "a shell in a guest that ends with it"],
+    ["guestwire vm run --image app.tar -- npm test", "in what docker save wrote, with its ENV, USER and WORKDIR"],
     ["guestwire vm run --rootfs ./rootfs --memory 2G -- cat /etc/os-release", "in your own image"],
   ];
   const startExample: [string, string] = [
@@ -52,12 +55,14 @@ function addGuestOptions(command: Command): Command {
   const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   const options = [
     new Option("--rootfs <path>", "boot this folder or disk image, which is never changed (default: busybox)"),
-    new Option("--read-only", "mount the rootfs read-only"),
+    new Option("--image <source>", "boot this container image or folder, with the agent added (see guestwire image)"),
+    new Option("--image-name <name>", "which image, if the source holds several"),
+    new Option("--read-only", "mount the rootfs or the image read-only"),
     new Option("--kernel <file>", "boot this kernel (default: Debian's)"),
     new Option("--memory <size>", "the guest's memory (default: 512M)").argParser(parseSize),
     new Option("--cpus <count>", "the guest's CPUs (default: 1)").argParser(parseCount),
     new Option("--arch <arch>", "the guest's architecture (default: this machine's)").choices(["x64", "arm64"]),
-    new Option("--node <path>", "the Node binary for the default guest's agent"),
+    new Option("--node <path>", "the Node binary for the agent of the default guest or of --image"),
     new Option("--kernel-arg <word>", "add to the kernel's command line (repeatable)").argParser(collect),
     new Option("--agent-arg <word>", "add to the agent's flags (repeatable)").argParser(collect),
     new Option("--qemu-arg <word>", "add to QEMU's arguments (repeatable)").argParser(collect),
@@ -89,6 +94,8 @@ async function boot(options: GuestOptions): Promise<QemuVM> {
   if (process.stderr.isTTY) note("booting the guest");
   return createVM({
     ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network },
+    image: options.image,
+    imageName: options.imageName,
     memoryBytes: options.memory,
     kernelArgs: options.kernelArg,
     agentArgs: options.agentArg,

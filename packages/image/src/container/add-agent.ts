@@ -1,0 +1,100 @@
+// Installs a bundle in a tree of inodes, so that the kernel's default, /sbin/init, starts it.
+import { realpath, stat } from "node:fs/promises";
+import { BUNDLE_FOLDERS, MANIFEST } from "@guestwire/protocol/bundle";
+import { BUNDLE_HOME, type Bundle } from "../bundle.ts";
+import { type FileTree, listTree } from "../file-tree.ts";
+import { detectInit, type ImageView, type InitSystem, installedFiles } from "../install.ts";
+import { readSmallFile } from "./content.ts";
+import {
+  type Extent,
+  type Folder,
+  find,
+  inodeAt,
+  newFolder,
+  ownedByRoot,
+  put,
+  type RawName,
+  remove,
+  resolveParents,
+  resolvePath,
+  shown,
+  toRaw,
+} from "./inodes.ts";
+
+/** systemd and OpenRC skip much of a boot where they find these, which `docker export` leaves in. */
+const CONTAINER_MARKS = [".dockerenv", "run/.containerenv"];
+
+/** With no `init`, the image's own is used if it can start the agent. Returns the one that does. */
+export async function addAgent(root: Folder, bundle: Bundle, init?: InitSystem): Promise<InitSystem> {
+  const view = viewOf(root);
+  if (init && init !== "guestwire" && !(await view.exists("sbin/init"))) {
+    throw new Error(`it has no /sbin/init, so ${init} cannot start the agent: leave --init out`);
+  }
+  init ??= (await hasWorkingInit(view)) ? await detectInit(view) : "guestwire";
+  if (init === "guestwire") setInitAside(root);
+  for (const path of CONTAINER_MARKS) remove(root, resolveParents(root, path));
+  clearEarlierBundle(root);
+  await addFiles(root, await installedFiles(bundle, view, init));
+  return init;
+}
+
+function viewOf(root: Folder): ImageView {
+  return {
+    realName: async (path) => resolvePath(root, path).at(-1) ?? "",
+    exists: async (path) => find(root, path) !== undefined,
+    isTaken: async (path) => inodeAt(root, resolveParents(root, path)) !== undefined,
+    read: async (path) => (await readSmallFile(root, path))?.toString() ?? "",
+  };
+}
+
+/** Alpine's container images have busybox's init, with a table that leaves the boot to an OpenRC that they lack. */
+async function hasWorkingInit(view: ImageView): Promise<boolean> {
+  const needsOpenRc = /^[^#\n]*\/sbin\/openrc\b/m.test(await view.read("etc/inittab"));
+  return (await view.exists("sbin/init")) && (!needsOpenRc || (await view.exists("sbin/openrc")));
+}
+
+function setInitAside(root: Folder): void {
+  const names = resolveParents(root, "sbin/init");
+  const init = inodeAt(root, names);
+  if (!init || resolvePath(root, "sbin/init").at(-1) === "guestwire-init") return;
+  remove(root, names);
+  put(root, resolveParents(root, "sbin/init.original"), init);
+}
+
+function clearEarlierBundle(root: Folder): void {
+  const home = find(root, BUNDLE_HOME);
+  if (home?.kind !== "folder" || home.children.size === 0) return;
+  if (!home.children.has(MANIFEST)) throw new Error(`its ${BUNDLE_HOME} holds files that are not a guestwire bundle`);
+  for (const name of BUNDLE_FOLDERS) home.children.delete(name);
+}
+
+/** Files are replaced, and existing folders left as they are. */
+async function addFiles(root: Folder, tree: FileTree): Promise<void> {
+  for (const [name, entry] of listTree(tree)) {
+    const path = toRaw(name);
+    if (entry.kind === "folder") {
+      provideFolder(root, path, entry.mode);
+    } else if (entry.kind === "link") {
+      put(root, resolveParents(root, path), { ...ownedByRoot(0o777), kind: "symlink", target: toRaw(entry.target) });
+    } else {
+      const content = Buffer.isBuffer(entry.content) ? entry.content : await wholeFile(entry.content.source);
+      put(root, resolveParents(root, path), { ...ownedByRoot(entry.mode), kind: "file", content });
+    }
+  }
+}
+
+async function wholeFile(path: string): Promise<Extent> {
+  return { file: await realpath(path), offset: 0, size: (await stat(path)).size };
+}
+
+/** The folder at this path, made for root if need be. No file of the image gives way to it. */
+export function provideFolder(root: Folder, path: RawName, mode?: number): Folder {
+  const names = resolvePath(root, path);
+  for (let depth = 1; depth <= names.length; depth++) {
+    const above = names.slice(0, depth);
+    const present = inodeAt(root, above);
+    if (!present) put(root, above, newFolder(depth === names.length ? mode : undefined));
+    else if (present.kind !== "folder") throw new Error(`its ${shown(`/${above.join("/")}`)} must be a folder`);
+  }
+  return inodeAt(root, names) as Folder;
+}

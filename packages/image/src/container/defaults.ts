@@ -1,0 +1,120 @@
+// Makes a container image's ENV, USER and WORKDIR the agent's defaults, by writing them into its settings.
+import { posix } from "node:path";
+import { DEFAULT_LIMITS, ENV_NAME_PATTERN } from "@guestwire/protocol";
+import { provideFolder } from "./add-agent.ts";
+import { readSmallFile } from "./content.ts";
+import { type Folder, find, ownedByRoot, put, quoted, resolvePath, toRaw } from "./inodes.ts";
+import type { Job } from "./job.ts";
+import type { RunSettings } from "./manifests.ts";
+
+const SETTINGS_FILE = "/etc/guestwire/agent.json";
+const DEFAULT_WORKSPACE = "/workspace";
+/** The agent sets it for each command. */
+const RESERVED_VARIABLE = "GUESTWIRE_EXECUTION";
+const MAX_ID = 2 ** 32 - 2;
+
+/** The agent's settings, of which these few matter here. */
+interface AgentSettings {
+  env?: string | string[];
+  user?: string;
+  workspace?: string;
+  keepWorkspaceOwner?: boolean;
+}
+
+/** What the image's own settings file says wins, since it was written for the agent. */
+export async function addDefaults(root: Folder, image: RunSettings, job: Job): Promise<void> {
+  const own = await readSettings(root);
+  const settings: AgentSettings = {};
+  const variables = usableVariables(image.Env ?? [], job);
+  if (own.user === undefined) {
+    const { user, hasHome } = await resolveUser(root, image.User ?? "");
+    settings.user = user;
+    if (!hasHome && !variables.some((entry) => entry.startsWith("HOME="))) variables.push("HOME=/");
+  }
+  if (own.workspace === undefined && image.WorkingDir) {
+    settings.workspace = posix.resolve("/", image.WorkingDir);
+    if (prepareWorkspace(root, settings.workspace, job)) settings.keepWorkspaceOwner = true;
+  }
+  const ownVariables = typeof own.env === "string" ? own.env.split(",").map((entry) => entry.trim()) : own.env;
+  const merged = { ...settings, ...own, env: [...variables, ...(ownVariables ?? [])] };
+
+  provideFolder(root, posix.dirname(SETTINGS_FILE));
+  // A link may lead to a place that the guest hides or fills later, so the file takes the link's own place.
+  const names = [...resolvePath(root, posix.dirname(SETTINGS_FILE)), posix.basename(SETTINGS_FILE)];
+  const earlier = find(root, SETTINGS_FILE);
+  const content = Buffer.from(`${JSON.stringify(merged, null, 2)}\n`);
+  put(root, names, { ...(earlier?.kind === "file" ? earlier : ownedByRoot(0o644)), kind: "file", content });
+}
+
+async function readSettings(root: Folder): Promise<AgentSettings> {
+  const bytes = await readSmallFile(root, SETTINGS_FILE);
+  if (!bytes) return {};
+  let settings: AgentSettings | null;
+  try {
+    settings = JSON.parse(new TextDecoder().decode(bytes));
+  } catch (cause) {
+    throw new Error(`its ${SETTINGS_FILE} is not JSON`, { cause });
+  }
+  if (typeof settings !== "object" || settings === null || Array.isArray(settings)) {
+    throw new Error(`its ${SETTINGS_FILE} must hold a JSON object`);
+  }
+  if (settings.env !== undefined && typeof settings.env !== "string" && !Array.isArray(settings.env)) {
+    throw new Error(`"env" in its ${SETTINGS_FILE} must be a list of NAME=VALUE`);
+  }
+  return settings;
+}
+
+/** One that the agent refuses would keep it from starting. No message shows a value, which may be a secret. */
+function usableVariables(entries: string[], job: Job): string[] {
+  const refused: string[] = [];
+  const usable = entries.filter((entry) => {
+    // To Docker, a name alone means that the variable is not set.
+    if (!entry.includes("=")) return false;
+    const name = entry.slice(0, entry.indexOf("="));
+    const fits = Buffer.byteLength(entry) <= DEFAULT_LIMITS.maxEnvVarBytes && !entry.includes("\0");
+    if (fits && ENV_NAME_PATTERN.test(name) && name !== RESERVED_VARIABLE) return true;
+    refused.push(quoted(name));
+    return false;
+  });
+  if (refused.length > 0) {
+    const rule = 'a name has letters, digits and "_", and a value no NUL and less than 128 KiB';
+    job.warnings.push(`the image's ENV ${refused.slice(0, 20).join(", ")} was left out: ${rule}`);
+  }
+  const { maxEnvVars, maxEnvTotalBytes } = DEFAULT_LIMITS;
+  if (usable.length >= maxEnvVars || Buffer.byteLength(usable.join("")) >= maxEnvTotalBytes) {
+    throw new Error(`its ENV is over the limit of ${maxEnvVars} variables and ${maxEnvTotalBytes} bytes`);
+  }
+  return usable;
+}
+
+/** Spells USER so that the agent takes it as Docker does. An unknown name would keep the agent from starting. */
+async function resolveUser(root: Folder, spelled: string): Promise<{ user: string; hasHome: boolean }> {
+  const [givenUser, ...rest] = spelled.split(":");
+  const [who, group] = [givenUser || "0", rest.join(":")];
+  const account = await lookUp(root, "/etc/passwd", who);
+  if (group) await lookUp(root, "/etc/group", group);
+  // For a uid with no entry Docker takes group 0, and the agent would take the same number.
+  return { user: group || !account ? `${who}:${group || 0}` : who, hasHome: Boolean(account?.[5]) };
+}
+
+/** The fields of the line for a name or a number. A number needs none. */
+async function lookUp(root: Folder, table: string, key: string): Promise<string[] | undefined> {
+  const lines = (await readSmallFile(root, table))?.toString().split("\n") ?? [];
+  const isId = /^\d+$/.test(key) && Number(key) <= MAX_ID;
+  const rows = lines.map((line) => line.trim().split(":")).filter(([name = ""]) => /^[^#]/.test(name));
+  const row = rows.find(([name, , id]) => name === key || (isId && id === String(Number(key))));
+  if (row || isId) return row;
+  throw new Error(`its USER names ${quoted(key)}, which is not in its ${table}`);
+}
+
+/** Makes the folder, which a read-only root could not gain later. True if the agent must be kept from giving it away. */
+function prepareWorkspace(root: Folder, path: string, job: Job): boolean {
+  if (path.includes("\0")) throw new Error("its WORKDIR has a NUL byte");
+  const hasContent = provideFolder(root, toRaw(path)).children.size > 0;
+  const [top] = resolvePath(root, toRaw(path));
+  if (hasContent && (top === "tmp" || top === "run")) {
+    job.warnings.push(`the guest mounts a tmpfs on /${top}, which hides the files of the WORKDIR ${quoted(path)}`);
+  }
+  // The agent leaves every other folder that has content as it is.
+  return hasContent && path === DEFAULT_WORKSPACE;
+}

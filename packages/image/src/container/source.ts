@@ -1,0 +1,112 @@
+// Reads any kind of source into one tree of inodes.
+import { createReadStream, createWriteStream } from "node:fs";
+import { realpath, stat } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { ARCHITECTURES, type Architecture } from "../architecture.ts";
+import { chooseImage } from "./choose-image.ts";
+import { chunksOf, firstBytes } from "./content.ts";
+import { decompress } from "./decompress.ts";
+import { type Extent, type Folder, find, newFolder, shown } from "./inodes.ts";
+import { during, type Job } from "./job.ts";
+import { applyArchive } from "./layers.ts";
+import { type Blob, checkDigest, holdsImages, listImages, type RunSettings } from "./manifests.ts";
+import { readFolder } from "./read-folder.ts";
+import { readTar } from "./read-tar.ts";
+
+export const STDIN = "-";
+const ELF_MACHINE_AT = 18;
+
+export interface Source {
+  root: Folder;
+  /** Absent for a bare file system: a folder, or what `docker export` writes. */
+  settings?: RunSettings;
+}
+
+export async function readSource(
+  source: string,
+  arch: Architecture,
+  name: string | undefined,
+  job: Job,
+): Promise<Source> {
+  job.progress(`reading ${source === STDIN ? "stdin" : source}`);
+  const top = await readTop(source, job);
+  // `tar -cf image.tar layout` puts everything in one folder.
+  const [only] = top.children.size === 1 ? top.children.values() : [];
+  const store = [top, only].find((each): each is Folder => each?.kind === "folder" && holdsImages(each));
+  if (!store) {
+    if (name !== undefined) throw new Error("it is a file system, and has no named images: leave --image-name out");
+    await checkFileSystem(top, arch, job);
+    return { root: top };
+  }
+  const { layers, settings } = chooseImage(await listImages(store), arch, name).saved;
+  // Before any slow work.
+  for (const layer of layers) contentOf(store, layer);
+  const root = newFolder();
+  for (const [index, layer] of layers.entries()) {
+    const step = `layer ${index + 1} of ${layers.length}`;
+    job.progress(`reading ${step}`);
+    await during(`${step} (${shown(layer.path)})`, async () => {
+      const tar = await unpackLayer(contentOf(store, layer), layer.digest, layer.unpackedDigest, job);
+      await applyArchive(root, readTar(tar, "optional"), "layer", job);
+    });
+  }
+  return { root, settings };
+}
+
+/** The files of the folder or the archive itself. Since they are inodes too, a manifest can name no other. */
+async function readTop(source: string, job: Job): Promise<Folder> {
+  const stats = source === STDIN ? undefined : await stat(source);
+  if (stats?.isDirectory()) return readFolder(await realpath(source), job);
+  if (stats && !stats.isFile() && !stats.isFIFO()) throw new Error("it is neither a folder nor a file");
+  const archive = stats?.isFile()
+    ? { file: await realpath(source), offset: 0, size: stats.size }
+    : await store(stats ? createReadStream(source) : process.stdin, job);
+  if (archive.size === 0) throw new Error("it is empty");
+  const top = newFolder();
+  await applyArchive(top, readTar(await decompress(archive, job), "required"), "plain", job);
+  // The zeros at the start of a disk image read as an archive with no entries.
+  if (top.children.size === 0) throw new Error("it is not a tar archive, or has no entries. Boot a disk with --rootfs");
+  return top;
+}
+
+/** A manifest comes after the layers, so a pipe is kept in a file. */
+async function store(pipe: NodeJS.ReadableStream, job: Job): Promise<Extent> {
+  const file = job.scratchFile();
+  const output = createWriteStream(file);
+  await pipeline(pipe, output, { signal: job.signal });
+  return { file, offset: 0, size: output.bytesWritten };
+}
+
+function contentOf(store: Folder, { path }: Blob): Extent {
+  const inode = find(store, path);
+  if (inode?.kind !== "file" || Buffer.isBuffer(inode.content)) throw new Error(`the layer ${shown(path)} is missing`);
+  return inode.content;
+}
+
+async function unpackLayer(
+  blob: Extent,
+  digest: string | undefined,
+  unpackedDigest: string,
+  job: Job,
+): Promise<Extent> {
+  const check = (content: Extent, wanted: string, what: string): Promise<void> =>
+    checkDigest(job.metered(chunksOf(content), content.size), wanted, what);
+  if (digest) await check(blob, digest, "it");
+  const tar = await decompress(blob, job);
+  if (tar !== blob || digest !== unpackedDigest) await check(tar, unpackedDigest, "its content");
+  return tar;
+}
+
+/** A bare file system does not say what it is for, but its shell does. */
+async function checkFileSystem(root: Folder, arch: Architecture, job: Job): Promise<void> {
+  const shell = find(root, "bin/sh");
+  if (shell?.kind !== "file") {
+    job.warnings.push("the source has no manifest and no /bin/sh: it was taken for a root file system all the same");
+    return;
+  }
+  const start = await firstBytes(shell.content, ELF_MACHINE_AT + 2);
+  if (start.length < ELF_MACHINE_AT + 2 || start.toString("latin1", 0, 4) !== "\x7fELF") return;
+  const machine = start.readUInt16LE(ELF_MACHINE_AT);
+  const [actual = arch] = Object.entries(ARCHITECTURES).find(([, each]) => each.elfMachine === machine) ?? [];
+  if (actual !== arch) throw new Error(`its /bin/sh is for ${actual}, and not ${arch}: give --arch ${actual}`);
+}

@@ -29,5 +29,6 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["vm", "boot a QEMU guest: vm run, vm start", () => import("./verbs/vm.ts")],
   ["image", "make a bootable disk from a container image or a folder", () => import("./verbs/image.ts")],
   ["bundle", "pack the agent for an image, or install it in one", () => import("./verbs/bundle.ts")],
+  ["kernel", "write a kernel and an initramfs for another hypervisor", () => import("./verbs/kernel.ts")],
   ["upgrade", "replace the agent of a guest, while its commands run", () => import("./verbs/upgrade.ts")],
 ];

@@ -15,4 +15,5 @@ export { type Progress, reportOnStderr } from "./progress.ts";
 export { type ProgramRequest, type ProvidedProgram, provideProgram, unpackProgram } from "./provide.ts";
 export { canInstallPackages, installAdvice, installPackages } from "./system-packages.ts";
 export { makeTemporaryFolder, type TemporaryFolder } from "./temporary-folder.ts";
+export { writeVmlinux } from "./vmlinux.ts";
 export { writeFolder } from "./write-folder.ts";

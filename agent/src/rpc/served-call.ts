@@ -1,4 +1,5 @@
 import type { LimitValues } from "@guestwire/protocol";
+import { MAX_TIMER_MS } from "../engine/start/validate.ts";
 import type { Answer, Reply } from "./answers/answer.ts";
 import { EventsAnswer } from "./answers/events.ts";
 import { StreamAnswer } from "./answers/stream.ts";
@@ -8,8 +9,6 @@ import { type RequestForm, RequestReader, type RequestSource } from "./incoming/
 import type { Meter } from "./metering/meter.ts";
 import type { Route } from "./route.ts";
 
-/** Node fires a longer timer at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** About how much longer an error is on the wire than its message. */
 const STATUS_OVERHEAD_BYTES = 512;
 
@@ -50,8 +49,8 @@ export class ServedCall {
   setDeadline(timeoutMs: number): void {
     if (this.meter.closed) return;
     if (timeoutMs > 0) {
-      const leftMs = timeoutMs - LONGEST_TIMER_MS;
-      this.#deadline = setTimeout(() => this.setDeadline(leftMs), Math.min(timeoutMs, LONGEST_TIMER_MS));
+      const leftMs = timeoutMs - MAX_TIMER_MS;
+      this.#deadline = setTimeout(() => this.setDeadline(leftMs), Math.min(timeoutMs, MAX_TIMER_MS));
     } else {
       this.#fail(DEADLINE_PASSED);
       this.onExpire();

@@ -6,7 +6,17 @@ import { GREETING } from "../frames/bytes.ts";
 import type { RawCaller } from "../frames/caller.ts";
 import { crash } from "./support/crash.ts";
 import { filesOn } from "./support/files.ts";
-import { answerOf, begin, connectInFrames, EXEC, endOf, NEEDS, opening, requestBytes } from "./support/frames.ts";
+import {
+  answerOf,
+  begin,
+  connectInFrames,
+  EXEC,
+  endOf,
+  execBytes,
+  NEEDS,
+  opening,
+  requestBytes,
+} from "./support/frames.ts";
 import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
 import { follow, OWNER } from "./support/reader.ts";
 import { code, recordOf, spawnOwned } from "./support/records.ts";
@@ -32,6 +42,19 @@ export const snapshots: Case[] = [
       t.equal("the instance id", await instanceAfter(t, { instanceId, connections }), instanceId);
       const foreign = { ...withOneCallMore(open), instanceId: "some-other-instance" };
       t.equal("the instance id, after another's history", await instanceAfter(t, foreign), instanceId);
+    },
+  },
+  {
+    name: "snapshots/a-slow-call-gets-a-receipt",
+    rules: ["22.1"],
+    needs: IN_FRAMES,
+    async run(t) {
+      const caller = await connectionWithOneCall(t);
+      const request = execBytes(t, GATE);
+      const call = await begin(t, caller, opening(t, EXEC), request);
+      await t.until("credit for the call", () => call.credit > caller.greeting.credit - request.length);
+      await openGate(t);
+      t.like("its answer", await answerOf(t, call, EXEC), [{ record: { exit: code(0) } }]);
     },
   },
   {

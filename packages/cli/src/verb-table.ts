@@ -23,6 +23,7 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["forward", "reach a server in a guest through a local port", () => import("./verbs/forward.ts")],
   ["stats", "show the memory, CPU and disks of a guest", () => import("./verbs/stats.ts")],
   ["health", "check that an agent answers", () => import("./verbs/health.ts")],
+  ["restored", "tell a guest that it was restored from a snapshot, or cloned", () => import("./verbs/restored.ts")],
   ["gateway", "serve guests over HTTP, with durable logs and a page", () => import("./verbs/gateway.ts")],
   ["conformance", "judge a backend, a client or another tool", () => import("./verbs/conformance.ts")],
   ["mcp", "offer guests to an MCP host", () => import("./verbs/mcp.ts")],

@@ -10,6 +10,7 @@ import type { Client, Dispatcher } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
 import { Charge } from "../metering/charges.ts";
 import { FramesCall, REQUEST_CREDIT_BYTES } from "./call.ts";
+import { Receipts } from "./receipts.ts";
 
 /** Only a caller that has taken this many large writes is worth the kernel's memory. */
 const WRITES_UNTIL_WIDENED = 32;
@@ -18,6 +19,7 @@ const WRITES_UNTIL_WIDENED = 32;
 export class FramesPeer {
   readonly frames: FrameConnection;
   readonly proofs: ArrivalProofs;
+  readonly receipts = new Receipts();
   readonly #named: NamedConnection | undefined;
   #closing = false;
   #lastOpen: { payload: Buffer; open: Open } | undefined;

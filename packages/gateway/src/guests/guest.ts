@@ -19,6 +19,7 @@ export type Verb = (typeof VERBS)[number];
 
 const PROBE_EVERY_MS = 5000;
 const REDIAL_MS = 1000;
+const WITNESS_EVERY_MS = 100;
 /** How long a request waits for a first connection, and for one that was lost to come back. */
 const FIRST_WAIT_MS = 30_000;
 const RETURN_WAIT_MS = 2000;
@@ -36,6 +37,8 @@ export class Guest {
   readonly #closing = new AbortController();
   readonly #watching: Promise<void>;
   #vm: VM | undefined;
+  #unwitnessed = false;
+  #witnessing: Promise<void> | undefined;
   /** Aborted when the wait for another serving process is over, however it ended. */
   #replacement: AbortController | undefined;
 
@@ -46,7 +49,7 @@ export class Guest {
     this.passThrough = new SessionManager(parseTarget(entry.target));
     // Where that reaches a new private agent, callers know it by its instance id.
     this.passThrough.redial = true;
-    // Callers in HTTP cannot show the agent that it was restored from a snapshot. The gateway's own client does it for them.
+    // A restore ends the connection, and the gateway's own client must show it to the agent first: see `witness`.
     this.passThrough.beforeUse = () =>
       this.check().catch((error: Error) => {
         throw this.problem ? new Error(this.problem) : error;
@@ -83,10 +86,28 @@ export class Guest {
     throw new VMError("DISABLED", `the verb ${verb} is not in force in guest ${this.entry.name}`, { capability: verb });
   }
 
+  /**
+   * To be called for each call that is passed through. A caller in HTTP cannot show the agent that a restore has undone
+   * its call. So the gateway's own client makes a call at about the same time, which the restore would undo too.
+   */
+  witness(): void {
+    this.#unwitnessed = true;
+    this.#witnessing ??= this.#witnessAll();
+  }
+
   async close(): Promise<void> {
     this.#closing.abort();
     await this.#watching;
     await this.passThrough.close();
+  }
+
+  async #witnessAll(): Promise<void> {
+    while (this.#unwitnessed) {
+      this.#unwitnessed = false;
+      await this.vm?.refreshInfo().catch(() => {});
+      await setTimeout(WITNESS_EVERY_MS, undefined, { ref: false });
+    }
+    this.#witnessing = undefined;
   }
 
   async #watch(): Promise<void> {

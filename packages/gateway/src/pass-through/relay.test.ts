@@ -67,21 +67,24 @@ test("what a path cannot carry is not declared on it, and is refused", async () 
   expect(await post("SystemService/Restored")).toMatchObject({ status: 501, body: { code: "unimplemented" } });
 });
 
-test("a plain HTTP caller's repeat does not run in a guest that has gone back to a snapshot", async () => {
-  const { gateway, agent } = await ownGateway();
-  const post = (method, body) => gateway.call("POST", `/guests/box/guestwire.v1.${method}`, body);
-  const { instanceId } = (await post("SystemService/Info", {})).body;
-  const start = { command: "sh", args: ["-c", "echo once >> runs"], id: "once", instanceId };
-  const untilAnswered = () => expect.poll(async () => (await post("ProcessService/Exec", start)).status).not.toBe(503);
-  const restore = snapshotOf(agent);
-  // As on Firecracker, where a snapshot ends every connection.
-  await agent.crash();
-  await untilAnswered();
-  await restore();
-  await untilAnswered();
-  expect((await post("ProcessService/Exec", start)).body.message).toContain("the guest was restored");
-  expect(readFileSync(join(agent.workspace, "runs"), "utf8")).toBe("once\n");
-});
+test.each(["ends at", "outlives"])(
+  "a plain HTTP caller's repeat does not run after a restore, where a connection %s the snapshot",
+  async (connection) => {
+    const { gateway, agent } = await ownGateway();
+    const post = (method, body) => gateway.call("POST", `/guests/box/guestwire.v1.${method}`, body);
+    const { instanceId } = (await post("SystemService/Info", {})).body;
+    const start = { command: "sh", args: ["-c", "echo once >> runs; sleep 0.5"], id: "once", instanceId };
+    const untilAnswered = () =>
+      expect.poll(async () => (await post("ProcessService/Exec", start)).status).not.toBe(503);
+    const restore = snapshotOf(agent);
+    if (connection === "ends at") await agent.crash();
+    await untilAnswered();
+    await restore();
+    await untilAnswered();
+    expect((await post("ProcessService/Exec", start)).body.message).toContain("the guest was restored");
+    expect(readFileSync(join(agent.workspace, "runs"), "utf8")).toBe("once\n");
+  },
+);
 
 test("Confirm reaches the guest", async () => {
   const call = (method, body) => t.gateway.call("POST", `/guests/box/guestwire.v1.${method}`, body);

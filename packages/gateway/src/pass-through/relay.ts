@@ -34,6 +34,7 @@ export async function relayCall(guest: Guest, method: string, request: Incoming,
   const call = new GuestCall(guest, await open(guest, method, requestHeaders(guest, method, wire, request), left));
   left.addEventListener("abort", () => call.drop(request));
   if (left.aborted) return call.drop(request);
+  guest.witness();
   call.send(early.bytes, request);
 
   const head = await call.head();

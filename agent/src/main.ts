@@ -1,6 +1,6 @@
 import { VERSION } from "@guestwire/protocol";
 import { RECEIVE_FLAG } from "@guestwire/protocol/bundle";
-import { checkGuest } from "./check.ts";
+import { checkGuest } from "./check/check.ts";
 import { messageOf } from "./fault.ts";
 import { readOnce } from "./keeper/inheritance.ts";
 import { relay } from "./relay.ts";
@@ -16,7 +16,7 @@ async function main(): Promise<void> {
   if (action === "help" || action === "version") {
     process.stdout.write(action === "help" ? helpText() : `${VERSION}\n`);
   } else if (action === "check") {
-    const { report, usable } = checkGuest(agentOptions(invocation, readAnew));
+    const { report, usable } = await checkGuest(agentOptions(invocation, readAnew));
     process.stdout.write(report);
     process.exitCode = usable ? 0 : 1;
   } else {

@@ -154,13 +154,6 @@ test("it tells systemd when it is ready", async () => {
   expect((await listener.result).stdout).toBe("bound READY=1");
 });
 
-test("--check says what is lacking and what follows", async () => {
-  const { code, stdout } = await runAgent("--check", "--listen", "stdio:", "--memory-dir", "/no/such/folder");
-  expect(code).toBe(0);
-  expect(stdout).toMatch(/^ok +devpts$/m);
-  expect(stdout).toMatch(/^missing +script storage: .*\n +effect: scripts cannot start/m);
-});
-
 test("--version is the package's", async () => {
   const { version } = JSON.parse(readFileSync(builtFile("../package.json"), "utf8"));
   expect((await runAgent("--version")).stdout).toBe(`${version}\n`);

@@ -47,8 +47,22 @@ export function provideWorkspace(path: string, user: Account | undefined): boole
   return false;
 }
 
-/** A directory such as /srv or somebody's home may be named as the workspace, and must stay whose it is. */
 function handOver(path: string, owner: Credentials): void {
+  const fd = openToHandOver(path, provided());
+  try {
+    fchownSync(fd, owner.uid, owner.gid);
+    remember(path);
+    log("info", "workspace-handed-over", { workspace: path, uid: owner.uid });
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/**
+ * Opens a workspace if the agent may change its owner, and otherwise throws why not. A directory such as /srv or
+ * somebody's home may be named as the workspace, and must stay whose it is.
+ */
+export function openToHandOver(path: string, providedBefore: string[]): number {
   // Not through a link, which a command could have put there to gain another directory.
   const fd = openSync(
     path.replace(/(?<=.)\/+$/, ""),
@@ -59,13 +73,11 @@ function handOver(path: string, owner: Credentials): void {
     // What is mounted there may be a folder of the host's.
     const standard = path === DEFAULT_WORKSPACE && dev === statSync("/").dev;
     const isFree = path !== keptWorkspace && (standard || (uid === 0 && isEmpty(`/proc/self/fd/${fd}`)));
-    if (!isFree && !provided().includes(path))
-      throw new Error(`it belongs to uid ${uid}, and the agent did not make it: change its owner or its mode`);
-    fchownSync(fd, owner.uid, owner.gid);
-    remember(path);
-    log("info", "workspace-handed-over", { workspace: path, uid: owner.uid });
-  } finally {
+    if (isFree || providedBefore.includes(path)) return fd;
+    throw new Error(`it belongs to uid ${uid}, and the agent did not make it: change its owner or its mode`);
+  } catch (error) {
     closeSync(fd);
+    throw error;
   }
 }
 
@@ -78,7 +90,7 @@ function remember(path: string): void {
   sharedMemory().settings.set(PROVIDED_KEY, [...new Set([...provided(), path])].slice(-MAX_REMEMBERED));
 }
 
-function mayWrite({ uid, groups }: Credentials, stats: Stats): boolean {
+export function mayWrite({ uid, groups }: Credentials, stats: Stats): boolean {
   // An owner can change the mode.
   if (uid === 0 || uid === stats.uid) return true;
   const writeAndSearch = groups.includes(stats.gid) ? 0o030 : 0o003;

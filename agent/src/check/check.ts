@@ -1,0 +1,145 @@
+// `--check`: what this guest lacks, and what follows from it. It changes nothing, and listens nowhere.
+import { accessSync, constants, existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { openPty } from "@guestwire/linux";
+import { type AgentOptions, DEFAULT_MEMORY_DIR } from "../agent.ts";
+import { credentialsFor } from "../engine/start/plan.ts";
+import { tryDefaultRlimits } from "../engine/start/rlimits.ts";
+import { type Account, lookUpAccount } from "../engine/start/users.ts";
+import { DEFAULT_WORKSPACE } from "../engine/start/workspace.ts";
+import { availableControllers, CGROUP_MOUNT, findCgroupRoot, isCgroup2 } from "../engine/tree/cgroup-root.ts";
+import { messageOf } from "../fault.ts";
+import { SharedMemory } from "../memory/shared-memory.ts";
+import { resolveLimits } from "../settings/limits.ts";
+import { tryFileCalls, tryKeeper, tryPidfds, tryStartInCgroup } from "./kernel.ts";
+import { lookAtWorkspace } from "./workspace.ts";
+
+interface Check {
+  name: string;
+  /** Throws what is lacking. */
+  look(): unknown;
+  effect: string;
+  /** The agent cannot serve without it. */
+  fatal: boolean;
+}
+
+const START_IN_CGROUP: Check = {
+  name: "starts in a cgroup",
+  look: tryStartInCgroup,
+  effect: "no command can start; allow clone3 in any seccomp filter, or leave out --cgroup-root",
+  fatal: true,
+};
+
+/** Returns the report, and whether the agent can serve with these settings. */
+export async function checkGuest(options: AgentOptions): Promise<{ report: string; usable: boolean }> {
+  resolveLimits(options.settings);
+  let report = "";
+  let usable = true;
+  for (const { name, look, effect, fatal } of listChecks(options)) {
+    try {
+      await look();
+      report += `ok       ${name}\n`;
+    } catch (error) {
+      usable &&= !fatal;
+      report += `${fatal ? "MISSING" : "missing"}  ${name}: ${messageOf(error)}\n         effect: ${effect}\n`;
+    }
+  }
+  return { report, usable };
+}
+
+function listChecks({ settings, addresses }: AgentOptions): Check[] {
+  const defaultUser = async (): Promise<Account | undefined> =>
+    settings.user ? lookUpAccount(settings.user) : undefined;
+  const rlimits = Object.fromEntries((settings.ulimit ?? []).map(({ name, ...limit }) => [name, limit]));
+  return [
+    {
+      name: "/proc",
+      look: () => demand(existsSync("/proc/self/stat"), "it is not mounted"),
+      effect: "the agent cannot start",
+      fatal: true,
+    },
+    {
+      name: "/dev/null",
+      look: () => accessSync("/dev/null"),
+      effect: "commands without input cannot start; mount devtmpfs",
+      fatal: true,
+    },
+    { name: "pidfds", look: tryPidfds, effect: "commands cannot be stopped; use Linux 5.10 or later", fatal: true },
+    { name: "keeper", look: tryKeeper, effect: "the agent cannot start", fatal: true },
+    { name: "shared memory", look: () => new SharedMemory(), effect: "the agent cannot start", fatal: true },
+    { name: "default user", look: defaultUser, effect: "the agent cannot start", fatal: true },
+    { name: "default rlimits", look: () => tryDefaultRlimits(rlimits), effect: "the agent cannot start", fatal: true },
+    {
+      name: "workspace",
+      look: async () =>
+        lookAtWorkspace(resolve(settings.workspace ?? DEFAULT_WORKSPACE), credentialsFor(await defaultUser())),
+      effect: "commands that give no cwd cannot write where they run, or cannot start; give --workspace",
+      fatal: false,
+    },
+    {
+      name: "file calls",
+      look: tryFileCalls,
+      effect: "reading or changing files fails; use Linux 5.10 or later, and allow the call in any seccomp filter",
+      fatal: false,
+    },
+    {
+      name: "vsock",
+      // The vsock core registers this device when it is loaded or built in.
+      look: () =>
+        demand(
+          existsSync("/sys/class/misc/vsock"),
+          "the kernel shows no vsock support; load vmw_vsock_virtio_transport",
+        ),
+      effect: "only unix:, tcp: and stdio: listeners work",
+      fatal: addresses.some(({ kind }) => kind === "vsock"),
+    },
+    {
+      name: "cgroup v2",
+      look: () => lookAtCgroups(settings.cgroupRoot),
+      effect:
+        "memory, pids and cpus limits need their controllers; with no cgroup, a process that resets its rlimits, clears its environment and leaves its session can outlive a stop",
+      fatal: false,
+    },
+    ...(settings.cgroupRoot ? [START_IN_CGROUP] : []),
+    { name: "devpts", look: lookAtTerminals, effect: "terminals cannot start; mount devpts on /dev/pts", fatal: false },
+    {
+      name: "script storage",
+      look: () => accessSync(settings.memoryDir ?? DEFAULT_MEMORY_DIR, constants.W_OK),
+      effect: "scripts cannot start; mount a tmpfs there, or give --memory-dir",
+      fatal: false,
+    },
+    {
+      name: "/bin/sh",
+      look: () => accessSync("/bin/sh", constants.X_OK),
+      effect: "shell strings and scripts must name another shell",
+      fatal: false,
+    },
+    {
+      name: "root",
+      look: () => demand(process.getuid?.() === 0, "the agent is not root"),
+      effect: "commands cannot run as another user",
+      fatal: false,
+    },
+  ];
+}
+
+function demand(condition: unknown, lack: string): asserts condition {
+  if (!condition) throw new Error(lack);
+}
+
+function lookAtCgroups(setting: string | undefined): void {
+  demand(
+    setting,
+    isCgroup2(CGROUP_MOUNT) ? "it is mounted, but no --cgroup-root is given" : `it is not mounted on ${CGROUP_MOUNT}`,
+  );
+  const root = findCgroupRoot(setting);
+  demand(isCgroup2(root.path), `${root.path} is not a cgroup v2 directory`);
+  const controllers = availableControllers(root);
+  demand(controllers.length === 3, `of memory, pids and cpu, ${root.path} has ${controllers.join(" and ") || "none"}`);
+}
+
+function lookAtTerminals(): void {
+  const { master, slave } = openPty(80, 24);
+  slave.close();
+  master.close();
+}

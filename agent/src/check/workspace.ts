@@ -1,0 +1,52 @@
+// Foresees what `provideWorkspace` will do as the agent starts, without doing it.
+import { accessSync, closeSync, constants, lstatSync, statfsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { AT_FDCWD, type Credentials, fileCall, makeCalls, O_PATH, SystemError } from "@guestwire/linux";
+import { mayWrite, openToHandOver } from "../engine/start/workspace.ts";
+import { errnoOf, messageOf } from "../fault.ts";
+
+/** proc and sysfs, by their magic numbers. They tell root that it may write, and then let it create nothing. */
+const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572];
+
+/** Throws unless the default user will be able to write in the workspace. With no `user`, that is the agent's own. */
+export async function lookAtWorkspace(path: string, user: Credentials | undefined): Promise<void> {
+  const existing = nearestExisting(path);
+  const who = `uid ${user?.uid ?? process.getuid?.()}`;
+  try {
+    if (!statSync(existing).isDirectory()) throw new Error(`${existing} is not a folder`);
+    if (KERNEL_FILE_SYSTEMS.includes(statfsSync(existing).type)) throw new Error(`${existing} belongs to the kernel`);
+    // For root, this fails only where nobody can write, as on a read-only mount.
+    accessSync(existing, constants.W_OK | constants.X_OK);
+    if (!user) return;
+    if (existing !== path) return await demandAccess(user, `${existing}/.`, "reach");
+    if (mayWrite(user, statSync(path))) return await demandAccess(user, `${path}/.`, "write");
+    // An access control list may allow what the mode does not.
+    await demandAccess(user, `${path}/.`, "write").catch(() => {
+      closeSync(openToHandOver(path, []));
+      return demandAccess(user, path, "reach");
+    });
+  } catch (error) {
+    const lack =
+      existing === path ? `${who} cannot write in ${path}` : `${path} is missing, and cannot be made for ${who}`;
+    throw new Error(`${lack}: ${messageOf(error)}`);
+  }
+}
+
+function nearestExisting(path: string): string {
+  try {
+    lstatSync(path);
+    return path;
+  } catch (error) {
+    if (errnoOf(error) !== "ENOENT" && errnoOf(error) !== "ENOTDIR") throw error;
+    return nearestExisting(dirname(path));
+  }
+}
+
+/** Asks the kernel with the user's own rights. A path that ends in "/." needs the right to enter its folder too. */
+async function demandAccess(user: Credentials, path: string, need: "reach" | "write"): Promise<void> {
+  const bytes = Buffer.from(path).toString("latin1");
+  const call = need === "write" ? fileCall.mayWrite(AT_FDCWD, bytes) : fileCall.open(AT_FDCWD, bytes, O_PATH);
+  const [result = 0] = await makeCalls([call], user, "stop");
+  if (result < 0) throw new SystemError(result, `${need} ${path.replace(/\/\.$/, "")}`);
+  if (need === "reach") closeSync(result);
+}

@@ -1,0 +1,9 @@
+import { builtFile } from "@guestwire/linux";
+import { type CliResult, startCommand } from "@guestwire/testing";
+
+export const AGENT = [process.execPath, "--", builtFile("guestwire-agent.cjs"), "--listen", "stdio:"];
+
+/** Runs `--check`, under `prefix` if that is a command. */
+export function check(flags: string[], prefix: string[] = []): Promise<CliResult> {
+  return startCommand([...prefix, ...AGENT, "--check", ...flags]).result;
+}

@@ -34,6 +34,8 @@ export function compileAddon(arch: string, output: string, extraFlags: string[])
   const args = [
     ...C_FLAGS,
     "-DNAPI_VERSION=8",
+    // Ubuntu's compiler would call functions that only glibc has, and the same file must load under musl.
+    "-U_FORTIFY_SOURCE",
     ...link,
     ...extraFlags,
     ...headers,

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startCommand } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { copyCheckout } from "../setup/copy-checkout.ts";
 import { ROOT } from "../setup/step.mjs";
 import { brokenLinks } from "./links.ts";
 
@@ -38,9 +39,7 @@ async function tarball() {
 
 async function gitUrl() {
   const repository = join(scratch, "repository");
-  for (const file of (await run(ROOT, "git", "ls-files", "-zco", "--exclude-standard")).split("\0")) {
-    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(repository, file));
-  }
+  copyCheckout(repository);
   await run(
     repository,
     "sh",

@@ -1,19 +1,16 @@
-import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { VERSION } from "@guestwire/protocol";
 import { startCommand } from "@guestwire/testing";
 import { expect, test } from "vitest";
+import { copyCheckout } from "./copy-checkout.ts";
 import { ROOT } from "./step.mjs";
 
 test("npm start sets up a fresh clone once, and builds again after an edit", async ({ onTestFinished }) => {
   const cwd = mkdtempSync(join(tmpdir(), "guestwire clone "));
   onTestFinished(() => rmSync(cwd, { recursive: true }));
-  const files = execFileSync("git", ["ls-files", "-zco", "--exclude-standard"], { cwd: ROOT, encoding: "utf8" });
-  for (const file of files.split("\0")) {
-    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(cwd, file));
-  }
+  copyCheckout(cwd);
   const PATH = process.env.PATH.split(":").filter((folder) => !folder.startsWith(ROOT));
   const clean = Object.keys(process.env).filter((name) => /^(NX_|npm_config_(local_prefix|loglevel))/.test(name));
   const npm = ["env", ...clean.flatMap((name) => ["-u", name]), `PATH=${PATH.join(":")}`, "npm"];

@@ -21,7 +21,10 @@ export const SYSTEM_PACKAGES = [
   { for: "sqlite", name: "g++", provides: process.env.CXX ?? "g++" },
   { for: "sqlite", name: "make", provides: "make" },
   { for: "sqlite", name: "python3", provides: "python3" },
+  { for: "test", name: "bash", provides: "bash" },
   { for: "test", name: "chromium", provides: "chromium" },
+  // The tests use GNU's flags. BusyBox has most of these programs without them, but not this one.
+  { for: "test", name: "coreutils", provides: "numfmt" },
   { for: "test", name: "curl", provides: "curl" },
   { for: "test", name: "less", provides: "less" },
   { for: "test", name: "nginx-light", provides: "/usr/sbin/nginx" },

@@ -7,6 +7,9 @@ import { unpackPackages } from "./debian-archive.ts";
 import { type Elf, readElf } from "./elf.ts";
 import type { Progress } from "./progress.ts";
 
+/** musl's loader is its whole C library, and answers to all these names, glibc's `libc.so.6` included. */
+const PARTS_OF_MUSL = /^lib(c|pthread|rt|m|dl|util|xnet)\./;
+
 export interface Runtime {
   /** Such as `24.1.0`. */
   version: string;
@@ -50,12 +53,14 @@ export async function inspectRuntime(
   };
 
   const loaderName = basename(elf.interpreter);
+  const isInLoader = (name: string): boolean =>
+    name === loaderName || (loaderName.startsWith("ld-musl-") && PARTS_OF_MUSL.test(name));
   const libraries = new Map<string, string>();
   const users = [node, addon];
   for (const user of users) {
     const parsed = readElf(user) as Elf;
     for (const name of parsed.needed) {
-      if (name === loaderName || libraries.has(name)) continue;
+      if (isInLoader(name) || libraries.has(name)) continue;
       const file = locate(name, user, runPathOf(user, parsed));
       libraries.set(name, file);
       users.push(file);

@@ -2,7 +2,6 @@
 // that Node lacks.
 #include "addon.h"
 
-#include <malloc.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -50,13 +49,13 @@ __attribute__((weak)) void *current_isolate(void) __asm__("_ZN2v87Isolate10GetCu
 __attribute__((weak)) void notify_memory_pressure(void *isolate, int level) __asm__(
     "_ZN2v87Isolate26MemoryPressureNotificationENS_19MemoryPressureLevelE");
 #define CRITICAL_PRESSURE 2
+// Only glibc has it. It is weak, so that an addon that was built with glibc, as the package's is, loads under musl too.
+__attribute__((weak)) int malloc_trim(size_t keep_bytes);
 
 EXPORT(collectGarbage) {
   (void)info;
   if (current_isolate && notify_memory_pressure) notify_memory_pressure(current_isolate(), CRITICAL_PRESSURE);
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+  if (malloc_trim) malloc_trim(0);
   return js_number(env, 0);
 }
 

@@ -34,6 +34,7 @@ test("a system call that the kernel lacks is noticed", async () => {
 
 test.each([
   ["shared memory", [], ["prlimit", "--fsize=1000000"]],
+  ["--cgroup-root", ["--cgroup-root", "/no/such/folder"], []],
   ["default user", ["--user", "no-such-user"], []],
   ["default rlimits", ["--ulimit", "nofile=4000000000"], []],
 ])("it fails if the agent could not start for its %s", async (name, flags, prefix) => {
@@ -50,10 +51,16 @@ describe("the workspace", () => {
     chownSync(path, uid, uid);
   };
   /** `lack` is undefined where the user can write. */
-  const cases: { name: string; below?: string; make(path: string): void; lack?: RegExp }[] = [
+  const cases: { name: string; below?: string; flags?: string[]; make(path: string): void; lack?: RegExp }[] = [
     { name: "missing", below: "a/b", make: () => {} },
     { name: "the user's", make: (path) => folder(path, 0o700, USER) },
     { name: "root's and empty", make: (path) => folder(path, 0o700) },
+    {
+      name: "root's, and to stay so",
+      flags: ["--keep-workspace-owner"],
+      make: (path) => folder(path, 0o755),
+      lack: /uid 0/,
+    },
     { name: "root's and in use", make: (path) => folder(path, 0o755, 0, ["file"]), lack: /belongs to uid 0/ },
     { name: "another user's", make: (path) => folder(path, 0o755, 1501), lack: /belongs to uid 1501/ },
     { name: "the user's, but not writable", make: (path) => folder(path, 0o555, USER), lack: /EACCES/ },
@@ -67,7 +74,7 @@ describe("the workspace", () => {
     const dir = folderForTest();
     chmodSync(dir, 0o755);
     each.make(join(dir, "work"));
-    const flags = ["--user", String(USER), "--workspace", join(dir, "work", each.below ?? "")];
+    const flags = ["--user", String(USER), "--workspace", join(dir, "work", each.below ?? ""), ...(each.flags ?? [])];
     const state = (): unknown[] =>
       ["", ...readdirSync(dir)].map((name) => statSync(join(dir, name), { throwIfNoEntry: false })?.ctimeMs);
     const before = state();

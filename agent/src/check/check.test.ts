@@ -11,6 +11,15 @@ test("it says what is lacking and what follows", async () => {
   expect(stdout).toMatch(/^missing +script storage: .*\n +effect: scripts cannot start/m);
 });
 
+test.each([
+  ["no device", "true", /reports none/],
+  ["a device", "mkdir -p acpi/drivers/vmgenid/QEMUVGID:00/driver", /reports them/],
+])("it says whether the kernel reports restores, given %s", async (_, addDevice, note) => {
+  const line = `mount -t tmpfs none /sys/bus; (cd /sys/bus; ${addDevice}); mount --bind /dev/null /dev/kmsg; exec "$@"`;
+  const { code, stdout } = await check([], ["unshare", "-rm", "sh", "-ec", line, "sh"]);
+  expect([code, /^note +restores: .*/m.exec(stdout)?.[0]]).toEqual([0, expect.stringMatching(note)]);
+});
+
 test("a kernel that calls itself 2.6 and has every feature passes", async () => {
   const old = ["setarch", "--uname-2.6"];
   expect((await startCommand([...old, "uname", "-r"]).result).stdout).toMatch(/^2\.6\./);

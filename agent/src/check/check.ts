@@ -1,16 +1,17 @@
 // `--check`: what this guest lacks, and what follows from it. It changes nothing, and listens nowhere.
-import { accessSync, constants, existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { accessSync, closeSync, constants, existsSync, openSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import { openPty } from "@guestwire/linux";
 import { type AgentOptions, DEFAULT_MEMORY_DIR } from "../agent.ts";
 import { credentialsFor } from "../engine/start/plan.ts";
 import { tryDefaultRlimits } from "../engine/start/rlimits.ts";
 import { type Account, lookUpAccount } from "../engine/start/users.ts";
-import { DEFAULT_WORKSPACE } from "../engine/start/workspace.ts";
+import { DEFAULT_WORKSPACE, keepOwnerOf } from "../engine/start/workspace.ts";
 import { availableControllers, CGROUP_MOUNT, findCgroupRoot, isCgroup2 } from "../engine/tree/cgroup-root.ts";
 import { messageOf } from "../fault.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { resolveLimits } from "../settings/limits.ts";
+import { hasVmGenerationDevice } from "../snapshots/vm-generation.ts";
 import { tryFileCalls, tryKeeper, tryPidfds, tryStartInCgroup } from "./kernel.ts";
 import { lookAtWorkspace } from "./workspace.ts";
 
@@ -22,13 +23,6 @@ interface Check {
   /** The agent cannot serve without it. */
   fatal: boolean;
 }
-
-const START_IN_CGROUP: Check = {
-  name: "starts in a cgroup",
-  look: tryStartInCgroup,
-  effect: "no command can start; allow clone3 in any seccomp filter, or leave out --cgroup-root",
-  fatal: true,
-};
 
 /** Returns the report, and whether the agent can serve with these settings. */
 export async function checkGuest(options: AgentOptions): Promise<{ report: string; usable: boolean }> {
@@ -44,7 +38,7 @@ export async function checkGuest(options: AgentOptions): Promise<{ report: strin
       report += `${fatal ? "MISSING" : "missing"}  ${name}: ${messageOf(error)}\n         effect: ${effect}\n`;
     }
   }
-  return { report, usable };
+  return { report: `${report}note     restores: ${describeRestoreReports()}\n`, usable };
 }
 
 function listChecks({ settings, addresses }: AgentOptions): Check[] {
@@ -71,8 +65,11 @@ function listChecks({ settings, addresses }: AgentOptions): Check[] {
     { name: "default rlimits", look: () => tryDefaultRlimits(rlimits), effect: "the agent cannot start", fatal: true },
     {
       name: "workspace",
-      look: async () =>
-        lookAtWorkspace(resolve(settings.workspace ?? DEFAULT_WORKSPACE), credentialsFor(await defaultUser())),
+      look: async () => {
+        const workspace = resolve(settings.workspace ?? DEFAULT_WORKSPACE);
+        if (settings.keepWorkspaceOwner) keepOwnerOf(workspace);
+        await lookAtWorkspace(workspace, credentialsFor(await defaultUser()));
+      },
       effect: "commands that give no cwd cannot write where they run, or cannot start; give --workspace",
       fatal: false,
     },
@@ -100,7 +97,7 @@ function listChecks({ settings, addresses }: AgentOptions): Check[] {
         "memory, pids and cpus limits need their controllers; with no cgroup, a process that resets its rlimits, clears its environment and leaves its session can outlive a stop",
       fatal: false,
     },
-    ...(settings.cgroupRoot ? [START_IN_CGROUP] : []),
+    ...cgroupRootChecks(settings.cgroupRoot),
     { name: "devpts", look: lookAtTerminals, effect: "terminals cannot start; mount devpts on /dev/pts", fatal: false },
     {
       name: "script storage",
@@ -136,6 +133,35 @@ function lookAtCgroups(setting: string | undefined): void {
   demand(isCgroup2(root.path), `${root.path} is not a cgroup v2 directory`);
   const controllers = availableControllers(root);
   demand(controllers.length === 3, `of memory, pids and cpu, ${root.path} has ${controllers.join(" and ") || "none"}`);
+}
+
+/** An agent that is told to use cgroups does not go on without them, except where "delegated" finds no cgroup v2. */
+function cgroupRootChecks(setting: string | undefined): Check[] {
+  if (!setting || (setting === "delegated" && !isCgroup2(CGROUP_MOUNT))) return [];
+  const lookAtFolder = (): void => {
+    const { path } = findCgroupRoot(setting);
+    demand(isCgroup2(path) || isCgroup2(dirname(path)), `${path} is not a cgroup v2 directory`);
+  };
+  return [
+    { name: "--cgroup-root", look: lookAtFolder, effect: "the agent cannot start", fatal: true },
+    {
+      name: "starts in a cgroup",
+      look: tryStartInCgroup,
+      effect: "no command can start; allow clone3 in any seccomp filter, or leave out --cgroup-root",
+      fatal: true,
+    },
+  ];
+}
+
+function describeRestoreReports(): string {
+  const advice = "call Restored after each one";
+  if (!hasVmGenerationDevice()) return `the kernel reports none, since it shows no VMGenID device; ${advice}`;
+  try {
+    closeSync(openSync("/dev/kmsg", "r"));
+    return "the kernel reports them, through VMGenID";
+  } catch (error) {
+    return `the kernel reports them in its log, which the agent cannot read (${messageOf(error)}); ${advice}`;
+  }
 }
 
 function lookAtTerminals(): void {

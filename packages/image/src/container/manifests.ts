@@ -23,8 +23,17 @@ export interface ListedImage {
   saved?: { settings: RunSettings; layers: (Blob & { unpackedDigest: string })[] };
 }
 
+interface Store {
+  top: Folder;
+  /** How much has been parsed so far. */
+  jsonBytes: number;
+}
+
 /** Indexes can name one another many times over. */
 const MAX_MANIFESTS = 4096;
+const MAX_JSON_MIB = 64;
+/** Docker itself stops at about 125. */
+const MAX_LAYERS = 1024;
 const NAME_ANNOTATIONS = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
 const INDEX_TYPE = /\.(image\.index\.v1|manifest\.list\.v2)\+json$/;
 const MANIFEST_TYPE = /\.(image\.manifest\.v1|distribution\.manifest\.v2)\+json$/;
@@ -68,31 +77,32 @@ export async function listImages(top: Folder): Promise<ListedImage[]> {
     const old = top.children.has("repositories") ? ": if Docker before 1.10 saved it, load and save it again" : "";
     throw new Error(`it has neither a manifest.json nor an index.json${old}`);
   }
+  const store = { top, jsonBytes: 0 };
   const images = new Map<string, ListedImage>();
-  for (const image of [...(await listDockerImages(top)), ...(await listOciImages(top))]) {
+  for (const image of [...(await listDockerImages(store)), ...(await listOciImages(store))]) {
     const known = images.get(image.id) ?? image;
     images.set(image.id, { ...known, names: [...new Set([...known.names, ...image.names])] });
   }
   return [...images.values()];
 }
 
-async function listDockerImages(top: Folder): Promise<ListedImage[]> {
-  if (!find(top, "manifest.json")) return [];
-  const { value: entries } = await readJson(top, { path: "manifest.json" }, DockerManifest);
+async function listDockerImages(store: Store): Promise<ListedImage[]> {
+  if (!find(store.top, "manifest.json")) return [];
+  const { value: entries } = await readJson(store, { path: "manifest.json" }, DockerManifest);
   if (entries.length > MAX_MANIFESTS) throw tooMany();
   const images = [];
   for (const { Config: config, RepoTags: names, Layers: layers } of entries) {
-    images.push(await readImage(top, names, blobAtPath(config), layers.map(blobAtPath)));
+    images.push(await readImage(store, names, blobAtPath(config), layers.map(blobAtPath)));
   }
   return images;
 }
 
-async function listOciImages(top: Folder): Promise<ListedImage[]> {
-  if (!find(top, "index.json")) return [];
+async function listOciImages(store: Store): Promise<ListedImage[]> {
+  if (!find(store.top, "index.json")) return [];
   const images: ListedImage[] = [];
   let count = 0;
   const visitIndex = async (index: Blob, inherited: string[]): Promise<void> => {
-    const { manifests } = (await readJson(top, index, Index)).value;
+    const { manifests } = (await readJson(store, index, Index)).value;
     for (const { mediaType, digest, platform, annotations } of manifests) {
       if (++count > MAX_MANIFESTS) throw tooMany();
       // BuildKit's attestations pose as images of this platform.
@@ -101,17 +111,17 @@ async function listOciImages(top: Folder): Promise<ListedImage[]> {
       const blob = blobOf({ digest });
       if (INDEX_TYPE.test(mediaType)) {
         await visitIndex(blob, names);
-      } else if (platform && !find(top, blob.path)) {
+      } else if (platform && !find(store.top, blob.path)) {
         images.push({ names, platform: platformName(platform), id: digest });
       } else if (MANIFEST_TYPE.test(mediaType)) {
-        const { config, layers } = (await readJson(top, blob, Manifest)).value;
+        const { config, layers } = (await readJson(store, blob, Manifest)).value;
         // Signatures and other artifacts have no layer that is a file system.
         const isImage = CONFIG_TYPE.test(config.mediaType) && layers.every((layer) => /\btar\b/.test(layer.mediaType));
         if (!isImage) continue;
-        if (platform && !find(top, blobOf(config).path)) {
+        if (platform && !find(store.top, blobOf(config).path)) {
           images.push({ names, platform: platformName(platform), id: config.digest });
         } else {
-          images.push(await readImage(top, names, blobOf(config), layers.map(blobOf)));
+          images.push(await readImage(store, names, blobOf(config), layers.map(blobOf)));
         }
       }
     }
@@ -120,9 +130,10 @@ async function listOciImages(top: Folder): Promise<ListedImage[]> {
   return images;
 }
 
-async function readImage(top: Folder, names: string[], configBlob: Blob, blobs: Blob[]): Promise<ListedImage> {
-  const { value: config, bytes } = await readJson(top, configBlob, Config);
+async function readImage(store: Store, names: string[], configBlob: Blob, blobs: Blob[]): Promise<ListedImage> {
+  const { value: config, bytes } = await readJson(store, configBlob, Config);
   const digests = config.rootfs.diff_ids;
+  if (digests.length > MAX_LAYERS) throw new Error(`${shown(configBlob.path)} lists over ${MAX_LAYERS} layers`);
   if (digests.length !== blobs.length) {
     throw new Error(`${shown(configBlob.path)} lists ${digests.length} layers, and its manifest ${blobs.length}`);
   }
@@ -147,12 +158,14 @@ function blobAtPath(path: string): Blob {
 }
 
 async function readJson<T>(
-  top: Folder,
+  store: Store,
   { path, digest }: Blob,
   schema: v.GenericSchema<unknown, T>,
 ): Promise<{ value: T; bytes: Buffer }> {
-  const bytes = await readSmallFile(top, path);
+  const bytes = await readSmallFile(store.top, path);
   if (!bytes) throw new Error(`${shown(path)} is missing`);
+  store.jsonBytes += bytes.length;
+  if (store.jsonBytes > MAX_JSON_MIB << 20) throw new Error(`its manifests come to over ${MAX_JSON_MIB} MiB`);
   if (digest) await checkDigest([bytes], digest, shown(path));
   let json: unknown;
   try {

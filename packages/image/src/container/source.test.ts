@@ -154,6 +154,13 @@ test("a manifest reaches no file outside its layout, by a path or by a link", as
   await expect(read(layout)).rejects.toThrow("is missing");
 });
 
+test("a large configuration that is listed over and over is refused, and so are endless layers", async () => {
+  const layout = new Layout();
+  const image = layout.image(says("", { config: { Env: ["x".repeat(1 << 20)] } }));
+  await expect(read(layout.finish(...Array(65).fill(image)))).rejects.toThrow("over 64 MiB");
+  await expect(read(dockerFiles({ layers: Array(1025).fill(tar()) }))).rejects.toThrow("over 1024 layers");
+});
+
 test("indexes that multiply one another are refused", async () => {
   const layout = new Layout();
   let index = layout.index(Array(1000).fill({ digest: `sha256:${hexDigest("")}` }));

@@ -45,7 +45,7 @@ type Process struct {
 	uplink     *stream[pb.AttachRequest, pb.Event]
 	redialling bool
 	received   int64
-	// hasReceived says that received comes from output, and is no longer where the caller asked to begin.
+	// hasReceived says that received is the end of output that was received, and not a place to skip to.
 	hasReceived bool
 	output      output
 	input       input

@@ -21,6 +21,9 @@ type streamSettings struct {
 type AttachOptions struct {
 	// Cursor is where in the log to begin.
 	Cursor int64
+	// Resumes says that Cursor is that of an event which was received. If a restore has undone that output, the stream is
+	// ErrInterrupted.
+	Resumes bool
 	// OwnerKey resumes as the owner that has this key. Default: a random one.
 	OwnerKey string
 	// ReadOnly observes: it slows nobody, cannot write, and gets a gap if it falls behind.
@@ -140,7 +143,7 @@ func (vm *VM) Attach(ctx context.Context, id string, options AttachOptions) (*Pr
 		return nil, invalid("Cursor", "is %d: give 0, or an event's cursor", options.Cursor)
 	}
 	p := vm.newProcess()
-	p.ID, p.instanceID, p.received = id, options.InstanceID, options.Cursor
+	p.ID, p.instanceID, p.received, p.hasReceived = id, options.InstanceID, options.Cursor, options.Resumes
 	p.readOnly, p.manualAck, p.onGap = options.ReadOnly, options.ManualAck, options.OnGap
 	var err error
 	if options.ReadOnly {

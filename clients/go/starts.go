@@ -45,7 +45,7 @@ type starts struct {
 // run calls send, whose context ends only where waiting for the answer has become useless.
 func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 	for first := true; ; first = false {
-		instanceID, firstUse := s.chosen.instanceFor(cmd, s.channel.info.Load())
+		instanceID, newKey := s.chosen.instanceFor(cmd, s.channel.info.Load())
 		st, failure := s.begin(cmd, instanceID)
 		if failure != nil {
 			return failure
@@ -65,8 +65,8 @@ func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 		case !inDoubt || err.Started == StartedNo:
 			st.forget()
 		}
-		if firstUse && !inDoubt && err.Record == nil && err.Started != StartedYes {
-			s.chosen.forget(st.id)
+		if newKey != "" && !inDoubt && err.Record == nil && err.Started != StartedYes {
+			s.chosen.forget(newKey)
 		}
 		if err.Code == ErrInterrupted && s.channel.refreshInfo(cmd.ctx) == nil {
 			// An id made here, sent once and refused, never ran: the instance had changed before this call was made.

@@ -53,7 +53,8 @@ export class Reader {
   ) {
     const { caller, cursor } = options;
     execution.checkCursor(cursor);
-    if (options.resumes) execution.sent.checkResume(cursor, caller !== undefined);
+    if (options.resumes)
+      execution.sent.checkResume(cursor, caller !== undefined && execution.ownership.isOwner(caller));
     const end = (fault: Fault): void => this.#fail(fault);
     if (caller) {
       execution.claim(caller, options.takeover, cursor);

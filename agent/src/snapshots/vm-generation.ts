@@ -1,4 +1,4 @@
-// A hypervisor with a VMGenID device changes its value at each restore. Linux 5.18 and later then reseed their generator,
+// A hypervisor with a VMGenID device changes its value when it restores or clones a guest. Linux 5.18 and later then reseed their generator,
 // and say so in their log. The value itself is not shown, and the uevent for it came only with 6.8, so the log is read.
 import { constants, existsSync, openSync, readdirSync, readSync } from "node:fs";
 import { Descriptor } from "@guestwire/linux";

@@ -8,21 +8,22 @@ const MAX_REMEMBERED = 4096;
  */
 export class ChosenIds {
   readonly #instances = new Map<string, string>();
-  #firstInstanceId = "";
 
-  /** Undefined for an id that is new, as all are once the backend has started afresh. */
-  instanceOf(id: string, { firstInstanceId }: BackendInfo): string | undefined {
-    if (firstInstanceId !== this.#firstInstanceId || firstInstanceId === "") this.#instances.clear();
-    this.#firstInstanceId = firstInstanceId;
-    return this.#instances.get(id);
+  get(key: string): string | undefined {
+    return this.#instances.get(key);
   }
 
-  remember(id: string, instanceId: string): void {
-    const [oldest] = this.#instances.set(id, instanceId).keys();
+  remember(key: string, instanceId: string): void {
+    const [oldest] = this.#instances.set(key, instanceId).keys();
     if (this.#instances.size > MAX_REMEMBERED) this.#instances.delete(oldest as string);
   }
 
-  forget(id: string): void {
-    this.#instances.delete(id);
+  forget(key: string): void {
+    this.#instances.delete(key);
   }
+}
+
+/** An id is new again once the backend has started afresh. There is no key if the backend does not say when that is. */
+export function keyOf(chosenId: string | undefined, { firstInstanceId }: BackendInfo): string | undefined {
+  return chosenId === undefined || firstInstanceId === "" ? undefined : `${firstInstanceId}/${chosenId}`;
 }

@@ -117,6 +117,7 @@ export class Spawner {
       cursor: whole("cursor", options.cursor ?? 0, Number.MAX_SAFE_INTEGER),
       manualAck: choice("ack", options.ack, MANUAL_ACK) ?? false,
       takeover,
+      resumes: options.resumes,
     };
     const follower = new Follower(this.#channel, following, this.followers);
     if (!readOnly) return opened(follower, signal);

@@ -1,6 +1,6 @@
 import type { StartSettings } from "./api/options.ts";
 import type { ExecutionRecord } from "./api/records.ts";
-import { ChosenIds } from "./chosen-ids.ts";
+import { ChosenIds, keyOf } from "./chosen-ids.ts";
 import { isFinal } from "./convert/records.ts";
 import { hasCode, VMError } from "./error.ts";
 import { checkId, ExecutionCalls } from "./executions.ts";
@@ -47,11 +47,11 @@ export class Starts {
   async run<T>(settings: Settings, send: (start: Start) => Promise<T>): Promise<T> {
     for (let first = true; ; first = false) {
       if (this.#refusal) throw this.#refusal;
-      const { id } = settings;
-      const usedUnder = id === undefined ? undefined : this.#chosenIds.instanceOf(id, this.#channel.info);
+      const key = keyOf(settings.id, this.#channel.info);
+      const usedUnder = key === undefined ? undefined : this.#chosenIds.get(key);
       const start = this.#begin(settings, settings.instanceId ?? usedUnder ?? this.#channel.info.instanceId);
-      const firstUse = id !== undefined && usedUnder === undefined;
-      if (firstUse) this.#chosenIds.remember(id, start.instanceId);
+      const firstUse = key !== undefined && usedUnder === undefined;
+      if (firstUse) this.#chosenIds.remember(key, start.instanceId);
       try {
         return await send(start);
       } catch (error) {
@@ -62,7 +62,7 @@ export class Starts {
         if (isEnding(error)) start.confirm();
         if (isEnding(error) && started === "yes") this.#markEnded(start);
         else if (!result && (!inDoubt || started === "no")) start.forget();
-        if (firstUse && !inDoubt && !result && started !== "yes") this.#chosenIds.forget(id);
+        if (firstUse && !inDoubt && !result && started !== "yes") this.#chosenIds.forget(key);
         if (unknown) await this.#channel.refreshInfo().catch(() => {});
         // An id made here, sent once and refused, never ran: the instance had changed before this call was made.
         const neverRan = unknown && started !== "yes" && !inDoubt && this.#channel.info.instanceId !== start.instanceId;

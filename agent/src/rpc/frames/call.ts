@@ -37,7 +37,7 @@ export class FramesCall implements CallHandler, RequestSource {
     const handler: FramesCall = new FramesCall(peer, served);
     const call = frames.add(number, handler, { send: open.credit, receive: REQUEST_CREDIT_BYTES });
     handler.#call = call;
-    peer.receipts.add(call);
+    peer.receipts.callOpened();
     served.onWake = () => call.wake();
     served.onExpire = () => call.dropData();
     served.meter.onClose(() => peer.noteCallEnded());

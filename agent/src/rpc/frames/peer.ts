@@ -19,7 +19,7 @@ const WRITES_UNTIL_WIDENED = 32;
 export class FramesPeer {
   readonly frames: FrameConnection;
   readonly proofs: ArrivalProofs;
-  readonly receipts = new Receipts();
+  readonly receipts: Receipts;
   readonly #named: NamedConnection | undefined;
   #closing = false;
   #lastOpen: { payload: Buffer; open: Open } | undefined;
@@ -48,6 +48,7 @@ export class FramesPeer {
       },
     });
     this.greet();
+    this.receipts = new Receipts(this.frames);
     this.proofs = new ArrivalProofs(this.frames);
     watchLiveness(this.frames, connection, client, dispatcher);
   }

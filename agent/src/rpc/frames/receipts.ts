@@ -1,4 +1,4 @@
-import type { FrameCall } from "@guestwire/transport/frames";
+import type { FrameConnection } from "@guestwire/transport/frames";
 
 /** Calls that are opened within this time share one receipt, so a busy caller is not woken once more for each. */
 const BATCH_MS = 20;
@@ -8,19 +8,22 @@ const BATCH_MS = 20;
  * agent of calls that the agent has forgotten. Any frame for a call is a receipt for it and for all before it.
  */
 export class Receipts {
-  #latest: FrameCall | undefined;
+  #owed = false;
   #sentRecently = false;
 
-  add(call: FrameCall): void {
-    this.#latest = call;
+  constructor(private readonly frames: FrameConnection) {}
+
+  callOpened(): void {
+    this.#owed = true;
     if (!this.#sentRecently) this.#send();
   }
 
   #send(): void {
-    this.#sentRecently = this.#latest !== undefined;
+    this.#sentRecently = this.#owed;
+    if (!this.#owed) return;
+    this.#owed = false;
     // A byte of credit is the least that can be said.
-    this.#latest?.grant(1);
-    this.#latest = undefined;
-    if (this.#sentRecently) setTimeout(() => this.#send(), BATCH_MS).unref();
+    this.frames.lastOpenCall?.grant(1);
+    setTimeout(() => this.#send(), BATCH_MS).unref();
   }
 }

@@ -111,7 +111,7 @@ func (call *Call) open(data []byte, last bool) ([]byte, error) {
 		<-c.slots
 		return nil, err
 	}
-	c.witness.calling()
+	c.witness.file()
 	c.lastNumber++
 	call.number, c.calls[c.lastNumber] = c.lastNumber, call
 	c.add(pb.FrameType_FRAME_TYPE_OPEN, call.number, payload)

@@ -12,6 +12,8 @@ import (
 const (
 	maxInstances       = 16384
 	maxConnectionsEach = 16
+	// This keeps one backend from pushing all others out by changing its id again and again.
+	maxInstancesEach   = 8
 	maxNameBytes       = 32
 	maxInstanceIDBytes = 128
 )
@@ -39,7 +41,8 @@ type witness struct {
 	// own is nil if the backend gave the connection no name.
 	own        *knownConnection
 	instanceID string
-	hadCalls   bool
+	// earlierIDs are the other instance ids under which this connection is filed.
+	earlierIDs []string
 	// toldWhole are those in history that had ended, of which there is no more to tell.
 	toldWhole []*knownConnection
 }
@@ -64,15 +67,8 @@ func newWitness(greeting *pb.Greeting, over <-chan struct{}) *witness {
 		known := &pb.KnownConnection{Name: other.name, ArrivedCall: other.arrivedCall.Load()}
 		w.history.Connections = append(w.history.Connections, known)
 	}
+	w.fileLocked()
 	return w
-}
-
-// calling comes before a call is sent.
-func (w *witness) calling() {
-	if !w.hadCalls {
-		w.hadCalls = true
-		w.file()
-	}
 }
 
 // arrived notes that the backend has got the OPEN of this call, and of all before it.
@@ -88,33 +84,48 @@ func (w *witness) accepted() {
 	if w.own != nil && len(w.toldWhole) > 0 {
 		seen.Lock()
 		defer seen.Unlock()
-		all, _ := seen.under.Get(w.instanceID)
-		seen.under.Set(w.instanceID, slices.DeleteFunc(all, func(c *knownConnection) bool { return slices.Contains(w.toldWhole, c) }))
+		forgetUnder(w.instanceID, w.toldWhole...)
 	}
 	w.history, w.toldWhole = nil, nil
 }
 
 // renewed keeps what is known under the old id, since the same snapshot may be restored again.
 func (w *witness) renewed(instanceID string) {
-	w.instanceID, w.toldWhole = instanceID, nil
-	if w.hadCalls {
-		w.file()
-	}
-}
-
-func (w *witness) file() {
-	if w.own == nil || len(w.instanceID) > maxInstanceIDBytes {
-		return
-	}
 	seen.Lock()
 	defer seen.Unlock()
-	all, _ := seen.under.Get(w.instanceID)
-	if !slices.Contains(all, w.own) {
-		all = append(all, w.own)
+	if w.earlierIDs = append(w.earlierIDs, w.instanceID); len(w.earlierIDs) >= maxInstancesEach {
+		forgetUnder(w.earlierIDs[0], w.own)
+		w.earlierIDs = w.earlierIDs[1:]
 	}
-	if len(all) > maxConnectionsEach {
-		// The oldest may be the only one from before a restore that no call has yet told of.
+	w.instanceID, w.toldWhole = instanceID, nil
+	w.fileLocked()
+}
+
+// file comes before each call, since other connections may have pushed this one out.
+func (w *witness) file() {
+	seen.Lock()
+	defer seen.Unlock()
+	w.fileLocked()
+}
+
+func (w *witness) fileLocked() {
+	all, _ := seen.under.Get(w.instanceID)
+	if w.own == nil || len(w.instanceID) > maxInstanceIDBytes || slices.Contains(all, w.own) {
+		return
+	}
+	if all = append(all, w.own); len(all) > maxConnectionsEach {
+		// The second oldest goes. The oldest may be the only one from before a restore that is yet to be told.
 		all = slices.Delete(all, 1, 2)
 	}
 	seen.under.Set(w.instanceID, all)
+}
+
+// forgetUnder needs the lock of seen to be held.
+func forgetUnder(instanceID string, connections ...*knownConnection) {
+	all, _ := seen.under.Get(instanceID)
+	if all = slices.DeleteFunc(all, func(c *knownConnection) bool { return slices.Contains(connections, c) }); len(all) > 0 {
+		seen.under.Set(instanceID, all)
+	} else {
+		seen.under.Delete(instanceID)
+	}
 }

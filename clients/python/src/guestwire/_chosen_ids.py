@@ -12,19 +12,19 @@ class ChosenIds:
 
     def __init__(self) -> None:
         self._instances: dict[str, str] = {}
-        self._first_instance_id = ""
 
-    def instance_of(self, id: str, info: Info) -> str | None:
-        """None for an id that is new, as all are once the backend has started afresh."""
-        if info.first_instance_id != self._first_instance_id or not info.first_instance_id:
-            self._instances.clear()
-        self._first_instance_id = info.first_instance_id
-        return self._instances.get(id)
+    def get(self, key: str) -> str | None:
+        return self._instances.get(key)
 
-    def remember(self, id: str, instance_id: str) -> None:
-        self._instances[id] = instance_id
+    def remember(self, key: str, instance_id: str) -> None:
+        self._instances[key] = instance_id
         if len(self._instances) > _MAX_REMEMBERED:
             del self._instances[next(iter(self._instances))]
 
-    def forget(self, id: str) -> None:
-        self._instances.pop(id, None)
+    def forget(self, key: str) -> None:
+        self._instances.pop(key, None)
+
+
+def key_of(chosen_id: str, info: Info) -> str:
+    """An id is new again once the backend has started afresh. Empty if the backend does not say when that is."""
+    return f"{info.first_instance_id}/{chosen_id}" if chosen_id and info.first_instance_id else ""

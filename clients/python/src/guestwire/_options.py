@@ -83,6 +83,8 @@ class SpawnOptions(StartOptions, ReadOptions, total=False):
 class AttachOptions(ReadOptions, total=False):
     cursor: int | None
     """Where in the log to begin. Default 0."""
+    resumes: bool
+    """`cursor` is that of a received event. If a restore has undone that output, the stream is INTERRUPTED."""
     read_only: bool
     """Observes: slows nobody, cannot write, and gets a gap if it falls behind."""
     takeover: bool

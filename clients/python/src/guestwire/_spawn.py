@@ -53,6 +53,7 @@ class Spawner:
         seat = Seat(self._channel, id, asked.instance_id, "" if read_only else _owner_key(options))
         manual_ack = options.get("manual_ack", False)
         follower = Follower(seat, self.registry, cursor=asked.cursor, manual_ack=manual_ack, start=None)
+        follower.resumes = options.get("resumes", False)
         if read_only:
             request = pb.GetRequest(id=id, instance_id=seat.instance_id)
             follower.adopt((await self._channel.call(Rpc.get, request)).record)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from ._chosen_ids import ChosenIds
+from ._chosen_ids import ChosenIds, key_of
 from ._errors import GONE, VMError, failure, with_facts
 from ._executions import Executions
 from ._records import Record
@@ -72,10 +72,11 @@ class Starts:
         request.will_confirm = not detached and self._channel.has("confirm")
         while True:
             info = self._channel.info
-            used_under = self._chosen_ids.instance_of(id, info)
+            key = key_of(id, info)
+            used_under = self._chosen_ids.get(key)
             start = self._begin(id or random_id(), instance_id or used_under or info.instance_id, detached)
-            if first_use := bool(id) and used_under is None:
-                self._chosen_ids.remember(id, start.instance_id)
+            if first_use := bool(key) and used_under is None:
+                self._chosen_ids.remember(key, start.instance_id)
             request.id, request.instance_id = start.id, start.instance_id
             sending = background(self._send(send, start, request.will_confirm))
             try:
@@ -89,7 +90,7 @@ class Starts:
                 if detail.started == "no" or not (in_doubt or detail.started == "unknown"):
                     start.forget()
                 if first_use and not in_doubt and detail.started != "yes":
-                    self._chosen_ids.forget(id)
+                    self._chosen_ids.forget(key)
                 if error.code == "INTERRUPTED":
                     with contextlib.suppress(VMError):
                         await self._channel.refresh_info()

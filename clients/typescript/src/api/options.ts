@@ -141,6 +141,8 @@ export type SpawnOptions = SpawnSettings & (Program | Script);
 export interface AttachOptions extends ReadSettings, CallOptions {
   /** Where in the log to begin. Default 0. */
   cursor?: number;
+  /** `cursor` is that of an event which was received. If a restore has undone that output, the stream is `INTERRUPTED`. */
+  resumes?: boolean;
   /** The owner's key resumes as that owner. Default: a random one, which can own a detached execution. */
   ownerKey?: string;
   /** Observes: slows nobody, cannot write, and gets a gap if it falls behind. */

@@ -92,6 +92,7 @@ const STREAM: OptionChecks<StreamSettings> = {
 const ATTACH: OptionChecks<AttachOptions> = {
   ...READ,
   cursor: number,
+  resumes: boolean,
   ownerKey,
   readOnly: boolean,
   takeover: boolean,

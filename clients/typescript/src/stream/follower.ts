@@ -31,6 +31,8 @@ export interface Following {
   cursor: number;
   manualAck: boolean;
   takeover?: boolean;
+  /** `cursor` comes from output that was received. */
+  resumes?: boolean;
   /** For an execution that this handle starts. */
   start?: Start;
 }
@@ -108,7 +110,7 @@ export class Follower {
       const position = { cursor: BigInt(this.#received), ackMode: this.owner ? AckMode.MANUAL : undefined };
       if (first && start) return { execution: { case: "start", value: { ...start, ...caller } }, ...position };
       const takeover = first && !retries.inDoubt && this.#following.takeover;
-      const resumes = this.#received > this.#following.cursor;
+      const resumes = this.#following.resumes || this.#received > this.#following.cursor;
       return { execution: { case: "id", value: id }, ...identity, ...position, takeover, resumes };
     };
     const began = (): void => {

@@ -118,7 +118,8 @@ export class Run {
     if (!row.started && remembered && status !== "cancelling") return startInGuest(vm, row, this.#start);
     const role = this.#displaced ? { readOnly: true } : { ownerKey: this.#start.ownerKey };
     try {
-      return await joinInGuest(vm, row, { ...role, cursor: this.#tables.logs.state(row.number).position });
+      const cursor = this.#tables.logs.state(row.number).position;
+      return await joinInGuest(vm, row, { ...role, cursor, resumes: true });
     } catch (error) {
       if (row.started || !remembered || (error as VMError).code !== "NOT_FOUND") throw error;
       // This also bars a start that is still on its way.

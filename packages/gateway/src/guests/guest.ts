@@ -49,7 +49,7 @@ export class Guest {
     this.passThrough = new SessionManager(parseTarget(entry.target));
     // Where that reaches a new private agent, callers know it by its instance id.
     this.passThrough.redial = true;
-    // A restore ends the connection, and the gateway's own client must show it to the agent first: see `witness`.
+    // A new connection may follow a restore. A call by the gateway's own client shows that to the agent, so one goes first.
     this.passThrough.beforeUse = () =>
       this.check().catch((error: Error) => {
         throw this.problem ? new Error(this.problem) : error;
@@ -87,8 +87,8 @@ export class Guest {
   }
 
   /**
-   * To be called for each call that is passed through. A caller in HTTP cannot show the agent that a restore has undone
-   * its call. So the gateway's own client makes a call at about the same time, which the restore would undo too.
+   * To be called when a request has been passed through, and when its answer begins. A caller in HTTP cannot show the agent
+   * that a restore has undone its call. So the gateway's own client makes one after it, which the restore would undo too.
    */
   witness(): void {
     this.#unwitnessed = true;

@@ -34,10 +34,10 @@ export async function relayCall(guest: Guest, method: string, request: Incoming,
   const call = new GuestCall(guest, await open(guest, method, requestHeaders(guest, method, wire, request), left));
   left.addEventListener("abort", () => call.drop(request));
   if (left.aborted) return call.drop(request);
-  guest.witness();
   call.send(early.bytes, request);
 
   const head = await call.head();
+  guest.witness();
   const answerWire = wireOf(head["content-type"]);
   const headers: OutgoingHttpHeaders = { ...carried(head), "x-accel-buffering": "no" };
   if (!answerWire) headers["content-type"] = "text/plain";
@@ -90,7 +90,7 @@ class GuestCall {
 
   send(early: Buffer, request: Incoming): void {
     // A request that was cut also ends, and must not reach the guest as a whole one.
-    const end = (): unknown => request.aborted || this.stream.end();
+    const end = (): unknown => request.aborted || this.stream.end(() => this.guest.witness());
     if (early.length > 0) this.stream.write(early);
     if (request.readableEnded) end();
     else request.once("end", end).pipe(this.stream, { end: false });

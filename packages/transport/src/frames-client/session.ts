@@ -137,7 +137,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
       this.#waiting.delete(call);
       this.#opened++;
       call.watch.sent = true;
-      this.#witness.calling();
+      this.#witness.file();
       call.frames = this.#frames.open(call.opening, call, this.#credit);
     }
   }

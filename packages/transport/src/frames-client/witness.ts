@@ -6,6 +6,8 @@ import type { Greeting, HistorySchema } from "@guestwire/protocol";
 
 const MAX_INSTANCES = 16_384;
 const MAX_CONNECTIONS_EACH = 16;
+/** So that one backend, by changing its id again and again, cannot push all others out. */
+const MAX_INSTANCES_EACH = 8;
 const MAX_NAME_BYTES = 32;
 const MAX_INSTANCE_ID_LENGTH = 128;
 
@@ -15,7 +17,7 @@ interface Known {
   closed: boolean;
 }
 
-/** By instance id, with the one that was used last at the end. Each set has its oldest connection first. */
+/** By instance id, with the one that was added to last at the end. Each set has its oldest connection first. */
 const knownUnder = new Map<string, Set<Known>>();
 
 /** One connection's part in that. */
@@ -25,7 +27,8 @@ export class Witness {
   /** Undefined if the backend gave the connection no name. */
   readonly #known: Known | undefined;
   #instanceId: string;
-  #hadCalls = false;
+  /** The earlier instance ids under which this connection is filed. */
+  readonly #earlierIds: string[] = [];
   /** Those in `history` that had closed, of which there is no more to tell. */
   #toldWhole: Known[];
 
@@ -37,13 +40,7 @@ export class Witness {
     const connections = others.map(({ name, arrivedCall }) => ({ name, arrivedCall }));
     this.history = others.length > 0 ? { instanceId, connections } : undefined;
     this.#toldWhole = others.filter(({ closed }) => closed);
-  }
-
-  /** A call is about to be sent. */
-  calling(): void {
-    if (this.#hadCalls) return;
-    this.#hadCalls = true;
-    this.#file();
+    this.file();
   }
 
   arrived(call: number): void {
@@ -59,20 +56,28 @@ export class Witness {
 
   /** What is known under the old id is kept, since the same snapshot may be restored again. */
   renewed(instanceId: string): void {
+    const known = this.#known;
+    if (known && this.#earlierIds.push(this.#instanceId) >= MAX_INSTANCES_EACH) {
+      const oldestId = this.#earlierIds.shift() as string;
+      const connections = knownUnder.get(oldestId);
+      if (connections?.delete(known) && connections.size === 0) knownUnder.delete(oldestId);
+    }
     this.#instanceId = instanceId;
     this.#toldWhole = [];
-    if (this.#hadCalls) this.#file();
+    this.file();
   }
 
   closed(): void {
     if (this.#known) this.#known.closed = true;
   }
 
-  #file(): void {
+  /** Also before each call, since other connections may have pushed this one out. */
+  file(): void {
     const instanceId = this.#instanceId;
     if (!this.#known || instanceId.length > MAX_INSTANCE_ID_LENGTH) return;
+    if (knownUnder.get(instanceId)?.has(this.#known)) return;
     const connections = (knownUnder.get(instanceId) ?? new Set()).add(this.#known);
-    // The oldest may be the only one from before a restore that no call has yet told of.
+    // The second oldest goes. The oldest may be the only one from before a restore that is yet to be told.
     const [, secondOldest] = connections;
     if (connections.size > MAX_CONNECTIONS_EACH) connections.delete(secondOldest as Known);
     knownUnder.delete(instanceId);

@@ -70,6 +70,10 @@ export class FrameConnection {
     return this.#calls.size;
   }
 
+  get lastOpenCall(): FrameCall | undefined {
+    return this.#calls.get(this.#lastNumber) ?? [...this.#calls.values()].at(-1);
+  }
+
   /** For a backend: sends a GREETING, ahead of all that has not yet been copied for sending. */
   greet(payload: Uint8Array): void {
     this.#greeting = payload;

@@ -289,7 +289,7 @@ func (x *Open) GetHistory() *History {
 type History struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	InstanceId string                 `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Other connections on which calls were opened.
+	// Other connections that were greeted with that id.
 	Connections   []*KnownConnection `protobuf:"bytes,2,rep,name=connections,proto3" json:"connections,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

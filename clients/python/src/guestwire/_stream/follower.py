@@ -47,10 +47,12 @@ class Follower:
         self.input = Input(seat)
         self.output = Buffers(self._regulate)
         self.exit: Exit | None = None
+        self.resumes = False
+        """The cursor is the end of output that was received, and not a place to skip to."""
         self._registry = registry
         self._start = start
         self._manual_ack = manual_ack
-        self._first_cursor = self._received = cursor
+        self._received = cursor
         self._claim = Claim(seat, registry.claims, started_here=start is not None, needs_result=manual_ack)
         self._acks = Acks(seat, self._claim)
         self._max_weight = seat.channel.limit("window_bytes") + _OWNER_SLACK_BYTES if seat.owner_key else 2 * FULL_BYTES
@@ -236,8 +238,7 @@ class Follower:
         position = {"cursor": self._received, "ack_mode": pb.ACK_MODE_MANUAL if self.seat.owner_key else None}
         if start is not None and not self._known:
             return build(pb.StreamRequest, start=start, **position)
-        resumes = self._received > self._first_cursor
-        return build(pb.StreamRequest, takeover=takeover, resumes=resumes, **self.seat.caller, **position)
+        return build(pb.StreamRequest, takeover=takeover, resumes=self.resumes, **self.seat.caller, **position)
 
     async def _read(self, stream: Stream[execution_pb2.Event], duplex: bool, retries: Retries) -> None:
         input_before = self.input.position
@@ -252,7 +253,7 @@ class Follower:
                 if output.stream == "stderr" and self.record.terminal:
                     # A terminal has no stderr to take a newer backend's stream, so its reader is told what it misses.
                     output = Output("gap", b"", output.cursor, len(output.data))
-                self._received = output.cursor
+                self._received, self.resumes = output.cursor, True
                 retries.progress()
                 self.output.push(output)
                 self._regulate()

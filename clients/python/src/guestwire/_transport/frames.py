@@ -64,7 +64,7 @@ class Frames(Wire):
         head.credit = WINDOW_BYTES
         if self._witness.history:
             head.history.CopyFrom(self._witness.history)
-        self._witness.calling()
+        self._witness.file()
         self._queue(pb.FRAME_TYPE_OPEN, number, head.SerializeToString())
         return number
 

@@ -117,7 +117,7 @@ export type History = Message<"guestwire.v1.History"> & {
   instanceId: string;
 
   /**
-   * Other connections on which calls were opened.
+   * Other connections that were greeted with that id.
    *
    * @generated from field: repeated guestwire.v1.KnownConnection connections = 2;
    */

@@ -1,10 +1,9 @@
 import { text } from "node:stream/consumers";
-import { createClient, createTransport, ProcessService } from "@guestwire/client/proto";
 import { startRelay } from "@guestwire/conformance/relay";
 import { debianKernel } from "@guestwire/image";
 import { expect, onTestFinished, test } from "vitest";
 import { PATIENTLY, sh } from "../test/guest.ts";
-import { TOKEN } from "../test/images.ts";
+import { bareCall } from "../test/nested/bare-call.ts";
 import { BUSYBOX, CLOUD_HYPERVISOR, describeOn, FIRECRACKER, type Installation } from "../test/nested/hypervisors.ts";
 import { InnerGuest } from "../test/nested/inner-guest.ts";
 import { readLedger, signing } from "../test/nested/ledger.ts";
@@ -21,26 +20,31 @@ const INTERRUPTED = { code: "INTERRUPTED" };
 describeOn(FIRECRACKER, IMAGES, (installation) => {
   declareCommonTests(installation);
 
-  test("with VMGenID, a new client that names the old instance is INTERRUPTED", async () => {
+  test("with VMGenID, a new caller that names the old instance is INTERRUPTED", async () => {
     const guest = await boot(installation, "vmgenid");
+    const start = { ...signing("job"), id: "job", instanceId: await instanceId(guest) };
     await guest.snapshot();
-    const first = await guest.connect();
-    const start = { ...signing("job"), id: "job", instanceId: first.info.instanceId };
-    await first.exec(start);
-    await first.close();
+    expect(await bareCall(guest.target, "ProcessService/Exec", start)).toHaveProperty("record.id", "job");
     await guest.restore();
-    const second = await guest.connect();
-    await expect(second.exec(start)).rejects.toMatchObject(INTERRUPTED);
+    const repeat = await bareCall(guest.target, "ProcessService/Exec", start);
+    expect(JSON.stringify(repeat)).toContain("ERROR_CODE_INTERRUPTED");
     expect((await readLedger(guest))("job")).toHaveLength(1);
   });
 
   test("with VMGenID, clones have distinct instance ids with nobody's help", async () => {
     const guest = await boot(installation, "vmgenid");
     await guest.snapshot();
-    const ids = [];
-    for (const each of [guest, await guest.clone(), await guest.clone()])
-      ids.push((await each.connect()).info.instanceId);
-    expectDistinct(ids);
+    expectDistinct(await Promise.all([guest, await guest.clone(), await guest.clone()].map(instanceId)));
+  });
+
+  test("a snapshot ends the connection of a caller that waits and never pings", async () => {
+    const guest = await boot(installation, "plain");
+    const start = { command: "sh", args: ["-c", "touch waiting; sleep 100000"] };
+    const outcome = bareCall(guest.target, "ProcessService/Exec", start).catch((error) => error);
+    const witness = await guest.connect();
+    await expect.poll(() => sh(witness, "ls"), PATIENTLY).toBe("waiting");
+    await guest.snapshot();
+    expect(await outcome).toMatchObject({ code: "ECONNRESET" });
   });
 });
 
@@ -49,7 +53,7 @@ describeOn(CLOUD_HYPERVISOR, { plain: BUSYBOX }, declareCommonTests);
 function declareCommonTests(installation: Installation): void {
   test("clones generate distinct ids, and after Restored have distinct instance ids and random bytes", async () => {
     const guest = await boot(installation, "plain");
-    const original = (await guest.connect()).info.instanceId;
+    const original = await instanceId(guest);
     // Whatever the agent keeps in stock for making ids is then part of the snapshot.
     await generatedId(guest);
     await guest.pauseAndSnapshot();
@@ -159,14 +163,13 @@ async function boot(installation: Installation, image: keyof typeof IMAGES): Pro
   return guest;
 }
 
-/** The id that the agent makes up for a start that has none. The client always gives one, so this is the bare protocol. */
+/** The id that the agent makes up for a start that has none. */
 async function generatedId(guest: InnerGuest): Promise<string> {
-  const transport = createTransport(guest.target, { token: TOKEN });
-  try {
-    return (await createClient(ProcessService, transport).exec({ command: "true" })).record.id;
-  } finally {
-    await transport.close();
-  }
+  return (await bareCall(guest.target, "ProcessService/Exec", { command: "true" })).record.id;
+}
+
+async function instanceId(guest: InnerGuest): Promise<string> {
+  return (await bareCall(guest.target, "SystemService/Info")).instanceId;
 }
 
 function expectDistinct(values: string[]): void {

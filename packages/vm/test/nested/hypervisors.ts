@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { runCliInShell } from "@guestwire/testing";
 import { afterAll, beforeAll, beforeEach, describe, expect } from "vitest";
 import type { QemuVM } from "../../src/index.ts";
-import { bundleInto, withRoot, writeBusybox, writeSettings } from "../images.ts";
+import { withRoot, writeBusybox, writeSettings } from "../images.ts";
 import { recipe } from "./recipes.ts";
 import { bootVmHost, NO_VM_HOST } from "./vm-host.ts";
 
@@ -35,18 +35,7 @@ export interface GuestImage {
   kernel?(): Promise<string>;
 }
 
-/** The image that `write` makes, with the agent and the tests' settings added. */
-export function withAgent(write: GuestImage["write"]): GuestImage {
-  return {
-    async write(root) {
-      await write(root);
-      await bundleInto(root);
-      await writeSettings(root);
-    },
-  };
-}
-
-export const BUSYBOX = withAgent(writeBusybox);
+export const BUSYBOX: GuestImage = { write: writeBusybox };
 
 /** A hypervisor, and a VM host in which it is installed. Each image's `kernel` and `rootfs.ext4` are in /images/NAME. */
 export interface Installation {
@@ -86,6 +75,7 @@ export function describeOn(
 async function prepare(image: GuestImage, folder: string): Promise<void> {
   await mkdir(folder, { recursive: true });
   await image.write(join(folder, "rootfs"));
+  await writeSettings(join(folder, "rootfs"));
   let commands = recipe("A kernel and a disk").join("");
   const KERNEL = (await image.kernel?.()) ?? "";
   if (KERNEL) commands = commands.replace("guestwire kernel", '$& --kernel "$KERNEL"');

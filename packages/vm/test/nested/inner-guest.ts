@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { type ConnectOptions, connect, type ExecutionRecord, type VM } from "@guestwire/client";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import { sh } from "../guest.ts";
 import { TOKEN } from "../images.ts";
+import { bareCall } from "./bare-call.ts";
 import type { Installation } from "./hypervisors.ts";
 import { forNesting, recipe } from "./recipes.ts";
 import { bridgeSocket } from "./socket-bridge.ts";
@@ -104,13 +105,16 @@ export class InnerGuest {
     const args = ["-ec", `exec >>console.log 2>&1\n${first}`];
     const child = await host.spawn({ command: "sh", args, cwd: this.folder, stdin: false, detached: true });
     this.#executionId = child.id;
+    let hasEnded = false;
     const started = async (): Promise<void> => {
       if (others.length > 0) await host.waitForPort(`${this.folder}/api.sock`, { timeoutMs: WAIT_MS });
       for (const commands of others) await this.#run(commands);
-      await (await this.connect()).close();
+      const info = () => bareCall(this.target, "SystemService/Info");
+      await vi.waitUntil(() => hasEnded || info().catch(() => false), { timeout: WAIT_MS, interval: 300 });
     };
     const ended = await Promise.race([started(), this.ended()]);
-    if (ended) throw new Error(`the hypervisor ended before the agent answered:\n${await this.consoleTail(40)}`);
+    hasEnded = ended !== undefined;
+    if (hasEnded) throw new Error(`the hypervisor ended before the agent answered:\n${await this.consoleTail(40)}`);
   }
 
   #recipe(subheading: string): string[] {

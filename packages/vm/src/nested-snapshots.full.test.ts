@@ -60,9 +60,12 @@ function declareCommonTests(installation: Installation): void {
     const clones = [await guest.clone(), await guest.clone()];
     expectDistinct(await Promise.all(clones.map(generatedId)));
 
+    for (const clone of clones) {
+      await clone.tellRestored();
+      await expect.poll(() => clone.console(), PATIENTLY).toMatch(/"event":"restored".*"reseeded":true/);
+    }
+    expectDistinct([original, ...(await Promise.all(clones.map(instanceId)))]);
     const clients = await Promise.all(clones.map((clone) => clone.connect()));
-    const renewed = await Promise.all(clients.map((vm) => vm.restored()));
-    expectDistinct([original, ...renewed.map(({ instanceId }) => instanceId)]);
     expectDistinct(await Promise.all(clients.map((vm) => sh(vm, "head -c 16 /dev/urandom | xxd -p"))));
     expectDistinct(await Promise.all(clones.map(generatedId)));
   });

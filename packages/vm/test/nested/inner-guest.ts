@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { dirname } from "node:path";
 import { type ConnectOptions, connect, type ExecutionRecord, type VM } from "@guestwire/client";
-import { onTestFinished, vi } from "vitest";
+import { runCliInShell } from "@guestwire/testing";
+import { expect, onTestFinished, vi } from "vitest";
 import { sh } from "../guest.ts";
 import { TOKEN } from "../images.ts";
 import { bareCall } from "./bare-call.ts";
@@ -79,6 +81,14 @@ export class InnerGuest {
     const clone = await InnerGuest.#create(this.installation, this.folder.replace(/[^/]+$/, randomUUID().slice(0, 8)));
     await clone.restore();
     return clone;
+  }
+
+  /** This recipe needs only the socket, so it runs on this machine, in the bridge's folder. */
+  async tellRestored(): Promise<void> {
+    const cwd = dirname(this.target.replace("hvsock:", ""));
+    const options = { cwd, env: { GUESTWIRE_TOKEN: TOKEN }, input: "" };
+    const { code, stderr } = await runCliInShell(recipe("After a restore").join(""), options);
+    expect(code, stderr).toBe(0);
   }
 
   async #kill(): Promise<void> {

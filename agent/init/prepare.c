@@ -1,4 +1,5 @@
 // Gives the guest what programs take for granted. What is already in place is left as it is.
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -56,14 +57,26 @@ void mount_kernel_filesystems(void) {
   ensure_link("/proc/self/fd/2", "/dev/stderr");
 }
 
+static bool has_entries(const char *path) {
+  DIR *folder = opendir(path);
+  if (!folder) return false;
+  // The first two are "." and "..".
+  int count = 0;
+  while (count <= 2 && readdir(folder)) count++;
+  closedir(folder);
+  return count > 2;
+}
+
 void mount_scratch_filesystems(void) {
   // The kernel sized an initramfs root while its archive still took up memory, which leaves next to no room.
   struct statfs root;
   if (statfs("/", &root) == 0 && root.f_type == TMPFS_MAGIC) mount(NULL, "/", NULL, MS_REMOUNT, "size=66%");
   ensure_mount("tmpfs", "/run", NO_DEVICES, "mode=755");
   ensure_mount("tmpfs", "/tmp", NO_DEVICES, "mode=1777");
-  // On a writable root the workspace stays on the disk, with whatever the image put there.
-  if (access("/workspace", W_OK) < 0 && errno == EROFS) ensure_mount("tmpfs", "/workspace", NO_DEVICES, "mode=1777");
+  // The workspace stays on the disk if that is writable, or if a mount would hide what the image put there.
+  if (access("/workspace", W_OK) < 0 && errno == EROFS && !has_entries("/workspace")) {
+    ensure_mount("tmpfs", "/workspace", NO_DEVICES, "mode=1777");
+  }
 }
 
 static void enable_controller(const char *change) {

@@ -1,3 +1,4 @@
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { writeDiskImage } from "@guestwire/image";
 import { expect, test } from "vitest";
@@ -47,6 +48,15 @@ test.for([
   await expectRestart(vm);
   await expectPowerOff(vm);
 });
+
+test("a read-only image's files in /workspace are not hidden", () =>
+  withRoot(async (rootfs) => {
+    await writeBusybox(rootfs);
+    await bundleInto(rootfs);
+    await writeFile(join(rootfs, "workspace/app"), "from the image");
+    await using vm = await createVM({ rootfs, readOnly: true });
+    expect(await sh(vm, "cat app")).toBe("from the image");
+  }));
 
 test("flags for the agent are refused, not dropped, under another init", () =>
   withRoot(async (rootfs) => {

@@ -33,7 +33,10 @@ export function describeContainment(guest: () => QemuVM): void {
     test("a memory hog under a limit is out of memory", async () => {
       const { exit, record } = await vm.exec({ ...HOG, limits: { memoryBytes: 32 * MiB } });
       expect({ exit, cause: record.cause }).toEqual({ exit: KILLED, cause: "out_of_memory" });
-      expect(record.usage?.peakMemoryBytes).toBeGreaterThan(24 * MiB);
+      // Linux measures a cgroup's peak from 5.19 on.
+      const [major, minor] = (await sh(vm, "uname -r")).split(".").map(Number);
+      if (major === 5 && minor < 19) expect(record.usage?.peakMemoryBytes).toBeNull();
+      else expect(record.usage?.peakMemoryBytes).toBeGreaterThan(24 * MiB);
     });
 
     test("a memory hog with no limit dies in place of the agent, whose code stays in memory", async () => {

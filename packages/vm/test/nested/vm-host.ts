@@ -48,6 +48,8 @@ async function writeSystem(root: string): Promise<void> {
     Object.fromEntries(Object.entries(await busyboxRoot("x64")).filter(([path]) => isMissing(path))),
     root,
   );
+  // QEMU keeps a guest's writes to its disk here.
+  await mkdir(join(root, "var/tmp"), { recursive: true });
   await writeFile(join(root, "usr/bin/node"), NODE, { mode: 0o755 });
 }
 

@@ -48,7 +48,9 @@ export class Machine {
     const settings = this.#settings;
     const qemu = await provideQemu(settings);
     const files = await prepareBootFiles(settings, this.#folder.path);
-    const daemon = settings.vsock === "user" && (await planVsockDaemon(this.#folder.path, settings.onProgress));
+    const daemon =
+      settings.vsock === "user" &&
+      (await planVsockDaemon(this.#folder.path, settings.onProgress, settings.kernel !== undefined));
     if (daemon) await Promise.all(daemon.processes.map(([command, socket]) => this.#serve(command, socket)));
     // CIDs are shared by the whole host, and finding a free one would mean probing its vsock.
     const cid = randomInt(2 ** 16, 2 ** 31);

@@ -8,6 +8,11 @@ import { builtFile } from "@guestwire/linux";
 
 const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 10;
+/**
+ * From 6.17 Linux sends a packet of about 32 KiB or more in several pieces, and the daemon loses such a packet. A guest
+ * never sends more than this buffer holds. The default kernel does not split packets, and keeps the larger buffer.
+ */
+const SMALL_PACKETS = ["--tx-buffer-size", String(30 * 1024)];
 /** No stable release of Debian has the daemon. The gate in front of it is written for this version's faults. */
 const DAEMON_SOURCE = { suite: "forky", pin: { version: "0.3.0", snapshot: "20261030T120000Z" } };
 
@@ -19,7 +24,7 @@ export interface VsockDaemon {
   target: string;
 }
 
-export async function planVsockDaemon(folder: string, progress: Progress): Promise<VsockDaemon> {
+export async function planVsockDaemon(folder: string, progress: Progress, ownKernel = false): Promise<VsockDaemon> {
   const socket = join(folder, "vhost.sock");
   const [inner, outer] = [join(folder, "inner.sock"), join(folder, "v.sock")];
   if (Buffer.byteLength(socket) > MAX_SOCKET_PATH_BYTES) {
@@ -29,7 +34,10 @@ export async function planVsockDaemon(folder: string, progress: Progress): Promi
   const { command } = await provideProgram({ name, package: name, ...DAEMON_SOURCE, progress });
   return {
     processes: [
-      [[...command, "--guest-cid", "3", "--socket", socket, "--uds-path", inner], socket],
+      [
+        [...command, "--guest-cid", "3", "--socket", socket, "--uds-path", inner, ...(ownKernel ? SMALL_PACKETS : [])],
+        socket,
+      ],
       [[process.execPath, builtFile("vsock-gate.js"), outer, inner], outer],
     ],
     socket,

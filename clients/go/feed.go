@@ -174,7 +174,7 @@ func (f *feed) request() *pb.StreamRequest {
 	}
 	request.Execution = &pb.StreamRequest_Id{Id: p.ID}
 	request.InstanceId, request.OwnerKey, request.OwnerEpoch = p.instanceID, p.ownerKey, p.ownerEpoch
-	request.Resumes = p.hasReceived
+	request.Resumes, request.ReceivedTail = p.hasReceived, p.tail.summary()
 	// A repeat must not take it from an owner who came in between.
 	request.Takeover = f.takeover && !f.retries.inDoubt()
 	return request
@@ -253,6 +253,7 @@ func (f *feed) deliver(event Event, err error) error {
 		return err
 	}
 	p := f.process
+	p.tail.add(event)
 	// A terminal has no stderr to take a newer backend's stream, so there that is reported as missing.
 	if event.Stream == StreamStderr && p.record.Terminal != nil {
 		event = newGap(int64(len(event.Data)), event.Cursor)

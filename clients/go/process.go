@@ -47,6 +47,7 @@ type Process struct {
 	received   int64
 	// hasReceived says that received is the end of output that was received, and not a place to skip to.
 	hasReceived bool
+	tail        tail
 	output      output
 	input       input
 	acks        acks

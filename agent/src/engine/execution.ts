@@ -123,11 +123,16 @@ export class Execution implements RunHost {
 
   /** What comes after `cursor`, which is less than `limit`, which is at most `logEnd`. */
   piece(cursor: number, limit: number, maxBytes: number): Piece {
+    const piece = this.peek(cursor, limit, maxBytes);
+    if (piece.kind === "gap" && cursor < (this.later?.from ?? Infinity)) this.slot.setFlag(SLOT.gapSent);
+    return piece;
+  }
+
+  /** The same, where it is not going to be sent. */
+  peek(cursor: number, limit: number, maxBytes: number): Piece {
     const { later, output } = this;
     if (later && cursor >= later.from) return later.piece(cursor, limit, maxBytes);
-    const piece = output.piece(cursor, Math.min(limit, output.end), maxBytes);
-    if (piece.kind === "gap") this.slot.setFlag(SLOT.gapSent);
-    return piece;
+    return output.piece(cursor, Math.min(limit, output.end), maxBytes);
   }
 
   /** The gap that a reader at `cursor` gets if the agent died while the program ran. */

@@ -1,4 +1,5 @@
 import type { WaitStatus } from "@guestwire/linux";
+import type { ReceivedTail } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import type { Call } from "./call.ts";
 import { type Acknowledgement, acknowledge, type InputWrite, resize, writeWithinCredit } from "./calls/controlling.ts";
@@ -6,6 +7,7 @@ import type { Execution } from "./execution.ts";
 import type { InputState } from "./input.ts";
 import type { Piece } from "./output/log.ts";
 import type { Caller } from "./ownership.ts";
+import { checkTail } from "./sent-output.ts";
 
 const OBSERVER: Caller = { key: "", epoch: 0 };
 
@@ -21,6 +23,7 @@ export interface ReaderOptions {
   cursor: number;
   /** The reader has been sent the log up to `cursor`, and is not skipping there. */
   resumes: boolean;
+  receivedTail: ReceivedTail | undefined;
   /** Undefined for an observer. */
   caller: Caller | undefined;
   takeover: boolean;
@@ -55,6 +58,7 @@ export class Reader {
     execution.checkCursor(cursor);
     if (options.resumes)
       execution.sent.checkResume(cursor, caller !== undefined && execution.ownership.isOwner(caller));
+    if (options.receivedTail) checkTail(execution, cursor, options.receivedTail);
     const end = (fault: Fault): void => this.#fail(fault);
     if (caller) {
       execution.claim(caller, options.takeover, cursor);

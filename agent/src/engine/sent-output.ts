@@ -1,8 +1,11 @@
-// How far an execution's log has been sent. After a restore the program writes again what it wrote after the snapshot, and
-// perhaps differently, so the log's length does not show that a reader has bytes from the undone time. This does.
+// After a restore a program writes again what it wrote after the snapshot, and perhaps differently. So the log's length
+// does not show that a reader has bytes from the undone time. How far the log was sent does, and so do its last bytes.
+import { fnv1a, MAX_TAIL_BYTES, type ReceivedTail } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import type { Slot } from "../memory/slots.ts";
+import type { Execution } from "./execution.ts";
 import { SLOT } from "./slot-layout.ts";
+import { checkRange } from "./start/validate.ts";
 
 export class SentOutput {
   constructor(private readonly slot: Slot) {}
@@ -23,12 +26,30 @@ export class SentOutput {
   checkResume(cursor: number, byOwner: boolean): void {
     const sent = this.slot.get(byOwner ? SLOT.sentToOwner : SLOT.sentToAnyone) - 1;
     if (sent < 0 || cursor <= sent) return;
-    const message = `cursor ${cursor} is past the ${sent} bytes of output that were sent: the guest was restored from a snapshot, and what follows may not fit what was read`;
-    throw new Fault("INTERRUPTED", message, { field: "cursor" });
+    throw undone(`cursor ${cursor} is past the ${sent} bytes of output that were sent`);
   }
 
   #raise(number: number, cursor: number): void {
     const known = this.slot.get(number);
     if (known > 0 && known <= cursor) this.slot.set(number, cursor + 1);
   }
+}
+
+/** Throws if the log has other bytes before `cursor` than the reader has. */
+export function checkTail(execution: Execution, cursor: number, tail: ReceivedTail): void {
+  checkRange("received_tail", tail.bytes, 0, Math.min(MAX_TAIL_BYTES, cursor));
+  if (tail.bytes === 0) return;
+  const views: Buffer[] = [];
+  for (let at = cursor - tail.bytes; at < cursor; ) {
+    const piece = execution.peek(at, cursor, cursor - at);
+    if (piece.kind === "gap") return;
+    views.push(...piece.views);
+    at = piece.cursor;
+  }
+  if (fnv1a(views) !== tail.fnv1a) throw undone(`the output before cursor ${cursor} is not what this reader was sent`);
+}
+
+function undone(sign: string): Fault {
+  const message = `${sign}: the guest was restored from a snapshot, and what follows may not fit what was read`;
+  return new Fault("INTERRUPTED", message, { field: "cursor" });
 }

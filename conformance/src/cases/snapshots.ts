@@ -1,6 +1,6 @@
 // No case can restore a snapshot. But a backend cannot tell a restore from a caller that tells of more than it has done.
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
-import { ErrorCode, GreetingSchema, type HistorySchema, SystemService } from "@guestwire/protocol";
+import { AckMode, ErrorCode, GreetingSchema, type HistorySchema, SystemService } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { GREETING } from "../frames/bytes.ts";
 import type { RawCaller } from "../frames/caller.ts";
@@ -18,12 +18,14 @@ import {
   requestBytes,
 } from "./support/frames.ts";
 import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
-import { follow, OWNER } from "./support/reader.ts";
+import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, recordOf, spawnOwned } from "./support/records.ts";
 
 type History = MessageInitShape<typeof HistorySchema>;
 
 const INFO = SystemService.method.info;
+/** One of the test values that are published with the hash. */
+const FNV1A_OF_FOOBAR = 0xbf9cf968;
 const IN_FRAMES: Case["needs"] = [...NEEDS, "snapshots"];
 
 export const snapshots: Case[] = [
@@ -120,6 +122,22 @@ export const snapshots: Case[] = [
       await first.until("the output", () => first.cursor === 10n);
       first.close();
       const resumed = await follow(t, id, { ...owner, cursor: 10n });
+      await openGate(t);
+      t.like("the ending", await resumed.finish(), { exit: code(0) });
+    },
+  },
+  {
+    name: "snapshots/resuming-with-other-bytes",
+    rules: ["22.5"],
+    needs: ["snapshots"],
+    async run(t) {
+      const first = await start(t, t.sh(`printf foo; sleep 0.1; printf bar >&2; ${GATE}`), { ackMode: AckMode.MANUAL });
+      await first.until("the output", () => first.cursor === 6n);
+      const resume = (bytes: number, fnv1a: number): Promise<Reader> =>
+        follow(t, first.id, { cursor: 6n, resumes: true, receivedTail: { bytes, fnv1a } });
+      await t.rejects("a tail of other bytes", resume(6, FNV1A_OF_FOOBAR + 1), "INTERRUPTED");
+      await t.rejects("a tail that is longer than the log", resume(7, FNV1A_OF_FOOBAR), "INVALID_ARGUMENT");
+      const resumed = await resume(6, FNV1A_OF_FOOBAR);
       await openGate(t);
       t.like("the ending", await resumed.finish(), { exit: code(0) });
     },

@@ -2,6 +2,7 @@ export * from "./capabilities.ts";
 export * from "./errors.ts";
 export * from "./limits.ts";
 export * from "./names.ts";
+export * from "./received-tail.ts";
 export * from "./schema.ts";
 export * from "./signals.ts";
 export * from "./survey.ts";

@@ -54,6 +54,7 @@ export class ProcessEventCall implements EventCall {
     const options = {
       cursor: Number(request.cursor),
       resumes: request.resumes || (instanceChanged && caller !== undefined && execution.ownership.isOwner(caller)),
+      receivedTail: request.receivedTail,
       caller,
       takeover: request.takeover,
       autoAck,

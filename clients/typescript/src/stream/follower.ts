@@ -19,6 +19,7 @@ import { Input } from "./input.ts";
 import { FULL_BYTES, Output } from "./output.ts";
 import { Receipt } from "./receipt.ts";
 import type { AttachControl, Seat } from "./seat.ts";
+import { Tail } from "./tail.ts";
 
 // What an owner may hold on top of a window: a full buffer for each stream, and what the pipes held at the exit.
 const OWNER_SLACK_BYTES = 4 * FULL_BYTES;
@@ -58,6 +59,7 @@ export class Follower {
   readonly output = new Output(() => this.#regulate());
   readonly #following: Following;
   readonly #acks: Acks;
+  readonly #tail = new Tail();
   readonly #maxWeight: number;
   readonly #followers: Followers;
   #manualAck: boolean;
@@ -111,7 +113,8 @@ export class Follower {
       if (first && start) return { execution: { case: "start", value: { ...start, ...caller } }, ...position };
       const takeover = first && !retries.inDoubt && this.#following.takeover;
       const resumes = this.#following.resumes || this.#received > this.#following.cursor;
-      return { execution: { case: "id", value: id }, ...identity, ...position, takeover, resumes };
+      const received = { resumes, receivedTail: this.#tail.summary };
+      return { execution: { case: "id", value: id }, ...identity, ...position, ...received, takeover };
     };
     const began = (): void => {
       first = false;
@@ -218,6 +221,7 @@ export class Follower {
       if (stop.aborted) return;
       checkFollows(this.#received, event);
       this.#received = event.cursor;
+      this.#tail.add(event);
       retries.progress();
       // A terminal has no stderr to take a newer backend's stream, so there that is reported as missing.
       const unreadable = event.stream === "stderr" && this.ending.record.terminal !== null;

@@ -1,7 +1,14 @@
 // What a client must tell a backend, so that the backend can notice that it has gone back to a snapshot.
 import { randomUUID } from "node:crypto";
 import { fromBinary } from "@bufbuild/protobuf";
-import { AttachRequestSchema, GreetingSchema, StreamRequestSchema } from "@guestwire/protocol";
+import {
+  AttachRequestSchema,
+  fnv1a,
+  GreetingSchema,
+  type StreamRequest,
+  StreamRequestSchema,
+} from "@guestwire/protocol";
+import { seq } from "../../cases/support/programs.ts";
 import { encode, frame, GREETING } from "../../frames/bytes.ts";
 import type { RawConnection } from "../../frames/connection.ts";
 import type { ClientCase, ClientContext } from "../context.ts";
@@ -77,21 +84,25 @@ export const snapshotCases: ClientCase[] = [
     needs: ["snapshots"],
     async run(t) {
       const proxy = await t.proxy();
-      const resumes: boolean[] = [];
+      const requests: StreamRequest[] = [];
       proxy.onCall = async (call) => {
         const message = await call.firstMessage();
         const attached = call.method === "Attach" ? fromBinary(AttachRequestSchema, message).kind : undefined;
-        if (attached?.case === "open") resumes.push(attached.value.resumes);
-        if (call.method === "Stream") resumes.push(fromBinary(StreamRequestSchema, message).resumes);
+        if (attached?.case === "open") requests.push(attached.value);
+        if (call.method === "Stream") requests.push(fromBinary(StreamRequestSchema, message));
         return call.forward();
       };
       const client = await t.client({ target: proxy.target });
-      await client.call("spawn", { handle, ...t.job(`echo one; ${UNTIL_GO}; echo two`) });
+      await client.call("spawn", { handle, ...t.job(`seq 2000; sleep 0.1; echo one; ${UNTIL_GO}; echo two`) });
       await t.readUntil(client, handle, "one\n");
       proxy.cut();
       await t.run(": > go");
       await t.readUntil(client, handle, "two\n");
-      t.like("`resumes` in each stream", resumes, [false, true]);
+      const tail = Buffer.from(`${seq(2000)}one\n`).subarray(-4096);
+      t.like("the request of each stream", requests, [
+        { resumes: false, receivedTail: undefined },
+        { resumes: true, receivedTail: { bytes: tail.length, fnv1a: fnv1a([tail]) } },
+      ]);
     },
   },
   {

@@ -1215,7 +1215,10 @@ type StreamRequest struct {
 	AckMode  AckMode `protobuf:"varint,8,opt,name=ack_mode,json=ackMode,proto3,enum=guestwire.v1.AckMode" json:"ack_mode,omitempty"`
 	// [snapshots] `cursor` is where the output ends that this reader was sent before. If the backend has
 	// not sent that much, the reader has bytes from a time that a restore has undone: INTERRUPTED.
-	Resumes       bool `protobuf:"varint,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	Resumes bool `protobuf:"varint,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// [snapshots] If the log has other bytes there, the same. A restored backend can have sent as much
+	// into a connection that it still took for open.
+	ReceivedTail  *ReceivedTail `protobuf:"bytes,10,opt,name=received_tail,json=receivedTail,proto3" json:"received_tail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1324,6 +1327,13 @@ func (x *StreamRequest) GetResumes() bool {
 	return false
 }
 
+func (x *StreamRequest) GetReceivedTail() *ReceivedTail {
+	if x != nil {
+		return x.ReceivedTail
+	}
+	return nil
+}
+
 type isStreamRequest_Execution interface {
 	isStreamRequest_Execution()
 }
@@ -1342,6 +1352,61 @@ func (*StreamRequest_Id) isStreamRequest_Execution() {}
 
 func (*StreamRequest_Start) isStreamRequest_Execution() {}
 
+// The last bytes before a reader's cursor, of both streams in the log's order, with no gap in them.
+type ReceivedTail struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many: 4,096 at most. The backend checks them only if it still has them all.
+	Bytes uint32 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Their hash by FNV-1a, of 32 bits.
+	Fnv1A         uint32 `protobuf:"fixed32,2,opt,name=fnv1a,proto3" json:"fnv1a,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceivedTail) Reset() {
+	*x = ReceivedTail{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceivedTail) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceivedTail) ProtoMessage() {}
+
+func (x *ReceivedTail) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceivedTail.ProtoReflect.Descriptor instead.
+func (*ReceivedTail) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ReceivedTail) GetBytes() uint32 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *ReceivedTail) GetFnv1A() uint32 {
+	if x != nil {
+		return x.Fnv1A
+	}
+	return 0
+}
+
 // The first message is `open`, and no other is. In the rest, `id`, `instance_id`, `owner_key`,
 // `owner_epoch` and `wait_ms` are ignored: they are this stream's.
 type AttachRequest struct {
@@ -1359,7 +1424,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[9]
+	mi := &file_guestwire_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1436,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[9]
+	mi := &file_guestwire_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1449,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AttachRequest) GetKind() isAttachRequest_Kind {
@@ -1477,7 +1542,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[10]
+	mi := &file_guestwire_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1554,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[10]
+	mi := &file_guestwire_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1567,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadOutputRequest) GetId() string {
@@ -1570,7 +1635,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[11]
+	mi := &file_guestwire_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1647,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[11]
+	mi := &file_guestwire_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1660,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadOutputResponse) GetGap() *Gap {
@@ -1658,7 +1723,7 @@ type WriteInputRequest struct {
 
 func (x *WriteInputRequest) Reset() {
 	*x = WriteInputRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[12]
+	mi := &file_guestwire_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1735,7 @@ func (x *WriteInputRequest) String() string {
 func (*WriteInputRequest) ProtoMessage() {}
 
 func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[12]
+	mi := &file_guestwire_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1748,7 @@ func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputRequest.ProtoReflect.Descriptor instead.
 func (*WriteInputRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WriteInputRequest) GetId() string {
@@ -1758,7 +1823,7 @@ type WriteInputResponse struct {
 
 func (x *WriteInputResponse) Reset() {
 	*x = WriteInputResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[13]
+	mi := &file_guestwire_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +1835,7 @@ func (x *WriteInputResponse) String() string {
 func (*WriteInputResponse) ProtoMessage() {}
 
 func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[13]
+	mi := &file_guestwire_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +1848,7 @@ func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputResponse.ProtoReflect.Descriptor instead.
 func (*WriteInputResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WriteInputResponse) GetInput() *InputState {
@@ -1810,7 +1875,7 @@ type AckRequest struct {
 
 func (x *AckRequest) Reset() {
 	*x = AckRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[14]
+	mi := &file_guestwire_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1887,7 @@ func (x *AckRequest) String() string {
 func (*AckRequest) ProtoMessage() {}
 
 func (x *AckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[14]
+	mi := &file_guestwire_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1900,7 @@ func (x *AckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckRequest.ProtoReflect.Descriptor instead.
 func (*AckRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AckRequest) GetId() string {
@@ -1888,7 +1953,7 @@ type AckResponse struct {
 
 func (x *AckResponse) Reset() {
 	*x = AckResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[15]
+	mi := &file_guestwire_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +1965,7 @@ func (x *AckResponse) String() string {
 func (*AckResponse) ProtoMessage() {}
 
 func (x *AckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[15]
+	mi := &file_guestwire_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +1978,7 @@ func (x *AckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckResponse.ProtoReflect.Descriptor instead.
 func (*AckResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 type ResizeRequest struct {
@@ -1930,7 +1995,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[16]
+	mi := &file_guestwire_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2007,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[16]
+	mi := &file_guestwire_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2020,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResizeRequest) GetId() string {
@@ -2008,7 +2073,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[17]
+	mi := &file_guestwire_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2020,7 +2085,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[17]
+	mi := &file_guestwire_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2033,7 +2098,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 type SignalRequest struct {
@@ -2057,7 +2122,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[18]
+	mi := &file_guestwire_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2134,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[18]
+	mi := &file_guestwire_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2147,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -2166,7 +2231,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[19]
+	mi := &file_guestwire_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2178,7 +2243,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[19]
+	mi := &file_guestwire_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2191,7 +2256,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SignalResponse) GetDelivered() bool {
@@ -2217,7 +2282,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	mi := &file_guestwire_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2229,7 +2294,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	mi := &file_guestwire_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2242,7 +2307,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CancelRequest) GetId() string {
@@ -2282,7 +2347,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	mi := &file_guestwire_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2294,7 +2359,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	mi := &file_guestwire_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2307,7 +2372,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelResponse) GetRecord() *Execution {
@@ -2327,7 +2392,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[22]
+	mi := &file_guestwire_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2339,7 +2404,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[22]
+	mi := &file_guestwire_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2417,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetRequest) GetId() string {
@@ -2378,7 +2443,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[23]
+	mi := &file_guestwire_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2390,7 +2455,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[23]
+	mi := &file_guestwire_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2403,7 +2468,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetResponse) GetRecord() *Execution {
@@ -2429,7 +2494,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[24]
+	mi := &file_guestwire_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2506,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[24]
+	mi := &file_guestwire_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2454,7 +2519,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListRequest) GetStatuses() []Status {
@@ -2496,7 +2561,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[25]
+	mi := &file_guestwire_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2508,7 +2573,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[25]
+	mi := &file_guestwire_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2521,7 +2586,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListResponse) GetRecords() []*Execution {
@@ -2552,7 +2617,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[26]
+	mi := &file_guestwire_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2629,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[26]
+	mi := &file_guestwire_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2642,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WaitRequest) GetId() string {
@@ -2617,7 +2682,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[27]
+	mi := &file_guestwire_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +2694,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[27]
+	mi := &file_guestwire_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +2707,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WaitResponse) GetRecord() *Execution {
@@ -2662,7 +2727,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[28]
+	mi := &file_guestwire_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2674,7 +2739,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[28]
+	mi := &file_guestwire_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2687,7 +2752,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReleaseRequest) GetId() string {
@@ -2712,7 +2777,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[29]
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2724,7 +2789,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[29]
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2737,7 +2802,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 type ConfirmRequest struct {
@@ -2750,7 +2815,7 @@ type ConfirmRequest struct {
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2762,7 +2827,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2775,7 +2840,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ConfirmRequest) GetIds() []string {
@@ -2793,7 +2858,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	mi := &file_guestwire_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2805,7 +2870,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	mi := &file_guestwire_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2818,7 +2883,7 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 var File_guestwire_v1_process_proto protoreflect.FileDescriptor
@@ -2959,7 +3024,7 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x05_colsB\a\n" +
 	"\x05_rows\"@\n" +
 	"\rSpawnResponse\x12/\n" +
-	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"\xc1\x02\n" +
+	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"\x82\x03\n" +
 	"\rStreamRequest\x12\x10\n" +
 	"\x02id\x18\x01 \x01(\tH\x00R\x02id\x122\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.guestwire.v1.SpawnRequestH\x00R\x05start\x12\x1f\n" +
@@ -2971,8 +3036,13 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"ownerEpoch\x12\x1a\n" +
 	"\btakeover\x18\a \x01(\bR\btakeover\x120\n" +
 	"\back_mode\x18\b \x01(\x0e2\x15.guestwire.v1.AckModeR\aackMode\x12\x18\n" +
-	"\aresumes\x18\t \x01(\bR\aresumesB\v\n" +
-	"\texecution\"\xe8\x01\n" +
+	"\aresumes\x18\t \x01(\bR\aresumes\x12?\n" +
+	"\rreceived_tail\x18\n" +
+	" \x01(\v2\x1a.guestwire.v1.ReceivedTailR\freceivedTailB\v\n" +
+	"\texecution\":\n" +
+	"\fReceivedTail\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\rR\x05bytes\x12\x14\n" +
+	"\x05fnv1a\x18\x02 \x01(\aR\x05fnv1a\"\xe8\x01\n" +
 	"\rAttachRequest\x121\n" +
 	"\x04open\x18\x01 \x01(\v2\x1b.guestwire.v1.StreamRequestH\x00R\x04open\x127\n" +
 	"\x05input\x18\x02 \x01(\v2\x1f.guestwire.v1.WriteInputRequestH\x00R\x05input\x12,\n" +
@@ -3149,7 +3219,7 @@ func file_guestwire_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_guestwire_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_guestwire_v1_process_proto_goTypes = []any{
 	(Overflow)(0),              // 0: guestwire.v1.Overflow
 	(AfterExit)(0),             // 1: guestwire.v1.AfterExit
@@ -3164,111 +3234,113 @@ var file_guestwire_v1_process_proto_goTypes = []any{
 	(*Terminal)(nil),           // 10: guestwire.v1.Terminal
 	(*SpawnResponse)(nil),      // 11: guestwire.v1.SpawnResponse
 	(*StreamRequest)(nil),      // 12: guestwire.v1.StreamRequest
-	(*AttachRequest)(nil),      // 13: guestwire.v1.AttachRequest
-	(*ReadOutputRequest)(nil),  // 14: guestwire.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil), // 15: guestwire.v1.ReadOutputResponse
-	(*WriteInputRequest)(nil),  // 16: guestwire.v1.WriteInputRequest
-	(*WriteInputResponse)(nil), // 17: guestwire.v1.WriteInputResponse
-	(*AckRequest)(nil),         // 18: guestwire.v1.AckRequest
-	(*AckResponse)(nil),        // 19: guestwire.v1.AckResponse
-	(*ResizeRequest)(nil),      // 20: guestwire.v1.ResizeRequest
-	(*ResizeResponse)(nil),     // 21: guestwire.v1.ResizeResponse
-	(*SignalRequest)(nil),      // 22: guestwire.v1.SignalRequest
-	(*SignalResponse)(nil),     // 23: guestwire.v1.SignalResponse
-	(*CancelRequest)(nil),      // 24: guestwire.v1.CancelRequest
-	(*CancelResponse)(nil),     // 25: guestwire.v1.CancelResponse
-	(*GetRequest)(nil),         // 26: guestwire.v1.GetRequest
-	(*GetResponse)(nil),        // 27: guestwire.v1.GetResponse
-	(*ListRequest)(nil),        // 28: guestwire.v1.ListRequest
-	(*ListResponse)(nil),       // 29: guestwire.v1.ListResponse
-	(*WaitRequest)(nil),        // 30: guestwire.v1.WaitRequest
-	(*WaitResponse)(nil),       // 31: guestwire.v1.WaitResponse
-	(*ReleaseRequest)(nil),     // 32: guestwire.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),    // 33: guestwire.v1.ReleaseResponse
-	(*ConfirmRequest)(nil),     // 34: guestwire.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),    // 35: guestwire.v1.ConfirmResponse
-	nil,                        // 36: guestwire.v1.ExecRequest.EnvEntry
-	nil,                        // 37: guestwire.v1.ExecRequest.LabelsEntry
-	nil,                        // 38: guestwire.v1.ResourceLimits.RlimitsEntry
-	nil,                        // 39: guestwire.v1.SpawnRequest.EnvEntry
-	nil,                        // 40: guestwire.v1.SpawnRequest.LabelsEntry
-	nil,                        // 41: guestwire.v1.ListRequest.LabelsEntry
-	(*Execution)(nil),          // 42: guestwire.v1.Execution
-	(*Gap)(nil),                // 43: guestwire.v1.Gap
-	(*Output)(nil),             // 44: guestwire.v1.Output
-	(*InputState)(nil),         // 45: guestwire.v1.InputState
-	(Status)(0),                // 46: guestwire.v1.Status
-	(*Event)(nil),              // 47: guestwire.v1.Event
+	(*ReceivedTail)(nil),       // 13: guestwire.v1.ReceivedTail
+	(*AttachRequest)(nil),      // 14: guestwire.v1.AttachRequest
+	(*ReadOutputRequest)(nil),  // 15: guestwire.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil), // 16: guestwire.v1.ReadOutputResponse
+	(*WriteInputRequest)(nil),  // 17: guestwire.v1.WriteInputRequest
+	(*WriteInputResponse)(nil), // 18: guestwire.v1.WriteInputResponse
+	(*AckRequest)(nil),         // 19: guestwire.v1.AckRequest
+	(*AckResponse)(nil),        // 20: guestwire.v1.AckResponse
+	(*ResizeRequest)(nil),      // 21: guestwire.v1.ResizeRequest
+	(*ResizeResponse)(nil),     // 22: guestwire.v1.ResizeResponse
+	(*SignalRequest)(nil),      // 23: guestwire.v1.SignalRequest
+	(*SignalResponse)(nil),     // 24: guestwire.v1.SignalResponse
+	(*CancelRequest)(nil),      // 25: guestwire.v1.CancelRequest
+	(*CancelResponse)(nil),     // 26: guestwire.v1.CancelResponse
+	(*GetRequest)(nil),         // 27: guestwire.v1.GetRequest
+	(*GetResponse)(nil),        // 28: guestwire.v1.GetResponse
+	(*ListRequest)(nil),        // 29: guestwire.v1.ListRequest
+	(*ListResponse)(nil),       // 30: guestwire.v1.ListResponse
+	(*WaitRequest)(nil),        // 31: guestwire.v1.WaitRequest
+	(*WaitResponse)(nil),       // 32: guestwire.v1.WaitResponse
+	(*ReleaseRequest)(nil),     // 33: guestwire.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),    // 34: guestwire.v1.ReleaseResponse
+	(*ConfirmRequest)(nil),     // 35: guestwire.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),    // 36: guestwire.v1.ConfirmResponse
+	nil,                        // 37: guestwire.v1.ExecRequest.EnvEntry
+	nil,                        // 38: guestwire.v1.ExecRequest.LabelsEntry
+	nil,                        // 39: guestwire.v1.ResourceLimits.RlimitsEntry
+	nil,                        // 40: guestwire.v1.SpawnRequest.EnvEntry
+	nil,                        // 41: guestwire.v1.SpawnRequest.LabelsEntry
+	nil,                        // 42: guestwire.v1.ListRequest.LabelsEntry
+	(*Execution)(nil),          // 43: guestwire.v1.Execution
+	(*Gap)(nil),                // 44: guestwire.v1.Gap
+	(*Output)(nil),             // 45: guestwire.v1.Output
+	(*InputState)(nil),         // 46: guestwire.v1.InputState
+	(Status)(0),                // 47: guestwire.v1.Status
+	(*Event)(nil),              // 48: guestwire.v1.Event
 }
 var file_guestwire_v1_process_proto_depIdxs = []int32{
-	36, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
-	37, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
+	37, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
+	38, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
 	1,  // 2: guestwire.v1.ExecRequest.after_exit:type_name -> guestwire.v1.AfterExit
 	7,  // 3: guestwire.v1.ExecRequest.limits:type_name -> guestwire.v1.ResourceLimits
 	0,  // 4: guestwire.v1.ExecRequest.on_overflow:type_name -> guestwire.v1.Overflow
-	42, // 5: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
+	43, // 5: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
 	6,  // 6: guestwire.v1.ExecResponse.stdout_cut:type_name -> guestwire.v1.Cut
 	6,  // 7: guestwire.v1.ExecResponse.stderr_cut:type_name -> guestwire.v1.Cut
-	38, // 8: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
-	39, // 9: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
-	40, // 10: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
+	39, // 8: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
+	40, // 9: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
+	41, // 10: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
 	1,  // 11: guestwire.v1.SpawnRequest.after_exit:type_name -> guestwire.v1.AfterExit
 	7,  // 12: guestwire.v1.SpawnRequest.limits:type_name -> guestwire.v1.ResourceLimits
 	10, // 13: guestwire.v1.SpawnRequest.terminal:type_name -> guestwire.v1.Terminal
-	42, // 14: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
+	43, // 14: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
 	9,  // 15: guestwire.v1.StreamRequest.start:type_name -> guestwire.v1.SpawnRequest
 	2,  // 16: guestwire.v1.StreamRequest.ack_mode:type_name -> guestwire.v1.AckMode
-	12, // 17: guestwire.v1.AttachRequest.open:type_name -> guestwire.v1.StreamRequest
-	16, // 18: guestwire.v1.AttachRequest.input:type_name -> guestwire.v1.WriteInputRequest
-	18, // 19: guestwire.v1.AttachRequest.ack:type_name -> guestwire.v1.AckRequest
-	20, // 20: guestwire.v1.AttachRequest.resize:type_name -> guestwire.v1.ResizeRequest
-	43, // 21: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
-	44, // 22: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
-	42, // 23: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
-	45, // 24: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
-	3,  // 25: guestwire.v1.SignalRequest.scope:type_name -> guestwire.v1.SignalScope
-	42, // 26: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
-	42, // 27: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
-	46, // 28: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
-	41, // 29: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
-	42, // 30: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
-	42, // 31: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
-	8,  // 32: guestwire.v1.ResourceLimits.RlimitsEntry.value:type_name -> guestwire.v1.Rlimit
-	4,  // 33: guestwire.v1.ProcessService.Exec:input_type -> guestwire.v1.ExecRequest
-	9,  // 34: guestwire.v1.ProcessService.Spawn:input_type -> guestwire.v1.SpawnRequest
-	12, // 35: guestwire.v1.ProcessService.Stream:input_type -> guestwire.v1.StreamRequest
-	13, // 36: guestwire.v1.ProcessService.Attach:input_type -> guestwire.v1.AttachRequest
-	14, // 37: guestwire.v1.ProcessService.ReadOutput:input_type -> guestwire.v1.ReadOutputRequest
-	16, // 38: guestwire.v1.ProcessService.WriteInput:input_type -> guestwire.v1.WriteInputRequest
-	18, // 39: guestwire.v1.ProcessService.Ack:input_type -> guestwire.v1.AckRequest
-	20, // 40: guestwire.v1.ProcessService.Resize:input_type -> guestwire.v1.ResizeRequest
-	22, // 41: guestwire.v1.ProcessService.Signal:input_type -> guestwire.v1.SignalRequest
-	24, // 42: guestwire.v1.ProcessService.Cancel:input_type -> guestwire.v1.CancelRequest
-	26, // 43: guestwire.v1.ProcessService.Get:input_type -> guestwire.v1.GetRequest
-	28, // 44: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
-	30, // 45: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
-	32, // 46: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
-	34, // 47: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
-	5,  // 48: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
-	11, // 49: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
-	47, // 50: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
-	47, // 51: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
-	15, // 52: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
-	17, // 53: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
-	19, // 54: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
-	21, // 55: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
-	23, // 56: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
-	25, // 57: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
-	27, // 58: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
-	29, // 59: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
-	31, // 60: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
-	33, // 61: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
-	35, // 62: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
-	48, // [48:63] is the sub-list for method output_type
-	33, // [33:48] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	13, // 17: guestwire.v1.StreamRequest.received_tail:type_name -> guestwire.v1.ReceivedTail
+	12, // 18: guestwire.v1.AttachRequest.open:type_name -> guestwire.v1.StreamRequest
+	17, // 19: guestwire.v1.AttachRequest.input:type_name -> guestwire.v1.WriteInputRequest
+	19, // 20: guestwire.v1.AttachRequest.ack:type_name -> guestwire.v1.AckRequest
+	21, // 21: guestwire.v1.AttachRequest.resize:type_name -> guestwire.v1.ResizeRequest
+	44, // 22: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
+	45, // 23: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
+	43, // 24: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
+	46, // 25: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
+	3,  // 26: guestwire.v1.SignalRequest.scope:type_name -> guestwire.v1.SignalScope
+	43, // 27: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
+	43, // 28: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
+	47, // 29: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
+	42, // 30: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
+	43, // 31: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
+	43, // 32: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
+	8,  // 33: guestwire.v1.ResourceLimits.RlimitsEntry.value:type_name -> guestwire.v1.Rlimit
+	4,  // 34: guestwire.v1.ProcessService.Exec:input_type -> guestwire.v1.ExecRequest
+	9,  // 35: guestwire.v1.ProcessService.Spawn:input_type -> guestwire.v1.SpawnRequest
+	12, // 36: guestwire.v1.ProcessService.Stream:input_type -> guestwire.v1.StreamRequest
+	14, // 37: guestwire.v1.ProcessService.Attach:input_type -> guestwire.v1.AttachRequest
+	15, // 38: guestwire.v1.ProcessService.ReadOutput:input_type -> guestwire.v1.ReadOutputRequest
+	17, // 39: guestwire.v1.ProcessService.WriteInput:input_type -> guestwire.v1.WriteInputRequest
+	19, // 40: guestwire.v1.ProcessService.Ack:input_type -> guestwire.v1.AckRequest
+	21, // 41: guestwire.v1.ProcessService.Resize:input_type -> guestwire.v1.ResizeRequest
+	23, // 42: guestwire.v1.ProcessService.Signal:input_type -> guestwire.v1.SignalRequest
+	25, // 43: guestwire.v1.ProcessService.Cancel:input_type -> guestwire.v1.CancelRequest
+	27, // 44: guestwire.v1.ProcessService.Get:input_type -> guestwire.v1.GetRequest
+	29, // 45: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
+	31, // 46: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
+	33, // 47: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
+	35, // 48: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
+	5,  // 49: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
+	11, // 50: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
+	48, // 51: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
+	48, // 52: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
+	16, // 53: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
+	18, // 54: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
+	20, // 55: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
+	22, // 56: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
+	24, // 57: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
+	26, // 58: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
+	28, // 59: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
+	30, // 60: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
+	32, // 61: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
+	34, // 62: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
+	36, // 63: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
+	49, // [49:64] is the sub-list for method output_type
+	34, // [34:49] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_guestwire_v1_process_proto_init() }
@@ -3286,28 +3358,28 @@ func file_guestwire_v1_process_proto_init() {
 		(*StreamRequest_Id)(nil),
 		(*StreamRequest_Start)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[9].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[10].OneofWrappers = []any{
 		(*AttachRequest_Open)(nil),
 		(*AttachRequest_Input)(nil),
 		(*AttachRequest_Ack)(nil),
 		(*AttachRequest_Resize)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[10].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[12].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[18].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[11].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[13].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[19].OneofWrappers = []any{
 		(*SignalRequest_Name)(nil),
 		(*SignalRequest_Number)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[20].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[24].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[26].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[21].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[25].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_process_proto_rawDesc), len(file_guestwire_v1_process_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ from .input import Input
 from .output import FULL_BYTES, Buffers, StreamName
 from .registry import Registry
 from .seat import Seat
+from .tail import Tail
 
 # Beside a window: two full buffers, and what the pipes held at the exit.
 _OWNER_SLACK_BYTES = 4 * FULL_BYTES
@@ -53,6 +54,7 @@ class Follower:
         self._start = start
         self._manual_ack = manual_ack
         self._received = cursor
+        self._tail = Tail()
         self._claim = Claim(seat, registry.claims, started_here=start is not None, needs_result=manual_ack)
         self._acks = Acks(seat, self._claim)
         self._max_weight = seat.channel.limit("window_bytes") + _OWNER_SLACK_BYTES if seat.owner_key else 2 * FULL_BYTES
@@ -238,7 +240,8 @@ class Follower:
         position = {"cursor": self._received, "ack_mode": pb.ACK_MODE_MANUAL if self.seat.owner_key else None}
         if start is not None and not self._known:
             return build(pb.StreamRequest, start=start, **position)
-        return build(pb.StreamRequest, takeover=takeover, resumes=self.resumes, **self.seat.caller, **position)
+        received = {"resumes": self.resumes, "received_tail": self._tail.summary()}
+        return build(pb.StreamRequest, takeover=takeover, **self.seat.caller, **position, **received)
 
     async def _read(self, stream: Stream[execution_pb2.Event], duplex: bool, retries: Retries) -> None:
         input_before = self.input.position
@@ -250,6 +253,7 @@ class Follower:
                 raise broken("its stream must have one record, at the beginning")
             if kind == "output" or kind == "gap":
                 output = to_output(event.output if kind == "output" else event.gap, self._received)
+                self._tail.add(output)
                 if output.stream == "stderr" and self.record.terminal:
                     # A terminal has no stderr to take a newer backend's stream, so its reader is told what it misses.
                     output = Output("gap", b"", output.cursor, len(output.data))

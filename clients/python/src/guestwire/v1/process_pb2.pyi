@@ -264,7 +264,7 @@ class SpawnResponse(_message.Message):
     def __init__(self, record: _Optional[_Union[_execution_pb2.Execution, _Mapping]] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
-    __slots__ = ("id", "start", "instance_id", "cursor", "owner_key", "owner_epoch", "takeover", "ack_mode", "resumes")
+    __slots__ = ("id", "start", "instance_id", "cursor", "owner_key", "owner_epoch", "takeover", "ack_mode", "resumes", "received_tail")
     ID_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -274,6 +274,7 @@ class StreamRequest(_message.Message):
     TAKEOVER_FIELD_NUMBER: _ClassVar[int]
     ACK_MODE_FIELD_NUMBER: _ClassVar[int]
     RESUMES_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_TAIL_FIELD_NUMBER: _ClassVar[int]
     id: str
     start: SpawnRequest
     instance_id: str
@@ -283,7 +284,16 @@ class StreamRequest(_message.Message):
     takeover: bool
     ack_mode: AckMode
     resumes: bool
-    def __init__(self, id: _Optional[str] = ..., start: _Optional[_Union[SpawnRequest, _Mapping]] = ..., instance_id: _Optional[str] = ..., cursor: _Optional[int] = ..., owner_key: _Optional[str] = ..., owner_epoch: _Optional[int] = ..., takeover: bool = ..., ack_mode: _Optional[_Union[AckMode, str]] = ..., resumes: bool = ...) -> None: ...
+    received_tail: ReceivedTail
+    def __init__(self, id: _Optional[str] = ..., start: _Optional[_Union[SpawnRequest, _Mapping]] = ..., instance_id: _Optional[str] = ..., cursor: _Optional[int] = ..., owner_key: _Optional[str] = ..., owner_epoch: _Optional[int] = ..., takeover: bool = ..., ack_mode: _Optional[_Union[AckMode, str]] = ..., resumes: bool = ..., received_tail: _Optional[_Union[ReceivedTail, _Mapping]] = ...) -> None: ...
+
+class ReceivedTail(_message.Message):
+    __slots__ = ("bytes", "fnv1a")
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    FNV1A_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    fnv1a: int
+    def __init__(self, bytes: _Optional[int] = ..., fnv1a: _Optional[int] = ...) -> None: ...
 
 class AttachRequest(_message.Message):
     __slots__ = ("open", "input", "ack", "resize")

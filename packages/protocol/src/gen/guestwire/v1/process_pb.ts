@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file guestwire/v1/process.proto.
  */
 export const file_guestwire_v1_process: GenFile = /*@__PURE__*/
-  fileDesc("ChpndWVzdHdpcmUvdjEvcHJvY2Vzcy5wcm90bxIMZ3Vlc3R3aXJlLnYxIpMHCgtFeGVjUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEi8KA2VudhgEIAMoCzIiLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdC5FbnZFbnRyeRIMCgR1c2VyGAUgASgJEhMKBnNjcmlwdBgGIAEoDEgAiAEBEhMKC3NjcmlwdF9hcmdzGAcgAygJEgoKAmlkGAggASgJEhMKC2luc3RhbmNlX2lkGAkgASgJEh0KFXJlcXVpcmVkX2NhcGFiaWxpdGllcxgKIAMoCRI1CgZsYWJlbHMYCyADKAsyJS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QuTGFiZWxzRW50cnkSFwoKdGltZW91dF9tcxgMIAEoDUgBiAEBEhoKDWtpbGxfZ3JhY2VfbXMYDSABKA1IAogBARIrCgphZnRlcl9leGl0GA4gASgOMhcuZ3Vlc3R3aXJlLnYxLkFmdGVyRXhpdBIUCgxtZXJnZV9zdGRlcnIYDyABKAgSLAoGbGltaXRzGBAgASgLMhwuZ3Vlc3R3aXJlLnYxLlJlc291cmNlTGltaXRzEh0KEGFiYW5kb25fYWZ0ZXJfbXMYESABKA1IA4gBARIVCg1uZXZlcl9hYmFuZG9uGBIgASgIEhUKDWNvbW1hbmRfYnl0ZXMYEyABKAwSEgoKYXJnc19ieXRlcxgUIAMoDBIRCgljd2RfYnl0ZXMYFSABKAwSFAoMZ2VuZXJhdGVkX2lkGBYgASgIEhQKDHdpbGxfY29uZmlybRgXIAEoCBISCgpzaGVsbF90ZXh0GBggASgIEhIKCm5vX3RpbWVvdXQYGSABKAgSDQoFc3RkaW4YHiABKAwSHQoQbWF4X291dHB1dF9ieXRlcxgfIAEoBEgEiAEBEisKC29uX292ZXJmbG93GCAgASgOMhYuZ3Vlc3R3aXJlLnYxLk92ZXJmbG93GioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdfc2NyaXB0Qg0KC190aW1lb3V0X21zQhAKDl9raWxsX2dyYWNlX21zQhMKEV9hYmFuZG9uX2FmdGVyX21zQhMKEV9tYXhfb3V0cHV0X2J5dGVzIqUBCgxFeGVjUmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIOCgZzdGRvdXQYAiABKAwSDgoGc3RkZXJyGAMgASgMEiUKCnN0ZG91dF9jdXQYBCABKAsyES5ndWVzdHdpcmUudjEuQ3V0EiUKCnN0ZGVycl9jdXQYBSABKAsyES5ndWVzdHdpcmUudjEuQ3V0IiQKA0N1dBIOCgZvZmZzZXQYASABKAQSDQoFYnl0ZXMYAiABKAQi9gEKDlJlc291cmNlTGltaXRzEhkKDG1lbW9yeV9ieXRlcxgBIAEoBEgAiAEBEhEKBHBpZHMYAiABKA1IAYgBARIRCgRjcHVzGAMgASgBSAKIAQESOgoHcmxpbWl0cxgEIAMoCzIpLmd1ZXN0d2lyZS52MS5SZXNvdXJjZUxpbWl0cy5SbGltaXRzRW50cnkaRAoMUmxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRIjCgV2YWx1ZRgCIAEoCzIULmd1ZXN0d2lyZS52MS5SbGltaXQ6AjgBQg8KDV9tZW1vcnlfYnl0ZXNCBwoFX3BpZHNCBwoFX2NwdXMiQAoGUmxpbWl0EhEKBHNvZnQYASABKARIAIgBARIRCgRoYXJkGAIgASgESAGIAQFCBwoFX3NvZnRCBwoFX2hhcmQiowcKDFNwYXduUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEjAKA2VudhgEIAMoCzIjLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3QuRW52RW50cnkSDAoEdXNlchgFIAEoCRITCgZzY3JpcHQYBiABKAxIAIgBARITCgtzY3JpcHRfYXJncxgHIAMoCRIKCgJpZBgIIAEoCRITCgtpbnN0YW5jZV9pZBgJIAEoCRIdChVyZXF1aXJlZF9jYXBhYmlsaXRpZXMYCiADKAkSNgoGbGFiZWxzGAsgAygLMiYuZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdC5MYWJlbHNFbnRyeRIXCgp0aW1lb3V0X21zGAwgASgNSAGIAQESGgoNa2lsbF9ncmFjZV9tcxgNIAEoDUgCiAEBEisKCmFmdGVyX2V4aXQYDiABKA4yFy5ndWVzdHdpcmUudjEuQWZ0ZXJFeGl0EhQKDG1lcmdlX3N0ZGVychgPIAEoCBIsCgZsaW1pdHMYECABKAsyHC5ndWVzdHdpcmUudjEuUmVzb3VyY2VMaW1pdHMSHQoQYWJhbmRvbl9hZnRlcl9tcxgRIAEoDUgDiAEBEhUKDW5ldmVyX2FiYW5kb24YEiABKAgSFQoNY29tbWFuZF9ieXRlcxgTIAEoDBISCgphcmdzX2J5dGVzGBQgAygMEhEKCWN3ZF9ieXRlcxgVIAEoDBIUCgxnZW5lcmF0ZWRfaWQYFiABKAgSFAoMd2lsbF9jb25maXJtGBcgASgIEhIKCnNoZWxsX3RleHQYGCABKAgSEgoKbm9fdGltZW91dBgZIAEoCBISCgpvcGVuX3N0ZGluGCggASgIEhEKCW93bmVyX2tleRgpIAEoCRIZCgxyZXRhaW5fYnl0ZXMYKiABKARIBIgBARIoCgh0ZXJtaW5hbBgrIAEoCzIWLmd1ZXN0d2lyZS52MS5UZXJtaW5hbBoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCQoHX3NjcmlwdEINCgtfdGltZW91dF9tc0IQCg5fa2lsbF9ncmFjZV9tc0ITChFfYWJhbmRvbl9hZnRlcl9tc0IPCg1fcmV0YWluX2J5dGVzIlAKCFRlcm1pbmFsEhEKBGNvbHMYASABKA1IAIgBARIRCgRyb3dzGAIgASgNSAGIAQESDAoEdGVybRgDIAEoCUIHCgVfY29sc0IHCgVfcm93cyI4Cg1TcGF3blJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24i8AEKDVN0cmVhbVJlcXVlc3QSDAoCaWQYASABKAlIABIrCgVzdGFydBgCIAEoCzIaLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3RIABITCgtpbnN0YW5jZV9pZBgDIAEoCRIOCgZjdXJzb3IYBCABKAQSEQoJb3duZXJfa2V5GAUgASgJEhMKC293bmVyX2Vwb2NoGAYgASgNEhAKCHRha2VvdmVyGAcgASgIEicKCGFja19tb2RlGAggASgOMhUuZ3Vlc3R3aXJlLnYxLkFja01vZGUSDwoHcmVzdW1lcxgJIAEoCEILCglleGVjdXRpb24izgEKDUF0dGFjaFJlcXVlc3QSKwoEb3BlbhgBIAEoCzIbLmd1ZXN0d2lyZS52MS5TdHJlYW1SZXF1ZXN0SAASMAoFaW5wdXQYAiABKAsyHy5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlcXVlc3RIABInCgNhY2sYAyABKAsyGC5ndWVzdHdpcmUudjEuQWNrUmVxdWVzdEgAEi0KBnJlc2l6ZRgEIAEoCzIbLmd1ZXN0d2lyZS52MS5SZXNpemVSZXF1ZXN0SABCBgoEa2luZCK0AQoRUmVhZE91dHB1dFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSDgoGY3Vyc29yGAMgASgEEhYKCW1heF9ieXRlcxgEIAEoDUgAiAEBEhQKB3dhaXRfbXMYBSABKA1IAYgBARIRCglvd25lcl9rZXkYBiABKAkSEwoLb3duZXJfZXBvY2gYByABKA1CDAoKX21heF9ieXRlc0IKCghfd2FpdF9tcyKhAQoSUmVhZE91dHB1dFJlc3BvbnNlEh4KA2dhcBgBIAEoCzIRLmd1ZXN0d2lyZS52MS5HYXASJAoGb3V0cHV0GAIgAygLMhQuZ3Vlc3R3aXJlLnYxLk91dHB1dBIOCgZjdXJzb3IYAyABKAQSDAoEZG9uZRgEIAEoCBInCgZyZWNvcmQYBSABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uIsoBChFXcml0ZUlucHV0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIRCglvd25lcl9rZXkYAyABKAkSEwoLb3duZXJfZXBvY2gYBCABKA0SEwoGb2Zmc2V0GAUgASgESACIAQESDAoEZGF0YRgGIAEoDBILCgNlb2YYByABKAgSDwoHaGFuZ191cBgIIAEoCBIUCgd3YWl0X21zGAkgASgNSAGIAQFCCQoHX29mZnNldEIKCghfd2FpdF9tcyI9ChJXcml0ZUlucHV0UmVzcG9uc2USJwoFaW5wdXQYASABKAsyGC5ndWVzdHdpcmUudjEuSW5wdXRTdGF0ZSJ1CgpBY2tSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhEKCW93bmVyX2tleRgDIAEoCRITCgtvd25lcl9lcG9jaBgEIAEoDRIOCgZjdXJzb3IYBSABKAQSDgoGZGV0YWNoGAYgASgIIg0KC0Fja1Jlc3BvbnNlInQKDVJlc2l6ZVJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSEQoJb3duZXJfa2V5GAMgASgJEhMKC293bmVyX2Vwb2NoGAQgASgNEgwKBGNvbHMYBSABKA0SDAoEcm93cxgGIAEoDSIQCg5SZXNpemVSZXNwb25zZSKaAQoNU2lnbmFsUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIOCgRuYW1lGAMgASgJSAASEAoGbnVtYmVyGAQgASgNSAASKAoFc2NvcGUYBSABKA4yGS5ndWVzdHdpcmUudjEuU2lnbmFsU2NvcGUSEgoKcmVxdWVzdF9pZBgGIAEoCUIICgZzaWduYWwiIwoOU2lnbmFsUmVzcG9uc2USEQoJZGVsaXZlcmVkGAEgASgIIm8KDUNhbmNlbFJlcXVlc3QSCgoCaWQYASABKAkSGgoNa2lsbF9ncmFjZV9tcxgCIAEoDUgAiAEBEg8KB25vX3dhaXQYAyABKAgSEwoLaW5zdGFuY2VfaWQYBCABKAlCEAoOX2tpbGxfZ3JhY2VfbXMiOQoOQ2FuY2VsUmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbiItCgpHZXRSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJIjYKC0dldFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24i1QEKC0xpc3RSZXF1ZXN0EiYKCHN0YXR1c2VzGAEgAygOMhQuZ3Vlc3R3aXJlLnYxLlN0YXR1cxI1CgZsYWJlbHMYAiADKAsyJS5ndWVzdHdpcmUudjEuTGlzdFJlcXVlc3QuTGFiZWxzRW50cnkSFgoJcGFnZV9zaXplGAMgASgNSACIAQESEgoKcGFnZV90b2tlbhgEIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgwKCl9wYWdlX3NpemUiUQoMTGlzdFJlc3BvbnNlEigKB3JlY29yZHMYASADKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJkCgtXYWl0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIUCgd3YWl0X21zGAMgASgNSACIAQESEgoKdW50aWxfZXhpdBgEIAEoCEIKCghfd2FpdF9tcyI3CgxXYWl0UmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbiIxCg5SZWxlYXNlUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCSIRCg9SZWxlYXNlUmVzcG9uc2UiHQoOQ29uZmlybVJlcXVlc3QSCwoDaWRzGAEgAygJIhEKD0NvbmZpcm1SZXNwb25zZSpOCghPdmVyZmxvdxIYChRPVkVSRkxPV19VTlNQRUNJRklFRBAAEhEKDU9WRVJGTE9XX1NUT1AQARIVChFPVkVSRkxPV19UUlVOQ0FURRACKmkKCUFmdGVyRXhpdBIaChZBRlRFUl9FWElUX1VOU1BFQ0lGSUVEEAASFAoQQUZURVJfRVhJVF9MRUFWRRABEhUKEUFGVEVSX0VYSVRfRk9MTE9XEAISEwoPQUZURVJfRVhJVF9LSUxMEAMqSwoHQWNrTW9kZRIYChRBQ0tfTU9ERV9VTlNQRUNJRklFRBAAEhEKDUFDS19NT0RFX0FVVE8QARITCg9BQ0tfTU9ERV9NQU5VQUwQAip8CgtTaWduYWxTY29wZRIcChhTSUdOQUxfU0NPUEVfVU5TUEVDSUZJRUQQABIYChRTSUdOQUxfU0NPUEVfUFJPQ0VTUxABEh4KGlNJR05BTF9TQ09QRV9QUk9DRVNTX0dST1VQEAISFQoRU0lHTkFMX1NDT1BFX1RSRUUQAzKaCAoOUHJvY2Vzc1NlcnZpY2USPQoERXhlYxIZLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5FeGVjUmVzcG9uc2USQAoFU3Bhd24SGi5ndWVzdHdpcmUudjEuU3Bhd25SZXF1ZXN0GhsuZ3Vlc3R3aXJlLnYxLlNwYXduUmVzcG9uc2USPAoGU3RyZWFtEhsuZ3Vlc3R3aXJlLnYxLlN0cmVhbVJlcXVlc3QaEy5ndWVzdHdpcmUudjEuRXZlbnQwARI+CgZBdHRhY2gSGy5ndWVzdHdpcmUudjEuQXR0YWNoUmVxdWVzdBoTLmd1ZXN0d2lyZS52MS5FdmVudCgBMAESTwoKUmVhZE91dHB1dBIfLmd1ZXN0d2lyZS52MS5SZWFkT3V0cHV0UmVxdWVzdBogLmd1ZXN0d2lyZS52MS5SZWFkT3V0cHV0UmVzcG9uc2USTwoKV3JpdGVJbnB1dBIfLmd1ZXN0d2lyZS52MS5Xcml0ZUlucHV0UmVxdWVzdBogLmd1ZXN0d2lyZS52MS5Xcml0ZUlucHV0UmVzcG9uc2USOgoDQWNrEhguZ3Vlc3R3aXJlLnYxLkFja1JlcXVlc3QaGS5ndWVzdHdpcmUudjEuQWNrUmVzcG9uc2USQwoGUmVzaXplEhsuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlcXVlc3QaHC5ndWVzdHdpcmUudjEuUmVzaXplUmVzcG9uc2USQwoGU2lnbmFsEhsuZ3Vlc3R3aXJlLnYxLlNpZ25hbFJlcXVlc3QaHC5ndWVzdHdpcmUudjEuU2lnbmFsUmVzcG9uc2USQwoGQ2FuY2VsEhsuZ3Vlc3R3aXJlLnYxLkNhbmNlbFJlcXVlc3QaHC5ndWVzdHdpcmUudjEuQ2FuY2VsUmVzcG9uc2USPwoDR2V0EhguZ3Vlc3R3aXJlLnYxLkdldFJlcXVlc3QaGS5ndWVzdHdpcmUudjEuR2V0UmVzcG9uc2UiA5ACAhJCCgRMaXN0EhkuZ3Vlc3R3aXJlLnYxLkxpc3RSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLkxpc3RSZXNwb25zZSIDkAICEkIKBFdhaXQSGS5ndWVzdHdpcmUudjEuV2FpdFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuV2FpdFJlc3BvbnNlIgOQAgISRgoHUmVsZWFzZRIcLmd1ZXN0d2lyZS52MS5SZWxlYXNlUmVxdWVzdBodLmd1ZXN0d2lyZS52MS5SZWxlYXNlUmVzcG9uc2USSwoHQ29uZmlybRIcLmd1ZXN0d2lyZS52MS5Db25maXJtUmVxdWVzdBodLmd1ZXN0d2lyZS52MS5Db25maXJtUmVzcG9uc2UiA5ACAmIGcHJvdG8z", [file_guestwire_v1_execution]);
+  fileDesc("ChpndWVzdHdpcmUvdjEvcHJvY2Vzcy5wcm90bxIMZ3Vlc3R3aXJlLnYxIpMHCgtFeGVjUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEi8KA2VudhgEIAMoCzIiLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdC5FbnZFbnRyeRIMCgR1c2VyGAUgASgJEhMKBnNjcmlwdBgGIAEoDEgAiAEBEhMKC3NjcmlwdF9hcmdzGAcgAygJEgoKAmlkGAggASgJEhMKC2luc3RhbmNlX2lkGAkgASgJEh0KFXJlcXVpcmVkX2NhcGFiaWxpdGllcxgKIAMoCRI1CgZsYWJlbHMYCyADKAsyJS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QuTGFiZWxzRW50cnkSFwoKdGltZW91dF9tcxgMIAEoDUgBiAEBEhoKDWtpbGxfZ3JhY2VfbXMYDSABKA1IAogBARIrCgphZnRlcl9leGl0GA4gASgOMhcuZ3Vlc3R3aXJlLnYxLkFmdGVyRXhpdBIUCgxtZXJnZV9zdGRlcnIYDyABKAgSLAoGbGltaXRzGBAgASgLMhwuZ3Vlc3R3aXJlLnYxLlJlc291cmNlTGltaXRzEh0KEGFiYW5kb25fYWZ0ZXJfbXMYESABKA1IA4gBARIVCg1uZXZlcl9hYmFuZG9uGBIgASgIEhUKDWNvbW1hbmRfYnl0ZXMYEyABKAwSEgoKYXJnc19ieXRlcxgUIAMoDBIRCgljd2RfYnl0ZXMYFSABKAwSFAoMZ2VuZXJhdGVkX2lkGBYgASgIEhQKDHdpbGxfY29uZmlybRgXIAEoCBISCgpzaGVsbF90ZXh0GBggASgIEhIKCm5vX3RpbWVvdXQYGSABKAgSDQoFc3RkaW4YHiABKAwSHQoQbWF4X291dHB1dF9ieXRlcxgfIAEoBEgEiAEBEisKC29uX292ZXJmbG93GCAgASgOMhYuZ3Vlc3R3aXJlLnYxLk92ZXJmbG93GioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdfc2NyaXB0Qg0KC190aW1lb3V0X21zQhAKDl9raWxsX2dyYWNlX21zQhMKEV9hYmFuZG9uX2FmdGVyX21zQhMKEV9tYXhfb3V0cHV0X2J5dGVzIqUBCgxFeGVjUmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIOCgZzdGRvdXQYAiABKAwSDgoGc3RkZXJyGAMgASgMEiUKCnN0ZG91dF9jdXQYBCABKAsyES5ndWVzdHdpcmUudjEuQ3V0EiUKCnN0ZGVycl9jdXQYBSABKAsyES5ndWVzdHdpcmUudjEuQ3V0IiQKA0N1dBIOCgZvZmZzZXQYASABKAQSDQoFYnl0ZXMYAiABKAQi9gEKDlJlc291cmNlTGltaXRzEhkKDG1lbW9yeV9ieXRlcxgBIAEoBEgAiAEBEhEKBHBpZHMYAiABKA1IAYgBARIRCgRjcHVzGAMgASgBSAKIAQESOgoHcmxpbWl0cxgEIAMoCzIpLmd1ZXN0d2lyZS52MS5SZXNvdXJjZUxpbWl0cy5SbGltaXRzRW50cnkaRAoMUmxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRIjCgV2YWx1ZRgCIAEoCzIULmd1ZXN0d2lyZS52MS5SbGltaXQ6AjgBQg8KDV9tZW1vcnlfYnl0ZXNCBwoFX3BpZHNCBwoFX2NwdXMiQAoGUmxpbWl0EhEKBHNvZnQYASABKARIAIgBARIRCgRoYXJkGAIgASgESAGIAQFCBwoFX3NvZnRCBwoFX2hhcmQiowcKDFNwYXduUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEjAKA2VudhgEIAMoCzIjLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3QuRW52RW50cnkSDAoEdXNlchgFIAEoCRITCgZzY3JpcHQYBiABKAxIAIgBARITCgtzY3JpcHRfYXJncxgHIAMoCRIKCgJpZBgIIAEoCRITCgtpbnN0YW5jZV9pZBgJIAEoCRIdChVyZXF1aXJlZF9jYXBhYmlsaXRpZXMYCiADKAkSNgoGbGFiZWxzGAsgAygLMiYuZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdC5MYWJlbHNFbnRyeRIXCgp0aW1lb3V0X21zGAwgASgNSAGIAQESGgoNa2lsbF9ncmFjZV9tcxgNIAEoDUgCiAEBEisKCmFmdGVyX2V4aXQYDiABKA4yFy5ndWVzdHdpcmUudjEuQWZ0ZXJFeGl0EhQKDG1lcmdlX3N0ZGVychgPIAEoCBIsCgZsaW1pdHMYECABKAsyHC5ndWVzdHdpcmUudjEuUmVzb3VyY2VMaW1pdHMSHQoQYWJhbmRvbl9hZnRlcl9tcxgRIAEoDUgDiAEBEhUKDW5ldmVyX2FiYW5kb24YEiABKAgSFQoNY29tbWFuZF9ieXRlcxgTIAEoDBISCgphcmdzX2J5dGVzGBQgAygMEhEKCWN3ZF9ieXRlcxgVIAEoDBIUCgxnZW5lcmF0ZWRfaWQYFiABKAgSFAoMd2lsbF9jb25maXJtGBcgASgIEhIKCnNoZWxsX3RleHQYGCABKAgSEgoKbm9fdGltZW91dBgZIAEoCBISCgpvcGVuX3N0ZGluGCggASgIEhEKCW93bmVyX2tleRgpIAEoCRIZCgxyZXRhaW5fYnl0ZXMYKiABKARIBIgBARIoCgh0ZXJtaW5hbBgrIAEoCzIWLmd1ZXN0d2lyZS52MS5UZXJtaW5hbBoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCQoHX3NjcmlwdEINCgtfdGltZW91dF9tc0IQCg5fa2lsbF9ncmFjZV9tc0ITChFfYWJhbmRvbl9hZnRlcl9tc0IPCg1fcmV0YWluX2J5dGVzIlAKCFRlcm1pbmFsEhEKBGNvbHMYASABKA1IAIgBARIRCgRyb3dzGAIgASgNSAGIAQESDAoEdGVybRgDIAEoCUIHCgVfY29sc0IHCgVfcm93cyI4Cg1TcGF3blJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iowIKDVN0cmVhbVJlcXVlc3QSDAoCaWQYASABKAlIABIrCgVzdGFydBgCIAEoCzIaLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3RIABITCgtpbnN0YW5jZV9pZBgDIAEoCRIOCgZjdXJzb3IYBCABKAQSEQoJb3duZXJfa2V5GAUgASgJEhMKC293bmVyX2Vwb2NoGAYgASgNEhAKCHRha2VvdmVyGAcgASgIEicKCGFja19tb2RlGAggASgOMhUuZ3Vlc3R3aXJlLnYxLkFja01vZGUSDwoHcmVzdW1lcxgJIAEoCBIxCg1yZWNlaXZlZF90YWlsGAogASgLMhouZ3Vlc3R3aXJlLnYxLlJlY2VpdmVkVGFpbEILCglleGVjdXRpb24iLAoMUmVjZWl2ZWRUYWlsEg0KBWJ5dGVzGAEgASgNEg0KBWZudjFhGAIgASgHIs4BCg1BdHRhY2hSZXF1ZXN0EisKBG9wZW4YASABKAsyGy5ndWVzdHdpcmUudjEuU3RyZWFtUmVxdWVzdEgAEjAKBWlucHV0GAIgASgLMh8uZ3Vlc3R3aXJlLnYxLldyaXRlSW5wdXRSZXF1ZXN0SAASJwoDYWNrGAMgASgLMhguZ3Vlc3R3aXJlLnYxLkFja1JlcXVlc3RIABItCgZyZXNpemUYBCABKAsyGy5ndWVzdHdpcmUudjEuUmVzaXplUmVxdWVzdEgAQgYKBGtpbmQitAEKEVJlYWRPdXRwdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEg4KBmN1cnNvchgDIAEoBBIWCgltYXhfYnl0ZXMYBCABKA1IAIgBARIUCgd3YWl0X21zGAUgASgNSAGIAQESEQoJb3duZXJfa2V5GAYgASgJEhMKC293bmVyX2Vwb2NoGAcgASgNQgwKCl9tYXhfYnl0ZXNCCgoIX3dhaXRfbXMioQEKElJlYWRPdXRwdXRSZXNwb25zZRIeCgNnYXAYASABKAsyES5ndWVzdHdpcmUudjEuR2FwEiQKBm91dHB1dBgCIAMoCzIULmd1ZXN0d2lyZS52MS5PdXRwdXQSDgoGY3Vyc29yGAMgASgEEgwKBGRvbmUYBCABKAgSJwoGcmVjb3JkGAUgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbiLKAQoRV3JpdGVJbnB1dFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSEQoJb3duZXJfa2V5GAMgASgJEhMKC293bmVyX2Vwb2NoGAQgASgNEhMKBm9mZnNldBgFIAEoBEgAiAEBEgwKBGRhdGEYBiABKAwSCwoDZW9mGAcgASgIEg8KB2hhbmdfdXAYCCABKAgSFAoHd2FpdF9tcxgJIAEoDUgBiAEBQgkKB19vZmZzZXRCCgoIX3dhaXRfbXMiPQoSV3JpdGVJbnB1dFJlc3BvbnNlEicKBWlucHV0GAEgASgLMhguZ3Vlc3R3aXJlLnYxLklucHV0U3RhdGUidQoKQWNrUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIRCglvd25lcl9rZXkYAyABKAkSEwoLb3duZXJfZXBvY2gYBCABKA0SDgoGY3Vyc29yGAUgASgEEg4KBmRldGFjaBgGIAEoCCINCgtBY2tSZXNwb25zZSJ0Cg1SZXNpemVSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhEKCW93bmVyX2tleRgDIAEoCRITCgtvd25lcl9lcG9jaBgEIAEoDRIMCgRjb2xzGAUgASgNEgwKBHJvd3MYBiABKA0iEAoOUmVzaXplUmVzcG9uc2UimgEKDVNpZ25hbFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSDgoEbmFtZRgDIAEoCUgAEhAKBm51bWJlchgEIAEoDUgAEigKBXNjb3BlGAUgASgOMhkuZ3Vlc3R3aXJlLnYxLlNpZ25hbFNjb3BlEhIKCnJlcXVlc3RfaWQYBiABKAlCCAoGc2lnbmFsIiMKDlNpZ25hbFJlc3BvbnNlEhEKCWRlbGl2ZXJlZBgBIAEoCCJvCg1DYW5jZWxSZXF1ZXN0EgoKAmlkGAEgASgJEhoKDWtpbGxfZ3JhY2VfbXMYAiABKA1IAIgBARIPCgdub193YWl0GAMgASgIEhMKC2luc3RhbmNlX2lkGAQgASgJQhAKDl9raWxsX2dyYWNlX21zIjkKDkNhbmNlbFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iLQoKR2V0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCSI2CgtHZXRSZXNwb25zZRInCgZyZWNvcmQYASABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uItUBCgtMaXN0UmVxdWVzdBImCghzdGF0dXNlcxgBIAMoDjIULmd1ZXN0d2lyZS52MS5TdGF0dXMSNQoGbGFiZWxzGAIgAygLMiUuZ3Vlc3R3aXJlLnYxLkxpc3RSZXF1ZXN0LkxhYmVsc0VudHJ5EhYKCXBhZ2Vfc2l6ZRgDIAEoDUgAiAEBEhIKCnBhZ2VfdG9rZW4YBCABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIMCgpfcGFnZV9zaXplIlEKDExpc3RSZXNwb25zZRIoCgdyZWNvcmRzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiZAoLV2FpdFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSFAoHd2FpdF9tcxgDIAEoDUgAiAEBEhIKCnVudGlsX2V4aXQYBCABKAhCCgoIX3dhaXRfbXMiNwoMV2FpdFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iMQoOUmVsZWFzZVJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkiEQoPUmVsZWFzZVJlc3BvbnNlIh0KDkNvbmZpcm1SZXF1ZXN0EgsKA2lkcxgBIAMoCSIRCg9Db25maXJtUmVzcG9uc2UqTgoIT3ZlcmZsb3cSGAoUT1ZFUkZMT1dfVU5TUEVDSUZJRUQQABIRCg1PVkVSRkxPV19TVE9QEAESFQoRT1ZFUkZMT1dfVFJVTkNBVEUQAippCglBZnRlckV4aXQSGgoWQUZURVJfRVhJVF9VTlNQRUNJRklFRBAAEhQKEEFGVEVSX0VYSVRfTEVBVkUQARIVChFBRlRFUl9FWElUX0ZPTExPVxACEhMKD0FGVEVSX0VYSVRfS0lMTBADKksKB0Fja01vZGUSGAoUQUNLX01PREVfVU5TUEVDSUZJRUQQABIRCg1BQ0tfTU9ERV9BVVRPEAESEwoPQUNLX01PREVfTUFOVUFMEAIqfAoLU2lnbmFsU2NvcGUSHAoYU0lHTkFMX1NDT1BFX1VOU1BFQ0lGSUVEEAASGAoUU0lHTkFMX1NDT1BFX1BST0NFU1MQARIeChpTSUdOQUxfU0NPUEVfUFJPQ0VTU19HUk9VUBACEhUKEVNJR05BTF9TQ09QRV9UUkVFEAMymggKDlByb2Nlc3NTZXJ2aWNlEj0KBEV4ZWMSGS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QaGi5ndWVzdHdpcmUudjEuRXhlY1Jlc3BvbnNlEkAKBVNwYXduEhouZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5TcGF3blJlc3BvbnNlEjwKBlN0cmVhbRIbLmd1ZXN0d2lyZS52MS5TdHJlYW1SZXF1ZXN0GhMuZ3Vlc3R3aXJlLnYxLkV2ZW50MAESPgoGQXR0YWNoEhsuZ3Vlc3R3aXJlLnYxLkF0dGFjaFJlcXVlc3QaEy5ndWVzdHdpcmUudjEuRXZlbnQoATABEk8KClJlYWRPdXRwdXQSHy5ndWVzdHdpcmUudjEuUmVhZE91dHB1dFJlcXVlc3QaIC5ndWVzdHdpcmUudjEuUmVhZE91dHB1dFJlc3BvbnNlEk8KCldyaXRlSW5wdXQSHy5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlcXVlc3QaIC5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlc3BvbnNlEjoKA0FjaxIYLmd1ZXN0d2lyZS52MS5BY2tSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkFja1Jlc3BvbnNlEkMKBlJlc2l6ZRIbLmd1ZXN0d2lyZS52MS5SZXNpemVSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlc3BvbnNlEkMKBlNpZ25hbBIbLmd1ZXN0d2lyZS52MS5TaWduYWxSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlNpZ25hbFJlc3BvbnNlEkMKBkNhbmNlbBIbLmd1ZXN0d2lyZS52MS5DYW5jZWxSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLkNhbmNlbFJlc3BvbnNlEj8KA0dldBIYLmd1ZXN0d2lyZS52MS5HZXRSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkdldFJlc3BvbnNlIgOQAgISQgoETGlzdBIZLmd1ZXN0d2lyZS52MS5MaXN0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5MaXN0UmVzcG9uc2UiA5ACAhJCCgRXYWl0EhkuZ3Vlc3R3aXJlLnYxLldhaXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLldhaXRSZXNwb25zZSIDkAICEkYKB1JlbGVhc2USHC5ndWVzdHdpcmUudjEuUmVsZWFzZVJlcXVlc3QaHS5ndWVzdHdpcmUudjEuUmVsZWFzZVJlc3BvbnNlEksKB0NvbmZpcm0SHC5ndWVzdHdpcmUudjEuQ29uZmlybVJlcXVlc3QaHS5ndWVzdHdpcmUudjEuQ29uZmlybVJlc3BvbnNlIgOQAgJiBnByb3RvMw", [file_guestwire_v1_execution]);
 
 /**
  * Fields 1 to 29 are the same in ExecRequest and SpawnRequest.
@@ -665,6 +665,14 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
    * @generated from field: bool resumes = 9;
    */
   resumes: boolean;
+
+  /**
+   * [snapshots] If the log has other bytes there, the same. A restored backend can have sent as much
+   * into a connection that it still took for open.
+   *
+   * @generated from field: guestwire.v1.ReceivedTail received_tail = 10;
+   */
+  receivedTail?: ReceivedTail | undefined;
 };
 
 /**
@@ -673,6 +681,34 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
  */
 export const StreamRequestSchema: GenMessage<StreamRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 8);
+
+/**
+ * The last bytes before a reader's cursor, of both streams in the log's order, with no gap in them.
+ *
+ * @generated from message guestwire.v1.ReceivedTail
+ */
+export type ReceivedTail = Message<"guestwire.v1.ReceivedTail"> & {
+  /**
+   * How many: 4,096 at most. The backend checks them only if it still has them all.
+   *
+   * @generated from field: uint32 bytes = 1;
+   */
+  bytes: number;
+
+  /**
+   * Their hash by FNV-1a, of 32 bits.
+   *
+   * @generated from field: fixed32 fnv1a = 2;
+   */
+  fnv1a: number;
+};
+
+/**
+ * Describes the message guestwire.v1.ReceivedTail.
+ * Use `create(ReceivedTailSchema)` to create a new message.
+ */
+export const ReceivedTailSchema: GenMessage<ReceivedTail> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_process, 9);
 
 /**
  * The first message is `open`, and no other is. In the rest, `id`, `instance_id`, `owner_key`,
@@ -718,7 +754,7 @@ export type AttachRequest = Message<"guestwire.v1.AttachRequest"> & {
  * Use `create(AttachRequestSchema)` to create a new message.
  */
 export const AttachRequestSchema: GenMessage<AttachRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 9);
+  messageDesc(file_guestwire_v1_process, 10);
 
 /**
  * @generated from message guestwire.v1.ReadOutputRequest
@@ -771,7 +807,7 @@ export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
  * Use `create(ReadOutputRequestSchema)` to create a new message.
  */
 export const ReadOutputRequestSchema: GenMessage<ReadOutputRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 10);
+  messageDesc(file_guestwire_v1_process, 11);
 
 /**
  * @generated from message guestwire.v1.ReadOutputResponse
@@ -814,7 +850,7 @@ export type ReadOutputResponse = Message<"guestwire.v1.ReadOutputResponse"> & {
  * Use `create(ReadOutputResponseSchema)` to create a new message.
  */
 export const ReadOutputResponseSchema: GenMessage<ReadOutputResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 11);
+  messageDesc(file_guestwire_v1_process, 12);
 
 /**
  * @generated from message guestwire.v1.WriteInputRequest
@@ -884,7 +920,7 @@ export type WriteInputRequest = Message<"guestwire.v1.WriteInputRequest"> & {
  * Use `create(WriteInputRequestSchema)` to create a new message.
  */
 export const WriteInputRequestSchema: GenMessage<WriteInputRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 12);
+  messageDesc(file_guestwire_v1_process, 13);
 
 /**
  * @generated from message guestwire.v1.WriteInputResponse
@@ -901,7 +937,7 @@ export type WriteInputResponse = Message<"guestwire.v1.WriteInputResponse"> & {
  * Use `create(WriteInputResponseSchema)` to create a new message.
  */
 export const WriteInputResponseSchema: GenMessage<WriteInputResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 13);
+  messageDesc(file_guestwire_v1_process, 14);
 
 /**
  * @generated from message guestwire.v1.AckRequest
@@ -948,7 +984,7 @@ export type AckRequest = Message<"guestwire.v1.AckRequest"> & {
  * Use `create(AckRequestSchema)` to create a new message.
  */
 export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 14);
+  messageDesc(file_guestwire_v1_process, 15);
 
 /**
  * @generated from message guestwire.v1.AckResponse
@@ -961,7 +997,7 @@ export type AckResponse = Message<"guestwire.v1.AckResponse"> & {
  * Use `create(AckResponseSchema)` to create a new message.
  */
 export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 15);
+  messageDesc(file_guestwire_v1_process, 16);
 
 /**
  * @generated from message guestwire.v1.ResizeRequest
@@ -1003,7 +1039,7 @@ export type ResizeRequest = Message<"guestwire.v1.ResizeRequest"> & {
  * Use `create(ResizeRequestSchema)` to create a new message.
  */
 export const ResizeRequestSchema: GenMessage<ResizeRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 16);
+  messageDesc(file_guestwire_v1_process, 17);
 
 /**
  * @generated from message guestwire.v1.ResizeResponse
@@ -1016,7 +1052,7 @@ export type ResizeResponse = Message<"guestwire.v1.ResizeResponse"> & {
  * Use `create(ResizeResponseSchema)` to create a new message.
  */
 export const ResizeResponseSchema: GenMessage<ResizeResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 17);
+  messageDesc(file_guestwire_v1_process, 18);
 
 /**
  * @generated from message guestwire.v1.SignalRequest
@@ -1074,7 +1110,7 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
  * Use `create(SignalRequestSchema)` to create a new message.
  */
 export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 18);
+  messageDesc(file_guestwire_v1_process, 19);
 
 /**
  * @generated from message guestwire.v1.SignalResponse
@@ -1093,7 +1129,7 @@ export type SignalResponse = Message<"guestwire.v1.SignalResponse"> & {
  * Use `create(SignalResponseSchema)` to create a new message.
  */
 export const SignalResponseSchema: GenMessage<SignalResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 19);
+  messageDesc(file_guestwire_v1_process, 20);
 
 /**
  * @generated from message guestwire.v1.CancelRequest
@@ -1132,7 +1168,7 @@ export type CancelRequest = Message<"guestwire.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 20);
+  messageDesc(file_guestwire_v1_process, 21);
 
 /**
  * @generated from message guestwire.v1.CancelResponse
@@ -1149,7 +1185,7 @@ export type CancelResponse = Message<"guestwire.v1.CancelResponse"> & {
  * Use `create(CancelResponseSchema)` to create a new message.
  */
 export const CancelResponseSchema: GenMessage<CancelResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 21);
+  messageDesc(file_guestwire_v1_process, 22);
 
 /**
  * @generated from message guestwire.v1.GetRequest
@@ -1171,7 +1207,7 @@ export type GetRequest = Message<"guestwire.v1.GetRequest"> & {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 22);
+  messageDesc(file_guestwire_v1_process, 23);
 
 /**
  * @generated from message guestwire.v1.GetResponse
@@ -1188,7 +1224,7 @@ export type GetResponse = Message<"guestwire.v1.GetResponse"> & {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 23);
+  messageDesc(file_guestwire_v1_process, 24);
 
 /**
  * @generated from message guestwire.v1.ListRequest
@@ -1228,7 +1264,7 @@ export type ListRequest = Message<"guestwire.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 24);
+  messageDesc(file_guestwire_v1_process, 25);
 
 /**
  * @generated from message guestwire.v1.ListResponse
@@ -1252,7 +1288,7 @@ export type ListResponse = Message<"guestwire.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 25);
+  messageDesc(file_guestwire_v1_process, 26);
 
 /**
  * @generated from message guestwire.v1.WaitRequest
@@ -1288,7 +1324,7 @@ export type WaitRequest = Message<"guestwire.v1.WaitRequest"> & {
  * Use `create(WaitRequestSchema)` to create a new message.
  */
 export const WaitRequestSchema: GenMessage<WaitRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 26);
+  messageDesc(file_guestwire_v1_process, 27);
 
 /**
  * @generated from message guestwire.v1.WaitResponse
@@ -1305,7 +1341,7 @@ export type WaitResponse = Message<"guestwire.v1.WaitResponse"> & {
  * Use `create(WaitResponseSchema)` to create a new message.
  */
 export const WaitResponseSchema: GenMessage<WaitResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 27);
+  messageDesc(file_guestwire_v1_process, 28);
 
 /**
  * @generated from message guestwire.v1.ReleaseRequest
@@ -1327,7 +1363,7 @@ export type ReleaseRequest = Message<"guestwire.v1.ReleaseRequest"> & {
  * Use `create(ReleaseRequestSchema)` to create a new message.
  */
 export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 28);
+  messageDesc(file_guestwire_v1_process, 29);
 
 /**
  * @generated from message guestwire.v1.ReleaseResponse
@@ -1340,7 +1376,7 @@ export type ReleaseResponse = Message<"guestwire.v1.ReleaseResponse"> & {
  * Use `create(ReleaseResponseSchema)` to create a new message.
  */
 export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 29);
+  messageDesc(file_guestwire_v1_process, 30);
 
 /**
  * @generated from message guestwire.v1.ConfirmRequest
@@ -1359,7 +1395,7 @@ export type ConfirmRequest = Message<"guestwire.v1.ConfirmRequest"> & {
  * Use `create(ConfirmRequestSchema)` to create a new message.
  */
 export const ConfirmRequestSchema: GenMessage<ConfirmRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 30);
+  messageDesc(file_guestwire_v1_process, 31);
 
 /**
  * @generated from message guestwire.v1.ConfirmResponse
@@ -1372,7 +1408,7 @@ export type ConfirmResponse = Message<"guestwire.v1.ConfirmResponse"> & {
  * Use `create(ConfirmResponseSchema)` to create a new message.
  */
 export const ConfirmResponseSchema: GenMessage<ConfirmResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 31);
+  messageDesc(file_guestwire_v1_process, 32);
 
 /**
  * What an Exec does past `max_output_bytes`. If the backend has no memory left for less than that,

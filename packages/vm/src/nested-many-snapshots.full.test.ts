@@ -26,7 +26,9 @@ for (const [hypervisor, usualCount] of [
       const rig = { guest, relay, vm: await guest.connect({}, relay.target) };
       const plan = new Dice(SEED, 0);
       for (let number = 1, restored = 0; restored < restores; number++) {
-        const sequel = plan.pick(SEQUELS);
+        const picked = plan.pick(SEQUELS);
+        // By chance a short series could have no rollback.
+        const sequel = number === 1 ? "roll back" : picked;
         const calls = await new SnapshotCycle(
           rig,
           number,

@@ -85,6 +85,13 @@ test("a mirror with no security suite serves with a warning, unless one was name
   await expect(unpackPackages(["sl"], { progress })).rejects.toThrow(/mistyped/);
 });
 
+test("a security suite that was altered is refused, and not left out", async () => {
+  const alter = (path, body) =>
+    /^\/debian-security\/.*InRelease$/.test(path) ? Buffer.from(String(body).replace("Origin:", "Orijin:")) : body;
+  const { progress } = await useMirror({ "/debian": REAL, "/debian-security": REAL_SECURITY }, alter);
+  await expect(unpackPackages(["sl"], { progress })).rejects.toThrow(/is not signed/);
+});
+
 test("a pinned version comes from the suite while it is there, and then from a snapshot", async () => {
   // Bookworm stands for an old snapshot of forky: it has gzip 1.12, and forky has a later one.
   const { url, paths, said, progress } = await useMirror({

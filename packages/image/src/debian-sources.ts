@@ -51,8 +51,8 @@ export async function aptForSuite(suite: string, arch: Architecture, progress: P
   const named = process.env.GUESTWIRE_DEBIAN_SECURITY_MIRROR;
   const security = named || `${mirror}-security`;
   return read([main, `deb ${security} ${suite}-security main`]).catch(async (error) => {
-    // Only where the address was a guess is it no fault that nothing is there.
-    if (named || mirror === DEFAULT_MIRROR) throw error;
+    // Only where the address was a guess is it no fault that nothing is there. A bad signature or an outage always is.
+    if (named || mirror === DEFAULT_MIRROR || !/does not have a Release file/.test(error.message)) throw error;
     const apt = await read([main]);
     progress(`going on without security updates, which are not at ${security}: set GUESTWIRE_DEBIAN_SECURITY_MIRROR`);
     return apt;

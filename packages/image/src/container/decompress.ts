@@ -13,7 +13,8 @@ const FORMATS = [
   { name: "gzip", start: /^1f8b08/, package: undefined },
   // A zstd stream may open with a frame that is to be skipped.
   { name: "zstd", start: /^(28b52ffd|5.2a4d18)/, package: "zstd" },
-  { name: "xz", start: /^fd377a585a00/, package: "xz-utils" },
+  // zstd limits its own memory. xz takes what a stream asks for, and its highest preset needs 65 MiB.
+  { name: "xz", start: /^fd377a585a00/, package: "xz-utils", flags: ["--memlimit=512MiB"] },
   { name: "bzip2", start: /^425a683[1-9]/, package: "bzip2" },
 ];
 
@@ -28,7 +29,7 @@ export async function decompress(content: Extent, job: Job): Promise<Extent> {
   const input = job.metered(chunksOf(content), content.size);
   const output = createWriteStream(file, { highWaterMark: 1 << 20 });
   try {
-    if (tool) await runTool([...tool.command, "-dc"], { input, output });
+    if (tool) await runTool([...tool.command, "-dc", ...(format.flags ?? [])], { input, output });
     else await pipeline(input, createGunzip({ chunkSize: 256 << 10 }), output);
   } catch (cause) {
     const { code, message } = cause as NodeJS.ErrnoException;

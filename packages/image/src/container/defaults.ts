@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { DEFAULT_LIMITS, ENV_NAME_PATTERN } from "@guestwire/protocol";
 import { provideFolder } from "./add-agent.ts";
 import { readSmallFile } from "./content.ts";
-import { type Folder, find, ownedByRoot, put, quoted, resolvePath, toRaw } from "./inodes.ts";
+import { type Folder, find, MAX_ID, ownedByRoot, put, quoted, resolvePath, toRaw } from "./inodes.ts";
 import type { Job } from "./job.ts";
 import type { RunSettings } from "./manifests.ts";
 
@@ -11,7 +11,6 @@ const SETTINGS_FILE = "/etc/guestwire/agent.json";
 const DEFAULT_WORKSPACE = "/workspace";
 /** The agent sets it for each command. */
 const RESERVED_VARIABLE = "GUESTWIRE_EXECUTION";
-const MAX_ID = 2 ** 32 - 2;
 
 /** The agent's settings, of which these few matter here. */
 interface AgentSettings {

@@ -35,6 +35,8 @@ export type Inode =
 const MAX_LINKS = 40;
 const MAX_NAME_BYTES = 255;
 export const MAX_PATH_BYTES = 4095;
+/** Of a user or a group. */
+export const MAX_ID = 2 ** 32 - 2;
 
 export function toRaw(text: string): RawName {
   return Buffer.from(text).toString("latin1");

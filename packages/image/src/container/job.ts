@@ -52,6 +52,11 @@ export class Job {
     for (const [name, value] of inode.attributes ?? []) this.hold(name + value);
   }
 
+  /** Counts a file's whole path, which is kept while the disk is written. */
+  holdPath(names: readonly string[]): void {
+    for (const name of names) this.#heldBytes += name.length + 1;
+  }
+
   /** Counts a name that stays in memory, so that an endless list of files is an error and not a crash. */
   hold(name: string): void {
     this.#heldBytes += OVERHEAD_BYTES + name.length;

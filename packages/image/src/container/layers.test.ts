@@ -23,6 +23,18 @@ test("a whiteout spares its own layer, wherever it stands", async () => {
   }
 });
 
+test("a repeated whiteout changes nothing more", async () => {
+  const opaque = file("d/.wh..wh..opq");
+  const upper = [file("d/sub/a", "1"), opaque, file("d/sub/b", "2"), opaque, file(".wh.d")];
+  const wanted = { d: "folder", "d/sub": "folder", "d/sub/a": "1", "d/sub/b": "2" };
+  expect(await merged([file("d/old"), file("d/sub/old")], upper)).toEqual(wanted);
+});
+
+test("a layer that is listed twice is applied twice", async () => {
+  const layer = [file("a", "1")];
+  expect(await merged(layer, [file("a", "2")], layer)).toEqual({ a: "1" });
+});
+
 test("a file, a folder and a link each replace the others", async () => {
   const lower = [file("f"), file("implied"), file("d/x"), file("real/x"), symlink("l", "real")];
   const upper = [dir("f"), file("implied/y"), file("d", "now a file"), dir("l"), file("l/.wh..wh..opq")];

@@ -22,6 +22,18 @@ export async function applyArchive(
   job: Job,
 ): Promise<void> {
   const written: Written = new Map();
+  /** Folders that hold nothing of the layers below any more. Without this, each of many whiteouts would walk them again. */
+  const cleared = new Set<Folder>();
+  const deleteLower = (parent: Folder, name: RawName): void => {
+    const inode = parent.children.get(name);
+    if (!written.get(parent)?.has(name)) parent.children.delete(name);
+    else if (inode?.kind === "folder") clear(inode);
+  };
+  const clear = (folder: Folder): void => {
+    if (cleared.has(folder)) return;
+    cleared.add(folder);
+    for (const name of folder.children.keys()) deleteLower(folder, name);
+  };
   const noteWritten = (parent: Folder, name: RawName): void => {
     const names = written.get(parent) ?? new Set();
     if (!names.has(name)) job.hold(name);
@@ -34,12 +46,14 @@ export async function applyArchive(
     if (kind === "plain" || !name.startsWith(WHITEOUT)) {
       const inode = "inode" in entry ? entry.inode : linkTarget(root, entry.path, entry.sameAs);
       job.holdDetails(inode);
+      job.holdPath(names);
       put(root, names, inode, noteWritten);
       continue;
     }
     const parent = inodeAt(root, names.slice(0, -1));
     if (parent?.kind !== "folder") continue;
-    deleteLower(parent, name === OPAQUE ? parent.children.keys() : [name.slice(WHITEOUT.length)], written);
+    if (name === OPAQUE) clear(parent);
+    else deleteLower(parent, name.slice(WHITEOUT.length));
   }
   if (kind === "layer") root.children.delete(AUFS_LINKS);
 }
@@ -57,12 +71,4 @@ function linkTarget(root: Folder, path: RawName, target: RawName): Inode {
   throw new Error(
     `${shown(path)} is a hard link to ${shown(target)}, which is ${inode ? "a folder" : "not in the image"}`,
   );
-}
-
-function deleteLower(parent: Folder, names: Iterable<RawName>, written: Written): void {
-  for (const name of names) {
-    const inode = parent.children.get(name);
-    if (!written.get(parent)?.has(name)) parent.children.delete(name);
-    else if (inode?.kind === "folder") deleteLower(inode, inode.children.keys(), written);
-  }
 }

@@ -31,6 +31,7 @@ interface Store {
 
 /** Indexes can name one another many times over. */
 const MAX_MANIFESTS = 4096;
+const MAX_NAMES = 4096;
 const MAX_JSON_MIB = 64;
 /** Docker itself stops at about 125. */
 const MAX_LAYERS = 1024;
@@ -81,7 +82,9 @@ export async function listImages(top: Folder): Promise<ListedImage[]> {
   const images = new Map<string, ListedImage>();
   for (const image of [...(await listDockerImages(store)), ...(await listOciImages(store))]) {
     const known = images.get(image.id) ?? image;
-    images.set(image.id, { ...known, names: [...new Set([...known.names, ...image.names])] });
+    const names = [...new Set([...known.names, ...image.names])];
+    if (names.length > MAX_NAMES) throw new Error(`it gives an image over ${MAX_NAMES} names`);
+    images.set(image.id, { ...known, names });
   }
   return [...images.values()];
 }

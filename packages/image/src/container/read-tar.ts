@@ -1,6 +1,6 @@
 // Lists the entries of an uncompressed tar archive. It reads their headers only, and notes where their bytes lie.
 import { ContentReader } from "./content.ts";
-import { type Extent, type Inode, MAX_PATH_BYTES, type Metadata, type RawName, shown } from "./inodes.ts";
+import { type Extent, type Inode, MAX_ID, MAX_PATH_BYTES, type Metadata, type RawName, shown } from "./inodes.ts";
 import { BLOCK_BYTES, decodeHeader, type Header, paddingAfter, TYPES } from "./tar-header.ts";
 
 export type TarEntry = { path: RawName; inode: Inode } | { path: RawName; sameAs: RawName };
@@ -9,7 +9,6 @@ export type TarEntry = { path: RawName; inode: Inode } | { path: RawName; sameAs
 type Records = Map<string, string>;
 
 const MAX_RECORDS_BYTES = 1 << 20;
-const MAX_ID = 2 ** 32 - 2;
 const ATTRIBUTE_KEY = "SCHILY.xattr.";
 const DESCRIBES_NEXT: string[] = [TYPES.pax, TYPES.longName, TYPES.longTarget];
 /** A global pax header and a volume's label. Container engines ignore them too. */

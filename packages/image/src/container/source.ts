@@ -42,11 +42,16 @@ export async function readSource(
   // Before any slow work.
   for (const layer of layers) contentOf(store, layer);
   const root = newFolder();
+  // An image may list one layer many times.
+  const unpacked = new Map<string, Extent>();
   for (const [index, layer] of layers.entries()) {
     const step = `layer ${index + 1} of ${layers.length}`;
     job.progress(`reading ${step}`);
     await during(`${step} (${shown(layer.path)})`, async () => {
-      const tar = await unpackLayer(contentOf(store, layer), layer.digest, layer.unpackedDigest, job);
+      const { digest, unpackedDigest } = layer;
+      const tar =
+        unpacked.get(unpackedDigest) ?? (await unpackLayer(contentOf(store, layer), digest, unpackedDigest, job));
+      unpacked.set(unpackedDigest, tar);
       await applyArchive(root, readTar(tar, "optional"), "layer", job);
     });
   }

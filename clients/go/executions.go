@@ -1,6 +1,7 @@
 package guestwire
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"iter"
@@ -108,7 +109,9 @@ func (e Executions) WaitForExit(ctx context.Context, id string) (*Record, error)
 func (e Executions) wait(ctx context.Context, id string, untilExit bool) (*Record, error) {
 	ch := e.channel
 	hold := min(defaultHold, reported(ch.limits().GetMaxWaitMs(), defaultHold))
-	request := &pb.WaitRequest{Id: id, InstanceId: e.instanceID, WaitMs: wireMs(hold), UntilExit: untilExit}
+	// A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
+	instanceID := cmp.Or(e.instanceID, ch.info.Load().GetInstanceId())
+	request := &pb.WaitRequest{Id: id, InstanceId: instanceID, WaitMs: wireMs(hold), UntilExit: untilExit}
 	for {
 		begun := time.Now()
 		record, err := recordIn(call(ctx, ch, ch.process.Wait, request, callOptions{hold: hold}))

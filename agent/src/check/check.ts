@@ -113,7 +113,8 @@ function listChecks({ settings, addresses }: AgentOptions): Check[] {
     },
     {
       name: "root",
-      look: () => demand(process.getuid?.() === 0, "the agent is not root"),
+      look: () =>
+        demand(process.getuid?.() === 0, "this check does not run as root, and takes the agent to run as it does"),
       effect: "commands cannot run as another user",
       fatal: false,
     },

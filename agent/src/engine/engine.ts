@@ -151,7 +151,9 @@ export class Engine {
     if (!hasRun(use)) this.#checkInstance(id, instanceId);
     if (use === CANCELLED_AFTER_RESTART) throw unknownFate(id);
     if (use === undefined) this.#checkEarlierRun(id);
-    throw use === undefined ? new Fault("NOT_FOUND", `there is no execution ${quote(id)}`) : expired(id);
+    if (use !== undefined) throw expired(id);
+    const restored = this.instanceId === this.firstInstanceId ? "" : ", unless it is one that a restore has undone";
+    throw new Fault("NOT_FOUND", `there is no execution ${quote(id)}${restored}`);
   }
 
   /** As `find`, but an id that was never used is recorded as cancelled, in case its start is still on its way. */

@@ -67,12 +67,14 @@ export class ExecutionCalls implements Executions {
 
   async wait(id: string, { waitMs, untilExit, signal }: WaitOptions = {}): Promise<ExecutionRecord> {
     const deadline = performance.now() + (duration("waitMs", waitMs) ?? Number.POSITIVE_INFINITY);
+    // A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
+    const instanceId = this.#instanceId ?? this.#channel.info.instanceId;
     for (;;) {
       const begun = performance.now();
       const holdMs = Math.ceil(
         Math.min(Math.max(deadline - begun, 0), DEFAULT_HOLD_MS, this.#channel.limit("maxWaitMs")),
       );
-      const request = { ...this.#about(id), waitMs: holdMs, untilExit };
+      const request = { ...this.#about(id), instanceId, waitMs: holdMs, untilExit };
       const record = toRecord((await this.#channel.call(method.wait, request, { signal, holdMs })).record);
       const now = performance.now();
       if (isFinal(record) || (untilExit && record.exit) || now >= deadline) return record;

@@ -69,11 +69,13 @@ class Executions:
         With `until_exit` it returns at the exit, though children may still hold the output open.
         """
         deadline = time.monotonic() + (math.inf if timeout is None else seconds("timeout", timeout))
+        # A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
+        about = {**self._about(id), "instance_id": self._instance_id or self._channel.info.instance_id}
         while True:
             begun = time.monotonic()
             hold = min(max(deadline - begun, 0), DEFAULT_HOLD_SECONDS)
             wait_ms = min(milliseconds("timeout", hold), self._channel.limit("max_wait_ms"))
-            request = build(pb.WaitRequest, wait_ms=wait_ms, until_exit=until_exit, **self._about(id))
+            request = build(pb.WaitRequest, wait_ms=wait_ms, until_exit=until_exit, **about)
             answer = await self._channel.call(Rpc.wait, request, hold=hold)
             record, now = to_record(answer.record), time.monotonic()
             if not record.active or (until_exit and record.exit) or now >= deadline:

@@ -106,6 +106,27 @@ export const snapshotCases: ClientCase[] = [
     },
   },
   {
+    name: "client/snapshots/a-wait-names-its-instance",
+    rules: ["4.6"],
+    needs: ["snapshots", "restored", "records"],
+    exclusive: true,
+    async run(t) {
+      const proxy = await t.proxy();
+      const client = await t.client({ target: proxy.target });
+      let sent = false;
+      proxy.onCall = (call) => {
+        if (call.method !== "Wait" || sent) return call.forward();
+        sent = true;
+        return undefined;
+      };
+      const waiting = client.call("wait", { id: t.id() });
+      await t.until("the Wait", () => sent);
+      await t.system.restored({});
+      proxy.cut();
+      await t.rejects("the wait for an id that the backend does not know", waiting, "INTERRUPTED");
+    },
+  },
+  {
     name: "client/snapshots/a-chosen-id-names-its-first-instance",
     rules: ["22.10"],
     needs: ["snapshots", "restored"],

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { dir, file, symlink, tar } from "../../test/archives.ts";
 import { contents, jobForTest, SMALL_BUNDLE, saved } from "../../test/sources.ts";
@@ -96,4 +97,12 @@ test("an earlier bundle is replaced", async () => {
     file("opt/guestwire/lib/old.so"),
   ]);
   expect([files["opt/guestwire/guestwire-bundle.json"], files["opt/guestwire/lib/old.so"]]).toEqual(["{}", undefined]);
+});
+
+test("a login shell gets the image's PATH back, once, whatever it holds", async () => {
+  const path = "/opt/it's $HOME/*:/bin";
+  const { files } = await prepare([dir("etc/profile.d")], { Env: [`PATH=${path}`] });
+  const script = files["etc/profile.d/00-guestwire-path.sh"];
+  const login = `PATH=/usr/bin\n${script}${script}printf %s "$PATH"`;
+  expect(execFileSync("sh", ["-c", login], { encoding: "utf8" })).toBe(`${path}:/usr/bin`);
 });

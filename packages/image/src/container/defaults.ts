@@ -8,6 +8,9 @@ import type { Job } from "./job.ts";
 import type { RunSettings } from "./manifests.ts";
 
 const SETTINGS_FILE = "/etc/guestwire/agent.json";
+const PROFILE_FOLDER = "/etc/profile.d";
+/** First in the folder, so that the image's own scripts can add to the PATH. */
+const PROFILE_SCRIPT = "00-guestwire-path.sh";
 const DEFAULT_WORKSPACE = "/workspace";
 /** The agent sets it for each command. */
 const RESERVED_VARIABLE = "GUESTWIRE_EXECUTION";
@@ -43,6 +46,19 @@ export async function addDefaults(root: Folder, image: RunSettings, job: Job): P
   const earlier = find(root, SETTINGS_FILE);
   const content = Buffer.from(`${JSON.stringify(merged, null, 2)}\n`);
   put(root, names, { ...(earlier?.kind === "file" ? earlier : ownedByRoot(0o644)), kind: "file", content });
+  const path = merged.env.findLast((entry) => String(entry).startsWith("PATH="))?.slice("PATH=".length);
+  if (path) keepPathAtLogin(root, path);
+}
+
+/** Debian's and Alpine's /etc/profile replace PATH. Docker's shells never read it, but that of `guestwire shell` does. */
+function keepPathAtLogin(root: Folder, path: string): void {
+  if (find(root, PROFILE_FOLDER)?.kind !== "folder") return;
+  const word = `'${path.replaceAll("'", "'\\''")}'`;
+  const script = `# Written by guestwire image. Puts the image's PATH back where /etc/profile has replaced it.
+case ":$PATH:" in *:${word}:*) ;; *) export PATH=${word}":$PATH" ;; esac
+`;
+  const names = [...resolvePath(root, PROFILE_FOLDER), PROFILE_SCRIPT];
+  put(root, names, { ...ownedByRoot(0o644), kind: "file", content: Buffer.from(script) });
 }
 
 async function readSettings(root: Folder): Promise<AgentSettings> {

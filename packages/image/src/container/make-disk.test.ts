@@ -154,6 +154,7 @@ test("the disk is never put over the source, in it, or over what is not a file",
   await expect(makeDisk(request(folder), join(folder, "disk"))).rejects.toThrow("is part of the source");
   await expect(makeDisk(request(archive), folder)).rejects.toThrow("is not a file");
   await expect(makeDisk(request(archive), join(folder, "no/disk"))).rejects.toThrow("/no does not exist");
+  await expect(makeDisk(request("debian:12"), join(folder, "disk"))).rejects.toThrow("docker save");
   await expect(makeDisk(request(`${archive}-not`), join(folder, "disk"))).rejects.toThrow("it does not exist");
 });
 

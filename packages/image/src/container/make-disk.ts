@@ -18,6 +18,9 @@ import { during, Job, type JobOptions } from "./job.ts";
 import { fingerprintSource } from "./read-folder.ts";
 import { readSource, STDIN } from "./source.ts";
 
+const NOT_PULLED =
+  "it does not exist, and nothing is pulled from a registry: write the image to a file with docker save";
+
 /** Raise it when the same source and bundle would give another disk. */
 const CACHE_FORMAT = 1;
 
@@ -64,7 +67,8 @@ export function makeDisk(request: DiskRequest, out: string): Promise<Disk> {
 
 /** Where the disk goes once links are followed. Refuses a place at which it would do harm. */
 async function checkPlaces(source: string, out: string): Promise<string> {
-  if (source !== STDIN && !(await stat(source).catch(unlessMissing))) throw new Error("it does not exist");
+  if (source !== STDIN && !(await stat(source).catch(unlessMissing)))
+    throw new Error(/^[\w.-][\w./-]*[:@]/.test(source) ? NOT_PULLED : "it does not exist");
   const present = await stat(out).catch(unlessMissing);
   if (present ? !present.isFile() : out.endsWith("/")) throw new Error(`${out} is not a file: name the disk's file`);
   const folder = await realpath(dirname(resolve(out))).catch(unlessMissing);

@@ -78,6 +78,9 @@ export async function listImages(top: Folder): Promise<ListedImage[]> {
     const old = top.children.has("repositories") ? ": if Docker before 1.10 saved it, load and save it again" : "";
     throw new Error(`it has neither a manifest.json nor an index.json${old}`);
   }
+  if (top.children.has("version") && !find(top, "index.json")) {
+    throw new Error("it is in skopeo's dir: format: copy it to oci: or oci-archive: instead");
+  }
   const store = { top, jsonBytes: 0 };
   const images = new Map<string, ListedImage>();
   for (const image of [...(await listDockerImages(store)), ...(await listOciImages(store))]) {

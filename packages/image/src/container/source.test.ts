@@ -167,3 +167,12 @@ test("indexes that multiply one another are refused", async () => {
   for (let depth = 0; depth < 5; depth++) index = layout.index(Array(100).fill(index));
   await expect(read(layout.finish(index))).rejects.toThrow("over 4096 manifests");
 });
+
+test.each([
+  [{ Dockerfile: "FROM scratch", "main.c": "" }, "it holds a Dockerfile"],
+  [{ "app.tar": "" }, 'it holds only the archive "app.tar"'],
+  [{ "root/bin/sh": "", "root/etc/passwd": "", "root/usr/x": "" }, 'its file system lies inside "root"'],
+  [{ "manifest.json": "{}", version: "Directory Transport Version: 1.1\n" }, "skopeo's dir: format"],
+])("a likely mistake is named: %j", async (files, message) => {
+  await expect(read(files)).rejects.toThrow(message);
+});

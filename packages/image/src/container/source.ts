@@ -106,6 +106,8 @@ async function unpackLayer(
 async function checkFileSystem(root: Folder, arch: Architecture, job: Job): Promise<void> {
   const shell = find(root, "bin/sh");
   if (shell?.kind !== "file") {
+    const mistake = likelyMistake(root);
+    if (mistake) throw new Error(mistake);
     job.warnings.push("the source has no manifest and no /bin/sh: it was taken for a root file system all the same");
     return;
   }
@@ -114,4 +116,16 @@ async function checkFileSystem(root: Folder, arch: Architecture, job: Job): Prom
   const machine = start.readUInt16LE(ELF_MACHINE_AT);
   const [actual = arch] = Object.entries(ARCHITECTURES).find(([, each]) => each.elfMachine === machine) ?? [];
   if (actual !== arch) throw new Error(`its /bin/sh is for ${actual}, and not ${arch}: give --arch ${actual}`);
+}
+
+/** For a source with no shell. It can still be a root file system, such as one that holds only a static program. */
+function likelyMistake(root: Folder): string | undefined {
+  const names = [...root.children.keys()];
+  if (names.some((name) => ["bin", "etc", "usr"].includes(name))) return undefined;
+  const recipe = names.find((name) => name === "Dockerfile" || name === "Containerfile");
+  if (recipe) return `it holds a ${recipe}, and is not an image: build it, and give what docker save writes`;
+  const [only = ""] = names.length === 1 ? names : [];
+  if (/\.(tar(\.\w+)?|tgz)$/.test(only)) return `it holds only the archive ${shown(only)}: give that one`;
+  if (!only || !["bin", "etc", "usr"].every((name) => find(root, `${only}/${name}`))) return undefined;
+  return `its file system lies inside ${shown(only)}: give that folder, or archive it with tar -C FOLDER .`;
 }

@@ -150,7 +150,10 @@ func (p *peer) await(kind pb.FrameType) frame {
 func (p *peer) settle() (before []frame) {
 	p.send(frame{kind: pingFrame})
 	for got := p.next(); got.kind != pongFrame; got = p.next() {
-		before = append(before, got)
+		// A client that waits may ping at any time.
+		if got.kind != pingFrame {
+			before = append(before, got)
+		}
 	}
 	return before
 }

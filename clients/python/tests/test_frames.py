@@ -41,8 +41,9 @@ class Peer:
         self.frames = read_frames(self.source)
 
     def expect(self, *kinds):
-        """Returns the call's number and the payload of the last."""
-        got = [next(self.frames) for _ in kinds]
+        """Returns the call's number and the payload of the last. A waiting client may ping between any two."""
+        frames = (each for each in self.frames if each[0] != PING or PING in kinds)
+        got = [next(frames) for _ in kinds]
         assert [each[0] for each in got] == list(kinds)
         return got[-1][1:]
 

@@ -87,6 +87,7 @@ function scalarOf(type: ScalarType | undefined, text: fc.Arbitrary<string>): fc.
       return fc.double();
     case ScalarType.INT32:
     case ScalarType.UINT32:
+    case ScalarType.FIXED32:
       return edges(32, type === ScalarType.INT32).map(Number);
     case ScalarType.INT64:
     case ScalarType.UINT64:

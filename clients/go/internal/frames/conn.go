@@ -172,7 +172,7 @@ func (c *Conn) receive(header Header, payload []byte) error {
 		c.witness.arrived(header.Call)
 	}
 	switch {
-	case kind == pb.FrameType_FRAME_TYPE_GREETING:
+	case kind == pb.FrameType_FRAME_TYPE_GREETING && header.Call == 0:
 		var greeting pb.Greeting
 		if proto.Unmarshal(payload, &greeting) != nil {
 			return brokenRule("its greeting cannot be read")

@@ -1,6 +1,6 @@
 // What a backend may ask of a caller that has taken up frames. The proxy fails a case for any rule that is broken.
 import { randomBytes } from "node:crypto";
-import { CREDIT, DATA, END, frame, RESET, UNKNOWN_TYPE, uint32 } from "../../frames/bytes.ts";
+import { CREDIT, DATA, END, frame, GREETING, RESET, UNKNOWN_TYPE, uint32 } from "../../frames/bytes.ts";
 import type { RawConnection } from "../../frames/connection.ts";
 import type { ClientCase, ClientContext } from "../context.ts";
 import type { Driver } from "../driver.ts";
@@ -45,6 +45,7 @@ export const frameCases: ClientCase[] = [
       const connection = proxy.framed.find(({ openCalls }) => openCalls > 0) as RawConnection;
       // Call 1 was the first Info, and is over.
       const late = [frame(DATA, 1, Buffer.alloc(9)), frame(CREDIT, 1, uint32(1)), frame(END, 1), frame(RESET, 1)];
+      late.push(frame(GREETING, 1, Buffer.from("late")));
       const unknown = [0, 1, 2].map((call) => frame(UNKNOWN_TYPE, call, Buffer.alloc(100, 0xff), 0xff));
       connection.send(...unknown, ...(connection === proxy.framed[0] ? late : []));
       for (const round of [1, 2]) await t.within(`PONG ${round}`, connection.ping());

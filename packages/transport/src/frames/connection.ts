@@ -189,7 +189,7 @@ export class FrameConnection {
     if (this.failure) return;
     const call = this.#calls.get(number);
     if (call) this.#noteArrived(number);
-    if (type === FrameType.GREETING) {
+    if (type === FrameType.GREETING && number === 0) {
       this.#options.onGreeting?.(payload);
     } else if (type === FrameType.OPEN) {
       if (!this.#options.onOpen || number <= this.#lastNumber) throw new FrameError(`call ${number} cannot be opened`);

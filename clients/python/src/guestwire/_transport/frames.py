@@ -151,7 +151,7 @@ class Frames(Wire):
         elif kind == pb.FRAME_TYPE_PONG:
             self._awaits_pong = False
             self._witness.arrived(self._pinged_after)
-        elif kind == pb.FRAME_TYPE_GREETING:
+        elif kind == pb.FRAME_TYPE_GREETING and number == 0:
             self._on_greeting(payload)
 
     def _on_greeting(self, payload: bytes) -> None:

@@ -146,14 +146,20 @@ func (p *peer) await(kind pb.FrameType) frame {
 	}
 }
 
+// nextButPing passes over pings, which a client that waits may send at any time.
+func (p *peer) nextButPing() frame {
+	for {
+		if got := p.next(); got.kind != pingFrame {
+			return got
+		}
+	}
+}
+
 // settle returns the frames that the client sends until it has taken in all that it was sent.
 func (p *peer) settle() (before []frame) {
 	p.send(frame{kind: pingFrame})
-	for got := p.next(); got.kind != pongFrame; got = p.next() {
-		// A client that waits may ping at any time.
-		if got.kind != pingFrame {
-			before = append(before, got)
-		}
+	for got := p.nextButPing(); got.kind != pongFrame; got = p.nextButPing() {
+		before = append(before, got)
 	}
 	return before
 }

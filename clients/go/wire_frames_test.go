@@ -199,7 +199,7 @@ func TestCallsPastMaxCallsWaitOnAPrivateBackend(t *testing.T) {
 		p.data(reading, fileStart)
 		<-look
 		seen <- p.settle()
-		equal(t, p.next(), frame{resetFrame, reading, []byte{}})
+		equal(t, p.nextButPing(), frame{resetFrame, reading, []byte{}})
 		p.answer(p.await(openFrame).call, statAnswer)
 	}}.connect(t)
 	file := must(vm.Files.Open(t.Context(), "/file"))

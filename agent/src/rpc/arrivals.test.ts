@@ -40,7 +40,8 @@ const requestFor = (size) => Buffer.of(10, 1, SIZES.indexOf(size));
 async function serve() {
   arrived.length = 0;
   const engine = { limits: DEFAULT_LIMITS, budget: new Budget(DEFAULT_LIMITS.memoryBudgetBytes) };
-  const server = new Server({ engine, management: {}, private: true }, () => {});
+  const restores = { checkKernel() {} };
+  const server = new Server({ engine, management: {}, restores, private: true }, () => {});
   const socketPath = join(folderForTest(), "socket");
   const listener = createServer((connection) => server.accept(connection));
   await once(listener.listen(socketPath), "listening");

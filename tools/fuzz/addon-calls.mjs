@@ -72,7 +72,7 @@ const FUNCTIONS = {
     fc.constantFrom(0, 0, 0, 3).map((length) => new Int32Array(length)),
     fc.constant(DONE),
   ],
-  fileCalls: [fc.array(fileCall, { maxLength: 3 }), ids, fc.nat(1), fc.constant(DONE)],
+  fileCalls: [fc.array(fileCall, { maxLength: 3 }), fc.nat(3), ids, fc.nat(1), fc.constant(DONE)],
 };
 
 const anyCall = fc.oneof(

@@ -4,12 +4,15 @@ import {
   type DescEnum,
   type DescField,
   type DescMessage,
+  type DescMethod,
   type DescService,
   fromBinary,
+  getOption,
   ScalarType,
 } from "@bufbuild/protobuf";
 import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import { getComments } from "@bufbuild/protoplugin";
+import { capability, Repeat, repeat, repeat_key } from "@guestwire/protocol/schema";
 
 type Described = Parameters<typeof getComments>[0];
 
@@ -42,11 +45,19 @@ function service(desc: DescService): string {
   const rows = desc.methods.map((method) => [
     `\`${method.name}\``,
     KINDS[method.methodKind],
+    getOption(method, capability),
+    repeatText(method),
     link(method.input),
     link(method.output),
     comment(method),
   ]);
-  return section(desc, ["Method", "Kind", "Request", "Response", "Meaning"], rows);
+  return section(desc, ["Method", "Kind", "Capability", "Safe to repeat", "Request", "Response", "Meaning"], rows);
+}
+
+function repeatText(method: DescMethod): string {
+  const rule = getOption(method, repeat);
+  if (rule === Repeat.WITH_KEY) return `with \`${getOption(method, repeat_key)}\``;
+  return rule === Repeat.SAFE ? "yes" : "no";
 }
 
 function message(desc: DescMessage): string {

@@ -115,6 +115,11 @@ export class Engine {
     return { running: this.registry.running, finished: this.registry.finished };
   }
 
+  /** For work other than a start, which the agent's expiry does not end. */
+  refuseWhileStopping(): void {
+    if (this.closed?.code === "UNAVAILABLE") throw this.closed;
+  }
+
   renewInstance(): void {
     this.#instanceId = freshUuid();
     this.memory.settings.set(INSTANCE_KEY, this.#instanceId);

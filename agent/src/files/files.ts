@@ -20,7 +20,7 @@ import {
 import type { Engine } from "../engine/engine.ts";
 import { credentialsFor } from "../engine/start/plan.ts";
 import type { Account } from "../engine/start/users.ts";
-import { Fault, invalid } from "../fault.ts";
+import { Fault, invalid, limitFacts } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
 import { Answers, type Change, reused } from "./answers.ts";
 import { attributesOf, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
@@ -36,6 +36,8 @@ import { type BatchResult, Shortcuts } from "./shortcuts.ts";
 import { UndecidedIds } from "./undecided-ids.ts";
 import { Uploads, type WriteTarget } from "./uploads.ts";
 
+/** A call on a hung mount outlives its caller, so the bounds on callers do not bound these. */
+const MAX_CALLS = 4096;
 /** How many of a batch's calls are at work at once. */
 const BATCH_WIDTH = 8;
 /** The most that a result takes on the wire, beside a file's content or a directory's entries. */
@@ -60,6 +62,7 @@ export class Files {
   readonly #shortcuts: Shortcuts;
   /** While this lasts, a file may hold parts of two contents, or a directory a hidden name. */
   #takingOver: Promise<void> | undefined;
+  #calls = 0;
 
   constructor(
     private readonly engine: Engine,
@@ -99,6 +102,28 @@ export class Files {
   /** At the agent's end, so that no hidden name is left. It does not wait for a hung mount. */
   async stop(): Promise<void> {
     await Promise.all([this.uploads.abortAll(), this.#takingOver]);
+  }
+
+  /** Every file call runs within this, which bounds how many there are. */
+  async atWork<T>(work: () => Promise<T>): Promise<T> {
+    this.engine.refuseWhileStopping();
+    if (this.#calls >= MAX_CALLS)
+      throw new Fault(
+        "QUOTA_EXCEEDED",
+        `${this.#calls} file calls are at work: make fewer at once, or look for a hung mount`,
+        limitFacts("maxStreams", this.engine.limits.maxStreams),
+      );
+    this.#calls++;
+    try {
+      return await work();
+    } finally {
+      this.#calls--;
+    }
+  }
+
+  /** The request's path with its user's rights, for a call that changes nothing. */
+  placeToRead(action: string, request: Located): Promise<Place> {
+    return this.#place(action, request);
   }
 
   async stat(request: StatRequest) {

@@ -3,13 +3,16 @@ import type { LimitValues } from "@guestwire/protocol";
 import type { Agent } from "../agent.ts";
 import { refuseToken } from "../system/token.ts";
 import { SMALL_EVENT_BYTES } from "./answers/events.ts";
+import { guarded } from "./guard.ts";
 import type { MeterOptions } from "./metering/meter.ts";
 import type { Meters, Peer } from "./metering/meters.ts";
 import { pathOf, type Route } from "./route.ts";
-import { guestRoutes } from "./routes/guest.ts";
+import { fileRoutes } from "./routes/files.ts";
 import { processRoutes } from "./routes/process.ts";
 import { REFLECTION_ALIAS, standardRoutes } from "./routes/standard.ts";
+import { statsRoute } from "./routes/stats.ts";
 import { systemRoutes } from "./routes/system.ts";
+import { tunnelRoutes } from "./routes/tunnel.ts";
 import { ServedCall } from "./served-call.ts";
 
 /** The methods that free memory, end work or tell how things stand. They go first when memory is short. */
@@ -18,6 +21,8 @@ const CONTROL = new Set([
   "AbortWrite",
   "Cancel",
   "Check",
+  "CloseListener",
+  "CloseSession",
   "Confirm",
   "Get",
   "Info",
@@ -28,6 +33,7 @@ const CONTROL = new Set([
   "Shutdown",
   "Signal",
   "Stats",
+  "Unwatch",
 ]);
 
 /** A connection, as the calls on it see it. */
@@ -55,7 +61,14 @@ export class Dispatcher {
     readonly meters: Meters,
     connections: () => number,
   ) {
-    const own = [...processRoutes(agent), ...systemRoutes(agent), ...guestRoutes(agent, connections)];
+    const tunnels = { open: 0 };
+    const own = [
+      ...processRoutes(agent),
+      ...systemRoutes(agent),
+      ...fileRoutes(agent),
+      ...tunnelRoutes(agent, tunnels),
+      statsRoute(agent, connections, tunnels),
+    ].map((route) => guarded(route, agent.capabilities));
     this.routes = [...own, ...standardRoutes(agent, [...new Set(own.map(({ method }) => method.parent))])];
     this.limits = agent.engine.limits;
     this.#byPath = new Map(this.routes.map((route) => [pathOf(route.method), route]));

@@ -24,6 +24,8 @@ export type Route =
       kind: "unary";
       method: DescMethod;
       handle(request: unknown, call: Call): unknown;
+      /** Adds to an error what is known about the request's subject. */
+      explain?(request: unknown, error: unknown): unknown;
       /** It keeps none of the request's bytes once `handle` has settled. */
       borrows?: boolean;
       /** For a call with effects and a large answer: the most that the answer takes. It is reserved before the call runs. */

@@ -103,6 +103,7 @@ export const GENERAL = {
 const MINIMUMS: Partial<Record<LimitName, number>> = {
   retainBytes: 0,
   detachedRetainBytes: 0,
+  watchIdleMs: 100,
   killGraceMs: 0,
   abandonAfterMs: 0,
   windowBytes: MIN_WINDOW_BYTES,

@@ -31,6 +31,7 @@ export class Capabilities {
       );
     const exec = feature("exec");
     const files = feature("files");
+    const tunnel = feature("tunnel");
     const shared = unless(
       !environment.private,
       "UNSUPPORTED",
@@ -50,10 +51,13 @@ export class Capabilities {
       bytes: exec,
       confirm: exec,
       detach: exec ?? shared,
+      names: exec,
       outlive: exec ?? shared,
+      ready: exec,
       records: exec,
       resume: (files && exec) ?? shared,
       script: exec,
+      sessions: exec,
       state: exec ?? unless(settings.stateDir, "UNSUPPORTED", "the agent runs without --state-dir"),
       terminal: exec,
       truncate: exec,
@@ -64,7 +68,12 @@ export class Capabilities {
       "limits.cpus": controller("cpu"),
       "limits.rlimits": exec,
       files,
-      tunnel: feature("tunnel"),
+      "files.edit": files,
+      "files.find": files,
+      "files.sync": files,
+      "files.watch": files,
+      tunnel,
+      "tunnel.reverse": tunnel,
       stats: undefined,
       restored: undefined,
       snapshots: shared,

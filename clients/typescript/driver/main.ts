@@ -1,6 +1,7 @@
 // The conformance driver of the TypeScript client. docs/drivers.md has the line protocol.
 import { createInterface } from "node:readline";
 import { VMError } from "../src/index.ts";
+import { NoSuchMethod } from "./by-name.ts";
 import { describeResult } from "./describe.ts";
 import { OPERATIONS } from "./operations.ts";
 
@@ -25,6 +26,7 @@ async function perform(op: string, fields: { of: number }, signal: AbortSignal):
 }
 
 function describeError(error: unknown): object {
+  if (error instanceof NoSuchMethod) return { unsupported: true };
   if (!(error instanceof VMError)) return { error: { message: String(error) } };
   const { result, ...detail } = error.detail;
   return { error: { code: error.code, message: error.message, detail, result: result && describeResult(result) } };

@@ -12,6 +12,7 @@ import {
   type TerminalOptions,
   type VM,
 } from "../src/index.ts";
+import { callByName, type NamedCall, nextOf } from "./by-name.ts";
 import { base64, Digest, describeExit, describeRecord, describeResult } from "./describe.ts";
 
 type Input = { data?: string; file?: string };
@@ -22,7 +23,7 @@ type Path = { path: string };
 type Id = { id: string };
 
 let vm: VM;
-const handles = new Map<string, Child | Terminal>();
+const handles = new Map<string, object>();
 const readers = new Map<string, AsyncIterator<Uint8Array>>();
 
 /** Where a field has the name of the client's option, it is passed on as it is. */
@@ -33,6 +34,9 @@ export const OPERATIONS: Record<string, (fields: never, signal: AbortSignal) => 
   },
   close: () => vm.close(),
   dispose: () => vm.dispose(),
+
+  call: (fields: NamedCall) => callByName(vm, handles, fields),
+  next: ({ handle }: Named) => nextOf(handles.get(handle) as AsyncIterable<unknown>),
 
   exec: (fields: Input & Program, signal) => vm.exec({ ...withStdin(fields), signal }).then(describeResult),
   shell: ({ line, ...fields }: Input & { line: string }, signal) =>

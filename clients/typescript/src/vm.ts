@@ -1,4 +1,4 @@
-import { type Capability, SystemService } from "@guestwire/protocol";
+import { SystemService } from "@guestwire/protocol";
 import type { Files } from "./api/files.ts";
 import type {
   AttachOptions,
@@ -139,7 +139,7 @@ class Guest implements VM {
       entropy: crypto.getRandomValues(new Uint8Array(ENTROPY_BYTES)),
       defaults: defaults && defaultsRequest(defaults),
     };
-    if (defaults) this.#need("defaults");
+    if (defaults) channel.need("defaults");
     channel.nextToken = token;
     try {
       await channel.call(SystemService.method.restored, request, { signal });
@@ -158,8 +158,7 @@ class Guest implements VM {
   }
 
   async shutdown({ signal }: CallOptions = {}): Promise<void> {
-    // A repeat could reach the next guest to boot at this address.
-    await this.#channel.call(SystemService.method.shutdown, {}, { signal, repeatable: false });
+    await this.#channel.call(SystemService.method.shutdown, {}, { signal });
   }
 
   close(): Promise<void> {
@@ -203,10 +202,5 @@ class Guest implements VM {
     const refusal = new VMError("ABORTED", `${this.target} was disposed`, { started: "no" });
     await this.#spawner.stopAndFreeAll(refusal, reconnectMs);
     await this.#channel.confirmations.flush(LAST_CONFIRM_WAIT_MS);
-  }
-
-  #need(capability: Capability): void {
-    if (this.#channel.has(capability)) return;
-    throw new VMError("UNSUPPORTED", `the backend lacks the capability "${capability}"`, { capability });
   }
 }

@@ -56,12 +56,27 @@ export class Driver {
     const ref = ++this.#lastRef;
     const answer = new Promise<Answer<Op>>((resolve, reject) => {
       if (this.#failure) return reject(this.#failure);
-      this.#pending.set(ref, { op, resolve, reject });
+      this.#pending.set(ref, { op: "method" in fields ? String(fields.method) : op, resolve, reject });
       this.#child.stdin.write(`${JSON.stringify({ ref, op, ...fields })}\n`);
     });
     // A case often starts a call, does something else, and only then awaits it.
     answer.catch(() => {});
     return Object.assign(answer, { abort: () => this.call("abort", { of: ref }) });
+  }
+
+  /** Calls any method of the client. `path` is as "files.edit": what has the method, and its name in TypeScript. */
+  async invoke<T = unknown>(path: string, args: unknown[] = [], options?: object): Promise<T> {
+    return (await this.call("call", { ...methodAt(path), args, options })).value as T;
+  }
+
+  /** As `invoke`, for a method that returns an object with methods of its own. The driver keeps that as `handle`. */
+  async open(handle: string, path: string, args: unknown[] = [], options?: object): Promise<void> {
+    await this.call("call", { ...methodAt(path), args, options, keep: handle });
+  }
+
+  /** The next item of a handle that can be iterated, or undefined at its end. */
+  async next<T = unknown>(handle: string): Promise<T | undefined> {
+    return (await this.call("next", { handle })).value as T | undefined;
   }
 
   async #readAnswers(): Promise<void> {
@@ -82,6 +97,11 @@ export class Driver {
     for (const { reject } of this.#pending.values()) reject(this.#failure);
     this.#pending.clear();
   }
+}
+
+function methodAt(path: string): { on: string; method: string } {
+  const [on = "", method = ""] = path.split(".");
+  return { on, method };
 }
 
 function parseAnswer(line: Buffer): { ref: number; ok?: object; error?: DriverError; unsupported?: boolean } {

@@ -46,6 +46,7 @@ interface Settings {
   env?: Record<string, string>;
   user?: string;
   id?: string;
+  name?: string;
   generatedId?: boolean;
   labels?: Record<string, string>;
   timeoutMs?: number;
@@ -88,6 +89,9 @@ export interface Operations {
   close: [Empty, Empty];
   dispose: [Empty, Empty];
   abort: [{ of: number }, Empty];
+
+  call: [{ on: string; method: string; args?: unknown[]; options?: object; keep?: string }, { value?: unknown }];
+  next: [Handle, { value?: unknown; done?: boolean }];
 
   exec: [Run & Program, DriverResult];
   shell: [Run & { line: string; login?: boolean }, DriverResult];

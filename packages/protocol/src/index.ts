@@ -1,6 +1,7 @@
 export * from "./capabilities.ts";
 export * from "./errors.ts";
 export * from "./limits.ts";
+export * from "./method-rules.ts";
 export * from "./names.ts";
 export * from "./received-tail.ts";
 export * from "./schema.ts";

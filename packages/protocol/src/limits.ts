@@ -44,6 +44,10 @@ export const DEFAULT_LIMITS: LimitValues = {
   uploadIdleMs: 300_000,
   maxTunnels: 1024,
   detachedRetainBytes: 16 * MiB,
+  maxSessions: 1024,
+  maxSessionBytes: 4 * MiB,
+  maxWatches: 64,
+  watchIdleMs: 120_000,
 };
 
 export const DEFAULT_VSOCK_PORT = 4747;

@@ -45,7 +45,6 @@ export class ProcessEventCall implements EventCall {
     const which = request.execution;
     this.#isStart = which.case === "start";
     this.#id = which.case === "start" ? which.value.id : (which.value ?? "");
-    agent.capabilities.require("exec");
     const autoAck = meaning("ack_mode", AUTO_ACK, request.ackMode);
     const { execution, caller } = this.#find(request);
     this.#id = execution.record.id;

@@ -26,16 +26,13 @@ export function processRoutes(agent: Agent): Route[] {
   const route = <I extends DescMessage, O extends DescMessage>(
     desc: DescMethodUnary<I, O>,
     handle: Parameters<typeof unary<I, O>>[1],
-  ): Route =>
-    unary(desc, async (request, call) => {
-      try {
-        agent.capabilities.require("exec");
-        return await handle(request, call);
-      } catch (error) {
-        const isStart = desc.name === "Exec" || desc.name === "Spawn";
-        throw aboutExecution(engine, (request as { id?: string }).id ?? "", isStart, error);
-      }
-    });
+  ): Route => {
+    const isStart = desc.name === "Exec" || desc.name === "Spawn";
+    return {
+      ...unary(desc, handle),
+      explain: (request, error) => aboutExecution(engine, (request as { id?: string }).id ?? "", isStart, error),
+    };
+  };
 
   return [
     route(method.exec, async (request, call) => {
@@ -79,7 +76,6 @@ export function processRoutes(agent: Agent): Route[] {
     route(method.cancel, async (request, call) => ({ record: toRecord(await cancel(engine, request, call)) })),
     route(method.get, (request) => ({ record: toRecord(engine.find(request)) })),
     unary(method.list, (request) => {
-      agent.capabilities.require("exec");
       const { page, nextPageToken } = listExecutions(engine, fromList(request));
       return { records: page.map((execution) => toRecord(execution)), nextPageToken };
     }),

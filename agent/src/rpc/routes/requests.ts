@@ -92,7 +92,6 @@ export function fromList({ pageToken, pageSize, labels, statuses: values }: List
 function neededCapabilities(request: StartRequest): Capability[] {
   const { io, limits } = request;
   const needs: [unknown, Capability][] = [
-    [true, "exec"],
     [request.user, "user"],
     [terminalOf(request), "terminal"],
     [io.kind === "streamed" && io.ownerKey === undefined, "detach"],

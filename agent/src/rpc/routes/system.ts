@@ -66,7 +66,6 @@ export function systemRoutes(agent: Agent): Route[] {
       return { defaults: defaults() };
     }),
     unary(method.shutdown, () => {
-      capabilities.require("shutdown");
       agent.powerOff();
       return {};
     }),

@@ -123,7 +123,7 @@ export class Calls {
   #explain(thrown: unknown, { method, request, watch }: Attempt): unknown {
     const error = this.#closed ?? watch.cancelled ?? thrown;
     if (!(error instanceof ConnectError)) return error;
-    const explained = toVMError(error);
+    const explained = toVMError(error, method);
     if (explained instanceof BackendError) return explained;
     try {
       // Each transport reports in a way of its own that it could not encode the request.

@@ -1,5 +1,5 @@
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { type Capability, DEFAULT_LIMITS, type LimitName, SystemService } from "@guestwire/protocol";
+import { type Capability, DEFAULT_LIMITS, type LimitName, rulesOf, SystemService } from "@guestwire/protocol";
 import type { ConnectOptions } from "../api/options.ts";
 import type { BackendInfo } from "../api/records.ts";
 import { duration } from "../convert/numbers.ts";
@@ -9,7 +9,7 @@ import { within } from "../waiting.ts";
 import { Attempt } from "./attempt.ts";
 import { Calls, checkToken } from "./calls.ts";
 import { Confirmations } from "./confirmations.ts";
-import { LinkError } from "./errors.ts";
+import { LinkError, lacking } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Recovery } from "./recovery.ts";
 import { Retries } from "./retries.ts";
@@ -26,7 +26,7 @@ export interface UnaryOptions {
   holdMs?: number;
   /** How much the answer may hold beside a record. */
   dataBytes?: number;
-  /** False for a call that must not arrive twice. */
+  /** False for a call that is not to be sent again, though the schema would allow it. */
   repeatable?: boolean;
   retries?: Retries;
 }
@@ -77,6 +77,11 @@ export class Channel {
     return this.info.capabilities.includes(capability);
   }
 
+  /** For a field that a backend without the capability would drop in silence. */
+  need(capability: Capability): void {
+    if (!this.has(capability)) throw lacking(capability);
+  }
+
   /** The backend's limit, or the usual one where it reports none. */
   limit(name: LimitName): number {
     return this.info.limits[name] || DEFAULT_LIMITS[name];
@@ -90,7 +95,7 @@ export class Channel {
   async call<In extends DescMessage, Out extends DescMessage>(
     method: DescMethodUnary<In, Out>,
     request: MessageInitShape<In>,
-    { signal, holdMs = 0, dataBytes = 0, repeatable, retries = new Retries(this) }: UnaryOptions = {},
+    { signal, holdMs = 0, dataBytes = 0, repeatable = true, retries = new Retries(this) }: UnaryOptions = {},
   ): Promise<MessageShape<Out>> {
     for (;;) {
       const attempt = new Attempt<In, Out>(method, request, signal, this.patienceMs(holdMs), dataBytes);
@@ -100,7 +105,7 @@ export class Channel {
         retries.answered();
         return answer;
       } catch (error) {
-        await retries.after(error, attempt, repeatable);
+        await retries.after(error, attempt, repeatable && rulesOf(method).repeatable);
       }
     }
   }

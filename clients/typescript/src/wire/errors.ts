@@ -1,6 +1,13 @@
-import { fromBinary } from "@bufbuild/protobuf";
+import { type DescMethod, fromBinary } from "@bufbuild/protobuf";
 import { Code, type ConnectError } from "@connectrpc/connect";
-import { type ErrorCodeName, ErrorDetailSchema, errorCodes, fromErrorDetail } from "@guestwire/protocol";
+import {
+  type Capability,
+  type ErrorCodeName,
+  ErrorDetailSchema,
+  errorCodes,
+  fromErrorDetail,
+  rulesOf,
+} from "@guestwire/protocol";
 import { BrokenAnswer, DialError } from "@guestwire/transport/calls";
 import { brokenReply, VMError } from "../error.ts";
 
@@ -48,13 +55,21 @@ export class LinkError extends VMError {
 /** The connection seems alive, but this call is not being answered. */
 export class Overdue extends LinkError {}
 
-export function toVMError({ cause, code, rawMessage, details }: ConnectError): VMError {
+export function lacking(capability: Capability): VMError {
+  return new BackendError("UNSUPPORTED", `the backend lacks the capability "${capability}"`, { capability });
+}
+
+export function toVMError({ cause, code, rawMessage, details }: ConnectError, method: DescMethod): VMError {
   if (cause instanceof DialError) return new LinkError(cause.message, cause.permanent, cause);
   if (cause instanceof BrokenAnswer) return brokenReply(cause.message, cause.cause);
   if (cause !== undefined) return new VMError("INTERNAL", rawMessage, {}, { cause });
   const words = rawMessage.slice(0, MAX_MESSAGE_CHARS) || `the call failed with the status ${Code[code]}`;
   // Not `findDetails`, which takes a detail that cannot be read for none.
   const found = details.find((each) => "type" in each && each.type === ErrorDetailSchema.typeName);
+  const { capability } = rulesOf(method);
+  // A backend that has never heard of the method cannot say what it lacks.
+  if (!found && code === Code.Unimplemented && capability && method.methodKind !== "bidi_streaming")
+    return lacking(capability);
   if (!found) return new BackendError(BY_RPC_STATUS.get(code) ?? "INTERNAL", words);
   try {
     const detail = fromBinary(ErrorDetailSchema, found.value as Uint8Array, { readUnknownFields: false });

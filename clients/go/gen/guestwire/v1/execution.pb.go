@@ -273,8 +273,12 @@ type Execution struct {
 	// Output was ended while a filter on it, or a child that may be one, still ran. What that had not
 	// yet printed reaches the log only later, as history.
 	FilterLeftRunning bool `protobuf:"varint,31,opt,name=filter_left_running,json=filterLeftRunning,proto3" json:"filter_left_running,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// [names] The name that it was started with.
+	Name string `protobuf:"bytes,32,opt,name=name,proto3" json:"name,omitempty"`
+	// [sessions] The session in which it ran. `command` is then the shell, and `args` ends with the line.
+	Session       string `protobuf:"bytes,33,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Execution) Reset() {
@@ -522,6 +526,20 @@ func (x *Execution) GetFilterLeftRunning() bool {
 		return x.FilterLeftRunning
 	}
 	return false
+}
+
+func (x *Execution) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Execution) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
 }
 
 // How the program ended, as the kernel told it. Never -1, never 128+n, never a guess.
@@ -1361,7 +1379,7 @@ var File_guestwire_v1_execution_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\n" +
-	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\x90\n" +
+	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xbe\n" +
 	"\n" +
 	"\tExecution\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
@@ -1400,7 +1418,9 @@ const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\rhas_survivors\x18\x1c \x01(\bR\fhasSurvivors\x124\n" +
 	"\afailure\x18\x1d \x01(\v2\x1a.guestwire.v1.StartFailureR\afailure\x12\x1c\n" +
 	"\tshortened\x18\x1e \x01(\bR\tshortened\x12.\n" +
-	"\x13filter_left_running\x18\x1f \x01(\bR\x11filterLeftRunning\x1a9\n" +
+	"\x13filter_left_running\x18\x1f \x01(\bR\x11filterLeftRunning\x12\x12\n" +
+	"\x04name\x18  \x01(\tR\x04name\x12\x18\n" +
+	"\asession\x18! \x01(\tR\asession\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +

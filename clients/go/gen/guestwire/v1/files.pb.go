@@ -297,7 +297,9 @@ type StatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	File  *FileInfo              `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
 	// The HOME that the user's commands get, for a caller that gives "~" its usual meaning.
-	Home          string `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
+	Home string `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
+	// [files.edit] Of a regular file: what a Read would give as `version`.
+	Version       string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,6 +344,13 @@ func (x *StatResponse) GetFile() *FileInfo {
 func (x *StatResponse) GetHome() string {
 	if x != nil {
 		return x.Home
+	}
+	return ""
+}
+
+func (x *StatResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
 	}
 	return ""
 }
@@ -709,7 +718,13 @@ type WriteRequest struct {
 	// Also replaces a file that the user owns and has made read-only.
 	Force bool `protobuf:"varint,15,opt,name=force,proto3" json:"force,omitempty"`
 	// Leaves a hole wherever a block of the file holds only zeros.
-	Sparse        bool `protobuf:"varint,16,opt,name=sparse,proto3" json:"sparse,omitempty"`
+	Sparse bool `protobuf:"varint,16,opt,name=sparse,proto3" json:"sparse,omitempty"`
+	// [files.edit] Writes only if the file still has this `version` when the last piece has come.
+	// Otherwise the call is INVALID_STATE, with `field` "if_version".
+	IfVersion string `protobuf:"bytes,17,opt,name=if_version,json=ifVersion,proto3" json:"if_version,omitempty"`
+	// [files.edit] Adds the content at the end of the file, once all of it has come, or creates the file.
+	// What other programs append meanwhile is kept.
+	Append        bool `protobuf:"varint,18,opt,name=append,proto3" json:"append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -856,10 +871,26 @@ func (x *WriteRequest) GetSparse() bool {
 	return false
 }
 
+func (x *WriteRequest) GetIfVersion() string {
+	if x != nil {
+		return x.IfVersion
+	}
+	return ""
+}
+
+func (x *WriteRequest) GetAppend() bool {
+	if x != nil {
+		return x.Append
+	}
+	return false
+}
+
 type WriteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set once the file is in place.
-	File          *FileInfo `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	File *FileInfo `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	// [files.edit] Of the file as it was written.
+	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -899,6 +930,13 @@ func (x *WriteResponse) GetFile() *FileInfo {
 		return x.File
 	}
 	return nil
+}
+
+func (x *WriteResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 type AbortWriteRequest struct {
@@ -2048,11 +2086,552 @@ func (x *BatchFailure) GetDetail() *ErrorDetail {
 	return nil
 }
 
+// Globs. "*" is any run of characters but "/", "?" is one, "[a-z]" and "[!a-z]" are sets, "{a,b}" is
+// either, "**" as a whole part is any number of directories, and "\" makes the next character plain.
+// A glob with no "/" is matched against names at any depth, and any other against the path from `path`.
+type FindRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// An entry must match one of these. Default: every entry does.
+	Globs []string `protobuf:"bytes,4,rep,name=globs,proto3" json:"globs,omitempty"`
+	// An entry that matches one of these is left out, with all that is in it.
+	Excludes []string `protobuf:"bytes,5,rep,name=excludes,proto3" json:"excludes,omitempty"`
+	// 1 is the directory's own entries. Default: no limit.
+	Depth uint32 `protobuf:"varint,6,opt,name=depth,proto3" json:"depth,omitempty"`
+	// Default: every type.
+	Type FileType `protobuf:"varint,7,opt,name=type,proto3,enum=guestwire.v1.FileType" json:"type,omitempty"`
+	// The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter,
+	// even empty, since a call does only so much work.
+	PageSize uint32 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// From the page before. An entry that exists throughout is returned exactly once.
+	PageToken string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// `path` is itself a glob, and the answer is what a shell would expand it to: a wildcard does not
+	// match a leading ".", links to directories are followed except under "**", and each entry's path is
+	// relative only if the glob is. It excludes `globs` and `depth`.
+	Expand        bool `protobuf:"varint,10,opt,name=expand,proto3" json:"expand,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindRequest) Reset() {
+	*x = FindRequest{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindRequest) ProtoMessage() {}
+
+func (x *FindRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
+func (*FindRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *FindRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *FindRequest) GetPathBytes() []byte {
+	if x != nil {
+		return x.PathBytes
+	}
+	return nil
+}
+
+func (x *FindRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *FindRequest) GetGlobs() []string {
+	if x != nil {
+		return x.Globs
+	}
+	return nil
+}
+
+func (x *FindRequest) GetExcludes() []string {
+	if x != nil {
+		return x.Excludes
+	}
+	return nil
+}
+
+func (x *FindRequest) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *FindRequest) GetType() FileType {
+	if x != nil {
+		return x.Type
+	}
+	return FileType_FILE_TYPE_UNSPECIFIED
+}
+
+func (x *FindRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *FindRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *FindRequest) GetExpand() bool {
+	if x != nil {
+		return x.Expand
+	}
+	return false
+}
+
+type FindResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Depth first, and within a directory in the order of the names' bytes.
+	Entries []*FoundFile `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindResponse) Reset() {
+	*x = FindResponse{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindResponse) ProtoMessage() {}
+
+func (x *FindResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
+func (*FindResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *FindResponse) GetEntries() []*FoundFile {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *FindResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type FoundFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the request's `path`, with no "./". The bytes form is set as for a FileInfo's name.
+	Path      string    `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	PathBytes []byte    `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	File      *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
+	// For a directory that could not be searched, why not, such as "EACCES". Such a directory is
+	// returned whether it matches or not, so that nothing is missed in silence.
+	Errno         string `protobuf:"bytes,4,opt,name=errno,proto3" json:"errno,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FoundFile) Reset() {
+	*x = FoundFile{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FoundFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FoundFile) ProtoMessage() {}
+
+func (x *FoundFile) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FoundFile.ProtoReflect.Descriptor instead.
+func (*FoundFile) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *FoundFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *FoundFile) GetPathBytes() []byte {
+	if x != nil {
+		return x.PathBytes
+	}
+	return nil
+}
+
+func (x *FoundFile) GetFile() *FileInfo {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *FoundFile) GetErrno() string {
+	if x != nil {
+		return x.Errno
+	}
+	return ""
+}
+
+type RealPathRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	PathBytes     []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RealPathRequest) Reset() {
+	*x = RealPathRequest{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RealPathRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RealPathRequest) ProtoMessage() {}
+
+func (x *RealPathRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RealPathRequest.ProtoReflect.Descriptor instead.
+func (*RealPathRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *RealPathRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *RealPathRequest) GetPathBytes() []byte {
+	if x != nil {
+		return x.PathBytes
+	}
+	return nil
+}
+
+func (x *RealPathRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+type RealPathResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The bytes form is set as for a FileInfo's name.
+	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	PathBytes     []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RealPathResponse) Reset() {
+	*x = RealPathResponse{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RealPathResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RealPathResponse) ProtoMessage() {}
+
+func (x *RealPathResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RealPathResponse.ProtoReflect.Descriptor instead.
+func (*RealPathResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *RealPathResponse) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *RealPathResponse) GetPathBytes() []byte {
+	if x != nil {
+		return x.PathBytes
+	}
+	return nil
+}
+
+// If `old` is not in the file, or is there several times without `all`, the call is INVALID_STATE
+// with `field` "old", and nothing changes.
+type EditRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Path       string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	PathBytes  []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	User       string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Id         string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	InstanceId string                 `protobuf:"bytes,5,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// Exact bytes, and not empty.
+	Old []byte `protobuf:"bytes,6,opt,name=old,proto3" json:"old,omitempty"`
+	New []byte `protobuf:"bytes,7,opt,name=new,proto3" json:"new,omitempty"`
+	// Replaces every occurrence.
+	All bool `protobuf:"varint,8,opt,name=all,proto3" json:"all,omitempty"`
+	// As in WriteRequest.
+	IfVersion     string `protobuf:"bytes,9,opt,name=if_version,json=ifVersion,proto3" json:"if_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditRequest) Reset() {
+	*x = EditRequest{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditRequest) ProtoMessage() {}
+
+func (x *EditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditRequest.ProtoReflect.Descriptor instead.
+func (*EditRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *EditRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *EditRequest) GetPathBytes() []byte {
+	if x != nil {
+		return x.PathBytes
+	}
+	return nil
+}
+
+func (x *EditRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *EditRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *EditRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *EditRequest) GetOld() []byte {
+	if x != nil {
+		return x.Old
+	}
+	return nil
+}
+
+func (x *EditRequest) GetNew() []byte {
+	if x != nil {
+		return x.New
+	}
+	return nil
+}
+
+func (x *EditRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+func (x *EditRequest) GetIfVersion() string {
+	if x != nil {
+		return x.IfVersion
+	}
+	return ""
+}
+
+type EditResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	File    *FileInfo              `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	// How many occurrences were replaced.
+	Replaced      uint32 `protobuf:"varint,3,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditResponse) Reset() {
+	*x = EditResponse{}
+	mi := &file_guestwire_v1_files_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditResponse) ProtoMessage() {}
+
+func (x *EditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_files_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditResponse.ProtoReflect.Descriptor instead.
+func (*EditResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *EditResponse) GetFile() *FileInfo {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *EditResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *EditResponse) GetReplaced() uint32 {
+	if x != nil {
+		return x.Replaced
+	}
+	return 0
+}
+
 var File_guestwire_v1_files_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\n" +
-	"\x18guestwire/v1/files.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xd7\x02\n" +
+	"\x18guestwire/v1/files.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\x1a\x1aguestwire/v1/options.proto\"\xd7\x02\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -2075,10 +2654,11 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"path_bytes\x18\x02 \x01(\fR\tpathBytes\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x1b\n" +
 	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\x12\x1b\n" +
-	"\twith_home\x18\x05 \x01(\bR\bwithHome\"N\n" +
+	"\twith_home\x18\x05 \x01(\bR\bwithHome\"h\n" +
 	"\fStatResponse\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x12\n" +
-	"\x04home\x18\x02 \x01(\tR\x04home\"\x99\x01\n" +
+	"\x04home\x18\x02 \x01(\tR\x04home\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\"\x99\x01\n" +
 	"\x14ListDirectoryRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2109,7 +2689,7 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x05 \x01(\tR\n" +
-	"checkpoint\"\xc9\x03\n" +
+	"checkpoint\"\x80\x04\n" +
 	"\fWriteRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
@@ -2130,10 +2710,14 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"instanceId\x12\x1b\n" +
 	"\tkeep_mode\x18\x0e \x01(\bR\bkeepMode\x12\x14\n" +
 	"\x05force\x18\x0f \x01(\bR\x05force\x12\x16\n" +
-	"\x06sparse\x18\x10 \x01(\bR\x06sparseB\a\n" +
-	"\x05_mode\";\n" +
+	"\x06sparse\x18\x10 \x01(\bR\x06sparse\x12\x1d\n" +
+	"\n" +
+	"if_version\x18\x11 \x01(\tR\tifVersion\x12\x16\n" +
+	"\x06append\x18\x12 \x01(\bR\x06appendB\a\n" +
+	"\x05_mode\"U\n" +
 	"\rWriteResponse\x12*\n" +
-	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\"#\n" +
+	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"#\n" +
 	"\x11AbortWriteRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x14\n" +
 	"\x12AbortWriteResponse\"\xd7\x01\n" +
@@ -2219,7 +2803,56 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x04kind\"[\n" +
 	"\fBatchFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x121\n" +
-	"\x06detail\x18\x02 \x01(\v2\x19.guestwire.v1.ErrorDetailR\x06detail*\xcf\x01\n" +
+	"\x06detail\x18\x02 \x01(\v2\x19.guestwire.v1.ErrorDetailR\x06detail\"\x9c\x02\n" +
+	"\vFindRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"path_bytes\x18\x02 \x01(\fR\tpathBytes\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
+	"\x05globs\x18\x04 \x03(\tR\x05globs\x12\x1a\n" +
+	"\bexcludes\x18\x05 \x03(\tR\bexcludes\x12\x14\n" +
+	"\x05depth\x18\x06 \x01(\rR\x05depth\x12*\n" +
+	"\x04type\x18\a \x01(\x0e2\x16.guestwire.v1.FileTypeR\x04type\x12\x1b\n" +
+	"\tpage_size\x18\b \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\t \x01(\tR\tpageToken\x12\x16\n" +
+	"\x06expand\x18\n" +
+	" \x01(\bR\x06expand\"i\n" +
+	"\fFindResponse\x121\n" +
+	"\aentries\x18\x01 \x03(\v2\x17.guestwire.v1.FoundFileR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x80\x01\n" +
+	"\tFoundFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"path_bytes\x18\x02 \x01(\fR\tpathBytes\x12*\n" +
+	"\x04file\x18\x03 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x14\n" +
+	"\x05errno\x18\x04 \x01(\tR\x05errno\"X\n" +
+	"\x0fRealPathRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"path_bytes\x18\x02 \x01(\fR\tpathBytes\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\"E\n" +
+	"\x10RealPathResponse\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"path_bytes\x18\x02 \x01(\fR\tpathBytes\"\xda\x01\n" +
+	"\vEditRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"path_bytes\x18\x02 \x01(\fR\tpathBytes\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\x12\x1f\n" +
+	"\vinstance_id\x18\x05 \x01(\tR\n" +
+	"instanceId\x12\x10\n" +
+	"\x03old\x18\x06 \x01(\fR\x03old\x12\x10\n" +
+	"\x03new\x18\a \x01(\fR\x03new\x12\x10\n" +
+	"\x03all\x18\b \x01(\bR\x03all\x12\x1d\n" +
+	"\n" +
+	"if_version\x18\t \x01(\tR\tifVersion\"p\n" +
+	"\fEditResponse\x12*\n" +
+	"\x04file\x18\x01 \x01(\v2\x16.guestwire.v1.FileInfoR\x04file\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1a\n" +
+	"\breplaced\x18\x03 \x01(\rR\breplaced*\xcf\x01\n" +
 	"\bFileType\x12\x19\n" +
 	"\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eFILE_TYPE_FILE\x10\x01\x12\x17\n" +
@@ -2228,22 +2861,29 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\x0eFILE_TYPE_FIFO\x10\x04\x12\x14\n" +
 	"\x10FILE_TYPE_SOCKET\x10\x05\x12\x1e\n" +
 	"\x1aFILE_TYPE_CHARACTER_DEVICE\x10\x06\x12\x1a\n" +
-	"\x16FILE_TYPE_BLOCK_DEVICE\x10\a2\x9c\a\n" +
-	"\vFileService\x12B\n" +
-	"\x04Stat\x12\x19.guestwire.v1.StatRequest\x1a\x1a.guestwire.v1.StatResponse\"\x03\x90\x02\x02\x12]\n" +
-	"\rListDirectory\x12\".guestwire.v1.ListDirectoryRequest\x1a#.guestwire.v1.ListDirectoryResponse\"\x03\x90\x02\x02\x12B\n" +
-	"\x04Read\x12\x19.guestwire.v1.ReadRequest\x1a\x1a.guestwire.v1.ReadResponse\"\x03\x90\x02\x02\x12E\n" +
+	"\x16FILE_TYPE_BLOCK_DEVICE\x10\a2\x8d\v\n" +
+	"\vFileService\x12O\n" +
+	"\x04Stat\x12\x19.guestwire.v1.StatRequest\x1a\x1a.guestwire.v1.StatResponse\"\x10\xda\xdd\x1a\x05files\xe0\xdd\x1a\x01\x90\x02\x02\x12j\n" +
+	"\rListDirectory\x12\".guestwire.v1.ListDirectoryRequest\x1a#.guestwire.v1.ListDirectoryResponse\"\x10\xda\xdd\x1a\x05files\xe0\xdd\x1a\x01\x90\x02\x02\x12O\n" +
+	"\x04Read\x12\x19.guestwire.v1.ReadRequest\x1a\x1a.guestwire.v1.ReadResponse\"\x10\xda\xdd\x1a\x05files\xe0\xdd\x1a\x01\x90\x02\x02\x12T\n" +
 	"\n" +
-	"ReadStream\x12\x19.guestwire.v1.ReadRequest\x1a\x1a.guestwire.v1.ReadResponse0\x01\x12@\n" +
-	"\x05Write\x12\x1a.guestwire.v1.WriteRequest\x1a\x1b.guestwire.v1.WriteResponse\x12O\n" +
+	"ReadStream\x12\x19.guestwire.v1.ReadRequest\x1a\x1a.guestwire.v1.ReadResponse\"\r\xda\xdd\x1a\x05files\xe0\xdd\x1a\x010\x01\x12U\n" +
+	"\x05Write\x12\x1a.guestwire.v1.WriteRequest\x1a\x1b.guestwire.v1.WriteResponse\"\x13\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12^\n" +
 	"\n" +
-	"AbortWrite\x12\x1f.guestwire.v1.AbortWriteRequest\x1a .guestwire.v1.AbortWriteResponse\x12X\n" +
-	"\rMakeDirectory\x12\".guestwire.v1.MakeDirectoryRequest\x1a#.guestwire.v1.MakeDirectoryResponse\x12R\n" +
-	"\vMakeSymlink\x12 .guestwire.v1.MakeSymlinkRequest\x1a!.guestwire.v1.MakeSymlinkResponse\x12X\n" +
-	"\rSetAttributes\x12\".guestwire.v1.SetAttributesRequest\x1a#.guestwire.v1.SetAttributesResponse\x12=\n" +
-	"\x04Move\x12\x19.guestwire.v1.MoveRequest\x1a\x1a.guestwire.v1.MoveResponse\x12C\n" +
-	"\x06Remove\x12\x1b.guestwire.v1.RemoveRequest\x1a\x1c.guestwire.v1.RemoveResponse\x12@\n" +
-	"\x05Batch\x12\x1a.guestwire.v1.BatchRequest\x1a\x1b.guestwire.v1.BatchResponseB\xa9\x01\n" +
+	"AbortWrite\x12\x1f.guestwire.v1.AbortWriteRequest\x1a .guestwire.v1.AbortWriteResponse\"\r\xda\xdd\x1a\x05files\xe0\xdd\x1a\x01\x12m\n" +
+	"\rMakeDirectory\x12\".guestwire.v1.MakeDirectoryRequest\x1a#.guestwire.v1.MakeDirectoryResponse\"\x13\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12g\n" +
+	"\vMakeSymlink\x12 .guestwire.v1.MakeSymlinkRequest\x1a!.guestwire.v1.MakeSymlinkResponse\"\x13\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12m\n" +
+	"\rSetAttributes\x12\".guestwire.v1.SetAttributesRequest\x1a#.guestwire.v1.SetAttributesResponse\"\x13\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12R\n" +
+	"\x04Move\x12\x19.guestwire.v1.MoveRequest\x1a\x1a.guestwire.v1.MoveResponse\"\x13\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12X\n" +
+	"\x06Remove\x12\x1b.guestwire.v1.RemoveRequest\x1a\x1c.guestwire.v1.RemoveResponse\"\x13\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12]\n" +
+	"\x05Batch\x12\x1a.guestwire.v1.BatchRequest\x1a\x1b.guestwire.v1.BatchResponse\"\x1b\xda\xdd\x1a\x05files\xe0\xdd\x1a\x02\xea\xdd\x1a\n" +
+	"calls.*.id\x12T\n" +
+	"\x04Find\x12\x19.guestwire.v1.FindRequest\x1a\x1a.guestwire.v1.FindResponse\"\x15\xda\xdd\x1a\n" +
+	"files.find\xe0\xdd\x1a\x01\x90\x02\x02\x12`\n" +
+	"\bRealPath\x12\x1d.guestwire.v1.RealPathRequest\x1a\x1e.guestwire.v1.RealPathResponse\"\x15\xda\xdd\x1a\n" +
+	"files.find\xe0\xdd\x1a\x01\x90\x02\x02\x12W\n" +
+	"\x04Edit\x12\x19.guestwire.v1.EditRequest\x1a\x1a.guestwire.v1.EditResponse\"\x18\xda\xdd\x1a\n" +
+	"files.edit\xe0\xdd\x1a\x02\xea\xdd\x1a\x02idB\xa9\x01\n" +
 	"\x10com.guestwire.v1B\n" +
 	"FilesProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
 
@@ -2260,7 +2900,7 @@ func file_guestwire_v1_files_proto_rawDescGZIP() []byte {
 }
 
 var file_guestwire_v1_files_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_guestwire_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_guestwire_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_guestwire_v1_files_proto_goTypes = []any{
 	(FileType)(0),                 // 0: guestwire.v1.FileType
 	(*FileInfo)(nil),              // 1: guestwire.v1.FileInfo
@@ -2289,19 +2929,26 @@ var file_guestwire_v1_files_proto_goTypes = []any{
 	(*BatchResponse)(nil),         // 24: guestwire.v1.BatchResponse
 	(*BatchResult)(nil),           // 25: guestwire.v1.BatchResult
 	(*BatchFailure)(nil),          // 26: guestwire.v1.BatchFailure
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*ErrorDetail)(nil),           // 28: guestwire.v1.ErrorDetail
+	(*FindRequest)(nil),           // 27: guestwire.v1.FindRequest
+	(*FindResponse)(nil),          // 28: guestwire.v1.FindResponse
+	(*FoundFile)(nil),             // 29: guestwire.v1.FoundFile
+	(*RealPathRequest)(nil),       // 30: guestwire.v1.RealPathRequest
+	(*RealPathResponse)(nil),      // 31: guestwire.v1.RealPathResponse
+	(*EditRequest)(nil),           // 32: guestwire.v1.EditRequest
+	(*EditResponse)(nil),          // 33: guestwire.v1.EditResponse
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*ErrorDetail)(nil),           // 35: guestwire.v1.ErrorDetail
 }
 var file_guestwire_v1_files_proto_depIdxs = []int32{
 	0,  // 0: guestwire.v1.FileInfo.type:type_name -> guestwire.v1.FileType
-	27, // 1: guestwire.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
+	34, // 1: guestwire.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
 	1,  // 2: guestwire.v1.StatResponse.file:type_name -> guestwire.v1.FileInfo
 	1,  // 3: guestwire.v1.ListDirectoryResponse.entries:type_name -> guestwire.v1.FileInfo
 	1,  // 4: guestwire.v1.ReadResponse.file:type_name -> guestwire.v1.FileInfo
-	27, // 5: guestwire.v1.WriteRequest.modified_at:type_name -> google.protobuf.Timestamp
+	34, // 5: guestwire.v1.WriteRequest.modified_at:type_name -> google.protobuf.Timestamp
 	1,  // 6: guestwire.v1.WriteResponse.file:type_name -> guestwire.v1.FileInfo
-	27, // 7: guestwire.v1.MakeSymlinkRequest.modified_at:type_name -> google.protobuf.Timestamp
-	27, // 8: guestwire.v1.SetAttributesRequest.modified_at:type_name -> google.protobuf.Timestamp
+	34, // 7: guestwire.v1.MakeSymlinkRequest.modified_at:type_name -> google.protobuf.Timestamp
+	34, // 8: guestwire.v1.SetAttributesRequest.modified_at:type_name -> google.protobuf.Timestamp
 	23, // 9: guestwire.v1.BatchRequest.calls:type_name -> guestwire.v1.BatchCall
 	6,  // 10: guestwire.v1.BatchCall.read:type_name -> guestwire.v1.ReadRequest
 	4,  // 11: guestwire.v1.BatchCall.list_directory:type_name -> guestwire.v1.ListDirectoryRequest
@@ -2313,36 +2960,46 @@ var file_guestwire_v1_files_proto_depIdxs = []int32{
 	7,  // 17: guestwire.v1.BatchResult.read:type_name -> guestwire.v1.ReadResponse
 	5,  // 18: guestwire.v1.BatchResult.list_directory:type_name -> guestwire.v1.ListDirectoryResponse
 	26, // 19: guestwire.v1.BatchResult.failure:type_name -> guestwire.v1.BatchFailure
-	28, // 20: guestwire.v1.BatchFailure.detail:type_name -> guestwire.v1.ErrorDetail
-	2,  // 21: guestwire.v1.FileService.Stat:input_type -> guestwire.v1.StatRequest
-	4,  // 22: guestwire.v1.FileService.ListDirectory:input_type -> guestwire.v1.ListDirectoryRequest
-	6,  // 23: guestwire.v1.FileService.Read:input_type -> guestwire.v1.ReadRequest
-	6,  // 24: guestwire.v1.FileService.ReadStream:input_type -> guestwire.v1.ReadRequest
-	8,  // 25: guestwire.v1.FileService.Write:input_type -> guestwire.v1.WriteRequest
-	10, // 26: guestwire.v1.FileService.AbortWrite:input_type -> guestwire.v1.AbortWriteRequest
-	12, // 27: guestwire.v1.FileService.MakeDirectory:input_type -> guestwire.v1.MakeDirectoryRequest
-	14, // 28: guestwire.v1.FileService.MakeSymlink:input_type -> guestwire.v1.MakeSymlinkRequest
-	16, // 29: guestwire.v1.FileService.SetAttributes:input_type -> guestwire.v1.SetAttributesRequest
-	18, // 30: guestwire.v1.FileService.Move:input_type -> guestwire.v1.MoveRequest
-	20, // 31: guestwire.v1.FileService.Remove:input_type -> guestwire.v1.RemoveRequest
-	22, // 32: guestwire.v1.FileService.Batch:input_type -> guestwire.v1.BatchRequest
-	3,  // 33: guestwire.v1.FileService.Stat:output_type -> guestwire.v1.StatResponse
-	5,  // 34: guestwire.v1.FileService.ListDirectory:output_type -> guestwire.v1.ListDirectoryResponse
-	7,  // 35: guestwire.v1.FileService.Read:output_type -> guestwire.v1.ReadResponse
-	7,  // 36: guestwire.v1.FileService.ReadStream:output_type -> guestwire.v1.ReadResponse
-	9,  // 37: guestwire.v1.FileService.Write:output_type -> guestwire.v1.WriteResponse
-	11, // 38: guestwire.v1.FileService.AbortWrite:output_type -> guestwire.v1.AbortWriteResponse
-	13, // 39: guestwire.v1.FileService.MakeDirectory:output_type -> guestwire.v1.MakeDirectoryResponse
-	15, // 40: guestwire.v1.FileService.MakeSymlink:output_type -> guestwire.v1.MakeSymlinkResponse
-	17, // 41: guestwire.v1.FileService.SetAttributes:output_type -> guestwire.v1.SetAttributesResponse
-	19, // 42: guestwire.v1.FileService.Move:output_type -> guestwire.v1.MoveResponse
-	21, // 43: guestwire.v1.FileService.Remove:output_type -> guestwire.v1.RemoveResponse
-	24, // 44: guestwire.v1.FileService.Batch:output_type -> guestwire.v1.BatchResponse
-	33, // [33:45] is the sub-list for method output_type
-	21, // [21:33] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	35, // 20: guestwire.v1.BatchFailure.detail:type_name -> guestwire.v1.ErrorDetail
+	0,  // 21: guestwire.v1.FindRequest.type:type_name -> guestwire.v1.FileType
+	29, // 22: guestwire.v1.FindResponse.entries:type_name -> guestwire.v1.FoundFile
+	1,  // 23: guestwire.v1.FoundFile.file:type_name -> guestwire.v1.FileInfo
+	1,  // 24: guestwire.v1.EditResponse.file:type_name -> guestwire.v1.FileInfo
+	2,  // 25: guestwire.v1.FileService.Stat:input_type -> guestwire.v1.StatRequest
+	4,  // 26: guestwire.v1.FileService.ListDirectory:input_type -> guestwire.v1.ListDirectoryRequest
+	6,  // 27: guestwire.v1.FileService.Read:input_type -> guestwire.v1.ReadRequest
+	6,  // 28: guestwire.v1.FileService.ReadStream:input_type -> guestwire.v1.ReadRequest
+	8,  // 29: guestwire.v1.FileService.Write:input_type -> guestwire.v1.WriteRequest
+	10, // 30: guestwire.v1.FileService.AbortWrite:input_type -> guestwire.v1.AbortWriteRequest
+	12, // 31: guestwire.v1.FileService.MakeDirectory:input_type -> guestwire.v1.MakeDirectoryRequest
+	14, // 32: guestwire.v1.FileService.MakeSymlink:input_type -> guestwire.v1.MakeSymlinkRequest
+	16, // 33: guestwire.v1.FileService.SetAttributes:input_type -> guestwire.v1.SetAttributesRequest
+	18, // 34: guestwire.v1.FileService.Move:input_type -> guestwire.v1.MoveRequest
+	20, // 35: guestwire.v1.FileService.Remove:input_type -> guestwire.v1.RemoveRequest
+	22, // 36: guestwire.v1.FileService.Batch:input_type -> guestwire.v1.BatchRequest
+	27, // 37: guestwire.v1.FileService.Find:input_type -> guestwire.v1.FindRequest
+	30, // 38: guestwire.v1.FileService.RealPath:input_type -> guestwire.v1.RealPathRequest
+	32, // 39: guestwire.v1.FileService.Edit:input_type -> guestwire.v1.EditRequest
+	3,  // 40: guestwire.v1.FileService.Stat:output_type -> guestwire.v1.StatResponse
+	5,  // 41: guestwire.v1.FileService.ListDirectory:output_type -> guestwire.v1.ListDirectoryResponse
+	7,  // 42: guestwire.v1.FileService.Read:output_type -> guestwire.v1.ReadResponse
+	7,  // 43: guestwire.v1.FileService.ReadStream:output_type -> guestwire.v1.ReadResponse
+	9,  // 44: guestwire.v1.FileService.Write:output_type -> guestwire.v1.WriteResponse
+	11, // 45: guestwire.v1.FileService.AbortWrite:output_type -> guestwire.v1.AbortWriteResponse
+	13, // 46: guestwire.v1.FileService.MakeDirectory:output_type -> guestwire.v1.MakeDirectoryResponse
+	15, // 47: guestwire.v1.FileService.MakeSymlink:output_type -> guestwire.v1.MakeSymlinkResponse
+	17, // 48: guestwire.v1.FileService.SetAttributes:output_type -> guestwire.v1.SetAttributesResponse
+	19, // 49: guestwire.v1.FileService.Move:output_type -> guestwire.v1.MoveResponse
+	21, // 50: guestwire.v1.FileService.Remove:output_type -> guestwire.v1.RemoveResponse
+	24, // 51: guestwire.v1.FileService.Batch:output_type -> guestwire.v1.BatchResponse
+	28, // 52: guestwire.v1.FileService.Find:output_type -> guestwire.v1.FindResponse
+	31, // 53: guestwire.v1.FileService.RealPath:output_type -> guestwire.v1.RealPathResponse
+	33, // 54: guestwire.v1.FileService.Edit:output_type -> guestwire.v1.EditResponse
+	40, // [40:55] is the sub-list for method output_type
+	25, // [25:40] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_guestwire_v1_files_proto_init() }
@@ -2351,6 +3008,7 @@ func file_guestwire_v1_files_proto_init() {
 		return
 	}
 	file_guestwire_v1_errors_proto_init()
+	file_guestwire_v1_options_proto_init()
 	file_guestwire_v1_files_proto_msgTypes[5].OneofWrappers = []any{}
 	file_guestwire_v1_files_proto_msgTypes[7].OneofWrappers = []any{}
 	file_guestwire_v1_files_proto_msgTypes[11].OneofWrappers = []any{}
@@ -2374,7 +3032,7 @@ func file_guestwire_v1_files_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_files_proto_rawDesc), len(file_guestwire_v1_files_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -271,8 +271,8 @@ type ExecRequest struct {
 	// A start under a used id never runs. For the same command it is answered from the first one's
 	// record or start failure (EXPIRED if that is gone), and for another it is ALREADY_EXISTS. Two
 	// commands are the same if both are Execs or neither is, both have a terminal or neither has, and
-	// they agree in command, args, cwd, env, user, script, script_args, merge_stderr and stdin. A
-	// start refused with any other error than START_FAILED does not use its id.
+	// they agree in command, args, cwd, env, user, script, script_args, merge_stderr, stdin, name
+	// and session. A start refused with any other error than START_FAILED does not use its id.
 	Id string `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
 	// The instance that the caller expects. Under another, an unknown id is INTERRUPTED and does not run.
 	InstanceId string `protobuf:"bytes,9,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
@@ -313,6 +313,12 @@ type ExecRequest struct {
 	ShellText bool `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
 	// No deadline, unless the operator has set a maximum. It overrides `timeout_ms`.
 	NoTimeout bool `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	// [names] A handle for people, which Get can look up. Unlike an id, it is free again once its
+	// execution is no longer active; until then another start with it is ALREADY_EXISTS. It has the form
+	// of an id, but may not look like a generated one: 24 or more hexadecimal digits and dashes.
+	Name string `protobuf:"bytes,26,opt,name=name,proto3" json:"name,omitempty"`
+	// [sessions] Runs in a session. See SessionService.
+	Session *SessionLine `protobuf:"bytes,27,opt,name=session,proto3" json:"session,omitempty"`
 	// All of the input. The program sees end of file after it.
 	Stdin []byte `protobuf:"bytes,30,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// For both streams together. Default: `Limits.exec_output_bytes`.
@@ -527,6 +533,20 @@ func (x *ExecRequest) GetNoTimeout() bool {
 	return false
 }
 
+func (x *ExecRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ExecRequest) GetSession() *SessionLine {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 func (x *ExecRequest) GetStdin() []byte {
 	if x != nil {
 		return x.Stdin
@@ -548,6 +568,72 @@ func (x *ExecRequest) GetOnOverflow() Overflow {
 	return Overflow_OVERFLOW_UNSPECIFIED
 }
 
+// What a start runs in a session. The start's `cwd` and `env` hold for this line alone, and its `user`
+// must be empty or the session's. It may have no `script` and no `shell_text`.
+type SessionLine struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An unknown session is NOT_FOUND, and nothing runs.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Shell text, of up to `Limits.max_script_bytes`. It excludes the start's `command` and `args`. With
+	// those instead, the session's shell runs them as one command, with each word quoted.
+	Line []byte `protobuf:"bytes,2,opt,name=line,proto3,oneof" json:"line,omitempty"`
+	// As after "&" in a shell: the line sees the session, and changes nothing in it.
+	Background    bool `protobuf:"varint,3,opt,name=background,proto3" json:"background,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionLine) Reset() {
+	*x = SessionLine{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionLine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionLine) ProtoMessage() {}
+
+func (x *SessionLine) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionLine.ProtoReflect.Descriptor instead.
+func (*SessionLine) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SessionLine) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SessionLine) GetLine() []byte {
+	if x != nil {
+		return x.Line
+	}
+	return nil
+}
+
+func (x *SessionLine) GetBackground() bool {
+	if x != nil {
+		return x.Background
+	}
+	return false
+}
+
 type ExecResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Record *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
@@ -562,7 +648,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[1]
+	mi := &file_guestwire_v1_process_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +660,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[1]
+	mi := &file_guestwire_v1_process_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +673,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{1}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ExecResponse) GetRecord() *Execution {
@@ -637,7 +723,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[2]
+	mi := &file_guestwire_v1_process_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +735,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[2]
+	mi := &file_guestwire_v1_process_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +748,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{2}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Cut) GetOffset() uint64 {
@@ -696,7 +782,7 @@ type ResourceLimits struct {
 
 func (x *ResourceLimits) Reset() {
 	*x = ResourceLimits{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[3]
+	mi := &file_guestwire_v1_process_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +794,7 @@ func (x *ResourceLimits) String() string {
 func (*ResourceLimits) ProtoMessage() {}
 
 func (x *ResourceLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[3]
+	mi := &file_guestwire_v1_process_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +807,7 @@ func (x *ResourceLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceLimits.ProtoReflect.Descriptor instead.
 func (*ResourceLimits) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{3}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ResourceLimits) GetMemoryBytes() uint64 {
@@ -763,7 +849,7 @@ type Rlimit struct {
 
 func (x *Rlimit) Reset() {
 	*x = Rlimit{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[4]
+	mi := &file_guestwire_v1_process_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +861,7 @@ func (x *Rlimit) String() string {
 func (*Rlimit) ProtoMessage() {}
 
 func (x *Rlimit) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[4]
+	mi := &file_guestwire_v1_process_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +874,7 @@ func (x *Rlimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rlimit.ProtoReflect.Descriptor instead.
 func (*Rlimit) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{4}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Rlimit) GetSoft() uint64 {
@@ -829,15 +915,17 @@ type SpawnRequest struct {
 	Limits      *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
 	// An execution that has once been detached is not stopped when a later owner is gone this long:
 	// it is detached again.
-	AbandonAfterMs *uint32  `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
-	NeverAbandon   bool     `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
-	CommandBytes   []byte   `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
-	ArgsBytes      [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
-	CwdBytes       []byte   `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
-	GeneratedId    bool     `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
-	WillConfirm    bool     `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
-	ShellText      bool     `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
-	NoTimeout      bool     `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	AbandonAfterMs *uint32      `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
+	NeverAbandon   bool         `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
+	CommandBytes   []byte       `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
+	ArgsBytes      [][]byte     `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
+	CwdBytes       []byte       `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
+	GeneratedId    bool         `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
+	WillConfirm    bool         `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
+	ShellText      bool         `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
+	NoTimeout      bool         `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	Name           string       `protobuf:"bytes,26,opt,name=name,proto3" json:"name,omitempty"`
+	Session        *SessionLine `protobuf:"bytes,27,opt,name=session,proto3" json:"session,omitempty"`
 	// Keeps input open for WriteInput. Otherwise it is at end of file. A terminal's is always open.
 	OpenStdin bool `protobuf:"varint,40,opt,name=open_stdin,json=openStdin,proto3" json:"open_stdin,omitempty"`
 	// Makes the caller the owner. A Spawn call without it is detached [detach]. A repeated start
@@ -855,7 +943,7 @@ type SpawnRequest struct {
 
 func (x *SpawnRequest) Reset() {
 	*x = SpawnRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[5]
+	mi := &file_guestwire_v1_process_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +955,7 @@ func (x *SpawnRequest) String() string {
 func (*SpawnRequest) ProtoMessage() {}
 
 func (x *SpawnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[5]
+	mi := &file_guestwire_v1_process_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +968,7 @@ func (x *SpawnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpawnRequest.ProtoReflect.Descriptor instead.
 func (*SpawnRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{5}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SpawnRequest) GetCommand() string {
@@ -1058,6 +1146,20 @@ func (x *SpawnRequest) GetNoTimeout() bool {
 	return false
 }
 
+func (x *SpawnRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SpawnRequest) GetSession() *SessionLine {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 func (x *SpawnRequest) GetOpenStdin() bool {
 	if x != nil {
 		return x.OpenStdin
@@ -1100,7 +1202,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[6]
+	mi := &file_guestwire_v1_process_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1214,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[6]
+	mi := &file_guestwire_v1_process_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1227,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{6}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Terminal) GetCols() uint32 {
@@ -1158,7 +1260,7 @@ type SpawnResponse struct {
 
 func (x *SpawnResponse) Reset() {
 	*x = SpawnResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[7]
+	mi := &file_guestwire_v1_process_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1272,7 @@ func (x *SpawnResponse) String() string {
 func (*SpawnResponse) ProtoMessage() {}
 
 func (x *SpawnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[7]
+	mi := &file_guestwire_v1_process_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1285,7 @@ func (x *SpawnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpawnResponse.ProtoReflect.Descriptor instead.
 func (*SpawnResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{7}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SpawnResponse) GetRecord() *Execution {
@@ -1225,7 +1327,7 @@ type StreamRequest struct {
 
 func (x *StreamRequest) Reset() {
 	*x = StreamRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[8]
+	mi := &file_guestwire_v1_process_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1339,7 @@ func (x *StreamRequest) String() string {
 func (*StreamRequest) ProtoMessage() {}
 
 func (x *StreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[8]
+	mi := &file_guestwire_v1_process_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1352,7 @@ func (x *StreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRequest.ProtoReflect.Descriptor instead.
 func (*StreamRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StreamRequest) GetExecution() isStreamRequest_Execution {
@@ -1365,7 +1467,7 @@ type ReceivedTail struct {
 
 func (x *ReceivedTail) Reset() {
 	*x = ReceivedTail{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[9]
+	mi := &file_guestwire_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1377,7 +1479,7 @@ func (x *ReceivedTail) String() string {
 func (*ReceivedTail) ProtoMessage() {}
 
 func (x *ReceivedTail) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[9]
+	mi := &file_guestwire_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1390,7 +1492,7 @@ func (x *ReceivedTail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceivedTail.ProtoReflect.Descriptor instead.
 func (*ReceivedTail) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReceivedTail) GetBytes() uint32 {
@@ -1424,7 +1526,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[10]
+	mi := &file_guestwire_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1436,7 +1538,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[10]
+	mi := &file_guestwire_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1449,7 +1551,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AttachRequest) GetKind() isAttachRequest_Kind {
@@ -1542,7 +1644,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[11]
+	mi := &file_guestwire_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1656,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[11]
+	mi := &file_guestwire_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1669,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadOutputRequest) GetId() string {
@@ -1635,7 +1737,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[12]
+	mi := &file_guestwire_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1749,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[12]
+	mi := &file_guestwire_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1762,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReadOutputResponse) GetGap() *Gap {
@@ -1723,7 +1825,7 @@ type WriteInputRequest struct {
 
 func (x *WriteInputRequest) Reset() {
 	*x = WriteInputRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[13]
+	mi := &file_guestwire_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1837,7 @@ func (x *WriteInputRequest) String() string {
 func (*WriteInputRequest) ProtoMessage() {}
 
 func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[13]
+	mi := &file_guestwire_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1850,7 @@ func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputRequest.ProtoReflect.Descriptor instead.
 func (*WriteInputRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WriteInputRequest) GetId() string {
@@ -1823,7 +1925,7 @@ type WriteInputResponse struct {
 
 func (x *WriteInputResponse) Reset() {
 	*x = WriteInputResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[14]
+	mi := &file_guestwire_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1937,7 @@ func (x *WriteInputResponse) String() string {
 func (*WriteInputResponse) ProtoMessage() {}
 
 func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[14]
+	mi := &file_guestwire_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1950,7 @@ func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputResponse.ProtoReflect.Descriptor instead.
 func (*WriteInputResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WriteInputResponse) GetInput() *InputState {
@@ -1875,7 +1977,7 @@ type AckRequest struct {
 
 func (x *AckRequest) Reset() {
 	*x = AckRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[15]
+	mi := &file_guestwire_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +1989,7 @@ func (x *AckRequest) String() string {
 func (*AckRequest) ProtoMessage() {}
 
 func (x *AckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[15]
+	mi := &file_guestwire_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +2002,7 @@ func (x *AckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckRequest.ProtoReflect.Descriptor instead.
 func (*AckRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AckRequest) GetId() string {
@@ -1953,7 +2055,7 @@ type AckResponse struct {
 
 func (x *AckResponse) Reset() {
 	*x = AckResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[16]
+	mi := &file_guestwire_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2067,7 @@ func (x *AckResponse) String() string {
 func (*AckResponse) ProtoMessage() {}
 
 func (x *AckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[16]
+	mi := &file_guestwire_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2080,7 @@ func (x *AckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckResponse.ProtoReflect.Descriptor instead.
 func (*AckResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 type ResizeRequest struct {
@@ -1995,7 +2097,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[17]
+	mi := &file_guestwire_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2109,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[17]
+	mi := &file_guestwire_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2122,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResizeRequest) GetId() string {
@@ -2073,7 +2175,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[18]
+	mi := &file_guestwire_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2187,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[18]
+	mi := &file_guestwire_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2200,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 type SignalRequest struct {
@@ -2122,7 +2224,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[19]
+	mi := &file_guestwire_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2134,7 +2236,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[19]
+	mi := &file_guestwire_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2147,7 +2249,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -2231,7 +2333,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	mi := &file_guestwire_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2243,7 +2345,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	mi := &file_guestwire_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2256,7 +2358,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SignalResponse) GetDelivered() bool {
@@ -2282,7 +2384,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	mi := &file_guestwire_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2294,7 +2396,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	mi := &file_guestwire_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2307,7 +2409,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelRequest) GetId() string {
@@ -2347,7 +2449,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[22]
+	mi := &file_guestwire_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2359,7 +2461,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[22]
+	mi := &file_guestwire_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2372,7 +2474,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CancelResponse) GetRecord() *Execution {
@@ -2383,16 +2485,20 @@ func (x *CancelResponse) GetRecord() *Execution {
 }
 
 type GetRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId    string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// [names] `id` may also be a name. Of the executions that it could mean, the answer is the active
+	// one or else the newest; if two are active, the one with that id. Every other call takes ids alone,
+	// so that its repeat cannot reach the next holder of a name.
+	OrName        bool `protobuf:"varint,3,opt,name=or_name,json=orName,proto3" json:"or_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[23]
+	mi := &file_guestwire_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2404,7 +2510,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[23]
+	mi := &file_guestwire_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2417,7 +2523,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetRequest) GetId() string {
@@ -2434,6 +2540,13 @@ func (x *GetRequest) GetInstanceId() string {
 	return ""
 }
 
+func (x *GetRequest) GetOrName() bool {
+	if x != nil {
+		return x.OrName
+	}
+	return false
+}
+
 type GetResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Record        *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
@@ -2443,7 +2556,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[24]
+	mi := &file_guestwire_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2455,7 +2568,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[24]
+	mi := &file_guestwire_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2468,7 +2581,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetResponse) GetRecord() *Execution {
@@ -2494,7 +2607,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[25]
+	mi := &file_guestwire_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2619,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[25]
+	mi := &file_guestwire_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2632,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListRequest) GetStatuses() []Status {
@@ -2561,7 +2674,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[26]
+	mi := &file_guestwire_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2573,7 +2686,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[26]
+	mi := &file_guestwire_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2586,7 +2699,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListResponse) GetRecords() []*Execution {
@@ -2617,7 +2730,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[27]
+	mi := &file_guestwire_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +2742,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[27]
+	mi := &file_guestwire_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +2755,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WaitRequest) GetId() string {
@@ -2682,7 +2795,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[28]
+	mi := &file_guestwire_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2694,7 +2807,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[28]
+	mi := &file_guestwire_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2707,7 +2820,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WaitResponse) GetRecord() *Execution {
@@ -2715,6 +2828,275 @@ func (x *WaitResponse) GetRecord() *Execution {
 		return x.Record
 	}
 	return nil
+}
+
+type WaitUntilReadyRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// Default 30 s; `Limits.max_wait_ms` at most.
+	WaitMs *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	// What shows that the program is ready. Output is searched line by line, in both streams, without a
+	// terminal's escape sequences. An unfinished line is searched once the program has paused.
+	//
+	// Types that are valid to be assigned to Sign:
+	//
+	//	*WaitUntilReadyRequest_Port
+	//	*WaitUntilReadyRequest_SocketPath
+	//	*WaitUntilReadyRequest_Address
+	//	*WaitUntilReadyRequest_Text
+	//	*WaitUntilReadyRequest_Pattern
+	Sign isWaitUntilReadyRequest_Sign `protobuf_oneof:"sign"`
+	// Where in the log the search begins: 0, or the `cursor` of the last answer.
+	Cursor        uint64 `protobuf:"varint,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitUntilReadyRequest) Reset() {
+	*x = WaitUntilReadyRequest{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitUntilReadyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitUntilReadyRequest) ProtoMessage() {}
+
+func (x *WaitUntilReadyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitUntilReadyRequest.ProtoReflect.Descriptor instead.
+func (*WaitUntilReadyRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *WaitUntilReadyRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *WaitUntilReadyRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *WaitUntilReadyRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
+}
+
+func (x *WaitUntilReadyRequest) GetSign() isWaitUntilReadyRequest_Sign {
+	if x != nil {
+		return x.Sign
+	}
+	return nil
+}
+
+func (x *WaitUntilReadyRequest) GetPort() uint32 {
+	if x != nil {
+		if x, ok := x.Sign.(*WaitUntilReadyRequest_Port); ok {
+			return x.Port
+		}
+	}
+	return 0
+}
+
+func (x *WaitUntilReadyRequest) GetSocketPath() string {
+	if x != nil {
+		if x, ok := x.Sign.(*WaitUntilReadyRequest_SocketPath); ok {
+			return x.SocketPath
+		}
+	}
+	return ""
+}
+
+func (x *WaitUntilReadyRequest) GetAddress() *GuestAddress {
+	if x != nil {
+		if x, ok := x.Sign.(*WaitUntilReadyRequest_Address); ok {
+			return x.Address
+		}
+	}
+	return nil
+}
+
+func (x *WaitUntilReadyRequest) GetText() string {
+	if x != nil {
+		if x, ok := x.Sign.(*WaitUntilReadyRequest_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *WaitUntilReadyRequest) GetPattern() string {
+	if x != nil {
+		if x, ok := x.Sign.(*WaitUntilReadyRequest_Pattern); ok {
+			return x.Pattern
+		}
+	}
+	return ""
+}
+
+func (x *WaitUntilReadyRequest) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+type isWaitUntilReadyRequest_Sign interface {
+	isWaitUntilReadyRequest_Sign()
+}
+
+type WaitUntilReadyRequest_Port struct {
+	// [tunnel] A connection can be made, as for WaitForPort. While the program runs, a listener whose
+	// processes are all older than the program does not count.
+	Port uint32 `protobuf:"varint,4,opt,name=port,proto3,oneof"`
+}
+
+type WaitUntilReadyRequest_SocketPath struct {
+	SocketPath string `protobuf:"bytes,5,opt,name=socket_path,json=socketPath,proto3,oneof"`
+}
+
+type WaitUntilReadyRequest_Address struct {
+	Address *GuestAddress `protobuf:"bytes,6,opt,name=address,proto3,oneof"`
+}
+
+type WaitUntilReadyRequest_Text struct {
+	// A line holds this text.
+	Text string `protobuf:"bytes,7,opt,name=text,proto3,oneof"`
+}
+
+type WaitUntilReadyRequest_Pattern struct {
+	// A line matches this regular expression, in RE2's syntax.
+	Pattern string `protobuf:"bytes,8,opt,name=pattern,proto3,oneof"`
+}
+
+func (*WaitUntilReadyRequest_Port) isWaitUntilReadyRequest_Sign() {}
+
+func (*WaitUntilReadyRequest_SocketPath) isWaitUntilReadyRequest_Sign() {}
+
+func (*WaitUntilReadyRequest_Address) isWaitUntilReadyRequest_Sign() {}
+
+func (*WaitUntilReadyRequest_Text) isWaitUntilReadyRequest_Sign() {}
+
+func (*WaitUntilReadyRequest_Pattern) isWaitUntilReadyRequest_Sign() {}
+
+// With neither `ready` nor `ended`, the wait was over first.
+type WaitUntilReadyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ready bool                   `protobuf:"varint,1,opt,name=ready,proto3" json:"ready,omitempty"`
+	// The program ended first. After an exit with code 0, that means also all that it left running.
+	Ended bool `protobuf:"varint,2,opt,name=ended,proto3" json:"ended,omitempty"`
+	// The line that matched, without its end.
+	Line string `protobuf:"bytes,3,opt,name=line,proto3" json:"line,omitempty"`
+	// Where a further search goes on.
+	Cursor uint64     `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Record *Execution `protobuf:"bytes,5,opt,name=record,proto3" json:"record,omitempty"`
+	// Unless it is ready, the last 4 KiB of the log at most.
+	LastOutput []byte `protobuf:"bytes,6,opt,name=last_output,json=lastOutput,proto3" json:"last_output,omitempty"`
+	// How much of the log was no longer kept when the search came to it.
+	UnsearchedBytes uint64 `protobuf:"varint,7,opt,name=unsearched_bytes,json=unsearchedBytes,proto3" json:"unsearched_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *WaitUntilReadyResponse) Reset() {
+	*x = WaitUntilReadyResponse{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitUntilReadyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitUntilReadyResponse) ProtoMessage() {}
+
+func (x *WaitUntilReadyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitUntilReadyResponse.ProtoReflect.Descriptor instead.
+func (*WaitUntilReadyResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *WaitUntilReadyResponse) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *WaitUntilReadyResponse) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+func (x *WaitUntilReadyResponse) GetLine() string {
+	if x != nil {
+		return x.Line
+	}
+	return ""
+}
+
+func (x *WaitUntilReadyResponse) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+func (x *WaitUntilReadyResponse) GetRecord() *Execution {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *WaitUntilReadyResponse) GetLastOutput() []byte {
+	if x != nil {
+		return x.LastOutput
+	}
+	return nil
+}
+
+func (x *WaitUntilReadyResponse) GetUnsearchedBytes() uint64 {
+	if x != nil {
+		return x.UnsearchedBytes
+	}
+	return 0
 }
 
 type ReleaseRequest struct {
@@ -2727,7 +3109,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[29]
+	mi := &file_guestwire_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +3121,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[29]
+	mi := &file_guestwire_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +3134,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReleaseRequest) GetId() string {
@@ -2777,7 +3159,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	mi := &file_guestwire_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2789,7 +3171,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	mi := &file_guestwire_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2802,7 +3184,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 type ConfirmRequest struct {
@@ -2815,7 +3197,7 @@ type ConfirmRequest struct {
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	mi := &file_guestwire_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +3209,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	mi := &file_guestwire_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +3222,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ConfirmRequest) GetIds() []string {
@@ -2858,7 +3240,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[32]
+	mi := &file_guestwire_v1_process_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2870,7 +3252,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[32]
+	mi := &file_guestwire_v1_process_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2883,14 +3265,15 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{32}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
 var File_guestwire_v1_process_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x1aguestwire/v1/process.proto\x12\fguestwire.v1\x1a\x1cguestwire/v1/execution.proto\"\xd8\t\n" +
+	"\x1aguestwire/v1/process.proto\x12\fguestwire.v1\x1a\x1cguestwire/v1/execution.proto\x1a\x1aguestwire/v1/options.proto\x1a\x19guestwire/v1/tunnel.proto\"\xa1\n" +
+	"\n" +
 	"\vExecRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12\x10\n" +
@@ -2924,7 +3307,9 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"shell_text\x18\x18 \x01(\bR\tshellText\x12\x1d\n" +
 	"\n" +
-	"no_timeout\x18\x19 \x01(\bR\tnoTimeout\x12\x14\n" +
+	"no_timeout\x18\x19 \x01(\bR\tnoTimeout\x12\x12\n" +
+	"\x04name\x18\x1a \x01(\tR\x04name\x123\n" +
+	"\asession\x18\x1b \x01(\v2\x19.guestwire.v1.SessionLineR\asession\x12\x14\n" +
 	"\x05stdin\x18\x1e \x01(\fR\x05stdin\x12-\n" +
 	"\x10max_output_bytes\x18\x1f \x01(\x04H\x04R\x0emaxOutputBytes\x88\x01\x01\x127\n" +
 	"\von_overflow\x18  \x01(\x0e2\x16.guestwire.v1.OverflowR\n" +
@@ -2939,7 +3324,14 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\v_timeout_msB\x10\n" +
 	"\x0e_kill_grace_msB\x13\n" +
 	"\x11_abandon_after_msB\x13\n" +
-	"\x11_max_output_bytes\"\xd3\x01\n" +
+	"\x11_max_output_bytes\"c\n" +
+	"\vSessionLine\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
+	"\x04line\x18\x02 \x01(\fH\x00R\x04line\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"background\x18\x03 \x01(\bR\n" +
+	"backgroundB\a\n" +
+	"\x05_line\"\xd3\x01\n" +
 	"\fExecResponse\x12/\n" +
 	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\x12\x16\n" +
 	"\x06stdout\x18\x02 \x01(\fR\x06stdout\x12\x16\n" +
@@ -2966,7 +3358,8 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x04soft\x18\x01 \x01(\x04H\x00R\x04soft\x88\x01\x01\x12\x17\n" +
 	"\x04hard\x18\x02 \x01(\x04H\x01R\x04hard\x88\x01\x01B\a\n" +
 	"\x05_softB\a\n" +
-	"\x05_hard\"\xf1\t\n" +
+	"\x05_hard\"\xba\n" +
+	"\n" +
 	"\fSpawnRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12\x10\n" +
@@ -3000,7 +3393,9 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"shell_text\x18\x18 \x01(\bR\tshellText\x12\x1d\n" +
 	"\n" +
-	"no_timeout\x18\x19 \x01(\bR\tnoTimeout\x12\x1d\n" +
+	"no_timeout\x18\x19 \x01(\bR\tnoTimeout\x12\x12\n" +
+	"\x04name\x18\x1a \x01(\tR\x04name\x123\n" +
+	"\asession\x18\x1b \x01(\v2\x19.guestwire.v1.SessionLineR\asession\x12\x1d\n" +
 	"\n" +
 	"open_stdin\x18( \x01(\bR\topenStdin\x12\x1b\n" +
 	"\towner_key\x18) \x01(\tR\bownerKey\x12&\n" +
@@ -3127,12 +3522,13 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"instanceIdB\x10\n" +
 	"\x0e_kill_grace_ms\"A\n" +
 	"\x0eCancelResponse\x12/\n" +
-	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"=\n" +
+	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"V\n" +
 	"\n" +
 	"GetRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
-	"instanceId\">\n" +
+	"instanceId\x12\x17\n" +
+	"\aor_name\x18\x03 \x01(\bR\x06orName\">\n" +
 	"\vGetResponse\x12/\n" +
 	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"\x88\x02\n" +
 	"\vListRequest\x120\n" +
@@ -3159,7 +3555,31 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"\b_wait_ms\"?\n" +
 	"\fWaitResponse\x12/\n" +
-	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"A\n" +
+	"\x06record\x18\x01 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\"\xb5\x02\n" +
+	"\x15WaitUntilReadyRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
+	"\vinstance_id\x18\x02 \x01(\tR\n" +
+	"instanceId\x12\x1c\n" +
+	"\await_ms\x18\x03 \x01(\rH\x01R\x06waitMs\x88\x01\x01\x12\x14\n" +
+	"\x04port\x18\x04 \x01(\rH\x00R\x04port\x12!\n" +
+	"\vsocket_path\x18\x05 \x01(\tH\x00R\n" +
+	"socketPath\x126\n" +
+	"\aaddress\x18\x06 \x01(\v2\x1a.guestwire.v1.GuestAddressH\x00R\aaddress\x12\x14\n" +
+	"\x04text\x18\a \x01(\tH\x00R\x04text\x12\x1a\n" +
+	"\apattern\x18\b \x01(\tH\x00R\apattern\x12\x16\n" +
+	"\x06cursor\x18\t \x01(\x04R\x06cursorB\x06\n" +
+	"\x04signB\n" +
+	"\n" +
+	"\b_wait_ms\"\xed\x01\n" +
+	"\x16WaitUntilReadyResponse\x12\x14\n" +
+	"\x05ready\x18\x01 \x01(\bR\x05ready\x12\x14\n" +
+	"\x05ended\x18\x02 \x01(\bR\x05ended\x12\x12\n" +
+	"\x04line\x18\x03 \x01(\tR\x04line\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\x04R\x06cursor\x12/\n" +
+	"\x06record\x18\x05 \x01(\v2\x17.guestwire.v1.ExecutionR\x06record\x12\x1f\n" +
+	"\vlast_output\x18\x06 \x01(\fR\n" +
+	"lastOutput\x12)\n" +
+	"\x10unsearched_bytes\x18\a \x01(\x04R\x0funsearchedBytes\"A\n" +
 	"\x0eReleaseRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -3185,25 +3605,27 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x18SIGNAL_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SIGNAL_SCOPE_PROCESS\x10\x01\x12\x1e\n" +
 	"\x1aSIGNAL_SCOPE_PROCESS_GROUP\x10\x02\x12\x15\n" +
-	"\x11SIGNAL_SCOPE_TREE\x10\x032\x9a\b\n" +
-	"\x0eProcessService\x12=\n" +
-	"\x04Exec\x12\x19.guestwire.v1.ExecRequest\x1a\x1a.guestwire.v1.ExecResponse\x12@\n" +
-	"\x05Spawn\x12\x1a.guestwire.v1.SpawnRequest\x1a\x1b.guestwire.v1.SpawnResponse\x12<\n" +
-	"\x06Stream\x12\x1b.guestwire.v1.StreamRequest\x1a\x13.guestwire.v1.Event0\x01\x12>\n" +
-	"\x06Attach\x12\x1b.guestwire.v1.AttachRequest\x1a\x13.guestwire.v1.Event(\x010\x01\x12O\n" +
+	"\x11SIGNAL_SCOPE_TREE\x10\x032\xa9\v\n" +
+	"\x0eProcessService\x12Q\n" +
+	"\x04Exec\x12\x19.guestwire.v1.ExecRequest\x1a\x1a.guestwire.v1.ExecResponse\"\x12\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12T\n" +
+	"\x05Spawn\x12\x1a.guestwire.v1.SpawnRequest\x1a\x1b.guestwire.v1.SpawnResponse\"\x12\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12V\n" +
+	"\x06Stream\x12\x1b.guestwire.v1.StreamRequest\x1a\x13.guestwire.v1.Event\"\x18\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\bstart.id0\x01\x12_\n" +
+	"\x06Attach\x12\x1b.guestwire.v1.AttachRequest\x1a\x13.guestwire.v1.Event\"\x1f\xda\xdd\x1a\x06attach\xe0\xdd\x1a\x02\xea\xdd\x1a\ropen.start.id(\x010\x01\x12`\n" +
 	"\n" +
-	"ReadOutput\x12\x1f.guestwire.v1.ReadOutputRequest\x1a .guestwire.v1.ReadOutputResponse\x12O\n" +
+	"ReadOutput\x12\x1f.guestwire.v1.ReadOutputRequest\x1a .guestwire.v1.ReadOutputResponse\"\x0f\xda\xdd\x1a\arecords\xe0\xdd\x1a\x01\x12g\n" +
 	"\n" +
-	"WriteInput\x12\x1f.guestwire.v1.WriteInputRequest\x1a .guestwire.v1.WriteInputResponse\x12:\n" +
-	"\x03Ack\x12\x18.guestwire.v1.AckRequest\x1a\x19.guestwire.v1.AckResponse\x12C\n" +
-	"\x06Resize\x12\x1b.guestwire.v1.ResizeRequest\x1a\x1c.guestwire.v1.ResizeResponse\x12C\n" +
-	"\x06Signal\x12\x1b.guestwire.v1.SignalRequest\x1a\x1c.guestwire.v1.SignalResponse\x12C\n" +
-	"\x06Cancel\x12\x1b.guestwire.v1.CancelRequest\x1a\x1c.guestwire.v1.CancelResponse\x12?\n" +
-	"\x03Get\x12\x18.guestwire.v1.GetRequest\x1a\x19.guestwire.v1.GetResponse\"\x03\x90\x02\x02\x12B\n" +
-	"\x04List\x12\x19.guestwire.v1.ListRequest\x1a\x1a.guestwire.v1.ListResponse\"\x03\x90\x02\x02\x12B\n" +
-	"\x04Wait\x12\x19.guestwire.v1.WaitRequest\x1a\x1a.guestwire.v1.WaitResponse\"\x03\x90\x02\x02\x12F\n" +
-	"\aRelease\x12\x1c.guestwire.v1.ReleaseRequest\x1a\x1d.guestwire.v1.ReleaseResponse\x12K\n" +
-	"\aConfirm\x12\x1c.guestwire.v1.ConfirmRequest\x1a\x1d.guestwire.v1.ConfirmResponse\"\x03\x90\x02\x02B\xab\x01\n" +
+	"WriteInput\x12\x1f.guestwire.v1.WriteInputRequest\x1a .guestwire.v1.WriteInputResponse\"\x16\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\x06offset\x12H\n" +
+	"\x03Ack\x12\x18.guestwire.v1.AckRequest\x1a\x19.guestwire.v1.AckResponse\"\f\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x01\x12U\n" +
+	"\x06Resize\x12\x1b.guestwire.v1.ResizeRequest\x1a\x1c.guestwire.v1.ResizeResponse\"\x10\xda\xdd\x1a\bterminal\xe0\xdd\x1a\x01\x12_\n" +
+	"\x06Signal\x12\x1b.guestwire.v1.SignalRequest\x1a\x1c.guestwire.v1.SignalResponse\"\x1a\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\n" +
+	"request_id\x12Q\n" +
+	"\x06Cancel\x12\x1b.guestwire.v1.CancelRequest\x1a\x1c.guestwire.v1.CancelResponse\"\f\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x01\x12K\n" +
+	"\x03Get\x12\x18.guestwire.v1.GetRequest\x1a\x19.guestwire.v1.GetResponse\"\x0f\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x01\x90\x02\x02\x12Q\n" +
+	"\x04List\x12\x19.guestwire.v1.ListRequest\x1a\x1a.guestwire.v1.ListResponse\"\x12\xda\xdd\x1a\arecords\xe0\xdd\x1a\x01\x90\x02\x02\x12Q\n" +
+	"\x04Wait\x12\x19.guestwire.v1.WaitRequest\x1a\x1a.guestwire.v1.WaitResponse\"\x12\xda\xdd\x1a\arecords\xe0\xdd\x1a\x01\x90\x02\x02\x12m\n" +
+	"\x0eWaitUntilReady\x12#.guestwire.v1.WaitUntilReadyRequest\x1a$.guestwire.v1.WaitUntilReadyResponse\"\x10\xda\xdd\x1a\x05ready\xe0\xdd\x1a\x01\x90\x02\x02\x12W\n" +
+	"\aRelease\x12\x1c.guestwire.v1.ReleaseRequest\x1a\x1d.guestwire.v1.ReleaseResponse\"\x0f\xda\xdd\x1a\arecords\xe0\xdd\x1a\x01\x12Z\n" +
+	"\aConfirm\x12\x1c.guestwire.v1.ConfirmRequest\x1a\x1d.guestwire.v1.ConfirmResponse\"\x12\xda\xdd\x1a\aconfirm\xe0\xdd\x1a\x01\x90\x02\x02B\xab\x01\n" +
 	"\x10com.guestwire.v1B\fProcessProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
 
 var (
@@ -3219,128 +3641,138 @@ func file_guestwire_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_guestwire_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_guestwire_v1_process_proto_goTypes = []any{
-	(Overflow)(0),              // 0: guestwire.v1.Overflow
-	(AfterExit)(0),             // 1: guestwire.v1.AfterExit
-	(AckMode)(0),               // 2: guestwire.v1.AckMode
-	(SignalScope)(0),           // 3: guestwire.v1.SignalScope
-	(*ExecRequest)(nil),        // 4: guestwire.v1.ExecRequest
-	(*ExecResponse)(nil),       // 5: guestwire.v1.ExecResponse
-	(*Cut)(nil),                // 6: guestwire.v1.Cut
-	(*ResourceLimits)(nil),     // 7: guestwire.v1.ResourceLimits
-	(*Rlimit)(nil),             // 8: guestwire.v1.Rlimit
-	(*SpawnRequest)(nil),       // 9: guestwire.v1.SpawnRequest
-	(*Terminal)(nil),           // 10: guestwire.v1.Terminal
-	(*SpawnResponse)(nil),      // 11: guestwire.v1.SpawnResponse
-	(*StreamRequest)(nil),      // 12: guestwire.v1.StreamRequest
-	(*ReceivedTail)(nil),       // 13: guestwire.v1.ReceivedTail
-	(*AttachRequest)(nil),      // 14: guestwire.v1.AttachRequest
-	(*ReadOutputRequest)(nil),  // 15: guestwire.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil), // 16: guestwire.v1.ReadOutputResponse
-	(*WriteInputRequest)(nil),  // 17: guestwire.v1.WriteInputRequest
-	(*WriteInputResponse)(nil), // 18: guestwire.v1.WriteInputResponse
-	(*AckRequest)(nil),         // 19: guestwire.v1.AckRequest
-	(*AckResponse)(nil),        // 20: guestwire.v1.AckResponse
-	(*ResizeRequest)(nil),      // 21: guestwire.v1.ResizeRequest
-	(*ResizeResponse)(nil),     // 22: guestwire.v1.ResizeResponse
-	(*SignalRequest)(nil),      // 23: guestwire.v1.SignalRequest
-	(*SignalResponse)(nil),     // 24: guestwire.v1.SignalResponse
-	(*CancelRequest)(nil),      // 25: guestwire.v1.CancelRequest
-	(*CancelResponse)(nil),     // 26: guestwire.v1.CancelResponse
-	(*GetRequest)(nil),         // 27: guestwire.v1.GetRequest
-	(*GetResponse)(nil),        // 28: guestwire.v1.GetResponse
-	(*ListRequest)(nil),        // 29: guestwire.v1.ListRequest
-	(*ListResponse)(nil),       // 30: guestwire.v1.ListResponse
-	(*WaitRequest)(nil),        // 31: guestwire.v1.WaitRequest
-	(*WaitResponse)(nil),       // 32: guestwire.v1.WaitResponse
-	(*ReleaseRequest)(nil),     // 33: guestwire.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),    // 34: guestwire.v1.ReleaseResponse
-	(*ConfirmRequest)(nil),     // 35: guestwire.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),    // 36: guestwire.v1.ConfirmResponse
-	nil,                        // 37: guestwire.v1.ExecRequest.EnvEntry
-	nil,                        // 38: guestwire.v1.ExecRequest.LabelsEntry
-	nil,                        // 39: guestwire.v1.ResourceLimits.RlimitsEntry
-	nil,                        // 40: guestwire.v1.SpawnRequest.EnvEntry
-	nil,                        // 41: guestwire.v1.SpawnRequest.LabelsEntry
-	nil,                        // 42: guestwire.v1.ListRequest.LabelsEntry
-	(*Execution)(nil),          // 43: guestwire.v1.Execution
-	(*Gap)(nil),                // 44: guestwire.v1.Gap
-	(*Output)(nil),             // 45: guestwire.v1.Output
-	(*InputState)(nil),         // 46: guestwire.v1.InputState
-	(Status)(0),                // 47: guestwire.v1.Status
-	(*Event)(nil),              // 48: guestwire.v1.Event
+	(Overflow)(0),                  // 0: guestwire.v1.Overflow
+	(AfterExit)(0),                 // 1: guestwire.v1.AfterExit
+	(AckMode)(0),                   // 2: guestwire.v1.AckMode
+	(SignalScope)(0),               // 3: guestwire.v1.SignalScope
+	(*ExecRequest)(nil),            // 4: guestwire.v1.ExecRequest
+	(*SessionLine)(nil),            // 5: guestwire.v1.SessionLine
+	(*ExecResponse)(nil),           // 6: guestwire.v1.ExecResponse
+	(*Cut)(nil),                    // 7: guestwire.v1.Cut
+	(*ResourceLimits)(nil),         // 8: guestwire.v1.ResourceLimits
+	(*Rlimit)(nil),                 // 9: guestwire.v1.Rlimit
+	(*SpawnRequest)(nil),           // 10: guestwire.v1.SpawnRequest
+	(*Terminal)(nil),               // 11: guestwire.v1.Terminal
+	(*SpawnResponse)(nil),          // 12: guestwire.v1.SpawnResponse
+	(*StreamRequest)(nil),          // 13: guestwire.v1.StreamRequest
+	(*ReceivedTail)(nil),           // 14: guestwire.v1.ReceivedTail
+	(*AttachRequest)(nil),          // 15: guestwire.v1.AttachRequest
+	(*ReadOutputRequest)(nil),      // 16: guestwire.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),     // 17: guestwire.v1.ReadOutputResponse
+	(*WriteInputRequest)(nil),      // 18: guestwire.v1.WriteInputRequest
+	(*WriteInputResponse)(nil),     // 19: guestwire.v1.WriteInputResponse
+	(*AckRequest)(nil),             // 20: guestwire.v1.AckRequest
+	(*AckResponse)(nil),            // 21: guestwire.v1.AckResponse
+	(*ResizeRequest)(nil),          // 22: guestwire.v1.ResizeRequest
+	(*ResizeResponse)(nil),         // 23: guestwire.v1.ResizeResponse
+	(*SignalRequest)(nil),          // 24: guestwire.v1.SignalRequest
+	(*SignalResponse)(nil),         // 25: guestwire.v1.SignalResponse
+	(*CancelRequest)(nil),          // 26: guestwire.v1.CancelRequest
+	(*CancelResponse)(nil),         // 27: guestwire.v1.CancelResponse
+	(*GetRequest)(nil),             // 28: guestwire.v1.GetRequest
+	(*GetResponse)(nil),            // 29: guestwire.v1.GetResponse
+	(*ListRequest)(nil),            // 30: guestwire.v1.ListRequest
+	(*ListResponse)(nil),           // 31: guestwire.v1.ListResponse
+	(*WaitRequest)(nil),            // 32: guestwire.v1.WaitRequest
+	(*WaitResponse)(nil),           // 33: guestwire.v1.WaitResponse
+	(*WaitUntilReadyRequest)(nil),  // 34: guestwire.v1.WaitUntilReadyRequest
+	(*WaitUntilReadyResponse)(nil), // 35: guestwire.v1.WaitUntilReadyResponse
+	(*ReleaseRequest)(nil),         // 36: guestwire.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),        // 37: guestwire.v1.ReleaseResponse
+	(*ConfirmRequest)(nil),         // 38: guestwire.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),        // 39: guestwire.v1.ConfirmResponse
+	nil,                            // 40: guestwire.v1.ExecRequest.EnvEntry
+	nil,                            // 41: guestwire.v1.ExecRequest.LabelsEntry
+	nil,                            // 42: guestwire.v1.ResourceLimits.RlimitsEntry
+	nil,                            // 43: guestwire.v1.SpawnRequest.EnvEntry
+	nil,                            // 44: guestwire.v1.SpawnRequest.LabelsEntry
+	nil,                            // 45: guestwire.v1.ListRequest.LabelsEntry
+	(*Execution)(nil),              // 46: guestwire.v1.Execution
+	(*Gap)(nil),                    // 47: guestwire.v1.Gap
+	(*Output)(nil),                 // 48: guestwire.v1.Output
+	(*InputState)(nil),             // 49: guestwire.v1.InputState
+	(Status)(0),                    // 50: guestwire.v1.Status
+	(*GuestAddress)(nil),           // 51: guestwire.v1.GuestAddress
+	(*Event)(nil),                  // 52: guestwire.v1.Event
 }
 var file_guestwire_v1_process_proto_depIdxs = []int32{
-	37, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
-	38, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
+	40, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
+	41, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
 	1,  // 2: guestwire.v1.ExecRequest.after_exit:type_name -> guestwire.v1.AfterExit
-	7,  // 3: guestwire.v1.ExecRequest.limits:type_name -> guestwire.v1.ResourceLimits
-	0,  // 4: guestwire.v1.ExecRequest.on_overflow:type_name -> guestwire.v1.Overflow
-	43, // 5: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
-	6,  // 6: guestwire.v1.ExecResponse.stdout_cut:type_name -> guestwire.v1.Cut
-	6,  // 7: guestwire.v1.ExecResponse.stderr_cut:type_name -> guestwire.v1.Cut
-	39, // 8: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
-	40, // 9: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
-	41, // 10: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
-	1,  // 11: guestwire.v1.SpawnRequest.after_exit:type_name -> guestwire.v1.AfterExit
-	7,  // 12: guestwire.v1.SpawnRequest.limits:type_name -> guestwire.v1.ResourceLimits
-	10, // 13: guestwire.v1.SpawnRequest.terminal:type_name -> guestwire.v1.Terminal
-	43, // 14: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
-	9,  // 15: guestwire.v1.StreamRequest.start:type_name -> guestwire.v1.SpawnRequest
-	2,  // 16: guestwire.v1.StreamRequest.ack_mode:type_name -> guestwire.v1.AckMode
-	13, // 17: guestwire.v1.StreamRequest.received_tail:type_name -> guestwire.v1.ReceivedTail
-	12, // 18: guestwire.v1.AttachRequest.open:type_name -> guestwire.v1.StreamRequest
-	17, // 19: guestwire.v1.AttachRequest.input:type_name -> guestwire.v1.WriteInputRequest
-	19, // 20: guestwire.v1.AttachRequest.ack:type_name -> guestwire.v1.AckRequest
-	21, // 21: guestwire.v1.AttachRequest.resize:type_name -> guestwire.v1.ResizeRequest
-	44, // 22: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
-	45, // 23: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
-	43, // 24: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
-	46, // 25: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
-	3,  // 26: guestwire.v1.SignalRequest.scope:type_name -> guestwire.v1.SignalScope
-	43, // 27: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
-	43, // 28: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
-	47, // 29: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
-	42, // 30: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
-	43, // 31: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
-	43, // 32: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
-	8,  // 33: guestwire.v1.ResourceLimits.RlimitsEntry.value:type_name -> guestwire.v1.Rlimit
-	4,  // 34: guestwire.v1.ProcessService.Exec:input_type -> guestwire.v1.ExecRequest
-	9,  // 35: guestwire.v1.ProcessService.Spawn:input_type -> guestwire.v1.SpawnRequest
-	12, // 36: guestwire.v1.ProcessService.Stream:input_type -> guestwire.v1.StreamRequest
-	14, // 37: guestwire.v1.ProcessService.Attach:input_type -> guestwire.v1.AttachRequest
-	15, // 38: guestwire.v1.ProcessService.ReadOutput:input_type -> guestwire.v1.ReadOutputRequest
-	17, // 39: guestwire.v1.ProcessService.WriteInput:input_type -> guestwire.v1.WriteInputRequest
-	19, // 40: guestwire.v1.ProcessService.Ack:input_type -> guestwire.v1.AckRequest
-	21, // 41: guestwire.v1.ProcessService.Resize:input_type -> guestwire.v1.ResizeRequest
-	23, // 42: guestwire.v1.ProcessService.Signal:input_type -> guestwire.v1.SignalRequest
-	25, // 43: guestwire.v1.ProcessService.Cancel:input_type -> guestwire.v1.CancelRequest
-	27, // 44: guestwire.v1.ProcessService.Get:input_type -> guestwire.v1.GetRequest
-	29, // 45: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
-	31, // 46: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
-	33, // 47: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
-	35, // 48: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
-	5,  // 49: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
-	11, // 50: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
-	48, // 51: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
-	48, // 52: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
-	16, // 53: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
-	18, // 54: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
-	20, // 55: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
-	22, // 56: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
-	24, // 57: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
-	26, // 58: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
-	28, // 59: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
-	30, // 60: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
-	32, // 61: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
-	34, // 62: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
-	36, // 63: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
-	49, // [49:64] is the sub-list for method output_type
-	34, // [34:49] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	8,  // 3: guestwire.v1.ExecRequest.limits:type_name -> guestwire.v1.ResourceLimits
+	5,  // 4: guestwire.v1.ExecRequest.session:type_name -> guestwire.v1.SessionLine
+	0,  // 5: guestwire.v1.ExecRequest.on_overflow:type_name -> guestwire.v1.Overflow
+	46, // 6: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
+	7,  // 7: guestwire.v1.ExecResponse.stdout_cut:type_name -> guestwire.v1.Cut
+	7,  // 8: guestwire.v1.ExecResponse.stderr_cut:type_name -> guestwire.v1.Cut
+	42, // 9: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
+	43, // 10: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
+	44, // 11: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
+	1,  // 12: guestwire.v1.SpawnRequest.after_exit:type_name -> guestwire.v1.AfterExit
+	8,  // 13: guestwire.v1.SpawnRequest.limits:type_name -> guestwire.v1.ResourceLimits
+	5,  // 14: guestwire.v1.SpawnRequest.session:type_name -> guestwire.v1.SessionLine
+	11, // 15: guestwire.v1.SpawnRequest.terminal:type_name -> guestwire.v1.Terminal
+	46, // 16: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
+	10, // 17: guestwire.v1.StreamRequest.start:type_name -> guestwire.v1.SpawnRequest
+	2,  // 18: guestwire.v1.StreamRequest.ack_mode:type_name -> guestwire.v1.AckMode
+	14, // 19: guestwire.v1.StreamRequest.received_tail:type_name -> guestwire.v1.ReceivedTail
+	13, // 20: guestwire.v1.AttachRequest.open:type_name -> guestwire.v1.StreamRequest
+	18, // 21: guestwire.v1.AttachRequest.input:type_name -> guestwire.v1.WriteInputRequest
+	20, // 22: guestwire.v1.AttachRequest.ack:type_name -> guestwire.v1.AckRequest
+	22, // 23: guestwire.v1.AttachRequest.resize:type_name -> guestwire.v1.ResizeRequest
+	47, // 24: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
+	48, // 25: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
+	46, // 26: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
+	49, // 27: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
+	3,  // 28: guestwire.v1.SignalRequest.scope:type_name -> guestwire.v1.SignalScope
+	46, // 29: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
+	46, // 30: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
+	50, // 31: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
+	45, // 32: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
+	46, // 33: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
+	46, // 34: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
+	51, // 35: guestwire.v1.WaitUntilReadyRequest.address:type_name -> guestwire.v1.GuestAddress
+	46, // 36: guestwire.v1.WaitUntilReadyResponse.record:type_name -> guestwire.v1.Execution
+	9,  // 37: guestwire.v1.ResourceLimits.RlimitsEntry.value:type_name -> guestwire.v1.Rlimit
+	4,  // 38: guestwire.v1.ProcessService.Exec:input_type -> guestwire.v1.ExecRequest
+	10, // 39: guestwire.v1.ProcessService.Spawn:input_type -> guestwire.v1.SpawnRequest
+	13, // 40: guestwire.v1.ProcessService.Stream:input_type -> guestwire.v1.StreamRequest
+	15, // 41: guestwire.v1.ProcessService.Attach:input_type -> guestwire.v1.AttachRequest
+	16, // 42: guestwire.v1.ProcessService.ReadOutput:input_type -> guestwire.v1.ReadOutputRequest
+	18, // 43: guestwire.v1.ProcessService.WriteInput:input_type -> guestwire.v1.WriteInputRequest
+	20, // 44: guestwire.v1.ProcessService.Ack:input_type -> guestwire.v1.AckRequest
+	22, // 45: guestwire.v1.ProcessService.Resize:input_type -> guestwire.v1.ResizeRequest
+	24, // 46: guestwire.v1.ProcessService.Signal:input_type -> guestwire.v1.SignalRequest
+	26, // 47: guestwire.v1.ProcessService.Cancel:input_type -> guestwire.v1.CancelRequest
+	28, // 48: guestwire.v1.ProcessService.Get:input_type -> guestwire.v1.GetRequest
+	30, // 49: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
+	32, // 50: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
+	34, // 51: guestwire.v1.ProcessService.WaitUntilReady:input_type -> guestwire.v1.WaitUntilReadyRequest
+	36, // 52: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
+	38, // 53: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
+	6,  // 54: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
+	12, // 55: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
+	52, // 56: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
+	52, // 57: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
+	17, // 58: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
+	19, // 59: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
+	21, // 60: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
+	23, // 61: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
+	25, // 62: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
+	27, // 63: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
+	29, // 64: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
+	31, // 65: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
+	33, // 66: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
+	35, // 67: guestwire.v1.ProcessService.WaitUntilReady:output_type -> guestwire.v1.WaitUntilReadyResponse
+	37, // 68: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
+	39, // 69: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
+	54, // [54:70] is the sub-list for method output_type
+	38, // [38:54] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_guestwire_v1_process_proto_init() }
@@ -3349,37 +3781,47 @@ func file_guestwire_v1_process_proto_init() {
 		return
 	}
 	file_guestwire_v1_execution_proto_init()
+	file_guestwire_v1_options_proto_init()
+	file_guestwire_v1_tunnel_proto_init()
 	file_guestwire_v1_process_proto_msgTypes[0].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[3].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[1].OneofWrappers = []any{}
 	file_guestwire_v1_process_proto_msgTypes[4].OneofWrappers = []any{}
 	file_guestwire_v1_process_proto_msgTypes[5].OneofWrappers = []any{}
 	file_guestwire_v1_process_proto_msgTypes[6].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[8].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[7].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[9].OneofWrappers = []any{
 		(*StreamRequest_Id)(nil),
 		(*StreamRequest_Start)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[10].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[11].OneofWrappers = []any{
 		(*AttachRequest_Open)(nil),
 		(*AttachRequest_Input)(nil),
 		(*AttachRequest_Ack)(nil),
 		(*AttachRequest_Resize)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[11].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[13].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[19].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[12].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[14].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[20].OneofWrappers = []any{
 		(*SignalRequest_Name)(nil),
 		(*SignalRequest_Number)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[21].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[25].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[27].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[22].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[26].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[28].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[30].OneofWrappers = []any{
+		(*WaitUntilReadyRequest_Port)(nil),
+		(*WaitUntilReadyRequest_SocketPath)(nil),
+		(*WaitUntilReadyRequest_Address)(nil),
+		(*WaitUntilReadyRequest_Text)(nil),
+		(*WaitUntilReadyRequest_Pattern)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_process_proto_rawDesc), len(file_guestwire_v1_process_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   39,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -120,7 +120,7 @@ type InfoResponse struct {
 	// Changes whenever the backend starts, at Restored, and under [snapshots] when the backend notices
 	// a restore by itself. Under [outlive] it stays when only the serving process is replaced.
 	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// The strings that this schema shows in square brackets, and:
+	// The strings that this schema gives as a method's `capability` or shows in square brackets, and:
 	//
 	//	resume         executions outlive their connection, and a new one can be made
 	//	outlive        executions outlive the serving process, and another one takes them over
@@ -306,8 +306,14 @@ type Limits struct {
 	MaxTunnels uint32 `protobuf:"varint,33,opt,name=max_tunnels,json=maxTunnels,proto3" json:"max_tunnels,omitempty"`
 	// The default for `retain_bytes` of an execution that is detached, or whose id was chosen.
 	DetachedRetainBytes uint32 `protobuf:"varint,34,opt,name=detached_retain_bytes,json=detachedRetainBytes,proto3" json:"detached_retain_bytes,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// Open sessions, and the bytes of variables and functions that each may hold.
+	MaxSessions     uint32 `protobuf:"varint,35,opt,name=max_sessions,json=maxSessions,proto3" json:"max_sessions,omitempty"`
+	MaxSessionBytes uint32 `protobuf:"varint,36,opt,name=max_session_bytes,json=maxSessionBytes,proto3" json:"max_session_bytes,omitempty"`
+	// Open watches, and how long one lasts with no call.
+	MaxWatches    uint32 `protobuf:"varint,37,opt,name=max_watches,json=maxWatches,proto3" json:"max_watches,omitempty"`
+	WatchIdleMs   uint32 `protobuf:"varint,38,opt,name=watch_idle_ms,json=watchIdleMs,proto3" json:"watch_idle_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Limits) Reset() {
@@ -574,6 +580,34 @@ func (x *Limits) GetMaxTunnels() uint32 {
 func (x *Limits) GetDetachedRetainBytes() uint32 {
 	if x != nil {
 		return x.DetachedRetainBytes
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxSessions() uint32 {
+	if x != nil {
+		return x.MaxSessions
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxSessionBytes() uint32 {
+	if x != nil {
+		return x.MaxSessionBytes
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxWatches() uint32 {
+	if x != nil {
+		return x.MaxWatches
+	}
+	return 0
+}
+
+func (x *Limits) GetWatchIdleMs() uint32 {
+	if x != nil {
+		return x.WatchIdleMs
 	}
 	return 0
 }
@@ -1602,7 +1636,7 @@ var File_guestwire_v1_system_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\n" +
-	"\x19guestwire/v1/system.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\r\n" +
+	"\x19guestwire/v1/system.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aguestwire/v1/options.proto\"\r\n" +
 	"\vInfoRequest\"\xbe\x03\n" +
 	"\fInfoResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1617,8 +1651,7 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\x0ekernel_release\x18\t \x01(\tR\rkernelRelease\x12\x18\n" +
 	"\amachine\x18\n" +
 	" \x01(\tR\amachine\x12*\n" +
-	"\x11first_instance_id\x18\v \x01(\tR\x0ffirstInstanceId\"\xb6\n" +
-	"\n" +
+	"\x11first_instance_id\x18\v \x01(\tR\x0ffirstInstanceId\"\xca\v\n" +
 	"\x06Limits\x12\x19\n" +
 	"\bmax_args\x18\x01 \x01(\rR\amaxArgs\x12\"\n" +
 	"\rmax_arg_bytes\x18\x02 \x01(\rR\vmaxArgBytes\x12/\n" +
@@ -1662,7 +1695,12 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\x0eupload_idle_ms\x18  \x01(\rR\fuploadIdleMs\x12\x1f\n" +
 	"\vmax_tunnels\x18! \x01(\rR\n" +
 	"maxTunnels\x122\n" +
-	"\x15detached_retain_bytes\x18\" \x01(\rR\x13detachedRetainBytes\"\x94\x01\n" +
+	"\x15detached_retain_bytes\x18\" \x01(\rR\x13detachedRetainBytes\x12!\n" +
+	"\fmax_sessions\x18# \x01(\rR\vmaxSessions\x12*\n" +
+	"\x11max_session_bytes\x18$ \x01(\rR\x0fmaxSessionBytes\x12\x1f\n" +
+	"\vmax_watches\x18% \x01(\rR\n" +
+	"maxWatches\x12\"\n" +
+	"\rwatch_idle_ms\x18& \x01(\rR\vwatchIdleMs\"\x94\x01\n" +
 	"\bDefaults\x12\x1b\n" +
 	"\tenv_names\x18\x01 \x03(\tR\benvNames\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1c\n" +
@@ -1762,13 +1800,13 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\fTreeTracking\x12\x1d\n" +
 	"\x19TREE_TRACKING_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TREE_TRACKING_PROC\x10\x01\x12\x18\n" +
-	"\x14TREE_TRACKING_CGROUP\x10\x022\x84\x03\n" +
-	"\rSystemService\x12B\n" +
-	"\x04Info\x12\x19.guestwire.v1.InfoRequest\x1a\x1a.guestwire.v1.InfoResponse\"\x03\x90\x02\x02\x12E\n" +
-	"\x05Stats\x12\x1a.guestwire.v1.StatsRequest\x1a\x1b.guestwire.v1.StatsResponse\"\x03\x90\x02\x02\x12I\n" +
-	"\bRestored\x12\x1d.guestwire.v1.RestoredRequest\x1a\x1e.guestwire.v1.RestoredResponse\x12R\n" +
-	"\vSetDefaults\x12 .guestwire.v1.SetDefaultsRequest\x1a!.guestwire.v1.SetDefaultsResponse\x12I\n" +
-	"\bShutdown\x12\x1d.guestwire.v1.ShutdownRequest\x1a\x1e.guestwire.v1.ShutdownResponseB\xaa\x01\n" +
+	"\x14TREE_TRACKING_CGROUP\x10\x022\xcb\x03\n" +
+	"\rSystemService\x12F\n" +
+	"\x04Info\x12\x19.guestwire.v1.InfoRequest\x1a\x1a.guestwire.v1.InfoResponse\"\a\xe0\xdd\x1a\x01\x90\x02\x02\x12R\n" +
+	"\x05Stats\x12\x1a.guestwire.v1.StatsRequest\x1a\x1b.guestwire.v1.StatsResponse\"\x10\xda\xdd\x1a\x05stats\xe0\xdd\x1a\x01\x90\x02\x02\x12[\n" +
+	"\bRestored\x12\x1d.guestwire.v1.RestoredRequest\x1a\x1e.guestwire.v1.RestoredResponse\"\x10\xda\xdd\x1a\brestored\xe0\xdd\x1a\x01\x12d\n" +
+	"\vSetDefaults\x12 .guestwire.v1.SetDefaultsRequest\x1a!.guestwire.v1.SetDefaultsResponse\"\x10\xda\xdd\x1a\bdefaults\xe0\xdd\x1a\x01\x12[\n" +
+	"\bShutdown\x12\x1d.guestwire.v1.ShutdownRequest\x1a\x1e.guestwire.v1.ShutdownResponse\"\x10\xda\xdd\x1a\bshutdown\xe0\xdd\x1a\x03B\xaa\x01\n" +
 	"\x10com.guestwire.v1B\vSystemProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
 
 var (
@@ -1843,6 +1881,7 @@ func file_guestwire_v1_system_proto_init() {
 	if File_guestwire_v1_system_proto != nil {
 		return
 	}
+	file_guestwire_v1_options_proto_init()
 	file_guestwire_v1_system_proto_msgTypes[4].OneofWrappers = []any{
 		(*SetDefaultsRequest_ExpiresAt)(nil),
 		(*SetDefaultsRequest_ExpiresInMs)(nil),

@@ -85,9 +85,12 @@ type DialRequest struct {
 	// Shuts down the sending half after `data`. More data after it is PROTOCOL_ERROR.
 	Eof bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
 	// Only in the first request.
-	Port          uint32        `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
-	SocketPath    string        `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
-	Address       *GuestAddress `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
+	Port       uint32        `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	SocketPath string        `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
+	Address    *GuestAddress `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
+	// [tunnel.reverse] In place of an address: a `connection` that Listen has announced. It can be taken
+	// once. One that is unknown, or has waited too long, is NOT_FOUND.
+	Accept        string `protobuf:"bytes,6,opt,name=accept,proto3" json:"accept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -155,6 +158,13 @@ func (x *DialRequest) GetAddress() *GuestAddress {
 		return x.Address
 	}
 	return nil
+}
+
+func (x *DialRequest) GetAccept() string {
+	if x != nil {
+		return x.Accept
+	}
+	return ""
 }
 
 // An empty one after the first is a heartbeat, sent after `Limits.heartbeat_ms` of silence.
@@ -326,21 +336,267 @@ func (x *WaitForPortResponse) GetListening() bool {
 	return false
 }
 
+type ListenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Made up by the caller, in the form of an execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Types that are valid to be assigned to Where:
+	//
+	//	*ListenRequest_Port
+	//	*ListenRequest_SocketPath
+	Where isListenRequest_Where `protobuf_oneof:"where"`
+	// [user] Who owns the socket file. Default: the user that executions get.
+	User          string `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenRequest) Reset() {
+	*x = ListenRequest{}
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenRequest) ProtoMessage() {}
+
+func (x *ListenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenRequest.ProtoReflect.Descriptor instead.
+func (*ListenRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListenRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ListenRequest) GetWhere() isListenRequest_Where {
+	if x != nil {
+		return x.Where
+	}
+	return nil
+}
+
+func (x *ListenRequest) GetPort() uint32 {
+	if x != nil {
+		if x, ok := x.Where.(*ListenRequest_Port); ok {
+			return x.Port
+		}
+	}
+	return 0
+}
+
+func (x *ListenRequest) GetSocketPath() string {
+	if x != nil {
+		if x, ok := x.Where.(*ListenRequest_SocketPath); ok {
+			return x.SocketPath
+		}
+	}
+	return ""
+}
+
+func (x *ListenRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+type isListenRequest_Where interface {
+	isListenRequest_Where()
+}
+
+type ListenRequest_Port struct {
+	// On the guest's loopback, both 127.0.0.1 and ::1. 0 takes a free one, which later calls name.
+	Port uint32 `protobuf:"varint,2,opt,name=port,proto3,oneof"`
+}
+
+type ListenRequest_SocketPath struct {
+	// Only `user` may connect to it.
+	SocketPath string `protobuf:"bytes,3,opt,name=socket_path,json=socketPath,proto3,oneof"`
+}
+
+func (*ListenRequest_Port) isListenRequest_Where() {}
+
+func (*ListenRequest_SocketPath) isListenRequest_Where() {}
+
+// The first one says that the listener is there. A later one with no `connection` is a heartbeat.
+type ListenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first: the port, or the socket's absolute path.
+	Port       uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	SocketPath string `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
+	// Opaque. Each call announces all that are waiting, so one may be announced twice.
+	Connection    string `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenResponse) Reset() {
+	*x = ListenResponse{}
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenResponse) ProtoMessage() {}
+
+func (x *ListenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenResponse.ProtoReflect.Descriptor instead.
+func (*ListenResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListenResponse) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *ListenResponse) GetSocketPath() string {
+	if x != nil {
+		return x.SocketPath
+	}
+	return ""
+}
+
+func (x *ListenResponse) GetConnection() string {
+	if x != nil {
+		return x.Connection
+	}
+	return ""
+}
+
+type CloseListenerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseListenerRequest) Reset() {
+	*x = CloseListenerRequest{}
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseListenerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseListenerRequest) ProtoMessage() {}
+
+func (x *CloseListenerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseListenerRequest.ProtoReflect.Descriptor instead.
+func (*CloseListenerRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CloseListenerRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type CloseListenerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseListenerResponse) Reset() {
+	*x = CloseListenerResponse{}
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseListenerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseListenerResponse) ProtoMessage() {}
+
+func (x *CloseListenerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_tunnel_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseListenerResponse.ProtoReflect.Descriptor instead.
+func (*CloseListenerResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_tunnel_proto_rawDescGZIP(), []int{8}
+}
+
 var File_guestwire_v1_tunnel_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_tunnel_proto_rawDesc = "" +
 	"\n" +
-	"\x19guestwire/v1/tunnel.proto\x12\fguestwire.v1\"6\n" +
+	"\x19guestwire/v1/tunnel.proto\x12\fguestwire.v1\x1a\x1aguestwire/v1/options.proto\"6\n" +
 	"\fGuestAddress\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
-	"\x04port\x18\x02 \x01(\rR\x04port\"\x9e\x01\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\"\xb6\x01\n" +
 	"\vDialRequest\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03eof\x18\x02 \x01(\bR\x03eof\x12\x12\n" +
 	"\x04port\x18\x03 \x01(\rR\x04port\x12\x1f\n" +
 	"\vsocket_path\x18\x04 \x01(\tR\n" +
 	"socketPath\x124\n" +
-	"\aaddress\x18\x05 \x01(\v2\x1a.guestwire.v1.GuestAddressR\aaddress\"4\n" +
+	"\aaddress\x18\x05 \x01(\v2\x1a.guestwire.v1.GuestAddressR\aaddress\x12\x16\n" +
+	"\x06accept\x18\x06 \x01(\tR\x06accept\"4\n" +
 	"\fDialResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03eof\x18\x02 \x01(\bR\x03eof\"\x98\x01\n" +
@@ -351,10 +607,29 @@ const file_guestwire_v1_tunnel_proto_rawDesc = "" +
 	"\await_ms\x18\x03 \x01(\rR\x06waitMs\x124\n" +
 	"\aaddress\x18\x04 \x01(\v2\x1a.guestwire.v1.GuestAddressR\aaddress\"3\n" +
 	"\x13WaitForPortResponse\x12\x1c\n" +
-	"\tlistening\x18\x01 \x01(\bR\tlistening2\xab\x01\n" +
-	"\rTunnelService\x12A\n" +
-	"\x04Dial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse(\x010\x01\x12W\n" +
-	"\vWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x03\x90\x02\x02B\xaa\x01\n" +
+	"\tlistening\x18\x01 \x01(\bR\tlistening\"u\n" +
+	"\rListenRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x04port\x18\x02 \x01(\rH\x00R\x04port\x12!\n" +
+	"\vsocket_path\x18\x03 \x01(\tH\x00R\n" +
+	"socketPath\x12\x12\n" +
+	"\x04user\x18\x04 \x01(\tR\x04userB\a\n" +
+	"\x05where\"e\n" +
+	"\x0eListenResponse\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n" +
+	"\vsocket_path\x18\x02 \x01(\tR\n" +
+	"socketPath\x12\x1e\n" +
+	"\n" +
+	"connection\x18\x03 \x01(\tR\n" +
+	"connection\"&\n" +
+	"\x14CloseListenerRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x17\n" +
+	"\x15CloseListenerResponse2\x9a\x03\n" +
+	"\rTunnelService\x12Q\n" +
+	"\x04Dial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse\"\x0e\xda\xdd\x1a\x06tunnel\xe0\xdd\x1a\x03(\x010\x01\x12e\n" +
+	"\vWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x11\xda\xdd\x1a\x06tunnel\xe0\xdd\x1a\x01\x90\x02\x02\x12]\n" +
+	"\x06Listen\x12\x1b.guestwire.v1.ListenRequest\x1a\x1c.guestwire.v1.ListenResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x010\x01\x12p\n" +
+	"\rCloseListener\x12\".guestwire.v1.CloseListenerRequest\x1a#.guestwire.v1.CloseListenerResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x01B\xaa\x01\n" +
 	"\x10com.guestwire.v1B\vTunnelProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
 
 var (
@@ -369,23 +644,31 @@ func file_guestwire_v1_tunnel_proto_rawDescGZIP() []byte {
 	return file_guestwire_v1_tunnel_proto_rawDescData
 }
 
-var file_guestwire_v1_tunnel_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_guestwire_v1_tunnel_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_guestwire_v1_tunnel_proto_goTypes = []any{
-	(*GuestAddress)(nil),        // 0: guestwire.v1.GuestAddress
-	(*DialRequest)(nil),         // 1: guestwire.v1.DialRequest
-	(*DialResponse)(nil),        // 2: guestwire.v1.DialResponse
-	(*WaitForPortRequest)(nil),  // 3: guestwire.v1.WaitForPortRequest
-	(*WaitForPortResponse)(nil), // 4: guestwire.v1.WaitForPortResponse
+	(*GuestAddress)(nil),          // 0: guestwire.v1.GuestAddress
+	(*DialRequest)(nil),           // 1: guestwire.v1.DialRequest
+	(*DialResponse)(nil),          // 2: guestwire.v1.DialResponse
+	(*WaitForPortRequest)(nil),    // 3: guestwire.v1.WaitForPortRequest
+	(*WaitForPortResponse)(nil),   // 4: guestwire.v1.WaitForPortResponse
+	(*ListenRequest)(nil),         // 5: guestwire.v1.ListenRequest
+	(*ListenResponse)(nil),        // 6: guestwire.v1.ListenResponse
+	(*CloseListenerRequest)(nil),  // 7: guestwire.v1.CloseListenerRequest
+	(*CloseListenerResponse)(nil), // 8: guestwire.v1.CloseListenerResponse
 }
 var file_guestwire_v1_tunnel_proto_depIdxs = []int32{
 	0, // 0: guestwire.v1.DialRequest.address:type_name -> guestwire.v1.GuestAddress
 	0, // 1: guestwire.v1.WaitForPortRequest.address:type_name -> guestwire.v1.GuestAddress
 	1, // 2: guestwire.v1.TunnelService.Dial:input_type -> guestwire.v1.DialRequest
 	3, // 3: guestwire.v1.TunnelService.WaitForPort:input_type -> guestwire.v1.WaitForPortRequest
-	2, // 4: guestwire.v1.TunnelService.Dial:output_type -> guestwire.v1.DialResponse
-	4, // 5: guestwire.v1.TunnelService.WaitForPort:output_type -> guestwire.v1.WaitForPortResponse
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
+	5, // 4: guestwire.v1.TunnelService.Listen:input_type -> guestwire.v1.ListenRequest
+	7, // 5: guestwire.v1.TunnelService.CloseListener:input_type -> guestwire.v1.CloseListenerRequest
+	2, // 6: guestwire.v1.TunnelService.Dial:output_type -> guestwire.v1.DialResponse
+	4, // 7: guestwire.v1.TunnelService.WaitForPort:output_type -> guestwire.v1.WaitForPortResponse
+	6, // 8: guestwire.v1.TunnelService.Listen:output_type -> guestwire.v1.ListenResponse
+	8, // 9: guestwire.v1.TunnelService.CloseListener:output_type -> guestwire.v1.CloseListenerResponse
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -396,13 +679,18 @@ func file_guestwire_v1_tunnel_proto_init() {
 	if File_guestwire_v1_tunnel_proto != nil {
 		return
 	}
+	file_guestwire_v1_options_proto_init()
+	file_guestwire_v1_tunnel_proto_msgTypes[5].OneofWrappers = []any{
+		(*ListenRequest_Port)(nil),
+		(*ListenRequest_SocketPath)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_tunnel_proto_rawDesc), len(file_guestwire_v1_tunnel_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -18,7 +18,7 @@ from connectrpc.protocol import ProtocolType
 from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DEFAULT_READ_MAX_BYTES, Endpoint, EndpointSync
 from pyqwest import Client, SyncClient
 
-from .files_pb2 import AbortWriteRequest, AbortWriteResponse, BatchRequest, BatchResponse, ListDirectoryRequest, ListDirectoryResponse, MakeDirectoryRequest, MakeDirectoryResponse, MakeSymlinkRequest, MakeSymlinkResponse, MoveRequest, MoveResponse, ReadRequest, ReadResponse, RemoveRequest, RemoveResponse, SetAttributesRequest, SetAttributesResponse, StatRequest, StatResponse, WriteRequest, WriteResponse
+from .files_pb2 import AbortWriteRequest, AbortWriteResponse, BatchRequest, BatchResponse, EditRequest, EditResponse, FindRequest, FindResponse, ListDirectoryRequest, ListDirectoryResponse, MakeDirectoryRequest, MakeDirectoryResponse, MakeSymlinkRequest, MakeSymlinkResponse, MoveRequest, MoveResponse, ReadRequest, ReadResponse, RealPathRequest, RealPathResponse, RemoveRequest, RemoveResponse, SetAttributesRequest, SetAttributesResponse, StatRequest, StatResponse, WriteRequest, WriteResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -146,6 +146,24 @@ class FileService(Protocol):
     async def batch(self, request: BatchRequest, ctx: RequestContext[BatchRequest, BatchResponse], /) -> BatchResponse:
         """
         Carries out many small calls in one, for copying trees. Nothing else needs it.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def find(self, request: FindRequest, ctx: RequestContext[FindRequest, FindResponse], /) -> FindResponse:
+        """
+        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def real_path(self, request: RealPathRequest, ctx: RequestContext[RealPathRequest, RealPathResponse], /) -> RealPathResponse:
+        """
+        Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def edit(self, request: EditRequest, ctx: RequestContext[EditRequest, EditResponse], /) -> EditResponse:
+        """
+        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -282,6 +300,36 @@ class FileServiceASGIApplication(ConnectASGIApplication[FileService]):
                         idempotency_level=IdempotencyLevel.UNKNOWN,
                     ),
                     function=svc.batch,
+                ),
+                "/guestwire.v1.FileService/Find": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Find",
+                        service_name="guestwire.v1.FileService",
+                        input=FindRequest,
+                        output=FindResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=svc.find,
+                ),
+                "/guestwire.v1.FileService/RealPath": Endpoint.unary(
+                    method=MethodInfo(
+                        name="RealPath",
+                        service_name="guestwire.v1.FileService",
+                        input=RealPathRequest,
+                        output=RealPathResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=svc.real_path,
+                ),
+                "/guestwire.v1.FileService/Edit": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Edit",
+                        service_name="guestwire.v1.FileService",
+                        input=EditRequest,
+                        output=EditResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=svc.edit,
                 ),
             },
             interceptors=interceptors,
@@ -639,6 +687,75 @@ class FileServiceClient(ConnectClient):
             timeout_ms=timeout_ms,
         )
 
+    async def find(
+        self,
+        request: FindRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> FindResponse:
+        """
+        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Find",
+                service_name="guestwire.v1.FileService",
+                input=FindRequest,
+                output=FindResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
+    async def real_path(
+        self,
+        request: RealPathRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> RealPathResponse:
+        """
+        Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="RealPath",
+                service_name="guestwire.v1.FileService",
+                input=RealPathRequest,
+                output=RealPathResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
+    async def edit(
+        self,
+        request: EditRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> EditResponse:
+        """
+        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Edit",
+                service_name="guestwire.v1.FileService",
+                input=EditRequest,
+                output=EditResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
 class FileServiceSync(Protocol):
     """
     [files] Reads and changes the guest's files.
@@ -751,6 +868,24 @@ class FileServiceSync(Protocol):
     def batch(self, request: BatchRequest, ctx: RequestContext[BatchRequest, BatchResponse], /) -> BatchResponse:
         """
         Carries out many small calls in one, for copying trees. Nothing else needs it.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def find(self, request: FindRequest, ctx: RequestContext[FindRequest, FindResponse], /) -> FindResponse:
+        """
+        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def real_path(self, request: RealPathRequest, ctx: RequestContext[RealPathRequest, RealPathResponse], /) -> RealPathResponse:
+        """
+        Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def edit(self, request: EditRequest, ctx: RequestContext[EditRequest, EditResponse], /) -> EditResponse:
+        """
+        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -885,6 +1020,36 @@ class FileServiceWSGIApplication(ConnectWSGIApplication):
                         idempotency_level=IdempotencyLevel.UNKNOWN,
                     ),
                     function=service.batch,
+                ),
+                "/guestwire.v1.FileService/Find": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Find",
+                        service_name="guestwire.v1.FileService",
+                        input=FindRequest,
+                        output=FindResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=service.find,
+                ),
+                "/guestwire.v1.FileService/RealPath": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="RealPath",
+                        service_name="guestwire.v1.FileService",
+                        input=RealPathRequest,
+                        output=RealPathResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=service.real_path,
+                ),
+                "/guestwire.v1.FileService/Edit": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Edit",
+                        service_name="guestwire.v1.FileService",
+                        input=EditRequest,
+                        output=EditResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=service.edit,
                 ),
             },
             interceptors=interceptors,
@@ -1225,6 +1390,72 @@ class FileServiceClientSync(ConnectClientSync):
                 service_name="guestwire.v1.FileService",
                 input=BatchRequest,
                 output=BatchResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def find(
+        self,
+        request: FindRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> FindResponse:
+        """
+        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Find",
+                service_name="guestwire.v1.FileService",
+                input=FindRequest,
+                output=FindResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def real_path(
+        self,
+        request: RealPathRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> RealPathResponse:
+        """
+        Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="RealPath",
+                service_name="guestwire.v1.FileService",
+                input=RealPathRequest,
+                output=RealPathResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def edit(
+        self,
+        request: EditRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> EditResponse:
+        """
+        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Edit",
+                service_name="guestwire.v1.FileService",
+                input=EditRequest,
+                output=EditResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
             ),
             headers=headers,

@@ -2,6 +2,7 @@ import datetime
 
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from guestwire.v1 import errors_pb2 as _errors_pb2
+from guestwire.v1 import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -71,12 +72,14 @@ class StatRequest(_message.Message):
     def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., no_follow: bool = ..., with_home: bool = ...) -> None: ...
 
 class StatResponse(_message.Message):
-    __slots__ = ("file", "home")
+    __slots__ = ("file", "home", "version")
     FILE_FIELD_NUMBER: _ClassVar[int]
     HOME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     file: FileInfo
     home: str
-    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ..., home: _Optional[str] = ...) -> None: ...
+    version: str
+    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ..., home: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class ListDirectoryRequest(_message.Message):
     __slots__ = ("path", "path_bytes", "user", "page_size", "page_token")
@@ -133,7 +136,7 @@ class ReadResponse(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., file: _Optional[_Union[FileInfo, _Mapping]] = ..., version: _Optional[str] = ..., checkpoint: _Optional[str] = ...) -> None: ...
 
 class WriteRequest(_message.Message):
-    __slots__ = ("path", "path_bytes", "user", "id", "data", "offset", "more", "mode", "create_parents", "exclusive", "modified_at", "sync", "instance_id", "keep_mode", "force", "sparse")
+    __slots__ = ("path", "path_bytes", "user", "id", "data", "offset", "more", "mode", "create_parents", "exclusive", "modified_at", "sync", "instance_id", "keep_mode", "force", "sparse", "if_version", "append")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +153,8 @@ class WriteRequest(_message.Message):
     KEEP_MODE_FIELD_NUMBER: _ClassVar[int]
     FORCE_FIELD_NUMBER: _ClassVar[int]
     SPARSE_FIELD_NUMBER: _ClassVar[int]
+    IF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    APPEND_FIELD_NUMBER: _ClassVar[int]
     path: str
     path_bytes: bytes
     user: str
@@ -166,13 +171,17 @@ class WriteRequest(_message.Message):
     keep_mode: bool
     force: bool
     sparse: bool
-    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., data: _Optional[bytes] = ..., offset: _Optional[int] = ..., more: bool = ..., mode: _Optional[int] = ..., create_parents: bool = ..., exclusive: bool = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., sync: bool = ..., instance_id: _Optional[str] = ..., keep_mode: bool = ..., force: bool = ..., sparse: bool = ...) -> None: ...
+    if_version: str
+    append: bool
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., data: _Optional[bytes] = ..., offset: _Optional[int] = ..., more: bool = ..., mode: _Optional[int] = ..., create_parents: bool = ..., exclusive: bool = ..., modified_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., sync: bool = ..., instance_id: _Optional[str] = ..., keep_mode: bool = ..., force: bool = ..., sparse: bool = ..., if_version: _Optional[str] = ..., append: bool = ...) -> None: ...
 
 class WriteResponse(_message.Message):
-    __slots__ = ("file",)
+    __slots__ = ("file", "version")
     FILE_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     file: FileInfo
-    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ...) -> None: ...
+    version: str
+    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ..., version: _Optional[str] = ...) -> None: ...
 
 class AbortWriteRequest(_message.Message):
     __slots__ = ("id",)
@@ -345,3 +354,97 @@ class BatchFailure(_message.Message):
     message: str
     detail: _errors_pb2.ErrorDetail
     def __init__(self, message: _Optional[str] = ..., detail: _Optional[_Union[_errors_pb2.ErrorDetail, _Mapping]] = ...) -> None: ...
+
+class FindRequest(_message.Message):
+    __slots__ = ("path", "path_bytes", "user", "globs", "excludes", "depth", "type", "page_size", "page_token", "expand")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    GLOBS_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDES_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    EXPAND_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    path_bytes: bytes
+    user: str
+    globs: _containers.RepeatedScalarFieldContainer[str]
+    excludes: _containers.RepeatedScalarFieldContainer[str]
+    depth: int
+    type: FileType
+    page_size: int
+    page_token: str
+    expand: bool
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., globs: _Optional[_Iterable[str]] = ..., excludes: _Optional[_Iterable[str]] = ..., depth: _Optional[int] = ..., type: _Optional[_Union[FileType, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., expand: bool = ...) -> None: ...
+
+class FindResponse(_message.Message):
+    __slots__ = ("entries", "next_page_token")
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[FoundFile]
+    next_page_token: str
+    def __init__(self, entries: _Optional[_Iterable[_Union[FoundFile, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class FoundFile(_message.Message):
+    __slots__ = ("path", "path_bytes", "file", "errno")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    ERRNO_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    path_bytes: bytes
+    file: FileInfo
+    errno: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., file: _Optional[_Union[FileInfo, _Mapping]] = ..., errno: _Optional[str] = ...) -> None: ...
+
+class RealPathRequest(_message.Message):
+    __slots__ = ("path", "path_bytes", "user")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    path_bytes: bytes
+    user: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ...) -> None: ...
+
+class RealPathResponse(_message.Message):
+    __slots__ = ("path", "path_bytes")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    path_bytes: bytes
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ...) -> None: ...
+
+class EditRequest(_message.Message):
+    __slots__ = ("path", "path_bytes", "user", "id", "instance_id", "old", "new", "all", "if_version")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    PATH_BYTES_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
+    IF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    path_bytes: bytes
+    user: str
+    id: str
+    instance_id: str
+    old: bytes
+    new: bytes
+    all: bool
+    if_version: str
+    def __init__(self, path: _Optional[str] = ..., path_bytes: _Optional[bytes] = ..., user: _Optional[str] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., old: _Optional[bytes] = ..., new: _Optional[bytes] = ..., all: bool = ..., if_version: _Optional[str] = ...) -> None: ...
+
+class EditResponse(_message.Message):
+    __slots__ = ("file", "version", "replaced")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    REPLACED_FIELD_NUMBER: _ClassVar[int]
+    file: FileInfo
+    version: str
+    replaced: int
+    def __init__(self, file: _Optional[_Union[FileInfo, _Mapping]] = ..., version: _Optional[str] = ..., replaced: _Optional[int] = ...) -> None: ...

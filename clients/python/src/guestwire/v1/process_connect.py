@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from guestwire.v1.execution_pb2 import Event
 from pyqwest import Client, SyncClient
 
-from .process_pb2 import AckRequest, AckResponse, AttachRequest, CancelRequest, CancelResponse, ConfirmRequest, ConfirmResponse, ExecRequest, ExecResponse, GetRequest, GetResponse, ListRequest, ListResponse, ReadOutputRequest, ReadOutputResponse, ReleaseRequest, ReleaseResponse, ResizeRequest, ResizeResponse, SignalRequest, SignalResponse, SpawnRequest, SpawnResponse, StreamRequest, WaitRequest, WaitResponse, WriteInputRequest, WriteInputResponse
+from .process_pb2 import AckRequest, AckResponse, AttachRequest, CancelRequest, CancelResponse, ConfirmRequest, ConfirmResponse, ExecRequest, ExecResponse, GetRequest, GetResponse, ListRequest, ListResponse, ReadOutputRequest, ReadOutputResponse, ReleaseRequest, ReleaseResponse, ResizeRequest, ResizeResponse, SignalRequest, SignalResponse, SpawnRequest, SpawnResponse, StreamRequest, WaitRequest, WaitResponse, WaitUntilReadyRequest, WaitUntilReadyResponse, WriteInputRequest, WriteInputResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -37,8 +37,8 @@ _GZIP_COMPRESSION = GzipCompression()
 
 class ProcessService(Protocol):
     """
-    Runs programs. A method or field that needs a capability names it in square brackets; the rest
-    is the core, [exec].
+    Runs programs. Each method names the capability that it needs in an option. A field that needs a
+    further one names it in square brackets.
 
     Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
     While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
@@ -76,7 +76,7 @@ class ProcessService(Protocol):
 
     def attach(self, request: AsyncIterator[AttachRequest], ctx: RequestContext[AttachRequest, Event], /) -> AsyncIterator[Event]:
         """
-        [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
         Closing the request side means nothing. The call ends after the `end` event, so the last
         acknowledgement goes by Ack.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -86,7 +86,7 @@ class ProcessService(Protocol):
 
     async def read_output(self, request: ReadOutputRequest, ctx: RequestContext[ReadOutputRequest, ReadOutputResponse], /) -> ReadOutputResponse:
         """
-        [records] Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor, waiting a while for some.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -104,7 +104,7 @@ class ProcessService(Protocol):
 
     async def resize(self, request: ResizeRequest, ctx: RequestContext[ResizeRequest, ResizeResponse], /) -> ResizeResponse:
         """
-        [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -131,26 +131,32 @@ class ProcessService(Protocol):
 
     async def list(self, request: ListRequest, ctx: RequestContext[ListRequest, ListResponse], /) -> ListResponse:
         """
-        [records] Returns records, oldest first.
+        Returns records, oldest first.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def wait(self, request: WaitRequest, ctx: RequestContext[WaitRequest, WaitResponse], /) -> WaitResponse:
         """
-        [records] Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final, or as it is when the wait is over.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def wait_until_ready(self, request: WaitUntilReadyRequest, ctx: RequestContext[WaitUntilReadyRequest, WaitUntilReadyResponse], /) -> WaitUntilReadyResponse:
+        """
+        Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def release(self, request: ReleaseRequest, ctx: RequestContext[ReleaseRequest, ReleaseResponse], /) -> ReleaseResponse:
         """
-        [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
         or has survivors. Releasing it again succeeds.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def confirm(self, request: ConfirmRequest, ctx: RequestContext[ConfirmRequest, ConfirmResponse], /) -> ConfirmResponse:
         """
-        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        Says that the endings of these executions have arrived, so that the backend need not
         keep them for a retry. It ignores an id that it does not know, and an execution that is active.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
@@ -299,6 +305,16 @@ class ProcessServiceASGIApplication(ConnectASGIApplication[ProcessService]):
                     ),
                     function=svc.wait,
                 ),
+                "/guestwire.v1.ProcessService/WaitUntilReady": Endpoint.unary(
+                    method=MethodInfo(
+                        name="WaitUntilReady",
+                        service_name="guestwire.v1.ProcessService",
+                        input=WaitUntilReadyRequest,
+                        output=WaitUntilReadyResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=svc.wait_until_ready,
+                ),
                 "/guestwire.v1.ProcessService/Release": Endpoint.unary(
                     method=MethodInfo(
                         name="Release",
@@ -334,8 +350,8 @@ class ProcessServiceASGIApplication(ConnectASGIApplication[ProcessService]):
 
 class ProcessServiceClient(ConnectClient):
     """
-    Runs programs. A method or field that needs a capability names it in square brackets; the rest
-    is the core, [exec].
+    Runs programs. Each method names the capability that it needs in an option. A field that needs a
+    further one names it in square brackets.
 
     Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
     While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
@@ -454,7 +470,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AsyncIterator[Event]:
         """
-        [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
         Closing the request side means nothing. The call ends after the `end` event, so the last
         acknowledgement goes by Ack.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -481,7 +497,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ReadOutputResponse:
         """
-        [records] Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor, waiting a while for some.
         """
         return await self.execute_unary(
             request=request,
@@ -550,7 +566,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ResizeResponse:
         """
-        [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
         """
         return await self.execute_unary(
             request=request,
@@ -645,7 +661,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ListResponse:
         """
-        [records] Returns records, oldest first.
+        Returns records, oldest first.
         """
         return await self.execute_unary(
             request=request,
@@ -668,7 +684,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> WaitResponse:
         """
-        [records] Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final, or as it is when the wait is over.
         """
         return await self.execute_unary(
             request=request,
@@ -683,6 +699,29 @@ class ProcessServiceClient(ConnectClient):
             timeout_ms=timeout_ms,
         )
 
+    async def wait_until_ready(
+        self,
+        request: WaitUntilReadyRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> WaitUntilReadyResponse:
+        """
+        Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="WaitUntilReady",
+                service_name="guestwire.v1.ProcessService",
+                input=WaitUntilReadyRequest,
+                output=WaitUntilReadyResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
     async def release(
         self,
         request: ReleaseRequest,
@@ -691,7 +730,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ReleaseResponse:
         """
-        [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
         or has survivors. Releasing it again succeeds.
         """
         return await self.execute_unary(
@@ -715,7 +754,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ConfirmResponse:
         """
-        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        Says that the endings of these executions have arrived, so that the backend need not
         keep them for a retry. It ignores an id that it does not know, and an execution that is active.
         """
         return await self.execute_unary(
@@ -733,8 +772,8 @@ class ProcessServiceClient(ConnectClient):
 
 class ProcessServiceSync(Protocol):
     """
-    Runs programs. A method or field that needs a capability names it in square brackets; the rest
-    is the core, [exec].
+    Runs programs. Each method names the capability that it needs in an option. A field that needs a
+    further one names it in square brackets.
 
     Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
     While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
@@ -772,7 +811,7 @@ class ProcessServiceSync(Protocol):
 
     def attach(self, request: Iterator[AttachRequest], ctx: RequestContext[AttachRequest, Event], /) -> Iterator[Event]:
         """
-        [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
         Closing the request side means nothing. The call ends after the `end` event, so the last
         acknowledgement goes by Ack.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -782,7 +821,7 @@ class ProcessServiceSync(Protocol):
 
     def read_output(self, request: ReadOutputRequest, ctx: RequestContext[ReadOutputRequest, ReadOutputResponse], /) -> ReadOutputResponse:
         """
-        [records] Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor, waiting a while for some.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -800,7 +839,7 @@ class ProcessServiceSync(Protocol):
 
     def resize(self, request: ResizeRequest, ctx: RequestContext[ResizeRequest, ResizeResponse], /) -> ResizeResponse:
         """
-        [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -827,26 +866,32 @@ class ProcessServiceSync(Protocol):
 
     def list(self, request: ListRequest, ctx: RequestContext[ListRequest, ListResponse], /) -> ListResponse:
         """
-        [records] Returns records, oldest first.
+        Returns records, oldest first.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def wait(self, request: WaitRequest, ctx: RequestContext[WaitRequest, WaitResponse], /) -> WaitResponse:
         """
-        [records] Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final, or as it is when the wait is over.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def wait_until_ready(self, request: WaitUntilReadyRequest, ctx: RequestContext[WaitUntilReadyRequest, WaitUntilReadyResponse], /) -> WaitUntilReadyResponse:
+        """
+        Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def release(self, request: ReleaseRequest, ctx: RequestContext[ReleaseRequest, ReleaseResponse], /) -> ReleaseResponse:
         """
-        [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
         or has survivors. Releasing it again succeeds.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def confirm(self, request: ConfirmRequest, ctx: RequestContext[ConfirmRequest, ConfirmResponse], /) -> ConfirmResponse:
         """
-        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        Says that the endings of these executions have arrived, so that the backend need not
         keep them for a retry. It ignores an id that it does not know, and an execution that is active.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
@@ -993,6 +1038,16 @@ class ProcessServiceWSGIApplication(ConnectWSGIApplication):
                     ),
                     function=service.wait,
                 ),
+                "/guestwire.v1.ProcessService/WaitUntilReady": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="WaitUntilReady",
+                        service_name="guestwire.v1.ProcessService",
+                        input=WaitUntilReadyRequest,
+                        output=WaitUntilReadyResponse,
+                        idempotency_level=IdempotencyLevel.IDEMPOTENT,
+                    ),
+                    function=service.wait_until_ready,
+                ),
                 "/guestwire.v1.ProcessService/Release": EndpointSync.unary(
                     method=MethodInfo(
                         name="Release",
@@ -1028,8 +1083,8 @@ class ProcessServiceWSGIApplication(ConnectWSGIApplication):
 
 class ProcessServiceClientSync(ConnectClientSync):
     """
-    Runs programs. A method or field that needs a capability names it in square brackets; the rest
-    is the core, [exec].
+    Runs programs. Each method names the capability that it needs in an option. A field that needs a
+    further one names it in square brackets.
 
     Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
     While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
@@ -1145,7 +1200,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> Iterator[Event]:
         """
-        [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
         Closing the request side means nothing. The call ends after the `end` event, so the last
         acknowledgement goes by Ack.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -1171,7 +1226,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ReadOutputResponse:
         """
-        [records] Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor, waiting a while for some.
         """
         return self.execute_unary(
             request=request,
@@ -1237,7 +1292,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ResizeResponse:
         """
-        [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
         """
         return self.execute_unary(
             request=request,
@@ -1328,7 +1383,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ListResponse:
         """
-        [records] Returns records, oldest first.
+        Returns records, oldest first.
         """
         return self.execute_unary(
             request=request,
@@ -1350,7 +1405,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> WaitResponse:
         """
-        [records] Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final, or as it is when the wait is over.
         """
         return self.execute_unary(
             request=request,
@@ -1364,6 +1419,28 @@ class ProcessServiceClientSync(ConnectClientSync):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    def wait_until_ready(
+        self,
+        request: WaitUntilReadyRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> WaitUntilReadyResponse:
+        """
+        Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="WaitUntilReady",
+                service_name="guestwire.v1.ProcessService",
+                input=WaitUntilReadyRequest,
+                output=WaitUntilReadyResponse,
+                idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     def release(
         self,
         request: ReleaseRequest,
@@ -1372,7 +1449,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ReleaseResponse:
         """
-        [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
         or has survivors. Releasing it again succeeds.
         """
         return self.execute_unary(
@@ -1395,7 +1472,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ConfirmResponse:
         """
-        [confirm] Says that the endings of these executions have arrived, so that the backend need not
+        Says that the endings of these executions have arrived, so that the backend need not
         keep them for a retry. It ignores an id that it does not know, and an execution that is active.
         """
         return self.execute_unary(

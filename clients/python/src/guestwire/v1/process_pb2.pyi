@@ -1,4 +1,6 @@
 from guestwire.v1 import execution_pb2 as _execution_pb2
+from guestwire.v1 import options_pb2 as _options_pb2
+from guestwire.v1 import tunnel_pb2 as _tunnel_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -49,7 +51,7 @@ SIGNAL_SCOPE_PROCESS_GROUP: SignalScope
 SIGNAL_SCOPE_TREE: SignalScope
 
 class ExecRequest(_message.Message):
-    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "generated_id", "will_confirm", "shell_text", "no_timeout", "stdin", "max_output_bytes", "on_overflow")
+    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "generated_id", "will_confirm", "shell_text", "no_timeout", "name", "session", "stdin", "max_output_bytes", "on_overflow")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +91,8 @@ class ExecRequest(_message.Message):
     WILL_CONFIRM_FIELD_NUMBER: _ClassVar[int]
     SHELL_TEXT_FIELD_NUMBER: _ClassVar[int]
     NO_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
     STDIN_FIELD_NUMBER: _ClassVar[int]
     MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
     ON_OVERFLOW_FIELD_NUMBER: _ClassVar[int]
@@ -117,10 +121,22 @@ class ExecRequest(_message.Message):
     will_confirm: bool
     shell_text: bool
     no_timeout: bool
+    name: str
+    session: SessionLine
     stdin: bytes
     max_output_bytes: int
     on_overflow: Overflow
-    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., generated_id: bool = ..., will_confirm: bool = ..., shell_text: bool = ..., no_timeout: bool = ..., stdin: _Optional[bytes] = ..., max_output_bytes: _Optional[int] = ..., on_overflow: _Optional[_Union[Overflow, str]] = ...) -> None: ...
+    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., generated_id: bool = ..., will_confirm: bool = ..., shell_text: bool = ..., no_timeout: bool = ..., name: _Optional[str] = ..., session: _Optional[_Union[SessionLine, _Mapping]] = ..., stdin: _Optional[bytes] = ..., max_output_bytes: _Optional[int] = ..., on_overflow: _Optional[_Union[Overflow, str]] = ...) -> None: ...
+
+class SessionLine(_message.Message):
+    __slots__ = ("name", "line", "background")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    line: bytes
+    background: bool
+    def __init__(self, name: _Optional[str] = ..., line: _Optional[bytes] = ..., background: bool = ...) -> None: ...
 
 class ExecResponse(_message.Message):
     __slots__ = ("record", "stdout", "stderr", "stdout_cut", "stderr_cut")
@@ -172,7 +188,7 @@ class Rlimit(_message.Message):
     def __init__(self, soft: _Optional[int] = ..., hard: _Optional[int] = ...) -> None: ...
 
 class SpawnRequest(_message.Message):
-    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "generated_id", "will_confirm", "shell_text", "no_timeout", "open_stdin", "owner_key", "retain_bytes", "terminal")
+    __slots__ = ("command", "args", "cwd", "env", "user", "script", "script_args", "id", "instance_id", "required_capabilities", "labels", "timeout_ms", "kill_grace_ms", "after_exit", "merge_stderr", "limits", "abandon_after_ms", "never_abandon", "command_bytes", "args_bytes", "cwd_bytes", "generated_id", "will_confirm", "shell_text", "no_timeout", "name", "session", "open_stdin", "owner_key", "retain_bytes", "terminal")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -212,6 +228,8 @@ class SpawnRequest(_message.Message):
     WILL_CONFIRM_FIELD_NUMBER: _ClassVar[int]
     SHELL_TEXT_FIELD_NUMBER: _ClassVar[int]
     NO_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
     OPEN_STDIN_FIELD_NUMBER: _ClassVar[int]
     OWNER_KEY_FIELD_NUMBER: _ClassVar[int]
     RETAIN_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -241,11 +259,13 @@ class SpawnRequest(_message.Message):
     will_confirm: bool
     shell_text: bool
     no_timeout: bool
+    name: str
+    session: SessionLine
     open_stdin: bool
     owner_key: str
     retain_bytes: int
     terminal: Terminal
-    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., generated_id: bool = ..., will_confirm: bool = ..., shell_text: bool = ..., no_timeout: bool = ..., open_stdin: bool = ..., owner_key: _Optional[str] = ..., retain_bytes: _Optional[int] = ..., terminal: _Optional[_Union[Terminal, _Mapping]] = ...) -> None: ...
+    def __init__(self, command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., script: _Optional[bytes] = ..., script_args: _Optional[_Iterable[str]] = ..., id: _Optional[str] = ..., instance_id: _Optional[str] = ..., required_capabilities: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., after_exit: _Optional[_Union[AfterExit, str]] = ..., merge_stderr: bool = ..., limits: _Optional[_Union[ResourceLimits, _Mapping]] = ..., abandon_after_ms: _Optional[int] = ..., never_abandon: bool = ..., command_bytes: _Optional[bytes] = ..., args_bytes: _Optional[_Iterable[bytes]] = ..., cwd_bytes: _Optional[bytes] = ..., generated_id: bool = ..., will_confirm: bool = ..., shell_text: bool = ..., no_timeout: bool = ..., name: _Optional[str] = ..., session: _Optional[_Union[SessionLine, _Mapping]] = ..., open_stdin: bool = ..., owner_key: _Optional[str] = ..., retain_bytes: _Optional[int] = ..., terminal: _Optional[_Union[Terminal, _Mapping]] = ...) -> None: ...
 
 class Terminal(_message.Message):
     __slots__ = ("cols", "rows", "term")
@@ -448,12 +468,14 @@ class CancelResponse(_message.Message):
     def __init__(self, record: _Optional[_Union[_execution_pb2.Execution, _Mapping]] = ...) -> None: ...
 
 class GetRequest(_message.Message):
-    __slots__ = ("id", "instance_id")
+    __slots__ = ("id", "instance_id", "or_name")
     ID_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
+    OR_NAME_FIELD_NUMBER: _ClassVar[int]
     id: str
     instance_id: str
-    def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ...) -> None: ...
+    or_name: bool
+    def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ..., or_name: bool = ...) -> None: ...
 
 class GetResponse(_message.Message):
     __slots__ = ("record",)
@@ -505,6 +527,46 @@ class WaitResponse(_message.Message):
     RECORD_FIELD_NUMBER: _ClassVar[int]
     record: _execution_pb2.Execution
     def __init__(self, record: _Optional[_Union[_execution_pb2.Execution, _Mapping]] = ...) -> None: ...
+
+class WaitUntilReadyRequest(_message.Message):
+    __slots__ = ("id", "instance_id", "wait_ms", "port", "socket_path", "address", "text", "pattern", "cursor")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
+    WAIT_MS_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_PATH_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PATTERN_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    instance_id: str
+    wait_ms: int
+    port: int
+    socket_path: str
+    address: _tunnel_pb2.GuestAddress
+    text: str
+    pattern: str
+    cursor: int
+    def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ..., wait_ms: _Optional[int] = ..., port: _Optional[int] = ..., socket_path: _Optional[str] = ..., address: _Optional[_Union[_tunnel_pb2.GuestAddress, _Mapping]] = ..., text: _Optional[str] = ..., pattern: _Optional[str] = ..., cursor: _Optional[int] = ...) -> None: ...
+
+class WaitUntilReadyResponse(_message.Message):
+    __slots__ = ("ready", "ended", "line", "cursor", "record", "last_output", "unsearched_bytes")
+    READY_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    LAST_OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    UNSEARCHED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ready: bool
+    ended: bool
+    line: str
+    cursor: int
+    record: _execution_pb2.Execution
+    last_output: bytes
+    unsearched_bytes: int
+    def __init__(self, ready: bool = ..., ended: bool = ..., line: _Optional[str] = ..., cursor: _Optional[int] = ..., record: _Optional[_Union[_execution_pb2.Execution, _Mapping]] = ..., last_output: _Optional[bytes] = ..., unsearched_bytes: _Optional[int] = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
     __slots__ = ("id", "instance_id")

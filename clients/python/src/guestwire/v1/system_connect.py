@@ -46,27 +46,28 @@ class SystemService(Protocol):
 
     async def stats(self, request: StatsRequest, ctx: RequestContext[StatsRequest, StatsResponse], /) -> StatsResponse:
         """
-        [stats] Says how the guest and the backend are doing, in one read.
+        Says how the guest and the backend are doing, in one read.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def restored(self, request: RestoredRequest, ctx: RequestContext[RestoredRequest, RestoredResponse], /) -> RestoredResponse:
         """
-        [restored] To be called by whoever restores or clones a snapshot. In one step it renews the
+        To be called by whoever restores or clones a snapshot. In one step it renews the
         instance id and applies the request; if any part is refused, none is applied. Executions go on.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def set_defaults(self, request: SetDefaultsRequest, ctx: RequestContext[SetDefaultsRequest, SetDefaultsResponse], /) -> SetDefaultsResponse:
         """
-        [defaults] Changes what new executions start with. With a state directory, the change survives
+        Changes what new executions start with. With a state directory, the change survives
         a restart of the backend but not of the guest.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def shutdown(self, request: ShutdownRequest, ctx: RequestContext[ShutdownRequest, ShutdownResponse], /) -> ShutdownResponse:
         """
-        [shutdown] Answers, stops every execution, and powers the guest off.
+        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
+        to boot at this address.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -206,7 +207,7 @@ class SystemServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> StatsResponse:
         """
-        [stats] Says how the guest and the backend are doing, in one read.
+        Says how the guest and the backend are doing, in one read.
         """
         return await self.execute_unary(
             request=request,
@@ -229,7 +230,7 @@ class SystemServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> RestoredResponse:
         """
-        [restored] To be called by whoever restores or clones a snapshot. In one step it renews the
+        To be called by whoever restores or clones a snapshot. In one step it renews the
         instance id and applies the request; if any part is refused, none is applied. Executions go on.
         """
         return await self.execute_unary(
@@ -253,7 +254,7 @@ class SystemServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> SetDefaultsResponse:
         """
-        [defaults] Changes what new executions start with. With a state directory, the change survives
+        Changes what new executions start with. With a state directory, the change survives
         a restart of the backend but not of the guest.
         """
         return await self.execute_unary(
@@ -277,7 +278,8 @@ class SystemServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ShutdownResponse:
         """
-        [shutdown] Answers, stops every execution, and powers the guest off.
+        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
+        to boot at this address.
         """
         return await self.execute_unary(
             request=request,
@@ -304,27 +306,28 @@ class SystemServiceSync(Protocol):
 
     def stats(self, request: StatsRequest, ctx: RequestContext[StatsRequest, StatsResponse], /) -> StatsResponse:
         """
-        [stats] Says how the guest and the backend are doing, in one read.
+        Says how the guest and the backend are doing, in one read.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def restored(self, request: RestoredRequest, ctx: RequestContext[RestoredRequest, RestoredResponse], /) -> RestoredResponse:
         """
-        [restored] To be called by whoever restores or clones a snapshot. In one step it renews the
+        To be called by whoever restores or clones a snapshot. In one step it renews the
         instance id and applies the request; if any part is refused, none is applied. Executions go on.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def set_defaults(self, request: SetDefaultsRequest, ctx: RequestContext[SetDefaultsRequest, SetDefaultsResponse], /) -> SetDefaultsResponse:
         """
-        [defaults] Changes what new executions start with. With a state directory, the change survives
+        Changes what new executions start with. With a state directory, the change survives
         a restart of the backend but not of the guest.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def shutdown(self, request: ShutdownRequest, ctx: RequestContext[ShutdownRequest, ShutdownResponse], /) -> ShutdownResponse:
         """
-        [shutdown] Answers, stops every execution, and powers the guest off.
+        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
+        to boot at this address.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -461,7 +464,7 @@ class SystemServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> StatsResponse:
         """
-        [stats] Says how the guest and the backend are doing, in one read.
+        Says how the guest and the backend are doing, in one read.
         """
         return self.execute_unary(
             request=request,
@@ -483,7 +486,7 @@ class SystemServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> RestoredResponse:
         """
-        [restored] To be called by whoever restores or clones a snapshot. In one step it renews the
+        To be called by whoever restores or clones a snapshot. In one step it renews the
         instance id and applies the request; if any part is refused, none is applied. Executions go on.
         """
         return self.execute_unary(
@@ -506,7 +509,7 @@ class SystemServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> SetDefaultsResponse:
         """
-        [defaults] Changes what new executions start with. With a state directory, the change survives
+        Changes what new executions start with. With a state directory, the change survives
         a restart of the backend but not of the guest.
         """
         return self.execute_unary(
@@ -529,7 +532,8 @@ class SystemServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ShutdownResponse:
         """
-        [shutdown] Answers, stops every execution, and powers the guest off.
+        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
+        to boot at this address.
         """
         return self.execute_unary(
             request=request,

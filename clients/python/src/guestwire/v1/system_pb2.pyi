@@ -1,6 +1,7 @@
 import datetime
 
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from guestwire.v1 import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -50,7 +51,7 @@ class InfoResponse(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., protocol_revision: _Optional[int] = ..., instance_id: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., tree_tracking: _Optional[_Union[TreeTracking, str]] = ..., defaults: _Optional[_Union[Defaults, _Mapping]] = ..., kernel_release: _Optional[str] = ..., machine: _Optional[str] = ..., first_instance_id: _Optional[str] = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_args", "max_arg_bytes", "max_args_total_bytes", "max_env_vars", "max_env_var_bytes", "max_env_total_bytes", "max_labels", "max_label_bytes", "max_script_bytes", "max_exec_stdin_bytes", "exec_output_bytes", "max_exec_output_bytes", "window_bytes", "retain_bytes", "max_retain_bytes", "max_running", "max_finished", "memory_budget_bytes", "exec_timeout_ms", "max_timeout_ms", "kill_grace_ms", "max_kill_grace_ms", "abandon_after_ms", "id_memory_ms", "heartbeat_ms", "silence_ms", "max_wait_ms", "max_message_bytes", "max_connections", "max_streams", "max_uploads", "upload_idle_ms", "max_tunnels", "detached_retain_bytes")
+    __slots__ = ("max_args", "max_arg_bytes", "max_args_total_bytes", "max_env_vars", "max_env_var_bytes", "max_env_total_bytes", "max_labels", "max_label_bytes", "max_script_bytes", "max_exec_stdin_bytes", "exec_output_bytes", "max_exec_output_bytes", "window_bytes", "retain_bytes", "max_retain_bytes", "max_running", "max_finished", "memory_budget_bytes", "exec_timeout_ms", "max_timeout_ms", "kill_grace_ms", "max_kill_grace_ms", "abandon_after_ms", "id_memory_ms", "heartbeat_ms", "silence_ms", "max_wait_ms", "max_message_bytes", "max_connections", "max_streams", "max_uploads", "upload_idle_ms", "max_tunnels", "detached_retain_bytes", "max_sessions", "max_session_bytes", "max_watches", "watch_idle_ms")
     MAX_ARGS_FIELD_NUMBER: _ClassVar[int]
     MAX_ARG_BYTES_FIELD_NUMBER: _ClassVar[int]
     MAX_ARGS_TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +86,10 @@ class Limits(_message.Message):
     UPLOAD_IDLE_MS_FIELD_NUMBER: _ClassVar[int]
     MAX_TUNNELS_FIELD_NUMBER: _ClassVar[int]
     DETACHED_RETAIN_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_SESSION_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_WATCHES_FIELD_NUMBER: _ClassVar[int]
+    WATCH_IDLE_MS_FIELD_NUMBER: _ClassVar[int]
     max_args: int
     max_arg_bytes: int
     max_args_total_bytes: int
@@ -119,7 +124,11 @@ class Limits(_message.Message):
     upload_idle_ms: int
     max_tunnels: int
     detached_retain_bytes: int
-    def __init__(self, max_args: _Optional[int] = ..., max_arg_bytes: _Optional[int] = ..., max_args_total_bytes: _Optional[int] = ..., max_env_vars: _Optional[int] = ..., max_env_var_bytes: _Optional[int] = ..., max_env_total_bytes: _Optional[int] = ..., max_labels: _Optional[int] = ..., max_label_bytes: _Optional[int] = ..., max_script_bytes: _Optional[int] = ..., max_exec_stdin_bytes: _Optional[int] = ..., exec_output_bytes: _Optional[int] = ..., max_exec_output_bytes: _Optional[int] = ..., window_bytes: _Optional[int] = ..., retain_bytes: _Optional[int] = ..., max_retain_bytes: _Optional[int] = ..., max_running: _Optional[int] = ..., max_finished: _Optional[int] = ..., memory_budget_bytes: _Optional[int] = ..., exec_timeout_ms: _Optional[int] = ..., max_timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., max_kill_grace_ms: _Optional[int] = ..., abandon_after_ms: _Optional[int] = ..., id_memory_ms: _Optional[int] = ..., heartbeat_ms: _Optional[int] = ..., silence_ms: _Optional[int] = ..., max_wait_ms: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., max_connections: _Optional[int] = ..., max_streams: _Optional[int] = ..., max_uploads: _Optional[int] = ..., upload_idle_ms: _Optional[int] = ..., max_tunnels: _Optional[int] = ..., detached_retain_bytes: _Optional[int] = ...) -> None: ...
+    max_sessions: int
+    max_session_bytes: int
+    max_watches: int
+    watch_idle_ms: int
+    def __init__(self, max_args: _Optional[int] = ..., max_arg_bytes: _Optional[int] = ..., max_args_total_bytes: _Optional[int] = ..., max_env_vars: _Optional[int] = ..., max_env_var_bytes: _Optional[int] = ..., max_env_total_bytes: _Optional[int] = ..., max_labels: _Optional[int] = ..., max_label_bytes: _Optional[int] = ..., max_script_bytes: _Optional[int] = ..., max_exec_stdin_bytes: _Optional[int] = ..., exec_output_bytes: _Optional[int] = ..., max_exec_output_bytes: _Optional[int] = ..., window_bytes: _Optional[int] = ..., retain_bytes: _Optional[int] = ..., max_retain_bytes: _Optional[int] = ..., max_running: _Optional[int] = ..., max_finished: _Optional[int] = ..., memory_budget_bytes: _Optional[int] = ..., exec_timeout_ms: _Optional[int] = ..., max_timeout_ms: _Optional[int] = ..., kill_grace_ms: _Optional[int] = ..., max_kill_grace_ms: _Optional[int] = ..., abandon_after_ms: _Optional[int] = ..., id_memory_ms: _Optional[int] = ..., heartbeat_ms: _Optional[int] = ..., silence_ms: _Optional[int] = ..., max_wait_ms: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., max_connections: _Optional[int] = ..., max_streams: _Optional[int] = ..., max_uploads: _Optional[int] = ..., upload_idle_ms: _Optional[int] = ..., max_tunnels: _Optional[int] = ..., detached_retain_bytes: _Optional[int] = ..., max_sessions: _Optional[int] = ..., max_session_bytes: _Optional[int] = ..., max_watches: _Optional[int] = ..., watch_idle_ms: _Optional[int] = ...) -> None: ...
 
 class Defaults(_message.Message):
     __slots__ = ("env_names", "user", "workspace", "expires_at")

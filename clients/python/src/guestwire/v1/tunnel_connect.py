@@ -18,7 +18,7 @@ from connectrpc.protocol import ProtocolType
 from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DEFAULT_READ_MAX_BYTES, Endpoint, EndpointSync
 from pyqwest import Client, SyncClient
 
-from .tunnel_pb2 import DialRequest, DialResponse, WaitForPortRequest, WaitForPortResponse
+from .tunnel_pb2 import CloseListenerRequest, CloseListenerResponse, DialRequest, DialResponse, ListenRequest, ListenResponse, WaitForPortRequest, WaitForPortResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -62,6 +62,23 @@ class TunnelService(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def listen(self, request: ListenRequest, ctx: RequestContext[ListenRequest, ListenResponse], /) -> AsyncIterator[ListenResponse]:
+        """
+        Listens inside the guest, and announces each connection that arrives. The caller takes one with
+        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+
+        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+        ABORTED. A call with another id may take the address of a listener that has no call.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def close_listener(self, request: CloseListenerRequest, ctx: RequestContext[CloseListenerRequest, CloseListenerResponse], /) -> CloseListenerResponse:
+        """
+        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
 
 class TunnelServiceASGIApplication(ConnectASGIApplication[TunnelService]):
     def __init__(
@@ -95,6 +112,26 @@ class TunnelServiceASGIApplication(ConnectASGIApplication[TunnelService]):
                         idempotency_level=IdempotencyLevel.IDEMPOTENT,
                     ),
                     function=svc.wait_for_port,
+                ),
+                "/guestwire.v1.TunnelService/Listen": Endpoint.server_stream(
+                    method=MethodInfo(
+                        name="Listen",
+                        service_name="guestwire.v1.TunnelService",
+                        input=ListenRequest,
+                        output=ListenResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=svc.listen,
+                ),
+                "/guestwire.v1.TunnelService/CloseListener": Endpoint.unary(
+                    method=MethodInfo(
+                        name="CloseListener",
+                        service_name="guestwire.v1.TunnelService",
+                        input=CloseListenerRequest,
+                        output=CloseListenerResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=svc.close_listener,
                 ),
             },
             interceptors=interceptors,
@@ -195,6 +232,57 @@ class TunnelServiceClient(ConnectClient):
             timeout_ms=timeout_ms,
         )
 
+    def listen(
+        self,
+        request: ListenRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> AsyncIterator[ListenResponse]:
+        """
+        Listens inside the guest, and announces each connection that arrives. The caller takes one with
+        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+
+        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+        ABORTED. A call with another id may take the address of a listener that has no call.
+        """
+        return self.execute_server_stream(
+            request=request,
+            method=MethodInfo(
+                name="Listen",
+                service_name="guestwire.v1.TunnelService",
+                input=ListenRequest,
+                output=ListenResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
+    async def close_listener(
+        self,
+        request: CloseListenerRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> CloseListenerResponse:
+        """
+        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="CloseListener",
+                service_name="guestwire.v1.TunnelService",
+                input=CloseListenerRequest,
+                output=CloseListenerResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
 class TunnelServiceSync(Protocol):
     """
     [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
@@ -220,6 +308,23 @@ class TunnelServiceSync(Protocol):
     def wait_for_port(self, request: WaitForPortRequest, ctx: RequestContext[WaitForPortRequest, WaitForPortResponse], /) -> WaitForPortResponse:
         """
         Waits until a connection can be made, and closes it at once.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def listen(self, request: ListenRequest, ctx: RequestContext[ListenRequest, ListenResponse], /) -> Iterator[ListenResponse]:
+        """
+        Listens inside the guest, and announces each connection that arrives. The caller takes one with
+        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+
+        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+        ABORTED. A call with another id may take the address of a listener that has no call.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def close_listener(self, request: CloseListenerRequest, ctx: RequestContext[CloseListenerRequest, CloseListenerResponse], /) -> CloseListenerResponse:
+        """
+        Closes a listener at once, and removes its socket file. An unknown id is no error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -254,6 +359,26 @@ class TunnelServiceWSGIApplication(ConnectWSGIApplication):
                         idempotency_level=IdempotencyLevel.IDEMPOTENT,
                     ),
                     function=service.wait_for_port,
+                ),
+                "/guestwire.v1.TunnelService/Listen": EndpointSync.server_stream(
+                    method=MethodInfo(
+                        name="Listen",
+                        service_name="guestwire.v1.TunnelService",
+                        input=ListenRequest,
+                        output=ListenResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=service.listen,
+                ),
+                "/guestwire.v1.TunnelService/CloseListener": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="CloseListener",
+                        service_name="guestwire.v1.TunnelService",
+                        input=CloseListenerRequest,
+                        output=CloseListenerResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=service.close_listener,
                 ),
             },
             interceptors=interceptors,
@@ -348,6 +473,55 @@ class TunnelServiceClientSync(ConnectClientSync):
                 input=WaitForPortRequest,
                 output=WaitForPortResponse,
                 idempotency_level=IdempotencyLevel.IDEMPOTENT,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def listen(
+        self,
+        request: ListenRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> Iterator[ListenResponse]:
+        """
+        Listens inside the guest, and announces each connection that arrives. The caller takes one with
+        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+
+        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+        ABORTED. A call with another id may take the address of a listener that has no call.
+        """
+        return self.execute_server_stream(
+            request=request,
+            method=MethodInfo(
+                name="Listen",
+                service_name="guestwire.v1.TunnelService",
+                input=ListenRequest,
+                output=ListenResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def close_listener(
+        self,
+        request: CloseListenerRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> CloseListenerResponse:
+        """
+        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="CloseListener",
+                service_name="guestwire.v1.TunnelService",
+                input=CloseListenerRequest,
+                output=CloseListenerResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
             ),
             headers=headers,
             timeout_ms=timeout_ms,

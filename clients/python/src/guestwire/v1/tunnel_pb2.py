@@ -22,27 +22,42 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from guestwire.v1 import options_pb2 as guestwire_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19guestwire/v1/tunnel.proto\x12\x0cguestwire.v1\"6\n\x0cGuestAddress\x12\x12\n\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n\x04port\x18\x02 \x01(\rR\x04port\"\x9e\x01\n\x0b\x44ialRequest\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\x12\x12\n\x04port\x18\x03 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x04 \x01(\tR\nsocketPath\x12\x34\n\x07\x61\x64\x64ress\x18\x05 \x01(\x0b\x32\x1a.guestwire.v1.GuestAddressR\x07\x61\x64\x64ress\"4\n\x0c\x44ialResponse\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\"\x98\x01\n\x12WaitForPortRequest\x12\x12\n\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x02 \x01(\tR\nsocketPath\x12\x17\n\x07wait_ms\x18\x03 \x01(\rR\x06waitMs\x12\x34\n\x07\x61\x64\x64ress\x18\x04 \x01(\x0b\x32\x1a.guestwire.v1.GuestAddressR\x07\x61\x64\x64ress\"3\n\x13WaitForPortResponse\x12\x1c\n\tlistening\x18\x01 \x01(\x08R\tlistening2\xab\x01\n\rTunnelService\x12\x41\n\x04\x44ial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse(\x01\x30\x01\x12W\n\x0bWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19guestwire/v1/tunnel.proto\x12\x0cguestwire.v1\x1a\x1aguestwire/v1/options.proto\"6\n\x0cGuestAddress\x12\x12\n\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n\x04port\x18\x02 \x01(\rR\x04port\"\xb6\x01\n\x0b\x44ialRequest\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\x12\x12\n\x04port\x18\x03 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x04 \x01(\tR\nsocketPath\x12\x34\n\x07\x61\x64\x64ress\x18\x05 \x01(\x0b\x32\x1a.guestwire.v1.GuestAddressR\x07\x61\x64\x64ress\x12\x16\n\x06\x61\x63\x63\x65pt\x18\x06 \x01(\tR\x06\x61\x63\x63\x65pt\"4\n\x0c\x44ialResponse\x12\x12\n\x04\x64\x61ta\x18\x01 \x01(\x0cR\x04\x64\x61ta\x12\x10\n\x03\x65of\x18\x02 \x01(\x08R\x03\x65of\"\x98\x01\n\x12WaitForPortRequest\x12\x12\n\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x02 \x01(\tR\nsocketPath\x12\x17\n\x07wait_ms\x18\x03 \x01(\rR\x06waitMs\x12\x34\n\x07\x61\x64\x64ress\x18\x04 \x01(\x0b\x32\x1a.guestwire.v1.GuestAddressR\x07\x61\x64\x64ress\"3\n\x13WaitForPortResponse\x12\x1c\n\tlistening\x18\x01 \x01(\x08R\tlistening\"u\n\rListenRequest\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n\x04port\x18\x02 \x01(\rH\x00R\x04port\x12!\n\x0bsocket_path\x18\x03 \x01(\tH\x00R\nsocketPath\x12\x12\n\x04user\x18\x04 \x01(\tR\x04userB\x07\n\x05where\"e\n\x0eListenResponse\x12\x12\n\x04port\x18\x01 \x01(\rR\x04port\x12\x1f\n\x0bsocket_path\x18\x02 \x01(\tR\nsocketPath\x12\x1e\n\nconnection\x18\x03 \x01(\tR\nconnection\"&\n\x14\x43loseListenerRequest\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\"\x17\n\x15\x43loseListenerResponse2\x9a\x03\n\rTunnelService\x12Q\n\x04\x44ial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse\"\x0e\xda\xdd\x1a\x06tunnel\xe0\xdd\x1a\x03(\x01\x30\x01\x12\x65\n\x0bWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x11\x90\x02\x02\xda\xdd\x1a\x06tunnel\xe0\xdd\x1a\x01\x12]\n\x06Listen\x12\x1b.guestwire.v1.ListenRequest\x1a\x1c.guestwire.v1.ListenResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x01\x30\x01\x12p\n\rCloseListener\x12\".guestwire.v1.CloseListenerRequest\x1a#.guestwire.v1.CloseListenerResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'guestwire.v1.tunnel_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_TUNNELSERVICE'].methods_by_name['Dial']._loaded_options = None
+  _globals['_TUNNELSERVICE'].methods_by_name['Dial']._serialized_options = b'\332\335\032\006tunnel\340\335\032\003'
   _globals['_TUNNELSERVICE'].methods_by_name['WaitForPort']._loaded_options = None
-  _globals['_TUNNELSERVICE'].methods_by_name['WaitForPort']._serialized_options = b'\220\002\002'
-  _globals['_GUESTADDRESS']._serialized_start=43
-  _globals['_GUESTADDRESS']._serialized_end=97
-  _globals['_DIALREQUEST']._serialized_start=100
-  _globals['_DIALREQUEST']._serialized_end=258
-  _globals['_DIALRESPONSE']._serialized_start=260
-  _globals['_DIALRESPONSE']._serialized_end=312
-  _globals['_WAITFORPORTREQUEST']._serialized_start=315
-  _globals['_WAITFORPORTREQUEST']._serialized_end=467
-  _globals['_WAITFORPORTRESPONSE']._serialized_start=469
-  _globals['_WAITFORPORTRESPONSE']._serialized_end=520
-  _globals['_TUNNELSERVICE']._serialized_start=523
-  _globals['_TUNNELSERVICE']._serialized_end=694
+  _globals['_TUNNELSERVICE'].methods_by_name['WaitForPort']._serialized_options = b'\220\002\002\332\335\032\006tunnel\340\335\032\001'
+  _globals['_TUNNELSERVICE'].methods_by_name['Listen']._loaded_options = None
+  _globals['_TUNNELSERVICE'].methods_by_name['Listen']._serialized_options = b'\332\335\032\016tunnel.reverse\340\335\032\001'
+  _globals['_TUNNELSERVICE'].methods_by_name['CloseListener']._loaded_options = None
+  _globals['_TUNNELSERVICE'].methods_by_name['CloseListener']._serialized_options = b'\332\335\032\016tunnel.reverse\340\335\032\001'
+  _globals['_GUESTADDRESS']._serialized_start=71
+  _globals['_GUESTADDRESS']._serialized_end=125
+  _globals['_DIALREQUEST']._serialized_start=128
+  _globals['_DIALREQUEST']._serialized_end=310
+  _globals['_DIALRESPONSE']._serialized_start=312
+  _globals['_DIALRESPONSE']._serialized_end=364
+  _globals['_WAITFORPORTREQUEST']._serialized_start=367
+  _globals['_WAITFORPORTREQUEST']._serialized_end=519
+  _globals['_WAITFORPORTRESPONSE']._serialized_start=521
+  _globals['_WAITFORPORTRESPONSE']._serialized_end=572
+  _globals['_LISTENREQUEST']._serialized_start=574
+  _globals['_LISTENREQUEST']._serialized_end=691
+  _globals['_LISTENRESPONSE']._serialized_start=693
+  _globals['_LISTENRESPONSE']._serialized_end=794
+  _globals['_CLOSELISTENERREQUEST']._serialized_start=796
+  _globals['_CLOSELISTENERREQUEST']._serialized_end=834
+  _globals['_CLOSELISTENERRESPONSE']._serialized_start=836
+  _globals['_CLOSELISTENERRESPONSE']._serialized_end=859
+  _globals['_TUNNELSERVICE']._serialized_start=862
+  _globals['_TUNNELSERVICE']._serialized_end=1272
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from guestwire.v1 import options_pb2 as _options_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Mapping as _Mapping
@@ -14,18 +15,20 @@ class GuestAddress(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
 
 class DialRequest(_message.Message):
-    __slots__ = ("data", "eof", "port", "socket_path", "address")
+    __slots__ = ("data", "eof", "port", "socket_path", "address", "accept")
     DATA_FIELD_NUMBER: _ClassVar[int]
     EOF_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
     SOCKET_PATH_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     eof: bool
     port: int
     socket_path: str
     address: GuestAddress
-    def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., port: _Optional[int] = ..., socket_path: _Optional[str] = ..., address: _Optional[_Union[GuestAddress, _Mapping]] = ...) -> None: ...
+    accept: str
+    def __init__(self, data: _Optional[bytes] = ..., eof: bool = ..., port: _Optional[int] = ..., socket_path: _Optional[str] = ..., address: _Optional[_Union[GuestAddress, _Mapping]] = ..., accept: _Optional[str] = ...) -> None: ...
 
 class DialResponse(_message.Message):
     __slots__ = ("data", "eof")
@@ -52,3 +55,35 @@ class WaitForPortResponse(_message.Message):
     LISTENING_FIELD_NUMBER: _ClassVar[int]
     listening: bool
     def __init__(self, listening: bool = ...) -> None: ...
+
+class ListenRequest(_message.Message):
+    __slots__ = ("id", "port", "socket_path", "user")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_PATH_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    port: int
+    socket_path: str
+    user: str
+    def __init__(self, id: _Optional[str] = ..., port: _Optional[int] = ..., socket_path: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
+
+class ListenResponse(_message.Message):
+    __slots__ = ("port", "socket_path", "connection")
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_PATH_FIELD_NUMBER: _ClassVar[int]
+    CONNECTION_FIELD_NUMBER: _ClassVar[int]
+    port: int
+    socket_path: str
+    connection: str
+    def __init__(self, port: _Optional[int] = ..., socket_path: _Optional[str] = ..., connection: _Optional[str] = ...) -> None: ...
+
+class CloseListenerRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class CloseListenerResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -60,6 +60,12 @@ const (
 	FileServiceRemoveProcedure = "/guestwire.v1.FileService/Remove"
 	// FileServiceBatchProcedure is the fully-qualified name of the FileService's Batch RPC.
 	FileServiceBatchProcedure = "/guestwire.v1.FileService/Batch"
+	// FileServiceFindProcedure is the fully-qualified name of the FileService's Find RPC.
+	FileServiceFindProcedure = "/guestwire.v1.FileService/Find"
+	// FileServiceRealPathProcedure is the fully-qualified name of the FileService's RealPath RPC.
+	FileServiceRealPathProcedure = "/guestwire.v1.FileService/RealPath"
+	// FileServiceEditProcedure is the fully-qualified name of the FileService's Edit RPC.
+	FileServiceEditProcedure = "/guestwire.v1.FileService/Edit"
 )
 
 // FileServiceClient is a client for the guestwire.v1.FileService service.
@@ -99,6 +105,12 @@ type FileServiceClient interface {
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
 	// Carries out many small calls in one, for copying trees. Nothing else needs it.
 	Batch(context.Context, *v1.BatchRequest) (*v1.BatchResponse, error)
+	// Returns what lies under a directory and matches, a page at a time. It follows no link there.
+	Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error)
+	// Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+	RealPath(context.Context, *v1.RealPathRequest) (*v1.RealPathResponse, error)
+	// Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+	Edit(context.Context, *v1.EditRequest) (*v1.EditResponse, error)
 }
 
 // NewFileServiceClient constructs a client for the guestwire.v1.FileService service. By default, it
@@ -187,6 +199,26 @@ func NewFileServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(fileServiceMethods.ByName("Batch")),
 			connect.WithClientOptions(opts...),
 		),
+		find: connect.NewClient[v1.FindRequest, v1.FindResponse](
+			httpClient,
+			baseURL+FileServiceFindProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Find")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		realPath: connect.NewClient[v1.RealPathRequest, v1.RealPathResponse](
+			httpClient,
+			baseURL+FileServiceRealPathProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("RealPath")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		edit: connect.NewClient[v1.EditRequest, v1.EditResponse](
+			httpClient,
+			baseURL+FileServiceEditProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Edit")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -204,6 +236,9 @@ type fileServiceClient struct {
 	move          *connect.Client[v1.MoveRequest, v1.MoveResponse]
 	remove        *connect.Client[v1.RemoveRequest, v1.RemoveResponse]
 	batch         *connect.Client[v1.BatchRequest, v1.BatchResponse]
+	find          *connect.Client[v1.FindRequest, v1.FindResponse]
+	realPath      *connect.Client[v1.RealPathRequest, v1.RealPathResponse]
+	edit          *connect.Client[v1.EditRequest, v1.EditResponse]
 }
 
 // Stat calls guestwire.v1.FileService.Stat.
@@ -310,6 +345,33 @@ func (c *fileServiceClient) Batch(ctx context.Context, req *v1.BatchRequest) (*v
 	return nil, err
 }
 
+// Find calls guestwire.v1.FileService.Find.
+func (c *fileServiceClient) Find(ctx context.Context, req *v1.FindRequest) (*v1.FindResponse, error) {
+	response, err := c.find.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RealPath calls guestwire.v1.FileService.RealPath.
+func (c *fileServiceClient) RealPath(ctx context.Context, req *v1.RealPathRequest) (*v1.RealPathResponse, error) {
+	response, err := c.realPath.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Edit calls guestwire.v1.FileService.Edit.
+func (c *fileServiceClient) Edit(ctx context.Context, req *v1.EditRequest) (*v1.EditResponse, error) {
+	response, err := c.edit.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // FileServiceHandler is an implementation of the guestwire.v1.FileService service.
 type FileServiceHandler interface {
 	// Describes a file.
@@ -347,6 +409,12 @@ type FileServiceHandler interface {
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
 	// Carries out many small calls in one, for copying trees. Nothing else needs it.
 	Batch(context.Context, *v1.BatchRequest) (*v1.BatchResponse, error)
+	// Returns what lies under a directory and matches, a page at a time. It follows no link there.
+	Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error)
+	// Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+	RealPath(context.Context, *v1.RealPathRequest) (*v1.RealPathResponse, error)
+	// Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+	Edit(context.Context, *v1.EditRequest) (*v1.EditResponse, error)
 }
 
 // NewFileServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -431,6 +499,26 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(fileServiceMethods.ByName("Batch")),
 		connect.WithHandlerOptions(opts...),
 	)
+	fileServiceFindHandler := connect.NewUnaryHandlerSimple(
+		FileServiceFindProcedure,
+		svc.Find,
+		connect.WithSchema(fileServiceMethods.ByName("Find")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	fileServiceRealPathHandler := connect.NewUnaryHandlerSimple(
+		FileServiceRealPathProcedure,
+		svc.RealPath,
+		connect.WithSchema(fileServiceMethods.ByName("RealPath")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	fileServiceEditHandler := connect.NewUnaryHandlerSimple(
+		FileServiceEditProcedure,
+		svc.Edit,
+		connect.WithSchema(fileServiceMethods.ByName("Edit")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/guestwire.v1.FileService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case FileServiceStatProcedure:
@@ -457,6 +545,12 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 			fileServiceRemoveHandler.ServeHTTP(w, r)
 		case FileServiceBatchProcedure:
 			fileServiceBatchHandler.ServeHTTP(w, r)
+		case FileServiceFindProcedure:
+			fileServiceFindHandler.ServeHTTP(w, r)
+		case FileServiceRealPathProcedure:
+			fileServiceRealPathHandler.ServeHTTP(w, r)
+		case FileServiceEditProcedure:
+			fileServiceEditHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -512,4 +606,16 @@ func (UnimplementedFileServiceHandler) Remove(context.Context, *v1.RemoveRequest
 
 func (UnimplementedFileServiceHandler) Batch(context.Context, *v1.BatchRequest) (*v1.BatchResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.FileService.Batch is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.FileService.Find is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) RealPath(context.Context, *v1.RealPathRequest) (*v1.RealPathResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.FileService.RealPath is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Edit(context.Context, *v1.EditRequest) (*v1.EditResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.FileService.Edit is not implemented"))
 }

@@ -61,6 +61,9 @@ const (
 	ProcessServiceListProcedure = "/guestwire.v1.ProcessService/List"
 	// ProcessServiceWaitProcedure is the fully-qualified name of the ProcessService's Wait RPC.
 	ProcessServiceWaitProcedure = "/guestwire.v1.ProcessService/Wait"
+	// ProcessServiceWaitUntilReadyProcedure is the fully-qualified name of the ProcessService's
+	// WaitUntilReady RPC.
+	ProcessServiceWaitUntilReadyProcedure = "/guestwire.v1.ProcessService/WaitUntilReady"
 	// ProcessServiceReleaseProcedure is the fully-qualified name of the ProcessService's Release RPC.
 	ProcessServiceReleaseProcedure = "/guestwire.v1.ProcessService/Release"
 	// ProcessServiceConfirmProcedure is the fully-qualified name of the ProcessService's Confirm RPC.
@@ -78,19 +81,19 @@ type ProcessServiceClient interface {
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Stream(context.Context, *v1.StreamRequest) (*connect.ServerStreamForClient[v1.Event], error)
-	// [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+	// Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
 	// Closing the request side means nothing. The call ends after the `end` event, so the last
 	// acknowledgement goes by Ack.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Attach(context.Context) (*connect.BidiStreamForClientSimple[v1.AttachRequest, v1.Event], error)
-	// [records] Returns output from a cursor, waiting a while for some.
+	// Returns output from a cursor, waiting a while for some.
 	ReadOutput(context.Context, *v1.ReadOutputRequest) (*v1.ReadOutputResponse, error)
 	// Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
 	WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error)
 	// Acknowledges output, which makes room in the window, and may give up ownership.
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
-	// [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+	// Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
 	Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error)
 	// Sends a signal. Any caller may. During STARTING it waits for the start.
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
@@ -101,14 +104,16 @@ type ProcessServiceClient interface {
 	Cancel(context.Context, *v1.CancelRequest) (*v1.CancelResponse, error)
 	// Returns the record.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
-	// [records] Returns records, oldest first.
+	// Returns records, oldest first.
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
-	// [records] Returns the record once its status is final, or as it is when the wait is over.
+	// Returns the record once its status is final, or as it is when the wait is over.
 	Wait(context.Context, *v1.WaitRequest) (*v1.WaitResponse, error)
-	// [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+	// Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
+	WaitUntilReady(context.Context, *v1.WaitUntilReadyRequest) (*v1.WaitUntilReadyResponse, error)
+	// Forgets a record and its output; the id stays used. INVALID_STATE while it is active
 	// or has survivors. Releasing it again succeeds.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
-	// [confirm] Says that the endings of these executions have arrived, so that the backend need not
+	// Says that the endings of these executions have arrived, so that the backend need not
 	// keep them for a retry. It ignores an id that it does not know, and an execution that is active.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 }
@@ -205,6 +210,13 @@ func NewProcessServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
+		waitUntilReady: connect.NewClient[v1.WaitUntilReadyRequest, v1.WaitUntilReadyResponse](
+			httpClient,
+			baseURL+ProcessServiceWaitUntilReadyProcedure,
+			connect.WithSchema(processServiceMethods.ByName("WaitUntilReady")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
 		release: connect.NewClient[v1.ReleaseRequest, v1.ReleaseResponse](
 			httpClient,
 			baseURL+ProcessServiceReleaseProcedure,
@@ -223,21 +235,22 @@ func NewProcessServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 
 // processServiceClient implements ProcessServiceClient.
 type processServiceClient struct {
-	exec       *connect.Client[v1.ExecRequest, v1.ExecResponse]
-	spawn      *connect.Client[v1.SpawnRequest, v1.SpawnResponse]
-	stream     *connect.Client[v1.StreamRequest, v1.Event]
-	attach     *connect.Client[v1.AttachRequest, v1.Event]
-	readOutput *connect.Client[v1.ReadOutputRequest, v1.ReadOutputResponse]
-	writeInput *connect.Client[v1.WriteInputRequest, v1.WriteInputResponse]
-	ack        *connect.Client[v1.AckRequest, v1.AckResponse]
-	resize     *connect.Client[v1.ResizeRequest, v1.ResizeResponse]
-	signal     *connect.Client[v1.SignalRequest, v1.SignalResponse]
-	cancel     *connect.Client[v1.CancelRequest, v1.CancelResponse]
-	get        *connect.Client[v1.GetRequest, v1.GetResponse]
-	list       *connect.Client[v1.ListRequest, v1.ListResponse]
-	wait       *connect.Client[v1.WaitRequest, v1.WaitResponse]
-	release    *connect.Client[v1.ReleaseRequest, v1.ReleaseResponse]
-	confirm    *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
+	exec           *connect.Client[v1.ExecRequest, v1.ExecResponse]
+	spawn          *connect.Client[v1.SpawnRequest, v1.SpawnResponse]
+	stream         *connect.Client[v1.StreamRequest, v1.Event]
+	attach         *connect.Client[v1.AttachRequest, v1.Event]
+	readOutput     *connect.Client[v1.ReadOutputRequest, v1.ReadOutputResponse]
+	writeInput     *connect.Client[v1.WriteInputRequest, v1.WriteInputResponse]
+	ack            *connect.Client[v1.AckRequest, v1.AckResponse]
+	resize         *connect.Client[v1.ResizeRequest, v1.ResizeResponse]
+	signal         *connect.Client[v1.SignalRequest, v1.SignalResponse]
+	cancel         *connect.Client[v1.CancelRequest, v1.CancelResponse]
+	get            *connect.Client[v1.GetRequest, v1.GetResponse]
+	list           *connect.Client[v1.ListRequest, v1.ListResponse]
+	wait           *connect.Client[v1.WaitRequest, v1.WaitResponse]
+	waitUntilReady *connect.Client[v1.WaitUntilReadyRequest, v1.WaitUntilReadyResponse]
+	release        *connect.Client[v1.ReleaseRequest, v1.ReleaseResponse]
+	confirm        *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
 }
 
 // Exec calls guestwire.v1.ProcessService.Exec.
@@ -349,6 +362,15 @@ func (c *processServiceClient) Wait(ctx context.Context, req *v1.WaitRequest) (*
 	return nil, err
 }
 
+// WaitUntilReady calls guestwire.v1.ProcessService.WaitUntilReady.
+func (c *processServiceClient) WaitUntilReady(ctx context.Context, req *v1.WaitUntilReadyRequest) (*v1.WaitUntilReadyResponse, error) {
+	response, err := c.waitUntilReady.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Release calls guestwire.v1.ProcessService.Release.
 func (c *processServiceClient) Release(ctx context.Context, req *v1.ReleaseRequest) (*v1.ReleaseResponse, error) {
 	response, err := c.release.CallUnary(ctx, connect.NewRequest(req))
@@ -378,19 +400,19 @@ type ProcessServiceHandler interface {
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Stream(context.Context, *v1.StreamRequest, *connect.ServerStream[v1.Event]) error
-	// [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+	// Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
 	// Closing the request side means nothing. The call ends after the `end` event, so the last
 	// acknowledgement goes by Ack.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Attach(context.Context, *connect.BidiStream[v1.AttachRequest, v1.Event]) error
-	// [records] Returns output from a cursor, waiting a while for some.
+	// Returns output from a cursor, waiting a while for some.
 	ReadOutput(context.Context, *v1.ReadOutputRequest) (*v1.ReadOutputResponse, error)
 	// Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
 	WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error)
 	// Acknowledges output, which makes room in the window, and may give up ownership.
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
-	// [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+	// Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
 	Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error)
 	// Sends a signal. Any caller may. During STARTING it waits for the start.
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
@@ -401,14 +423,16 @@ type ProcessServiceHandler interface {
 	Cancel(context.Context, *v1.CancelRequest) (*v1.CancelResponse, error)
 	// Returns the record.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
-	// [records] Returns records, oldest first.
+	// Returns records, oldest first.
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
-	// [records] Returns the record once its status is final, or as it is when the wait is over.
+	// Returns the record once its status is final, or as it is when the wait is over.
 	Wait(context.Context, *v1.WaitRequest) (*v1.WaitResponse, error)
-	// [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+	// Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
+	WaitUntilReady(context.Context, *v1.WaitUntilReadyRequest) (*v1.WaitUntilReadyResponse, error)
+	// Forgets a record and its output; the id stays used. INVALID_STATE while it is active
 	// or has survivors. Releasing it again succeeds.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
-	// [confirm] Says that the endings of these executions have arrived, so that the backend need not
+	// Says that the endings of these executions have arrived, so that the backend need not
 	// keep them for a retry. It ignores an id that it does not know, and an execution that is active.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 }
@@ -501,6 +525,13 @@ func NewProcessServiceHandler(svc ProcessServiceHandler, opts ...connect.Handler
 		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
+	processServiceWaitUntilReadyHandler := connect.NewUnaryHandlerSimple(
+		ProcessServiceWaitUntilReadyProcedure,
+		svc.WaitUntilReady,
+		connect.WithSchema(processServiceMethods.ByName("WaitUntilReady")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
 	processServiceReleaseHandler := connect.NewUnaryHandlerSimple(
 		ProcessServiceReleaseProcedure,
 		svc.Release,
@@ -542,6 +573,8 @@ func NewProcessServiceHandler(svc ProcessServiceHandler, opts ...connect.Handler
 			processServiceListHandler.ServeHTTP(w, r)
 		case ProcessServiceWaitProcedure:
 			processServiceWaitHandler.ServeHTTP(w, r)
+		case ProcessServiceWaitUntilReadyProcedure:
+			processServiceWaitUntilReadyHandler.ServeHTTP(w, r)
 		case ProcessServiceReleaseProcedure:
 			processServiceReleaseHandler.ServeHTTP(w, r)
 		case ProcessServiceConfirmProcedure:
@@ -605,6 +638,10 @@ func (UnimplementedProcessServiceHandler) List(context.Context, *v1.ListRequest)
 
 func (UnimplementedProcessServiceHandler) Wait(context.Context, *v1.WaitRequest) (*v1.WaitResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.ProcessService.Wait is not implemented"))
+}
+
+func (UnimplementedProcessServiceHandler) WaitUntilReady(context.Context, *v1.WaitUntilReadyRequest) (*v1.WaitUntilReadyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.ProcessService.WaitUntilReady is not implemented"))
 }
 
 func (UnimplementedProcessServiceHandler) Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error) {

@@ -50,15 +50,16 @@ const (
 type SystemServiceClient interface {
 	// Says what the backend is and can do. It is cheap, and serves as the check for readiness.
 	Info(context.Context, *v1.InfoRequest) (*v1.InfoResponse, error)
-	// [stats] Says how the guest and the backend are doing, in one read.
+	// Says how the guest and the backend are doing, in one read.
 	Stats(context.Context, *v1.StatsRequest) (*v1.StatsResponse, error)
-	// [restored] To be called by whoever restores or clones a snapshot. In one step it renews the
+	// To be called by whoever restores or clones a snapshot. In one step it renews the
 	// instance id and applies the request; if any part is refused, none is applied. Executions go on.
 	Restored(context.Context, *v1.RestoredRequest) (*v1.RestoredResponse, error)
-	// [defaults] Changes what new executions start with. With a state directory, the change survives
+	// Changes what new executions start with. With a state directory, the change survives
 	// a restart of the backend but not of the guest.
 	SetDefaults(context.Context, *v1.SetDefaultsRequest) (*v1.SetDefaultsResponse, error)
-	// [shutdown] Answers, stops every execution, and powers the guest off.
+	// Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
+	// to boot at this address.
 	Shutdown(context.Context, *v1.ShutdownRequest) (*v1.ShutdownResponse, error)
 }
 
@@ -166,15 +167,16 @@ func (c *systemServiceClient) Shutdown(ctx context.Context, req *v1.ShutdownRequ
 type SystemServiceHandler interface {
 	// Says what the backend is and can do. It is cheap, and serves as the check for readiness.
 	Info(context.Context, *v1.InfoRequest) (*v1.InfoResponse, error)
-	// [stats] Says how the guest and the backend are doing, in one read.
+	// Says how the guest and the backend are doing, in one read.
 	Stats(context.Context, *v1.StatsRequest) (*v1.StatsResponse, error)
-	// [restored] To be called by whoever restores or clones a snapshot. In one step it renews the
+	// To be called by whoever restores or clones a snapshot. In one step it renews the
 	// instance id and applies the request; if any part is refused, none is applied. Executions go on.
 	Restored(context.Context, *v1.RestoredRequest) (*v1.RestoredResponse, error)
-	// [defaults] Changes what new executions start with. With a state directory, the change survives
+	// Changes what new executions start with. With a state directory, the change survives
 	// a restart of the backend but not of the guest.
 	SetDefaults(context.Context, *v1.SetDefaultsRequest) (*v1.SetDefaultsResponse, error)
-	// [shutdown] Answers, stops every execution, and powers the guest off.
+	// Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
+	// to boot at this address.
 	Shutdown(context.Context, *v1.ShutdownRequest) (*v1.ShutdownResponse, error)
 }
 

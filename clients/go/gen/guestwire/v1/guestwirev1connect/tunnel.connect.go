@@ -38,6 +38,11 @@ const (
 	// TunnelServiceWaitForPortProcedure is the fully-qualified name of the TunnelService's WaitForPort
 	// RPC.
 	TunnelServiceWaitForPortProcedure = "/guestwire.v1.TunnelService/WaitForPort"
+	// TunnelServiceListenProcedure is the fully-qualified name of the TunnelService's Listen RPC.
+	TunnelServiceListenProcedure = "/guestwire.v1.TunnelService/Listen"
+	// TunnelServiceCloseListenerProcedure is the fully-qualified name of the TunnelService's
+	// CloseListener RPC.
+	TunnelServiceCloseListenerProcedure = "/guestwire.v1.TunnelService/CloseListener"
 )
 
 // TunnelServiceClient is a client for the guestwire.v1.TunnelService service.
@@ -53,6 +58,15 @@ type TunnelServiceClient interface {
 	Dial(context.Context) (*connect.BidiStreamForClientSimple[v1.DialRequest, v1.DialResponse], error)
 	// Waits until a connection can be made, and closes it at once.
 	WaitForPort(context.Context, *v1.WaitForPortRequest) (*v1.WaitForPortResponse, error)
+	// Listens inside the guest, and announces each connection that arrives. The caller takes one with
+	// Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+	//
+	// The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+	// A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+	// ABORTED. A call with another id may take the address of a listener that has no call.
+	Listen(context.Context, *v1.ListenRequest) (*connect.ServerStreamForClient[v1.ListenResponse], error)
+	// Closes a listener at once, and removes its socket file. An unknown id is no error.
+	CloseListener(context.Context, *v1.CloseListenerRequest) (*v1.CloseListenerResponse, error)
 }
 
 // NewTunnelServiceClient constructs a client for the guestwire.v1.TunnelService service. By
@@ -79,13 +93,27 @@ func NewTunnelServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
+		listen: connect.NewClient[v1.ListenRequest, v1.ListenResponse](
+			httpClient,
+			baseURL+TunnelServiceListenProcedure,
+			connect.WithSchema(tunnelServiceMethods.ByName("Listen")),
+			connect.WithClientOptions(opts...),
+		),
+		closeListener: connect.NewClient[v1.CloseListenerRequest, v1.CloseListenerResponse](
+			httpClient,
+			baseURL+TunnelServiceCloseListenerProcedure,
+			connect.WithSchema(tunnelServiceMethods.ByName("CloseListener")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // tunnelServiceClient implements TunnelServiceClient.
 type tunnelServiceClient struct {
-	dial        *connect.Client[v1.DialRequest, v1.DialResponse]
-	waitForPort *connect.Client[v1.WaitForPortRequest, v1.WaitForPortResponse]
+	dial          *connect.Client[v1.DialRequest, v1.DialResponse]
+	waitForPort   *connect.Client[v1.WaitForPortRequest, v1.WaitForPortResponse]
+	listen        *connect.Client[v1.ListenRequest, v1.ListenResponse]
+	closeListener *connect.Client[v1.CloseListenerRequest, v1.CloseListenerResponse]
 }
 
 // Dial calls guestwire.v1.TunnelService.Dial.
@@ -96,6 +124,20 @@ func (c *tunnelServiceClient) Dial(ctx context.Context) (*connect.BidiStreamForC
 // WaitForPort calls guestwire.v1.TunnelService.WaitForPort.
 func (c *tunnelServiceClient) WaitForPort(ctx context.Context, req *v1.WaitForPortRequest) (*v1.WaitForPortResponse, error) {
 	response, err := c.waitForPort.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Listen calls guestwire.v1.TunnelService.Listen.
+func (c *tunnelServiceClient) Listen(ctx context.Context, req *v1.ListenRequest) (*connect.ServerStreamForClient[v1.ListenResponse], error) {
+	return c.listen.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// CloseListener calls guestwire.v1.TunnelService.CloseListener.
+func (c *tunnelServiceClient) CloseListener(ctx context.Context, req *v1.CloseListenerRequest) (*v1.CloseListenerResponse, error) {
+	response, err := c.closeListener.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -115,6 +157,15 @@ type TunnelServiceHandler interface {
 	Dial(context.Context, *connect.BidiStream[v1.DialRequest, v1.DialResponse]) error
 	// Waits until a connection can be made, and closes it at once.
 	WaitForPort(context.Context, *v1.WaitForPortRequest) (*v1.WaitForPortResponse, error)
+	// Listens inside the guest, and announces each connection that arrives. The caller takes one with
+	// Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+	//
+	// The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+	// A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+	// ABORTED. A call with another id may take the address of a listener that has no call.
+	Listen(context.Context, *v1.ListenRequest, *connect.ServerStream[v1.ListenResponse]) error
+	// Closes a listener at once, and removes its socket file. An unknown id is no error.
+	CloseListener(context.Context, *v1.CloseListenerRequest) (*v1.CloseListenerResponse, error)
 }
 
 // NewTunnelServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -137,12 +188,28 @@ func NewTunnelServiceHandler(svc TunnelServiceHandler, opts ...connect.HandlerOp
 		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
+	tunnelServiceListenHandler := connect.NewServerStreamHandlerSimple(
+		TunnelServiceListenProcedure,
+		svc.Listen,
+		connect.WithSchema(tunnelServiceMethods.ByName("Listen")),
+		connect.WithHandlerOptions(opts...),
+	)
+	tunnelServiceCloseListenerHandler := connect.NewUnaryHandlerSimple(
+		TunnelServiceCloseListenerProcedure,
+		svc.CloseListener,
+		connect.WithSchema(tunnelServiceMethods.ByName("CloseListener")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/guestwire.v1.TunnelService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case TunnelServiceDialProcedure:
 			tunnelServiceDialHandler.ServeHTTP(w, r)
 		case TunnelServiceWaitForPortProcedure:
 			tunnelServiceWaitForPortHandler.ServeHTTP(w, r)
+		case TunnelServiceListenProcedure:
+			tunnelServiceListenHandler.ServeHTTP(w, r)
+		case TunnelServiceCloseListenerProcedure:
+			tunnelServiceCloseListenerHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -158,4 +225,12 @@ func (UnimplementedTunnelServiceHandler) Dial(context.Context, *connect.BidiStre
 
 func (UnimplementedTunnelServiceHandler) WaitForPort(context.Context, *v1.WaitForPortRequest) (*v1.WaitForPortResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.TunnelService.WaitForPort is not implemented"))
+}
+
+func (UnimplementedTunnelServiceHandler) Listen(context.Context, *v1.ListenRequest, *connect.ServerStream[v1.ListenResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.TunnelService.Listen is not implemented"))
+}
+
+func (UnimplementedTunnelServiceHandler) CloseListener(context.Context, *v1.CloseListenerRequest) (*v1.CloseListenerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.TunnelService.CloseListener is not implemented"))
 }

@@ -8,13 +8,14 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { ErrorDetail } from "./errors_pb.ts";
 import { file_guestwire_v1_errors } from "./errors_pb.ts";
+import { file_guestwire_v1_options } from "./options_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file guestwire/v1/files.proto.
  */
 export const file_guestwire_v1_files: GenFile = /*@__PURE__*/
-  fileDesc("ChhndWVzdHdpcmUvdjEvZmlsZXMucHJvdG8SDGd1ZXN0d2lyZS52MSL5AQoIRmlsZUluZm8SDAoEbmFtZRgBIAEoCRISCgpuYW1lX2J5dGVzGAIgASgMEiQKBHR5cGUYAyABKA4yFi5ndWVzdHdpcmUudjEuRmlsZVR5cGUSDAoEc2l6ZRgEIAEoBBIMCgRtb2RlGAUgASgNEgsKA3VpZBgGIAEoDRILCgNnaWQYByABKA0SLwoLbW9kaWZpZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2xpbmtfdGFyZ2V0GAkgASgJEhkKEWxpbmtfdGFyZ2V0X2J5dGVzGAogASgMEg4KBnNwYXJzZRgLIAEoCCJjCgtTdGF0UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglub19mb2xsb3cYBCABKAgSEQoJd2l0aF9ob21lGAUgASgIIkIKDFN0YXRSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuZ3Vlc3R3aXJlLnYxLkZpbGVJbmZvEgwKBGhvbWUYAiABKAkibQoUTGlzdERpcmVjdG9yeVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSEQoJcGFnZV9zaXplGAQgASgNEhIKCnBhZ2VfdG9rZW4YBSABKAkiWQoVTGlzdERpcmVjdG9yeVJlc3BvbnNlEicKB2VudHJpZXMYASADKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIpIBCgtSZWFkUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIOCgZvZmZzZXQYBCABKAQSEwoGbGVuZ3RoGAUgASgESACIAQESDwoHdmVyc2lvbhgGIAEoCRISCgpjaGVja3BvaW50GAcgASgJQgkKB19sZW5ndGgidAoMUmVhZFJlc3BvbnNlEgwKBGRhdGEYASABKAwSCwoDZW9mGAIgASgIEiQKBGZpbGUYAyABKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SDwoHdmVyc2lvbhgEIAEoCRISCgpjaGVja3BvaW50GAUgASgJIsMCCgxXcml0ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSDAoEZGF0YRgFIAEoDBIOCgZvZmZzZXQYBiABKAQSDAoEbW9yZRgHIAEoCBIRCgRtb2RlGAggASgNSACIAQESFgoOY3JlYXRlX3BhcmVudHMYCSABKAgSEQoJZXhjbHVzaXZlGAogASgIEi8KC21vZGlmaWVkX2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzeW5jGAwgASgIEhMKC2luc3RhbmNlX2lkGA0gASgJEhEKCWtlZXBfbW9kZRgOIAEoCBINCgVmb3JjZRgPIAEoCBIOCgZzcGFyc2UYECABKAhCBwoFX21vZGUiNQoNV3JpdGVSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuZ3Vlc3R3aXJlLnYxLkZpbGVJbmZvIh8KEUFib3J0V3JpdGVSZXF1ZXN0EgoKAmlkGAEgASgJIhQKEkFib3J0V3JpdGVSZXNwb25zZSKbAQoUTWFrZURpcmVjdG9yeVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSEQoEbW9kZRgFIAEoDUgAiAEBEhYKDmNyZWF0ZV9wYXJlbnRzGAYgASgIEhMKC2luc3RhbmNlX2lkGAcgASgJQgcKBV9tb2RlIhcKFU1ha2VEaXJlY3RvcnlSZXNwb25zZSK8AQoSTWFrZVN5bWxpbmtSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEg4KBnRhcmdldBgFIAEoCRIUCgx0YXJnZXRfYnl0ZXMYBiABKAwSLwoLbW9kaWZpZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2luc3RhbmNlX2lkGAggASgJIhUKE01ha2VTeW1saW5rUmVzcG9uc2UitAEKFFNldEF0dHJpYnV0ZXNSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKBG1vZGUYBSABKA1IAIgBARIvCgttb2RpZmllZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLaW5zdGFuY2VfaWQYByABKAlCBwoFX21vZGUiFwoVU2V0QXR0cmlidXRlc1Jlc3BvbnNlIqEBCgtNb3ZlUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRITCgtkZXN0aW5hdGlvbhgFIAEoCRIZChFkZXN0aW5hdGlvbl9ieXRlcxgGIAEoDBIRCglleGNsdXNpdmUYByABKAgSEwoLaW5zdGFuY2VfaWQYCCABKAkiDgoMTW92ZVJlc3BvbnNlIosBCg1SZW1vdmVSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKCXJlY3Vyc2l2ZRgFIAEoCBIWCg5pZ25vcmVfbWlzc2luZxgGIAEoCBITCgtpbnN0YW5jZV9pZBgHIAEoCSIQCg5SZW1vdmVSZXNwb25zZSJLCgxCYXRjaFJlcXVlc3QSJgoFY2FsbHMYASADKAsyFy5ndWVzdHdpcmUudjEuQmF0Y2hDYWxsEhMKC2luc3RhbmNlX2lkGAIgASgJIt8CCglCYXRjaENhbGwSKQoEcmVhZBgBIAEoCzIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdEgAEjwKDmxpc3RfZGlyZWN0b3J5GAIgASgLMiIuZ3Vlc3R3aXJlLnYxLkxpc3REaXJlY3RvcnlSZXF1ZXN0SAASKwoFd3JpdGUYAyABKAsyGi5ndWVzdHdpcmUudjEuV3JpdGVSZXF1ZXN0SAASPAoObWFrZV9kaXJlY3RvcnkYBCABKAsyIi5ndWVzdHdpcmUudjEuTWFrZURpcmVjdG9yeVJlcXVlc3RIABI4CgxtYWtlX3N5bWxpbmsYBSABKAsyIC5ndWVzdHdpcmUudjEuTWFrZVN5bWxpbmtSZXF1ZXN0SAASPAoOc2V0X2F0dHJpYnV0ZXMYBiABKAsyIi5ndWVzdHdpcmUudjEuU2V0QXR0cmlidXRlc1JlcXVlc3RIAEIGCgRraW5kIjsKDUJhdGNoUmVzcG9uc2USKgoHcmVzdWx0cxgBIAMoCzIZLmd1ZXN0d2lyZS52MS5CYXRjaFJlc3VsdCKvAQoLQmF0Y2hSZXN1bHQSKgoEcmVhZBgBIAEoCzIaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2VIABI9Cg5saXN0X2RpcmVjdG9yeRgCIAEoCzIjLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVzcG9uc2VIABItCgdmYWlsdXJlGAMgASgLMhouZ3Vlc3R3aXJlLnYxLkJhdGNoRmFpbHVyZUgAQgYKBGtpbmQiSgoMQmF0Y2hGYWlsdXJlEg8KB21lc3NhZ2UYASABKAkSKQoGZGV0YWlsGAIgASgLMhkuZ3Vlc3R3aXJlLnYxLkVycm9yRGV0YWlsKs8BCghGaWxlVHlwZRIZChVGSUxFX1RZUEVfVU5TUEVDSUZJRUQQABISCg5GSUxFX1RZUEVfRklMRRABEhcKE0ZJTEVfVFlQRV9ESVJFQ1RPUlkQAhIVChFGSUxFX1RZUEVfU1lNTElOSxADEhIKDkZJTEVfVFlQRV9GSUZPEAQSFAoQRklMRV9UWVBFX1NPQ0tFVBAFEh4KGkZJTEVfVFlQRV9DSEFSQUNURVJfREVWSUNFEAYSGgoWRklMRV9UWVBFX0JMT0NLX0RFVklDRRAHMpwHCgtGaWxlU2VydmljZRJCCgRTdGF0EhkuZ3Vlc3R3aXJlLnYxLlN0YXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLlN0YXRSZXNwb25zZSIDkAICEl0KDUxpc3REaXJlY3RvcnkSIi5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlcXVlc3QaIy5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlc3BvbnNlIgOQAgISQgoEUmVhZBIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2UiA5ACAhJFCgpSZWFkU3RyZWFtEhkuZ3Vlc3R3aXJlLnYxLlJlYWRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLlJlYWRSZXNwb25zZTABEkAKBVdyaXRlEhouZ3Vlc3R3aXJlLnYxLldyaXRlUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5Xcml0ZVJlc3BvbnNlEk8KCkFib3J0V3JpdGUSHy5ndWVzdHdpcmUudjEuQWJvcnRXcml0ZVJlcXVlc3QaIC5ndWVzdHdpcmUudjEuQWJvcnRXcml0ZVJlc3BvbnNlElgKDU1ha2VEaXJlY3RvcnkSIi5ndWVzdHdpcmUudjEuTWFrZURpcmVjdG9yeVJlcXVlc3QaIy5ndWVzdHdpcmUudjEuTWFrZURpcmVjdG9yeVJlc3BvbnNlElIKC01ha2VTeW1saW5rEiAuZ3Vlc3R3aXJlLnYxLk1ha2VTeW1saW5rUmVxdWVzdBohLmd1ZXN0d2lyZS52MS5NYWtlU3ltbGlua1Jlc3BvbnNlElgKDVNldEF0dHJpYnV0ZXMSIi5ndWVzdHdpcmUudjEuU2V0QXR0cmlidXRlc1JlcXVlc3QaIy5ndWVzdHdpcmUudjEuU2V0QXR0cmlidXRlc1Jlc3BvbnNlEj0KBE1vdmUSGS5ndWVzdHdpcmUudjEuTW92ZVJlcXVlc3QaGi5ndWVzdHdpcmUudjEuTW92ZVJlc3BvbnNlEkMKBlJlbW92ZRIbLmd1ZXN0d2lyZS52MS5SZW1vdmVSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlJlbW92ZVJlc3BvbnNlEkAKBUJhdGNoEhouZ3Vlc3R3aXJlLnYxLkJhdGNoUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5CYXRjaFJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_timestamp, file_guestwire_v1_errors]);
+  fileDesc("ChhndWVzdHdpcmUvdjEvZmlsZXMucHJvdG8SDGd1ZXN0d2lyZS52MSL5AQoIRmlsZUluZm8SDAoEbmFtZRgBIAEoCRISCgpuYW1lX2J5dGVzGAIgASgMEiQKBHR5cGUYAyABKA4yFi5ndWVzdHdpcmUudjEuRmlsZVR5cGUSDAoEc2l6ZRgEIAEoBBIMCgRtb2RlGAUgASgNEgsKA3VpZBgGIAEoDRILCgNnaWQYByABKA0SLwoLbW9kaWZpZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2xpbmtfdGFyZ2V0GAkgASgJEhkKEWxpbmtfdGFyZ2V0X2J5dGVzGAogASgMEg4KBnNwYXJzZRgLIAEoCCJjCgtTdGF0UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglub19mb2xsb3cYBCABKAgSEQoJd2l0aF9ob21lGAUgASgIIlMKDFN0YXRSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuZ3Vlc3R3aXJlLnYxLkZpbGVJbmZvEgwKBGhvbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoCSJtChRMaXN0RGlyZWN0b3J5UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJZChVMaXN0RGlyZWN0b3J5UmVzcG9uc2USJwoHZW50cmllcxgBIAMoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkikgEKC1JlYWRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEg4KBm9mZnNldBgEIAEoBBITCgZsZW5ndGgYBSABKARIAIgBARIPCgd2ZXJzaW9uGAYgASgJEhIKCmNoZWNrcG9pbnQYByABKAlCCQoHX2xlbmd0aCJ0CgxSZWFkUmVzcG9uc2USDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgSJAoEZmlsZRgDIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxIPCgd2ZXJzaW9uGAQgASgJEhIKCmNoZWNrcG9pbnQYBSABKAki5wIKDFdyaXRlUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIMCgRkYXRhGAUgASgMEg4KBm9mZnNldBgGIAEoBBIMCgRtb3JlGAcgASgIEhEKBG1vZGUYCCABKA1IAIgBARIWCg5jcmVhdGVfcGFyZW50cxgJIAEoCBIRCglleGNsdXNpdmUYCiABKAgSLwoLbW9kaWZpZWRfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBHN5bmMYDCABKAgSEwoLaW5zdGFuY2VfaWQYDSABKAkSEQoJa2VlcF9tb2RlGA4gASgIEg0KBWZvcmNlGA8gASgIEg4KBnNwYXJzZRgQIAEoCBISCgppZl92ZXJzaW9uGBEgASgJEg4KBmFwcGVuZBgSIAEoCEIHCgVfbW9kZSJGCg1Xcml0ZVJlc3BvbnNlEiQKBGZpbGUYASABKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SDwoHdmVyc2lvbhgCIAEoCSIfChFBYm9ydFdyaXRlUmVxdWVzdBIKCgJpZBgBIAEoCSIUChJBYm9ydFdyaXRlUmVzcG9uc2UimwEKFE1ha2VEaXJlY3RvcnlSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKBG1vZGUYBSABKA1IAIgBARIWCg5jcmVhdGVfcGFyZW50cxgGIAEoCBITCgtpbnN0YW5jZV9pZBgHIAEoCUIHCgVfbW9kZSIXChVNYWtlRGlyZWN0b3J5UmVzcG9uc2UivAEKEk1ha2VTeW1saW5rUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIOCgZ0YXJnZXQYBSABKAkSFAoMdGFyZ2V0X2J5dGVzGAYgASgMEi8KC21vZGlmaWVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtpbnN0YW5jZV9pZBgIIAEoCSIVChNNYWtlU3ltbGlua1Jlc3BvbnNlIrQBChRTZXRBdHRyaWJ1dGVzUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCgRtb2RlGAUgASgNSACIAQESLwoLbW9kaWZpZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2luc3RhbmNlX2lkGAcgASgJQgcKBV9tb2RlIhcKFVNldEF0dHJpYnV0ZXNSZXNwb25zZSKhAQoLTW92ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSEwoLZGVzdGluYXRpb24YBSABKAkSGQoRZGVzdGluYXRpb25fYnl0ZXMYBiABKAwSEQoJZXhjbHVzaXZlGAcgASgIEhMKC2luc3RhbmNlX2lkGAggASgJIg4KDE1vdmVSZXNwb25zZSKLAQoNUmVtb3ZlUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCglyZWN1cnNpdmUYBSABKAgSFgoOaWdub3JlX21pc3NpbmcYBiABKAgSEwoLaW5zdGFuY2VfaWQYByABKAkiEAoOUmVtb3ZlUmVzcG9uc2UiSwoMQmF0Y2hSZXF1ZXN0EiYKBWNhbGxzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkJhdGNoQ2FsbBITCgtpbnN0YW5jZV9pZBgCIAEoCSLfAgoJQmF0Y2hDYWxsEikKBHJlYWQYASABKAsyGS5ndWVzdHdpcmUudjEuUmVhZFJlcXVlc3RIABI8Cg5saXN0X2RpcmVjdG9yeRgCIAEoCzIiLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVxdWVzdEgAEisKBXdyaXRlGAMgASgLMhouZ3Vlc3R3aXJlLnYxLldyaXRlUmVxdWVzdEgAEjwKDm1ha2VfZGlyZWN0b3J5GAQgASgLMiIuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXF1ZXN0SAASOAoMbWFrZV9zeW1saW5rGAUgASgLMiAuZ3Vlc3R3aXJlLnYxLk1ha2VTeW1saW5rUmVxdWVzdEgAEjwKDnNldF9hdHRyaWJ1dGVzGAYgASgLMiIuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXF1ZXN0SABCBgoEa2luZCI7Cg1CYXRjaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS5ndWVzdHdpcmUudjEuQmF0Y2hSZXN1bHQirwEKC0JhdGNoUmVzdWx0EioKBHJlYWQYASABKAsyGi5ndWVzdHdpcmUudjEuUmVhZFJlc3BvbnNlSAASPQoObGlzdF9kaXJlY3RvcnkYAiABKAsyIy5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlc3BvbnNlSAASLQoHZmFpbHVyZRgDIAEoCzIaLmd1ZXN0d2lyZS52MS5CYXRjaEZhaWx1cmVIAEIGCgRraW5kIkoKDEJhdGNoRmFpbHVyZRIPCgdtZXNzYWdlGAEgASgJEikKBmRldGFpbBgCIAEoCzIZLmd1ZXN0d2lyZS52MS5FcnJvckRldGFpbCLKAQoLRmluZFJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSDQoFZ2xvYnMYBCADKAkSEAoIZXhjbHVkZXMYBSADKAkSDQoFZGVwdGgYBiABKA0SJAoEdHlwZRgHIAEoDjIWLmd1ZXN0d2lyZS52MS5GaWxlVHlwZRIRCglwYWdlX3NpemUYCCABKA0SEgoKcGFnZV90b2tlbhgJIAEoCRIOCgZleHBhbmQYCiABKAgiUQoMRmluZFJlc3BvbnNlEigKB2VudHJpZXMYASADKAsyFy5ndWVzdHdpcmUudjEuRm91bmRGaWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJiCglGb3VuZEZpbGUSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEiQKBGZpbGUYAyABKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SDQoFZXJybm8YBCABKAkiQQoPUmVhbFBhdGhSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJIjQKEFJlYWxQYXRoUmVzcG9uc2USDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMIpkBCgtFZGl0UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRITCgtpbnN0YW5jZV9pZBgFIAEoCRILCgNvbGQYBiABKAwSCwoDbmV3GAcgASgMEgsKA2FsbBgIIAEoCBISCgppZl92ZXJzaW9uGAkgASgJIlcKDEVkaXRSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuZ3Vlc3R3aXJlLnYxLkZpbGVJbmZvEg8KB3ZlcnNpb24YAiABKAkSEAoIcmVwbGFjZWQYAyABKA0qzwEKCEZpbGVUeXBlEhkKFUZJTEVfVFlQRV9VTlNQRUNJRklFRBAAEhIKDkZJTEVfVFlQRV9GSUxFEAESFwoTRklMRV9UWVBFX0RJUkVDVE9SWRACEhUKEUZJTEVfVFlQRV9TWU1MSU5LEAMSEgoORklMRV9UWVBFX0ZJRk8QBBIUChBGSUxFX1RZUEVfU09DS0VUEAUSHgoaRklMRV9UWVBFX0NIQVJBQ1RFUl9ERVZJQ0UQBhIaChZGSUxFX1RZUEVfQkxPQ0tfREVWSUNFEAcyjQsKC0ZpbGVTZXJ2aWNlEk8KBFN0YXQSGS5ndWVzdHdpcmUudjEuU3RhdFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuU3RhdFJlc3BvbnNlIhCQAgLa3RoFZmlsZXPg3RoBEmoKDUxpc3REaXJlY3RvcnkSIi5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlcXVlc3QaIy5ndWVzdHdpcmUudjEuTGlzdERpcmVjdG9yeVJlc3BvbnNlIhCQAgLa3RoFZmlsZXPg3RoBEk8KBFJlYWQSGS5ndWVzdHdpcmUudjEuUmVhZFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuUmVhZFJlc3BvbnNlIhCQAgLa3RoFZmlsZXPg3RoBElQKClJlYWRTdHJlYW0SGS5ndWVzdHdpcmUudjEuUmVhZFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuUmVhZFJlc3BvbnNlIg3a3RoFZmlsZXPg3RoBMAESVQoFV3JpdGUSGi5ndWVzdHdpcmUudjEuV3JpdGVSZXF1ZXN0GhsuZ3Vlc3R3aXJlLnYxLldyaXRlUmVzcG9uc2UiE9rdGgVmaWxlc+DdGgLq3RoCaWQSXgoKQWJvcnRXcml0ZRIfLmd1ZXN0d2lyZS52MS5BYm9ydFdyaXRlUmVxdWVzdBogLmd1ZXN0d2lyZS52MS5BYm9ydFdyaXRlUmVzcG9uc2UiDdrdGgVmaWxlc+DdGgESbQoNTWFrZURpcmVjdG9yeRIiLmd1ZXN0d2lyZS52MS5NYWtlRGlyZWN0b3J5UmVxdWVzdBojLmd1ZXN0d2lyZS52MS5NYWtlRGlyZWN0b3J5UmVzcG9uc2UiE9rdGgVmaWxlc+DdGgLq3RoCaWQSZwoLTWFrZVN5bWxpbmsSIC5ndWVzdHdpcmUudjEuTWFrZVN5bWxpbmtSZXF1ZXN0GiEuZ3Vlc3R3aXJlLnYxLk1ha2VTeW1saW5rUmVzcG9uc2UiE9rdGgVmaWxlc+DdGgLq3RoCaWQSbQoNU2V0QXR0cmlidXRlcxIiLmd1ZXN0d2lyZS52MS5TZXRBdHRyaWJ1dGVzUmVxdWVzdBojLmd1ZXN0d2lyZS52MS5TZXRBdHRyaWJ1dGVzUmVzcG9uc2UiE9rdGgVmaWxlc+DdGgLq3RoCaWQSUgoETW92ZRIZLmd1ZXN0d2lyZS52MS5Nb3ZlUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5Nb3ZlUmVzcG9uc2UiE9rdGgVmaWxlc+DdGgLq3RoCaWQSWAoGUmVtb3ZlEhsuZ3Vlc3R3aXJlLnYxLlJlbW92ZVJlcXVlc3QaHC5ndWVzdHdpcmUudjEuUmVtb3ZlUmVzcG9uc2UiE9rdGgVmaWxlc+DdGgLq3RoCaWQSXQoFQmF0Y2gSGi5ndWVzdHdpcmUudjEuQmF0Y2hSZXF1ZXN0GhsuZ3Vlc3R3aXJlLnYxLkJhdGNoUmVzcG9uc2UiG9rdGgVmaWxlc+DdGgLq3RoKY2FsbHMuKi5pZBJUCgRGaW5kEhkuZ3Vlc3R3aXJlLnYxLkZpbmRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLkZpbmRSZXNwb25zZSIVkAIC2t0aCmZpbGVzLmZpbmTg3RoBEmAKCFJlYWxQYXRoEh0uZ3Vlc3R3aXJlLnYxLlJlYWxQYXRoUmVxdWVzdBoeLmd1ZXN0d2lyZS52MS5SZWFsUGF0aFJlc3BvbnNlIhWQAgLa3RoKZmlsZXMuZmluZODdGgESVwoERWRpdBIZLmd1ZXN0d2lyZS52MS5FZGl0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5FZGl0UmVzcG9uc2UiGNrdGgpmaWxlcy5lZGl04N0aAurdGgJpZGIGcHJvdG8z", [file_google_protobuf_timestamp, file_guestwire_v1_errors, file_guestwire_v1_options]);
 
 /**
  * @generated from message guestwire.v1.FileInfo
@@ -149,6 +150,13 @@ export type StatResponse = Message<"guestwire.v1.StatResponse"> & {
    * @generated from field: string home = 2;
    */
   home: string;
+
+  /**
+   * [files.edit] Of a regular file: what a Read would give as `version`.
+   *
+   * @generated from field: string version = 3;
+   */
+  version: string;
 };
 
 /**
@@ -456,6 +464,22 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
    * @generated from field: bool sparse = 16;
    */
   sparse: boolean;
+
+  /**
+   * [files.edit] Writes only if the file still has this `version` when the last piece has come.
+   * Otherwise the call is INVALID_STATE, with `field` "if_version".
+   *
+   * @generated from field: string if_version = 17;
+   */
+  ifVersion: string;
+
+  /**
+   * [files.edit] Adds the content at the end of the file, once all of it has come, or creates the file.
+   * What other programs append meanwhile is kept.
+   *
+   * @generated from field: bool append = 18;
+   */
+  append: boolean;
 };
 
 /**
@@ -475,6 +499,13 @@ export type WriteResponse = Message<"guestwire.v1.WriteResponse"> & {
    * @generated from field: guestwire.v1.FileInfo file = 1;
    */
   file?: FileInfo | undefined;
+
+  /**
+   * [files.edit] Of the file as it was written.
+   *
+   * @generated from field: string version = 2;
+   */
+  version: string;
 };
 
 /**
@@ -1008,6 +1039,298 @@ export const BatchFailureSchema: GenMessage<BatchFailure> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 25);
 
 /**
+ * Globs. "*" is any run of characters but "/", "?" is one, "[a-z]" and "[!a-z]" are sets, "{a,b}" is
+ * either, "**" as a whole part is any number of directories, and "\" makes the next character plain.
+ * A glob with no "/" is matched against names at any depth, and any other against the path from `path`.
+ *
+ * @generated from message guestwire.v1.FindRequest
+ */
+export type FindRequest = Message<"guestwire.v1.FindRequest"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: bytes path_bytes = 2;
+   */
+  pathBytes: Uint8Array;
+
+  /**
+   * @generated from field: string user = 3;
+   */
+  user: string;
+
+  /**
+   * An entry must match one of these. Default: every entry does.
+   *
+   * @generated from field: repeated string globs = 4;
+   */
+  globs: string[];
+
+  /**
+   * An entry that matches one of these is left out, with all that is in it.
+   *
+   * @generated from field: repeated string excludes = 5;
+   */
+  excludes: string[];
+
+  /**
+   * 1 is the directory's own entries. Default: no limit.
+   *
+   * @generated from field: uint32 depth = 6;
+   */
+  depth: number;
+
+  /**
+   * Default: every type.
+   *
+   * @generated from field: guestwire.v1.FileType type = 7;
+   */
+  type: FileType;
+
+  /**
+   * The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter,
+   * even empty, since a call does only so much work.
+   *
+   * @generated from field: uint32 page_size = 8;
+   */
+  pageSize: number;
+
+  /**
+   * From the page before. An entry that exists throughout is returned exactly once.
+   *
+   * @generated from field: string page_token = 9;
+   */
+  pageToken: string;
+
+  /**
+   * `path` is itself a glob, and the answer is what a shell would expand it to: a wildcard does not
+   * match a leading ".", links to directories are followed except under "**", and each entry's path is
+   * relative only if the glob is. It excludes `globs` and `depth`.
+   *
+   * @generated from field: bool expand = 10;
+   */
+  expand: boolean;
+};
+
+/**
+ * Describes the message guestwire.v1.FindRequest.
+ * Use `create(FindRequestSchema)` to create a new message.
+ */
+export const FindRequestSchema: GenMessage<FindRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 26);
+
+/**
+ * @generated from message guestwire.v1.FindResponse
+ */
+export type FindResponse = Message<"guestwire.v1.FindResponse"> & {
+  /**
+   * Depth first, and within a directory in the order of the names' bytes.
+   *
+   * @generated from field: repeated guestwire.v1.FoundFile entries = 1;
+   */
+  entries: FoundFile[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message guestwire.v1.FindResponse.
+ * Use `create(FindResponseSchema)` to create a new message.
+ */
+export const FindResponseSchema: GenMessage<FindResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 27);
+
+/**
+ * @generated from message guestwire.v1.FoundFile
+ */
+export type FoundFile = Message<"guestwire.v1.FoundFile"> & {
+  /**
+   * From the request's `path`, with no "./". The bytes form is set as for a FileInfo's name.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: bytes path_bytes = 2;
+   */
+  pathBytes: Uint8Array;
+
+  /**
+   * @generated from field: guestwire.v1.FileInfo file = 3;
+   */
+  file?: FileInfo | undefined;
+
+  /**
+   * For a directory that could not be searched, why not, such as "EACCES". Such a directory is
+   * returned whether it matches or not, so that nothing is missed in silence.
+   *
+   * @generated from field: string errno = 4;
+   */
+  errno: string;
+};
+
+/**
+ * Describes the message guestwire.v1.FoundFile.
+ * Use `create(FoundFileSchema)` to create a new message.
+ */
+export const FoundFileSchema: GenMessage<FoundFile> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 28);
+
+/**
+ * @generated from message guestwire.v1.RealPathRequest
+ */
+export type RealPathRequest = Message<"guestwire.v1.RealPathRequest"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: bytes path_bytes = 2;
+   */
+  pathBytes: Uint8Array;
+
+  /**
+   * @generated from field: string user = 3;
+   */
+  user: string;
+};
+
+/**
+ * Describes the message guestwire.v1.RealPathRequest.
+ * Use `create(RealPathRequestSchema)` to create a new message.
+ */
+export const RealPathRequestSchema: GenMessage<RealPathRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 29);
+
+/**
+ * @generated from message guestwire.v1.RealPathResponse
+ */
+export type RealPathResponse = Message<"guestwire.v1.RealPathResponse"> & {
+  /**
+   * The bytes form is set as for a FileInfo's name.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: bytes path_bytes = 2;
+   */
+  pathBytes: Uint8Array;
+};
+
+/**
+ * Describes the message guestwire.v1.RealPathResponse.
+ * Use `create(RealPathResponseSchema)` to create a new message.
+ */
+export const RealPathResponseSchema: GenMessage<RealPathResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 30);
+
+/**
+ * If `old` is not in the file, or is there several times without `all`, the call is INVALID_STATE
+ * with `field` "old", and nothing changes.
+ *
+ * @generated from message guestwire.v1.EditRequest
+ */
+export type EditRequest = Message<"guestwire.v1.EditRequest"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: bytes path_bytes = 2;
+   */
+  pathBytes: Uint8Array;
+
+  /**
+   * @generated from field: string user = 3;
+   */
+  user: string;
+
+  /**
+   * @generated from field: string id = 4;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string instance_id = 5;
+   */
+  instanceId: string;
+
+  /**
+   * Exact bytes, and not empty.
+   *
+   * @generated from field: bytes old = 6;
+   */
+  old: Uint8Array;
+
+  /**
+   * @generated from field: bytes new = 7;
+   */
+  new: Uint8Array;
+
+  /**
+   * Replaces every occurrence.
+   *
+   * @generated from field: bool all = 8;
+   */
+  all: boolean;
+
+  /**
+   * As in WriteRequest.
+   *
+   * @generated from field: string if_version = 9;
+   */
+  ifVersion: string;
+};
+
+/**
+ * Describes the message guestwire.v1.EditRequest.
+ * Use `create(EditRequestSchema)` to create a new message.
+ */
+export const EditRequestSchema: GenMessage<EditRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 31);
+
+/**
+ * @generated from message guestwire.v1.EditResponse
+ */
+export type EditResponse = Message<"guestwire.v1.EditResponse"> & {
+  /**
+   * @generated from field: guestwire.v1.FileInfo file = 1;
+   */
+  file?: FileInfo | undefined;
+
+  /**
+   * @generated from field: string version = 2;
+   */
+  version: string;
+
+  /**
+   * How many occurrences were replaced.
+   *
+   * @generated from field: uint32 replaced = 3;
+   */
+  replaced: number;
+};
+
+/**
+ * Describes the message guestwire.v1.EditResponse.
+ * Use `create(EditResponseSchema)` to create a new message.
+ */
+export const EditResponseSchema: GenMessage<EditResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_files, 32);
+
+/**
  * @generated from enum guestwire.v1.FileType
  */
 export enum FileType {
@@ -1222,6 +1545,36 @@ export const FileService: GenService<{
     methodKind: "unary";
     input: typeof BatchRequestSchema;
     output: typeof BatchResponseSchema;
+  },
+  /**
+   * Returns what lies under a directory and matches, a page at a time. It follows no link there.
+   *
+   * @generated from rpc guestwire.v1.FileService.Find
+   */
+  find: {
+    methodKind: "unary";
+    input: typeof FindRequestSchema;
+    output: typeof FindResponseSchema;
+  },
+  /**
+   * Returns the absolute path with every link, "." and ".." resolved. The file must exist.
+   *
+   * @generated from rpc guestwire.v1.FileService.RealPath
+   */
+  realPath: {
+    methodKind: "unary";
+    input: typeof RealPathRequestSchema;
+    output: typeof RealPathResponseSchema;
+  },
+  /**
+   * Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+   *
+   * @generated from rpc guestwire.v1.FileService.Edit
+   */
+  edit: {
+    methodKind: "unary";
+    input: typeof EditRequestSchema;
+    output: typeof EditResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_guestwire_v1_files, 0);

@@ -6,13 +6,16 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { EventSchema, Execution, Gap, InputState, Output, Status } from "./execution_pb.ts";
 import { file_guestwire_v1_execution } from "./execution_pb.ts";
+import { file_guestwire_v1_options } from "./options_pb.ts";
+import type { GuestAddress } from "./tunnel_pb.ts";
+import { file_guestwire_v1_tunnel } from "./tunnel_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file guestwire/v1/process.proto.
  */
 export const file_guestwire_v1_process: GenFile = /*@__PURE__*/
-  fileDesc("ChpndWVzdHdpcmUvdjEvcHJvY2Vzcy5wcm90bxIMZ3Vlc3R3aXJlLnYxIpMHCgtFeGVjUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEi8KA2VudhgEIAMoCzIiLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdC5FbnZFbnRyeRIMCgR1c2VyGAUgASgJEhMKBnNjcmlwdBgGIAEoDEgAiAEBEhMKC3NjcmlwdF9hcmdzGAcgAygJEgoKAmlkGAggASgJEhMKC2luc3RhbmNlX2lkGAkgASgJEh0KFXJlcXVpcmVkX2NhcGFiaWxpdGllcxgKIAMoCRI1CgZsYWJlbHMYCyADKAsyJS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QuTGFiZWxzRW50cnkSFwoKdGltZW91dF9tcxgMIAEoDUgBiAEBEhoKDWtpbGxfZ3JhY2VfbXMYDSABKA1IAogBARIrCgphZnRlcl9leGl0GA4gASgOMhcuZ3Vlc3R3aXJlLnYxLkFmdGVyRXhpdBIUCgxtZXJnZV9zdGRlcnIYDyABKAgSLAoGbGltaXRzGBAgASgLMhwuZ3Vlc3R3aXJlLnYxLlJlc291cmNlTGltaXRzEh0KEGFiYW5kb25fYWZ0ZXJfbXMYESABKA1IA4gBARIVCg1uZXZlcl9hYmFuZG9uGBIgASgIEhUKDWNvbW1hbmRfYnl0ZXMYEyABKAwSEgoKYXJnc19ieXRlcxgUIAMoDBIRCgljd2RfYnl0ZXMYFSABKAwSFAoMZ2VuZXJhdGVkX2lkGBYgASgIEhQKDHdpbGxfY29uZmlybRgXIAEoCBISCgpzaGVsbF90ZXh0GBggASgIEhIKCm5vX3RpbWVvdXQYGSABKAgSDQoFc3RkaW4YHiABKAwSHQoQbWF4X291dHB1dF9ieXRlcxgfIAEoBEgEiAEBEisKC29uX292ZXJmbG93GCAgASgOMhYuZ3Vlc3R3aXJlLnYxLk92ZXJmbG93GioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdfc2NyaXB0Qg0KC190aW1lb3V0X21zQhAKDl9raWxsX2dyYWNlX21zQhMKEV9hYmFuZG9uX2FmdGVyX21zQhMKEV9tYXhfb3V0cHV0X2J5dGVzIqUBCgxFeGVjUmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIOCgZzdGRvdXQYAiABKAwSDgoGc3RkZXJyGAMgASgMEiUKCnN0ZG91dF9jdXQYBCABKAsyES5ndWVzdHdpcmUudjEuQ3V0EiUKCnN0ZGVycl9jdXQYBSABKAsyES5ndWVzdHdpcmUudjEuQ3V0IiQKA0N1dBIOCgZvZmZzZXQYASABKAQSDQoFYnl0ZXMYAiABKAQi9gEKDlJlc291cmNlTGltaXRzEhkKDG1lbW9yeV9ieXRlcxgBIAEoBEgAiAEBEhEKBHBpZHMYAiABKA1IAYgBARIRCgRjcHVzGAMgASgBSAKIAQESOgoHcmxpbWl0cxgEIAMoCzIpLmd1ZXN0d2lyZS52MS5SZXNvdXJjZUxpbWl0cy5SbGltaXRzRW50cnkaRAoMUmxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRIjCgV2YWx1ZRgCIAEoCzIULmd1ZXN0d2lyZS52MS5SbGltaXQ6AjgBQg8KDV9tZW1vcnlfYnl0ZXNCBwoFX3BpZHNCBwoFX2NwdXMiQAoGUmxpbWl0EhEKBHNvZnQYASABKARIAIgBARIRCgRoYXJkGAIgASgESAGIAQFCBwoFX3NvZnRCBwoFX2hhcmQiowcKDFNwYXduUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEjAKA2VudhgEIAMoCzIjLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3QuRW52RW50cnkSDAoEdXNlchgFIAEoCRITCgZzY3JpcHQYBiABKAxIAIgBARITCgtzY3JpcHRfYXJncxgHIAMoCRIKCgJpZBgIIAEoCRITCgtpbnN0YW5jZV9pZBgJIAEoCRIdChVyZXF1aXJlZF9jYXBhYmlsaXRpZXMYCiADKAkSNgoGbGFiZWxzGAsgAygLMiYuZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdC5MYWJlbHNFbnRyeRIXCgp0aW1lb3V0X21zGAwgASgNSAGIAQESGgoNa2lsbF9ncmFjZV9tcxgNIAEoDUgCiAEBEisKCmFmdGVyX2V4aXQYDiABKA4yFy5ndWVzdHdpcmUudjEuQWZ0ZXJFeGl0EhQKDG1lcmdlX3N0ZGVychgPIAEoCBIsCgZsaW1pdHMYECABKAsyHC5ndWVzdHdpcmUudjEuUmVzb3VyY2VMaW1pdHMSHQoQYWJhbmRvbl9hZnRlcl9tcxgRIAEoDUgDiAEBEhUKDW5ldmVyX2FiYW5kb24YEiABKAgSFQoNY29tbWFuZF9ieXRlcxgTIAEoDBISCgphcmdzX2J5dGVzGBQgAygMEhEKCWN3ZF9ieXRlcxgVIAEoDBIUCgxnZW5lcmF0ZWRfaWQYFiABKAgSFAoMd2lsbF9jb25maXJtGBcgASgIEhIKCnNoZWxsX3RleHQYGCABKAgSEgoKbm9fdGltZW91dBgZIAEoCBISCgpvcGVuX3N0ZGluGCggASgIEhEKCW93bmVyX2tleRgpIAEoCRIZCgxyZXRhaW5fYnl0ZXMYKiABKARIBIgBARIoCgh0ZXJtaW5hbBgrIAEoCzIWLmd1ZXN0d2lyZS52MS5UZXJtaW5hbBoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCQoHX3NjcmlwdEINCgtfdGltZW91dF9tc0IQCg5fa2lsbF9ncmFjZV9tc0ITChFfYWJhbmRvbl9hZnRlcl9tc0IPCg1fcmV0YWluX2J5dGVzIlAKCFRlcm1pbmFsEhEKBGNvbHMYASABKA1IAIgBARIRCgRyb3dzGAIgASgNSAGIAQESDAoEdGVybRgDIAEoCUIHCgVfY29sc0IHCgVfcm93cyI4Cg1TcGF3blJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iowIKDVN0cmVhbVJlcXVlc3QSDAoCaWQYASABKAlIABIrCgVzdGFydBgCIAEoCzIaLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3RIABITCgtpbnN0YW5jZV9pZBgDIAEoCRIOCgZjdXJzb3IYBCABKAQSEQoJb3duZXJfa2V5GAUgASgJEhMKC293bmVyX2Vwb2NoGAYgASgNEhAKCHRha2VvdmVyGAcgASgIEicKCGFja19tb2RlGAggASgOMhUuZ3Vlc3R3aXJlLnYxLkFja01vZGUSDwoHcmVzdW1lcxgJIAEoCBIxCg1yZWNlaXZlZF90YWlsGAogASgLMhouZ3Vlc3R3aXJlLnYxLlJlY2VpdmVkVGFpbEILCglleGVjdXRpb24iLAoMUmVjZWl2ZWRUYWlsEg0KBWJ5dGVzGAEgASgNEg0KBWZudjFhGAIgASgHIs4BCg1BdHRhY2hSZXF1ZXN0EisKBG9wZW4YASABKAsyGy5ndWVzdHdpcmUudjEuU3RyZWFtUmVxdWVzdEgAEjAKBWlucHV0GAIgASgLMh8uZ3Vlc3R3aXJlLnYxLldyaXRlSW5wdXRSZXF1ZXN0SAASJwoDYWNrGAMgASgLMhguZ3Vlc3R3aXJlLnYxLkFja1JlcXVlc3RIABItCgZyZXNpemUYBCABKAsyGy5ndWVzdHdpcmUudjEuUmVzaXplUmVxdWVzdEgAQgYKBGtpbmQitAEKEVJlYWRPdXRwdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEg4KBmN1cnNvchgDIAEoBBIWCgltYXhfYnl0ZXMYBCABKA1IAIgBARIUCgd3YWl0X21zGAUgASgNSAGIAQESEQoJb3duZXJfa2V5GAYgASgJEhMKC293bmVyX2Vwb2NoGAcgASgNQgwKCl9tYXhfYnl0ZXNCCgoIX3dhaXRfbXMioQEKElJlYWRPdXRwdXRSZXNwb25zZRIeCgNnYXAYASABKAsyES5ndWVzdHdpcmUudjEuR2FwEiQKBm91dHB1dBgCIAMoCzIULmd1ZXN0d2lyZS52MS5PdXRwdXQSDgoGY3Vyc29yGAMgASgEEgwKBGRvbmUYBCABKAgSJwoGcmVjb3JkGAUgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbiLKAQoRV3JpdGVJbnB1dFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSEQoJb3duZXJfa2V5GAMgASgJEhMKC293bmVyX2Vwb2NoGAQgASgNEhMKBm9mZnNldBgFIAEoBEgAiAEBEgwKBGRhdGEYBiABKAwSCwoDZW9mGAcgASgIEg8KB2hhbmdfdXAYCCABKAgSFAoHd2FpdF9tcxgJIAEoDUgBiAEBQgkKB19vZmZzZXRCCgoIX3dhaXRfbXMiPQoSV3JpdGVJbnB1dFJlc3BvbnNlEicKBWlucHV0GAEgASgLMhguZ3Vlc3R3aXJlLnYxLklucHV0U3RhdGUidQoKQWNrUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIRCglvd25lcl9rZXkYAyABKAkSEwoLb3duZXJfZXBvY2gYBCABKA0SDgoGY3Vyc29yGAUgASgEEg4KBmRldGFjaBgGIAEoCCINCgtBY2tSZXNwb25zZSJ0Cg1SZXNpemVSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhEKCW93bmVyX2tleRgDIAEoCRITCgtvd25lcl9lcG9jaBgEIAEoDRIMCgRjb2xzGAUgASgNEgwKBHJvd3MYBiABKA0iEAoOUmVzaXplUmVzcG9uc2UimgEKDVNpZ25hbFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSDgoEbmFtZRgDIAEoCUgAEhAKBm51bWJlchgEIAEoDUgAEigKBXNjb3BlGAUgASgOMhkuZ3Vlc3R3aXJlLnYxLlNpZ25hbFNjb3BlEhIKCnJlcXVlc3RfaWQYBiABKAlCCAoGc2lnbmFsIiMKDlNpZ25hbFJlc3BvbnNlEhEKCWRlbGl2ZXJlZBgBIAEoCCJvCg1DYW5jZWxSZXF1ZXN0EgoKAmlkGAEgASgJEhoKDWtpbGxfZ3JhY2VfbXMYAiABKA1IAIgBARIPCgdub193YWl0GAMgASgIEhMKC2luc3RhbmNlX2lkGAQgASgJQhAKDl9raWxsX2dyYWNlX21zIjkKDkNhbmNlbFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iLQoKR2V0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCSI2CgtHZXRSZXNwb25zZRInCgZyZWNvcmQYASABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uItUBCgtMaXN0UmVxdWVzdBImCghzdGF0dXNlcxgBIAMoDjIULmd1ZXN0d2lyZS52MS5TdGF0dXMSNQoGbGFiZWxzGAIgAygLMiUuZ3Vlc3R3aXJlLnYxLkxpc3RSZXF1ZXN0LkxhYmVsc0VudHJ5EhYKCXBhZ2Vfc2l6ZRgDIAEoDUgAiAEBEhIKCnBhZ2VfdG9rZW4YBCABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIMCgpfcGFnZV9zaXplIlEKDExpc3RSZXNwb25zZRIoCgdyZWNvcmRzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiZAoLV2FpdFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSFAoHd2FpdF9tcxgDIAEoDUgAiAEBEhIKCnVudGlsX2V4aXQYBCABKAhCCgoIX3dhaXRfbXMiNwoMV2FpdFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iMQoOUmVsZWFzZVJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkiEQoPUmVsZWFzZVJlc3BvbnNlIh0KDkNvbmZpcm1SZXF1ZXN0EgsKA2lkcxgBIAMoCSIRCg9Db25maXJtUmVzcG9uc2UqTgoIT3ZlcmZsb3cSGAoUT1ZFUkZMT1dfVU5TUEVDSUZJRUQQABIRCg1PVkVSRkxPV19TVE9QEAESFQoRT1ZFUkZMT1dfVFJVTkNBVEUQAippCglBZnRlckV4aXQSGgoWQUZURVJfRVhJVF9VTlNQRUNJRklFRBAAEhQKEEFGVEVSX0VYSVRfTEVBVkUQARIVChFBRlRFUl9FWElUX0ZPTExPVxACEhMKD0FGVEVSX0VYSVRfS0lMTBADKksKB0Fja01vZGUSGAoUQUNLX01PREVfVU5TUEVDSUZJRUQQABIRCg1BQ0tfTU9ERV9BVVRPEAESEwoPQUNLX01PREVfTUFOVUFMEAIqfAoLU2lnbmFsU2NvcGUSHAoYU0lHTkFMX1NDT1BFX1VOU1BFQ0lGSUVEEAASGAoUU0lHTkFMX1NDT1BFX1BST0NFU1MQARIeChpTSUdOQUxfU0NPUEVfUFJPQ0VTU19HUk9VUBACEhUKEVNJR05BTF9TQ09QRV9UUkVFEAMymggKDlByb2Nlc3NTZXJ2aWNlEj0KBEV4ZWMSGS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QaGi5ndWVzdHdpcmUudjEuRXhlY1Jlc3BvbnNlEkAKBVNwYXduEhouZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5TcGF3blJlc3BvbnNlEjwKBlN0cmVhbRIbLmd1ZXN0d2lyZS52MS5TdHJlYW1SZXF1ZXN0GhMuZ3Vlc3R3aXJlLnYxLkV2ZW50MAESPgoGQXR0YWNoEhsuZ3Vlc3R3aXJlLnYxLkF0dGFjaFJlcXVlc3QaEy5ndWVzdHdpcmUudjEuRXZlbnQoATABEk8KClJlYWRPdXRwdXQSHy5ndWVzdHdpcmUudjEuUmVhZE91dHB1dFJlcXVlc3QaIC5ndWVzdHdpcmUudjEuUmVhZE91dHB1dFJlc3BvbnNlEk8KCldyaXRlSW5wdXQSHy5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlcXVlc3QaIC5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlc3BvbnNlEjoKA0FjaxIYLmd1ZXN0d2lyZS52MS5BY2tSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkFja1Jlc3BvbnNlEkMKBlJlc2l6ZRIbLmd1ZXN0d2lyZS52MS5SZXNpemVSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlc3BvbnNlEkMKBlNpZ25hbBIbLmd1ZXN0d2lyZS52MS5TaWduYWxSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlNpZ25hbFJlc3BvbnNlEkMKBkNhbmNlbBIbLmd1ZXN0d2lyZS52MS5DYW5jZWxSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLkNhbmNlbFJlc3BvbnNlEj8KA0dldBIYLmd1ZXN0d2lyZS52MS5HZXRSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkdldFJlc3BvbnNlIgOQAgISQgoETGlzdBIZLmd1ZXN0d2lyZS52MS5MaXN0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5MaXN0UmVzcG9uc2UiA5ACAhJCCgRXYWl0EhkuZ3Vlc3R3aXJlLnYxLldhaXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLldhaXRSZXNwb25zZSIDkAICEkYKB1JlbGVhc2USHC5ndWVzdHdpcmUudjEuUmVsZWFzZVJlcXVlc3QaHS5ndWVzdHdpcmUudjEuUmVsZWFzZVJlc3BvbnNlEksKB0NvbmZpcm0SHC5ndWVzdHdpcmUudjEuQ29uZmlybVJlcXVlc3QaHS5ndWVzdHdpcmUudjEuQ29uZmlybVJlc3BvbnNlIgOQAgJiBnByb3RvMw", [file_guestwire_v1_execution]);
+  fileDesc("ChpndWVzdHdpcmUvdjEvcHJvY2Vzcy5wcm90bxIMZ3Vlc3R3aXJlLnYxIs0HCgtFeGVjUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEi8KA2VudhgEIAMoCzIiLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdC5FbnZFbnRyeRIMCgR1c2VyGAUgASgJEhMKBnNjcmlwdBgGIAEoDEgAiAEBEhMKC3NjcmlwdF9hcmdzGAcgAygJEgoKAmlkGAggASgJEhMKC2luc3RhbmNlX2lkGAkgASgJEh0KFXJlcXVpcmVkX2NhcGFiaWxpdGllcxgKIAMoCRI1CgZsYWJlbHMYCyADKAsyJS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QuTGFiZWxzRW50cnkSFwoKdGltZW91dF9tcxgMIAEoDUgBiAEBEhoKDWtpbGxfZ3JhY2VfbXMYDSABKA1IAogBARIrCgphZnRlcl9leGl0GA4gASgOMhcuZ3Vlc3R3aXJlLnYxLkFmdGVyRXhpdBIUCgxtZXJnZV9zdGRlcnIYDyABKAgSLAoGbGltaXRzGBAgASgLMhwuZ3Vlc3R3aXJlLnYxLlJlc291cmNlTGltaXRzEh0KEGFiYW5kb25fYWZ0ZXJfbXMYESABKA1IA4gBARIVCg1uZXZlcl9hYmFuZG9uGBIgASgIEhUKDWNvbW1hbmRfYnl0ZXMYEyABKAwSEgoKYXJnc19ieXRlcxgUIAMoDBIRCgljd2RfYnl0ZXMYFSABKAwSFAoMZ2VuZXJhdGVkX2lkGBYgASgIEhQKDHdpbGxfY29uZmlybRgXIAEoCBISCgpzaGVsbF90ZXh0GBggASgIEhIKCm5vX3RpbWVvdXQYGSABKAgSDAoEbmFtZRgaIAEoCRIqCgdzZXNzaW9uGBsgASgLMhkuZ3Vlc3R3aXJlLnYxLlNlc3Npb25MaW5lEg0KBXN0ZGluGB4gASgMEh0KEG1heF9vdXRwdXRfYnl0ZXMYHyABKARIBIgBARIrCgtvbl9vdmVyZmxvdxggIAEoDjIWLmd1ZXN0d2lyZS52MS5PdmVyZmxvdxoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCQoHX3NjcmlwdEINCgtfdGltZW91dF9tc0IQCg5fa2lsbF9ncmFjZV9tc0ITChFfYWJhbmRvbl9hZnRlcl9tc0ITChFfbWF4X291dHB1dF9ieXRlcyJLCgtTZXNzaW9uTGluZRIMCgRuYW1lGAEgASgJEhEKBGxpbmUYAiABKAxIAIgBARISCgpiYWNrZ3JvdW5kGAMgASgIQgcKBV9saW5lIqUBCgxFeGVjUmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIOCgZzdGRvdXQYAiABKAwSDgoGc3RkZXJyGAMgASgMEiUKCnN0ZG91dF9jdXQYBCABKAsyES5ndWVzdHdpcmUudjEuQ3V0EiUKCnN0ZGVycl9jdXQYBSABKAsyES5ndWVzdHdpcmUudjEuQ3V0IiQKA0N1dBIOCgZvZmZzZXQYASABKAQSDQoFYnl0ZXMYAiABKAQi9gEKDlJlc291cmNlTGltaXRzEhkKDG1lbW9yeV9ieXRlcxgBIAEoBEgAiAEBEhEKBHBpZHMYAiABKA1IAYgBARIRCgRjcHVzGAMgASgBSAKIAQESOgoHcmxpbWl0cxgEIAMoCzIpLmd1ZXN0d2lyZS52MS5SZXNvdXJjZUxpbWl0cy5SbGltaXRzRW50cnkaRAoMUmxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRIjCgV2YWx1ZRgCIAEoCzIULmd1ZXN0d2lyZS52MS5SbGltaXQ6AjgBQg8KDV9tZW1vcnlfYnl0ZXNCBwoFX3BpZHNCBwoFX2NwdXMiQAoGUmxpbWl0EhEKBHNvZnQYASABKARIAIgBARIRCgRoYXJkGAIgASgESAGIAQFCBwoFX3NvZnRCBwoFX2hhcmQi3QcKDFNwYXduUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEjAKA2VudhgEIAMoCzIjLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3QuRW52RW50cnkSDAoEdXNlchgFIAEoCRITCgZzY3JpcHQYBiABKAxIAIgBARITCgtzY3JpcHRfYXJncxgHIAMoCRIKCgJpZBgIIAEoCRITCgtpbnN0YW5jZV9pZBgJIAEoCRIdChVyZXF1aXJlZF9jYXBhYmlsaXRpZXMYCiADKAkSNgoGbGFiZWxzGAsgAygLMiYuZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdC5MYWJlbHNFbnRyeRIXCgp0aW1lb3V0X21zGAwgASgNSAGIAQESGgoNa2lsbF9ncmFjZV9tcxgNIAEoDUgCiAEBEisKCmFmdGVyX2V4aXQYDiABKA4yFy5ndWVzdHdpcmUudjEuQWZ0ZXJFeGl0EhQKDG1lcmdlX3N0ZGVychgPIAEoCBIsCgZsaW1pdHMYECABKAsyHC5ndWVzdHdpcmUudjEuUmVzb3VyY2VMaW1pdHMSHQoQYWJhbmRvbl9hZnRlcl9tcxgRIAEoDUgDiAEBEhUKDW5ldmVyX2FiYW5kb24YEiABKAgSFQoNY29tbWFuZF9ieXRlcxgTIAEoDBISCgphcmdzX2J5dGVzGBQgAygMEhEKCWN3ZF9ieXRlcxgVIAEoDBIUCgxnZW5lcmF0ZWRfaWQYFiABKAgSFAoMd2lsbF9jb25maXJtGBcgASgIEhIKCnNoZWxsX3RleHQYGCABKAgSEgoKbm9fdGltZW91dBgZIAEoCBIMCgRuYW1lGBogASgJEioKB3Nlc3Npb24YGyABKAsyGS5ndWVzdHdpcmUudjEuU2Vzc2lvbkxpbmUSEgoKb3Blbl9zdGRpbhgoIAEoCBIRCglvd25lcl9rZXkYKSABKAkSGQoMcmV0YWluX2J5dGVzGCogASgESASIAQESKAoIdGVybWluYWwYKyABKAsyFi5ndWVzdHdpcmUudjEuVGVybWluYWwaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgkKB19zY3JpcHRCDQoLX3RpbWVvdXRfbXNCEAoOX2tpbGxfZ3JhY2VfbXNCEwoRX2FiYW5kb25fYWZ0ZXJfbXNCDwoNX3JldGFpbl9ieXRlcyJQCghUZXJtaW5hbBIRCgRjb2xzGAEgASgNSACIAQESEQoEcm93cxgCIAEoDUgBiAEBEgwKBHRlcm0YAyABKAlCBwoFX2NvbHNCBwoFX3Jvd3MiOAoNU3Bhd25SZXNwb25zZRInCgZyZWNvcmQYASABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uIqMCCg1TdHJlYW1SZXF1ZXN0EgwKAmlkGAEgASgJSAASKwoFc3RhcnQYAiABKAsyGi5ndWVzdHdpcmUudjEuU3Bhd25SZXF1ZXN0SAASEwoLaW5zdGFuY2VfaWQYAyABKAkSDgoGY3Vyc29yGAQgASgEEhEKCW93bmVyX2tleRgFIAEoCRITCgtvd25lcl9lcG9jaBgGIAEoDRIQCgh0YWtlb3ZlchgHIAEoCBInCghhY2tfbW9kZRgIIAEoDjIVLmd1ZXN0d2lyZS52MS5BY2tNb2RlEg8KB3Jlc3VtZXMYCSABKAgSMQoNcmVjZWl2ZWRfdGFpbBgKIAEoCzIaLmd1ZXN0d2lyZS52MS5SZWNlaXZlZFRhaWxCCwoJZXhlY3V0aW9uIiwKDFJlY2VpdmVkVGFpbBINCgVieXRlcxgBIAEoDRINCgVmbnYxYRgCIAEoByLOAQoNQXR0YWNoUmVxdWVzdBIrCgRvcGVuGAEgASgLMhsuZ3Vlc3R3aXJlLnYxLlN0cmVhbVJlcXVlc3RIABIwCgVpbnB1dBgCIAEoCzIfLmd1ZXN0d2lyZS52MS5Xcml0ZUlucHV0UmVxdWVzdEgAEicKA2FjaxgDIAEoCzIYLmd1ZXN0d2lyZS52MS5BY2tSZXF1ZXN0SAASLQoGcmVzaXplGAQgASgLMhsuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlcXVlc3RIAEIGCgRraW5kIrQBChFSZWFkT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIOCgZjdXJzb3IYAyABKAQSFgoJbWF4X2J5dGVzGAQgASgNSACIAQESFAoHd2FpdF9tcxgFIAEoDUgBiAEBEhEKCW93bmVyX2tleRgGIAEoCRITCgtvd25lcl9lcG9jaBgHIAEoDUIMCgpfbWF4X2J5dGVzQgoKCF93YWl0X21zIqEBChJSZWFkT3V0cHV0UmVzcG9uc2USHgoDZ2FwGAEgASgLMhEuZ3Vlc3R3aXJlLnYxLkdhcBIkCgZvdXRwdXQYAiADKAsyFC5ndWVzdHdpcmUudjEuT3V0cHV0Eg4KBmN1cnNvchgDIAEoBBIMCgRkb25lGAQgASgIEicKBnJlY29yZBgFIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iygEKEVdyaXRlSW5wdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhEKCW93bmVyX2tleRgDIAEoCRITCgtvd25lcl9lcG9jaBgEIAEoDRITCgZvZmZzZXQYBSABKARIAIgBARIMCgRkYXRhGAYgASgMEgsKA2VvZhgHIAEoCBIPCgdoYW5nX3VwGAggASgIEhQKB3dhaXRfbXMYCSABKA1IAYgBAUIJCgdfb2Zmc2V0QgoKCF93YWl0X21zIj0KEldyaXRlSW5wdXRSZXNwb25zZRInCgVpbnB1dBgBIAEoCzIYLmd1ZXN0d2lyZS52MS5JbnB1dFN0YXRlInUKCkFja1JlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSEQoJb3duZXJfa2V5GAMgASgJEhMKC293bmVyX2Vwb2NoGAQgASgNEg4KBmN1cnNvchgFIAEoBBIOCgZkZXRhY2gYBiABKAgiDQoLQWNrUmVzcG9uc2UidAoNUmVzaXplUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIRCglvd25lcl9rZXkYAyABKAkSEwoLb3duZXJfZXBvY2gYBCABKA0SDAoEY29scxgFIAEoDRIMCgRyb3dzGAYgASgNIhAKDlJlc2l6ZVJlc3BvbnNlIpoBCg1TaWduYWxSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEg4KBG5hbWUYAyABKAlIABIQCgZudW1iZXIYBCABKA1IABIoCgVzY29wZRgFIAEoDjIZLmd1ZXN0d2lyZS52MS5TaWduYWxTY29wZRISCgpyZXF1ZXN0X2lkGAYgASgJQggKBnNpZ25hbCIjCg5TaWduYWxSZXNwb25zZRIRCglkZWxpdmVyZWQYASABKAgibwoNQ2FuY2VsUmVxdWVzdBIKCgJpZBgBIAEoCRIaCg1raWxsX2dyYWNlX21zGAIgASgNSACIAQESDwoHbm9fd2FpdBgDIAEoCBITCgtpbnN0YW5jZV9pZBgEIAEoCUIQCg5fa2lsbF9ncmFjZV9tcyI5Cg5DYW5jZWxSZXNwb25zZRInCgZyZWNvcmQYASABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uIj4KCkdldFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSDwoHb3JfbmFtZRgDIAEoCCI2CgtHZXRSZXNwb25zZRInCgZyZWNvcmQYASABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uItUBCgtMaXN0UmVxdWVzdBImCghzdGF0dXNlcxgBIAMoDjIULmd1ZXN0d2lyZS52MS5TdGF0dXMSNQoGbGFiZWxzGAIgAygLMiUuZ3Vlc3R3aXJlLnYxLkxpc3RSZXF1ZXN0LkxhYmVsc0VudHJ5EhYKCXBhZ2Vfc2l6ZRgDIAEoDUgAiAEBEhIKCnBhZ2VfdG9rZW4YBCABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIMCgpfcGFnZV9zaXplIlEKDExpc3RSZXNwb25zZRIoCgdyZWNvcmRzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiZAoLV2FpdFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSFAoHd2FpdF9tcxgDIAEoDUgAiAEBEhIKCnVudGlsX2V4aXQYBCABKAhCCgoIX3dhaXRfbXMiNwoMV2FpdFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24i6wEKFVdhaXRVbnRpbFJlYWR5UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIUCgd3YWl0X21zGAMgASgNSAGIAQESDgoEcG9ydBgEIAEoDUgAEhUKC3NvY2tldF9wYXRoGAUgASgJSAASLQoHYWRkcmVzcxgGIAEoCzIaLmd1ZXN0d2lyZS52MS5HdWVzdEFkZHJlc3NIABIOCgR0ZXh0GAcgASgJSAASEQoHcGF0dGVybhgIIAEoCUgAEg4KBmN1cnNvchgJIAEoBEIGCgRzaWduQgoKCF93YWl0X21zIqwBChZXYWl0VW50aWxSZWFkeVJlc3BvbnNlEg0KBXJlYWR5GAEgASgIEg0KBWVuZGVkGAIgASgIEgwKBGxpbmUYAyABKAkSDgoGY3Vyc29yGAQgASgEEicKBnJlY29yZBgFIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24SEwoLbGFzdF9vdXRwdXQYBiABKAwSGAoQdW5zZWFyY2hlZF9ieXRlcxgHIAEoBCIxCg5SZWxlYXNlUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCSIRCg9SZWxlYXNlUmVzcG9uc2UiHQoOQ29uZmlybVJlcXVlc3QSCwoDaWRzGAEgAygJIhEKD0NvbmZpcm1SZXNwb25zZSpOCghPdmVyZmxvdxIYChRPVkVSRkxPV19VTlNQRUNJRklFRBAAEhEKDU9WRVJGTE9XX1NUT1AQARIVChFPVkVSRkxPV19UUlVOQ0FURRACKmkKCUFmdGVyRXhpdBIaChZBRlRFUl9FWElUX1VOU1BFQ0lGSUVEEAASFAoQQUZURVJfRVhJVF9MRUFWRRABEhUKEUFGVEVSX0VYSVRfRk9MTE9XEAISEwoPQUZURVJfRVhJVF9LSUxMEAMqSwoHQWNrTW9kZRIYChRBQ0tfTU9ERV9VTlNQRUNJRklFRBAAEhEKDUFDS19NT0RFX0FVVE8QARITCg9BQ0tfTU9ERV9NQU5VQUwQAip8CgtTaWduYWxTY29wZRIcChhTSUdOQUxfU0NPUEVfVU5TUEVDSUZJRUQQABIYChRTSUdOQUxfU0NPUEVfUFJPQ0VTUxABEh4KGlNJR05BTF9TQ09QRV9QUk9DRVNTX0dST1VQEAISFQoRU0lHTkFMX1NDT1BFX1RSRUUQAzKpCwoOUHJvY2Vzc1NlcnZpY2USUQoERXhlYxIZLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5FeGVjUmVzcG9uc2UiEtrdGgRleGVj4N0aAurdGgJpZBJUCgVTcGF3bhIaLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3QaGy5ndWVzdHdpcmUudjEuU3Bhd25SZXNwb25zZSIS2t0aBGV4ZWPg3RoC6t0aAmlkElYKBlN0cmVhbRIbLmd1ZXN0d2lyZS52MS5TdHJlYW1SZXF1ZXN0GhMuZ3Vlc3R3aXJlLnYxLkV2ZW50Ihja3RoEZXhlY+DdGgLq3RoIc3RhcnQuaWQwARJfCgZBdHRhY2gSGy5ndWVzdHdpcmUudjEuQXR0YWNoUmVxdWVzdBoTLmd1ZXN0d2lyZS52MS5FdmVudCIf2t0aBmF0dGFjaODdGgLq3RoNb3Blbi5zdGFydC5pZCgBMAESYAoKUmVhZE91dHB1dBIfLmd1ZXN0d2lyZS52MS5SZWFkT3V0cHV0UmVxdWVzdBogLmd1ZXN0d2lyZS52MS5SZWFkT3V0cHV0UmVzcG9uc2UiD9rdGgdyZWNvcmRz4N0aARJnCgpXcml0ZUlucHV0Eh8uZ3Vlc3R3aXJlLnYxLldyaXRlSW5wdXRSZXF1ZXN0GiAuZ3Vlc3R3aXJlLnYxLldyaXRlSW5wdXRSZXNwb25zZSIW2t0aBGV4ZWPg3RoC6t0aBm9mZnNldBJICgNBY2sSGC5ndWVzdHdpcmUudjEuQWNrUmVxdWVzdBoZLmd1ZXN0d2lyZS52MS5BY2tSZXNwb25zZSIM2t0aBGV4ZWPg3RoBElUKBlJlc2l6ZRIbLmd1ZXN0d2lyZS52MS5SZXNpemVSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlc3BvbnNlIhDa3RoIdGVybWluYWzg3RoBEl8KBlNpZ25hbBIbLmd1ZXN0d2lyZS52MS5TaWduYWxSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlNpZ25hbFJlc3BvbnNlIhra3RoEZXhlY+DdGgLq3RoKcmVxdWVzdF9pZBJRCgZDYW5jZWwSGy5ndWVzdHdpcmUudjEuQ2FuY2VsUmVxdWVzdBocLmd1ZXN0d2lyZS52MS5DYW5jZWxSZXNwb25zZSIM2t0aBGV4ZWPg3RoBEksKA0dldBIYLmd1ZXN0d2lyZS52MS5HZXRSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkdldFJlc3BvbnNlIg+QAgLa3RoEZXhlY+DdGgESUQoETGlzdBIZLmd1ZXN0d2lyZS52MS5MaXN0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5MaXN0UmVzcG9uc2UiEpACAtrdGgdyZWNvcmRz4N0aARJRCgRXYWl0EhkuZ3Vlc3R3aXJlLnYxLldhaXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLldhaXRSZXNwb25zZSISkAIC2t0aB3JlY29yZHPg3RoBEm0KDldhaXRVbnRpbFJlYWR5EiMuZ3Vlc3R3aXJlLnYxLldhaXRVbnRpbFJlYWR5UmVxdWVzdBokLmd1ZXN0d2lyZS52MS5XYWl0VW50aWxSZWFkeVJlc3BvbnNlIhCQAgLa3RoFcmVhZHng3RoBElcKB1JlbGVhc2USHC5ndWVzdHdpcmUudjEuUmVsZWFzZVJlcXVlc3QaHS5ndWVzdHdpcmUudjEuUmVsZWFzZVJlc3BvbnNlIg/a3RoHcmVjb3Jkc+DdGgESWgoHQ29uZmlybRIcLmd1ZXN0d2lyZS52MS5Db25maXJtUmVxdWVzdBodLmd1ZXN0d2lyZS52MS5Db25maXJtUmVzcG9uc2UiEpACAtrdGgdjb25maXJt4N0aAWIGcHJvdG8z", [file_guestwire_v1_execution, file_guestwire_v1_options, file_guestwire_v1_tunnel]);
 
 /**
  * Fields 1 to 29 are the same in ExecRequest and SpawnRequest.
@@ -78,8 +81,8 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
    * A start under a used id never runs. For the same command it is answered from the first one's
    * record or start failure (EXPIRED if that is gone), and for another it is ALREADY_EXISTS. Two
    * commands are the same if both are Execs or neither is, both have a terminal or neither has, and
-   * they agree in command, args, cwd, env, user, script, script_args, merge_stderr and stdin. A
-   * start refused with any other error than START_FAILED does not use its id.
+   * they agree in command, args, cwd, env, user, script, script_args, merge_stderr, stdin, name
+   * and session. A start refused with any other error than START_FAILED does not use its id.
    *
    * @generated from field: string id = 8;
    */
@@ -207,6 +210,22 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   noTimeout: boolean;
 
   /**
+   * [names] A handle for people, which Get can look up. Unlike an id, it is free again once its
+   * execution is no longer active; until then another start with it is ALREADY_EXISTS. It has the form
+   * of an id, but may not look like a generated one: 24 or more hexadecimal digits and dashes.
+   *
+   * @generated from field: string name = 26;
+   */
+  name: string;
+
+  /**
+   * [sessions] Runs in a session. See SessionService.
+   *
+   * @generated from field: guestwire.v1.SessionLine session = 27;
+   */
+  session?: SessionLine | undefined;
+
+  /**
    * All of the input. The program sees end of file after it.
    *
    * @generated from field: bytes stdin = 30;
@@ -232,6 +251,43 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
  */
 export const ExecRequestSchema: GenMessage<ExecRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 0);
+
+/**
+ * What a start runs in a session. The start's `cwd` and `env` hold for this line alone, and its `user`
+ * must be empty or the session's. It may have no `script` and no `shell_text`.
+ *
+ * @generated from message guestwire.v1.SessionLine
+ */
+export type SessionLine = Message<"guestwire.v1.SessionLine"> & {
+  /**
+   * An unknown session is NOT_FOUND, and nothing runs.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Shell text, of up to `Limits.max_script_bytes`. It excludes the start's `command` and `args`. With
+   * those instead, the session's shell runs them as one command, with each word quoted.
+   *
+   * @generated from field: optional bytes line = 2;
+   */
+  line?: Uint8Array | undefined;
+
+  /**
+   * As after "&" in a shell: the line sees the session, and changes nothing in it.
+   *
+   * @generated from field: bool background = 3;
+   */
+  background: boolean;
+};
+
+/**
+ * Describes the message guestwire.v1.SessionLine.
+ * Use `create(SessionLineSchema)` to create a new message.
+ */
+export const SessionLineSchema: GenMessage<SessionLine> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_process, 1);
 
 /**
  * @generated from message guestwire.v1.ExecResponse
@@ -270,7 +326,7 @@ export type ExecResponse = Message<"guestwire.v1.ExecResponse"> & {
  * Use `create(ExecResponseSchema)` to create a new message.
  */
 export const ExecResponseSchema: GenMessage<ExecResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 1);
+  messageDesc(file_guestwire_v1_process, 2);
 
 /**
  * @generated from message guestwire.v1.Cut
@@ -296,7 +352,7 @@ export type Cut = Message<"guestwire.v1.Cut"> & {
  * Use `create(CutSchema)` to create a new message.
  */
 export const CutSchema: GenMessage<Cut> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 2);
+  messageDesc(file_guestwire_v1_process, 3);
 
 /**
  * A limit that cannot be enforced is UNSUPPORTED, never ignored.
@@ -338,7 +394,7 @@ export type ResourceLimits = Message<"guestwire.v1.ResourceLimits"> & {
  * Use `create(ResourceLimitsSchema)` to create a new message.
  */
 export const ResourceLimitsSchema: GenMessage<ResourceLimits> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 3);
+  messageDesc(file_guestwire_v1_process, 4);
 
 /**
  * An absent value means unlimited.
@@ -362,7 +418,7 @@ export type Rlimit = Message<"guestwire.v1.Rlimit"> & {
  * Use `create(RlimitSchema)` to create a new message.
  */
 export const RlimitSchema: GenMessage<Rlimit> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 4);
+  messageDesc(file_guestwire_v1_process, 5);
 
 /**
  * See ExecRequest for fields 1 to 29. Only the differences are told here.
@@ -505,6 +561,16 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   noTimeout: boolean;
 
   /**
+   * @generated from field: string name = 26;
+   */
+  name: string;
+
+  /**
+   * @generated from field: guestwire.v1.SessionLine session = 27;
+   */
+  session?: SessionLine | undefined;
+
+  /**
    * Keeps input open for WriteInput. Otherwise it is at end of file. A terminal's is always open.
    *
    * @generated from field: bool open_stdin = 40;
@@ -541,7 +607,7 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
  * Use `create(SpawnRequestSchema)` to create a new message.
  */
 export const SpawnRequestSchema: GenMessage<SpawnRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 5);
+  messageDesc(file_guestwire_v1_process, 6);
 
 /**
  * @generated from message guestwire.v1.Terminal
@@ -574,7 +640,7 @@ export type Terminal = Message<"guestwire.v1.Terminal"> & {
  * Use `create(TerminalSchema)` to create a new message.
  */
 export const TerminalSchema: GenMessage<Terminal> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 6);
+  messageDesc(file_guestwire_v1_process, 7);
 
 /**
  * @generated from message guestwire.v1.SpawnResponse
@@ -591,7 +657,7 @@ export type SpawnResponse = Message<"guestwire.v1.SpawnResponse"> & {
  * Use `create(SpawnResponseSchema)` to create a new message.
  */
 export const SpawnResponseSchema: GenMessage<SpawnResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 7);
+  messageDesc(file_guestwire_v1_process, 8);
 
 /**
  * @generated from message guestwire.v1.StreamRequest
@@ -680,7 +746,7 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
  * Use `create(StreamRequestSchema)` to create a new message.
  */
 export const StreamRequestSchema: GenMessage<StreamRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 8);
+  messageDesc(file_guestwire_v1_process, 9);
 
 /**
  * The last bytes before a reader's cursor, of both streams in the log's order, with no gap in them.
@@ -708,7 +774,7 @@ export type ReceivedTail = Message<"guestwire.v1.ReceivedTail"> & {
  * Use `create(ReceivedTailSchema)` to create a new message.
  */
 export const ReceivedTailSchema: GenMessage<ReceivedTail> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 9);
+  messageDesc(file_guestwire_v1_process, 10);
 
 /**
  * The first message is `open`, and no other is. In the rest, `id`, `instance_id`, `owner_key`,
@@ -754,7 +820,7 @@ export type AttachRequest = Message<"guestwire.v1.AttachRequest"> & {
  * Use `create(AttachRequestSchema)` to create a new message.
  */
 export const AttachRequestSchema: GenMessage<AttachRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 10);
+  messageDesc(file_guestwire_v1_process, 11);
 
 /**
  * @generated from message guestwire.v1.ReadOutputRequest
@@ -807,7 +873,7 @@ export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
  * Use `create(ReadOutputRequestSchema)` to create a new message.
  */
 export const ReadOutputRequestSchema: GenMessage<ReadOutputRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 11);
+  messageDesc(file_guestwire_v1_process, 12);
 
 /**
  * @generated from message guestwire.v1.ReadOutputResponse
@@ -850,7 +916,7 @@ export type ReadOutputResponse = Message<"guestwire.v1.ReadOutputResponse"> & {
  * Use `create(ReadOutputResponseSchema)` to create a new message.
  */
 export const ReadOutputResponseSchema: GenMessage<ReadOutputResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 12);
+  messageDesc(file_guestwire_v1_process, 13);
 
 /**
  * @generated from message guestwire.v1.WriteInputRequest
@@ -920,7 +986,7 @@ export type WriteInputRequest = Message<"guestwire.v1.WriteInputRequest"> & {
  * Use `create(WriteInputRequestSchema)` to create a new message.
  */
 export const WriteInputRequestSchema: GenMessage<WriteInputRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 13);
+  messageDesc(file_guestwire_v1_process, 14);
 
 /**
  * @generated from message guestwire.v1.WriteInputResponse
@@ -937,7 +1003,7 @@ export type WriteInputResponse = Message<"guestwire.v1.WriteInputResponse"> & {
  * Use `create(WriteInputResponseSchema)` to create a new message.
  */
 export const WriteInputResponseSchema: GenMessage<WriteInputResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 14);
+  messageDesc(file_guestwire_v1_process, 15);
 
 /**
  * @generated from message guestwire.v1.AckRequest
@@ -984,7 +1050,7 @@ export type AckRequest = Message<"guestwire.v1.AckRequest"> & {
  * Use `create(AckRequestSchema)` to create a new message.
  */
 export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 15);
+  messageDesc(file_guestwire_v1_process, 16);
 
 /**
  * @generated from message guestwire.v1.AckResponse
@@ -997,7 +1063,7 @@ export type AckResponse = Message<"guestwire.v1.AckResponse"> & {
  * Use `create(AckResponseSchema)` to create a new message.
  */
 export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 16);
+  messageDesc(file_guestwire_v1_process, 17);
 
 /**
  * @generated from message guestwire.v1.ResizeRequest
@@ -1039,7 +1105,7 @@ export type ResizeRequest = Message<"guestwire.v1.ResizeRequest"> & {
  * Use `create(ResizeRequestSchema)` to create a new message.
  */
 export const ResizeRequestSchema: GenMessage<ResizeRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 17);
+  messageDesc(file_guestwire_v1_process, 18);
 
 /**
  * @generated from message guestwire.v1.ResizeResponse
@@ -1052,7 +1118,7 @@ export type ResizeResponse = Message<"guestwire.v1.ResizeResponse"> & {
  * Use `create(ResizeResponseSchema)` to create a new message.
  */
 export const ResizeResponseSchema: GenMessage<ResizeResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 18);
+  messageDesc(file_guestwire_v1_process, 19);
 
 /**
  * @generated from message guestwire.v1.SignalRequest
@@ -1110,7 +1176,7 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
  * Use `create(SignalRequestSchema)` to create a new message.
  */
 export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 19);
+  messageDesc(file_guestwire_v1_process, 20);
 
 /**
  * @generated from message guestwire.v1.SignalResponse
@@ -1129,7 +1195,7 @@ export type SignalResponse = Message<"guestwire.v1.SignalResponse"> & {
  * Use `create(SignalResponseSchema)` to create a new message.
  */
 export const SignalResponseSchema: GenMessage<SignalResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 20);
+  messageDesc(file_guestwire_v1_process, 21);
 
 /**
  * @generated from message guestwire.v1.CancelRequest
@@ -1168,7 +1234,7 @@ export type CancelRequest = Message<"guestwire.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 21);
+  messageDesc(file_guestwire_v1_process, 22);
 
 /**
  * @generated from message guestwire.v1.CancelResponse
@@ -1185,7 +1251,7 @@ export type CancelResponse = Message<"guestwire.v1.CancelResponse"> & {
  * Use `create(CancelResponseSchema)` to create a new message.
  */
 export const CancelResponseSchema: GenMessage<CancelResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 22);
+  messageDesc(file_guestwire_v1_process, 23);
 
 /**
  * @generated from message guestwire.v1.GetRequest
@@ -1200,6 +1266,15 @@ export type GetRequest = Message<"guestwire.v1.GetRequest"> & {
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
+
+  /**
+   * [names] `id` may also be a name. Of the executions that it could mean, the answer is the active
+   * one or else the newest; if two are active, the one with that id. Every other call takes ids alone,
+   * so that its repeat cannot reach the next holder of a name.
+   *
+   * @generated from field: bool or_name = 3;
+   */
+  orName: boolean;
 };
 
 /**
@@ -1207,7 +1282,7 @@ export type GetRequest = Message<"guestwire.v1.GetRequest"> & {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 23);
+  messageDesc(file_guestwire_v1_process, 24);
 
 /**
  * @generated from message guestwire.v1.GetResponse
@@ -1224,7 +1299,7 @@ export type GetResponse = Message<"guestwire.v1.GetResponse"> & {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 24);
+  messageDesc(file_guestwire_v1_process, 25);
 
 /**
  * @generated from message guestwire.v1.ListRequest
@@ -1264,7 +1339,7 @@ export type ListRequest = Message<"guestwire.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 25);
+  messageDesc(file_guestwire_v1_process, 26);
 
 /**
  * @generated from message guestwire.v1.ListResponse
@@ -1288,7 +1363,7 @@ export type ListResponse = Message<"guestwire.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 26);
+  messageDesc(file_guestwire_v1_process, 27);
 
 /**
  * @generated from message guestwire.v1.WaitRequest
@@ -1324,7 +1399,7 @@ export type WaitRequest = Message<"guestwire.v1.WaitRequest"> & {
  * Use `create(WaitRequestSchema)` to create a new message.
  */
 export const WaitRequestSchema: GenMessage<WaitRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 27);
+  messageDesc(file_guestwire_v1_process, 28);
 
 /**
  * @generated from message guestwire.v1.WaitResponse
@@ -1341,7 +1416,147 @@ export type WaitResponse = Message<"guestwire.v1.WaitResponse"> & {
  * Use `create(WaitResponseSchema)` to create a new message.
  */
 export const WaitResponseSchema: GenMessage<WaitResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 28);
+  messageDesc(file_guestwire_v1_process, 29);
+
+/**
+ * @generated from message guestwire.v1.WaitUntilReadyRequest
+ */
+export type WaitUntilReadyRequest = Message<"guestwire.v1.WaitUntilReadyRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string instance_id = 2;
+   */
+  instanceId: string;
+
+  /**
+   * Default 30 s; `Limits.max_wait_ms` at most.
+   *
+   * @generated from field: optional uint32 wait_ms = 3;
+   */
+  waitMs?: number | undefined;
+
+  /**
+   * What shows that the program is ready. Output is searched line by line, in both streams, without a
+   * terminal's escape sequences. An unfinished line is searched once the program has paused.
+   *
+   * @generated from oneof guestwire.v1.WaitUntilReadyRequest.sign
+   */
+  sign: {
+    /**
+     * [tunnel] A connection can be made, as for WaitForPort. While the program runs, a listener whose
+     * processes are all older than the program does not count.
+     *
+     * @generated from field: uint32 port = 4;
+     */
+    value: number;
+    case: "port";
+  } | {
+    /**
+     * @generated from field: string socket_path = 5;
+     */
+    value: string;
+    case: "socketPath";
+  } | {
+    /**
+     * @generated from field: guestwire.v1.GuestAddress address = 6;
+     */
+    value: GuestAddress;
+    case: "address";
+  } | {
+    /**
+     * A line holds this text.
+     *
+     * @generated from field: string text = 7;
+     */
+    value: string;
+    case: "text";
+  } | {
+    /**
+     * A line matches this regular expression, in RE2's syntax.
+     *
+     * @generated from field: string pattern = 8;
+     */
+    value: string;
+    case: "pattern";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * Where in the log the search begins: 0, or the `cursor` of the last answer.
+   *
+   * @generated from field: uint64 cursor = 9;
+   */
+  cursor: bigint;
+};
+
+/**
+ * Describes the message guestwire.v1.WaitUntilReadyRequest.
+ * Use `create(WaitUntilReadyRequestSchema)` to create a new message.
+ */
+export const WaitUntilReadyRequestSchema: GenMessage<WaitUntilReadyRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_process, 30);
+
+/**
+ * With neither `ready` nor `ended`, the wait was over first.
+ *
+ * @generated from message guestwire.v1.WaitUntilReadyResponse
+ */
+export type WaitUntilReadyResponse = Message<"guestwire.v1.WaitUntilReadyResponse"> & {
+  /**
+   * @generated from field: bool ready = 1;
+   */
+  ready: boolean;
+
+  /**
+   * The program ended first. After an exit with code 0, that means also all that it left running.
+   *
+   * @generated from field: bool ended = 2;
+   */
+  ended: boolean;
+
+  /**
+   * The line that matched, without its end.
+   *
+   * @generated from field: string line = 3;
+   */
+  line: string;
+
+  /**
+   * Where a further search goes on.
+   *
+   * @generated from field: uint64 cursor = 4;
+   */
+  cursor: bigint;
+
+  /**
+   * @generated from field: guestwire.v1.Execution record = 5;
+   */
+  record?: Execution | undefined;
+
+  /**
+   * Unless it is ready, the last 4 KiB of the log at most.
+   *
+   * @generated from field: bytes last_output = 6;
+   */
+  lastOutput: Uint8Array;
+
+  /**
+   * How much of the log was no longer kept when the search came to it.
+   *
+   * @generated from field: uint64 unsearched_bytes = 7;
+   */
+  unsearchedBytes: bigint;
+};
+
+/**
+ * Describes the message guestwire.v1.WaitUntilReadyResponse.
+ * Use `create(WaitUntilReadyResponseSchema)` to create a new message.
+ */
+export const WaitUntilReadyResponseSchema: GenMessage<WaitUntilReadyResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_process, 31);
 
 /**
  * @generated from message guestwire.v1.ReleaseRequest
@@ -1363,7 +1578,7 @@ export type ReleaseRequest = Message<"guestwire.v1.ReleaseRequest"> & {
  * Use `create(ReleaseRequestSchema)` to create a new message.
  */
 export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 29);
+  messageDesc(file_guestwire_v1_process, 32);
 
 /**
  * @generated from message guestwire.v1.ReleaseResponse
@@ -1376,7 +1591,7 @@ export type ReleaseResponse = Message<"guestwire.v1.ReleaseResponse"> & {
  * Use `create(ReleaseResponseSchema)` to create a new message.
  */
 export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 30);
+  messageDesc(file_guestwire_v1_process, 33);
 
 /**
  * @generated from message guestwire.v1.ConfirmRequest
@@ -1395,7 +1610,7 @@ export type ConfirmRequest = Message<"guestwire.v1.ConfirmRequest"> & {
  * Use `create(ConfirmRequestSchema)` to create a new message.
  */
 export const ConfirmRequestSchema: GenMessage<ConfirmRequest> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 31);
+  messageDesc(file_guestwire_v1_process, 34);
 
 /**
  * @generated from message guestwire.v1.ConfirmResponse
@@ -1408,7 +1623,7 @@ export type ConfirmResponse = Message<"guestwire.v1.ConfirmResponse"> & {
  * Use `create(ConfirmResponseSchema)` to create a new message.
  */
 export const ConfirmResponseSchema: GenMessage<ConfirmResponse> = /*@__PURE__*/
-  messageDesc(file_guestwire_v1_process, 32);
+  messageDesc(file_guestwire_v1_process, 35);
 
 /**
  * What an Exec does past `max_output_bytes`. If the backend has no memory left for less than that,
@@ -1561,8 +1776,8 @@ export const SignalScopeSchema: GenEnum<SignalScope> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_process, 3);
 
 /**
- * Runs programs. A method or field that needs a capability names it in square brackets; the rest
- * is the core, [exec].
+ * Runs programs. Each method names the capability that it needs in an option. A field that needs a
+ * further one names it in square brackets.
  *
  * Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
  * While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
@@ -1614,7 +1829,7 @@ export const ProcessService: GenService<{
     output: typeof EventSchema;
   },
   /**
-   * [attach] Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
+   * Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
    * Closing the request side means nothing. The call ends after the `end` event, so the last
    * acknowledgement goes by Ack.
    * buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -1628,7 +1843,7 @@ export const ProcessService: GenService<{
     output: typeof EventSchema;
   },
   /**
-   * [records] Returns output from a cursor, waiting a while for some.
+   * Returns output from a cursor, waiting a while for some.
    *
    * @generated from rpc guestwire.v1.ProcessService.ReadOutput
    */
@@ -1658,7 +1873,7 @@ export const ProcessService: GenService<{
     output: typeof AckResponseSchema;
   },
   /**
-   * [terminal] Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+   * Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
    *
    * @generated from rpc guestwire.v1.ProcessService.Resize
    */
@@ -1701,7 +1916,7 @@ export const ProcessService: GenService<{
     output: typeof GetResponseSchema;
   },
   /**
-   * [records] Returns records, oldest first.
+   * Returns records, oldest first.
    *
    * @generated from rpc guestwire.v1.ProcessService.List
    */
@@ -1711,7 +1926,7 @@ export const ProcessService: GenService<{
     output: typeof ListResponseSchema;
   },
   /**
-   * [records] Returns the record once its status is final, or as it is when the wait is over.
+   * Returns the record once its status is final, or as it is when the wait is over.
    *
    * @generated from rpc guestwire.v1.ProcessService.Wait
    */
@@ -1721,7 +1936,17 @@ export const ProcessService: GenService<{
     output: typeof WaitResponseSchema;
   },
   /**
-   * [records] Forgets a record and its output; the id stays used. INVALID_STATE while it is active
+   * Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
+   *
+   * @generated from rpc guestwire.v1.ProcessService.WaitUntilReady
+   */
+  waitUntilReady: {
+    methodKind: "unary";
+    input: typeof WaitUntilReadyRequestSchema;
+    output: typeof WaitUntilReadyResponseSchema;
+  },
+  /**
+   * Forgets a record and its output; the id stays used. INVALID_STATE while it is active
    * or has survivors. Releasing it again succeeds.
    *
    * @generated from rpc guestwire.v1.ProcessService.Release
@@ -1732,7 +1957,7 @@ export const ProcessService: GenService<{
     output: typeof ReleaseResponseSchema;
   },
   /**
-   * [confirm] Says that the endings of these executions have arrived, so that the backend need not
+   * Says that the endings of these executions have arrived, so that the backend need not
    * keep them for a retry. It ignores an id that it does not know, and an execution that is active.
    *
    * @generated from rpc guestwire.v1.ProcessService.Confirm

@@ -4,13 +4,14 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import { file_guestwire_v1_options } from "./options_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file guestwire/v1/tunnel.proto.
  */
 export const file_guestwire_v1_tunnel: GenFile = /*@__PURE__*/
-  fileDesc("ChlndWVzdHdpcmUvdjEvdHVubmVsLnByb3RvEgxndWVzdHdpcmUudjEiKgoMR3Vlc3RBZGRyZXNzEgwKBGhvc3QYASABKAkSDAoEcG9ydBgCIAEoDSJ4CgtEaWFsUmVxdWVzdBIMCgRkYXRhGAEgASgMEgsKA2VvZhgCIAEoCBIMCgRwb3J0GAMgASgNEhMKC3NvY2tldF9wYXRoGAQgASgJEisKB2FkZHJlc3MYBSABKAsyGi5ndWVzdHdpcmUudjEuR3Vlc3RBZGRyZXNzIikKDERpYWxSZXNwb25zZRIMCgRkYXRhGAEgASgMEgsKA2VvZhgCIAEoCCJ1ChJXYWl0Rm9yUG9ydFJlcXVlc3QSDAoEcG9ydBgBIAEoDRITCgtzb2NrZXRfcGF0aBgCIAEoCRIPCgd3YWl0X21zGAMgASgNEisKB2FkZHJlc3MYBCABKAsyGi5ndWVzdHdpcmUudjEuR3Vlc3RBZGRyZXNzIigKE1dhaXRGb3JQb3J0UmVzcG9uc2USEQoJbGlzdGVuaW5nGAEgASgIMqsBCg1UdW5uZWxTZXJ2aWNlEkEKBERpYWwSGS5ndWVzdHdpcmUudjEuRGlhbFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuRGlhbFJlc3BvbnNlKAEwARJXCgtXYWl0Rm9yUG9ydBIgLmd1ZXN0d2lyZS52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaIS5ndWVzdHdpcmUudjEuV2FpdEZvclBvcnRSZXNwb25zZSIDkAICYgZwcm90bzM");
+  fileDesc("ChlndWVzdHdpcmUvdjEvdHVubmVsLnByb3RvEgxndWVzdHdpcmUudjEiKgoMR3Vlc3RBZGRyZXNzEgwKBGhvc3QYASABKAkSDAoEcG9ydBgCIAEoDSKIAQoLRGlhbFJlcXVlc3QSDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgSDAoEcG9ydBgDIAEoDRITCgtzb2NrZXRfcGF0aBgEIAEoCRIrCgdhZGRyZXNzGAUgASgLMhouZ3Vlc3R3aXJlLnYxLkd1ZXN0QWRkcmVzcxIOCgZhY2NlcHQYBiABKAkiKQoMRGlhbFJlc3BvbnNlEgwKBGRhdGEYASABKAwSCwoDZW9mGAIgASgIInUKEldhaXRGb3JQb3J0UmVxdWVzdBIMCgRwb3J0GAEgASgNEhMKC3NvY2tldF9wYXRoGAIgASgJEg8KB3dhaXRfbXMYAyABKA0SKwoHYWRkcmVzcxgEIAEoCzIaLmd1ZXN0d2lyZS52MS5HdWVzdEFkZHJlc3MiKAoTV2FpdEZvclBvcnRSZXNwb25zZRIRCglsaXN0ZW5pbmcYASABKAgiWQoNTGlzdGVuUmVxdWVzdBIKCgJpZBgBIAEoCRIOCgRwb3J0GAIgASgNSAASFQoLc29ja2V0X3BhdGgYAyABKAlIABIMCgR1c2VyGAQgASgJQgcKBXdoZXJlIkcKDkxpc3RlblJlc3BvbnNlEgwKBHBvcnQYASABKA0SEwoLc29ja2V0X3BhdGgYAiABKAkSEgoKY29ubmVjdGlvbhgDIAEoCSIiChRDbG9zZUxpc3RlbmVyUmVxdWVzdBIKCgJpZBgBIAEoCSIXChVDbG9zZUxpc3RlbmVyUmVzcG9uc2UymgMKDVR1bm5lbFNlcnZpY2USUQoERGlhbBIZLmd1ZXN0d2lyZS52MS5EaWFsUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5EaWFsUmVzcG9uc2UiDtrdGgZ0dW5uZWzg3RoDKAEwARJlCgtXYWl0Rm9yUG9ydBIgLmd1ZXN0d2lyZS52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaIS5ndWVzdHdpcmUudjEuV2FpdEZvclBvcnRSZXNwb25zZSIRkAIC2t0aBnR1bm5lbODdGgESXQoGTGlzdGVuEhsuZ3Vlc3R3aXJlLnYxLkxpc3RlblJlcXVlc3QaHC5ndWVzdHdpcmUudjEuTGlzdGVuUmVzcG9uc2UiFtrdGg50dW5uZWwucmV2ZXJzZeDdGgEwARJwCg1DbG9zZUxpc3RlbmVyEiIuZ3Vlc3R3aXJlLnYxLkNsb3NlTGlzdGVuZXJSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLkNsb3NlTGlzdGVuZXJSZXNwb25zZSIW2t0aDnR1bm5lbC5yZXZlcnNl4N0aAWIGcHJvdG8z", [file_guestwire_v1_options]);
 
 /**
  * It has a port of its own, so that a backend of revision 1, which does not know it, finds no `port`
@@ -75,6 +76,14 @@ export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
    * @generated from field: guestwire.v1.GuestAddress address = 5;
    */
   address?: GuestAddress | undefined;
+
+  /**
+   * [tunnel.reverse] In place of an address: a `connection` that Listen has announced. It can be taken
+   * once. One that is unknown, or has waited too long, is NOT_FOUND.
+   *
+   * @generated from field: string accept = 6;
+   */
+  accept: string;
 };
 
 /**
@@ -166,6 +175,116 @@ export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__P
   messageDesc(file_guestwire_v1_tunnel, 4);
 
 /**
+ * @generated from message guestwire.v1.ListenRequest
+ */
+export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
+  /**
+   * Made up by the caller, in the form of an execution's id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from oneof guestwire.v1.ListenRequest.where
+   */
+  where: {
+    /**
+     * On the guest's loopback, both 127.0.0.1 and ::1. 0 takes a free one, which later calls name.
+     *
+     * @generated from field: uint32 port = 2;
+     */
+    value: number;
+    case: "port";
+  } | {
+    /**
+     * Only `user` may connect to it.
+     *
+     * @generated from field: string socket_path = 3;
+     */
+    value: string;
+    case: "socketPath";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * [user] Who owns the socket file. Default: the user that executions get.
+   *
+   * @generated from field: string user = 4;
+   */
+  user: string;
+};
+
+/**
+ * Describes the message guestwire.v1.ListenRequest.
+ * Use `create(ListenRequestSchema)` to create a new message.
+ */
+export const ListenRequestSchema: GenMessage<ListenRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_tunnel, 5);
+
+/**
+ * The first one says that the listener is there. A later one with no `connection` is a heartbeat.
+ *
+ * @generated from message guestwire.v1.ListenResponse
+ */
+export type ListenResponse = Message<"guestwire.v1.ListenResponse"> & {
+  /**
+   * In the first: the port, or the socket's absolute path.
+   *
+   * @generated from field: uint32 port = 1;
+   */
+  port: number;
+
+  /**
+   * @generated from field: string socket_path = 2;
+   */
+  socketPath: string;
+
+  /**
+   * Opaque. Each call announces all that are waiting, so one may be announced twice.
+   *
+   * @generated from field: string connection = 3;
+   */
+  connection: string;
+};
+
+/**
+ * Describes the message guestwire.v1.ListenResponse.
+ * Use `create(ListenResponseSchema)` to create a new message.
+ */
+export const ListenResponseSchema: GenMessage<ListenResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_tunnel, 6);
+
+/**
+ * @generated from message guestwire.v1.CloseListenerRequest
+ */
+export type CloseListenerRequest = Message<"guestwire.v1.CloseListenerRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+};
+
+/**
+ * Describes the message guestwire.v1.CloseListenerRequest.
+ * Use `create(CloseListenerRequestSchema)` to create a new message.
+ */
+export const CloseListenerRequestSchema: GenMessage<CloseListenerRequest> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_tunnel, 7);
+
+/**
+ * @generated from message guestwire.v1.CloseListenerResponse
+ */
+export type CloseListenerResponse = Message<"guestwire.v1.CloseListenerResponse"> & {
+};
+
+/**
+ * Describes the message guestwire.v1.CloseListenerResponse.
+ * Use `create(CloseListenerResponseSchema)` to create a new message.
+ */
+export const CloseListenerResponseSchema: GenMessage<CloseListenerResponse> = /*@__PURE__*/
+  messageDesc(file_guestwire_v1_tunnel, 8);
+
+/**
  * [tunnel] Reaches servers that listen inside the guest, with the backend's own rights.
  *
  * A request names one of `port`, `address` and `socket_path`. A port, from 1 to 65535, is TCP on the
@@ -202,6 +321,31 @@ export const TunnelService: GenService<{
     methodKind: "unary";
     input: typeof WaitForPortRequestSchema;
     output: typeof WaitForPortResponseSchema;
+  },
+  /**
+   * Listens inside the guest, and announces each connection that arrives. The caller takes one with
+   * Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+   *
+   * The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
+   * A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
+   * ABORTED. A call with another id may take the address of a listener that has no call.
+   *
+   * @generated from rpc guestwire.v1.TunnelService.Listen
+   */
+  listen: {
+    methodKind: "server_streaming";
+    input: typeof ListenRequestSchema;
+    output: typeof ListenResponseSchema;
+  },
+  /**
+   * Closes a listener at once, and removes its socket file. An unknown id is no error.
+   *
+   * @generated from rpc guestwire.v1.TunnelService.CloseListener
+   */
+  closeListener: {
+    methodKind: "unary";
+    input: typeof CloseListenerRequestSchema;
+    output: typeof CloseListenerResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_guestwire_v1_tunnel, 0);

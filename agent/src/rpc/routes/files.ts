@@ -1,0 +1,68 @@
+// FileService.
+import type { DescMethod } from "@bufbuild/protobuf";
+import { type BatchRequest, FileService, MAX_DIRECTORY_PAGE, MAX_READ_BYTES } from "@guestwire/protocol";
+import type { Agent } from "../../agent.ts";
+import { Fault } from "../../fault.ts";
+import { type Route, streaming, unary } from "../route.ts";
+
+/** What a file's description, or the result of one call of a batch, usually takes. */
+const ENTRY_BYTES = 512;
+
+/** What the meter needs to know of these methods. See `Route`. */
+const TRAITS = new Map<DescMethod, object>([
+  [FileService.method.batch, { borrows: true, answerBytes: batchAnswerBytes }],
+  [FileService.method.readStream, { givesWay: true }],
+]);
+
+export function fileRoutes({ files }: Agent): Route[] {
+  const { method } = FileService;
+  const plain = [
+    "stat",
+    "listDirectory",
+    "read",
+    "write",
+    "makeDirectory",
+    "makeSymlink",
+    "setAttributes",
+    "move",
+    "remove",
+  ] as const;
+  const routes: Route[] = [
+    ...plain.map(
+      (name): Route => ({
+        kind: "unary",
+        method: method[name],
+        borrows: name === "write",
+        handle: (request) => files.atWork<object>(() => files[name](request as never)),
+      }),
+    ),
+    unary(method.abortWrite, ({ id }) => files.atWork(() => files.abortWrite(id))),
+    unary(method.batch, (request) => files.atWork(() => files.batch(request))),
+    streaming(method.readStream, (_call, send) => {
+      let begin: ((reading: Promise<void>) => void) | undefined;
+      return {
+        done: new Promise((resolve) => {
+          begin = resolve;
+        }),
+        receive: (request) => {
+          if (!begin) throw new Fault("PROTOCOL_ERROR", "ReadStream takes one request");
+          begin(files.atWork(() => files.readStream(request, send)));
+          begin = undefined;
+          return undefined;
+        },
+      };
+    }),
+  ];
+  return routes.map((route) => ({ ...route, ...TRAITS.get(route.method) }));
+}
+
+/** About the most that a batch's answer takes in JSON. A batch that asks for too much is for its handler to refuse. */
+function batchAnswerBytes({ calls }: BatchRequest): number {
+  let dataBytes = 0;
+  let entries = calls.length;
+  for (const { kind } of calls) {
+    if (kind.case === "read") dataBytes += Number(kind.value.length ?? 0);
+    if (kind.case === "listDirectory") entries += kind.value.pageSize;
+  }
+  return Math.ceil((Math.min(dataBytes, MAX_READ_BYTES) * 4) / 3) + Math.min(entries, MAX_DIRECTORY_PAGE) * ENTRY_BYTES;
+}

@@ -165,7 +165,7 @@ export function isAscii(text: string): boolean {
   return !/[\u0080-\uffff]/.test(text);
 }
 
-function toByteString(text: string): ByteString {
+export function toByteString(text: string): ByteString {
   return isAscii(text) ? text : Buffer.from(text).toString("latin1");
 }
 

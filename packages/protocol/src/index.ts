@@ -1,5 +1,7 @@
 export * from "./capabilities.ts";
 export * from "./errors.ts";
+export { GlobError } from "./glob-syntax.ts";
+export * from "./globs.ts";
 export * from "./limits.ts";
 export * from "./method-rules.ts";
 export * from "./names.ts";

@@ -1,0 +1,207 @@
+// Matches paths against a list of globs, one name at a time, so that a walk can leave out a directory in which nothing
+// can match. Nothing here backtracks further than the last "*", so no glob can make a match take long.
+//
+// Globs, names and paths are byte strings: see glob-syntax.ts.
+import {
+  type Allowance,
+  bytesOf,
+  charactersOf,
+  GlobError,
+  MAX_GLOB_ALTERNATIVES,
+  MAX_GLOB_CHARACTERS,
+  parseGlob,
+  type Token,
+} from "./glob-syntax.ts";
+
+const DOT = 0x2e;
+
+/** What a glob asks of one name of a path. */
+interface Part {
+  /** Absent for "**". */
+  tokens?: Token[];
+  /** Set if it has no wildcard. */
+  plain?: string;
+  /** What must follow it, or what the path must be if it ends here. */
+  next: Part | "anything" | "directory";
+}
+
+/** What an entry must be, for one of the globs to match it. */
+export type GlobMatch = "anything" | "directory" | "nothing";
+
+/** A list of globs, as far as it has been matched by the path of some directory. */
+export class Globs {
+  private constructor(
+    /** The parts that the next name may match. */
+    private readonly parts: Part[],
+    /** Whether the rules are a shell's: see `expand` in FindRequest. */
+    private readonly asShell: boolean,
+  ) {}
+
+  /** For the `globs` or `excludes` of a request. `describe` names the one that a GlobError is about. */
+  static ofList(globs: string[], describe: (glob: string) => string): Globs {
+    const allowance = freshAllowance();
+    const parts = globs.flatMap((glob) => naming(describe(glob), () => parseGlob(glob, allowance).map(partsInList)));
+    return new Globs(withFollowers(parts), false);
+  }
+
+  /** For a path that is expanded as a shell would. The first name of an absolute path is the empty one. */
+  static ofPath(glob: string, description: string): Globs {
+    const alternatives = naming(description, () => parseGlob(glob, freshAllowance()));
+    const parts = alternatives.filter((names) => names.length > 1 || names[0]?.length).map(partsInPath);
+    return new Globs(withFollowers(parts), true);
+  }
+
+  /** Whether nothing in the directory can match. */
+  get exhausted(): boolean {
+    return this.parts.length === 0;
+  }
+
+  /** Whether the directory must be listed. If not, only `plainNames` can match in it. */
+  get hasWildcard(): boolean {
+    return this.parts.some(({ plain }) => plain === undefined);
+  }
+
+  get plainNames(): string[] {
+    return this.parts.flatMap(({ plain }) => plain ?? []);
+  }
+
+  /** Of an entry of the directory. */
+  match(name: string): GlobMatch {
+    const subject = new Name(name);
+    let match: GlobMatch = "nothing";
+    for (const part of this.parts) {
+      if (typeof part.next !== "string" || !this.#accepts(part, subject)) continue;
+      if (part.next === "anything") return "anything";
+      match = part.next;
+    }
+    return match;
+  }
+
+  /** The globs for what is in an entry of the directory. "**" does not go through a link. */
+  below(name: string, isLink = false): Globs {
+    const subject = new Name(name);
+    const parts: Part[] = [];
+    for (const part of this.parts) {
+      if (typeof part.next === "string" || !this.#accepts(part, subject)) continue;
+      if (part.tokens) parts.push(part.next);
+      else if (!isLink) parts.push(part);
+    }
+    return new Globs(withFollowers(parts), this.asShell);
+  }
+
+  /** For a path from the directory, with no "./" before it. */
+  matches(path: string, isDirectory: boolean): boolean {
+    const names = path.split("/");
+    const last = names.pop() as string;
+    return isMatch(names.reduce((globs: Globs, name) => globs.below(name), this).match(last), isDirectory);
+  }
+
+  /** As `matches`, and also true if a directory on the way matches. This is the test for `excludes`. */
+  covers(path: string, isDirectory: boolean): boolean {
+    const names = path.split("/");
+    let globs: Globs = this;
+    for (const [index, name] of names.entries()) {
+      if (globs.exhausted) break;
+      if (isMatch(globs.match(name), isDirectory || index < names.length - 1)) return true;
+      globs = globs.below(name);
+    }
+    return false;
+  }
+
+  #accepts({ tokens, plain }: Part, name: Name): boolean {
+    if (plain !== undefined) return plain === name.bytes;
+    if (name.bytes === "" || name.bytes === "." || name.bytes === "..") return false;
+    if (this.asShell && name.bytes.startsWith(".") && tokens?.[0] !== DOT) return false;
+    return !tokens || matchesName(tokens, name.characters);
+  }
+}
+
+export function isMatch(match: GlobMatch, isDirectory: boolean): boolean {
+  return match === "anything" || (match === "directory" && isDirectory);
+}
+
+/** It is decoded only if a wildcard needs that, and then once. */
+class Name {
+  #characters: number[] | undefined;
+
+  constructor(readonly bytes: string) {}
+
+  get characters(): number[] {
+    this.#characters ??= charactersOf(this.bytes);
+    return this.#characters;
+  }
+}
+
+/** After a mismatch, only the last "*" takes one more character: an earlier one could gain nothing by it. */
+function matchesName(tokens: Token[], name: number[]): boolean {
+  let [token, at] = [0, 0];
+  let [afterStar, starEndsAt] = [-1, 0];
+  while (at < name.length) {
+    if (tokens[token] === "*") {
+      afterStar = ++token;
+      starEndsAt = at;
+    } else if (matchesCharacter(tokens[token], name[at] as number)) {
+      token++;
+      at++;
+    } else if (afterStar < 0) return false;
+    else {
+      token = afterStar;
+      at = ++starEndsAt;
+    }
+  }
+  return token === tokens.length || (token === tokens.length - 1 && tokens[token] === "*");
+}
+
+function matchesCharacter(token: Token | undefined, character: number): boolean {
+  if (typeof token !== "object") return token === character || token === "?";
+  return token.ranges.some(([first, last]) => first <= character && character <= last) !== token.negated;
+}
+
+function partsInList(names: Token[][]): Part {
+  const ending = names.at(-1)?.length === 0 ? "directory" : "anything";
+  const isAnchored = names.length > (ending === "directory" ? 2 : 1);
+  const kept = names.filter((tokens) => tokens.length > 0 && plainOf(tokens) !== ".");
+  if (kept.length === 0) throw new GlobError("names no entry of the directory");
+  if (kept.some((tokens) => plainOf(tokens) === ".."))
+    throw new GlobError('has "..", and only what is under the directory can match');
+  return chain(isAnchored ? kept : [["*", "*"], ...kept], ending);
+}
+
+function partsInPath(names: Token[][]): Part {
+  const kept = names.filter((tokens, index) => tokens.length > 0 || index === 0);
+  return chain(kept, names.at(-1)?.length === 0 ? "directory" : "anything");
+}
+
+/** Returns the first part. */
+function chain(names: Token[][], ending: Part["next"]): Part {
+  let next = ending;
+  for (const tokens of names.toReversed()) {
+    if (tokens.length !== 2 || tokens.some((token) => token !== "*")) {
+      const single = tokens.filter((token, at) => token !== "*" || tokens[at - 1] !== "*");
+      next = { tokens: single, plain: plainOf(tokens), next };
+    } else if (typeof next === "string") next = { next: { tokens: ["*"], next } };
+    else if (next.tokens) next = { next };
+  }
+  return next as Part;
+}
+
+function plainOf(tokens: Token[]): string | undefined {
+  return tokens.every((token) => typeof token === "number") ? bytesOf(tokens) : undefined;
+}
+
+/** "**" may stand for no directory at all, so the part after it may match the next name too. */
+function withFollowers(parts: Part[]): Part[] {
+  return [...new Set(parts.flatMap((part) => (part.tokens ? [part] : [part, part.next as Part])))];
+}
+
+function freshAllowance(): Allowance {
+  return { alternatives: MAX_GLOB_ALTERNATIVES, characters: MAX_GLOB_CHARACTERS };
+}
+
+function naming<T>(description: string, parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw error instanceof GlobError ? new GlobError(`${description} ${error.message}`) : error;
+  }
+}

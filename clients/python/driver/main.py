@@ -2,15 +2,15 @@
 
 import asyncio
 import json
-import math
 import os
-import re
 import sys
 import threading
 from typing import Any
 
+from by_name import NoSuchMethodError
 from describe import describe_error
 from operations import Operations
+from spelling import keywords, snake_case
 
 operations = Operations()
 under_way: dict[int, asyncio.Task[None]] = {}
@@ -22,27 +22,17 @@ async def answer(ref: int, op: str, fields: dict[str, Any]) -> None:
         if op == "abort":
             reply = {"ok": {"found": fields["of"] in under_way and under_way[fields["of"]].cancel()}}
         elif operation := getattr(operations, snake_case(op), None):
-            reply = {"ok": await operation(**dict(map(keyword, fields.items()))) or {}}
+            reply = {"ok": await operation(**keywords(fields)) or {}}
         else:
             reply = {"unsupported": True}
+    except NoSuchMethodError:
+        reply = {"unsupported": True}
     except asyncio.CancelledError:
         reply = {"error": {"code": "ABORTED", "message": "the task was cancelled"}}
     except Exception as error:
         reply = {"error": describe_error(error)}
     del under_way[ref]
     print(json.dumps({"ref": ref, **reply}), flush=True)
-
-
-def keyword(field: tuple[str, Any]) -> tuple[str, Any]:
-    """A field as the client's keyword argument: `timeoutMs` becomes `timeout`, in seconds."""
-    name, value = field
-    if name == "noTimeout":
-        return "timeout", math.inf if value else None
-    return (snake_case(name[:-2]), value / 1000) if name.endswith("Ms") else (snake_case(name), value)
-
-
-def snake_case(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
 def begin(line: bytes) -> None:

@@ -1,9 +1,10 @@
 import asyncio
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from by_name import call_by_name, to_line
 from describe import Digest, Json, camel_case, describe_exit, describe_record, describe_result, encode
 
 from guestwire import aio
@@ -18,6 +19,7 @@ class Operations:
 
     def __init__(self) -> None:
         self._handles: dict[str, Any] = {}
+        self._iterators: dict[str, AsyncIterator[Any]] = {}
 
     async def connect(self, target: str, **options: Any) -> Json:
         self._vm = await aio.connect(target, **options)
@@ -157,6 +159,24 @@ class Operations:
             "cpuCount": stats.cpu.count,
             "running": stats.agent.running,
         }
+
+    async def call(
+        self, on: str, method: str, args: Sequence[Any] = (), options: Json | None = None, keep: str | None = None
+    ) -> Json:
+        roots = {"vm": self._vm, "files": self._vm.files, "executions": self._vm.executions}
+        value = await call_by_name(roots.get(on) or self._handles[on], method, args, options or {})
+        if keep is None:
+            return {"value": await to_line(value)}
+        self._handles[keep] = value
+        self._iterators.pop(keep, None)
+        return {}
+
+    async def next(self, handle: str) -> Json:
+        if handle not in self._iterators:
+            self._iterators[handle] = aiter(self._handles[handle])
+        async for item in self._iterators[handle]:
+            return {"value": await to_line(item)}
+        return {"done": True}
 
     def _keep(self, handle: str, child: aio.Child | aio.Terminal) -> Json:
         self._handles[handle] = child

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import dataclasses
+import errno
+import os
 import subprocess
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -31,6 +33,14 @@ ErrorCode = Literal[
 
 GONE: tuple[ErrorCode, ...] = ("NOT_FOUND", "EXPIRED", "INTERRUPTED")
 _SHOWN_STDERR_BYTES = 2000
+# For an error with no errno.
+_BUILT_IN_BY_CODE: dict[ErrorCode, type[OSError]] = {
+    "IO_FAILED": OSError,
+    "PERMISSION_DENIED": PermissionError,
+    "TIMED_OUT": TimeoutError,
+    "UNAVAILABLE": ConnectionError,
+}
+_joined_classes: dict[type[OSError], type[VMError]] = {}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -55,21 +65,51 @@ class ErrorDetail:
 
 
 class VMError(Exception):
-    """Every failure of the client. Programs decide by `code`; the message is for people."""
+    """Every failure of the client. Programs decide by `code`; the message is for people.
+
+    Where Python has an exception for the same thing, the error is an instance of that too: FileNotFoundError for the
+    errno ENOENT, TimeoutError for the code TIMED_OUT, and so on.
+    """
 
     __module__ = "guestwire"
 
+    def __new__(cls, *args: Any, **keywords: Any) -> VMError:
+        # As OSError does, the constructor picks a subclass.
+        kind = _class_for(*args, **keywords) if cls is VMError else cls
+        return super(VMError, kind).__new__(kind)
+
     def __init__(self, code: ErrorCode, message: str, detail: ErrorDetail | None = None) -> None:
-        super().__init__(message)
+        self.args = (message,)
         self.code: ErrorCode = code
         self.message = message
         self.detail = detail or ErrorDetail()
+        if isinstance(self, OSError):
+            _describe(self, message, self.detail)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return VMError, (self.code, self.message, self.detail)
+
+
+def _class_for(code: ErrorCode, message: str, detail: ErrorDetail | None = None) -> type[VMError]:
+    number = _errno_number(detail) if detail else None
+    built_in = type(OSError(number, message)) if number else _BUILT_IN_BY_CODE.get(code)
+    if built_in and built_in not in _joined_classes:
+        _joined_classes[built_in] = type("VMError", (VMError, built_in), {"__module__": "guestwire"})
+    return _joined_classes[built_in] if built_in else VMError
+
+
+def _describe(error: OSError, message: str, detail: ErrorDetail) -> None:
+    error.errno, error.filename = _errno_number(detail), detail.path
+    error.strerror = os.strerror(error.errno) if error.errno else message
+
+
+def _errno_number(detail: ErrorDetail) -> int | None:
+    """The host's number, which is the one that the caller's `errno` module has. It may differ from Linux's."""
+    number = getattr(errno, detail.errno or "", None)
+    return number if isinstance(number, int) else None
 
 
 class CommandError(subprocess.CalledProcessError):
@@ -86,13 +126,13 @@ class CommandError(subprocess.CalledProcessError):
         ending = record.exit if record.status == "exited" else f"has the status {record.status}"
         # As a repr, since the guest chooses these bytes and a traceback goes to a terminal.
         words = self.result.stderr[-_SHOWN_STDERR_BYTES:].decode(errors="replace").strip()
-        return f"{record.command[:200]!r} {ending}" + (f": {words!r}" if words else "")
+        return f"{self.result._title} {ending}" + (f": {words!r}" if words else "")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CommandError, (self.result,)
 
 
-class LinkError(VMError):
+class LinkError(VMError, ConnectionError):
     """The connection failed, which says nothing about the call on it. If `permanent`, waiting will not help."""
 
     def __init__(self, message: str, *, permanent: bool = False) -> None:
@@ -121,7 +161,8 @@ def fresh(error: VMError) -> VMError:
     The runtime's frames hold objects of pyqwest, which the garbage collector cannot see into. If those lead back to a
     stored error whose traceback holds the frames, the cycle is never freed, and nor is its connection.
     """
-    made = type(error).__new__(type(error), *error.args)
+    made = type(error).__new__(type(error), error.code, error.message, error.detail)
+    VMError.__init__(made, error.code, error.message, error.detail)
     made.__dict__.update(error.__dict__)
     made.__cause__ = error.__cause__
     return made
@@ -129,6 +170,10 @@ def fresh(error: VMError) -> VMError:
 
 def invalid(field: str, problem: str) -> VMError:
     return failure("INVALID_ARGUMENT", f"{field} {problem}", field=field)
+
+
+def lacking(capability: str) -> VMError:
+    return failure("UNSUPPORTED", f"the backend lacks the capability {capability!r}", capability=capability)
 
 
 def broken(problem: str) -> VMError:

@@ -3,6 +3,7 @@ import math
 from ._convert import error_of_no_exit, to_record
 from ._errors import ErrorCode, VMError, broken, failure, with_facts
 from ._records import Cut, Result
+from ._requests import shell_line
 from ._starts import Start, Starts
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
@@ -44,9 +45,8 @@ def _to_result(answer: pb.ExecResponse, request: pb.ExecRequest) -> Result:
     if record.active:
         raise broken(f"it answered Exec while the status was {record.status}")
     cuts = _to_cut(answer, "stdout_cut"), _to_cut(answer, "stderr_cut")
-    result = Result(
-        answer.stdout, answer.stderr, record, record.exit, *cuts, _args(request) if record.shortened else None
-    )
+    args = _args(request) if record.shortened else None
+    result = Result(answer.stdout, answer.stderr, record, record.exit, *cuts, args, shell_line(request))
     received = len(result.stdout) + len(result.stderr)
     if received < record.output_bytes and record.status == "exited" and not (record.truncated or any(cuts)):
         raise broken(f"it sent {received} of {record.output_bytes} bytes of output")
@@ -68,7 +68,7 @@ def _error_of_stop(result: Result, max_bytes: int) -> VMError:
     record = result.record
 
     def stopped(code: ErrorCode, why: str) -> VMError:
-        message = f"{record.command[:200]!r} was stopped {why}"
+        message = f"{result._title} was stopped {why}"
         return failure(code, message, execution_id=record.id, started="yes", result=result)
 
     if record.status == "timed_out":

@@ -22,10 +22,7 @@ H = TypeVar("H", bound="Handle")
 
 
 class Handle:
-    """What a child and a terminal have in common.
-
-    Leaving its `with` block stops an attached execution that it started, and detaches from any other.
-    """
+    """What a child and a terminal have in common."""
 
     def __init__(
         self, follower: Follower, on_gap: Callable[[Output], object] | None, *, from_history: bool = False
@@ -197,13 +194,16 @@ class Writer:
 
 
 class Child(Handle):
-    """A running program, in the manner of `subprocess.Popen`. An unread stream blocks it in the end."""
+    """A running program, in the manner of `subprocess.Popen`. An unread stream blocks it in the end.
+
+    Leaving its `with` block stops an attached execution that it started, and detaches from any other.
+    """
 
     def __init__(self, follower: Follower, on_gap: Callable[[Output], object] | None, *, read_only: bool) -> None:
         super().__init__(follower, on_gap)
         self.stdin = Writer(follower, read_only=read_only)
-        self.stdout = self._reader("stdout")
-        self.stderr = self._reader("stderr")
+        self.stdout: Reader = self._reader("stdout")
+        self.stderr: Reader = self._reader("stderr")
 
     @names_nearest_keyword
     async def communicate(self, input: Data | None = None) -> tuple[bytes, bytes]:
@@ -220,13 +220,16 @@ class Child(Handle):
 
 
 class Terminal(Handle):
-    """A program with a terminal. `output` is what the terminal shows, and iterating gives it in pieces."""
+    """A program with a terminal. `output` is what the terminal shows, and iterating gives it in pieces.
+
+    Leaving its `with` block stops an attached execution that it started, and detaches from any other.
+    """
 
     def __init__(
         self, follower: Follower, on_gap: Callable[[Output], object] | None, *, read_only: bool, from_history: bool
     ) -> None:
         super().__init__(follower, on_gap, from_history=from_history)
-        self.output = self._reader("stdout")
+        self.output: Reader = self._reader("stdout")
         self._keys = Writer(follower, read_only=read_only)
         self._resizing = asyncio.Lock()
         follower.output.drop("stderr")

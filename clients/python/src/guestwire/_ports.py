@@ -123,7 +123,9 @@ class Forward:
 
 
 async def dial(channel: Channel, port: Port) -> Tunnel:
-    request, retries = build(pb.DialRequest, **_address(channel, port)), Retries(channel)
+    request = build(pb.DialRequest, **_address(channel, port))
+    # No data is sent before the connection is made, so until then another one does no harm.
+    retries = Retries(channel, harmless=True)
     while True:
         try:
             with contextlib.ExitStack() as unless_made:
@@ -135,7 +137,6 @@ async def dial(channel: Channel, port: Port) -> Tunnel:
                 unless_made.pop_all()
                 return Tunnel(stream)
         except VMError as error:
-            # No data has been sent, so another connection is harmless.
             await retries.after(error)
 
 

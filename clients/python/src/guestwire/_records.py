@@ -141,6 +141,8 @@ class Result:
     stderr_cut: Cut | None = None
     _args: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
     """All of the arguments, where the record has only their beginning."""
+    _line: str | None = dataclasses.field(default=None, repr=False)
+    """The beginning of the shell line, if it ran one."""
 
     @property
     def args(self) -> list[str]:
@@ -170,6 +172,11 @@ class Result:
     @property
     def stderr_text(self) -> str:
         return self.stderr.decode(errors="replace")
+
+    @property
+    def _title(self) -> str:
+        """How messages name what ran."""
+        return repr((self._line or self.record.command)[:200])
 
     def check(self) -> "Result":
         """Returns itself for a success, and otherwise raises CommandError."""

@@ -63,6 +63,13 @@ def defaults_request(
     return build(system_pb2.SetDefaultsRequest, user=user, workspace=workspace, **fields)
 
 
+def shell_line(request: process_pb2.ExecRequest | process_pb2.SpawnRequest) -> str | None:
+    """The beginning of the line that a start has a shell run. Messages name that, and not the shell."""
+    args: Sequence[str | bytes] = request.args or request.args_bytes
+    line = request.session.line or (args[1] if request.shell_text and len(args) == 2 else "")
+    return (line[:200].decode(errors="replace") if isinstance(line, bytes) else line[:200]) or None
+
+
 def timestamp(time: datetime) -> Timestamp:
     return Timestamp(seconds=int(time.replace(microsecond=0).timestamp()), nanos=time.microsecond * 1000)
 

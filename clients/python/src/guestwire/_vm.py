@@ -29,7 +29,6 @@ from ._transport.target import parse_target
 from ._wire.calls import Calls, Rpc, check_token
 from ._wire.channel import Channel
 from ._wire.codec import build
-from ._wire.retries import Retries
 from ._wire.stub import make_stub
 from .v1 import process_pb2, system_pb2
 
@@ -271,10 +270,7 @@ class VM:
 
     async def shutdown(self) -> None:
         """Stops every execution and powers the guest off."""
-        # A repeat could reach the next guest to boot at this address.
-        once = Retries(self._channel, repeatable=False)
-        request = system_pb2.ShutdownRequest()
-        await self._channel.call(Rpc.shutdown, request, retries=once)
+        await self._channel.call(Rpc.shutdown, system_pb2.ShutdownRequest())
 
     async def close(self) -> None:
         """Only disconnects. What is still waiting fails with ABORTED.

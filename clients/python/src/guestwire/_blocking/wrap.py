@@ -4,13 +4,15 @@ import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from .portal import Portal
+from .._reader import MAX_LINE_BYTES, Reader
+from .portal import Portal, portal
 
 A = TypeVar("A", covariant=True)
 P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
 W = TypeVar("W")
+R = TypeVar("R", bound=Reader, covariant=True)
 C = TypeVar("C", bound="Closing[Any]")
 
 
@@ -34,6 +36,29 @@ class Closing(Blocking[A]):
     def __exit__(self, *error: object) -> None:
         inner: Any = self._inner
         self._portal.run(lambda: inner.__aexit__(*error))
+
+
+class Reading(Closing[R]):
+    """For a stream of bytes."""
+
+    def readline(self, limit: int = MAX_LINE_BYTES) -> bytes:
+        """A line with its newline. One longer than `limit` comes in pieces. Empty at the end."""
+        # Most lines have arrived already, and need no trip to the loop's thread.
+        return self._inner._held_line(limit) or self._portal.run(lambda: self._inner.readline(limit))
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.readline, b"")
+
+
+def connecting(function: Callable[P, Awaitable[T]], wrap: Callable[[T, Portal], W]) -> Callable[P, W]:
+    """For the function that makes the first asyncio object."""
+
+    @functools.wraps(function)
+    def connect(*args: P.args, **kwargs: P.kwargs) -> W:
+        through = portal()
+        return wrap(through.run(lambda: function(*args, **kwargs)), through)
+
+    return connect
 
 
 def blocking(method: Callable[Concatenate[S, P], Awaitable[T]]) -> Callable[Concatenate[Blocking[S], P], T]:

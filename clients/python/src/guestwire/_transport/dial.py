@@ -49,6 +49,9 @@ async def dial(target: Target, tls: ssl.SSLContext | None, session: Session) -> 
             case "command" | "local":
                 sock, session.program = run_program(target)
         await loop.create_connection(lambda: session, sock=sock)
+    except LinkError:
+        # It is an OSError too, and already says all.
+        raise
     except ssl.SSLCertVerificationError as cause:
         problem = f"its certificate is not trusted ({cause.verify_message}): give the CA that signed it"
         raise LinkError(problem, permanent=True) from cause

@@ -10,6 +10,7 @@ from .._tasks import background
 from .._transport.exchange import Exchange
 from .._transport.link import Link
 from .._transport.session import Session
+from .method_rules import MethodRules
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Attempt:
     """Some of the request may have left."""
     withdrawn: bool = False
     """It must not leave. Cancelling the task that sends it would take effect some turns too late."""
+    rules: MethodRules | None = None
+    """Those of its method, once the generated client has named that."""
 
 
 class Call:
@@ -29,7 +32,7 @@ class Call:
         self.max_bytes = max_bytes
         """The limit on each message of the answer."""
         self.exchange: Exchange | None = None
-        self._attempt = attempt
+        self.attempt = attempt
         self._sender: asyncio.Task[None] | None = None
 
     @property
@@ -41,10 +44,10 @@ class Call:
         self, session: Session, head: Any, first: Sequence[bytes], rest: AsyncIterator[Sequence[bytes]] | None
     ) -> Exchange:
         """Sends `head` and the `first` pieces of the request. The `rest` follows as the peer takes it."""
-        if self._attempt.withdrawn:
+        if self.attempt.withdrawn:
             raise VMError("ABORTED", "the call was cancelled")
-        self._attempt.sent = True
-        self.exchange = exchange = session.open(head, self._attempt.patience)
+        self.attempt.sent = True
+        self.exchange = exchange = session.open(head, self.attempt.patience)
         exchange.write(*first, end=rest is None)
         if rest is not None:
             self._sender = background(_send(exchange, rest))

@@ -12,15 +12,13 @@ from google.protobuf.message import Message
 
 from .._errors import invalid
 from .._transport.link import Link
-from ..v1.files_connect import FileServiceClient
-from ..v1.process_connect import ProcessServiceClient
-from ..v1.system_connect import SystemServiceClient
-from ..v1.tunnel_connect import TunnelServiceClient
 from . import over_frames
 from .call import Attempt, Call
 from .codec import MAX_RECORD_BYTES
+from .method_rules import rules_of
 from .over_http import http_client
 from .rpc_error import error_of
+from .services import Services
 from .stream import Stream
 
 M = TypeVar("M", bound=Message)
@@ -29,8 +27,8 @@ R = TypeVar("R", bound=Message)
 _MAX_TOKEN_CHARS = 8192
 
 
-class Rpc(ProcessServiceClient, FileServiceClient, SystemServiceClient, TunnelServiceClient):
-    """Every method of the schema, for one call. No two services share a name.
+class Rpc(Services):
+    """Every method of the schema, for one call.
 
     Each generated method ends in one of the `execute` methods. Here those make the call in frames if the connection has
     them, and otherwise hand it to the Connect runtime. So this object needs none of the runtime's own state.
@@ -40,6 +38,7 @@ class Rpc(ProcessServiceClient, FileServiceClient, SystemServiceClient, TunnelSe
         self._call = call
 
     async def execute_unary(self, *, request: Any, method: MethodInfo[Any, Any], **_: Any) -> Any:
+        self._call.attempt.rules = rules_of(method.service_name, method.name)
         session = await self._call.link.session()
         if session.has_frames:
             return await over_frames.unary(self._call, session, method, request)
@@ -48,6 +47,7 @@ class Rpc(ProcessServiceClient, FileServiceClient, SystemServiceClient, TunnelSe
     async def execute_server_stream(
         self, *, request: Any, method: MethodInfo[Any, Any], **_: Any
     ) -> AsyncIterator[Any]:
+        self._call.attempt.rules = rules_of(method.service_name, method.name)
         session = await self._call.link.session()
         messages: AsyncIterator[Any]
         if session.has_frames:

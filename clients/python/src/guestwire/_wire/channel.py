@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from .._convert import to_info
-from .._errors import LinkError, VMError, failure
+from .._errors import LinkError, VMError, lacking
 from .._records import Info
 from .._tasks import background
 from .._transport.link import Link
@@ -81,7 +81,7 @@ class Channel:
     def need(self, capability: str) -> None:
         """For a field that a backend without the capability would drop in silence."""
         if not self.has(capability):
-            raise failure("UNSUPPORTED", f"the backend lacks the capability {capability!r}", capability=capability)
+            raise lacking(capability)
 
     def limit(self, name: str) -> int:
         usual, most = _LIMITS[name]

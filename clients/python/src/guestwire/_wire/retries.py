@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from .._errors import OverdueError, VMError
+from .._errors import OverdueError, VMError, lacking
 from .call import Attempt
 from .recovery import backoff, is_transient
 
@@ -22,14 +22,15 @@ _DOUBTFUL = ("UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")
 class Retries:
     """Decides whether one call is made again, and waits until it can be."""
 
-    def __init__(self, channel: Channel, limit: float = math.inf, *, repeatable: bool = True) -> None:
+    def __init__(self, channel: Channel, limit: float = math.inf, *, harmless: bool = False) -> None:
+        """`harmless` says that a repeat does no harm yet, whatever the schema says of the method."""
         self.in_doubt = False
         """An attempt may have been carried out."""
         self.limit = min(limit, channel.reconnect)
         self.before_repeat: Callable[[], Awaitable[None]] | None = None
         """Runs before an attempt that follows a doubtful one, and raises if that would not be safe."""
         self._channel = channel
-        self._repeatable = repeatable
+        self._harmless = harmless
         self._attempt: Attempt | None = None
         self._withdrawn = False
         self._begun_at = 0.0
@@ -58,12 +59,18 @@ class Retries:
     async def after(self, error: VMError) -> None:
         """Returns when the call should be made again, and otherwise raises."""
         sent = self._attempt is not None and self._attempt.sent
+        rules = self._attempt.rules if self._attempt else None
         self._attempt = None
         self.in_doubt |= sent and error.detail.started != "no" and error.code in _DOUBTFUL
+        # A backend that has never heard of the method cannot say what it lacks.
+        unexplained = error.code == "UNSUPPORTED" and not error.detail.capability
+        if unexplained and rules and rules.capability and not self._channel.has(rules.capability):
+            raise lacking(rules.capability) from error
         if error.code != "UNAVAILABLE":
             raise error
         self._overdue += isinstance(error, OverdueError)
-        unsafe = self.in_doubt and not (self._repeatable and self._channel.has("resume"))
+        repeatable = self._harmless or not rules or rules.repeatable
+        unsafe = self.in_doubt and not (repeatable and self._channel.has("resume"))
         if unsafe or not is_transient(error) or self._overdue >= _MAX_OVERDUE:
             raise self._gone(error, "") from error
 

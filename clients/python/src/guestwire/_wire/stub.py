@@ -86,9 +86,9 @@ async def _before_deadline(work: Awaitable[T], ctx: Context) -> T:
     left = ctx.timeout_ms
     try:
         return await asyncio.wait_for(work, None if left is None else left / 1000)
+    except VMError as cause:
+        raise ConnectError(Code.UNAVAILABLE, str(cause)) from cause
     except asyncio.TimeoutError as cause:
         raise ConnectError(Code.DEADLINE_EXCEEDED, "Request timed out") from cause
     except asyncio.CancelledError as cause:
         raise ConnectError(Code.CANCELED, "Request was cancelled") from cause
-    except VMError as cause:
-        raise ConnectError(Code.UNAVAILABLE, str(cause)) from cause

@@ -5,6 +5,7 @@ export * from "./gen/guestwire/v1/frames_pb.ts";
 export * from "./gen/guestwire/v1/options_pb.ts";
 export * from "./gen/guestwire/v1/process_pb.ts";
 export * from "./gen/guestwire/v1/session_pb.ts";
+export * from "./gen/guestwire/v1/sync_pb.ts";
 export * from "./gen/guestwire/v1/system_pb.ts";
 export * from "./gen/guestwire/v1/tunnel_pb.ts";
 export * from "./gen/guestwire/v1/watch_pb.ts";

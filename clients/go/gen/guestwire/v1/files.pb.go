@@ -1753,6 +1753,7 @@ type BatchCall struct {
 	//	*BatchCall_MakeDirectory
 	//	*BatchCall_MakeSymlink
 	//	*BatchCall_SetAttributes
+	//	*BatchCall_Remove
 	Kind          isBatchCall_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1849,6 +1850,15 @@ func (x *BatchCall) GetSetAttributes() *SetAttributesRequest {
 	return nil
 }
 
+func (x *BatchCall) GetRemove() *RemoveRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*BatchCall_Remove); ok {
+			return x.Remove
+		}
+	}
+	return nil
+}
+
 type isBatchCall_Kind interface {
 	isBatchCall_Kind()
 }
@@ -1877,6 +1887,11 @@ type BatchCall_SetAttributes struct {
 	SetAttributes *SetAttributesRequest `protobuf:"bytes,6,opt,name=set_attributes,json=setAttributes,proto3,oneof"`
 }
 
+type BatchCall_Remove struct {
+	// [files.sync]
+	Remove *RemoveRequest `protobuf:"bytes,7,opt,name=remove,proto3,oneof"`
+}
+
 func (*BatchCall_Read) isBatchCall_Kind() {}
 
 func (*BatchCall_ListDirectory) isBatchCall_Kind() {}
@@ -1888,6 +1903,8 @@ func (*BatchCall_MakeDirectory) isBatchCall_Kind() {}
 func (*BatchCall_MakeSymlink) isBatchCall_Kind() {}
 
 func (*BatchCall_SetAttributes) isBatchCall_Kind() {}
+
+func (*BatchCall_Remove) isBatchCall_Kind() {}
 
 type BatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2785,14 +2802,15 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\fBatchRequest\x12-\n" +
 	"\x05calls\x18\x01 \x03(\v2\x17.guestwire.v1.BatchCallR\x05calls\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
-	"instanceId\"\xa6\x03\n" +
+	"instanceId\"\xdd\x03\n" +
 	"\tBatchCall\x12/\n" +
 	"\x04read\x18\x01 \x01(\v2\x19.guestwire.v1.ReadRequestH\x00R\x04read\x12K\n" +
 	"\x0elist_directory\x18\x02 \x01(\v2\".guestwire.v1.ListDirectoryRequestH\x00R\rlistDirectory\x122\n" +
 	"\x05write\x18\x03 \x01(\v2\x1a.guestwire.v1.WriteRequestH\x00R\x05write\x12K\n" +
 	"\x0emake_directory\x18\x04 \x01(\v2\".guestwire.v1.MakeDirectoryRequestH\x00R\rmakeDirectory\x12E\n" +
 	"\fmake_symlink\x18\x05 \x01(\v2 .guestwire.v1.MakeSymlinkRequestH\x00R\vmakeSymlink\x12K\n" +
-	"\x0eset_attributes\x18\x06 \x01(\v2\".guestwire.v1.SetAttributesRequestH\x00R\rsetAttributesB\x06\n" +
+	"\x0eset_attributes\x18\x06 \x01(\v2\".guestwire.v1.SetAttributesRequestH\x00R\rsetAttributes\x125\n" +
+	"\x06remove\x18\a \x01(\v2\x1b.guestwire.v1.RemoveRequestH\x00R\x06removeB\x06\n" +
 	"\x04kind\"D\n" +
 	"\rBatchResponse\x123\n" +
 	"\aresults\x18\x01 \x03(\v2\x19.guestwire.v1.BatchResultR\aresults\"\xcd\x01\n" +
@@ -2956,50 +2974,51 @@ var file_guestwire_v1_files_proto_depIdxs = []int32{
 	12, // 13: guestwire.v1.BatchCall.make_directory:type_name -> guestwire.v1.MakeDirectoryRequest
 	14, // 14: guestwire.v1.BatchCall.make_symlink:type_name -> guestwire.v1.MakeSymlinkRequest
 	16, // 15: guestwire.v1.BatchCall.set_attributes:type_name -> guestwire.v1.SetAttributesRequest
-	25, // 16: guestwire.v1.BatchResponse.results:type_name -> guestwire.v1.BatchResult
-	7,  // 17: guestwire.v1.BatchResult.read:type_name -> guestwire.v1.ReadResponse
-	5,  // 18: guestwire.v1.BatchResult.list_directory:type_name -> guestwire.v1.ListDirectoryResponse
-	26, // 19: guestwire.v1.BatchResult.failure:type_name -> guestwire.v1.BatchFailure
-	35, // 20: guestwire.v1.BatchFailure.detail:type_name -> guestwire.v1.ErrorDetail
-	0,  // 21: guestwire.v1.FindRequest.type:type_name -> guestwire.v1.FileType
-	29, // 22: guestwire.v1.FindResponse.entries:type_name -> guestwire.v1.FoundFile
-	1,  // 23: guestwire.v1.FoundFile.file:type_name -> guestwire.v1.FileInfo
-	1,  // 24: guestwire.v1.EditResponse.file:type_name -> guestwire.v1.FileInfo
-	2,  // 25: guestwire.v1.FileService.Stat:input_type -> guestwire.v1.StatRequest
-	4,  // 26: guestwire.v1.FileService.ListDirectory:input_type -> guestwire.v1.ListDirectoryRequest
-	6,  // 27: guestwire.v1.FileService.Read:input_type -> guestwire.v1.ReadRequest
-	6,  // 28: guestwire.v1.FileService.ReadStream:input_type -> guestwire.v1.ReadRequest
-	8,  // 29: guestwire.v1.FileService.Write:input_type -> guestwire.v1.WriteRequest
-	10, // 30: guestwire.v1.FileService.AbortWrite:input_type -> guestwire.v1.AbortWriteRequest
-	12, // 31: guestwire.v1.FileService.MakeDirectory:input_type -> guestwire.v1.MakeDirectoryRequest
-	14, // 32: guestwire.v1.FileService.MakeSymlink:input_type -> guestwire.v1.MakeSymlinkRequest
-	16, // 33: guestwire.v1.FileService.SetAttributes:input_type -> guestwire.v1.SetAttributesRequest
-	18, // 34: guestwire.v1.FileService.Move:input_type -> guestwire.v1.MoveRequest
-	20, // 35: guestwire.v1.FileService.Remove:input_type -> guestwire.v1.RemoveRequest
-	22, // 36: guestwire.v1.FileService.Batch:input_type -> guestwire.v1.BatchRequest
-	27, // 37: guestwire.v1.FileService.Find:input_type -> guestwire.v1.FindRequest
-	30, // 38: guestwire.v1.FileService.RealPath:input_type -> guestwire.v1.RealPathRequest
-	32, // 39: guestwire.v1.FileService.Edit:input_type -> guestwire.v1.EditRequest
-	3,  // 40: guestwire.v1.FileService.Stat:output_type -> guestwire.v1.StatResponse
-	5,  // 41: guestwire.v1.FileService.ListDirectory:output_type -> guestwire.v1.ListDirectoryResponse
-	7,  // 42: guestwire.v1.FileService.Read:output_type -> guestwire.v1.ReadResponse
-	7,  // 43: guestwire.v1.FileService.ReadStream:output_type -> guestwire.v1.ReadResponse
-	9,  // 44: guestwire.v1.FileService.Write:output_type -> guestwire.v1.WriteResponse
-	11, // 45: guestwire.v1.FileService.AbortWrite:output_type -> guestwire.v1.AbortWriteResponse
-	13, // 46: guestwire.v1.FileService.MakeDirectory:output_type -> guestwire.v1.MakeDirectoryResponse
-	15, // 47: guestwire.v1.FileService.MakeSymlink:output_type -> guestwire.v1.MakeSymlinkResponse
-	17, // 48: guestwire.v1.FileService.SetAttributes:output_type -> guestwire.v1.SetAttributesResponse
-	19, // 49: guestwire.v1.FileService.Move:output_type -> guestwire.v1.MoveResponse
-	21, // 50: guestwire.v1.FileService.Remove:output_type -> guestwire.v1.RemoveResponse
-	24, // 51: guestwire.v1.FileService.Batch:output_type -> guestwire.v1.BatchResponse
-	28, // 52: guestwire.v1.FileService.Find:output_type -> guestwire.v1.FindResponse
-	31, // 53: guestwire.v1.FileService.RealPath:output_type -> guestwire.v1.RealPathResponse
-	33, // 54: guestwire.v1.FileService.Edit:output_type -> guestwire.v1.EditResponse
-	40, // [40:55] is the sub-list for method output_type
-	25, // [25:40] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	20, // 16: guestwire.v1.BatchCall.remove:type_name -> guestwire.v1.RemoveRequest
+	25, // 17: guestwire.v1.BatchResponse.results:type_name -> guestwire.v1.BatchResult
+	7,  // 18: guestwire.v1.BatchResult.read:type_name -> guestwire.v1.ReadResponse
+	5,  // 19: guestwire.v1.BatchResult.list_directory:type_name -> guestwire.v1.ListDirectoryResponse
+	26, // 20: guestwire.v1.BatchResult.failure:type_name -> guestwire.v1.BatchFailure
+	35, // 21: guestwire.v1.BatchFailure.detail:type_name -> guestwire.v1.ErrorDetail
+	0,  // 22: guestwire.v1.FindRequest.type:type_name -> guestwire.v1.FileType
+	29, // 23: guestwire.v1.FindResponse.entries:type_name -> guestwire.v1.FoundFile
+	1,  // 24: guestwire.v1.FoundFile.file:type_name -> guestwire.v1.FileInfo
+	1,  // 25: guestwire.v1.EditResponse.file:type_name -> guestwire.v1.FileInfo
+	2,  // 26: guestwire.v1.FileService.Stat:input_type -> guestwire.v1.StatRequest
+	4,  // 27: guestwire.v1.FileService.ListDirectory:input_type -> guestwire.v1.ListDirectoryRequest
+	6,  // 28: guestwire.v1.FileService.Read:input_type -> guestwire.v1.ReadRequest
+	6,  // 29: guestwire.v1.FileService.ReadStream:input_type -> guestwire.v1.ReadRequest
+	8,  // 30: guestwire.v1.FileService.Write:input_type -> guestwire.v1.WriteRequest
+	10, // 31: guestwire.v1.FileService.AbortWrite:input_type -> guestwire.v1.AbortWriteRequest
+	12, // 32: guestwire.v1.FileService.MakeDirectory:input_type -> guestwire.v1.MakeDirectoryRequest
+	14, // 33: guestwire.v1.FileService.MakeSymlink:input_type -> guestwire.v1.MakeSymlinkRequest
+	16, // 34: guestwire.v1.FileService.SetAttributes:input_type -> guestwire.v1.SetAttributesRequest
+	18, // 35: guestwire.v1.FileService.Move:input_type -> guestwire.v1.MoveRequest
+	20, // 36: guestwire.v1.FileService.Remove:input_type -> guestwire.v1.RemoveRequest
+	22, // 37: guestwire.v1.FileService.Batch:input_type -> guestwire.v1.BatchRequest
+	27, // 38: guestwire.v1.FileService.Find:input_type -> guestwire.v1.FindRequest
+	30, // 39: guestwire.v1.FileService.RealPath:input_type -> guestwire.v1.RealPathRequest
+	32, // 40: guestwire.v1.FileService.Edit:input_type -> guestwire.v1.EditRequest
+	3,  // 41: guestwire.v1.FileService.Stat:output_type -> guestwire.v1.StatResponse
+	5,  // 42: guestwire.v1.FileService.ListDirectory:output_type -> guestwire.v1.ListDirectoryResponse
+	7,  // 43: guestwire.v1.FileService.Read:output_type -> guestwire.v1.ReadResponse
+	7,  // 44: guestwire.v1.FileService.ReadStream:output_type -> guestwire.v1.ReadResponse
+	9,  // 45: guestwire.v1.FileService.Write:output_type -> guestwire.v1.WriteResponse
+	11, // 46: guestwire.v1.FileService.AbortWrite:output_type -> guestwire.v1.AbortWriteResponse
+	13, // 47: guestwire.v1.FileService.MakeDirectory:output_type -> guestwire.v1.MakeDirectoryResponse
+	15, // 48: guestwire.v1.FileService.MakeSymlink:output_type -> guestwire.v1.MakeSymlinkResponse
+	17, // 49: guestwire.v1.FileService.SetAttributes:output_type -> guestwire.v1.SetAttributesResponse
+	19, // 50: guestwire.v1.FileService.Move:output_type -> guestwire.v1.MoveResponse
+	21, // 51: guestwire.v1.FileService.Remove:output_type -> guestwire.v1.RemoveResponse
+	24, // 52: guestwire.v1.FileService.Batch:output_type -> guestwire.v1.BatchResponse
+	28, // 53: guestwire.v1.FileService.Find:output_type -> guestwire.v1.FindResponse
+	31, // 54: guestwire.v1.FileService.RealPath:output_type -> guestwire.v1.RealPathResponse
+	33, // 55: guestwire.v1.FileService.Edit:output_type -> guestwire.v1.EditResponse
+	41, // [41:56] is the sub-list for method output_type
+	26, // [26:41] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_guestwire_v1_files_proto_init() }
@@ -3020,6 +3039,7 @@ func file_guestwire_v1_files_proto_init() {
 		(*BatchCall_MakeDirectory)(nil),
 		(*BatchCall_MakeSymlink)(nil),
 		(*BatchCall_SetAttributes)(nil),
+		(*BatchCall_Remove)(nil),
 	}
 	file_guestwire_v1_files_proto_msgTypes[24].OneofWrappers = []any{
 		(*BatchResult_Read)(nil),

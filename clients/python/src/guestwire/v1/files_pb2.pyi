@@ -316,20 +316,22 @@ class BatchRequest(_message.Message):
     def __init__(self, calls: _Optional[_Iterable[_Union[BatchCall, _Mapping]]] = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class BatchCall(_message.Message):
-    __slots__ = ("read", "list_directory", "write", "make_directory", "make_symlink", "set_attributes")
+    __slots__ = ("read", "list_directory", "write", "make_directory", "make_symlink", "set_attributes", "remove")
     READ_FIELD_NUMBER: _ClassVar[int]
     LIST_DIRECTORY_FIELD_NUMBER: _ClassVar[int]
     WRITE_FIELD_NUMBER: _ClassVar[int]
     MAKE_DIRECTORY_FIELD_NUMBER: _ClassVar[int]
     MAKE_SYMLINK_FIELD_NUMBER: _ClassVar[int]
     SET_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    REMOVE_FIELD_NUMBER: _ClassVar[int]
     read: ReadRequest
     list_directory: ListDirectoryRequest
     write: WriteRequest
     make_directory: MakeDirectoryRequest
     make_symlink: MakeSymlinkRequest
     set_attributes: SetAttributesRequest
-    def __init__(self, read: _Optional[_Union[ReadRequest, _Mapping]] = ..., list_directory: _Optional[_Union[ListDirectoryRequest, _Mapping]] = ..., write: _Optional[_Union[WriteRequest, _Mapping]] = ..., make_directory: _Optional[_Union[MakeDirectoryRequest, _Mapping]] = ..., make_symlink: _Optional[_Union[MakeSymlinkRequest, _Mapping]] = ..., set_attributes: _Optional[_Union[SetAttributesRequest, _Mapping]] = ...) -> None: ...
+    remove: RemoveRequest
+    def __init__(self, read: _Optional[_Union[ReadRequest, _Mapping]] = ..., list_directory: _Optional[_Union[ListDirectoryRequest, _Mapping]] = ..., write: _Optional[_Union[WriteRequest, _Mapping]] = ..., make_directory: _Optional[_Union[MakeDirectoryRequest, _Mapping]] = ..., make_symlink: _Optional[_Union[MakeSymlinkRequest, _Mapping]] = ..., set_attributes: _Optional[_Union[SetAttributesRequest, _Mapping]] = ..., remove: _Optional[_Union[RemoveRequest, _Mapping]] = ...) -> None: ...
 
 class BatchResponse(_message.Message):
     __slots__ = ("results",)

@@ -9,6 +9,7 @@ import type { Meters, Peer } from "./metering/meters.ts";
 import { pathOf, type Route } from "./route.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { processRoutes } from "./routes/process.ts";
+import { readyRoute } from "./routes/ready.ts";
 import { REFLECTION_ALIAS, standardRoutes } from "./routes/standard.ts";
 import { statsRoute } from "./routes/stats.ts";
 import { systemRoutes } from "./routes/system.ts";
@@ -64,6 +65,7 @@ export class Dispatcher {
     const tunnels = { open: 0 };
     const own = [
       ...processRoutes(agent),
+      readyRoute(agent),
       ...systemRoutes(agent),
       ...fileRoutes(agent),
       ...tunnelRoutes(agent, tunnels),

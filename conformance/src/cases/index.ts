@@ -20,6 +20,7 @@ import { outlive } from "./outlive.ts";
 import { output } from "./output.ts";
 import { overflow } from "./overflow.ts";
 import { owners } from "./owner.ts";
+import { readiness } from "./ready.ts";
 import { records } from "./records.ts";
 import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
@@ -74,4 +75,5 @@ export const cases: Case[] = [
   ...frames,
   ...frameFaults,
   ...snapshots,
+  ...readiness,
 ];

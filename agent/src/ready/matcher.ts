@@ -1,0 +1,91 @@
+// What a line is tested with. A caller's pattern runs on RE2, whose time is linear in the line, and never on V8's engine.
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { builtFile } from "@guestwire/linux";
+import { homeOf } from "@guestwire/protocol/bundle";
+import { invalid, quote } from "../fault.ts";
+import { OVERLAP_BYTES } from "./lines.ts";
+
+const MAX_PATTERN_BYTES = 4096;
+/** With the length of a line, this bounds how long one test can keep the event loop. */
+const MAX_EXPANDED_LENGTH = 1024;
+/** For the states that RE2 caches. Past it, RE2 goes on more slowly without them. */
+const CACHE_BYTES = 256 * 1024;
+/** For the compiled pattern, whose largest parts are the tables of classes such as \pL. */
+const BYTES_PER_PATTERN_BYTE = 2048;
+const BYTES_PER_ELEMENT = 512;
+
+/** A quotation, an escape, a class, a setting of flags, a count, or any other character. */
+const TOKENS =
+  /\\Q(?<quoted>.*?)(?:\\E|$)|\\[pPx]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]?|\(\?(?<flags>[a-zA-Z-]*)\)|\{(?<least>\d+)(?:,(?<most>\d*))?\}|./gsu;
+
+export interface Matcher {
+  /** The most memory that it takes. */
+  readonly bytes: number;
+  test(line: string): boolean;
+}
+
+export function textMatcher(text: string): Matcher {
+  checkLength("text", text, OVERLAP_BYTES);
+  if (/[\r\n]/.test(text)) throw invalid("text", "holds a line end, and output is searched line by line: leave it out");
+  if (text.includes("\x1b"))
+    throw invalid("text", "holds an escape sequence, and output is searched without them: leave it out");
+  return { bytes: 0, test: (line) => line.includes(text) };
+}
+
+export function patternMatcher(pattern: string): Matcher {
+  checkLength("pattern", pattern, MAX_PATTERN_BYTES);
+  const length = expandedLength(pattern);
+  if (length > MAX_EXPANDED_LENGTH) {
+    const problem = `has more than ${MAX_EXPANDED_LENGTH} elements once its counts are written out: use + or * for a large count`;
+    throw invalid("pattern", problem);
+  }
+  const { RE2JSException, RE2Set } = loadRe2();
+  // Only a set lets its cache be bounded.
+  const set = new RE2Set(RE2Set.UNANCHORED, 0, CACHE_BYTES);
+  try {
+    set.add(pattern);
+    set.compile();
+  } catch (error) {
+    if (!(error instanceof RE2JSException)) throw error;
+    const reason = error.message.replace("error parsing regexp: ", "").slice(0, 200);
+    const hint = /\(\?<?[=!]|\\[1-9k]/.test(pattern) ? "; RE2 has no lookahead, lookbehind or backreference" : "";
+    throw invalid("pattern", `${quote(pattern)} is not a regular expression in RE2's syntax: ${reason}${hint}`);
+  }
+  const bytes = CACHE_BYTES + pattern.length * BYTES_PER_PATTERN_BYTE + length * BYTES_PER_ELEMENT;
+  return { bytes, test: (line) => set.match(line).length > 0 };
+}
+
+function checkLength(field: string, value: string, maxBytes: number): void {
+  const bytes = Buffer.byteLength(value);
+  if (bytes === 0 || bytes > maxBytes) throw invalid(field, `has ${bytes} bytes: give 1 to ${maxBytes}`);
+}
+
+/** RE2 compiles x{3} as xxx, so a short pattern can take a hundred megabytes. This says so before it is compiled. */
+function expandedLength(pattern: string): number {
+  const groupStarts: number[] = [];
+  let total = 0;
+  let last = 0;
+  for (const { 0: token, groups: { quoted, flags, least, most } = {} } of pattern.matchAll(TOKENS)) {
+    if (least !== undefined) {
+      const more = last * Math.max(Number(most || least) - 1, 0);
+      total += more;
+      last += more;
+    } else if (token === ")") {
+      last = ++total - (groupStarts.pop() ?? 0);
+    } else if (token === "(") {
+      groupStarts.push(total++);
+    } else if (flags === undefined && quoted !== "") {
+      total += quoted?.length ?? 1;
+      if (!"?*+".includes(token)) last = 1;
+    }
+    if (total > MAX_EXPANDED_LENGTH) break;
+  }
+  return total;
+}
+
+function loadRe2(): typeof import("./re2.ts") {
+  const path = builtFile("guestwire-agent-re2.cjs");
+  // An upgrade moves the folder that this process was started from.
+  return createRequire(path)(existsSync(path) ? path : homeOf(path));
+}

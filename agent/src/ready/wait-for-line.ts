@@ -1,0 +1,89 @@
+import { setImmediate } from "node:timers/promises";
+import type { Budget } from "../engine/budget.ts";
+import type { Call } from "../engine/call.ts";
+import type { Execution } from "../engine/execution.ts";
+import { LogSearch, type UnfinishedLine } from "./log-search.ts";
+import type { Matcher } from "./matcher.ts";
+import { hasEnded, Sleeper, settle } from "./program.ts";
+
+/** How long a search keeps the event loop before other work gets its turn. */
+const SLICE_MS = 4;
+/** An unfinished line that matches counts once it has stayed the same for this long, as a prompt does. */
+const PAUSE_MS = 100;
+/** It counts after this many pauses even if it keeps growing, as a row of dots does. */
+const MAX_PAUSES = 10;
+/** Two unfinished lines, the pieces of the log that they were cut from, and the present piece. */
+const SEARCH_BYTES = 128 * 1024;
+
+export interface LineWait {
+  matcher: Matcher;
+  cursor: number;
+  waitMs: number;
+}
+
+export interface LineOutcome {
+  line: string | undefined;
+  ended: boolean;
+  cursor: number;
+  unsearchedBytes: number;
+}
+
+export async function waitForLine(
+  budget: Budget,
+  execution: Execution,
+  wait: LineWait,
+  call: Call,
+): Promise<LineOutcome> {
+  execution.checkCursor(wait.cursor);
+  const bytes = SEARCH_BYTES + wait.matcher.bytes;
+  budget.admit(bytes, "a search of the output");
+  budget.add(bytes);
+  try {
+    const search = new LogSearch(execution, wait.matcher, wait.cursor);
+    const { line, ended = false } = await searchUntil(performance.now() + wait.waitMs, search, execution, call);
+    return { line, ended, cursor: search.cursor, unsearchedBytes: search.unsearchedBytes };
+  } finally {
+    budget.add(-bytes);
+  }
+}
+
+async function searchUntil(
+  deadline: number,
+  search: LogSearch,
+  execution: Execution,
+  call: Call,
+): Promise<{ line?: string | undefined; ended?: boolean }> {
+  const sleeper = new Sleeper(execution, call);
+  const from = search.cursor;
+  /** Once the program has ended, how much of the log is to be searched. Its children may print for ever. */
+  let lastCursor: number | undefined;
+  let candidate: UnfinishedLine | undefined;
+  let pauses = 0;
+  let nextLook = Math.min(performance.now() + PAUSE_MS, deadline);
+  while (!call.closed) {
+    if (lastCursor === undefined && hasEnded(execution)) {
+      await settle(execution, call);
+      lastCursor = execution.logEnd;
+    }
+    const line = search.advance(performance.now() + SLICE_MS);
+    if (line !== undefined) return { line };
+    if (lastCursor !== undefined && search.hasReached(lastCursor)) {
+      const last = search.matchUnfinished();
+      return last ?? { ended: true };
+    }
+    const caughtUp = search.hasReached(execution.logEnd);
+    if (performance.now() >= nextLook) {
+      const earlier = candidate;
+      candidate = search.matchUnfinished();
+      pauses = candidate ? pauses + 1 : 0;
+      if (candidate && ((caughtUp && candidate.cursor === earlier?.cursor) || pauses > MAX_PAUSES)) return candidate;
+      // The wait goes on past its time for a line that is about to count, and until the search has made some headway.
+      if (!candidate && performance.now() >= deadline && (caughtUp || search.cursor > from)) break;
+      nextLook = Math.min(performance.now() + PAUSE_MS, candidate ? Infinity : deadline);
+    }
+    const hasNews = (): boolean => !search.hasReached(execution.logEnd) || hasEnded(execution);
+    if (caughtUp) await sleeper.sleep(nextLook - performance.now(), hasNews);
+    else await setImmediate();
+  }
+  return {};
+}

@@ -1,0 +1,96 @@
+// Waits for a program's server. The last run's server may still hold the port, while this one is about to die of
+// EADDRINUSE. So a connection alone proves nothing, and the listener's processes are looked at as well.
+import type { Call } from "../engine/call.ts";
+import type { Execution } from "../engine/execution.ts";
+import { readStat } from "../engine/tree/proc.ts";
+import { Fault } from "../fault.ts";
+import { connectTo, type Endpoint, signalOf } from "../tunnel/endpoint.ts";
+import { ageOfHolders } from "./holders.ts";
+import { listenersAt, type Reached } from "./listeners.ts";
+import { hasEnded, hasSucceeded, Sleeper, settle } from "./program.ts";
+
+const POLL_MS = 25;
+/** Looking at an old listener's processes costs more than a refused connection does. */
+const OLD_LISTENER_POLL_MS = 200;
+/** A listener whose queue is full lets a connection hang. */
+const CONNECT_MS = 500;
+const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
+
+export async function waitForListener(
+  execution: Execution,
+  endpoint: Endpoint,
+  waitMs: number,
+  call: Call,
+): Promise<{ ready: boolean; ended: boolean }> {
+  const deadline = performance.now() + waitMs;
+  const sleeper = new Sleeper(execution, call);
+  const probe = new Probe(execution, endpoint, signalOf(call));
+  const hasFailed = (): boolean => hasEnded(execution) && !hasSucceeded(execution);
+  while (!call.closed) {
+    // Asked first, so that a program which ends with code 0 is followed by one more try.
+    const ended = hasEnded(execution);
+    if (!hasFailed() && (await probe.answers()) && !hasFailed()) return { ready: true, ended: false };
+    if (ended) {
+      await settle(execution, call);
+      return { ready: false, ended };
+    }
+    const leftMs = deadline - performance.now();
+    if (leftMs <= 0 && !hasEnded(execution)) break;
+    const pauseMs = probe.seesOldListener ? OLD_LISTENER_POLL_MS : POLL_MS;
+    await sleeper.sleep(Math.min(pauseMs, leftMs), () => hasEnded(execution));
+  }
+  return { ready: false, ended: false };
+}
+
+class Probe {
+  /** It is only watched from then on, and not troubled with more connections. */
+  #oldListener: { reached: Reached; inodes: Set<string> } | undefined;
+
+  constructor(
+    private readonly execution: Execution,
+    private readonly endpoint: Endpoint,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  get seesOldListener(): boolean {
+    return this.#oldListener !== undefined;
+  }
+
+  async answers(): Promise<boolean> {
+    if (hasSucceeded(this.execution)) return (await this.#connect()) !== undefined;
+    const watched = this.#oldListener;
+    const reached = watched?.reached ?? (await this.#connect());
+    const { pid } = this.execution.record;
+    // There is none before the start, nor between the exit and its report.
+    const program = reached && pid !== undefined ? readStat(pid) : undefined;
+    if (!reached || !program) return false;
+    const inodes = await listenersAt(reached);
+    const age = await ageOfHolders(inodes, program, watched?.inodes ?? new Set());
+    this.#oldListener = age === "old" ? { reached, inodes: new Set(inodes) } : undefined;
+    if (age === "old" || watched) return false;
+    // No holder is found either for an old server that has ended since it was reached.
+    return age === "new" || (await this.#connect()) !== undefined;
+  }
+
+  async #connect(): Promise<Reached | undefined> {
+    const { endpoint, signal } = this;
+    const attempt = new AbortController();
+    const giveUp = (): void => attempt.abort();
+    const timer = setTimeout(giveUp, CONNECT_MS);
+    signal.addEventListener("abort", giveUp);
+    try {
+      const socket = await connectTo(endpoint, attempt.signal);
+      const address = socket.remoteAddress;
+      socket.destroy();
+      // A connection that was reset at once no longer says where it led.
+      return "path" in endpoint ? endpoint : { address: address ?? endpoint.host ?? "127.0.0.1", port: endpoint.port };
+    } catch (error) {
+      if (attempt.signal.aborted || (error instanceof Fault && NOT_YET.includes(error.facts.errno ?? "")))
+        return undefined;
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", giveUp);
+    }
+  }
+}

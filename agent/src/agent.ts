@@ -98,6 +98,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
       spawnTimeoutMs: settings.maxTimeoutMs,
       tracker: cgroups ?? new ProcTracker(),
       scriptDirectory: memoryDirectory,
+      stateDirectory: settings.stateDir,
       resetOomScore: protectFromOom(settings.manageGuest ?? false),
     },
     state,

@@ -7,10 +7,13 @@ import { freshUuid } from "../snapshots/fresh-random.ts";
 import { Budget } from "./budget.ts";
 import { Execution, type Surroundings } from "./execution.ts";
 import { OPEN_INPUT_BYTES } from "./input.ts";
+import { checkNameIsFree } from "./names.ts";
 import { ownedBy } from "./ownership.ts";
 import { type ExecutionRecord, recordBytes, shorten } from "./record.ts";
 import { Registry } from "./registry.ts";
 import type { Setup } from "./saved-execution.ts";
+import { SessionCopies } from "./sessions/copies.ts";
+import { Sessions } from "./sessions/sessions.ts";
 import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
 import { newScriptPath, scriptContent } from "./start/script.ts";
@@ -48,6 +51,8 @@ export interface EngineOptions {
   defaults: StartDefaults;
   tracker: TreeTracker;
   scriptDirectory: string;
+  /** With one, sessions outlast a restart of the whole agent. */
+  stateDirectory?: string;
   /** The agent has an OOM score that its programs must not inherit. */
   resetOomScore: boolean;
 }
@@ -78,6 +83,7 @@ export class Engine {
   readonly budget: Budget;
   readonly memory: SharedMemory;
   readonly registry: Registry;
+  readonly sessions: Sessions;
   readonly firstInstanceId: string;
   readonly #surroundings: Surroundings;
   readonly #store: Store | undefined;
@@ -97,7 +103,11 @@ export class Engine {
     this.#instanceId = memory.settings.remember(INSTANCE_KEY, freshUuid);
     this.firstInstanceId = memory.settings.remember(FIRST_INSTANCE_KEY, () => this.#instanceId);
     this.registry = new Registry(budget, limits, usedIds);
-    this.#surroundings = { budget, limits, memory, onChange: (execution) => this.#onChange(execution) };
+    const { stateDirectory, scriptDirectory } = options;
+    const copies = stateDirectory ? new SessionCopies(stateDirectory, scriptDirectory) : undefined;
+    const sessions = new Sessions(limits, budget, memory, copies);
+    this.sessions = sessions;
+    this.#surroundings = { budget, limits, memory, sessions, onChange: (execution) => this.#onChange(execution) };
     const found = stored
       ? fromStateDirectory(this.#surroundings, stored, daemons)
       : fromSharedMemory(this.#surroundings);
@@ -145,6 +155,7 @@ export class Engine {
     }
     if (!request.generatedId) this.#checkEarlierRun(id);
     if (this.closed) throw this.closed;
+    if (request.name !== "") checkNameIsFree(this.registry, request.name);
     return { execution: this.#begin(request, print), repeated: false };
   }
 
@@ -222,16 +233,20 @@ export class Engine {
     if (pid !== undefined) throw unknownFate(id, pid);
   }
 
-  #begin(request: StartRequest, print: string): Execution {
-    const { limits, defaults, options } = this;
+  #begin(asked: StartRequest, print: string): Execution {
+    const { limits, options } = this;
+    const line = asked.session && this.sessions.prepare(asked, asked.session, newScriptPath(options.scriptDirectory));
+    const request = line?.request ?? asked;
+    // A session's user was settled when it was opened.
+    const defaults = line ? { ...this.defaults, user: "" } : this.defaults;
     const { io } = request;
     const captured = io.kind === "captured";
-    const record = describe(request, defaults, this.instanceId, print);
+    const record = describe(line?.shown ?? request, defaults, this.instanceId, print);
     const { terminal } = record;
     const wantsInput = captured ? io.stdin.length > 0 : io.openStdin || terminal !== undefined;
     const inputBytes = captured ? io.stdin.length : wantsInput ? OPEN_INPUT_BYTES : 0;
     const script = scriptContent(request);
-    const scriptPath = script === undefined ? undefined : newScriptPath(options.scriptDirectory);
+    const scriptPath = script === undefined ? undefined : (line?.path ?? newScriptPath(options.scriptDirectory));
     const costs = {
       storedBytes: this.#store ? storedCostBytes(record) : 0,
       // The script lies in a tmpfs.
@@ -257,6 +272,7 @@ export class Engine {
       hasInput: wantsInput,
       willConfirm: request.willConfirm,
       costs,
+      sessionLine: line?.running,
       run: {
         beganAt: monotonicMs(),
         afterExit: request.afterExit ?? (captured || terminal ? "leave" : "follow"),
@@ -306,6 +322,8 @@ function describe(request: StartRequest, defaults: StartDefaults, instanceId: st
     instanceId,
     fingerprint: print,
     generatedId: request.generatedId,
+    name: request.name || undefined,
+    session: request.session?.name,
     status: "starting",
     ...shorten(displayText(request.command), displayTexts(request.args), Object.keys(request.env).sort()),
     cwd: displayText(request.cwd) || defaults.workspace,

@@ -17,6 +17,7 @@ import { Run, type RunHost, type SignalScope } from "./run.ts";
 import { type FirstSave, KEYS, type SavedSignal, type SavedStage, type Setup } from "./saved-execution.ts";
 import { SentOutput } from "./sent-output.ts";
 import { SentSignals } from "./sent-signals.ts";
+import type { Sessions } from "./sessions/sessions.ts";
 import { SLOT } from "./slot-layout.ts";
 
 const NO_BYTES = new Uint8Array();
@@ -26,6 +27,7 @@ export interface Surroundings {
   budget: Budget;
   limits: LimitValues;
   memory: SharedMemory;
+  sessions: Sessions;
   /** Told of every change, before any caller is. */
   onChange(execution: Execution): void;
 }
@@ -139,6 +141,11 @@ export class Execution implements RunHost {
   gapOfInterruption(cursor: number): (Piece & { kind: "gap" }) | undefined {
     if (this.record.status !== "interrupted") return undefined;
     return { kind: "gap", bytes: this.logEnd - cursor, cursor: this.logEnd, sizeUnknown: true };
+  }
+
+  onExit(): void {
+    const { sessionLine } = this.setup;
+    if (sessionLine) this.surroundings.sessions.keepChanges(sessionLine, this.record);
   }
 
   /** The owner has the ending. */

@@ -26,6 +26,9 @@ export interface ExecutionRecord {
   fingerprint?: string;
   /** The id was made up at random, so it need not be remembered for ever. */
   generatedId?: boolean;
+  name?: string;
+  /** The name of the session in which it ran. */
+  session?: string;
   status: StatusName;
   cause?: StopCauseName;
   command: string;
@@ -59,6 +62,8 @@ export type RecordChange = Omit<
   | "instanceId"
   | "fingerprint"
   | "generatedId"
+  | "name"
+  | "session"
   | "command"
   | "args"
   | "cwd"

@@ -52,6 +52,8 @@ export interface RunHost {
   readonly input: Input | undefined;
   /** The record or `saved` is no longer as it was stored. The next `changed` saves them. */
   unsaved: boolean;
+  /** The record has its exit, which nobody has been told yet. After a takeover it may be called again. */
+  onExit(): void;
   save(): void;
   changed(): void;
 }
@@ -333,6 +335,7 @@ export class Run {
     const { record, output } = this.host;
     record.exit = status;
     record.exitCursor ??= output.end;
+    this.host.onExit();
     record.usage = { userCpuMs, systemCpuMs, wallMs: atMs - this.options.beganAt, ...measured };
     const succeeded = status.kind === "exited" && status.code === 0;
     // First: if the output has ended already, the exit alone would make the status final.

@@ -5,6 +5,7 @@ import type { CapturedOptions } from "./output/captured.ts";
 import type { StreamedOptions } from "./output/streamed.ts";
 import type { SavedOwnership } from "./ownership.ts";
 import type { ExecutionRecord, RecordChange } from "./record.ts";
+import type { RunningLine } from "./sessions/sessions.ts";
 import type { StopState } from "./tree/stop.ts";
 
 /** What an execution costs outside the agent's own memory. */
@@ -54,6 +55,8 @@ export interface Setup {
   costs: OutsideCosts;
   /** Absent for a record that has nothing to do with any process. */
   run?: RunOptions;
+  /** For a line whose changes go to its session. */
+  sessionLine?: RunningLine;
 }
 
 /** What is saved again at each change of stage. */

@@ -23,6 +23,8 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     maxExecOutputBytes: budget / 4,
     maxRetainBytes: budget / 4,
     maxScriptBytes: budget / 8,
+    // A line's shell writes all its variables and functions down twice, and the agent reads that at once.
+    maxSessionBytes: budget / 32,
     // Room for the largest stdin and script as base64.
     maxMessageBytes: budget * 0.6,
     windowBytes: Math.max(MIN_WINDOW_BYTES, budget / 8),

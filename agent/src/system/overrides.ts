@@ -1,16 +1,12 @@
 // What SetDefaults and Restored have changed. It may hold secrets, so it is stored only in memory-backed files.
-import { createHash, randomUUID } from "node:crypto";
-import { lstatSync, readFileSync, renameSync, rmSync, statfsSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
 import * as v from "valibot";
+import { privatePath, readPrivateJson, writePrivateJson } from "../engine/state/private-file.ts";
 import { errnoOf, Fault, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
 
 const FORMAT = 1;
 /** More than the largest environment takes as JSON. */
 const MAX_FILE_BYTES = 40 * 1024 * 1024;
-const TMPFS_MAGIC = 0x01021994;
-const RAMFS_MAGIC = 0x858458f6;
 
 export interface Overrides {
   /** Null unsets a variable that the agent was started with. */
@@ -26,8 +22,7 @@ export class OverridesFile {
   readonly #path: string;
 
   constructor(stateDirectory: string, memoryDirectory: string) {
-    const name = `guestwire-defaults-${createHash("sha256").update(resolve(stateDirectory)).digest("hex").slice(0, 16)}.json`;
-    this.#path = isInMemory(stateDirectory) ? join(stateDirectory, "defaults.json") : join(memoryDirectory, name);
+    this.#path = `${privatePath("defaults", stateDirectory, memoryDirectory)}.json`;
   }
 
   /** A file that cannot be read must not keep the agent down. It then has its own settings, as after a reboot. */
@@ -43,11 +38,9 @@ export class OverridesFile {
   }
 
   #read(): Overrides | undefined {
-    const stat = lstatSync(this.#path, { throwIfNoEntry: false });
-    // Anyone may write to /dev/shm.
-    if (!stat?.isFile() || stat.uid !== process.getuid?.() || stat.mode & 0o077) return undefined;
-    if (stat.size > MAX_FILE_BYTES) throw new Error(`it has ${stat.size} bytes`);
-    const { format, ...overrides } = JSON.parse(readFileSync(this.#path, "utf8"));
+    const stored = readPrivateJson(this.#path, MAX_FILE_BYTES);
+    if (stored === undefined) return undefined;
+    const { format, ...overrides } = stored as { format?: unknown };
     if (format !== FORMAT) throw new Error(`it has format ${format}, and this agent reads format ${FORMAT}`);
     const schema = v.object({
       env: v.record(v.string(), v.nullable(v.string())),
@@ -61,24 +54,13 @@ export class OverridesFile {
   }
 
   save(overrides: Overrides): void {
-    const fresh = `${this.#path}.${randomUUID()}`;
     try {
-      writeFileSync(fresh, JSON.stringify({ format: FORMAT, ...overrides }), { flag: "wx", mode: 0o600 });
-      renameSync(fresh, this.#path);
+      writePrivateJson(this.#path, { format: FORMAT, ...overrides });
     } catch (error) {
-      rmSync(fresh, { force: true });
       throw new Fault("IO_FAILED", `cannot store the defaults: ${messageOf(error)}`, {
         errno: errnoOf(error),
         path: this.#path,
       });
     }
-  }
-}
-
-function isInMemory(directory: string): boolean {
-  try {
-    return [TMPFS_MAGIC, RAMFS_MAGIC].includes(statfsSync(directory).type);
-  } catch {
-    return false;
   }
 }

@@ -15,6 +15,7 @@ import { hygiene } from "./hygiene.ts";
 import { input } from "./input.ts";
 import { limits } from "./limits.ts";
 import { manage } from "./manage.ts";
+import { names } from "./names.ts";
 import { once } from "./once.ts";
 import { outlive } from "./outlive.ts";
 import { output } from "./output.ts";
@@ -25,6 +26,7 @@ import { records } from "./records.ts";
 import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
+import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
 import { snapshots } from "./snapshots.ts";
 import { starts } from "./start.ts";
@@ -76,4 +78,6 @@ export const cases: Case[] = [
   ...frameFaults,
   ...snapshots,
   ...readiness,
+  ...names,
+  ...sessions,
 ];

@@ -55,6 +55,8 @@ export const MIN_WINDOW_BYTES = 64 * KiB;
 export const MIN_INPUT_CREDIT_BYTES = 256 * KiB;
 export const MAX_OUTPUT_EVENT_BYTES = MiB;
 export const EXECUTION_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$/;
+/** No name has this form, so a text that has it needs no looking up. */
+export const GENERATED_ID_PATTERN = /^[0-9a-f-]{24,}$/;
 export const ENV_NAME_PATTERN = /^[A-Za-z_][A-Za-z0-9_]*$/;
 export const MAX_READ_BYTES = 4 * MiB;
 export const MAX_DIRECTORY_PAGE = 10_000;

@@ -31,6 +31,17 @@ export interface StartRequest {
   limits: TreeLimits;
   rlimits: Readonly<Record<string, { soft?: bigint; hard?: bigint }>>;
   io: CapturedIo | StreamedIo;
+  name: string;
+  session: SessionLine | undefined;
+  /** Shell code to store in the start's private file. Only a session sets it, in the request that it makes of a line. */
+  sessionCode?: Uint8Array;
+}
+
+export interface SessionLine {
+  name: string;
+  /** Undefined if the start's command and arguments are to be run. */
+  line: Uint8Array | undefined;
+  background: boolean;
 }
 
 export interface CapturedIo {
@@ -59,7 +70,8 @@ export function displayText(text: OsString): string {
 
 /**
  * Covers what runs and nothing else, so that a retry may carry, say, what is left of a timeout. Fingerprints are
- * stored, so the text that is hashed must stay as it is: one JSON array, and then the script and the input.
+ * stored, so the text that is hashed must stay as it is: one JSON array, then the name and the session if there are
+ * any, and then the script and the input.
  */
 export function fingerprint(request: StartRequest): string {
   const { io, script } = request;
@@ -102,6 +114,10 @@ export function fingerprint(request: StartRequest): string {
   add(
     `,${request.mergeStderr},${terminalOf(request) !== undefined}],${JSON.stringify([script?.length, stdin?.length])}]`,
   );
+  const { name, session } = request;
+  if (name) add(JSON.stringify({ name }));
+  if (session) add(JSON.stringify([session.name, session.background]));
+  if (session?.line) addExact("", session.line);
   // One call is faster than a Hash object.
   if (!long && !script && !stdin?.length) return hash("sha256", json, "buffer").toString("hex", 0, 16);
   long = (long ?? createHash("sha256")).update(json);

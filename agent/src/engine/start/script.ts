@@ -7,9 +7,9 @@ import { log } from "../../log.ts";
 import type { StartRequest } from "./request.ts";
 import { oversizedShellText } from "./shell-text.ts";
 
-/** What a start stores in a private file: its script, or a shell text that is too long for an argument. */
+/** What a start stores in a private file: its script, its session's code, or a shell text too long for an argument. */
 export function scriptContent(request: StartRequest): OsString | undefined {
-  return request.script ?? oversizedShellText(request);
+  return request.script ?? request.sessionCode ?? oversizedShellText(request);
 }
 
 export function newScriptPath(directory: string): string {

@@ -63,9 +63,14 @@ export function shellInvocation(
   // All that is known of another interpreter is that it can be given a file.
   if (!posix) return file ? { args: [...(flag === "-lc" ? ["-l"] : []), file, ...rest], env: {} } : undefined;
   // Unlike `sh FILE`, the "." command leaves $0 as it is.
-  const code = file ? `. '${file.replaceAll("'", "'\\''")}'` : text;
+  const code = file && !request.sessionCode ? `. ${shellQuote(file)}` : text;
   if (!env || flag !== "-lc") return { args: [flag, code, ...rest], env: {} };
   return { args: [flag, Buffer.concat([Buffer.from(PREFIX), Buffer.from(code)]), ...rest], env };
+}
+
+/** One word that a POSIX shell takes as it is. */
+export function shellQuote(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 function isPosixShell(command: OsString): boolean {

@@ -1,9 +1,15 @@
 import { type OsString, RLIMIT_INFINITY, RLIMIT_NAMES } from "@guestwire/linux";
-import { ENV_NAME_PATTERN, EXECUTION_ID_PATTERN, type LimitName, type LimitValues } from "@guestwire/protocol";
+import {
+  ENV_NAME_PATTERN,
+  EXECUTION_ID_PATTERN,
+  GENERATED_ID_PATTERN,
+  type LimitName,
+  type LimitValues,
+} from "@guestwire/protocol";
 import { Fault, invalid, limitFacts, quote } from "../../fault.ts";
 import type { TerminalSize } from "../record.ts";
 import { MARKER_NAME } from "../tree/proc.ts";
-import { displayText, type StartRequest } from "./request.ts";
+import { displayText, type SessionLine, type StartRequest } from "./request.ts";
 import { shellTextOf } from "./shell-text.ts";
 
 const MAX_KEY_BYTES = 128;
@@ -16,7 +22,9 @@ const MAX_PIDS = 4_194_304;
 export function validateStart(request: StartRequest, limits: LimitValues): void {
   const { io, script } = request;
   if (request.id !== "") checkId(request.id);
-  if (request.command.length === 0 && !script && !(io.kind === "streamed" && io.terminal)) {
+  if (request.name !== "") checkName(request.name);
+  if (request.session) checkSessionLine(request, request.session, limits);
+  else if (request.command.length === 0 && !script && !(io.kind === "streamed" && io.terminal)) {
     throw invalid("command", "is empty: name a program, or give a script");
   }
   if (!script && request.scriptArgs.length > 0) throw invalid("script_args", "needs a script");
@@ -42,10 +50,25 @@ export function validateStart(request: StartRequest, limits: LimitValues): void 
   }
 }
 
-export function checkId(id: string): void {
+function checkName(name: string): void {
+  checkId(name, "name");
+  if (GENERATED_ID_PATTERN.test(name)) throw invalid("name", `${quote(name)} looks like an id: choose a word`);
+}
+
+function checkSessionLine(request: StartRequest, { name, line }: SessionLine, limits: LimitValues): void {
+  checkId(name, "session");
+  if (request.script) throw invalid("script", "cannot run in a session: give its text as the line");
+  if (request.shellText) throw invalid("shell_text", "excludes session, which has a shell of its own");
+  if (line === undefined && request.command.length === 0) throw invalid("session", "needs a line, or a command");
+  if (line === undefined) return;
+  if (request.command.length + request.args.length > 0) throw invalid("command", "excludes a session's line");
+  checkLimit("session", checkText("session", line), limits, "maxScriptBytes", "bytes in its line; write it to a file");
+}
+
+export function checkId(id: string, field = "id"): void {
   if (EXECUTION_ID_PATTERN.test(id)) return;
   throw invalid(
-    "id",
+    field,
     `${quote(id)} must be 1 to 128 letters, digits, "_", "." or "-", and begin with a letter or digit`,
   );
 }

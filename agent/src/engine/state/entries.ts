@@ -111,6 +111,8 @@ function entrySchema(): v.GenericSchema<unknown, Entry> {
     instanceId: v.string(),
     fingerprint: v.optional(v.pipe(v.string(), v.hexadecimal())),
     generatedId: flag,
+    name: text,
+    session: text,
     command: v.string(),
     args: v.array(v.string()),
     cwd: v.string(),

@@ -13,6 +13,7 @@ import {
 } from "../../engine/calls/controlling.ts";
 import { listExecutions, readOutput, waitForEnd, waitMsOf } from "../../engine/calls/reading.ts";
 import { aboutExecution, exec, spawn } from "../../engine/calls/starting.ts";
+import { findByIdOrName } from "../../engine/names.ts";
 import { type Route, unary } from "../route.ts";
 import { ProcessEventCall } from "./process-events.ts";
 import { checkedStart, fromAck, fromExec, fromList, fromSignal, fromSpawn, fromWriteInput } from "./requests.ts";
@@ -74,7 +75,10 @@ export function processRoutes(agent: Agent): Route[] {
       delivered: await sendSignal(engine, request, fromSignal(request), call),
     })),
     route(method.cancel, async (request, call) => ({ record: toRecord(await cancel(engine, request, call)) })),
-    route(method.get, (request) => ({ record: toRecord(engine.find(request)) })),
+    route(method.get, (request) => {
+      const named = request.orName ? findByIdOrName(engine.registry, request.id) : undefined;
+      return { record: toRecord(named ?? engine.find(request)) };
+    }),
     unary(method.list, (request) => {
       const { page, nextPageToken } = listExecutions(engine, fromList(request));
       return { records: page.map((execution) => toRecord(execution)), nextPageToken };

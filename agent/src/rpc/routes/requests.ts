@@ -122,7 +122,7 @@ function fromStart(
   callIsOnlyHandle: boolean,
   io: StartRequest["io"],
 ): StartRequest {
-  const { limits } = request;
+  const { limits, session } = request;
   if (request.neverAbandon && request.abandonAfterMs !== undefined)
     throw invalid("never_abandon", "excludes abandon_after_ms: give one of them");
   const cannotResume = callIsOnlyHandle && request.id === "";
@@ -149,6 +149,8 @@ function fromStart(
     limits: { memoryBytes: optionalNumber(limits?.memoryBytes), pids: limits?.pids, cpus: limits?.cpus },
     rlimits: limits?.rlimits ?? {},
     io,
+    name: request.name,
+    session: session && { name: session.name, line: session.line, background: session.background },
   };
 }
 

@@ -50,6 +50,8 @@ export function toRecord(
     envNames: record.envNames,
     shortened: record.shortened,
     labels: record.labels,
+    name: record.name,
+    session: record.session,
     terminal: record.terminal,
     createdAt: timestampFromMs(record.createdAt),
     finishedAt: record.finishedAt === undefined ? undefined : timestampFromMs(record.finishedAt),

@@ -1,0 +1,66 @@
+// Finds a line's last command, where that is a simple one. It knows only the plainest shell syntax, and gives up on
+// anything else, such as a here-document. That is always safe: the line then runs as it was written.
+
+/** A longer line is not looked at. */
+const MAX_LINE_LENGTH = 64 * 1024;
+
+const VARIABLE = String.raw`\$(?:[\w?$!#@*-]|\{\w+\})`;
+const WORD_PART = [
+  String.raw`[^ \t\n;&|<>()'"\\$\x60]`,
+  String.raw`\\[^\n]`,
+  "'[^']*'",
+  String.raw`"(?:[^"\\$\x60]|\\[^]|${VARIABLE})*"`,
+  VARIABLE,
+].join("|");
+const TOKEN = new RegExp(
+  [
+    String.raw`(?<space>(?:[ \t]|\\\n)+)`,
+    String.raw`(?<comment>#[^\n]*)`,
+    String.raw`(?<separator>&&|\|\||;|\n|&(?!>))`,
+    String.raw`(?<redirection>\d*(?:>>|[<>]&|>(?!\|)|<(?!<)))`,
+    String.raw`(?<compound>\|(?!&)|\$?\(|\))`,
+    `(?<word>(?:${WORD_PART})+)`,
+  ].join("|"),
+  "gy",
+);
+const RESERVED =
+  /^(?:[!{}]|\[\[|\]\]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|time|until|while)$/;
+/** These would have another value after the test that goes in front of the command. */
+const ABOUT_THE_LAST_COMMAND = /\$\{?(?:[?_!]|PIPESTATUS|BASH_COMMAND)/;
+
+/** The line is these four, joined. */
+export interface LastCommand {
+  before: string;
+  /** As in `NAME=value program`. */
+  assignments: string;
+  program: string;
+  rest: string;
+}
+
+export function splitLastCommand(wholeLine: string): LastCommand | undefined {
+  if (wholeLine.length > MAX_LINE_LENGTH) return undefined;
+  const line = wholeLine.replace(/(?<![\\ \t\n])[ \t\n]+$/, "");
+  let start = 0;
+  let program: { at: number; text: string } | undefined;
+  let simple = true;
+  let afterPipe = false;
+  let end = 0;
+  for (const { 0: text, index: at, groups = {} } of line.matchAll(TOKEN)) {
+    end = at + text.length;
+    // A pipeline may go on after a line end.
+    if (groups.space || (afterPipe && (text === "\n" || groups.comment))) continue;
+    afterPipe = text === "|";
+    if (groups.separator) [start, program, simple] = [end, undefined, true];
+    else if (groups.comment || groups.compound || (groups.redirection && !program)) simple = false;
+    else if (groups.word && !program && !/^\w+=/.test(text)) program = { at, text };
+  }
+  if (end < line.length || !simple || !program) return undefined;
+  if (RESERVED.test(program.text) || program.text.startsWith("-") || ABOUT_THE_LAST_COMMAND.test(line.slice(start)))
+    return undefined;
+  return {
+    before: line.slice(0, start),
+    assignments: line.slice(start, program.at),
+    program: program.text,
+    rest: line.slice(program.at + program.text.length),
+  };
+}

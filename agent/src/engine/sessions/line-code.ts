@@ -1,0 +1,136 @@
+// The shell code around a session's line. It must parse in bash, dash and BusyBox's ash alike.
+import type { ByteString } from "@guestwire/linux";
+import { shellQuote } from "../start/shell-text.ts";
+import { splitLastCommand } from "./last-command.ts";
+import { DIRECTORY, type ShellState } from "./state.ts";
+
+/**
+ * Appends a snapshot to the private file, as snapshots.ts reads it. The subshell keeps its settings from the line, and
+ * `command` passes over any function that the line has given a builtin's name.
+ *
+ * If the line leaves from inside a function, the shell still shows that function's local variables, and they must not be
+ * kept. In bash, a variable is local if it does not change when the global of its name does. Other shells cannot tell, so
+ * there the argument is "*", for all of them.
+ */
+const SNAPSHOT = String.raw`__guestwire_section() { \command printf '\000%s\000' "$1"; }
+__guestwire_snapshot() {
+  [ -f "$__guestwire_file" ] || (\command umask 077; : >>"$__guestwire_file")
+  {
+    __guestwire_section begin
+    (
+      \command set +euvx
+      __guestwire_section directory; \command pwd
+      __guestwire_section umask; \command umask
+      __guestwire_section aliases; \command alias
+      if [ -z "$__guestwire_bash" ]; then
+        __guestwire_section variables; \command set
+        __guestwire_section exported; \command export -p
+        __guestwire_section local; \command echo "$1"
+      else
+        __guestwire_section variables; \command declare -p
+        __guestwire_section options; \command shopt -p
+        __guestwire_section stack; \command dirs -l -p
+        \command declare -F | while IFS=' ' \command read -r _ _ __guestwire_name; do
+          __guestwire_section "function $__guestwire_name"; \command declare -pf -- "$__guestwire_name"
+        done
+        __guestwire_section local
+        \command caller 2 >/dev/null && \command compgen -v | while IFS= \command read -r __guestwire_name; do
+          case $__guestwire_name in __guestwire_*) continue;; esac
+          \command declare -g "$__guestwire_name=1234567" &&
+            \command eval '[ "${"$"}{!__guestwire_name}" = 1234567 ] || \command echo "$__guestwire_name"'
+        done
+      fi
+      __guestwire_section end
+    )
+  } >>"$__guestwire_file" || :
+}`;
+
+/**
+ * The snapshot after the line is taken when the line returns or, if it leaves the shell, by a trap. A stop's signal must
+ * not tear it. Where the last command is a program, the snapshot comes before that, and the shell becomes the program.
+ * That would skip a trap of the line's own, which only bash can show, so another shell does it only for a lone command.
+ * The snapshot also comes before a last `exec`, which runs no trap, or `exit`, which may run the line's own.
+ */
+const ENDINGS = String.raw`__guestwire_begin() {
+  \command trap '{ __guestwire_after "$?" "$(local _ && echo "*")" || :; } 2>/dev/null' EXIT
+  __guestwire_traps=$(trap)
+  __guestwire_keep ""
+}
+__guestwire_after() {
+  \command trap '' INT TERM HUP
+  [ -n "$__guestwire_done" ] || __guestwire_keep "$2"
+  __guestwire_done=1
+  \command trap - INT TERM HUP
+  return "$1"
+}
+__guestwire_before_last() {
+  case $(\command -v -- "$3") in
+    exec | exit) __guestwire_keep "";;
+    "alias "*) ;;
+    */*) [ -n "$__guestwire_bash" ] || [ "$2" = alone ] && [ "$(trap)" = "$__guestwire_traps" ] && __guestwire_keep "" && __guestwire_exec=1;;
+  esac
+  return "$1"
+}`;
+
+/** The text that the shell is started with. The line is run by `eval`, so that errors do not name the private file. */
+export function shellText(path: string): string {
+  return `. ${shellQuote(path)} || exit; __guestwire_begin 2>/dev/null; eval "$__guestwire_line"; { __guestwire_after "$?" ""; } 2>/dev/null`;
+}
+
+/** Where a line runs whose session's directory is gone. It is removed before the line begins. */
+export function standInDirectory(path: ByteString): ByteString {
+  return `${path}.gone`;
+}
+
+/** What the private file at `path` holds. It defines what `shellText` uses, and restores `state`. */
+export function lineCode(path: ByteString, state: ShellState, line: ByteString, keepsChanges: boolean): ByteString {
+  const parts = (kind: string): string[] =>
+    Object.entries(state).flatMap(([key, code]) => (key.split(" ", 1)[0] === kind ? [code] : []));
+  return [
+    `__guestwire_file=${shellQuote(path)} __guestwire_bash=\${BASH_VERSINFO-} __guestwire_done= __guestwire_exec=`,
+    `__guestwire_line=${shellQuote(withExec(line))}`,
+    SNAPSHOT,
+    ENDINGS,
+    `__guestwire_keep() { ${keepsChanges ? '__guestwire_snapshot "$1"' : ":"}; }`,
+    enter(state[DIRECTORY] ?? "/", standInDirectory(path)),
+    ...parts("umask"),
+    ...parts("stack"),
+    ...parts("variable"),
+    // A function's patterns may need extglob in order to parse.
+    '[ -z "$__guestwire_bash" ] || { __guestwire_extglob=$(shopt -p extglob); shopt -s extglob; }',
+    ...parts("function"),
+    '[ -z "$__guestwire_bash" ] || { \\command eval "$__guestwire_extglob"; \\command shopt -s expand_aliases; }',
+    ...parts("option"),
+    ...parts("alias"),
+    ":\n",
+  ].join("\n");
+}
+
+/**
+ * A shell whose directory was removed stays in it, so relative paths reach nothing. The stand-in does the same, and is as
+ * deep as the real one, so that ".." reaches nothing either.
+ */
+function enter(directory: ByteString, standIn: ByteString): ByteString {
+  const [real, root, copy] = [directory, standIn, standIn + directory].map(shellQuote);
+  const notice = shellQuote(`guestwire: cannot enter the session's directory ${directory}: cd to an absolute path`);
+  return `cd -- ${real} 2>/dev/null || {
+  printf '%s\\n' ${notice} >&2
+  mkdir -m 700 -- ${root} && mkdir -p -- ${copy} && cd -- ${copy} && rm -r -- ${root} || exit
+}`;
+}
+
+/**
+ * A shell reports a program that a signal ended as the code 128+n, and passes on no signal that it gets itself. So it
+ * becomes the line's last program where it can, as it would outside a session.
+ */
+function withExec(line: ByteString): ByteString {
+  // The added code would show in a trace.
+  const split = /\bset\s[^;\n]{0,80}x/.test(line) ? undefined : splitLastCommand(line);
+  if (!split) return line;
+  const { before, assignments, program, rest } = split;
+  const position = before.trim() === "" ? "alone" : "last";
+  // This leaves $? as it was, and does not count as a failure under `set -e`.
+  const decide = `{ __guestwire_before_last "$?" ${position} ${program} "" && :; } 2>/dev/null`;
+  const command = program + rest;
+  return `${before}{ ${decide}; case $__guestwire_exec in 1) ${assignments}exec ${command};; *) ${assignments}${command};; esac; }`;
+}

@@ -1,0 +1,201 @@
+// A session is the sum of what its lines have changed in their shells, and no process.
+//
+// Each line gets a new shell and a private file. The file holds code that restores the session's state, and then the
+// line. The shell appends its whole state to that file, once before the line and once after it. When the shell has
+// ended, and before anybody is told, the difference between the two is added to the session. So the state never passes
+// through the program's output, and a line that ends late does not undo what other lines changed meanwhile.
+import type { LimitValues } from "@guestwire/protocol";
+import { monotonicMs } from "../../clock.ts";
+import { Fault, invalid, limitFacts, messageOf, quote } from "../../fault.ts";
+import type { SharedMemory } from "../../memory/shared-memory.ts";
+import type { Budget } from "../budget.ts";
+import type { ExecutionRecord } from "../record.ts";
+import type { SessionLine, StartRequest } from "../start/request.ts";
+import { shellQuote } from "../start/shell-text.ts";
+import type { SessionCopies } from "./copies.ts";
+import { lineCode, shellText, standInDirectory } from "./line-code.ts";
+import { readChanges } from "./snapshots.ts";
+import { asBytes, DIRECTORY, fromBytes, type ShellState, variableKey } from "./state.ts";
+
+const KEY_PREFIX = "session/";
+/** A shell writes its state down three times at most, and that includes what its profile and environment gave it. */
+const SNAPSHOTS_PER_STATE = 4;
+/** What a stored byte costs: in the shared memory, and in the copy. */
+const COST_PER_BYTE = 3;
+
+/** It is a part of SHARED_FORMAT, and of the copies' format. */
+export interface StoredSession {
+  name: string;
+  generatedName: boolean;
+  /** Tells it from an earlier session of the same name. */
+  serial: string;
+  createdAt: number;
+  user: string;
+  uid: number;
+  shell: string;
+  login: boolean;
+  env: Record<string, string>;
+  state: ShellState;
+  /** A line's changes could not be kept. The next start is refused to say so, and so is each repeat of that start. */
+  loss?: { message: string; toldId?: string };
+}
+
+/** What is saved with a line's execution, to find its changes by. */
+export interface RunningLine {
+  serial: string;
+  path: string;
+  /** Where in the file the shell's snapshots begin. */
+  offset: number;
+}
+
+export interface PreparedLine {
+  /** What is really started. */
+  request: StartRequest;
+  /** What the record shows. */
+  shown: StartRequest;
+  path: string;
+  /** Undefined for a background line. */
+  running: RunningLine | undefined;
+}
+
+export interface OpenSession extends StoredSession {
+  usedAt: number;
+}
+
+export class Sessions {
+  /** By name, oldest first. Everything else is read from the shared memory when it is needed. */
+  readonly #open = new Map<string, { generatedName: boolean; usedAtMonotonic: number }>();
+
+  constructor(
+    private readonly limits: LimitValues,
+    private readonly budget: Budget,
+    private readonly memory: SharedMemory,
+    private readonly copies: SessionCopies | undefined,
+  ) {
+    if (!memory.inherited) for (const each of copies?.load() ?? []) memory.values.set(KEY_PREFIX + each.name, each);
+    const stored = memory.values.entries<StoredSession>(KEY_PREFIX).map(([, session]) => session);
+    for (const session of stored.sort((one, other) => one.createdAt - other.createdAt)) this.#noteUse(session);
+  }
+
+  get names(): string[] {
+    return [...this.#open.keys()];
+  }
+
+  get(name: string): OpenSession | undefined {
+    const use = this.#open.get(name);
+    if (!use) return undefined;
+    return { ...(this.#stored(name) as StoredSession), usedAt: Date.now() - (monotonicMs() - use.usedAtMonotonic) };
+  }
+
+  /** The name must be free. */
+  add(session: StoredSession): void {
+    this.#makeRoom();
+    this.budget.admit(COST_PER_BYTE * JSON.stringify(session).length, "another session");
+    this.#save(session);
+    this.#noteUse(session);
+  }
+
+  close(name: string): boolean {
+    if (!this.#open.delete(name)) return false;
+    this.copies?.remove(name);
+    this.memory.values.delete(KEY_PREFIX + name);
+    return true;
+  }
+
+  /** Turns a start in a session into one of the session's shell. `path` is for the start's private file. */
+  prepare(asked: StartRequest, { name, line, background }: SessionLine, path: string): PreparedLine {
+    const session = this.#stored(name);
+    if (!session) {
+      const message = `there is no session ${quote(name)}: it was never opened, was closed, or was lost in a restart`;
+      throw new Fault("NOT_FOUND", message, { field: "session", started: "no" });
+    }
+    if (asked.user !== "" && asked.user !== session.user)
+      throw invalid(
+        "user",
+        `is ${quote(asked.user)}, but the session ${quote(name)} is another user's: open a new one`,
+      );
+    this.#tellOfLoss(session, asked.id);
+    this.#noteUse(session);
+
+    const text = line ? asBytes(line) : [asked.command, ...asked.args].map(asBytes).map(shellQuote).join(" ");
+    const state = { ...session.state };
+    if (asked.cwd.length > 0) state[DIRECTORY] = asBytes(asked.cwd);
+    for (const variable of Object.keys(asked.env)) delete state[variableKey(variable)];
+    const sessionCode = fromBytes(lineCode(asBytes(path), state, text, !background));
+
+    const flag = session.login ? "-lc" : "-c";
+    const common = { ...asked, command: session.shell, user: session.user, env: { ...session.env, ...asked.env } };
+    return {
+      // The shell itself enters the session's directory, since that may be gone.
+      request: {
+        ...common,
+        args: [flag, shellText(path)],
+        shellText: true,
+        sessionCode,
+        cwd: asked.cwd.length > 0 ? asked.cwd : "/",
+      },
+      shown: { ...common, args: [flag, fromBytes(text)], cwd: fromBytes(state[DIRECTORY] ?? "") },
+      path,
+      running: background ? undefined : { serial: session.serial, path, offset: sessionCode.length },
+    };
+  }
+
+  /** For a line whose shell has ended. It never throws. */
+  keepChanges({ serial, path, offset }: RunningLine, { id, session: name = "", exit }: ExecutionRecord): void {
+    const session = this.#stored(name);
+    if (session?.serial !== serial) return;
+    this.#noteUse(session);
+    const { maxSessionBytes } = this.limits;
+    try {
+      const file = { path, offset, uid: session.uid, maxBytes: SNAPSHOTS_PER_STATE * maxSessionBytes };
+      const changes = readChanges(file, exit?.kind !== "exited");
+      const directory = changes[DIRECTORY];
+      if (!directory?.startsWith("/") || directory.startsWith(standInDirectory(asBytes(path))))
+        delete changes[DIRECTORY];
+      if (Object.keys(changes).length === 0) return;
+      const state = { ...session.state, ...changes };
+      const bytes = JSON.stringify(state).length;
+      if (bytes > maxSessionBytes)
+        throw new Error(`they make ${bytes} bytes, and max_session_bytes is ${maxSessionBytes}`);
+      this.budget.admit(COST_PER_BYTE * JSON.stringify(changes).length, "them");
+      this.#save({ ...session, state });
+    } catch (error) {
+      const message = `the session ${quote(name)} has not kept the changes of the execution ${id} (${messageOf(error)})`;
+      this.#save({ ...session, loss: { message } });
+    }
+  }
+
+  #tellOfLoss(session: StoredSession, id: string): void {
+    const { loss } = session;
+    if (!loss || (loss.toldId !== undefined && (id === "" || loss.toldId !== id))) return;
+    this.#save({ ...session, loss: { ...loss, toldId: id } });
+    const message = `${loss.message}. This line did not run; the next one finds the session as it was before`;
+    throw new Fault("INVALID_STATE", message, { field: "session", started: "no" });
+  }
+
+  /** A caller that made a name up and was then killed has left a session that nobody can close. */
+  #makeRoom(): void {
+    const { maxSessions, idMemoryMs } = this.limits;
+    if (this.#open.size < maxSessions) return;
+    const idleSince = monotonicMs() - idMemoryMs;
+    const [longestIdle] = [...this.#open]
+      .filter(([, use]) => use.generatedName && use.usedAtMonotonic < idleSince)
+      .sort(([, one], [, other]) => one.usedAtMonotonic - other.usedAtMonotonic);
+    if (longestIdle && this.close(longestIdle[0])) return;
+    const message = `${this.#open.size} sessions are open, and max_sessions is ${maxSessions}: close one`;
+    throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxSessions", maxSessions));
+  }
+
+  #stored(name: string): StoredSession | undefined {
+    return this.memory.values.get(KEY_PREFIX + name);
+  }
+
+  #save(session: StoredSession): void {
+    this.copies?.save(session);
+    this.memory.values.set(KEY_PREFIX + session.name, session);
+  }
+
+  #noteUse({ name, generatedName }: StoredSession): void {
+    this.#open.set(name, { generatedName, usedAtMonotonic: monotonicMs() });
+  }
+}

@@ -15,6 +15,7 @@ import { REFLECTION_ALIAS, standardRoutes } from "./routes/standard.ts";
 import { statsRoute } from "./routes/stats.ts";
 import { systemRoutes } from "./routes/system.ts";
 import { tunnelRoutes } from "./routes/tunnel.ts";
+import { watchRoutes } from "./routes/watch.ts";
 import { ServedCall } from "./served-call.ts";
 
 /** The methods that free memory, end work or tell how things stand. They go first when memory is short. */
@@ -70,6 +71,7 @@ export class Dispatcher {
       ...sessionRoutes(agent),
       ...systemRoutes(agent),
       ...fileRoutes(agent),
+      ...watchRoutes(agent),
       ...tunnelRoutes(agent, tunnels),
       statsRoute(agent, connections, tunnels),
     ].map((route) => guarded(route, agent.capabilities));

@@ -10,7 +10,7 @@ const NAMES = [
   ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchownat"],
   ...["utimensat", "sendfile", "ftruncate", "fallocate", "mknodat", "llistxattr", "flistxattr", "lgetxattr"],
   ...["fgetxattr", "fsetxattr", "fremovexattr", "keep result", "mark", "require result", "require same"],
-  "link open file",
+  ...["link open file", "openat2", "fcntl", "inotify_init1", "inotify_add_watch", "inotify_rm_watch"],
 ] as const;
 
 // Node does not export these. Each is the same on x64 and arm64.
@@ -25,6 +25,10 @@ const AT_NO_AUTOMOUNT = 0x800;
 const AT_EMPTY_PATH = 0x1000;
 const RENAME_NOREPLACE = 1;
 const RENAME_EXCHANGE = 2;
+const RESOLVE_NO_SYMLINKS = 4n;
+const F_DUPFD_CLOEXEC = 1030;
+const DT_UNKNOWN = 0;
+const DT_DIR = 4;
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
 const FALLOC_FL_KEEP_SIZE = 1;
@@ -49,6 +53,12 @@ export const statusFlags = (follow: boolean): number => following(follow) | AT_E
 export const fileCall = {
   open: (dir: number, path: ByteString, flags: number, mode = 0) =>
     call("openat", dir, text(path), flags | O_CLOEXEC, mode),
+  /** Fails with ELOOP if any part of the path is a link. */
+  openWithoutLinks(dir: number, path: ByteString, flags: number) {
+    const how = BigUint64Array.of(BigInt(flags | O_CLOEXEC), 0n, RESOLVE_NO_SYMLINKS);
+    return call("openat2", dir, text(path), how, how.byteLength);
+  },
+  duplicate: (fd: number) => call("fcntl", fd, F_DUPFD_CLOEXEC, 0),
   close: (fd: number) => call("close", fd),
   read: (fd: number, into: Uint8Array) => call("read", fd, into, into.length),
   seek: (fd: number, offset: number) => call("lseek", fd, offset, 0),
@@ -147,12 +157,24 @@ export function submit(
   });
 }
 
-/** The names in an answer of `readDirectory`, without "." and "..". */
-export function entryNames(bytes: Buffer): ByteString[] {
-  const names: ByteString[] = [];
+export interface DirectoryEntry {
+  name: ByteString;
+  /** Undefined on a file system that does not say. */
+  isDirectory: boolean | undefined;
+}
+
+/** The entries in an answer of `readDirectory`, without "." and "..". */
+export function directoryEntries(bytes: Buffer): DirectoryEntry[] {
+  const entries: DirectoryEntry[] = [];
   for (let at = 0; at < bytes.length; at += bytes.readUInt16LE(at + 16)) {
     const name = bytes.toString("latin1", at + 19, bytes.indexOf(0, at + 19));
-    if (name !== "." && name !== "..") names.push(name);
+    const type = bytes[at + 18];
+    if (name !== "." && name !== "..")
+      entries.push({ name, isDirectory: type === DT_UNKNOWN ? undefined : type === DT_DIR });
   }
-  return names;
+  return entries;
+}
+
+export function entryNames(bytes: Buffer): ByteString[] {
+  return directoryEntries(bytes).map(({ name }) => name);
 }

@@ -3,6 +3,8 @@ export * from "./descriptor.ts";
 export {
   AT_FDCWD,
   type ByteString,
+  type DirectoryEntry,
+  directoryEntries,
   entryNames,
   type FileCall,
   fileCall,
@@ -13,6 +15,7 @@ export {
 } from "./file-calls.ts";
 export { FileStatuses, makeCallsForEach, packPaths, rowCall } from "./file-rows.ts";
 export * from "./file-status.ts";
+export * from "./inotify.ts";
 export * from "./memory.ts";
 export * from "./messages.ts";
 export { SystemError } from "./native.ts";

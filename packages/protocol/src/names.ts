@@ -1,6 +1,7 @@
 import { ErrorCode, Started, StartStep } from "./gen/guestwire/v1/errors_pb.ts";
 import { Status, StopCause } from "./gen/guestwire/v1/execution_pb.ts";
 import { FileType } from "./gen/guestwire/v1/files_pb.ts";
+import { FileEventType } from "./gen/guestwire/v1/watch_pb.ts";
 
 type Member<E> = Exclude<keyof E & string, "UNSPECIFIED">;
 
@@ -36,6 +37,7 @@ export type StopCauseName = Lowercase<Member<typeof StopCause>>;
 export type StartedName = Lowercase<Member<typeof Started>>;
 export type StartStepName = Lowercase<Member<typeof StartStep>>;
 export type FileTypeName = Lowercase<Member<typeof FileType>>;
+export type FileEventTypeName = Lowercase<Member<typeof FileEventType>>;
 
 export const errorCodes = enumNames<ErrorCodeName, ErrorCode>(ErrorCode, (member) => member);
 export const statuses = enumNames<StatusName, Status>(Status, lower);
@@ -43,6 +45,7 @@ export const stopCauses = enumNames<StopCauseName, StopCause>(StopCause, lower);
 export const startedStates = enumNames<StartedName, Started>(Started, lower);
 export const startSteps = enumNames<StartStepName, StartStep>(StartStep, lower);
 export const fileTypes = enumNames<FileTypeName, FileType>(FileType, lower);
+export const fileEventTypes = enumNames<FileEventTypeName, FileEventType>(FileEventType, lower);
 
 export function isActive(status: StatusName): boolean {
   return status === "starting" || status === "running" || status === "cancelling";

@@ -1,0 +1,112 @@
+// The names under a watched path, as far as the watch knows them, and the kernel's watch on each folder.
+//
+// The names are what tells a new file from a replaced one, since the kernel reports a rename onto either alike. A name
+// is added only when a listing or an event shows it, so events about files that have no name (O_TMPFILE) match nothing.
+import type { ByteString } from "@guestwire/linux";
+import { type Place, toText } from "../files/place.ts";
+import { Fault, limitFacts, quote } from "../fault.ts";
+
+/** What a name and a folder take in memory, beside their text. */
+const NAME_BYTES = 96;
+const FOLDER_BYTES = 512;
+/** The most of the budget that one watch's names may take. */
+const BUDGET_SHARE = 1 / 4;
+
+export interface Folder {
+  /** From the watched path, and empty for that itself. */
+  readonly path: ByteString;
+  readonly entries: Map<ByteString, Folder | "file">;
+  /** The kernel's watch descriptor, if the folder is watched. */
+  wd: number | undefined;
+}
+
+export function pathIn(folder: Folder, name: ByteString): ByteString {
+  return folder.path === "" ? name : `${folder.path}/${name}`;
+}
+
+export class KnownTree {
+  /** It stands for a watched file too, and then has no entries. */
+  readonly root: Folder = { path: "", entries: new Map(), wd: undefined };
+  /** The folders that are not watched because the user may not read them. */
+  readonly denied = new Set<Folder>();
+  /** One directory can be at several paths: by a bind mount, or while the event of its move is still to be read. */
+  readonly #byWd = new Map<number, Folder[]>();
+  #bytes = 0;
+
+  constructor(private readonly place: Place) {}
+
+  foldersOf(wd: number): readonly Folder[] {
+    return this.#byWd.get(wd) ?? [];
+  }
+
+  setWatched(folder: Folder, wd: number): void {
+    folder.wd = wd;
+    this.#byWd.set(wd, [...this.foldersOf(wd), folder]);
+  }
+
+  /** Adds a name that the folder does not have. Throws if there is no memory for it. */
+  add(parent: Folder, name: ByteString, isDirectory: boolean): Folder | "file" {
+    const entry = isDirectory ? { path: pathIn(parent, name), entries: new Map(), wd: undefined } : "file";
+    this.#charge(bytesOf(name, entry));
+    parent.entries.set(name, entry);
+    return entry;
+  }
+
+  /** Forgets a name and all below it. Returns the watch descriptors that no folder needs any more. */
+  remove(parent: Folder, name: ByteString): number[] {
+    const entry = parent.entries.get(name);
+    if (!entry) return [];
+    parent.entries.delete(name);
+    this.#refund(bytesOf(name, entry));
+    return entry === "file" ? [] : this.empty(entry);
+  }
+
+  /** As `remove`, but the folder itself stays, unwatched. */
+  empty(top: Folder): number[] {
+    const unused: number[] = [];
+    const waiting = [top];
+    let bytes = 0;
+    for (let folder = waiting.pop(); folder; folder = waiting.pop()) {
+      for (const [name, entry] of folder.entries) {
+        bytes += bytesOf(name, entry);
+        if (entry !== "file") waiting.push(entry);
+      }
+      folder.entries.clear();
+      this.denied.delete(folder);
+      const { wd } = folder;
+      if (wd !== undefined && this.setUnwatched(folder, wd)) unused.push(wd);
+    }
+    this.#refund(bytes);
+    return unused;
+  }
+
+  /** Returns whether it was the last folder with that watch descriptor. */
+  setUnwatched(folder: Folder, wd: number): boolean {
+    const others = this.foldersOf(wd).filter((each) => each !== folder);
+    folder.wd = undefined;
+    if (others.length > 0) this.#byWd.set(wd, others);
+    else this.#byWd.delete(wd);
+    return others.length === 0;
+  }
+
+  #charge(bytes: number): void {
+    const { budget, path } = this.place;
+    if (this.#bytes + bytes > budget.limit * BUDGET_SHARE) {
+      const problem = `the names under ${quote(toText(path))} take more than a quarter of memory_budget_bytes (${budget.limit})`;
+      const facts = limitFacts("memoryBudgetBytes", budget.limit);
+      throw new Fault("QUOTA_EXCEEDED", `${problem}: exclude large folders, or watch a smaller one`, facts);
+    }
+    if (!budget.fits(bytes, "result")) throw budget.shortage(this.#bytes + bytes, "this watch");
+    this.#bytes += bytes;
+    budget.add(bytes);
+  }
+
+  #refund(bytes: number): void {
+    this.#bytes -= bytes;
+    this.place.budget.add(-bytes);
+  }
+}
+
+function bytesOf(name: ByteString, entry: Folder | "file"): number {
+  return NAME_BYTES + name.length + (entry === "file" ? 0 : FOLDER_BYTES + entry.path.length);
+}

@@ -1,0 +1,158 @@
+// The life of one watch: it is set up, logs the changes under its path, and ends.
+//
+// A watch that can no longer see every change simply ends, whatever the cause. Its readers' next call makes a new one,
+// and tells them with an OVERFLOW event, or else fails with the reason why it cannot be made.
+import { setTimeout as sleep } from "node:timers/promises";
+import { IN, type Inotify } from "@guestwire/linux";
+import type { Call } from "../engine/call.ts";
+import { messageOf } from "../fault.ts";
+import { type Place, toText } from "../files/place.ts";
+import { log } from "../log.ts";
+import { freshHex } from "../snapshots/fresh-random.ts";
+import { ASSURED_LOG_BYTES, EventLog } from "./event-log.ts";
+import { type Scope, Tracker } from "./tracker.ts";
+import { WatchedFiles } from "./watched-files.ts";
+
+/** For one read of the kernel's events, and the listings that are at work. */
+const WORKING_BYTES = 256 * 1024;
+/** The pause after the first event of a burst, so that the rest are handled and answered together. */
+const GATHER_MS = 5;
+/** After a read of this many events, more are likely to be waiting, and there is no pause. */
+const BACKLOG_EVENTS = 100;
+/**
+ * How often the watched path is opened again. No event says that it exists again, that a folder above it was renamed, or
+ * that a link on the way leads elsewhere.
+ */
+const CHECK_MS = 250;
+
+export interface WatchPlan extends Scope {
+  place: Place;
+  /** The same for two requests only if they ask for the same events. */
+  subject: string;
+  instanceId: string;
+  /** False for a watch that is made again, whose path may be missing just now. */
+  mustExist: boolean;
+  idleMs: number;
+}
+
+export class Watch {
+  readonly logName = freshHex(12);
+  readonly events: EventLog;
+  /** Resolves once the watch is in place, or has ended. Rejects if it cannot be made. */
+  readonly started: Promise<void>;
+  /** Resolves once it has ended, and its descriptors and memory are free. */
+  readonly released: Promise<void>;
+  ended = false;
+  /** A caller ended it, so the calls that were waiting must not make it again. */
+  unwatched = false;
+  #parts: { inotify: Inotify; tracker: Tracker } | undefined;
+  #calls = 0;
+  #expiry: NodeJS.Timeout | undefined;
+  #wakeLoop = (): void => {};
+  readonly #readers = new Set<() => void>();
+
+  constructor(readonly plan: WatchPlan) {
+    const { budget } = plan.place;
+    const fixedBytes = WORKING_BYTES + ASSURED_LOG_BYTES + plan.excludes.weight;
+    budget.admit(fixedBytes, "this watch");
+    budget.add(fixedBytes);
+    this.events = new EventLog(budget);
+    this.started = this.#start();
+    this.released = this.started
+      .then(
+        () => this.#follow(),
+        // The calls that wait for `started` report why it failed.
+        () => {},
+      )
+      .catch((error) => log("warn", "watch-failed", { path: toText(plan.place.path), error: messageOf(error) }))
+      .then(() => this.#release(fixedBytes));
+  }
+
+  get isDirectory(): boolean {
+    return this.#parts?.tracker.rootState === "directory";
+  }
+
+  end(): void {
+    this.ended = true;
+    clearTimeout(this.#expiry);
+    this.#parts?.tracker.stop();
+    this.#wakeLoop();
+    this.#wakeReaders();
+  }
+
+  /** The watch does not expire while `work` lasts. */
+  async inUse<T>(work: () => Promise<T>): Promise<T> {
+    this.#calls++;
+    clearTimeout(this.#expiry);
+    try {
+      return await work();
+    } finally {
+      if (--this.#calls === 0 && !this.ended) this.#expiry = setTimeout(() => this.end(), this.plan.idleMs).unref();
+    }
+  }
+
+  /** Resolves when there is a new event, the watch has ended, the time is up or the caller has left. */
+  waitForNews(waitMs: number, call: Call): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer);
+        this.#readers.delete(wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, waitMs);
+      this.#readers.add(wake);
+      call.onClose(wake);
+    });
+  }
+
+  async #start(): Promise<void> {
+    const { place, mustExist } = this.plan;
+    const files = await WatchedFiles.create(place);
+    const tracker = new Tracker(files, this.plan, (event) => this.events.append(event));
+    this.#parts = { inotify: files.inotify, tracker };
+    if (this.ended) return;
+    await tracker.start();
+    const { rootState } = tracker;
+    if (rootState === "denied" || (rootState === "gone" && mustExist)) throw place.fault(files.rootFailure);
+  }
+
+  async #follow(): Promise<void> {
+    while (this.#parts && !this.ended) {
+      const { inotify, tracker } = this.#parts;
+      const events = inotify.read();
+      if (events.some(({ mask }) => mask & IN.Q_OVERFLOW)) return;
+      const before = this.events.end;
+      await tracker.update(events);
+      if (this.events.end > before) this.#wakeReaders();
+      if (events.length >= BACKLOG_EVENTS || this.ended) continue;
+      if (await this.#waitForKernel(inotify)) await sleep(GATHER_MS);
+    }
+  }
+
+  async #release(fixedBytes: number): Promise<void> {
+    this.end();
+    this.#parts?.tracker.release();
+    this.events.clear();
+    this.plan.place.budget.add(-fixedBytes);
+    await this.#parts?.inotify.close();
+  }
+
+  /** Resolves with whether the kernel has events. */
+  #waitForKernel(inotify: Inotify): Promise<boolean> {
+    return new Promise((resolve) => {
+      const wake = (readable: boolean): void => {
+        clearTimeout(timer);
+        inotify.whenReadable(undefined);
+        this.#wakeLoop = () => {};
+        resolve(readable);
+      };
+      const timer = setTimeout(wake, CHECK_MS, false);
+      this.#wakeLoop = () => wake(false);
+      inotify.whenReadable(() => wake(true));
+    });
+  }
+
+  #wakeReaders(): void {
+    for (const wake of this.#readers) wake();
+  }
+}

@@ -1,0 +1,130 @@
+// The system calls of one watch, all made with its user's rights.
+import { constants } from "node:fs";
+import {
+  AT_FDCWD,
+  type ByteString,
+  type DirectoryEntry,
+  directoryEntries,
+  FileStatus,
+  fileCall,
+  IN,
+  Inotify,
+  O_PATH,
+  pathThrough,
+} from "@guestwire/linux";
+import { FAILED, type Place } from "../files/place.ts";
+
+const CHANGES = IN.MODIFY | IN.ATTRIB | IN.CREATE | IN.DELETE | IN.MOVED_FROM | IN.MOVED_TO;
+const MASK = CHANGES | IN.DELETE_SELF | IN.MOVE_SELF | IN.EXCL_UNLINK;
+const LISTING_BYTES = 8 * 1024;
+/** What a path answers when the thing that was there has gone, or has been replaced by something of another kind. */
+const GONE = [FAILED.ENOENT, FAILED.ENOTDIR, FAILED.ELOOP, FAILED.ESTALE];
+const DENIED = [FAILED.EACCES, FAILED.EPERM];
+
+/** Why a path is not watched. Any other failure ends the watch, which must not go on as if it saw everything. */
+export type Obstacle = "gone" | "denied";
+
+/** A file or directory that is open and watched. */
+export interface Opened {
+  fd: number;
+  wd: number;
+  isDirectory: boolean;
+}
+
+export class WatchedFiles {
+  /** The result of the call that last kept the watched path itself from being opened. */
+  rootFailure = 0;
+  /** Only while `withRoot` is at work. Held for longer, it would keep its file system from being unmounted. */
+  #rootFd = -1;
+
+  private constructor(
+    readonly place: Place,
+    readonly inotify: Inotify,
+  ) {}
+
+  static async create(place: Place): Promise<WatchedFiles> {
+    const fd = await place.attempt(Inotify.create());
+    if (fd !== FAILED.EMFILE) return new WatchedFiles(place, new Inotify(place.check(fd)));
+    const reason = "the user has reached the sysctl fs.inotify.max_user_instances, or the agent is out of descriptors";
+    throw place.fault(fd, reason);
+  }
+
+  /** Opens and watches whatever is at the watched path now. The other methods start from it, so `work` may call them. */
+  async withRoot(work: (root: Opened | Obstacle) => Promise<void>): Promise<void> {
+    const { place } = this;
+    const refuse = (result: number): Obstacle => {
+      this.rootFailure = result;
+      return obstacleOf(place, result);
+    };
+    const fd = await place.attempt(fileCall.open(AT_FDCWD, place.path, O_PATH));
+    if (fd < 0) return work(refuse(fd));
+    this.#rootFd = fd;
+    try {
+      const status = new FileStatus();
+      await place.must(fileCall.status(fd, "", true, status));
+      const isDirectory = status.format === constants.S_IFDIR;
+      const wd = await this.#watch(fd, isDirectory);
+      await work(wd < 0 ? refuse(wd) : { fd, wd, isDirectory });
+    } finally {
+      this.#rootFd = -1;
+      await place.close(fd);
+    }
+  }
+
+  /** Opens and watches a directory, by its path from the root. */
+  async withDirectory<T>(path: ByteString, work: (directory: Opened | Obstacle) => Promise<T> | T): Promise<T> {
+    const { place } = this;
+    const flags = constants.O_RDONLY | constants.O_DIRECTORY;
+    const fd = await place.attempt(fileCall.openWithoutLinks(this.#rootFd, path || ".", flags));
+    if (fd < 0) return work(obstacleOf(place.below(path), fd));
+    try {
+      const wd = await this.#watch(fd, true);
+      return await work(wd < 0 ? obstacleOf(place.below(path), wd) : { fd, wd, isDirectory: true });
+    } finally {
+      await place.close(fd);
+    }
+  }
+
+  /** Hands over the entries of an open directory, some hundreds at a time. */
+  async list(fd: number, take: (name: ByteString, isDirectory: boolean) => void): Promise<void> {
+    const room = Buffer.allocUnsafeSlow(LISTING_BYTES);
+    for (;;) {
+      const length = await this.place.attempt(fileCall.readDirectory(fd, room));
+      if (length === 0 || GONE.includes(length)) return;
+      const entries: DirectoryEntry[] = directoryEntries(room.subarray(0, this.place.check(length)));
+      for (const entry of entries) {
+        const isDirectory = entry.isDirectory ?? (await this.isDirectory(entry.name, fd));
+        if (isDirectory !== undefined) take(entry.name, isDirectory);
+      }
+    }
+  }
+
+  /** Undefined if nothing is there. */
+  async isDirectory(path: ByteString, dir = this.#rootFd): Promise<boolean | undefined> {
+    const status = new FileStatus();
+    const result = await this.place.attempt(fileCall.status(dir, path, false, status));
+    if (GONE.includes(result) || DENIED.includes(result)) return undefined;
+    this.place.check(result);
+    return status.format === constants.S_IFDIR;
+  }
+
+  /** A failure is no matter: the kernel removes the watch of a deleted file by itself. */
+  async unwatch(wds: number[]): Promise<void> {
+    const atOnce = 1024;
+    for (let at = 0; at < wds.length; at += atOnce)
+      await this.place.each(wds.slice(at, at + atOnce).map((wd) => this.inotify.remove(wd)));
+  }
+
+  /** inotify checks the right to read. The "." has the kernel check the right to enter a directory too. */
+  #watch(fd: number, isDirectory: boolean): Promise<number> {
+    return this.place.attempt(this.inotify.add(isDirectory ? pathThrough(fd, ".") : `/proc/self/fd/${fd}`, MASK));
+  }
+}
+
+function obstacleOf(place: Place, result: number): Obstacle {
+  if (GONE.includes(result)) return "gone";
+  if (DENIED.includes(result)) return "denied";
+  if (result !== FAILED.ENOSPC) throw place.fault(result);
+  const reason = "the user has reached the sysctl fs.inotify.max_user_watches; raise it, or exclude large folders";
+  throw place.fault(result, reason);
+}

@@ -1,0 +1,145 @@
+// WatchService: finds or makes the watch that a request means, and answers from its log.
+import { isUtf8 } from "node:buffer";
+import { hash } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type FileEventSchema,
+  fileEventTypes,
+  type UnwatchRequest,
+  type WatchRequest,
+  type WatchResponseSchema,
+} from "@guestwire/protocol";
+import { monotonicMs } from "../clock.ts";
+import type { Call } from "../engine/call.ts";
+import type { Engine } from "../engine/engine.ts";
+import { checkId } from "../engine/start/validate.ts";
+import { Fault, invalid, limitFacts, quote } from "../fault.ts";
+import type { Files } from "../files/files.ts";
+import { compileGlobs } from "../files/glob.ts";
+import { type Place, toText } from "../files/place.ts";
+import { freshHex } from "../snapshots/fresh-random.ts";
+import { type Cursor, formatCursor, parseCursor } from "./cursor.ts";
+import type { LoggedEvent } from "./event-log.ts";
+import { Watch } from "./watch.ts";
+
+const DEFAULT_WAIT_MS = 30_000;
+
+type Answer = MessageInitShape<typeof WatchResponseSchema>;
+
+/** A request, checked. */
+interface Wanted {
+  request: WatchRequest;
+  cursor: Cursor | undefined;
+  place: Place;
+  subject: string;
+}
+
+export class Watches {
+  /** A watch that has ended stays until it is released, so that its successor need not share the kernel's limits with it. */
+  readonly #byId = new Map<string, Watch>();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly files: Files,
+  ) {
+    engine.budget.addRelief((enough, purpose) => {
+      if (purpose !== "growth") for (const { events } of this.#byId.values()) events.shrinkUntil(enough);
+    });
+  }
+
+  async watch(request: WatchRequest, call: Call): Promise<Answer> {
+    const deadline = monotonicMs() + Math.min(request.waitMs ?? DEFAULT_WAIT_MS, this.engine.limits.maxWaitMs);
+    const wanted = await this.#check(request);
+    const id = this.#idFor(wanted);
+    while (!call.closed) {
+      const watch = this.#byId.get(id) ?? this.#make(id, wanted);
+      if (!watch.ended && watch.plan.subject !== wanted.subject)
+        throw new Fault("ALREADY_EXISTS", `the watch ${quote(id)} has another path, user or options`, { field: "id" });
+      if (this.#predatesRestore(watch, wanted.cursor)) watch.end();
+      const answer = watch.ended ? undefined : await watch.inUse(() => answerFrom(watch, id, wanted, deadline, call));
+      if (answer) return answer;
+      await watch.released;
+    }
+    throw new Fault("ABORTED", "the caller left");
+  }
+
+  async unwatch({ id, cursor }: UnwatchRequest): Promise<void> {
+    if (cursor === "" && id === "") throw invalid("id", "is empty: give the watch's id, or one of its cursors");
+    const watch = this.#byId.get(cursor === "" ? id : parseCursor(cursor).id);
+    if (!watch) return;
+    watch.unwatched = true;
+    watch.end();
+    await watch.released;
+  }
+
+  async #check(request: WatchRequest): Promise<Wanted> {
+    const cursor = request.cursor === "" ? undefined : parseCursor(request.cursor);
+    if (!cursor && request.id !== "") checkId(request.id);
+    const place = await this.files.atWork(() => this.files.placeToRead("watch", request));
+    const subject = hash("sha256", JSON.stringify([place.path, place.credentials, request.recursive, request.excludes]));
+    return { request, cursor, place, subject };
+  }
+
+  /** A cursor that comes with another request than its own gets a watch of its own, and leaves the first alone. */
+  #idFor({ request, cursor, subject }: Wanted): string {
+    if (!cursor) return request.id || freshHex(24);
+    const named = this.#byId.get(cursor.id);
+    return !named || named.plan.subject === subject ? cursor.id : hash("sha256", cursor.id + subject).slice(0, 24);
+  }
+
+  /** After a snapshot is restored, a reader may know of changes that have been undone, at positions that will be used again. */
+  #predatesRestore(watch: Watch, cursor: Cursor | undefined): boolean {
+    const fromTheFuture = cursor?.logName === watch.logName && cursor.position > watch.events.given;
+    return fromTheFuture || watch.plan.instanceId !== this.engine.instanceId;
+  }
+
+  #make(id: string, { request, cursor, place, subject }: Wanted): Watch {
+    const { limits, instanceId } = this.engine;
+    const excludes = compileGlobs("excludes", request.excludes);
+    if (this.#byId.size >= limits.maxWatches)
+      throw new Fault(
+        "QUOTA_EXCEEDED",
+        `${this.#byId.size} watches are open, which is max_watches: end one, or watch a folder above several`,
+        limitFacts("maxWatches", limits.maxWatches),
+      );
+    const { recursive } = request;
+    const idleMs = limits.watchIdleMs;
+    const watch = new Watch({ place, subject, recursive, excludes, instanceId, idleMs, mustExist: !cursor });
+    this.#byId.set(id, watch);
+    void watch.released.then(() => this.#byId.delete(id));
+    return watch;
+  }
+}
+
+/** Undefined if the watch has ended by itself, and must be made again. */
+async function answerFrom(
+  watch: Watch,
+  id: string,
+  { cursor }: Wanted,
+  deadline: number,
+  call: Call,
+): Promise<Answer | undefined> {
+  const { events, logName } = watch;
+  const cursorAt = (position: number): string => formatCursor({ id, logName, position });
+  await watch.started;
+  const ownCursor = cursor?.logName === logName;
+  const waitMs = deadline - monotonicMs();
+  if (ownCursor && cursor.position === events.end && waitMs > 0 && !watch.ended) await watch.waitForNews(waitMs, call);
+  if (watch.unwatched) return { cursor: cursor ? formatCursor(cursor) : cursorAt(0) };
+  if (watch.ended) return undefined;
+  if (!cursor) return { cursor: cursorAt(events.skipToEnd()) };
+
+  const page = ownCursor ? events.read(cursor.position) : undefined;
+  if (page) {
+    const messages = page.map((event, index) => toMessage(event, cursorAt(cursor.position + index + 1)));
+    return { events: messages, cursor: cursorAt(cursor.position + page.length) };
+  }
+  const next = cursorAt(events.skipToEnd());
+  return { events: [toMessage({ type: "overflow", path: "", isDirectory: watch.isDirectory }, next)], cursor: next };
+}
+
+function toMessage({ type, path, isDirectory }: LoggedEvent, cursor: string): MessageInitShape<typeof FileEventSchema> {
+  const bytes = Buffer.from(path, "latin1");
+  const pathBytes = isUtf8(bytes) ? undefined : bytes;
+  return { type: fileEventTypes.value(type), path: toText(path) || ".", pathBytes, isDirectory, cursor };
+}

@@ -1,0 +1,88 @@
+// The kernel's reports of changes to files. Node's fs.watch is no use to the agent: it hides that the kernel's queue has
+// overflowed, and it watches with the rights of the process.
+import { constants } from "node:fs";
+import { Descriptor } from "./descriptor.ts";
+import { type ByteString, call, type FileCall, fileCall, makeCalls, O_CLOEXEC, text } from "./file-calls.ts";
+
+/** The bits of an event's mask, as inotify(7) names them. */
+export const IN = {
+  MODIFY: 0x2,
+  ATTRIB: 0x4,
+  MOVED_FROM: 0x40,
+  MOVED_TO: 0x80,
+  CREATE: 0x100,
+  DELETE: 0x200,
+  DELETE_SELF: 0x400,
+  MOVE_SELF: 0x800,
+  UNMOUNT: 0x2000,
+  Q_OVERFLOW: 0x4000,
+  IGNORED: 0x8000,
+  EXCL_UNLINK: 0x4000000,
+  MASK_ADD: 0x20000000,
+  ISDIR: 0x40000000,
+} as const;
+
+const EVENT_HEAD_BYTES = 16;
+/** One read gives a thousand events at most. */
+const READ_BYTES = 32 * 1024;
+let room: Buffer | undefined;
+
+export interface InotifyEvent {
+  /** The watch descriptor: the kernel's number for the watched file or directory. */
+  wd: number;
+  mask: number;
+  /** Of an entry of the watched directory. Empty if the event is about the watched thing itself. */
+  name: ByteString;
+}
+
+/** One inotify instance. Its `FileCall`s are for `makeCalls`, so that they are made with a user's rights. */
+export class Inotify {
+  /** The result is the descriptor for the constructor. The instance and its watches count against that user's limits. */
+  static create(): FileCall {
+    return call("inotify_init1", O_CLOEXEC | constants.O_NONBLOCK);
+  }
+
+  readonly #descriptor: Descriptor;
+
+  constructor(fd: number) {
+    this.#descriptor = new Descriptor(fd);
+  }
+
+  /**
+   * The result is a watch descriptor, which is the same as before for a file that is watched already. The mask is added
+   * to the old one, since the kernel can miss events while it replaces a mask.
+   */
+  add(path: ByteString, mask: number): FileCall {
+    return call("inotify_add_watch", this.#descriptor.fd, text(path), mask | IN.MASK_ADD);
+  }
+
+  remove(wd: number): FileCall {
+    return call("inotify_rm_watch", this.#descriptor.fd, wd);
+  }
+
+  whenReadable(handler: (() => void) | undefined): void {
+    this.#descriptor.whenReadable(handler);
+  }
+
+  /** Some of the events that are waiting, oldest first. Empty only if there are none. */
+  read(): InotifyEvent[] {
+    room ??= Buffer.allocUnsafeSlow(READ_BYTES);
+    const length = this.#descriptor.read(room, 0, room.length);
+    const events: InotifyEvent[] = [];
+    for (let at = 0; at < length; ) {
+      const nameAt = at + EVENT_HEAD_BYTES;
+      const paddedBytes = room.readUInt32LE(at + 12);
+      const name = paddedBytes === 0 ? "" : room.toString("latin1", nameAt, room.indexOf(0, nameAt));
+      events.push({ wd: room.readInt32LE(at), mask: room.readUInt32LE(at + 4), name });
+      at = nameAt + paddedBytes;
+    }
+    return events;
+  }
+
+  /** The last close blocks until the kernel has freed every watch, so it is left to a copy, on a thread. */
+  async close(): Promise<void> {
+    const [copy = -1] = await makeCalls([fileCall.duplicate(this.#descriptor.fd)], undefined, "stop");
+    this.#descriptor.close();
+    if (copy >= 0) await makeCalls([fileCall.close(copy)], undefined, "stop");
+  }
+}

@@ -3,8 +3,8 @@
 // The names are what tells a new file from a replaced one, since the kernel reports a rename onto either alike. A name
 // is added only when a listing or an event shows it, so events about files that have no name (O_TMPFILE) match nothing.
 import type { ByteString } from "@guestwire/linux";
-import { type Place, toText } from "../files/place.ts";
 import { Fault, limitFacts, quote } from "../fault.ts";
+import { type Place, toText } from "../files/place.ts";
 
 /** What a name and a folder take in memory, beside their text. */
 const NAME_BYTES = 96;

@@ -76,7 +76,10 @@ export class Watches {
     const cursor = request.cursor === "" ? undefined : parseCursor(request.cursor);
     if (!cursor && request.id !== "") checkId(request.id);
     const place = await this.files.atWork(() => this.files.placeToRead("watch", request));
-    const subject = hash("sha256", JSON.stringify([place.path, place.credentials, request.recursive, request.excludes]));
+    const subject = hash(
+      "sha256",
+      JSON.stringify([place.path, place.credentials, request.recursive, request.excludes]),
+    );
     return { request, cursor, place, subject };
   }
 
@@ -126,7 +129,9 @@ async function answerFrom(
   const waitMs = deadline - monotonicMs();
   if (ownCursor && cursor.position === events.end && waitMs > 0 && !watch.ended) await watch.waitForNews(waitMs, call);
   if (watch.unwatched) return { cursor: cursor ? formatCursor(cursor) : cursorAt(0) };
-  if (watch.ended) return undefined;
+  // Any other reader can be answered from a watch that has ended, since its next call is told of the loss. So a flood of
+  // changes that ends each new watch at once cannot keep a call from being answered.
+  if (watch.ended && ownCursor) return undefined;
   if (!cursor) return { cursor: cursorAt(events.skipToEnd()) };
 
   const page = ownCursor ? events.read(cursor.position) : undefined;

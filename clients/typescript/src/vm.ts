@@ -69,7 +69,7 @@ class Guest implements VM {
   constructor(channel: Channel, host: Host, onDispose: ConnectOptions["onDispose"]) {
     this.target = channel.target;
     this.executions = checkedExecutions(new ExecutionCalls(channel));
-    this.files = checkedFiles(createFiles(channel, host));
+    this.files = checkedFiles(createFiles(channel, host, this.#closing.signal));
     this.#channel = channel;
     this.#host = host;
     this.#starts = new Starts(channel);

@@ -37,6 +37,7 @@ import { stops } from "./stop.ts";
 import { terminals } from "./terminal.ts";
 import { tunnels } from "./tunnel.ts";
 import { users } from "./user.ts";
+import { watches } from "./watch.ts";
 import { wire } from "./wire.ts";
 
 /** The suite, in the order of docs/specification.md. */
@@ -77,6 +78,7 @@ export const cases: Case[] = [
   ...frames,
   ...frameFaults,
   ...snapshots,
+  ...watches,
   ...readiness,
   ...names,
   ...sessions,

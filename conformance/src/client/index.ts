@@ -17,6 +17,7 @@ import { startCases } from "./cases/starts.ts";
 import { stopCases } from "./cases/stopping.ts";
 import { streamCases } from "./cases/streams.ts";
 import { terminalCases } from "./cases/terminals.ts";
+import { watchCases } from "./cases/watch.ts";
 import { type ClientCase, withDriver } from "./context.ts";
 import { Driver } from "./driver.ts";
 
@@ -34,6 +35,7 @@ const onAnyWire: ClientCase[] = [
   ...newerBackendCases,
   ...fileCases,
   ...portCases,
+  ...watchCases,
 ];
 
 /** The cases whose verdict depends on how a client carries calls, and not only on what it does with them. */

@@ -1,5 +1,6 @@
 import type { FileTypeName } from "@guestwire/protocol";
 import type { CallOptions } from "./options.ts";
+import type { Watch, WatchOptions } from "./watch.ts";
 
 /** A relative path starts at the workspace. Bytes are for a name that is not UTF-8. */
 export type GuestPath = string | Uint8Array;
@@ -99,6 +100,8 @@ export interface Files {
   /** Renames, or copies and removes between file systems. It replaces the destination unless `exclusive` is set. */
   move(path: GuestPath, destination: GuestPath, options?: FileOptions & { exclusive?: boolean }): Promise<void>;
   remove(path: GuestPath, options?: FileOptions & { recursive?: boolean; ignoreMissing?: boolean }): Promise<void>;
+  /** Reports the changes to a folder or a file. It resolves once the watch is in place, so no later change is missed. */
+  watch(path: GuestPath, options?: WatchOptions): Promise<Watch>;
   /** Gives `~` and `~/x` the meaning that they have in the user's shell, which no other call does. Any other path stays. */
   expandHome(path: string, options?: FileOptions): Promise<string>;
   /** Node only. Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode. */

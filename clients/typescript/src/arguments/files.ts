@@ -2,10 +2,12 @@ import type { FileAttributes, FileOptions, Files, RangeOptions } from "../api/fi
 import {
   accepting,
   boolean,
+  type Check,
   callback,
   checkedMethods,
   date,
   isTextOrBytes,
+  listOf,
   type MethodChecks,
   number,
   type OptionChecks,
@@ -26,6 +28,7 @@ const RANGE: OptionChecks<RangeOptions> = { ...FILE, offset: number, length: num
 const ATTRIBUTES: OptionChecks<FileAttributes> = { mode: number, modifiedAt: date };
 
 const path = textOrBytes;
+const globs: Check = (value, field) => (Array.isArray(value) ? listOf(text) : text)(value, field);
 const content = accepting(
   "a string, a Uint8Array or a stream of them",
   (value) => isTextOrBytes(value) || Symbol.asyncIterator in Object(value) || "getReader" in Object(value),
@@ -61,6 +64,7 @@ const METHODS: MethodChecks<Files> = {
   },
   move: { path, destination: path, options: options<OptionsOf<"move">>({ ...FILE, exclusive: boolean }) },
   remove: { path, options: options<OptionsOf<"remove">>({ ...FILE, recursive: boolean, ignoreMissing: boolean }) },
+  watch: { path, options: options<OptionsOf<"watch">>({ ...FILE, recursive: boolean, exclude: globs, cursor: text }) },
   expandHome: { path: text, options: options<OptionsOf<"expandHome">>(FILE) },
   copyIn: { hostPath: text, guestPath: text, options: copy },
   copyOut: { guestPath: text, hostPath: text, options: copy },

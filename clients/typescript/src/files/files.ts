@@ -14,10 +14,11 @@ import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";
 import { entryBound, listEntries } from "./listing.ts";
 import { upload } from "./upload.ts";
+import { watchFiles } from "./watch.ts";
 
 const DEFAULT_MAX_BYTES = 256 * 1024 * 1024;
 
-export function createFiles(channel: Channel, host: Host): Files {
+export function createFiles(channel: Channel, host: Host, closing: AbortSignal): Files {
   const { method } = FileService;
   const pieces = (path: GuestPath, { user, offset, length, signal }: RangeOptions): AsyncGenerator<Uint8Array> =>
     download(
@@ -135,6 +136,7 @@ export function createFiles(channel: Channel, host: Host): Files {
     async remove(path, { user, recursive, ignoreMissing, ...options } = {}) {
       await change(method.remove, { ...located(path, user), recursive, ignoreMissing }, options);
     },
+    watch: (path, options = {}) => watchFiles(channel, path, options, closing),
     async expandHome(path, { user, signal } = {}) {
       if (path !== "~" && !path.startsWith("~/")) return path;
       const { home } = await channel.call(method.stat, { path: "/", user, withHome: true }, { signal });

@@ -83,11 +83,13 @@ func (FileEventType) EnumDescriptor() ([]byte, []int) {
 
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A directory, or a file. A link at the path itself is followed, and none below it.
+	// A directory, or a file. A link at the path itself is followed, and none below it. With no cursor
+	// it must exist. Later it may be removed and made again, and the watch goes on.
 	Path      string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
 	User      string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Of the form of an execution's id. It counts only with no cursor: a cursor names its watch.
+	// Of the form of an execution's id. It counts only with no cursor: a cursor names its watch. Without
+	// either, the backend makes one up. One that is in use for another request is ALREADY_EXISTS.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// Also watches every directory below, those that appear later included.
 	Recursive bool `protobuf:"varint,5,opt,name=recursive,proto3" json:"recursive,omitempty"`

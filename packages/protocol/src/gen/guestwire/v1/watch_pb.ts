@@ -18,7 +18,8 @@ export const file_guestwire_v1_watch: GenFile = /*@__PURE__*/
  */
 export type WatchRequest = Message<"guestwire.v1.WatchRequest"> & {
   /**
-   * A directory, or a file. A link at the path itself is followed, and none below it.
+   * A directory, or a file. A link at the path itself is followed, and none below it. With no cursor
+   * it must exist. Later it may be removed and made again, and the watch goes on.
    *
    * @generated from field: string path = 1;
    */
@@ -35,7 +36,8 @@ export type WatchRequest = Message<"guestwire.v1.WatchRequest"> & {
   user: string;
 
   /**
-   * Of the form of an execution's id. It counts only with no cursor: a cursor names its watch.
+   * Of the form of an execution's id. It counts only with no cursor: a cursor names its watch. Without
+   * either, the backend makes one up. One that is in use for another request is ALREADY_EXISTS.
    *
    * @generated from field: string id = 4;
    */

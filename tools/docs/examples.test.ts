@@ -11,13 +11,16 @@ import { ROOT } from "../setup/step.mjs";
 /** The examples that boot a guest, or need a browser, run in the tests of their own package. */
 const PAGES = [
   "README.md",
-  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "ports"].map((name) => `docs/${name}.md`),
+  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "ports", "sessions"].map(
+    (name) => `docs/${name}.md`,
+  ),
 ];
 /** What an example that prints must print. */
 const PRINTS = {
   'stdin: "b\\na\\n"': "a\nb\n { kind: 'exited', code: 0 }",
   "stty size": "32 120",
   "/no/such/folder": "cwd ENOENT /no/such/folder",
+  "export MODE=test": "test in app",
   readStream: "the tail",
   gzip: "29 { kind: 'exited', code: 0 }",
 };

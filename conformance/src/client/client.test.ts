@@ -1,7 +1,5 @@
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { startAgent, type TestAgent } from "@guestwire/testing";
-import { build } from "esbuild";
+import { DRIVERS } from "@guestwire/testing/drivers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { formatSummary, runConformance, shellQuote } from "../index.ts";
 
@@ -11,11 +9,7 @@ let driver: string;
 
 beforeAll(async () => {
   agent = await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token } });
-  // One driver starts for each case, and a bundle starts far sooner than tsx does.
-  const outfile = join(agent.dir, "driver.mjs");
-  const entry = fileURLToPath(new URL("../../../clients/typescript/driver/main.ts", import.meta.url));
-  await build({ entryPoints: [entry], outfile, bundle: true, platform: "node", format: "esm" });
-  driver = [process.execPath, outfile].map(shellQuote).join(" ");
+  driver = (await DRIVERS.TypeScript(agent.dir)).map(shellQuote).join(" ");
 });
 afterAll(() => agent.stop());
 

@@ -7,7 +7,7 @@ export { DEBIAN_SUITE, type UnpackOptions, unpackPackages } from "./debian-archi
 export { debianKeyring, debianMirror } from "./debian-sources.ts";
 export { writeDiskImage } from "./disk.ts";
 export { type Command, findProgram, runOnHost } from "./host-command.ts";
-export { defaultGuestInitramfs, diskBootInitramfs } from "./initramfs.ts";
+export { bashProgram, defaultGuestInitramfs, diskBootInitramfs } from "./initramfs.ts";
 export { INIT_SYSTEMS, type InitSystem, type Installation, installBundle } from "./install.ts";
 export { debianKernel } from "./kernel.ts";
 export { type OutgoingBundle, ownBundleFor, readBundle } from "./outgoing-bundle.ts";

@@ -3,6 +3,7 @@ import type { Architecture } from "./architecture.ts";
 import { BUNDLE_HOME, planBundle } from "./bundle.ts";
 import { busyboxProgram, busyboxRoot } from "./busybox.ts";
 import { cached } from "./cache.ts";
+import { unpackPackages } from "./debian-archive.ts";
 import { below, copy, type FileTree, fingerprint, folder, link, text } from "./file-tree.ts";
 import { GUESTWIRE_INIT, MOUNT_POINTS } from "./install.ts";
 import { AGENT_MODULES, DISK_MODULES, kernelModules, NETWORK_MODULES } from "./kernel.ts";
@@ -17,12 +18,18 @@ export interface InitramfsOptions {
   progress: Progress;
 }
 
-/** The default guest, which lives in memory: busybox and a bundle, with guestwire-init as PID 1. */
+/** The path of Debian's static bash. With busybox's shell alone, functions would not carry over in a session. */
+export async function bashProgram(arch: Architecture, progress?: Progress): Promise<string> {
+  return join(await unpackPackages(["bash-static"], { arch, progress }), "bin/bash-static");
+}
+
+/** The default guest, which lives in memory: busybox, bash and a bundle, with guestwire-init as PID 1. */
 export async function defaultGuestInitramfs({ arch, kernel, node, progress }: InitramfsOptions): Promise<string> {
   const bundle = await planBundle({ arch, node, progress });
   const tree = {
     ...MOUNT_POINTS,
     ...(await busyboxRoot(arch, progress)),
+    "bin/bash": copy(await bashProgram(arch, progress), 0o755),
     ...(await kernelModules(kernel, [...AGENT_MODULES, ...NETWORK_MODULES])).tree,
     ...below(BUNDLE_HOME.slice(1), bundle.tree),
     ...bundle.fixedFiles,

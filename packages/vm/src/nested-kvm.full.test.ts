@@ -4,7 +4,7 @@ import { join, relative } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type { VM } from "@guestwire/client";
-import { busyboxRoot, cacheFolder, debianKernel, writeDiskImage } from "@guestwire/image";
+import { bashProgram, busyboxProgram, cacheFolder, debianKernel, writeDiskImage } from "@guestwire/image";
 import { builtFile } from "@guestwire/linux";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { countProcesses, sh } from "../test/guest.ts";
@@ -87,7 +87,7 @@ describe.skipIf(NO_VM_HOST)("QEMU with KVM and the kernel's vsock", () => {
 
 /** The VM host has no network, so it gets the entries of this machine's cache that `vm start` would download. */
 async function cachedDownloads(): Promise<Record<string, string>> {
-  const paths = [await debianKernel("x64"), (await busyboxRoot("x64"))["bin/busybox"].content.source];
+  const paths = [await debianKernel("x64"), await busyboxProgram("x64"), await bashProgram("x64")];
   const entries = paths.map((path) => relative(cacheFolder(), path).split("/")[0]);
   return Object.fromEntries(entries.map((entry) => [`/cache/${entry}`, join(cacheFolder(), entry)]));
 }

@@ -3,7 +3,7 @@ import { createVM, type QemuVM } from "../src/index.ts";
 import { bundleInto, TOKEN, withRoot, writeBusybox, writeSettings } from "./images.ts";
 
 /** The conformance cases that need bash or Perl. */
-export const BUSYBOX_LACKS = ["children/filter-by-process-substitution", "tunnel/address"];
+export const BUSYBOX_LACKS = ["children/filter-by-process-substitution", "tunnel/address", "sessions/functions"];
 
 /** Boots a read-only image that holds only BusyBox and the bundle. */
 export function bootBusyboxImage(kernel?: string): Promise<QemuVM> {

@@ -31,9 +31,10 @@ export async function writeBusybox(root: string, arch = parseArchitecture()): Pr
   await writeFolder(await busyboxRoot(arch), root);
 }
 
-/** A minimal Debian with systemd, made by debootstrap once and copied from then on. */
-export async function writeDebian(root: string): Promise<void> {
-  const packages = ["systemd-sysv", "kmod", "procps", "busybox-static"];
+const WITH_SYSTEMD = ["systemd-sysv", "kmod", "procps", "busybox-static"];
+
+/** A minimal Debian with these packages, made by debootstrap once and copied from then on. */
+export async function writeDebian(root: string, packages = WITH_SYSTEMD): Promise<void> {
   const image = await cached({
     kind: `debootstrap-${packages[0]}`,
     key: [DEBIAN_SUITE, process.arch, packages],

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -39,13 +40,19 @@ size_t list_descriptors(size_t *next_key, double *keys, int *fds, size_t max) {
   return count;
 }
 
-// The only sockets that are held are listeners.
+// The only sockets that are held are listeners. Each file is removed with the rights of the user who listened on it,
+// since that user may have made its path lead elsewhere.
 void remove_socket_files(void) {
   for (size_t key = 0; key < capacity; key++) {
     struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
     bool named = getsockname(held[key], (struct sockaddr *)&address, &size) == 0 && address.ss_family == AF_UNIX;
-    if (named) unlink(((struct sockaddr_un *)&address)->sun_path);
+    struct ucred user;
+    size = sizeof user;
+    if (!named || getsockopt(held[key], SOL_SOCKET, SO_PEERCRED, &user, &size) < 0) continue;
+    setfsgid(user.gid);
+    setfsuid(user.uid);
+    unlink(((struct sockaddr_un *)&address)->sun_path);
   }
 }
 

@@ -27,6 +27,7 @@ import { protectFromOom } from "./system/guest.ts";
 import { Management } from "./system/management.ts";
 import { OverridesFile } from "./system/overrides.ts";
 import { preparePowerOff } from "./system/power-off.ts";
+import { Listeners } from "./tunnel/listeners.ts";
 
 export const DEFAULT_MEMORY_DIR = "/dev/shm";
 /** Lets the answers that a shutdown has caused reach their callers. */
@@ -47,6 +48,7 @@ export interface Agent {
   readonly keeper: Keeper;
   readonly capabilities: Capabilities;
   readonly files: Files;
+  readonly listeners: Listeners;
   readonly management: Management;
   readonly restores: Restores;
   /** It serves one pipe, and ends with it. */
@@ -119,9 +121,10 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   const capabilities = new Capabilities(settings, { private: isPrivate, root: process.getuid?.() === 0, controllers });
   const files = new Files(engine, capabilities, settings.stateDir);
   await files.recover();
+  const listeners = new Listeners(engine, capabilities, keeper().descriptors, addresses.length);
   const stop = async (): Promise<void> => {
     engine.closed = new Fault("UNAVAILABLE", "the agent is shutting down");
-    await Promise.all([engine.stopAll("shutdown"), files.stop()]);
+    await Promise.all([engine.stopAll("shutdown"), files.stop(), listeners.stop(engine.closed)]);
     await cgroups?.close(limits.killGraceMs);
   };
   const powerOff = (): void => {
@@ -136,6 +139,6 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   };
   if (memory.settings.get(POWERING_OFF_KEY)) setImmediate(powerOff);
   const handOver = (): void => void setTimeout(() => process.exit(0), HAND_OVER_DELAY_MS);
-  const parts = { engine, keeper: keeper(), management, restores, capabilities, files };
+  const parts = { engine, keeper: keeper(), management, restores, capabilities, listeners, files };
   return { ...parts, private: isPrivate, stop, powerOff, handOver };
 }

@@ -53,6 +53,9 @@ const FUNCTIONS = {
   hangUpResetVsock: [fd],
   reseedKernel: [fd, bytes],
   vsockAccept: [fd],
+  listenOnLoopback: [fc.nat(2), fc.constantFrom(0, 65_536), small],
+  acceptConnection: [fd],
+  stopListening: [fd],
   moveDescriptor: [fd, fd],
   openPtySlave: [fd],
   setInherited: [fd, fc.nat(2)],
@@ -107,6 +110,7 @@ async function call(/** @type {string} */ name, /** @type {unknown[]} */ args) {
     counts.refused++;
     return;
   }
+  if (name === "listenOnLoopback" && Array.isArray(result)) native.close(result[0]);
   if (["openPty", "openPtySlave", "pidfdOpen"].includes(name))
     for (const made of [result].flat()) if (made >= 0) native.close(made);
   if (name === "fileCalls") await finished;

@@ -7,6 +7,7 @@ export const KEY = {
   memory: 0,
   stagingRead: 1,
   stagingWrite: 2,
+  /** The agent's own addresses come first. Reverse tunnels have the rest, and store which. */
   listener: (index: number): number => 8 + index,
   /** `fd` is 0, 1 or 2, as the program knows it. */
   stdio: (slotIndex: number, fd: number): number => 256 + 3 * slotIndex + fd,

@@ -64,7 +64,6 @@ export class Dispatcher {
     readonly meters: Meters,
     connections: () => number,
   ) {
-    const tunnels = { open: 0 };
     const own = [
       ...processRoutes(agent),
       readyRoute(agent),
@@ -72,8 +71,8 @@ export class Dispatcher {
       ...systemRoutes(agent),
       ...fileRoutes(agent),
       ...watchRoutes(agent),
-      ...tunnelRoutes(agent, tunnels),
-      statsRoute(agent, connections, tunnels),
+      ...tunnelRoutes(agent),
+      statsRoute(agent, connections),
     ].map((route) => guarded(route, agent.capabilities));
     this.routes = [...own, ...standardRoutes(agent, [...new Set(own.map(({ method }) => method.parent))])];
     this.limits = agent.engine.limits;

@@ -8,6 +8,7 @@ import type {
 } from "@bufbuild/protobuf";
 import type { Call } from "../engine/call.ts";
 import type { Reader } from "../engine/reader.ts";
+import { Fault } from "../fault.ts";
 import type { PiecedAnswer } from "./answers/pieces.ts";
 
 /** One Stream or Attach call. */
@@ -62,6 +63,27 @@ export function streaming<I extends DescMessage, O extends DescMessage>(
   open: (call: Call, send: Send<MessageInitShape<O>>) => StreamCall<MessageShape<I>>,
 ): Route & { kind: "stream" } {
   return { kind: "stream", method, open: open as never };
+}
+
+/** A method with one request and a stream of responses. The answer is over when `handle` settles. */
+export function serverStreaming<I extends DescMessage, O extends DescMessage>(
+  method: DescMethodStreaming<I, O>,
+  handle: (request: MessageShape<I>, call: Call, send: Send<MessageInitShape<O>>) => Promise<void>,
+): Route & { kind: "stream" } {
+  return streaming(method, (call, send) => {
+    let begin: ((answering: Promise<void>) => void) | undefined;
+    return {
+      done: new Promise((resolve) => {
+        begin = resolve;
+      }),
+      receive: (request) => {
+        if (!begin) throw new Fault("PROTOCOL_ERROR", `${method.name} takes one request`);
+        begin(handle(request, call, send));
+        begin = undefined;
+        return undefined;
+      },
+    };
+  });
 }
 
 /** What a unary handler gives. */

@@ -29,12 +29,18 @@ export function endpointOf(
     return { port };
   }
   if (port !== 0) throw invalid("socket_path", "excludes port: give one of them");
+  return { path: socketPathOf(socketPath, workspace) };
+}
+
+/** The absolute form of a request's `socket_path`. */
+export function socketPathOf(socketPath: string, workspace: string): string {
+  if (socketPath === "") throw invalid("socket_path", "is empty: give a path");
   if (socketPath.includes("\0")) throw invalid("socket_path", "holds a NUL byte");
   const path = socketPath.startsWith("/") ? socketPath : `${workspace}/${socketPath}`;
   const bytes = Buffer.byteLength(path);
   if (bytes > MAX_SOCKET_PATH_BYTES)
     throw invalid("socket_path", `has ${bytes} bytes in full: give at most ${MAX_SOCKET_PATH_BYTES}`);
-  return { path };
+  return path;
 }
 
 /** Many servers that are told "localhost" listen on ::1 alone. */
@@ -94,7 +100,11 @@ export function connectionFault(action: string, endpoint: Endpoint, error: unkno
   const refused = host
     ? "nothing listens there"
     : "nothing listens there on 127.0.0.1 or ::1; if the server has another address, name it";
-  const { message, ...fault } = systemFault(action, "", errno, code === "ECONNREFUSED" ? refused : undefined);
+  const reasons: Record<string, string> = {
+    ECONNREFUSED: refused,
+    EADDRINUSE: "it is in use; give another port, or 0 for a free one",
+  };
+  const { message, ...fault } = systemFault(action, "", errno, reasons[code ?? ""]);
   const where = host ? `port ${port} of the guest's ${host}` : `port ${port} of the guest`;
   return new Fault(fault.code, message.replace('""', where), { errno: code });
 }

@@ -1,17 +1,16 @@
-import type { Socket } from "node:net";
+import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
 import { setResetOnClose } from "@guestwire/linux";
 import { type DialRequest, MAX_TUNNEL_DATA_BYTES } from "@guestwire/protocol";
 import type { Call } from "../engine/call.ts";
 import type { Engine } from "../engine/engine.ts";
-import { Fault, invalid, limitFacts } from "../fault.ts";
-import { connectionFault, connectTo, endpointOf, signalOf } from "./endpoint.ts";
+import { Fault, invalid } from "../fault.ts";
+import { connectionFault, connectTo, type Endpoint, endpointOf, signalOf } from "./endpoint.ts";
+import type { Listeners } from "./listeners.ts";
+import { FIRST_ROOM_BYTES } from "./quota.ts";
 
-/** A tunnel reads into one buffer, which grows once it has been filled. */
-const FIRST_ROOM_BYTES = 16 * 1024;
+/** The size to which a tunnel's buffer grows once it has been filled. */
 const FULL_ROOM_BYTES = 256 * 1024;
-/** What the transport and the socket may hold of the other direction: the server's window, and a little more. */
-const INBOUND_BYTES = 224 * 1024;
-/** The part of that which is for the request being written to the socket. */
+/** The part of a tunnel's first charge that is for the request being written to the socket. */
 const PREPAID_MESSAGE_BYTES = 64 * 1024;
 /** A tunnel that has taken this much gets a wider window, and is charged for both that and a request of its size. */
 const BULK_INPUT_BYTES = 4 * 1024 * 1024;
@@ -27,6 +26,7 @@ export class Tunnel {
   #connecting: Promise<Socket> | undefined;
   #socket: Socket | undefined;
   #room = Buffer.alloc(0);
+  /** What it has been charged beyond what the quota charges for. */
   #heldBytes = 0;
   #prepaidBytes = PREPAID_MESSAGE_BYTES;
   #inputEnded = false;
@@ -35,7 +35,7 @@ export class Tunnel {
 
   constructor(
     private readonly engine: Engine,
-    private readonly counter: { open: number },
+    private readonly listeners: Listeners,
     private readonly call: Call,
     private readonly send: Send,
   ) {
@@ -58,9 +58,7 @@ export class Tunnel {
 
   async #open(request: DialRequest): Promise<Socket> {
     const { engine, call } = this;
-    const endpoint = endpointOf(request, engine.defaults.workspace);
-    this.#admit();
-    const socket = await connectTo(endpoint, signalOf(call), {
+    const { socket, endpoint } = await this.#connect(request, {
       buffer: () => this.#room,
       callback: (length, room) => {
         this.#forward({ data: room.subarray(0, length) }).then(() => socket.resume(), this.#fail);
@@ -98,22 +96,27 @@ export class Tunnel {
     return socket;
   }
 
-  #admit(): void {
-    const { engine, counter } = this;
-    const { maxTunnels } = engine.limits;
-    if (counter.open >= maxTunnels) {
-      const message = `${counter.open} tunnels are open, and max_tunnels is ${maxTunnels}: close one`;
-      throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxTunnels", maxTunnels));
+  /** Connects to a server, or takes the connection that a program has made to a listener. */
+  async #connect(request: DialRequest, onread: OnReadOpts): Promise<{ socket: Socket; endpoint: Endpoint }> {
+    if (request.accept === "") {
+      const endpoint = endpointOf(request, this.engine.defaults.workspace);
+      this.#holdUntilClosed(this.listeners.quota.admit());
+      return { endpoint, socket: await connectTo(endpoint, signalOf(this.call), onread) };
     }
-    engine.budget.admit(INBOUND_BYTES + FIRST_ROOM_BYTES, "another tunnel");
-    engine.budget.add(INBOUND_BYTES);
-    this.#heldBytes = INBOUND_BYTES;
+    if (request.port !== 0 || request.socketPath !== "" || request.address)
+      throw invalid("accept", "excludes port, socket_path and address: give one of them");
+    const { fd, release, address } = this.listeners.take(request.accept);
+    this.#holdUntilClosed(release);
+    const options: SocketConstructorOpts & { onread: OnReadOpts } = { fd, onread, allowHalfOpen: true };
+    return { endpoint: address, socket: new Socket(options) };
+  }
+
+  #holdUntilClosed(release: () => void): void {
+    this.#room = Buffer.allocUnsafeSlow(FIRST_ROOM_BYTES);
     this.call.prepaidBytes = () => this.#prepaidBytes;
-    this.#grow(FIRST_ROOM_BYTES);
-    counter.open++;
     this.call.onClose(() => {
-      counter.open--;
-      engine.budget.add(-this.#heldBytes);
+      this.engine.budget.add(-this.#heldBytes);
+      release();
     });
   }
 

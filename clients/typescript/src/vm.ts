@@ -12,7 +12,15 @@ import type {
   SpawnOptions,
   TerminalOptions,
 } from "./api/options.ts";
-import type { Forward, ForwardOptions, GuestPort, Tunnel, WaitForPortOptions } from "./api/ports.ts";
+import type {
+  Forward,
+  ForwardOptions,
+  GuestPort,
+  Reverse,
+  ReverseOptions,
+  Tunnel,
+  WaitForPortOptions,
+} from "./api/ports.ts";
 import type { BackendInfo, Defaults, ExecResult } from "./api/records.ts";
 import type { GuestStats } from "./api/stats.ts";
 import type { Child, Executions, Terminal, VM } from "./api/vm.ts";
@@ -120,6 +128,10 @@ class Guest implements VM {
 
   forward(port: GuestPort, options: ForwardOptions = {}): Promise<Forward> {
     return this.#host.forward(this.#channel, port, options, this.#closing.signal);
+  }
+
+  reverse(options: ReverseOptions): Promise<Reverse> {
+    return this.#host.reverse(this.#channel, options, this.#closing.signal);
   }
 
   waitForPort(port: GuestPort, options: WaitForPortOptions = {}): Promise<void> {

@@ -26,6 +26,7 @@ import { records } from "./records.ts";
 import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
+import { reverseTunnels } from "./reverse.ts";
 import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
 import { snapshots } from "./snapshots.ts";
@@ -78,6 +79,7 @@ export const cases: Case[] = [
   ...frames,
   ...frameFaults,
   ...snapshots,
+  ...reverseTunnels,
   ...watches,
   ...readiness,
   ...names,

@@ -12,6 +12,7 @@ import { lossCases } from "./cases/losses.ts";
 import { newerBackendCases } from "./cases/newer-backend.ts";
 import { portCases } from "./cases/ports.ts";
 import { recordCases } from "./cases/records.ts";
+import { reverseCases } from "./cases/reverse.ts";
 import { snapshotCases } from "./cases/snapshots.ts";
 import { startCases } from "./cases/starts.ts";
 import { stopCases } from "./cases/stopping.ts";
@@ -36,6 +37,7 @@ const onAnyWire: ClientCase[] = [
   ...fileCases,
   ...portCases,
   ...watchCases,
+  ...reverseCases,
 ];
 
 /** The cases whose verdict depends on how a client carries calls, and not only on what it does with them. */
@@ -47,6 +49,7 @@ const ALSO_ON_HTTP2 = [
   "client/files/{tour,through-cuts}",
   "client/confirm/{not-an-answer-that-was-lost,again-after-a-cut}",
   "client/newer/error-code",
+  "client/reverse/both-ways",
 ];
 
 // Without frames in the backend, the first run of each was on HTTP/2 already.

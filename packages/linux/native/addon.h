@@ -43,6 +43,7 @@ napi_value js_result(napi_env env, long result);
   X(onReady) X(watch) X(close)                                                                     \
   X(read) X(write) X(pipe) X(pipeSize) X(pipeState) X(openPty) X(openPtySlave) X(resizePty)        \
   X(vsockListen) X(vsockAccept) X(vsockConnect) X(socketError) X(unixSocket) X(moveDescriptor)     \
+  X(listenOnLoopback) X(acceptConnection) X(stopListening) X(unixDatagramSocket)                   \
   X(hangUpResetVsock) X(reseedKernel)                                                              \
   X(setClock) X(lockPages) X(collectGarbage) X(setResetOnClose) X(widenUnixSocket) X(fileCalls)
 

@@ -34,6 +34,7 @@ static const long NUMBERS[] = {
     SYS_readlinkat,  SYS_linkat,      SYS_renameat2,   SYS_unlinkat,    SYS_fchmod,      SYS_fchmodat,
     SYS_fchownat,    SYS_utimensat,   SYS_sendfile,    SYS_ftruncate,   SYS_fallocate,   SYS_mknodat,
     SYS_llistxattr,  SYS_flistxattr,  SYS_lgetxattr,   SYS_fgetxattr,   SYS_fsetxattr,   SYS_fremovexattr,
+    SYS_bind,        SYS_listen,      SYS_connect,
     KEEP_RESULT,     MARK,            REQUIRE_RESULT,  REQUIRE_SAME,    LINK_OPEN_FILE,
     SYS_openat2,     SYS_fcntl,       SYS_inotify_init1, SYS_inotify_add_watch, SYS_inotify_rm_watch,
 };

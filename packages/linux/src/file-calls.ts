@@ -9,8 +9,9 @@ const NAMES = [
   ...["openat", "close", "read", "lseek", "pwrite", "fsync", "statx", "fstatfs", "faccessat2", "getdents"],
   ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchownat"],
   ...["utimensat", "sendfile", "ftruncate", "fallocate", "mknodat", "llistxattr", "flistxattr", "lgetxattr"],
-  ...["fgetxattr", "fsetxattr", "fremovexattr", "keep result", "mark", "require result", "require same"],
-  ...["link open file", "openat2", "fcntl", "inotify_init1", "inotify_add_watch", "inotify_rm_watch"],
+  ...["fgetxattr", "fsetxattr", "fremovexattr", "bind", "listen", "connect"],
+  ...["keep result", "mark", "require result", "require same", "link open file"],
+  ...["openat2", "fcntl", "inotify_init1", "inotify_add_watch", "inotify_rm_watch"],
 ] as const;
 
 // Node does not export these. Each is the same on x64 and arm64.

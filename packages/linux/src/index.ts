@@ -16,6 +16,7 @@ export {
 export { FileStatuses, makeCallsForEach, packPaths, rowCall } from "./file-rows.ts";
 export * from "./file-status.ts";
 export * from "./inotify.ts";
+export * from "./listen.ts";
 export * from "./memory.ts";
 export * from "./messages.ts";
 export { SystemError } from "./native.ts";

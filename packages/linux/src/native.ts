@@ -55,6 +55,10 @@ export interface Native {
   socketError(fd: number): number;
   setResetOnClose(fd: number, on: 0 | 1): number;
   unixSocket(): number;
+  unixDatagramSocket(): number;
+  listenOnLoopback(ipv6: 0 | 1, port: number, backlog: number): [fd: number, port: number] | Failure;
+  acceptConnection(listener: number): number;
+  stopListening(listener: number): number;
   moveDescriptor(from: number, to: number): number;
   /** `done` gets the result of each call that was made or, if `rows` is not 0, that of each row. */
   fileCalls(

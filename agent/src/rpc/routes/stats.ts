@@ -5,7 +5,7 @@ import { diskStats } from "../../stats/disks.ts";
 import { kernelStats, privateResidentBytes } from "../../stats/kernel.ts";
 import { type Route, unary } from "../route.ts";
 
-export function statsRoute(agent: Agent, connections: () => number, tunnels: { open: number }): Route {
+export function statsRoute(agent: Agent, connections: () => number): Route {
   const { engine, files } = agent;
   return unary(SystemService.method.stats, async () => ({
     disks: await diskStats(engine.defaults.workspace),
@@ -18,7 +18,7 @@ export function statsRoute(agent: Agent, connections: () => number, tunnels: { o
       ...engine.counts,
       connections: connections(),
       uploads: files.uploads.size,
-      tunnels: tunnels.open,
+      tunnels: agent.listeners.quota.open,
       pid: process.pid,
       restarts: agent.keeper.restarts,
     },

@@ -3,20 +3,25 @@ import { TunnelService } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
 import { endpointOf, waitForPort } from "../../tunnel/endpoint.ts";
 import { Tunnel } from "../../tunnel/tunnel.ts";
-import { type Route, streaming, unary } from "../route.ts";
+import { type Route, serverStreaming, streaming, unary } from "../route.ts";
 
 /** A tunnel charges for less than the window that a stalled one holds beside its message. */
 const UNCHARGED_TUNNEL_BYTES = 48 * 1024;
 
-export function tunnelRoutes({ engine }: Agent, tunnels: { open: number }): Route[] {
+export function tunnelRoutes({ engine, listeners }: Agent): Route[] {
   const { method } = TunnelService;
-  const dial = streaming(method.dial, (call, send) => new Tunnel(engine, tunnels, call, send));
+  const dial = streaming(method.dial, (call, send) => new Tunnel(engine, listeners, call, send));
   return [
     { ...dial, borrows: true, heldBytes: UNCHARGED_TUNNEL_BYTES },
     unary(method.waitForPort, async (request, call) => {
       engine.refuseWhileStopping();
       const waitMs = Math.min(request.waitMs, engine.limits.maxWaitMs);
       return { listening: await waitForPort(endpointOf(request, engine.defaults.workspace), waitMs, call) };
+    }),
+    serverStreaming(method.listen, (request, call, send) => listeners.listen(request, call, send)),
+    unary(method.closeListener, async ({ id }) => {
+      await listeners.close(id);
+      return {};
     }),
   ];
 }

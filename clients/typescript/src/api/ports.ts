@@ -39,6 +39,32 @@ export interface Forward extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+export interface ReverseOptions extends CallOptions {
+  /** Where the guest listens: a port on its loopback, 0 for any free one, or the path of a Unix socket to make. */
+  guestPort: number | string;
+  /** The server's port, or the path of its Unix socket on the host. */
+  hostPort: number | string;
+  /** The server's name or address, as the host sees it. Default 127.0.0.1. */
+  host?: string;
+  /** Who owns the guest's socket, and alone may connect to it. Default: the user that commands get. */
+  user?: string;
+  /**
+   * Told of each connection that could not be made or broke, of a guest that has been away for `reconnectMs`, and of
+   * the error with which `closed` rejects.
+   */
+  onError?: (error: VMError) => void;
+}
+
+/** A listener in the guest. It comes back after a lost connection, and keeps the process alive until it is closed. */
+export interface Reverse extends AsyncDisposable {
+  /** The port that the guest listens on, or the absolute path of its socket. */
+  readonly guestPort: number | string;
+  /** Resolves once it, or its VM object, has been closed. Rejects if the guest refuses to listen again. */
+  readonly closed: Promise<void>;
+  /** Stops listening, removes the guest's socket, and ends its connections. */
+  close(): Promise<void>;
+}
+
 export interface WaitForPortOptions extends CallOptions {
   /** After this it rejects with `TIMED_OUT`. Default 30 s. */
   timeoutMs?: number;

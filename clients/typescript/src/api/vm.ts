@@ -16,7 +16,15 @@ import type {
   TerminalOptions,
   WaitOptions,
 } from "./options.ts";
-import type { Forward, ForwardOptions, GuestPort, Tunnel, WaitForPortOptions } from "./ports.ts";
+import type {
+  Forward,
+  ForwardOptions,
+  GuestPort,
+  Reverse,
+  ReverseOptions,
+  Tunnel,
+  WaitForPortOptions,
+} from "./ports.ts";
 import type {
   BackendInfo,
   Defaults,
@@ -56,6 +64,8 @@ export interface VM extends AsyncDisposable {
   dial(port: GuestPort, options?: CallOptions): Promise<Tunnel>;
   /** Node only. Listens on the host, and carries each connection to a server in the guest. `signal` closes it. */
   forward(port: GuestPort, options?: ForwardOptions): Promise<Forward>;
+  /** Node only. Listens in the guest, and carries each connection to one server on the host. `signal` closes it. */
+  reverse(options: ReverseOptions): Promise<Reverse>;
   /** Resolves once a server in the guest accepts a connection. */
   waitForPort(port: GuestPort, options?: WaitForPortOptions): Promise<void>;
   stats(options?: CallOptions): Promise<GuestStats>;

@@ -5,4 +5,5 @@ export const NODE_HOST: Host = {
   copyIn: async (...args) => (await import("./copy/copy-in.ts")).copyIn(...args),
   copyOut: async (...args) => (await import("./copy/copy-out.ts")).copyOut(...args),
   forward: async (...args) => (await import("./forward.ts")).forward(...args),
+  reverse: async (...args) => (await import("./reverse.ts")).reverse(...args),
 };

@@ -4,16 +4,17 @@ import {
   MAX_TUNNEL_DATA_BYTES,
   TunnelService,
 } from "@guestwire/protocol";
-import type { GuestPort } from "../api/ports.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { Deferred, onAbort, throwIfAborted } from "../waiting.ts";
 import { Attempt } from "../wire/attempt.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
 import type { StreamControl } from "../wire/streams.ts";
-import { endpointRequest } from "./endpoint.ts";
+import type { EndpointFields } from "./endpoint.ts";
 
 export interface ConnectionSink {
+  /** The connection is made. False asks for no data until `resume`. */
+  made?(): boolean;
   /** False asks for no more until `resume`. */
   data(bytes: Uint8Array): boolean;
   eof(): void;
@@ -21,8 +22,16 @@ export interface ConnectionSink {
   fail(error: VMError): void;
 }
 
+export function needDuplex(channel: Channel): void {
+  if (!channel.duplex)
+    throw new VMError("UNSUPPORTED", `a tunnel needs HTTP/2 in both directions, which ${channel.target} lacks`);
+}
+
 /** One Dial call. It is made again only while the guest has not answered, when no byte has been sent. */
 export class GuestConnection {
+  /** Resolves when a connection that was made is over, however it ended. */
+  readonly over: Promise<void>;
+  readonly #over = new Deferred<void>();
   readonly #sink: ConnectionSink;
   readonly #closing = new AbortController();
   readonly #writes = new Set<(error?: VMError) => void>();
@@ -31,12 +40,12 @@ export class GuestConnection {
 
   constructor(sink: ConnectionSink) {
     this.#sink = sink;
+    this.over = this.#over.promise;
   }
 
-  async open(channel: Channel, port: GuestPort, signal?: AbortSignal): Promise<void> {
-    const request = endpointRequest(channel, port);
-    if (!channel.duplex)
-      throw new VMError("UNSUPPORTED", `a tunnel needs HTTP/2 in both directions, which ${channel.target} lacks`);
+  /** `request` says where to connect, or which of a listener's connections to take. */
+  async open(channel: Channel, request: EndpointFields | { accept: string }, signal?: AbortSignal): Promise<void> {
+    needDuplex(channel);
     throwIfAborted(signal);
     const stopListening = onAbort(signal, () => this.#closing.abort(signal?.reason));
     try {
@@ -80,6 +89,7 @@ export class GuestConnection {
     channel.calls
       .stream(attempt, (control) => ({
         message: ({ data, eof }) => {
+          if (!this.#control && this.#sink.made?.() === false) control.pause();
           this.#control = control;
           made.resolve();
           if (ended && data.length > 0) throw brokenReply("it sent data after eof");
@@ -119,5 +129,6 @@ export class GuestConnection {
   #settle(error: VMError | undefined): void {
     this.#failure = error ?? new VMError("INVALID_STATE", "the tunnel has ended");
     for (const done of this.#writes) done(error);
+    this.#over.resolve();
   }
 }

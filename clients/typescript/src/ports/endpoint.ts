@@ -5,7 +5,7 @@ import type { Channel } from "../wire/channel.ts";
 /** The first revision of the protocol that has `address`. */
 const ADDRESS_REVISION = 2;
 
-type EndpointFields = { port: number } | { socketPath: string } | { address: { host: string; port: number } };
+export type EndpointFields = { port: number } | { socketPath: string } | { address: { host: string; port: number } };
 
 /** The fields of a request that say where to connect. */
 export function endpointRequest(channel: Channel, to: GuestPort): EndpointFields {
@@ -25,6 +25,6 @@ export function describeEndpoint(to: GuestPort): string {
   return typeof to === "number" ? `port ${to}` : `port ${to.port} at ${to.host}`;
 }
 
-function isPort(port: number): boolean {
+export function isPort(port: number): boolean {
   return Number.isInteger(port) && port >= 1 && port <= 65535;
 }

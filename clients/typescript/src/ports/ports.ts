@@ -63,7 +63,7 @@ export async function dial(channel: Channel, port: GuestPort, { signal }: CallOp
     close: () => connection.end(),
     abort: close,
   });
-  await connection.open(channel, port, signal);
+  await connection.open(channel, endpointRequest(channel, port), signal);
   return { readable, writable, close, [Symbol.asyncDispose]: async () => close() };
 }
 

@@ -1,8 +1,9 @@
 import { isIP } from "node:net";
-import type { GuestPort } from "@guestwire/client";
+import type { GuestPort, ReverseOptions, VM } from "@guestwire/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { note } from "../exit.ts";
+import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { printJson, printLine } from "../print.ts";
 import { catchingSignals } from "../session/signals.ts";
@@ -12,33 +13,47 @@ interface Mapping {
   guestPort: GuestPort;
 }
 
+type ReverseMapping = Pick<ReverseOptions, "guestPort" | "host" | "hostPort">;
+
+interface Options extends ConnectOptions {
+  reverse?: ReverseMapping[];
+  user?: string;
+  bind: string;
+  json?: boolean;
+}
+
+/** How many failures of one reverse tunnel are each worth a line. */
+const FAILURES_TOLD = 8;
+
 export function define(command: Command): void {
   addConnectOptions(command)
     .argument(
-      "<[local_port:][guest_address:]guest_port...>",
+      "[[local_port:][guest_address:]guest_port...]",
       "guest_port may be the path of a Unix socket; local_port 0 is any free one",
       collectMapping,
     )
+    .option(
+      "-R, --reverse <guest_port:[host:]host_port>",
+      "listen in the guest, and connect from here; either port may be the path of a Unix socket (repeatable)",
+      collectReverseMapping,
+    )
+    .option("-u, --user <user>", "who owns the sockets that -R makes in the guest, and alone may connect to them")
     .option("--bind <address>", "the address to listen on; whoever reaches it reaches the guest's server", "127.0.0.1")
     .option("--json", "print each listener as an object")
-    .action((mappings: Mapping[], options: ConnectOptions & { bind: string; json?: boolean }) => {
+    .action((mappings: Mapping[], options: Options) => {
+      const { reverse = [], user } = options;
+      if (mappings.length + reverse.length === 0) throw new Error("give a port to forward, as 8080:80 or -R 3142:3142");
+      if (user !== undefined && reverse.every(({ guestPort }) => typeof guestPort === "number"))
+        throw new Error("--user is only for a socket in the guest, as in -R /tmp/app.sock:8080");
       let stop = (): void => {};
       const stopped = new Promise<void>((resolve) => {
         stop = resolve;
       });
       return withVM(options, (vm) =>
         catchingSignals(stop, async () => {
-          const onError = ({ message }: Error): void => note(message);
-          for (const { localPort: wanted, guestPort } of mappings) {
-            const { localHost, localPort, url } = await vm.forward(guestPort, {
-              localPort: wanted,
-              localHost: options.bind,
-              onError,
-            });
-            if (options.json) await printJson({ localHost, localPort, guestPort, url });
-            else await printLine(`${new URL(url).hostname}:${localPort} -> guest:${describe(guestPort)}`);
-          }
-          await stopped;
+          // A signal must also end the wait for a guest that does not answer.
+          const listening = listenOnAll(vm, mappings, options);
+          await Promise.race([stopped, listening.then((endings) => Promise.race(endings))]);
         }),
       );
     });
@@ -47,7 +62,42 @@ export function define(command: Command): void {
     ["guestwire forward 8080:80 0:5432", "two at once, the second on any free port"],
     ["guestwire forward 8080:127.0.1.1:80", "a server on another of the guest's own addresses"],
     ["guestwire forward 2375:/run/app.sock", "a Unix socket in the guest"],
+    ["guestwire forward -R 3142:8080", "the guest's port 3142 reaches this machine's port 8080"],
+    ["guestwire forward -R 5432:db.internal:5432", "it reaches a server that this machine can reach"],
   ]);
+}
+
+/** Prints a line for each listener. Returns a promise for each one in the guest, which rejects if that is lost for good. */
+async function listenOnAll(vm: VM, mappings: Mapping[], options: Options): Promise<Promise<void>[]> {
+  for (const { localPort: wanted, guestPort } of mappings) {
+    const { localHost, localPort, url } = await vm.forward(guestPort, {
+      localPort: wanted,
+      localHost: options.bind,
+      onError: ({ message }) => note(message),
+    });
+    if (options.json) await printJson({ localHost, localPort, guestPort, url });
+    else await printLine(`${new URL(url).hostname}:${localPort} -> guest:${describe(guestPort)}`);
+  }
+  const endings: Promise<void>[] = [];
+  for (const mapping of options.reverse ?? []) {
+    const user = typeof mapping.guestPort === "string" ? options.user : undefined;
+    const { guestPort, closed } = await vm.reverse({ ...mapping, user, onError: sparingReporter() });
+    endings.push(closed);
+    const { host = "127.0.0.1", hostPort } = mapping;
+    const server = typeof hostPort === "string" ? hostPort : { host, port: hostPort };
+    if (options.json) await printJson({ guestPort, ...(typeof hostPort === "number" && { host }), hostPort });
+    else await printLine(`guest:${harmless(String(guestPort))} -> ${describe(server)}`);
+  }
+  return endings;
+}
+
+/** The guest decides how many connections fail. After the first few, a line is printed each time their count doubles. */
+function sparingReporter(): (error: Error) => void {
+  let failures = 0;
+  return ({ message }) => {
+    if (++failures <= FAILURES_TOLD) note(message);
+    else if (Number.isInteger(Math.log2(failures))) note(`${failures} failures so far; the latest: ${message}`);
+  };
 }
 
 function describe(to: GuestPort): string {
@@ -68,4 +118,18 @@ function collectMapping(text: string, earlier: Mapping[] = []): Mapping[] {
     throw new InvalidArgumentError("Give one of the guest's own IP addresses, and not a name, as 8080:127.0.1.1:80.");
   const guestPort = path ?? (host === undefined || host === "localhost" ? Number(port) : { host, port: Number(port) });
   return [...earlier, { localPort, guestPort }];
+}
+
+function collectReverseMapping(text: string, earlier: ReverseMapping[] = []): ReverseMapping[] {
+  const [, guestNumber, guestPath, hostPath, bracketed, plain, hostNumber] =
+    /^(?:(\d+)|(\.{0,2}\/[^:]+)):(?:(\.{0,2}\/.+)|(?:(?:\[(.+)\]|([^:/]*[^:/\d][^:/]*)):)?(\d+))$/s.exec(text) ?? [];
+  const guestPort = guestPath ?? Number(guestNumber);
+  const hostPort = hostPath ?? Number(hostNumber);
+  const fits = (port: number | string, least: number): boolean =>
+    typeof port === "string" || (port >= least && port <= 65535);
+  if (!fits(guestPort, 0) || !fits(hostPort, 1))
+    throw new InvalidArgumentError(
+      "Give the guest's port and then the host's, as 3142:8080, 5432:db.internal:5432, 80:[::1]:8080 or /tmp/a.sock:./b.sock.",
+    );
+  return [...earlier, { guestPort, host: bracketed ?? plain, hostPort }];
 }

@@ -345,7 +345,7 @@ type ListenRequest struct {
 	//	*ListenRequest_Port
 	//	*ListenRequest_SocketPath
 	Where isListenRequest_Where `protobuf_oneof:"where"`
-	// [user] Who owns the socket file. Default: the user that executions get.
+	// [user] Who owns the socket file. Default: the user that executions get. With `port`, INVALID_ARGUMENT.
 	User          string `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -2,6 +2,7 @@
 from ..v1.files_connect import FileServiceClient
 from ..v1.process_connect import ProcessServiceClient
 from ..v1.session_connect import SessionServiceClient
+from ..v1.sync_connect import SyncServiceClient
 from ..v1.system_connect import SystemServiceClient
 from ..v1.tunnel_connect import TunnelServiceClient
 from ..v1.watch_connect import WatchServiceClient
@@ -11,6 +12,7 @@ class Services(
     FileServiceClient,
     ProcessServiceClient,
     SessionServiceClient,
+    SyncServiceClient,
     SystemServiceClient,
     TunnelServiceClient,
     WatchServiceClient,

@@ -70,12 +70,14 @@ class TunnelService(Protocol):
         The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
         A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
         ABORTED. A call with another id may take the address of a listener that has no call.
+        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def close_listener(self, request: CloseListenerRequest, ctx: RequestContext[CloseListenerRequest, CloseListenerResponse], /) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -246,6 +248,7 @@ class TunnelServiceClient(ConnectClient):
         The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
         A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
         ABORTED. A call with another id may take the address of a listener that has no call.
+        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
         """
         return self.execute_server_stream(
             request=request,
@@ -268,7 +271,8 @@ class TunnelServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
         """
         return await self.execute_unary(
             request=request,
@@ -319,12 +323,14 @@ class TunnelServiceSync(Protocol):
         The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
         A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
         ABORTED. A call with another id may take the address of a listener that has no call.
+        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def close_listener(self, request: CloseListenerRequest, ctx: RequestContext[CloseListenerRequest, CloseListenerResponse], /) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -491,6 +497,7 @@ class TunnelServiceClientSync(ConnectClientSync):
         The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
         A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
         ABORTED. A call with another id may take the address of a listener that has no call.
+        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
         """
         return self.execute_server_stream(
             request=request,
@@ -512,7 +519,8 @@ class TunnelServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error.
+        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
         """
         return self.execute_unary(
             request=request,

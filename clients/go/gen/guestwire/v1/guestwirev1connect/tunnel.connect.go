@@ -64,8 +64,10 @@ type TunnelServiceClient interface {
 	// The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
 	// A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
 	// ABORTED. A call with another id may take the address of a listener that has no call.
+	// An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
 	Listen(context.Context, *v1.ListenRequest) (*connect.ServerStreamForClient[v1.ListenResponse], error)
-	// Closes a listener at once, and removes its socket file. An unknown id is no error.
+	// Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+	// and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
 	CloseListener(context.Context, *v1.CloseListenerRequest) (*v1.CloseListenerResponse, error)
 }
 
@@ -163,8 +165,10 @@ type TunnelServiceHandler interface {
 	// The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
 	// A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
 	// ABORTED. A call with another id may take the address of a listener that has no call.
+	// An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
 	Listen(context.Context, *v1.ListenRequest, *connect.ServerStream[v1.ListenResponse]) error
-	// Closes a listener at once, and removes its socket file. An unknown id is no error.
+	// Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+	// and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
 	CloseListener(context.Context, *v1.CloseListenerRequest) (*v1.CloseListenerResponse, error)
 }
 

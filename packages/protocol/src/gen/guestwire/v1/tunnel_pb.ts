@@ -207,7 +207,7 @@ export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * [user] Who owns the socket file. Default: the user that executions get.
+   * [user] Who owns the socket file. Default: the user that executions get. With `port`, INVALID_ARGUMENT.
    *
    * @generated from field: string user = 4;
    */
@@ -329,6 +329,7 @@ export const TunnelService: GenService<{
    * The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
    * A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
    * ABORTED. A call with another id may take the address of a listener that has no call.
+   * An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
    *
    * @generated from rpc guestwire.v1.TunnelService.Listen
    */
@@ -338,7 +339,8 @@ export const TunnelService: GenService<{
     output: typeof ListenResponseSchema;
   },
   /**
-   * Closes a listener at once, and removes its socket file. An unknown id is no error.
+   * Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
+   * and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
    *
    * @generated from rpc guestwire.v1.TunnelService.CloseListener
    */

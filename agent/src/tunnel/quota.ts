@@ -1,0 +1,45 @@
+import type { Budget } from "../engine/budget.ts";
+import { Fault, limitFacts } from "../fault.ts";
+
+/** A tunnel reads into one buffer of this size at first. */
+export const FIRST_ROOM_BYTES = 16 * 1024;
+/** What the transport and the socket may hold of the other direction: the server's window, and a little more. */
+const INBOUND_BYTES = 224 * 1024;
+const TUNNEL_BYTES = INBOUND_BYTES + FIRST_ROOM_BYTES;
+/** The part of `max_tunnels` that programs in the guest can fill. The rest is kept for the host's own dials. */
+const GUEST_SHARE = 7 / 8;
+
+/** Counts tunnels against `max_tunnels`, and charges the budget for what each one needs to begin. */
+export class TunnelQuota {
+  open = 0;
+  /** Each is called once, when the next tunnel ends. */
+  readonly waitingForRoom = new Set<() => void>();
+
+  constructor(
+    private readonly budget: Budget,
+    private readonly maxTunnels: number,
+  ) {}
+
+  /** Whether a connection that a program in the guest has made may become a tunnel now. */
+  hasRoomForGuest(): boolean {
+    return this.open < GUEST_SHARE * this.maxTunnels && this.budget.fits(TUNNEL_BYTES, "result");
+  }
+
+  /** Counts one more tunnel, or throws. Returns the function that ends its count. */
+  admit(): () => void {
+    const { budget, maxTunnels } = this;
+    if (this.open >= maxTunnels) {
+      const message = `${this.open} tunnels are open, and max_tunnels is ${maxTunnels}: close one`;
+      throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxTunnels", maxTunnels));
+    }
+    budget.admit(TUNNEL_BYTES, "another tunnel");
+    budget.add(TUNNEL_BYTES);
+    this.open++;
+    return () => {
+      this.open--;
+      budget.add(-TUNNEL_BYTES);
+      for (const wake of this.waitingForRoom) queueMicrotask(wake);
+      this.waitingForRoom.clear();
+    };
+  }
+}

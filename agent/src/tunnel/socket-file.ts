@@ -1,0 +1,71 @@
+// The file of a Unix socket that the agent listens on. Every call on its path is made with its user's rights.
+import { constants, fchmodSync } from "node:fs";
+import {
+  AT_FDCWD,
+  type ByteString,
+  type Credentials,
+  Descriptor,
+  FileStatus,
+  fileCall,
+  makeCalls,
+  openUnixSocket,
+  socketCall,
+} from "@guestwire/linux";
+import { FAILED, systemFault } from "../files/place.ts";
+
+const OWNER_ONLY = 0o600;
+
+export class SocketFile {
+  readonly #bytes: ByteString;
+
+  constructor(
+    private readonly path: string,
+    private readonly credentials: Credentials | undefined,
+  ) {
+    this.#bytes = Buffer.from(path).toString("latin1");
+  }
+
+  /** Makes the file, in place of a socket that no process has any more. */
+  async listen(): Promise<Descriptor> {
+    const socket = new Descriptor(openUnixSocket("stream"));
+    const bind = (): Promise<number> => this.#attempt(...socketCall.listen(socket.fd, this.#bytes));
+    try {
+      // The file takes its mode from the socket, so there is no moment at which it has a wider one.
+      fchmodSync(socket.fd, OWNER_ONLY);
+      let result = await bind();
+      if (result === FAILED.EADDRINUSE && (await this.removeIfStale())) result = await bind();
+      if (result >= 0) return socket;
+      const reason = result === FAILED.EADDRINUSE ? "a socket that is in use, or another file, is there" : undefined;
+      throw systemFault("listen on", this.path, result, reason);
+    } catch (error) {
+      socket.close();
+      throw error;
+    }
+  }
+
+  /** Tells the socket that is at the path now from any other. Undefined if no socket is there. */
+  async identity(): Promise<string | undefined> {
+    const status = new FileStatus();
+    const result = await this.#attempt(fileCall.status(AT_FDCWD, this.#bytes, false, status));
+    return result >= 0 && status.format === constants.S_IFSOCK ? status.identity : undefined;
+  }
+
+  /** Leaves alone whatever a program has put in that socket's place. */
+  async remove(identity: string): Promise<boolean> {
+    return (await this.identity()) === identity && (await this.#attempt(fileCall.unlink(AT_FDCWD, this.#bytes))) >= 0;
+  }
+
+  async removeIfStale(): Promise<boolean> {
+    const identity = await this.identity();
+    if (identity === undefined) return false;
+    // A live stream socket answers a datagram socket with EPROTOTYPE, so its server sees no connection.
+    const probe = new Descriptor(openUnixSocket("datagram"));
+    const result = await this.#attempt(socketCall.connect(probe.fd, this.#bytes));
+    probe.close();
+    return result === FAILED.ECONNREFUSED && this.remove(identity);
+  }
+
+  async #attempt(...calls: Parameters<typeof makeCalls>[0]): Promise<number> {
+    return (await makeCalls(calls, this.credentials, "stop")).at(-1) ?? 0;
+  }
+}

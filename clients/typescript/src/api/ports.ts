@@ -49,8 +49,8 @@ export interface ReverseOptions extends CallOptions {
   /** Who owns the guest's socket, and alone may connect to it. Default: the user that commands get. */
   user?: string;
   /**
-   * Told of each connection that could not be made or broke, of a guest that has been away for `reconnectMs`, and of
-   * the error with which `closed` rejects.
+   * Told of each connection that could not be made or whose tunnel broke, of a guest that has been away for
+   * `reconnectMs`, and of the error with which `closed` rejects.
    */
   onError?: (error: VMError) => void;
 }

@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 import type { GuestPort, ReverseOptions, VM } from "@guestwire/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
-import { note } from "../exit.ts";
+import { EXIT, note } from "../exit.ts";
 import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { printJson, printLine } from "../print.ts";
@@ -67,7 +67,7 @@ export function define(command: Command): void {
   ]);
 }
 
-/** Prints a line for each listener. Returns a promise for each one in the guest, which rejects if that is lost for good. */
+/** Prints a line for each listener. Returns a promise for each one in the guest, which resolves if that is lost for good. */
 async function listenOnAll(vm: VM, mappings: Mapping[], options: Options): Promise<Promise<void>[]> {
   for (const { localPort: wanted, guestPort } of mappings) {
     const { localHost, localPort, url } = await vm.forward(guestPort, {
@@ -81,8 +81,9 @@ async function listenOnAll(vm: VM, mappings: Mapping[], options: Options): Promi
   const endings: Promise<void>[] = [];
   for (const mapping of options.reverse ?? []) {
     const user = typeof mapping.guestPort === "string" ? options.user : undefined;
-    const { guestPort, closed } = await vm.reverse({ ...mapping, user, onError: sparingReporter() });
-    endings.push(closed);
+    const failures = new FailureLog();
+    const { guestPort, closed } = await vm.reverse({ ...mapping, user, onError: (error) => failures.add(error) });
+    endings.push(closed.catch((error) => failures.end(error)));
     const { host = "127.0.0.1", hostPort } = mapping;
     const server = typeof hostPort === "string" ? hostPort : { host, port: hostPort };
     if (options.json) await printJson({ guestPort, ...(typeof hostPort === "number" && { host }), hostPort });
@@ -92,12 +93,22 @@ async function listenOnAll(vm: VM, mappings: Mapping[], options: Options): Promi
 }
 
 /** The guest decides how many connections fail. After the first few, a line is printed each time their count doubles. */
-function sparingReporter(): (error: Error) => void {
-  let failures = 0;
-  return ({ message }) => {
-    if (++failures <= FAILURES_TOLD) note(message);
-    else if (Number.isInteger(Math.log2(failures))) note(`${failures} failures so far; the latest: ${message}`);
-  };
+class FailureLog {
+  #count = 0;
+  #lastPrinted: Error | undefined;
+
+  add(error: Error): void {
+    const isEarly = ++this.#count <= FAILURES_TOLD;
+    if (!isEarly && !Number.isInteger(Math.log2(this.#count))) return;
+    note(isEarly ? error.message : `${this.#count} failures so far; the latest: ${error.message}`);
+    this.#lastPrinted = error;
+  }
+
+  /** The failure that has ended the listener is always printed, and only once. */
+  end(error: Error): void {
+    if (error !== this.#lastPrinted) note(error.message);
+    process.exitCode = EXIT.failed;
+  }
 }
 
 function describe(to: GuestPort): string {

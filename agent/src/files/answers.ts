@@ -8,7 +8,7 @@
 import { hash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { ByteString } from "@guestwire/linux";
-import { type FileInfo, FileInfoSchema } from "@guestwire/protocol";
+import { EditResponseSchema, type FileInfo, FileInfoSchema } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
 import type { Engine } from "../engine/engine.ts";
 import { checkId } from "../engine/start/validate.ts";
@@ -31,11 +31,11 @@ const NO_DETAIL = 0;
 const DROP_BYTES = 1024;
 
 /** The number that is kept with an id has its outcome in the low bits, and above those a hash of its subject. */
-const OUTCOME = { done: 0, written: 1, failed: 2 };
+const OUTCOME = { done: 0, written: 1, failed: 2, writtenWithVersion: 3 };
 const OUTCOMES = 4;
 const ANY_SUBJECT = 0;
 
-export type Answer = { file?: FileInfo };
+export type Answer = { file?: FileInfo; version?: string; replaced?: number };
 
 export interface Change {
   id: string;
@@ -64,7 +64,7 @@ export class Answers {
   /** The oldest comes first. */
   readonly #generations: Generation[] = [];
   readonly #ids: ByteQueue;
-  /** Each is a written file's description in its binary form, or an error as JSON. */
+  /** Each is an error as JSON, or in binary a FileInfo, or for `writtenWithVersion` an EditResponse. */
   readonly #details: ByteQueue;
 
   constructor(private readonly engine: Pick<Engine, "limits" | "budget" | "instanceId" | "memory">) {
@@ -135,9 +135,10 @@ export class Answers {
     return () => this.#keep(idHash, subject, OUTCOME.written, undefined);
   }
 
-  #keepAnswer(change: Change, { file }: Answer): void {
-    const detail = file && change.describesFile ? toBinary(FileInfoSchema, create(FileInfoSchema, file)) : undefined;
-    this.#keep(hashOf(change.id), change.subject, file ? OUTCOME.written : OUTCOME.done, detail);
+  #keepAnswer({ id, subject, describesFile }: Change, answer: Answer): void {
+    const detail =
+      answer.file && describesFile ? toBinary(EditResponseSchema, create(EditResponseSchema, answer)) : undefined;
+    this.#keep(hashOf(id), subject, answer.file ? OUTCOME.writtenWithVersion : OUTCOME.done, detail);
   }
 
   #keepFailure(change: Change, error: unknown): void {
@@ -179,7 +180,9 @@ export class Answers {
     }
     if (value % OUTCOMES === OUTCOME.done || !describesFile) return {};
     if (!detail) throw expired(id, "was made");
-    return { file: fromBinary(FileInfoSchema, detail) };
+    if (value % OUTCOMES === OUTCOME.written) return { file: fromBinary(FileInfoSchema, detail) };
+    const { file, version, replaced } = fromBinary(EditResponseSchema, detail);
+    return { file, version, replaced };
   }
 
   #find(idHash: IdHash): { value: number; detailAt: number | undefined } | undefined {

@@ -6,7 +6,7 @@ import type { ByteQueue } from "../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../memory/pages.ts";
 
 const TRACE_BYTES = 2 * FileStatus.BYTES;
-/** No traced call has a result above 0. */
+/** No traced call has a result above 0, but for those of append.ts, which reads the words itself. */
 const NOT_YET = 1;
 const MARKS_AT = FileStatus.BYTES + 8;
 /** The most files that one trace can tell of. */

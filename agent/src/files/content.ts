@@ -5,6 +5,14 @@ import { FAILED, type Place } from "./place.ts";
 const BLOCK_BYTES = 4096;
 const ZEROS = Buffer.alloc(BLOCK_BYTES);
 
+/** Fills `room` from an offset, or as much of it as the file has. */
+export async function readBytes(place: Place, fd: number, room: Buffer, offset: number): Promise<Buffer> {
+  let filled = 0;
+  for (let length = 1; length > 0 && filled < room.length; filled += length)
+    length = await place.must(fileCall.seek(fd, offset + filled), fileCall.read(fd, room.subarray(filled)));
+  return room.subarray(0, filled);
+}
+
 export async function writeBytes(place: Place, fd: number, data: Uint8Array, offset: number): Promise<void> {
   for (let done = 0; done < data.length; )
     done += await place.must(fileCall.write(fd, data.subarray(done), offset + done));

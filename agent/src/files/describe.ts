@@ -2,7 +2,6 @@
 import { isUtf8 } from "node:buffer";
 import { constants } from "node:fs";
 import {
-  AT_FDCWD,
   type ByteString,
   FileStatus,
   FileStatuses,
@@ -29,6 +28,7 @@ const TYPES: Record<number, [FileType, string]> = {
   [constants.S_IFCHR]: [FileType.CHARACTER_DEVICE, "a device"],
   [constants.S_IFBLK]: [FileType.BLOCK_DEVICE, "a device"],
 };
+const FORMATS = new Map(Object.entries(TYPES).map(([format, [type]]) => [type, Number(format)]));
 
 /** The message is written out in full, since `create` would cost more than the rest of a directory's entry. */
 export function describe(name: ByteString, status: FileStatus, target: ByteString = ""): FileInfo {
@@ -65,11 +65,15 @@ export function requireRegular(place: Place, status: FileStatus): void {
   throw place.fault(FAILED.EINVAL, `it is ${kind} and not a regular file; use a command, such as cat`);
 }
 
-export async function stat(place: Place, follow: boolean): Promise<FileInfo> {
-  const status = new FileStatus();
-  await place.must(fileCall.status(AT_FDCWD, place.path, follow, status));
-  const [target] = status.format === constants.S_IFLNK ? await readLinks(place, AT_FDCWD, [place.path]) : [];
-  return describe(place.name, status, target);
+/** For an entry whose status cannot be had. `format` is 0 if not even that is known. */
+export function describeUnknown(name: ByteString, format: number): FileInfo {
+  const blank = describe(name, new FileStatus(Buffer.alloc(FileStatus.BYTES)));
+  return { ...blank, type: TYPES[format]?.[0] ?? FileType.UNSPECIFIED };
+}
+
+/** The S_IF constant of a type. */
+export function formatOf(type: FileType): number | undefined {
+  return FORMATS.get(type);
 }
 
 /** Empty for one that cannot be read. */
@@ -82,22 +86,30 @@ export async function readLinks(place: Place, dir: number, paths: ByteString[]):
 
 /** Undefined for an entry that has gone since it was listed. */
 export async function describeAll(place: Place, dir: number, names: ByteString[]): Promise<(FileInfo | undefined)[]> {
-  const statuses = new FileStatuses(names.length);
-  const look = rowCall.statusAt(dir, packPaths(names), false, statuses);
-  const results = await makeCallsForEach(names.length, [look], place.credentials);
-  const entries = names.map((name, row) => ({ name, status: statuses.at(row) }));
-  const links = entries.filter(({ status }, index) => results[index] === 0 && status.format === constants.S_IFLNK);
-  const linkNames = links.map(({ name }) => name);
-  const targets = await readLinks(place, dir, linkNames);
-  return entries.map((entry, index) => {
-    const result = results[index] ?? 0;
-    if (result === FAILED.ENOENT) return undefined;
-    if (result < 0) throw place.below(entry.name).fault(result);
-    return describe(entry.name, entry.status, targets[links.indexOf(entry)]);
+  return (await describeEach(place, dir, names)).map((described, index) => {
+    if (described === FAILED.ENOENT) return undefined;
+    if (typeof described === "number") throw place.below(names[index] as ByteString).fault(described);
+    return described;
   });
 }
 
-function bothForms(name: ByteString): { text: string; bytes: Uint8Array } {
+/** Minus an errno for each path that cannot be described. It follows no link at a path's end. */
+export async function describeEach(place: Place, dir: number, paths: ByteString[]): Promise<(FileInfo | number)[]> {
+  const statuses = new FileStatuses(paths.length);
+  const look = rowCall.statusAt(dir, packPaths(paths), false, statuses);
+  const results = await makeCallsForEach(paths.length, [look], place.credentials);
+  const entries = paths.map((path, row) => ({ path, status: statuses.at(row) }));
+  const links = entries.filter(({ status }, index) => results[index] === 0 && status.format === constants.S_IFLNK);
+  const linkPaths = links.map(({ path }) => path);
+  const targets = await readLinks(place, dir, linkPaths);
+  return entries.map((entry, index) => {
+    const result = results[index] ?? 0;
+    const name = entry.path.slice(entry.path.lastIndexOf("/") + 1) || "/";
+    return result < 0 ? result : describe(name, entry.status, targets[links.indexOf(entry)]);
+  });
+}
+
+export function bothForms(name: ByteString): { text: string; bytes: Uint8Array } {
   if (isAscii(name)) return { text: name, bytes: NO_BYTES };
   const bytes = Buffer.from(name, "latin1");
   return { text: bytes.toString(), bytes: isUtf8(bytes) ? NO_BYTES : bytes };

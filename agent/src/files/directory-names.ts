@@ -11,13 +11,14 @@ export function eachGroupOfNames(
   place: Place,
   dir: number,
   take: (names: ByteString[]) => void | Promise<void>,
+  namesIn = entryNames,
 ): Promise<void> {
   return place.holding(ROOM_BYTES, async () => {
     const room = Buffer.allocUnsafe(ROOM_BYTES);
     for (;;) {
       const length = await place.must(fileCall.readDirectory(dir, room));
       if (length === 0) return;
-      await place.holding(length * BYTES_PER_BYTE_READ, async () => take(entryNames(room.subarray(0, length))));
+      await place.holding(length * BYTES_PER_BYTE_READ, async () => take(namesIn(room.subarray(0, length))));
     }
   });
 }

@@ -1,53 +1,49 @@
 // FileService's requests, checked and handed to the part that carries each out.
 import { type Credentials, makeCalls } from "@guestwire/linux";
-import {
-  type BatchCall,
-  type BatchRequest,
-  type ListDirectoryRequest,
-  MAX_BATCH_CALLS,
-  MAX_DIRECTORY_PAGE,
-  MAX_READ_BYTES,
-  type MakeDirectoryRequest,
-  type MakeSymlinkRequest,
-  type MoveRequest,
-  type ReadRequest,
-  type RemoveRequest,
-  type SetAttributesRequest,
-  type StatRequest,
-  toErrorDetail,
-  type WriteRequest,
+import type {
+  BatchCall,
+  BatchRequest,
+  EditRequest,
+  FindRequest,
+  ListDirectoryRequest,
+  MakeDirectoryRequest,
+  MakeSymlinkRequest,
+  MoveRequest,
+  ReadRequest,
+  RemoveRequest,
+  SetAttributesRequest,
+  StatRequest,
+  WriteRequest,
 } from "@guestwire/protocol";
 import type { Engine } from "../engine/engine.ts";
 import { credentialsFor } from "../engine/start/plan.ts";
 import type { Account } from "../engine/start/users.ts";
 import { Fault, invalid, limitFacts } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
-import { Answers, type Change, reused } from "./answers.ts";
+import { type Answer, Answers, type Change, reused } from "./answers.ts";
+import { runBatch } from "./batch.ts";
 import { attributesOf, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
-import { stat } from "./describe.ts";
-import { Listings } from "./listings.ts";
+import { bothForms } from "./describe.ts";
+import { checkEdit, edit } from "./edit.ts";
+import { withPathLocks } from "./file-locks.ts";
+import { find } from "./find.ts";
+import { KeptNames } from "./kept-names.ts";
+import { Listings, MAX_LISTING_BYTES } from "./listings.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
 import { absolute, accountOf, type Located, nameOf, Place, pathOf } from "./place.ts";
 import { ProgressStore } from "./progress.ts";
-import { DEFAULT_ANSWER_BYTES, read, readStream } from "./read.ts";
+import { read, readStream } from "./read.ts";
+import { realPath } from "./real-path.ts";
 import { recoverChange, recoverNotes } from "./recover.ts";
 import { type BatchResult, Shortcuts } from "./shortcuts.ts";
+import { stat } from "./stat.ts";
 import { UndecidedIds } from "./undecided-ids.ts";
-import { Uploads, type WriteTarget } from "./uploads.ts";
+import { Uploads, type WriteTarget, writeOptionsOf } from "./uploads.ts";
 
 /** A call on a hung mount outlives its caller, so the bounds on callers do not bound these. */
 const MAX_CALLS = 4096;
-/** How many of a batch's calls are at work at once. */
-const BATCH_WIDTH = 8;
-/** The most that a result takes on the wire, beside a file's content or a directory's entries. */
-const RESULT_WIRE_BYTES = 900;
-/** How much of an answer may be the entries of directories. Reads in a batch leave them the least of this. */
-const MAX_LISTING_BYTES = 2 * 1024 * 1024;
-const MIN_LISTING_BYTES = 32 * 1024;
 const LISTING_TURN_BYTES = 128 * 1024;
-/** What a result and a directory's entry take in memory, beside their names. */
-const RESULT_BYTES = 1024;
 /** After this the agent serves while its recovery goes on, since that may have met a hung mount. */
 const RECOVERY_WAIT_MS = 5000;
 /** The same for file calls after a takeover, where only the repeat of a change that was cut short waits longer. */
@@ -56,6 +52,7 @@ const TAKEOVER_WAIT_MS = 500;
 export class Files {
   readonly uploads: Uploads;
   readonly #answers: Answers;
+  readonly #keptNames: KeptNames;
   readonly #listings: Listings;
   readonly #progress: ProgressStore;
   readonly #undecided = new UndecidedIds();
@@ -75,7 +72,8 @@ export class Files {
       stateDirectory ? new Notes(stateDirectory) : undefined,
     );
     this.#answers = new Answers(engine);
-    this.#listings = new Listings(engine.budget);
+    this.#keptNames = new KeptNames(engine.budget);
+    this.#listings = new Listings(engine.budget, this.#keptNames);
     this.uploads = new Uploads(engine, this.#answers);
     this.#shortcuts = new Shortcuts(engine.defaults, this.#answers, this.uploads, this.#progress, this.#undecided);
     // Makes the first thread for file calls now, since a guest that is out of processes could not.
@@ -127,10 +125,10 @@ export class Files {
   }
 
   async stat(request: StatRequest) {
-    const file = await stat(await this.#place("stat", request), !request.noFollow);
-    if (!request.withHome) return { file };
+    const found = await stat(await this.#place("stat", request), !request.noFollow);
+    if (!request.withHome) return found;
     const { env, workspace } = this.engine.defaults;
-    return { file, home: env.HOME ?? (await this.#accountOf(request.user))?.home ?? workspace };
+    return { ...found, home: env.HOME ?? (await this.#accountOf(request.user))?.home ?? workspace };
   }
 
   async listDirectory(request: ListDirectoryRequest) {
@@ -138,6 +136,20 @@ export class Files {
     // A listing charges for what it holds as it goes. This is only so that a burst of them takes turns.
     const giveBack = this.engine.budget.borrow(LISTING_TURN_BYTES, "this listing");
     return this.#listings.page(place, request, { bytes: MAX_LISTING_BYTES }).finally(giveBack);
+  }
+
+  async find(request: FindRequest) {
+    const root = await this.#place(
+      "search",
+      request.expand ? { ...request, path: ".", pathBytes: new Uint8Array() } : request,
+    );
+    const giveBack = this.engine.budget.borrow(LISTING_TURN_BYTES, "this search");
+    return find(root, request, this.#keptNames).finally(giveBack);
+  }
+
+  async realPath(request: Located) {
+    const { text, bytes } = bothForms(await realPath(await this.#place("resolve", request)));
+    return { path: text, pathBytes: bytes };
   }
 
   async read(request: ReadRequest, prepaid = false) {
@@ -149,12 +161,12 @@ export class Files {
   }
 
   async write(request: WriteRequest, describesFile = true) {
-    const { id, offset, path, pathBytes, createParents, exclusive, sync, keepMode, force, sparse } = request;
+    const { id, offset, path, pathBytes } = request;
     let first: WriteTarget | undefined;
     await this.#undecided.released(id);
     if (offset === 0n && (path !== "" || pathBytes.length > 0 || !this.uploads.knows(id))) {
       const place = await this.#place("write", request, { id, describesFile });
-      first = [place, { ...attributesOf(request), createParents, exclusive, sync, keepMode, force, sparse }];
+      first = [place, writeOptionsOf(request)];
     }
     while (this.#undecided.has(id)) await this.#undecided.released(id);
     return this.uploads.write(request, first, describesFile);
@@ -166,6 +178,11 @@ export class Files {
     return {};
   }
 
+  edit(request: EditRequest) {
+    checkEdit(request);
+    return this.#change("edit", request, (place) => edit(place, request));
+  }
+
   makeDirectory(request: MakeDirectoryRequest) {
     const { mode = DIRECTORY_MODE } = attributesOf(request);
     return this.#change("create", request, (place) => makeDirectory(place, mode, request.createParents));
@@ -174,12 +191,14 @@ export class Files {
   makeSymlink(request: MakeSymlinkRequest) {
     const target = nameOf("target", request.target, request.targetBytes);
     const { modifiedAt } = attributesOf(request);
-    return this.#change("create the link", request, (place) => makeSymlink(place, target, modifiedAt));
+    return this.#change("create the link", request, (place) =>
+      withPathLocks([place], () => makeSymlink(place, target, modifiedAt)),
+    );
   }
 
   setAttributes(request: SetAttributesRequest) {
     const attributes = attributesOf(request);
-    return this.#change("change", request, (place) => setAttributes(place, attributes));
+    return this.#change("change", request, (place) => withPathLocks([place], () => setAttributes(place, attributes)));
   }
 
   move(request: MoveRequest) {
@@ -187,43 +206,23 @@ export class Files {
       nameOf("destination", request.destination, request.destinationBytes),
       this.engine.defaults,
     );
-    return this.#change("move", request, (place) => move(place, destination, request.exclusive));
+    return this.#change("move", request, (place) =>
+      withPathLocks([place, place.at(destination)], () => move(place, destination, request.exclusive)),
+    );
   }
 
   remove(request: RemoveRequest) {
-    return this.#change("remove", request, (place) => remove(place, request.recursive, request.ignoreMissing));
+    return this.#change("remove", request, (place) =>
+      withPathLocks([place], () => remove(place, request.recursive, request.ignoreMissing)),
+    );
   }
 
   async batch({ calls, instanceId }: BatchRequest): Promise<{ results: BatchResult[] }> {
-    const { budget } = this.engine;
-    const contentBytes = checkBatch(calls);
-    this.#answers.checkInstance(instanceId);
-    let heldBytes = contentBytes + calls.length * RESULT_BYTES;
-    budget.admit(heldBytes, "this batch");
-    budget.add(heldBytes);
-    const leftBytes = DEFAULT_ANSWER_BYTES - calls.length * RESULT_WIRE_BYTES - contentBytes;
-    const room = { bytes: Math.min(MAX_LISTING_BYTES, Math.max(MIN_LISTING_BYTES, leftBytes)) };
-    const results: BatchResult[] = [];
-    const waiting = calls.entries();
-    const work = async (): Promise<void> => {
-      for (const [index, call] of waiting) {
-        if (results[index]) continue;
-        const result = await this.#batched(call, room).catch(toFailure);
-        results[index] = result;
-        // A page's own charge has just ended, so there is room for this one.
-        const pageBytes =
-          result.kind?.case === "listDirectory" ? (result.kind.value.entries?.length ?? 0) * RESULT_BYTES : 0;
-        heldBytes += pageBytes;
-        budget.add(pageBytes);
-      }
-    };
-    try {
-      await this.#takeShortcuts(calls, results);
-      const outcomes = await Promise.allSettled(Array.from({ length: BATCH_WIDTH }, work));
-      for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
-    } finally {
-      budget.add(-heldBytes);
-    }
+    const results = await runBatch(calls, this.engine.budget, {
+      begin: () => this.#answers.checkInstance(instanceId),
+      together: (results) => this.#takeShortcuts(calls, results),
+      alone: (call, room) => this.#batched(call, room),
+    });
     return { results };
   }
 
@@ -260,14 +259,14 @@ export class Files {
   async #change(
     action: string,
     request: Located & { id: string; instanceId: string },
-    change: (place: Place) => Promise<void>,
-  ): Promise<object> {
+    change: (place: Place) => Promise<Answer> | Promise<void>,
+  ): Promise<Answer> {
     const { id, instanceId } = request;
-    const place = await this.#place(action, request, { id });
+    const place = await this.#place(action, request, { id, describesFile: true });
     while (this.#undecided.has(id)) await this.#undecided.released(id);
     if (this.uploads.has(id)) throw reused(id);
     return this.#answers
-      .once({ id, instanceId, subject: place.subject }, () => change(place).then(() => ({})))
+      .once({ id, instanceId, subject: place.subject, describesFile: true }, async () => (await change(place)) ?? {})
       .finally(() => place.progress?.end());
   }
 
@@ -301,27 +300,4 @@ function atMost(waitMs: number, work: Promise<void>[]): Promise<void> {
     const patience = setTimeout(resolve, waitMs);
     Promise.all(work).then(() => resolve(clearTimeout(patience)));
   });
-}
-
-/** Returns how many bytes of content the answer may hold. */
-function checkBatch(calls: BatchCall[]): number {
-  let bytes = 0;
-  let entries = 0;
-  for (const { kind } of calls) {
-    if (kind.case === "read") bytes += Number(kind.value.length ?? Infinity);
-    if (kind.case === "listDirectory") entries += kind.value.pageSize || Infinity;
-  }
-  if (calls.length > MAX_BATCH_CALLS) throw invalid("calls", `has ${calls.length}: give at most ${MAX_BATCH_CALLS}`);
-  if (bytes > MAX_READ_BYTES)
-    throw invalid("length", `must be set in each Read, and add up to at most ${MAX_READ_BYTES}`);
-  if (entries > MAX_DIRECTORY_PAGE)
-    throw invalid("page_size", `must be set in each ListDirectory, and add up to at most ${MAX_DIRECTORY_PAGE}`);
-  return bytes;
-}
-
-function toFailure(error: unknown): BatchResult {
-  if (!(error instanceof Fault)) throw error;
-  return {
-    kind: { case: "failure", value: { message: error.message, detail: toErrorDetail(error.code, error.facts) } },
-  };
 }

@@ -4,6 +4,7 @@ import { fileCall } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 import { Budget } from "../engine/budget.ts";
+import { KeptNames } from "./kept-names.ts";
 import { Listings } from "./listings.ts";
 import { Place } from "./place.ts";
 
@@ -27,7 +28,7 @@ async function listAll(budgetBytes: number, betweenPages: (budget: Budget) => vo
   writeFileSync(join(dir, NAMES[0]), "");
   for (const name of NAMES.slice(1)) linkSync(join(dir, NAMES[0]), join(dir, name));
   const budget = new Budget(budgetBytes);
-  const [listings, place] = [new Listings(budget), new Counting("list", dir, undefined, budget)];
+  const [listings, place] = [new Listings(budget, new KeptNames(budget)), new Counting("list", dir, undefined, budget)];
   const names = [];
   let pageToken = "";
   do {

@@ -12,21 +12,22 @@ import type { Budget } from "../engine/budget.ts";
 import { invalid } from "../fault.ts";
 import { describeAll, LINK_BYTES } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
+import type { KeptNames } from "./kept-names.ts";
 import type { Place } from "./place.ts";
 import { SortedNames } from "./sorted-names.ts";
 
-const DEFAULT_PAGE = 1000;
+export const DEFAULT_PAGE = 1000;
+/** How much of an answer may be the entries of directories. */
+export const MAX_LISTING_BYTES = 2 * 1024 * 1024;
 /** Entries are described this many at a time. */
 const GROUP = 128;
 /** A page ends early once its entries average more than this on the wire. */
 const PAGE_BYTES_PER_ENTRY = 400;
 /** What an entry takes beside its names, on the wire and in memory. */
 const ENTRY_WIRE_BYTES = 72;
-const ENTRY_BYTES = 1024;
-/** The most of the budget that one directory's names may take, and that all kept names may. */
+export const ENTRY_BYTES = 1024;
+/** The most of the budget that one directory's names may take. */
 const BUDGET_SHARE = 1 / 4;
-const MAX_KEPT = 256;
-const KEPT_MS = 60_000;
 const TOKEN = /^([0-9a-f]{16})([\w-]*)$/;
 
 interface Page {
@@ -34,21 +35,11 @@ interface Page {
   nextPageToken: string;
 }
 
-interface Kept {
-  directory: string;
-  names: SortedNames;
-  timer: NodeJS.Timeout;
-}
-
 export class Listings {
-  /** The one that was used longest ago comes first. */
-  readonly #kept = new Map<string, Kept>();
-
-  constructor(private readonly budget: Budget) {
-    budget.addRelief((enough, purpose) => {
-      if (purpose !== "growth") this.#giveUpUntil(enough);
-    });
-  }
+  constructor(
+    private readonly budget: Budget,
+    private readonly kept: KeptNames,
+  ) {}
 
   /** `room` is how much the answer may still hold on the wire. The listings of a batch share one. */
   async page(place: Place, { pageSize, pageToken }: ListDirectoryRequest, room: { bytes: number }): Promise<Page> {
@@ -59,7 +50,7 @@ export class Listings {
     return place.using(fileCall.open(AT_FDCWD, place.path, constants.O_RDONLY | constants.O_DIRECTORY), async (dir) => {
       const status = new FileStatus();
       await place.must(fileCall.status(dir, "", true, status));
-      const names = this.#take(key, status.identity, last) ?? (await this.#read(place, dir, last));
+      const names = this.kept.take(key, status.identity, last) ?? (await this.#read(place, dir, last));
       let more = false;
       try {
         const page = await describePage(
@@ -75,7 +66,7 @@ export class Listings {
           more || names.ceiling !== undefined ? key + Buffer.from(page.last, "latin1").toString("base64url") : "";
         return { entries: page.entries, nextPageToken: next };
       } finally {
-        if (more) this.#keep(key, status.identity, names);
+        if (more) this.kept.keep(key, status.identity, names);
         else names.release();
       }
     });
@@ -91,40 +82,6 @@ export class Listings {
       names.release();
       throw error;
     }
-  }
-
-  /** The caller must keep or release what it gets. */
-  #take(key: string, directory: string, last: ByteString): SortedNames | undefined {
-    const kept = this.#kept.get(key);
-    if (kept?.directory !== directory) return undefined;
-    const { floor, ceiling } = kept.names;
-    if (last < floor || (ceiling !== undefined && last >= ceiling)) return undefined;
-    clearTimeout(kept.timer);
-    this.#kept.delete(key);
-    return kept.names;
-  }
-
-  #keep(key: string, directory: string, names: SortedNames): void {
-    this.#giveUp(key);
-    this.#giveUpUntil(() => {
-      const bytes = [...this.#kept.values()].reduce((sum, kept) => sum + kept.names.bytes, names.bytes);
-      return this.#kept.size < MAX_KEPT && bytes <= this.budget.limit * BUDGET_SHARE;
-    });
-    this.#kept.set(key, { directory, names, timer: setTimeout(() => this.#giveUp(key), KEPT_MS).unref() });
-  }
-
-  #giveUpUntil(enough: () => boolean): void {
-    for (const key of this.#kept.keys()) {
-      if (enough()) return;
-      this.#giveUp(key);
-    }
-  }
-
-  #giveUp(key: string): void {
-    const kept = this.#kept.get(key);
-    clearTimeout(kept?.timer);
-    kept?.names.release();
-    this.#kept.delete(key);
   }
 }
 
@@ -179,7 +136,7 @@ function first(names: Iterator<ByteString>, count: number): ByteString[] {
   return taken;
 }
 
-function wireBytes({ name, nameBytes, linkTarget, linkTargetBytes }: FileInfo): number {
+export function wireBytes({ name, nameBytes, linkTarget, linkTargetBytes }: FileInfo): number {
   const textBytes = Buffer.byteLength(`${name}${linkTarget}`);
   return ENTRY_WIRE_BYTES + textBytes + nameBytes.length + linkTargetBytes.length;
 }

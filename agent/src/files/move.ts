@@ -6,8 +6,8 @@ import { Fault, messageOf, quote } from "../fault.ts";
 import { remove, temporaryName } from "./change.ts";
 import { FAILED, type Place, systemFault, toText } from "./place.ts";
 import type { Moved } from "./progress.ts";
-import { versionOf } from "./read.ts";
 import { copyTree, fingerprintTree } from "./tree-copy.ts";
+import { versionOf } from "./versions.ts";
 
 export async function move(place: Place, destination: ByteString, exclusive: boolean): Promise<void> {
   const { path } = place;

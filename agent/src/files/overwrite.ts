@@ -9,7 +9,7 @@ import { requireRegular } from "./describe.ts";
 import { FAILED, type Place } from "./place.ts";
 
 const OWNER_MAY_WRITE = 0o200;
-const NO_ROOM = [FAILED.ENOSPC, FAILED.EDQUOT, FAILED.EFBIG];
+export const NO_ROOM = [FAILED.ENOSPC, FAILED.EDQUOT, FAILED.EFBIG];
 
 export interface OverwriteOptions extends Attributes {
   sync: boolean;
@@ -28,32 +28,19 @@ interface Target {
 interface Content {
   fd: number;
   size: number;
-  /** Called when it is this content's turn, with the mode that the file is to have. */
+  /** Called just before the file changes, with the mode that the file is to have. */
   beforeChange?(mode: number): Promise<void>;
 }
 
-/** The latest overwrite of each file that has one under way. Two at once would mix their contents. */
-const underWay = new Map<string, Promise<unknown>>();
-
-/** Resolves with the file's new status. */
+/** Resolves with the file's new status. The caller holds the file's lock, since two at once would mix their contents. */
 export async function overwrite(
   place: Place,
   target: Target,
   content: Content,
   options: OverwriteOptions,
 ): Promise<FileStatus> {
-  const { identity } = target.status;
-  const run = async (): Promise<FileStatus> => {
-    const fd = await openForWriting(place, target, options.force ?? false);
-    return fill(place, fd, content, options).finally(() => place.close(fd));
-  };
-  const mine = underWay.get(identity)?.then(run, run) ?? run();
-  underWay.set(identity, mine);
-  try {
-    return await mine;
-  } finally {
-    if (underWay.get(identity) === mine) underWay.delete(identity);
-  }
+  const fd = await openForWriting(place, target, options.force ?? false);
+  return fill(place, fd, content, options).finally(() => place.close(fd));
 }
 
 async function openForWriting(place: Place, { dir, name, status }: Target, force: boolean): Promise<number> {

@@ -37,6 +37,8 @@ interface WayToStep {
   name?: ByteString;
   /** Puts something at that path first, in the same trip to a thread. */
   create?: FileCall;
+  /** Follows the step, in the same trip. Its result is not looked at. */
+  after?: FileCall;
 }
 
 /** A path, the user who acts on it, and what for: all that a system call and its error need. */
@@ -94,14 +96,15 @@ export class Place {
    * `step` how far the call got. Several calls need something to be at the step's path.
    */
   async decide(step: TracedStep, calls: FileCall[], way: WayToStep = {}): Promise<number> {
-    const { dir = AT_FDCWD, name = step.path, create } = way;
-    const first = create ? [create] : [];
-    if (!this.progress) return this.attempt(...first, ...calls);
+    const { dir = AT_FDCWD, name = step.path, create, after } = way;
+    const [first, last] = [create ? [create] : [], after ? [after] : []];
+    if (!this.progress) return this.attempt(...first, ...calls, ...last);
     const { before, words } = this.progress.beginStep(step);
     const look = fileCall.status(dir, name, step.kind === "set-attributes", before);
     const traced = [...first, look, fileCall.keepResult(words.look), ...calls, fileCall.keepResult(words.call)];
     const mustBeThere = create !== undefined || calls.length > 1;
-    const result = (await makeCalls(traced, this.credentials, mustBeThere ? "stop" : "go on")).at(-1) ?? 0;
+    const results = await makeCalls([...traced, ...last], this.credentials, mustBeThere ? "stop" : "go on");
+    const result = results.slice(0, traced.length).at(-1) ?? 0;
     words.call[0] = result;
     return result;
   }

@@ -24,6 +24,10 @@ export interface Written {
   /** From `packStatus`. */
   status: string;
   sync: boolean;
+  /** `status` shows another program's append too. */
+  overtaken?: boolean;
+  /** How many occurrences an Edit replaced. */
+  replaced?: number;
 }
 
 /** The source of a move between file systems, which is removed once its copy is in place. */
@@ -52,11 +56,27 @@ export interface NewFilesStep {
   paths: ByteString[];
 }
 
+/** The write of one piece of the content that the change's note names, to the end of the file at `path`. */
+export interface AppendStep {
+  kind: "append";
+  path: ByteString;
+  identity: string;
+  /** The file's size before the append. */
+  start: number;
+  /** Of the whole content, and of the part of it that is in the file already. */
+  size: number;
+  done: number;
+  sync: boolean;
+  /** The append has failed, and that part is being taken back. */
+  undoing?: boolean;
+}
+
 export type Step =
   | TracedStep
   | NewFilesStep
+  | AppendStep
   /** The copy that the change's note describes has begun. */
-  | { kind: "copy" }
+  | { kind: "copy"; replaced?: number }
   /** What is left to do, if anything, cannot make the change a second time. */
   | { kind: "made"; written?: Written; moved?: Moved }
   | { kind: "unknown" };
@@ -111,7 +131,7 @@ export class Progress {
   }
 
   /** Returns the trace that the step's system call must write. */
-  beginStep(step: TracedStep | NewFilesStep): CallTrace {
+  beginStep(step: TracedStep | NewFilesStep | AppendStep): CallTrace {
     const trace = this.store.traces.take();
     this.reach(step, trace);
     return trace;

@@ -12,6 +12,7 @@ import {
 import { Fault, invalid, quote } from "../fault.ts";
 import { describe, requireRegular } from "./describe.ts";
 import { type Place, toText } from "./place.ts";
+import { mayHaveGrownFrom, untilWritesShow, versionOf } from "./versions.ts";
 
 type Answer = MessageInitShape<typeof ReadResponseSchema>;
 type Range = Pick<ReadRequest, "offset" | "length" | "version" | "checkpoint">;
@@ -250,6 +251,7 @@ async function withReader<T>(
     await place.must(fileCall.status(fd, "", true, status), fileCall.fileSystemStatus(fd, system));
     requireRegular(place, status);
     const generated = isGenerated(system);
+    if (!generated) await untilWritesShow(status);
     const earlier = generated ? undefined : checkpointOf(range, offset);
     // A file system refuses to seek past its largest size, where a read would only find the end.
     const start = generated ? offset : Math.min(offset, Number(status.size));
@@ -275,14 +277,4 @@ function checkpointOf({ version, checkpoint }: Range, offset: number): Checkpoin
 function changed(place: Place): Fault {
   const path = toText(place.path);
   return new Fault("INTERRUPTED", `${quote(path)} has changed since the read began: read it afresh`, { path });
-}
-
-/** The time of the last change is the one that no program can set back. */
-export function versionOf({ identity, size, changed }: FileStatus): string {
-  return `${identity}-${size}-${changed.seconds}.${changed.nanos}`;
-}
-
-/** Whether `status` is of the same file as `version`, and no shorter. */
-function mayHaveGrownFrom(version: string, { identity, size }: FileStatus): boolean {
-  return version.startsWith(`${identity}-`) && size >= Number.parseInt(version.slice(identity.length + 1), 10);
 }

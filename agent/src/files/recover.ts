@@ -9,9 +9,11 @@ import type { Budget } from "../engine/budget.ts";
 import { Fault, messageOf, quote } from "../fault.ts";
 import { log } from "../log.ts";
 import type { Answer, Answers } from "./answers.ts";
+import { resumeAppend } from "./append.ts";
 import type { CallTrace } from "./call-traces.ts";
 import { isTemporaryName, remove, undoUmask } from "./change.ts";
 import { describe } from "./describe.ts";
+import { withFileLock } from "./file-locks.ts";
 import { removeSource } from "./move.ts";
 import type { Note, Notes } from "./notes.ts";
 import { overwrite } from "./overwrite.ts";
@@ -27,8 +29,8 @@ import {
   unpackTime,
   type Written,
 } from "./progress.ts";
-import { versionOf } from "./read.ts";
 import { statusAt, verdictOn, verdictsOnNewFiles } from "./verdict.ts";
+import { versionAfter, versionOf } from "./versions.ts";
 
 /** A file that changed this long after its copy was last known to be going on was written by somebody else. */
 const LATER_CHANGE_MS = 3000;
@@ -90,7 +92,12 @@ async function endingOf(place: Place, progress: Progress): Promise<Ending> {
   if (step.kind === "copy") {
     if (!note?.into) return { kind: "unknown" };
     const status = await finishCopy(place.at(note.hidden), note.into, activeAt, () => progress.note(note));
-    return { kind: "made", written: { path: note.into.path, status: packStatus(status), sync: false } };
+    const written = { path: note.into.path, status: packStatus(status), sync: false, replaced: step.replaced };
+    return { kind: "made", written };
+  }
+  if (step.kind === "append") {
+    const written = await resumeAppend(place.at(note?.hidden ?? ""), step, progress.trace);
+    return written && { kind: "made", written };
   }
   if (step.kind === "new-files" || !progress.trace) return { kind: "unknown" };
   const verdict = await verdictOn(place, step, progress.trace);
@@ -125,8 +132,9 @@ async function finish(
   if (moved) await finishMove(place.at(moved.path), moved);
   if (!written) return {};
   if (written.sync) await sync(place.at(written.path), written);
+  const version = versionAfter(written, await statusAt(place, written.path).catch(() => undefined));
   // The subject ends in the path that the caller gave, which may be a link to the written file.
-  return { file: describe(place.at(subject).name, unpackStatus(written.status)) };
+  return { file: describe(place.at(subject).name, unpackStatus(written.status)), version, replaced: written.replaced };
 }
 
 async function finishMove(source: Place, moved: Moved): Promise<void> {
@@ -164,7 +172,8 @@ async function finishCopy(
       const { mode, modifiedAt, sync = false } = into;
       // The first try has shown whether the user may set the time, so a refusal is passed over as it was then.
       const options = { mode, modifiedAt: unpackTime(modifiedAt), sync, force: true, timeIsOptional: true };
-      return overwrite(place, { dir, name: place.name, status }, { fd, size: Number(content.size) }, options);
+      const target = { dir, name: place.name, status };
+      return withFileLock(status, () => overwrite(place, target, { fd, size: Number(content.size) }, options));
     }),
   );
 }

@@ -20,10 +20,11 @@ import { attributesOf } from "./change.ts";
 import { describe } from "./describe.ts";
 import { pathOf, subjectOf } from "./place.ts";
 import type { ProgressStore } from "./progress.ts";
-import { checkpointFor, versionOf } from "./read.ts";
+import { checkpointFor } from "./read.ts";
 import { FILE_MODE } from "./staged-file.ts";
 import type { UndecidedIds } from "./undecided-ids.ts";
 import type { Uploads } from "./uploads.ts";
+import { versionOf } from "./versions.ts";
 
 export type BatchResult = MessageInitShape<typeof BatchResultSchema>;
 
@@ -126,6 +127,6 @@ function isFromStart({ offset, version, checkpoint }: ReadRequest): boolean {
 }
 
 /** Whether it gives a whole file, and asks for nothing that takes more steps. */
-function isPlain({ offset, more, sync, sparse }: WriteRequest): boolean {
-  return offset === 0n && !more && !sync && !sparse;
+function isPlain({ offset, more, sync, sparse, append, ifVersion }: WriteRequest): boolean {
+  return offset === 0n && !more && !sync && !sparse && !append && ifVersion === "";
 }

@@ -5,51 +5,53 @@
 // change more than the content, it is copied into the old file instead: see overwrite.ts.
 import { constants } from "node:fs";
 import {
-  AT_FDCWD,
   type ByteString,
   type FileCall,
   FileStatus,
   FileSystemStatus,
   fileCall,
-  O_PATH,
   O_TMPFILE,
   pathThrough,
 } from "@guestwire/linux";
-import type { FileInfo } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
-import { makeParents, temporaryName } from "./change.ts";
+import type { Answer } from "./answers.ts";
+import { append } from "./append.ts";
+import { temporaryName } from "./change.ts";
 import { writeBytes, writeSparsely } from "./content.ts";
-import { describe, readLinks, requireRegular } from "./describe.ts";
+import { describe } from "./describe.ts";
+import { type Destination, type DestinationOptions, findDestination, withDestinationLocks } from "./destination.ts";
 import { copyExtendedAttributes } from "./extended-attributes.ts";
 import type { Note } from "./notes.ts";
 import { type OverwriteOptions, overwrite } from "./overwrite.ts";
 import { FAILED, type Place } from "./place.ts";
-import { packStatus, packTime, type Written } from "./progress.ts";
+import { packStatus, packTime, unpackStatus, type Written } from "./progress.ts";
 import { isGenerated } from "./read.ts";
+import {
+  distinctTime,
+  hasSameContent,
+  otherVersion,
+  requireVersion,
+  untilTickIsOver,
+  untilWritesShow,
+  versionAfter,
+} from "./versions.ts";
 
 export const FILE_MODE = 0o644;
 const PRIVATE_MODE = 0o600;
 const ANYONE_MAY_WRITE = 0o222;
-/** The kernel's own bound. */
-const MAX_LINKS = 40;
 /** Where the content waits if it cannot wait beside its file. One on a disk comes first. */
 const SPARE_DIRECTORIES = ["/var/tmp", "/tmp", "/dev/shm"];
 /** What a directory answers when it takes no new file, though a file in it may be writable. */
 const CLOSED_DIRECTORY = [FAILED.EACCES, FAILED.EPERM, FAILED.EROFS];
 
-export interface WriteOptions extends OverwriteOptions {
-  createParents: boolean;
-  exclusive: boolean;
+export interface WriteOptions extends OverwriteOptions, DestinationOptions {
   sparse?: boolean;
+  append?: boolean;
+  ifVersion?: string;
 }
 
-/** Where a write lands, after any links. */
-interface Destination {
-  parent: Place;
-  dir: number;
-  name: ByteString;
-  replaced: FileStatus | undefined;
-}
+/** A file that is in place, and its status just after. */
+type Placed = [written: Written, now: FileStatus];
 
 interface Stage {
   fd: number;
@@ -62,6 +64,10 @@ interface Stage {
 
 export class StagedFile {
   #size = 0;
+  /** Of the staged file, once it is whole. */
+  readonly #status = new FileStatus();
+  /** For an Edit's answer. */
+  #replaced: number | undefined;
 
   private constructor(
     private readonly place: Place,
@@ -72,13 +78,20 @@ export class StagedFile {
 
   /** The caller must `close` it, when none of its other methods is at work. */
   static async create(place: Place, options: WriteOptions): Promise<StagedFile> {
-    const destination = await findDestination(place, options, MAX_LINKS);
+    const destination = await findDestination(place, options);
     try {
-      return new StagedFile(place, options, destination, await openStage(place, destination));
+      // A version never comes back, so an upload that cannot succeed is refused at its first piece.
+      requireVersion(place, destination.replaced, options.ifVersion);
+      return await StagedFile.createAt(place, options, destination);
     } catch (error) {
       await place.close(destination.dir);
       throw error;
     }
+  }
+
+  /** For a destination that stays the caller's, who must call `closeStage`. */
+  static async createAt(place: Place, options: WriteOptions, destination: Destination): Promise<StagedFile> {
+    return new StagedFile(place, options, destination, await openStage(place, destination));
   }
 
   write(data: Uint8Array, offset: number): Promise<void> {
@@ -86,61 +99,112 @@ export class StagedFile {
     return (this.options.sparse ? writeSparsely : writeBytes)(this.place, this.stage.fd, data, offset);
   }
 
-  async commit(): Promise<FileInfo> {
-    const { place, options } = this;
-    const { fd, beside } = this.stage;
-    const { dir, name } = this.destination;
-    if (options.sparse) await place.must(fileCall.setSize(fd, this.#size));
+  async commit(): Promise<Answer> {
+    const { place, options, destination, stage } = this;
+    if (options.sparse) await place.must(fileCall.setSize(stage.fd, this.#size));
     // The file is looked at again, since an upload takes time, and it may have been made or changed meanwhile.
-    const [old, staged] = [new FileStatus(), new FileStatus()];
-    const [found] = await place.each([fileCall.status(dir, name, false, old), fileCall.status(fd, "", true, staged)]);
-    const replaced = found === 0 && old.format === constants.S_IFREG && !options.exclusive ? old : undefined;
-    const exchanges = !replaced || (beside && !keepsItsLinks(replaced) && (await this.#imitate(replaced, staged)));
-    return describe(place.name, await (exchanges ? this.#publish(replaced) : this.#copyInto(replaced, staged)));
+    const put = (found: FileStatus | undefined): Promise<Placed> => {
+      const old = options.exclusive ? undefined : found;
+      requireVersion(place, old, options.ifVersion);
+      if (!old) return this.#publish(undefined);
+      return options.append ? this.#appendTo() : this.#replace(old);
+    };
+    const lockAndPut = (): Promise<Placed> =>
+      withDestinationLocks(place, destination, put, [fileCall.status(stage.fd, "", true, this.#status)]);
+    const placed = await lockAndPut().catch((error) => {
+      // Another program has created the file that the append was about to create.
+      const overtaken =
+        options.append && !options.exclusive && error instanceof Fault && error.facts.errno === "EEXIST";
+      if (!overtaken) throw error;
+      return lockAndPut();
+    });
+    return this.#answerFor(placed);
   }
 
-  async close(): Promise<void> {
+  /** For an Edit, which holds the destination's locks already, and has read the file whose status is `old`. */
+  async commitOver(old: FileStatus, replaced: number): Promise<Answer> {
+    const { fd } = this.stage;
+    this.#replaced = replaced;
+    await this.place.must(fileCall.setSize(fd, this.#size), fileCall.status(fd, "", true, this.#status));
+    return this.#answerFor(await this.#replace(old));
+  }
+
+  close(): Promise<void> {
+    return this.closeStage(this.destination.dir);
+  }
+
+  async closeStage(...alsoToClose: number[]): Promise<void> {
     const { dir } = this.destination;
     const { fd, beside, parent, hidden } = this.stage;
     if (hidden) await this.place.attempt(fileCall.unlink(dir, beside ? hidden : parent.below(hidden).path));
     this.place.progress?.dropNote();
-    await this.place.close(fd, dir);
+    await this.place.close(fd, ...alsoToClose);
   }
 
-  async #copyInto(old: FileStatus, staged: FileStatus): Promise<FileStatus> {
+  async #answerFor([written, now]: Placed): Promise<Answer> {
+    await untilWritesShow(now);
+    const file = describe(this.place.name, unpackStatus(written.status));
+    return { file, version: versionAfter(written, now), replaced: this.#replaced };
+  }
+
+  async #replace(old: FileStatus): Promise<Placed> {
+    // With a time of the caller's choice, only the time of the change is left to tell the two contents apart.
+    if (this.options.modifiedAt) await untilTickIsOver(old);
+    const exchanges = this.stage.beside && !keepsItsLinks(old) && (await this.#imitate(old));
+    return exchanges ? this.#publish(old) : this.#copyInto(old);
+  }
+
+  async #appendTo(): Promise<Placed> {
+    const { dir, name, parent } = this.destination;
+    const { sync, ifVersion } = this.options;
+    await this.#giveHiddenName();
+    const target = { dir, name, path: parent.below(name).path };
+    const written = await append(this.place, target, { content: this.stage.fd, size: this.#size, sync, ifVersion });
+    return [written, unpackStatus(written.status)];
+  }
+
+  /** With a name, the content outlasts a kill, and the next serving process can finish with it. */
+  async #giveHiddenName(into?: Note["into"]): Promise<void> {
+    const { place, stage } = this;
+    const earlier = stage.hidden;
+    stage.hidden = hiddenNameIn(stage.parent, earlier, into);
+    if (earlier) return;
+    await place.attempt(fileCall.link(stage.fd, this.destination.dir, stage.parent.below(stage.hidden).path));
+  }
+
+  async #copyInto(old: FileStatus): Promise<Placed> {
     const { place, stage } = this;
     const { dir, name, parent } = this.destination;
-    // With a name, the content outlasts a kill, and the next serving process can finish the copy.
     const beforeChange = async (mode: number): Promise<void> => {
-      const { modifiedAt, sync } = this.options;
-      const earlier = stage.hidden;
-      const into = {
-        path: parent.below(name).path,
-        identity: old.identity,
-        mode,
-        modifiedAt: packTime(modifiedAt),
-        sync,
-      };
-      stage.hidden = hiddenNameIn(stage.parent, earlier, into);
-      if (!earlier) await place.attempt(fileCall.link(stage.fd, dir, stage.parent.below(stage.hidden).path));
-      place.progress?.reach({ kind: "copy" });
+      const { modifiedAt, sync, ifVersion } = this.options;
+      const { path } = parent.below(name);
+      await this.#giveHiddenName({ path, identity: old.identity, mode, modifiedAt: packTime(modifiedAt), sync });
+      if (ifVersion) {
+        // Opening the file may have taken a change of its mode, so the version itself can no longer be compared.
+        const now = new FileStatus();
+        const found = await place.attempt(fileCall.status(dir, name, false, now));
+        if (found < 0 || !hasSameContent(old, now)) throw otherVersion(place);
+      }
+      place.progress?.reach({ kind: "copy", replaced: this.#replaced });
     };
     try {
       const content = { fd: stage.fd, size: this.#size, beforeChange };
       const status = await overwrite(place, { dir, name, status: old }, content, this.options);
-      place.progress?.reach({ kind: "made", written: this.#written(status) });
-      return status;
+      const written = this.#written(status);
+      place.progress?.reach({ kind: "made", written });
+      return [written, status];
     } catch (error) {
       // Nobody may write to a program that is running, so it can only be exchanged.
       const running = error instanceof Fault && error.facts.errno === "ETXTBSY";
-      if (!running || !stage.beside || !(await this.#imitate(old, staged))) throw error;
+      if (!running || !stage.beside || !(await this.#imitate(old))) throw error;
       return this.#publish(old);
     }
   }
 
   /** Makes the staged file like the old one, but for its mode. False if that cannot be done. */
-  async #imitate(old: FileStatus, staged: FileStatus): Promise<boolean> {
+  async #imitate(old: FileStatus): Promise<boolean> {
     const { place } = this;
+    const staged = this.#status;
     const { fd } = this.stage;
     const { dir, name } = this.destination;
     // The flags say whether it is a mount point, among other things.
@@ -151,35 +215,42 @@ export class StagedFile {
     return copyExtendedAttributes(place, pathThrough(dir, name), fd);
   }
 
-  async #publish(replaced: FileStatus | undefined): Promise<FileStatus> {
+  async #publish(replaced: FileStatus | undefined): Promise<Placed> {
     const { place, options } = this;
     const { fd, hidden } = this.stage;
     const mode = options.keepMode ? (replaced?.mode ?? options.mode) : (options.mode ?? replaced?.mode);
-    const status = new FileStatus();
+    const modifiedAt = options.modifiedAt ?? (hidden ? undefined : distinctTime(this.#status.modified));
+    const [status, now] = [new FileStatus(), new FileStatus(Buffer.alloc(FileStatus.BYTES))];
     await place.must(
       fileCall.setMode(fd, mode ?? FILE_MODE),
       // Without O_TMPFILE it may be a network's file system, which reports a failed write only here.
       ...(options.sync || hidden ? [fileCall.sync(fd)] : []),
-      ...(options.modifiedAt ? [fileCall.setModified(fd, "", true, options.modifiedAt)] : []),
+      ...(modifiedAt ? [fileCall.setModified(fd, "", true, modifiedAt)] : []),
       fileCall.status(fd, "", true, status),
     );
-    await this.#takeName(replaced !== undefined, this.#written(status));
+    const written = this.#written(status);
+    await this.#takeName(replaced, written, fileCall.status(fd, "", true, now));
     if (options.sync) {
       const open = fileCall.open(this.destination.dir, ".", constants.O_RDONLY | constants.O_DIRECTORY);
       await place.using(open, (opened) => place.must(fileCall.sync(fd), fileCall.sync(opened)));
     }
-    return status;
+    return [written, now];
   }
 
-  async #takeName(taken: boolean, written: Written): Promise<void> {
+  async #takeName(replaced: FileStatus | undefined, written: Written, after: FileCall): Promise<void> {
     const { place, stage } = this;
     const { dir, name } = this.destination;
-    const { exclusive } = this.options;
+    // An append never replaces a file.
+    const exclusive = this.options.exclusive || this.options.append;
     const link = (): Promise<number> =>
-      place.decide({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], { dir, name });
+      place.decide({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], {
+        dir,
+        name,
+        after,
+      });
     let create: FileCall | undefined;
     if (!stage.hidden) {
-      const linked = taken ? FAILED.EEXIST : await link();
+      const linked = replaced ? FAILED.EEXIST : await link();
       if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
       // A link cannot replace, so the file has a hidden name between two system calls.
       stage.hidden = hiddenNameIn(stage.parent);
@@ -187,11 +258,15 @@ export class StagedFile {
     }
     const { hidden } = stage;
     const step = { kind: "rename", path: stage.parent.below(hidden).path, to: written.path, written } as const;
-    const renamed = await place.decide(step, [fileCall.rename(dir, hidden, name, exclusive)], {
-      dir,
-      name: hidden,
-      create,
-    });
+    // The last look at the file is the system call just before the rename.
+    const now = new FileStatus();
+    const isConditional = replaced && this.options.ifVersion;
+    const checks = isConditional
+      ? [fileCall.status(dir, name, false, now), ...fileCall.requireSameStatus(replaced, now)]
+      : [];
+    const rename = fileCall.rename(dir, hidden, name, exclusive);
+    const renamed = await place.decide(step, [...checks, rename], { dir, name: hidden, create, after });
+    if (isConditional && (renamed === FAILED.ECANCELED || renamed === FAILED.ENOENT)) throw otherVersion(place);
     // NFS has no RENAME_NOREPLACE.
     if (renamed === FAILED.EINVAL && exclusive) return void place.check(await link());
     place.check(renamed);
@@ -200,7 +275,12 @@ export class StagedFile {
 
   #written(status: FileStatus): Written {
     const { parent, name } = this.destination;
-    return { path: parent.below(name).path, status: packStatus(status), sync: this.options.sync };
+    return {
+      path: parent.below(name).path,
+      status: packStatus(status),
+      sync: this.options.sync,
+      replaced: this.#replaced,
+    };
   }
 }
 
@@ -236,48 +316,4 @@ async function openStage(place: Place, { dir, parent, replaced }: Destination): 
     if (elsewhere >= 0) return { fd: elsewhere, beside: false, parent: place.at(spare) };
   }
   throw place.fault(fd, `the content cannot wait in its directory, nor in ${SPARE_DIRECTORIES.join(", ")}`);
-}
-
-async function findDestination(place: Place, options: WriteOptions, linksLeft: number): Promise<Destination> {
-  const { name, parent } = place;
-  if (place.path.endsWith("/")) throw place.fault(FAILED.EISDIR, "it names a directory");
-  const open = fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
-  let dir = await place.attempt(open);
-  if (dir === FAILED.ENOENT && options.createParents) {
-    await makeParents(place);
-    dir = await place.attempt(open);
-  }
-  if (dir === FAILED.ENOENT) throw place.fault(dir, "its directory does not exist").with({ field: "create_parents" });
-  place.check(dir);
-  let target: ByteString;
-  try {
-    const own = new FileStatus();
-    const followed = new FileStatus();
-    // The kernel follows a link once too, so that fs.protected_symlinks has its say.
-    const [found, reached, allowed] = await place.each([
-      fileCall.status(dir, name, false, own),
-      fileCall.status(dir, name, true, followed),
-      fileCall.mayWrite(dir, name),
-    ]);
-    if (found === FAILED.ENOENT) return { parent, dir, name, replaced: undefined };
-    place.check(found);
-    if (options.exclusive) throw place.fault(FAILED.EEXIST);
-    if (reached !== FAILED.ENOENT) {
-      place.check(reached);
-      requireRegular(place, followed);
-    }
-    if (own.format !== constants.S_IFLNK) {
-      const forced =
-        options.force && allowed === FAILED.EACCES && own.uid === (place.credentials?.uid ?? process.geteuid?.());
-      if (allowed !== FAILED.ENOENT && !forced) place.check(allowed);
-      return { parent, dir, name, replaced: own };
-    }
-    [target = ""] = await readLinks(place, dir, [name]);
-    if (linksLeft === 0 || target === "") throw place.fault(FAILED.ELOOP);
-  } catch (error) {
-    await place.close(dir);
-    throw error;
-  }
-  await place.close(dir);
-  return findDestination(target.startsWith("/") ? place.at(target) : parent.below(target), options, linksLeft - 1);
 }

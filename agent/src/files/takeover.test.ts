@@ -9,6 +9,8 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Budget } from "../engine/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
+import { lastInLine } from "./file-locks.ts";
+import { Files } from "./files.ts";
 
 const life = vi.hoisted(() => ({ callsLeft: Infinity, onKill: () => {} }));
 vi.mock("@guestwire/linux", async (original) => {
@@ -23,8 +25,6 @@ vi.mock("@guestwire/linux", async (original) => {
   };
   return { ...linux, makeCalls };
 });
-// Mocked modules are not loaded again for each serving process.
-vi.mock("@guestwire/protocol", (original) => original());
 vi.mock("../log.ts", () => ({ log: () => {} }));
 
 beforeEach(() => {
@@ -38,6 +38,8 @@ const elsewhere = fs.mkdtempSync("/dev/shm/guestwire-test-");
 afterAll(() => fs.rmSync(elsewhere, { recursive: true }));
 const THEN = { seconds: 1000n };
 const data = Buffer.from("new");
+/** It would succeed a second time. */
+const EDIT = { old: Buffer.from("e"), new: Buffer.from("ew") };
 
 /** `before` and `after` are as `snapshot` gives them. A name that begins with "/" is on another file system. */
 const CHANGES = {
@@ -48,6 +50,10 @@ const CHANGES = {
     call: ["write", { data, modifiedAt: THEN }],
     after: { a: "new (then)", b: "=a" },
   },
+  "an append": { before: { a: "n" }, call: ["write", { data: data.subarray(1), append: true }], after: { a: "new" } },
+  "an append that creates": { before: {}, call: ["write", { data, append: true }], after: { a: "new" } },
+  "an edit": { before: { a: "ne" }, call: ["edit", EDIT], after: { a: "new" } },
+  "an edit in place": { before: { a: "ne", b: "=a" }, call: ["edit", EDIT], after: { a: "new", b: "=a" } },
   "a directory": { before: {}, call: ["makeDirectory", { mode: 0o777 }], after: { a: "/ (open)" } },
   "a new link": { before: {}, call: ["makeSymlink", { target: "x", modifiedAt: THEN }], after: { a: ">x (then)" } },
   "a replaced link": { before: { a: ">y" }, call: ["makeSymlink", { target: "x" }], after: { a: ">x" } },
@@ -116,9 +122,8 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
   async function* kills(workspace) {
     const memory = new SharedMemory(new SharedMemory().files);
     const nextProcess = async () => {
-      // A new process does not wait for the copies that the last one had under way.
-      if (before.b) vi.resetModules();
-      const { Files } = await import("./files.ts");
+      // A new process does not wait for the changes that the last one had under way.
+      lastInLine.clear();
       const budget = new Budget(1 << 24);
       const defaults = { workspace, user: "" };
       return new Files({ budget, memory, defaults, limits: DEFAULT_LIMITS, instanceId: "this" }, undefined);
@@ -158,7 +163,8 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
         ]);
         doubts++;
       } else {
-        expect(answer).toMatchObject(method === "write" ? { file: { name: "a", size: 3n } } : {});
+        expect(answer).toMatchObject(["write", "edit"].includes(method) ? { file: { name: "a", size: 3n } } : {});
+        if (method === "edit") expect(answer.replaced).toBe(1);
       }
       expect(snapshot(workspace)).toEqual(made || answer instanceof Error ? before : after);
     }
@@ -166,7 +172,7 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
     expect(doubts).toBe(before.a ? 0 : 1);
   });
 
-  if (before.b)
+  if (before.b && method === "write")
     test("is not finished over what a program has written since the next process began", async () => {
       const workspace = folderForTest();
       for await (const recover of kills(workspace)) {

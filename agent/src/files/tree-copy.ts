@@ -9,7 +9,7 @@ import { readLinks } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
 import { copyExtendedAttributes, hasAcl } from "./extended-attributes.ts";
 import { FAILED, type Place } from "./place.ts";
-import { versionOf } from "./read.ts";
+import { versionOf } from "./versions.ts";
 
 const READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
 const READ_DIRECTORY = READ | constants.O_DIRECTORY;

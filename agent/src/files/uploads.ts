@@ -4,6 +4,7 @@ import type { Engine } from "../engine/engine.ts";
 import { checkId } from "../engine/start/validate.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
 import { type Answer, type Answers, reused } from "./answers.ts";
+import { attributesOf } from "./change.ts";
 import type { Place } from "./place.ts";
 import type { Progress } from "./progress.ts";
 import { toOffset } from "./read.ts";
@@ -158,7 +159,7 @@ export class Uploads {
   async #commit(file: StagedFile, upload: Upload, size: number, lastPiece: Promise<void>): Promise<Answer> {
     await lastPiece;
     const [[start, end] = [0, 0], ...others] = upload.stretches;
-    if (start === 0 && end === size && others.length === 0) return { file: await file.commit() };
+    if (start === 0 && end === size && others.length === 0) return file.commit();
     const problem =
       start > 0 || end < size ? `the bytes from ${start > 0 ? 0 : end} are missing` : "bytes after it were sent";
     if (!this.answers.isThisInstance(upload.instanceId))
@@ -186,11 +187,33 @@ export class Uploads {
   }
 }
 
+/** Checks those of a first piece. */
+export function writeOptionsOf(request: WriteRequest): WriteOptions {
+  const { createParents, exclusive, sync, keepMode, force, sparse, append, ifVersion } = request;
+  if (ifVersion !== "" && exclusive)
+    throw invalid("exclusive", "asks for a new file, and a version for one that exists: give one of them");
+  if (append && request.modifiedAt) throw invalid("modified_at", "cannot be set by an append: set it afterwards");
+  if (append && force) throw invalid("force", "excludes append: make the file writable first");
+  // A file that has a version has its directories too.
+  const parents = createParents && ifVersion === "";
+  return {
+    ...attributesOf(request),
+    createParents: parents,
+    exclusive,
+    sync,
+    keepMode,
+    force,
+    sparse,
+    append,
+    ifVersion,
+  };
+}
+
 async function writeWhole([place, options]: WriteTarget, data: Uint8Array): Promise<Answer> {
   const file = await StagedFile.create(place, options);
   try {
     await file.write(data, 0);
-    return { file: await file.commit() };
+    return await file.commit();
   } finally {
     await file.close();
   }

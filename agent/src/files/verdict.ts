@@ -3,11 +3,11 @@
 // The step's trace nearly always says so itself. It does not if the kill came during the system call. The kernel then
 // finishes the call, as a rule, but only the files can show that, and a program may have changed them since.
 import { constants } from "node:fs";
-import { AT_FDCWD, type ByteString, FileStatus, fileCall, LINK_MARK, type Time } from "@guestwire/linux";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall, LINK_MARK } from "@guestwire/linux";
 import type { CallTrace } from "./call-traces.ts";
 import { FAILED, type Place } from "./place.ts";
 import { type NewFilesStep, type TracedStep, unpackStatus, unpackTime } from "./progress.ts";
-import { versionOf } from "./read.ts";
+import { hasSameContent, isSameTime, versionOf } from "./versions.ts";
 
 export type Verdict = "taken" | "not taken" | "unknown";
 
@@ -57,8 +57,8 @@ export async function verdictsOnNewFiles(place: Place, { paths }: NewFilesStep, 
 }
 
 /** A file that never got a name was freed, and a new one may have its inode number. */
-function isLinked({ identity, size, modified }: FileStatus, now: FileStatus | undefined): boolean {
-  return now?.identity === identity && now.size === size && isSameTime(now.modified, modified);
+function isLinked(staged: FileStatus, now: FileStatus | undefined): boolean {
+  return now !== undefined && hasSameContent(staged, now);
 }
 
 /** Undefined if nothing is there. */
@@ -68,8 +68,4 @@ export async function statusAt(place: Place, path: ByteString, follow = false): 
   if (result === FAILED.ENOENT || result === FAILED.ENOTDIR) return undefined;
   place.at(path).check(result);
   return status;
-}
-
-function isSameTime(a: Time, b: Time): boolean {
-  return a.seconds === b.seconds && a.nanos === b.nanos;
 }

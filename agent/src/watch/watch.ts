@@ -53,7 +53,7 @@ export class Watch {
 
   constructor(readonly plan: WatchPlan) {
     const { budget } = plan.place;
-    const fixedBytes = WORKING_BYTES + ASSURED_LOG_BYTES;
+    const fixedBytes = WORKING_BYTES + ASSURED_LOG_BYTES + plan.excludes.bytes;
     budget.admit(fixedBytes, "this watch");
     budget.add(fixedBytes);
     this.events = new EventLog(budget);

@@ -118,6 +118,11 @@ export const fileCall = {
   removeAttribute: (fd: number, name: ByteString) => call("fremovexattr", fd, text(name)),
   /** Stores the result of the call before it, and has that result too. In shared memory, it outlasts a kill. */
   keepResult: (into: Int32Array) => call("keep result", into),
+  /** These fail with ECANCELED unless two statuses have the same mode, inode, size, times of change and device. */
+  requireSameStatus: (one: FileStatus, other: FileStatus) => [
+    call("require same", one.bytes, other.bytes, 28, 48),
+    call("require same", one.bytes, other.bytes, 96, 144),
+  ],
   setModified: (dir: number, path: ByteString, follow: boolean, { seconds, nanos }: Time) =>
     call(
       "utimensat",
@@ -162,16 +167,18 @@ export interface DirectoryEntry {
   name: ByteString;
   /** Undefined on a file system that does not say. */
   isDirectory: boolean | undefined;
+  /** One of the S_IF constants, or 0 on such a file system. */
+  format: number;
 }
 
-/** The entries in an answer of `readDirectory`, without "." and "..". */
+/** The entries in an answer of `readDirectory`, without "." and "..". Zeros may follow them. */
 export function directoryEntries(bytes: Buffer): DirectoryEntry[] {
   const entries: DirectoryEntry[] = [];
-  for (let at = 0; at < bytes.length; at += bytes.readUInt16LE(at + 16)) {
+  for (let at = 0; bytes[at + 19]; at += bytes.readUInt16LE(at + 16)) {
     const name = bytes.toString("latin1", at + 19, bytes.indexOf(0, at + 19));
-    const type = bytes[at + 18];
+    const type = bytes[at + 18] as number;
     if (name !== "." && name !== "..")
-      entries.push({ name, isDirectory: type === DT_UNKNOWN ? undefined : type === DT_DIR });
+      entries.push({ name, isDirectory: type === DT_UNKNOWN ? undefined : type === DT_DIR, format: type << 12 });
   }
   return entries;
 }

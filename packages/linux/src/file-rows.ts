@@ -17,6 +17,8 @@ import type { Credentials } from "./spawn.ts";
 const NO_PATH = new Uint8Array(1);
 /** Stands for the descriptor that a row has opened. */
 const OPENED = -1000;
+/** Room for a directory's entry with the longest name that any file system has. */
+const MAX_ENTRY_BYTES = 2048;
 
 /** Gives each row of `makeCallsForEach` its own part of `memory`. */
 export type Parts = { memory: Uint8Array | BigInt64Array; offsets: Uint32Array };
@@ -43,6 +45,16 @@ export const rowCall = {
     call("statx", dir, paths, statusFlags(follow), STATX_BASIC_STATS, into instanceof FileStatus ? into.bytes : into),
   status: (into: FileStatus) => call("statx", OPENED, NO_PATH, statusFlags(true), STATX_BASIC_STATS, into.bytes),
   read: (into: Parts | Uint8Array, lengths: number[] | number) => call("read", OPENED, into, lengths),
+  /** Fails with ECANCELED unless all of the entries fit, and with EACCES if the user may list them but not use them. */
+  readWholeDirectory(into: Parts, length: number): RowCall[] {
+    const spare = new Uint8Array(MAX_ENTRY_BYTES);
+    return [
+      call("statx", OPENED, text("."), statusFlags(true), 0, spare),
+      call("getdents", OPENED, into, length),
+      call("getdents", OPENED, spare, spare.length),
+      rowCall.requireResult(0),
+    ];
+  },
   /** Fails unless all of the content is written. */
   writeAll(contents: Uint8Array[]): RowCall[] {
     const lengths = contents.map(({ length }) => length);

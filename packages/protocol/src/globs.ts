@@ -14,6 +14,9 @@ import {
 } from "./glob-syntax.ts";
 
 const DOT = 0x2e;
+const POINTER_BYTES = 8;
+const ALTERNATIVE_BYTES = 256;
+const CHARACTER_BYTES = 64;
 
 /** What a glob asks of one name of a path. */
 interface Part {
@@ -35,20 +38,28 @@ export class Globs {
     private readonly parts: Part[],
     /** Whether the rules are a shell's: see `expand` in FindRequest. */
     private readonly asShell: boolean,
+    /** About how much memory it takes, with the parts that it shares with those for other directories. */
+    readonly bytes: number,
   ) {}
 
   /** For the `globs` or `excludes` of a request. `describe` names the one that a GlobError is about. */
   static ofList(globs: string[], describe: (glob: string) => string): Globs {
     const allowance = freshAllowance();
     const parts = globs.flatMap((glob) => naming(describe(glob), () => parseGlob(glob, allowance).map(partsInList)));
-    return new Globs(withFollowers(parts), false);
+    return new Globs(withFollowers(parts), false, bytesFor(allowance));
   }
 
   /** For a path that is expanded as a shell would. The first name of an absolute path is the empty one. */
   static ofPath(glob: string, description: string): Globs {
-    const alternatives = naming(description, () => parseGlob(glob, freshAllowance()));
+    const allowance = freshAllowance();
+    const alternatives = naming(description, () => parseGlob(glob, allowance));
     const parts = alternatives.filter((names) => names.length > 1 || names[0]?.length).map(partsInPath);
-    return new Globs(withFollowers(parts), true);
+    return new Globs(withFollowers(parts), true, bytesFor(allowance));
+  }
+
+  /** The memory that it shares with no other. */
+  get ownBytes(): number {
+    return this.parts.length * POINTER_BYTES;
   }
 
   /** Whether nothing in the directory can match. */
@@ -86,7 +97,7 @@ export class Globs {
       if (part.tokens) parts.push(part.next);
       else if (!isLink) parts.push(part);
     }
-    return new Globs(withFollowers(parts), this.asShell);
+    return new Globs(withFollowers(parts), this.asShell, this.bytes);
   }
 
   /** For a path from the directory, with no "./" before it. */
@@ -196,6 +207,11 @@ function withFollowers(parts: Part[]): Part[] {
 
 function freshAllowance(): Allowance {
   return { alternatives: MAX_GLOB_ALTERNATIVES, characters: MAX_GLOB_CHARACTERS };
+}
+
+function bytesFor(left: Allowance): number {
+  const alternatives = MAX_GLOB_ALTERNATIVES - left.alternatives;
+  return alternatives * ALTERNATIVE_BYTES + (MAX_GLOB_CHARACTERS - left.characters) * CHARACTER_BYTES;
 }
 
 function naming<T>(description: string, parse: () => T): T {

@@ -26,6 +26,9 @@ export function fileRoutes({ files }: Agent): Route[] {
     "setAttributes",
     "move",
     "remove",
+    "find",
+    "realPath",
+    "edit",
   ] as const;
   const routes: Route[] = [
     ...plain.map(

@@ -720,10 +720,11 @@ type WriteRequest struct {
 	// Leaves a hole wherever a block of the file holds only zeros.
 	Sparse bool `protobuf:"varint,16,opt,name=sparse,proto3" json:"sparse,omitempty"`
 	// [files.edit] Writes only if the file still has this `version` when the last piece has come.
-	// Otherwise the call is INVALID_STATE, with `field` "if_version".
+	// Otherwise the call is INVALID_STATE, with `field` "if_version". It excludes `exclusive`.
 	IfVersion string `protobuf:"bytes,17,opt,name=if_version,json=ifVersion,proto3" json:"if_version,omitempty"`
 	// [files.edit] Adds the content at the end of the file, once all of it has come, or creates the file.
-	// What other programs append meanwhile is kept.
+	// What other programs append meanwhile is kept, and does not come into a content of up to 1 MiB. A
+	// failure takes back what was added. `mode` is only for a new file. It excludes `modified_at` and `force`.
 	Append        bool `protobuf:"varint,18,opt,name=append,proto3" json:"append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2106,6 +2107,9 @@ func (x *BatchFailure) GetDetail() *ErrorDetail {
 // Globs. "*" is any run of characters but "/", "?" is one, "[a-z]" and "[!a-z]" are sets, "{a,b}" is
 // either, "**" as a whole part is any number of directories, and "\" makes the next character plain.
 // A glob with no "/" is matched against names at any depth, and any other against the path from `path`.
+// So "./a" or "/a" is only the `a` in `path`. A "/" at the end does not count for this, and asks for a
+// directory. "a/**" is all that is in `a`. A bracket or brace that is not closed is plain. With their
+// braces written out, the globs of one list may be 1,024 in number, with 65,536 characters in all.
 type FindRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2126,7 +2130,7 @@ type FindRequest struct {
 	PageToken string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// `path` is itself a glob, and the answer is what a shell would expand it to: a wildcard does not
 	// match a leading ".", links to directories are followed except under "**", and each entry's path is
-	// relative only if the glob is. It excludes `globs` and `depth`.
+	// relative only if the glob is, and keeps its "." and "..". It excludes `globs` and `depth`.
 	Expand        bool `protobuf:"varint,10,opt,name=expand,proto3" json:"expand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2293,7 +2297,9 @@ type FoundFile struct {
 	PathBytes []byte    `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
 	File      *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
 	// For a directory that could not be searched, why not, such as "EACCES". Such a directory is
-	// returned whether it matches or not, so that nothing is missed in silence.
+	// returned whether it matches or not, so that nothing is missed in silence. So is a match that could
+	// not be described, whose `file` has only its name and type. Under `expand`, an entry with `errno` is
+	// never one of the matches.
 	Errno         string `protobuf:"bytes,4,opt,name=errno,proto3" json:"errno,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2471,7 +2477,9 @@ func (x *RealPathResponse) GetPathBytes() []byte {
 }
 
 // If `old` is not in the file, or is there several times without `all`, the call is INVALID_STATE
-// with `field` "old", and nothing changes.
+// with `field` "old", and nothing changes. Occurrences that overlap are several, and `all` replaces from
+// the left. If another program changes the file meanwhile, the edit is tried again, and after some tries
+// is INTERRUPTED.
 type EditRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Path       string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2479,7 +2487,7 @@ type EditRequest struct {
 	User       string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Id         string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	InstanceId string                 `protobuf:"bytes,5,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Exact bytes, and not empty.
+	// Exact bytes: 1 to 4 MiB of them.
 	Old []byte `protobuf:"bytes,6,opt,name=old,proto3" json:"old,omitempty"`
 	New []byte `protobuf:"bytes,7,opt,name=new,proto3" json:"new,omitempty"`
 	// Replaces every occurrence.

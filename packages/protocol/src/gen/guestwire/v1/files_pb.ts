@@ -467,7 +467,7 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
 
   /**
    * [files.edit] Writes only if the file still has this `version` when the last piece has come.
-   * Otherwise the call is INVALID_STATE, with `field` "if_version".
+   * Otherwise the call is INVALID_STATE, with `field` "if_version". It excludes `exclusive`.
    *
    * @generated from field: string if_version = 17;
    */
@@ -475,7 +475,8 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
 
   /**
    * [files.edit] Adds the content at the end of the file, once all of it has come, or creates the file.
-   * What other programs append meanwhile is kept.
+   * What other programs append meanwhile is kept, and does not come into a content of up to 1 MiB. A
+   * failure takes back what was added. `mode` is only for a new file. It excludes `modified_at` and `force`.
    *
    * @generated from field: bool append = 18;
    */
@@ -1050,6 +1051,9 @@ export const BatchFailureSchema: GenMessage<BatchFailure> = /*@__PURE__*/
  * Globs. "*" is any run of characters but "/", "?" is one, "[a-z]" and "[!a-z]" are sets, "{a,b}" is
  * either, "**" as a whole part is any number of directories, and "\" makes the next character plain.
  * A glob with no "/" is matched against names at any depth, and any other against the path from `path`.
+ * So "./a" or "/a" is only the `a` in `path`. A "/" at the end does not count for this, and asks for a
+ * directory. "a/**" is all that is in `a`. A bracket or brace that is not closed is plain. With their
+ * braces written out, the globs of one list may be 1,024 in number, with 65,536 characters in all.
  *
  * @generated from message guestwire.v1.FindRequest
  */
@@ -1115,7 +1119,7 @@ export type FindRequest = Message<"guestwire.v1.FindRequest"> & {
   /**
    * `path` is itself a glob, and the answer is what a shell would expand it to: a wildcard does not
    * match a leading ".", links to directories are followed except under "**", and each entry's path is
-   * relative only if the glob is. It excludes `globs` and `depth`.
+   * relative only if the glob is, and keeps its "." and "..". It excludes `globs` and `depth`.
    *
    * @generated from field: bool expand = 10;
    */
@@ -1178,7 +1182,9 @@ export type FoundFile = Message<"guestwire.v1.FoundFile"> & {
 
   /**
    * For a directory that could not be searched, why not, such as "EACCES". Such a directory is
-   * returned whether it matches or not, so that nothing is missed in silence.
+   * returned whether it matches or not, so that nothing is missed in silence. So is a match that could
+   * not be described, whose `file` has only its name and type. Under `expand`, an entry with `errno` is
+   * never one of the matches.
    *
    * @generated from field: string errno = 4;
    */
@@ -1245,7 +1251,9 @@ export const RealPathResponseSchema: GenMessage<RealPathResponse> = /*@__PURE__*
 
 /**
  * If `old` is not in the file, or is there several times without `all`, the call is INVALID_STATE
- * with `field` "old", and nothing changes.
+ * with `field` "old", and nothing changes. Occurrences that overlap are several, and `all` replaces from
+ * the left. If another program changes the file meanwhile, the edit is tried again, and after some tries
+ * is INTERRUPTED.
  *
  * @generated from message guestwire.v1.EditRequest
  */
@@ -1276,7 +1284,7 @@ export type EditRequest = Message<"guestwire.v1.EditRequest"> & {
   instanceId: string;
 
   /**
-   * Exact bytes, and not empty.
+   * Exact bytes: 1 to 4 MiB of them.
    *
    * @generated from field: bytes old = 6;
    */

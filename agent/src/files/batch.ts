@@ -1,0 +1,86 @@
+// Batch: its bounds, what it is charged, and how many of its calls run at once.
+import {
+  type BatchCall,
+  MAX_BATCH_CALLS,
+  MAX_DIRECTORY_PAGE,
+  MAX_READ_BYTES,
+  toErrorDetail,
+} from "@guestwire/protocol";
+import type { Budget } from "../engine/budget.ts";
+import { Fault, invalid } from "../fault.ts";
+import { MAX_LISTING_BYTES } from "./listings.ts";
+import { DEFAULT_ANSWER_BYTES } from "./read.ts";
+import type { BatchResult } from "./shortcuts.ts";
+
+/** How many of a batch's calls are at work at once. */
+const BATCH_WIDTH = 8;
+/** The most that a result takes on the wire, beside a file's content or a directory's entries. */
+const RESULT_WIRE_BYTES = 900;
+/** The least of an answer that a batch's Reads leave to the entries of directories. */
+const MIN_LISTING_BYTES = 32 * 1024;
+/** What a result and a directory's entry take in memory, beside their names. */
+const RESULT_BYTES = 1024;
+
+interface BatchWork {
+  /** Throws if none of the calls may be carried out. */
+  begin(): void;
+  /** Sets the results of the calls that can be made many at a time. */
+  together(results: BatchResult[]): Promise<void>;
+  /** `room` is how much the answer may still hold of directories' entries. */
+  alone(call: BatchCall, room: { bytes: number }): Promise<BatchResult>;
+}
+
+export async function runBatch(calls: BatchCall[], budget: Budget, work: BatchWork): Promise<BatchResult[]> {
+  const contentBytes = checkBatch(calls);
+  work.begin();
+  let heldBytes = contentBytes + calls.length * RESULT_BYTES;
+  budget.admit(heldBytes, "this batch");
+  budget.add(heldBytes);
+  const leftBytes = DEFAULT_ANSWER_BYTES - calls.length * RESULT_WIRE_BYTES - contentBytes;
+  const room = { bytes: Math.min(MAX_LISTING_BYTES, Math.max(MIN_LISTING_BYTES, leftBytes)) };
+  const results: BatchResult[] = [];
+  const waiting = calls.entries();
+  const takeCalls = async (): Promise<void> => {
+    for (const [index, call] of waiting) {
+      if (results[index]) continue;
+      const result = await work.alone(call, room).catch(toFailure);
+      results[index] = result;
+      // A page's own charge has just ended, so there is room for this one.
+      const pageBytes =
+        result.kind?.case === "listDirectory" ? (result.kind.value.entries?.length ?? 0) * RESULT_BYTES : 0;
+      heldBytes += pageBytes;
+      budget.add(pageBytes);
+    }
+  };
+  try {
+    await work.together(results);
+    const outcomes = await Promise.allSettled(Array.from({ length: BATCH_WIDTH }, takeCalls));
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  } finally {
+    budget.add(-heldBytes);
+  }
+  return results;
+}
+
+/** Returns how many bytes of content the answer may hold. */
+function checkBatch(calls: BatchCall[]): number {
+  let bytes = 0;
+  let entries = 0;
+  for (const { kind } of calls) {
+    if (kind.case === "read") bytes += Number(kind.value.length ?? Infinity);
+    if (kind.case === "listDirectory") entries += kind.value.pageSize || Infinity;
+  }
+  if (calls.length > MAX_BATCH_CALLS) throw invalid("calls", `has ${calls.length}: give at most ${MAX_BATCH_CALLS}`);
+  if (bytes > MAX_READ_BYTES)
+    throw invalid("length", `must be set in each Read, and add up to at most ${MAX_READ_BYTES}`);
+  if (entries > MAX_DIRECTORY_PAGE)
+    throw invalid("page_size", `must be set in each ListDirectory, and add up to at most ${MAX_DIRECTORY_PAGE}`);
+  return bytes;
+}
+
+export function toFailure(error: unknown): BatchResult {
+  if (!(error instanceof Fault)) throw error;
+  return {
+    kind: { case: "failure", value: { message: error.message, detail: toErrorDetail(error.code, error.facts) } },
+  };
+}

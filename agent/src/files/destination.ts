@@ -1,0 +1,94 @@
+// Where a write or an edit lands, after any links.
+import { constants } from "node:fs";
+import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
+import { makeParents } from "./change.ts";
+import { readLinks, requireRegular } from "./describe.ts";
+import { withFileLock, withNameLock } from "./file-locks.ts";
+import { FAILED, type Place } from "./place.ts";
+
+/** The kernel's own bound. */
+const MAX_LINKS = 40;
+
+export interface DestinationOptions {
+  createParents: boolean;
+  exclusive: boolean;
+  force?: boolean;
+}
+
+export interface Destination {
+  parent: Place;
+  /** The parent, opened, and its status. */
+  dir: number;
+  directory: FileStatus;
+  name: ByteString;
+  /** What was there when it was found. */
+  replaced: FileStatus | undefined;
+}
+
+/** The caller must close `dir`. */
+export async function findDestination(
+  place: Place,
+  options: DestinationOptions,
+  linksLeft = MAX_LINKS,
+): Promise<Destination> {
+  const { name, parent } = place;
+  if (place.path.endsWith("/")) throw place.fault(FAILED.EISDIR, "it names a directory");
+  const open = fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
+  let dir = await place.attempt(open);
+  if (dir === FAILED.ENOENT && options.createParents) {
+    await makeParents(place);
+    dir = await place.attempt(open);
+  }
+  if (dir === FAILED.ENOENT) throw place.fault(dir, "its directory does not exist").with({ field: "create_parents" });
+  place.check(dir);
+  let target: ByteString;
+  try {
+    const [own, followed, directory] = [new FileStatus(), new FileStatus(), new FileStatus()];
+    // The kernel follows a link once too, so that fs.protected_symlinks has its say.
+    const [found, reached, allowed] = await place.each([
+      fileCall.status(dir, name, false, own),
+      fileCall.status(dir, name, true, followed),
+      fileCall.mayWrite(dir, name),
+      fileCall.status(dir, "", true, directory),
+    ]);
+    if (found === FAILED.ENOENT) return { parent, dir, directory, name, replaced: undefined };
+    place.check(found);
+    if (options.exclusive) throw place.fault(FAILED.EEXIST);
+    if (reached !== FAILED.ENOENT) {
+      place.check(reached);
+      requireRegular(place, followed);
+    }
+    if (own.format !== constants.S_IFLNK) {
+      const forced =
+        options.force && allowed === FAILED.EACCES && own.uid === (place.credentials?.uid ?? process.geteuid?.());
+      if (allowed !== FAILED.ENOENT && !forced) place.check(allowed);
+      return { parent, dir, directory, name, replaced: own };
+    }
+    [target = ""] = await readLinks(place, dir, [name]);
+    if (linksLeft === 0 || target === "") throw place.fault(FAILED.ELOOP);
+  } catch (error) {
+    await place.close(dir);
+    throw error;
+  }
+  await place.close(dir);
+  return findDestination(target.startsWith("/") ? place.at(target) : parent.below(target), options, linksLeft - 1);
+}
+
+/**
+ * Runs `work` while no other call changes the destination, with the regular file that is there now, if any. The calls
+ * `alongside` are made in the same trip as the look at it.
+ */
+export function withDestinationLocks<T>(
+  place: Place,
+  { dir, directory, name }: Destination,
+  work: (found: FileStatus | undefined) => Promise<T>,
+  alongside: FileCall[] = [],
+): Promise<T> {
+  return withNameLock(directory, name, async () => {
+    const found = new FileStatus();
+    const [result] = await place.each([fileCall.status(dir, name, false, found), ...alongside]);
+    return result === 0 && found.format === constants.S_IFREG
+      ? withFileLock(found, () => work(found))
+      : work(undefined);
+  });
+}

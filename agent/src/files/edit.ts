@@ -1,0 +1,133 @@
+// Edit. The file is read twice, a piece at a time: to see whether the edit may be made, and to build the new content.
+// That is put in place as a Write's is, if the file is still as it was before the first reading.
+import { constants } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { AT_FDCWD, FileStatus, fileCall, READ_FLAGS } from "@guestwire/linux";
+import type { EditRequest } from "@guestwire/protocol";
+import { Fault, invalid, quote } from "../fault.ts";
+import type { Answer } from "./answers.ts";
+import { readBytes } from "./content.ts";
+import { requireRegular } from "./describe.ts";
+import { type Destination, findDestination, withDestinationLocks } from "./destination.ts";
+import { survey } from "./edit-survey.ts";
+import { Occurrences } from "./occurrences.ts";
+import { type Place, toText } from "./place.ts";
+import { StagedFile } from "./staged-file.ts";
+import { otherVersion, requireVersion, untilWritesShow, versionOf } from "./versions.ts";
+
+const MAX_OLD_BYTES = 4 * 1024 * 1024;
+const PIECE_BYTES = 64 * 1024;
+/** A piece that is read and one that is written, and a list of the parts between them. */
+const WORK_BYTES = 8 * PIECE_BYTES;
+/** How often an edit is tried on a file that another program keeps changing, and how the pauses between tries grow. */
+const MAX_TRIES = 8;
+const PAUSE_STEP_MS = 5;
+const OPTIONS = { createParents: false, exclusive: false, sync: false };
+
+type Edit = Pick<EditRequest, "old" | "new" | "all" | "ifVersion">;
+
+export function checkEdit({ old }: Edit): void {
+  if (old.length === 0) throw invalid("old", "is empty: give the text to replace, or write with append");
+  if (old.length > MAX_OLD_BYTES)
+    throw invalid("old", `has ${old.length} bytes: give at most ${MAX_OLD_BYTES}, or write the whole file`);
+}
+
+export async function edit(place: Place, request: Edit): Promise<Answer> {
+  // Unlike a write, an edit needs the file to be there.
+  await place.must(fileCall.status(AT_FDCWD, place.path, true, new FileStatus()));
+  const destination = await findDestination(place, OPTIONS);
+  const heldBytes = WORK_BYTES + request.old.length * Uint32Array.BYTES_PER_ELEMENT;
+  const editOnce = (): Promise<Answer> =>
+    place.holding(heldBytes, () =>
+      place.using(fileCall.open(destination.dir, destination.name, READ_FLAGS | constants.O_NOFOLLOW), (fd) =>
+        editOpenFile(place, destination, fd, request),
+      ),
+    );
+  try {
+    for (let tries = 1; tries <= MAX_TRIES; tries++) {
+      try {
+        return await withDestinationLocks(place, destination, editOnce);
+      } catch (error) {
+        if (request.ifVersion || !(error instanceof Fault) || error.facts.field !== "if_version") throw error;
+      }
+      await setTimeout(Math.random() * tries * PAUSE_STEP_MS);
+    }
+  } finally {
+    await place.close(destination.dir);
+  }
+  const path = toText(place.path);
+  const message = `cannot edit ${quote(path)}: another program changed it during each of ${MAX_TRIES} tries, and the edit was not made`;
+  throw new Fault("INTERRUPTED", message, { path });
+}
+
+async function editOpenFile(place: Place, destination: Destination, fd: number, request: Edit): Promise<Answer> {
+  const status = new FileStatus();
+  await place.must(fileCall.status(fd, "", true, status));
+  requireRegular(place, status);
+  requireVersion(place, status, request.ifVersion);
+  await untilWritesShow(status);
+  const options = { ...OPTIONS, ifVersion: versionOf(status), sparse: status.allocatedBytes < status.size };
+  const file = await StagedFile.createAt(place, options, destination);
+  try {
+    const old = Buffer.from(request.old.buffer, request.old.byteOffset, request.old.length);
+    const occurrences = new Occurrences(old);
+    const pieces = (): AsyncIterable<Buffer> => piecesOf(place, fd, Number(status.size));
+    const refusal = await survey(pieces(), occurrences, old, request.all);
+    if (refusal === undefined)
+      return await file.commitOver(status, await rewrite(pieces(), occurrences, request.new, file));
+    // A file that a program was rewriting meanwhile is no ground for a refusal.
+    await place.must(fileCall.status(fd, "", true, status));
+    if (versionOf(status) !== options.ifVersion) throw otherVersion(place);
+    const path = toText(place.path);
+    throw new Fault("INVALID_STATE", `cannot edit ${quote(path)}: ${refusal}`, { field: "old", path });
+  } finally {
+    await file.closeStage();
+  }
+}
+
+/** Each piece lasts until the next is asked for. */
+async function* piecesOf(place: Place, fd: number, size: number): AsyncIterable<Buffer> {
+  const room = Buffer.allocUnsafe(Math.min(PIECE_BYTES, size));
+  for (let at = 0; at < size; at += room.length) {
+    const piece = await readBytes(place, fd, room.subarray(0, size - at), at);
+    if (piece.length === 0) return;
+    yield piece;
+  }
+}
+
+/** Writes the new content to `file`, and resolves with how many occurrences it replaced. */
+async function rewrite(
+  pieces: AsyncIterable<Buffer>,
+  occurrences: Occurrences,
+  replacement: Uint8Array,
+  file: StagedFile,
+): Promise<number> {
+  const room = Buffer.allocUnsafe(PIECE_BYTES);
+  let [filled, offset, count] = [0, 0, 0];
+  const write = async (data: Uint8Array): Promise<void> => {
+    await file.write(data, offset);
+    offset += data.length;
+  };
+  const add = async (parts: Uint8Array[]): Promise<void> => {
+    for (const part of parts) {
+      if (filled + part.length > room.length) {
+        await write(room.subarray(0, filled));
+        filled = 0;
+      }
+      if (part.length > room.length) await write(part);
+      else {
+        room.set(part, filled);
+        filled += part.length;
+      }
+    }
+  };
+  occurrences.restart();
+  for await (const piece of pieces) {
+    const { parts, replaced } = occurrences.replaceIn(piece, replacement);
+    count += replaced;
+    await add(parts);
+  }
+  await add([occurrences.heldBack]);
+  await write(room.subarray(0, filled));
+  return Math.min(count, 2 ** 32 - 1);
+}

@@ -1,0 +1,268 @@
+// Walks a tree for one page of Find: depth first, and within a directory in the order of the names.
+//
+// The walk's whole state is the path of the last entry that it has dealt with. The next page goes down that path again,
+// and passes over what comes before it in each directory. No descriptor stays open while a directory's entries are walked.
+import { constants } from "node:fs";
+import { setImmediate } from "node:timers/promises";
+import { AT_FDCWD, type ByteString, FileStatuses, makeCallsForEach, packPaths, rowCall } from "@guestwire/linux";
+import { type GlobMatch, type Globs, isMatch } from "@guestwire/protocol";
+import { Fault } from "../fault.ts";
+import {
+  type DirectoryReader,
+  type FirstLook,
+  packEntry,
+  SMALL_DIRECTORY_BYTES,
+  unpackEntry,
+} from "./find-directories.ts";
+import { FAILED, type Place } from "./place.ts";
+
+/** A page ends after this many entries or this long, whether anything has matched or not. */
+const MAX_PAGE_STEPS = 50_000;
+const MAX_PAGE_MS = 1000;
+/** After this long at matching, other calls get their turn. */
+const TURN_MS = 5;
+/** A directory's entries are taken this many at a time, with at most so many directories among them. */
+const GROUP_ENTRIES = 256;
+const GROUP_DIRECTORIES = 32;
+/** What an entry of a group takes in memory, beside its path. */
+const ENTRY_BYTES = 200;
+/** The entry has gone, or is no longer the directory that it was listed as. */
+const GONE = [FAILED.ENOENT, FAILED.ENOTDIR, FAILED.ELOOP];
+/** No glob's wildcard matches these, and no directory lists them. The empty name begins an absolute path. */
+const UNLISTED = ["", ".", ".."];
+const UNKNOWN_FORMAT = 0;
+
+export interface Query {
+  /** Absent if every entry matches. */
+  globs: Globs | undefined;
+  excludes: Globs;
+  /** Whether the rules are a shell's: see `expand` in FindRequest. */
+  expand: boolean;
+  depth: number;
+  /** One of the S_IF constants. Absent if any will do. */
+  format: number | undefined;
+  /** The absolute path of an entry. */
+  locate(path: ByteString): ByteString;
+}
+
+export interface Hit {
+  path: ByteString;
+  /** As the directory listed it. */
+  format: number;
+  /** Minus an errno, if it could not be searched. */
+  failure?: number;
+}
+
+interface Directory extends Pick<Query, "globs" | "excludes"> {
+  /** What the paths of its entries begin with. */
+  prefix: ByteString;
+  /** Absolute. */
+  path: ByteString;
+  /** That of its entries. */
+  depth: number;
+}
+
+interface Entry extends Hit {
+  name: ByteString;
+  match: GlobMatch;
+  /** Under `expand`, also true of a link to one. */
+  isDirectory: boolean;
+  /** Set if the walk goes into it. */
+  inside?: Directory;
+  look?: FirstLook;
+}
+
+export class Walk {
+  /** The last entry that has been dealt with, apart from what is in it. Undefined before the first. */
+  position: ByteString | undefined;
+  #steps = 0;
+  #isFull = false;
+  readonly #beganAt = performance.now();
+  #turnBeganAt = this.#beganAt;
+
+  constructor(
+    private readonly root: Place,
+    private readonly query: Query,
+    private readonly reader: DirectoryReader,
+    /** Takes a result, and returns whether the page has room for more. */
+    private readonly take: (hit: Hit) => boolean,
+  ) {}
+
+  /** Goes on after an earlier page's `position`, and resolves with whether it has reached the end. */
+  async run(after: ByteString | undefined): Promise<boolean> {
+    const { globs, excludes } = this.query;
+    // The slash makes the kernel follow a link here, as it does for a listing.
+    const top = { prefix: "", path: `${this.root.path}/`, depth: 1, globs, excludes };
+    const [look] = this.#needsListing(top) ? await this.reader.look([top.path]) : [];
+    if (typeof look === "number") throw this.root.fault(look);
+    this.position = after;
+    return this.#search(top, look, after?.split("/") ?? []);
+  }
+
+  /** `resume` is the rest of the earlier page's position, if that lies in this directory. */
+  async #search(directory: Directory, look: Buffer | "large" | undefined, resume: ByteString[]): Promise<boolean> {
+    const floor = resume[0] ?? "";
+    // Under `expand`, a name that the glob spells out is tried without a listing.
+    const spelled = this.query.expand ? (directory.globs?.plainNames ?? []) : [];
+    const unlisted = [...new Set(look ? spelled.filter((name) => UNLISTED.includes(name)) : spelled)];
+    const extra = unlisted.map((name) => packEntry(name, UNKNOWN_FORMAT)).filter((name) => name > floor);
+    extra.sort();
+    const walk = (names: Iterator<ByteString>): Promise<boolean> => this.#walkNames(directory, names, resume);
+    if (look && !(await this.reader.eachPart(directory, look, floor, (names) => walk(merged(names, extra)))))
+      return false;
+    return extra.length === 0 || walk(extra.splice(0).values());
+  }
+
+  async #walkNames(directory: Directory, names: Iterator<ByteString>, resume: ByteString[]): Promise<boolean> {
+    const { budget } = this.root;
+    const waiting = parsed(names);
+    for (let more = true; more; ) {
+      // On the way down to an earlier position, and when memory is short, nothing is read ahead.
+      const readsAhead = resume.length < 2 && budget.canGrow(GROUP_DIRECTORIES * SMALL_DIRECTORY_BYTES);
+      const group: Entry[] = [];
+      more = await this.#fill(group, directory, waiting, readsAhead ? GROUP_DIRECTORIES : 1);
+      const heldBytes = group.reduce((sum, entry) => sum + bytesOf(entry), 0);
+      if (!(await this.root.holding(heldBytes, () => this.#walkGroup(directory, group, resume)))) return false;
+      resume = [];
+    }
+    return true;
+  }
+
+  /** Adds the next entries to `group`, and resolves with whether there may be more. */
+  async #fill(
+    group: Entry[],
+    directory: Directory,
+    waiting: Iterator<Listed>,
+    maxDirectories: number,
+  ): Promise<boolean> {
+    for (let directories = 0; group.length < GROUP_ENTRIES && directories < maxDirectories; ) {
+      const { done, value } = waiting.next();
+      if (done) return false;
+      const entry = this.#entryOf(directory, value.name, value.format, value.format === constants.S_IFDIR);
+      group.push(entry);
+      if (entry.inside || this.#needsStatus(entry)) directories++;
+      if (performance.now() - this.#turnBeganAt < TURN_MS) continue;
+      await setImmediate();
+      this.#turnBeganAt = performance.now();
+      break;
+    }
+    return true;
+  }
+
+  async #walkGroup(directory: Directory, listed: Entry[], resume: ByteString[]): Promise<boolean> {
+    const group = await this.#withFormats(directory, listed);
+    const toRead = group.filter(({ inside }) => inside && this.#needsListing(inside));
+    const looks = await this.reader.look(toRead.map(({ inside }) => (inside as Directory).path));
+    for (const [row, entry] of toRead.entries()) entry.look = looks[row];
+
+    for (const entry of group) {
+      const wasDealtWith = entry.name === resume[0];
+      if (!wasDealtWith) {
+        if (this.#isOver()) return false;
+        this.#dealWith(entry);
+      }
+      const { inside, look } = entry;
+      if (!inside || typeof look === "number") continue;
+      if (!(await this.#search(inside, look, wasDealtWith ? resume.slice(1) : []).catch(unlessGone))) return false;
+    }
+    return true;
+  }
+
+  /** A page always gets past one entry, so that a walk always comes to its end. */
+  #isOver(): boolean {
+    if (this.#isFull || this.#steps >= MAX_PAGE_STEPS) return true;
+    return this.#steps > 0 && performance.now() - this.#beganAt > MAX_PAGE_MS;
+  }
+
+  #dealWith({ path, format, match, isDirectory, look, failure: statusFailure }: Entry): void {
+    const { expand, format: wanted = format } = this.query;
+    this.position = path;
+    this.#steps++;
+    const failure = typeof look === "number" ? look : statusFailure;
+    const isGone = failure !== undefined && GONE.includes(failure);
+    const matches = isMatch(match, isDirectory) && format === wanted && format !== UNKNOWN_FORMAT;
+    if (failure !== undefined && !isGone && !(expand && matches)) this.#isFull = !this.take({ path, format, failure });
+    else if (matches) this.#isFull = !this.take({ path, format });
+  }
+
+  #entryOf(directory: Directory, name: ByteString, format: number, isDirectory: boolean): Entry {
+    const path = directory.prefix + name;
+    const entry: Entry = { name, path, format, isDirectory, match: "nothing" };
+    const isListed = !UNLISTED.includes(name);
+    if (isListed && !directory.excludes.exhausted && isMatch(directory.excludes.match(name), isDirectory)) return entry;
+    entry.match = directory.globs?.match(name) ?? "anything";
+    const mayHoldMore = isDirectory || format === UNKNOWN_FORMAT || (this.query.expand && format === constants.S_IFLNK);
+    if (!mayHoldMore || directory.depth >= this.query.depth) return entry;
+    const globs = directory.globs?.below(name, format === constants.S_IFLNK);
+    if (globs?.exhausted) return entry;
+    const excludes = isListed ? directory.excludes.below(name) : directory.excludes;
+    entry.inside = { prefix: `${path}/`, path: this.query.locate(path), depth: directory.depth + 1, globs, excludes };
+    return entry;
+  }
+
+  /** Some file systems list no types, and a shell's glob goes through links to directories. */
+  #needsStatus({ format, match, inside }: Entry): boolean {
+    if (format === UNKNOWN_FORMAT) return match !== "nothing" || inside !== undefined;
+    return this.query.expand && format === constants.S_IFLNK && (match === "directory" || inside !== undefined);
+  }
+
+  /** Asks the kernel about each entry whose listed type does not say enough. */
+  async #withFormats(directory: Directory, group: Entry[]): Promise<Entry[]> {
+    const unclear = group.filter((entry) => this.#needsStatus(entry));
+    if (unclear.length === 0) return group;
+    const paths = packPaths(unclear.map(({ path }) => this.query.locate(path)));
+    const [own, followed] = [new FileStatuses(unclear.length), new FileStatuses(unclear.length)];
+    const calls = [rowCall.statusAt(AT_FDCWD, paths, false, own)];
+    if (this.query.expand) calls.push(rowCall.statusAt(AT_FDCWD, paths, true, followed));
+    const results = await makeCallsForEach(unclear.length, calls, this.root.credentials);
+    return group.map((entry) => {
+      const row = unclear.indexOf(entry);
+      if (row < 0) return entry;
+      // A status that could not be had is all zeros, which is the unknown format.
+      const { format } = own.at(row);
+      const isDirectory = format === constants.S_IFDIR || followed.at(row).format === constants.S_IFDIR;
+      const known = this.#entryOf(directory, entry.name, format, isDirectory);
+      const result = results[row] as number;
+      const failure = result < 0 && this.#needsStatus(known) ? result : undefined;
+      return { ...known, inside: isDirectory ? known.inside : undefined, failure };
+    });
+  }
+
+  #needsListing({ globs }: Directory): boolean {
+    return !this.query.expand || globs?.hasWildcard === true;
+  }
+}
+
+type Listed = { name: ByteString; format: number };
+
+/** A name that changed its type while its directory was read may be listed twice. */
+function* parsed(names: Iterator<ByteString>): Iterator<Listed> {
+  let previous: ByteString | undefined;
+  for (let next = names.next(); !next.done; next = names.next()) {
+    const entry = unpackEntry(next.value);
+    if (entry.name !== previous) yield entry;
+    previous = entry.name;
+  }
+}
+
+/** Takes each name out of `extra`, which is sorted, when its turn comes among `names`. */
+function* merged(names: Iterator<ByteString>, extra: ByteString[]): Iterator<ByteString> {
+  for (let next = names.next(); !next.done; next = names.next()) {
+    while (extra.length > 0 && (extra[0] as ByteString) < next.value) yield extra.shift() as ByteString;
+    yield next.value;
+  }
+}
+
+/** A directory's room counts twice, for its entries in the kernel's form and as strings. */
+function bytesOf({ path, inside }: Entry): number {
+  if (!inside) return ENTRY_BYTES + path.length;
+  return (
+    ENTRY_BYTES + 3 * path.length + 2 * SMALL_DIRECTORY_BYTES + inside.excludes.ownBytes + (inside.globs?.ownBytes ?? 0)
+  );
+}
+
+/** A large directory is opened a second time, and may have gone by then. */
+function unlessGone(error: unknown): boolean {
+  if (error instanceof Fault && ["ENOENT", "ENOTDIR", "ELOOP"].includes(error.facts.errno ?? "")) return true;
+  throw error;
+}

@@ -1,0 +1,68 @@
+// Finds and replaces bytes in a content that comes in pieces. It uses the method of Knuth, Morris and Pratt, which takes
+// linear time whatever the bytes are, and needs to keep nothing of earlier pieces.
+
+export class Occurrences {
+  /** For each length of a partial match, the longest shorter one that ends at the same place. */
+  readonly #fallbacks: Uint32Array;
+  /** How many of the wanted bytes the content ends with so far. */
+  #matched = 0;
+
+  constructor(private readonly wanted: Uint8Array) {
+    const fallbacks = new Uint32Array(wanted.length + 1);
+    for (let at = 1, length = 0; at < wanted.length; at++) {
+      while (length > 0 && wanted[at] !== wanted[length]) length = fallbacks[length] as number;
+      if (wanted[at] === wanted[length]) length++;
+      fallbacks[at + 1] = length;
+    }
+    this.#fallbacks = fallbacks;
+  }
+
+  /** Begins a content. */
+  restart(): void {
+    this.#matched = 0;
+  }
+
+  /** Takes the next piece, and returns the offset in it just after each occurrence that ends there. */
+  endsIn(piece: Buffer, overlaps: "count" | "skip"): number[] {
+    const { wanted } = this;
+    const fallbacks = this.#fallbacks;
+    const ends: number[] = [];
+    let matched = this.#matched;
+    for (let at = 0; at < piece.length; at++) {
+      while (matched > 0 && piece[at] !== wanted[matched]) matched = fallbacks[matched] as number;
+      if (piece[at] === wanted[matched]) matched++;
+      if (matched < wanted.length) continue;
+      ends.push(at + 1);
+      matched = overlaps === "count" ? (fallbacks[matched] as number) : 0;
+    }
+    this.#matched = matched;
+    return ends;
+  }
+
+  /**
+   * Takes the next piece, and returns the parts of the new content that it settles. What may be the start of an
+   * occurrence is held back, for the next piece or for `heldBack`.
+   */
+  replaceIn(piece: Buffer, replacement: Uint8Array): { parts: Uint8Array[]; replaced: number } {
+    const held = this.heldBack;
+    const ends = this.endsIn(piece, "skip");
+    const parts: Uint8Array[] = [];
+    // A negative offset lies in the bytes that were held back.
+    let from = -held.length;
+    const keepUpTo = (to: number): void => {
+      if (from < 0) parts.push(held.subarray(0, held.length + Math.min(to, 0)));
+      if (to > Math.max(from, 0)) parts.push(piece.subarray(Math.max(from, 0), to));
+    };
+    for (const end of ends) {
+      keepUpTo(end - this.wanted.length);
+      parts.push(replacement);
+      from = end;
+    }
+    keepUpTo(piece.length - this.#matched);
+    return { parts, replaced: ends.length };
+  }
+
+  get heldBack(): Uint8Array {
+    return this.wanted.subarray(0, this.#matched);
+  }
+}

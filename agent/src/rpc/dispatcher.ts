@@ -13,6 +13,7 @@ import { readyRoute } from "./routes/ready.ts";
 import { sessionRoutes } from "./routes/session.ts";
 import { REFLECTION_ALIAS, standardRoutes } from "./routes/standard.ts";
 import { statsRoute } from "./routes/stats.ts";
+import { syncRoutes } from "./routes/sync.ts";
 import { systemRoutes } from "./routes/system.ts";
 import { tunnelRoutes } from "./routes/tunnel.ts";
 import { watchRoutes } from "./routes/watch.ts";
@@ -71,6 +72,7 @@ export class Dispatcher {
       ...systemRoutes(agent),
       ...fileRoutes(agent),
       ...watchRoutes(agent),
+      ...syncRoutes(agent),
       ...tunnelRoutes(agent),
       statsRoute(agent, connections),
     ].map((route) => guarded(route, agent.capabilities));

@@ -35,6 +35,7 @@ import { startFailures } from "./start-failure.ts";
 import { stats } from "./stats.ts";
 import { everyStatus } from "./status.ts";
 import { stops } from "./stop.ts";
+import { syncs } from "./sync.ts";
 import { terminals } from "./terminal.ts";
 import { tunnels } from "./tunnel.ts";
 import { users } from "./user.ts";
@@ -84,4 +85,5 @@ export const cases: Case[] = [
   ...readiness,
   ...names,
   ...sessions,
+  ...syncs,
 ];

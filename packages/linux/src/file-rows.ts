@@ -41,7 +41,7 @@ export async function makeCallsForEach(
 export const rowCall = {
   /** A row opens one file at most, which is closed when the row ends. */
   open: (paths: Parts, flags: number, mode = 0) => call("openat", AT_FDCWD, paths, flags | O_CLOEXEC, mode),
-  statusAt: (dir: number, paths: Parts, follow: boolean, into: Parts | FileStatus) =>
+  statusAt: (dir: number | number[], paths: Parts, follow: boolean, into: Parts | FileStatus) =>
     call("statx", dir, paths, statusFlags(follow), STATX_BASIC_STATS, into instanceof FileStatus ? into.bytes : into),
   status: (into: FileStatus) => call("statx", OPENED, NO_PATH, statusFlags(true), STATX_BASIC_STATS, into.bytes),
   read: (into: Parts | Uint8Array, lengths: number[] | number) => call("read", OPENED, into, lengths),

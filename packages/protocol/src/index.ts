@@ -6,6 +6,7 @@ export * from "./limits.ts";
 export * from "./method-rules.ts";
 export * from "./names.ts";
 export * from "./received-tail.ts";
+export * from "./scan.ts";
 export * from "./schema.ts";
 export * from "./signals.ts";
 export * from "./survey.ts";

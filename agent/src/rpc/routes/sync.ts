@@ -1,0 +1,16 @@
+// SyncService.
+import { SyncService } from "@guestwire/protocol";
+import type { Agent } from "../../agent.ts";
+import { checksum } from "../../sync/checksum.ts";
+import { scan } from "../../sync/scan.ts";
+import { type Route, unary } from "../route.ts";
+
+export function syncRoutes({ files }: Agent): Route[] {
+  const { method } = SyncService;
+  return [
+    unary(method.scan, (request) => files.atWork(async () => scan(await files.placeToRead("scan", request), request))),
+    unary(method.checksum, (request, call) =>
+      files.atWork(async () => checksum(await files.placeToRead("read", request), request, call)),
+    ),
+  ];
+}

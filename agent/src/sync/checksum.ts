@@ -1,0 +1,93 @@
+// Checksum. Small files are read many to a trip to a thread, and the others a piece at a time.
+import { createHash } from "node:crypto";
+import { constants } from "node:fs";
+import {
+  AT_FDCWD,
+  FileStatus,
+  FileStatuses,
+  fileCall,
+  makeCallsForEach,
+  packPaths,
+  READ_FLAGS,
+  readFiles,
+  rowCall,
+} from "@guestwire/linux";
+import type { ChecksumRequest } from "@guestwire/protocol";
+import type { Call } from "../engine/call.ts";
+import type { Place } from "../files/place.ts";
+import { pathsInTree, placeInTree } from "./tree-paths.ts";
+
+const SMALL_BYTES = 32 * 1024;
+const FILES_AT_ONCE = 32;
+const PIECE_BYTES = 256 * 1024;
+/** A call takes on no further file once it has read this much. */
+const CALL_BYTES = 64 * 1024 * 1024;
+const NO_DIGEST = new Uint8Array();
+
+export async function checksum(top: Place, request: ChecksumRequest, call: Call): Promise<{ digests: Uint8Array[] }> {
+  const places = pathsInTree("files", request.files).map((path) => placeInTree(top, path));
+  const digests: Uint8Array[] = [];
+  const giveBack = top.budget.borrow(FILES_AT_ONCE * SMALL_BYTES + PIECE_BYTES, "these checksums");
+  try {
+    const room = Buffer.allocUnsafe(PIECE_BYTES);
+    let readBytes = 0;
+    while (digests.length < places.length) {
+      const files = await regularFiles(top, places.slice(digests.length, digests.length + FILES_AT_ONCE));
+      const small = files.filter((file) => file !== undefined).filter(({ size }) => size <= SMALL_BYTES);
+      const wanted = small.map(({ place, size }) => ({ path: place.path, maxBytes: size }));
+      const contents = await readFiles(wanted, top.credentials);
+      for (const file of files) {
+        const data = file && contents[small.indexOf(file)]?.data;
+        if (data) digests.push(createHash("sha256").update(data).digest());
+        else digests.push(file ? await digestInPieces(file, room, call) : NO_DIGEST);
+        readBytes += file?.size ?? 0;
+        if (readBytes >= CALL_BYTES || call.closed) return { digests };
+      }
+    }
+    return { digests };
+  } finally {
+    giveBack();
+  }
+}
+
+interface RegularFile {
+  place: Place;
+  size: number;
+  followsLink: boolean;
+}
+
+/** Looks before anything is opened, since opening a device may have an effect. */
+async function regularFiles(top: Place, places: Place[]): Promise<(RegularFile | undefined)[]> {
+  const statuses = new FileStatuses(places.length);
+  const look = rowCall.statusAt(AT_FDCWD, packPaths(places.map(({ path }) => path)), false, statuses);
+  const results = await makeCallsForEach(places.length, [look], top.credentials);
+  const topRow = places.indexOf(top);
+  if (topRow >= 0) results[topRow] = await top.attempt(fileCall.status(AT_FDCWD, top.path, true, statuses.at(topRow)));
+  return places.map((place, row) => {
+    const status = statuses.at(row);
+    if (results[row] !== 0 || status.format !== constants.S_IFREG) return undefined;
+    return { place, size: Number(status.size), followsLink: place === top };
+  });
+}
+
+async function digestInPieces({ place, size, followsLink }: RegularFile, room: Buffer, call: Call) {
+  const flags = READ_FLAGS | (followsLink ? 0 : constants.O_NOFOLLOW);
+  const fd = await place.attempt(fileCall.open(AT_FDCWD, place.path, flags));
+  if (fd < 0) return NO_DIGEST;
+  try {
+    const status = new FileStatus();
+    const looked = await place.attempt(fileCall.status(fd, "", true, status));
+    if (looked < 0 || status.format !== constants.S_IFREG) return NO_DIGEST;
+    const hash = createHash("sha256");
+    for (let total = 0; total <= size && !call.closed; ) {
+      const length = await place.attempt(fileCall.read(fd, room));
+      if (length < 0) break;
+      if (length === 0) return hash.digest();
+      hash.update(room.subarray(0, length));
+      total += length;
+    }
+    return NO_DIGEST;
+  } finally {
+    await place.close(fd);
+  }
+}

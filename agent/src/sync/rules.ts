@@ -1,0 +1,76 @@
+// Finds the text of git's ignore rules. The caller alone decides what they mean.
+import { constants } from "node:fs";
+import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH, READ_FLAGS } from "@guestwire/linux";
+import { MAX_RULES_BYTES } from "@guestwire/protocol";
+import { readLinks } from "../files/describe.ts";
+import { FAILED, type Place } from "../files/place.ts";
+
+const NOT_THERE = [FAILED.ENOENT, FAILED.ENOTDIR];
+
+export interface Rules {
+  rules: Buffer;
+  isRepository: boolean;
+}
+
+export async function rulesOf(directory: Place): Promise<Rules> {
+  const isRepository = await holdsGit(directory);
+  const excluded = isRepository ? await textOf((await gitFolderOf(directory)).below("info/exclude"), true) : "";
+  const ignored = await textOf(directory.below(".gitignore"), false);
+  return { rules: Buffer.from(excluded ? `${excluded}\n${ignored}` : ignored, "latin1"), isRepository };
+}
+
+/** The directories from the root of the repository that `top` lies in, down to its parent. */
+export async function parentsOf(top: Place): Promise<{ rules: Buffer; child: Buffer }[]> {
+  const [realPath] = await top.using(fileCall.open(AT_FDCWD, top.path, O_PATH), (fd) =>
+    readLinks(top, AT_FDCWD, [`/proc/self/fd/${fd}`]),
+  );
+  const below: Place[] = [];
+  for (let place = top.at(realPath || top.path); !(await holdsGit(place)); place = place.parent) {
+    if (place.path === "/") return [];
+    below.unshift(place);
+  }
+  const parents = [];
+  let bytes = 0;
+  for (const { parent, name } of below) {
+    const { rules } = await rulesOf(parent);
+    bytes += rules.length;
+    if (bytes > 2 * MAX_RULES_BYTES) throw parent.fault(FAILED.EFBIG, "the ignore rules down to here are too long");
+    parents.push({ rules, child: Buffer.from(name, "latin1") });
+  }
+  return parents;
+}
+
+async function holdsGit(directory: Place): Promise<boolean> {
+  const { path } = directory.below(".git");
+  return (await directory.attempt(fileCall.status(AT_FDCWD, path, false, new FileStatus()))) === 0;
+}
+
+/** In a submodule or a linked work tree, ".git" is a file that says where the repository's own files are. */
+async function gitFolderOf(directory: Place): Promise<Place> {
+  const resolve = (from: Place, path: ByteString): Place => (path.startsWith("/") ? from.at(path) : from.below(path));
+  const pointer = /^gitdir: ([^\r\n\0]+)/.exec(await textOf(directory.below(".git"), true))?.[1];
+  const own = resolve(directory, pointer ?? ".git");
+  const common = /^[^\r\n\0]+/.exec(await textOf(own.below("commondir"), true))?.[0];
+  return common ? resolve(own, common) : own;
+}
+
+/** Empty unless a regular file is there. */
+async function textOf(file: Place, follow: boolean): Promise<ByteString> {
+  const status = new FileStatus();
+  const found = await file.attempt(fileCall.status(AT_FDCWD, file.path, follow, status));
+  if (NOT_THERE.includes(found)) return "";
+  file.check(found);
+  if (status.format !== constants.S_IFREG) return "";
+  if (status.size > MAX_RULES_BYTES) throw file.fault(FAILED.EFBIG, `it has more than ${MAX_RULES_BYTES} bytes`);
+  const flags = READ_FLAGS | (follow ? 0 : constants.O_NOFOLLOW);
+  return file.using(fileCall.open(AT_FDCWD, file.path, flags), async (fd) => {
+    const room = Buffer.allocUnsafe(Number(status.size));
+    let length = 0;
+    while (length < room.length) {
+      const more = await file.must(fileCall.read(fd, room.subarray(length)));
+      if (more === 0) break;
+      length += more;
+    }
+    return room.toString("latin1", 0, length).replace(/^\xef\xbb\xbf/, "");
+  });
+}

@@ -1,0 +1,192 @@
+// Scan. A trip to a thread costs more than a system call, so each step is made for a group of directories at once:
+// opening them, reading their names, and looking at every entry. Nothing is kept from one call to the next.
+import { constants } from "node:fs";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { AT_FDCWD, type ByteString, entryNames, fileCall } from "@guestwire/linux";
+import {
+  MAX_RULES_BYTES,
+  SCANNED_STATUS_BYTES,
+  type ScannedDirectorySchema,
+  type ScanRequest,
+  toErrorDetail,
+} from "@guestwire/protocol";
+import { Fault } from "../fault.ts";
+import { readLinks } from "../files/describe.ts";
+import { eachGroupOfNames } from "../files/directory-names.ts";
+import { FAILED, type Place } from "../files/place.ts";
+import { SortedNames } from "../files/sorted-names.ts";
+import { parentsOf, rulesOf } from "./rules.ts";
+import { type Statuses, statusesOf } from "./statuses.ts";
+import { pathsInTree, placeInTree } from "./tree-paths.ts";
+
+type Scanned = MessageInitShape<typeof ScannedDirectorySchema>;
+
+const DIRECTORIES_AT_ONCE = 32;
+/** A directory whose names take more than this in the kernel's answer is read by itself. */
+const NAMES_ROOM_BYTES = 16 * 1024;
+/** An answer takes on no further entry once it has this much, so that it gets through a link that is often cut. */
+const PAGE_BYTES = 512 * 1024;
+const MAX_ENTRIES_AT_ONCE = 8192;
+const LINKS_AT_ONCE = 64;
+/** How often a call begins a directory again because it changed under the call, before that is its failure. */
+const MAX_REREADS = 8;
+/** What a call holds at most: the page, the rules that may end it, and a group's names and statuses. */
+const WORK_BYTES = PAGE_BYTES + 2 * MAX_RULES_BYTES + 1024 * 1024;
+/** The most of the budget that the names of one large directory may take. */
+const BUDGET_SHARE = 1 / 8;
+
+interface Directory {
+  place: Place;
+  /** Or minus the errno with which it could not be opened or read. */
+  fd: number;
+  /** In order. */
+  names: ByteString[];
+  /** There are further names after `names`. */
+  more: boolean;
+  /** `names` does not begin with its first entry. */
+  continued: boolean;
+}
+
+class Page {
+  readonly directories: Scanned[] = [];
+  more = false;
+  roomBytes = PAGE_BYTES;
+  rereadsLeft = MAX_REREADS;
+
+  get full(): boolean {
+    return this.more || this.roomBytes <= 0;
+  }
+}
+
+export async function scan(top: Place, request: ScanRequest) {
+  const paths = pathsInTree("directories", request.directories);
+  const giveBack = top.budget.borrow(WORK_BYTES, "this scan");
+  try {
+    const page = new Page();
+    const after = Buffer.from(request.after).toString("latin1");
+    const wantsParents = request.withRules && paths[0] === "" && after === "";
+    while (page.directories.length < paths.length && !page.full) {
+      const group = paths.slice(page.directories.length, page.directories.length + DIRECTORIES_AT_ONCE);
+      await scanGroup(top, group, page.directories.length === 0 ? after : "", request.withRules, page);
+    }
+    const parents = wantsParents && !page.directories[0]?.failure ? await parentsOf(top) : [];
+    return { directories: page.directories, more: page.more, parents };
+  } finally {
+    giveBack();
+  }
+}
+
+/** Adds as many of the directories to the page as it can, from the first on. */
+async function scanGroup(top: Place, paths: ByteString[], after: ByteString, withRules: boolean, page: Page) {
+  const places = paths.map((path) => placeInTree(top, path));
+  const flagsOf = (place: Place): number =>
+    constants.O_RDONLY | constants.O_DIRECTORY | (place === top ? 0 : constants.O_NOFOLLOW);
+  const fds = await top.each(places.map((place) => fileCall.open(AT_FDCWD, place.path, flagsOf(place))));
+  try {
+    const directories = await readNames(top, places, fds, after);
+    const statuses = await statusesOf(top, directories);
+    for (const [index, directory] of directories.entries()) {
+      if (page.full) return;
+      const described = describe(directory, statuses[index] as Statuses, withRules, page);
+      const scanned = await described.catch((error) => toFailed(error, page));
+      if (!scanned) return;
+      page.directories.push(scanned);
+    }
+  } finally {
+    await top.close(...fds.filter((fd) => fd >= 0));
+  }
+}
+
+/** Stops once it has as many names as are looked at together. */
+async function readNames(top: Place, places: Place[], fds: number[], after: ByteString): Promise<Directory[]> {
+  const rooms = fds.map(() => Buffer.allocUnsafe(NAMES_ROOM_BYTES));
+  // Only a second read shows whether the first gave everything.
+  const spare = Buffer.allocUnsafe(512);
+  const reads = fds.flatMap((fd, index) =>
+    [rooms[index] as Buffer, spare].map((room) => fileCall.readDirectory(fd, room)),
+  );
+  const lengths = await top.each(reads);
+  const directories: Directory[] = [];
+  let count = 0;
+  for (const [index, place] of places.entries()) {
+    if (count >= MAX_ENTRIES_AT_ONCE) break;
+    const [fd, length, further] = [fds[index], lengths[2 * index], lengths[2 * index + 1]] as [number, number, number];
+    const floor = index === 0 ? after : "";
+    const failure = [fd, length, further].find((result) => result < 0);
+    const directory: Directory = { place, fd: failure ?? fd, names: [], more: false, continued: floor !== "" };
+    if (failure === undefined && further > 0) await readLarge(directory, floor, MAX_ENTRIES_AT_ONCE - count);
+    else if (failure === undefined) {
+      const names = entryNames((rooms[index] as Buffer).subarray(0, length));
+      directory.names = (floor === "" ? names : names.filter((name) => name > floor)).sort();
+    }
+    directories.push(directory);
+    count += directory.names.length;
+    if (directory.more) break;
+  }
+  return directories;
+}
+
+async function readLarge(directory: Directory, floor: ByteString, maxNames: number): Promise<void> {
+  const { place, fd } = directory;
+  const sorted = new SortedNames(place.budget, place.budget.limit * BUDGET_SHARE, floor);
+  try {
+    await place.must(fileCall.seek(fd, 0));
+    await eachGroupOfNames(place, fd, (group) => sorted.add(group));
+    sorted.pack();
+    directory.more = sorted.ceiling !== undefined;
+    for (const name of sorted.after(floor)) {
+      if (directory.names.length === maxNames) {
+        directory.more = true;
+        break;
+      }
+      directory.names.push(name);
+    }
+  } finally {
+    sorted.release();
+  }
+}
+
+async function describe(directory: Directory, statuses: Statuses, withRules: boolean, page: Page): Promise<Scanned> {
+  const { place, names } = directory;
+  const fd = place.check(directory.fd);
+  const present: ByteString[] = [];
+  const links: ByteString[] = [];
+  let next = 0;
+  let { roomBytes } = page;
+  for (; next < names.length && roomBytes > 0; next++) {
+    const [name, result] = [names[next] as ByteString, statuses.results[next] as number];
+    if (result === FAILED.ENOENT) continue;
+    if (result < 0) throw place.below(name).fault(result);
+    const targetBytes = statuses.linkBytes(next);
+    if (targetBytes !== undefined) links.push(name);
+    statuses.move(next, present.length);
+    present.push(name);
+    roomBytes -= name.length + 1 + SCANNED_STATUS_BYTES + (targetBytes ?? 0);
+  }
+  const more = directory.more || next < names.length;
+  if (more && present.length === 0) throw place.fault(FAILED.EAGAIN, "its entries vanish as they are listed");
+
+  const linkTargets: Buffer[] = [];
+  for (let at = 0; at < links.length; at += LINKS_AT_ONCE)
+    for (const target of await readLinks(place, fd, links.slice(at, at + LINKS_AT_ONCE))) {
+      if (target === "") throw place.below(links[linkTargets.length] as ByteString).fault(FAILED.EAGAIN, "it changed");
+      linkTargets.push(Buffer.from(target, "latin1"));
+    }
+  const mayHaveRules = directory.more || names.includes(".gitignore") || names.includes(".git");
+  const rules = withRules && !directory.continued && mayHaveRules ? await rulesOf(place) : undefined;
+  page.roomBytes = roomBytes - (rules?.rules.length ?? 0);
+  page.more = more;
+  const joined = Buffer.from(present.length > 0 ? `${present.join("\0")}\0` : "", "latin1");
+  return { names: joined, statuses: statuses.first(present.length), linkTargets, ...rules };
+}
+
+/**
+ * A failed system call is one directory's answer. Anything else, such as a lack of memory, is the call's. Gives nothing
+ * for a directory that is to be read again.
+ */
+function toFailed(error: unknown, page: Page): Scanned | undefined {
+  if (!(error instanceof Fault) || !error.facts.errno) throw error;
+  if (error.facts.errno === "EAGAIN" && page.rereadsLeft-- > 0) return undefined;
+  page.roomBytes -= error.message.length + (error.facts.path?.length ?? 0);
+  return { failure: { message: error.message, detail: toErrorDetail(error.code, error.facts) } };
+}

@@ -1,12 +1,23 @@
 import type { CopyOptions, CopyResult } from "./api/files.ts";
 import type { Forward, ForwardOptions, GuestPort, Reverse, ReverseOptions } from "./api/ports.ts";
+import type { SyncOptions, SyncResult } from "./api/sync.ts";
 import { VMError } from "./error.ts";
 import type { Channel } from "./wire/channel.ts";
+
+export interface SyncRequest {
+  channel: Channel;
+  source: string;
+  destination: string;
+  options: SyncOptions;
+}
 
 /** What needs the host's own files or ports. */
 export interface Host {
   copyIn(channel: Channel, hostPath: string, guestPath: string, options: CopyOptions): Promise<CopyResult>;
   copyOut(channel: Channel, guestPath: string, hostPath: string, options: CopyOptions): Promise<CopyResult>;
+  sync(request: SyncRequest): Promise<SyncResult>;
+  /** Resolves with the results, which go on until the request's signal fires. */
+  keepInSync(request: SyncRequest): Promise<AsyncGenerator<SyncResult>>;
   /** The listener closes when `closing` fires. */
   forward(channel: Channel, port: GuestPort, options: ForwardOptions, closing: AbortSignal): Promise<Forward>;
   reverse(channel: Channel, options: ReverseOptions, closing: AbortSignal): Promise<Reverse>;
@@ -18,6 +29,8 @@ const refuse = (name: string) => (): Promise<never> =>
 export const NO_HOST: Host = {
   copyIn: refuse("copyIn"),
   copyOut: refuse("copyOut"),
-  forward: refuse("forward"),
   reverse: refuse("reverse"),
+  sync: refuse("sync"),
+  keepInSync: refuse("keepInSync"),
+  forward: refuse("forward"),
 };

@@ -4,6 +4,7 @@ export type * from "./api/options.ts";
 export type * from "./api/ports.ts";
 export type * from "./api/records.ts";
 export type * from "./api/stats.ts";
+export type * from "./api/sync.ts";
 export type * from "./api/vm.ts";
 export type * from "./api/watch.ts";
 export { isFinal } from "./convert/records.ts";

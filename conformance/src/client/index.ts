@@ -8,6 +8,7 @@ import { execCases } from "./cases/exec.ts";
 import { faultCases } from "./cases/faults.ts";
 import { fileCases } from "./cases/files.ts";
 import { frameCases } from "./cases/frames.ts";
+import { keepInSyncCases } from "./cases/keep-in-sync.ts";
 import { lossCases } from "./cases/losses.ts";
 import { newerBackendCases } from "./cases/newer-backend.ts";
 import { portCases } from "./cases/ports.ts";
@@ -17,6 +18,9 @@ import { snapshotCases } from "./cases/snapshots.ts";
 import { startCases } from "./cases/starts.ts";
 import { stopCases } from "./cases/stopping.ts";
 import { streamCases } from "./cases/streams.ts";
+import { syncCases } from "./cases/sync.ts";
+import { syncRuleCases } from "./cases/sync-rules.ts";
+import { untrustedSyncCases } from "./cases/sync-untrusted.ts";
 import { terminalCases } from "./cases/terminals.ts";
 import { watchCases } from "./cases/watch.ts";
 import { type ClientCase, withDriver } from "./context.ts";
@@ -35,6 +39,10 @@ const onAnyWire: ClientCase[] = [
   ...lossCases,
   ...newerBackendCases,
   ...fileCases,
+  ...syncCases,
+  ...syncRuleCases,
+  ...untrustedSyncCases,
+  ...keepInSyncCases,
   ...portCases,
   ...watchCases,
   ...reverseCases,

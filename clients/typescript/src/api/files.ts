@@ -1,5 +1,6 @@
 import type { FileTypeName } from "@guestwire/protocol";
 import type { CallOptions } from "./options.ts";
+import type { KeptInSync, SyncOptions, SyncResult } from "./sync.ts";
 import type { Watch, WatchOptions } from "./watch.ts";
 
 /** A relative path starts at the workspace. Bytes are for a name that is not UTF-8. */
@@ -104,6 +105,10 @@ export interface Files {
   watch(path: GuestPath, options?: WatchOptions): Promise<Watch>;
   /** Gives `~` and `~/x` the meaning that they have in the user's shell, which no other call does. Any other path stays. */
   expandHome(path: string, options?: FileOptions): Promise<string>;
+  /** Node only. Makes the destination hold what the source does, but for what git ignores. Only what differs travels. */
+  sync(source: string, destination: string, options?: SyncOptions): Promise<SyncResult>;
+  /** Node only. Syncs, and does so again whenever the source changes. */
+  keepInSync(source: string, destination: string, options?: Omit<SyncOptions, "dryRun">): KeptInSync;
   /** Node only. Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode. */
   copyIn(hostPath: string, guestPath: string, options?: CopyOptions): Promise<CopyResult>;
   /** Node only. As `copyIn`. Nothing that the guest sends can make it write outside the destination. */

@@ -42,6 +42,16 @@ const write = options<OptionsOf<"write">>({
   sync: boolean,
 });
 const copy = options<OptionsOf<"copyIn">>({ ...FILE, recursive: boolean, onProgress: callback });
+const direction = accepting('"in" or "out"', (value) => value === "in" || value === "out");
+const sync = options<OptionsOf<"sync">>({
+  ...FILE,
+  direction,
+  gitignore: boolean,
+  exclude: globs,
+  delete: boolean,
+  dryRun: boolean,
+  checksum: boolean,
+});
 
 const METHODS: MethodChecks<Files> = {
   read: { path, options: read },
@@ -66,10 +76,12 @@ const METHODS: MethodChecks<Files> = {
   remove: { path, options: options<OptionsOf<"remove">>({ ...FILE, recursive: boolean, ignoreMissing: boolean }) },
   watch: { path, options: options<OptionsOf<"watch">>({ ...FILE, recursive: boolean, exclude: globs, cursor: text }) },
   expandHome: { path: text, options: options<OptionsOf<"expandHome">>(FILE) },
+  sync: { source: text, destination: text, options: sync },
+  keepInSync: { source: text, destination: text, options: sync },
   copyIn: { hostPath: text, guestPath: text, options: copy },
   copyOut: { guestPath: text, hostPath: text, options: copy },
 };
 
 export function checkedFiles(files: Files): Files {
-  return checkedMethods(files, METHODS, ["readStream", "entries"]);
+  return checkedMethods(files, METHODS, ["readStream", "entries", "keepInSync"]);
 }

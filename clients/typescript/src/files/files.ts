@@ -12,6 +12,7 @@ import { onAbort } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";
+import { keptInSync } from "./kept-in-sync.ts";
 import { entryBound, listEntries } from "./listing.ts";
 import { upload } from "./upload.ts";
 import { watchFiles } from "./watch.ts";
@@ -147,6 +148,13 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
         );
       return home + path.slice(1);
     },
+    sync: (source, destination, options = {}) => host.sync({ channel, source, destination, options }),
+    keepInSync: (source, destination, options = {}) =>
+      keptInSync(
+        (signal) => host.keepInSync({ channel, source, destination, options: { ...options, signal } }),
+        options.signal,
+        closing,
+      ),
     copyIn: (hostPath, guestPath, options = {}) => host.copyIn(channel, hostPath, guestPath, options),
     copyOut: (guestPath, hostPath, options = {}) => host.copyOut(channel, guestPath, hostPath, options),
   };

@@ -56,7 +56,7 @@ export function copyIn(
     const folders = new GuestFolders(job, destination, tree.directories);
     try {
       await folders.make();
-      await copyEntries(job, tree, source, destination);
+      await sendEntries(job, tree, source, destination);
       await folders.finish();
     } catch (error) {
       await folders.restore().catch(() => {});
@@ -67,7 +67,12 @@ export function copyIn(
   });
 }
 
-async function copyEntries(job: CopyJob, { files, links }: Tree, source: string, destination: string): Promise<void> {
+export async function sendEntries(
+  job: CopyJob,
+  { files, links }: Pick<Tree, "files" | "links">,
+  source: string,
+  destination: string,
+): Promise<void> {
   const { user } = job;
   // This runs for each file, so it spreads no objects, which is slow.
   const writeOf = ({ path, mode, modifiedAt, sparse }: Entry, data?: Uint8Array) => {
@@ -89,17 +94,16 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
       const calls: Call[] = [];
       group.forEach((entry, index) => {
         const data = contents[index];
-        // A file that has grown since it was listed may not fit into the batch.
+        // A file that has grown since it was listed may not fit into the batch. One that fails shows its error later.
         if (data) calls.push({ case: "write", value: writeOf(entry, data) });
         else large.push(entry);
       });
       return sendBatch(calls);
     },
   );
-  await job.each(large, async (entry) => {
+  await job.eachFile(large, (entry) => {
     const content = new Rereadable(() => readLargeFile(source + entry.path));
-    await upload(job.channel, writeOf(entry), content, job.signal, (bytes) => job.advance(0, bytes));
-    job.advance(1, 0);
+    return upload(job.channel, writeOf(entry), content, job.signal, (bytes) => job.advance(0, bytes));
   });
   const makeLink = (entry: Entry): Call => ({
     case: "makeSymlink",

@@ -25,6 +25,9 @@ import {
   toText,
 } from "./job.ts";
 
+/** The errnos of a file that has vanished or changed, for which a sync reads it again by itself. INTERRUPTED has none. */
+const TRIED_ALONE = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", ""];
+
 export function copyOut(
   channel: Channel,
   guestPath: string,
@@ -55,7 +58,7 @@ export function copyOut(
     const existing = new Map<Entry, number | undefined>();
     try {
       for (const entry of directories) makeDirectory(destination + entry.path, entry, existing);
-      await copyEntries(job, tree, source, destination);
+      await fetchEntries(job, tree, source, destination);
       for (const entry of [...directories].reverse()) {
         // The folder that "dir/." is copied into keeps its own time too.
         if (entry.path === "" && destination.endsWith("/.")) continue;
@@ -72,7 +75,12 @@ export function copyOut(
   });
 }
 
-async function copyEntries(job: CopyJob, { files, links }: Tree, source: string, destination: string): Promise<void> {
+export async function fetchEntries(
+  job: CopyJob,
+  { files, links }: Pick<Tree, "files" | "links">,
+  source: string,
+  destination: string,
+): Promise<void> {
   const large = files.filter(({ size }) => size > SMALL_BYTES);
   await job.eachGroup(
     files.filter(({ size }) => size <= SMALL_BYTES),
@@ -83,13 +91,15 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
           case: "read",
           value: { pathBytes: toBytes(source + path), user: job.user, length: BigInt(size + 1) },
         })),
+        job.excuses ? TRIED_ALONE : [],
       );
       const whole: SmallFile[] = [];
       group.forEach((entry, index) => {
         const read = reads[index];
-        if (read?.case !== "read") throw brokenReply("it answered a read with something else");
+        if (read?.case !== "read" && read?.case !== "failure")
+          throw brokenReply("it answered a read with something else");
         const { mode, modifiedAt } = entry;
-        if (read.value.eof)
+        if (read.case === "read" && read.value.eof)
           whole.push({ path: destination + entry.path, data: read.value.data, mode, modifiedAt, entry });
         else large.push(entry);
       });
@@ -100,10 +110,7 @@ async function copyEntries(job: CopyJob, { files, links }: Tree, source: string,
       );
     },
   );
-  await job.each(large, async (entry) => {
-    await placeFile(destination + entry.path, entry, contentOf(job, source + entry.path));
-    job.advance(1, 0);
-  });
+  await job.eachFile(large, (entry) => placeFile(destination + entry.path, entry, contentOf(job, source + entry.path)));
   for (const entry of links) {
     await withHiddenName(destination + entry.path, (hidden) => {
       symlinkSync(toBytes(entry.target), hidden);

@@ -7,7 +7,7 @@ import { type CopyJob, type Entry, entryOf, type Tree, toName, toText } from "./
 
 const DIRECTORIES_AT_ONCE = 50;
 /** PATH_MAX, which also ends a tree that has no bottom. */
-const MAX_PATH_BYTES = 4096;
+export const MAX_PATH_BYTES = 4096;
 /** Windows also takes "\" and ":" for separators, drops a dot or a space at the end, and has devices in every folder. */
 const UNSAFE_NAME =
   process.platform === "win32" ? /^$|[/\0\\:]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i : /^\.{0,2}$|[/\0]/;
@@ -44,9 +44,7 @@ export async function listGuestTree(job: CopyJob, source: string, top: FileInfo)
       let last = "";
       const addChild = (info: FileInfo): void => {
         const name = eitherForm(info.name, info.nameBytes);
-        if (UNSAFE_NAME.test(name))
-          throw brokenReply(`it listed the name ${JSON.stringify(toText(name).slice(0, 300))}`);
-        if (name <= last) throw brokenReply("it listed names twice, or out of order");
+        checkName(name, last);
         last = name;
         add(`${path}/${name}`, info);
       };
@@ -66,6 +64,12 @@ export async function listGuestTree(job: CopyJob, source: string, top: FileInfo)
     await job.eachGroup(parents, listGroup, DIRECTORIES_AT_ONCE);
   }
   return tree;
+}
+
+/** `last` is the name before it in the listing, if any. */
+export function checkName(name: string, last: string): void {
+  if (UNSAFE_NAME.test(name)) throw brokenReply(`it listed the name ${JSON.stringify(toText(name).slice(0, 300))}`);
+  if (name <= last) throw brokenReply("it listed names twice, or out of order");
 }
 
 function linkTargetOf(info: FileInfo): string {

@@ -21,11 +21,17 @@ const READ_BYTES = 1024 * 1024;
 /** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
 const CLOCK_TICK_MS = 50;
 
-/** Gives undefined for a file that has outgrown its `maxBytes`. */
+/** Gives undefined for a file that has outgrown its `maxBytes`, or could not be read whole. */
 export async function readSmallFiles(files: { path: string; maxBytes: number }[]): Promise<(Uint8Array | undefined)[]> {
   // This fails where there is no addon.
   const read = await readFiles(files, undefined).catch(() => []);
-  return files.map(({ path, maxBytes }, index) => read[index]?.data ?? readSmallFile(path, maxBytes));
+  return files.map(({ path, maxBytes }, index) => {
+    try {
+      return read[index]?.data ?? readSmallFile(path, maxBytes);
+    } catch {
+      return undefined;
+    }
+  });
 }
 
 /** Does not leave the thread, which for a small file is several times faster. */

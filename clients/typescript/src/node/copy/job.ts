@@ -2,6 +2,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   type BatchCallSchema,
+  type BatchFailure,
   type BatchResult,
   errorCodes,
   FileService,
@@ -68,8 +69,15 @@ export function contentBytes(calls: Call[]): number {
   return calls.reduce((sum, call) => sum + (call.case === "write" ? (call.value.data?.length ?? 0) : 0), 0);
 }
 
+export function errorOf({ message, detail }: BatchFailure): VMError {
+  const code = (detail && errorCodes.name(detail.code)) ?? "INTERNAL";
+  return new VMError(code, message.slice(0, 8192), detail && fromErrorDetail(detail));
+}
+
 export class CopyJob {
   readonly channel: Channel;
+  /** Set by a sync, which goes on without a file that has vanished or is changing. It says whether this is such a failure. */
+  excuses: ((entry: Entry, error: unknown) => boolean) | undefined;
   readonly #options: CopyOptions;
   readonly #failing = new AbortController();
   readonly #progress: CopyProgress = { entries: 0, totalEntries: 0, bytes: 0, totalBytes: 0 };
@@ -150,17 +158,31 @@ export class CopyJob {
     if (failures.length > 0) throw failures[0];
   }
 
+  /** As `each`, for files that travel one by one. */
+  eachFile(entries: Entry[], copy: (entry: Entry) => Promise<unknown>): Promise<void> {
+    return this.each(entries, async (entry) => {
+      await copy(entry).catch((error) => {
+        if (!this.excuses?.(entry, error)) throw error;
+      });
+      this.advance(1, 0);
+    });
+  }
+
   /** As `each`, with as many entries at once as fit in a batch. */
-  eachGroup(entries: Entry[], work: (group: Entry[]) => Promise<void>, maxCalls = BATCH_CALLS): Promise<void> {
+  eachGroup<T extends Pick<Entry, "path"> & Partial<Entry>>(
+    entries: T[],
+    work: (group: T[]) => Promise<void>,
+    maxCalls = BATCH_CALLS,
+  ): Promise<void> {
     const maxBytes = Math.min(
       BATCH_BYTES,
       this.channel.limit("maxMessageBytes") / 4,
       this.channel.limit("memoryBudgetBytes") / 16,
     );
-    const groups: Entry[][] = [];
+    const groups: T[][] = [];
     let bytes = Infinity;
     for (const entry of entries) {
-      const cost = entry.size + entry.path.length + entry.target.length;
+      const cost = (entry.size ?? 0) + entry.path.length + (entry.target?.length ?? 0);
       if (bytes + cost > maxBytes || groups.at(-1)?.length === maxCalls) {
         groups.push([]);
         bytes = 0;
@@ -209,12 +231,7 @@ export class CopyJob {
       throw brokenReply(`it answered ${calls.length} calls with ${results.length} results`);
     return results.map(({ kind }) => {
       if (kind.case !== "failure" || expected.includes(kind.value.detail?.errno ?? "")) return kind;
-      const { message, detail } = kind.value;
-      throw new VMError(
-        (detail && errorCodes.name(detail.code)) ?? "INTERNAL",
-        message.slice(0, 8192),
-        detail && fromErrorDetail(detail),
-      );
+      throw errorOf(kind.value);
     });
   }
 }

@@ -1,0 +1,122 @@
+// The guest's tree.
+import { FileService, FileType, MAX_READ_BYTES, MAX_SYNC_PATHS, SyncService } from "@guestwire/protocol";
+import { described } from "../../convert/files.ts";
+import { brokenReply, hasCode } from "../../error.ts";
+import { LONG_CHANGE_MS } from "../../files/changes.ts";
+import { randomId } from "../../random-id.ts";
+import { type Call, type CopyJob, errorOf, toBytes } from "../copy/job.ts";
+import { ListingReader, toMs } from "./guest-listing.ts";
+import { type Attributes, GONE, type Item, type Listing, type Scanned, type Side, timestampOf } from "./side.ts";
+
+const MAX_REQUEST_BYTES = 256 * 1024;
+const TYPES: Partial<Record<FileType, Item["type"]>> = {
+  [FileType.FILE]: "file",
+  [FileType.DIRECTORY]: "folder",
+  [FileType.SYMLINK]: "link",
+};
+
+export class GuestSide implements Side {
+  readonly isHost = false;
+  readonly #reader = new ListingReader();
+
+  constructor(
+    readonly top: string,
+    private readonly job: CopyJob,
+  ) {}
+
+  async lookAtTop(follow: boolean): Promise<Item | undefined> {
+    const { channel, signal } = this.job;
+    const request = { ...this.job.inGuest(this.top), noFollow: !follow };
+    const answer = await channel.call(FileService.method.stat, request, { signal }).catch((error) => {
+      if (!hasCode(error, "NOT_FOUND")) throw error;
+    });
+    if (!answer) return undefined;
+    const { type, size, mode, modifiedAt, sparse } = described(answer.file);
+    const modifiedMs = toMs(Number(modifiedAt?.seconds ?? 0), modifiedAt?.nanos ?? 0);
+    const known = { type: TYPES[type] ?? "other", size: Number(size), mode: mode & 0o7777, modifiedMs, sparse };
+    return { ...known, stamped: false, shared: false, target: "" };
+  }
+
+  async scan(folders: string[], withRules: boolean): Promise<Scanned> {
+    const { channel, signal } = this.job;
+    const scanned: Scanned = { listings: [], parents: [] };
+    /** The folder that the last answer left unfinished. */
+    let begun: Listing | undefined;
+    let after = "";
+    while (scanned.listings.length < folders.length) {
+      const directories = this.#nextPaths(folders, scanned.listings.length);
+      const request = { ...this.job.inGuest(this.top), directories, after: toBytes(after), withRules };
+      const page = await channel.call(SyncService.method.scan, request, { signal, dataBytes: MAX_READ_BYTES });
+      checkCount(page.directories.length, directories.length);
+      if (withRules && directories[0]?.length === 0 && !begun) scanned.parents = this.#reader.parentsOf(page.parents);
+      for (const [index, directory] of page.directories.entries()) {
+        const { failure, rules, isRepository } = directory;
+        if (failure && !GONE.includes(failure.detail?.errno ?? "")) throw errorOf(failure);
+        const listing = begun ?? { items: new Map(), rules: this.#reader.rulesOf(rules), isRepository };
+        const last = this.#reader.addTo(listing, folders[scanned.listings.length] as string, directory, after);
+        const goesOn = page.more && index === page.directories.length - 1;
+        if (goesOn && last === after) throw brokenReply("its listing does not move on");
+        if (!goesOn) scanned.listings.push(failure ? undefined : listing);
+        [begun, after] = goesOn ? [listing, last] : [undefined, ""];
+      }
+    }
+    return scanned;
+  }
+
+  async checksums(files: string[]): Promise<string[]> {
+    const { channel, signal } = this.job;
+    const all: string[] = [];
+    while (all.length < files.length) {
+      const request = { ...this.job.inGuest(this.top), files: this.#nextPaths(files, all.length) };
+      const { digests } = await channel.call(SyncService.method.checksum, request, { signal, holdMs: LONG_CHANGE_MS });
+      checkCount(digests.length, request.files.length);
+      for (const digest of digests) all.push(Buffer.from(digest.subarray(0, 33)).toString("hex"));
+    }
+    return all;
+  }
+
+  makeFolders(folders: { path: string; mode: number }[]): Promise<void> {
+    return this.#change(folders, [], ({ path, mode }) => ({
+      case: "makeDirectory",
+      value: { ...this.#at(path), mode, createParents: path === "" },
+    }));
+  }
+
+  remove(entries: { path: string }[]): Promise<void> {
+    return this.#change(entries, [], ({ path }) => ({
+      case: "remove",
+      value: { ...this.#at(path), ignoreMissing: true },
+    }));
+  }
+
+  setAttributes(changes: Attributes[], harmless: string[]): Promise<void> {
+    return this.#change(changes, harmless, ({ path, mode, modifiedMs }) => ({
+      case: "setAttributes",
+      value: { ...this.#at(path), mode, modifiedAt: modifiedMs === undefined ? undefined : timestampOf(modifiedMs) },
+    }));
+  }
+
+  #change<T extends { path: string }>(entries: T[], harmless: string[], callOf: (entry: T) => Call): Promise<void> {
+    return this.job.eachGroup(entries, async (group) => void (await this.job.batch(group.map(callOf), harmless)));
+  }
+
+  #at(path: string) {
+    return { ...this.job.inGuest(this.top + path), id: randomId() };
+  }
+
+  /** As many as go into one request. */
+  #nextPaths(paths: string[], start: number): Buffer[] {
+    let roomBytes = Math.min(MAX_REQUEST_BYTES, this.job.channel.limit("maxMessageBytes") / 4);
+    const taken: Buffer[] = [];
+    for (const path of paths.slice(start, start + MAX_SYNC_PATHS)) {
+      taken.push(toBytes(path));
+      roomBytes -= path.length;
+      if (roomBytes <= 0) break;
+    }
+    return taken;
+  }
+}
+
+function checkCount(answered: number, asked: number): void {
+  if (answered === 0 || answered > asked) throw brokenReply(`it answered ${answered} of ${asked} paths`);
+}

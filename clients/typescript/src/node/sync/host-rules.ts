@@ -1,0 +1,44 @@
+// Finds the text of git's ignore rules on the host, as the agent does in the guest.
+import { lstatSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute } from "node:path";
+import { toBytes } from "../copy/job.ts";
+import { GONE, type Parent } from "./side.ts";
+
+export function rulesIn(folder: string, isRepository: boolean): string {
+  const excluded = isRepository ? textOf(`${gitFolderOf(folder)}/info/exclude`, statSync) : "";
+  const ignored = textOf(`${folder}/.gitignore`, lstatSync);
+  return excluded ? `${excluded}\n${ignored}` : ignored;
+}
+
+/** The folders from the root of the repository that `top` lies in, down to its parent. */
+export function parentsOf(top: string): Parent[] {
+  const below: string[] = [];
+  for (let path = realpathSync.native(toBytes(top), "latin1"); !holdsGit(path); path = dirname(path)) {
+    if (dirname(path) === path) return [];
+    below.unshift(path);
+  }
+  return below.map((path, index) => ({ rules: rulesIn(dirname(path), index === 0), child: basename(path) }));
+}
+
+function holdsGit(folder: string): boolean {
+  return lstatSync(toBytes(`${folder}/.git`), { throwIfNoEntry: false }) !== undefined;
+}
+
+/** In a submodule or a linked work tree, ".git" is a file that says where the repository's own files are. */
+function gitFolderOf(folder: string): string {
+  const resolve = (from: string, path: string): string => (isAbsolute(path) ? path : `${from}/${path}`);
+  const own = resolve(folder, /^gitdir: ([^\r\n\0]+)/.exec(textOf(`${folder}/.git`, statSync))?.[1] ?? ".git");
+  const common = /^[^\r\n\0]+/.exec(textOf(`${own}/commondir`, statSync))?.[0];
+  return common ? resolve(own, common) : own;
+}
+
+/** Empty unless a regular file is there. */
+function textOf(path: string, look: typeof statSync): string {
+  try {
+    if (!look(toBytes(path)).isFile()) return "";
+  } catch (error) {
+    if (GONE.includes((error as NodeJS.ErrnoException).code ?? "")) return "";
+    throw error;
+  }
+  return readFileSync(toBytes(path), "latin1").replace(/^\xef\xbb\xbf/, "");
+}

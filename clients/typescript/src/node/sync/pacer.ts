@@ -1,0 +1,21 @@
+import { setImmediate } from "node:timers/promises";
+import { throwIfAborted } from "../../waiting.ts";
+
+const TURN_MS = 4;
+
+/** Lets a long loop that never waits give the event loop a turn now and then: `if (pacer.due) await pacer.pause()`. */
+export class Pacer {
+  #turnBegan = performance.now();
+
+  constructor(private readonly signal: AbortSignal) {}
+
+  get due(): boolean {
+    return performance.now() - this.#turnBegan > TURN_MS;
+  }
+
+  async pause(): Promise<void> {
+    await setImmediate();
+    throwIfAborted(this.signal);
+    this.#turnBegan = performance.now();
+  }
+}

@@ -1,0 +1,242 @@
+// Works out what a sync must do, and changes nothing. It walks both trees together, a level at a time, and enters no
+// folder that the source ignores.
+import type { SyncOptions } from "../../api/sync.ts";
+import { VMError } from "../../error.ts";
+import { sleep } from "../../waiting.ts";
+import { type Entry, toText } from "../copy/job.ts";
+import { Pacer } from "./pacer.ts";
+import { Removals } from "./removals.ts";
+import { type Excludes, excludesOf, Rules } from "./rules.ts";
+import { type Attributes, type Item, type Listing, type Scanned, type Side, toEntry } from "./side.ts";
+
+/** Node sets a file's time to the microsecond. */
+const SAME_TIME_MS = 0.002;
+/** Longer than a tick of the clock that a kernel stamps files from. */
+const SETTLE_MS = 20;
+
+export interface Plan {
+  removals: Removals;
+  /** In the order of their depth. */
+  newFolders: { path: string; mode: number }[];
+  /** The mode of each folder that the destination has and the walk has entered. */
+  folderModes: Map<string, number>;
+  /** Those of them that are to get another. */
+  newFolderModes: Map<string, number>;
+  /** Of files that the destination has. */
+  attributes: Attributes[];
+  files: Entry[];
+  links: Entry[];
+  skipped: string[];
+}
+
+/** For `keepInSync`, which watches what the walk enters. */
+export interface WalkObserver {
+  /** The source is one file, and is about to be compared. */
+  readingFile?(): void;
+  /** The source's folder is about to be listed. */
+  entering?(path: string): void;
+  /** It has been, and this is what is left out in it. */
+  entered?(path: string, leavesOut: Excludes): void;
+  leftOut?(folder: string): void;
+}
+
+/** A path at which one side has a folder, or both have. */
+interface Folder {
+  path: string;
+  inSource: boolean;
+  inDestination: boolean;
+  /** Those in force where the folder lies, and once it is listed, those inside it. */
+  sourceRules: Rules;
+  destinationRules: Rules;
+}
+
+export class Planner {
+  readonly #plan: Plan = {
+    removals: new Removals(),
+    newFolders: [],
+    folderModes: new Map(),
+    newFolderModes: new Map(),
+    attributes: [],
+    files: [],
+    links: [],
+    skipped: [],
+  };
+  /** Files of the same size, which only their content can tell apart. */
+  readonly #doubtful: { path: string; from: Item; to: Item }[] = [];
+  readonly #excludes: Excludes;
+  readonly #pacer: Pacer;
+  #nextLevel: Folder[] = [];
+
+  constructor(
+    private readonly source: Side,
+    private readonly destination: Side,
+    private readonly options: SyncOptions,
+    private readonly signal: AbortSignal,
+    private readonly observer: WalkObserver,
+  ) {
+    this.#excludes = excludesOf(options.exclude);
+    this.#pacer = new Pacer(signal);
+  }
+
+  /** Takes what is at the top of each side. */
+  async plan(from: Item, to: Item | undefined): Promise<Plan> {
+    const above = { sourceRules: Rules.NONE, destinationRules: Rules.NONE };
+    if (to?.type === "link") this.#plan.removals.add("", false);
+    // A folder that is there keeps its own mode, since it may be a home or /tmp.
+    this.#compare(above, "", to?.type === "folder" ? to : from, to?.type === from.type ? to : undefined);
+    while (this.#nextLevel.length > 0) await this.#walk(this.#nextLevel.splice(0));
+    this.#plan.removals.settle();
+    // An edit in the clock tick of the time that was seen leaves that time as it is, so it must be in what is read.
+    if (this.#doubtful.length > 0 || this.#plan.files.length > 0) await sleep(SETTLE_MS, this.signal);
+    await this.#compareContents();
+    return this.#plan;
+  }
+
+  async #walk(level: Folder[]): Promise<void> {
+    const withRules = this.options.gitignore ?? true;
+    const scan = async (side: Side, folders: Folder[]): Promise<Scanned> => {
+      const paths = folders.map(({ path }) => path);
+      return paths.length > 0 ? side.scan(paths, withRules) : { listings: [], parents: [] };
+    };
+    const [inSource, inDestination] = [level.filter((f) => f.inSource), level.filter((f) => f.inDestination)];
+    for (const { path } of inSource) this.observer.entering?.(path);
+    const [from, to] = await Promise.all([scan(this.source, inSource), scan(this.destination, inDestination)]);
+    const [sourceListings, destinationListings] = [from.listings.values(), to.listings.values()];
+    for (const folder of level) {
+      const sourceListing = folder.inSource ? sourceListings.next().value : undefined;
+      const destinationListing = folder.inDestination ? destinationListings.next().value : undefined;
+      if (folder.inSource && !sourceListing) {
+        // It has vanished since its parent was listed, and says nothing of what the destination should hold.
+        if (folder.path === "") throw missing(this.source);
+        continue;
+      }
+      if (folder.path === "" && withRules) {
+        folder.sourceRules = Rules.above(from.parents);
+        folder.destinationRules = Rules.above(to.parents);
+      }
+      folder.sourceRules = folder.sourceRules.inside(folder.path, sourceListing);
+      folder.destinationRules = folder.destinationRules.inside(folder.path, destinationListing);
+      await this.#compareListings(folder, sourceListing, destinationListing);
+    }
+  }
+
+  async #compareListings(folder: Folder, from: Listing | undefined, to: Listing | undefined): Promise<void> {
+    const leavesOut: Excludes = (path, isFolder) =>
+      this.#excludes(path, isFolder) || folder.sourceRules.ignores(path, isFolder);
+    if (from) this.observer.entered?.(folder.path, leavesOut);
+    for (const [name, item] of from?.items ?? []) {
+      const old = to?.items.get(name);
+      // Most files are unchanged, and then it does not matter whether they are ignored.
+      if (old && item.type === "file" && this.#looksSame(item, old) && this.#modeOf(item) === old.mode) continue;
+      if (this.#pacer.due) await this.#pacer.pause();
+      const path = `${folder.path}/${name}`;
+      if (leavesOut(path, item.type === "folder")) {
+        if (item.type === "folder") this.observer.leftOut?.(path);
+      } else if (item.type === "other") {
+        this.#plan.skipped.push(path);
+      } else if (old && old.type !== item.type) {
+        this.#plan.removals.require(path);
+        this.#remove(folder, path, old);
+        this.#compare(folder, path, item, undefined);
+      } else this.#compare(folder, path, item, old);
+    }
+    if (from && !this.options.delete) return;
+    for (const [name, old] of to?.items ?? []) {
+      if (from?.items.has(name)) continue;
+      if (this.#pacer.due) await this.#pacer.pause();
+      this.#remove(folder, `${folder.path}/${name}`, old);
+    }
+  }
+
+  #remove({ sourceRules, destinationRules }: Folder, path: string, old: Item): void {
+    const { removals, folderModes } = this.#plan;
+    const isFolder = old.type === "folder";
+    // A repository that only the destination has holds history that nothing could bring back.
+    if (path.endsWith("/.git") || this.#excludes(path, isFolder) || sourceRules.ignores(path, isFolder)) {
+      removals.protect(path, false);
+    } else if (destinationRules.ignores(path, isFolder)) {
+      removals.protect(path, true);
+    } else {
+      removals.add(path, isFolder);
+      if (!isFolder) return;
+      folderModes.set(path, old.mode);
+      this.#nextLevel.push({ path, inSource: false, inDestination: true, sourceRules, destinationRules });
+    }
+  }
+
+  /** `to` is of the same type, if there is one. */
+  #compare(parent: Pick<Folder, "sourceRules" | "destinationRules">, path: string, from: Item, to?: Item): void {
+    const plan = this.#plan;
+    if (from.type === "link") {
+      if (from.target !== to?.target) plan.links.push(toEntry(path, from, from.mode));
+    } else if (from.type === "file") {
+      if (to?.size !== from.size) this.#send(path, from, to);
+      else if (this.#looksSame(from, to)) this.#keep(path, from, to);
+      else this.#doubtful.push({ path, from, to });
+    } else {
+      const mode = (from.mode & 0o1777) | ((to?.mode ?? 0) & 0o6000);
+      if (to) plan.folderModes.set(path, to.mode);
+      if (!to) plan.newFolders.push({ path, mode });
+      else if (mode !== to.mode) plan.newFolderModes.set(path, mode);
+      const destinationRules =
+        to && parent.destinationRules.ignores(path, true) ? Rules.EVERYTHING : parent.destinationRules;
+      this.#nextLevel.push({
+        path,
+        inSource: true,
+        inDestination: !!to,
+        sourceRules: parent.sourceRules,
+        destinationRules,
+      });
+    }
+  }
+
+  /**
+   * Two things make the same time prove nothing. A time of whole seconds was set by a tool or an archive. And if neither
+   * time was ever set, two programs happened to write in the same tick of the clock.
+   */
+  #looksSame(from: Item, to: Item): boolean {
+    if (this.options.checksum || to.type !== "file" || from.size !== to.size) return false;
+    return haveSameTime(from, to) && from.modifiedMs % 1000 !== 0 && (from.stamped || to.stamped);
+  }
+
+  async #compareContents(): Promise<void> {
+    const paths = this.#doubtful.map(({ path }) => path);
+    const [ours, theirs] = await Promise.all([this.source.checksums(paths), this.destination.checksums(paths)]);
+    this.#doubtful.forEach(({ path, from, to }, index) => {
+      if (ours[index] !== "" && ours[index] === theirs[index]) this.#keep(path, from, to);
+      else this.#send(path, from, to);
+    });
+  }
+
+  /** For a file whose content is right. */
+  #keep(path: string, from: Item, to: Item): void {
+    const mode = this.#modeOf(from) === to.mode ? undefined : this.#modeOf(from);
+    const modifiedMs = haveSameTime(from, to) ? undefined : from.modifiedMs;
+    if (mode === undefined && modifiedMs === undefined) return;
+    if (to.shared) this.#send(path, from, to);
+    else this.#plan.attributes.push({ path, mode, modifiedMs });
+  }
+
+  /** A file that is replaced keeps its mode, so that is set first. */
+  #send(path: string, from: Item, to: Item | undefined): void {
+    const mode = this.#modeOf(from);
+    if (to?.shared) this.#plan.removals.unshare(path);
+    else if (to && to.mode !== mode) this.#plan.attributes.push({ path, mode });
+    this.#plan.files.push(toEntry(path, from, mode));
+  }
+
+  /** Setuid and setgid would hand the guest the rights of whoever syncs. */
+  #modeOf({ mode }: Item): number {
+    return this.destination.isHost ? mode & 0o777 : mode;
+  }
+}
+
+function haveSameTime(one: Item, other: Item): boolean {
+  return Math.abs(one.modifiedMs - other.modifiedMs) < SAME_TIME_MS;
+}
+
+export function missing({ isHost, top }: Side): VMError {
+  const path = toText(top);
+  const message = `${isHost ? "on the host: " : ""}the source ${JSON.stringify(path)} does not exist`;
+  return new VMError("NOT_FOUND", message, { errno: "ENOENT", path });
+}

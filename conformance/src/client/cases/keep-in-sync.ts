@@ -1,0 +1,38 @@
+import type { ClientCase } from "../context.ts";
+import { expectResult, inBothDirections, type SyncResult } from "../trees.ts";
+
+export const keepInSyncCases: ClientCase[] = [
+  ...inBothDirections(
+    "kept",
+    async (t, { source, destination, direction }) => {
+      const relay = await t.relay();
+      const client = await t.client({ target: relay.target });
+      await source.run("printf '.env\\nbuild/\\n' > .gitignore; mkdir build src; echo 1 > src/a");
+      await client.open("kept", "files.keepInSync", [source.path, destination.path], { direction, delete: true });
+      const next = () => t.within("the next result", client.next<SyncResult>("kept"));
+      expectResult(t, "the first result", await next(), { sent: [".gitignore", "src/a"], updated: ["src"] });
+      /** A change may take several passes. */
+      const expectAfter = async (script: string, list: "sent" | "deleted", path: string): Promise<void> => {
+        const waiting = next();
+        await source.run(script);
+        for (let result = await waiting; !result?.[list].includes(path); result = await next())
+          t.ok("the iteration goes on", result);
+      };
+
+      await expectAfter("echo x > .env; : > build/x; echo 2 > src/a.tmp; mv src/a.tmp src/a", "sent", "src/a");
+      await expectAfter("mkdir -p new/deep; echo 3 > new/deep/b", "sent", "new/deep/b");
+      relay.cut();
+      await expectAfter("rm -r new; mkdir -p new/deep; echo 4 > new/deep/c", "sent", "new/deep/c");
+      await expectAfter("echo 5 > new/deep/d", "sent", "new/deep/d");
+      await expectAfter("echo .env > rules; mv rules .gitignore", "sent", "build/x");
+      await expectAfter("echo 6 > build/y", "sent", "build/y");
+      await expectAfter("rm new/deep/c", "deleted", "new/deep/c");
+      const described = (await source.describe()).filter((line) => !line.startsWith("./.env "));
+      t.equal("the destination", await destination.describe(), described);
+
+      await client.invoke("kept.close");
+      t.equal("the result after close", await next(), undefined);
+    },
+    ["files.watch"],
+  ),
+];

@@ -1,0 +1,183 @@
+import type { ClientCase } from "../context.ts";
+import { expectResult, inBothDirections, treesFor } from "../trees.ts";
+
+export const syncCases: ClientCase[] = [
+  ...inBothDirections("only-what-changed", async (t, { source, destination, expectSync, expectAlike, direction }) => {
+    const client = await t.client();
+    await source.run(`mkdir -p a/b empty; echo one > a/b/file; printf '#!/bin/sh' > run; chmod 755 run; chmod 750 a/b
+      : > none; head -c 600000 /dev/urandom > large; ln -s a/b link; mkfifo fifo; echo é > é`);
+    const all = { sent: ["a/b/file", "large", "link", "none", "run", "é"], updated: ["a", "a/b", "empty"] };
+    await expectSync(client, "a dry run", { ...all, skipped: ["fifo"], bytes: 600_016 }, { dryRun: true });
+    t.equal("what the dry run made", await destination.names(), []);
+    await expectSync(client, "the first sync", { ...all, skipped: ["fifo"], bytes: 600_016 });
+    await source.run("rm fifo");
+    await expectAlike();
+    await expectSync(client, "with no change", { bytes: 0 });
+
+    await source.run("echo two > a/b/file; touch large; chmod 700 run empty; rm link; ln -s a link");
+    await destination.run("echo mine > extra");
+    const changed = { sent: ["a/b/file", "link"], updated: ["empty", "large", "run"], bytes: 4 };
+    await expectSync(client, "after changes", changed);
+    await destination.run("rm extra");
+    await expectAlike();
+    await expectSync(client, "after those", {});
+    const back = { direction: direction === "in" ? "out" : "in" };
+    expectResult(t, "the way back", await client.invoke("files.sync", [destination.path, source.path], back), {});
+  }),
+  ...inBothDirections("same-size-and-time", async (t, { source, destination, expectSync, expectAlike }) => {
+    const client = await t.client();
+    await source.run("echo one > archived; touch -t 200001010000 archived; echo one > disguised");
+    await expectSync(client, "the first sync", { sent: ["archived", "disguised"] });
+    await source.run(`echo two > archived; touch -t 200001010000 archived
+      touch -r disguised ../time; echo two > disguised; touch -r ../time disguised`);
+    await expectSync(client, "a time of whole seconds", { sent: ["archived"] });
+    await expectSync(client, "with checksum", { sent: ["disguised"] }, { checksum: true });
+    await destination.run("echo six > disguised");
+    await expectSync(client, "after an edit at the destination", { sent: ["disguised"] });
+    await expectAlike();
+  }),
+  ...inBothDirections("types-change", async (t, { source, destination, sync, expectSync, expectAlike }) => {
+    const client = await t.client();
+    await destination.run(`mkdir -p ../outside folder/deep was-folder; echo kept > ../outside/file; : > folder/deep/x
+      : > file; ln -s ../outside link; ln -s ../outside/file file-link`);
+    await source.run(
+      "mkdir file link; echo a > file/a; echo b > link/file; : > folder; : > file-link; ln -s x was-folder",
+    );
+    await expectSync(client, "the sync", {
+      sent: ["file-link", "file/a", "folder", "link/file", "was-folder"],
+      updated: ["file", "link"],
+      deleted: ["file", "file-link", "folder", "folder/deep", "folder/deep/x", "link", "was-folder"],
+    });
+    await expectAlike();
+    t.equal("what the links led to", await destination.run("cat ../outside/*"), "kept\n");
+
+    await source.run("echo .env > .gitignore; rm -r file; : > file");
+    await destination.run("echo secret > file/.env");
+    await t.rejects("replacing a folder that holds an ignored file", sync(client, { delete: true }), "INVALID_STATE");
+    t.equal("that folder", await destination.run("cat file/.env file/a"), "secret\na\n");
+  }),
+  ...inBothDirections("delete", async (t, { source, destination, expectSync, direction }) => {
+    const client = await t.client();
+    await source.run("printf '.env\\nbuild/\\n' > .gitignore; mkdir both; : > both/kept; mkfifo fifo");
+    await destination.run(`mkdir -p .git both build gone/deep half/deep own ../outside; : > ../outside/file
+      for file in .env .git/HEAD both/old both/x.keep build/out fifo gone/deep/x half/old half/deep/.env own/cache own/old; do : > $file; done
+      echo cache > own/.gitignore; ln -s ../outside link`);
+    const options = { delete: true, exclude: ["*.keep"] };
+    const deleted = ["both/old", "gone", "gone/deep", "gone/deep/x", "half/old", "link", "own/old"];
+    const wanted = { sent: [".gitignore", "both/kept"], deleted, skipped: ["fifo"] };
+    await expectSync(client, "a dry run", wanted, { ...options, dryRun: true });
+    await expectSync(client, "the sync", wanted, options);
+    await expectSync(client, "the next", { skipped: ["fifo"] }, options);
+    const left = await destination.names();
+    t.equal(
+      "what is left",
+      left.join(" "),
+      ".env .git .git/HEAD .gitignore both both/kept both/x.keep build build/out fifo half half/deep half/deep/.env own own/.gitignore own/cache",
+    );
+    await destination.run("test -e ../outside/file");
+    const ofNothing = client.invoke("files.sync", [`${source.path}/typo`, destination.path], {
+      direction,
+      delete: true,
+    });
+    await t.rejects("a missing source", ofNothing, "NOT_FOUND");
+    t.equal("what is left after that", await destination.names(), left);
+  }),
+  ...inBothDirections("tops", async (t, { source, destination, direction }) => {
+    const client = await t.client();
+    const sync = (from: string, to: string, options = {}) =>
+      client.invoke("files.sync", [source.path + from, destination.path + to], { direction, ...options });
+    await source.run("mkdir -m 750 d; echo x > d/file; echo '*' > .gitignore; ln -s d link");
+    await destination.run("mkdir -m 711 there; echo kept > ../outside; ln -s ../outside planted");
+    const plain = { gitignore: false };
+    expectResult(t, "into a missing folder", await sync("/d/", "/new/deep"), { sent: ["file"] });
+    expectResult(t, "from a link, into a folder", await sync("/link", "/there/", plain), { sent: ["file"] });
+    const modes = await destination.run("ls -ld new/deep there | cut -c1-10");
+    t.equal("the modes of the tops", modes, "drwxr-x---\ndrwx--x--x\n");
+    expectResult(t, "a file into a folder", await sync("/d/file", ""), { sent: ["file"], bytes: 2 });
+    expectResult(t, "that file again", await sync("/d/file", "", { delete: true }), {});
+    expectResult(t, "a file by another name", await sync("/d/file", "/made/name"), { sent: ["file"] });
+    expectResult(t, "a file into a missing folder", await sync("/d/file", "/slash/"), { sent: ["file"] });
+    t.like("a file over a link", await sync("/d/file", "/planted"), { sent: ["file"] });
+    const contents = await destination.run("cat new/deep/file there/file file made/name slash/file planted ../outside");
+    t.equal("the files", contents, `${"x\n".repeat(6)}kept\n`);
+    await t.rejects("a folder over a file", sync("/d", "/file"), "ALREADY_EXISTS");
+    await t.rejects("an empty pattern", sync("/d", "", { exclude: [""] }), "INVALID_ARGUMENT");
+    await t.rejects("an empty path", client.invoke("files.sync", [source.path, ""], { direction }), "INVALID_ARGUMENT");
+  }),
+  ...inBothDirections("names-and-pages", async (t, { source, destination, sync, expectSync }) => {
+    const client = await t.client();
+    await source.run(`odd=$(printf 'a\\377'); mkdir "$odd" many; echo x > "$odd/$odd"; ln -s "$odd" link
+      stem=$(printf %0200d 0); i=1000; while [ $i -lt 3600 ]; do : > many/$stem$i; i=$((i + 1)); done`);
+    const { sent } = await sync(client);
+    t.equal("what was sent", [sent.length, sent[0]], [2602, "a\ufffd/a\ufffd"]);
+    t.equal("the odd file", await destination.run(`cat "link/$(printf 'a\\377')"`), "x\n");
+    await expectSync(client, "the next sync", {}, { delete: true });
+  }),
+  ...inBothDirections("through-cuts", async (t, { source, destination, expectSync, expectAlike }) => {
+    const proxy = await t.proxy();
+    const client = await t.client({ target: proxy.target });
+    await source.run("mkdir was-file; echo a > was-file/a; echo same > same; head -c 3000000 /dev/urandom > large");
+    await destination.run("echo same > same; touch -t 200001010000 same; : > was-file; : > old");
+    const losses = new Map([
+      ["Scan", 2],
+      ["Checksum", 1],
+      ["Batch", 2],
+      ["Write", 1],
+    ]);
+    proxy.onCall = async (call) => {
+      const left = losses.get(call.method) ?? 0;
+      if (left === 0) return call.forward();
+      losses.set(call.method, left - 1);
+      await call.forwardAndDropReply();
+      proxy.cut();
+    };
+    const wanted = { sent: ["large", "was-file/a"], updated: ["same", "was-file"], deleted: ["old", "was-file"] };
+    await expectSync(client, "the sync", wanted, { delete: true });
+    t.equal("the losses still to come", [losses.get("Scan"), losses.get("Checksum")], [0, 0]);
+    await expectAlike();
+  }),
+  ...inBothDirections("files-vanish", async (t, { source, destination, expectSync }) => {
+    const proxy = await t.proxy();
+    const client = await t.client({ target: proxy.target });
+    await source.run("for name in same small stays; do echo x > $name; done; head -c 600000 /dev/zero > large");
+    await destination.run("echo x > same; touch -t 200001010000 same");
+    // The checksum comes after the scan, and before anything is sent.
+    proxy.onCall = async (call) => {
+      if (call.method === "Checksum") await source.run("rm -f small large");
+      return call.forward();
+    };
+    await expectSync(client, "the sync", { sent: ["stays"], updated: ["same"], bytes: 2 });
+    t.equal("the destination", await destination.names(), ["same", "stays"]);
+  }),
+  {
+    name: "client/sync/in/read-only-as-a-user",
+    rules: ["26.1", "26.2"],
+    needs: ["files.sync", "user"],
+    async run(t) {
+      const { source, destination, sync, expectSync, expectAlike } = await treesFor(t, "in");
+      const client = await t.client();
+      const options = { user: "61234:61235", delete: true };
+      await destination.run("chown 61234 .");
+      const change = (script: string) => source.run(`chmod -R u+w .; ${script}; chmod -R a-w ./*`);
+      await change("mkdir -p store/old; echo one > store/file; : > store/old/file");
+      await sync(client, options);
+      await change("echo second > store/file; rm -r store/old; mkdir store/new; : > store/new/file");
+      const wanted = { sent: ["store/file", "store/new/file"], updated: ["store/new"] };
+      await expectSync(client, "the second sync", { ...wanted, deleted: ["store/old", "store/old/file"] }, options);
+      await expectAlike();
+      t.equal("the owners", await destination.run("find store ! -user 61234"), "");
+    },
+  },
+  {
+    name: "client/sync/out/unreadable-source",
+    rules: ["26.2"],
+    needs: ["files.sync", "user"],
+    async run(t) {
+      const { source, destination, sync } = await treesFor(t, "out");
+      await source.run("mkdir -m 700 closed; : > closed/file");
+      await destination.run("mkdir closed; : > closed/file; : > old");
+      await t.rejects("the sync", sync(await t.client(), { user: "61234", delete: true }), "PERMISSION_DENIED");
+      t.equal("the destination", await destination.names(), ["closed", "closed/file", "old"]);
+    },
+  },
+];

@@ -30,8 +30,8 @@ export function describeExit(exit: ProcessExit): object {
   return exit.kind === "exited" ? { code: exit.code } : { signal: exit.signalNumber, name: exit.signal };
 }
 
-export function describeRecord({ id, status, exit, cause, shortened }: ExecutionRecord): object {
-  return { id, status, exit: exit && describeExit(exit), cause, shortened };
+export function describeRecord({ id, name, session, status, exit, cause, shortened }: ExecutionRecord): object {
+  return { id, name, session, status, exit: exit && describeExit(exit), cause, shortened };
 }
 
 export function describeResult({ stdout, stderr, exit, truncated, record }: PartialResult): object {

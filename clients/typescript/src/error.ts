@@ -1,9 +1,12 @@
 import type { ErrorCodeName, ErrorFacts } from "@guestwire/protocol";
 import type { PartialResult } from "./api/records.ts";
 
+/** The codes of errors.proto, and the one that only `check` on a result gives. */
+export type ErrorCode = ErrorCodeName | "COMMAND_FAILED";
+
 /** Holds only what is known. `ErrorDetail` in errors.proto says what the backend's fields mean. */
 export interface VMErrorDetail extends ErrorFacts {
-  /** The output so far and the record, for an `exec` that was stopped. */
+  /** The output so far and the record, for an `exec` that was stopped, a failed `check` or a program that is not ready. */
   result?: PartialResult;
   /** The limit that an `exec` passed. */
   maxOutputBytes?: number;
@@ -15,17 +18,17 @@ export interface VMErrorDetail extends ErrorFacts {
 /** Every failure of the client. Programs decide by `code`; the message is for people. */
 export class VMError extends Error {
   override name = "VMError";
-  readonly code: ErrorCodeName;
+  readonly code: ErrorCode;
   readonly detail: VMErrorDetail;
 
-  constructor(code: ErrorCodeName, message: string, detail: VMErrorDetail = {}, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, detail: VMErrorDetail = {}, options?: ErrorOptions) {
     super(message, options);
     this.code = code;
     this.detail = detail;
   }
 }
 
-export function hasCode(error: unknown, ...codes: ErrorCodeName[]): error is VMError {
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is VMError {
   return error instanceof VMError && codes.includes(error.code);
 }
 

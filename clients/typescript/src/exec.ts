@@ -3,17 +3,16 @@ import { sendAbortable } from "./abort.ts";
 import type { ExecOptions } from "./api/options.ts";
 import type { Cut, ExecResult, PartialResult } from "./api/records.ts";
 import { count } from "./convert/numbers.ts";
-import { errorOfNoExit, isFinal, toRecord } from "./convert/records.ts";
+import { isFinal, toRecord } from "./convert/records.ts";
 import { execRequest } from "./convert/requests.ts";
-import { brokenReply, VMError } from "./error.ts";
+import { brokenReply } from "./error.ts";
+import { type Expectation, judge, partialResult, titleOf } from "./results.ts";
 import type { Starts } from "./starts.ts";
 import type { Channel } from "./wire/channel.ts";
 
 export async function exec(channel: Channel, starts: Starts, options: ExecOptions): Promise<ExecResult> {
   const request = execRequest(options);
-  // The backend's word for its default is believed only up to the most that the protocol's own agent allows.
-  const dataBytes =
-    options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
+  const expectation = expectationOf(channel, options);
   // A backend that does not know `no_timeout` then waits as long as it can.
   if (request.noTimeout) request.timeoutMs = channel.limit("maxTimeoutMs");
   request.willConfirm = channel.has("confirm");
@@ -24,15 +23,22 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
     request.id = id;
     request.instanceId = start.instanceId;
     const send = async (signal: AbortSignal | undefined): Promise<PartialResult> => {
-      const call = { signal, holdMs, dataBytes, retries };
+      const call = { signal, holdMs, dataBytes: expectation.maxOutputBytes, retries };
       const result = toResult(await channel.call(ProcessService.method.exec, request, call));
       start.ended(result.record);
       channel.confirmations.add(id, result.stdout.length + result.stderr.length);
       return result;
     };
     const result = await sendAbortable(channel, start, options.signal, { send, salvage: (result) => ({ result }) });
-    return judge(result, dataBytes, options.onOverflow === "truncate");
+    return judge(result, expectation);
   });
+}
+
+export function expectationOf(channel: Channel, options: ExecOptions): Expectation {
+  // The backend's word for its default is believed only up to the most that the protocol's own agent allows.
+  const maxOutputBytes =
+    options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
+  return { title: titleOf(options), maxOutputBytes, mayTruncate: options.onOverflow === "truncate" };
 }
 
 function toResult(answer: ExecResponse): PartialResult {
@@ -47,33 +53,9 @@ function toResult(answer: ExecResponse): PartialResult {
     throw brokenReply(`it sent ${received} of ${record.outputBytes} bytes of output`);
   }
   const [stdoutCut, stderrCut] = [toCut(answer.stdoutCut), toCut(answer.stderrCut)];
-  return { stdout, stderr, exit: record.exit, record, truncated, stdoutCut, stderrCut };
+  return partialResult({ stdout, stderr, exit: record.exit, record, truncated, stdoutCut, stderrCut });
 }
 
 function toCut(cut: CutMessage | undefined): Cut | null {
   return cut ? { offset: count(cut.offset), bytes: count(cut.bytes) } : null;
-}
-
-function judge(result: PartialResult, maxOutputBytes: number, mayTruncate: boolean): ExecResult {
-  const { record, exit } = result;
-  const detail = { executionId: record.id, started: "yes", result } as const;
-  const name = JSON.stringify(record.command.slice(0, 200));
-  if (record.status === "exited" && exit) {
-    if (mayTruncate || !result.truncated) return { ...result, exit };
-    throw new VMError("EXPIRED", `${name} has ended, but the backend no longer has all of its output`, detail);
-  }
-  if (record.status === "timed_out") {
-    const why = record.cause === "expiry" ? "the agent's expiry" : "its deadline; raise timeoutMs if it needs longer";
-    throw new VMError("TIMED_OUT", `${name} was stopped at ${why}`, detail);
-  }
-  if (record.cause === "output_limit") {
-    const remedy = 'raise maxOutputBytes, set onOverflow to "truncate", or use spawn';
-    const message = `${name} was stopped because its output did not fit in ${maxOutputBytes} bytes: ${remedy}`;
-    throw new VMError("QUOTA_EXCEEDED", message, { ...detail, maxOutputBytes });
-  }
-  if (record.status === "cancelled") {
-    throw new VMError("ABORTED", `${name} was stopped (cause: ${record.cause ?? "cancel"})`, detail);
-  }
-  const error = errorOfNoExit(record);
-  throw new VMError(error.code, error.message, { ...error.detail, result });
 }

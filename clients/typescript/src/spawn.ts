@@ -5,7 +5,8 @@ import type { Child, Terminal } from "./api/vm.ts";
 import { whole } from "./convert/numbers.ts";
 import { choice, type SpawnInit, spawnRequest, toBytes } from "./convert/requests.ts";
 import { aborted, invalid, VMError, type VMErrorDetail } from "./error.ts";
-import { checkId, ExecutionCalls } from "./executions.ts";
+import { checkId } from "./executions.ts";
+import { idOf, recordOf } from "./names.ts";
 import { randomId } from "./random-id.ts";
 import type { Starts } from "./starts.ts";
 import { DetachedInputs } from "./stream/detached-inputs.ts";
@@ -46,7 +47,7 @@ export class Spawner {
   }
 
   async attach(id: string, options: AttachOptions): Promise<Child> {
-    return new ChildHandle(await this.#join(id, options), options);
+    return new ChildHandle(await this.#join(await idOf(this.#channel, id, options), options), options);
   }
 
   async terminal(options: TerminalOptions): Promise<Terminal> {
@@ -59,10 +60,11 @@ export class Spawner {
       return new TerminalHandle(await this.#start(options, request), { onGap });
     }
     // Asked first, so that a mistake does not take an execution from its owner.
-    const present = (await new ExecutionCalls(this.#channel, options.instanceId).get(id, options)).terminal;
-    if (!present) throw new VMError("INVALID_STATE", `${id} has no terminal: use attach`, { executionId: id });
+    const record = await recordOf(this.#channel, id, options);
+    const present = record.terminal;
+    if (!present) throw new VMError("INVALID_STATE", `${id} has no terminal: use attach`, { executionId: record.id });
     const fromHistory = options.cursor === undefined;
-    const terminal = new TerminalHandle(await this.#join(id, options), { onGap, readOnly, fromHistory });
+    const terminal = new TerminalHandle(await this.#join(record.id, options), { onGap, readOnly, fromHistory });
     if (!readOnly && (cols ?? rows) !== undefined) await terminal.resize(cols ?? present.cols, rows ?? present.rows);
     return terminal;
   }

@@ -1,4 +1,4 @@
-import type { StartSettings } from "./api/options.ts";
+import type { InSession, StartSettings } from "./api/options.ts";
 import type { ExecutionRecord } from "./api/records.ts";
 import { ChosenIds, keyOf } from "./chosen-ids.ts";
 import { isFinal } from "./convert/records.ts";
@@ -29,7 +29,7 @@ export interface Start {
   confirm(): void;
 }
 
-type Settings = StartSettings & { detached?: boolean; ownerKey?: string };
+type Settings = StartSettings & InSession & { detached?: boolean; ownerKey?: string };
 
 /** Runs starts exactly once, and remembers those that may still need stopping. */
 export class Starts {
@@ -45,6 +45,8 @@ export class Starts {
   }
 
   async run<T>(settings: Settings, send: (start: Start) => Promise<T>): Promise<T> {
+    if (settings.name) this.#channel.need("names");
+    if (settings.session !== undefined) this.#channel.need("sessions");
     for (let first = true; ; first = false) {
       if (this.#refusal) throw this.#refusal;
       const key = keyOf(settings.id, this.#channel.info);

@@ -6,10 +6,12 @@ import type {
   ConnectOptions,
   DefaultsChange,
   ExecOptions,
+  Program,
   RestoredOptions,
   ScriptOptions,
   ShellOptions,
   SpawnOptions,
+  SpawnShellOptions,
   TerminalOptions,
 } from "./api/options.ts";
 import type {
@@ -22,6 +24,7 @@ import type {
   WaitForPortOptions,
 } from "./api/ports.ts";
 import type { BackendInfo, Defaults, ExecResult } from "./api/records.ts";
+import type { Session, SessionInfo, SessionOptions } from "./api/sessions.ts";
 import type { GuestStats } from "./api/stats.ts";
 import type { Child, Executions, Terminal, VM } from "./api/vm.ts";
 import { checkedMethods } from "./arguments/checks.ts";
@@ -29,24 +32,28 @@ import { checkedFiles } from "./arguments/files.ts";
 import { checkedExecutions, VM_METHODS } from "./arguments/vm.ts";
 import { toStats } from "./convert/stats.ts";
 import { defaultsRequest, timestamp, toDefaults } from "./convert/system.ts";
-import { hasCode, VMError } from "./error.ts";
+import { hasCode, invalid, VMError } from "./error.ts";
 import { exec } from "./exec.ts";
-import { ExecutionCalls } from "./executions.ts";
 import { createFiles } from "./files/files.ts";
 import { type Host, NO_HOST } from "./host.ts";
+import { liveExec } from "./live-exec.ts";
+import { executionsByName } from "./names.ts";
 import { dial, waitForPort } from "./ports/ports.ts";
+import { Sessions } from "./sessions.ts";
 import { Spawner } from "./spawn.ts";
 import { Starts } from "./starts.ts";
 import { within } from "./waiting.ts";
 import { checkToken } from "./wire/calls.ts";
 import { Channel } from "./wire/channel.ts";
 import type { Link } from "./wire/link.ts";
+import { renamingField } from "./wire/spelling.ts";
 
 // How long `dispose` waits for a guest that is about to be ended anyway.
 const DOOMED_GUEST_WAIT_MS = 5000;
 // How long it waits for each answer to its last confirmations.
 const LAST_CONFIRM_WAIT_MS = 5000;
 const ENTROPY_BYTES = 32;
+const blameShellLine = renamingField("args", "the shell line");
 
 /** The part of `connect` that is the same on every platform. It closes the link if it fails. */
 export async function openVM(target: string, link: Link, options: ConnectOptions, host = NO_HOST): Promise<VM> {
@@ -70,18 +77,20 @@ class Guest implements VM {
   readonly #closing = new AbortController();
   readonly #starts: Starts;
   readonly #spawner: Spawner;
+  readonly #sessions: Sessions;
   readonly #onDispose: ConnectOptions["onDispose"];
   #closed: Promise<void> | undefined;
   #disposed: Promise<void> | undefined;
 
   constructor(channel: Channel, host: Host, onDispose: ConnectOptions["onDispose"]) {
     this.target = channel.target;
-    this.executions = checkedExecutions(new ExecutionCalls(channel));
+    this.executions = checkedExecutions(executionsByName(channel));
     this.files = checkedFiles(createFiles(channel, host, this.#closing.signal));
     this.#channel = channel;
     this.#host = host;
     this.#starts = new Starts(channel);
     this.#spawner = new Spawner(channel, this.#starts);
+    this.#sessions = new Sessions(channel, this);
     this.#onDispose = onDispose;
   }
 
@@ -94,12 +103,11 @@ class Guest implements VM {
   }
 
   exec(options: ExecOptions): Promise<ExecResult> {
-    return exec(this.#channel, this.#starts, options);
+    return this.#exec(options);
   }
 
-  execShell(command: string, { shell = "/bin/sh", login = true, ...rest }: ShellOptions = {}): Promise<ExecResult> {
-    const args = [login ? "-lc" : "-c", command];
-    return exec(this.#channel, this.#starts, { ...rest, command: shell, args, shellText: true });
+  async execShell(command: string, options: ShellOptions = {}): Promise<ExecResult> {
+    return this.#exec({ ...options, ...shellRunning(command, options) }).catch(blameShellLine);
   }
 
   execScript(
@@ -107,11 +115,15 @@ class Guest implements VM {
     { shell = "/bin/sh", login, args, ...rest }: ScriptOptions = {},
   ): Promise<ExecResult> {
     const program = { script, scriptArgs: args, command: shell, args: login ? ["-l"] : [], shellText: login };
-    return exec(this.#channel, this.#starts, { ...rest, ...program });
+    return this.#exec({ ...rest, ...program }).catch(renamingField("scriptArgs", "args"));
   }
 
   spawn(options: SpawnOptions): Promise<Child> {
     return this.#spawner.spawn(options);
+  }
+
+  async spawnShell(command: string, options: SpawnShellOptions = {}): Promise<Child> {
+    return this.#spawner.spawn({ ...options, ...shellRunning(command, options) }).catch(blameShellLine);
   }
 
   attach(id: string, options: AttachOptions = {}): Promise<Child> {
@@ -120,6 +132,18 @@ class Guest implements VM {
 
   terminal(options: TerminalOptions = {}): Promise<Terminal> {
     return this.#spawner.terminal(options);
+  }
+
+  session(options: SessionOptions = {}): Promise<Session> {
+    return this.#sessions.open(options);
+  }
+
+  sessions(options: CallOptions = {}): Promise<SessionInfo[]> {
+    return this.#sessions.list(options);
+  }
+
+  closeSession(name: string, options: CallOptions = {}): Promise<void> {
+    return this.#sessions.close(name, options);
   }
 
   dial(port: GuestPort, options: CallOptions = {}): Promise<Tunnel> {
@@ -188,6 +212,11 @@ class Guest implements VM {
     return this.dispose();
   }
 
+  #exec(options: ExecOptions): Promise<ExecResult> {
+    if (options.onStdout || options.onStderr) return liveExec(this.#channel, this.#spawner, options);
+    return exec(this.#channel, this.#starts, options);
+  }
+
   #disconnect(): Promise<void> {
     const reason = new VMError("ABORTED", `the connection to ${this.target} was closed by this client`);
     for (const follower of this.#spawner.followers.live) follower.close(reason);
@@ -213,6 +242,13 @@ class Guest implements VM {
   async #stopStarted(reconnectMs?: number): Promise<void> {
     const refusal = new VMError("ABORTED", `${this.target} was disposed`, { started: "no" });
     await this.#spawner.stopAndFreeAll(refusal, reconnectMs);
+    await this.#sessions.closeGenerated(reconnectMs);
     await this.#channel.confirmations.flush(LAST_CONFIRM_WAIT_MS);
   }
+}
+
+function shellRunning(line: string, { shell, login, session }: ShellOptions | SpawnShellOptions): Program {
+  if (session !== undefined && (shell ?? login) !== undefined)
+    throw invalid(shell === undefined ? "login" : "shell", "excludes session: give it when the session is opened");
+  return { command: shell ?? "/bin/sh", args: [login === false ? "-c" : "-lc", line], shellText: true };
 }

@@ -4,7 +4,7 @@ import type { Case, Context } from "../case.ts";
 import { crash } from "./support/crash.ts";
 import { GATE, KiB, meanwhile, needProgram, openGate, SLEEP } from "./support/programs.ts";
 import { code, finalRecord, recordOf, recordWhen, spawnDetached, spawnOwned } from "./support/records.ts";
-import { unusedPort } from "./support/server.ts";
+import { SERVE, SERVER, unusedPort } from "./support/server.ts";
 
 type Request = MessageInitShape<typeof WaitUntilReadyRequestSchema>;
 type Sign = NonNullable<Request["sign"]>;
@@ -12,14 +12,6 @@ type Sign = NonNullable<Request["sign"]>;
 const text = (value: string): Sign => ({ case: "text", value });
 const pattern = (value: string): Sign => ({ case: "pattern", value });
 const port = (value: number): Sign => ({ case: "port", value });
-
-/** Listens on the port or path in $1. Its workers outlive their connections, and hold the listener too. */
-const SERVER = `use IO::Socket; $SIG{CHLD} = "IGNORE";
-  $server = $ARGV[0] =~ /^\\d+$/ ? IO::Socket::INET->new(LocalAddr => "127.0.0.1", LocalPort => $ARGV[0], Listen => 16)
-    : IO::Socket::UNIX->new(Local => $ARGV[0], Listen => 16);
-  $server or print STDERR "the address is in use\\n" and exit 98;
-  while (1) { $peer = $server->accept or next; fork or sleep 600 and exit }`;
-const SERVE = 'perl -e "$2" "$1"';
 
 async function spawnServer(t: Context, script: string, address: number | string): Promise<string> {
   await needProgram(t, "perl");

@@ -10,10 +10,13 @@ import { fileCases } from "./cases/files.ts";
 import { frameCases } from "./cases/frames.ts";
 import { keepInSyncCases } from "./cases/keep-in-sync.ts";
 import { lossCases } from "./cases/losses.ts";
+import { nameCases } from "./cases/names.ts";
 import { newerBackendCases } from "./cases/newer-backend.ts";
 import { portCases } from "./cases/ports.ts";
+import { readyCases } from "./cases/ready.ts";
 import { recordCases } from "./cases/records.ts";
 import { reverseCases } from "./cases/reverse.ts";
+import { sessionCases } from "./cases/sessions.ts";
 import { snapshotCases } from "./cases/snapshots.ts";
 import { startCases } from "./cases/starts.ts";
 import { stopCases } from "./cases/stopping.ts";
@@ -44,6 +47,9 @@ const onAnyWire: ClientCase[] = [
   ...untrustedSyncCases,
   ...keepInSyncCases,
   ...portCases,
+  ...readyCases,
+  ...nameCases,
+  ...sessionCases,
   ...watchCases,
   ...reverseCases,
 ];

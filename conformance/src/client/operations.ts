@@ -13,6 +13,8 @@ export type DriverExit = { code: number } | { signal: number; name: string | nul
 
 export interface DriverRecord {
   id: string;
+  name?: string | null;
+  session?: string | null;
   status: StatusName | "unknown";
   exit: DriverExit | null;
   cause: StopCauseName | "unknown" | null;

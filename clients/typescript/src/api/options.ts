@@ -64,6 +64,8 @@ export interface StartSettings {
   env?: Readonly<Record<string, string | undefined>>;
   /** A name or uid, with an optional ":group". */
   user?: string;
+  /** A handle that every call takes in place of the id. It is free again once this execution has ended. */
+  name?: string;
   /** The same id and command never run twice. Default: a random one. */
   id?: string;
   /** Says that `id` was made up at random, so the guest need not remember it until it reboots. */
@@ -84,6 +86,17 @@ export interface StartSettings {
   abandonAfterMs?: number;
 }
 
+/** Runs a command or a shell's line in a session, whose shell it then uses. `cwd` and `env` hold for it alone. */
+export interface InSession {
+  /** The name of a session that is open. */
+  session?: string;
+  /** As after "&" in a shell: it sees the session, and changes nothing in it. */
+  background?: boolean;
+}
+
+/** Gets output as text, in pieces that never split a character. If it returns a promise, the next piece waits for that. */
+export type OutputCallback = (text: string) => unknown;
+
 export interface ExecSettings extends StartSettings {
   /** All of the input. Default: none. */
   stdin?: string | Uint8Array;
@@ -91,13 +104,16 @@ export interface ExecSettings extends StartSettings {
   maxOutputBytes?: number;
   /** Past `maxOutputBytes`: "stop" (the default) rejects, and "truncate" runs on and keeps the head and the tail. */
   onOverflow?: "stop" | "truncate";
+  /** Told of output as it comes. A slow one holds the program back. One that throws stops it, and the call rejects with that. */
+  onStdout?: OutputCallback;
+  onStderr?: OutputCallback;
   /** Stops the whole tree. The call rejects with `ABORTED` once that is done. */
   signal?: AbortSignal;
 }
 
-export type ExecOptions = ExecSettings & (Program | Script);
+export type ExecOptions = ExecSettings & InSession & (Program | Script);
 
-export interface ShellOptions extends ExecSettings {
+export interface ShellOptions extends ExecSettings, InSession {
   /** Default: /bin/sh. */
   shell?: string;
   /** Whether the shell reads the login profiles. Default: true. */
@@ -136,7 +152,9 @@ export interface SpawnSettings extends StreamSettings {
   stdin?: boolean | string | Uint8Array;
 }
 
-export type SpawnOptions = SpawnSettings & (Program | Script);
+export type SpawnOptions = SpawnSettings & InSession & (Program | Script);
+
+export interface SpawnShellOptions extends SpawnSettings, Pick<ShellOptions, "shell" | "login">, InSession {}
 
 export interface AttachOptions extends ReadSettings, CallOptions {
   /** Where in the log to begin. Default 0. */
@@ -157,12 +175,29 @@ export interface AttachOptions extends ReadSettings, CallOptions {
  * With an `id` and no `command` or `script`, this reattaches. Otherwise it starts a terminal, by default with
  * the user's login shell.
  */
-export interface TerminalOptions extends StreamSettings, AttachOptions, Partial<Script>, Pick<Program, "shellText"> {
+export interface TerminalOptions
+  extends StreamSettings,
+    AttachOptions,
+    InSession,
+    Partial<Script>,
+    Pick<Program, "shellText"> {
   /** Default 80 by 24, or on a reattach the size that it has. */
   cols?: number;
   rows?: number;
   /** The value of TERM. Default: "xterm-256color". */
   term?: string;
+}
+
+export interface ReadyOptions extends CallOptions {
+  /** After this long, rejects with `TIMED_OUT`. The program runs on. Infinity is no limit. Default 30 s. */
+  timeoutMs?: number;
+}
+
+export interface LinesOptions {
+  /** Default: both, in the order in which their lines end. */
+  stream?: "stdout" | "stderr";
+  /** A longer line is `QUOTA_EXCEEDED`. Default: 16 Mi characters. */
+  maxLineLength?: number;
 }
 
 export interface KillOptions extends CallOptions {

@@ -26,6 +26,9 @@ export interface ProcessInfo {
  */
 export interface ExecutionRecord {
   id: string;
+  name: string | null;
+  /** The session in which it ran. `command` is then the shell, and `args` ends with the line. */
+  session: string | null;
   instanceId: string;
   status: Status;
   exit: ProcessExit | null;
@@ -69,6 +72,7 @@ export interface Cut {
   bytes: number;
 }
 
+/** The texts, `ok` and `check` are not enumerable, so a copy or a result as JSON has only the other fields. */
 export interface ExecResult {
   stdout: Uint8Array;
   stderr: Uint8Array;
@@ -78,10 +82,17 @@ export interface ExecResult {
   truncated: boolean;
   stdoutCut: Cut | null;
   stderrCut: Cut | null;
+  /** As UTF-8, with U+FFFD for what is not. */
+  readonly stdoutText: string;
+  readonly stderrText: string;
+  /** The program exited with code 0. */
+  readonly ok: boolean;
+  /** Returns this result if it is `ok`, and otherwise throws `COMMAND_FAILED` with the exit and the end of stderr. */
+  check(): ExecResult;
 }
 
 /** What an `exec` that was stopped had produced. */
-export type PartialResult = Omit<ExecResult, "exit"> & { exit: ProcessExit | null };
+export type PartialResult = Omit<ExecResult, "exit" | "ok" | "check"> & { exit: ProcessExit | null };
 
 /** A piece of the log. `cursor` is the position after it. Its bounds need not match the program's writes. */
 export interface OutputChunk {

@@ -7,12 +7,15 @@ import type {
   DefaultsChange,
   ExecOptions,
   KillOptions,
+  LinesOptions,
   ListOptions,
   ReadOutputOptions,
+  ReadyOptions,
   RestoredOptions,
   ScriptOptions,
   ShellOptions,
   SpawnOptions,
+  SpawnShellOptions,
   TerminalOptions,
   WaitOptions,
 } from "./options.ts";
@@ -34,6 +37,7 @@ import type {
   OutputPage,
   ProcessExit,
 } from "./records.ts";
+import type { Session, SessionInfo, SessionOptions } from "./sessions.ts";
 import type { GuestStats } from "./stats.ts";
 
 /** "SIGINT" or "INT" in any case, or a number from 1 to 64. */
@@ -56,9 +60,18 @@ export interface VM extends AsyncDisposable {
   execScript(script: string | Uint8Array, options?: ScriptOptions): Promise<ExecResult>;
   /** Resolves as soon as the program has started. */
   spawn(options: SpawnOptions): Promise<Child>;
-  /** Joins an execution that exists, as its owner or as an observer. */
+  /** Starts `/bin/sh -lc command`. */
+  spawnShell(command: string, options?: SpawnShellOptions): Promise<Child>;
+  /** Joins an execution by its id or name, as its owner or as an observer. */
   attach(id: string, options?: AttachOptions): Promise<Child>;
   terminal(options?: TerminalOptions): Promise<Terminal>;
+
+  /** Opens a session, or joins the one that has this name. */
+  session(options?: SessionOptions): Promise<Session>;
+  /** Every open session, oldest first. */
+  sessions(options?: CallOptions): Promise<SessionInfo[]>;
+  /** A name that no session has is no error. */
+  closeSession(name: string, options?: CallOptions): Promise<void>;
 
   /** Connects to a server in the guest. `signal` cancels only the connecting. */
   dial(port: GuestPort, options?: CallOptions): Promise<Tunnel>;
@@ -85,7 +98,7 @@ export interface VM extends AsyncDisposable {
   dispose(): Promise<void>;
 }
 
-/** Executions by id, whoever started them. */
+/** Executions by id or name, whoever started them. A name means its active holder, or else its last. */
 export interface Executions {
   get(id: string, options?: CallOptions): Promise<ExecutionRecord>;
   /** Every record that matches, oldest first. */
@@ -119,6 +132,16 @@ export interface ExecutionHandle extends AsyncDisposable {
    * Leaving the loop drops nothing: a later call goes on from there.
    */
   events(): AsyncIterableIterator<OutputEvent>;
+  /**
+   * Resolves once a connection to the port can be made. A server that was there before the program does not count.
+   * Rejects with `INVALID_STATE` as soon as the program has ended, with its exit and its last output.
+   */
+  waitForPort(port: GuestPort, options?: ReadyOptions): Promise<void>;
+  /**
+   * Resolves with the first line of either stream that holds the text or matches the pattern, whenever it was printed.
+   * It consumes no output, and fails as `waitForPort` does. A pattern runs on RE2: no lookaround, no backreferences.
+   */
+  waitForOutput(pattern: string | RegExp, options?: ReadyOptions): Promise<string>;
   /** With `ack: "manual"`, tells the guest that the log up to `cursor` is safe with the caller. */
   ack(cursor: number): void;
   /** Sends a signal, SIGTERM by default, exactly once. Resolves with whether any process got it. */
@@ -138,6 +161,11 @@ export interface Child extends ExecutionHandle {
   /** An unread stream blocks the program in the end. Cancel one to drop its output. */
   readonly stdout: ReadableStream<Uint8Array>;
   readonly stderr: ReadableStream<Uint8Array>;
+  /**
+   * The output as lines of text, without their LF or CRLF, in place of the byte streams. Leaving the loop drops nothing.
+   * While one stream is read this way, an unread other one keeps its first MiB and does not block the program.
+   */
+  lines(options?: LinesOptions): AsyncIterableIterator<string>;
 }
 
 /** Iterating gives what the terminal shows. */

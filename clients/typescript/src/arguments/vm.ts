@@ -6,23 +6,29 @@ import type {
   DefaultsChange,
   ExecOptions,
   ExecSettings,
+  InSession,
   KillOptions,
+  LinesOptions,
   ListOptions,
   Program,
   ReadOutputOptions,
   ReadSettings,
+  ReadyOptions,
   ResourceLimits,
   RestoredOptions,
   Script,
   ScriptOptions,
   ShellOptions,
   SpawnOptions,
+  SpawnSettings,
+  SpawnShellOptions,
   StartSettings,
   StreamSettings,
   TerminalOptions,
   WaitOptions,
 } from "../api/options.ts";
-import type { Executions, VM } from "../api/vm.ts";
+import type { Session, SessionOptions } from "../api/sessions.ts";
+import type { ExecutionHandle, Executions, VM } from "../api/vm.ts";
 import {
   accepting,
   boolean,
@@ -62,6 +68,7 @@ const START: OptionChecks<StartSettings> = {
   cwd: textOrBytes,
   env: mapOf(text),
   user: text,
+  name: text,
   id: text,
   generatedId: boolean,
   instanceId: text,
@@ -78,8 +85,12 @@ const EXEC: OptionChecks<ExecSettings> = {
   stdin: textOrBytes,
   maxOutputBytes: number,
   onOverflow: text,
+  onStdout: callback,
+  onStderr: callback,
   signal,
 };
+const IN_SESSION: OptionChecks<InSession> = { session: text, background: boolean };
+const SHELL = { ...IN_SESSION, shell: text, login: boolean };
 const READ: OptionChecks<ReadSettings> = { ack: text, onGap: callback };
 const STREAM: OptionChecks<StreamSettings> = {
   ...START,
@@ -103,6 +114,12 @@ const ATTACH: OptionChecks<AttachOptions> = {
 const spawnInput = accepting(
   "true, false, a string or a Uint8Array",
   (value) => typeof value === "boolean" || isTextOrBytes(value),
+);
+const SPAWN: OptionChecks<SpawnSettings> = { ...STREAM, stdin: spawnInput };
+const ready = options<ReadyOptions>({ timeoutMs: number, signal });
+const textOrPattern = accepting(
+  "a string or a RegExp",
+  (value) => typeof value === "string" || value instanceof RegExp,
 );
 const defaults = options<DefaultsChange>({
   env: mapOf(orNull(text)),
@@ -129,17 +146,39 @@ export const connectOptions = options<ConnectOptions>({
 
 export const VM_METHODS: MethodChecks<VM> = {
   refreshInfo: { options: call },
-  exec: { options: required(options<ExecOptions & Program & Script>({ ...PROGRAM, ...EXEC })) },
-  execShell: { command: text, options: options<ShellOptions>({ ...EXEC, shell: text, login: boolean }) },
+  exec: { options: required(options<ExecOptions & Program & Script>({ ...PROGRAM, ...EXEC, ...IN_SESSION })) },
+  execShell: { command: text, options: options<ShellOptions>({ ...EXEC, ...SHELL }) },
   execScript: {
     script: textOrBytes,
     options: options<ScriptOptions>({ ...EXEC, shell: text, login: boolean, args: listOf(text) }),
   },
-  spawn: { options: required(options<SpawnOptions & Program & Script>({ ...PROGRAM, ...STREAM, stdin: spawnInput })) },
+  spawn: { options: required(options<SpawnOptions & Program & Script>({ ...PROGRAM, ...SPAWN, ...IN_SESSION })) },
+  spawnShell: { command: text, options: options<SpawnShellOptions>({ ...SPAWN, ...SHELL }) },
   attach: { id: text, options: options<AttachOptions>(ATTACH) },
   terminal: {
-    options: options<TerminalOptions>({ ...PROGRAM, ...STREAM, ...ATTACH, cols: number, rows: number, term: text }),
+    options: options<TerminalOptions>({
+      ...PROGRAM,
+      ...STREAM,
+      ...ATTACH,
+      ...IN_SESSION,
+      cols: number,
+      rows: number,
+      term: text,
+    }),
   },
+  session: {
+    options: options<SessionOptions>({
+      name: text,
+      user: text,
+      shell: text,
+      cwd: text,
+      env: mapOf(text),
+      login: boolean,
+      signal,
+    }),
+  },
+  sessions: { options: call },
+  closeSession: { name: text, options: call },
   ...PORT_METHODS,
   stats: { options: call },
   restored: { options: options<RestoredOptions>({ clock: date, token: text, defaults, signal }) },
@@ -148,6 +187,19 @@ export const VM_METHODS: MethodChecks<VM> = {
   close: {},
   dispose: {},
 };
+
+export const SESSION_METHODS: MethodChecks<Session> = {
+  run: { line: text, options: options<ExecSettings>(EXEC) },
+  spawn: { line: text, options: options<SpawnSettings>(SPAWN) },
+  close: { options: call },
+};
+
+export const READY_METHODS: MethodChecks<Pick<ExecutionHandle, "waitForPort" | "waitForOutput">> = {
+  waitForPort: { port: PORT_METHODS.waitForPort.port, options: ready },
+  waitForOutput: { pattern: textOrPattern, options: ready },
+};
+
+export const linesOptions = options<LinesOptions>({ stream: text, maxLineLength: number });
 
 const EXECUTIONS_METHODS: MethodChecks<Executions> = {
   get: { id: text, options: call },

@@ -1,13 +1,14 @@
 // `guestwire/browser`: the client on `fetch`, with nothing of Node's.
-export type { ErrorCodeName as ErrorCode, LinuxSignal } from "@guestwire/protocol";
+export type { LinuxSignal } from "@guestwire/protocol";
 export type * from "../api/files.ts";
 export type * from "../api/options.ts";
 export type * from "../api/ports.ts";
 export type * from "../api/records.ts";
+export type * from "../api/sessions.ts";
 export type * from "../api/stats.ts";
 export type * from "../api/sync.ts";
 export type * from "../api/vm.ts";
 export type * from "../api/watch.ts";
 export { isFinal } from "../convert/records.ts";
-export { VMError, type VMErrorDetail } from "../error.ts";
+export { type ErrorCode, VMError, type VMErrorDetail } from "../error.ts";
 export { connect } from "./connect.ts";

@@ -30,6 +30,8 @@ export function toRecord(from: Execution | undefined): ExecutionRecord {
   const { usage, input, terminal } = from;
   return {
     id: from.id,
+    name: from.name || null,
+    session: from.session || null,
     instanceId: from.instanceId,
     status,
     exit,

@@ -7,7 +7,15 @@ import {
   type ResourceLimitsSchema,
   type SpawnRequestSchema,
 } from "@guestwire/protocol";
-import type { ExecOptions, Program, ResourceLimits, Script, StartSettings, StreamSettings } from "../api/options.ts";
+import type {
+  ExecOptions,
+  InSession,
+  Program,
+  ResourceLimits,
+  Script,
+  StartSettings,
+  StreamSettings,
+} from "../api/options.ts";
 import { invalid } from "../error.ts";
 import { whole, whole64, wholeMs } from "./numbers.ts";
 import { checkWellFormed } from "./text.ts";
@@ -50,7 +58,7 @@ export function execRequest(options: ExecOptions): ExecInit {
 }
 
 export function spawnRequest(
-  options: StreamSettings & Partial<Script>,
+  options: StreamSettings & InSession & Partial<Script>,
   input: Pick<SpawnInit, "openStdin" | "terminal">,
 ): SpawnInit {
   const request = Object.assign(startRequest(options), input);
@@ -62,8 +70,11 @@ export function spawnRequest(
 }
 
 /** Protobuf drops unknown fields in silence, so the request names every capability that it relies on. */
-function startRequest(options: StartSettings & Partial<Program & Script>): StartInit {
-  const { command, args = [], cwd, script, abandonAfterMs } = options;
+function startRequest(options: StartSettings & InSession & Partial<Program & Script>): StartInit {
+  const { cwd, script, abandonAfterMs, session, background } = options;
+  // A session has a shell of its own, which takes the line in place of a command.
+  const line = session === undefined ? undefined : shellLineOf(options);
+  const { command, args = [], shellText }: Partial<Program> = line === undefined ? options : {};
   const never = abandonAfterMs === Number.POSITIVE_INFINITY;
   const noTimeout = options.timeoutMs === Number.POSITIVE_INFINITY;
   const needs: Capability[] = [];
@@ -72,7 +83,8 @@ function startRequest(options: StartSettings & Partial<Program & Script>): Start
     labels: withoutUndefined(options.labels),
     user: options.user,
     generatedId: options.id === undefined || options.generatedId,
-    shellText: options.shellText,
+    name: options.name,
+    shellText,
     timeoutMs: noTimeout ? undefined : wholeMs("timeoutMs", options.timeoutMs),
     noTimeout,
     killGraceMs: wholeMs("killGraceMs", options.killGraceMs),
@@ -96,8 +108,21 @@ function startRequest(options: StartSettings & Partial<Program & Script>): Start
   }
   if (options.scriptArgs) request.scriptArgs = [...options.scriptArgs];
   if (options.user) needs.push("user");
+  if (options.name === "") throw invalid("name", "is empty: give a name, or leave it out");
+  if (options.name) needs.push("names");
+  if (session !== undefined) {
+    request.session = { name: session, line: line === undefined ? undefined : copyOf("command", line), background };
+    needs.push("sessions");
+  } else if (background) {
+    throw invalid("background", "is for a line in a session: give session too, or use detached");
+  }
   if (Object.keys(request.labels ?? {}).length > 0) needs.push("records");
   return request;
+}
+
+/** The text that a shell is given to run, if the program is such a shell. */
+export function shellLineOf({ shellText, script, args }: Partial<Program & Script>): string | Uint8Array | undefined {
+  return shellText && script === undefined ? args?.[1] : undefined;
 }
 
 export function withoutUndefined(from: StartSettings["env"]): Record<string, string> | undefined {

@@ -11,3 +11,12 @@ export function checkWellFormed(field: string, text: string): void {
     `has half of a surrogate pair at index ${index}, which UTF-8 cannot hold: give whole characters`,
   );
 }
+
+/** Reads UTF-8, with U+FFFD for what is not. A byte order mark is part of the text. */
+export function newDecoder(): InstanceType<typeof TextDecoder> {
+  return new TextDecoder("utf-8", { ignoreBOM: true });
+}
+
+export function decodeText(bytes: Uint8Array): string {
+  return newDecoder().decode(bytes);
+}

@@ -1,16 +1,25 @@
 import { ProcessService } from "@guestwire/protocol";
-import type { CancelOptions, KillOptions, ReadSettings } from "../api/options.ts";
+import type { CancelOptions, KillOptions, LinesOptions, ReadSettings, ReadyOptions } from "../api/options.ts";
+import type { GuestPort } from "../api/ports.ts";
 import type { ExecutionRecord, OutputEvent, OutputGap, ProcessExit } from "../api/records.ts";
 import type { Child, ExecutionHandle, Signal, Terminal } from "../api/vm.ts";
-import { checkedExecutions } from "../arguments/vm.ts";
+import { checkedMethods } from "../arguments/checks.ts";
+import { checkedExecutions, linesOptions, READY_METHODS } from "../arguments/vm.ts";
 import { whole } from "../convert/numbers.ts";
 import { isFinal } from "../convert/records.ts";
-import { toBytes } from "../convert/requests.ts";
+import { choice, toBytes } from "../convert/requests.ts";
 import { VMError } from "../error.ts";
+import { listening, printing, waitUntilReady } from "../ready.ts";
 import { ignoreIfGone } from "../starts.ts";
 import { optional } from "../waiting.ts";
 import type { Follower } from "./follower.ts";
-import type { StreamName } from "./output.ts";
+import { LineBuffer, readLines } from "./lines.ts";
+import { type StreamName, skippedGaps } from "./output.ts";
+
+const STREAMS = { stdout: "stdout", stderr: "stderr" } as const;
+const MAX_LINE_LENGTH = 16 * 1024 * 1024;
+
+type Waits = Pick<ExecutionHandle, "waitForPort" | "waitForOutput">;
 
 export interface HandleSettings extends Pick<ReadSettings, "onGap"> {
   readOnly?: boolean;
@@ -56,6 +65,14 @@ class Handle implements ExecutionHandle {
     return this.iterate(undefined, (event) => event);
   }
 
+  waitForPort(port: GuestPort, options?: ReadyOptions): Promise<void> {
+    return this.#waits().waitForPort(port, options);
+  }
+
+  waitForOutput(pattern: string | RegExp, options?: ReadyOptions): Promise<string> {
+    return this.#waits().waitForOutput(pattern, options);
+  }
+
   ack(cursor: number): void {
     this.follower.acknowledge(cursor);
   }
@@ -82,16 +99,28 @@ class Handle implements ExecutionHandle {
     if (!isFinal(record) || record.hasSurvivors) await this.cancel().catch(ignoreIfGone);
   }
 
+  #waits(): Waits {
+    const { seat } = this.follower;
+    const waits: Waits = {
+      waitForPort: async (port, options) => void (await waitUntilReady(seat, listening(seat.channel, port), options)),
+      waitForOutput: async (pattern, options) => waitUntilReady(seat, printing(pattern), options),
+    };
+    return checkedMethods(waits, READY_METHODS);
+  }
+
   /** Not a generator, whose `return` would wait behind a `next` that no output ever answers. */
   protected iterate<T>(
     stream: StreamName | undefined,
     pick: (event: OutputEvent) => T | undefined,
+    { bypassesOther = false } = {},
   ): Required<Pick<AsyncIterator<T, undefined>, "next" | "return">> & AsyncIterableIterator<T> {
     const { follower } = this;
     let left = false;
+    let removeReader: (() => void) | undefined;
     const iterator = {
       next: async (): Promise<IteratorResult<T, undefined>> => {
         while (!left) {
+          removeReader ??= follower.output.addReader(stream, bypassesOther);
           const event = follower.output.take(stream);
           if (event === null) break;
           const value = event && pick(event);
@@ -103,6 +132,7 @@ class Handle implements ExecutionHandle {
         return { value: undefined, done: true };
       },
       return: async (): Promise<IteratorResult<T, undefined>> => {
+        if (!left) removeReader?.();
         left = true;
         follower.idle();
         follower.output.wake();
@@ -126,6 +156,10 @@ class Handle implements ExecutionHandle {
       const message = `the agent ended while ${this.id} was running, and an unknown amount of its output is lost`;
       throw new VMError("INTERRUPTED", message, detail);
     }
+    if (skippedGaps.has(event)) {
+      const message = `${missingBytes} bytes of a stream of ${this.id} were dropped while only the other was read by line: read both at once, or pass onGap`;
+      throw new VMError("EXPIRED", message, detail);
+    }
     const message =
       `${missingBytes} bytes of the output of ${this.id}, before cursor ${cursor}, are no longer kept: ` +
       "pass onGap or use events() to read on past a gap, or raise retainBytes";
@@ -148,6 +182,7 @@ export class ChildHandle extends Handle implements Child {
   #stdin: WritableStream<Uint8Array | string> | undefined;
   #stdout: ReadableStream<Uint8Array> | undefined;
   #stderr: ReadableStream<Uint8Array> | undefined;
+  #lineBuffers: Record<StreamName, LineBuffer> | undefined;
 
   get stdin(): WritableStream<Uint8Array | string> {
     const close = async (): Promise<void> => {
@@ -171,6 +206,23 @@ export class ChildHandle extends Handle implements Child {
   get stderr(): ReadableStream<Uint8Array> {
     this.#stderr ??= this.#readable("stderr");
     return this.#stderr;
+  }
+
+  lines(options: LinesOptions = {}): AsyncIterableIterator<string> {
+    linesOptions(options, "options");
+    const stream = choice("stream", options.stream, STREAMS);
+    const maxLength = whole("maxLineLength", options.maxLineLength ?? MAX_LINE_LENGTH);
+    this.#lineBuffers ??= { stdout: new LineBuffer(), stderr: new LineBuffer() };
+    const buffers = this.#lineBuffers;
+    const read = stream ? [buffers[stream]] : Object.values(buffers);
+    // An event goes into its buffer in the step that takes it, so a loop that is left meanwhile loses nothing.
+    const store = (event: OutputEvent): true => {
+      if (event.stream === "gap") for (const buffer of read) buffer.breakOff();
+      else buffers[event.stream].add(event.bytes);
+      this.bytesOf(event);
+      return true;
+    };
+    return readLines(read, this.iterate(stream, store, { bypassesOther: true }), maxLength);
   }
 
   #readable(stream: StreamName): ReadableStream<Uint8Array> {

@@ -1,4 +1,5 @@
-import type { OutputChunk, OutputEvent } from "../api/records.ts";
+import type { OutputChunk, OutputEvent, OutputGap } from "../api/records.ts";
+import { gapInPlaceOf } from "../convert/records.ts";
 import { Deferred } from "../waiting.ts";
 
 export type StreamName = OutputChunk["stream"];
@@ -10,17 +11,36 @@ const EVENT_BYTES = 256;
 const SMALL_BYTES = 4096;
 const MAX_JOINED_BYTES = 64 * 1024;
 
+/** The gaps that the client made itself, in a stream that nobody read. */
+export const skippedGaps = new WeakSet<OutputGap>();
+
 /** The unread events of one stream. */
 class Lane {
   readonly events: OutputEvent[] = [];
   weight = 0;
   dropped = false;
+  /** How many loops are reading it, and how many are reading the other stream and must not wait for this one. */
+  readers = 0;
+  bypassers = 0;
   /** The room that the last event's bytes lie at the start of, if they were copied. */
   #slab: Uint8Array | undefined;
+
+  /** Its weight, as far as that may hold the program back. */
+  get pressure(): number {
+    return this.#bypassed ? 0 : this.weight;
+  }
+
+  get #bypassed(): boolean {
+    return this.bypassers > 0 && this.readers === 0;
+  }
 
   push(event: OutputEvent): void {
     if (this.dropped) return;
     const last = this.events.at(-1);
+    if (this.#bypassed && this.weight >= FULL_BYTES) {
+      this.#skip(event, last);
+      return;
+    }
     // A small view pins the whole buffer that it arrived in, so those that have to wait are copied together.
     const waits = last !== undefined && event.stream !== "gap" && event.bytes.length < SMALL_BYTES;
     this.weight += event.bytes.length;
@@ -34,6 +54,19 @@ class Lane {
     const event = this.events.shift();
     if (event) this.weight -= event.bytes.length + EVENT_BYTES;
     return event;
+  }
+
+  #skip(event: OutputEvent, last: OutputEvent | undefined): void {
+    const gap = event.stream === "gap" ? { ...event } : gapInPlaceOf(event);
+    if (last?.stream === "gap" && skippedGaps.has(last)) {
+      last.missingBytes += gap.missingBytes;
+      last.cursor = gap.cursor;
+      return;
+    }
+    skippedGaps.add(gap);
+    this.events.push(gap);
+    this.weight += EVENT_BYTES;
+    this.#slab = undefined;
   }
 
   #extend(last: OutputEvent, { bytes, cursor }: OutputEvent): boolean {
@@ -62,11 +95,11 @@ export class Output {
   }
 
   get full(): boolean {
-    return this.#lanes.stdout.weight >= FULL_BYTES || this.#lanes.stderr.weight >= FULL_BYTES;
+    return this.#lanes.stdout.pressure >= FULL_BYTES || this.#lanes.stderr.pressure >= FULL_BYTES;
   }
 
   get weight(): number {
-    return this.#lanes.stdout.weight + this.#lanes.stderr.weight;
+    return this.#lanes.stdout.pressure + this.#lanes.stderr.pressure;
   }
 
   get unwanted(): boolean {
@@ -95,6 +128,22 @@ export class Output {
     lane.events.length = lane.weight = 0;
     this.wake();
     this.#drained();
+  }
+
+  /**
+   * Counts a reader of one stream, or of both, until the returned function is called. For one that `bypassesOther`, the
+   * other stream holds nothing back while it has no reader: what does not fit in it becomes a gap.
+   */
+  addReader(stream: StreamName | undefined, bypassesOther: boolean): () => void {
+    const count = (change: number): void => {
+      for (const [name, lane] of Object.entries(this.#lanes)) {
+        if (stream === undefined || name === stream) lane.readers += change;
+        else if (bypassesOther) lane.bypassers += change;
+      }
+    };
+    count(1);
+    if (bypassesOther) this.#drained();
+    return () => count(-1);
   }
 
   /** The next event of one stream, or of both in log order. Null is the end, and undefined is none yet. */

@@ -10,6 +10,7 @@ import {
 } from "@guestwire/protocol";
 import { BrokenAnswer, DialError } from "@guestwire/transport/calls";
 import { brokenReply, VMError } from "../error.ts";
+import { inOptionNames } from "./spelling.ts";
 
 const MAX_MESSAGE_CHARS = 8192;
 
@@ -74,7 +75,7 @@ export function toVMError({ cause, code, rawMessage, details }: ConnectError, me
   try {
     const detail = fromBinary(ErrorDetailSchema, found.value as Uint8Array, { readUnknownFields: false });
     const name = errorCodes.name(detail.code) ?? NEWER_CODE_BY_RPC_STATUS.get(code) ?? "INTERNAL";
-    return new BackendError(name, words, fromErrorDetail(detail));
+    return new BackendError(name, inOptionNames(words, detail.field, method.input), fromErrorDetail(detail));
   } catch (unreadable) {
     return brokenReply(`the detail of its error cannot be read (${words})`, unreadable);
   }

@@ -29,3 +29,12 @@ export async function startServer(t: Context, script: string, wanted?: number): 
   }
   return t.fail("a server in the guest", "one that listens", "none");
 }
+
+/** Listens on the port or path in its argument. Its workers outlive their connections, and hold the listener too. */
+export const SERVER = `use IO::Socket; $SIG{CHLD} = "IGNORE";
+  $server = $ARGV[0] =~ /^\\d+$/ ? IO::Socket::INET->new(LocalAddr => "127.0.0.1", LocalPort => $ARGV[0], Listen => 16)
+    : IO::Socket::UNIX->new(Local => $ARGV[0], Listen => 16);
+  $server or print STDERR "the address is in use\\n" and exit 98;
+  while (1) { $peer = $server->accept or next; fork or sleep 600 and exit }`;
+/** For `t.sh(SERVE, address, SERVER)`, so that the server is a program of its own. It needs perl. */
+export const SERVE = 'perl -e "$2" "$1"';

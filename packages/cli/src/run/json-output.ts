@@ -1,8 +1,8 @@
 import type { ExecutionRecord } from "@guestwire/client";
+import { Capture } from "@guestwire/client/capture";
 import { printJson } from "../print.ts";
 import type { MissingOutput } from "../session/missing-output.ts";
 import type { Sink } from "../session/output.ts";
-import { Capture } from "./capture.ts";
 import type { RunOptions } from "./options.ts";
 
 const DEFAULT_MAX_BYTES = 16 << 20;
@@ -24,7 +24,7 @@ export class JsonOutput {
   };
 
   print(record: ExecutionRecord): Promise<void> {
-    const { stdout, stderr } = this.#streams;
+    const [stdout, stderr] = [this.#streams.stdout.excerpt(), this.#streams.stderr.excerpt()];
     const encoding = this.options.base64 ? "base64" : "utf8";
     const cutBytes = (stdout.cut?.bytes ?? 0) + (stderr.cut?.bytes ?? 0);
     // Whoever gives --max-output has asked for the cut.
@@ -32,8 +32,8 @@ export class JsonOutput {
       this.missing.report(`${cutBytes} bytes of output do not fit in the JSON: leave out --json, or give --max-output`);
     return printJson({
       ...record,
-      stdout: stdout.bytes.toString(encoding),
-      stderr: stderr.bytes.toString(encoding),
+      stdout: Buffer.from(stdout.bytes).toString(encoding),
+      stderr: Buffer.from(stderr.bytes).toString(encoding),
       truncated: this.missing.found || cutBytes > 0,
       stdoutCut: stdout.cut,
       stderrCut: stderr.cut,

@@ -1,0 +1,74 @@
+// WatchService on real files in this process, and a reader that keeps its own picture of the tree from the events.
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { join, relative } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { DEFAULT_LIMITS, fileEventTypes, WatchRequestSchema } from "@guestwire/protocol";
+import { folderForTest } from "@guestwire/testing/scoped";
+import { onTestFinished } from "vitest";
+import { Budget } from "../src/engine/budget.ts";
+import { Call } from "../src/engine/call.ts";
+import { Place } from "../src/files/place.ts";
+import { Watches } from "../src/watch/watches.ts";
+
+export function watchesForTest(changedLimits = {}) {
+  const dir = folderForTest();
+  const limits = { ...DEFAULT_LIMITS, ...changedLimits };
+  const budget = new Budget(limits.memoryBudgetBytes);
+  const files = {
+    atWork: (work) => work(),
+    placeToRead: async (action, { path }) => new Place(action, path, undefined, budget),
+  };
+  const watches = new Watches({ budget, limits, instanceId: "test" }, files);
+
+  const watch = async ({ cursor = "", ...fields } = {}) => {
+    const reader = {
+      cursor,
+      /** The lines of the first answer. */
+      opening: [],
+      /** As `pathsUnder` gives them. */
+      known: new Set(pathsUnder(dir)),
+      async next(waitMs = 1000) {
+        const request = create(WatchRequestSchema, { path: dir, ...fields, cursor: reader.cursor, waitMs });
+        const { events = [], cursor } = await watches.watch(request, new Call());
+        reader.cursor = cursor;
+        return events.map(({ type, path, isDirectory }) => {
+          const [name, shown] = [fileEventTypes.name(type), isDirectory ? `${path}/` : path];
+          if (name === "created") reader.known.add(shown);
+          if (name === "removed") reader.known.delete(shown);
+          if (name === "removed" && isDirectory)
+            for (const each of reader.known) if (each.startsWith(shown)) reader.known.delete(each);
+          return `${name} ${shown}`;
+        });
+      },
+      async until(line) {
+        const seen = [];
+        while (!seen.includes(line)) seen.push(...(await reader.next()));
+        return seen;
+      },
+    };
+    reader.opening = await reader.next(0);
+    onTestFinished(() => watches.unwatch({ cursor: reader.cursor }));
+    return reader;
+  };
+  return { dir, at: (path) => join(dir, path), budget, watches, watch };
+}
+
+/** Sorted, and with a last "/" for a directory. */
+export function pathsUnder(dir) {
+  return readdirSync(dir, { recursive: true, withFileTypes: true })
+    .map((entry) => relative(dir, join(entry.parentPath, entry.name)) + (entry.isDirectory() ? "/" : ""))
+    .sort();
+}
+
+/** For each inotify instance of a process, how many files it watches. */
+export function inotifyInstances(pid = "self") {
+  return readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+    try {
+      if (readlinkSync(`/proc/${pid}/fd/${fd}`) !== "anon_inode:inotify") return [];
+      return [readFileSync(`/proc/${pid}/fdinfo/${fd}`, "utf8").split("inotify wd:").length - 1];
+    } catch {
+      // It was closed meanwhile.
+      return [];
+    }
+  });
+}

@@ -8,7 +8,10 @@ import { inotifyInstances, pathsUnder, watchesForTest } from "../../test/watchin
 
 /** Few names, so that changes meet. What is under "../outside" is not watched. */
 const path = fc
-  .tuple(fc.constantFrom("", "", "", "../outside/"), fc.array(fc.constantFrom("a", "b"), { minLength: 1, maxLength: 3 }))
+  .tuple(
+    fc.constantFrom("", "", "", "../outside/"),
+    fc.array(fc.constantFrom("a", "b"), { minLength: 1, maxLength: 3 }),
+  )
   .map(([start, parts]) => start + parts.join("/"));
 
 const CHANGES = {

@@ -28,6 +28,7 @@ export function Detail({ id, act, close }: Props): VNode {
     guest,
     pid && `pid ${pid}`,
     cwd,
+    ...Object.entries(exec.labels).map(([key, value]) => `${key}=${value}`),
     size(outputBytes),
     truncated && "some output is missing",
     masked && "secrets masked",

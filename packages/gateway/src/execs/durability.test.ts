@@ -175,7 +175,7 @@ test("a database of schema 1 opens with all that it holds; one in use, or from t
   onTestFinished(gateway.stop);
   const { execs } = (await gateway.call("GET", "/v1/execs")).body;
   expect(execs).toMatchObject([
-    { status: "running", guest: "sample", masked: false },
+    { status: "running", guest: "sample", masked: false, labels: {}, limits: {} },
     { status: "exited", exitCode: 3, masked: true, truncated: false, outputLeftOpen: false, filterLeftRunning: false },
   ]);
   expect(await gateway.log(execs[1].id)).toMatchObject({ stdout: "out ************\n", stderr: "err\n" });

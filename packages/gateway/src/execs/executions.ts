@@ -131,7 +131,7 @@ export class Executions {
     facts: Pick<Row, "instanceId" | "fingerprint">,
     idempotencyKey: string | undefined,
   ): Row {
-    const { cwd = null, user = null, timeoutMs } = request;
+    const { cwd = null, user = null, timeoutMs, limits = {}, labels = {} } = request;
     const argv = argvOf(request);
     const { env, maskedWhenStored, maskedEverywhere } = mergeEnvironment(guest, request);
     const start: Start = {
@@ -141,13 +141,15 @@ export class Executions {
       liveSecrets: maskedEverywhere,
     };
     const terminal = request.terminal !== false;
-    const record = new Redactor(start.secrets).fields<StoredRecord>({
+    const described = new Redactor(start.secrets).fields<Omit<StoredRecord, "labels">>({
       ...{ id: randomUUID(), guest: guest.name, status: "starting", argv, cwd, user, envNames: Object.keys(env) },
-      ...{ timeoutMs, stdin: terminal || request.stdin === true, terminal, pid: null },
+      ...{ timeoutMs, limits, stdin: terminal || request.stdin === true, terminal, pid: null },
       ...{ exitCode: null, signal: null, signalNumber: null, cause: null, failure: null },
       ...{ createdAt: new Date().toISOString(), finishedAt: null, durationMs: null },
       ...{ truncated: false, masked: false, outputLeftOpen: false, filterLeftRunning: false },
     });
+    // A label often repeats a variable, such as a job's id, and could not be searched for if that masked it.
+    const record = { ...described, ...new Redactor(maskedEverywhere).fields({ labels }) };
     const row = this.tables.records.add({ ...facts, record }, idempotencyKey, start);
     this.#follow(row, start);
     return row;
@@ -193,16 +195,18 @@ export class Executions {
   }
 }
 
-/** The same for two requests that differ only in the order of their variables. Stored fingerprints rely on its form. */
+/** The same for two requests that differ only in the order of their variables, labels or limits. Stored fingerprints rely on its form. */
 function inFixedOrder(request: StartRequest): object {
-  const sorted = (values: Record<string, string>): [string, string][] =>
+  const sorted = (values: Record<string, unknown>): [string, unknown][] =>
     Object.entries(values).sort(([one], [other]) => (one < other ? -1 : 1));
-  const { env = {}, secretEnv, plainEnv } = request;
+  const { env = {}, secretEnv, plainEnv, labels, limits } = request;
   return {
     ...request,
     env: sorted(env),
     secretEnv: secretEnv && sorted(secretEnv),
     plainEnv: plainEnv && sorted(plainEnv),
+    labels: labels && sorted(labels),
+    limits: limits && { ...limits, rlimits: sorted(limits.rlimits ?? {}) },
   };
 }
 

@@ -1,7 +1,7 @@
 // Starts or rejoins a durable execution in its guest, and hides whether it has a terminal.
 import { type AttachOptions, type ExecutionHandle, type Terminal, type VM, VMError } from "@guestwire/client";
 import type { Row, Start } from "../store/execution-table.ts";
-import { programOf } from "./record.ts";
+import { programOf, settingsOf } from "./record.ts";
 
 const END_OF_TRANSMISSION = "\x04";
 
@@ -13,9 +13,9 @@ export interface Handle {
 }
 
 export async function startInGuest(vm: VM, { record, instanceId }: Row, start: Start): Promise<Handle> {
-  const { cwd, env, user, stdin, terminal } = start.request;
+  const { env, stdin, terminal } = start.request;
   const options = {
-    ...{ ...programOf(start.request), cwd, env, user, instanceId, ownerKey: start.ownerKey },
+    ...{ ...programOf(start.request), ...settingsOf(start.request), env, instanceId, ownerKey: start.ownerKey },
     // The id is random, and `Run` repeats a start only while the guest is sure to remember such an id.
     ...{ id: record.id, generatedId: true },
     ...({ ack: "manual", afterExit: "leave", abandonAfterMs: Number.POSITIVE_INFINITY } as const),

@@ -3,12 +3,15 @@ import type { ExecutionRecord } from "@guestwire/client";
 import { DEFAULT_LIMITS, ENV_NAME_PATTERN, errorCodes, statuses } from "@guestwire/protocol";
 import { z } from "@hono/zod-openapi";
 import { namesAreDistinct } from "./environment.ts";
+import { Limits, toResourceLimits } from "./limits.ts";
 
 /** JSON can spell half of a surrogate pair, which has no UTF-8 form and would reach the guest as U+FFFD. */
 export const Text = z.string().refine((text) => !/\p{Surrogate}/u.test(text), "must not hold a lone surrogate");
 const Argument = Text.regex(/^[^\0]*$/, "must not hold a NUL");
 const Environment = z.record(z.string().regex(ENV_NAME_PATTERN), Argument);
 const Cells = z.int().min(1).max(65_535);
+
+const Labels = z.record(Text.min(1), Text).describe("The caller's own names and values, to find it by");
 
 export const Argv = z.array(Argument).min(1).describe("The program and its arguments, which reach it unchanged");
 export const ShellCommand = Argument.min(1)
@@ -46,6 +49,8 @@ export const RUN_FIELDS = {
     .nullable()
     .default(DEFAULT_LIMITS.execTimeoutMs)
     .describe("Null is no deadline"),
+  limits: Limits.optional(),
+  labels: Labels.optional(),
 };
 
 export const StartRequest = z
@@ -89,6 +94,8 @@ export const ExecRecord = z
     user: z.string().nullable(),
     envNames: z.array(z.string()),
     timeoutMs: z.int().nullable(),
+    limits: Limits,
+    labels: Labels,
     stdin: z.boolean().describe("A WebSocket's writer can send it input"),
     terminal: z.boolean(),
     pid: z.int().nullable(),
@@ -125,6 +132,11 @@ export function programOf({
 }: Pick<StartRequest, "argv" | "command" | "timeoutMs">) {
   const [command = "", ...args] = line === undefined ? argv : ["/bin/sh", "-lc", line];
   return { command, args, shellText: line !== undefined, timeoutMs: timeoutMs ?? Number.POSITIVE_INFINITY };
+}
+
+/** The client's options for the rest of `RUN_FIELDS`, but for the variables, which are merged with the guest's. */
+export function settingsOf({ cwd, user, limits, labels }: Pick<StartRequest, "cwd" | "user" | "limits" | "labels">) {
+  return { cwd, user, labels, limits: limits && toResourceLimits(limits) };
 }
 
 /** The program and arguments that the request names. Empty for the login shell, which only the guest knows. */

@@ -103,6 +103,8 @@ export class Redactor {
     const redact = (each: unknown): unknown => (typeof each === "string" ? this.text(each) : each);
     const before = JSON.stringify(value);
     const copy = JSON.parse(before, (name, each) => {
+      if (name === "labels" && typeof each === "object")
+        return Object.fromEntries(Object.entries(each).map((pair) => pair.map(redact)));
       if (!QUOTING_FIELDS.has(name)) return each;
       return Array.isArray(each) ? each.map(redact) : redact(each);
     });

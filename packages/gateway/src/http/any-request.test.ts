@@ -19,7 +19,7 @@ const value = fc.oneof(
   fc.dictionary(word, word, { maxKeys: 2 }),
 );
 const some = (...names) => fc.dictionary(fc.constantFrom(...names), value, { maxKeys: 2 });
-const RUN = ["cwd", "env", "user", "timeoutMs", "stdin", "terminal", "encoding", "maxOutputBytes"];
+const RUN = ["cwd", "env", "user", "timeoutMs", "stdin", "terminal", "encoding", "maxOutputBytes", "labels", "limits"];
 
 async function send(method, path, headers, body) {
   const { url, token } = both.gateway;
@@ -45,7 +45,18 @@ test("any request to the routes is answered or refused, and is never the gateway
   const post = json.map(([route, body]) => ["POST", `/v1/guests/box/${route}`, body]);
   const tail = textOf("/", "%", "%00", "%ff", "?", "&", "cursor=", "limit=", "before=", "-1", "1e99", "events", "box");
   const get = fc
-    .tuple(fc.constantFrom("/v1/execs", "/v1/guests", "/guests/", "//", "http://"), tail)
+    .tuple(
+      fc.constantFrom(
+        "/v1/execs",
+        "/v1/execs?label=a=",
+        "/v1/guests/box/fs/read?path=a",
+        "/v1/guests",
+        "/guests/",
+        "//",
+        "http://",
+      ),
+      tail,
+    )
     .map(([start, end]) => ["GET", start + end.replace(/[^!-~]/gu, ""), undefined]);
   const header = textOf("a", ":", "[", "]", "localhost", "http://", "-1", "application/json", ";", "%");
   const headers = fc.dictionary(

@@ -61,6 +61,7 @@ test("what a path cannot carry is not declared on it, and is refused", async () 
     "reflection",
     "restored",
     "tunnel",
+    "tunnel.reverse",
     "wire.frames",
     "wire.grpc",
   ]);

@@ -4,12 +4,15 @@ import type { ServerResponse } from "node:http";
 import type { ClientHttp2Stream, IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
 import type { Readable, Writable } from "node:stream";
 import { VMError } from "@guestwire/client";
+import { SystemService } from "@guestwire/protocol";
 import type { Guest } from "../guests/guest.ts";
 import { closeSignal } from "../http/event-stream.ts";
 import type { Incoming, Outgoing } from "../http/server.ts";
+import { methodAt, namesCapabilities, pathOf } from "./methods.ts";
 import { type Wire, wireOf } from "./wire.ts";
-import { checkMethod, checkStart, editInfo, INFO, STARTS, withheldOver } from "./withheld.ts";
+import { checkMethod, checkStart, editInfo, withheldOver } from "./withheld.ts";
 
+const INFO = pathOf(SystemService.method.info);
 const METHOD = /^\/[\w.]+\/\w+$/;
 /** Nothing else crosses: not the caller's token or cookies, and nothing by which a guest could steer a browser. */
 const CARRIED = /^(content-(type|length|encoding)|accept-encoding|(connect|grpc|trailer)-[\w-]+)$/;
@@ -27,9 +30,11 @@ export async function relayCall(guest: Guest, method: string, request: Incoming,
   const left = closeSignal(response);
   const withheld = withheldOver(request.httpVersionMajor);
   checkMethod(withheld, method, wire);
-  const early = STARTS.has(method) ? await readUpTo(request, left) : { bytes: Buffer.alloc(0), whole: false };
+  const described = methodAt(method);
+  const isStart = described !== undefined && namesCapabilities(described);
+  const early = isStart ? await readUpTo(request, left) : { bytes: Buffer.alloc(0), whole: false };
   if (left.aborted) return;
-  if (early.whole) checkStart(withheld, method, wire, early.bytes);
+  if (isStart && early.whole) checkStart(withheld, described, wire, early.bytes);
 
   const call = new GuestCall(guest, await open(guest, method, requestHeaders(guest, method, wire, request), left));
   left.addEventListener("abort", () => call.drop(request));

@@ -1,13 +1,8 @@
 // What a guest has and the path to it cannot carry is left out of Info, and refused as an agent without it would.
-import { type DescMessage, fromBinary, fromJsonString, type MessageShape, toBinary } from "@bufbuild/protobuf";
+import { type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { VMError } from "@guestwire/client";
-import {
-  type Capability,
-  ExecRequestSchema,
-  InfoResponseSchema,
-  SpawnRequestSchema,
-  StreamRequestSchema,
-} from "@guestwire/protocol";
+import { CAPABILITIES, type Capability, InfoResponseSchema, rulesOf } from "@guestwire/protocol";
+import { capabilitiesNamedIn, METHODS, methodAt } from "./methods.ts";
 import { firstMessage, type Wire } from "./wire.ts";
 
 /** Capabilities, each with the reason. */
@@ -19,49 +14,41 @@ const ALWAYS = [
   ...because("use POST /v1/guests/NAME/restored", "restored", "clock"),
   ...because("the gateway finds the guest by the request's path in HTTP", "wire.frames"),
 ];
+/** Those of the bidirectional methods, and those that build on one, as "tunnel.reverse" does on "tunnel". */
+const BIDIRECTIONAL = METHODS.filter(({ methodKind }) => methodKind === "bidi_streaming").flatMap((method) => {
+  const { capability } = rulesOf(method);
+  return CAPABILITIES.filter((name) => name === capability || name.startsWith(`${capability}.`));
+});
 const OVER_HTTP2: Withheld = new Map(ALWAYS);
 const OVER_HTTP1: Withheld = new Map([
   ...ALWAYS,
-  ...because("it needs HTTP/2 all the way to the gateway", "attach", "tunnel", "reflection", "wire.grpc"),
-]);
-
-export const INFO = "/guestwire.v1.SystemService/Info";
-const NEEDS: [prefix: string, Capability][] = [
-  ["/guestwire.v1.SystemService/Restored", "restored"],
-  ["/guestwire.v1.ProcessService/Attach", "attach"],
-  ["/guestwire.v1.TunnelService/", "tunnel"],
-  ["/grpc.reflection.", "reflection"],
-];
-
-/** For each call that can start a program, the capabilities that its request relies on. */
-export const STARTS = new Map<string, (wire: Wire, message: Buffer) => string[]>([
-  ["/guestwire.v1.ProcessService/Exec", (...read) => decode(ExecRequestSchema, ...read).requiredCapabilities],
-  ["/guestwire.v1.ProcessService/Spawn", (...read) => decode(SpawnRequestSchema, ...read).requiredCapabilities],
-  [
-    "/guestwire.v1.ProcessService/Stream",
-    (...read) => {
-      const { execution } = decode(StreamRequestSchema, ...read);
-      return execution.case === "start" ? execution.value.requiredCapabilities : [];
-    },
-  ],
+  ...because("it needs HTTP/2 all the way to the gateway", ...BIDIRECTIONAL, "reflection", "wire.grpc"),
 ]);
 
 export function withheldOver(httpVersionMajor: number): Withheld {
   return httpVersionMajor === 2 ? OVER_HTTP2 : OVER_HTTP1;
 }
 
-export function checkMethod(withheld: Withheld, method: string, wire: Wire): void {
-  const needs = NEEDS.filter(([prefix]) => method.startsWith(prefix)).map(([, capability]) => capability);
-  refuseAny(withheld, wire.protocol === "grpc" ? [...needs, "wire.grpc"] : needs);
+export function checkMethod(withheld: Withheld, path: string, wire: Wire): void {
+  const method = methodAt(path);
+  const needs = [
+    method && rulesOf(method).capability,
+    path.startsWith("/grpc.reflection.") && "reflection",
+    wire.protocol === "grpc" && "wire.grpc",
+  ];
+  refuseAny(
+    withheld,
+    needs.filter((name) => typeof name === "string"),
+  );
 }
 
-export function checkStart(withheld: Withheld, method: string, wire: Wire, body: Buffer): void {
+export function checkStart(withheld: Withheld, method: DescMethod, wire: Wire, body: Buffer): void {
   const [message] = firstMessage(wire, body) ?? [];
   // Nearly every request is spared the decoding.
   if (!message || ![...withheld.keys()].some((capability) => message.includes(capability))) return;
   let needs: string[] | undefined;
   try {
-    needs = STARTS.get(method)?.(wire, message);
+    needs = capabilitiesNamedIn(method, wire, message);
   } catch {
     // The guest is the one to say what is wrong with it.
   }
@@ -86,8 +73,4 @@ function refuseAny(withheld: Withheld, capabilities: string[]): void {
   if (capability === undefined) return;
   const message = `the capability "${capability}" does not pass through the gateway: ${withheld.get(capability)}`;
   throw new VMError("UNSUPPORTED", message, { capability, started: "no" });
-}
-
-function decode<Desc extends DescMessage>(schema: Desc, { json }: Wire, message: Buffer): MessageShape<Desc> {
-  return json ? fromJsonString(schema, message.toString(), { ignoreUnknownFields: true }) : fromBinary(schema, message);
 }

@@ -12,6 +12,7 @@ import { addFileRoutes } from "./files.ts";
 import { addGuestRoutes } from "./guests.ts";
 import { addOneShotRoutes } from "./one-shot.ts";
 import { addPage } from "./page.ts";
+import { addReadFileRoute } from "./read-file.ts";
 import { type App, answers } from "./schemas.ts";
 import { addStatsRoute } from "./stats.ts";
 
@@ -32,6 +33,7 @@ export function createApp(parts: { guests: Guests; executions: Executions; metri
   addGuestRoutes(app, guests, executions);
   addOneShotRoutes(app, guests);
   addFileRoutes(app, guests);
+  addReadFileRoute(app, guests);
   addStatsRoute(app, guests);
   addExecRoutes(app, executions);
   addEventRoutes(app, executions);

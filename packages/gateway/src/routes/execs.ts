@@ -1,11 +1,17 @@
+import { DEFAULT_LIMITS } from "@guestwire/protocol";
 import { z } from "@hono/zod-openapi";
 import type { Executions } from "../execs/executions.ts";
 import { ExecRecord, StartRequest, Status } from "../execs/record.ts";
 import { type App, answer, answers, ById, ByName, Cursor, jsonBody } from "./schemas.ts";
 
+const Label = z.string().regex(/^[^=]+=/, "must be KEY=value");
 const ListQuery = z.object({
   guest: z.string().optional(),
   status: Status.optional(),
+  label: z
+    .preprocess((given) => [given].flat(), z.array(Label).max(DEFAULT_LIMITS.maxLabels))
+    .optional()
+    .describe("KEY=value. If it is given several times, a record must have each"),
   limit: Cursor.min(1).max(1000).default(100),
   before: Cursor.optional().describe("The last page's `next`"),
 });
@@ -43,8 +49,8 @@ export function addExecRoutes(app: App, executions: Executions): void {
       responses: answers({ 200: answer("One page", Page) }),
     },
     (c) => {
-      const { limit, ...filter } = c.req.valid("query");
-      const rows = executions.list({ ...filter, limit: limit + 1 });
+      const { limit, label, ...filter } = c.req.valid("query");
+      const rows = executions.list({ ...filter, labels: label?.map(splitLabel), limit: limit + 1 });
       const next = rows.splice(limit).length > 0 ? (rows.at(-1)?.number ?? null) : null;
       return c.json({ execs: rows.map((row) => executions.describe(row)), next }, 200);
     },
@@ -82,4 +88,9 @@ export function addExecRoutes(app: App, executions: Executions): void {
       return c.body(null, 204);
     },
   );
+}
+
+function splitLabel(text: string): [key: string, value: string] {
+  const at = text.indexOf("=");
+  return [text.slice(0, at), text.slice(at + 1)];
 }

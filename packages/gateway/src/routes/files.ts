@@ -3,11 +3,11 @@ import { z } from "@hono/zod-openapi";
 import { RUN_FIELDS } from "../execs/record.ts";
 import type { Guests } from "../guests/guests.ts";
 import { closeSignal } from "../http/event-stream.ts";
-import { type App, answer, answers, ByName, jsonBody } from "./schemas.ts";
+import { type App, answer, answers, ByName, GuestPath, jsonBody } from "./schemas.ts";
 
 const WriteRequest = z
   .strictObject({
-    path: z.string().min(1).describe("A relative one starts at the workspace, and ~/ at the user's home"),
+    path: GuestPath,
     text: z.string().optional(),
     base64: z.base64().optional(),
     mkdir: z.boolean().default(false).describe("Creates the folders that lead to it"),

@@ -10,6 +10,7 @@ import {
   ReportedStatus,
   RUN_FIELDS,
   ShellCommand,
+  settingsOf,
   Text,
 } from "../execs/record.ts";
 import { maskedMark, NOTHING_HELD, type Piece, Redactor } from "../execs/redaction.ts";
@@ -52,6 +53,7 @@ const ExecResult = z
         z.object({ kind: z.literal("signaled"), signal: z.string().nullable(), signalNumber: z.int() }),
       ])
       .nullable(),
+    labels: z.record(z.string(), z.string()),
     stdout: z.string(),
     stderr: z.string(),
     truncated: z.boolean(),
@@ -131,7 +133,6 @@ function maskedResult(result: PartialResult, redactor: Redactor, encoding: Buffe
 }
 
 function prepare({ entry }: Guest, request: StreamRequest) {
-  const { cwd, user, stdin } = request;
   const { env, maskedEverywhere } = mergeEnvironment(entry, request);
   const redactor = new Redactor(maskedEverywhere);
   const rethrow = (error: unknown): never => {
@@ -143,7 +144,7 @@ function prepare({ entry }: Guest, request: StreamRequest) {
       redactor.fields(error.detail),
     );
   };
-  return { options: { ...programOf(request), cwd, user, stdin, env }, redactor, rethrow };
+  return { options: { ...programOf(request), ...settingsOf(request), stdin: request.stdin, env }, redactor, rethrow };
 }
 
 async function streamChild(child: Child, redactor: Redactor, encoding: BufferEncoding, send: Send): Promise<void> {

@@ -7,6 +7,10 @@ export type App = OpenAPIHono<{ Bindings: HttpBindings | Http2Bindings }>;
 
 export const ByName = z.object({ name: z.string() });
 export const ById = z.object({ id: z.string() });
+export const GuestPath = z
+  .string()
+  .min(1)
+  .describe("A relative one starts at the workspace, and ~/ at the user's home");
 export const Cursor = z.coerce.number<string>().int().min(0);
 export const Encoding = z.enum(["utf8", "base64"]).default("utf8").describe("Of output. Only base64 keeps every byte");
 

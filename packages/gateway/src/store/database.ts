@@ -49,7 +49,9 @@ const MIGRATIONS = [
      '$.masked', json(iif(instr(record, '********'), 'true', 'false')),
      '$.truncated', json(iif(status = 'interrupted', 'true', 'false')),
      '$.outputLeftOpen', json('false'),
-     '$.filterLeftRunning', json('false'));`,
+     '$.filterLeftRunning', json('false'),
+     '$.limits', json('{}'),
+     '$.labels', json('{}'));`,
 ];
 
 export async function openDatabase(file: string): Promise<Database> {

@@ -28,12 +28,15 @@ export interface Row {
 export interface Filter {
   guest?: string;
   status?: string;
+  /** A record must have every one of these. */
+  labels?: [key: string, value: string][];
   before?: number;
   limit: number;
 }
 
 type Columns = Omit<Row, "record" | "started"> & { record: string; started: number };
 const SELECT = "SELECT number, record, fingerprint, instance_id AS instanceId, started FROM executions";
+const HAS_LABEL = " AND EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = ?)";
 
 export class ExecutionTable {
   constructor(
@@ -78,10 +81,10 @@ export class ExecutionTable {
   }
 
   /** Newest first. */
-  list({ guest, status, before = Number.MAX_SAFE_INTEGER, limit }: Filter): Row[] {
+  list({ guest, status, labels = [], before = Number.MAX_SAFE_INTEGER, limit }: Filter): Row[] {
     const clauses = `WHERE number < ? AND guest = coalesce(?, guest) AND status = coalesce(?, status)
-                     ORDER BY number DESC LIMIT ?`;
-    return this.#select(clauses, before, guest ?? null, status ?? null, limit);
+                     ${HAS_LABEL.repeat(labels.length)} ORDER BY number DESC LIMIT ?`;
+    return this.#select(clauses, before, guest ?? null, status ?? null, ...labels.flat(), limit);
   }
 
   unfinished(): [Row, Start][] {

@@ -1,0 +1,118 @@
+// Reading a guest's file, of any size.
+import { once } from "node:events";
+import type { Writable } from "node:stream";
+import { VMError } from "@guestwire/client";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { z } from "@hono/zod-openapi";
+import { mergeEnvironment } from "../execs/environment.ts";
+import { RUN_FIELDS } from "../execs/record.ts";
+import { NOTHING_HELD, type Piece, Redactor } from "../execs/redaction.ts";
+import type { Guests } from "../guests/guests.ts";
+import { closeSignal } from "../http/event-stream.ts";
+import type { Outgoing } from "../http/server.ts";
+import { type App, answers, ByName, GuestPath } from "./schemas.ts";
+
+/** The answer begins only once this much is read, so that the failure of a smaller file is an ordinary error. */
+const READ_AHEAD_BYTES = 1024 * 1024;
+/** The content is the guest's. No browser may show or run it, least of all on the origin that has the token. */
+const FILE_HEADERS = {
+  "content-type": "application/octet-stream",
+  "content-disposition": "attachment",
+  "content-security-policy": "sandbox; default-src 'none'",
+  "x-accel-buffering": "no",
+};
+
+const ByteCount = z.string().regex(/^\d{1,15}$/, "must be a whole number of bytes");
+const ReadQuery = z.strictObject({
+  path: GuestPath,
+  user: RUN_FIELDS.user,
+  offset: ByteCount.optional(),
+  length: ByteCount.optional().describe("Default: to the end of the file"),
+  secrets: z
+    .enum(["refuse", "mask", "show"])
+    .default("refuse")
+    .describe("What to do if the file holds a secret of the guest's entry. Masking changes the content"),
+});
+
+const content = { "application/octet-stream": { schema: z.string().openapi({ format: "binary" }) } };
+
+export function addReadFileRoute(app: App, guests: Guests): void {
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/guests/{name}/fs/read",
+      summary: "Read a file of any size",
+      request: { params: ByName, query: ReadQuery },
+      responses: answers({ 200: { description: "Its bytes. A failure after 1 MiB cuts the answer off", content } }),
+    },
+    async (c) => {
+      const { path, user, offset, length, secrets } = c.req.valid("query");
+      const guest = guests.get(c.req.valid("param").name);
+      const signal = closeSignal(c.env.outgoing);
+      const { files } = await guest.reach();
+      const range = { offset: Number(offset ?? 0), length: length === undefined ? undefined : Number(length) };
+      const raw = files.readStream(await files.expandHome(path, { user, signal }), { ...range, user, signal });
+      const hidden = secrets === "show" ? [] : mergeEnvironment(guest.entry, {}).maskedEverywhere;
+      const pieces = hidden.length === 0 ? raw : withoutSecrets(raw, new Redactor(hidden), secrets === "refuse");
+      const source = pieces[Symbol.asyncIterator]();
+      const { start, whole } = await readAhead(source);
+      const headers = { ...FILE_HEADERS, ...(whole && { "content-length": String(start.length) }) };
+      // Hono answers HEAD by dropping the body of this route's answer.
+      if (whole || c.env.incoming.method === "HEAD") return new Response(start, { headers });
+      await sendInPieces(c.env.outgoing, start, source, signal);
+      return RESPONSE_ALREADY_SENT;
+    },
+  );
+}
+
+/** A file that is masked is no longer the file, so by default one with a secret is refused. No byte of the secret gets out. */
+async function* withoutSecrets(
+  raw: AsyncIterable<Uint8Array>,
+  redactor: Redactor,
+  refuse: boolean,
+): AsyncGenerator<Uint8Array> {
+  const bytesOf = ({ bytes, masked }: Piece): Uint8Array => {
+    if (!masked || !refuse) return bytes;
+    const message =
+      "the file holds a secret of the guest's entry: add secrets=mask, or secrets=show for its exact bytes";
+    throw new VMError("PERMISSION_DENIED", message, { field: "secrets" });
+  };
+  let [held, cursor] = [NOTHING_HELD, 0];
+  for await (const bytes of raw) {
+    cursor += bytes.length;
+    const step = redactor.push(held, { stream: "stdout", bytes, cursor });
+    held = step.held;
+    yield* step.pieces.map(bytesOf);
+  }
+  yield* redactor.flush(held).map(bytesOf);
+}
+
+async function readAhead(source: AsyncIterator<Uint8Array>): Promise<{ start: Buffer<ArrayBuffer>; whole: boolean }> {
+  const parts: Uint8Array[] = [];
+  for (let size = 0; size <= READ_AHEAD_BYTES; ) {
+    const { done, value } = await source.next();
+    if (done) return { start: Buffer.concat(parts), whole: true };
+    parts.push(value);
+    size += value.length;
+  }
+  return { start: Buffer.concat(parts), whole: false };
+}
+
+/** At the reader's pace. A failure cuts the answer off, so that no caller takes a part of the file for all of it. */
+async function sendInPieces(
+  response: Outgoing,
+  start: Uint8Array,
+  rest: AsyncIterator<Uint8Array>,
+  signal: AbortSignal,
+): Promise<void> {
+  const body: Writable = response;
+  for (const [name, value] of Object.entries(FILE_HEADERS)) response.setHeader(name, value);
+  try {
+    for (let piece: IteratorResult<Uint8Array> = { value: start }; !piece.done; piece = await rest.next())
+      if (!body.write(piece.value)) await once(body, "drain", { signal });
+    body.end();
+  } catch (error) {
+    // With an error, HTTP/2 resets the stream. Without, it would end as if it were whole.
+    response.destroy(error as Error);
+  }
+}

@@ -11,12 +11,13 @@ import { ROOT } from "../setup/step.mjs";
 /** The examples that boot a guest, or need a browser, run in the tests of their own package. */
 const PAGES = [
   "README.md",
-  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "ports", "sessions"].map(
+  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "ports", "sessions", "watch"].map(
     (name) => `docs/${name}.md`,
   ),
 ];
 /** What an example that prints must print. */
 const PRINTS = {
+  "files.watch": "created src\ncreated src/notes.txt",
   'stdin: "b\\na\\n"': "a\nb\n { kind: 'exited', code: 0 }",
   "stty size": "32 120",
   "/no/such/folder": "cwd ENOENT /no/such/folder",

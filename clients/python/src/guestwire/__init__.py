@@ -3,10 +3,25 @@
 This is the blocking API. `guestwire.aio` is the same for asyncio, and `guestwire.v1` holds the generated code.
 """
 
-from ._blocking.api import VM, Child, Executions, Files, Forward, Reader, Terminal, Tunnel, Writer, connect
+from ._blocking.api import (
+    VM,
+    Child,
+    Executions,
+    Files,
+    Forward,
+    Reader,
+    Reverse,
+    Session,
+    Terminal,
+    Tunnel,
+    Watch,
+    Writer,
+    connect,
+)
 from ._errors import CommandError, ErrorCode, ErrorDetail, VMError
 from ._files.copy import Copied
-from ._files.info import FileInfo
+from ._files.info import EditedFile, FileInfo, FoundFile
+from ._files.watch import FileEvent
 from ._options import AttachOptions, ExecOptions, Limits, SpawnOptions
 from ._records import (
     Cut,
@@ -25,6 +40,7 @@ from ._records import (
     TerminalSize,
     Usage,
 )
+from ._sessions import SessionInfo
 from ._stats import AgentStats, CpuStats, DiskStats, MemoryStats, Stats
 
 __all__ = [
@@ -38,14 +54,17 @@ __all__ = [
     "Cut",
     "Defaults",
     "DiskStats",
+    "EditedFile",
     "ErrorCode",
     "ErrorDetail",
     "ExecOptions",
     "Executions",
     "Exit",
+    "FileEvent",
     "FileInfo",
     "Files",
     "Forward",
+    "FoundFile",
     "Info",
     "InputState",
     "Limits",
@@ -56,6 +75,9 @@ __all__ = [
     "Reader",
     "Record",
     "Result",
+    "Reverse",
+    "Session",
+    "SessionInfo",
     "SpawnOptions",
     "StartFailure",
     "Stats",
@@ -66,6 +88,7 @@ __all__ = [
     "Tunnel",
     "Usage",
     "VMError",
+    "Watch",
     "Writer",
     "connect",
 ]

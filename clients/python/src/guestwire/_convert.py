@@ -1,11 +1,12 @@
 """Turns the backend's messages into values, and checks them on the way."""
 
+import re
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from ._errors import ErrorCode, VMError, broken, failure, with_facts
+from ._errors import ErrorCode, VMError, broken, failure, keyword_of, with_facts
 from ._records import (
     Defaults,
     Exit,
@@ -87,6 +88,8 @@ def to_record(message: execution_pb2.Execution) -> Record:
         has_survivors=message.has_survivors,
         failure=_to_failure(message.failure) if has("failure") else None,
         shortened=message.shortened,
+        name=message.name or None,
+        session=message.session or None,
         _final=final and status == "unknown",
     )
 
@@ -125,10 +128,11 @@ def to_output(message: execution_pb2.Output | execution_pb2.Gap, cursor: int) ->
 
 
 def to_error(message: str, detail: errors_pb2.ErrorDetail, fallback: ErrorCode) -> VMError:
-    texts = ("execution_id", "field", "limit", "errno", "path", "capability")
+    texts = ("execution_id", "limit", "errno", "path", "capability")
     return failure(
         _CODES.get(detail.code, fallback),
-        message,
+        _respell(message, detail.field),
+        field=keyword_of(detail.field) or None,
         started=_name(_STARTED, detail.started),
         step=_STEPS.get(detail.step),
         limit_value=detail.limit_value if detail.HasField("limit_value") else None,
@@ -169,6 +173,15 @@ def to_info(message: system_pb2.InfoResponse) -> Info:
 def to_defaults(message: system_pb2.Defaults) -> Defaults:
     expires_at = to_time(message.expires_at) if message.HasField("expires_at") else None
     return Defaults(tuple(message.env_names), message.user, message.workspace, expires_at)
+
+
+def _respell(message: str, field: str) -> str:
+    """A backend's message begins with the field at fault, as the schema spells it, and counts in milliseconds."""
+    keyword = keyword_of(field)
+    if keyword == field or not re.match(rf"{re.escape(field)}\b", message):
+        return message
+    unit = " (in milliseconds)" if field.endswith("_ms") and " ms" not in message else ""
+    return keyword + message[len(field) :] + unit
 
 
 def _name(names: dict[int, Any], number: int) -> Any:

@@ -40,6 +40,18 @@ _BUILT_IN_BY_CODE: dict[ErrorCode, type[OSError]] = {
     "TIMED_OUT": TimeoutError,
     "UNAVAILABLE": ConnectionError,
 }
+# The fields of the schema that a caller knows by another name.
+_KEYWORDS = {
+    **dict.fromkeys(("command", "command_bytes", "args", "args_bytes"), "argv"),
+    **dict.fromkeys(("timeout_ms", "wait_ms"), "timeout"),
+    **dict.fromkeys(("expires_at", "expires_in_ms"), "expires"),
+    **{f"{name}_bytes": name for name in ("cwd", "path", "destination", "target")},
+    **{f"{name}_ms": name for name in ("kill_grace", "abandon_after")},
+    "globs": "glob",
+    "excludes": "exclude",
+    "session.name": "session",
+    "session.line": "line",
+}
 _joined_classes: dict[type[OSError], type[VMError]] = {}
 
 
@@ -170,6 +182,11 @@ def fresh(error: VMError) -> VMError:
 
 def invalid(field: str, problem: str) -> VMError:
     return failure("INVALID_ARGUMENT", f"{field} {problem}", field=field)
+
+
+def keyword_of(field: str) -> str:
+    """A field of the schema, as the caller spells it."""
+    return _KEYWORDS.get(field, field)
 
 
 def lacking(capability: str) -> VMError:

@@ -1,13 +1,14 @@
 import asyncio
 import builtins
 import math
+import re
 import time
 from collections.abc import Mapping, Sequence
 from signal import Signals
 from typing import Any
 
 from ._convert import STATUSES, names_of, to_output, to_record
-from ._errors import broken
+from ._errors import GONE, VMError, broken
 from ._keywords import names_nearest_keyword
 from ._options import Scope
 from ._records import Output, OutputPage, Record, Status
@@ -22,6 +23,7 @@ DEFAULT_HOLD_SECONDS = 30
 POLL_PAUSE_SECONDS = 0.1
 """The least time between two calls of a loop that got nowhere, should a backend not hold them."""
 
+_GENERATED_ID = re.compile(r"[0-9a-f-]{24,}")
 _SCOPES = {number: name.replace("_", "-") for number, name in names_of(pb.SignalScope).items()}
 _MAX_KILL_GRACE_SECONDS = 600
 _PAGE_BYTES = 8 << 20
@@ -30,15 +32,17 @@ _MAX_LIST_CHARS = 64 << 20
 
 
 class Executions:
-    """Executions by id, whoever started them."""
+    """Executions by id or by name, whoever started them."""
 
-    def __init__(self, channel: Channel, instance_id: str | None = None) -> None:
+    def __init__(self, channel: Channel, instance_id: str | None = None, *, by_name: bool = False) -> None:
         # Bound to an instance, calls tell a forgotten id (INTERRUPTED) from an unknown one.
         self._channel = channel
         self._instance_id = instance_id
+        self._by_name = by_name
 
     async def get(self, id: str) -> Record:
-        request = build(pb.GetRequest, **self._about(id))
+        """A name means the execution that has it now, or else the last that had it."""
+        request = build(pb.GetRequest, id=check_id(id), instance_id=self._instance_id, or_name=self._may_be_name(id))
         return to_record((await self._channel.call(Rpc.get, request)).record)
 
     @names_nearest_keyword
@@ -70,7 +74,7 @@ class Executions:
         """
         deadline = time.monotonic() + (math.inf if timeout is None else seconds("timeout", timeout))
         # A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
-        about = {**self._about(id), "instance_id": self._instance_id or self._channel.info.instance_id}
+        about = {**await self._about(id), "instance_id": self._instance_id or self._channel.info.instance_id}
         while True:
             begun = time.monotonic()
             hold = min(max(deadline - begun, 0), DEFAULT_HOLD_SECONDS)
@@ -87,7 +91,7 @@ class Executions:
     async def cancel(self, id: str, *, kill_grace: float | None = None, wait: bool = True) -> Record:
         """Stops the whole tree, and waits until that is over. An unknown id is barred from starting."""
         grace_ms = milliseconds("kill_grace", kill_grace)
-        request = build(pb.CancelRequest, kill_grace_ms=grace_ms, no_wait=not wait, **self._about(id))
+        request = build(pb.CancelRequest, kill_grace_ms=grace_ms, no_wait=not wait, **await self._about(id))
         hold = 0 if not wait else _MAX_KILL_GRACE_SECONDS if kill_grace is None else kill_grace
         answer = await self._channel.call(Rpc.cancel, request, hold=hold)
         return to_record(answer.record)
@@ -97,13 +101,13 @@ class Executions:
         """Sends a signal exactly once, and says whether any process got it. A plain number is Linux's."""
         # A member of the host's enum goes by name, since its number may not be Linux's.
         named = signal.name if isinstance(signal, Signals) and not signal.name.startswith("SIGRT") else signal
-        fields = {"name" if isinstance(named, str) else "number": named, **self._about(id)}
+        fields = {"name" if isinstance(named, str) else "number": named, **await self._about(id)}
         request = build(pb.SignalRequest, scope=choice("scope", scope, _SCOPES), request_id=random_id(), **fields)
         return (await self._channel.call(Rpc.signal, request)).delivered
 
     async def release(self, id: str) -> None:
         """Forgets a finished execution and its output."""
-        request = build(pb.ReleaseRequest, **self._about(id))
+        request = build(pb.ReleaseRequest, **await self._about(id))
         await self._channel.call(Rpc.release, request)
 
     @names_nearest_keyword
@@ -117,7 +121,7 @@ class Executions:
         owner_key: str | None = None,
     ) -> OutputPage:
         """One page of output, waiting up to `timeout` for some. The owner's key also acknowledges up to `cursor`."""
-        fields = {"wait_ms": milliseconds("timeout", timeout), "owner_key": owner_key, **self._about(id)}
+        fields = {"wait_ms": milliseconds("timeout", timeout), "owner_key": owner_key, **await self._about(id)}
         request = build(pb.ReadOutputRequest, cursor=cursor, max_bytes=max_bytes, **fields)
         page = await self._channel.call(
             Rpc.read_output, request, hold=timeout, data_bytes=max(request.max_bytes, _PAGE_BYTES)
@@ -129,5 +133,19 @@ class Executions:
             raise broken(f"its output ends at cursor {end}, not {page.cursor}")
         return OutputPage(tuple(events), end, page.done, to_record(page.record))
 
-    def _about(self, id: str) -> dict[str, Any]:
-        return {"id": check_id(id), "instance_id": self._instance_id}
+    async def _id_of(self, id: str) -> str:
+        """Other calls take only ids, so that their repeat cannot reach the next holder of a name."""
+        if not self._may_be_name(check_id(id)):
+            return id
+        try:
+            return (await self.get(id)).id
+        except VMError as error:
+            if error.code not in GONE:
+                raise
+            return id
+
+    def _may_be_name(self, id: str) -> bool:
+        return self._by_name and self._channel.has("names") and not _GENERATED_ID.fullmatch(id)
+
+    async def _about(self, id: str) -> dict[str, Any]:
+        return {"id": await self._id_of(id), "instance_id": self._instance_id}

@@ -1,6 +1,7 @@
 """The handles of streamed executions."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
@@ -8,7 +9,9 @@ from ._convert import error_of_no_exit
 from ._errors import GONE, VMError, failure
 from ._keywords import names_nearest_keyword
 from ._options import Data, Scope
+from ._ports import Port, address_field
 from ._reader import Reader
+from ._ready import output_sign, wait_until_ready
 from ._records import Exit, Output, Record
 from ._requests import to_bytes
 from ._stream.follower import Follower
@@ -67,6 +70,25 @@ class Handle:
             await within(timeout, self._follower.reach("result"), f"the end of {self.id}")
         self._follower.result_taken()
         return self.record
+
+    @names_nearest_keyword
+    async def wait_for_port(self, port: Port, timeout: float = 30) -> None:
+        """Returns once the program listens there. If it ends first, that is INVALID_STATE at once.
+
+        That error, and TIMED_OUT, have its last output in their message and in `detail.result`.
+        """
+        seat = self._follower.seat
+        await wait_until_ready(seat, address_field(seat.channel, port), f"listen on {port!r}", timeout)
+
+    @names_nearest_keyword
+    async def wait_for_output(self, pattern: str | re.Pattern[str], timeout: float = 30) -> str:
+        """Returns the first line of either stream that holds a text, or matches a regular expression.
+
+        The guest searches, with RE2, so the streams stay unread. It fails as `wait_for_port` does.
+        """
+        sign = output_sign(pattern)
+        wanted = f"print {pattern!r}" if isinstance(pattern, str) else f"print a match for {pattern.pattern!r}"
+        return await wait_until_ready(self._follower.seat, sign, wanted, timeout)
 
     async def events(self) -> AsyncIterator[Output]:
         """Both streams and any gaps, in log order. Use either this or the byte streams.

@@ -32,6 +32,10 @@ class StartOptions(TypedDict, total=False):
     """A name or uid, with an optional ":group"."""
     id: str | None
     """The same id and command never run twice. Default: a random one."""
+    name: str | None
+    """Stands for the id in any call. It is free again once the execution has ended."""
+    session: str | None
+    """The name of a session to run in. What a line changes there holds for the lines that follow."""
     generated_id: bool
     """`id` was made up at random, so the guest may forget it in time. Any other is remembered until it reboots."""
     instance_id: str | None

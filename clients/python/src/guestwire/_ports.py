@@ -28,7 +28,7 @@ Port = int | str | tuple[str, int]
 
 # The first revision of the protocol that has `address`.
 _ADDRESS_REVISION = 2
-_MESSAGE_BYTES = 256 << 10
+MESSAGE_BYTES = 256 << 10
 
 
 class Tunnel(Reader):
@@ -48,8 +48,8 @@ class Tunnel(Reader):
         if self._write_ended:
             raise VMError("INVALID_STATE", "the tunnel's sending half has been shut down")
         content = to_bytes("data", data)
-        for start in range(0, len(content), _MESSAGE_BYTES):
-            await self._send(content[start : start + _MESSAGE_BYTES])
+        for start in range(0, len(content), MESSAGE_BYTES):
+            await self._send(content[start : start + MESSAGE_BYTES])
 
     async def write_eof(self) -> None:
         """Shuts down the sending half alone."""
@@ -94,17 +94,17 @@ class Tunnel(Reader):
 class Forward:
     """A listener on the host. It lasts until it, or its VM object, is closed."""
 
-    def __init__(self, server: asyncio.Server, carrying: set[asyncio.Task[None]], registry: set["Forward"]) -> None:
+    def __init__(self, server: asyncio.Server, carrying: set[asyncio.Task[None]], channel: Channel) -> None:
         host, port = server.sockets[0].getsockname()[:2]
         self.local_host: str = host
         self.local_port: int = port
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        self._server, self._carrying, self._registry = server, carrying, registry
-        registry.add(self)
+        self._server, self._carrying, self._channel = server, carrying, channel
+        channel.resources.add(self)
 
     async def close(self) -> None:
         """Stops listening, and ends its connections."""
-        self._stop()
+        self._disconnect()
         if self._carrying:
             with cleaning_up():
                 await asyncio.wait(self._carrying)
@@ -115,15 +115,18 @@ class Forward:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _stop(self) -> None:
-        self._registry.discard(self)
+    def _disconnect(self) -> None:
+        self._channel.resources.discard(self)
         self._server.close()
         for task in self._carrying:
             task.cancel()
 
 
 async def dial(channel: Channel, port: Port) -> Tunnel:
-    request = build(pb.DialRequest, **_address(channel, port))
+    return await open_tunnel(channel, build(pb.DialRequest, **address_field(channel, port)))
+
+
+async def open_tunnel(channel: Channel, request: pb.DialRequest) -> Tunnel:
     # No data is sent before the connection is made, so until then another one does no harm.
     retries = Retries(channel, harmless=True)
     while True:
@@ -144,7 +147,7 @@ async def wait_for_port(channel: Channel, port: Port, timeout: float) -> None:
     deadline = time.monotonic() + seconds("timeout", timeout)
     while True:
         hold = min(max(deadline - time.monotonic(), 0), DEFAULT_HOLD_SECONDS)
-        request = build(pb.WaitForPortRequest, wait_ms=milliseconds("timeout", hold), **_address(channel, port))
+        request = build(pb.WaitForPortRequest, wait_ms=milliseconds("timeout", hold), **address_field(channel, port))
         if (await channel.call(Rpc.wait_for_port, request, hold=hold)).listening:
             return
         if time.monotonic() >= deadline:
@@ -157,42 +160,51 @@ async def forward(
     port: Port,
     local: tuple[str, int],
     on_error: Callable[[VMError], object] | None,
-    registry: set[Forward],
 ) -> Forward:
     channel.need("tunnel")
-    build(pb.DialRequest, **_address(channel, port))
+    build(pb.DialRequest, **address_field(channel, port))
     carrying: set[asyncio.Task[None]] = set()
 
-    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            async with await dial(channel, port) as tunnel, Crew(3) as crew:
-                await crew.add(_carry_in(reader, tunnel))
-                await crew.add(_carry_out(tunnel, writer))
-            writer.close()
-            await writer.wait_closed()
+            async with await dial(channel, port) as tunnel:
+                await carry(tunnel, reader, writer)
         except VMError as error:
-            log.info("a forwarded connection to %r failed: %r", port, error)
-            if on_error:
-                asyncio.get_running_loop().call_soon(on_error, error)
+            report_failure(error, on_error, f"a forwarded connection to {port!r}")
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = background(carry(reader, writer))
+        task = background(serve(reader, writer))
         carrying.add(task)
         task.add_done_callback(carrying.discard)
-        task.add_done_callback(lambda _: _reset_unless_closed(writer))
+        task.add_done_callback(lambda _: reset_unless_closed(writer))
 
     try:
         # One socket, since a name with two addresses would get two free ports.
         family, *_, address = (await asyncio.get_running_loop().getaddrinfo(*local, type=socket.SOCK_STREAM))[0]
-        server = await asyncio.start_server(accept, str(address[0]), local[1], family=family, limit=_MESSAGE_BYTES)
+        server = await asyncio.start_server(accept, str(address[0]), local[1], family=family, limit=MESSAGE_BYTES)
     except OSError as cause:
         problem = f"cannot listen on {local[0]}:{local[1]}: {cause.strerror}"
         raise failure("IO_FAILED", problem, errno=errno.errorcode.get(cause.errno or 0)) from cause
-    return Forward(server, carrying, registry)
+    return Forward(server, carrying, channel)
+
+
+async def carry(tunnel: Tunnel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Joins a tunnel to a connection on the host, until both directions have ended."""
+    async with Crew(3) as crew:
+        await crew.add(_carry_in(reader, tunnel))
+        await crew.add(_carry_out(tunnel, writer))
+    writer.close()
+    await writer.wait_closed()
+
+
+def report_failure(error: VMError, on_error: Callable[[VMError], object] | None, subject: str) -> None:
+    log.info("%s failed: %r", subject, error)
+    if on_error:
+        asyncio.get_running_loop().call_soon(on_error, error)
 
 
 async def _carry_in(reader: asyncio.StreamReader, tunnel: Tunnel) -> None:
-    while data := await reader.read(_MESSAGE_BYTES):
+    while data := await reader.read(MESSAGE_BYTES):
         await tunnel.write(data)
     await tunnel.write_eof()
 
@@ -204,7 +216,7 @@ async def _carry_out(tunnel: Tunnel, writer: asyncio.StreamWriter) -> None:
     writer.write_eof()
 
 
-def _reset_unless_closed(writer: asyncio.StreamWriter) -> None:
+def reset_unless_closed(writer: asyncio.StreamWriter) -> None:
     """A plain close would pass for the end of the data."""
     if writer.is_closing():
         return
@@ -213,7 +225,7 @@ def _reset_unless_closed(writer: asyncio.StreamWriter) -> None:
     writer.transport.abort()
 
 
-def _address(channel: Channel, port: Port) -> dict[str, Any]:
+def address_field(channel: Channel, port: Port) -> dict[str, Any]:
     if not isinstance(port, tuple):
         return {"socket_path" if isinstance(port, str) else "port": port}
     if len(port) != 2:

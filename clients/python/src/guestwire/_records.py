@@ -106,6 +106,10 @@ class Record:
     shortened: bool = False
     filter_left_running: bool = False
     """Output was ended while a filter on it still ran. What the filter held reaches the log only later, as history."""
+    name: str | None = None
+    """The name that it was started with."""
+    session: str | None = None
+    """The session in which it ran."""
     _final: bool = dataclasses.field(default=False, repr=False)
     """Tells whether an unknown status is final."""
 
@@ -176,7 +180,10 @@ class Result:
     @property
     def _title(self) -> str:
         """How messages name what ran."""
-        return repr((self._line or self.record.command)[:200])
+        record = self.record
+        is_line = len(record.args) == 2 and record.args[0] in ("-c", "-lc") and record.command.endswith("sh")
+        line = self._line or (record.args[-1] if is_line or (record.session and record.args) else None)
+        return repr((line or record.command)[:200])
 
     def check(self) -> "Result":
         """Returns itself for a success, and otherwise raises CommandError."""

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, overload
 
@@ -21,10 +21,18 @@ _LIMIT_CAPABILITIES = {"memory_bytes": "memory", "pids": "pids", "cpus": "cpus",
 
 
 def exec_request(
-    argv: Sequence[Name], options: ExecOptions, script: Data | None = None, script_args: Sequence[str] = ()
+    argv: Sequence[Name],
+    options: ExecOptions,
+    script: Data | None = None,
+    script_args: Sequence[str] = (),
+    *,
+    line: str | None = None,
 ) -> process_pb2.ExecRequest:
+    """`line` is for a session's shell, and takes the place of `argv`."""
     check_keywords(options, ExecOptions)
     fields = _start_fields(argv, options, script, script_args)
+    if line is not None:
+        fields["session"].line = to_bytes("line", line)
     if (stdin := options.get("stdin")) is not None:
         fields["stdin"] = to_bytes("stdin", stdin)
     if overflow := options.get("on_overflow"):
@@ -34,9 +42,18 @@ def exec_request(
 
 
 def spawn_request(
-    argv: Sequence[Name], options: SpawnOptions, *, open_stdin: bool, terminal: process_pb2.Terminal | None = None
+    argv: Sequence[Name],
+    options: SpawnOptions,
+    *,
+    open_stdin: bool,
+    terminal: process_pb2.Terminal | None = None,
+    line: str | None = None,
+    background: bool = False,
 ) -> process_pb2.SpawnRequest:
     fields = _start_fields(argv, options, options.get("script"), options.get("script_args", ()))
+    if line is not None:
+        fields["session"].line = to_bytes("line", line)
+        fields["session"].background = background
     if terminal is not None:
         fields["required_capabilities"].append("terminal")
     if options.get("detached"):
@@ -118,9 +135,19 @@ def milliseconds(field: str, value: float | None) -> int | None:
 
 
 def check_id(id: str) -> str:
-    if not isinstance(id, str) or not id:
-        raise invalid("id", "must be a string that is not empty")
-    return id
+    return check_text("id", id)
+
+
+def check_text(field: str, text: str) -> str:
+    if not isinstance(text, str) or not text:
+        raise invalid(field, "must be a string that is not empty")
+    return text
+
+
+def one_or_many(field: str, texts: str | Sequence[str]) -> list[str]:
+    if not isinstance(texts, Iterable):
+        raise invalid(field, f"is {texts!r}: give a string, or a list of them")
+    return [check_text(field, text) for text in ([texts] if isinstance(texts, str) else texts)]
 
 
 def random_id() -> str:
@@ -152,6 +179,12 @@ def _start_fields(
         needs.append("user")
     elif user not in (None, ""):
         raise invalid("user", f"is {user!r}: give a name or a uid as a string")
+    if (name := options.get("name")) is not None:
+        fields["name"] = check_text("name", name)
+        needs.append("names")
+    if (session := options.get("session")) is not None:
+        fields["session"] = build(process_pb2.SessionLine, name=check_text("session", session))
+        needs.append("sessions")
     if after_exit := options.get("after_exit"):
         fields["after_exit"] = choice("after_exit", after_exit, _AFTER_EXIT)
     if (limits := options.get("limits")) not in (None, {}):
@@ -162,6 +195,8 @@ def _start_fields(
         fields["abandon_after_ms"] = milliseconds("abandon_after", abandon_after)
     if (timeout := options.get("timeout")) == math.inf:
         fields["no_timeout"] = True
+    elif timeout == 0:
+        raise invalid("timeout", "is 0: give more, or math.inf for no deadline")
     else:
         fields["timeout_ms"] = milliseconds("timeout", timeout)
     fields["kill_grace_ms"] = milliseconds("kill_grace", options.get("kill_grace"))

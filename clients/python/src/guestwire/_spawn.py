@@ -1,4 +1,5 @@
 from ._errors import invalid
+from ._executions import Executions
 from ._keywords import check_keywords
 from ._options import AttachOptions, ReadOptions, SpawnOptions
 from ._requests import check_id, random_id
@@ -47,6 +48,7 @@ class Spawner:
         read_only, takeover = options.get("read_only", False), options.get("takeover", False)
         if read_only and (takeover or options.get("owner_key")):
             raise invalid("read_only", "excludes takeover and owner_key")
+        id = await Executions(self._channel, options.get("instance_id"), by_name=True)._id_of(id)
         asked = build(
             pb.StreamRequest, id=check_id(id), cursor=options.get("cursor"), instance_id=options.get("instance_id")
         )

@@ -66,6 +66,10 @@ class Starts:
         salvage: Callable[[], object] = lambda: None,
     ) -> T:
         """Gives `request` its id and instance and sends it. `salvage` is told if nobody will get the answer."""
+        if request.name:
+            self._channel.need("names")
+        if request.HasField("session"):
+            self._channel.need("sessions")
         id, instance_id = request.id, request.instance_id
         may_begin_again = not id and not instance_id
         request.generated_id |= not id

@@ -16,10 +16,12 @@ from ._executions import Executions
 from ._files.files import Files
 from ._handles import Child, Terminal
 from ._keywords import check_keywords, names_nearest_keyword
-from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions
+from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions, StartOptions
 from ._ports import Forward, Port, Tunnel, dial, forward, wait_for_port
 from ._records import Defaults, Info, Result
 from ._requests import defaults_request, exec_request, seconds, spawn_request, timestamp, to_bytes
+from ._reverse import Reverse, ReversePort, reverse
+from ._sessions import Session, SessionInfo, Sessions
 from ._spawn import Spawner
 from ._starts import CALLS_AT_ONCE, Starts
 from ._stats import Stats, to_stats
@@ -89,10 +91,10 @@ class VM:
 
     def __init__(self, channel: Channel) -> None:
         self.target = channel.target
-        self.executions = Executions(channel)
+        self.executions = Executions(channel, by_name=True)
         self.files = Files(channel)
         self._channel = channel
-        self._forwards: set[Forward] = set()
+        self._sessions = Sessions(channel)
         self._starts = Starts(channel)
         self._spawner = Spawner(channel, self._starts)
         self._closing: asyncio.Task[None] | None = None
@@ -118,8 +120,8 @@ class VM:
     ) -> Result:
         """Runs `/bin/sh -lc command`. The text may be as long as a script, and a PATH in `env` outlasts the profile."""
         check_keywords(options, ExecOptions, "shell", "login")
-        options["shell_text"] = True
-        return await self.exec([shell, "-lc" if login else "-c", command], **options)
+        argv, line = _shell_program(command, shell, login, options)
+        return await run_to_end(self._channel, self._starts, exec_request(argv, options, line=line))
 
     async def script(
         self,
@@ -142,19 +144,53 @@ class VM:
 
         `stdin=True` keeps the input open for `child.stdin`. False gives none, and text or bytes are all of it.
         """
-        check_keywords(options, SpawnOptions, "stdin")
-        data = None if isinstance(stdin, bool) else to_bytes("stdin", stdin)
-        follower = await self._spawner.start(spawn_request(argv, options, open_stdin=stdin is not False), options)
-        if data is not None:
-            # A repeated start may find that some of the input is there already.
-            follower.input.queue(data[follower.record.input.offset if follower.record.input else 0 :], end=True)
-            if options.get("detached"):
-                follower.finish_input_unattended()
-        return Child(follower, options.get("on_gap"), read_only=False)
+        return await self._spawn(argv, stdin, options)
+
+    @awaitable_context
+    async def spawn_shell(
+        self,
+        command: str,
+        *,
+        shell: str = "/bin/sh",
+        login: bool = True,
+        stdin: bool | Data = True,
+        **options: Unpack[SpawnOptions],
+    ) -> Child:
+        """Starts a command line as `shell` does, and returns as `spawn` does."""
+        check_keywords(options, SpawnOptions, "shell", "login", "stdin")
+        argv, line = _shell_program(command, shell, login, options)
+        return await self._spawn(argv, stdin, options, line=line)
+
+    @awaitable_context
+    @names_nearest_keyword
+    async def session(
+        self,
+        name: str | None = None,
+        *,
+        user: str | None = None,
+        shell: str | None = None,
+        cwd: Name | None = None,
+        env: Mapping[str, str] | None = None,
+        login: bool = True,
+    ) -> Session:
+        """Opens a session, or joins the one that has this name. One with no name is closed by `dispose`.
+
+        The shell is bash if the guest has it, and otherwise /bin/sh, with which functions do not carry over.
+        """
+        info = await self._sessions.open(name, user=user, shell=shell, cwd=cwd, env=env, login=login)
+        return Session(self, self._sessions, info)
+
+    async def sessions(self) -> list[SessionInfo]:
+        """Every open session, oldest first."""
+        return await self._sessions.list()
+
+    async def close_session(self, name: str) -> bool:
+        """Forgets a session, and says whether there was one. Its lines that are running go on."""
+        return await self._sessions.close(name)
 
     @awaitable_context
     async def attach(self, id: str, **options: Unpack[AttachOptions]) -> Child:
-        """Joins an execution that exists, as its owner or as an observer."""
+        """Joins an execution that exists, by id or by name, as its owner or as an observer."""
         follower = await self._spawner.join(id, options)
         return Child(follower, options.get("on_gap"), read_only=options.get("read_only", False))
 
@@ -178,9 +214,10 @@ class VM:
     async def attach_terminal(self, id: str, **options: Unpack[AttachOptions]) -> Terminal:
         """Joins a terminal that exists. Without a `cursor`, its output begins with what history there is."""
         # Asked first, so that a mistake does not take an execution from its owner.
-        if not (await Executions(self._channel, options.get("instance_id")).get(id)).terminal:
-            raise failure("INVALID_STATE", f"{id} has no terminal: use attach", execution_id=id)
-        follower = await self._spawner.join(id, options)
+        record = await Executions(self._channel, options.get("instance_id"), by_name=True).get(id)
+        if not record.terminal:
+            raise failure("INVALID_STATE", f"{id} has no terminal: use attach", execution_id=record.id)
+        follower = await self._spawner.join(record.id, options)
         read_only, from_history = options.get("read_only", False), options.get("cursor") is None
         return Terminal(follower, options.get("on_gap"), read_only=read_only, from_history=from_history)
 
@@ -206,7 +243,25 @@ class VM:
         """
         if self._closing:
             raise VMError("ABORTED", f"the connection to {self.target} was closed by this client")
-        return await forward(self._channel, port, (local_host, local_port), on_error, self._forwards)
+        return await forward(self._channel, port, (local_host, local_port), on_error)
+
+    @awaitable_context
+    @names_nearest_keyword
+    async def reverse(
+        self,
+        guest_port: ReversePort,
+        host_port: ReversePort,
+        *,
+        host: str = "127.0.0.1",
+        user: str | None = None,
+        on_error: Callable[[VMError], object] | None = None,
+    ) -> Reverse:
+        """Listens on the guest's loopback, and carries each connection to `host_port`. The guest reaches nothing else.
+
+        Either port may be the path of a Unix socket, and a `guest_port` of 0 takes a free one. Only `user` may connect
+        to a socket in the guest. `on_error` is told of each connection that failed, and if the listener is lost.
+        """
+        return await reverse(self._channel, guest_port, host_port, host, user, on_error)
 
     @names_nearest_keyword
     async def wait_for_port(self, port: Port, timeout: float = 30) -> None:
@@ -293,6 +348,26 @@ class VM:
     def __repr__(self) -> str:
         return f"<VM {self.target}>"
 
+    async def _spawn(
+        self,
+        argv: Sequence[Name],
+        stdin: bool | Data,
+        options: SpawnOptions,
+        *,
+        line: str | None = None,
+        background: bool = False,
+    ) -> Child:
+        check_keywords(options, SpawnOptions, "stdin")
+        data = None if isinstance(stdin, bool) else to_bytes("stdin", stdin)
+        request = spawn_request(argv, options, open_stdin=stdin is not False, line=line, background=background)
+        follower = await self._spawner.start(request, options)
+        if data is not None:
+            # A repeated start may find that some of the input is there already.
+            follower.input.queue(data[follower.record.input.offset if follower.record.input else 0 :], end=True)
+            if options.get("detached"):
+                follower.finish_input_unattended()
+        return Child(follower, options.get("on_gap"), read_only=False)
+
     async def _dispose(self) -> None:
         registry = self._spawner.registry
         try:
@@ -303,6 +378,8 @@ class VM:
                 await run_all([claim.give_up for claim in registry.claims], CALLS_AT_ONCE)
                 for id in ids:
                     self._channel.confirmations.add(id)
+                await run_all([each.close for each in self._channel.resources], CALLS_AT_ONCE)
+                await self._sessions.close_unnamed()
         except VMError as error:
             # Without `resume`, executions end with their connection.
             if error.code != "UNAVAILABLE" or self._channel.has("resume"):
@@ -315,8 +392,8 @@ class VM:
             reason = VMError("ABORTED", f"the connection to {self.target} was closed by this client")
             for follower in list(self._spawner.registry.followers):
                 follower.close(reason)
-            for listener in list(self._forwards):
-                listener._stop()
+            for resource in list(self._channel.resources):
+                resource._disconnect()
             self._closing = background(self._close(reason, linger_seconds))
         return self._closing
 
@@ -328,3 +405,13 @@ class VM:
                     raise outcome
         finally:
             await self._channel.close(reason, linger_seconds)
+
+
+def _shell_program(command: str, shell: str, login: bool, options: StartOptions) -> tuple[list[str], str | None]:
+    """The `argv` that runs a command line, or in a session the line itself."""
+    if options.get("session") is None:
+        options["shell_text"] = True
+        return [shell, "-lc" if login else "-c", command], None
+    if shell != "/bin/sh" or not login:
+        raise invalid("shell" if login else "login", "excludes session, which has its own: give it to `session`")
+    return [], command

@@ -2,9 +2,27 @@
 
 from ._executions import Executions
 from ._files.files import Files
+from ._files.watch import Watch
 from ._handles import Child, Terminal, Writer
 from ._ports import Forward, Tunnel
 from ._reader import Reader
+from ._reverse import Reverse
+from ._sessions import Session
 from ._vm import VM, connect, stub
 
-__all__ = ["VM", "Child", "Executions", "Files", "Forward", "Reader", "Terminal", "Tunnel", "Writer", "connect", "stub"]
+__all__ = [
+    "VM",
+    "Child",
+    "Executions",
+    "Files",
+    "Forward",
+    "Reader",
+    "Reverse",
+    "Session",
+    "Terminal",
+    "Tunnel",
+    "Watch",
+    "Writer",
+    "connect",
+    "stub",
+]

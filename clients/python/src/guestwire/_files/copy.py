@@ -76,7 +76,7 @@ async def copy_in(
             def read() -> Iterator[bytes]:
                 return read_steadily(opened.enter_context(open(host, "rb", buffering=0)), host)
 
-            size = (await upload_rereading(changes, heading, read)).size
+            size = (await upload_rereading(changes, heading, read)).file.size
         copied.bytes += size
 
     waiting = [(source, destination, top)]

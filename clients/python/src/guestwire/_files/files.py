@@ -1,32 +1,47 @@
 import builtins
+import codecs
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from .._errors import broken, failure, invalid
+from .._errors import ErrorCode, VMError, broken, failure, invalid
 from .._keywords import names_nearest_keyword
-from .._options import Name
+from .._options import Data, Name
 from .._reader import Reader
-from .._requests import random_id, timestamp
+from .._requests import check_text, choice, one_or_many, random_id, timestamp, to_bytes
 from .._tasks import awaitable_context
 from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.codec import build
 from ..v1 import files_pb2 as pb
+from ..v1 import watch_pb2
 from .changes import Changes
 from .copy import Copied, copy_in, copy_out
 from .download import Download
-from .info import FileInfo, path_fields, to_file_info
+from .info import (
+    FILE_TYPES,
+    EditedFile,
+    FileInfo,
+    FileType,
+    FoundFile,
+    check_inside,
+    path_fields,
+    to_edited_file,
+    to_file_info,
+    to_found_file,
+    to_text,
+)
+from .pages import gather_entries, paged_entries
 from .upload import Content, upload
+from .watch import Watch, open_watch
 
 _MAX_READ_BYTES = 256 << 20
-_PAGE_BYTES = 8 << 20
-_MAX_LIST_BYTES = 512 << 20
-_ENTRY_BYTES = 256
 _MAX_EMPTY_PAGES = 1000
+# A search of a large tree for a rare name has many.
+_MAX_EMPTY_FIND_PAGES = 100_000
 
 R = TypeVar("R", bound=Message)
 
@@ -62,13 +77,30 @@ class Files:
         return bytes(content)
 
     @names_nearest_keyword
-    async def read_text(self, path: Name, *, max_bytes: int = _MAX_READ_BYTES, user: str | None = None) -> str:
-        """As UTF-8. A file that is not UTF-8 is INVALID_ARGUMENT."""
+    async def read_text(
+        self,
+        path: Name,
+        *,
+        offset: int = 0,
+        length: int | None = None,
+        errors: str = "strict",
+        max_bytes: int = _MAX_READ_BYTES,
+        user: str | None = None,
+    ) -> str:
+        """As UTF-8, with its line ends and any byte order mark. What is not UTF-8 is INVALID_ARGUMENT.
+
+        `errors` is as for `bytes.decode`. "surrogateescape" gives text that `write` turns back into the same bytes.
+        """
         try:
-            return (await self.read(path, max_bytes=max_bytes, user=user)).decode()
+            codecs.lookup_error(errors)
+        except (LookupError, TypeError):
+            raise invalid("errors", f'is {errors!r}: give one such as "replace" or "surrogateescape"') from None
+        content = await self.read(path, offset=offset, length=length, max_bytes=max_bytes, user=user)
+        try:
+            return content.decode(errors=errors)
         except UnicodeDecodeError as error:
-            problem = f"names a file that is not UTF-8 text at byte {error.start}: use read, which gives its bytes"
-            raise invalid("path", problem) from None
+            problem = f"names a file that is not UTF-8 text at byte {offset + error.start}"
+            raise invalid("path", f'{problem}: use read, which gives its bytes, or errors="replace"') from None
 
     @awaitable_context
     @names_nearest_keyword
@@ -90,13 +122,19 @@ class Files:
         create_parents: bool = False,
         exclusive: bool = False,
         sync: bool = False,
+        append: bool = False,
+        if_version: str | None = None,
         user: str | None = None,
     ) -> FileInfo:
         """Creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
 
         `content` is text, bytes, an open binary file or an iterable of pieces. The mode defaults to that of the file
         that is replaced, or 0o644. With `sync` it returns only when the file would outlast a power cut.
+        `append` adds the content at the end instead. With the `version` of an earlier `stat`, `write` or `edit` as
+        `if_version`, a file that has changed since is left as it is, and the call is INVALID_STATE.
         """
+        if append or if_version is not None:
+            self._channel.need("files.edit")
         request = build(
             pb.WriteRequest,
             mode=mode,
@@ -104,9 +142,41 @@ class Files:
             create_parents=create_parents,
             exclusive=exclusive,
             sync=sync,
+            append=append,
+            if_version=None if if_version is None else check_text("if_version", if_version),
             **path_fields(self._channel, user, path=path),
         )
-        return to_file_info(await upload(self._changes, request, content))
+        answer = await upload(self._changes, request, content)
+        return to_file_info(answer.file, answer.version)
+
+    @names_nearest_keyword
+    async def edit(
+        self,
+        path: Name,
+        old: Data,
+        new: Data,
+        *,
+        all: bool = False,
+        if_version: str | None = None,
+        user: str | None = None,
+    ) -> EditedFile:
+        """Replaces `old` with `new` in one step, and keeps every other byte.
+
+        If `old` is not in the file, or is there several times without `all`, nothing changes: that is INVALID_STATE.
+        """
+        request = build(
+            pb.EditRequest,
+            id=random_id(),
+            old=to_bytes("old", old),
+            new=to_bytes("new", new),
+            all=all,
+            if_version=None if if_version is None else check_text("if_version", if_version),
+            **path_fields(self._channel, user, path=path),
+        )
+        answer = await self._changes.send(Rpc.edit, lambda: request)
+        if not answer.HasField("file"):
+            raise broken("its answer describes no file")
+        return to_edited_file(answer)
 
     @names_nearest_keyword
     async def stat(self, path: Name, *, follow: bool = True, user: str | None = None) -> FileInfo:
@@ -114,35 +184,110 @@ class Files:
         answer = await self._channel.call(Rpc.stat, request)
         if not answer.HasField("file"):
             raise broken("its answer describes no file")
-        return to_file_info(answer.file)
+        return to_file_info(answer.file, answer.version)
 
     @names_nearest_keyword
     async def list(self, path: Name = ".", *, user: str | None = None) -> builtins.list[FileInfo]:
         """Every entry of a directory, by name. Symbolic links are not followed."""
-        entries, weight = [], 0
-        async for entry in self.entries(path, user=user):
-            entries.append(entry)
-            weight += _ENTRY_BYTES + len(entry.name) + len(entry.link_target or "")
-            if weight > _MAX_LIST_BYTES:
-                raise failure("QUOTA_EXCEEDED", f"{os.fsdecode(path)!r} has over {len(entries)} entries: use entries")
-        return entries
+        return await gather_entries(self.entries(path, user=user), os.fsdecode(path), "use entries")
 
     async def entries(
         self, path: Name = ".", *, page_size: int | None = None, user: str | None = None
     ) -> AsyncIterator[FileInfo]:
         """As `list`, fetched a page at a time."""
         request = build(pb.ListDirectoryRequest, page_size=page_size, **path_fields(self._channel, user, path=path))
-        empty_pages = 0
-        while True:
-            page = await self._channel.call(Rpc.list_directory, request, data_bytes=_PAGE_BYTES)
-            for entry in page.entries:
-                yield to_file_info(entry)
-            if not page.next_page_token:
-                return
-            empty_pages = 0 if page.entries else empty_pages + 1
-            if page.next_page_token == request.page_token or empty_pages > _MAX_EMPTY_PAGES:
-                raise broken("its list of a directory gets nowhere")
-            request.page_token = page.next_page_token
+        async for entry in paged_entries(self._channel, Rpc.list_directory, request, _MAX_EMPTY_PAGES):
+            yield to_file_info(entry)
+
+    async def find(
+        self,
+        path: Name = ".",
+        *,
+        glob: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        depth: int | None = None,
+        type: FileType | None = None,
+        page_size: int | None = None,
+        user: str | None = None,
+    ) -> AsyncIterator[FoundFile]:
+        """What lies under a folder and matches, depth first. The guest searches, a page at a time, and follows no link.
+
+        A glob with no "/" is matched against names at any depth, and any other against the path from `path`. What
+        `exclude` matches is left out with all that is in it. A `depth` of 1 is the folder's own entries.
+        """
+        if depth == 0:
+            raise invalid("depth", "is 0: give 1 or more, or leave it out")
+        request = build(
+            pb.FindRequest,
+            globs=one_or_many("glob", glob),
+            excludes=one_or_many("exclude", exclude),
+            depth=depth,
+            type=None if type is None else choice("type", type, FILE_TYPES),
+            page_size=page_size,
+            **path_fields(self._channel, user, path=path),
+        )
+        async for entry in paged_entries(self._channel, Rpc.find, request, _MAX_EMPTY_FIND_PAGES):
+            found = to_found_file(entry)
+            check_inside(found.path)
+            yield found
+
+    @names_nearest_keyword
+    async def glob(self, pattern: Name, *, user: str | None = None) -> builtins.list[str]:
+        """The paths that a shell would expand `pattern` to, or none. A folder that cannot be searched is an error."""
+        request = build(pb.FindRequest, expand=True, **path_fields(self._channel, user, path=pattern))
+        entries = paged_entries(self._channel, Rpc.find, request, _MAX_EMPTY_FIND_PAGES)
+        found = await gather_entries((to_found_file(each) async for each in entries), os.fsdecode(pattern), "use find")
+        for each in found:
+            if each.errno:
+                code: ErrorCode = "PERMISSION_DENIED" if each.errno in ("EACCES", "EPERM") else "IO_FAILED"
+                raise failure(code, f"cannot search {each.path!r} ({each.errno})", errno=each.errno, path=each.path)
+        return [each.path for each in found]
+
+    @names_nearest_keyword
+    async def exists(self, path: Name, *, follow: bool = True, user: str | None = None) -> bool:
+        """False only if nothing is there. Any other failure, such as a lack of rights, is raised."""
+        try:
+            await self.stat(path, follow=follow, user=user)
+        except VMError as error:
+            if error.code != "NOT_FOUND" and error.detail.errno != "ENOTDIR":
+                raise
+            return False
+        return True
+
+    @names_nearest_keyword
+    async def realpath(self, path: Name, *, user: str | None = None) -> str:
+        """The absolute path, with every link, "." and ".." resolved. The file must exist."""
+        request = build(pb.RealPathRequest, **path_fields(self._channel, user, path=path))
+        answer = await self._channel.call(Rpc.real_path, request)
+        if not (resolved := to_text(answer.path, answer.path_bytes)).startswith("/"):
+            raise broken("its answer to RealPath is not an absolute path")
+        return resolved
+
+    @awaitable_context
+    @names_nearest_keyword
+    async def watch(
+        self,
+        path: Name = ".",
+        *,
+        recursive: bool = False,
+        exclude: str | Sequence[str] = (),
+        cursor: str | None = None,
+        user: str | None = None,
+    ) -> Watch:
+        """Returns once the watch is in place: every later change is reported, or an "overflow" event says it was not.
+
+        `recursive` also watches the folders below, new ones included. `exclude` takes globs, as for `find`. With the
+        `cursor` of an earlier watch or of one of its events, it goes on from there.
+        """
+        request = build(
+            watch_pb2.WatchRequest,
+            id=random_id(),
+            recursive=recursive,
+            excludes=one_or_many("exclude", exclude),
+            cursor=cursor,
+            **path_fields(self._channel, user, path=path),
+        )
+        return await open_watch(self._channel, request)
 
     @names_nearest_keyword
     async def make_directory(

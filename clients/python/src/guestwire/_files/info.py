@@ -1,21 +1,24 @@
 import dataclasses
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from .._convert import names_of, to_time
+from .._errors import broken
 from .._options import Name
 from .._requests import to_name
 from .._wire.channel import Channel
 from ..v1 import files_pb2
 
-_TYPES = names_of(files_pb2.FileType)
+FILE_TYPES = names_of(files_pb2.FileType)
+
+FileType = Literal["file", "directory", "symlink", "fifo", "socket", "character_device", "block_device", "unknown"]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class FileInfo:
     name: str
     """The last part of the path. Bytes that are not UTF-8 are escaped as by `os.fsdecode`, so it can be passed back."""
-    type: Literal["file", "directory", "symlink", "fifo", "socket", "character_device", "block_device", "unknown"]
+    type: FileType
     size: int
     """Says nothing of the content of a file in /proc or /sys."""
     mode: int
@@ -26,19 +29,63 @@ class FileInfo:
     link_target: str | None
     sparse: bool = False
     """A file that takes less room on its disk than its size, as one with holes does."""
+    version: str | None = dataclasses.field(default=None, compare=False)
+    """For `if_version`. Only `stat`, `write` and `edit` give one, and only for a regular file."""
 
 
-def to_file_info(message: files_pb2.FileInfo) -> FileInfo:
-    return FileInfo(
-        name=message.name_bytes.decode(errors="surrogateescape") or message.name,
-        type=_TYPES.get(message.type, "unknown"),
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class FoundFile(FileInfo):
+    path: str
+    """From the folder that was searched. It is escaped as `name` is."""
+    errno: str | None
+    """For a folder that could not be searched, why not, such as "EACCES". It is returned even if it does not match."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class EditedFile(FileInfo):
+    replaced: int
+    """How many occurrences were replaced."""
+
+
+F = TypeVar("F", bound=FileInfo)
+
+
+def to_file_info(message: files_pb2.FileInfo, version: str = "") -> FileInfo:
+    return _describe(FileInfo, message, version=version or None)
+
+
+def to_found_file(message: files_pb2.FoundFile) -> FoundFile:
+    path = to_text(message.path, message.path_bytes)
+    return _describe(FoundFile, message.file, path=path, errno=message.errno or None)
+
+
+def to_edited_file(answer: files_pb2.EditResponse) -> EditedFile:
+    return _describe(EditedFile, answer.file, version=answer.version or None, replaced=answer.replaced)
+
+
+def to_text(text: str, exact: bytes) -> str:
+    """A name that comes in two fields, of which the second is set only if it is not UTF-8."""
+    return exact.decode(errors="surrogateescape") or text
+
+
+def check_inside(path: str) -> None:
+    """For a path that the guest gives from some folder. A caller may join it to a folder of the host's."""
+    if any(part in ("", ".", "..") or "\0" in part for part in path.split("/")):
+        raise broken(f"it gave the path {path[:200]!r}, which is not inside the folder that was asked about")
+
+
+def _describe(kind: type[F], message: files_pb2.FileInfo, **more: Any) -> F:
+    return kind(
+        name=to_text(message.name, message.name_bytes),
+        type=FILE_TYPES.get(message.type, "unknown"),
         size=message.size,
         mode=message.mode,
         uid=message.uid,
         gid=message.gid,
         modified_at=to_time(message.modified_at),
-        link_target=message.link_target_bytes.decode(errors="surrogateescape") or message.link_target or None,
+        link_target=to_text(message.link_target, message.link_target_bytes) or None,
         sparse=message.sparse,
+        **more,
     )
 
 

@@ -38,7 +38,7 @@ class _Calls:
         message_bytes = changes.channel.info.limits["max_message_bytes"] or 2 * _PIECE_BYTES
         self._bytes = self._max_bytes = max(1, min(_PIECE_BYTES, message_bytes // 2, changes.budget_bytes // 16))
 
-    async def send(self, data: bytes, offset: int, *, more: bool) -> pb.FileInfo:
+    async def send(self, data: bytes, offset: int, *, more: bool) -> pb.WriteResponse:
         at = end = 0
 
         def next_request() -> pb.WriteRequest:
@@ -54,13 +54,13 @@ class _Calls:
             answer = await self._changes.send(Rpc.write, next_request, lambda: self._resize(1 / 2))
             self._resize(9 / 8)
             if (at := end) == len(data):
-                return answer.file
+                return answer
 
     def _resize(self, factor: float) -> None:
         self._bytes = min(self._max_bytes, max(_MIN_CALL_BYTES, int(self._bytes * factor)))
 
 
-async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.FileInfo:
+async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.WriteResponse:
     """`heading` has the path and the options. Text, bytes and a file that can seek are sent again if need be."""
     if isinstance(content, Data):
         return await upload_rereading(changes, heading, lambda: content)
@@ -69,7 +69,7 @@ async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -
     return await _upload_once(changes, heading, content)
 
 
-async def upload_rereading(changes: Changes, heading: pb.WriteRequest, read: Callable[[], Content]) -> pb.FileInfo:
+async def upload_rereading(changes: Changes, heading: pb.WriteRequest, read: Callable[[], Content]) -> pb.WriteResponse:
     """Begins again if the backend loses the upload. Each call of `read` gives the content from its start."""
     for _ in range(_MAX_BEGINNINGS - 1):
         try:
@@ -99,7 +99,7 @@ def _rereading(file: BinaryIO) -> Callable[[], Iterator[bytes]]:
     return read
 
 
-async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.FileInfo:
+async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.WriteResponse:
     heading.id = random_id()
     channel, send, pieces = changes.channel, _Calls(changes, heading).send, _pieces(content)
     reading: asyncio.Task[bytes] | None = None

@@ -1,7 +1,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from google.protobuf.message import Message
 
@@ -32,7 +32,18 @@ _LIMITS = {
     "heartbeat_ms": (15_000, 600_000),
     "upload_idle_ms": (60_000, 600_000),
     "max_wait_ms": (600_000, 600_000),
+    "watch_idle_ms": (60_000, 600_000),
 }
+
+
+class Resource(Protocol):
+    """What a client has open beside its executions, such as a listener or a watch."""
+
+    async def close(self) -> None:
+        """Ends it for good. `dispose` calls this."""
+
+    def _disconnect(self) -> object:
+        """The client is closing, so its work in the background must end."""
 
 
 class Channel:
@@ -54,6 +65,7 @@ class Channel:
         self.reconnect = reconnect
         self.recovery = Recovery(self._probe, on_connection)
         self.confirmations = Confirmations(self)
+        self.resources: set[Resource] = set()
         self.duplex = True
         """Turned off if a proxy turns out not to carry bidirectional calls."""
         self.next_token: str | None = None

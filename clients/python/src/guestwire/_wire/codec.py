@@ -4,7 +4,7 @@ from typing import Any, TypeVar, cast
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
-from .._errors import broken, invalid
+from .._errors import broken, invalid, keyword_of
 
 M = TypeVar("M", bound=Message)
 
@@ -26,7 +26,7 @@ def build(kind: Callable[..., M], **fields: Any) -> M:
             try:
                 kind(**{name: value})
             except (TypeError, ValueError, AttributeError, OverflowError) as cause:
-                raise invalid(name, f"has a value of the wrong type or range ({cause})") from cause
+                raise invalid(keyword_of(name), f"has a value of the wrong type or range ({cause})") from cause
         raise
 
 

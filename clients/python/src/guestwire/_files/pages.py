@@ -1,0 +1,41 @@
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+from .._errors import broken, failure
+from .._wire.calls import Rpc
+from .._wire.channel import Channel
+from .info import FileInfo
+
+F = TypeVar("F", bound=FileInfo)
+
+_PAGE_BYTES = 8 << 20
+_MAX_LIST_BYTES = 512 << 20
+_ENTRY_BYTES = 256
+
+
+async def paged_entries(
+    channel: Channel, method: Callable[[Rpc, Any], Awaitable[Any]], request: Any, max_empty_pages: int
+) -> AsyncIterator[Any]:
+    """The entries of every page of a ListDirectory or a Find. A page is fetched when the one before is used up."""
+    empty_pages = 0
+    while True:
+        page = await channel.call(method, request, data_bytes=_PAGE_BYTES)
+        for entry in page.entries:
+            yield entry
+        if not page.next_page_token:
+            return
+        empty_pages = 0 if page.entries else empty_pages + 1
+        if page.next_page_token == request.page_token or empty_pages > max_empty_pages:
+            raise broken("its list of a directory gets nowhere")
+        request.page_token = page.next_page_token
+
+
+async def gather_entries(entries: AsyncIterator[F], subject: str, remedy: str) -> list[F]:
+    """The guest decides how many there are, so their weight is bounded."""
+    gathered, weight = [], 0
+    async for entry in entries:
+        gathered.append(entry)
+        weight += _ENTRY_BYTES + len(getattr(entry, "path", entry.name)) + len(entry.link_target or "")
+        if weight > _MAX_LIST_BYTES:
+            raise failure("QUOTA_EXCEEDED", f"{subject!r} has over {len(gathered)} entries: {remedy}")
+    return gathered

@@ -1,0 +1,159 @@
+"""Follows changes to the guest's files, by calling Watch in a loop as watch.proto lays down."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import dataclasses
+import time
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from .._convert import names_of
+from .._errors import VMError, broken
+from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
+from .._requests import milliseconds
+from .._tasks import background, cleaning_up, finishes
+from .._wire.calls import Rpc
+from .._wire.channel import Channel
+from .._wire.retries import Retries
+from ..v1 import watch_pb2 as pb
+from .info import check_inside, to_text
+
+_TYPES = names_of(pb.FileEventType)
+_UNWATCH_SECONDS = 3
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class FileEvent:
+    type: Literal["created", "modified", "removed", "overflow"]
+    """An overflow says that events at or under `path` were lost: look at it again."""
+    path: str
+    """From the watched folder, and "." for the watched path itself. It is escaped as a FileInfo's name is."""
+    is_directory: bool
+    cursor: str
+    """A watch that is given this goes on after this event."""
+
+
+class Watch:
+    """The changes under a path, in order. Iterating waits for the next one, and ends once the watch is closed.
+
+    Leaving the loop, or cancelling it, drops nothing: a later loop goes on from there.
+    """
+
+    def __init__(self, channel: Channel, request: pb.WatchRequest) -> None:
+        self._channel = channel
+        self._request = request
+        self._cursor: str = request.cursor
+        self._events: collections.deque[FileEvent] = collections.deque()
+        self._fetching: asyncio.Task[None] | None = None
+        self._keeping_alive: asyncio.Task[None] | None = None
+        self._closed = False
+
+    @property
+    def cursor(self) -> str:
+        """The position after the last event that was handed out."""
+        return self._cursor
+
+    async def close(self) -> None:
+        """Ends the watch, in the guest too."""
+        if not self._closed:
+            self._stop()
+            with cleaning_up():
+                await finishes(self._channel.linger(self._unwatch()), _UNWATCH_SECONDS)
+
+    async def __aiter__(self) -> AsyncIterator[FileEvent]:
+        while not self._closed:
+            if self._events:
+                event = self._events.popleft()
+                self._cursor = event.cursor
+                yield event
+                continue
+            fetching = self._fetching = self._fetching or background(self._fetch(DEFAULT_HOLD_SECONDS))
+            await asyncio.wait([fetching])
+            if self._fetching is fetching:
+                self._fetching = None
+            if not self._closed:
+                fetching.result()
+
+    async def __aenter__(self) -> Watch:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<Watch {to_text(self._request.path, self._request.path_bytes)!r}>"
+
+    async def _begin(self) -> None:
+        resumed = bool(self._cursor)
+        self._channel.resources.add(self)
+        try:
+            await self._fetch(0)
+        except BaseException as error:
+            # A watch that was only joined is not ours to end, and one that was refused does not exist.
+            if resumed or isinstance(error, VMError):
+                self._stop()
+            else:
+                await self.close()
+            raise
+        self._keeping_alive = background(self._keep_alive())
+
+    async def _fetch(self, hold: float) -> None:
+        request, begun = self._request, time.monotonic()
+        request.wait_ms = min(milliseconds("timeout", hold), self._channel.limit("max_wait_ms"))
+        answer = await self._channel.call(Rpc.watch, request, hold=hold)
+        if not answer.cursor:
+            raise broken("its answer to Watch has no cursor")
+        self._events.extend(map(_to_event, answer.events))
+        request.cursor = answer.cursor
+        if not self._events:
+            self._cursor = answer.cursor
+            if hold and time.monotonic() - begun < POLL_PAUSE_SECONDS:
+                await asyncio.sleep(POLL_PAUSE_SECONDS)
+
+    async def _keep_alive(self) -> None:
+        """The guest ends a watch that has had no call for a while. A caller who is busy would then get an overflow."""
+        while True:
+            await asyncio.sleep(self._channel.limit("watch_idle_ms") / 3000)
+            if self._fetching and not self._fetching.done():
+                continue
+            # Reading uses no event up, so the answer can be dropped. The caller's next call meets any failure too.
+            probe = pb.WatchRequest()
+            probe.CopyFrom(self._request)
+            probe.wait_ms = 0
+            with contextlib.suppress(VMError):
+                await self._channel.call(Rpc.watch, probe)
+
+    async def _unwatch(self) -> None:
+        cursor = self._request.cursor
+        request = pb.UnwatchRequest(cursor=cursor) if cursor else pb.UnwatchRequest(id=self._request.id)
+        # If this fails, the watch ends by itself for lack of calls.
+        with contextlib.suppress(VMError):
+            await self._channel.call(Rpc.unwatch, request, retries=Retries(self._channel, _UNWATCH_SECONDS))
+
+    def _stop(self) -> None:
+        self._closed = True
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        """The watch stays in the guest for a while, so that another client can go on from its cursor."""
+        self._channel.resources.discard(self)
+        if self._keeping_alive:
+            self._keeping_alive.cancel()
+        if self._fetching and self._closed:
+            self._fetching.cancel()
+
+
+async def open_watch(channel: Channel, request: pb.WatchRequest) -> Watch:
+    watch = Watch(channel, request)
+    await watch._begin()
+    return watch
+
+
+def _to_event(message: pb.FileEvent) -> FileEvent:
+    path = to_text(message.path, message.path_bytes)
+    if path != ".":
+        check_inside(path)
+    return FileEvent(_TYPES.get(message.type, "overflow"), path, message.is_directory, message.cursor)

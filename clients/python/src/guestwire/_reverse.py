@@ -1,0 +1,197 @@
+"""Lets programs in the guest reach one server on the host."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import errno
+import os
+from collections.abc import Callable
+
+from ._errors import LinkError, VMError, broken, failure, invalid
+from ._ports import MESSAGE_BYTES, carry, open_tunnel, report_failure, reset_unless_closed
+from ._requests import check_text, random_id
+from ._tasks import background, cleaning_up, finishes
+from ._wire.calls import Rpc
+from ._wire.channel import Channel
+from ._wire.codec import build
+from ._wire.recovery import backoff
+from ._wire.retries import Retries
+from .v1 import tunnel_pb2 as pb
+
+ReversePort = int | str | os.PathLike[str]
+"""A TCP port, or the path of a Unix socket."""
+
+# The guest decides how many connections there are, and each takes one of the host's descriptors.
+_MAX_CONNECTIONS = 512
+_CLOSE_SECONDS = 3
+_MAX_PORT = 65535
+
+
+class Reverse:
+    """A listener in the guest, whose connections are carried to one address on the host.
+
+    It comes back after a lost connection, and lasts until it, or its VM object, is closed.
+    """
+
+    def __init__(
+        self,
+        channel: Channel,
+        request: pb.ListenRequest,
+        address: tuple[str, int] | str,
+        on_error: Callable[[VMError], object] | None,
+    ) -> None:
+        self._channel = channel
+        self._request = request
+        self._address = address
+        self._on_error = on_error
+        self._carrying: dict[str, asyncio.Task[None]] = {}
+        self._listening: asyncio.Task[None] | None = None
+        self._ready = asyncio.get_running_loop().create_future()
+        self._closing: asyncio.Task[None] | None = None
+
+    @property
+    def guest_port(self) -> int | str:
+        """Where the guest listens: the port, or the absolute path of the socket."""
+        return self._request.socket_path or self._request.port
+
+    async def close(self) -> None:
+        """Stops listening, and ends its connections."""
+        with cleaning_up():
+            await finishes(self._disconnect(), _CLOSE_SECONDS)
+
+    async def __aenter__(self) -> Reverse:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<Reverse {self.guest_port!r} to {self._address!r}>"
+
+    async def _begin(self) -> None:
+        self._channel.resources.add(self)
+        self._listening = background(self._keep_listening())
+        try:
+            await asyncio.wait([self._ready, self._listening], return_when=asyncio.FIRST_COMPLETED)
+            if self._closing:
+                raise VMError("ABORTED", f"the connection to {self._channel.target} was closed by this client")
+            if not self._ready.done():
+                self._listening.result()
+        except BaseException:
+            self._disconnect()
+            raise
+
+    async def _keep_listening(self) -> None:
+        """Once the guest has listened, no failure is final: the listener is made again for as long as it takes."""
+        failures = 0
+        while True:
+            retries = Retries(self._channel)
+            try:
+                while True:
+                    try:
+                        await self._listen(retries)
+                    except VMError as error:
+                        await retries.after(error)
+                        failures = 0
+            except VMError as error:
+                if not self._ready.done():
+                    raise
+                if not failures:
+                    report_failure(error, self._on_error, f"the listener on {self.guest_port!r}")
+                failures += 1
+            await asyncio.sleep(backoff(failures + 10))
+
+    async def _listen(self, retries: Retries) -> None:
+        attempt = retries.begin(self._channel.limit("heartbeat_ms") / 1000)
+        with self._channel.calls.stream(attempt, Rpc.listen, self._request) as stream:
+            while (message := await stream.receive()) is not None:
+                if not self._ready.done():
+                    self._learn_address(message)
+                retries.progress()
+                if (connection := message.connection) and connection not in self._carrying:
+                    await self._take(connection)
+        raise LinkError("the stream of a listener ended")
+
+    def _learn_address(self, message: pb.ListenResponse) -> None:
+        """Later calls name the same place, also after the workspace has changed."""
+        if self._request.socket_path and message.socket_path:
+            self._request.socket_path = message.socket_path
+        elif not self._request.socket_path and 1 <= message.port <= _MAX_PORT:
+            self._request.port = message.port
+        else:
+            raise broken("it did not say where it listens")
+        self._ready.set_result(None)
+
+    async def _take(self, connection: str) -> None:
+        while len(self._carrying) >= _MAX_CONNECTIONS:
+            await asyncio.wait(self._carrying.values(), return_when=asyncio.FIRST_COMPLETED)
+        task = self._carrying[connection] = background(self._carry(connection))
+        task.add_done_callback(lambda _: self._carrying.pop(connection))
+
+    async def _carry(self, connection: str) -> None:
+        try:
+            # Closing the tunnel early resets the guest's connection, which is how it learns of a failure here.
+            async with await open_tunnel(self._channel, pb.DialRequest(accept=connection)) as tunnel:
+                reader, writer = await self._dial_host()
+                try:
+                    await carry(tunnel, reader, writer)
+                finally:
+                    reset_unless_closed(writer)
+        except VMError as error:
+            # A connection can be announced twice, or be gone before it is taken.
+            if error.code != "NOT_FOUND":
+                report_failure(error, self._on_error, f"a connection from {self.guest_port!r}")
+
+    async def _dial_host(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        try:
+            if isinstance(self._address, str):
+                return await asyncio.open_unix_connection(self._address, limit=MESSAGE_BYTES)
+            return await asyncio.open_connection(*self._address, limit=MESSAGE_BYTES)
+        except OSError as cause:
+            problem = f"on the host: cannot connect to {self._address!r}: {cause}"
+            raise failure("IO_FAILED", problem, errno=errno.errorcode.get(cause.errno or 0)) from cause
+
+    def _disconnect(self) -> asyncio.Task[None]:
+        if not self._closing:
+            self._channel.resources.discard(self)
+            self._closing = self._channel.linger(self._close_listener())
+        return self._closing
+
+    async def _close_listener(self) -> None:
+        tasks = [*self._carrying.values(), *filter(None, [self._listening])]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        # If this fails, the listener ends by itself for lack of a call.
+        with contextlib.suppress(VMError):
+            request = pb.CloseListenerRequest(id=self._request.id)
+            await self._channel.call(Rpc.close_listener, request, retries=Retries(self._channel, _CLOSE_SECONDS))
+
+
+async def reverse(
+    channel: Channel,
+    guest_port: ReversePort,
+    host_port: ReversePort,
+    host: str,
+    user: str | None,
+    on_error: Callable[[VMError], object] | None,
+) -> Reverse:
+    in_guest, on_host = _check_port("guest_port", guest_port, 0), _check_port("host_port", host_port, 1)
+    address = os.path.abspath(on_host) if isinstance(on_host, str) else (check_text("host", host), on_host)
+    channel.need("tunnel.reverse")
+    if user is not None:
+        channel.need("user")
+    where = {"socket_path" if isinstance(in_guest, str) else "port": in_guest}
+    listener = Reverse(channel, build(pb.ListenRequest, id=random_id(), user=user, **where), address, on_error)
+    await listener._begin()
+    return listener
+
+
+def _check_port(field: str, port: ReversePort, lowest: int) -> int | str:
+    given = os.fspath(port) if isinstance(port, os.PathLike) else port
+    if isinstance(given, str) and given.isdigit():
+        raise invalid(field, f"is the text {given!r}: give a port as a number, or write a socket's path with a slash")
+    if (isinstance(given, str) and given) or (type(given) is int and lowest <= given <= _MAX_PORT):
+        return given
+    raise invalid(field, f"is {port!r}: give a port from {lowest} to {_MAX_PORT}, or the path of a Unix socket")

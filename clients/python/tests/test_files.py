@@ -289,7 +289,7 @@ def test_an_upload_that_the_agent_loses_is_begun_again_if_it_can_be(tmp_path, fa
 
         crashes_due = 1
         (tmp_path / "copy").write_bytes(data)
-        monkeypatch.setattr("guestwire._files.copy.read_steadily", lambda *source: crashing(read_steadily(*source)))
+        monkeypatch.setattr("guestwire._files.transfer.read_steadily", lambda *source: crashing(read_steadily(*source)))
         assert vm.files.copy_in(tmp_path / "copy", ".").bytes == len(data)
         assert (agent.workspace / "copy").read_bytes() == data
         assert other.stats().agent.restarts == 3

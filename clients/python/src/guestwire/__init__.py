@@ -12,6 +12,7 @@ from ._blocking.api import (
     Reader,
     Reverse,
     Session,
+    Syncing,
     Terminal,
     Tunnel,
     Watch,
@@ -21,6 +22,7 @@ from ._blocking.api import (
 from ._errors import CommandError, ErrorCode, ErrorDetail, VMError
 from ._files.copy import Copied
 from ._files.info import EditedFile, FileInfo, FoundFile
+from ._files.sync.passes import Synced, SyncOptions
 from ._files.watch import FileEvent
 from ._options import AttachOptions, ExecOptions, Limits, SpawnOptions
 from ._records import (
@@ -83,6 +85,9 @@ __all__ = [
     "Stats",
     "Status",
     "StopCause",
+    "SyncOptions",
+    "Synced",
+    "Syncing",
     "Terminal",
     "TerminalSize",
     "Tunnel",

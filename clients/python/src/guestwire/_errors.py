@@ -1,9 +1,11 @@
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import errno
 import os
 import subprocess
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -51,6 +53,12 @@ _KEYWORDS = {
     "excludes": "exclude",
     "session.name": "session",
     "session.line": "line",
+}
+_CODE_BY_ERRNO: dict[int | None, ErrorCode] = {
+    errno.ENOENT: "NOT_FOUND",
+    errno.EEXIST: "ALREADY_EXISTS",
+    errno.EACCES: "PERMISSION_DENIED",
+    errno.EPERM: "PERMISSION_DENIED",
 }
 _joined_classes: dict[type[OSError], type[VMError]] = {}
 
@@ -182,6 +190,25 @@ def fresh(error: VMError) -> VMError:
 
 def invalid(field: str, problem: str) -> VMError:
     return failure("INVALID_ARGUMENT", f"{field} {problem}", field=field)
+
+
+def from_host(cause: OSError) -> VMError:
+    """A failed system call of the host's gets the code that one in the guest would."""
+    path = cause.filename2 or cause.filename
+    facts = {"errno": errno.errorcode.get(cause.errno or 0), "path": path if isinstance(path, str) else None}
+    error = failure(_CODE_BY_ERRNO.get(cause.errno, "IO_FAILED"), f"on the host: {cause}", **facts)
+    error.__cause__ = cause
+    return error
+
+
+@contextlib.contextmanager
+def host_errors() -> Iterator[None]:
+    try:
+        yield
+    except VMError:
+        raise
+    except OSError as cause:
+        raise from_host(cause) from cause
 
 
 def keyword_of(field: str) -> str:

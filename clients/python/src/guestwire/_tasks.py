@@ -2,14 +2,17 @@
 
 import asyncio
 import functools
+import itertools
 import math
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+U = TypeVar("U")
 C = TypeVar("C", bound=AbstractAsyncContextManager[Any])
 
 # The loop holds its tasks only weakly.
@@ -75,6 +78,36 @@ async def within(seconds: float | None, work: Coroutine[Any, Any, T], what: str)
     finally:
         task.cancel()
     raise TimeoutError(f"{what} did not come within {seconds:g} s")
+
+
+async def both(first: Coroutine[Any, Any, T], second: Coroutine[Any, Any, U]) -> tuple[T, U]:
+    """Runs two jobs at once. A failure of the first cancels the second."""
+    other = background(second)
+    try:
+        return await first, await other
+    finally:
+        other.cancel()
+
+
+async def to_its_end(work: Callable[[], None]) -> None:
+    """Runs on a thread. A cancellation waits for it, so that no file is left half written."""
+    task = background(asyncio.to_thread(work))
+    try:
+        await asyncio.shield(task)
+    finally:
+        if not task.done():
+            with cleaning_up():
+                await finishes(task, math.inf)
+
+
+async def collect_on_thread(steps: Iterable[T | None]) -> list[T]:
+    """Gathers what is not None. After a cancellation the thread takes no further step."""
+    given_up = threading.Event()
+    try:
+        going = itertools.takewhile(lambda _: not given_up.is_set(), steps)
+        return await asyncio.to_thread(lambda: [step for step in going if step is not None])
+    finally:
+        given_up.set()
 
 
 class Changes:

@@ -2,6 +2,7 @@
 
 from ._executions import Executions
 from ._files.files import Files
+from ._files.sync.keeping import Syncing
 from ._files.watch import Watch
 from ._handles import Child, Terminal, Writer
 from ._ports import Forward, Tunnel
@@ -19,6 +20,7 @@ __all__ = [
     "Reader",
     "Reverse",
     "Session",
+    "Syncing",
     "Terminal",
     "Tunnel",
     "Watch",

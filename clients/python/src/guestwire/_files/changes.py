@@ -14,6 +14,7 @@ from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.recovery import backoff
 from .._wire.retries import Retries
+from ..v1 import files_pb2 as pb
 
 M = TypeVar("M", bound=Message)
 
@@ -75,7 +76,7 @@ class Changes:
         instance_id, since_first_sent, first_refused_at, refusals = "", _stopwatch(), 0.0, 0
         while True:
             request = next_request()
-            content_bytes = len(getattr(request, "data", b""))
+            content_bytes = _content_bytes(request)
             try:
                 async with self._turn(content_bytes + _CALL_BYTES):
                     # Until an attempt may have been carried out, each is as good as the first.
@@ -133,6 +134,12 @@ class Changes:
                 self._sending_bytes += size
                 admitted.set_result(None)
             self._waiting.popleft()
+
+
+def _content_bytes(request: Any) -> int:
+    if isinstance(request, pb.BatchRequest | pb.EditRequest):
+        return request.ByteSize()
+    return len(getattr(request, "data", b""))
 
 
 def _stopwatch() -> Callable[[], float]:

@@ -5,7 +5,6 @@ What is new gets its source's mode, and what exists keeps its own.
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import dataclasses
 import os
@@ -13,24 +12,26 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterator
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from .._errors import VMError, broken, invalid
-from .._requests import timestamp
-from .._tasks import Crew, background, cleaning_up, finishes
-from .._wire.codec import build
+from .._convert import to_time
+from .._errors import ErrorCode, VMError, broken, failure, invalid
+from .._tasks import background, cleaning_up, collect_on_thread, finishes, to_its_end
+from .._wire.calls import Rpc
 from ..v1 import files_pb2 as pb
-from .changes import Changes
-from .host_file import attempt, place_file
-from .host_source import has_holes, read_pipe, read_steadily
-from .info import FileInfo, path_fields
-from .upload import upload_rereading
+from .batches import Batches
+from .entry import Entry, child_path, guest_entry, host_entry, is_proper_target
+from .host_file import attempt
+from .host_source import read_pipe
+from .info import FoundFile, path_fields, to_text
+from .pages import MAX_EMPTY_PAGES, paged_entries
+from .transfer import TransferIn, TransferOut
+from .wildcards import LastNames
 
 if TYPE_CHECKING:
     from .files import Files
 
-_FILES_AT_ONCE = 16
 _RESTORE_SECONDS = 30
 _OWN_DESCRIPTOR = re.compile(r"/(dev/std(out|err)$|(dev|proc/self)/fd/)")
 _MAX_ENTRIES_OUT = 1_000_000
@@ -45,10 +46,8 @@ class Copied:
     """The FIFOs, sockets and devices in the tree, which are not copied."""
 
 
-async def copy_in(
-    files: Files, changes: Changes, source: str, destination: str, recursive: bool, user: str | None
-) -> Copied:
-    copied, top = Copied(), os.stat(source)
+async def copy_in(files: Files, batches: Batches, source: str, destination: str, recursive: bool) -> Copied:
+    top, user = os.stat(source), batches.user or None
     is_pipe = stat.S_ISFIFO(top.st_mode)
     _check_source(source, stat.S_ISDIR(top.st_mode), stat.S_ISREG(top.st_mode) or is_pipe, recursive)
     try:
@@ -60,43 +59,26 @@ async def copy_in(
     if is_pipe:
         return Copied(1, (await files.write(destination, read_pipe(source), user=user)).size)
 
-    async def copy_file(host: str, guest: str, found: os.stat_result) -> None:
-        heading = build(
-            pb.WriteRequest,
-            mode=found.st_mode & 0o777,
-            modified_at=timestamp(_time_of(found)),
-            keep_mode=True,
-            # An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
-            force=not found.st_mode & stat.S_IWUSR,
-            sparse=has_holes(found),
-            **path_fields(changes.channel, user, path=guest),
-        )
-        with contextlib.ExitStack() as opened:
+    entries = await collect_on_thread(_walk_host(source, top))
+    transfer = TransferIn(batches, source, destination)
+    async with _GuestFolders(files, user) as folders:
+        for entry in entries:
+            if entry.kind == "directory":
+                await folders.make(destination + entry.path, entry)
+        await transfer.send(entries)
+    return _count(source, entries, transfer.bytes)
 
-            def read() -> Iterator[bytes]:
-                return read_steadily(opened.enter_context(open(host, "rb", buffering=0)), host)
 
-            size = (await upload_rereading(changes, heading, read)).file.size
-        copied.bytes += size
-
-    waiting = [(source, destination, top)]
-    async with _GuestFolders(files, user) as folders, Crew(_FILES_AT_ONCE) as working:
-        while waiting:
-            host, guest, found = waiting.pop()
-            if stat.S_ISDIR(found.st_mode):
-                await folders.make(guest, found)
-                for name in await asyncio.to_thread(os.listdir, host):
-                    path = os.path.join(host, name)
-                    waiting.append((path, posixpath.join(guest, name), os.lstat(path)))
-            elif stat.S_ISLNK(found.st_mode):
-                await working.add(files.make_symlink(guest, os.readlink(host), user=user))
-            elif stat.S_ISREG(found.st_mode):
-                await working.add(copy_file(host, guest, found))
-            else:
-                copied.skipped.append(host)
-                continue
-            copied.entries += 1
-    return copied
+def _walk_host(source: str, top: os.stat_result) -> Iterator[Entry]:
+    """A folder comes before what is in it."""
+    waiting = [host_entry(source, "", top)]
+    while waiting:
+        entry = waiting.pop()
+        entry.mode &= 0o777
+        yield entry
+        for name in os.listdir(source + entry.path) if entry.kind == "directory" else ():
+            path = f"{entry.path}/{name}"
+            waiting.append(host_entry(source, path, os.lstat(source + path)))
 
 
 class _GuestFolders:
@@ -108,8 +90,8 @@ class _GuestFolders:
         self._made: list[tuple[str, int | None, datetime]] = []
         self._unlocked: list[tuple[str, int]] = []
 
-    async def make(self, path: str, source: os.stat_result) -> None:
-        mode = source.st_mode & 0o777
+    async def make(self, path: str, source: Entry) -> None:
+        mode = source.mode
         try:
             existing = await self._files.stat(path, user=self._user)
         except VMError as error:
@@ -122,7 +104,7 @@ class _GuestFolders:
             # It is read-only as its source is, as an earlier copy leaves it.
             self._unlocked.append((path, existing.mode))
             await self._set(path, existing.mode | stat.S_IWUSR, None)
-        self._made.append((path, None if existing else mode, _time_of(source)))
+        self._made.append((path, None if existing else mode, to_time(source.modified_at)))
 
     async def __aenter__(self) -> _GuestFolders:
         return self
@@ -154,63 +136,94 @@ class _GuestFolders:
                 raise
 
 
-async def copy_out(files: Files, source: str, destination: str, recursive: bool, user: str | None) -> Copied:
-    """The guest is not trusted: no name may leave its folder, and nothing is written through a link."""
-    copied, top = Copied(), await files.stat(source, user=user)
-    _check_source(source, top.type == "directory", top.type == "file", recursive)
-    name = posixpath.basename(source.rstrip("/"))
-    if os.path.isdir(destination) and name not in ("", ".", ".."):
+async def copy_out(
+    batches: Batches, source: str, destination: str, recursive: bool, *, matched: bool = False
+) -> Copied:
+    """The guest is not trusted: no name may leave its folder, and nothing is written through a link.
+
+    `matched` says that the guest has chosen the source, as a match of a glob.
+    """
+    request = pb.StatRequest(**path_fields(batches.channel, batches.user or None, path=source))
+    top = guest_entry("", (await batches.channel.call(Rpc.stat, request)).file)
+    _check_source(source, top.kind == "directory", top.kind == "file", recursive)
+    name, into_folder = _last_name(source), os.path.isdir(destination)
+    if into_folder and name not in ("", ".", ".."):
         destination = os.path.join(destination, name)
-    elif os.path.isdir(destination):
+    elif into_folder:
         destination = os.path.realpath(destination)
     elif (os.path.exists(destination) and not os.path.isfile(destination)) or _OWN_DESCRIPTOR.match(destination):
         raise invalid("host_path", f"is {destination!r}, which is neither a regular file nor a folder: use open")
 
-    async def copy_file(guest: str, host: str, info: FileInfo) -> None:
-        async with await files.open(guest, user=user) as reader:
-            # A guest does not get to make setuid programs on the host.
-            mode, modified = info.mode & 0o777, info.modified_at.timestamp()
-            size = await place_file(
-                host, reader.chunks(), mode=mode, modified=modified, sparse=info.sparse, in_tree=info is not top
-            )
-        copied.bytes += size
+    folders, entries = _HostFolders(destination), [top]
+    transfer = TransferOut(batches, source, destination)
+    transfer.names_from_guest = matched and into_folder
+    with folders:
+        await _walk_guest(batches, source, entries)
+        await to_its_end(lambda: folders.make([entry for entry in entries if entry.kind == "directory"]))
+        await transfer.send(entries)
+    return _count(source, entries, transfer.bytes)
 
-    waiting, links = [(source, destination, top)], []
-    with _HostFolders() as folders:
-        async with Crew(_FILES_AT_ONCE) as working:
-            while waiting:
-                guest, host, info = waiting.pop()
-                if info.type == "directory":
-                    folders.make(host, info)
-                    async for entry in files.entries(guest, user=user):
-                        waiting.append((posixpath.join(guest, entry.name), _inside(host, entry.name), entry))
-                        if len(waiting) + copied.entries + len(copied.skipped) > _MAX_ENTRIES_OUT:
-                            problem = f"{source!r} has over {_MAX_ENTRIES_OUT} entries: copy parts"
-                            raise VMError("QUOTA_EXCEEDED", problem)
-                elif info.type == "symlink" and info.link_target and "\0" not in info.link_target:
-                    links.append((host, info.link_target))
-                elif info.type == "file":
-                    await working.add(copy_file(guest, host, info))
-                else:
-                    copied.skipped.append(guest)
-                    continue
-                copied.entries += 1
-        # Links come after every write, and cannot replace a folder, so none is ever on the way to another path.
-        for host, target in links:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(host)
-            os.symlink(target, host)
-    return copied
+
+async def copy_matches(
+    batches: Batches, pattern: str, found: list[FoundFile], destination: str, recursive: bool
+) -> Copied:
+    """`found` is what the guest has expanded the glob to. All of it is checked before anything is copied."""
+    if not found:
+        raise failure("NOT_FOUND", f"nothing matches {pattern!r}", errno="ENOENT", path=pattern)
+    possible_names, paths = LastNames(pattern), dict[str, str]()
+    for each in found:
+        if each.errno:
+            problem = f"cannot search {each.path!r} for {pattern!r} ({each.errno})"
+            code: ErrorCode = "PERMISSION_DENIED" if each.errno in ("EACCES", "EPERM") else "IO_FAILED"
+            raise failure(code, problem, errno=each.errno, path=each.path)
+        if (name := _last_name(each.path)) not in possible_names or os.path.basename(name) != name:
+            raise broken(f"it gave {each.path[:200]!r} as a match of {pattern!r}")
+        if name in paths:
+            raise invalid("guest_path", f"matches both {paths[name]!r} and {each.path!r}, which have the same name")
+        if each.type == "directory":
+            _check_source(each.path, True, False, recursive)
+        paths[name] = each.path
+    if len(paths) > 1 and not os.path.isdir(destination):
+        raise invalid("host_path", f"is {destination!r}, and must be a folder for the {len(paths)} matches")
+    total = Copied()
+    for path in paths.values():
+        copied = await copy_out(batches, path, destination, recursive, matched=True)
+        total = Copied(total.entries + copied.entries, total.bytes + copied.bytes, total.skipped + copied.skipped)
+    return total
+
+
+async def _walk_guest(batches: Batches, source: str, entries: list[Entry]) -> None:
+    """Adds all that is under the one entry that `entries` has. A folder comes before what is in it."""
+    for folder in entries:
+        # A guest does not get to make setuid programs on the host.
+        folder.mode &= 0o777
+        if folder.kind != "directory":
+            continue
+        request = pb.ListDirectoryRequest(
+            **path_fields(batches.channel, batches.user or None, path=source + folder.path)
+        )
+        async for info in paged_entries(batches.channel, Rpc.list_directory, request, MAX_EMPTY_PAGES):
+            entry = guest_entry(child_path(folder.path, to_text(info.name, info.name_bytes)), info)
+            if entry.kind == "symlink" and not is_proper_target(entry.target):
+                entry.kind = "other"
+            entries.append(entry)
+            if len(entries) > _MAX_ENTRIES_OUT:
+                raise VMError("QUOTA_EXCEEDED", f"{source!r} has over {_MAX_ENTRIES_OUT} entries: copy parts")
 
 
 class _HostFolders:
     """The folders of a copy out of the guest. Each stays open to its owner until the block ends."""
 
-    def __init__(self) -> None:
-        self._made: list[tuple[str, FileInfo, bool]] = []
+    def __init__(self, top: str) -> None:
+        self._top = top
+        self._made: list[tuple[str, Entry, bool]] = []
         self._unlocked: list[tuple[str, int]] = []
 
-    def make(self, path: str, source: FileInfo) -> None:
+    def make(self, folders: list[Entry]) -> None:
+        for folder in folders:
+            self._make(self._top + folder.path, folder)
+
+    def _make(self, path: str, source: Entry) -> None:
         new = os.path.islink(path) or not os.path.isdir(path)
         if new:
             os.mkdir(path, source.mode & 0o777 | 0o700)
@@ -227,7 +240,7 @@ class _HostFolders:
         for path, source, new in reversed([] if failure else self._made):
             # Only its owner may set a folder's time.
             with contextlib.suppress(PermissionError):
-                os.utime(path, (source.modified_at.timestamp(),) * 2)
+                os.utime(path, ns=(source.modified_ns,) * 2)
             if new:
                 os.chmod(path, source.mode & 0o777)
         for path, mode in reversed(self._unlocked):
@@ -241,11 +254,10 @@ def _check_source(path: str, directory: bool, regular: bool, recursive: bool) ->
         raise invalid("source", f"is {path!r}, which is neither a regular file nor a folder")
 
 
-def _inside(folder: str, name: str) -> str:
-    if name in ("", ".", "..") or "\0" in name or os.path.basename(name) != name:
-        raise broken(f"it listed an entry named {name[:200]!r}")
-    return os.path.join(folder, name)
+def _last_name(guest_path: str) -> str:
+    return posixpath.basename(guest_path.rstrip("/"))
 
 
-def _time_of(found: os.stat_result) -> datetime:
-    return datetime.fromtimestamp(found.st_mtime, timezone.utc)
+def _count(source: str, entries: list[Entry], size: int) -> Copied:
+    skipped = [source.rstrip("/") + entry.path for entry in entries if entry.kind == "other"]
+    return Copied(len(entries) - len(skipped), size, skipped)

@@ -1,13 +1,16 @@
+from __future__ import annotations
+
 import builtins
 import codecs
+import math
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf.message import Message
 
-from .._errors import ErrorCode, VMError, broken, failure, invalid
+from .._errors import VMError, broken, failure, host_errors, invalid
 from .._keywords import names_nearest_keyword
 from .._options import Data, Name
 from .._reader import Reader
@@ -18,8 +21,9 @@ from .._wire.channel import Channel
 from .._wire.codec import build
 from ..v1 import files_pb2 as pb
 from ..v1 import watch_pb2
+from .batches import Batches
 from .changes import Changes
-from .copy import Copied, copy_in, copy_out
+from .copy import Copied, copy_in, copy_matches, copy_out
 from .download import Download
 from .info import (
     FILE_TYPES,
@@ -34,14 +38,16 @@ from .info import (
     to_found_file,
     to_text,
 )
-from .pages import gather_entries, paged_entries
+from .pages import MAX_EMPTY_PAGES, gather_entries, paged_entries
+from .sync.keeping import Syncing
+from .sync.passes import Sync, Synced, SyncOptions
 from .upload import Content, upload
 from .watch import Watch, open_watch
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 _MAX_READ_BYTES = 256 << 20
-_MAX_EMPTY_PAGES = 1000
-# A search of a large tree for a rare name has many.
-_MAX_EMPTY_FIND_PAGES = 100_000
 
 R = TypeVar("R", bound=Message)
 
@@ -196,7 +202,7 @@ class Files:
     ) -> AsyncIterator[FileInfo]:
         """As `list`, fetched a page at a time."""
         request = build(pb.ListDirectoryRequest, page_size=page_size, **path_fields(self._channel, user, path=path))
-        async for entry in paged_entries(self._channel, Rpc.list_directory, request, _MAX_EMPTY_PAGES):
+        async for entry in paged_entries(self._channel, Rpc.list_directory, request, MAX_EMPTY_PAGES):
             yield to_file_info(entry)
 
     async def find(
@@ -226,22 +232,15 @@ class Files:
             page_size=page_size,
             **path_fields(self._channel, user, path=path),
         )
-        async for entry in paged_entries(self._channel, Rpc.find, request, _MAX_EMPTY_FIND_PAGES):
+        async for entry in paged_entries(self._channel, Rpc.find, request, math.inf):
             found = to_found_file(entry)
             check_inside(found.path)
             yield found
 
     @names_nearest_keyword
     async def glob(self, pattern: Name, *, user: str | None = None) -> builtins.list[str]:
-        """The paths that a shell would expand `pattern` to, or none. A folder that cannot be searched is an error."""
-        request = build(pb.FindRequest, expand=True, **path_fields(self._channel, user, path=pattern))
-        entries = paged_entries(self._channel, Rpc.find, request, _MAX_EMPTY_FIND_PAGES)
-        found = await gather_entries((to_found_file(each) async for each in entries), os.fsdecode(pattern), "use find")
-        for each in found:
-            if each.errno:
-                code: ErrorCode = "PERMISSION_DENIED" if each.errno in ("EACCES", "EPERM") else "IO_FAILED"
-                raise failure(code, f"cannot search {each.path!r} ({each.errno})", errno=each.errno, path=each.path)
-        return [each.path for each in found]
+        """The paths that a shell would expand `pattern` to, or none."""
+        return [each.path for each in await self._expand(pattern, user) if not each.errno]
 
     @names_nearest_keyword
     async def exists(self, path: Name, *, follow: bool = True, user: str | None = None) -> bool:
@@ -249,7 +248,7 @@ class Files:
         try:
             await self.stat(path, follow=follow, user=user)
         except VMError as error:
-            if error.code != "NOT_FOUND" and error.detail.errno != "ENOTDIR":
+            if error.detail.errno not in ("ENOENT", "ENOTDIR"):
                 raise
             return False
         return True
@@ -332,14 +331,43 @@ class Files:
         self, host_path: Name, guest_path: Name, *, recursive: bool = False, user: str | None = None
     ) -> Copied:
         """Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode."""
-        return await copy_in(self, self._changes, os.fsdecode(host_path), os.fsdecode(guest_path), recursive, user)
+        with host_errors():
+            source, destination = os.fsdecode(host_path), os.fsdecode(guest_path)
+            return await copy_in(self, Batches(self._changes, user), source, destination, recursive)
 
     @names_nearest_keyword
     async def copy_out(
-        self, guest_path: Name, host_path: Name, *, recursive: bool = False, user: str | None = None
+        self, guest_path: Name, host_path: Name, *, recursive: bool = False, glob: bool = False, user: str | None = None
     ) -> Copied:
-        """As `copy_in`. Nothing that the guest sends can make it write outside the destination."""
-        return await copy_out(self, os.fsdecode(guest_path), os.fsdecode(host_path), recursive, user)
+        """As `copy_in`. Nothing that the guest sends can make it write outside the destination.
+
+        With `glob`, it copies each path that a shell would expand `guest_path` to, and no match is NOT_FOUND.
+        """
+        batches, source, destination = Batches(self._changes, user), os.fsdecode(guest_path), os.fsdecode(host_path)
+        with host_errors():
+            if glob:
+                return await copy_matches(batches, source, await self._expand(source, user), destination, recursive)
+            return await copy_out(batches, source, destination, recursive)
+
+    async def sync(self, source: Name, destination: Name, **options: Unpack[SyncOptions]) -> Synced:
+        """Makes `destination` like `source`, and sends only what differs. What git ignores is left out.
+
+        The source is on the host, or with `direction="out"` in the guest. A folder's content goes into `destination`.
+        """
+        outcome = await Sync(self._changes, source, destination, options).run()
+        if outcome.unsteady:
+            raise outcome.unsteady
+        return outcome.result()
+
+    @awaitable_context
+    async def keep_in_sync(self, source: Name, destination: Name, **options: Unpack[SyncOptions]) -> Syncing:
+        """As `sync`, and again after each change of the source, for as long as what it returns is iterated."""
+        return Syncing(Sync(self._changes, source, destination, options))
+
+    async def _expand(self, pattern: Name, user: str | None) -> builtins.list[FoundFile]:
+        request = build(pb.FindRequest, expand=True, **path_fields(self._channel, user, path=pattern))
+        entries = paged_entries(self._channel, Rpc.find, request, math.inf)
+        return await gather_entries((to_found_file(each) async for each in entries), os.fsdecode(pattern), "use find")
 
     async def _change(
         self,

@@ -5,18 +5,18 @@ attributes, and then its name. Where that would change more than the content, or
 content is copied into the old file instead, as cp does.
 """
 
-import asyncio
 import contextlib
 import errno
-import math
+import functools
 import os
 import stat
 import sys
 import tempfile
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Iterator
 from typing import BinaryIO
 
-from .._tasks import background, cleaning_up, finishes
+from .._tasks import to_its_end
+from .entry import Entry
 
 _BLOCK_BYTES = 4096
 _ZEROS = bytes(_BLOCK_BYTES)
@@ -28,10 +28,37 @@ _ACL = "system.posix_acl_access"
 _NOT_FOR_NEW_CONTENT = ("security.capability", "security.ima", "security.evm")
 
 
-async def place_file(
-    path: str, content: AsyncIterable[bytes], *, mode: int, modified: float, sparse: bool, in_tree: bool
-) -> int:
-    """Returns the size. `mode` is for a new file."""
+async def place_file(path: str, entry: Entry, content: AsyncIterable[bytes], *, in_tree: bool) -> int:
+    """Returns the size. The entry's mode is for a new file."""
+    with _drafting(path, entry, in_tree) as (draft, finish):
+        size = 0
+        async for data in content:
+            await to_its_end(functools.partial(_write, draft, data, size, entry.sparse))
+            size += len(data)
+        await to_its_end(lambda: finish(size))
+        return size
+
+
+def place_small_file(path: str, entry: Entry, data: bytes) -> None:
+    """As `place_file`, for a file in a tree. It blocks."""
+    with _drafting(path, entry, in_tree=True) as (draft, finish):
+        _write(draft, data, 0, entry.sparse)
+        finish(len(data))
+
+
+def place_link(path: str, entry: Entry) -> None:
+    """It cannot replace a folder."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    os.symlink(entry.target, path)
+    if os.utime in os.supports_follow_symlinks:
+        os.utime(path, ns=(entry.modified_ns,) * 2, follow_symlinks=False)
+
+
+@contextlib.contextmanager
+def _drafting(path: str, entry: Entry, in_tree: bool) -> Iterator[tuple[BinaryIO, Callable[[int], None]]]:
+    """Yields the draft, and a function that takes its size and puts it in place."""
+    times, sparse = (entry.modified_ns,) * 2, entry.sparse
     old = os.lstat(path) if os.path.isfile(path) and not os.path.islink(path) else None
     # A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
     # outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
@@ -49,15 +76,15 @@ async def place_file(
             failed = _overwrite(path, kept, draft, size, sparse)
         if not failed:
             # Only its owner may set a file's time.
-            attempt(lambda: os.utime(path, (modified, modified)))
+            attempt(lambda: os.utime(path, ns=times))
         return failed
 
     def finish(draft: BinaryIO, size: int) -> None:
         draft.truncate(size)
         draft.close()
-        os.utime(hidden, (modified, modified))
+        os.utime(hidden, ns=times)
         if not old:
-            os.chmod(hidden, mode)
+            os.chmod(hidden, entry.mode)
         alike = not old or (beside and _imitate(hidden, path, old))
         if kept and (not alike or kept.st_nlink > 1):
             if not (failed := copy_into(kept, size)):
@@ -73,12 +100,7 @@ async def place_file(
 
     try:
         with open(descriptor, "r+b") as draft:
-            size = 0
-            async for data in content:
-                await _to_its_end(lambda: _write(draft, data, size, sparse))  # noqa: B023 (it ends before the loop goes on)
-                size += len(data)
-            await _to_its_end(lambda: finish(draft, size))
-            return size
+            yield draft, functools.partial(finish, draft)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(hidden)
@@ -121,17 +143,6 @@ def _copy_extended_attributes(source: str, draft: str) -> None:
         # A user may not set a security label, but the new file often has the right one already.
         if name not in present or os.getxattr(draft, name) != value:
             os.setxattr(draft, name, value)
-
-
-async def _to_its_end(work: Callable[[], None]) -> None:
-    """Runs on a thread. A cancellation waits for it, so that no file is left half written."""
-    task = background(asyncio.to_thread(work))
-    try:
-        await asyncio.shield(task)
-    finally:
-        if not task.done():
-            with cleaning_up():
-                await finishes(task, math.inf)
 
 
 def _overwrite(path: str, old: os.stat_result, draft: BinaryIO, size: int, sparse: bool) -> OSError | None:

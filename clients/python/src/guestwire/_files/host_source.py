@@ -18,6 +18,11 @@ def has_holes(found: os.stat_result) -> bool:
     return getattr(found, "st_blocks", found.st_size) * 512 < found.st_size
 
 
+def without_waiting(path: str, flags: int) -> int:
+    """An opener for a file that was listed earlier, since a FIFO may have taken its place."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
 def read_steadily(file: BinaryIO, path: str) -> Iterator[bytes]:
     """Times cannot tell an append from a rewrite, so a file that may have changed is read a second time.
 

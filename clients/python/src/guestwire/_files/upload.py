@@ -53,7 +53,8 @@ class _Calls:
         while True:
             answer = await self._changes.send(Rpc.write, next_request, lambda: self._resize(1 / 2))
             self._resize(9 / 8)
-            if (at := end) == len(data):
+            # With `file`, an earlier and longer attempt at this last piece has already ended the upload.
+            if (at := end) == len(data) or answer.HasField("file"):
                 return answer
 
     def _resize(self, factor: float) -> None:

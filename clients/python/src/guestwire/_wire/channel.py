@@ -32,7 +32,7 @@ _LIMITS = {
     "heartbeat_ms": (15_000, 600_000),
     "upload_idle_ms": (60_000, 600_000),
     "max_wait_ms": (600_000, 600_000),
-    "watch_idle_ms": (60_000, 600_000),
+    "watch_idle_ms": (120_000, 600_000),
 }
 
 

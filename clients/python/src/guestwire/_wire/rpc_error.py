@@ -9,7 +9,7 @@ from ..v1 import errors_pb2
 from .codec import decode
 
 MAX_ERROR_BYTES = 1 << 20
-_MAX_MESSAGE_CHARS = 8192
+MAX_MESSAGE_CHARS = 8192
 
 # For errors with no detail, which come from a proxy or from the backend's RPC library.
 _BY_RPC_STATUS: dict[Code, ErrorCode] = {
@@ -59,7 +59,7 @@ def error_of(failure: ConnectError, http_status: int) -> VMError:
     if cause or not isinstance(failure.message, str):
         return broken(f"its answer cannot be read ({cause!r:.200})")
 
-    words = failure.message[:_MAX_MESSAGE_CHARS] or failure.code.value
+    words = failure.message[:MAX_MESSAGE_CHARS] or failure.code.value
     for each in failure.details:
         if each.type_name == errors_pb2.ErrorDetail.DESCRIPTOR.full_name:
             fallback = _BY_RPC_STATUS_WITH_DETAIL.get(failure.code, "INTERNAL")

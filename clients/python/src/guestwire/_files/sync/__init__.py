@@ -1,0 +1,1 @@
+"""Makes a tree like another, in either direction, by sending only what differs."""

@@ -1,0 +1,66 @@
+"""Carries out a plan."""
+
+import dataclasses
+import itertools
+import stat
+
+from ..._tasks import background, cleaning_up, finishes
+from ..entry import Entry
+from ..transfer import Transfer
+from .plan import Plan
+from .side import Side
+
+_RESTORE_SECONDS = 30
+# Another user's folder stays as it is.
+_REFUSED = ("EPERM", "EACCES", "EROFS", "ENOENT")
+
+
+async def apply(plan: Plan, destination: Side, transfer: Transfer, new_top: Entry | None) -> None:
+    """`new_top` is the top folder, if the destination lacks it."""
+    locked = _locked_folders(plan)
+    final_modes = {folder.path: folder for folder in locked}
+    try:
+        if new_top:
+            await destination.make_with_parents(destination.top, new_top.mode | stat.S_IRWXU)
+            final_modes[""] = new_top
+        for level in _by_depth([dataclasses.replace(each, mode=each.mode | stat.S_IRWXU) for each in locked]):
+            await destination.set_modes(level, _REFUSED)
+        for level in reversed(_by_depth(plan.remove + plan.unshare)):
+            await destination.remove(level)
+            # Something else is about to take the place of each, and a change of mode would follow a link.
+            for removed in level:
+                final_modes.pop(removed.path, None)
+        for level in _by_depth(plan.make_folders):
+            await destination.make_folders(level)
+            final_modes.update((folder.path, folder) for folder in level)
+        final_modes.update((folder.path, folder) for folder in plan.folder_modes)
+        await destination.set_modes(plan.file_modes, ("ENOENT",))
+        await destination.set_times(plan.file_times)
+        await transfer.send(plan.send)
+    except BaseException:
+        with cleaning_up():
+            await finishes(background(_set_folder_modes(destination, final_modes, plan)), _RESTORE_SECONDS)
+        raise
+    await _set_folder_modes(destination, final_modes, plan)
+
+
+def _locked_folders(plan: Plan) -> list[Entry]:
+    """The folders that are closed to their owner, and in which something is to change."""
+    parents = {entry.path.rpartition("/")[0] for entry in (*plan.send, *plan.make_folders, *plan.remove)}
+    folders = plan.existing_folders.values()
+    return [folder for folder in folders if folder.path in parents and folder.mode & stat.S_IRWXU != stat.S_IRWXU]
+
+
+async def _set_folder_modes(destination: Side, folders: dict[str, Entry], plan: Plan) -> None:
+    """Deepest first, since a folder's mode may close the way to those in it."""
+    changed = {folder.path for folder in plan.folder_modes}
+    for level in reversed(_by_depth(list(folders.values()))):
+        await destination.set_modes([folder for folder in level if folder.path in changed], ("ENOENT",))
+        await destination.set_modes([folder for folder in level if folder.path not in changed], _REFUSED)
+
+
+def _by_depth(entries: list[Entry]) -> list[list[Entry]]:
+    def depth(entry: Entry) -> int:
+        return entry.path.count("/")
+
+    return [list(level) for _, level in itertools.groupby(sorted(entries, key=depth), depth)]

@@ -1,0 +1,214 @@
+"""Syncs again whenever the source changes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import re
+import time
+from collections.abc import AsyncIterator
+from typing import Protocol
+
+from ..._errors import VMError, invalid
+from ..._requests import random_id
+from ..._tasks import background, cleaning_up, finishes
+from ...v1 import watch_pb2
+from ..entry import Entry
+from ..watch import Watch, open_watch
+from .host_side import HostSide
+from .passes import Outcome, Sync, Synced
+from .plan import is_left_out
+from .side import Listing
+
+_MIN_POLL_SECONDS = 0.1
+# The pause between two looks at the host's tree is this many times as long as a look takes.
+_POLL_FACTOR = 5
+# A burst of events is over once it has paused this long, or has gone on for that long.
+_QUIET_SECONDS, _MAX_BURST_SECONDS = 0.05, 0.5
+_MAX_WATCH_EXCLUDES = 64
+_GLOB_SYNTAX = re.compile(r"[\\*?\[\]{},]")
+
+
+class Syncing:
+    """A sync that goes on. Iterating gives the result of the first pass, and then one for each change.
+
+    It works only while the loop waits for a result. The loop ends once this is closed, and any error closes it.
+    """
+
+    def __init__(self, sync: Sync) -> None:
+        if sync.settings.dry_run:
+            raise invalid("dry_run", "makes no sense for keep_in_sync: use sync")
+        self._sync = sync
+        self._source: _Source = _HostSource(sync) if sync.settings.inward else _GuestSource(sync)
+        self._last: Outcome | None = None
+        self._working: asyncio.Task[Synced] | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self._disconnected = False
+        sync.batches.channel.resources.add(self)
+
+    async def close(self) -> None:
+        """Stops. A pass that is under way is given up, and leaves no file half written."""
+        with cleaning_up():
+            await asyncio.wait([self._begin_closing()])
+
+    async def __aiter__(self) -> AsyncIterator[Synced]:
+        while not self._closing:
+            working = self._working = self._working or background(self._next_result())
+            await asyncio.wait([working])
+            if self._closing or self._working is not working:
+                continue
+            self._working = None
+            if working.exception():
+                await self.close()
+            yield working.result()
+        if self._disconnected:
+            raise VMError("ABORTED", f"the connection to {self._sync.batches.channel.target} was closed by this client")
+
+    async def __aenter__(self) -> Syncing:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<Syncing {self._sync.source!r}>"
+
+    async def _next_result(self) -> Synced:
+        while True:
+            previous = self._last
+            await (self._source.changed_since(previous) if previous else self._source.begin())
+            outcome = self._last = await self._sync.run()
+            if not previous or outcome.sent or outcome.updated or outcome.deleted:
+                return outcome.result()
+
+    def _disconnect(self) -> None:
+        self._disconnected = True
+        self._begin_closing()
+
+    def _begin_closing(self) -> asyncio.Task[None]:
+        channel = self._sync.batches.channel
+        channel.resources.discard(self)
+        self._closing = self._closing or channel.linger(self._close())
+        return self._closing
+
+    async def _close(self) -> None:
+        if self._working:
+            self._working.cancel()
+            await asyncio.wait([self._working])
+        await self._source.close()
+
+
+class _Source(Protocol):
+    async def begin(self) -> None:
+        """Comes before the first pass. No change after it may be missed."""
+
+    async def changed_since(self, last: Outcome) -> None:
+        """Returns once the source may differ from what the last pass saw."""
+
+    async def close(self) -> None: ...
+
+
+class _HostSource:
+    """Python has no watcher of its own, so this lists the folders that the last pass entered, again and again."""
+
+    def __init__(self, sync: Sync) -> None:
+        self._settings = sync.settings
+        self._side = HostSide(sync.source)
+
+    async def begin(self) -> None:
+        pass
+
+    async def changed_since(self, last: Outcome) -> None:
+        pause = _MIN_POLL_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            begun = time.monotonic()
+            if last.unsteady or await self._differs(last):
+                return
+            pause = max(_MIN_POLL_SECONDS, _POLL_FACTOR * (time.monotonic() - begun))
+
+    async def close(self) -> None:
+        pass
+
+    async def _differs(self, last: Outcome) -> bool:
+        seen = last.plan.seen
+        if not seen:
+            with contextlib.suppress(OSError):
+                return await self._side.look(follow=True) != last.source_top
+            return True
+        listings = await self._side.scan(list(seen), with_rules=self._settings.gitignore)
+
+        def any_differs() -> bool:
+            for (before, rules), now in zip(seen.values(), listings, strict=True):
+                if not isinstance(now, Listing) or (now.rules, now.parents) != (before.rules, before.parents):
+                    return True
+                for path in before.entries.keys() | now.entries.keys():
+                    pair = before.entries.get(path), now.entries.get(path)
+                    if _matters(*pair) and not all(is_left_out(each, rules, self._settings) for each in pair if each):
+                        return True
+            return False
+
+        return await asyncio.to_thread(any_differs)
+
+
+class _GuestSource:
+    """Watches the source, but for the folders that are ignored, where a build would set off pass after pass."""
+
+    def __init__(self, sync: Sync) -> None:
+        self._sync = sync
+        self._watch: Watch | None = None
+        self._excludes: list[str] = []
+
+    async def begin(self) -> None:
+        await self._watch_as_fits(await self._sync.run(dry_run=True))
+
+    async def changed_since(self, last: Outcome) -> None:
+        # What changed in a folder before it was watched is found by the next pass.
+        if await self._watch_as_fits(last):
+            return
+        assert self._watch
+        if last.unsteady:
+            await asyncio.sleep(_MIN_POLL_SECONDS)
+        elif not await anext(aiter(self._watch), None):
+            raise VMError("ABORTED", "the watch of the source was closed by this client")
+        burst_ends = time.monotonic() + _MAX_BURST_SECONDS
+        while time.monotonic() < burst_ends:
+            self._watch._events.clear()
+            waiting = background(_next_event(self._watch))
+            try:
+                if not await finishes(waiting, _QUIET_SECONDS):
+                    return
+                waiting.result()
+            finally:
+                waiting.cancel()
+
+    async def close(self) -> None:
+        if self._watch:
+            await self._watch.close()
+
+    async def _watch_as_fits(self, outcome: Outcome) -> bool:
+        """True if that took a new watch."""
+        # A glob is text, so a folder whose name is not UTF-8 is watched like any other.
+        folders = [path for path in outcome.plan.ignored_folders if path.isprintable()][:_MAX_WATCH_EXCLUDES]
+        excludes = sorted("." + _GLOB_SYNTAX.sub(r"\\\g<0>", path) + "/" for path in folders)
+        if self._watch and excludes == self._excludes:
+            return False
+        batches, old = self._sync.batches, self._watch
+        request = watch_pb2.WatchRequest(
+            id=random_id(), recursive=True, excludes=excludes, **batches.place(self._sync.source)
+        )
+        self._watch, self._excludes = await open_watch(batches.channel, request), excludes
+        if old:
+            await old.close()
+        return True
+
+
+async def _next_event(watch: Watch) -> None:
+    await anext(aiter(watch), None)
+
+
+def _matters(before: Entry | None, now: Entry | None) -> bool:
+    """A folder's time is not synced."""
+    if before and now and before.kind == now.kind == "directory":
+        return before.mode != now.mode
+    return before != now

@@ -5,7 +5,7 @@ import hashlib
 import re
 from typing import Any
 
-from guestwire import Exit, Record, Result, VMError
+from guestwire import CommandError, Exit, Record, Result, VMError
 
 Json = dict[str, Any]
 
@@ -49,6 +49,8 @@ def describe_record(record: Record) -> Json:
         "exit": exit,
         "cause": record.cause,
         "shortened": record.shortened,
+        "name": record.name,
+        "session": record.session,
     }
 
 
@@ -58,6 +60,8 @@ def describe_result(result: Result) -> Json:
 
 
 def describe_error(error: Exception) -> Json:
+    if isinstance(error, CommandError):
+        return {"code": error.code, "message": str(error), "detail": {}, "result": describe_result(error.result)}
     if not isinstance(error, VMError):
         return {"message": repr(error)}
     facts = {camel_case(name): getattr(error.detail, name) for name in _FACTS}

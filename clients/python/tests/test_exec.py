@@ -180,7 +180,17 @@ def test_both_apis_have_the_same_names(vm):
         return {name for name in dir(thing) if not name.startswith("_")}
 
     with vm.spawn(["true"]) as child, vm.terminal(["true"]) as terminal:
-        for thing in vm, vm.files, vm.executions, child, child.stdin, child.stdout, terminal:
+        for thing in (
+            vm,
+            vm.files,
+            vm.executions,
+            child,
+            child.stdin,
+            child.stdout,
+            terminal,
+            vm.session(),
+            vm.files.watch(),
+        ):
             assert public(thing) == public(thing._inner)
 
 

@@ -201,7 +201,7 @@ def tree_of(backend, entries):
 def test_a_copy_refuses_a_name_that_leaves_its_folder(backend, fails, tmp_path, name):
     with tree_of(backend, [{"name": name, "type": "FILE_TYPE_FILE"}]) as vm, fails("PROTOCOL_ERROR", "named"):
         vm.files.copy_out("top", tmp_path / "copy", recursive=True)
-    assert [path.name for path in tmp_path.rglob("*")] == ["copy"]
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("order", [1, -1])

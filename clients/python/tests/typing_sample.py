@@ -18,6 +18,10 @@ def blocking() -> None:
             assert_type(child, guestwire.Child)
             assert_type(child.wait(), guestwire.Exit)
             assert_type(child.stdout.chunks(), Iterator[bytes])
+        with vm.session() as session, vm.files.watch() as watch:
+            assert_type(session.spawn("make"), guestwire.Child)
+            assert_type(iter(watch), Iterator[guestwire.FileEvent])
+        vm.files.sync(".", "app", direction="up")  # type: ignore[arg-type]
         with vm.dial(80) as tunnel:
             assert_type(tunnel, guestwire.Tunnel)
 

@@ -26,6 +26,7 @@ _SIGNALS = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM T
 URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
 _SIGNAL_NAMES = {number: f"SIG{name}" for number, name in enumerate(_SIGNALS.split(), 1)}
 _MAX_SIGNAL = 64
+_QUOTE_OR_FIELD = re.compile(r'"(?:[^"\\]|\\.)*"?|\b[a-z]+(?:_[a-z]+)+\b')
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
 
@@ -128,11 +129,10 @@ def to_output(message: execution_pb2.Output | execution_pb2.Gap, cursor: int) ->
 
 
 def to_error(message: str, detail: errors_pb2.ErrorDetail, fallback: ErrorCode) -> VMError:
-    texts = ("execution_id", "limit", "errno", "path", "capability")
+    texts = ("execution_id", "field", "limit", "errno", "path", "capability")
     return failure(
         _CODES.get(detail.code, fallback),
         _respell(message, detail.field),
-        field=keyword_of(detail.field) or None,
         started=_name(_STARTED, detail.started),
         step=_STEPS.get(detail.step),
         limit_value=detail.limit_value if detail.HasField("limit_value") else None,
@@ -176,12 +176,14 @@ def to_defaults(message: system_pb2.Defaults) -> Defaults:
 
 
 def _respell(message: str, field: str) -> str:
-    """A backend's message begins with the field at fault, as the schema spells it, and counts in milliseconds."""
-    keyword = keyword_of(field)
-    if keyword == field or not re.match(rf"{re.escape(field)}\b", message):
+    """A backend's message spells fields as the schema does, and counts in milliseconds. What it quotes stays."""
+    if not field:
         return message
-    unit = " (in milliseconds)" if field.endswith("_ms") and " ms" not in message else ""
-    return keyword + message[len(field) :] + unit
+    respelled = _QUOTE_OR_FIELD.sub(lambda found: keyword_of(found[0]), message)
+    if keyword_of(field) != field and respelled.startswith(f"{field} "):
+        respelled = keyword_of(field) + respelled[len(field) :]
+    lacks_unit = field.endswith("_ms") and respelled != message and " ms" not in message
+    return f"{respelled} (in milliseconds)" if lacks_unit else respelled
 
 
 def _name(names: dict[int, Any], number: int) -> Any:

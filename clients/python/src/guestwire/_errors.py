@@ -51,8 +51,6 @@ _KEYWORDS = {
     **{f"{name}_ms": name for name in ("kill_grace", "abandon_after")},
     "globs": "glob",
     "excludes": "exclude",
-    "session.name": "session",
-    "session.line": "line",
 }
 _CODE_BY_ERRNO: dict[int | None, ErrorCode] = {
     errno.ENOENT: "NOT_FOUND",
@@ -136,6 +134,7 @@ class CommandError(subprocess.CalledProcessError):
     """Raised by `Result.check` for a program that did not succeed."""
 
     __module__ = "guestwire"
+    code = "COMMAND_FAILED"
 
     def __init__(self, result: Result) -> None:
         super().__init__(result.returncode or 0, result.args, result.stdout, result.stderr)

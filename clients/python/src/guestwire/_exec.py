@@ -2,7 +2,7 @@ import math
 
 from ._convert import error_of_no_exit, to_record
 from ._errors import ErrorCode, VMError, broken, failure, with_facts
-from ._records import Cut, Result
+from ._records import Cut, Record, Result
 from ._requests import shell_line
 from ._starts import Start, Starts
 from ._wire.calls import Rpc
@@ -11,9 +11,8 @@ from .v1 import process_pb2 as pb
 
 
 async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) -> Result:
-    has = request.HasField
-    max_bytes = request.max_output_bytes if has("max_output_bytes") else channel.limit("exec_output_bytes")
-    if not has("max_output_bytes") and max_bytes < channel.info.limits["exec_output_bytes"]:
+    max_bytes = output_limit(channel, request)
+    if not request.HasField("max_output_bytes") and max_bytes < channel.info.limits["exec_output_bytes"]:
         # The guest is not trusted to say how much the host should hold. Told the real limit, it stops there cleanly.
         request.max_output_bytes = max_bytes
     hold_ms: float = (request.timeout_ms or channel.limit("exec_timeout_ms")) + request.kill_grace_ms
@@ -31,7 +30,15 @@ async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) 
         channel.confirmations.add(start.id, len(result.stdout) + len(result.stderr))
         return result
 
-    result = await starts.run(request, send)
+    return judge(await starts.run(request, send), request, max_bytes)
+
+
+def output_limit(channel: Channel, request: pb.ExecRequest) -> int:
+    return request.max_output_bytes if request.HasField("max_output_bytes") else channel.limit("exec_output_bytes")
+
+
+def judge(result: Result, request: pb.ExecRequest, max_bytes: int) -> Result:
+    """Raises for a program that was stopped, and for missing output that the caller has not allowed for."""
     if result.record.status != "exited":
         raise _error_of_stop(result, max_bytes)
     if result.truncated and request.on_overflow != pb.OVERFLOW_TRUNCATE:
@@ -45,7 +52,7 @@ def _to_result(answer: pb.ExecResponse, request: pb.ExecRequest) -> Result:
     if record.active:
         raise broken(f"it answered Exec while the status was {record.status}")
     cuts = _to_cut(answer, "stdout_cut"), _to_cut(answer, "stderr_cut")
-    args = _args(request) if record.shortened else None
+    args = full_args(request, record)
     result = Result(answer.stdout, answer.stderr, record, record.exit, *cuts, args, shell_line(request))
     received = len(result.stdout) + len(result.stderr)
     if received < record.output_bytes and record.status == "exited" and not (record.truncated or any(cuts)):
@@ -53,7 +60,10 @@ def _to_result(answer: pb.ExecResponse, request: pb.ExecRequest) -> Result:
     return result
 
 
-def _args(request: pb.ExecRequest) -> tuple[str, ...]:
+def full_args(request: pb.ExecRequest, record: Record) -> tuple[str, ...] | None:
+    """For a record that has only their beginning."""
+    if not record.shortened:
+        return None
     return (*request.args, *(each.decode(errors="replace") for each in request.args_bytes))
 
 
@@ -64,20 +74,24 @@ def _to_cut(answer: pb.ExecResponse, field: str) -> Cut | None:
     return Cut(cut.offset, cut.bytes)
 
 
+def overflow_error(result: Result, max_bytes: int) -> VMError:
+    remedy = 'raise max_output_bytes, set on_overflow to "truncate", or use spawn'
+    error = _stopped(result, "QUOTA_EXCEEDED", f"because its output did not fit in {max_bytes} bytes: {remedy}")
+    return with_facts(error, max_output_bytes=max_bytes)
+
+
 def _error_of_stop(result: Result, max_bytes: int) -> VMError:
     record = result.record
-
-    def stopped(code: ErrorCode, why: str) -> VMError:
-        message = f"{result._title} was stopped {why}"
-        return failure(code, message, execution_id=record.id, started="yes", result=result)
-
     if record.status == "timed_out":
         deadline = "at its deadline; raise timeout if it needs longer"
-        return stopped("TIMED_OUT", "at the agent's expiry" if record.cause == "expiry" else deadline)
+        return _stopped(result, "TIMED_OUT", "at the agent's expiry" if record.cause == "expiry" else deadline)
     if record.cause == "output_limit":
-        remedy = 'raise max_output_bytes, set on_overflow to "truncate", or use spawn'
-        error = stopped("QUOTA_EXCEEDED", f"because its output did not fit in {max_bytes} bytes: {remedy}")
-        return with_facts(error, max_output_bytes=max_bytes)
+        return overflow_error(result, max_bytes)
     if record.status == "cancelled":
-        return stopped("ABORTED", f"(cause: {record.cause or 'cancel'})")
+        return _stopped(result, "ABORTED", f"(cause: {record.cause or 'cancel'})")
     return with_facts(error_of_no_exit(record), result=result)
+
+
+def _stopped(result: Result, code: ErrorCode, why: str) -> VMError:
+    message = f"{result._title} was stopped {why}"
+    return failure(code, message, execution_id=result.record.id, started="yes", result=result)

@@ -43,7 +43,10 @@ class Executions:
     async def get(self, id: str) -> Record:
         """A name means the execution that has it now, or else the last that had it."""
         request = build(pb.GetRequest, id=check_id(id), instance_id=self._instance_id, or_name=self._may_be_name(id))
-        return to_record((await self._channel.call(Rpc.get, request)).record)
+        record = to_record((await self._channel.call(Rpc.get, request)).record)
+        if request.or_name and id not in (record.id, record.name):
+            raise broken(f"it answered about another execution than {id}")
+        return record
 
     @names_nearest_keyword
     async def list(

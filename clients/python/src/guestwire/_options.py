@@ -10,6 +10,8 @@ Name = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 """An argument or a path. Bytes, and text as `os.fsdecode` makes it, are for names that are not UTF-8."""
 Data = str | bytes | bytearray | memoryview
 """Text is sent as UTF-8."""
+OutputCallback = Callable[[str], object]
+"""In `guestwire.aio`, what it returns is awaited if it can be."""
 Scope = Literal["process", "process-group", "tree"]
 
 
@@ -63,6 +65,9 @@ class ExecOptions(StartOptions, total=False):
     """For both streams together. Default 1 MiB."""
     on_overflow: Literal["stop", "truncate"] | None
     """Past `max_output_bytes`: "stop" (the default) raises, and "truncate" runs on and keeps the head and the tail."""
+    on_stdout: OutputCallback | None
+    """Gets the output as it comes, as text in pieces of any size. The program waits for a slow one."""
+    on_stderr: OutputCallback | None
 
 
 class ReadOptions(TypedDict, total=False):

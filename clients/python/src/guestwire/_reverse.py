@@ -6,16 +6,18 @@ import asyncio
 import contextlib
 import errno
 import os
+import socket
+import time
 from collections.abc import Callable
 
 from ._errors import LinkError, VMError, broken, failure, invalid
-from ._ports import MESSAGE_BYTES, carry, open_tunnel, report_failure, reset_unless_closed
+from ._ports import MESSAGE_BYTES, Tunnel, carry, open_tunnel, report_failure, reset_unless_closed
 from ._requests import check_text, random_id
 from ._tasks import background, cleaning_up, finishes
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
-from ._wire.recovery import backoff
+from ._wire.recovery import backoff, is_transient
 from ._wire.retries import Retries
 from .v1 import tunnel_pb2 as pb
 
@@ -23,8 +25,10 @@ ReversePort = int | str | os.PathLike[str]
 """A TCP port, or the path of a Unix socket."""
 
 # The guest decides how many connections there are, and each takes one of the host's descriptors.
-_MAX_CONNECTIONS = 512
-_CLOSE_SECONDS = 3
+_MAX_CONNECTIONS = 1024
+_MAX_CONNECTION_ID_CHARS = 256
+_CLOSE_SECONDS = 5
+_FULL_QUEUE_SECONDS = 30
 _MAX_PORT = 65535
 
 
@@ -48,6 +52,8 @@ class Reverse:
         self._carrying: dict[str, asyncio.Task[None]] = {}
         self._listening: asyncio.Task[None] | None = None
         self._ready = asyncio.get_running_loop().create_future()
+        self._lost = False
+        """The caller has been told that the listener cannot be reached."""
         self._closing: asyncio.Task[None] | None = None
 
     @property
@@ -83,24 +89,32 @@ class Reverse:
             raise
 
     async def _keep_listening(self) -> None:
-        """Once the guest has listened, no failure is final: the listener is made again for as long as it takes."""
-        failures = 0
+        """Once the guest has listened, this goes on past the reconnect limit: a paused guest needs it when it wakes."""
+        retries, failures = Retries(self._channel), 0
         while True:
-            retries = Retries(self._channel)
             try:
-                while True:
-                    try:
-                        await self._listen(retries)
-                    except VMError as error:
-                        await retries.after(error)
-                        failures = 0
+                await self._listen(retries)
             except VMError as error:
-                if not self._ready.done():
-                    raise
-                if not failures:
-                    report_failure(error, self._on_error, f"the listener on {self.guest_port!r}")
-                failures += 1
-            await asyncio.sleep(backoff(failures + 10))
+                try:
+                    await retries.after(error)
+                    failures = 0
+                except VMError as final:
+                    if not self._ready.done():
+                        raise
+                    may_pass = self._may_pass(error)
+                    # ABORTED only says that an earlier call of ours arrived late, and displaced this one.
+                    if not may_pass or (final.code != "ABORTED" and not self._lost):
+                        self._lost = True
+                        report_failure(final, self._on_error, f"the listener on {self.guest_port!r}")
+                    if not may_pass:
+                        return
+                    retries, failures = Retries(self._channel), failures + 1
+                    await asyncio.sleep(backoff(failures + 1))
+
+    def _may_pass(self, error: VMError) -> bool:
+        channel = self._channel
+        redials = is_transient(error) and channel.reconnect > 0 and channel.has("resume")
+        return redials or error.code in ("ABORTED", "QUOTA_EXCEEDED")
 
     async def _listen(self, retries: Retries) -> None:
         attempt = retries.begin(self._channel.limit("heartbeat_ms") / 1000)
@@ -109,6 +123,9 @@ class Reverse:
                 if not self._ready.done():
                     self._learn_address(message)
                 retries.progress()
+                self._lost = False
+                if len(message.connection) > _MAX_CONNECTION_ID_CHARS:
+                    raise broken(f"it announced a connection with an id of over {_MAX_CONNECTION_ID_CHARS} characters")
                 if (connection := message.connection) and connection not in self._carrying:
                     await self._take(connection)
         raise LinkError("the stream of a listener ended")
@@ -132,7 +149,7 @@ class Reverse:
     async def _carry(self, connection: str) -> None:
         try:
             # Closing the tunnel early resets the guest's connection, which is how it learns of a failure here.
-            async with await open_tunnel(self._channel, pb.DialRequest(accept=connection)) as tunnel:
+            async with await self._accept(connection) as tunnel:
                 reader, writer = await self._dial_host()
                 try:
                     await carry(tunnel, reader, writer)
@@ -143,10 +160,21 @@ class Reverse:
             if error.code != "NOT_FOUND":
                 report_failure(error, self._on_error, f"a connection from {self.guest_port!r}")
 
+    async def _accept(self, connection: str) -> Tunnel:
+        """While the guest has no room for a tunnel, the connection waits there until its time is up."""
+        refusals = 0
+        while True:
+            try:
+                return await open_tunnel(self._channel, pb.DialRequest(accept=connection))
+            except VMError as error:
+                if error.code != "QUOTA_EXCEEDED":
+                    raise
+            await asyncio.sleep(backoff((refusals := refusals + 1) + 1))
+
     async def _dial_host(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         try:
             if isinstance(self._address, str):
-                return await asyncio.open_unix_connection(self._address, limit=MESSAGE_BYTES)
+                return await asyncio.open_connection(sock=await _connect_unix(self._address), limit=MESSAGE_BYTES)
             return await asyncio.open_connection(*self._address, limit=MESSAGE_BYTES)
         except OSError as cause:
             problem = f"on the host: cannot connect to {self._address!r}: {cause}"
@@ -173,12 +201,15 @@ async def reverse(
     channel: Channel,
     guest_port: ReversePort,
     host_port: ReversePort,
-    host: str,
+    host: str | None,
     user: str | None,
     on_error: Callable[[VMError], object] | None,
 ) -> Reverse:
     in_guest, on_host = _check_port("guest_port", guest_port, 0), _check_port("host_port", host_port, 1)
-    address = os.path.abspath(on_host) if isinstance(on_host, str) else (check_text("host", host), on_host)
+    if isinstance(on_host, str) and host is not None:
+        raise invalid("host", "excludes a socket's path as host_port")
+    host = "127.0.0.1" if host is None else check_text("host", host)
+    address = os.path.abspath(on_host) if isinstance(on_host, str) else (host, on_host)
     channel.need("tunnel.reverse")
     if user is not None:
         channel.need("user")
@@ -186,6 +217,20 @@ async def reverse(
     listener = Reverse(channel, build(pb.ListenRequest, id=random_id(), user=user, **where), address, on_error)
     await listener._begin()
     return listener
+
+
+async def _connect_unix(path: str) -> socket.socket:
+    """A server's full queue gives EAGAIN, which asyncio would take for a connection that is under way."""
+    deadline, refusals = time.monotonic() + _FULL_QUEUE_SECONDS, 0
+    with contextlib.ExitStack() as unless_made:
+        sock = unless_made.enter_context(socket.socket(socket.AF_UNIX))
+        sock.setblocking(False)
+        while (number := sock.connect_ex(path)) == errno.EAGAIN and time.monotonic() < deadline:
+            await asyncio.sleep(backoff((refusals := refusals + 1) + 1))
+        if number:
+            raise OSError(number, os.strerror(number))
+        unless_made.pop_all()
+        return sock
 
 
 def _check_port(field: str, port: ReversePort, lowest: int) -> int | str:

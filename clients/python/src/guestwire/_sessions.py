@@ -128,11 +128,10 @@ class Sessions:
         answer = await self._channel.call(Rpc.list_sessions, pb.ListSessionsRequest())
         return [_to_info(each) for each in answer.sessions]
 
-    async def close(self, name: str) -> bool:
+    async def close(self, name: str) -> None:
         request = build(pb.CloseSessionRequest, name=check_text("name", name))
-        answer = await self._channel.call(Rpc.close_session, request)
+        await self._channel.call(Rpc.close_session, request)
         self.unnamed.discard(name)
-        return answer.closed
 
     async def close_unnamed(self) -> None:
         await run_all([functools.partial(self.close, name) for name in self.unnamed], _CLOSED_AT_ONCE)

@@ -16,6 +16,7 @@ from ._executions import Executions
 from ._files.files import Files
 from ._handles import Child, Terminal
 from ._keywords import check_keywords, names_nearest_keyword
+from ._live_exec import run_live
 from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions, StartOptions
 from ._ports import Forward, Port, Tunnel, dial, forward, wait_for_port
 from ._records import Defaults, Info, Result
@@ -113,7 +114,7 @@ class VM:
 
         Cancelling the call, or Ctrl-C, stops the whole tree before the exception goes on.
         """
-        return await run_to_end(self._channel, self._starts, exec_request(argv, options))
+        return await self._run(exec_request(argv, options), options)
 
     async def shell(
         self, command: str, *, shell: str = "/bin/sh", login: bool = True, **options: Unpack[ExecOptions]
@@ -121,7 +122,7 @@ class VM:
         """Runs `/bin/sh -lc command`. The text may be as long as a script, and a PATH in `env` outlasts the profile."""
         check_keywords(options, ExecOptions, "shell", "login")
         argv, line = _shell_program(command, shell, login, options)
-        return await run_to_end(self._channel, self._starts, exec_request(argv, options, line=line))
+        return await self._run(exec_request(argv, options, line=line), options)
 
     async def script(
         self,
@@ -136,7 +137,7 @@ class VM:
         check_keywords(options, ExecOptions, "args", "shell", "login")
         options["shell_text"] = login
         request = exec_request([shell, "-l"] if login else [shell], options, script, args)
-        return await run_to_end(self._channel, self._starts, request)
+        return await self._run(request, options)
 
     @awaitable_context
     async def spawn(self, argv: Sequence[Name], *, stdin: bool | Data = True, **options: Unpack[SpawnOptions]) -> Child:
@@ -184,9 +185,9 @@ class VM:
         """Every open session, oldest first."""
         return await self._sessions.list()
 
-    async def close_session(self, name: str) -> bool:
-        """Forgets a session, and says whether there was one. Its lines that are running go on."""
-        return await self._sessions.close(name)
+    async def close_session(self, name: str) -> None:
+        """Forgets a session, if there is one. Its lines that are running go on."""
+        await self._sessions.close(name)
 
     @awaitable_context
     async def attach(self, id: str, **options: Unpack[AttachOptions]) -> Child:
@@ -252,14 +253,15 @@ class VM:
         guest_port: ReversePort,
         host_port: ReversePort,
         *,
-        host: str = "127.0.0.1",
+        host: str | None = None,
         user: str | None = None,
         on_error: Callable[[VMError], object] | None = None,
     ) -> Reverse:
         """Listens on the guest's loopback, and carries each connection to `host_port`. The guest reaches nothing else.
 
-        Either port may be the path of a Unix socket, and a `guest_port` of 0 takes a free one. Only `user` may connect
-        to a socket in the guest. `on_error` is told of each connection that failed, and if the listener is lost.
+        Either port may be the path of a Unix socket, and a `guest_port` of 0 takes a free one. `host` defaults to
+        127.0.0.1. Only `user` may connect to a socket in the guest. `on_error` is told of each connection that failed,
+        and if the listener is lost.
         """
         return await reverse(self._channel, guest_port, host_port, host, user, on_error)
 
@@ -348,6 +350,11 @@ class VM:
     def __repr__(self) -> str:
         return f"<VM {self.target}>"
 
+    async def _run(self, request: process_pb2.ExecRequest, options: ExecOptions) -> Result:
+        if options.get("on_stdout") is None and options.get("on_stderr") is None:
+            return await run_to_end(self._channel, self._starts, request)
+        return await run_live(self._channel, self._spawner, request, options)
+
     async def _spawn(
         self,
         argv: Sequence[Name],
@@ -362,8 +369,7 @@ class VM:
         request = spawn_request(argv, options, open_stdin=stdin is not False, line=line, background=background)
         follower = await self._spawner.start(request, options)
         if data is not None:
-            # A repeated start may find that some of the input is there already.
-            follower.input.queue(data[follower.record.input.offset if follower.record.input else 0 :], end=True)
+            follower.give_input(data)
             if options.get("detached"):
                 follower.finish_input_unattended()
         return Child(follower, options.get("on_gap"), read_only=False)
@@ -378,7 +384,6 @@ class VM:
                 await run_all([claim.give_up for claim in registry.claims], CALLS_AT_ONCE)
                 for id in ids:
                     self._channel.confirmations.add(id)
-                await run_all([each.close for each in self._channel.resources], CALLS_AT_ONCE)
                 await self._sessions.close_unnamed()
         except VMError as error:
             # Without `resume`, executions end with their connection.

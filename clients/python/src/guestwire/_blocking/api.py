@@ -48,7 +48,8 @@ class Watch(Closing[watch.Watch]):
 class Syncing(Closing[keeping.Syncing]):
     """A sync that goes on. Iterating gives the result of the first pass, and then one for each change.
 
-    It works only while the loop waits for a result. The loop ends once this is closed, and any error closes it.
+    It works only while the loop waits for a result. The loop ends once this or its VM object is closed.
+    Any error closes it.
     """
 
     close = blocking(keeping.Syncing.close)

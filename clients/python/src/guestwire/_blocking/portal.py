@@ -56,15 +56,20 @@ class Portal:
         self._thread = threading.Thread(target=self._loop.run_forever, name="guestwire", daemon=True)
         self._thread.start()
 
-    def run(self, begin: Callable[[], Awaitable[T]]) -> T:
-        """Runs `begin()` on the loop. Ctrl-C cancels it and waits for that; a second Ctrl-C does not wait."""
+    def run(self, begin: Callable[[], Awaitable[T]], *, meanwhile: Callable[[], None] | None = None) -> T:
+        """Runs `begin()` on the loop, and `meanwhile` on this thread.
+
+        Ctrl-C cancels it and waits for that; a second Ctrl-C does not wait.
+        """
         if self._pid != os.getpid():
             raise VMError("INVALID_STATE", "this client was connected before a fork: connect again in this process")
         if threading.current_thread() is self._thread:
-            raise VMError("INVALID_STATE", "a callback cannot make a blocking call: hand the work to another thread")
+            raise VMError("INVALID_STATE", "this callback cannot make a blocking call: hand the work to another thread")
         job = _Job(begin)
         try:
             self._loop.call_soon_threadsafe(job.start)
+            if meanwhile:
+                meanwhile()
             job.done.acquire()
         except BaseException:
             if not job.finished:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from .._reader import MAX_LINE_BYTES, Reader
+from .callbacks import CALLBACKS, run_with_callbacks
 from .portal import Portal, portal
 
 A = TypeVar("A", covariant=True)
@@ -72,6 +73,9 @@ def opening(
 
     @functools.wraps(method)
     def call(self: Blocking[S], /, *args: P.args, **kwargs: P.kwargs) -> W:
+        if kwargs and any(map(kwargs.get, CALLBACKS)):
+            begin = functools.partial(method, self._inner, *args)
+            return wrap(run_with_callbacks(self._portal, begin, kwargs), self._portal)
         return wrap(self._portal.run(lambda: method(self._inner, *args, **kwargs)), self._portal)
 
     return call

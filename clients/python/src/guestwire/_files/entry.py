@@ -63,8 +63,7 @@ def host_entry(top: str, path: str, found: os.stat_result) -> Entry:
 
 
 def guest_entry(path: str, info: pb.FileInfo) -> Entry:
-    name = FILE_TYPES.get(info.type)
-    kind = name if name in KINDS.values() else "other"
+    kind: Kind = FILE_TYPES[info.type] if FILE_TYPES.get(info.type) in KINDS.values() else "other"
     modified_ns = info.modified_at.seconds * BILLION + info.modified_at.nanos % BILLION
     entry = Entry(path, kind, info.size if kind == "file" else 0, info.mode & 0o7777, modified_ns, info.sparse)
     if kind == "symlink":

@@ -23,6 +23,8 @@ from .info import check_inside, to_text
 
 _TYPES = names_of(pb.FileEventType)
 _UNWATCH_SECONDS = 3
+# Any call may have to make the watch again, which lists the whole tree.
+_LISTING_SECONDS = 120
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class Watch:
         self._events: collections.deque[FileEvent] = collections.deque()
         self._fetching: asyncio.Task[None] | None = None
         self._keeping_alive: asyncio.Task[None] | None = None
-        self._closed = False
+        self._closing: asyncio.Task[None] | None = None
 
     @property
     def cursor(self) -> str:
@@ -58,13 +60,11 @@ class Watch:
 
     async def close(self) -> None:
         """Ends the watch, in the guest too."""
-        if not self._closed:
-            self._stop()
-            with cleaning_up():
-                await finishes(self._channel.linger(self._unwatch()), _UNWATCH_SECONDS)
+        with cleaning_up():
+            await finishes(self._disconnect(), _UNWATCH_SECONDS)
 
     async def __aiter__(self) -> AsyncIterator[FileEvent]:
-        while not self._closed:
+        while not self._closing:
             if self._events:
                 event = self._events.popleft()
                 self._cursor = event.cursor
@@ -74,7 +74,7 @@ class Watch:
             await asyncio.wait([fetching])
             if self._fetching is fetching:
                 self._fetching = None
-            if not self._closed:
+            if not self._closing:
                 fetching.result()
 
     async def __aenter__(self) -> Watch:
@@ -94,16 +94,18 @@ class Watch:
         except BaseException as error:
             # A watch that was only joined is not ours to end, and one that was refused does not exist.
             if resumed or isinstance(error, VMError):
-                self._stop()
+                self._channel.resources.discard(self)
             else:
                 await self.close()
             raise
+        if self._closing:
+            raise VMError("ABORTED", f"the connection to {self._channel.target} was closed by this client")
         self._keeping_alive = background(self._keep_alive())
 
     async def _fetch(self, hold: float) -> None:
         request, begun = self._request, time.monotonic()
         request.wait_ms = min(milliseconds("timeout", hold), self._channel.limit("max_wait_ms"))
-        answer = await self._channel.call(Rpc.watch, request, hold=hold)
+        answer = await self._channel.call(Rpc.watch, request, hold=hold + _LISTING_SECONDS)
         if not answer.cursor:
             raise broken("its answer to Watch has no cursor")
         self._events.extend(map(_to_event, answer.events))
@@ -133,17 +135,13 @@ class Watch:
         with contextlib.suppress(VMError):
             await self._channel.call(Rpc.unwatch, request, retries=Retries(self._channel, _UNWATCH_SECONDS))
 
-    def _stop(self) -> None:
-        self._closed = True
-        self._disconnect()
-
-    def _disconnect(self) -> None:
-        """The watch stays in the guest for a while, so that another client can go on from its cursor."""
-        self._channel.resources.discard(self)
-        if self._keeping_alive:
-            self._keeping_alive.cancel()
-        if self._fetching and self._closed:
-            self._fetching.cancel()
+    def _disconnect(self) -> asyncio.Task[None]:
+        if not self._closing:
+            self._channel.resources.discard(self)
+            for task in filter(None, (self._keeping_alive, self._fetching)):
+                task.cancel()
+            self._closing = self._channel.linger(self._unwatch())
+        return self._closing
 
 
 async def open_watch(channel: Channel, request: pb.WatchRequest) -> Watch:

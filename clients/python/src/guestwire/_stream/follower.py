@@ -145,6 +145,10 @@ class Follower:
         self.output.drop("stdout", "stderr")
         self._claim.result_taken()
 
+    def give_input(self, data: bytes) -> None:
+        """Sends all of the input, and its end. A repeated start may find that some of it is there already."""
+        self.input.queue(data[self.record.input.offset if self.record.input else 0 :], end=True)
+
     def finish_input_unattended(self) -> None:
         """Goes on sending input that was given whole, and has `close` wait for it. The caller is free to leave."""
         inputs, input = self._registry.inputs, self.input

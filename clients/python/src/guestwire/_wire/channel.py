@@ -39,11 +39,8 @@ _LIMITS = {
 class Resource(Protocol):
     """What a client has open beside its executions, such as a listener or a watch."""
 
-    async def close(self) -> None:
-        """Ends it for good. `dispose` calls this."""
-
     def _disconnect(self) -> object:
-        """The client is closing, so its work in the background must end."""
+        """The client is closing. Any last call goes through `Channel.linger`."""
 
 
 class Channel:

@@ -1,6 +1,8 @@
 """The guest's side of a sync. Nothing in its answers is trusted."""
 
 import asyncio
+import bisect
+import itertools
 import stat
 import struct
 
@@ -14,6 +16,7 @@ from ..entry import BILLION, KINDS, Entry, child_path, guest_entry, is_proper_ta
 from .side import Listing
 
 _PATHS_PER_CALL = 1024
+_PATH_BYTES_PER_CALL = 256 << 10
 _ANSWER_BYTES = 8 << 20
 _CHECKSUM_SECONDS = 600
 # As ScannedDirectory in sync.proto lays them down.
@@ -47,7 +50,7 @@ class GuestSide:
         listings: list[Listing | VMError] = []
         unfinished, after = Listing(), b""
         while len(listings) < len(folders):
-            asked = folders[len(listings) : len(listings) + _PATHS_PER_CALL]
+            asked = _fitting(folders, len(listings))
             request = pb.ScanRequest(
                 directories=_encoded(asked), after=after, with_rules=with_rules, **self._batches.place(self.top)
             )
@@ -66,7 +69,7 @@ class GuestSide:
     async def checksums(self, paths: list[str]) -> list[bytes]:
         digests: list[bytes] = []
         while len(digests) < len(paths):
-            asked = paths[len(digests) : len(digests) + _PATHS_PER_CALL]
+            asked = _fitting(paths, len(digests))
             request = pb.ChecksumRequest(files=_encoded(asked), **self._batches.place(self.top))
             answer = await self._channel.call(Rpc.checksum, request, hold=_CHECKSUM_SECONDS)
             if not 1 <= len(answer.digests) <= len(asked) or any(len(each) not in (0, 32) for each in answer.digests):
@@ -144,6 +147,12 @@ class GuestSide:
         self._held_bytes += size
         if self._held_bytes > _MAX_HELD_BYTES:
             raise VMError("QUOTA_EXCEEDED", f"{self.top!r} has too many entries for one sync: sync it in parts")
+
+
+def _fitting(paths: list[str], start: int) -> list[str]:
+    """As many as go into one call."""
+    most = paths[start : start + _PATHS_PER_CALL]
+    return most[: bisect.bisect(list(itertools.accumulate(map(len, _encoded(most)))), _PATH_BYTES_PER_CALL) or 1]
 
 
 def _encoded(paths: list[str]) -> list[bytes]:

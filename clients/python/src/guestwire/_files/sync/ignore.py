@@ -31,6 +31,7 @@ _CLASSES = {
 }
 _CLASS = re.compile(r"\[:([^\]]*):\]")
 _ANY_NAME = compile_name([STAR])
+_NO_NAME = re.compile("(?!)")
 
 
 class _MalformedError(Exception):
@@ -64,11 +65,11 @@ class _Rule:
         next_part = next_name = spanned_to = 0
         after_span = None
         while next_name < len(names):
-            part = parts[next_part] if next_part < len(parts) else False
+            part = parts[next_part] if next_part < len(parts) else _NO_NAME
             if part is None:
                 after_span = next_part = next_part + 1
                 spanned_to = next_name
-            elif part and part.fullmatch(names[next_name]):
+            elif part.fullmatch(names[next_name]):
                 next_part, next_name = next_part + 1, next_name + 1
             elif after_span is None:
                 return False

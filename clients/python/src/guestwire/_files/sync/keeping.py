@@ -32,7 +32,8 @@ _GLOB_SYNTAX = re.compile(r"[\\*?\[\]{},]")
 class Syncing:
     """A sync that goes on. Iterating gives the result of the first pass, and then one for each change.
 
-    It works only while the loop waits for a result. The loop ends once this is closed, and any error closes it.
+    It works only while the loop waits for a result. The loop ends once this or its VM object is closed.
+    Any error closes it.
     """
 
     def __init__(self, sync: Sync) -> None:
@@ -43,13 +44,12 @@ class Syncing:
         self._last: Outcome | None = None
         self._working: asyncio.Task[Synced] | None = None
         self._closing: asyncio.Task[None] | None = None
-        self._disconnected = False
         sync.batches.channel.resources.add(self)
 
     async def close(self) -> None:
         """Stops. A pass that is under way is given up, and leaves no file half written."""
         with cleaning_up():
-            await asyncio.wait([self._begin_closing()])
+            await asyncio.wait([self._disconnect()])
 
     async def __aiter__(self) -> AsyncIterator[Synced]:
         while not self._closing:
@@ -61,8 +61,6 @@ class Syncing:
             if working.exception():
                 await self.close()
             yield working.result()
-        if self._disconnected:
-            raise VMError("ABORTED", f"the connection to {self._sync.batches.channel.target} was closed by this client")
 
     async def __aenter__(self) -> Syncing:
         return self
@@ -81,11 +79,7 @@ class Syncing:
             if not previous or outcome.sent or outcome.updated or outcome.deleted:
                 return outcome.result()
 
-    def _disconnect(self) -> None:
-        self._disconnected = True
-        self._begin_closing()
-
-    def _begin_closing(self) -> asyncio.Task[None]:
+    def _disconnect(self) -> asyncio.Task[None]:
         channel = self._sync.batches.channel
         channel.resources.discard(self)
         self._closing = self._closing or channel.linger(self._close())

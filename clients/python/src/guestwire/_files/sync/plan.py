@@ -5,6 +5,7 @@ It changes nothing. What is ignored and what is removed is decided here, on the 
 
 import asyncio
 import dataclasses
+from collections.abc import Iterator
 
 from ..._errors import VMError, failure
 from ..._tasks import both
@@ -55,6 +56,8 @@ class _Folder:
     in_destination: bool
     source_rules: Rules
     destination_rules: Rules
+    ignored_in_destination: bool = False
+    """The destination's rules ignore this folder, or one above it."""
 
 
 class Planner:
@@ -67,6 +70,8 @@ class Planner:
         self._in_doubt: list[tuple[Entry, Entry]] = []
         """Pairs of files that only their checksums can tell apart."""
         self._protected: list[str] = []
+        self._kept_by_own_rules: set[str] = set()
+        """The folders under which something is protected by the destination's rules alone."""
         self._giving_way: set[str] = set()
         """What must be removed because the source has something of another kind there."""
 
@@ -209,9 +214,13 @@ class Planner:
 
     def _remove(self, folder: _Folder, existing: Entry) -> None:
         is_folder = existing.kind == "directory"
-        ignored_there = folder.destination_rules.ignores(existing.path, is_folder=is_folder)
-        if ignored_there or is_left_out(existing, folder.source_rules, self._settings):
+        # A repository that only the destination has is somebody's work.
+        if existing.path.endswith("/.git") or is_left_out(existing, folder.source_rules, self._settings):
             self._protected.append(existing.path)
+            return
+        if folder.ignored_in_destination or folder.destination_rules.ignores(existing.path, is_folder=is_folder):
+            self._protected.append(existing.path)
+            self._kept_by_own_rules.update(_folders_above(existing.path))
             return
         self.plan.remove.append(existing)
         if is_folder:
@@ -219,21 +228,30 @@ class Planner:
             self._enter(folder, existing.path, in_source=False, in_destination=True)
 
     def _enter(self, parent: _Folder, path: str, *, in_source: bool, in_destination: bool) -> None:
-        self._next_level.append(_Folder(path, in_source, in_destination, parent.source_rules, parent.destination_rules))
+        rules = parent.source_rules, parent.destination_rules
+        ignored = parent.ignored_in_destination or parent.destination_rules.ignores(path, is_folder=True)
+        self._next_level.append(_Folder(path, in_source, in_destination, *rules, ignored))
 
     def _spare_protected(self) -> None:
         """A folder stays if anything under it is excluded or ignored."""
+        # Without these .gitignore files, the next sync would delete what they protect.
+        rule_files = {f"{folder}/.gitignore" for folder in self._kept_by_own_rules} - self._giving_way
+        self._protected += [entry.path for entry in self.plan.remove if entry.path in rule_files]
         staying: set[str] = set()
         for protected in self._protected:
-            path = protected
-            while path and path not in staying:
+            for path in protected, *_folders_above(protected):
                 if path in self._giving_way:
                     whole = self._destination.top + protected
                     problem = f"{whole!r} is ignored or excluded, and would be lost if {path[1:]!r} were replaced"
                     raise failure("INVALID_STATE", f"{problem}: remove it, or exclude {path[1:]!r}", path=whole)
                 staying.add(path)
-                path = path.rpartition("/")[0]
         self.plan.remove = [entry for entry in self.plan.remove if entry.path not in staying]
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
 
 
 def is_left_out(entry: Entry, rules: Rules, settings: Settings) -> bool:

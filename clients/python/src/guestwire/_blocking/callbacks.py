@@ -1,0 +1,48 @@
+"""Runs a call's output callbacks on the thread that made the call, where they may make blocking calls themselves."""
+
+import asyncio
+import inspect
+import queue
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from .._errors import invalid
+from .portal import Portal
+
+T = TypeVar("T")
+
+CALLBACKS = ("on_stdout", "on_stderr")
+
+
+def run_with_callbacks(portal: Portal, begin: Callable[..., Awaitable[T]], keywords: dict[str, Any]) -> T:
+    """Runs `begin(**keywords)` on the loop. What a callback raises cancels the call, as Ctrl-C does, and goes on."""
+    errands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+
+    def relayed(keyword: str, callback: Callable[[str], object]) -> Callable[[str], Awaitable[None]]:
+        if inspect.iscoroutinefunction(callback):
+            raise invalid(keyword, "is a coroutine function, which only guestwire.aio can await")
+
+        async def relay(text: str) -> None:
+            loop, returned = asyncio.get_running_loop(), asyncio.Event()
+
+            def errand() -> None:
+                callback(text)
+                loop.call_soon_threadsafe(returned.set)
+
+            errands.put(errand)
+            await returned.wait()
+
+        return relay
+
+    async def call() -> T:
+        try:
+            return await begin(**keywords | relays)
+        finally:
+            errands.put(None)
+
+    def run_errands() -> None:
+        while errand := errands.get():
+            errand()
+
+    relays = {name: relayed(name, keywords[name]) for name in CALLBACKS if callable(keywords.get(name))}
+    return portal.run(call, meanwhile=run_errands)

@@ -50,8 +50,7 @@ class _Rule:
         self._parts: list[re.Pattern[str] | None] = []
         """One for each name of a path. None is "**", which stands for any number of names."""
         for pieces in _split(pattern.removeprefix("/")):
-            spans_names = self._anchored and len(pieces) > 1 and set(pieces) == {STAR}
-            self._parts.append(None if spans_names else compile_name(pieces))
+            self._parts.append(None if self._anchored and _spans_names(pieces) else compile_name(pieces))
         if self._parts[-1] is None:
             self._parts.append(_ANY_NAME)
 
@@ -172,6 +171,9 @@ def _split(pattern: str) -> list[list[str]]:
         elif pattern[at] in "*?":
             piece, at = STAR if pattern[at] == "*" else ".", at + 1
         else:
+            # In git, only before a plain slash can "**" stand for no folder at all.
+            if pattern.startswith("\\/", at) and _spans_names(names[-1]):
+                names.append([STAR])
             character, at = _read_character(pattern, at)
             if character == "/":
                 names.append([])
@@ -179,6 +181,10 @@ def _split(pattern: str) -> list[list[str]]:
             piece = re.escape(character)
         names[-1].append(piece)
     return names
+
+
+def _spans_names(pieces: list[str]) -> bool:
+    return len(pieces) > 1 and set(pieces) == {STAR}
 
 
 def _read_character(pattern: str, at: int) -> tuple[str, int]:

@@ -36,7 +36,7 @@ export function endpointOf(
 export function socketPathOf(socketPath: string, workspace: string): string {
   if (socketPath === "") throw invalid("socket_path", "is empty: give a path");
   if (socketPath.includes("\0")) throw invalid("socket_path", "holds a NUL byte");
-  const path = socketPath.startsWith("/") ? socketPath : `${workspace}/${socketPath}`;
+  const path = socketPath.startsWith("/") ? socketPath : `${workspace}/${socketPath.replace(/^(\.\/)+/, "")}`;
   const bytes = Buffer.byteLength(path);
   if (bytes > MAX_SOCKET_PATH_BYTES)
     throw invalid("socket_path", `has ${bytes} bytes in full: give at most ${MAX_SOCKET_PATH_BYTES}`);

@@ -59,7 +59,7 @@ test("nobody is refused while the serving process is killed, and its successor r
   const { vm, relay } = await openThroughRelay(agent.target);
   const hostPort = await serve(echo);
   const places = [(await vm.reverse({ guestPort: 0, hostPort })).guestPort, join(agent.workspace, "s")];
-  expect((await vm.reverse({ guestPort: "s", hostPort })).guestPort).toBe(places[1]);
+  expect((await vm.reverse({ guestPort: "./s", hostPort })).guestPort).toBe(places[1]);
   relay.refusing = true;
   const crashing = agent.crash();
   await expect.poll(() => relay.openConnections, PATIENTLY).toBe(0);

@@ -11,7 +11,7 @@ import { ROOT } from "../setup/step.mjs";
 /** The examples that boot a guest, or need a browser, run in the tests of their own package. */
 const PAGES = [
   "README.md",
-  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "ports", "sessions", "watch"].map(
+  ...["typescript", "resuming", "targets", "terminals", "errors", "files", "sync", "ports", "sessions", "watch"].map(
     (name) => `docs/${name}.md`,
   ),
 ];

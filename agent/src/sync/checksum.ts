@@ -15,11 +15,13 @@ import {
 import type { ChecksumRequest } from "@guestwire/protocol";
 import type { Call } from "../engine/call.ts";
 import type { Place } from "../files/place.ts";
+import { scaleFor } from "./scale.ts";
 import { pathsInTree, placeInTree } from "./tree-paths.ts";
 
 const SMALL_BYTES = 32 * 1024;
 const FILES_AT_ONCE = 32;
 const PIECE_BYTES = 256 * 1024;
+const WORK_BYTES = FILES_AT_ONCE * SMALL_BYTES + PIECE_BYTES;
 /** A call takes on no further file once it has read this much. */
 const CALL_BYTES = 64 * 1024 * 1024;
 const NO_DIGEST = new Uint8Array();
@@ -27,12 +29,13 @@ const NO_DIGEST = new Uint8Array();
 export async function checksum(top: Place, request: ChecksumRequest, call: Call): Promise<{ digests: Uint8Array[] }> {
   const places = pathsInTree("files", request.files).map((path) => placeInTree(top, path));
   const digests: Uint8Array[] = [];
-  const giveBack = top.budget.borrow(FILES_AT_ONCE * SMALL_BYTES + PIECE_BYTES, "these checksums");
+  const scale = scaleFor(top.budget, WORK_BYTES);
+  const giveBack = top.budget.borrow(WORK_BYTES * scale, "these checksums");
   try {
-    const room = Buffer.allocUnsafe(PIECE_BYTES);
+    const room = Buffer.allocUnsafe(PIECE_BYTES * scale);
     let readBytes = 0;
     while (digests.length < places.length) {
-      const files = await regularFiles(top, places.slice(digests.length, digests.length + FILES_AT_ONCE));
+      const files = await regularFiles(top, places.slice(digests.length, digests.length + FILES_AT_ONCE * scale));
       const small = files.filter((file) => file !== undefined).filter(({ size }) => size <= SMALL_BYTES);
       const wanted = small.map(({ place, size }) => ({ path: place.path, maxBytes: size }));
       const contents = await readFiles(wanted, top.credentials);

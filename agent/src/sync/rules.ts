@@ -63,14 +63,19 @@ async function textOf(file: Place, follow: boolean): Promise<ByteString> {
   if (status.format !== constants.S_IFREG) return "";
   if (status.size > MAX_RULES_BYTES) throw file.fault(FAILED.EFBIG, `it has more than ${MAX_RULES_BYTES} bytes`);
   const flags = READ_FLAGS | (follow ? 0 : constants.O_NOFOLLOW);
-  return file.using(fileCall.open(AT_FDCWD, file.path, flags), async (fd) => {
-    const room = Buffer.allocUnsafe(Number(status.size));
-    let length = 0;
-    while (length < room.length) {
-      const more = await file.must(fileCall.read(fd, room.subarray(length)));
-      if (more === 0) break;
-      length += more;
-    }
-    return room.toString("latin1", 0, length).replace(/^\xef\xbb\xbf/, "");
-  });
+  const size = Number(status.size);
+  return file.holding(2 * size, () =>
+    file.using(fileCall.open(AT_FDCWD, file.path, flags), (fd) => readText(file, fd, size)),
+  );
+}
+
+async function readText(file: Place, fd: number, size: number): Promise<ByteString> {
+  const room = Buffer.allocUnsafe(size);
+  let length = 0;
+  while (length < size) {
+    const more = await file.must(fileCall.read(fd, room.subarray(length)));
+    if (more === 0) break;
+    length += more;
+  }
+  return room.toString("latin1", 0, length).replace(/^\xef\xbb\xbf/, "");
 }

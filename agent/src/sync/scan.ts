@@ -4,7 +4,6 @@ import { constants } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, type ByteString, entryNames, fileCall } from "@guestwire/linux";
 import {
-  MAX_RULES_BYTES,
   SCANNED_STATUS_BYTES,
   type ScannedDirectorySchema,
   type ScanRequest,
@@ -16,6 +15,7 @@ import { eachGroupOfNames } from "../files/directory-names.ts";
 import { FAILED, type Place } from "../files/place.ts";
 import { SortedNames } from "../files/sorted-names.ts";
 import { parentsOf, rulesOf } from "./rules.ts";
+import { scaleFor } from "./scale.ts";
 import { type Statuses, statusesOf } from "./statuses.ts";
 import { pathsInTree, placeInTree } from "./tree-paths.ts";
 
@@ -30,8 +30,8 @@ const MAX_ENTRIES_AT_ONCE = 8192;
 const LINKS_AT_ONCE = 64;
 /** How often a call begins a directory again because it changed under the call, before that is its failure. */
 const MAX_REREADS = 8;
-/** What a call holds at most: the page, the rules that may end it, and a group's names and statuses. */
-const WORK_BYTES = PAGE_BYTES + 2 * MAX_RULES_BYTES + 1024 * 1024;
+/** What a call holds: the page, and a group's names and statuses. */
+const WORK_BYTES = 4 * PAGE_BYTES;
 /** The most of the budget that the names of one large directory may take. */
 const BUDGET_SHARE = 1 / 8;
 
@@ -50,8 +50,13 @@ interface Directory {
 class Page {
   readonly directories: Scanned[] = [];
   more = false;
-  roomBytes = PAGE_BYTES;
+  roomBytes: number;
   rereadsLeft = MAX_REREADS;
+
+  /** `scale` makes it, and all the work for it, smaller. */
+  constructor(readonly scale: number) {
+    this.roomBytes = PAGE_BYTES * scale;
+  }
 
   get full(): boolean {
     return this.more || this.roomBytes <= 0;
@@ -60,13 +65,14 @@ class Page {
 
 export async function scan(top: Place, request: ScanRequest) {
   const paths = pathsInTree("directories", request.directories);
-  const giveBack = top.budget.borrow(WORK_BYTES, "this scan");
+  const scale = scaleFor(top.budget, WORK_BYTES);
+  const giveBack = top.budget.borrow(WORK_BYTES * scale, "this scan");
   try {
-    const page = new Page();
+    const page = new Page(scale);
     const after = Buffer.from(request.after).toString("latin1");
     const wantsParents = request.withRules && paths[0] === "" && after === "";
     while (page.directories.length < paths.length && !page.full) {
-      const group = paths.slice(page.directories.length, page.directories.length + DIRECTORIES_AT_ONCE);
+      const group = paths.slice(page.directories.length, page.directories.length + DIRECTORIES_AT_ONCE * scale);
       await scanGroup(top, group, page.directories.length === 0 ? after : "", request.withRules, page);
     }
     const parents = wantsParents && !page.directories[0]?.failure ? await parentsOf(top) : [];
@@ -83,7 +89,7 @@ async function scanGroup(top: Place, paths: ByteString[], after: ByteString, wit
     constants.O_RDONLY | constants.O_DIRECTORY | (place === top ? 0 : constants.O_NOFOLLOW);
   const fds = await top.each(places.map((place) => fileCall.open(AT_FDCWD, place.path, flagsOf(place))));
   try {
-    const directories = await readNames(top, places, fds, after);
+    const directories = await readNames(top, places, fds, after, MAX_ENTRIES_AT_ONCE * page.scale);
     const statuses = await statusesOf(top, directories);
     for (const [index, directory] of directories.entries()) {
       if (page.full) return;
@@ -98,7 +104,13 @@ async function scanGroup(top: Place, paths: ByteString[], after: ByteString, wit
 }
 
 /** Stops once it has as many names as are looked at together. */
-async function readNames(top: Place, places: Place[], fds: number[], after: ByteString): Promise<Directory[]> {
+async function readNames(
+  top: Place,
+  places: Place[],
+  fds: number[],
+  after: ByteString,
+  maxNames: number,
+): Promise<Directory[]> {
   const rooms = fds.map(() => Buffer.allocUnsafe(NAMES_ROOM_BYTES));
   // Only a second read shows whether the first gave everything.
   const spare = Buffer.allocUnsafe(512);
@@ -109,12 +121,12 @@ async function readNames(top: Place, places: Place[], fds: number[], after: Byte
   const directories: Directory[] = [];
   let count = 0;
   for (const [index, place] of places.entries()) {
-    if (count >= MAX_ENTRIES_AT_ONCE) break;
+    if (count >= maxNames) break;
     const [fd, length, further] = [fds[index], lengths[2 * index], lengths[2 * index + 1]] as [number, number, number];
     const floor = index === 0 ? after : "";
     const failure = [fd, length, further].find((result) => result < 0);
     const directory: Directory = { place, fd: failure ?? fd, names: [], more: false, continued: floor !== "" };
-    if (failure === undefined && further > 0) await readLarge(directory, floor, MAX_ENTRIES_AT_ONCE - count);
+    if (failure === undefined && further > 0) await readLarge(directory, floor, maxNames - count);
     else if (failure === undefined) {
       const names = entryNames((rooms[index] as Buffer).subarray(0, length));
       directory.names = (floor === "" ? names : names.filter((name) => name > floor)).sort();

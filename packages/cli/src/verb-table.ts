@@ -20,6 +20,7 @@ export const VERBS: [name: string, summary: string, load: () => Promise<Verb>][]
   ["kill", "send a signal to an execution", () => import("./verbs/kill.ts")],
   ["cancel", "stop an execution and all that it started", () => import("./verbs/cancel.ts")],
   ["cp", "copy files and folders into a guest, or out of it", () => import("./verbs/cp.ts")],
+  ["sync", "send a tree's changes into a guest, or fetch them", () => import("./verbs/sync.ts")],
   ["watch", "print the changes to a folder or a file in a guest", () => import("./verbs/watch.ts")],
   ["forward", "carry connections from a local port into a guest, or back", () => import("./verbs/forward.ts")],
   ["stats", "show the memory, CPU and disks of a guest", () => import("./verbs/stats.ts")],

@@ -3,12 +3,12 @@ import { dirname, posix } from "node:path";
 import { type CopyOptions, type FileOptions, type VM, VMError } from "@guestwire/client";
 import type { Command } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
-import { abandonOutput, dieBySignal, note } from "../exit.ts";
+import { note } from "../exit.ts";
 import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
+import { interruptibly } from "../interruptibly.ts";
 import { write } from "../print.ts";
 import { ProgressBar } from "../progress-bar.ts";
-import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
 
 const PREFIX = "guest:";
 const STANDARD_STREAM = "-";
@@ -52,23 +52,6 @@ function planOf(paths: string[]): Plan {
     throw new Error(`give a source and a destination, with ${PREFIX} before the paths of exactly one side`);
   const sources = paths.map((path) => (inGuest(path) ? path.slice(PREFIX.length).replace(/^-?$/, "./$&") : path));
   return { inward, destination: sources.pop() as string, sources };
-}
-
-/** The first signal lets the copy clear up after itself. */
-async function interruptibly(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
-  const stopping = new AbortController();
-  let caught: CaughtSignal | undefined;
-  const stop = (signal: CaughtSignal): void => {
-    if (caught) dieBySignal(signal);
-    caught = signal;
-    stopping.abort();
-  };
-  await catchingSignals(stop, () => work(stopping.signal)).catch((error) => {
-    if (!caught) throw error;
-  });
-  if (!caught) return;
-  abandonOutput();
-  process.exitCode = signalExitCode(caught);
 }
 
 async function copyAll(vm: VM, given: Plan, cpOptions: CpOptions, signal: AbortSignal): Promise<void> {

@@ -9,6 +9,7 @@ import { pythonWorkloads } from "./python.ts";
 import { startUp } from "./start-up.ts";
 import { stockWorkloads } from "./stock.ts";
 import { streamWorkloads } from "./streams.ts";
+import { syncWorkloads } from "./sync.ts";
 import { terminalEcho } from "./terminal.ts";
 import { treeWorkloads } from "./trees.ts";
 import { execTrue } from "./true.ts";
@@ -22,6 +23,7 @@ export const workloads: Workload[] = [
   terminalEcho,
   ...fileWorkloads,
   ...treeWorkloads,
+  ...syncWorkloads,
   ...tunnelWorkloads,
   peakMemory,
   ...keeperWorkloads,

@@ -46,7 +46,7 @@ const tarOut: Copy = (stage, from, to) => {
   return Promise.all([succeeded, transferThrough(stage.vm, { command: pack(from), input: () => [], check })]);
 };
 
-function hostPath(stage: Stage): string {
+export function hostPath(stage: Stage): string {
   const path = join(stage.hostDir, `host-${basename(stage.path())}`);
   stage.defer(() => rm(path, { recursive: true, force: true }));
   return path;

@@ -95,6 +95,7 @@ export class CopyJob {
       const { skipped } = await copy(job);
       return { entries: job.#progress.entries, bytes: job.#progress.bytes, skipped };
     } catch (error) {
+      job.#failing.abort();
       throw fromHostError(error);
     } finally {
       stopListening();

@@ -217,11 +217,13 @@ export class Planner {
     else this.#plan.attributes.push({ path, mode, modifiedMs });
   }
 
-  /** A file that is replaced keeps its mode, so that is set first. */
+  /** A file that is replaced keeps its mode, so that is set first. One with other hard links would share it with them. */
   #send(path: string, from: Item, to: Item | undefined): void {
     const mode = this.#modeOf(from);
-    if (to?.shared) this.#plan.removals.unshare(path);
-    else if (to && to.mode !== mode) this.#plan.attributes.push({ path, mode });
+    if (to && to.mode !== mode) {
+      if (to.shared) this.#plan.removals.unshare(path);
+      else this.#plan.attributes.push({ path, mode });
+    }
     this.#plan.files.push(toEntry(path, from, mode));
   }
 

@@ -9,7 +9,7 @@ import type { QemuVM } from "./index.ts";
 /** The groups of conformance cases that lean on the kernel. The others try the wire, or the agent's own records. */
 const select = [
   ...["outlive", "terminal", "children", "limits", "resources", "files", "tunnel", "stats", "restored"],
-  ...["exit", "signal", "cancel", "timeout", "input", "output", "start-failure", "user"],
+  ...["exit", "signal", "cancel", "timeout", "input", "output", "start-failure", "user", "sessions"],
 ];
 
 describe.for([

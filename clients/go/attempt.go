@@ -69,6 +69,7 @@ type attempt struct {
 	unwatch  func() bool
 	maxBytes int64
 	session  *transport.Session
+	rules    methodRules
 
 	// For HTTP/2: read counts the bytes of the message that is being received.
 	read   atomic.Int64
@@ -142,6 +143,10 @@ func (a *attempt) explain(err error) *Error {
 	explained := a.classify(err)
 	if explained.Code == ErrUnauthenticated && a.channel.adoptNewerToken(a.token) {
 		return newError(ErrUnavailable, "its token was replaced during the call")
+	}
+	// A backend that has never heard of the method cannot say what it lacks.
+	if needed := a.rules.capability; explained.Code == ErrUnsupported && explained.Capability == "" && needed != "" && !a.channel.has(needed) {
+		return lacking(needed)
 	}
 	return explained
 }

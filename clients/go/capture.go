@@ -73,7 +73,7 @@ func (c *Cmd) Capture() (*Result, error) {
 	})
 	switch {
 	case err == nil && result.Status == StatusExited && result.Truncated && !c.Truncate:
-		return result, result.blame(newError(ErrExpired, "%.200q has ended, but the backend no longer has all of its output", result.Args[0]))
+		return result, result.blame(newError(ErrExpired, "%.200q has ended, but the backend no longer has all of its output", result.command()))
 	case err != nil || result.Status == StatusExited:
 		return result, err
 	case result.Cause == CauseOutputLimit:

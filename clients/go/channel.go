@@ -20,6 +20,8 @@ const (
 	// A short silence limit is about the connection. A busy guest may need longer for a call.
 	minPatience = 10 * time.Second
 	lingerLimit = 2 * time.Second
+	// How long it may take to tell the backend of an ending that it would also notice by itself.
+	farewellWait = 5 * time.Second
 )
 
 // A channel makes calls to one backend, and repeats them across lost connections.
@@ -31,7 +33,10 @@ type channel struct {
 	files              rpc.FileServiceClient
 	system             rpc.SystemServiceClient
 	tunnel             rpc.TunnelServiceClient
+	sessions           rpc.SessionServiceClient
+	watches            rpc.WatchServiceClient
 	recovery           recovery
+	leftovers          leftovers
 	confirmations      confirmations
 
 	// life ends when the channel is closed.
@@ -63,6 +68,8 @@ func newChannel(target, baseURL string, link *transport.Link, config Config) *ch
 		files:     rpc.NewFileServiceClient(httpClient{}, baseURL, options),
 		system:    rpc.NewSystemServiceClient(httpClient{}, baseURL, options),
 		tunnel:    rpc.NewTunnelServiceClient(httpClient{}, baseURL, options),
+		sessions:  rpc.NewSessionServiceClient(httpClient{}, baseURL, options),
+		watches:   rpc.NewWatchServiceClient(httpClient{}, baseURL, options),
 	}
 	ch.recovery = recovery{probe: ch.probe, tell: config.OnConnection, turn: make(chan struct{}, 1)}
 	ch.confirmations.channel = ch

@@ -43,7 +43,15 @@ type Cmd struct {
 	// MergeStderr sends stderr down stdout's pipe.
 	MergeStderr bool
 
-	// ID names the execution. The same ID and command never run twice. Default: a random one.
+	// Name is a handle for people, which every call by id also takes. It is free again once the execution has ended,
+	// and until then another start with it is [ErrAlreadyExists].
+	Name string
+	// Session is the name of a session to run in. [Session.Line] sets it. Dir and Env then hold for this line alone.
+	Session string
+	// Background is as "&" in a shell: the line sees its Session, and changes nothing in it.
+	Background bool
+
+	// ID identifies the execution. The same ID and command never run twice. Default: a random one.
 	ID string
 	// GeneratedID says that ID was made up at random, so the guest need not remember it until it reboots.
 	GeneratedID bool

@@ -15,7 +15,7 @@ import (
 // How long a closed connection's last bytes may take to reach the server.
 const tunnelLinger = 30 * time.Second
 
-// A Conn is a [net.Conn] to a server in the guest. It does not outlast the connection to the agent: reads then fail
+// A Conn is a [net.Conn] to a program in the guest. It does not outlast the connection to the agent: reads then fail
 // with [ErrUnavailable], never with io.EOF.
 type Conn struct {
 	stream *stream[pb.DialRequest, pb.DialResponse]
@@ -29,12 +29,16 @@ type Conn struct {
 	over          chan struct{}
 }
 
-// dial repeats the call only while the guest has not answered, when no byte has been sent.
 func (vm *VM) dial(ctx context.Context, network, address string) (*Conn, error) {
 	request, err := vm.parseEndpoint(network, address)
 	if err != nil {
 		return nil, err
 	}
+	return vm.openTunnel(ctx, request, guestAddr{network, address})
+}
+
+// openTunnel repeats the call only while the guest has not answered, when no byte has been sent.
+func (vm *VM) openTunnel(ctx context.Context, request *pb.DialRequest, remote guestAddr) (*Conn, error) {
 	ch := vm.channel
 	for retries := ch.newRetries(); ctx.Err() == nil; {
 		a := retries.begin(context.WithoutCancel(ctx), ch.heartbeat(), 0)
@@ -43,7 +47,7 @@ func (vm *VM) dial(ctx context.Context, network, address string) (*Conn, error) 
 		first, err := stream.next()
 		if unwatch() && first != nil {
 			retries.answered()
-			return newConn(stream, first, guestAddr{network, address}), nil
+			return newConn(stream, first, remote), nil
 		}
 		if a.end(); ctx.Err() != nil {
 			break
@@ -183,7 +187,7 @@ func (c *Conn) reset() {
 // LocalAddr names the target, since the host has no address in the guest.
 func (c *Conn) LocalAddr() net.Addr { return guestAddr{"guestwire", c.stream.channel.target} }
 
-// RemoteAddr is the address that was dialled.
+// RemoteAddr is the address in the guest that was dialled, or listened on.
 func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 
 // SetDeadline sets both deadlines.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/spelling"
 )
 
 // A Code is the stable kind of an [Error], and a target for [errors.Is].
@@ -61,7 +62,7 @@ type Error struct {
 	Message     string
 	ExecutionID string
 	Started     Started
-	// Field is the field at fault.
+	// Field is the field at fault. In an error of the backend it has the schema's spelling, and Message has the option's.
 	Field string
 	// Limit names the limit that was passed, and LimitValue is its value.
 	Limit      string
@@ -72,8 +73,10 @@ type Error struct {
 	Errno, Path string
 	// Capability is the one that is missing.
 	Capability string
-	// Record is the final record of an execution that was stopped.
+	// Record is the final record of an execution that was stopped, or the record of one that did not become ready.
 	Record *Record
+	// LastOutput is the end of what a program that did not become ready had printed, up to 4 KiB.
+	LastOutput []byte
 	// Err is the cause on this side of the connection.
 	Err error
 
@@ -173,7 +176,7 @@ func isGone(err error) bool {
 func errorOfDetail(detail *pb.ErrorDetail, message string, fallback Code) *Error {
 	err := &Error{
 		Code:        Code(strings.ToUpper(enumName(pb.ErrorCode_name, int32(detail.GetCode()), "ERROR_CODE_"))),
-		Message:     message,
+		Message:     spelling.Respell(message, detail.GetField()),
 		ExecutionID: detail.GetExecutionId(),
 		Started:     Started(enumNameOrUnknown(pb.Started_name, int32(detail.GetStarted()), "STARTED_")),
 		Field:       detail.GetField(),

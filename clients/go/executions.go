@@ -22,11 +22,12 @@ const (
 	maxEmptyPages = 1000
 )
 
-// Executions makes calls by id.
+// Executions makes calls by id. A name may stand for an id: it means the active execution that has it, or else the newest.
 type Executions struct {
 	channel *channel
 	// With an instance, a forgotten id (ErrInterrupted) is told from an unknown one.
 	instanceID string
+	takesNames bool
 }
 
 // A Filter selects the records that have any of Statuses and all of Labels. The zero value selects all.
@@ -70,12 +71,13 @@ func (e Executions) Get(ctx context.Context, id string) (*Record, error) {
 }
 
 func (e Executions) get(ctx context.Context, id string) (*pb.GetResponse, error) {
-	return call(ctx, e.channel, e.channel.process.Get, &pb.GetRequest{Id: id, InstanceId: e.instanceID}, callOptions{})
+	request := &pb.GetRequest{Id: id, InstanceId: e.instanceID, OrName: e.mayBeName(id)}
+	return call(ctx, e.channel, e.channel.process.Get, request, callOptions{})
 }
 
 // List yields the records that match, oldest first, and fetches them a page at a time. An error is its last pair.
 func (e Executions) List(ctx context.Context, filter Filter) iter.Seq2[*Record, error] {
-	return paged(func(token string) (records []*Record, next string, err error) {
+	return paged(maxEmptyPages, func(token string) (records []*Record, next string, err error) {
 		request := &pb.ListRequest{Labels: filter.Labels, PageToken: token}
 		for _, status := range filter.Statuses {
 			value := pb.Status_value["STATUS_"+strings.ToUpper(string(status))]
@@ -107,6 +109,10 @@ func (e Executions) WaitForExit(ctx context.Context, id string) (*Record, error)
 }
 
 func (e Executions) wait(ctx context.Context, id string, untilExit bool) (*Record, error) {
+	id, err := e.idOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	ch := e.channel
 	hold := min(defaultHold, reported(ch.limits().GetMaxWaitMs(), defaultHold))
 	// A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
@@ -131,6 +137,10 @@ func (e Executions) Cancel(ctx context.Context, id string) (*Record, error) {
 
 // CancelWith is like Cancel, with options.
 func (e Executions) CancelWith(ctx context.Context, id string, options CancelOptions) (*Record, error) {
+	id, err := e.idOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	request := &pb.CancelRequest{Id: id, InstanceId: e.instanceID, KillGraceMs: wireMs(options.KillGrace), NoWait: options.Background}
 	hold := orDefault(options.KillGrace, maxKillGrace)
 	return recordIn(call(ctx, e.channel, e.channel.process.Cancel, request, callOptions{hold: hold}))
@@ -140,6 +150,9 @@ func (e Executions) CancelWith(ctx context.Context, id string, options CancelOpt
 func (e Executions) Signal(ctx context.Context, id string, signal Signal, scope Scope) (delivered bool, err error) {
 	if !signal.valid() {
 		return false, invalid("signal", "is %d: give a number from 1 to %d", signal, maxSignal)
+	}
+	if id, err = e.idOf(ctx, id); err != nil {
+		return false, err
 	}
 	response, err := call(ctx, e.channel, e.channel.process.Signal, &pb.SignalRequest{
 		Id:         id,
@@ -153,14 +166,21 @@ func (e Executions) Signal(ctx context.Context, id string, signal Signal, scope 
 
 // Release forgets a finished execution and its output.
 func (e Executions) Release(ctx context.Context, id string) error {
-	_, err := call(ctx, e.channel, e.channel.process.Release, &pb.ReleaseRequest{Id: id, InstanceId: e.instanceID}, callOptions{})
-	return err
+	id, err := e.idOf(ctx, id)
+	if err != nil {
+		return err
+	}
+	return change(ctx, e.channel, e.channel.process.Release, &pb.ReleaseRequest{Id: id, InstanceId: e.instanceID})
 }
 
 // ReadOutput returns one page of output, waiting a while for some.
 func (e Executions) ReadOutput(ctx context.Context, id string, options ReadOptions) (*OutputPage, error) {
 	if options.Cursor < 0 || options.MaxBytes < 0 {
 		return nil, invalid("ReadOptions", "has a negative Cursor or MaxBytes")
+	}
+	id, err := e.idOf(ctx, id)
+	if err != nil {
+		return nil, err
 	}
 	request := &pb.ReadOutputRequest{Id: id, Cursor: uint64(options.Cursor), WaitMs: wireMs(options.Wait), OwnerKey: options.OwnerKey}
 	if options.MaxBytes > 0 {
@@ -201,14 +221,14 @@ func recordIn(response interface{ GetRecord() *pb.Execution }, err error) (*Reco
 }
 
 // paged yields the items of every page, and holds one page at a time.
-func paged[Item any](fetch func(token string) (items []Item, next string, err error)) iter.Seq2[Item, error] {
+func paged[Item any](maxEmpty int, fetch func(token string) (items []Item, next string, err error)) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		for token, emptyPages := "", 0; ; {
 			items, next, err := fetch(token)
 			if emptyPages++; len(items) > 0 {
 				emptyPages = 0
 			}
-			if err == nil && next != "" && (next == token || emptyPages > maxEmptyPages) {
+			if err == nil && next != "" && (next == token || emptyPages > maxEmpty) {
 				err = brokenReply("its listing does not move on")
 			}
 			if err != nil {

@@ -22,7 +22,10 @@ var modeOfType = map[pb.FileType]fs.FileMode{
 var specialModeBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
 
 // A FileInfo describes a file in the guest. It is an [fs.FileInfo].
-type FileInfo struct{ message *pb.FileInfo }
+type FileInfo struct {
+	message *pb.FileInfo
+	version string
+}
 
 // Name is the last part of the path, and need not be UTF-8.
 func (i *FileInfo) Name() string { return cmp.Or(string(i.message.NameBytes), i.message.Name) }
@@ -58,6 +61,9 @@ func (i *FileInfo) LinkTarget() string {
 	return cmp.Or(string(i.message.LinkTargetBytes), i.message.LinkTarget)
 }
 
+// Version stands for a regular file's content, for IfVersion. Stat, Open, Write and Edit give it, and a listing does not.
+func (i *FileInfo) Version() string { return i.version }
+
 // Sys returns the generated [*pb.FileInfo].
 func (i *FileInfo) Sys() any { return i.message }
 
@@ -70,7 +76,11 @@ func fileIn(response interface{ GetFile() *pb.FileInfo }, err error) (*FileInfo,
 	if response.GetFile() == nil {
 		return nil, brokenReply("its answer does not describe the file")
 	}
-	return &FileInfo{response.GetFile()}, nil
+	info := &FileInfo{message: response.GetFile()}
+	if versioned, ok := response.(interface{ GetVersion() string }); ok {
+		info.version = versioned.GetVersion()
+	}
+	return info, nil
 }
 
 func wireMode(mode fs.FileMode) *uint32 {

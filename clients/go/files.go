@@ -88,12 +88,12 @@ func (f Files) ReadDir(ctx context.Context, path string) (entries []*FileInfo, e
 
 // Entries is like ReadDir, for a directory of any size. An error is its last pair.
 func (f Files) Entries(ctx context.Context, path string) iter.Seq2[*FileInfo, error] {
-	return paged(func(token string) (entries []*FileInfo, next string, err error) {
+	return paged(maxEmptyPages, func(token string) (entries []*FileInfo, next string, err error) {
 		request := &pb.ListDirectoryRequest{User: f.user, PageSize: directoryPageSize, PageToken: token}
 		request.Path, request.PathBytes = textOrBytes(path)
 		page, err := call(ctx, f.channel, f.channel.files.ListDirectory, request, callOptions{dataBytes: pageBytes})
 		for _, entry := range page.GetEntries() {
-			entries = append(entries, &FileInfo{entry})
+			entries = append(entries, &FileInfo{message: entry})
 		}
 		return entries, page.GetNextPageToken(), err
 	})

@@ -55,11 +55,7 @@ func (vm *VM) Forward(ctx context.Context, network, address string, options Forw
 		unwatch()
 		listener.Close()
 	})
-	report := func(err error) {
-		if err != nil && ctx.Err() == nil && ch.life.Err() == nil && options.OnError != nil {
-			options.OnError(err)
-		}
-	}
+	report := vm.reporter(ctx, options.OnError)
 	f.working.Go(func() {
 		var connections errgroup.Group
 		connections.SetLimit(maxForwarded)
@@ -72,7 +68,13 @@ func (vm *VM) Forward(ctx context.Context, network, address string, options Forw
 				continue
 			}
 			connections.Go(func() error {
-				report(vm.carry(ctx, local, network, address))
+				remote, err := vm.dial(ctx, network, address)
+				if err == nil {
+					err = carry(ctx, local, remote)
+				} else {
+					resetOnHost(local)
+				}
+				report(err)
 				return nil
 			})
 		}
@@ -94,21 +96,35 @@ func (f *Forward) Close() error {
 	return nil
 }
 
-// carry returns the tunnel's failure. The local peer's is its own affair.
-func (vm *VM) carry(ctx context.Context, local *net.TCPConn, network, address string) error {
+// reporter returns a function that passes errors on, except those which come from the end of the context or the VM.
+func (vm *VM) reporter(ctx context.Context, onError func(error)) func(error) {
+	return func(err error) {
+		if err != nil && ctx.Err() == nil && vm.channel.life.Err() == nil && onError != nil {
+			onError(err)
+		}
+	}
+}
+
+// A hostConn is a TCP or Unix connection on the host.
+type hostConn interface {
+	net.Conn
+	CloseRead() error
+	CloseWrite() error
+}
+
+// resetOnHost ends a connection so that its peer cannot take what it got for the whole. Only TCP can say that.
+func resetOnHost(local hostConn) {
+	if tcp, ok := local.(*net.TCPConn); ok {
+		tcp.SetLinger(0)
+	}
+	local.Close()
+}
+
+// carry copies both ways, and returns the tunnel's failure. The local peer's is its own affair.
+func carry(ctx context.Context, local hostConn, remote *Conn) error {
 	defer local.Close()
-	// So that the peer cannot take what it got for the whole.
-	resetLocal := func() {
-		local.SetLinger(0)
-		local.Close()
-	}
-	remote, err := vm.dial(ctx, network, address)
-	if err != nil {
-		resetLocal()
-		return err
-	}
 	reset := func() {
-		resetLocal()
+		resetOnHost(local)
 		remote.reset()
 	}
 	defer context.AfterFunc(ctx, reset)()
@@ -123,7 +139,7 @@ func (vm *VM) carry(ctx context.Context, local *net.TCPConn, network, address st
 		}
 	})
 	defer sending.Wait()
-	if _, err = io.Copy(local, remote); err != nil {
+	if _, err := io.Copy(local, remote); err != nil {
 		reset()
 		if broken, ofTunnel := errors.AsType[*Error](err); ofTunnel {
 			return broken

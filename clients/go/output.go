@@ -117,14 +117,7 @@ func (e Event) precedes(other Event) bool {
 // Events yields what Next returns, up to the end of the output. An error is its last pair. Leaving the loop drops
 // nothing: a later one goes on from there.
 func (p *Process) Events(ctx context.Context) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
-		for {
-			event, err := p.Next(ctx)
-			if err == io.EOF || !yield(event, err) || err != nil {
-				return
-			}
-		}
-	}
+	return untilEOF(func() (Event, error) { return p.Next(ctx) })
 }
 
 // output holds what has arrived and is unread. A gap waits in both lanes, since it may hide bytes of either.

@@ -157,7 +157,7 @@ func (p *Process) Detach(ctx context.Context) error {
 func (p *Process) calls() Executions {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Executions{p.vm.channel, p.instanceID}
+	return Executions{channel: p.vm.channel, instanceID: p.instanceID}
 }
 
 func (p *Process) over() bool { return p.active.Err() != nil }

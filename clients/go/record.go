@@ -3,6 +3,7 @@ package guestwire
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -86,6 +87,8 @@ func (e *Exit) String() string {
 // A Record describes one run of a program. It must not be changed.
 type Record struct {
 	ID string
+	// Name and Session are those of its start.
+	Name, Session string
 	// InstanceID is the agent's instance under which it was started.
 	InstanceID string
 	Status     Status
@@ -183,6 +186,8 @@ func toRecord(from *pb.Execution) (*Record, error) {
 	milliseconds := func(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
 	record := &Record{
 		ID:         from.Id,
+		Name:       from.Name,
+		Session:    from.Session,
 		InstanceID: from.InstanceId,
 		Status:     Status(enumNameOrUnknown(pb.Status_name, int32(from.Status), "STATUS_")),
 		Cause:      Cause(enumNameOrUnknown(pb.StopCause_name, int32(from.Cause), "STOP_CAUSE_")),
@@ -269,10 +274,30 @@ func toProcesses(from []*pb.ProcessInfo) (processes []ProcessInfo) {
 	return processes
 }
 
+// command is what an error calls the execution: a shell's line, or else the program.
+func (r *Record) command() string {
+	isLine := len(r.Args) == 3 && strings.HasSuffix(r.Args[0], "sh") && (r.Args[1] == "-c" || r.Args[1] == "-lc")
+	if isLine || r.Session != "" {
+		return r.Args[len(r.Args)-1]
+	}
+	return r.Args[0]
+}
+
+// ending says in a few words how the execution ended.
+func (r *Record) ending() string {
+	switch {
+	case r.Exit == nil:
+		return string(r.Status)
+	case r.Cause != "":
+		return fmt.Sprintf("%v, cause: %s", r.Exit, r.Cause)
+	}
+	return r.Exit.String()
+}
+
 // stopError says why a final record's status is not StatusExited, so that a stop cannot pass for a success.
 func (r *Record) stopError() *Error {
 	var err *Error
-	switch name := r.Args[0]; {
+	switch name := r.command(); {
 	case r.Failure != nil:
 		err = r.Failure
 	case r.Status == StatusInterrupted:

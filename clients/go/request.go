@@ -1,6 +1,7 @@
 package guestwire
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -49,6 +50,7 @@ func (c *Cmd) request() (*pb.SpawnRequest, error) {
 	request := &pb.SpawnRequest{
 		Env:          env,
 		User:         c.User,
+		Name:         c.Name,
 		Script:       c.Script,
 		ScriptArgs:   c.ScriptArgs,
 		Labels:       maps.Clone(c.Labels),
@@ -79,12 +81,25 @@ func (c *Cmd) request() (*pb.SpawnRequest, error) {
 		}
 		request.Args = nil
 	}
+	if c.Session != "" {
+		err = cmp.Or(c.vm.channel.need("sessions"), c.moveIntoSession(request))
+	} else if c.Background {
+		err = invalid("Background", "needs a Session")
+	}
+	if err == nil && c.Name != "" {
+		err = c.vm.channel.need("names")
+	}
+	if err != nil {
+		return nil, err
+	}
 	need := func(capability string, needed bool) {
 		if needed {
 			request.RequiredCapabilities = append(request.RequiredCapabilities, capability)
 		}
 	}
 	need("bytes", request.CommandBytes != nil || request.ArgsBytes != nil || request.CwdBytes != nil)
+	need("names", c.Name != "")
+	need("sessions", c.Session != "")
 	need("script", c.Script != nil)
 	need("user", c.User != "")
 	need("records", len(c.Labels) > 0)
@@ -111,6 +126,8 @@ func (c *Cmd) execRequest() (*pb.ExecRequest, error) {
 		CwdBytes:             common.CwdBytes,
 		Env:                  common.Env,
 		User:                 common.User,
+		Name:                 common.Name,
+		Session:              common.Session,
 		Script:               common.Script,
 		ScriptArgs:           common.ScriptArgs,
 		RequiredCapabilities: common.RequiredCapabilities,

@@ -21,7 +21,7 @@ const (
 type retries struct {
 	channel *channel
 	limit   time.Duration
-	// once is for a call that must not arrive twice.
+	// once says that the schema forbids the call to arrive twice.
 	once bool
 	// beforeRepeat, if set, runs before a call that is in doubt is sent again. It may refuse with an error.
 	beforeRepeat      func(context.Context) error

@@ -134,8 +134,16 @@ func (p *Process) stopWithContext(cmd *Cmd) {
 	context.AfterFunc(p.active, func() { p.unwatch() })
 }
 
-// Attach joins an execution that exists, as its owner or as an observer. The context bounds only the joining.
+// Attach joins an execution by its id or name, as its owner or as an observer. The context bounds only the joining.
 func (vm *VM) Attach(ctx context.Context, id string, options AttachOptions) (*Process, error) {
+	id, err := vm.executionsUnder(options.InstanceID).idOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return vm.attach(ctx, id, options)
+}
+
+func (vm *VM) attach(ctx context.Context, id string, options AttachOptions) (*Process, error) {
 	if options.ReadOnly && (options.Takeover || options.OwnerKey != "") {
 		return nil, invalid("ReadOnly", "excludes Takeover and OwnerKey")
 	}

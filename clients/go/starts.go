@@ -3,7 +3,6 @@ package guestwire
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"maps"
 	"math"
@@ -165,8 +164,8 @@ func (s *starts) begin(cmd *Cmd, instanceID string) (*start, error) {
 	ch := s.channel
 	st := &start{
 		starts:  s,
-		id:      cmp.Or(cmd.ID, rand.Text()),
-		calls:   Executions{ch, instanceID},
+		id:      cmp.Or(cmd.ID, newID()),
+		calls:   Executions{channel: ch, instanceID: instanceID},
 		retries: ch.retriesWithin(ch.idMemory()),
 	}
 	// A backend of revision 2 remembers a chosen id until the guest reboots.

@@ -1,6 +1,7 @@
 package guestwire
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"time"
@@ -90,9 +91,7 @@ func (vm *VM) Restored(ctx context.Context, options RestoredOptions) (*Info, err
 	err := checkToken(options.Token)
 	if err == nil && options.Defaults != nil {
 		request.Defaults, err = options.Defaults.request()
-		if !ch.has("defaults") {
-			err = &Error{Code: ErrUnsupported, Message: `the backend lacks the capability "defaults"`, Capability: "defaults"}
-		}
+		err = cmp.Or(ch.need("defaults"), err)
 	}
 	if err != nil {
 		return nil, err
@@ -113,11 +112,7 @@ func (vm *VM) Restored(ctx context.Context, options RestoredOptions) (*Info, err
 
 // Shutdown stops every execution and powers the guest off.
 func (vm *VM) Shutdown(ctx context.Context) error {
-	retries := vm.channel.newRetries()
-	// A repeat could reach the next guest to boot at this address.
-	retries.once = true
-	_, err := call(ctx, vm.channel, vm.channel.system.Shutdown, &pb.ShutdownRequest{}, callOptions{retries: retries})
-	return err
+	return change(ctx, vm.channel, vm.channel.system.Shutdown, &pb.ShutdownRequest{})
 }
 
 func (c DefaultsChange) request() (*pb.SetDefaultsRequest, error) {

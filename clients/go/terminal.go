@@ -29,14 +29,14 @@ func (c *Cmd) StartTerminal(size TerminalSize) (*Terminal, error) {
 // AttachTerminal is like Attach, for an execution with a terminal. With no Cursor it begins at the oldest byte kept.
 func (vm *VM) AttachTerminal(ctx context.Context, id string, options AttachOptions) (*Terminal, error) {
 	// Asked first, so that a mistake does not take an execution from its owner.
-	record, err := Executions{vm.channel, options.InstanceID}.Get(ctx, id)
+	record, err := vm.executionsUnder(options.InstanceID).Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	if record.Terminal == nil {
-		return nil, newError(ErrInvalidState, "%s has no terminal: use Attach", id).about(id, StartedYes)
+		return nil, newError(ErrInvalidState, "%s has no terminal: use Attach", id).about(record.ID, StartedYes)
 	}
-	p, err := vm.Attach(ctx, id, options)
+	p, err := vm.attach(ctx, record.ID, options)
 	if err != nil {
 		return nil, err
 	}

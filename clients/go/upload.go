@@ -18,10 +18,9 @@ import (
 )
 
 const (
-	maxPieceBytes  = 1 << 20
-	minPieceBytes  = 16 << 10
-	piecesAtOnce   = 3
-	abortWriteWait = 5 * time.Second
+	maxPieceBytes = 1 << 20
+	minPieceBytes = 16 << 10
+	piecesAtOnce  = 3
 	// How often an upload is begun before its loss is reported.
 	maxBeginnings = 10
 )
@@ -38,6 +37,10 @@ type WriteOptions struct {
 	Exclusive bool
 	// Sync returns only when the file would outlast a power cut.
 	Sync bool
+	// IfVersion is a [FileInfo.Version]. If the file has changed since, it is not written, and the error is ErrInvalidState.
+	IfVersion string
+	// Append adds the content at the end of the file, once all of it has come, or creates the file.
+	Append bool
 }
 
 // Write creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
@@ -48,6 +51,13 @@ func (f Files) Write(ctx context.Context, path string, content io.Reader, option
 		CreateParents: options.CreateParents,
 		Exclusive:     options.Exclusive,
 		Sync:          options.Sync,
+		IfVersion:     options.IfVersion,
+		Append:        options.Append,
+	}
+	if options.IfVersion != "" || options.Append {
+		if err := f.channel.need("files.edit"); err != nil {
+			return nil, err
+		}
 	}
 	if options.Mode != nil {
 		heading.Mode = wireMode(*options.Mode)
@@ -102,7 +112,7 @@ func (f Files) writeOnce(ctx context.Context, path string, content io.Reader, he
 
 	info, err := fileIn(u.run(ctx))
 	if err != nil && u.begun.Load() && !errors.Is(err, ErrUnavailable) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortWriteWait)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellWait)
 		defer cancel()
 		change(ctx, ch, ch.files.AbortWrite, &pb.AbortWriteRequest{Id: u.heading.Id})
 	}

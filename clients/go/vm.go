@@ -50,7 +50,7 @@ type Config struct {
 
 // A VM is a connection to a guest. It is safe for concurrent use, and must be ended with Close or Dispose.
 type VM struct {
-	// Executions reaches executions by id, whoever started them.
+	// Executions reaches executions by id or name, whoever started them.
 	Executions Executions
 	// Files reaches the guest's files.
 	Files Files
@@ -104,7 +104,7 @@ func (c Config) Connect(ctx context.Context, target string) (*VM, error) {
 		return nil, err
 	}
 	return &VM{
-		Executions: Executions{channel: ch},
+		Executions: Executions{channel: ch, takesNames: true},
 		Files:      Files{channel: ch},
 		channel:    ch,
 		starts:     starts{channel: ch, live: map[*start]bool{}, sweepAt: sweepInterval},
@@ -138,8 +138,10 @@ func (vm *VM) close(ctx context.Context) (err error) {
 	return err
 }
 
-// Dispose stops what this VM started and did not detach, with any children that it left. It lets the guest drop the
-// output that was not read, and then closes. It returns an error if something may live on. It does its work even under
+// Dispose stops what this VM started and did not detach, with any children that it left. It ends its watches, listeners and
+// sessions without a name, lets the guest drop the output that was not read, and then closes.
+//
+// It returns an error if something may live on. It does its work even under
 // a context that is already done, so that it can be deferred; one that ends meanwhile ends the wait.
 func (vm *VM) Dispose(ctx context.Context) error {
 	if vm.channel.life.Err() != nil {
@@ -158,6 +160,7 @@ func (vm *VM) stopAndFreeAll(ctx context.Context) error {
 	if err != nil && (!errors.Is(err, ErrUnavailable) || vm.channel.has("resume")) {
 		return err
 	}
+	vm.channel.leftovers.endAll(ctx)
 	vm.awaitLastOutput(ctx)
 	for _, each := range stopped {
 		switch {

@@ -24,6 +24,9 @@ func newWireChooser(baseURL string) wireChooser {
 func (w wireChooser) WrapUnary(overHTTP connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (_ connect.AnyResponse, err error) {
 		a := attemptOf(ctx)
+		a.rules = rulesOf(request.Spec())
+		// A stream's caller decides for itself, since it knows how far the stream had come.
+		a.retries.once = !a.rules.repeatable
 		if a.session, err = a.channel.link.Acquire(ctx); err != nil {
 			return nil, a.lost(err)
 		}
@@ -40,6 +43,7 @@ func (w wireChooser) WrapUnary(overHTTP connect.UnaryFunc) connect.UnaryFunc {
 func (w wireChooser) WrapStreamingClient(overHTTP connect.StreamingClientFunc) connect.StreamingClientFunc {
 	return func(ctx context.Context, spec connect.Spec) connect.StreamingClientConn {
 		a := attemptOf(ctx)
+		a.rules = rulesOf(spec)
 		var err error
 		if a.session, err = a.channel.link.Acquire(ctx); err != nil {
 			return failedCall{withoutHTTP{spec}, a.lost(err)}

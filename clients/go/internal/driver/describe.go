@@ -21,6 +21,9 @@ func describeOutcome(value object, err error) object {
 		maps.Copy(ok, value)
 		return object{"ok": ok}
 	}
+	if err == errUnsupported {
+		return object{"unsupported": true}
+	}
 	described := object{"message": err.Error(), "result": value}
 	if typed, ok := errors.AsType[*guestwire.Error](err); ok {
 		detail := object{
@@ -47,7 +50,10 @@ func describeRecord(record *guestwire.Record, err error) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return object{"id": record.ID, "status": record.Status, "exit": describeExit(record.Exit), "cause": orNull(string(record.Cause)), "shortened": record.Shortened}, nil
+	return object{
+		"id": record.ID, "status": record.Status, "exit": describeExit(record.Exit), "cause": orNull(string(record.Cause)),
+		"shortened": record.Shortened, "name": orNull(record.Name), "session": orNull(record.Session),
+	}, nil
 }
 
 func describeResult(result *guestwire.Result, err error) (object, error) {
@@ -55,10 +61,6 @@ func describeResult(result *guestwire.Result, err error) (object, error) {
 		return nil, err
 	}
 	record, _ := describeRecord(result.Record, nil)
-	digestOf := func(data []byte) object {
-		sum := sha256.Sum256(data)
-		return describeDigest(int64(len(data)), sum[:], data[:min(len(data), headBytes)])
-	}
 	return object{"stdout": digestOf(result.Stdout), "stderr": digestOf(result.Stderr), "truncated": result.Truncated, "record": record}, err
 }
 
@@ -67,7 +69,14 @@ func describeFile(info *guestwire.FileInfo, err error) (object, error) {
 		return nil, err
 	}
 	kind := map[fs.FileMode]string{0: "file", fs.ModeDir: "directory", fs.ModeSymlink: "symlink"}[info.Mode().Type()]
-	return object{"name": info.Name(), "type": kind, "size": info.Size(), "mode": info.Mode().Perm(), "linkTarget": info.LinkTarget()}, nil
+	return object{
+		"name": info.Name(), "type": kind, "size": info.Size(), "mode": info.Mode().Perm(), "linkTarget": info.LinkTarget(), "version": info.Version(),
+	}, nil
+}
+
+func digestOf(data []byte) object {
+	sum := sha256.Sum256(data)
+	return describeDigest(int64(len(data)), sum[:], data[:min(len(data), headBytes)])
 }
 
 func describeDigest(size int64, sum, head []byte) object {

@@ -22,15 +22,15 @@ type request struct {
 	Target, Token                  string
 	WaitMs, ReconnectMs, SilenceMs *int64
 
-	Command, Line, Script, Cwd, User, ID string
-	Args                                 []string
-	Env, Labels                          map[string]string
-	TimeoutMs, KillGraceMs               *int64
-	MergeStderr, NoTimeout, GeneratedID  bool
-	Login                                *bool
-	Data                                 []byte
-	File, OnOverflow                     string
-	MaxOutputBytes                       int64
+	Command, Line, Script, Cwd, User, ID, Name, Session string
+	Args                                                []any
+	Env, Labels                                         map[string]string
+	TimeoutMs, KillGraceMs                              *int64
+	MergeStderr, NoTimeout, GeneratedID                 bool
+	Login                                               *bool
+	Data                                                []byte
+	File, OnOverflow                                    string
+	MaxOutputBytes                                      int64
 
 	Handle, OwnerKey, Stream, Scope                    string
 	OpenStdin, Detached, ManualAck, ReadOnly, Takeover bool
@@ -46,6 +46,9 @@ type request struct {
 	Offset                              int64
 	Length                              *int64
 	Port                                int
+
+	On, Method, Keep string
+	Options          object
 }
 
 func main() {

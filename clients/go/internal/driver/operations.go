@@ -31,8 +31,11 @@ var operations = map[string]func(context.Context, request) (object, error){
 	"close":   func(context.Context, request) (object, error) { return nil, vm.Close() },
 	"dispose": func(ctx context.Context, _ request) (object, error) { return nil, vm.Dispose(ctx) },
 
+	"call": callByName,
+	"next": nextOf,
+
 	"exec": func(ctx context.Context, r request) (object, error) {
-		return r.capture(vm.Command(ctx, r.Command, r.Args...))
+		return r.capture(vm.Command(ctx, r.Command, r.words()...))
 	},
 	"shell": func(ctx context.Context, r request) (object, error) {
 		cmd := vm.Shell(ctx, r.Line)
@@ -42,11 +45,11 @@ var operations = map[string]func(context.Context, request) (object, error){
 		return r.capture(cmd)
 	},
 	"script": func(ctx context.Context, r request) (object, error) {
-		return r.capture(vm.Script(ctx, r.Script, r.Args...))
+		return r.capture(vm.Script(ctx, r.Script, r.words()...))
 	},
 
 	"spawn": func(ctx context.Context, r request) (object, error) {
-		cmd := r.configure(vm.Command(ctx, r.Command, r.Args...))
+		cmd := r.configure(vm.Command(ctx, r.Command, r.words()...))
 		if r.OpenStdin {
 			if _, err := cmd.StdinPipe(); err != nil {
 				return nil, err
@@ -62,7 +65,7 @@ var operations = map[string]func(context.Context, request) (object, error){
 		if r.ID != "" && r.Command == "" {
 			terminal, err = vm.AttachTerminal(ctx, r.ID, r.attachOptions())
 		} else {
-			terminal, err = r.configure(vm.Command(ctx, r.Command, r.Args...)).StartTerminal(r.size())
+			terminal, err = r.configure(vm.Command(ctx, r.Command, r.words()...)).StartTerminal(r.size())
 		}
 		if err != nil {
 			return nil, err
@@ -215,8 +218,16 @@ func duration(ms *int64) time.Duration {
 	return cmp.Or(time.Duration(*ms)*time.Millisecond, guestwire.NoWait)
 }
 
+func (r request) words() (words []string) {
+	for _, arg := range r.Args {
+		words = append(words, textOf(arg))
+	}
+	return words
+}
+
 func (r request) configure(cmd *guestwire.Cmd) *guestwire.Cmd {
 	cmd.Dir, cmd.User, cmd.ID, cmd.Labels, cmd.MergeStderr = r.Cwd, r.User, r.ID, r.Labels, r.MergeStderr
+	cmd.Name, cmd.Session = r.Name, r.Session
 	cmd.Timeout, cmd.KillGrace = duration(r.TimeoutMs), duration(r.KillGraceMs)
 	cmd.Detached, cmd.OwnerKey, cmd.ManualAck = r.Detached, r.OwnerKey, r.ManualAck
 	if cmd.GeneratedID = r.GeneratedID; r.NoTimeout {

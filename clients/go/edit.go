@@ -1,0 +1,48 @@
+package guestwire
+
+import (
+	"context"
+	"crypto/rand"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// EditOptions says what to replace in a file.
+type EditOptions struct {
+	// Old and New are exact bytes, line ends included. Old may not be empty.
+	Old, New string
+	// All replaces every occurrence. Without it there must be exactly one.
+	All bool
+	// IfVersion is as in [WriteOptions].
+	IfVersion string
+}
+
+// An EditResult describes the file after an edit.
+type EditResult struct {
+	*FileInfo
+	// Replaced counts the occurrences.
+	Replaced int
+}
+
+// Edit replaces a piece of a file in one step, and keeps every other byte. If Old is not there, or is there several
+// times without All, it fails with [ErrInvalidState] and changes nothing.
+func (f Files) Edit(ctx context.Context, path string, options EditOptions) (*EditResult, error) {
+	request := &pb.EditRequest{
+		User: f.user, Id: rand.Text(),
+		Old: []byte(options.Old), New: []byte(options.New), All: options.All, IfVersion: options.IfVersion,
+	}
+	request.Path, request.PathBytes = textOrBytes(path)
+	edit := fileChange[pb.EditRequest, pb.EditResponse]{
+		method: f.channel.files.Edit,
+		next: func() (*pb.EditRequest, *string, int) {
+			return request, &request.InstanceId, len(request.Old) + len(request.New)
+		},
+		onRepeat: func() {},
+	}
+	response, err := edit.send(ctx, f.channel)
+	info, err := fileIn(response, err)
+	if err != nil {
+		return nil, err
+	}
+	return &EditResult{info, int(response.Replaced)}, nil
+}

@@ -1,0 +1,199 @@
+package guestwire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// How many announced connections wait here. Further ones wait in the guest.
+const listenBacklog = 128
+
+// ListenOptions says how to listen in the guest.
+type ListenOptions struct {
+	// User owns the file of a Unix socket, and alone may connect to it. Default: the user that commands get.
+	User string
+}
+
+// A Listener is a [net.Listener] inside the guest, so that a program there can reach a server in this process. After a
+// lost connection to the agent it listens again, and what connects meanwhile waits.
+type Listener struct {
+	vm        *VM
+	id        string
+	addr      net.Addr
+	life      context.Context
+	end       context.CancelCauseFunc
+	announced chan string
+	following sync.WaitGroup
+}
+
+// Listen listens in the guest: with the network "tcp" on its loopback, at an address such as ":8080", or ":0" for a free
+// port; or with "unix" at a socket's path. The context bounds only the wait until it listens.
+func (vm *VM) Listen(ctx context.Context, network, address string, options ListenOptions) (*Listener, error) {
+	request, err := listenRequest(network, address)
+	if err != nil {
+		return nil, err
+	}
+	request.Id, request.User = newID(), options.User
+	l := &Listener{vm: vm, id: request.Id, announced: make(chan string, listenBacklog)}
+	l.life, l.end = context.WithCancelCause(context.Background())
+	retries := vm.channel.newRetries()
+	listening := make(chan struct{})
+	l.following.Go(func() { l.end(verdict{l.follow(request, retries, listening)}) })
+	select {
+	case <-listening:
+		vm.channel.leftovers.add(l, l.close)
+		return l, nil
+	case <-l.life.Done():
+		return nil, aborted(l.life)
+	case <-ctx.Done():
+		vm.channel.linger(func() { l.Close() })
+		return nil, aborted(ctx)
+	}
+}
+
+func listenRequest(network, address string) (*pb.ListenRequest, error) {
+	switch network {
+	case "unix":
+		if address == "" {
+			return nil, invalid("address", "is empty: give the path of a socket")
+		}
+		return &pb.ListenRequest{Where: &pb.ListenRequest_SocketPath{SocketPath: address}}, nil
+	case "tcp", "tcp4", "tcp6":
+		host, digits, _ := net.SplitHostPort(address)
+		port, err := strconv.ParseUint(digits, 10, 16)
+		if err != nil || (host != "" && host != "localhost" && host != "127.0.0.1" && host != "::1") {
+			return nil, invalid("address", "is %q: give localhost:PORT, since the guest listens only on its loopback", address)
+		}
+		return &pb.ListenRequest{Where: &pb.ListenRequest_Port{Port: uint32(port)}}, nil
+	}
+	return nil, invalid("network", `is %q: give "tcp" or "unix"`, network)
+}
+
+// follow keeps the Listen call open across lost connections, and returns why it cannot go on.
+func (l *Listener) follow(request *pb.ListenRequest, retries *retries, listening chan<- struct{}) error {
+	ch := l.vm.channel
+	// once runs one call. The first answer of the first says where the listener is, and later calls name that place.
+	once := func() error {
+		a := retries.begin(l.life, ch.heartbeat(), 0)
+		defer a.end()
+		messages := openStream(a, ch.tunnel.Listen, proto.CloneOf(request))
+		for {
+			message, err := messages.next()
+			if err != nil {
+				return err
+			}
+			if message == nil {
+				return newError(ErrUnavailable, "the listener's call ended")
+			}
+			retries.answered()
+			if l.addr == nil {
+				if l.addr, err = pinAddress(request, message); err != nil {
+					return err
+				}
+				close(listening)
+			}
+			if message.Connection != "" {
+				select {
+				case l.announced <- message.Connection:
+				case <-a.ctx.Done():
+					return a.explain(a.ctx.Err())
+				}
+			}
+		}
+	}
+	for replacements := 0; ; {
+		err := typed(once())
+		// Only this client knows the id, so the call that replaced this one was an earlier one that was held up on its way.
+		if err.origin == fromBackend && err.Code == ErrAborted && replacements < maxReplacements {
+			replacements++
+			continue
+		}
+		replacements = 0
+		if err := retries.after(l.life, err); err != nil {
+			return err
+		}
+	}
+}
+
+func pinAddress(request *pb.ListenRequest, first *pb.ListenResponse) (net.Addr, error) {
+	switch {
+	case request.GetSocketPath() != "" && first.SocketPath != "":
+		request.Where = &pb.ListenRequest_SocketPath{SocketPath: first.SocketPath}
+		return &net.UnixAddr{Net: "unix", Name: first.SocketPath}, nil
+	case request.GetSocketPath() == "" && first.Port > 0 && first.Port <= 65535:
+		request.Where = &pb.ListenRequest_Port{Port: first.Port}
+		return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(first.Port)}, nil
+	}
+	return nil, brokenReply("it does not say where it listens")
+}
+
+// Accept waits for the next connection, which is a [*Conn]. It returns [net.ErrClosed] after Close, and the cause once
+// the listener is lost for good.
+func (l *Listener) Accept() (net.Conn, error) {
+	for failures := 0; ; {
+		connection, err := l.nextAnnounced()
+		if err != nil {
+			return nil, err
+		}
+		conn, err := l.take(connection)
+		if conn != nil {
+			return conn, nil
+		}
+		// One connection's failure must not end a server's loop.
+		if err != nil {
+			failures++
+			sleep(l.life, backoff(failures))
+		}
+	}
+}
+
+func (l *Listener) nextAnnounced() (string, error) {
+	select {
+	case connection := <-l.announced:
+		if l.life.Err() == nil {
+			return connection, nil
+		}
+	case <-l.life.Done():
+	}
+	if cause := context.Cause(l.life); errors.Is(cause, net.ErrClosed) {
+		return "", fmt.Errorf("accept on %v in the guest: %w", l.addr, cause)
+	}
+	return "", aborted(l.life)
+}
+
+// take returns neither a connection nor an error for one that is gone, or was announced twice.
+func (l *Listener) take(connection string) (*Conn, error) {
+	conn, err := l.vm.openTunnel(l.life, &pb.DialRequest{Accept: connection}, guestAddr{l.addr.Network(), l.addr.String()})
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	return conn, err
+}
+
+// Addr is the address in the guest: a [*net.TCPAddr] with the port that was taken, or a [*net.UnixAddr].
+func (l *Listener) Addr() net.Addr { return l.addr }
+
+// Close stops listening, and removes the socket's file. Connections that were accepted go on.
+func (l *Listener) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
+	defer cancel()
+	// A guest that cannot be told closes the listener by itself.
+	l.close(ctx)
+	return nil
+}
+
+func (l *Listener) close(ctx context.Context) error {
+	ch := l.vm.channel
+	l.end(net.ErrClosed)
+	l.following.Wait()
+	ch.leftovers.remove(l)
+	return change(ctx, ch, ch.tunnel.CloseListener, &pb.CloseListenerRequest{Id: l.id})
+}

@@ -1,0 +1,119 @@
+package guestwire
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+const (
+	defaultReadyWait = 30 * time.Second
+	// The answer that says "not yet" is due at the deadline and brings the last output, so it gets this long to arrive.
+	lastAnswerWait     = 2 * time.Second
+	maxLastOutputBytes = 4 << 10
+)
+
+// WaitForPort returns once the program accepts connections at an address, as [VM.DialContext] takes it.
+//
+// It waits until the context's deadline, or for 30 s if there is none, and then fails with [ErrTimedOut]. If the
+// program ends first, it fails at once with [ErrInvalidState]. Both errors have the Record and the LastOutput.
+func (p *Process) WaitForPort(ctx context.Context, network, address string) error {
+	to, err := p.vm.parseEndpoint(network, address)
+	if err != nil {
+		return err
+	}
+	request := &pb.WaitUntilReadyRequest{Sign: &pb.WaitUntilReadyRequest_Port{Port: to.Port}}
+	if to.SocketPath != "" {
+		request.Sign = &pb.WaitUntilReadyRequest_SocketPath{SocketPath: to.SocketPath}
+	} else if to.Address != nil {
+		request.Sign = &pb.WaitUntilReadyRequest_Address{Address: to.Address}
+	}
+	_, err = p.waitUntilReady(ctx, request, "listened on "+address)
+	return err
+}
+
+// WaitForOutput returns the first line of either stream that holds the text. The guest does the search, so the streams
+// can still be read from their start. It ends as [Process.WaitForPort] does.
+func (p *Process) WaitForOutput(ctx context.Context, text string) (line string, err error) {
+	request := &pb.WaitUntilReadyRequest{Sign: &pb.WaitUntilReadyRequest_Text{Text: text}}
+	return p.waitUntilReady(ctx, request, fmt.Sprintf("printed %.200q", text))
+}
+
+// WaitForMatch is like WaitForOutput, for a line that matches a regular expression.
+func (p *Process) WaitForMatch(ctx context.Context, pattern *regexp.Regexp) (line string, err error) {
+	request := &pb.WaitUntilReadyRequest{Sign: &pb.WaitUntilReadyRequest_Pattern{Pattern: pattern.String()}}
+	return p.waitUntilReady(ctx, request, fmt.Sprintf("printed a line that matches %#.200q", pattern))
+}
+
+// waitUntilReady takes the sign in words too, such as "listened on :80".
+func (p *Process) waitUntilReady(caller context.Context, request *pb.WaitUntilReadyRequest, sign string) (string, error) {
+	ch := p.vm.channel
+	deadline, bounded := caller.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(defaultReadyWait)
+	}
+	ctx, cancel := outlastDeadline(caller, deadline.Add(lastAnswerWait))
+	defer cancel()
+	request.Id, request.InstanceId = p.ID, p.calls().instanceID
+	record, last, unsearched := p.Record(), []byte(nil), uint64(0)
+	for {
+		begun := time.Now()
+		hold := max(min(portHold, reported(ch.limits().GetMaxWaitMs(), portHold), time.Until(deadline)), 0)
+		request.WaitMs = new(ceilMs(hold))
+		response, err := call(ctx, ch, ch.process.WaitUntilReady, request, callOptions{hold: hold})
+		if err != nil && ctx.Err() == context.DeadlineExceeded {
+			break
+		}
+		if response.GetReady() {
+			return response.Line, nil
+		}
+		if record, err = recordIn(response, err); err != nil {
+			return "", err
+		}
+		request.Cursor, last, unsearched = response.Cursor, response.LastOutput, unsearched+response.UnsearchedBytes
+		if response.Ended {
+			err := newError(ErrInvalidState, "%.200q ended (%s) before it %s", record.command(), record.ending(), sign)
+			return "", notReady(err, record, last, unsearched)
+		}
+		if !time.Now().Before(deadline) || sleep(ctx, portPause-time.Since(begun)) != nil && ctx.Err() == context.DeadlineExceeded {
+			break
+		}
+	}
+	err := newError(ErrTimedOut, "%.200q still runs, and had not %s by the deadline", record.command(), sign)
+	err.Err = context.DeadlineExceeded
+	return "", notReady(err, record, last, unsearched)
+}
+
+// outlastDeadline returns a context that is cancelled with its parent, and has a later deadline in place of the parent's.
+func outlastDeadline(parent context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
+	detached, stop := context.WithCancelCause(context.WithoutCancel(parent))
+	follow := func() {
+		if parent.Err() == context.Canceled {
+			stop(context.Cause(parent))
+		}
+	}
+	follow()
+	unwatch := context.AfterFunc(parent, follow)
+	ctx, cancel := context.WithDeadline(detached, deadline)
+	return ctx, func() {
+		unwatch()
+		cancel()
+		stop(nil)
+	}
+}
+
+func notReady(err *Error, record *Record, last []byte, unsearchedBytes uint64) *Error {
+	if unsearchedBytes > 0 {
+		err.Message += fmt.Sprintf("; %d bytes of its output were no longer kept, and were not searched", unsearchedBytes)
+	}
+	err.LastOutput = last[max(0, len(last)-maxLastOutputBytes):]
+	if shown := strings.TrimSpace(string(err.LastOutput)); shown != "" {
+		// Quoted, since the guest must not write escape sequences to a terminal that shows the error.
+		err.Message += fmt.Sprintf("; its last output was %q", shown)
+	}
+	return record.blame(err)
+}

@@ -1,0 +1,186 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"iter"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+)
+
+// WatchOptions says what to watch.
+type WatchOptions struct {
+	// Recursive also watches every directory below, those that appear later included.
+	Recursive bool
+	// Exclude has globs, as in [FindOptions].
+	Exclude []string
+	// Cursor goes on after an event of an earlier watch with the same options, also one of another process.
+	Cursor string
+}
+
+// A FileEventType says what happened to a file.
+type FileEventType string
+
+// A rename is FileRemoved for the old path, and FileCreated for the new.
+const (
+	FileCreated  FileEventType = "created"
+	FileModified FileEventType = "modified"
+	FileRemoved  FileEventType = "removed"
+	// FileOverflow says that events at or under Path were lost: look at it again.
+	FileOverflow FileEventType = "overflow"
+)
+
+// A FileEvent is a change to a file in the guest.
+type FileEvent struct {
+	Type FileEventType
+	// Path starts at the watched directory, and is "." for the watched path itself.
+	Path  string
+	IsDir bool
+	// Cursor is the place after this event.
+	Cursor string
+}
+
+// A Watch tells of changes to the guest's files. The guest keeps the events until they are asked for, and where it
+// could not, the next one is a FileOverflow. One goroutine may read it, and any may close it.
+type Watch struct {
+	channel *channel
+	life    context.Context
+	end     context.CancelCauseFunc
+	// request has the cursor of the last answer, whose events are in pending until they are read.
+	request *pb.WatchRequest
+	pending []FileEvent
+
+	mu     sync.Mutex
+	cursor string
+}
+
+// Watch watches a directory or a file, and returns once every later change will be reported. The watch lasts until it
+// is closed or the context is done.
+func (f Files) Watch(ctx context.Context, path string, options WatchOptions) (*Watch, error) {
+	w := &Watch{channel: f.channel, cursor: options.Cursor, request: &pb.WatchRequest{
+		User: f.user, Id: newID(), Recursive: options.Recursive, Excludes: options.Exclude, Cursor: options.Cursor,
+	}}
+	w.request.Path, w.request.PathBytes = textOrBytes(path)
+	w.life, w.end = context.WithCancelCause(ctx)
+	if err := w.fetch(w.life, 0); err != nil {
+		if ctx.Err() != nil && options.Cursor == "" {
+			// The guest may have made it, and would keep it for a while.
+			w.channel.linger(func() { w.Close() })
+		} else {
+			w.end(nil)
+		}
+		return nil, err
+	}
+	if len(w.pending) == 0 {
+		w.cursor = w.request.Cursor
+	}
+	unwatch := context.AfterFunc(ctx, func() { w.channel.linger(func() { w.Close() }) })
+	context.AfterFunc(w.life, func() {
+		if ctx.Err() == nil {
+			unwatch()
+		}
+	})
+	w.channel.leftovers.add(w, w.close)
+	return w, nil
+}
+
+// Cursor is the place after the last event that was read.
+func (w *Watch) Cursor() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return cmp.Or(w.cursor, w.request.Cursor)
+}
+
+// Next waits for the next event, and returns io.EOF once the watch is closed. The context ends only the wait.
+func (w *Watch) Next(ctx context.Context) (FileEvent, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(w.life, cancel)()
+	var err error
+	for len(w.pending) == 0 && err == nil && w.life.Err() == nil {
+		begun := time.Now()
+		if err = w.fetch(ctx, min(portHold, reported(w.channel.limits().GetMaxWaitMs(), portHold))); err == nil && len(w.pending) == 0 {
+			err = sleep(ctx, portPause-time.Since(begun))
+		}
+	}
+	switch {
+	case context.Cause(w.life) == io.EOF:
+		return FileEvent{}, io.EOF
+	case w.life.Err() != nil:
+		return FileEvent{}, aborted(w.life)
+	case err != nil:
+		return FileEvent{}, err
+	}
+	event := w.pending[0]
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pending, w.cursor = w.pending[1:], event.Cursor
+	return event, nil
+}
+
+// Events yields each event until the watch is closed. An error is its last pair.
+func (w *Watch) Events(ctx context.Context) iter.Seq2[FileEvent, error] {
+	return untilEOF(func() (FileEvent, error) { return w.Next(ctx) })
+}
+
+// Close ends the watch in the guest, and a Next that is waiting.
+func (w *Watch) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
+	defer cancel()
+	// A guest that cannot be told ends the watch by itself.
+	w.close(ctx)
+	return nil
+}
+
+func (w *Watch) close(ctx context.Context) error {
+	w.end(io.EOF)
+	w.channel.leftovers.remove(w)
+	request := &pb.UnwatchRequest{Cursor: w.Cursor()}
+	if request.Cursor == "" {
+		request.Id = w.request.Id
+	}
+	return change(ctx, w.channel, w.channel.watches.Unwatch, request)
+}
+
+func (w *Watch) fetch(ctx context.Context, wait time.Duration) error {
+	request := proto.CloneOf(w.request)
+	request.WaitMs = new(ceilMs(wait))
+	// Any call may have to put the watch in place again, which takes a while for a large tree.
+	response, err := call(ctx, w.channel, w.channel.watches.Watch, request, callOptions{hold: wait + longChange, dataBytes: pageBytes})
+	if err != nil {
+		return err
+	}
+	if response.Cursor == "" {
+		return brokenReply("its answer to Watch has no cursor")
+	}
+	events := make([]FileEvent, len(response.Events))
+	for index, from := range response.Events {
+		kind := FileEventType(enumName(pb.FileEventType_name, int32(from.Type), "FILE_EVENT_TYPE_"))
+		path := cmp.Or(string(from.PathBytes), from.Path)
+		if path != "." && !isBelow(path) {
+			return brokenReply("it told of a change at %.200q", path)
+		}
+		events[index] = FileEvent{cmp.Or(kind, FileOverflow), path, from.IsDirectory, cmp.Or(from.Cursor, response.Cursor)}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pending, w.request.Cursor = events, response.Cursor
+	return nil
+}
+
+// untilEOF yields what next returns. io.EOF ends it, and any other error is its last pair.
+func untilEOF[Item any](next func() (Item, error)) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		for {
+			item, err := next()
+			if err == io.EOF || !yield(item, err) || err != nil {
+				return
+			}
+		}
+	}
+}

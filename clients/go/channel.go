@@ -35,6 +35,7 @@ type channel struct {
 	tunnel             rpc.TunnelServiceClient
 	sessions           rpc.SessionServiceClient
 	watches            rpc.WatchServiceClient
+	sync               rpc.SyncServiceClient
 	recovery           recovery
 	leftovers          leftovers
 	confirmations      confirmations
@@ -69,6 +70,7 @@ func newChannel(target, baseURL string, link *transport.Link, config Config) *ch
 		system:    rpc.NewSystemServiceClient(httpClient{}, baseURL, options),
 		tunnel:    rpc.NewTunnelServiceClient(httpClient{}, baseURL, options),
 		sessions:  rpc.NewSessionServiceClient(httpClient{}, baseURL, options),
+		sync:      rpc.NewSyncServiceClient(httpClient{}, baseURL, options),
 		watches:   rpc.NewWatchServiceClient(httpClient{}, baseURL, options),
 	}
 	ch.recovery = recovery{probe: ch.probe, tell: config.OnConnection, turn: make(chan struct{}, 1)}

@@ -9,14 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"guestwire.example/guestwire/internal/tree"
 )
 
-const (
-	filesAtOnce   = 16
-	ownerMayWrite = 0o200
-	restoreWait   = 30 * time.Second
-)
+const restoreWait = 30 * time.Second
 
 // CopyOptions says how to copy between the host and the guest.
 type CopyOptions struct {
@@ -40,125 +36,99 @@ type CopyResult struct {
 	Skipped []string
 }
 
-// A copyEntry has its path from the top of the tree, with slashes. The top's own is empty.
-type copyEntry struct {
-	path string
-	info fs.FileInfo
-}
-
 // A copyJob is what a copy is in either direction: a tree that was listed, and the steps that make it anew.
 type copyJob struct {
 	options CopyOptions
 	// A directory comes before what it holds.
-	directories, files, links []copyEntry
+	directories, files, links []tree.Entry
 	skipped                   []string
 
 	mu       sync.Mutex
 	progress CopyProgress
 }
 
-// A copyTarget makes entries at the destination. Its paths are those of copyEntry.
+// A copyTarget makes entries at the destination. Its paths are those of tree.Entry.
 type copyTarget struct {
 	// makeDirectory returns the directory that was already there, if one was.
-	makeDirectory      func(ctx context.Context, path string, mode fs.FileMode) (existing fs.FileInfo, err error)
-	setMode            func(ctx context.Context, path string, mode fs.FileMode) error
-	setTime            func(ctx context.Context, path string, modified time.Time) error
-	copyFile, makeLink copyStep
+	makeDirectory func(ctx context.Context, path string, mode fs.FileMode) (existing fs.FileInfo, err error)
+	setMode       func(ctx context.Context, path string, mode fs.FileMode) error
+	setTime       func(ctx context.Context, path string, modified time.Time) error
+	// fill copies the files and links.
+	fill func(context.Context) error
 }
 
-// A copyStep is done for one entry.
-type copyStep func(context.Context, copyEntry) error
-
-func newCopyJob(source string, top fs.FileInfo, options CopyOptions) (*copyJob, error) {
-	if top.IsDir() && !options.Recursive {
+func newCopyJob(source string, top tree.Entry, options CopyOptions) (*copyJob, error) {
+	if top.Mode.IsDir() && !options.Recursive {
 		return nil, invalid("Recursive", "is needed, since %q is a directory", source)
 	}
-	if !top.IsDir() && !top.Mode().IsRegular() {
+	if !top.Mode.IsDir() && !top.Mode.IsRegular() {
 		return nil, invalid("source", "is %q, which is neither a regular file nor a directory", source)
 	}
 	job := &copyJob{options: options}
-	job.add(source, copyEntry{"", top})
+	job.add(source, top)
 	return job, nil
 }
 
-func (j *copyJob) add(source string, entry copyEntry) {
-	switch entry.info.Mode().Type() {
+func (j *copyJob) add(source string, entry tree.Entry) {
+	switch entry.Mode.Type() {
 	case fs.ModeDir:
 		j.directories = append(j.directories, entry)
 	case fs.ModeSymlink:
 		j.links = append(j.links, entry)
 	case 0:
+		entry.Mode = entry.Mode.Perm()
 		j.files = append(j.files, entry)
-		j.progress.TotalBytes += entry.info.Size()
+		j.progress.TotalBytes += entry.Size
 	default:
-		j.skipped = append(j.skipped, source+entry.path)
+		j.skipped = append(j.skipped, source+entry.Path)
 		return
 	}
 	j.progress.TotalEntries++
 }
 
-// run makes links after every write, so that none is on the way to another path. It finishes directories last and
-// innermost first, since filling one changes its time and needs the right to write. One that was there keeps its mode.
+// run finishes directories last and innermost first, since filling one changes its time and needs the right to write.
+// One that was there keeps its mode.
 func (j *copyJob) run(ctx context.Context, target copyTarget) (result *CopyResult, err error) {
 	created := map[string]bool{}
 	for _, entry := range j.directories {
-		mode := entry.info.Mode().Perm()
-		existing, failure := target.makeDirectory(ctx, entry.path, mode|0o700)
+		mode := entry.Mode.Perm()
+		existing, failure := target.makeDirectory(ctx, entry.Path, mode|0o700)
 		if failure != nil {
 			return nil, failure
 		}
-		created[entry.path] = existing == nil
+		created[entry.Path] = existing == nil
 		// One that is read-only as its source is, as an earlier copy leaves it, is writable during this one.
-		locked := existing != nil && (existing.Mode()|mode)&ownerMayWrite == 0
-		if locked && target.setMode(ctx, entry.path, existing.Mode()|ownerMayWrite) == nil {
+		locked := existing != nil && (existing.Mode()|mode)&tree.OwnerMayWrite == 0
+		if locked && target.setMode(ctx, entry.Path, existing.Mode()|tree.OwnerMayWrite) == nil {
 			defer func() {
 				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreWait)
 				defer cancel()
-				if err = cmp.Or(err, target.setMode(ctx, entry.path, existing.Mode())); err != nil {
+				if err = cmp.Or(err, target.setMode(ctx, entry.Path, existing.Mode())); err != nil {
 					result = nil
 				}
 			}()
 		}
 		j.advance(1, 0)
 	}
-	if err := j.each(ctx, j.files, target.copyFile); err != nil {
-		return nil, err
-	}
-	if err := j.each(ctx, j.links, target.makeLink); err != nil {
+	if err := target.fill(ctx); err != nil {
 		return nil, err
 	}
 	for _, entry := range slices.Backward(j.directories) {
 		// Only its owner may set a directory's time.
-		err := target.setTime(ctx, entry.path, entry.info.ModTime())
-		if err == nil && created[entry.path] {
-			err = target.setMode(ctx, entry.path, entry.info.Mode().Perm())
+		err := target.setTime(ctx, entry.Path, entry.ModTime)
+		if err == nil && created[entry.Path] {
+			err = target.setMode(ctx, entry.Path, entry.Mode.Perm())
 		}
-		if err != nil && (created[entry.path] || !errors.Is(err, fs.ErrPermission)) {
+		if err != nil && (created[entry.Path] || !errors.Is(err, fs.ErrPermission)) {
 			return nil, err
 		}
 	}
 	return &CopyResult{j.progress.Entries, j.progress.Bytes, j.skipped}, nil
 }
 
-func (j *copyJob) each(caller context.Context, entries []copyEntry, step copyStep) error {
-	group, ctx := errgroup.WithContext(caller)
-	group.SetLimit(filesAtOnce)
-	for _, entry := range entries {
-		if ctx.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			err := step(ctx, entry)
-			if err == nil {
-				j.advance(1, 0)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil || caller.Err() == nil {
-		return err
-	}
-	return aborted(caller)
+// transfer stops at the first file that cannot be read.
+func (j *copyJob) transfer(files Files, guestTop string) transfer {
+	return transfer{files, guestTop, j.advance, func(_ string, err error) error { return err }}
 }
 
 func (j *copyJob) advance(entries int, bytes int64) {
@@ -169,10 +139,4 @@ func (j *copyJob) advance(entries int, bytes int64) {
 	if j.options.OnProgress != nil {
 		j.options.OnProgress(j.progress)
 	}
-}
-
-// Write counts the bytes of a file as they pass.
-func (j *copyJob) Write(data []byte) (int, error) {
-	j.advance(0, int64(len(data)))
-	return len(data), nil
 }

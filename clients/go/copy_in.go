@@ -3,13 +3,12 @@ package guestwire
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
-	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/hostfs"
 )
 
 // CopyIn copies a file, a tree or a pipe from the host: into the destination, if that is a directory. Times, holes and
@@ -28,7 +27,11 @@ func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options C
 	if top.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
 		return f.copyStreamIn(ctx, hostPath, guestPath, options)
 	}
-	job, err := newCopyJob(hostPath, top, options)
+	entry, err := hostfs.Describe(hostPath, "", top)
+	if err != nil {
+		return nil, err
+	}
+	job, err := newCopyJob(hostPath, entry, options)
 	if err != nil {
 		return nil, err
 	}
@@ -45,40 +48,8 @@ func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options C
 		}
 		return nil, err
 	}
-	copyFile := func(ctx context.Context, entry copyEntry) error {
-		file, err := os.Open(hostPath + entry.path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		source, err := newHostSource(file)
-		if err != nil {
-			return err
-		}
-		again := func() (io.Reader, error) {
-			job.advance(0, -source.length)
-			_, err := file.Seek(0, io.SeekStart)
-			if err == nil {
-				source, err = newHostSource(file)
-			}
-			return io.TeeReader(source, job), err
-		}
-		_, err = f.write(ctx, guestPath+entry.path, io.TeeReader(source, job), again, &pb.WriteRequest{
-			Mode:       wireMode(entry.info.Mode().Perm()),
-			ModifiedAt: wireTime(entry.info.ModTime()),
-			KeepMode:   true,
-			// An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
-			Force:  entry.info.Mode()&ownerMayWrite == 0,
-			Sparse: allocatedBytes(entry.info) < entry.info.Size(),
-		})
-		return err
-	}
-	makeLink := func(ctx context.Context, entry copyEntry) error {
-		target, err := os.Readlink(hostPath + entry.path)
-		if err != nil {
-			return err
-		}
-		return f.symlink(ctx, filepath.ToSlash(target), guestPath+entry.path, entry.info.ModTime())
+	fill := func(ctx context.Context) error {
+		return job.transfer(f, guestPath).in(ctx, hostPath, job.files, job.links)
 	}
 	setMode := func(ctx context.Context, path string, mode fs.FileMode) error {
 		return f.Chmod(ctx, guestPath+path, mode)
@@ -86,7 +57,7 @@ func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options C
 	setTime := func(ctx context.Context, path string, at time.Time) error {
 		return f.SetModTime(ctx, guestPath+path, at)
 	}
-	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, copyFile, makeLink})
+	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, fill})
 }
 
 // copyStreamIn is for a pipe, such as the shell's <(command), or a device.
@@ -117,7 +88,7 @@ func (f Files) copyStreamIn(ctx context.Context, hostPath, guestPath string, opt
 	defer stream.file.Close()
 	defer context.AfterFunc(ctx, func() { stream.file.Close() })()
 	job := &copyJob{options: options, progress: CopyProgress{TotalEntries: 1}}
-	if _, err := f.Write(ctx, guestPath, io.TeeReader(stream.file, job), WriteOptions{}); err != nil {
+	if _, err := f.Write(ctx, guestPath, &countedReader{from: stream.file, advance: job.advance}, WriteOptions{}); err != nil {
 		if ctx.Err() != nil {
 			return nil, aborted(ctx)
 		}
@@ -132,17 +103,12 @@ func listHostTree(ctx context.Context, job *copyJob, top string) error {
 		if ctx.Err() != nil {
 			return aborted(ctx)
 		}
-		parent := job.directories[index].path
-		entries, err := os.ReadDir(top + parent)
+		entries, err := hostfs.List(top, job.directories[index].Path)
 		if err != nil {
 			return err
 		}
 		for _, entry := range entries {
-			info, err := entry.Info()
-			if err != nil {
-				return err
-			}
-			job.add(top, copyEntry{parent + "/" + entry.Name(), info})
+			job.add(top, entry)
 		}
 	}
 	return nil

@@ -1,18 +1,15 @@
 package guestwire
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
+
+	"guestwire.example/guestwire/internal/hostfs"
 )
 
 var ownDescriptor = regexp.MustCompile(`^/(dev/std(out|err)$|(dev|proc/self)/fd/)`)
@@ -31,18 +28,18 @@ func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options 
 	if err != nil {
 		return nil, err
 	}
-	job, err := newCopyJob(guestPath, top, options)
+	job, err := newCopyJob(guestPath, top.entryAt(""), options)
 	if err != nil {
 		return nil, err
 	}
 	if err := f.listGuestTree(ctx, job, guestPath); err != nil {
 		return nil, err
 	}
-	parent, name := destinationOf(hostPath, path.Base(guestPath))
-	root, err := os.OpenRoot(parent)
+	to, err := openDestination(hostPath, path.Base(guestPath))
 	if err != nil {
 		return nil, err
 	}
+	root, name := to.Root, to.Name
 	defer root.Close()
 
 	makeDirectory := func(_ context.Context, path string, mode fs.FileMode) (fs.FileInfo, error) {
@@ -56,49 +53,34 @@ func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options 
 	}
 	setMode := func(_ context.Context, path string, mode fs.FileMode) error { return root.Chmod(name+path, mode) }
 	setTime := func(_ context.Context, path string, at time.Time) error { return root.Chtimes(name+path, at, at) }
-	copyFile := func(ctx context.Context, entry copyEntry) error {
-		source, err := f.Open(ctx, guestPath+entry.path)
-		if err != nil {
-			return err
-		}
-		defer source.Close()
-		return placeFile(root, name+entry.path, entry, io.TeeReader(source, job))
-	}
-	// The link is made under a new name and renamed, which replaces a file or a link and cannot replace a directory.
-	makeLink := func(_ context.Context, entry copyEntry) error {
-		hidden := hiddenName(name + entry.path)
-		if err := root.Symlink(entry.info.(*FileInfo).LinkTarget(), hidden); err != nil {
-			return err
-		}
-		defer root.Remove(hidden)
-		return root.Rename(hidden, name+entry.path)
-	}
-	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, copyFile, makeLink})
+	fill := func(ctx context.Context) error { return job.transfer(f, guestPath).out(ctx, to, job.files, job.links) }
+	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, fill})
 }
 
-// destinationOf splits the copy's path into a directory that the caller vouches for, and a name in it.
-func destinationOf(hostPath, sourceName string) (parent, name string) {
-	if found, err := os.Stat(hostPath); err == nil && found.IsDir() {
-		return hostPath, "." + nameInside(sourceName)
+// openDestination goes into hostPath if that is a directory. The name comes from the caller, never from the guest.
+func openDestination(hostPath, sourceName string) (hostfs.Destination, error) {
+	if found, err := os.Stat(hostPath); err != nil || !found.IsDir() {
+		return hostfs.OpenAt(hostPath)
 	}
-	parent, name = filepath.Split(strings.TrimRight(filepath.ToSlash(hostPath), "/"))
-	return cmp.Or(parent, "."), name
+	to, err := hostfs.OpenInside(hostPath)
+	to.Name += nameInside(sourceName)
+	return to, err
 }
 
 func (f Files) listGuestTree(ctx context.Context, job *copyJob, top string) error {
 	var held heldEntries
 	for index := 0; index < len(job.directories); index++ {
-		parent := job.directories[index].path
+		parent := job.directories[index].Path
 		for info, err := range f.Entries(ctx, top+parent) {
 			if err != nil {
 				return err
 			}
 			name := info.Name()
-			if name == "." || !filepath.IsLocal(name) || filepath.Base(name) != name {
+			if !hostfs.IsPlainName(name) {
 				return brokenReply("it listed an entry named %.200q", name)
 			}
-			entry := copyEntry{parent + "/" + name, info}
-			if err := held.add(info, entry.path, "copy the tree in parts"); err != nil {
+			entry := info.entryAt(parent + "/" + name)
+			if err := held.add(info, entry.Path, "copy the tree in parts"); err != nil {
 				return err
 			}
 			job.add(top, entry)
@@ -106,5 +88,3 @@ func (f Files) listGuestTree(ctx context.Context, job *copyJob, top string) erro
 	}
 	return nil
 }
-
-func hiddenName(beside string) string { return path.Dir(beside) + "/.guestwire-" + rand.Text() }

@@ -173,6 +173,12 @@ func isGone(err error) bool {
 	return errors.Is(err, ErrNotFound) || errors.Is(err, ErrExpired) || errors.Is(err, ErrInterrupted)
 }
 
+// isMissing reports whether the guest has nothing at a path.
+func isMissing(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && (failure.Errno == "ENOENT" || failure.Errno == "ENOTDIR")
+}
+
 func errorOfDetail(detail *pb.ErrorDetail, message string, fallback Code) *Error {
 	err := &Error{
 		Code:        Code(strings.ToUpper(enumName(pb.ErrorCode_name, int32(detail.GetCode()), "ERROR_CODE_"))),

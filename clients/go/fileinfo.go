@@ -7,6 +7,7 @@ import (
 	"time"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/tree"
 )
 
 var modeOfType = map[pb.FileType]fs.FileMode{
@@ -18,8 +19,6 @@ var modeOfType = map[pb.FileType]fs.FileMode{
 	pb.FileType_FILE_TYPE_CHARACTER_DEVICE: fs.ModeDevice | fs.ModeCharDevice,
 	pb.FileType_FILE_TYPE_BLOCK_DEVICE:     fs.ModeDevice,
 }
-
-var specialModeBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
 
 // A FileInfo describes a file in the guest. It is an [fs.FileInfo].
 type FileInfo struct {
@@ -39,12 +38,7 @@ func (i *FileInfo) Mode() fs.FileMode {
 	if !known {
 		mode = fs.ModeIrregular
 	}
-	for flag, bit := range specialModeBits {
-		if i.message.Mode&bit != 0 {
-			mode |= flag
-		}
-	}
-	return mode | fs.FileMode(i.message.Mode).Perm()
+	return mode | tree.ModeOfBits(i.message.Mode)
 }
 
 // ModTime is when the content last changed.
@@ -83,12 +77,13 @@ func fileIn(response interface{ GetFile() *pb.FileInfo }, err error) (*FileInfo,
 	return info, nil
 }
 
-func wireMode(mode fs.FileMode) *uint32 {
-	bits := uint32(mode.Perm())
-	for flag, bit := range specialModeBits {
-		if mode&flag != 0 {
-			bits |= bit
-		}
+// entryAt describes the file as the entry at a path in a tree.
+func (i *FileInfo) entryAt(path string) tree.Entry {
+	entry := tree.Entry{Path: path, Mode: i.Mode(), ModTime: i.ModTime(), Target: i.LinkTarget(), Sparse: i.message.Sparse}
+	if entry.Mode.IsRegular() {
+		entry.Size = i.Size()
 	}
-	return &bits
+	return entry
 }
+
+func wireMode(mode fs.FileMode) *uint32 { return new(tree.BitsOfMode(mode)) }

@@ -117,14 +117,15 @@ func (f Files) mkdir(ctx context.Context, path string, request *pb.MakeDirectory
 
 // Symlink makes path a link to target, and replaces anything there but a directory.
 func (f Files) Symlink(ctx context.Context, target, path string) error {
-	return f.symlink(ctx, target, path, time.Time{})
+	request := f.symlinkRequest(target, path, time.Time{})
+	return changeFile(ctx, f.channel, f.channel.files.MakeSymlink, request, &request.InstanceId)
 }
 
-func (f Files) symlink(ctx context.Context, target, path string, modified time.Time) error {
+func (f Files) symlinkRequest(target, path string, modified time.Time) *pb.MakeSymlinkRequest {
 	request := &pb.MakeSymlinkRequest{User: f.user, Id: rand.Text(), ModifiedAt: wireTime(modified)}
 	request.Path, request.PathBytes = textOrBytes(path)
 	request.Target, request.TargetBytes = textOrBytes(target)
-	return changeFile(ctx, f.channel, f.channel.files.MakeSymlink, request, &request.InstanceId)
+	return request
 }
 
 // Chmod sets a file's mode, and follows a symbolic link.
@@ -185,7 +186,11 @@ func change[Request, Response any](ctx context.Context, ch *channel, method unar
 type heldEntries int
 
 func (h *heldEntries) add(entry *FileInfo, path, remedy string) error {
-	if *h += heldEntries(entryBytes + proto.Size(entry.message) + len(path)); *h > maxEntriesBytes {
+	return h.addBytes(entryBytes+proto.Size(entry.message)+len(path), remedy)
+}
+
+func (h *heldEntries) addBytes(bytes int, remedy string) error {
+	if *h += heldEntries(bytes); *h > maxEntriesBytes {
 		return newError(ErrQuotaExceeded, "there are too many entries to hold in memory: %s", remedy)
 	}
 	return nil

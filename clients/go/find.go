@@ -3,7 +3,6 @@ package guestwire
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"math"
 	"strings"
@@ -145,7 +144,7 @@ func (f Files) Lexists(ctx context.Context, path string) (bool, error) {
 }
 
 func exists(_ *FileInfo, err error) (bool, error) {
-	if failure, ok := errors.AsType[*Error](err); ok && (failure.Errno == "ENOENT" || failure.Errno == "ENOTDIR") {
+	if isMissing(err) {
 		return false, nil
 	}
 	return err == nil, err

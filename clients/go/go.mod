@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	connectrpc.com/connect v1.21.1
+	github.com/git-pkgs/gitignore v1.4.0
 	github.com/mdlayher/vsock v1.4.0
 	go.uber.org/goleak v1.3.0
 	golang.org/x/net v0.62.0

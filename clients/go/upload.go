@@ -104,10 +104,7 @@ func (f Files) writeOnce(ctx context.Context, path string, content io.Reader, he
 	heading.User, heading.Id = f.user, rand.Text()
 	heading.Path, heading.PathBytes = textOrBytes(path)
 	u := &upload{channel: ch, content: content, heading: heading}
-	u.pieceBytes = maxPieceBytes
-	for _, bound := range []uint64{uint64(ch.limits().GetMaxMessageBytes()) / 2, ch.limits().GetMemoryBudgetBytes() / 16} {
-		u.pieceBytes = int64(min(uint64(u.pieceBytes), cmp.Or(bound, maxPieceBytes)))
-	}
+	u.pieceBytes = ch.partOfLimits(maxPieceBytes, 2)
 	u.callBytes.Store(u.pieceBytes)
 
 	info, err := fileIn(u.run(ctx))

@@ -1,4 +1,4 @@
-package guestwire
+package hostfs
 
 import (
 	"io/fs"

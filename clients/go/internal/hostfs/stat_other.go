@@ -1,6 +1,6 @@
 //go:build !unix
 
-package guestwire
+package hostfs
 
 import "io/fs"
 

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package guestwire
+package hostfs
 
 import (
 	"errors"

@@ -1,14 +1,18 @@
-package guestwire
+package hostfs
 
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"runtime"
 	"syscall"
+
+	"guestwire.example/guestwire/internal/tree"
 )
 
 const (
@@ -19,17 +23,18 @@ const (
 
 var zeroBlock [blockBytes]byte
 
-// placeFile puts a file on the host. Its content is first written whole under a hidden name. That draft is given the old
+// PlaceFile puts a file on the host. Its content is first written whole under a hidden name. That draft is given the old
 // file's owner, mode and extended attributes, and then its name. Where that would change more than the content, or on a
 // system other than Linux, the content is copied into the old file instead, as cp does.
-func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) error {
+func (d Destination) PlaceFile(entry tree.Entry, content io.Reader) error {
+	root, path := d.Root, d.Name+entry.Path
 	old, err := root.Lstat(path)
 	if err != nil || !old.Mode().IsRegular() {
 		old = nil
 	}
 	// A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
 	// outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
-	mayOverwrite := old != nil && (linkCount(old) == 1 || entry.path == "" && old.Mode()&anyoneMayWrite != 0)
+	mayOverwrite := old != nil && (linkCount(old) == 1 || entry.Path == "" && old.Mode()&anyoneMayWrite != 0)
 	hidden := hiddenName(path)
 	draft, err := root.OpenFile(hidden, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	elsewhere := mayOverwrite && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS))
@@ -45,12 +50,12 @@ func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) e
 	defer root.Remove(hidden)
 	defer draft.Close()
 
-	sparse := entry.info.(*FileInfo).message.Sparse
+	sparse := entry.Sparse
 	size, err := io.Copy(&fileWriter{file: draft, sparse: sparse}, content)
 	if err = cmp.Or(err, draft.Truncate(size)); err != nil {
 		return err
 	}
-	modified := entry.info.ModTime()
+	modified := entry.ModTime
 	copyInto := func(draft *os.File) (replace bool, err error) {
 		if replace, err = overwrite(root, path, old, io.NewSectionReader(draft, 0, size), sparse); err == nil {
 			// Only its owner may set a file's time.
@@ -58,7 +63,7 @@ func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) e
 		}
 		return replace, err
 	}
-	mode, alike := entry.info.Mode().Perm(), old == nil
+	mode, alike := entry.Mode.Perm(), old == nil
 	if old != nil && !elsewhere {
 		mode, alike = imitate(root, path, old, draft)
 	}
@@ -82,6 +87,8 @@ func placeFile(root *os.Root, path string, entry copyEntry, content io.Reader) e
 	return err
 }
 
+func hiddenName(beside string) string { return path.Dir(beside) + "/.guestwire-" + rand.Text() }
+
 // imitate makes a draft like the old file, and returns the mode that it is to have. If it cannot be made just alike,
 // that mode leaves it no more open to the group than the old file is.
 func imitate(root *os.Root, path string, old fs.FileInfo, draft *os.File) (mode fs.FileMode, alike bool) {
@@ -100,7 +107,7 @@ func imitate(root *os.Root, path string, old fs.FileInfo, draft *os.File) (mode 
 // content, unless replace is set: then it is a running program, which nobody may write, or its old content is gone.
 func overwrite(root *os.Root, path string, old fs.FileInfo, content *io.SectionReader, sparse bool) (replace bool, err error) {
 	// A read-only file of the user's own, as an earlier copy leaves, is writable for as long as it takes to open it.
-	unlocked := old.Mode()&ownerMayWrite == 0 && root.Chmod(path, old.Mode()|ownerMayWrite) == nil
+	unlocked := old.Mode()&tree.OwnerMayWrite == 0 && root.Chmod(path, old.Mode()|tree.OwnerMayWrite) == nil
 	file, err := root.OpenFile(path, os.O_WRONLY, 0)
 	if unlocked {
 		root.Chmod(path, old.Mode())

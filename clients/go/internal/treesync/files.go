@@ -1,0 +1,117 @@
+package treesync
+
+// How two files are told apart.
+
+import (
+	"context"
+	"io/fs"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"guestwire.example/guestwire/internal/tree"
+)
+
+const (
+	// Not every client can set a time more exactly.
+	timeTolerance = 2 * time.Microsecond
+	// A file's time has the grain of the kernel's clock tick, which is shorter than this. An edit in the tick of the time
+	// that was scanned leaves no trace, so the file is read only once that tick is over.
+	tickMargin = 20 * time.Millisecond
+)
+
+// A doubt is a pair of files of one size, of which only the content can tell whether they differ.
+type doubt struct{ source, existing tree.Entry }
+
+func (p *plan) isUnchanged(source, existing *tree.Entry) bool {
+	if source.Mode.Type() == fs.ModeSymlink {
+		return existing.Mode.Type() == fs.ModeSymlink && source.Target == existing.Target
+	}
+	// A file's mode has no bits for its type, so equal modes mean that both are files.
+	return source.Mode.IsRegular() && p.modeFor(*source) == existing.Mode && p.looksAlike(source, existing)
+}
+
+// looksAlike trusts equal times only where they are no accident. A time in whole seconds may have been made up by an
+// archive or a build, and two files that were written in the same tick have the same time unless one has had it set.
+func (p *plan) looksAlike(source, existing *tree.Entry) bool {
+	return !p.Checksum && source.Size == existing.Size && sameTime(source, existing) &&
+		source.ModTime.Nanosecond() != 0 && (source.Stamped || existing.Stamped)
+}
+
+func sameTime(source, existing *tree.Entry) bool {
+	return source.ModTime.Sub(existing.ModTime).Abs() < timeTolerance
+}
+
+func (p *plan) modeFor(source tree.Entry) fs.FileMode {
+	if p.ToHost {
+		return source.Mode.Perm()
+	}
+	return source.Mode & allBits
+}
+
+func (p *plan) compareFile(source tree.Entry, existing *tree.Entry) {
+	source.Mode = p.modeFor(source)
+	switch {
+	case existing == nil:
+		p.files = append(p.files, source)
+	case source.Size != existing.Size:
+		p.planFile(source, *existing, true)
+	case p.looksAlike(&source, existing):
+		p.planFile(source, *existing, false)
+	default:
+		p.doubts = append(p.doubts, doubt{source, *existing})
+	}
+}
+
+// planFile is for a file that both sides have.
+func (p *plan) planFile(source, existing tree.Entry, differs bool) {
+	change := Change{Path: source.Path}
+	if source.Mode != existing.Mode {
+		change.Mode = &source.Mode
+	}
+	if !differs && !sameTime(&source, &existing) {
+		change.ModTime = source.ModTime
+	}
+	switch {
+	case change.Mode == nil && change.ModTime.IsZero():
+	case existing.Shared:
+		// Its other hard links, which may lie outside the destination, would get the mode and time too.
+		p.removals, differs = append(p.removals, &removal{path: source.Path, unlisted: true}), true
+	default:
+		p.attributes = append(p.attributes, change)
+		if !differs {
+			p.updated = append(p.updated, source.Path)
+		}
+	}
+	if differs {
+		p.files = append(p.files, source)
+	}
+}
+
+// settleDoubts compares checksums, on both sides at once. Once it returns, the source's files may be read.
+func (p *plan) settleDoubts(ctx context.Context) error {
+	if len(p.doubts)+len(p.files) > 0 {
+		time.Sleep(tickMargin - time.Since(p.scannedAt))
+	}
+	paths := make([]string, len(p.doubts))
+	for index, each := range p.doubts {
+		paths[index] = each.source.Path
+	}
+	var sources, existings []string
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		sources, err = p.From.Checksums(ctx, p.from, paths)
+		return err
+	})
+	group.Go(func() (err error) {
+		existings, err = p.To.Checksums(ctx, p.to, paths)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for index, each := range p.doubts {
+		p.planFile(each.source, each.existing, sources[index] == "" || sources[index] != existings[index])
+	}
+	return nil
+}

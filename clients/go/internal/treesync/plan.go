@@ -1,0 +1,240 @@
+package treesync
+
+import (
+	"context"
+	"io/fs"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"guestwire.example/guestwire/internal/tree"
+)
+
+const (
+	ownerMayDoAll fs.FileMode = 0o700
+	setIDBits                 = fs.ModeSetuid | fs.ModeSetgid
+	allBits                   = fs.ModePerm | fs.ModeSticky | setIDBits
+)
+
+// A plan is what one pass is to do. Its lists are in the order of depth.
+type plan struct {
+	Job
+	from, to Top
+	excludes rules
+	// fileName is the source's last part, if that is a single file.
+	fileName  string
+	scannedAt time.Time
+
+	// missingTop has the whole path of a folder that must be made, with its parents, before all else.
+	missingTop   *Change
+	removals     []*removal
+	newFolders   []Change
+	attributes   []Change
+	files, links []tree.Entry
+	doubts       []doubt
+	// locked has the present mode of each folder in which its owner may not make changes.
+	locked map[string]fs.FileMode
+	// finalModes are given to folders once they are full.
+	finalModes map[string]fs.FileMode
+
+	updated, skipped, leftOut []string
+}
+
+// A folder is one that is yet to be compared.
+type folder struct {
+	path string
+	// source and existing are nil on the side that does not have it.
+	source, existing *tree.Entry
+	// Both rules are those of its parent until it has been scanned.
+	sourceRules, existingRules rules
+	// removal is set if the source does not have it.
+	removal *removal
+}
+
+// A removal is of one entry at the destination.
+type removal struct {
+	path string
+	// inside is the removal of the folder that holds it, if that is to go too.
+	inside *removal
+	// givesWay says that the source has an entry of another type here.
+	givesWay bool
+	// stays is set when something protected turns out to be in it.
+	stays bool
+	// unlisted is for a file that is removed only to part it from its other hard links.
+	unlisted bool
+}
+
+func (p *plan) compareTrees(ctx context.Context, source tree.Entry, existing *tree.Entry) error {
+	if existing != nil && !existing.Mode.IsDir() {
+		return refuse("ALREADY_EXISTS", p.to.Path, "%q is not a directory, and the source is: remove it first", p.to.Path)
+	}
+	for level := []*folder{{source: &source, existing: existing}}; len(level) > 0; {
+		sources, existings, err := p.scan(ctx, level)
+		if err != nil {
+			return err
+		}
+		var next []*folder
+		for _, each := range level {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if sources[each].Missing && each.path == "" {
+				return refuse("NOT_FOUND", p.Source, "%q vanished during the sync", p.Source)
+			}
+			// A folder that has vanished from the source is left for the next pass.
+			if sources[each].Missing {
+				continue
+			}
+			below, err := p.compareFolder(each, sources[each], existings[each])
+			if err != nil {
+				return err
+			}
+			next = append(next, below...)
+		}
+		level = next
+	}
+	return nil
+}
+
+// scan lists both sides at once. A side that does not have a folder gives the zero listing for it.
+func (p *plan) scan(ctx context.Context, level []*folder) (sources, existings map[*folder]Listing, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	scanSide := func(system System, top Top, has func(*folder) bool) map[*folder]Listing {
+		var folders []*folder
+		var paths []string
+		for _, each := range level {
+			if has(each) {
+				folders, paths = append(folders, each), append(paths, each.path)
+			}
+		}
+		found := make(map[*folder]Listing, len(folders))
+		group.Go(func() error {
+			listings, err := system.Scan(ctx, top, paths, p.Gitignore)
+			for index, listing := range listings {
+				found[folders[index]] = listing
+			}
+			return err
+		})
+		return found
+	}
+	sources = scanSide(p.From, p.from, func(f *folder) bool { return f.source != nil })
+	existings = scanSide(p.To, p.to, func(f *folder) bool { return f.existing != nil })
+	defer p.noteScan()
+	return sources, existings, group.Wait()
+}
+
+func (p *plan) noteScan() { p.scannedAt = time.Now() }
+
+// compareFolder plans for a folder and its entries, and returns the folders below it that are to be compared next.
+func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*folder, err error) {
+	p.compareFolderModes(f)
+	if p.Gitignore {
+		if f.source == nil {
+			// The rules of the source's repository do not reach into another that only the destination has.
+			source.IsRepository = existing.IsRepository
+		}
+		f.sourceRules, f.existingRules = f.sourceRules.enter(f.path, source), f.existingRules.enter(f.path, existing)
+	}
+	descend := func(path string, source, existing *tree.Entry, removal *removal) {
+		below = append(below, &folder{path, source, existing, f.sourceRules, f.existingRules, removal})
+	}
+	remove := func(entry *tree.Entry, givesWay bool) error {
+		planned := &removal{path: entry.Path, inside: f.removal, givesWay: givesWay}
+		if p.leavesOut(f, entry) || f.existingRules.ignores(entry.Path, entry.Mode.IsDir()) {
+			return planned.protect()
+		}
+		if p.removals = append(p.removals, planned); entry.Mode.IsDir() {
+			descend(entry.Path, nil, entry, planned)
+		}
+		return nil
+	}
+
+	unmatched := make(map[string]*tree.Entry, len(existing.Entries))
+	for index := range existing.Entries {
+		unmatched[existing.Entries[index].Path] = &existing.Entries[index]
+	}
+	for index := range source.Entries {
+		entry := &source.Entries[index]
+		other, kind := unmatched[entry.Path], entry.Mode.Type()
+		delete(unmatched, entry.Path)
+		// Most entries are unchanged, and that is far cheaper to find out than what the rules say.
+		if other != nil && p.isUnchanged(entry, other) {
+			continue
+		}
+		if p.leavesOut(f, entry) {
+			if kind == fs.ModeDir {
+				p.leftOut = append(p.leftOut, entry.Path)
+			}
+			continue
+		}
+		if kind != 0 && kind != fs.ModeDir && kind != fs.ModeSymlink {
+			p.skipped = append(p.skipped, entry.Path)
+			continue
+		}
+		if other != nil && other.Mode.Type() != kind {
+			if err := remove(other, true); err != nil {
+				return nil, err
+			}
+			other = nil
+		}
+		switch kind {
+		case fs.ModeDir:
+			descend(entry.Path, entry, other, nil)
+		case fs.ModeSymlink:
+			p.links = append(p.links, *entry)
+		default:
+			p.compareFile(*entry, other)
+		}
+	}
+	if !p.Delete && f.removal == nil {
+		return below, nil
+	}
+	for _, entry := range existing.Entries {
+		if extra := unmatched[entry.Path]; extra != nil {
+			if err := remove(extra, false); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return below, nil
+}
+
+func (p *plan) leavesOut(f *folder, entry *tree.Entry) bool {
+	return p.excludes.matches(entry.Path, entry.Mode.IsDir()) || f.sourceRules.ignores(entry.Path, entry.Mode.IsDir())
+}
+
+// protect keeps an entry, and so the folders that hold it.
+func (r *removal) protect() error {
+	for each := r; each != nil && !each.stays; each = each.inside {
+		if each.stays = true; each.givesWay {
+			return refuse("INVALID_STATE", r.path[1:], "%.500q is of another type in the source, but cannot be replaced, since "+
+				"%.500q is excluded or ignored at the destination: remove it first", each.path[1:], r.path[1:])
+		}
+	}
+	return nil
+}
+
+func (p *plan) compareFolderModes(f *folder) {
+	if f.existing != nil && f.existing.Mode&ownerMayDoAll != ownerMayDoAll {
+		p.locked[f.path] = f.existing.Mode & allBits
+	}
+	if f.source == nil {
+		return
+	}
+	wanted := f.source.Mode & allBits &^ setIDBits
+	if f.existing != nil {
+		if wanted |= f.existing.Mode & setIDBits; f.path != "" && wanted != f.existing.Mode&allBits {
+			p.finalModes[f.path], p.updated = wanted, append(p.updated, f.path)
+		}
+		return
+	}
+	// A new folder is open to its owner until it is full.
+	if wanted&ownerMayDoAll != ownerMayDoAll {
+		p.finalModes[f.path] = wanted
+	}
+	if mode := new(wanted | ownerMayDoAll); f.path == "" {
+		p.missingTop = &Change{Path: p.to.Path, Mode: mode}
+	} else {
+		p.newFolders, p.updated = append(p.newFolders, Change{Path: f.path, Mode: mode}), append(p.updated, f.path)
+	}
+}

@@ -1,0 +1,88 @@
+package treesync
+
+import (
+	"context"
+	"hash/maphash"
+	"time"
+
+	"guestwire.example/guestwire/internal/tree"
+)
+
+const (
+	minPollInterval = 100 * time.Millisecond
+	// Looking for changes takes at most about one part in this many of the time.
+	pollShare = 10
+)
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// A PolledHost is the source of one pass. It remembers what that pass saw, and can then wait for any of it to change.
+// Polling needs no watcher of any one system's, and also works on a mounted file system that sends no events.
+type PolledHost struct {
+	Host
+	top Top
+	// folders are those that the pass entered, and prints has a fingerprint for each.
+	folders  []string
+	prints   []uint64
+	topPrint uint64
+}
+
+func (h *PolledHost) Stat(ctx context.Context, path string, follow bool) (*tree.Entry, error) {
+	entry, err := h.Host.Stat(ctx, path, follow)
+	if entry != nil {
+		h.top, h.topPrint = Top{path, entry.Mode.IsDir()}, fingerprint(*entry)
+	}
+	return entry, err
+}
+
+func (h *PolledHost) Scan(ctx context.Context, top Top, folders []string, withRules bool) ([]Listing, error) {
+	listings, err := h.Host.Scan(ctx, top, folders, withRules)
+	for index, listing := range listings {
+		h.folders, h.prints = append(h.folders, folders[index]), append(h.prints, fingerprint(listing.Entries...))
+	}
+	return listings, err
+}
+
+// AwaitChange returns once something has changed since the pass saw it, or the context is done.
+func (h *PolledHost) AwaitChange(ctx context.Context) {
+	for interval := minPollInterval; ; {
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return
+		}
+		begun := time.Now()
+		if h.changed(ctx) {
+			return
+		}
+		interval = max(minPollInterval, pollShare*time.Since(begun))
+	}
+}
+
+// changed takes a failure for a change, so that the next pass reports it.
+func (h *PolledHost) changed(ctx context.Context) bool {
+	if top, _ := h.Host.Stat(ctx, h.top.Path, true); top == nil || fingerprint(*top) != h.topPrint {
+		return true
+	}
+	listings, err := h.Host.Scan(ctx, h.top, h.folders, false)
+	for index, listing := range listings {
+		if fingerprint(listing.Entries...) != h.prints[index] {
+			return true
+		}
+	}
+	return err != nil
+}
+
+func fingerprint(entries ...tree.Entry) uint64 {
+	var hash maphash.Hash
+	hash.SetSeed(fingerprintSeed)
+	for _, entry := range entries {
+		maphash.WriteComparable(&hash, [2]string{entry.Path, entry.Target})
+		maphash.WriteComparable(&hash, entry.Mode)
+		// A folder's times change with what is in it, which may be ignored.
+		if !entry.Mode.IsDir() {
+			maphash.WriteComparable(&hash, [3]int64{entry.Size, entry.ModTime.UnixNano(), entry.ChangeTime.UnixNano()})
+		}
+	}
+	return hash.Sum64()
+}

@@ -1,0 +1,75 @@
+package treesync
+
+import (
+	"strings"
+
+	"github.com/git-pkgs/gitignore"
+
+	"guestwire.example/guestwire/internal/tree"
+)
+
+const gitFolder = ".git"
+
+// rules are git's rules for what is ignored in one folder, on one side. The zero value ignores nothing.
+type rules struct {
+	// matcher is shared by all folders of one repository. Each adds its own lines, which hold only below it.
+	matcher *gitignore.Matcher
+	// above is the path from the repository's root to the top of the tree, where the root lies outside the tree.
+	above string
+	// inGitFolder is for .git and all in it, where no rules apply.
+	inGitFolder bool
+}
+
+// enter returns the rules inside a folder, given those of its parent.
+func (r rules) enter(path string, listing Listing) rules {
+	if r.inGitFolder || tree.Name(path) == gitFolder {
+		return rules{inGitFolder: true}
+	}
+	for _, parent := range listing.Parents {
+		r = r.with("", parent.Rules)
+		// A top that its repository ignores was asked for all the same, and is synced whole.
+		if r.ignores("/"+parent.Child, true) {
+			r = rules{}
+			break
+		}
+		r.above += "/" + parent.Child
+	}
+	if listing.IsRepository {
+		r = rules{}
+	}
+	return r.with(path, listing.Rules)
+}
+
+func (r rules) with(folder string, lines []byte) rules {
+	if len(lines) == 0 {
+		return r
+	}
+	if r.matcher == nil {
+		r.matcher = gitignore.New("")
+	}
+	r.matcher.AddPatterns(lines, strings.TrimPrefix(r.above+folder, "/"))
+	return r
+}
+
+func (r rules) ignores(path string, isFolder bool) bool {
+	return tree.Name(path) != gitFolder && r.matches(path, isFolder)
+}
+
+func (r rules) matches(path string, isFolder bool) bool {
+	return r.matcher != nil && r.matcher.MatchPath((r.above + path)[1:], isFolder)
+}
+
+// excluding turns the caller's patterns into rules at the top.
+func excluding(patterns []string) (rules, error) {
+	for _, pattern := range patterns {
+		if pattern == "" || strings.ContainsAny(pattern, "\r\n") {
+			return rules{}, invalid("Exclude", "has %q: give one line of a .gitignore in each item", pattern)
+		}
+	}
+	excludes := rules{}.with("", []byte(strings.Join(patterns, "\n")))
+	if len(patterns) > 0 && len(excludes.matcher.Errors()) > 0 {
+		mistake := excludes.matcher.Errors()[0]
+		return rules{}, invalid("Exclude", "has %q, which can match nothing: %s", mistake.Pattern, mistake.Message)
+	}
+	return excludes, nil
+}

@@ -1,0 +1,75 @@
+package treesync
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"strings"
+	"time"
+
+	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/tree"
+)
+
+// The format of a ScannedDirectory, which sync.proto lays down.
+const (
+	StatusBytes  = 24
+	MaxPathBytes = 4096
+
+	sparseFlag  = 1
+	stampedFlag = 2
+	typeBits    = 0o170000
+)
+
+var modeOfType = map[uint16]fs.FileMode{0o100000: 0, 0o040000: fs.ModeDir, 0o120000: fs.ModeSymlink}
+
+// IsName reports whether a name from the guest is that of one entry.
+func IsName(name string) bool {
+	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
+}
+
+// DecodeScan returns the entries of a part of a folder, whose names must all come after previous. Its error says how the
+// guest has broken the format.
+func DecodeScan(folder, previous string, part *pb.ScannedDirectory) ([]tree.Entry, error) {
+	names, statuses, targets := string(part.Names), part.Statuses, part.LinkTargets
+	entries := make([]tree.Entry, 0, len(statuses)/StatusBytes)
+	for ; len(statuses) >= StatusBytes; statuses = statuses[StatusBytes:] {
+		name, rest, ended := strings.Cut(names, "\x00")
+		if !ended || !IsName(name) || name <= previous || len(folder)+1+len(name) > MaxPathBytes {
+			return nil, fmt.Errorf("it listed an entry named %.200q after %.200q", name, previous)
+		}
+		names, previous = rest, name
+		order := binary.LittleEndian
+		size, seconds, nanos := order.Uint64(statuses), order.Uint64(statuses[8:]), order.Uint32(statuses[16:])
+		mode, flags := order.Uint16(statuses[20:]), order.Uint16(statuses[22:])
+		if size > math.MaxInt64 || nanos >= 1e9 {
+			return nil, fmt.Errorf("it gave %.200q a size or time out of range", name)
+		}
+		kind, known := modeOfType[mode&typeBits]
+		if !known {
+			kind = fs.ModeIrregular
+		}
+		entry := tree.Entry{
+			Path: folder + "/" + name, Mode: kind | tree.ModeOfBits(uint32(mode)), ModTime: time.Unix(int64(seconds), int64(nanos)),
+			Sparse: flags&sparseFlag != 0, Stamped: flags&stampedFlag != 0,
+		}
+		switch kind {
+		case 0:
+			entry.Size = int64(size)
+		case fs.ModeSymlink:
+			if len(targets) > 0 {
+				entry.Target, targets = string(targets[0]), targets[1:]
+			}
+			if entry.Target == "" || len(entry.Target) > MaxPathBytes || strings.Contains(entry.Target, "\x00") {
+				return nil, fmt.Errorf("it gave the link %.200q no proper target", name)
+			}
+		}
+		entries = append(entries, entry)
+	}
+	if len(names)+len(statuses)+len(targets) > 0 {
+		return nil, errors.New("the names, statuses and link targets of a scan do not fit together")
+	}
+	return entries, nil
+}

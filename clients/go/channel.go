@@ -37,8 +37,9 @@ type channel struct {
 	watches            rpc.WatchServiceClient
 	sync               rpc.SyncServiceClient
 	recovery           recovery
-	leftovers          leftovers
-	confirmations      confirmations
+	// subscriptions are the watches and listeners, which end when the VM is closed.
+	subscriptions leftovers
+	confirmations confirmations
 
 	// life ends when the channel is closed.
 	life    context.Context

@@ -18,6 +18,8 @@ const restoreWait = 30 * time.Second
 type CopyOptions struct {
 	// Recursive is needed for a directory.
 	Recursive bool
+	// Glob makes CopyOut take its source for a pattern, as [Files.Glob] does, and copy each match into the destination.
+	Glob bool
 	// OnProgress is called as the copy goes on, never twice at once.
 	OnProgress func(CopyProgress)
 }
@@ -38,10 +40,15 @@ type CopyResult struct {
 
 // A copyJob is what a copy is in either direction: a tree that was listed, and the steps that make it anew.
 type copyJob struct {
-	options CopyOptions
+	*copyMeter
 	// A directory comes before what it holds.
 	directories, files, links []tree.Entry
-	skipped                   []string
+}
+
+// A copyMeter counts for all the jobs of one copy.
+type copyMeter struct {
+	options CopyOptions
+	skipped []string
 
 	mu       sync.Mutex
 	progress CopyProgress
@@ -57,14 +64,14 @@ type copyTarget struct {
 	fill func(context.Context) error
 }
 
-func newCopyJob(source string, top tree.Entry, options CopyOptions) (*copyJob, error) {
-	if top.Mode.IsDir() && !options.Recursive {
+func newCopyJob(source string, top tree.Entry, meter *copyMeter) (*copyJob, error) {
+	if top.Mode.IsDir() && !meter.options.Recursive {
 		return nil, invalid("Recursive", "is needed, since %q is a directory", source)
 	}
 	if !top.Mode.IsDir() && !top.Mode.IsRegular() {
 		return nil, invalid("source", "is %q, which is neither a regular file nor a directory", source)
 	}
-	job := &copyJob{options: options}
+	job := &copyJob{copyMeter: meter}
 	job.add(source, top)
 	return job, nil
 }
@@ -131,12 +138,12 @@ func (j *copyJob) transfer(files Files, guestTop string) transfer {
 	return transfer{files, guestTop, j.advance, func(_ string, err error) error { return err }}
 }
 
-func (j *copyJob) advance(entries int, bytes int64) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.progress.Entries += entries
-	j.progress.Bytes += bytes
-	if j.options.OnProgress != nil {
-		j.options.OnProgress(j.progress)
+func (m *copyMeter) advance(entries int, bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.progress.Entries += entries
+	m.progress.Bytes += bytes
+	if m.options.OnProgress != nil {
+		m.options.OnProgress(m.progress)
 	}
 }

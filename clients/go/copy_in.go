@@ -15,6 +15,9 @@ import (
 // symbolic links are kept. What is new gets its source's mode, and what exists keeps its own. A failure on the host is
 // that of package os.
 func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options CopyOptions) (*CopyResult, error) {
+	if options.Glob {
+		return nil, invalid("Glob", "is only for CopyOut: use filepath.Glob on the host")
+	}
 	top, err := os.Stat(hostPath)
 	if err != nil {
 		return nil, err
@@ -31,7 +34,7 @@ func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options C
 	if err != nil {
 		return nil, err
 	}
-	job, err := newCopyJob(hostPath, entry, options)
+	job, err := newCopyJob(hostPath, entry, &copyMeter{options: options})
 	if err != nil {
 		return nil, err
 	}
@@ -87,15 +90,15 @@ func (f Files) copyStreamIn(ctx context.Context, hostPath, guestPath string, opt
 	}
 	defer stream.file.Close()
 	defer context.AfterFunc(ctx, func() { stream.file.Close() })()
-	job := &copyJob{options: options, progress: CopyProgress{TotalEntries: 1}}
-	if _, err := f.Write(ctx, guestPath, &countedReader{from: stream.file, advance: job.advance}, WriteOptions{}); err != nil {
+	meter := &copyMeter{options: options, progress: CopyProgress{TotalEntries: 1}}
+	if _, err := f.Write(ctx, guestPath, &countedReader{from: stream.file, advance: meter.advance}, WriteOptions{}); err != nil {
 		if ctx.Err() != nil {
 			return nil, aborted(ctx)
 		}
 		return nil, err
 	}
-	job.advance(1, 0)
-	return &CopyResult{Entries: 1, Bytes: job.progress.Bytes}, nil
+	meter.advance(1, 0)
+	return &CopyResult{Entries: 1, Bytes: meter.progress.Bytes}, nil
 }
 
 func listHostTree(ctx context.Context, job *copyJob, top string) error {

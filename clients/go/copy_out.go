@@ -24,17 +24,37 @@ func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options 
 	if err == nil && !found.IsDir() && (!found.Mode().IsRegular() || ownDescriptor.MatchString(hostPath)) {
 		return nil, invalid("hostPath", "is %q, which is neither a regular file nor a directory: use Open", hostPath)
 	}
-	top, err := f.Stat(ctx, guestPath)
-	if err != nil {
-		return nil, err
+	if options.Glob {
+		return f.copyMatchesOut(ctx, guestPath, hostPath, options)
 	}
-	job, err := newCopyJob(guestPath, top.entryAt(""), options)
-	if err != nil {
-		return nil, err
+	return f.copyOut(ctx, []string{guestPath}, hostPath, options)
+}
+
+// copyOut lists all of its sources before it copies any.
+func (f Files) copyOut(ctx context.Context, sources []string, hostPath string, options CopyOptions) (result *CopyResult, err error) {
+	meter, jobs := &copyMeter{options: options}, make([]*copyJob, len(sources))
+	var held heldEntries
+	for index, source := range sources {
+		top, err := f.Stat(ctx, source)
+		if err != nil {
+			return nil, err
+		}
+		if jobs[index], err = newCopyJob(source, top.entryAt(""), meter); err != nil {
+			return nil, err
+		}
+		if err := f.listGuestTree(ctx, jobs[index], source, &held); err != nil {
+			return nil, err
+		}
 	}
-	if err := f.listGuestTree(ctx, job, guestPath); err != nil {
-		return nil, err
+	for index, source := range sources {
+		if result, err = f.runCopyOut(ctx, jobs[index], source, hostPath); err != nil {
+			return nil, err
+		}
 	}
+	return result, nil
+}
+
+func (f Files) runCopyOut(ctx context.Context, job *copyJob, guestPath, hostPath string) (*CopyResult, error) {
 	to, err := openDestination(hostPath, path.Base(guestPath))
 	if err != nil {
 		return nil, err
@@ -57,7 +77,7 @@ func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options 
 	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, fill})
 }
 
-// openDestination goes into hostPath if that is a directory. The name comes from the caller, never from the guest.
+// openDestination goes into hostPath if that is a directory.
 func openDestination(hostPath, sourceName string) (hostfs.Destination, error) {
 	if found, err := os.Stat(hostPath); err != nil || !found.IsDir() {
 		return hostfs.OpenAt(hostPath)
@@ -67,8 +87,7 @@ func openDestination(hostPath, sourceName string) (hostfs.Destination, error) {
 	return to, err
 }
 
-func (f Files) listGuestTree(ctx context.Context, job *copyJob, top string) error {
-	var held heldEntries
+func (f Files) listGuestTree(ctx context.Context, job *copyJob, top string, held *heldEntries) error {
 	for index := 0; index < len(job.directories); index++ {
 		parent := job.directories[index].Path
 		for info, err := range f.Entries(ctx, top+parent) {

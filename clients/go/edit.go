@@ -14,7 +14,7 @@ type EditOptions struct {
 	// All replaces every occurrence. Without it there must be exactly one.
 	All bool
 	// IfVersion is as in [WriteOptions].
-	IfVersion string
+	IfVersion *string
 }
 
 // An EditResult describes the file after an edit.
@@ -27,9 +27,13 @@ type EditResult struct {
 // Edit replaces a piece of a file in one step, and keeps every other byte. If Old is not there, or is there several
 // times without All, it fails with [ErrInvalidState] and changes nothing.
 func (f Files) Edit(ctx context.Context, path string, options EditOptions) (*EditResult, error) {
+	version, err := wireVersion(options.IfVersion)
+	if err != nil {
+		return nil, err
+	}
 	request := &pb.EditRequest{
 		User: f.user, Id: rand.Text(),
-		Old: []byte(options.Old), New: []byte(options.New), All: options.All, IfVersion: options.IfVersion,
+		Old: []byte(options.Old), New: []byte(options.New), All: options.All, IfVersion: version,
 	}
 	request.Path, request.PathBytes = textOrBytes(path)
 	edit := fileChange[pb.EditRequest, pb.EditResponse]{
@@ -45,4 +49,15 @@ func (f Files) Edit(ctx context.Context, path string, options EditOptions) (*Edi
 		return nil, err
 	}
 	return &EditResult{info, int(response.Replaced)}, nil
+}
+
+// wireVersion refuses an empty version, which the backend would take for no condition at all.
+func wireVersion(version *string) (string, error) {
+	if version == nil {
+		return "", nil
+	}
+	if *version == "" {
+		return "", invalid("IfVersion", "is empty: give the Version of a regular file, from Stat, Open, Write or Edit")
+	}
+	return *version, nil
 }

@@ -72,7 +72,11 @@ func (e Executions) Get(ctx context.Context, id string) (*Record, error) {
 
 func (e Executions) get(ctx context.Context, id string) (*pb.GetResponse, error) {
 	request := &pb.GetRequest{Id: id, InstanceId: e.instanceID, OrName: e.mayBeName(id)}
-	return call(ctx, e.channel, e.channel.process.Get, request, callOptions{})
+	response, err := call(ctx, e.channel, e.channel.process.Get, request, callOptions{})
+	if record := response.GetRecord(); request.OrName && record != nil && record.Id != id && record.Name != id {
+		return nil, brokenReply("it answered about another execution than %s", id)
+	}
+	return response, err
 }
 
 // List yields the records that match, oldest first, and fetches them a page at a time. An error is its last pair.

@@ -34,13 +34,19 @@ func (f Files) As(user string) Files { return Files{f.channel, user} }
 
 // ReadFile returns a file of up to 256 MiB. Open takes one of any size.
 func (f Files) ReadFile(ctx context.Context, path string) ([]byte, error) {
-	file, err := f.Open(ctx, path)
+	return f.readRange(ctx, path, 0, -1)
+}
+
+func (f Files) readRange(ctx context.Context, path string, offset, length int64) ([]byte, error) {
+	file, err := f.OpenRange(ctx, path, offset, length)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	var content bytes.Buffer
-	content.Grow(int(min(file.info.Size(), maxReadFileBytes)) + bytes.MinRead)
+	if length < 0 {
+		content.Grow(int(min(file.info.Size(), maxReadFileBytes)) + bytes.MinRead)
+	}
 	if _, err := io.CopyN(&content, file, maxReadFileBytes+1); err != io.EOF {
 		if err == nil {
 			err = newError(ErrQuotaExceeded, "%q has over %d bytes: use Open", path, maxReadFileBytes)

@@ -13,7 +13,7 @@ import (
 )
 
 // A search may rightly go through a great many files without a match.
-const maxEmptyFindPages = 1_000_000
+const maxEmptyFindPages = math.MaxInt
 
 // A FileType selects what [Files.Find] returns.
 type FileType string
@@ -114,11 +114,14 @@ func isBelow(path string) bool {
 func (f Files) Glob(ctx context.Context, pattern string) (paths []string, err error) {
 	matches, err := f.expand(ctx, pattern)
 	for _, match := range matches {
-		paths = append(paths, match.Path)
+		if match.Errno == "" {
+			paths = append(paths, match.Path)
+		}
 	}
 	return paths, err
 }
 
+// expand also returns each directory that could not be searched.
 func (f Files) expand(ctx context.Context, pattern string) (matches []*FoundFile, err error) {
 	var held heldEntries
 	for found, err := range f.find(ctx, pattern, &pb.FindRequest{Expand: true}) {

@@ -117,7 +117,7 @@ func (k *syncKeeper) unwatch() {
 func watchExcludes(leftOut []string) (globs []string) {
 	for _, path := range leftOut {
 		if utf8.ValidString(path) && len(globs) < maxWatchExcludes {
-			globs = append(globs, specialInGlob.ReplaceAllString(path, `\$0`))
+			globs = append(globs, specialInGlob.ReplaceAllString(path, `\$0`)+"/")
 		}
 	}
 	return globs

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// leftovers holds what Dispose must end beside executions: sessions without a name, watches and listeners.
+// leftovers holds things in the guest that are to end with this client, each with the call that ends it.
 type leftovers struct {
 	mu   sync.Mutex
 	ends map[any]func(context.Context) error
@@ -31,7 +31,7 @@ func (l *leftovers) remove(key any) {
 
 // endAll reports no failure, since the backend gives up each of these by itself in time.
 func (l *leftovers) endAll(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, farewellWait)
+	ctx, cancel := context.WithTimeout(ctx, lingerLimit)
 	defer cancel()
 	l.mu.Lock()
 	ends := maps.Clone(l.ends)

@@ -1,25 +1,35 @@
 package guestwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// How many announced connections wait here. Further ones wait in the guest.
-const listenBacklog = 128
+const (
+	// How many announced connections wait here. Further ones wait in the guest.
+	listenBacklog        = 128
+	maxConnectionIDBytes = 256
+	// The pause before a listener that was given up for now is asked for again.
+	relistenPause = 500 * time.Millisecond
+)
 
 // ListenOptions says how to listen in the guest.
 type ListenOptions struct {
 	// User owns the file of a Unix socket, and alone may connect to it. Default: the user that commands get.
 	User string
+	// OnAway is told when the listener has been gone for longer than [Config.Reconnect]. It is still asked for.
+	OnAway func(error)
 }
 
 // A Listener is a [net.Listener] inside the guest, so that a program there can reach a server in this process. After a
@@ -32,6 +42,8 @@ type Listener struct {
 	end       context.CancelCauseFunc
 	announced chan string
 	following sync.WaitGroup
+	// away says that OnAway has been told, and the listener is not back yet.
+	away bool
 }
 
 // Listen listens in the guest: with the network "tcp" on its loopback, at an address such as ":8080", or ":0" for a free
@@ -41,17 +53,21 @@ func (vm *VM) Listen(ctx context.Context, network, address string, options Liste
 	if err != nil {
 		return nil, err
 	}
+	if err := vm.channel.need("tunnel.reverse"); err != nil {
+		return nil, err
+	}
 	request.Id, request.User = newID(), options.User
 	l := &Listener{vm: vm, id: request.Id, announced: make(chan string, listenBacklog)}
 	l.life, l.end = context.WithCancelCause(context.Background())
-	retries := vm.channel.newRetries()
 	listening := make(chan struct{})
-	l.following.Go(func() { l.end(verdict{l.follow(request, retries, listening)}) })
+	l.following.Go(func() { l.end(verdict{l.keepListening(request, listening, options.OnAway)}) })
 	select {
 	case <-listening:
-		vm.channel.leftovers.add(l, l.close)
+		vm.channel.subscriptions.add(l, l.close)
 		return l, nil
 	case <-l.life.Done():
+		// The guest may have begun to listen before the answer was lost.
+		vm.channel.linger(func() { l.Close() })
 		return nil, aborted(l.life)
 	case <-ctx.Done():
 		vm.channel.linger(func() { l.Close() })
@@ -77,62 +93,77 @@ func listenRequest(network, address string) (*pb.ListenRequest, error) {
 	return nil, invalid("network", `is %q: give "tcp" or "unix"`, network)
 }
 
-// follow keeps the Listen call open across lost connections, and returns why it cannot go on.
-func (l *Listener) follow(request *pb.ListenRequest, retries *retries, listening chan<- struct{}) error {
+// keepListening returns why the listener cannot go on. A guest may be paused for longer than Reconnect, and its programs
+// need the listener when it goes on, so that is no reason.
+func (l *Listener) keepListening(request *pb.ListenRequest, listening chan<- struct{}, onAway func(error)) error {
 	ch := l.vm.channel
-	// once runs one call. The first answer of the first says where the listener is, and later calls name that place.
-	once := func() error {
-		a := retries.begin(l.life, ch.heartbeat(), 0)
-		defer a.end()
-		messages := openStream(a, ch.tunnel.Listen, proto.CloneOf(request))
-		for {
-			message, err := messages.next()
-			if err != nil {
-				return err
-			}
-			if message == nil {
-				return newError(ErrUnavailable, "the listener's call ended")
-			}
-			retries.answered()
-			if l.addr == nil {
-				if l.addr, err = pinAddress(request, message); err != nil {
-					return err
-				}
-				close(listening)
-			}
-			if message.Connection != "" {
-				select {
-				case l.announced <- message.Connection:
-				case <-a.ctx.Done():
-					return a.explain(a.ctx.Err())
-				}
-			}
-		}
-	}
-	for replacements := 0; ; {
-		err := typed(once())
-		// Only this client knows the id, so the call that replaced this one was an earlier one that was held up on its way.
-		if err.origin == fromBackend && err.Code == ErrAborted && replacements < maxReplacements {
-			replacements++
+	for retries := ch.newRetries(); ; {
+		failure := retries.after(l.life, l.follow(request, retries, listening))
+		if failure == nil {
 			continue
 		}
-		replacements = 0
-		if err := retries.after(l.life, err); err != nil {
+		err := typed(failure)
+		// Only this client knows the id, so the call that replaced this one was an earlier one that was held up on its way.
+		replaced := err.Code == ErrAborted && err.origin == fromBackend
+		mayReturn := err.Code == ErrUnavailable && err.origin != fromDeadEnd && ch.reconnect > 0 && ch.has("resume")
+		if l.addr == nil || !(replaced || mayReturn || err.Code == ErrQuotaExceeded) {
 			return err
+		}
+		if !replaced && !l.away && onAway != nil {
+			l.away = true
+			// On another goroutine, so that it may close the listener.
+			go onAway(err)
+		}
+		if err := sleep(l.life, relistenPause); err != nil {
+			return err
+		}
+		retries = ch.newRetries()
+	}
+}
+
+// follow makes one Listen call. The first answer of all says where the listener is, and later calls name that place.
+func (l *Listener) follow(request *pb.ListenRequest, retries *retries, listening chan<- struct{}) error {
+	ch := l.vm.channel
+	a := retries.begin(l.life, ch.heartbeat(), 0)
+	defer a.end()
+	for messages := openStream(a, ch.tunnel.Listen, proto.CloneOf(request)); ; {
+		message, err := messages.next()
+		switch {
+		case err != nil:
+			return err
+		case message == nil:
+			return newError(ErrUnavailable, "the listener's call ended")
+		case len(message.Connection) > maxConnectionIDBytes:
+			return brokenReply("a connection's id is too long")
+		}
+		retries.answered()
+		if l.away = false; l.addr == nil {
+			if l.addr, err = pinAddress(request, message); err != nil {
+				return err
+			}
+			close(listening)
+		}
+		if message.Connection == "" {
+			continue
+		}
+		select {
+		case l.announced <- message.Connection:
+		case <-a.ctx.Done():
+			return a.explain(a.ctx.Err())
 		}
 	}
 }
 
 func pinAddress(request *pb.ListenRequest, first *pb.ListenResponse) (net.Addr, error) {
-	switch {
-	case request.GetSocketPath() != "" && first.SocketPath != "":
+	switch isUnix := request.GetSocketPath() != ""; {
+	case isUnix && strings.HasPrefix(first.SocketPath, "/"):
 		request.Where = &pb.ListenRequest_SocketPath{SocketPath: first.SocketPath}
 		return &net.UnixAddr{Net: "unix", Name: first.SocketPath}, nil
-	case request.GetSocketPath() == "" && first.Port > 0 && first.Port <= 65535:
+	case !isUnix && first.Port > 0 && first.Port <= 65535 && first.Port == cmp.Or(request.GetPort(), first.Port):
 		request.Where = &pb.ListenRequest_Port{Port: first.Port}
 		return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(first.Port)}, nil
 	}
-	return nil, brokenReply("it does not say where it listens")
+	return nil, brokenReply("it does not listen where it was asked to")
 }
 
 // Accept waits for the next connection, which is a [*Conn]. It returns [net.ErrClosed] after Close, and the cause once
@@ -171,11 +202,17 @@ func (l *Listener) nextAnnounced() (string, error) {
 
 // take returns neither a connection nor an error for one that is gone, or was announced twice.
 func (l *Listener) take(connection string) (*Conn, error) {
-	conn, err := l.vm.openTunnel(l.life, &pb.DialRequest{Accept: connection}, guestAddr{l.addr.Network(), l.addr.String()})
-	if errors.Is(err, ErrNotFound) {
-		return nil, nil
+	for refusals := 1; ; refusals++ {
+		conn, err := l.vm.openTunnel(l.life, &pb.DialRequest{Accept: connection}, guestAddr{l.addr.Network(), l.addr.String()})
+		switch {
+		case errors.Is(err, ErrNotFound), err != nil && l.life.Err() != nil:
+			return nil, nil
+		case !errors.Is(err, ErrQuotaExceeded):
+			return conn, err
+		}
+		// The guest has no room for another tunnel, and the connection waits until it has.
+		sleep(l.life, backoff(refusals+1))
 	}
-	return conn, err
 }
 
 // Addr is the address in the guest: a [*net.TCPAddr] with the port that was taken, or a [*net.UnixAddr].
@@ -194,6 +231,6 @@ func (l *Listener) close(ctx context.Context) error {
 	ch := l.vm.channel
 	l.end(net.ErrClosed)
 	l.following.Wait()
-	ch.leftovers.remove(l)
+	ch.subscriptions.remove(l)
 	return change(ctx, ch, ch.tunnel.CloseListener, &pb.CloseListenerRequest{Id: l.id})
 }

@@ -134,7 +134,11 @@ func (r *retries) gone(cause *Error, late bool) *Error {
 		message += fmt.Sprint(", and it was not back within ", r.limit)
 	}
 	// The cause is not wrapped: a missing socket must not pass for a missing file in the guest.
-	return newError(ErrUnavailable, "%s: %s", message, cause.Message)
+	err := newError(ErrUnavailable, "%s: %s", message, cause.Message)
+	if cause.origin == fromDeadEnd {
+		err.origin = fromDeadEnd
+	}
+	return err
 }
 
 // backoff is the wait after a count of failures in a row: none after the first, and with jitter so that callers spread out.

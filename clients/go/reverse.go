@@ -7,8 +7,16 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// The host's own bound on the connections of one tunnel, whatever the guest allows.
+	maxReversed   = 1024
+	fullQueueWait = 30 * time.Second
 )
 
 // ReverseOptions says where on the host a reverse tunnel leads.
@@ -21,7 +29,7 @@ type ReverseOptions struct {
 	// User is as in [ListenOptions].
 	User string
 	// OnError is told of each connection that could not be made, or broke, and the listener goes on. It is also told
-	// if the listener is lost for good.
+	// when the listener has been gone for longer than [Config.Reconnect], or is lost for good.
 	OnError func(error)
 }
 
@@ -39,19 +47,21 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 	if err != nil {
 		return nil, err
 	}
-	listener, err := vm.Listen(ctx, network, address, ListenOptions{User: options.User})
+	ctx, stop := context.WithCancel(ctx)
+	report := vm.reporter(ctx, options.OnError)
+	listener, err := vm.Listen(ctx, network, address, ListenOptions{User: options.User, OnAway: report})
 	if err != nil {
+		stop()
 		return nil, err
 	}
-	r := &Reverse{listener: listener, over: make(chan struct{})}
-	ctx, r.stop = context.WithCancel(ctx)
-	report := vm.reporter(ctx, options.OnError)
+	r := &Reverse{listener: listener, stop: stop, over: make(chan struct{})}
+	// The connection is taken first, so that one which is announced twice makes no second one on the host.
 	carryToHost := func(connection string) error {
 		remote, err := listener.take(connection)
 		if remote == nil {
 			return err
 		}
-		local, err := new(net.Dialer).DialContext(ctx, hostNetwork, hostAddress)
+		local, err := dialOnHost(ctx, hostNetwork, hostAddress)
 		if err != nil {
 			remote.reset()
 			return err
@@ -59,6 +69,12 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 		return carry(ctx, local.(hostConn), remote)
 	}
 	closed := make(chan struct{})
+	context.AfterFunc(listener.life, func() {
+		if err := context.Cause(listener.life); !errors.Is(err, net.ErrClosed) {
+			report(aborted(listener.life))
+		}
+		stop()
+	})
 	context.AfterFunc(ctx, func() {
 		listener.Close()
 		close(closed)
@@ -66,23 +82,31 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 	go func() {
 		defer close(r.over)
 		var connections errgroup.Group
-		connections.SetLimit(maxForwarded)
-		connection, err := listener.nextAnnounced()
-		for ; err == nil; connection, err = listener.nextAnnounced() {
-			announced := connection
+		connections.SetLimit(maxReversed)
+		for {
+			connection, err := listener.nextAnnounced()
+			if err != nil {
+				break
+			}
 			connections.Go(func() error {
-				report(carryToHost(announced))
+				report(carryToHost(connection))
 				return nil
 			})
 		}
-		if !errors.Is(err, net.ErrClosed) {
-			report(err)
-		}
-		r.stop()
 		connections.Wait()
 		<-closed
 	}()
 	return r, nil
+}
+
+// dialOnHost waits for a Unix socket whose queue is full, as the kernel does by itself for TCP.
+func dialOnHost(ctx context.Context, network, address string) (net.Conn, error) {
+	for begun, refusals := time.Now(), 1; ; refusals++ {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if !errors.Is(err, syscall.EAGAIN) || time.Since(begun) > fullQueueWait || sleep(ctx, backoff(refusals+1)) != nil {
+			return conn, err
+		}
+	}
 }
 
 func (o ReverseOptions) hostEndpoint() (network, address string, err error) {

@@ -51,10 +51,7 @@ func (vm *VM) OpenSession(ctx context.Context, options SessionOptions) (*Session
 	retries := ch.newRetries()
 	response, err := call(ctx, ch, ch.sessions.OpenSession, request, callOptions{retries: retries})
 	if request.GeneratedName && retries.inDoubt() {
-		ch.leftovers.add(sessionKey(request.Name), func(ctx context.Context) error {
-			_, err := vm.CloseSession(ctx, request.Name)
-			return err
-		})
+		vm.unnamedSessions.add(request.Name, func(ctx context.Context) error { return vm.CloseSession(ctx, request.Name) })
 	}
 	if err != nil {
 		return nil, err
@@ -74,13 +71,13 @@ func (vm *VM) Sessions(ctx context.Context) (sessions []*Session, err error) {
 	return sessions, err
 }
 
-// CloseSession forgets a session, and reports whether there was one. Its lines that are running go on.
-func (vm *VM) CloseSession(ctx context.Context, name string) (closed bool, err error) {
-	response, err := call(ctx, vm.channel, vm.channel.sessions.CloseSession, &pb.CloseSessionRequest{Name: name}, callOptions{})
+// CloseSession forgets a session. Its lines that are running go on. An unknown name is no error.
+func (vm *VM) CloseSession(ctx context.Context, name string) error {
+	err := change(ctx, vm.channel, vm.channel.sessions.CloseSession, &pb.CloseSessionRequest{Name: name})
 	if err == nil {
-		vm.channel.leftovers.remove(sessionKey(name))
+		vm.unnamedSessions.remove(name)
 	}
-	return response.GetClosed(), err
+	return err
 }
 
 // Line returns a Cmd that runs shell text in the session. Set its Background for a server or the like.
@@ -92,8 +89,7 @@ func (s *Session) Line(ctx context.Context, line string) *Cmd {
 
 // Close is [VM.CloseSession] for this session.
 func (s *Session) Close(ctx context.Context) error {
-	_, err := s.vm.CloseSession(ctx, s.Name)
-	return err
+	return s.vm.CloseSession(ctx, s.Name)
 }
 
 func (vm *VM) toSession(from *pb.Session) *Session {
@@ -103,16 +99,14 @@ func (vm *VM) toSession(from *pb.Session) *Session {
 	}
 }
 
-func sessionKey(name string) string { return "session " + name }
-
 // moveIntoSession makes a start a line of the command's session, whose own shell takes the place of the one in Args.
 func (c *Cmd) moveIntoSession(request *pb.SpawnRequest) error {
 	request.Session = &pb.SessionLine{Name: c.Session, Background: c.Background}
 	if !c.ShellText || c.Script != nil {
 		return nil
 	}
-	if len(c.Args) != 3 {
-		return invalid("Args", `must be a shell, "-c" or "-lc", and the line, since ShellText and Session are set`)
+	if len(c.Args) != 3 || c.Args[0] != "/bin/sh" || c.Args[1] != "-lc" {
+		return invalid("Args", "cannot choose the shell of a line in a Session: set Shell or NoLogin when the session is opened")
 	}
 	// Not nil even for an empty line, which would otherwise be no line at all.
 	request.Session.Line = append([]byte{}, c.Args[2]...)

@@ -37,8 +37,9 @@ type WriteOptions struct {
 	Exclusive bool
 	// Sync returns only when the file would outlast a power cut.
 	Sync bool
-	// IfVersion is a [FileInfo.Version]. If the file has changed since, it is not written, and the error is ErrInvalidState.
-	IfVersion string
+	// IfVersion is such as new(info.Version()). If the file has changed since, it is not written, and the error is
+	// ErrInvalidState.
+	IfVersion *string
 	// Append adds the content at the end of the file, once all of it has come, or creates the file.
 	Append bool
 }
@@ -46,15 +47,19 @@ type WriteOptions struct {
 // Write creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
 // If the agent loses the upload, a content that can seek, such as a file or a [bytes.Reader], is sent again.
 func (f Files) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (*FileInfo, error) {
+	version, err := wireVersion(options.IfVersion)
+	if err != nil {
+		return nil, err
+	}
 	heading := &pb.WriteRequest{
 		ModifiedAt:    wireTime(options.ModTime),
 		CreateParents: options.CreateParents,
 		Exclusive:     options.Exclusive,
 		Sync:          options.Sync,
-		IfVersion:     options.IfVersion,
+		IfVersion:     version,
 		Append:        options.Append,
 	}
-	if options.IfVersion != "" || options.Append {
+	if version != "" || options.Append {
 		if err := f.channel.need("files.edit"); err != nil {
 			return nil, err
 		}
@@ -214,7 +219,8 @@ func (u *upload) send(ctx context.Context, data []byte, offset int64, more bool)
 		if err != nil {
 			return nil, err
 		}
-		if u.resize(size + size/8); sent == int64(len(data)) {
+		// An answer with the file may come early, when it is to a shorter repeat of a call that had been carried out.
+		if u.resize(size + size/8); sent == int64(len(data)) || response.File != nil {
 			return response, nil
 		}
 		data, offset = data[sent:], offset+sent

@@ -55,11 +55,12 @@ type VM struct {
 	// Files reaches the guest's files.
 	Files Files
 
-	channel        *channel
-	starts         starts
-	held           heldOutput
-	detachedInputs detachedInputs
-	closing        sync.Once
+	channel         *channel
+	starts          starts
+	held            heldOutput
+	detachedInputs  detachedInputs
+	unnamedSessions leftovers
+	closing         sync.Once
 
 	mu sync.Mutex
 	// followed holds the processes with an open stream.
@@ -122,13 +123,15 @@ func checkToken(token string) error {
 // Target returns the target that was connected to.
 func (vm *VM) Target() string { return vm.channel.target }
 
-// Close only disconnects. What is still waiting fails with [ErrAborted], and attached executions run on until they
-// count as abandoned. The Stdin of a detached command is delivered first, and Close returns an error if it cannot be.
+// Close only disconnects, and ends its watches and listeners. What is still waiting fails with [ErrAborted], and attached
+// executions run on until they count as abandoned. The Stdin of a detached command is delivered first, and Close returns
+// an error if it cannot be.
 func (vm *VM) Close() error { return vm.close(context.Background()) }
 
 func (vm *VM) close(ctx context.Context) (err error) {
 	vm.closing.Do(func() {
 		err = vm.detachedInputs.deliver(ctx)
+		vm.channel.subscriptions.endAll(context.WithoutCancel(ctx))
 		reason := newError(ErrAborted, "the connection to %s was closed by this client", vm.Target())
 		for _, process := range vm.followedNow() {
 			process.close(reason)
@@ -138,11 +141,11 @@ func (vm *VM) close(ctx context.Context) (err error) {
 	return err
 }
 
-// Dispose stops what this VM started and did not detach, with any children that it left. It ends its watches, listeners and
-// sessions without a name, lets the guest drop the output that was not read, and then closes.
+// Dispose stops what this VM started and did not detach, with any children that it left. It closes its sessions that have
+// no name, lets the guest drop the output that was not read, and then closes.
 //
-// It returns an error if something may live on. It does its work even under
-// a context that is already done, so that it can be deferred; one that ends meanwhile ends the wait.
+// It returns an error if something may live on. It does its work even under a context that is already done, so that it
+// can be deferred; one that ends meanwhile ends the wait.
 func (vm *VM) Dispose(ctx context.Context) error {
 	if vm.channel.life.Err() != nil {
 		return nil
@@ -160,7 +163,7 @@ func (vm *VM) stopAndFreeAll(ctx context.Context) error {
 	if err != nil && (!errors.Is(err, ErrUnavailable) || vm.channel.has("resume")) {
 		return err
 	}
-	vm.channel.leftovers.endAll(ctx)
+	vm.unnamedSessions.endAll(ctx)
 	vm.awaitLastOutput(ctx)
 	for _, each := range stopped {
 		switch {

@@ -60,7 +60,7 @@ type Watch struct {
 }
 
 // Watch watches a directory or a file, and returns once every later change will be reported. The watch lasts until it
-// is closed or the context is done.
+// or the VM is closed, or the context is done.
 func (f Files) Watch(ctx context.Context, path string, options WatchOptions) (*Watch, error) {
 	w := &Watch{channel: f.channel, cursor: options.Cursor, request: &pb.WatchRequest{
 		User: f.user, Id: newID(), Recursive: options.Recursive, Excludes: options.Exclude, Cursor: options.Cursor,
@@ -76,16 +76,13 @@ func (f Files) Watch(ctx context.Context, path string, options WatchOptions) (*W
 		}
 		return nil, err
 	}
-	if len(w.pending) == 0 {
-		w.cursor = w.request.Cursor
-	}
 	unwatch := context.AfterFunc(ctx, func() { w.channel.linger(func() { w.Close() }) })
 	context.AfterFunc(w.life, func() {
 		if ctx.Err() == nil {
 			unwatch()
 		}
 	})
-	w.channel.leftovers.add(w, w.close)
+	w.channel.subscriptions.add(w, w.close)
 	return w, nil
 }
 
@@ -139,7 +136,7 @@ func (w *Watch) Close() error {
 
 func (w *Watch) close(ctx context.Context) error {
 	w.end(io.EOF)
-	w.channel.leftovers.remove(w)
+	w.channel.subscriptions.remove(w)
 	request := &pb.UnwatchRequest{Cursor: w.Cursor()}
 	if request.Cursor == "" {
 		request.Id = w.request.Id
@@ -169,7 +166,9 @@ func (w *Watch) fetch(ctx context.Context, wait time.Duration) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pending, w.request.Cursor = events, response.Cursor
+	if w.pending, w.request.Cursor = events, response.Cursor; len(events) == 0 {
+		w.cursor = response.Cursor
+	}
 	return nil
 }
 

@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"reflect"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -46,6 +44,9 @@ func callByName(ctx context.Context, r request) (object, error) {
 	case err != nil:
 		return resultSoFar(value, err), err
 	case r.Keep != "":
+		if items := reflect.ValueOf(value); items.Kind() == reflect.Func {
+			value = newSequence(ctx, r.abort, items)
+		}
 		handles.Store(r.Keep, value)
 		return nil, nil
 	}
@@ -170,18 +171,9 @@ func textOf(value any) string {
 	return value.(string)
 }
 
-// pulls has the next function of each handle that is an iterator.
-var pulls sync.Map
-
 func nextOf(ctx context.Context, r request) (object, error) {
 	subject, _ := handles.Load(r.Handle)
-	var item any
-	var err error
-	if value := reflect.ValueOf(subject); value.Type().CanSeq2() {
-		item, err = pull(r.Handle, value)
-	} else {
-		item, err = namedCall{ctx: ctx}.byReflection(subject, "next")
-	}
+	item, err := namedCall{ctx: ctx}.byReflection(subject, "next")
 	if err == io.EOF {
 		return object{"done": true}, nil
 	} else if err != nil {
@@ -189,18 +181,4 @@ func nextOf(ctx context.Context, r request) (object, error) {
 	}
 	described, err := describeValue(reflect.ValueOf(item))
 	return object{"value": described}, err
-}
-
-func pull(handle string, sequence reflect.Value) (any, error) {
-	next, started := pulls.Load(handle)
-	if !started {
-		next, _ = iter.Pull2(sequence.Seq2())
-		pulls.Store(handle, next)
-	}
-	item, failure, ok := next.(func() (reflect.Value, reflect.Value, bool))()
-	if !ok {
-		return nil, io.EOF
-	}
-	err, _ := failure.Interface().(error)
-	return item.Interface(), err
 }

@@ -49,6 +49,9 @@ type request struct {
 
 	On, Method, Keep string
 	Options          object
+
+	// abort ends the request's context.
+	abort context.CancelFunc
 }
 
 func main() {
@@ -80,7 +83,7 @@ func main() {
 			reply(r.Ref, object{"unsupported": true})
 		default:
 			ctx, abort := context.WithCancel(context.Background())
-			aborts[r.Ref] = abort
+			aborts[r.Ref], r.abort = abort, abort
 			go func() { reply(r.Ref, describeOutcome(operation(ctx, r))) }()
 		}
 	}

@@ -15,12 +15,7 @@ const restoreWait = 30 * time.Second
 
 // apply returns what Send has left out.
 func (p *plan) apply(ctx context.Context) (dropped map[string]error, err error) {
-	var removed []string
-	for _, each := range p.removals {
-		if !each.stays {
-			removed = append(removed, each.path)
-		}
-	}
+	removed := append(p.removals.deleted(), p.removals.unshared...)
 	if top := p.missingTop; top != nil {
 		if err := p.To.MakeAll(ctx, top.Path, *top.Mode); err != nil {
 			return nil, err

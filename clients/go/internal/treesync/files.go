@@ -72,12 +72,11 @@ func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 	if !differs && !sameTime(&source, &existing) {
 		change.ModTime = source.ModTime
 	}
-	switch {
-	case change.Mode == nil && change.ModTime.IsZero():
-	case existing.Shared:
-		// Its other hard links, which may lie outside the destination, would get the mode and time too.
-		p.removals, differs = append(p.removals, &removal{path: source.Path, unlisted: true}), true
-	default:
+	switch changes := change.Mode != nil || !change.ModTime.IsZero(); {
+	case existing.Shared && (changes || differs):
+		// Its other hard links, which may lie outside the destination, would change too.
+		p.removals.unshared, differs = append(p.removals.unshared, source.Path), true
+	case changes:
 		p.attributes = append(p.attributes, change)
 		if !differs {
 			p.updated = append(p.updated, source.Path)

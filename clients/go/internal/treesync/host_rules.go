@@ -15,10 +15,7 @@ import (
 	"guestwire.example/guestwire/internal/hostfs"
 )
 
-const (
-	ignoreFile    = ".gitignore"
-	maxRulesBytes = 256 << 10
-)
+const maxRulesBytes = 256 << 10
 
 // rulesIn returns what [Listing.Rules] holds.
 func rulesIn(folder string, isRepository bool) (lines []byte, err error) {

@@ -95,7 +95,8 @@ func (j Job) makePlan(ctx context.Context) (*plan, error) {
 	isFolder := source.Mode.IsDir()
 	p := &plan{
 		Job: j, from: Top{j.Source, isFolder}, to: Top{j.Destination, isFolder}, excludes: excludes,
-		locked: map[string]fs.FileMode{}, finalModes: map[string]fs.FileMode{},
+		removals: removals{required: map[string]bool{}, staying: map[string]bool{}},
+		locked:   map[string]fs.FileMode{}, finalModes: map[string]fs.FileMode{},
 	}
 	if isFolder {
 		return p, p.compareTrees(ctx, *source, existing)
@@ -123,7 +124,8 @@ func (p *plan) compareOneFile(ctx context.Context, source tree.Entry, existing *
 	case existing.Mode.IsDir():
 		return refuse("ALREADY_EXISTS", p.to.Path, "%q is a directory, and the source is a file: remove it first", p.to.Path)
 	case !existing.Mode.IsRegular():
-		p.removals, existing = append(p.removals, &removal{}), nil
+		p.removals.add("")
+		existing = nil
 	}
 	p.noteScan()
 	p.compareFile(source, existing)
@@ -149,10 +151,8 @@ func (p *plan) report(outcome *Outcome, dropped map[string]error) {
 		_, sent := outcome.Sent[path]
 		return sent
 	})
-	for _, each := range p.removals {
-		if !each.stays && !each.unlisted {
-			outcome.Deleted[name(each.path)] = true
-		}
+	for _, path := range p.removals.deleted() {
+		outcome.Deleted[name(path)] = true
 	}
 	for _, path := range p.skipped {
 		outcome.Skipped[name(path)] = true

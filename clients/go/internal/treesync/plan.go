@@ -27,7 +27,7 @@ type plan struct {
 
 	// missingTop has the whole path of a folder that must be made, with its parents, before all else.
 	missingTop   *Change
-	removals     []*removal
+	removals     removals
 	newFolders   []Change
 	attributes   []Change
 	files, links []tree.Entry
@@ -47,21 +47,6 @@ type folder struct {
 	source, existing *tree.Entry
 	// Both rules are those of its parent until it has been scanned.
 	sourceRules, existingRules rules
-	// removal is set if the source does not have it.
-	removal *removal
-}
-
-// A removal is of one entry at the destination.
-type removal struct {
-	path string
-	// inside is the removal of the folder that holds it, if that is to go too.
-	inside *removal
-	// givesWay says that the source has an entry of another type here.
-	givesWay bool
-	// stays is set when something protected turns out to be in it.
-	stays bool
-	// unlisted is for a file that is removed only to part it from its other hard links.
-	unlisted bool
 }
 
 func (p *plan) compareTrees(ctx context.Context, source tree.Entry, existing *tree.Entry) error {
@@ -129,22 +114,21 @@ func (p *plan) noteScan() { p.scannedAt = time.Now() }
 func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*folder, err error) {
 	p.compareFolderModes(f)
 	if p.Gitignore {
-		if f.source == nil {
-			// The rules of the source's repository do not reach into another that only the destination has.
-			source.IsRepository = existing.IsRepository
-		}
 		f.sourceRules, f.existingRules = f.sourceRules.enter(f.path, source), f.existingRules.enter(f.path, existing)
 	}
-	descend := func(path string, source, existing *tree.Entry, removal *removal) {
-		below = append(below, &folder{path, source, existing, f.sourceRules, f.existingRules, removal})
+	descend := func(path string, source, existing *tree.Entry) {
+		below = append(below, &folder{path, source, existing, f.sourceRules, f.existingRules})
 	}
-	remove := func(entry *tree.Entry, givesWay bool) error {
-		planned := &removal{path: entry.Path, inside: f.removal, givesWay: givesWay}
-		if p.leavesOut(f, entry) || f.existingRules.ignores(entry.Path, entry.Mode.IsDir()) {
-			return planned.protect()
+	remove := func(entry *tree.Entry) error {
+		switch {
+		// A repository that only the destination has holds history that nothing could bring back.
+		case tree.Name(entry.Path) == gitFolder || p.leavesOut(f, entry):
+			return p.removals.protect(entry.Path, false)
+		case f.existingRules.ignores(entry.Path, entry.Mode.IsDir()):
+			return p.removals.protect(entry.Path, true)
 		}
-		if p.removals = append(p.removals, planned); entry.Mode.IsDir() {
-			descend(entry.Path, nil, entry, planned)
+		if p.removals.add(entry.Path); entry.Mode.IsDir() {
+			descend(entry.Path, nil, entry)
 		}
 		return nil
 	}
@@ -172,26 +156,27 @@ func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*fold
 			continue
 		}
 		if other != nil && other.Mode.Type() != kind {
-			if err := remove(other, true); err != nil {
+			p.removals.require(entry.Path)
+			if err := remove(other); err != nil {
 				return nil, err
 			}
 			other = nil
 		}
 		switch kind {
 		case fs.ModeDir:
-			descend(entry.Path, entry, other, nil)
+			descend(entry.Path, entry, other)
 		case fs.ModeSymlink:
 			p.links = append(p.links, *entry)
 		default:
 			p.compareFile(*entry, other)
 		}
 	}
-	if !p.Delete && f.removal == nil {
+	if !p.Delete && f.source != nil {
 		return below, nil
 	}
 	for _, entry := range existing.Entries {
 		if extra := unmatched[entry.Path]; extra != nil {
-			if err := remove(extra, false); err != nil {
+			if err := remove(extra); err != nil {
 				return nil, err
 			}
 		}
@@ -201,17 +186,6 @@ func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*fold
 
 func (p *plan) leavesOut(f *folder, entry *tree.Entry) bool {
 	return p.excludes.matches(entry.Path, entry.Mode.IsDir()) || f.sourceRules.ignores(entry.Path, entry.Mode.IsDir())
-}
-
-// protect keeps an entry, and so the folders that hold it.
-func (r *removal) protect() error {
-	for each := r; each != nil && !each.stays; each = each.inside {
-		if each.stays = true; each.givesWay {
-			return refuse("INVALID_STATE", r.path[1:], "%.500q is of another type in the source, but cannot be replaced, since "+
-				"%.500q is excluded or ignored at the destination: remove it first", each.path[1:], r.path[1:])
-		}
-	}
-	return nil
 }
 
 func (p *plan) compareFolderModes(f *folder) {

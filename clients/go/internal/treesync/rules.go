@@ -1,6 +1,7 @@
 package treesync
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/git-pkgs/gitignore"
@@ -8,7 +9,10 @@ import (
 	"guestwire.example/guestwire/internal/tree"
 )
 
-const gitFolder = ".git"
+const (
+	gitFolder  = ".git"
+	ignoreFile = ".gitignore"
+)
 
 // rules are git's rules for what is ignored in one folder, on one side. The zero value ignores nothing.
 type rules struct {
@@ -18,11 +22,17 @@ type rules struct {
 	above string
 	// inGitFolder is for .git and all in it, where no rules apply.
 	inGitFolder bool
+	// ignoresAll is for a folder that is itself ignored.
+	ignoresAll bool
 }
 
 // enter returns the rules inside a folder, given those of its parent.
 func (r rules) enter(path string, listing Listing) rules {
-	if r.inGitFolder || tree.Name(path) == gitFolder {
+	if path != "" && r.ignores(path, true) {
+		return rules{ignoresAll: true}
+	}
+	inGitFolder := slices.ContainsFunc(listing.Parents, func(parent Parent) bool { return parent.Child == gitFolder })
+	if inGitFolder || r.inGitFolder || tree.Name(path) == gitFolder {
 		return rules{inGitFolder: true}
 	}
 	for _, parent := range listing.Parents {
@@ -52,7 +62,7 @@ func (r rules) with(folder string, lines []byte) rules {
 }
 
 func (r rules) ignores(path string, isFolder bool) bool {
-	return tree.Name(path) != gitFolder && r.matches(path, isFolder)
+	return r.ignoresAll || tree.Name(path) != gitFolder && r.matches(path, isFolder)
 }
 
 func (r rules) matches(path string, isFolder bool) bool {

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"io"
+	"iter"
+	"reflect"
+	"sync"
+)
+
+// A sequence is the handle of an iterator of items and errors. Go leaves such a loop or ends its context, where
+// TypeScript calls close.
+type sequence struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu   sync.Mutex
+	next func() (item, err reflect.Value, ok bool)
+	stop func()
+}
+
+// newSequence takes the context under which the iterator was made.
+func newSequence(ctx context.Context, cancel context.CancelFunc, items reflect.Value) *sequence {
+	s := &sequence{ctx: ctx, cancel: cancel}
+	s.next, s.stop = iter.Pull2(items.Seq2())
+	return s
+}
+
+func (s *sequence) Next() (any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	item, failure, ok := s.next()
+	if !ok || s.ctx.Err() != nil {
+		return nil, io.EOF
+	}
+	err, _ := failure.Interface().(error)
+	return item.Interface(), err
+}
+
+func (s *sequence) Close() {
+	s.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop()
+}

@@ -1,0 +1,36 @@
+package guestwire
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"unicode/utf8"
+)
+
+// ReadTextOptions selects a part of a file, and says what to do with bytes that are not text.
+type ReadTextOptions struct {
+	// Offset and Length count bytes. Default: to the end of the file.
+	Offset, Length int64
+	// Lossy puts U+FFFD in the place of bytes that are not UTF-8.
+	Lossy bool
+}
+
+// ReadText is like ReadFile, for text that goes on into JSON or the like. It refuses bytes that are not UTF-8, since
+// they would not survive that, and writing the text back would destroy them. A byte order mark is kept.
+func (f Files) ReadText(ctx context.Context, path string, options ReadTextOptions) (string, error) {
+	if options.Length < 0 {
+		return "", invalid("Length", "is %d: give 0 for all of the file, or more", options.Length)
+	}
+	content, err := f.readRange(ctx, path, options.Offset, cmp.Or(options.Length, -1))
+	switch {
+	case err != nil:
+		return "", err
+	case utf8.Valid(content):
+		return string(content), nil
+	case options.Lossy:
+		return strings.ToValidUTF8(string(content), "\ufffd"), nil
+	}
+	refusal := invalid("path", "%q holds bytes that are not UTF-8, or the range cuts a character: use ReadFile, or set Lossy", path)
+	refusal.Path = path
+	return "", refusal
+}

@@ -13,7 +13,8 @@ export function exitCodeOf({ status, exit, cause, failure }: ExecutionRecord): n
 
 /** Says on stderr what the exit code alone would not, and returns that code. */
 export function reportEnding(record: ExecutionRecord): number {
-  const { id, status, failure, cause } = record;
+  const { status, failure, cause } = record;
+  const id = record.name ?? record.id;
   if (failure) note(failure.message);
   else if (status === "interrupted") note(`${id} was interrupted: the agent died while it ran, so its exit is unknown`);
   else if (status === "unknown" || cause === "unknown") note(`${id} ended in a way that only a newer guestwire knows`);

@@ -1,10 +1,13 @@
 import { VERSION } from "@guestwire/protocol/version";
 import { Command } from "commander";
 import { exit, reportFailure, watchOutput } from "./exit.ts";
+import { withFlagNames } from "./flag-names.ts";
 import { addExamples } from "./help.ts";
 import { checkArgumentsAreText } from "./original-bytes.ts";
 import { replaceStandardStreams } from "./standard-streams.ts";
 import { VERBS } from "./verb-table.ts";
+
+let running: Command | undefined;
 
 const program = new Command("guestwire")
   .description("Run commands inside a Linux VM.")
@@ -12,6 +15,7 @@ const program = new Command("guestwire")
   .enablePositionalOptions()
   .exitOverride()
   .hook("preAction", (_, verb) => {
+    running = verb;
     // Only a program and its arguments travel as bytes. Everything else, a script's arguments too, travels as text.
     const runsProgram = verb.registeredArguments[0]?.name() === "program" && verb.opts().script === undefined;
     checkArgumentsAreText(runsProgram ? verb.args.length : 0);
@@ -38,6 +42,6 @@ replaceStandardStreams();
 watchOutput();
 main()
   .catch((error) => {
-    process.exitCode = reportFailure(error);
+    process.exitCode = reportFailure(withFlagNames(error, running));
   })
   .then(exit);

@@ -1,6 +1,7 @@
 // What `exec`, `shell` and `vm run` do once they have a guest.
 import {
   type Child,
+  type InSession,
   isFinal,
   type Program,
   type Script,
@@ -16,6 +17,7 @@ import { statusText } from "./record-text.ts";
 import { JsonOutput } from "./run/json-output.ts";
 import type { RunOptions, StartOptions } from "./run/options.ts";
 import { programOf } from "./run/program.ts";
+import { asksForReadiness, awaitReadiness } from "./run/readiness.ts";
 import { settingsOf } from "./run/settings.ts";
 import { forwardInput } from "./session/input.ts";
 import { MissingOutput } from "./session/missing-output.ts";
@@ -28,12 +30,18 @@ export { addRunOptions, type RunOptions } from "./run/options.ts";
 /** Runs it in a guest, and resolves with the CLI's exit code. */
 export type Run = (vm: VM) => Promise<number>;
 
-type Request = StreamSettings & Partial<Program & Script>;
+type Request = StreamSettings & InSession & Partial<Program & Script>;
 type SignalAction = (session: Session, signal: CaughtSignal) => Promise<void>;
 
 /** Reads the files and checks the options, so that a mistake shows before any guest is reached or booted. */
 export async function prepareRun(argv: string[], options: RunOptions): Promise<Run> {
-  const request = { ...(await programOf(argv, options)), ...(await settingsOf(options)) };
+  const { session, detach } = options;
+  if (asksForReadiness(options) && !detach)
+    throw new Error(
+      `${options.waitPort ? "--wait-port" : "--wait-output"} needs --detach, since exec otherwise waits for the end`,
+    );
+  const line = session === undefined ? {} : { session, background: detach };
+  const request = { ...(await programOf(argv, options)), ...(await settingsOf(options)), ...line };
   return (vm) => (options.detach ? startDetached(vm, request, options) : follow(vm, request, options, forwardSignal));
 }
 
@@ -46,19 +54,33 @@ export async function prepareShell(options: StartOptions): Promise<Run> {
 }
 
 async function start(vm: VM, request: Request, options: RunOptions): Promise<Child | Terminal> {
-  const { user, signal } = request;
+  const { signal } = request;
+  const user = request.session === undefined ? request.user : await openSession(vm, request, options);
   const cwd = typeof request.cwd === "string" ? await vm.files.expandHome(request.cwd, { user, signal }) : request.cwd;
   if (!options.tty) return vm.spawn({ ...(request as Request & Program), cwd, stdin: options.interactive === true });
   const { startTerminal } = await import("./session/terminal.ts");
   return startTerminal(vm, { ...request, cwd });
 }
 
+/** Opens the session of a request unless it is open already, and returns the user whose home "~" is in it. */
+async function openSession(vm: VM, request: Request, options: RunOptions): Promise<string | undefined> {
+  const { session: name, user, cwd, signal } = request;
+  await vm.session({ name, user, shell: options.interpreter, login: options.login, signal }).catch((error: VMError) => {
+    // Here the name is the session's, and --name is the execution's.
+    throw Object.assign(error, { message: error.message.replace(/^name /, "session ") });
+  });
+  if (user !== undefined || !String(cwd).startsWith("~")) return user;
+  return (await vm.sessions({ signal })).find((session) => session.name === name)?.user || undefined;
+}
+
 async function startDetached(vm: VM, request: Request, options: RunOptions): Promise<number> {
   // A new program may have exited by the time its start is answered, so the answer alone cannot tell a repeat.
   const repeated = request.id !== undefined && (await isKnown(vm, request.id));
-  const { record } = await start(vm, request, options);
+  const handle = await start(vm, request, options);
+  const { record } = handle;
   const stopping = record.status === "cancelling";
   const over = isFinal(record) ? repeated || record.pid === null : repeated && stopping;
+  if (!over && asksForReadiness(options)) return awaitStarted(vm, handle, options);
   if (options.json) await printJson(record);
   else if (!over) await printLine(record.id);
   if (!over) return 0;
@@ -67,10 +89,17 @@ async function startDetached(vm: VM, request: Request, options: RunOptions): Pro
   return EXIT.failed;
 }
 
+/** The id comes first, since the program runs on if the wait fails or is interrupted. */
+async function awaitStarted(vm: VM, handle: Child | Terminal, options: RunOptions): Promise<number> {
+  if (!options.json) await printLine(handle.id);
+  const { exitCode } = await awaitReadiness(handle, options);
+  if (options.json) await printJson(await vm.executions.get(handle.id));
+  return exitCode;
+}
+
 async function isKnown(vm: VM, id: string): Promise<boolean> {
   try {
-    await vm.executions.get(id);
-    return true;
+    return (await vm.executions.get(id)).id === id;
   } catch (error) {
     if ((error as VMError).code === "UNAVAILABLE") throw error;
     // If anything else is wrong with the id, the start says so.

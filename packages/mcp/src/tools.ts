@@ -3,6 +3,8 @@ import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextpr
 import * as z from "zod";
 import type { Guests } from "./guests.ts";
 
+const INPUT_NAMES = new Map(Object.entries({ args: "command", command: "shell", timeoutMs: "timeout_sec" }));
+
 export interface ToolSpec<Input extends z.ZodRawShape, Output extends z.ZodRawShape> {
   description: string;
   input: Input;
@@ -47,7 +49,7 @@ export class Tools {
         return { content: [{ type: "text", text }], structuredContent: fields, isError: failed ?? false };
       } catch (error) {
         if (!(error instanceof VMError)) throw error;
-        return { content: [{ type: "text", text: `${error.code}: ${error.message}` }], isError: true };
+        return { content: [{ type: "text", text: `${error.code}: ${inInputNames(error)}` }], isError: true };
       }
     };
     // Strict, so that a misspelled `timeout_sec` is an error and not the default.
@@ -58,6 +60,11 @@ export class Tools {
       return call;
     });
   }
+}
+
+/** The client's errors begin with the name of its option, where a model knows only the tool's input. */
+function inInputNames({ message, detail }: VMError): string {
+  return detail.field ? message.replace(/^\S+/, (option) => INPUT_NAMES.get(option) ?? option) : message;
 }
 
 /** JSON can spell half of a surrogate pair, which has no UTF-8 form and would reach the guest as U+FFFD. */

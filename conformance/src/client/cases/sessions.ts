@@ -25,7 +25,7 @@ const run = (client: Driver, line: string, options: object = {}) =>
 export const sessionCases: ClientCase[] = [
   {
     name: "client/sessions/lines",
-    rules: ["29.1", "29.2", "29.3"],
+    rules: ["29.1", "29.2", "29.3", "29.4", "29.6"],
     needs: ["sessions"],
     async run(t) {
       const client = await t.client();

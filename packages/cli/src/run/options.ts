@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { variableIsText } from "../original-bytes.ts";
 import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
 import { collectPair, parseCount, parseDecimal, parseSize, parseTimeLimit } from "../values.ts";
+import type { ReadinessOptions } from "./readiness.ts";
 import { collectUlimit, type Ulimits } from "./ulimit.ts";
 
 /** As JSON escapes, two streams of this size still fit in one string. */
@@ -14,6 +15,7 @@ export interface StartOptions extends DetachKeyOptions {
   envFile?: string[];
   user?: string;
   timeout?: number;
+  name?: string;
   id?: string;
   label?: Record<string, string>;
   memory?: number;
@@ -23,7 +25,8 @@ export interface StartOptions extends DetachKeyOptions {
   retain?: number;
 }
 
-export interface RunOptions extends StartOptions {
+export interface RunOptions extends StartOptions, ReadinessOptions {
+  session?: string;
   shell?: string;
   script?: string;
   interpreter?: string;
@@ -51,7 +54,8 @@ export function addStartOptions(command: Command): Command {
       "stop the whole tree after this long, and exit with 124 (default: none)",
       parseTimeLimit,
     )
-    .option("--id <id>", "name the execution; the same id and command never run twice")
+    .option("--name <name>", "a handle for the other verbs, which is free again once it has ended")
+    .option("--id <id>", "choose its id; the same id and command never run twice")
     .option("--label <key=value>", "label it, for ps --label (repeatable)", collectPair)
     .option("--memory <size>", "limit the memory of the whole tree, such as 256M", parseSize)
     .option("--pids <count>", "limit its processes and threads", parseCount)

@@ -6,6 +6,7 @@ export async function settingsOf(options: RunOptions): Promise<StreamSettings> {
   const { id, memory, pids, cpus, ulimit, detach } = options;
   return {
     id,
+    name: options.name,
     cwd: options.cwd,
     env: { ...(await readEnvFiles(options.envFile ?? [])), ...options.env },
     user: options.user,

@@ -24,7 +24,7 @@ interface AttachOptions extends ConnectOptions, DetachKeyOptions {
 
 export function define(command: Command): void {
   addConnectOptions(command)
-    .argument("<id>", "the execution")
+    .argument("<id>", "the execution's id or name")
     .addOption(new Option("--read-only", "only watch: this needs no ownership and slows nobody").conflicts("takeover"))
     .option("--takeover", "replace whoever is attached now")
     .option("--cursor <n>", "begin at this byte of the log (default: 0)", parseCount)

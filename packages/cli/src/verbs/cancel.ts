@@ -9,7 +9,7 @@ import { parseDuration } from "../values.ts";
 
 export function define(command: Command): void {
   addConnectOptions(command)
-    .argument("<id>", "the execution")
+    .argument("<id>", "the execution's id or name")
     .option("--grace <duration>", "the time from SIGTERM to SIGKILL (default: 2s)", parseDuration)
     .option("--no-wait", "return at once, and not when the tree is gone")
     .option("--json", "print the record and not just the status")

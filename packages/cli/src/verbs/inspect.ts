@@ -7,7 +7,7 @@ import { commandText, durationText, processesText, statusText } from "../record-
 
 export function define(command: Command): void {
   addConnectOptions(command)
-    .argument("<id>", "the execution")
+    .argument("<id>", "the execution's id or name")
     .option("--json", "print the whole record")
     .action(async (id: string, options: ConnectOptions & { json?: boolean }) => {
       const record = await withVM(options, (vm) => vm.executions.get(id));
@@ -24,6 +24,8 @@ function printRecord(record: ExecutionRecord): Promise<void> {
   const labels = Object.entries(record.labels).map(([key, value]) => `${key}=${value}`);
   return printFields([
     ["id", record.id],
+    ["name", record.name],
+    ["session", record.session],
     ["status", statusText(record)],
     ["failure", record.failure?.message],
     ["command", commandText(record)],

@@ -13,17 +13,20 @@ interface Options extends ConnectOptions {
 
 export function define(command: Command): void {
   addConnectOptions(command)
-    .argument("<id>", "the execution")
+    .argument("<id>", "the execution's id or name")
     .option("-s, --signal <signal>", "a name such as SIGINT or hup, or a number from 1 to 64", "SIGTERM")
     .addOption(
       new Option("--scope <scope>", "who gets it").choices(["process", "process-group", "tree"]).default("process"),
     )
     .option("--json", "print whether any process got it")
-    .action(async (id: string, options: Options) => {
+    .action(async (idOrName: string, options: Options) => {
       const signal = /^\d+$/.test(options.signal) ? Number(options.signal) : options.signal;
-      const delivered = await withVM(options, (vm) => vm.executions.kill(id, signal, { scope: options.scope }));
-      if (options.json) await printJson({ id, delivered });
-      else if (!delivered) note(`nothing was signalled: ${id} has no process left in scope ${options.scope}`);
+      await withVM(options, async (vm) => {
+        const { id } = await vm.executions.get(idOrName);
+        const delivered = await vm.executions.kill(id, signal, { scope: options.scope });
+        if (options.json) await printJson({ id, delivered });
+        else if (!delivered) note(`nothing was signalled: ${idOrName} has no process left in scope ${options.scope}`);
+      });
     });
   addExamples(command, [
     ["guestwire kill web --signal HUP", "ask a server to reload"],

@@ -18,7 +18,7 @@ interface LogsOptions extends ConnectOptions {
 
 export function define(command: Command): void {
   addConnectOptions(command)
-    .argument("<id>", "the execution")
+    .argument("<id>", "the execution's id or name")
     .option("-f, --follow", "go on until its output ends")
     .option("--cursor <n>", "begin at this byte of the log (default: 0)", parseCount)
     .addOption(
@@ -39,9 +39,11 @@ export function define(command: Command): void {
   ]);
 }
 
-async function printLog(vm: VM, id: string, options: LogsOptions): Promise<number> {
+async function printLog(vm: VM, idOrName: string, options: LogsOptions): Promise<number> {
+  // Once, so that every page is of the same execution.
+  const { id, outputBytes } = await vm.executions.get(idOrName);
   const { tail, cursor = 0 } = options;
-  const from = tail === undefined ? cursor : Math.max((await vm.executions.get(id)).outputBytes - tail, 0);
+  const from = tail === undefined ? cursor : Math.max(outputBytes - tail, 0);
   const lines = options.json ? new EventLines(options.base64 === true, from) : undefined;
   const missing = new MissingOutput();
   const read = options.follow ? follow : readSoFar;

@@ -11,6 +11,8 @@ import { collectPair } from "../values.ts";
 
 const FINISHED_ROWS = 10;
 const COMMAND_WIDTH = 60;
+/** Each has a column only if some row has a value for it. */
+const HANDLES = ["name", "session"] as const;
 
 interface PsOptions extends ConnectOptions {
   all?: boolean;
@@ -44,15 +46,18 @@ async function printRecords(records: ExecutionRecord[], all: boolean): Promise<v
   const finished = records.filter(isFinal);
   const hidden = all ? 0 : Math.max(0, finished.length - FINISHED_ROWS);
   const shown = [...finished.slice(hidden), ...records.filter((record) => !isFinal(record))];
-  await printTable([["ID", "STATUS", "PID", "STARTED", "TOOK", "COMMAND"], ...shown.map(row)]);
+  const handles = HANDLES.filter((field) => shown.some((record) => record[field] !== null));
+  const heading = ["ID", ...handles.map((field) => field.toUpperCase()), "STATUS", "PID", "STARTED", "TOOK", "COMMAND"];
+  await printTable([heading, ...shown.map((record) => row(record, handles))]);
   if (hidden > 0) note(`${hidden} more finished earlier: --all shows them`);
 }
 
-function row(record: ExecutionRecord): string[] {
+function row(record: ExecutionRecord, handles: (typeof HANDLES)[number][]): string[] {
   const command = commandText(record);
   const mark = record.shortened ? "… (shortened)" : "…";
   return [
     record.id,
+    ...handles.map((field) => record[field] ?? "-"),
     statusText(record),
     String(record.pid ?? "-"),
     record.createdAt?.replace(/\.\d+/, "") ?? "-",

@@ -10,7 +10,7 @@ export function define(command: Command): void {
   });
   addExamples(command, [
     ["guestwire shell --target vsock:3", "the default user's login shell"],
-    ["guestwire shell --user app --id work", "Ctrl-] leaves it running, and guestwire attach work returns to it"],
+    ["guestwire shell --user app --name work", "Ctrl-] leaves it running, and guestwire attach work returns to it"],
     ["guestwire exec -it -- bash", "another shell"],
   ]);
 }

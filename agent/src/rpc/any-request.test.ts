@@ -3,7 +3,7 @@ import { connect as connectSocket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { toBinary, toJsonString } from "@bufbuild/protobuf";
 import { connect } from "@guestwire/client";
-import { FileService, ProcessService, SystemService } from "@guestwire/protocol";
+import { FileService, ProcessService, SystemService, WatchService } from "@guestwire/protocol";
 import { check, cuts, cutUp, messageOf } from "@guestwire/testing/fuzz";
 import { agentForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
@@ -12,7 +12,7 @@ import { pathOf } from "./route.ts";
 
 // No path leaves the workspace, and no program does more than copy its input.
 const WORDS = {
-  "*": ["", "a", "b", "a/b", "A=B", "é\n", "a\0", "__proto__", "x".repeat(300)],
+  "*": ["", "a", "b", "a/b", "A=B", "a:0:0", "é\n", "a\0", "__proto__", "x".repeat(300)],
   id: ["", "0", "1", "1", "1", "1", "-"],
   path: ["a", "b", "a/b", "a/", ".", ""],
   command: ["cat", "cat", "cat", "true", "no-such"],
@@ -28,6 +28,7 @@ const METHODS = [
   ...ProcessService.methods,
   ...ProcessService.methods,
   ...FileService.methods,
+  ...WatchService.methods,
   SystemService.method.setDefaults,
 ];
 
@@ -59,7 +60,9 @@ function renamed(value, run) {
 }
 
 test("any series of well-formed requests is answered or refused, and leaves nothing held", async () => {
-  const agent = await agentForTest({ args: ["--id-memory-ms", "1000", "--upload-idle-ms", "1000"] });
+  const agent = await agentForTest({
+    args: ["--id-memory-ms", "1000", "--upload-idle-ms", "1000", "--watch-idle-ms", "200"],
+  });
   const vm = await connect(agent.target);
   onTestFinished(() => vm.close());
   let run = 0;

@@ -87,6 +87,7 @@ export class Tracker {
     if (typeof root === "string") return;
     if (root.isDirectory) await this.#watchTree(this.#tree.root, findings);
     else this.#tree.setWatched(this.#tree.root, root.wd);
+    await this.#unwatchIfUnused(root.wd);
   }
 
   async #apply(folder: Folder, { wd, mask, name }: InotifyEvent): Promise<void> {
@@ -141,6 +142,12 @@ export class Tracker {
     // The event of its removal or rename is still to come. Until then, nothing shows that the user may read it.
     if (now === "gone") await this.files.unwatch(this.#tree.empty(folder));
     else await this.#watchAnew(folder);
+    if (typeof now === "number") await this.#unwatchIfUnused(now);
+  }
+
+  /** Looking at a directory watches it, and it may have moved away before it could be listed. */
+  async #unwatchIfUnused(wd: number): Promise<void> {
+    if (this.#tree.foldersOf(wd).length === 0) await this.files.unwatch([wd]);
   }
 
   /** For a folder whose content has changed, as the user sees it, with no event for each name. */

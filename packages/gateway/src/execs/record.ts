@@ -1,6 +1,6 @@
 // What callers send to start a durable execution, and what they are told of it.
-import type { ExecutionRecord } from "@guestwire/client";
-import { DEFAULT_LIMITS, ENV_NAME_PATTERN, errorCodes, statuses } from "@guestwire/protocol";
+import type { ErrorCode as ClientErrorCode, ExecutionRecord } from "@guestwire/client";
+import { DEFAULT_LIMITS, ENV_NAME_PATTERN, type ErrorCodeName, errorCodes, statuses } from "@guestwire/protocol";
 import { z } from "@hono/zod-openapi";
 import { namesAreDistinct } from "./environment.ts";
 import { Limits, toResourceLimits } from "./limits.ts";
@@ -26,6 +26,11 @@ export const Status = z.enum(statuses.all).openapi("Status");
 /** What a newer agent reports may have no name here. */
 export const ReportedStatus = z.enum([...statuses.all, "unknown"]).openapi("ReportedStatus");
 export const ErrorCode = z.enum(errorCodes.all).openapi("ErrorCode");
+
+/** The client has one code beyond the protocol's. It comes only from `check()`, which the gateway never calls. */
+export function protocolCode(code: ClientErrorCode): ErrorCodeName {
+  return code === "COMMAND_FAILED" ? "INTERNAL" : code;
+}
 
 /** The variables of a request, or of a guest's entry. `env` differs between them, and is described by its user. */
 export function variableFields(envMasking: string) {

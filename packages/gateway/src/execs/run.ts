@@ -6,7 +6,7 @@ import { log } from "../log.ts";
 import type { ExecutionTable, Row, Start, StoredRecord } from "../store/execution-table.ts";
 import type { LogTable } from "../store/log-table.ts";
 import { feed, type Handle, joinInGuest, startInGuest } from "./handle.ts";
-import { argvOf, endingOf } from "./record.ts";
+import { argvOf, endingOf, protocolCode } from "./record.ts";
 import { type Held, NOTHING_HELD, type Preview, Redactor } from "./redaction.ts";
 
 export interface Tables {
@@ -140,7 +140,8 @@ export class Run {
       this.#displaced = true;
       this.row = { ...this.row, started: true };
     } else if (!this.row.started && !unreachable && detail.started === "no") {
-      await this.#store(() => this.#finish({ status: "failed", failure: { code, message } })).catch(() => {});
+      const failure = { code: protocolCode(code), message };
+      await this.#store(() => this.#finish({ status: "failed", failure })).catch(() => {});
     } else {
       log("warn", "execution-retry", { id: this.row.record.id, code, message: this.#redactor.text(message) });
       await setTimeout(RETRY_MS, undefined, { signal: this.#stop.signal }).catch(() => {});

@@ -1,8 +1,9 @@
 // The one place where a failure becomes an HTTP answer.
-import { type ErrorCode as Code, VMError } from "@guestwire/client";
+import { VMError } from "@guestwire/client";
+import type { ErrorCodeName } from "@guestwire/protocol";
 import { z } from "@hono/zod-openapi";
 import { HTTPException } from "hono/http-exception";
-import { ErrorCode } from "../execs/record.ts";
+import { ErrorCode, protocolCode } from "../execs/record.ts";
 import { log } from "../log.ts";
 
 export const ErrorBody = z
@@ -14,7 +15,7 @@ export const ErrorBody = z
   })
   .openapi("Error");
 
-const HTTP_STATUS: Record<Code, number> = {
+const HTTP_STATUS: Record<ErrorCodeName, number> = {
   INVALID_ARGUMENT: 400,
   UNAUTHENTICATED: 401,
   DISABLED: 403,
@@ -45,7 +46,9 @@ export function asVMError(error: unknown): VMError {
 }
 
 export function errorAnswer(error: unknown): { status: number; body: z.infer<typeof ErrorBody> } {
-  const { code, message, detail } = asVMError(error);
+  const failure = asVMError(error);
+  const { message, detail } = failure;
+  const code = protocolCode(failure.code);
   const { result: _output, ...facts } = detail;
   const hint = code === "DISABLED" ? DISABLED_HINT : undefined;
   return {

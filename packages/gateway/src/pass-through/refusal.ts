@@ -10,11 +10,14 @@ import {
 import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
 import type { VMError } from "@guestwire/client";
 import { ErrorDetailSchema, RPC_STATUS, toErrorDetail } from "@guestwire/protocol";
+import { protocolCode } from "../execs/record.ts";
 import type { Incoming, Outgoing } from "../http/server.ts";
 import { wireOf } from "./wire.ts";
 
 /** Answers a call with an error of the gateway's own, as an agent would. Too late for that, it cuts the call. */
-export function refuseCall({ code, message, detail }: VMError, request: Incoming, response: Outgoing): void {
+export function refuseCall(failure: VMError, request: Incoming, response: Outgoing): void {
+  const { message, detail } = failure;
+  const code = protocolCode(failure.code);
   // With an error, HTTP/2 resets the stream. Without, the caller would take what it has for the whole answer.
   if (response.headersSent) return void response.destroy(new Error(message));
   const details = [{ desc: ErrorDetailSchema, value: toErrorDetail(code, detail) }];

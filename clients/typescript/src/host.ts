@@ -1,4 +1,4 @@
-import type { CopyOptions, CopyResult } from "./api/files.ts";
+import type { CopyOptions, CopyOutOptions, CopyResult } from "./api/files.ts";
 import type { Forward, ForwardOptions, GuestPort, Reverse, ReverseOptions } from "./api/ports.ts";
 import type { SyncOptions, SyncResult } from "./api/sync.ts";
 import { VMError } from "./error.ts";
@@ -14,7 +14,7 @@ export interface SyncRequest {
 /** What needs the host's own files or ports. */
 export interface Host {
   copyIn(channel: Channel, hostPath: string, guestPath: string, options: CopyOptions): Promise<CopyResult>;
-  copyOut(channel: Channel, guestPath: string, hostPath: string, options: CopyOptions): Promise<CopyResult>;
+  copyOut(channel: Channel, guestPath: string, hostPath: string, options: CopyOutOptions): Promise<CopyResult>;
   sync(request: SyncRequest): Promise<SyncResult>;
   /** Resolves with the results, which go on until the request's signal fires. */
   keepInSync(request: SyncRequest): Promise<AsyncGenerator<SyncResult>>;

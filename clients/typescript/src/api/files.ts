@@ -23,7 +23,21 @@ export interface FileInfo {
   /** Only for a symbolic link. */
   linkTarget?: string;
   linkTargetBytes?: Uint8Array;
+  /** Opaque, and different after any change: see `ifVersion`. Only `stat`, `write` and `edit` give it, for a regular file. */
+  version?: string;
 }
+
+export interface FoundFile extends FileInfo {
+  /** From the folder that was searched, with no "./". */
+  path: string;
+  /** Only for a path that is not UTF-8, which `path` shows with U+FFFD. */
+  pathBytes?: Uint8Array;
+  /** Why a folder could not be searched, such as "EACCES". Such a folder is given whether it matches or not. */
+  errno?: string;
+}
+
+/** Iterate it to fetch a page at a time, or await it for the whole list. Nothing is searched until then. */
+export interface Found extends AsyncIterable<FoundFile>, Promise<FoundFile[]> {}
 
 export interface FileOptions extends CallOptions {
   /** Whose rights the call has: a name or uid, with an optional ":group". Default: the user that commands get. */
@@ -41,6 +55,33 @@ export interface ReadFileOptions extends RangeOptions {
   maxBytes?: number;
 }
 
+export interface ReadTextOptions extends ReadFileOptions {
+  /** Shows bytes that are not UTF-8 as U+FFFD. Writing such text back destroys them. */
+  lossy?: boolean;
+}
+
+/** A glob with no "/" matches names at any depth, and any other matches the path from the folder. */
+export interface FindOptions extends FileOptions {
+  /** An entry must match one of these. */
+  glob?: string | string[];
+  /** An entry that matches one of these is left out, with all that is in it. */
+  exclude?: string | string[];
+  /** 1 is the folder's own entries. Default: no limit. */
+  depth?: number;
+  type?: FileTypeName;
+  pageSize?: number;
+}
+
+export interface EditOptions extends FileOptions {
+  /** What to replace, exactly. A string stands for its UTF-8. */
+  old: string | Uint8Array;
+  new: string | Uint8Array;
+  /** Replaces every occurrence. Without it, several are refused. */
+  all?: boolean;
+  /** As for `write`. */
+  ifVersion?: string;
+}
+
 export interface FileAttributes {
   /** No umask is applied. */
   mode?: number;
@@ -54,6 +95,10 @@ export interface WriteFileOptions extends FileOptions, FileAttributes {
   exclusive?: boolean;
   /** Resolves only when the file would outlast a power cut. */
   sync?: boolean;
+  /** `INVALID_STATE`, with nothing written, unless the file still has this `version`. */
+  ifVersion?: string;
+  /** Adds the content at the end of the file, or creates the file. `mode` is then only for a new one. */
+  append?: boolean;
 }
 
 export interface CopyProgress {
@@ -70,6 +115,11 @@ export interface CopyOptions extends FileOptions {
   onProgress?: (progress: CopyProgress) => void;
 }
 
+export interface CopyOutOptions extends CopyOptions {
+  /** The guest's path is a pattern, as for `glob`. No match is `NOT_FOUND`, and several need a folder to go into. */
+  glob?: boolean;
+}
+
 export interface CopyResult {
   entries: number;
   bytes: number;
@@ -80,15 +130,25 @@ export interface CopyResult {
 /** The guest's files. Every call outlasts a lost connection, and a change is made once. */
 export interface Files {
   read(path: GuestPath, options?: ReadFileOptions): Promise<Uint8Array>;
-  /** As UTF-8. A whole file that is not UTF-8 is `INVALID_ARGUMENT`. A range shows such bytes as U+FFFD. */
-  readText(path: GuestPath, options?: ReadFileOptions): Promise<string>;
+  /** As UTF-8. Other bytes are `INVALID_ARGUMENT`, unless `lossy` is set. A byte order mark is kept. */
+  readText(path: GuestPath, options?: ReadTextOptions): Promise<string>;
   /** For a file of any size. If what was read changes before the end, the stream fails with `INTERRUPTED`. */
   readStream(path: GuestPath, options?: RangeOptions): ReadableStream<Uint8Array>;
   /** Creates a file, or replaces its content and nothing else about it. After a failure it has the old content. */
   write(path: GuestPath, content: FileContent, options?: WriteFileOptions): Promise<FileInfo>;
   writeText(path: GuestPath, text: string, options?: WriteFileOptions): Promise<FileInfo>;
+  /** Replaces `old` and keeps every other byte, in one step. No match, or several, is `INVALID_STATE`. */
+  edit(path: GuestPath, options: EditOptions): Promise<FileInfo & { replaced: number }>;
   /** Follows a symbolic link, unless `follow` is false. */
   stat(path: GuestPath, options?: FileOptions & { follow?: boolean }): Promise<FileInfo>;
+  /** False only if nothing is there. If the user may not look, that is an error. */
+  exists(path: GuestPath, options?: FileOptions & { follow?: boolean }): Promise<boolean>;
+  /** The absolute path of a file that exists, with every link, "." and ".." resolved. */
+  realpath(path: GuestPath, options?: FileOptions): Promise<string>;
+  /** Searches a tree in the guest, depth first and by name. It follows no link in it. */
+  find(path: GuestPath, options?: FindOptions): Found;
+  /** The paths that a shell would expand the pattern to, or none. */
+  glob(pattern: string, options?: FileOptions): Promise<string[]>;
   /** Every entry of a directory, by name. Symbolic links are not followed. */
   list(path: GuestPath, options?: FileOptions): Promise<FileInfo[]>;
   /** As `list`, fetched a page at a time. */
@@ -112,5 +172,5 @@ export interface Files {
   /** Node only. Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode. */
   copyIn(hostPath: string, guestPath: string, options?: CopyOptions): Promise<CopyResult>;
   /** Node only. As `copyIn`. Nothing that the guest sends can make it write outside the destination. */
-  copyOut(guestPath: string, hostPath: string, options?: CopyOptions): Promise<CopyResult>;
+  copyOut(guestPath: string, hostPath: string, options?: CopyOutOptions): Promise<CopyResult>;
 }

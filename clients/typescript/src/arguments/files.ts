@@ -40,8 +40,21 @@ const write = options<OptionsOf<"write">>({
   createParents: boolean,
   exclusive: boolean,
   sync: boolean,
+  ifVersion: text,
+  append: boolean,
 });
-const copy = options<OptionsOf<"copyIn">>({ ...FILE, recursive: boolean, onProgress: callback });
+const editOptions = options<OptionsOf<"edit">>({
+  ...FILE,
+  old: textOrBytes,
+  new: textOrBytes,
+  all: boolean,
+  ifVersion: text,
+});
+const edit: Check = (value, field) => {
+  required(editOptions)(value, field);
+  for (const name of ["old", "new"] as const) textOrBytes((value as OptionsOf<"edit">)[name], name);
+};
+const COPY: OptionChecks<OptionsOf<"copyIn">> = { ...FILE, recursive: boolean, onProgress: callback };
 const direction = accepting('"in" or "out"', (value) => value === "in" || value === "out");
 const sync = options<OptionsOf<"sync">>({
   ...FILE,
@@ -55,11 +68,26 @@ const sync = options<OptionsOf<"sync">>({
 
 const METHODS: MethodChecks<Files> = {
   read: { path, options: read },
-  readText: { path, options: read },
+  readText: { path, options: options<OptionsOf<"readText">>({ ...RANGE, maxBytes: number, lossy: boolean }) },
   readStream: { path, options: options<OptionsOf<"readStream">>(RANGE) },
   write: { path, content, options: write },
   writeText: { path, text, options: write },
   stat: { path, options: options<OptionsOf<"stat">>({ ...FILE, follow: boolean }) },
+  edit: { path, options: edit },
+  exists: { path, options: options<OptionsOf<"exists">>({ ...FILE, follow: boolean }) },
+  realpath: { path, options: options<OptionsOf<"realpath">>(FILE) },
+  find: {
+    path,
+    options: options<OptionsOf<"find">>({
+      ...FILE,
+      glob: globs,
+      exclude: globs,
+      depth: number,
+      type: text,
+      pageSize: number,
+    }),
+  },
+  glob: { pattern: text, options: options<OptionsOf<"glob">>(FILE) },
   list: { path, options: options<OptionsOf<"list">>(FILE) },
   entries: { path, options: options<OptionsOf<"entries">>({ ...FILE, pageSize: number }) },
   makeDirectory: {
@@ -78,10 +106,10 @@ const METHODS: MethodChecks<Files> = {
   expandHome: { path: text, options: options<OptionsOf<"expandHome">>(FILE) },
   sync: { source: text, destination: text, options: sync },
   keepInSync: { source: text, destination: text, options: sync },
-  copyIn: { hostPath: text, guestPath: text, options: copy },
-  copyOut: { guestPath: text, hostPath: text, options: copy },
+  copyIn: { hostPath: text, guestPath: text, options: options(COPY) },
+  copyOut: { guestPath: text, hostPath: text, options: options<OptionsOf<"copyOut">>({ ...COPY, glob: boolean }) },
 };
 
 export function checkedFiles(files: Files): Files {
-  return checkedMethods(files, METHODS, ["readStream", "entries", "keepInSync"]);
+  return checkedMethods(files, METHODS, ["readStream", "find", "entries", "keepInSync"]);
 }

@@ -46,3 +46,13 @@ export function toFileInfo(message: FileInfoMessage | undefined): FileInfo {
     ...(from.linkTargetBytes.length > 0 && { linkTargetBytes: from.linkTargetBytes.slice() }),
   };
 }
+
+/** For an answer that also gives the file's version. */
+export function toVersionedFileInfo({ file, version }: { file?: FileInfoMessage; version: string }): FileInfo {
+  return { ...toFileInfo(file), ...(version !== "" && { version }) };
+}
+
+/** Whether a path from the guest, joined to a folder, names something under that folder. */
+export function isInside(path: string): boolean {
+  return !path.includes("\0") && path.split("/").every((part) => !["", ".", ".."].includes(part));
+}

@@ -37,7 +37,7 @@ export function toBytes(field: string, data: string | Uint8Array): Uint8Array {
 }
 
 /** A request is encoded later, and again for a repeat. The caller may have reused its buffer by then. */
-function copyOf(field: string, data: string | Uint8Array): Uint8Array {
+export function copyOf(field: string, data: string | Uint8Array): Uint8Array {
   const bytes = toBytes(field, data);
   return bytes === data ? new Uint8Array(bytes) : bytes;
 }

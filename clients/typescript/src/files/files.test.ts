@@ -149,7 +149,8 @@ test("text that is not UTF-8 is refused, though a range may cut a character", as
   await files.write("latin1", Buffer.from("grüß", "latin1"));
   expect(await failureOf(files.readText("latin1"))).toMatchObject({ code: "INVALID_ARGUMENT", field: "path" });
   await files.write("utf8", "über");
-  expect(await files.readText("utf8", { offset: 1 })).toBe("\uFFFDber");
+  expect(await files.readText("utf8", { offset: 1, lossy: true })).toBe("\uFFFDber");
+  await expect(files.readText("utf8", { offset: 1 })).rejects.toThrow("the range cuts a character");
 });
 
 test.each(["its signal", "its source"])(

@@ -1,23 +1,27 @@
-import type { DescMessage, DescMethodUnary, MessageInitShape } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { FileService } from "@guestwire/protocol";
 import type { FileInfo, Files, GuestPath, RangeOptions } from "../api/files.ts";
 import type { CallOptions } from "../api/options.ts";
 import { join } from "../convert/bytes.ts";
-import { attributesRequest, bothForms, located, toFileInfo } from "../convert/files.ts";
+import { attributesRequest, bothForms, located, toFileInfo, toVersionedFileInfo } from "../convert/files.ts";
 import { whole, whole64 } from "../convert/numbers.ts";
-import { invalid, VMError } from "../error.ts";
+import { copyOf } from "../convert/requests.ts";
+import { brokenReply, invalid, VMError } from "../error.ts";
 import type { Host } from "../host.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";
+import { expand, find } from "./find.ts";
 import { keptInSync } from "./kept-in-sync.ts";
 import { entryBound, listEntries } from "./listing.ts";
 import { upload } from "./upload.ts";
 import { watchFiles } from "./watch.ts";
 
 const DEFAULT_MAX_BYTES = 256 * 1024 * 1024;
+/** The errnos that say that nothing is at a path. Any other leaves that unknown. */
+const MISSING = ["ENOENT", "ENOTDIR"];
 
 export function createFiles(channel: Channel, host: Host, closing: AbortSignal): Files {
   const { method } = FileService;
@@ -28,15 +32,19 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
       { offset: whole64("offset", offset), length: whole64("length", length) },
       signal,
     );
-  const change = async <In extends DescMessage>(
-    call: DescMethodUnary<In, DescMessage>,
+  const change = <In extends DescMessage, Out extends DescMessage>(
+    call: DescMethodUnary<In, Out>,
     request: MessageInitShape<In>,
     { signal }: CallOptions,
-  ): Promise<void> => {
+  ): Promise<MessageShape<Out>> => {
     const id = randomId();
-    await sendChange(channel, { signal }, (instanceId, options) =>
+    return sendChange(channel, { signal }, (instanceId, options) =>
       channel.call(call, { ...request, id, instanceId }, { ...options, holdMs: LONG_CHANGE_MS }),
     );
+  };
+  const checkVersion = (ifVersion: string | undefined): void => {
+    if (ifVersion === "") throw invalid("ifVersion", "is empty: give a version from stat, write or edit");
+    if (ifVersion !== undefined) channel.need("files.edit");
   };
 
   const files: Files = {
@@ -53,15 +61,15 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
       }
       return join(parts, length);
     },
-    async readText(path, options) {
+    async readText(path, { lossy = false, ...options } = {}) {
       const bytes = await files.read(path, options);
-      // A range may begin or end inside a character.
-      const fatal = !options?.offset && options?.length === undefined;
       try {
-        return new TextDecoder("utf-8", { fatal, ignoreBOM: true }).decode(bytes);
+        return new TextDecoder("utf-8", { fatal: !lossy, ignoreBOM: true }).decode(bytes);
       } catch (error) {
         if (!(error instanceof TypeError)) throw error;
-        throw invalid("path", "names a file that is not UTF-8 text: use read, which gives its bytes");
+        const isRange = options.offset || options.length !== undefined;
+        const problem = `names a file that is not UTF-8 text${isRange ? ", or the range cuts a character" : ""}`;
+        throw invalid("path", `${problem}: use read for its bytes, or set lossy to get U+FFFD in their place`);
       }
     },
     readStream(path, options = {}) {
@@ -90,15 +98,41 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
         { highWaterMark: 0 },
       );
     },
-    async write(path, content, { user, signal, createParents, exclusive, sync, ...attributes } = {}) {
-      const heading = { ...located(path, user), ...attributesRequest(attributes), createParents, exclusive, sync };
-      return toFileInfo(await upload(channel, heading, content, signal));
+    async write(path, content, { user, signal, mode, modifiedAt, ...options } = {}) {
+      if (options.append) channel.need("files.edit");
+      checkVersion(options.ifVersion);
+      const heading = { ...located(path, user), ...attributesRequest({ mode, modifiedAt }), ...options };
+      return toVersionedFileInfo(await upload(channel, heading, content, signal));
     },
     writeText: (path, text, options) => files.write(path, text, options),
+    async edit(path, { user, all, ifVersion, ...options }) {
+      checkVersion(ifVersion);
+      const contents = { old: copyOf("old", options.old), new: copyOf("new", options.new) };
+      const answer = await change(method.edit, { ...located(path, user), ...contents, all, ifVersion }, options);
+      return { ...toVersionedFileInfo(answer), replaced: answer.replaced };
+    },
     async stat(path, { user, follow = true, signal } = {}) {
-      return toFileInfo(
-        (await channel.call(method.stat, { ...located(path, user), noFollow: !follow }, { signal })).file,
+      return toVersionedFileInfo(
+        await channel.call(method.stat, { ...located(path, user), noFollow: !follow }, { signal }),
       );
+    },
+    async exists(path, options) {
+      try {
+        await files.stat(path, options);
+        return true;
+      } catch (error) {
+        if (error instanceof VMError && MISSING.includes(error.detail.errno ?? "")) return false;
+        throw error;
+      }
+    },
+    async realpath(path, { user, signal } = {}) {
+      const answer = await channel.call(method.realPath, located(path, user), { signal });
+      if (!answer.path.startsWith("/")) throw brokenReply("its answer to RealPath is not an absolute path");
+      return answer.path;
+    },
+    find: (path, options = {}) => find(channel, path, options),
+    async glob(pattern, options = {}) {
+      return (await expand(channel, pattern, options)).flatMap(({ path, errno }) => (errno === "" ? path : []));
     },
     async list(path, { user, signal } = {}) {
       const hold = entryBound("use entries");

@@ -3,27 +3,34 @@ import type { Located } from "../convert/files.ts";
 import { brokenReply, VMError } from "../error.ts";
 import type { Channel } from "../wire/channel.ts";
 
-const PAGE_SIZE = 5000;
+export const PAGE_SIZE = 5000;
 const MAX_EMPTY_PAGES = 1000;
 /** What one listing or copy may hold of the guest's entries: about a million. */
 const MAX_HELD_BYTES = 512 * 1024 * 1024;
 const ENTRY_BYTES = 400;
 
-export async function* listEntries(
+export function listEntries(
   channel: Channel,
   directory: Located,
   { signal, pageSize = PAGE_SIZE, pageToken = "" }: { signal?: AbortSignal; pageSize?: number; pageToken?: string },
 ): AsyncGenerator<FileInfo> {
-  let token = pageToken;
+  const page = (token: string) =>
+    channel.call(FileService.method.listDirectory, { ...directory, pageSize, pageToken: token }, { signal });
+  return pagedEntries(page, pageToken, MAX_EMPTY_PAGES);
+}
+
+/** Fetches a page only when its first entry is wanted. */
+export async function* pagedEntries<Entry>(
+  fetchPage: (token: string) => Promise<{ entries: Entry[]; nextPageToken: string }>,
+  firstToken: string,
+  maxEmptyPages: number,
+): AsyncGenerator<Entry> {
+  let token = firstToken;
   let emptyPages = 0;
   do {
-    const page = await channel.call(
-      FileService.method.listDirectory,
-      { ...directory, pageSize, pageToken: token },
-      { signal },
-    );
+    const page = await fetchPage(token);
     emptyPages = page.entries.length === 0 ? emptyPages + 1 : 0;
-    if (emptyPages > MAX_EMPTY_PAGES || (token !== "" && page.nextPageToken === token))
+    if (emptyPages > maxEmptyPages || (token !== "" && page.nextPageToken === token))
       throw brokenReply("its listing does not move on");
     yield* page.entries;
     token = page.nextPageToken;

@@ -48,7 +48,9 @@ export class Pieces {
       const answer = await sendChange(this.#channel, { ...options, bytes }, attempt);
       this.#resize(GROWTH);
       at += part.length;
-      if (at === data.length) return answer;
+      // A part of a last piece that is sent again learns that the file was written. The rest must not be sent: if the
+      // backend had forgotten the id by then, it would say that nothing was written, and an append would be made twice.
+      if (at === data.length || (!more && answer.file)) return answer;
     }
   }
 

@@ -1,4 +1,4 @@
-import { type FileInfo, FileService } from "@guestwire/protocol";
+import { FileService, type WriteResponse } from "@guestwire/protocol";
 import type { FileContent } from "../api/files.ts";
 import { described } from "../convert/files.ts";
 import { toBytes } from "../convert/requests.ts";
@@ -33,7 +33,7 @@ export async function upload(
   content: FileContent | Rereadable,
   signal: AbortSignal | undefined,
   onStored: (bytes: number) => void = () => {},
-): Promise<FileInfo> {
+): Promise<WriteResponse> {
   const canRepeat = content instanceof Rereadable || content instanceof Uint8Array || typeof content === "string";
   for (let beginnings = 1; ; beginnings++) {
     let storedBytes = 0;
@@ -63,7 +63,7 @@ async function uploadOnce(
   content: FileContent,
   signal: AbortSignal | undefined,
   onStored: (bytes: number) => void,
-): Promise<FileInfo> {
+): Promise<WriteResponse> {
   throwIfAborted(signal);
   const source = sourceOf(content);
   const failing = new AbortController();
@@ -117,7 +117,9 @@ async function uploadOnce(
       }
     }
     await Promise.all(flying);
-    return described((await send(room.subarray(0, filled), false)).file);
+    const answer = await send(room.subarray(0, filled), false);
+    described(answer.file);
+    return answer;
   } catch (error) {
     failing.abort(error);
     source.stop();

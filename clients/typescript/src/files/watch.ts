@@ -3,7 +3,7 @@
 import { type FileEvent as FileEventMessage, fileEventTypes, WatchService } from "@guestwire/protocol";
 import type { GuestPath } from "../api/files.ts";
 import type { FileEvent, Watch, WatchOptions } from "../api/watch.ts";
-import { type Located, located } from "../convert/files.ts";
+import { isInside, type Located, located } from "../convert/files.ts";
 import { aborted, brokenReply, VMError } from "../error.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort, sleep, throwIfAborted, within } from "../waiting.ts";
@@ -153,5 +153,5 @@ function toFileEvent({ type, path, pathBytes, isDirectory, cursor }: FileEventMe
 }
 
 function staysInside(path: string): boolean {
-  return path === "." || (!path.includes("\0") && path.split("/").every((part) => !["", ".", ".."].includes(part)));
+  return path === "." || isInside(path);
 }

@@ -12,6 +12,7 @@ import { ProgressBar } from "../progress-bar.ts";
 
 const PREFIX = "guest:";
 const STANDARD_STREAM = "-";
+const WILDCARD = /[*?]|\[.+\]|\{.*,.*\}/s;
 
 interface CpOptions extends ConnectOptions {
   recursive?: boolean;
@@ -24,6 +25,8 @@ interface Plan {
   inward: boolean;
   sources: string[];
   destination: string;
+  /** For each source in the guest that is a glob, its pattern. */
+  patterns?: Map<string, string>;
 }
 
 export function define(command: Command): void {
@@ -41,6 +44,7 @@ export function define(command: Command): void {
   addExamples(command, [
     ["guestwire cp -r ./app guest:", "a project, to /workspace/app"],
     ["guestwire cp -r guest:app/dist/. ./site", "what a folder holds, into another"],
+    ["guestwire cp 'guest:dist/*.whl' .", "what a glob matches in the guest"],
     ["guestwire cp guest:/var/log/build.log - | less", "a file, to stdout"],
   ]);
 }
@@ -56,11 +60,11 @@ function planOf(paths: string[]): Plan {
 
 async function copyAll(vm: VM, given: Plan, cpOptions: CpOptions, signal: AbortSignal): Promise<void> {
   const { recursive, createParents, user, quiet } = cpOptions;
-  const plan = await withHomes(vm, given, { user, signal });
-  const { inward, sources, destination } = plan;
+  const plan = await withPatterns(vm, given, await withHomes(vm, given, { user, signal }), { user, signal });
+  const { inward, sources, destination, patterns } = plan;
   if (createParents && destination !== STANDARD_STREAM) {
-    // A destination that takes several sources, or ends in a slash, is itself a folder that leads to them.
-    const isFolder = sources.length > 1 || destination.endsWith("/");
+    // A destination that takes several sources or a glob, or ends in a slash, is itself a folder that leads to them.
+    const isFolder = sources.length > 1 || Boolean(patterns?.size) || destination.endsWith("/");
     const folder = isFolder ? destination : (inward ? posix.dirname : dirname)(destination);
     await (inward
       ? vm.files.makeDirectory(folder, { createParents, user, signal })
@@ -92,11 +96,33 @@ async function withHomes({ files }: VM, plan: Plan, options: FileOptions): Promi
   return { ...plan, sources: await Promise.all(plan.sources.map(expand)) };
 }
 
+/** Finds the sources that are globs. A file that really has such a name, as `[id].tsx` may, is meant itself. */
+async function withPatterns({ files }: VM, given: Plan, plan: Plan, options: FileOptions): Promise<Plan> {
+  if (plan.inward) return plan;
+  const isThere = (path: string): Promise<boolean> =>
+    files.exists(path, { ...options, follow: false }).catch((error) => {
+      // A pattern may be longer than any name.
+      if (error instanceof VMError && error.detail.errno === "ENAMETOOLONG") return false;
+      throw error;
+    });
+  const patterns = new Map<string, string>();
+  for (const [index, source] of plan.sources.entries()) {
+    const typed = (given.sources[index] as string).replace(/^~(?=\/)/, "");
+    if (!WILDCARD.test(typed) || (await isThere(source))) continue;
+    // The home's path comes from the guest, so nothing in it may act as a wildcard.
+    patterns.set(source, source.slice(0, -typed.length).replace(/[*?[\]{},\\]/g, "\\$&") + typed);
+  }
+  return { ...plan, patterns };
+}
+
 /** Names this command's own option where the client's error names the client's. */
-function withAdvice(error: unknown, source: string, { inward, destination }: Plan): unknown {
+function withAdvice(error: unknown, source: string, { inward, destination, patterns }: Plan): unknown {
   if (!(error instanceof VMError)) return error;
   const { field, errno, path } = error.detail;
-  if (field === "recursive") return new Error(`${JSON.stringify(source)} is a folder: add -r`);
+  if (field === "recursive")
+    return new Error(`${JSON.stringify(source)} ${patterns?.has(source) ? "matches" : "is"} a folder: add -r`);
+  if (patterns?.has(source) && (field === "hostPath" || field === "guestPath"))
+    return new Error(error.message.replace(field, field === "hostPath" ? "the destination" : "the source"));
   const noFolder = inward
     ? field === "create_parents" || (errno === "EISDIR" && destination.endsWith("/"))
     : errno === "ENOENT" && path === destination && error.cause !== undefined;
@@ -108,18 +134,24 @@ function withAdvice(error: unknown, source: string, { inward, destination }: Pla
 async function copy(
   { files }: VM,
   source: string,
-  { inward, destination }: Plan,
+  { inward, destination, patterns }: Plan,
   options: CopyOptions,
 ): Promise<string[]> {
   const { user, signal } = options;
+  const pattern = patterns?.get(source);
   if (source === STANDARD_STREAM) {
     await files.write(destination, process.stdin, { user, signal });
   } else if (destination === STANDARD_STREAM) {
     const stopped = new Promise<void>((resolve) => signal?.addEventListener("abort", () => resolve()));
     const print = async (): Promise<void> => {
-      for await (const bytes of files.readStream(source, { user, signal })) await write("stdout", bytes);
+      const paths = pattern ? await files.glob(pattern, { user, signal }) : [source];
+      if (paths.length === 0) throw new VMError("NOT_FOUND", `nothing in the guest matches ${JSON.stringify(pattern)}`);
+      for (const path of paths)
+        for await (const bytes of files.readStream(path, { user, signal })) await write("stdout", bytes);
     };
     await Promise.race([print(), stopped]);
+  } else if (pattern) {
+    return (await files.copyOut(pattern, destination, { ...options, glob: true })).skipped;
   } else {
     return (await (inward ? files.copyIn : files.copyOut)(source, destination, options)).skipped;
   }

@@ -3,13 +3,14 @@
 // cannot replace a folder.
 import { chmodSync, lstatSync, lutimesSync, mkdirSync, renameSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { posix } from "node:path";
-import { FileService, FileType } from "@guestwire/protocol";
-import type { CopyOptions, CopyResult } from "../../api/files.ts";
+import { type FileInfo, FileService, FileType } from "@guestwire/protocol";
+import type { CopyOutOptions, CopyResult } from "../../api/files.ts";
 import { described } from "../../convert/files.ts";
 import { brokenReply, invalid, VMError } from "../../error.ts";
 import { download } from "../../files/download.ts";
 import type { Channel } from "../../wire/channel.ts";
-import { listGuestTree } from "./guest-tree.ts";
+import { listMatches, topsByFolder } from "./guest-matches.ts";
+import { listGuestTree, type Top } from "./guest-tree.ts";
 import { attempt, placeFile, placeSmallFiles, type SmallFile, timeOf, withHiddenName } from "./host-file.ts";
 import { isStream, writeStream } from "./host-stream.ts";
 import {
@@ -32,47 +33,85 @@ export function copyOut(
   channel: Channel,
   guestPath: string,
   hostPath: string,
-  options: CopyOptions,
+  options: CopyOutOptions,
 ): Promise<CopyResult> {
+  const { glob, recursive = false } = options;
   return CopyJob.run(channel, options, async (job) => {
     if (hostPath === "") throw invalid("hostPath", "is empty");
+    if (glob) return copyMatches(job, guestPath, hostPath, recursive);
     const source = toName(guestPath);
     const top = described(
       (await channel.call(FileService.method.stat, job.inGuest(source), { signal: job.signal })).file,
     );
-    if (top.type === FileType.DIRECTORY && !options.recursive) throw needsRecursive(guestPath);
-    if (top.type !== FileType.DIRECTORY && top.type !== FileType.FILE)
-      throw invalid("guestPath", `${JSON.stringify(guestPath)} is neither a file nor a folder`);
-    if (top.type === FileType.FILE && isStream(hostPath)) {
-      job.expectStream();
-      await writeStream(hostPath, contentOf(job, source), job.signal);
-      job.advance(1, 0);
-      return { skipped: [] };
-    }
-    const destination = destinationOf(hostPath, posix.basename(guestPath));
-    const tree = await listGuestTree(job, source, top);
-    job.expect(tree);
-    const directories = tree.directories.flat();
-
-    /** The folders that were there, each with the mode to give back if it was made writable for the copy. */
-    const existing = new Map<Entry, number | undefined>();
-    try {
-      for (const entry of directories) makeDirectory(destination + entry.path, entry, existing);
-      await fetchEntries(job, tree, source, destination);
-      for (const entry of [...directories].reverse()) {
-        // The folder that "dir/." is copied into keeps its own time too.
-        if (entry.path === "" && destination.endsWith("/.")) continue;
-        const path = toBytes(destination + entry.path);
-        attempt(() => utimesSync(path, new Date(), timeOf(entry)));
-        if (!existing.has(entry)) chmodSync(path, entry.mode);
-      }
-    } finally {
-      for (const [{ path }, mode] of existing)
-        if (mode !== undefined) attempt(() => chmodSync(toBytes(destination + path), mode));
-    }
-    job.advance(tree.links.length + directories.length, 0);
-    return tree;
+    if (top.type === FileType.DIRECTORY && !recursive) throw needsRecursive(guestPath);
+    return copyOne(job, source, top, hostPath, posix.basename(guestPath));
   });
+}
+
+/** `name` is what the source is called inside `hostPath`, if that is a folder. */
+async function copyOne(
+  job: CopyJob,
+  source: string,
+  top: FileInfo,
+  hostPath: string,
+  name: string,
+): Promise<Pick<Tree, "skipped">> {
+  if (top.type !== FileType.DIRECTORY && top.type !== FileType.FILE)
+    throw invalid("guestPath", `${JSON.stringify(toText(source))} is neither a file nor a folder`);
+  if (top.type === FileType.FILE && isStream(hostPath)) {
+    job.expectStream();
+    await writeStream(hostPath, contentOf(job, source), job.signal);
+    job.advance(1, 0);
+    return { skipped: [] };
+  }
+  return copyTree(job, source, [{ path: "", file: top }], destinationOf(hostPath, name));
+}
+
+/** Matches go into a folder as the entries of a tree do, since the guest chooses their names too. */
+async function copyMatches(
+  job: CopyJob,
+  pattern: string,
+  hostPath: string,
+  recursive: boolean,
+): Promise<Pick<Tree, "skipped">> {
+  const matches = await listMatches(job, pattern, recursive);
+  if (!statSync(hostPath, { throwIfNoEntry: false })?.isDirectory()) {
+    const [only] = matches;
+    if (only && matches.length === 1) return copyOne(job, only.bytes, only.file, hostPath, "");
+    const problem = `must be a folder, to take the ${matches.length} matches of ${JSON.stringify(pattern)}`;
+    throw invalid("hostPath", `${JSON.stringify(hostPath)} ${problem}`);
+  }
+  const skipped: string[][] = [];
+  for (const [folder, tops] of topsByFolder(matches)) {
+    const destination = toName(hostPath).replace(/\/+$/, "") + (tops[0]?.path === "" ? "/." : "");
+    skipped.push((await copyTree(job, folder, tops, destination)).skipped);
+  }
+  return { skipped: skipped.flat() };
+}
+
+async function copyTree(job: CopyJob, source: string, tops: Top[], destination: string): Promise<Tree> {
+  const tree = await listGuestTree(job, source, tops);
+  job.expect(tree);
+  const directories = tree.directories.flat();
+
+  /** The folders that were there, each with the mode to give back if it was made writable for the copy. */
+  const existing = new Map<Entry, number | undefined>();
+  try {
+    for (const entry of directories) makeDirectory(destination + entry.path, entry, existing);
+    await fetchEntries(job, tree, source, destination);
+    for (const entry of [...directories].reverse()) {
+      // The folder that "dir/." is copied into keeps its own time too.
+      if (entry.path === "" && destination.endsWith("/.")) continue;
+      const path = toBytes(destination + entry.path);
+      attempt(() => utimesSync(path, new Date(), timeOf(entry)));
+      if (!existing.has(entry)) chmodSync(path, entry.mode);
+    }
+  } finally {
+    for (const [{ path }, mode] of existing)
+      if (mode !== undefined) attempt(() => chmodSync(toBytes(destination + path), mode));
+  }
+  job.advance(tree.links.length + directories.length, 0);
+  return tree;
 }
 
 export async function fetchEntries(

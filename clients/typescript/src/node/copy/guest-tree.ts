@@ -12,7 +12,13 @@ export const MAX_PATH_BYTES = 4096;
 const UNSAFE_NAME =
   process.platform === "win32" ? /^$|[/\0\\:]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i : /^\.{0,2}$|[/\0]/;
 
-export async function listGuestTree(job: CopyJob, source: string, top: FileInfo): Promise<Tree> {
+/** Where a tree begins: at the source itself, if `path` is empty, or else at an entry of it, as "/name". */
+export interface Top {
+  path: string;
+  file: FileInfo;
+}
+
+export async function listGuestTree(job: CopyJob, source: string, tops: Top[]): Promise<Tree> {
   const tree: Tree = { directories: [], files: [], links: [], skipped: [] };
   const hold = entryBound("copy the tree in parts");
   let level: Entry[] = [];
@@ -56,7 +62,7 @@ export async function listGuestTree(job: CopyJob, source: string, top: FileInfo)
     }
   };
 
-  add("", top);
+  for (const { path, file } of tops) add(path, file);
   while (level.length > 0) {
     const parents = level;
     tree.directories.push(parents);

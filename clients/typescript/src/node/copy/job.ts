@@ -121,8 +121,8 @@ export class CopyJob {
   }
 
   expect({ directories, files, links }: Tree): void {
-    this.#progress.totalEntries = directories.flat().length + files.length + links.length;
-    this.#progress.totalBytes = files.reduce((sum, { size }) => sum + size, 0);
+    this.#progress.totalEntries += directories.flat().length + files.length + links.length;
+    this.#progress.totalBytes += files.reduce((sum, { size }) => sum + size, 0);
     this.advance(0, 0);
   }
 

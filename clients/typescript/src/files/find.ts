@@ -1,0 +1,113 @@
+// `files.find` and `files.glob`. Callers join the paths to folders of their own, so each is checked against the request.
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type FileInfo as FileInfoMessage,
+  FileService,
+  type FindRequestSchema,
+  type FoundFile as FoundFileMessage,
+  fileTypes,
+  GlobError,
+  Globs,
+} from "@guestwire/protocol";
+import type { FileOptions, FindOptions, Found, FoundFile, GuestPath } from "../api/files.ts";
+import { described, isInside, located, toFileInfo } from "../convert/files.ts";
+import { whole } from "../convert/numbers.ts";
+import { brokenReply, invalid, VMError } from "../error.ts";
+import type { Channel } from "../wire/channel.ts";
+import { entryBound, PAGE_SIZE, pagedEntries } from "./listing.ts";
+
+/** Each page of a search that finds nothing stands for tens of thousands of entries. */
+const MAX_EMPTY_PAGES = 100_000;
+/** PATH_MAX, and one name in a directory whose path is that long. */
+const MAX_PATH_BYTES = 4096 + 1024;
+
+type Request = Omit<MessageInitShape<typeof FindRequestSchema>, `$${string}`>;
+
+/** What a pattern stands for, or if it has `errno`, something that could not be searched. */
+export interface Expanded {
+  path: string;
+  /** The path's bytes, one to a character. */
+  bytes: string;
+  file: FileInfoMessage;
+  errno: string;
+}
+
+export function find(channel: Channel, path: GuestPath, options: FindOptions): Found {
+  const { glob, exclude = [], depth, type, pageSize = PAGE_SIZE, user, signal } = options;
+  // On the wire, each of these would mean that there is no such condition.
+  if (depth === 0) throw invalid("depth", "is 0: give 1 for the folder's own entries, or leave it out");
+  if (glob?.length === 0) throw invalid("glob", "is empty: give a glob, or leave it out to find everything");
+  if (type !== undefined && !fileTypes.all.includes(type))
+    throw invalid("type", `is ${JSON.stringify(type)}: give one of ${fileTypes.all.join(", ")}`);
+  const request: Request = {
+    ...located(path, user),
+    globs: [glob ?? []].flat(),
+    excludes: [exclude].flat(),
+    depth: whole("depth", depth),
+    type: fileTypes.value(type),
+    pageSize: whole("pageSize", pageSize),
+  };
+  const iterate = async function* (hold?: ReturnType<typeof entryBound>): AsyncGenerator<FoundFile> {
+    for await (const { path, pathBytes, file, errno } of search(channel, request, signal)) {
+      const hasBytes = pathBytes.length > 0;
+      if (!isInside(path) || (hasBytes && !isInside(new TextDecoder().decode(pathBytes))))
+        throw brokenReply("it found a path that is not under the folder");
+      hold?.(described(file), path.length + pathBytes.length);
+      yield { ...toFileInfo(file), path, ...(hasBytes && { pathBytes: pathBytes.slice() }), ...(errno && { errno }) };
+    }
+  };
+  const collect = async (): Promise<FoundFile[]> => {
+    const all: FoundFile[] = [];
+    for await (const entry of iterate(entryBound("use for await"))) all.push(entry);
+    return all;
+  };
+  let list: Promise<FoundFile[]> | undefined;
+  const listed = (): Promise<FoundFile[]> => {
+    list ??= collect();
+    return list;
+  };
+  return {
+    [Symbol.asyncIterator]: () => iterate(),
+    [Symbol.toStringTag]: "Found",
+    // biome-ignore lint/suspicious/noThenProperty: awaiting a search gives its whole list
+    then: (onList, onError) => listed().then(onList, onError),
+    catch: (onError) => listed().catch(onError),
+    finally: (onEnd) => listed().finally(onEnd),
+  };
+}
+
+/** Expands a pattern as a shell would. Each result without `errno` is one that the pattern can match. */
+export async function expand(channel: Channel, pattern: string, { user, signal }: FileOptions): Promise<Expanded[]> {
+  const globs = compile(pattern);
+  const hold = entryBound("use find");
+  const all: Expanded[] = [];
+  const request = { path: pattern, user, expand: true, pageSize: PAGE_SIZE };
+  for await (const entry of search(channel, request, signal)) {
+    const { errno } = entry;
+    const given = entry.pathBytes.length > 0 ? entry.pathBytes : new TextEncoder().encode(entry.path);
+    if (given.length === 0 || given.length > MAX_PATH_BYTES || given.includes(0))
+      throw brokenReply("it found no proper path");
+    const [bytes, path] = [String.fromCharCode(...given), new TextDecoder("utf-8", { ignoreBOM: true }).decode(given)];
+    if (errno === "" && !globs.matches(bytes === "/" ? "" : bytes, true))
+      throw brokenReply(`it found ${JSON.stringify(path.slice(0, 300))}, which the pattern does not match`);
+    const file = described(entry.file);
+    hold(file, 2 * given.length + errno.length);
+    all.push({ path, bytes, file, errno });
+  }
+  return all;
+}
+
+function compile(pattern: string): Globs {
+  const bytes = Array.from(new TextEncoder().encode(pattern), (byte) => String.fromCharCode(byte)).join("");
+  try {
+    return Globs.ofPath(bytes, JSON.stringify(pattern.slice(0, 200)));
+  } catch (error) {
+    if (!(error instanceof GlobError)) throw error;
+    throw new VMError("INVALID_ARGUMENT", `the glob ${error.message}`, { field: "path" });
+  }
+}
+
+function search(channel: Channel, request: Request, signal: AbortSignal | undefined): AsyncGenerator<FoundFileMessage> {
+  const page = (pageToken: string) => channel.call(FileService.method.find, { ...request, pageToken }, { signal });
+  return pagedEntries(page, "", MAX_EMPTY_PAGES);
+}

@@ -7,6 +7,8 @@ import { children } from "./children.ts";
 import { errors } from "./errors.ts";
 import { exits } from "./exit.ts";
 import { fileChanges } from "./file-changes.ts";
+import { fileEdits } from "./file-edits.ts";
+import { fileFinds } from "./file-finds.ts";
 import { fileReads } from "./file-reads.ts";
 import { fileWrites } from "./file-writes.ts";
 import { frameFaults } from "./frame-faults.ts";
@@ -74,6 +76,8 @@ export const cases: Case[] = [
   ...fileReads,
   ...fileWrites,
   ...fileChanges,
+  ...fileFinds,
+  ...fileEdits,
   ...tunnels,
   ...stats,
   ...outlive,

@@ -7,6 +7,7 @@ import { confirmCases } from "./cases/confirming.ts";
 import { execCases } from "./cases/exec.ts";
 import { faultCases } from "./cases/faults.ts";
 import { fileCases } from "./cases/files.ts";
+import { findAndEditCases } from "./cases/find-and-edit.ts";
 import { frameCases } from "./cases/frames.ts";
 import { keepInSyncCases } from "./cases/keep-in-sync.ts";
 import { lossCases } from "./cases/losses.ts";
@@ -42,6 +43,7 @@ const onAnyWire: ClientCase[] = [
   ...lossCases,
   ...newerBackendCases,
   ...fileCases,
+  ...findAndEditCases,
   ...syncCases,
   ...syncRuleCases,
   ...untrustedSyncCases,

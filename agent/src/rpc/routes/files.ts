@@ -2,8 +2,7 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { type BatchRequest, FileService, MAX_DIRECTORY_PAGE, MAX_READ_BYTES } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
-import { Fault } from "../../fault.ts";
-import { type Route, streaming, unary } from "../route.ts";
+import { type Route, serverStreaming, unary } from "../route.ts";
 
 /** What a file's description, or the result of one call of a batch, usually takes. */
 const ENTRY_BYTES = 512;
@@ -41,20 +40,7 @@ export function fileRoutes({ files }: Agent): Route[] {
     ),
     unary(method.abortWrite, ({ id }) => files.atWork(() => files.abortWrite(id))),
     unary(method.batch, (request) => files.atWork(() => files.batch(request))),
-    streaming(method.readStream, (_call, send) => {
-      let begin: ((reading: Promise<void>) => void) | undefined;
-      return {
-        done: new Promise((resolve) => {
-          begin = resolve;
-        }),
-        receive: (request) => {
-          if (!begin) throw new Fault("PROTOCOL_ERROR", "ReadStream takes one request");
-          begin(files.atWork(() => files.readStream(request, send)));
-          begin = undefined;
-          return undefined;
-        },
-      };
-    }),
+    serverStreaming(method.readStream, (request, _call, send) => files.atWork(() => files.readStream(request, send))),
   ];
   return routes.map((route) => ({ ...route, ...TRAITS.get(route.method) }));
 }

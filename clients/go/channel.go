@@ -204,6 +204,10 @@ func (ch *channel) linger(work func()) {
 	}()
 }
 
+func (ch *channel) closedByCaller() *Error {
+	return newError(ErrAborted, "the connection to %s was closed by this client", ch.target)
+}
+
 func (ch *channel) close(reason error) {
 	ctx, cancel := context.WithTimeout(ch.life, lingerLimit)
 	defer cancel()

@@ -2,6 +2,7 @@ package guestwire
 
 import (
 	"context"
+	"io"
 	"iter"
 	"regexp"
 	"slices"
@@ -125,7 +126,9 @@ func watchExcludes(leftOut []string) (globs []string) {
 
 // awaitChangeInGuest drops the events, since the next pass looks at everything.
 func (k *syncKeeper) awaitChangeInGuest(ctx context.Context) error {
-	if _, err := k.watch.Next(ctx); err != nil {
+	if _, err := k.watch.Next(ctx); err == io.EOF {
+		return k.files.channel.closedByCaller()
+	} else if err != nil {
 		return err
 	}
 	for begun, quiet := time.Now(), false; !quiet && time.Since(begun) < maxQuietWait; quiet = len(k.watch.pending) == 0 {

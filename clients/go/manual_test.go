@@ -10,7 +10,7 @@ import (
 
 const manualProgram = `package main
 
-import ("context"; "errors"; "fmt"; "io"; "net"; "net/http"; "os"; "os/exec"; "guestwire.example/guestwire")
+import ("context"; "errors"; "fmt"; "io"; "net"; "net/http"; "os"; "os/exec"; "strings"; "guestwire.example/guestwire")
 
 func check(err error) { if err != nil { panic(err) } }
 
@@ -54,7 +54,7 @@ func TestTheManualsExamplesPrintWhatTheirCommentsSay(t *testing.T) {
 	t.Parallel()
 	examples := codeBlocks(repository+"/docs/go.md", "go")
 	program := manualProgram + "{\n" + strings.Join(examples, "fmt.Print(\"\\x00\")\n}\n{\n") + "}\n}\n"
-	// One example runs a server with node.
+	// Some examples run node.
 	agent := ownAgent(t, "--env-file", writeFile(t.TempDir()+"/env", "PATH="+os.Getenv("PATH")+"\n"))
 	outputs := strings.Split(runInNewModule(t, program, agent.target), "\x00")
 	for index, example := range examples {

@@ -132,7 +132,7 @@ func (vm *VM) close(ctx context.Context) (err error) {
 	vm.closing.Do(func() {
 		err = vm.detachedInputs.deliver(ctx)
 		vm.channel.subscriptions.endAll(context.WithoutCancel(ctx))
-		reason := newError(ErrAborted, "the connection to %s was closed by this client", vm.Target())
+		reason := vm.channel.closedByCaller()
 		for _, process := range vm.followedNow() {
 			process.close(reason)
 		}

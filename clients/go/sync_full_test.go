@@ -1,0 +1,7 @@
+//go:build full
+
+package guestwire_test
+
+import "testing"
+
+func TestFullSyncIgnoresWhatGitIgnores(t *testing.T) { agreeWithGit(t, 1000) }

@@ -73,8 +73,9 @@ func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 		change.ModTime = source.ModTime
 	}
 	switch changes := change.Mode != nil || !change.ModTime.IsZero(); {
-	case existing.Shared && (changes || differs):
-		// Its other hard links, which may lie outside the destination, would change too.
+	case existing.Shared && (changes || differs && !p.to.IsFolder):
+		// Its other hard links, which may lie outside the destination, would change too. In a tree, new content alone
+		// parts it from them.
 		p.removals.unshared, differs = append(p.removals.unshared, source.Path), true
 	case changes:
 		p.attributes = append(p.attributes, change)

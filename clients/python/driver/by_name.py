@@ -40,8 +40,11 @@ async def call_by_name(subject: object, method: str, args: Sequence[Any], option
 
 
 async def to_line(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, int | float):
         return value
+    if isinstance(value, str):
+        # Python escapes the bytes of a name that are not UTF-8, where TypeScript shows U+FFFD.
+        return value.encode(errors="surrogateescape").decode(errors="replace")
     if isinstance(value, bytes):
         return Digest().add(value).json()
     if isinstance(value, datetime):

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from .._errors import VMError, broken
+from .._errors import VMError, broken, failure
 from .._reader import Reader
 from .._requests import to_bytes
 from .._tasks import Crew, to_its_end
@@ -76,6 +76,9 @@ class Transfer(abc.ABC):
                 raise
             if isinstance(error, VMError) and error.code == "INTERRUPTED":
                 self.unsteady = error
+            elif isinstance(error, IsADirectoryError):
+                path = self._source + entry.path
+                self.unsteady = failure("INTERRUPTED", f"{path!r} became a folder while it was sent", path=path)
             elif not isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise
             self.left_out.add(entry.path)

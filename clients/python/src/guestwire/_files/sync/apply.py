@@ -32,7 +32,7 @@ async def apply(plan: Plan, destination: Side, transfer: Transfer, new_top: Entr
                 final_modes.pop(removed.path, None)
         for level in _by_depth(plan.make_folders):
             await destination.make_folders(level)
-            final_modes.update((folder.path, folder) for folder in level)
+            final_modes.update((folder.path, folder) for folder in level if _is_locked(folder))
         final_modes.update((folder.path, folder) for folder in plan.folder_modes)
         await destination.set_modes(plan.file_modes, ("ENOENT",))
         await destination.set_times(plan.file_times)
@@ -48,7 +48,11 @@ def _locked_folders(plan: Plan) -> list[Entry]:
     """The folders that are closed to their owner, and in which something is to change."""
     parents = {entry.path.rpartition("/")[0] for entry in (*plan.send, *plan.make_folders, *plan.remove)}
     folders = plan.existing_folders.values()
-    return [folder for folder in folders if folder.path in parents and folder.mode & stat.S_IRWXU != stat.S_IRWXU]
+    return [folder for folder in folders if folder.path in parents and _is_locked(folder)]
+
+
+def _is_locked(folder: Entry) -> bool:
+    return folder.mode & stat.S_IRWXU != stat.S_IRWXU
 
 
 async def _set_folder_modes(destination: Side, folders: dict[str, Entry], plan: Plan) -> None:

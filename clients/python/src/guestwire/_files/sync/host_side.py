@@ -38,8 +38,7 @@ class HostSide:
         await asyncio.to_thread(os.makedirs, path, 0o777 if mode is None else mode, exist_ok=True)
 
     async def make_folders(self, folders: list[Entry]) -> None:
-        # A plain mkdir fails at a link that is in the way, so nothing is ever written through one.
-        await self._each(folders, lambda path, folder: os.mkdir(path, folder.mode | stat.S_IRWXU))
+        await self._each(folders, _make_folder)
 
     async def remove(self, entries: list[Entry]) -> None:
         await self._each(
@@ -81,6 +80,12 @@ class HostSide:
         except OSError as error:
             return from_host(error)
         return listing
+
+
+def _make_folder(path: str, folder: Entry) -> None:
+    # A plain mkdir fails at a link that is in the way, so nothing is ever written through one.
+    os.mkdir(path, stat.S_IRWXU)
+    os.chmod(path, folder.mode | stat.S_IRWXU | os.stat(path).st_mode & stat.S_ISGID)
 
 
 def _checksum(path: str) -> Iterator[bytes | None]:

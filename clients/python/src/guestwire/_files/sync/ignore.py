@@ -29,7 +29,7 @@ _CLASSES = {
     "upper": string.ascii_uppercase,
     "xdigit": string.hexdigits,
 }
-_CLASS = re.compile(r"\[:([^\]]*):\]")
+_CLASS = re.compile(r"\[:([^\]]{0,64}):\]")
 _ANY_NAME = compile_name([STAR])
 _NO_NAME = re.compile("(?!)")
 

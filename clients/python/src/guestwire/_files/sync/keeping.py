@@ -11,7 +11,7 @@ from typing import Protocol
 
 from ..._errors import VMError, invalid
 from ..._requests import random_id
-from ..._tasks import background, cleaning_up, finishes
+from ..._tasks import background, cleaning_up
 from ...v1 import watch_pb2
 from ..entry import Entry
 from ..watch import Watch, open_watch
@@ -26,6 +26,7 @@ _POLL_FACTOR = 5
 # A burst of events is over once it has paused this long, or has gone on for that long.
 _QUIET_SECONDS, _MAX_BURST_SECONDS = 0.05, 0.5
 _MAX_WATCH_EXCLUDES = 64
+_MAX_EXCLUDE_CHARS = 400
 _GLOB_SYNTAX = re.compile(r"[\\*?\[\]{},]")
 
 
@@ -163,28 +164,37 @@ class _GuestSource:
         assert self._watch
         if last.unsteady:
             await asyncio.sleep(_MIN_POLL_SECONDS)
-        elif not await anext(aiter(self._watch), None):
-            raise VMError("ABORTED", "the watch of the source was closed by this client")
+        else:
+            await self._next_change(self._watch, last)
         burst_ends = time.monotonic() + _MAX_BURST_SECONDS
-        while time.monotonic() < burst_ends:
-            self._watch._events.clear()
-            waiting = background(_next_event(self._watch))
-            try:
-                if not await finishes(waiting, _QUIET_SECONDS):
-                    return
-                waiting.result()
-            finally:
-                waiting.cancel()
+        with contextlib.suppress(asyncio.TimeoutError):
+            while time.monotonic() < burst_ends:
+                # The pass that follows sees whatever these tell of.
+                self._watch._events.clear()
+                await asyncio.wait_for(self._next_change(self._watch, last), _QUIET_SECONDS)
 
     async def close(self) -> None:
         if self._watch:
             await self._watch.close()
 
+    async def _next_change(self, watch: Watch, last: Outcome) -> None:
+        """Passes over ignored files, such as a log. Rules count even in a file that is itself ignored."""
+        async for event in watch:
+            path = f"/{event.path}"
+            folder, _, name = path.rpartition("/")
+            if event.type == "overflow" or event.is_directory or name == ".gitignore" or folder not in last.plan.seen:
+                return
+            if not is_left_out(Entry(path, "file", 0, 0, 0), last.plan.seen[folder][1], self._sync.settings):
+                return
+        raise VMError("ABORTED", "the watch of the source was closed by this client")
+
     async def _watch_as_fits(self, outcome: Outcome) -> bool:
         """True if that took a new watch."""
         # A glob is text, so a folder whose name is not UTF-8 is watched like any other.
-        folders = [path for path in outcome.plan.ignored_folders if path.isprintable()][:_MAX_WATCH_EXCLUDES]
-        excludes = sorted("." + _GLOB_SYNTAX.sub(r"\\\g<0>", path) + "/" for path in folders)
+        folders = [
+            path for path in outcome.plan.ignored_folders if path.isprintable() and len(path) <= _MAX_EXCLUDE_CHARS
+        ]
+        excludes = sorted(_GLOB_SYNTAX.sub(r"\\\g<0>", path) + "/" for path in folders[:_MAX_WATCH_EXCLUDES])
         if self._watch and excludes == self._excludes:
             return False
         batches, old = self._sync.batches, self._watch
@@ -195,10 +205,6 @@ class _GuestSource:
         if old:
             await old.close()
         return True
-
-
-async def _next_event(watch: Watch) -> None:
-    await anext(aiter(watch), None)
 
 
 def _matters(before: Entry | None, now: Entry | None) -> bool:

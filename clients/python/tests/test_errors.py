@@ -51,6 +51,8 @@ def test_messages_name_the_keyword_and_the_line(vm, fails):
         vm.shell("sleep 600", timeout=0.1)
     with pytest.raises(guestwire.CommandError, match=r"^'exit 3' exited with code 3"):
         vm.shell("exit 3").check()
+    with pytest.raises(guestwire.CommandError, match=r"^the script exited with code 4"):
+        vm.script("exit 4").check()
 
 
 def test_a_backend_that_lacks_a_method_is_said_to_lack_its_capability(backend, fails):

@@ -293,3 +293,17 @@ def test_an_upload_that_the_agent_loses_is_begun_again_if_it_can_be(tmp_path, fa
         assert vm.files.copy_in(tmp_path / "copy", ".").bytes == len(data)
         assert (agent.workspace / "copy").read_bytes() == data
         assert other.stats().agent.restarts == 3
+
+
+@pytest.mark.parametrize("direction", ["copy_in", "copy_out"])
+def test_small_files_get_through_connections_that_are_shorter_than_a_batch(agent, tmp_path, direction):
+    (tmp_path / "from").mkdir()
+    contents = {str(number): os.urandom(40_000) for number in range(30)}
+    for name, data in contents.items():
+        (tmp_path / "from" / name).write_bytes(data)
+    with (
+        serving(functools.partial(relay, path=agent.socket, cut_after=300_000)) as path,
+        guestwire.connect(f"unix:{path}") as vm,
+    ):
+        assert getattr(vm.files, direction)(tmp_path / "from", tmp_path / "to", recursive=True).bytes == 1_200_000
+    assert {path.name: path.read_bytes() for path in (tmp_path / "to").iterdir()} == contents

@@ -3,7 +3,7 @@ import math
 from ._convert import error_of_no_exit, to_record
 from ._errors import ErrorCode, VMError, broken, failure, with_facts
 from ._records import Cut, Record, Result
-from ._requests import shell_line
+from ._requests import title_of
 from ._starts import Start, Starts
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
@@ -53,7 +53,7 @@ def _to_result(answer: pb.ExecResponse, request: pb.ExecRequest) -> Result:
         raise broken(f"it answered Exec while the status was {record.status}")
     cuts = _to_cut(answer, "stdout_cut"), _to_cut(answer, "stderr_cut")
     args = full_args(request, record)
-    result = Result(answer.stdout, answer.stderr, record, record.exit, *cuts, args, shell_line(request))
+    result = Result(answer.stdout, answer.stderr, record, record.exit, *cuts, args, title_of(request))
     received = len(result.stdout) + len(result.stderr)
     if received < record.output_bytes and record.status == "exited" and not (record.truncated or any(cuts)):
         raise broken(f"it sent {received} of {record.output_bytes} bytes of output")

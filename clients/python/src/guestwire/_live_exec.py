@@ -12,7 +12,7 @@ from ._errors import GONE, VMError, failure, invalid
 from ._exec import full_args, judge, output_limit, overflow_error
 from ._options import ExecOptions, OutputCallback
 from ._records import Cut, Record, Result
-from ._requests import shell_line
+from ._requests import title_of
 from ._spawn import Spawner
 from ._stream.follower import Follower
 from ._tasks import background, see_through
@@ -158,8 +158,8 @@ class _KeptOutput:
         limit, captures = self.max_bytes, self._captures
         stdout, stdout_cut = self._excerpt("stdout", max((limit + 1) // 2, limit - captures["stderr"].total))
         stderr, stderr_cut = self._excerpt("stderr", max(limit // 2, limit - captures["stdout"].total))
-        args, line = full_args(request, record), shell_line(request)
-        return Result(stdout, stderr, record, record.exit, stdout_cut, stderr_cut, args, line)
+        args, title = full_args(request, record), title_of(request)
+        return Result(stdout, stderr, record, record.exit, stdout_cut, stderr_cut, args, title)
 
     def _excerpt(self, stream: str, share: int) -> tuple[bytes, Cut | None]:
         data, cut = self._captures[stream].excerpt(share)

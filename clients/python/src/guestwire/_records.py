@@ -145,8 +145,8 @@ class Result:
     stderr_cut: Cut | None = None
     _args: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
     """All of the arguments, where the record has only their beginning."""
-    _line: str | None = dataclasses.field(default=None, repr=False)
-    """The beginning of the shell line, if it ran one."""
+    _given_title: str | None = dataclasses.field(default=None, repr=False)
+    """From the request, which says more of a shell line or a script than the record does."""
 
     @property
     def args(self) -> list[str]:
@@ -182,8 +182,8 @@ class Result:
         """How messages name what ran."""
         record = self.record
         is_line = len(record.args) == 2 and record.args[0] in ("-c", "-lc") and record.command.endswith("sh")
-        line = self._line or (record.args[-1] if is_line or (record.session and record.args) else None)
-        return repr((line or record.command)[:200])
+        named = record.args[-1] if is_line or (record.session and record.args) else record.command
+        return self._given_title or repr(named[:200])
 
     def check(self) -> "Result":
         """Returns itself for a success, and otherwise raises CommandError."""

@@ -80,11 +80,13 @@ def defaults_request(
     return build(system_pb2.SetDefaultsRequest, user=user, workspace=workspace, **fields)
 
 
-def shell_line(request: process_pb2.ExecRequest | process_pb2.SpawnRequest) -> str | None:
-    """The beginning of the line that a start has a shell run. Messages name that, and not the shell."""
+def title_of(request: process_pb2.ExecRequest) -> str | None:
+    """How messages name a shell line or a script, of which the shell's name would say nothing."""
+    if request.HasField("script"):
+        return "the script"
     args: Sequence[str | bytes] = request.args or request.args_bytes
     line = request.session.line or (args[1] if request.shell_text and len(args) == 2 else "")
-    return (line[:200].decode(errors="replace") if isinstance(line, bytes) else line[:200]) or None
+    return repr(line[:200].decode(errors="replace") if isinstance(line, bytes) else line[:200]) if line else None
 
 
 def timestamp(time: datetime) -> Timestamp:

@@ -146,7 +146,7 @@ async def copy_out(
     request = pb.StatRequest(**path_fields(batches.channel, batches.user or None, path=source))
     top = guest_entry("", (await batches.channel.call(Rpc.stat, request)).file)
     _check_source(source, top.kind == "directory", top.kind == "file", recursive)
-    name, into_folder = _last_name(source), os.path.isdir(destination)
+    name, into_folder = posixpath.basename(source.rstrip("/")), os.path.isdir(destination)
     if into_folder and name not in ("", ".", ".."):
         destination = os.path.join(destination, name)
     elif into_folder:
@@ -176,7 +176,7 @@ async def copy_matches(
             problem = f"cannot search {each.path!r} for {pattern!r} ({each.errno})"
             code: ErrorCode = "PERMISSION_DENIED" if each.errno in ("EACCES", "EPERM") else "IO_FAILED"
             raise failure(code, problem, errno=each.errno, path=each.path)
-        if (name := _last_name(each.path)) not in possible_names or os.path.basename(name) != name:
+        if (name := posixpath.basename(each.path)) not in possible_names or os.path.basename(name) != name:
             raise broken(f"it gave {each.path[:200]!r} as a match of {pattern!r}")
         if name in paths:
             raise invalid("guest_path", f"matches both {paths[name]!r} and {each.path!r}, which have the same name")
@@ -252,10 +252,6 @@ def _check_source(path: str, directory: bool, regular: bool, recursive: bool) ->
         raise invalid("recursive", f"is needed, since {path!r} is a folder")
     if not (directory or regular):
         raise invalid("source", f"is {path!r}, which is neither a regular file nor a folder")
-
-
-def _last_name(guest_path: str) -> str:
-    return posixpath.basename(guest_path.rstrip("/"))
 
 
 def _count(source: str, entries: list[Entry], size: int) -> Copied:

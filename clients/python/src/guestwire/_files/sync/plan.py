@@ -201,8 +201,9 @@ class Planner:
     def _update_file(self, wanted: Entry, existing: Entry, *, same_content: bool) -> None:
         other_mode = wanted.mode != existing.mode
         other_time = abs(wanted.modified_ns - existing.modified_ns) >= _SAME_TIME_NS
-        if existing.shared and not self._settings.inward and (other_mode or other_time or not same_content):
-            self.plan.unshare.append(existing)
+        if existing.shared and (other_mode or other_time):
+            # Setting either would change its other links too. A file that is sent is parted from them.
+            self.plan.unshare += [existing] if other_mode else []
             self.plan.send.append(wanted)
             return
         if other_mode:

@@ -6,7 +6,7 @@ import { homeOf } from "@guestwire/protocol/bundle";
 import { invalid, quote } from "../fault.ts";
 import { OVERLAP_BYTES } from "./lines.ts";
 
-const MAX_PATTERN_BYTES = 4096;
+const MAX_PATTERN_BYTES = 1024;
 /** With the length of a line, this bounds how long one test can keep the event loop. */
 const MAX_EXPANDED_LENGTH = 1024;
 /** For the states that RE2 caches. Past it, RE2 goes on more slowly without them. */

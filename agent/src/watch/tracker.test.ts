@@ -31,23 +31,31 @@ test("whatever happens to a tree, its events add up to what it holds, and all it
   const reader = await watch({ path: at("inside"), recursive: true });
   reader.known.clear();
   let marks = 0;
+  const applyAndCompare = async (changes) => {
+    for (const [name, one, other, turns] of changes) {
+      // Many are impossible, such as a rename of what is not there.
+      await (async () => CHANGES[name](inside(one), inside(other)))().catch(() => {});
+      for (let turn = 0; turn < turns ** 3; turn++) await setImmediate();
+    }
+    const mark = `mark-${marks++}`;
+    fs.writeFileSync(inside(mark), "");
+    if ((await reader.until(`created ${mark}`)).some((line) => line.startsWith("overflow")))
+      reader.known = new Set(pathsUnder(at("inside")));
+    const paths = pathsUnder(at("inside"));
+    expect([...reader.known].sort()).toEqual(paths);
+    expect(inotifyInstances()).toEqual([1 + paths.filter((each) => each.endsWith("/")).length]);
+  };
+  let lastRun;
+  const manyChanges = fc.array(change, { minLength: 20, maxLength: 200, size: "max" });
   await check(
-    fc.asyncProperty(fc.array(change, { minLength: 20, maxLength: 200, size: "max" }), async (changes) => {
-      for (const [name, one, other, turns] of changes) {
-        // Many are impossible, such as a rename of what is not there.
-        await (async () => CHANGES[name](inside(one), inside(other)))().catch(() => {});
-        for (let turn = 0; turn < turns ** 3; turn++) await setImmediate();
-      }
-      const mark = `mark-${marks++}`;
-      fs.writeFileSync(inside(mark), "");
-      if ((await reader.until(`created ${mark}`)).some((line) => line.startsWith("overflow")))
-        reader.known = new Set(pathsUnder(at("inside")));
-      const paths = pathsUnder(at("inside"));
-      expect([...reader.known].sort()).toEqual(paths);
-      expect(inotifyInstances()).toEqual([1 + paths.filter((each) => each.endsWith("/")).length]);
+    fc.asyncProperty(manyChanges, (changes) => {
+      lastRun = applyAndCompare(changes);
+      return lastRun;
     }),
     30,
   );
+  // A time limit can end the check in the middle of a run.
+  await lastRun;
   await watches.unwatch({ cursor: reader.cursor });
   expect(budget.used).toBe(0);
 });

@@ -2,8 +2,9 @@
 // opening them, reading their names, and looking at every entry. Nothing is kept from one call to the next.
 import { constants } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { AT_FDCWD, type ByteString, entryNames, fileCall } from "@guestwire/linux";
+import { AT_FDCWD, type ByteString, DirectoryScanner, fileCall, type PackedStatuses } from "@guestwire/linux";
 import {
+  SCANNED_FLAGS,
   SCANNED_STATUS_BYTES,
   type ScannedDirectorySchema,
   type ScanRequest,
@@ -16,14 +17,11 @@ import { FAILED, type Place } from "../files/place.ts";
 import { SortedNames } from "../files/sorted-names.ts";
 import { parentsOf, rulesOf } from "./rules.ts";
 import { scaleFor } from "./scale.ts";
-import { type Statuses, statusesOf } from "./statuses.ts";
 import { pathsInTree, placeInTree } from "./tree-paths.ts";
 
 type Scanned = MessageInitShape<typeof ScannedDirectorySchema>;
 
-const DIRECTORIES_AT_ONCE = 32;
-/** A directory whose names take more than this in the kernel's answer is read by itself. */
-const NAMES_ROOM_BYTES = 16 * 1024;
+const DIRECTORIES_AT_ONCE = 64;
 /** An answer takes on no further entry once it has this much, so that it gets through a link that is often cut. */
 const PAGE_BYTES = 512 * 1024;
 const MAX_ENTRIES_AT_ONCE = 8192;
@@ -49,12 +47,17 @@ interface Directory {
 
 class Page {
   readonly directories: Scanned[] = [];
+  readonly scanner: DirectoryScanner;
   more = false;
   roomBytes: number;
   rereadsLeft = MAX_REREADS;
 
   /** `scale` makes it, and all the work for it, smaller. */
-  constructor(readonly scale: number) {
+  constructor(
+    readonly scale: number,
+    top: Place,
+  ) {
+    this.scanner = new DirectoryScanner(DIRECTORIES_AT_ONCE * scale, SCANNED_FLAGS, top.credentials);
     this.roomBytes = PAGE_BYTES * scale;
   }
 
@@ -68,7 +71,7 @@ export async function scan(top: Place, request: ScanRequest) {
   const scale = scaleFor(top.budget, WORK_BYTES);
   const giveBack = top.budget.borrow(WORK_BYTES * scale, "this scan");
   try {
-    const page = new Page(scale);
+    const page = new Page(scale, top);
     const after = Buffer.from(request.after).toString("latin1");
     const wantsParents = request.withRules && paths[0] === "" && after === "";
     while (page.directories.length < paths.length && !page.full) {
@@ -89,11 +92,11 @@ async function scanGroup(top: Place, paths: ByteString[], after: ByteString, wit
     constants.O_RDONLY | constants.O_DIRECTORY | (place === top ? 0 : constants.O_NOFOLLOW);
   const fds = await top.each(places.map((place) => fileCall.open(AT_FDCWD, place.path, flagsOf(place))));
   try {
-    const directories = await readNames(top, places, fds, after, MAX_ENTRIES_AT_ONCE * page.scale);
-    const statuses = await statusesOf(top, directories);
+    const directories = await readNames(places, fds, after, page);
+    const statuses = await page.scanner.statuses(directories);
     for (const [index, directory] of directories.entries()) {
       if (page.full) return;
-      const described = describe(directory, statuses[index] as Statuses, withRules, page);
+      const described = describe(directory, statuses[index] as PackedStatuses, withRules, page);
       const scanned = await described.catch((error) => toFailed(error, page));
       if (!scanned) return;
       page.directories.push(scanned);
@@ -104,33 +107,18 @@ async function scanGroup(top: Place, paths: ByteString[], after: ByteString, wit
 }
 
 /** Stops once it has as many names as are looked at together. */
-async function readNames(
-  top: Place,
-  places: Place[],
-  fds: number[],
-  after: ByteString,
-  maxNames: number,
-): Promise<Directory[]> {
-  const rooms = fds.map(() => Buffer.allocUnsafe(NAMES_ROOM_BYTES));
-  // Only a second read shows whether the first gave everything.
-  const spare = Buffer.allocUnsafe(512);
-  const reads = fds.flatMap((fd, index) =>
-    [rooms[index] as Buffer, spare].map((room) => fileCall.readDirectory(fd, room)),
-  );
-  const lengths = await top.each(reads);
+async function readNames(places: Place[], fds: number[], after: ByteString, page: Page): Promise<Directory[]> {
+  const maxNames = MAX_ENTRIES_AT_ONCE * page.scale;
   const directories: Directory[] = [];
   let count = 0;
-  for (const [index, place] of places.entries()) {
+  for (const names of await page.scanner.names(fds)) {
     if (count >= maxNames) break;
-    const [fd, length, further] = [fds[index], lengths[2 * index], lengths[2 * index + 1]] as [number, number, number];
+    const index = directories.length;
     const floor = index === 0 ? after : "";
-    const failure = [fd, length, further].find((result) => result < 0);
-    const directory: Directory = { place, fd: failure ?? fd, names: [], more: false, continued: floor !== "" };
-    if (failure === undefined && further > 0) await readLarge(directory, floor, maxNames - count);
-    else if (failure === undefined) {
-      const names = entryNames((rooms[index] as Buffer).subarray(0, length));
-      directory.names = (floor === "" ? names : names.filter((name) => name > floor)).sort();
-    }
+    const fd = typeof names === "number" ? names : (fds[index] as number);
+    const directory: Directory = { place: places[index] as Place, fd, names: [], more: false, continued: floor !== "" };
+    if (names === "large") await readLarge(directory, floor, maxNames - count);
+    else if (typeof names !== "number") directory.names = floor === "" ? names : names.filter((name) => name > floor);
     directories.push(directory);
     count += directory.names.length;
     if (directory.more) break;
@@ -158,7 +146,12 @@ async function readLarge(directory: Directory, floor: ByteString, maxNames: numb
   }
 }
 
-async function describe(directory: Directory, statuses: Statuses, withRules: boolean, page: Page): Promise<Scanned> {
+async function describe(
+  directory: Directory,
+  statuses: PackedStatuses,
+  withRules: boolean,
+  page: Page,
+): Promise<Scanned> {
   const { place, names } = directory;
   const fd = place.check(directory.fd);
   const present: ByteString[] = [];

@@ -1,5 +1,6 @@
 export { builtFile } from "./built.ts";
 export * from "./descriptor.ts";
+export * from "./directory-scanner.ts";
 export {
   AT_FDCWD,
   type ByteString,

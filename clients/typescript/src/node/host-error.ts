@@ -20,3 +20,13 @@ export function fromHostError(error: unknown): unknown {
     { cause: error },
   );
 }
+
+/** Undefined if the call fails with one of these errnos. */
+export function unless<T>(errnos: string[], call: () => T): T | undefined {
+  try {
+    return call();
+  } catch (error) {
+    if (errnos.includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
+    throw error;
+  }
+}

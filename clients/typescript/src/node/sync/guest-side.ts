@@ -5,8 +5,9 @@ import { brokenReply, hasCode } from "../../error.ts";
 import { LONG_CHANGE_MS } from "../../files/changes.ts";
 import { randomId } from "../../random-id.ts";
 import { type Call, type CopyJob, errorOf, toBytes } from "../copy/job.ts";
-import { ListingReader, toMs } from "./guest-listing.ts";
-import { type Attributes, GONE, type Item, type Listing, type Scanned, type Side, timestampOf } from "./side.ts";
+import { ListingReader } from "./guest-listing.ts";
+import { type Item, timestampOf, toMs } from "./listing.ts";
+import { type Attributes, GONE, type Scanned, type Side } from "./side.ts";
 
 const MAX_REQUEST_BYTES = 256 * 1024;
 const TYPES: Partial<Record<FileType, Item["type"]>> = {
@@ -34,30 +35,30 @@ export class GuestSide implements Side {
     const { type, size, mode, modifiedAt, sparse } = described(answer.file);
     const modifiedMs = toMs(Number(modifiedAt?.seconds ?? 0), modifiedAt?.nanos ?? 0);
     const known = { type: TYPES[type] ?? "other", size: Number(size), mode: mode & 0o7777, modifiedMs, sparse };
-    return { ...known, stamped: false, shared: false, target: "" };
+    return { ...known, shared: false, target: "" };
   }
 
   async scan(folders: string[], withRules: boolean): Promise<Scanned> {
     const { channel, signal } = this.job;
     const scanned: Scanned = { listings: [], parents: [] };
-    /** The folder that the last answer left unfinished. */
-    let begun: Listing | undefined;
-    let after = "";
+    const reader = this.#reader;
     while (scanned.listings.length < folders.length) {
       const directories = this.#nextPaths(folders, scanned.listings.length);
-      const request = { ...this.job.inGuest(this.top), directories, after: toBytes(after), withRules };
+      const request = { ...this.job.inGuest(this.top), directories, after: toBytes(reader.after), withRules };
       const page = await channel.call(SyncService.method.scan, request, { signal, dataBytes: MAX_READ_BYTES });
       checkCount(page.directories.length, directories.length);
-      if (withRules && directories[0]?.length === 0 && !begun) scanned.parents = this.#reader.parentsOf(page.parents);
-      for (const [index, directory] of page.directories.entries()) {
-        const { failure, rules, isRepository } = directory;
-        if (failure && !GONE.includes(failure.detail?.errno ?? "")) throw errorOf(failure);
-        const listing = begun ?? { items: new Map(), rules: this.#reader.rulesOf(rules), isRepository };
-        const last = this.#reader.addTo(listing, folders[scanned.listings.length] as string, directory, after);
-        const goesOn = page.more && index === page.directories.length - 1;
-        if (goesOn && last === after) throw brokenReply("its listing does not move on");
-        if (!goesOn) scanned.listings.push(failure ? undefined : listing);
-        [begun, after] = goesOn ? [listing, last] : [undefined, ""];
+      if (withRules && folders[scanned.listings.length] === "" && reader.after === "")
+        scanned.parents = reader.parentsOf(page.parents);
+      for (const directory of page.directories) {
+        if (directory.failure) {
+          if (!GONE.includes(directory.failure.detail?.errno ?? "")) throw errorOf(directory.failure);
+          reader.discard();
+          scanned.listings.push(undefined);
+          continue;
+        }
+        reader.add(folders[scanned.listings.length] as string, directory);
+        if (!page.more || directory !== page.directories.at(-1)) scanned.listings.push(reader.finish());
+        else if (directory.names.length === 0) throw brokenReply("its listing does not move on");
       }
     }
     return scanned;

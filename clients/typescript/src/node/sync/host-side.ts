@@ -1,4 +1,4 @@
-// The host's tree. Most calls stay on this thread, which for small ones is several times faster.
+// The host's tree. Its changes are made on this thread, which for small calls is several times faster.
 import { createHash } from "node:crypto";
 import {
   chmodSync,
@@ -8,22 +8,20 @@ import {
   lutimesSync,
   mkdirSync,
   openSync,
-  readdirSync,
-  readlinkSync,
   readSync,
   rmdirSync,
-  type Stats,
   statSync,
   unlinkSync,
 } from "node:fs";
 import { toBytes } from "../copy/job.ts";
+import { unless } from "../host-error.ts";
+import { listFolders } from "./host-listings.ts";
 import { parentsOf, rulesIn } from "./host-rules.ts";
+import { type Item, Listing, packStatuses } from "./listing.ts";
 import { Pacer } from "./pacer.ts";
-import { type Attributes, GONE, type Item, type Listing, type Scanned, type Side, typeOf } from "./side.ts";
+import { type Attributes, GONE, type Scanned, type Side } from "./side.ts";
 
 const PIECE_BYTES = 256 * 1024;
-/** How many entries are looked at between two readings of the clock. */
-const PACE = 128;
 
 export class HostSide implements Side {
   readonly isHost = true;
@@ -37,14 +35,21 @@ export class HostSide implements Side {
   }
 
   async lookAtTop(follow: boolean): Promise<Item | undefined> {
-    return itemAt(this.top, follow);
+    const stats = unless(["ENOENT"], () => (follow ? statSync : lstatSync)(toBytes(this.top)));
+    return stats && new Listing([""], packStatuses([stats]), true).item(0);
   }
 
   async scan(folders: string[], withRules: boolean): Promise<Scanned> {
-    const listings: Scanned["listings"] = [];
     // This lets the request for the guest's side leave first.
     await this.#pacer.pause();
-    for (const path of folders) listings.push(await this.#list(this.top + path, withRules));
+    const paths = folders.map((path) => this.top + path);
+    const listings = await listFolders(paths, this.#pacer);
+    for (const [index, listing] of withRules ? listings.entries() : []) {
+      if (!listing) continue;
+      listing.isRepository = listing.names.includes(".git");
+      if (listing.isRepository || listing.names.includes(".gitignore"))
+        listing.rules = rulesIn(paths[index] as string, listing.isRepository);
+    }
     return { listings, parents: withRules && folders[0] === "" && listings[0] ? parentsOf(this.top) : [] };
   }
 
@@ -78,24 +83,9 @@ export class HostSide implements Side {
     });
   }
 
-  async #list(folder: string, withRules: boolean): Promise<Listing | undefined> {
-    if (this.#pacer.due) await this.#pacer.pause();
-    const names = unless(GONE, () => readdirSync(toPath(folder), "latin1"));
-    if (!names) return undefined;
-    const items = new Map<string, Item>();
-    for (const name of names) {
-      const item = itemAt(`${folder}/${name}`, false);
-      if (item) items.set(name, item);
-      if (items.size % PACE === 0 && this.#pacer.due) await this.#pacer.pause();
-    }
-    const isRepository = withRules && items.has(".git");
-    const hasRules = isRepository || (withRules && items.has(".gitignore"));
-    return { items, isRepository, rules: hasRules ? rulesIn(folder, isRepository) : "" };
-  }
-
   async #checksum(path: string, room: Buffer): Promise<string> {
     const unreadable = [...GONE, "EACCES", "EPERM", "EISDIR", "EAGAIN"];
-    const fd = unless(unreadable, () => openSync(toPath(path), constants.O_RDONLY | (constants.O_NONBLOCK ?? 0)));
+    const fd = unless(unreadable, () => openSync(toBytes(path), constants.O_RDONLY | (constants.O_NONBLOCK ?? 0)));
     if (fd === undefined) return "";
     try {
       const hash = createHash("sha256");
@@ -115,46 +105,5 @@ export class HostSide implements Side {
       if (this.#pacer.due) await this.#pacer.pause();
       unless(harmless, () => work(entry, toBytes(this.top + entry.path)));
     }
-  }
-}
-
-function itemAt(path: string, follow: boolean): Item | undefined {
-  const at = toPath(path);
-  let stats: Stats;
-  let target = "";
-  try {
-    stats = follow ? statSync(at) : lstatSync(at);
-    if (typeOf(stats.mode) === "link") target = readlinkSync(at, "latin1");
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
-    throw error;
-  }
-  const { mode, size, mtimeMs, ctimeMs } = stats;
-  const type = typeOf(mode);
-  const isFile = type === "file";
-  return {
-    type,
-    size: isFile ? size : 0,
-    mode: mode & 0o7777,
-    modifiedMs: mtimeMs,
-    sparse: isFile && stats.blocks * 512 < size,
-    stamped: ctimeMs !== mtimeMs,
-    shared: isFile && stats.nlink > 1,
-    target,
-  };
-}
-
-/** A string is quicker, and is the same bytes if they are ASCII. */
-function toPath(name: string): string | Buffer {
-  return /[\x80-\xff]/.test(name) ? toBytes(name) : name;
-}
-
-/** Undefined if the call fails with one of these errnos. */
-function unless<T>(errnos: string[], call: () => T): T | undefined {
-  try {
-    return call();
-  } catch (error) {
-    if (errnos.includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
-    throw error;
   }
 }

@@ -9,9 +9,10 @@ import { fromHostError } from "../host-error.ts";
 import { apply } from "./apply.ts";
 import { GuestSide } from "./guest-side.ts";
 import { HostSide } from "./host-side.ts";
+import type { Item } from "./listing.ts";
 import { missing, Planner, type WalkObserver } from "./plan.ts";
 import type { Report } from "./report.ts";
-import { GONE, type Item, type Side } from "./side.ts";
+import { GONE, type Side } from "./side.ts";
 
 const RESTORE_MS = 30_000;
 const PARENT_MODE = 0o755;

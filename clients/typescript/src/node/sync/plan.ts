@@ -3,14 +3,13 @@
 import type { SyncOptions } from "../../api/sync.ts";
 import { VMError } from "../../error.ts";
 import { sleep } from "../../waiting.ts";
-import { type Entry, toText } from "../copy/job.ts";
+import { type Entry, entryOf, toText } from "../copy/job.ts";
+import { type Item, type Listing, SAME_TIME_MS, timestampOf } from "./listing.ts";
 import { Pacer } from "./pacer.ts";
 import { Removals } from "./removals.ts";
 import { type Excludes, excludesOf, Rules } from "./rules.ts";
-import { type Attributes, type Item, type Listing, type Scanned, type Side, toEntry } from "./side.ts";
+import type { Attributes, Scanned, Side } from "./side.ts";
 
-/** Node sets a file's time to the microsecond. */
-const SAME_TIME_MS = 0.002;
 /** Longer than a tick of the clock that a kernel stamps files from. */
 const SETTLE_MS = 20;
 
@@ -124,13 +123,22 @@ export class Planner {
     const leavesOut: Excludes = (path, isFolder) =>
       this.#excludes(path, isFolder) || folder.sourceRules.ignores(path, isFolder);
     if (from) this.observer.entered?.(folder.path, leavesOut);
-    for (const [name, item] of from?.items ?? []) {
-      const old = to?.items.get(name);
+    const [names, oldNames] = [from?.names ?? [], to?.names ?? []];
+    // Both lists are in order, so they are gone through side by side.
+    for (let index = 0, oldIndex = 0; index < names.length || oldIndex < oldNames.length; ) {
+      const [name, oldName] = [names[index], oldNames[oldIndex]];
+      const inSource = from && name !== undefined && (oldName === undefined || name <= oldName);
+      const inDestination = to && (!inSource || name === oldName);
+      const [at, oldAt] = [inSource ? index++ : 0, inDestination ? oldIndex++ : 0];
+      const looksSame = inSource && inDestination && !this.options.checksum && from.looksSame(at, to, oldAt);
       // Most files are unchanged, and then it does not matter whether they are ignored.
-      if (old && item.type === "file" && this.#looksSame(item, old) && this.#modeOf(item) === old.mode) continue;
+      if (looksSame && this.#modeOf(from.mode(at)) === to.mode(oldAt)) continue;
       if (this.#pacer.due) await this.#pacer.pause();
-      const path = `${folder.path}/${name}`;
-      if (leavesOut(path, item.type === "folder")) {
+      const path = `${folder.path}/${inSource ? name : oldName}`;
+      const [item, old] = [inSource ? from.item(at) : undefined, inDestination ? to.item(oldAt) : undefined];
+      if (!item) {
+        if (old && (!from || this.options.delete)) this.#remove(folder, path, old);
+      } else if (leavesOut(path, item.type === "folder")) {
         if (item.type === "folder") this.observer.leftOut?.(path);
       } else if (item.type === "other") {
         this.#plan.skipped.push(path);
@@ -138,13 +146,8 @@ export class Planner {
         this.#plan.removals.require(path);
         this.#remove(folder, path, old);
         this.#compare(folder, path, item, undefined);
-      } else this.#compare(folder, path, item, old);
-    }
-    if (from && !this.options.delete) return;
-    for (const [name, old] of to?.items ?? []) {
-      if (from?.items.has(name)) continue;
-      if (this.#pacer.due) await this.#pacer.pause();
-      this.#remove(folder, `${folder.path}/${name}`, old);
+      } else if (old && looksSame) this.#keep(path, item, old);
+      else this.#compare(folder, path, item, old);
     }
   }
 
@@ -171,7 +174,6 @@ export class Planner {
       if (from.target !== to?.target) plan.links.push(toEntry(path, from, from.mode));
     } else if (from.type === "file") {
       if (to?.size !== from.size) this.#send(path, from, to);
-      else if (this.#looksSame(from, to)) this.#keep(path, from, to);
       else this.#doubtful.push({ path, from, to });
     } else {
       const mode = (from.mode & 0o1777) | ((to?.mode ?? 0) & 0o6000);
@@ -190,15 +192,6 @@ export class Planner {
     }
   }
 
-  /**
-   * Two things make the same time prove nothing. A time of whole seconds was set by a tool or an archive. And if neither
-   * time was ever set, two programs happened to write in the same tick of the clock.
-   */
-  #looksSame(from: Item, to: Item): boolean {
-    if (this.options.checksum || to.type !== "file" || from.size !== to.size) return false;
-    return haveSameTime(from, to) && from.modifiedMs % 1000 !== 0 && (from.stamped || to.stamped);
-  }
-
   async #compareContents(): Promise<void> {
     const paths = this.#doubtful.map(({ path }) => path);
     const [ours, theirs] = await Promise.all([this.source.checksums(paths), this.destination.checksums(paths)]);
@@ -210,7 +203,7 @@ export class Planner {
 
   /** For a file whose content is right. */
   #keep(path: string, from: Item, to: Item): void {
-    const mode = this.#modeOf(from) === to.mode ? undefined : this.#modeOf(from);
+    const mode = this.#modeOf(from.mode) === to.mode ? undefined : this.#modeOf(from.mode);
     const modifiedMs = haveSameTime(from, to) ? undefined : from.modifiedMs;
     if (mode === undefined && modifiedMs === undefined) return;
     if (to.shared) this.#send(path, from, to);
@@ -219,7 +212,7 @@ export class Planner {
 
   /** A file that is replaced keeps its mode, so that is set first. One with other hard links would share it with them. */
   #send(path: string, from: Item, to: Item | undefined): void {
-    const mode = this.#modeOf(from);
+    const mode = this.#modeOf(from.mode);
     if (to && to.mode !== mode) {
       if (to.shared) this.#plan.removals.unshare(path);
       else this.#plan.attributes.push({ path, mode });
@@ -228,9 +221,14 @@ export class Planner {
   }
 
   /** Setuid and setgid would hand the guest the rights of whoever syncs. */
-  #modeOf({ mode }: Item): number {
+  #modeOf(mode: number): number {
     return this.destination.isHost ? mode & 0o777 : mode;
   }
+}
+
+/** As a copy takes it. */
+function toEntry(path: string, { size, modifiedMs, sparse, target }: Item, mode: number): Entry {
+  return { ...entryOf(path, mode, timestampOf(modifiedMs)), size, sparse, target };
 }
 
 function haveSameTime(one: Item, other: Item): boolean {

@@ -2,7 +2,8 @@
 import ignore, { type Ignore } from "ignore";
 import { invalid } from "../../error.ts";
 import { toName } from "../copy/job.ts";
-import type { Listing, Parent } from "./side.ts";
+import type { Listing } from "./listing.ts";
+import type { Parent } from "./side.ts";
 
 const OPTIONS = { ignorecase: false, allowRelativePaths: true };
 

@@ -1,0 +1,132 @@
+// The entries of one folder. Their statuses stay packed, as sync.proto lays them out, since most of a tree is unchanged and
+// an object for each file would take longer than all the rest of the sync.
+import { constants, type Stats } from "node:fs";
+import { SCANNED_FLAGS, SCANNED_STATUS_BYTES } from "@guestwire/protocol";
+import { brokenReply } from "../../error.ts";
+
+/** The flags of a status. Only the host sets the last. */
+export const FLAGS = { ...SCANNED_FLAGS, shared: 0x8000 };
+/** Where each field lies in a status. */
+const AT = { size: 0, seconds: 8, nanos: 16, mode: 20, flags: 22 };
+/** Node sets a file's time to the microsecond. */
+export const SAME_TIME_MS = 0.002;
+/** The years 1 to 9999, which are what a guest can be told. */
+const [EARLIEST_MS, LATEST_MS] = [-62_135_596_800_000, 253_402_300_799_000];
+
+export interface Item {
+  type: "file" | "folder" | "link" | "other";
+  size: number;
+  /** The low 12 bits. */
+  mode: number;
+  modifiedMs: number;
+  sparse: boolean;
+  /** A file on the host with other hard links, which may lie outside the tree. */
+  shared: boolean;
+  /** Empty unless it is a link. */
+  target: string;
+}
+
+export class Listing {
+  /** The text of the folder's own ignore rules. */
+  rules = "";
+  isRepository = false;
+  readonly #statuses: DataView;
+  /** By the index of each link. */
+  #targets: string[] | undefined;
+
+  constructor(
+    /** In the order of their bytes. */
+    readonly names: string[],
+    statuses: Uint8Array,
+    private readonly isHosts: boolean,
+  ) {
+    this.#statuses = new DataView(statuses.buffer, statuses.byteOffset, statuses.length);
+  }
+
+  /** Must be called before `item`. `targetOf` is asked about each link in turn. */
+  findTargets(targetOf: (name: string) => string): void {
+    for (let index = 0; index < this.names.length; index++) {
+      if (typeOf(this.#statuses.getUint16(index * SCANNED_STATUS_BYTES + AT.mode, true)) !== "link") continue;
+      this.#targets ??= [];
+      this.#targets[index] = targetOf(this.names[index] as string);
+    }
+  }
+
+  item(index: number): Item {
+    const [view, at] = [this.#statuses, index * SCANNED_STATUS_BYTES];
+    const [mode, flags] = [view.getUint16(at + AT.mode, true), view.getUint16(at + AT.flags, true)];
+    const type = typeOf(mode);
+    return {
+      type,
+      size: type === "file" ? Number(view.getBigUint64(at + AT.size, true)) : 0,
+      mode: mode & 0o7777,
+      modifiedMs: toMs(Number(view.getBigInt64(at + AT.seconds, true)), view.getUint32(at + AT.nanos, true)),
+      sparse: (flags & FLAGS.sparse) !== 0,
+      shared: this.isHosts && (flags & FLAGS.shared) !== 0,
+      target: this.#targets?.[index] ?? "",
+    };
+  }
+
+  /** The low 12 bits of an entry's mode. */
+  mode(index: number): number {
+    return this.#statuses.getUint16(index * SCANNED_STATUS_BYTES + AT.mode, true) & 0o7777;
+  }
+
+  /**
+   * Whether two entries are files whose sizes and times show that they have the same content. Two kinds of equal time prove
+   * nothing. One of whole seconds was set by a tool or an archive. And if neither time was ever set, as a sync does, two
+   * programs happened to write in the same tick of the clock.
+   */
+  looksSame(index: number, other: Listing, otherIndex: number): boolean {
+    const ours = this.#statuses;
+    const theirs = other.#statuses;
+    const at = index * SCANNED_STATUS_BYTES;
+    const otherAt = otherIndex * SCANNED_STATUS_BYTES;
+    for (let word = AT.size; word < AT.nanos; word += 4)
+      if (ours.getInt32(at + word, true) !== theirs.getInt32(otherAt + word, true)) return false;
+    const nanos = ours.getUint32(at + AT.nanos, true);
+    if (nanos === 0 || Math.abs(nanos - theirs.getUint32(otherAt + AT.nanos, true)) >= SAME_TIME_MS * 1e6) return false;
+    const flags = ours.getUint16(at + AT.flags, true) | theirs.getUint16(otherAt + AT.flags, true);
+    return (
+      (flags & FLAGS.stamped) !== 0 &&
+      typeOf(ours.getUint16(at + AT.mode, true)) === "file" &&
+      typeOf(theirs.getUint16(otherAt + AT.mode, true)) === "file"
+    );
+  }
+}
+
+/** For a host on which the addon cannot do this. */
+export function packStatuses(entries: Stats[]): Uint8Array {
+  const packed = Buffer.alloc(entries.length * SCANNED_STATUS_BYTES);
+  entries.forEach(({ size, mode, mtimeMs, ctimeMs, blocks, nlink }, index) => {
+    const at = index * SCANNED_STATUS_BYTES;
+    const { seconds, nanos } = timestampOf(mtimeMs);
+    const ofFile = (blocks * 512 < size ? FLAGS.sparse : 0) | (nlink > 1 ? FLAGS.shared : 0);
+    packed.writeBigUInt64LE(BigInt(size), at + AT.size);
+    packed.writeBigInt64LE(seconds, at + AT.seconds);
+    packed.writeUInt32LE(nanos, at + AT.nanos);
+    packed.writeUInt16LE(mode & 0xffff, at + AT.mode);
+    packed.writeUInt16LE(
+      (ctimeMs === mtimeMs ? 0 : FLAGS.stamped) | (typeOf(mode) === "file" ? ofFile : 0),
+      at + AT.flags,
+    );
+  });
+  return packed;
+}
+
+export function toMs(seconds: number, nanos: number): number {
+  if (nanos < 0 || nanos >= 1e9) throw brokenReply(`it gave a time with ${nanos} nanoseconds`);
+  return Math.min(LATEST_MS, Math.max(EARLIEST_MS, seconds * 1000 + nanos / 1e6));
+}
+
+export function timestampOf(ms: number): { seconds: bigint; nanos: number } {
+  const seconds = Math.floor(ms / 1000);
+  return { seconds: BigInt(seconds), nanos: Math.min(999_999_999, Math.round((ms - seconds * 1000) * 1e6)) };
+}
+
+function typeOf(mode: number): Item["type"] {
+  const format = mode & constants.S_IFMT;
+  if (format === constants.S_IFREG) return "file";
+  if (format === constants.S_IFDIR) return "folder";
+  return format === constants.S_IFLNK ? "link" : "other";
+}

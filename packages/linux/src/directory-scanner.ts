@@ -1,0 +1,133 @@
+// Reads many open directories at once, for a sync, which has to look at every file of a tree. A trip to a thread costs more
+// than a system call, and so does an object for each file, so the statuses come packed as sync.proto lays them out.
+import { constants } from "node:fs";
+import { type ByteString, fileCall, makeCalls } from "./file-calls.ts";
+import { FileStatuses, makeCallsForEach, packPaths, rowCall } from "./file-rows.ts";
+import type { Credentials } from "./spawn.ts";
+
+/** A directory whose names take more than this in the kernel's answer is "large". */
+const NAMES_ROOM_BYTES = 8 * 1024;
+const MAX_ROWS = 1024;
+/** Where the fields of a struct statx lie, in words of 32 bits. They are read so because a bigint for each is slow. */
+const STATX = { words: 64, links: 4, mode: 7, size: 10, blocks: 12, changed: 24, modified: 28 };
+/** Those of a packed status. */
+const WORDS = 6;
+
+/** The flag to set for a file with holes, an entry whose two times differ, and a file with several hard links. */
+export interface StatusFlags {
+  sparse: number;
+  stamped: number;
+  shared?: number;
+}
+
+/** Those of one directory, in the order of its names. */
+export class PackedStatuses {
+  constructor(
+    /** 0 for each name, or minus an errno. */
+    readonly results: number[],
+    private readonly words: Uint32Array,
+  ) {}
+
+  /** The length of its target, if the entry is a symbolic link. */
+  linkBytes(index: number): number | undefined {
+    const format = (this.words[index * WORDS + 5] as number) & constants.S_IFMT;
+    return format === constants.S_IFLNK ? this.words[index * WORDS] : undefined;
+  }
+
+  /** Closes the gap that vanished entries have left. */
+  move(from: number, to: number): void {
+    if (from !== to) this.words.copyWithin(to * WORDS, from * WORDS, (from + 1) * WORDS);
+  }
+
+  first(count: number): Uint8Array {
+    return new Uint8Array(this.words.buffer, this.words.byteOffset, count * WORDS * 4);
+  }
+}
+
+/** It uses the same memory for each group, so one call must end before the next begins. */
+export class DirectoryScanner {
+  readonly #names: Buffer;
+  readonly #rows: number;
+  readonly #statuses: FileStatuses;
+
+  constructor(
+    maxDirectories: number,
+    private readonly flags: StatusFlags,
+    private readonly credentials: Credentials | undefined,
+  ) {
+    this.#names = Buffer.allocUnsafeSlow(maxDirectories * NAMES_ROOM_BYTES);
+    this.#rows = Math.min(MAX_ROWS, maxDirectories * 16);
+    this.#statuses = new FileStatuses(this.#rows);
+  }
+
+  /** For each directory: its names in order, minus an errno, or "large" for one that the caller must read itself. */
+  async names(fds: number[]): Promise<(ByteString[] | number | "large")[]> {
+    // Only a second read shows whether the first gave everything.
+    const spare = Buffer.allocUnsafe(512);
+    const reads = fds.flatMap((fd, index) => {
+      const room = this.#names.subarray(index * NAMES_ROOM_BYTES, (index + 1) * NAMES_ROOM_BYTES);
+      return [fileCall.readDirectory(fd, room), fileCall.readDirectory(fd, spare)];
+    });
+    const lengths = await makeCalls(reads, this.credentials, "go on");
+    return fds.map((fd, index) => {
+      const [length, further] = [lengths[2 * index] as number, lengths[2 * index + 1] as number];
+      if (fd < 0) return fd;
+      if (length < 0 || further < 0) return Math.min(length, further);
+      const start = index * NAMES_ROOM_BYTES;
+      return further > 0 ? "large" : namesIn(this.#names.toString("latin1", start, start + length));
+    });
+  }
+
+  async statuses(directories: { fd: number; names: ByteString[] }[]): Promise<PackedStatuses[]> {
+    const names: ByteString[] = [];
+    const fds: number[] = [];
+    for (const directory of directories)
+      for (const name of directory.names) {
+        names.push(name);
+        fds.push(directory.fd);
+      }
+    const packed = new Uint32Array(names.length * WORDS);
+    const results: number[] = [];
+    const found = new Uint32Array(this.#statuses.memory.buffer);
+    for (let start = 0; start < names.length; start += this.#rows) {
+      const some = names.slice(start, start + this.#rows);
+      const look = rowCall.statusAt(fds.slice(start, start + this.#rows), packPaths(some), false, this.#statuses);
+      results.push(...(await makeCallsForEach(some.length, [look], this.credentials)));
+      for (let row = 0; row < some.length; row++)
+        pack(found, row * STATX.words, packed, (start + row) * WORDS, this.flags);
+    }
+    let end = 0;
+    return directories.map(({ names: { length } }) => {
+      end += length;
+      return new PackedStatuses(results.slice(end - length, end), packed.subarray((end - length) * WORDS, end * WORDS));
+    });
+  }
+}
+
+/** As `entryNames`, and sorted. These are slices of one string, which is quicker, but keeps all of that alive. */
+function namesIn(entries: ByteString): ByteString[] {
+  const names: ByteString[] = [];
+  for (let at = 0; at < entries.length; at += entries.charCodeAt(at + 16) | (entries.charCodeAt(at + 17) << 8)) {
+    const name = entries.slice(at + 19, entries.indexOf("\0", at + 19));
+    if (name !== "." && name !== "..") names.push(name);
+  }
+  return names.sort();
+}
+
+/** Both x64 and arm64 are little-endian, as the schema is. */
+function pack(found: Uint32Array, from: number, packed: Uint32Array, to: number, flags: StatusFlags): void {
+  const mode = (found[from + STATX.mode] as number) & 0xffff;
+  const [changed, modified] = [from + STATX.changed, from + STATX.modified];
+  let set = found[changed] !== found[modified] || found[changed + 2] !== found[modified + 2] ? flags.stamped : 0;
+  if ((mode & constants.S_IFMT) === constants.S_IFREG) {
+    if (twoWords(found, from + STATX.blocks) * 512 < twoWords(found, from + STATX.size)) set |= flags.sparse;
+    if (found[from + STATX.links] !== 1) set |= flags.shared ?? 0;
+  }
+  for (let word = 0; word < 2; word++) packed[to + word] = found[from + STATX.size + word] as number;
+  for (let word = 0; word < 3; word++) packed[to + 2 + word] = found[modified + word] as number;
+  packed[to + 5] = mode | (set << 16);
+}
+
+function twoWords(words: Uint32Array, at: number): number {
+  return (words[at] as number) + (words[at + 1] as number) * 2 ** 32;
+}

@@ -90,6 +90,44 @@ test.each([
   expect(doubts).toBeLessThan(2 + KILLS / 20);
 });
 
+test("appends and edits are made once", SLOW, async () => {
+  const agent = await agentForTest();
+  const { files } = await open(agent.target);
+  const at = (name) => join(agent.workspace, name);
+  for (const name of ["log", "large", "plain", "linked"]) fs.writeFileSync(at(name), "end");
+  fs.linkSync(at("linked"), at("other"));
+  let doubts = 0;
+
+  /** `change` resolves with the content that the file should then have. */
+  const worker = (name, change) => async (round) => {
+    const before = fs.readFileSync(at(name), "latin1");
+    try {
+      const wanted = await change(before, `${round}\n`);
+      expect(fs.readFileSync(at(name), "latin1") === wanted).toBe(true);
+    } catch (error) {
+      if (!error.message.includes("may have been made")) throw error;
+      doubts++;
+    }
+  };
+  const editing = (name) =>
+    worker(name, async (before, line) => {
+      expect(await files.edit(name, { old: "end", new: `${line}end` })).toMatchObject({ replaced: 1 });
+      return before.replace("end", `${line}end`);
+    });
+  const logging = worker("log", (before, line) => files.write("log", line, { append: true }).then(() => before + line));
+  await whileKilled(agent, KILLS / 2, [logging, editing("plain"), editing("linked")]);
+  // By itself, since kills at the pace of the others would use up the attempts that an upload gets.
+  const uploading = worker("large", async (_, line) => {
+    const content = line.repeat(Math.ceil((2.5 * MiB) / line.length));
+    const { version } = await files.write("large", line);
+    await files.write("large", content, { append: true, ifVersion: version });
+    return line + content;
+  });
+  await whileKilled(agent, KILLS / 2, [uploading]);
+  expect(namesIn(agent.workspace)).toEqual(["large", "linked", "log", "other", "plain"]);
+  expect(doubts).toBeLessThan(2 + KILLS / 20);
+});
+
 test("uploads, copies of trees, reads and listings go on", SLOW, async () => {
   const agent = await agentForTest();
   const vm = await open(agent.target);

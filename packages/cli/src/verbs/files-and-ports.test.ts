@@ -35,6 +35,26 @@ test("cp copies trees, several files and the standard streams", async () => {
   });
 });
 
+test("cp expands a glob in the guest, unless a file has that very name", async () => {
+  const home = join(folderForTest(), "[home]");
+  const envFile = join(folderForTest(), "env");
+  writeFileSync(envFile, `HOME=${home}\n`, { mode: 0o600 });
+  const own = await agentForTest({ args: ["--env-file", envFile] });
+  for (const folder of [home, join(own.workspace, "dist")]) {
+    mkdirSync(folder);
+    for (const name of ["a.whl", "b.whl", ".c.whl", "[id].ts", "i.ts"]) writeFileSync(join(folder, name), `${name}\n`);
+  }
+  writeFileSync(Buffer.from(`${home}/\xe9.whl`, "latin1"), "");
+  const line = `set -e; guestwire cp 'guest:dist/*.whl' 'guest:dist/[id].ts' .
+    guestwire cp 'guest:dist/[ij].ts' one; guestwire cp --create-parents 'guest:~/?.whl' made
+    LC_ALL=C ls -Ab . made; cat one; guestwire cp 'guest:dist/{a,b}.whl' -`;
+  expect(await runCliInShell(line, { env: { GUESTWIRE_TARGET: own.target }, cwd: folderForTest() })).toEqual({
+    code: 0,
+    stdout: ".:\n[id].ts\na.whl\nb.whl\nmade\none\n\nmade:\na.whl\nb.whl\n\\351.whl\ni.ts\na.whl\nb.whl\n",
+    stderr: "",
+  });
+});
+
 test("cp takes pipes, ~ for the user's home, and advice that can be followed", async () => {
   const home = folderForTest();
   const envFile = join(folderForTest(), "env");
@@ -66,6 +86,9 @@ test.each([
   [["cp", ".", "guest:x"], "is a folder: add -r"],
   [["cp", "guest:missing", "."], 'missing": no such file or directory (ENOENT)'],
   [["cp", "guest:a", "guest:b", "/dev/null"], "must be a folder"],
+  [["cp", "guest:*.missing", "."], 'nothing in the guest matches "*.missing"'],
+  [["cp", "guest:/etc/{group,passwd}", "no-folder"], 'the destination "no-folder" must be a folder'],
+  [["cp", "guest:/et?", "."], "matches a folder: add -r"],
   [["forward", "80:99999"], "Give ports from 1 to 65535"],
 ])("%j fails with its reason", async (args, reason) => {
   expect(await runCli(args, { env, cwd: folderForTest() })).toMatchObject({

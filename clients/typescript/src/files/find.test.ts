@@ -1,0 +1,30 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { folderForTest } from "@guestwire/testing/scoped";
+import { expect, test } from "vitest";
+import { failureOf, open, sharedAgent } from "../../fixtures/guest.ts";
+
+const agent = sharedAgent();
+
+test("a search fetches a page only when it is wanted, and can be awaited too", async () => {
+  const { files } = await open(agent.target);
+  const folder = folderForTest();
+  mkdirSync(join(folder, "z"));
+  for (const name of ["a", "b"]) writeFileSync(join(folder, name), "");
+  const found = files.find(folder, { glob: "?", type: "file", pageSize: 1 });
+  const paths = [];
+  for await (const { path } of found) {
+    paths.push(path);
+    writeFileSync(Buffer.from(`${folder}/z/\xe9`, "latin1"), "");
+  }
+  expect(paths).toEqual(["a", "b", "z/\ufffd"]);
+  expect([...(await found)[2].pathBytes]).toEqual([0x7a, 0x2f, 0xe9]);
+});
+
+test("an option that would mean no condition at all is refused", async () => {
+  const { files } = await open(agent.target);
+  for (const options of [{ depth: 0 }, { glob: [] }, { type: "folder" }])
+    expect(() => files.find(".", options)).toThrow(`${Object.keys(options)} is `);
+  expect(await failureOf(files.write("a", "", { ifVersion: "" }))).toMatchObject({ field: "ifVersion" });
+  expect(await failureOf(files.edit("a", { old: "a" }))).toMatchObject({ code: "INVALID_ARGUMENT", field: "new" });
+});

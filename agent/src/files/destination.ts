@@ -87,8 +87,12 @@ export function withDestinationLocks<T>(
   return withNameLock(directory, name, async () => {
     const found = new FileStatus();
     const [result] = await place.each([fileCall.status(dir, name, false, found), ...alongside]);
-    return result === 0 && found.format === constants.S_IFREG
-      ? withFileLock(found, () => work(found))
-      : work(undefined);
+    if (result < 0 || found.format !== constants.S_IFREG) return work(undefined);
+    return withFileLock(found, async () => {
+      if (found.links === 1) return work(found);
+      // A call that came by another name may have changed it while this one waited.
+      const isThere = (await place.attempt(fileCall.status(dir, name, false, found))) === 0;
+      return work(isThere && found.format === constants.S_IFREG ? found : undefined);
+    });
   });
 }

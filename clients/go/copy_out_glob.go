@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path"
+	"strings"
 
 	"guestwire.example/guestwire/internal/glob"
 	"guestwire.example/guestwire/internal/hostfs"
+	"guestwire.example/guestwire/internal/tree"
 )
 
 // copyMatchesOut checks every match before it copies any.
@@ -22,13 +23,15 @@ func (f Files) copyMatchesOut(ctx context.Context, pattern, hostPath string, opt
 	}
 	couldMatch, pathByName := glob.LastName(pattern), map[string]string{}
 	for _, match := range matches {
-		name := path.Base(match.Path)
+		name := tree.Name(match.Path)
+		isPlain := name == "." || name == ".." || hostfs.IsPlainName(name)
+		isRoot := match.Path == "/" && strings.Trim(pattern, "/") == ""
 		switch {
 		case match.Errno != "":
 			code := cmp.Or(map[string]Code{"EACCES": ErrPermissionDenied, "EPERM": ErrPermissionDenied}[match.Errno], ErrIOFailed)
 			message := fmt.Sprintf("%.200q could not be searched for %q (%.20q)", match.Path, pattern, match.Errno)
 			return nil, &Error{Code: code, Message: message, Errno: match.Errno, Path: match.Path}
-		case match.Path == "" || !couldMatch(name) || nameInside(name) != "" && !hostfs.IsPlainName(name):
+		case !isRoot && !(isPlain && couldMatch(name)):
 			return nil, brokenReply("it gave %.200q as a match for %q", match.Path, pattern)
 		case pathByName[name] != "":
 			return nil, invalid("guestPath", "matches %.200q and %.200q, which have the same name: copy them to two places", pathByName[name], match.Path)

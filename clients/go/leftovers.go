@@ -31,7 +31,7 @@ func (l *leftovers) remove(key any) {
 
 // endAll reports no failure, since the backend gives up each of these by itself in time.
 func (l *leftovers) endAll(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, lingerLimit)
+	ctx, cancel := context.WithTimeout(ctx, farewellWait)
 	defer cancel()
 	l.mu.Lock()
 	ends := maps.Clone(l.ends)

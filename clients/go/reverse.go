@@ -29,7 +29,7 @@ type ReverseOptions struct {
 	// User is as in [ListenOptions].
 	User string
 	// OnError is told of each connection that could not be made, or broke, and the listener goes on. It is also told
-	// when the listener has been gone for longer than [Config.Reconnect], or is lost for good.
+	// when the listener has been gone for longer than [Config.Reconnect], or is lost for good. It must not wait for Close.
 	OnError func(error)
 }
 

@@ -60,9 +60,6 @@ func (p *plan) compareTrees(ctx context.Context, source tree.Entry, existing *tr
 		}
 		var next []*folder
 		for _, each := range level {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
 			if sources[each].Missing && each.path == "" {
 				return refuse("NOT_FOUND", p.Source, "%q vanished during the sync", p.Source)
 			}
@@ -70,7 +67,7 @@ func (p *plan) compareTrees(ctx context.Context, source tree.Entry, existing *tr
 			if sources[each].Missing {
 				continue
 			}
-			below, err := p.compareFolder(each, sources[each], existings[each])
+			below, err := p.compareFolder(ctx, each, sources[each], existings[each])
 			if err != nil {
 				return err
 			}
@@ -111,7 +108,7 @@ func (p *plan) scan(ctx context.Context, level []*folder) (sources, existings ma
 func (p *plan) noteScan() { p.scannedAt = time.Now() }
 
 // compareFolder plans for a folder and its entries, and returns the folders below it that are to be compared next.
-func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*folder, err error) {
+func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Listing) (below []*folder, err error) {
 	p.compareFolderModes(f)
 	if p.Gitignore {
 		f.sourceRules, f.existingRules = f.sourceRules.enter(f.path, source), f.existingRules.enter(f.path, existing)
@@ -121,6 +118,8 @@ func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*fold
 	}
 	remove := func(entry *tree.Entry) error {
 		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
 		// A repository that only the destination has holds history that nothing could bring back.
 		case tree.Name(entry.Path) == gitFolder || p.leavesOut(f, entry):
 			return p.removals.protect(entry.Path, false)
@@ -144,6 +143,10 @@ func (p *plan) compareFolder(f *folder, source, existing Listing) (below []*fold
 		// Most entries are unchanged, and that is far cheaper to find out than what the rules say.
 		if other != nil && p.isUnchanged(entry, other) {
 			continue
+		}
+		// Rules can be long, so one folder may take a while.
+		if err := ctx.Err(); err != nil {
+			return nil, err
 		}
 		if p.leavesOut(f, entry) {
 			if kind == fs.ModeDir {

@@ -57,7 +57,7 @@ async function buildCompiled(name: string, entry: string, plugins: Plugin[]): Pr
 mkdirSync("dist", { recursive: true });
 for (const name of readdirSync("dist")) if (name.endsWith(".js")) rmSync(`dist/${name}`);
 
-const [host, agent, re2] = await Promise.all([
+const [host, agent, re2, emulator] = await Promise.all([
   // Split, so that the CLI loads only the verb in use and every entry point has the same VMError.
   build({
     ...shared,
@@ -77,6 +77,7 @@ const [host, agent, re2] = await Promise.all([
   }),
   buildCompiled("guestwire-agent-code", "agent/src/main.ts", [nativeBase64]),
   build({ ...commonJs, entryPoints: { "guestwire-agent-re2": "agent/src/ready/re2.ts" } }),
+  build({ ...commonJs, entryPoints: { "guestwire-agent-emulator": "agent/src/emulator/emulator.ts" } }),
   buildCompiled("guestwire-quick", "packages/cli/src/main.ts", [nativeBase64, withoutOtherVerbs]),
   build({
     ...commonJs,
@@ -88,3 +89,4 @@ for (const name of COMMANDS) chmodSync(`dist/${name}.cjs`, 0o755);
 writeNotices(host, "dist/LICENSES.txt");
 writeNotices(agent, "dist/guestwire-agent.LICENSES.txt");
 writeNotices(re2, "dist/guestwire-agent-re2.LICENSES.txt");
+writeNotices(emulator, "dist/guestwire-agent-emulator.LICENSES.txt");

@@ -15,6 +15,7 @@ import { type Caller, Ownership } from "./ownership.ts";
 import { changeOf, type ExecutionRecord } from "./record.ts";
 import { Run, type RunHost, type SignalScope } from "./run.ts";
 import { type FirstSave, KEYS, type SavedSignal, type SavedStage, type Setup } from "./saved-execution.ts";
+import { Screen } from "./screen/screen.ts";
 import { SentOutput } from "./sent-output.ts";
 import { SentSignals } from "./sent-signals.ts";
 import type { Sessions } from "./sessions/sessions.ts";
@@ -39,6 +40,8 @@ export class Execution implements RunHost {
   readonly sent: SentOutput;
   readonly ownership: Ownership;
   readonly input: Input | undefined;
+  /** Only a terminal has one. */
+  readonly screen: Screen | undefined;
   /** Absent for a record that was made by a Cancel, or read from the state directory and has no daemons. */
   readonly run: Run | undefined;
   later: LaterOutput | undefined;
@@ -70,6 +73,8 @@ export class Execution implements RunHost {
       output.kind === "captured"
         ? new CapturedOutput(budget, slot, output)
         : new StreamedOutput(budget, slot, { ...output, lossless: owned, everDetached });
+    if (this.record.terminal && this.output.kind === "streamed")
+      this.screen = new Screen(this, this.output, budget, memory.values);
     if (setup.hasInput)
       this.input = new Input(budget, slot, this.changed.bind(this), output.kind === "captured" ? stdin : undefined);
     this.run = setup.run && new Run(this, budget, memory.transfers, setup.run, stage.run);
@@ -197,6 +202,7 @@ export class Execution implements RunHost {
   changed(): void {
     if (this.unsaved) this.save();
     if (!this.active && !this.output.undelivered) clearTimeout(this.#abandonment);
+    this.screen?.update();
     this.surroundings.onChange(this);
     if (this.#watchers) for (const watcher of this.#watchers) watcher();
   }
@@ -260,7 +266,9 @@ export class Execution implements RunHost {
   /** Makes the caller the owner, unless it is already. */
   claim(caller: Caller, takeover: boolean, cursor: number): void {
     const log = this.#streamedOutput();
-    if (!this.ownership.claim(caller, takeover)) return;
+    const isNew = this.ownership.claim(caller, takeover);
+    this.screen?.leaveQueriesToOwner();
+    if (!isNew) return;
     const { endOwnerStream } = this;
     this.#ownerChanged();
     endOwnerStream?.(new Fault("ALREADY_ATTACHED", "another caller took the execution over"));
@@ -270,6 +278,7 @@ export class Execution implements RunHost {
 
   detach(): void {
     const log = this.#streamedOutput();
+    this.screen?.leaveQueriesToOwner();
     this.ownership.detach();
     this.#ownerChanged();
     log.detach();
@@ -299,6 +308,7 @@ export class Execution implements RunHost {
     values.delete(KEYS.setup(this.slot.index));
     values.delete(KEYS.stage(this.slot.index));
     this.sentSignals?.discard();
+    this.screen?.discard();
     slots.give(this.slot);
     clearTimeout(this.#abandonment);
     this.input?.discard();

@@ -21,6 +21,7 @@ import { Pump } from "./output/pump.ts";
 import { Pumps } from "./output/pumps.ts";
 import { type ExecutionRecord, markerOf, type TerminalSize } from "./record.ts";
 import type { RunOptions, SavedRun } from "./saved-execution.ts";
+import type { Screen } from "./screen/screen.ts";
 import {
   type AbortLaunch,
   type Launched,
@@ -50,6 +51,7 @@ export interface RunHost {
   readonly output: Output;
   later: LaterOutput | undefined;
   readonly input: Input | undefined;
+  readonly screen?: Pick<Screen, "noteResize">;
   /** The record or `saved` is no longer as it was stored. The next `changed` saves them. */
   unsaved: boolean;
   /** The record has its exit, which nobody has been told yet. After a takeover it may be called again. */
@@ -202,9 +204,17 @@ export class Run {
   resize(size: TerminalSize): void {
     const master = this.#process?.stdio.terminal?.master;
     if (master?.closed || !isActive(this.#life.status)) return;
+    this.host.screen?.noteResize(size);
     this.host.record.terminal = size;
     this.host.save();
     if (master) resizePty(master, size.cols, size.rows);
+  }
+
+  /** Answers as a terminal would. That is no caller's input, so it has no offset, and a full terminal does not get it. */
+  answerQueries(answers: string): void {
+    const master = this.#process?.stdio.terminal?.master;
+    const bytes = Buffer.from(answers);
+    if (master && !master.closed) master.write(bytes, 0, bytes.length);
   }
 
   /** Closes the terminal, keeping what the program has written so far. The kernel sends SIGHUP. */

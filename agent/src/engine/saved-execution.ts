@@ -93,6 +93,8 @@ export interface FirstSave {
 export const KEYS = {
   setup: (slotIndex: number): string => `execution/${slotIndex}/setup`,
   stage: (slotIndex: number): string => `execution/${slotIndex}/stage`,
+  screen: (slotIndex: number): string => `execution/${slotIndex}/screen`,
+  sizes: (slotIndex: number): string => `execution/${slotIndex}/sizes`,
   signal: (slotIndex: number, requestId: string): string => `execution/${slotIndex}/signal/${requestId}`,
 };
 

@@ -10,6 +10,11 @@ import { checkRange } from "./start/validate.ts";
 export class SentOutput {
   constructor(private readonly slot: Slot) {}
 
+  /** How far the log has been sent to its owners, or 0 if that is not known. */
+  get toOwner(): number {
+    return Math.max(this.slot.get(SLOT.sentToOwner) - 1, 0);
+  }
+
   /** For a new execution. Of one that comes from the state directory nothing is known, and nothing is checked. */
   begin(): void {
     this.slot.set(SLOT.sentToOwner, 1);

@@ -41,4 +41,7 @@ export const SLOT = {
   // How far the log has been sent. Plus one, so that 0 is not known.
   sentToOwner: 28,
   sentToAnyone: 29,
+
+  /** A terminal's queries before this cursor have been answered, or were an owner's to answer. */
+  queriesSettledTo: 30,
 } as const;

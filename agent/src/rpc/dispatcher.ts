@@ -10,6 +10,7 @@ import { pathOf, type Route } from "./route.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { processRoutes } from "./routes/process.ts";
 import { readyRoute } from "./routes/ready.ts";
+import { screenRoute } from "./routes/screen.ts";
 import { sessionRoutes } from "./routes/session.ts";
 import { REFLECTION_ALIAS, standardRoutes } from "./routes/standard.ts";
 import { statsRoute } from "./routes/stats.ts";
@@ -68,6 +69,7 @@ export class Dispatcher {
     const own = [
       ...processRoutes(agent),
       readyRoute(agent),
+      screenRoute(agent),
       ...sessionRoutes(agent),
       ...systemRoutes(agent),
       ...fileRoutes(agent),

@@ -56,6 +56,7 @@ export class Capabilities {
       ready: exec,
       records: exec,
       resume: (files && exec) ?? shared,
+      screen: exec,
       script: exec,
       sessions: exec,
       state: exec ?? unless(settings.stateDir, "UNSUPPORTED", "the agent runs without --state-dir"),

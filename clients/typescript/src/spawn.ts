@@ -3,11 +3,13 @@ import { sendAbortable } from "./abort.ts";
 import type { AttachOptions, SpawnOptions, StreamSettings, TerminalOptions } from "./api/options.ts";
 import type { Child, Terminal } from "./api/vm.ts";
 import { whole } from "./convert/numbers.ts";
+import { isFinal } from "./convert/records.ts";
 import { choice, type SpawnInit, spawnRequest, toBytes } from "./convert/requests.ts";
 import { aborted, invalid, VMError, type VMErrorDetail } from "./error.ts";
 import { checkId } from "./executions.ts";
 import { idOf, recordOf } from "./names.ts";
 import { randomId } from "./random-id.ts";
+import { getScreen } from "./screen.ts";
 import type { Starts } from "./starts.ts";
 import { DetachedInputs } from "./stream/detached-inputs.ts";
 import { Follower, type Followers } from "./stream/follower.ts";
@@ -64,8 +66,22 @@ export class Spawner {
     const present = record.terminal;
     if (!present) throw new VMError("INVALID_STATE", `${id} has no terminal: use attach`, { executionId: record.id });
     const fromHistory = options.cursor === undefined;
-    const terminal = new TerminalHandle(await this.#join(record.id, options), { onGap, readOnly, fromHistory });
+    const wantsScreen = fromHistory && !isFinal(record) && this.#channel.has("screen");
+    const about = { id: record.id, instanceId: options.instanceId };
+    // An owner uses only the cursor of this first screen.
+    const request = readOnly ? { ...about, ...size } : { ...about, scrollbackLines: 0 };
+    const screen = wantsScreen ? await getScreen(this.#channel, request, options.signal) : undefined;
+    const follower = await this.#join(record.id, { ...options, cursor: screen?.cursor ?? options.cursor });
+    const terminal = new TerminalHandle(follower, { onGap, readOnly, fromHistory });
     if (!readOnly && (cols ?? rows) !== undefined) await terminal.resize(cols ?? present.cols, rows ?? present.rows);
+    if (!screen) return terminal;
+    try {
+      // What was printed until this caller became the owner may hold queries, so it is drawn and not replayed.
+      follower.beginWith(readOnly ? screen : await getScreen(this.#channel, follower.seat.caller, options.signal));
+    } catch (error) {
+      await terminal.detach().catch(() => {});
+      throw error;
+    }
     return terminal;
   }
 

@@ -29,6 +29,7 @@ import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
 import { reverseTunnels } from "./reverse.ts";
+import { screens } from "./screen.ts";
 import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
 import { snapshots } from "./snapshots.ts";
@@ -67,6 +68,7 @@ export const cases: Case[] = [
   ...everyStatus,
   ...records,
   ...terminals,
+  ...screens,
   ...users,
   ...limits,
   ...remembering,

@@ -10,6 +10,7 @@ export const CAPABILITIES = [
   "ready",
   "records",
   "resume",
+  "screen",
   "script",
   "sessions",
   "state",

@@ -63,3 +63,6 @@ export const MAX_DIRECTORY_PAGE = 10_000;
 export const MAX_CONFIRMED_IDS = 1024;
 export const MAX_BATCH_CALLS = 1024;
 export const MAX_TUNNEL_DATA_BYTES = MiB;
+
+/** The most that the drawing of a terminal's screen takes. */
+export const MAX_DRAWING_BYTES = 3 * 1024 * 1024;

@@ -11,6 +11,8 @@ export interface TmuxWindow {
   /** Presses keys by tmux's names for them, such as `C-c`. */
   press(...keys: string[]): Promise<void>;
   screen(): Promise<string>;
+  /** The screen with the escape sequences of its colours and styles. */
+  styledScreen(): Promise<string>;
   /** The value of a tmux format, such as `alternate_on`. */
   property(name: string): Promise<string>;
   resize(cols: number, rows: number): Promise<void>;
@@ -35,6 +37,7 @@ export async function openTmux(env: Record<string, string> = {}): Promise<TmuxWi
     type: async (line) => void (await tmux("send-keys", "-l", `${line}\r`)),
     press: async (...keys) => void (await tmux("send-keys", ...keys)),
     screen: async () => (await tmux("capture-pane", "-p", "-J")).replace(/ +$/gm, "").trimEnd(),
+    styledScreen: () => tmux("capture-pane", "-p", "-e"),
     property: async (name) => (await tmux("display-message", "-p", `#{${name}}`)).trim(),
     resize: async (cols, rows) => void (await tmux("resize-window", "-x", String(cols), "-y", String(rows))),
     close: () => (closing ??= tmux("kill-server").then(() => rm(dir, { recursive: true }))),

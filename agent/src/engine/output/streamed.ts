@@ -17,12 +17,22 @@ export interface StreamedOptions {
   cursor?: number;
 }
 
+/** Something in the agent that has yet to read a part of the log. */
+export interface LogHold {
+  readonly neededFrom: number;
+  /** It is so far behind that the program must wait. */
+  readonly full: boolean;
+  /** Memory is short, so it is to read on as soon as it can. */
+  hurry(): void;
+}
+
 /** Keeps the newest bytes as history and, while it is lossless, every unacknowledged one. */
 export class StreamedOutput implements RetainedOutput {
   readonly kind = "streamed";
   readonly #log: OutputLog;
   #lossless: boolean;
   #everDetached: boolean;
+  #hold: LogHold | undefined;
 
   constructor(
     private readonly budget: Budget,
@@ -76,11 +86,22 @@ export class StreamedOutput implements RetainedOutput {
     return this.options.windowBytes - (this.end - this.#neededFrom);
   }
 
+  get #heldFrom(): number {
+    return this.#hold?.neededFrom ?? this.end;
+  }
+
+  /** Keeps what `hold` needs. To be called again when that has become less. */
+  holdFor(hold: LogHold | undefined): void {
+    this.#hold = hold;
+    this.#trim();
+  }
+
   hasRoom(): boolean {
-    if (this.#windowLeft <= 0) return false;
+    if (this.#windowLeft <= 0 || this.#hold?.full) return false;
     if (!this.#log.mustGrow || this.budget.canGrow(PAGE_BYTES) || !this.#log.mustGrow) return true;
     // Short of memory, the oldest page of history pays for the next one.
-    if (this.#log.firstPageEnd > this.#neededFrom) return false;
+    if (this.#log.firstPageEnd > this.#heldFrom) this.#hold?.hurry();
+    if (this.#log.firstPageEnd > Math.min(this.#neededFrom, this.#heldFrom)) return false;
     this.#dropTo(this.#log.firstPageEnd);
     return true;
   }
@@ -124,8 +145,10 @@ export class StreamedOutput implements RetainedOutput {
   }
 
   shed(enough: () => boolean = () => false): void {
-    const to = this.#abandoned ? this.end : this.#neededFrom;
+    const unneededTo = this.#abandoned ? this.end : this.#neededFrom;
+    const to = Math.min(unneededTo, this.#heldFrom);
     while (this.#log.start < to && !enough()) this.#dropTo(Math.min(this.#log.firstPageEnd, to));
+    if (unneededTo - to >= PAGE_BYTES && !enough()) this.#hold?.hurry();
   }
 
   discard(): void {
@@ -134,7 +157,7 @@ export class StreamedOutput implements RetainedOutput {
   }
 
   #trim(): void {
-    this.#dropTo(Math.min(this.#neededFrom, this.end - this.#retainBytes));
+    this.#dropTo(Math.min(this.#neededFrom, this.#heldFrom, this.end - this.#retainBytes));
   }
 
   #dropTo(cursor: number): void {

@@ -8,7 +8,7 @@ import { SLOT } from "../slot-layout.ts";
 import { readStat } from "../tree/proc.ts";
 import type { Tree, TreeTracker } from "../tree/tree.ts";
 import { attempt, explainFailure } from "./failure.ts";
-import { type Plan, plan, type StartDefaults, type StartInputs } from "./plan.ts";
+import { chooseTerminalType, type Plan, plan, type StartDefaults, type StartInputs } from "./plan.ts";
 import { displayText, terminalOf } from "./request.ts";
 import { scriptContent, storeScript } from "./script.ts";
 import { Stdio } from "./stdio.ts";
@@ -99,9 +99,9 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
     };
   };
 
-  withAccount(request.user || defaults.user, (account) => {
+  const prepare = (account: Account | undefined, terminalType?: string): void => {
     try {
-      const planned = attempt("program", "prepare the start", () => plan(options, account));
+      const planned = attempt("program", "prepare the start", () => plan(options, account, terminalType));
       const script = scriptContent(request);
       const { paths, argv, env, cwd, credentials, rlimits } = planned;
       if (script !== undefined && scriptPath)
@@ -132,6 +132,12 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
     } catch (error) {
       process.nextTick(fail, error);
     }
+  };
+
+  withAccount(request.user || defaults.user, (account) => {
+    const choosing = chooseTerminalType(options, account);
+    if (choosing) choosing.then((type) => prepare(account, type), fail);
+    else prepare(account);
   });
 
   return aborter.abort;

@@ -6,6 +6,7 @@ import { resolveRlimits } from "./rlimits.ts";
 import { DEFAULT_PATH, searchPaths } from "./search-path.ts";
 import { shellInvocation } from "./shell-text.ts";
 import { systemEnvironment } from "./system-environment.ts";
+import { DEFAULT_TERMINAL_TYPE, isInOwnTerminfo, substituteFor } from "./terminal-type.ts";
 import { type Account, ownAccount } from "./users.ts";
 
 const SHELL = "/bin/sh";
@@ -45,7 +46,11 @@ export interface Plan {
 }
 
 /** `account` is that of the user whom the request or the defaults name, if they name one. */
-export function plan({ request, defaults, marker, scriptPath }: StartInputs, account: Account | undefined): Plan {
+export function plan(
+  { request, defaults, marker, scriptPath }: StartInputs,
+  account: Account | undefined,
+  terminalType?: string,
+): Plan {
   const terminal = terminalOf(request);
   const identity = account ?? ownAccount();
   const loginShell = request.command.length === 0 && !request.script ? (identity?.shell ?? SHELL) : undefined;
@@ -61,7 +66,7 @@ export function plan({ request, defaults, marker, scriptPath }: StartInputs, acc
   env.set("SHELL", loginShell ?? usableShell(identity));
   for (const [name, value] of systemEnvironment()) env.set(name, value);
   for (const [name, value] of Object.entries(defaults.env)) env.set(name, value);
-  if (terminal) env.set("TERM", terminal.term || "xterm-256color");
+  if (terminal) env.set("TERM", terminalType ?? (terminal.term || DEFAULT_TERMINAL_TYPE));
   for (const [name, value] of Object.entries(request.env)) env.set(name, value);
   for (const [name, value] of Object.entries(shell?.env ?? {})) env.set(name, value);
   env.set(MARKER_NAME, marker);
@@ -83,6 +88,21 @@ export function plan({ request, defaults, marker, scriptPath }: StartInputs, acc
     rlimits: resolveRlimits({ ...defaults.rlimits, ...request.rlimits }),
     scriptPrefix: shell?.scriptPrefix ?? "",
   };
+}
+
+/** Undefined at once for almost every start. Otherwise it resolves with the type that `plan` is to give the terminal. */
+export function chooseTerminalType(
+  { request, defaults }: StartInputs,
+  account: Account | undefined,
+): Promise<string> | undefined {
+  const terminal = terminalOf(request);
+  if (!terminal || request.env.TERM !== undefined) return undefined;
+  const wanted = terminal.term || DEFAULT_TERMINAL_TYPE;
+  const substitute = substituteFor(wanted);
+  if (substitute === undefined) return undefined;
+  const home = account?.home ?? defaults.workspace;
+  const env = { HOME: home, ...Object.fromEntries(systemEnvironment()), ...defaults.env, ...request.env };
+  return isInOwnTerminfo(wanted, env).then((found) => (found ? wanted : substitute));
 }
 
 /** Programs such as tmux and flock run their commands with $SHELL, so a service account's `nologin` would break them. */

@@ -173,7 +173,7 @@ export interface AttachOptions extends ReadSettings, CallOptions {
 
 /**
  * With an `id` and no `command` or `script`, this reattaches. Otherwise it starts a terminal, by default with
- * the user's login shell.
+ * the user's login shell. A reattach with no `cursor` to a running terminal begins with a drawing of its screen.
  */
 export interface TerminalOptions
   extends StreamSettings,
@@ -181,7 +181,7 @@ export interface TerminalOptions
     InSession,
     Partial<Script>,
     Pick<Program, "shellText"> {
-  /** Default 80 by 24, or on a reattach the size that it has. */
+  /** Default 80 by 24, or on a reattach the size that it has. With `readOnly`, the size to draw the screen for. */
   cols?: number;
   rows?: number;
   /** The value of TERM. Default: "xterm-256color". */

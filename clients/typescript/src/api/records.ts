@@ -99,6 +99,11 @@ export interface OutputChunk {
   stream: "stdout" | "stderr";
   bytes: Uint8Array;
   cursor: number;
+  /**
+   * Set on the first event of a reattached terminal, whose bytes are not from the log: they draw the screen as it was at
+   * `cursor`, on a fresh terminal of this size.
+   */
+  screen?: { cols: number; rows: number };
 }
 
 /** A part of the log that is no longer kept. `bytes` is empty, and `cursor` is the position after the gap. */

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AckMode, DEFAULT_LIMITS, type Execution, ProcessService, type StreamRequestSchema } from "@guestwire/protocol";
-import type { ExecutionRecord, OutputEvent, ProcessExit } from "../api/records.ts";
+import type { ExecutionRecord, OutputChunk, OutputEvent, ProcessExit } from "../api/records.ts";
 import { checkFollows, errorOfNoExit, gapInPlaceOf, isFinal, outputGap, toExit, toRecord } from "../convert/records.ts";
 import type { SpawnInit } from "../convert/requests.ts";
 import { brokenReply, hasCode, invalid, VMError } from "../error.ts";
@@ -64,6 +64,7 @@ export class Follower {
   readonly #followers: Followers;
   #manualAck: boolean;
   #received: number;
+  #screenCursor = 0;
   #feed: AbortController | undefined;
   #control: AttachControl | undefined;
   #paused = false;
@@ -144,6 +145,13 @@ export class Follower {
     this.ending.learn(record);
   }
 
+  /** Puts `screen` in place of the output before its cursor, whether that has arrived yet or not. */
+  beginWith(screen: OutputChunk): void {
+    if (screen.cursor < this.#following.cursor) throw brokenReply("its screen is older than an earlier one");
+    this.#screenCursor = screen.cursor;
+    this.output.beginWith(screen);
+  }
+
   wantOutput(): void {
     if (!this.#feed && !this.output.ended && !this.output.unwanted) void this.open();
   }
@@ -161,8 +169,9 @@ export class Follower {
   }
 
   acknowledge(cursor: number): void {
-    if (!Number.isInteger(cursor) || cursor < 0 || cursor > this.#received) {
-      throw invalid("cursor", `is ${cursor}: give an event's cursor, from 0 to ${this.#received}`);
+    const last = Math.max(this.#received, this.#screenCursor);
+    if (!Number.isInteger(cursor) || cursor < 0 || cursor > last) {
+      throw invalid("cursor", `is ${cursor}: give an event's cursor, from 0 to ${last}`);
     }
     this.#acks.advance(cursor);
     this.receipt.confirmIfReceived();

@@ -89,6 +89,8 @@ export class Output {
   readonly #drained: () => void;
   #arrival: Deferred<void> | undefined;
   #ending: { error: unknown } | undefined;
+  /** The output before this cursor has been replaced by a terminal's screen. */
+  #screenCursor: number | undefined;
 
   constructor(drained: () => void) {
     this.#drained = drained;
@@ -110,7 +112,20 @@ export class Output {
     return this.#ending !== undefined;
   }
 
-  push(event: OutputEvent): void {
+  /** Puts `screen` in place of a terminal's output before its cursor. None has been taken yet. */
+  beginWith(screen: OutputChunk): void {
+    const lane = this.#lanes.stdout;
+    const arrived = lane.events.splice(0);
+    lane.weight = 0;
+    lane.push(screen);
+    this.#screenCursor = screen.cursor;
+    for (const event of arrived) this.push(event);
+    this.#drained();
+  }
+
+  push(arrived: OutputEvent): void {
+    const event = this.#screenCursor === undefined ? arrived : partAfter(this.#screenCursor, arrived);
+    if (!event) return;
     if (event.stream !== "stderr") this.#lanes.stdout.push(event);
     if (event.stream !== "stdout") this.#lanes.stderr.push(event);
     this.wake();
@@ -177,4 +192,14 @@ export class Output {
     const stdoutFirst = out && (!err || out === err || out.cursor < err.cursor || err.stream === "gap");
     return (stdoutFirst ? stdout : stderr).shift();
   }
+}
+
+function partAfter(cursor: number, event: OutputEvent): OutputEvent | undefined {
+  const length = event.cursor - cursor;
+  if (event.stream === "gap") {
+    const missingBytes = Math.max(Math.min(event.missingBytes, length), 0);
+    return missingBytes > 0 || event.sizeUnknown ? { ...event, missingBytes } : undefined;
+  }
+  if (length >= event.bytes.length) return event;
+  return length > 0 ? { ...event, bytes: event.bytes.subarray(-length) } : undefined;
 }

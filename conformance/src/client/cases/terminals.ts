@@ -65,4 +65,21 @@ export const terminalCases: ClientCase[] = [
       t.equal("the exit", await second.call("exit", { handle }), { code: 4 });
     },
   },
+  {
+    name: "client/terminal/reattach-shows-the-screen",
+    rules: ["30.1", "30.2"],
+    needs: ["screen", "detach"],
+    async run(t) {
+      const first = await t.client();
+      const job = t.job("stty -echo; printf 'gone\\033[6n\\a\\r\\033[Kone\\n'; read x; echo \"two $x\"");
+      await first.call("terminal", { handle, ...job });
+      await t.readUntil(first, handle, "one\r\n");
+      await first.call("detach", { handle });
+      const second = await t.client();
+      await second.call("terminal", { handle, id: job.id, cols: 90, rows: 20 });
+      await second.call("write", { handle, data: base64("x\n") });
+      const output = await second.call("drain", { handle, stream: "stdout" });
+      t.digest("the screen and the rest", output, "one\r\ntwo x\r\n");
+    },
+  },
 ];

@@ -1,7 +1,8 @@
 import type { Terminal, TerminalOptions, VM } from "@guestwire/client";
 import { rememberSignal } from "../exit.ts";
+import { Display } from "./display.ts";
 import type { Sink } from "./output.ts";
-import { enterRawMode, ScreenModes, windowSize } from "./screen.ts";
+import { enterRawMode, windowSize } from "./screen.ts";
 import type { Outcome, Session } from "./session.ts";
 
 const CTRL_C = 0x03;
@@ -15,6 +16,8 @@ export interface TerminalSettings {
   /** Types Ctrl-D at the end of a stdin that is a file or a pipe. */
   endInput: boolean;
   detachKey: number | "none";
+  /** Output before this cursor was printed before the CLI came. Default 0. */
+  historyEnd?: number;
 }
 
 /** Starts a terminal of the local one's size and kind. */
@@ -29,7 +32,7 @@ export async function runTerminal(
   sink: Sink,
   settings: TerminalSettings,
 ): Promise<Outcome> {
-  const modes = new ScreenModes();
+  const display = process.stdout.isTTY ? new Display(settings.historyEnd ?? 0) : undefined;
   const resize = (): void => {
     const size = windowSize();
     // A failure here is also the stream's, which reports it.
@@ -41,21 +44,23 @@ export async function runTerminal(
     for (const stream of [process.stdout, process.stderr]) stream.on("resize", resize);
     // The window may have changed during the start.
     resize();
-    if (settings.input) forwardKeys(session, terminal, settings);
-    outcome = await session.run((event) => {
-      if (process.stdout.isTTY) modes.observe(event.bytes);
-      return sink(event);
-    });
+    if (settings.input) forwardKeys(session, terminal, display, settings);
+    outcome = await session.run((event) => sink(display?.prepare(event) ?? event));
     return outcome;
   } finally {
     for (const stream of [process.stdout, process.stderr]) stream.off("resize", resize);
     if (settings.input) process.stdin.removeAllListeners("data").pause();
-    if (typeof outcome !== "object" || outcome.exit?.kind !== "exited") modes.reset();
+    display?.leave(typeof outcome === "object" && outcome.exit?.kind === "exited");
     leaveRawMode?.();
   }
 }
 
-function forwardKeys(session: Session, terminal: Terminal, { detachKey, endInput }: TerminalSettings): void {
+function forwardKeys(
+  session: Session,
+  terminal: Terminal,
+  display: Display | undefined,
+  { detachKey, endInput }: TerminalSettings,
+): void {
   const { stdin } = process;
   const observer = terminal.ownerKey === null;
   const leaveKeys = stdin.isTTY ? [detachKey, observer && CTRL_C].filter((key) => typeof key === "number") : [];
@@ -69,7 +74,8 @@ function forwardKeys(session: Session, terminal: Terminal, { detachKey, endInput
     pending -= keys.length;
     if (pending === 0 && stdin.listenerCount("data") > 0) stdin.resume();
   };
-  stdin.on("data", (keys: Buffer) => {
+  stdin.on("data", (received: Buffer) => {
+    const keys = display?.keysIn(received) ?? received;
     atLineStart = keys.at(-1) === 0x0a;
     // In raw mode Ctrl-C is a key. If it ends the program, the CLI ends as though it had been the signal.
     if (stdin.isTTY && keys.includes(CTRL_C)) rememberSignal("SIGINT");

@@ -8,6 +8,7 @@ import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts
 import { forwardInput } from "../session/input.ts";
 import { MissingOutput } from "../session/missing-output.ts";
 import { printOutput, type Sink } from "../session/output.ts";
+import { windowSize } from "../session/screen.ts";
 import { type Outcome, Session } from "../session/session.ts";
 import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
 import { runTerminal } from "../session/terminal.ts";
@@ -27,7 +28,7 @@ export function define(command: Command): void {
     .argument("<id>", "the execution's id or name")
     .addOption(new Option("--read-only", "only watch: this needs no ownership and slows nobody").conflicts("takeover"))
     .option("--takeover", "replace whoever is attached now")
-    .option("--cursor <n>", "begin at this byte of the log (default: 0)", parseCount)
+    .option("--cursor <n>", "begin at this byte of the log (default: a terminal's screen, or 0)", parseCount)
     .addOption(
       new Option("--tail <size>", "begin this many bytes before its end").argParser(parseSize).conflicts("cursor"),
     )
@@ -67,10 +68,11 @@ async function join(vm: VM, record: ExecutionRecord, options: AttachOptions): Pr
   const { id, instanceId, finishedAt, terminal } = record;
   // Anyone may read what has finished, whoever owned it.
   const readOnly = options.readOnly || (finishedAt !== null && !options.takeover);
-  const cursor = firstCursor(record, options);
+  // A screen is of use only on a terminal. Anything else gets the log's bytes.
+  const cursor = firstCursor(record, options) ?? (process.stdout.isTTY ? undefined : 0);
   const settings = { instanceId, cursor, readOnly, takeover: options.takeover };
   try {
-    return await (terminal ? vm.terminal({ id, ...settings }) : vm.attach(id, settings));
+    return await (terminal ? vm.terminal({ id, ...settings, ...windowSize() }) : vm.attach(id, settings));
   } catch (cause) {
     if ((cause as { code?: string }).code !== "ALREADY_ATTACHED") throw cause;
     throw new Error(`${id} is attached elsewhere: watch it with --read-only, or move it here with --takeover`, {
@@ -88,7 +90,7 @@ function firstCursor(record: ExecutionRecord, { history, tail, cursor }: AttachO
 function connectStreams(session: Session, options: AttachOptions, missing: MissingOutput): Promise<Outcome> {
   const { stdin, detachKey } = options;
   const { handle } = session;
-  const { terminal, input } = handle.record;
+  const { terminal, input, outputBytes: historyEnd } = handle.record;
   const print = missing.watching(printOutput);
   // A person who returns to a terminal asks for what it shows, and not for all that has ever scrolled by.
   const anyHistoryWillDo = terminal && process.stdout.isTTY && firstCursor(handle.record, options) === undefined;
@@ -105,7 +107,8 @@ function connectStreams(session: Session, options: AttachOptions, missing: Missi
   };
   if (terminal) {
     const keys = stdin && (handle.ownerKey !== null || process.stdin.isTTY === true);
-    return runTerminal(session, handle as Terminal, sink, { input: keys, endInput: false, detachKey });
+    const settings = { input: keys, endInput: false, detachKey, historyEnd };
+    return runTerminal(session, handle as Terminal, sink, settings);
   }
   if (stdin && handle.ownerKey !== null && input && !input.ended) {
     forwardInput(handle as Child).catch((error) => session.detach(EXIT.failed, error.message));

@@ -1194,7 +1194,8 @@ type Terminal struct {
 	Cols *uint32 `protobuf:"varint,1,opt,name=cols,proto3,oneof" json:"cols,omitempty"`
 	// Default: 24.
 	Rows *uint32 `protobuf:"varint,2,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
-	// The value of TERM, unless `env` has one. Default: "xterm-256color".
+	// The value of TERM, unless `env` has one. Default: "xterm-256color". If the guest's terminfo lacks
+	// this type and has a common one, the program gets that one.
 	Term          string `protobuf:"bytes,3,opt,name=term,proto3" json:"term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2203,6 +2204,176 @@ func (*ResizeResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
+// An observer draws the screen, and reads the log from its cursor. An owner must not show what was printed
+// before it became the owner, since its terminal would answer the queries in that. So it opens its stream
+// at the cursor of a first screen, resizes, draws a second screen, and skips the output before that one's cursor.
+type GetScreenRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// With the owner's key, the caller says that it shows none of what its stream has brought so far. If the
+	// program is waiting for the answer to a query in that, the backend gives it, once.
+	OwnerKey   string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
+	// The size of the window to draw for. It does not resize the terminal. Default: the terminal's.
+	Cols *uint32 `protobuf:"varint,5,opt,name=cols,proto3,oneof" json:"cols,omitempty"`
+	Rows *uint32 `protobuf:"varint,6,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
+	// The most lines to draw of those that have scrolled off the top. Default: all that are kept.
+	ScrollbackLines *uint32 `protobuf:"varint,7,opt,name=scrollback_lines,json=scrollbackLines,proto3,oneof" json:"scrollback_lines,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *GetScreenRequest) Reset() {
+	*x = GetScreenRequest{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetScreenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetScreenRequest) ProtoMessage() {}
+
+func (x *GetScreenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetScreenRequest.ProtoReflect.Descriptor instead.
+func (*GetScreenRequest) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetScreenRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GetScreenRequest) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *GetScreenRequest) GetOwnerKey() string {
+	if x != nil {
+		return x.OwnerKey
+	}
+	return ""
+}
+
+func (x *GetScreenRequest) GetOwnerEpoch() uint32 {
+	if x != nil {
+		return x.OwnerEpoch
+	}
+	return 0
+}
+
+func (x *GetScreenRequest) GetCols() uint32 {
+	if x != nil && x.Cols != nil {
+		return *x.Cols
+	}
+	return 0
+}
+
+func (x *GetScreenRequest) GetRows() uint32 {
+	if x != nil && x.Rows != nil {
+		return *x.Rows
+	}
+	return 0
+}
+
+func (x *GetScreenRequest) GetScrollbackLines() uint32 {
+	if x != nil && x.ScrollbackLines != nil {
+		return *x.ScrollbackLines
+	}
+	return 0
+}
+
+type GetScreenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Written to a fresh terminal of this size, these bytes give it the text, the cursor and the modes. They
+	// hold no query, bell or clipboard write. 3 MiB at most.
+	Drawing []byte `protobuf:"bytes,1,opt,name=drawing,proto3" json:"drawing,omitempty"`
+	Cols    uint32 `protobuf:"varint,2,opt,name=cols,proto3" json:"cols,omitempty"`
+	Rows    uint32 `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`
+	// Where the log goes on. It is never less than that of an earlier answer.
+	Cursor        uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetScreenResponse) Reset() {
+	*x = GetScreenResponse{}
+	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetScreenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetScreenResponse) ProtoMessage() {}
+
+func (x *GetScreenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetScreenResponse.ProtoReflect.Descriptor instead.
+func (*GetScreenResponse) Descriptor() ([]byte, []int) {
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetScreenResponse) GetDrawing() []byte {
+	if x != nil {
+		return x.Drawing
+	}
+	return nil
+}
+
+func (x *GetScreenResponse) GetCols() uint32 {
+	if x != nil {
+		return x.Cols
+	}
+	return 0
+}
+
+func (x *GetScreenResponse) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *GetScreenResponse) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 type SignalRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2224,7 +2395,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	mi := &file_guestwire_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2236,7 +2407,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[20]
+	mi := &file_guestwire_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2249,7 +2420,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -2333,7 +2504,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	mi := &file_guestwire_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2345,7 +2516,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[21]
+	mi := &file_guestwire_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2358,7 +2529,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SignalResponse) GetDelivered() bool {
@@ -2384,7 +2555,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[22]
+	mi := &file_guestwire_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2567,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[22]
+	mi := &file_guestwire_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2580,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CancelRequest) GetId() string {
@@ -2449,7 +2620,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[23]
+	mi := &file_guestwire_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2461,7 +2632,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[23]
+	mi := &file_guestwire_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2474,7 +2645,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CancelResponse) GetRecord() *Execution {
@@ -2498,7 +2669,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[24]
+	mi := &file_guestwire_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2510,7 +2681,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[24]
+	mi := &file_guestwire_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2523,7 +2694,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetRequest) GetId() string {
@@ -2556,7 +2727,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[25]
+	mi := &file_guestwire_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2739,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[25]
+	mi := &file_guestwire_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2752,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetResponse) GetRecord() *Execution {
@@ -2607,7 +2778,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[26]
+	mi := &file_guestwire_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2619,7 +2790,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[26]
+	mi := &file_guestwire_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2632,7 +2803,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListRequest) GetStatuses() []Status {
@@ -2674,7 +2845,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[27]
+	mi := &file_guestwire_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2686,7 +2857,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[27]
+	mi := &file_guestwire_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2699,7 +2870,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListResponse) GetRecords() []*Execution {
@@ -2730,7 +2901,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[28]
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2742,7 +2913,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[28]
+	mi := &file_guestwire_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2755,7 +2926,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WaitRequest) GetId() string {
@@ -2795,7 +2966,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[29]
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2807,7 +2978,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[29]
+	mi := &file_guestwire_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2820,7 +2991,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WaitResponse) GetRecord() *Execution {
@@ -2855,7 +3026,7 @@ type WaitUntilReadyRequest struct {
 
 func (x *WaitUntilReadyRequest) Reset() {
 	*x = WaitUntilReadyRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	mi := &file_guestwire_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2867,7 +3038,7 @@ func (x *WaitUntilReadyRequest) String() string {
 func (*WaitUntilReadyRequest) ProtoMessage() {}
 
 func (x *WaitUntilReadyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[30]
+	mi := &file_guestwire_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2880,7 +3051,7 @@ func (x *WaitUntilReadyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitUntilReadyRequest.ProtoReflect.Descriptor instead.
 func (*WaitUntilReadyRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WaitUntilReadyRequest) GetId() string {
@@ -3022,7 +3193,7 @@ type WaitUntilReadyResponse struct {
 
 func (x *WaitUntilReadyResponse) Reset() {
 	*x = WaitUntilReadyResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	mi := &file_guestwire_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3034,7 +3205,7 @@ func (x *WaitUntilReadyResponse) String() string {
 func (*WaitUntilReadyResponse) ProtoMessage() {}
 
 func (x *WaitUntilReadyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[31]
+	mi := &file_guestwire_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3047,7 +3218,7 @@ func (x *WaitUntilReadyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitUntilReadyResponse.ProtoReflect.Descriptor instead.
 func (*WaitUntilReadyResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *WaitUntilReadyResponse) GetReady() bool {
@@ -3109,7 +3280,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[32]
+	mi := &file_guestwire_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3121,7 +3292,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[32]
+	mi := &file_guestwire_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3134,7 +3305,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{32}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReleaseRequest) GetId() string {
@@ -3159,7 +3330,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[33]
+	mi := &file_guestwire_v1_process_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3171,7 +3342,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[33]
+	mi := &file_guestwire_v1_process_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3184,7 +3355,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{33}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
 type ConfirmRequest struct {
@@ -3197,7 +3368,7 @@ type ConfirmRequest struct {
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[34]
+	mi := &file_guestwire_v1_process_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3209,7 +3380,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[34]
+	mi := &file_guestwire_v1_process_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3222,7 +3393,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{34}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ConfirmRequest) GetIds() []string {
@@ -3240,7 +3411,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_guestwire_v1_process_proto_msgTypes[35]
+	mi := &file_guestwire_v1_process_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3252,7 +3423,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guestwire_v1_process_proto_msgTypes[35]
+	mi := &file_guestwire_v1_process_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3265,7 +3436,7 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{35}
+	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{37}
 }
 
 var File_guestwire_v1_process_proto protoreflect.FileDescriptor
@@ -3501,7 +3672,25 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"ownerEpoch\x12\x12\n" +
 	"\x04cols\x18\x05 \x01(\rR\x04cols\x12\x12\n" +
 	"\x04rows\x18\x06 \x01(\rR\x04rows\"\x10\n" +
-	"\x0eResizeResponse\"\xca\x01\n" +
+	"\x0eResizeResponse\"\x8a\x02\n" +
+	"\x10GetScreenRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
+	"\vinstance_id\x18\x02 \x01(\tR\n" +
+	"instanceId\x12\x1b\n" +
+	"\towner_key\x18\x03 \x01(\tR\bownerKey\x12\x1f\n" +
+	"\vowner_epoch\x18\x04 \x01(\rR\n" +
+	"ownerEpoch\x12\x17\n" +
+	"\x04cols\x18\x05 \x01(\rH\x00R\x04cols\x88\x01\x01\x12\x17\n" +
+	"\x04rows\x18\x06 \x01(\rH\x01R\x04rows\x88\x01\x01\x12.\n" +
+	"\x10scrollback_lines\x18\a \x01(\rH\x02R\x0fscrollbackLines\x88\x01\x01B\a\n" +
+	"\x05_colsB\a\n" +
+	"\x05_rowsB\x13\n" +
+	"\x11_scrollback_lines\"m\n" +
+	"\x11GetScreenResponse\x12\x18\n" +
+	"\adrawing\x18\x01 \x01(\fR\adrawing\x12\x12\n" +
+	"\x04cols\x18\x02 \x01(\rR\x04cols\x12\x12\n" +
+	"\x04rows\x18\x03 \x01(\rR\x04rows\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\x04R\x06cursor\"\xca\x01\n" +
 	"\rSignalRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -3605,7 +3794,7 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x18SIGNAL_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SIGNAL_SCOPE_PROCESS\x10\x01\x12\x1e\n" +
 	"\x1aSIGNAL_SCOPE_PROCESS_GROUP\x10\x02\x12\x15\n" +
-	"\x11SIGNAL_SCOPE_TREE\x10\x032\xa9\v\n" +
+	"\x11SIGNAL_SCOPE_TREE\x10\x032\x87\f\n" +
 	"\x0eProcessService\x12Q\n" +
 	"\x04Exec\x12\x19.guestwire.v1.ExecRequest\x1a\x1a.guestwire.v1.ExecResponse\"\x12\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12T\n" +
 	"\x05Spawn\x12\x1a.guestwire.v1.SpawnRequest\x1a\x1b.guestwire.v1.SpawnResponse\"\x12\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\x02id\x12V\n" +
@@ -3616,7 +3805,8 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"WriteInput\x12\x1f.guestwire.v1.WriteInputRequest\x1a .guestwire.v1.WriteInputResponse\"\x16\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\x06offset\x12H\n" +
 	"\x03Ack\x12\x18.guestwire.v1.AckRequest\x1a\x19.guestwire.v1.AckResponse\"\f\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x01\x12U\n" +
-	"\x06Resize\x12\x1b.guestwire.v1.ResizeRequest\x1a\x1c.guestwire.v1.ResizeResponse\"\x10\xda\xdd\x1a\bterminal\xe0\xdd\x1a\x01\x12_\n" +
+	"\x06Resize\x12\x1b.guestwire.v1.ResizeRequest\x1a\x1c.guestwire.v1.ResizeResponse\"\x10\xda\xdd\x1a\bterminal\xe0\xdd\x1a\x01\x12\\\n" +
+	"\tGetScreen\x12\x1e.guestwire.v1.GetScreenRequest\x1a\x1f.guestwire.v1.GetScreenResponse\"\x0e\xda\xdd\x1a\x06screen\xe0\xdd\x1a\x01\x12_\n" +
 	"\x06Signal\x12\x1b.guestwire.v1.SignalRequest\x1a\x1c.guestwire.v1.SignalResponse\"\x1a\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x02\xea\xdd\x1a\n" +
 	"request_id\x12Q\n" +
 	"\x06Cancel\x12\x1b.guestwire.v1.CancelRequest\x1a\x1c.guestwire.v1.CancelResponse\"\f\xda\xdd\x1a\x04exec\xe0\xdd\x1a\x01\x12K\n" +
@@ -3641,7 +3831,7 @@ func file_guestwire_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_guestwire_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_guestwire_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_guestwire_v1_process_proto_goTypes = []any{
 	(Overflow)(0),                  // 0: guestwire.v1.Overflow
 	(AfterExit)(0),                 // 1: guestwire.v1.AfterExit
@@ -3667,54 +3857,56 @@ var file_guestwire_v1_process_proto_goTypes = []any{
 	(*AckResponse)(nil),            // 21: guestwire.v1.AckResponse
 	(*ResizeRequest)(nil),          // 22: guestwire.v1.ResizeRequest
 	(*ResizeResponse)(nil),         // 23: guestwire.v1.ResizeResponse
-	(*SignalRequest)(nil),          // 24: guestwire.v1.SignalRequest
-	(*SignalResponse)(nil),         // 25: guestwire.v1.SignalResponse
-	(*CancelRequest)(nil),          // 26: guestwire.v1.CancelRequest
-	(*CancelResponse)(nil),         // 27: guestwire.v1.CancelResponse
-	(*GetRequest)(nil),             // 28: guestwire.v1.GetRequest
-	(*GetResponse)(nil),            // 29: guestwire.v1.GetResponse
-	(*ListRequest)(nil),            // 30: guestwire.v1.ListRequest
-	(*ListResponse)(nil),           // 31: guestwire.v1.ListResponse
-	(*WaitRequest)(nil),            // 32: guestwire.v1.WaitRequest
-	(*WaitResponse)(nil),           // 33: guestwire.v1.WaitResponse
-	(*WaitUntilReadyRequest)(nil),  // 34: guestwire.v1.WaitUntilReadyRequest
-	(*WaitUntilReadyResponse)(nil), // 35: guestwire.v1.WaitUntilReadyResponse
-	(*ReleaseRequest)(nil),         // 36: guestwire.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),        // 37: guestwire.v1.ReleaseResponse
-	(*ConfirmRequest)(nil),         // 38: guestwire.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),        // 39: guestwire.v1.ConfirmResponse
-	nil,                            // 40: guestwire.v1.ExecRequest.EnvEntry
-	nil,                            // 41: guestwire.v1.ExecRequest.LabelsEntry
-	nil,                            // 42: guestwire.v1.ResourceLimits.RlimitsEntry
-	nil,                            // 43: guestwire.v1.SpawnRequest.EnvEntry
-	nil,                            // 44: guestwire.v1.SpawnRequest.LabelsEntry
-	nil,                            // 45: guestwire.v1.ListRequest.LabelsEntry
-	(*Execution)(nil),              // 46: guestwire.v1.Execution
-	(*Gap)(nil),                    // 47: guestwire.v1.Gap
-	(*Output)(nil),                 // 48: guestwire.v1.Output
-	(*InputState)(nil),             // 49: guestwire.v1.InputState
-	(Status)(0),                    // 50: guestwire.v1.Status
-	(*GuestAddress)(nil),           // 51: guestwire.v1.GuestAddress
-	(*Event)(nil),                  // 52: guestwire.v1.Event
+	(*GetScreenRequest)(nil),       // 24: guestwire.v1.GetScreenRequest
+	(*GetScreenResponse)(nil),      // 25: guestwire.v1.GetScreenResponse
+	(*SignalRequest)(nil),          // 26: guestwire.v1.SignalRequest
+	(*SignalResponse)(nil),         // 27: guestwire.v1.SignalResponse
+	(*CancelRequest)(nil),          // 28: guestwire.v1.CancelRequest
+	(*CancelResponse)(nil),         // 29: guestwire.v1.CancelResponse
+	(*GetRequest)(nil),             // 30: guestwire.v1.GetRequest
+	(*GetResponse)(nil),            // 31: guestwire.v1.GetResponse
+	(*ListRequest)(nil),            // 32: guestwire.v1.ListRequest
+	(*ListResponse)(nil),           // 33: guestwire.v1.ListResponse
+	(*WaitRequest)(nil),            // 34: guestwire.v1.WaitRequest
+	(*WaitResponse)(nil),           // 35: guestwire.v1.WaitResponse
+	(*WaitUntilReadyRequest)(nil),  // 36: guestwire.v1.WaitUntilReadyRequest
+	(*WaitUntilReadyResponse)(nil), // 37: guestwire.v1.WaitUntilReadyResponse
+	(*ReleaseRequest)(nil),         // 38: guestwire.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),        // 39: guestwire.v1.ReleaseResponse
+	(*ConfirmRequest)(nil),         // 40: guestwire.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),        // 41: guestwire.v1.ConfirmResponse
+	nil,                            // 42: guestwire.v1.ExecRequest.EnvEntry
+	nil,                            // 43: guestwire.v1.ExecRequest.LabelsEntry
+	nil,                            // 44: guestwire.v1.ResourceLimits.RlimitsEntry
+	nil,                            // 45: guestwire.v1.SpawnRequest.EnvEntry
+	nil,                            // 46: guestwire.v1.SpawnRequest.LabelsEntry
+	nil,                            // 47: guestwire.v1.ListRequest.LabelsEntry
+	(*Execution)(nil),              // 48: guestwire.v1.Execution
+	(*Gap)(nil),                    // 49: guestwire.v1.Gap
+	(*Output)(nil),                 // 50: guestwire.v1.Output
+	(*InputState)(nil),             // 51: guestwire.v1.InputState
+	(Status)(0),                    // 52: guestwire.v1.Status
+	(*GuestAddress)(nil),           // 53: guestwire.v1.GuestAddress
+	(*Event)(nil),                  // 54: guestwire.v1.Event
 }
 var file_guestwire_v1_process_proto_depIdxs = []int32{
-	40, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
-	41, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
+	42, // 0: guestwire.v1.ExecRequest.env:type_name -> guestwire.v1.ExecRequest.EnvEntry
+	43, // 1: guestwire.v1.ExecRequest.labels:type_name -> guestwire.v1.ExecRequest.LabelsEntry
 	1,  // 2: guestwire.v1.ExecRequest.after_exit:type_name -> guestwire.v1.AfterExit
 	8,  // 3: guestwire.v1.ExecRequest.limits:type_name -> guestwire.v1.ResourceLimits
 	5,  // 4: guestwire.v1.ExecRequest.session:type_name -> guestwire.v1.SessionLine
 	0,  // 5: guestwire.v1.ExecRequest.on_overflow:type_name -> guestwire.v1.Overflow
-	46, // 6: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
+	48, // 6: guestwire.v1.ExecResponse.record:type_name -> guestwire.v1.Execution
 	7,  // 7: guestwire.v1.ExecResponse.stdout_cut:type_name -> guestwire.v1.Cut
 	7,  // 8: guestwire.v1.ExecResponse.stderr_cut:type_name -> guestwire.v1.Cut
-	42, // 9: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
-	43, // 10: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
-	44, // 11: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
+	44, // 9: guestwire.v1.ResourceLimits.rlimits:type_name -> guestwire.v1.ResourceLimits.RlimitsEntry
+	45, // 10: guestwire.v1.SpawnRequest.env:type_name -> guestwire.v1.SpawnRequest.EnvEntry
+	46, // 11: guestwire.v1.SpawnRequest.labels:type_name -> guestwire.v1.SpawnRequest.LabelsEntry
 	1,  // 12: guestwire.v1.SpawnRequest.after_exit:type_name -> guestwire.v1.AfterExit
 	8,  // 13: guestwire.v1.SpawnRequest.limits:type_name -> guestwire.v1.ResourceLimits
 	5,  // 14: guestwire.v1.SpawnRequest.session:type_name -> guestwire.v1.SessionLine
 	11, // 15: guestwire.v1.SpawnRequest.terminal:type_name -> guestwire.v1.Terminal
-	46, // 16: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
+	48, // 16: guestwire.v1.SpawnResponse.record:type_name -> guestwire.v1.Execution
 	10, // 17: guestwire.v1.StreamRequest.start:type_name -> guestwire.v1.SpawnRequest
 	2,  // 18: guestwire.v1.StreamRequest.ack_mode:type_name -> guestwire.v1.AckMode
 	14, // 19: guestwire.v1.StreamRequest.received_tail:type_name -> guestwire.v1.ReceivedTail
@@ -3722,19 +3914,19 @@ var file_guestwire_v1_process_proto_depIdxs = []int32{
 	18, // 21: guestwire.v1.AttachRequest.input:type_name -> guestwire.v1.WriteInputRequest
 	20, // 22: guestwire.v1.AttachRequest.ack:type_name -> guestwire.v1.AckRequest
 	22, // 23: guestwire.v1.AttachRequest.resize:type_name -> guestwire.v1.ResizeRequest
-	47, // 24: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
-	48, // 25: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
-	46, // 26: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
-	49, // 27: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
+	49, // 24: guestwire.v1.ReadOutputResponse.gap:type_name -> guestwire.v1.Gap
+	50, // 25: guestwire.v1.ReadOutputResponse.output:type_name -> guestwire.v1.Output
+	48, // 26: guestwire.v1.ReadOutputResponse.record:type_name -> guestwire.v1.Execution
+	51, // 27: guestwire.v1.WriteInputResponse.input:type_name -> guestwire.v1.InputState
 	3,  // 28: guestwire.v1.SignalRequest.scope:type_name -> guestwire.v1.SignalScope
-	46, // 29: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
-	46, // 30: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
-	50, // 31: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
-	45, // 32: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
-	46, // 33: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
-	46, // 34: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
-	51, // 35: guestwire.v1.WaitUntilReadyRequest.address:type_name -> guestwire.v1.GuestAddress
-	46, // 36: guestwire.v1.WaitUntilReadyResponse.record:type_name -> guestwire.v1.Execution
+	48, // 29: guestwire.v1.CancelResponse.record:type_name -> guestwire.v1.Execution
+	48, // 30: guestwire.v1.GetResponse.record:type_name -> guestwire.v1.Execution
+	52, // 31: guestwire.v1.ListRequest.statuses:type_name -> guestwire.v1.Status
+	47, // 32: guestwire.v1.ListRequest.labels:type_name -> guestwire.v1.ListRequest.LabelsEntry
+	48, // 33: guestwire.v1.ListResponse.records:type_name -> guestwire.v1.Execution
+	48, // 34: guestwire.v1.WaitResponse.record:type_name -> guestwire.v1.Execution
+	53, // 35: guestwire.v1.WaitUntilReadyRequest.address:type_name -> guestwire.v1.GuestAddress
+	48, // 36: guestwire.v1.WaitUntilReadyResponse.record:type_name -> guestwire.v1.Execution
 	9,  // 37: guestwire.v1.ResourceLimits.RlimitsEntry.value:type_name -> guestwire.v1.Rlimit
 	4,  // 38: guestwire.v1.ProcessService.Exec:input_type -> guestwire.v1.ExecRequest
 	10, // 39: guestwire.v1.ProcessService.Spawn:input_type -> guestwire.v1.SpawnRequest
@@ -3744,32 +3936,34 @@ var file_guestwire_v1_process_proto_depIdxs = []int32{
 	18, // 43: guestwire.v1.ProcessService.WriteInput:input_type -> guestwire.v1.WriteInputRequest
 	20, // 44: guestwire.v1.ProcessService.Ack:input_type -> guestwire.v1.AckRequest
 	22, // 45: guestwire.v1.ProcessService.Resize:input_type -> guestwire.v1.ResizeRequest
-	24, // 46: guestwire.v1.ProcessService.Signal:input_type -> guestwire.v1.SignalRequest
-	26, // 47: guestwire.v1.ProcessService.Cancel:input_type -> guestwire.v1.CancelRequest
-	28, // 48: guestwire.v1.ProcessService.Get:input_type -> guestwire.v1.GetRequest
-	30, // 49: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
-	32, // 50: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
-	34, // 51: guestwire.v1.ProcessService.WaitUntilReady:input_type -> guestwire.v1.WaitUntilReadyRequest
-	36, // 52: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
-	38, // 53: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
-	6,  // 54: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
-	12, // 55: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
-	52, // 56: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
-	52, // 57: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
-	17, // 58: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
-	19, // 59: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
-	21, // 60: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
-	23, // 61: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
-	25, // 62: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
-	27, // 63: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
-	29, // 64: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
-	31, // 65: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
-	33, // 66: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
-	35, // 67: guestwire.v1.ProcessService.WaitUntilReady:output_type -> guestwire.v1.WaitUntilReadyResponse
-	37, // 68: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
-	39, // 69: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
-	54, // [54:70] is the sub-list for method output_type
-	38, // [38:54] is the sub-list for method input_type
+	24, // 46: guestwire.v1.ProcessService.GetScreen:input_type -> guestwire.v1.GetScreenRequest
+	26, // 47: guestwire.v1.ProcessService.Signal:input_type -> guestwire.v1.SignalRequest
+	28, // 48: guestwire.v1.ProcessService.Cancel:input_type -> guestwire.v1.CancelRequest
+	30, // 49: guestwire.v1.ProcessService.Get:input_type -> guestwire.v1.GetRequest
+	32, // 50: guestwire.v1.ProcessService.List:input_type -> guestwire.v1.ListRequest
+	34, // 51: guestwire.v1.ProcessService.Wait:input_type -> guestwire.v1.WaitRequest
+	36, // 52: guestwire.v1.ProcessService.WaitUntilReady:input_type -> guestwire.v1.WaitUntilReadyRequest
+	38, // 53: guestwire.v1.ProcessService.Release:input_type -> guestwire.v1.ReleaseRequest
+	40, // 54: guestwire.v1.ProcessService.Confirm:input_type -> guestwire.v1.ConfirmRequest
+	6,  // 55: guestwire.v1.ProcessService.Exec:output_type -> guestwire.v1.ExecResponse
+	12, // 56: guestwire.v1.ProcessService.Spawn:output_type -> guestwire.v1.SpawnResponse
+	54, // 57: guestwire.v1.ProcessService.Stream:output_type -> guestwire.v1.Event
+	54, // 58: guestwire.v1.ProcessService.Attach:output_type -> guestwire.v1.Event
+	17, // 59: guestwire.v1.ProcessService.ReadOutput:output_type -> guestwire.v1.ReadOutputResponse
+	19, // 60: guestwire.v1.ProcessService.WriteInput:output_type -> guestwire.v1.WriteInputResponse
+	21, // 61: guestwire.v1.ProcessService.Ack:output_type -> guestwire.v1.AckResponse
+	23, // 62: guestwire.v1.ProcessService.Resize:output_type -> guestwire.v1.ResizeResponse
+	25, // 63: guestwire.v1.ProcessService.GetScreen:output_type -> guestwire.v1.GetScreenResponse
+	27, // 64: guestwire.v1.ProcessService.Signal:output_type -> guestwire.v1.SignalResponse
+	29, // 65: guestwire.v1.ProcessService.Cancel:output_type -> guestwire.v1.CancelResponse
+	31, // 66: guestwire.v1.ProcessService.Get:output_type -> guestwire.v1.GetResponse
+	33, // 67: guestwire.v1.ProcessService.List:output_type -> guestwire.v1.ListResponse
+	35, // 68: guestwire.v1.ProcessService.Wait:output_type -> guestwire.v1.WaitResponse
+	37, // 69: guestwire.v1.ProcessService.WaitUntilReady:output_type -> guestwire.v1.WaitUntilReadyResponse
+	39, // 70: guestwire.v1.ProcessService.Release:output_type -> guestwire.v1.ReleaseResponse
+	41, // 71: guestwire.v1.ProcessService.Confirm:output_type -> guestwire.v1.ConfirmResponse
+	55, // [55:72] is the sub-list for method output_type
+	38, // [38:55] is the sub-list for method input_type
 	38, // [38:38] is the sub-list for extension type_name
 	38, // [38:38] is the sub-list for extension extendee
 	0,  // [0:38] is the sub-list for field type_name
@@ -3801,14 +3995,15 @@ func file_guestwire_v1_process_proto_init() {
 	}
 	file_guestwire_v1_process_proto_msgTypes[12].OneofWrappers = []any{}
 	file_guestwire_v1_process_proto_msgTypes[14].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[20].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[20].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[22].OneofWrappers = []any{
 		(*SignalRequest_Name)(nil),
 		(*SignalRequest_Number)(nil),
 	}
-	file_guestwire_v1_process_proto_msgTypes[22].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[26].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[24].OneofWrappers = []any{}
 	file_guestwire_v1_process_proto_msgTypes[28].OneofWrappers = []any{}
-	file_guestwire_v1_process_proto_msgTypes[30].OneofWrappers = []any{
+	file_guestwire_v1_process_proto_msgTypes[30].OneofWrappers = []any{}
+	file_guestwire_v1_process_proto_msgTypes[32].OneofWrappers = []any{
 		(*WaitUntilReadyRequest_Port)(nil),
 		(*WaitUntilReadyRequest_SocketPath)(nil),
 		(*WaitUntilReadyRequest_Address)(nil),
@@ -3821,7 +4016,7 @@ func file_guestwire_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guestwire_v1_process_proto_rawDesc), len(file_guestwire_v1_process_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   42,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

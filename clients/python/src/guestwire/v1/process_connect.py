@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from guestwire.v1.execution_pb2 import Event
 from pyqwest import Client, SyncClient
 
-from .process_pb2 import AckRequest, AckResponse, AttachRequest, CancelRequest, CancelResponse, ConfirmRequest, ConfirmResponse, ExecRequest, ExecResponse, GetRequest, GetResponse, ListRequest, ListResponse, ReadOutputRequest, ReadOutputResponse, ReleaseRequest, ReleaseResponse, ResizeRequest, ResizeResponse, SignalRequest, SignalResponse, SpawnRequest, SpawnResponse, StreamRequest, WaitRequest, WaitResponse, WaitUntilReadyRequest, WaitUntilReadyResponse, WriteInputRequest, WriteInputResponse
+from .process_pb2 import AckRequest, AckResponse, AttachRequest, CancelRequest, CancelResponse, ConfirmRequest, ConfirmResponse, ExecRequest, ExecResponse, GetRequest, GetResponse, GetScreenRequest, GetScreenResponse, ListRequest, ListResponse, ReadOutputRequest, ReadOutputResponse, ReleaseRequest, ReleaseResponse, ResizeRequest, ResizeResponse, SignalRequest, SignalResponse, SpawnRequest, SpawnResponse, StreamRequest, WaitRequest, WaitResponse, WaitUntilReadyRequest, WaitUntilReadyResponse, WriteInputRequest, WriteInputResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -105,6 +105,12 @@ class ProcessService(Protocol):
     async def resize(self, request: ResizeRequest, ctx: RequestContext[ResizeRequest, ResizeResponse], /) -> ResizeResponse:
         """
         Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def get_screen(self, request: GetScreenRequest, ctx: RequestContext[GetScreenRequest, GetScreenResponse], /) -> GetScreenResponse:
+        """
+        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -254,6 +260,16 @@ class ProcessServiceASGIApplication(ConnectASGIApplication[ProcessService]):
                         idempotency_level=IdempotencyLevel.UNKNOWN,
                     ),
                     function=svc.resize,
+                ),
+                "/guestwire.v1.ProcessService/GetScreen": Endpoint.unary(
+                    method=MethodInfo(
+                        name="GetScreen",
+                        service_name="guestwire.v1.ProcessService",
+                        input=GetScreenRequest,
+                        output=GetScreenResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=svc.get_screen,
                 ),
                 "/guestwire.v1.ProcessService/Signal": Endpoint.unary(
                     method=MethodInfo(
@@ -581,6 +597,29 @@ class ProcessServiceClient(ConnectClient):
             timeout_ms=timeout_ms,
         )
 
+    async def get_screen(
+        self,
+        request: GetScreenRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetScreenResponse:
+        """
+        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetScreen",
+                service_name="guestwire.v1.ProcessService",
+                input=GetScreenRequest,
+                output=GetScreenResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+
     async def signal(
         self,
         request: SignalRequest,
@@ -843,6 +882,12 @@ class ProcessServiceSync(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def get_screen(self, request: GetScreenRequest, ctx: RequestContext[GetScreenRequest, GetScreenResponse], /) -> GetScreenResponse:
+        """
+        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     def signal(self, request: SignalRequest, ctx: RequestContext[SignalRequest, SignalResponse], /) -> SignalResponse:
         """
         Sends a signal. Any caller may. During STARTING it waits for the start.
@@ -987,6 +1032,16 @@ class ProcessServiceWSGIApplication(ConnectWSGIApplication):
                         idempotency_level=IdempotencyLevel.UNKNOWN,
                     ),
                     function=service.resize,
+                ),
+                "/guestwire.v1.ProcessService/GetScreen": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="GetScreen",
+                        service_name="guestwire.v1.ProcessService",
+                        input=GetScreenRequest,
+                        output=GetScreenResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                    ),
+                    function=service.get_screen,
                 ),
                 "/guestwire.v1.ProcessService/Signal": EndpointSync.unary(
                     method=MethodInfo(
@@ -1301,6 +1356,28 @@ class ProcessServiceClientSync(ConnectClientSync):
                 service_name="guestwire.v1.ProcessService",
                 input=ResizeRequest,
                 output=ResizeResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def get_screen(
+        self,
+        request: GetScreenRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetScreenResponse:
+        """
+        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetScreen",
+                service_name="guestwire.v1.ProcessService",
+                input=GetScreenRequest,
+                output=GetScreenResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
             ),
             headers=headers,

@@ -427,6 +427,36 @@ class ResizeResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class GetScreenRequest(_message.Message):
+    __slots__ = ("id", "instance_id", "owner_key", "owner_epoch", "cols", "rows", "scrollback_lines")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
+    OWNER_KEY_FIELD_NUMBER: _ClassVar[int]
+    OWNER_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    COLS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SCROLLBACK_LINES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    instance_id: str
+    owner_key: str
+    owner_epoch: int
+    cols: int
+    rows: int
+    scrollback_lines: int
+    def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ..., owner_key: _Optional[str] = ..., owner_epoch: _Optional[int] = ..., cols: _Optional[int] = ..., rows: _Optional[int] = ..., scrollback_lines: _Optional[int] = ...) -> None: ...
+
+class GetScreenResponse(_message.Message):
+    __slots__ = ("drawing", "cols", "rows", "cursor")
+    DRAWING_FIELD_NUMBER: _ClassVar[int]
+    COLS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    drawing: bytes
+    cols: int
+    rows: int
+    cursor: int
+    def __init__(self, drawing: _Optional[bytes] = ..., cols: _Optional[int] = ..., rows: _Optional[int] = ..., cursor: _Optional[int] = ...) -> None: ...
+
 class SignalRequest(_message.Message):
     __slots__ = ("id", "instance_id", "name", "number", "scope", "request_id")
     ID_FIELD_NUMBER: _ClassVar[int]

@@ -51,6 +51,9 @@ const (
 	ProcessServiceAckProcedure = "/guestwire.v1.ProcessService/Ack"
 	// ProcessServiceResizeProcedure is the fully-qualified name of the ProcessService's Resize RPC.
 	ProcessServiceResizeProcedure = "/guestwire.v1.ProcessService/Resize"
+	// ProcessServiceGetScreenProcedure is the fully-qualified name of the ProcessService's GetScreen
+	// RPC.
+	ProcessServiceGetScreenProcedure = "/guestwire.v1.ProcessService/GetScreen"
 	// ProcessServiceSignalProcedure is the fully-qualified name of the ProcessService's Signal RPC.
 	ProcessServiceSignalProcedure = "/guestwire.v1.ProcessService/Signal"
 	// ProcessServiceCancelProcedure is the fully-qualified name of the ProcessService's Cancel RPC.
@@ -95,6 +98,8 @@ type ProcessServiceClient interface {
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
 	// Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
 	Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error)
+	// Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+	GetScreen(context.Context, *v1.GetScreenRequest) (*v1.GetScreenResponse, error)
 	// Sends a signal. Any caller may. During STARTING it waits for the start.
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
 	// Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
@@ -177,6 +182,12 @@ func NewProcessServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(processServiceMethods.ByName("Resize")),
 			connect.WithClientOptions(opts...),
 		),
+		getScreen: connect.NewClient[v1.GetScreenRequest, v1.GetScreenResponse](
+			httpClient,
+			baseURL+ProcessServiceGetScreenProcedure,
+			connect.WithSchema(processServiceMethods.ByName("GetScreen")),
+			connect.WithClientOptions(opts...),
+		),
 		signal: connect.NewClient[v1.SignalRequest, v1.SignalResponse](
 			httpClient,
 			baseURL+ProcessServiceSignalProcedure,
@@ -243,6 +254,7 @@ type processServiceClient struct {
 	writeInput     *connect.Client[v1.WriteInputRequest, v1.WriteInputResponse]
 	ack            *connect.Client[v1.AckRequest, v1.AckResponse]
 	resize         *connect.Client[v1.ResizeRequest, v1.ResizeResponse]
+	getScreen      *connect.Client[v1.GetScreenRequest, v1.GetScreenResponse]
 	signal         *connect.Client[v1.SignalRequest, v1.SignalResponse]
 	cancel         *connect.Client[v1.CancelRequest, v1.CancelResponse]
 	get            *connect.Client[v1.GetRequest, v1.GetResponse]
@@ -311,6 +323,15 @@ func (c *processServiceClient) Ack(ctx context.Context, req *v1.AckRequest) (*v1
 // Resize calls guestwire.v1.ProcessService.Resize.
 func (c *processServiceClient) Resize(ctx context.Context, req *v1.ResizeRequest) (*v1.ResizeResponse, error) {
 	response, err := c.resize.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetScreen calls guestwire.v1.ProcessService.GetScreen.
+func (c *processServiceClient) GetScreen(ctx context.Context, req *v1.GetScreenRequest) (*v1.GetScreenResponse, error) {
+	response, err := c.getScreen.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -414,6 +435,8 @@ type ProcessServiceHandler interface {
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
 	// Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
 	Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error)
+	// Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+	GetScreen(context.Context, *v1.GetScreenRequest) (*v1.GetScreenResponse, error)
 	// Sends a signal. Any caller may. During STARTING it waits for the start.
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
 	// Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
@@ -492,6 +515,12 @@ func NewProcessServiceHandler(svc ProcessServiceHandler, opts ...connect.Handler
 		connect.WithSchema(processServiceMethods.ByName("Resize")),
 		connect.WithHandlerOptions(opts...),
 	)
+	processServiceGetScreenHandler := connect.NewUnaryHandlerSimple(
+		ProcessServiceGetScreenProcedure,
+		svc.GetScreen,
+		connect.WithSchema(processServiceMethods.ByName("GetScreen")),
+		connect.WithHandlerOptions(opts...),
+	)
 	processServiceSignalHandler := connect.NewUnaryHandlerSimple(
 		ProcessServiceSignalProcedure,
 		svc.Signal,
@@ -563,6 +592,8 @@ func NewProcessServiceHandler(svc ProcessServiceHandler, opts ...connect.Handler
 			processServiceAckHandler.ServeHTTP(w, r)
 		case ProcessServiceResizeProcedure:
 			processServiceResizeHandler.ServeHTTP(w, r)
+		case ProcessServiceGetScreenProcedure:
+			processServiceGetScreenHandler.ServeHTTP(w, r)
 		case ProcessServiceSignalProcedure:
 			processServiceSignalHandler.ServeHTTP(w, r)
 		case ProcessServiceCancelProcedure:
@@ -618,6 +649,10 @@ func (UnimplementedProcessServiceHandler) Ack(context.Context, *v1.AckRequest) (
 
 func (UnimplementedProcessServiceHandler) Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.ProcessService.Resize is not implemented"))
+}
+
+func (UnimplementedProcessServiceHandler) GetScreen(context.Context, *v1.GetScreenRequest) (*v1.GetScreenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("guestwire.v1.ProcessService.GetScreen is not implemented"))
 }
 
 func (UnimplementedProcessServiceHandler) Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error) {

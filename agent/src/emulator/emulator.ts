@@ -1,0 +1,128 @@
+// The entry point of guestwire-agent-emulator.cjs. It is a file of its own, so that only an agent which needs a terminal's
+// screen ever holds it. Output is given as Latin-1 text, with one character for each byte.
+import { setImmediate } from "node:timers/promises";
+import { MAX_DRAWING_BYTES } from "@guestwire/protocol/limits";
+import { isString, SequenceFilter, TerminalModes } from "@guestwire/protocol/terminal";
+import xterm, { type Terminal } from "@xterm/headless";
+import type { TerminalSize } from "../engine/record.ts";
+import { type Detail, draw } from "./drawing.ts";
+import { internalsOf } from "./internals.ts";
+import { MAX_CELL_LENGTH } from "./lines.ts";
+import { endOfScrolling, passOver } from "./scrolling.ts";
+import { useModernWidths } from "./widths.ts";
+
+/** A larger terminal is emulated as if it had this size. */
+const MAX_SIZE = { cols: 1000, rows: 250 };
+const SCROLLBACK_LINES = 1000;
+const CELL_BYTES = 12;
+const LINE_BYTES = 512;
+/** After this long, the agent's other work gets a turn. */
+const TURN_MS = 2;
+/** Four bytes can erase every cell, so the larger the screen is, the fewer are written between looks at the clock. */
+const SLICE = { minBytes: 64, maxBytes: 4096, bytesTimesCells: 8_000_000 };
+/** The emulator does these once for each of their count: repeating, tabbing, and inserting, deleting or scrolling lines. */
+const COUNTED = /^.\[(\d+)[\d;:]*([bIZLMST^])$/;
+
+export class Emulator {
+  /** Gets what a terminal would answer to each query. */
+  onAnswer: ((answer: string) => void) | undefined;
+  readonly #terminal: Terminal;
+  readonly #modes = new TerminalModes();
+  readonly #filter = new SequenceFilter((sequence) => this.#tame(sequence));
+
+  /** About the most memory that its cells take. */
+  static bytesFor(size: TerminalSize): number {
+    const { cols, rows } = bounded(size);
+    return (SCROLLBACK_LINES + 2 * rows) * (cols * CELL_BYTES + LINE_BYTES);
+  }
+
+  constructor(size: TerminalSize) {
+    const options = { ...bounded(size), scrollback: SCROLLBACK_LINES, allowProposedApi: true };
+    this.#terminal = new xterm.Terminal({ ...options, logLevel: "off" });
+    useModernWidths(this.#terminal);
+    this.#terminal.onData((answer) => this.onAnswer?.(answer));
+    // Returning true keeps the emulator from repeating the last character.
+    this.#terminal.parser.registerCsiHandler({ final: "b" }, () => this.#followsHugeCell());
+  }
+
+  get size(): TerminalSize {
+    return { cols: this.#terminal.cols, rows: this.#terminal.rows };
+  }
+
+  /** The start of a sequence or character at the end of the output, which has had no effect yet. */
+  get unfinished(): string {
+    return this.#filter.unfinished;
+  }
+
+  async write(output: string): Promise<void> {
+    const { cols, rows } = this.#terminal;
+    const sliceBytes = Math.min(
+      Math.max(Math.floor(SLICE.bytesTimesCells / (cols * rows)), SLICE.minBytes),
+      SLICE.maxBytes,
+    );
+    let turnEnds = performance.now() + TURN_MS;
+    for (let at = 0, searchedTo = 0; at < output.length; at += sliceBytes) {
+      if (at >= searchedTo && this.#scrollsFreely()) {
+        searchedTo = endOfScrolling(output, at);
+        const passed = passOver(output.slice(at, searchedTo), SCROLLBACK_LINES + 2 * rows);
+        if (passed) await this.write(passed.pen);
+        at += passed?.length ?? 0;
+      }
+      const tamed = this.#filter.push(output.slice(at, at + sliceBytes));
+      internalsOf(this.#terminal).writeSync(Buffer.from(tamed, "latin1"));
+      if (performance.now() < turnEnds) continue;
+      await setImmediate();
+      turnEnds = performance.now() + TURN_MS;
+    }
+  }
+
+  resize(size: TerminalSize): void {
+    const { cols, rows } = bounded(size);
+    this.#terminal.resize(cols, rows);
+  }
+
+  /** Until the drawing `fits`, it leaves out the scrollback, then the styles, and then the text. */
+  draw(scrollbackLines = SCROLLBACK_LINES, fits: (bytes: number) => boolean = () => true): Buffer {
+    const drawing = (detail: Detail): Buffer => draw(this.#terminal, this.#modes, detail, MAX_DRAWING_BYTES);
+    const details: Detail[] = [
+      { scrollbackLines, text: "styled" },
+      { scrollbackLines: 0, text: "styled" },
+      { scrollbackLines: 0, text: "plain" },
+    ];
+    for (const detail of details) {
+      const bytes = drawing(detail);
+      if (bytes.length + this.unfinished.length <= MAX_DRAWING_BYTES && fits(bytes.length)) return bytes;
+    }
+    return drawing({ scrollbackLines: 0, text: "none" });
+  }
+
+  dispose(): void {
+    this.#terminal.dispose();
+  }
+
+  /** Strings draw nothing, so the emulator is spared them. */
+  #tame(sequence: string): string {
+    this.#modes.observe(sequence);
+    if (isString(sequence)) return "";
+    const [, count, final] = COUNTED.exec(sequence) ?? [];
+    if (final === undefined) return sequence;
+    const { cols, rows } = this.#terminal;
+    return `\x1b[${Math.min(Number(count), "bIZ".includes(final) ? cols : rows)}${final}`;
+  }
+
+  #scrollsFreely(): boolean {
+    const { scrollTop, scrollBottom } = internalsOf(this.#terminal).buffers.active;
+    return this.unfinished === "" && scrollTop === 0 && scrollBottom === this.#terminal.rows - 1;
+  }
+
+  #followsHugeCell(): boolean {
+    const buffer = this.#terminal.buffer.active;
+    const line = buffer.getLine(buffer.baseY + buffer.cursorY);
+    return [1, 2].some((back) => (line?.getCell(buffer.cursorX - back)?.getChars().length ?? 0) > MAX_CELL_LENGTH);
+  }
+}
+
+/** The emulator needs two columns, for a wide character. */
+function bounded({ cols, rows }: TerminalSize): TerminalSize {
+  return { cols: Math.min(Math.max(cols, 2), MAX_SIZE.cols), rows: Math.min(rows, MAX_SIZE.rows) };
+}

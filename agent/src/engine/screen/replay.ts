@@ -1,0 +1,64 @@
+import type { Emulator } from "../../emulator/emulator.ts";
+import { loadPart } from "../../load-part.ts";
+import type { Budget } from "../budget.ts";
+import type { TerminalSize } from "../record.ts";
+import type { Checkpoint, SizeFrom } from "./checkpoint.ts";
+
+/** For each budget, the last of the replays that it had no room for. */
+const lastOverdraft = new WeakMap<Budget, Promise<unknown>>();
+
+/** Takes an emulator from a checkpoint through the output that followed, with each resize in its place. */
+export class Replay {
+  readonly emulator: Emulator;
+  #cursor: number;
+  #restored = false;
+
+  constructor(
+    private readonly from: Checkpoint,
+    /** The log from the checkpoint's cursor on, as Latin-1 text. */
+    private readonly output: string,
+    private readonly sizes: SizeFrom[],
+  ) {
+    this.emulator = new (loadPart("emulator").Emulator)(from);
+    this.#cursor = from.cursor;
+  }
+
+  async advanceTo(cursor: number): Promise<void> {
+    if (!this.#restored) await this.emulator.write(this.from.drawing);
+    this.#restored = true;
+    for (const size of this.sizes) {
+      if (size.cursor < this.#cursor || size.cursor > cursor) continue;
+      await this.#writeTo(size.cursor);
+      this.emulator.resize(size);
+    }
+    await this.#writeTo(cursor);
+  }
+
+  async #writeTo(cursor: number): Promise<void> {
+    await this.emulator.write(this.output.slice(this.#cursor - this.from.cursor, cursor - this.from.cursor));
+    this.#cursor = cursor;
+  }
+}
+
+/**
+ * Charges for a replay while `work` runs. Replays are what frees the log, so they cannot wait for memory: those that do
+ * not fit run one at a time.
+ */
+export function withReplayMemory<T>(
+  budget: Budget,
+  { sizes, outputBytes }: { sizes: TerminalSize[]; outputBytes: number },
+  work: () => Promise<T>,
+): Promise<T> {
+  const { Emulator } = loadPart("emulator");
+  // The checkpoints, old and new, take about as much as the cells.
+  const bytes = 2 * Math.max(...sizes.map(Emulator.bytesFor)) + 2 * outputBytes;
+  const charged = (): Promise<T> => {
+    budget.add(bytes);
+    return work().finally(() => budget.add(-bytes));
+  };
+  if (budget.hasFree(bytes, "result")) return charged();
+  const result = (lastOverdraft.get(budget) ?? Promise.resolve()).then(charged);
+  const ignore = (): void => {};
+  lastOverdraft.set(budget, result.then(ignore, ignore));
+  return result;
+}

@@ -7,14 +7,14 @@ const GIT = "HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_NOSYSTEM=
 /** As arguments of printf. */
 const RULES = {
   ".git/info/exclude": String.raw`private\nshown\n`,
-  ".gitignore": String.raw`\357\273\277.env\r\n*.log\r\n!keep.log\n# comment\n\\#hash\n\\!bang\n/top\nbuild/\nvendor/\nSecret\n!shown\ndoc/*.tmp\n**/gen/*.js\nall/**\n!all/back\nm/**/z\n[a-c]x\n[!a-c]y\n[[:digit:]]n\nq?\nspace\\ \ntrail  \nvoilà\ndead/\n!dead/alive\nlast`,
+  ".gitignore": String.raw`\357\273\277.env\r\n*.log\r\n!keep.log\n# comment\n\\#hash\n\\!bang\n/top\nbuild/\nvendor/\nSecret\n!shown\ndoc/*.tmp\n**/gen/*.js\nall/**\n!all/back\nm/**/z\n[a-c]x\n[!a-c]y\n[[:digit:]]n\nq?\nspace\\ \ntrail  \nvoilà\nwide /\nin/**/\npadded/  \ndead/\n!dead/alive\nlast`,
   "sub/.gitignore": String.raw`!vendor/\n!*.log\n/local\ninner/deep\n`,
   "only/.gitignore": String.raw`*\n!*/\n!*.c\n`,
 };
 const FILES = `.env a.log keep.log '#hash' '!bang' '# comment' top sub/top build/x sub/build/x other/build vendor/x
   sub/vendor/x sub/vendor/.env sub/a.log secret2/secret Secret private shown doc/a.tmp doc/d/a.tmp sub/doc/a.tmp gen/a.js
   sub/gen/a.js gen/d/a.js all/x all/back all/d/x m/z m/a/b/z ax dx ay dy 1n an q1 qé q12 'space ' space trail voilà voil
-  dead/alive last sub/local sub/inner/local sub/inner/deep sub/inner/.env only/a.c only/a.h only/d/b.c only/d/b.h ...`;
+  dead/alive 'wide /x' wide/x in/x in/d/x padded/x last sub/local sub/inner/local sub/inner/deep sub/inner/.env only/a.c only/a.h only/d/b.c only/d/b.h ...`;
 const FILL = `mkdir -p .git/info sub only
   ${Object.entries(RULES)
     .map(([path, text]) => `printf '${text}' > ${path}`)

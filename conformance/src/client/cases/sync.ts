@@ -82,6 +82,11 @@ export const syncCases: ClientCase[] = [
     await t.rejects("a missing source", ofNothing, "NOT_FOUND");
     t.equal("what is left after that", await destination.names(), left);
   }),
+  ...inBothDirections("ignored-at-the-destination", async (t, { source, destination, expectSync }) => {
+    await source.run("mkdir -p cache/deep; : > cache/deep/new");
+    await destination.run("echo /cache > .gitignore; mkdir -p cache/deep; : > cache/deep/own; : > old");
+    await expectSync(await t.client(), "the sync", { sent: ["cache/deep/new"], deleted: ["old"] }, { delete: true });
+  }),
   ...inBothDirections("tops", async (t, { source, destination, direction }) => {
     const client = await t.client();
     const sync = (from: string, to: string, options = {}) =>

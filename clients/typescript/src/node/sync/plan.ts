@@ -4,7 +4,7 @@ import type { SyncOptions } from "../../api/sync.ts";
 import { VMError } from "../../error.ts";
 import { sleep } from "../../waiting.ts";
 import { type Entry, entryOf, toText } from "../copy/job.ts";
-import { type Item, type Listing, SAME_TIME_MS, timestampOf } from "./listing.ts";
+import { type Item, Listing, SAME_TIME_MS, timestampOf } from "./listing.ts";
 import { Pacer } from "./pacer.ts";
 import { Removals } from "./removals.ts";
 import { type Excludes, excludesOf, Rules } from "./rules.ts";
@@ -12,6 +12,7 @@ import type { Attributes, Scanned, Side } from "./side.ts";
 
 /** Longer than a tick of the clock that a kernel stamps files from. */
 const SETTLE_MS = 20;
+const NOTHING = new Listing([], new Uint8Array(), false);
 
 export interface Plan {
   removals: Removals;
@@ -47,6 +48,14 @@ interface Folder {
   /** Those in force where the folder lies, and once it is listed, those inside it. */
   sourceRules: Rules;
   destinationRules: Rules;
+}
+
+/** A name in a folder, with what the source has by it and what the destination has. */
+interface Difference {
+  name: string;
+  item?: Item;
+  old?: Item;
+  looksSame?: boolean;
 }
 
 export class Planner {
@@ -123,19 +132,9 @@ export class Planner {
     const leavesOut: Excludes = (path, isFolder) =>
       this.#excludes(path, isFolder) || folder.sourceRules.ignores(path, isFolder);
     if (from) this.observer.entered?.(folder.path, leavesOut);
-    const [names, oldNames] = [from?.names ?? [], to?.names ?? []];
-    // Both lists are in order, so they are gone through side by side.
-    for (let index = 0, oldIndex = 0; index < names.length || oldIndex < oldNames.length; ) {
-      const [name, oldName] = [names[index], oldNames[oldIndex]];
-      const inSource = from && name !== undefined && (oldName === undefined || name <= oldName);
-      const inDestination = to && (!inSource || name === oldName);
-      const [at, oldAt] = [inSource ? index++ : 0, inDestination ? oldIndex++ : 0];
-      const looksSame = inSource && inDestination && !this.options.checksum && from.looksSame(at, to, oldAt);
-      // Most files are unchanged, and then it does not matter whether they are ignored.
-      if (looksSame && this.#modeOf(from.mode(at)) === to.mode(oldAt)) continue;
+    for (const { name, item, old, looksSame } of this.#differences(from, to)) {
       if (this.#pacer.due) await this.#pacer.pause();
-      const path = `${folder.path}/${inSource ? name : oldName}`;
-      const [item, old] = [inSource ? from.item(at) : undefined, inDestination ? to.item(oldAt) : undefined];
+      const path = `${folder.path}/${name}`;
       if (!item) {
         if (old && (!from || this.options.delete)) this.#remove(folder, path, old);
       } else if (leavesOut(path, item.type === "folder")) {
@@ -149,6 +148,26 @@ export class Planner {
       } else if (old && looksSame) this.#keep(path, item, old);
       else this.#compare(folder, path, item, old);
     }
+  }
+
+  /** Every name but those of unchanged files, which are most of a tree, and for which no rule needs to be asked. */
+  #differences(from: Listing = NOTHING, to: Listing = NOTHING): Difference[] {
+    const differences: Difference[] = [];
+    // Both lists are in order, so they are gone through side by side.
+    for (let index = 0, oldIndex = 0; index < from.names.length || oldIndex < to.names.length; ) {
+      const name = from.names[index];
+      const oldName = to.names[oldIndex];
+      if (name !== undefined && name === oldName) {
+        const looksSame = !this.options.checksum && from.looksSame(index, to, oldIndex);
+        if (!looksSame || this.#modeOf(from.mode(index)) !== to.mode(oldIndex))
+          differences.push({ name, item: from.item(index), old: to.item(oldIndex), looksSame });
+        index++;
+        oldIndex++;
+      } else if (name !== undefined && (oldName === undefined || name < oldName)) {
+        differences.push({ name, item: from.item(index++) });
+      } else differences.push({ name: oldName as string, old: to.item(oldIndex++) });
+    }
+    return differences;
   }
 
   #remove({ sourceRules, destinationRules }: Folder, path: string, old: Item): void {
@@ -180,8 +199,7 @@ export class Planner {
       if (to) plan.folderModes.set(path, to.mode);
       if (!to) plan.newFolders.push({ path, mode });
       else if (mode !== to.mode) plan.newFolderModes.set(path, mode);
-      const destinationRules =
-        to && parent.destinationRules.ignores(path, true) ? Rules.EVERYTHING : parent.destinationRules;
+      const destinationRules = to ? parent.destinationRules.unlessIgnored(path) : parent.destinationRules;
       this.#nextLevel.push({
         path,
         inSource: true,

@@ -7,10 +7,13 @@ import type { Parent } from "./side.ts";
 
 const OPTIONS = { ignorecase: false, allowRelativePaths: true };
 
+/**
+ * The library also matches a path's parents, which a deeper layer may have let in. So a last line lets every folder in, and
+ * a folder that is asked about poses as a file, before rules that have lost their last slash.
+ */
 class Layer {
-  /** By the depth of the paths that each is asked about. */
-  readonly #matchers: Ignore[] = [];
-  #parsed: Ignore | undefined;
+  #forFiles: Ignore | undefined;
+  #forFolders: Ignore | undefined;
 
   constructor(
     private readonly text: string,
@@ -21,31 +24,40 @@ class Layer {
 
   /** Undefined if no line matches. */
   verdict(path: string, isFolder: boolean): boolean | undefined {
-    const own = this.lead + path.slice(this.cut + 1);
-    const { ignored, unignored } = this.#matcherAt(own.split("/").length).test(plain(own) + (isFolder ? "/" : ""));
+    // A matcher remembers every path that it is asked about, so each question gets a new one.
+    const matcher = ignore(OPTIONS).add(this.#parsed(isFolder));
+    const { ignored, unignored } = matcher.test(plain(this.lead + path.slice(this.cut + 1)));
     return ignored || (unignored ? false : undefined);
   }
 
-  /** The library also matches a path's parents, which a deeper layer may have let in. So last lines let them in here too. */
-  #matcherAt(depth: number): Ignore {
-    this.#parsed ??= ignore(OPTIONS).add(plain(this.text));
-    this.#matchers[depth] ??= ignore(OPTIONS)
-      .add(this.#parsed)
-      .add(Array.from({ length: depth - 1 }, (_, above) => `!/${"*/".repeat(above + 1)}`));
-    return this.#matchers[depth];
+  #parsed(isFolder: boolean): Ignore {
+    const parse = (lines: string[]): Ignore => ignore(OPTIONS).add([...lines, "!*/"]);
+    const lines = (): string[] => plain(this.text).split(/\r?\n/);
+    if (isFolder) this.#forFolders ??= parse(lines().map(withoutLastSlash));
+    else this.#forFiles ??= parse(lines());
+    return (isFolder ? this.#forFolders : this.#forFiles) as Ignore;
   }
+}
+
+function withoutLastSlash(line: string): string {
+  let end = line.length;
+  while (line[end - 1] === " ") end--;
+  if (line[end - 1] !== "/") return line;
+  // A space that comes to stand at the end would be dropped, unless it is escaped.
+  return line.slice(0, end - 1).replace(/(?<!\\) $/, "\\ ");
 }
 
 /** The rules in force in one folder. */
 export class Rules {
-  static readonly NONE = new Rules([], "off");
-  /** Inside a folder that is itself ignored. */
-  static readonly EVERYTHING = new Rules([], "all");
+  static readonly NONE = new Rules([], false);
 
   private constructor(
     /** The deepest first. */
     private readonly layers: Layer[],
-    private readonly state: "on" | "off" | "all",
+    /** False inside ".git", and for a sync that does not go by git's rules. */
+    private readonly apply = true,
+    /** Whether the folder lies in one that is ignored. Few syncs need to know, so it is asked late. */
+    private readonly isInIgnored: () => boolean = () => false,
   ) {}
 
   /** What is in force above the top. If that ignores the top itself, which was asked for by name, none of it counts. */
@@ -59,22 +71,29 @@ export class Rules {
         })
         .reverse();
     const ignoresTop = parents.some(({ rules, child }, index) =>
-      new Rules([new Layer(rules, 0), ...layersDownTo(index)], "on").ignores(`/${child}`, true),
+      new Rules([new Layer(rules, 0), ...layersDownTo(index)]).ignores(`/${child}`, true),
     );
     if (parents.some(({ child }) => child === ".git")) return Rules.NONE;
-    return new Rules(ignoresTop ? [] : layersDownTo(parents.length), "on");
+    return new Rules(ignoresTop ? [] : layersDownTo(parents.length));
+  }
+
+  /** For entering a folder that these rules may ignore. If they do, so is all that it holds. */
+  unlessIgnored(folder: string): Rules {
+    let verdict: boolean | undefined;
+    return new Rules(this.layers, this.apply, () => (verdict ??= this.ignores(folder, true)));
   }
 
   /** What is in force inside a folder that these rules apply to. */
   inside(path: string, listing: Listing | undefined): Rules {
-    if (this.state !== "on") return this;
-    if (path.endsWith("/.git")) return Rules.NONE;
+    if (!this.apply) return this;
+    if (path.endsWith("/.git")) return new Rules([], false, this.isInIgnored);
     if (!listing?.rules && !listing?.isRepository) return this;
-    return new Rules([new Layer(listing.rules, path.length), ...(listing.isRepository ? [] : this.layers)], "on");
+    const outer = listing.isRepository ? [] : this.layers;
+    return new Rules([new Layer(listing.rules, path.length), ...outer], true, this.isInIgnored);
   }
 
   ignores(path: string, isFolder: boolean): boolean {
-    if (this.state !== "on") return this.state === "all";
+    if (this.isInIgnored()) return true;
     if (path.endsWith("/.git")) return false;
     for (const layer of this.layers) {
       const verdict = layer.verdict(path, isFolder);

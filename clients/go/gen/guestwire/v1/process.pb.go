@@ -2969,7 +2969,7 @@ type isWaitUntilReadyRequest_Sign interface {
 
 type WaitUntilReadyRequest_Port struct {
 	// [tunnel] A connection can be made, as for WaitForPort. While the program runs, a listener whose
-	// processes are all older than the program does not count.
+	// processes are all older than the program, or forks of such processes, does not count.
 	Port uint32 `protobuf:"varint,4,opt,name=port,proto3,oneof"`
 }
 

@@ -1448,7 +1448,7 @@ export type WaitUntilReadyRequest = Message<"guestwire.v1.WaitUntilReadyRequest"
   sign: {
     /**
      * [tunnel] A connection can be made, as for WaitForPort. While the program runs, a listener whose
-     * processes are all older than the program does not count.
+     * processes are all older than the program, or forks of such processes, does not count.
      *
      * @generated from field: uint32 port = 4;
      */

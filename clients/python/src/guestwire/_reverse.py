@@ -7,13 +7,14 @@ import contextlib
 import errno
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable
 
 from ._errors import LinkError, VMError, broken, failure, invalid
 from ._ports import MESSAGE_BYTES, Tunnel, carry, open_tunnel, report_failure, reset_unless_closed
 from ._requests import check_text, random_id
-from ._tasks import background, cleaning_up, finishes
+from ._tasks import background, cleaning_up, finishes, within
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
@@ -30,6 +31,8 @@ _MAX_CONNECTION_ID_CHARS = 256
 _CLOSE_SECONDS = 5
 _FULL_QUEUE_SECONDS = 30
 _MAX_PORT = 65535
+# sun_path, less its NUL.
+_MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
 
 
 class Reverse:
@@ -55,6 +58,8 @@ class Reverse:
         self._lost = False
         """The caller has been told that the listener cannot be reached."""
         self._closing: asyncio.Task[None] | None = None
+        self._closed = asyncio.Event()
+        self._refusal: VMError | None = None
 
     @property
     def guest_port(self) -> int | str:
@@ -65,6 +70,15 @@ class Reverse:
         """Stops listening, and ends its connections."""
         with cleaning_up():
             await finishes(self._disconnect(), _CLOSE_SECONDS)
+
+    async def wait_closed(self, timeout: float | None = None) -> None:
+        """Returns once it, or its VM object, has been closed. Raises if the guest refuses to listen again.
+
+        After `timeout` seconds it raises TimeoutError, and the listener goes on.
+        """
+        await within(timeout, self._closed.wait(), "the listener's end")
+        if self._refusal:
+            raise self._refusal
 
     async def __aenter__(self) -> Reverse:
         return self
@@ -80,6 +94,8 @@ class Reverse:
         self._listening = background(self._keep_listening())
         try:
             await asyncio.wait([self._ready, self._listening], return_when=asyncio.FIRST_COMPLETED)
+            if self._refusal:
+                raise self._refusal
             if self._closing:
                 raise VMError("ABORTED", f"the connection to {self._channel.target} was closed by this client")
             if not self._ready.done():
@@ -107,6 +123,8 @@ class Reverse:
                         self._lost = True
                         report_failure(final, self._on_error, f"the listener on {self.guest_port!r}")
                     if not may_pass:
+                        self._refusal = final
+                        self._disconnect()
                         return
                     retries, failures = Retries(self._channel), failures + 1
                     await asyncio.sleep(backoff(failures + 1))
@@ -132,12 +150,13 @@ class Reverse:
 
     def _learn_address(self, message: pb.ListenResponse) -> None:
         """Later calls name the same place, also after the workspace has changed."""
-        if self._request.socket_path and message.socket_path:
-            self._request.socket_path = message.socket_path
-        elif not self._request.socket_path and 1 <= message.port <= _MAX_PORT:
-            self._request.port = message.port
+        asked = self._request
+        if asked.socket_path and message.socket_path.startswith("/"):
+            asked.socket_path = message.socket_path
+        elif not asked.socket_path and 1 <= message.port <= _MAX_PORT and asked.port in (0, message.port):
+            asked.port = message.port
         else:
-            raise broken("it did not say where it listens")
+            raise broken("it does not listen where it was asked to")
         self._ready.set_result(None)
 
     async def _take(self, connection: str) -> None:
@@ -176,14 +195,17 @@ class Reverse:
             if isinstance(self._address, str):
                 return await asyncio.open_connection(sock=await _connect_unix(self._address), limit=MESSAGE_BYTES)
             return await asyncio.open_connection(*self._address, limit=MESSAGE_BYTES)
-        except OSError as cause:
+        # A name that cannot be looked up at all, such as "a..b", is a UnicodeError.
+        except (OSError, UnicodeError) as cause:
             problem = f"on the host: cannot connect to {self._address!r}: {cause}"
-            raise failure("IO_FAILED", problem, errno=errno.errorcode.get(cause.errno or 0)) from cause
+            number = getattr(cause, "errno", None) or 0
+            raise failure("IO_FAILED", problem, errno=errno.errorcode.get(number)) from cause
 
     def _disconnect(self) -> asyncio.Task[None]:
         if not self._closing:
             self._channel.resources.discard(self)
             self._closing = self._channel.linger(self._close_listener())
+            self._closing.add_done_callback(lambda _: self._closed.set())
         return self._closing
 
     async def _close_listener(self) -> None:
@@ -205,11 +227,7 @@ async def reverse(
     user: str | None,
     on_error: Callable[[VMError], object] | None,
 ) -> Reverse:
-    in_guest, on_host = _check_port("guest_port", guest_port, 0), _check_port("host_port", host_port, 1)
-    if isinstance(on_host, str) and host is not None:
-        raise invalid("host", "excludes a socket's path as host_port")
-    host = "127.0.0.1" if host is None else check_text("host", host)
-    address = os.path.abspath(on_host) if isinstance(on_host, str) else (host, on_host)
+    in_guest, address = _check_port("guest_port", guest_port, 0), _server_address(host_port, host)
     channel.need("tunnel.reverse")
     if user is not None:
         channel.need("user")
@@ -217,6 +235,21 @@ async def reverse(
     listener = Reverse(channel, build(pb.ListenRequest, id=random_id(), user=user, **where), address, on_error)
     await listener._begin()
     return listener
+
+
+def _server_address(host_port: ReversePort, host: str | None) -> tuple[str, int] | str:
+    port = _check_port("host_port", host_port, 1)
+    if host == "":
+        raise invalid("host", "is empty: give a name or an address, or leave it out for 127.0.0.1")
+    if isinstance(port, int):
+        return "127.0.0.1" if host is None else check_text("host", host), port
+    if host is not None:
+        raise invalid("host", "excludes a socket's path as host_port")
+    # The process may change its directory later.
+    path = os.path.abspath(port)
+    if (length := len(os.fsencode(path))) > _MAX_SOCKET_PATH_BYTES:
+        raise invalid("host_port", f"has {length} bytes in full: give a path of at most {_MAX_SOCKET_PATH_BYTES}")
+    return path
 
 
 async def _connect_unix(path: str) -> socket.socket:
@@ -237,6 +270,8 @@ def _check_port(field: str, port: ReversePort, lowest: int) -> int | str:
     given = os.fspath(port) if isinstance(port, os.PathLike) else port
     if isinstance(given, str) and given.isdigit():
         raise invalid(field, f"is the text {given!r}: give a port as a number, or write a socket's path with a slash")
-    if (isinstance(given, str) and given) or (type(given) is int and lowest <= given <= _MAX_PORT):
+    if (isinstance(given, str) and given and "\0" not in given) or (
+        type(given) is int and lowest <= given <= _MAX_PORT
+    ):
         return given
     raise invalid(field, f"is {port!r}: give a port from {lowest} to {_MAX_PORT}, or the path of a Unix socket")

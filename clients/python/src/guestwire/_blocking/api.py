@@ -214,6 +214,7 @@ class Reverse(Closing[_reverse.Reverse]):
     """
 
     close = blocking(_reverse.Reverse.close)
+    wait_closed = blocking(_reverse.Reverse.wait_closed)
 
     @property
     def guest_port(self) -> int | str:

@@ -1,6 +1,7 @@
 // The conformance suite has what every client must do. This is what only the TypeScript client has.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 import { connect as connectInBrowser } from "../browser/index.ts";
@@ -28,13 +29,20 @@ test("leaving the loop and the caller's signal each end the watch in the guest",
   await vm.files.watch(".");
 });
 
-test("a caller that pauses until the watch has expired gets overflow, and then events again", async () => {
-  const agent = await agentForTest({ args: ["--watch-idle-ms", "500"] });
+test("a caller that is busy for longer than watch_idle_ms loses no event", async () => {
+  const agent = await agentForTest({ args: ["--watch-idle-ms", "1500"] });
   await using vm = await connect(agent.target);
-  const budgetUsed = async () => (await vm.stats()).agent.budgetUsedBytes;
-  const before = await budgetUsed();
   const watch = await vm.files.watch(".");
-  await expect.poll(budgetUsed, { timeout: 20_000 }).toBeLessThanOrEqual(before);
+  mkdirSync(join(agent.workspace, "meanwhile"));
+  await setTimeout(2200);
+  expect((await watch.next()).value).toMatchObject({ type: "created", path: "meanwhile" });
+});
+
+test("a caller whose watch has ended in the guest gets overflow, and then events again", async () => {
+  const agent = await agentForTest();
+  await using vm = await connect(agent.target);
+  const watch = await vm.files.watch(".");
+  await (await vm.files.watch(".", { cursor: watch.cursor })).close();
   mkdirSync(join(agent.workspace, "missed"));
   expect((await watch.next()).value).toMatchObject({ type: "overflow", path: "." });
   const waiting = watch.next();

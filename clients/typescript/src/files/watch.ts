@@ -1,9 +1,15 @@
-// `files.watch`: a loop of Watch calls, each from the cursor of the last. A call is made only when the caller wants an event,
+// `files.watch`: a loop of Watch calls, each from the cursor of the last. Events are fetched only when the caller wants one,
 // so a slow caller makes the client hold one answer at most, and the guest says `overflow` if it could not keep the rest.
-import { type FileEvent as FileEventMessage, fileEventTypes, WatchService } from "@guestwire/protocol";
+import {
+  type FileEvent as FileEventMessage,
+  fileEventTypes,
+  type WatchResponse,
+  WatchService,
+} from "@guestwire/protocol";
 import type { GuestPath } from "../api/files.ts";
 import type { FileEvent, Watch, WatchOptions } from "../api/watch.ts";
 import { isInside, type Located, located } from "../convert/files.ts";
+import { decodeText } from "../convert/text.ts";
 import { aborted, brokenReply, VMError } from "../error.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort, sleep, throwIfAborted, within } from "../waiting.ts";
@@ -18,6 +24,8 @@ const SET_UP_MS = 120_000;
 const PAUSE_MS = 20;
 /** How long `close` tries to tell the guest, where a watch that nobody asks about also ends by itself. */
 const UNWATCH_MS = 2000;
+/** The longest time between two calls, whatever limit the guest reports. */
+const MAX_REMINDER_MS = 60_000;
 const ANSWER_BYTES = 2 * 1024 * 1024;
 
 /** Resolves once the watch is in place. It closes when `closing` fires. */
@@ -46,6 +54,7 @@ class FileWatch implements Watch {
   /** What the iteration throws, if the caller's signal has ended it. */
   #failure: VMError | undefined;
   #closed: Promise<void> | undefined;
+  #reminder: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
     channel: Channel,
@@ -114,11 +123,7 @@ class FileWatch implements Watch {
 
   /** Resolves with whether the answer has events. */
   async #ask(waitMs: number): Promise<boolean> {
-    const { events, cursor } = await this.#channel.call(
-      WatchService.method.watch,
-      { ...this.#request, cursor: this.#answer?.cursor ?? this.cursor, waitMs },
-      { signal: this.#ending.signal, holdMs: waitMs + SET_UP_MS, dataBytes: ANSWER_BYTES },
-    );
+    const { events, cursor } = await this.#call(waitMs);
     // Asking with no cursor would begin anew, and lose events in silence.
     if (cursor === "") throw brokenReply("its answer to Watch has no cursor");
     this.#answer = { events: events.map(toFileEvent), cursor };
@@ -126,8 +131,33 @@ class FileWatch implements Watch {
     return events.length > 0;
   }
 
+  /** Each call is followed by another in time, or the guest would end the watch while the caller is busy with an event. */
+  async #call(waitMs: number): Promise<WatchResponse> {
+    const { signal } = this.#ending;
+    clearTimeout(this.#reminder);
+    try {
+      return await this.#channel.call(
+        WatchService.method.watch,
+        { ...this.#request, cursor: this.#answer?.cursor ?? this.cursor, waitMs },
+        { signal, holdMs: waitMs + SET_UP_MS, dataBytes: ANSWER_BYTES },
+      );
+    } finally {
+      if (!signal.aborted) this.#remindLater();
+    }
+  }
+
+  /** Reading uses no event up, so the answer is dropped. The caller's next call meets any failure too. */
+  #remindLater(): void {
+    clearTimeout(this.#reminder);
+    const delayMs = Math.min(Math.max(this.#channel.limit("watchIdleMs") / 3, PAUSE_MS), MAX_REMINDER_MS);
+    this.#reminder = setTimeout(() => this.#call(0).catch(() => {}), delayMs);
+    // A browser's timer is a number.
+    this.#reminder.unref?.();
+  }
+
   async #close(): Promise<void> {
     const channel = this.#channel;
+    clearTimeout(this.#reminder);
     for (const stop of this.#stopListening) stop();
     this.#ending.abort(this.#failure ?? new VMError("ABORTED", "the watch was closed"));
     // With no answer yet, only a watch under the new id is this one's: a cursor that the caller gave may be another's.
@@ -145,7 +175,7 @@ function toFileEvent({ type, path, pathBytes, isDirectory, cursor }: FileEventMe
   const shown = name ? path : path || ".";
   const hasBytes = pathBytes.length > 0;
   // Callers join these paths to folders of their own.
-  if (!staysInside(shown) || (hasBytes && !staysInside(new TextDecoder().decode(pathBytes))))
+  if (!staysInside(shown) || (hasBytes && !staysInside(decodeText(pathBytes))))
     throw brokenReply("an event's path is not under the watched one");
   if (cursor === "") throw brokenReply("an event has no cursor");
   const bytes = hasBytes && { pathBytes: pathBytes.slice() };

@@ -127,6 +127,11 @@ export interface CopyResult {
   skipped: string[];
 }
 
+export interface PathOptions extends FileOptions {
+  /** Gives each path as bytes. Without this, a path that is not UTF-8 is `INVALID_ARGUMENT`. */
+  bytes?: boolean;
+}
+
 /** The guest's files. Every call outlasts a lost connection, and a change is made once. */
 export interface Files {
   read(path: GuestPath, options?: ReadFileOptions): Promise<Uint8Array>;
@@ -144,11 +149,13 @@ export interface Files {
   /** False only if nothing is there. If the user may not look, that is an error. */
   exists(path: GuestPath, options?: FileOptions & { follow?: boolean }): Promise<boolean>;
   /** The absolute path of a file that exists, with every link, "." and ".." resolved. */
-  realpath(path: GuestPath, options?: FileOptions): Promise<string>;
+  realpath(path: GuestPath, options: PathOptions & { bytes: true }): Promise<Uint8Array>;
+  realpath(path: GuestPath, options?: PathOptions & { bytes?: false }): Promise<string>;
   /** Searches a tree in the guest, depth first and by name. It follows no link in it. */
   find(path: GuestPath, options?: FindOptions): Found;
   /** The paths that a shell would expand the pattern to, or none. */
-  glob(pattern: string, options?: FileOptions): Promise<string[]>;
+  glob(pattern: string, options: PathOptions & { bytes: true }): Promise<Uint8Array[]>;
+  glob(pattern: string, options?: PathOptions & { bytes?: false }): Promise<string[]>;
   /** Every entry of a directory, by name. Symbolic links are not followed. */
   list(path: GuestPath, options?: FileOptions): Promise<FileInfo[]>;
   /** As `list`, fetched a page at a time. */

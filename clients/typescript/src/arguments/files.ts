@@ -75,7 +75,7 @@ const METHODS: MethodChecks<Files> = {
   stat: { path, options: options<OptionsOf<"stat">>({ ...FILE, follow: boolean }) },
   edit: { path, options: edit },
   exists: { path, options: options<OptionsOf<"exists">>({ ...FILE, follow: boolean }) },
-  realpath: { path, options: options<OptionsOf<"realpath">>(FILE) },
+  realpath: { path, options: options<OptionsOf<"realpath">>({ ...FILE, bytes: boolean }) },
   find: {
     path,
     options: options<OptionsOf<"find">>({
@@ -87,7 +87,7 @@ const METHODS: MethodChecks<Files> = {
       pageSize: number,
     }),
   },
-  glob: { pattern: text, options: options<OptionsOf<"glob">>(FILE) },
+  glob: { pattern: text, options: options<OptionsOf<"glob">>({ ...FILE, bytes: boolean }) },
   list: { path, options: options<OptionsOf<"list">>(FILE) },
   entries: { path, options: options<OptionsOf<"entries">>({ ...FILE, pageSize: number }) },
   makeDirectory: {

@@ -6,16 +6,17 @@ import { join } from "../convert/bytes.ts";
 import { attributesRequest, bothForms, located, toFileInfo, toVersionedFileInfo } from "../convert/files.ts";
 import { whole, whole64 } from "../convert/numbers.ts";
 import { copyOf } from "../convert/requests.ts";
-import { brokenReply, invalid, VMError } from "../error.ts";
+import { invalid, VMError } from "../error.ts";
 import type { Host } from "../host.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";
-import { expand, find } from "./find.ts";
+import { find } from "./find.ts";
 import { keptInSync } from "./kept-in-sync.ts";
 import { entryBound, listEntries } from "./listing.ts";
+import { pathCalls } from "./paths.ts";
 import { upload } from "./upload.ts";
 import { watchFiles } from "./watch.ts";
 
@@ -125,15 +126,8 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
         throw error;
       }
     },
-    async realpath(path, { user, signal } = {}) {
-      const answer = await channel.call(method.realPath, located(path, user), { signal });
-      if (!answer.path.startsWith("/")) throw brokenReply("its answer to RealPath is not an absolute path");
-      return answer.path;
-    },
+    ...pathCalls(channel),
     find: (path, options = {}) => find(channel, path, options),
-    async glob(pattern, options = {}) {
-      return (await expand(channel, pattern, options)).flatMap(({ path, errno }) => (errno === "" ? path : []));
-    },
     async list(path, { user, signal } = {}) {
       const hold = entryBound("use entries");
       const all: FileInfo[] = [];

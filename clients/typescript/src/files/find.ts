@@ -12,6 +12,7 @@ import {
 import type { FileOptions, FindOptions, Found, FoundFile, GuestPath } from "../api/files.ts";
 import { described, isInside, located, toFileInfo } from "../convert/files.ts";
 import { whole } from "../convert/numbers.ts";
+import { decodeText } from "../convert/text.ts";
 import { brokenReply, invalid, VMError } from "../error.ts";
 import type { Channel } from "../wire/channel.ts";
 import { entryBound, PAGE_SIZE, pagedEntries } from "./listing.ts";
@@ -50,7 +51,7 @@ export function find(channel: Channel, path: GuestPath, options: FindOptions): F
   const iterate = async function* (hold?: ReturnType<typeof entryBound>): AsyncGenerator<FoundFile> {
     for await (const { path, pathBytes, file, errno } of search(channel, request, signal)) {
       const hasBytes = pathBytes.length > 0;
-      if (!isInside(path) || (hasBytes && !isInside(new TextDecoder().decode(pathBytes))))
+      if (!isInside(path) || (hasBytes && !isInside(decodeText(pathBytes))))
         throw brokenReply("it found a path that is not under the folder");
       hold?.(described(file), path.length + pathBytes.length);
       yield { ...toFileInfo(file), path, ...(hasBytes && { pathBytes: pathBytes.slice() }), ...(errno && { errno }) };
@@ -87,7 +88,7 @@ export async function expand(channel: Channel, pattern: string, { user, signal }
     const given = entry.pathBytes.length > 0 ? entry.pathBytes : new TextEncoder().encode(entry.path);
     if (given.length === 0 || given.length > MAX_PATH_BYTES || given.includes(0))
       throw brokenReply("it found no proper path");
-    const [bytes, path] = [String.fromCharCode(...given), new TextDecoder("utf-8", { ignoreBOM: true }).decode(given)];
+    const [bytes, path] = [String.fromCharCode(...given), decodeText(given)];
     if (errno === "" && !globs.matches(bytes === "/" ? "" : bytes, true))
       throw brokenReply(`it found ${JSON.stringify(path.slice(0, 300))}, which the pattern does not match`);
     const file = described(entry.file);

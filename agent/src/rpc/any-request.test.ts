@@ -1,20 +1,22 @@
+import { once } from "node:events";
 import { connect as connectHttp2 } from "node:http2";
 import { connect as connectSocket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { toBinary, toJsonString } from "@bufbuild/protobuf";
 import { connect } from "@guestwire/client";
-import { FileService, ProcessService, SystemService, WatchService } from "@guestwire/protocol";
+import { FileService, ProcessService, SystemService, TunnelService, WatchService } from "@guestwire/protocol";
 import { check, cuts, cutUp, messageOf } from "@guestwire/testing/fuzz";
 import { agentForTest } from "@guestwire/testing/scoped";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { pathOf } from "./route.ts";
 
-// No path leaves the workspace, and no program does more than copy its input.
+// No path leaves the workspace, no port is chosen, and no program does more than copy its input.
 const WORDS = {
   "*": ["", "a", "b", "a/b", "A=B", "a:0:0", "é\n", "a\0", "__proto__", "x".repeat(300)],
   id: ["", "0", "1", "1", "1", "1", "-"],
   path: ["a", "b", "a/b", "a/", ".", ""],
+  socket_path: ["a", "b", "s", "s", "a/b", "a/", ".", "", "x".repeat(300)],
   command: ["cat", "cat", "cat", "true", "no-such"],
   command_bytes: [""],
   path_bytes: [""],
@@ -29,6 +31,9 @@ const METHODS = [
   ...ProcessService.methods,
   ...FileService.methods,
   ...WatchService.methods,
+  TunnelService.method.listen,
+  TunnelService.method.listen,
+  TunnelService.method.closeListener,
   SystemService.method.setDefaults,
 ];
 
@@ -50,8 +55,9 @@ const anyCall = fc.oneof(
   }),
 );
 
-/** Each run has ids of its own. */
+/** Each run has ids of its own, and each listener a port that the kernel picks. */
 function renamed(value, run) {
+  if (value?.case === "port") return { case: "port", value: 0 };
   if (value?.$typeName === undefined && value?.case === undefined) return value;
   const isId = (key) => key === "id" || (key === "value" && value.case === "id");
   return Object.fromEntries(
@@ -82,8 +88,11 @@ test("any series of well-formed requests is answered or refused, and leaves noth
         stream.on("data", (chunk) => (answers += chunk)).end(encode(method, messages, json));
         // Many of these wait for as long as they are allowed to, while the later ones are made.
         const closed = new Promise((resolve) => stream.on("close", resolve));
-        await (method.parent === ProcessService ? Promise.race([closed, setTimeout(20)]) : closed);
+        const mayWait = method.parent === ProcessService || method === TunnelService.method.listen;
+        await (mayWait ? Promise.race([closed, setTimeout(20)]) : closed);
       }
+      for (const { path, messages } of calls)
+        if (path === pathOf(TunnelService.method.listen)) await closeListener(on, renamed(messages[0], run).id);
       on.destroy();
       await vm.setDefaults({ expiresAt: null, user: "", workspace: "", env: {} });
       await releaseAll(vm);
@@ -100,6 +109,12 @@ test("any series of well-formed requests is answered or refused, and leaves noth
   await expect.poll(async () => (await vm.stats()).agent.budgetUsedBytes).toBeLessThanOrEqual(24 * ids);
   expect(agent.log.filter((line) => line.includes('"level":"error"'))).toEqual([]);
 });
+
+function closeListener(on, id) {
+  const path = pathOf(TunnelService.method.closeListener);
+  const stream = on.request({ ":method": "POST", ":path": path, "content-type": "application/json" });
+  return once(stream.resume().end(JSON.stringify({ id })), "close");
+}
 
 async function releaseAll(vm) {
   for (const { id } of await vm.executions.list()) {

@@ -29,8 +29,8 @@ type acks struct {
 func (p *Process) Ack(cursor int64) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if cursor < 0 || cursor > p.received {
-		return invalid("cursor", "is %d: give an event's cursor, from 0 to %d", cursor, p.received)
+	if last := max(p.received, p.output.screenCursor); cursor < 0 || cursor > last {
+		return invalid("cursor", "is %d: give an event's cursor, from 0 to %d", cursor, last)
 	}
 	p.advanceAcks(cursor)
 	p.confirmIfReceived()

@@ -123,6 +123,8 @@ func (p *Process) Events(ctx context.Context) iter.Seq2[Event, error] {
 // output holds what has arrived and is unread. A gap waits in both lanes, since it may hide bytes of either.
 type output struct {
 	lanes [2]lane
+	// The output before screenCursor has been replaced by a terminal's screen.
+	screenCursor int64
 	// ending is what readers get after the last event.
 	ending           error
 	arrived, drained notifier
@@ -144,6 +146,10 @@ func (o *output) wake() {
 }
 
 func (o *output) push(event Event) {
+	event, remains := event.after(o.screenCursor)
+	if !remains {
+		return
+	}
 	if event.Stream != StreamStderr {
 		o.lanes[0].push(event)
 	}

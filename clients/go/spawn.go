@@ -21,6 +21,8 @@ type streamSettings struct {
 type AttachOptions struct {
 	// Cursor is where in the log to begin.
 	Cursor int64
+	// History makes [VM.AttachTerminal] with no Cursor give the log's own bytes, in place of the screen.
+	History bool
 	// Resumes says that Cursor is that of an event which was received. If a restore has undone that output, the stream is
 	// ErrInterrupted.
 	Resumes bool

@@ -26,7 +26,8 @@ func (c *Cmd) StartTerminal(size TerminalSize) (*Terminal, error) {
 	return &Terminal{c.Process}, nil
 }
 
-// AttachTerminal is like Attach, for an execution with a terminal. With no Cursor it begins at the oldest byte kept.
+// AttachTerminal is like Attach, for an execution with a terminal. With no Cursor, the output of a running one begins
+// with bytes that draw its screen on a fresh terminal, and that of a finished one at the oldest byte kept.
 func (vm *VM) AttachTerminal(ctx context.Context, id string, options AttachOptions) (*Terminal, error) {
 	// Asked first, so that a mistake does not take an execution from its owner.
 	record, err := vm.executionsUnder(options.InstanceID).Get(ctx, id)
@@ -36,7 +37,11 @@ func (vm *VM) AttachTerminal(ctx context.Context, id string, options AttachOptio
 	if record.Terminal == nil {
 		return nil, newError(ErrInvalidState, "%s has no terminal: use Attach", id).about(record.ID, StartedYes)
 	}
-	p, err := vm.attach(ctx, record.ID, options)
+	attach := vm.attach
+	if options.Cursor == 0 && !options.History && !record.Final() && vm.channel.has("screen") {
+		attach = vm.attachWithScreen
+	}
+	p, err := attach(ctx, record.ID, options)
 	if err != nil {
 		return nil, err
 	}

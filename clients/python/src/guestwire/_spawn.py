@@ -1,7 +1,10 @@
-from ._errors import invalid
-from ._executions import Executions
+import contextlib
+
+from ._errors import VMError, broken, invalid
+from ._executions import DEFAULT_HOLD_SECONDS, Executions
 from ._keywords import check_keywords
 from ._options import AttachOptions, ReadOptions, SpawnOptions
+from ._records import Output
 from ._requests import check_id, random_id
 from ._starts import Start, Starts
 from ._stream.follower import Follower
@@ -11,6 +14,8 @@ from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
+
+_MAX_DRAWING_BYTES = 3 << 20
 
 
 class Spawner:
@@ -62,6 +67,32 @@ class Spawner:
         else:
             await follower.open(takeover=takeover)
         return follower
+
+    async def join_with_screen(self, id: str, options: AttachOptions) -> Follower:
+        """Joins a running terminal, whose output then begins with a drawing of its screen."""
+        check_keywords(options, AttachOptions)
+        owns = not options.get("read_only", False)
+        # An owner uses only the cursor of this first screen.
+        first = await self._screen(id=id, instance_id=options.get("instance_id"), scrollback_lines=0 if owns else None)
+        follower = await self.join(id, {**options, "cursor": first.cursor})
+        try:
+            # What was printed until this caller became the owner may hold queries, so it is drawn and not replayed.
+            screen = await self._screen(**follower.seat.caller) if owns else first
+            if screen.cursor < first.cursor:
+                raise broken("its screen is older than an earlier one")
+        except BaseException:
+            with contextlib.suppress(VMError):
+                await follower.detach()
+            raise
+        follower.output.begin_with(screen)
+        return follower
+
+    async def _screen(self, **fields: object) -> Output:
+        request = build(pb.GetScreenRequest, **fields)
+        answer = await self._channel.call(
+            Rpc.get_screen, request, hold=DEFAULT_HOLD_SECONDS, data_bytes=_MAX_DRAWING_BYTES
+        )
+        return Output("stdout", answer.drawing, answer.cursor)
 
 
 def _owner_key(options: ReadOptions) -> str:

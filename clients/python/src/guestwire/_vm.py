@@ -213,13 +213,16 @@ class VM:
 
     @awaitable_context
     async def attach_terminal(self, id: str, **options: Unpack[AttachOptions]) -> Terminal:
-        """Joins a terminal that exists. Without a `cursor`, its output begins with what history there is."""
+        """Joins a terminal that exists. Without a `cursor`, the output of a running one begins with bytes that draw its
+        screen on a fresh terminal, and that of a finished one with what history there is.
+        """
         # Asked first, so that a mistake does not take an execution from its owner.
         record = await Executions(self._channel, options.get("instance_id"), by_name=True).get(id)
         if not record.terminal:
             raise failure("INVALID_STATE", f"{id} has no terminal: use attach", execution_id=record.id)
-        follower = await self._spawner.join(record.id, options)
         read_only, from_history = options.get("read_only", False), options.get("cursor") is None
+        wants_screen = from_history and record.finished_at is None and self._channel.has("screen")
+        follower = await (self._spawner.join_with_screen if wants_screen else self._spawner.join)(record.id, options)
         return Terminal(follower, options.get("on_gap"), read_only=read_only, from_history=from_history)
 
     @awaitable_context

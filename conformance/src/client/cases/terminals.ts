@@ -82,4 +82,24 @@ export const terminalCases: ClientCase[] = [
       t.digest("the screen and the rest", output, "one\r\ntwo x\r\n");
     },
   },
+  {
+    name: "client/terminal/reattach-in-mid-output",
+    rules: ["30.3"],
+    needs: ["screen", "detach"],
+    async run(t) {
+      const first = await t.client();
+      const count = 'n=0; while [ ! -e stop ]; do n=$((n + 1)); printf "%s\\033[m\\n" $n; sleep 0.002; done';
+      const job = t.job(`stty -echo; (${count}) & read x; : > stop; wait; echo end`);
+      await first.call("terminal", { handle, ...job });
+      await t.readUntil(first, handle, "3");
+      await first.call("detach", { handle });
+      const second = await t.client();
+      await second.call("terminal", { handle, id: job.id });
+      await second.call("write", { handle, data: base64("\n") });
+      const numbers = ((await t.readUntil(second, handle, "end")).match(/(?<![[;\d])\d+/g) ?? []).map(Number);
+      const breaks = numbers.filter((number, index) => index > 0 && number !== (numbers[index - 1] as number) + 1);
+      t.ok("the screen has the lines so far", numbers.length >= 3);
+      t.equal("the lines that do not follow the one before", breaks, []);
+    },
+  },
 ];

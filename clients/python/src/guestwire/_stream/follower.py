@@ -131,8 +131,9 @@ class Follower:
             await self._changes.wait()
 
     def acknowledge(self, cursor: int) -> None:
-        if not isinstance(cursor, int) or not 0 <= cursor <= self._received:
-            raise invalid("cursor", f"is {cursor!r}: give an event's cursor, from 0 to {self._received}")
+        last = max(self._received, self.output.screen_cursor)
+        if not isinstance(cursor, int) or not 0 <= cursor <= last:
+            raise invalid("cursor", f"is {cursor!r}: give an event's cursor, from 0 to {last}")
         self._acks.advance(cursor)
 
     def result_taken(self) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 from collections import deque
 from collections.abc import Callable
 from typing import Literal
@@ -47,6 +48,8 @@ class Buffers:
     def __init__(self, drained: Callable[[], None]) -> None:
         self.ended = False
         self.changes = Changes()
+        self.screen_cursor = 0
+        """The output before this cursor has been replaced by a terminal's screen."""
         self._stdout, self._stderr = _Lane(), _Lane()
         self._drained = drained
         self._error: VMError | None = None
@@ -63,7 +66,23 @@ class Buffers:
     def unwanted(self) -> bool:
         return self._stdout.dropped and self._stderr.dropped
 
+    def begin_with(self, screen: Output) -> None:
+        """Puts a screen in place of the output before its cursor, whether that has arrived yet or not."""
+        arrived, self._stdout = self._stdout.events, _Lane()
+        self.screen_cursor = screen.cursor
+        if screen.data:
+            self._stdout.push(screen)
+        for event in arrived:
+            self.push(event)
+        self._drained()
+
     def push(self, event: Output) -> None:
+        length = max(event.cursor - self.screen_cursor, 0)
+        if length < len(event.data) + event.missing_bytes:
+            if length == 0 and not event.size_unknown:
+                return
+            data = event.data[len(event.data) - length :]
+            event = dataclasses.replace(event, data=data, missing_bytes=min(event.missing_bytes, length))
         if event.stream != "stderr":
             self._stdout.push(event)
         if event.stream != "stdout":

@@ -23,6 +23,15 @@ test("a RegExp means what it does in JavaScript, or is refused", async () => {
   await expect(child.waitForOutput("a", { timeout: 1 })).rejects.toThrow("The nearest is timeoutMs");
 });
 
+test("with a cursor, lines that had ended before it do not count", async () => {
+  const child = await (await open(agent.target)).spawn(sh("echo built 1; echo built 2"));
+  await child.result;
+  const lines = await Promise.all([0, 3, 8].map((cursor) => child.waitForOutput("built", { cursor })));
+  expect(lines).toEqual(["built 1", "built 1", "built 2"]);
+  expect(await failureOf(child.waitForOutput("built", { cursor: 16 }))).toMatchObject({ code: "INVALID_STATE" });
+  expect(await failureOf(child.waitForOutput("built", { cursor: -1 }))).toMatchObject({ code: "INVALID_ARGUMENT" });
+});
+
 test("an early end names the line, the exit and the last output", async () => {
   const child = await (await open(agent.target)).spawnShell("echo no; exit 3", { login: false });
   const message = '"echo no; exit 3" exited with code 3 before it listened on "none.sock"; its last output: "no"';

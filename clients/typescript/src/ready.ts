@@ -1,10 +1,10 @@
 // Waiting until a program listens or has printed a line. The backend does the looking.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { ProcessService, type WaitUntilReadyRequestSchema } from "@guestwire/protocol";
-import type { ReadyOptions } from "./api/options.ts";
+import type { WaitForOutputOptions } from "./api/options.ts";
 import type { GuestPort } from "./api/ports.ts";
 import type { ExecutionRecord } from "./api/records.ts";
-import { count, duration } from "./convert/numbers.ts";
+import { count, duration, whole64 } from "./convert/numbers.ts";
 import { errorOfNoExit, toRecord } from "./convert/records.ts";
 import { brokenReply, invalid, VMError } from "./error.ts";
 import { POLL_PAUSE_MS } from "./executions.ts";
@@ -42,14 +42,14 @@ export function printing(wanted: string | RegExp): Sign {
 export async function waitUntilReady(
   { channel, caller }: Seat,
   sign: Sign,
-  options: ReadyOptions = {},
+  options: WaitForOutputOptions = {},
 ): Promise<string> {
   const { id, instanceId } = caller;
   const { signal } = options;
   const timeoutMs = duration("timeoutMs", options.timeoutMs) ?? DEFAULT_TIMEOUT_MS;
   const deadline = performance.now() + timeoutMs;
   let unsearchedBytes = 0;
-  for (let cursor = 0n; ; ) {
+  for (let cursor = whole64("cursor", options.cursor) ?? 0n; ; ) {
     const begun = performance.now();
     const waitMs = Math.ceil(Math.min(Math.max(deadline - begun, 0), LONGEST_HOLD_MS, channel.limit("maxWaitMs")));
     const request = { id, instanceId, sign: sign.request, cursor, waitMs };

@@ -193,6 +193,11 @@ export interface ReadyOptions extends CallOptions {
   timeoutMs?: number;
 }
 
+export interface WaitForOutputOptions extends ReadyOptions {
+  /** Lines that had ended before this place in the log do not count. Default 0. */
+  cursor?: number;
+}
+
 export interface LinesOptions {
   /** Default: both, in the order in which their lines end. */
   stream?: "stdout" | "stderr";

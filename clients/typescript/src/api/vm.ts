@@ -17,6 +17,7 @@ import type {
   SpawnOptions,
   SpawnShellOptions,
   TerminalOptions,
+  WaitForOutputOptions,
   WaitOptions,
 } from "./options.ts";
 import type {
@@ -141,7 +142,7 @@ export interface ExecutionHandle extends AsyncDisposable {
    * Resolves with the first line of either stream that holds the text or matches the pattern, whenever it was printed.
    * It consumes no output, and fails as `waitForPort` does. A pattern runs on RE2: no lookaround, no backreferences.
    */
-  waitForOutput(pattern: string | RegExp, options?: ReadyOptions): Promise<string>;
+  waitForOutput(pattern: string | RegExp, options?: WaitForOutputOptions): Promise<string>;
   /** With `ack: "manual"`, tells the guest that the log up to `cursor` is safe with the caller. */
   ack(cursor: number): void;
   /** Sends a signal, SIGTERM by default, exactly once. Resolves with whether any process got it. */

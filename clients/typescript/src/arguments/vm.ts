@@ -25,6 +25,7 @@ import type {
   StartSettings,
   StreamSettings,
   TerminalOptions,
+  WaitForOutputOptions,
   WaitOptions,
 } from "../api/options.ts";
 import type { Session, SessionOptions } from "../api/sessions.ts";
@@ -196,7 +197,10 @@ export const SESSION_METHODS: MethodChecks<Session> = {
 
 export const READY_METHODS: MethodChecks<Pick<ExecutionHandle, "waitForPort" | "waitForOutput">> = {
   waitForPort: { port: PORT_METHODS.waitForPort.port, options: ready },
-  waitForOutput: { pattern: textOrPattern, options: ready },
+  waitForOutput: {
+    pattern: textOrPattern,
+    options: options<WaitForOutputOptions>({ timeoutMs: number, cursor: number, signal }),
+  },
 };
 
 export const linesOptions = options<LinesOptions>({ stream: text, maxLineLength: number });

@@ -1,5 +1,12 @@
 import { ProcessService } from "@guestwire/protocol";
-import type { CancelOptions, KillOptions, LinesOptions, ReadSettings, ReadyOptions } from "../api/options.ts";
+import type {
+  CancelOptions,
+  KillOptions,
+  LinesOptions,
+  ReadSettings,
+  ReadyOptions,
+  WaitForOutputOptions,
+} from "../api/options.ts";
 import type { GuestPort } from "../api/ports.ts";
 import type { ExecutionRecord, OutputEvent, OutputGap, ProcessExit } from "../api/records.ts";
 import type { Child, ExecutionHandle, Signal, Terminal } from "../api/vm.ts";
@@ -69,7 +76,7 @@ class Handle implements ExecutionHandle {
     return this.#waits().waitForPort(port, options);
   }
 
-  waitForOutput(pattern: string | RegExp, options?: ReadyOptions): Promise<string> {
+  waitForOutput(pattern: string | RegExp, options?: WaitForOutputOptions): Promise<string> {
     return this.#waits().waitForOutput(pattern, options);
   }
 

@@ -1,5 +1,7 @@
 import { connect, type VM, VMError } from "@guestwire/client";
 import * as z from "zod";
+import { mostThatFits, startOf } from "./answer.ts";
+import { type Call, unlessAborted } from "./call.ts";
 import type { Tools } from "./tools.ts";
 
 /** A guest may still be booting when it is first used. */
@@ -15,12 +17,13 @@ export interface GuestOptions {
 export class Guests {
   readonly names: string[];
   readonly #connections = new Map<string, Promise<VM>>();
+  readonly #closing = new AbortController();
 
   constructor(private readonly options: GuestOptions) {
     this.names = [...options.guests.keys()];
   }
 
-  get(given: string | undefined, waitMs = CONNECT_WAIT_MS): Promise<VM> {
+  async get(given: string | undefined, call: Call, waitMs = CONNECT_WAIT_MS): Promise<VM> {
     const name = given ?? (this.names.length === 1 ? this.names[0] : undefined) ?? "";
     const target = this.options.guests.get(name);
     if (target === undefined) {
@@ -32,14 +35,20 @@ export class Guests {
     }
     let connection = this.#connections.get(name);
     if (!connection) {
-      connection = connect(target, { token: this.options.token, waitMs });
+      // Ending a little early lets the error say why the guest could not be reached.
+      const tryForMs = Math.min(waitMs, Math.floor(call.msLeft * 0.8));
+      connection = connect(target, { token: this.options.token, waitMs: tryForMs, signal: this.#closing.signal });
       this.#connections.set(name, connection);
       connection.catch(() => this.#connections.delete(name));
     }
-    return connection;
+    const connected = await unlessAborted(call.due, connection);
+    if (!connected)
+      throw new VMError("UNAVAILABLE", `the guest ${name} does not answer: nothing was done, so try again`);
+    return connected.value;
   }
 
   async close(): Promise<void> {
+    this.#closing.abort();
     await Promise.allSettled([...this.#connections.values()].map(async (connection) => (await connection).close()));
   }
 }
@@ -54,9 +63,10 @@ export function addListTool(tools: Tools): void {
     system: z.string().optional(),
     workspace: z.string().optional(),
   });
-  const probe = async (name: string): Promise<z.output<typeof guest>> => {
+  const probe = async (name: string, call: Call): Promise<z.output<typeof guest>> => {
     try {
-      const info = await (await tools.guests.get(name, 0)).refreshInfo({ signal: AbortSignal.timeout(PROBE_MS) });
+      const signal = AbortSignal.timeout(Math.min(PROBE_MS, call.msLeft));
+      const info = await (await tools.guests.get(name, call, 0)).refreshInfo({ signal });
       return {
         name,
         reachable: true,
@@ -65,24 +75,35 @@ export function addListTool(tools: Tools): void {
       };
     } catch (error) {
       if (!(error instanceof VMError)) throw error;
-      return { name, reachable: false, error: error.code === "ABORTED" ? "it does not answer" : error.message };
+      const problem = error.code === "ABORTED" ? "it does not answer" : error.message;
+      return { name, reachable: false, error: startOf(problem, tools.settings.maxOutputBytes / 8) };
     }
   };
   tools.add(
     "env_list",
     {
+      title: "List guests",
       description: "Lists the Linux guests that the other tools can use, and whether each answers.",
+      effect: "reads",
       input: {},
-      output: { guests: z.array(guest) },
-      annotations: { readOnlyHint: true },
+      output: {
+        guests: z.array(guest),
+        more: z.number().int().optional().describe("How many more guests did not fit in the answer."),
+      },
     },
-    async () => {
-      const guests = await Promise.all(tools.guests.names.map(probe));
-      const lines = guests.map(
-        (each) =>
-          `${each.name}: ${each.reachable ? `${each.system}, workspace ${each.workspace}` : `unreachable (${each.error})`}`,
-      );
-      return { text: lines.join("\n"), fields: { guests } };
+    async (_input, call) => {
+      const { maxOutputBytes } = tools.settings;
+      const all = await Promise.all(tools.guests.names.map((name) => probe(name, call)));
+      const answerWith = (count: number) => {
+        const [guests, more] = [all.slice(0, count), all.length - count];
+        const lines = guests.map(
+          (each) =>
+            `${each.name}: ${each.reachable ? `${each.system}, workspace ${each.workspace}` : `unreachable (${each.error})`}`,
+        );
+        if (more > 0) lines.push(`[and ${more} more]`);
+        return { text: lines.join("\n"), fields: { guests, ...(more > 0 && { more }) } };
+      };
+      return answerWith(mostThatFits(all.length, maxOutputBytes, answerWith));
     },
   );
 }

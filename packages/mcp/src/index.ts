@@ -1,15 +1,39 @@
 import { VERSION } from "@guestwire/protocol";
 import { McpServer } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { addBackgroundTools } from "./background.ts";
-import { addExecTool } from "./exec.ts";
-import { addFileTools } from "./files.ts";
+import { unlessAborted } from "./call.ts";
+import { addStartTool, addStopTool } from "./commands/background.ts";
+import { Commands } from "./commands/commands.ts";
+import { addExecTool } from "./commands/exec.ts";
+import { addPsTool } from "./commands/ps.ts";
+import { addReadTool } from "./commands/read.ts";
+import { addSendTool } from "./commands/send.ts";
+import { addWaitTool } from "./commands/wait.ts";
+import { addFindTool } from "./files/find.ts";
+import { addReadFileTool } from "./files/read.ts";
+import { addEditFileTool, addWriteFileTool } from "./files/write.ts";
 import { addListTool, type GuestOptions, Guests } from "./guests.ts";
-import { Tools } from "./tools.ts";
+import { type ToolSettings, Tools } from "./tools.ts";
 
-export interface McpOptions extends GuestOptions {
-  /** The most output or file content that one answer holds. */
-  maxOutputBytes: number;
+/** Long enough to stop a command that ignores SIGTERM. Only a guest that does not answer takes longer. */
+const CLOSE_WAIT_MS = 10_000;
+
+const TOOLS: ((tools: Tools, commands: Commands) => void)[] = [
+  addExecTool,
+  addListTool,
+  addStartTool,
+  addReadTool,
+  addWaitTool,
+  addSendTool,
+  addStopTool,
+  addPsTool,
+  addReadFileTool,
+  addWriteFileTool,
+  addEditFileTool,
+  addFindTool,
+];
+
+export interface McpOptions extends GuestOptions, ToolSettings {
   /** Told of a message that could not be understood. */
   onError(error: Error): void;
 }
@@ -22,12 +46,13 @@ export interface McpHandle {
 /** Serves MCP on this process's stdin and stdout. */
 export function serveMcp(options: McpOptions): McpHandle {
   const guests = new Guests(options);
-  const calls = new Set<Promise<unknown>>();
+  const commands = new Commands(options);
+  const unfinished = new Set<Promise<unknown>>();
   const stdio = serveStdio(
     () => {
       const server = new McpServer({ name: "guestwire", version: VERSION });
-      const tools = new Tools(server, guests, calls, options.maxOutputBytes);
-      for (const add of [addExecTool, addListTool, addBackgroundTools, addFileTools]) add(tools);
+      const tools = new Tools(server, guests, unfinished, options);
+      for (const add of TOOLS) add(tools, commands);
       return server;
     },
     { onerror: options.onError },
@@ -35,7 +60,7 @@ export function serveMcp(options: McpOptions): McpHandle {
   return {
     async close() {
       await stdio.close();
-      await Promise.allSettled(calls);
+      await unlessAborted(AbortSignal.timeout(CLOSE_WAIT_MS), Promise.allSettled(unfinished));
       await guests.close();
     },
   };

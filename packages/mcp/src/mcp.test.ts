@@ -1,46 +1,35 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CLI_COMMAND, runCli, startAgent } from "@guestwire/testing";
+import { runCli, startAgent } from "@guestwire/testing";
 import { isRunning } from "@guestwire/testing/scoped";
-import { Client } from "@modelcontextprotocol/client";
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-
-async function startServer(args, cwd) {
-  const client = new Client({ name: "test", version: "1" });
-  const [command, ...first] = CLI_COMMAND;
-  await client.connect(new StdioClientTransport({ command, args: [...first, "mcp", ...args], cwd }));
-  return client;
-}
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { startServer } from "../fixtures/server.ts";
 
 let agent;
-let client;
+let server;
 beforeAll(async () => {
   agent = await startAgent();
-  client = await startServer(
-    [
-      "--guest",
-      `box=${agent.target}`,
-      "--guest",
-      "here=local:",
-      "--guest",
-      `down=unix:${agent.dir}/none`,
-      "--max-output",
-      "1K",
-    ],
-    agent.dir,
+  server = await startServer(
+    ["--guest", `box=${agent.target}`, "--guest", "here=local:", "--guest", `down=unix:${agent.dir}/none`],
+    { cwd: agent.dir, maxOutput: 1024 },
   );
 });
 afterAll(async () => {
-  await client.close();
+  await server.close();
   await agent.stop();
 });
 
-async function call(tool, input, options, on = client) {
-  const { content, structuredContent, isError } = await on.callTool({ name: tool, arguments: input }, options);
-  return { text: content[0].text, isError, ...structuredContent };
-}
+const call = (tool, input, options) => server.call(tool, input, options);
 const exec = (input, options) => call("env_exec", { name: "box", ...input }, options);
+
+async function readAll(id, input) {
+  const pages = [];
+  while (!pages.at(-1)?.done) {
+    pages.push(await call("env_read", { name: "box", id, cursor: pages.at(-1)?.cursor, ...input }));
+    expect(pages.at(-1).isError).toBe(false);
+  }
+  return pages;
+}
 
 async function pidIn(name) {
   const path = join(agent.workspace, name);
@@ -49,17 +38,28 @@ async function pidIn(name) {
 }
 
 test("lists its tools, and its guests with their state", async () => {
-  const { tools } = await client.listTools();
-  expect(tools.map(({ name }) => name)).toEqual([
-    "env_exec",
-    "env_list",
-    "env_start",
-    "env_read",
-    "env_send",
-    "env_stop",
-    "env_read_file",
-    "env_write_file",
-  ]);
+  const { tools } = await server.client.listTools();
+  const hints = ({ annotations }) =>
+    ["readOnly", "destructive", "idempotent", "openWorld"].filter((hint) => annotations[`${hint}Hint`]).join(" ");
+  expect(Object.fromEntries(tools.map((tool) => [tool.name, hints(tool)]))).toEqual({
+    env_exec: "destructive openWorld",
+    env_list: "readOnly idempotent",
+    env_start: "destructive openWorld",
+    env_read: "readOnly idempotent",
+    env_wait: "readOnly idempotent",
+    env_send: "destructive openWorld",
+    env_stop: "destructive idempotent",
+    env_ps: "readOnly idempotent",
+    env_read_file: "readOnly idempotent",
+    env_write_file: "destructive idempotent",
+    env_edit_file: "destructive",
+    env_find: "readOnly idempotent",
+  });
+  for (const { title, annotations } of tools) {
+    // A hint that is left out has a default, which for two of them is true.
+    expect(Object.keys(annotations)).toHaveLength(5);
+    expect([title, annotations.title]).toEqual([expect.stringMatching(/^[A-Z]/), title]);
+  }
   expect(tools[0].inputSchema.properties.timeout_sec.default).toBe(300);
   expect((await call("env_list", {})).guests).toMatchObject([
     { name: "box", reachable: true, workspace: agent.workspace },
@@ -97,8 +97,76 @@ test("a timeout is an error that keeps the output and says what was killed, even
 
 test("long output keeps its head and tail, and says how much was cut", async () => {
   const result = await exec({ command: "seq 1 5000" });
-  expect(result).toMatchObject({ exit_code: 0, truncated_bytes: 23_893 - 1024 });
-  expect(result.output).toMatch(/^1\n2\n.*\n\[22869 bytes cut\]\n.*\n5000\n$/s);
+  const [, head, cut, tail] = /^(1\n2\n.*\n)\[(\d+) bytes cut\]\n(.*\n5000\n)$/s.exec(result.output);
+  expect(result).toMatchObject({
+    exit_code: 0,
+    truncated_bytes: Number(cut),
+    text: expect.stringContaining(result.id),
+  });
+  expect(head.length + Number(cut) + tail.length).toBe(23_893);
+
+  const pages = await readAll(result.id);
+  expect(pages.map(({ output }) => output).join("")).toBe(
+    Array.from({ length: 5000 }, (_, n) => `${n + 1}\n`).join(""),
+  );
+  expect(pages.every(({ output }) => output.endsWith("\n"))).toBe(true);
+  expect(pages[0].more_bytes).toBe(23_893 - pages[0].cursor);
+});
+
+test("a warning between thousands of redraws survives, in one answer of each tool", async () => {
+  const redraws = (word) => `for (1..4000) { print "\\r\\e[K\\e[32m${word} $_/4000\\e[0m" } print "\\n";`;
+  const script = `${redraws("fetch")} print "warning: no licence\\n"; ${redraws("build")}`;
+  const output = "fetch 4000/4000\nwarning: no licence\nbuild 4000/4000\n";
+  const result = await exec({ script, shell: "perl" });
+  expect(result).toMatchObject({ output, text: `${output}[exit code 0]` });
+  for (const tool of ["env_read", "env_wait"])
+    expect(await call(tool, { name: "box", id: result.id })).toMatchObject({ output, done: true });
+});
+
+test("binary data is a note, and the exact bytes are there by id", async () => {
+  const bytes = Buffer.from(Array.from({ length: 768 }, (_, n) => 255 - (n % 256)));
+  writeFileSync(join(agent.workspace, "data"), bytes);
+  const result = await exec({ command: "printf '\\033[1mone\\r\\n'; cat data; echo two" });
+  expect(result).toMatchObject({ output: "one\n[768 bytes of binary data]\ntwo\n", binary: true });
+  const pages = await readAll(result.id, { encoding: "base64" });
+  expect(Buffer.concat(pages.map(({ output }) => Buffer.from(output, "base64")))).toEqual(
+    Buffer.concat([Buffer.from("\x1b[1mone\r\n"), bytes, Buffer.from("two\n")]),
+  );
+  expect((await readAll(result.id, { encoding: "utf8" }))[0].output.slice(0, 9)).toBe("\x1b[1mone\r\n");
+});
+
+test("a sequence that is split between two reads shows in neither", async () => {
+  const command = "printf 'a\\033[3'; read _; printf '1mb\\342\\202'; read _; printf '\\254'";
+  const { id } = await call("env_start", { name: "box", command });
+  let cursor = 0;
+  for (const output of ["a", "b", "€"]) {
+    const page = await call("env_read", { name: "box", id, cursor, wait_sec: 30 });
+    expect(page.output).toBe(output);
+    cursor = page.cursor;
+    await call("env_send", { name: "box", id, keys: ["enter"] });
+  }
+});
+
+test("a long list of killed processes is cut short and counted", async () => {
+  const { id } = await call("env_start", {
+    name: "box",
+    command: "for n in $(seq 30); do sleep 600 & done; echo up; wait",
+  });
+  await call("env_wait", { name: "box", id, pattern: "up" });
+  expect(await call("env_stop", { name: "box", id })).toMatchObject({ status: "cancelled", killed_count: 31 });
+  expect(await call("env_read", { name: "box", id })).toMatchObject({ output: "up\n", killed_count: 31 });
+});
+
+test("a session keeps what env_exec changes, and env holds for one command", async () => {
+  const session = "main";
+  const first = await exec({ session, command: "mkdir -p app && cd app && A=kept && greet() { echo hi; }" });
+  expect(first).toMatchObject({ exit_code: 0, new_session: true });
+  const second = await exec({ session, script: 'greet\necho "$A $B $(basename "$PWD")"', env: { B: "a b" } });
+  expect([second.output, second.new_session]).toEqual(["hi\nkept a b app\n", undefined]);
+  const { id } = await call("env_start", { name: "box", session, command: 'echo "$A,$B"; A=lost' });
+  expect((await call("env_wait", { name: "box", id })).output).toBe("kept,\n");
+  expect((await exec({ session, command: "echo $A" })).output).toBe("kept\n");
+  expect((await exec({ command: 'echo "$A,$B"', env: { B: "1" } })).output).toBe(",1\n");
 });
 
 test("the answer says how to read what a daemon prints later", async () => {
@@ -146,8 +214,8 @@ test("commands outlive the agent's serving process", async () => {
 
 test("when its host leaves, the server stops what it was waiting for and leaves background commands", async () => {
   const only = await startServer(["--target", agent.target]);
-  const { id, pid: background } = await call("env_start", { command: "exec sleep 600" }, undefined, only);
-  call("env_exec", { command: "echo $$ > left; exec sleep 600" }, undefined, only).catch(() => {});
+  const { id, pid: background } = await only.call("env_start", { command: "exec sleep 600" });
+  only.call("env_exec", { command: "echo $$ > left; exec sleep 600" }).catch(() => {});
   const pid = await pidIn("left");
   await only.close();
   await expect.poll(() => isRunning(pid)).toBe(false);
@@ -164,8 +232,31 @@ test.each([
   [{ script: "#!/bin/sh\recho hi\r" }, "CR alone"],
   [{ script: "echo \udcff" }, "lone surrogate"],
   [{ command: "true", timeout: 5 }, "timeout"],
+  [{ command: "true", env: { "A B": "1" } }, "A B"],
+  [{ command: "true", session: "s", shell: "perl" }, "leave out shell"],
 ])("%j is an error that names its cause", async (input, cause) => {
   expect(await exec(input)).toMatchObject({ isError: true, text: expect.stringContaining(cause) });
+});
+
+test("a pattern is waited for from the cursor on", async () => {
+  const { id } = await call("env_start", { name: "box", command: "echo built 1; read _; echo built 2" });
+  const wait = (input) => call("env_wait", { name: "box", id, pattern: "built", ...input });
+  const { line, cursor } = await wait({});
+  expect([line, (await wait({ cursor, wait_sec: 0 })).ready]).toEqual(["built 1", false]);
+  await call("env_send", { name: "box", id, input: "\n" });
+  expect(await wait({ cursor })).toMatchObject({ line: "built 2", output: "built 2\n" });
+});
+
+test("a host of the 2026-07-28 revision gets progress, and answers within the limit", async () => {
+  const modern = await startServer(["--target", agent.target], { maxOutput: 1024, revision: "2026-07-28" });
+  onTestFinished(() => modern.close());
+  const onprogress = () => writeFileSync(join(agent.workspace, "progress"), "");
+  const command = "until [ -e progress ]; do sleep 0.05; done; printf %05000d 0";
+  expect((await modern.call("env_exec", { command }, { onprogress })).truncated_bytes).toBeGreaterThan(4000);
+});
+
+test("an error is kept within the limit too", async () => {
+  expect((await exec({ command: "true", name: "x".repeat(2000) })).text).toMatch(/there is no guest "x+…$/);
 });
 
 describe.each(["box", "here"])("a background command on %s", (name) => {
@@ -191,10 +282,49 @@ describe.each(["box", "here"])("a background command on %s", (name) => {
     });
   });
 
+  test("is interrupted by Ctrl-C, and listed until then", async () => {
+    const { id } = await call("env_start", { name, command: "echo up; exec sleep 600", command_name: "nap" });
+    await call("env_wait", { name, id: "nap", pattern: "^up$" });
+    expect((await call("env_ps", { name })).commands[0]).toMatchObject({
+      id,
+      command_name: "nap",
+      command: "echo up; exec sleep 600",
+      status: "running",
+    });
+    expect((await call("env_start", { name, command: "true", command_name: "nap" })).text).toContain("ALREADY_EXISTS");
+    await call("env_send", { name, id: "nap", keys: ["ctrl-c"] });
+    expect(await call("env_wait", { name, id: "nap" })).toMatchObject({ ready: true, exit_code: 130 });
+    expect((await call("env_ps", { name })).text).not.toContain(id);
+    expect((await call("env_send", { name, id, input: "x" })).text).toContain("has ended");
+  });
+
+  test("has a terminal on which a REPL answers and Ctrl-C works", async () => {
+    const { id } = await call("env_start", { name, command: "exec python3 -q", tty: true });
+    const typed = async (input, { cursor }, ending) => {
+      await call("env_send", { name, id, ...input });
+      return readUntil(id, cursor, ({ output }) => ending.test(output));
+    };
+    const prompt = await readUntil(id, 0, ({ output }) => output.endsWith(">>> "));
+    const sum = await typed({ input: "6 * 7\n" }, prompt, /\n42\n>>> $/);
+    expect(sum.output).toContain(">>> 6 * 7\n");
+    const busy = await typed({ input: "import time; print(1 + 1); time.sleep(600)\n" }, sum, /^2\n/m);
+    expect(busy.output).not.toContain("42");
+    const interrupted = await typed({ keys: ["ctrl-c"] }, busy, /KeyboardInterrupt\n>>> $/);
+    expect(interrupted.output).not.toMatch(/\r|\p{Control}\[\d/u);
+    await typed({ input: "3 * 3\n" }, interrupted, /\n9\n>>> $/);
+    await call("env_send", { name, id, eof: true });
+    expect((await call("env_wait", { name, id })).exit_code).toBe(0);
+  });
+
   test("never blocks, says what it no longer has, and is stopped with its children", async () => {
     const { id } = await call("env_start", { name, command: "head -c 20000000 /dev/zero; sleep 600 & echo end; wait" });
     await expect.poll(async () => (await call("env_read", { name, id, cursor: 20_000_000 })).output).toBe("end\n");
-    await expect.poll(async () => (await call("env_read", { name, id })).skipped_bytes).toBe(20_000_004 - 16 * 2 ** 20);
+    const oldest = () => call("env_read", { name, id, encoding: "base64" });
+    await expect.poll(async () => (await oldest()).skipped_bytes).toBe(20_000_004 - 16 * 2 ** 20);
+    expect(await call("env_wait", { name, id, wait_sec: 0 })).toMatchObject({
+      output: `[${16 * 2 ** 20 - 4} bytes of binary data]\nend\n`,
+      skipped_bytes: 20_000_004 - 16 * 2 ** 20,
+    });
     const stopped = await call("env_stop", { name, id });
     expect([stopped.status, stopped.killed.length, stopped.killed.some(({ pid }) => isRunning(pid))]).toEqual([
       "cancelled",
@@ -215,8 +345,11 @@ test("files are written and read, as text in parts or as base64", async () => {
   });
   expect(statSync(join(agent.workspace, "a/b.txt")).mode & 0o777).toBe(0o750);
   const first = await call("env_read_file", { name: "box", path: "a/b.txt" });
-  const second = await call("env_read_file", { name: "box", path: "a/b.txt", offset: first.next_offset });
-  expect([first.next_offset, second.next_offset, first.content + second.content]).toEqual([1023, undefined, content]);
+  expect(first.next_offset).toBe(Buffer.byteLength(first.content));
+  let read = first.content;
+  for (let part = first; part.next_offset; read += part.content)
+    part = await call("env_read_file", { name: "box", path: "a/b.txt", offset: part.next_offset });
+  expect(read).toBe(content);
 
   const binary = { name: "box", path: "binary", encoding: "base64" };
   await call("env_write_file", { ...binary, content: "//4A" });
@@ -236,6 +369,8 @@ test.each([
   [["--guest", "box"], "NAME=TARGET"],
   [["--guest", "a=nowhere"], "bad target"],
   [["--guest", "a=local:", "--guest", "a=local:"], "twice"],
+  [["--target", "local:", "--answer-within", "0"], "give 1s to 1d"],
+  [["--target", "local:", "--user", ""], "--user is empty"],
 ])("guestwire mcp %j is refused at once", async (args, cause) => {
   expect(await runCli(["mcp", ...args])).toMatchObject({
     code: 125,

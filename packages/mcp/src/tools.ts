@@ -1,23 +1,40 @@
 import { VMError } from "@guestwire/client";
 import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
 import * as z from "zod";
+import { type Answer, spareBytes, toErrorResult, toResult } from "./answer.ts";
+import { Call } from "./call.ts";
 import type { Guests } from "./guests.ts";
 
-const INPUT_NAMES = new Map(Object.entries({ args: "command", command: "shell", timeoutMs: "timeout_sec" }));
+const INPUT_NAMES = new Map(
+  Object.entries({ args: "command", command: "shell", timeoutMs: "timeout_sec", name: "command_name" }),
+);
+
+/** The specification's hints for each kind of tool. A command can reach the network, and a file call only the guest. */
+const EFFECTS = {
+  reads: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
+  overwrites: { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false },
+  changes: { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: false },
+  anything: { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true },
+} satisfies Record<string, ToolAnnotations>;
+
+export interface ToolSettings {
+  /** The most that one answer takes, as JSON. */
+  maxOutputBytes: number;
+  /** How long a tool waits before it answers with what it has. */
+  answerWithinMs: number;
+  /** Who runs commands and handles files. Default: the user that each guest gives commands. */
+  user: string | undefined;
+}
 
 export interface ToolSpec<Input extends z.ZodRawShape, Output extends z.ZodRawShape> {
+  title: string;
   description: string;
+  effect: keyof typeof EFFECTS;
   input: Input;
   output: Output;
-  annotations?: ToolAnnotations;
 }
 
-export interface Answer<Fields> {
-  /** What a model reads. */
-  text: string;
-  fields: Fields;
-  failed?: boolean;
-}
+export type Shaped<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 
 /** Registers tools that all answer, and fail, in one way. */
 export class Tools {
@@ -27,8 +44,8 @@ export class Tools {
   constructor(
     private readonly server: McpServer,
     readonly guests: Guests,
-    private readonly calls: Set<Promise<unknown>>,
-    readonly maxOutputBytes: number,
+    private readonly unfinished: Set<Promise<unknown>>,
+    readonly settings: ToolSettings,
   ) {
     const { names } = guests;
     this.name = z
@@ -39,26 +56,35 @@ export class Tools {
 
   add<Input extends z.ZodRawShape, Output extends z.ZodRawShape>(
     name: string,
-    { description, input, output, annotations }: ToolSpec<Input, Output>,
-    run: (input: z.output<z.ZodObject<Input>>, signal: AbortSignal) => Promise<Answer<z.output<z.ZodObject<Output>>>>,
+    { title, description, effect, input, output }: ToolSpec<Input, Output>,
+    run: (input: Shaped<Input>, call: Call) => Promise<Answer<Shaped<Output>>>,
   ): void {
-    const answer = async (given: unknown, signal: AbortSignal): Promise<CallToolResult> => {
+    const { maxOutputBytes, answerWithinMs } = this.settings;
+    const respond = async (given: unknown, call: Call): Promise<CallToolResult> => {
       try {
         checkWellFormed(given as Record<string, unknown>);
-        const { text, fields, failed } = await run(given as Parameters<typeof run>[0], signal);
-        return { content: [{ type: "text", text }], structuredContent: fields, isError: failed ?? false };
+        const answer = (await call.supervise(this.finishBeforeClosing(run(given as Shaped<Input>, call)))) as Answer;
+        if (spareBytes(answer, maxOutputBytes) >= 0) return toResult(answer);
+        return toErrorResult(`The call was made, but its answer passes --max-output: ${answer.text}`, maxOutputBytes);
       } catch (error) {
         if (!(error instanceof VMError)) throw error;
-        return { content: [{ type: "text", text: `${error.code}: ${inInputNames(error)}` }], isError: true };
+        return toErrorResult(`${error.code}: ${inInputNames(error)}`, maxOutputBytes);
       }
     };
     // Strict, so that a misspelled `timeout_sec` is an error and not the default.
     const [inputSchema, outputSchema] = [z.strictObject(input), z.object(output)] as [z.ZodObject, z.ZodObject];
-    this.server.registerTool(name, { description, inputSchema, outputSchema, annotations }, (given, context) => {
-      const call = answer(given, context.mcpReq.signal).finally(() => this.calls.delete(call));
-      this.calls.add(call);
-      return call;
-    });
+    const annotations = { title, ...EFFECTS[effect] };
+    this.server.registerTool(name, { title, description, inputSchema, outputSchema, annotations }, (given, context) =>
+      respond(given, new Call(context.mcpReq, answerWithinMs)),
+    );
+  }
+
+  /** Keeps the connections to the guests open for this work, should the host leave. */
+  finishBeforeClosing<T>(work: Promise<T>): Promise<T> {
+    const forget = (): boolean => this.unfinished.delete(work);
+    this.unfinished.add(work);
+    work.then(forget, forget);
+    return work;
   }
 }
 
@@ -70,11 +96,16 @@ function inInputNames({ message, detail }: VMError): string {
 /** JSON can spell half of a surrogate pair, which has no UTF-8 form and would reach the guest as U+FFFD. */
 function checkWellFormed(input: Record<string, unknown>): void {
   for (const [name, value] of Object.entries(input)) {
-    if (typeof value === "string" && /\p{Surrogate}/u.test(value))
+    const texts = typeof value === "object" && value !== null ? Object.values(value) : [value];
+    if (texts.some((text) => typeof text === "string" && /\p{Surrogate}/u.test(text)))
       throw badInput(`${name} holds a lone surrogate, which is not text`);
   }
 }
 
 export function badInput(message: string): VMError {
   return new VMError("INVALID_ARGUMENT", message);
+}
+
+export function hasCode(error: unknown, ...codes: VMError["code"][]): error is VMError {
+  return error instanceof VMError && codes.includes(error.code);
 }

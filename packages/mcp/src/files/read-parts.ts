@@ -1,7 +1,8 @@
 // A long file is read in several tool calls. This remembers where each read has got to, so that the next part is not
 // joined to the parts of another content.
 import { createHash } from "node:crypto";
-import { type FileInfo, type Files, VMError } from "@guestwire/client";
+import { type FileInfo, VMError } from "@guestwire/client";
+import type { GuestFile } from "./guest-file.ts";
 
 /** Past this many unfinished reads, the oldest goes on unchecked. */
 const MAX_READS = 1024;
@@ -28,17 +29,17 @@ export class ReadParts {
   }
 
   /** Throws if a part ended at `offset`, and the file has done anything but grow since. To be asked after the next part is read. */
-  async requireSame(files: Files, guest: string, path: string, offset: number, signal: AbortSignal): Promise<void> {
+  async requireSame({ files, path, options }: GuestFile, guest: string, offset: number): Promise<void> {
     const key = keyOf(guest, path, offset);
     const last = this.#last.get(key);
     this.#last.delete(key);
     // A file in /proc has no size, and is made up afresh for every read.
     if (!last || last.file.size === 0) return;
-    const { size, modifiedAt } = await files.stat(path, { signal });
+    const { size, modifiedAt } = await files.stat(path, options);
     if (size === last.file.size && modifiedAt.getTime() === last.file.modifiedAt.getTime()) return;
     if (
       size > last.file.size &&
-      hashOf(await files.read(path, { offset: last.offset, length: last.length, signal })) === last.hash
+      hashOf(await files.read(path, { ...options, offset: last.offset, length: last.length })) === last.hash
     )
       return;
     throw new VMError(

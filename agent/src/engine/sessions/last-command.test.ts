@@ -41,6 +41,8 @@ test.each([
   "a $'\\'; b '",
   "a 'b; c",
   "> log a",
+  "[[ $a == 1 && $b == 2 ]]",
+  "[[ a ||\n b ]] > log",
 ])("%j is left as it is", (line) => {
   expect(splitLastCommand(line)).toBeUndefined();
 });

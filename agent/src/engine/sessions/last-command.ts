@@ -52,6 +52,8 @@ export function splitLastCommand(wholeLine: string): LastCommand | undefined {
     afterPipe = text === "|";
     if (groups.separator) [start, program, simple] = [end, undefined, true];
     else if (groups.comment || groups.compound || (groups.redirection && !program)) simple = false;
+    // The "&&" or "||" before this was a part of one test, as in `[[ a && b ]]`.
+    else if (text === "]]") simple = false;
     else if (groups.word && !program && !/^\w+=/.test(text)) program = { at, text };
   }
   if (end < line.length || !simple || !program) return undefined;

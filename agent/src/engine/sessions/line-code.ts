@@ -6,7 +6,7 @@ import { DIRECTORY, type ShellState } from "./state.ts";
 
 /**
  * Appends a snapshot to the private file, as snapshots.ts reads it. The subshell keeps its settings from the line, and
- * `command` passes over any function that the line has given a builtin's name.
+ * `command` passes over any function that the line has given a builtin's name. A function named `command` is dropped.
  *
  * If the line leaves from inside a function, the shell still shows that function's local variables, and they must not be
  * kept. In bash, a variable is local if it does not change when the global of its name does. Other shells cannot tell, so
@@ -14,11 +14,13 @@ import { DIRECTORY, type ShellState } from "./state.ts";
  */
 const SNAPSHOT = String.raw`__guestwire_section() { \command printf '\000%s\000' "$1"; }
 __guestwire_snapshot() {
+  \unset -f command
   [ -f "$__guestwire_file" ] || (\command umask 077; : >>"$__guestwire_file")
   {
     __guestwire_section begin
     (
       \command set +euvx
+      [ -z "$__guestwire_bash" ] || \command trap - DEBUG ERR RETURN
       __guestwire_section directory; \command pwd
       __guestwire_section umask; \command umask
       __guestwire_section aliases; \command alias
@@ -57,24 +59,32 @@ const ENDINGS = String.raw`__guestwire_begin() {
   __guestwire_keep ""
 }
 __guestwire_after() {
+  \unset -f command
+  \command set +v
+  [ -z "$__guestwire_bash" ] || \command trap - DEBUG RETURN
   \command trap '' INT TERM HUP
   [ -n "$__guestwire_done" ] || __guestwire_keep "$2"
   __guestwire_done=1
   \command trap - INT TERM HUP
   return "$1"
 }
+__guestwire_look_up() { \command -v -- "$1"; }
 __guestwire_before_last() {
-  case $(\command -v -- "$3") in
+  case $3 in
     exec | exit) __guestwire_keep "";;
     "alias "*) ;;
-    */*) [ -n "$__guestwire_bash" ] || [ "$2" = alone ] && [ "$(trap)" = "$__guestwire_traps" ] && __guestwire_keep "" && __guestwire_exec=1;;
+    */*) [ -n "$__guestwire_bash" ] || [ "$2" = alone ] && [ "$4" = "$__guestwire_traps" ] && __guestwire_keep "" &&
+      \command set +a && __guestwire_exec=1;;
   esac
   return "$1"
 }`;
 
-/** The text that the shell is started with. The line is run by `eval`, so that errors do not name the private file. */
+/**
+ * The text that the shell is started with. The line is run by `eval`, so that errors do not name the private file.
+ * "&& :" passes a failure's status on without setting off the line's ERR trap a second time.
+ */
 export function shellText(path: string): string {
-  return `. ${shellQuote(path)} || exit; __guestwire_begin 2>/dev/null; eval "$__guestwire_line"; { __guestwire_after "$?" ""; } 2>/dev/null`;
+  return `. ${shellQuote(path)} || exit; __guestwire_begin 2>/dev/null; eval "$__guestwire_line"; { __guestwire_after "$?" "" && :; } 2>/dev/null`;
 }
 
 /** Where a line runs whose session's directory is gone. It is removed before the line begins. */
@@ -82,20 +92,25 @@ export function standInDirectory(path: ByteString): ByteString {
   return `${path}.gone`;
 }
 
+const SETS_LOCALE = /^unset -v (?:LANG|LC_\w+);/;
+const TURNS_ON_TRACING =
+  /\bset(?:[ \t]+[-+\w]+){0,8}?[ \t]+(?:-[a-zA-Z]*[xv]|xtrace|verbose)|\btrap\b.{0,200}\b(?:DEBUG|RETURN)\b/;
+
 /** What the private file at `path` holds. It defines what `shellText` uses, and restores `state`. */
 export function lineCode(path: ByteString, state: ShellState, line: ByteString, keepsChanges: boolean): ByteString {
   const parts = (kind: string): string[] =>
     Object.entries(state).flatMap(([key, code]) => (key.split(" ", 1)[0] === kind ? [code] : []));
   return [
     `__guestwire_file=${shellQuote(path)} __guestwire_bash=\${BASH_VERSINFO-} __guestwire_done= __guestwire_exec=`,
-    `__guestwire_line=${shellQuote(withExec(line))}`,
+    chooseLine(line),
     SNAPSHOT,
     ENDINGS,
     `__guestwire_keep() { ${keepsChanges ? '__guestwire_snapshot "$1"' : ":"}; }`,
     enter(state[DIRECTORY] ?? "/", standInDirectory(path)),
     ...parts("umask"),
     ...parts("stack"),
-    ...parts("variable"),
+    // bash has warned of a locale that is not installed once already, in the line that chose it.
+    ...parts("variable").map((code) => (SETS_LOCALE.test(code) ? `{ ${code}; } 2>/dev/null` : code)),
     // A function's patterns may need extglob in order to parse.
     '[ -z "$__guestwire_bash" ] || { __guestwire_extglob=$(shopt -p extglob); shopt -s extglob; }',
     ...parts("function"),
@@ -120,17 +135,32 @@ function enter(directory: ByteString, standIn: ByteString): ByteString {
 }
 
 /**
+ * Code that sets the text to be run. With a syntax error bash quotes that text, so a line that does not parse is run as
+ * it was written. `set -n` makes bash parse without running, which other shells do not promise inside `eval`.
+ */
+function chooseLine(line: ByteString): ByteString {
+  const rewritten = withExec(line);
+  const choice = `__guestwire_line=${shellQuote(rewritten)}`;
+  if (rewritten === line) return choice;
+  return `${choice}
+[ -z "$__guestwire_bash" ] || (\\builtin eval "\\builtin set -n || exit
+$__guestwire_line") 2>/dev/null || __guestwire_line=${shellQuote(line)}`;
+}
+
+/**
  * A shell reports a program that a signal ended as the code 128+n, and passes on no signal that it gets itself. So it
  * becomes the line's last program where it can, as it would outside a session.
  */
 function withExec(line: ByteString): ByteString {
   // The added code would show in a trace.
-  const split = /\bset\s[^;\n]{0,80}x/.test(line) ? undefined : splitLastCommand(line);
+  const split = TURNS_ON_TRACING.test(line) ? undefined : splitLastCommand(line);
   if (!split) return line;
   const { before, assignments, program, rest } = split;
   const position = before.trim() === "" ? "alone" : "last";
-  // This leaves $? as it was, and does not count as a failure under `set -e`.
-  const decide = `{ __guestwire_before_last "$?" ${position} ${program} "" && :; } 2>/dev/null`;
+  // This leaves $? as it was, and does not count as a failure under `set -e`. The program's name is expanded in a
+  // subshell, so that an error in it, as under `set -u`, is left for the command itself to report.
+  // The traps are listed here because a function does not see the ERR trap.
+  const decide = `{ __guestwire_before_last "$?" ${position} "$(__guestwire_look_up ${program} "" || :)" "$(trap)" && :; } 2>/dev/null`;
   const command = program + rest;
   return `${before}{ ${decide}; case $__guestwire_exec in 1) ${assignments}exec ${command};; *) ${assignments}${command};; esac; }`;
 }

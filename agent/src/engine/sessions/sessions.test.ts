@@ -1,4 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
+import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createClient } from "@connectrpc/connect";
@@ -89,6 +90,19 @@ describe.each(["/bin/bash", "/bin/sh", "ash"])("in %s", (shell) => {
     expect(await run("NONE=; $NONE")).toEqual({ exit: 0, out: "", err: "" });
   });
 
+  test("becoming the last program hides no error and exports nothing", async () => {
+    const { run, output } = await session(shell);
+    expect((await run('set -u; "$PYTHON" -V')).err).toContain("PYTHON");
+    expect(await output("set -a; A=1; env")).not.toContain("__guestwire");
+    expect((await run("set -v\nls")).err).not.toContain("guestwire");
+  });
+
+  test("a function named command does not stop the saving", async () => {
+    const { output } = await session(shell);
+    expect(await output("command() { echo mine; }; A=1")).toBe("");
+    expect(await output('echo "$A"')).toBe("1\n");
+  });
+
   test("a function's local variables stay behind when the line ends inside it", async () => {
     const { run, output } = await session(shell);
     const line = "OWN=global; f() { local OWN=local NEW=local PATH=/none; OTHER=set; exit 5; }; f";
@@ -133,6 +147,37 @@ esac; }; export -f f; cd() { echo mine; }`);
   );
   expect(seen).toBe(`b c v\n3 1\n}\ng ()\nmine\n${home}\n`);
   expect(await output("env | grep -c '^BASH_FUNC_f'")).toBe("1\n");
+});
+
+test.each([
+  "a=1; b=2; [[ $a == 1 && $b == 2 ]]",
+  "[[ a == b || c == d ]]",
+  "trap 'echo failed $?' ERR; ls /none",
+  "set -Eeuo pipefail; trap 'echo failed' ERR; [ -f none ] && echo found",
+  "echo once >> count; cat count; rm count",
+  "ls >",
+  "echo (hello); ls",
+  "shopt -s extglob\nls -d /us@(r); ls -d /",
+])("%j does what it does in a plain bash", async (line) => {
+  const { run, home } = await session("/bin/bash");
+  const plain = spawnSync("/bin/bash", ["--norc", "-c", line], {
+    cwd: home,
+    encoding: "latin1",
+    env: { PATH: "/usr/bin:/bin" },
+  });
+  expect(await run(line)).toEqual({
+    exit: plain.status,
+    out: plain.stdout,
+    err: plain.stderr.replaceAll("-c:", "eval:"),
+  });
+});
+
+test("bash's tracing traps do not get into the saved state, and a missing locale is warned of once", async () => {
+  const { run, output } = await session("/bin/bash");
+  expect(await output("set -T; trap 'echo returned' RETURN; A=1")).toBe("");
+  await run("set -T; trap 'echo next' DEBUG; B=2");
+  expect((await run("LC_ALL=xx_XX.UTF-8")).err).toContain("cannot change locale");
+  expect(await output('echo "$A $B $LC_ALL"')).toBe("1 2 xx_XX.UTF-8\n");
 });
 
 test("a stopped line keeps what it had done, and its last program gives the exit", async () => {

@@ -126,6 +126,17 @@ func TestManySmallFilesAreCopiedUnderLowLimits(t *testing.T) {
 	}
 }
 
+func TestAWatchOutlastsABusyCaller(t *testing.T) {
+	t.Parallel()
+	vm := connectWith(t, guestwire.Config{}, ownAgent(t, "--watch-idle-ms", "2000").target)
+	dir := t.TempDir()
+	watch := must(vm.Files.Watch(t.Context(), dir, guestwire.WatchOptions{}))
+	defer watch.Close()
+	check(os.Mkdir(dir+"/made", 0o755))
+	time.Sleep(3 * time.Second)
+	equal(t, must(watch.Next(t.Context())).Type, guestwire.FileCreated)
+}
+
 func TestAWatchOutlastsTheContextOfOneWait(t *testing.T) {
 	vm, _ := connect(t)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -83,7 +83,21 @@ func (f Files) Watch(ctx context.Context, path string, options WatchOptions) (*W
 		}
 	})
 	w.channel.subscriptions.add(w, w.close)
+	go w.keepAlive()
 	return w, nil
+}
+
+// keepAlive makes a call now and then. The guest ends a watch that has had none for a while, and a caller who is busy
+// would then get a FileOverflow.
+func (w *Watch) keepAlive() {
+	for sleep(w.life, reported(w.channel.limits().GetWatchIdleMs(), 2*time.Minute)/3) == nil {
+		w.mu.Lock()
+		probe := proto.CloneOf(w.request)
+		w.mu.Unlock()
+		probe.WaitMs = new(uint32(0))
+		// Reading uses no event up, so the answer can be dropped. The caller's next call meets any failure too.
+		call(w.life, w.channel, w.channel.watches.Watch, probe, callOptions{hold: longChange, dataBytes: pageBytes})
+	}
 }
 
 // Cursor is the place after the last event that was read.

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import builtins
 import codecs
-import math
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import datetime
@@ -38,7 +37,7 @@ from .info import (
     to_found_file,
     to_text,
 )
-from .pages import MAX_EMPTY_PAGES, gather_entries, paged_entries
+from .pages import MAX_EMPTY_PAGES, MAX_EMPTY_SEARCH_PAGES, gather_entries, paged_entries
 from .sync.keeping import Syncing
 from .sync.passes import Sync, Synced, SyncOptions
 from .upload import Content, upload
@@ -232,7 +231,7 @@ class Files:
             page_size=page_size,
             **path_fields(self._channel, user, path=path),
         )
-        async for entry in paged_entries(self._channel, Rpc.find, request, math.inf):
+        async for entry in paged_entries(self._channel, Rpc.find, request, MAX_EMPTY_SEARCH_PAGES):
             found = to_found_file(entry)
             check_inside(found.path)
             yield found
@@ -366,7 +365,7 @@ class Files:
 
     async def _expand(self, pattern: Name, user: str | None) -> builtins.list[FoundFile]:
         request = build(pb.FindRequest, expand=True, **path_fields(self._channel, user, path=pattern))
-        entries = paged_entries(self._channel, Rpc.find, request, math.inf)
+        entries = paged_entries(self._channel, Rpc.find, request, MAX_EMPTY_SEARCH_PAGES)
         return await gather_entries((to_found_file(each) async for each in entries), os.fsdecode(pattern), "use find")
 
     async def _change(

@@ -9,7 +9,9 @@ from .info import FileInfo
 F = TypeVar("F", bound=FileInfo)
 
 MAX_EMPTY_PAGES = 1000
-"""In a row, for a directory. A search may have any number."""
+"""In a row, for a directory."""
+MAX_EMPTY_SEARCH_PAGES = 100_000
+"""The same for a search, each of whose pages looks at thousands of entries."""
 
 _PAGE_BYTES = 8 << 20
 _MAX_LIST_BYTES = 512 << 20
@@ -17,7 +19,7 @@ _ENTRY_BYTES = 256
 
 
 async def paged_entries(
-    channel: Channel, method: Callable[[Rpc, Any], Awaitable[Any]], request: Any, max_empty_pages: float
+    channel: Channel, method: Callable[[Rpc, Any], Awaitable[Any]], request: Any, max_empty_pages: int
 ) -> AsyncIterator[Any]:
     """The entries of every page of a ListDirectory or a Find. A page is fetched when the one before is used up."""
     empty_pages = 0

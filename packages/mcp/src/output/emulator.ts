@@ -1,4 +1,5 @@
 // Turns text with cursor movement into lines, with xterm.js. It keeps one screen, and hands over each row that scrolls off.
+import unicode11 from "@xterm/addon-unicode11";
 import xterm, { type Terminal } from "@xterm/headless";
 
 export interface TerminalSize {
@@ -38,6 +39,9 @@ export class Emulator {
       // Its log would go to stdout, which carries the protocol.
       logLevel: "off",
     });
+    // By the default table, an emoji takes one cell, where programs count two.
+    this.#terminal.loadAddon(new unicode11.Unicode11Addon());
+    this.#terminal.unicode.activeVersion = "11";
     this.#watchSequences();
     this.#watchScrolling();
   }

@@ -31,6 +31,7 @@ test.each(KEPT.map((text, n) => [n, text]))("text %d is kept as it is, also arou
 
 const DRAWN = [
   ["10%\r100%\ndone\n", "100%\ndone\n"],
+  ["🚀 a\x1b[4Gb", "🚀 b"],
   ["abcdef\rXY", "XYcdef"],
   ["a\r\nb\r\n", "a\nb\n"],
   ["_\bb|\b/\b-", "b-"],

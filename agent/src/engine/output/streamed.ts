@@ -68,7 +68,7 @@ export class StreamedOutput implements RetainedOutput {
     return this.#log.length > 0;
   }
 
-  get #retainBytes(): number {
+  get retainBytes(): number {
     const { retainBytes, detachedRetainBytes = retainBytes } = this.options;
     return this.#everDetached ? detachedRetainBytes : retainBytes;
   }
@@ -157,7 +157,7 @@ export class StreamedOutput implements RetainedOutput {
   }
 
   #trim(): void {
-    this.#dropTo(Math.min(this.#neededFrom, this.#heldFrom, this.end - this.#retainBytes));
+    this.#dropTo(Math.min(this.#neededFrom, this.#heldFrom, this.end - this.retainBytes));
   }
 
   #dropTo(cursor: number): void {

@@ -6,7 +6,6 @@
 import { endOfPrinting } from "@guestwire/protocol/terminal";
 import type { Emulator } from "../../emulator/emulator.ts";
 import { log } from "../../log.ts";
-import { PAGE_BYTES } from "../../memory/pages.ts";
 import type { SharedValues } from "../../memory/values.ts";
 import type { Budget } from "../budget.ts";
 import type { Call } from "../call.ts";
@@ -17,8 +16,12 @@ import { SLOT } from "../slot-layout.ts";
 import { type Checkpoint, SavedScreen } from "./checkpoint.ts";
 import { Replay, withReplayMemory } from "./replay.ts";
 
-/** This much output brings a new checkpoint. At twice as much, the program waits for it. */
-const CHECKPOINT_AFTER_BYTES = 2 * 1024 * 1024;
+/** How much output brings a new checkpoint. They are costly, so they are rare unless the caller wants a short log. */
+const INTERVAL = { timesRetained: 4, minBytes: 1024 * 1024, maxBytes: 8 * 1024 * 1024 };
+/** After this much more, the program waits for the checkpoint. */
+const OVERDUE_BYTES = 2 * 1024 * 1024;
+/** What is read at most. A program that exits can leave a little more than is overdue. */
+const MAX_REPLAY_BYTES = INTERVAL.maxBytes + 2 * OVERDUE_BYTES;
 /** A replay for another purpose leaves a checkpoint if it had this much to read. */
 const WORTH_SAVING_BYTES = 256 * 1024;
 /** A checkpoint of this size is kept however short of memory the agent is. */
@@ -69,7 +72,11 @@ export class Screen implements LogHold {
   }
 
   get full(): boolean {
-    return this.#unsavedBytes >= 2 * CHECKPOINT_AFTER_BYTES;
+    return this.#unsavedBytes >= this.#intervalBytes + OVERDUE_BYTES;
+  }
+
+  get #intervalBytes(): number {
+    return Math.min(Math.max(INTERVAL.timesRetained * this.output.retainBytes, INTERVAL.minBytes), INTERVAL.maxBytes);
   }
 
   get #unsavedBytes(): number {
@@ -88,7 +95,7 @@ export class Screen implements LogHold {
   update(): void {
     if (this.#ended) return;
     if (!this.execution.active) this.#end();
-    else if (this.#unsavedBytes >= CHECKPOINT_AFTER_BYTES) this.#checkpointSoon("yes");
+    else if (this.#unsavedBytes >= this.#intervalBytes) this.#checkpointSoon("yes");
     if (this.#ended || this.execution.ownership.owned || this.#searchedTo === this.output.end) return;
     this.#searchedTo = this.output.end;
     this.#queryTimer ??= setTimeout(() => this.#answerIfWaiting(), QUERY_PAUSE_MS).unref();
@@ -197,7 +204,7 @@ export class Screen implements LogHold {
     finish(emulator: Emulator, end: number): T;
   }): Promise<T> {
     const sizes = [this.#size, ...this.#saved.sizes, job.window ?? this.#size];
-    const outputBytes = Math.min(this.#unsavedBytes, 2 * CHECKPOINT_AFTER_BYTES);
+    const outputBytes = Math.min(this.#unsavedBytes, MAX_REPLAY_BYTES);
     return withReplayMemory(this.budget, { sizes, outputBytes }, async () => {
       const { end } = this.output;
       const from = this.#startingPoint();
@@ -233,7 +240,7 @@ export class Screen implements LogHold {
     const { checkpoint, sizes } = this.#saved;
     const { retainedFrom, end } = this.output;
     if (checkpoint && checkpoint.cursor >= retainedFrom) return checkpoint;
-    const cursor = Math.max(retainedFrom, end - 2 * CHECKPOINT_AFTER_BYTES - PAGE_BYTES);
+    const cursor = Math.max(retainedFrom, end - MAX_REPLAY_BYTES);
     const size = sizes.findLast((size) => size.cursor <= cursor) ?? sizes[0] ?? this.#size;
     return { ...size, cursor, drawing: "" };
   }

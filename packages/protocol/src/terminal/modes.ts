@@ -67,7 +67,8 @@ export class TerminalModes {
   }
 
   #control(sequence: string): void {
-    if (sequence.endsWith("m") && sequence[2] !== ">") return;
+    // Most sequences move the cursor, erase or change the pen.
+    if (!"hlpqtu".includes(sequence.at(-1) as string) && sequence[2] !== ">") return;
     const [, marker, list, ending] = /^..([?<=>]?)([\d;]*)([ !]?[a-z])$/.exec(sequence) ?? [];
     if (list === undefined) return;
     const numbers = list.split(";").map((digits) => Math.min(Number(digits), 65_535));

@@ -24,7 +24,7 @@ async function spawnDetached(t: Context, script: string, fields: Start = {}): Pr
 function screenWith(t: Context, id: string, text: string): Promise<{ drawing: string; cursor: bigint }> {
   return t.until(`a screen with ${JSON.stringify(text)}`, async () => {
     const { drawing, cursor } = await repeated(t, () => t.process.getScreen({ id }));
-    return Buffer.from(drawing).includes(text) && { drawing: Buffer.from(drawing).toString(), cursor };
+    return Buffer.from(drawing).includes(text) ? { drawing: Buffer.from(drawing).toString(), cursor } : undefined;
   });
 }
 

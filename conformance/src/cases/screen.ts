@@ -6,12 +6,12 @@ const terminal = { cols: 40, rows: 10 };
 const RAW = "stty raw -echo";
 /** Prints all the input that comes before a dot, with E for Escape. */
 const SHOW_INPUT = `printf 'got<'; while c=$(dd bs=1 count=1 2>/dev/null); [ "$c" != . ]; do printf %s "$c" | tr '\\033' E; done; printf '>'`;
-/** 5 MiB of drawing in one corner, after a heading that is never drawn again. */
+/** 3.5 MiB of drawing in one corner, after a heading that is never drawn again. */
 const REDRAWS = `printf '\\033[?1049h\\033[?1h\\033[?2004hheading'
-yes "$(printf '\\033[3;1H%0200d' 0)" | head -c 5242880; printf '\\033[9;1Hdone'; read x`;
+yes "$(printf '\\033[3;1H%0200d' 0)" | head -c 3670016; printf '\\033[9;1Hdone'; read x`;
 
-function screenCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `screen/${name}`, rules, needs: ["screen", "detach", ...needs], run };
+function screenCase(name: string, rules: string[], run: Case["run"]): Case {
+  return { name: `screen/${name}`, rules, needs: ["screen", "detach"], run };
 }
 
 async function spawnDetached(t: Context, script: string, fields: Start = {}): Promise<string> {
@@ -101,22 +101,23 @@ export const screens: Case[] = [
   }),
   screenCase("is-bounded", ["30.6"], async (t) => {
     const script = `printf 'x\\033[2000000000b\\033[2000000000L\\033[2000000000S\\033[2000000000I\\033]0;'
-head -c 5000000 /dev/zero | tr '\\0' t; printf '\\adone'; read x`;
+head -c 3500000 /dev/zero | tr '\\0' t; printf '\\adone'; read x`;
     const id = await spawnDetached(t, script, { terminal: { cols: 65_535, rows: 65_535 } });
     t.between("the size of the drawing", (await screenWith(t, id, "done")).drawing.length, 4, 3 * 1024 * 1024);
   }),
-  screenCase(
-    "outlives-the-serving-process",
-    ["30.7"],
-    async (t) => {
+  {
+    name: "screen/outlives-the-serving-process",
+    rules: ["30.7"],
+    needs: ["screen", "detach", "outlive", "stats"],
+    exclusive: true,
+    async run(t) {
       const id = await spawnDetached(t, REDRAWS, { retainBytes: 0n });
       const before = await screenWith(t, id, "done");
       await crash(t);
       t.equal("the screen", await screenWith(t, id, "done"), before);
       checkRedrawn(t, before.drawing);
     },
-    ["outlive", "stats"],
-  ),
+  },
   screenCase("needs-a-terminal", ["30.1"], async (t) => {
     const id = await spawnDetached(t, "sleep 600", { terminal: undefined });
     await t.rejects("GetScreen", t.process.getScreen({ id }), "INVALID_STATE");

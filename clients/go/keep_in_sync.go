@@ -2,6 +2,7 @@ package guestwire
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
 	"regexp"
@@ -63,6 +64,12 @@ func (k *syncKeeper) run(ctx context.Context, yield func(*SyncResult) bool) erro
 		job, err := k.files.syncJob(k.source, k.destination, k.options, host)
 		if err == nil {
 			err = job.Pass(ctx, outcome)
+		}
+		// A build may remove its directory and make it anew.
+		if !first && err != nil && errors.Is(syncError(ctx, err), ErrNotFound) {
+			if err = sleep(ctx, maxQuietWait); err == nil {
+				continue
+			}
 		}
 		if err != nil {
 			return err

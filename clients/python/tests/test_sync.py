@@ -57,7 +57,7 @@ def test_what_is_ignored_is_neither_sent_nor_deleted(sh, sync, fails):
     assert sync("from/sub", "part", gitignore=False).sent == [".env", "a.tmp"]
     sh(": > from/old")
     with fails("INVALID_STATE", "old/deep/.env"):
-        sync()
+        sync(delete=True)
 
 
 def test_one_file(sh, sync, fails):

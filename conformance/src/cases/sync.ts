@@ -44,6 +44,9 @@ export const syncs: Case[] = [
     );
     t.equal("the flags of a file whose time was never set", statuses.readUInt16LE(3 * 24 + 22), 0);
     t.equal("the link", directories[0]?.linkTargets.map(textOf), ["d"]);
+    await t.run("ln top/a other");
+    const [again] = (await sync.scan({ path: `${t.dir}/top`, directories: bytesOf("") })).directories;
+    t.equal("the flags of a file with another hard link", Buffer.from(again?.statuses ?? []).readUInt16LE(22), 2 | 4);
   }),
   syncCase("scan-failures", ["26.1", "26.2"], async (t, sync) => {
     await t.run("mkdir d; : > d/file; ln -s d link");

@@ -17,7 +17,7 @@ const WORDS = 6;
 export interface StatusFlags {
   sparse: number;
   stamped: number;
-  shared?: number;
+  shared: number;
 }
 
 /** Those of one directory, in the order of its names. */
@@ -121,7 +121,7 @@ function pack(found: Uint32Array, from: number, packed: Uint32Array, to: number,
   let set = found[changed] !== found[modified] || found[changed + 2] !== found[modified + 2] ? flags.stamped : 0;
   if ((mode & constants.S_IFMT) === constants.S_IFREG) {
     if (twoWords(found, from + STATX.blocks) * 512 < twoWords(found, from + STATX.size)) set |= flags.sparse;
-    if (found[from + STATX.links] !== 1) set |= flags.shared ?? 0;
+    if (found[from + STATX.links] !== 1) set |= flags.shared;
   }
   for (let word = 0; word < 2; word++) packed[to + word] = found[from + STATX.size + word] as number;
   for (let word = 0; word < 3; word++) packed[to + 2 + word] = found[modified + word] as number;

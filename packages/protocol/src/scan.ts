@@ -6,4 +6,4 @@ export const MAX_SYNC_PATHS = 1024;
 export const MAX_RULES_BYTES = 256 * 1024;
 /** What each entry takes in ScannedDirectory's `statuses`. */
 export const SCANNED_STATUS_BYTES = 24;
-export const SCANNED_FLAGS = { sparse: 1, stamped: 2 } as const;
+export const SCANNED_FLAGS = { sparse: 1, stamped: 2, shared: 4 } as const;

@@ -26,7 +26,7 @@ type Entry struct {
 
 	// ChangeTime, which no program can set back, is known only on the host.
 	ChangeTime time.Time
-	// Shared is for a file on the host that has other hard links.
+	// Shared is for a file that has other hard links.
 	Shared bool
 }
 

@@ -73,9 +73,9 @@ func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 		change.ModTime = source.ModTime
 	}
 	switch changes := change.Mode != nil || !change.ModTime.IsZero(); {
-	case existing.Shared && (changes || differs && !p.to.IsFolder):
-		// Its other hard links, which may lie outside the destination, would change too. In a tree, new content alone
-		// parts it from them.
+	case existing.Shared && (changes || differs && !(p.ToHost && p.to.IsFolder)):
+		// Its other hard links, which may lie outside the destination, would change too. Only in a tree on the host
+		// does new content alone part it from them.
 		p.removals.unshared, differs = append(p.removals.unshared, source.Path), true
 	case changes:
 		p.attributes = append(p.attributes, change)

@@ -121,11 +121,11 @@ func (p *plan) compareOneFile(ctx context.Context, source tree.Entry, existing *
 		if parent, _ := path.Split(p.to.Path); parent != "" {
 			p.missingTop = &Change{Path: parent, Mode: new(fs.FileMode(0o755))}
 		}
-	case existing.Mode.IsDir():
-		return refuse("ALREADY_EXISTS", p.to.Path, "%q is a directory, and the source is a file: remove it first", p.to.Path)
-	case !existing.Mode.IsRegular():
+	case existing.Mode.Type() == fs.ModeSymlink:
 		p.removals.add("")
 		existing = nil
+	case !existing.Mode.IsRegular():
+		return refuse("ALREADY_EXISTS", p.to.Path, "%q is neither a file nor a link, and the source is a file: remove it first", p.to.Path)
 	}
 	p.noteScan()
 	p.compareFile(source, existing)

@@ -174,7 +174,11 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 			p.compareFile(*entry, other)
 		}
 	}
-	if !p.Delete && f.source != nil {
+	if !p.Delete && f.source == nil && len(existing.Entries) > 0 {
+		return nil, refuse("INVALID_STATE", f.path[1:], "%.500q has another type in the source, and replacing it would delete "+
+			"what it holds: remove it from the destination, or sync with Delete", f.path[1:])
+	}
+	if !p.Delete {
 		return below, nil
 	}
 	for _, entry := range existing.Entries {

@@ -22,9 +22,10 @@ type PolledHost struct {
 	Host
 	top Top
 	// folders are those that the pass entered, and prints has a fingerprint for each.
-	folders  []string
-	prints   []uint64
-	topPrint uint64
+	folders   []string
+	prints    []uint64
+	topPrint  uint64
+	withRules bool
 }
 
 func (h *PolledHost) Stat(ctx context.Context, path string, follow bool) (*tree.Entry, error) {
@@ -37,8 +38,9 @@ func (h *PolledHost) Stat(ctx context.Context, path string, follow bool) (*tree.
 
 func (h *PolledHost) Scan(ctx context.Context, top Top, folders []string, withRules bool) ([]Listing, error) {
 	listings, err := h.Host.Scan(ctx, top, folders, withRules)
+	h.withRules = withRules
 	for index, listing := range listings {
-		h.folders, h.prints = append(h.folders, folders[index]), append(h.prints, fingerprint(listing.Entries...))
+		h.folders, h.prints = append(h.folders, folders[index]), append(h.prints, fingerprintOfFolder(listing))
 	}
 	return listings, err
 }
@@ -64,13 +66,25 @@ func (h *PolledHost) changed(ctx context.Context) bool {
 	if top, _ := h.Host.Stat(ctx, h.top.Path, true); top == nil || fingerprint(*top) != h.topPrint {
 		return true
 	}
-	listings, err := h.Host.Scan(ctx, h.top, h.folders, false)
+	listings, err := h.Host.Scan(ctx, h.top, h.folders, h.withRules)
 	for index, listing := range listings {
-		if fingerprint(listing.Entries...) != h.prints[index] {
+		if fingerprintOfFolder(listing) != h.prints[index] {
 			return true
 		}
 	}
 	return err != nil
+}
+
+// fingerprintOfFolder covers the rules too, since some of them come from files outside the tree.
+func fingerprintOfFolder(listing Listing) uint64 {
+	var hash maphash.Hash
+	hash.SetSeed(fingerprintSeed)
+	maphash.WriteComparable(&hash, fingerprint(listing.Entries...))
+	maphash.WriteComparable(&hash, string(listing.Rules))
+	for _, parent := range listing.Parents {
+		maphash.WriteComparable(&hash, [2]string{parent.Child, string(parent.Rules)})
+	}
+	return hash.Sum64()
 }
 
 func fingerprint(entries ...tree.Entry) uint64 {

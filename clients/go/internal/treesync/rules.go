@@ -1,6 +1,7 @@
 package treesync
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,13 @@ import (
 const (
 	gitFolder  = ".git"
 	ignoreFile = ".gitignore"
+)
+
+var (
+	escapedCharacter = regexp.MustCompile(`\\.`)
+	aroundNames      = regexp.MustCompile(`^!?/?(.*?)/? *$`)
+	unfinished       = regexp.MustCompile(`\\$|\[[^\]]*$`)
+	choiceInBraces   = regexp.MustCompile(`\{.*,.*\}`)
 )
 
 // rules are git's rules for what is ignored in one folder, on one side. The zero value ignores nothing.
@@ -69,11 +77,31 @@ func (r rules) matches(path string, isFolder bool) bool {
 	return r.matcher != nil && r.matcher.MatchPath((r.above + path)[1:], isFolder)
 }
 
+// mistakeIn finds what git would pass over in silence. Here that would send or delete what the caller meant to spare.
+func mistakeIn(pattern string) string {
+	bare := escapedCharacter.ReplaceAllString(pattern, "x")
+	names := strings.Split(aroundNames.ReplaceAllString(bare, "$1"), "/")
+	switch {
+	case strings.HasPrefix(bare, "#"):
+		return `it is a comment, unless it begins with "\#"`
+	case slices.ContainsFunc(names, func(name string) bool { return !IsName(name) }):
+		return `a part of it is empty, "." or "..", and "/name" is the way to name something at the top`
+	case unfinished.MatchString(bare):
+		return `it ends in a backslash, or has a "[" that is not closed`
+	case choiceInBraces.MatchString(bare):
+		return "braces are not expanded, so give a pattern for each choice"
+	}
+	return ""
+}
+
 // excluding turns the caller's patterns into rules at the top.
 func excluding(patterns []string) (rules, error) {
 	for _, pattern := range patterns {
 		if pattern == "" || strings.ContainsAny(pattern, "\r\n") {
 			return rules{}, invalid("Exclude", "has %q: give one line of a .gitignore in each item", pattern)
+		}
+		if mistake := mistakeIn(pattern); mistake != "" {
+			return rules{}, invalid("Exclude", "has %q, which would match nothing: %s", pattern, mistake)
 		}
 	}
 	excludes := rules{}.with("", []byte(strings.Join(patterns, "\n")))

@@ -20,6 +20,7 @@ const (
 
 	sparseFlag  = 1
 	stampedFlag = 2
+	sharedFlag  = 4
 	typeBits    = 0o170000
 )
 
@@ -53,7 +54,7 @@ func DecodeScan(folder, previous string, part *pb.ScannedDirectory) ([]tree.Entr
 		}
 		entry := tree.Entry{
 			Path: folder + "/" + name, Mode: kind | tree.ModeOfBits(uint32(mode)), ModTime: time.Unix(int64(seconds), int64(nanos)),
-			Sparse: flags&sparseFlag != 0, Stamped: flags&stampedFlag != 0,
+			Sparse: flags&sparseFlag != 0, Stamped: flags&stampedFlag != 0, Shared: flags&sharedFlag != 0,
 		}
 		switch kind {
 		case 0:

@@ -1,5 +1,5 @@
 import type { ClientCase } from "../context.ts";
-import { expectResult, inBothDirections, type SyncResult } from "../trees.ts";
+import { expectResult, inBothDirections, type SyncResult, treesFor } from "../trees.ts";
 
 export const keepInSyncCases: ClientCase[] = [
   ...inBothDirections(
@@ -35,4 +35,39 @@ export const keepInSyncCases: ClientCase[] = [
     },
     ["files.watch"],
   ),
+  ...inBothDirections(
+    "kept-while-the-source-is-remade",
+    async (t, { source, destination, direction }) => {
+      const client = await t.client();
+      await source.run("mkdir dist; : > dist/old");
+      await client.open("kept", "files.keepInSync", [`${source.path}/dist`, destination.path], { direction });
+      const next = () => t.within("the next result", client.next<SyncResult>("kept"));
+      expectResult(t, "the first result", await next(), { sent: ["old"] });
+      for (const [script, path] of [
+        ["rm -r dist; sleep 1; mkdir dist; : > dist/new", "new"],
+        [": > dist/later", "later"],
+      ] as const) {
+        const [result] = await Promise.all([next(), source.run(script)]);
+        expectResult(t, `after ${script}`, result, { sent: [path] });
+      }
+    },
+    ["files.watch"],
+  ),
+  {
+    name: "client/sync/in/kept-through-changes-above",
+    rules: ["26.1"],
+    needs: ["files.sync"],
+    async run(t) {
+      const { source, destination } = await treesFor(t, "in");
+      const client = await t.client();
+      await source.run("mkdir .git one two; echo late > .gitignore; : > one/late; : > two/other; ln -s one current");
+      await client.open("kept", "files.keepInSync", [`${source.path}/current`, destination.path], {});
+      const next = () => t.within("the next result", client.next<SyncResult>("kept"));
+      expectResult(t, "the first result", await next(), {});
+      await source.run(": > .gitignore");
+      expectResult(t, "with other rules above", await next(), { sent: ["late"] });
+      await source.run("ln -sfn two current");
+      expectResult(t, "with the link leading elsewhere", await next(), { sent: ["other"] });
+    },
+  },
 ];

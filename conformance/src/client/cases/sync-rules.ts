@@ -57,6 +57,7 @@ export const syncRuleCases: ClientCase[] = [
       await sentOf(""),
       ".git/info/exclude .git/logs/HEAD .git/worktrees/w/commondir nested/a.js work/.git work/a.js",
     );
+    t.equal("of a top inside .git", await sentOf("/.git"), "info/exclude logs/HEAD worktrees/w/commondir");
     t.equal("of a top that is ignored", await sentOf("/dist"), "a.js logs/x");
     t.equal(
       "with excludes alone",
@@ -64,6 +65,16 @@ export const syncRuleCases: ClientCase[] = [
       ".gitignore b.js work/private",
     );
     t.equal("with an exclude that would let in", await sentOf("/work", { exclude: ["!private"] }), ".git a.js");
+  }),
+  ...inBothDirections("rules-that-are-refused", async (t, { source, sync, expectSync }) => {
+    const client = await t.client();
+    await source.run("for name in '#a' '{a,b}' '[a' ... 'a ' kept; do : > \"$name\"; done");
+    for (const pattern of ["", " ", "!", "/", "./a", "!./a", "../a", "a/.", "a//", "#a", "[a", "a\\", "*.{a,b}"])
+      await t.rejects(`the pattern "${pattern}"`, sync(client, { exclude: [pattern] }), "INVALID_ARGUMENT");
+    const exclude = ["\\#a", "\\{a,b}", "\\[a", "/...", "a\\ ", "kept/ "];
+    await expectSync(client, "with patterns that look like those", { sent: ["kept"] }, { exclude });
+    await source.run("head -c 262145 /dev/zero | tr '\\0' '#' > .gitignore");
+    await t.rejects("rules of over 256 KiB", sync(client), "IO_FAILED");
   }),
   {
     name: "client/sync/in/the-guest-has-no-say-in-what-is-sent",

@@ -43,10 +43,14 @@ export const syncCases: ClientCase[] = [
     await source.run(
       "mkdir file link; echo a > file/a; echo b > link/file; : > folder; : > file-link; ln -s x was-folder",
     );
+    const before = await destination.describe();
+    await t.rejects("replacing a folder that holds something, without delete", sync(client), "INVALID_STATE");
+    t.equal("the destination after that", await destination.describe(), before);
+    await destination.run("rm -r folder/deep");
     await expectSync(client, "the sync", {
       sent: ["file-link", "file/a", "folder", "link/file", "was-folder"],
       updated: ["file", "link"],
-      deleted: ["file", "file-link", "folder", "folder/deep", "folder/deep/x", "link", "was-folder"],
+      deleted: ["file", "file-link", "folder", "link", "was-folder"],
     });
     await expectAlike();
     t.equal("what the links led to", await destination.run("cat ../outside/*"), "kept\n");
@@ -55,6 +59,30 @@ export const syncCases: ClientCase[] = [
     await destination.run("echo secret > file/.env");
     await t.rejects("replacing a folder that holds an ignored file", sync(client, { delete: true }), "INVALID_STATE");
     t.equal("that folder", await destination.run("cat file/.env file/a"), "secret\na\n");
+    await destination.run("rm file/.env");
+    await expectSync(
+      client,
+      "with delete",
+      { sent: [".gitignore", "file"], deleted: ["file", "file/a"] },
+      { delete: true },
+    );
+  }),
+  ...inBothDirections("hard-links", async (t, { source, destination, expectSync, expectAlike }) => {
+    await source.run(
+      "echo one > a; echo three > b; echo old > mode; chmod 700 mode; echo old > time; touch -t 200001010000 time",
+    );
+    await destination.run(
+      "echo old > ../store; for name in a b mode time; do ln ../store $name; done; cp -p a ../before",
+    );
+    await expectSync(await t.client(), "the sync", { sent: ["a", "b", "mode", "time"] });
+    await expectAlike();
+    const outside = await destination.run("cat ../store; ls -l ../store | cut -c1-10; find ../before -newer ../store");
+    t.equal("the link outside", outside, "old\n-rw-r--r--\n");
+  }),
+  ...inBothDirections("a-repository-only-at-the-destination", async (t, { source, destination, expectSync }) => {
+    await source.run("echo .env > .gitignore");
+    await destination.run("mkdir -p lib/.git; : > lib/.env; : > lib/old");
+    await expectSync(await t.client(), "the sync", { sent: [".gitignore"], deleted: ["lib/old"] }, { delete: true });
   }),
   ...inBothDirections("delete", async (t, { source, destination, expectSync, direction }) => {
     const client = await t.client();
@@ -106,7 +134,8 @@ export const syncCases: ClientCase[] = [
     const contents = await destination.run("cat new/deep/file there/file file made/name slash/file planted ../outside");
     t.equal("the files", contents, `${"x\n".repeat(6)}kept\n`);
     await t.rejects("a folder over a file", sync("/d", "/file"), "ALREADY_EXISTS");
-    await t.rejects("an empty pattern", sync("/d", "", { exclude: [""] }), "INVALID_ARGUMENT");
+    await destination.run("mkfifo fifo");
+    await t.rejects("a file over a FIFO", sync("/d/file", "/fifo"), "ALREADY_EXISTS");
     await t.rejects("an empty path", client.invoke("files.sync", [source.path, ""], { direction }), "INVALID_ARGUMENT");
   }),
   ...inBothDirections("names-and-pages", async (t, { source, destination, sync, expectSync }) => {

@@ -182,8 +182,9 @@ type ScannedDirectory struct {
 	//	int64   time of modification, in seconds
 	//	uint32  and its nanoseconds
 	//	uint16  st_mode: the type and the permissions
-	//	uint16  flags: 1 for a file with holes, and 2 if the time of its last change of status is not its
-	//	        time of modification, as is the case once that has been set
+	//	uint16  flags: 1 for a file with holes, 2 if the time of its last change of status is not its
+	//	        time of modification, as is the case once that has been set, and 4 for a file with
+	//	        other hard links
 	Statuses []byte `protobuf:"bytes,2,opt,name=statuses,proto3" json:"statuses,omitempty"`
 	// One for each symbolic link, in order.
 	LinkTargets [][]byte `protobuf:"bytes,3,rep,name=link_targets,json=linkTargets,proto3" json:"link_targets,omitempty"`

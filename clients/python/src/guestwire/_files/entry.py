@@ -40,7 +40,7 @@ class Entry:
     stamped: bool = False
     """Its time was set after it was written, as a sync does. So a later write cannot have left the same time."""
     shared: bool = False
-    """A file on the host that has other hard links, which may lie outside the tree."""
+    """A file that has other hard links, which may lie outside the tree."""
 
     @property
     def modified_at(self) -> Timestamp:

@@ -5,6 +5,8 @@ import type { FileEvent, Watch } from "../../api/watch.ts";
 import { watchFiles } from "../../files/watch.ts";
 import type { SyncRequest } from "../../host.ts";
 import { toBytes, toName, toText } from "../copy/job.ts";
+import { unless } from "../host-error.ts";
+import { foldersBelowRoot } from "./host-rules.ts";
 import { runPass } from "./pass.ts";
 import type { WalkObserver } from "./plan.ts";
 import { parentOf } from "./removals.ts";
@@ -49,7 +51,10 @@ export class HostWatch implements SourceWatch {
           this.#watch(dirname(this.#top), (name) => name === basename(this.#top));
           this.#watch(this.#top, () => true);
         },
-        entering: (path) => this.#watch(this.#top + path, (name) => matters(`${path}/${name}`, filters.get(path))),
+        entering: (path) => {
+          if (path === "") this.#watchAbove();
+          this.#watch(this.#top + path, (name) => matters(`${path}/${name}`, filters.get(path)));
+        },
         entered: (path, leavesOut) => void filters.set(path, leavesOut),
       });
     } finally {
@@ -59,6 +64,14 @@ export class HostWatch implements SourceWatch {
 
   async close(): Promise<void> {
     for (const watcher of this.#watchers.splice(0)) watcher.close();
+  }
+
+  /** The top may be a link that comes to lead elsewhere, and the rules of the folders above it may change. */
+  #watchAbove(): void {
+    unless([...GONE, "EACCES"], () => {
+      this.#watch(dirname(this.#top), (name) => name === basename(this.#top));
+      for (const folder of foldersBelowRoot(this.#top)) this.#watch(dirname(folder), (name) => name === ".gitignore");
+    });
   }
 
   #watch(path: string, isOfInterest: (name: string) => boolean): void {

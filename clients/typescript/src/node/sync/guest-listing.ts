@@ -56,7 +56,7 @@ export class ListingReader {
     const pages = this.#pages;
     const first = pages[0] as ScannedDirectory;
     const statuses = pages.length === 1 ? first.statuses : Buffer.concat(pages.map((page) => page.statuses));
-    const listing = new Listing(this.#names, statuses, false);
+    const listing = new Listing(this.#names, statuses);
     [this.#pages, this.#names] = [[], []];
     listing.rules = latin1(first.rules);
     listing.isRepository = first.isRepository;

@@ -1,10 +1,11 @@
 // Lists the host's folders: many at once on a thread, where there is the addon, and otherwise with Node's own calls.
 import { constants, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { AT_FDCWD, DirectoryScanner, fileCall, makeCalls } from "@guestwire/linux";
+import { SCANNED_FLAGS } from "@guestwire/protocol";
 import { forEachAtOnce } from "../../waiting.ts";
 import { toBytes } from "../copy/job.ts";
 import { unless } from "../host-error.ts";
-import { FLAGS, Listing, packStatuses } from "./listing.ts";
+import { Listing, packStatuses } from "./listing.ts";
 import type { Pacer } from "./pacer.ts";
 import { GONE } from "./side.ts";
 
@@ -19,7 +20,7 @@ export async function listFolders(folders: string[], pacer: Pacer): Promise<(Lis
   const idle: DirectoryScanner[] = [];
   await forEachAtOnce(starts, GROUPS_AT_ONCE, async (start) => {
     const group = folders.slice(start, start + FOLDERS_IN_GROUP);
-    const scanner = idle.pop() ?? new DirectoryScanner(FOLDERS_IN_GROUP, FLAGS, undefined);
+    const scanner = idle.pop() ?? new DirectoryScanner(FOLDERS_IN_GROUP, SCANNED_FLAGS, undefined);
     // This fails where there is no addon.
     const together = await listTogether(scanner, group).catch(() => []);
     idle.push(scanner);
@@ -44,7 +45,7 @@ async function listTogether(scanner: DirectoryScanner, folders: string[]): Promi
     return (await scanner.statuses(opened)).map((statuses, index) => {
       if (typeof read[index] === "number" || statuses.results.some((result) => result < 0)) return undefined;
       const names = opened[index]?.names ?? [];
-      const listing = new Listing(names, statuses.first(names.length), true);
+      const listing = new Listing(names, statuses.first(names.length));
       listing.findTargets((name) => readlinkSync(toBytes(`${folders[index]}/${name}`), "latin1"));
       return listing;
     });
@@ -67,7 +68,7 @@ async function listAlone(folder: string, pacer: Pacer): Promise<Listing | undefi
       statuses.push(stats);
     });
   }
-  const listing = new Listing(names, packStatuses(statuses), true);
+  const listing = new Listing(names, packStatuses(statuses));
   const waiting = targets.values();
   listing.findTargets(() => waiting.next().value as string);
   return listing;

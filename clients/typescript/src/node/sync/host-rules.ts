@@ -1,7 +1,9 @@
 // Finds the text of git's ignore rules on the host, as the agent does in the guest.
 import { lstatSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute } from "node:path";
-import { toBytes } from "../copy/job.ts";
+import { MAX_RULES_BYTES } from "@guestwire/protocol";
+import { VMError } from "../../error.ts";
+import { toBytes, toText } from "../copy/job.ts";
 import { GONE, type Parent } from "./side.ts";
 
 export function rulesIn(folder: string, isRepository: boolean): string {
@@ -12,12 +14,20 @@ export function rulesIn(folder: string, isRepository: boolean): string {
 
 /** The folders from the root of the repository that `top` lies in, down to its parent. */
 export function parentsOf(top: string): Parent[] {
+  return foldersBelowRoot(top).map((path, index) => ({
+    rules: rulesIn(dirname(path), index === 0),
+    child: basename(path),
+  }));
+}
+
+/** The real paths that lead from the root of the repository that `top` lies in to `top`, without that root. */
+export function foldersBelowRoot(top: string): string[] {
   const below: string[] = [];
   for (let path = realpathSync.native(toBytes(top), "latin1"); !holdsGit(path); path = dirname(path)) {
     if (dirname(path) === path) return [];
     below.unshift(path);
   }
-  return below.map((path, index) => ({ rules: rulesIn(dirname(path), index === 0), child: basename(path) }));
+  return below;
 }
 
 function holdsGit(folder: string): boolean {
@@ -32,10 +42,17 @@ function gitFolderOf(folder: string): string {
   return common ? resolve(own, common) : own;
 }
 
+function tooLarge(path: string): VMError {
+  const message = `on the host: the rules in ${JSON.stringify(path)} are over ${MAX_RULES_BYTES} bytes`;
+  return new VMError("IO_FAILED", message, { errno: "EFBIG", path });
+}
+
 /** Empty unless a regular file is there. */
 function textOf(path: string, look: typeof statSync): string {
   try {
-    if (!look(toBytes(path)).isFile()) return "";
+    const found = look(toBytes(path));
+    if (!found.isFile()) return "";
+    if (found.size > MAX_RULES_BYTES) throw tooLarge(toText(path));
   } catch (error) {
     if (GONE.includes((error as NodeJS.ErrnoException).code ?? "")) return "";
     throw error;

@@ -36,7 +36,7 @@ export class HostSide implements Side {
 
   async lookAtTop(follow: boolean): Promise<Item | undefined> {
     const stats = unless(["ENOENT"], () => (follow ? statSync : lstatSync)(toBytes(this.top)));
-    return stats && new Listing([""], packStatuses([stats]), true).item(0);
+    return stats && new Listing([""], packStatuses([stats])).item(0);
   }
 
   async scan(folders: string[], withRules: boolean): Promise<Scanned> {

@@ -1,6 +1,6 @@
 // Runs a whole pass whenever the source has changed, and only while the caller waits for a result.
 import type { SyncResult } from "../../api/sync.ts";
-import { invalid } from "../../error.ts";
+import { hasCode, invalid } from "../../error.ts";
 import type { SyncRequest } from "../../host.ts";
 import { Deferred, sleep, within } from "../../waiting.ts";
 import { GuestWatch, HostWatch, type Listener } from "./changes.ts";
@@ -23,7 +23,14 @@ export async function* syncAtEachChange(request: SyncRequest): AsyncGenerator<Sy
   try {
     for (let isFirst = true; ; isFirst = false) {
       const report = new Report();
-      const changing = await watch.during((observer) => runPass(request, report, observer));
+      const changing = await watch
+        .during((observer) => runPass(request, report, observer))
+        .catch(async (error) => {
+          // A build may remove its folder and make it anew.
+          if (isFirst || !hasCode(error, "NOT_FOUND")) throw error;
+          await sleep(MAX_DELAY_MS, signal);
+          return error;
+        });
       if (changing) changes.changed();
       const { result } = report;
       if (isFirst || result.sent.length + result.updated.length + result.deleted.length > 0) yield result;

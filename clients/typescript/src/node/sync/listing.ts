@@ -1,11 +1,9 @@
 // The entries of one folder. Their statuses stay packed, as sync.proto lays them out, since most of a tree is unchanged and
 // an object for each file would take longer than all the rest of the sync.
 import { constants, type Stats } from "node:fs";
-import { SCANNED_FLAGS, SCANNED_STATUS_BYTES } from "@guestwire/protocol";
+import { SCANNED_FLAGS as FLAGS, SCANNED_STATUS_BYTES } from "@guestwire/protocol";
 import { brokenReply } from "../../error.ts";
 
-/** The flags of a status. Only the host sets the last. */
-export const FLAGS = { ...SCANNED_FLAGS, shared: 0x8000 };
 /** Where each field lies in a status. */
 const AT = { size: 0, seconds: 8, nanos: 16, mode: 20, flags: 22 };
 /** Node sets a file's time to the microsecond. */
@@ -20,7 +18,7 @@ export interface Item {
   mode: number;
   modifiedMs: number;
   sparse: boolean;
-  /** A file on the host with other hard links, which may lie outside the tree. */
+  /** A file with other hard links, which may lie outside the tree. */
   shared: boolean;
   /** Empty unless it is a link. */
   target: string;
@@ -38,7 +36,6 @@ export class Listing {
     /** In the order of their bytes. */
     readonly names: string[],
     statuses: Uint8Array,
-    private readonly isHosts: boolean,
   ) {
     this.#statuses = new DataView(statuses.buffer, statuses.byteOffset, statuses.length);
   }
@@ -62,7 +59,7 @@ export class Listing {
       mode: mode & 0o7777,
       modifiedMs: toMs(Number(view.getBigInt64(at + AT.seconds, true)), view.getUint32(at + AT.nanos, true)),
       sparse: (flags & FLAGS.sparse) !== 0,
-      shared: this.isHosts && (flags & FLAGS.shared) !== 0,
+      shared: (flags & FLAGS.shared) !== 0,
       target: this.#targets?.[index] ?? "",
     };
   }

@@ -6,13 +6,13 @@ import { sleep } from "../../waiting.ts";
 import { type Entry, entryOf, toText } from "../copy/job.ts";
 import { type Item, Listing, SAME_TIME_MS, timestampOf } from "./listing.ts";
 import { Pacer } from "./pacer.ts";
-import { Removals } from "./removals.ts";
+import { notEmpty, Removals } from "./removals.ts";
 import { type Excludes, excludesOf, Rules } from "./rules.ts";
 import type { Attributes, Scanned, Side } from "./side.ts";
 
 /** Longer than a tick of the clock that a kernel stamps files from. */
 const SETTLE_MS = 20;
-const NOTHING = new Listing([], new Uint8Array(), false);
+const NOTHING = new Listing([], new Uint8Array());
 
 export interface Plan {
   removals: Removals;
@@ -136,7 +136,8 @@ export class Planner {
       if (this.#pacer.due) await this.#pacer.pause();
       const path = `${folder.path}/${name}`;
       if (!item) {
-        if (old && (!from || this.options.delete)) this.#remove(folder, path, old);
+        if (!from && !this.options.delete) throw notEmpty(folder.path);
+        if (old && this.options.delete) this.#remove(folder, path, old);
       } else if (leavesOut(path, item.type === "folder")) {
         if (item.type === "folder") this.observer.leftOut?.(path);
       } else if (item.type === "other") {
@@ -228,13 +229,14 @@ export class Planner {
     else this.#plan.attributes.push({ path, mode, modifiedMs });
   }
 
-  /** A file that is replaced keeps its mode, so that is set first. One with other hard links would share it with them. */
+  /**
+   * A file that is replaced keeps its mode, so that is set first. One with other hard links would share the mode with them,
+   * and in the guest the content too.
+   */
   #send(path: string, from: Item, to: Item | undefined): void {
     const mode = this.#modeOf(from.mode);
-    if (to && to.mode !== mode) {
-      if (to.shared) this.#plan.removals.unshare(path);
-      else this.#plan.attributes.push({ path, mode });
-    }
+    if (to?.shared && (to.mode !== mode || !this.destination.isHost)) this.#plan.removals.unshare(path);
+    else if (to && to.mode !== mode) this.#plan.attributes.push({ path, mode });
     this.#plan.files.push(toEntry(path, from, mode));
   }
 

@@ -48,6 +48,15 @@ export function parentOf(path: string): string {
   return path.slice(0, path.lastIndexOf("/"));
 }
 
+export function notEmpty(folder: string): VMError {
+  const path = toText(folder.slice(1));
+  return new VMError(
+    "INVALID_STATE",
+    `${JSON.stringify(path)} has another type in the source, and replacing it would delete what it holds: remove it from the destination, or sync with delete`,
+    { path },
+  );
+}
+
 function inTheWay(replaced: string, protectedPath: string): VMError {
   const [outer, path] = [toText(replaced.slice(1)), toText(protectedPath.slice(1))];
   return new VMError(

@@ -109,9 +109,25 @@ export function excludesOf(exclude: string | readonly string[] = []): Excludes {
   const patterns = [exclude].flat();
   if (patterns.some((pattern) => pattern === "" || /[\r\n]/.test(pattern)))
     throw invalid("exclude", "has a pattern that is empty or has a line break: give each as a line of a .gitignore");
+  for (const pattern of patterns) {
+    const mistake = mistakeIn(pattern);
+    if (mistake) throw invalid("exclude", `has ${JSON.stringify(pattern)}, which would match nothing: ${mistake}`);
+  }
   if (patterns.length === 0) return () => false;
   const layer = new Layer(toName(patterns.join("\n")), 0);
   return (path, isFolder) => layer.verdict(path, isFolder) === true;
+}
+
+/** Git passes over such a line in silence. Here that would send or delete what the caller meant to spare. */
+function mistakeIn(pattern: string): string | undefined {
+  const bare = pattern.replace(/\\./gs, "x");
+  const names = bare.replace(/^!?\/?(.*?)\/? *$/s, "$1").split("/");
+  if (bare.startsWith("#")) return 'it is a comment, unless it begins with "\\#"';
+  if (names.some((name) => ["", ".", ".."].includes(name)))
+    return 'a part of it is empty, "." or "..", and "/name" is the way to name something at the top';
+  if (/\\$|\[[^\]]*$/.test(bare)) return 'it ends in a backslash, or has a "[" that is not closed';
+  if (/\{.*,.*\}/.test(bare)) return "braces are not expanded, so give a pattern for each choice";
+  return undefined;
 }
 
 /** Git matches bytes. Those over 127 become characters that no regular expression takes for a space or a line's end. */

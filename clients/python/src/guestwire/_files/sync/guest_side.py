@@ -21,7 +21,7 @@ _ANSWER_BYTES = 8 << 20
 _CHECKSUM_SECONDS = 600
 # As ScannedDirectory in sync.proto lays them down.
 _STATUS = struct.Struct("<QqIHH")
-_SPARSE, _STAMPED = 1, 2
+_SPARSE, _STAMPED, _SHARED = 1, 2, 4
 # The guest decides how much there is, so what one pass holds is bounded.
 _MAX_HELD_BYTES = 1 << 30
 _ENTRY_BYTES = 400
@@ -138,6 +138,7 @@ class GuestSide:
             entry = listing.entries[path] = Entry(path, kind, 0, stat.S_IMODE(mode), seconds * BILLION + nanos)
             if kind == "file":
                 entry.size, entry.sparse, entry.stamped = size, bool(flags & _SPARSE), bool(flags & _STAMPED)
+                entry.shared = bool(flags & _SHARED)
             elif kind == "symlink":
                 entry.target = next(targets, b"").decode(errors="surrogateescape")
                 if not is_proper_target(entry.target):

@@ -100,6 +100,8 @@ class Rules:
     @staticmethod
     def of_parents(parents: Sequence[tuple[bytes, bytes]]) -> "Rules":
         """For a tree inside a repository: from its root down, each folder's rules and the name that leads on."""
+        if any(child == b".git" for _, child in parents):
+            return Rules((), True)
         layers: tuple[_Layer, ...] = ()
         for text, child in parents:
             name = child.decode("latin-1")
@@ -114,6 +116,8 @@ class Rules:
         for line in lines:
             if "\n" in line or "\r" in line:
                 raise invalid("exclude", f"has a line break in {line!r}: give one pattern in each item")
+            if mistake := _mistake_in(line):
+                raise invalid("exclude", f"has {line!r}, which would match nothing: {mistake}")
         return Rules((_Layer(_parse(to_bytes("exclude", "\n".join(lines))), 0),))
 
     def entering(self, path: str, text: bytes, *, is_repository: bool) -> "Rules":
@@ -140,6 +144,21 @@ class Rules:
                 if rule.matches(from_layer, is_folder):
                     return not rule.negated
         return False
+
+
+def _mistake_in(pattern: str) -> str | None:
+    """git passes over such a line in silence. Here that would send or delete what the caller meant to spare."""
+    bare = re.sub(r"\\.", "x", pattern)
+    names = bare.removeprefix("!").removeprefix("/").rstrip(" ").removesuffix("/").split("/")
+    if bare.startswith("#"):
+        return 'it is a comment, unless it begins with "\\#"'
+    if {"", ".", ".."}.intersection(names):
+        return 'a part of it is empty, "." or "..", and "/name" is the way to name something at the top'
+    if re.search(r"\\$|\[[^\]]*$", bare):
+        return 'it ends in a backslash, or has a "[" that is not closed'
+    if re.search(r"\{.*,.*\}", bare):
+        return "braces are not expanded, so give a pattern for each choice"
+    return None
 
 
 def _parse(text: bytes) -> list[_Rule]:

@@ -25,6 +25,7 @@ _MIN_POLL_SECONDS = 0.1
 _POLL_FACTOR = 5
 # A burst of events is over once it has paused this long, or has gone on for that long.
 _QUIET_SECONDS, _MAX_BURST_SECONDS = 0.05, 0.5
+_MISSING_PAUSE_SECONDS = 0.5
 _MAX_WATCH_EXCLUDES = 64
 _MAX_EXCLUDE_CHARS = 400
 _GLOB_SYNTAX = re.compile(r"[\\*?\[\]{},]")
@@ -76,9 +77,19 @@ class Syncing:
         while True:
             previous = self._last
             await (self._source.changed_since(previous) if previous else self._source.begin())
-            outcome = self._last = await self._sync.run()
+            outcome = self._last = await (self._run_once_found() if previous else self._sync.run())
             if not previous or outcome.sent or outcome.updated or outcome.deleted:
                 return outcome.result()
+
+    async def _run_once_found(self) -> Outcome:
+        """A build may remove its folder and make it anew."""
+        while True:
+            try:
+                return await self._sync.run()
+            except VMError as error:
+                if error.code != "NOT_FOUND":
+                    raise
+            await asyncio.sleep(_MISSING_PAUSE_SECONDS)
 
     def _disconnect(self) -> asyncio.Task[None]:
         channel = self._sync.batches.channel

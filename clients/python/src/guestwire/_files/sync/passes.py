@@ -126,8 +126,8 @@ class Sync:
             if destination.top.endswith("/") or (existing and existing.kind == "directory"):
                 destination.top = f"{destination.top.rstrip('/')}/{name}"
             existing = await destination.look(follow=False)
-            if existing and existing.kind == "directory":
-                raise _in_the_way(destination.top, "is a folder, and the source is a file")
+            if existing and existing.kind not in ("file", "symlink"):
+                raise _in_the_way(destination.top, "is neither a file nor a link, and the source is a file")
             planner.compare_file(top, existing)
         if planner.reads_content:
             await asyncio.sleep(_CLOCK_TICK_SECONDS)

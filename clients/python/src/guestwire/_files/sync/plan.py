@@ -124,8 +124,9 @@ class Planner:
         if not folder.path:
             folder.source_rules = Rules.of_parents(source.parents)
             folder.destination_rules = Rules.of_parents(destination.parents)
-        is_repository = (source if folder.in_source else destination).is_repository
-        folder.source_rules = folder.source_rules.entering(folder.path, source.rules, is_repository=is_repository)
+        folder.source_rules = folder.source_rules.entering(
+            folder.path, source.rules, is_repository=source.is_repository
+        )
         folder.destination_rules = folder.destination_rules.entering(
             folder.path, destination.rules, is_repository=destination.is_repository
         )
@@ -140,7 +141,11 @@ class Planner:
                 self._compare_entries(folder, entry, existing)
             elif entry.kind == "directory":
                 self.plan.ignored_folders.append(path)
-        if self._settings.delete or not folder.in_source:
+        if not folder.in_source and destination.entries and not self._settings.delete:
+            path = folder.path[1:]
+            problem = f"{path!r} has another type in the source, and replacing it would delete what it holds"
+            raise failure("INVALID_STATE", f"{problem}: remove it from the destination, or sync with delete", path=path)
+        if self._settings.delete:
             for path, existing in destination.entries.items():
                 if path not in source.entries:
                     self._remove(folder, existing)
@@ -201,9 +206,9 @@ class Planner:
     def _update_file(self, wanted: Entry, existing: Entry, *, same_content: bool) -> None:
         other_mode = wanted.mode != existing.mode
         other_time = abs(wanted.modified_ns - existing.modified_ns) >= _SAME_TIME_NS
-        if existing.shared and (other_mode or other_time):
-            # Setting either would change its other links too. A file that is sent is parted from them.
-            self.plan.unshare += [existing] if other_mode else []
+        if existing.shared and (other_mode or other_time or not same_content):
+            # Any change would reach its other links too. Only on the host does new content alone part it from them.
+            self.plan.unshare += [existing] if other_mode or self._settings.inward else []
             self.plan.send.append(wanted)
             return
         if other_mode:

@@ -115,8 +115,9 @@ export type ScannedDirectory = Message<"guestwire.v1.ScannedDirectory"> & {
    *   int64   time of modification, in seconds
    *   uint32  and its nanoseconds
    *   uint16  st_mode: the type and the permissions
-   *   uint16  flags: 1 for a file with holes, and 2 if the time of its last change of status is not its
-   *           time of modification, as is the case once that has been set
+   *   uint16  flags: 1 for a file with holes, 2 if the time of its last change of status is not its
+   *           time of modification, as is the case once that has been set, and 4 for a file with
+   *           other hard links
    *
    * @generated from field: bytes statuses = 2;
    */

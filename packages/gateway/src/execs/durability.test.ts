@@ -179,6 +179,9 @@ test("a database of schema 1 opens with all that it holds; one in use, or from t
     { status: "exited", exitCode: 3, masked: true, truncated: false, outputLeftOpen: false, filterLeftRunning: false },
   ]);
   expect(await gateway.log(execs[1].id)).toMatchObject({ stdout: "out ************\n", stderr: "err\n" });
+  expect((await gateway.call("GET", "/v1/counts")).body.counts).toMatchObject([{ running: 1, failed: 1 }]);
+  const search = new URLSearchParams({ outcome: "failed", command: execs[1].argv.at(-1) });
+  expect((await gateway.call("GET", `/v1/execs?${search}`)).body.execs).toEqual([execs[1]]);
   expect((await gateway.call("GET", "/v1/guests/sample")).body.envNames).toEqual(["SAMPLE"]);
   const peer = await gateway.socket(execs[0].id);
   await expect.poll(() => peer.text).toBe("held sample");

@@ -4,7 +4,7 @@ import { Changes } from "../changes.ts";
 import type { GuestEntry } from "../guests/guest.ts";
 import type { Guests } from "../guests/guests.ts";
 import { log } from "../log.ts";
-import type { Filter, Row, Start, StoredRecord } from "../store/execution-table.ts";
+import type { Count, Filter, Row, Start, StoredRecord } from "../store/execution-table.ts";
 import type { LogTable } from "../store/log-table.ts";
 import type { Sealer } from "../store/secrets.ts";
 import { mergeEnvironment } from "./environment.ts";
@@ -68,8 +68,12 @@ export class Executions {
     throw new VMError("NOT_FOUND", `there is no execution ${JSON.stringify(id)}, or it is no longer kept`);
   }
 
-  list(filter: Filter): Row[] {
-    return this.tables.records.list(filter);
+  list(filter: Filter, signal: AbortSignal): Promise<Row[]> {
+    return this.tables.records.list(filter, signal);
+  }
+
+  counts(): Count[] {
+    return this.tables.records.counts();
   }
 
   describe({ number, record }: Row): ExecRecord {
@@ -186,7 +190,7 @@ export class Executions {
   #sweep(retentionMs: number): void {
     let more = false;
     try {
-      more = this.tables.records.removeFinishedBefore(Date.now() - retentionMs, SWEEP_ROWS) === SWEEP_ROWS;
+      more = this.tables.records.removeFinishedBefore(Date.now() - retentionMs, SWEEP_ROWS) > 0;
     } catch (error) {
       log("error", "sweep-failed", { message: (error as Error).message });
     }

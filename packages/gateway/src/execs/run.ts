@@ -28,6 +28,8 @@ export class Run {
   row: Row;
   /** Set while the guest has been reached. */
   handle: Handle | undefined;
+  /** The terminal's size, once the guest has been reached. */
+  size: { cols: number; rows: number } | null = null;
   readonly #start: Start;
   readonly #tables: Tables;
   readonly #guests: Guests;
@@ -55,6 +57,25 @@ export class Run {
   /** What a WebSocket shows of the output that redaction keeps out of the stored log for now, and of `chunk`. */
   preview(chunk?: OutputChunk): Preview {
     return this.#liveRedactor.preview(this.#held, chunk, this.row.record.terminal ? ECHOED_BYTES : 0);
+  }
+
+  /** How much of the guest's log the gateway has. */
+  get position(): number {
+    return this.#tables.logs.state(this.row.number).position;
+  }
+
+  /** Whether a secret may be in the output so far, or the start of one in what is held back before `cursor`. */
+  hasHiddenOutput(cursor: number): boolean {
+    if (this.#start.secrets.length === 0) return false;
+    const { masked, truncated } = this.#tables.logs.state(this.row.number);
+    const { pieces, waitsAt } = this.preview();
+    // A truncated log may have a gap that was never searched.
+    return masked || truncated || waitsAt < cursor || pieces.some((piece) => piece.masked);
+  }
+
+  resized(cols: number, rows: number): void {
+    this.size = { cols, rows };
+    this.changes.tell(undefined);
   }
 
   /** Resolves once the execution has finished, or `stop` was called. */
@@ -94,13 +115,14 @@ export class Run {
       const asked = argvOf(this.#start.request);
       const argv = asked.length > 0 ? asked : [command, ...args];
       this.handle = handle;
+      this.size = execution.record.terminal;
       this.#save(this.#redactor.fields({ status, pid, cwd, user: user || null, argv }), true);
     });
     // A program need not read its input, and after a lost connection the rest is sent again.
     feed(handle, this.#start.request).catch(() => {});
     this.#sendCancel();
     // The last acknowledgement may have been lost with the last gateway.
-    execution.ack(this.#tables.logs.state(this.row.number).position);
+    execution.ack(this.position);
     for await (const event of execution.events()) {
       await this.#store(() => this.#append(event));
       execution.ack(event.cursor);
@@ -118,8 +140,7 @@ export class Run {
     if (!row.started && remembered && status !== "cancelling") return startInGuest(vm, row, this.#start);
     const role = this.#displaced ? { readOnly: true } : { ownerKey: this.#start.ownerKey };
     try {
-      const cursor = this.#tables.logs.state(row.number).position;
-      return await joinInGuest(vm, row, { ...role, cursor, resumes: true });
+      return await joinInGuest(vm, row, { ...role, cursor: this.position, resumes: true });
     } catch (error) {
       if (row.started || !remembered || (error as VMError).code !== "NOT_FOUND") throw error;
       // This also bars a start that is still on its way.

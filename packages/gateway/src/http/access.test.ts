@@ -25,7 +25,7 @@ test("the OpenAPI document has the routes' own limits, and each of its routes ne
   const { paths, components } = (await t.gateway.call("GET", "/v1/openapi.json")).body;
   expect(components.schemas.StartRequest.properties.timeoutMs).toMatchObject({ minimum: 1, maximum: 86_400_000 });
   const routes = Object.entries(paths).flatMap(([path, item]) => Object.keys(item).map((method) => [method, path]));
-  expect(routes).toHaveLength(18);
+  expect(routes).toHaveLength(25);
   for (const [method, path] of [...routes, ["get", "/v1/openapi.json"], ["post", "/guests/box/a.B/C"]]) {
     for (const authorization of ["", `Bearer ${t.gateway.token}x`]) {
       expect((await t.gateway.call(method, path, undefined, { authorization })).status, path).toBe(401);

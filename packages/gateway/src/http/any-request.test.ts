@@ -49,6 +49,8 @@ test("any request to the routes is answered or refused, and is never the gateway
       fc.constantFrom(
         "/v1/execs",
         "/v1/execs?label=a=",
+        "/v1/execs?command=",
+        "/v1/downloads/",
         "/v1/guests/box/fs/read?path=a",
         "/v1/guests",
         "/guests/",

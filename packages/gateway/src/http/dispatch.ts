@@ -6,6 +6,7 @@ import type { Guests } from "../guests/guests.ts";
 import { refuseCall } from "../pass-through/refusal.ts";
 import { relayCall } from "../pass-through/relay.ts";
 import { createApp } from "../routes/app.ts";
+import { DOWNLOAD_LINK } from "../routes/logs.ts";
 import { PAGE_FILES } from "../routes/page.ts";
 import { createUpgrader } from "../sockets/upgrade.ts";
 import type { Access } from "./access.ts";
@@ -20,7 +21,7 @@ export function createDispatcher(parts: { access: Access; guests: Guests; execut
   const metrics = createMetrics(guests, executions);
   const app = createApp({ guests, executions, metrics });
   const route = getRequestListener(app.fetch);
-  const upgrade = createUpgrader(executions, metrics);
+  const upgrade = createUpgrader(executions, guests, metrics);
   return {
     async request(request, response) {
       const [path = ""] = (request.url ?? "").split("?", 1);
@@ -31,7 +32,7 @@ export function createDispatcher(parts: { access: Access; guests: Guests; execut
       try {
         access.checkPlace(request);
         if (access.shareWithOrigin(request, response)) return;
-        if (!PAGE_FILES.has(path)) access.checkToken(request);
+        if (!PAGE_FILES.has(path) && !DOWNLOAD_LINK.test(path)) access.checkToken(request);
         if (name === undefined) await route(request, response);
         else await relayCall(guests.get(name), method, request, response);
       } catch (error) {

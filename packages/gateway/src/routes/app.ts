@@ -10,6 +10,7 @@ import { addEventRoutes } from "./events.ts";
 import { addExecRoutes } from "./execs.ts";
 import { addFileRoutes } from "./files.ts";
 import { addGuestRoutes } from "./guests.ts";
+import { addLogRoutes } from "./logs.ts";
 import { addOneShotRoutes } from "./one-shot.ts";
 import { addPage } from "./page.ts";
 import { addReadFileRoute } from "./read-file.ts";
@@ -37,6 +38,7 @@ export function createApp(parts: { guests: Guests; executions: Executions; metri
   addStatsRoute(app, guests);
   addExecRoutes(app, executions);
   addEventRoutes(app, executions);
+  addLogRoutes(app, executions);
   addPage(app);
 
   const exposition = { description: "The text format", content: { "text/plain": { schema: z.string() } } };

@@ -1,6 +1,4 @@
 // Reading a guest's file, of any size.
-import { once } from "node:events";
-import type { Writable } from "node:stream";
 import { VMError } from "@guestwire/client";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { z } from "@hono/zod-openapi";
@@ -8,19 +6,12 @@ import { mergeEnvironment } from "../execs/environment.ts";
 import { RUN_FIELDS } from "../execs/record.ts";
 import { NOTHING_HELD, type Piece, Redactor } from "../execs/redaction.ts";
 import type { Guests } from "../guests/guests.ts";
+import { ATTACHMENT_HEADERS, sendAttachment } from "../http/attachment.ts";
 import { closeSignal } from "../http/event-stream.ts";
-import type { Outgoing } from "../http/server.ts";
 import { type App, answers, ByName, GuestPath } from "./schemas.ts";
 
 /** The answer begins only once this much is read, so that the failure of a smaller file is an ordinary error. */
 const READ_AHEAD_BYTES = 1024 * 1024;
-/** The content is the guest's. No browser may show or run it, least of all on the origin that has the token. */
-const FILE_HEADERS = {
-  "content-type": "application/octet-stream",
-  "content-disposition": "attachment",
-  "content-security-policy": "sandbox; default-src 'none'",
-  "x-accel-buffering": "no",
-};
 
 const ByteCount = z.string().regex(/^\d{1,15}$/, "must be a whole number of bytes");
 const ReadQuery = z.strictObject({
@@ -56,10 +47,10 @@ export function addReadFileRoute(app: App, guests: Guests): void {
       const pieces = hidden.length === 0 ? raw : withoutSecrets(raw, new Redactor(hidden), secrets === "refuse");
       const source = pieces[Symbol.asyncIterator]();
       const { start, whole } = await readAhead(source);
-      const headers = { ...FILE_HEADERS, ...(whole && { "content-length": String(start.length) }) };
+      const headers = { ...ATTACHMENT_HEADERS, ...(whole && { "content-length": String(start.length) }) };
       // Hono answers HEAD by dropping the body of this route's answer.
       if (whole || c.env.incoming.method === "HEAD") return new Response(start, { headers });
-      await sendInPieces(c.env.outgoing, start, source, signal);
+      await sendAttachment(c.env.outgoing, source, { start });
       return RESPONSE_ALREADY_SENT;
     },
   );
@@ -96,23 +87,4 @@ async function readAhead(source: AsyncIterator<Uint8Array>): Promise<{ start: Bu
     size += value.length;
   }
   return { start: Buffer.concat(parts), whole: false };
-}
-
-/** At the reader's pace. A failure cuts the answer off, so that no caller takes a part of the file for all of it. */
-async function sendInPieces(
-  response: Outgoing,
-  start: Uint8Array,
-  rest: AsyncIterator<Uint8Array>,
-  signal: AbortSignal,
-): Promise<void> {
-  const body: Writable = response;
-  for (const [name, value] of Object.entries(FILE_HEADERS)) response.setHeader(name, value);
-  try {
-    for (let piece: IteratorResult<Uint8Array> = { value: start }; !piece.done; piece = await rest.next())
-      if (!body.write(piece.value)) await once(body, "drain", { signal });
-    body.end();
-  } catch (error) {
-    // With an error, HTTP/2 resets the stream. Without, it would end as if it were whole.
-    response.destroy(error as Error);
-  }
 }

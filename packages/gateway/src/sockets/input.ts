@@ -6,6 +6,7 @@ import type { Handle } from "../execs/handle.ts";
 import { TerminalSize } from "../execs/record.ts";
 import type { Run } from "../execs/run.ts";
 import { errorAnswer, refuseInvalid } from "../http/errors.ts";
+import { OBSERVER_WROTE } from "./frames.ts";
 
 const Control = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("stdin_eof") }),
@@ -19,16 +20,15 @@ const MAX_WAITING_FRAMES = 64;
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
 /** How long frames wait for a guest that is not reached yet, as after a restart of the gateway. */
 const GUEST_WAIT_MS = 30_000;
-const OBSERVER_WROTE = 4403;
 const { heartbeatMs, silenceMs } = DEFAULT_LIMITS;
 
 /** Applies a writer's frames. One that fails is answered with an `error` frame, and the socket stays open. */
-export function takeInput(socket: WebSocket, run: Run | undefined, writes: boolean): void {
+export function takeInput(socket: WebSocket, run: Run | undefined, writes: () => boolean): void {
   let waiting = 0;
   let reaching: Promise<void> | undefined;
   keepAlive(socket);
   socket.on("message", async (data: Buffer, binary) => {
-    if (!writes) return socket.close(OBSERVER_WROTE, "an observer cannot write: connect with readOnly=false");
+    if (!writes()) return socket.close(OBSERVER_WROTE, "an observer cannot write: connect with readOnly=false");
     if (++waiting >= MAX_WAITING_FRAMES) socket.pause();
     try {
       // Frames that wait share one promise, and nothing else is awaited before the handle, so they keep their order.
@@ -52,7 +52,9 @@ function control(run: Run | undefined, text: string): Promise<unknown> {
     case "stdin_eof":
       return handleOf(run, true).endInput();
     case "resize":
-      return handleOf(run).resize(frame.cols, frame.rows);
+      return handleOf(run)
+        .resize(frame.cols, frame.rows)
+        .then(() => run?.resized(frame.cols, frame.rows));
     case "signal":
       return handleOf(run).execution.kill(frame.signal, { scope: "process-group" });
   }

@@ -2,6 +2,7 @@ import type { WebSocket } from "ws";
 import type { Executions } from "../execs/executions.ts";
 import { Ending } from "../execs/record.ts";
 import { byCursor, maskedMark, type Preview } from "../execs/redaction.ts";
+import type { Screen } from "../execs/screen.ts";
 import { errorAnswer } from "../http/errors.ts";
 import type { Row } from "../store/execution-table.ts";
 import type { Chunk } from "../store/log-table.ts";
@@ -9,11 +10,11 @@ import type { Chunk } from "../store/log-table.ts";
 /** With this much unsent, a socket gets no more live output. It catches up from the stored log. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
-/** Sends the record, the log from `after`, new output as it comes, and the ending. It holds up nobody else. */
-export function sendOutput(socket: WebSocket, executions: Executions, row: Row, after: number): void {
+/** Sends the record, the log from a cursor or a screen, new output as it comes, and the ending. It holds up nobody else. */
+export function sendOutput(socket: WebSocket, executions: Executions, row: Row, start: number | Screen): void {
   const { id } = row.record;
   const run = executions.running.get(id);
-  let cursor = after;
+  let cursor = typeof start === "number" ? start : start.cursor;
   let behind = false;
   let unsent = 0;
 
@@ -71,7 +72,13 @@ export function sendOutput(socket: WebSocket, executions: Executions, row: Row, 
     }
   };
 
-  send({ kind: "record", record: executions.describe(row) });
+  const record = executions.describe(row);
+  const historyEnd = Math.min(record.outputBytes, run?.preview().waitsAt ?? record.outputBytes);
+  send({ kind: "record", record, historyEnd });
+  if (typeof start !== "number") {
+    const { drawing, cols, rows } = start;
+    send({ kind: "screen", sequence: cursor, cols, rows, data_base64: Buffer.from(drawing).toString("base64") });
+  }
   if (run) socket.once("close", run.changes.listen(advance));
   advance();
 }

@@ -71,3 +71,42 @@ test("a request's env is masked in the stored log, and not in live output", asyn
   expect(late.text).toBe("********** opensesame");
   expect((await t.gateway.log(id)).stdout).toBe("********** **********");
 });
+
+test("a writer is replaced by one with its key or with takeOver, and status frames tell of it", async () => {
+  const id = await t.gateway.run({ argv: ["cat"], terminal: true });
+  const observer = await t.gateway.socket(id, "?status=true");
+  const status = (peer) => expect.poll(() => peer.frames.findLast(({ kind }) => kind === "status"));
+  await status(observer).toEqual({
+    kind: "status",
+    reachable: true,
+    hasWriter: false,
+    inputBytes: 0,
+    size: { cols: 80, rows: 24 },
+  });
+  const first = await writer(id, "&writerKey=one");
+  expect(await (await writer(id, "&writerKey=two")).closed).toBe(4409);
+  const second = await writer(id, "&writerKey=one");
+  expect(await first.closed).toBe(4410);
+  const third = await writer(id, "&takeOver=true&status=true");
+  expect(await second.closed).toBe(4410);
+  third.socket.send(Buffer.from("abc"));
+  third.control({ kind: "resize", cols: 100, rows: 30 });
+  await status(third).toMatchObject({ inputBytes: 3 });
+  await status(observer).toMatchObject({ hasWriter: true, size: { cols: 100, rows: 30 } });
+  third.socket.close();
+  await status(observer).toMatchObject({ hasWriter: false });
+});
+
+test.for([
+  ["a screen", "echo plain", "screen", "plain"],
+  ["the masked log, if it holds a secret", "echo $KEY", "output", "********"],
+  ["no part of a secret that is only begun", "printf 'so far: hunter'", "output", "so far: "],
+])("with screen=true, a terminal begins with %s", async ([, line, kind, text]) => {
+  const id = await t.gateway.run({ argv: sh(`${line}; read x`), terminal: true, secretEnv: { KEY: "hunter2!" } });
+  await expect.poll(async () => (await t.gateway.record(id)).outputBytes).toBeGreaterThan(0);
+  const peer = await t.gateway.socket(id, "?screen=true");
+  await expect.poll(() => peer.frames[1]?.kind).toBe(kind);
+  expect(atob(peer.frames[1].data_base64)).toContain(text);
+  expect(peer.frames.map((frame) => atob(frame.data_base64 ?? "")).join("")).not.toContain("hunt");
+  await expect.poll(() => peer.frames.at(-1).sequence).toBeGreaterThanOrEqual(peer.frames[0].historyEnd);
+});

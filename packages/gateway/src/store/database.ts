@@ -1,5 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Database } from "better-sqlite3";
+import { searchableCommand } from "../execs/command-line.ts";
+import { outcomeOf } from "../execs/outcome.ts";
 import { loadSqlite } from "./load-sqlite.ts";
 
 /** Step N takes the schema from version N to N + 1. A released step never changes: fixtures/ has a sample of each. */
@@ -51,7 +53,28 @@ const MIGRATIONS = [
      '$.outputLeftOpen', json('false'),
      '$.filterLeftRunning', json('false'),
      '$.limits', json('{}'),
-     '$.labels', json('{}'));`,
+     '$.labels', json('{}'));
+
+   ALTER TABLE executions ADD COLUMN outcome TEXT NOT NULL DEFAULT 'running';
+   ALTER TABLE executions ADD COLUMN command TEXT NOT NULL DEFAULT '';
+   UPDATE executions SET outcome = outcome_of(record), command = searchable_command(record);
+   CREATE INDEX executions_by_guest ON executions (guest);
+   CREATE INDEX executions_by_outcome ON executions (outcome);
+   CREATE INDEX executions_by_guest_and_outcome ON executions (guest, outcome);
+
+   CREATE TABLE counts (guest TEXT, outcome TEXT, count INTEGER NOT NULL, PRIMARY KEY (guest, outcome)) STRICT;
+   INSERT INTO counts SELECT guest, outcome, count(*) FROM executions GROUP BY guest, outcome;
+   CREATE TRIGGER count_added AFTER INSERT ON executions BEGIN
+     INSERT INTO counts VALUES (new.guest, new.outcome, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+   END;
+   CREATE TRIGGER count_removed AFTER DELETE ON executions BEGIN
+     UPDATE counts SET count = count - 1 WHERE guest = old.guest AND outcome = old.outcome;
+     DELETE FROM counts WHERE guest = old.guest AND count = 0;
+   END;
+   CREATE TRIGGER count_ended AFTER UPDATE OF outcome ON executions WHEN new.outcome != old.outcome BEGIN
+     UPDATE counts SET count = count - 1 WHERE guest = old.guest AND outcome = old.outcome;
+     INSERT INTO counts VALUES (new.guest, new.outcome, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+   END;`,
 ];
 
 export async function openDatabase(file: string): Promise<Database> {
@@ -82,6 +105,8 @@ function migrate(database: Database): void {
   if (version > MIGRATIONS.length) {
     throw new Error(`its schema is version ${version}, and this guestwire knows up to ${MIGRATIONS.length}: upgrade`);
   }
+  database.function("outcome_of", (record) => outcomeOf(JSON.parse(record as string)));
+  database.function("searchable_command", (record) => searchableCommand(JSON.parse(record as string).argv));
   for (const step of MIGRATIONS.slice(version)) database.exec(step);
   database.pragma(`user_version = ${MIGRATIONS.length}`);
 }

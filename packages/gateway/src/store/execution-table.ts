@@ -1,4 +1,7 @@
-import type { Database } from "better-sqlite3";
+import { setImmediate } from "node:timers/promises";
+import type { Database, Statement } from "better-sqlite3";
+import { searchableCommand } from "../execs/command-line.ts";
+import { type Outcome, outcomeOf } from "../execs/outcome.ts";
 import type { ExecRecord, StartRequest } from "../execs/record.ts";
 import type { Sealer } from "./secrets.ts";
 
@@ -28,33 +31,49 @@ export interface Row {
 export interface Filter {
   guest?: string;
   status?: string;
+  outcome?: Outcome;
+  exitCode?: number;
+  /** A part of its command line, in any case. */
+  command?: string;
   /** A record must have every one of these. */
   labels?: [key: string, value: string][];
   before?: number;
   limit: number;
 }
 
+export interface Count {
+  guest: string;
+  outcome: Outcome;
+  count: number;
+}
+
 type Columns = Omit<Row, "record" | "started"> & { record: string; started: number };
 const SELECT = "SELECT number, record, fingerprint, instance_id AS instanceId, started FROM executions";
-const HAS_LABEL = " AND EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = ?)";
+const HAS_LABEL = "EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = ?)";
+/** SQLite blocks the gateway while it reads, so one query looks at no more executions than this. */
+const SLICE_ROWS = 2000;
+const REMOVAL_BYTES = 16 * 1024 * 1024;
 
 export class ExecutionTable {
+  readonly #insert: Statement;
+
   constructor(
     private readonly database: Database,
     private readonly sealer: Sealer,
-  ) {}
+  ) {
+    this.#insert = database.prepare(
+      `INSERT INTO executions
+         (id, guest, status, outcome, command, record, idempotency_key, fingerprint, instance_id, sealed_start)
+       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+    );
+  }
 
   add(row: Omit<Row, "number" | "started">, idempotencyKey: string | undefined, start: Start): Row {
     const { record, fingerprint, instanceId } = row;
-    const { lastInsertRowid } = this.database
-      .prepare(
-        `INSERT INTO executions (id, guest, status, record, idempotency_key, fingerprint, instance_id, sealed_start)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-      )
-      .run(
-        ...[record.id, record.guest, record.status, JSON.stringify(record)],
-        ...[idempotencyKey ?? null, fingerprint, instanceId, this.sealer.seal(start)],
-      );
+    const { lastInsertRowid } = this.#insert.run(
+      ...[record.id, record.guest, record.status, outcomeOf(record), searchableCommand(record.argv)],
+      ...[JSON.stringify(record), idempotencyKey ?? null, fingerprint, instanceId, this.sealer.seal(start)],
+    );
     return { ...row, number: Number(lastInsertRowid), started: false };
   }
 
@@ -64,11 +83,13 @@ export class ExecutionTable {
     const finishedMs = finishedAt === null ? null : Date.parse(finishedAt);
     const update = this.database.prepare(
       `UPDATE executions SET record = @record, status = @status, started = @started, finished_ms = @finishedMs,
+       outcome = @outcome, command = @command,
        sealed_start = iif(@finishedMs IS NULL, sealed_start, NULL) WHERE number = @number`,
     );
+    const searched = { outcome: outcomeOf(record), command: searchableCommand(record.argv) };
     this.database.transaction(() => {
       alongside?.();
-      update.run({ number, status, finishedMs, record: JSON.stringify(record), started: Number(started) });
+      update.run({ ...searched, number, status, finishedMs, record: JSON.stringify(record), started: Number(started) });
     })();
   }
 
@@ -80,11 +101,25 @@ export class ExecutionTable {
     return this.#select("WHERE guest = ? AND idempotency_key = ?", guest, idempotencyKey)[0];
   }
 
-  /** Newest first. */
-  list({ guest, status, labels = [], before = Number.MAX_SAFE_INTEGER, limit }: Filter): Row[] {
-    const clauses = `WHERE number < ? AND guest = coalesce(?, guest) AND status = coalesce(?, status)
-                     ${HAS_LABEL.repeat(labels.length)} ORDER BY number DESC LIMIT ?`;
-    return this.#select(clauses, before, guest ?? null, status ?? null, ...labels.flat(), limit);
+  /** Newest first. Other requests are served between the slices of a long search. */
+  async list(filter: Filter, signal: AbortSignal): Promise<Row[]> {
+    const { sql, values } = conditionsOf(filter);
+    const clauses = `WHERE number <= ? AND number > ? ${sql} ORDER BY number DESC LIMIT ?`;
+    const newest = this.database
+      .prepare<[number], number>("SELECT max(number) FROM executions WHERE number < ?")
+      .pluck();
+    const rows: Row[] = [];
+    for (let top = newest.get(filter.before ?? Number.MAX_SAFE_INTEGER); top; top = newest.get(top - SLICE_ROWS + 1)) {
+      rows.push(...this.#select(clauses, top, top - SLICE_ROWS, ...values, filter.limit - rows.length));
+      if (rows.length === filter.limit || signal.aborted) break;
+      await setImmediate();
+    }
+    return rows;
+  }
+
+  /** Triggers keep these, so that asking costs the same however many executions there are. */
+  counts(): Count[] {
+    return this.database.prepare<[], Count>("SELECT * FROM counts WHERE count > 0 ORDER BY guest").all();
   }
 
   unfinished(): [Row, Start][] {
@@ -102,14 +137,26 @@ export class ExecutionTable {
     this.database.prepare("UPDATE executions SET released = 1 WHERE number = ?").run(number);
   }
 
-  remove({ number }: Row): void {
+  remove({ number }: Pick<Row, "number">): void {
     this.database.prepare("DELETE FROM executions WHERE number = ?").run(number);
   }
 
-  /** Returns how many it removed. */
+  /** Removes up to `limit`, and fewer if their logs are large, since that takes time. Returns how many it removed. */
   removeFinishedBefore(timeMs: number, limit: number): number {
-    const old = "SELECT number FROM executions WHERE finished_ms < ? LIMIT ?";
-    return this.database.prepare(`DELETE FROM executions WHERE number IN (${old})`).run(timeMs, limit).changes;
+    const old = this.database.prepare<[number, number], { number: number; logBytes: number }>(
+      `SELECT number, coalesce(stdout + stderr, 0) AS logBytes FROM executions LEFT JOIN logs ON execution = number
+       WHERE finished_ms < ? LIMIT ?`,
+    );
+    let [removed, bytes] = [0, 0];
+    this.database.transaction(() => {
+      for (const row of old.all(timeMs, limit)) {
+        this.remove(row);
+        removed++;
+        bytes += row.logBytes;
+        if (bytes >= REMOVAL_BYTES) break;
+      }
+    })();
+    return removed;
   }
 
   #select(clauses: string, ...values: unknown[]): Row[] {
@@ -118,4 +165,18 @@ export class ExecutionTable {
       .all(...values)
       .map((row) => ({ ...row, record: JSON.parse(row.record), started: row.started === 1 }));
   }
+}
+
+/** The caller's text is only ever a bound value, and `instr` gives no character a meaning, as `LIKE` would. */
+function conditionsOf({ guest, status, outcome, exitCode, command, labels = [] }: Filter) {
+  const all: [sql: string, ...values: unknown[]][] = [
+    ["guest = ?", guest],
+    ["status = ?", status],
+    ["outcome = ?", outcome],
+    ["instr(command, ?)", command?.toLowerCase()],
+    ["record ->> 'exitCode' = ?", exitCode],
+    ...labels.map((label): [string, ...string[]] => [HAS_LABEL, ...label]),
+  ];
+  const given = all.filter(([, value]) => value !== undefined);
+  return { sql: given.map(([sql]) => `AND ${sql}`).join(" "), values: given.flatMap(([, ...values]) => values) };
 }

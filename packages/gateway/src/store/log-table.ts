@@ -35,6 +35,8 @@ export interface Addition {
 
 const EMPTY: LogState = { position: 0, sequence: 0, stdout: 0, stderr: 0, truncated: false, masked: false };
 const CHUNK_BYTES = 64 * 1024;
+/** A chunk is longer than that by the rest of its last character. */
+const MAX_CHUNK_BYTES = CHUNK_BYTES + 3;
 const PAGE_ROWS = 1024;
 
 export class LogTable {
@@ -65,7 +67,7 @@ export class LogTable {
 
   /** About 64 KiB of what follows `cursor`. Neighbours are joined, and a page does not end inside a character. */
   page(execution: number, order: Order, cursor: number): Chunk[] {
-    const runs: (Omit<Chunk, "bytes"> & { parts: Buffer[] })[] = [];
+    const chunks: Chunk[] = [];
     let [rows, size] = [0, 0];
     for (const row of this.#sql[order].iterate(execution, cursor)) {
       const bytes = row.bytes.subarray(Math.max(row.bytes.length - (row.cursor - cursor), 0));
@@ -73,14 +75,36 @@ export class LogTable {
       const continuesCharacter = ((bytes[0] ?? 0) & 0xc0) === 0x80;
       if (fullness >= (continuesCharacter ? 32 : 1)) break;
       size += bytes.length;
-      const last = runs.at(-1);
-      if (last?.stream === row.stream && last.cursor === row.cursor - bytes.length) {
-        last.parts.push(bytes);
-        last.cursor = row.cursor;
-        last.masked ||= Boolean(row.masked);
-      } else runs.push({ stream: row.stream, cursor: row.cursor, masked: Boolean(row.masked), parts: [bytes] });
+      chunks.push({ ...row, bytes });
     }
-    return runs.map(({ parts, ...run }) => ({ ...run, bytes: Buffer.concat(parts) }));
+    return joinNeighbours(chunks);
+  }
+
+  /** The first `maxBytes` of what is kept between two sequences. Neighbours are joined. */
+  range(execution: number, start: number, end: number, maxBytes: number): Chunk[] {
+    const chunks: Chunk[] = [];
+    let room = maxBytes;
+    for (const row of this.#sql.sequence.iterate(execution, start)) {
+      const rowStart = row.cursor - row.bytes.length;
+      const first = Math.max(rowStart, start);
+      const cursor = Math.min(row.cursor, end, first + room);
+      if (cursor <= first) break;
+      chunks.push({ ...row, cursor, bytes: row.bytes.subarray(first - rowStart, cursor - rowStart) });
+      room -= cursor - first;
+    }
+    return joinNeighbours(chunks);
+  }
+
+  /** The sequence that has `keptBytes` of stored output between it and `end`, or 0 if there is not that much. */
+  stepBack(execution: number, end: number, keptBytes: number): number {
+    let left = keptBytes;
+    for (const { sequence, length } of this.#sql.sizesBackwards.iterate(execution, end + MAX_CHUNK_BYTES)) {
+      const last = Math.min(sequence, end);
+      const count = Math.max(last - (sequence - length), 0);
+      if (count >= left) return last - left;
+      left -= count;
+    }
+    return 0;
   }
 
   #append(execution: number, { pieces, held, position, missingBytes = 0 }: Addition): void {
@@ -122,6 +146,19 @@ export class LogTable {
   }
 }
 
+function joinNeighbours(chunks: Chunk[]): Chunk[] {
+  const runs: (Omit<Chunk, "bytes"> & { parts: Buffer[] })[] = [];
+  for (const { stream, bytes, cursor, masked } of chunks) {
+    const last = runs.at(-1);
+    if (last?.stream === stream && last.cursor === cursor - bytes.length) {
+      last.parts.push(bytes);
+      last.cursor = cursor;
+      last.masked ||= Boolean(masked);
+    } else runs.push({ stream, cursor, masked: Boolean(masked), parts: [bytes] });
+  }
+  return runs.map(({ parts, ...run }) => ({ ...run, bytes: Buffer.concat(parts) }));
+}
+
 /** The first offset from `at` that is not inside a UTF-8 character. */
 function characterEnd(bytes: Buffer, at: number): number {
   let end = at;
@@ -137,6 +174,9 @@ function prepare(database: Database) {
   return {
     sequence: after("sequence"),
     position: after("position"),
+    sizesBackwards: database.prepare<[number, number], { sequence: number; length: number }>(
+      "SELECT sequence, length(bytes) AS length FROM chunks WHERE execution = ? AND sequence <= ? ORDER BY sequence DESC",
+    ),
     state: database.prepare<[number], LogState>(
       "SELECT position, sequence, stdout, stderr, truncated, masked FROM logs WHERE execution = ?",
     ),

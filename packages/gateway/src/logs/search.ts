@@ -1,0 +1,49 @@
+// Finds text in a stored log as its lines are shown, in any case. Other requests are served between blocks.
+import { setImmediate } from "node:timers/promises";
+import type { LogTable } from "../store/log-table.ts";
+import { type Block, blockBefore, blockFrom, bytesOf } from "./blocks.ts";
+import { LinePainter, withoutStyles } from "./line-painter.ts";
+import { type Line, paint } from "./lines.ts";
+
+export const MAX_SEARCH_CHARACTERS = 256;
+/** Where a block ends inside a long line, this much more is searched, so that no match is lost at the cut. */
+const OVERLAP_BYTES = 4 * MAX_SEARCH_CHARACTERS;
+
+export interface Search {
+  text: string;
+  /** Finds the last line that begins before this, and not the first that begins at it or after. */
+  backwards: boolean;
+  sequence: number;
+  signal: AbortSignal;
+}
+
+export async function findLine(logs: LogTable, execution: number, search: Search): Promise<Line | undefined> {
+  const { backwards, sequence, signal } = search;
+  const wanted = search.text.toLowerCase();
+  const limit = backwards ? 0 : logs.state(execution).sequence;
+  // A forward search may start inside a line, whose rest must not pass for a line. From a byte earlier, that shows.
+  let at = backwards ? sequence : Math.max(sequence - 1, 0);
+  while ((backwards ? at > limit : at < limit) && !signal.aborted) {
+    const block = (backwards ? blockBefore : blockFrom)(logs, execution, at);
+    const found = matchesIn(withOverlap(logs, execution, block), wanted).filter(
+      (line) => line.sequence < block.end && (backwards || line.sequence >= sequence),
+    );
+    if (found.length > 0) return found.at(backwards ? -1 : 0);
+    at = backwards ? block.start : block.end;
+    await setImmediate();
+  }
+  return undefined;
+}
+
+function withOverlap(logs: LogTable, execution: number, block: Block): Block {
+  if (block.chunks.at(-1)?.bytes.at(-1) === 0x0a) return block;
+  const more = logs.range(execution, block.end, block.end + OVERLAP_BYTES, OVERLAP_BYTES);
+  return { ...block, end: more.at(-1)?.cursor ?? block.end, chunks: [...block.chunks, ...more] };
+}
+
+function matchesIn(block: Block, wanted: string): Line[] {
+  // Painting is slow, and most blocks can be ruled out without it.
+  if (withoutStyles(bytesOf(block.chunks).toString())?.toLowerCase().includes(wanted) === false) return [];
+  const textOf = ({ spans }: Line): string => spans.map(({ text }) => text).join("");
+  return paint(block, new LinePainter()).filter((line) => textOf(line).toLowerCase().includes(wanted));
+}

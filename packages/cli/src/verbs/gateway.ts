@@ -41,7 +41,7 @@ export function define(command: Command): void {
     .option("--key-file <file>", "the key that stored secrets are encrypted under (default: DIR/key)")
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate")
     .option("--tls-key <file>", "its private key")
-    .option("--log-bytes <size>", "how much of each stream's newest output is stored (default: 16M)", parseSize)
+    .option("--log-bytes <size>", "how much of each stream's newest output is stored (default: 128M)", parseSize)
     .option("--retention <duration>", "how long a finished execution is kept, or off (default: 7d)", parseRetention)
     .option("--allow-host <name>", "also answer to this host name (repeatable)", collect)
     .option("--allow-origin <origin>", "let pages of this origin call the API (repeatable)", collect)
@@ -59,7 +59,7 @@ async function serve(options: Options): Promise<void> {
     ...{ listen, data, tokenFile, keyFile },
     guests: guestsOf(options),
     tls: tlsCert && tlsKey ? { cert: readFileSync(tlsCert), key: readFileSync(tlsKey) } : undefined,
-    logBytes: options.logBytes ?? parseSize("16M"),
+    logBytes: options.logBytes ?? parseSize("128M"),
     retentionMs: options.retention ?? parseDuration("7d"),
     allowHosts: options.allowHost ?? [],
     allowOrigins: options.allowOrigin ?? [],

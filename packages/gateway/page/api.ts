@@ -1,13 +1,26 @@
 // The gateway's API, at URLs relative to the page so that a proxy may serve it under any path.
-import { EventSource } from "eventsource";
 
 export type { ExecRecord } from "../src/execs/record.ts";
+export type { Line, LinePage } from "../src/logs/lines.ts";
+export type { GuestCounts } from "../src/routes/execs.ts";
 export type { GuestRecord } from "../src/routes/guests.ts";
 
 const TOKEN_KEY = "guestwire-token";
 const ANSWER_WAIT_MS = 40_000;
 
-export class Unauthenticated extends Error {}
+/** The gateway answered with an error. After any other failure, it may or may not have done what was asked. */
+export class Refusal extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
+
+export function isRefusal(error: unknown, status: number): boolean {
+  return error instanceof Refusal && error.status === status;
+}
 
 /** The token is kept for this tab alone. A cookie would also go to every other port of this host. */
 export function rememberToken(token: string): void {
@@ -18,28 +31,51 @@ export function token(): string {
   return sessionStorage.getItem(TOKEN_KEY) ?? "";
 }
 
-export async function call<Answer>(method: string, path: string, body?: object): Promise<Answer> {
-  const response = await fetch(`v1/${path}`, {
+type Query = Record<string, string | number | boolean | undefined>;
+
+interface Options {
+  query?: Query;
+  body?: object;
+  headers?: Record<string, string>;
+  /** In place of the usual deadline. */
+  signal?: AbortSignal;
+}
+
+export async function call<Answer>(method: string, path: string, options: Options = {}): Promise<Answer> {
+  const { query, body, headers, signal = AbortSignal.timeout(ANSWER_WAIT_MS) } = options;
+  const response = await fetch(urlOf(path, query), {
     method,
-    headers: { authorization: `Bearer ${token()}`, ...(body && { "content-type": "application/json" }) },
+    headers: { authorization: `Bearer ${token()}`, ...(body && { "content-type": "application/json" }), ...headers },
     body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(ANSWER_WAIT_MS),
-  });
-  if (response.status === 401) throw new Unauthenticated();
+    signal,
+  }).catch(unanswered);
+  if (response.ok) return response.status === 204 ? (undefined as Answer) : response.json().catch(unanswered);
   const answer = await response.json().catch(() => undefined);
-  if (!response.ok) throw new Error(answer?.message ?? `The gateway answered ${response.status}.`);
-  return answer;
+  // An error with no code is a proxy's.
+  throw answer?.code
+    ? new Refusal(answer.message, response.status)
+    : new Error(`The gateway answered ${response.status}.`);
 }
 
-/** Not the browser's own EventSource, which cannot send a token. */
-export function openEvents(id: string): EventSource {
-  return new EventSource(new URL(`v1/execs/${id}/events`, document.baseURI), {
-    fetch: (url, init) => fetch(url, { ...init, headers: { ...init.headers, authorization: `Bearer ${token()}` } }),
-  });
-}
-
-export function openSocket(id: string, after: number, readOnly: boolean): WebSocket {
-  const url = new URL(`v1/execs/${id}/stream?after=${after}&readOnly=${readOnly}`, document.baseURI);
+export function openSocket(id: string, query: Query): WebSocket {
   const base64url = btoa(token()).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
-  return new WebSocket(url.href.replace(/^http/, "ws"), ["guestwire", `bearer.${base64url}`]);
+  const url = urlOf(`execs/${id}/stream`, query).href.replace(/^http/, "ws");
+  return new WebSocket(url, ["guestwire", `bearer.${base64url}`]);
+}
+
+/** Not `crypto.randomUUID`, which a page that is served without TLS lacks. */
+export function randomKey(): string {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+function urlOf(path: string, query: Query = {}): URL {
+  const url = new URL(`v1/${path}`, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value !== undefined && value !== "") url.searchParams.set(name, String(value));
+  }
+  return url;
+}
+
+function unanswered(cause: unknown): never {
+  throw new Error("The gateway does not answer.", { cause });
 }

@@ -1,5 +1,7 @@
 // Figures and records as people read them.
-import type { ExecRecord } from "./api.ts";
+import { commandLine } from "../src/execs/command-line.ts";
+import { type Outcome, outcomeOf } from "../src/execs/outcome.ts";
+import type { ExecRecord, GuestRecord } from "./api.ts";
 
 export function size(bytes: number): string {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
@@ -19,17 +21,32 @@ export function elapsed({ durationMs, createdAt, finishedAt }: ExecRecord): stri
   return duration(durationMs ?? (finishedAt ? Date.parse(finishedAt) : Date.now()) - Date.parse(createdAt));
 }
 
-export function commandLine({ argv, terminal }: ExecRecord): string {
-  const [, flag, line] = argv;
-  if (argv.length === 3 && flag === "-lc" && line) return line;
-  const words = argv.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
-  return words.join(" ") || (terminal ? "login shell" : "");
+export function count(value: number): string {
+  return value.toLocaleString("en");
 }
 
-export function outcome(exec: ExecRecord): { text: string; tone: "busy" | "good" | "bad" | "quiet" } {
-  const { status, exitCode, signal, signalNumber, finishedAt } = exec;
-  if (finishedAt === null) return { text: status, tone: "busy" };
-  if (status !== "exited") return { text: status.replace("_", " "), tone: status === "cancelled" ? "quiet" : "bad" };
-  if (exitCode === null) return { text: signal ?? `signal ${signalNumber}`, tone: "bad" };
-  return { text: `exit ${exitCode}`, tone: exitCode === 0 ? "good" : "bad" };
+/** The time, with the date unless that is today, and the year unless that is this one. */
+export function moment(iso: string): string {
+  const [then, now] = [new Date(iso), new Date()];
+  if (then.toDateString() === now.toDateString()) return then.toLocaleTimeString();
+  const year = then.getFullYear() === now.getFullYear() ? undefined : "numeric";
+  return then.toLocaleString(undefined, { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+}
+
+export function commandOf({ argv, terminal }: ExecRecord): string {
+  return commandLine(argv) || (terminal ? "login shell" : "");
+}
+
+/** `guest` is undefined once it has been removed. While it is away, nobody knows whether the program still runs. */
+export function stateOf(exec: ExecRecord, guest: GuestRecord | undefined): { text: string; tone: Outcome | "unknown" } {
+  const { status, exitCode, signal, signalNumber } = exec;
+  const tone = outcomeOf(exec);
+  if (tone === "running" && guest?.state !== "up") {
+    return {
+      text: guest ? { down: "guest down", connecting: "connecting" }[guest.state] : "no guest",
+      tone: "unknown",
+    };
+  }
+  if (status !== "exited") return { text: status.replace("_", " "), tone };
+  return { text: exitCode === null ? (signal ?? `signal ${signalNumber}`) : `exit ${exitCode}`, tone };
 }

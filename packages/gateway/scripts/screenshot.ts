@@ -19,7 +19,7 @@ const gateway = startCli(["gateway", "--data", data, "--listen", "127.0.0.1:0", 
 const browser = await chromium.launch({ executablePath: findProgram("chromium") });
 try {
   while (!gateway.stdout && gateway.process.exitCode === null) await setTimeout(100);
-  const page = await browser.newPage({ viewport: { width: 1280, height: 760 } });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, colorScheme: "dark" });
   const press = (name: string | RegExp): Promise<void> => page.getByRole("button", { name }).first().click();
   await page.goto(gateway.stdout.trim());
   await page.getByLabel("Token").fill(readFileSync(join(data, "token"), "utf8").trim());
@@ -27,15 +27,17 @@ try {
   const commands = [
     ["build", "git init -q app && echo '# app' > app/README.md"],
     ["build", "test -f app/Makefile"],
+    ["build", "while sleep 5; do git -C app status --short; done"],
     ["web", "while sleep 1; do date; done"],
     ["build", "head -c 200M /dev/zero | sha256sum"],
   ];
   for (const [guest, line = ""] of commands) {
-    await press(new RegExp(`^${guest} up`));
-    await page.getByLabel("Command").fill(line);
+    await page.getByLabel("Run in").selectOption(guest as string);
+    await page.getByLabel("Command", { exact: true }).fill(line);
     await press(/^Run$/);
-    await page.getByLabel("Output").getByText(line).waitFor();
+    await page.getByLabel("Output").getByText(line).first().waitFor();
   }
+  await page.getByRole("link", { name: /^build up/ }).click();
   await press("New terminal");
   await page.locator(".xterm-rows").waitFor();
   const prompt = String.raw`PS1='\[\e[1;32m\]build\[\e[0m\] \[\e[1;34m\]\W\[\e[0m\] $ '; clear`;

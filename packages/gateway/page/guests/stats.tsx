@@ -1,32 +1,13 @@
 import type { GuestStats } from "@guestwire/client";
 import type { VNode } from "preact";
 import { useRef } from "preact/hooks";
-import { call, type GuestRecord } from "./api.ts";
-import { usePoll } from "./poll.ts";
-import { duration, size } from "./wording.ts";
+import { call } from "../api.ts";
+import { usePoll } from "../poll.ts";
+import { duration, size } from "../wording.ts";
 
 const STATS_EVERY_MS = 3000;
 
-export function GuestCard({ guest, chosen, choose }: { guest: GuestRecord; chosen: boolean; choose(): void }): VNode {
-  const { name, target, state, problem, verbs } = guest;
-  return (
-    <button type="button" class="guest" aria-pressed={chosen} onClick={choose}>
-      <span class="title">
-        <strong>{name}</strong>
-        <span class={`pill ${{ up: "good", down: "bad", connecting: "busy" }[state]}`}>{state}</span>
-      </span>
-      <code title={target}>{target}</code>
-      {problem && (
-        <span class="faint reason" title={problem}>
-          {problem}
-        </span>
-      )}
-      {verbs.includes("stats") && <Stats name={name} />}
-    </button>
-  );
-}
-
-function Stats({ name }: { name: string }): VNode | null {
+export function Stats({ name }: { name: string }): VNode | null {
   const earlier = useRef({ idle: 0, all: 0 });
   const load = async () => {
     const stats = await call<GuestStats>("GET", `guests/${name}/stats`);
@@ -38,7 +19,7 @@ function Stats({ name }: { name: string }): VNode | null {
   };
   const { value } = usePoll(load, STATS_EVERY_MS, name);
   if (!value) return null;
-  const { busy, cpu, memory, disks, uptimeMs, agent } = value;
+  const { busy, cpu, memory, disks, uptimeMs } = value;
   const disk = disks.find(({ workspace }) => workspace);
   const share = (used: number, total: number) => ({ part: used / total, text: `${size(used)} of ${size(total)}` });
   return (
@@ -47,7 +28,7 @@ function Stats({ name }: { name: string }): VNode | null {
       <Gauge label="Memory" {...share(memory.totalBytes - memory.availableBytes, memory.totalBytes)} />
       {disk && <Gauge label="Disk" {...share(disk.usedBytes, disk.totalBytes)} />}
       <span class="faint">
-        up {duration(uptimeMs)} · load {value.load[0].toFixed(2)} · {agent.running} running
+        up {duration(uptimeMs)} · load {value.load[0].toFixed(2)}
       </span>
     </>
   );

@@ -1,0 +1,12 @@
+/**
+ * Moves the focus among a list's links. Only one link of a list is a stop for Tab, so that the keyboard gets past a
+ * hundred rows in one step.
+ */
+export function moveAmongLinks(event: KeyboardEvent): void {
+  const links = [...(event.currentTarget as HTMLElement).querySelectorAll("a")];
+  const at = links.indexOf(event.target as HTMLAnchorElement);
+  const next = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: links.length - 1 }[event.key];
+  if (next === undefined) return;
+  event.preventDefault();
+  links[next]?.focus();
+}

@@ -1,0 +1,258 @@
+// Joins an xterm.js terminal to an execution, and keeps it joined.
+//
+// A terminal answers the queries in what it draws, such as one for the cursor's position. The program must get each
+// answer once, and none late. So only the writer's answers are sent, and only for what was printed after it became the
+// writer: all before that is history.
+import type { Terminal } from "@xterm/xterm";
+import { SECOND_WRITER, type StatusFrame, TAKEN_OVER } from "../../src/sockets/frames.ts";
+import { type ExecRecord, openSocket, randomKey } from "../api.ts";
+import { Keys } from "./keys.ts";
+import { takeTypeAhead } from "./type-ahead.ts";
+
+const REDIAL_MS = 500;
+/** The gateway sends a frame at least every 15 s, and at once for a key. A socket that is silent for longer is dead. */
+const SILENCE_MS = 35_000;
+const SILENCE_AFTER_KEY_MS = 8000;
+/** With this much not yet drawn the socket is closed, and opened again at its cursor: a browser cannot pause one. */
+const MAX_UNDRAWN_BYTES = 4 * 1024 * 1024;
+/** Of a finished terminal, no more than this is drawn. Its log has the rest. */
+const FINISHED_BYTES = 16 * 1024 * 1024;
+const WRITER_KEY = "guestwire-writer";
+const RESET = "\x1bc";
+const PASTE_START = "\x1b[200~";
+
+export interface LinkState {
+  phase: "connecting" | "reconnecting" | "unreachable" | "writing" | "watching" | "ended";
+  /** No window has the keyboard. */
+  free: boolean;
+  keysWaiting: boolean;
+  keysLost: boolean;
+  /** Some earlier output was not drawn. */
+  incomplete: boolean;
+}
+
+interface Listener {
+  onState(state: LinkState): void;
+  onExit(): void;
+  /** Gives the terminal the size of its element. */
+  fit(): void;
+}
+
+export class TerminalLink {
+  readonly keys = new Keys(() => this.#report());
+  #socket: WebSocket | undefined;
+  #phase: LinkState["phase"] = "connecting";
+  #writer = true;
+  #status: StatusFrame | undefined;
+  #redial: ReturnType<typeof setTimeout> | undefined;
+  #silence: ReturnType<typeof setTimeout> | undefined;
+  #closed = false;
+  #hangUps = 0;
+  #incomplete = false;
+  /** How far the log has been received, and how far drawn. */
+  #cursor = 0;
+  #drawn = 0;
+  #undrawnBytes = 0;
+  /** Infinite until the socket has said where the log ends. */
+  #historyEnd = Number.POSITIVE_INFINITY;
+
+  constructor(
+    private readonly exec: ExecRecord,
+    private readonly terminal: Terminal,
+    private readonly listener: Listener,
+  ) {
+    let pressed: string | undefined;
+    terminal.onKey(({ key }) => {
+      pressed = key;
+    });
+    // xterm.js reports keys and its own answers alike. Every answer begins with Escape, and comes with no key event.
+    terminal.onData((text) => {
+      const typed = text === pressed || !text.startsWith("\x1b") || text.startsWith(PASTE_START);
+      pressed = undefined;
+      if (typed) this.type(text);
+      else this.#answer(new TextEncoder().encode(text));
+    });
+    terminal.onBinary((text) => this.#answer(bytesOf(text)));
+    if (exec.finishedAt !== null) {
+      this.#writer = false;
+      this.#cursor = Math.max(exec.outputBytes - FINISHED_BYTES, 0);
+      this.#incomplete = this.#cursor > 0;
+    }
+    const { isNew, text, broken } = takeTypeAhead(exec.id);
+    if (isNew) this.#historyEnd = 0;
+    if (broken && this.#writer) this.keys.lose();
+    if (text) this.type(text);
+    this.#dial({ screen: !isNew });
+    this.#report();
+  }
+
+  type(text: string): void {
+    if (this.#phase === "ended" || this.exec.finishedAt !== null) return;
+    // A watcher takes a free keyboard only when it is typed in, so that a writer who is reloading gets it back.
+    if (!this.#writer && this.#status?.hasWriter === false) this.#reconnect({ writer: true });
+    // The keyboard may come free in the middle of a line.
+    if (!this.#writer) this.keys.lose();
+    if (this.keys.lost) return;
+    if (this.#status && this.#phase === "writing" && !this.keys.unconfirmed) this.#expectFrame(SILENCE_AFTER_KEY_MS);
+    this.keys.type(new TextEncoder().encode(text));
+  }
+
+  takeKeyboard(): void {
+    this.keys.resume();
+    this.#reconnect({ writer: true, takeOver: true });
+  }
+
+  /** The writer's window sets the terminal's size, and a watcher's follows that. */
+  resize(): void {
+    const size = this.#status?.size;
+    if (this.#phase === "watching" && size) this.terminal.resize(size.cols, size.rows);
+    if (this.#phase === "ended") this.listener.fit();
+    if (this.#phase !== "writing") return;
+    this.listener.fit();
+    const { cols, rows } = this.terminal;
+    if (this.#status) this.#socket?.send(JSON.stringify({ kind: "resize", cols, rows }));
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#hangUp();
+  }
+
+  #dial({ screen = true, takeOver = false }): void {
+    const writerKey = sessionStorage.getItem(WRITER_KEY) ?? randomKey();
+    sessionStorage.setItem(WRITER_KEY, writerKey);
+    const query = { after: this.#cursor, readOnly: !this.#writer, writerKey, takeOver, screen, status: true };
+    this.#socket = openSocket(this.exec.id, query);
+    this.#expectFrame(SILENCE_MS);
+    this.#socket.onmessage = ({ data }) => {
+      this.#expectFrame(SILENCE_MS);
+      this.#take(JSON.parse(data));
+    };
+    this.#socket.onclose = ({ code }) => {
+      const displaced = code === SECOND_WRITER || code === TAKEN_OVER;
+      if (displaced && this.keys.waiting) this.keys.lose();
+      this.#reconnect(displaced ? { writer: false } : { delayMs: REDIAL_MS });
+    };
+  }
+
+  #reconnect({ writer = this.#writer, takeOver = false, delayMs = 0 }): void {
+    this.#hangUp();
+    this.#writer = writer;
+    this.#historyEnd = Number.POSITIVE_INFINITY;
+    this.#phase = "reconnecting";
+    this.#redial = setTimeout(() => this.#dial({ takeOver }), delayMs);
+    this.#report();
+  }
+
+  #hangUp(): void {
+    this.#hangUps++;
+    clearTimeout(this.#redial);
+    clearTimeout(this.#silence);
+    this.keys.socketClosed();
+    if (this.#socket) this.#socket.onmessage = this.#socket.onclose = null;
+    this.#socket?.close();
+    this.#socket = this.#status = undefined;
+  }
+
+  #expectFrame(withinMs: number): void {
+    clearTimeout(this.#silence);
+    this.#silence = setTimeout(() => this.#reconnect({}), withinMs);
+  }
+
+  #take(frame: Frame): void {
+    switch (frame.kind) {
+      case "record":
+        if (this.#historyEnd === Number.POSITIVE_INFINITY) this.#historyEnd = frame.historyEnd;
+        break;
+      case "status":
+        this.#takeStatus(frame);
+        break;
+      case "screen":
+        this.#incomplete = false;
+        this.terminal.write(RESET, () => this.terminal.resize(frame.cols, frame.rows));
+        this.#draw(bytesOf(atob(frame.data_base64)), frame.sequence);
+        break;
+      case "output":
+        this.#takeOutput(bytesOf(atob(frame.data_base64)), frame.sequence);
+        break;
+      case "gap":
+        this.#incomplete = true;
+        this.#draw(new Uint8Array(), frame.sequence);
+        break;
+      case "error":
+        if (frame.code !== "INVALID_STATE") this.keys.lose();
+        break;
+      case "exit":
+        this.close();
+        this.#phase = "ended";
+        this.#report();
+        this.listener.onExit();
+    }
+  }
+
+  #takeStatus(status: StatusFrame): void {
+    const before = this.#status;
+    this.#status = status;
+    this.keys.confirm(status.inputBytes);
+    // What has arrived so far was printed for the old size.
+    if (!this.#writer && JSON.stringify(before?.size) !== JSON.stringify(status.size)) {
+      this.terminal.write("", () => this.#closed || this.resize());
+    }
+    this.#settle();
+  }
+
+  #takeOutput(bytes: Uint8Array, end: number): void {
+    const historyBytes = Math.min(Math.max(this.#historyEnd - (end - bytes.length), 0), bytes.length);
+    if (historyBytes > 0) this.#draw(bytes.subarray(0, historyBytes), end - bytes.length + historyBytes);
+    if (historyBytes < bytes.length) this.#draw(bytes.subarray(historyBytes), end);
+    if (this.#undrawnBytes <= MAX_UNDRAWN_BYTES || this.keys.unconfirmed) return;
+    this.#hangUp();
+    const hangUps = this.#hangUps;
+    this.terminal.write("", () => hangUps === this.#hangUps && this.#dial({ screen: false }));
+  }
+
+  #draw(bytes: Uint8Array, end: number): void {
+    this.#cursor = end;
+    this.#undrawnBytes += bytes.length;
+    this.terminal.write(bytes, () => {
+      this.#undrawnBytes -= bytes.length;
+      this.#drawn = end;
+      this.#settle();
+    });
+  }
+
+  /** Works out the phase, once the history has been drawn. */
+  #settle(): void {
+    const [status, socket, before] = [this.#status, this.#socket, this.#phase];
+    if (!status || !socket || this.#drawn < this.#historyEnd) return;
+    this.#phase = !this.#writer ? "watching" : status.reachable ? "writing" : "unreachable";
+    if (this.#phase !== before) this.resize();
+    this.keys.connect(this.#phase === "writing" ? (frame) => socket.send(frame) : undefined);
+    this.#report();
+  }
+
+  #answer(bytes: Uint8Array<ArrayBuffer>): void {
+    if (this.#drawn >= this.#historyEnd) this.keys.answer(bytes);
+  }
+
+  #report(): void {
+    const { waiting: keysWaiting, lost: keysLost } = this.keys;
+    const free = this.#status?.hasWriter === false;
+    this.listener.onState({ phase: this.#phase, free, keysWaiting, keysLost, incomplete: this.#incomplete });
+  }
+}
+
+type Frame =
+  | StatusFrame
+  | { kind: "record"; historyEnd: number }
+  | { kind: "screen"; sequence: number; data_base64: string; cols: number; rows: number }
+  | { kind: "output"; sequence: number; data_base64: string }
+  | { kind: "gap"; sequence: number }
+  | { kind: "error"; code: string }
+  | { kind: "exit" };
+
+function bytesOf(latin1: string): Uint8Array<ArrayBuffer> {
+  const bytes = new Uint8Array(latin1.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = latin1.charCodeAt(at);
+  return bytes;
+}

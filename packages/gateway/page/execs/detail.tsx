@@ -51,7 +51,7 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
   }
   const finished = exec.finishedAt !== null;
   return (
-    <section {...frame}>
+    <section {...frame} onClickCapture={ignoreSecondClickOnDanger}>
       <div class="toolbar title">
         <State exec={exec} guests={guests} />
         <code title={commandOf(exec)}>{commandOf(exec)}</code>
@@ -71,7 +71,12 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
           Download
         </button>
         {/* Both keep their places, so that a second click on one never lands on the other. */}
-        <button type="button" disabled={finished} onClick={() => act("Cancel", call("POST", `execs/${id}/cancel`))}>
+        <button
+          type="button"
+          data-danger
+          disabled={finished}
+          onClick={() => act("Cancel", call("POST", `execs/${id}/cancel`))}
+        >
           Cancel
         </button>
         <button type="button" disabled={!finished} onClick={() => question.current?.showModal()}>
@@ -85,7 +90,12 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
           </p>
           <code>{commandOf(exec)}</code>
           <button type="submit">Keep it</button>
-          <button type="submit" class="failed" onClick={() => act("Delete", call("DELETE", `execs/${id}`).then(close))}>
+          <button
+            type="submit"
+            data-danger
+            class="failed"
+            onClick={() => act("Delete", call("DELETE", `execs/${id}`).then(close))}
+          >
             Delete for good
           </button>
         </form>
@@ -99,6 +109,13 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
       {exec.terminal && !showsLog ? <TerminalView exec={exec} onExit={reload} /> : <LogView exec={exec} />}
     </section>
   );
+}
+
+/** The first click of a double click may have opened this view or its question, and so put a button under the pointer. */
+function ignoreSecondClickOnDanger(event: MouseEvent): void {
+  if (event.detail < 2 || !(event.target as Element).matches("[data-danger]")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 /** The browser saves the file itself, so the tab never holds it. */

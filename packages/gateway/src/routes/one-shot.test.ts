@@ -129,11 +129,13 @@ test("a disabled verb is a 403 with a code and a hint", async () => {
   }
 });
 
-test("the manual's example works", async () => {
+test("the manual's examples work", async () => {
   const page = readFileSync(new URL("../../../../docs/gateway.md", import.meta.url), "utf8");
-  const example = /```sh\n(api\(\).*?)```/s.exec(page)[1].replaceAll("vm1", "box");
+  const blocks = [...page.matchAll(/```sh\n(api.*?)```/gs)].map(([, block]) => block);
+  const example = blocks.join("").replaceAll("vm1", "box");
   const { stdout } = await runCliInShell(example, { env: { URL: t.gateway.url, TOKEN: t.gateway.token } });
-  expect(stdout).toMatch(/"stdout":"Linux\\n".*event: stdout.*event: exit.*\nthrough\n$/s);
+  expect(stdout).toMatch(/"stdout":"Linux\\n".*event: stdout.*event: exit.*\nthrough\n/s);
+  expect(stdout).toMatch(/\{"execs":\[\],"next":null\}1\n2\n3\n\{"line":\{"sequence":2,/);
 });
 
 test.each(["exec", "execs"])("%s refuses a shell command whose lines end with CR alone", async (route) => {

@@ -23,6 +23,12 @@ const (
 // A doubt is a pair of files of one size, of which only the content can tell whether they differ.
 type doubt struct{ source, existing tree.Entry }
 
+// unchangedFiles are those of one folder that look unchanged, each as the source and as the destination has it.
+type unchangedFiles struct {
+	folder *folder
+	pairs  [][2]*tree.Entry
+}
+
 func (p *plan) isUnchanged(source, existing *tree.Entry) bool {
 	if source.Mode.Type() == fs.ModeSymlink {
 		return existing.Mode.Type() == fs.ModeSymlink && source.Target == existing.Target
@@ -57,7 +63,7 @@ func (p *plan) compareFile(source tree.Entry, existing *tree.Entry) {
 	case source.Size != existing.Size:
 		p.planFile(source, *existing, true)
 	case p.looksAlike(&source, existing):
-		p.planFile(source, *existing, false)
+		p.alike = append(p.alike, doubt{source, *existing})
 	default:
 		p.doubts = append(p.doubts, doubt{source, *existing})
 	}
@@ -86,6 +92,35 @@ func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 	if differs {
 		p.files = append(p.files, source)
 	}
+}
+
+// doubtRenamed puts a file that looks unchanged in doubt after all if one like it has left its place.
+func (p *plan) doubtRenamed(ctx context.Context) error {
+	for _, each := range p.alike {
+		if p.departures.hasOneLike(&each.existing) {
+			p.doubts = append(p.doubts, each)
+		} else {
+			p.planFile(each.source, each.existing, false)
+		}
+	}
+	if len(p.departures) == 0 {
+		return nil
+	}
+	for _, files := range p.passedOver {
+		for _, pair := range files.pairs {
+			if !p.departures.hasOneLike(pair[1]) {
+				continue
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if source := *pair[0]; !p.leavesOut(files.folder, &source) {
+				source.Mode = p.modeFor(source)
+				p.doubts = append(p.doubts, doubt{source, *pair[1]})
+			}
+		}
+	}
+	return nil
 }
 
 // settleDoubts compares checksums, on both sides at once. Once it returns, the source's files may be read.

@@ -47,6 +47,9 @@ func (j Job) Pass(ctx context.Context, outcome *Outcome) error {
 	if err != nil {
 		return err
 	}
+	if err := p.doubtRenamed(ctx); err != nil {
+		return err
+	}
 	if err := p.settleDoubts(ctx); err != nil {
 		return err
 	}
@@ -96,7 +99,7 @@ func (j Job) makePlan(ctx context.Context) (*plan, error) {
 	p := &plan{
 		Job: j, from: Top{j.Source, isFolder}, to: Top{j.Destination, isFolder}, excludes: excludes,
 		removals: removals{required: map[string]bool{}, staying: map[string]bool{}},
-		locked:   map[string]fs.FileMode{}, finalModes: map[string]fs.FileMode{},
+		locked:   map[string]fs.FileMode{}, finalModes: map[string]fs.FileMode{}, departures: departures{},
 	}
 	if isFolder {
 		return p, p.compareTrees(ctx, *source, existing)

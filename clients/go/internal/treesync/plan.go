@@ -32,6 +32,11 @@ type plan struct {
 	attributes   []Change
 	files, links []tree.Entry
 	doubts       []doubt
+	// alike has files that look the same but may need another mode, and passedOver those that need nothing. Only the
+	// whole walk shows which of them a rename may have replaced.
+	alike      []doubt
+	passedOver []unchangedFiles
+	departures departures
 	// locked has the present mode of each folder in which its owner may not make changes.
 	locked map[string]fs.FileMode
 	// finalModes are given to folders once they are full.
@@ -136,13 +141,20 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 	for index := range existing.Entries {
 		unmatched[existing.Entries[index].Path] = &existing.Entries[index]
 	}
+	unchanged := unchangedFiles{f, make([][2]*tree.Entry, 0, min(len(source.Entries), len(existing.Entries)))}
 	for index := range source.Entries {
 		entry := &source.Entries[index]
 		other, kind := unmatched[entry.Path], entry.Mode.Type()
 		delete(unmatched, entry.Path)
 		// Most entries are unchanged, and that is far cheaper to find out than what the rules say.
 		if other != nil && p.isUnchanged(entry, other) {
+			if kind == 0 {
+				unchanged.pairs = append(unchanged.pairs, [2]*tree.Entry{entry, other})
+			}
 			continue
+		}
+		if other != nil {
+			p.departures.note(other, entry)
 		}
 		// Rules can be long, so one folder may take a while.
 		if err := ctx.Err(); err != nil {
@@ -173,6 +185,10 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 		default:
 			p.compareFile(*entry, other)
 		}
+	}
+	p.passedOver = append(p.passedOver, unchanged)
+	for _, extra := range unmatched {
+		p.departures.note(extra, nil)
 	}
 	if !p.Delete && f.source == nil && len(existing.Entries) > 0 {
 		return nil, refuse("INVALID_STATE", f.path[1:], "%.500q has another type in the source, and replacing it would delete "+

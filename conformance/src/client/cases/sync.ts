@@ -36,6 +36,41 @@ export const syncCases: ClientCase[] = [
     await expectSync(client, "after an edit at the destination", { sent: ["disguised"] });
     await expectAlike();
   }),
+  ...inBothDirections(
+    "renamed-over-its-like",
+    async (t, { source, destination, direction, expectSync }) => {
+      const client = await t.client();
+      // As after a clone, they all have one size and one time, which is not a whole second.
+      await source.run(`mkdir -p a/b gone; : > ../time
+        for file in c1 c2 c3 c4 c5 c6 c7 c8 c9 a/b/c gone/c secret; do
+          printf '%8s' $file > $file; touch -r ../time $file
+        done; chmod 755 c6`);
+      await client.invoke("files.sync", [source.path, destination.path], { direction });
+      await source.run("printf '%8s' hidden > secret; touch -r ../time secret");
+      const keeping = { exclude: ["secret"] };
+      const deleting = { ...keeping, delete: true };
+
+      await source.run("mv c2 c1");
+      await expectSync(client, "in one folder", { sent: ["c1"] }, keeping);
+      await expectSync(client, "the next sync", { deleted: ["c2"] }, deleting);
+      await source.run("mv a/b/c c3; echo new > a/b/c");
+      await expectSync(client, "from a path that has a new file", { sent: ["a/b/c", "c3"] }, keeping);
+      await source.run("mv gone/c c4; rmdir gone");
+      await expectSync(client, "from a folder that is gone", { sent: ["c4"], deleted: ["gone", "gone/c"] }, deleting);
+      await source.run("mv c6 c5; chmod 600 c9");
+      await expectSync(client, "with another mode", { sent: ["c5"], updated: ["c9"], deleted: ["c6"] }, deleting);
+
+      await client.open("kept", "files.keepInSync", [source.path, destination.path], { direction, ...keeping });
+      const next = () => t.within("the next result", client.next("kept"));
+      expectResult(t, "the first result", await next(), {});
+      await source.run("mv c8 c7");
+      expectResult(t, "while kept in sync", await next(), { sent: ["c7"] });
+      await client.invoke("kept.close");
+      const contents = await destination.run("cat c1 c3 c4 c5 c7 secret");
+      t.equal("the files", contents.trim().split(/ +/), ["c2", "a/b/c", "gone/c", "c6", "c8", "secret"]);
+    },
+    ["files.watch"],
+  ),
   ...inBothDirections("types-change", async (t, { source, destination, sync, expectSync, expectAlike }) => {
     const client = await t.client();
     await destination.run(`mkdir -p ../outside folder/deep was-folder; echo kept > ../outside/file; : > folder/deep/x

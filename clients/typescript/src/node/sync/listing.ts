@@ -55,13 +55,19 @@ export class Listing {
     const type = typeOf(mode);
     return {
       type,
-      size: type === "file" ? Number(view.getBigUint64(at + AT.size, true)) : 0,
+      size: type === "file" ? this.size(index) : 0,
       mode: mode & 0o7777,
       modifiedMs: toMs(Number(view.getBigInt64(at + AT.seconds, true)), view.getUint32(at + AT.nanos, true)),
       sparse: (flags & FLAGS.sparse) !== 0,
       shared: (flags & FLAGS.shared) !== 0,
       target: this.#targets?.[index] ?? "",
     };
+  }
+
+  /** Far cheaper than `item`, and of meaning only for a file. */
+  size(index: number): number {
+    const at = index * SCANNED_STATUS_BYTES + AT.size;
+    return this.#statuses.getUint32(at, true) + this.#statuses.getUint32(at + 4, true) * 2 ** 32;
   }
 
   /** The low 12 bits of an entry's mode. */
@@ -109,6 +115,10 @@ export function packStatuses(entries: Stats[]): Uint8Array {
     );
   });
   return packed;
+}
+
+export function haveSameTime(one: Item, other: Item): boolean {
+  return Math.abs(one.modifiedMs - other.modifiedMs) < SAME_TIME_MS;
 }
 
 export function toMs(seconds: number, nanos: number): number {

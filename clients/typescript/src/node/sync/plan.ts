@@ -4,7 +4,8 @@ import type { SyncOptions } from "../../api/sync.ts";
 import { VMError } from "../../error.ts";
 import { sleep } from "../../waiting.ts";
 import { type Entry, entryOf, toText } from "../copy/job.ts";
-import { type Item, Listing, SAME_TIME_MS, timestampOf } from "./listing.ts";
+import { Departures } from "./departures.ts";
+import { haveSameTime, type Item, Listing, timestampOf } from "./listing.ts";
 import { Pacer } from "./pacer.ts";
 import { notEmpty, Removals } from "./removals.ts";
 import { type Excludes, excludesOf, Rules } from "./rules.ts";
@@ -58,6 +59,13 @@ interface Difference {
   looksSame?: boolean;
 }
 
+/** A file that both sides have. */
+interface Pair {
+  path: string;
+  from: Item;
+  to: Item;
+}
+
 export class Planner {
   readonly #plan: Plan = {
     removals: new Removals(),
@@ -70,7 +78,12 @@ export class Planner {
     skipped: [],
   };
   /** Files of the same size, which only their content can tell apart. */
-  readonly #doubtful: { path: string; from: Item; to: Item }[] = [];
+  readonly #doubtful: Pair[] = [];
+  /** Files that look the same but for their modes. */
+  readonly #withOtherMode: Pair[] = [];
+  /** The folders that both sides have. Only the whole walk shows which of their files a rename may have replaced. */
+  readonly #compared: { path: string; from: Listing; to: Listing; leavesOut: Excludes }[] = [];
+  readonly #departures = new Departures();
   readonly #excludes: Excludes;
   readonly #pacer: Pacer;
   #nextLevel: Folder[] = [];
@@ -94,6 +107,7 @@ export class Planner {
     this.#compare(above, "", to?.type === "folder" ? to : from, to?.type === from.type ? to : undefined);
     while (this.#nextLevel.length > 0) await this.#walk(this.#nextLevel.splice(0));
     this.#plan.removals.settle();
+    await this.#doubtRenamed();
     // An edit in the clock tick of the time that was seen leaves that time as it is, so it must be in what is read.
     if (this.#doubtful.length > 0 || this.#plan.files.length > 0) await sleep(SETTLE_MS, this.signal);
     await this.#compareContents();
@@ -132,8 +146,10 @@ export class Planner {
     const leavesOut: Excludes = (path, isFolder) =>
       this.#excludes(path, isFolder) || folder.sourceRules.ignores(path, isFolder);
     if (from) this.observer.entered?.(folder.path, leavesOut);
+    if (from && to) this.#compared.push({ path: folder.path, from, to, leavesOut });
     for (const { name, item, old, looksSame } of this.#differences(from, to)) {
       if (this.#pacer.due) await this.#pacer.pause();
+      if (old) this.#departures.note(old, item);
       const path = `${folder.path}/${name}`;
       if (!item) {
         if (!from && !this.options.delete) throw notEmpty(folder.path);
@@ -146,7 +162,7 @@ export class Planner {
         this.#plan.removals.require(path);
         this.#remove(folder, path, old);
         this.#compare(folder, path, item, undefined);
-      } else if (old && looksSame) this.#keep(path, item, old);
+      } else if (old && looksSame) this.#withOtherMode.push({ path, from: item, to: old });
       else this.#compare(folder, path, item, old);
     }
   }
@@ -211,6 +227,28 @@ export class Planner {
     }
   }
 
+  /** A file that looks unchanged is in doubt after all if one like it has left its place. */
+  async #doubtRenamed(): Promise<void> {
+    const departures = this.#departures;
+    for (const pair of this.#withOtherMode) {
+      if (departures.hasOneLike(pair.to)) this.#doubtful.push(pair);
+      else this.#keep(pair.path, pair.from, pair.to);
+    }
+    if (departures.isEmpty || this.options.checksum) return;
+    for (const { path: folder, from, to, leavesOut } of this.#compared) {
+      for (let index = 0, oldIndex = 0; oldIndex < to.names.length; oldIndex++) {
+        if (!departures.hasSize(to.size(oldIndex))) continue;
+        if (this.#pacer.due) await this.#pacer.pause();
+        const name = to.names[oldIndex] as string;
+        while ((from.names[index] ?? name) < name) index++;
+        if (from.names[index] !== name || !from.looksSame(index, to, oldIndex)) continue;
+        const pair = { path: `${folder}/${name}`, from: from.item(index), to: to.item(oldIndex) };
+        const wasPassedOver = this.#modeOf(pair.from.mode) === pair.to.mode;
+        if (wasPassedOver && departures.hasOneLike(pair.to) && !leavesOut(pair.path, false)) this.#doubtful.push(pair);
+      }
+    }
+  }
+
   async #compareContents(): Promise<void> {
     const paths = this.#doubtful.map(({ path }) => path);
     const [ours, theirs] = await Promise.all([this.source.checksums(paths), this.destination.checksums(paths)]);
@@ -249,10 +287,6 @@ export class Planner {
 /** As a copy takes it. */
 function toEntry(path: string, { size, modifiedMs, sparse, target }: Item, mode: number): Entry {
   return { ...entryOf(path, mode, timestampOf(modifiedMs)), size, sparse, target };
-}
-
-function haveSameTime(one: Item, other: Item): boolean {
-  return Math.abs(one.modifiedMs - other.modifiedMs) < SAME_TIME_MS;
 }
 
 export function missing({ isHost, top }: Side): VMError {

@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from ..._errors import VMError, failure
 from ..._tasks import both
 from ..entry import BILLION, Entry
+from .departures import SAME_TIME_NS, Departures
 from .ignore import Rules
 from .side import Listing, Side
 
-# Some file systems and runtimes keep times only to the microsecond.
-_SAME_TIME_NS = 2000
 _VANISHED = ("ENOENT", "ENOTDIR", "ELOOP")
 
 
@@ -69,6 +68,11 @@ class Planner:
         self._next_level: list[_Folder] = []
         self._in_doubt: list[tuple[Entry, Entry]] = []
         """Pairs of files that only their checksums can tell apart."""
+        self._alike: list[tuple[Entry, Entry]] = []
+        """Pairs of files that look the same, but may need another mode."""
+        self._compared: list[tuple[Listing, Listing, Rules]] = []
+        """The folders that both sides have. Only the whole walk shows which files a rename may have replaced."""
+        self._departures = Departures()
         self._protected: list[str] = []
         self._kept_by_own_rules: set[str] = set()
         """The folders under which something is protected by the destination's rules alone."""
@@ -91,12 +95,16 @@ class Planner:
             )
             await asyncio.to_thread(self._compare_level, level, *listings)
         self._spare_protected()
+        self._settle_alike()
+        if self._departures:
+            await asyncio.to_thread(self._doubt_renamed)
 
     def compare_file(self, source: Entry, existing: Entry | None) -> None:
         """For a source that is one file. No rules apply."""
         if existing and existing.kind != "file":
             self.plan.remove.append(existing)
         self._compare_files(source, existing if existing and existing.kind == "file" else None)
+        self._settle_alike()
 
     async def compare_checksums(self) -> None:
         paths = [wanted.path for wanted, _ in self._in_doubt]
@@ -132,11 +140,18 @@ class Planner:
         )
         if folder.in_source:
             self.plan.seen[folder.path] = source, folder.source_rules
+        if folder.in_source and folder.in_destination:
+            self._compared.append((source, destination, folder.source_rules))
+        in_both = len(source.entries)
         for path, entry in source.entries.items():
             existing = destination.entries.get(path)
             # Most files are unchanged, and comparing is far quicker than asking the rules.
             if existing and self._is_unchanged(entry, existing):
                 continue
+            if existing:
+                self._departures.note(existing, entry)
+            else:
+                in_both -= 1
             if not is_left_out(entry, folder.source_rules, self._settings):
                 self._compare_entries(folder, entry, existing)
             elif entry.kind == "directory":
@@ -145,10 +160,29 @@ class Planner:
             path = folder.path[1:]
             problem = f"{path!r} has another type in the source, and replacing it would delete what it holds"
             raise failure("INVALID_STATE", f"{problem}: remove it from the destination, or sync with delete", path=path)
-        if self._settings.delete:
+        if len(destination.entries) > in_both:
             for path, existing in destination.entries.items():
                 if path not in source.entries:
-                    self._remove(folder, existing)
+                    self._departures.note(existing, None)
+                    if self._settings.delete:
+                        self._remove(folder, existing)
+
+    def _settle_alike(self) -> None:
+        for wanted, existing in self._alike:
+            if self._departures.has_one_like(existing):
+                self._in_doubt.append((wanted, existing))
+            else:
+                self._update_file(wanted, existing, same_content=True)
+
+    def _doubt_renamed(self) -> None:
+        """A file that the walk passed over as unchanged is in doubt after all if one like it has left its place."""
+        for source, destination, rules in self._compared:
+            for existing in filter(self._departures.has_one_like, destination.entries.values()):
+                entry = source.entries.get(existing.path)
+                if not entry or entry.kind != "file" or not self._is_unchanged(entry, existing):
+                    continue
+                if not is_left_out(entry, rules, self._settings):
+                    self._in_doubt.append((dataclasses.replace(entry, mode=self._file_mode(entry)), existing))
 
     def _is_unchanged(self, entry: Entry, existing: Entry) -> bool:
         if entry.kind != existing.kind:
@@ -161,7 +195,7 @@ class Planner:
         """A time in whole seconds, or one that both files may have got by being written together, proves nothing."""
         return (
             entry.size == existing.size
-            and abs(entry.modified_ns - existing.modified_ns) < _SAME_TIME_NS
+            and abs(entry.modified_ns - existing.modified_ns) < SAME_TIME_NS
             and entry.modified_ns % BILLION != 0
             and (entry.stamped or existing.stamped)
             and not self._settings.checksum
@@ -198,14 +232,16 @@ class Planner:
         wanted = dataclasses.replace(entry, mode=self._file_mode(entry))
         if not existing:
             self.plan.send.append(wanted)
-        elif entry.size != existing.size or self._looks_the_same(entry, existing):
-            self._update_file(wanted, existing, same_content=entry.size == existing.size)
+        elif entry.size != existing.size:
+            self._update_file(wanted, existing, same_content=False)
+        elif self._looks_the_same(entry, existing):
+            self._alike.append((wanted, existing))
         else:
             self._in_doubt.append((wanted, existing))
 
     def _update_file(self, wanted: Entry, existing: Entry, *, same_content: bool) -> None:
         other_mode = wanted.mode != existing.mode
-        other_time = abs(wanted.modified_ns - existing.modified_ns) >= _SAME_TIME_NS
+        other_time = abs(wanted.modified_ns - existing.modified_ns) >= SAME_TIME_NS
         if existing.shared and (other_mode or other_time or not same_content):
             # Any change would reach its other links too. Only on the host does new content alone part it from them.
             self.plan.unshare += [existing] if other_mode or self._settings.inward else []

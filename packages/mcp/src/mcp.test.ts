@@ -299,7 +299,7 @@ describe.each(["box", "here"])("a background command on %s", (name) => {
   });
 
   test("has a terminal on which a REPL answers and Ctrl-C works", async () => {
-    const { id } = await call("env_start", { name, command: "exec python3 -q", tty: true });
+    const { id } = await call("env_start", { name, command: "python3 -q", tty: true });
     const typed = async (input, { cursor }, ending) => {
       await call("env_send", { name, id, ...input });
       return readUntil(id, cursor, ({ output }) => ending.test(output));

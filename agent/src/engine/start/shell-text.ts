@@ -1,11 +1,13 @@
-// A request with `shell_text` runs `SHELL -c TEXT`, `SHELL -lc TEXT` or, with a script, `SHELL -l FILE`. Two things can
-// go wrong with that: a login profile may reset the PATH that was asked for, as Debian's does, and Linux takes no
-// argument of 128 KiB or more.
+// A request with `shell_text` runs `SHELL -c TEXT`, `SHELL -lc TEXT` or, with a script, `SHELL -l FILE`. Three things can
+// go wrong with that: a login profile may reset the PATH that was asked for, as Debian's does, Linux takes no argument of
+// 128 KiB or more, and on a terminal the shell may die of a Ctrl-C that its program has handled.
 import { basename } from "node:path";
 import type { OsString } from "@guestwire/linux";
-import { displayText, type StartRequest } from "./request.ts";
+import { leavingInterruptsToLastProgram } from "./interrupt.ts";
+import { displayText, type StartRequest, terminalOf } from "./request.ts";
 
 const POSIX_SHELLS = new Set(["sh", "ash", "dash", "bash", "ksh", "ksh93", "mksh", "oksh", "posh", "yash", "zsh"]);
+const SHELLS_THAT_DIE_OF_CTRL_C = new Set(["sh", "ash", "dash"]);
 const MAX_KERNEL_ARGUMENT_BYTES = 128 * 1024 - 1;
 
 /**
@@ -63,9 +65,15 @@ export function shellInvocation(
   // All that is known of another interpreter is that it can be given a file.
   if (!posix) return file ? { args: [...(flag === "-lc" ? ["-l"] : []), file, ...rest], env: {} } : undefined;
   // Unlike `sh FILE`, the "." command leaves $0 as it is.
-  const code = file && !request.sessionCode ? `. ${shellQuote(file)}` : text;
+  const code = file && !request.sessionCode ? `. ${shellQuote(file)}` : withCtrlCMended(request, text);
   if (!env || flag !== "-lc") return { args: [flag, code, ...rest], env: {} };
   return { args: [flag, Buffer.concat([Buffer.from(PREFIX), Buffer.from(code)]), ...rest], env };
+}
+
+function withCtrlCMended(request: StartRequest, text: OsString): OsString {
+  const isAffected = terminalOf(request) && SHELLS_THAT_DIE_OF_CTRL_C.has(basename(displayText(request.command)));
+  if (!isAffected || request.sessionCode) return text;
+  return Buffer.from(leavingInterruptsToLastProgram(Buffer.from(text).toString("latin1")), "latin1");
 }
 
 /** One word that a POSIX shell takes as it is. */

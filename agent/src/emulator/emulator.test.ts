@@ -1,10 +1,10 @@
-import { SequenceFilter } from "@guestwire/protocol/terminal";
+import { SequenceFilter, useModernWidths } from "@guestwire/protocol/terminal";
+import { Unicode11Addon } from "@xterm/addon-unicode11";
 import xterm from "@xterm/headless";
 import { expect, test } from "vitest";
 import { Emulator } from "./emulator.ts";
 import { internalsOf } from "./internals.ts";
 import { penSequence } from "./lines.ts";
-import { useModernWidths } from "./widths.ts";
 
 const size = { cols: 12, rows: 5 };
 const latin1 = (text) => Buffer.from(text).toString("latin1");
@@ -12,7 +12,7 @@ const latin1 = (text) => Buffer.from(text).toString("latin1");
 /** What a terminal that is given these bytes shows, cell by cell. */
 function shown(...outputs) {
   const terminal = new xterm.Terminal({ ...size, scrollback: 1000, allowProposedApi: true, logLevel: "off" });
-  useModernWidths(terminal);
+  useModernWidths(terminal, new Unicode11Addon());
   const typed = [];
   terminal.onData((data) => typed.push(data));
   for (const output of outputs) internalsOf(terminal).writeSync(Buffer.from(output));

@@ -2,14 +2,20 @@
 // screen ever holds it. Output is given as Latin-1 text, with one character for each byte.
 import { setImmediate } from "node:timers/promises";
 import { MAX_DRAWING_BYTES } from "@guestwire/protocol/limits";
-import { isString, SequenceFilter, TerminalModes } from "@guestwire/protocol/terminal";
+import {
+  isString,
+  neverRepeatHugeCells,
+  SequenceFilter,
+  TerminalModes,
+  useModernWidths,
+  withBoundedCounts,
+} from "@guestwire/protocol/terminal";
+import { Unicode11Addon } from "@xterm/addon-unicode11";
 import xterm, { type Terminal } from "@xterm/headless";
 import type { TerminalSize } from "../engine/record.ts";
 import { type Detail, draw } from "./drawing.ts";
 import { internalsOf } from "./internals.ts";
-import { MAX_CELL_LENGTH } from "./lines.ts";
 import { endOfScrolling, passOver } from "./scrolling.ts";
-import { useModernWidths } from "./widths.ts";
 
 /** A larger terminal is emulated as if it had this size. */
 const MAX_SIZE = { cols: 1000, rows: 250 };
@@ -20,8 +26,6 @@ const LINE_BYTES = 512;
 const TURN_MS = 2;
 /** Four bytes can erase every cell, so the larger the screen is, the fewer are written between looks at the clock. */
 const SLICE = { minBytes: 64, maxBytes: 4096, bytesTimesCells: 8_000_000 };
-/** The emulator does these once for each of their count: repeating, tabbing, and inserting, deleting or scrolling lines. */
-const COUNTED = /^.\[(\d+)[\d;:]*([bIZLMST^])$/;
 
 export class Emulator {
   /** Gets what a terminal would answer to each query. */
@@ -39,10 +43,9 @@ export class Emulator {
   constructor(size: TerminalSize) {
     const options = { ...bounded(size), scrollback: SCROLLBACK_LINES, allowProposedApi: true };
     this.#terminal = new xterm.Terminal({ ...options, logLevel: "off" });
-    useModernWidths(this.#terminal);
+    useModernWidths(this.#terminal, new Unicode11Addon());
+    neverRepeatHugeCells(this.#terminal);
     this.#terminal.onData((answer) => this.onAnswer?.(answer));
-    // Returning true keeps the emulator from repeating the last character.
-    this.#terminal.parser.registerCsiHandler({ final: "b" }, () => this.#followsHugeCell());
   }
 
   get size(): TerminalSize {
@@ -103,22 +106,12 @@ export class Emulator {
   /** Strings draw nothing, so the emulator is spared them. */
   #tame(sequence: string): string {
     this.#modes.observe(sequence);
-    if (isString(sequence)) return "";
-    const [, count, final] = COUNTED.exec(sequence) ?? [];
-    if (final === undefined) return sequence;
-    const { cols, rows } = this.#terminal;
-    return `\x1b[${Math.min(Number(count), "bIZ".includes(final) ? cols : rows)}${final}`;
+    return isString(sequence) ? "" : withBoundedCounts(sequence, this.#terminal);
   }
 
   #scrollsFreely(): boolean {
     const { scrollTop, scrollBottom } = internalsOf(this.#terminal).buffers.active;
     return this.unfinished === "" && scrollTop === 0 && scrollBottom === this.#terminal.rows - 1;
-  }
-
-  #followsHugeCell(): boolean {
-    const buffer = this.#terminal.buffer.active;
-    const line = buffer.getLine(buffer.baseY + buffer.cursorY);
-    return [1, 2].some((back) => (line?.getCell(buffer.cursorX - back)?.getChars().length ?? 0) > MAX_CELL_LENGTH);
   }
 }
 

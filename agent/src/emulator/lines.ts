@@ -1,11 +1,10 @@
 // Writes an emulator's lines out as text with styles. @xterm/addon-serialize does this job too, but it loses bold after
 // faint text, a background that was painted by erasing, and the styles of underlines.
+import { MAX_CELL_LENGTH } from "@guestwire/protocol/terminal";
 import type { IBuffer, IBufferCell, IBufferLine } from "@xterm/headless";
 import type { Pen } from "./internals.ts";
 
 export const PLAIN = "\x1b[m";
-/** A program can pile any number of combining marks on one cell. */
-export const MAX_CELL_LENGTH = 32;
 
 type Cell = IBufferCell & Pen;
 

@@ -1,4 +1,5 @@
 // Turns text with cursor movement into lines, with xterm.js. It keeps one screen, and hands over each row that scrolls off.
+import { neverRepeatHugeCells, useModernWidths, withBoundedCounts } from "@guestwire/protocol/terminal";
 import unicode11 from "@xterm/addon-unicode11";
 import xterm, { type Terminal } from "@xterm/headless";
 
@@ -13,8 +14,8 @@ export const PIPE_SIZE: TerminalSize = { cols: 1024, rows: 100 };
 const TAB = "\ufdd0";
 /** The size comes from the guest, and each cell takes memory. */
 const MAX_SIDE = 1024;
-/** The sequences that xterm.js repeats as often as their parameter says, which can be 2^31 times. */
-const REPEATED = "bSTLMIZ";
+/** The sequences of `withBoundedCounts`. One that it misses, as when a write ends inside it, is dropped if its count is huge. */
+const COUNTED = "bIZLMST^";
 
 export class Emulator {
   readonly #terminal: Terminal;
@@ -39,9 +40,8 @@ export class Emulator {
       // Its log would go to stdout, which carries the protocol.
       logLevel: "off",
     });
-    // By the default table, an emoji takes one cell, where programs count two.
-    this.#terminal.loadAddon(new unicode11.Unicode11Addon());
-    this.#terminal.unicode.activeVersion = "11";
+    useModernWidths(this.#terminal, new unicode11.Unicode11Addon());
+    neverRepeatHugeCells(this.#terminal);
     this.#watchSequences();
     this.#watchScrolling();
   }
@@ -56,7 +56,8 @@ export class Emulator {
   }
 
   write(text: string): Promise<void> {
-    return new Promise((resolve) => this.#terminal.write(this.#isPipe ? text.replaceAll("\t", TAB) : text, resolve));
+    const bounded = withBoundedCounts(this.#isPipe ? text.replaceAll("\t", TAB) : text, this.#terminal);
+    return new Promise((resolve) => this.#terminal.write(bounded, resolve));
   }
 
   /** The screen, down to its last text or the cursor. */
@@ -99,7 +100,7 @@ export class Emulator {
   /** A handler that returns false only looks on, and one that returns true drops the sequence. */
   #watchSequences(): void {
     const { parser } = this.#terminal;
-    for (const final of REPEATED) parser.registerCsiHandler({ final }, ([count]) => Number(count) > MAX_SIDE);
+    for (const final of COUNTED) parser.registerCsiHandler({ final }, ([count]) => Number(count) > MAX_SIDE);
     parser.registerCsiHandler({ final: "r" }, ([top]) => {
       if (!this.isFullScreen) this.#scrollsFromTop = !(Number(top) > 1);
       return false;

@@ -39,7 +39,9 @@ const DRAWN = [
   ["\x1b]0;title\x07\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\", "link"],
   ["a: 0\nb: 0\n\x1b[2A\x1b[2Ka: 1\n\x1b[2Kb: 1\n", "a: 1\nb: 1\n"],
   ["a\x1b7\nb\x1b8c\n\n", "ac\nb\n"],
-  ["a\x1b[6n\x1b[?25l\x1b[2147483647b\x1b[2147483647S", "a"],
+  ["a\x1b[6n\x1b[?25l", "a"],
+  ["a\nb\nc\x1b[A\x1b[2147483647Mz", "a\nz"],
+  ["\u{1fae0} a\x1b[4Gb", "\u{1fae0} b"],
   ["a\0b\0", "a␀b␀"],
   ["a\x1b[3", "a"],
 ];
@@ -48,6 +50,14 @@ test.each(DRAWN)("%j shows as %j, wherever it is split", async (written, text) =
   const bytes = Buffer.from(written);
   expect(await shown([bytes])).toBe(text);
   expect(await shown([...bytes].map((byte) => [byte]))).toBe(text);
+});
+
+test("a repeat is cut to the width, and a cell that is piled high with marks is not repeated", async () => {
+  const terminal = { cols: 20, rows: 5 };
+  expect(await shown(["a\x1b[2147483647b"], terminal)).toBe("a".repeat(21));
+  expect(await shown(["a\r\x1b[2147483647Sb"], terminal)).toBe("b");
+  const piled = `x${"\u0301".repeat(20_000)}`;
+  expect(await shown([piled, "\x1b[1000b".repeat(50), "end"])).toBe(`${piled}end`);
 });
 
 test("no row is lost or doubled as it scrolls off, whatever happens to the screen", async () => {

@@ -1,2 +1,3 @@
+export * from "./emulation.ts";
 export * from "./modes.ts";
 export * from "./sequences.ts";

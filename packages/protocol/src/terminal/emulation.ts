@@ -1,0 +1,61 @@
+// What an xterm.js needs before any program's output is written to it. The agent and the MCP server each run one.
+
+/** A program can pile any number of combining marks on one cell. More than this many UTF-16 units are not kept or repeated. */
+export const MAX_CELL_LENGTH = 32;
+
+const FIRST_NEWER_EMOJI = 0x1f300;
+const EMOJI = /\p{Emoji_Presentation}/u;
+/** xterm.js does these once for each of their count: repeating, tabbing, and inserting, deleting or scrolling lines. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a sequence begins with one
+const COUNTED = /(?:\x1b\[|\x9b)(\d+)[\d;:]*([bIZLMST^])/g;
+const COUNTED_ALONG_A_ROW = "bIZ";
+
+interface Widths {
+  readonly version: string;
+  wcwidth(code: number): number;
+}
+
+/** The parts of xterm.js's `Terminal` that are used here, so that this package need not depend on it. */
+interface Xterm {
+  unicode: { register(widths: never): void; activeVersion: string };
+  parser: { registerCsiHandler(id: { final: string }, handler: () => boolean): unknown };
+  buffer: {
+    active: {
+      baseY: number;
+      cursorX: number;
+      cursorY: number;
+      getLine(y: number): { getCell(x: number): { getChars(): string } | undefined } | undefined;
+    };
+  };
+}
+
+/** Sets the widths of a `Unicode11Addon`, and two columns for the emoji that have been added since. */
+export function useModernWidths(terminal: Xterm, unicode11: { activate(terminal: never): void }): void {
+  const register = (widths: Widths): void => {
+    const widthIn11 = widths.wcwidth.bind(widths);
+    widths.wcwidth = (code) =>
+      code >= FIRST_NEWER_EMOJI && EMOJI.test(String.fromCodePoint(code)) ? 2 : widthIn11(code);
+    terminal.unicode.register(widths as never);
+    terminal.unicode.activeVersion = widths.version;
+  };
+  unicode11.activate({ unicode: { register } } as never);
+}
+
+/** The sequence that repeats the last character copies its whole cell, so a few bytes could fill any amount of memory. */
+export function neverRepeatHugeCells(terminal: Xterm): void {
+  // Returning true drops the sequence.
+  terminal.parser.registerCsiHandler({ final: "b" }, () => {
+    const buffer = terminal.buffer.active;
+    const line = buffer.getLine(buffer.baseY + buffer.cursorY);
+    return [1, 2].some((back) => (line?.getCell(buffer.cursorX - back)?.getChars().length ?? 0) > MAX_CELL_LENGTH);
+  });
+}
+
+/** Lowers each count in the output, which can be 2^31, to the screen's width or height. */
+export function withBoundedCounts(output: string, { cols, rows }: { cols: number; rows: number }): string {
+  return output.replace(
+    COUNTED,
+    (_sequence, count: string, final: string) =>
+      `\x1b[${Math.min(Number(count), COUNTED_ALONG_A_ROW.includes(final) ? cols : rows)}${final}`,
+  );
+}

@@ -39,14 +39,32 @@ func (p *Process) WaitForPort(ctx context.Context, network, address string) erro
 // WaitForOutput returns the first line of either stream that holds the text. The guest does the search, so the streams
 // can still be read from their start. It ends as [Process.WaitForPort] does.
 func (p *Process) WaitForOutput(ctx context.Context, text string) (line string, err error) {
+	return p.WaitForOutputFrom(ctx, 0, text)
+}
+
+// WaitForOutputFrom is like WaitForOutput, but lines that had ended before the cursor do not count.
+func (p *Process) WaitForOutputFrom(ctx context.Context, cursor int64, text string) (line string, err error) {
 	request := &pb.WaitUntilReadyRequest{Sign: &pb.WaitUntilReadyRequest_Text{Text: text}}
-	return p.waitUntilReady(ctx, request, fmt.Sprintf("printed %.200q", text))
+	return p.waitForLine(ctx, cursor, request, fmt.Sprintf("printed %.200q", text))
 }
 
 // WaitForMatch is like WaitForOutput, for a line that matches a regular expression.
 func (p *Process) WaitForMatch(ctx context.Context, pattern *regexp.Regexp) (line string, err error) {
+	return p.WaitForMatchFrom(ctx, 0, pattern)
+}
+
+// WaitForMatchFrom is like WaitForMatch, but lines that had ended before the cursor do not count.
+func (p *Process) WaitForMatchFrom(ctx context.Context, cursor int64, pattern *regexp.Regexp) (line string, err error) {
 	request := &pb.WaitUntilReadyRequest{Sign: &pb.WaitUntilReadyRequest_Pattern{Pattern: pattern.String()}}
-	return p.waitUntilReady(ctx, request, fmt.Sprintf("printed a line that matches %#.200q", pattern))
+	return p.waitForLine(ctx, cursor, request, fmt.Sprintf("printed a line that matches %#.200q", pattern))
+}
+
+func (p *Process) waitForLine(ctx context.Context, cursor int64, request *pb.WaitUntilReadyRequest, sign string) (string, error) {
+	if cursor < 0 {
+		return "", invalid("cursor", "must not be negative")
+	}
+	request.Cursor = uint64(cursor)
+	return p.waitUntilReady(ctx, request, sign)
 }
 
 // waitUntilReady takes the sign in words too, such as "listened on :80".

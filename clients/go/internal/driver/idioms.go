@@ -95,10 +95,11 @@ func (c namedCall) onProcess(process *guestwire.Process, method string) (any, er
 		network, address := endpoint(take[string](c.options, "host"), c.args[0])
 		return nil, process.WaitForPort(ctx, network, address)
 	}
+	cursor := take[int64](c.options, "cursor")
 	if fields, ok := c.args[0].(object); ok {
-		return process.WaitForMatch(ctx, regexp.MustCompile(take[string](fields, "pattern")))
+		return process.WaitForMatchFrom(ctx, cursor, regexp.MustCompile(take[string](fields, "pattern")))
 	}
-	return process.WaitForOutput(ctx, c.text(0))
+	return process.WaitForOutputFrom(ctx, cursor, c.text(0))
 }
 
 // endpoint takes a port's number, or a socket's path.

@@ -81,14 +81,15 @@ class Handle:
         await wait_until_ready(seat, address_field(seat.channel, port), f"listen on {port!r}", timeout)
 
     @names_nearest_keyword
-    async def wait_for_output(self, pattern: str | re.Pattern[str], timeout: float = 30) -> str:
+    async def wait_for_output(self, pattern: str | re.Pattern[str], timeout: float = 30, *, cursor: int = 0) -> str:
         """Returns the first line of either stream that holds a text, or matches a regular expression.
 
-        The guest searches, with RE2, so the streams stay unread. It fails as `wait_for_port` does.
+        The guest searches, with RE2, so the streams stay unread. Lines that had ended before `cursor` do not count.
+        It fails as `wait_for_port` does.
         """
         sign = output_sign(pattern)
         wanted = f"print {pattern!r}" if isinstance(pattern, str) else f"print a match for {pattern.pattern!r}"
-        return await wait_until_ready(self._follower.seat, sign, wanted, timeout)
+        return await wait_until_ready(self._follower.seat, sign, wanted, timeout, cursor)
 
     async def events(self) -> AsyncIterator[Output]:
         """Both streams and any gaps, in log order. Use either this or the byte streams.

@@ -19,10 +19,10 @@ _LAST_OUTPUT_BYTES = 4096
 _RE2_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 
 
-async def wait_until_ready(seat: Seat, sign: dict[str, Any], wanted: str, timeout: float) -> str:
+async def wait_until_ready(seat: Seat, sign: dict[str, Any], wanted: str, timeout: float, cursor: int = 0) -> str:
     """Returns the line that matched. `sign` is a field of the request, and `wanted` says it in words."""
     deadline = time.monotonic() + seconds("timeout", timeout)
-    request = build(pb.WaitUntilReadyRequest, id=seat.id, instance_id=seat.instance_id, **sign)
+    request = build(pb.WaitUntilReadyRequest, id=seat.id, instance_id=seat.instance_id, cursor=cursor, **sign)
     unsearched_bytes = 0
     while True:
         begun = time.monotonic()

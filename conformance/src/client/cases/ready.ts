@@ -34,6 +34,10 @@ export const readyCases: ClientCase[] = [
       t.match("its message", ended.message, /\b3\b.*no such module/s);
       t.like("its record", ended.result?.record, { exit: { code: 3 } });
       t.digest("its last output", ended.result?.stdout, `${line}\nno such module\n`);
+      const next = { cursor: line.length + 1 };
+      t.equal("a text from a cursor", await client.invoke("child.waitForOutput", ["o"], next), "no such module");
+      const matched = await client.invoke("child.waitForOutput", [{ pattern: "^\\w" }], next);
+      t.equal("a pattern from a cursor", matched, "no such module");
       t.digest(
         "stdout, which no wait has consumed",
         await client.call("drain", { handle, stream: "stdout" }),

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { agentForTest, isRunning } from "@guestwire/testing/scoped";
+import { createVM } from "@guestwire/vm";
 import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../fixtures/server.ts";
 
@@ -65,4 +66,15 @@ test("a guest that freezes still leaves the model an id, and the command survive
   expect((await next.call("env_ps", {})).commands).toMatchObject([{ id: running.id, status: "running" }]);
   await next.call("env_stop", { id: running.id });
   expect(isRunning(Number(running.output))).toBe(false);
+});
+
+test("a command that a guest's kernel kills for lack of memory says so", async () => {
+  const vm = await createVM({ memoryBytes: 400 * 2 ** 20 });
+  onTestFinished(() => vm.dispose());
+  const server = await startServer(["--target", vm.target]);
+  onTestFinished(() => server.close());
+  const { id } = await server.call("env_start", { command: "tail -n 1 </dev/zero" });
+  let answer = await server.call("env_wait", { id });
+  while (answer.status === "running") answer = await server.call("env_wait", { id });
+  expect(answer).toMatchObject({ exit_code: 137, out_of_memory: true, text: expect.stringContaining("out of memory") });
 });

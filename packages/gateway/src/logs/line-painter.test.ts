@@ -13,6 +13,8 @@ test.for([
   ["long line\r\x1b[Kshort", "short"],
   ["long line\x1b[2K\x1b[1Gshort", "short"],
   ["abc\x1b[2D\x1b[1K", "  c"],
+  ["abc\x1b[2;0K", ""],
+  ["a\x1b]0;[C\x07b", "ab"],
   ["a\x1b[2Cb\bc", "a  c"],
   ["\x1b]8;;http://a\x1b\\link\x1b]8;;\x07\x1b[?25l\x1b[>4;2m\x07", "link"],
   ["😀😀\rx", "x😀"],
@@ -21,6 +23,10 @@ test.for([
 ])("%j is shown as %j", ([written, shown]) => {
   expect(paint(written).reduce((all, { text }) => all + text, "")).toBe(shown);
   expect([undefined, shown]).toContain(withoutStyles(written));
+});
+
+test("a long control string is passed over, whatever it holds", () => {
+  expect(withoutStyles(`a\x1b]0;${"[".repeat(2 ** 20)}\x07b\x1b]0;[C`)).toBe("ab");
 });
 
 test.for([

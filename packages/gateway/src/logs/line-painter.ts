@@ -14,6 +14,8 @@ const CONTROL_STRING = String.raw`\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?`;
 const OTHER_ESCAPE = String.raw`\x1b[ -/]*[0-~]?`;
 const CONTROL_CHARACTER = String.raw`[\x00-\x08\x0b-\x1f\x7f-\x9f]`;
 const CONTROL = new RegExp([CONTROL_SEQUENCE, CONTROL_STRING, OTHER_ESCAPE, CONTROL_CHARACTER].join("|"), "g");
+/** It is anchored, since a control string may be 64 KiB long, and trying each place in one takes seconds. */
+const MOVE_OR_ERASE = /^.\[(?:.*[CDG]|0*[1-9].*K)$/;
 /** A move to the right stops here, as it would at a terminal's edge, unless the line is longer already. */
 const MAX_MOVE_COLUMN = 500;
 
@@ -86,7 +88,7 @@ export class LinePainter {
 export function withoutStyles(text: string): string | undefined {
   let moves = false;
   const plain = text.replaceAll("\r\n", "\n").replace(CONTROL, (control) => {
-    moves ||= control === "\r" || control === "\b" || /\[.*(?:[CDG]|[12]K)$/.test(control);
+    moves ||= control === "\r" || control === "\b" || MOVE_OR_ERASE.test(control);
     return "";
   });
   return moves ? undefined : plain;

@@ -33,7 +33,7 @@ export interface Preview {
 }
 
 export const NOTHING_HELD: Held = { pieces: [], masked: { stdout: 0, stderr: 0 } };
-const MASK = "*";
+export const MASK = "*";
 const STREAMS = ["stdout", "stderr"] as const;
 
 /** Holds no state of a log, so that a step whose result could not be stored can be taken again. */

@@ -67,6 +67,26 @@ test("a secret of the guest's entry is refused, unless it is to be masked or sho
   expect((await read({ path: ".env", secrets: "show" }, "keyed")).body).toBe(`KEY=${SECRET}\ncorrect`);
 });
 
+test("a range that cuts a secret shows no part of it", async () => {
+  put("cut", `KEY=${SECRET};rest`);
+  const masked = `KEY=${"*".repeat(21)};rest`;
+  for (const [offset, length] of [
+    [0, 5],
+    [24, 3],
+    [10, 4],
+    [0, 4],
+    [25, 99],
+    [10, undefined],
+    [10, 0],
+    [99, 1],
+  ]) {
+    const query = { path: "cut", offset, ...(length !== undefined && { length }) };
+    const expected = masked.slice(offset).slice(0, length);
+    expect((await read({ ...query, secrets: "mask" }, "keyed")).body).toBe(expected);
+    expect(await read(query, "keyed")).toMatchObject(expected.includes("*") ? { status: 403 } : { body: expected });
+  }
+});
+
 test("a late failure cuts the answer off in both versions of HTTP, before any of a secret", async () => {
   // It lies across two of the guest's pieces.
   put("late", ".".repeat(4 * MiB - 5) + SECRET);

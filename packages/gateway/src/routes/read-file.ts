@@ -4,7 +4,7 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { z } from "@hono/zod-openapi";
 import { mergeEnvironment } from "../execs/environment.ts";
 import { RUN_FIELDS } from "../execs/record.ts";
-import { NOTHING_HELD, type Piece, Redactor } from "../execs/redaction.ts";
+import { MASK, NOTHING_HELD, type Piece, Redactor } from "../execs/redaction.ts";
 import type { Guests } from "../guests/guests.ts";
 import { ATTACHMENT_HEADERS, sendAttachment } from "../http/attachment.ts";
 import { closeSignal } from "../http/event-stream.ts";
@@ -25,6 +25,9 @@ const ReadQuery = z.strictObject({
     .describe("What to do if the file holds a secret of the guest's entry. Masking changes the content"),
 });
 
+type Range = { offset: number; length: number | undefined };
+type ReadRange = (range: Range) => AsyncIterable<Uint8Array>;
+
 const content = { "application/octet-stream": { schema: z.string().openapi({ format: "binary" }) } };
 
 export function addReadFileRoute(app: App, guests: Guests): void {
@@ -42,9 +45,10 @@ export function addReadFileRoute(app: App, guests: Guests): void {
       const signal = closeSignal(c.env.outgoing);
       const { files } = await guest.reach();
       const range = { offset: Number(offset ?? 0), length: length === undefined ? undefined : Number(length) };
-      const raw = files.readStream(await files.expandHome(path, { user, signal }), { ...range, user, signal });
+      const file = await files.expandHome(path, { user, signal });
+      const read: ReadRange = (part) => files.readStream(file, { ...part, user, signal });
       const hidden = secrets === "show" ? [] : mergeEnvironment(guest.entry, {}).maskedEverywhere;
-      const pieces = hidden.length === 0 ? raw : withoutSecrets(raw, new Redactor(hidden), secrets === "refuse");
+      const pieces = hidden.length === 0 ? read(range) : withoutSecrets(read, range, hidden, secrets === "refuse");
       const source = pieces[Symbol.asyncIterator]();
       const { start, whole } = await readAhead(source);
       const headers = { ...ATTACHMENT_HEADERS, ...(whole && { "content-length": String(start.length) }) };
@@ -58,17 +62,26 @@ export function addReadFileRoute(app: App, guests: Guests): void {
 
 /** A file that is masked is no longer the file, so by default one with a secret is refused. No byte of the secret gets out. */
 async function* withoutSecrets(
-  raw: AsyncIterable<Uint8Array>,
-  redactor: Redactor,
+  read: ReadRange,
+  { offset, length }: Range,
+  secrets: string[],
   refuse: boolean,
 ): AsyncGenerator<Uint8Array> {
-  const bytesOf = ({ bytes, masked }: Piece): Uint8Array => {
-    if (!masked || !refuse) return bytes;
+  const redactor = new Redactor(secrets);
+  // A secret may lie across an end of the range, so this much more is read and searched on each side.
+  const margin = Math.max(...secrets.map((secret) => Buffer.byteLength(secret))) - 1;
+  const first = Math.max(offset - margin, 0);
+  const end = offset + (length ?? Number.POSITIVE_INFINITY);
+  const raw = read({ offset: first, length: length === undefined ? undefined : end + margin - first });
+  const bytesOf = ({ bytes, cursor, masked }: Piece): Uint8Array => {
+    const start = cursor - bytes.length;
+    const inRange = bytes.subarray(Math.max(offset - start, 0), Math.max(end - start, 0));
+    if (!refuse || !masked || !inRange.includes(MASK)) return inRange;
     const message =
       "the file holds a secret of the guest's entry: add secrets=mask, or secrets=show for its exact bytes";
     throw new VMError("PERMISSION_DENIED", message, { field: "secrets" });
   };
-  let [held, cursor] = [NOTHING_HELD, 0];
+  let [held, cursor] = [NOTHING_HELD, first];
   for await (const bytes of raw) {
     cursor += bytes.length;
     const step = redactor.push(held, { stream: "stdout", bytes, cursor });

@@ -12,6 +12,7 @@ import { ExecutionTable } from "./store/execution-table.ts";
 import { GuestTable } from "./store/guest-table.ts";
 import { LogTable } from "./store/log-table.ts";
 import { loadToken, Sealer } from "./store/secrets.ts";
+import { Sweeper } from "./store/sweeper.ts";
 
 export interface Gateway {
   /** `http://HOST:PORT`, with the real port, or `unix:/path`. */
@@ -33,7 +34,9 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     const guests = new Guests(new GuestTable(database, sealer), options.guests);
     closers.push(() => guests.close());
     const tables = { records: new ExecutionTable(database, sealer), logs: new LogTable(database, sealer, options) };
-    const executions = new Executions(tables, guests, sealer, options.retentionMs);
+    const sweeper = new Sweeper(database, tables, options);
+    closers.push(() => sweeper.close());
+    const executions = new Executions(tables, guests, sealer, sweeper);
     closers.push(() => executions.close());
     const server = await serve(options, createDispatcher({ access, guests, executions }));
     closers.push(server.close);

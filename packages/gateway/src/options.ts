@@ -11,6 +11,8 @@ export interface GatewayOptions {
   tls?: { cert: Buffer; key: Buffer };
   /** How much of each stream's newest output is kept. */
   logBytes: number;
+  /** While the database holds more than this, the logs of the executions that finished first are dropped. */
+  storeBytes: number;
   /** How long a finished execution is kept. Infinity is for ever. */
   retentionMs: number;
   /** Names that a Host header may have, beside localhost and addresses. */

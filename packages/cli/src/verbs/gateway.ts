@@ -23,6 +23,7 @@ interface Options {
   tlsCert?: string;
   tlsKey?: string;
   logBytes?: number;
+  storeBytes?: number;
   retention?: number;
   allowHost?: string[];
   allowOrigin?: string[];
@@ -42,6 +43,7 @@ export function define(command: Command): void {
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate")
     .option("--tls-key <file>", "its private key")
     .option("--log-bytes <size>", "how much of each stream's newest output is stored (default: 128M)", parseSize)
+    .option("--store-bytes <size>", "the database's size at which the oldest logs go (default: 10G)", parseSize)
     .option("--retention <duration>", "how long a finished execution is kept, or off (default: 7d)", parseRetention)
     .option("--allow-host <name>", "also answer to this host name (repeatable)", collect)
     .option("--allow-origin <origin>", "let pages of this origin call the API (repeatable)", collect)
@@ -60,6 +62,7 @@ async function serve(options: Options): Promise<void> {
     guests: guestsOf(options),
     tls: tlsCert && tlsKey ? { cert: readFileSync(tlsCert), key: readFileSync(tlsKey) } : undefined,
     logBytes: options.logBytes ?? parseSize("128M"),
+    storeBytes: options.storeBytes ?? parseSize("10G"),
     retentionMs: options.retention ?? parseDuration("7d"),
     allowHosts: options.allowHost ?? [],
     allowOrigins: options.allowOrigin ?? [],

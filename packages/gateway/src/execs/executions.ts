@@ -3,10 +3,10 @@ import { type VM, VMError } from "@guestwire/client";
 import { Changes } from "../changes.ts";
 import type { GuestEntry } from "../guests/guest.ts";
 import type { Guests } from "../guests/guests.ts";
-import { log } from "../log.ts";
 import type { Count, Filter, Row, Start, StoredRecord } from "../store/execution-table.ts";
 import type { LogTable } from "../store/log-table.ts";
 import type { Sealer } from "../store/secrets.ts";
+import type { Sweeper } from "../store/sweeper.ts";
 import { mergeEnvironment } from "./environment.ts";
 import { argvOf, type ExecRecord, type StartRequest } from "./record.ts";
 import { Redactor } from "./redaction.ts";
@@ -16,8 +16,6 @@ import { Run, type Tables } from "./run.ts";
 const START_WAIT_MS = 5000;
 /** How long a guest that is being removed has to stop its executions. */
 const REMOVAL_WAIT_MS = 10_000;
-const SWEEP_EVERY_MS = 10_000;
-const SWEEP_ROWS = 50;
 
 /** The durable executions: those under way, and the records of all. */
 export class Executions {
@@ -27,14 +25,13 @@ export class Executions {
   readonly running = new Map<string, Run>();
   /** By guest, the finished ones that it has yet to be told to forget. */
   readonly #unreleased = new Map<string, Row[]>();
-  #sweeper: NodeJS.Timeout | undefined;
   #closed = false;
 
   constructor(
     private readonly tables: Tables,
     private readonly guests: Guests,
     private readonly sealer: Sealer,
-    retentionMs: number,
+    private readonly sweeper: Sweeper,
   ) {
     this.logs = tables.logs;
     for (const [row, start] of tables.records.unfinished()) this.#follow(row, start);
@@ -44,7 +41,6 @@ export class Executions {
       for (const [name] of waiting) this.#unreleased.delete(name);
       for (const row of waiting.flatMap(([, rows]) => rows)) this.#release(row);
     });
-    if (Number.isFinite(retentionMs)) this.#sweep(retentionMs);
   }
 
   async start(name: string, request: StartRequest, idempotencyKey: string | undefined): Promise<ExecRecord> {
@@ -97,12 +93,12 @@ export class Executions {
     return this.describe(this.get(id));
   }
 
-  remove(id: string): void {
+  async remove(id: string): Promise<void> {
     const row = this.get(id);
     if (row.record.finishedAt === null) {
       throw new VMError("INVALID_STATE", `${id} is ${row.record.status}: cancel it, and wait for its end`);
     }
-    this.tables.records.remove(row);
+    await this.sweeper.remove(row.number);
   }
 
   /** Stops the guest's executions if it answers, gives up on the rest, and then forgets the guest. */
@@ -118,7 +114,6 @@ export class Executions {
 
   close(): void {
     this.#closed = true;
-    clearTimeout(this.#sweeper);
     for (const run of this.running.values()) run.stop();
   }
 
@@ -185,17 +180,6 @@ export class Executions {
       .then(() => this.#closed || this.tables.records.markReleased(row))
       // The next start of the gateway tries again.
       .catch(() => {});
-  }
-
-  #sweep(retentionMs: number): void {
-    let more = false;
-    try {
-      more = this.tables.records.removeFinishedBefore(Date.now() - retentionMs, SWEEP_ROWS) > 0;
-    } catch (error) {
-      log("error", "sweep-failed", { message: (error as Error).message });
-    }
-    const pauseMs = more ? 0 : Math.min(Math.max(retentionMs, 100), SWEEP_EVERY_MS);
-    this.#sweeper = setTimeout(() => this.#sweep(retentionMs), pauseMs);
   }
 }
 

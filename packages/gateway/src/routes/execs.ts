@@ -116,8 +116,8 @@ export function addExecRoutes(app: App, executions: Executions): void {
       request: { params: ById },
       responses: answers({ 204: { description: "It was removed" } }),
     },
-    (c) => {
-      executions.remove(c.req.valid("param").id);
+    async (c) => {
+      await executions.remove(c.req.valid("param").id);
       return c.body(null, 204);
     },
   );

@@ -47,12 +47,12 @@ export interface Count {
   count: number;
 }
 
+type Finished = { number: number; id: string; finishedMs: number };
 type Columns = Omit<Row, "record" | "started"> & { record: string; started: number };
 const SELECT = "SELECT number, record, fingerprint, instance_id AS instanceId, started FROM executions";
 const HAS_LABEL = "EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = ?)";
 /** SQLite blocks the gateway while it reads, so one query looks at no more executions than this. */
 const SLICE_ROWS = 2000;
-const REMOVAL_BYTES = 16 * 1024 * 1024;
 
 export class ExecutionTable {
   readonly #insert: Statement;
@@ -141,22 +141,17 @@ export class ExecutionTable {
     this.database.prepare("DELETE FROM executions WHERE number = ?").run(number);
   }
 
-  /** Removes up to `limit`, and fewer if their logs are large, since that takes time. Returns how many it removed. */
-  removeFinishedBefore(timeMs: number, limit: number): number {
-    const old = this.database.prepare<[number, number], { number: number; logBytes: number }>(
-      `SELECT number, coalesce(stdout + stderr, 0) AS logBytes FROM executions LEFT JOIN logs ON execution = number
-       WHERE finished_ms < ? LIMIT ?`,
-    );
-    let [removed, bytes] = [0, 0];
-    this.database.transaction(() => {
-      for (const row of old.all(timeMs, limit)) {
-        this.remove(row);
-        removed++;
-        bytes += row.logBytes;
-        if (bytes >= REMOVAL_BYTES) break;
-      }
-    })();
-    return removed;
+  /** The number of one that finished before this time. */
+  oneFinishedBefore(timeMs: number): number | undefined {
+    const sql = "SELECT number FROM executions WHERE finished_ms < ? LIMIT 1";
+    return this.database.prepare<[number], number>(sql).pluck().get(timeMs);
+  }
+
+  /** Of those that still have stored output, the first that finished at this time or later. */
+  firstFinishedWithOutput(timeMs: number): Finished | undefined {
+    const sql = `SELECT number, id, finished_ms AS finishedMs FROM executions
+      WHERE finished_ms >= ? AND EXISTS (SELECT 1 FROM chunks WHERE execution = number) ORDER BY finished_ms LIMIT 1`;
+    return this.database.prepare<[number], Finished>(sql).get(timeMs);
   }
 
   #select(clauses: string, ...values: unknown[]): Row[] {

@@ -38,10 +38,14 @@ const CHUNK_BYTES = 64 * 1024;
 /** A chunk is longer than that by the rest of its last character. */
 const MAX_CHUNK_BYTES = CHUNK_BYTES + 3;
 const PAGE_ROWS = 1024;
+/** One slice of a removal ends at either of these. */
+const SLICE = { bytes: 1024 * 1024, rows: 1024 };
 
 export class LogTable {
   /** Stores the pieces, and drops a stream's oldest bytes past the cap, in one transaction. */
   readonly append: (execution: number, addition: Addition) => void;
+  /** Drops a little of the oldest output, which readers then see as a gap. Returns whether more is left. */
+  readonly dropOldestSlice: (execution: number) => boolean;
   readonly #sql: ReturnType<typeof prepare>;
   readonly #sealer: Sealer;
   readonly #capBytes: number;
@@ -51,6 +55,7 @@ export class LogTable {
     this.#sealer = sealer;
     this.#capBytes = logBytes;
     this.append = database.transaction((execution: number, addition: Addition) => this.#append(execution, addition));
+    this.dropOldestSlice = database.transaction((execution: number) => this.#dropOldestSlice(execution));
   }
 
   state(execution: number): LogState {
@@ -135,6 +140,20 @@ export class LogTable {
     });
   }
 
+  #dropOldestSlice(execution: number): boolean {
+    const rows = this.#sql.oldestOfBoth.all(execution, SLICE.rows);
+    const dropped = { stdout: 0, stderr: 0 };
+    let count = 0;
+    for (const { rowid, stream, length } of rows) {
+      if (dropped.stdout + dropped.stderr >= SLICE.bytes) break;
+      this.#sql.drop.run(rowid);
+      dropped[stream] += length;
+      count++;
+    }
+    if (count > 0) this.#sql.subtract.run({ ...dropped, execution });
+    return count < rows.length || count === SLICE.rows;
+  }
+
   #trim(execution: number, stream: StreamName, state: LogState): void {
     for (let excess = state[stream] - this.#capBytes; excess > 0; excess = state[stream] - this.#capBytes) {
       const { rowid, length } = this.#sql.oldest.get(execution, stream) as { rowid: number; length: number };
@@ -187,6 +206,12 @@ function prepare(database: Database) {
     insert: database.prepare("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)"),
     oldest: database.prepare(
       "SELECT rowid, length(bytes) AS length FROM chunks WHERE execution = ? AND stream = ? ORDER BY sequence LIMIT 1",
+    ),
+    oldestOfBoth: database.prepare<[number, number], { rowid: number; stream: StreamName; length: number }>(
+      "SELECT rowid, stream, length(bytes) AS length FROM chunks WHERE execution = ? ORDER BY sequence LIMIT ?",
+    ),
+    subtract: database.prepare(
+      "UPDATE logs SET stdout = stdout - @stdout, stderr = stderr - @stderr, truncated = 1 WHERE execution = @execution",
     ),
     drop: database.prepare("DELETE FROM chunks WHERE rowid = ?"),
     shorten: database.prepare("UPDATE chunks SET bytes = substr(bytes, ?) WHERE rowid = ?"),

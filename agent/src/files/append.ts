@@ -38,20 +38,16 @@ export function append(
   { content, size, sync, ifVersion }: Append,
 ): Promise<Written> {
   return place.using(fileCall.open(dir, name, APPEND_FLAGS), async (fd) => {
-    const [found, reserved] = [new FileStatus(), new FileStatus()];
+    const found = new FileStatus();
     await place.must(fileCall.status(fd, "", true, found));
     requireRegular(place, found);
-    const start = Number(found.size);
-    // Reserving room changes the file's times, so the version is checked just before, and the new status just after.
-    const [, room] = await place.each([
-      fileCall.status(fd, "", true, found),
-      fileCall.reserve(fd, start, size),
-      fileCall.status(fd, "", true, reserved),
-    ]);
-    const step: AppendStep = { kind: "append", path, identity: found.identity, start, size, done: 0, sync };
-    if (NO_ROOM.includes(room)) throw await undo(place, fd, step, room);
     requireVersion(place, found, ifVersion);
-    return writeRest(place, fd, content, step, reserved, Boolean(ifVersion));
+    const start = Number(found.size);
+    const step: AppendStep = { kind: "append", path, identity: found.identity, start, size, done: 0, sync };
+    // Reserving room changes the file's version. After a kill, a repeat that names the version would then be refused.
+    const room = ifVersion ? 0 : await place.attempt(fileCall.reserve(fd, start, size));
+    if (NO_ROOM.includes(room)) throw await undo(place, fd, step, room);
+    return writeRest(place, fd, content, step, found, Boolean(ifVersion));
   });
 }
 

@@ -51,6 +51,11 @@ const CHANGES = {
     after: { a: "new (then)", b: "=a" },
   },
   "an append": { before: { a: "n" }, call: ["write", { data: data.subarray(1), append: true }], after: { a: "new" } },
+  "an append to a given version": {
+    before: { a: "n" },
+    call: ["write", { data: data.subarray(1), append: true, ifVersion: "the present one" }],
+    after: { a: "new" },
+  },
   "an append that creates": { before: {}, call: ["write", { data, append: true }], after: { a: "new" } },
   "an edit": { before: { a: "ne" }, call: ["edit", EDIT], after: { a: "new" } },
   "an edit in place": { before: { a: "ne", b: "=a" }, call: ["edit", EDIT], after: { a: "new", b: "=a" } },
@@ -132,6 +137,8 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
       const request = create(schema, { ...fields, path: "a", id: `id-${calls}` });
       arrange(workspace, before);
       const first = await nextProcess();
+      if (fields.ifVersion)
+        request.ifVersion = (await first.stat(create(FileService.method.stat.input, { path: "a" }))).version;
       if (await survives(calls, () => first[method](request))) return expect(calls).toBeGreaterThan(3);
       yield async (step) => {
         for (let more = step; ; more += step) {

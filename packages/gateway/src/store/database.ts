@@ -51,9 +51,9 @@ const MIGRATIONS = [
      '$.masked', json(iif(instr(record, '********'), 'true', 'false')),
      '$.truncated', json(iif(status = 'interrupted', 'true', 'false')),
      '$.outputLeftOpen', json('false'),
-     '$.filterLeftRunning', json('false'),
-     '$.limits', json('{}'),
-     '$.labels', json('{}'));
+     '$.filterLeftRunning', json('false'));`,
+
+  `UPDATE executions SET record = json_set(record, '$.limits', json('{}'), '$.labels', json('{}'));
 
    ALTER TABLE executions ADD COLUMN outcome TEXT NOT NULL DEFAULT 'running';
    ALTER TABLE executions ADD COLUMN command TEXT NOT NULL DEFAULT '';

@@ -40,6 +40,7 @@ export async function apply(plan: Plan, { destination, sendContent, regardless }
     await destination.setAttributes(times, HARMLESS_FOR_A_TIME);
     await destination.setAttributes(modes, ["ENOENT"]);
     await sendContent();
+    await destination.setAttributes(plan.modesAfterContent, ["ENOENT"]);
     const changed = [...plan.newFolderModes].map(([path, mode]) => ({ path, mode }));
     // A refusal of a new mode is reported here. Closing passes over one, since that folder was never opened.
     await destination.setAttributes(changed.map(toOpen), ["ENOENT"]);

@@ -25,6 +25,8 @@ export interface Plan {
   newFolderModes: Map<string, number>;
   /** Of files that the destination has. */
   attributes: Attributes[];
+  /** Of host files that their new content parts from their other hard links. Without the addon, that narrows the mode. */
+  modesAfterContent: Attributes[];
   files: Entry[];
   links: Entry[];
   skipped: string[];
@@ -73,6 +75,7 @@ export class Planner {
     folderModes: new Map(),
     newFolderModes: new Map(),
     attributes: [],
+    modesAfterContent: [],
     files: [],
     links: [],
     skipped: [],
@@ -274,6 +277,7 @@ export class Planner {
   #send(path: string, from: Item, to: Item | undefined): void {
     const mode = this.#modeOf(from.mode);
     if (to?.shared && (to.mode !== mode || !this.destination.isHost)) this.#plan.removals.unshare(path);
+    else if (to?.shared) this.#plan.modesAfterContent.push({ path, mode });
     else if (to && to.mode !== mode) this.#plan.attributes.push({ path, mode });
     this.#plan.files.push(toEntry(path, from, mode));
   }

@@ -20,8 +20,8 @@ const SIZES = [10, 1_000_000, 11];
 
 vi.mock("./routes/process.ts", () => ({ processRoutes: () => [] }));
 vi.mock("./routes/system.ts", () => ({ systemRoutes: () => [] }));
-vi.mock("./routes/guest.ts", () => ({
-  guestRoutes: () => [
+vi.mock("./routes/files.ts", () => ({
+  fileRoutes: () => [
     {
       kind: "unary",
       method: FileService.method.read,
@@ -41,7 +41,8 @@ async function serve() {
   arrived.length = 0;
   const engine = { limits: DEFAULT_LIMITS, budget: new Budget(DEFAULT_LIMITS.memoryBudgetBytes) };
   const restores = { checkKernel() {} };
-  const server = new Server({ engine, management: {}, restores, private: true }, () => {});
+  const capabilities = { require() {} };
+  const server = new Server({ engine, capabilities, management: {}, restores, private: true }, () => {});
   const socketPath = join(folderForTest(), "socket");
   const listener = createServer((connection) => server.accept(connection));
   await once(listener.listen(socketPath), "listening");

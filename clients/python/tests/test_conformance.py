@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import subprocess
@@ -11,9 +12,11 @@ from agent_process import CLI, ROOT, Agent
 def test_the_driver_passes_every_client_case(tmp_path):
     (token := tmp_path / "token").write_text("sesame\n")
     driver = shlex.join([sys.executable, str(ROOT / "clients/python/driver/main.py")])
+    # A driver starts for each case, and without cached bytecode most of its time goes to compiling.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
     with Agent("--token-file", token) as agent:
         flags = ["--target", agent.target, "--token-file", token, "--exclusive", "--client", driver]
-        run = subprocess.run([*CLI, "conformance", *flags], capture_output=True, text=True)
+        run = subprocess.run([*CLI, "conformance", *flags], capture_output=True, text=True, env=env)
     assert run.returncode == 0, run.stdout + run.stderr
     # A case may need what this machine's agent lacks, such as root, but nothing that the driver lacks.
     assert not re.findall(r".* unsupported +client/(?!.*\(needs ).*", run.stdout)

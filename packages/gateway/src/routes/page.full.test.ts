@@ -12,7 +12,8 @@ const t = sharedGateway();
 describe.for(Object.keys(SCREENS))("%s", (screen) => {
   const tabs = sharedBrowser(screen);
   // page.test.ts has these on a desktop.
-  if (tabs.small) for (const cases of [executionCases, logCases, terminalCases]) cases(tabs, t);
+  if (tabs.small) for (const cases of [executionCases, logCases]) cases(tabs, t);
+  terminalCases(tabs, t);
   slowLogCases(tabs, t);
   slowTerminalCases(tabs, t);
 

@@ -5,7 +5,6 @@ import { sharedGateway } from "../../fixtures/gateway.ts";
 import { sharedBrowser } from "../../fixtures/page/browser.ts";
 import { executionCases } from "../../fixtures/page/execution-cases.ts";
 import { logCases } from "../../fixtures/page/log-cases.ts";
-import { terminalCases } from "../../fixtures/page/terminal-cases.ts";
 
 const site = createServer((_, response) => response.setHeader("content-type", "text/html").end("another site"));
 await once(site.listen(0, "127.0.0.1"), "listening");
@@ -14,8 +13,8 @@ const t = sharedGateway(["--allow-origin", siteUrl]);
 const tabs = sharedBrowser("desktop");
 afterAll(() => site.close());
 
-// page.full.test.ts runs these on a phone too.
-for (const cases of [executionCases, logCases, terminalCases]) cases(tabs, t);
+// page.full.test.ts runs these on a phone too, and has the cases of terminals.
+for (const cases of [executionCases, logCases]) cases(tabs, t);
 
 // As text, since vitest would rewrite the import.
 const USE_THE_CLIENT = `async ({ url, token }) => {

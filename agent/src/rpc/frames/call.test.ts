@@ -54,6 +54,9 @@ test("output that waits for credit stays as it was, although the log has moved o
   const slow = caller.send(stream, caller.encode(stream, { execution: { case: "start", value: command } }));
   await slow.begun;
   const other = callerOf(agent);
+  // The stream begins with the record, which may come before the program has printed anything.
+  const printed = async () => (await other.call(get, { id: "x" })).messages[0].record.outputBytes;
+  await expect.poll(printed).toBeGreaterThan(3333n);
   // Taking over ends the first stream, with a part of an event unsent, and lets the log drop what it was made of.
   await other.call(stream, { execution: { case: "id", value: "x" }, ownerKey: "k", takeover: true });
   const { messages, error } = await slow.read();

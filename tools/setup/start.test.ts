@@ -1,3 +1,5 @@
+// `npm start` may build dist/ again, under the feet of any test that is starting an agent. So tools/project.json has
+// these tests run while no other project's do.
 import { realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { startCommand } from "@guestwire/testing";

@@ -43,6 +43,11 @@ export function parseDecimal(text: string): number {
   return Number(text);
 }
 
+/** Adds a value to those that earlier uses of the option gave. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
 /** Adds `KEY=value` to those that earlier uses of the option gave. */
 export function collectPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const at = text.indexOf("=");

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { variableIsText } from "../original-bytes.ts";
 import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
-import { collectPair, parseCount, parseDecimal, parseSize, parseTimeLimit } from "../values.ts";
+import { collect, collectPair, parseCount, parseDecimal, parseSize, parseTimeLimit } from "../values.ts";
 import type { ReadinessOptions } from "./readiness.ts";
 import { collectUlimit, type Ulimits } from "./ulimit.ts";
 
@@ -101,10 +101,6 @@ export function addRunOptions(command: Command): Command {
         "with --json, keep this much of each stream: its head and its tail (default: 16M)",
       ).argParser(parseMaxOutput),
     );
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }
 
 function collectVariable(text: string, earlier?: Record<string, string>): Record<string, string> {

@@ -7,7 +7,7 @@ import { collectGuest } from "../guest-option.ts";
 import { addExamples } from "../help.ts";
 import { printLine } from "../print.ts";
 import { catchingSignals } from "../session/signals.ts";
-import { collectPair, parseDuration, parseSize } from "../values.ts";
+import { collect, collectPair, parseDuration, parseSize } from "../values.ts";
 
 type ByGuest = Record<string, string>;
 
@@ -30,7 +30,6 @@ interface Options {
 }
 
 export function define(command: Command): void {
-  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   command
     .option("--listen <address>", "HOST:PORT or unix:/path", "127.0.0.1:8747")
     .requiredOption("--data <dir>", "the folder for the database, the token and the key")

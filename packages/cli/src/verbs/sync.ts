@@ -7,6 +7,7 @@ import { addExamples } from "../help.ts";
 import { interruptibly } from "../interruptibly.ts";
 import { printJson, write } from "../print.ts";
 import { sizeText } from "../size-text.ts";
+import { collect } from "../values.ts";
 
 const PREFIX = "guest:";
 
@@ -61,8 +62,4 @@ async function printResult({ sent, updated, deleted, skipped, bytes }: SyncResul
   const counts = `${sent.length} sent (${sizeText(bytes)}), ${updated.length} updated, ${deleted.length} deleted`;
   if (lists.every(([, paths]) => paths.length === 0)) note("already in sync");
   else note(dryRun ? `${counts}, in a dry run that changed nothing` : counts);
-}
-
-function collect(pattern: string, earlier: string[] = []): string[] {
-  return [...earlier, pattern];
 }

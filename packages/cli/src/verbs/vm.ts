@@ -7,7 +7,7 @@ import { printLine } from "../print.ts";
 import { addRunOptions, prepareRun, type RunOptions } from "../run-command.ts";
 import { catchingSignals } from "../session/signals.ts";
 import { tokenOf } from "../target.ts";
-import { parseCount, parseDuration, parseSize } from "../values.ts";
+import { collect, parseCount, parseDuration, parseSize } from "../values.ts";
 
 interface GuestOptions
   extends Pick<VMOptions, "rootfs" | "readOnly" | "kernel" | "cpus" | "arch" | "node" | "accel" | "vsock" | "network"> {
@@ -52,7 +52,6 @@ export function define(command: Command): void {
 }
 
 function addGuestOptions(command: Command): Command {
-  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   const options = [
     new Option("--rootfs <path>", "boot this folder or disk image, which is never changed (default: busybox)"),
     new Option("--image <source>", "boot this container image or folder, with the agent added (see guestwire image)"),

@@ -5,6 +5,7 @@ import { abandonOutput, note } from "../exit.ts";
 import { addExamples } from "../help.ts";
 import { printJson, printLine } from "../print.ts";
 import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
+import { collect } from "../values.ts";
 
 interface Options extends ConnectOptions {
   recursive?: boolean;
@@ -55,8 +56,4 @@ function toLine({ type, path, isDirectory }: FileEvent): string {
 
 function toJson({ pathBytes, ...event }: FileEvent): object {
   return { ...event, pathBytes: pathBytes && Buffer.from(pathBytes).toString("base64") };
-}
-
-function collect(glob: string, earlier: string[] = []): string[] {
-  return [...earlier, glob];
 }

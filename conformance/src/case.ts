@@ -14,6 +14,10 @@ export interface Case<C = Context> {
   needs?: Need[];
   /** It fills or changes something backend-wide, so it runs alone, and only with `--exclusive`. */
   exclusive?: boolean;
+  /** It lasts minutes, so it runs only with `--slow`. */
+  slow?: boolean;
+  /** The revision of the protocol that brought what it checks. On an earlier backend it is unsupported. */
+  revision?: number;
   /** Before scaling by patience. Default: 30 s. It only ends a hang. */
   timeoutMs?: number;
   run(t: C): Promise<void>;

@@ -60,7 +60,7 @@ test("each tool gets through over TCP with the token, and not without it", async
     'buf curl --http2-prior-knowledge -H "$HEADER" --reflect-header "*" http://$HOST/$INFO',
   ]) {
     const allowed = await run(line, { HOST, INFO, HEADER: "Authorization: Bearer secret" });
-    expect(JSON.parse(allowed.stdout), allowed.stderr).toMatchObject({ protocolRevision: 2 });
+    expect(JSON.parse(allowed.stdout), allowed.stderr).toMatchObject({ protocolRevision: 3 });
     const refused = await run(line, { HOST, INFO, HEADER: "Authorization: Bearer wrong" });
     expect([refused.code === 0, refused.stdout]).toEqual([false, ""]);
   }

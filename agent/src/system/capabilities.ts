@@ -47,6 +47,7 @@ export class Capabilities {
       );
     const absences: Record<Capability, Absence | undefined> = {
       exec,
+      oneshot: { code: "UNSUPPORTED", reason: 'it is declared only in place of "exec", which includes it' },
       attach: exec,
       bytes: exec,
       confirm: exec,

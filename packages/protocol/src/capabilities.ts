@@ -1,6 +1,7 @@
 /** Every capability that a backend of this revision may declare. The schema says what each one means. */
 export const CAPABILITIES = [
   "exec",
+  "oneshot",
   "attach",
   "bytes",
   "confirm",

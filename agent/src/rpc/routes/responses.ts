@@ -41,6 +41,7 @@ export function toRecord(
     instanceId: record.instanceId,
     status: statuses.value(record.status),
     exit: record.exit && toExit(record.exit),
+    succeeded: record.status === "exited" && record.exit?.kind === "exited" && record.exit.code === 0,
     cause: stopCauses.value(record.cause),
     pid: record.pid,
     command: record.command,

@@ -437,8 +437,7 @@ const file_guestwire_v1_errors_proto_rawDesc = "" +
 	"\x0eSTART_STEP_CWD\x10\x02\x12\x13\n" +
 	"\x0fSTART_STEP_USER\x10\x03\x12\x15\n" +
 	"\x11START_STEP_LIMITS\x10\x04\x12\x17\n" +
-	"\x13START_STEP_TERMINAL\x10\x05B\xaa\x01\n" +
-	"\x10com.guestwire.v1B\vErrorsProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\x13START_STEP_TERMINAL\x10\x05BIB\vErrorsProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_errors_proto_rawDescOnce sync.Once

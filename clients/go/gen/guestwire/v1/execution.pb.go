@@ -212,7 +212,7 @@ func (OutputStream) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_execution_proto_rawDescGZIP(), []int{2}
 }
 
-// The record of one run of a program. It is a success only with status EXITED and exit code 0.
+// The record of one run of a program. To learn whether it went well, read `succeeded`.
 type Execution struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -276,7 +276,11 @@ type Execution struct {
 	// [names] The name that it was started with.
 	Name string `protobuf:"bytes,32,opt,name=name,proto3" json:"name,omitempty"`
 	// [sessions] The session in which it ran. `command` is then the shell, and `args` ends with the line.
-	Session       string `protobuf:"bytes,33,opt,name=session,proto3" json:"session,omitempty"`
+	Session string `protobuf:"bytes,33,opt,name=session,proto3" json:"session,omitempty"`
+	// The status is EXITED and the exit is code 0. Test this, and not `exit.code`, which generated getters
+	// read as 0 after a signal, and which may really be 0 after a timeout. A backend of revision 2 or
+	// earlier never sets it.
+	Succeeded     bool `protobuf:"varint,34,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +544,13 @@ func (x *Execution) GetSession() string {
 		return x.Session
 	}
 	return ""
+}
+
+func (x *Execution) GetSucceeded() bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return false
 }
 
 // How the program ended, as the kernel told it. Never -1, never 128+n, never a guess.
@@ -1379,7 +1390,7 @@ var File_guestwire_v1_execution_proto protoreflect.FileDescriptor
 
 const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\n" +
-	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xbe\n" +
+	"\x1cguestwire/v1/execution.proto\x12\fguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xdc\n" +
 	"\n" +
 	"\tExecution\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
@@ -1420,7 +1431,8 @@ const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\tshortened\x18\x1e \x01(\bR\tshortened\x12.\n" +
 	"\x13filter_left_running\x18\x1f \x01(\bR\x11filterLeftRunning\x12\x12\n" +
 	"\x04name\x18  \x01(\tR\x04name\x12\x18\n" +
-	"\asession\x18! \x01(\tR\asession\x1a9\n" +
+	"\asession\x18! \x01(\tR\asession\x12\x1c\n" +
+	"\tsucceeded\x18\" \x01(\bR\tsucceeded\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
@@ -1500,8 +1512,7 @@ const file_guestwire_v1_execution_proto_rawDesc = "" +
 	"\fOutputStream\x12\x1d\n" +
 	"\x19OUTPUT_STREAM_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14OUTPUT_STREAM_STDOUT\x10\x01\x12\x18\n" +
-	"\x14OUTPUT_STREAM_STDERR\x10\x02B\xad\x01\n" +
-	"\x10com.guestwire.v1B\x0eExecutionProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\x14OUTPUT_STREAM_STDERR\x10\x02BLB\x0eExecutionProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_execution_proto_rawDescOnce sync.Once

@@ -2909,9 +2909,8 @@ const file_guestwire_v1_files_proto_rawDesc = "" +
 	"\bRealPath\x12\x1d.guestwire.v1.RealPathRequest\x1a\x1e.guestwire.v1.RealPathResponse\"\x15\xda\xdd\x1a\n" +
 	"files.find\xe0\xdd\x1a\x01\x90\x02\x02\x12W\n" +
 	"\x04Edit\x12\x19.guestwire.v1.EditRequest\x1a\x1a.guestwire.v1.EditResponse\"\x18\xda\xdd\x1a\n" +
-	"files.edit\xe0\xdd\x1a\x02\xea\xdd\x1a\x02idB\xa9\x01\n" +
-	"\x10com.guestwire.v1B\n" +
-	"FilesProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"files.edit\xe0\xdd\x1a\x02\xea\xdd\x1a\x02idBHB\n" +
+	"FilesProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_files_proto_rawDescOnce sync.Once

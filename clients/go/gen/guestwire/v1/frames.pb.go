@@ -495,8 +495,7 @@ const file_guestwire_v1_frames_proto_rawDesc = "" +
 	"\x10FRAME_TYPE_RESET\x10\x05\x12\x15\n" +
 	"\x11FRAME_TYPE_CREDIT\x10\x06\x12\x13\n" +
 	"\x0fFRAME_TYPE_PING\x10\a\x12\x13\n" +
-	"\x0fFRAME_TYPE_PONG\x10\bB\xaa\x01\n" +
-	"\x10com.guestwire.v1B\vFramesProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\x0fFRAME_TYPE_PONG\x10\bBIB\vFramesProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_frames_proto_rawDescOnce sync.Once

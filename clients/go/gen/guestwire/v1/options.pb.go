@@ -135,8 +135,7 @@ const file_guestwire_v1_options_proto_rawDesc = "" +
 	"capability:N\n" +
 	"\x06repeat\x12\x1e.google.protobuf.MethodOptions\x18ܫ\x03 \x01(\x0e2\x14.guestwire.v1.RepeatR\x06repeat:?\n" +
 	"\n" +
-	"repeat_key\x12\x1e.google.protobuf.MethodOptions\x18ݫ\x03 \x01(\tR\trepeatKeyB\xab\x01\n" +
-	"\x10com.guestwire.v1B\fOptionsProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"repeat_key\x12\x1e.google.protobuf.MethodOptions\x18ݫ\x03 \x01(\tR\trepeatKeyBJB\fOptionsProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_options_proto_rawDescOnce sync.Once

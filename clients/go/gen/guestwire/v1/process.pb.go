@@ -3815,8 +3815,7 @@ const file_guestwire_v1_process_proto_rawDesc = "" +
 	"\x04Wait\x12\x19.guestwire.v1.WaitRequest\x1a\x1a.guestwire.v1.WaitResponse\"\x12\xda\xdd\x1a\arecords\xe0\xdd\x1a\x01\x90\x02\x02\x12m\n" +
 	"\x0eWaitUntilReady\x12#.guestwire.v1.WaitUntilReadyRequest\x1a$.guestwire.v1.WaitUntilReadyResponse\"\x10\xda\xdd\x1a\x05ready\xe0\xdd\x1a\x01\x90\x02\x02\x12W\n" +
 	"\aRelease\x12\x1c.guestwire.v1.ReleaseRequest\x1a\x1d.guestwire.v1.ReleaseResponse\"\x0f\xda\xdd\x1a\arecords\xe0\xdd\x1a\x01\x12Z\n" +
-	"\aConfirm\x12\x1c.guestwire.v1.ConfirmRequest\x1a\x1d.guestwire.v1.ConfirmResponse\"\x12\xda\xdd\x1a\aconfirm\xe0\xdd\x1a\x01\x90\x02\x02B\xab\x01\n" +
-	"\x10com.guestwire.v1B\fProcessProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\aConfirm\x12\x1c.guestwire.v1.ConfirmRequest\x1a\x1d.guestwire.v1.ConfirmResponse\"\x12\xda\xdd\x1a\aconfirm\xe0\xdd\x1a\x01\x90\x02\x02BJB\fProcessProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_process_proto_rawDescOnce sync.Once

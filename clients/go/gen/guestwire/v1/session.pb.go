@@ -459,8 +459,7 @@ const file_guestwire_v1_session_proto_rawDesc = "" +
 	"\x0eSessionService\x12d\n" +
 	"\vOpenSession\x12 .guestwire.v1.OpenSessionRequest\x1a!.guestwire.v1.OpenSessionResponse\"\x10\xda\xdd\x1a\bsessions\xe0\xdd\x1a\x01\x12j\n" +
 	"\fListSessions\x12!.guestwire.v1.ListSessionsRequest\x1a\".guestwire.v1.ListSessionsResponse\"\x13\xda\xdd\x1a\bsessions\xe0\xdd\x1a\x01\x90\x02\x02\x12g\n" +
-	"\fCloseSession\x12!.guestwire.v1.CloseSessionRequest\x1a\".guestwire.v1.CloseSessionResponse\"\x10\xda\xdd\x1a\bsessions\xe0\xdd\x1a\x01B\xab\x01\n" +
-	"\x10com.guestwire.v1B\fSessionProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\fCloseSession\x12!.guestwire.v1.CloseSessionRequest\x1a\".guestwire.v1.CloseSessionResponse\"\x10\xda\xdd\x1a\bsessions\xe0\xdd\x1a\x01BJB\fSessionProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_session_proto_rawDescOnce sync.Once

@@ -481,8 +481,7 @@ const file_guestwire_v1_sync_proto_rawDesc = "" +
 	"\x04Scan\x12\x19.guestwire.v1.ScanRequest\x1a\x1a.guestwire.v1.ScanResponse\"\x15\xda\xdd\x1a\n" +
 	"files.sync\xe0\xdd\x1a\x01\x90\x02\x02\x12`\n" +
 	"\bChecksum\x12\x1d.guestwire.v1.ChecksumRequest\x1a\x1e.guestwire.v1.ChecksumResponse\"\x15\xda\xdd\x1a\n" +
-	"files.sync\xe0\xdd\x1a\x01\x90\x02\x02B\xa8\x01\n" +
-	"\x10com.guestwire.v1B\tSyncProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"files.sync\xe0\xdd\x1a\x01\x90\x02\x02BGB\tSyncProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_sync_proto_rawDescOnce sync.Once

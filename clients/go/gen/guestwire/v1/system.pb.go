@@ -115,13 +115,14 @@ type InfoResponse struct {
 	// The backend's name and version, for people.
 	Name    string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
-	// Grows when the protocol gains something. This schema is revision 2.
+	// Grows when the protocol gains something. This schema is revision 3.
 	ProtocolRevision uint32 `protobuf:"varint,3,opt,name=protocol_revision,json=protocolRevision,proto3" json:"protocol_revision,omitempty"`
 	// Changes whenever the backend starts, at Restored, and under [snapshots] when the backend notices
 	// a restore by itself. Under [outlive] it stays when only the serving process is replaced.
 	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The strings that this schema gives as a method's `capability` or shows in square brackets, and:
 	//
+	//	oneshot        has Exec and none of the other calls of `exec`
 	//	resume         executions outlive their connection, and a new one can be made
 	//	outlive        executions outlive the serving process, and another one takes them over
 	//	snapshots      notices a restore or a clone with no Restored call
@@ -1806,8 +1807,7 @@ const file_guestwire_v1_system_proto_rawDesc = "" +
 	"\x05Stats\x12\x1a.guestwire.v1.StatsRequest\x1a\x1b.guestwire.v1.StatsResponse\"\x10\xda\xdd\x1a\x05stats\xe0\xdd\x1a\x01\x90\x02\x02\x12[\n" +
 	"\bRestored\x12\x1d.guestwire.v1.RestoredRequest\x1a\x1e.guestwire.v1.RestoredResponse\"\x10\xda\xdd\x1a\brestored\xe0\xdd\x1a\x01\x12d\n" +
 	"\vSetDefaults\x12 .guestwire.v1.SetDefaultsRequest\x1a!.guestwire.v1.SetDefaultsResponse\"\x10\xda\xdd\x1a\bdefaults\xe0\xdd\x1a\x01\x12[\n" +
-	"\bShutdown\x12\x1d.guestwire.v1.ShutdownRequest\x1a\x1e.guestwire.v1.ShutdownResponse\"\x10\xda\xdd\x1a\bshutdown\xe0\xdd\x1a\x03B\xaa\x01\n" +
-	"\x10com.guestwire.v1B\vSystemProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\bShutdown\x12\x1d.guestwire.v1.ShutdownRequest\x1a\x1e.guestwire.v1.ShutdownResponse\"\x10\xda\xdd\x1a\bshutdown\xe0\xdd\x1a\x03BIB\vSystemProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_system_proto_rawDescOnce sync.Once

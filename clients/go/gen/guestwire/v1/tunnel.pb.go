@@ -629,8 +629,7 @@ const file_guestwire_v1_tunnel_proto_rawDesc = "" +
 	"\x04Dial\x12\x19.guestwire.v1.DialRequest\x1a\x1a.guestwire.v1.DialResponse\"\x0e\xda\xdd\x1a\x06tunnel\xe0\xdd\x1a\x03(\x010\x01\x12e\n" +
 	"\vWaitForPort\x12 .guestwire.v1.WaitForPortRequest\x1a!.guestwire.v1.WaitForPortResponse\"\x11\xda\xdd\x1a\x06tunnel\xe0\xdd\x1a\x01\x90\x02\x02\x12]\n" +
 	"\x06Listen\x12\x1b.guestwire.v1.ListenRequest\x1a\x1c.guestwire.v1.ListenResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x010\x01\x12p\n" +
-	"\rCloseListener\x12\".guestwire.v1.CloseListenerRequest\x1a#.guestwire.v1.CloseListenerResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x01B\xaa\x01\n" +
-	"\x10com.guestwire.v1B\vTunnelProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\rCloseListener\x12\".guestwire.v1.CloseListenerRequest\x1a#.guestwire.v1.CloseListenerResponse\"\x16\xda\xdd\x1a\x0etunnel.reverse\xe0\xdd\x1a\x01BIB\vTunnelProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_tunnel_proto_rawDescOnce sync.Once

@@ -450,9 +450,8 @@ const file_guestwire_v1_watch_proto_rawDesc = "" +
 	"\x18FILE_EVENT_TYPE_OVERFLOW\x10\x042\xc2\x01\n" +
 	"\fWatchService\x12U\n" +
 	"\x05Watch\x12\x1a.guestwire.v1.WatchRequest\x1a\x1b.guestwire.v1.WatchResponse\"\x13\xda\xdd\x1a\vfiles.watch\xe0\xdd\x1a\x01\x12[\n" +
-	"\aUnwatch\x12\x1c.guestwire.v1.UnwatchRequest\x1a\x1d.guestwire.v1.UnwatchResponse\"\x13\xda\xdd\x1a\vfiles.watch\xe0\xdd\x1a\x01B\xa9\x01\n" +
-	"\x10com.guestwire.v1B\n" +
-	"WatchProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1\xa2\x02\x03GXX\xaa\x02\fGuestwire.V1\xca\x02\fGuestwire\\V1\xe2\x02\x18Guestwire\\V1\\GPBMetadata\xea\x02\rGuestwire::V1b\x06proto3"
+	"\aUnwatch\x12\x1c.guestwire.v1.UnwatchRequest\x1a\x1d.guestwire.v1.UnwatchResponse\"\x13\xda\xdd\x1a\vfiles.watch\xe0\xdd\x1a\x01BHB\n" +
+	"WatchProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3"
 
 var (
 	file_guestwire_v1_watch_proto_rawDescOnce sync.Once

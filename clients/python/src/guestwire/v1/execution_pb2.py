@@ -26,47 +26,48 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from guestwire.v1 import errors_pb2 as guestwire_dot_v1_dot_errors__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cguestwire/v1/execution.proto\x12\x0cguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xbe\n\n\tExecution\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n\x0binstance_id\x18\x02 \x01(\tR\ninstanceId\x12,\n\x06status\x18\x03 \x01(\x0e\x32\x14.guestwire.v1.StatusR\x06status\x12&\n\x04\x65xit\x18\x04 \x01(\x0b\x32\x12.guestwire.v1.ExitR\x04\x65xit\x12-\n\x05\x63\x61use\x18\x05 \x01(\x0e\x32\x17.guestwire.v1.StopCauseR\x05\x63\x61use\x12\x15\n\x03pid\x18\x06 \x01(\rH\x00R\x03pid\x88\x01\x01\x12\x18\n\x07\x63ommand\x18\x07 \x01(\tR\x07\x63ommand\x12\x12\n\x04\x61rgs\x18\x08 \x03(\tR\x04\x61rgs\x12\x10\n\x03\x63wd\x18\t \x01(\tR\x03\x63wd\x12\x12\n\x04user\x18\n \x01(\tR\x04user\x12\x1b\n\tenv_names\x18\x0b \x03(\tR\x08\x65nvNames\x12;\n\x06labels\x18\x0c \x03(\x0b\x32#.guestwire.v1.Execution.LabelsEntryR\x06labels\x12\x36\n\x08terminal\x18\r \x01(\x0b\x32\x1a.guestwire.v1.TerminalSizeR\x08terminal\x12\x39\n\ncreated_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.TimestampR\tcreatedAt\x12;\n\x0b\x66inished_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.TimestampR\nfinishedAt\x12)\n\x05usage\x18\x10 \x01(\x0b\x32\x13.guestwire.v1.UsageR\x05usage\x12!\n\x0coutput_bytes\x18\x11 \x01(\x04R\x0boutputBytes\x12#\n\rretained_from\x18\x12 \x01(\x04R\x0cretainedFrom\x12\"\n\x0c\x61\x63knowledged\x18\x13 \x01(\x04R\x0c\x61\x63knowledged\x12$\n\x0b\x65xit_cursor\x18\x14 \x01(\x04H\x01R\nexitCursor\x88\x01\x01\x12\x1c\n\ttruncated\x18\x15 \x01(\x08R\ttruncated\x12(\n\x10output_left_open\x18\x16 \x01(\x08R\x0eoutputLeftOpen\x12\x1a\n\x08\x61ttached\x18\x17 \x01(\x08R\x08\x61ttached\x12\x1f\n\x0bowner_epoch\x18\x18 \x01(\rR\nownerEpoch\x12.\n\x05input\x18\x19 \x01(\x0b\x32\x18.guestwire.v1.InputStateR\x05input\x12\x31\n\x06killed\x18\x1a \x03(\x0b\x32\x19.guestwire.v1.ProcessInfoR\x06killed\x12\x37\n\tsurvivors\x18\x1b \x03(\x0b\x32\x19.guestwire.v1.ProcessInfoR\tsurvivors\x12#\n\rhas_survivors\x18\x1c \x01(\x08R\x0chasSurvivors\x12\x34\n\x07\x66\x61ilure\x18\x1d \x01(\x0b\x32\x1a.guestwire.v1.StartFailureR\x07\x66\x61ilure\x12\x1c\n\tshortened\x18\x1e \x01(\x08R\tshortened\x12.\n\x13\x66ilter_left_running\x18\x1f \x01(\x08R\x11\x66ilterLeftRunning\x12\x12\n\x04name\x18  \x01(\tR\x04name\x12\x18\n\x07session\x18! \x01(\tR\x07session\x1a\x39\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x02\x38\x01\x42\x06\n\x04_pidB\x0e\n\x0c_exit_cursor\"X\n\x04\x45xit\x12\x14\n\x04\x63ode\x18\x01 \x01(\rH\x00R\x04\x63ode\x12\x32\n\x06signal\x18\x02 \x01(\x0b\x32\x18.guestwire.v1.ExitSignalH\x00R\x06signalB\x06\n\x04kind\"Y\n\nExitSignal\x12\x16\n\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n\x0b\x63ore_dumped\x18\x03 \x01(\x08R\ncoreDumped\"\xab\x01\n\x05Usage\x12\x17\n\x07wall_ms\x18\x01 \x01(\x01R\x06wallMs\x12\x1e\n\x0buser_cpu_ms\x18\x02 \x01(\x01R\tuserCpuMs\x12\"\n\rsystem_cpu_ms\x18\x03 \x01(\x01R\x0bsystemCpuMs\x12/\n\x11peak_memory_bytes\x18\x04 \x01(\x04H\x00R\x0fpeakMemoryBytes\x88\x01\x01\x42\x14\n\x12_peak_memory_bytes\"3\n\x0bProcessInfo\x12\x10\n\x03pid\x18\x01 \x01(\rR\x03pid\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\"[\n\x0cStartFailure\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x31\n\x06\x64\x65tail\x18\x02 \x01(\x0b\x32\x19.guestwire.v1.ErrorDetailR\x06\x64\x65tail\"6\n\x0cTerminalSize\x12\x12\n\x04\x63ols\x18\x01 \x01(\rR\x04\x63ols\x12\x12\n\x04rows\x18\x02 \x01(\rR\x04rows\"h\n\nInputState\x12\x16\n\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x14\n\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x14\n\x05\x65nded\x18\x03 \x01(\x08R\x05\x65nded\x12\x16\n\x06\x63losed\x18\x04 \x01(\x08R\x06\x63losed\"\xe0\x02\n\x05\x45vent\x12\x31\n\x06record\x18\x01 \x01(\x0b\x32\x17.guestwire.v1.ExecutionH\x00R\x06record\x12.\n\x06output\x18\x02 \x01(\x0b\x32\x14.guestwire.v1.OutputH\x00R\x06output\x12%\n\x03gap\x18\x03 \x01(\x0b\x32\x11.guestwire.v1.GapH\x00R\x03gap\x12-\n\x04\x65xit\x18\x04 \x01(\x0b\x32\x17.guestwire.v1.ExitEventH\x00R\x04\x65xit\x12\x37\n\theartbeat\x18\x05 \x01(\x0b\x32\x17.guestwire.v1.HeartbeatH\x00R\theartbeat\x12+\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x17.guestwire.v1.ExecutionH\x00R\x03\x65nd\x12\x30\n\x05input\x18\x07 \x01(\x0b\x32\x18.guestwire.v1.InputStateH\x00R\x05inputB\x06\n\x04kind\"h\n\x06Output\x12\x32\n\x06stream\x18\x01 \x01(\x0e\x32\x1a.guestwire.v1.OutputStreamR\x06stream\x12\x16\n\x06\x63ursor\x18\x02 \x01(\x04R\x06\x63ursor\x12\x12\n\x04\x64\x61ta\x18\x03 \x01(\x0cR\x04\x64\x61ta\"V\n\x03Gap\x12\x14\n\x05\x62ytes\x18\x01 \x01(\x04R\x05\x62ytes\x12\x16\n\x06\x63ursor\x18\x02 \x01(\x04R\x06\x63ursor\x12!\n\x0csize_unknown\x18\x03 \x01(\x08R\x0bsizeUnknown\"K\n\tExitEvent\x12&\n\x04\x65xit\x18\x01 \x01(\x0b\x32\x12.guestwire.v1.ExitR\x04\x65xit\x12\x16\n\x06\x63ursor\x18\x02 \x01(\x04R\x06\x63ursor\"\x0b\n\tHeartbeat*\xca\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATUS_STARTING\x10\x01\x12\x12\n\x0eSTATUS_RUNNING\x10\x02\x12\x15\n\x11STATUS_CANCELLING\x10\x03\x12\x11\n\rSTATUS_EXITED\x10\x04\x12\x14\n\x10STATUS_TIMED_OUT\x10\x05\x12\x14\n\x10STATUS_CANCELLED\x10\x06\x12\x11\n\rSTATUS_FAILED\x10\x07\x12\x16\n\x12STATUS_INTERRUPTED\x10\x08*\xdb\x01\n\tStopCause\x12\x1a\n\x16STOP_CAUSE_UNSPECIFIED\x10\x00\x12\x16\n\x12STOP_CAUSE_TIMEOUT\x10\x01\x12\x15\n\x11STOP_CAUSE_EXPIRY\x10\x02\x12\x15\n\x11STOP_CAUSE_CANCEL\x10\x03\x12\x1b\n\x17STOP_CAUSE_OUTPUT_LIMIT\x10\x04\x12\x18\n\x14STOP_CAUSE_ABANDONED\x10\x05\x12\x17\n\x13STOP_CAUSE_SHUTDOWN\x10\x06\x12\x1c\n\x18STOP_CAUSE_OUT_OF_MEMORY\x10\x07*a\n\x0cOutputStream\x12\x1d\n\x19OUTPUT_STREAM_UNSPECIFIED\x10\x00\x12\x18\n\x14OUTPUT_STREAM_STDOUT\x10\x01\x12\x18\n\x14OUTPUT_STREAM_STDERR\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cguestwire/v1/execution.proto\x12\x0cguestwire.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19guestwire/v1/errors.proto\"\xdc\n\n\tExecution\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n\x0binstance_id\x18\x02 \x01(\tR\ninstanceId\x12,\n\x06status\x18\x03 \x01(\x0e\x32\x14.guestwire.v1.StatusR\x06status\x12&\n\x04\x65xit\x18\x04 \x01(\x0b\x32\x12.guestwire.v1.ExitR\x04\x65xit\x12-\n\x05\x63\x61use\x18\x05 \x01(\x0e\x32\x17.guestwire.v1.StopCauseR\x05\x63\x61use\x12\x15\n\x03pid\x18\x06 \x01(\rH\x00R\x03pid\x88\x01\x01\x12\x18\n\x07\x63ommand\x18\x07 \x01(\tR\x07\x63ommand\x12\x12\n\x04\x61rgs\x18\x08 \x03(\tR\x04\x61rgs\x12\x10\n\x03\x63wd\x18\t \x01(\tR\x03\x63wd\x12\x12\n\x04user\x18\n \x01(\tR\x04user\x12\x1b\n\tenv_names\x18\x0b \x03(\tR\x08\x65nvNames\x12;\n\x06labels\x18\x0c \x03(\x0b\x32#.guestwire.v1.Execution.LabelsEntryR\x06labels\x12\x36\n\x08terminal\x18\r \x01(\x0b\x32\x1a.guestwire.v1.TerminalSizeR\x08terminal\x12\x39\n\ncreated_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.TimestampR\tcreatedAt\x12;\n\x0b\x66inished_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.TimestampR\nfinishedAt\x12)\n\x05usage\x18\x10 \x01(\x0b\x32\x13.guestwire.v1.UsageR\x05usage\x12!\n\x0coutput_bytes\x18\x11 \x01(\x04R\x0boutputBytes\x12#\n\rretained_from\x18\x12 \x01(\x04R\x0cretainedFrom\x12\"\n\x0c\x61\x63knowledged\x18\x13 \x01(\x04R\x0c\x61\x63knowledged\x12$\n\x0b\x65xit_cursor\x18\x14 \x01(\x04H\x01R\nexitCursor\x88\x01\x01\x12\x1c\n\ttruncated\x18\x15 \x01(\x08R\ttruncated\x12(\n\x10output_left_open\x18\x16 \x01(\x08R\x0eoutputLeftOpen\x12\x1a\n\x08\x61ttached\x18\x17 \x01(\x08R\x08\x61ttached\x12\x1f\n\x0bowner_epoch\x18\x18 \x01(\rR\nownerEpoch\x12.\n\x05input\x18\x19 \x01(\x0b\x32\x18.guestwire.v1.InputStateR\x05input\x12\x31\n\x06killed\x18\x1a \x03(\x0b\x32\x19.guestwire.v1.ProcessInfoR\x06killed\x12\x37\n\tsurvivors\x18\x1b \x03(\x0b\x32\x19.guestwire.v1.ProcessInfoR\tsurvivors\x12#\n\rhas_survivors\x18\x1c \x01(\x08R\x0chasSurvivors\x12\x34\n\x07\x66\x61ilure\x18\x1d \x01(\x0b\x32\x1a.guestwire.v1.StartFailureR\x07\x66\x61ilure\x12\x1c\n\tshortened\x18\x1e \x01(\x08R\tshortened\x12.\n\x13\x66ilter_left_running\x18\x1f \x01(\x08R\x11\x66ilterLeftRunning\x12\x12\n\x04name\x18  \x01(\tR\x04name\x12\x18\n\x07session\x18! \x01(\tR\x07session\x12\x1c\n\tsucceeded\x18\" \x01(\x08R\tsucceeded\x1a\x39\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x02\x38\x01\x42\x06\n\x04_pidB\x0e\n\x0c_exit_cursor\"X\n\x04\x45xit\x12\x14\n\x04\x63ode\x18\x01 \x01(\rH\x00R\x04\x63ode\x12\x32\n\x06signal\x18\x02 \x01(\x0b\x32\x18.guestwire.v1.ExitSignalH\x00R\x06signalB\x06\n\x04kind\"Y\n\nExitSignal\x12\x16\n\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n\x0b\x63ore_dumped\x18\x03 \x01(\x08R\ncoreDumped\"\xab\x01\n\x05Usage\x12\x17\n\x07wall_ms\x18\x01 \x01(\x01R\x06wallMs\x12\x1e\n\x0buser_cpu_ms\x18\x02 \x01(\x01R\tuserCpuMs\x12\"\n\rsystem_cpu_ms\x18\x03 \x01(\x01R\x0bsystemCpuMs\x12/\n\x11peak_memory_bytes\x18\x04 \x01(\x04H\x00R\x0fpeakMemoryBytes\x88\x01\x01\x42\x14\n\x12_peak_memory_bytes\"3\n\x0bProcessInfo\x12\x10\n\x03pid\x18\x01 \x01(\rR\x03pid\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\"[\n\x0cStartFailure\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x31\n\x06\x64\x65tail\x18\x02 \x01(\x0b\x32\x19.guestwire.v1.ErrorDetailR\x06\x64\x65tail\"6\n\x0cTerminalSize\x12\x12\n\x04\x63ols\x18\x01 \x01(\rR\x04\x63ols\x12\x12\n\x04rows\x18\x02 \x01(\rR\x04rows\"h\n\nInputState\x12\x16\n\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x14\n\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x14\n\x05\x65nded\x18\x03 \x01(\x08R\x05\x65nded\x12\x16\n\x06\x63losed\x18\x04 \x01(\x08R\x06\x63losed\"\xe0\x02\n\x05\x45vent\x12\x31\n\x06record\x18\x01 \x01(\x0b\x32\x17.guestwire.v1.ExecutionH\x00R\x06record\x12.\n\x06output\x18\x02 \x01(\x0b\x32\x14.guestwire.v1.OutputH\x00R\x06output\x12%\n\x03gap\x18\x03 \x01(\x0b\x32\x11.guestwire.v1.GapH\x00R\x03gap\x12-\n\x04\x65xit\x18\x04 \x01(\x0b\x32\x17.guestwire.v1.ExitEventH\x00R\x04\x65xit\x12\x37\n\theartbeat\x18\x05 \x01(\x0b\x32\x17.guestwire.v1.HeartbeatH\x00R\theartbeat\x12+\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x17.guestwire.v1.ExecutionH\x00R\x03\x65nd\x12\x30\n\x05input\x18\x07 \x01(\x0b\x32\x18.guestwire.v1.InputStateH\x00R\x05inputB\x06\n\x04kind\"h\n\x06Output\x12\x32\n\x06stream\x18\x01 \x01(\x0e\x32\x1a.guestwire.v1.OutputStreamR\x06stream\x12\x16\n\x06\x63ursor\x18\x02 \x01(\x04R\x06\x63ursor\x12\x12\n\x04\x64\x61ta\x18\x03 \x01(\x0cR\x04\x64\x61ta\"V\n\x03Gap\x12\x14\n\x05\x62ytes\x18\x01 \x01(\x04R\x05\x62ytes\x12\x16\n\x06\x63ursor\x18\x02 \x01(\x04R\x06\x63ursor\x12!\n\x0csize_unknown\x18\x03 \x01(\x08R\x0bsizeUnknown\"K\n\tExitEvent\x12&\n\x04\x65xit\x18\x01 \x01(\x0b\x32\x12.guestwire.v1.ExitR\x04\x65xit\x12\x16\n\x06\x63ursor\x18\x02 \x01(\x04R\x06\x63ursor\"\x0b\n\tHeartbeat*\xca\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATUS_STARTING\x10\x01\x12\x12\n\x0eSTATUS_RUNNING\x10\x02\x12\x15\n\x11STATUS_CANCELLING\x10\x03\x12\x11\n\rSTATUS_EXITED\x10\x04\x12\x14\n\x10STATUS_TIMED_OUT\x10\x05\x12\x14\n\x10STATUS_CANCELLED\x10\x06\x12\x11\n\rSTATUS_FAILED\x10\x07\x12\x16\n\x12STATUS_INTERRUPTED\x10\x08*\xdb\x01\n\tStopCause\x12\x1a\n\x16STOP_CAUSE_UNSPECIFIED\x10\x00\x12\x16\n\x12STOP_CAUSE_TIMEOUT\x10\x01\x12\x15\n\x11STOP_CAUSE_EXPIRY\x10\x02\x12\x15\n\x11STOP_CAUSE_CANCEL\x10\x03\x12\x1b\n\x17STOP_CAUSE_OUTPUT_LIMIT\x10\x04\x12\x18\n\x14STOP_CAUSE_ABANDONED\x10\x05\x12\x17\n\x13STOP_CAUSE_SHUTDOWN\x10\x06\x12\x1c\n\x18STOP_CAUSE_OUT_OF_MEMORY\x10\x07*a\n\x0cOutputStream\x12\x1d\n\x19OUTPUT_STREAM_UNSPECIFIED\x10\x00\x12\x18\n\x14OUTPUT_STREAM_STDOUT\x10\x01\x12\x18\n\x14OUTPUT_STREAM_STDERR\x10\x02\x42LB\x0e\x45xecutionProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'guestwire.v1.execution_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\016ExecutionProtoP\001Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1'
   _globals['_EXECUTION_LABELSENTRY']._loaded_options = None
   _globals['_EXECUTION_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_STATUS']._serialized_start=2754
-  _globals['_STATUS']._serialized_end=2956
-  _globals['_STOPCAUSE']._serialized_start=2959
-  _globals['_STOPCAUSE']._serialized_end=3178
-  _globals['_OUTPUTSTREAM']._serialized_start=3180
-  _globals['_OUTPUTSTREAM']._serialized_end=3277
+  _globals['_STATUS']._serialized_start=2784
+  _globals['_STATUS']._serialized_end=2986
+  _globals['_STOPCAUSE']._serialized_start=2989
+  _globals['_STOPCAUSE']._serialized_end=3208
+  _globals['_OUTPUTSTREAM']._serialized_start=3210
+  _globals['_OUTPUTSTREAM']._serialized_end=3307
   _globals['_EXECUTION']._serialized_start=107
-  _globals['_EXECUTION']._serialized_end=1449
-  _globals['_EXECUTION_LABELSENTRY']._serialized_start=1368
-  _globals['_EXECUTION_LABELSENTRY']._serialized_end=1425
-  _globals['_EXIT']._serialized_start=1451
-  _globals['_EXIT']._serialized_end=1539
-  _globals['_EXITSIGNAL']._serialized_start=1541
-  _globals['_EXITSIGNAL']._serialized_end=1630
-  _globals['_USAGE']._serialized_start=1633
-  _globals['_USAGE']._serialized_end=1804
-  _globals['_PROCESSINFO']._serialized_start=1806
-  _globals['_PROCESSINFO']._serialized_end=1857
-  _globals['_STARTFAILURE']._serialized_start=1859
-  _globals['_STARTFAILURE']._serialized_end=1950
-  _globals['_TERMINALSIZE']._serialized_start=1952
-  _globals['_TERMINALSIZE']._serialized_end=2006
-  _globals['_INPUTSTATE']._serialized_start=2008
-  _globals['_INPUTSTATE']._serialized_end=2112
-  _globals['_EVENT']._serialized_start=2115
-  _globals['_EVENT']._serialized_end=2467
-  _globals['_OUTPUT']._serialized_start=2469
-  _globals['_OUTPUT']._serialized_end=2573
-  _globals['_GAP']._serialized_start=2575
-  _globals['_GAP']._serialized_end=2661
-  _globals['_EXITEVENT']._serialized_start=2663
-  _globals['_EXITEVENT']._serialized_end=2738
-  _globals['_HEARTBEAT']._serialized_start=2740
-  _globals['_HEARTBEAT']._serialized_end=2751
+  _globals['_EXECUTION']._serialized_end=1479
+  _globals['_EXECUTION_LABELSENTRY']._serialized_start=1398
+  _globals['_EXECUTION_LABELSENTRY']._serialized_end=1455
+  _globals['_EXIT']._serialized_start=1481
+  _globals['_EXIT']._serialized_end=1569
+  _globals['_EXITSIGNAL']._serialized_start=1571
+  _globals['_EXITSIGNAL']._serialized_end=1660
+  _globals['_USAGE']._serialized_start=1663
+  _globals['_USAGE']._serialized_end=1834
+  _globals['_PROCESSINFO']._serialized_start=1836
+  _globals['_PROCESSINFO']._serialized_end=1887
+  _globals['_STARTFAILURE']._serialized_start=1889
+  _globals['_STARTFAILURE']._serialized_end=1980
+  _globals['_TERMINALSIZE']._serialized_start=1982
+  _globals['_TERMINALSIZE']._serialized_end=2036
+  _globals['_INPUTSTATE']._serialized_start=2038
+  _globals['_INPUTSTATE']._serialized_end=2142
+  _globals['_EVENT']._serialized_start=2145
+  _globals['_EVENT']._serialized_end=2497
+  _globals['_OUTPUT']._serialized_start=2499
+  _globals['_OUTPUT']._serialized_end=2603
+  _globals['_GAP']._serialized_start=2605
+  _globals['_GAP']._serialized_end=2691
+  _globals['_EXITEVENT']._serialized_start=2693
+  _globals['_EXITEVENT']._serialized_end=2768
+  _globals['_HEARTBEAT']._serialized_start=2770
+  _globals['_HEARTBEAT']._serialized_end=2781
 # @@protoc_insertion_point(module_scope)

@@ -61,7 +61,7 @@ OUTPUT_STREAM_STDOUT: OutputStream
 OUTPUT_STREAM_STDERR: OutputStream
 
 class Execution(_message.Message):
-    __slots__ = ("id", "instance_id", "status", "exit", "cause", "pid", "command", "args", "cwd", "user", "env_names", "labels", "terminal", "created_at", "finished_at", "usage", "output_bytes", "retained_from", "acknowledged", "exit_cursor", "truncated", "output_left_open", "attached", "owner_epoch", "input", "killed", "survivors", "has_survivors", "failure", "shortened", "filter_left_running", "name", "session")
+    __slots__ = ("id", "instance_id", "status", "exit", "cause", "pid", "command", "args", "cwd", "user", "env_names", "labels", "terminal", "created_at", "finished_at", "usage", "output_bytes", "retained_from", "acknowledged", "exit_cursor", "truncated", "output_left_open", "attached", "owner_epoch", "input", "killed", "survivors", "has_survivors", "failure", "shortened", "filter_left_running", "name", "session", "succeeded")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +102,7 @@ class Execution(_message.Message):
     FILTER_LEFT_RUNNING_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
+    SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
     id: str
     instance_id: str
     status: Status
@@ -135,7 +136,8 @@ class Execution(_message.Message):
     filter_left_running: bool
     name: str
     session: str
-    def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., cause: _Optional[_Union[StopCause, str]] = ..., pid: _Optional[int] = ..., command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., user: _Optional[str] = ..., env_names: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., terminal: _Optional[_Union[TerminalSize, _Mapping]] = ..., created_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., output_bytes: _Optional[int] = ..., retained_from: _Optional[int] = ..., acknowledged: _Optional[int] = ..., exit_cursor: _Optional[int] = ..., truncated: bool = ..., output_left_open: bool = ..., attached: bool = ..., owner_epoch: _Optional[int] = ..., input: _Optional[_Union[InputState, _Mapping]] = ..., killed: _Optional[_Iterable[_Union[ProcessInfo, _Mapping]]] = ..., survivors: _Optional[_Iterable[_Union[ProcessInfo, _Mapping]]] = ..., has_survivors: bool = ..., failure: _Optional[_Union[StartFailure, _Mapping]] = ..., shortened: bool = ..., filter_left_running: bool = ..., name: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
+    succeeded: bool
+    def __init__(self, id: _Optional[str] = ..., instance_id: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., cause: _Optional[_Union[StopCause, str]] = ..., pid: _Optional[int] = ..., command: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., cwd: _Optional[str] = ..., user: _Optional[str] = ..., env_names: _Optional[_Iterable[str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., terminal: _Optional[_Union[TerminalSize, _Mapping]] = ..., created_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., output_bytes: _Optional[int] = ..., retained_from: _Optional[int] = ..., acknowledged: _Optional[int] = ..., exit_cursor: _Optional[int] = ..., truncated: bool = ..., output_left_open: bool = ..., attached: bool = ..., owner_epoch: _Optional[int] = ..., input: _Optional[_Union[InputState, _Mapping]] = ..., killed: _Optional[_Iterable[_Union[ProcessInfo, _Mapping]]] = ..., survivors: _Optional[_Iterable[_Union[ProcessInfo, _Mapping]]] = ..., has_survivors: bool = ..., failure: _Optional[_Union[StartFailure, _Mapping]] = ..., shortened: bool = ..., filter_left_running: bool = ..., name: _Optional[str] = ..., session: _Optional[str] = ..., succeeded: bool = ...) -> None: ...
 
 class Exit(_message.Message):
     __slots__ = ("code", "signal")

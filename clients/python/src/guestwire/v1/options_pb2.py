@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aguestwire/v1/options.proto\x12\x0cguestwire.v1\x1a google/protobuf/descriptor.proto*X\n\x06Repeat\x12\x16\n\x12REPEAT_UNSPECIFIED\x10\x00\x12\x0f\n\x0bREPEAT_SAFE\x10\x01\x12\x13\n\x0fREPEAT_WITH_KEY\x10\x02\x12\x10\n\x0cREPEAT_NEVER\x10\x03:@\n\ncapability\x12\x1e.google.protobuf.MethodOptions\x18\xdb\xab\x03 \x01(\tR\ncapability:N\n\x06repeat\x12\x1e.google.protobuf.MethodOptions\x18\xdc\xab\x03 \x01(\x0e\x32\x14.guestwire.v1.RepeatR\x06repeat:?\n\nrepeat_key\x12\x1e.google.protobuf.MethodOptions\x18\xdd\xab\x03 \x01(\tR\trepeatKeyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aguestwire/v1/options.proto\x12\x0cguestwire.v1\x1a google/protobuf/descriptor.proto*X\n\x06Repeat\x12\x16\n\x12REPEAT_UNSPECIFIED\x10\x00\x12\x0f\n\x0bREPEAT_SAFE\x10\x01\x12\x13\n\x0fREPEAT_WITH_KEY\x10\x02\x12\x10\n\x0cREPEAT_NEVER\x10\x03:@\n\ncapability\x12\x1e.google.protobuf.MethodOptions\x18\xdb\xab\x03 \x01(\tR\ncapability:N\n\x06repeat\x12\x1e.google.protobuf.MethodOptions\x18\xdc\xab\x03 \x01(\x0e\x32\x14.guestwire.v1.RepeatR\x06repeat:?\n\nrepeat_key\x12\x1e.google.protobuf.MethodOptions\x18\xdd\xab\x03 \x01(\tR\trepeatKeyBJB\x0cOptionsProtoP\x01Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'guestwire.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\014OptionsProtoP\001Z8guestwire.example/guestwire/gen/guestwire/v1;guestwirev1'
   _globals['_REPEAT']._serialized_start=78
   _globals['_REPEAT']._serialized_end=166
 # @@protoc_insertion_point(module_scope)

@@ -56,7 +56,7 @@ class ProcessService(Protocol):
     async def exec(self, request: ExecRequest, ctx: RequestContext[ExecRequest, ExecResponse], /) -> ExecResponse:
         """
         Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call.
+        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -415,7 +415,7 @@ class ProcessServiceClient(ConnectClient):
     ) -> ExecResponse:
         """
         Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call.
+        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
         """
         return await self.execute_unary(
             request=request,
@@ -830,7 +830,7 @@ class ProcessServiceSync(Protocol):
     def exec(self, request: ExecRequest, ctx: RequestContext[ExecRequest, ExecResponse], /) -> ExecResponse:
         """
         Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call.
+        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -1187,7 +1187,7 @@ class ProcessServiceClientSync(ConnectClientSync):
     ) -> ExecResponse:
         """
         Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call.
+        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
         """
         return self.execute_unary(
             request=request,

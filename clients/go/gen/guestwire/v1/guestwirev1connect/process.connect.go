@@ -76,7 +76,7 @@ const (
 // ProcessServiceClient is a client for the guestwire.v1.ProcessService service.
 type ProcessServiceClient interface {
 	// Runs a program to its end. Once the program has started the answer is a result, whatever the
-	// status. A repeat with the same id joins the first call.
+	// status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
 	Exec(context.Context, *v1.ExecRequest) (*v1.ExecResponse, error)
 	// Starts a program and answers as soon as it has started.
 	Spawn(context.Context, *v1.SpawnRequest) (*v1.SpawnResponse, error)
@@ -413,7 +413,7 @@ func (c *processServiceClient) Confirm(ctx context.Context, req *v1.ConfirmReque
 // ProcessServiceHandler is an implementation of the guestwire.v1.ProcessService service.
 type ProcessServiceHandler interface {
 	// Runs a program to its end. Once the program has started the answer is a result, whatever the
-	// status. A repeat with the same id joins the first call.
+	// status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
 	Exec(context.Context, *v1.ExecRequest) (*v1.ExecResponse, error)
 	// Starts a program and answers as soon as it has started.
 	Spawn(context.Context, *v1.SpawnRequest) (*v1.SpawnResponse, error)

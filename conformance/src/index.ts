@@ -24,7 +24,7 @@ export interface ConformanceOptions extends RunOptions {
   cases?: readonly Case[];
 }
 
-export type ListedCase = Required<Pick<Case, "name" | "rules" | "needs" | "exclusive">>;
+export type ListedCase = Required<Pick<Case, "name" | "rules" | "needs" | "exclusive" | "slow">>;
 
 /** A failed case is in the report: this rejects only when the run cannot begin. */
 export function runConformance(options: ConformanceOptions): Promise<Report> {
@@ -34,10 +34,11 @@ export function runConformance(options: ConformanceOptions): Promise<Report> {
 
 export function listCases(options: Pick<ConformanceOptions, "client" | "select" | "skip"> = {}): ListedCase[] {
   const all: readonly Omit<Case, "run">[] = options.client === undefined ? cases : clientCases;
-  return selectCases(all, options).map(({ name, rules, needs = [], exclusive = false }) => ({
+  return selectCases(all, options).map(({ name, rules, needs = [], exclusive = false, slow = false }) => ({
     name,
     rules,
     needs,
     exclusive,
+    slow,
   }));
 }

@@ -8,6 +8,8 @@ export interface Adapter {
   /** For the reports. It may hold text from the guest. */
   readonly name: string;
   readonly offers: ReadonlySet<string>;
+  /** The revision that a backend of the protocol declares. */
+  readonly revision?: number;
   /** The tool's face for one case. `signal` ends every call made through it. */
   open(signal: AbortSignal): Promise<Session>;
   close(): Promise<void>;

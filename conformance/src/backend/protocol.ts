@@ -35,6 +35,7 @@ export async function protocolAdapter(options: ProtocolOptions, run: AbortSignal
   return {
     name: `${info.name} ${info.version}`,
     offers,
+    revision: info.protocolRevision,
     open: (signal) => openSession({ ...options, wire }, offers, shared, signal),
     close: () => line.close(),
   };

@@ -27,6 +27,9 @@ export async function runCase(subject: Case, bench: Bench): Promise<Outcome> {
   const { adapter, patience, choreMs } = bench;
   const missing = subject.needs?.find((need) => !adapter.offers.has(need));
   if (missing) return { verdict: "unsupported", reason: lacking(missing).message };
+  if (adapter.revision !== undefined && adapter.revision < (subject.revision ?? 0)) {
+    return { verdict: "unsupported", reason: `needs revision ${subject.revision}, and declares ${adapter.revision}` };
+  }
 
   const life = lifetime();
   const dir = scratchName(bench.scratch);

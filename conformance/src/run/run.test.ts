@@ -74,6 +74,28 @@ test("an exclusive case runs alone, and only on request", async () => {
   expect((await judge(cases, { exclusive: true })).counts).toMatchObject({ passed: 4 });
 });
 
+test("a slow case runs only on request, and one of a later revision not at all", async () => {
+  const cases = [
+    { ...passes("a/slow"), slow: true },
+    { ...passes("a/later"), revision: 1000 },
+    { ...passes("a/earlier"), revision: 1 },
+  ];
+  expect(verdicts(await judge(cases))).toEqual({
+    "a/slow": "skipped",
+    "a/later": "unsupported",
+    "a/earlier": "passed",
+  });
+  expect(verdicts(await judge(cases, { slow: true }))["a/slow"]).toBe("passed");
+});
+
+test("bail ends the cases under way at the first failure, and cleans up", async () => {
+  const scratch = folder();
+  const cases = [named("a/long", (t) => t.run("sleep 600")), fails("a/known"), fails("a/bad"), passes("a/after")];
+  const report = await judge(cases, { bail: true, jobs: 2, scratch, knownFailures: ["a/known"] });
+  expect(Object.values(verdicts(report))).toEqual(["skipped", "known-failure", "failed", "skipped"]);
+  expect(readdirSync(scratch)).toEqual([]);
+});
+
 test.each(["target", "via"])("a case that hangs fails, and leaves nothing behind (%s)", async (kind) => {
   const scratch = folder();
   const backend = kind === "via" ? { via: "env" } : { target: agent.target };

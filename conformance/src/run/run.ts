@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { ConnectError } from "@connectrpc/connect";
 import { type Adapter, SetupError } from "../backend/adapter.ts";
 import { BackendError, Unsupported } from "../backend/backend.ts";
@@ -20,6 +21,10 @@ export interface RunOptions {
   knownFailures?: readonly string[];
   /** Nobody else uses the backend, so cases may fill its limits. */
   exclusive?: boolean;
+  /** Also runs the cases that last minutes. */
+  slow?: boolean;
+  /** Ends the run at the first case that makes it fail. The cases under way are cleaned up, and the rest "skipped". */
+  bail?: boolean;
   /** Cases at a time. Default: 6. */
   jobs?: number;
   /** Multiplies every wait. Default: measured, from 1 to 20. */
@@ -39,6 +44,7 @@ export interface RunOptions {
 /** What a command that does nothing takes on a quick machine. Patience is the multiple of it that is measured. */
 const QUICK_ROUND_TRIP_MS = 6;
 const MAX_PATIENCE = 20;
+const BAILED: Outcome = { verdict: "skipped", reason: "--bail ended the run" };
 
 /** Rejects only with a SetupError. `prepare` may check and rename what is judged, once the backend answers. */
 export async function runCases(
@@ -86,11 +92,17 @@ export async function runCases(
 async function runAll(cases: Case[], bench: Bench, known: Set<string>, options: RunOptions): Promise<CaseResult[]> {
   const results = new Map<Case, CaseResult>();
   let gone: string | undefined;
+  const bailed = lifetime();
+  const signal = AbortSignal.any([bench.signal, bailed.signal]);
+  setMaxListeners(0, signal);
   const attempt = async (subject: Case): Promise<Outcome> => {
     if (subject.exclusive && !options.exclusive) return { verdict: "skipped", reason: "needs --exclusive" };
+    if (subject.slow && !options.slow) return { verdict: "skipped", reason: "needs --slow" };
+    if (bailed.signal.aborted) return BAILED;
     if (bench.signal.aborted) return { verdict: "broken", reason: "not run: the run was interrupted" };
     if (gone) return { verdict: "broken", reason: `not run: the backend no longer answers (${gone})` };
-    const outcome = await runCase(subject, bench);
+    const outcome = await runCase(subject, { ...bench, signal });
+    if (bailed.signal.aborted && outcome.verdict === "broken") return BAILED;
     if (outcome.verdict === "failed" || outcome.verdict === "broken") gone ??= await findFault(bench);
     return outcome;
   };
@@ -104,6 +116,7 @@ async function runAll(cases: Case[], bench: Bench, known: Set<string>, options: 
       Object.assign(result, { verdict: "unexpected-pass", reason: "it passes: take it off the known failures" });
     }
     if (options.rerun && isBad(result)) result.rerun = `${options.rerun} ${shellQuote(name)}`;
+    if (options.bail && isBad(result)) bailed.abort();
     results.set(subject, result);
     options.onResult?.(result);
   };

@@ -29,6 +29,8 @@ interface Options extends TargetOptions, Partial<Wire> {
   skip?: string[];
   knownFailures?: string;
   exclusive?: boolean;
+  slow?: boolean;
+  bail?: boolean;
   jobs?: number;
   patience?: number;
   scratch?: string;
@@ -40,7 +42,7 @@ interface Options extends TargetOptions, Partial<Wire> {
 const TOOLS = ["via", "viaShell", "qga"] as const;
 const PROTOCOL_ONLY = ["client", "tokenFile", "protocol", "encoding", "http"] as const;
 /** The options that a case's verdict may depend on. */
-const RERUN = ["target", ...TOOLS, ...PROTOCOL_ONLY, "exclusive", "patience", "scratch"] as const;
+const RERUN = ["target", ...TOOLS, ...PROTOCOL_ONLY, "exclusive", "slow", "patience", "scratch"] as const;
 
 export function define(command: Command): void {
   const tool = (flags: string, meaning: string): Option => {
@@ -60,6 +62,8 @@ export function define(command: Command): void {
     .option("--skip <glob>", "leave these cases out (repeatable)", (glob, all: string[] = []) => [...all, glob])
     .option("--known-failures <file>", "globs of the cases that must fail, one a line")
     .option("--exclusive", "also run the cases that fill or change what the whole backend shares")
+    .option("--slow", "also run the cases that last minutes")
+    .option("--bail", "stop at the first failure")
     .option("--jobs <count>", "cases at a time (default: 6)", positive(parseCount))
     .option("--patience <factor>", "multiply every wait by this (default: measured)", positive(parseDecimal))
     .option("--scratch <folder>", "where in the guest the cases work (default: /tmp)", absolute)
@@ -89,14 +93,14 @@ function list(select: string[], { client, skip, json }: Options): void {
     return;
   }
   const width = Math.max(0, ...cases.map(({ name }) => name.length));
-  for (const { name, rules, needs, exclusive } of cases) {
-    const wants = [...needs, ...(exclusive ? ["--exclusive"] : [])].join(", ");
+  for (const { name, rules, needs, exclusive, slow } of cases) {
+    const wants = [...needs, ...(exclusive ? ["--exclusive"] : []), ...(slow ? ["--slow"] : [])].join(", ");
     print(process.stdout, `${name.padEnd(width)}  ${rules.join(" ")}${wants && `  (needs ${wants})`}`);
   }
 }
 
 async function run(select: string[], options: Options): Promise<void> {
-  const { client, skip, exclusive, jobs, patience, scratch } = options;
+  const { client, skip, exclusive, slow, bail, jobs, patience, scratch } = options;
   const backend = await backendOf(options);
   const known = options.knownFailures === undefined ? "" : await readFile(options.knownFailures, "utf8");
   // A report that cannot be written is better found now than after the run.
@@ -105,7 +109,7 @@ async function run(select: string[], options: Options): Promise<void> {
   const progress = options.json ? process.stderr : process.stdout;
   let [done, total] = [0, 0];
   const report = await runConformance({
-    ...{ backend, client, select, skip, exclusive, jobs, patience, scratch },
+    ...{ backend, client, select, skip, exclusive, slow, bail, jobs, patience, scratch },
     knownFailures: parseKnownFailures(known),
     rerun: rerunLine(options),
     signal: onInterrupt(),

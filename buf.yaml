@@ -2,6 +2,6 @@ version: v2
 modules:
   - path: proto
 lint:
-  use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC]
+  use: [STANDARD, COMMENTS]
 breaking:
   use: [FILE]

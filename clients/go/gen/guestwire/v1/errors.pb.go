@@ -25,6 +25,7 @@ const (
 type ErrorCode int32
 
 const (
+	// Never sent.
 	ErrorCode_ERROR_CODE_UNSPECIFIED ErrorCode = 0
 	// invalid_argument: the request is wrong whatever the backend's state. This includes a request
 	// past a fixed limit, such as too many arguments; `limit` then names it.
@@ -142,14 +143,18 @@ func (ErrorCode) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_errors_proto_rawDescGZIP(), []int{0}
 }
 
+// Whether the program of the execution that an error is about was started.
 type Started int32
 
 const (
 	// The error is not about an execution.
 	Started_STARTED_UNSPECIFIED Started = 0
-	Started_STARTED_NO          Started = 1
-	Started_STARTED_YES         Started = 2
-	Started_STARTED_UNKNOWN     Started = 3
+	// It has not run.
+	Started_STARTED_NO Started = 1
+	// It was started, and may have had its effects.
+	Started_STARTED_YES Started = 2
+	// The backend cannot tell, so it may have run.
+	Started_STARTED_UNKNOWN Started = 3
 )
 
 // Enum value maps for Started.
@@ -195,15 +200,21 @@ func (Started) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_errors_proto_rawDescGZIP(), []int{1}
 }
 
+// What a backend was doing when a start failed.
 type StartStep int32
 
 const (
+	// The error is not a failed start.
 	StartStep_START_STEP_UNSPECIFIED StartStep = 0
 	// Finding and running the program, storing its script, or creating its pipes and process.
-	StartStep_START_STEP_PROGRAM  StartStep = 1
-	StartStep_START_STEP_CWD      StartStep = 2
-	StartStep_START_STEP_USER     StartStep = 3
-	StartStep_START_STEP_LIMITS   StartStep = 4
+	StartStep_START_STEP_PROGRAM StartStep = 1
+	// Entering the working directory.
+	StartStep_START_STEP_CWD StartStep = 2
+	// Looking up the user or the group, or taking on their ids.
+	StartStep_START_STEP_USER StartStep = 3
+	// Applying the resource limits.
+	StartStep_START_STEP_LIMITS StartStep = 4
+	// Creating the terminal.
 	StartStep_START_STEP_TERMINAL StartStep = 5
 )
 
@@ -259,7 +270,8 @@ func (StartStep) EnumDescriptor() ([]byte, []int) {
 // and the remedy, and never holds an environment value, an owner key or a token.
 type ErrorDetail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Code  ErrorCode              `protobuf:"varint,1,opt,name=code,proto3,enum=guestwire.v1.ErrorCode" json:"code,omitempty"`
+	// What kind of error it is.
+	Code ErrorCode `protobuf:"varint,1,opt,name=code,proto3,enum=guestwire.v1.ErrorCode" json:"code,omitempty"`
 	// The execution that the error is about, if it is about one.
 	ExecutionId string `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
 	// Whether that execution's program was started.

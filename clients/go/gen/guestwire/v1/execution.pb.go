@@ -22,16 +22,21 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Where an execution is in its life. It is active until its program has ended, its log is complete
+// (read or not) and any stop is over. Every other status is final.
+//
 // A caller that meets a value which it does not know takes the status for final if the record has
 // `finished_at`, and never for a success.
 type Status int32
 
 const (
+	// Never sent.
 	Status_STATUS_UNSPECIFIED Status = 0
-	// The first three are active. An execution is active until its program has ended, its log is
-	// complete (read or not) and any stop is over. Every other status is final.
-	Status_STATUS_STARTING   Status = 1
-	Status_STATUS_RUNNING    Status = 2
+	// Active: the start was accepted, and the program has not begun yet.
+	Status_STATUS_STARTING Status = 1
+	// Active: the program runs, or has ended and its output is still open.
+	Status_STATUS_RUNNING Status = 2
+	// Active: a stop is under way.
 	Status_STATUS_CANCELLING Status = 3
 	// Ended by itself, by a Signal call, by a hang-up or for lack of memory.
 	Status_STATUS_EXITED Status = 4
@@ -98,16 +103,25 @@ func (Status) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_execution_proto_rawDescGZIP(), []int{0}
 }
 
+// Why the backend or the kernel ended an execution.
 type StopCause int32
 
 const (
-	StopCause_STOP_CAUSE_UNSPECIFIED   StopCause = 0
-	StopCause_STOP_CAUSE_TIMEOUT       StopCause = 1
-	StopCause_STOP_CAUSE_EXPIRY        StopCause = 2
-	StopCause_STOP_CAUSE_CANCEL        StopCause = 3
-	StopCause_STOP_CAUSE_OUTPUT_LIMIT  StopCause = 4
-	StopCause_STOP_CAUSE_ABANDONED     StopCause = 5
-	StopCause_STOP_CAUSE_SHUTDOWN      StopCause = 6
+	// Nothing stopped it.
+	StopCause_STOP_CAUSE_UNSPECIFIED StopCause = 0
+	// Its `timeout_ms` passed.
+	StopCause_STOP_CAUSE_TIMEOUT StopCause = 1
+	// The backend's expiry passed: see SetDefaultsRequest.
+	StopCause_STOP_CAUSE_EXPIRY StopCause = 2
+	// A caller called Cancel.
+	StopCause_STOP_CAUSE_CANCEL StopCause = 3
+	// An Exec's output passed `max_output_bytes`.
+	StopCause_STOP_CAUSE_OUTPUT_LIMIT StopCause = 4
+	// Its owner was gone for `abandon_after_ms`.
+	StopCause_STOP_CAUSE_ABANDONED StopCause = 5
+	// The backend or the guest was shut down.
+	StopCause_STOP_CAUSE_SHUTDOWN StopCause = 6
+	// The kernel killed it for lack of memory.
 	StopCause_STOP_CAUSE_OUT_OF_MEMORY StopCause = 7
 )
 
@@ -162,12 +176,15 @@ func (StopCause) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_execution_proto_rawDescGZIP(), []int{1}
 }
 
+// Which of a program's descriptors some output came from.
 type OutputStream int32
 
 const (
+	// Never sent.
 	OutputStream_OUTPUT_STREAM_UNSPECIFIED OutputStream = 0
 	// Also a terminal's output, and both streams under `merge_stderr`.
 	OutputStream_OUTPUT_STREAM_STDOUT OutputStream = 1
+	// The program's stderr.
 	OutputStream_OUTPUT_STREAM_STDERR OutputStream = 2
 )
 
@@ -215,26 +232,34 @@ func (OutputStream) EnumDescriptor() ([]byte, []int) {
 // The record of one run of a program. To learn whether it went well, read `succeeded`.
 type Execution struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The id that the start chose, or that the backend made up.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The backend instance under which it was started.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	Status     Status `protobuf:"varint,3,opt,name=status,proto3,enum=guestwire.v1.Status" json:"status,omitempty"`
+	// Whether it is still active, and otherwise how it came to its end.
+	Status Status `protobuf:"varint,3,opt,name=status,proto3,enum=guestwire.v1.Status" json:"status,omitempty"`
 	// Set from the moment the program has ended, which may be before the status is final.
 	Exit *Exit `protobuf:"bytes,4,opt,name=exit,proto3" json:"exit,omitempty"`
 	// The first reason for a stop.
 	Cause StopCause `protobuf:"varint,5,opt,name=cause,proto3,enum=guestwire.v1.StopCause" json:"cause,omitempty"`
 	// Set once the program has started.
 	Pid *uint32 `protobuf:"varint,6,opt,name=pid,proto3,oneof" json:"pid,omitempty"`
-	// What was asked for, with defaults filled in. Bytes that are not UTF-8 show as U+FFFD.
-	Command string   `protobuf:"bytes,7,opt,name=command,proto3" json:"command,omitempty"`
-	Args    []string `protobuf:"bytes,8,rep,name=args,proto3" json:"args,omitempty"`
-	Cwd     string   `protobuf:"bytes,9,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	User    string   `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
+	// The program that was asked for. This and the next three fields have their defaults filled in, and
+	// bytes that are not UTF-8 show in them as U+FFFD.
+	Command string `protobuf:"bytes,7,opt,name=command,proto3" json:"command,omitempty"`
+	// The program's arguments. See also `shortened`.
+	Args []string `protobuf:"bytes,8,rep,name=args,proto3" json:"args,omitempty"`
+	// The directory in which the program started.
+	Cwd string `protobuf:"bytes,9,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// The user that was asked for, or the default one. Empty for the backend's own.
+	User string `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
 	// The names in the request's `env`. A record never shows their values.
-	EnvNames []string          `protobuf:"bytes,11,rep,name=env_names,json=envNames,proto3" json:"env_names,omitempty"`
-	Labels   map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	EnvNames []string `protobuf:"bytes,11,rep,name=env_names,json=envNames,proto3" json:"env_names,omitempty"`
+	// The labels that it was started with.
+	Labels map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The present size, if the execution has a terminal.
-	Terminal  *TerminalSize          `protobuf:"bytes,13,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Terminal *TerminalSize `protobuf:"bytes,13,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	// When the backend accepted the start, by the guest's wall clock.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Set with the final status.
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
@@ -556,6 +581,8 @@ func (x *Execution) GetSucceeded() bool {
 // How the program ended, as the kernel told it. Never -1, never 128+n, never a guess.
 type Exit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// Look at which one is set before you read it.
+	//
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Exit_Code
@@ -625,11 +652,13 @@ type isExit_Kind interface {
 }
 
 type Exit_Code struct {
-	// 0 to 255.
+	// The program exited with this code, from 0 to 255. A generated getter also returns 0 when `signal`
+	// is set, so test `Execution.succeeded` for success.
 	Code uint32 `protobuf:"varint,1,opt,name=code,proto3,oneof"`
 }
 
 type Exit_Signal struct {
+	// A signal killed the program.
 	Signal *ExitSignal `protobuf:"bytes,2,opt,name=signal,proto3,oneof"`
 }
 
@@ -637,12 +666,15 @@ func (*Exit_Code) isExit_Kind() {}
 
 func (*Exit_Signal) isExit_Kind() {}
 
+// The signal that killed a program.
 type ExitSignal struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Number uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1 to 64, as Linux numbers them.
+	Number uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	// Such as "SIGKILL". Empty for a real-time signal (32 to 64).
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	CoreDumped    bool   `protobuf:"varint,3,opt,name=core_dumped,json=coreDumped,proto3" json:"core_dumped,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The kernel wrote a core dump.
+	CoreDumped    bool `protobuf:"varint,3,opt,name=core_dumped,json=coreDumped,proto3" json:"core_dumped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -698,12 +730,15 @@ func (x *ExitSignal) GetCoreDumped() bool {
 	return false
 }
 
+// The time and memory that an execution used.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From start to exit, on a monotonic clock.
 	WallMs float64 `protobuf:"fixed64,1,opt,name=wall_ms,json=wallMs,proto3" json:"wall_ms,omitempty"`
-	// Of the whole tree where it is a cgroup; otherwise of the program and the children it waited for.
-	UserCpuMs   float64 `protobuf:"fixed64,2,opt,name=user_cpu_ms,json=userCpuMs,proto3" json:"user_cpu_ms,omitempty"`
+	// CPU time in user mode. It is that of the whole tree where the tree is a cgroup, and otherwise that
+	// of the program and the children that it waited for.
+	UserCpuMs float64 `protobuf:"fixed64,2,opt,name=user_cpu_ms,json=userCpuMs,proto3" json:"user_cpu_ms,omitempty"`
+	// CPU time in the kernel, of the same processes.
 	SystemCpuMs float64 `protobuf:"fixed64,3,opt,name=system_cpu_ms,json=systemCpuMs,proto3" json:"system_cpu_ms,omitempty"`
 	// Set only where a cgroup measures it.
 	PeakMemoryBytes *uint64 `protobuf:"varint,4,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3,oneof" json:"peak_memory_bytes,omitempty"`
@@ -769,9 +804,11 @@ func (x *Usage) GetPeakMemoryBytes() uint64 {
 	return 0
 }
 
+// One process of an execution's tree.
 type ProcessInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Pid   uint32                 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	// Its process id in the guest.
+	Pid uint32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
 	// The kernel's short name for the process.
 	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -822,10 +859,13 @@ func (x *ProcessInfo) GetName() string {
 	return ""
 }
 
+// Why a program never started.
 type StartFailure struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	Detail        *ErrorDetail           `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The error's message, for people.
+	Message string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// The error's detail, with the step, the errno and the path.
+	Detail        *ErrorDetail `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -874,11 +914,13 @@ func (x *StartFailure) GetDetail() *ErrorDetail {
 	return nil
 }
 
-// Each from 1 to 65,535.
+// The size of a terminal, in characters.
 type TerminalSize struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cols          uint32                 `protobuf:"varint,1,opt,name=cols,proto3" json:"cols,omitempty"`
-	Rows          uint32                 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The width, from 1 to 65,535.
+	Cols uint32 `protobuf:"varint,1,opt,name=cols,proto3" json:"cols,omitempty"`
+	// The height, from 1 to 65,535.
+	Rows          uint32 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -927,6 +969,7 @@ func (x *TerminalSize) GetRows() uint32 {
 	return 0
 }
 
+// How far an execution's input has got.
 type InputState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The count of bytes accepted. The next write belongs at this offset.
@@ -936,7 +979,7 @@ type InputState struct {
 	Limit uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The end of input was accepted.
 	Ended bool `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
-	// The program closed its input or ended. Further writes are dropped.
+	// The status is final, or no process has the input open any more. Further writes are dropped.
 	Closed        bool `protobuf:"varint,4,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1005,6 +1048,8 @@ func (x *InputState) GetClosed() bool {
 // execution: resume it. Readers ignore kinds that they do not know.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// What has happened.
+	//
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Event_Record
@@ -1124,14 +1169,17 @@ type isEvent_Kind interface {
 }
 
 type Event_Record struct {
+	// The record as it was when the stream began.
 	Record *Execution `protobuf:"bytes,1,opt,name=record,proto3,oneof"`
 }
 
 type Event_Output struct {
+	// The next bytes of the log.
 	Output *Output `protobuf:"bytes,2,opt,name=output,proto3,oneof"`
 }
 
 type Event_Gap struct {
+	// The next bytes of the log are no longer kept.
 	Gap *Gap `protobuf:"bytes,3,opt,name=gap,proto3,oneof"`
 }
 
@@ -1141,6 +1189,7 @@ type Event_Exit struct {
 }
 
 type Event_Heartbeat struct {
+	// Nothing has happened, and the stream is alive.
 	Heartbeat *Heartbeat `protobuf:"bytes,5,opt,name=heartbeat,proto3,oneof"`
 }
 
@@ -1171,8 +1220,9 @@ func (*Event_Input) isEvent_Kind() {}
 // A piece of the log. Its bounds mean nothing: they need not match the program's writes, and may
 // fall inside a character.
 type Output struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Stream OutputStream           `protobuf:"varint,1,opt,name=stream,proto3,enum=guestwire.v1.OutputStream" json:"stream,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the program wrote these bytes.
+	Stream OutputStream `protobuf:"varint,1,opt,name=stream,proto3,enum=guestwire.v1.OutputStream" json:"stream,omitempty"`
 	// The cursor after `data`.
 	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// From 1 byte to 1 MiB.
@@ -1235,7 +1285,8 @@ func (x *Output) GetData() []byte {
 // A part of the log that is no longer kept.
 type Gap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Bytes uint64                 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// How many bytes are missing.
+	Bytes uint64 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The cursor after the missing bytes.
 	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// The backend died while the program ran, so more than `bytes` may be missing. Only then can
@@ -1296,9 +1347,11 @@ func (x *Gap) GetSizeUnknown() bool {
 	return false
 }
 
+// Says that the program has ended. The execution may still be active.
 type ExitEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Exit  *Exit                  `protobuf:"bytes,1,opt,name=exit,proto3" json:"exit,omitempty"`
+	// How the program ended. Whether the execution succeeded is told only by the `end` event.
+	Exit *Exit `protobuf:"bytes,1,opt,name=exit,proto3" json:"exit,omitempty"`
 	// The record's `exit_cursor`. Output past it comes from the program's children.
 	Cursor        uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields

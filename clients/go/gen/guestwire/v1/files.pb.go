@@ -22,17 +22,26 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// The kinds of file that Linux has.
 type FileType int32
 
 const (
-	FileType_FILE_TYPE_UNSPECIFIED      FileType = 0
-	FileType_FILE_TYPE_FILE             FileType = 1
-	FileType_FILE_TYPE_DIRECTORY        FileType = 2
-	FileType_FILE_TYPE_SYMLINK          FileType = 3
-	FileType_FILE_TYPE_FIFO             FileType = 4
-	FileType_FILE_TYPE_SOCKET           FileType = 5
+	// In a request, any type. Never sent in an answer.
+	FileType_FILE_TYPE_UNSPECIFIED FileType = 0
+	// A regular file.
+	FileType_FILE_TYPE_FILE FileType = 1
+	// A directory.
+	FileType_FILE_TYPE_DIRECTORY FileType = 2
+	// A symbolic link.
+	FileType_FILE_TYPE_SYMLINK FileType = 3
+	// A named pipe.
+	FileType_FILE_TYPE_FIFO FileType = 4
+	// A Unix socket.
+	FileType_FILE_TYPE_SOCKET FileType = 5
+	// A device that is read as a stream, such as /dev/null.
 	FileType_FILE_TYPE_CHARACTER_DEVICE FileType = 6
-	FileType_FILE_TYPE_BLOCK_DEVICE     FileType = 7
+	// A device that is read in blocks, such as a disk.
+	FileType_FILE_TYPE_BLOCK_DEVICE FileType = 7
 )
 
 // Enum value maps for FileType.
@@ -86,21 +95,28 @@ func (FileType) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{0}
 }
 
+// What the kernel knows of a file.
 type FileInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The last part of the path. Bytes that are not UTF-8 show as U+FFFD, and `name_bytes` is then set.
-	Name      string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	NameBytes []byte   `protobuf:"bytes,2,opt,name=name_bytes,json=nameBytes,proto3" json:"name_bytes,omitempty"`
-	Type      FileType `protobuf:"varint,3,opt,name=type,proto3,enum=guestwire.v1.FileType" json:"type,omitempty"`
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The exact name, if it is not UTF-8.
+	NameBytes []byte `protobuf:"bytes,2,opt,name=name_bytes,json=nameBytes,proto3" json:"name_bytes,omitempty"`
+	// What kind of file it is.
+	Type FileType `protobuf:"varint,3,opt,name=type,proto3,enum=guestwire.v1.FileType" json:"type,omitempty"`
 	// As the kernel reports it, which for a file in /proc or /sys says nothing of its content.
 	Size uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	// The low 12 bits: permissions, setuid, setgid and sticky.
-	Mode       uint32                 `protobuf:"varint,5,opt,name=mode,proto3" json:"mode,omitempty"`
-	Uid        uint32                 `protobuf:"varint,6,opt,name=uid,proto3" json:"uid,omitempty"`
-	Gid        uint32                 `protobuf:"varint,7,opt,name=gid,proto3" json:"gid,omitempty"`
+	Mode uint32 `protobuf:"varint,5,opt,name=mode,proto3" json:"mode,omitempty"`
+	// The user who owns it.
+	Uid uint32 `protobuf:"varint,6,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The group that owns it.
+	Gid uint32 `protobuf:"varint,7,opt,name=gid,proto3" json:"gid,omitempty"`
+	// When its content last changed.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	// What a symbolic link holds, if that can be read. The bytes form is set as for the name.
-	LinkTarget      string `protobuf:"bytes,9,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
+	// What a symbolic link holds, if that can be read. Bytes that are not UTF-8 show as U+FFFD.
+	LinkTarget string `protobuf:"bytes,9,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
+	// The exact target, if it is not UTF-8.
 	LinkTargetBytes []byte `protobuf:"bytes,10,opt,name=link_target_bytes,json=linkTargetBytes,proto3" json:"link_target_bytes,omitempty"`
 	// A regular file that takes less room on its disk than its size, as one with holes does.
 	Sparse        bool `protobuf:"varint,11,opt,name=sparse,proto3" json:"sparse,omitempty"`
@@ -215,11 +231,15 @@ func (x *FileInfo) GetSparse() bool {
 	return false
 }
 
+// What Stat takes.
 type StatRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// Describes a symbolic link itself, and not what it leads to.
 	NoFollow bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	// Asks for `home` as well.
@@ -293,9 +313,11 @@ func (x *StatRequest) GetWithHome() bool {
 	return false
 }
 
+// What Stat answers.
 type StatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	File  *FileInfo              `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	// The file's description.
+	File *FileInfo `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
 	// The HOME that the user's commands get, for a caller that gives "~" its usual meaning.
 	Home string `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
 	// [files.edit] Of a regular file: what a Read would give as `version`.
@@ -355,11 +377,15 @@ func (x *StatResponse) GetVersion() string {
 	return ""
 }
 
+// What ListDirectory takes.
 type ListDirectoryRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter.
 	PageSize uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the page before. An entry that exists throughout is returned exactly once.
@@ -433,6 +459,7 @@ func (x *ListDirectoryRequest) GetPageToken() string {
 	return ""
 }
 
+// What ListDirectory answers.
 type ListDirectoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Symbolic links are not followed.
@@ -487,11 +514,15 @@ func (x *ListDirectoryResponse) GetNextPageToken() string {
 	return ""
 }
 
+// What Read takes.
 type ReadRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// At or past the end, the answer has no data, and `eof`.
 	Offset uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
 	// Default: to the end of the file.
@@ -585,11 +616,14 @@ func (x *ReadRequest) GetCheckpoint() string {
 	return ""
 }
 
+// What Read answers.
 type ReadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// The next bytes of the range.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// A read found the end of the file after `data`. A range that stops just there may not say so.
-	Eof  bool      `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
+	Eof bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
+	// The file's description. A stream has it only in its first message.
 	File *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
 	// Opaque. Empty for a file that the kernel makes up as it is read, as in /proc: ranges of such a
 	// file that come from different calls may not fit together.
@@ -692,16 +726,21 @@ func (x *ReadResponse) GetCheckpoint() string {
 // attributes the user cannot give. But a read-only file, or a program that is running, is parted
 // from its other hard links, which keep the old content.
 type WriteRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Needed with `more` or an `offset`.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// The change's id, which every piece of an upload shares. It is needed with `more` or an `offset`.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// 1 MiB is a good size for a piece. `Limits.max_message_bytes` is the bound.
-	Data   []byte `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
+	Data []byte `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
+	// Where in the new content `data` belongs.
 	Offset uint64 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
-	More   bool   `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	// Further pieces follow.
+	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
 	// Up to 07777, with no umask applied. Default: that of the file it replaces, or 0644.
 	Mode *uint32 `protobuf:"varint,8,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	// Creates missing directories above it, with mode 0755.
@@ -711,7 +750,9 @@ type WriteRequest struct {
 	// Default: now.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
 	// Answers only when the file and its name are on the disk, and would outlast a power cut.
-	Sync       bool   `protobuf:"varint,12,opt,name=sync,proto3" json:"sync,omitempty"`
+	Sync bool `protobuf:"varint,12,opt,name=sync,proto3" json:"sync,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
 	InstanceId string `protobuf:"bytes,13,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// As cp does: `mode` is only for a new file, and `modified_at` is set only if the user may set it.
 	KeepMode bool `protobuf:"varint,14,opt,name=keep_mode,json=keepMode,proto3" json:"keep_mode,omitempty"`
@@ -886,6 +927,7 @@ func (x *WriteRequest) GetAppend() bool {
 	return false
 }
 
+// What Write answers.
 type WriteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set once the file is in place.
@@ -940,9 +982,11 @@ func (x *WriteResponse) GetVersion() string {
 	return ""
 }
 
+// What AbortWrite takes.
 type AbortWriteRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The upload's id.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -984,6 +1028,7 @@ func (x *AbortWriteRequest) GetId() string {
 	return ""
 }
 
+// What AbortWrite answers.
 type AbortWriteResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1020,16 +1065,23 @@ func (*AbortWriteResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{10}
 }
 
+// What MakeDirectory takes.
 type MakeDirectoryRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Id        string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// Up to 07777, with no umask applied. Default 0755.
 	Mode *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	// As `mkdir -p`: creates missing ones above it with mode 0755, and leaves one that exists as it is.
-	CreateParents bool   `protobuf:"varint,6,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
+	CreateParents bool `protobuf:"varint,6,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1114,6 +1166,7 @@ func (x *MakeDirectoryRequest) GetInstanceId() string {
 	return ""
 }
 
+// What MakeDirectory answers.
 type MakeDirectoryResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1150,18 +1203,26 @@ func (*MakeDirectoryResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{12}
 }
 
+// What MakeSymlink takes.
 type MakeSymlinkRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Id        string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// Stored as it is, so a relative one starts at the link's directory.
-	Target      string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
+	Target string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
+	// In place of `target`, for one that is not UTF-8.
 	TargetBytes []byte `protobuf:"bytes,6,opt,name=target_bytes,json=targetBytes,proto3" json:"target_bytes,omitempty"`
 	// Of the link itself. Default: now.
-	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	InstanceId    string                 `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
+	InstanceId    string `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1252,6 +1313,7 @@ func (x *MakeSymlinkRequest) GetInstanceId() string {
 	return ""
 }
 
+// What MakeSymlink answers.
 type MakeSymlinkResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1290,14 +1352,22 @@ func (*MakeSymlinkResponse) Descriptor() ([]byte, []int) {
 
 // What is absent stays as it is.
 type SetAttributesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes     []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Id            string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	Mode          *uint32                `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
-	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	InstanceId    string                 `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	// The new permissions, up to 07777.
+	Mode *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
+	// The new time of modification.
+	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
+	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1381,6 +1451,7 @@ func (x *SetAttributesRequest) GetInstanceId() string {
 	return ""
 }
 
+// What SetAttributes answers.
 type SetAttributesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1417,17 +1488,25 @@ func (*SetAttributesResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{16}
 }
 
+// What Move takes.
 type MoveRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Id        string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// The new path, never a directory to move it into.
-	Destination      string `protobuf:"bytes,5,opt,name=destination,proto3" json:"destination,omitempty"`
+	Destination string `protobuf:"bytes,5,opt,name=destination,proto3" json:"destination,omitempty"`
+	// In place of `destination`, for one that is not UTF-8.
 	DestinationBytes []byte `protobuf:"bytes,6,opt,name=destination_bytes,json=destinationBytes,proto3" json:"destination_bytes,omitempty"`
 	// ALREADY_EXISTS if anything is at the destination. Otherwise that is replaced.
-	Exclusive     bool   `protobuf:"varint,7,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Exclusive bool `protobuf:"varint,7,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1519,6 +1598,7 @@ func (x *MoveRequest) GetInstanceId() string {
 	return ""
 }
 
+// What Move answers.
 type MoveResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1555,18 +1635,24 @@ func (*MoveResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{18}
 }
 
+// What Remove takes.
 type RemoveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its last part may not be "." or "..".
-	Path      string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Id        string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// Removes what a directory holds, too; otherwise that is ENOTEMPTY. It stops at the first failure,
 	// and a mount point is one (EBUSY), with its content untouched.
 	Recursive bool `protobuf:"varint,5,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// Succeeds if there is nothing at the path.
-	IgnoreMissing bool   `protobuf:"varint,6,opt,name=ignore_missing,json=ignoreMissing,proto3" json:"ignore_missing,omitempty"`
+	IgnoreMissing bool `protobuf:"varint,6,opt,name=ignore_missing,json=ignoreMissing,proto3" json:"ignore_missing,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1651,6 +1737,7 @@ func (x *RemoveRequest) GetInstanceId() string {
 	return ""
 }
 
+// What Remove answers.
 type RemoveResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1693,7 +1780,8 @@ func (*RemoveResponse) Descriptor() ([]byte, []int) {
 // cut short, even to nothing, so that the answer fits in 4 MiB if the Reads add up to 3 MiB at most.
 type BatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Calls []*BatchCall           `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	// The calls to carry out.
+	Calls []*BatchCall `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
 	// If this is not the backend's, the batch is INTERRUPTED and none of its calls is carried out.
 	InstanceId    string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1744,8 +1832,11 @@ func (x *BatchRequest) GetInstanceId() string {
 	return ""
 }
 
+// One call of a batch.
 type BatchCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which call it is. Each means what it would mean alone.
+	//
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*BatchCall_Read
@@ -1865,31 +1956,37 @@ type isBatchCall_Kind interface {
 }
 
 type BatchCall_Read struct {
+	// A call of Read.
 	Read *ReadRequest `protobuf:"bytes,1,opt,name=read,proto3,oneof"`
 }
 
 type BatchCall_ListDirectory struct {
+	// A call of ListDirectory.
 	ListDirectory *ListDirectoryRequest `protobuf:"bytes,2,opt,name=list_directory,json=listDirectory,proto3,oneof"`
 }
 
 type BatchCall_Write struct {
+	// A call of Write.
 	Write *WriteRequest `protobuf:"bytes,3,opt,name=write,proto3,oneof"`
 }
 
 type BatchCall_MakeDirectory struct {
+	// A call of MakeDirectory.
 	MakeDirectory *MakeDirectoryRequest `protobuf:"bytes,4,opt,name=make_directory,json=makeDirectory,proto3,oneof"`
 }
 
 type BatchCall_MakeSymlink struct {
+	// A call of MakeSymlink.
 	MakeSymlink *MakeSymlinkRequest `protobuf:"bytes,5,opt,name=make_symlink,json=makeSymlink,proto3,oneof"`
 }
 
 type BatchCall_SetAttributes struct {
+	// A call of SetAttributes.
 	SetAttributes *SetAttributesRequest `protobuf:"bytes,6,opt,name=set_attributes,json=setAttributes,proto3,oneof"`
 }
 
 type BatchCall_Remove struct {
-	// [files.sync]
+	// [files.sync] A call of Remove.
 	Remove *RemoveRequest `protobuf:"bytes,7,opt,name=remove,proto3,oneof"`
 }
 
@@ -1907,6 +2004,7 @@ func (*BatchCall_SetAttributes) isBatchCall_Kind() {}
 
 func (*BatchCall_Remove) isBatchCall_Kind() {}
 
+// What Batch answers.
 type BatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each call, in the same order.
@@ -1955,6 +2053,8 @@ func (x *BatchResponse) GetResults() []*BatchResult {
 // Empty for a change that succeeded.
 type BatchResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call's answer or its error. None is set for a change that succeeded.
+	//
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*BatchResult_Read
@@ -2034,14 +2134,17 @@ type isBatchResult_Kind interface {
 }
 
 type BatchResult_Read struct {
+	// The answer of a Read.
 	Read *ReadResponse `protobuf:"bytes,1,opt,name=read,proto3,oneof"`
 }
 
 type BatchResult_ListDirectory struct {
+	// The answer of a ListDirectory.
 	ListDirectory *ListDirectoryResponse `protobuf:"bytes,2,opt,name=list_directory,json=listDirectory,proto3,oneof"`
 }
 
 type BatchResult_Failure struct {
+	// The call failed.
 	Failure *BatchFailure `protobuf:"bytes,3,opt,name=failure,proto3,oneof"`
 }
 
@@ -2053,9 +2156,11 @@ func (*BatchResult_Failure) isBatchResult_Kind() {}
 
 // The error that the call would have answered by itself.
 type BatchFailure struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	Detail        *ErrorDetail           `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The error's message, for people.
+	Message string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// The error's code and facts.
+	Detail        *ErrorDetail `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2111,10 +2216,13 @@ func (x *BatchFailure) GetDetail() *ErrorDetail {
 // directory. "a/**" is all that is in `a`. A bracket or brace that is not closed is plain. With their
 // braces written out, the globs of one list may be 1,024 in number, with 65,536 characters in all.
 type FindRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// An entry must match one of these. Default: every entry does.
 	Globs []string `protobuf:"bytes,4,rep,name=globs,proto3" json:"globs,omitempty"`
 	// An entry that matches one of these is left out, with all that is in it.
@@ -2236,6 +2344,7 @@ func (x *FindRequest) GetExpand() bool {
 	return false
 }
 
+// What Find answers.
 type FindResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Depth first, and within a directory in the order of the names' bytes.
@@ -2290,12 +2399,15 @@ func (x *FindResponse) GetNextPageToken() string {
 	return ""
 }
 
+// One entry that Find has found.
 type FoundFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From the request's `path`, with no "./". The bytes form is set as for a FileInfo's name.
-	Path      string    `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte    `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	File      *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
+	// From the request's `path`, with no "./". Bytes that are not UTF-8 show as U+FFFD.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The exact path, if it is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// The entry's description.
+	File *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
 	// For a directory that could not be searched, why not, such as "EACCES". Such a directory is
 	// returned whether it matches or not, so that nothing is missed in silence. So is a match that could
 	// not be described, whose `file` has only its name and type. Under `expand`, an entry with `errno` is
@@ -2363,11 +2475,15 @@ func (x *FoundFile) GetErrno() string {
 	return ""
 }
 
+// What RealPath takes.
 type RealPathRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes     []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User          string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2423,10 +2539,12 @@ func (x *RealPathRequest) GetUser() string {
 	return ""
 }
 
+// What RealPath answers.
 type RealPathResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The bytes form is set as for a FileInfo's name.
-	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The resolved path. Bytes that are not UTF-8 show as U+FFFD.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The exact path, if it is not UTF-8.
 	PathBytes     []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2481,14 +2599,21 @@ func (x *RealPathResponse) GetPathBytes() []byte {
 // the left. If another program changes the file meanwhile, the edit is tried again, and after some tries
 // is INTERRUPTED.
 type EditRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Path       string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes  []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User       string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Id         string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,5,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Exact bytes: 1 to 4 MiB of them.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path, or one from the workspace.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,5,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// The exact bytes to replace: from 1 byte to 4 MiB.
 	Old []byte `protobuf:"bytes,6,opt,name=old,proto3" json:"old,omitempty"`
+	// The bytes to put in their place. Empty deletes them.
 	New []byte `protobuf:"bytes,7,opt,name=new,proto3" json:"new,omitempty"`
 	// Replaces every occurrence.
 	All bool `protobuf:"varint,8,opt,name=all,proto3" json:"all,omitempty"`
@@ -2591,10 +2716,13 @@ func (x *EditRequest) GetIfVersion() string {
 	return ""
 }
 
+// What Edit answers.
 type EditResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	File    *FileInfo              `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
-	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The file's description after the edit.
+	File *FileInfo `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	// The file's version after the edit.
+	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// How many occurrences were replaced.
 	Replaced      uint32 `protobuf:"varint,3,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -53,6 +53,7 @@ const (
 type FrameType int32
 
 const (
+	// Never sent.
 	FrameType_FRAME_TYPE_UNSPECIFIED FrameType = 0
 	// The backend's first frame. The payload is a Greeting. [snapshots] It is sent again whenever the
 	// instance id changes, ahead of every later answer. Only `instance_id` is then different.
@@ -128,6 +129,7 @@ func (FrameType) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_frames_proto_rawDescGZIP(), []int{0}
 }
 
+// The payload of a GREETING frame.
 type Greeting struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many calls may be open on this connection at once. A caller holds further ones back.
@@ -201,6 +203,7 @@ func (x *Greeting) GetConnectionName() []byte {
 	return nil
 }
 
+// The payload of an OPEN frame.
 type Open struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The method's path in HTTP, such as "/guestwire.v1.ProcessService/Exec".
@@ -287,8 +290,9 @@ func (x *Open) GetHistory() *History {
 // serves the call, so that no repeat of a forgotten call runs. Section 22 of the specification has
 // the rules.
 type History struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	InstanceId string                 `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The instance id that this history is about.
+	InstanceId string `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// Other connections that were greeted with that id.
 	Connections   []*KnownConnection `protobuf:"bytes,2,rep,name=connections,proto3" json:"connections,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -339,6 +343,7 @@ func (x *History) GetConnections() []*KnownConnection {
 	return nil
 }
 
+// An earlier connection, as a caller remembers it.
 type KnownConnection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its `Greeting.connection_name`.
@@ -398,8 +403,10 @@ func (x *KnownConnection) GetArrivedCall() uint32 {
 type End struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The RPC status by its number in gRPC, such as 5 for not_found.
-	Status        uint32       `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
-	Message       string       `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Status uint32 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
+	// The error's message, for people.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The error's code and facts.
 	Detail        *ErrorDetail `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

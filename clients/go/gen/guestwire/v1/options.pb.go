@@ -112,6 +112,8 @@ var (
 	//
 	// optional string capability = 54747;
 	E_Capability = &file_guestwire_v1_options_proto_extTypes[0]
+	// Whether a caller may send the call again.
+	//
 	// optional guestwire.v1.Repeat repeat = 54748;
 	E_Repeat = &file_guestwire_v1_options_proto_extTypes[1]
 	// For REPEAT_WITH_KEY, the field by which the backend knows a repeat.

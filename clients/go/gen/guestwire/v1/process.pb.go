@@ -80,6 +80,7 @@ func (Overflow) EnumDescriptor() ([]byte, []int) {
 type AfterExit int32
 
 const (
+	// LEAVE for an Exec or a terminal, and FOLLOW for any other start.
 	AfterExit_AFTER_EXIT_UNSPECIFIED AfterExit = 0
 	// Output ends at end of file, or soon after the exit and then with `output_left_open`. A child that
 	// is still working through what the program wrote is waited for. The other children run on, and
@@ -135,6 +136,7 @@ func (AfterExit) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{1}
 }
 
+// How an owner's stream acknowledges output, which lets the backend drop it and the program write more.
 type AckMode int32
 
 const (
@@ -188,6 +190,7 @@ func (AckMode) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{2}
 }
 
+// Which processes of an execution a signal is sent to.
 type SignalScope int32
 
 const (
@@ -251,8 +254,9 @@ type ExecRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The program, run as execvp would: a name is looked up on the command's own PATH, a relative
 	// path from `cwd`, and a text file with no "#!" line runs under /bin/sh. Nothing is split.
-	Command string   `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Args    []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// The arguments after the program's name. They reach it unchanged: no shell reads them.
+	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
 	// Absolute. Default: the workspace.
 	Cwd string `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	// Laid over, lowest first: PATH, LANG and HOME=<workspace>; the user's USER, LOGNAME and SHELL, and
@@ -264,7 +268,8 @@ type ExecRequest struct {
 	User string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
 	// [script] Stored in a private file that is removed afterwards. The program run is
 	// `command args... FILE script_args...`, and `command` defaults to /bin/sh.
-	Script     []byte   `protobuf:"bytes,6,opt,name=script,proto3,oneof" json:"script,omitempty"`
+	Script []byte `protobuf:"bytes,6,opt,name=script,proto3,oneof" json:"script,omitempty"`
+	// [script] The arguments that follow the script's path.
 	ScriptArgs []string `protobuf:"bytes,7,rep,name=script_args,json=scriptArgs,proto3" json:"script_args,omitempty"`
 	// Matches [A-Za-z0-9][A-Za-z0-9_.-]{0,127}. Default: one that the backend makes up.
 	//
@@ -287,18 +292,21 @@ type ExecRequest struct {
 	// Default: LEAVE.
 	AfterExit AfterExit `protobuf:"varint,14,opt,name=after_exit,json=afterExit,proto3,enum=guestwire.v1.AfterExit" json:"after_exit,omitempty"`
 	// Gives stdout and stderr one pipe, so that their order is true.
-	MergeStderr bool            `protobuf:"varint,15,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
-	Limits      *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
+	MergeStderr bool `protobuf:"varint,15,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
+	// Bounds on what the tree may use. Default: none.
+	Limits *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
 	// How long the owner may be gone before the execution is stopped and its undelivered output may
 	// be dropped. An Exec's owner is present while an Exec call waits; another's, while it has a
 	// stream or a call open. Default: `Limits.abandon_after_ms`, or 0 for a start with no id.
 	AbandonAfterMs *uint32 `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
 	// Waits for the owner for ever. Excludes `abandon_after_ms`.
 	NeverAbandon bool `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
-	// [bytes] For names that are not UTF-8. Each excludes its text form.
-	CommandBytes []byte   `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
-	ArgsBytes    [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
-	CwdBytes     []byte   `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
+	// [bytes] In place of `command`, for one that is not UTF-8.
+	CommandBytes []byte `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
+	// [bytes] In place of `args`, if any of them is not UTF-8.
+	ArgsBytes [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
+	// [bytes] In place of `cwd`, for one that is not UTF-8.
+	CwdBytes []byte `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
 	// The caller made `id` up at random, and repeats this start for `Limits.id_memory_ms` at most. The
 	// backend may forget the id after that. Any other id is remembered until the guest reboots.
 	GeneratedId bool `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
@@ -322,10 +330,11 @@ type ExecRequest struct {
 	// All of the input. The program sees end of file after it.
 	Stdin []byte `protobuf:"bytes,30,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// For both streams together. Default: `Limits.exec_output_bytes`.
-	MaxOutputBytes *uint64  `protobuf:"varint,31,opt,name=max_output_bytes,json=maxOutputBytes,proto3,oneof" json:"max_output_bytes,omitempty"`
-	OnOverflow     Overflow `protobuf:"varint,32,opt,name=on_overflow,json=onOverflow,proto3,enum=guestwire.v1.Overflow" json:"on_overflow,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	MaxOutputBytes *uint64 `protobuf:"varint,31,opt,name=max_output_bytes,json=maxOutputBytes,proto3,oneof" json:"max_output_bytes,omitempty"`
+	// What happens past `max_output_bytes`. Default: STOP.
+	OnOverflow    Overflow `protobuf:"varint,32,opt,name=on_overflow,json=onOverflow,proto3,enum=guestwire.v1.Overflow" json:"on_overflow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecRequest) Reset() {
@@ -634,13 +643,19 @@ func (x *SessionLine) GetBackground() bool {
 	return false
 }
 
+// The result of a program that was started. An answer does not mean that the program went well:
+// `record.succeeded` says that.
 type ExecResponse struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Record *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
-	Stdout []byte                 `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr []byte                 `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	// Set where bytes are missing from `stdout` or `stderr`.
-	StdoutCut     *Cut `protobuf:"bytes,4,opt,name=stdout_cut,json=stdoutCut,proto3" json:"stdout_cut,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The final record.
+	Record *Execution `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	// What the program wrote to its stdout.
+	Stdout []byte `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	// What the program wrote to its stderr.
+	Stderr []byte `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	// Set if bytes are missing from `stdout`.
+	StdoutCut *Cut `protobuf:"bytes,4,opt,name=stdout_cut,json=stdoutCut,proto3" json:"stdout_cut,omitempty"`
+	// Set if bytes are missing from `stderr`.
 	StderrCut     *Cut `protobuf:"bytes,5,opt,name=stderr_cut,json=stderrCut,proto3" json:"stderr_cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -711,6 +726,7 @@ func (x *ExecResponse) GetStderrCut() *Cut {
 	return nil
 }
 
+// The place in an Exec's output where bytes were left out.
 type Cut struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where in the returned bytes the missing ones belong.
@@ -838,11 +854,13 @@ func (x *ResourceLimits) GetRlimits() map[string]*Rlimit {
 	return nil
 }
 
-// An absent value means unlimited.
+// A resource limit of each process, as setrlimit(2) takes it.
 type Rlimit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Soft          *uint64                `protobuf:"varint,1,opt,name=soft,proto3,oneof" json:"soft,omitempty"`
-	Hard          *uint64                `protobuf:"varint,2,opt,name=hard,proto3,oneof" json:"hard,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The limit that the kernel enforces. Absent means unlimited.
+	Soft *uint64 `protobuf:"varint,1,opt,name=soft,proto3,oneof" json:"soft,omitempty"`
+	// The most to which the program may raise `soft`. Absent means unlimited.
+	Hard          *uint64 `protobuf:"varint,2,opt,name=hard,proto3,oneof" json:"hard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -895,37 +913,60 @@ func (x *Rlimit) GetHard() uint64 {
 type SpawnRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With a terminal and no script, the default is the user's login shell.
-	Command              string            `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Args                 []string          `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
-	Cwd                  string            `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	Env                  map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	User                 string            `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
-	Script               []byte            `protobuf:"bytes,6,opt,name=script,proto3,oneof" json:"script,omitempty"`
-	ScriptArgs           []string          `protobuf:"bytes,7,rep,name=script_args,json=scriptArgs,proto3" json:"script_args,omitempty"`
-	Id                   string            `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId           string            `protobuf:"bytes,9,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	RequiredCapabilities []string          `protobuf:"bytes,10,rep,name=required_capabilities,json=requiredCapabilities,proto3" json:"required_capabilities,omitempty"`
-	Labels               map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// As in ExecRequest.
+	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	// As in ExecRequest.
+	Cwd string `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// As in ExecRequest.
+	Env map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// [user] As in ExecRequest.
+	User string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	// [script] As in ExecRequest.
+	Script []byte `protobuf:"bytes,6,opt,name=script,proto3,oneof" json:"script,omitempty"`
+	// [script] As in ExecRequest.
+	ScriptArgs []string `protobuf:"bytes,7,rep,name=script_args,json=scriptArgs,proto3" json:"script_args,omitempty"`
+	// As in ExecRequest.
+	Id string `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
+	// As in ExecRequest.
+	InstanceId string `protobuf:"bytes,9,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// As in ExecRequest.
+	RequiredCapabilities []string `protobuf:"bytes,10,rep,name=required_capabilities,json=requiredCapabilities,proto3" json:"required_capabilities,omitempty"`
+	// [records] As in ExecRequest.
+	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Default: none, unless the operator has set a maximum.
-	TimeoutMs   *uint32 `protobuf:"varint,12,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
+	TimeoutMs *uint32 `protobuf:"varint,12,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
+	// As in ExecRequest.
 	KillGraceMs *uint32 `protobuf:"varint,13,opt,name=kill_grace_ms,json=killGraceMs,proto3,oneof" json:"kill_grace_ms,omitempty"`
 	// Default: FOLLOW, or LEAVE with a terminal.
-	AfterExit   AfterExit       `protobuf:"varint,14,opt,name=after_exit,json=afterExit,proto3,enum=guestwire.v1.AfterExit" json:"after_exit,omitempty"`
-	MergeStderr bool            `protobuf:"varint,15,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
-	Limits      *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
+	AfterExit AfterExit `protobuf:"varint,14,opt,name=after_exit,json=afterExit,proto3,enum=guestwire.v1.AfterExit" json:"after_exit,omitempty"`
+	// As in ExecRequest.
+	MergeStderr bool `protobuf:"varint,15,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
+	// As in ExecRequest.
+	Limits *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
 	// An execution that has once been detached is not stopped when a later owner is gone this long:
 	// it is detached again.
-	AbandonAfterMs *uint32      `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
-	NeverAbandon   bool         `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
-	CommandBytes   []byte       `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
-	ArgsBytes      [][]byte     `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
-	CwdBytes       []byte       `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
-	GeneratedId    bool         `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
-	WillConfirm    bool         `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
-	ShellText      bool         `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
-	NoTimeout      bool         `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
-	Name           string       `protobuf:"bytes,26,opt,name=name,proto3" json:"name,omitempty"`
-	Session        *SessionLine `protobuf:"bytes,27,opt,name=session,proto3" json:"session,omitempty"`
+	AbandonAfterMs *uint32 `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
+	// As in ExecRequest.
+	NeverAbandon bool `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
+	// [bytes] As in ExecRequest.
+	CommandBytes []byte `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
+	// [bytes] As in ExecRequest.
+	ArgsBytes [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
+	// [bytes] As in ExecRequest.
+	CwdBytes []byte `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
+	// As in ExecRequest.
+	GeneratedId bool `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
+	// [confirm] As in ExecRequest.
+	WillConfirm bool `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
+	// As in ExecRequest.
+	ShellText bool `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
+	// As in ExecRequest.
+	NoTimeout bool `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	// [names] As in ExecRequest.
+	Name string `protobuf:"bytes,26,opt,name=name,proto3" json:"name,omitempty"`
+	// [sessions] As in ExecRequest.
+	Session *SessionLine `protobuf:"bytes,27,opt,name=session,proto3" json:"session,omitempty"`
 	// Keeps input open for WriteInput. Otherwise it is at end of file. A terminal's is always open.
 	OpenStdin bool `protobuf:"varint,40,opt,name=open_stdin,json=openStdin,proto3" json:"open_stdin,omitempty"`
 	// Makes the caller the owner. A Spawn call without it is detached [detach]. A repeated start
@@ -1188,11 +1229,12 @@ func (x *SpawnRequest) GetTerminal() *Terminal {
 	return nil
 }
 
+// The terminal that a start asks for.
 type Terminal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Default: 80.
+	// The width in characters. Default: 80.
 	Cols *uint32 `protobuf:"varint,1,opt,name=cols,proto3,oneof" json:"cols,omitempty"`
-	// Default: 24.
+	// The height in characters. Default: 24.
 	Rows *uint32 `protobuf:"varint,2,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
 	// The value of TERM, unless `env` has one. Default: "xterm-256color". If the guest's terminfo lacks
 	// this type and has a common one, the program gets that one.
@@ -1252,9 +1294,11 @@ func (x *Terminal) GetTerm() string {
 	return ""
 }
 
+// What Spawn answers.
 type SpawnResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Record        *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record, with the program's pid.
+	Record        *Execution `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1296,14 +1340,19 @@ func (x *SpawnResponse) GetRecord() *Execution {
 	return nil
 }
 
+// What Stream takes.
 type StreamRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which execution to read.
+	//
 	// Types that are valid to be assigned to Execution:
 	//
 	//	*StreamRequest_Id
 	//	*StreamRequest_Start
-	Execution  isStreamRequest_Execution `protobuf_oneof:"execution"`
-	InstanceId string                    `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	Execution isStreamRequest_Execution `protobuf_oneof:"execution"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// Where to begin. It acknowledges nothing, except under ACK_MODE_AUTO and for a new owner.
 	Cursor uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Without a key the reader is an observer: it slows nobody, and gets a gap if it falls behind.
@@ -1314,8 +1363,9 @@ type StreamRequest struct {
 	// that a replaced owner never comes back. 0 names none.
 	OwnerEpoch uint32 `protobuf:"varint,6,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// Replaces another owner, whose stream ends with ALREADY_ATTACHED. Never set on a redial.
-	Takeover bool    `protobuf:"varint,7,opt,name=takeover,proto3" json:"takeover,omitempty"`
-	AckMode  AckMode `protobuf:"varint,8,opt,name=ack_mode,json=ackMode,proto3,enum=guestwire.v1.AckMode" json:"ack_mode,omitempty"`
+	Takeover bool `protobuf:"varint,7,opt,name=takeover,proto3" json:"takeover,omitempty"`
+	// When output counts as acknowledged. Default: AUTO.
+	AckMode AckMode `protobuf:"varint,8,opt,name=ack_mode,json=ackMode,proto3,enum=guestwire.v1.AckMode" json:"ack_mode,omitempty"`
 	// [snapshots] `cursor` is where the output ends that this reader was sent before. If the backend has
 	// not sent that much, the reader has bytes from a time that a restore has undone: INTERRUPTED.
 	Resumes bool `protobuf:"varint,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
@@ -1442,6 +1492,7 @@ type isStreamRequest_Execution interface {
 }
 
 type StreamRequest_Id struct {
+	// One that has been started.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3,oneof"`
 }
 
@@ -1514,6 +1565,8 @@ func (x *ReceivedTail) GetFnv1A() uint32 {
 // `owner_epoch` and `wait_ms` are ignored: they are this stream's.
 type AttachRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the message does.
+	//
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*AttachRequest_Open
@@ -1603,6 +1656,7 @@ type isAttachRequest_Kind interface {
 }
 
 type AttachRequest_Open struct {
+	// Names or starts the execution, as for Stream.
 	Open *StreamRequest `protobuf:"bytes,1,opt,name=open,proto3,oneof"`
 }
 
@@ -1612,10 +1666,12 @@ type AttachRequest_Input struct {
 }
 
 type AttachRequest_Ack struct {
+	// Acknowledges output, as Ack does.
 	Ack *AckRequest `protobuf:"bytes,3,opt,name=ack,proto3,oneof"`
 }
 
 type AttachRequest_Resize struct {
+	// [terminal] Sets the terminal's size, as Resize does.
 	Resize *ResizeRequest `protobuf:"bytes,4,opt,name=resize,proto3,oneof"`
 }
 
@@ -1627,17 +1683,24 @@ func (*AttachRequest_Ack) isAttachRequest_Kind() {}
 
 func (*AttachRequest_Resize) isAttachRequest_Kind() {}
 
+// What ReadOutput takes.
 type ReadOutputRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	Cursor     uint64                 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// Where to begin: 0, or the `cursor` of the last answer.
+	Cursor uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Default 1 MiB; 1 byte to 4 MiB.
 	MaxBytes *uint32 `protobuf:"varint,4,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
 	// How long to wait for output or the end. Default 30 s; `Limits.max_wait_ms` at most.
 	WaitMs *uint32 `protobuf:"varint,5,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// With the owner's key, the call also acknowledges the log up to `cursor`.
-	OwnerKey      string `protobuf:"bytes,6,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	OwnerKey string `protobuf:"bytes,6,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+	// none.
 	OwnerEpoch    uint32 `protobuf:"varint,7,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1722,15 +1785,18 @@ func (x *ReadOutputRequest) GetOwnerEpoch() uint32 {
 	return 0
 }
 
+// What ReadOutput answers.
 type ReadOutputResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What is missing between the cursor asked for and `output`.
-	Gap    *Gap      `protobuf:"bytes,1,opt,name=gap,proto3" json:"gap,omitempty"`
+	Gap *Gap `protobuf:"bytes,1,opt,name=gap,proto3" json:"gap,omitempty"`
+	// The next pieces of the log, in order.
 	Output []*Output `protobuf:"bytes,2,rep,name=output,proto3" json:"output,omitempty"`
 	// The cursor to ask for next.
 	Cursor uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// The status is final and `cursor` is the end of the log.
-	Done          bool       `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
+	Done bool `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
+	// The record as it is at the time of the answer.
 	Record        *Execution `protobuf:"bytes,5,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1801,12 +1867,19 @@ func (x *ReadOutputResponse) GetRecord() *Execution {
 	return nil
 }
 
+// What WriteInput takes.
 type WriteInputRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	OwnerKey   string                 `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	OwnerEpoch uint32                 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// The owner's key, which is needed if the execution has an owner.
+	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+	// none.
+	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// The count of input bytes before `data`. Bytes that were already accepted are skipped, so a
 	// write can be repeated. Absent, the data is appended, and a repeat would double it.
 	Offset *uint64 `protobuf:"varint,5,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
@@ -1917,9 +1990,11 @@ func (x *WriteInputRequest) GetWaitMs() uint32 {
 	return 0
 }
 
+// What WriteInput answers.
 type WriteInputResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Input         *InputState            `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far the input has got. Less than was sent may have been accepted, so go on from its `offset`.
+	Input         *InputState `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1961,12 +2036,19 @@ func (x *WriteInputResponse) GetInput() *InputState {
 	return nil
 }
 
+// What Ack takes.
 type AckRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	OwnerKey   string                 `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	OwnerEpoch uint32                 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// The owner's key, which is needed if the execution has an owner.
+	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+	// none.
+	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// Cumulative: an older cursor changes nothing. With no owner and no epoch named, nothing happens.
 	Cursor uint64 `protobuf:"varint,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// [detach] Gives up ownership. The execution runs on detached, and the owner's stream goes on as
@@ -2048,6 +2130,7 @@ func (x *AckRequest) GetDetach() bool {
 	return false
 }
 
+// What Ack answers.
 type AckResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2084,14 +2167,23 @@ func (*AckResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
+// What Resize takes.
 type ResizeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId    string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	OwnerKey      string                 `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	OwnerEpoch    uint32                 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
-	Cols          uint32                 `protobuf:"varint,5,opt,name=cols,proto3" json:"cols,omitempty"`
-	Rows          uint32                 `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// The owner's key, which is needed if the execution has an owner.
+	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+	// none.
+	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
+	// The new width, from 1 to 65,535.
+	Cols uint32 `protobuf:"varint,5,opt,name=cols,proto3" json:"cols,omitempty"`
+	// The new height, from 1 to 65,535.
+	Rows          uint32 `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2168,6 +2260,7 @@ func (x *ResizeRequest) GetRows() uint32 {
 	return 0
 }
 
+// What Resize answers.
 type ResizeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2208,15 +2301,21 @@ func (*ResizeResponse) Descriptor() ([]byte, []int) {
 // before it became the owner, since its terminal would answer the queries in that. So it opens its stream
 // at the cursor of a first screen, resizes, draws a second screen, and skips the output before that one's cursor.
 type GetScreenRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// With the owner's key, the caller says that it shows none of what its stream has brought so far. If the
 	// program is waiting for the answer to a query in that, the backend gives it, once.
-	OwnerKey   string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
+	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+	// none.
 	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
-	// The size of the window to draw for. It does not resize the terminal. Default: the terminal's.
+	// The width of the window to draw for. It does not resize the terminal. Default: the terminal's.
 	Cols *uint32 `protobuf:"varint,5,opt,name=cols,proto3,oneof" json:"cols,omitempty"`
+	// The height of that window. Default: the terminal's.
 	Rows *uint32 `protobuf:"varint,6,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
 	// The most lines to draw of those that have scrolled off the top. Default: all that are kept.
 	ScrollbackLines *uint32 `protobuf:"varint,7,opt,name=scrollback_lines,json=scrollbackLines,proto3,oneof" json:"scrollback_lines,omitempty"`
@@ -2303,13 +2402,16 @@ func (x *GetScreenRequest) GetScrollbackLines() uint32 {
 	return 0
 }
 
+// What GetScreen answers.
 type GetScreenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Written to a fresh terminal of this size, these bytes give it the text, the cursor and the modes. They
 	// hold no query, bell or clipboard write. 3 MiB at most.
 	Drawing []byte `protobuf:"bytes,1,opt,name=drawing,proto3" json:"drawing,omitempty"`
-	Cols    uint32 `protobuf:"varint,2,opt,name=cols,proto3" json:"cols,omitempty"`
-	Rows    uint32 `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`
+	// The width that the drawing is for.
+	Cols uint32 `protobuf:"varint,2,opt,name=cols,proto3" json:"cols,omitempty"`
+	// The height that the drawing is for.
+	Rows uint32 `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`
 	// Where the log goes on. It is never less than that of an earlier answer.
 	Cursor        uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2374,10 +2476,14 @@ func (x *GetScreenResponse) GetCursor() uint64 {
 	return 0
 }
 
+// What Signal takes.
 type SignalRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// Default: SIGTERM.
 	//
 	// Types that are valid to be assigned to Signal:
@@ -2385,7 +2491,8 @@ type SignalRequest struct {
 	//	*SignalRequest_Name
 	//	*SignalRequest_Number
 	Signal isSignalRequest_Signal `protobuf_oneof:"signal"`
-	Scope  SignalScope            `protobuf:"varint,5,opt,name=scope,proto3,enum=guestwire.v1.SignalScope" json:"scope,omitempty"`
+	// Which processes get the signal. Default: the program alone.
+	Scope SignalScope `protobuf:"varint,5,opt,name=scope,proto3,enum=guestwire.v1.SignalScope" json:"scope,omitempty"`
 	// Any text of up to 128 bytes, to make the call safe to repeat: one that this execution has had
 	// within `Limits.id_memory_ms`, or among its last 64, is answered as before and sends nothing.
 	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -2494,6 +2601,7 @@ func (*SignalRequest_Name) isSignalRequest_Signal() {}
 
 func (*SignalRequest_Number) isSignalRequest_Signal() {}
 
+// What Signal answers.
 type SignalResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At least one process was signalled.
@@ -2539,9 +2647,11 @@ func (x *SignalResponse) GetDelivered() bool {
 	return false
 }
 
+// What Cancel takes.
 type CancelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Default: the start's. A shorter one also hastens a stop that is under way.
 	KillGraceMs *uint32 `protobuf:"varint,2,opt,name=kill_grace_ms,json=killGraceMs,proto3,oneof" json:"kill_grace_ms,omitempty"`
 	// Answers at once. Otherwise the answer comes when the stop is over and the status is final.
@@ -2611,9 +2721,11 @@ func (x *CancelRequest) GetInstanceId() string {
 	return ""
 }
 
+// What Cancel answers.
 type CancelResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Record        *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record as it is at the time of the answer.
+	Record        *Execution `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2655,10 +2767,14 @@ func (x *CancelResponse) GetRecord() *Execution {
 	return nil
 }
 
+// What Get takes.
 type GetRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// [names] `id` may also be a name. Of the executions that it could mean, the answer is the active
 	// one or else the newest; if two are active, the one with that id. Every other call takes ids alone,
 	// so that its repeat cannot reach the next holder of a name.
@@ -2718,9 +2834,11 @@ func (x *GetRequest) GetOrName() bool {
 	return false
 }
 
+// What Get answers.
 type GetResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Record        *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record as it is at the time of the answer.
+	Record        *Execution `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2762,6 +2880,7 @@ func (x *GetResponse) GetRecord() *Execution {
 	return nil
 }
 
+// What List takes.
 type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Any of these. Default: all.
@@ -2834,9 +2953,11 @@ func (x *ListRequest) GetPageToken() string {
 	return ""
 }
 
+// What List answers.
 type ListResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Records []*Execution           `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of the records that match.
+	Records []*Execution `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2887,10 +3008,14 @@ func (x *ListResponse) GetNextPageToken() string {
 	return ""
 }
 
+// What Wait takes.
 type WaitRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// Default 30 s; `Limits.max_wait_ms` at most.
 	WaitMs *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// Also answers as soon as there is an exit, though children may still hold the output open.
@@ -2957,9 +3082,11 @@ func (x *WaitRequest) GetUntilExit() bool {
 	return false
 }
 
+// What Wait answers.
 type WaitResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Record        *Execution             `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record as it is at the time of the answer.
+	Record        *Execution `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3001,10 +3128,14 @@ func (x *WaitResponse) GetRecord() *Execution {
 	return nil
 }
 
+// What WaitUntilReady takes.
 type WaitUntilReadyRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// Default 30 s; `Limits.max_wait_ms` at most.
 	WaitMs *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// What shows that the program is ready. Output is searched line by line, in both streams, without a
@@ -3145,10 +3276,12 @@ type WaitUntilReadyRequest_Port struct {
 }
 
 type WaitUntilReadyRequest_SocketPath struct {
+	// [tunnel] The same, for a Unix socket.
 	SocketPath string `protobuf:"bytes,5,opt,name=socket_path,json=socketPath,proto3,oneof"`
 }
 
 type WaitUntilReadyRequest_Address struct {
+	// [tunnel] The same, for one of the guest's own addresses.
 	Address *GuestAddress `protobuf:"bytes,6,opt,name=address,proto3,oneof"`
 }
 
@@ -3175,13 +3308,15 @@ func (*WaitUntilReadyRequest_Pattern) isWaitUntilReadyRequest_Sign() {}
 // With neither `ready` nor `ended`, the wait was over first.
 type WaitUntilReadyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Ready bool                   `protobuf:"varint,1,opt,name=ready,proto3" json:"ready,omitempty"`
+	// The sign is there.
+	Ready bool `protobuf:"varint,1,opt,name=ready,proto3" json:"ready,omitempty"`
 	// The program ended first. After an exit with code 0, that means also all that it left running.
 	Ended bool `protobuf:"varint,2,opt,name=ended,proto3" json:"ended,omitempty"`
 	// The line that matched, without its end.
 	Line string `protobuf:"bytes,3,opt,name=line,proto3" json:"line,omitempty"`
 	// Where a further search goes on.
-	Cursor uint64     `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The record as it is at the time of the answer.
 	Record *Execution `protobuf:"bytes,5,opt,name=record,proto3" json:"record,omitempty"`
 	// Unless it is ready, the last 4 KiB of the log at most.
 	LastOutput []byte `protobuf:"bytes,6,opt,name=last_output,json=lastOutput,proto3" json:"last_output,omitempty"`
@@ -3270,10 +3405,14 @@ func (x *WaitUntilReadyResponse) GetUnsearchedBytes() uint64 {
 	return 0
 }
 
+// What Release takes.
 type ReleaseRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	InstanceId    string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The execution's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+	// INTERRUPTED.
+	InstanceId    string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3322,6 +3461,7 @@ func (x *ReleaseRequest) GetInstanceId() string {
 	return ""
 }
 
+// What Release answers.
 type ReleaseResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -3358,9 +3498,10 @@ func (*ReleaseResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
+// What Confirm takes.
 type ConfirmRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 1,024 at most.
+	// The ids of the executions whose endings have arrived: 1,024 at most.
 	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3403,6 +3544,7 @@ func (x *ConfirmRequest) GetIds() []string {
 	return nil
 }
 
+// What Confirm answers.
 type ConfirmResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

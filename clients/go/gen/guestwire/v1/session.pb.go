@@ -22,14 +22,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A session, without its variables and functions.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Empty for the backend's own.
-	User  string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// What lines call it by.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Who runs its lines. Empty for the backend's own user.
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The shell that runs its lines.
 	Shell string `protobuf:"bytes,3,opt,name=shell,proto3" json:"shell,omitempty"`
 	// Where the next line begins. Bytes that are not UTF-8 show as U+FFFD.
-	Cwd       string                 `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Cwd string `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// When it was opened.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// When its last line began.
 	UsedAt        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=used_at,json=usedAt,proto3" json:"used_at,omitempty"`
@@ -109,6 +113,7 @@ func (x *Session) GetUsedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+// What OpenSession takes.
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the form of an execution's id.
@@ -210,9 +215,11 @@ func (x *OpenSessionRequest) GetNoLogin() bool {
 	return false
 }
 
+// What OpenSession answers.
 type OpenSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session that was created or found.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +261,7 @@ func (x *OpenSessionResponse) GetSession() *Session {
 	return nil
 }
 
+// What ListSessions takes.
 type ListSessionsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -290,9 +298,11 @@ func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_session_proto_rawDescGZIP(), []int{3}
 }
 
+// What ListSessions answers.
 type ListSessionsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sessions      []*Session             `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every open session, oldest first.
+	Sessions      []*Session `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,9 +344,11 @@ func (x *ListSessionsResponse) GetSessions() []*Session {
 	return nil
 }
 
+// What CloseSession takes.
 type CloseSessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session to close.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -378,6 +390,7 @@ func (x *CloseSessionRequest) GetName() string {
 	return ""
 }
 
+// What CloseSession answers.
 type CloseSessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// There was such a session.

@@ -21,11 +21,15 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What Scan takes.
 type ScanRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The top of the tree.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// From 1 to 1,024 paths inside the tree.
 	Directories [][]byte `protobuf:"bytes,4,rep,name=directories,proto3" json:"directories,omitempty"`
 	// Goes on with a directory that had `more`: the first one is listed from after this name.
@@ -108,6 +112,7 @@ func (x *ScanRequest) GetWithRules() bool {
 	return false
 }
 
+// What Scan answers.
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For the first directories of the request, in order, and at least one. Ask again for the rest.
@@ -172,6 +177,7 @@ func (x *ScanResponse) GetParents() []*ScannedParent {
 	return nil
 }
 
+// The entries of one directory, packed so that a large tree is cheap to send.
 type ScannedDirectory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name of each entry, followed by a NUL, in the order of their bytes.
@@ -272,6 +278,7 @@ func (x *ScannedDirectory) GetFailure() *BatchFailure {
 	return nil
 }
 
+// A directory between a repository's root and the top of the tree.
 type ScannedParent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in ScannedDirectory.
@@ -326,11 +333,15 @@ func (x *ScannedParent) GetChild() []byte {
 	return nil
 }
 
+// What Checksum takes.
 type ChecksumRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes []byte                 `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The top of the tree.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// From 1 to 1,024 paths inside the tree.
 	Files         [][]byte `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -395,6 +406,7 @@ func (x *ChecksumRequest) GetFiles() [][]byte {
 	return nil
 }
 
+// What Checksum answers.
 type ChecksumResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For the first files of the request, in order, and at least one. Ask again for the rest. A digest

@@ -26,6 +26,7 @@ const (
 type TreeTracking int32
 
 const (
+	// Never sent.
 	TreeTracking_TREE_TRACKING_UNSPECIFIED TreeTracking = 0
 	// By session, parent links and GUESTWIRE_EXECUTION. A process that sheds all three escapes.
 	TreeTracking_TREE_TRACKING_PROC TreeTracking = 1
@@ -74,6 +75,7 @@ func (TreeTracking) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_system_proto_rawDescGZIP(), []int{0}
 }
 
+// What Info takes.
 type InfoRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -110,10 +112,12 @@ func (*InfoRequest) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_system_proto_rawDescGZIP(), []int{0}
 }
 
+// What Info answers.
 type InfoResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The backend's name and version, for people.
-	Name    string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The backend's name, for people.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The backend's version, for people.
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// Grows when the protocol gains something. This schema is revision 3.
 	ProtocolRevision uint32 `protobuf:"varint,3,opt,name=protocol_revision,json=protocolRevision,proto3" json:"protocol_revision,omitempty"`
@@ -131,13 +135,17 @@ type InfoResponse struct {
 	//	reflection     serves grpc.reflection.v1 and v1alpha
 	//	wire.frames, wire.json, wire.grpc, wire.grpc-web, wire.http1
 	//	               spoken beside the mandatory Connect protocol, binary, over HTTP/2
-	Capabilities []string     `protobuf:"bytes,5,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
-	Limits       *Limits      `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	Capabilities []string `protobuf:"bytes,5,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// Every limit and default in force.
+	Limits *Limits `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	// How the backend finds the processes of an execution.
 	TreeTracking TreeTracking `protobuf:"varint,7,opt,name=tree_tracking,json=treeTracking,proto3,enum=guestwire.v1.TreeTracking" json:"tree_tracking,omitempty"`
-	Defaults     *Defaults    `protobuf:"bytes,8,opt,name=defaults,proto3" json:"defaults,omitempty"`
-	// As `uname -r` and `uname -m` print them.
+	// What a new execution starts with, unless it asks for something else.
+	Defaults *Defaults `protobuf:"bytes,8,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// The guest's kernel, as `uname -r` prints it.
 	KernelRelease string `protobuf:"bytes,9,opt,name=kernel_release,json=kernelRelease,proto3" json:"kernel_release,omitempty"`
-	Machine       string `protobuf:"bytes,10,opt,name=machine,proto3" json:"machine,omitempty"`
+	// The guest's architecture, as `uname -m` prints it.
+	Machine string `protobuf:"bytes,10,opt,name=machine,proto3" json:"machine,omitempty"`
 	// [snapshots] The instance id with which the backend started. It stays in a restored snapshot and in
 	// a clone, which tells those from a restart.
 	FirstInstanceId string `protobuf:"bytes,11,opt,name=first_instance_id,json=firstInstanceId,proto3" json:"first_instance_id,omitempty"`
@@ -255,63 +263,83 @@ func (x *InfoResponse) GetFirstInstanceId() string {
 // Every limit and default in force. A value equal to a maximum is allowed.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The count of `args` and `script_args`; the bytes of each, and of `command`; the sum of their bytes.
-	MaxArgs           uint32 `protobuf:"varint,1,opt,name=max_args,json=maxArgs,proto3" json:"max_args,omitempty"`
-	MaxArgBytes       uint32 `protobuf:"varint,2,opt,name=max_arg_bytes,json=maxArgBytes,proto3" json:"max_arg_bytes,omitempty"`
+	// The most arguments of a start, counting `args` and `script_args` together.
+	MaxArgs uint32 `protobuf:"varint,1,opt,name=max_args,json=maxArgs,proto3" json:"max_args,omitempty"`
+	// The longest argument, and the longest `command`.
+	MaxArgBytes uint32 `protobuf:"varint,2,opt,name=max_arg_bytes,json=maxArgBytes,proto3" json:"max_arg_bytes,omitempty"`
+	// The most bytes of all arguments together.
 	MaxArgsTotalBytes uint32 `protobuf:"varint,3,opt,name=max_args_total_bytes,json=maxArgsTotalBytes,proto3" json:"max_args_total_bytes,omitempty"`
-	// The count of a request's `env`; the bytes of each as NAME=value; the sum of those.
-	MaxEnvVars       uint32 `protobuf:"varint,4,opt,name=max_env_vars,json=maxEnvVars,proto3" json:"max_env_vars,omitempty"`
-	MaxEnvVarBytes   uint32 `protobuf:"varint,5,opt,name=max_env_var_bytes,json=maxEnvVarBytes,proto3" json:"max_env_var_bytes,omitempty"`
+	// The most variables in a request's `env`.
+	MaxEnvVars uint32 `protobuf:"varint,4,opt,name=max_env_vars,json=maxEnvVars,proto3" json:"max_env_vars,omitempty"`
+	// The longest variable, counted as NAME=value.
+	MaxEnvVarBytes uint32 `protobuf:"varint,5,opt,name=max_env_var_bytes,json=maxEnvVarBytes,proto3" json:"max_env_var_bytes,omitempty"`
+	// The most bytes of all those variables together.
 	MaxEnvTotalBytes uint32 `protobuf:"varint,6,opt,name=max_env_total_bytes,json=maxEnvTotalBytes,proto3" json:"max_env_total_bytes,omitempty"`
-	// The count of labels, and the bytes of each key and each value.
-	MaxLabels         uint32 `protobuf:"varint,7,opt,name=max_labels,json=maxLabels,proto3" json:"max_labels,omitempty"`
-	MaxLabelBytes     uint32 `protobuf:"varint,8,opt,name=max_label_bytes,json=maxLabelBytes,proto3" json:"max_label_bytes,omitempty"`
-	MaxScriptBytes    uint32 `protobuf:"varint,9,opt,name=max_script_bytes,json=maxScriptBytes,proto3" json:"max_script_bytes,omitempty"`
+	// The most labels of a start.
+	MaxLabels uint32 `protobuf:"varint,7,opt,name=max_labels,json=maxLabels,proto3" json:"max_labels,omitempty"`
+	// The longest key of a label, and the longest value.
+	MaxLabelBytes uint32 `protobuf:"varint,8,opt,name=max_label_bytes,json=maxLabelBytes,proto3" json:"max_label_bytes,omitempty"`
+	// The longest `script`, shell text or line of a session.
+	MaxScriptBytes uint32 `protobuf:"varint,9,opt,name=max_script_bytes,json=maxScriptBytes,proto3" json:"max_script_bytes,omitempty"`
+	// The longest `stdin` of an Exec.
 	MaxExecStdinBytes uint32 `protobuf:"varint,10,opt,name=max_exec_stdin_bytes,json=maxExecStdinBytes,proto3" json:"max_exec_stdin_bytes,omitempty"`
-	// The default for `max_output_bytes`, and the most that may be asked for.
-	ExecOutputBytes    uint32 `protobuf:"varint,11,opt,name=exec_output_bytes,json=execOutputBytes,proto3" json:"exec_output_bytes,omitempty"`
+	// The default for `max_output_bytes`.
+	ExecOutputBytes uint32 `protobuf:"varint,11,opt,name=exec_output_bytes,json=execOutputBytes,proto3" json:"exec_output_bytes,omitempty"`
+	// The largest `max_output_bytes` that an Exec may ask for.
 	MaxExecOutputBytes uint32 `protobuf:"varint,12,opt,name=max_exec_output_bytes,json=maxExecOutputBytes,proto3" json:"max_exec_output_bytes,omitempty"`
 	// How much unacknowledged output blocks an attached program. Short of memory, 64 KiB may.
 	WindowBytes uint32 `protobuf:"varint,13,opt,name=window_bytes,json=windowBytes,proto3" json:"window_bytes,omitempty"`
-	// The default for `retain_bytes`, and the most that may be asked for.
-	RetainBytes    uint32 `protobuf:"varint,14,opt,name=retain_bytes,json=retainBytes,proto3" json:"retain_bytes,omitempty"`
+	// The default for a start's `retain_bytes`.
+	RetainBytes uint32 `protobuf:"varint,14,opt,name=retain_bytes,json=retainBytes,proto3" json:"retain_bytes,omitempty"`
+	// The largest `retain_bytes` that a start may ask for.
 	MaxRetainBytes uint32 `protobuf:"varint,15,opt,name=max_retain_bytes,json=maxRetainBytes,proto3" json:"max_retain_bytes,omitempty"`
-	// Active executions, and finished records. Records with undelivered output or survivors are never
-	// dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. One whose ending is
-	// not known to have arrived is kept past it.
-	MaxRunning  uint32 `protobuf:"varint,16,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	// The most executions that may be active at once.
+	MaxRunning uint32 `protobuf:"varint,16,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	// The most finished records that are kept. Records with undelivered output or survivors are never
+	// dropped: when those alone fill this limit, starts are QUOTA_EXCEEDED. One whose ending is not known
+	// to have arrived is kept past it.
 	MaxFinished uint32 `protobuf:"varint,17,opt,name=max_finished,json=maxFinished,proto3" json:"max_finished,omitempty"`
 	// For all that callers can make the backend hold: requests, answers, logs, input, records and ids.
 	MemoryBudgetBytes uint64 `protobuf:"varint,18,opt,name=memory_budget_bytes,json=memoryBudgetBytes,proto3" json:"memory_budget_bytes,omitempty"`
-	// Exec's default timeout, and the most that any start may ask for.
-	ExecTimeoutMs  uint32 `protobuf:"varint,19,opt,name=exec_timeout_ms,json=execTimeoutMs,proto3" json:"exec_timeout_ms,omitempty"`
-	MaxTimeoutMs   uint32 `protobuf:"varint,20,opt,name=max_timeout_ms,json=maxTimeoutMs,proto3" json:"max_timeout_ms,omitempty"`
-	KillGraceMs    uint32 `protobuf:"varint,21,opt,name=kill_grace_ms,json=killGraceMs,proto3" json:"kill_grace_ms,omitempty"`
+	// The default for an Exec's `timeout_ms`.
+	ExecTimeoutMs uint32 `protobuf:"varint,19,opt,name=exec_timeout_ms,json=execTimeoutMs,proto3" json:"exec_timeout_ms,omitempty"`
+	// The longest `timeout_ms` that any start may ask for.
+	MaxTimeoutMs uint32 `protobuf:"varint,20,opt,name=max_timeout_ms,json=maxTimeoutMs,proto3" json:"max_timeout_ms,omitempty"`
+	// The default for a start's `kill_grace_ms`.
+	KillGraceMs uint32 `protobuf:"varint,21,opt,name=kill_grace_ms,json=killGraceMs,proto3" json:"kill_grace_ms,omitempty"`
+	// The longest `kill_grace_ms` that a start or a Cancel may ask for.
 	MaxKillGraceMs uint32 `protobuf:"varint,22,opt,name=max_kill_grace_ms,json=maxKillGraceMs,proto3" json:"max_kill_grace_ms,omitempty"`
+	// The default for the `abandon_after_ms` of a start that has an id.
 	AbandonAfterMs uint32 `protobuf:"varint,23,opt,name=abandon_after_ms,json=abandonAfterMs,proto3" json:"abandon_after_ms,omitempty"`
 	// A generated id is remembered at least this long after its record is gone.
-	IdMemoryMs  uint32 `protobuf:"varint,24,opt,name=id_memory_ms,json=idMemoryMs,proto3" json:"id_memory_ms,omitempty"`
+	IdMemoryMs uint32 `protobuf:"varint,24,opt,name=id_memory_ms,json=idMemoryMs,proto3" json:"id_memory_ms,omitempty"`
+	// How long a stream may be silent before it gets a heartbeat.
 	HeartbeatMs uint32 `protobuf:"varint,25,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
 	// A connection that answers no ping for this long is dead.
 	SilenceMs uint32 `protobuf:"varint,26,opt,name=silence_ms,json=silenceMs,proto3" json:"silence_ms,omitempty"`
+	// The longest `wait_ms` of any call.
 	MaxWaitMs uint32 `protobuf:"varint,27,opt,name=max_wait_ms,json=maxWaitMs,proto3" json:"max_wait_ms,omitempty"`
-	// One request message.
+	// The largest request message.
 	MaxMessageBytes uint32 `protobuf:"varint,28,opt,name=max_message_bytes,json=maxMessageBytes,proto3" json:"max_message_bytes,omitempty"`
-	MaxConnections  uint32 `protobuf:"varint,29,opt,name=max_connections,json=maxConnections,proto3" json:"max_connections,omitempty"`
+	// The most connections at once.
+	MaxConnections uint32 `protobuf:"varint,29,opt,name=max_connections,json=maxConnections,proto3" json:"max_connections,omitempty"`
 	// Calls at once on one connection.
 	MaxStreams uint32 `protobuf:"varint,30,opt,name=max_streams,json=maxStreams,proto3" json:"max_streams,omitempty"`
-	// Unfinished uploads, and how long one is kept without a piece.
-	MaxUploads   uint32 `protobuf:"varint,31,opt,name=max_uploads,json=maxUploads,proto3" json:"max_uploads,omitempty"`
+	// The most unfinished uploads.
+	MaxUploads uint32 `protobuf:"varint,31,opt,name=max_uploads,json=maxUploads,proto3" json:"max_uploads,omitempty"`
+	// How long an unfinished upload is kept without a piece.
 	UploadIdleMs uint32 `protobuf:"varint,32,opt,name=upload_idle_ms,json=uploadIdleMs,proto3" json:"upload_idle_ms,omitempty"`
 	// Open tunnels.
 	MaxTunnels uint32 `protobuf:"varint,33,opt,name=max_tunnels,json=maxTunnels,proto3" json:"max_tunnels,omitempty"`
 	// The default for `retain_bytes` of an execution that is detached, or whose id was chosen.
 	DetachedRetainBytes uint32 `protobuf:"varint,34,opt,name=detached_retain_bytes,json=detachedRetainBytes,proto3" json:"detached_retain_bytes,omitempty"`
-	// Open sessions, and the bytes of variables and functions that each may hold.
-	MaxSessions     uint32 `protobuf:"varint,35,opt,name=max_sessions,json=maxSessions,proto3" json:"max_sessions,omitempty"`
+	// The most open sessions.
+	MaxSessions uint32 `protobuf:"varint,35,opt,name=max_sessions,json=maxSessions,proto3" json:"max_sessions,omitempty"`
+	// The most bytes of variables and functions that one session may hold.
 	MaxSessionBytes uint32 `protobuf:"varint,36,opt,name=max_session_bytes,json=maxSessionBytes,proto3" json:"max_session_bytes,omitempty"`
-	// Open watches, and how long one lasts with no call.
-	MaxWatches    uint32 `protobuf:"varint,37,opt,name=max_watches,json=maxWatches,proto3" json:"max_watches,omitempty"`
+	// The most open watches.
+	MaxWatches uint32 `protobuf:"varint,37,opt,name=max_watches,json=maxWatches,proto3" json:"max_watches,omitempty"`
+	// How long a watch lasts with no call.
 	WatchIdleMs   uint32 `protobuf:"varint,38,opt,name=watch_idle_ms,json=watchIdleMs,proto3" json:"watch_idle_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -613,13 +641,16 @@ func (x *Limits) GetWatchIdleMs() uint32 {
 	return 0
 }
 
+// What a new execution starts with, unless it asks for something else.
 type Defaults struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The names of the default variables. Their values are never shown.
 	EnvNames []string `protobuf:"bytes,1,rep,name=env_names,json=envNames,proto3" json:"env_names,omitempty"`
 	// Empty for the backend's own user.
-	User          string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Workspace     string                 `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The directory in which programs start, and from which relative paths are taken.
+	Workspace string `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// When every execution will be stopped. Absent if there is no expiry.
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -685,9 +716,11 @@ func (x *Defaults) GetExpiresAt() *timestamppb.Timestamp {
 
 // Merged into the present defaults: what is absent stays as it is.
 type SetDefaultsRequest struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Env      map[string]string      `protobuf:"bytes,1,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	UnsetEnv []string               `protobuf:"bytes,2,rep,name=unset_env,json=unsetEnv,proto3" json:"unset_env,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Variables to add to the defaults, or to change there.
+	Env map[string]string `protobuf:"bytes,1,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The names of variables to take out of the defaults.
+	UnsetEnv []string `protobuf:"bytes,2,rep,name=unset_env,json=unsetEnv,proto3" json:"unset_env,omitempty"`
 	// Empty returns to the one that the backend was started with.
 	User *string `protobuf:"bytes,3,opt,name=user,proto3,oneof" json:"user,omitempty"`
 	// Absolute, and created if it is missing. Empty returns to the one that the backend was started with.
@@ -802,14 +835,17 @@ type isSetDefaultsRequest_Expiry interface {
 }
 
 type SetDefaultsRequest_ExpiresAt struct {
+	// The expiry, by the guest's wall clock.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3,oneof"`
 }
 
 type SetDefaultsRequest_ExpiresInMs struct {
+	// The expiry, counted from now.
 	ExpiresInMs uint64 `protobuf:"varint,6,opt,name=expires_in_ms,json=expiresInMs,proto3,oneof"`
 }
 
 type SetDefaultsRequest_NeverExpires struct {
+	// Removes the expiry.
 	NeverExpires bool `protobuf:"varint,7,opt,name=never_expires,json=neverExpires,proto3,oneof"`
 }
 
@@ -819,9 +855,11 @@ func (*SetDefaultsRequest_ExpiresInMs) isSetDefaultsRequest_Expiry() {}
 
 func (*SetDefaultsRequest_NeverExpires) isSetDefaultsRequest_Expiry() {}
 
+// What SetDefaults answers.
 type SetDefaultsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Defaults      *Defaults              `protobuf:"bytes,1,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The defaults after the change.
+	Defaults      *Defaults `protobuf:"bytes,1,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -863,13 +901,14 @@ func (x *SetDefaultsResponse) GetDefaults() *Defaults {
 	return nil
 }
 
+// What Restored takes.
 type RestoredRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [clock] Sets the guest's wall clock.
 	Clock *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The bearer token that every later call needs. Not empty.
 	Token *string `protobuf:"bytes,2,opt,name=token,proto3,oneof" json:"token,omitempty"`
-	// [defaults]
+	// [defaults] Changes the defaults, as SetDefaults does.
 	Defaults *SetDefaultsRequest `protobuf:"bytes,3,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	// Random bytes from outside the guest, 256 at most. 32 are enough. With or without them, the
 	// guest's kernel is made to reseed its generator, if the backend has the right.
@@ -936,9 +975,11 @@ func (x *RestoredRequest) GetEntropy() []byte {
 	return nil
 }
 
+// What Restored answers.
 type RestoredResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	InstanceId    string                 `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new instance id.
+	InstanceId    string `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -980,6 +1021,7 @@ func (x *RestoredResponse) GetInstanceId() string {
 	return ""
 }
 
+// What Shutdown takes.
 type ShutdownRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1016,6 +1058,7 @@ func (*ShutdownRequest) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_system_proto_rawDescGZIP(), []int{8}
 }
 
+// What Shutdown answers.
 type ShutdownResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1052,6 +1095,7 @@ func (*ShutdownResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_system_proto_rawDescGZIP(), []int{9}
 }
 
+// What Stats takes.
 type StatsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1092,19 +1136,25 @@ func (*StatsRequest) Descriptor() ([]byte, []int) {
 type StatsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The guest's wall clock.
-	Time     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	UptimeMs uint64                 `protobuf:"varint,2,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
-	Memory   *MemoryStats           `protobuf:"bytes,3,opt,name=memory,proto3" json:"memory,omitempty"`
-	Cpu      *CpuStats              `protobuf:"bytes,4,opt,name=cpu,proto3" json:"cpu,omitempty"`
-	// The load averages over 1, 5 and 15 minutes.
-	Load1  float64 `protobuf:"fixed64,5,opt,name=load1,proto3" json:"load1,omitempty"`
-	Load5  float64 `protobuf:"fixed64,6,opt,name=load5,proto3" json:"load5,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The time since the guest booted.
+	UptimeMs uint64 `protobuf:"varint,2,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	// The guest's memory.
+	Memory *MemoryStats `protobuf:"bytes,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The guest's CPU time.
+	Cpu *CpuStats `protobuf:"bytes,4,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	// The load average over 1 minute.
+	Load1 float64 `protobuf:"fixed64,5,opt,name=load1,proto3" json:"load1,omitempty"`
+	// The load average over 5 minutes.
+	Load5 float64 `protobuf:"fixed64,6,opt,name=load5,proto3" json:"load5,omitempty"`
+	// The load average over 15 minutes.
 	Load15 float64 `protobuf:"fixed64,7,opt,name=load15,proto3" json:"load15,omitempty"`
 	// Processes killed for lack of memory since the boot, at a cgroup's limit too.
 	OomKills uint64 `protobuf:"varint,8,opt,name=oom_kills,json=oomKills,proto3" json:"oom_kills,omitempty"`
 	// Each mounted file system that has a size, once. One that does not answer in a second is left out.
-	Disks         []*DiskStats `protobuf:"bytes,9,rep,name=disks,proto3" json:"disks,omitempty"`
-	Agent         *AgentStats  `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	Disks []*DiskStats `protobuf:"bytes,9,rep,name=disks,proto3" json:"disks,omitempty"`
+	// The backend's own counts.
+	Agent         *AgentStats `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1209,18 +1259,23 @@ func (x *StatsResponse) GetAgent() *AgentStats {
 	return nil
 }
 
+// The guest's memory, from /proc/meminfo.
 type MemoryStats struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	TotalBytes uint64                 `protobuf:"varint,1,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All that the kernel can use: MemTotal.
+	TotalBytes uint64 `protobuf:"varint,1,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	// What programs could have without swapping: MemAvailable.
 	AvailableBytes uint64 `protobuf:"varint,2,opt,name=available_bytes,json=availableBytes,proto3" json:"available_bytes,omitempty"`
-	FreeBytes      uint64 `protobuf:"varint,3,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
+	// What is not used even as a cache: MemFree.
+	FreeBytes uint64 `protobuf:"varint,3,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
 	// The page cache and buffers.
-	CachedBytes    uint64 `protobuf:"varint,4,opt,name=cached_bytes,json=cachedBytes,proto3" json:"cached_bytes,omitempty"`
+	CachedBytes uint64 `protobuf:"varint,4,opt,name=cached_bytes,json=cachedBytes,proto3" json:"cached_bytes,omitempty"`
+	// All swap space.
 	SwapTotalBytes uint64 `protobuf:"varint,5,opt,name=swap_total_bytes,json=swapTotalBytes,proto3" json:"swap_total_bytes,omitempty"`
-	SwapFreeBytes  uint64 `protobuf:"varint,6,opt,name=swap_free_bytes,json=swapFreeBytes,proto3" json:"swap_free_bytes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Unused swap space.
+	SwapFreeBytes uint64 `protobuf:"varint,6,opt,name=swap_free_bytes,json=swapFreeBytes,proto3" json:"swap_free_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MemoryStats) Reset() {
@@ -1297,14 +1352,21 @@ func (x *MemoryStats) GetSwapFreeBytes() uint64 {
 
 // Ticks since the boot, summed over the CPUs. Use comes from the difference between two reads.
 type CpuStats struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Count          uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
-	TicksPerSecond uint32                 `protobuf:"varint,2,opt,name=ticks_per_second,json=ticksPerSecond,proto3" json:"ticks_per_second,omitempty"`
-	UserTicks      uint64                 `protobuf:"varint,3,opt,name=user_ticks,json=userTicks,proto3" json:"user_ticks,omitempty"`
-	NiceTicks      uint64                 `protobuf:"varint,4,opt,name=nice_ticks,json=niceTicks,proto3" json:"nice_ticks,omitempty"`
-	SystemTicks    uint64                 `protobuf:"varint,5,opt,name=system_ticks,json=systemTicks,proto3" json:"system_ticks,omitempty"`
-	IdleTicks      uint64                 `protobuf:"varint,6,opt,name=idle_ticks,json=idleTicks,proto3" json:"idle_ticks,omitempty"`
-	IowaitTicks    uint64                 `protobuf:"varint,7,opt,name=iowait_ticks,json=iowaitTicks,proto3" json:"iowait_ticks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many CPUs the guest has.
+	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// How many ticks make a second of one CPU.
+	TicksPerSecond uint32 `protobuf:"varint,2,opt,name=ticks_per_second,json=ticksPerSecond,proto3" json:"ticks_per_second,omitempty"`
+	// Time in user mode.
+	UserTicks uint64 `protobuf:"varint,3,opt,name=user_ticks,json=userTicks,proto3" json:"user_ticks,omitempty"`
+	// Time in user mode at a lowered priority.
+	NiceTicks uint64 `protobuf:"varint,4,opt,name=nice_ticks,json=niceTicks,proto3" json:"nice_ticks,omitempty"`
+	// Time in the kernel.
+	SystemTicks uint64 `protobuf:"varint,5,opt,name=system_ticks,json=systemTicks,proto3" json:"system_ticks,omitempty"`
+	// Time with nothing to do.
+	IdleTicks uint64 `protobuf:"varint,6,opt,name=idle_ticks,json=idleTicks,proto3" json:"idle_ticks,omitempty"`
+	// Time with nothing to do but wait for a disk.
+	IowaitTicks uint64 `protobuf:"varint,7,opt,name=iowait_ticks,json=iowaitTicks,proto3" json:"iowait_ticks,omitempty"`
 	// Hard and soft interrupts.
 	InterruptTicks uint64 `protobuf:"varint,8,opt,name=interrupt_ticks,json=interruptTicks,proto3" json:"interrupt_ticks,omitempty"`
 	// Time that the host gave to others.
@@ -1406,18 +1468,23 @@ func (x *CpuStats) GetStealTicks() uint64 {
 	return 0
 }
 
+// One mounted file system.
 type DiskStats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where it is mounted.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// Such as "ext4".
-	Type       string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// Its size.
 	TotalBytes uint64 `protobuf:"varint,3,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
-	UsedBytes  uint64 `protobuf:"varint,4,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
-	// To a user other than root.
+	// How much of it is used.
+	UsedBytes uint64 `protobuf:"varint,4,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
+	// How much a user other than root can still use.
 	AvailableBytes uint64 `protobuf:"varint,5,opt,name=available_bytes,json=availableBytes,proto3" json:"available_bytes,omitempty"`
-	TotalInodes    uint64 `protobuf:"varint,6,opt,name=total_inodes,json=totalInodes,proto3" json:"total_inodes,omitempty"`
-	FreeInodes     uint64 `protobuf:"varint,7,opt,name=free_inodes,json=freeInodes,proto3" json:"free_inodes,omitempty"`
+	// How many files it can hold.
+	TotalInodes uint64 `protobuf:"varint,6,opt,name=total_inodes,json=totalInodes,proto3" json:"total_inodes,omitempty"`
+	// How many more files it can hold.
+	FreeInodes uint64 `protobuf:"varint,7,opt,name=free_inodes,json=freeInodes,proto3" json:"free_inodes,omitempty"`
 	// The workspace is on it.
 	Workspace     bool `protobuf:"varint,8,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1519,12 +1586,16 @@ type AgentStats struct {
 	ResidentBytes uint64 `protobuf:"varint,2,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
 	// Of `Limits.memory_budget_bytes`.
 	BudgetUsedBytes uint64 `protobuf:"varint,3,opt,name=budget_used_bytes,json=budgetUsedBytes,proto3" json:"budget_used_bytes,omitempty"`
-	// Active executions, and finished records.
-	Running     uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
-	Finished    uint32 `protobuf:"varint,5,opt,name=finished,proto3" json:"finished,omitempty"`
+	// Active executions.
+	Running uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	// Finished records that are kept.
+	Finished uint32 `protobuf:"varint,5,opt,name=finished,proto3" json:"finished,omitempty"`
+	// Open connections.
 	Connections uint32 `protobuf:"varint,6,opt,name=connections,proto3" json:"connections,omitempty"`
-	Uploads     uint32 `protobuf:"varint,7,opt,name=uploads,proto3" json:"uploads,omitempty"`
-	Tunnels     uint32 `protobuf:"varint,8,opt,name=tunnels,proto3" json:"tunnels,omitempty"`
+	// Unfinished uploads.
+	Uploads uint32 `protobuf:"varint,7,opt,name=uploads,proto3" json:"uploads,omitempty"`
+	// Open tunnels.
+	Tunnels uint32 `protobuf:"varint,8,opt,name=tunnels,proto3" json:"tunnels,omitempty"`
 	// The serving process, which answers the calls, by the pid that a command sees. 0 if it is not told.
 	Pid uint32 `protobuf:"varint,9,opt,name=pid,proto3" json:"pid,omitempty"`
 	// [outlive] How many serving processes came before this one, since the backend started.

@@ -28,7 +28,8 @@ type GuestAddress struct {
 	// An IPv4 or IPv6 address, without brackets: one in 127.0.0.0/8, ::1, or one that an interface of
 	// the guest has. Any other is INVALID_ARGUMENT, and no name is looked up. "localhost", "0.0.0.0"
 	// and "::" mean the loopback, as a plain `port` does.
-	Host          string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// The TCP port, from 1 to 65,535.
 	Port          uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -78,16 +79,20 @@ func (x *GuestAddress) GetPort() uint32 {
 	return 0
 }
 
+// What Dial takes.
 type DialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1 MiB. It may come with the first request, or before the first response.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// Shuts down the sending half after `data`. More data after it is PROTOCOL_ERROR.
 	Eof bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
-	// Only in the first request.
-	Port       uint32        `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
-	SocketPath string        `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
-	Address    *GuestAddress `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
+	// A TCP port on the guest's loopback. The first request, and no other, has this or one of the next
+	// three fields.
+	Port uint32 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	// A Unix socket in the guest.
+	SocketPath string `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
+	// A TCP port on one of the guest's own addresses.
+	Address *GuestAddress `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	// [tunnel.reverse] In place of an address: a `connection` that Listen has announced. It can be taken
 	// once. One that is unknown, or has waited too long, is NOT_FOUND.
 	Accept        string `protobuf:"bytes,6,opt,name=accept,proto3" json:"accept,omitempty"`
@@ -222,12 +227,16 @@ func (x *DialResponse) GetEof() bool {
 	return false
 }
 
+// What WaitForPort takes.
 type WaitForPortRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Port       uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
-	SocketPath string                 `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A TCP port on the guest's loopback. Set this, `socket_path` or `address`.
+	Port uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	// A Unix socket in the guest.
+	SocketPath string `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
 	// 0 tries once. More than `Limits.max_wait_ms` counts as that.
-	WaitMs        uint32        `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	WaitMs uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	// A TCP port on one of the guest's own addresses.
 	Address       *GuestAddress `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -291,6 +300,7 @@ func (x *WaitForPortRequest) GetAddress() *GuestAddress {
 	return nil
 }
 
+// What WaitForPort answers.
 type WaitForPortResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if nothing listened when the wait was over.
@@ -336,10 +346,13 @@ func (x *WaitForPortResponse) GetListening() bool {
 	return false
 }
 
+// What Listen takes.
 type ListenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Made up by the caller, in the form of an execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where to listen.
+	//
 	// Types that are valid to be assigned to Where:
 	//
 	//	*ListenRequest_Port
@@ -441,8 +454,9 @@ func (*ListenRequest_SocketPath) isListenRequest_Where() {}
 // The first one says that the listener is there. A later one with no `connection` is a heartbeat.
 type ListenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first: the port, or the socket's absolute path.
-	Port       uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	// In the first message, the port on which it listens.
+	Port uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	// In the first message, the absolute path of its Unix socket.
 	SocketPath string `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
 	// Opaque. Each call announces all that are waiting, so one may be announced twice.
 	Connection    string `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
@@ -501,9 +515,11 @@ func (x *ListenResponse) GetConnection() string {
 	return ""
 }
 
+// What CloseListener takes.
 type CloseListenerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id that Listen was given.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +561,7 @@ func (x *CloseListenerRequest) GetId() string {
 	return ""
 }
 
+// What CloseListener answers.
 type CloseListenerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

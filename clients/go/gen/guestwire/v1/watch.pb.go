@@ -25,6 +25,7 @@ const (
 type FileEventType int32
 
 const (
+	// Never sent.
 	FileEventType_FILE_EVENT_TYPE_UNSPECIFIED FileEventType = 0
 	// Also by a rename. All that a new directory holds is reported too.
 	FileEventType_FILE_EVENT_TYPE_CREATED FileEventType = 1
@@ -81,13 +82,16 @@ func (FileEventType) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_watch_proto_rawDescGZIP(), []int{0}
 }
 
+// What Watch takes.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A directory, or a file. A link at the path itself is followed, and none below it. With no cursor
 	// it must exist. Later it may be removed and made again, and the watch goes on.
-	Path      string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In place of `path`, for one that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	User      string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// [user] Whose rights the call has. Default: the user that executions get.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// Of the form of an execution's id. It counts only with no cursor: a cursor names its watch. Without
 	// either, the backend makes one up. One that is in use for another request is ALREADY_EXISTS.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
@@ -189,6 +193,7 @@ func (x *WatchRequest) GetWaitMs() uint32 {
 	return 0
 }
 
+// What Watch answers.
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the order in which they happened.
@@ -243,14 +248,18 @@ func (x *WatchResponse) GetCursor() string {
 	return ""
 }
 
+// One change under a watched path.
 type FileEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Type  FileEventType          `protobuf:"varint,1,opt,name=type,proto3,enum=guestwire.v1.FileEventType" json:"type,omitempty"`
+	// What happened.
+	Type FileEventType `protobuf:"varint,1,opt,name=type,proto3,enum=guestwire.v1.FileEventType" json:"type,omitempty"`
 	// From the watched directory, and "." for the watched path itself. Bytes that are not UTF-8 show as
 	// U+FFFD, and `path_bytes` is then set.
-	Path        string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	PathBytes   []byte `protobuf:"bytes,3,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	IsDirectory bool   `protobuf:"varint,4,opt,name=is_directory,json=isDirectory,proto3" json:"is_directory,omitempty"`
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The exact path, if it is not UTF-8.
+	PathBytes []byte `protobuf:"bytes,3,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
+	// The path is a directory, or was one.
+	IsDirectory bool `protobuf:"varint,4,opt,name=is_directory,json=isDirectory,proto3" json:"is_directory,omitempty"`
 	// The cursor after this event.
 	Cursor        string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -322,10 +331,12 @@ func (x *FileEvent) GetCursor() string {
 	return ""
 }
 
+// What Unwatch takes.
 type UnwatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The watch's id, or any of its cursors.
-	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The watch's id. Set this or `cursor`.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Any cursor of the watch.
 	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -375,6 +386,7 @@ func (x *UnwatchRequest) GetCursor() string {
 	return ""
 }
 
+// What Unwatch answers.
 type UnwatchResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

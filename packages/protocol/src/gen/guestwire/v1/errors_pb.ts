@@ -21,6 +21,8 @@ export const file_guestwire_v1_errors: GenFile = /*@__PURE__*/
  */
 export type ErrorDetail = Message<"guestwire.v1.ErrorDetail"> & {
   /**
+   * What kind of error it is.
+   *
    * @generated from field: guestwire.v1.ErrorCode code = 1;
    */
   code: ErrorCode;
@@ -103,6 +105,8 @@ export const ErrorDetailSchema: GenMessage<ErrorDetail> = /*@__PURE__*/
  */
 export enum ErrorCode {
   /**
+   * Never sent.
+   *
    * @generated from enum value: ERROR_CODE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -249,6 +253,8 @@ export const ErrorCodeSchema: GenEnum<ErrorCode> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_errors, 0);
 
 /**
+ * Whether the program of the execution that an error is about was started.
+ *
  * @generated from enum guestwire.v1.Started
  */
 export enum Started {
@@ -260,16 +266,22 @@ export enum Started {
   UNSPECIFIED = 0,
 
   /**
+   * It has not run.
+   *
    * @generated from enum value: STARTED_NO = 1;
    */
   NO = 1,
 
   /**
+   * It was started, and may have had its effects.
+   *
    * @generated from enum value: STARTED_YES = 2;
    */
   YES = 2,
 
   /**
+   * The backend cannot tell, so it may have run.
+   *
    * @generated from enum value: STARTED_UNKNOWN = 3;
    */
   UNKNOWN = 3,
@@ -282,10 +294,14 @@ export const StartedSchema: GenEnum<Started> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_errors, 1);
 
 /**
+ * What a backend was doing when a start failed.
+ *
  * @generated from enum guestwire.v1.StartStep
  */
 export enum StartStep {
   /**
+   * The error is not a failed start.
+   *
    * @generated from enum value: START_STEP_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -298,21 +314,29 @@ export enum StartStep {
   PROGRAM = 1,
 
   /**
+   * Entering the working directory.
+   *
    * @generated from enum value: START_STEP_CWD = 2;
    */
   CWD = 2,
 
   /**
+   * Looking up the user or the group, or taking on their ids.
+   *
    * @generated from enum value: START_STEP_USER = 3;
    */
   USER = 3,
 
   /**
+   * Applying the resource limits.
+   *
    * @generated from enum value: START_STEP_LIMITS = 4;
    */
   LIMITS = 4,
 
   /**
+   * Creating the terminal.
+   *
    * @generated from enum value: START_STEP_TERMINAL = 5;
    */
   TERMINAL = 5,

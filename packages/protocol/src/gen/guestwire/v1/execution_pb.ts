@@ -23,6 +23,8 @@ export const file_guestwire_v1_execution: GenFile = /*@__PURE__*/
  */
 export type Execution = Message<"guestwire.v1.Execution"> & {
   /**
+   * The id that the start chose, or that the backend made up.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
@@ -35,6 +37,8 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   instanceId: string;
 
   /**
+   * Whether it is still active, and otherwise how it came to its end.
+   *
    * @generated from field: guestwire.v1.Status status = 3;
    */
   status: Status;
@@ -61,23 +65,30 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   pid?: number | undefined;
 
   /**
-   * What was asked for, with defaults filled in. Bytes that are not UTF-8 show as U+FFFD.
+   * The program that was asked for. This and the next three fields have their defaults filled in, and
+   * bytes that are not UTF-8 show in them as U+FFFD.
    *
    * @generated from field: string command = 7;
    */
   command: string;
 
   /**
+   * The program's arguments. See also `shortened`.
+   *
    * @generated from field: repeated string args = 8;
    */
   args: string[];
 
   /**
+   * The directory in which the program started.
+   *
    * @generated from field: string cwd = 9;
    */
   cwd: string;
 
   /**
+   * The user that was asked for, or the default one. Empty for the backend's own.
+   *
    * @generated from field: string user = 10;
    */
   user: string;
@@ -90,6 +101,8 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   envNames: string[];
 
   /**
+   * The labels that it was started with.
+   *
    * @generated from field: map<string, string> labels = 12;
    */
   labels: { [key: string]: string };
@@ -102,6 +115,8 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   terminal?: TerminalSize | undefined;
 
   /**
+   * When the backend accepted the start, by the guest's wall clock.
+   *
    * @generated from field: google.protobuf.Timestamp created_at = 14;
    */
   createdAt?: Timestamp | undefined;
@@ -266,11 +281,14 @@ export const ExecutionSchema: GenMessage<Execution> = /*@__PURE__*/
  */
 export type Exit = Message<"guestwire.v1.Exit"> & {
   /**
+   * Look at which one is set before you read it.
+   *
    * @generated from oneof guestwire.v1.Exit.kind
    */
   kind: {
     /**
-     * 0 to 255.
+     * The program exited with this code, from 0 to 255. A generated getter also returns 0 when `signal`
+     * is set, so test `Execution.succeeded` for success.
      *
      * @generated from field: uint32 code = 1;
      */
@@ -278,6 +296,8 @@ export type Exit = Message<"guestwire.v1.Exit"> & {
     case: "code";
   } | {
     /**
+     * A signal killed the program.
+     *
      * @generated from field: guestwire.v1.ExitSignal signal = 2;
      */
     value: ExitSignal;
@@ -293,10 +313,14 @@ export const ExitSchema: GenMessage<Exit> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 1);
 
 /**
+ * The signal that killed a program.
+ *
  * @generated from message guestwire.v1.ExitSignal
  */
 export type ExitSignal = Message<"guestwire.v1.ExitSignal"> & {
   /**
+   * From 1 to 64, as Linux numbers them.
+   *
    * @generated from field: uint32 number = 1;
    */
   number: number;
@@ -309,6 +333,8 @@ export type ExitSignal = Message<"guestwire.v1.ExitSignal"> & {
   name: string;
 
   /**
+   * The kernel wrote a core dump.
+   *
    * @generated from field: bool core_dumped = 3;
    */
   coreDumped: boolean;
@@ -322,6 +348,8 @@ export const ExitSignalSchema: GenMessage<ExitSignal> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 2);
 
 /**
+ * The time and memory that an execution used.
+ *
  * @generated from message guestwire.v1.Usage
  */
 export type Usage = Message<"guestwire.v1.Usage"> & {
@@ -333,13 +361,16 @@ export type Usage = Message<"guestwire.v1.Usage"> & {
   wallMs: number;
 
   /**
-   * Of the whole tree where it is a cgroup; otherwise of the program and the children it waited for.
+   * CPU time in user mode. It is that of the whole tree where the tree is a cgroup, and otherwise that
+   * of the program and the children that it waited for.
    *
    * @generated from field: double user_cpu_ms = 2;
    */
   userCpuMs: number;
 
   /**
+   * CPU time in the kernel, of the same processes.
+   *
    * @generated from field: double system_cpu_ms = 3;
    */
   systemCpuMs: number;
@@ -360,10 +391,14 @@ export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 3);
 
 /**
+ * One process of an execution's tree.
+ *
  * @generated from message guestwire.v1.ProcessInfo
  */
 export type ProcessInfo = Message<"guestwire.v1.ProcessInfo"> & {
   /**
+   * Its process id in the guest.
+   *
    * @generated from field: uint32 pid = 1;
    */
   pid: number;
@@ -384,15 +419,21 @@ export const ProcessInfoSchema: GenMessage<ProcessInfo> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 4);
 
 /**
+ * Why a program never started.
+ *
  * @generated from message guestwire.v1.StartFailure
  */
 export type StartFailure = Message<"guestwire.v1.StartFailure"> & {
   /**
+   * The error's message, for people.
+   *
    * @generated from field: string message = 1;
    */
   message: string;
 
   /**
+   * The error's detail, with the step, the errno and the path.
+   *
    * @generated from field: guestwire.v1.ErrorDetail detail = 2;
    */
   detail?: ErrorDetail | undefined;
@@ -406,17 +447,21 @@ export const StartFailureSchema: GenMessage<StartFailure> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 5);
 
 /**
- * Each from 1 to 65,535.
+ * The size of a terminal, in characters.
  *
  * @generated from message guestwire.v1.TerminalSize
  */
 export type TerminalSize = Message<"guestwire.v1.TerminalSize"> & {
   /**
+   * The width, from 1 to 65,535.
+   *
    * @generated from field: uint32 cols = 1;
    */
   cols: number;
 
   /**
+   * The height, from 1 to 65,535.
+   *
    * @generated from field: uint32 rows = 2;
    */
   rows: number;
@@ -430,6 +475,8 @@ export const TerminalSizeSchema: GenMessage<TerminalSize> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 6);
 
 /**
+ * How far an execution's input has got.
+ *
  * @generated from message guestwire.v1.InputState
  */
 export type InputState = Message<"guestwire.v1.InputState"> & {
@@ -456,7 +503,7 @@ export type InputState = Message<"guestwire.v1.InputState"> & {
   ended: boolean;
 
   /**
-   * The program closed its input or ended. Further writes are dropped.
+   * The status is final, or no process has the input open any more. Further writes are dropped.
    *
    * @generated from field: bool closed = 4;
    */
@@ -479,22 +526,30 @@ export const InputStateSchema: GenMessage<InputState> = /*@__PURE__*/
  */
 export type Event = Message<"guestwire.v1.Event"> & {
   /**
+   * What has happened.
+   *
    * @generated from oneof guestwire.v1.Event.kind
    */
   kind: {
     /**
+     * The record as it was when the stream began.
+     *
      * @generated from field: guestwire.v1.Execution record = 1;
      */
     value: Execution;
     case: "record";
   } | {
     /**
+     * The next bytes of the log.
+     *
      * @generated from field: guestwire.v1.Output output = 2;
      */
     value: Output;
     case: "output";
   } | {
     /**
+     * The next bytes of the log are no longer kept.
+     *
      * @generated from field: guestwire.v1.Gap gap = 3;
      */
     value: Gap;
@@ -509,6 +564,8 @@ export type Event = Message<"guestwire.v1.Event"> & {
     case: "exit";
   } | {
     /**
+     * Nothing has happened, and the stream is alive.
+     *
      * @generated from field: guestwire.v1.Heartbeat heartbeat = 5;
      */
     value: Heartbeat;
@@ -547,6 +604,8 @@ export const EventSchema: GenMessage<Event> = /*@__PURE__*/
  */
 export type Output = Message<"guestwire.v1.Output"> & {
   /**
+   * Where the program wrote these bytes.
+   *
    * @generated from field: guestwire.v1.OutputStream stream = 1;
    */
   stream: OutputStream;
@@ -580,6 +639,8 @@ export const OutputSchema: GenMessage<Output> = /*@__PURE__*/
  */
 export type Gap = Message<"guestwire.v1.Gap"> & {
   /**
+   * How many bytes are missing.
+   *
    * @generated from field: uint64 bytes = 1;
    */
   bytes: bigint;
@@ -608,10 +669,14 @@ export const GapSchema: GenMessage<Gap> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 10);
 
 /**
+ * Says that the program has ended. The execution may still be active.
+ *
  * @generated from message guestwire.v1.ExitEvent
  */
 export type ExitEvent = Message<"guestwire.v1.ExitEvent"> & {
   /**
+   * How the program ended. Whether the execution succeeded is told only by the `end` event.
+   *
    * @generated from field: guestwire.v1.Exit exit = 1;
    */
   exit?: Exit | undefined;
@@ -647,6 +712,9 @@ export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 12);
 
 /**
+ * Where an execution is in its life. It is active until its program has ended, its log is complete
+ * (read or not) and any stop is over. Every other status is final.
+ *
  * A caller that meets a value which it does not know takes the status for final if the record has
  * `finished_at`, and never for a success.
  *
@@ -654,24 +722,29 @@ export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
  */
 export enum Status {
   /**
+   * Never sent.
+   *
    * @generated from enum value: STATUS_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
-   * The first three are active. An execution is active until its program has ended, its log is
-   * complete (read or not) and any stop is over. Every other status is final.
+   * Active: the start was accepted, and the program has not begun yet.
    *
    * @generated from enum value: STATUS_STARTING = 1;
    */
   STARTING = 1,
 
   /**
+   * Active: the program runs, or has ended and its output is still open.
+   *
    * @generated from enum value: STATUS_RUNNING = 2;
    */
   RUNNING = 2,
 
   /**
+   * Active: a stop is under way.
+   *
    * @generated from enum value: STATUS_CANCELLING = 3;
    */
   CANCELLING = 3,
@@ -719,45 +792,63 @@ export const StatusSchema: GenEnum<Status> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_execution, 0);
 
 /**
+ * Why the backend or the kernel ended an execution.
+ *
  * @generated from enum guestwire.v1.StopCause
  */
 export enum StopCause {
   /**
+   * Nothing stopped it.
+   *
    * @generated from enum value: STOP_CAUSE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
+   * Its `timeout_ms` passed.
+   *
    * @generated from enum value: STOP_CAUSE_TIMEOUT = 1;
    */
   TIMEOUT = 1,
 
   /**
+   * The backend's expiry passed: see SetDefaultsRequest.
+   *
    * @generated from enum value: STOP_CAUSE_EXPIRY = 2;
    */
   EXPIRY = 2,
 
   /**
+   * A caller called Cancel.
+   *
    * @generated from enum value: STOP_CAUSE_CANCEL = 3;
    */
   CANCEL = 3,
 
   /**
+   * An Exec's output passed `max_output_bytes`.
+   *
    * @generated from enum value: STOP_CAUSE_OUTPUT_LIMIT = 4;
    */
   OUTPUT_LIMIT = 4,
 
   /**
+   * Its owner was gone for `abandon_after_ms`.
+   *
    * @generated from enum value: STOP_CAUSE_ABANDONED = 5;
    */
   ABANDONED = 5,
 
   /**
+   * The backend or the guest was shut down.
+   *
    * @generated from enum value: STOP_CAUSE_SHUTDOWN = 6;
    */
   SHUTDOWN = 6,
 
   /**
+   * The kernel killed it for lack of memory.
+   *
    * @generated from enum value: STOP_CAUSE_OUT_OF_MEMORY = 7;
    */
   OUT_OF_MEMORY = 7,
@@ -770,10 +861,14 @@ export const StopCauseSchema: GenEnum<StopCause> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_execution, 1);
 
 /**
+ * Which of a program's descriptors some output came from.
+ *
  * @generated from enum guestwire.v1.OutputStream
  */
 export enum OutputStream {
   /**
+   * Never sent.
+   *
    * @generated from enum value: OUTPUT_STREAM_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -786,6 +881,8 @@ export enum OutputStream {
   STDOUT = 1,
 
   /**
+   * The program's stderr.
+   *
    * @generated from enum value: OUTPUT_STREAM_STDERR = 2;
    */
   STDERR = 2,

@@ -18,6 +18,8 @@ export const file_guestwire_v1_files: GenFile = /*@__PURE__*/
   fileDesc("ChhndWVzdHdpcmUvdjEvZmlsZXMucHJvdG8SDGd1ZXN0d2lyZS52MSL5AQoIRmlsZUluZm8SDAoEbmFtZRgBIAEoCRISCgpuYW1lX2J5dGVzGAIgASgMEiQKBHR5cGUYAyABKA4yFi5ndWVzdHdpcmUudjEuRmlsZVR5cGUSDAoEc2l6ZRgEIAEoBBIMCgRtb2RlGAUgASgNEgsKA3VpZBgGIAEoDRILCgNnaWQYByABKA0SLwoLbW9kaWZpZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2xpbmtfdGFyZ2V0GAkgASgJEhkKEWxpbmtfdGFyZ2V0X2J5dGVzGAogASgMEg4KBnNwYXJzZRgLIAEoCCJjCgtTdGF0UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglub19mb2xsb3cYBCABKAgSEQoJd2l0aF9ob21lGAUgASgIIlMKDFN0YXRSZXNwb25zZRIkCgRmaWxlGAEgASgLMhYuZ3Vlc3R3aXJlLnYxLkZpbGVJbmZvEgwKBGhvbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoCSJtChRMaXN0RGlyZWN0b3J5UmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJZChVMaXN0RGlyZWN0b3J5UmVzcG9uc2USJwoHZW50cmllcxgBIAMoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkikgEKC1JlYWRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEg4KBm9mZnNldBgEIAEoBBITCgZsZW5ndGgYBSABKARIAIgBARIPCgd2ZXJzaW9uGAYgASgJEhIKCmNoZWNrcG9pbnQYByABKAlCCQoHX2xlbmd0aCJ0CgxSZWFkUmVzcG9uc2USDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgSJAoEZmlsZRgDIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxIPCgd2ZXJzaW9uGAQgASgJEhIKCmNoZWNrcG9pbnQYBSABKAki5wIKDFdyaXRlUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIMCgRkYXRhGAUgASgMEg4KBm9mZnNldBgGIAEoBBIMCgRtb3JlGAcgASgIEhEKBG1vZGUYCCABKA1IAIgBARIWCg5jcmVhdGVfcGFyZW50cxgJIAEoCBIRCglleGNsdXNpdmUYCiABKAgSLwoLbW9kaWZpZWRfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBHN5bmMYDCABKAgSEwoLaW5zdGFuY2VfaWQYDSABKAkSEQoJa2VlcF9tb2RlGA4gASgIEg0KBWZvcmNlGA8gASgIEg4KBnNwYXJzZRgQIAEoCBISCgppZl92ZXJzaW9uGBEgASgJEg4KBmFwcGVuZBgSIAEoCEIHCgVfbW9kZSJGCg1Xcml0ZVJlc3BvbnNlEiQKBGZpbGUYASABKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SDwoHdmVyc2lvbhgCIAEoCSIfChFBYm9ydFdyaXRlUmVxdWVzdBIKCgJpZBgBIAEoCSIUChJBYm9ydFdyaXRlUmVzcG9uc2UimwEKFE1ha2VEaXJlY3RvcnlSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKBG1vZGUYBSABKA1IAIgBARIWCg5jcmVhdGVfcGFyZW50cxgGIAEoCBITCgtpbnN0YW5jZV9pZBgHIAEoCUIHCgVfbW9kZSIXChVNYWtlRGlyZWN0b3J5UmVzcG9uc2UivAEKEk1ha2VTeW1saW5rUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIOCgZ0YXJnZXQYBSABKAkSFAoMdGFyZ2V0X2J5dGVzGAYgASgMEi8KC21vZGlmaWVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtpbnN0YW5jZV9pZBgIIAEoCSIVChNNYWtlU3ltbGlua1Jlc3BvbnNlIrQBChRTZXRBdHRyaWJ1dGVzUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCgRtb2RlGAUgASgNSACIAQESLwoLbW9kaWZpZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2luc3RhbmNlX2lkGAcgASgJQgcKBV9tb2RlIhcKFVNldEF0dHJpYnV0ZXNSZXNwb25zZSKhAQoLTW92ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSCgoCaWQYBCABKAkSEwoLZGVzdGluYXRpb24YBSABKAkSGQoRZGVzdGluYXRpb25fYnl0ZXMYBiABKAwSEQoJZXhjbHVzaXZlGAcgASgIEhMKC2luc3RhbmNlX2lkGAggASgJIg4KDE1vdmVSZXNwb25zZSKLAQoNUmVtb3ZlUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRIKCgJpZBgEIAEoCRIRCglyZWN1cnNpdmUYBSABKAgSFgoOaWdub3JlX21pc3NpbmcYBiABKAgSEwoLaW5zdGFuY2VfaWQYByABKAkiEAoOUmVtb3ZlUmVzcG9uc2UiSwoMQmF0Y2hSZXF1ZXN0EiYKBWNhbGxzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkJhdGNoQ2FsbBITCgtpbnN0YW5jZV9pZBgCIAEoCSKOAwoJQmF0Y2hDYWxsEikKBHJlYWQYASABKAsyGS5ndWVzdHdpcmUudjEuUmVhZFJlcXVlc3RIABI8Cg5saXN0X2RpcmVjdG9yeRgCIAEoCzIiLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVxdWVzdEgAEisKBXdyaXRlGAMgASgLMhouZ3Vlc3R3aXJlLnYxLldyaXRlUmVxdWVzdEgAEjwKDm1ha2VfZGlyZWN0b3J5GAQgASgLMiIuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXF1ZXN0SAASOAoMbWFrZV9zeW1saW5rGAUgASgLMiAuZ3Vlc3R3aXJlLnYxLk1ha2VTeW1saW5rUmVxdWVzdEgAEjwKDnNldF9hdHRyaWJ1dGVzGAYgASgLMiIuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXF1ZXN0SAASLQoGcmVtb3ZlGAcgASgLMhsuZ3Vlc3R3aXJlLnYxLlJlbW92ZVJlcXVlc3RIAEIGCgRraW5kIjsKDUJhdGNoUmVzcG9uc2USKgoHcmVzdWx0cxgBIAMoCzIZLmd1ZXN0d2lyZS52MS5CYXRjaFJlc3VsdCKvAQoLQmF0Y2hSZXN1bHQSKgoEcmVhZBgBIAEoCzIaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2VIABI9Cg5saXN0X2RpcmVjdG9yeRgCIAEoCzIjLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVzcG9uc2VIABItCgdmYWlsdXJlGAMgASgLMhouZ3Vlc3R3aXJlLnYxLkJhdGNoRmFpbHVyZUgAQgYKBGtpbmQiSgoMQmF0Y2hGYWlsdXJlEg8KB21lc3NhZ2UYASABKAkSKQoGZGV0YWlsGAIgASgLMhkuZ3Vlc3R3aXJlLnYxLkVycm9yRGV0YWlsIsoBCgtGaW5kUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSDAoEdXNlchgDIAEoCRINCgVnbG9icxgEIAMoCRIQCghleGNsdWRlcxgFIAMoCRINCgVkZXB0aBgGIAEoDRIkCgR0eXBlGAcgASgOMhYuZ3Vlc3R3aXJlLnYxLkZpbGVUeXBlEhEKCXBhZ2Vfc2l6ZRgIIAEoDRISCgpwYWdlX3Rva2VuGAkgASgJEg4KBmV4cGFuZBgKIAEoCCJRCgxGaW5kUmVzcG9uc2USKAoHZW50cmllcxgBIAMoCzIXLmd1ZXN0d2lyZS52MS5Gb3VuZEZpbGUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImIKCUZvdW5kRmlsZRIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwSJAoEZmlsZRgDIAEoCzIWLmd1ZXN0d2lyZS52MS5GaWxlSW5mbxINCgVlcnJubxgEIAEoCSJBCg9SZWFsUGF0aFJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkiNAoQUmVhbFBhdGhSZXNwb25zZRIMCgRwYXRoGAEgASgJEhIKCnBhdGhfYnl0ZXMYAiABKAwimQEKC0VkaXRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhMKC2luc3RhbmNlX2lkGAUgASgJEgsKA29sZBgGIAEoDBILCgNuZXcYByABKAwSCwoDYWxsGAggASgIEhIKCmlmX3ZlcnNpb24YCSABKAkiVwoMRWRpdFJlc3BvbnNlEiQKBGZpbGUYASABKAsyFi5ndWVzdHdpcmUudjEuRmlsZUluZm8SDwoHdmVyc2lvbhgCIAEoCRIQCghyZXBsYWNlZBgDIAEoDSrPAQoIRmlsZVR5cGUSGQoVRklMRV9UWVBFX1VOU1BFQ0lGSUVEEAASEgoORklMRV9UWVBFX0ZJTEUQARIXChNGSUxFX1RZUEVfRElSRUNUT1JZEAISFQoRRklMRV9UWVBFX1NZTUxJTksQAxISCg5GSUxFX1RZUEVfRklGTxAEEhQKEEZJTEVfVFlQRV9TT0NLRVQQBRIeChpGSUxFX1RZUEVfQ0hBUkFDVEVSX0RFVklDRRAGEhoKFkZJTEVfVFlQRV9CTE9DS19ERVZJQ0UQBzKNCwoLRmlsZVNlcnZpY2USTwoEU3RhdBIZLmd1ZXN0d2lyZS52MS5TdGF0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5TdGF0UmVzcG9uc2UiEJACAtrdGgVmaWxlc+DdGgESagoNTGlzdERpcmVjdG9yeRIiLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVxdWVzdBojLmd1ZXN0d2lyZS52MS5MaXN0RGlyZWN0b3J5UmVzcG9uc2UiEJACAtrdGgVmaWxlc+DdGgESTwoEUmVhZBIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2UiEJACAtrdGgVmaWxlc+DdGgESVAoKUmVhZFN0cmVhbRIZLmd1ZXN0d2lyZS52MS5SZWFkUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5SZWFkUmVzcG9uc2UiDdrdGgVmaWxlc+DdGgEwARJVCgVXcml0ZRIaLmd1ZXN0d2lyZS52MS5Xcml0ZVJlcXVlc3QaGy5ndWVzdHdpcmUudjEuV3JpdGVSZXNwb25zZSIT2t0aBWZpbGVz4N0aAurdGgJpZBJeCgpBYm9ydFdyaXRlEh8uZ3Vlc3R3aXJlLnYxLkFib3J0V3JpdGVSZXF1ZXN0GiAuZ3Vlc3R3aXJlLnYxLkFib3J0V3JpdGVSZXNwb25zZSIN2t0aBWZpbGVz4N0aARJtCg1NYWtlRGlyZWN0b3J5EiIuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLk1ha2VEaXJlY3RvcnlSZXNwb25zZSIT2t0aBWZpbGVz4N0aAurdGgJpZBJnCgtNYWtlU3ltbGluaxIgLmd1ZXN0d2lyZS52MS5NYWtlU3ltbGlua1JlcXVlc3QaIS5ndWVzdHdpcmUudjEuTWFrZVN5bWxpbmtSZXNwb25zZSIT2t0aBWZpbGVz4N0aAurdGgJpZBJtCg1TZXRBdHRyaWJ1dGVzEiIuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLlNldEF0dHJpYnV0ZXNSZXNwb25zZSIT2t0aBWZpbGVz4N0aAurdGgJpZBJSCgRNb3ZlEhkuZ3Vlc3R3aXJlLnYxLk1vdmVSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLk1vdmVSZXNwb25zZSIT2t0aBWZpbGVz4N0aAurdGgJpZBJYCgZSZW1vdmUSGy5ndWVzdHdpcmUudjEuUmVtb3ZlUmVxdWVzdBocLmd1ZXN0d2lyZS52MS5SZW1vdmVSZXNwb25zZSIT2t0aBWZpbGVz4N0aAurdGgJpZBJdCgVCYXRjaBIaLmd1ZXN0d2lyZS52MS5CYXRjaFJlcXVlc3QaGy5ndWVzdHdpcmUudjEuQmF0Y2hSZXNwb25zZSIb2t0aBWZpbGVz4N0aAurdGgpjYWxscy4qLmlkElQKBEZpbmQSGS5ndWVzdHdpcmUudjEuRmluZFJlcXVlc3QaGi5ndWVzdHdpcmUudjEuRmluZFJlc3BvbnNlIhWQAgLa3RoKZmlsZXMuZmluZODdGgESYAoIUmVhbFBhdGgSHS5ndWVzdHdpcmUudjEuUmVhbFBhdGhSZXF1ZXN0Gh4uZ3Vlc3R3aXJlLnYxLlJlYWxQYXRoUmVzcG9uc2UiFZACAtrdGgpmaWxlcy5maW5k4N0aARJXCgRFZGl0EhkuZ3Vlc3R3aXJlLnYxLkVkaXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLkVkaXRSZXNwb25zZSIY2t0aCmZpbGVzLmVkaXTg3RoC6t0aAmlkQkhCCkZpbGVzUHJvdG9QAVo4Z3Vlc3R3aXJlLmV4YW1wbGUvZ3Vlc3R3aXJlL2dlbi9ndWVzdHdpcmUvdjE7Z3Vlc3R3aXJldjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_guestwire_v1_errors, file_guestwire_v1_options]);
 
 /**
+ * What the kernel knows of a file.
+ *
  * @generated from message guestwire.v1.FileInfo
  */
 export type FileInfo = Message<"guestwire.v1.FileInfo"> & {
@@ -29,11 +31,15 @@ export type FileInfo = Message<"guestwire.v1.FileInfo"> & {
   name: string;
 
   /**
+   * The exact name, if it is not UTF-8.
+   *
    * @generated from field: bytes name_bytes = 2;
    */
   nameBytes: Uint8Array;
 
   /**
+   * What kind of file it is.
+   *
    * @generated from field: guestwire.v1.FileType type = 3;
    */
   type: FileType;
@@ -53,28 +59,36 @@ export type FileInfo = Message<"guestwire.v1.FileInfo"> & {
   mode: number;
 
   /**
+   * The user who owns it.
+   *
    * @generated from field: uint32 uid = 6;
    */
   uid: number;
 
   /**
+   * The group that owns it.
+   *
    * @generated from field: uint32 gid = 7;
    */
   gid: number;
 
   /**
+   * When its content last changed.
+   *
    * @generated from field: google.protobuf.Timestamp modified_at = 8;
    */
   modifiedAt?: Timestamp | undefined;
 
   /**
-   * What a symbolic link holds, if that can be read. The bytes form is set as for the name.
+   * What a symbolic link holds, if that can be read. Bytes that are not UTF-8 show as U+FFFD.
    *
    * @generated from field: string link_target = 9;
    */
   linkTarget: string;
 
   /**
+   * The exact target, if it is not UTF-8.
+   *
    * @generated from field: bytes link_target_bytes = 10;
    */
   linkTargetBytes: Uint8Array;
@@ -95,20 +109,28 @@ export const FileInfoSchema: GenMessage<FileInfo> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 0);
 
 /**
+ * What Stat takes.
+ *
  * @generated from message guestwire.v1.StatRequest
  */
 export type StatRequest = Message<"guestwire.v1.StatRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -136,10 +158,14 @@ export const StatRequestSchema: GenMessage<StatRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 1);
 
 /**
+ * What Stat answers.
+ *
  * @generated from message guestwire.v1.StatResponse
  */
 export type StatResponse = Message<"guestwire.v1.StatResponse"> & {
   /**
+   * The file's description.
+   *
    * @generated from field: guestwire.v1.FileInfo file = 1;
    */
   file?: FileInfo | undefined;
@@ -167,20 +193,28 @@ export const StatResponseSchema: GenMessage<StatResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 2);
 
 /**
+ * What ListDirectory takes.
+ *
  * @generated from message guestwire.v1.ListDirectoryRequest
  */
 export type ListDirectoryRequest = Message<"guestwire.v1.ListDirectoryRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -208,6 +242,8 @@ export const ListDirectoryRequestSchema: GenMessage<ListDirectoryRequest> = /*@_
   messageDesc(file_guestwire_v1_files, 3);
 
 /**
+ * What ListDirectory answers.
+ *
  * @generated from message guestwire.v1.ListDirectoryResponse
  */
 export type ListDirectoryResponse = Message<"guestwire.v1.ListDirectoryResponse"> & {
@@ -234,20 +270,28 @@ export const ListDirectoryResponseSchema: GenMessage<ListDirectoryResponse> = /*
   messageDesc(file_guestwire_v1_files, 4);
 
 /**
+ * What Read takes.
+ *
  * @generated from message guestwire.v1.ReadRequest
  */
 export type ReadRequest = Message<"guestwire.v1.ReadRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -291,10 +335,14 @@ export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 5);
 
 /**
+ * What Read answers.
+ *
  * @generated from message guestwire.v1.ReadResponse
  */
 export type ReadResponse = Message<"guestwire.v1.ReadResponse"> & {
   /**
+   * The next bytes of the range.
+   *
    * @generated from field: bytes data = 1;
    */
   data: Uint8Array;
@@ -307,6 +355,8 @@ export type ReadResponse = Message<"guestwire.v1.ReadResponse"> & {
   eof: boolean;
 
   /**
+   * The file's description. A stream has it only in its first message.
+   *
    * @generated from field: guestwire.v1.FileInfo file = 3;
    */
   file?: FileInfo | undefined;
@@ -366,22 +416,28 @@ export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
  */
 export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Needed with `more` or an `offset`.
+   * The change's id, which every piece of an upload shares. It is needed with `more` or an `offset`.
    *
    * @generated from field: string id = 4;
    */
@@ -395,11 +451,15 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   data: Uint8Array;
 
   /**
+   * Where in the new content `data` belongs.
+   *
    * @generated from field: uint64 offset = 6;
    */
   offset: bigint;
 
   /**
+   * Further pieces follow.
+   *
    * @generated from field: bool more = 7;
    */
   more: boolean;
@@ -440,6 +500,9 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   sync: boolean;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 13;
    */
   instanceId: string;
@@ -491,6 +554,8 @@ export const WriteRequestSchema: GenMessage<WriteRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 7);
 
 /**
+ * What Write answers.
+ *
  * @generated from message guestwire.v1.WriteResponse
  */
 export type WriteResponse = Message<"guestwire.v1.WriteResponse"> & {
@@ -517,10 +582,14 @@ export const WriteResponseSchema: GenMessage<WriteResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 8);
 
 /**
+ * What AbortWrite takes.
+ *
  * @generated from message guestwire.v1.AbortWriteRequest
  */
 export type AbortWriteRequest = Message<"guestwire.v1.AbortWriteRequest"> & {
   /**
+   * The upload's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
@@ -534,6 +603,8 @@ export const AbortWriteRequestSchema: GenMessage<AbortWriteRequest> = /*@__PURE_
   messageDesc(file_guestwire_v1_files, 9);
 
 /**
+ * What AbortWrite answers.
+ *
  * @generated from message guestwire.v1.AbortWriteResponse
  */
 export type AbortWriteResponse = Message<"guestwire.v1.AbortWriteResponse"> & {
@@ -547,25 +618,35 @@ export const AbortWriteResponseSchema: GenMessage<AbortWriteResponse> = /*@__PUR
   messageDesc(file_guestwire_v1_files, 10);
 
 /**
+ * What MakeDirectory takes.
+ *
  * @generated from message guestwire.v1.MakeDirectoryRequest
  */
 export type MakeDirectoryRequest = Message<"guestwire.v1.MakeDirectoryRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
+   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   *
    * @generated from field: string id = 4;
    */
   id: string;
@@ -585,6 +666,9 @@ export type MakeDirectoryRequest = Message<"guestwire.v1.MakeDirectoryRequest"> 
   createParents: boolean;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 7;
    */
   instanceId: string;
@@ -598,6 +682,8 @@ export const MakeDirectoryRequestSchema: GenMessage<MakeDirectoryRequest> = /*@_
   messageDesc(file_guestwire_v1_files, 11);
 
 /**
+ * What MakeDirectory answers.
+ *
  * @generated from message guestwire.v1.MakeDirectoryResponse
  */
 export type MakeDirectoryResponse = Message<"guestwire.v1.MakeDirectoryResponse"> & {
@@ -611,25 +697,35 @@ export const MakeDirectoryResponseSchema: GenMessage<MakeDirectoryResponse> = /*
   messageDesc(file_guestwire_v1_files, 12);
 
 /**
+ * What MakeSymlink takes.
+ *
  * @generated from message guestwire.v1.MakeSymlinkRequest
  */
 export type MakeSymlinkRequest = Message<"guestwire.v1.MakeSymlinkRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
+   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   *
    * @generated from field: string id = 4;
    */
   id: string;
@@ -642,6 +738,8 @@ export type MakeSymlinkRequest = Message<"guestwire.v1.MakeSymlinkRequest"> & {
   target: string;
 
   /**
+   * In place of `target`, for one that is not UTF-8.
+   *
    * @generated from field: bytes target_bytes = 6;
    */
   targetBytes: Uint8Array;
@@ -654,6 +752,9 @@ export type MakeSymlinkRequest = Message<"guestwire.v1.MakeSymlinkRequest"> & {
   modifiedAt?: Timestamp | undefined;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 8;
    */
   instanceId: string;
@@ -667,6 +768,8 @@ export const MakeSymlinkRequestSchema: GenMessage<MakeSymlinkRequest> = /*@__PUR
   messageDesc(file_guestwire_v1_files, 13);
 
 /**
+ * What MakeSymlink answers.
+ *
  * @generated from message guestwire.v1.MakeSymlinkResponse
  */
 export type MakeSymlinkResponse = Message<"guestwire.v1.MakeSymlinkResponse"> & {
@@ -686,36 +789,51 @@ export const MakeSymlinkResponseSchema: GenMessage<MakeSymlinkResponse> = /*@__P
  */
 export type SetAttributesRequest = Message<"guestwire.v1.SetAttributesRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
+   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
+   * The new permissions, up to 07777.
+   *
    * @generated from field: optional uint32 mode = 5;
    */
   mode?: number | undefined;
 
   /**
+   * The new time of modification.
+   *
    * @generated from field: google.protobuf.Timestamp modified_at = 6;
    */
   modifiedAt?: Timestamp | undefined;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 7;
    */
   instanceId: string;
@@ -729,6 +847,8 @@ export const SetAttributesRequestSchema: GenMessage<SetAttributesRequest> = /*@_
   messageDesc(file_guestwire_v1_files, 15);
 
 /**
+ * What SetAttributes answers.
+ *
  * @generated from message guestwire.v1.SetAttributesResponse
  */
 export type SetAttributesResponse = Message<"guestwire.v1.SetAttributesResponse"> & {
@@ -742,25 +862,35 @@ export const SetAttributesResponseSchema: GenMessage<SetAttributesResponse> = /*
   messageDesc(file_guestwire_v1_files, 16);
 
 /**
+ * What Move takes.
+ *
  * @generated from message guestwire.v1.MoveRequest
  */
 export type MoveRequest = Message<"guestwire.v1.MoveRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
+   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   *
    * @generated from field: string id = 4;
    */
   id: string;
@@ -773,6 +903,8 @@ export type MoveRequest = Message<"guestwire.v1.MoveRequest"> & {
   destination: string;
 
   /**
+   * In place of `destination`, for one that is not UTF-8.
+   *
    * @generated from field: bytes destination_bytes = 6;
    */
   destinationBytes: Uint8Array;
@@ -785,6 +917,9 @@ export type MoveRequest = Message<"guestwire.v1.MoveRequest"> & {
   exclusive: boolean;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 8;
    */
   instanceId: string;
@@ -798,6 +933,8 @@ export const MoveRequestSchema: GenMessage<MoveRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 17);
 
 /**
+ * What Move answers.
+ *
  * @generated from message guestwire.v1.MoveResponse
  */
 export type MoveResponse = Message<"guestwire.v1.MoveResponse"> & {
@@ -811,6 +948,8 @@ export const MoveResponseSchema: GenMessage<MoveResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 18);
 
 /**
+ * What Remove takes.
+ *
  * @generated from message guestwire.v1.RemoveRequest
  */
 export type RemoveRequest = Message<"guestwire.v1.RemoveRequest"> & {
@@ -822,16 +961,22 @@ export type RemoveRequest = Message<"guestwire.v1.RemoveRequest"> & {
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
+   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   *
    * @generated from field: string id = 4;
    */
   id: string;
@@ -852,6 +997,9 @@ export type RemoveRequest = Message<"guestwire.v1.RemoveRequest"> & {
   ignoreMissing: boolean;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 7;
    */
   instanceId: string;
@@ -865,6 +1013,8 @@ export const RemoveRequestSchema: GenMessage<RemoveRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 19);
 
 /**
+ * What Remove answers.
+ *
  * @generated from message guestwire.v1.RemoveResponse
  */
 export type RemoveResponse = Message<"guestwire.v1.RemoveResponse"> & {
@@ -887,6 +1037,8 @@ export const RemoveResponseSchema: GenMessage<RemoveResponse> = /*@__PURE__*/
  */
 export type BatchRequest = Message<"guestwire.v1.BatchRequest"> & {
   /**
+   * The calls to carry out.
+   *
    * @generated from field: repeated guestwire.v1.BatchCall calls = 1;
    */
   calls: BatchCall[];
@@ -907,51 +1059,67 @@ export const BatchRequestSchema: GenMessage<BatchRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 21);
 
 /**
+ * One call of a batch.
+ *
  * @generated from message guestwire.v1.BatchCall
  */
 export type BatchCall = Message<"guestwire.v1.BatchCall"> & {
   /**
+   * Which call it is. Each means what it would mean alone.
+   *
    * @generated from oneof guestwire.v1.BatchCall.kind
    */
   kind: {
     /**
+     * A call of Read.
+     *
      * @generated from field: guestwire.v1.ReadRequest read = 1;
      */
     value: ReadRequest;
     case: "read";
   } | {
     /**
+     * A call of ListDirectory.
+     *
      * @generated from field: guestwire.v1.ListDirectoryRequest list_directory = 2;
      */
     value: ListDirectoryRequest;
     case: "listDirectory";
   } | {
     /**
+     * A call of Write.
+     *
      * @generated from field: guestwire.v1.WriteRequest write = 3;
      */
     value: WriteRequest;
     case: "write";
   } | {
     /**
+     * A call of MakeDirectory.
+     *
      * @generated from field: guestwire.v1.MakeDirectoryRequest make_directory = 4;
      */
     value: MakeDirectoryRequest;
     case: "makeDirectory";
   } | {
     /**
+     * A call of MakeSymlink.
+     *
      * @generated from field: guestwire.v1.MakeSymlinkRequest make_symlink = 5;
      */
     value: MakeSymlinkRequest;
     case: "makeSymlink";
   } | {
     /**
+     * A call of SetAttributes.
+     *
      * @generated from field: guestwire.v1.SetAttributesRequest set_attributes = 6;
      */
     value: SetAttributesRequest;
     case: "setAttributes";
   } | {
     /**
-     * [files.sync]
+     * [files.sync] A call of Remove.
      *
      * @generated from field: guestwire.v1.RemoveRequest remove = 7;
      */
@@ -968,6 +1136,8 @@ export const BatchCallSchema: GenMessage<BatchCall> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 22);
 
 /**
+ * What Batch answers.
+ *
  * @generated from message guestwire.v1.BatchResponse
  */
 export type BatchResponse = Message<"guestwire.v1.BatchResponse"> & {
@@ -993,22 +1163,30 @@ export const BatchResponseSchema: GenMessage<BatchResponse> = /*@__PURE__*/
  */
 export type BatchResult = Message<"guestwire.v1.BatchResult"> & {
   /**
+   * The call's answer or its error. None is set for a change that succeeded.
+   *
    * @generated from oneof guestwire.v1.BatchResult.kind
    */
   kind: {
     /**
+     * The answer of a Read.
+     *
      * @generated from field: guestwire.v1.ReadResponse read = 1;
      */
     value: ReadResponse;
     case: "read";
   } | {
     /**
+     * The answer of a ListDirectory.
+     *
      * @generated from field: guestwire.v1.ListDirectoryResponse list_directory = 2;
      */
     value: ListDirectoryResponse;
     case: "listDirectory";
   } | {
     /**
+     * The call failed.
+     *
      * @generated from field: guestwire.v1.BatchFailure failure = 3;
      */
     value: BatchFailure;
@@ -1030,11 +1208,15 @@ export const BatchResultSchema: GenMessage<BatchResult> = /*@__PURE__*/
  */
 export type BatchFailure = Message<"guestwire.v1.BatchFailure"> & {
   /**
+   * The error's message, for people.
+   *
    * @generated from field: string message = 1;
    */
   message: string;
 
   /**
+   * The error's code and facts.
+   *
    * @generated from field: guestwire.v1.ErrorDetail detail = 2;
    */
   detail?: ErrorDetail | undefined;
@@ -1059,16 +1241,22 @@ export const BatchFailureSchema: GenMessage<BatchFailure> = /*@__PURE__*/
  */
 export type FindRequest = Message<"guestwire.v1.FindRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -1134,6 +1322,8 @@ export const FindRequestSchema: GenMessage<FindRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 26);
 
 /**
+ * What Find answers.
+ *
  * @generated from message guestwire.v1.FindResponse
  */
 export type FindResponse = Message<"guestwire.v1.FindResponse"> & {
@@ -1160,22 +1350,28 @@ export const FindResponseSchema: GenMessage<FindResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 27);
 
 /**
+ * One entry that Find has found.
+ *
  * @generated from message guestwire.v1.FoundFile
  */
 export type FoundFile = Message<"guestwire.v1.FoundFile"> & {
   /**
-   * From the request's `path`, with no "./". The bytes form is set as for a FileInfo's name.
+   * From the request's `path`, with no "./". Bytes that are not UTF-8 show as U+FFFD.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * The exact path, if it is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * The entry's description.
+   *
    * @generated from field: guestwire.v1.FileInfo file = 3;
    */
   file?: FileInfo | undefined;
@@ -1199,20 +1395,28 @@ export const FoundFileSchema: GenMessage<FoundFile> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 28);
 
 /**
+ * What RealPath takes.
+ *
  * @generated from message guestwire.v1.RealPathRequest
  */
 export type RealPathRequest = Message<"guestwire.v1.RealPathRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -1226,17 +1430,21 @@ export const RealPathRequestSchema: GenMessage<RealPathRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 29);
 
 /**
+ * What RealPath answers.
+ *
  * @generated from message guestwire.v1.RealPathResponse
  */
 export type RealPathResponse = Message<"guestwire.v1.RealPathResponse"> & {
   /**
-   * The bytes form is set as for a FileInfo's name.
+   * The resolved path. Bytes that are not UTF-8 show as U+FFFD.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * The exact path, if it is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
@@ -1259,38 +1467,51 @@ export const RealPathResponseSchema: GenMessage<RealPathResponse> = /*@__PURE__*
  */
 export type EditRequest = Message<"guestwire.v1.EditRequest"> & {
   /**
+   * An absolute path, or one from the workspace.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
+   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
+   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 5;
    */
   instanceId: string;
 
   /**
-   * Exact bytes: 1 to 4 MiB of them.
+   * The exact bytes to replace: from 1 byte to 4 MiB.
    *
    * @generated from field: bytes old = 6;
    */
   old: Uint8Array;
 
   /**
+   * The bytes to put in their place. Empty deletes them.
+   *
    * @generated from field: bytes new = 7;
    */
   new: Uint8Array;
@@ -1318,15 +1539,21 @@ export const EditRequestSchema: GenMessage<EditRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 31);
 
 /**
+ * What Edit answers.
+ *
  * @generated from message guestwire.v1.EditResponse
  */
 export type EditResponse = Message<"guestwire.v1.EditResponse"> & {
   /**
+   * The file's description after the edit.
+   *
    * @generated from field: guestwire.v1.FileInfo file = 1;
    */
   file?: FileInfo | undefined;
 
   /**
+   * The file's version after the edit.
+   *
    * @generated from field: string version = 2;
    */
   version: string;
@@ -1347,45 +1574,63 @@ export const EditResponseSchema: GenMessage<EditResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 32);
 
 /**
+ * The kinds of file that Linux has.
+ *
  * @generated from enum guestwire.v1.FileType
  */
 export enum FileType {
   /**
+   * In a request, any type. Never sent in an answer.
+   *
    * @generated from enum value: FILE_TYPE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
+   * A regular file.
+   *
    * @generated from enum value: FILE_TYPE_FILE = 1;
    */
   FILE = 1,
 
   /**
+   * A directory.
+   *
    * @generated from enum value: FILE_TYPE_DIRECTORY = 2;
    */
   DIRECTORY = 2,
 
   /**
+   * A symbolic link.
+   *
    * @generated from enum value: FILE_TYPE_SYMLINK = 3;
    */
   SYMLINK = 3,
 
   /**
+   * A named pipe.
+   *
    * @generated from enum value: FILE_TYPE_FIFO = 4;
    */
   FIFO = 4,
 
   /**
+   * A Unix socket.
+   *
    * @generated from enum value: FILE_TYPE_SOCKET = 5;
    */
   SOCKET = 5,
 
   /**
+   * A device that is read as a stream, such as /dev/null.
+   *
    * @generated from enum value: FILE_TYPE_CHARACTER_DEVICE = 6;
    */
   CHARACTER_DEVICE = 6,
 
   /**
+   * A device that is read in blocks, such as a disk.
+   *
    * @generated from enum value: FILE_TYPE_BLOCK_DEVICE = 7;
    */
   BLOCK_DEVICE = 7,

@@ -15,6 +15,8 @@ export const file_guestwire_v1_frames: GenFile = /*@__PURE__*/
   fileDesc("ChlndWVzdHdpcmUvdjEvZnJhbWVzLnByb3RvEgxndWVzdHdpcmUudjEiWwoIR3JlZXRpbmcSEQoJbWF4X2NhbGxzGAEgASgNEg4KBmNyZWRpdBgCIAEoDRITCgtpbnN0YW5jZV9pZBgDIAEoCRIXCg9jb25uZWN0aW9uX25hbWUYBCABKAwiiwEKBE9wZW4SDAoEcGF0aBgBIAEoCRIVCg1hdXRob3JpemF0aW9uGAIgASgJEg4KBmNyZWRpdBgDIAEoDRIXCgp0aW1lb3V0X21zGAQgASgESACIAQESJgoHaGlzdG9yeRgFIAEoCzIVLmd1ZXN0d2lyZS52MS5IaXN0b3J5Qg0KC190aW1lb3V0X21zIlIKB0hpc3RvcnkSEwoLaW5zdGFuY2VfaWQYASABKAkSMgoLY29ubmVjdGlvbnMYAiADKAsyHS5ndWVzdHdpcmUudjEuS25vd25Db25uZWN0aW9uIjUKD0tub3duQ29ubmVjdGlvbhIMCgRuYW1lGAEgASgMEhQKDGFycml2ZWRfY2FsbBgCIAEoDSJRCgNFbmQSDgoGc3RhdHVzGAEgASgNEg8KB21lc3NhZ2UYAiABKAkSKQoGZGV0YWlsGAMgASgLMhkuZ3Vlc3R3aXJlLnYxLkVycm9yRGV0YWlsKtUBCglGcmFtZVR5cGUSGgoWRlJBTUVfVFlQRV9VTlNQRUNJRklFRBAAEhcKE0ZSQU1FX1RZUEVfR1JFRVRJTkcQARITCg9GUkFNRV9UWVBFX09QRU4QAhITCg9GUkFNRV9UWVBFX0RBVEEQAxISCg5GUkFNRV9UWVBFX0VORBAEEhQKEEZSQU1FX1RZUEVfUkVTRVQQBRIVChFGUkFNRV9UWVBFX0NSRURJVBAGEhMKD0ZSQU1FX1RZUEVfUElORxAHEhMKD0ZSQU1FX1RZUEVfUE9ORxAIQklCC0ZyYW1lc1Byb3RvUAFaOGd1ZXN0d2lyZS5leGFtcGxlL2d1ZXN0d2lyZS9nZW4vZ3Vlc3R3aXJlL3YxO2d1ZXN0d2lyZXYxYgZwcm90bzM", [file_guestwire_v1_errors]);
 
 /**
+ * The payload of a GREETING frame.
+ *
  * @generated from message guestwire.v1.Greeting
  */
 export type Greeting = Message<"guestwire.v1.Greeting"> & {
@@ -56,6 +58,8 @@ export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_frames, 0);
 
 /**
+ * The payload of an OPEN frame.
+ *
  * @generated from message guestwire.v1.Open
  */
 export type Open = Message<"guestwire.v1.Open"> & {
@@ -112,6 +116,8 @@ export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
  */
 export type History = Message<"guestwire.v1.History"> & {
   /**
+   * The instance id that this history is about.
+   *
    * @generated from field: string instance_id = 1;
    */
   instanceId: string;
@@ -132,6 +138,8 @@ export const HistorySchema: GenMessage<History> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_frames, 2);
 
 /**
+ * An earlier connection, as a caller remembers it.
+ *
  * @generated from message guestwire.v1.KnownConnection
  */
 export type KnownConnection = Message<"guestwire.v1.KnownConnection"> & {
@@ -172,11 +180,15 @@ export type End = Message<"guestwire.v1.End"> & {
   status: number;
 
   /**
+   * The error's message, for people.
+   *
    * @generated from field: string message = 2;
    */
   message: string;
 
   /**
+   * The error's code and facts.
+   *
    * @generated from field: guestwire.v1.ErrorDetail detail = 3;
    */
   detail?: ErrorDetail | undefined;
@@ -224,6 +236,8 @@ export const EndSchema: GenMessage<End> = /*@__PURE__*/
  */
 export enum FrameType {
   /**
+   * Never sent.
+   *
    * @generated from enum value: FRAME_TYPE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,

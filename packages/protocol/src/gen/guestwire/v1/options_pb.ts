@@ -63,6 +63,8 @@ export const capability: GenExtension<MethodOptions, string> = /*@__PURE__*/
   extDesc(file_guestwire_v1_options, 0);
 
 /**
+ * Whether a caller may send the call again.
+ *
  * @generated from extension: guestwire.v1.Repeat repeat = 54748;
  */
 export const repeat: GenExtension<MethodOptions, Repeat> = /*@__PURE__*/

@@ -34,6 +34,8 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   command: string;
 
   /**
+   * The arguments after the program's name. They reach it unchanged: no shell reads them.
+   *
    * @generated from field: repeated string args = 2;
    */
   args: string[];
@@ -71,6 +73,8 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   script?: Uint8Array | undefined;
 
   /**
+   * [script] The arguments that follow the script's path.
+   *
    * @generated from field: repeated string script_args = 7;
    */
   scriptArgs: string[];
@@ -138,6 +142,8 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   mergeStderr: boolean;
 
   /**
+   * Bounds on what the tree may use. Default: none.
+   *
    * @generated from field: guestwire.v1.ResourceLimits limits = 16;
    */
   limits?: ResourceLimits | undefined;
@@ -159,18 +165,22 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   neverAbandon: boolean;
 
   /**
-   * [bytes] For names that are not UTF-8. Each excludes its text form.
+   * [bytes] In place of `command`, for one that is not UTF-8.
    *
    * @generated from field: bytes command_bytes = 19;
    */
   commandBytes: Uint8Array;
 
   /**
+   * [bytes] In place of `args`, if any of them is not UTF-8.
+   *
    * @generated from field: repeated bytes args_bytes = 20;
    */
   argsBytes: Uint8Array[];
 
   /**
+   * [bytes] In place of `cwd`, for one that is not UTF-8.
+   *
    * @generated from field: bytes cwd_bytes = 21;
    */
   cwdBytes: Uint8Array;
@@ -240,6 +250,8 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   maxOutputBytes?: bigint | undefined;
 
   /**
+   * What happens past `max_output_bytes`. Default: STOP.
+   *
    * @generated from field: guestwire.v1.Overflow on_overflow = 32;
    */
   onOverflow: Overflow;
@@ -290,32 +302,43 @@ export const SessionLineSchema: GenMessage<SessionLine> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 1);
 
 /**
+ * The result of a program that was started. An answer does not mean that the program went well:
+ * `record.succeeded` says that.
+ *
  * @generated from message guestwire.v1.ExecResponse
  */
 export type ExecResponse = Message<"guestwire.v1.ExecResponse"> & {
   /**
+   * The final record.
+   *
    * @generated from field: guestwire.v1.Execution record = 1;
    */
   record?: Execution | undefined;
 
   /**
+   * What the program wrote to its stdout.
+   *
    * @generated from field: bytes stdout = 2;
    */
   stdout: Uint8Array;
 
   /**
+   * What the program wrote to its stderr.
+   *
    * @generated from field: bytes stderr = 3;
    */
   stderr: Uint8Array;
 
   /**
-   * Set where bytes are missing from `stdout` or `stderr`.
+   * Set if bytes are missing from `stdout`.
    *
    * @generated from field: guestwire.v1.Cut stdout_cut = 4;
    */
   stdoutCut?: Cut | undefined;
 
   /**
+   * Set if bytes are missing from `stderr`.
+   *
    * @generated from field: guestwire.v1.Cut stderr_cut = 5;
    */
   stderrCut?: Cut | undefined;
@@ -329,6 +352,8 @@ export const ExecResponseSchema: GenMessage<ExecResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 2);
 
 /**
+ * The place in an Exec's output where bytes were left out.
+ *
  * @generated from message guestwire.v1.Cut
  */
 export type Cut = Message<"guestwire.v1.Cut"> & {
@@ -397,17 +422,21 @@ export const ResourceLimitsSchema: GenMessage<ResourceLimits> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 4);
 
 /**
- * An absent value means unlimited.
+ * A resource limit of each process, as setrlimit(2) takes it.
  *
  * @generated from message guestwire.v1.Rlimit
  */
 export type Rlimit = Message<"guestwire.v1.Rlimit"> & {
   /**
+   * The limit that the kernel enforces. Absent means unlimited.
+   *
    * @generated from field: optional uint64 soft = 1;
    */
   soft?: bigint | undefined;
 
   /**
+   * The most to which the program may raise `soft`. Absent means unlimited.
+   *
    * @generated from field: optional uint64 hard = 2;
    */
   hard?: bigint | undefined;
@@ -434,51 +463,71 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   command: string;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: repeated string args = 2;
    */
   args: string[];
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: string cwd = 3;
    */
   cwd: string;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: map<string, string> env = 4;
    */
   env: { [key: string]: string };
 
   /**
+   * [user] As in ExecRequest.
+   *
    * @generated from field: string user = 5;
    */
   user: string;
 
   /**
+   * [script] As in ExecRequest.
+   *
    * @generated from field: optional bytes script = 6;
    */
   script?: Uint8Array | undefined;
 
   /**
+   * [script] As in ExecRequest.
+   *
    * @generated from field: repeated string script_args = 7;
    */
   scriptArgs: string[];
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: string id = 8;
    */
   id: string;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: string instance_id = 9;
    */
   instanceId: string;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: repeated string required_capabilities = 10;
    */
   requiredCapabilities: string[];
 
   /**
+   * [records] As in ExecRequest.
+   *
    * @generated from field: map<string, string> labels = 11;
    */
   labels: { [key: string]: string };
@@ -491,6 +540,8 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   timeoutMs?: number | undefined;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: optional uint32 kill_grace_ms = 13;
    */
   killGraceMs?: number | undefined;
@@ -503,11 +554,15 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   afterExit: AfterExit;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: bool merge_stderr = 15;
    */
   mergeStderr: boolean;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: guestwire.v1.ResourceLimits limits = 16;
    */
   limits?: ResourceLimits | undefined;
@@ -521,51 +576,71 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   abandonAfterMs?: number | undefined;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: bool never_abandon = 18;
    */
   neverAbandon: boolean;
 
   /**
+   * [bytes] As in ExecRequest.
+   *
    * @generated from field: bytes command_bytes = 19;
    */
   commandBytes: Uint8Array;
 
   /**
+   * [bytes] As in ExecRequest.
+   *
    * @generated from field: repeated bytes args_bytes = 20;
    */
   argsBytes: Uint8Array[];
 
   /**
+   * [bytes] As in ExecRequest.
+   *
    * @generated from field: bytes cwd_bytes = 21;
    */
   cwdBytes: Uint8Array;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: bool generated_id = 22;
    */
   generatedId: boolean;
 
   /**
+   * [confirm] As in ExecRequest.
+   *
    * @generated from field: bool will_confirm = 23;
    */
   willConfirm: boolean;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: bool shell_text = 24;
    */
   shellText: boolean;
 
   /**
+   * As in ExecRequest.
+   *
    * @generated from field: bool no_timeout = 25;
    */
   noTimeout: boolean;
 
   /**
+   * [names] As in ExecRequest.
+   *
    * @generated from field: string name = 26;
    */
   name: string;
 
   /**
+   * [sessions] As in ExecRequest.
+   *
    * @generated from field: guestwire.v1.SessionLine session = 27;
    */
   session?: SessionLine | undefined;
@@ -610,18 +685,20 @@ export const SpawnRequestSchema: GenMessage<SpawnRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 6);
 
 /**
+ * The terminal that a start asks for.
+ *
  * @generated from message guestwire.v1.Terminal
  */
 export type Terminal = Message<"guestwire.v1.Terminal"> & {
   /**
-   * Default: 80.
+   * The width in characters. Default: 80.
    *
    * @generated from field: optional uint32 cols = 1;
    */
   cols?: number | undefined;
 
   /**
-   * Default: 24.
+   * The height in characters. Default: 24.
    *
    * @generated from field: optional uint32 rows = 2;
    */
@@ -644,10 +721,14 @@ export const TerminalSchema: GenMessage<Terminal> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 7);
 
 /**
+ * What Spawn answers.
+ *
  * @generated from message guestwire.v1.SpawnResponse
  */
 export type SpawnResponse = Message<"guestwire.v1.SpawnResponse"> & {
   /**
+   * The record, with the program's pid.
+   *
    * @generated from field: guestwire.v1.Execution record = 1;
    */
   record?: Execution | undefined;
@@ -661,14 +742,20 @@ export const SpawnResponseSchema: GenMessage<SpawnResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 8);
 
 /**
+ * What Stream takes.
+ *
  * @generated from message guestwire.v1.StreamRequest
  */
 export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
   /**
+   * Which execution to read.
+   *
    * @generated from oneof guestwire.v1.StreamRequest.execution
    */
   execution: {
     /**
+     * One that has been started.
+     *
      * @generated from field: string id = 1;
      */
     value: string;
@@ -685,6 +772,9 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 3;
    */
   instanceId: string;
@@ -721,6 +811,8 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
   takeover: boolean;
 
   /**
+   * When output counts as acknowledged. Default: AUTO.
+   *
    * @generated from field: guestwire.v1.AckMode ack_mode = 8;
    */
   ackMode: AckMode;
@@ -785,10 +877,14 @@ export const ReceivedTailSchema: GenMessage<ReceivedTail> = /*@__PURE__*/
  */
 export type AttachRequest = Message<"guestwire.v1.AttachRequest"> & {
   /**
+   * What the message does.
+   *
    * @generated from oneof guestwire.v1.AttachRequest.kind
    */
   kind: {
     /**
+     * Names or starts the execution, as for Stream.
+     *
      * @generated from field: guestwire.v1.StreamRequest open = 1;
      */
     value: StreamRequest;
@@ -803,12 +899,16 @@ export type AttachRequest = Message<"guestwire.v1.AttachRequest"> & {
     case: "input";
   } | {
     /**
+     * Acknowledges output, as Ack does.
+     *
      * @generated from field: guestwire.v1.AckRequest ack = 3;
      */
     value: AckRequest;
     case: "ack";
   } | {
     /**
+     * [terminal] Sets the terminal's size, as Resize does.
+     *
      * @generated from field: guestwire.v1.ResizeRequest resize = 4;
      */
     value: ResizeRequest;
@@ -824,20 +924,29 @@ export const AttachRequestSchema: GenMessage<AttachRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 11);
 
 /**
+ * What ReadOutput takes.
+ *
  * @generated from message guestwire.v1.ReadOutputRequest
  */
 export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
+   * Where to begin: 0, or the `cursor` of the last answer.
+   *
    * @generated from field: uint64 cursor = 3;
    */
   cursor: bigint;
@@ -864,6 +973,9 @@ export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
   ownerKey: string;
 
   /**
+   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+   * none.
+   *
    * @generated from field: uint32 owner_epoch = 7;
    */
   ownerEpoch: number;
@@ -877,6 +989,8 @@ export const ReadOutputRequestSchema: GenMessage<ReadOutputRequest> = /*@__PURE_
   messageDesc(file_guestwire_v1_process, 12);
 
 /**
+ * What ReadOutput answers.
+ *
  * @generated from message guestwire.v1.ReadOutputResponse
  */
 export type ReadOutputResponse = Message<"guestwire.v1.ReadOutputResponse"> & {
@@ -888,6 +1002,8 @@ export type ReadOutputResponse = Message<"guestwire.v1.ReadOutputResponse"> & {
   gap?: Gap | undefined;
 
   /**
+   * The next pieces of the log, in order.
+   *
    * @generated from field: repeated guestwire.v1.Output output = 2;
    */
   output: Output[];
@@ -907,6 +1023,8 @@ export type ReadOutputResponse = Message<"guestwire.v1.ReadOutputResponse"> & {
   done: boolean;
 
   /**
+   * The record as it is at the time of the answer.
+   *
    * @generated from field: guestwire.v1.Execution record = 5;
    */
   record?: Execution | undefined;
@@ -920,25 +1038,37 @@ export const ReadOutputResponseSchema: GenMessage<ReadOutputResponse> = /*@__PUR
   messageDesc(file_guestwire_v1_process, 13);
 
 /**
+ * What WriteInput takes.
+ *
  * @generated from message guestwire.v1.WriteInputRequest
  */
 export type WriteInputRequest = Message<"guestwire.v1.WriteInputRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
+   * The owner's key, which is needed if the execution has an owner.
+   *
    * @generated from field: string owner_key = 3;
    */
   ownerKey: string;
 
   /**
+   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+   * none.
+   *
    * @generated from field: uint32 owner_epoch = 4;
    */
   ownerEpoch: number;
@@ -990,10 +1120,14 @@ export const WriteInputRequestSchema: GenMessage<WriteInputRequest> = /*@__PURE_
   messageDesc(file_guestwire_v1_process, 14);
 
 /**
+ * What WriteInput answers.
+ *
  * @generated from message guestwire.v1.WriteInputResponse
  */
 export type WriteInputResponse = Message<"guestwire.v1.WriteInputResponse"> & {
   /**
+   * How far the input has got. Less than was sent may have been accepted, so go on from its `offset`.
+   *
    * @generated from field: guestwire.v1.InputState input = 1;
    */
   input?: InputState | undefined;
@@ -1007,25 +1141,37 @@ export const WriteInputResponseSchema: GenMessage<WriteInputResponse> = /*@__PUR
   messageDesc(file_guestwire_v1_process, 15);
 
 /**
+ * What Ack takes.
+ *
  * @generated from message guestwire.v1.AckRequest
  */
 export type AckRequest = Message<"guestwire.v1.AckRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
+   * The owner's key, which is needed if the execution has an owner.
+   *
    * @generated from field: string owner_key = 3;
    */
   ownerKey: string;
 
   /**
+   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+   * none.
+   *
    * @generated from field: uint32 owner_epoch = 4;
    */
   ownerEpoch: number;
@@ -1054,6 +1200,8 @@ export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 16);
 
 /**
+ * What Ack answers.
+ *
  * @generated from message guestwire.v1.AckResponse
  */
 export type AckResponse = Message<"guestwire.v1.AckResponse"> & {
@@ -1067,35 +1215,51 @@ export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 17);
 
 /**
+ * What Resize takes.
+ *
  * @generated from message guestwire.v1.ResizeRequest
  */
 export type ResizeRequest = Message<"guestwire.v1.ResizeRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
+   * The owner's key, which is needed if the execution has an owner.
+   *
    * @generated from field: string owner_key = 3;
    */
   ownerKey: string;
 
   /**
+   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+   * none.
+   *
    * @generated from field: uint32 owner_epoch = 4;
    */
   ownerEpoch: number;
 
   /**
+   * The new width, from 1 to 65,535.
+   *
    * @generated from field: uint32 cols = 5;
    */
   cols: number;
 
   /**
+   * The new height, from 1 to 65,535.
+   *
    * @generated from field: uint32 rows = 6;
    */
   rows: number;
@@ -1109,6 +1273,8 @@ export const ResizeRequestSchema: GenMessage<ResizeRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 18);
 
 /**
+ * What Resize answers.
+ *
  * @generated from message guestwire.v1.ResizeResponse
  */
 export type ResizeResponse = Message<"guestwire.v1.ResizeResponse"> & {
@@ -1130,11 +1296,16 @@ export const ResizeResponseSchema: GenMessage<ResizeResponse> = /*@__PURE__*/
  */
 export type GetScreenRequest = Message<"guestwire.v1.GetScreenRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
@@ -1148,18 +1319,23 @@ export type GetScreenRequest = Message<"guestwire.v1.GetScreenRequest"> & {
   ownerKey: string;
 
   /**
+   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
+   * none.
+   *
    * @generated from field: uint32 owner_epoch = 4;
    */
   ownerEpoch: number;
 
   /**
-   * The size of the window to draw for. It does not resize the terminal. Default: the terminal's.
+   * The width of the window to draw for. It does not resize the terminal. Default: the terminal's.
    *
    * @generated from field: optional uint32 cols = 5;
    */
   cols?: number | undefined;
 
   /**
+   * The height of that window. Default: the terminal's.
+   *
    * @generated from field: optional uint32 rows = 6;
    */
   rows?: number | undefined;
@@ -1180,6 +1356,8 @@ export const GetScreenRequestSchema: GenMessage<GetScreenRequest> = /*@__PURE__*
   messageDesc(file_guestwire_v1_process, 20);
 
 /**
+ * What GetScreen answers.
+ *
  * @generated from message guestwire.v1.GetScreenResponse
  */
 export type GetScreenResponse = Message<"guestwire.v1.GetScreenResponse"> & {
@@ -1192,11 +1370,15 @@ export type GetScreenResponse = Message<"guestwire.v1.GetScreenResponse"> & {
   drawing: Uint8Array;
 
   /**
+   * The width that the drawing is for.
+   *
    * @generated from field: uint32 cols = 2;
    */
   cols: number;
 
   /**
+   * The height that the drawing is for.
+   *
    * @generated from field: uint32 rows = 3;
    */
   rows: number;
@@ -1217,15 +1399,22 @@ export const GetScreenResponseSchema: GenMessage<GetScreenResponse> = /*@__PURE_
   messageDesc(file_guestwire_v1_process, 21);
 
 /**
+ * What Signal takes.
+ *
  * @generated from message guestwire.v1.SignalRequest
  */
 export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
@@ -1254,6 +1443,8 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
+   * Which processes get the signal. Default: the program alone.
+   *
    * @generated from field: guestwire.v1.SignalScope scope = 5;
    */
   scope: SignalScope;
@@ -1275,6 +1466,8 @@ export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 22);
 
 /**
+ * What Signal answers.
+ *
  * @generated from message guestwire.v1.SignalResponse
  */
 export type SignalResponse = Message<"guestwire.v1.SignalResponse"> & {
@@ -1294,10 +1487,14 @@ export const SignalResponseSchema: GenMessage<SignalResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 23);
 
 /**
+ * What Cancel takes.
+ *
  * @generated from message guestwire.v1.CancelRequest
  */
 export type CancelRequest = Message<"guestwire.v1.CancelRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
@@ -1333,10 +1530,14 @@ export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 24);
 
 /**
+ * What Cancel answers.
+ *
  * @generated from message guestwire.v1.CancelResponse
  */
 export type CancelResponse = Message<"guestwire.v1.CancelResponse"> & {
   /**
+   * The record as it is at the time of the answer.
+   *
    * @generated from field: guestwire.v1.Execution record = 1;
    */
   record?: Execution | undefined;
@@ -1350,15 +1551,22 @@ export const CancelResponseSchema: GenMessage<CancelResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 25);
 
 /**
+ * What Get takes.
+ *
  * @generated from message guestwire.v1.GetRequest
  */
 export type GetRequest = Message<"guestwire.v1.GetRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
@@ -1381,10 +1589,14 @@ export const GetRequestSchema: GenMessage<GetRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 26);
 
 /**
+ * What Get answers.
+ *
  * @generated from message guestwire.v1.GetResponse
  */
 export type GetResponse = Message<"guestwire.v1.GetResponse"> & {
   /**
+   * The record as it is at the time of the answer.
+   *
    * @generated from field: guestwire.v1.Execution record = 1;
    */
   record?: Execution | undefined;
@@ -1398,6 +1610,8 @@ export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 27);
 
 /**
+ * What List takes.
+ *
  * @generated from message guestwire.v1.ListRequest
  */
 export type ListRequest = Message<"guestwire.v1.ListRequest"> & {
@@ -1438,10 +1652,14 @@ export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 28);
 
 /**
+ * What List answers.
+ *
  * @generated from message guestwire.v1.ListResponse
  */
 export type ListResponse = Message<"guestwire.v1.ListResponse"> & {
   /**
+   * One page of the records that match.
+   *
    * @generated from field: repeated guestwire.v1.Execution records = 1;
    */
   records: Execution[];
@@ -1462,15 +1680,22 @@ export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 29);
 
 /**
+ * What Wait takes.
+ *
  * @generated from message guestwire.v1.WaitRequest
  */
 export type WaitRequest = Message<"guestwire.v1.WaitRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
@@ -1498,10 +1723,14 @@ export const WaitRequestSchema: GenMessage<WaitRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 30);
 
 /**
+ * What Wait answers.
+ *
  * @generated from message guestwire.v1.WaitResponse
  */
 export type WaitResponse = Message<"guestwire.v1.WaitResponse"> & {
   /**
+   * The record as it is at the time of the answer.
+   *
    * @generated from field: guestwire.v1.Execution record = 1;
    */
   record?: Execution | undefined;
@@ -1515,15 +1744,22 @@ export const WaitResponseSchema: GenMessage<WaitResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 31);
 
 /**
+ * What WaitUntilReady takes.
+ *
  * @generated from message guestwire.v1.WaitUntilReadyRequest
  */
 export type WaitUntilReadyRequest = Message<"guestwire.v1.WaitUntilReadyRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
@@ -1552,12 +1788,16 @@ export type WaitUntilReadyRequest = Message<"guestwire.v1.WaitUntilReadyRequest"
     case: "port";
   } | {
     /**
+     * [tunnel] The same, for a Unix socket.
+     *
      * @generated from field: string socket_path = 5;
      */
     value: string;
     case: "socketPath";
   } | {
     /**
+     * [tunnel] The same, for one of the guest's own addresses.
+     *
      * @generated from field: guestwire.v1.GuestAddress address = 6;
      */
     value: GuestAddress;
@@ -1602,6 +1842,8 @@ export const WaitUntilReadyRequestSchema: GenMessage<WaitUntilReadyRequest> = /*
  */
 export type WaitUntilReadyResponse = Message<"guestwire.v1.WaitUntilReadyResponse"> & {
   /**
+   * The sign is there.
+   *
    * @generated from field: bool ready = 1;
    */
   ready: boolean;
@@ -1628,6 +1870,8 @@ export type WaitUntilReadyResponse = Message<"guestwire.v1.WaitUntilReadyRespons
   cursor: bigint;
 
   /**
+   * The record as it is at the time of the answer.
+   *
    * @generated from field: guestwire.v1.Execution record = 5;
    */
   record?: Execution | undefined;
@@ -1655,15 +1899,22 @@ export const WaitUntilReadyResponseSchema: GenMessage<WaitUntilReadyResponse> = 
   messageDesc(file_guestwire_v1_process, 33);
 
 /**
+ * What Release takes.
+ *
  * @generated from message guestwire.v1.ReleaseRequest
  */
 export type ReleaseRequest = Message<"guestwire.v1.ReleaseRequest"> & {
   /**
+   * The execution's id.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
+   * INTERRUPTED.
+   *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
@@ -1677,6 +1928,8 @@ export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 34);
 
 /**
+ * What Release answers.
+ *
  * @generated from message guestwire.v1.ReleaseResponse
  */
 export type ReleaseResponse = Message<"guestwire.v1.ReleaseResponse"> & {
@@ -1690,11 +1943,13 @@ export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 35);
 
 /**
+ * What Confirm takes.
+ *
  * @generated from message guestwire.v1.ConfirmRequest
  */
 export type ConfirmRequest = Message<"guestwire.v1.ConfirmRequest"> & {
   /**
-   * 1,024 at most.
+   * The ids of the executions whose endings have arrived: 1,024 at most.
    *
    * @generated from field: repeated string ids = 1;
    */
@@ -1709,6 +1964,8 @@ export const ConfirmRequestSchema: GenMessage<ConfirmRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 36);
 
 /**
+ * What Confirm answers.
+ *
  * @generated from message guestwire.v1.ConfirmResponse
  */
 export type ConfirmResponse = Message<"guestwire.v1.ConfirmResponse"> & {
@@ -1764,6 +2021,8 @@ export const OverflowSchema: GenEnum<Overflow> = /*@__PURE__*/
  */
 export enum AfterExit {
   /**
+   * LEAVE for an Exec or a terminal, and FOLLOW for any other start.
+   *
    * @generated from enum value: AFTER_EXIT_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -1800,6 +2059,8 @@ export const AfterExitSchema: GenEnum<AfterExit> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_process, 1);
 
 /**
+ * How an owner's stream acknowledges output, which lets the backend drop it and the program write more.
+ *
  * @generated from enum guestwire.v1.AckMode
  */
 export enum AckMode {
@@ -1833,6 +2094,8 @@ export const AckModeSchema: GenEnum<AckMode> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_process, 2);
 
 /**
+ * Which processes of an execution a signal is sent to.
+ *
  * @generated from enum guestwire.v1.SignalScope
  */
 export enum SignalScope {

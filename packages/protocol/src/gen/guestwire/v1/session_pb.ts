@@ -16,22 +16,28 @@ export const file_guestwire_v1_session: GenFile = /*@__PURE__*/
   fileDesc("ChpndWVzdHdpcmUvdjEvc2Vzc2lvbi5wcm90bxIMZ3Vlc3R3aXJlLnYxIp4BCgdTZXNzaW9uEgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCRINCgVzaGVsbBgDIAEoCRILCgNjd2QYBCABKAkSLgoKY3JlYXRlZF9hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoHdXNlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi2gEKEk9wZW5TZXNzaW9uUmVxdWVzdBIMCgRuYW1lGAEgASgJEhYKDmdlbmVyYXRlZF9uYW1lGAIgASgIEgwKBHVzZXIYAyABKAkSDQoFc2hlbGwYBCABKAkSCwoDY3dkGAUgASgJEjYKA2VudhgGIAMoCzIpLmd1ZXN0d2lyZS52MS5PcGVuU2Vzc2lvblJlcXVlc3QuRW52RW50cnkSEAoIbm9fbG9naW4YByABKAgaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI9ChNPcGVuU2Vzc2lvblJlc3BvbnNlEiYKB3Nlc3Npb24YASABKAsyFS5ndWVzdHdpcmUudjEuU2Vzc2lvbiIVChNMaXN0U2Vzc2lvbnNSZXF1ZXN0Ij8KFExpc3RTZXNzaW9uc1Jlc3BvbnNlEicKCHNlc3Npb25zGAEgAygLMhUuZ3Vlc3R3aXJlLnYxLlNlc3Npb24iIwoTQ2xvc2VTZXNzaW9uUmVxdWVzdBIMCgRuYW1lGAEgASgJIiYKFENsb3NlU2Vzc2lvblJlc3BvbnNlEg4KBmNsb3NlZBgBIAEoCDLLAgoOU2Vzc2lvblNlcnZpY2USZAoLT3BlblNlc3Npb24SIC5ndWVzdHdpcmUudjEuT3BlblNlc3Npb25SZXF1ZXN0GiEuZ3Vlc3R3aXJlLnYxLk9wZW5TZXNzaW9uUmVzcG9uc2UiENrdGghzZXNzaW9uc+DdGgESagoMTGlzdFNlc3Npb25zEiEuZ3Vlc3R3aXJlLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QaIi5ndWVzdHdpcmUudjEuTGlzdFNlc3Npb25zUmVzcG9uc2UiE5ACAtrdGghzZXNzaW9uc+DdGgESZwoMQ2xvc2VTZXNzaW9uEiEuZ3Vlc3R3aXJlLnYxLkNsb3NlU2Vzc2lvblJlcXVlc3QaIi5ndWVzdHdpcmUudjEuQ2xvc2VTZXNzaW9uUmVzcG9uc2UiENrdGghzZXNzaW9uc+DdGgFCSkIMU2Vzc2lvblByb3RvUAFaOGd1ZXN0d2lyZS5leGFtcGxlL2d1ZXN0d2lyZS9nZW4vZ3Vlc3R3aXJlL3YxO2d1ZXN0d2lyZXYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_guestwire_v1_options]);
 
 /**
+ * A session, without its variables and functions.
+ *
  * @generated from message guestwire.v1.Session
  */
 export type Session = Message<"guestwire.v1.Session"> & {
   /**
+   * What lines call it by.
+   *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * Empty for the backend's own.
+   * Who runs its lines. Empty for the backend's own user.
    *
    * @generated from field: string user = 2;
    */
   user: string;
 
   /**
+   * The shell that runs its lines.
+   *
    * @generated from field: string shell = 3;
    */
   shell: string;
@@ -44,6 +50,8 @@ export type Session = Message<"guestwire.v1.Session"> & {
   cwd: string;
 
   /**
+   * When it was opened.
+   *
    * @generated from field: google.protobuf.Timestamp created_at = 5;
    */
   createdAt?: Timestamp | undefined;
@@ -64,6 +72,8 @@ export const SessionSchema: GenMessage<Session> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_session, 0);
 
 /**
+ * What OpenSession takes.
+ *
  * @generated from message guestwire.v1.OpenSessionRequest
  */
 export type OpenSessionRequest = Message<"guestwire.v1.OpenSessionRequest"> & {
@@ -127,10 +137,14 @@ export const OpenSessionRequestSchema: GenMessage<OpenSessionRequest> = /*@__PUR
   messageDesc(file_guestwire_v1_session, 1);
 
 /**
+ * What OpenSession answers.
+ *
  * @generated from message guestwire.v1.OpenSessionResponse
  */
 export type OpenSessionResponse = Message<"guestwire.v1.OpenSessionResponse"> & {
   /**
+   * The session that was created or found.
+   *
    * @generated from field: guestwire.v1.Session session = 1;
    */
   session?: Session | undefined;
@@ -144,6 +158,8 @@ export const OpenSessionResponseSchema: GenMessage<OpenSessionResponse> = /*@__P
   messageDesc(file_guestwire_v1_session, 2);
 
 /**
+ * What ListSessions takes.
+ *
  * @generated from message guestwire.v1.ListSessionsRequest
  */
 export type ListSessionsRequest = Message<"guestwire.v1.ListSessionsRequest"> & {
@@ -157,10 +173,14 @@ export const ListSessionsRequestSchema: GenMessage<ListSessionsRequest> = /*@__P
   messageDesc(file_guestwire_v1_session, 3);
 
 /**
+ * What ListSessions answers.
+ *
  * @generated from message guestwire.v1.ListSessionsResponse
  */
 export type ListSessionsResponse = Message<"guestwire.v1.ListSessionsResponse"> & {
   /**
+   * Every open session, oldest first.
+   *
    * @generated from field: repeated guestwire.v1.Session sessions = 1;
    */
   sessions: Session[];
@@ -174,10 +194,14 @@ export const ListSessionsResponseSchema: GenMessage<ListSessionsResponse> = /*@_
   messageDesc(file_guestwire_v1_session, 4);
 
 /**
+ * What CloseSession takes.
+ *
  * @generated from message guestwire.v1.CloseSessionRequest
  */
 export type CloseSessionRequest = Message<"guestwire.v1.CloseSessionRequest"> & {
   /**
+   * The session to close.
+   *
    * @generated from field: string name = 1;
    */
   name: string;
@@ -191,6 +215,8 @@ export const CloseSessionRequestSchema: GenMessage<CloseSessionRequest> = /*@__P
   messageDesc(file_guestwire_v1_session, 5);
 
 /**
+ * What CloseSession answers.
+ *
  * @generated from message guestwire.v1.CloseSessionResponse
  */
 export type CloseSessionResponse = Message<"guestwire.v1.CloseSessionResponse"> & {

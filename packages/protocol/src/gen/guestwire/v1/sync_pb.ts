@@ -16,20 +16,28 @@ export const file_guestwire_v1_sync: GenFile = /*@__PURE__*/
   fileDesc("ChdndWVzdHdpcmUvdjEvc3luYy5wcm90bxIMZ3Vlc3R3aXJlLnYxInUKC1NjYW5SZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEhMKC2RpcmVjdG9yaWVzGAQgAygMEg0KBWFmdGVyGAUgASgMEhIKCndpdGhfcnVsZXMYBiABKAgifwoMU2NhblJlc3BvbnNlEjMKC2RpcmVjdG9yaWVzGAEgAygLMh4uZ3Vlc3R3aXJlLnYxLlNjYW5uZWREaXJlY3RvcnkSDAoEbW9yZRgCIAEoCBIsCgdwYXJlbnRzGAMgAygLMhsuZ3Vlc3R3aXJlLnYxLlNjYW5uZWRQYXJlbnQinAEKEFNjYW5uZWREaXJlY3RvcnkSDQoFbmFtZXMYASABKAwSEAoIc3RhdHVzZXMYAiABKAwSFAoMbGlua190YXJnZXRzGAMgAygMEg0KBXJ1bGVzGAQgASgMEhUKDWlzX3JlcG9zaXRvcnkYBSABKAgSKwoHZmFpbHVyZRgGIAEoCzIaLmd1ZXN0d2lyZS52MS5CYXRjaEZhaWx1cmUiLQoNU2Nhbm5lZFBhcmVudBINCgVydWxlcxgBIAEoDBINCgVjaGlsZBgCIAEoDCJQCg9DaGVja3N1bVJlcXVlc3QSDAoEcGF0aBgBIAEoCRISCgpwYXRoX2J5dGVzGAIgASgMEgwKBHVzZXIYAyABKAkSDQoFZmlsZXMYBCADKAwiIwoQQ2hlY2tzdW1SZXNwb25zZRIPCgdkaWdlc3RzGAEgAygMMsUBCgtTeW5jU2VydmljZRJUCgRTY2FuEhkuZ3Vlc3R3aXJlLnYxLlNjYW5SZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLlNjYW5SZXNwb25zZSIVkAIC2t0aCmZpbGVzLnN5bmPg3RoBEmAKCENoZWNrc3VtEh0uZ3Vlc3R3aXJlLnYxLkNoZWNrc3VtUmVxdWVzdBoeLmd1ZXN0d2lyZS52MS5DaGVja3N1bVJlc3BvbnNlIhWQAgLa3RoKZmlsZXMuc3luY+DdGgFCR0IJU3luY1Byb3RvUAFaOGd1ZXN0d2lyZS5leGFtcGxlL2d1ZXN0d2lyZS9nZW4vZ3Vlc3R3aXJlL3YxO2d1ZXN0d2lyZXYxYgZwcm90bzM", [file_guestwire_v1_files, file_guestwire_v1_options]);
 
 /**
+ * What Scan takes.
+ *
  * @generated from message guestwire.v1.ScanRequest
  */
 export type ScanRequest = Message<"guestwire.v1.ScanRequest"> & {
   /**
+   * The top of the tree.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -64,6 +72,8 @@ export const ScanRequestSchema: GenMessage<ScanRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_sync, 0);
 
 /**
+ * What Scan answers.
+ *
  * @generated from message guestwire.v1.ScanResponse
  */
 export type ScanResponse = Message<"guestwire.v1.ScanResponse"> & {
@@ -98,6 +108,8 @@ export const ScanResponseSchema: GenMessage<ScanResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_sync, 1);
 
 /**
+ * The entries of one directory, packed so that a large tree is cheap to send.
+ *
  * @generated from message guestwire.v1.ScannedDirectory
  */
 export type ScannedDirectory = Message<"guestwire.v1.ScannedDirectory"> & {
@@ -162,6 +174,8 @@ export const ScannedDirectorySchema: GenMessage<ScannedDirectory> = /*@__PURE__*
   messageDesc(file_guestwire_v1_sync, 2);
 
 /**
+ * A directory between a repository's root and the top of the tree.
+ *
  * @generated from message guestwire.v1.ScannedParent
  */
 export type ScannedParent = Message<"guestwire.v1.ScannedParent"> & {
@@ -188,20 +202,28 @@ export const ScannedParentSchema: GenMessage<ScannedParent> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_sync, 3);
 
 /**
+ * What Checksum takes.
+ *
  * @generated from message guestwire.v1.ChecksumRequest
  */
 export type ChecksumRequest = Message<"guestwire.v1.ChecksumRequest"> & {
   /**
+   * The top of the tree.
+   *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -222,6 +244,8 @@ export const ChecksumRequestSchema: GenMessage<ChecksumRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_sync, 4);
 
 /**
+ * What Checksum answers.
+ *
  * @generated from message guestwire.v1.ChecksumResponse
  */
 export type ChecksumResponse = Message<"guestwire.v1.ChecksumResponse"> & {

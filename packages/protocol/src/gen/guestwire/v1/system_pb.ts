@@ -16,6 +16,8 @@ export const file_guestwire_v1_system: GenFile = /*@__PURE__*/
   fileDesc("ChlndWVzdHdpcmUvdjEvc3lzdGVtLnByb3RvEgxndWVzdHdpcmUudjEiDQoLSW5mb1JlcXVlc3QiugIKDEluZm9SZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKAkSGQoRcHJvdG9jb2xfcmV2aXNpb24YAyABKA0SEwoLaW5zdGFuY2VfaWQYBCABKAkSFAoMY2FwYWJpbGl0aWVzGAUgAygJEiQKBmxpbWl0cxgGIAEoCzIULmd1ZXN0d2lyZS52MS5MaW1pdHMSMQoNdHJlZV90cmFja2luZxgHIAEoDjIaLmd1ZXN0d2lyZS52MS5UcmVlVHJhY2tpbmcSKAoIZGVmYXVsdHMYCCABKAsyFi5ndWVzdHdpcmUudjEuRGVmYXVsdHMSFgoOa2VybmVsX3JlbGVhc2UYCSABKAkSDwoHbWFjaGluZRgKIAEoCRIZChFmaXJzdF9pbnN0YW5jZV9pZBgLIAEoCSKjBwoGTGltaXRzEhAKCG1heF9hcmdzGAEgASgNEhUKDW1heF9hcmdfYnl0ZXMYAiABKA0SHAoUbWF4X2FyZ3NfdG90YWxfYnl0ZXMYAyABKA0SFAoMbWF4X2Vudl92YXJzGAQgASgNEhkKEW1heF9lbnZfdmFyX2J5dGVzGAUgASgNEhsKE21heF9lbnZfdG90YWxfYnl0ZXMYBiABKA0SEgoKbWF4X2xhYmVscxgHIAEoDRIXCg9tYXhfbGFiZWxfYnl0ZXMYCCABKA0SGAoQbWF4X3NjcmlwdF9ieXRlcxgJIAEoDRIcChRtYXhfZXhlY19zdGRpbl9ieXRlcxgKIAEoDRIZChFleGVjX291dHB1dF9ieXRlcxgLIAEoDRIdChVtYXhfZXhlY19vdXRwdXRfYnl0ZXMYDCABKA0SFAoMd2luZG93X2J5dGVzGA0gASgNEhQKDHJldGFpbl9ieXRlcxgOIAEoDRIYChBtYXhfcmV0YWluX2J5dGVzGA8gASgNEhMKC21heF9ydW5uaW5nGBAgASgNEhQKDG1heF9maW5pc2hlZBgRIAEoDRIbChNtZW1vcnlfYnVkZ2V0X2J5dGVzGBIgASgEEhcKD2V4ZWNfdGltZW91dF9tcxgTIAEoDRIWCg5tYXhfdGltZW91dF9tcxgUIAEoDRIVCg1raWxsX2dyYWNlX21zGBUgASgNEhkKEW1heF9raWxsX2dyYWNlX21zGBYgASgNEhgKEGFiYW5kb25fYWZ0ZXJfbXMYFyABKA0SFAoMaWRfbWVtb3J5X21zGBggASgNEhQKDGhlYXJ0YmVhdF9tcxgZIAEoDRISCgpzaWxlbmNlX21zGBogASgNEhMKC21heF93YWl0X21zGBsgASgNEhkKEW1heF9tZXNzYWdlX2J5dGVzGBwgASgNEhcKD21heF9jb25uZWN0aW9ucxgdIAEoDRITCgttYXhfc3RyZWFtcxgeIAEoDRITCgttYXhfdXBsb2FkcxgfIAEoDRIWCg51cGxvYWRfaWRsZV9tcxggIAEoDRITCgttYXhfdHVubmVscxghIAEoDRIdChVkZXRhY2hlZF9yZXRhaW5fYnl0ZXMYIiABKA0SFAoMbWF4X3Nlc3Npb25zGCMgASgNEhkKEW1heF9zZXNzaW9uX2J5dGVzGCQgASgNEhMKC21heF93YXRjaGVzGCUgASgNEhUKDXdhdGNoX2lkbGVfbXMYJiABKA0ibgoIRGVmYXVsdHMSEQoJZW52X25hbWVzGAEgAygJEgwKBHVzZXIYAiABKAkSEQoJd29ya3NwYWNlGAMgASgJEi4KCmV4cGlyZXNfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIrsCChJTZXREZWZhdWx0c1JlcXVlc3QSNgoDZW52GAEgAygLMikuZ3Vlc3R3aXJlLnYxLlNldERlZmF1bHRzUmVxdWVzdC5FbnZFbnRyeRIRCgl1bnNldF9lbnYYAiADKAkSEQoEdXNlchgDIAEoCUgBiAEBEhYKCXdvcmtzcGFjZRgEIAEoCUgCiAEBEjAKCmV4cGlyZXNfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wSAASFwoNZXhwaXJlc19pbl9tcxgGIAEoBEgAEhcKDW5ldmVyX2V4cGlyZXMYByABKAhIABoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQggKBmV4cGlyeUIHCgVfdXNlckIMCgpfd29ya3NwYWNlIj8KE1NldERlZmF1bHRzUmVzcG9uc2USKAoIZGVmYXVsdHMYASABKAsyFi5ndWVzdHdpcmUudjEuRGVmYXVsdHMinwEKD1Jlc3RvcmVkUmVxdWVzdBIpCgVjbG9jaxgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoFdG9rZW4YAiABKAlIAIgBARIyCghkZWZhdWx0cxgDIAEoCzIgLmd1ZXN0d2lyZS52MS5TZXREZWZhdWx0c1JlcXVlc3QSDwoHZW50cm9weRgEIAEoDEIICgZfdG9rZW4iJwoQUmVzdG9yZWRSZXNwb25zZRITCgtpbnN0YW5jZV9pZBgBIAEoCSIRCg9TaHV0ZG93blJlcXVlc3QiEgoQU2h1dGRvd25SZXNwb25zZSIOCgxTdGF0c1JlcXVlc3QirgIKDVN0YXRzUmVzcG9uc2USKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdXB0aW1lX21zGAIgASgEEikKBm1lbW9yeRgDIAEoCzIZLmd1ZXN0d2lyZS52MS5NZW1vcnlTdGF0cxIjCgNjcHUYBCABKAsyFi5ndWVzdHdpcmUudjEuQ3B1U3RhdHMSDQoFbG9hZDEYBSABKAESDQoFbG9hZDUYBiABKAESDgoGbG9hZDE1GAcgASgBEhEKCW9vbV9raWxscxgIIAEoBBImCgVkaXNrcxgJIAMoCzIXLmd1ZXN0d2lyZS52MS5EaXNrU3RhdHMSJwoFYWdlbnQYCiABKAsyGC5ndWVzdHdpcmUudjEuQWdlbnRTdGF0cyKYAQoLTWVtb3J5U3RhdHMSEwoLdG90YWxfYnl0ZXMYASABKAQSFwoPYXZhaWxhYmxlX2J5dGVzGAIgASgEEhIKCmZyZWVfYnl0ZXMYAyABKAQSFAoMY2FjaGVkX2J5dGVzGAQgASgEEhgKEHN3YXBfdG90YWxfYnl0ZXMYBSABKAQSFwoPc3dhcF9mcmVlX2J5dGVzGAYgASgEIskBCghDcHVTdGF0cxINCgVjb3VudBgBIAEoDRIYChB0aWNrc19wZXJfc2Vjb25kGAIgASgNEhIKCnVzZXJfdGlja3MYAyABKAQSEgoKbmljZV90aWNrcxgEIAEoBBIUCgxzeXN0ZW1fdGlja3MYBSABKAQSEgoKaWRsZV90aWNrcxgGIAEoBBIUCgxpb3dhaXRfdGlja3MYByABKAQSFwoPaW50ZXJydXB0X3RpY2tzGAggASgEEhMKC3N0ZWFsX3RpY2tzGAkgASgEIqcBCglEaXNrU3RhdHMSDAoEcGF0aBgBIAEoCRIMCgR0eXBlGAIgASgJEhMKC3RvdGFsX2J5dGVzGAMgASgEEhIKCnVzZWRfYnl0ZXMYBCABKAQSFwoPYXZhaWxhYmxlX2J5dGVzGAUgASgEEhQKDHRvdGFsX2lub2RlcxgGIAEoBBITCgtmcmVlX2lub2RlcxgHIAEoBBIRCgl3b3Jrc3BhY2UYCCABKAgiywEKCkFnZW50U3RhdHMSEQoJdXB0aW1lX21zGAEgASgEEhYKDnJlc2lkZW50X2J5dGVzGAIgASgEEhkKEWJ1ZGdldF91c2VkX2J5dGVzGAMgASgEEg8KB3J1bm5pbmcYBCABKA0SEAoIZmluaXNoZWQYBSABKA0SEwoLY29ubmVjdGlvbnMYBiABKA0SDwoHdXBsb2FkcxgHIAEoDRIPCgd0dW5uZWxzGAggASgNEgsKA3BpZBgJIAEoDRIQCghyZXN0YXJ0cxgKIAEoDSpfCgxUcmVlVHJhY2tpbmcSHQoZVFJFRV9UUkFDS0lOR19VTlNQRUNJRklFRBAAEhYKElRSRUVfVFJBQ0tJTkdfUFJPQxABEhgKFFRSRUVfVFJBQ0tJTkdfQ0dST1VQEAIyywMKDVN5c3RlbVNlcnZpY2USRgoESW5mbxIZLmd1ZXN0d2lyZS52MS5JbmZvUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5JbmZvUmVzcG9uc2UiB5ACAuDdGgESUgoFU3RhdHMSGi5ndWVzdHdpcmUudjEuU3RhdHNSZXF1ZXN0GhsuZ3Vlc3R3aXJlLnYxLlN0YXRzUmVzcG9uc2UiEJACAtrdGgVzdGF0c+DdGgESWwoIUmVzdG9yZWQSHS5ndWVzdHdpcmUudjEuUmVzdG9yZWRSZXF1ZXN0Gh4uZ3Vlc3R3aXJlLnYxLlJlc3RvcmVkUmVzcG9uc2UiENrdGghyZXN0b3JlZODdGgESZAoLU2V0RGVmYXVsdHMSIC5ndWVzdHdpcmUudjEuU2V0RGVmYXVsdHNSZXF1ZXN0GiEuZ3Vlc3R3aXJlLnYxLlNldERlZmF1bHRzUmVzcG9uc2UiENrdGghkZWZhdWx0c+DdGgESWwoIU2h1dGRvd24SHS5ndWVzdHdpcmUudjEuU2h1dGRvd25SZXF1ZXN0Gh4uZ3Vlc3R3aXJlLnYxLlNodXRkb3duUmVzcG9uc2UiENrdGghzaHV0ZG93buDdGgNCSUILU3lzdGVtUHJvdG9QAVo4Z3Vlc3R3aXJlLmV4YW1wbGUvZ3Vlc3R3aXJlL2dlbi9ndWVzdHdpcmUvdjE7Z3Vlc3R3aXJldjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_guestwire_v1_options]);
 
 /**
+ * What Info takes.
+ *
  * @generated from message guestwire.v1.InfoRequest
  */
 export type InfoRequest = Message<"guestwire.v1.InfoRequest"> & {
@@ -29,17 +31,21 @@ export const InfoRequestSchema: GenMessage<InfoRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 0);
 
 /**
+ * What Info answers.
+ *
  * @generated from message guestwire.v1.InfoResponse
  */
 export type InfoResponse = Message<"guestwire.v1.InfoResponse"> & {
   /**
-   * The backend's name and version, for people.
+   * The backend's name, for people.
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
+   * The backend's version, for people.
+   *
    * @generated from field: string version = 2;
    */
   version: string;
@@ -76,28 +82,36 @@ export type InfoResponse = Message<"guestwire.v1.InfoResponse"> & {
   capabilities: string[];
 
   /**
+   * Every limit and default in force.
+   *
    * @generated from field: guestwire.v1.Limits limits = 6;
    */
   limits?: Limits | undefined;
 
   /**
+   * How the backend finds the processes of an execution.
+   *
    * @generated from field: guestwire.v1.TreeTracking tree_tracking = 7;
    */
   treeTracking: TreeTracking;
 
   /**
+   * What a new execution starts with, unless it asks for something else.
+   *
    * @generated from field: guestwire.v1.Defaults defaults = 8;
    */
   defaults?: Defaults | undefined;
 
   /**
-   * As `uname -r` and `uname -m` print them.
+   * The guest's kernel, as `uname -r` prints it.
    *
    * @generated from field: string kernel_release = 9;
    */
   kernelRelease: string;
 
   /**
+   * The guest's architecture, as `uname -m` prints it.
+   *
    * @generated from field: string machine = 10;
    */
   machine: string;
@@ -125,69 +139,85 @@ export const InfoResponseSchema: GenMessage<InfoResponse> = /*@__PURE__*/
  */
 export type Limits = Message<"guestwire.v1.Limits"> & {
   /**
-   * The count of `args` and `script_args`; the bytes of each, and of `command`; the sum of their bytes.
+   * The most arguments of a start, counting `args` and `script_args` together.
    *
    * @generated from field: uint32 max_args = 1;
    */
   maxArgs: number;
 
   /**
+   * The longest argument, and the longest `command`.
+   *
    * @generated from field: uint32 max_arg_bytes = 2;
    */
   maxArgBytes: number;
 
   /**
+   * The most bytes of all arguments together.
+   *
    * @generated from field: uint32 max_args_total_bytes = 3;
    */
   maxArgsTotalBytes: number;
 
   /**
-   * The count of a request's `env`; the bytes of each as NAME=value; the sum of those.
+   * The most variables in a request's `env`.
    *
    * @generated from field: uint32 max_env_vars = 4;
    */
   maxEnvVars: number;
 
   /**
+   * The longest variable, counted as NAME=value.
+   *
    * @generated from field: uint32 max_env_var_bytes = 5;
    */
   maxEnvVarBytes: number;
 
   /**
+   * The most bytes of all those variables together.
+   *
    * @generated from field: uint32 max_env_total_bytes = 6;
    */
   maxEnvTotalBytes: number;
 
   /**
-   * The count of labels, and the bytes of each key and each value.
+   * The most labels of a start.
    *
    * @generated from field: uint32 max_labels = 7;
    */
   maxLabels: number;
 
   /**
+   * The longest key of a label, and the longest value.
+   *
    * @generated from field: uint32 max_label_bytes = 8;
    */
   maxLabelBytes: number;
 
   /**
+   * The longest `script`, shell text or line of a session.
+   *
    * @generated from field: uint32 max_script_bytes = 9;
    */
   maxScriptBytes: number;
 
   /**
+   * The longest `stdin` of an Exec.
+   *
    * @generated from field: uint32 max_exec_stdin_bytes = 10;
    */
   maxExecStdinBytes: number;
 
   /**
-   * The default for `max_output_bytes`, and the most that may be asked for.
+   * The default for `max_output_bytes`.
    *
    * @generated from field: uint32 exec_output_bytes = 11;
    */
   execOutputBytes: number;
 
   /**
+   * The largest `max_output_bytes` that an Exec may ask for.
+   *
    * @generated from field: uint32 max_exec_output_bytes = 12;
    */
   maxExecOutputBytes: number;
@@ -200,27 +230,31 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   windowBytes: number;
 
   /**
-   * The default for `retain_bytes`, and the most that may be asked for.
+   * The default for a start's `retain_bytes`.
    *
    * @generated from field: uint32 retain_bytes = 14;
    */
   retainBytes: number;
 
   /**
+   * The largest `retain_bytes` that a start may ask for.
+   *
    * @generated from field: uint32 max_retain_bytes = 15;
    */
   maxRetainBytes: number;
 
   /**
-   * Active executions, and finished records. Records with undelivered output or survivors are never
-   * dropped: when those alone fill the second limit, starts are QUOTA_EXCEEDED. One whose ending is
-   * not known to have arrived is kept past it.
+   * The most executions that may be active at once.
    *
    * @generated from field: uint32 max_running = 16;
    */
   maxRunning: number;
 
   /**
+   * The most finished records that are kept. Records with undelivered output or survivors are never
+   * dropped: when those alone fill this limit, starts are QUOTA_EXCEEDED. One whose ending is not known
+   * to have arrived is kept past it.
+   *
    * @generated from field: uint32 max_finished = 17;
    */
   maxFinished: number;
@@ -233,28 +267,36 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   memoryBudgetBytes: bigint;
 
   /**
-   * Exec's default timeout, and the most that any start may ask for.
+   * The default for an Exec's `timeout_ms`.
    *
    * @generated from field: uint32 exec_timeout_ms = 19;
    */
   execTimeoutMs: number;
 
   /**
+   * The longest `timeout_ms` that any start may ask for.
+   *
    * @generated from field: uint32 max_timeout_ms = 20;
    */
   maxTimeoutMs: number;
 
   /**
+   * The default for a start's `kill_grace_ms`.
+   *
    * @generated from field: uint32 kill_grace_ms = 21;
    */
   killGraceMs: number;
 
   /**
+   * The longest `kill_grace_ms` that a start or a Cancel may ask for.
+   *
    * @generated from field: uint32 max_kill_grace_ms = 22;
    */
   maxKillGraceMs: number;
 
   /**
+   * The default for the `abandon_after_ms` of a start that has an id.
+   *
    * @generated from field: uint32 abandon_after_ms = 23;
    */
   abandonAfterMs: number;
@@ -267,6 +309,8 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   idMemoryMs: number;
 
   /**
+   * How long a stream may be silent before it gets a heartbeat.
+   *
    * @generated from field: uint32 heartbeat_ms = 25;
    */
   heartbeatMs: number;
@@ -279,18 +323,22 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   silenceMs: number;
 
   /**
+   * The longest `wait_ms` of any call.
+   *
    * @generated from field: uint32 max_wait_ms = 27;
    */
   maxWaitMs: number;
 
   /**
-   * One request message.
+   * The largest request message.
    *
    * @generated from field: uint32 max_message_bytes = 28;
    */
   maxMessageBytes: number;
 
   /**
+   * The most connections at once.
+   *
    * @generated from field: uint32 max_connections = 29;
    */
   maxConnections: number;
@@ -303,13 +351,15 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   maxStreams: number;
 
   /**
-   * Unfinished uploads, and how long one is kept without a piece.
+   * The most unfinished uploads.
    *
    * @generated from field: uint32 max_uploads = 31;
    */
   maxUploads: number;
 
   /**
+   * How long an unfinished upload is kept without a piece.
+   *
    * @generated from field: uint32 upload_idle_ms = 32;
    */
   uploadIdleMs: number;
@@ -329,25 +379,29 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   detachedRetainBytes: number;
 
   /**
-   * Open sessions, and the bytes of variables and functions that each may hold.
+   * The most open sessions.
    *
    * @generated from field: uint32 max_sessions = 35;
    */
   maxSessions: number;
 
   /**
+   * The most bytes of variables and functions that one session may hold.
+   *
    * @generated from field: uint32 max_session_bytes = 36;
    */
   maxSessionBytes: number;
 
   /**
-   * Open watches, and how long one lasts with no call.
+   * The most open watches.
    *
    * @generated from field: uint32 max_watches = 37;
    */
   maxWatches: number;
 
   /**
+   * How long a watch lasts with no call.
+   *
    * @generated from field: uint32 watch_idle_ms = 38;
    */
   watchIdleMs: number;
@@ -361,6 +415,8 @@ export const LimitsSchema: GenMessage<Limits> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 2);
 
 /**
+ * What a new execution starts with, unless it asks for something else.
+ *
  * @generated from message guestwire.v1.Defaults
  */
 export type Defaults = Message<"guestwire.v1.Defaults"> & {
@@ -379,11 +435,15 @@ export type Defaults = Message<"guestwire.v1.Defaults"> & {
   user: string;
 
   /**
+   * The directory in which programs start, and from which relative paths are taken.
+   *
    * @generated from field: string workspace = 3;
    */
   workspace: string;
 
   /**
+   * When every execution will be stopped. Absent if there is no expiry.
+   *
    * @generated from field: google.protobuf.Timestamp expires_at = 4;
    */
   expiresAt?: Timestamp | undefined;
@@ -403,11 +463,15 @@ export const DefaultsSchema: GenMessage<Defaults> = /*@__PURE__*/
  */
 export type SetDefaultsRequest = Message<"guestwire.v1.SetDefaultsRequest"> & {
   /**
+   * Variables to add to the defaults, or to change there.
+   *
    * @generated from field: map<string, string> env = 1;
    */
   env: { [key: string]: string };
 
   /**
+   * The names of variables to take out of the defaults.
+   *
    * @generated from field: repeated string unset_env = 2;
    */
   unsetEnv: string[];
@@ -434,18 +498,24 @@ export type SetDefaultsRequest = Message<"guestwire.v1.SetDefaultsRequest"> & {
    */
   expiry: {
     /**
+     * The expiry, by the guest's wall clock.
+     *
      * @generated from field: google.protobuf.Timestamp expires_at = 5;
      */
     value: Timestamp;
     case: "expiresAt";
   } | {
     /**
+     * The expiry, counted from now.
+     *
      * @generated from field: uint64 expires_in_ms = 6;
      */
     value: bigint;
     case: "expiresInMs";
   } | {
     /**
+     * Removes the expiry.
+     *
      * @generated from field: bool never_expires = 7;
      */
     value: boolean;
@@ -461,10 +531,14 @@ export const SetDefaultsRequestSchema: GenMessage<SetDefaultsRequest> = /*@__PUR
   messageDesc(file_guestwire_v1_system, 4);
 
 /**
+ * What SetDefaults answers.
+ *
  * @generated from message guestwire.v1.SetDefaultsResponse
  */
 export type SetDefaultsResponse = Message<"guestwire.v1.SetDefaultsResponse"> & {
   /**
+   * The defaults after the change.
+   *
    * @generated from field: guestwire.v1.Defaults defaults = 1;
    */
   defaults?: Defaults | undefined;
@@ -478,6 +552,8 @@ export const SetDefaultsResponseSchema: GenMessage<SetDefaultsResponse> = /*@__P
   messageDesc(file_guestwire_v1_system, 5);
 
 /**
+ * What Restored takes.
+ *
  * @generated from message guestwire.v1.RestoredRequest
  */
 export type RestoredRequest = Message<"guestwire.v1.RestoredRequest"> & {
@@ -496,7 +572,7 @@ export type RestoredRequest = Message<"guestwire.v1.RestoredRequest"> & {
   token?: string | undefined;
 
   /**
-   * [defaults]
+   * [defaults] Changes the defaults, as SetDefaults does.
    *
    * @generated from field: guestwire.v1.SetDefaultsRequest defaults = 3;
    */
@@ -519,10 +595,14 @@ export const RestoredRequestSchema: GenMessage<RestoredRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 6);
 
 /**
+ * What Restored answers.
+ *
  * @generated from message guestwire.v1.RestoredResponse
  */
 export type RestoredResponse = Message<"guestwire.v1.RestoredResponse"> & {
   /**
+   * The new instance id.
+   *
    * @generated from field: string instance_id = 1;
    */
   instanceId: string;
@@ -536,6 +616,8 @@ export const RestoredResponseSchema: GenMessage<RestoredResponse> = /*@__PURE__*
   messageDesc(file_guestwire_v1_system, 7);
 
 /**
+ * What Shutdown takes.
+ *
  * @generated from message guestwire.v1.ShutdownRequest
  */
 export type ShutdownRequest = Message<"guestwire.v1.ShutdownRequest"> & {
@@ -549,6 +631,8 @@ export const ShutdownRequestSchema: GenMessage<ShutdownRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 8);
 
 /**
+ * What Shutdown answers.
+ *
  * @generated from message guestwire.v1.ShutdownResponse
  */
 export type ShutdownResponse = Message<"guestwire.v1.ShutdownResponse"> & {
@@ -562,6 +646,8 @@ export const ShutdownResponseSchema: GenMessage<ShutdownResponse> = /*@__PURE__*
   messageDesc(file_guestwire_v1_system, 9);
 
 /**
+ * What Stats takes.
+ *
  * @generated from message guestwire.v1.StatsRequest
  */
 export type StatsRequest = Message<"guestwire.v1.StatsRequest"> & {
@@ -588,33 +674,43 @@ export type StatsResponse = Message<"guestwire.v1.StatsResponse"> & {
   time?: Timestamp | undefined;
 
   /**
+   * The time since the guest booted.
+   *
    * @generated from field: uint64 uptime_ms = 2;
    */
   uptimeMs: bigint;
 
   /**
+   * The guest's memory.
+   *
    * @generated from field: guestwire.v1.MemoryStats memory = 3;
    */
   memory?: MemoryStats | undefined;
 
   /**
+   * The guest's CPU time.
+   *
    * @generated from field: guestwire.v1.CpuStats cpu = 4;
    */
   cpu?: CpuStats | undefined;
 
   /**
-   * The load averages over 1, 5 and 15 minutes.
+   * The load average over 1 minute.
    *
    * @generated from field: double load1 = 5;
    */
   load1: number;
 
   /**
+   * The load average over 5 minutes.
+   *
    * @generated from field: double load5 = 6;
    */
   load5: number;
 
   /**
+   * The load average over 15 minutes.
+   *
    * @generated from field: double load15 = 7;
    */
   load15: number;
@@ -634,6 +730,8 @@ export type StatsResponse = Message<"guestwire.v1.StatsResponse"> & {
   disks: DiskStats[];
 
   /**
+   * The backend's own counts.
+   *
    * @generated from field: guestwire.v1.AgentStats agent = 10;
    */
   agent?: AgentStats | undefined;
@@ -647,10 +745,14 @@ export const StatsResponseSchema: GenMessage<StatsResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 11);
 
 /**
+ * The guest's memory, from /proc/meminfo.
+ *
  * @generated from message guestwire.v1.MemoryStats
  */
 export type MemoryStats = Message<"guestwire.v1.MemoryStats"> & {
   /**
+   * All that the kernel can use: MemTotal.
+   *
    * @generated from field: uint64 total_bytes = 1;
    */
   totalBytes: bigint;
@@ -663,6 +765,8 @@ export type MemoryStats = Message<"guestwire.v1.MemoryStats"> & {
   availableBytes: bigint;
 
   /**
+   * What is not used even as a cache: MemFree.
+   *
    * @generated from field: uint64 free_bytes = 3;
    */
   freeBytes: bigint;
@@ -675,11 +779,15 @@ export type MemoryStats = Message<"guestwire.v1.MemoryStats"> & {
   cachedBytes: bigint;
 
   /**
+   * All swap space.
+   *
    * @generated from field: uint64 swap_total_bytes = 5;
    */
   swapTotalBytes: bigint;
 
   /**
+   * Unused swap space.
+   *
    * @generated from field: uint64 swap_free_bytes = 6;
    */
   swapFreeBytes: bigint;
@@ -699,36 +807,50 @@ export const MemoryStatsSchema: GenMessage<MemoryStats> = /*@__PURE__*/
  */
 export type CpuStats = Message<"guestwire.v1.CpuStats"> & {
   /**
+   * How many CPUs the guest has.
+   *
    * @generated from field: uint32 count = 1;
    */
   count: number;
 
   /**
+   * How many ticks make a second of one CPU.
+   *
    * @generated from field: uint32 ticks_per_second = 2;
    */
   ticksPerSecond: number;
 
   /**
+   * Time in user mode.
+   *
    * @generated from field: uint64 user_ticks = 3;
    */
   userTicks: bigint;
 
   /**
+   * Time in user mode at a lowered priority.
+   *
    * @generated from field: uint64 nice_ticks = 4;
    */
   niceTicks: bigint;
 
   /**
+   * Time in the kernel.
+   *
    * @generated from field: uint64 system_ticks = 5;
    */
   systemTicks: bigint;
 
   /**
+   * Time with nothing to do.
+   *
    * @generated from field: uint64 idle_ticks = 6;
    */
   idleTicks: bigint;
 
   /**
+   * Time with nothing to do but wait for a disk.
+   *
    * @generated from field: uint64 iowait_ticks = 7;
    */
   iowaitTicks: bigint;
@@ -756,6 +878,8 @@ export const CpuStatsSchema: GenMessage<CpuStats> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 13);
 
 /**
+ * One mounted file system.
+ *
  * @generated from message guestwire.v1.DiskStats
  */
 export type DiskStats = Message<"guestwire.v1.DiskStats"> & {
@@ -774,28 +898,36 @@ export type DiskStats = Message<"guestwire.v1.DiskStats"> & {
   type: string;
 
   /**
+   * Its size.
+   *
    * @generated from field: uint64 total_bytes = 3;
    */
   totalBytes: bigint;
 
   /**
+   * How much of it is used.
+   *
    * @generated from field: uint64 used_bytes = 4;
    */
   usedBytes: bigint;
 
   /**
-   * To a user other than root.
+   * How much a user other than root can still use.
    *
    * @generated from field: uint64 available_bytes = 5;
    */
   availableBytes: bigint;
 
   /**
+   * How many files it can hold.
+   *
    * @generated from field: uint64 total_inodes = 6;
    */
   totalInodes: bigint;
 
   /**
+   * How many more files it can hold.
+   *
    * @generated from field: uint64 free_inodes = 7;
    */
   freeInodes: bigint;
@@ -843,28 +975,36 @@ export type AgentStats = Message<"guestwire.v1.AgentStats"> & {
   budgetUsedBytes: bigint;
 
   /**
-   * Active executions, and finished records.
+   * Active executions.
    *
    * @generated from field: uint32 running = 4;
    */
   running: number;
 
   /**
+   * Finished records that are kept.
+   *
    * @generated from field: uint32 finished = 5;
    */
   finished: number;
 
   /**
+   * Open connections.
+   *
    * @generated from field: uint32 connections = 6;
    */
   connections: number;
 
   /**
+   * Unfinished uploads.
+   *
    * @generated from field: uint32 uploads = 7;
    */
   uploads: number;
 
   /**
+   * Open tunnels.
+   *
    * @generated from field: uint32 tunnels = 8;
    */
   tunnels: number;
@@ -898,6 +1038,8 @@ export const AgentStatsSchema: GenMessage<AgentStats> = /*@__PURE__*/
  */
 export enum TreeTracking {
   /**
+   * Never sent.
+   *
    * @generated from enum value: TREE_TRACKING_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,

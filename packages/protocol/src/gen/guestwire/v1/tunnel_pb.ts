@@ -30,6 +30,8 @@ export type GuestAddress = Message<"guestwire.v1.GuestAddress"> & {
   host: string;
 
   /**
+   * The TCP port, from 1 to 65,535.
+   *
    * @generated from field: uint32 port = 2;
    */
   port: number;
@@ -43,6 +45,8 @@ export const GuestAddressSchema: GenMessage<GuestAddress> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_tunnel, 0);
 
 /**
+ * What Dial takes.
+ *
  * @generated from message guestwire.v1.DialRequest
  */
 export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
@@ -61,18 +65,23 @@ export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
   eof: boolean;
 
   /**
-   * Only in the first request.
+   * A TCP port on the guest's loopback. The first request, and no other, has this or one of the next
+   * three fields.
    *
    * @generated from field: uint32 port = 3;
    */
   port: number;
 
   /**
+   * A Unix socket in the guest.
+   *
    * @generated from field: string socket_path = 4;
    */
   socketPath: string;
 
   /**
+   * A TCP port on one of the guest's own addresses.
+   *
    * @generated from field: guestwire.v1.GuestAddress address = 5;
    */
   address?: GuestAddress | undefined;
@@ -122,15 +131,21 @@ export const DialResponseSchema: GenMessage<DialResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_tunnel, 2);
 
 /**
+ * What WaitForPort takes.
+ *
  * @generated from message guestwire.v1.WaitForPortRequest
  */
 export type WaitForPortRequest = Message<"guestwire.v1.WaitForPortRequest"> & {
   /**
+   * A TCP port on the guest's loopback. Set this, `socket_path` or `address`.
+   *
    * @generated from field: uint32 port = 1;
    */
   port: number;
 
   /**
+   * A Unix socket in the guest.
+   *
    * @generated from field: string socket_path = 2;
    */
   socketPath: string;
@@ -143,6 +158,8 @@ export type WaitForPortRequest = Message<"guestwire.v1.WaitForPortRequest"> & {
   waitMs: number;
 
   /**
+   * A TCP port on one of the guest's own addresses.
+   *
    * @generated from field: guestwire.v1.GuestAddress address = 4;
    */
   address?: GuestAddress | undefined;
@@ -156,6 +173,8 @@ export const WaitForPortRequestSchema: GenMessage<WaitForPortRequest> = /*@__PUR
   messageDesc(file_guestwire_v1_tunnel, 3);
 
 /**
+ * What WaitForPort answers.
+ *
  * @generated from message guestwire.v1.WaitForPortResponse
  */
 export type WaitForPortResponse = Message<"guestwire.v1.WaitForPortResponse"> & {
@@ -175,6 +194,8 @@ export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__P
   messageDesc(file_guestwire_v1_tunnel, 4);
 
 /**
+ * What Listen takes.
+ *
  * @generated from message guestwire.v1.ListenRequest
  */
 export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
@@ -186,6 +207,8 @@ export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
   id: string;
 
   /**
+   * Where to listen.
+   *
    * @generated from oneof guestwire.v1.ListenRequest.where
    */
   where: {
@@ -228,13 +251,15 @@ export const ListenRequestSchema: GenMessage<ListenRequest> = /*@__PURE__*/
  */
 export type ListenResponse = Message<"guestwire.v1.ListenResponse"> & {
   /**
-   * In the first: the port, or the socket's absolute path.
+   * In the first message, the port on which it listens.
    *
    * @generated from field: uint32 port = 1;
    */
   port: number;
 
   /**
+   * In the first message, the absolute path of its Unix socket.
+   *
    * @generated from field: string socket_path = 2;
    */
   socketPath: string;
@@ -255,10 +280,14 @@ export const ListenResponseSchema: GenMessage<ListenResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_tunnel, 6);
 
 /**
+ * What CloseListener takes.
+ *
  * @generated from message guestwire.v1.CloseListenerRequest
  */
 export type CloseListenerRequest = Message<"guestwire.v1.CloseListenerRequest"> & {
   /**
+   * The id that Listen was given.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
@@ -272,6 +301,8 @@ export const CloseListenerRequestSchema: GenMessage<CloseListenerRequest> = /*@_
   messageDesc(file_guestwire_v1_tunnel, 7);
 
 /**
+ * What CloseListener answers.
+ *
  * @generated from message guestwire.v1.CloseListenerResponse
  */
 export type CloseListenerResponse = Message<"guestwire.v1.CloseListenerResponse"> & {

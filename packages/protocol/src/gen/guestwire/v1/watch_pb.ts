@@ -14,6 +14,8 @@ export const file_guestwire_v1_watch: GenFile = /*@__PURE__*/
   fileDesc("ChhndWVzdHdpcmUvdjEvd2F0Y2gucHJvdG8SDGd1ZXN0d2lyZS52MSKhAQoMV2F0Y2hSZXF1ZXN0EgwKBHBhdGgYASABKAkSEgoKcGF0aF9ieXRlcxgCIAEoDBIMCgR1c2VyGAMgASgJEgoKAmlkGAQgASgJEhEKCXJlY3Vyc2l2ZRgFIAEoCBIQCghleGNsdWRlcxgGIAMoCRIOCgZjdXJzb3IYByABKAkSFAoHd2FpdF9tcxgIIAEoDUgAiAEBQgoKCF93YWl0X21zIkgKDVdhdGNoUmVzcG9uc2USJwoGZXZlbnRzGAEgAygLMhcuZ3Vlc3R3aXJlLnYxLkZpbGVFdmVudBIOCgZjdXJzb3IYAiABKAkifgoJRmlsZUV2ZW50EikKBHR5cGUYASABKA4yGy5ndWVzdHdpcmUudjEuRmlsZUV2ZW50VHlwZRIMCgRwYXRoGAIgASgJEhIKCnBhdGhfYnl0ZXMYAyABKAwSFAoMaXNfZGlyZWN0b3J5GAQgASgIEg4KBmN1cnNvchgFIAEoCSIsCg5VbndhdGNoUmVxdWVzdBIKCgJpZBgBIAEoCRIOCgZjdXJzb3IYAiABKAkiEQoPVW53YXRjaFJlc3BvbnNlKqYBCg1GaWxlRXZlbnRUeXBlEh8KG0ZJTEVfRVZFTlRfVFlQRV9VTlNQRUNJRklFRBAAEhsKF0ZJTEVfRVZFTlRfVFlQRV9DUkVBVEVEEAESHAoYRklMRV9FVkVOVF9UWVBFX01PRElGSUVEEAISGwoXRklMRV9FVkVOVF9UWVBFX1JFTU9WRUQQAxIcChhGSUxFX0VWRU5UX1RZUEVfT1ZFUkZMT1cQBDLCAQoMV2F0Y2hTZXJ2aWNlElUKBVdhdGNoEhouZ3Vlc3R3aXJlLnYxLldhdGNoUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5XYXRjaFJlc3BvbnNlIhPa3RoLZmlsZXMud2F0Y2jg3RoBElsKB1Vud2F0Y2gSHC5ndWVzdHdpcmUudjEuVW53YXRjaFJlcXVlc3QaHS5ndWVzdHdpcmUudjEuVW53YXRjaFJlc3BvbnNlIhPa3RoLZmlsZXMud2F0Y2jg3RoBQkhCCldhdGNoUHJvdG9QAVo4Z3Vlc3R3aXJlLmV4YW1wbGUvZ3Vlc3R3aXJlL2dlbi9ndWVzdHdpcmUvdjE7Z3Vlc3R3aXJldjFiBnByb3RvMw", [file_guestwire_v1_options]);
 
 /**
+ * What Watch takes.
+ *
  * @generated from message guestwire.v1.WatchRequest
  */
 export type WatchRequest = Message<"guestwire.v1.WatchRequest"> & {
@@ -26,11 +28,15 @@ export type WatchRequest = Message<"guestwire.v1.WatchRequest"> & {
   path: string;
 
   /**
+   * In place of `path`, for one that is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
+   * [user] Whose rights the call has. Default: the user that executions get.
+   *
    * @generated from field: string user = 3;
    */
   user: string;
@@ -80,6 +86,8 @@ export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_watch, 0);
 
 /**
+ * What Watch answers.
+ *
  * @generated from message guestwire.v1.WatchResponse
  */
 export type WatchResponse = Message<"guestwire.v1.WatchResponse"> & {
@@ -106,10 +114,14 @@ export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_watch, 1);
 
 /**
+ * One change under a watched path.
+ *
  * @generated from message guestwire.v1.FileEvent
  */
 export type FileEvent = Message<"guestwire.v1.FileEvent"> & {
   /**
+   * What happened.
+   *
    * @generated from field: guestwire.v1.FileEventType type = 1;
    */
   type: FileEventType;
@@ -123,11 +135,15 @@ export type FileEvent = Message<"guestwire.v1.FileEvent"> & {
   path: string;
 
   /**
+   * The exact path, if it is not UTF-8.
+   *
    * @generated from field: bytes path_bytes = 3;
    */
   pathBytes: Uint8Array;
 
   /**
+   * The path is a directory, or was one.
+   *
    * @generated from field: bool is_directory = 4;
    */
   isDirectory: boolean;
@@ -148,17 +164,21 @@ export const FileEventSchema: GenMessage<FileEvent> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_watch, 2);
 
 /**
+ * What Unwatch takes.
+ *
  * @generated from message guestwire.v1.UnwatchRequest
  */
 export type UnwatchRequest = Message<"guestwire.v1.UnwatchRequest"> & {
   /**
-   * The watch's id, or any of its cursors.
+   * The watch's id. Set this or `cursor`.
    *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * Any cursor of the watch.
+   *
    * @generated from field: string cursor = 2;
    */
   cursor: string;
@@ -172,6 +192,8 @@ export const UnwatchRequestSchema: GenMessage<UnwatchRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_watch, 3);
 
 /**
+ * What Unwatch answers.
+ *
  * @generated from message guestwire.v1.UnwatchResponse
  */
 export type UnwatchResponse = Message<"guestwire.v1.UnwatchResponse"> & {
@@ -191,6 +213,8 @@ export const UnwatchResponseSchema: GenMessage<UnwatchResponse> = /*@__PURE__*/
  */
 export enum FileEventType {
   /**
+   * Never sent.
+   *
    * @generated from enum value: FILE_EVENT_TYPE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,

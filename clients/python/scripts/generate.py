@@ -79,7 +79,8 @@ class BlockingApi:
         imports = [node for node in parse("guestwire.aio").body if isinstance(node, ast.ImportFrom)]
         exports = [Name(f"guestwire.{node.module}", alias.name) for node in imports for alias in node.names]
         self._classes = {kind.name: kind for kind in exports if kind.definition}
-        self._imports: set[str] = set()
+        self._openers = [each for each in exports if each.name in ("connect", "launch")]
+        self._imports = {import_line(*each.module.rsplit(".", 1)) for each in self._openers}
         self._written: dict[str, list[str]] = {}
 
     def text(self) -> str:
@@ -92,7 +93,7 @@ class BlockingApi:
                 "from .portal import Portal",
                 "from .wrap import Blocking, Closing, Reading, blocking, connecting, iterating, opening",
                 *(line for lines in self._written.values() for line in lines),
-                f"connect = connecting({Name(self._classes['VM'].module, 'connect').qualified}, VM)",
+                *(f"{each.name} = connecting({each.qualified}, VM)" for each in self._openers),
             ]
         )
 

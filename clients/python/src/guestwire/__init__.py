@@ -18,6 +18,7 @@ from ._blocking.api import (
     Watch,
     Writer,
     connect,
+    launch,
 )
 from ._errors import CommandError, ErrorCode, ErrorDetail, VMError
 from ._files.copy import Copied
@@ -96,4 +97,5 @@ __all__ = [
     "Watch",
     "Writer",
     "connect",
+    "launch",
 ]

@@ -69,17 +69,34 @@ async def connect(
     silence is a dead connection. `on_connection` gets the error when calls lose their connection, and None when it
     is back.
     """
+    check_settings(token, reconnect, silence)
+    return VM(await open_channel(target, token, ca, seconds("wait", wait), reconnect, silence, on_connection))
+
+
+def check_settings(token: str | None, reconnect: float, silence: float) -> None:
     check_token(token)
+    seconds("reconnect", reconnect)
     if seconds("silence", silence) == 0:
         raise invalid("silence", "must be more than 0; math.inf turns the limit off")
+
+
+async def open_channel(
+    target: str,
+    token: str | None,
+    ca: str | bytes | None,
+    wait: float,
+    reconnect: float,
+    silence: float,
+    on_connection: Callable[[VMError | None], object] | None,
+) -> Channel:
     link = Link(parse_target(target), ca, silence)
-    channel = Channel(target, Calls(link, token), seconds("reconnect", reconnect), silence, on_connection)
+    channel = Channel(target, Calls(link, token), reconnect, silence, on_connection)
     try:
-        await channel.open(seconds("wait", wait))
+        await channel.open(wait)
     except BaseException:
         await see_through(background(link.close(VMError("ABORTED", "the connect was given up"))))
         raise
-    return VM(channel)
+    return channel
 
 
 def stub(vm: VM, kind: type[C]) -> C:
@@ -336,11 +353,15 @@ class VM:
         """Only disconnects. What is still waiting fails with ABORTED.
 
         It first sends the rest of any `stdin` that a detached execution was given, and raises if that is not read.
+        On a VM from `launch`, it does what `dispose` does.
         """
-        await see_through(self._begin_closing(_CLOSE_LINGER_SECONDS))
+        await self._leave()
 
     async def dispose(self) -> None:
-        """Stops what this object started, unless it is detached, frees what the guest keeps for it, and disconnects."""
+        """Stops what this object started, unless it is detached, frees what the guest keeps for it, and disconnects.
+
+        On a VM from `launch`, it then ends the guest, and waits for that.
+        """
         self._disposing = self._disposing or background(self._dispose())
         await see_through(self._disposing)
 
@@ -376,6 +397,9 @@ class VM:
             if options.get("detached"):
                 follower.finish_input_unattended()
         return Child(follower, options.get("on_gap"), read_only=False)
+
+    async def _leave(self) -> None:
+        await see_through(self._begin_closing(_CLOSE_LINGER_SECONDS))
 
     async def _dispose(self) -> None:
         registry = self._spawner.registry

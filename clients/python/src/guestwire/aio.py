@@ -5,6 +5,7 @@ from ._files.files import Files
 from ._files.sync.keeping import Syncing
 from ._files.watch import Watch
 from ._handles import Child, Terminal, Writer
+from ._launch.launched import launch
 from ._ports import Forward, Tunnel
 from ._reader import Reader
 from ._reverse import Reverse
@@ -26,5 +27,6 @@ __all__ = [
     "Watch",
     "Writer",
     "connect",
+    "launch",
     "stub",
 ]

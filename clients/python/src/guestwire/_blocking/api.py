@@ -2,6 +2,7 @@
 from .. import _executions, _handles, _ports, _reader, _reverse, _sessions, _vm
 from .._files import files, watch
 from .._files.sync import keeping
+from .._launch import launched
 from .._records import Info, Record
 from .portal import Portal
 from .wrap import Blocking, Closing, Reading, blocking, connecting, iterating, opening
@@ -276,4 +277,5 @@ class VM(Closing[_vm.VM]):
         return self._inner.info
 
 
+launch = connecting(launched.launch, VM)
 connect = connecting(_vm.connect, VM)

@@ -1,0 +1,17 @@
+"""Launchers that start a plain agent on a Unix socket. Its commands run on this machine, so keep them harmless."""
+
+from agent_process import AGENT
+
+# The agent lives in a folder of its own under $1, which the launcher removes when it is interrupted.
+_START_AGENT = """
+folder=$(mktemp -d "$1/guest-XXXX")
+node -- "$2" --listen "unix:$folder/s" --workspace "$folder/workspace" 2>/dev/null &
+trap 'kill $!; wait; rm -r "$folder"; exit' INT TERM
+echo "unix:$folder/s"
+wait
+"""
+
+
+def agent_launcher(folder):
+    """Each run has a folder `guest-*` in `folder` for as long as it lasts."""
+    return ["sh", "-c", _START_AGENT, "sh", str(folder), str(AGENT)]

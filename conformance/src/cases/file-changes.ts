@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { ErrorCode } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase } from "./support/files.ts";
+import { linkTarget } from "./support/paths.ts";
 
 /** Ids that no distribution gives out. */
 const user = "61234:61235";
@@ -17,12 +18,13 @@ export const fileChanges: Case[] = [
   }),
   fileCase("links-and-attributes", ["17.11"], async (t, files, at) => {
     await t.run(": > file; mkdir folder");
-    for (const target of ["nowhere", "file"])
+    const toFile = linkTarget(t, "file");
+    for (const target of [linkTarget(t, "nowhere"), toFile])
       await files.makeSymlink({ path: at("link"), target, modifiedAt: { seconds: 5n } });
     await files.setAttributes({ path: at("link"), mode: 0o604 });
     await files.setAttributes({ path: at("file"), modifiedAt: { seconds: 7n } });
-    t.equal("the result", await t.run("readlink link; stat -c %Y link; stat -c '%a %Y' file"), "file\n5\n604 7\n");
-    await t.rejects("a link over a directory", files.makeSymlink({ path: at("folder"), target: "file" }), {
+    t.equal("the result", await t.run("readlink link; stat -c %Y link; stat -c '%a %Y' file"), `${toFile}\n5\n604 7\n`);
+    await t.rejects("a link over a directory", files.makeSymlink({ path: at("folder"), target: toFile }), {
       errno: "EISDIR",
     });
     await expectNames(t, "file", "folder", "link");
@@ -40,7 +42,8 @@ export const fileChanges: Case[] = [
   }),
   fileCase("remove", ["17.11"], async (t, files, at) => {
     await t.run(
-      "mkdir -p tree/a/b kept; : > kept/file; : > tree/a/b/file; mkfifo tree/fifo; ln -s ../kept tree/link; ln -s kept link",
+      'mkdir -p tree/a/b kept; : > kept/file; : > tree/a/b/file; mkfifo tree/fifo; ln -s "$1" tree/link; ln -s "$1" link',
+      at("kept"),
     );
     await t.rejects("a full directory", files.remove({ path: at("tree") }), { errno: "ENOTEMPTY" });
     await t.rejects(
@@ -87,7 +90,7 @@ export const fileChanges: Case[] = [
       Write: () => files.write(stale()),
       "a first piece": () => files.write({ ...stale(), more: true }),
       MakeDirectory: () => files.makeDirectory({ ...stale(), path: at("folder") }),
-      MakeSymlink: () => files.makeSymlink({ ...stale(), target: "x" }),
+      MakeSymlink: () => files.makeSymlink({ ...stale(), target: at("x") }),
       SetAttributes: () => files.setAttributes({ ...stale(), mode: 0 }),
       Move: () => files.move({ ...stale(), destination: at("moved") }),
       Remove: () => files.remove(stale()),
@@ -112,7 +115,7 @@ export const fileChanges: Case[] = [
       t.equal("the owners", await t.run("stat -c %u:%g own own/file"), `${user}\n${user}\n`);
       await files.write({ path: at("own/roots"), user: "0" });
       await files.write({ path: at("private/secret"), createParents: true, user: "0", mode: 0o640 });
-      await files.makeSymlink({ path: at("own/link"), target: "../private/secret", user });
+      await files.makeSymlink({ path: at("own/link"), target: at("private/secret"), user });
       const secret = { path: at("private/secret"), user };
       const denied = {
         reading: () => files.read(secret),

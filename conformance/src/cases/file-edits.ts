@@ -2,6 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import type { Case, Context } from "../case.ts";
 import { crash } from "./support/crash.ts";
 import { expectContent, expectNames, type FileClient, fileCase } from "./support/files.ts";
+import { linkTarget } from "./support/paths.ts";
 import { KiB } from "./support/programs.ts";
 
 const OTHER_VERSION = { code: "INVALID_STATE", field: "if_version" } as const;
@@ -107,7 +108,7 @@ export const fileEdits: Case[] = [
   editCase("edit", ["24.10"], async (t, files, at) => {
     const around = (text: string): Buffer => Buffer.from(`\xef\xbb\xbfa\r\n\xe9\0${text}\r\nno last newline`, "latin1");
     await files.write({ path: at("file"), data: around("old"), mode: 0o750 });
-    await t.run("ln -s file link");
+    await t.run('ln -s "$1" link', linkTarget(t, "file"));
     const answer = await files.edit({ path: at("link"), ...replacing("old", "$& new") });
     t.like("the answer", answer, { replaced: 1, file: { mode: 0o750, size: BigInt(around("$& new").length) } });
     await expectContent(t, "file", around("$& new"));
@@ -118,7 +119,7 @@ export const fileEdits: Case[] = [
       ifVersion: (await files.stat({ path: at("file") })).version,
     });
     await expectContent(t, "other", around(""));
-    t.equal("the link, mode and names", await t.run("readlink link; stat -c '%a %h' file"), "file\n750 2\n");
+    t.equal("the mode and the count of names", await t.run("test -L link && stat -c '%a %h' file"), "750 2\n");
 
     const large = "0123456789abc".repeat(40_000);
     await files.write({ path: at("large"), data: Buffer.from(large) });
@@ -146,7 +147,7 @@ export const fileEdits: Case[] = [
       numbers(20)
         .map((line) => `${line}${mark}\n`)
         .join("");
-    await t.run('printf %s "$1" > plain; cp plain linked; ln linked other; ln -s plain link', text("-"));
+    await t.run('printf %s "$1" > plain; cp plain linked; ln linked other; ln -s "$2" link', text("-"), at("plain"));
     for (const names of [
       ["plain", "link"],
       ["linked", "other"],

@@ -9,19 +9,19 @@ import {
 } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectContent, fileCase, joinData } from "./support/files.ts";
+import { linkTarget, relativePath } from "./support/paths.ts";
 import { MiB } from "./support/programs.ts";
 
 /** The most that a gRPC client takes unless it is told otherwise. */
 const GRPC_MESSAGE_BYTES = 4 * MiB;
 
 export const fileReads: Case[] = [
-  fileCase("relative-path", ["17.1"], async (t, files, at) => {
+  fileCase("relative-path", ["17.1"], async (t, files) => {
     const workspace = t.info.defaults?.workspace ?? "";
     const { facts } = await t.rejects("a missing relative path", files.stat({ path: "no such file" }), "NOT_FOUND");
     t.equal("its path", facts.path, `${workspace}/no such file`);
     await t.run("printf found > file");
-    const up = "../".repeat(32);
-    t.bytes("a file by way of the workspace", (await files.read({ path: up + at("file") })).data, "found");
+    t.bytes("a file by way of the workspace", (await files.read({ path: relativePath(t, "file") })).data, "found");
   }),
   fileCase("awkward-names", ["17.1", "17.4"], async (t, files, at) => {
     const raw = Buffer.from([0x62, 0xff, 0xfe]);
@@ -37,13 +37,17 @@ export const fileReads: Case[] = [
     t.equal("the names", listed, [raw, ...names.map((name) => Buffer.from(name))].sort(Buffer.compare));
   }),
   fileCase("bad-paths", ["17.1"], async (t, files, at) => {
-    await t.rejects("an empty path", files.remove({ recursive: true }), { code: "INVALID_ARGUMENT", field: "path" });
-    await t.rejects("a NUL", files.write({ path: at("a\0b") }), { code: "INVALID_ARGUMENT", field: "path" });
+    // Only calls that change nothing get the empty path, since a faulty backend may take it for its workspace.
+    const badPath = { code: "INVALID_ARGUMENT", field: "path" } as const;
+    await t.rejects("Stat of an empty path", files.stat({}), badPath);
+    await t.rejects("ListDirectory of an empty path", files.listDirectory({}), badPath);
+    await t.rejects("Read of an empty path", files.read({ length: 1n }), badPath);
+    await t.rejects("a NUL", files.write({ path: at("a\0b") }), badPath);
     await t.rejects("both forms", files.stat({ path: t.dir, pathBytes: Buffer.from(t.dir) }), "INVALID_ARGUMENT");
     await t.rejects("a mode past 07777", files.write({ path: at("a"), mode: 0o10000 }), { field: "mode" });
   }),
   fileCase("errors", ["17.2"], async (t, files, at) => {
-    await t.run(": > file; ln -s loop loop");
+    await t.run(': > file; ln -s "$1" loop', linkTarget(t, "loop"));
     const missing = { code: "NOT_FOUND", errno: "ENOENT", path: at("missing") } as const;
     await t.rejects("Stat", files.stat({ path: at("missing") }), missing);
     await t.rejects("Read", files.read({ path: at("missing") }), missing);
@@ -77,7 +81,7 @@ export const fileReads: Case[] = [
       t.between("the size of a page", page.entries.length, 0, 70);
       names.push(...page.entries.map(({ name }) => name));
       // Removing what has been listed moves every later entry.
-      if (pageToken === "") await t.run('rm "$@"', ...names);
+      if (pageToken === "") await t.run('rm -f "$@"', ...names.filter((name) => /^\d{3}$/.test(name)));
       pageToken = page.nextPageToken;
     } while (pageToken !== "");
     t.equal(
@@ -135,13 +139,17 @@ export const fileReads: Case[] = [
     await expectContent(t, "file", Buffer.concat([first.data, rest.data]));
     await expectContent(t, "file", await joinData(files.readStream({ path: at("file") })));
   }),
-  fileCase("past-4-gib", ["17.5"], async (t, files, at) => {
-    await t.run("printf end | dd of=file bs=1 seek=5000000000 2> /dev/null");
-    t.like("the file's end", await files.read({ path: at("file"), offset: 4_999_999_999n }), {
-      data: "\0end",
-      file: { size: 5_000_000_003n },
-    });
-  }),
+  {
+    ...fileCase("past-4-gib", ["17.5"], async (t, files, at) => {
+      await t.run("printf end | dd of=file bs=1 seek=5000000000 2> /dev/null");
+      t.like("the file's end", await files.read({ path: at("file"), offset: 4_999_999_999n }), {
+        data: "\0end",
+        file: { size: 5_000_000_003n },
+      });
+    }),
+    // A backend that reads a whole file to give a range of it would fill the guest's memory.
+    exclusive: true,
+  },
   fileCase("version", ["17.6"], async (t, files, at) => {
     await t.run("printf first > file");
     for (const change of ["printf other > new; touch -r file new; mv new file", "printf more >> file"]) {
@@ -195,7 +203,7 @@ export const fileReads: Case[] = [
     }
   }),
   fileCase("special-files", ["17.7"], async (t, files, at) => {
-    await t.run("mkfifo fifo; mkdir folder; ln -s fifo link");
+    await t.run('mkfifo fifo; mkdir folder; ln -s "$1" link', linkTarget(t, "fifo"));
     for (const [name, errno] of [
       ["fifo", "EINVAL"],
       ["link", "EINVAL"],
@@ -204,7 +212,7 @@ export const fileReads: Case[] = [
       await t.rejects(`reading ${name}`, t.within("the refusal", files.read({ path: at(name) })), { errno });
       await t.rejects(`writing ${name}`, t.within("the refusal", files.write({ path: at(name) })), { errno });
     }
-    await t.rejects("reading a device", files.read({ path: "/dev/zero" }), { code: "IO_FAILED", errno: "EINVAL" });
+    await t.rejects("reading a device", files.read({ path: "/dev/null" }), { code: "IO_FAILED", errno: "EINVAL" });
     await t.run("test -p fifo && test -L link && test -d folder");
   }),
 ];

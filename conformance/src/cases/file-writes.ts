@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase, filesOn } from "./support/files.ts";
+import { linkTarget } from "./support/paths.ts";
 import { ALL_BYTES, KiB } from "./support/programs.ts";
 
 const data = Buffer.from("new");
@@ -30,10 +31,15 @@ export const fileWrites: Case[] = [
     for (const [index, content] of contents.entries()) await expectContent(t, `file-${index}`, content);
   }),
   fileCase("replace", ["17.8"], async (t, files, at) => {
-    await t.run("printf 'the old content' > file; chmod 750 file; ln -s file link; ln -s made dangling");
+    const targets = [linkTarget(t, "file"), linkTarget(t, "made")];
+    await t.run(`printf 'the old content' > file; chmod 750 file; ln -s "$1" link; ln -s "$2" dangling`, ...targets);
     await files.write({ path: at("link"), data });
     await files.write({ path: at("dangling"), data });
-    t.equal("the files", await t.run("cat file made; stat -c ' %a' file; readlink link"), "newnew 750\nfile\n");
+    t.equal(
+      "the files",
+      await t.run("cat file made; stat -c ' %a' file; readlink link"),
+      `newnew 750\n${targets[0]}\n`,
+    );
     await expectNames(t, "dangling", "file", "link", "made");
   }),
   fileCase("replace-keeps-hard-links", ["17.8"], async (t, files, at) => {

@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { Status, StopCause } from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import type { Case } from "../case.ts";
 import { environment } from "./start.ts";
+import { putBack, useWorkspace } from "./support/defaults.ts";
+import { relativePath } from "./support/paths.ts";
 import { COUNT, GATE, gone, lineIn, openGate, runs, SLEEP } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
@@ -42,7 +44,9 @@ export const manage: Case[] = [
     async run(t) {
       t.defer(() => t.system.setDefaults({ unsetEnv: [A] }));
       const env = { [A]: "1" };
-      for (const request of [{ defaults: { env }, token: "" }, { defaults: { env, workspace: "relative" } }]) {
+      t.defer(() => putBack(t));
+      const workspace = relativePath(t, "workspace");
+      for (const request of [{ defaults: { env }, token: "" }, { defaults: { env, workspace } }]) {
         await t.rejects("a request with one bad part", t.system.restored(request), "INVALID_ARGUMENT");
         t.like("Info after it", await t.system.info({}), { instanceId: t.info.instanceId, defaults: t.info.defaults });
       }
@@ -125,11 +129,9 @@ export const manage: Case[] = [
     needs: ["defaults"],
     exclusive: true,
     async run(t) {
-      t.defer(() => putBack(t, "workspace"));
+      t.defer(() => putBack(t));
       const workspace = `${t.dir}/new/workspace`;
-      t.like("the answer", await t.system.setDefaults({ workspace }), { defaults: { workspace } });
-      await t.exec({ command: "mkdir", args: ["made-here"] });
-      t.equal("the new workspace", await t.run("ls new/workspace"), "made-here\n");
+      await useWorkspace(t, workspace);
     },
   },
   {
@@ -139,7 +141,9 @@ export const manage: Case[] = [
     exclusive: true,
     async run(t) {
       const { name, uid } = await account(t);
-      t.defer(() => putBack(t, "user"));
+      t.defer(() => putBack(t));
+      // A backend may give its workspace to the default user, and that must not be the real one.
+      await useWorkspace(t, `${t.dir}/workspace`);
       t.like("the answer", await t.system.setDefaults({ user: name }), { defaults: { user: name } });
       const id = { command: "id", args: ["-u"], cwd: "/" };
       t.like("by default", await t.exec(id), { stdout: `${uid}\n`, record: { user: name } });
@@ -173,10 +177,3 @@ export const manage: Case[] = [
     },
   },
 ];
-
-/** An empty value returns to what the backend was started with, which is the closest to never having touched it. */
-async function putBack(t: Context, field: "user" | "workspace"): Promise<void> {
-  const before = t.info.defaults?.[field];
-  const { defaults } = await t.system.setDefaults({ [field]: "" });
-  if (defaults?.[field] !== before) await t.system.setDefaults({ [field]: before });
-}

@@ -44,7 +44,7 @@ export const resources: Case[] = [
     needs: ["limits.rlimits"],
     async run(t) {
       const rlimits = { fsize: { soft: 1000n, hard: 1000n }, core: { soft: 0n, hard: 0n } };
-      const command = { command: "dd", args: ["if=/dev/zero", "of=file", "bs=500", "count=3"], cwd: t.dir };
+      const command = { command: "dd", args: ["if=/dev/zero", `of=${t.dir}/file`, "bs=500", "count=3"], cwd: t.dir };
       const { record } = await t.process.exec({ ...command, id: t.id(), limits: { rlimits } });
       t.like("death by SIGXFSZ", record, { status: Status.EXITED, exit: signal(25) });
       t.equal("the size of the file", Number(await t.run("wc -c < file")), 1000);

@@ -6,6 +6,7 @@ import { type ListenRequestSchema, TunnelService } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
 import { joinData } from "./support/files.ts";
+import { socketPathOf } from "./support/paths.ts";
 import { KiB, MiB, range } from "./support/programs.ts";
 import { startServer } from "./support/server.ts";
 import { dial } from "./tunnel.ts";
@@ -97,7 +98,7 @@ export const reverseTunnels: Case[] = [
     await t.rejects("the program's connection", joinData(program), RESET);
   }),
   reverseCase("refusals", ["23.1", "23.3"], async (t) => {
-    for (const wrong of [{}, onPort(65536), onSocket(""), onSocket(`/${"x".repeat(107)}`), { ...onPort(0), id: "" }])
+    for (const wrong of [{}, onPort(65536), onSocket(socketPathOf(t, 108)), { ...onPort(0), id: "" }])
       await t.rejects(`the request ${JSON.stringify(wrong)}`, listen(t, wrong), "INVALID_ARGUMENT");
     await t.rejects("a user for a port", listen(t, { ...onPort(0), user: "0" }), "INVALID_ARGUMENT");
     await t.rejects("an unknown connection", dial(t, { accept: "none" }).next(), "NOT_FOUND");
@@ -111,7 +112,7 @@ export const reverseTunnels: Case[] = [
     t.equal("its path", listener.socketPath, path);
     t.equal("its mode", await t.run("stat -c %a s"), "600\n");
     await t.rejects("a live socket", listen(t, onSocket(path)), IN_USE);
-    await t.run("echo kept > file; ln s stale; ln -s stale link");
+    await t.run('echo kept > file; ln s stale; ln -s "$1" link', `${t.dir}/stale`);
     await closeListener(t, listener.id);
     t.equal("what is there after CloseListener", await kindOf(t, "s"), "none");
     for (const name of ["file", "link"]) await t.rejects(`a ${name}`, listen(t, onSocket(`${t.dir}/${name}`)), IN_USE);

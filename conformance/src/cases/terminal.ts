@@ -189,10 +189,10 @@ export const terminals: Case[] = [
       const entries = (await t.run("cat /etc/passwd || :")).split("\n").map((line) => line.split(":"));
       const shell = entries.find((entry) => entry[2] === uid)?.[6] || "/bin/sh";
       if (!shell.endsWith("sh")) t.unsupported(`the user's login shell is ${shell}`);
-      // Its history file goes to the scratch folder.
+      // The shell must leave the user's own history file alone.
       const reader = await start(t, { terminal, cwd: t.dir, env: { HOME: t.dir } });
       t.like("the record", reader.record, { command: shell });
-      await t.process.writeInput({ ...reader.owner, data: Buffer.from("exit 3\n") });
+      await t.process.writeInput({ ...reader.owner, data: Buffer.from("unset HISTFILE; exit 3\n") });
       t.like("the final record", await reader.finish(), { exit: code(3) });
     },
   },

@@ -5,6 +5,7 @@ import { createClient } from "@connectrpc/connect";
 import { type DialRequestSchema, TunnelService } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { joinData } from "./support/files.ts";
+import { socketPathOf } from "./support/paths.ts";
 import { KiB, lineIn, MiB } from "./support/programs.ts";
 import { startServer, unusedPort } from "./support/server.ts";
 
@@ -48,7 +49,12 @@ export const tunnels: Case[] = [
       errno: "ENOENT",
       path,
     });
-    for (const wrong of [{}, { port: 65536 }, { port: 80, socketPath: path }, { socketPath: `/${"x".repeat(107)}` }])
+    for (const wrong of [
+      {},
+      { port: 65536 },
+      { port: unusedPort(), socketPath: path },
+      { socketPath: socketPathOf(t, 108) },
+    ])
       await t.rejects(`the request ${JSON.stringify(wrong)}`, dial(t, wrong).next(), "INVALID_ARGUMENT");
   }),
   tunnelCase("echo", ["18.1", "18.2", "18.3"], async (t) => {

@@ -1,4 +1,5 @@
 import type { Case, Context } from "../case.ts";
+import { shell } from "../run/scratch.ts";
 import { environment } from "./start.ts";
 
 interface Account {
@@ -68,14 +69,14 @@ export const users: Case[] = [
     needs: ["user"],
     async run(t) {
       const { name: user, uid } = await account(t);
-      const reopen = { ...t.sh("cat /dev/stdin > /dev/stdout; echo error > /dev/stderr"), cwd: "/", user };
+      const reopen = { ...shell("cat /dev/stdin > /dev/stdout; echo error > /dev/stderr"), cwd: "/", user };
       t.like("its pipes", await t.exec({ ...reopen, stdin: "hi\n" }), { stdout: "hi\n", stderr: "error\n" });
       if (t.has("script")) {
         const script = Buffer.from('stat -L -c %u "$0"');
         t.like("its script", await t.process.exec({ script, cwd: "/", user, id: t.id() }), { stdout: `${uid}\n` });
       }
       if (!t.has("terminal")) return;
-      const command = { ...t.sh('stat -c %u "$(tty)" > "$(tty)"'), cwd: "/", user };
+      const command = { ...shell('stat -c %u "$(tty)" > "$(tty)"'), cwd: "/", user };
       const running = await t.spawn({ ...command, terminal: { cols: 80, rows: 24 } });
       t.like("its terminal", await running.finish(), { stdout: `${uid}\r\n` });
     },
@@ -123,7 +124,7 @@ export async function account(t: Context): Promise<Account> {
 }
 
 async function identity(t: Context, user: string): Promise<Pick<Account, "uid" | "gid" | "groups">> {
-  const { stdout } = await t.exec({ ...t.sh("id -u; id -g; id -G"), cwd: "/", user });
+  const { stdout } = await t.exec({ ...shell("id -u; id -g; id -G"), cwd: "/", user });
   const [uid = "", gid = "", groups = ""] = stdout.toString().split("\n");
   return { uid, gid, groups: groups.split(" ").sort() };
 }

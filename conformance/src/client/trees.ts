@@ -4,6 +4,7 @@ import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { shellQuote } from "../shell-quote.ts";
 import type { ClientCase, ClientContext } from "./context.ts";
 import type { Driver } from "./driver.ts";
 
@@ -77,7 +78,7 @@ export async function treesFor(t: ClientContext, direction: Direction): Promise<
 export async function hostTree(t: ClientContext): Promise<Tree> {
   const onHost = async (script: string): Promise<string> => (await promisify(execFile)("sh", ["-c", script])).stdout;
   const hostDir = await mkdtemp(join(tmpdir(), "guestwire-sync-"));
-  t.defer(() => onHost(`chmod -R u+rwx '${hostDir}'; rm -rf '${hostDir}'`));
+  t.defer(() => onHost(`chmod -R u+rwx ${shellQuote(hostDir)}; rm -rf ${shellQuote(hostDir)}`));
   return treeIn(hostDir, onHost);
 }
 
@@ -87,8 +88,8 @@ export function expectResult(t: ClientContext, what: string, actual: unknown, wa
 
 async function treeIn(dir: string, shell: (script: string) => Promise<string>): Promise<Tree> {
   const path = `${dir}/tree`;
-  await shell(`mkdir -m 755 '${path}'`);
-  const run = (script: string): Promise<string> => shell(`${PRELUDE}; cd '${path}'; ${script}`);
+  await shell(`mkdir -m 755 ${shellQuote(path)}`);
+  const run = (script: string): Promise<string> => shell(`${PRELUDE}; cd ${shellQuote(path)}; ${script}`);
   const linesOf = (text: string): string[] => text.split("\n").filter(Boolean).sort();
   return {
     path,

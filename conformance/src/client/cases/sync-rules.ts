@@ -2,7 +2,8 @@
 import type { ClientCase } from "../context.ts";
 import { expectResult, hostTree, inBothDirections, treesFor } from "../trees.ts";
 
-const GIT = "HOME=/nonexistent XDG_CONFIG_HOME=/nonexistent GIT_CONFIG_NOSYSTEM=1 git -c core.ignorecase=false";
+/** With none of the runner's variables: under a git hook, GIT_DIR would lead it to the user's own repository. */
+const GIT = 'env -i PATH="$PATH" HOME=/nonexistent GIT_CONFIG_NOSYSTEM=1 git -c core.ignorecase=false';
 
 /** As arguments of printf. */
 const RULES = {

@@ -171,7 +171,9 @@ export const syncCases: ClientCase[] = [
     await t.rejects("a folder over a file", sync("/d", "/file"), "ALREADY_EXISTS");
     await destination.run("mkfifo fifo");
     await t.rejects("a file over a FIFO", sync("/d/file", "/fifo"), "ALREADY_EXISTS");
-    await t.rejects("an empty path", client.invoke("files.sync", [source.path, ""], { direction }), "INVALID_ARGUMENT");
+    // A faulty client may take the empty path for its working directory or the workspace, so this one is a dry run.
+    const toNowhere = client.invoke("files.sync", [`${source.path}/d`, ""], { direction, dryRun: true });
+    await t.rejects("an empty path", toNowhere, "INVALID_ARGUMENT");
   }),
   ...inBothDirections("names-and-pages", async (t, { source, destination, sync, expectSync }) => {
     const client = await t.client();

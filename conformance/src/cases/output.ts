@@ -176,8 +176,7 @@ export const output: Case[] = [
       const { heartbeatMs } = t.limits;
       if (heartbeatMs > 60_000) t.unsupported(`heartbeat_ms is ${heartbeatMs}, which is too long to wait for`);
       const reader = await start(t, t.sh(SLEEP));
-      const beat = reader.until("a heartbeat", () => reader.heartbeats);
-      await t.within("a heartbeat", beat, heartbeatMs + 5000);
+      await reader.until("a heartbeat", () => reader.heartbeats, heartbeatMs + 5000);
     },
   },
   {

@@ -1,6 +1,8 @@
 import { MAX_SIGNAL, signalNumber } from "@guestwire/protocol";
 import type { Context } from "../../case.ts";
+import { show } from "../../run/assertions.ts";
 import { inParallel } from "../../run/waiting.ts";
+import { lookUntil } from "./looking.ts";
 
 export const KiB = 1024;
 export const MiB = 1024 * KiB;
@@ -34,12 +36,43 @@ export async function runs(t: Context): Promise<number> {
 }
 
 /** Waits for a script to write a whole line to the file `name`, and returns it. */
-export function lineIn(t: Context, name: string): Promise<string> {
-  return t.until(`a line in the file ${name}`, async () => /^(.+)\n/.exec(await t.run('cat "$1" || :', name))?.[1]);
+export async function lineIn(t: Context, name: string): Promise<string> {
+  const text = await lookUntil(
+    t,
+    `the program writing a line to the file "${name}"`,
+    () => t.run('cat "$1" || :', name),
+    (text) => /^.+\n/.test(text),
+    (text) => (text ? `only ${show(text)}` : "a file that is missing or empty"),
+  );
+  return text.slice(0, text.indexOf("\n"));
 }
 
 export async function gone(t: Context, what: string, pid: number | string): Promise<void> {
-  await t.until(`the end of ${what}`, async () => !(await t.alive(pid)));
+  const describe = (): string => `process ${pid} is still alive`;
+  await lookUntil(
+    t,
+    `the end of ${what}`,
+    () => t.alive(pid),
+    (alive) => !alive,
+    describe,
+  );
+}
+
+/** The letter by which Linux tells a process's state, such as S for sleeping and T for stopped. Empty if it is gone. */
+export async function stateOf(t: Context, pid: number | string): Promise<string> {
+  return /.*\) (.) /s.exec(await t.run(`cat /proc/${pid}/stat || :`))?.[1] ?? "";
+}
+
+/** Waits until a signal such as SIGSTOP has suspended a process. */
+export async function suspended(t: Context, pid: number | string): Promise<void> {
+  const describe = (state: string): string => (state ? `the state ${state}` : "no such process");
+  await lookUntil(
+    t,
+    `process ${pid} in the state T`,
+    () => stateOf(t, pid),
+    (state) => state === "T",
+    describe,
+  );
 }
 
 /** Ends the case as unsupported in a guest that lacks a program that is not in coreutils. */

@@ -12,6 +12,8 @@ import {
   type StreamRequestSchema,
 } from "@guestwire/protocol";
 import type { Context } from "../../case.ts";
+import { show } from "../../run/assertions.ts";
+import { sayingWhatWasSeen } from "./looking.ts";
 
 export type Start = Exclude<MessageInitShape<typeof SpawnRequestSchema>, { $typeName: string }>;
 export type Open = Exclude<MessageInitShape<typeof StreamRequestSchema>, { $typeName: string }>;
@@ -19,6 +21,9 @@ export type AttachMessage = NonNullable<MessageInitShape<typeof AttachRequestSch
 
 /** The key of the executions that `start` and `spawnOwned` begin. */
 export const OWNER = "first-owner";
+
+const OWNER_ABSENCE_MS = 60_000;
+const EVENT_WAIT_MS = 20_000;
 
 /** Starts a program by Stream. Unless `fields` says otherwise it has a new id, and OWNER owns it. */
 export function start(t: Context, fields: Start, open: Open = {}, client = t.process): Promise<Reader> {
@@ -32,7 +37,13 @@ export function follow(t: Context, id: string, open: Open = {}, client = t.proce
 }
 
 export function starting(t: Context, fields: Start): Open {
-  return { execution: { case: "start", value: { id: t.id(), ownerKey: OWNER, ...fields } } };
+  return { execution: { case: "start", value: patientWithItsOwner(t, { id: t.id(), ownerKey: OWNER, ...fields }) } };
+}
+
+/** Cases leave an execution without its owner for a while, and a backend's default may allow no time for that. */
+export function patientWithItsOwner(t: Context, fields: Start): Start {
+  if (!fields.id || fields.neverAbandon || t.limits.abandonAfterMs >= OWNER_ABSENCE_MS) return fields;
+  return { abandonAfterMs: OWNER_ABSENCE_MS, ...fields };
 }
 
 export interface Attached {
@@ -64,6 +75,8 @@ export class Reader {
   missing = 0n;
   heartbeats = 0;
 
+  /** The cursor of the last `output` event. */
+  #outputCursor = 0n;
   readonly #stdout: Uint8Array[] = [];
   readonly #stderr: Uint8Array[] = [];
   readonly #abort = new AbortController();
@@ -104,12 +117,15 @@ export class Reader {
     return this;
   }
 
-  /** Reads until `done` holds, and fails if the stream ends first. */
-  async until(what: string, done: () => unknown): Promise<void> {
-    while (!done()) {
-      if (this.end) this.t.fail(what, "this before the stream's end", `the end, after ${this.cursor} bytes`);
-      await this.next();
-    }
+  /** Reads until `done` holds, and fails if the stream ends first or `patience(ms)` passes. */
+  async until(what: string, done: () => unknown, ms = EVENT_WAIT_MS): Promise<void> {
+    const read = async (): Promise<void> => {
+      while (!done()) {
+        if (this.end) this.t.fail(what, "this before the stream's end", "the end");
+        await this.next();
+      }
+    };
+    await sayingWhatWasSeen(this.t, what, this.t.within(what, read(), ms), () => this.#describe());
   }
 
   async untilText(text: string): Promise<string> {
@@ -139,25 +155,35 @@ export class Reader {
         return this.t.fail("the record events of one stream", "one", "a second");
       case "output":
         this.t.between("the size of an output event", kind.value.data.length, 1, MAX_OUTPUT_EVENT_BYTES);
+        this.t.ok("an output event names its stream", kind.value.stream !== OutputStream.UNSPECIFIED, kind.value);
         this.#advance("an output", BigInt(kind.value.data.length), kind.value.cursor);
+        this.#outputCursor = this.cursor;
         (kind.value.stream === OutputStream.STDERR ? this.#stderr : this.#stdout).push(kind.value.data);
         return;
       case "gap":
+        this.t.ok("a gap has a size", kind.value.bytes > 0n || kind.value.sizeUnknown, kind.value);
         this.#advance("a gap", kind.value.bytes, kind.value.cursor);
         this.missing += kind.value.bytes;
         return;
       case "exit":
         this.t.equal("an earlier exit event", this.exit, undefined);
-        this.t.between("the exit's cursor, against the output before it", kind.value.cursor, 0, Number(this.cursor));
+        this.t.between(
+          "the exit's cursor, against the output before it",
+          kind.value.cursor,
+          Number(this.#outputCursor),
+          Number(this.cursor),
+        );
         this.exit = kind.value;
         return;
       case "end":
         this.t.equal("the cursor at the end, against output_bytes", this.cursor, kind.value.outputBytes);
         this.t.equal("the exit event, against the final record's exit", this.exit?.exit, kind.value.exit);
+        this.t.equal("the exit event's cursor, against exit_cursor", this.exit?.cursor, kind.value.exitCursor);
         this.end = kind.value;
         return;
       case "input":
         this.t.between("the input limit", kind.value.limit, Number(this.input?.limit ?? 0), Infinity);
+        this.t.between("the input offset", kind.value.offset, Number(this.input?.offset ?? 0), Infinity);
         this.input = kind.value;
         return;
       case "heartbeat":
@@ -166,6 +192,13 @@ export class Reader {
       case undefined:
         return;
     }
+  }
+
+  #describe(): string {
+    const { cursor, missing, heartbeats, input } = this;
+    const tail = (data: Buffer): string => data.subarray(-80).toString("latin1");
+    const seen = { cursor, stdout: tail(this.stdout), stderr: tail(this.stderr), missing, exit: this.exit?.exit?.kind };
+    return `a stream that ${this.end ? "has ended" : "is still open"}, after ${show({ ...seen, input, heartbeats })}`;
   }
 
   #advance(what: string, bytes: bigint, cursor: bigint): void {

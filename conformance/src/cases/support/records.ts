@@ -1,11 +1,13 @@
-import { type Execution, isActive, type Status, statuses } from "@guestwire/protocol";
+import { type Execution, isActive, Status, StopCause, statuses } from "@guestwire/protocol";
 import type { Context } from "../../case.ts";
-import { OWNER, type Start } from "./reader.ts";
+import { show } from "../../run/assertions.ts";
+import { lookUntil } from "./looking.ts";
+import { OWNER, patientWithItsOwner, type Start } from "./reader.ts";
 
 /** Starts a program by Spawn, owned by OWNER and unread. Returns the fields by which the owner's calls name it. */
 export async function spawnOwned(t: Context, fields: Start): Promise<{ id: string; ownerKey: string }> {
   const owner = { id: t.id(), ownerKey: OWNER };
-  await t.process.spawn({ ...fields, ...owner });
+  await t.process.spawn(patientWithItsOwner(t, { ...fields, ...owner }));
   return owner;
 }
 
@@ -28,10 +30,14 @@ export function recordWhen(
   id: string,
   wanted: (record: Execution) => unknown,
 ): Promise<Execution> {
-  return t.until(what, async () => {
-    const record = await recordOf(t, id);
-    return wanted(record) ? record : undefined;
-  });
+  return lookUntil(t, what, () => recordOf(t, id), wanted, describeRecord);
+}
+
+/** The fields of a record that change while it runs. */
+function describeRecord(record: Execution): string {
+  const { outputBytes, acknowledged, attached, ownerEpoch, hasSurvivors, input } = record;
+  const ending = { status: Status[record.status], cause: StopCause[record.cause], exit: record.exit?.kind };
+  return `the record ${show({ ...ending, outputBytes, acknowledged, attached, ownerEpoch, hasSurvivors, input })}`;
 }
 
 export function finalRecord(t: Context, id: string): Promise<Execution> {

@@ -1,5 +1,6 @@
 import type { Command } from "../../backend/backend.ts";
 import type { Context } from "../../case.ts";
+import { lookUntil } from "./looking.ts";
 import { range, seq } from "./programs.ts";
 
 const LINES = 30_000;
@@ -20,8 +21,9 @@ export interface Writer {
 export function writer(t: Context, atLeastBytes: number): Writer {
   const block = seq(LINES);
   const count = Math.ceil(atLeastBytes / block.length);
+  // If a signal to the group reaches cat first, the shell must count no further block while it waits for its own.
   const script = `seq 1 ${LINES} > block; : > progress; i=0
-    while [ $i -lt ${count} ]; do i=$((i + 1)); echo "block $i"; cat block; echo >> progress; done`;
+    while [ $i -lt ${count} ]; do i=$((i + 1)); echo "block $i"; cat block || exec sleep 5; echo >> progress; done`;
   const progress = async (): Promise<number> => Number(await t.run("cat progress 2>/dev/null | wc -l")) * block.length;
   return {
     script,
@@ -29,7 +31,8 @@ export function writer(t: Context, atLeastBytes: number): Writer {
     output: Buffer.concat(range(1, count).flatMap((number) => [Buffer.from(`block ${number}\n`), block])),
     progress,
     async stalled() {
-      await t.until("the writer's start", () => t.run("ls progress 2>/dev/null || :"));
+      const started = (): Promise<string> => t.run("ls progress 2>/dev/null || :");
+      await lookUntil(t, "the writer's start", started, Boolean, () => 'no file named "progress"');
       for (let before = -1; ; await t.sleep(t.patience(400))) {
         const now = await progress();
         if (now === before) return now;

@@ -4,6 +4,7 @@ import functools
 import pytest
 from agent_process import Agent
 from confinement import confine
+from debian_image import debian_guest, debian_launcher, debian_root  # noqa: F401
 from scripted_backend import OFFER, scripted
 
 import guestwire

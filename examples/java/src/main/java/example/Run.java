@@ -30,8 +30,11 @@ public final class Run {
       System.err.println("usage: example.Run unix:///PATH PROGRAM [ARGUMENT...]");
       System.exit(125);
     }
+    // By default the socket's path is sent as the host's name, which HTTP/2 does not allow.
     ManagedChannel channel =
-        Grpc.newChannelBuilder(words[0], InsecureChannelCredentials.create()).build();
+        Grpc.newChannelBuilder(words[0], InsecureChannelCredentials.create())
+            .overrideAuthority("guest")
+            .build();
     try {
       Execution record = run(channel, words[1], List.of(words).subList(2, words.length));
       if (!record.getSucceeded()) {

@@ -26,9 +26,8 @@ function resolveId(id: string, importer: string | undefined): string | undefined
 }
 
 for (const folder of [OUTPUT, EMITTED]) rmSync(folder, { recursive: true, force: true });
-execFileSync(process.execPath, [require.resolve("typescript/bin/tsc"), "-p", "tools/build/tsconfig.types.json"], {
-  stdio: "inherit",
-});
+// `tsc` is the native compiler. The package "typescript" is version 6, whose API rollup-plugin-dts and the generators need.
+execFileSync("node_modules/.bin/tsc", ["-p", "tools/build/tsconfig.types.json"], { stdio: "inherit" });
 const bundle = await rollup({
   input: Object.fromEntries(Object.entries(ENTRIES).map(([name, source]) => [name, declarationOf(source)])),
   external: (id) => id.startsWith("node:") || dependencies.some((name) => id === name || id.startsWith(`${name}/`)),

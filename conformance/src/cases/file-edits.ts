@@ -37,6 +37,65 @@ export const fileEdits: Case[] = [
     }
     for (const path of [t.dir, "/proc/version"]) t.like(`Stat of ${path}`, await files.stat({ path }), { version: "" });
   }),
+  editCase("version-stays", ["24.7", "24.8"], async (t, files, at) => {
+    const path = at("file");
+    const { version } = await files.write({ path, data });
+    await t.rejects("an edit of nothing", files.edit({ path, ...replacing("x", "y") }), "INVALID_STATE");
+    await t.rejects("a write for another version", files.write({ path, data, ifVersion: `${version}0` }));
+    await t.rejects(
+      "if_version with exclusive",
+      files.write({ path, ifVersion: version, exclusive: true }),
+      "INVALID_ARGUMENT",
+    );
+    await t.run('cat file > /dev/null; ln -s "$1" link', path);
+    t.like("Stat through a link, after refusals and reads", await files.stat({ path: at("link") }), { version });
+    await t.run("printf NEW > twin; touch -r file twin; mv twin file");
+    await t.rejects(
+      "a write over a twin of the same size and time",
+      files.write({ path, data, ifVersion: version }),
+      OTHER_VERSION,
+    );
+    await expectContent(t, "file", "NEW");
+  }),
+  editCase("edit-is-literal", ["24.10", "24.11"], async (t, files, at) => {
+    const path = at("file");
+    const edits: [before: string, old: string, replacement: string, after: string][] = [
+      ["a.c abc", "a.c", "\\1$1&", "\\1$1& abc"],
+      ["A a", "a", "b", "A b"],
+      ["a\r\nb a\nb", "a\nb", "c", "a\r\nb c"],
+      ["\xfe\xff", "\xff", "\0\xfd", "\xfe\0\xfd"],
+      ["aaab", "aab", "", "a"],
+      ["whole", "whole", "", ""],
+    ];
+    const bytes = (text: string): Buffer => Buffer.from(text, "latin1");
+    for (const [before, old, replacement, after] of edits) {
+      await files.write({ path, data: bytes(before) });
+      await files.edit({ path, old: bytes(old), new: bytes(replacement) });
+      t.bytes(`${JSON.stringify(before)} after an edit`, (await files.read({ path })).data, bytes(after));
+    }
+    await files.write({ path, data: bytes("a-a"), modifiedAt: { seconds: 5n } });
+    const { replaced, file } = await files.edit({ path, ...replacing("a", "aa"), all: true });
+    t.equal("the count of replacements, where the new text holds the old", replaced, 2);
+    t.between("the time after an edit", file?.modifiedAt?.seconds ?? 0, 6, Infinity);
+    await expectContent(t, "file", "aa-aa");
+  }),
+  editCase("append-like-a-write", ["24.9", "24.12"], async (t, files, at) => {
+    const append = { data, append: true };
+    await files.write({ path: at("a/log"), ...append, createParents: true });
+    await t.run('ln -s "$1" link', linkTarget(t, "a/log"));
+    for (const id of ["", "", randomUUID()]) await files.write({ path: at("link"), ...append, id });
+    const twice = { path: at("link"), ...append, id: randomUUID() };
+    await Promise.all([files.write(twice), files.write(twice)]);
+    await t.rejects(
+      "an append with a time",
+      files.write({ path: at("link"), ...append, modifiedAt: {} }),
+      "INVALID_ARGUMENT",
+    );
+    const id = randomUUID();
+    await files.write({ path: at("link"), ...append, id, more: true });
+    await t.rejects("an append with a gap", files.write({ id, offset: 4n, data }), "INVALID_STATE");
+    await expectContent(t, "a/log", "new".repeat(5));
+  }),
   editCase("write-if-version", ["24.8"], async (t, files, at) => {
     const path = at("file");
     const { version: first } = await files.write({ path, data: Buffer.from("old") });

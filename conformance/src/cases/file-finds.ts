@@ -3,6 +3,8 @@ import { FileType, type FindRequestSchema, type FoundFile } from "@guestwire/pro
 import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
 import { type FileClient, fileCase } from "./support/files.ts";
+import { latin1Of, MAKE_UNSORTABLE_NAMES, UNSORTABLE_NAMES } from "./support/names.ts";
+import { relativePath } from "./support/paths.ts";
 
 type Request = Omit<MessageInitShape<typeof FindRequestSchema>, `$${string}`>;
 
@@ -38,6 +40,49 @@ export const fileFinds: Case[] = [
     ]);
     await t.rejects("a missing directory", files.find({ path: at("no") }), { code: "NOT_FOUND", path: at("no") });
     await t.rejects("a file", files.find({ path: at("top.ts") }), { errno: "ENOTDIR" });
+  }),
+  findCase("glob-syntax", ["24.1", "24.4"], async (t, files, at) => {
+    await t.run(
+      "mkdir -p '[d]/s/s' && cd '[d]' && : > 'a+(b)' && : > '[u' && : > '{u' && : > Ab && : > ab && : > s/ab && : > s/s/ab && ln -s s to",
+    );
+    const finds: [Request, string][] = [
+      [{ globs: ["a+(b)", "a."] }, "a+(b)"],
+      [{ globs: ["[u", "{u"] }, "[u {u"],
+      [{ globs: ["[!a-z]b"] }, "Ab"],
+      [{ globs: ["b", "a"] }, ""],
+      [{ globs: ["/ab"] }, "ab"],
+      [{ globs: ["s/*b", "s?ab"] }, "s/ab"],
+      [{ globs: ["s/**/ab"] }, "s/ab s/s/ab"],
+      [{ globs: ["s/**"] }, "s/ab s/s s/s/ab"],
+      [{ globs: ["ab", "a?", "{ab,ab}"], depth: 1 }, "ab"],
+      [{ globs: ["ab"], excludes: ["s/s", "ab/"] }, "ab s/ab"],
+      [{ type: FileType.SYMLINK }, "to"],
+    ];
+    // Without `expand`, the brackets in the path are a name like any other.
+    for (const [request, wanted] of finds)
+      t.equal(
+        `what ${JSON.stringify(request)} finds`,
+        (await pathsOf(files, { path: at("[d]"), ...request })).join(" "),
+        wanted,
+      );
+    const globs = Array.from({ length: 1024 }, (_, index) => `x${index}`);
+    await files.find({ path: t.dir, globs });
+    await t.rejects("1,025 globs", files.find({ path: t.dir, globs: [...globs, "y"] }), "INVALID_ARGUMENT");
+    await t.rejects("an empty exclude", files.find({ path: t.dir, excludes: [""] }), {
+      code: "INVALID_ARGUMENT",
+      field: "excludes",
+    });
+  }),
+  findCase("find-in-byte-order", ["24.1", "24.2"], async (t, files) => {
+    await t.run(MAKE_UNSORTABLE_NAMES);
+    for (const pageSize of [0, 1]) {
+      const found = await findAll(files, { path: t.dir, pageSize });
+      t.equal(
+        `the paths, in pages of ${pageSize}`,
+        found.map(({ path, pathBytes }) => latin1Of(path, pathBytes)),
+        UNSORTABLE_NAMES,
+      );
+    }
   }),
   findCase("find-in-pages", ["24.2"], async (t, files) => {
     await t.run(TREE);
@@ -136,6 +181,13 @@ export const fileFinds: Case[] = [
     await expect("a/{..,b}/t*s", "a/../top.ts a/b/two.js a/b/two.ts");
     await expect("no/*", "");
     await expect("top.ts/*", "");
+    await expect("dangling", "dangling");
+    await expect("?env", "");
+    const relative = relativePath(t, "t*.ts");
+    t.equal("that of a relative glob", await pathsOf(files, { path: relative, expand: true }), [
+      relativePath(t, "top.ts"),
+    ]);
+    await t.rejects("globs beside it", files.find({ path: at("*"), expand: true, globs: ["*"] }), "INVALID_ARGUMENT");
     await t.rejects("a depth", files.find({ path: "*", expand: true, depth: 1 }), "INVALID_ARGUMENT");
   }),
   findCase("real-path", ["24.6"], async (t, files, at) => {
@@ -143,6 +195,13 @@ export const fileFinds: Case[] = [
     const real = (await t.run("pwd -P")).trimEnd();
     for (const name of ["f", "f (deleted)"])
       t.like("the path", await files.realPath({ path: at(`./link/../${name}`) }), { path: `${real}/a/${name}` });
+    t.like("a relative path to a link", await files.realPath({ path: relativePath(t, "link//") }), {
+      path: `${real}/a/b`,
+    });
+    await t.run(`: > "$(printf '\\377')"; ln -s "$(printf '\\377')" odd`);
+    const pathBytes = Buffer.concat([Buffer.from(`${real}/`), Buffer.of(0xff)]);
+    t.like("a name that is not UTF-8", await files.realPath({ path: at("odd") }), { pathBytes });
+    await t.rejects("a missing name before ..", files.realPath({ path: at("missing/../a") }), "NOT_FOUND");
     await t.rejects("a dangling link", files.realPath({ path: at("dangling") }), "NOT_FOUND");
     await t.rejects("a loop", files.realPath({ path: at("self") }), { errno: "ELOOP" });
   }),
@@ -155,7 +214,7 @@ async function findAll(files: FileClient, request: Request): Promise<FoundFile[]
     const page = await files.find({ ...request, pageToken });
     all.push(...page.entries);
     pageToken = page.nextPageToken;
-  } while (pageToken !== "");
+  } while (pageToken !== "" && all.length < 10_000);
   return all;
 }
 

@@ -15,6 +15,9 @@ import { MiB } from "./support/programs.ts";
 /** The most that a gRPC client takes unless it is told otherwise. */
 const GRPC_MESSAGE_BYTES = 4 * MiB;
 
+/** Changes a file's content, and leaves its inode, size and time of modification. */
+const IN_PLACE = "touch -r file stamp; printf X 1<> file; touch -r stamp file";
+
 export const fileReads: Case[] = [
   fileCase("relative-path", ["17.1"], async (t, files) => {
     const workspace = t.info.defaults?.workspace ?? "";
@@ -114,7 +117,9 @@ export const fileReads: Case[] = [
       [{ offset: 2n, length: 3n }, "234"],
       [{ offset: 8n, length: 2n ** 60n }, "89"],
       [{ length: 0n }, ""],
+      [{ offset: 10n }, ""],
       [{ offset: 2n ** 50n }, ""],
+      [{ offset: 8n, length: 2n ** 64n - 1n }, "89"],
       [{ path: at("empty") }, ""],
     ] as const;
     for (const [index, [range, wanted]] of ranges.entries()) {
@@ -137,7 +142,27 @@ export const fileReads: Case[] = [
     t.equal("the size of a Read that asks for 4 MiB", asked.data.length, MAX_READ_BYTES);
     const rest = await files.read({ path: at("file"), offset: BigInt(first.data.length), version: first.version });
     await expectContent(t, "file", Buffer.concat([first.data, rest.data]));
-    await expectContent(t, "file", await joinData(files.readStream({ path: at("file") })));
+    const messages: ReadResponse[] = [];
+    for await (const message of files.readStream({ path: at("file") })) messages.push(message);
+    t.like("the first message of a stream", messages[0], { file: first.file, version: first.version });
+    t.between("the data of its largest message", Math.max(...messages.map(({ data }) => data.length)), 1, MiB);
+    t.equal(
+      "the message that says eof",
+      messages.findIndex(({ eof }) => eof),
+      messages.length - 1,
+    );
+    const whole = Buffer.concat([first.data, rest.data]);
+    t.bytes("the data of all of them", Buffer.concat(messages.map(({ data }) => data)), whole);
+    const range = files.readStream({ path: at("file"), offset: 5n, length: BigInt(MiB + 7) });
+    t.bytes("a stream of a range that ends inside a message", await joinData(range), whole.subarray(5, MiB + 12));
+    const beyond = await files.read({ path: at("file"), length: BigInt(MAX_READ_BYTES + 1) });
+    t.between(
+      "the size of the answer to a Read of more than 4 MiB",
+      toBinary(ReadResponseSchema, beyond).length,
+      MiB,
+      GRPC_MESSAGE_BYTES,
+    );
+    t.equal("its eof", beyond.eof, false);
   }),
   {
     ...fileCase("past-4-gib", ["17.5"], async (t, files, at) => {
@@ -152,7 +177,7 @@ export const fileReads: Case[] = [
   },
   fileCase("version", ["17.6"], async (t, files, at) => {
     await t.run("printf first > file");
-    for (const change of ["printf other > new; touch -r file new; mv new file", "printf more >> file"]) {
+    for (const change of ["printf other > new; touch -r file new; mv new file", "printf more >> file", IN_PLACE]) {
       const { version } = await files.read({ path: at("file"), length: 2n });
       const rest = { path: at("file"), offset: 2n, version };
       await files.read(rest);
@@ -168,6 +193,8 @@ export const fileReads: Case[] = [
     await t.run("printf more >> file");
     // A backend that gives no checkpoint cannot tell growth from a rewrite.
     if (checkpoint !== "") t.like("the rest of a file that has grown", await files.read(rest), { data: "rstmore" });
+    await t.run("printf fir > file");
+    await t.rejects("Read after the file has shrunk", files.read(rest), "INTERRUPTED");
     await t.run("printf 'other and longer' > file");
     await t.rejects("Read after a rewrite", files.read(rest), "INTERRUPTED");
     await t.rejects("ReadStream after a rewrite", joinData(files.readStream(rest)), "INTERRUPTED");

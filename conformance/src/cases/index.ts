@@ -6,10 +6,16 @@ import { backpressure } from "./backpressure.ts";
 import { children } from "./children.ts";
 import { errors } from "./errors.ts";
 import { exits } from "./exit.ts";
+import { expiry } from "./expiry.ts";
 import { fileChanges } from "./file-changes.ts";
 import { fileEdits } from "./file-edits.ts";
 import { fileFinds } from "./file-finds.ts";
+import { fileMoves } from "./file-moves.ts";
+import { filePaths } from "./file-paths.ts";
 import { fileReads } from "./file-reads.ts";
+import { fileRepeats } from "./file-repeats.ts";
+import { fileReplacing } from "./file-replacing.ts";
+import { fileUsers } from "./file-users.ts";
 import { fileWrites } from "./file-writes.ts";
 import { frameFaults } from "./frame-faults.ts";
 import { frames } from "./frames.ts";
@@ -29,6 +35,7 @@ import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
 import { reverseTunnels } from "./reverse.ts";
+import { reverseListeners } from "./reverse-listeners.ts";
 import { screens } from "./screen.ts";
 import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
@@ -40,7 +47,9 @@ import { everyStatus } from "./status.ts";
 import { stops } from "./stop.ts";
 import { syncs } from "./sync.ts";
 import { terminals } from "./terminal.ts";
+import { terminalControl } from "./terminal-control.ts";
 import { tunnels } from "./tunnel.ts";
+import { tunnelEndings } from "./tunnel-endings.ts";
 import { users } from "./user.ts";
 import { watches } from "./watch.ts";
 import { wire } from "./wire.ts";
@@ -68,25 +77,34 @@ export const cases: Case[] = [
   ...everyStatus,
   ...records,
   ...terminals,
+  ...terminalControl,
   ...screens,
   ...users,
   ...limits,
   ...remembering,
   ...resources,
   ...manage,
+  ...expiry,
   ...access,
   ...fileReads,
   ...fileWrites,
   ...fileChanges,
+  ...filePaths,
+  ...fileReplacing,
+  ...fileMoves,
+  ...fileRepeats,
+  ...fileUsers,
   ...fileFinds,
   ...fileEdits,
   ...tunnels,
+  ...tunnelEndings,
   ...stats,
   ...outlive,
   ...frames,
   ...frameFaults,
   ...snapshots,
   ...reverseTunnels,
+  ...reverseListeners,
   ...watches,
   ...readiness,
   ...names,

@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto";
+import { inspect } from "node:util";
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
-import { Status, StopCause } from "@guestwire/protocol";
+import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { environment } from "./start.ts";
 import { putBack, useWorkspace } from "./support/defaults.ts";
+import { filesOn } from "./support/files.ts";
 import { relativePath } from "./support/paths.ts";
-import { COUNT, GATE, gone, lineIn, openGate, runs, SLEEP } from "./support/programs.ts";
+import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
 import { account } from "./user.ts";
@@ -32,7 +34,15 @@ export const manage: Case[] = [
       t.like("a stream that names the old instance", await follow(t, reader.id, { instanceId: before }), {
         id: reader.id,
       });
-      await t.process.exec({ ...t.sh(COUNT), id: t.id(), instanceId });
+      const once = { ...t.sh(COUNT), id: t.id(), instanceId };
+      await t.process.exec(once);
+      const again = await t.system.restored({});
+      t.equal("how many of three instance ids differ", new Set([before, instanceId, again.instanceId]).size, 3);
+      t.like("Info after the second Restored", await t.system.info({}), {
+        instanceId: again.instanceId,
+        defaults: t.info.defaults,
+      });
+      t.like("the repeat of a start from before it", await t.process.exec(once), { record: { instanceId } });
       t.equal("the count of runs", await runs(t), 1);
     },
   },
@@ -46,7 +56,21 @@ export const manage: Case[] = [
       const env = { [A]: "1" };
       t.defer(() => putBack(t));
       const workspace = relativePath(t, "workspace");
-      for (const request of [{ defaults: { env }, token: "" }, { defaults: { env, workspace } }]) {
+      // A token that was set by mistake must not lock the user out. One that the backend did not have cannot be taken away.
+      const token = t.token === undefined ? undefined : randomUUID();
+      if (token)
+        t.defer(() =>
+          t
+            .connect({ token })
+            .system.restored({ token: t.token })
+            .catch(() => {}),
+        );
+      for (const request of [
+        { defaults: { env }, token: "" },
+        { defaults: { env: { ...env, "1A": "" } }, token },
+        ...(t.has("snapshots") ? [{ defaults: { env }, token, entropy: Buffer.alloc(257) }] : []),
+        { defaults: { env, workspace } },
+      ]) {
         await t.rejects("a request with one bad part", t.system.restored(request), "INVALID_ARGUMENT");
         t.like("Info after it", await t.system.info({}), { instanceId: t.info.instanceId, defaults: t.info.defaults });
       }
@@ -66,6 +90,9 @@ export const manage: Case[] = [
       await t.system.restored({ token });
       t.defer(() => system.restored({ token: t.token }));
       await t.rejects("the old token, on its open connection", t.system.info({}), "UNAUTHENTICATED");
+      await system.restored({});
+      await t.rejects("the old token, after a Restored that has none", t.connect().system.info({}), "UNAUTHENTICATED");
+      await t.rejects("no token", t.connect({ token: null }).system.info({}), "UNAUTHENTICATED");
       await system.info({});
     },
   },
@@ -102,12 +129,17 @@ export const manage: Case[] = [
       const { defaults } = await t.system.setDefaults({ env: { [B]: "" } });
       const names = [...(t.info.defaults?.envNames ?? []), A, B].sort();
       t.equal("the names after two calls", defaults?.envNames.toSorted(), names);
-      t.like("Info", await t.system.info({}), { defaults });
+      const info = await t.system.info({});
+      t.like("Info", info, { defaults, instanceId: t.info.instanceId });
+      const { record } = await t.process.exec({ command: "true", id: t.id() });
+      t.ok("neither Info nor a record shows a value", !inspect([info, record], { depth: null }).includes("s3cr3t"));
       t.like("the environment", await environment(t, {}), { [A]: "s3cr3t", [B]: "" });
       t.like("under a request's own", await environment(t, { env: { [A]: "" } }), { [A]: "" });
       await t.system.setDefaults({ unsetEnv: [A] });
       t.like("after unsetting one", await environment(t, {}), { [A]: undefined, [B]: "" });
-      await t.rejects("a bad name", t.system.setDefaults({ env: { "1A": "" } }), "INVALID_ARGUMENT");
+      await t.rejects("a bad name", t.system.setDefaults({ env: { [A]: "", "1A": "" } }), "INVALID_ARGUMENT");
+      await t.system.setDefaults({ env: { [B]: "a=b\nc" }, unsetEnv: [`${A}_NEVER_SET`] });
+      t.like("after that refusal, and a new value", await environment(t, {}), { [A]: undefined, [B]: "a=b\nc" });
     },
   },
   {
@@ -132,6 +164,9 @@ export const manage: Case[] = [
       t.defer(() => putBack(t));
       const workspace = `${t.dir}/new/workspace`;
       await useWorkspace(t, workspace);
+      if (!t.has("files")) return;
+      await t.run("printf here > new/workspace/file");
+      t.like("a relative path of FileService", await filesOn(t.own).read({ path: "file" }), { data: "here" });
     },
   },
   {
@@ -148,32 +183,33 @@ export const manage: Case[] = [
       const id = { command: "id", args: ["-u"], cwd: "/" };
       t.like("by default", await t.exec(id), { stdout: `${uid}\n`, record: { user: name } });
       t.like("with a request's own", await t.exec({ ...id, user: "0" }), { stdout: "0\n" });
+      if (!t.has("files")) return;
+      const { file } = await filesOn(t.own).write({ path: `${t.dir}/file` });
+      t.like("a file that is written with no user", file, { uid: Number(uid) });
     },
   },
   {
-    name: "defaults/expiry",
-    rules: ["15.4"],
+    name: "defaults/merge",
+    rules: ["15.3", "15.2"],
     needs: ["defaults"],
     exclusive: true,
     async run(t) {
-      const { expiresAt } = t.info.defaults ?? {};
-      const restore = () =>
-        t.system.setDefaults({
-          expiry: expiresAt ? { case: "expiresAt", value: expiresAt } : { case: "neverExpires", value: true },
-        });
-      await t.run(`${SLEEP} >/dev/null 2>&1 & echo $! > survivor`);
-      const survivor = await lineIn(t, "survivor");
-      const reader = await start(t, t.sh(SLEEP));
-      t.defer(restore);
-      const { defaults } = await t.system.setDefaults({ expiry: { case: "expiresInMs", value: 200n } });
-      t.ok("the answer has the expiry", defaults?.expiresAt, defaults);
-      t.like("the final record", await reader.finish(), { status: Status.TIMED_OUT, cause: StopCause.EXPIRY });
-      const request = { ...t.sh(COUNT), id: t.id() };
-      await t.rejects("a later start", t.process.exec(request), { code: "TIMED_OUT", rpcStatus: "deadline_exceeded" });
-      await restore();
-      await gone(t, "the survivor", survivor);
-      await t.process.exec(request);
-      t.equal("the count of runs", await runs(t), 1);
+      t.defer(() => putBack(t));
+      t.defer(() => t.system.setDefaults({ unsetEnv: [A] }));
+      const script = `printf '[%s]' "$${A}"`;
+      const earlier = await start(t, t.sh(`${GATE}; ${script}`));
+      const workspace = `${t.dir}/workspace`;
+      await useWorkspace(t, workspace);
+      const { defaults } = await t.system.setDefaults({ env: { [A]: "1" } });
+      const { user, expiresAt } = t.info.defaults ?? {};
+      t.like("what a change of variables left", defaults, { workspace, user, expiresAt });
+      t.equal("what an empty request left", (await t.system.setDefaults({})).defaults, defaults);
+      if (t.has("restored")) await t.system.restored({ defaults: {} });
+      t.equal("the defaults in Info", (await t.system.info({})).defaults, defaults);
+      const later = await start(t, t.sh(script));
+      await openGate(t);
+      await Promise.all([earlier.finish(), later.finish()]);
+      t.equal("the variable in an earlier Stream and a later one", `${earlier.stdout} ${later.stdout}`, "[] [1]");
     },
   },
 ];

@@ -10,8 +10,8 @@ import { COUNT, GATE, gone, IDLE, lineIn, MiB, meanwhile, openGate, range, runs,
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, signal, spawnOwned } from "./support/records.ts";
 import { startServer } from "./support/server.ts";
+import { dial } from "./support/tunnels.ts";
 import { writer } from "./support/writer.ts";
-import { dial } from "./tunnel.ts";
 
 const MANUAL = { ackMode: AckMode.MANUAL };
 const VARIABLE = "GUESTWIRE_CONFORMANCE_A";

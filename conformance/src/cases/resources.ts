@@ -1,7 +1,26 @@
 import { AfterExit, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { COUNT, MiB, runs, SLEEP } from "./support/programs.ts";
+import { start } from "./support/reader.ts";
 import { code, signal } from "./support/records.ts";
+
+/** For each rlimit, its row in /proc/PID/limits and a value that lets `cat` run. */
+const RLIMITS: Record<string, [row: string, value: number]> = {
+  as: ["address space", 2 ** 40],
+  core: ["core file size", 4096],
+  cpu: ["cpu time", 1000],
+  data: ["data size", 2 ** 39],
+  fsize: ["file size", 2 ** 38],
+  locks: ["file locks", 900],
+  memlock: ["locked memory", 8192],
+  msgqueue: ["msgqueue size", 800],
+  nofile: ["open files", 100],
+  nproc: ["processes", 30_000],
+  rss: ["resident set", 2 ** 37],
+  rttime: ["realtime timeout", 700_000],
+  sigpending: ["pending signals", 600],
+  stack: ["stack size", 4 * MiB],
+};
 
 /** Limits on what a tree may use. Each program here is bounded by itself, so a limit that is ignored harms nothing. */
 export const resources: Case[] = [
@@ -39,6 +58,56 @@ export const resources: Case[] = [
     },
   },
   {
+    name: "resources/every-rlimit",
+    rules: ["14.6"],
+    needs: ["limits.rlimits", "exec"],
+    async run(t) {
+      const before = rlimitsIn(await t.run("cat /proc/self/limits"));
+      // No two are alike, some need more than 32 bits, and none is above what the guest allows.
+      const asked = Object.entries(RLIMITS).map(([name, [row, value]]) => {
+        const hard = Math.min(value, before[row]?.[1] ?? 0);
+        return { name, row, soft: Math.max(hard - 1, 0), hard };
+      });
+      const rlimits = Object.fromEntries(
+        asked.map(({ name, soft, hard }) => [name, { soft: BigInt(soft), hard: BigInt(hard) }]),
+      );
+      const wanted = Object.fromEntries(asked.map(({ row, soft, hard }) => [row, [soft, hard]]));
+      const request = { command: "cat", args: ["/proc/self/limits"], cwd: "/", limits: { rlimits } };
+      const hardOnes = (limits: typeof before) => Object.values(limits).map(([, hard]) => hard);
+      const ways = [
+        {},
+        ...(t.has("user") ? [{ user: "61234:61235" }] : []),
+        ...(t.has("terminal") ? [{ terminal: {} }] : []),
+      ];
+      for (const way of ways) {
+        const [reader, beside] = await Promise.all([start(t, { ...request, ...way }), t.run("cat /proc/self/limits")]);
+        await reader.finish();
+        t.like(`the limits of a Stream with ${JSON.stringify(way)}`, rlimitsIn(String(reader.stdout)), wanted);
+        t.equal("the hard limits of an execution beside it", hardOnes(rlimitsIn(beside)), hardOnes(before));
+      }
+    },
+  },
+  {
+    name: "resources/absent-and-zero",
+    rules: ["14.6", "14.5"],
+    needs: ["limits.rlimits"],
+    async run(t) {
+      const exec = (rlimits: Record<string, { soft?: bigint; hard?: bigint }>) =>
+        t.process.exec({ command: "cat", args: ["/proc/self/limits"], id: t.id(), limits: { rlimits } });
+      const under = async (rlimits: Parameters<typeof exec>[0]) =>
+        rlimitsIn(Buffer.from((await exec(rlimits)).stdout).toString());
+      const before = await under({});
+      const found = await under({ nofile: {}, locks: { soft: 0n, hard: 0n } });
+      const [soft = 0, hard = 0] = found["open files"] ?? [];
+      t.between("the hard limit of an absent nofile", hard, before["open files"]?.[1] ?? 0, Infinity);
+      t.equal("its soft limit", soft, hard);
+      t.equal("a limit of 0", found["file locks"], [0, 0]);
+      if (before["core file size"]?.[1] === Infinity)
+        t.like("an absent core", await under({ core: {} }), { "core file size": [Infinity, Infinity] });
+      await t.rejects("more open files than Linux allows anybody", exec({ nofile: { soft: 64n, hard: 2n ** 40n } }));
+    },
+  },
+  {
     name: "resources/file-size",
     rules: ["14.6"],
     needs: ["limits.rlimits"],
@@ -69,6 +138,10 @@ export const resources: Case[] = [
       if (peak !== undefined) t.between("its peak", peak, limit / 4, limit);
       const wanted = { status: Status.EXITED, exit: signal(9), cause: StopCause.OUT_OF_MEMORY };
       t.like("past the limit", (await using(2 * limit)).record, wanted);
+      const inAChild = t.sh(`dd if=/dev/zero of=/dev/null bs=${2 * limit} count=1 && echo unlimited; :`);
+      const limited = await t.process.exec({ ...inAChild, id: t.id(), limits: { memoryBytes: BigInt(limit) } });
+      t.bytes("what a child past the limit went on to print", limited.stdout, "");
+      t.like("the next execution, which has no limit", await t.exec(inAChild), { stdout: "unlimited\n" });
     },
   },
   {
@@ -100,3 +173,10 @@ export const resources: Case[] = [
     },
   },
 ];
+
+/** The soft and the hard limit in each row of /proc/PID/limits. */
+function rlimitsIn(table: string): Record<string, number[]> {
+  const rows = [...table.matchAll(/^Max (.+?) +(\d+|unlimited) +(\d+|unlimited)/gm)];
+  const numberOf = (value: string): number => (value === "unlimited" ? Infinity : Number(value));
+  return Object.fromEntries(rows.map(([, row, ...values]) => [row, values.map(numberOf)]));
+}

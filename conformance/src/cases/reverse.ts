@@ -1,58 +1,26 @@
 // A Dial to the listener's own address plays the program in the guest, so these cases need none.
 import { randomBytes } from "node:crypto";
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { createClient } from "@connectrpc/connect";
-import { type ListenRequestSchema, TunnelService } from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
 import { joinData } from "./support/files.ts";
+import {
+  closeListener,
+  IN_USE,
+  kindOf,
+  listen,
+  onPort,
+  onSocket,
+  REFUSED,
+  RESET,
+  reverseCase,
+} from "./support/listeners.ts";
 import { socketPathOf } from "./support/paths.ts";
 import { KiB, MiB, range } from "./support/programs.ts";
 import { startServer } from "./support/server.ts";
-import { dial } from "./tunnel.ts";
+import { connected, dial, hasIpv6 } from "./support/tunnels.ts";
 
-type Request = MessageInitShape<typeof ListenRequestSchema>;
-
-const REFUSED = { code: "IO_FAILED", errno: "ECONNREFUSED" } as const;
-const RESET = { code: "IO_FAILED", errno: "ECONNRESET" } as const;
-const IN_USE = { code: "IO_FAILED", errno: "EADDRINUSE" } as const;
 /** A uid and a gid that no distribution gives out. */
 const STRANGER = "61234:61235";
-
-const onPort = (value: number): Request => ({ where: { case: "port", value } });
-const onSocket = (value: string): Request => ({ where: { case: "socketPath", value } });
-const closeListener = (t: Context, id: string) => createClient(TunnelService, t.own.transport).closeListener({ id });
-const kindOf = (t: Context, path: string) =>
-  t.run('if [ -S "$1" ]; then printf socket; elif [ -e "$1" ]; then printf other; else printf none; fi', path);
-
-/** Resolves once the guest listens. The call has a connection of its own, which `cut` drops. */
-async function listen(t: Context, request: Request) {
-  const id = request.id ?? randomBytes(12).toString("hex");
-  const connection = t.has("resume") ? t.connect() : t.own;
-  t.defer(() => closeListener(t, id).catch(() => {}));
-  const call = createClient(TunnelService, connection.transport).listen({ ...request, id }, { signal: t.signal });
-  const responses = call[Symbol.asyncIterator]();
-  const { port, socketPath } = (await responses.next()).value;
-  const announced = async (): Promise<string> => {
-    for (;;) {
-      const { value, done } = await responses.next();
-      if (done) t.fail("the Listen call", "it to go on", "its end");
-      if (value.connection !== "") return value.connection;
-    }
-  };
-  return { id, port: port as number, socketPath: socketPath as string, announced, cut: () => connection.close() };
-}
-
-/** Resolves once the connection is made, which the kernel does before anybody accepts it. */
-async function connected(t: Context, first: Parameters<typeof dial>[1], signal?: AbortSignal) {
-  const tunnel = dial(t, first, signal);
-  await tunnel.next();
-  return tunnel;
-}
-
-function reverseCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `reverse/${name}`, rules, needs: ["tunnel.reverse", ...needs], run };
-}
 
 export const reverseTunnels: Case[] = [
   reverseCase("both-ways", ["23.1", "23.3"], async (t) => {
@@ -76,8 +44,7 @@ export const reverseTunnels: Case[] = [
     const hex = port.toString(16).toUpperCase().padStart(4, "0");
     const table = await t.run("cat /proc/net/tcp /proc/net/tcp6 2> /dev/null; :");
     const addresses = [...table.matchAll(new RegExp(`(\\w+):${hex} 0+:0000 0A`, "g"))].map(([, address]) => address);
-    const hasIpv6 = /^0{31}1 /m.test(await t.run("cat /proc/net/if_inet6 2> /dev/null; :"));
-    t.equal("its addresses", addresses, ["0100007F", ...(hasIpv6 ? [`${"0".repeat(24)}01000000`] : [])]);
+    t.equal("its addresses", addresses, ["0100007F", ...((await hasIpv6(t)) ? [`${"0".repeat(24)}01000000`] : [])]);
   }),
   reverseCase("sent-before-it-is-taken", ["23.3"], async (t) => {
     for (const where of [onPort(0), onSocket(`${t.dir}/s`)]) {
@@ -137,7 +104,7 @@ export const reverseTunnels: Case[] = [
     ["user"],
   ),
   reverseCase("a-burst-waits", ["23.4"], async (t) => {
-    const count = Math.min(80, Math.floor(t.limits.maxTunnels / 8));
+    const count = Math.min(80, Math.floor(Math.min(t.limits.maxTunnels / 8, t.limits.maxStreams / 2)));
     const listener = await listen(t, onPort(0));
     const names = range(1, count).map(String);
     const programs = await Promise.all(

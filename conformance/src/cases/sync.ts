@@ -3,6 +3,7 @@ import { type Client, createClient } from "@connectrpc/connect";
 import { type ScannedDirectory, SyncService } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { expectNames, filesOn } from "./support/files.ts";
+import { MAKE_UNSORTABLE_NAMES, UNSORTABLE_NAMES } from "./support/names.ts";
 
 /** Ids that no distribution gives out. */
 const user = "61234:61235";
@@ -47,6 +48,34 @@ export const syncs: Case[] = [
     await t.run("ln top/a other");
     const [again] = (await sync.scan({ path: `${t.dir}/top`, directories: bytesOf("") })).directories;
     t.equal("the flags of a file with another hard link", Buffer.from(again?.statuses ?? []).readUInt16LE(22), 2 | 4);
+  }),
+  syncCase("scan-every-type", ["26.1"], async (t, sync) => {
+    await t.run("mkdir -m 750 a; ln -s nowhere b; mkfifo -m 600 c; ln -s a d; : > a/.hidden");
+    const scan = async () => (await sync.scan({ path: t.dir, directories: bytesOf("") })).directories[0];
+    const top = await scan();
+    const statuses = Buffer.from(top?.statuses ?? []);
+    const modes = namesOf(top).map((_, index) => statuses.readUInt16LE(index * 24 + 20).toString(8));
+    t.equal("the modes of a directory, a link, a FIFO and a link", modes, ["40750", "120777", "10600", "120777"]);
+    t.equal("the links' targets", top?.linkTargets.map(textOf), ["nowhere", "a"]);
+    await t.run("rm b c");
+    t.equal("the names a moment later", namesOf(await scan()), ["a", "d"]);
+    const many = await sync.scan({ path: t.dir, directories: bytesOf(...new Array(1024).fill("/a")) });
+    t.equal("the first of 1,024 directories", namesOf(many.directories[0]), [".hidden"]);
+  }),
+  syncCase("scan-after", ["26.1", "26.2"], async (t, sync) => {
+    await t.run(`mkdir a b; : > b/0; cd a; ${MAKE_UNSORTABLE_NAMES}`);
+    // "C" is not there, as if it had been removed since the page before.
+    for (const after of ["", "9", "C", "\xfe"]) {
+      const { directories, more } = await sync.scan({
+        path: t.dir,
+        directories: bytesOf("/a", "/b"),
+        after: Buffer.from(after, "latin1"),
+      });
+      const wanted = [UNSORTABLE_NAMES.filter((name) => name > after), ["0"]].slice(0, Math.max(directories.length, 1));
+      const found = directories.map(namesOf);
+      if (more) wanted.at(-1)?.splice(found.at(-1)?.length ?? 0);
+      t.equal(`the names after ${JSON.stringify(after)}`, found, wanted);
+    }
   }),
   syncCase("scan-failures", ["26.1", "26.2"], async (t, sync) => {
     await t.run("mkdir d; : > d/file; ln -s d link");
@@ -94,6 +123,38 @@ export const syncs: Case[] = [
     );
     const plain = await sync.scan(request);
     t.equal("unasked", [plain.parents, plain.directories.map(({ rules }) => rules.length)], [[], [0, 0, 0, 0]]);
+  }),
+  syncCase("rules-of-a-root", ["26.3"], async (t, sync) => {
+    await t.run(`mkdir -p repo/.git/info repo/full; ln -s repo/full way; cd repo; printf excluded > .git/info/exclude
+      printf 'own\\r\\n' > .gitignore; head -c 262144 /dev/zero | tr '\\000' x > full/.gitignore`);
+    const request = { path: `${t.dir}/repo`, directories: bytesOf(""), withRules: true };
+    const root = await sync.scan(request);
+    t.match(
+      "the rules, where info/exclude has no last newline",
+      root.directories[0]?.rules ?? "",
+      /^excluded\n+own\r?\n+$/,
+    );
+    t.like("the root", root, { parents: [], directories: [{ isRepository: true }] });
+    t.like("its rules on a later page", await sync.scan({ ...request, after: Buffer.from(".git") }), {
+      directories: [{ rules: "" }],
+    });
+    const { directories, parents } = await sync.scan({ ...request, path: `${t.dir}/way` });
+    t.equal("the length of rules of exactly 256 KiB", textOf(directories[0]?.rules).trim().length, 262_144);
+    t.like("the parents of a top that is a link", parents, [{ child: "full" }]);
+  }),
+  syncCase("checksum-is-fresh", ["26.4"], async (t, sync) => {
+    const digest = async () => hexOf((await sync.checksum({ path: t.dir, files: bytesOf("/d/\xff") })).digests);
+    const file = `"d/$(printf '\\377')"`;
+    await t.run(`mkdir d; printf one > ${file}; touch -r ${file} stamp`);
+    t.equal("the digest", await digest(), [sha256("one")]);
+    await t.run(`printf two 1<> ${file}; touch -r stamp ${file}`);
+    t.equal("the digest after a change that kept the size and time", await digest(), [sha256("two")]);
+    for (const paths of [[], ["stamp"], ["/d/../stamp"], ["//stamp"], new Array(1025).fill("/stamp")])
+      await t.rejects(
+        `the paths ${paths.slice(0, 2)}`,
+        sync.checksum({ path: t.dir, files: bytesOf(...paths) }),
+        "INVALID_ARGUMENT",
+      );
   }),
   syncCase("checksum", ["26.4"], async (t, sync) => {
     await t.run("printf abc > small; : > empty; head -c 700000 /dev/zero > large; ln -s small link; mkfifo fifo");

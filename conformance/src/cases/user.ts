@@ -1,12 +1,15 @@
 import type { Case, Context } from "../case.ts";
 import { shell } from "../run/scratch.ts";
 import { environment } from "./start.ts";
+import { follow, OWNER, start } from "./support/reader.ts";
+import { spawnOwned } from "./support/records.ts";
 
 interface Account {
   name: string;
   uid: string;
   gid: string;
   home: string;
+  shell: string;
   /** Every gid, the primary one included, sorted. */
   groups: string[];
 }
@@ -57,9 +60,10 @@ export const users: Case[] = [
     rules: ["13.1"],
     needs: ["user"],
     async run(t) {
-      const { name, uid } = await account(t);
+      const { name, uid, gid } = await account(t);
       const { stdout } = await t.exec({ command: "cat", args: ["/proc/self/status"], cwd: "/", user: name });
       t.match("the real, effective, saved and file uid", stdout, new RegExp(`^Uid:(\\s${uid}){4}$`, "m"));
+      t.match("the real, effective, saved and file gid", stdout, new RegExp(`^Gid:(\\s${gid}){4}$`, "m"));
       t.match("the capabilities", stdout, /^CapPrm:\s0+\nCapEff:\s0+$/m);
     },
   },
@@ -71,6 +75,13 @@ export const users: Case[] = [
       const { name: user, uid } = await account(t);
       const reopen = { ...shell("cat /dev/stdin > /dev/stdout; echo error > /dev/stderr"), cwd: "/", user };
       t.like("its pipes", await t.exec({ ...reopen, stdin: "hi\n" }), { stdout: "hi\n", stderr: "error\n" });
+      if (t.has("stream") && t.has("live-input")) {
+        const running = await t.spawn({ ...reopen, openStdin: true });
+        await running.write("hi\n");
+        await running.readUntil("hi\n");
+        await running.endInput();
+        t.like("the pipes of a stream", await running.finish(), { stdout: "hi\n", stderr: "error\n" });
+      }
       if (t.has("script")) {
         const script = Buffer.from('stat -L -c %u "$0"');
         t.like("its script", await t.process.exec({ script, cwd: "/", user, id: t.id() }), { stdout: `${uid}\n` });
@@ -102,9 +113,74 @@ export const users: Case[] = [
     rules: ["13.3"],
     needs: ["user"],
     async run(t) {
-      for (const user of ["no-such-user", "0:no-such-group"]) {
-        await t.rejects(user, t.exec({ command: "true", user }), { code: "START_FAILED", step: "user" });
+      const wanted = { code: "START_FAILED", step: "user" } as const;
+      // A search of the account files for a part of a line or by a pattern would find root.
+      for (const user of ["no-such-user", "0:no-such-group", "roo", "r.ot", "0:roo"])
+        await t.rejects(user, t.exec({ command: "true", user }), wanted);
+      if (t.has("stream")) await t.rejects("by a stream", t.spawn({ command: "true", user: "no-such-user" }), wanted);
+    },
+  },
+  {
+    name: "user/every-way-to-start",
+    rules: ["13.1"],
+    needs: ["user", "exec"],
+    async run(t) {
+      const user = `${STRANGER.uid}:${STRANGER.gid}`;
+      const request = { ...shell("printf '%s %s' $(id -u) \"$(id -G)\""), cwd: "/", user };
+      const readers = {
+        Stream: await start(t, request),
+        Spawn: await follow(t, (await spawnOwned(t, request)).id, { ownerKey: OWNER }),
+        ...(t.has("terminal") && { "a terminal": await start(t, { ...request, terminal: {} }) }),
+      };
+      for (const [way, reader] of Object.entries(readers)) {
+        t.like(`the final record with ${way}`, await reader.finish(), { user });
+        t.bytes(`the uid and groups with ${way}`, reader.stdout, `${STRANGER.uid} ${STRANGER.gid}`);
       }
+    },
+  },
+  {
+    name: "user/side-by-side",
+    rules: ["13.1", "3.13"],
+    needs: ["user"],
+    async run(t) {
+      const own = await identity(t, undefined);
+      // The first two differ only in their group, which a cache by uid would miss.
+      const users = ["61234:61235", "61234:61236", "61237:61235"];
+      const found = await Promise.all([...users, undefined].map((user) => identity(t, user)));
+      const wanted = users.map((user) => user.split(":")).map(([uid = "", gid = ""]) => ({ uid, gid, groups: [gid] }));
+      t.equal("the ids of three users, and of a start that names none", found, [...wanted, own]);
+    },
+  },
+  {
+    name: "user/never-root-by-mistake",
+    rules: ["13.1"],
+    needs: ["user"],
+    async run(t) {
+      // The first has no account to give it a group. Cut to 32 bits, the others are root or mean "leave it as it is".
+      for (const user of [STRANGER.uid, "4294967296", "4294967295", "-1", `${STRANGER.uid}:4294967296`]) {
+        const found = await identity(t, user).catch(async (error) => {
+          const { code } = await t.rejects(`the user ${user}`, Promise.reject(error));
+          t.match(`the refusal of the user ${user}`, code ?? "", /^(START_FAILED|INVALID_ARGUMENT)$/);
+        });
+        if (found) t.ok(`the user ${user} has no id of root's`, !Object.values(found).flat().includes("0"), found);
+      }
+    },
+  },
+  {
+    name: "user/rights-on-the-way",
+    rules: ["13.3", "3.2"],
+    needs: ["user"],
+    async run(t) {
+      const user = `${STRANGER.uid}:${STRANGER.gid}`;
+      const setUp = `umask 022; mkdir -p closed/bin open; chmod 700 closed
+        for at in closed/bin open; do printf '#!/bin/sh\\necho %s\\n' $at > $at/tool; chmod 755 $at/tool; done`;
+      await t.exec({ ...t.sh(setUp), user: "0" });
+      const env = { PATH: `${t.dir}/closed/bin:${t.dir}/open` };
+      t.like("the first on PATH that the user may run", await t.exec({ command: "tool", cwd: "/", env, user }), {
+        stdout: "open\n",
+      });
+      const below = t.exec({ command: "true", cwd: `${t.dir}/closed/bin`, user });
+      await t.rejects("an open cwd inside a closed one", below, { code: "START_FAILED", step: "cwd", errno: "EACCES" });
     },
   },
 ];
@@ -113,17 +189,26 @@ export const users: Case[] = [
 export async function account(t: Context): Promise<Account> {
   const table = async (file: string) => (await t.run(`cat ${file} || :`)).split("\n").map((line) => line.split(":"));
   const [passwd, group] = [await table("/etc/passwd"), await table("/etc/group")];
-  const accounts = passwd.flatMap(([name = "", , uid, gid = "", , home = ""]): Account[] => {
+  const accounts = passwd.flatMap(([name = "", , uid, gid = "", , home = "", shell]): Account[] => {
     const others = group.filter((entry) => entry[3]?.split(",").includes(name)).map((entry) => entry[2] ?? "");
     return Number(uid) > 0
-      ? [{ name, uid: String(uid), gid, home, groups: [...new Set([gid, ...others])].sort() }]
+      ? [
+          {
+            name,
+            uid: String(uid),
+            gid,
+            home,
+            shell: shell || "/bin/sh",
+            groups: [...new Set([gid, ...others])].sort(),
+          },
+        ]
       : [];
   });
   accounts.sort((a, b) => b.groups.length - a.groups.length);
   return accounts[0] ?? t.unsupported("the guest has no user but root");
 }
 
-async function identity(t: Context, user: string): Promise<Pick<Account, "uid" | "gid" | "groups">> {
+async function identity(t: Context, user: string | undefined): Promise<Pick<Account, "uid" | "gid" | "groups">> {
   const { stdout } = await t.exec({ ...shell("id -u; id -g; id -G"), cwd: "/", user });
   const [uid = "", gid = "", groups = ""] = stdout.toString().split("\n");
   return { uid, gid, groups: groups.split(" ").sort() };

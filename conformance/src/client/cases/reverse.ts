@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { InfoResponseSchema } from "@guestwire/protocol";
 import { joinData } from "../../cases/support/files.ts";
 import { KiB, MiB, range } from "../../cases/support/programs.ts";
-import { dial } from "../../cases/tunnel.ts";
+import { dial } from "../../cases/support/tunnels.ts";
 import type { ClientCase, ClientContext } from "../context.ts";
 import type { Driver } from "../driver.ts";
 import { forwardEdited } from "../forging.ts";

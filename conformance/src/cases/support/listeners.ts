@@ -1,0 +1,39 @@
+import { randomBytes } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ListenRequestSchema } from "@guestwire/protocol";
+import type { Case, Context } from "../../case.ts";
+import { tunnelsOf } from "./tunnels.ts";
+
+type Request = MessageInitShape<typeof ListenRequestSchema>;
+
+export const REFUSED = { code: "IO_FAILED", errno: "ECONNREFUSED" } as const;
+export const RESET = { code: "IO_FAILED", errno: "ECONNRESET" } as const;
+export const IN_USE = { code: "IO_FAILED", errno: "EADDRINUSE" } as const;
+
+export const onPort = (value: number): Request => ({ where: { case: "port", value } });
+export const onSocket = (value: string): Request => ({ where: { case: "socketPath", value } });
+export const closeListener = (t: Context, id: string) => tunnelsOf(t).closeListener({ id });
+export const kindOf = (t: Context, path: string) =>
+  t.run('if [ -S "$1" ]; then printf socket; elif [ -e "$1" ]; then printf other; else printf none; fi', path);
+
+/** Resolves once the guest listens. The call has a connection of its own, which `cut` drops. */
+export async function listen(t: Context, request: Request) {
+  const id = request.id ?? randomBytes(12).toString("hex");
+  const connection = t.has("resume") ? t.connect() : t.own;
+  t.defer(() => closeListener(t, id).catch(() => {}));
+  const call = tunnelsOf(t, connection).listen({ ...request, id }, { signal: t.signal });
+  const responses = call[Symbol.asyncIterator]();
+  const { port, socketPath } = (await responses.next()).value;
+  const announced = async (): Promise<string> => {
+    for (;;) {
+      const { value, done } = await responses.next();
+      if (done) t.fail("the Listen call", "it to go on", "its end");
+      if (value.connection !== "") return value.connection;
+    }
+  };
+  return { id, port: port as number, socketPath: socketPath as string, announced, cut: () => connection.close() };
+}
+
+export function reverseCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
+  return { name: `reverse/${name}`, rules, needs: ["tunnel.reverse", ...needs], run };
+}

@@ -1,3 +1,4 @@
+export * from "./example-backend.ts";
 export * from "./go.ts";
 export * from "./grpcurl.ts";
 export * from "./openssh.ts";

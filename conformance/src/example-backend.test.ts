@@ -1,0 +1,13 @@
+import { startExampleBackend } from "@guestwire/testing/peers";
+import { expect, onTestFinished, test } from "vitest";
+import { formatSummary, runConformance } from "./index.ts";
+
+test("the example backend passes every case that it declares", { timeout: 1_200_000 }, async () => {
+  const token = "the-token";
+  const backend = await startExampleBackend({ token });
+  onTestFinished(() => backend.stop());
+  const report = await runConformance({ backend: { target: backend.target, token }, exclusive: true });
+  expect(report.ok, formatSummary(report)).toBe(true);
+  // A backend that declared too little would pass with most cases unsupported.
+  expect(report.results.filter(({ verdict }) => verdict === "passed").length).toBeGreaterThan(150);
+});

@@ -4,6 +4,7 @@ import { access } from "./access.ts";
 import { attaches } from "./attach.ts";
 import { backpressure } from "./backpressure.ts";
 import { children } from "./children.ts";
+import { deadlines } from "./deadline.ts";
 import { errors } from "./errors.ts";
 import { exits } from "./exit.ts";
 import { expiry } from "./expiry.ts";
@@ -19,6 +20,7 @@ import { fileUsers } from "./file-users.ts";
 import { fileWrites } from "./file-writes.ts";
 import { frameFaults } from "./frame-faults.ts";
 import { frames } from "./frames.ts";
+import { graces } from "./grace.ts";
 import { hygiene } from "./hygiene.ts";
 import { input } from "./input.ts";
 import { limits } from "./limits.ts";
@@ -39,12 +41,15 @@ import { reverseListeners } from "./reverse-listeners.ts";
 import { screens } from "./screen.ts";
 import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
+import { signalDelivery } from "./signal-delivery.ts";
 import { snapshots } from "./snapshots.ts";
 import { starts } from "./start.ts";
 import { startFailures } from "./start-failure.ts";
 import { stats } from "./stats.ts";
 import { everyStatus } from "./status.ts";
 import { stops } from "./stop.ts";
+import { stopCauses } from "./stop-causes.ts";
+import { stopReach } from "./stop-reach.ts";
 import { syncs } from "./sync.ts";
 import { terminals } from "./terminal.ts";
 import { terminalControl } from "./terminal-control.ts";
@@ -65,7 +70,12 @@ export const cases: Case[] = [
   ...exits,
   ...children,
   ...stops,
+  ...deadlines,
+  ...graces,
+  ...stopCauses,
+  ...stopReach,
   ...signals,
+  ...signalDelivery,
   ...output,
   ...overflow,
   ...backpressure,

@@ -1,9 +1,21 @@
 import { SignalScope, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { FATAL_SIGNALS, fourAtATime, gone, IDLE, lineIn, needProgram, range, SLEEP } from "./support/programs.ts";
+import {
+  FATAL_SIGNALS,
+  fourAtATime,
+  gone,
+  IDLE,
+  lineIn,
+  needProgram,
+  range,
+  SLEEP,
+  suspended,
+} from "./support/programs.ts";
 import { start } from "./support/reader.ts";
 import { signal } from "./support/records.ts";
 
+/** For an execution with no process left, in case a faulty backend sends the signal to a stranger. */
+const HARMLESS = { case: "name", value: "CONT" } as const;
 const SCOPES = [SignalScope.PROCESS, SignalScope.PROCESS_GROUP, SignalScope.TREE];
 
 export const signals: Case[] = [
@@ -54,7 +66,7 @@ export const signals: Case[] = [
       const running = await t.spawn({ ...t.sh("echo $$; read x; exit 3"), openStdin: true });
       const pid = Number(await running.readUntil("\n"));
       await running.signal("SIGSTOP");
-      await t.until("state T", async () => /\) T /.test(await t.run(`cat /proc/${pid}/stat`)));
+      await suspended(t, pid);
       await running.write("\n");
       await running.signal("SIGCONT");
       t.like("the result", await running.finish(), { status: "exited", exit: { code: 3 } });
@@ -86,7 +98,7 @@ export const signals: Case[] = [
     needs: ["signal"],
     async run(t) {
       const bystander = await t.spawn(t.sh(`echo $$; exec ${SLEEP}`));
-      const running = await t.spawn(t.sh(`${SLEEP} & echo $!; wait`));
+      const running = await t.spawn(t.sh(`${SLEEP} & echo $!; exec ${SLEEP}`));
       const child = Number(await running.readUntil("\n"));
       await running.signal("SIGKILL", "process-group");
       await gone(t, "the child", child);
@@ -102,32 +114,37 @@ export const signals: Case[] = [
       const id = t.id();
       await t.process.exec({ ...t.sh(`${SLEEP} >/dev/null 2>&1 & echo $! > child`), id });
       const child = await lineIn(t, "child");
-      t.like("to the process", await t.process.signal({ id }), { delivered: false });
+      t.like("to the process", await t.process.signal({ id, signal: HARMLESS }), { delivered: false });
       t.ok("the survivor lives", await t.alive(child));
       t.like("to the tree", await t.process.signal({ id, scope: SignalScope.TREE }), { delivered: true });
       await gone(t, "the survivor", child);
       const finished = t.id();
       await t.process.exec({ command: "true", id: finished });
       for (const scope of SCOPES) {
-        t.like(`to ${SignalScope[scope]} with none left`, await t.process.signal({ id: finished, scope }), {
-          delivered: false,
-        });
+        t.like(
+          `to ${SignalScope[scope]} with none left`,
+          await t.process.signal({ id: finished, signal: HARMLESS, scope }),
+          {
+            delivered: false,
+          },
+        );
       }
     },
   },
   {
     name: "signal/reused-pid",
     rules: ["7.3"],
-    // It winds the kernel's pid counter back, which is only for a guest that the backend was given to manage.
-    needs: ["shutdown"],
+    needs: ["protocol"],
+    // It winds the kernel's pid counter back by a few, and needs the next process to be its own.
     exclusive: true,
     async run(t) {
       await needProgram(t, "setsid");
       const counter = "/proc/sys/kernel/ns_last_pid";
-      if (await t.run(`[ -w ${counter} ] || echo no`)) t.unsupported(`${counter} cannot be written`);
+      const rewrite = `{ last=$(cat ${counter}) && echo $last > ${counter}; } 2>/dev/null || echo no`;
+      if (await t.run(rewrite)) t.unsupported(`${counter} cannot be written`);
       for (const _ of range(1, 5)) {
         const id = t.id();
-        const pid = (await t.process.exec({ command: "true", id })).record?.pid ?? 0;
+        const pid = Number(Buffer.from((await t.process.exec({ ...t.sh("echo $$"), id })).stdout).toString());
         const stranger = `setsid sh -c 'echo $$ > ${id}; exec ${SLEEP}' >/dev/null 2>&1`;
         await t.run(`echo ${pid - 1} > ${counter}; ${stranger} &`);
         if (Number(await lineIn(t, id)) !== pid) continue;

@@ -11,6 +11,7 @@ import {
   READY,
   runs,
   SLEEP,
+  suspended,
   withDeadline,
 } from "./support/programs.ts";
 import { start } from "./support/reader.ts";
@@ -60,7 +61,7 @@ export const stops: Case[] = [
     rules: ["6.3"],
     needs: ["timeout"],
     async run(t) {
-      const command = { ...t.sh(`trap "exit 0" TERM; ${READY}; ${IDLE}`), killGraceMs: t.patience(5000) };
+      const command = { ...t.sh(`trap "exit 0" TERM; ${READY}; ${IDLE}`), killGraceMs: longGrace(t) };
       const result = await withDeadline(t, (timeoutMs) => t.exec({ ...command, timeoutMs }));
       t.like("the result", result, { status: "timed_out", exit: { code: 0 } });
     },
@@ -112,7 +113,7 @@ export const stops: Case[] = [
     needs: ["cancel"],
     async run(t) {
       const command = t.sh(`trap "echo bye; exit 0" TERM; echo ready; ${IDLE}`);
-      const running = await t.spawn({ ...command, killGraceMs: t.patience(5000) });
+      const running = await t.spawn({ ...command, killGraceMs: longGrace(t) });
       await running.readUntil("ready\n");
       await running.cancel();
       t.like("the result", await running.finish(), { status: "cancelled", exit: { code: 0 }, stdout: "ready\nbye\n" });
@@ -127,7 +128,7 @@ export const stops: Case[] = [
         ...t.sh(`trap "exit 5" TERM; kill -STOP $$; ${IDLE}`),
         killGraceMs: longGrace(t),
       });
-      await t.until("state T", async () => /\) T /.test(await t.run(`cat /proc/${reader.record.pid}/stat`)));
+      await suspended(t, reader.record.pid ?? 0);
       const { record } = await t.within("Cancel", t.process.cancel({ id: reader.id }));
       t.like("the record", record, { status: Status.CANCELLED, exit: code(5) });
     },

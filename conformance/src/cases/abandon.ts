@@ -1,8 +1,9 @@
-import { Status, StopCause } from "@guestwire/protocol";
+import { AckMode, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { gone, lineIn, SLEEP } from "./support/programs.ts";
+import { flood, PIPE_BYTES } from "./support/flood.ts";
+import { GATE, MiB, openGate, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
-import { finalRecord, recordOf, recordWhen, spawnDetached, spawnOwned } from "./support/records.ts";
+import { code, finalRecord, recordOf, recordWhen, spawnDetached, spawnOwned } from "./support/records.ts";
 
 const ABANDONED = { status: Status.CANCELLED, cause: StopCause.ABANDONED };
 const RUNNING = { status: Status.RUNNING };
@@ -52,10 +53,6 @@ export const abandon: Case[] = [
       const reader = await start(t, { ...t.sh(SLEEP), id: "", ownerKey: "" });
       reader.close();
       t.like("the record of a Stream", await finalRecord(t, reader.id), ABANDONED);
-      const leave = new AbortController();
-      const call = t.process.exec(t.sh(`echo $$ > pid; exec ${SLEEP}`), { signal: leave.signal });
-      await Promise.all([t.rejects("the Exec", call), lineIn(t, "pid").finally(() => leave.abort())]);
-      await gone(t, "the program of an Exec", await lineIn(t, "pid"));
     },
   },
   {
@@ -90,6 +87,25 @@ export const abandon: Case[] = [
       reader.close();
       const record = await recordWhen(t, "the end of ownership", id, ({ attached, cause }) => !attached || cause);
       t.like("the record", record, { ...RUNNING, ownerEpoch: reader.record.ownerEpoch + 1 });
+    },
+  },
+  {
+    name: "abandon/detached-again-is-not-blocked",
+    rules: ["10.9", "10.6", "8.10"],
+    needs: ["detach"],
+    async run(t) {
+      const program = flood(t, t.limits.windowBytes + PIPE_BYTES + MiB);
+      const first = await start(t, { ...t.sh(`${GATE}; ${program.script}`), abandonAfterMs: 0, retainBytes: 0n });
+      const { id } = first;
+      await t.process.ack({ ...first.owner, detach: true });
+      first.close();
+      const second = await follow(t, id, { ownerKey: "second", ackMode: AckMode.MANUAL });
+      await openGate(t);
+      const written = await program.stalled();
+      t.between("the bytes written once it has an owner again", written, 0, t.limits.windowBytes + PIPE_BYTES);
+      second.close();
+      const wanted = { status: Status.EXITED, exit: code(0), attached: false, ownerEpoch: 4 };
+      t.like("the record after that owner has left", await finalRecord(t, id), wanted);
     },
   },
 ];

@@ -1,8 +1,11 @@
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
+import { PIPE_BYTES } from "./support/flood.ts";
+import { PIECE_BYTES } from "./support/input.ts";
+import { cat } from "./support/owners.ts";
 import { KiB, MiB, SLEEP } from "./support/programs.ts";
 import { type AttachMessage, attach, follow, OWNER, starting } from "./support/reader.ts";
-import { code, recordOf, spawnOwned } from "./support/records.ts";
+import { code, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
 
 export const attaches: Case[] = [
   {
@@ -48,7 +51,10 @@ export const attaches: Case[] = [
       twice.send(open);
       await t.rejects("a second open", twice.reader.finish(), "PROTOCOL_ERROR");
       const greedy = await attach(t, open);
-      greedy.send({ case: "input", value: { offset: 0n, data: Buffer.alloc(Number(greedy.reader.input?.limit) + 1) } });
+      const limit = Number(greedy.reader.input?.limit);
+      // Between two messages the limit can grow by what the program's pipe takes.
+      for (let left = limit + (limit < PIECE_BYTES ? 1 : PIPE_BYTES); left > 0; left -= PIECE_BYTES)
+        greedy.send({ case: "input", value: { data: Buffer.alloc(Math.min(left, PIECE_BYTES)) } });
       await t.rejects("input past the limit", greedy.reader.finish(), "PROTOCOL_ERROR");
       t.like("the record", await recordOf(t, id), { status: Status.RUNNING });
     },
@@ -84,10 +90,11 @@ export const attaches: Case[] = [
       const { reader, send } = await attach(t, { case: "open", value: open });
       const total = 3 * MiB;
       for (let sent = 0; !reader.end; await reader.next()) {
-        const size = Math.min(total, Number(reader.input?.limit)) - sent;
-        const eof = sent + size === total;
-        if (size > 0) send({ case: "input", value: { offset: BigInt(sent), data: Buffer.alloc(size), eof } });
-        sent += size;
+        for (const allowed = Math.min(total, Number(reader.input?.limit)); sent < allowed; ) {
+          const data = Buffer.alloc(Math.min(allowed - sent, PIECE_BYTES));
+          send({ case: "input", value: { offset: BigInt(sent), data, eof: sent + data.length === total } });
+          sent += data.length;
+        }
         send({ case: "ack", value: { cursor: reader.cursor } });
       }
       t.equal("the count of bytes that the program read", Number(reader.stderr.toString()), total);
@@ -104,6 +111,58 @@ export const attaches: Case[] = [
       send({ case: "input", value: { data: Buffer.from("\n") } });
       await reader.finish();
       t.bytes("the size", reader.stdout, "\r\n31 101\r\n");
+    },
+  },
+  {
+    name: "attach/acks-and-a-redial",
+    rules: ["9.7", "8.6", "10.3"],
+    needs: ["attach"],
+    async run(t) {
+      const manual = { ackMode: AckMode.MANUAL };
+      const first = await attach(t, { case: "open", value: { ...starting(t, cat(t)), ...manual } });
+      const { id } = first.reader;
+      first.send({ case: "input", value: { offset: 0n, data: Buffer.from("abc") } });
+      await first.reader.untilText("abc");
+      first.send({ case: "ack", value: { id: "ignored", ownerKey: "ignored", ownerEpoch: 9, cursor: 2n } });
+      await recordWhen(t, "two bytes acknowledged", id, ({ acknowledged }) => acknowledged === 2n);
+      const redial = { execution: { case: "id", value: id }, ownerKey: OWNER, cursor: 2n, ...manual } as const;
+      const second = await attach(t, { case: "open", value: redial });
+      await t.rejects("the first call", t.within("its end", first.reader.finish()), "ABORTED");
+      second.send({ case: "input", value: { offset: 0n, data: Buffer.from("abcd"), eof: true } });
+      t.like("the final record", await second.reader.finish(), { acknowledged: 2n });
+      t.bytes("the output from cursor 2", second.reader.stdout, "cd");
+    },
+  },
+  {
+    name: "attach/an-error-ends-only-the-call",
+    rules: ["9.7", "4.8"],
+    needs: ["attach"],
+    async run(t) {
+      const { id } = await spawnOwned(t, cat(t));
+      const open: AttachMessage = { case: "open", value: { execution: { case: "id", value: id }, ownerKey: OWNER } };
+      const faults: [what: string, message: AttachMessage][] = [
+        ["input that skips a byte", { case: "input", value: { offset: 1n, data: Buffer.from("x") } }],
+        ["an ack beyond the log", { case: "ack", value: { cursor: 1n } }],
+      ];
+      for (const [what, message] of faults) {
+        const { reader, send } = await attach(t, open);
+        send(message);
+        await t.rejects(what, t.within("the call's end", reader.finish()), "INTERRUPTED");
+      }
+      t.like("the record", await recordOf(t, id), { status: Status.RUNNING, input: { offset: 0n, ended: false } });
+    },
+  },
+  {
+    name: "attach/detach",
+    rules: ["9.7", "10.6"],
+    needs: ["attach", "detach"],
+    async run(t) {
+      const { reader, send } = await attach(t, { case: "open", value: starting(t, cat(t)) });
+      send({ case: "ack", value: { detach: true } });
+      await recordWhen(t, "the end of ownership", reader.id, ({ attached }) => !attached);
+      await t.process.writeInput({ id: reader.id, data: Buffer.from("a"), eof: true });
+      t.like("the final record", await reader.finish(), { attached: false, ownerEpoch: 2, acknowledged: 0n });
+      t.bytes("what the call went on to observe", reader.stdout, "a");
     },
   },
 ];

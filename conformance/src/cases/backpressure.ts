@@ -1,19 +1,11 @@
-import { AckMode, MIN_WINDOW_BYTES, Status } from "@guestwire/protocol";
-import { parseTarget } from "@guestwire/transport";
-import type { Case, Context } from "../case.ts";
+import { AckMode, Status } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { leastWindow, PIPE_BYTES, socketBytes } from "./support/flood.ts";
+import { lookUntil } from "./support/looking.ts";
 import { GATE, MiB, openGate, range, SLEEP } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
 import { writer } from "./support/writer.ts";
-
-/** The most that Linux lets a pipe hold by default, and a last read of that size. */
-const PIPE_BYTES = 2 * MiB;
-
-/**
- * Room for the socket buffers between a backend and a stalled relay. Linux grows those of a TCP connection to 36 MiB,
- * and a proxy makes two connections of one.
- */
-const socketBytes = (t: Context): number => (parseTarget(t.target).kind === "http" ? 84 : 12) * MiB;
 
 /** What a tool that advertises no window may hold. */
 const UNADVERTISED_BYTES = 28 * MiB;
@@ -65,9 +57,13 @@ export const backpressure: Case[] = [
       let acking = false;
       const ack = () => t.process.ack({ ...reader.owner, cursor: reader.cursor });
       const stall = async (): Promise<void> => {
-        await t.until(
+        const received = async (): Promise<bigint> => reader.cursor;
+        await lookUntil(
+          t,
           "a first window, sent with no Ack",
-          () => reader.cursor >= Math.min(windowBytes, MIN_WINDOW_BYTES),
+          received,
+          (cursor) => cursor >= leastWindow(t),
+          (cursor) => `${cursor} bytes`,
         );
         t.between("the bytes written with no Ack", await program.stalled(), 0, windowBytes + PIPE_BYTES);
         t.like("the record", await recordOf(t, reader.id), { status: Status.RUNNING, acknowledged: 0n });
@@ -123,8 +119,10 @@ export const backpressure: Case[] = [
     needs: ["protocol"],
     async run(t) {
       const flood = { ...t.sh("exec cat /dev/zero"), retainBytes: 0n };
-      const readers = await Promise.all(range(1, 12).map(() => start(t, flood, { ackMode: AckMode.MANUAL })));
-      const least = Math.min(t.limits.windowBytes, MIN_WINDOW_BYTES);
+      // Other cases run meanwhile, and need room too.
+      const count = Math.min(12, Math.ceil(t.limits.maxRunning / 8));
+      const readers = await Promise.all(range(1, count).map(() => start(t, flood, { ackMode: AckMode.MANUAL })));
+      const least = leastWindow(t);
       for (const { id } of readers) await recordWhen(t, "a flood", id, ({ outputBytes }) => outputBytes >= least);
       await t.sleep(300);
       t.like("Exec", await t.within("Exec beside them", t.exec({ command: "true" })), { exit: { code: 0 } });

@@ -21,16 +21,24 @@ import { fileWrites } from "./file-writes.ts";
 import { frameFaults } from "./frame-faults.ts";
 import { frames } from "./frames.ts";
 import { graces } from "./grace.ts";
+import { history } from "./history.ts";
 import { hygiene } from "./hygiene.ts";
 import { input } from "./input.ts";
+import { inputCredit } from "./input-credit.ts";
+import { inputEnds } from "./input-end.ts";
 import { limits } from "./limits.ts";
 import { manage } from "./manage.ts";
 import { names } from "./names.ts";
 import { once } from "./once.ts";
 import { outlive } from "./outlive.ts";
 import { output } from "./output.ts";
+import { outputStreams } from "./output-streams.ts";
 import { overflow } from "./overflow.ts";
+import { overflowStops } from "./overflow-stop.ts";
 import { owners } from "./owner.ts";
+import { ownerKeys } from "./owner-keys.ts";
+import { presence } from "./presence.ts";
+import { readOutput } from "./read-output.ts";
 import { readiness } from "./ready.ts";
 import { records } from "./records.ts";
 import { remembering } from "./remembering.ts";
@@ -57,6 +65,7 @@ import { tunnels } from "./tunnel.ts";
 import { tunnelEndings } from "./tunnel-endings.ts";
 import { users } from "./user.ts";
 import { watches } from "./watch.ts";
+import { windows } from "./window.ts";
 import { wire } from "./wire.ts";
 
 /** The suite, in the order of docs/specification.md. */
@@ -77,13 +86,22 @@ export const cases: Case[] = [
   ...signals,
   ...signalDelivery,
   ...output,
+  ...outputStreams,
+  ...readOutput,
   ...overflow,
+  ...overflowStops,
   ...backpressure,
+  ...windows,
   ...resume,
+  ...history,
   ...input,
+  ...inputCredit,
+  ...inputEnds,
   ...attaches,
   ...owners,
+  ...ownerKeys,
   ...abandon,
+  ...presence,
   ...everyStatus,
   ...records,
   ...terminals,

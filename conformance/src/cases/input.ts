@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { ALL_BYTES, GATE, KiB, MiB, openGate, range, repeats, SLEEP } from "./support/programs.ts";
+import { write } from "./support/input.ts";
+import { ALL_BYTES, MiB, range, repeats, SLEEP, seq } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
-import { code, spawnOwned } from "./support/records.ts";
+import { recordOf, spawnOwned } from "./support/records.ts";
 
 export const input: Case[] = [
   {
@@ -22,7 +22,9 @@ export const input: Case[] = [
     needs: ["protocol"],
     async run(t) {
       const owner = await spawnOwned(t, t.sh(SLEEP));
-      await t.rejects("a write", t.process.writeInput({ ...owner, data: Buffer.from("x") }), "INVALID_STATE");
+      t.like("the record", await recordOf(t, owner.id), { input: undefined });
+      await t.rejects("a write", write(t, owner, { data: "x" }), "INVALID_STATE");
+      await t.rejects("an end of input", write(t, owner, { offset: 0n, eof: true }), "INVALID_STATE");
     },
   },
   {
@@ -52,7 +54,8 @@ export const input: Case[] = [
     name: "input/larger-than-a-pipe",
     rules: ["9.2"],
     async run(t) {
-      const stdin = randomBytes(2 * MiB);
+      const { maxExecStdinBytes = Infinity, maxExecOutputBytes = Infinity } = t.has("protocol") ? t.limits : {};
+      const stdin = randomBytes(Math.min(1.5 * MiB, maxExecStdinBytes, maxExecOutputBytes));
       t.like("the result", await t.exec({ command: "cat", stdin, maxOutputBytes: stdin.length }), { stdout: stdin });
     },
   },
@@ -86,21 +89,6 @@ export const input: Case[] = [
     },
   },
   {
-    name: "input/closed-by-the-program",
-    rules: ["9.6"],
-    needs: ["protocol"],
-    async run(t) {
-      const reader = await start(t, { ...t.sh(`exec <&-; echo closed; ${GATE}; echo on; exit 3`), openStdin: true });
-      await reader.untilText("closed\n");
-      const write = () => t.process.writeInput({ ...reader.owner, data: Buffer.from("x") });
-      await t.until("the answer `closed`", async () => (await write()).input?.closed);
-      await reader.until("an input event with `closed`", () => reader.input?.closed);
-      await openGate(t);
-      t.like("the final record", await reader.finish(), { exit: code(3) });
-      t.bytes("the output", reader.stdout, "closed\non\n");
-    },
-  },
-  {
     name: "input/offsets",
     rules: ["9.3"],
     needs: ["protocol"],
@@ -126,61 +114,37 @@ export const input: Case[] = [
     },
   },
   {
-    name: "input/racing-repeats",
-    rules: ["9.3", "9.4"],
-    needs: ["protocol"],
+    name: "input/read-late-and-slowly",
+    rules: ["9.2"],
     async run(t) {
-      const reader = await start(t, { ...t.sh(`${GATE}; exec cat`), openStdin: true });
-      const data = randomBytes(Number(reader.input?.limit) + 1536 * KiB);
-      const request = { ...reader.owner, offset: 0n, data, eof: true, waitMs: t.limits.maxWaitMs };
-      const writer = async (): Promise<unknown> =>
-        t.until("the end of input", async () => (await t.process.writeInput(request)).input?.ended);
-      await Promise.all([...range(1, 3).map(writer), openGate(t), reader.finish()]);
-      t.bytes("what cat copied", reader.stdout, data);
+      // Both output pipes fill before the program reads anything, and its input is still unread when that is over.
+      const command = t.sh("seq 30000; seq 30000 >&2; sleep 0.2; cat");
+      const stdin = randomBytes(MiB / 2);
+      const result = await t.exec({ ...command, stdin, maxOutputBytes: MiB });
+      t.like("the result", result, { stdout: Buffer.concat([seq(30_000), stdin]), stderr: seq(30_000) });
     },
   },
   {
-    name: "input/credit",
-    rules: ["9.4", "9.5"],
+    name: "input/appends",
+    rules: ["9.3", "9.2"],
     needs: ["protocol"],
     async run(t) {
-      const reader = await start(t, { ...t.sh(`${GATE}; exec cat`), openStdin: true });
-      const limit = Number(reader.input?.limit);
-      t.between("the first limit", limit, MIN_INPUT_CREDIT_BYTES, Infinity);
-      const data = randomBytes(limit + 2 * MiB);
-      const write = async (offset: bigint, waitMs?: number) =>
-        (
-          await t.process.writeInput({
-            ...reader.owner,
-            offset,
-            data: data.subarray(Number(offset)),
-            eof: true,
-            waitMs,
-          })
-        ).input;
-      let state = await write(0n, 100);
-      t.between("the offset while the program reads nothing", state?.offset ?? -1, limit, data.length - 1);
-      t.like("the state", state, { ended: false, closed: false });
-      const rest = async (): Promise<void> => {
-        while (state && !state.ended) state = await write(state.offset);
-      };
-      await Promise.all([rest(), openGate(t), reader.finish()]);
-      t.bytes("what cat copied", reader.stdout, data);
-    },
-  },
-  {
-    name: "input/after-its-end",
-    rules: ["9.5"],
-    needs: ["protocol"],
-    async run(t) {
-      const reader = await start(t, { ...t.sh(`cat; echo .; ${SLEEP}`), openStdin: true });
-      const last = { ...reader.owner, offset: 0n, data: Buffer.from("abc"), eof: true };
-      for (const what of ["the end", "the end again"]) {
-        t.like(what, (await t.process.writeInput(last)).input, { offset: 3n, ended: true });
-      }
-      await t.rejects("new bytes", t.process.writeInput({ ...last, offset: 3n }), "INVALID_STATE");
-      t.equal("the output", await reader.untilText(".\n"), "abc.\n");
-      await reader.until("an input event with `ended`", () => reader.input?.ended);
+      const reader = await start(t, { ...t.sh("exec cat"), openStdin: true });
+      for (const offset of [2n, 4n])
+        t.like("the same bytes with no offset", await write(t, reader.owner, { data: "a\n" }), { offset });
+      await write(t, reader.owner, { data: ALL_BYTES });
+      const lines = range(1000, 1019).map((number) => `${number}\n`);
+      await Promise.all(lines.map((data) => write(t, reader.owner, { data })));
+      const head = Buffer.concat([Buffer.from("a\na\n"), ALL_BYTES]);
+      const offset = BigInt(head.length + lines.join("").length);
+      t.like("the end", await write(t, reader.owner, { eof: true }), { offset, ended: true });
+      await reader.finish();
+      t.bytes("what was written in order", reader.stdout.subarray(0, head.length), head);
+      const rest = reader.stdout
+        .subarray(head.length)
+        .toString()
+        .split(/(?<=\n)/);
+      t.equal("what twenty calls wrote at once, sorted", rest.sort(), lines);
     },
   },
 ];

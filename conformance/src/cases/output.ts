@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { OutputStream } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { ALL_BYTES, GATE, KiB, MiB, openGate, range, SLEEP, seq } from "./support/programs.ts";
+import { ALL_BYTES, GATE, KiB, MiB, openGate, SLEEP, seq } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
-import { code, finalRecord, recordOf, spawnOwned } from "./support/records.ts";
+import { code, finalRecord, spawnOwned } from "./support/records.ts";
 import { writer } from "./support/writer.ts";
 
 export const output: Case[] = [
@@ -51,7 +50,9 @@ export const output: Case[] = [
     name: "output/large",
     rules: ["8.1"],
     async run(t) {
-      const program = writer(t, 3 * MiB);
+      // A writer prints whole blocks, and so a little more than it is asked for.
+      const most = t.has("protocol") ? t.limits.maxExecOutputBytes - 200 * KiB : Infinity;
+      const program = writer(t, Math.min(3 * MiB, most));
       const result = await t.exec({ ...program.command, maxOutputBytes: program.output.length });
       t.like("the result", result, { exit: { code: 0 }, stdout: program.output });
     },
@@ -91,7 +92,7 @@ export const output: Case[] = [
     name: "output/stderr-fills-first",
     rules: ["8.2"],
     async run(t) {
-      const result = await t.exec(t.sh("seq 1 50000 >&2; seq 1 50000"));
+      const result = await t.exec({ ...t.sh("seq 1 50000 >&2; seq 1 50000"), maxOutputBytes: MiB });
       t.like("the result", result, { stdout: seq(50_000), stderr: seq(50_000) });
     },
   },
@@ -165,60 +166,6 @@ export const output: Case[] = [
       await rest.finish();
       t.bytes("stdout of both readers", Buffer.concat([stdout, rest.stdout]), "o".repeat(500));
       t.bytes("stderr of both readers", Buffer.concat([stderr, rest.stderr]), "e".repeat(500));
-    },
-  },
-  {
-    name: "output/heartbeat",
-    rules: ["8.15"],
-    needs: ["protocol"],
-    timeoutMs: 90_000,
-    async run(t) {
-      const { heartbeatMs } = t.limits;
-      if (heartbeatMs > 60_000) t.unsupported(`heartbeat_ms is ${heartbeatMs}, which is too long to wait for`);
-      const reader = await start(t, t.sh(SLEEP));
-      await reader.until("a heartbeat", () => reader.heartbeats, heartbeatMs + 5000);
-    },
-  },
-  {
-    name: "output/read-in-pieces",
-    rules: ["8.16"],
-    needs: ["records"],
-    async run(t) {
-      const owner = await spawnOwned(t, t.sh("seq 1 3000; echo error >&2; exit 3"));
-      const streams = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
-      for (let cursor = 0n, done = false; !done; ) {
-        const answer = await t.process.readOutput({ ...owner, cursor, maxBytes: 1000 });
-        const size = answer.output.reduce((sum, { data }) => sum + data.length, 0);
-        t.between("the bytes of one answer", size, 0, 1000);
-        t.like("the answer", answer, {
-          cursor: cursor + BigInt(size),
-          gap: undefined,
-          record: { acknowledged: cursor },
-        });
-        for (const { stream, data } of answer.output)
-          streams[stream === OutputStream.STDERR ? "stderr" : "stdout"].push(data);
-        ({ cursor, done } = answer);
-        if (done) t.like("the last record", answer.record, { exit: code(3), outputBytes: cursor });
-      }
-      t.bytes("stdout", Buffer.concat(streams.stdout), seq(3000));
-      t.bytes("stderr", Buffer.concat(streams.stderr), "error\n");
-    },
-  },
-  {
-    name: "output/read-waits",
-    rules: ["8.16"],
-    needs: ["records"],
-    async run(t) {
-      const { id } = await spawnOwned(t, t.sh(`${GATE}; printf late; ${SLEEP}`));
-      const began = performance.now();
-      const nothing = await t.process.readOutput({ id, waitMs: 200 });
-      t.between("the time waited", performance.now() - began, 180, Infinity);
-      t.like("the answer with no output", nothing, { output: [], cursor: 0n, done: false });
-      const reads = range(1, 2).map(() => t.process.readOutput({ id, waitMs: t.limits.maxWaitMs }));
-      const [answers] = await Promise.all([Promise.all(reads), openGate(t)]);
-      for (const answer of answers) t.like("a waiting read", answer, { output: [{ data: "late" }], done: false });
-      await t.process.readOutput({ id, cursor: 4n, waitMs: 0 });
-      t.like("the record after reads with no key", await recordOf(t, id), { acknowledged: 0n });
     },
   },
 ];

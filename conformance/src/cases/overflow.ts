@@ -84,6 +84,26 @@ export const overflow: Case[] = [
       });
     },
   },
+  {
+    name: "overflow/smallest-shares",
+    rules: ["8.14"],
+    needs: ["truncate"],
+    async run(t) {
+      const shares: [limit: bigint, script: string, stdout: string, stderr: string][] = [
+        [0n, "printf abcdef; printf 123456 >&2", "", ""],
+        [1n, "printf abcdef; printf 123456 >&2", "a", ""],
+        [7n, "printf abcdef; printf 123456 >&2", "abef", "126"],
+        [5n, "printf abcdef", "abcef", ""],
+        [5n, "printf 123456 >&2", "", "12356"],
+        [8n, "printf abcd; printf 12345 >&2", "abcd", "1245"],
+      ];
+      for (const [maxOutputBytes, script, stdout, stderr] of shares) {
+        const request = { ...t.sh(script), id: t.id(), maxOutputBytes, onOverflow: Overflow.TRUNCATE };
+        const wanted = { stdout, stderr, record: { status: Status.EXITED, truncated: true } };
+        t.like(`"${script}" under a limit of ${maxOutputBytes}`, await t.process.exec(request), wanted);
+      }
+    },
+  },
 ];
 
 function checkCut(t: Context, name: string, kept: Uint8Array, cut: Cut | undefined, all: Buffer): void {

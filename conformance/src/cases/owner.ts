@@ -1,11 +1,11 @@
 import { AckMode, Status } from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import type { Case } from "../case.ts";
+import { PIECE_BYTES, useUpCredit, write } from "./support/input.ts";
+import { cat, NEXT, refusedAll } from "./support/owners.ts";
 import { GATE, lineIn, MiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
-import { follow, OWNER, type Start, start } from "./support/reader.ts";
+import { follow, OWNER, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, spawnDetached, spawnOwned } from "./support/records.ts";
 import { writer } from "./support/writer.ts";
-
-const NEXT = "second-owner";
 
 export const owners: Case[] = [
   {
@@ -18,8 +18,8 @@ export const owners: Case[] = [
       t.like("Exec", (await t.process.exec({ command: "true", id: t.id() })).record, { ownerEpoch: 1 });
       const anonymous = await start(t, { ...cat(t), ownerKey: "" });
       t.like("Stream with no key", anonymous.record, attached);
-      await t.rejects("a write with a key", write(t, anonymous.owner, "no"), "ALREADY_ATTACHED");
-      await write(t, { id: anonymous.id }, "yes", true);
+      await t.rejects("a write with a key", write(t, anonymous.owner, { data: "no" }), "ALREADY_ATTACHED");
+      await write(t, { id: anonymous.id }, { data: "yes", eof: true });
       await anonymous.finish();
       t.bytes("what cat copied", anonymous.stdout, "yes");
     },
@@ -31,12 +31,12 @@ export const owners: Case[] = [
     async run(t) {
       const reader = await start(t, cat(t), { ackMode: AckMode.MANUAL });
       const { id } = reader;
-      await write(t, reader.owner, "a");
+      await write(t, reader.owner, { data: "a" });
       await reader.untilText("a");
       for (const ownerKey of [NEXT, ""]) await refusedAll(t, `the key "${ownerKey}"`, { id, ownerKey });
       await t.rejects("a stream with another key", follow(t, id, { ownerKey: NEXT }), "ALREADY_ATTACHED");
       t.like("the record", await recordOf(t, id), { attached: true, ownerEpoch: 1, acknowledged: 0n });
-      await write(t, reader.owner, "b", true);
+      await write(t, reader.owner, { data: "b", eof: true });
       await reader.finish();
       t.bytes("what cat copied", reader.stdout, "ab");
     },
@@ -48,8 +48,8 @@ export const owners: Case[] = [
     async run(t) {
       const id = await spawnDetached(t, cat(t));
       const observer = await follow(t, id);
-      await write(t, { id }, "a");
-      await write(t, { id, ownerKey: "anyone" }, "b");
+      await write(t, { id }, { data: "a" });
+      await write(t, { id, ownerKey: "anyone" }, { data: "b" });
       await observer.untilText("ab");
       await t.process.ack({ id, cursor: 2n });
       t.like("the record", await recordOf(t, id), { attached: false, acknowledged: 0n });
@@ -64,7 +64,7 @@ export const owners: Case[] = [
       const second = await follow(t, first.id, { ownerKey: OWNER, ownerEpoch: 1 });
       t.like("the record", second.record, { ownerEpoch: 1 });
       await t.rejects("the first stream", t.within("its end", first.finish()), "ABORTED");
-      await write(t, { ...first.owner, ownerEpoch: 1 }, "a", true);
+      await write(t, { ...first.owner, ownerEpoch: 1 }, { data: "a", eof: true });
       await second.finish();
       t.bytes("the second stream", second.stdout, "a");
     },
@@ -76,7 +76,7 @@ export const owners: Case[] = [
     async run(t) {
       const first = await start(t, { ...cat(t), retainBytes: 0n }, { ackMode: AckMode.MANUAL });
       const { id } = first;
-      await write(t, first.owner, "abc");
+      await write(t, first.owner, { data: "abc" });
       await first.untilText("abc");
       await t.process.ack({ ...first.owner, cursor: 1n });
       const takeover = { ownerKey: NEXT, takeover: true, cursor: 1n, ackMode: AckMode.MANUAL };
@@ -87,7 +87,7 @@ export const owners: Case[] = [
       await t.rejects("its redial", follow(t, id, { ownerKey: OWNER, ownerEpoch: 1 }), "ALREADY_ATTACHED");
       const repeated = await follow(t, id, takeover);
       t.like("the record after the same takeover again", repeated.record, { ownerEpoch: 2 });
-      await write(t, { id, ownerKey: NEXT, ownerEpoch: 2 }, "d", true);
+      await write(t, { id, ownerKey: NEXT, ownerEpoch: 2 }, { data: "d", eof: true });
       await repeated.finish();
       t.like("the new owner's stream", repeated, { stdout: "bcd", missing: 0n });
     },
@@ -106,7 +106,7 @@ export const owners: Case[] = [
       await refusedAll(t, "the same key at epoch 1", { ...back.owner, ownerEpoch: 1 });
       await t.rejects("a redial at epoch 1", follow(t, id, { ownerKey: OWNER, ownerEpoch: 1 }), "ALREADY_ATTACHED");
       await t.rejects("the first start, repeated now", t.process.spawn(request), "ALREADY_ATTACHED");
-      await write(t, { ...back.owner, ownerEpoch: 3 }, "a", true);
+      await write(t, { ...back.owner, ownerEpoch: 3 }, { data: "a", eof: true });
       await back.finish();
       t.bytes("what cat copied", back.stdout, "a");
     },
@@ -118,17 +118,19 @@ export const owners: Case[] = [
     async run(t) {
       const owner = await spawnOwned(t, { ...t.sh(`${GATE}; wc -c`), openStdin: true });
       const { id } = owner;
-      const data = Buffer.alloc(Number((await recordOf(t, id)).input?.limit) + 2 * MiB);
-      const waiting = t.process.writeInput({ ...owner, offset: 0n, data, eof: true, waitMs: t.limits.maxWaitMs });
+      const { offset: full } = await useUpCredit(t, owner);
+      const data = Buffer.alloc(PIECE_BYTES);
+      const waiting = write(t, owner, { offset: full, data, eof: true, waitMs: t.limits.maxWaitMs });
       // It may be refused, or answer with what it had written by then.
       const settled = Promise.allSettled([waiting]);
-      await t.until("the start of the write", async () => (await recordOf(t, id)).input?.offset);
+      // Nothing shows that a write has begun to wait. One that comes late is refused all the same.
+      await t.sleep(t.patience(150));
       const next = await follow(t, id, { ownerKey: NEXT, takeover: true });
       await openGate(t);
       await settled;
       const offset = next.record.input?.offset;
       t.like("the input since the takeover", (await recordOf(t, id)).input, { offset, ended: false });
-      await write(t, { id, ownerKey: NEXT }, "", true);
+      await write(t, { id, ownerKey: NEXT }, { eof: true });
       await next.finish();
       t.equal("the count of bytes that the program read", Number(next.stdout.toString()), Number(offset));
     },
@@ -168,7 +170,7 @@ export const owners: Case[] = [
       const second = await follow(t, id, { ownerKey: NEXT });
       t.like("the new owner's record", second.record, { attached: true, ownerEpoch: 3 });
       await t.rejects("the detach, once more", t.process.ack(detach), "ALREADY_ATTACHED");
-      await write(t, { id, ownerKey: NEXT }, "a", true);
+      await write(t, { id, ownerKey: NEXT }, { data: "a", eof: true });
       for (const reader of [first, second]) {
         await reader.finish();
         t.bytes("each stream", reader.stdout, "a");
@@ -205,24 +207,3 @@ export const owners: Case[] = [
     },
   },
 ];
-
-interface Caller {
-  id: string;
-  ownerKey?: string;
-  ownerEpoch?: number;
-}
-
-function cat(t: Context): Start {
-  return { ...t.sh("exec cat"), openStdin: true };
-}
-
-function write(t: Context, caller: Caller, text: string, eof = false): Promise<unknown> {
-  return t.process.writeInput({ ...caller, data: Buffer.from(text), eof });
-}
-
-async function refusedAll(t: Context, who: string, caller: Caller): Promise<void> {
-  await t.rejects(`a write by ${who}`, write(t, caller, "intruder", true), "ALREADY_ATTACHED");
-  await t.rejects(`an Ack by ${who}`, t.process.ack(caller), "ALREADY_ATTACHED");
-  if (!t.has("detach")) return;
-  await t.rejects(`a detach by ${who}`, t.process.ack({ ...caller, detach: true }), "ALREADY_ATTACHED");
-}

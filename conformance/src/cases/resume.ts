@@ -3,7 +3,7 @@ import { ConnectError } from "@connectrpc/connect";
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import type { Relay } from "../relay/index.ts";
-import { COUNT, GATE, KiB, MiB, openGate, runs, SLEEP } from "./support/programs.ts";
+import { COUNT, GATE, KiB, lineIn, MiB, openGate, runs, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, spawnDetached, spawnOwned } from "./support/records.ts";
 import { writer } from "./support/writer.ts";
@@ -105,7 +105,7 @@ export const resume: Case[] = [
     async run(t) {
       const connection = t.connect();
       const request = { ...t.sh(`${COUNT}; echo a; ${GATE}; echo b; exit 4`), id: t.id() };
-      const cut = t.until("the start", () => runs(t)).then(() => connection.close());
+      const cut = lineIn(t, "count").then(() => connection.close());
       await Promise.all([t.rejects("the call that was cut", connection.process.exec(request)), cut]);
       await openGate(t);
       t.like("the same call again", await t.process.exec(request), { stdout: "a\nb\n", record: { exit: code(4) } });

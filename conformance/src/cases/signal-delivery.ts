@@ -1,4 +1,4 @@
-import { AfterExit, SignalScope, Status, StopCause, signalNumber } from "@guestwire/protocol";
+import { AfterExit, LINUX_SIGNALS, SignalScope, Status, StopCause, signalNumber } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import {
   GATE,
@@ -16,8 +16,7 @@ import { start } from "./support/reader.ts";
 import { recordOf, signal } from "./support/records.ts";
 
 /** Every named signal that a shell can trap and does not get by itself. */
-const TRAPPABLE = `HUP INT QUIT ILL TRAP ABRT BUS FPE USR1 SEGV USR2 PIPE ALRM TERM STKFLT CONT TSTP TTIN TTOU URG XCPU
-  XFSZ VTALRM PROF WINCH IO PWR SYS`.split(/\s+/);
+const TRAPPABLE = LINUX_SIGNALS.filter((name) => !["SIGKILL", "SIGSTOP", "SIGCHLD"].includes(name));
 
 const named = (value: string) => ({ case: "name", value }) as const;
 
@@ -28,12 +27,12 @@ export const signalDelivery: Case[] = [
     rules: ["7.1"],
     needs: ["protocol"],
     async run(t) {
-      const numbers = TRAPPABLE.map((name) => signalNumber(`SIG${name}` as "SIGHUP"));
+      const numbers = TRAPPABLE.map((name) => signalNumber(name));
       const listener = await listen(t, numbers);
       for (const [index, name] of TRAPPABLE.entries()) {
-        const spelt = [`SIG${name}`, name, `sig${name.toLowerCase()}`, `Sig${name}`][index % 4] as string;
+        const spelt = [name, name.slice(3), name.toLowerCase(), `Sig${name.slice(3)}`][index % 4] as string;
         await t.process.signal({ id: listener.id, signal: named(spelt) });
-        t.equal(`the signals that "${spelt}" sent`, await listener.received(), [numbers[index]]);
+        t.equal(`the signals that "${spelt}" sent`, await listener.received(), [signalNumber(name)]);
       }
     },
   },
@@ -42,7 +41,9 @@ export const signalDelivery: Case[] = [
     rules: ["7.1"],
     needs: ["protocol"],
     async run(t) {
-      const numbers = (["CONT", "TSTP", "TTIN", "TTOU", "URG", "WINCH"] as const).map((name) => signalNumber(name));
+      const numbers = (["SIGCONT", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGURG", "SIGWINCH"] as const).map((name) =>
+        signalNumber(name),
+      );
       const listener = await listen(t, numbers);
       for (const value of numbers) {
         await t.process.signal({ id: listener.id, signal: { case: "number", value } });
@@ -140,7 +141,7 @@ export const signalDelivery: Case[] = [
     rules: ["7.4"],
     needs: ["protocol"],
     async run(t) {
-      const [usr1, usr2] = [signalNumber("USR1"), signalNumber("USR2")];
+      const [usr1, usr2] = [signalNumber("SIGUSR1"), signalNumber("SIGUSR2")];
       const [first, second] = [await listen(t, [usr1, usr2]), await listen(t, [usr1, usr2])];
       const long = "r".repeat(127);
       const calls: [what: string, to: Listener, requestId: string, signal: number, arrives: number[]][] = [

@@ -100,6 +100,7 @@ async function callEverything(t: Context, { status, refusal, request, reach }: S
   const reader = await follow(t, id);
   t.like("Stream's first record", reader.record, { status });
   if (final) t.like("Stream's final record", await reader.finish(), { status, exit });
+  if (refusal) t.like("the stream of a program that never started", reader, { cursor: 0n, exit: undefined });
 
   const write = process.writeInput({ ...owner, offset: 0n, data: Buffer.from("x") });
   if (record.input) t.like("WriteInput", (await write).input, final ? { closed: true } : { offset: 1n, closed: false });
@@ -118,6 +119,15 @@ async function callEverything(t: Context, { status, refusal, request, reach }: S
   const cancelled = await process.cancel({ id, killGraceMs: 0 });
   t.like("Cancel", cancelled.record, final ? { status, exit, cause: record.cause } : { status: Status.CANCELLED });
   if (!final) t.like("Stream's final record", await reader.finish(), { status: Status.CANCELLED });
+  const { cause, exit: lastExit, finishedAt } = cancelled.record ?? record;
+  const settled = {
+    status: cancelled.record?.status,
+    cause,
+    exit: lastExit,
+    finishedAt: final ? record.finishedAt : finishedAt,
+  };
+  t.like("Cancel again", (await process.cancel({ id })).record, settled);
+  t.like("Get after all of these calls", await recordOf(t, id), settled);
   if (!t.has("records")) return;
   await process.release({ id });
   await t.rejects("Get after Release", process.get({ id }), "EXPIRED");
@@ -130,7 +140,7 @@ async function everyCallFails(t: Context, id: string, code: ErrorCodeName): Prom
   await t.rejects("Stream", follow(t, id), wanted);
   await t.rejects("WriteInput", process.writeInput({ id, eof: true }), wanted);
   await t.rejects("Ack", process.ack({ id }), wanted);
-  await t.rejects("Signal", process.signal({ id }), wanted);
+  await t.rejects("Signal", process.signal({ id, signal: { case: "name", value: "CONT" } }), wanted);
   if (t.has("terminal")) await t.rejects("Resize", process.resize({ id, cols: 1, rows: 1 }), wanted);
   if (!t.has("records")) return;
   await t.rejects("ReadOutput", process.readOutput({ id }), wanted);

@@ -1,4 +1,5 @@
 import { PassThrough } from "node:stream";
+import { inspect } from "node:util";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   type AttachRequestSchema,
@@ -27,7 +28,9 @@ const EVENT_WAIT_MS = 20_000;
 
 /** Starts a program by Stream. Unless `fields` says otherwise it has a new id, and OWNER owns it. */
 export function start(t: Context, fields: Start, open: Open = {}, client = t.process): Promise<Reader> {
-  return new Reader(t, 0n, (signal) => client.stream({ ...open, ...starting(t, fields) }, { signal })).begin();
+  return new Reader(t, open.cursor ?? 0n, (signal) =>
+    client.stream({ ...open, ...starting(t, fields) }, { signal }),
+  ).begin();
 }
 
 /** Opens a Stream on an execution that exists. */
@@ -60,7 +63,8 @@ export async function attach(t: Context, first: AttachMessage): Promise<Attached
   const closeRequests = (): void => void requests.end();
   t.defer(closeRequests);
   send(first);
-  const reader = await new Reader(t, 0n, (signal) => t.process.attach(requests, { signal })).begin();
+  const cursor = (first.case === "open" && first.value.cursor) || 0n;
+  const reader = await new Reader(t, cursor, (signal) => t.process.attach(requests, { signal })).begin();
   return { reader, send, closeRequests };
 }
 
@@ -125,7 +129,7 @@ export class Reader {
         await this.next();
       }
     };
-    await sayingWhatWasSeen(this.t, what, this.t.within(what, read(), ms), () => this.#describe());
+    await sayingWhatWasSeen(this.t, what, this.t.within(what, read(), ms), () => show(this));
   }
 
   async untilText(text: string): Promise<string> {
@@ -148,11 +152,18 @@ export class Reader {
     this.#abort.abort();
   }
 
-  async next(): Promise<void> {
+  /** Reads one event, and returns its bytes if it is an `output`. */
+  async next(): Promise<Uint8Array | undefined> {
     const kind = await this.#pull();
+    this.#take(kind);
+    return kind.case === "output" ? kind.value.data : undefined;
+  }
+
+  #take(kind: Event["kind"]): void {
     switch (kind.case) {
       case "record":
-        return this.t.fail("the record events of one stream", "one", "a second");
+        this.t.fail("the record events of one stream", "one", "a second");
+        return;
       case "output":
         this.t.between("the size of an output event", kind.value.data.length, 1, MAX_OUTPUT_EVENT_BYTES);
         this.t.ok("an output event names its stream", kind.value.stream !== OutputStream.UNSPECIFIED, kind.value);
@@ -194,7 +205,8 @@ export class Reader {
     }
   }
 
-  #describe(): string {
+  /** What a failure shows of this reader. */
+  [inspect.custom](): string {
     const { cursor, missing, heartbeats, input } = this;
     const tail = (data: Buffer): string => data.subarray(-80).toString("latin1");
     const seen = { cursor, stdout: tail(this.stdout), stderr: tail(this.stderr), missing, exit: this.exit?.exit?.kind };

@@ -23,6 +23,9 @@ const commonJs: BuildOptions = {
   define: { ...shared.define, "import.meta.dirname": "__dirname" },
 };
 
+/** The user's own copies must be used, and only `guestwire/temporal` loads them. */
+const PEERS = ["@temporalio/*"];
+
 const COMMANDS = ["guestwire", "guestwire-agent"];
 /**
  * A command must start as `node -- FILE`. Without the `--`, Node takes the command's --env-file for its own, and obeys a
@@ -64,12 +67,14 @@ const [host, agent, re2, emulator] = await Promise.all([
     entryPoints: {
       index: "clients/typescript/src/index.ts",
       proto: "clients/typescript/src/proto.ts",
+      temporal: "packages/temporal/src/index.ts",
       vm: "packages/vm/src/index.ts",
       "vsock-gate": "packages/vm/src/vsock-gate.ts",
       guestwire: "packages/cli/src/main.ts",
     },
     format: "esm",
     splitting: true,
+    external: PEERS,
     plugins: [nativeBase64],
     chunkNames: "chunk-[name]-[hash]",
     // Bundled CommonJS dependencies call require() for Node's own modules.
@@ -83,6 +88,14 @@ const [host, agent, re2, emulator] = await Promise.all([
     ...commonJs,
     entryPoints: COMMANDS.map((name) => `tools/build/entries/${name}.ts`),
     banner: { js: COMMAND_HEADER },
+  }),
+  // Temporal runs workflows in a sandbox without Node's modules, so this shares no chunk with the others.
+  build({
+    ...shared,
+    entryPoints: { "temporal-workflow": "packages/temporal/src/workflow.ts" },
+    platform: "neutral",
+    format: "esm",
+    external: PEERS,
   }),
 ]);
 for (const name of COMMANDS) chmodSync(`dist/${name}.cjs`, 0o755);

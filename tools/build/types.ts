@@ -13,6 +13,8 @@ const ENTRIES = {
   index: "clients/typescript/src/index.ts",
   browser: "clients/typescript/src/browser/index.ts",
   proto: "clients/typescript/src/proto.ts",
+  temporal: "packages/temporal/src/index.ts",
+  "temporal-workflow": "packages/temporal/src/workflow.ts",
   vm: "packages/vm/src/index.ts",
 };
 

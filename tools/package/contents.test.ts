@@ -19,8 +19,10 @@ test("every link in the packed manual leads to a packed file", () => {
 
 test("nothing that is installed with the package has an install script", () => {
   const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
-  const installedWith = ({ dependencies, optionalDependencies, peerDependencies }): string[] =>
-    Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies });
+  const installedWith = ({ dependencies, optionalDependencies, peerDependencies, peerDependenciesMeta }): string[] => [
+    ...Object.keys({ ...dependencies, ...optionalDependencies }),
+    ...Object.keys(peerDependencies ?? {}).filter((name) => !peerDependenciesMeta?.[name]?.optional),
+  ];
   const names = new Set(installedWith(manifest));
   for (const name of names) {
     const entry = packages[`node_modules/${name}`];
@@ -28,4 +30,9 @@ test("nothing that is installed with the package has an install script", () => {
     for (const other of installedWith(entry)) names.add(other);
   }
   expect(names).toContain("@bufbuild/protobuf");
+});
+
+test("neither the checkout nor the package installs Temporal", () => {
+  const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
+  expect(Object.keys(packages).filter((path) => path.includes("@temporalio/"))).toEqual([]);
 });

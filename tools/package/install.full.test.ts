@@ -51,12 +51,16 @@ async function gitUrl() {
 
 const PROGRAM = `import { connect, type ProcessExit, VMError } from "guestwire";
 import { ProcessService } from "guestwire/proto";
+import type { OutputSink } from "guestwire/temporal";
+import type { Guest } from "guestwire/temporal/workflow";
 import { createVM } from "guestwire/vm";
 
 const vm = await connect("local:");
 const exit: ProcessExit = (await vm.execShell("exit 3")).exit;
 // @ts-expect-error The types are real ones, and not \`any\`.
 const wrong: number = vm.info.version;
+// These types need none of Temporal's packages.
+export type Temporal = [OutputSink, Guest];
 const failure = await vm.exec({ command: "no-such-program" }).catch((error: unknown) => error);
 console.log(JSON.stringify([exit, failure instanceof VMError, ProcessService.typeName, typeof createVM, typeof wrong]));
 await vm.close();
@@ -128,7 +132,7 @@ describe.each([
     test("runs no install script, and brings a manual whose links lead somewhere", () => {
       const { packages } = JSON.parse(readFileSync(join(project, "package-lock.json"), "utf8"));
       expect(Object.keys(packages).filter((path) => packages[path].hasInstallScript)).toEqual([]);
-      expect(Object.keys(packages).filter((path) => /sqlite/.test(path))).toEqual([]);
+      expect(Object.keys(packages).filter((path) => /sqlite|temporal/.test(path))).toEqual([]);
       const home = join(project, "node_modules/guestwire");
       expect(brokenLinks(home, readdirSync(home, { recursive: true }))).toEqual([]);
     });

@@ -1,0 +1,35 @@
+// The last step of every command, which leaves nothing of it in the guest but its used id.
+import { type ErrorCode, VMError } from "@guestwire/client";
+import { type Attempt, withGuest } from "./attempt.ts";
+import type { PinnedGuest } from "./calls.ts";
+import { storeOutput, takeOver } from "./output.ts";
+import type { SinkExecution } from "./sink.ts";
+
+const GONE: ErrorCode[] = ["NOT_FOUND", "EXPIRED", "INTERRUPTED"];
+
+/** Unless the command's result is `recorded`, this first stops its tree and stores its last output. */
+export function release(
+  attempt: Attempt,
+  guest: PinnedGuest,
+  execution: SinkExecution,
+  recorded: boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  return withGuest(attempt.settings, guest.guest, signal, async (vm) => {
+    // This also bars a start that is still on its way, and reaches a program that a restored snapshot has brought back.
+    const record = recorded ? undefined : await vm.executions.cancel(execution.id).catch(ignoring(...GONE));
+    if (record && record.outputBytes > 0 && attempt.settings.output && vm.info.instanceId === guest.instanceId) {
+      await takeOver(vm, record, 0)
+        .then((reading) => storeOutput(attempt, vm, execution, reading, 0))
+        .catch(ignoring(...GONE, "START_FAILED"));
+    }
+    // A record stays for as long as the children live that `afterExit: "leave"` has left.
+    await vm.executions.release(execution.id).catch(ignoring(...GONE, "INVALID_STATE"));
+  });
+}
+
+export function ignoring(...codes: ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof VMError && codes.includes(error.code))) throw error;
+  };
+}

@@ -1,0 +1,12 @@
+// Runs the tests' workflows. With no cached ones, every task replays its whole history, which shows any that is not deterministic.
+import { NativeConnection, Worker } from "@temporalio/worker";
+
+const [address, cached] = process.argv.slice(2);
+const worker = await Worker.create({
+  connection: await NativeConnection.connect({ address }),
+  taskQueue: "workflows",
+  workflowsPath: `${import.meta.dirname}/workflows.mjs`,
+  maxCachedWorkflows: Number(cached),
+});
+console.log("ready");
+await worker.run();

@@ -105,12 +105,29 @@ test("only the workflow's cancellation stops the command, even while the sink ha
   expect(stored(logs, id)).toEqual([digest("begun\n"), digest("")]);
 });
 
+test("a release bars a late start, follows a failed one, and spares children that were to be left", async () => {
+  const settings = { output: folderSink(folderForTest()) };
+  const late = activity();
+  await late.attempt(settings, "guestwireRelease", [guest, "1", false]);
+  await expect(late.run(settings, { command: "true" })).rejects.toMatchObject(final("EXPIRED"));
+
+  const failed = activity();
+  for (const _ of ["first", "repeat"])
+    await expect(failed.run(settings, { command: "no-such-program" })).rejects.toMatchObject(final("START_FAILED"));
+  await failed.attempt(settings, "guestwireRelease", [guest, "1", false]);
+  await expect(vm.executions.get(failed.id)).rejects.toMatchObject({ code: "EXPIRED" });
+
+  const daemon = activity();
+  await daemon.run(settings, { script: "sleep 1000 >/dev/null 2>&1 &", afterExit: "leave" });
+  await daemon.attempt(settings, "guestwireRelease", [guest, "1", true]);
+  expect((await vm.executions.get(daemon.id)).hasSurvivors).toBe(true);
+});
+
 test("what no retry could mend is final", async () => {
   const fails = (options, expected, details?) =>
     expect(activity().run({}, options, details)).rejects.toMatchObject(expected);
   await fails({ command: "true", timeout: 5 }, final("INVALID_ARGUMENT", "timeoutMs"));
   await fails({ command: "true", secrets: ["constructor"] }, final("NOT_FOUND", "no secret"));
-  await fails({ command: "no-such-program" }, final("START_FAILED"));
   await fails({ command: "sleep", args: ["1000"], timeoutMs: 1 }, final("TIMED_OUT"));
   await fails({ command: "seq", args: ["10000"] }, final("QUOTA_EXCEEDED", "output sink"));
   // A heartbeat shows that it was started, so the guest has gone back to a snapshot.

@@ -273,6 +273,17 @@ test("a worker that comes after the abandonment time reports that, and runs noth
   expect(await host.vm.executions.list()).toEqual([]);
 });
 
+test("a command that had ended keeps its result past the abandonment time", async () => {
+  const host = await hostForTest();
+  const first = await host.worker({ dieAt: "the result" });
+  // No retry can come before the heartbeat timeout.
+  const workflow = await host.run({ script: "echo ran >> ledger; echo done" }, { ...HEARTBEAT, abandonAfterMs: 500 });
+  await first.closed;
+  await host.worker();
+  expect(await workflow.result()).toMatchObject([{ ok: true, stdoutText: "done\n", truncated: false }]);
+  host.expectOneRun();
+});
+
 test("a failing program is a result, its children go with it, and a secret stays out of the history", async () => {
   const host = await hostForTest();
   await host.worker({ secrets: { API_KEY: "hunter2" } });

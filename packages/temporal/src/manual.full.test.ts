@@ -73,3 +73,11 @@ test("the example leaves nothing when it is killed", async () => {
   example.process.kill("SIGKILL");
   await expect.poll(leftOver).toEqual([]);
 });
+
+test("with no way to get a server, the example says what to install", async () => {
+  const { example } = startExample([], { PATH: folderForTest(), GUESTWIRE_CACHE_DIR: folderForTest() });
+  expect(await example.result).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/`temporal` command on PATH.*micromamba/),
+  });
+});

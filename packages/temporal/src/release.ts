@@ -21,7 +21,7 @@ export function release(
     if (record && record.outputBytes > 0 && attempt.settings.output && vm.info.instanceId === guest.instanceId) {
       await takeOver(vm, record, 0)
         .then((reading) => storeOutput(attempt, vm, execution, reading, 0))
-        .catch(ignoring(...GONE, "START_FAILED"));
+        .catch(ignoring(...GONE));
     }
     // A record stays for as long as the children live that `afterExit: "leave"` has left.
     await vm.executions.release(execution.id).catch(ignoring(...GONE, "INVALID_STATE"));

@@ -85,7 +85,12 @@ async function isUnwanted(context: Context): Promise<boolean> {
   }
 }
 
-function judge({ id, status, cause, exit }: ExecutionRecord, tail: Tail): RunResult {
+function judge({ id, status, cause, exit, failure }: ExecutionRecord, tail: Tail): RunResult {
+  if (failure) {
+    // An earlier attempt's start failed, and its report was lost.
+    const { code, message, ...detail } = failure;
+    throw ApplicationFailure.nonRetryable(message, code, detail);
+  }
   const result = { executionId: id, exit, ...tail.shown() };
   if (status === "exited" && exit) return { ...result, exit, ok: exit.kind === "exited" && exit.code === 0 };
   const stopped = (code: VMError["code"], what: string): ApplicationFailure =>

@@ -2,6 +2,9 @@
 
 import os
 
+import pytest
+from launchers import agent_launcher
+
 os.environ.update(
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
@@ -9,3 +12,24 @@ os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1",
     OTEL_SDK_DISABLED="true",
 )
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def guests(tmp_path_factory):
+    return Guests(tmp_path_factory.mktemp("guests"))
+
+
+class Guests:
+    """A launcher of plain agents, whose commands run on this machine, and a count of those that are running."""
+
+    def __init__(self, folder):
+        self.launcher = agent_launcher(folder)
+        self._folder = folder
+
+    def alive(self):
+        return len(list(self._folder.glob("guest-*")))

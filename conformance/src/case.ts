@@ -2,6 +2,7 @@ import type { Client } from "@connectrpc/connect";
 import type { InfoResponse, LimitValues, ProcessService, SystemService } from "@guestwire/protocol";
 import type { Backend, Command, Need } from "./backend/backend.ts";
 import type { Connection, ConnectOptions, Wire } from "./backend/connection.ts";
+import type { Journal } from "./journal/journal.ts";
 import type { Relay } from "./relay/index.ts";
 import type * as assertions from "./run/assertions.ts";
 
@@ -16,6 +17,8 @@ export interface Case<C = Context> {
   exclusive?: boolean;
   /** It lasts minutes, so it runs only with `--slow`. */
   slow?: boolean;
+  /** It sleeps for most of its time, so it runs beside the others and takes none of their places. */
+  idle?: boolean;
   /** The revision of the protocol that brought what it checks. On an earlier backend it is unsupported. */
   revision?: number;
   /** Before scaling by patience. Default: 30 s. It only ends a hang. */
@@ -32,7 +35,7 @@ type Assertions = Pick<typeof assertions, "equal" | "like" | "bytes" | "match" |
 export interface Context extends Backend, Assertions {
   /** The case's own empty folder in the guest. Every user may write to it. */
   readonly dir: string;
-  /** `/bin/sh -c script` in `dir`, with `args` as $1 and on. Spread it to add fields. */
+  /** `/bin/sh -c script` in `dir`, with `args` as $1 and on. Spread it to add fields. It exits 125 outside a scratch folder. */
   sh(script: string, ...args: string[]): Command;
   /** Runs `sh(script, ...args)` to set up or to look, fails unless it exits 0, and returns its stdout. */
   run(script: string, ...args: string[]): Promise<string>;
@@ -40,12 +43,14 @@ export interface Context extends Backend, Assertions {
   alive(pid: number | string): Promise<boolean>;
 
   has(need: Need): boolean;
-  /** Ends the case as unsupported, for a reason that `needs` cannot state. */
+  /** Ends the case as unsupported, for a reason that `needs` cannot state. A report counts it as unchecked. */
   unsupported(reason: string): never;
   /** Runs when the case ends, last first, while its connection is still open. */
   defer(cleanUp: () => unknown): void;
   /** Fires when the case ends. */
   readonly signal: AbortSignal;
+  /** Notes the calls for a failure's report and for `--trace`. Only code that dials by itself needs to be given it. */
+  readonly journal: Journal;
 
   /** `ms` scaled to the backend's measured speed: never less, and ten times or so for an emulated guest. */
   patience(ms: number): number;

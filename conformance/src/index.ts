@@ -1,6 +1,7 @@
 import type { Case } from "./case.ts";
 import { cases } from "./cases/index.ts";
 import { clientCases, runClientCases } from "./client/index.ts";
+import { publicationOf } from "./report/publication.ts";
 import type { Report } from "./run/results.ts";
 import { type RunOptions, runCases } from "./run/run.ts";
 import { selectCases } from "./run/selection.ts";
@@ -9,6 +10,7 @@ export { SetupError } from "./backend/adapter.ts";
 export type { Wire } from "./backend/connection.ts";
 export type { BackendOptions } from "./backend/open.ts";
 export type { Case, Context } from "./case.ts";
+export { formatHtml } from "./report/html.ts";
 export { formatJunit } from "./report/junit.ts";
 export { formatScorecard } from "./report/scorecard.ts";
 export { formatProgress, formatStart, formatSummary } from "./report/text.ts";
@@ -22,14 +24,19 @@ export interface ConformanceOptions extends RunOptions {
   client?: string;
   /** The cases for a backend. Default: the whole suite. */
   cases?: readonly Case[];
+  /** The cases that a backend must pass to reach a profile. Only the runner's own tests change it. */
+  suite?: readonly Case[];
 }
 
 export type ListedCase = Required<Pick<Case, "name" | "rules" | "needs" | "exclusive" | "slow">>;
 
 /** A failed case is in the report: this rejects only when the run cannot begin. */
-export function runConformance(options: ConformanceOptions): Promise<Report> {
-  if (options.client !== undefined) return runClientCases(options.client, options);
-  return runCases(options.cases ?? cases, options);
+export async function runConformance(options: ConformanceOptions): Promise<Report> {
+  const { backend, client, suite = cases } = options;
+  const report = await (client === undefined
+    ? runCases(options.cases ?? suite, { ...options, suite })
+    : runClientCases(client, options));
+  return { ...report, publication: publicationOf(report.subject, backend, client) };
 }
 
 export function listCases(options: Pick<ConformanceOptions, "client" | "select" | "skip"> = {}): ListedCase[] {

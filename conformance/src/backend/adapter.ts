@@ -1,4 +1,5 @@
 import type { InfoResponse } from "@guestwire/protocol";
+import type { Journal } from "../journal/journal.ts";
 import type { Backend, Command, Need, SpawnCommand } from "./backend.ts";
 import { FEATURES, Unsupported } from "./backend.ts";
 import type { Connection, ConnectOptions, Wire } from "./connection.ts";
@@ -8,10 +9,11 @@ export interface Adapter {
   /** For the reports. It may hold text from the guest. */
   readonly name: string;
   readonly offers: ReadonlySet<string>;
-  /** The revision that a backend of the protocol declares. */
-  readonly revision?: number;
-  /** The tool's face for one case. `signal` ends every call made through it. */
-  open(signal: AbortSignal): Promise<Session>;
+  /** What a backend of the protocol declared when the run began, and how it is called. */
+  readonly info?: InfoResponse;
+  readonly wire?: Wire;
+  /** The tool's face for one case. `signal` ends every call made through it, and `journal` notes them. */
+  open(signal: AbortSignal, journal?: Journal): Promise<Session>;
   close(): Promise<void>;
 }
 
@@ -29,6 +31,8 @@ export interface ProtocolSession {
   id(existing?: string): string;
   /** Every id that `id` has returned. */
   ids: Set<string>;
+  /** The calls that were not sent, because the backend declares only "oneshot". */
+  refusals: Unsupported[];
   connect(options?: ConnectOptions): Connection;
 }
 
@@ -45,7 +49,7 @@ const FIELD_NEEDS: [keyof SpawnCommand, Need][] = [
   ["env", "env"],
   ["user", "user"],
   ["timeoutMs", "timeout"],
-  ["killGraceMs", "cancel"],
+  ["killGraceMs", "grace"],
   ["mergeStderr", "merge-stderr"],
   ["openStdin", "live-input"],
   ["terminal", "terminal"],

@@ -11,6 +11,7 @@ export const FEATURES = {
   cwd: "a working directory",
   env: "environment variables",
   timeout: "a deadline",
+  grace: "a grace between SIGTERM and SIGKILL",
   signal: "sending a signal",
   cancel: "stopping a program",
   "merge-stderr": "one pipe for stdout and stderr",
@@ -69,6 +70,8 @@ export interface Running {
   readonly id: string;
   /** The next piece of output, or undefined at its end. */
   read(): Promise<Chunk | undefined>;
+  /** Has `listener` told of each piece of output as it is read. */
+  onOutput(listener: (chunk: Chunk) => void): void;
   /** Reads until stdout holds `text`, and returns all of stdout so far. */
   readUntil(text: string): Promise<string>;
   /** Reads to the end. The result holds all output, also what `read` has returned. */
@@ -106,3 +109,6 @@ export class BackendError extends Error {
 
 /** Ends a case as unsupported. */
 export class Unsupported extends Error {}
+
+/** The case cannot be tried with this guest or set-up, though its rules may bind the backend. */
+export class Untestable extends Unsupported {}

@@ -7,10 +7,11 @@ import { BackendError } from "./backend.ts";
 export function fromRpcError(error: unknown): unknown {
   if (!(error instanceof ConnectError)) return error;
   const [detail] = error.findDetails(ErrorDetailSchema);
-  return new BackendError(
+  const converted = new BackendError(
     error.rawMessage,
     detail && errorCodes.name(detail.code),
     detail && fromErrorDetail(detail),
     codeToString(error.code),
   );
+  return Object.assign(converted, { cause: error });
 }

@@ -8,6 +8,7 @@ import {
   SignalScope,
   statuses,
 } from "@guestwire/protocol";
+import { copiedFrom } from "../journal/journal.ts";
 import { equal, fail, show } from "../run/assertions.ts";
 import { requireFields } from "./adapter.ts";
 import type { Backend, Bytes, Chunk, Ending, Running, Scope, SpawnCommand } from "./backend.ts";
@@ -33,7 +34,9 @@ export function generatedClientBackend(client: ProcessClient, offers: ReadonlySe
       const answer = await call(
         client.exec({ ...command, id: id(), stdin: Buffer.from(stdin), maxOutputBytes: limit }),
       );
-      return { ...endingOf(answer.record), stdout: Buffer.from(answer.stdout), stderr: Buffer.from(answer.stderr) };
+      const [stdout, stderr] = [Buffer.from(answer.stdout), Buffer.from(answer.stderr)];
+      copiedFrom(answer, stdout, stderr);
+      return { ...endingOf(answer.record), stdout, stderr };
     },
     async spawn(command) {
       requireFields(command, offers);

@@ -2,8 +2,11 @@ import { randomUUID } from "node:crypto";
 import { createClient } from "@connectrpc/connect";
 import { type Capability, type InfoResponse, ProcessService, SystemService } from "@guestwire/protocol";
 import { parseTarget } from "@guestwire/transport";
+import type { Journal } from "../journal/journal.ts";
+import { journalTransport } from "../journal/transport.ts";
+import { FEATURES_BEYOND_ONESHOT, isOneshot, oneshotTransport } from "../profiles/oneshot.ts";
 import { type Adapter, type Session, SetupError } from "./adapter.ts";
-import { BackendError, FEATURES } from "./backend.ts";
+import { BackendError, FEATURES, type Unsupported } from "./backend.ts";
 import type { Connection, ConnectOptions, Wire } from "./connection.ts";
 import { fromRpcError } from "./errors.ts";
 import { generatedClientBackend } from "./generated-client.ts";
@@ -22,10 +25,20 @@ interface Greeting {
   info: InfoResponse;
 }
 
+/** What the greeting has settled for every session. */
+interface Known extends ProtocolOptions {
+  wire: Wire;
+  offers: ReadonlySet<string>;
+  /** The one connection, if no other can be made. */
+  shared: Line | undefined;
+  oneshot: boolean;
+}
+
 /** `run` fires when the run is over. */
 export async function protocolAdapter(options: ProtocolOptions, run: AbortSignal): Promise<Adapter> {
   const { line, wire, info } = await greet(options, run);
   const offers = new Set([...Object.keys(FEATURES), ...info.capabilities]);
+  if (isOneshot(info)) for (const feature of FEATURES_BEYOND_ONESHOT) offers.delete(feature);
   const undeclared = wireCapabilities(wire).find((capability) => !offers.has(capability));
   if (undeclared) throw new SetupError(`the backend does not declare "${undeclared}": choose another wire format`);
   // A backend without "resume" may be private to its connection, so all cases share the first.
@@ -35,8 +48,10 @@ export async function protocolAdapter(options: ProtocolOptions, run: AbortSignal
   return {
     name: `${info.name} ${info.version}`,
     offers,
-    revision: info.protocolRevision,
-    open: (signal) => openSession({ ...options, wire }, offers, shared, signal),
+    info,
+    wire,
+    open: (signal, journal) =>
+      openSession({ ...options, wire, offers, shared, oneshot: isOneshot(info) }, signal, journal),
     close: () => line.close(),
   };
 }
@@ -71,18 +86,20 @@ function wireCapabilities({ protocol, encoding, http }: Wire): Capability[] {
 }
 
 async function openSession(
-  { target, token, wire }: ProtocolOptions & { wire: Wire },
-  offers: ReadonlySet<string>,
-  shared: Line | undefined,
+  { target, token, wire, offers, shared, oneshot }: Known,
   signal: AbortSignal,
+  journal: Journal | undefined,
 ): Promise<Session> {
   const ids = new Set<string>();
+  const refusals: Unsupported[] = [];
   const id = (made = `conformance-${randomUUID()}`): string => {
     ids.add(made);
     return made;
   };
   const over = (line: Line, bearer: string | undefined): Connection => {
-    const transport = bindTransport(line.transport, bearer, signal);
+    let transport = bindTransport(line.transport, bearer, signal);
+    if (journal) transport = journalTransport(transport, journal);
+    if (oneshot) transport = oneshotTransport(transport, (refusal) => refusals.push(refusal));
     const process = createClient(ProcessService, transport);
     const backend = generatedClientBackend(process, offers, id);
     return {
@@ -101,5 +118,8 @@ async function openSession(
   };
   const connection = shared ? over(shared, token) : connect();
   const info = await connection.system.info({});
-  return { backend: connection.backend, protocol: { connection, info, target, token, wire, id, ids, connect } };
+  return {
+    backend: connection.backend,
+    protocol: { connection, info, target, token, wire, id, ids, refusals, connect },
+  };
 }

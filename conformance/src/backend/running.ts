@@ -4,12 +4,13 @@ import type { Chunk, Ending, Result, Running } from "./backend.ts";
 /** More than any case expects, so that a backend with endless output cannot exhaust the runner. */
 export const MAX_KEPT_BYTES = 512 << 20;
 
-export type Controls = Omit<Running, "read" | "readUntil" | "finish">;
+export type Controls = Omit<Running, "read" | "onOutput" | "readUntil" | "finish">;
 
 /** Builds a Running from a source that yields the output and returns the ending. */
 export function running(source: AsyncIterator<Chunk, Ending>, controls: Controls): Running {
   const kept = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
   let keptBytes = 0;
+  let listener: ((chunk: Chunk) => void) | undefined;
   let ending: Ending | undefined;
   let failure: { error: unknown } | undefined;
 
@@ -25,12 +26,16 @@ export function running(source: AsyncIterator<Chunk, Ending>, controls: Controls
     keptBytes += next.value.data.length;
     if (keptBytes > MAX_KEPT_BYTES) fail("the output", "an end", `more than ${MAX_KEPT_BYTES} bytes`);
     kept[next.value.stream].push(next.value.data);
+    listener?.(next.value);
     return next.value;
   }
 
   return {
     ...controls,
     read,
+    onOutput(given) {
+      listener = given;
+    },
     async readUntil(text: string): Promise<string> {
       for (;;) {
         const stdout = Buffer.concat(kept.stdout);

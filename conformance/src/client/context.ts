@@ -70,7 +70,7 @@ function extend(t: Context, command: string, { target, frames }: { target: strin
       t.defer(() => relay.close());
       return relay;
     },
-    driver: () => new Driver(command, t.signal),
+    driver: () => new Driver(command, t.signal, t.journal),
     async client(fields) {
       const driver = extras.driver();
       await driver.call("connect", { target, token: t.token, ...fields });

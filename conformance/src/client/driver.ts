@@ -1,6 +1,8 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { BackendError, Unsupported } from "../backend/backend.ts";
 import { startHostProcess } from "../host-process.ts";
+import { journalCall } from "../journal/backend.ts";
+import { Journal } from "../journal/journal.ts";
 import { readLines } from "../lines.ts";
 import { Failure, show } from "../run/assertions.ts";
 import type { Answer, DriverError, DriverResult, Fields, Operations } from "./operations.ts";
@@ -33,11 +35,13 @@ export class Driver {
   readonly ended: Promise<void>;
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #pending = new Map<number, Pending>();
+  readonly #journal: Journal;
   #lastRef = 0;
   #stderr = "";
   #failure: Failure | undefined;
 
-  constructor(command: string, signal: AbortSignal) {
+  constructor(command: string, signal: AbortSignal, journal = new Journal()) {
+    this.#journal = journal;
     this.#child = startHostProcess(command, [], signal);
     this.#child.stderr.setEncoding("utf8").on("data", (text: string) => {
       this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
@@ -54,11 +58,13 @@ export class Driver {
 
   call<Op extends keyof Operations>(op: Op, fields: Fields<Op>): Call<Answer<Op>> {
     const ref = ++this.#lastRef;
-    const answer = new Promise<Answer<Op>>((resolve, reject) => {
-      if (this.#failure) return reject(this.#failure);
-      this.#pending.set(ref, { op: "method" in fields ? String(fields.method) : op, resolve, reject });
-      this.#child.stdin.write(`${JSON.stringify({ ref, op, ...fields })}\n`);
-    });
+    const ask = (): Promise<Answer<Op>> =>
+      new Promise((resolve, reject) => {
+        if (this.#failure) return reject(this.#failure);
+        this.#pending.set(ref, { op: "method" in fields ? String(fields.method) : op, resolve, reject });
+        this.#child.stdin.write(`${JSON.stringify({ ref, op, ...fields })}\n`);
+      });
+    const answer = journalCall(this.#journal, `the driver's ${op}`, fields, ask);
     // A case often starts a call, does something else, and only then awaits it.
     answer.catch(() => {});
     return Object.assign(answer, { abort: () => this.call("abort", { of: ref }) });

@@ -1,6 +1,8 @@
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Greeting, GreetingSchema, OpenSchema } from "@guestwire/protocol";
 import { dial, parseTarget } from "@guestwire/transport";
+import { journalFrames } from "../journal/frames.ts";
+import type { Journal } from "../journal/journal.ts";
 import { encode, frame, GREETING, OFFER, OPEN } from "./bytes.ts";
 import type { RawCall } from "./call.ts";
 import { RawConnection } from "./connection.ts";
@@ -14,8 +16,10 @@ export class RawCaller extends RawConnection {
   lastNumber = 0;
 
   /** Dials, but does not yet send the offer. */
-  static async dial(target: string): Promise<RawCaller> {
-    return new RawCaller(await dial(parseTarget(target)));
+  static async dial(target: string, journal?: Journal): Promise<RawCaller> {
+    const caller = new RawCaller(await dial(parseTarget(target)));
+    caller.tap = journal && journalFrames(journal);
+    return caller;
   }
 
   /** Sends the offer, or what is left of it, and waits for the Greeting. */

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { Tap } from "../journal/frames.ts";
 import { Failure, ProtocolViolation } from "../run/assertions.ts";
 import { CREDIT, DATA, END, frame, HEADER_BYTES, MAX_PAYLOAD_BYTES, PING, PONG, RESET } from "./bytes.ts";
 import { RawCall } from "./call.ts";
@@ -12,6 +13,8 @@ export class RawConnection {
   /** The rule that the other side has broken, which ends the connection. */
   violation: ProtocolViolation | undefined;
   closed = false;
+  /** Is told every byte that passes, for the journal. */
+  tap: Tap | undefined;
   /** How many the other side has sent. */
   pings = 0;
   readonly #socket: Duplex;
@@ -30,7 +33,7 @@ export class RawConnection {
   /** All of `bytes` leave in one write. */
   send(...bytes: Uint8Array[]): void {
     if (this.#heldBack) this.#heldBack.push(...bytes);
-    else if (!this.closed) this.#socket.write(Buffer.concat(bytes));
+    else if (!this.closed) this.#write(Buffer.concat(bytes));
   }
 
   /** Sends a byte at a time, with `pause` after each. Other frames, such as a PONG, wait so as not to land inside these. */
@@ -38,7 +41,7 @@ export class RawConnection {
     const heldBack: Uint8Array[] = [];
     this.#heldBack = heldBack;
     for (const byte of bytes) {
-      if (!this.closed) this.#socket.write(Buffer.of(byte));
+      if (!this.closed) this.#write(Buffer.of(byte));
       await pause();
     }
     this.#heldBack = undefined;
@@ -92,6 +95,7 @@ export class RawConnection {
   close(): void {
     this.closed = true;
     this.#socket.destroy();
+    this.tap?.closed();
     this.#changed();
   }
 
@@ -99,7 +103,13 @@ export class RawConnection {
     for (const check of this.#waiters) check();
   }
 
+  #write(bytes: Buffer): void {
+    this.tap?.sent(bytes);
+    this.#socket.write(bytes);
+  }
+
   #read(chunk: Buffer): void {
+    this.tap?.received(chunk);
     let bytes = Buffer.concat([this.#unparsed, chunk]);
     while (bytes.length >= HEADER_BYTES && !this.closed) {
       const length = bytes.readUIntBE(0, 3);

@@ -1,4 +1,7 @@
+import type { Goal } from "../profiles/standing.ts";
 import type { CaseResult, Report, Verdict } from "../run/results.ts";
+import { verdictOf } from "./detail.ts";
+import { formatStanding } from "./profile.ts";
 import { formatDetail } from "./text.ts";
 
 const ELEMENTS: Record<Verdict, "failure" | "error" | "skipped" | undefined> = {
@@ -11,17 +14,29 @@ const ELEMENTS: Record<Verdict, "failure" | "error" | "skipped" | undefined> = {
   "known-failure": "skipped",
 };
 
-export function formatJunit({ subject, results, durationMs }: Report): string {
+export function formatJunit({ subject, results: ofCases, durationMs, profile }: Report): string {
+  const results = [...ofCases, ...asCase(profile?.wanted)];
   const count = (element: string): number => results.filter(({ verdict }) => ELEMENTS[verdict] === element).length;
   const totals = `tests="${results.length}" failures="${count("failure")}" errors="${count("error")}"`;
   return [
     '<?xml version="1.0" encoding="UTF-8"?>',
     `<testsuites ${totals}>`,
     `  <testsuite name="${xml(subject)}" ${totals} skipped="${count("skipped")}" time="${durationMs / 1000}">`,
+    ...(profile
+      ? [`    <properties><property name="profile" value="${xml(profile.reached ?? "none")}"/></properties>`]
+      : []),
     ...results.map((result) => `    ${testCase(result)}`),
+    ...(profile ? [`    <system-out>${xml(formatStanding(profile))}</system-out>`] : []),
     "  </testsuite>",
     "</testsuites>\n",
   ].join("\n");
+}
+
+/** A CI system that reads only this file must see that a profile was missed. */
+function asCase(goal: Goal | undefined): CaseResult[] {
+  if (!goal) return [];
+  const verdict = goal.obstacles.length > 0 ? "failed" : "passed";
+  return [{ name: `profile/${goal.name}`, rules: [], verdict, reason: goal.obstacles.join(" "), durationMs: 0 }];
 }
 
 function testCase(result: CaseResult): string {
@@ -29,7 +44,7 @@ function testCase(result: CaseResult): string {
   const head = `<testcase classname="${xml(name.split("/")[0] ?? "")}" name="${xml(name)}" time="${durationMs / 1000}"`;
   const element = ELEMENTS[verdict];
   if (!element) return `${head}/>`;
-  const message = xml(`${verdict}: ${reason}`);
+  const message = xml(`${verdictOf(result)}: ${reason}`);
   return `${head}><${element} message="${message}">${xml(formatDetail(result))}</${element}></testcase>`;
 }
 

@@ -1,43 +1,92 @@
 import { type CaseResult, countVerdicts, type Report } from "../run/results.ts";
+import { factsOf, verdictOf, withoutLinks } from "./detail.ts";
+import { describeStanding } from "./profile.ts";
 
-/** Markdown for one report, or for several side by side. Headings begin at the second level. */
+/** Markdown for one report in full, or for several side by side in short. Headings begin at the second level. */
 export function formatScorecard(reports: Report[]): string {
-  const subjects = reports.map(({ subject }) => plain(subject));
-  const names = [...new Set(reports.flatMap(({ results }) => results.map(({ name }) => name)))];
-  const areas = [...new Set(names.map(areaOf))];
-  const tallies = (belongs: (result: CaseResult) => boolean): string[] =>
-    reports.map(({ results }) => tally(results.filter(belongs)));
-  const verdicts = (name: string): string[] =>
-    reports.map(({ results }) => results.find((result) => result.name === name)?.verdict ?? "not run");
-  const failures = reports.flatMap(({ subject, results }) =>
-    results.flatMap(({ name, failure }) =>
-      failure ? [[subject, name, `${failure.what}: ${failure.wanted}`, failure.actual].map(plain)] : [],
-    ),
-  );
-  // Beside other tools, a case that only one can express would be one more row that says so.
-  const comparable = (name: string): boolean =>
-    reports.length === 1 ||
-    verdicts(name).filter((verdict) => !["unsupported", "skipped"].includes(verdict)).length > 1;
-  const sections = [
-    "## By area",
-    table(
-      ["Area", ...subjects],
-      [
-        ...areas.map((area) => [area, ...tallies(({ name }) => areaOf(name) === area)]),
-        ["**all**", ...tallies(() => true)],
-      ],
-    ),
-    ...(failures.length > 0 ? ["## Failures", table(["Tool", "Case", "Wanted", "Actual"], failures)] : []),
-    reports.length === 1 ? "## Cases" : "## Cases that more than one tool can express",
-    table(
-      ["Case", ...subjects],
-      names.filter(comparable).map((name) => [`\`${name}\``, ...verdicts(name).map(emphasise)]),
-    ),
-  ];
-  return `${sections.join("\n\n")}\n`;
+  const [only] = reports;
+  return `${(only && reports.length === 1 ? inFull(only) : sideBySide(reports)).join("\n\n")}\n`;
 }
 
-function areaOf(name: string): string {
+function inFull(report: Report): string[] {
+  const { results, profile, subject } = report;
+  const failures = results.filter(({ failure }) => failure);
+  const standing = (profile ? describeStanding(profile) : []).flatMap(({ title, items }) =>
+    items.length > 0 ? [`${title}:`, items.map((item) => `- ${plain(item)}`).join("\n")] : [`**${title}**`],
+  );
+  return [
+    ...standing,
+    "## By area",
+    byArea(
+      [report],
+      areasOf(results).map((area) => [area, (result) => areaOf(result) === area]),
+    ),
+    ...(failures.length > 0 ? ["## Failures", ...failures.flatMap(failureInFull)] : []),
+    "## Cases",
+    table(
+      ["Case", plain(subject)],
+      results.map((result) => [`\`${result.name}\``, emphasise(verdictOf(result))]),
+    ),
+  ];
+}
+
+function failureInFull(result: CaseResult): string[] {
+  const rules = Object.entries(result.ruleTexts ?? {});
+  return [
+    `### \`${result.name}\``,
+    `${emphasise(verdictOf(result))}: ${plain(result.failure?.what ?? "")}`,
+    factsOf(result)
+      .map(([label, text]) => `- ${label}: ${plain(text)}`)
+      .join("\n"),
+    ...rules.map(([number, text]) => `**${number}** ${withoutLinks(text)}`.replace(/^/gm, "> ")),
+  ];
+}
+
+/** An area that only one tool can express would be one more row that says so, and those share a row. */
+function sideBySide(reports: Report[]): string[] {
+  const all = reports.flatMap(({ results }) => results);
+  const judges = ({ results }: Report, area: string): boolean =>
+    results.some((result) => areaOf(result) === area && !["unsupported", "skipped"].includes(result.verdict));
+  const shared = areasOf(all).filter((area) => reports.filter((report) => judges(report, area)).length > 1);
+  const rows = shared.map((area): Row => [area, (result) => areaOf(result) === area]);
+  const others = areasOf(all).length - shared.length;
+  if (others > 0) rows.push([`${others} more`, (result) => !shared.includes(areaOf(result))]);
+  const profiles = reports.map(({ subject, profile }) => [
+    plain(subject),
+    profile?.reached ? `\`${profile.reached}\`` : "none",
+    plain([...(profile?.next?.obstacles ?? []), ...(profile?.caveats ?? [])].join(" ")),
+  ]);
+  const failing = new Map(all.filter(({ failure }) => failure).map(({ name, rules }) => [name, rules]));
+  const failures = [...failing].map(([name, rules]) => [
+    `\`${name}\``,
+    rules.join(", "),
+    ...reports.map(({ results }) => emphasise(results.find((result) => result.name === name)?.verdict ?? "not run")),
+  ]);
+  const subjects = reports.map(({ subject }) => plain(subject));
+  return [
+    "## Profiles",
+    table(["Tool", "Reached", "What is missing, or was not checked"], profiles),
+    "## By area",
+    byArea(reports, rows),
+    ...(failures.length > 0 ? ["## Failures", table(["Case", "Rules", ...subjects], failures)] : []),
+  ];
+}
+
+type Row = [title: string, belongs: (result: CaseResult) => boolean];
+
+function byArea(reports: Report[], rows: Row[]): string {
+  const withTotal: Row[] = [...rows, ["**all**", () => true]];
+  return table(
+    ["Area", ...reports.map(({ subject }) => plain(subject))],
+    withTotal.map(([title, belongs]) => [title, ...reports.map(({ results }) => tally(results.filter(belongs)))]),
+  );
+}
+
+function areasOf(results: CaseResult[]): string[] {
+  return [...new Set(results.map(areaOf))];
+}
+
+function areaOf({ name }: CaseResult): string {
   return name.slice(0, name.lastIndexOf("/"));
 }
 
@@ -47,7 +96,7 @@ function tally(results: CaseResult[]): string {
 }
 
 function emphasise(verdict: string): string {
-  return verdict === "failed" ? "**failed**" : verdict;
+  return verdict.startsWith("failed") ? `**${verdict}**` : verdict;
 }
 
 function table(head: string[], rows: string[][]): string {

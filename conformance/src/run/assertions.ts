@@ -1,5 +1,6 @@
 import { inspect, isDeepStrictEqual } from "node:util";
-import type { ErrorCodeName, ErrorFacts } from "@guestwire/protocol";
+import { ConnectError } from "@connectrpc/connect";
+import { type ErrorCodeName, ErrorDetailSchema, type ErrorFacts, RPC_STATUS } from "@guestwire/protocol";
 import { BackendError, type Bytes } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 
@@ -9,6 +10,8 @@ export class Failure extends Error {
     readonly what: string,
     readonly wanted: string,
     readonly actual: string,
+    /** The value that was found wrong, by which the journal finds the call that gave it. */
+    readonly about?: unknown,
   ) {
     super(`${what}: wanted ${wanted}, got ${actual}`);
   }
@@ -17,29 +20,32 @@ export class Failure extends Error {
 /** A rule of the wire was broken. It fails the case even if it comes to light only in the clean-up. */
 export class ProtocolViolation extends Failure {}
 
-export function fail(what: string, wanted: string, actual: string): never {
-  throw new Failure(what, wanted, actual);
+/** A wait ran out. */
+export class Overdue extends Failure {}
+
+export function fail(what: string, wanted: string, actual: string, about?: unknown): never {
+  throw new Failure(what, wanted, actual, about);
 }
 
 export function equal<T>(what: string, actual: T, wanted: NoInfer<T>): void {
-  if (!isDeepStrictEqual(actual, wanted)) fail(what, show(wanted), show(actual));
+  if (!isDeepStrictEqual(actual, wanted)) fail(what, show(wanted), show(actual), actual);
 }
 
 /** Compares only the fields that `wanted` has, at any depth. A string stands for its bytes. */
 export function like(what: string, actual: unknown, wanted: object): void {
   const difference = differ(what, actual, wanted);
-  if (difference) throw difference;
+  if (difference) throw Object.assign(difference, { about: actual });
 }
 
 /** A failure shows the lengths and the first place where they differ. */
 export function bytes(what: string, actual: Uint8Array, wanted: Bytes): void {
   const difference = differInBytes(what, Buffer.from(actual), Buffer.from(wanted));
-  if (difference) throw difference;
+  if (difference) throw Object.assign(difference, { about: actual });
 }
 
 export function match(what: string, actual: Bytes, wanted: RegExp): void {
   const text = Buffer.from(actual).toString();
-  if (!wanted.test(text)) fail(what, `text matching ${wanted}`, show(text));
+  if (!wanted.test(text)) fail(what, `text matching ${wanted}`, show(text), actual);
 }
 
 /** Both bounds are allowed. */
@@ -49,7 +55,7 @@ export function between(what: string, actual: number | bigint, least: number, mo
 
 /** `what` states what should hold, and `actual` is shown if it does not. */
 export function ok(what: string, holds: unknown, actual: unknown = holds): void {
-  if (!holds) fail(what, "this to hold", show(actual));
+  if (!holds) fail(what, "this to hold", show(actual), actual);
 }
 
 export type WantedError = ErrorFacts & { code?: ErrorCodeName; rpcStatus?: string };
@@ -62,14 +68,26 @@ export async function rejects(
 ): Promise<BackendError> {
   const fields = typeof wanted === "string" ? { code: wanted } : wanted;
   const error = await call.then(
-    (answer) => fail(what, `the error ${show(fields)}`, `the answer ${show(answer)}`),
+    (answer) => fail(what, `the error ${show(fields)}`, `the answer ${show(answer)}`, answer),
     fromRpcError,
   );
   if (!(error instanceof BackendError)) throw error;
+  checkDetail(what, error);
   const actual = { code: error.code, rpcStatus: error.rpcStatus, ...error.facts };
   if (differ(what, actual, fields))
-    fail(what, `the error ${show(fields)}`, show({ ...actual, message: error.message }));
+    fail(what, `the error ${show(fields)}`, show({ ...actual, message: error.message }), error);
   return error;
+}
+
+/** Rule 2.1 holds for every error, whatever a case wants of it. */
+function checkDetail(what: string, error: BackendError): void {
+  if (!(error.cause instanceof ConnectError)) return;
+  const { length } = error.cause.findDetails(ErrorDetailSchema);
+  if (length > 1) fail(`${what}, by rule 2.1`, "one ErrorDetail", String(length), error);
+  const status = length === 1 && error.code && RPC_STATUS[error.code];
+  if (status && status !== error.rpcStatus) {
+    fail(`${what}, by rule 2.1`, `the RPC status ${status} for ${error.code}`, String(error.rpcStatus), error);
+  }
 }
 
 export function show(value: unknown): string {

@@ -1,12 +1,13 @@
 import { setTimeout } from "node:timers/promises";
 import type { LimitValues } from "@guestwire/protocol";
 import { lacking, type ProtocolSession, type Session } from "../backend/adapter.ts";
-import { Unsupported } from "../backend/backend.ts";
+import { Untestable } from "../backend/backend.ts";
 import type { Context } from "../case.ts";
+import type { Journal } from "../journal/journal.ts";
 import { startRelay } from "../relay/index.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { between, bytes, equal, fail, like, match, ok, rejects, show } from "./assertions.ts";
-import { shell, succeed } from "./scratch.ts";
+import { ONLY_IN_SCRATCH, shell, succeed } from "./scratch.ts";
 import { within } from "./waiting.ts";
 
 const WAIT_MS = 10_000;
@@ -20,10 +21,11 @@ export interface Setting {
   dir: string;
   patience: number;
   signal: AbortSignal;
+  journal: Journal;
   defer(cleanUp: () => unknown): void;
 }
 
-export function createContext({ session, offers, dir, patience, signal, defer }: Setting): Context {
+export function createContext({ session, offers, dir, patience, signal, defer, journal }: Setting): Context {
   const protocol = (): ProtocolSession => {
     if (!session.protocol) throw lacking("protocol");
     return session.protocol;
@@ -34,26 +36,30 @@ export function createContext({ session, offers, dir, patience, signal, defer }:
     dir,
     signal,
     defer,
+    journal,
     sh: (script, ...args) =>
       offers.has("cwd")
-        ? { ...shell(script, ...args), cwd: dir }
+        ? { ...shell(`${ONLY_IN_SCRATCH}${script}`, ...args), cwd: dir }
         : shell(`cd ${shellQuote(dir)} || exit 125; ${script}`, ...args),
-    run: async (script, ...args) => String((await succeed(t, show(script), t.sh(script, ...args))).stdout),
+    async run(script, ...args) {
+      const { stdout } = await journal.aside(() => succeed(t, show(script), t.sh(script, ...args)));
+      return String(stdout);
+    },
     alive: async (pid) => (await t.run(ALIVE, String(pid).trim())) !== "",
     has: (need) => offers.has(need),
     unsupported(reason) {
-      throw new Unsupported(reason);
+      throw new Untestable(reason);
     },
     patience: (ms) => Math.round(ms * patience),
     sleep: (ms) => setTimeout(ms, undefined, { signal }),
-    within: (what, promise, ms = WAIT_MS) => within(what, promise, t.patience(ms), signal),
+    within: (what, promise, ms = WAIT_MS) => within(what, promise, t.patience(ms), signal, () => journal.lastSeen()),
     async until(what, probe, ms = WAIT_MS) {
       const deadline = performance.now() + t.patience(ms);
       for (let pause = 10; ; pause = Math.min(pause * 2, MAX_POLL_MS)) {
         const late = performance.now() > deadline;
         const found = await probe();
         if (found) return found;
-        if (late) fail(what, `it within ${t.patience(ms)} ms`, `still ${show(found)}`);
+        if (late) fail(what, `it within ${t.patience(ms)} ms`, `not yet; ${journal.lastAnswer()}`);
         await t.sleep(pause);
       }
     },

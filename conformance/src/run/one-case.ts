@@ -1,8 +1,9 @@
-import { type Adapter, lacking, SetupError } from "../backend/adapter.ts";
-import { BackendError, Unsupported } from "../backend/backend.ts";
+import { type Adapter, type Session, SetupError } from "../backend/adapter.ts";
+import { BackendError, Unsupported, Untestable } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case } from "../case.ts";
-import { Failure, ProtocolViolation, show } from "./assertions.ts";
+import { Journal } from "../journal/journal.ts";
+import { Failure, Overdue, ProtocolViolation, show } from "./assertions.ts";
 import { createContext } from "./context.ts";
 import type { CaseResult } from "./results.ts";
 import { createScratch, removeScratch, scratchName } from "./scratch.ts";
@@ -14,23 +15,25 @@ export interface Bench {
   adapter: Adapter;
   scratch: string;
   patience: number;
+  trace: boolean;
   /** How long a set-up or a clean-up may take. */
   choreMs: number;
   /** Ends the case early. It is still cleaned up. */
   signal: AbortSignal;
 }
 
-export type Outcome = Pick<CaseResult, "verdict" | "reason" | "failure">;
+export type Outcome = Pick<CaseResult, "verdict" | "reason" | "failure" | "evidence" | "unchecked" | "trace">;
 
 /** Never rejects, and every wait in it has a bound. */
 export async function runCase(subject: Case, bench: Bench): Promise<Outcome> {
-  const { adapter, patience, choreMs } = bench;
-  const missing = subject.needs?.find((need) => !adapter.offers.has(need));
-  if (missing) return { verdict: "unsupported", reason: lacking(missing).message };
-  if (adapter.revision !== undefined && adapter.revision < (subject.revision ?? 0)) {
-    return { verdict: "unsupported", reason: `needs revision ${subject.revision}, and declares ${adapter.revision}` };
-  }
+  const journal = new Journal(bench.trace);
+  const outcome = await runAndCleanUp(subject, bench, journal);
+  return { ...outcome, trace: journal.trace };
+}
 
+async function runAndCleanUp(subject: Case, bench: Bench, journal: Journal): Promise<Outcome> {
+  const { adapter, patience, choreMs } = bench;
+  const seen = (): string => journal.lastSeen();
   const life = lifetime();
   const dir = scratchName(bench.scratch);
   const deferred: (() => unknown)[] = [];
@@ -38,47 +41,63 @@ export async function runCase(subject: Case, bench: Bench): Promise<Outcome> {
     if (life.signal.aborted) void cleanUp();
     else deferred.push(cleanUp);
   };
-  let ids = new Set<string>();
+  let session: Session | undefined;
   let outcome: Outcome;
   try {
     const setUp = async () => {
-      const session = await adapter.open(life.signal);
-      ids = session.protocol?.ids ?? ids;
-      await createScratch(session.backend, dir);
-      return createContext({ session, offers: adapter.offers, dir, patience, signal: life.signal, defer });
+      session = await journal.aside(() => adapter.open(life.signal, journal));
+      const { backend } = session;
+      await journal.aside(() => createScratch(backend, dir));
+      return createContext({ session, offers: adapter.offers, dir, patience, signal: life.signal, defer, journal });
     };
-    const context = await within("the set-up", setUp(), choreMs, bench.signal);
+    const context = await within("the set-up", setUp(), choreMs, bench.signal, seen);
+    journal.note("the case begins");
     const limitMs = (subject.timeoutMs ?? CASE_MS) * patience;
     const run = async (): Promise<void> => subject.run(context);
-    outcome = await within("the case's end", run(), limitMs, bench.signal).then(() => ({ verdict: "passed" }), judge);
+    outcome = await within("the case's end", run(), limitMs, bench.signal, seen).then(
+      () => ({ verdict: "passed" }),
+      (error: unknown) => judge(error, journal),
+    );
+    const refusal = session?.protocol?.refusals[0];
+    if (refusal) outcome = judge(refusal, journal);
   } catch (error) {
-    outcome = { verdict: "broken", reason: `its set-up failed: ${explain(error)}` };
+    outcome = { verdict: "broken", reason: `its set-up failed: ${explain(error)}`, evidence: journal.evidence(error) };
   }
   if (bench.signal.aborted && outcome.verdict !== "passed")
     outcome = { verdict: "broken", reason: "it was interrupted" };
 
   const faults: unknown[] = [];
-  const note = (error: unknown): void => void faults.push(error);
+  const note = (error: unknown): void => {
+    // A case may ask for a clean-up that this tool lacks. The sweep below does without.
+    if (!(error instanceof Unsupported)) faults.push(error);
+  };
+  journal.note("the clean-up begins");
   for (let cleanUp = deferred.pop(); cleanUp; cleanUp = deferred.pop()) {
-    await within("a clean-up", Promise.resolve().then(cleanUp), choreMs).catch(note);
+    await within("a clean-up", Promise.resolve().then(cleanUp), choreMs, undefined, seen).catch(note);
   }
   life.abort();
   // On a new connection, as the case may have broken its own.
-  await briefly("the clean-up", choreMs, async (signal) => removeScratch(await adapter.open(signal), dir, ids)).catch(
-    note,
-  );
+  const sweep = async (signal: AbortSignal): Promise<void> =>
+    removeScratch(await adapter.open(signal, journal), dir, session?.protocol?.ids ?? []);
+  await briefly("the clean-up", choreMs, sweep).catch(note);
   if (faults.length === 0 || outcome.verdict === "failed" || outcome.verdict === "broken") return outcome;
   const broken = faults.find((fault) => fault instanceof ProtocolViolation);
-  if (broken) return judge(broken);
-  return { verdict: "broken", reason: `its clean-up failed: ${explain(faults[0])}` };
+  if (broken) return { ...judge(broken, journal), evidence: undefined };
+  return {
+    verdict: "broken",
+    reason: `its clean-up failed: ${explain(faults[0])}`,
+    evidence: journal.evidence(faults[0]),
+  };
 }
 
-function judge(error: unknown): Outcome {
+function judge(error: unknown, journal: Journal): Outcome {
+  if (error instanceof Untestable) return { verdict: "unsupported", reason: error.message, unchecked: true };
   if (error instanceof Unsupported) return { verdict: "unsupported", reason: error.message };
   if (error instanceof SetupError) return { verdict: "broken", reason: error.message };
-  const { what, wanted, actual, message } =
-    error instanceof Failure ? error : new Failure("a step of the case", "no error", explain(error));
-  return { verdict: "failed", reason: message, failure: { what, wanted, actual } };
+  const { what, wanted, actual, message, about } =
+    error instanceof Failure ? error : new Failure("a step of the case", "no error", explain(error), error);
+  const evidence = journal.evidence(about, { preferOpen: error instanceof Overdue });
+  return { verdict: "failed", reason: message, failure: { what, wanted, actual }, evidence };
 }
 
 /** One line about any error. */

@@ -4,7 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startAgent, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { runConformance, SetupError } from "../index.ts";
+import { startProxy } from "../broken/proxy.ts";
+import { formatSummary, runConformance, SetupError } from "../index.ts";
 import { startRelay } from "../relay/index.ts";
 
 let agent: TestAgent;
@@ -94,6 +95,59 @@ test("bail ends the cases under way at the first failure, and cleans up", async 
   const report = await judge(cases, { bail: true, jobs: 2, scratch, knownFailures: ["a/known"] });
   expect(Object.values(verdicts(report))).toEqual(["skipped", "known-failure", "failed", "skipped"]);
   expect(readdirSync(scratch)).toEqual([]);
+});
+
+test("a repeated case fails if any run does, and says how often", async () => {
+  let run = 0;
+  const sometimes = named("a/sometimes", async (t) => t.ok(`run ${++run}`, run % 2 === 1));
+  const report = await judge([sometimes, passes("a/always")], { repeat: 5 });
+  expect(report.results).toMatchObject([
+    { verdict: "failed", runs: { total: 5, failed: 2 }, failure: { what: "run 2" } },
+    { verdict: "passed", runs: { total: 5, failed: 0 } },
+  ]);
+  expect(formatSummary(report)).toMatch(/^failed 2 of 5: a\/sometimes\n/);
+});
+
+test("an idle case takes no other's place", async () => {
+  let [begun, release] = [0, () => {}];
+  const allBegun = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const meet = async (t) => {
+    if (++begun === 3) release();
+    await t.within("the other cases", allBegun);
+  };
+  const cases = [named("a/1", meet, { idle: true }), named("a/2", meet), named("a/3", meet)];
+  expect((await judge(cases, { jobs: 2 })).counts.passed).toBe(3);
+});
+
+test("on a backend that ignores cwd, a case's script does not run", async () => {
+  const start = (request) => {
+    request.cwd = "";
+  };
+  const proxy = await startProxy(agent.target, { start });
+  onTestFinished(() => proxy.close());
+  const mark = join(folder(), "mark");
+  const report = await judge([named("a/x", (t) => t.run(': > "$1"', mark))], { backend: { target: proxy.target } });
+  expect([report.results[0].reason, existsSync(mark)]).toEqual([expect.stringContaining("wrong cwd"), false]);
+});
+
+test("without Release, the clean-up leaves no output undelivered", async () => {
+  const info = (answer) => {
+    answer.capabilities = ["exec"];
+  };
+  const own = await startAgent();
+  onTestFinished(() => own.stop());
+  const proxy = await startProxy(own.target, { info });
+  onTestFinished(() => proxy.close());
+  const id = "left-unread";
+  const leave = async (t) => {
+    await t.process.spawn({ ...t.sh("echo hi; sleep 600"), id: t.id(id), ownerKey: "a" });
+    await t.until("output", async () => (await t.process.get({ id })).record.outputBytes);
+  };
+  await judge([named("a/leave", leave)], { backend: { target: proxy.target } });
+  const look = async (t) => t.like("the record", (await t.process.get({ id })).record, { acknowledged: 3n });
+  expect((await judge([named("a/look", look)], { backend: { target: own.target } })).ok).toBe(true);
 });
 
 test.each(["target", "via"])("a case that hangs fails, and leaves nothing behind (%s)", async (kind) => {

@@ -1,14 +1,21 @@
 import { randomBytes } from "node:crypto";
+import type { Execution } from "@guestwire/protocol";
 import type { Session } from "../backend/adapter.ts";
 import { type Backend, BackendError, type Command, type Result } from "../backend/backend.ts";
+import type { Connection } from "../backend/connection.ts";
 import { fromRpcError } from "../backend/errors.ts";
+import { isOneshot } from "../profiles/oneshot.ts";
 import { fail, show } from "./assertions.ts";
 import { inParallel } from "./waiting.ts";
 
 // Any user may write to the inner folder, and only someone who knows its name can find it.
 const CREATE = `mkdir -m 711 "\${1%/*}" && mkdir -m 777 "$1"`;
 
+const DRAIN_MS = 10_000;
 const PREFIX = "guestwire-conformance-";
+
+/** Begins a script. On a backend that ignores `cwd`, the script would otherwise work on the user's own files. */
+export const ONLY_IN_SCRATCH = `case $PWD in */${PREFIX}*) ;; *) echo wrong cwd >&2; exit 125; esac; `;
 
 // A faulty backend may drop the argument or cut it short, and the sweep would then reach what is not ours.
 // `test -ef` is built into the shell, so the sweep starts no process. It compares inodes, so no stranger matches.
@@ -34,7 +41,7 @@ export async function succeed(backend: Backend, what: string, command: Command):
   const result = await backend.exec(command);
   const { status, exit, stderr } = result;
   if (status === "exited" && exit && "code" in exit && exit.code === 0) return result;
-  return fail(what, "exit code 0", `${show({ status, exit })} and stderr ${show(stderr)}`);
+  return fail(what, "exit code 0", `${show({ status, exit })} and stderr ${show(stderr)}`, result);
 }
 
 export async function createScratch(backend: Backend, dir: string): Promise<void> {
@@ -49,7 +56,8 @@ export async function removeScratch(session: Session, dir: string, ids: Iterable
 }
 
 export async function forget({ protocol }: Session, ids: Iterable<string>): Promise<void> {
-  if (!protocol) return;
+  // With Exec alone there is nothing to cancel or release with, and the sweep ends what still runs.
+  if (!protocol || isOneshot(protocol.info)) return;
   const { process } = protocol.connection;
   const releases = protocol.info.capabilities.includes("records");
   const released = (id: string): Promise<boolean> =>
@@ -63,7 +71,16 @@ export async function forget({ protocol }: Session, ids: Iterable<string>): Prom
   await inParallel(ids, 8, async (id) => {
     if (releases && (await released(id))) return;
     // A refusal here is for the cases on Cancel to judge, and the sweep reaches the processes in any case.
-    await process.cancel({ id, killGraceMs: 0 }).catch(() => {});
+    const record = (await process.cancel({ id, killGraceMs: 0 }).catch(() => {}))?.record;
     if (releases) await released(id);
+    else if (record?.attached && record.acknowledged < record.outputBytes) await drain(process, record).catch(() => {});
   });
+}
+
+/** Without Release, a record with undelivered output is never dropped, and enough of them would bar every start. */
+async function drain(process: Connection["process"], { id, outputBytes: cursor }: Execution): Promise<void> {
+  const ownerKey = "clean-up";
+  const request = { execution: { case: "id", value: id }, ownerKey, takeover: true, cursor } as const;
+  for await (const _ of process.stream(request, { timeoutMs: DRAIN_MS }));
+  await process.ack({ id, ownerKey, cursor });
 }

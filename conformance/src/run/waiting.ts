@@ -1,13 +1,19 @@
 import { setMaxListeners } from "node:events";
-import { Failure } from "./assertions.ts";
+import { Overdue } from "./assertions.ts";
 
-/** Rejects with a Failure unless `promise` settles in time. */
-export async function within<T>(what: string, promise: Promise<T>, ms: number, signal?: AbortSignal): Promise<T> {
+/** Rejects with a Failure unless `promise` settles in time. `seen` says what had come by then. */
+export async function within<T>(
+  what: string,
+  promise: Promise<T>,
+  ms: number,
+  signal?: AbortSignal,
+  seen = (): string => "no answer",
+): Promise<T> {
   let giveUp = (_reason: unknown): void => {};
   const late = new Promise<never>((_, reject) => {
     giveUp = reject;
   });
-  const timer = setTimeout(() => giveUp(new Failure(what, `it within ${Math.round(ms)} ms`, "nothing by then")), ms);
+  const timer = setTimeout(() => giveUp(new Overdue(what, `it within ${Math.round(ms)} ms`, seen())), ms);
   const abort = (): void => giveUp(signal?.reason);
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);

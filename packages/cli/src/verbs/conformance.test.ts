@@ -21,17 +21,28 @@ test("lists cases with no target", async () => {
 
 test("writes every report", async () => {
   const [junit, scorecard] = [join(agent.dir, "report.xml"), join(agent.dir, "report.md")];
-  const reports = ["--json", "--junit", junit, "--scorecard", scorecard];
+  const html = join(agent.dir, "report.html");
+  const reports = ["--json", "--junit", junit, "--scorecard", scorecard, "--html", html];
   const result = await runCli(["conformance", "--target", agent.target, "--protocol", "grpc", ...reports, CASE]);
   expect(result).toMatchObject({ code: 0, stderr: expect.stringMatching(/1\/1 +passed +output/) });
   expect(JSON.parse(result.stdout)).toMatchObject({ ok: true, results: [{ name: CASE, verdict: "passed" }] });
   expect(readFileSync(junit, "utf8")).toContain('tests="1" failures="0"');
   expect(readFileSync(scorecard, "utf8")).toContain(`| \`${CASE}\` | passed |`);
+  expect(readFileSync(html, "utf8")).toContain(`<code>${CASE}</code>`);
+  expect(readFileSync(html, "utf8")).not.toContain(agent.dir);
+});
+
+test("a profile that the run has not shown exits 1", async () => {
+  const flags = ["--profile", "core", "--repeat", "2", "--trace"];
+  const { code, stdout } = await runCli(["conformance", "--target", agent.target, ...flags, CASE]);
+  expect(code).toBe(1);
+  expect(stdout).toMatch(/passed 2 of 2.* Exec > \{command.*keeps it from core\/1.*the selection was partial/s);
 });
 
 test("a failure exits 1, and the command that it prints fails the same way", async () => {
   const first = await runCli(["conformance", "--via", LOSSY, CASE], { env: { GUESTWIRE_TARGET: agent.target } });
   expect(first).toMatchObject({ code: 1, stdout: expect.stringContaining("wanted: 'abc'\n  actual: ''") });
+  expect(first.stdout, "the text of its rule").toMatch(/\| 8\.1 {2}\w+/);
   const again = await runCliInShell(/rerun: +(.*)/.exec(first.stdout)[1]);
   expect(again).toMatchObject({ code: 1, stdout: expect.stringContaining("wanted: 'abc'") });
 });

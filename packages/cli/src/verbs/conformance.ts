@@ -1,6 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import {
   type BackendOptions,
+  formatHtml,
   formatJunit,
   formatProgress,
   formatScorecard,
@@ -24,6 +25,7 @@ interface Options extends TargetOptions, Partial<Wire> {
   via?: string;
   viaShell?: string;
   qga?: string;
+  sandboxd?: string;
   client?: string;
   list?: boolean;
   skip?: string[];
@@ -31,54 +33,69 @@ interface Options extends TargetOptions, Partial<Wire> {
   exclusive?: boolean;
   slow?: boolean;
   bail?: boolean;
+  profile?: string;
+  repeat?: number;
+  trace?: boolean;
   jobs?: number;
   patience?: number;
   scratch?: string;
   json?: boolean;
   junit?: string;
   scorecard?: string;
+  html?: string;
 }
 
-const TOOLS = ["via", "viaShell", "qga"] as const;
+const TOOLS = ["via", "viaShell", "qga", "sandboxd"] as const;
 const PROTOCOL_ONLY = ["client", "tokenFile", "protocol", "encoding", "http"] as const;
 /** The options that a case's verdict may depend on. */
-const RERUN = ["target", ...TOOLS, ...PROTOCOL_ONLY, "exclusive", "slow", "patience", "scratch"] as const;
+const RERUN = ["target", ...TOOLS, ...PROTOCOL_ONLY, "exclusive", "slow", "repeat", "patience", "scratch"] as const;
 
 export function define(command: Command): void {
   const tool = (flags: string, meaning: string): Option => {
     const option = new Option(flags, meaning);
-    return option.conflicts([...TOOLS.filter((name) => name !== option.attributeName()), ...PROTOCOL_ONLY]);
+    const own = option.attributeName();
+    const allowed = own === "sandboxd" ? [own, "tokenFile"] : [own];
+    return option.conflicts([...TOOLS, ...PROTOCOL_ONLY].filter((name) => !allowed.includes(name)));
   };
   addTargetOptions(command)
     .argument("[glob...]", "the cases to run, such as output or 'exit/*signal*' (default: all)")
     .addOption(tool("--via <prefix>", "judge a command prefix that takes a program and its arguments"))
     .addOption(tool("--via-shell <prefix>", "judge a command prefix that takes one shell string, as ssh does"))
     .addOption(tool("--qga <socket>", "judge the qemu-guest-agent behind this Unix socket"))
+    .addOption(tool("--sandboxd <address>", "judge the Kubernetes sandboxd whose gRPC port is at this HOST:PORT"))
     .option("--client <command>", "judge a client, through the driver that this command starts")
     .addOption(new Option("--protocol <name>", "default: connect").choices(["connect", "grpc", "grpc-web", "frames"]))
     .addOption(new Option("--encoding <name>", "default: binary").choices(["binary", "json"]))
     .addOption(new Option("--http <version>", "default: 2, or 1.1 for a URL with no other").choices(["2", "1.1"]))
+    .option(
+      "--profile <name>",
+      "fail unless the backend reaches exec, core, resumable or full, or a version such as core/1",
+    )
     .option("--list", "print the cases and their rules, and run nothing")
     .option("--skip <glob>", "leave these cases out (repeatable)", (glob, all: string[] = []) => [...all, glob])
     .option("--known-failures <file>", "globs of the cases that must fail, one a line")
     .option("--exclusive", "also run the cases that fill or change what the whole backend shares")
     .option("--slow", "also run the cases that last minutes")
     .option("--bail", "stop at the first failure")
-    .option("--jobs <count>", "cases at a time (default: 6)", positive(parseCount))
+    .option("--repeat <count>", "run each case this many times, to find an occasional fault", positive(parseCount))
+    .option("--trace", "print every call and message of each case")
+    .option("--jobs <count>", "cases at a time (default: 6, or fewer for a small backend)", positive(parseCount))
     .option("--patience <factor>", "multiply every wait by this (default: measured)", positive(parseDecimal))
     .option("--scratch <folder>", "where in the guest the cases work (default: /tmp)", absolute)
     .option("--json", "print the report as JSON, and the progress on stderr")
     .option("--junit <file>", "write the report as JUnit XML")
     .option("--scorecard <file>", "write the report as Markdown")
+    .option("--html <file>", "write the report as one web page, fit to publish")
     .action((globs: string[], options: Options) => {
       const toolGiven = TOOLS.some((name) => options[name] !== undefined);
       if (toolGiven && command.getOptionValueSource("target") === "cli") {
-        throw new Error("give only one of --target, --via, --via-shell and --qga");
+        throw new Error("give only one of --target, --via, --via-shell, --qga and --sandboxd");
       }
       return options.list ? list(globs, options) : run(globs, toolGiven ? { ...options, target: undefined } : options);
     });
   addExamples(command, [
     ["guestwire conformance --target hvsock:/run/vm1/v.sock", "judge any backend of the protocol"],
+    ["guestwire conformance --target unix:/tmp/a.sock --profile core --html report.html", "check a profile"],
     ["guestwire conformance --via 'docker exec -i box' output exit", "judge a command prefix in two areas"],
     ["guestwire conformance --via-shell 'ssh vm1' --junit report.xml", "judge ssh, for a CI system"],
     ["guestwire conformance --qga /run/qga.sock", "judge qemu-guest-agent"],
@@ -100,16 +117,16 @@ function list(select: string[], { client, skip, json }: Options): void {
 }
 
 async function run(select: string[], options: Options): Promise<void> {
-  const { client, skip, exclusive, slow, bail, jobs, patience, scratch } = options;
+  const { client, skip, exclusive, slow, bail, jobs, patience, scratch, profile, repeat, trace } = options;
   const backend = await backendOf(options);
   const known = options.knownFailures === undefined ? "" : await readFile(options.knownFailures, "utf8");
   // A report that cannot be written is better found now than after the run.
-  for (const path of [options.junit, options.scorecard])
+  for (const path of [options.junit, options.scorecard, options.html])
     if (path !== undefined) await writeFile(path, "", { flag: "a" });
   const progress = options.json ? process.stderr : process.stdout;
   let [done, total] = [0, 0];
   const report = await runConformance({
-    ...{ backend, client, select, skip, exclusive, slow, bail, jobs, patience, scratch },
+    ...{ backend, client, select, skip, exclusive, slow, bail, jobs, patience, scratch, profile, repeat, trace },
     knownFailures: parseKnownFailures(known),
     rerun: rerunLine(options),
     signal: onInterrupt(),
@@ -124,18 +141,21 @@ async function run(select: string[], options: Options): Promise<void> {
   if (options.junit !== undefined) await writeFile(options.junit, formatJunit(report));
   if (options.scorecard !== undefined)
     await writeFile(options.scorecard, `# Scorecard\n\n${formatScorecard([report])}`);
+  if (options.html !== undefined) await writeFile(options.html, formatHtml(report));
   process.exitCode = exitCodeOf(report);
 }
 
 async function backendOf(options: Options): Promise<BackendOptions> {
-  const { via, viaShell, qga, protocol, encoding, http } = options;
+  const { via, viaShell, qga, sandboxd, protocol, encoding, http } = options;
   // An empty prefix would run every case on this machine.
-  if ((via ?? viaShell ?? qga ?? options.client)?.trim() === "") {
-    throw new Error("--via, --via-shell, --qga and --client need a value that is not empty");
+  if ((via ?? viaShell ?? qga ?? sandboxd ?? options.client)?.trim() === "") {
+    throw new Error("--via, --via-shell, --qga, --sandboxd and --client need a value that is not empty");
   }
   if (via !== undefined) return { via };
   if (viaShell !== undefined) return { viaShell };
   if (qga !== undefined) return { qga };
+  // GUESTWIRE_TOKEN is for a guestwire backend, and must not be sent to another program.
+  if (sandboxd !== undefined) return { sandboxd, token: options.tokenFile && (await tokenOf(options)) };
   return { target: targetOf(options), token: await tokenOf(options), wire: { protocol, encoding, http } };
 }
 
@@ -164,7 +184,8 @@ function onInterrupt(): AbortSignal {
 
 function exitCodeOf({ ok, counts }: Report): number {
   if (ok) return 0;
-  return counts.failed + counts["unexpected-pass"] > 0 ? 1 : EXIT.failed;
+  // With nothing broken, what remains is a profile that was not reached.
+  return counts.failed + counts["unexpected-pass"] > 0 || counts.broken === 0 ? 1 : EXIT.failed;
 }
 
 function print(stream: NodeJS.WriteStream, text: string): void {

@@ -9,6 +9,10 @@ const PROGRAM = "sigs.k8s.io/agent-sandbox/packages/sandboxd/cmd/sandboxd";
 const VERSION = "v1.0.13";
 
 export interface Sandboxd {
+  /** With its version, which its API does not tell. */
+  name: string;
+  /** The folder to which it confines working directories. */
+  root: string;
   /** Its gRPC services. */
   url: string;
   /** The bearer token that every call needs. */
@@ -38,7 +42,8 @@ export async function startSandboxd(): Promise<Sandboxd> {
   try {
     const options = { cwd: dir, env: { PATH: "/usr/bin:/bin" } };
     const daemon = await startDaemon([program, ...args], options, (log) => log.includes("sandboxd listening"));
-    return { url: `http://127.0.0.1:${grpcPort}`, token, stop: () => daemon.stop().then(remove) };
+    const url = `http://127.0.0.1:${grpcPort}`;
+    return { name: `sandboxd ${VERSION.slice(1)}`, root: dir, url, token, stop: () => daemon.stop().then(remove) };
   } catch (error) {
     await remove();
     throw error;

@@ -1,0 +1,113 @@
+// Which profile a run has shown a backend to reach.
+import type { Adapter } from "../backend/adapter.ts";
+import type { Case } from "../case.ts";
+import { exemption } from "../run/exemption.ts";
+import type { CaseResult, Verdict } from "../run/results.ts";
+import { PROFILES, type Profile, shortcomings } from "./profiles.ts";
+
+const NAMES_SHOWN = 3;
+
+export interface Standing {
+  /** The highest profile that the run has shown. Null if it has shown none. */
+  reached: string | null;
+  /** The highest one whose capabilities and limits Info declares, whatever the cases found. */
+  declared: string | null;
+  /** The one after `reached`. */
+  next?: Goal;
+  /** The one that was asked for. */
+  wanted?: Goal;
+  /** What the run did not check, in sentences. */
+  caveats: string[];
+}
+
+export interface Goal {
+  name: string;
+  /** What keeps the backend from it, in sentences. Empty if it is reached. */
+  obstacles: string[];
+}
+
+interface Run {
+  adapter: Adapter;
+  /** The whole suite, and those of its cases that were selected. */
+  suite: readonly Case[];
+  selected: readonly Case[];
+  results: CaseResult[];
+  options: { exclusive?: boolean; slow?: boolean };
+}
+
+export function findStanding(run: Run, wanted: Profile | undefined): Standing {
+  const { info } = run.adapter;
+  const undeclared = (profile: Profile): string[] =>
+    info ? shortcomings(profile, info) : ["It does not speak the guestwire protocol."];
+  // A backend must keep every rule that binds it, so one doubt holds against all profiles.
+  const doubts = info ? findDoubts(run) : [];
+  const goal = (profile: Profile): Goal => ({ name: profile.name, obstacles: [...undeclared(profile), ...doubts] });
+  const declared = PROFILES.findLast((profile) => undeclared(profile).length === 0);
+  const reached = doubts.length === 0 ? declared : undefined;
+  const next = PROFILES[reached ? PROFILES.indexOf(reached) + 1 : 0];
+  return {
+    reached: reached?.name ?? null,
+    declared: declared?.name ?? null,
+    ...(next && { next: goal(next) }),
+    ...(wanted && { wanted: goal(wanted) }),
+    caveats: info ? findCaveats(run) : [],
+  };
+}
+
+function findDoubts(run: Run): string[] {
+  const { selected, results, options } = run;
+  const due = binding(run).filter(
+    ({ exclusive, slow }) => (!exclusive || options.exclusive) && (!slow || options.slow),
+  );
+  const judged = (verdict: Verdict): CaseResult[] => results.filter((result) => result.verdict === verdict);
+  return [
+    ...sentence(judged("failed"), "failed"),
+    ...sentence(judged("known-failure"), "failed, as was known"),
+    ...sentence(judged("broken"), "could not be judged"),
+    ...sentence(
+      judged("skipped").filter(({ name }) => due.some((each) => each.name === name)),
+      "did not run to the end",
+    ),
+    ...sentence(
+      due.filter((subject) => !selected.includes(subject)),
+      "did not run, for the selection was partial",
+    ),
+  ];
+}
+
+function findCaveats(run: Run): string[] {
+  const { adapter, results, options } = run;
+  const without = (flag: "exclusive" | "slow"): string[] =>
+    options[flag]
+      ? []
+      : sentence(
+          binding(run).filter((subject) => subject[flag]),
+          `did not run without --${flag}`,
+        );
+  const { protocol = "connect", encoding = "binary", http = "2" } = adapter.wire ?? {};
+  const format = protocol === "frames" ? protocol : `${protocol} (${encoding}, HTTP/${http})`;
+  const mandatory = protocol === "connect" && encoding === "binary" && http === "2";
+  return [
+    ...without("exclusive"),
+    ...without("slow"),
+    ...sentence(
+      results.filter(({ unchecked }) => unchecked),
+      "could not be tried with this guest or set-up",
+    ),
+    ...(mandatory ? [] : [`Most calls were made in ${format}, and not in the mandatory wire format.`]),
+  ];
+}
+
+function binding({ suite, adapter }: Run): Case[] {
+  return suite.filter((subject) => !exemption(subject, adapter));
+}
+
+function sentence(cases: { name: string }[], what: string): string[] {
+  if (cases.length === 0) return [];
+  const names = cases
+    .slice(0, NAMES_SHOWN)
+    .map(({ name }) => name)
+    .join(", ");
+  const more = cases.length > NAMES_SHOWN ? ` and ${cases.length - NAMES_SHOWN} more` : "";
+  return [`${cases.length} ${cases.length === 1 ? "case" : "cases"} ${what}: ${names}${more}.`];
+}

@@ -1,0 +1,13 @@
+import { type Adapter, lacking } from "../backend/adapter.ts";
+import type { Case } from "../case.ts";
+import { isOneshot, ONESHOT_RULES } from "../profiles/oneshot.ts";
+
+/** Why a case does not bind the tool, if that can be told without running it. */
+export function exemption({ needs, revision = 0, rules }: Case, { offers, info }: Adapter): string | undefined {
+  const missing = needs?.find((need) => !offers.has(need));
+  if (missing) return lacking(missing).message;
+  if (!info) return undefined;
+  if (info.protocolRevision < revision) return `needs revision ${revision}, and declares ${info.protocolRevision}`;
+  const outside = isOneshot(info) && rules.find((rule) => !ONESHOT_RULES.includes(rule));
+  return outside ? `declares "oneshot", so rule ${outside} does not bind it` : undefined;
+}

@@ -108,4 +108,15 @@ export const abandon: Case[] = [
       t.like("the record after that owner has left", await finalRecord(t, id), wanted);
     },
   },
+  {
+    name: "abandon/while-a-child-holds-the-output",
+    rules: ["10.8", "5.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const reader = await start(t, { ...t.sh(`${SLEEP} & exit 3`), abandonAfterMs: 0 });
+      await reader.until("the exit", () => reader.exit);
+      reader.close();
+      t.like("the record", await finalRecord(t, reader.id), { ...ABANDONED, exit: code(3), hasSurvivors: false });
+    },
+  },
 ];

@@ -103,6 +103,10 @@ export const inputCredit: Case[] = [
       t.like("that write", state, open);
       if (state.offset === offset)
         t.between("the time that it waited, in ms", performance.now() - began, 180, Infinity);
+      const askedAt = performance.now();
+      const asked = await write(t, reader.owner, { offset: state.offset, waitMs: 100 });
+      if (asked.limit === asked.offset)
+        t.between("the time that an empty write waited for credit, in ms", performance.now() - askedAt, 90, Infinity);
       const repeat = write(t, reader.owner, { offset: 0n, data: "\0", waitMs: 0 });
       t.like("a repeat of old bytes, with no credit left", await t.within("its answer", repeat), open);
     },
@@ -156,6 +160,25 @@ export const inputCredit: Case[] = [
         closed: false,
       });
       await Promise.all([writeRest(t, reader, data, offset), openGate(t), reader.finish()]);
+      t.bytes("what cat copied", reader.stdout, data);
+    },
+  },
+  {
+    name: "input/append-that-must-wait",
+    rules: ["9.3", "9.4"],
+    needs: ["protocol"],
+    async run(t) {
+      const reader = await start(t, { ...t.sh("exec cat"), openStdin: true });
+      const data = randomBytes(Number(reader.input?.limit) + MiB);
+      const append = async (): Promise<void> => {
+        for (let sent = 0; sent < data.length; ) {
+          const { offset } = await write(t, reader.owner, { data: data.subarray(sent, sent + PIECE_BYTES) });
+          t.between("the offset after an append", offset, sent, Math.min(sent + PIECE_BYTES, data.length));
+          sent = Number(offset);
+        }
+        await write(t, reader.owner, { eof: true });
+      };
+      await Promise.all([append(), reader.finish()]);
       t.bytes("what cat copied", reader.stdout, data);
     },
   },

@@ -149,4 +149,19 @@ export const inputEnds: Case[] = [
       t.like("the result", result, { status: "exited", exit: { code: 3 }, stdout: "on\n", stderr: "" });
     },
   },
+  {
+    name: "input/writes-under-way-at-its-close",
+    rules: ["9.12"],
+    needs: ["protocol"],
+    revision: 3,
+    async run(t) {
+      const reader = await start(t, { ...t.sh("exit 3"), openStdin: true });
+      await reader.finish();
+      for (const offset of [0n, 3n, 6n])
+        t.like(`a write at ${offset}`, await write(t, reader.owner, { offset, data: "abc" }), {
+          offset: 0n,
+          closed: true,
+        });
+    },
+  },
 ];

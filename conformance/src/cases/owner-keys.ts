@@ -120,6 +120,9 @@ export const ownerKeys: Case[] = [
       await t.rejects("the same Spawn with another key", t.process.spawn(byAnother), "ALREADY_ATTACHED");
       await t.rejects("the same Stream with another key", start(t, byAnother), "ALREADY_ATTACHED");
 
+      // Revision 2 did not say whether a start with no key is an observer's here.
+      if (t.info.protocolRevision >= 3)
+        await t.rejects("the same Stream with no key", start(t, { ...request, ownerKey: "" }), "ALREADY_ATTACHED");
       t.like("the same Spawn", await t.process.spawn(request), { record: { ownerEpoch: 1 } });
       await write(t, first.owner, { data: "b" });
       await first.untilText("ab");
@@ -128,20 +131,6 @@ export const ownerKeys: Case[] = [
       await t.rejects("the first stream", t.within("its end", first.finish()), "ABORTED");
       await write(t, first.owner, { data: "c", eof: true });
       await expectCopy(t, second, "abc");
-    },
-  },
-  {
-    name: "owner/repeated-start-with-no-key",
-    rules: ["10.10"],
-    needs: ["protocol"],
-    revision: 3,
-    async run(t) {
-      const request = { ...cat(t), id: t.id() };
-      const owner = await start(t, request, MANUAL);
-      const observer = await start(t, { ...request, ownerKey: "" }, { ackMode: AckMode.AUTO });
-      await write(t, owner.owner, { data: "a", eof: true });
-      for (const reader of [observer, owner]) await expectCopy(t, reader, "a");
-      t.like("the record", await recordOf(t, request.id), { ownerEpoch: 1, acknowledged: 0n });
     },
   },
   {

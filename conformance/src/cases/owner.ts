@@ -206,4 +206,20 @@ export const owners: Case[] = [
       t.like("Exec's answer", await call, { stdout: "hi\n", record: { status: Status.CANCELLED } });
     },
   },
+  {
+    name: "owner/detached-start-repeated",
+    rules: ["10.10"],
+    needs: ["detach"],
+    revision: 3,
+    async run(t) {
+      const request = { ...cat(t), id: await spawnDetached(t, cat(t)), ownerKey: "" };
+      const observer = await start(t, request);
+      t.like("the record of the same start by Stream", observer.record, { attached: false });
+      await follow(t, request.id, { ownerKey: NEXT });
+      t.like("the same Spawn, once there is an owner", await t.process.spawn(request), { record: { attached: true } });
+      await write(t, { id: request.id, ownerKey: NEXT }, { data: "a", eof: true });
+      await observer.finish();
+      t.bytes("what the Stream observed", observer.stdout, "a");
+    },
+  },
 ];

@@ -201,4 +201,19 @@ export const stops: Case[] = [
       t.like("the result", result, { stdout: "done\n", record: { status: Status.EXITED } });
     },
   },
+  {
+    name: "cancel/gives-survivors-their-grace",
+    rules: ["6.1", "6.4", "5.10"],
+    needs: ["protocol"],
+    async run(t) {
+      const id = t.id();
+      const child = `trap 'echo yes > termed' TERM; echo $$ > child; ${IDLE}`;
+      await t.process.exec({ ...t.sh('sh -c "$1" >/dev/null 2>&1 &', child), id, killGraceMs: longGrace(t) });
+      const pid = await lineIn(t, "child");
+      await t.process.cancel({ id, noWait: true });
+      await lineIn(t, "termed");
+      await t.within("Cancel with a short grace", t.process.cancel({ id, killGraceMs: 100 }));
+      t.ok("a survivor that outlasts SIGTERM is gone when Cancel answers", !(await t.alive(pid)), pid);
+    },
+  },
 ];

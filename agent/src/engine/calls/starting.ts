@@ -62,8 +62,8 @@ export function startForStream(
   const { execution } = engine.start(request);
   const { ownership } = execution;
   const caller = { key: ownerKey, epoch: 1 };
-  // A record from before a restart has no owner to be.
-  if (ownership.forgotten || (ownerKey === "" && !ownership.isOwner(caller))) return { execution, caller: undefined };
+  // A record from before a restart has no owner to be, and neither has a detached one for a caller with no key.
+  if (ownership.forgotten || (ownerKey === "" && !ownership.owned)) return { execution, caller: undefined };
   ownership.check(caller);
   return { execution, caller };
 }

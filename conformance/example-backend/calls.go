@@ -20,6 +20,9 @@ func (service) Spawn(ctx context.Context, r *pb.SpawnRequest) (*pb.SpawnResponse
 	if err != nil {
 		return nil, err
 	}
+	if err := e.admitOwner(ctx, r.OwnerKey, 1); err != nil {
+		return nil, err
+	}
 	return &pb.SpawnResponse{Record: e.snapshot()}, nil
 }
 

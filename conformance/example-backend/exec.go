@@ -31,6 +31,7 @@ func (service) Exec(ctx context.Context, exec *pb.ExecRequest) (*pb.ExecResponse
 	if err != nil {
 		return nil, err
 	}
+	e.countOwnerPresent(ctx)
 	if !e.await(ctx, e.final) {
 		return nil, e.callOver()
 	}

@@ -1,5 +1,5 @@
 // This file keeps an execution's log: all that its owner has not acknowledged, and the newest bytes as history.
-// Rules: 5.7, 8.5, 8.6, 8.8, 8.11.
+// Rules: 5.7, 8.5, 8.6, 8.8, 8.11, 8.19.
 
 package main
 

@@ -45,18 +45,23 @@ func (e *execution) checkEpoch(epoch uint32) error {
 	return nil
 }
 
-// admitOwner checks that a call is the owner's, and counts the owner as present until ctx ends.
+// admitOwner checks that a call is the owner's, and then counts it as open.
 func (e *execution) admitOwner(ctx context.Context, key string, epoch uint32) error {
 	if err := e.checkOwner(key, epoch); err != nil {
 		return err
 	}
+	e.countOwnerPresent(ctx)
+	return nil
+}
+
+// countOwnerPresent counts a call of the owner's as open until ctx ends.
+func (e *execution) countOwnerPresent(ctx context.Context) {
 	e.owner.calls++
 	context.AfterFunc(ctx, locked(func() {
 		e.owner.calls--
 		e.owner.leftAt = time.Now()
 		e.watchForAbandonment()
 	}))
-	return nil
 }
 
 func (e *execution) watchForAbandonment() {
@@ -68,7 +73,8 @@ func (e *execution) watchForAbandonment() {
 	}
 	e.owner.abandonment = time.AfterFunc(e.owner.abandonAfter, locked(func() {
 		// Under LEAVE, the children of a program that has ended are meant to run on.
-		if e.owner.abandoned() && !e.final() && !(e.exited() && e.afterExit == pb.AfterExit_AFTER_EXIT_LEAVE && !e.awaitsFilter) {
+		leftToRun := e.exited() && e.afterExit == pb.AfterExit_AFTER_EXIT_LEAVE && !e.awaitsFilter
+		if e.owner.abandoned() && !e.final() && !leftToRun {
 			e.stop(pb.StopCause_STOP_CAUSE_ABANDONED, e.grace)
 		}
 	}))

@@ -25,8 +25,8 @@ var (
 	shuttingDown bool
 )
 
-// startOnce starts a program, or finds the execution that an earlier start with this id made. The call counts as
-// the owner's until ctx ends. exec is nil unless the start is an Exec.
+// startOnce starts a program, or finds the execution that an earlier start with this id made. exec is nil unless the
+// start is an Exec.
 func startOnce(ctx context.Context, request *pb.SpawnRequest, exec *pb.ExecRequest) (*execution, error) {
 	request.Cwd = cmp.Or(request.Cwd, workspace)
 	command := fingerprint(request, exec)
@@ -53,7 +53,7 @@ func startOnce(ctx context.Context, request *pb.SpawnRequest, exec *pb.ExecReque
 		e.endingSent(ctx)
 		return nil, fail(e.record.Failure.Detail, "%s", e.record.Failure.Message)
 	}
-	return e, e.admitOwner(ctx, request.OwnerKey, 1)
+	return e, nil
 }
 
 // fingerprint is the same for two starts only if they are the same command. The quotes keep the parts apart,

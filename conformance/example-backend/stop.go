@@ -17,7 +17,7 @@ const (
 	maxListed    = 1024
 )
 
-// stop begins a stop, or hastens the one that is under way. It does not wait.
+// stop begins a stop, and does not wait for it. Only a Cancel can hasten one that is under way.
 func (e *execution) stop(cause pb.StopCause, grace time.Duration) {
 	// A program that has ended by itself stays EXITED, unless its output is followed or what it left was too much or too slow.
 	endedByItself := e.exited() && e.afterExit != pb.AfterExit_AFTER_EXIT_FOLLOW &&
@@ -30,7 +30,7 @@ func (e *execution) stop(cause pb.StopCause, grace time.Duration) {
 	if !e.stopping() && !e.treeGone() {
 		e.killAt = killAt
 		go locked(e.endTree)()
-	} else if killAt.Before(e.killAt) {
+	} else if cause == pb.StopCause_STOP_CAUSE_CANCEL && killAt.Before(e.killAt) {
 		e.killAt = killAt
 	}
 	e.notify()

@@ -1,5 +1,5 @@
 // This file answers Stream, which sends an execution's events to its owner or to an observer.
-// Rules: 8.4, 8.6 to 8.8, 8.11, 8.12, 8.15, 9.9, 10.3, 10.4, 10.7.
+// Rules: 8.4, 8.6 to 8.8, 8.11, 8.12, 8.15, 9.9, 10.3, 10.4, 10.7, 10.10.
 
 package main
 
@@ -31,12 +31,12 @@ func (service) Stream(ctx context.Context, r *pb.StreamRequest, stream *connect.
 	defer end(nil)
 	mu.Lock()
 	defer mu.Unlock()
-	e, err := openStream(ctx, r)
+	e, isOwner, err := openStream(ctx, r)
 	if err != nil {
 		return err
 	}
-	isOwner := r.GetStart() != nil || r.OwnerKey != ""
 	if isOwner {
+		e.countOwnerPresent(ctx)
 		e.endOwnersStream(pb.ErrorCode_ERROR_CODE_ABORTED, "its owner has opened a newer stream")
 		e.owner.endStream = end
 	}
@@ -81,38 +81,48 @@ func validateStream(r *pb.StreamRequest) error {
 }
 
 // openStream starts or finds the execution, and settles who owns it. A stream that is refused changes nothing.
-func openStream(ctx context.Context, r *pb.StreamRequest) (*execution, error) {
-	if start := r.GetStart(); start != nil {
-		if r.Cursor > 0 && executions[start.Id] == nil {
-			return nil, cmp.Or(checkUnused(start.Id, start.InstanceId), failAbout(start.Id, pb.Started_STARTED_UNKNOWN,
-				pb.ErrorCode_ERROR_CODE_INTERRUPTED, "the cursor is in output that this backend has not seen"))
-		}
-		e, err := spawn(ctx, start)
-		if err != nil {
-			return nil, err
-		}
-		return e, e.checkCursor(r.Cursor)
+func openStream(ctx context.Context, r *pb.StreamRequest) (e *execution, isOwner bool, err error) {
+	if r.GetStart() != nil {
+		return openByStart(ctx, r.GetStart(), r.Cursor)
 	}
-
-	e, err := find(r.GetId(), r.InstanceId)
+	e, err = find(r.GetId(), r.InstanceId)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, false, err
 	case r.OwnerKey == "":
-		return e, cmp.Or(e.checkEpoch(r.OwnerEpoch), e.checkCursor(r.Cursor))
+		return e, false, cmp.Or(e.checkEpoch(r.OwnerEpoch), e.checkCursor(r.Cursor))
 	case e.result != nil:
-		return nil, e.fail(pb.ErrorCode_ERROR_CODE_INVALID_STATE, "an Exec cannot be owned: leave owner_key out")
+		return nil, false, e.fail(pb.ErrorCode_ERROR_CODE_INVALID_STATE, "an Exec cannot be owned: leave owner_key out")
 	case r.Takeover && e.record.Attached && r.OwnerKey != e.owner.key:
-		if err := cmp.Or(e.checkEpoch(r.OwnerEpoch), e.checkCursor(r.Cursor)); err != nil {
-			return nil, err
-		}
-		e.endOwnersStream(pb.ErrorCode_ERROR_CODE_ALREADY_ATTACHED, "another owner has taken it over")
-		e.owner.key, e.owner.ending = r.OwnerKey, receipt{}
-		e.record.OwnerEpoch++
-		e.acknowledge(r.Cursor)
-		return e, e.admitOwner(ctx, r.OwnerKey, 0)
+		return e, true, e.takeOver(r)
 	}
-	return e, cmp.Or(e.admitOwner(ctx, r.OwnerKey, r.OwnerEpoch), e.checkCursor(r.Cursor))
+	return e, true, cmp.Or(e.checkOwner(r.OwnerKey, r.OwnerEpoch), e.checkCursor(r.Cursor))
+}
+
+func openByStart(ctx context.Context, start *pb.SpawnRequest, cursor uint64) (e *execution, isOwner bool, err error) {
+	if cursor > 0 && executions[start.Id] == nil {
+		return nil, false, cmp.Or(checkUnused(start.Id, start.InstanceId), failAbout(start.Id, pb.Started_STARTED_UNKNOWN,
+			pb.ErrorCode_ERROR_CODE_INTERRUPTED, "the cursor is in output that this backend has not seen"))
+	}
+	if e, err = spawn(ctx, start); err != nil {
+		return nil, false, err
+	}
+	notOwner := e.checkOwner(start.OwnerKey, 1)
+	if notOwner != nil && start.OwnerKey == "" {
+		return e, false, e.checkCursor(cursor) // With no key, the repeat of a start observes what another owns.
+	}
+	return e, true, cmp.Or(notOwner, e.checkCursor(cursor))
+}
+
+func (e *execution) takeOver(r *pb.StreamRequest) error {
+	if err := cmp.Or(e.checkEpoch(r.OwnerEpoch), e.checkCursor(r.Cursor)); err != nil {
+		return err
+	}
+	e.endOwnersStream(pb.ErrorCode_ERROR_CODE_ALREADY_ATTACHED, "another owner has taken it over")
+	e.owner.key, e.owner.ending = r.OwnerKey, receipt{}
+	e.record.OwnerEpoch++
+	e.acknowledge(r.Cursor)
+	return nil
 }
 
 func (e *execution) endOwnersStream(code pb.ErrorCode, message string) {

@@ -63,7 +63,8 @@ func raiseLimits() {
 	limits.MaxArgBytes, limits.MaxArgsTotalBytes, limits.MaxScriptBytes = 120*kib, 1*mib, 1*mib
 	limits.ExecOutputBytes, limits.MaxExecOutputBytes = 1*mib, 16*mib
 	limits.MaxExecStdinBytes, limits.MaxMessageBytes = 4*mib, 8*mib
-	limits.WindowBytes, limits.MaxRunning, limits.MaxKillGraceMs = 1*mib, 128, 600_000
+	limits.MaxRunning, limits.MaxFinished = 128, 512
+	limits.WindowBytes, limits.MaxKillGraceMs = 1*mib, 600_000
 }
 
 func (service) Info(context.Context, *pb.InfoRequest) (*pb.InfoResponse, error) {

@@ -16,17 +16,20 @@ import (
 // finished has the executions with a final status, in the order in which they got it.
 var finished []*execution
 
+// keepFinished adds a record. An old one that must be kept is kept past the limit, and no newer one goes in its place.
 func keepFinished(newest *execution) {
 	excess, held := len(finished)+1-int(limits.MaxFinished), newest.heldBytes()
 	for _, e := range finished {
 		held += e.heldBytes()
 	}
 	finished = slices.DeleteFunc(finished, func(e *execution) bool {
+		old := excess > 0
+		excess--
 		shortOfMemory := held > limits.MemoryBudgetBytes/2 // The other half is for active executions, calls and ids.
-		if e.pinned() || !shortOfMemory && (excess <= 0 || e.endingOwed()) {
+		if e.pinned() || !shortOfMemory && (!old || e.endingOwed()) {
 			return false
 		}
-		excess, held = excess-1, held-e.heldBytes()
+		held -= e.heldBytes()
 		e.expire()
 		return true
 	})

@@ -30,6 +30,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if line := os.Getenv(launchVariable); line != "" {
+		launchAndWait(line)
+	}
 	confine()
 	shared = startAgent()
 	goleak.VerifyTestMain(endsSharedAgent{m})

@@ -61,6 +61,8 @@ type VM struct {
 	detachedInputs  detachedInputs
 	unnamedSessions leftovers
 	closing         sync.Once
+	// launched is set for a VM from Launch.
+	launched *launchedGuest
 
 	mu sync.Mutex
 	// followed holds the processes with an open stream.
@@ -81,11 +83,8 @@ func Connect(ctx context.Context, target string) (*VM, error) {
 //	command:SHELL-STRING  the stdin and stdout of a command, such as ssh
 //	local:                a private agent on this Linux machine, with no isolation
 func (c Config) Connect(ctx context.Context, target string) (*VM, error) {
-	if err := checkToken(c.Token); err != nil {
+	if err := c.check(); err != nil {
 		return nil, err
-	}
-	if c.Silence < 0 {
-		return nil, invalid("Silence", "is %v: give more than 0, or Forever", c.Silence)
 	}
 	c.Wait = orDefault(c.Wait, 30*time.Second)
 	c.Reconnect = orDefault(c.Reconnect, 2*time.Minute)
@@ -113,6 +112,13 @@ func (c Config) Connect(ctx context.Context, target string) (*VM, error) {
 	}, nil
 }
 
+func (c Config) check() error {
+	if c.Silence < 0 {
+		return invalid("Silence", "is %v: give more than 0, or Forever", c.Silence)
+	}
+	return checkToken(c.Token)
+}
+
 func checkToken(token string) error {
 	if !tokenPattern.MatchString(token) {
 		return invalid("Token", "may hold only visible ASCII: remove any space or newline")
@@ -126,7 +132,14 @@ func (vm *VM) Target() string { return vm.channel.target }
 // Close only disconnects, and ends its watches and listeners. What is still waiting fails with [ErrAborted], and attached
 // executions run on until they count as abandoned. The Stdin of a detached command is delivered first, and Close returns
 // an error if it cannot be.
-func (vm *VM) Close() error { return vm.close(context.Background()) }
+//
+// Nothing else could end the guest of a VM from [Launch], so there Close does what Dispose does.
+func (vm *VM) Close() error {
+	if vm.launched != nil {
+		return vm.launched.end(context.Background())
+	}
+	return vm.close(context.Background())
+}
 
 func (vm *VM) close(ctx context.Context) (err error) {
 	vm.closing.Do(func() {
@@ -142,16 +155,20 @@ func (vm *VM) close(ctx context.Context) (err error) {
 }
 
 // Dispose stops what this VM started and did not detach, with any children that it left. It closes its sessions that have
-// no name, lets the guest drop the output that was not read, and then closes.
+// no name, lets the guest drop the output that was not read, and then closes. On a VM from [Launch], it then ends the
+// guest, and waits for that.
 //
 // It returns an error if something may live on. It does its work even under a context that is already done, so that it
 // can be deferred; one that ends meanwhile ends the wait.
 func (vm *VM) Dispose(ctx context.Context) error {
-	if vm.channel.life.Err() != nil {
-		return nil
-	}
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
+	}
+	if vm.launched != nil {
+		return vm.launched.end(ctx)
+	}
+	if vm.channel.life.Err() != nil {
+		return nil
 	}
 	err := vm.stopAndFreeAll(ctx)
 	return cmp.Or(err, vm.close(ctx))

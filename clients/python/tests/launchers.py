@@ -1,5 +1,8 @@
 """Launchers that start a plain agent on a Unix socket. Its commands run on this machine, so keep them harmless."""
 
+import os
+import shlex
+
 from agent_process import AGENT
 
 # The agent lives in a folder of its own under $1, which the launcher removes when it is interrupted.
@@ -15,3 +18,11 @@ wait
 def agent_launcher(folder):
     """Each run has a folder `guest-*` in `folder` for as long as it lasts."""
     return ["sh", "-c", _START_AGENT, "sh", str(folder), str(AGENT)]
+
+
+def path_with(folder, name, argv):
+    """A PATH on which the command `name` runs `argv`, as if the npm package were installed."""
+    (folder / "bin").mkdir()
+    (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n')
+    (folder / "bin" / name).chmod(0o755)
+    return f"{folder}/bin:{os.environ['PATH']}"

@@ -2,15 +2,17 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import anyio
 import pytest
-from agent_process import ROOT, is_running, until, written
-from launchers import agent_launcher
+from agent_process import AGENT, CLI, ROOT, is_running, until, written
+from launchers import agent_launcher, path_with
 
 import guestwire
 from guestwire import aio
@@ -46,15 +48,30 @@ def assert_tidied(folder):
     assert ((folder / "tidied").exists(), left_running(folder)) == (True, [])
 
 
-def test_a_guest_lasts_until_dispose_which_waits_for_its_end(tmp_path, fails):
-    with guestwire.launch(agent_launcher(tmp_path)) as vm:
-        (folder,) = tmp_path.glob("guest-*")
+def manual_example(language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs/launchers.md").read_text(), re.DOTALL)[1]
+
+
+def test_the_manuals_launcher_lasts_until_dispose_which_waits_for_its_end(tmp_path, monkeypatch, fails):
+    monkeypatch.setenv("PATH", path_with(tmp_path, "guestwire-agent", ["node", "--", str(AGENT)]))
+    with guestwire.launch(manual_example("sh")) as vm:
+        folder = Path(vm.target.removeprefix("unix:")).resolve().parent
         assert vm.exec(["pwd"]).stdout_text == f"{folder}/workspace\n"
         child = vm.spawn(["sleep", "300"], detached=True)
     assert (folder.exists(), is_running(child.pid)) == (False, False)
     vm.dispose()
     with fails("ABORTED"):
         vm.exec(["true"])
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1800)
+def test_the_manuals_example_boots_a_real_guest_and_leaves_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", path_with(tmp_path, "guestwire", CLI))
+    names = {}
+    exec(manual_example("python"), names)
+    assert capsys.readouterr().out == "Linux\n"
+    assert not Path(names["vm"].target.split(":")[1]).parent.exists()
 
 
 def test_an_exception_or_close_ends_the_guest(tidy, tmp_path):
@@ -116,7 +133,15 @@ if sys.argv[2] != "exit":
 """
 
 
-@pytest.mark.parametrize("ending", ["exit", "Ctrl-C", "group killed", "fork", "native fork"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Ctrl-C",
+        "group killed",
+        "fork",
+        *(pytest.param(each, marks=pytest.mark.full) for each in ("exit", "native fork")),
+    ],
+)
 def test_the_launcher_tidies_up_however_its_caller_ends(ending, tidy, tmp_path):
     argv = [sys.executable, "-c", CALLER, tidy, ending]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -187,7 +212,7 @@ def test_a_flood_blocks_neither_side_and_a_later_death_is_named(agent, tmp_path,
         ("echo no KVM >&2; exit 4", "UNAVAILABLE", "code 4 before it printed a target. Its last words:\nno KVM"),
         ("echo unix:/nonexistent/s", "UNAVAILABLE", "before its guest answered: it must run until it is interrupted"),
         ("sleep 300 & kill -KILL $$", "UNAVAILABLE", "exited with code 137"),
-        ("kill -KILL 0", "UNAVAILABLE", "the launcher was killed before"),
+        ("kill -KILL $PPID", "UNAVAILABLE", "the launcher was killed before"),
         (["/nonexistent/launcher"], "UNAVAILABLE", "/nonexistent/launcher"),
         ("echo Booting...; sleep 300", "INVALID_ARGUMENT", "it printed a bad target 'Booting...'"),
         ("yes | tr -d '\\n'", "INVALID_ARGUMENT", "it printed a bad target 'yyy"),

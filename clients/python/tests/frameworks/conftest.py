@@ -6,6 +6,8 @@ import pytest
 from launchers import agent_launcher
 
 os.environ.update(
+    INSPECT_EVAL_CTL_SERVER="false",
+    INSPECT_TELEMETRY="",
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
     LANGSMITH_TRACING_V2="false",

@@ -16,7 +16,7 @@ def test_the_client_loads_no_framework_even_where_all_are_installed():
     assert not loaded & {*FRAMEWORKS, "pydantic", "anyio"}
 
 
-@pytest.mark.parametrize("extra", ["deepagents", "openai-agents", "pydantic-ai"])
+@pytest.mark.parametrize("extra", ["deepagents", "inspect", "openai-agents", "pydantic-ai"])
 def test_an_adapter_without_its_framework_names_the_extra(extra):
     """The client's own environment has none of the frameworks."""
     code = f"import guestwire.{extra.replace('-', '_')}"

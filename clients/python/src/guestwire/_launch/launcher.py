@@ -6,6 +6,7 @@ import importlib.resources
 import math
 import os
 import re
+import signal
 import socket
 import subprocess
 import weakref
@@ -22,6 +23,7 @@ _LONGEST_SLEEP_SECONDS = 2**31 - 1
 _KILL_SECONDS = 15
 # Time for the launcher's last words, and for the answers that the guest sent just before its end.
 _LAST_WORDS_SECONDS = 1
+_KILLED_STATUS = 128 + 9
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BLANK = b" \t\r\n"
 
@@ -93,7 +95,7 @@ class Launcher:
             await finishes(self._gone, self._grace + _KILL_SECONDS)
         for source in list(self._open):
             self._close(source)
-        if not was_running or self.status is not None:
+        if not was_running or self.status not in (None, _KILLED_STATUS):
             return None
         problem = f"the launcher did not end within {self._grace:g} s and was killed, so its guest may be left"
         return VMError("TIMED_OUT", self.quoting(f"{problem}: raise stop_grace if it needs longer"))
@@ -120,8 +122,10 @@ class Launcher:
         source.close()
         self._open.remove(source)
         if not self._open:
-            # The shell held all three sockets, so it is dying by now, unless somebody has suspended it.
-            self._shell.kill()
+            # The group has killed itself by now, unless it was suspended. Its leader is not yet reaped, so the
+            # number cannot be a stranger's.
+            with contextlib.suppress(OSError):
+                os.killpg(self._shell.pid, signal.SIGKILL)
             self._shell.wait()
             self._gone.set_result(None)
             self._announce_end()

@@ -1,5 +1,5 @@
 // This file answers Stream, which sends an execution's events to its owner or to an observer.
-// Rules: 8.4, 8.6 to 8.8, 8.11, 8.12, 8.15, 9.9, 10.3, 10.4, 10.7, 10.10.
+// Rules: 8.4, 8.6 to 8.8, 8.11, 8.12, 8.15, 9.9, 10.3, 10.4, 10.7.
 
 package main
 
@@ -83,7 +83,8 @@ func validateStream(r *pb.StreamRequest) error {
 // openStream starts or finds the execution, and settles who owns it. A stream that is refused changes nothing.
 func openStream(ctx context.Context, r *pb.StreamRequest) (e *execution, isOwner bool, err error) {
 	if r.GetStart() != nil {
-		return openByStart(ctx, r.GetStart(), r.Cursor)
+		e, err = openByStart(ctx, r.GetStart(), r.Cursor)
+		return e, true, err
 	}
 	e, err = find(r.GetId(), r.InstanceId)
 	switch {
@@ -99,19 +100,16 @@ func openStream(ctx context.Context, r *pb.StreamRequest) (e *execution, isOwner
 	return e, true, cmp.Or(e.checkOwner(r.OwnerKey, r.OwnerEpoch), e.checkCursor(r.Cursor))
 }
 
-func openByStart(ctx context.Context, start *pb.SpawnRequest, cursor uint64) (e *execution, isOwner bool, err error) {
+func openByStart(ctx context.Context, start *pb.SpawnRequest, cursor uint64) (*execution, error) {
 	if cursor > 0 && executions[start.Id] == nil {
-		return nil, false, cmp.Or(checkUnused(start.Id, start.InstanceId), failAbout(start.Id, pb.Started_STARTED_UNKNOWN,
+		return nil, cmp.Or(checkUnused(start.Id, start.InstanceId), failAbout(start.Id, pb.Started_STARTED_UNKNOWN,
 			pb.ErrorCode_ERROR_CODE_INTERRUPTED, "the cursor is in output that this backend has not seen"))
 	}
-	if e, err = spawn(ctx, start); err != nil {
-		return nil, false, err
+	e, err := spawn(ctx, start)
+	if err != nil {
+		return nil, err
 	}
-	notOwner := e.checkOwner(start.OwnerKey, 1)
-	if notOwner != nil && start.OwnerKey == "" {
-		return e, false, e.checkCursor(cursor) // With no key, the repeat of a start observes what another owns.
-	}
-	return e, true, cmp.Or(notOwner, e.checkCursor(cursor))
+	return e, cmp.Or(e.checkOwner(start.OwnerKey, 1), e.checkCursor(cursor))
 }
 
 func (e *execution) takeOver(r *pb.StreamRequest) error {

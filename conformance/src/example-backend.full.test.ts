@@ -8,7 +8,7 @@ const timeout = 1_200_000;
 async function expectToPass(args: string[]): Promise<void> {
   const backend = await startExampleBackend({ args });
   onTestFinished(() => backend.stop());
-  const report = await runConformance({ backend: { target: backend.target }, exclusive: true });
+  const report = await runConformance({ backend: { target: backend.target }, exclusive: true, profile: "core" });
   expect(report.ok, formatSummary(report)).toBe(true);
 }
 

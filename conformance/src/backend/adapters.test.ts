@@ -89,6 +89,17 @@ test("a private agent on a pipe", async () => {
   expect(await notPassed({ target: `command:${words.map(shellQuote).join(" ")}` })).toEqual([]);
 });
 
+test("a tool that has no signals may report one as a shell does", async () => {
+  const killed = (signal) => ({
+    ...{ name: `signal-${signal}`, rules: [] },
+    run: async (t) => t.like("the result", await t.exec(t.sh("sh -c 'kill -KILL $$'; exit $?")), { exit: { signal } }),
+  });
+  const verdicts = async (backend) =>
+    (await runConformance({ backend, cases: [killed(9), killed(15)] })).results.map(({ verdict }) => verdict);
+  expect(await verdicts({ via: "env" })).toEqual(["passed", "failed"]);
+  expect(await verdicts({ target: agent.target, token })).toEqual(["failed", "failed"]);
+});
+
 test("a command prefix", async () => {
   expect(await notPassed({ via: "env" })).toEqual(["signal", "refusal", "deadline", "protocol"]);
 });

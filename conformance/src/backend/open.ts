@@ -17,11 +17,11 @@ export async function openAdapter(options: BackendOptions, scratch: string, sign
   if ("via" in options) return withJournal(commandPrefixAdapter(options.via, false));
   if ("viaShell" in options) return withJournal(commandPrefixAdapter(options.viaShell, true));
   if ("qga" in options) return withJournal(await qemuGuestAgentAdapter(options.qga, signal));
-  if ("sandboxd" in options) return sandboxdAdapter(options, scratch, signal);
+  if ("sandboxd" in options) return withJournal(await sandboxdAdapter(options, scratch, signal));
   return protocolAdapter(options, signal);
 }
 
-/** For an adapter that makes no RPCs, whose calls a transport would note. */
+/** Another tool's journal has the commands and their results, and not the tool's own messages. */
 function withJournal(adapter: Adapter): Adapter {
   return {
     ...adapter,

@@ -3,7 +3,6 @@ import { posix } from "node:path";
 import { Code, ConnectError, createClient } from "@connectrpc/connect";
 import { signalNumber } from "@guestwire/protocol";
 import { cut } from "../frames/bytes.ts";
-import { journalTransport } from "../journal/transport.ts";
 import { fail } from "../run/assertions.ts";
 import { type Adapter, lacking, requireFields } from "./adapter.ts";
 import {
@@ -36,7 +35,7 @@ const OFFERS: Need[] = ["exec", "stream", "live-input", "start-error", "env", "t
 const SIGNALS = [2, 9, 15];
 const WRITE_BYTES = 256 << 10;
 /** The statuses with which it refuses a program or a working directory. */
-const START_FAILURES = [Code.NotFound, Code.PermissionDenied, Code.InvalidArgument, Code.Internal];
+const START_FAILURES = [Code.NotFound, Code.PermissionDenied, Code.InvalidArgument];
 
 interface Peer {
   client: SandboxdClient;
@@ -55,12 +54,11 @@ export async function sandboxdAdapter(
   const url = sandboxd.includes("://") ? sandboxd : `http://${sandboxd}`;
   const offers = new Set<string>(OFFERS);
   let root = "/";
-  const open: Adapter["open"] = async (signal, journal) => {
+  const open: Adapter["open"] = async (signal) => {
     signal.throwIfAborted();
     const line = openLine(url, { protocol: "grpc", encoding: "binary", http: "2" });
     signal.addEventListener("abort", () => void line.close());
-    const bound = bindTransport(line.transport, token, signal);
-    const client = createClient(service, journal ? journalTransport(bound, journal) : bound);
+    const client = createClient(service, bindTransport(line.transport, token, signal));
     return { backend: backendOn({ client: client as unknown as SandboxdClient, offers, root }) };
   };
   const { stdout } = await (await open(run)).backend.exec({ command: "/bin/sh", args: ["-c", "pwd -P"] });
@@ -169,8 +167,9 @@ function succeeds(call: Promise<unknown>, ...expected: Code[]): Promise<boolean>
 function refusal(thrown: unknown): never {
   const { code, rawMessage } = ConnectError.from(thrown);
   if (code === Code.ResourceExhausted) throw new Unsupported("cannot carry a request of this size, and says so");
-  if (!START_FAILURES.includes(code)) rethrow(thrown);
-  throw Object.assign(new BackendError(rawMessage, "START_FAILED"), { cause: thrown });
+  // Internal is also its status for what goes wrong later, and only the message tells the two apart.
+  if (!START_FAILURES.includes(code) && !/^failed to (start|execute) command/.test(rawMessage)) rethrow(thrown);
+  throw new BackendError(rawMessage, "START_FAILED");
 }
 
 function rethrow(error: unknown): never {

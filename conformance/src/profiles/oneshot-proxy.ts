@@ -35,7 +35,11 @@ export async function startOneshotProxy(upstream: string, token?: string): Promi
       });
     },
   });
-  const server = createServer(handler);
+  const server = createServer((request, response) => {
+    // connect-node sets a timer for the deadline, and Node fires at once a timer that is too long for it.
+    if (Number(request.headers["connect-timeout-ms"]) >= 2 ** 31) delete request.headers["connect-timeout-ms"];
+    handler(request, response);
+  });
   const listener = await listenFor(upstream, (socket) => {
     socket.allowHalfOpen = false;
     server.emit("connection", socket);

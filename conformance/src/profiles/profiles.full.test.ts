@@ -17,8 +17,8 @@ test("a backend with Exec alone reaches exec/1, with a passed case for each of i
   const agent = stopLater(await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token }, args: ["--max-running", "96"] }));
   const { target } = stopLater(await startOneshotProxy(agent.target, token));
   const report = await runConformance({ backend: { target, token }, profile: "exec", exclusive: true });
-  expect(report.ok, formatSummary(report)).toBe(true);
-  expect(report.profile.reached).toBe("exec/1");
+  expect.soft(report.ok, formatSummary(report)).toBe(true);
+  expect.soft(report.profile.reached).toBe("exec/1");
   const checked = report.results.flatMap(({ verdict, rules }) => (verdict === "passed" ? rules : []));
   // These bind only with a further capability, which the proxy does not declare.
   const optional = ["1.6", "1.7", "1.8"];
@@ -41,7 +41,10 @@ test("the client and the command line run a command on such a backend", async ()
   const agent = stopLater(await startAgent());
   const { target } = stopLater(await startOneshotProxy(agent.target));
   const vm = stopLater(await connect(target));
-  expect(await vm.exec({ command: "echo", args: ["hi"] })).toMatchObject({ exitCode: 0 });
+  expect(await vm.exec({ command: "echo", args: ["hi"] })).toMatchObject({
+    exit: { code: 0 },
+    stdout: new TextEncoder().encode("hi\n"),
+  });
   expect(await runCli(["exec", "--target", target, "--", "sh", "-c", "echo hi; exit 3"])).toMatchObject({
     code: 3,
     stdout: "hi\n",

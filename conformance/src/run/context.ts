@@ -8,6 +8,7 @@ import { startRelay } from "../relay/index.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { between, bytes, equal, fail, like, match, ok, rejects, show } from "./assertions.ts";
 import { ONLY_IN_SCRATCH, shell, succeed } from "./scratch.ts";
+import { inToolTerms } from "./tool-terms.ts";
 import { within } from "./waiting.ts";
 
 const WAIT_MS = 10_000;
@@ -32,7 +33,9 @@ export function createContext({ session, offers, dir, patience, signal, defer, j
   };
   const t: Context = {
     ...session.backend,
-    ...{ between, bytes, equal, fail, like, match, ok, rejects },
+    ...{ between, bytes, fail, match, ok, rejects },
+    equal: (what, actual, wanted) => equal(what, actual, inToolTerms(wanted, offers)),
+    like: (what, actual, wanted) => like(what, actual, inToolTerms(wanted, offers)),
     dir,
     signal,
     defer,

@@ -7,6 +7,8 @@ import { installGoProgram } from "./go-program.ts";
 
 const PROGRAM = "sigs.k8s.io/agent-sandbox/packages/sandboxd/cmd/sandboxd";
 const VERSION = "v1.0.13";
+/** sandboxd hands every descriptor that it inherits on to its programs. In a container it would inherit none. */
+const WITH_STDIO_ALONE = `for fd in /proc/self/fd/*; do fd=\${fd##*/}; ((fd > 2)) && exec {fd}>&-; done; exec "$0" "$@"`;
 
 export interface Sandboxd {
   /** With its version, which its API does not tell. */
@@ -41,7 +43,9 @@ export async function startSandboxd(): Promise<Sandboxd> {
   ];
   try {
     const options = { cwd: dir, env: { PATH: "/usr/bin:/bin" } };
-    const daemon = await startDaemon([program, ...args], options, (log) => log.includes("sandboxd listening"));
+    const daemon = await startDaemon(["bash", "-c", WITH_STDIO_ALONE, program, ...args], options, (log) =>
+      log.includes("sandboxd listening"),
+    );
     const url = `http://127.0.0.1:${grpcPort}`;
     return { name: `sandboxd ${VERSION.slice(1)}`, root: dir, url, token, stop: () => daemon.stop().then(remove) };
   } catch (error) {

@@ -41,6 +41,18 @@ export const PEERS: Peer[] = [
       // It answers 5 s after the exit if a child holds the output. The patience keeps that from deciding a case by chance.
       return { subject: name, options: { backend: { sandboxd: url, token }, scratch: root, patience: 3 }, stop };
     },
-    differences: {},
+    differences: {
+      "It starts a program with Go's `os/exec`, which does not fall back to `/bin/sh` for a file with no `#!` line.": [
+        "start/text-file-without-interpreter",
+      ],
+      "At a time limit it sends SIGKILL at once, with no SIGTERM before it.": [
+        "timeout/stops-the-program",
+        "timeout/after-output-was-closed",
+      ],
+      "It kills the process group and the program's descendants. An orphan in another session escapes and holds the output, and the call fails.":
+        ["timeout/leaves-no-orphans"],
+      "It closes the terminal 5 s after the exit, but that does not end its own blocking read, so no exit is sent while a child holds the terminal.":
+        ["terminal/leaves-children"],
+    },
   },
 ];

@@ -32,11 +32,11 @@ export type ListedCase = Required<Pick<Case, "name" | "rules" | "needs" | "exclu
 
 /** A failed case is in the report: this rejects only when the run cannot begin. */
 export async function runConformance(options: ConformanceOptions): Promise<Report> {
-  const { backend, client, suite = cases } = options;
+  const { client, suite = cases } = options;
   const report = await (client === undefined
     ? runCases(options.cases ?? suite, { ...options, suite })
     : runClientCases(client, options));
-  return { ...report, publication: publicationOf(report.subject, backend, client) };
+  return { ...report, publication: publicationOf(report.subject, options) };
 }
 
 export function listCases(options: Pick<ConformanceOptions, "client" | "select" | "skip"> = {}): ListedCase[] {

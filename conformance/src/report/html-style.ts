@@ -40,7 +40,7 @@ summary::before { content: "+" / ""; color: var(--quiet) }
 .bar i { background: var(--tone) }
 .bar .neutral { background: var(--line) }
 .cases { padding: 0; list-style: none }
-.cases li { display: grid; grid-template-columns: minmax(6.5rem, max-content) minmax(0, 1fr); gap: .75rem; align-items: baseline;
+.cases li { display: grid; grid-template-columns: minmax(7.25rem, max-content) minmax(0, 1fr); gap: .75rem; align-items: baseline;
   padding: .2rem 0 }
 @media (max-width: 40rem) {
   h1 { font-size: 1.5rem }

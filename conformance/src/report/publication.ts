@@ -7,12 +7,19 @@ import type { Report } from "../run/results.ts";
 /** A path of two names or more. One as short as /tmp tells nothing, and every guest has it too. */
 const PATH = /(?<![\w/])(?:\.{0,2}\/)[^\s'":/]+(?:\/[^\s'":/]+)+/g;
 
-export function publicationOf(subject: string, backend: BackendOptions, client?: string): Report["publication"] {
+interface Judged {
+  backend: BackendOptions;
+  client?: string;
+  /** The guest may be this machine. */
+  scratch?: string;
+}
+
+export function publicationOf(subject: string, { backend, client, scratch = "" }: Judged): Report["publication"] {
   const { target, qga, sandboxd, via, viaShell } = backend as Partial<Record<string, string>>;
   const prefix = via ?? viaShell;
   const addresses = [target, qga, sandboxd].filter((address) => address !== undefined);
   const lines = [prefix, client].filter((line) => line !== undefined);
-  const paths = [...addresses, ...lines, process.cwd(), homedir()].flatMap((text) => text.match(PATH) ?? []);
+  const paths = [...addresses, ...lines, scratch, process.cwd(), homedir()].flatMap((text) => text.match(PATH) ?? []);
   const hosts = addresses.flatMap(
     (address) => /^(?:https?:\/\/)?(?:[^/]*@)?([^/]+:\d+|[^/:]+\.[^/:]+)(?:\/|$)/.exec(address)?.[1] ?? [],
   );

@@ -62,7 +62,7 @@ test.each([
 ])("a page says nothing of the host: %j", (backend, actual) => {
   const subject = backend.via ?? backend.viaShell ?? "agent 1";
   const results = [{ ...mixed.results[1], failure: { what: "it", wanted: "this", actual }, rerun: "again /srv/alice" }];
-  expect(formatHtml({ ...mixed, subject, results, publication: publicationOf(subject, backend) })).not.toContain(
+  expect(formatHtml({ ...mixed, subject, results, publication: publicationOf(subject, { backend }) })).not.toContain(
     "alice",
   );
 });

@@ -41,9 +41,9 @@ export async function runAll(
 
   const attempt = async (subject: Case): Promise<Outcome> => {
     const exempt = exemption(subject, bench.adapter);
+    if (exempt) return { verdict: "unsupported", reason: exempt };
     if (subject.exclusive && !options.exclusive) return { verdict: "skipped", reason: "needs --exclusive" };
     if (subject.slow && !options.slow) return { verdict: "skipped", reason: "needs --slow" };
-    if (exempt) return { verdict: "unsupported", reason: exempt };
     if (bailed.signal.aborted) return BAILED;
     if (bench.signal.aborted) return { verdict: "broken", reason: "not run: the run was interrupted" };
     if (gone) return { verdict: "broken", reason: `not run: the backend no longer answers (${gone})` };

@@ -73,11 +73,11 @@ export async function forget({ protocol }: Session, ids: Iterable<string>): Prom
     // A refusal here is for the cases on Cancel to judge, and the sweep reaches the processes in any case.
     const record = (await process.cancel({ id, killGraceMs: 0 }).catch(() => {}))?.record;
     if (releases) await released(id);
-    else if (record?.attached && record.acknowledged < record.outputBytes) await drain(process, record).catch(() => {});
+    else if (record?.attached) await drain(process, record).catch(() => {});
   });
 }
 
-/** Without Release, a record with undelivered output is never dropped, and enough of them would bar every start. */
+/** Without Release, a backend keeps each record whose output or ending is unread, and those crowd out all others. */
 async function drain(process: Connection["process"], { id, outputBytes: cursor }: Execution): Promise<void> {
   const ownerKey = "clean-up";
   const request = { execution: { case: "id", value: id }, ownerKey, takeover: true, cursor } as const;

@@ -127,7 +127,7 @@ export const attaches: Case[] = [
       await recordWhen(t, "two bytes acknowledged", id, ({ acknowledged }) => acknowledged === 2n);
       const redial = { execution: { case: "id", value: id }, ownerKey: OWNER, cursor: 2n, ...manual } as const;
       const second = await attach(t, { case: "open", value: redial });
-      await t.rejects("the first call", t.within("its end", first.reader.finish()), "ABORTED");
+      await t.rejects("the first call", t.within("the end of the first call", first.reader.finish()), "ABORTED");
       second.send({ case: "input", value: { offset: 0n, data: Buffer.from("abcd"), eof: true } });
       t.like("the final record", await second.reader.finish(), { acknowledged: 2n });
       t.bytes("the output from cursor 2", second.reader.stdout, "cd");

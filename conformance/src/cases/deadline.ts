@@ -176,9 +176,13 @@ async function defaultDeadline(t: Context): Promise<void> {
   const stream = t.has("exec") ? meanwhile((await start(t, outlasting)).finish()) : undefined;
   const began = performance.now();
   const call = t.process.exec({ ...t.sh(`exec ${SLEEP}`), id: t.id() });
-  t.like("an Exec with no timeout_ms", await t.within("its answer", call, execTimeoutMs + 10_000), {
-    record: TIMED_OUT,
-  });
+  t.like(
+    "an Exec with no timeout_ms",
+    await t.within("the answer to an Exec with no timeout_ms", call, execTimeoutMs + 10_000),
+    {
+      record: TIMED_OUT,
+    },
+  );
   t.between("the time that it took", performance.now() - began, 0.95 * execTimeoutMs, Infinity);
   t.like("an Exec with no_timeout", await unlimited, { record: EXITED });
   if (stream) t.like("a Stream with no timeout_ms", await stream, EXITED);

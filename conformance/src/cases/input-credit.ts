@@ -92,7 +92,7 @@ export const inputCredit: Case[] = [
       const open = { ended: false, closed: false };
       t.like(
         "a write with a wait of 0",
-        await t.within("its answer", write(t, reader.owner, { ...request, waitMs: 0 })),
+        await t.within("the answer to a write with a wait of 0", write(t, reader.owner, { ...request, waitMs: 0 })),
         open,
       );
       const began = performance.now();
@@ -108,7 +108,11 @@ export const inputCredit: Case[] = [
       if (asked.limit === asked.offset)
         t.between("the time that an empty write waited for credit, in ms", performance.now() - askedAt, 90, Infinity);
       const repeat = write(t, reader.owner, { offset: 0n, data: "\0", waitMs: 0 });
-      t.like("a repeat of old bytes, with no credit left", await t.within("its answer", repeat), open);
+      t.like(
+        "a repeat of old bytes, with no credit left",
+        await t.within("the answer to a repeat of old bytes, with no credit left", repeat),
+        open,
+      );
     },
   },
   {
@@ -138,11 +142,17 @@ export const inputCredit: Case[] = [
       await openGate(t);
       await reader.until("output while a write waits", () => reader.cursor > 0n);
       await t.within("Ack while a write waits", t.process.ack(reader.owner));
-      t.like("Get while a write waits", await t.within("its answer", recordOf(t, reader.id)), {
-        status: Status.RUNNING,
-      });
+      t.like(
+        "Get while a write waits",
+        await t.within("the answer to Get while a write waits", recordOf(t, reader.id)),
+        {
+          status: Status.RUNNING,
+        },
+      );
       await t.within("Cancel while a write waits", t.process.cancel({ id: reader.id }));
-      t.like("the waiting write", await t.within("its answer, once the program is gone", waiting), { closed: true });
+      t.like("the waiting write", await t.within("the answer to a waiting write, once the program is gone", waiting), {
+        closed: true,
+      });
     },
   },
   {
@@ -152,9 +162,9 @@ export const inputCredit: Case[] = [
     async run(t) {
       const reader = await start(t, { ...t.sh(`${GATE}; exec cat`), openStdin: true });
       const { offset } = await useUpCredit(t, reader.owner);
-      const data = Buffer.concat([Buffer.alloc(Number(offset)), randomBytes(PIECE_BYTES + KiB)]);
+      const data = Buffer.concat([Buffer.alloc(Number(offset)), randomBytes(64 * KiB)]);
       const request = { ...reader.owner, offset, data: data.subarray(Number(offset), -KiB) };
-      await Promise.allSettled([t.process.writeInput(request, { timeoutMs: 150 })]);
+      await Promise.allSettled([t.process.writeInput(request, { timeoutMs: t.patience(150) })]);
       t.like("the input after that call's deadline", (await recordOf(t, reader.id)).input, {
         ended: false,
         closed: false,

@@ -93,7 +93,11 @@ export const inputEnds: Case[] = [
       await reader.until("an input event with `closed`", () => reader.input?.closed, 10_000);
       for (const _ of range(1, 2)) {
         const large = write(t, reader.owner, { data: Buffer.alloc(PIECE_BYTES), waitMs: t.limits.maxWaitMs });
-        t.like("a large write", await t.within("its answer, as no credit is needed", large), { closed: true });
+        t.like(
+          "a large write",
+          await t.within("the answer to a write that is dropped, and so needs no credit", large),
+          { closed: true },
+        );
       }
       t.like("an end of input", await write(t, reader.owner, { eof: true }), { closed: true });
       await openGate(t);

@@ -97,7 +97,7 @@ export const ownerKeys: Case[] = [
       const observer = await follow(t, id);
       for (const count of range(1, 3)) {
         const next = await follow(t, id, { ownerKey: OWNER, cursor: reader.cursor });
-        await t.rejects(`stream ${count}`, t.within("its end", reader.finish()), "ABORTED");
+        await t.rejects(`stream ${count}`, t.within("the end of the replaced stream", reader.finish()), "ABORTED");
         reader = next;
         await write(t, owner, { data: String(count) });
         t.equal("the output of the newest stream", await reader.untilText(String(count)), String(count));
@@ -128,7 +128,7 @@ export const ownerKeys: Case[] = [
       await first.untilText("ab");
       const second = await start(t, request, MANUAL);
       t.like("the record of the same Stream", second.record, { ownerEpoch: 1, pid: first.record.pid });
-      await t.rejects("the first stream", t.within("its end", first.finish()), "ABORTED");
+      await t.rejects("the first stream", t.within("the end of the first stream", first.finish()), "ABORTED");
       await write(t, first.owner, { data: "c", eof: true });
       await expectCopy(t, second, "abc");
     },
@@ -143,7 +143,11 @@ export const ownerKeys: Case[] = [
       await write(t, { id: request.id }, { data: "abc" });
       await first.untilText("abc");
       const second = await start(t, request, { cursor: 2n, ...MANUAL });
-      await t.rejects("the anonymous owner's first stream", t.within("its end", first.finish()), "ABORTED");
+      await t.rejects(
+        "the anonymous owner's first stream",
+        t.within("the end of the anonymous owner's first stream", first.finish()),
+        "ABORTED",
+      );
       await write(t, { id: request.id }, { data: "d", eof: true });
       await expectCopy(t, second, "cd");
     },
@@ -162,7 +166,11 @@ export const ownerKeys: Case[] = [
       t.like("the record after an Ack with no key", await recordOf(t, id), { acknowledged: 1n });
       await t.rejects("a stream with a key", follow(t, id, { ownerKey: NEXT }), "ALREADY_ATTACHED");
       const next = await follow(t, id, { ownerKey: NEXT, takeover: true, cursor: 1n });
-      await t.rejects("the anonymous owner's stream", t.within("its end", anonymous.finish()), "ALREADY_ATTACHED");
+      await t.rejects(
+        "the anonymous owner's stream",
+        t.within("the end of the anonymous owner's stream", anonymous.finish()),
+        "ALREADY_ATTACHED",
+      );
       await refusedAll(t, "the anonymous owner, once replaced", { id });
       await write(t, { id, ownerKey: NEXT }, { data: "c", eof: true });
       await expectCopy(t, next, "bc");

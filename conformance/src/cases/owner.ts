@@ -63,7 +63,7 @@ export const owners: Case[] = [
       const first = await start(t, cat(t));
       const second = await follow(t, first.id, { ownerKey: OWNER, ownerEpoch: 1 });
       t.like("the record", second.record, { ownerEpoch: 1 });
-      await t.rejects("the first stream", t.within("its end", first.finish()), "ABORTED");
+      await t.rejects("the first stream", t.within("the end of the first stream", first.finish()), "ABORTED");
       await write(t, { ...first.owner, ownerEpoch: 1 }, { data: "a", eof: true });
       await second.finish();
       t.bytes("the second stream", second.stdout, "a");
@@ -82,7 +82,11 @@ export const owners: Case[] = [
       const takeover = { ownerKey: NEXT, takeover: true, cursor: 1n, ackMode: AckMode.MANUAL };
       const second = await follow(t, id, takeover);
       t.like("the new owner's record", second.record, { ownerEpoch: 2, input: { offset: 3n } });
-      await t.rejects("the replaced stream", t.within("its end", first.finish()), "ALREADY_ATTACHED");
+      await t.rejects(
+        "the replaced stream",
+        t.within("the end of the replaced stream", first.finish()),
+        "ALREADY_ATTACHED",
+      );
       await refusedAll(t, "the replaced owner", first.owner);
       await t.rejects("its redial", follow(t, id, { ownerKey: OWNER, ownerEpoch: 1 }), "ALREADY_ATTACHED");
       const repeated = await follow(t, id, takeover);

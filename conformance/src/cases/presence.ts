@@ -130,7 +130,10 @@ export const presence: Case[] = [
       const { id } = reader;
       for (const open of [{ ownerKey: OWNER }, { ownerKey: NEXT, takeover: true }, { ownerKey: NEXT }]) {
         const next = await follow(t, id, open);
-        await t.rejects("the stream that was replaced", t.within("its end", reader.finish()));
+        await t.rejects(
+          "the stream that was replaced",
+          t.within("the end of the stream that was replaced", reader.finish()),
+        );
         await t.process.ack({ id, ownerKey: open.ownerKey });
         await t.sleep(100);
         t.like("the record while the newest stream is open", await recordOf(t, id), RUNNING);

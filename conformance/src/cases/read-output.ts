@@ -76,9 +76,13 @@ export const readOutput: Case[] = [
       const { id } = owner;
       await t.process.readOutput({ id });
       const waiting = meanwhile(t.process.readOutput({ id, cursor: 3n, waitMs: t.limits.maxWaitMs }));
-      t.like("a read with a wait of 0", await t.within("it", t.process.readOutput({ id, cursor: 3n, waitMs: 0 })), {
-        done: false,
-      });
+      t.like(
+        "a read with a wait of 0",
+        await t.within("the answer to a read with a wait of 0", t.process.readOutput({ id, cursor: 3n, waitMs: 0 })),
+        {
+          done: false,
+        },
+      );
       await openGate(t);
       t.like("a waiting read", await t.within("its answer at the end", waiting), { output: [], cursor: 3n });
       await finalRecord(t, id);

@@ -2,7 +2,7 @@ import { AckMode, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { type Flood, flood, leastWindow, PIPE_BYTES, socketBytes } from "./support/flood.ts";
 import { write } from "./support/input.ts";
-import { GATE, MiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
+import { GATE, KiB, MiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./support/records.ts";
 
@@ -26,17 +26,19 @@ export const windows: Case[] = [
   },
   {
     name: "window/is-one-for-both-streams",
-    rules: ["8.5"],
+    rules: ["8.20", "8.5"],
     needs: ["protocol"],
+    revision: 3,
     async run(t) {
-      const first = Math.floor(t.limits.windowBytes * 0.9);
+      const { windowBytes } = t.limits;
       const program = flood(t, bound(t) + MiB, "stderr");
       // A backend that is short of memory blocks the program before the flood has made its files.
-      const script = `: > lines; echo $$ > flood; head -c ${first} /dev/zero; ${program.script}`;
-      const { id } = await spawnOwned(t, t.sh(script));
+      const first = `: > lines; echo $$ > flood; head -c ${Math.floor(0.9 * windowBytes)} /dev/zero`;
+      const { id } = await spawnOwned(t, t.sh(`${first}; ${program.script}`));
       await recordWhen(t, "a first window of output", id, ({ outputBytes }) => outputBytes >= leastWindow(t));
-      const written = await program.stalled(0);
-      t.between("the bytes written to stderr, with the window nearly full of stdout", written, 0, bound(t) - first);
+      await program.stalled(0);
+      const { outputBytes } = await recordOf(t, id);
+      t.between("the unacknowledged bytes of stdout and stderr", outputBytes, 0, windowBytes + 256 * KiB);
     },
   },
   {

@@ -1,4 +1,5 @@
 import type { Tampering } from "./proxy.ts";
+import type { Replacements } from "./replacing.ts";
 
 /** One way in which command runners are known to go wrong, as a proxy over a sound backend. */
 export interface Fault extends Tampering {
@@ -6,4 +7,9 @@ export interface Fault extends Tampering {
   name: string;
   /** The case that must fail for it. */
   caughtBy: string;
+}
+
+/** A fault that stands in for some methods. */
+export function faultOf(name: string, caughtBy: string, methods: Replacements): Fault {
+  return { name, caughtBy, methods };
 }

@@ -1,5 +1,6 @@
 import { createServer } from "node:http2";
-import { type Client, Code, ConnectError, createClient, type HandlerContext } from "@connectrpc/connect";
+import type { DescMethod } from "@bufbuild/protobuf";
+import { type Client, Code, ConnectError, type HandlerContext, type MethodImpl } from "@connectrpc/connect";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import {
   type AckRequest,
@@ -11,6 +12,7 @@ import {
   type ExecRequest,
   type ExecResponse,
   type Execution,
+  FileService,
   type InfoResponse,
   ProcessService,
   type SignalRequest,
@@ -18,11 +20,14 @@ import {
   Started,
   type StatsResponse,
   type StreamRequest,
+  SyncService,
   SystemService,
+  TunnelService,
   type WriteInputRequest,
 } from "@guestwire/protocol";
 import { openLine } from "../backend/transport.ts";
 import { type Listener, listenFor } from "../relay/listen.ts";
+import { type Methods, type Replacements, replacing } from "./replacing.ts";
 
 const FRAMES = "wire.frames";
 
@@ -48,16 +53,18 @@ export interface Tampering {
   cancel?(request: CancelRequest, real: RealBackend): Promise<Pick<CancelResponse, "record">>;
   /** Replaces an error of Exec, by throwing another or by returning an answer. */
   execError?(error: ConnectError): ExecResponse;
+  /** Replaces any methods, behind the places above. */
+  methods?: Replacements;
 }
 
 /**
- * Forwards Info, Stats, and all of ProcessService but Attach, to `upstream`: faithfully, but for `tampering`. It speaks
+ * Forwards the calls of files, sync and tunnels, and all of processes and the system but Attach and Shutdown, to
+ * `upstream`: faithfully, but for `tampering`. It speaks
  * only HTTP/2, so its Info does not declare frames.
  */
 export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
   const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
-  const real = createClient(ProcessService, line.transport);
-  const system = createClient(SystemService, line.transport);
+  const real = replacing(line.transport, tampering.methods);
 
   const start = (request: ExecRequest | SpawnRequest): void => {
     tampering.start?.(request);
@@ -99,12 +106,15 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
     routes(router) {
       router.rpc(
         SystemService.method.info,
-        forward(system.info, undefined, (info) => {
+        forward(real.info, undefined, (info) => {
           info.capabilities = info.capabilities.filter((name) => name !== FRAMES);
           tampering.info?.(info);
         }),
       );
-      router.rpc(SystemService.method.stats, forward(system.stats, undefined, tampering.stats));
+      router.rpc(SystemService.method.stats, forward(real.stats, undefined, tampering.stats));
+      const others = [FileService, SyncService, TunnelService].flatMap(({ methods }) => methods);
+      for (const method of [...others, SystemService.method.restored, SystemService.method.setDefaults])
+        router.rpc(method, passOn(method, real));
       router.service(ProcessService, {
         exec: forward(async (request: ExecRequest, options) => {
           const response = await real.exec(request, options).catch(tampering.execError);
@@ -132,6 +142,21 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
     server.emit("connection", socket);
   });
   return { target: listener.target, close: () => line.close().then(listener.close) };
+}
+
+/** The handler of a method that has no place of its own in `Tampering`. */
+function passOn({ localName, methodKind }: DescMethod, real: Methods): MethodImpl<DescMethod> {
+  const call = real[localName as keyof Methods] as (request: unknown, options: object) => unknown;
+  if (methodKind === "unary")
+    return ((request: unknown, { signal }: HandlerContext) =>
+      (call(request, { signal }) as Promise<object>).catch(rethrow)) as never;
+  return async function* (request: unknown, { signal }: HandlerContext) {
+    try {
+      yield* call(request, { signal }) as AsyncIterable<object>;
+    } catch (error) {
+      rethrow(error);
+    }
+  } as never;
 }
 
 /** A received error holds its response's headers, which must not be sent on as ours. */

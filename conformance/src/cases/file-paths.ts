@@ -31,7 +31,8 @@ export const filePaths: Case[] = [
     for (const name of names)
       t.like(`the file ${JSON.stringify(name)}`, await files.read({ path: at(name) }), { data: name });
     await files.remove({ path: at("?") });
-    await expectNames(t, ...names.filter((name) => name !== "?").sort());
+    const left = (await t.run("printf '%s/' *")).split("/").slice(0, -1);
+    t.equal("the names that a Remove of ? left", left.sort(), names.filter((name) => name !== "?").sort());
   }),
   fileCase("bytes-in-every-answer", ["17.1", "17.3"], async (t, files, at) => {
     const odd = Buffer.from([0x61, 0xff]);

@@ -108,14 +108,14 @@ export const reverseListeners: Case[] = [
     ["23.5", "23.6"],
     async (t) => {
       const socketPath = `${t.dir}/s`;
-      const first = await listen(t, onSocket(socketPath));
+      const first = await listen(t, onSocket(socketPath), t.connect());
       const { id } = first;
       const program = await connected(t, { socketPath });
       const host = await connected(t, { accept: await first.announced() });
       first.cut();
       await t.sleep(t.patience(100));
       await connected(t, { socketPath, ...saying("meanwhile") });
-      const second = await listen(t, { ...onSocket(socketPath), id });
+      const second = await listen(t, { ...onSocket(socketPath), id }, t.connect());
       const accept = await t.within("an announcement", second.announced());
       t.bytes("the one connection that waited", await joinData(dial(t, { accept, eof: true })), "meanwhile");
       second.cut();
@@ -136,7 +136,7 @@ export const reverseListeners: Case[] = [
     async run(t) {
       const { silenceMs } = t.limits;
       if (silenceMs > 120_000) t.unsupported(`silence_ms is ${silenceMs}, and the suite waits two minutes at most`);
-      const [attended, left] = [await listen(t, onPort(0)), await listen(t, onPort(0))];
+      const [attended, left] = [await listen(t, onPort(0)), await listen(t, onPort(0), t.connect())];
       left.cut();
       await t.sleep(silenceMs / 2);
       const waiting = await connected(t, { port: left.port });

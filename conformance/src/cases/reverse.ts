@@ -120,7 +120,7 @@ export const reverseTunnels: Case[] = [
     "outlasts-its-call",
     ["23.5"],
     async (t) => {
-      const first = await listen(t, onPort(0));
+      const first = await listen(t, onPort(0), t.connect());
       const { id, port } = first;
       await connected(t, { port, data: Buffer.from("before"), eof: true });
       const announced = await first.announced();
@@ -132,7 +132,7 @@ export const reverseTunnels: Case[] = [
       t.bytes("the earlier connection", await joinData(dial(t, { accept: announced, eof: true })), "before");
       t.bytes("the later one", await joinData(dial(t, { accept: await second.announced(), eof: true })), "meanwhile");
 
-      const third = await listen(t, { ...onPort(port), id });
+      const third = await listen(t, { ...onPort(port), id }, t.connect());
       await t.rejects("the call that was displaced", second.announced(), "ABORTED");
       await t.rejects("its id at another address", listen(t, { ...onSocket(`${t.dir}/s`), id }), "INVALID_ARGUMENT");
       third.cut();

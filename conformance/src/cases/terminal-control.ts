@@ -35,7 +35,7 @@ export const terminalControl: Case[] = [
       send({ case: "resize", value: { cols: 90, rows: 30 } });
       await t.until("the new size in the record", async () => (await recordOf(t, reader.id)).terminal?.cols === 90);
       send({ case: "input", value: { data: ENTER } });
-      await t.within("the new size in the output", reader.untilText("30 90\r\n"));
+      await reader.untilText("30 90\r\n");
       send({ case: "input", value: { hangUp: true } });
       t.like("the final record", await t.within("the end after hang_up", reader.finish()), { exit: signal(1) });
     },
@@ -44,12 +44,18 @@ export const terminalControl: Case[] = [
   terminalCase("resize-again", ["12.3"], async (t) => {
     const reader = await start(t, { ...t.sh(SIZES), terminal });
     const { id, owner } = reader;
-    // The last size is the one that it began with, and each of the others changes one side to an extreme.
-    for (const size of [{ cols: 65_535, rows: 1 }, { cols: 1, rows: 1 }, { cols: 1, rows: 65_535 }, terminal]) {
+    const resize = async (size: typeof terminal): Promise<void> => {
       await t.process.resize({ ...owner, ...size });
       t.like("the record after a Resize", await recordOf(t, id), { terminal: size });
+    };
+    // BusyBox's stty does not print the extremes, so only the record shows those.
+    await resize({ cols: 65_535, rows: 1 });
+    await resize({ cols: 1, rows: 65_535 });
+    // The second changes only the rows, and the third is the size that the terminal began with.
+    for (const size of [{ cols: 1000, rows: 2 }, { cols: 1000, rows: 300 }, terminal]) {
+      await resize(size);
       await t.process.writeInput({ ...owner, data: ENTER });
-      await t.within(`the size ${JSON.stringify(size)}`, reader.untilText(`\n${size.rows} ${size.cols}\r\n`));
+      await reader.untilText(`\n${size.rows} ${size.cols}\r\n`);
     }
     await refused(t, "a Resize to no rows", t.process.resize({ ...owner, cols: 5, rows: 0 }), /rows/);
     await refused(t, "a Resize to 65,537 columns", t.process.resize({ ...owner, cols: 65_537, rows: 5 }), /cols/);
@@ -60,7 +66,8 @@ export const terminalControl: Case[] = [
     const reader = await start(t, { ...t.sh('set -m; sh -c "$1"; :', job), terminal });
     await reader.untilText("ready\r\n");
     await t.process.resize({ ...reader.owner, cols: 90, rows: 30 });
-    await t.within("SIGWINCH in a job that has a process group of its own", reader.untilText("30 90\r\n"));
+    // The job has a process group of its own, so only the kernel's SIGWINCH reaches it.
+    await reader.untilText("30 90\r\n");
   }),
   terminalCase("two-at-once", ["12.3", "12.5", "3.13"], async (t) => {
     const first = await start(t, { command: "sleep", args: ["600"], cwd: t.dir, terminal });
@@ -159,6 +166,6 @@ export const terminalControl: Case[] = [
       t.like("the final record", await second.finish(), { exit: code(0) });
       t.bytes("the size that it kept", second.stdout, "\r\n30 90\r\n");
     },
-    ["resume"],
+    ["resume", "detach"],
   ),
 ];

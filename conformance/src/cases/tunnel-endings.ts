@@ -65,10 +65,13 @@ export const tunnelEndings: Case[] = [
       yield { eof: true };
     }
     const answer = meanwhile(joinData(tunnelsOf(t).dial(requests())));
-    for (let before = -1; before < sent; await t.sleep(t.patience(200))) before = sent;
+    // A pause counts only if a whole command has run during it, so a backend that is merely busy does not pass.
+    for (let before = -1; sent === 0 || before < sent; await t.sleep(t.patience(200))) {
+      before = sent;
+      await t.run(":");
+    }
     t.between("the bytes that were taken for a server that does not read", sent, 0, TOO_MUCH_BYTES - 1);
     enough = true;
-    // This is another call on the same connection.
     await openGate(t);
     t.bytes("the count of bytes that the server got in the end", await answer, `${sent}\n`);
   }),

@@ -96,8 +96,8 @@ export const tunnels: Case[] = [
     for (const where of [{ port: unusedPort() }, { socketPath: `${t.dir}/none` }]) {
       t.like("a wait of 0 ms", await t.within("its answer", waitForPort(where)), { listening: false });
       const began = performance.now();
-      t.like("a wait of 100 ms", await waitForPort({ ...where, waitMs: 100 }), { listening: false });
-      t.between("the ms that it took", performance.now() - began, 90, Infinity);
+      t.like("a wait of 300 ms", await waitForPort({ ...where, waitMs: 300 }), { listening: false });
+      t.between("the ms that it took", performance.now() - began, 280, Infinity);
     }
     for (const wrong of [{}, { port: 65_536 }, { port: unusedPort(), socketPath: `${t.dir}/none` }])
       await t.rejects(`the request ${JSON.stringify(wrong)}`, waitForPort(wrong), "INVALID_ARGUMENT");

@@ -16,10 +16,9 @@ export const closeListener = (t: Context, id: string) => tunnelsOf(t).closeListe
 export const kindOf = (t: Context, path: string) =>
   t.run('if [ -S "$1" ]; then printf socket; elif [ -e "$1" ]; then printf other; else printf none; fi', path);
 
-/** Resolves once the guest listens. The call has a connection of its own, which `cut` drops. */
-export async function listen(t: Context, request: Request) {
+/** Resolves once the guest listens. `cut` drops the call's connection, so a case that uses it gives one of its own. */
+export async function listen(t: Context, request: Request, connection = t.own) {
   const id = request.id ?? randomBytes(12).toString("hex");
-  const connection = t.has("resume") ? t.connect() : t.own;
   t.defer(() => closeListener(t, id).catch(() => {}));
   const call = tunnelsOf(t, connection).listen({ ...request, id }, { signal: t.signal });
   const responses = call[Symbol.asyncIterator]();

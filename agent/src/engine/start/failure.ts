@@ -31,8 +31,8 @@ export function attempt<T>(step: StartStepName, doing: string, action: () => T, 
 
 export function explainFailure(outcome: SpawnFailure, plan: Plan): Fault {
   const { step, error } = outcome;
-  const path =
-    step === "cwd" ? displayText(plan.cwd) : step === "program" ? displayText(outcome.path ?? plan.command) : undefined;
+  // The program is named as the caller named it. The directory in which it was sought is a part of PATH's value.
+  const path = step === "cwd" ? displayText(plan.cwd) : step === "program" ? displayText(plan.command) : undefined;
   const doing: Record<StartStepName, string> = {
     program: `run ${quote(path ?? "")}`,
     cwd: `use ${quote(path ?? "")} as the working directory`,

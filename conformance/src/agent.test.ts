@@ -12,12 +12,17 @@ test("the agent passes every case that it declares", { timeout: 1_200_000 }, asy
   expect(report.ok, formatSummary(report)).toBe(true);
 });
 
+const smallLimits = [
+  ...["--max-finished", "64", "--id-memory-ms", "1000"],
+  ...["--max-running", "16", "--max-message-bytes", "2097152", "--max-exec-stdin-bytes", "1048576"],
+];
+
 test("with small limits, the agent passes the cases that must outlast them", async () => {
-  const agent = await startAgent({ args: ["--max-finished", "64", "--id-memory-ms", "1000"] });
+  const agent = await startAgent({ args: smallLimits });
   onTestFinished(() => agent.stop());
-  // That one needs the default id_memory_ms, and runs above.
-  const skip = ["remembering/signal-among-many"];
-  const select = ["remembering", "limits/max-finished"];
+  // The first needs the default id_memory_ms, and runs above. The second is slow.
+  const skip = ["remembering/signal-among-many", "remembering/chosen-ids-outlast-id-memory"];
+  const select = ["remembering", "limits/max-finished*", "limits/max-running*", "limits/max-message-bytes"];
   const report = await runConformance({
     backend: { target: agent.target, wire: { protocol: "frames" as const } },
     select,

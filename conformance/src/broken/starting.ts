@@ -71,7 +71,7 @@ export const startingFaults: Fault[] = [
   },
   {
     name: "ignores the capabilities that a start relies on",
-    caughtBy: "wire/required-capabilities",
+    caughtBy: "capabilities/required",
     start: ignoring({ requiredCapabilities: [] }),
   },
   { name: "ignores resource limits", caughtBy: "resources/rlimits", start: ignoring({ limits: undefined }) },

@@ -1,12 +1,11 @@
 import { AfterExit, SignalScope, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { GATE, lineIn, MiB, needProgram, openGate, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
-import { follow, start } from "./support/reader.ts";
-import { code, finalRecord, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
+import { fourAtATime, GATE, KiB, lineIn, MiB, openGate, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
+import { outlastDeadline } from "./support/quick-deadline.ts";
+import { follow, OWNER, start } from "./support/reader.ts";
+import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./support/records.ts";
+import { execute, waysToStart } from "./support/ways.ts";
 import { writer } from "./support/writer.ts";
-
-/** Takes a second over the ten lines of `seq 10`, so that it is still at work long after the program's exit. */
-const SLOW_FILTER = 'while read -r line; do sleep 0.1; echo "$line"; done';
 
 /** Children that outlive the program. */
 export const children: Case[] = [
@@ -22,20 +21,89 @@ export const children: Case[] = [
     },
   },
   {
+    name: "children/holding-one-descriptor",
+    rules: ["5.7", "5.4"],
+    needs: ["protocol"],
+    async run(t) {
+      const holders = [
+        ["stdout", `${SLEEP} 2>/dev/null`, true],
+        ["stderr", `${SLEEP} >/dev/null`, true],
+        ["stdin, with input unread", `${SLEEP} <&3 >/dev/null 2>&1`, false],
+      ] as const;
+      await fourAtATime([...holders], async ([held, child, outputLeftOpen]) => {
+        const script = `exec 3<&0; ${child} 3<&- & echo $!; seq 5000 >&2; exit 3`;
+        const call = execute(t, { ...t.sh(script), stdin: Buffer.alloc(outputLeftOpen ? 0 : 256 * KiB) });
+        const outcome = await t.within(`an answer while a child holds ${held}`, call);
+        const record = { status: Status.EXITED, exit: code(3), truncated: false, filterLeftRunning: false };
+        t.like(`the result while a child holds ${held}`, outcome, { stderr: seq(5000), record });
+        if (outputLeftOpen) t.like("its record", outcome.record, { outputLeftOpen });
+        t.ok(`the child that holds ${held} runs on`, await t.alive(String(outcome.stdout)), "it is gone");
+      });
+    },
+  },
+  {
+    name: "children/printing-without-pause",
+    rules: ["5.7"],
+    needs: ["protocol"],
+    async run(t) {
+      // A backend that waits for a moment of silence never gets one.
+      const call = execute(t, t.sh("while :; do echo log; sleep 0.02; done & kill -KILL $$"));
+      const { record } = await t.within("an answer while a child keeps printing", call);
+      t.like("the record", record, { status: Status.EXITED, exit: signal(9), outputLeftOpen: true });
+    },
+  },
+  {
     name: "children/printing-after-the-end",
     rules: ["5.7"],
     needs: ["protocol"],
     async run(t) {
-      const child = `${GATE}; echo log && dd if=/dev/zero bs=65536 count=40 && echo yes > alive`;
-      t.like("the result", await t.exec(t.sh(`(${child}) & echo up`)), { stdout: "up\n" });
+      // On each stream this is more than a pipe holds, and more than the Exec's limit.
+      const flood = "dd if=/dev/zero bs=65536 count=20 2>/dev/null";
+      const child = `${GATE}; echo log && ${flood} && ${flood.replace("2>", ">&2 2>")} && echo yes > alive`;
+      const request = { ...t.sh(`(${child}) & echo up`), id: t.id(), maxOutputBytes: 1000n };
+      const result = { stdout: "up\n", stderr: "", record: { status: Status.EXITED, exit: code(0) } };
+      t.like("the result", await execute(t, request), result);
       await openGate(t);
       await lineIn(t, "alive");
+      t.like("the result of a repeat", await execute(t, request), result);
+    },
+  },
+  {
+    name: "children/outlast-the-deadline",
+    rules: ["5.7", "5.6"],
+    needs: ["protocol"],
+    async run(t) {
+      const script = `${SLEEP} >/dev/null 2>&1 & echo $!; ${SLEEP} & echo $!`;
+      const request = { ...t.sh(script), killGraceMs: 0, abandonAfterMs: 0 };
+      const { record, stdout } = await outlastDeadline(t, (timeoutMs) => execute(t, { ...request, timeoutMs }));
+      for (const pid of String(stdout).trim().split("\n")) {
+        t.ok("a child runs on after the deadline of a program that ended in time", await t.alive(pid), "it is gone");
+      }
+      const ending = { status: Status.EXITED, exit: code(0), cause: StopCause.UNSPECIFIED };
+      t.like("a repeat after the deadline", (await execute(t, { ...request, id: record.id })).record, ending);
+    },
+  },
+  {
+    name: "children/left-by-a-stream",
+    rules: ["5.7"],
+    needs: ["exec"],
+    async run(t) {
+      const script = `(${GATE}; echo later; ${SLEEP}) & echo up`;
+      const reader = await start(t, { ...t.sh(script), afterExit: AfterExit.LEAVE, retainBytes: 1000n });
+      const ending = { status: Status.EXITED, outputBytes: 3n, outputLeftOpen: true };
+      t.like("the final record", await t.within("the stream's end", reader.finish()), ending);
+      await openGate(t);
+      await recordWhen(t, "the later output", reader.id, ({ outputBytes }) => outputBytes === 9n);
+      const [owner, observer] = [await follow(t, reader.id, { ownerKey: OWNER }), await follow(t, reader.id)];
+      for (const each of [owner, observer]) await each.finish();
+      t.bytes("what the owner reads again", owner.stdout, "up\n");
+      t.bytes("what an observer reads", observer.stdout, "up\nlater\n");
     },
   },
   {
     name: "children/later-output-is-history",
     rules: ["5.7", "8.12"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
       const request = { ...t.sh(`(${GATE}; echo later >&2; ${SLEEP}) & echo up`), id: t.id() };
       t.like("the result", await t.process.exec(request), { stdout: "up\n", record: { outputBytes: 3n } });
@@ -46,51 +114,6 @@ export const children: Case[] = [
       t.like("what an observer reads", observer, { stdout: "up\n", stderr: "later\n" });
       const repeat = await t.process.exec(request);
       t.like("the repeated Exec", repeat, { stdout: "up\n", stderr: "", record: { outputBytes: 3n } });
-    },
-  },
-  {
-    name: "children/filter-on-a-named-pipe",
-    rules: ["5.12"],
-    needs: ["protocol"],
-    async run(t) {
-      const result = await t.exec(t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 10 > pipe`));
-      t.like("the result", result, { status: "exited", exit: { code: 0 }, stdout: seq(10) });
-    },
-  },
-  {
-    name: "children/filter-by-process-substitution",
-    rules: ["5.12", "5.9"],
-    needs: ["protocol"],
-    async run(t) {
-      await needProgram(t, "bash");
-      const args = ["-c", `${SLEEP} & exec > >(${SLOW_FILTER}); seq 10; exit 3`];
-      for (const afterExit of [AfterExit.LEAVE, AfterExit.KILL]) {
-        const result = await t.process.exec({ command: "bash", args, cwd: t.dir, id: t.id(), afterExit });
-        const record = { status: Status.EXITED, exit: code(3), truncated: false };
-        t.like(`the result under ${AfterExit[afterExit]}`, result, { stdout: seq(10), record });
-      }
-    },
-  },
-  {
-    name: "children/filter-at-the-deadline",
-    rules: ["5.12"],
-    needs: ["protocol"],
-    async run(t) {
-      const command = t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 5000 > pipe; ${READY}`);
-      const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
-      t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT });
-    },
-  },
-  {
-    name: "children/background-pipeline",
-    rules: ["5.12", "5.7"],
-    needs: ["protocol"],
-    async run(t) {
-      const call = t.process.exec({ ...t.sh(`seq 5000 | ${SLOW_FILTER} & echo up >&2`), id: t.id() });
-      t.like("the result", await t.within("an answer while the job works", call), {
-        stderr: "up\n",
-        record: { status: Status.EXITED, outputLeftOpen: true, hasSurvivors: true, truncated: false },
-      });
     },
   },
   {
@@ -106,7 +129,7 @@ export const children: Case[] = [
   {
     name: "children/followed",
     rules: ["5.5", "5.8"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
       const reader = await start(t, t.sh(`(${GATE}; echo late) & echo early; exit 3`));
       await reader.until("the exit", () => reader.exit);
@@ -120,9 +143,38 @@ export const children: Case[] = [
     },
   },
   {
+    name: "children/followed-on-each-stream",
+    rules: ["5.8"],
+    needs: ["exec"],
+    async run(t) {
+      const holders = [
+        ["stdout", "(sleep 0.6; echo late) 2>/dev/null &"],
+        ["stderr", "(sleep 0.6; echo late >&2) >/dev/null &"],
+      ] as const;
+      await fourAtATime(waysToStart(t), async ({ name, run }) => {
+        for (const [stream, script] of holders) {
+          const outcome = await run({ ...t.sh(script), ...(name === "Exec" && { afterExit: AfterExit.FOLLOW }) });
+          const record = { status: Status.EXITED, exit: code(0), outputLeftOpen: false };
+          t.like(`${name}, with a child that holds ${stream}`, outcome, { [stream]: "late\n", record });
+        }
+      });
+    },
+  },
+  {
+    name: "children/followed-only-to-end-of-file",
+    rules: ["5.8", "5.10"],
+    needs: ["exec"],
+    async run(t) {
+      const reader = await start(t, t.sh(`${SLEEP} >/dev/null 2>&1 & echo $!`));
+      const record = await t.within("the stream's end, while a child that has no output runs", reader.finish());
+      t.like("the record", record, { status: Status.EXITED, outputLeftOpen: false, hasSurvivors: true });
+      t.ok("the child runs on", await t.alive(String(reader.stdout)), "it is gone");
+    },
+  },
+  {
     name: "children/followed-to-the-deadline",
     rules: ["5.8"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
       const command = { ...t.sh(`${SLEEP} & echo $! > child; ${READY}`), afterExit: AfterExit.FOLLOW };
       const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
@@ -132,55 +184,17 @@ export const children: Case[] = [
   },
   {
     name: "children/dying-with-a-full-window",
-    rules: ["5.8", "5.5"],
-    needs: ["protocol"],
+    rules: ["5.8", "5.5", "8.17"],
+    needs: ["exec"],
     async run(t) {
       const program = writer(t, t.limits.windowBytes + 4 * MiB);
       const { id } = await spawnOwned(t, t.sh(`(${program.script}) &`));
       await recordWhen(t, "the exit", id, ({ exit }) => exit);
-      await program.stalled();
+      const written = await program.stalled();
       await t.process.signal({ id, scope: SignalScope.PROCESS_GROUP });
       const record = await finalRecord(t, id);
       t.like("the record, with the output still unread", record, { status: Status.EXITED, truncated: false });
-      t.between("output_bytes, against what was written", record.outputBytes, await program.progress(), Infinity);
-    },
-  },
-  {
-    name: "children/killed",
-    rules: ["5.9"],
-    needs: ["protocol"],
-    async run(t) {
-      const command = { ...t.sh(`${SLEEP} & echo $! > child; exit 3`), afterExit: AfterExit.KILL };
-      const { record } = await t.process.exec({ ...command, id: t.id() });
-      const pid = Number(await lineIn(t, "child"));
-      t.ok("the child is gone", !(await t.alive(pid)));
-      t.like("the record", record, { status: Status.EXITED, exit: code(3), hasSurvivors: false, killed: [{ pid }] });
-    },
-  },
-  {
-    name: "children/killed-after-output-has-ended",
-    rules: ["5.9"],
-    needs: ["protocol"],
-    async run(t) {
-      const line = `exec >&- 2>&-; trap '' TERM; ${SLEEP} & echo $! > child; sleep 0.2`;
-      const command = { ...t.sh(line), afterExit: AfterExit.KILL, killGraceMs: 200 };
-      const { record } = await t.process.exec({ ...command, id: t.id() });
-      const pid = Number(await lineIn(t, "child"));
-      t.like("the record", record, { status: Status.EXITED, exit: code(0), hasSurvivors: false, killed: [{ pid }] });
-      t.ok("the child is gone", !(await t.alive(pid)));
-    },
-  },
-  {
-    name: "children/cancel-reaches-survivors",
-    rules: ["5.10"],
-    needs: ["protocol"],
-    async run(t) {
-      const id = t.id();
-      const { record } = await t.process.exec({ ...t.sh(`${SLEEP} >/dev/null 2>&1 & echo $! > child`), id });
-      t.like("the record", record, { status: Status.EXITED, hasSurvivors: true });
-      const after = await t.process.cancel({ id });
-      t.ok("the child is gone", !(await t.alive(await lineIn(t, "child"))));
-      t.like("the record after Cancel", after.record, { status: Status.EXITED, exit: code(0), hasSurvivors: false });
+      t.between("output_bytes, against what was written", record.outputBytes, written, Infinity);
     },
   },
 ];

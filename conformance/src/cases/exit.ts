@@ -1,9 +1,20 @@
-import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { AckMode, SignalScope, Status, StopCause, signalName } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { FATAL_SIGNALS, fourAtATime, MiB, range, seq } from "./support/programs.ts";
+import {
+  FATAL_SIGNALS,
+  fourAtATime,
+  GATE,
+  lineIn,
+  MiB,
+  meanwhile,
+  openGate,
+  range,
+  SLEEP,
+  seq,
+} from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./support/records.ts";
+import { waysToStart } from "./support/ways.ts";
 import { writer } from "./support/writer.ts";
 
 export const exits: Case[] = [
@@ -75,6 +86,67 @@ export const exits: Case[] = [
     },
   },
   {
+    name: "exit/by-every-way",
+    rules: ["5.1", "5.2"],
+    needs: ["protocol"],
+    async run(t) {
+      const killed = (number: number, name: string) => ({ kind: { value: { number, name, coreDumped: false } } });
+      const endings = {
+        "exit 0": code(0),
+        "echo trouble >&2; exit 143": code(143),
+        "kill -TERM $$": killed(15, "SIGTERM"),
+        "kill -64 $$": killed(64, ""),
+      };
+      for (const { name, run } of waysToStart(t)) {
+        for (const [script, exit] of Object.entries(endings)) {
+          const wanted = { status: Status.EXITED, exit, cause: StopCause.UNSPECIFIED };
+          t.like(`"${script}" by ${name}`, (await run(t.sh(script))).record, wanted);
+        }
+      }
+    },
+  },
+  {
+    name: "exit/suspension-is-no-exit",
+    rules: ["5.3"],
+    async run(t) {
+      const waker = "until grep -q '^State:.T' /proc/$$/status; do sleep 0.05; done; sleep 0.1; kill -CONT $$";
+      const result = await t.exec(t.sh(`(${waker}) & kill -STOP $$; wait; sleep 0.1; echo on; exit 3`));
+      t.like("a program that was stopped and continued", result, {
+        status: "exited",
+        exit: { code: 3 },
+        stdout: "on\n",
+      });
+    },
+  },
+  {
+    name: "exit/not-an-orphans",
+    rules: ["5.3", "5.1"],
+    async run(t) {
+      const orphans = "( (sleep 0.05; exit 7) & ); (sh -c 'sleep 0.05; kill -KILL $$' &)";
+      const result = await t.exec(t.sh(`${orphans}; sleep 0.3; echo own; exit 3`));
+      t.like("a program whose orphans ended first", result, { status: "exited", exit: { code: 3 }, stdout: "own\n" });
+    },
+  },
+  {
+    name: "exit/many-at-one-moment",
+    rules: ["5.1", "5.3"],
+    async run(t) {
+      // Several exits may raise one SIGCHLD. Each program holds the FIFO open, and all get its end of file at once.
+      await t.run("mkfifo line; : > waiting");
+      const codes = range(1, 3);
+      const script = "exec 3< line; echo >> waiting; read -r _ <&3; exit $1";
+      const results = meanwhile(Promise.all(codes.map((n) => t.exec(t.sh(script, String(n))))));
+      const release = `exec 3> line; until [ $(wc -l < waiting) -eq ${codes.length} ]; do sleep 0.02; done`;
+      await t.within("three programs running side by side", t.run(release));
+      const exits = (await t.within("the answers of programs that ended together", results)).map(({ exit }) => exit);
+      t.equal(
+        "the exits",
+        exits,
+        codes.map((code) => ({ code })),
+      );
+    },
+  },
+  {
     name: "exit/output-comes-first",
     rules: ["5.4"],
     async run(t) {
@@ -85,9 +157,41 @@ export const exits: Case[] = [
     },
   },
   {
+    name: "exit/both-streams-lie-before-the-exit",
+    rules: ["5.4"],
+    needs: ["protocol"],
+    async run(t) {
+      // Each burst fits in its pipe, so the program can be gone before the backend has read a byte of it.
+      const burst = seq(5000);
+      const total = BigInt(2 * burst.length);
+      await t.run("seq 5000 > burst");
+      const scripts = ["cat burst; exec cat burst >&2", "cat burst >&2; exec cat burst"];
+      const starts = waysToStart(t).flatMap((way) => [...scripts, ...scripts].map((script) => ({ ...way, script })));
+      await fourAtATime(starts, async ({ name, run, script }) => {
+        const wanted = { stdout: burst, stderr: burst, record: { exitCursor: total, outputBytes: total } };
+        t.like(`"${script}" by ${name}`, await run(t.sh(script)), wanted);
+      });
+    },
+  },
+  {
+    name: "exit/output-is-complete-though-a-child-holds-it",
+    rules: ["5.4", "5.5"],
+    needs: ["exec"],
+    async run(t) {
+      const burst = seq(5000);
+      await t.run("seq 5000 > burst");
+      await fourAtATime(["", " >&2", "", " >&2"], async (redirection) => {
+        const reader = await start(t, t.sh(`${SLEEP} & exec cat burst${redirection}`));
+        await reader.until("an exit while a child holds the output", () => reader.exit);
+        t.bytes("the output before the exit event", redirection ? reader.stderr : reader.stdout, burst);
+        t.like("the exit event", reader.exit, { cursor: BigInt(burst.length) });
+      });
+    },
+  },
+  {
     name: "exit/log-is-complete-at-the-exit",
     rules: ["5.4", "5.5"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
       const { id } = await spawnOwned(t, { command: "seq", args: ["1", "5000"] });
       const record = await recordWhen(t, "an exit while the output is unread", id, ({ exit }) => exit);
@@ -99,17 +203,17 @@ export const exits: Case[] = [
   },
   {
     name: "exit/with-a-full-window",
-    rules: ["5.4", "5.5"],
-    needs: ["protocol"],
+    rules: ["5.4", "5.5", "8.17"],
+    needs: ["exec"],
     async run(t) {
       const program = writer(t, t.limits.windowBytes + 4 * MiB);
       const { id, ownerKey } = await spawnOwned(t, program.command);
-      await program.stalled();
+      const written = await program.stalled();
       const kill = { case: "name", value: "KILL" } as const;
       await t.process.signal({ id, signal: kill, scope: SignalScope.PROCESS_GROUP });
       const record = await finalRecord(t, id);
       t.like("the record", record, { exit: signal(9), truncated: false });
-      t.between("exit_cursor, against what was written", record.exitCursor ?? -1, await program.progress(), Infinity);
+      t.between("exit_cursor, against what was written", record.exitCursor ?? -1, written, Infinity);
       const reader = await follow(t, id, { ownerKey, ackMode: AckMode.MANUAL });
       await reader.finish();
       t.bytes("the output", reader.stdout, program.output.subarray(0, Number(record.outputBytes)));
@@ -124,25 +228,30 @@ export const exits: Case[] = [
     },
   },
   {
-    name: "exit/record",
-    rules: ["5.6"],
-    needs: ["protocol"],
+    name: "exit/one-stream-closes-first",
+    rules: ["5.5"],
     async run(t) {
-      const command = t.sh("sleep 0.3; i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; printf abc; exit 2");
-      const began = performance.now();
-      const reader = await start(t, command);
-      t.like("the first record", reader.record, { instanceId: t.info.instanceId, ...command });
-      const record = await reader.finish();
-      const elapsed = performance.now() - began;
-      const ending = { status: Status.EXITED, exit: code(2), cause: StopCause.UNSPECIFIED, killed: [], survivors: [] };
-      t.like("the final record", record, { ...command, ...ending, outputBytes: 3n, outputLeftOpen: false });
-      const { usage, createdAt, finishedAt } = record;
-      if (!usage || !createdAt || !finishedAt) return t.ok("the record has its times and usage", false, record);
-      t.between("wall_ms", usage.wallMs, 250, elapsed * 1.1 + 50);
-      t.between("the CPU time", usage.userCpuMs + usage.systemCpuMs, 1, elapsed * 1.1 + 50);
-      t.between("finished_at after created_at", timestampMs(finishedAt) - timestampMs(createdAt), 250, Infinity);
-      await t.process.cancel({ id: record.id });
-      t.like("the record after a Cancel", await recordOf(t, record.id), { ...ending, usage, finishedAt });
+      // The pause is longer than a backend is likely to wait for the other stream.
+      const [out, err] = await Promise.all([
+        t.exec(t.sh("exec 2>&-; sleep 0.4; echo late; exit 3")),
+        t.exec(t.sh("exec >&-; sleep 0.4; echo late >&2; exit 3")),
+      ]);
+      t.like("with stderr closed", out, { exit: { code: 3 }, stdout: "late\n" });
+      t.like("with stdout closed", err, { exit: { code: 3 }, stderr: "late\n" });
+    },
+  },
+  {
+    name: "exit/active-after-closing-output",
+    rules: ["5.5", "5.3"],
+    needs: ["exec"],
+    async run(t) {
+      const reader = await start(t, t.sh(`exec <&- >&- 2>&-; echo yes > closed; ${GATE}; exit 3`));
+      await lineIn(t, "closed");
+      await t.sleep(300);
+      const active = { status: Status.RUNNING, exit: undefined, exitCursor: undefined, finishedAt: undefined };
+      t.like("the record of a program that has closed its output", await recordOf(t, reader.id), active);
+      await openGate(t);
+      t.like("the final record", await reader.finish(), { status: Status.EXITED, exit: code(3) });
     },
   },
 ];

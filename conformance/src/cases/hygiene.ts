@@ -1,17 +1,22 @@
-import type { Case } from "../case.ts";
+import type { Command } from "../backend/backend.ts";
+import type { Case, Context } from "../case.ts";
 import { fourAtATime, repeats, SLEEP } from "./support/programs.ts";
+import { execute, streamedWays } from "./support/ways.ts";
 
 const TERMINAL = { cols: 80, rows: 24 };
+const NO_SIGNALS = /^SigBlk:\s0+\nSigIgn:\s0+\n$/;
 
-/** What a program inherits, and what it leaves behind. */
+/** What a program inherits. */
 export const hygiene: Case[] = [
   {
     name: "hygiene/own-session",
     rules: ["3.6"],
     needs: ["protocol"],
     async run(t) {
-      const [pid, , , , group, session, terminal] = (await t.run("cat /proc/$$/stat; :")).split(" ");
-      t.equal("the group, session and terminal", [group, session, terminal], [pid, pid, "0"]);
+      for (const { what, stdout } of await inEverySetting(t, t.sh("cat /proc/$$/stat; :"))) {
+        const [pid, , , , group, session, terminal] = stdout.split(" ");
+        t.equal(`the group, session and terminal by ${what}`, [group, session, terminal], [pid, pid, "0"]);
+      }
     },
   },
   {
@@ -36,11 +41,7 @@ export const hygiene: Case[] = [
     rules: ["3.7"],
     async run(t) {
       const result = await t.exec({ ...t.sh("cat /proc/$$/fdinfo/[012]; :"), stdin: "x" });
-      const flags = [...result.stdout.toString().matchAll(/^flags:\s*(\d+)/gm)].map(([, octal]) =>
-        Number(`0o${octal}`),
-      );
-      const nonBlocking = flags.map((value) => (value & 0o4000) !== 0);
-      t.equal("O_NONBLOCK on descriptors 0 to 2", nonBlocking, [false, false, false]);
+      t.equal("O_NONBLOCK on descriptors 0 to 2", nonBlocking(String(result.stdout)), [false, false, false]);
     },
   },
   {
@@ -48,8 +49,7 @@ export const hygiene: Case[] = [
     rules: ["3.8"],
     async run(t) {
       const { stdout } = await t.exec({ command: "cat", args: ["/proc/self/status"] });
-      const masks = stdout.toString().match(/^Sig(Blk|Ign):.*\n/gm) ?? [];
-      t.match("the blocked and ignored signals", masks.join(""), /^SigBlk:\s0+\nSigIgn:\s0+\n$/);
+      t.match("the blocked and ignored signals", signalMasks(String(stdout)), NO_SIGNALS);
     },
   },
   {
@@ -62,45 +62,86 @@ export const hygiene: Case[] = [
     },
   },
   {
-    name: "hygiene/no-zombies",
-    rules: ["5.11"],
+    name: "hygiene/descriptors-in-every-setting",
+    rules: ["3.7"],
     needs: ["protocol"],
     async run(t) {
-      const script = "sleep 0.1 >/dev/null 2>&1 & echo $$ >> pids; echo $! >> pids";
-      await fourAtATime(repeats(t, 500), () => t.run(script));
-      // An orphan that went to another reaper is not the backend's to answer for.
-      const look = `for pid in $(cat pids); do
-        read -r _ name _ parent _ 2>/dev/null < /proc/$pid/stat && [ "$parent" = $PPID ] && [ $pid != $$ ] && echo $pid
-      done; :`;
-      await t.until("the reaping of every program and orphan", async () => (await t.run(look)) === "");
+      // Opening one again must not fail, whether it is a pipe, /dev/null or a file.
+      const look =
+        "ls /proc/$$/fd; cat /proc/$$/fdinfo/[012] | grep ^flags; (: < /dev/stdin) && echo ok >> /dev/stdout";
+      for (const { what, stdout } of await inEverySetting(t, t.sh(look))) {
+        t.match(`the descriptors by ${what}`, stdout, /^0\n1\n2\n(flags:.*\n){3}ok\n$/);
+        t.equal(`O_NONBLOCK on descriptors 0 to 2 by ${what}`, nonBlocking(stdout), [false, false, false]);
+      }
     },
   },
   {
-    name: "hygiene/no-descriptor-leak",
-    rules: ["3.7"],
-    needs: ["protocol"],
-    exclusive: true,
-    timeoutMs: 120_000,
+    name: "hygiene/descriptors-of-starts-at-once",
+    rules: ["3.7", "3.13"],
     async run(t) {
-      // The serving process need not be the parent of programs, and either could leak.
-      const serving = t.has("stats") ? (await t.system.stats({})).agent?.pid : undefined;
-      const list = `ls /proc/$PPID/fd ${serving ? `/proc/${serving}/fd` : ""} 2>/dev/null`;
-      const count = async (): Promise<number> => Number(await t.run(`${list} | grep -c '^[0-9]' || :`));
-      const kinds = [
-        () => t.exec({ command: "cat", stdin: "x" }),
-        () => t.rejects("a missing program", t.exec({ command: `${t.dir}/x` }), "START_FAILED"),
-        async () => (await t.spawn({ command: "true", openStdin: true })).finish(),
-        async () => (await t.spawn({ command: "true", terminal: t.has("terminal") ? TERMINAL : undefined })).finish(),
-      ];
-      for (const kind of kinds) await kind();
-      const baseline = await count();
-      if (baseline === 0) t.unsupported("the backend's descriptors cannot be seen from its programs");
-      await fourAtATime(
-        repeats(t, 500).flatMap(() => kinds),
-        (kind) => kind(),
-      );
-      // The program that counts runs while its own start is being tidied up, which moves the count by a few.
-      await t.until(`a return to ${baseline} descriptors`, async () => (await count()) <= baseline + 8);
+      // A pipe that is marked close-on-exec only after it was made can slip into a program that starts meanwhile.
+      await fourAtATime(repeats(t, 48), async () => {
+        t.like("the open descriptors", await t.exec({ ...t.sh("ls /proc/$$/fd; :"), stdin: "x" }), {
+          stdout: "0\n1\n2\n",
+        });
+      });
+    },
+  },
+  {
+    name: "hygiene/state-in-every-setting",
+    rules: ["3.8"],
+    needs: ["protocol"],
+    async run(t) {
+      const args = ["status", "oom_score_adj", "stat"].map((file) => `/proc/self/${file}`);
+      for (const { what, stdout } of await inEverySetting(t, { command: "cat", args })) {
+        t.match(`the blocked and ignored signals by ${what}`, signalMasks(stdout), NO_SIGNALS);
+        const [adjustment, stat = ""] = stdout.trimEnd().split("\n").slice(-2);
+        t.between(`oom_score_adj by ${what}`, Number(adjustment), 0, 1000);
+        t.between(`the nice value by ${what}`, Number(stat.split(" ")[18]), 0, 19);
+      }
+    },
+  },
+  {
+    name: "hygiene/umask",
+    rules: ["3.15"],
+    needs: ["protocol"],
+    revision: 3,
+    async run(t) {
+      // A caller cannot see the umask that the backend was started with. But nobody starts one with a umask that
+      // takes rights from a file's owner, as 177 does, which is the usual one for making a socket private.
+      const first = await t.run("umask");
+      t.equal(`the owner's part of the umask ${first.trim()}`, Number.parseInt(first, 8) & 0o700, 0);
+      await t.run("umask 027; umask 777");
+      if (t.has("script")) await execute(t, { script: Buffer.from("umask 777") });
+      await t.rejects("a missing program", t.exec({ command: `${t.dir}/missing` }));
+      for (const { what, stdout } of await inEverySetting(t, t.sh("umask"))) {
+        t.equal(`the umask by ${what}, against the first`, stdout, first);
+      }
     },
   },
 ];
+
+/** Runs a command by each way to start, and with each arrangement of its pipes. */
+async function inEverySetting(t: Context, command: Command): Promise<{ what: string; stdout: string }[]> {
+  const starts: Record<string, () => Promise<{ stdout: Buffer }>> = {
+    Exec: () => execute(t, command),
+    "Exec with stdin": () => execute(t, { ...command, stdin: Buffer.from("x") }),
+    "Exec with merge_stderr": () => execute(t, { ...command, mergeStderr: true }),
+  };
+  for (const { name, run } of streamedWays(t)) {
+    starts[name] = () => run(command);
+    starts[`${name} with open_stdin and merge_stderr`] = () => run({ ...command, openStdin: true, mergeStderr: true });
+  }
+  const outcomes = [];
+  for (const [what, run] of Object.entries(starts)) outcomes.push({ what, stdout: String((await run()).stdout) });
+  return outcomes;
+}
+
+/** For each descriptor in some files of /proc/PID/fdinfo, whether it has O_NONBLOCK. */
+function nonBlocking(fdinfo: string): boolean[] {
+  return [...fdinfo.matchAll(/^flags:\s*(\d+)/gm)].map(([, octal]) => (Number(`0o${octal}`) & 0o4000) !== 0);
+}
+
+function signalMasks(status: string): string {
+  return (status.match(/^Sig(Blk|Ign):.*\n/gm) ?? []).join("");
+}

@@ -3,8 +3,12 @@ import { abandon } from "./abandon.ts";
 import { access } from "./access.ts";
 import { attaches } from "./attach.ts";
 import { backpressure } from "./backpressure.ts";
+import { capabilities } from "./capabilities.ts";
+import { capacity } from "./capacity.ts";
 import { children } from "./children.ts";
 import { deadlines } from "./deadline.ts";
+import { environments } from "./environment.ts";
+import { errorOrder } from "./error-order.ts";
 import { errors } from "./errors.ts";
 import { exits } from "./exit.ts";
 import { expiry } from "./expiry.ts";
@@ -18,15 +22,20 @@ import { fileRepeats } from "./file-repeats.ts";
 import { fileReplacing } from "./file-replacing.ts";
 import { fileUsers } from "./file-users.ts";
 import { fileWrites } from "./file-writes.ts";
+import { filters } from "./filters.ts";
 import { frameFaults } from "./frame-faults.ts";
 import { frames } from "./frames.ts";
 import { graces } from "./grace.ts";
 import { history } from "./history.ts";
 import { hygiene } from "./hygiene.ts";
+import { ids } from "./ids.ts";
 import { input } from "./input.ts";
 import { inputCredit } from "./input-credit.ts";
 import { inputEnds } from "./input-end.ts";
+import { leftovers } from "./leftovers.ts";
 import { limits } from "./limits.ts";
+import { longCalls } from "./long-calls.ts";
+import { malformed } from "./malformed.ts";
 import { manage } from "./manage.ts";
 import { names } from "./names.ts";
 import { once } from "./once.ts";
@@ -38,15 +47,20 @@ import { overflowStops } from "./overflow-stop.ts";
 import { owners } from "./owner.ts";
 import { ownerKeys } from "./owner-keys.ts";
 import { presence } from "./presence.ts";
+import { programSearch } from "./program-search.ts";
 import { readOutput } from "./read-output.ts";
 import { readiness } from "./ready.ts";
+import { recordFields } from "./record-fields.ts";
 import { records } from "./records.ts";
 import { remembering } from "./remembering.ts";
 import { resources } from "./resources.ts";
 import { resume } from "./resume.ts";
 import { reverseTunnels } from "./reverse.ts";
 import { reverseListeners } from "./reverse-listeners.ts";
+import { sameCommand } from "./same-command.ts";
 import { screens } from "./screen.ts";
+import { scripts } from "./scripts.ts";
+import { secrets } from "./secrets.ts";
 import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
 import { signalDelivery } from "./signal-delivery.ts";
@@ -58,11 +72,13 @@ import { everyStatus } from "./status.ts";
 import { stops } from "./stop.ts";
 import { stopCauses } from "./stop-causes.ts";
 import { stopReach } from "./stop-reach.ts";
+import { survivors } from "./survivors.ts";
 import { syncs } from "./sync.ts";
 import { terminals } from "./terminal.ts";
 import { terminalControl } from "./terminal-control.ts";
 import { tunnels } from "./tunnel.ts";
 import { tunnelEndings } from "./tunnel-endings.ts";
+import { unseen } from "./unseen.ts";
 import { users } from "./user.ts";
 import { watches } from "./watch.ts";
 import { windows } from "./window.ts";
@@ -70,14 +86,30 @@ import { wire } from "./wire.ts";
 
 /** The suite, in the order of docs/specification.md. */
 export const cases: Case[] = [
+  // These mostly sleep, so they begin first.
+  ...longCalls,
   ...wire,
+  ...malformed,
+  ...capabilities,
   ...errors,
+  ...secrets,
+  ...errorOrder,
   ...starts,
+  ...programSearch,
+  ...environments,
+  ...scripts,
   ...startFailures,
   ...hygiene,
+  ...leftovers,
   ...once,
+  ...ids,
+  ...sameCommand,
+  ...unseen,
   ...exits,
+  ...recordFields,
   ...children,
+  ...filters,
+  ...survivors,
   ...stops,
   ...deadlines,
   ...graces,
@@ -109,6 +141,7 @@ export const cases: Case[] = [
   ...screens,
   ...users,
   ...limits,
+  ...capacity,
   ...remembering,
   ...resources,
   ...manage,

@@ -1,145 +1,175 @@
-import { ConnectError } from "@connectrpc/connect";
-import { ErrorCode, ErrorDetailSchema, type LimitName, Status } from "@guestwire/protocol";
-import type { Need } from "../backend/backend.ts";
+import { type LimitName, Status } from "@guestwire/protocol";
+import { BackendError, type Need } from "../backend/backend.ts";
+import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
-import { COUNT, fourAtATime, range, runs, SLEEP } from "./support/programs.ts";
-import { follow, OWNER, start } from "./support/reader.ts";
-import { code, finalRecord, spawnOwned } from "./support/records.ts";
+import { KiB, range, runs, SLEEP } from "./support/programs.ts";
+import type { Start } from "./support/reader.ts";
+import { code, recordOf, spawnOwned } from "./support/records.ts";
+import { makeCounter } from "./support/tool.ts";
+import { type ExecFields, execute, streamedWays, waysToStart } from "./support/ways.ts";
+
+/** Linux takes this much of arguments and variables in any guest, with room for those that the backend adds. */
+const ALWAYS_TAKEN_BYTES = 120 * KiB;
+const MAX_UINT32 = 2 ** 32 - 1;
 
 interface Maximum {
   limit: LimitName;
   needs?: Need;
   exclusive?: boolean;
-  /** Makes a call that uses `amount` of the limit, and fails the case if it is accepted and then goes wrong. */
-  use(t: Context, amount: number): Promise<unknown>;
+  /** Which request has the field. Default: both. */
+  only?: "Exec" | "Spawn";
+  /** Its fields are large, so it is sent by two ways to start, and not by all four. */
+  bulky?: boolean;
+  /** Amounts far past the limit, which look small once they are cut short or given a sign. */
+  far?: number[];
+  /** The fields of a start that uses `amount` of the limit. */
+  fields(amount: number, t: Context): Start | ExecFields;
 }
 
+const FAR_64 = [2 ** 32 + 1, 2 ** 63];
+
 const MAXIMA: Maximum[] = [
-  { limit: "maxArgs", use: (t, n) => execOrTooBig(t, { args: Array(n).fill("") }) },
-  { limit: "maxArgBytes", use: (t, n) => exec(t, { args: [text(n)] }) },
-  { limit: "maxArgsTotalBytes", use: (t, n) => execOrTooBig(t, { args: pieces(n, t.limits.maxArgBytes).map(text) }) },
-  { limit: "maxEnvVars", use: (t, n) => execOrTooBig(t, { env: variables(Array(n).fill(8)) }) },
-  { limit: "maxEnvVarBytes", use: (t, n) => exec(t, { env: variables([n]) }) },
-  { limit: "maxEnvTotalBytes", use: (t, n) => execOrTooBig(t, { env: variables(pieces(n, t.limits.maxEnvVarBytes)) }) },
-  { limit: "maxLabels", needs: "records", use: (t, n) => exec(t, { labels: variables(Array(n).fill(8)) }) },
-  { limit: "maxLabelBytes", needs: "records", use: (t, n) => exec(t, { labels: { [text(n)]: text(n) } }) },
-  { limit: "maxExecOutputBytes", use: (t, n) => exec(t, { maxOutputBytes: BigInt(n) }) },
-  { limit: "maxTimeoutMs", use: (t, n) => exec(t, { timeoutMs: n }) },
-  { limit: "maxKillGraceMs", use: (t, n) => exec(t, { killGraceMs: n }) },
+  { limit: "maxArgs", bulky: true, fields: (n) => ({ args: Array(n).fill("") }) },
+  { limit: "maxArgBytes", fields: (n) => ({ args: ["first", text(n)] }) },
+  { limit: "maxArgsTotalBytes", bulky: true, fields: (n, t) => ({ args: pieces(n, t.limits.maxArgBytes).map(text) }) },
+  { limit: "maxEnvVars", bulky: true, fields: (n) => ({ env: variables(Array(n).fill(8)) }) },
+  { limit: "maxEnvVarBytes", fields: (n) => ({ env: variables([n]) }) },
   {
-    limit: "maxRetainBytes",
-    use: async (t, n) => (await start(t, { command: "true", retainBytes: BigInt(n) })).finish(),
+    limit: "maxEnvTotalBytes",
+    bulky: true,
+    fields: (n, t) => ({ env: variables(pieces(n, t.limits.maxEnvVarBytes)) }),
   },
-  {
-    limit: "maxWaitMs",
-    needs: "records",
-    use: async (t, n) => t.process.wait({ id: (await spawnOwned(t, { command: "true" })).id, waitMs: n }),
-  },
+  { limit: "maxLabels", needs: "records", fields: (n) => ({ labels: variables(Array(n).fill(8)) }) },
+  { limit: "maxLabelBytes", needs: "records", fields: (n) => ({ labels: { [text(n)]: text(n) } }) },
+  { limit: "maxExecOutputBytes", only: "Exec", far: FAR_64, fields: (n) => ({ maxOutputBytes: BigInt(n) }) },
+  { limit: "maxTimeoutMs", far: [MAX_UINT32], fields: (n) => ({ timeoutMs: n }) },
+  { limit: "maxKillGraceMs", far: [MAX_UINT32], fields: (n) => ({ killGraceMs: n }) },
+  { limit: "maxRetainBytes", needs: "exec", only: "Spawn", far: FAR_64, fields: (n) => ({ retainBytes: BigInt(n) }) },
   // These two take much of a small guest's memory budget.
-  { limit: "maxScriptBytes", needs: "script", exclusive: true, use: (t, n) => exec(t, { script: Buffer.alloc(n) }) },
+  {
+    limit: "maxScriptBytes",
+    needs: "script",
+    exclusive: true,
+    only: "Exec",
+    fields: (n) => ({ script: Buffer.alloc(n) }),
+  },
   {
     limit: "maxExecStdinBytes",
     exclusive: true,
-    use: (t, n) => exec(t, { ...t.sh(`[ $(wc -c) -eq ${n} ]`), stdin: Buffer.alloc(n) }),
+    only: "Exec",
+    fields: (n, t) => ({ ...t.sh(`[ $(wc -c) -eq ${n} ]`), stdin: Buffer.alloc(n) }),
   },
 ];
 
+/** The limits on one request. */
 export const limits: Case[] = [
-  ...MAXIMA.map(({ limit, needs = "protocol", exclusive, use }): Case => {
-    const name = limit.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-    return {
-      name: `limits/${name.replaceAll("_", "-")}`,
+  ...MAXIMA.map(
+    ({ limit, needs = "protocol", exclusive, only, bulky, far = [], fields }): Case => ({
+      name: `limits/${spelling(limit).replaceAll("_", "-")}`,
       rules: ["14.1"],
       needs: [needs],
       exclusive,
       timeoutMs: 90_000,
       async run(t) {
-        const limitValue = t.limits[limit];
-        await use(t, limitValue);
-        await t.rejects("one past the limit", use(t, limitValue + 1), {
-          code: "INVALID_ARGUMENT",
-          limit: name,
-          limitValue,
-        });
+        const most = t.limits[limit];
+        const all = only === "Spawn" ? streamedWays(t) : waysToStart(t);
+        const ways = all.slice(0, only === "Exec" ? 1 : bulky ? 2 : undefined);
+        await makeCounter(t, "counter");
+        for (const { name, run } of ways) {
+          const allowed = { command: "true", ...fields(most, t) } as Start;
+          // It is the refusals that differ from one way to another, and the largest starts take long.
+          if (!bulky || name === "Exec") await accepted(t, `${name} at the limit`, run(allowed), allowed);
+          for (const amount of [most + 1, ...far].filter((amount) => amount > most)) {
+            if (amount > MAX_UINT32 && far.includes(MAX_UINT32)) continue;
+            const request = { command: `${t.dir}/counter`, cwd: t.dir, ...fields(amount, t) } as Start;
+            await past(t, `${name} with ${amount}`, run(request), limit);
+          }
+        }
+        t.equal("the count of runs", await runs(t), 0);
       },
-    };
-  }),
+    }),
+  ),
   {
-    name: "limits/max-running",
-    rules: ["14.2", "4.4"],
-    needs: ["records"],
-    exclusive: true,
-    timeoutMs: 120_000,
+    name: "limits/what-else-counts",
+    rules: ["14.1"],
+    needs: ["protocol"],
     async run(t) {
-      const { maxRunning } = t.limits;
-      if (maxRunning > 256) t.unsupported(`max_running is ${maxRunning}, and the suite fills 256 at most`);
-      const statuses = [Status.STARTING, Status.RUNNING, Status.CANCELLING];
-      const { records } = await t.process.list({ statuses, pageSize: 1000 });
-      const ids: string[] = [];
-      t.defer(() => fourAtATime(ids, (id) => t.process.cancel({ id })));
-      await fourAtATime(range(records.length + 1, maxRunning), async () => {
-        ids.push((await spawnOwned(t, t.sh(`exec ${SLEEP}`))).id);
-      });
-      const request = { ...t.sh(COUNT), id: t.id() };
-      const full = { code: "QUOTA_EXCEEDED", rpcStatus: "resource_exhausted", started: "no" } as const;
-      await t.rejects("one more", t.process.exec(request), { ...full, limit: "max_running", limitValue: maxRunning });
-      await t.process.cancel({ id: ids[0] });
-      await t.process.exec(request);
-      t.equal("the count of runs", await runs(t), 1);
+      const { maxArgBytes, maxLabelBytes } = t.limits;
+      const long = text(maxArgBytes + 1);
+      const starts: [string, ExecFields, LimitName, Need?][] = [
+        ["a long command", { command: long }, "maxArgBytes"],
+        ["a long name of a variable", { env: { ["V".repeat(t.limits.maxEnvVarBytes)]: "" } }, "maxEnvVarBytes"],
+        ["a long script argument", { script: Buffer.from(":"), scriptArgs: [long] }, "maxArgBytes", "script"],
+        ["a long argument in bytes", { argsBytes: [Buffer.from(long)] }, "maxArgBytes", "bytes"],
+        ["a long key of a label", { labels: { [text(maxLabelBytes + 1)]: "" } }, "maxLabelBytes", "records"],
+        ["a long value of a label", { labels: { key: text(maxLabelBytes + 1) } }, "maxLabelBytes", "records"],
+      ];
+      for (const [what, fields, limit, need = "protocol"] of starts) {
+        if (t.has(need)) await past(t, what, execute(t, { command: "true", ...fields }), limit);
+      }
     },
   },
   {
-    name: "limits/max-finished",
-    rules: ["14.3", "4.7"],
-    needs: ["protocol"],
-    exclusive: true,
-    timeoutMs: 120_000,
+    name: "limits/max-wait-ms",
+    rules: ["14.1", "2.2"],
+    needs: ["exec"],
     async run(t) {
-      const { maxFinished } = t.limits;
-      if (maxFinished > 1024) t.unsupported(`max_finished is ${maxFinished}, and the suite fills 1,024 at most`);
-      const unread = await spawnOwned(t, { ...t.sh("echo unread"), neverAbandon: true });
-      await finalRecord(t, unread.id);
-      const [parent, oldest] = [t.id(), { ...t.sh(COUNT), id: t.id() }];
-      await t.process.exec({ ...t.sh(`${SLEEP} >/dev/null 2>&1 &`), id: parent });
-      await t.process.exec(oldest);
-      await fourAtATime(range(1, maxFinished + 4), () => exec(t, {}));
-      await t.rejects("the oldest delivered Exec, repeated", t.process.exec(oldest), "EXPIRED");
-      t.equal("the count of runs", await runs(t), 1);
-      t.like("the record with a survivor", await t.process.get({ id: parent }), { record: { hasSurvivors: true } });
-      const reader = await follow(t, unread.id, { ownerKey: OWNER });
-      await reader.finish();
-      t.bytes("the output that was not yet delivered", reader.stdout, "unread\n");
+      const { process } = t;
+      const owner = await spawnOwned(t, { command: "cat", openStdin: true });
+      const write = (waitMs: number) =>
+        process.writeInput({ ...owner, offset: 0n, data: Buffer.from("x"), eof: true, waitMs });
+      const waitMs = t.limits.maxWaitMs;
+      await past(t, "WriteInput", write(waitMs + 1), "maxWaitMs");
+      t.like("the input after that", (await recordOf(t, owner.id)).input, { offset: 0n, ended: false });
+      t.like("WriteInput at the limit", (await write(waitMs)).input, { offset: 1n, ended: true });
+      if (!t.has("records")) return;
+      for (const call of [process.wait, process.readOutput]) {
+        await call({ id: owner.id, waitMs });
+        await past(
+          t,
+          call === process.wait ? "Wait" : "ReadOutput",
+          call({ id: owner.id, waitMs: waitMs + 1 }),
+          "maxWaitMs",
+        );
+      }
     },
   },
   {
-    name: "limits/max-message-bytes",
-    rules: ["14.4"],
-    needs: ["protocol"],
-    exclusive: true,
-    timeoutMs: 90_000,
+    name: "limits/grace-of-a-cancel",
+    rules: ["14.1", "2.2"],
+    needs: ["exec"],
     async run(t) {
-      const { process } = t.connect({ wire: { encoding: "binary" } });
-      const call = process.exec({ ...t.sh(COUNT), stdin: Buffer.alloc(t.limits.maxMessageBytes) });
-      await t.rejects("a message past the limit", call, { rpcStatus: "resource_exhausted" });
-      t.equal("the count of runs", await runs(t), 0);
+      const killGraceMs = t.limits.maxKillGraceMs;
+      const [{ id }, unused] = [await spawnOwned(t, t.sh(`exec ${SLEEP}`)), t.id()];
+      await past(t, "Cancel", t.process.cancel({ id, killGraceMs: killGraceMs + 1 }), "maxKillGraceMs");
+      await t.rejects("Cancel of an unknown id", t.process.cancel({ id: unused, killGraceMs: killGraceMs + 1 }));
+      t.like("a start under that id", await execute(t, { command: "true", id: unused }), { record: { exit: code(0) } });
+      t.like("the record after the refused Cancel", await recordOf(t, id), { status: Status.RUNNING });
+      t.like("Cancel at the limit", (await t.process.cancel({ id, killGraceMs })).record, { status: Status.CANCELLED });
     },
   },
 ];
 
-async function exec(
-  t: Context,
-  fields: Exclude<Parameters<Context["process"]["exec"]>[0], { $typeName: string }>,
-): Promise<void> {
-  const { record } = await t.process.exec({ command: "true", id: t.id(), ...fields });
-  t.like("the record", record, { status: Status.EXITED, exit: code(0) });
+function past(t: Context, what: string, call: Promise<unknown>, limit: LimitName): Promise<unknown> {
+  return t.rejects(what, call, { code: "INVALID_ARGUMENT", limit: spelling(limit), limitValue: t.limits[limit] });
 }
 
-/** Linux has a limit of its own on arguments and variables together, which depends on the guest's stack limit. */
-async function execOrTooBig(t: Context, fields: Parameters<typeof exec>[1]): Promise<void> {
-  await exec(t, fields).catch((error) => {
-    const [detail] = error instanceof ConnectError ? error.findDetails(ErrorDetailSchema) : [];
-    if (detail?.code !== ErrorCode.START_FAILED || detail.errno !== "E2BIG") throw error;
-  });
+/** Linux has limits of its own on arguments and variables, which depend on the guest's stack limit. */
+async function accepted(t: Context, what: string, call: Promise<unknown>, { args = [], env = {} }: Start) {
+  const outcome = await call.catch(fromRpcError);
+  if (!(outcome instanceof Error)) return t.like(what, outcome, { record: { status: Status.EXITED, exit: code(0) } });
+  const sizes = [...args, ...Object.entries(env).map((variable) => variable.join("="))].map((s) =>
+    Buffer.byteLength(s),
+  );
+  // Each string also takes a NUL and a pointer.
+  const total = sizes.reduce((sum, size) => sum + size + 9, 0);
+  const tooMuch = outcome instanceof BackendError && outcome.code === "START_FAILED" && outcome.facts.errno === "E2BIG";
+  if (!(tooMuch && total > ALWAYS_TAKEN_BYTES)) throw outcome;
+}
+
+/** As the schema spells it. */
+function spelling(limit: LimitName): string {
+  return limit.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }
 
 /** Of two-byte characters, since limits count bytes. */

@@ -1,35 +1,27 @@
 import { Status, StopCause } from "@guestwire/protocol";
-import type { Need } from "../backend/backend.ts";
 import type { Case } from "../case.ts";
-import { refused } from "./errors.ts";
-import { COUNT, GATE, meanwhile, openGate, range, runs } from "./support/programs.ts";
-import { follow, OWNER, start } from "./support/reader.ts";
-import { code, finalRecord, recordOf, spawnOwned } from "./support/records.ts";
+import { sharesItsBackend } from "./support/connections.ts";
+import { lookUntil } from "./support/looking.ts";
+import {
+  COUNT,
+  fourAtATime,
+  GATE,
+  lineIn,
+  meanwhile,
+  openGate,
+  READY,
+  range,
+  runs,
+  SLEEP,
+  withDeadline,
+} from "./support/programs.ts";
+import { OWNER, start } from "./support/reader.ts";
+import { code, finalRecord, signal } from "./support/records.ts";
+import { makeCounter } from "./support/tool.ts";
+import { type ExecFields, execute, waysToStart } from "./support/ways.ts";
 
+/** A start that is sent again, as a caller must when it has lost the answer. */
 export const once: Case[] = [
-  {
-    name: "once/id-syntax",
-    rules: ["4.1"],
-    needs: ["protocol"],
-    async run(t) {
-      const longest = t.id(`${t.id()}_.-Z`.padEnd(128, "9"));
-      t.like("128 characters", await t.process.exec({ command: "true", id: longest }), { record: { id: longest } });
-      for (const id of [`${longest}9`, "-a", ".a", "a/b", "a b", "é", "a\n"]) {
-        await refused(t, `the id ${JSON.stringify(id)}`, t.process.exec({ ...t.sh(COUNT), id }), /^id$/);
-      }
-      t.equal("the count of runs", await runs(t), 0);
-    },
-  },
-  {
-    name: "once/no-id-always-runs",
-    rules: ["4.1"],
-    needs: ["protocol"],
-    async run(t) {
-      const results = [await t.process.exec(t.sh(COUNT)), await t.process.exec(t.sh(COUNT))];
-      t.equal("the count of ids", new Set(results.map(({ record }) => t.id(record?.id))).size, 2);
-      t.equal("the count of runs", await runs(t), 2);
-    },
-  },
   {
     name: "once/repeated-exec",
     rules: ["4.2"],
@@ -57,8 +49,8 @@ export const once: Case[] = [
   },
   {
     name: "once/repeated-spawn",
-    rules: ["4.2"],
-    needs: ["protocol"],
+    rules: ["4.2", "3.12"],
+    needs: ["exec"],
     async run(t) {
       const request = { ...t.sh(`${COUNT}; echo a; ${GATE}; echo b`), id: t.id(), ownerKey: OWNER };
       const answers = await Promise.all(range(1, 4).map(() => t.process.spawn(request)));
@@ -75,143 +67,123 @@ export const once: Case[] = [
     rules: ["4.2"],
     needs: ["protocol"],
     async run(t) {
-      const request = { command: `${t.dir}/late`, cwd: t.dir, id: t.id() };
-      await t.rejects("the first start", t.process.exec(request), "START_FAILED");
-      await t.run(`echo '${COUNT}' > late; chmod 755 late`);
-      await t.rejects("a repeat once the file exists", t.process.exec(request), {
-        code: "START_FAILED",
-        errno: "ENOENT",
-      });
+      for (const { name, run } of waysToStart(t)) {
+        const path = `${t.dir}/${name}`;
+        const failures = [
+          { fields: { command: path, cwd: t.dir, id: t.id() }, step: "program", path },
+          { fields: { ...t.sh(COUNT), cwd: `${path}.d`, id: t.id() }, step: "cwd", path: `${path}.d` },
+        ] as const;
+        const attempt = async (what: string): Promise<void> => {
+          for (const { fields, ...facts } of failures) {
+            const wanted = { code: "START_FAILED", errno: "ENOENT", ...facts } as const;
+            await fourAtATime(range(1, 3), () => t.rejects(`${what}, by ${name}`, run(fields), wanted));
+          }
+        };
+        await attempt("one of three starts at once");
+        await makeCounter(t, name);
+        await t.run('ln -s . "$1.d"', name);
+        await attempt("a repeat once the file exists");
+      }
       t.equal("the count of runs", await runs(t), 0);
+    },
+  },
+  {
+    name: "once/repeat-after-every-ending",
+    rules: ["4.2"],
+    needs: ["protocol"],
+    async run(t) {
+      const talk = "echo out $$; echo err $$ >&2";
+      const firsts = [await answered({ ...t.sh(`${talk}; kill -KILL $$`) }, { exit: signal(9) })];
+      const flood = { ...t.sh(`${talk}; seq 1000; ${SLEEP}`), maxOutputBytes: 100n };
+      firsts.push(await answered(flood, { cause: StopCause.OUTPUT_LIMIT }));
+      const slow = t.sh(`${talk}; ${READY}; ${SLEEP}`);
+      firsts.push(await withDeadline(t, (timeoutMs) => answered({ ...slow, timeoutMs }, { status: Status.TIMED_OUT })));
+      // These would overwrite a result whose buffers the backend has put back in a pool.
+      await fourAtATime(range(1, 8), () => t.run("seq 2000; seq 2000 >&2"));
+      for (const { request, stdout, stderr, record } of firsts) {
+        const { status, cause, exit, pid, finishedAt, truncated } = record;
+        const same = { stdout, stderr, record: { status, cause, exit, pid, finishedAt, truncated } };
+        for (const nth of ["second", "third"]) t.like(`the ${nth} answer`, await execute(t, request), same);
+      }
+
+      async function answered(fields: ExecFields, ending: object) {
+        const request = { ...fields, id: t.id() };
+        const outcome = await execute(t, request);
+        t.like("the first answer's record", outcome.record, ending);
+        return { request, ...outcome };
+      }
+    },
+  },
+  {
+    name: "once/repeat-after-the-program-is-gone",
+    rules: ["4.2"],
+    needs: ["protocol"],
+    async run(t) {
+      for (const { name, run } of waysToStart(t)) {
+        await t.run(`mkdir work; echo 'rm "$1/x"; rmdir "$1"; exit 3' > work/x; chmod 755 work/x`);
+        const request = { command: `${t.dir}/work/x`, args: [`${t.dir}/work`], cwd: `${t.dir}/work`, id: t.id() };
+        const { record } = await run(request);
+        const wanted = { record: { pid: record.pid, exit: code(3) } };
+        t.like(`${name} of a program that removed itself and its directory, repeated`, await run(request), wanted);
+      }
+    },
+  },
+  {
+    name: "once/joining-a-running-exec",
+    rules: ["4.2"],
+    needs: ["protocol"],
+    async run(t) {
+      const script = `${COUNT}; echo before; echo yes > began; ${GATE}; cat; echo after >&2`;
+      const request = { ...t.sh(script), id: t.id(), stdin: Buffer.from("input"), abandonAfterMs: 60_000 };
+      const [first, second] = [new AbortController(), new AbortController()];
+      meanwhile(t.process.exec(request, { signal: first.signal }));
+      await lineIn(t, "began");
+      meanwhile(t.process.exec(request, { signal: second.signal }));
+      // The first start's deadline and output limit stand.
+      const third = meanwhile(execute(t, { ...request, timeoutMs: 1, maxOutputBytes: 1n }));
+      await t.run("sleep 0.1");
+      first.abort();
+      second.abort();
+      await t.run("sleep 0.1");
+      await openGate(t);
+      const wanted = { stdout: "before\ninput", stderr: "after\n", record: { status: Status.EXITED, exit: code(0) } };
+      t.like("the answer of the one caller that stayed", await third, wanted);
+      t.equal("the count of runs", await runs(t), 1);
+    },
+  },
+  {
+    name: "once/races-at-the-very-start",
+    rules: ["4.2"],
+    needs: ["protocol"],
+    async run(t) {
+      const rounds = 8;
+      for (let round = 0; round < rounds; round++) {
+        // With much input, the gap between looking for an id and taking it is wide.
+        const request = { ...t.sh(`${COUNT}; echo $$`), id: t.id(), stdin: Buffer.alloc(100_000) };
+        const outputs = await Promise.all(range(1, 6).map(async () => String((await execute(t, request)).stdout)));
+        t.equal("the different answers to six Execs at once", new Set(outputs).size, 1);
+      }
+      t.equal("the count of runs", await runs(t), rounds);
     },
   },
   {
     name: "once/lost-reply",
     rules: ["4.2"],
-    needs: ["resume"],
+    needs: ["exec"],
     async run(t) {
+      if (!sharesItsBackend(t)) t.unsupported("a second connection may lead to another backend");
       const relay = await t.relay();
       const { process, system } = t.connect({ target: relay.target });
       await system.info({});
       relay.stall("down");
-      const request = { ...t.sh(`${COUNT}; echo done`), id: t.id() };
+      const request = { ...t.sh(`${COUNT}; echo done`), id: t.id(), abandonAfterMs: 60_000 };
       const lost = meanwhile(t.rejects("the call whose reply is lost", process.exec(request)));
-      await t.until("the first run", () => runs(t));
+      await lookUntil(t, "the first run", () => runs(t), Boolean);
       await finalRecord(t, request.id);
       relay.cut();
       await lost;
       t.like("the retry", await t.process.exec(request), { stdout: "done\n", record: { exit: code(0) } });
       t.equal("the count of runs", await runs(t), 1);
-    },
-  },
-  {
-    name: "once/another-command",
-    rules: ["4.3"],
-    needs: ["protocol"],
-    async run(t) {
-      const request = { ...t.sh(COUNT, "a", "b"), id: t.id() };
-      await t.process.exec(request);
-      const changes: [string, object, Need?][] = [
-        ["command", { command: "sh" }],
-        ["the bounds of args", t.sh(COUNT, "ab", "")],
-        ["cwd", { cwd: `${t.dir}/.` }],
-        ["env", { env: { A: "" } }],
-        ["stdin", { stdin: Buffer.from("x") }],
-        ["merge_stderr", { mergeStderr: true }],
-        ["script", { script: Buffer.from(":") }, "script"],
-        ["user", { user: "0" }, "user"],
-      ];
-      for (const [what, change, need = "protocol"] of changes) {
-        if (t.has(need))
-          await t.rejects(`a change of ${what}`, t.process.exec({ ...request, ...change }), "ALREADY_EXISTS");
-      }
-      await t.rejects("a Spawn of it", t.process.spawn({ ...request, ownerKey: OWNER }), "ALREADY_EXISTS");
-      t.equal("the count of runs", await runs(t), 1);
-    },
-  },
-  {
-    name: "once/refusal-leaves-the-id",
-    rules: ["4.4"],
-    needs: ["protocol"],
-    async run(t) {
-      const request = { ...t.sh(COUNT), id: t.id() };
-      for (const fault of [
-        { cwd: "relative" },
-        { requiredCapabilities: ["no-such-thing"] },
-        { instanceId: "another" },
-      ]) {
-        await t.rejects("a refused start", t.process.exec({ ...request, ...fault }));
-      }
-      await t.process.exec(request);
-      t.equal("the count of runs", await runs(t), 1);
-    },
-  },
-  {
-    name: "once/cancel-before-start",
-    rules: ["4.5"],
-    needs: ["protocol"],
-    async run(t) {
-      const request = { ...t.sh(COUNT), id: t.id() };
-      const { record } = await t.process.cancel({ id: request.id });
-      t.like("the record", record, { status: Status.CANCELLED, cause: StopCause.CANCEL, exit: undefined });
-      await t.rejects("a later Exec", t.process.exec(request), "ABORTED");
-      await t.rejects("a later Stream", start(t, request), "ABORTED");
-      t.equal("the count of runs", await runs(t), 0);
-    },
-  },
-  {
-    name: "once/cancel-overtakes-start",
-    rules: ["4.5"],
-    needs: ["resume"],
-    async run(t) {
-      const relay = await t.relay();
-      const { process, system } = t.connect({ target: relay.target });
-      await system.info({});
-      relay.stall("up");
-      const id = t.id();
-      const delayed = meanwhile(process.spawn({ ...t.sh(COUNT), id, ownerKey: OWNER }));
-      await t.process.cancel({ id });
-      relay.resume();
-      await t.rejects("the delayed Spawn", delayed, "ABORTED");
-      t.equal("the count of runs", await runs(t), 0);
-    },
-  },
-  {
-    name: "once/another-instance",
-    rules: ["4.6"],
-    needs: ["protocol"],
-    async run(t) {
-      const instanceId = "another";
-      const request = { ...t.sh(`${COUNT}; echo done`), id: t.id() };
-      await t.process.exec({ ...request, instanceId: t.info.instanceId });
-      t.like("a known id", await t.process.exec({ ...request, instanceId }), { stdout: "done\n" });
-      const id = t.id();
-      await t.rejects("a start of an unknown id", t.process.exec({ ...request, id, instanceId }), "INTERRUPTED");
-      await t.rejects("Stream of it", follow(t, id, { instanceId }), "INTERRUPTED");
-      await t.rejects("Cancel of it", t.process.cancel({ id, instanceId }), "INTERRUPTED");
-      await t.rejects("a start after that Cancel", t.process.exec({ ...request, id }), "ABORTED");
-      t.equal("the count of runs", await runs(t), 1);
-    },
-  },
-  {
-    name: "once/beyond-what-was-seen",
-    rules: ["4.8"],
-    needs: ["protocol"],
-    async run(t) {
-      const owner = await spawnOwned(t, { ...t.sh("exec cat"), openStdin: true });
-      const { id } = owner;
-      await t.rejects("Stream", follow(t, id, { cursor: 1n }), "INTERRUPTED");
-      await t.rejects("a takeover", follow(t, id, { cursor: 1n, ownerKey: "next", takeover: true }), "INTERRUPTED");
-      await t.rejects("Ack", t.process.ack({ ...owner, cursor: 2n ** 64n - 1n }), "INTERRUPTED");
-      await t.rejects("WriteInput", t.process.writeInput({ ...owner, offset: 1n, eof: true }), "INTERRUPTED");
-      if (t.has("records")) await t.rejects("ReadOutput", t.process.readOutput({ id, cursor: 1n }), "INTERRUPTED");
-      const untouched = {
-        status: Status.RUNNING,
-        ownerEpoch: 1,
-        acknowledged: 0n,
-        input: { offset: 0n, ended: false },
-      };
-      t.like("the record", await recordOf(t, id), untouched);
     },
   },
 ];

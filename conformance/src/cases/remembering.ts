@@ -1,8 +1,15 @@
 import { type SignalResponse, Status } from "@guestwire/protocol";
+import { BackendError } from "../backend/backend.ts";
+import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
+import { show } from "../run/assertions.ts";
+import { crowdOut, needFewRecords } from "./support/crowding.ts";
+import { lookUntil } from "./support/looking.ts";
 import { COUNT, fourAtATime, GATE, KiB, openGate, range, runs } from "./support/programs.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, spawnDetached } from "./support/records.ts";
+import { makeCounter } from "./support/tool.ts";
+import { execute } from "./support/ways.ts";
 
 /** What a backend must keep, so that a caller who comes back late is told the truth. */
 export const remembering: Case[] = [
@@ -22,6 +29,27 @@ export const remembering: Case[] = [
     },
   },
   {
+    name: "remembering/ids-outlast-their-records",
+    rules: ["4.7"],
+    needs: ["protocol"],
+    exclusive: true,
+    timeoutMs: 120_000,
+    run: (t) => repeatLate(t, t.limits.idMemoryMs <= 2000 ? 1.5 * t.limits.idMemoryMs : 0),
+  },
+  {
+    name: "remembering/chosen-ids-outlast-id-memory",
+    rules: ["4.7"],
+    needs: ["protocol"],
+    exclusive: true,
+    slow: true,
+    timeoutMs: 900_000,
+    async run(t) {
+      const { idMemoryMs } = t.limits;
+      if (idMemoryMs > 600_000) t.unsupported(`id_memory_ms is ${idMemoryMs}, and the suite waits 10 min at most`);
+      await repeatLate(t, idMemoryMs + 5000);
+    },
+  },
+  {
     name: "remembering/endings-that-never-arrived",
     rules: ["14.10"],
     needs: ["resume"],
@@ -34,7 +62,7 @@ export const remembering: Case[] = [
       const exec = { ...t.sh(`${COUNT}; ${GATE}; echo out; exit 3`), id: t.id() };
       const silent = await start(t, t.sh("until [ -e go ]; do sleep 0.1; done; exit 4"), {}, process);
       process.exec(exec).catch(() => {});
-      await t.until("the start of the Exec", async () => (await runs(t)) > 0);
+      await lookUntil(t, "the first run of the Exec", () => runs(t), Boolean);
       relay.stall("down");
       await openGate(t);
       await t.run(": > go");
@@ -57,9 +85,15 @@ export const remembering: Case[] = [
       needFewRecords(t);
       const request = { ...t.sh("echo out"), id: t.id(), willConfirm: true };
       await t.process.exec(request);
+      const streamed = await start(t, { ...t.sh("exit 3"), willConfirm: true });
+      await streamed.finish();
+      const failed = { command: `${t.dir}/missing`, id: t.id(), willConfirm: true };
+      await t.rejects("a missing program", t.process.exec(failed), "START_FAILED");
       await crowdOut(t);
       t.like("the Exec, repeated before Confirm", await t.process.exec(request), { stdout: "out\n" });
-      await t.process.confirm({ ids: [request.id] });
+      t.like("the Stream's record, before Confirm", await recordOf(t, streamed.id), { exit: code(3) });
+      await t.rejects("the failed start, repeated before Confirm", t.process.exec(failed), "START_FAILED");
+      await t.process.confirm({ ids: [request.id, streamed.id, failed.id] });
       await crowdOut(t);
       await t.rejects("the Exec, repeated after Confirm", t.process.exec(request), "EXPIRED");
     },
@@ -84,7 +118,7 @@ export const remembering: Case[] = [
   {
     name: "remembering/signal-among-many",
     rules: ["7.4"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
       if (t.limits.idMemoryMs < 60_000) t.unsupported("id_memory_ms is shorter than the case may take");
       const reader = await start(t, t.sh(GATE));
@@ -124,12 +158,28 @@ export const remembering: Case[] = [
   },
 ];
 
-function needFewRecords(t: Context): void {
-  const { maxFinished } = t.limits;
-  if (maxFinished > 1024) t.unsupported(`max_finished is ${maxFinished}, and the suite fills 1,024 at most`);
-}
+/** Starts of each kind of id, crowded out of the backend's records, and repeated after `waitMs`. */
+async function repeatLate(t: Context, waitMs: number): Promise<void> {
+  const { idMemoryMs } = needFewRecords(t);
+  const chosen = { ...t.sh(COUNT), id: t.id() };
+  const generated = { ...t.sh(COUNT), id: t.id(), generatedId: true };
+  const failed = { command: `${t.dir}/late`, cwd: t.dir, id: t.id() };
+  const began = performance.now();
+  for (const request of [chosen, generated]) await execute(t, request);
+  const unnamed = { ...t.sh(COUNT), id: (await execute(t, { ...t.sh(COUNT), id: "" })).record.id };
+  await t.rejects("a missing program", execute(t, failed), "START_FAILED");
+  await makeCounter(t, "late");
 
-/** Runs more commands than the backend keeps records of. With no id, none of their endings is owed to anyone. */
-async function crowdOut(t: Context): Promise<void> {
-  await fourAtATime(range(1, t.limits.maxFinished + 8), () => t.process.exec({ command: "true" }));
+  // A backend may keep its used ids in a table that is bounded as its records are.
+  for (const _ of range(1, 2)) await crowdOut(t);
+  if (waitMs > 0) await t.sleep(waitMs).then(() => crowdOut(t));
+  const briefly = performance.now() - began < idMemoryMs / 2 ? [generated, unnamed] : [];
+  for (const request of [chosen, failed, ...briefly, { ...chosen, ...t.sh(COUNT, "another") }]) {
+    // A backend that still has the record may answer from it.
+    const error = await execute(t, request).then(() => undefined, fromRpcError);
+    const code = error instanceof BackendError ? error.code : error;
+    const allowed: unknown[] = [undefined, "EXPIRED", "ALREADY_EXISTS", "START_FAILED"];
+    t.ok("a late repeat is answered from its record, or is EXPIRED", allowed.includes(code), error);
+    t.equal(`the count of runs, after a late repeat of ${show(request)}`, await runs(t), 3);
+  }
 }

@@ -1,12 +1,11 @@
 import { Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
-import { refused } from "./errors.ts";
+import { shell } from "../run/scratch.ts";
 import { fourAtATime, GATE, openGate, range, SLEEP } from "./support/programs.ts";
-import { OWNER, type Start, start } from "./support/reader.ts";
-import { code } from "./support/records.ts";
-
-const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const TOOL = `mkdir bin; printf '#!/bin/sh\\necho tool "$@"\\n' > bin/tool; chmod 755 bin/tool`;
+import { follow, OWNER, type Start, start } from "./support/reader.ts";
+import { TOOL } from "./support/tool.ts";
+import { SHOW_ENVIRONMENT, variablesIn } from "./support/variables.ts";
+import { execute, waysToStart } from "./support/ways.ts";
 
 export const starts: Case[] = [
   {
@@ -19,10 +18,30 @@ export const starts: Case[] = [
     },
   },
   {
+    name: "start/argument-vector",
+    rules: ["3.1"],
+    needs: ["protocol"],
+    async run(t) {
+      // These two spellings of one letter differ only until something normalises them.
+      const odd = [" a ", "\tb\r\n", "\u00e9", "e\u0301", "\ufeff", "\x01\x7f", "%s", "%41", "--", "A=1", "a", "a", ""];
+      const args = ["-c", "cat /proc/$$/cmdline; :", ...odd];
+      await t.run("mkdir bin; ln -s /bin/sh bin/sh");
+      const ways = waysToStart(t);
+      for (const { name, run } of ways) {
+        // The program's own name is an argument too: it is not replaced by the path that was found, cleaned or resolved.
+        for (const command of name === "Exec" ? ["sh", "/bin//sh", "./bin/sh"] : ["sh"]) {
+          const { stdout } = await run({ command, args, cwd: t.dir });
+          t.equal(`the arguments that ${name} gave ${command}`, String(stdout).split("\0"), [command, ...args, ""]);
+        }
+      }
+    },
+  },
+  {
     name: "start/long-and-many-arguments",
     rules: ["3.1"],
     async run(t) {
-      const long = "0123456789".repeat(5000);
+      // Both are within the least limits of every profile.
+      const long = "0123456789".repeat(3200);
       t.bytes("one long argument", (await t.exec({ command: "printf", args: ["%s", long] })).stdout, long);
       const many = range(1, 1000).map(String);
       t.bytes("many arguments", (await t.exec({ command: "echo", args: many })).stdout, `${many.join(" ")}\n`);
@@ -33,52 +52,15 @@ export const starts: Case[] = [
     rules: ["3.1"],
     needs: ["protocol"],
     async run(t) {
-      const { maxArgs, maxArgsTotalBytes } = t.limits;
-      if (maxArgs < 20_002 || maxArgsTotalBytes < 1_100_000) t.unsupported("the backend's own limits are lower");
+      const { maxArgs, maxArgBytes, maxArgsTotalBytes } = t.limits;
+      // The shell's own arguments count too.
+      const room = maxArgsTotalBytes - 16;
+      const many = Math.min(20_000, maxArgs - 3, Math.floor(room / 5));
+      const size = Math.min(58_255, maxArgBytes);
+      const long = Math.min(18, Math.floor(room / size));
       const count = async (args: string[]): Promise<Buffer> => (await t.exec(t.sh("echo $#", ...args))).stdout;
-      t.bytes("20,000 arguments", await count(range(1, 20_000).map(String)), "20000\n");
-      t.bytes("over 1 MiB of them", await count(Array(18).fill("x".repeat(58_255))), "18\n");
-    },
-  },
-  {
-    name: "start/awkward-program-name",
-    rules: ["3.1", "3.2"],
-    async run(t) {
-      const name = "a b;$c'd";
-      await t.run(`${TOOL}; mv bin/tool "$1"`, name);
-      t.like("the result", await t.exec({ command: `${t.dir}/${name}`, args: ["x"] }), { stdout: "tool x\n" });
-    },
-  },
-  {
-    name: "start/own-path",
-    rules: ["3.2"],
-    needs: ["protocol"],
-    async run(t) {
-      await t.run(`${TOOL}; mkdir closed; : > closed/tool`);
-      const env = { PATH: `${t.dir}/missing:${t.dir}/closed:${t.dir}/bin` };
-      t.like("past a file that cannot run", await t.exec({ command: "tool", env }), { stdout: "tool\n" });
-      const relative = await t.exec({ command: "tool", cwd: t.dir, env: { PATH: "bin" } });
-      t.like("a relative entry", relative, { stdout: "tool\n" });
-      await t.rejects("a name on the default PATH only", t.exec({ command: "true", env }), "START_FAILED");
-    },
-  },
-  {
-    name: "start/relative-path",
-    rules: ["3.2"],
-    needs: ["cwd"],
-    async run(t) {
-      await t.run(TOOL);
-      for (const command of ["bin/tool", "./bin/../bin/tool"]) {
-        t.like(command, await t.exec({ command, cwd: t.dir }), { stdout: "tool\n" });
-      }
-    },
-  },
-  {
-    name: "start/text-file-without-interpreter",
-    rules: ["3.2"],
-    async run(t) {
-      await t.run(`echo 'echo plain "$1"' > plain; chmod 755 plain`);
-      t.like("the result", await t.exec({ command: `${t.dir}/plain`, args: ["a b"] }), { stdout: "plain a b\n" });
+      t.bytes(`${many} arguments`, await count(range(1, many).map(String)), `${many}\n`);
+      t.bytes(`${long} arguments of ${size} bytes`, await count(Array(long).fill("x".repeat(size))), `${long}\n`);
     },
   },
   {
@@ -96,98 +78,25 @@ export const starts: Case[] = [
     needs: ["protocol"],
     async run(t) {
       const workspace = t.info.defaults?.workspace ?? "";
-      const stdout = await t.run('cd "$1"; pwd -P', workspace);
-      t.like("pwd", await t.exec({ command: "pwd", args: ["-P"] }), { stdout, record: { cwd: workspace } });
-    },
-  },
-  {
-    name: "start/environment-values",
-    rules: ["3.4"],
-    needs: ["env"],
-    async run(t) {
-      const env = { EMPTY: "", ODD: "a=b 'c' \"d\" $e\nf é", _low1: "x", HOME: "/elsewhere" };
-      const result = await t.exec({ ...t.sh(`printf "[%s]" "\${EMPTY-unset}" "$ODD" "$_low1" "$HOME"`), env });
-      t.bytes("the values", result.stdout, `[][${env.ODD}][x][/elsewhere]`);
-    },
-  },
-  {
-    name: "start/clean-environment",
-    rules: ["3.4"],
-    needs: ["protocol"],
-    async run(t) {
-      const { envNames = [], user, workspace } = t.info.defaults ?? {};
-      const found = await environment(t, {});
-      const wanted: Record<string, unknown> = { PATH: DEFAULT_PATH, HOME: workspace, LANG: "C.UTF-8" };
-      const ofAccount = ["USER", "LOGNAME", "SHELL", ...(user ? ["HOME"] : [])];
-      for (const name of [...envNames, ...(await namesOfImage(t)), ...ofAccount, "GUESTWIRE_EXECUTION"]) {
-        delete found[name];
-        delete wanted[name];
+      const [stdout, own] = [await t.run('cd "$1"; pwd -P', workspace), await t.run("pwd -P")];
+      const pwd = { command: "pwd", args: ["-P"] };
+      for (const { name, run } of waysToStart(t)) {
+        t.like(`pwd by ${name}, with a cwd`, await run({ ...pwd, cwd: t.dir }), { stdout: own });
+        t.like(`pwd by ${name}, with none`, await run(pwd), { stdout, record: { cwd: workspace } });
       }
-      t.equal("the names", Object.keys(found).sort(), Object.keys(wanted).sort());
-      t.like("the environment", found, wanted);
-      t.like("with another LANG", await environment(t, { env: { LANG: "C" } }), { LANG: "C" });
-      t.like("with an empty HOME", await environment(t, { env: { HOME: "" } }), { HOME: "" });
     },
   },
   {
-    name: "start/execution-variable",
-    rules: ["3.5"],
-    needs: ["protocol"],
+    name: "start/cwd-as-the-kernel-reads-it",
+    rules: ["3.3"],
+    needs: ["cwd"],
     async run(t) {
-      const id = t.id();
-      t.like("the environment", await environment(t, { id }), { GUESTWIRE_EXECUTION: `${t.info.instanceId}/${id}` });
-      await refused(t, "setting it", t.exec({ command: "true", env: { GUESTWIRE_EXECUTION: "x" } }), /env/);
-    },
-  },
-  {
-    name: "start/script",
-    rules: ["3.10"],
-    needs: ["script"],
-    async run(t) {
-      const script = Buffer.from(`echo "$0" >&2; stat -L -c %a "$0"; printf '[%s]' "$@"; cat; exit 4\n`);
-      const request = { script, scriptArgs: ["a b", ""], stdin: Buffer.from("input"), id: t.id() };
-      const result = await t.process.exec(request);
-      t.like("the record", result.record, { exit: code(4) });
-      t.match("the file's mode, the arguments and the input", result.stdout, /^[4-7]00\n\[a b\]\[\]input$/);
-      const file = Buffer.from(result.stderr).toString().trim();
-      await t.until("the removal of the file", () => t.run('[ -e "$1" ] || echo gone', file));
-    },
-  },
-  {
-    name: "start/shell-text-keeps-path",
-    rules: ["3.14"],
-    needs: ["protocol"],
-    async run(t) {
-      if (t.info.protocolRevision < 2) t.unsupported("shell_text came with revision 2");
-      await t.run(`${TOOL}; echo 'PATH=/usr/bin:/bin:/from-profile' > .profile`);
-      const args = ["-lc", 'tool "$0"; echo "$PATH"'];
-      const env = { HOME: t.dir, PATH: `${t.dir}/bin:/bin` };
-      const result = await t.process.exec({ command: "/bin/sh", args, env, shellText: true, id: t.id() });
-      const stdout = `tool /bin/sh\n${env.PATH}:/usr/bin:/from-profile\n`;
-      t.like("the answer", result, { stdout, record: { args } });
-    },
-  },
-  {
-    name: "start/long-shell-text",
-    rules: ["3.14"],
-    needs: ["protocol"],
-    async run(t) {
-      if (t.info.protocolRevision < 2) t.unsupported("shell_text came with revision 2");
-      const args = ["-c", `# ${"x".repeat(200_000)}\necho "$0"; cat; exit 4`];
-      const request = { command: "/bin/sh", args, shellText: true, stdin: Buffer.from("input"), id: t.id() };
-      t.like("the answer", await t.process.exec(request), { stdout: "/bin/sh\ninput", record: { exit: code(4) } });
-    },
-  },
-  {
-    name: "start/script-verbatim",
-    rules: ["3.10"],
-    needs: ["script"],
-    async run(t) {
-      const script = Buffer.from("\ufeffa\r\n\0$b\xff");
-      const result = await t.process.exec({ command: "cat", args: ["--"], script, id: t.id() });
-      t.like("the script as cat read it", result, { stdout: script });
-      const empty = await t.process.exec({ script: new Uint8Array(), id: t.id() });
-      t.like("an empty script", empty, { record: { exit: code(0) } });
+      const here = (await t.run("mkdir -p a/b 'end ' end '$HOME'; ln -s a/b link; pwd -P")).trimEnd();
+      const places = { "link/..": "a", link: "a/b", "a//b/./": "a/b", "end ": "end ", $HOME: "$HOME" };
+      for (const [given, real] of Object.entries(places)) {
+        const result = await t.exec({ command: "pwd", args: ["-P"], cwd: `${t.dir}/${given}` });
+        t.like(`pwd in "${given}"`, result, { stdout: `${here}/${real}\n` });
+      }
     },
   },
   {
@@ -196,22 +105,22 @@ export const starts: Case[] = [
     needs: ["bytes"],
     async run(t) {
       await t.run(`${TOOL}; mv bin/tool "bin/$(printf '\\376')"; mv bin "$(printf '\\377')"`);
-      const result = await t.process.exec({
-        id: t.id(),
+      const request = {
         cwdBytes: Buffer.concat([Buffer.from(`${t.dir}/`), Buffer.of(0xff)]),
         commandBytes: Buffer.from("./\xfe", "latin1"),
         argsBytes: [Buffer.of(0xe9)],
-      });
-      t.like("the answer", result, {
+      };
+      const wanted = {
         stdout: Buffer.from("tool \xe9\n", "latin1"),
         record: { command: "./\ufffd", args: ["\ufffd"], cwd: `${t.dir}/\ufffd` },
-      });
+      };
+      for (const { name, run } of waysToStart(t)) t.like(name, await run(request), wanted);
     },
   },
   {
     name: "start/spawn-answers-at-once",
     rules: ["3.12"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
       const { record } = await t.process.spawn({ ...t.sh(SLEEP), id: t.id(), ownerKey: OWNER });
       t.like("the record", record, { status: Status.RUNNING, exit: undefined });
@@ -219,6 +128,13 @@ export const starts: Case[] = [
       const reader = await start(t, t.sh("echo $$"));
       await reader.finish();
       t.bytes("the pid that the program sees", reader.stdout, `${reader.record.pid}\n`);
+      await fourAtATime(range(1, 8), async () => {
+        const owner = { id: t.id(), ownerKey: OWNER };
+        const brief = await t.process.spawn({ ...t.sh("echo $$"), ...owner });
+        const output = await follow(t, owner.id, { ownerKey: OWNER });
+        await output.finish();
+        t.bytes("the pid of a program that ends at once", output.stdout, `${brief.record?.pid}\n`);
+      });
     },
   },
   {
@@ -234,6 +150,37 @@ export const starts: Case[] = [
     },
   },
   {
+    name: "start/each-in-its-own-setting",
+    rules: ["3.13"],
+    needs: ["protocol"],
+    async run(t) {
+      const numbers = range(1, 32);
+      await t.run('mkdir "$@"', ...numbers.map(String));
+      const ways = waysToStart(t);
+      // A backend that changes its own directory or environment for a start, or shares a buffer, mixes these up.
+      const script = `here=$(pwd -P); echo "\${here##*/} $MINE $1"; env | grep '^ONLY_' >&2`;
+      await fourAtATime(numbers, async (n) => {
+        const env = { MINE: String(n), [`ONLY_${n}`]: "yes" };
+        const outcome = await ways[n % ways.length]?.run({ ...shell(script, String(n)), cwd: `${t.dir}/${n}`, env });
+        t.like(`execution ${n}`, outcome, { stdout: `${n} ${n} ${n}\n`, stderr: `ONLY_${n}=yes\n` });
+      });
+    },
+  },
+  {
+    name: "start/end-of-input-is-its-own",
+    rules: ["3.13", "3.7"],
+    needs: ["live-input"],
+    async run(t) {
+      // A program that inherited another's pipes would hold them open.
+      const first = await t.spawn({ command: "cat", openStdin: true });
+      await t.spawn(t.sh(`exec ${SLEEP}`));
+      await first.write("a");
+      await first.endInput();
+      const result = await t.within("the end of a program, while a later one runs", first.finish());
+      t.like("its result", result, { exit: { code: 0 }, stdout: "a" });
+    },
+  },
+  {
     name: "start/nothing-carries-over",
     rules: ["3.13"],
     async run(t) {
@@ -245,27 +192,10 @@ export const starts: Case[] = [
   },
 ];
 
-/** The variables that the guest's own files set for every login. */
-async function namesOfImage(t: Context): Promise<string[]> {
-  const files = await t.run(
-    'for file in /etc/locale.conf /etc/environment /etc/default/locale; do cat "$file" 2> /dev/null; echo; done',
-  );
-  return files.match(/(?<=^\ufeff?[ \t]*(export[ \t]+)?)\w+(?==)/gm) ?? [];
-}
-
+/** The variables that a program is started with. */
 export async function environment(
   t: Context,
   fields: Pick<Start, "id" | "env" | "user">,
 ): Promise<Record<string, string>> {
-  const { stdout } = await t.process.exec({
-    command: "cat",
-    args: ["/proc/self/environ"],
-    cwd: "/",
-    id: t.id(),
-    ...fields,
-  });
-  const variables = Buffer.from(stdout)
-    .toString()
-    .matchAll(/([^=\0]+)=([^\0]*)\0/g);
-  return Object.fromEntries([...variables].map(([, name, value]) => [name, value]));
+  return variablesIn(t, await execute(t, { ...SHOW_ENVIRONMENT, ...fields }));
 }

@@ -1,28 +1,31 @@
-import { create, fromBinary } from "@bufbuild/protobuf";
+import { create, fromBinary, type Message } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
 import {
-  CAPABILITIES,
   ExecRequestSchema,
+  InfoRequestSchema,
   type LimitName,
   ProcessService,
+  ResourceLimitsSchema,
+  SpawnRequestSchema,
   Status,
+  StreamRequestSchema,
   SystemService,
 } from "@guestwire/protocol";
-import { dial, parseTarget } from "@guestwire/transport";
 import type { Need } from "../backend/backend.ts";
 import type { Wire } from "../backend/connection.ts";
 import type { Case, Context } from "../case.ts";
+import { sharesItsBackend } from "./support/connections.ts";
 import { healthCheck, reflectionInfo } from "./support/grpc.ts";
-import { ALL_BYTES, COUNT, runs } from "./support/programs.ts";
-import { follow, start } from "./support/reader.ts";
+import { ALL_BYTES, fourAtATime } from "./support/programs.ts";
+import { follow, Reader, start, starting } from "./support/reader.ts";
 import { code, recordOf, spawnOwned } from "./support/records.ts";
 
 export const MANDATORY: Wire = { protocol: "connect", encoding: "binary", http: "2" };
 const SERVICES = [ProcessService.typeName, SystemService.typeName];
 
 /** The others belong to a capability, or may be 0. */
-const CORE_LIMITS: LimitName[] = [
+const EXEC_LIMITS: LimitName[] = [
   "maxArgs",
   "maxArgBytes",
   "maxArgsTotalBytes",
@@ -32,16 +35,20 @@ const CORE_LIMITS: LimitName[] = [
   "maxExecStdinBytes",
   "execOutputBytes",
   "maxExecOutputBytes",
-  "windowBytes",
   "maxRunning",
   "maxFinished",
   "execTimeoutMs",
   "maxTimeoutMs",
   "idMemoryMs",
-  "heartbeatMs",
-  "maxWaitMs",
   "maxMessageBytes",
 ];
+const STREAM_LIMITS: LimitName[] = ["windowBytes", "heartbeatMs", "maxWaitMs"];
+
+/** An hour or more in each unit, and values that pass 31 bits or 32 bits of milliseconds, or 63 bits of nanoseconds. */
+const DEADLINES = {
+  "connect-timeout-ms": ["3600000", "2147483648", "4294967297", "9999999999"],
+  "grpc-timeout": ["3600000m", "3600S", "60M", "597H", "4294968S", "99999999H"],
+};
 
 export const wire: Case[] = [
   speaks("connect", "1.1", "protocol", {}),
@@ -66,21 +73,28 @@ export const wire: Case[] = [
     needs: ["protocol"],
     async run(t) {
       // Frames have no headers, and frames/deadline covers them.
-      const { process } = t.wire.protocol === "frames" ? t.connect({ wire: MANDATORY }) : t;
-      // Each is just past what 31 bits of milliseconds hold.
-      const headers = t.wire.protocol.startsWith("grpc")
-        ? { "grpc-timeout": "597H" }
-        : { "connect-timeout-ms": "2147483648" };
-      const { record } = await process.exec({ ...t.sh("sleep 0.2"), id: t.id() }, { headers });
-      t.like("the record", record, { status: Status.EXITED, exit: code(0) });
+      for (const [header, values] of Object.entries(DEADLINES)) {
+        const protocol = header === "grpc-timeout" ? "grpc" : "connect";
+        const inUse = t.wire.protocol.startsWith(protocol);
+        if (!inUse && protocol === "grpc" && !t.has("wire.grpc")) continue;
+        const { process } = inUse ? t : t.connect({ wire: { ...MANDATORY, protocol } });
+        await fourAtATime(values, async (value) => {
+          const headers = { [header]: value };
+          const { record } = await process.exec({ ...t.sh("sleep 0.1"), id: t.id() }, { headers });
+          t.like(`Exec with ${header}: ${value}`, record, { status: Status.EXITED, exit: code(0) });
+          if (!t.has("exec")) return;
+          const request = starting(t, t.sh("sleep 0.1"));
+          const reader = await new Reader(t, 0n, (signal) => process.stream(request, { headers, signal })).begin();
+          t.like(`Stream with ${header}: ${value}`, await reader.finish(), { status: Status.EXITED, exit: code(0) });
+        });
+      }
     },
   },
   {
     name: "wire/core-calls",
     rules: ["1.2"],
-    needs: ["protocol"],
+    needs: ["exec"],
     async run(t) {
-      t.ok("Info declares exec", t.has("exec"), t.info.capabilities);
       const owner = await spawnOwned(t, { ...t.sh("exec cat"), openStdin: true });
       await t.process.writeInput({ ...owner, data: Buffer.from("hi\n") });
       const reader = await follow(t, owner.id, { ownerKey: owner.ownerKey });
@@ -94,7 +108,7 @@ export const wire: Case[] = [
   },
   {
     name: "wire/info",
-    rules: ["1.3"],
+    rules: ["1.2", "1.3"],
     needs: ["protocol"],
     async run(t) {
       const { info } = t;
@@ -103,25 +117,17 @@ export const wire: Case[] = [
       t.ok("Info says how trees are tracked", info.treeTracking);
       t.match("the workspace", info.defaults?.workspace ?? "", /^\//);
       t.equal("the kernel", `${info.kernelRelease} ${info.machine}\n`, await t.run("uname -r -m"));
-      for (const name of CORE_LIMITS) t.between(`the limit ${name}`, t.limits[name], 1, Infinity);
-      t.equal("the instance id of a second Info", (await t.system.info({})).instanceId, info.instanceId);
-    },
-  },
-  {
-    name: "wire/required-capabilities",
-    rules: ["1.4"],
-    needs: ["protocol"],
-    async run(t) {
-      const relying = (requiredCapabilities: string[]) => ({ ...t.sh(COUNT), id: t.id(), requiredCapabilities });
-      const unknown = { code: "UNSUPPORTED", capability: "no-such-thing" } as const;
-      await t.rejects("Exec", t.process.exec(relying(["exec", unknown.capability])), unknown);
-      await t.rejects("Stream", start(t, relying([unknown.capability])), unknown);
-      for (const capability of CAPABILITIES.filter((name) => !t.info.capabilities.includes(name))) {
-        const error = await t.rejects(capability, t.process.exec(relying([capability])), { capability });
-        t.match(`the code for ${capability}`, String(error.code), /^(UNSUPPORTED|DISABLED)$/);
+      const core = info.capabilities.filter((name) => name === "exec" || name === "oneshot");
+      t.ok("Info declares one of exec and oneshot", core.length === 1, info.capabilities);
+      for (const name of [...EXEC_LIMITS, ...(t.has("exec") ? STREAM_LIMITS : [])]) {
+        t.between(`the limit ${name}`, t.limits[name], 1, Infinity);
       }
-      await t.process.exec(relying(t.info.capabilities));
-      t.equal("the count of runs", await runs(t), 1);
+      const same = { instanceId: info.instanceId, capabilities: [...info.capabilities].sort() };
+      const another = sharesItsBackend(t) ? [t.connect()] : [];
+      for (const { system } of [t.own, ...another]) {
+        const { instanceId, capabilities } = await system.info({});
+        t.equal("a later Info", { instanceId, capabilities: capabilities.sort() }, same);
+      }
     },
   },
   {
@@ -129,36 +135,31 @@ export const wire: Case[] = [
     rules: ["1.5"],
     needs: ["protocol"],
     async run(t) {
-      const { process, transport } = t.connect({ wire: { encoding: "binary" } });
-      const request = create(ExecRequestSchema, { ...t.sh("echo hi"), id: t.id() });
-      request.$unknown = [{ no: 9999, wireType: WireType.Varint, data: Uint8Array.of(1) }];
-      t.like("the answer", await process.exec(request), { stdout: "hi\n" });
-      const method = { ...ProcessService.method.get, name: "NoSuchMethod" };
-      const call = transport.unary(method, t.signal, undefined, undefined, {});
-      await t.rejects("an unknown method", call, { rpcStatus: "unimplemented" });
-    },
-  },
-  {
-    name: "wire/malformed-bytes",
-    rules: ["1.9"],
-    needs: ["resume"],
-    async run(t) {
-      const bystander = await t.spawn({ ...t.sh("exec cat"), openStdin: true });
-      const request = create(ExecRequestSchema, t.sh(COUNT));
-      // A field that claims 127 bytes, at the very end of the message.
-      request.$unknown = [{ no: 1, wireType: WireType.LengthDelimited, data: Uint8Array.of(127) }];
-      await t.rejects("a message cut short", t.connect({ wire: { encoding: "binary" } }).process.exec(request));
-      for (const preface of ["", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"]) {
-        const socket = await dial(parseTarget(t.target));
-        t.defer(() => socket.destroy());
-        const closed = new Promise((resolve) => socket.on("error", resolve).on("end", resolve).on("close", resolve));
-        // To HTTP/2 the zeros are DATA on stream 0. A frame of an unknown type would not do: a proxy may skip it.
-        socket.resume().write(Buffer.concat([Buffer.from(preface), Buffer.alloc(9), Buffer.alloc(256, 0xff)]));
-        await t.within("the end of a connection that sent no protocol", closed);
+      const { process, system, transport } = t.connect({ wire: { encoding: "binary" } });
+      const limits = withUnknownFields(create(ResourceLimitsSchema));
+      const request = withUnknownFields(create(ExecRequestSchema, { ...t.sh("echo hi"), id: t.id(), limits }));
+      t.like("Exec with unknown fields", await process.exec(request), { stdout: "hi\n" });
+      await system.info(withUnknownFields(create(InfoRequestSchema)));
+      if (t.has("exec")) {
+        const value = withUnknownFields(create(SpawnRequestSchema, { ...t.sh("exit 3"), id: t.id() }));
+        const open = withUnknownFields(create(StreamRequestSchema, { execution: { case: "start", value } }));
+        const reader = await new Reader(t, 0n, (signal) => process.stream(open, { signal })).begin();
+        t.like("Stream with unknown fields", await reader.finish(), { exit: code(3) });
       }
-      await bystander.write("still here\n");
-      await bystander.readUntil("still here\n");
-      t.equal("the count of runs", await runs(t), 0);
+      const { exec } = ProcessService.method;
+      const unknown = {
+        "an unknown method": { ...exec, name: "NoSuchMethod" },
+        "a method of an unknown service": {
+          ...exec,
+          name: "NoSuchMethod",
+          parent: { ...exec.parent, typeName: "guestwire.v1.NoSuchService" },
+        },
+      };
+      for (const [what, method] of Object.entries(unknown)) {
+        await t.rejects(what, transport.unary(method, t.signal, undefined, undefined, {}), {
+          rpcStatus: "unimplemented",
+        });
+      }
     },
   },
   {
@@ -171,7 +172,9 @@ export const wire: Case[] = [
       for (const service of ["", ...SERVICES]) {
         t.like(`the health of "${service}", where 1 is SERVING`, (await check(service)).message, { status: 1 });
       }
-      await t.rejects("the health of an unknown service", check("no.such.Service"), { rpcStatus: "not_found" });
+      for (const name of ["no.such.Service", "guestwire.v1", "guestwire.v1.NoSuchService", `${SERVICES[0]}.Exec`]) {
+        await t.rejects(`the health of "${name}"`, check(name), { rpcStatus: "not_found" });
+      }
     },
   },
   ...["v1", "v1alpha"].map(
@@ -201,6 +204,11 @@ function speaks(name: string, rule: string, need: Need, differences: Partial<Wir
       const { process } = t.connect({ wire: { ...MANDATORY, ...differences } });
       const result = await process.exec({ ...t.sh("cat; exit 7"), id: t.id(), stdin: ALL_BYTES });
       t.like("Exec", result, { stdout: ALL_BYTES, record: { exit: code(7) } });
+      const path = `${t.dir}/missing é%41`;
+      const failed = { code: "START_FAILED", rpcStatus: "failed_precondition", errno: "ENOENT", path } as const;
+      await t.rejects("Exec of a missing program", process.exec({ command: path, id: t.id() }), failed);
+      if (!t.has("exec")) return;
+      await t.rejects("Stream of a missing program", start(t, { command: path }, {}, process), failed);
       const reader = await start(t, t.sh("echo out; echo err >&2; exit 3"), {}, process);
       t.like("Stream's final record", await reader.finish(), { exit: code(3) });
       t.like("Stream", reader, { stdout: "out\n", stderr: "err\n" });
@@ -209,6 +217,17 @@ function speaks(name: string, rule: string, need: Need, differences: Partial<Wir
       await t.rejects("Stream of an unknown id", follow(t, t.id(), {}, process), missing);
     },
   };
+}
+
+/** Adds a field of each wire type, as a caller with a later schema might. */
+function withUnknownFields<M extends Message>(message: M): M {
+  message.$unknown = [
+    { no: 999, wireType: WireType.Varint, data: Uint8Array.of(1) },
+    { no: 1000, wireType: WireType.Bit64, data: new Uint8Array(8) },
+    { no: 1001, wireType: WireType.LengthDelimited, data: Uint8Array.of(2, 0xff, 0xff) },
+    { no: 2 ** 29 - 1, wireType: WireType.Bit32, data: new Uint8Array(4) },
+  ];
+  return message;
 }
 
 interface Reflected {

@@ -1,0 +1,75 @@
+import { AfterExit, Status, StopCause } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
+import { needProgram, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
+import { code } from "./support/records.ts";
+import { execute, streamedWays } from "./support/ways.ts";
+
+/** Takes a second over the ten lines of `seq 10`, so that it is still at work long after the program's exit. */
+const SLOW_FILTER = 'while read -r line; do sleep 0.1; echo "$line"; done';
+
+/** Children that are still working through the program's output when it exits. */
+export const filters: Case[] = [
+  {
+    name: "children/filter-on-a-named-pipe",
+    rules: ["5.12"],
+    needs: ["protocol"],
+    async run(t) {
+      const result = await t.exec(t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 10 > pipe`));
+      t.like("the result", result, { status: "exited", exit: { code: 0 }, stdout: seq(10) });
+    },
+  },
+  {
+    name: "children/filter-by-process-substitution",
+    rules: ["5.12", "5.9"],
+    needs: ["protocol"],
+    async run(t) {
+      await needProgram(t, "bash");
+      const args = ["-c", `${SLEEP} & exec > >(${SLOW_FILTER}); seq 10; exit 3`];
+      for (const afterExit of [AfterExit.LEAVE, AfterExit.KILL]) {
+        const result = await t.process.exec({ command: "bash", args, cwd: t.dir, id: t.id(), afterExit });
+        const record = { status: Status.EXITED, exit: code(3), truncated: false };
+        t.like(`the result under ${AfterExit[afterExit]}`, result, { stdout: seq(10), record });
+      }
+    },
+  },
+  {
+    name: "children/filter-at-the-deadline",
+    rules: ["5.12"],
+    needs: ["protocol"],
+    async run(t) {
+      const command = t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 5000 > pipe; ${READY}`);
+      const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
+      t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT });
+    },
+  },
+  {
+    name: "children/background-pipeline",
+    rules: ["5.12", "5.7"],
+    needs: ["protocol"],
+    async run(t) {
+      const call = t.process.exec({ ...t.sh(`seq 5000 | ${SLOW_FILTER} & echo up >&2`), id: t.id() });
+      t.like("the result", await t.within("an answer while the job works", call), {
+        stderr: "up\n",
+        record: { status: Status.EXITED, outputLeftOpen: true, hasSurvivors: true, truncated: false },
+      });
+    },
+  },
+  {
+    name: "children/filter-in-every-setting",
+    rules: ["5.12"],
+    needs: ["exec"],
+    async run(t) {
+      const filtering = (pipe: string, to: string) =>
+        t.sh(`mkfifo ${pipe}; ${SLOW_FILTER} < ${pipe} ${to} & seq 10 > ${pipe}; exit 3`);
+      const record = { status: Status.EXITED, exit: code(3), truncated: false, filterLeftRunning: false };
+      const [killing, onStderr, streamed] = await Promise.all([
+        execute(t, { ...filtering("a", ""), afterExit: AfterExit.KILL }),
+        execute(t, filtering("b", ">&2")),
+        streamedWays(t)[0]?.run({ ...filtering("c", ""), afterExit: AfterExit.LEAVE }),
+      ]);
+      t.like("an Exec under KILL", killing, { stdout: seq(10), record });
+      t.like("an Exec whose filter writes to stderr", onStderr, { stderr: seq(10), record });
+      t.like("a Spawn under LEAVE", streamed, { stdout: seq(10), record });
+    },
+  },
+];

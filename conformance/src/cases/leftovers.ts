@@ -1,0 +1,119 @@
+import { AfterExit } from "@guestwire/protocol";
+import type { Case, Context } from "../case.ts";
+import { lookUntil } from "./support/looking.ts";
+import { fourAtATime, GATE, KiB, openGate, READY, repeats, SLEEP, withDeadline } from "./support/programs.ts";
+import { start } from "./support/reader.ts";
+import { execute } from "./support/ways.ts";
+
+/** Notes the shell's pid, and the pipes on its descriptors 0 to 2. */
+const NOTE = 'echo $$ >> pids; pipes=$(for fd in 0 2 3; do readlink /proc/$$/fd/$fd; done); echo "$pipes" >> pipes';
+/** A shell may move its own stdout while it runs a command, so a copy of it is what NOTE looks at. */
+const NOTING = `exec 3>&1; ${NOTE}; exec 3>&-`;
+
+/** Prints each process of the file `pids` that is a child of the backend. */
+const UNREAPED = `for pid in $(cat pids); do
+  read -r _ name state parent _ 2>/dev/null < /proc/$pid/stat && [ "$parent" = $PPID ] && [ $pid != $$ ] && echo "$pid $name $state"
+done; :`;
+
+/** What executions leave behind in the backend: zombies and descriptors. */
+export const leftovers: Case[] = [
+  {
+    name: "hygiene/no-zombies",
+    rules: ["5.11"],
+    needs: ["protocol"],
+    async run(t) {
+      const script = "sleep 0.1 >/dev/null 2>&1 & echo $$ >> pids; echo $! >> pids";
+      // Many more would crowd out the records of the cases that run meanwhile.
+      await fourAtATime(repeats(t, Math.min(t.limits.maxFinished / 8, 200)), () => t.run(script));
+      // An orphan that went to another reaper is not the backend's to answer for.
+      await nothingLeft(t, "the reaping of every program and orphan", UNREAPED);
+    },
+  },
+  {
+    name: "hygiene/nothing-left-of-any-ending",
+    rules: ["5.11", "3.7"],
+    needs: ["protocol"],
+    async run(t) {
+      const family = `${NOTING}; ${SLEEP} & echo $! >> pids`;
+      await execute(t, t.sh(NOTING));
+      await execute(t, { ...t.sh(`${NOTING}; kill -KILL $$`), stdin: Buffer.alloc(256 * KiB) });
+      await execute(t, { ...t.sh(`${family}; echo too much; wait`), maxOutputBytes: 1n });
+      await withDeadline(t, (timeoutMs) => execute(t, { ...t.sh(`${family}; ${READY}; wait`), timeoutMs }));
+      await execute(t, t.sh(`${NOTING}; ${GATE} & echo $! >> pids`));
+      await openGate(t);
+      if (t.has("exec")) {
+        await execute(t, { ...t.sh(family), afterExit: AfterExit.KILL });
+        await (await start(t, { ...t.sh(NOTING), openStdin: true })).finish();
+        const cancelled = await start(t, { ...t.sh(`${family}; echo up; wait`), openStdin: true });
+        await cancelled.untilText("up\n");
+        await t.process.cancel({ id: cancelled.id });
+        await cancelled.finish();
+      }
+      await nothingLeft(t, "the reaping of every program and orphan", UNREAPED);
+      const held = `grep ^pipe: pipes > names; ls -l ${await descriptorFolders(t)} 2>/dev/null | grep -F -f names; :`;
+      if (await t.run("grep ^pipe: pipes; :")) await nothingLeft(t, "the backend closing the programs' pipes", held);
+    },
+  },
+  {
+    name: "hygiene/no-zombies-of-failed-starts",
+    rules: ["5.11"],
+    needs: ["protocol"],
+    exclusive: true,
+    async run(t) {
+      for (const start of [{ command: `${t.dir}/missing` }, { command: "true", cwd: `${t.dir}/missing` }]) {
+        await t.rejects("a start that fails", t.exec(start), "START_FAILED");
+      }
+      // A child that never ran a program still has the backend's name.
+      const zombies = `cat /proc/[0-9]*/stat 2>/dev/null | grep -F "($(cat /proc/$PPID/comm)) Z $PPID "; :`;
+      await nothingLeft(t, "the reaping of the processes that could not run their programs", zombies);
+    },
+  },
+  {
+    name: "hygiene/no-descriptor-leak",
+    rules: ["3.7"],
+    needs: ["protocol"],
+    exclusive: true,
+    timeoutMs: 120_000,
+    async run(t) {
+      const list = `ls ${await descriptorFolders(t)} 2>/dev/null`;
+      const count = async (): Promise<number> => Number(await t.run(`${list} | grep -c '^[0-9]' || :`));
+      const kinds: (() => Promise<unknown>)[] = [
+        () => t.exec({ command: "cat", stdin: "x" }),
+        () => t.rejects("a missing program", t.exec({ command: `${t.dir}/x` }), "START_FAILED"),
+        () => t.rejects("a missing directory", t.exec({ command: "cat", cwd: `${t.dir}/x`, stdin: "x" })),
+      ];
+      if (t.has("exec")) {
+        const terminal = t.has("terminal") ? { cols: 80, rows: 24 } : undefined;
+        kinds.push(
+          async () => (await t.spawn({ command: "true", openStdin: true })).finish(),
+          async () => (await t.spawn({ command: "true", terminal })).finish(),
+        );
+      }
+      for (const kind of kinds) await kind();
+      const baseline = await count();
+      if (baseline === 0) t.unsupported("the backend's descriptors cannot be seen from its programs");
+      await fourAtATime(
+        repeats(t, 400).flatMap(() => kinds),
+        (kind) => kind(),
+      );
+      // The program that counts runs while its own start is being tidied up, which moves the count by a few.
+      await lookUntil(t, `a return to ${baseline} descriptors`, count, (now) => now <= baseline + 8);
+    },
+  },
+];
+
+/** Waits until a script, which prints what is left, prints nothing. */
+async function nothingLeft(t: Context, what: string, script: string): Promise<void> {
+  await lookUntil(
+    t,
+    what,
+    () => t.run(script),
+    (left) => left === "",
+  );
+}
+
+/** For a script: where the backend's descriptors show. The serving process need not be the parent of programs. */
+async function descriptorFolders(t: Context): Promise<string> {
+  const serving = t.has("stats") ? (await t.system.stats({})).agent?.pid : undefined;
+  return `/proc/$PPID/fd ${serving ? `/proc/${serving}/fd` : ""}`;
+}

@@ -1,0 +1,61 @@
+// Each planted fault must fail its case in every run, and that case must pass without the fault.
+// GUESTWIRE_FAULT_RUNS sets the count of runs. Choose faults with vitest's -t, by their name or that of their list.
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buildExampleBackend, startExampleBackend } from "@guestwire/testing/peers";
+import { afterAll, beforeAll, describe, test, vi } from "vitest";
+import { type CaseResult, runConformance } from "../src/index.ts";
+import { withBackend } from "./harness/plant.ts";
+import { faultLists } from "./index.ts";
+
+const RUNS = Number(process.env.GUESTWIRE_FAULT_RUNS ?? 10);
+if (!Number.isInteger(RUNS) || RUNS < 1) throw new Error("GUESTWIRE_FAULT_RUNS must be a whole number, 1 or more");
+const TOKEN = "the-token-of-a-planted-fault";
+
+// A case may catch a fault by a wait that runs out, and every wait is longer on a busy machine.
+vi.setConfig({ maxConcurrency: 4, testTimeout: (RUNS + 1) * 600_000 });
+
+let folder: string;
+beforeAll(async () => {
+  folder = await mkdtemp(join(tmpdir(), "sound-backend-"));
+  await buildExampleBackend(join(folder, "backend"));
+});
+afterAll(() => rm(folder, { recursive: true, force: true }));
+
+describe.concurrent.each(Object.entries(faultLists))("%s", (_, list) => {
+  for (const fault of list) {
+    const { name, caughtBy } = fault;
+    if (caughtBy === undefined) {
+      test.todo(`a backend that ${name} fails a case`);
+      continue;
+    }
+    test(`a backend that ${name} fails ${caughtBy}`, async ({ expect }) => {
+      const sound = await runCase(join(folder, "backend"), caughtBy);
+      expect(sound?.verdict, `with no fault: ${sound?.reason}`).toBe("passed");
+      await withBackend(fault, async (binary) => {
+        for (let run = 1; run <= RUNS; run++) {
+          const faulty = await runCase(binary, caughtBy);
+          expect(faulty?.verdict, `run ${run} of ${RUNS}: ${faulty?.reason ?? "not caught"}`).toBe("failed");
+        }
+      });
+    });
+  }
+});
+
+/** Each run has a new backend, so that no run depends on what an earlier one left. */
+async function runCase(binary: string, name: string): Promise<CaseResult | undefined> {
+  const backend = await startExampleBackend({ binary, token: TOKEN });
+  try {
+    const { target } = backend;
+    const report = await runConformance({
+      backend: { target, token: TOKEN },
+      select: [name],
+      exclusive: true,
+      slow: true,
+    });
+    return report.results.find((result) => result.name === name);
+  } finally {
+    await backend.stop();
+  }
+}

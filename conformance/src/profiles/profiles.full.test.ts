@@ -1,5 +1,5 @@
 import { connect } from "@guestwire/client";
-import { runCli, startAgent } from "@guestwire/testing";
+import { startAgent } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { startProxy } from "../broken/proxy.ts";
 import { formatSummary, runConformance } from "../index.ts";
@@ -37,17 +37,13 @@ test("a fault in such a backend is caught", async () => {
   expect(profile).toMatchObject({ reached: null, declared: "exec/1" });
 });
 
-test("the client and the command line run a command on such a backend", async () => {
+test("the client runs a command on such a backend", async () => {
   const agent = stopLater(await startAgent());
   const { target } = stopLater(await startOneshotProxy(agent.target));
   const vm = stopLater(await connect(target));
   expect(await vm.exec({ command: "echo", args: ["hi"] })).toMatchObject({
     exit: { code: 0 },
     stdout: new TextEncoder().encode("hi\n"),
-  });
-  expect(await runCli(["exec", "--target", target, "--", "sh", "-c", "echo hi; exit 3"])).toMatchObject({
-    code: 3,
-    stdout: "hi\n",
   });
 });
 

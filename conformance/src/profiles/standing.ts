@@ -94,6 +94,10 @@ function findCaveats(run: Run): string[] {
       results.filter(({ unchecked }) => unchecked),
       "could not be tried with this guest or set-up",
     ),
+    ...sentence(
+      results.filter(({ crowdedOut }) => crowdedOut),
+      "met a full backend beside others, and ran again alone",
+    ),
     ...(mandatory ? [] : [`Most calls were made in ${format}, and not in the mandatory wire format.`]),
   ];
 }

@@ -9,7 +9,7 @@ import { type Bench, explain, type Outcome, runCase } from "./one-case.ts";
 import type { RunOptions } from "./options.ts";
 import { type CaseResult, isBad } from "./results.ts";
 import { safeText } from "./safe-text.ts";
-import { forget, shell, succeed } from "./scratch.ts";
+import { chore, forget, shell } from "./scratch.ts";
 import { briefly, inParallel, lifetime } from "./waiting.ts";
 
 const MAX_JOBS = 6;
@@ -68,16 +68,23 @@ export async function runAll(
     return { ...(worst as Outcome), ...(times > 1 && runs.total > 0 && { runs }) };
   };
 
-  const run = async (subject: Case): Promise<void> => {
+  /** The cases that failed for lack of room beside others, with their reasons. They are judged alone. */
+  const crowdedOut = new Map<Case, string | undefined>();
+  const run = async (subject: Case, { shared = false } = {}): Promise<void> => {
     const began = performance.now();
     const { name } = subject;
-    const outcome = withSafeText(await repeatedly(subject, options.repeat ?? 1), token);
+    const { crowded, ...outcome } = withSafeText(await repeatedly(subject, options.repeat ?? 1), token);
+    if (crowded && shared && !gone) {
+      crowdedOut.set(subject, outcome.reason);
+      return;
+    }
     const result: CaseResult = {
       name,
       rules: subject.rules,
       ...outcome,
       durationMs: Math.round(performance.now() - began),
     };
+    if (crowdedOut.has(subject)) result.crowdedOut = crowdedOut.get(subject);
     if (result.verdict === "failed") {
       const quoted = subject.rules.filter((rule) => rules.texts.has(rule));
       result.ruleTexts = Object.fromEntries(quoted.map((rule) => [rule, rules.texts.get(rule) as string]));
@@ -96,8 +103,9 @@ export async function runAll(
   const jobs = options.jobs ?? jobsFor(bench.adapter);
   const beside = cases.filter(({ exclusive, idle }) => !exclusive && idle && jobs > 1);
   const together = cases.filter((subject) => !subject.exclusive && !beside.includes(subject));
-  await Promise.all([inParallel(beside, MAX_IDLE_JOBS, run), inParallel(together, jobs, run)]);
-  await inParallel(alone, 1, run);
+  const share = (subject: Case): Promise<void> => run(subject, { shared: jobs > 1 && cases.length - alone.length > 1 });
+  await Promise.all([inParallel(beside, MAX_IDLE_JOBS, share), inParallel(together, jobs, share)]);
+  await inParallel([...crowdedOut.keys(), ...alone], 1, run);
   return cases.map((subject) => results.get(subject) as CaseResult);
 }
 
@@ -118,7 +126,7 @@ function withSafeText<T extends Outcome>(outcome: T, token: string | undefined):
 function findFault({ adapter, choreMs }: Bench): Promise<string | undefined> {
   const probe = briefly("an answer", choreMs, async (signal) => {
     const session = await adapter.open(signal);
-    await succeed(session.backend, "a command that does nothing", shell(":"));
+    await chore(session.backend, "a command that does nothing", shell(":"));
     await forget(session, session.protocol?.ids ?? []);
   });
   return probe.then(() => undefined, explain);

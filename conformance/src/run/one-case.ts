@@ -22,7 +22,10 @@ export interface Bench {
   signal: AbortSignal;
 }
 
-export type Outcome = Pick<CaseResult, "verdict" | "reason" | "failure" | "evidence" | "unchecked" | "trace">;
+export type Outcome = Pick<CaseResult, "verdict" | "reason" | "failure" | "evidence" | "unchecked" | "trace"> & {
+  /** It ended on an error that the load of other cases can cause in a sound backend. */
+  crowded?: boolean;
+};
 
 /** Never rejects, and every wait in it has a bound. */
 export async function runCase(subject: Case, bench: Bench): Promise<Outcome> {
@@ -97,7 +100,19 @@ function judge(error: unknown, journal: Journal): Outcome {
   const { what, wanted, actual, message, about } =
     error instanceof Failure ? error : new Failure("a step of the case", "no error", explain(error), error);
   const evidence = journal.evidence(about, { preferOpen: error instanceof Overdue });
-  return { verdict: "failed", reason: message, failure: { what, wanted, actual }, evidence };
+  return {
+    verdict: "failed",
+    reason: message,
+    failure: { what, wanted, actual },
+    evidence,
+    crowded: isLackOfRoom(about),
+  };
+}
+
+/** A backend that is full refuses starts, and drops finished records. */
+function isLackOfRoom(thrown: unknown): boolean {
+  const error = fromRpcError(thrown);
+  return error instanceof BackendError && (error.code === "QUOTA_EXCEEDED" || error.code === "EXPIRED");
 }
 
 /** One line about any error. */

@@ -31,6 +31,8 @@ export interface CaseResult {
   ruleTexts?: Record<string, string>;
   /** It is unsupported for a reason in the guest or the set-up, though its rules may bind the backend. */
   unchecked?: true;
+  /** Why it failed beside other cases, for lack of room in the backend. The verdict is that of a second run, alone. */
+  crowdedOut?: string;
   /** With `repeat`: how often it ran to a verdict, and how often it failed. The rest is about the first failure. */
   runs?: { total: number; failed: number };
   /** With `trace`: a line for each call and message. */

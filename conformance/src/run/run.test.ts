@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startAgent, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { BackendError } from "../backend/backend.ts";
 import { startProxy } from "../broken/proxy.ts";
 import { formatSummary, runConformance, SetupError } from "../index.ts";
 import { startRelay } from "../relay/index.ts";
@@ -106,6 +107,26 @@ test("a repeated case fails if any run does, and says how often", async () => {
     { verdict: "passed", runs: { total: 5, failed: 0 } },
   ]);
   expect(formatSummary(report)).toMatch(/^failed 2 of 5: a\/sometimes\n/);
+});
+
+test("a case that fails for lack of room beside others is judged alone, and no other gets a second run", async () => {
+  const runs = {};
+  const refused = (name, code, times) =>
+    named(name, async () => {
+      runs[name] = (runs[name] ?? 0) + 1;
+      if (runs[name] <= times) throw new BackendError("no", code);
+    });
+  const cases = [
+    refused("a/once", "EXPIRED", 1),
+    refused("a/always", "QUOTA_EXCEEDED", 9),
+    refused("a/other", "INTERNAL", 1),
+  ];
+  expect((await judge(cases)).results).toMatchObject([
+    { verdict: "passed", crowdedOut: expect.stringContaining("EXPIRED") },
+    { verdict: "failed" },
+    { verdict: "failed" },
+  ]);
+  expect(runs).toEqual({ "a/once": 2, "a/always": 2, "a/other": 1 });
 });
 
 test("an idle case takes no other's place", async () => {

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import type { Execution } from "@guestwire/protocol";
 import type { Session } from "../backend/adapter.ts";
 import { type Backend, BackendError, type Command, type Result } from "../backend/backend.ts";
@@ -11,6 +12,8 @@ import { inParallel } from "./waiting.ts";
 // Any user may write to the inner folder, and only someone who knows its name can find it.
 const CREATE = `mkdir -m 711 "\${1%/*}" && mkdir -m 777 "$1"`;
 
+const ROOM_TRIES = 60;
+const ROOM_PAUSE_MS = 250;
 const DRAIN_MS = 10_000;
 const PREFIX = "guestwire-conformance-";
 
@@ -44,14 +47,27 @@ export async function succeed(backend: Backend, what: string, command: Command):
   return fail(what, "exit code 0", `${show({ status, exit })} and stderr ${show(stderr)}`, result);
 }
 
+/** For the runner's own commands, which wait a while for the room that other cases have taken. */
+export async function chore(backend: Backend, what: string, command: Command): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    try {
+      await succeed(backend, what, command);
+      return;
+    } catch (error) {
+      if (!(error instanceof BackendError && error.code === "QUOTA_EXCEEDED") || tries === ROOM_TRIES) throw error;
+      await setTimeout(ROOM_PAUSE_MS);
+    }
+  }
+}
+
 export async function createScratch(backend: Backend, dir: string): Promise<void> {
-  await succeed(backend, "making the scratch folder", shell(CREATE, dir));
+  await chore(backend, "making the scratch folder", shell(CREATE, dir));
 }
 
 /** Leaves nothing of a case in the guest: no execution, record, process or file. */
 export async function removeScratch(session: Session, dir: string, ids: Iterable<string>): Promise<void> {
   await forget(session, ids);
-  await succeed(session.backend, "removing the scratch folder", shell(REMOVE, dir));
+  await chore(session.backend, "removing the scratch folder", shell(REMOVE, dir));
   await forget(session, session.protocol?.ids ?? []);
 }
 

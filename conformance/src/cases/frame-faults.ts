@@ -31,6 +31,7 @@ import {
   expectNoSuccess,
   expectServing,
   GET,
+  MOST_CALLS,
   NEEDS,
   opening,
   requestBytes,
@@ -39,11 +40,9 @@ import {
 } from "./support/frames.ts";
 import { COUNT, GATE, lineIn, MiB, openGate, range, runs, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, starting } from "./support/reader.ts";
-import { code, recordOf } from "./support/records.ts";
+import { code, recordWhen } from "./support/records.ts";
 
 const RESETS = 3000;
-/** A backend that allows more calls at once is not asked to prove it. */
-const MOST_CALLS = 20_000;
 
 export const frameFaults: Case[] = [
   ...[EXEC, STREAM].map(
@@ -98,8 +97,8 @@ export const frameFaults: Case[] = [
         await lineIn(t, name);
         call.reset();
       }
-      const stopped = async (): Promise<boolean> => (await recordOf(t, abandoned)).cause === StopCause.ABANDONED;
-      await t.until("the stop of the execution that does not wait for its owner", stopped);
+      const what = "the stop of the execution that does not wait for its owner";
+      await recordWhen(t, what, abandoned, ({ cause }) => cause === StopCause.ABANDONED);
       await t.run(": > go");
       const reader = await follow(t, resumed, { ownerKey: OWNER });
       t.like("the one that does", await reader.finish(), { status: Status.EXITED, exit: code(0) });
@@ -160,6 +159,9 @@ export const frameFaults: Case[] = [
         const faults = {
           "a payload that is too long": headerOf(UNKNOWN_TYPE, MAX_PAYLOAD_BYTES + 1),
           "an OPEN that is too long": headerOf(OPEN, MAX_OPEN_BYTES + 1),
+          "a DATA that is too long": headerOf(DATA, MAX_PAYLOAD_BYTES + 1),
+          "a CREDIT that is too long": headerOf(CREDIT, MAX_OPEN_BYTES + 1),
+          "an OPEN with the number of a call that is over": Buffer.concat([frame(RESET, 5), frame(OPEN, 5, open)]),
           "an OPEN with the last number": frame(OPEN, 5, open),
           "an OPEN with a lower number": frame(OPEN, 4, open),
         };

@@ -23,6 +23,7 @@ import { fileReplacing } from "./file-replacing.ts";
 import { fileUsers } from "./file-users.ts";
 import { fileWrites } from "./file-writes.ts";
 import { filters } from "./filters.ts";
+import { frameBounds } from "./frame-bounds.ts";
 import { frameFaults } from "./frame-faults.ts";
 import { frames } from "./frames.ts";
 import { graces } from "./grace.ts";
@@ -37,9 +38,11 @@ import { limits } from "./limits.ts";
 import { longCalls } from "./long-calls.ts";
 import { malformed } from "./malformed.ts";
 import { manage } from "./manage.ts";
+import { nameHolders } from "./name-holders.ts";
 import { names } from "./names.ts";
 import { once } from "./once.ts";
 import { outlive } from "./outlive.ts";
+import { outliveState } from "./outlive-state.ts";
 import { output } from "./output.ts";
 import { outputStreams } from "./output-streams.ts";
 import { overflow } from "./overflow.ts";
@@ -50,6 +53,8 @@ import { presence } from "./presence.ts";
 import { programSearch } from "./program-search.ts";
 import { readOutput } from "./read-output.ts";
 import { readiness } from "./ready.ts";
+import { readyLines } from "./ready-lines.ts";
+import { readyWaits } from "./ready-waits.ts";
 import { recordFields } from "./record-fields.ts";
 import { records } from "./records.ts";
 import { remembering } from "./remembering.ts";
@@ -59,11 +64,16 @@ import { reverseTunnels } from "./reverse.ts";
 import { reverseListeners } from "./reverse-listeners.ts";
 import { sameCommand } from "./same-command.ts";
 import { screens } from "./screen.ts";
+import { screenDrawings } from "./screen-drawings.ts";
 import { scripts } from "./scripts.ts";
 import { secrets } from "./secrets.ts";
+import { sessionLife } from "./session-life.ts";
+import { sessionState } from "./session-state.ts";
 import { sessions } from "./sessions.ts";
 import { signals } from "./signal.ts";
 import { signalDelivery } from "./signal-delivery.ts";
+import { snapshotHistories } from "./snapshot-histories.ts";
+import { snapshotResuming } from "./snapshot-resuming.ts";
 import { snapshots } from "./snapshots.ts";
 import { starts } from "./start.ts";
 import { startFailures } from "./start-failure.ts";
@@ -81,6 +91,8 @@ import { tunnelEndings } from "./tunnel-endings.ts";
 import { unseen } from "./unseen.ts";
 import { users } from "./user.ts";
 import { watches } from "./watch.ts";
+import { watchCursors } from "./watch-cursors.ts";
+import { watchEvents } from "./watch-events.ts";
 import { windows } from "./window.ts";
 import { wire } from "./wire.ts";
 
@@ -139,6 +151,7 @@ export const cases: Case[] = [
   ...terminals,
   ...terminalControl,
   ...screens,
+  ...screenDrawings,
   ...users,
   ...limits,
   ...capacity,
@@ -161,14 +174,25 @@ export const cases: Case[] = [
   ...tunnelEndings,
   ...stats,
   ...outlive,
+  ...outliveState,
   ...frames,
   ...frameFaults,
+  ...frameBounds,
   ...snapshots,
+  ...snapshotHistories,
+  ...snapshotResuming,
   ...reverseTunnels,
   ...reverseListeners,
   ...watches,
+  ...watchEvents,
+  ...watchCursors,
   ...readiness,
+  ...readyLines,
+  ...readyWaits,
   ...names,
+  ...nameHolders,
   ...sessions,
+  ...sessionState,
+  ...sessionLife,
   ...syncs,
 ];

@@ -1,12 +1,9 @@
 import { Status } from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
+import { idOf, newName } from "./support/execution-names.ts";
 import { SLEEP } from "./support/programs.ts";
 import { spawnOwned } from "./support/records.ts";
-
-const newName = (t: Context): string => `web.${t.id()}`;
-const idOf = async (t: Context, text: string): Promise<string | undefined> =>
-  (await t.process.get({ id: text, orName: true })).record?.id;
 
 export const names: Case[] = [
   {
@@ -66,7 +63,9 @@ export const names: Case[] = [
       t.equal("the name of one that runs", await idOf(t, name), id);
       t.equal("an id", await idOf(t, first), first);
       await t.rejects("Get without or_name", t.process.get({ id: name }), { code: "NOT_FOUND" });
-      await t.rejects("Signal by name", t.process.signal({ id: name }), { code: "NOT_FOUND" });
+      await t.rejects("Signal by name", t.process.signal({ id: name, signal: { case: "name", value: "CONT" } }), {
+        code: "NOT_FOUND",
+      });
 
       await t.process.exec({ command: "true", id: t.id(name) });
       t.equal("a name that is also the id of a newer one that has ended", await idOf(t, name), id);

@@ -4,22 +4,17 @@ import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
 import { environment } from "./start.ts";
-import { crash, repeated, servingProcess, UNTIL_THE_DEATH } from "./support/crash.ts";
+import { crash, outliveCase, repeated, servingProcess, UNTIL_THE_DEATH } from "./support/crash.ts";
 import { expectContent, expectNames, filesOn } from "./support/files.ts";
 import { COUNT, GATE, gone, IDLE, lineIn, MiB, meanwhile, openGate, range, runs, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
-import { code, finalRecord, recordOf, signal, spawnOwned } from "./support/records.ts";
+import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./support/records.ts";
 import { startServer } from "./support/server.ts";
 import { dial } from "./support/tunnels.ts";
 import { writer } from "./support/writer.ts";
 
 const MANUAL = { ackMode: AckMode.MANUAL };
 const VARIABLE = "GUESTWIRE_CONFORMANCE_A";
-
-/** Each of these kills the serving process, which cuts every caller's connection. */
-function outliveCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `outlive/${name}`, rules, needs: ["outlive", ...needs], exclusive: true, timeoutMs: 60_000, run };
-}
 
 export const outlive: Case[] = [
   outliveCase("replaced", ["20.1"], async (t) => {
@@ -54,8 +49,9 @@ export const outlive: Case[] = [
     async (t) => {
       t.defer(() => t.system.setDefaults({ unsetEnv: [VARIABLE] }));
       const { instanceId } = await t.system.restored({ defaults: { env: { [VARIABLE]: "kept" } } });
+      const { defaults, capabilities, firstInstanceId } = await t.system.info({});
       await crash(t);
-      t.like("Info", await t.system.info({}), { instanceId });
+      t.like("Info", await t.system.info({}), { instanceId, defaults, capabilities, firstInstanceId });
       t.like("the environment", await environment(t, {}), { [VARIABLE]: "kept" });
       if (t.token === undefined) return;
       await t.rejects("a call with no token", t.connect({ token: null }).system.info({}), "UNAUTHENTICATED");
@@ -162,7 +158,7 @@ export const outlive: Case[] = [
     await openGate(t);
     await lineIn(t, "wrote");
     t.like("the record", await recordOf(t, id), { status: Status.EXITED, hasSurvivors: true });
-    await t.until("its output in the log", async () => (await recordOf(t, id)).outputBytes === 6n);
+    await recordWhen(t, "its output in the log", id, ({ outputBytes }) => outputBytes === 6n);
     await t.process.cancel({ id });
     t.equal("the daemon lives after Cancel", await t.alive(daemon), false);
   }),
@@ -212,9 +208,12 @@ export const outlive: Case[] = [
       const move = { id: randomUUID(), instanceId, path: `${t.dir}/pending`, destination: `${t.dir}/taken` };
       await t.run("printf first > pending");
       await files.move(move);
+      const failed = { ...move, id: randomUUID(), destination: `${t.dir}/lost` };
+      await t.rejects("a Move of a missing file", files.move(failed), "NOT_FOUND");
       await t.run("printf second > pending");
       await crash(t);
       await files.move(move);
+      await t.rejects("the repeat of the Move that failed", files.move(failed), "NOT_FOUND");
       t.equal("the files after the repeat", await t.run("cat taken pending"), "firstsecond");
     },
     ["files"],

@@ -1,36 +1,9 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { WaitUntilReadyRequestSchema, WaitUntilReadyResponse } from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import type { Case } from "../case.ts";
 import { crash } from "./support/crash.ts";
-import { GATE, KiB, meanwhile, needProgram, openGate, SLEEP } from "./support/programs.ts";
-import { code, finalRecord, recordOf, recordWhen, spawnDetached, spawnOwned } from "./support/records.ts";
-import { SERVE, SERVER, unusedPort } from "./support/server.ts";
-
-type Request = MessageInitShape<typeof WaitUntilReadyRequestSchema>;
-type Sign = NonNullable<Request["sign"]>;
-
-const text = (value: string): Sign => ({ case: "text", value });
-const pattern = (value: string): Sign => ({ case: "pattern", value });
-const port = (value: number): Sign => ({ case: "port", value });
-
-async function spawnServer(t: Context, script: string, address: number | string): Promise<string> {
-  await needProgram(t, "perl");
-  return spawnDetached(t, t.sh(script, String(address), SERVER));
-}
-
-function wait(t: Context, id: string, sign: Sign, more: Request = {}): Promise<WaitUntilReadyResponse> {
-  const waitMs = Math.min(t.patience(15_000), t.limits.maxWaitMs);
-  return t.process.waitUntilReady({ id, sign, waitMs, ...(more as object) });
-}
-
-const printed = (t: Context, id: string, bytes: number) =>
-  recordWhen(t, `${bytes} bytes of output`, id, (record) => record.outputBytes >= bytes);
-
-function readyCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `ready/${name}`, rules, needs: ["ready", "detach", ...needs], run };
-}
-
-const NOT_YET = { ready: false, ended: false };
+import { GATE, KiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
+import { NOT_YET, pattern, port, printed, readyCase, type Sign, spawnServer, text, wait } from "./support/ready.ts";
+import { code, finalRecord, recordOf, spawnDetached, spawnOwned } from "./support/records.ts";
+import { SERVE, unusedPort } from "./support/server.ts";
 
 export const readiness: Case[] = [
   readyCase("line", ["27.1", "27.2"], async (t) => {
@@ -134,10 +107,16 @@ export const readiness: Case[] = [
   readyCase("refusals", ["27.7"], async (t) => {
     const id = await spawnDetached(t, t.sh(`head -c 5000 /dev/zero | tr '\\0' a; echo !`));
     const wrong = [text(""), text("a\nb"), text("x".repeat(1025)), pattern(""), pattern("("), pattern("a(?=b)")];
-    for (const sign of [...wrong, pattern("(a)\\1"), pattern(`(${"ab".repeat(400)}){1000}`)]) {
+    for (const sign of [...wrong, pattern("(a)\\1")]) {
       const refusal = { code: "INVALID_ARGUMENT", field: sign.case } as const;
       await t.rejects(JSON.stringify(sign).slice(0, 60), wait(t, id, sign), refusal);
     }
+    // How large a pattern may be is the backend's choice.
+    const huge = wait(t, id, pattern(`(${"ab".repeat(400)}){1000}`));
+    await huge.then(
+      (answer) => t.like("a huge pattern", answer, { ready: false, ended: true }),
+      () => t.rejects("a huge pattern", huge, { code: "INVALID_ARGUMENT", field: "pattern" }),
+    );
     await t.rejects("no sign", t.process.waitUntilReady({ id }), "INVALID_ARGUMENT");
     await t.rejects("an unknown id", wait(t, t.id(), text("x")), "NOT_FOUND");
     t.like("a pattern that would backtrack for ever", await wait(t, id, pattern("^(a+)+$")), { ended: true });
@@ -187,7 +166,7 @@ export const readiness: Case[] = [
       const path = `${t.dir}/socket`;
       const sign: Sign = { case: "socketPath", value: path };
       await wait(t, await spawnServer(t, SERVE, path), sign);
-      const id = await spawnServer(t, `${GATE}; rm socket; ${SERVE}`, "socket");
+      const id = await spawnServer(t, `${GATE}; rm "$1"; ${SERVE}`, path);
       const waiting = meanwhile(wait(t, id, sign));
       t.like("before", await wait(t, id, sign, { waitMs: 30 }), NOT_YET);
       await openGate(t);

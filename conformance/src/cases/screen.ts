@@ -1,74 +1,57 @@
 import type { Case, Context } from "../case.ts";
-import { crash, repeated } from "./support/crash.ts";
-import { follow, type Start, start } from "./support/reader.ts";
+import { crash } from "./support/crash.ts";
+import { follow, start } from "./support/reader.ts";
+import { RAW, SHOW_INPUT, screenCase, screenWith, shownAfter, spawnTerminal, terminal } from "./support/screen.ts";
 
-const terminal = { cols: 40, rows: 10 };
-const RAW = "stty raw -echo";
-/** Prints all the input that comes before a dot, with E for Escape. */
-const SHOW_INPUT = `printf 'got<'; while c=$(dd bs=1 count=1 2>/dev/null); [ "$c" != . ]; do printf %s "$c" | tr '\\033' E; done; printf '>'`;
 /** 3.5 MiB of drawing in one corner, after a heading that is never drawn again. */
 const REDRAWS = `printf '\\033[?1049h\\033[?1h\\033[?2004hheading'
 yes "$(printf '\\033[3;1H%0200d' 0)" | head -c 3670016; printf '\\033[9;1Hdone'; read x`;
 
-function screenCase(name: string, rules: string[], run: Case["run"]): Case {
-  return { name: `screen/${name}`, rules, needs: ["screen", "detach"], run };
-}
-
-async function spawnDetached(t: Context, script: string, fields: Start = {}): Promise<string> {
-  const id = t.id();
-  await t.process.spawn({ ...t.sh(script), id, terminal, ...fields });
-  return id;
-}
-
-/** The first screen that holds `text`. */
-function screenWith(t: Context, id: string, text: string): Promise<{ drawing: string; cursor: bigint }> {
-  return t.until(`a screen with ${JSON.stringify(text)}`, async () => {
-    const { drawing, cursor } = await repeated(t, () => t.process.getScreen({ id }));
-    return Buffer.from(drawing).includes(text) ? { drawing: Buffer.from(drawing).toString(), cursor } : undefined;
-  });
-}
-
-function checkRedrawn(t: Context, drawing: string): void {
-  for (const part of ["\x1b[?1049h", "\x1b[?1h", "\x1b[?2004h", "heading"])
-    t.ok(`the drawing holds ${JSON.stringify(part)}`, drawing.includes(part));
+async function checkRedrawn(t: Context, drawing: Uint8Array): Promise<void> {
+  const { lines, ...rest } = await shownAfter(terminal, drawing);
+  t.equal("the heading", lines[0], "heading");
+  const modes = { applicationCursorKeysMode: true, bracketedPasteMode: true };
+  t.like("the screen", rest, { alternate: true, cursor: [4, 8], modes });
 }
 
 export const screens: Case[] = [
   screenCase("shows-what-is-left", ["30.1", "30.2"], async (t) => {
     const written = "gone\x1b[6n\x1b[c\x07\x1b]52;c;aGk=\x07\x1b]11;?\x07\r\x1b[Kkept";
-    const id = await spawnDetached(t, `printf %s '${written}'; read x`);
+    const id = await spawnTerminal(t, `printf %s '${written}'; read x`);
     const { drawing, cursor } = await screenWith(t, id, "kept");
     for (const part of ["gone", "\x1b[6n", "\x1b[c", "\x07", "]52", "]11"])
-      t.ok(`the drawing lacks ${JSON.stringify(part)}`, !drawing.includes(part));
+      t.ok(`the drawing lacks ${JSON.stringify(part)}`, !Buffer.from(drawing).includes(part));
     t.equal("the cursor", cursor, BigInt(written.length));
     t.equal("the log", await (await follow(t, id)).untilText("kept"), written);
   }),
   screenCase("after-more-than-the-log-keeps", ["30.1"], async (t) => {
-    const id = await spawnDetached(t, REDRAWS, { retainBytes: 0n });
-    checkRedrawn(t, (await screenWith(t, id, "done")).drawing);
+    const id = await spawnTerminal(t, REDRAWS, { retainBytes: 0n });
+    await checkRedrawn(t, (await screenWith(t, id, "done")).drawing);
   }),
   screenCase("cursor-is-between-sequences", ["30.3"], async (t) => {
     for (const unfinished of ["\\033[3", "\\033]0;tit", "\\342\\202"]) {
-      const id = await spawnDetached(t, `printf 'text${unfinished}'; read x`);
+      const id = await spawnTerminal(t, `printf 'text${unfinished}'; read x`);
       const reader = await follow(t, id);
       await reader.until("the unfinished part", () => reader.cursor > 4n);
       t.equal(`the cursor before ${unfinished}`, (await screenWith(t, id, "text")).cursor, 4n);
     }
   }),
   screenCase("follows-resizes", ["30.4"], async (t) => {
-    const id = await spawnDetached(
+    const id = await spawnTerminal(
       t,
       "stty -echo; printf '\\033[99Ga\\r\\n'; read x; printf '\\033[99Gb\\r\\n'; read x",
     );
     await screenWith(t, id, "a");
     await t.process.resize({ id, cols: 60, rows: 12 });
     await t.process.writeInput({ id, data: Buffer.from("\n") });
-    t.match("the drawing", (await screenWith(t, id, "b")).drawing, /^ {39}a\r\n {59}b\r\n/);
+    const { drawing } = await screenWith(t, id, "b");
+    const { lines } = await shownAfter({ cols: 60, rows: 12 }, drawing);
+    t.equal("the first lines", lines.slice(0, 2), ["a".padStart(40), "b".padStart(60)]);
     t.like("the screen for another window", await t.process.getScreen({ id, cols: 70 }), { cols: 70, rows: 12 });
     t.like("the terminal's own screen", await t.process.getScreen({ id }), { cols: 60, rows: 12 });
   }),
   screenCase("answers-while-detached", ["30.5"], async (t) => {
-    const id = await spawnDetached(
+    const id = await spawnTerminal(
       t,
       `${RAW}; printf 'ab\\033[6n'; x=$(dd bs=1 count=6 2>/dev/null); echo "at \${x#??}"; ${SHOW_INPUT}`,
     );
@@ -90,7 +73,7 @@ export const screens: Case[] = [
     t.equal("what the program got", await second.untilText(">"), ">");
   }),
   screenCase("answers-what-a-new-owner-skips", ["30.5"], async (t) => {
-    const id = await spawnDetached(t, `${RAW}; ${SHOW_INPUT.replace("got<", "got<\\033[6n")}`, { ownerKey: "gone" });
+    const id = await spawnTerminal(t, `${RAW}; ${SHOW_INPUT.replace("got<", "got<\\033[6n")}`, { ownerKey: "gone" });
     const { cursor } = await screenWith(t, id, "got<");
     const owner = { id, ownerKey: "second-owner" };
     const reader = await follow(t, id, { ownerKey: owner.ownerKey, cursor, takeover: true });
@@ -102,7 +85,7 @@ export const screens: Case[] = [
   screenCase("is-bounded", ["30.6"], async (t) => {
     const script = `printf 'x\\033[2000000000b\\033[2000000000L\\033[2000000000S\\033[2000000000I\\033]0;'
 head -c 3500000 /dev/zero | tr '\\0' t; printf '\\adone'; read x`;
-    const id = await spawnDetached(t, script, { terminal: { cols: 65_535, rows: 65_535 } });
+    const id = await spawnTerminal(t, script, { terminal: { cols: 65_535, rows: 65_535 } });
     t.between("the size of the drawing", (await screenWith(t, id, "done")).drawing.length, 4, 3 * 1024 * 1024);
   }),
   {
@@ -111,15 +94,15 @@ head -c 3500000 /dev/zero | tr '\\0' t; printf '\\adone'; read x`;
     needs: ["screen", "detach", "outlive", "stats"],
     exclusive: true,
     async run(t) {
-      const id = await spawnDetached(t, REDRAWS, { retainBytes: 0n });
+      const id = await spawnTerminal(t, REDRAWS, { retainBytes: 0n });
       const before = await screenWith(t, id, "done");
       await crash(t);
       t.equal("the screen", await screenWith(t, id, "done"), before);
-      checkRedrawn(t, before.drawing);
+      await checkRedrawn(t, before.drawing);
     },
   },
   screenCase("needs-a-terminal", ["30.1"], async (t) => {
-    const id = await spawnDetached(t, "sleep 600", { terminal: undefined });
+    const id = await spawnTerminal(t, "sleep 600", { terminal: undefined });
     await t.rejects("GetScreen", t.process.getScreen({ id }), "INVALID_STATE");
   }),
   screenCase("unknown-type-falls-back", ["30.8"], async (t) => {
@@ -130,6 +113,12 @@ head -c 3500000 /dev/zero | tr '\\0' t; printf '\\adone'; read x`;
       return (await reader.untilText("\n")).trim();
     };
     t.equal("the type", await typeWith({}), "xterm-256color");
+    await t.run("mkdir -p own/x && : > own/x/xterm-unheard-of");
+    t.equal(
+      "a type in the folder that TERMINFO names",
+      await typeWith({ TERMINFO: `${t.dir}/own` }),
+      "xterm-unheard-of",
+    );
     t.equal("the type that env gives", await typeWith({ TERM: "unheard-of" }), "unheard-of");
     await t.run("mkdir -p .terminfo/x && : > .terminfo/x/xterm-unheard-of");
     t.equal("a type in the user's own terminfo", await typeWith({ HOME: t.dir }), "xterm-unheard-of");

@@ -1,48 +1,10 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { createClient } from "@connectrpc/connect";
-import {
-  type ExecRequestSchema,
-  type ExecResponse,
-  type OpenSessionRequestSchema,
-  SessionService,
-  SignalScope,
-  Status,
-} from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import { SignalScope, Status } from "@guestwire/protocol";
+import type { Case } from "../case.ts";
 import { crash, repeated, servingProcess, UNTIL_THE_DEATH } from "./support/crash.ts";
-import { GATE, lineIn, openGate } from "./support/programs.ts";
+import { lineIn, meanwhile, openGate } from "./support/programs.ts";
 import { code } from "./support/records.ts";
-
-type Start = Omit<MessageInitShape<typeof ExecRequestSchema>, "$typeName">;
-
-interface OpenSession {
-  name: string;
-  shell: string;
-  run(line: string, start?: Start): Promise<ExecResponse>;
-  /** The stdout of a line that must succeed. */
-  output(line: string, start?: Start): Promise<string>;
-}
-
-const serviceOf = (t: Context) => createClient(SessionService, t.own.transport);
-const text = (bytes: Uint8Array): string => Buffer.from(bytes).toString();
-
-async function open(
-  t: Context,
-  request: Omit<MessageInitShape<typeof OpenSessionRequestSchema>, "$typeName"> = {},
-): Promise<OpenSession> {
-  const name = t.id();
-  t.defer(() => serviceOf(t).closeSession({ name }));
-  const { session } = await serviceOf(t).openSession({ name, cwd: t.dir, noLogin: true, ...request });
-  const run: OpenSession["run"] = (line, start) =>
-    t.process.exec({ id: t.id(), ...start, session: { ...start?.session, name, line: Buffer.from(line) } } as Start);
-  const output: OpenSession["output"] = async (line, start) => {
-    const { record, stdout, stderr } = await run(line, start);
-    t.like(`the line ${line}`, { exit: record?.exit, stderr: text(stderr) }, { exit: code(0), stderr: "" });
-    return text(stdout);
-  };
-  return { name, shell: session?.shell ?? "", run, output };
-}
+import { atTheGate, open, pathIn, sessionsOf, text } from "./support/sessions.ts";
 
 export const sessions: Case[] = [
   {
@@ -50,9 +12,9 @@ export const sessions: Case[] = [
     rules: ["29.1"],
     needs: ["sessions"],
     async run(t) {
-      const service = serviceOf(t);
+      const service = sessionsOf(t);
       const { name, output, run } = await open(t, { env: { FIRST: "1" } });
-      await output("mkdir sub; cd sub");
+      await output(`mkdir ${pathIn(t, "sub")}; cd sub`);
       const again = await service.openSession({ name, cwd: "/", env: { FIRST: "2" } });
       t.like("opening it again", again, { session: { name, cwd: `${t.dir}/sub` } });
       t.equal("its variable", await output('echo "$FIRST"'), "1\n");
@@ -62,7 +24,7 @@ export const sessions: Case[] = [
 
       t.like("closing it", await service.closeSession({ name }), { closed: true });
       t.like("closing it again", await service.closeSession({ name }), { closed: false });
-      const late = run(`: > ${t.dir}/ran`);
+      const late = run(`: > ${pathIn(t, "ran")}`);
       await t.rejects("a line afterwards", late, { code: "NOT_FOUND", field: "session", started: "no" });
       t.equal("the folder", await t.run("ls"), "sub\n");
     },
@@ -73,7 +35,8 @@ export const sessions: Case[] = [
     needs: ["sessions"],
     async run(t) {
       const [{ output }, other] = [await open(t, { env: { DROPPED: "x" } }), await open(t)];
-      await output(`mkdir 'a b'; cd 'a b'; PLAIN='it'\\''s "$x"\n\\'; export SHARED=1; unset DROPPED; umask 027`);
+      await t.run("mkdir 'a b'");
+      await output(`cd 'a b'; PLAIN='it'\\''s "$x"\n\\'; export SHARED=1; unset DROPPED; umask 027`);
       const seen = await output('pwd; echo "${DROPPED-unset}"; sh -c \'echo "$SHARED ${PLAIN-private}"\'; umask');
       t.equal("the state", seen, `${t.dir}/a b\nunset\n1 private\n0027\n`);
       t.equal("a value", await output('printf %s "$PLAIN"'), 'it\'s "$x"\n\\');
@@ -87,8 +50,12 @@ export const sessions: Case[] = [
     async run(t) {
       const { output, run, shell } = await open(t);
       if (!shell.endsWith("bash")) t.unsupported("the guest has no bash");
-      await output(`echo 'greet() { echo "hello $1"; }' > lib.sh; . ./lib.sh; rm lib.sh`);
+      await t.run(`echo 'greet() { echo "hello $1"; }' > lib.sh`);
+      await output(`. ${pathIn(t, "lib.sh")}`);
+      await t.run("rm lib.sh");
       t.equal("the function", await output("greet you"), "hello you\n");
+      await output(`greet() { cat <<END\n'hi' $1\nEND\n}`);
+      t.equal("once it is defined again", await output("greet you"), "'hi' you\n");
       await output("unset -f greet");
       t.like("once it is unset", await run("greet you"), { record: { exit: code(127) } });
     },
@@ -99,7 +66,7 @@ export const sessions: Case[] = [
     needs: ["sessions"],
     async run(t) {
       const { name, run } = await open(t);
-      const line = "echo ran >> ledger; cat; printf 'e\\000' >&2; exit 7";
+      const line = `echo ran >> ${pathIn(t, "ledger")}; cat; printf 'e\\000' >&2; exit 7`;
       const start = { id: t.id(), stdin: Buffer.from("in\0put") };
       for (const what of ["a line", "its repeat"]) {
         const { record, stdout, stderr } = await run(line, start);
@@ -131,7 +98,7 @@ export const sessions: Case[] = [
       t.like("a syntax error", await run("if then"), { record: { exit: code(2) } });
       t.like("a timeout", await run("sleep 600", { timeoutMs: 200 }), { record: { status: Status.TIMED_OUT } });
       const id = t.id();
-      const interrupted = run("sh -c 'echo now > waiting; exec sleep 600'", { id });
+      const interrupted = meanwhile(run(`sh -c 'echo now > "$1"; exec sleep 600' sh ${pathIn(t, "waiting")}`, { id }));
       await lineIn(t, "waiting");
       await t.process.signal({ id, signal: { case: "name", value: "SIGINT" }, scope: SignalScope.PROCESS_GROUP });
       t.like("Ctrl-C", await interrupted, { record: { exit: { kind: { case: "signal", value: { number: 2 } } } } });
@@ -145,7 +112,7 @@ export const sessions: Case[] = [
     async run(t) {
       const { output } = await open(t);
       await output("A=0 B=0");
-      const slow = output(`echo now > waiting; ${GATE}; A=slow`);
+      const slow = meanwhile(output(`${atTheGate(t)}; A=slow`));
       await lineIn(t, "waiting");
       await output("B=quick; cd /");
       await openGate(t);
@@ -175,10 +142,17 @@ export const sessions: Case[] = [
     needs: ["sessions"],
     async run(t) {
       const { output, run } = await open(t);
-      await output(": > precious; mkdir sub; cd sub; rmdir ../sub");
-      const { stdout } = await run("ls . ..; : > new");
-      t.ok("that the line sees no file", !text(stdout).includes("precious"));
-      t.like("a way out", await run(`cd ${t.dir}`), { record: { exit: code(0) } });
+      await t.run(": > precious; mkdir sub");
+      await output("cd sub");
+      await t.run("rmdir sub");
+      // The name is new, so wherever a faulty backend runs this, it harms nothing.
+      const name = t.id();
+      const line = `ls . ..; mkdir ${name} && rmdir ${name} && echo made`;
+      for (const which of ["the next line", "the one after it"]) {
+        const seen = text((await run(line)).stdout);
+        t.ok(`${which} sees no file, and can make none`, !/precious|made/.test(seen), seen);
+      }
+      t.like("a way out", await run(`cd ${pathIn(t)}`), { record: { exit: code(0) } });
       t.equal("the folder", await output("ls"), "precious\n");
     },
   },
@@ -192,7 +166,11 @@ export const sessions: Case[] = [
       await output(`A=lost; BIG=$(head -c ${t.limits.maxSessionBytes + 1} /dev/zero | tr '\\000' x)`);
       const start = { id: t.id() };
       for (const what of ["the next line", "its repeat"])
-        await t.rejects(what, run(": > ran", start), { code: "INVALID_STATE", field: "session", started: "no" });
+        await t.rejects(what, run(`: > ${pathIn(t, "ran")}`, start), {
+          code: "INVALID_STATE",
+          field: "session",
+          started: "no",
+        });
       t.equal("the line after that", await output('echo "$A"; ls'), "kept\n");
     },
   },
@@ -205,8 +183,11 @@ export const sessions: Case[] = [
       const { output, run } = await open(t);
       await output("A=before");
       const { pid } = await servingProcess(t);
-      const [line, start] = [`set -- ${pid}; echo now > waiting; ${UNTIL_THE_DEATH}; B=during`, { id: t.id() }];
-      const during = repeated(t, () => run(line, start));
+      const [line, start] = [
+        `set -- ${pid}; echo now > ${pathIn(t, "waiting")}; ${UNTIL_THE_DEATH}; B=during`,
+        { id: t.id() },
+      ];
+      const during = meanwhile(repeated(t, () => run(line, start)));
       await lineIn(t, "waiting");
       await crash(t);
       t.like("the line", await during, { record: { exit: code(0) } });

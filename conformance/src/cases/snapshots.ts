@@ -1,32 +1,23 @@
-// No case can restore a snapshot. But a backend cannot tell a restore from a caller that tells of more than it has done.
-import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
-import { AckMode, ErrorCode, GreetingSchema, type HistorySchema, SystemService } from "@guestwire/protocol";
+import { AckMode, ErrorCode } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
-import { GREETING } from "../frames/bytes.ts";
-import type { RawCaller } from "../frames/caller.ts";
 import { crash } from "./support/crash.ts";
 import { filesOn } from "./support/files.ts";
+import { answerOf, begin, connectInFrames, EXEC, endOf, execBytes, opening, requestBytes } from "./support/frames.ts";
 import {
-  answerOf,
-  begin,
-  connectInFrames,
-  EXEC,
-  endOf,
-  execBytes,
-  NEEDS,
-  opening,
-  requestBytes,
-} from "./support/frames.ts";
+  connectionWithOneCall,
+  type History,
+  IN_FRAMES,
+  INFO,
+  instanceAfter,
+  laterGreetings,
+  withOneCallMore,
+} from "./support/histories.ts";
 import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
-import { code, recordOf, spawnOwned } from "./support/records.ts";
+import { code, recordWhen, spawnOwned } from "./support/records.ts";
 
-type History = MessageInitShape<typeof HistorySchema>;
-
-const INFO = SystemService.method.info;
 /** One of the test values that are published with the hash. */
 const FNV1A_OF_FOOBAR = 0xbf9cf968;
-const IN_FRAMES: Case["needs"] = [...NEEDS, "snapshots"];
 
 export const snapshots: Case[] = [
   {
@@ -52,9 +43,11 @@ export const snapshots: Case[] = [
     needs: IN_FRAMES,
     async run(t) {
       const caller = await connectionWithOneCall(t);
-      const request = execBytes(t, GATE);
-      const call = await begin(t, caller, opening(t, EXEC), request);
-      await t.until("credit for the call", () => call.credit > caller.greeting.credit - request.length);
+      const call = await begin(t, caller, opening(t, EXEC), execBytes(t, GATE));
+      await t.within(
+        "any frame for the call",
+        caller.until(() => call.heardOf),
+      );
       await openGate(t);
       t.like("its answer", await answerOf(t, call, EXEC), [{ record: { exit: code(0) } }]);
     },
@@ -69,6 +62,9 @@ export const snapshots: Case[] = [
       await crash(t);
       const history = { instanceId, connections: [{ name, arrivedCall: 1 }] };
       t.equal("the instance id", await instanceAfter(t, history), instanceId);
+      t.like("Info", await t.system.info({}), { firstInstanceId: t.info.firstInstanceId });
+      const after = await instanceAfter(t, { instanceId, connections: [{ name, arrivedCall: 2 }] });
+      t.ok("the instance id is new, after a history that tells of a call more", after !== instanceId, after);
     },
   },
   {
@@ -99,9 +95,11 @@ export const snapshots: Case[] = [
     async run(t) {
       if (t.token === undefined) t.unsupported("the backend was reached without a token");
       const caller = await connectionWithOneCall(t);
-      const open = opening(t, INFO, { authorization: "", history: withOneCallMore(caller) });
-      const end = await endOf(t, await begin(t, caller, open, requestBytes(INFO, {})));
-      t.like("the call without the token", end, { detail: { code: ErrorCode.UNAUTHENTICATED } });
+      const history = withOneCallMore(await connectionWithOneCall(t));
+      for (const authorization of ["", `Bearer ${t.token}x`]) {
+        const call = await begin(t, caller, opening(t, INFO, { authorization, history }), requestBytes(INFO, {}));
+        t.like("a call without the token", await endOf(t, call), { detail: { code: ErrorCode.UNAUTHENTICATED } });
+      }
       t.like("Info", await t.system.info({}), { instanceId: caller.greeting.instanceId });
     },
   },
@@ -131,14 +129,20 @@ export const snapshots: Case[] = [
     rules: ["22.5"],
     needs: ["snapshots"],
     async run(t) {
-      const first = await start(t, t.sh(`printf foo; sleep 0.1; printf bar >&2; ${GATE}`), { ackMode: AckMode.MANUAL });
+      const first = await start(
+        t,
+        { ...t.sh(`printf foo; ${GATE}; printf bar >&2; read x`), openStdin: true },
+        { ackMode: AckMode.MANUAL },
+      );
+      await first.untilText("foo");
+      await openGate(t);
       await first.until("the output", () => first.cursor === 6n);
       const resume = (bytes: number, fnv1a: number): Promise<Reader> =>
         follow(t, first.id, { cursor: 6n, resumes: true, receivedTail: { bytes, fnv1a } });
       await t.rejects("a tail of other bytes", resume(6, FNV1A_OF_FOOBAR + 1), "INTERRUPTED");
       await t.rejects("a tail that is longer than the log", resume(7, FNV1A_OF_FOOBAR), "INVALID_ARGUMENT");
       const resumed = await resume(6, FNV1A_OF_FOOBAR);
-      await openGate(t);
+      await t.process.writeInput({ ...first.owner, data: Buffer.from("\n") });
       t.like("the ending", await resumed.finish(), { exit: code(0) });
     },
   },
@@ -187,26 +191,6 @@ export const snapshots: Case[] = [
   },
 ];
 
-async function connectionWithOneCall(t: Context): Promise<RawCaller> {
-  const caller = await connectInFrames(t);
-  await answerOf(t, await begin(t, caller, opening(t, INFO), requestBytes(INFO, {})), INFO);
-  return caller;
-}
-
-/** What the caller would know if it had made another call after a snapshot. */
-function withOneCallMore({ greeting, lastNumber }: RawCaller): History {
-  return {
-    instanceId: greeting.instanceId,
-    connections: [{ name: greeting.connectionName, arrivedCall: lastNumber + 1 }],
-  };
-}
-
-/** What Info says on a new connection that tells of `history`. */
-async function instanceAfter(t: Context, history: History): Promise<string | undefined> {
-  const call = await begin(t, await connectInFrames(t), opening(t, INFO, { history }), requestBytes(INFO, {}));
-  return (await answerOf(t, call, INFO))[0]?.instanceId;
-}
-
 async function expectRenewal(t: Context, history: History): Promise<void> {
   const [caller, bystander] = [await connectInFrames(t), await connectInFrames(t)];
   const [greetings, overheard] = [laterGreetings(caller), laterGreetings(bystander)];
@@ -220,22 +204,13 @@ async function expectRenewal(t: Context, history: History): Promise<void> {
   t.ok("the instance id is new", instanceId !== before, instanceId);
   t.equal("the first instance id", firstInstanceId, t.info.firstInstanceId);
   await t.until("a Greeting on another connection", () => overheard.length > 0);
-  t.like("the instance ids in the Greetings", [...greetings, ...overheard], [instanceId, instanceId]);
+  t.like("the Greetings", [...greetings, ...overheard], [{ instanceId }, { instanceId }]);
   t.equal("the instance id after the same history again", await instanceAfter(t, history), instanceId);
-}
-
-/** Fills with the instance id of each. */
-function laterGreetings(caller: RawCaller): string[] {
-  const instanceIds: string[] = [];
-  caller.onFrame = (type, _, payload) => {
-    if (type === GREETING) instanceIds.push(fromBinary(GreetingSchema, payload).instanceId);
-  };
-  return instanceIds;
 }
 
 /** The id of a program that has written ten bytes, which were sent to nobody, and that waits for the gate. */
 async function withUnreadOutput(t: Context): Promise<string> {
   const { id } = await spawnOwned(t, t.sh(`printf 0123456789; ${GATE}`));
-  await t.until("the output", async () => (await recordOf(t, id)).outputBytes === 10n);
+  await recordWhen(t, "the output", id, ({ outputBytes }) => outputBytes === 10n);
   return id;
 }

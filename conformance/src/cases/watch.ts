@@ -2,20 +2,11 @@ import { randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
 import { filesOn } from "./support/files.ts";
-import { lineOf, Watcher, watchesOf } from "./support/watch.ts";
+import { meanwhile } from "./support/programs.ts";
+import { lineOf, OVERFLOW, Watcher, watchCase, watchesOf, whenThereIsRoom, withoutModified } from "./support/watch.ts";
 
 /** Ids that no distribution gives out. */
 const user = "61234:61235";
-const OVERFLOW = ["overflow ./"];
-
-function watchCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `watch/${name}`, rules, needs: ["files", "files.watch", ...needs], run };
-}
-
-/** A backend may report one write more than once, so most cases look only at the rest. */
-function withoutModified(lines: string[]): string[] {
-  return lines.filter((line) => !line.startsWith("modified"));
-}
 
 export const watches: Case[] = [
   watchCase("types", ["25.1", "25.2"], async (t) => {
@@ -114,7 +105,7 @@ export const watches: Case[] = [
     const watcher = await Watcher.start(t);
     const { request, cursor: first } = watcher;
     t.equal("a wait with no change", await watcher.next(50), []);
-    const waiting = watcher.next(60_000);
+    const waiting = meanwhile(watcher.next(t.limits.maxWaitMs));
     await t.run("mkdir a");
     t.equal("a wait that a change ends", await t.within("the answer", waiting), ["created a/"]);
     await t.run("mkdir b c");
@@ -129,7 +120,7 @@ export const watches: Case[] = [
     const watcher = await Watcher.start(t);
     const request = { path: `${t.dir}/other`, cursor: watcher.cursor };
     await t.run("mkdir a");
-    const { events, cursor } = await watchesOf(t).watch(request);
+    const { events, cursor } = await whenThereIsRoom(t, () => watchesOf(t).watch(request));
     t.defer(() => watchesOf(t).unwatch({ cursor }));
     t.equal("the answer", events.map(lineOf), OVERFLOW);
     await t.run("mkdir other/b");
@@ -191,7 +182,12 @@ export const watches: Case[] = [
     const { watch } = watchesOf(t);
     const { request } = await Watcher.start(t);
     const [path, id] = [t.dir, randomUUID()];
-    await t.rejects("a missing path", watch({ path: `${path}/no`, id }), { code: "NOT_FOUND", errno: "ENOENT" });
+    t.defer(() => watchesOf(t).unwatch({ id }));
+    await t.rejects(
+      "a missing path",
+      whenThereIsRoom(t, () => watch({ path: `${path}/no`, id })),
+      { code: "NOT_FOUND", errno: "ENOENT" },
+    );
     await t.rejects("an id in use", watch({ ...request, recursive: true }), "ALREADY_EXISTS");
     const wrong = { cursor: { cursor: "?" }, id: { id: "a b" }, excludes: { excludes: [""] }, path: { path: "" } };
     for (const [field, fields] of Object.entries(wrong))
@@ -202,9 +198,15 @@ export const watches: Case[] = [
       if (t.limits.maxWatches > 100) t.unsupported("max_watches is more than this case opens");
       const first = await Watcher.start(t);
       const fill = async (): Promise<void> => {
-        for (let count = 0; count < t.limits.maxWatches; count++) await Watcher.start(t);
+        for (let count = 0; count < t.limits.maxWatches; count++) {
+          const id = randomUUID();
+          t.defer(() => watchesOf(t).unwatch({ id }));
+          await watchesOf(t).watch({ path: t.dir, id });
+        }
       };
       await t.rejects("one too many", fill(), { code: "QUOTA_EXCEEDED", limit: "max_watches" });
+      await watchesOf(t).watch(first.request);
+      t.equal("the oldest watch", await first.after("mkdir a"), ["created a/"]);
       await watchesOf(t).unwatch({ cursor: first.cursor });
       await Watcher.start(t);
     }),

@@ -10,6 +10,8 @@ export class RawCall {
   credit: number;
   /** How much DATA has come. */
   receivedBytes = 0;
+  /** Some frame has come for this call. */
+  heardOf = false;
   /** The payload of the other side's END. */
   ending: Buffer | undefined;
   /** Either side has sent RESET. */
@@ -75,6 +77,7 @@ export class RawCall {
 
   /** For the connection. */
   receive(type: number, payload: Buffer): void {
+    this.heardOf = true;
     if (type === DATA) {
       this.receivedBytes += payload.length;
       this.#unread.push(payload);

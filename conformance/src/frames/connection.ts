@@ -81,9 +81,9 @@ export class RawConnection {
   }
 
   /** Resolves when the other side has read every frame so far. */
-  ping(): Promise<void> {
+  ping(bytes = frame(PING, 0)): Promise<void> {
     const earlier = this.#pongs;
-    this.send(frame(PING, 0));
+    this.send(bytes);
     return this.until(() => this.#pongs > earlier);
   }
 

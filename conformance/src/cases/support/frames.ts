@@ -18,9 +18,12 @@ export const { exec: EXEC, get: GET, stream: STREAM, attach: ATTACH } = ProcessS
 /** Without "resume", a second connection may lead to another backend than the one that the case looks at. */
 export const NEEDS: Need[] = ["wire.frames", "resume"];
 
+/** A backend that allows more calls at once is not asked to prove it. */
+export const MOST_CALLS = 20_000;
+
 /** A new connection on which the offer has yet to be sent. */
 export async function dialRaw(t: Context): Promise<RawCaller> {
-  const caller = await RawCaller.dial(t.target);
+  const caller = await RawCaller.dial(t.target, t.journal);
   t.defer(() => caller.close());
   return caller;
 }

@@ -2,12 +2,35 @@ import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, createClient } from "@connectrpc/connect";
 import { type FileEvent, fileEventTypes, type WatchRequestSchema, WatchService } from "@guestwire/protocol";
-import type { Context } from "../../case.ts";
+import { BackendError } from "../../backend/backend.ts";
+import { fromRpcError } from "../../backend/errors.ts";
+import type { Case, Context } from "../../case.ts";
 
 type Request = MessageInitShape<typeof WatchRequestSchema>;
 
-export function watchesOf(t: Context): Client<typeof WatchService> {
-  return createClient(WatchService, t.own.transport);
+export const OVERFLOW = ["overflow ./"];
+
+export function watchCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
+  return { name: `watch/${name}`, rules, needs: ["files", "files.watch", ...needs], run };
+}
+
+/** A backend may report one write more than once, so most cases look only at the rest. */
+export function withoutModified(lines: string[]): string[] {
+  return lines.filter((line) => !line.startsWith("modified"));
+}
+
+export function watchesOf(t: Context, connection = t.own): Client<typeof WatchService> {
+  return createClient(WatchService, connection.transport);
+}
+
+/** For a call that may make a watch. The cases that run beside this one may fill a small `max_watches` for a while. */
+export function whenThereIsRoom<T extends object>(t: Context, call: () => Promise<T>): Promise<T> {
+  const unlessFull = (thrown: unknown): undefined => {
+    const error = fromRpcError(thrown);
+    if (error instanceof BackendError && error.facts.limit === "max_watches") return undefined;
+    throw thrown;
+  };
+  return t.until("room for another watch", () => call().catch(unlessFull), 20_000);
 }
 
 /** As "created a/b", with a last "/" for a directory. */
@@ -27,14 +50,19 @@ export class Watcher {
   /** By default on the case's folder. The watch is ended with the case. */
   static async start(t: Context, fields: Request = {}): Promise<Watcher> {
     const watcher = new Watcher(t, { path: t.dir, id: randomUUID(), ...fields });
-    t.defer(() => watchesOf(t).unwatch({ id: watcher.request.id }));
+    const { id } = watcher.request;
+    t.defer(async () => {
+      if (id) await watchesOf(t).unwatch({ id });
+      if (watcher.cursor) await watchesOf(t).unwatch({ cursor: watcher.cursor });
+    });
     t.equal("the first answer's events", await watcher.next(), []);
     return watcher;
   }
 
   /** The lines of one answer. */
   async next(waitMs = 1000): Promise<string[]> {
-    const { events, cursor } = await watchesOf(this.t).watch({ ...this.request, cursor: this.cursor, waitMs });
+    const request = { ...this.request, cursor: this.cursor, waitMs };
+    const { events, cursor } = await whenThereIsRoom(this.t, () => watchesOf(this.t).watch(request));
     this.cursor = cursor;
     return events.map(lineOf);
   }

@@ -18,6 +18,7 @@ from agents.sandbox.types import Group, Permissions, User
 from agents.testing import ScriptedModel, assistant_message, function_call
 from openai.types.responses import ResponseCustomToolCall
 
+from guestwire import aio
 from guestwire.openai_agents import GuestwireSandboxClient, GuestwireSandboxClientOptions
 
 pytestmark = [pytest.mark.anyio, pytest.mark.full, pytest.mark.timeout(1800)]
@@ -129,3 +130,18 @@ async def test_the_default_guest_serves_a_port_and_saves_and_restores_its_worksp
             await session.rm("twin")
             await session.hydrate_workspace(archive)
         assert sorted(Path(entry.path).name for entry in await session.ls(".")) == ["index.html", "twin"]
+
+
+async def test_a_targets_workspace_is_restored_only_if_it_has_changed(debian_launcher, tmp_path):
+    async with aio.launch(debian_launcher) as vm:
+        client = GuestwireSandboxClient(target=vm.target)
+        async with await client.create(snapshot=LocalSnapshotSpec(base_path=tmp_path)) as session:
+            # A snapshot has no pipes, so this one shows whether the workspace was replaced.
+            assert (await session.exec("echo saved >file; mkfifo pipe")).ok()
+        async with await client.resume(session.state) as session:
+            assert await vm.files.exists("/workspace/pipe")
+
+        await vm.files.write("/workspace/file", "changed")
+        async with await client.resume(session.state):
+            assert not await vm.files.exists("/workspace/pipe")
+            assert await vm.files.read("/workspace/file") == b"saved\n"

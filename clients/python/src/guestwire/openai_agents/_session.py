@@ -90,7 +90,6 @@ class GuestwireSandboxSession(SessionFiles):
             # A failure in `async with` does not reach the block's exit.
             await self._shutdown_backend()
             raise
-        self._started = True
 
     async def running(self) -> bool:
         return self._started and await self._guest_answers()
@@ -114,6 +113,8 @@ class GuestwireSandboxSession(SessionFiles):
             # A start that failed half way may have left a root without the manifest's files.
             self._set_start_state_preserved(preserved and self.state.workspace_root_ready)
             self.state.workspace_root_ready &= preserved
+            # The rest of the start asks `running` whether it can keep the workspace that is there.
+            self._started = True
 
     async def _prepare_backend_workspace(self) -> None:
         refuse_mounts(self.state.manifest)

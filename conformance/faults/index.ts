@@ -1,6 +1,27 @@
+import { abandonmentFaults } from "./abandonment.ts";
+import { deadlineFaults } from "./deadline.ts";
 import type { Fault } from "./fault.ts";
+import { graceFaults } from "./grace.ts";
+import { inputFaults } from "./input.ts";
+import { outputFaults } from "./output.ts";
+import { overflowFaults } from "./overflow.ts";
+import { ownerFaults } from "./owner.ts";
+import { signalFaults } from "./signal.ts";
+import { treeFaults } from "./tree.ts";
+import { windowFaults } from "./window.ts";
 
 /** Every list of faults, under the name of its file. */
-export const faultLists: Record<string, Fault[]> = {};
+export const faultLists: Record<string, Fault[]> = {
+  tree: treeFaults,
+  deadline: deadlineFaults,
+  grace: graceFaults,
+  signal: signalFaults,
+  output: outputFaults,
+  overflow: overflowFaults,
+  window: windowFaults,
+  input: inputFaults,
+  owner: ownerFaults,
+  abandonment: abandonmentFaults,
+};
 
 export const faults: Fault[] = Object.values(faultLists).flat();

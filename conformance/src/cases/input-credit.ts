@@ -188,7 +188,8 @@ export const inputCredit: Case[] = [
         }
         await write(t, reader.owner, { eof: true });
       };
-      await Promise.all([append(), reader.finish()]);
+      const notTooMuch = (cursor: bigint): void => t.between("the bytes that cat has copied", cursor, 0, data.length);
+      await Promise.all([append(), reader.finish(notTooMuch)]);
       t.bytes("what cat copied", reader.stdout, data);
     },
   },

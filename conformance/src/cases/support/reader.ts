@@ -12,6 +12,7 @@ import {
   type SpawnRequestSchema,
   type StreamRequestSchema,
 } from "@guestwire/protocol";
+import { MAX_KEPT_BYTES } from "../../backend/running.ts";
 import type { Context } from "../../case.ts";
 import { show } from "../../run/assertions.ts";
 import { sayingWhatWasSeen } from "./looking.ts";
@@ -81,6 +82,7 @@ export class Reader {
 
   /** The cursor of the last `output` event. */
   #outputCursor = 0n;
+  #keptBytes = 0;
   readonly #stdout: Uint8Array[] = [];
   readonly #stderr: Uint8Array[] = [];
   readonly #abort = new AbortController();
@@ -169,6 +171,8 @@ export class Reader {
         this.t.ok("an output event names its stream", kind.value.stream !== OutputStream.UNSPECIFIED, kind.value);
         this.#advance("an output", BigInt(kind.value.data.length), kind.value.cursor);
         this.#outputCursor = this.cursor;
+        this.#keptBytes += kind.value.data.length;
+        this.t.between("the bytes of output on one stream", this.#keptBytes, 0, MAX_KEPT_BYTES);
         (kind.value.stream === OutputStream.STDERR ? this.#stderr : this.#stdout).push(kind.value.data);
         return;
       case "gap":

@@ -27,8 +27,13 @@ export async function startOneshotProxy(upstream: string, token?: string): Promi
         const info = await system.info(request, { headers: tokenIn(requestHeader) }).catch(rethrow);
         return { ...info, capabilities: ["oneshot"] };
       });
-      router.rpc(ProcessService.method.exec, (request, { signal, requestHeader }) => {
-        refuseUndeclared(request);
+      router.rpc(ProcessService.method.exec, async (request, { signal, requestHeader }) => {
+        const refusal = refusalOf(request);
+        if (refusal) {
+          // A wrong token comes before any other fault.
+          await system.info({}, { headers: tokenIn(requestHeader) }).catch(rethrow);
+          throw refusal;
+        }
         return process
           .exec({ ...request, requiredCapabilities: [] }, { signal, headers: tokenIn(requestHeader) })
           .catch(rethrow);
@@ -48,7 +53,7 @@ export async function startOneshotProxy(upstream: string, token?: string): Promi
 }
 
 /** As rules 1.4 and 1.12 demand. */
-function refuseUndeclared(request: ExecRequest): void {
+function refusalOf(request: ExecRequest): ConnectError | undefined {
   const { limits } = request;
   const asked = Object.entries({
     exec: request.afterExit === AfterExit.FOLLOW || request.afterExit === AfterExit.KILL,
@@ -65,9 +70,9 @@ function refuseUndeclared(request: ExecRequest): void {
     "limits.rlimits": Object.keys(limits?.rlimits ?? {}).length,
   }).flatMap(([name, value]) => (value ? [name] : []));
   const capability = [...request.requiredCapabilities, ...asked].find((name) => name !== "oneshot");
-  if (capability === undefined) return;
+  if (capability === undefined) return undefined;
   const value = { code: ErrorCode.UNSUPPORTED, capability, id: request.id, started: Started.NO };
-  throw new ConnectError(`this backend has no ${capability}`, Code.Unimplemented, {}, [
+  return new ConnectError(`this backend has no ${capability}`, Code.Unimplemented, {}, [
     { desc: ErrorDetailSchema, value },
   ]);
 }

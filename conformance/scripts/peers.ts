@@ -45,6 +45,9 @@ export const PEERS: Peer[] = [
       "It starts a program with Go's `os/exec`, which does not fall back to `/bin/sh` for a file with no `#!` line.": [
         "start/text-file-without-interpreter",
       ],
+      "It takes `..` out of a working directory before it follows the links in it.": [
+        "start/cwd-as-the-kernel-reads-it",
+      ],
       "At a time limit it sends SIGKILL at once, with no SIGTERM before it.": [
         "timeout/stops-the-program",
         "timeout/after-output-was-closed",

@@ -63,7 +63,7 @@ export async function sandboxdAdapter(
   };
   const { stdout } = await (await open(run)).backend.exec({ command: "/bin/sh", args: ["-c", "pwd -P"] });
   root = String(stdout).replace(/\n$/, "");
-  if (pathWithin(root, scratch) !== undefined) offers.add("cwd");
+  if (isWithin(root, scratch)) offers.add("cwd");
   return { name: "sandboxd", offers, open, async close() {} };
 }
 
@@ -145,15 +145,14 @@ async function* output(events: AsyncIterator<Event>): AsyncGenerator<Chunk, Endi
 
 function configOf({ offers, root }: Peer, request: Command): object {
   requireFields(request, offers);
-  const { command, args = [], env = {} } = request;
-  const cwd = pathWithin(root, request.cwd ?? root);
-  if (cwd === undefined) throw new Unsupported("cannot express a working directory outside its root folder");
+  const { command, args = [], env = {}, cwd } = request;
+  if (cwd !== undefined && !isWithin(root, cwd))
+    throw new Unsupported("cannot express a working directory outside its root folder");
   return { command: [command, ...args], envVars: Object.entries(env).map(([key, value]) => ({ key, value })), cwd };
 }
 
-function pathWithin(root: string, path: string): string | undefined {
-  const relative = posix.relative(root, path);
-  return relative.split("/")[0] === ".." ? undefined : relative;
+function isWithin(root: string, path: string): boolean {
+  return posix.relative(root, path).split("/")[0] !== "..";
 }
 
 /** Resolves to false if the call fails with one of the `expected` statuses. */
@@ -168,7 +167,7 @@ function refusal(thrown: unknown): never {
   const { code, rawMessage } = ConnectError.from(thrown);
   if (code === Code.ResourceExhausted) throw new Unsupported("cannot carry a request of this size, and says so");
   // Internal is also its status for what goes wrong later, and only the message tells the two apart.
-  if (!START_FAILURES.includes(code) && !/^failed to (start|execute) command/.test(rawMessage)) rethrow(thrown);
+  if (!START_FAILURES.includes(code) && !/^(cwd:|failed to (start|execute) command)/.test(rawMessage)) rethrow(thrown);
   throw new BackendError(rawMessage, "START_FAILED");
 }
 

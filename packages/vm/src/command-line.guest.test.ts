@@ -1,11 +1,11 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { runCli, startCli } from "@guestwire/testing";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { PATIENTLY } from "../test/guest.ts";
+import { tracesOf } from "../test/traces.ts";
 
-// QEMU and its daemon name their temporary folder on their command lines, so each test's own can be told apart.
 let scratch: string;
 let env: { TMPDIR: string };
 beforeEach(() => {
@@ -15,16 +15,7 @@ beforeEach(() => {
 });
 afterEach(() => rmSync(scratch, { recursive: true }));
 
-function leftBehind() {
-  const commandLines = readdirSync("/proc").map((pid) => {
-    try {
-      return readFileSync(`/proc/${pid}/cmdline`, "utf8");
-    } catch {
-      return "";
-    }
-  });
-  return [...commandLines.filter((line) => line.includes(scratch)), ...readdirSync(env.TMPDIR)];
-}
+const leftBehind = () => tracesOf(env.TMPDIR, scratch);
 
 test("vm run behaves as the program would, in a guest of the size asked for, and leaves nothing", async () => {
   const program = "cat; nproc; grep -o 'note=a b' /proc/cmdline; echo $A; pwd; grep MemTotal /proc/meminfo >&2; exit 7";

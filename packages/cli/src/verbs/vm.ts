@@ -5,7 +5,7 @@ import { harmlessLines } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { printLine } from "../print.ts";
 import { addRunOptions, prepareRun, type RunOptions } from "../run-command.ts";
-import { catchingSignals } from "../session/signals.ts";
+import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
 import { tokenOf } from "../target.ts";
 import { collect, parseCount, parseDuration, parseSize } from "../values.ts";
 
@@ -87,12 +87,30 @@ function addGuestOptions(command: Command): Command {
   return command;
 }
 
-async function boot(options: GuestOptions): Promise<QemuVM> {
+/** Gives no guest after a signal. Dying of the signal at once would leave QEMU and its folder to go after this process. */
+async function bootUnlessInterrupted(options: GuestOptions): Promise<QemuVM | undefined> {
+  const interruption = new AbortController();
+  const onSignal = (signal: CaughtSignal): void => {
+    process.exitCode = signalExitCode(signal);
+    interruption.abort();
+  };
+  return catchingSignals(onSignal, async () => {
+    try {
+      const vm = await boot(options, interruption.signal);
+      if (!interruption.signal.aborted) return vm;
+      await vm.dispose();
+    } catch (error) {
+      if (!interruption.signal.aborted) throw error;
+    }
+  });
+}
+
+async function boot(options: GuestOptions, signal: AbortSignal): Promise<QemuVM> {
   const { rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network } = options;
   const showConsole = (text: string): void => void process.stderr.write(harmlessLines(text.replaceAll("\r", "")));
   if (process.stderr.isTTY) note("booting the guest");
   return createVM({
-    ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network },
+    ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network, signal },
     image: options.image,
     imageName: options.imageName,
     memoryBytes: options.memory,
@@ -116,7 +134,8 @@ async function runInGuest(argv: string[], options: GuestOptions & RunOptions): P
     detachKey: "none",
     guestEndsToo: true,
   });
-  const vm = await boot(options);
+  const vm = await bootUnlessInterrupted(options);
+  if (!vm) return;
   try {
     process.exitCode = await run(vm);
   } catch (error) {
@@ -128,7 +147,8 @@ async function runInGuest(argv: string[], options: GuestOptions & RunOptions): P
 }
 
 async function startGuest(options: GuestOptions): Promise<void> {
-  const vm = await boot(options);
+  const vm = await bootUnlessInterrupted(options);
+  if (!vm) return;
   const stop = (): void => void vm.dispose().catch(() => {});
   const ending = await catchingSignals(stop, async () => {
     await printLine(vm.target);

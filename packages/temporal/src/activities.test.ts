@@ -29,7 +29,7 @@ function activity() {
     const abort = new AbortController();
     const info = { activityId: "1", workflowExecution: { workflowId: "test", runId }, heartbeatDetails };
     const context = { info, cancellationSignal: abort.signal, heartbeat() {}, log: console };
-    const activities = createActivities({ guests: { vm: agent.target }, ...settings });
+    const activities = createActivities({ guests: { vm: agent.target }, output: "discard", ...settings });
     const cancel = (cancellationDetails) => {
       Object.assign(context, { cancellationDetails });
       abort.abort(new CancelledFailure("cancelled"));
@@ -62,6 +62,16 @@ test("a repeat gets the first result, exact bytes included, until the release", 
   await expect(vm.executions.get(id)).rejects.toMatchObject({ code: "EXPIRED" });
   await expect(run({}, options)).rejects.toMatchObject(final("EXPIRED"));
   expect(readFileSync(join(agent.workspace, "once"), "utf8")).toBe("ran\n");
+});
+
+test("a worker must say where output goes, and one that discards it lets a long command finish", async () => {
+  expect(() => createActivities({ guests: {} } as never)).toThrow(/output.*folderSink.*"discard"/);
+  const { run } = activity();
+  const options = { script: "echo ran >> long; seq 1 50000; exit 3" };
+  const all = seq(1, 50_000);
+  const expected = { exit: { code: 3 }, truncated: true, outputBytes: all.length, stdoutText: all.slice(-32 * 1024) };
+  for (const _ of ["first", "repeat"]) expect(await run({}, options)).toMatchObject(expected);
+  expect(readFileSync(join(agent.workspace, "long"), "utf8")).toBe("ran\n");
 });
 
 test("with no heartbeat, input and output go on from wherever the sink failed", async () => {
@@ -129,7 +139,6 @@ test("what no retry could mend is final", async () => {
   await fails({ command: "true", timeout: 5 }, final("INVALID_ARGUMENT", "timeoutMs"));
   await fails({ command: "true", secrets: ["constructor"] }, final("NOT_FOUND", "no secret"));
   await fails({ command: "sleep", args: ["1000"], timeoutMs: 1 }, final("TIMED_OUT"));
-  await fails({ command: "seq", args: ["10000"] }, final("QUOTA_EXCEEDED", "output sink"));
   // A heartbeat shows that it was started, so the guest has gone back to a snapshot.
   await fails({ command: "true" }, final("INTERRUPTED", "snapshot"), { ...guest, cursor: 0 });
   const { attempt } = activity();

@@ -238,9 +238,13 @@ test("a termination stops the tree", async () => {
 test("a workflow that fails without waiting for a command stops its tree", async () => {
   const host = await hostForTest();
   await host.worker({ logs: undefined });
-  const overflowing = { script: "until test -e half; do sleep 0.1; done; yes" };
-  const workflow = await cluster.startWorkflow("atOnce", host.taskQueue, "vm", HEARTBEAT, [TREE, overflowing]);
-  expect(await failureOf(workflow)).toMatchObject({ type: "QUOTA_EXCEEDED" });
+  const failing = { script: "exec sleep 1000", labels: { role: "failing" } };
+  const workflow = await cluster.startWorkflow("atOnce", host.taskQueue, "vm", HEARTBEAT, [TREE, failing]);
+  await host.halfway();
+  const running = () => host.vm.executions.list({ labels: failing.labels });
+  await eventually(running).toHaveLength(1);
+  await host.vm.executions.cancel((await running())[0].id);
+  expect(await failureOf(workflow)).toMatchObject({ type: "ABORTED" });
   await eventually(() => host.vm.executions.list()).toEqual([]);
   expect(host.childRuns()).toBe(false);
 });

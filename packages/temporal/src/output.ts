@@ -22,8 +22,8 @@ export async function takeOver(vm: VM, record: ExecutionRecord, lookBackBytes: n
 }
 
 /**
- * Reads to the end, and gives the last `resultBytes`. The guest is told only of bytes that the sink has, and of none while
- * all of them fit in the result. The ending is never confirmed from here, since this attempt's result may yet be lost.
+ * Reads to the end, and gives the last `resultBytes`. The guest is told only of bytes that the sink has, and never of the
+ * last `resultBytes`. The ending is never confirmed from here, since this attempt's result may yet be lost.
  */
 export async function storeOutput(
   attempt: Attempt,
@@ -34,12 +34,12 @@ export async function storeOutput(
 ): Promise<Tail> {
   const { output } = attempt.settings;
   const { instanceId } = child.record;
-  const writer = output && (await SinkWriter.open(output, execution));
+  const writer = output === "discard" ? undefined : await SinkWriter.open(output, execution);
   const seen = Math.max(writer?.cursor ?? 0, attempt.progress?.cursor ?? 0);
   if (seen > child.record.outputBytes && seen > (await vm.executions.get(child.id)).outputBytes)
     throw wentBack(child.id);
   const checkStored = (upTo: number): void => {
-    if (upTo > (writer?.cursor ?? 0)) throw lostOutput(child.id, upTo - (writer?.cursor ?? 0));
+    if (writer && upTo > writer.cursor) throw lostOutput(child.id, upTo - writer.cursor);
   };
   checkStored(cursor);
   attempt.progress = { instanceId, cursor: seen };
@@ -50,10 +50,9 @@ export async function storeOutput(
     else await writer?.write(event);
     tail.add(event);
     attempt.progress = { instanceId, cursor: Math.max(event.cursor, seen) };
-    if (event.cursor <= resultBytes) continue;
-    if (!writer) throw doesNotFit(child.id, resultBytes);
-    child.ack(event.cursor);
+    if (event.cursor > resultBytes) child.ack(event.cursor - resultBytes);
   }
+  if (!writer && tail.missingBytes > 0) throw lostOutput(child.id, tail.missingBytes);
   await writer?.end();
   return tail;
 }
@@ -67,9 +66,4 @@ function lostOutput(executionId: string, missingBytes: number): VMError {
   const causes = "no worker came within abandonAfterMs, or this worker's sink lacks what another worker stored";
   const message = `${missingBytes} bytes of the output of ${executionId} cannot be read again: ${causes}`;
   return new VMError("EXPIRED", message, { executionId, started: "yes", missingBytes });
-}
-
-function doesNotFit(executionId: string, maxOutputBytes: number): VMError {
-  const message = `the output of ${executionId} does not fit in a result's ${maxOutputBytes} bytes: give the worker an output sink`;
-  return new VMError("QUOTA_EXCEEDED", message, { executionId, started: "yes", maxOutputBytes });
 }

@@ -18,7 +18,8 @@ export function release(
   return withGuest(attempt.settings, guest.guest, signal, async (vm) => {
     // This also bars a start that is still on its way, and reaches a program that a restored snapshot has brought back.
     const record = recorded ? undefined : await vm.executions.cancel(execution.id).catch(ignoring(...GONE));
-    if (record && record.outputBytes > 0 && attempt.settings.output && vm.info.instanceId === guest.instanceId) {
+    const hasSink = attempt.settings.output !== "discard";
+    if (record && record.outputBytes > 0 && hasSink && vm.info.instanceId === guest.instanceId) {
       await takeOver(vm, record, 0)
         .then((reading) => storeOutput(attempt, vm, execution, reading, 0))
         .catch(ignoring(...GONE));

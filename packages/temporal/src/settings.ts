@@ -12,8 +12,8 @@ export interface ActivitySettings {
   guests:
     | Readonly<Record<string, GuestAddress>>
     | ((name: string) => GuestAddress | undefined | Promise<GuestAddress | undefined>);
-  /** Gets all output. Without one, a command is stopped if its output does not fit in its result. */
-  output?: OutputSink;
+  /** The sink that gets all output, or "discard" to keep only the end of it that a result holds. */
+  output: OutputSink | "discard";
   /** The variables that a command may ask for by name. */
   secrets?: Readonly<Record<string, string | undefined>>;
   /** The folder on this host that `copyIn` may read. Default: none. */
@@ -36,11 +36,17 @@ const address: check.Check = (value, field) => {
 };
 const guests: check.Check = (value, field) => typeof value === "function" || check.mapOf(address)(value, field);
 const folder = check.accepting("the path of a folder", (value) => typeof value === "string" && value !== "");
+// It has no default: a folder that nobody chose would fill a disk, and discarding would lose output unasked.
+const output = check.accepting(
+  'a sink with the methods write and size, such as folderSink(folder), or "discard" to keep only the last 32 KiB of each command',
+  (value) => {
+    const { write, size } = value as Partial<OutputSink>;
+    return value === "discard" || (typeof write === "function" && typeof size === "function");
+  },
+);
 const settingsOptions = check.options<ActivitySettings>({
   guests,
-  output: check.accepting("a sink, with the methods write and size", (value) =>
-    [(value as OutputSink).write, (value as OutputSink).size].every((method) => typeof method === "function"),
-  ),
+  output,
   secrets: check.mapOf(check.text),
   copyInFrom: folder,
   copyOutTo: folder,
@@ -49,6 +55,7 @@ const settingsOptions = check.options<ActivitySettings>({
 export function checkSettings(settings: ActivitySettings): void {
   check.required(settingsOptions)(settings, "options");
   guests(settings.guests, "guests");
+  output(settings.output, "output");
 }
 
 export async function addressOf({ guests }: ActivitySettings, name: string): Promise<Exclude<GuestAddress, string>> {

@@ -23,6 +23,11 @@ export class Tail {
     else if (this.#keptBytes > 2 * this.maxBytes) this.#trimTo(this.maxBytes);
   }
 
+  /** How much of what a result should hold was in a gap. */
+  get missingBytes(): number {
+    return Math.max(Math.min(this.maxBytes, this.cursor) - this.#keptBytes, 0);
+  }
+
   shown(): Shown {
     this.#trimTo(this.maxBytes);
     const truncated = this.#keptBytes < this.cursor;

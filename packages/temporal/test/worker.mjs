@@ -17,7 +17,7 @@ const output = sink && {
     await sink.write(execution, piece);
   },
 };
-const activities = createActivities({ ...settings, output });
+const activities = createActivities({ ...settings, output: output ?? "discard" });
 const guestwireRun = async (...args) => {
   console.log("attempt began");
   const result = await activities.guestwireRun(...args).finally(() => console.log("attempt ended"));

@@ -15,7 +15,8 @@ from ._errors import VMError, failure, invalid
 from ._extras import needs_extra
 from ._guest_source import GuestSource, shell_exit_code
 from ._records import Result
-from ._tasks import cleaning_up
+from ._remove_tree import remove_tree
+from ._tasks import background, see_through
 from ._transport.target import parse_target
 
 with needs_extra("inspect"):
@@ -56,11 +57,13 @@ class GuestwireConfig(BaseModel, frozen=True, extra="forbid"):
 class GuestwireSandbox(SandboxEnvironment):
     """One sample's guest. For all else that the client can do, use `sandbox().as_type(GuestwireSandbox).vm`."""
 
-    def __init__(self, vm: aio.VM, own_folder: str | None = None) -> None:
-        """`own_folder` takes the place of the workspace, in a guest that other samples use too."""
+    def __init__(self, vm: aio.VM, shared: GuestSource | None = None) -> None:
+        """In a guest that is `shared` with other samples, a folder of its own takes the place of the workspace."""
         super().__init__()
         self.vm = vm
-        self._own_folder = own_folder
+        self._shared = shared
+        workspace = vm.info.defaults.workspace
+        self._folder = posixpath.join(workspace, f"sample-{uuid.uuid4().hex}") if shared else workspace
 
     @classmethod
     def default_concurrency(cls) -> int:
@@ -88,9 +91,9 @@ class GuestwireSandbox(SandboxEnvironment):
         vm = await source.open()
         if source.fresh:
             return {"default": cls(vm)}
-        sandbox = cls(vm, posixpath.join(vm.info.defaults.workspace, f"sample-{uuid.uuid4().hex}"))
+        sandbox = cls(vm, shared=source)
         try:
-            await vm.files.make_directory(sandbox._path("."), create_parents=True)
+            await vm.files.make_directory(sandbox._folder, create_parents=True)
         except BaseException:
             await sandbox._release()
             raise
@@ -168,22 +171,33 @@ class GuestwireSandbox(SandboxEnvironment):
         )
 
     def _path(self, path: str) -> str:
-        folder = self._own_folder or self.vm.info.defaults.workspace
-        return folder if path == "." else posixpath.join(folder, path)
+        return self._folder if path == "." else posixpath.join(self._folder, path)
 
     async def _release(self) -> None:
         """A failure is only logged, since Inspect would take it for the sample's, whose work is done."""
-        with cleaning_up():
+
+        async def release() -> None:
             try:
-                if self._own_folder:
-                    await self.vm.files.remove(self._own_folder, recursive=True, ignore_missing=True)
+                # Its commands are stopped first, or one that still writes would fill the folder again.
+                await self.vm.dispose()
+                if self._shared:
+                    await _remove_folder(self._shared, self._folder)
             except VMError as error:
-                log.warning("%s was not removed from the guest: %r", self._own_folder, error)
-            finally:
-                try:
-                    await self.vm.dispose()
-                except VMError as error:
-                    log.warning("something of the sample may be left at %s: %r", self.vm.target, error)
+                log.warning("something of the sample may be left at %s: %r", self.vm.target, error)
+
+        await see_through(background(release()))
+
+
+async def _remove_folder(source: GuestSource, folder: str) -> None:
+    async with await source.open() as vm:
+        try:
+            await remove_tree(vm, folder)
+        except PermissionError as refusal:
+            # The sample may have run commands as other users.
+            try:
+                await remove_tree(vm, folder, user="root")
+            except VMError:
+                raise refusal from None
 
 
 def _source_of(config: SandboxEnvironmentConfigType | None) -> GuestSource:

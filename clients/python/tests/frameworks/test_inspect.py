@@ -21,10 +21,12 @@ from inspect_ai.util._sandbox.limits import override_max_exec_output_size
 from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
 from launchers import agent_launcher, path_with
 
+from guestwire import aio
 from guestwire.inspect import GuestwireConfig, GuestwireSandbox
 
 pytestmark = pytest.mark.anyio
 
+NOT_ROOT = ["unshare", "--map-user=65534", "--map-group=65534"]
 NO_NETWORK = """
 import socket, sys
 def refuse_network(event, arguments):
@@ -135,6 +137,27 @@ async def test_samples_on_one_target_have_a_folder_each_and_leave_nothing(agent,
     assert (is_running(server), os.path.exists(os.path.dirname(folder))) == (False, False)
 
 
+async def test_a_sample_that_is_still_writing_leaves_no_folder(agent):
+    environments = await GuestwireSandbox.sample_init("task", agent.target, {})
+    writer = '(trap "mkdir -p $PWD/last; exit" TERM; : >ready; sleep 300 & wait) >/dev/null 2>&1 &'
+    writer += " until test -e ready; do sleep 0.01; done; pwd"
+    folder = (await environments["default"].exec(["sh", "-c", writer])).stdout.strip()
+    await GuestwireSandbox.sample_cleanup("task", agent.target, environments, False)
+    assert not os.path.exists(folder)
+
+
+@pytest.mark.full
+async def test_a_samples_read_only_folders_are_removed_by_an_agent_that_is_not_root(tmp_path):
+    (tmp_path / "outside").mkdir(0o500)
+    async with aio.launch([*NOT_ROOT, *agent_launcher(tmp_path)]) as vm:
+        environments = await GuestwireSandbox.sample_init("task", vm.target, {})
+        line = f"mkdir -p a/b; ln -s {tmp_path}/outside a/b/link; chmod 0 a/b; chmod 500 a ."
+        assert (await environments["default"].exec(["sh", "-ec", line])).success
+        await GuestwireSandbox.sample_cleanup("task", vm.target, environments, False)
+        assert await vm.files.list(".") == []
+    assert (tmp_path / "outside").stat().st_mode & 0o777 == 0o500
+
+
 async def test_endings_are_those_of_a_shell(sandbox):
     result = await sandbox.exec(["sh", "-c", "cat; echo $A >&2; kill $$"], input=b"\xff", env={"A": "b"})
     assert (result.success, result.returncode, result.stdout, result.stderr) == (False, 143, "\ufffd", "b\n")
@@ -178,7 +201,7 @@ async def test_a_guest_that_has_ended_is_unavailable(agent, tmp_path):
 
 @pytest.mark.full
 async def test_an_agent_that_is_not_root_supports_no_other_user(tmp_path):
-    config = GuestwireConfig(launcher=["unshare", "--map-user=65534", "--map-group=65534", *agent_launcher(tmp_path)])
+    config = GuestwireConfig(launcher=[*NOT_ROOT, *agent_launcher(tmp_path)])
     environments = await GuestwireSandbox.sample_init("task", config, {})
     with pytest.raises(SandboxUserUnsupportedError):
         await environments["default"].exec(["true"], user="root")

@@ -1,0 +1,19 @@
+"""Removes what commands have made, for adapters that hand a folder back."""
+
+import math
+
+from . import aio
+
+# An image's own PATH may hold a folder that another user can write to.
+_SYSTEM_PATH = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+
+
+async def remove_tree(vm: aio.VM, path: str, user: str | None = None) -> None:
+    """Also removes folders that their owner has made read-only, as Go does in its module cache. `path` is absolute."""
+    try:
+        await vm.files.remove(path, recursive=True, ignore_missing=True, user=user)
+    except PermissionError:
+        # find follows no link, and changes each folder before it looks inside. If it fails, so does the removal.
+        line = 'find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ";" >/dev/null 2>&1'
+        await vm.exec(["/bin/sh", "-c", line, "sh", path], cwd="/", env=_SYSTEM_PATH, user=user, timeout=math.inf)
+        await vm.files.remove(path, recursive=True, ignore_missing=True, user=user)

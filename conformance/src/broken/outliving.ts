@@ -33,7 +33,11 @@ export const outlivingFaults: Fault[] = [
 ];
 
 /** A backend that is sound until Stats has told of a restart. */
-function afterARestart(name: string, caughtBy: string, tampering: (restarted: () => boolean) => Tampering): Fault {
+export function afterARestart(
+  name: string,
+  caughtBy: string,
+  tampering: (restarted: () => boolean) => Tampering,
+): Fault {
   let restarts = 0;
   return {
     ...tampering(() => restarts > 0),

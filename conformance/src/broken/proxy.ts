@@ -15,6 +15,7 @@ import {
   FileService,
   type InfoResponse,
   ProcessService,
+  SessionService,
   type SignalRequest,
   type SpawnRequest,
   Started,
@@ -23,6 +24,7 @@ import {
   SyncService,
   SystemService,
   TunnelService,
+  WatchService,
   type WriteInputRequest,
 } from "@guestwire/protocol";
 import { openLine } from "../backend/transport.ts";
@@ -58,8 +60,7 @@ export interface Tampering {
 }
 
 /**
- * Forwards the calls of files, sync and tunnels, and all of processes and the system but Attach and Shutdown, to
- * `upstream`: faithfully, but for `tampering`. It speaks
+ * Forwards every call but Confirm and Shutdown to `upstream`: faithfully, but for `tampering`. It speaks
  * only HTTP/2, so its Info does not declare frames.
  */
 export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
@@ -112,7 +113,9 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
         }),
       );
       router.rpc(SystemService.method.stats, forward(real.stats, undefined, tampering.stats));
-      const others = [FileService, SyncService, TunnelService].flatMap(({ methods }) => methods);
+      const others = [FileService, SessionService, SyncService, TunnelService, WatchService].flatMap(
+        ({ methods }) => methods,
+      );
       for (const method of [...others, SystemService.method.restored, SystemService.method.setDefaults])
         router.rpc(method, passOn(method, real));
       router.service(ProcessService, {
@@ -123,6 +126,7 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
         }, start),
         spawn: forward(real.spawn, (request) => start(request as SpawnRequest)),
         stream,
+        attach: passOn(ProcessService.method.attach, real) as never,
         writeInput: forward<WriteInputRequest, object>(real.writeInput, tampering.input),
         ack: forward<AckRequest, object>(real.ack, tampering.ack),
         signal: forward<SignalRequest, object>(real.signal, tampering.signal),
@@ -133,6 +137,8 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
         list: forward(real.list),
         wait: forward(real.wait),
         release: forward(real.release),
+        waitUntilReady: forward(real.waitUntilReady),
+        getScreen: forward(real.getScreen),
       });
     },
   });

@@ -1,16 +1,26 @@
 // Lets a fault stand in for any method of a service, and make whatever calls it likes to the sound backend.
 import type { DescService } from "@bufbuild/protobuf";
 import { type Client, createClient, type Transport } from "@connectrpc/connect";
-import { FileService, ProcessService, SyncService, SystemService, TunnelService } from "@guestwire/protocol";
+import {
+  FileService,
+  ProcessService,
+  SessionService,
+  SyncService,
+  SystemService,
+  TunnelService,
+  WatchService,
+} from "@guestwire/protocol";
 
-const SERVICES = [FileService, ProcessService, SyncService, SystemService, TunnelService];
+const SERVICES = [FileService, ProcessService, SessionService, SyncService, SystemService, TunnelService, WatchService];
 
 /** The methods of all those services, whose names all differ. */
 export type Methods = Client<typeof FileService> &
   Client<typeof ProcessService> &
   Client<typeof SyncService> &
   Client<typeof SystemService> &
-  Client<typeof TunnelService>;
+  Client<typeof SessionService> &
+  Client<typeof TunnelService> &
+  Client<typeof WatchService>;
 
 type Served<Request> =
   Request extends AsyncIterable<infer Message>

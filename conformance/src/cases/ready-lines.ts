@@ -1,7 +1,7 @@
 // What WaitUntilReady takes for a line, and where its search begins.
 import type { Case } from "../case.ts";
 import { GATE, KiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
-import { NEVER, NOT_YET, pattern, printed, readyCase, text, wait } from "./support/ready.ts";
+import { NEVER, pattern, printed, readyCase, text, wait } from "./support/ready.ts";
 import { finalRecord, spawnDetached } from "./support/records.ts";
 
 export const readyLines: Case[] = [
@@ -62,13 +62,12 @@ export const readyLines: Case[] = [
   }),
   readyCase("far-behind-the-cursor", ["27.4"], async (t) => {
     const noise = 250 * KiB;
-    const script = `printf lis >&2; ${GATE}; yes | head -c ${noise}; read x; echo tening >&2; ${SLEEP}`;
+    const script = `printf lis >&2; ${GATE}; yes | head -c ${noise}; echo mark; read x; echo tening >&2; ${SLEEP}`;
     const id = await spawnDetached(t, { ...t.sh(script), openStdin: true, retainBytes: BigInt(512 * KiB) });
     await printed(t, id, 3);
     await openGate(t);
-    await printed(t, id, 3 + noise);
-    const first = await wait(t, id, text("listening"), { waitMs: 50 });
-    t.like("before the line has ended", first, NOT_YET);
+    const first = await wait(t, id, text("mark"));
+    t.like("a line long after the unfinished one began", first, { ready: true });
     await t.process.writeInput({ id, data: Buffer.from("\n") });
     const next = await wait(t, id, text("listening"), { cursor: first.cursor });
     t.like("the next call", next, { ready: true, line: "listening", unsearchedBytes: 0n });

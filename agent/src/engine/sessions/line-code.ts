@@ -52,6 +52,9 @@ __guestwire_snapshot() {
  * not tear it. Where the last command is a program, the snapshot comes before that, and the shell becomes the program.
  * That would skip a trap of the line's own, which only bash can show, so another shell does it only for a lone command.
  * The snapshot also comes before a last `exec`, which runs no trap, or `exit`, which may run the line's own.
+ *
+ * A program is told from a builtin by the slash in its path. Some builds of BusyBox give no path for their own applets, and
+ * describe one as "sh is sh".
  */
 const ENDINGS = String.raw`__guestwire_begin() {
   \command trap '{ __guestwire_after "$?" "$(local _ && echo "*")" || :; } 2>/dev/null' EXIT
@@ -68,7 +71,9 @@ __guestwire_after() {
   \command trap - INT TERM HUP
   return "$1"
 }
-__guestwire_look_up() { \command -v -- "$1"; }
+__guestwire_look_up() {
+  [ -z "$__guestwire_bash" ] && [ "$(\command -V -- "$1")" = "$1 is $1" ] && \command echo "/$1" || \command -v -- "$1"
+}
 __guestwire_before_last() {
   case $3 in
     exec | exit) __guestwire_keep "";;

@@ -61,7 +61,7 @@ export const outlive: Case[] = [
   outliveCase("output", ["20.3"], async (t) => {
     const program = writer(t, t.limits.windowBytes + 2 * MiB);
     const first = await start(t, { ...program.command, retainBytes: 0n }, MANUAL);
-    await first.until("some output", () => first.cursor > 100_000n);
+    await first.until("some output", () => first.cursor >= Math.min(t.limits.windowBytes, 100_000));
     await t.process.ack({ ...first.owner, cursor: first.cursor });
     await crash(t);
     const second = await resumed(t, first);
@@ -144,7 +144,11 @@ export const outlive: Case[] = [
   outliveCase("stop-under-way", ["20.6"], async (t) => {
     const reader = await start(t, t.sh(`trap "" TERM; ${SLEEP} & echo $!; wait`));
     const child = await reader.untilText("\n");
-    await t.process.cancel({ id: reader.id, killGraceMs: t.patience(1500), noWait: true });
+    await t.process.cancel({
+      id: reader.id,
+      killGraceMs: Math.min(t.patience(1500), t.limits.maxKillGraceMs),
+      noWait: true,
+    });
     await crash(t);
     const wanted = { status: Status.CANCELLED, cause: StopCause.CANCEL, exit: signal(9) };
     t.like("the final record", await finalRecord(t, reader.id), wanted);

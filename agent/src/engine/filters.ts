@@ -18,6 +18,8 @@ const SIGCHLD_BIT = 1 << 16;
 export interface Filter {
   /** Names the pipe on its input, as /proc does. Processes that share a pipe have the same name here. */
   pipe: string;
+  /** It is a FIFO, whose `hasWriter` can be trusted only once it is empty. */
+  named: boolean;
   group: number;
   /** It looks like a job that a shell started with `&`. */
   background: boolean;
@@ -63,7 +65,7 @@ async function lookAt({ pid, group }: ProcessStat, fd: number): Promise<Filter |
   const state = named
     ? await Promise.race([namedPipeState(input), setTimeout(MAX_LOOK_MS, undefined, { ref: false })])
     : anonymousPipeState(input);
-  return state && { pipe, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
+  return state && { pipe, named, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
 }
 
 function anonymousPipeState(path: string): ReturnType<typeof pipeState> {

@@ -33,6 +33,15 @@ test.each(["timeout 600", "setsid --wait"])("the filter of a script under %s is 
   expect((await bash(`${wrapper} bash -c '${script}'; true`)).lines.length).toBe(100);
 });
 
+test.each([
+  ["has read everything, and pauses", "", 'all=$(cat); sleep 1; echo "$all"'],
+  ["runs under timeout", "timeout 600", "while read -r l; do sleep 0.1; echo $l; done"],
+])("a filter on a named pipe that %s is waited for", async (_, wrapper, filter) => {
+  const { lines, record } = await bash(`${wrapper} sh -c 'mkfifo p; (${filter}) < p & seq 10 > p'; true`);
+  expect(lines.length).toBe(10);
+  expect(record).toMatchObject({ outputLeftOpen: false, filterLeftRunning: false });
+});
+
 test("a filter is waited for though a daemon holds its input open", async () => {
   const { lines, record } = await bash("exec > >(while read -r l; do sleep 0.02; echo $l; done); sleep 600 & seq 100");
   expect(lines.length).toBe(100);

@@ -87,12 +87,14 @@ export class Linger {
   }
 
   /**
-   * `timeout` and `su` run a script in a process group of its own. Such a group counts if one of its pipes has lost its
+   * `timeout` and `su` run a script in a process group of its own. Such a group counts if one of its pipes may have lost its
    * writer. On a terminal, another group is a job that an interactive shell has put in the background.
    */
   #inForeground(found: Filter[]): Filter[] {
     const candidates = found.filter(({ background }) => !background);
-    const leftBehind = this.host.hasTerminal ? [] : candidates.filter(({ hasWriter }) => !hasWriter);
+    const mayLackWriter = ({ hasWriter, named, unreadBytes }: Filter): boolean =>
+      !hasWriter || (named && unreadBytes > 0);
+    const leftBehind = this.host.hasTerminal ? [] : candidates.filter(mayLackWriter);
     const groups = new Set([this.host.group, ...leftBehind.map(({ group }) => group)]);
     return candidates.filter(({ group }) => groups.has(group));
   }

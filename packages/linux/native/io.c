@@ -80,6 +80,16 @@ EXPORT(pipeSize) {
   return call.ok ? js_result(env, fcntl(fd, size ? F_SETPIPE_SZ : F_GETPIPE_SZ, size)) : NULL;
 }
 
+// Whether an empty pipe is at end of file. tee() tells that as a read would, but takes nothing if bytes have just come.
+static bool at_end_of_file(int fd) {
+  int copy[2];
+  if (pipe2(copy, O_CLOEXEC) < 0) return false;
+  bool ended = tee(fd, copy[1], 1, SPLICE_F_NONBLOCK) == 0;
+  close(copy[0]);
+  close(copy[1]);
+  return ended;
+}
+
 EXPORT(pipeState) {
   call_t call = call_begin(env, info);
   struct pollfd pipe = {.fd = arg_fd(&call)};
@@ -87,7 +97,9 @@ EXPORT(pipeState) {
   // In this order, a pipe that is reported empty and without a writer stays so.
   int unread;
   if (RETRY_ON_EINTR(poll(&pipe, 1, 0)) < 0 || ioctl(pipe.fd, FIONREAD, &unread) < 0) return js_result(env, -1);
-  return js_numbers(env, (double[]){unread, !(pipe.revents & POLLHUP)}, 2);
+  // A named pipe that was opened after its last writer had gone never shows POLLHUP.
+  bool no_writer = (pipe.revents & POLLHUP) || (unread == 0 && at_end_of_file(pipe.fd));
+  return js_numbers(env, (double[]){unread, !no_writer}, 2);
 }
 
 // Without IUTF8, erasing a character of several bytes leaves all but its last in the line.

@@ -15,7 +15,10 @@ export function enlargePipe(pipe: Descriptor, bytes: number): boolean {
   return native().pipeSize(pipe.fd, bytes) >= bytes;
 }
 
-/** Looks at the read end of a pipe, and takes nothing out of it. */
+/**
+ * Looks at the read end of a pipe, and takes nothing out of it. A named pipe that was opened after its last writer had
+ * gone seems to have a writer for as long as it has unread bytes: the kernel does not tell.
+ */
 export function pipeState(fd: number): { unreadBytes: number; hasWriter: boolean } {
   const [unreadBytes, hasWriter] = checked("ioctl", native().pipeState(fd));
   return { unreadBytes, hasWriter: hasWriter === 1 };

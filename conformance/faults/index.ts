@@ -1,5 +1,10 @@
 import { abandonmentFaults } from "./abandonment.ts";
 import { deadlineFaults } from "./deadline.ts";
+import { endingFaults } from "./by-clause/ending.ts";
+import { limitFaults } from "./by-clause/limits.ts";
+import { runningOnceFaults } from "./by-clause/running-once.ts";
+import { startingFaults } from "./by-clause/starting.ts";
+import { wireAndErrorFaults } from "./by-clause/wire-and-errors.ts";
 import type { Fault } from "./fault.ts";
 import { graceFaults } from "./grace.ts";
 import { inputFaults } from "./input.ts";
@@ -22,6 +27,11 @@ export const faultLists: Record<string, Fault[]> = {
   input: inputFaults,
   owner: ownerFaults,
   abandonment: abandonmentFaults,
+  "by-clause/wire-and-errors": wireAndErrorFaults,
+  "by-clause/starting": startingFaults,
+  "by-clause/running-once": runningOnceFaults,
+  "by-clause/ending": endingFaults,
+  "by-clause/limits": limitFaults,
 };
 
 export const faults: Fault[] = Object.values(faultLists).flat();

@@ -68,7 +68,7 @@ export const capacity: Case[] = [
       const done = { ...t.sh(COUNT), id: t.id() };
       await execute(t, done);
       await t.rejects("a missing program", execute(t, { command: `${t.dir}/missing` }));
-      await execute(t, { ...t.sh(SLEEP), timeoutMs: 1 });
+      await execute(t, { ...t.sh(`echo too much; ${SLEEP}`), maxOutputBytes: 1n });
 
       // With no Cancel, and no room for a program that could end them, they are ended by their callers' leaving.
       const callers = new AbortController();

@@ -96,17 +96,18 @@ export const recordFields: Case[] = [
       const finals = [
         await execute(t, t.sh("exit 2")),
         await execute(t, t.sh("kill -TERM $$")),
-        await execute(t, { ...t.sh(SLEEP), timeoutMs: 1 }),
+        await withDeadline(t, (timeoutMs) => execute(t, { ...t.sh(`${READY}; ${SLEEP}`), timeoutMs })),
         await execute(t, { ...t.sh(`echo too much; ${SLEEP}`), maxOutputBytes: 1n }),
       ].map(({ record }) => record);
-      const reader = await start(t, { ...t.sh(SLEEP), timeoutMs: 400 });
+      const deadlineMs = t.patience(300);
+      const reader = await start(t, { ...t.sh(SLEEP), timeoutMs: deadlineMs });
       await t.process.cancel({ id: reader.id });
       finals.push(await reader.finish());
       for (const { id } of finals) {
         await t.process.signal({ id, signal: { case: "name", value: "CONT" } });
         await t.process.cancel({ id, killGraceMs: 0 });
       }
-      await t.sleep(450);
+      await t.sleep(deadlineMs + 50);
       for (const { id, status, exit, cause, pid, createdAt, finishedAt, usage } of finals) {
         const same = { status, exit, cause, pid, createdAt, finishedAt, usage: { wallMs: usage?.wallMs } };
         t.like(`a ${Status[status]} record after a Signal, a Cancel and a pause`, await recordOf(t, id), same);

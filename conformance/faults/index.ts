@@ -1,10 +1,10 @@
 import { abandonmentFaults } from "./abandonment.ts";
-import { deadlineFaults } from "./deadline.ts";
 import { endingFaults } from "./by-clause/ending.ts";
 import { limitFaults } from "./by-clause/limits.ts";
 import { runningOnceFaults } from "./by-clause/running-once.ts";
 import { startingFaults } from "./by-clause/starting.ts";
 import { wireAndErrorFaults } from "./by-clause/wire-and-errors.ts";
+import { deadlineFaults } from "./deadline.ts";
 import type { Fault } from "./fault.ts";
 import { graceFaults } from "./grace.ts";
 import { inputFaults } from "./input.ts";

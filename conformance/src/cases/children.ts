@@ -7,13 +7,19 @@ import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./s
 import { execute, waysToStart } from "./support/ways.ts";
 import { writer } from "./support/writer.ts";
 
+/** A backend that wrongly waits for a child would still answer at the deadline, so that must outlast any wait. */
+const FAR_DEADLINE = { timeoutMs: 600_000 };
+
 /** Children that outlive the program. */
 export const children: Case[] = [
   {
     name: "children/holding-the-pipe",
     rules: ["5.7"],
     async run(t) {
-      const call = t.exec(t.sh(`${SLEEP} & echo $! > child; echo started`));
+      const call = t.exec({
+        ...t.sh(`${SLEEP} & echo $! > child; echo started`),
+        ...(t.has("protocol") && FAR_DEADLINE),
+      });
       const result = await t.within("an answer while a child holds the output", call, 5000);
       t.like("the result", result, { status: "exited", exit: { code: 0 }, stdout: "started\n" });
       t.ok("the child runs on", await t.alive(await lineIn(t, "child")));
@@ -32,7 +38,11 @@ export const children: Case[] = [
       ] as const;
       await fourAtATime([...holders], async ([held, child, outputLeftOpen]) => {
         const script = `exec 3<&0; ${child} 3<&- & echo $!; seq 5000 >&2; exit 3`;
-        const call = execute(t, { ...t.sh(script), stdin: Buffer.alloc(outputLeftOpen ? 0 : 256 * KiB) });
+        const call = execute(t, {
+          ...t.sh(script),
+          ...FAR_DEADLINE,
+          stdin: Buffer.alloc(outputLeftOpen ? 0 : 256 * KiB),
+        });
         const outcome = await t.within(`an answer while a child holds ${held}`, call);
         const record = { status: Status.EXITED, exit: code(3), truncated: false, filterLeftRunning: false };
         t.like(`the result while a child holds ${held}`, outcome, { stderr: seq(5000), record });
@@ -47,7 +57,7 @@ export const children: Case[] = [
     needs: ["protocol"],
     async run(t) {
       // A backend that waits for a moment of silence never gets one.
-      const call = execute(t, t.sh("while :; do echo log; sleep 0.02; done & kill -KILL $$"));
+      const call = execute(t, { ...t.sh("while :; do echo log; sleep 0.02; done & kill -KILL $$"), ...FAR_DEADLINE });
       const { record } = await t.within("an answer while a child keeps printing", call);
       t.like("the record", record, { status: Status.EXITED, exit: signal(9), outputLeftOpen: true });
     },

@@ -231,13 +231,13 @@ export const exits: Case[] = [
     name: "exit/one-stream-closes-first",
     rules: ["5.5"],
     async run(t) {
-      // The pause is longer than a backend is likely to wait for the other stream.
+      // A backend that gives up on the other stream may still take one last read from it.
       const [out, err] = await Promise.all([
-        t.exec(t.sh("exec 2>&-; sleep 0.4; echo late; exit 3")),
-        t.exec(t.sh("exec >&-; sleep 0.4; echo late >&2; exit 3")),
+        t.exec(t.sh("exec 2>&-; sleep 0.3; echo late; sleep 0.3; echo later; exit 3")),
+        t.exec(t.sh("exec >&-; sleep 0.3; echo late >&2; sleep 0.3; echo later >&2; exit 3")),
       ]);
-      t.like("with stderr closed", out, { exit: { code: 3 }, stdout: "late\n" });
-      t.like("with stdout closed", err, { exit: { code: 3 }, stderr: "late\n" });
+      t.like("with stderr closed", out, { exit: { code: 3 }, stdout: "late\nlater\n" });
+      t.like("with stdout closed", err, { exit: { code: 3 }, stderr: "late\nlater\n" });
     },
   },
   {

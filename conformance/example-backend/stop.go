@@ -1,5 +1,5 @@
 // This file stops a tree: SIGTERM and SIGCONT, the grace, and then SIGKILL until nothing is left.
-// Rules: 5.10, 6.1, 6.2, 6.5.
+// Rules: 5.10, 6.1, 6.2, 6.5, 6.7.
 
 package main
 
@@ -19,8 +19,8 @@ const (
 
 // stop begins a stop, and does not wait for it. Only a Cancel can hasten one that is under way.
 func (e *execution) stop(cause pb.StopCause, grace time.Duration) {
-	// A program that has ended by itself stays EXITED, unless its output is followed or what it left was too much or too slow.
-	endedByItself := e.exited() && e.afterExit != pb.AfterExit_AFTER_EXIT_FOLLOW &&
+	// A program that has ended by itself stays EXITED, unless its output is followed or filtered, or was too much or too slow.
+	endedByItself := e.exited() && !e.awaitsFilter && e.afterExit != pb.AfterExit_AFTER_EXIT_FOLLOW &&
 		cause != pb.StopCause_STOP_CAUSE_OUTPUT_LIMIT && cause != pb.StopCause_STOP_CAUSE_TIMEOUT
 	if !e.final() && !endedByItself && e.record.Cause == pb.StopCause_STOP_CAUSE_UNSPECIFIED {
 		e.record.Status, e.record.Cause = pb.Status_STATUS_CANCELLING, cause

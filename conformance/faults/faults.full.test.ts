@@ -13,8 +13,10 @@ const RUNS = Number(process.env.GUESTWIRE_FAULT_RUNS ?? 10);
 if (!Number.isInteger(RUNS) || RUNS < 1) throw new Error("GUESTWIRE_FAULT_RUNS must be a whole number, 1 or more");
 const TOKEN = "the-token-of-a-planted-fault";
 
-// A case may catch a fault by a wait that runs out, and every wait is longer on a busy machine.
-vi.setConfig({ maxConcurrency: 4, testTimeout: (RUNS + 1) * 600_000 });
+// Many cases catch a fault by a wait that runs out. So a fault's runs go side by side, and the waits do not grow with the
+// load. The run with no fault goes beside them, which shows that the waits were long enough.
+const PATIENCE = 3;
+vi.setConfig({ maxConcurrency: 4, testTimeout: 1_800_000 });
 
 let folder: string;
 beforeAll(async () => {
@@ -31,13 +33,11 @@ describe.concurrent.each(Object.entries(faultLists))("%s", (_, list) => {
       continue;
     }
     test(`a backend that ${name} fails ${caughtBy}`, async ({ expect }) => {
-      const sound = await runCase(join(folder, "backend"), caughtBy);
-      expect(sound?.verdict, `with no fault: ${sound?.reason}`).toBe("passed");
       await withBackend(fault, async (binary) => {
-        for (let run = 1; run <= RUNS; run++) {
-          const faulty = await runCase(binary, caughtBy);
-          expect(faulty?.verdict, `run ${run} of ${RUNS}: ${faulty?.reason ?? "not caught"}`).toBe("failed");
-        }
+        const binaries = [join(folder, "backend"), ...Array(RUNS).fill(binary)];
+        const [sound, ...faulty] = await Promise.all(binaries.map((each) => runCase(each, caughtBy)));
+        expect(sound?.verdict, `with no fault: ${sound?.reason}`).toBe("passed");
+        expect(faulty.map((result) => result?.verdict)).toEqual(Array(RUNS).fill("failed"));
       });
     });
   }
@@ -53,6 +53,7 @@ async function runCase(binary: string, name: string): Promise<CaseResult | undef
       select: [name],
       exclusive: true,
       slow: true,
+      patience: PATIENCE,
     });
     return report.results.find((result) => result.name === name);
   } finally {

@@ -1,6 +1,7 @@
 import { AfterExit, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { needProgram, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
+import { start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
 import { execute, streamedWays } from "./support/ways.ts";
 
@@ -40,6 +41,23 @@ export const filters: Case[] = [
       const command = t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 5000 > pipe; ${READY}`);
       const { record } = await withDeadline(t, (timeoutMs) => t.process.exec({ ...command, id: t.id(), timeoutMs }));
       t.like("the record", record, { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT });
+    },
+  },
+  {
+    name: "children/filter-cancelled",
+    rules: ["6.7", "5.13"],
+    needs: ["exec"],
+    revision: 3,
+    async run(t) {
+      const command = t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 5000 > pipe`);
+      const reader = await start(t, { ...command, afterExit: AfterExit.LEAVE });
+      await reader.until("the program's exit", () => reader.exit);
+      // Output that comes this long after the exit shows that the backend is waiting for the filter.
+      const lines = (): number => String(reader.stdout).split("\n").length;
+      const atExit = lines();
+      await reader.until("fifteen more lines from the filter", () => lines() >= atExit + 15);
+      const { record } = await t.process.cancel({ id: reader.id });
+      t.like("the record", record, { status: Status.CANCELLED, exit: code(0), succeeded: false });
     },
   },
   {

@@ -43,6 +43,7 @@ export const PROFILES: readonly Profile[] = [
     includes: "exec/1",
     capabilities: ["exec"],
     limits: {
+      maxScriptBytes: 32 * KiB,
       windowBytes: 64 * KiB,
       retainBytes: 64 * KiB,
       maxRetainBytes: MiB,
@@ -84,7 +85,6 @@ export const PROFILES: readonly Profile[] = [
       "defaults",
     ],
     limits: {
-      maxScriptBytes: MiB,
       maxUploads: 8,
       maxTunnels: 32,
       maxSessions: 16,

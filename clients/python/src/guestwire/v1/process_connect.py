@@ -124,8 +124,8 @@ class ProcessService(Protocol):
         """
         Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
         final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-        later start under that id answers ABORTED and never runs.
+        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -653,8 +653,8 @@ class ProcessServiceClient(ConnectClient):
         """
         Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
         final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-        later start under that id answers ABORTED and never runs.
+        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
         """
         return await self.execute_unary(
             request=request,
@@ -898,8 +898,8 @@ class ProcessServiceSync(Protocol):
         """
         Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
         final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-        later start under that id answers ABORTED and never runs.
+        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -1415,8 +1415,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         """
         Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
         final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-        later start under that id answers ABORTED and never runs.
+        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
         """
         return self.execute_unary(
             request=request,

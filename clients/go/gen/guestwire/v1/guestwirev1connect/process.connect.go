@@ -104,8 +104,8 @@ type ProcessServiceClient interface {
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
 	// Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
 	// final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-	// KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-	// later start under that id answers ABORTED and never runs.
+	// KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+	// gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
 	Cancel(context.Context, *v1.CancelRequest) (*v1.CancelResponse, error)
 	// Returns the record.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
@@ -441,8 +441,8 @@ type ProcessServiceHandler interface {
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
 	// Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
 	// final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-	// KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-	// later start under that id answers ABORTED and never runs.
+	// KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+	// gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
 	Cancel(context.Context, *v1.CancelRequest) (*v1.CancelResponse, error)
 	// Returns the record.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)

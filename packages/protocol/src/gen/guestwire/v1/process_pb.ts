@@ -2264,8 +2264,8 @@ export const ProcessService: GenService<{
   /**
    * Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
    * final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-   * KILL; their survivors are stopped. An unknown id gets a CANCELLED record with no exit, and a
-   * later start under that id answers ABORTED and never runs.
+   * KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
+   * gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
    *
    * @generated from rpc guestwire.v1.ProcessService.Cancel
    */

@@ -196,6 +196,7 @@ export const children: Case[] = [
     name: "children/dying-with-a-full-window",
     rules: ["5.8", "5.5", "8.17"],
     needs: ["exec"],
+    revision: 3,
     async run(t) {
       const program = writer(t, t.limits.windowBytes + 4 * MiB);
       const { id } = await spawnOwned(t, t.sh(`(${program.script}) &`));

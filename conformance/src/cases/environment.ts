@@ -91,6 +91,9 @@ export const environments: Case[] = [
       for (const [name, value] of await variablesOfImage(t)) wanted.set(name, value);
       for (const name of t.info.defaults?.envNames ?? []) wanted.set(name, undefined);
       const found = await environment(t, {});
+      // Programs run their commands with $SHELL, so a backend may replace one that refuses every login.
+      if (found.SHELL === "/bin/sh" && /\/(nologin|false|true)$/.test(wanted.get("SHELL") ?? ""))
+        wanted.delete("SHELL");
       for (const [name, value] of wanted) {
         if (value !== undefined) t.equal(`the variable ${name}`, found[name], value);
       }

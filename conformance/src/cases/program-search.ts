@@ -86,7 +86,9 @@ export const programSearch: Case[] = [
         ["a name whose only file cannot be run", "closed", "EACCES"],
       ] as const;
       for (const [what, command, errno] of attempts) {
-        await t.rejects(what, t.exec({ command, cwd: t.dir, env }), { code: "START_FAILED", step: "program", errno });
+        const wanted = { code: "START_FAILED", step: "program", errno } as const;
+        const path = t.info.protocolRevision >= 3 ? { path: command } : {};
+        await t.rejects(what, t.exec({ command, cwd: t.dir, env }), { ...wanted, ...path });
       }
       await t.run(PROGRAMS, "a/tool");
       const later = await t.exec({ command: "tool", cwd: t.dir, env });

@@ -32,6 +32,15 @@ test("every case names rules, and only real ones", () => {
   expect(wrong.map(({ name }) => name)).toEqual([]);
 });
 
+test("a case of a rule that came with a later revision spares an earlier backend", () => {
+  const marked = [...specification.matchAll(/^- \*\*(\d+\.\d+)\*\* (?:\[[\w.]+\] )?\[revision (\d+)\]/gm)];
+  expect(marked.length).toBeGreaterThan(0);
+  const tooEarly = marked.flatMap(([, rule, since]) =>
+    cases.filter(({ rules, revision = 0 }) => rules[0] === rule && revision < Number(since)),
+  );
+  expect(tooEarly.map(({ name }) => name)).toEqual([]);
+});
+
 test("case names are distinct paths", () => {
   const names = cases.map(({ name }) => name);
   expect(names.filter((name, index) => names.indexOf(name) !== index || !/^[a-z-]+\/[a-z0-9-]+$/.test(name))).toEqual(

@@ -213,6 +213,7 @@ export const windows: Case[] = [
       name: `window/full-of-${stream}-at-its-close`,
       rules: ["8.17", "5.8"],
       needs: ["protocol"],
+      revision: 3,
       async run(t) {
         const program = flood(t, bound(t) + MiB, stream);
         const { id } = await spawnOwned(t, t.sh(`(${GATE}; exec sh -c "$1") &`, program.script));

@@ -99,7 +99,7 @@ async function openSession(
   const over = (line: Line, bearer: string | undefined): Connection => {
     let transport = bindTransport(line.transport, bearer, signal);
     if (journal) transport = journalTransport(transport, journal);
-    if (oneshot) transport = oneshotTransport(transport, (refusal) => refusals.push(refusal));
+    if (oneshot) transport = oneshotTransport(transport, offers, (refusal) => refusals.push(refusal));
     const process = createClient(ProcessService, transport);
     const backend = generatedClientBackend(process, offers, id);
     return {

@@ -1,10 +1,10 @@
 // How a backend that has only Info and Exec is judged.
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { Transport } from "@connectrpc/connect";
-import type { InfoResponse } from "@guestwire/protocol";
+import { type InfoResponse, rulesOf } from "@guestwire/protocol";
 import { type Feature, Unsupported } from "../backend/backend.ts";
 
-/** The specification's last table: the only rules that bind such a backend. A test holds the two equal. */
+/** The specification's last table: the rules that bind every such backend. A test holds the two equal. */
 export const ONESHOT_RULES: readonly string[] = Object.entries({
   1: [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13],
   2: [1, 2, 3, 4, 5],
@@ -19,17 +19,30 @@ export const ONESHOT_RULES: readonly string[] = Object.entries({
   16: [1],
 }).flatMap(([section, rules]) => rules.map((rule) => `${section}.${rule}`));
 
+/** The sections and the single rules of the capabilities that work without a stream. */
+const RULES_OF_CAPABILITIES = /^((13|15|17|18|19|2[3-689])\.\d+|3\.1[01]|8\.14|14\.[6-9])$/;
+
+/** The rule of a capability binds only if that is declared, which a case sees to with its `needs`. */
+export function mayBindOneshot(rule: string): boolean {
+  return ONESHOT_RULES.includes(rule) || RULES_OF_CAPABILITIES.test(rule);
+}
+
 export const FEATURES_BEYOND_ONESHOT: readonly Feature[] = ["stream", "live-input", "signal", "cancel"];
 
 export function isOneshot({ capabilities }: InfoResponse): boolean {
   return capabilities.includes("oneshot") && !capabilities.includes("exec");
 }
 
-/** Refuses the schema's other methods without sending them, and tells `onRefusal`, as a case may swallow the error. */
-export function oneshotTransport(transport: Transport, onRefusal: (refusal: Unsupported) => void): Transport {
-  const check = ({ parent, name }: DescMethod): void => {
+/** Refuses the methods that are not on offer without sending them, and tells `onRefusal`, as a case may swallow the error. */
+export function oneshotTransport(
+  transport: Transport,
+  offers: ReadonlySet<string>,
+  onRefusal: (refusal: Unsupported) => void,
+): Transport {
+  const check = (method: DescMethod): void => {
+    const { parent, name } = method;
     const inSchema = parent.typeName.startsWith("guestwire.v1.") && parent.methods.some((each) => each.name === name);
-    if (!inSchema || name === "Info" || name === "Exec") return;
+    if (!inSchema || name === "Info" || name === "Exec" || offers.has(rulesOf(method).capability ?? "")) return;
     const refusal = new Unsupported(`declares "oneshot", and the case calls ${name}`);
     onRefusal(refusal);
     throw refusal;

@@ -135,6 +135,26 @@ test("a claim says what was not checked, and needs no case that does not bind th
   });
 });
 
+test("a claim says that an early revision has spared the backend some cases", async () => {
+  const suite = [
+    { ...bad, revision: 3 },
+    { ...bad, name: "a/undeclared", needs: ["files"], revision: 3 },
+  ];
+  const { profile } = await judge({ suite }, (info) => Object.assign(info, { protocolRevision: 2 }));
+  expect(profile.caveats).toEqual(["1 case did not run, for the backend declares only revision 2: a/bad."]);
+});
+
+test("a backend with Exec alone is also judged by the other capabilities that it declares", async () => {
+  const suite = [
+    { ...bad, name: "a/user", rules: ["13.1"], needs: ["user"] },
+    { ...bad, name: "a/script", rules: ["3.10"], needs: ["script"] },
+    named("a/stats", (t) => t.system.stats({}), { rules: ["19.1"], needs: ["stats"] }),
+  ];
+  const report = await judge({ suite }, (info) => Object.assign(info, { capabilities: ["oneshot", "user", "stats"] }));
+  expect(report.results.map(({ verdict }) => verdict)).toEqual(["failed", "unsupported", "passed"]);
+  expect(report.profile.reached).toBe(null);
+});
+
 test("a tool that does not speak the protocol reaches no profile", async () => {
   const report = await runConformance({ backend: { via: "env" }, suite: [good], profile: "exec" });
   expect(report).toMatchObject({ ok: false, profile: { reached: null, declared: null } });

@@ -76,7 +76,8 @@ function findDoubts(run: Run): string[] {
 }
 
 function findCaveats(run: Run): string[] {
-  const { adapter, results, options } = run;
+  const { adapter, suite, results, options } = run;
+  const declared = adapter.info?.protocolRevision ?? 0;
   const without = (flag: "exclusive" | "slow"): string[] =>
     options[flag]
       ? []
@@ -90,6 +91,10 @@ function findCaveats(run: Run): string[] {
   return [
     ...without("exclusive"),
     ...without("slow"),
+    ...sentence(
+      suite.filter((subject) => exemption(subject, adapter) && !exemption({ ...subject, revision: 0 }, adapter)),
+      `did not run, for the backend declares only revision ${declared}`,
+    ),
     ...sentence(
       results.filter(({ unchecked }) => unchecked),
       "could not be tried with this guest or set-up",

@@ -1,6 +1,6 @@
 import { type Adapter, lacking } from "../backend/adapter.ts";
 import type { Case } from "../case.ts";
-import { isOneshot, ONESHOT_RULES } from "../profiles/oneshot.ts";
+import { isOneshot, mayBindOneshot } from "../profiles/oneshot.ts";
 
 /** Why a case does not bind the tool, if that can be told without running it. */
 export function exemption({ needs, revision = 0, rules }: Case, { offers, info }: Adapter): string | undefined {
@@ -8,6 +8,6 @@ export function exemption({ needs, revision = 0, rules }: Case, { offers, info }
   if (missing) return lacking(missing).message;
   if (!info) return undefined;
   if (info.protocolRevision < revision) return `needs revision ${revision}, and declares ${info.protocolRevision}`;
-  const outside = isOneshot(info) && rules.find((rule) => !ONESHOT_RULES.includes(rule));
+  const outside = isOneshot(info) && rules.find((rule) => !mayBindOneshot(rule));
   return outside ? `declares "oneshot", so rule ${outside} does not bind it` : undefined;
 }

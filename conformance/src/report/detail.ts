@@ -2,8 +2,9 @@
 import { type CaseResult, type Report, VERDICTS } from "../run/results.ts";
 
 /** The facts of a case that went wrong, each with its label. */
-export function factsOf({ failure, evidence }: CaseResult): [label: string, text: string][] {
-  const facts = { wanted: failure?.wanted, actual: failure?.actual, ...evidence };
+export function factsOf({ failure, evidence, leftBehind }: CaseResult): [label: string, text: string][] {
+  const left = leftBehind && `the clean-up failed, so ${leftBehind} and the processes working there may remain`;
+  const facts = { wanted: failure?.wanted, actual: failure?.actual, ...evidence, left };
   return Object.entries(facts).filter((fact): fact is [string, string] => fact[1] !== undefined);
 }
 

@@ -13,6 +13,11 @@ test("like compares the fields that are wanted, and no fewer", () => {
   expect(() => like("it", undefined, {})).toThrow(/got undefined/);
 });
 
+test("like names a field that is missing, on one line", () => {
+  const check = () => like("it", { out: new Uint8Array(100) }, { out: { length: 100 }, cut: { offset: 100 } });
+  expect(check).toThrow(/^it, which has no cut: wanted \{ cut: \{ offset: 100 \} \}, got [^\n]*$/);
+});
+
 test("bytes shows the first difference", () => {
   const wanted = `${"a".repeat(1000)}END`;
   expect(() => bytes("it", Buffer.from(wanted.slice(0, -1)), wanted)).toThrow(

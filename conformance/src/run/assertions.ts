@@ -92,7 +92,8 @@ function checkDetail(what: string, error: BackendError): void {
 
 export function show(value: unknown): string {
   if (value instanceof Uint8Array) return excerpt(Buffer.from(value), 0);
-  return inspect(value, { depth: 4, breakLength: Infinity, maxStringLength: 300, maxArrayLength: 40 }).slice(0, 1500);
+  const oneLine = { compact: true, breakLength: Infinity };
+  return inspect(value, { ...oneLine, depth: 4, maxStringLength: 300, maxArrayLength: 40 }).slice(0, 1500);
 }
 
 function differ(path: string, actual: unknown, wanted: unknown): Failure | undefined {
@@ -105,7 +106,9 @@ function differ(path: string, actual: unknown, wanted: unknown): Failure | undef
   for (const [key, value] of Object.entries(wanted)) {
     const difference = differ(`${path}.${key}`, actual[key], value);
     // A missing field says little by itself: the others tell what came in its place.
-    if (difference && actual[key] === undefined) return new Failure(path, show(wanted), show(actual));
+    if (difference && actual[key] === undefined) {
+      return new Failure(`${path}, which has no ${key}`, show({ [key]: value }), show(actual));
+    }
     if (difference) return difference;
   }
   return undefined;

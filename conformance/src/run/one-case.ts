@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { type Adapter, type Session, SetupError } from "../backend/adapter.ts";
 import { BackendError, Unsupported, Untestable } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
@@ -22,7 +23,9 @@ export interface Bench {
   signal: AbortSignal;
 }
 
-export type Outcome = Pick<CaseResult, "verdict" | "reason" | "failure" | "evidence" | "unchecked" | "trace"> & {
+type Findings = "verdict" | "reason" | "failure" | "evidence" | "unchecked" | "leftBehind" | "trace";
+
+export type Outcome = Pick<CaseResult, Findings> & {
   /** It ended on an error that the load of other cases can cause in a sound backend. */
   crowded?: boolean;
 };
@@ -82,14 +85,19 @@ async function runAndCleanUp(subject: Case, bench: Bench, journal: Journal): Pro
   // On a new connection, as the case may have broken its own.
   const sweep = async (signal: AbortSignal): Promise<void> =>
     removeScratch(await adapter.open(signal, journal), dir, session?.protocol?.ids ?? []);
-  await briefly("the clean-up", choreMs, sweep).catch(note);
+  await briefly("the clean-up", choreMs, sweep).catch((error: unknown) => {
+    note(error);
+    outcome.leftBehind = posix.dirname(dir);
+  });
+  const { leftBehind } = outcome;
   if (faults.length === 0 || outcome.verdict === "failed" || outcome.verdict === "broken") return outcome;
   const broken = faults.find((fault) => fault instanceof ProtocolViolation);
-  if (broken) return { ...judge(broken, journal), evidence: undefined };
+  if (broken) return { ...judge(broken, journal), evidence: undefined, leftBehind };
   return {
     verdict: "broken",
     reason: `its clean-up failed: ${explain(faults[0])}`,
     evidence: journal.evidence(faults[0]),
+    leftBehind,
   };
 }
 

@@ -33,6 +33,8 @@ export interface CaseResult {
   unchecked?: true;
   /** Why it failed beside other cases, for lack of room in the backend. The verdict is that of a second run, alone. */
   crowdedOut?: string;
+  /** The case's folder in the guest, if the clean-up failed. It may still exist, and processes may still work in it. */
+  leftBehind?: string;
   /** With `repeat`: how often it ran to a verdict, and how often it failed. The rest is about the first failure. */
   runs?: { total: number; failed: number };
   /** With `trace`: a line for each call and message. */

@@ -220,6 +220,9 @@ test("a backend that stops answering cannot hang the run", async () => {
   };
   const report = await judge([named("a/freeze", freeze), passes("a/after")], options);
   expect(verdicts(report)).toEqual({ "a/freeze": "failed", "a/after": "broken" });
+  const left = readdirSync(options.scratch).map((name) => `${options.scratch}/${name}`);
+  expect(report.results.flatMap(({ leftBehind }) => leftBehind ?? [])).toEqual(left);
+  expect(left).toHaveLength(1);
 });
 
 test("an interrupted run cleans up", async () => {

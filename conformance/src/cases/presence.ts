@@ -209,7 +209,8 @@ interface ExecFields {
 async function leaveExec(t: Context, fields: ExecFields): Promise<{ pid: string; leftAt: number }> {
   const file = `pid-${randomUUID()}`;
   const leave = new AbortController();
-  const request = { ...t.sh(`echo $$ > ${file}; exec ${SLEEP}`), ...fields };
+  // The default deadline can pass within a slow guest's waits, and would stop the program in place of the abandonment.
+  const request = { ...t.sh(`echo $$ > ${file}; exec ${SLEEP}`), timeoutMs: t.limits.maxTimeoutMs, ...fields };
   meanwhile(t.process.exec(request, { signal: leave.signal }));
   const pid = await lineIn(t, file);
   const leftAt = performance.now();

@@ -5,6 +5,9 @@ import shlex
 
 from agent_process import AGENT
 
+# Put before a launcher, this takes away root's power to ignore a file's mode.
+NOT_ROOT = ["unshare", "--map-user=65534", "--map-group=65534"]
+
 # The agent lives in a folder of its own under $1, which the launcher removes when it is interrupted.
 _START_AGENT = """
 folder=$(mktemp -d "$1/guest-XXXX")

@@ -19,14 +19,13 @@ from inspect_ai.util import (
 )
 from inspect_ai.util._sandbox.limits import override_max_exec_output_size
 from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
-from launchers import agent_launcher, path_with
+from launchers import NOT_ROOT, agent_launcher, path_with
 
 from guestwire import aio
 from guestwire.inspect import GuestwireConfig, GuestwireSandbox
 
 pytestmark = pytest.mark.anyio
 
-NOT_ROOT = ["unshare", "--map-user=65534", "--map-group=65534"]
 NO_NETWORK = """
 import socket, sys
 def refuse_network(event, arguments):

@@ -14,6 +14,7 @@ from agents.sandbox.entries import File, InContainerMountStrategy, RcloneMountPa
 from agents.sandbox.manifest import Environment
 from agents.sandbox.snapshot import LocalSnapshotSpec
 from agents.sandbox.types import User
+from launchers import NOT_ROOT
 from pages import run_examples
 
 from guestwire.openai_agents import GuestwireSandboxClient, GuestwireSandboxClientOptions
@@ -210,3 +211,14 @@ async def test_a_mount_is_refused():
     mount = S3Mount(bucket="b", mount_strategy=InContainerMountStrategy(pattern=RcloneMountPattern()))
     with pytest.raises(sdk.MountConfigError, match="cannot mount storage at /workspace/data"):
         await GuestwireSandboxClient().create(manifest=Manifest(entries={"data": mount}))
+
+
+@pytest.mark.full
+async def test_a_snapshot_replaces_a_workspace_that_has_read_only_folders(guests, manifest, root, snapshots):
+    client = GuestwireSandboxClient(launcher=[*NOT_ROOT, *guests.launcher])
+    async with await client.create(manifest=manifest, snapshot=snapshots) as session:
+        assert (await session.exec("mkdir -p cache/module; echo saved >cache/module/file; chmod -R a-w cache")).ok()
+    (root / "cache/module/file").chmod(0o644)
+    (root / "cache/module/file").write_text("changed")
+    async with await client.resume(session.state) as session:
+        assert (await session.exec("cat cache/module/file")).stdout == b"saved\n"

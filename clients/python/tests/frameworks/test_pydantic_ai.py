@@ -45,6 +45,22 @@ def test_the_manuals_examples_work(guests, capsys):
     assert guests.alive() == 0
 
 
+@pytest.mark.full
+def test_the_manuals_way_to_answer_once_ends_the_guest_of_a_run_that_raises(guests):
+    names = run_examples("pydantic-ai.md", launcher=guests.launcher)
+
+    @names["agent"].tool
+    async def fail(ctx: RunContext) -> None:
+        await ctx.workspace.run(["true"])
+        raise ZeroDivisionError
+
+    with GuestwireWorkspace(launcher=guests.launcher, max_guests=1) as capability:
+        for _ in range(2):
+            with pytest.raises(ZeroDivisionError):
+                asyncio.run(names["answer_once"](capability, "Which kernel is this?"))
+            assert guests.alive() == 0
+
+
 def test_a_conversation_keeps_its_guest_across_event_loops_and_a_new_one_gets_another(guests):
     with GuestwireWorkspace(launcher=guests.launcher, max_guests=2) as capability:
         agent = counting_agent(capability)

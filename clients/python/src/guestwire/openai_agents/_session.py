@@ -29,6 +29,7 @@ from .._errors import VMError
 from .._guest_source import GuestSource, shell_exit_code
 from .._options import StartOptions
 from .._records import Info
+from .._remove_tree import remove_tree
 from .._tasks import within
 from . import _snapshots
 from ._files import SessionFiles, name_of
@@ -289,7 +290,7 @@ class GuestwireSandboxSession(SessionFiles):
         """The SDK's own way refuses a link that leads out of the workspace, and misreads a name with a line break."""
         root, user = PurePosixPath(self.state.manifest.root), await self._snapshot_user()
         for entry in await self._vm.files.list(root, user=user):
-            await self._vm.files.remove(root / entry.name, recursive=True, user=user)
+            await remove_tree(self._vm, str(root / entry.name), user)
 
 
 def _identity(info: Info) -> str:

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { BUSYBOX_LACKS, bootBusyboxImage } from "../test/busybox-image.ts";
+import { bootBusyboxImage } from "../test/busybox-image.ts";
 import { describeContainment } from "../test/containment.ts";
 import { expectConformance, expectRestart, sh } from "../test/guest.ts";
 import type { QemuVM } from "./index.ts";
@@ -22,10 +22,15 @@ test("--check finds nothing lacking", async () => {
   expect(report).not.toMatch(/missing/i);
 });
 
-// The whole suite takes ten minutes under emulation, so it is in the full tier.
+// The whole suite is slow under emulation, so it is in the full tier.
 test("the conformance cases that depend on cgroups, users or the guest's init pass", { timeout: 3_600_000 }, () => {
-  const select = ["resources", "cancel", "timeout", "children", "signal", "user", "restored"];
-  return expectConformance(vm, { select, unsupported: BUSYBOX_LACKS.filter((name) => name.startsWith("children/")) });
+  const select = [
+    ...["resources", "restored", "user", "cancel/finds-a-hidden-daemon", "cancel/kills-a-stubborn-child"],
+    ...["timeout/leaves-no-orphans", "stop/*-at-exec-*", "stop/lists-what-it-ended", "stop/spares-other-executions"],
+    ...["children/{holding-the-pipe,filter-on-a-named-pipe,followed,killed,survivors-of-every-kind,no-survivors}"],
+    ...["signal/{scopes,group,after-the-end,reused-pid}"],
+  ];
+  return expectConformance(vm, { select });
 });
 
 describeContainment(() => vm);

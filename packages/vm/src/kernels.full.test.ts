@@ -29,7 +29,7 @@ describe.for([
   });
 
   test("the conformance cases that depend on the kernel pass", { timeout: 3_600_000 }, () =>
-    expectConformance(vm, { select, unsupported: BUSYBOX_LACKS }),
+    expectConformance(vm, { select, lacks: BUSYBOX_LACKS }),
   );
 
   describeContainment(() => vm);

@@ -8,7 +8,7 @@ for (const hypervisor of [FIRECRACKER, CLOUD_HYPERVISOR]) {
   describeOn(hypervisor, { busybox: BUSYBOX }, (installation) => {
     test("the conformance suite passes", { timeout: 3 * 3_600_000 }, async () => {
       const { target } = await InnerGuest.boot(installation, "busybox");
-      await expectConformance({ target, consoleTail: () => "see below" }, { unsupported: BUSYBOX_LACKS });
+      await expectConformance({ target, consoleTail: () => "see below" }, { lacks: BUSYBOX_LACKS });
     });
   });
 }

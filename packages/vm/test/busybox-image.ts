@@ -2,8 +2,8 @@ import { expect } from "vitest";
 import { createVM, type QemuVM } from "../src/index.ts";
 import { bundleInto, TOKEN, withRoot, writeBusybox, writeSettings } from "./images.ts";
 
-/** The conformance cases that need bash or Perl. */
-export const BUSYBOX_LACKS = ["children/filter-by-process-substitution", "tunnel/address", "sessions/functions"];
+/** What some conformance cases need, and the image does not have. */
+export const BUSYBOX_LACKS = ["bash", "perl", "terminfo for xterm-256color"];
 
 /** Boots a read-only image that holds only BusyBox and the bundle. */
 export function bootBusyboxImage(kernel?: string): Promise<QemuVM> {

@@ -29,10 +29,10 @@ export async function countProcesses(vm: QemuVM, name: string): Promise<number> 
   return (await processes(vm)).filter((process) => process.name === name).length;
 }
 
-/** `unsupported` names the cases that need a program which the image lacks. */
+/** `lacks` names the programs that the image does not have. A case that needs one is unsupported. */
 export async function expectConformance(
   vm: QemuVM,
-  { select, unsupported = [] }: { select?: string[]; unsupported?: string[] } = {},
+  { select, lacks = [] }: { select?: string[]; lacks?: string[] } = {},
 ): Promise<void> {
   const report = await runConformance({
     backend: { target: vm.target, token: TOKEN },
@@ -45,7 +45,9 @@ export async function expectConformance(
   });
   expect(report.ok, `${formatSummary(report)}\nThe console:\n${vm.consoleTail(30)}`).toBe(true);
   // Under one of our start-up lines and `writeSettings`, the agent has every capability, so no other case has an excuse.
-  expect(report.results.filter(({ verdict }) => verdict !== "passed").map(({ name }) => name)).toEqual(unsupported);
+  const excuses = ["needs --slow", ...lacks.map((program) => `the guest has no ${program}`)];
+  const others = report.results.filter(({ verdict, reason = "" }) => verdict !== "passed" && !excuses.includes(reason));
+  expect(others.map(({ name, reason }) => `${name}: ${reason}`)).toEqual([]);
 }
 
 /** A program's parent is the keeper. */

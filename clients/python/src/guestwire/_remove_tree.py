@@ -3,9 +3,7 @@
 import math
 
 from . import aio
-
-# An image's own PATH may hold a folder that another user can write to.
-_SYSTEM_PATH = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+from ._system_path import SYSTEM_PATH
 
 
 async def remove_tree(vm: aio.VM, path: str, user: str | None = None) -> None:
@@ -15,5 +13,5 @@ async def remove_tree(vm: aio.VM, path: str, user: str | None = None) -> None:
     except PermissionError:
         # find follows no link, and changes each folder before it looks inside. If it fails, so does the removal.
         line = 'find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ";" >/dev/null 2>&1'
-        await vm.exec(["/bin/sh", "-c", line, "sh", path], cwd="/", env=_SYSTEM_PATH, user=user, timeout=math.inf)
+        await vm.exec(["/bin/sh", "-c", line, "sh", path], cwd="/", env=SYSTEM_PATH, user=user, timeout=math.inf)
         await vm.files.remove(path, recursive=True, ignore_missing=True, user=user)

@@ -63,6 +63,19 @@ def test_the_manuals_examples_work(guests, root, snapshots, capsys):
     assert guests.alive() == 0
 
 
+async def test_a_snapshot_runs_no_program_from_the_guests_own_path(session, vm, tmp_path):
+    planted = tmp_path / "bin/tar"
+    planted.parent.mkdir()
+    planted.write_text(f"#!/bin/sh\n: > {tmp_path}/ran\n")
+    planted.chmod(0o755)
+    vm.set_defaults(env={"PATH": f"{planted.parent}:/usr/bin:/bin"})
+    try:
+        await session.hydrate_workspace(await session.persist_workspace())
+    finally:
+        vm.set_defaults(unset_env=["PATH"])
+    assert not (tmp_path / "ran").exists()
+
+
 async def test_endings(session, root):
     done = await session.exec(r"echo $GREETING $PWD; printf '\377' >&2; exit 3", shell=["sh", "-c"])
     assert (done.stdout, done.stderr, done.exit_code) == (f"hello {root}\n".encode(), b"\xff", 3)

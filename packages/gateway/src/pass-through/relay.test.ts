@@ -16,8 +16,15 @@ const faults = ({ results }) =>
   results.filter(({ verdict }) => !["passed", "unsupported", "skipped"].includes(verdict));
 const passed = ({ results }) => results.filter(({ verdict }) => verdict === "passed").map(({ name }) => name);
 
-test("the conformance suite passes through the gateway", { timeout: SUITE_MS }, async () => {
-  const report = await runConformance({ backend: { target: `${t.gateway.url}/guests/box`, token: t.gateway.token } });
+// The other groups try the agent more than the way to it. The full tier runs them all through the gateway.
+const ON_THE_WIRE = [
+  ...["wire", "errors", "access", "output", "backpressure", "input", "attach", "resume", "abandon"],
+  ...["files", "tunnel", "stats"],
+];
+
+test("the conformance cases that depend on the wire pass through the gateway", { timeout: SUITE_MS }, async () => {
+  const backend = { target: `${t.gateway.url}/guests/box`, token: t.gateway.token };
+  const report = await runConformance({ backend, select: ON_THE_WIRE });
   expect(faults(report)).toEqual([]);
   expect(passed(report)).toEqual(expect.arrayContaining(["wire/grpc", "wire/grpc-web", "wire/http1", "access/token"]));
   expect(passed(report).length).toBeGreaterThan(200);

@@ -30,6 +30,7 @@ from .._guest_source import GuestSource, shell_exit_code
 from .._options import StartOptions
 from .._records import Info
 from .._remove_tree import remove_tree
+from .._system_path import SYSTEM_PATH
 from .._tasks import within
 from . import _snapshots
 from ._files import SessionFiles, name_of
@@ -125,7 +126,7 @@ class GuestwireSandboxSession(SessionFiles):
         except PermissionError:
             uid, gid = (await vm.shell("id -u; id -g", login=False)).check().stdout_text.split()
             await vm.files.make_directory(root, create_parents=True, user="root")
-            (await vm.exec(["chown", "-h", "--", f"{uid}:{gid}", root], user="root")).check()
+            (await vm.exec(["chown", "-h", "--", f"{uid}:{gid}", root], user="root", env=SYSTEM_PATH)).check()
 
     def _wrap_start_error(self, error: Exception) -> Exception:
         if not isinstance(error, VMError):
@@ -190,7 +191,9 @@ class GuestwireSandboxSession(SessionFiles):
             command = ("chgrp", "-h", *command[1:])
         elif command[0] not in _ACCOUNT_PROGRAMS:
             return await super()._exec_checked_nonzero(*command)
-        result = await self.exec(*command, shell=False, user="root")
+        with _command_errors(command, None):
+            ran = await self._vm.exec([str(word) for word in command], user="root", env=SYSTEM_PATH, timeout=math.inf)
+        result = ExecResult(stdout=ran.stdout, stderr=ran.stderr, exit_code=cast(int, shell_exit_code(ran)))
         if result.exit_code not in (0, _NAME_IN_USE):
             raise ExecNonZeroError(result, command=command)
         return result

@@ -17,8 +17,10 @@ from agents.sandbox.util.tar_utils import UnsafeTarMemberError, prepare_tar_for_
 
 from .. import aio
 from .._errors import VMError, failure
+from .._system_path import SYSTEM_PATH
 from .._tasks import both
 
+_TAR_ENV = {**SYSTEM_PATH, "LC_ALL": "C"}
 _PIECE_BYTES = 1 << 20
 _MAX_COMPLAINT_BYTES = 64 << 10
 # What GNU tar says of a file that a background process writes to. The archive is whole all the same.
@@ -45,7 +47,7 @@ def restoring(root: Path) -> Iterator[None]:
 async def save(vm: aio.VM, root: Path, quoted_excludes: list[str], user: str | None, max_bytes: int) -> io.IOBase:
     argv = ["tar", *shlex.split(" ".join(quoted_excludes)), "-cf", "-", "."]
     with tempfile.TemporaryFile() as received:
-        async with vm.spawn(argv, stdin=False, cwd=root.as_posix(), user=user, env={"LC_ALL": "C"}) as tar:
+        async with vm.spawn(argv, stdin=False, cwd=root.as_posix(), user=user, env=_TAR_ENV) as tar:
 
             async def receive() -> None:
                 async for data in tar.stdout.chunks():
@@ -62,7 +64,7 @@ async def checked(data: io.IOBase) -> IO[bytes]:
 
 
 async def extract(vm: aio.VM, root: Path, archive: IO[bytes], user: str | None) -> None:
-    async with vm.spawn(["tar", "-xpf", "-"], cwd=root.as_posix(), user=user, env={"LC_ALL": "C"}) as tar:
+    async with vm.spawn(["tar", "-xpf", "-"], cwd=root.as_posix(), user=user, env=_TAR_ENV) as tar:
         await tar.stdout.close()
 
         async def send() -> None:

@@ -16,7 +16,7 @@ import {
 import { running } from "./running.ts";
 
 // A prefix has pipes and one exit code. A signal or a failed start is only a number there, so neither is judged.
-const OFFERS: ReadonlySet<string> = new Set<Need>(["exec", "stream", "live-input"]);
+const OFFERS: ReadonlySet<string> = new Set<Need>(["stream", "live-input"]);
 
 /** With `quote`, the command goes as one word that a remote shell parses, which is what ssh takes. */
 export function commandPrefixAdapter(prefix: string, quote: boolean): Adapter {

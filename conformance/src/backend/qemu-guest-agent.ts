@@ -6,7 +6,7 @@ import { readLines } from "../lines.ts";
 import { type Adapter, lacking, requireFields } from "./adapter.ts";
 import { BackendError, type ExecCommand, type Need, type Result, Unsupported } from "./backend.ts";
 
-const OFFERS: ReadonlySet<string> = new Set<Need>(["exec", "exit-signal", "start-error", "env"]);
+const OFFERS: ReadonlySet<string> = new Set<Need>(["exit-signal", "start-error", "env"]);
 // Its reply holds 16 MiB of each stream at most, and its JSON parser takes a token of 64 MiB. Both are base64.
 const MAX_REPLY_BYTES = 64 << 20;
 const MAX_INPUT_BYTES = 47 << 20;

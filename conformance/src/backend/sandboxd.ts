@@ -31,7 +31,7 @@ export interface SandboxdOptions {
 }
 
 // It reports a signal as the code 128 + n. Closing a stream kills the program, but then no ending comes: so no "cancel".
-const OFFERS: Need[] = ["exec", "stream", "live-input", "start-error", "env", "timeout", "signal", "terminal"];
+const OFFERS: Need[] = ["stream", "live-input", "start-error", "env", "timeout", "signal", "terminal"];
 const SIGNALS = [2, 9, 15];
 const WRITE_BYTES = 256 << 10;
 /** The statuses with which it refuses a program or a working directory. */

@@ -66,6 +66,19 @@ export const graceFaults: Fault[] = [
     ],
   },
   {
+    name: "begins the grace again each time that the owner leaves",
+    rule: "6.5",
+    caughtBy: "grace/not-renewed-by-the-owner",
+    edits: [
+      after(
+        { file: "stop.go", text: "killAt := time.Now().Add(grace)\n" },
+        `if e.stopping() && cause == pb.StopCause_STOP_CAUSE_ABANDONED {
+          e.killAt = killAt
+        }`,
+      ),
+    ],
+  },
+  {
     name: "kills at once when the caller of Cancel leaves",
     rule: "6.1",
     caughtBy: "grace/outlasts-the-cancel-call",
@@ -130,6 +143,12 @@ export const graceFaults: Fault[] = [
         }`,
       ),
     ],
+  },
+  {
+    name: "says EXITED for a command that is cancelled while its filter is still at work",
+    rule: "6.7",
+    caughtBy: "children/filter-cancelled",
+    edits: [{ file: "stop.go", from: "!e.awaitsFilter && ", to: "" }],
   },
   {
     name: "says CANCELLED whatever came first",

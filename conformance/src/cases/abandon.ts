@@ -40,9 +40,11 @@ export const abandon: Case[] = [
       const first = await start(t, { ...t.sh(SLEEP), abandonAfterMs });
       first.close();
       await t.sleep(50);
-      await follow(t, first.id, { ownerKey: OWNER });
+      const second = await follow(t, first.id, { ownerKey: OWNER });
       await t.sleep(abandonAfterMs + 200);
       t.like("the record", await recordOf(t, first.id), RUNNING);
+      second.close();
+      t.like("the record once the owner has left for good", await finalRecord(t, first.id), ABANDONED);
     },
   },
   {

@@ -98,16 +98,21 @@ export const graces: Case[] = [
     rules: ["6.1", "6.4", "6.6"],
     needs: ["protocol"],
     async run(t) {
-      const killGraceMs = Math.min(t.patience(500), longGrace(t));
-      const { id, record } = await ready(t, { ...t.sh(STUBBORN), killGraceMs });
-      const leave = new AbortController();
-      const began = performance.now();
-      meanwhile(t.process.cancel({ id }, { signal: leave.signal }));
-      await recordWhen(t, "the beginning of the stop", id, ({ cause }) => cause);
-      leave.abort();
-      await gone(t, "a program that ignores SIGTERM, after the caller of Cancel has left", record.pid ?? 0);
-      t.between("the time from Cancel to its end, in ms", performance.now() - began, 0.9 * killGraceMs, Infinity);
-      t.like("the record", await finalRecord(t, id), { ...CANCELLED, exit: signal(9) });
+      // A caller that leaves only after the grace proves little, so the next attempt has a longer one.
+      for (const ms of [500, 2000, 6000]) {
+        const killGraceMs = Math.min(t.patience(ms), longGrace(t));
+        const { id, record } = await ready(t, { ...t.sh(STUBBORN), killGraceMs });
+        const leave = new AbortController();
+        const began = performance.now();
+        meanwhile(t.process.cancel({ id }, { signal: leave.signal }));
+        await recordWhen(t, "the beginning of the stop", id, ({ cause }) => cause);
+        leave.abort();
+        const leftInTime = !(await recordOf(t, id)).exit;
+        await gone(t, "a program that ignores SIGTERM, after the caller of Cancel has left", record.pid ?? 0);
+        t.between("the time from Cancel to its end, in ms", performance.now() - began, 0.9 * killGraceMs, Infinity);
+        t.like("the record", await finalRecord(t, id), { ...CANCELLED, exit: signal(9) });
+        if (leftInTime) return;
+      }
     },
   },
   {

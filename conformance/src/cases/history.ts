@@ -45,6 +45,26 @@ export const history: Case[] = [
     },
   },
   {
+    name: "history/keeps-the-streams-apart",
+    rules: ["8.2", "8.11"],
+    needs: ["protocol"],
+    async run(t) {
+      const retainBytes = BigInt(Math.min(200_000, t.limits.maxRetainBytes));
+      const print = (bytes: number, fd: number): string => `head -c ${bytes} /dev/zero | tr '\\0' ${fd} >&${fd}`;
+      for (const [old, recent] of [
+        [1, 2],
+        [2, 1],
+      ] as const) {
+        const script = [print(1.5 * MiB, old), print(3000, recent), print(500, old), print(70, recent)].join("; ");
+        const reader = await follow(t, await runAndAcknowledge(t, { ...t.sh(script), retainBytes }));
+        await reader.finish();
+        t.between("the bytes kept", reader.cursor - reader.missing, Number(retainBytes), Infinity);
+        t.bytes("stdout, after old output was dropped", reader.stdout, "1".repeat(reader.stdout.length));
+        t.bytes("stderr, after old output was dropped", reader.stderr, "2".repeat(reader.stderr.length));
+      }
+    },
+  },
+  {
     name: "history/defaults",
     rules: ["8.11"],
     needs: ["protocol"],

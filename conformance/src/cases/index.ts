@@ -27,6 +27,7 @@ import { frameBounds } from "./frame-bounds.ts";
 import { frameFaults } from "./frame-faults.ts";
 import { frames } from "./frames.ts";
 import { graces } from "./grace.ts";
+import { graceEnds } from "./grace-end.ts";
 import { history } from "./history.ts";
 import { hygiene } from "./hygiene.ts";
 import { ids } from "./ids.ts";
@@ -125,6 +126,7 @@ export const cases: Case[] = [
   ...stops,
   ...deadlines,
   ...graces,
+  ...graceEnds,
   ...stopCauses,
   ...stopReach,
   ...signals,

@@ -21,6 +21,22 @@ export const inputCredit: Case[] = [
     },
   },
   {
+    name: "input/repeats-that-wait-together",
+    rules: ["9.3", "9.4"],
+    needs: ["protocol"],
+    async run(t) {
+      const { reader, offset } = await withNoCredit(t, `${GATE}; exec wc -c`);
+      const waiting = range(1, 3).map(() => meanwhile(write(t, reader.owner, { offset, data: "abc" })));
+      // Nothing shows that a write has begun to wait. One that comes late is skipped all the same.
+      await t.sleep(t.patience(150));
+      await openGate(t);
+      for (const state of await Promise.all(waiting)) t.like("the answer of each", state, { offset: offset + 3n });
+      await write(t, reader.owner, { eof: true });
+      await reader.finish();
+      t.equal("the count of bytes that the program read", Number(reader.stdout.toString()), Number(offset) + 3);
+    },
+  },
+  {
     name: "input/credit",
     rules: ["9.4", "9.5"],
     needs: ["protocol"],

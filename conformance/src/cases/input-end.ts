@@ -1,8 +1,8 @@
 import { AfterExit, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { PIECE_BYTES, type Write, write } from "./support/input.ts";
+import { PIECE_BYTES, useUpCredit, type Write, write } from "./support/input.ts";
 import { lookUntil } from "./support/looking.ts";
-import { GATE, lineIn, MiB, openGate, range, SLEEP } from "./support/programs.ts";
+import { GATE, lineIn, MiB, meanwhile, openGate, range, SLEEP } from "./support/programs.ts";
 import { start } from "./support/reader.ts";
 import { code, recordOf } from "./support/records.ts";
 
@@ -45,6 +45,27 @@ export const inputEnds: Case[] = [
         t.like(`"${data}" again, now with eof`, state, { offset: BigInt(data.length), ended: true });
         t.equal("the output", await reader.untilText(".\n"), `${data}.\n`);
         await reader.until("an input event with `ended`", () => reader.input?.ended, 10_000);
+      }
+    },
+  },
+  {
+    name: "input/end-behind-unread-bytes",
+    rules: ["9.2", "9.5"],
+    needs: ["protocol"],
+    async run(t) {
+      const endings: Record<string, (offset: bigint) => Write> = {
+        "an end by itself": (offset) => ({ offset, eof: true }),
+        "an end with no offset": () => ({ eof: true }),
+        "an end with the last byte again": (offset) => ({ offset: offset - 1n, data: "\0", eof: true }),
+      };
+      for (const [what, ending] of Object.entries(endings)) {
+        const reader = await start(t, { ...t.sh(`${GATE}; exec wc -c`), openStdin: true });
+        const { offset } = await useUpCredit(t, reader.owner);
+        const state = await write(t, reader.owner, { ...ending(offset), waitMs: 0 });
+        t.like(`${what}, while the program has read nothing`, state, { offset, ended: true, closed: false });
+        await openGate(t);
+        await reader.finish();
+        t.equal(`the count of bytes read after ${what}`, Number(reader.stdout.toString()), Number(offset));
       }
     },
   },
@@ -116,6 +137,23 @@ export const inputEnds: Case[] = [
       const record = await t.within("the end, while a child holds only the input", reader.finish());
       t.like("the final record", record, { exit: code(3), input: { closed: true, ended: false } });
       t.like("a write", await write(t, reader.owner, { offset: 0n, data: "x" }), { closed: true });
+    },
+  },
+  {
+    name: "input/closed-with-bytes-unread",
+    rules: ["9.6"],
+    needs: ["protocol"],
+    async run(t) {
+      const command = t.sh(`exec 3<&0; ${SLEEP} <&3 >/dev/null 2>&1 & ${GATE}; exit 3`);
+      const reader = await start(t, { ...command, openStdin: true, afterExit: AfterExit.LEAVE });
+      const { offset } = await useUpCredit(t, reader.owner);
+      const request = { offset, data: Buffer.alloc(PIECE_BYTES), waitMs: t.limits.maxWaitMs };
+      const waiting = meanwhile(write(t, reader.owner, request));
+      await openGate(t);
+      const record = await t.within("the end, while a child holds input that it does not read", reader.finish());
+      t.like("the final record", record, { exit: code(3), input: { closed: true } });
+      t.like("a write that was waiting", await t.within("the answer to a waiting write", waiting), { closed: true });
+      t.like("a later write", await write(t, reader.owner, { data: "x", waitMs: 0 }), { closed: true });
     },
   },
   {

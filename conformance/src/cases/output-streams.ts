@@ -200,13 +200,26 @@ async function heartbeats(t: Context, count: number): Promise<void> {
   if (heartbeatMs > 60_000) t.unsupported(`heartbeat_ms is ${heartbeatMs}, which is too long to wait for`);
   const silent = await start(t, t.sh(`exec ${SLEEP}`));
   const exited = await start(t, { ...t.sh(`${SLEEP} & echo once`), afterExit: AfterExit.FOLLOW });
-  const readers = { "an owner": silent, "an observer": await follow(t, silent.id), "a stream past its exit": exited };
+  const called = await start(t, t.sh(`exec ${SLEEP}`));
+  const readers = {
+    "an owner": silent,
+    "an observer": await follow(t, silent.id),
+    "a stream past its exit": exited,
+    "an owner that keeps making other calls": called,
+    "an observer of that owner's execution": await follow(t, called.id),
+  };
   // Where they come often, a second one costs little.
   const wanted = Math.max(count, heartbeatMs <= 2000 ? 2 : 1);
   const ms = wanted * heartbeatMs + 5000;
-  await Promise.all(
+  const heard = Promise.all(
     Object.entries(readers).map(([who, reader]) =>
       reader.until(`heartbeat number ${wanted} for ${who}`, () => reader.heartbeats >= wanted, ms),
     ),
   );
+  // None of these calls makes an event, so none may put a heartbeat off.
+  while (!(await Promise.race([heard, t.sleep(heartbeatMs / 10)]))) {
+    await t.process.ack(called.owner);
+    await t.process.get({ id: called.id });
+    await t.process.signal({ id: called.id, signal: { case: "name", value: "CONT" } });
+  }
 }

@@ -1,10 +1,18 @@
-import { type ExecResponse, Overflow, Status, StopCause } from "@guestwire/protocol";
+import { AfterExit, type ExecResponse, Overflow, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
-import { IDLE, longGrace, MiB, SLEEP, seq } from "./support/programs.ts";
+import { IDLE, longGrace, MiB, READY, range, SLEEP, seq } from "./support/programs.ts";
 import { code } from "./support/records.ts";
 
 const STOPPED = { status: Status.CANCELLED, cause: StopCause.OUTPUT_LIMIT };
 const WHOLE = { stdoutCut: undefined, stderrCut: undefined };
+
+/** Exits at once, and leaves a child that prints 20 bytes when it has seen that. */
+const PRINT_AFTER_THE_EXIT = `(while grep -qs '^State:.[^ZX]' /proc/$$/status; do :; done; sleep 0.02; printf %20s x) &`;
+const CUT_AFTER_THE_EXIT = {
+  stdout: { length: 10 },
+  stdoutCut: { offset: 10n },
+  record: { ...STOPPED, exit: code(0), succeeded: false },
+};
 
 /** When exactly an Exec is stopped for its output, and what its answer then says. */
 export const overflowStops: Case[] = [
@@ -84,6 +92,32 @@ export const overflowStops: Case[] = [
       t.like("the record", answer.record, { ...STOPPED, exit: code(0), succeeded: false });
       const { stdout, stdoutCut } = answer;
       t.like("the same Exec again", await t.process.exec(request), { stdout, stdoutCut, record: STOPPED });
+    },
+  },
+  {
+    name: "overflow/just-after-the-exit",
+    rules: ["8.13"],
+    needs: ["protocol"],
+    async run(t) {
+      // By default a backend need not wait for the child's output. But if it takes that, the limit applies.
+      for (const _ of range(1, 5)) {
+        const answer = await t.process.exec({ ...t.sh(PRINT_AFTER_THE_EXIT), id: t.id(), maxOutputBytes: 10n });
+        if (answer.stdout.length > 0) return t.like("the answer", answer, CUT_AFTER_THE_EXIT);
+        t.like("an answer without the child's output", answer, { ...WHOLE, record: { status: Status.EXITED } });
+      }
+    },
+  },
+  {
+    name: "overflow/by-a-child-that-is-waited-for",
+    rules: ["8.13", "5.8", "5.9"],
+    needs: ["exec"],
+    async run(t) {
+      const exec = (script: string, afterExit: AfterExit) =>
+        t.process.exec({ ...t.sh(script), id: t.id(), afterExit, maxOutputBytes: 10n, killGraceMs: longGrace(t) });
+      t.like("under FOLLOW", await exec(PRINT_AFTER_THE_EXIT, AfterExit.FOLLOW), CUT_AFTER_THE_EXIT);
+      const lastWords = `(trap "printf %20s x; exit" TERM; exec 2>/dev/null; ${READY}; ${IDLE}) &
+        until [ -e ready ]; do sleep 0.02; done`;
+      t.like("in the grace under KILL", await exec(lastWords, AfterExit.KILL), CUT_AFTER_THE_EXIT);
     },
   },
   {

@@ -5,6 +5,7 @@ import { cat, NEXT, refusedAll } from "./support/owners.ts";
 import { GATE, lineIn, MiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, spawnDetached, spawnOwned } from "./support/records.ts";
+import { streamedWays } from "./support/ways.ts";
 import { writer } from "./support/writer.ts";
 
 export const owners: Case[] = [
@@ -109,7 +110,11 @@ export const owners: Case[] = [
       t.like("the record once the first key is back", back.record, { ownerEpoch: 3 });
       await refusedAll(t, "the same key at epoch 1", { ...back.owner, ownerEpoch: 1 });
       await t.rejects("a redial at epoch 1", follow(t, id, { ownerKey: OWNER, ownerEpoch: 1 }), "ALREADY_ATTACHED");
-      await t.rejects("the first start, repeated now", t.process.spawn(request), "ALREADY_ATTACHED");
+      await t.rejects("the first start, repeated now by Spawn", t.process.spawn(request), "ALREADY_ATTACHED");
+      for (const { name, run } of streamedWays(t).filter((way) => way.name !== "Spawn")) {
+        const repeat = t.within(`the refusal of the first start, repeated by ${name}`, run(request));
+        await t.rejects(`the first start, repeated now by ${name}`, repeat, "ALREADY_ATTACHED");
+      }
       await write(t, { ...back.owner, ownerEpoch: 3 }, { data: "a", eof: true });
       await back.finish();
       t.bytes("what cat copied", back.stdout, "a");

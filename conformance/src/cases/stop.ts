@@ -6,6 +6,7 @@ import {
   IDLE,
   lineIn,
   longGrace,
+  meanwhile,
   needProgram,
   openGate,
   READY,
@@ -212,8 +213,12 @@ export const stops: Case[] = [
       const pid = await lineIn(t, "child");
       await t.process.cancel({ id, noWait: true });
       await lineIn(t, "termed");
+      const waiting = meanwhile(t.process.cancel({ id }));
+      const early = await Promise.race([waiting, t.sleep(t.patience(200))]);
+      t.equal("the answer of Cancel while a survivor lives", early, undefined);
       await t.within("Cancel with a short grace", t.process.cancel({ id, killGraceMs: 100 }));
       t.ok("a survivor that outlasts SIGTERM is gone when Cancel answers", !(await t.alive(pid)), pid);
+      await t.within("the answer of the Cancel that was waiting", waiting);
     },
   },
 ];

@@ -15,7 +15,7 @@ import type { Case, Context } from "../case.ts";
 import { namingCalls } from "./support/naming-calls.ts";
 import { COUNT, runs, SLEEP } from "./support/programs.ts";
 import { follow, type Start, start } from "./support/reader.ts";
-import { recordOf, spawnOwned } from "./support/records.ts";
+import { finalRecord, recordOf, spawnOwned } from "./support/records.ts";
 import { streamedWays, waysToStart } from "./support/ways.ts";
 
 const X = Buffer.from("x");
@@ -229,6 +229,28 @@ export const errors: Case[] = [
         await t.rejects(`${method} under another instance`, call(), unknown);
       }
       await t.rejects("Cancel under another instance", process.cancel(lost), unknown);
+    },
+  },
+  {
+    name: "errors/started-stays-true",
+    rules: ["2.3"],
+    needs: ["exec"],
+    async run(t) {
+      const check = async (state: string, id: string): Promise<void> => {
+        const started = { executionId: id, started: "yes" } as const;
+        await t.rejects(`another's Ack ${state}`, t.process.ack({ id, ownerKey: "another" }), started);
+        await t.rejects(`another's Stream ${state}`, follow(t, id, { ownerKey: "another" }), started);
+      };
+      const followed = await start(t, t.sh(`${SLEEP} &`));
+      await followed.until("the exit", () => followed.exit);
+      await check("after the exit, while a child holds the output", followed.id);
+      await t.process.cancel({ id: followed.id });
+      await check("after a Cancel", followed.id);
+      for (const script of ["echo unread", "echo unread; exit 127", "echo unread; kill -KILL $$"]) {
+        const { id } = await spawnOwned(t, t.sh(script));
+        await finalRecord(t, id);
+        await check(`after the end of "${script}"`, id);
+      }
     },
   },
 ];

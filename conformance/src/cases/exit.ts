@@ -220,6 +220,33 @@ export const exits: Case[] = [
     },
   },
   {
+    name: "exit/last-words-behind-a-full-window",
+    rules: ["5.4", "5.5", "8.17"],
+    needs: ["exec"],
+    async run(t) {
+      // The full window keeps the last words in their pipe, and the child keeps that pipe from closing. So nothing but
+      // the exit makes the backend read them.
+      const program = writer(t, t.limits.windowBytes + MiB);
+      for (const [stream, last, other] of [
+        ["stdout", 1, 2],
+        ["stderr", 2, 1],
+      ] as const) {
+        await t.run("rm -f progress");
+        const { id } = await spawnOwned(
+          t,
+          t.sh(`(${program.script}) 3>&${last} >&${other} & ${GATE}; echo last >&${last}`),
+        );
+        await program.stalled();
+        await openGate(t);
+        await recordWhen(t, "an exit while the window is full", id, ({ exit }) => exit);
+        const observer = await follow(t, id);
+        await observer.until("the exit", () => observer.exit);
+        t.bytes(`${stream} before the exit event`, observer[stream], "last\n");
+        await t.process.cancel({ id, killGraceMs: 0 });
+      }
+    },
+  },
+  {
     name: "exit/after-closing-output",
     rules: ["5.5"],
     async run(t) {

@@ -34,6 +34,18 @@ export const filters: Case[] = [
     },
   },
   {
+    name: "children/filter-that-works-for-seconds",
+    rules: ["5.12"],
+    needs: ["protocol"],
+    idle: true,
+    async run(t) {
+      // A backend may give up on a filter that has stopped taking its input, but not on one that only takes long.
+      const command = t.sh(`mkfifo pipe; ${SLOW_FILTER} < pipe & seq 35 > pipe`);
+      const record = { status: Status.EXITED, truncated: false, filterLeftRunning: false };
+      t.like("the result", await execute(t, command), { stdout: seq(35), record });
+    },
+  },
+  {
     name: "children/filter-at-the-deadline",
     rules: ["5.12"],
     needs: ["protocol"],

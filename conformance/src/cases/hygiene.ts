@@ -1,5 +1,6 @@
 import type { Command } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
+import { doOddJobs } from "./support/odd-jobs.ts";
 import { fourAtATime, repeats, SLEEP } from "./support/programs.ts";
 import { execute, streamedWays } from "./support/ways.ts";
 
@@ -102,6 +103,17 @@ export const hygiene: Case[] = [
     },
   },
   {
+    name: "hygiene/after-odd-jobs",
+    rules: ["3.7", "3.8"],
+    needs: ["protocol"],
+    async run(t) {
+      await doOddJobs(t);
+      t.equal("the open descriptors of a later program", await t.run("ls /proc/$$/fd; :"), "0\n1\n2\n");
+      const { stdout } = await execute(t, { command: "cat", args: ["/proc/self/status"] });
+      t.match("the blocked and ignored signals of a later program", signalMasks(String(stdout)), NO_SIGNALS);
+    },
+  },
+  {
     name: "hygiene/umask",
     rules: ["3.15"],
     needs: ["protocol"],
@@ -112,8 +124,7 @@ export const hygiene: Case[] = [
       const first = await t.run("umask");
       t.equal(`the owner's part of the umask ${first.trim()}`, Number.parseInt(first, 8) & 0o700, 0);
       await t.run("umask 027; umask 777");
-      if (t.has("script")) await execute(t, { script: Buffer.from("umask 777") });
-      await t.rejects("a missing program", t.exec({ command: `${t.dir}/missing` }));
+      await doOddJobs(t);
       for (const { what, stdout } of await inEverySetting(t, t.sh("umask"))) {
         t.equal(`the umask by ${what}, against the first`, stdout, first);
       }

@@ -69,6 +69,30 @@ export const leftovers: Case[] = [
     },
   },
   {
+    name: "hygiene/no-zombies-while-idle",
+    rules: ["5.11"],
+    needs: ["protocol"],
+    exclusive: true,
+    timeoutMs: 60_000,
+    async run(t) {
+      // The end of any program may make a backend reap. So the orphans end while no program runs, and then a single
+      // program does all the looking.
+      const orphan =
+        "(while kill -0 $$; do sleep 0.02; done; sleep 0.1; echo >> ended) >/dev/null 2>&1 & echo $! >> pids";
+      const look = `cat ended | wc -l; tries=$1
+        while left=$(${UNREAPED}); [ -n "$left" ] && [ $((tries -= 1)) -gt 0 ]; do sleep 0.1; done; echo "$left"`;
+      for (const idleMs of [400, 1600, 5000]) {
+        await t.run(`: > pids; : > ended; ${orphan}; ${orphan}`);
+        await t.sleep(idleMs);
+        const [ended, ...left] = (await t.run(look, String(Math.ceil(t.patience(3000) / 100)))).trim().split("\n");
+        // If the orphans outlasted the pause, the attempt proves nothing.
+        if (Number(ended) === 2)
+          return t.equal("the orphans that ended while no program ran, and are not reaped", left, []);
+      }
+      t.fail("two orphans", "an end soon after their parent's", "none within 5 s");
+    },
+  },
+  {
     name: "hygiene/no-descriptor-leak",
     rules: ["3.7"],
     needs: ["protocol"],

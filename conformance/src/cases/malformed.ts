@@ -1,10 +1,13 @@
+import { randomBytes } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { create } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { ExecRequestSchema, SpawnRequestSchema } from "@guestwire/protocol";
 import { dial, parseTarget } from "@guestwire/transport";
 import type { Case, Context } from "../case.ts";
-import { COUNT, GATE, lineIn, meanwhile, openGate, runs } from "./support/programs.ts";
+import { sharesItsBackend } from "./support/connections.ts";
+import { COUNT, GATE, lineIn, meanwhile, openGate, range, runs } from "./support/programs.ts";
+import { start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
 import { execute } from "./support/ways.ts";
 
@@ -57,6 +60,34 @@ export const malformed: Case[] = [
         socket.destroy();
         await t.within(`an answer on a new connection, after ${what} has closed`, t.connect().system.info({}));
       }
+    },
+  },
+  {
+    name: "wire/unfinished-requests",
+    rules: ["1.9"],
+    needs: ["protocol"],
+    async run(t) {
+      if (!sharesItsBackend(t)) t.unsupported("a second connection may lead to another backend");
+      // Random text stays long if the wire compresses it.
+      const request = () => ({ ...t.sh(COUNT, randomBytes(15_000).toString("hex")), id: t.id() });
+      const senders: Record<string, (client: Context["process"]) => Promise<unknown>> = {
+        Exec: (client) => client.exec(request()),
+        ...(t.has("exec") && { Stream: (client) => start(t, request(), {}, client) }),
+      };
+      for (const [name, send] of Object.entries(senders)) {
+        const relay = await t.relay();
+        const { process, system } = t.connect({ target: relay.target });
+        await system.info({});
+        const stalled = relay.at({ direction: "up", bytes: 10_000 }, "stall");
+        meanwhile(send(process));
+        await t.within(`the first part of the ${name} passing the relay`, stalled);
+        // The first of these may overtake the unfinished request inside the backend.
+        for (const _ of range(1, 3))
+          await t.within(`an answer while another caller's ${name} is half sent`, t.run(":"));
+        relay.cut();
+        await t.within(`an answer after a half-sent ${name} was cut off`, t.run(":"));
+      }
+      t.equal("the count of runs", await runs(t), 0);
     },
   },
 ];

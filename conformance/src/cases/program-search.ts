@@ -71,6 +71,12 @@ export const programSearch: Case[] = [
       await find("a path, which is not looked up", "./tool", "a", "tool");
       await t.run("rm a/tool");
       await find("the second of two, once the first is gone", "tool", "a:b", "b/tool");
+      await t.run(PROGRAMS, "a/tool");
+      await find("the first of two, once it is back", "tool", "a:b", "a/tool");
+      await t.run("chmod 644 a/tool");
+      await find("the second of two, once the first may not be run", "tool", "a:b", "b/tool");
+      await t.run("chmod 755 a/tool");
+      await find("the first of two, once it may be run again", "tool", "a:b", "a/tool");
     },
   },
   {
@@ -106,6 +112,31 @@ export const programSearch: Case[] = [
       }
       const fromLink = await t.exec({ command: "../tool", cwd: `${t.dir}/link` });
       t.like("../tool from the link", fromLink, { stdout: "a/tool\n" });
+    },
+  },
+  {
+    name: "start/dots-as-the-kernel-reads-them",
+    rules: ["3.3", "3.2"],
+    needs: ["protocol"],
+    async run(t) {
+      // Each name exists in one place only, so a backend fails if it tidies the path even just to check it.
+      await t.run(`${PROGRAMS}; mkdir a/b; ln -s a/b link`, "outer", "a/inner");
+      const spellings = (folder: string, name: string) => [
+        { command: `${folder}/${name}`, cwd: t.dir },
+        { command: `${t.dir}/${folder}/${name}` },
+        { command: name, cwd: t.dir, env: { PATH: folder } },
+        { command: name, env: { PATH: `${t.dir}/${folder}` } },
+      ];
+      const inLink = [
+        { command: "../inner", cwd: `${t.dir}/link` },
+        { command: "./inner", cwd: `${t.dir}/link/..` },
+      ];
+      for (const start of [...spellings("link/..", "inner"), ...inLink]) {
+        t.like(JSON.stringify(start), await t.exec(start), { stdout: "a/inner\n" });
+      }
+      for (const start of [...spellings("link/..", "outer"), ...spellings("missing/..", "outer")]) {
+        await t.rejects(JSON.stringify(start), t.exec(start), { code: "START_FAILED", errno: "ENOENT" });
+      }
     },
   },
   {

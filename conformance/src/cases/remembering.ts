@@ -3,9 +3,10 @@ import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
 import { show } from "../run/assertions.ts";
+import { sharesItsBackend } from "./support/connections.ts";
 import { crowdOut, needFewRecords } from "./support/crowding.ts";
 import { lookUntil } from "./support/looking.ts";
-import { COUNT, fourAtATime, GATE, KiB, openGate, range, runs } from "./support/programs.ts";
+import { COUNT, fourAtATime, GATE, KiB, meanwhile, openGate, range, runs } from "./support/programs.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, spawnDetached } from "./support/records.ts";
 import { makeCounter } from "./support/tool.ts";
@@ -52,10 +53,11 @@ export const remembering: Case[] = [
   {
     name: "remembering/endings-that-never-arrived",
     rules: ["14.10"],
-    needs: ["resume"],
+    needs: ["exec"],
     exclusive: true,
     timeoutMs: 120_000,
     async run(t) {
+      if (!sharesItsBackend(t)) t.unsupported("a second connection may lead to another backend");
       needFewRecords(t);
       const relay = await t.relay();
       const { process } = t.connect({ target: relay.target });
@@ -68,11 +70,45 @@ export const remembering: Case[] = [
       await t.run(": > go");
       await Promise.all([finalRecord(t, exec.id), finalRecord(t, silent.id)]);
       await crowdOut(t);
-      relay.cut();
+      if (t.has("resume")) relay.cut();
       t.like("the repeated Exec", await t.process.exec(exec), { stdout: "out\n", record: { exit: code(3) } });
       const resumed = await follow(t, silent.id, { ownerKey: OWNER });
       t.like("the resumed stream's record", await resumed.finish(), { exit: code(4) });
       t.equal("the count of runs", await runs(t), 1);
+    },
+  },
+  {
+    name: "remembering/failures-that-never-arrived",
+    rules: ["14.10"],
+    needs: ["exec"],
+    exclusive: true,
+    timeoutMs: 120_000,
+    async run(t) {
+      if (!sharesItsBackend(t)) t.unsupported("a second connection may lead to another backend");
+      needFewRecords(t);
+      const relay = await t.relay();
+      const missing = { command: `${t.dir}/missing`, abandonAfterMs: 120_000 };
+      const senders: Record<string, (client: Context["process"], id: string) => Promise<unknown>> = {
+        Exec: (client, id) => client.exec({ ...missing, id }),
+        Spawn: (client, id) => client.spawn({ ...missing, id, ownerKey: OWNER }),
+        Stream: (client, id) => start(t, { ...missing, id }, {}, client),
+      };
+      // Each has its own connection, since a later call on one may be taken for a sign that the failure has arrived.
+      const starts = Object.entries(senders).map(([name, send]) => {
+        return { name, send, id: t.id(), connection: t.connect({ target: relay.target }) };
+      });
+      for (const { connection } of starts) await connection.system.info({});
+      relay.stall("down");
+      for (const { name, send, id, connection } of starts) {
+        meanwhile(send(connection.process, id));
+        const status = () => recordOf(t, id).then((record) => record.status, fromRpcError);
+        await lookUntil(t, `the failure of the ${name}`, status, (seen) => seen === Status.FAILED);
+      }
+      await crowdOut(t);
+      if (t.has("resume")) relay.cut();
+      for (const { name, send, id } of starts) {
+        await t.rejects(`the repeated ${name}`, send(t.process, id), { code: "START_FAILED", errno: "ENOENT" });
+      }
     },
   },
   {

@@ -1,6 +1,7 @@
 import type { Case, Context } from "../case.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { lookUntil } from "./support/looking.ts";
+import { lengthened } from "./support/odd-jobs.ts";
 import { GATE, lineIn, meanwhile, openGate, SLEEP } from "./support/programs.ts";
 import { start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
@@ -86,15 +87,23 @@ export const scripts: Case[] = [
   },
   {
     name: "start/long-shell-text",
-    rules: ["3.14"],
+    rules: ["3.14", "3.15"],
     needs: ["protocol"],
     revision: 2,
     async run(t) {
-      // Past what Linux takes in one argument, if the backend's limit allows it.
-      const padding = Math.min(200_000, Math.max(t.limits.maxScriptBytes, t.limits.maxArgBytes) - 100);
-      const args = ["-c", `# ${"x".repeat(padding)}\necho "$0"; cat; exit 4`];
+      const umask = await t.run("umask");
+      const args = ["-c", lengthened(t, 'echo "$0"; cat; exit 4')];
       const request = { command: "/bin/sh", args, shellText: true, stdin: Buffer.from("input"), id: t.id() };
       t.like("the answer", await t.process.exec(request), { stdout: "/bin/sh\ninput", record: { exit: code(4) } });
+
+      await t.run("echo 'PATH=/usr/bin:/bin:/from-profile' > .profile");
+      const env = { HOME: t.dir, PATH: "/asked-for:/bin" };
+      const login = { command: "/bin/sh", args: ["-lc", lengthened(t, 'echo "$PATH $0 $#"')], env, shellText: true };
+      const stdout = `${env.PATH}:/usr/bin:/from-profile /bin/sh 0\n`;
+      for (const { name, run } of waysToStart(t))
+        t.like(`a long text for a login shell, by ${name}`, await run(login), { stdout });
+      // No other case stores a text before this one, so a lasting change of the umask shows only here.
+      if (t.info.protocolRevision >= 3) t.equal("the umask of a later program", await t.run("umask"), umask);
     },
   },
   {

@@ -36,6 +36,26 @@ export const secrets: Case[] = [
     },
   },
   {
+    name: "errors/keep-the-path-secret",
+    rules: ["2.4", "3.9"],
+    needs: ["protocol"],
+    revision: 3,
+    async run(t) {
+      const files = ": > closed; mkdir folder; ln -s loop loop; echo '#!/missing' > orphan; chmod 755 orphan";
+      await t.run(`mkdir ${SECRET}; cd ${SECRET} && { ${files}; }`);
+      const env = { PATH: `${t.dir}/${SECRET}` };
+      for (const { name, run } of waysToStart(t)) {
+        // The search finds each of these, and none can be run.
+        for (const command of ["closed", "folder", "loop", "orphan"]) {
+          const [id, what] = [t.id(), `${name} of "${command}"`];
+          const { message, facts } = await t.rejects(what, run({ id, command, env }), "START_FAILED");
+          hides(t, `the error for ${what}`, { message, facts });
+          if (t.has("exec")) hides(t, `the record of ${what}`, await recordOf(t, id));
+        }
+      }
+    },
+  },
+  {
     name: "errors/keep-secrets",
     rules: ["2.4"],
     needs: ["exec"],

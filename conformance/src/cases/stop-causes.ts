@@ -131,7 +131,7 @@ export const stopCauses: Case[] = WAYS.flatMap((way): Case[] => [
 
 async function childrenGetTheGrace(t: Context, way: WayToStop): Promise<void> {
   await needProgram(t, "setsid");
-  const script = `${START_CHILDREN}; read pid < apart; kill -STOP $pid; ${BECOME_READY}`;
+  const script = `${START_CHILDREN}; kill -STOP $!; ${BECOME_READY}`;
   const stopping = way.run(t, { ...t.sh(script, TIDY_CHILD), killGraceMs: longGrace(t) });
   const what = "the end of a stop in which every process exits at SIGTERM, one of them only after SIGCONT";
   const { record, stdout, stderr } = await t.within(what, stopping, 20_000);

@@ -1,4 +1,4 @@
-import { AckMode, Status } from "@guestwire/protocol";
+import { AckMode, SignalScope, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { type Flood, flood, leastWindow, PIPE_BYTES, socketBytes } from "./support/flood.ts";
 import { write } from "./support/input.ts";
@@ -220,7 +220,7 @@ export const windows: Case[] = [
         await recordWhen(t, "the exit", id, ({ exit }) => exit);
         await openGate(t);
         await program.stalled();
-        await t.run("read pid < flood; kill -KILL $pid");
+        await t.process.signal({ id, signal: KILL, scope: SignalScope.PROCESS_GROUP });
         const { outputBytes } = await finalRecord(t, id);
         t.between("output_bytes, against what was written", outputBytes, await program.progress(), Infinity);
         const reader = await follow(t, id, { ownerKey: OWNER, ...MANUAL });

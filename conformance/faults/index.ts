@@ -1,4 +1,8 @@
 import { abandonmentFaults } from "./abandonment.ts";
+import { blindEnding } from "./blind-ending.ts";
+import { blindServing } from "./blind-serving.ts";
+import { blindStarting } from "./blind-starting.ts";
+import { blindStreams } from "./blind-streams.ts";
 import { endingFaults } from "./by-clause/ending.ts";
 import { limitFaults } from "./by-clause/limits.ts";
 import { runningOnceFaults } from "./by-clause/running-once.ts";
@@ -32,6 +36,10 @@ export const faultLists: Record<string, Fault[]> = {
   "by-clause/running-once": runningOnceFaults,
   "by-clause/ending": endingFaults,
   "by-clause/limits": limitFaults,
+  "blind-serving": blindServing,
+  "blind-starting": blindStarting,
+  "blind-ending": blindEnding,
+  "blind-streams": blindStreams,
 };
 
 export const faults: Fault[] = Object.values(faultLists).flat();

@@ -1,0 +1,132 @@
+// Faults in the wire, errors, limits and access. A model chose them from the specification,
+// without seeing the cases.
+import type { Fault } from "./fault.ts";
+
+export const blindServing: Fault[] = [
+  {
+    name: "reads request bodies one at a time, so that half a request holds up every caller",
+    rule: "1.9",
+    edits: [
+      {
+        file: "server.go",
+        from: '"context"',
+        to: `"bytes"
+          "context"
+          "io"
+          "sync"`,
+      },
+      { file: "server.go", from: "// serve answers calls", to: "var reading sync.Mutex\n// serve answers calls" },
+      {
+        file: "server.go",
+        from: "services.ServeHTTP(w, r)",
+        to: `reading.Lock()
+          body, _ := io.ReadAll(io.LimitReader(r.Body, 2*int64(limits.MaxMessageBytes)))
+          reading.Unlock()
+          r.Body = io.NopCloser(bytes.NewReader(body))
+          services.ServeHTTP(w, r)`,
+      },
+    ],
+  },
+  {
+    name: "leaves its HTTP server's write timeout at 30 s",
+    rule: "1.13",
+    edits: [
+      {
+        file: "server.go",
+        from: "ConnContext: withCallCounter,",
+        to: "ConnContext: withCallCounter,\nWriteTimeout: milliseconds(30_000),",
+      },
+    ],
+  },
+  {
+    name: "says in an error that a program was never started, once it has been reaped",
+    rule: "2.3",
+    edits: [{ file: "execution.go", from: "if e.record.Pid == nil {", to: "if e.tree.leader == 0 {" }],
+  },
+  {
+    name: "names the directory of PATH in which it found a file that may not be run",
+    rule: "2.4",
+    edits: [
+      { file: "launch.go", from: "failure := unix.ENOENT", to: "var failure error = unix.ENOENT" },
+      { file: "launch.go", from: "failure = unix.EACCES", to: 'failure = fmt.Errorf("in %s: %w", directory, err)' },
+    ],
+  },
+  {
+    name: "uses up an unknown id before it refuses the Cancel's grace as too long",
+    rule: "14.1",
+    edits: [
+      {
+        file: "calls.go",
+        from: 'atMost(r.GetKillGraceMs(), "kill_grace_ms", "max_kill_grace_ms", limits.MaxKillGraceMs),',
+        to: "",
+      },
+      {
+        file: "calls.go",
+        from: "grace := e.grace",
+        to: `if err := atMost(r.GetKillGraceMs(), "kill_grace_ms", "max_kill_grace_ms", limits.MaxKillGraceMs); err != nil {
+            return nil, err
+          }
+          grace := e.grace`,
+      },
+    ],
+  },
+  {
+    name: "gains room for one more execution with each Cancel that comes before its start",
+    rule: "14.2",
+    edits: [
+      { file: "execution.go", from: "running++", to: "" },
+      { file: "execution.go", from: "e.startedAt = time.Now()", to: "running++\ne.startedAt = time.Now()" },
+    ],
+  },
+  {
+    name: "counts an execution as over at its exit, while its output is still followed",
+    rule: "14.2",
+    edits: [
+      {
+        file: "execution.go",
+        from: "running--",
+        to: `if !e.exited() {
+            running--
+          }`,
+      },
+      { file: "reaper.go", from: "e.tree.leader = 0", to: "e.tree.leader = 0\nrunning--" },
+    ],
+  },
+  {
+    name: "drops an old record whose survivors have closed their output",
+    rule: "14.3",
+    edits: [
+      {
+        file: "retention.go",
+        from: "return e.record.HasSurvivors ||",
+        to: "return e.record.HasSurvivors && !e.outputClosed() ||",
+      },
+    ],
+  },
+  {
+    name: "does not keep a start failure for a caller that has lost it",
+    rule: "14.10",
+    edits: [{ file: "retention.go", from: "return !arrived &&", to: "return e.record.Failure == nil && !arrived &&" }],
+  },
+  {
+    name: "checks the token only until one call on the connection has had it",
+    rule: "16.1",
+    edits: [
+      { file: "server.go", from: '"strings"', to: '"strings"\n"sync"' },
+      {
+        file: "server.go",
+        from: "// admit checks a call's token",
+        to: "var trusted sync.Map\n// admit checks a call's token",
+      },
+      {
+        file: "server.go",
+        from: 'if token != "" && !authorized {',
+        to: `if authorized {
+            trusted.Store(callsOnConnection(r.Context()), true)
+          }
+          _, authorized = trusted.Load(callsOnConnection(r.Context()))
+          if token != "" && !authorized {`,
+      },
+    ],
+  },
+];

@@ -1,41 +1,33 @@
 // Faults in the wire, errors, limits and access. A model chose them from the specification,
 // without seeing the cases.
 import type { Fault } from "./fault.ts";
+import { after, before, importing } from "./harness/edits.ts";
 
 export const blindServing: Fault[] = [
   {
     name: "reads request bodies one at a time, so that half a request holds up every caller",
     rule: "1.9",
+    caughtBy: "input/racing-repeats",
     edits: [
-      {
-        file: "server.go",
-        from: '"context"',
-        to: `"bytes"
-          "context"
-          "io"
-          "sync"`,
-      },
-      { file: "server.go", from: "// serve answers calls", to: "var reading sync.Mutex\n// serve answers calls" },
-      {
-        file: "server.go",
-        from: "services.ServeHTTP(w, r)",
-        to: `reading.Lock()
+      importing("server.go", "bytes"),
+      importing("server.go", "io"),
+      importing("server.go", "sync"),
+      before({ file: "server.go", text: "// serve answers calls" }, "var reading sync.Mutex"),
+      before(
+        { file: "server.go", text: "services.ServeHTTP(w, r)" },
+        `reading.Lock()
           body, _ := io.ReadAll(io.LimitReader(r.Body, 2*int64(limits.MaxMessageBytes)))
           reading.Unlock()
-          r.Body = io.NopCloser(bytes.NewReader(body))
-          services.ServeHTTP(w, r)`,
-      },
+          r.Body = io.NopCloser(bytes.NewReader(body))`,
+      ),
     ],
   },
   {
     name: "leaves its HTTP server's write timeout at 30 s",
     rule: "1.13",
+    caughtBy: "long-calls/half-a-minute",
     edits: [
-      {
-        file: "server.go",
-        from: "ConnContext: withCallCounter,",
-        to: "ConnContext: withCallCounter,\nWriteTimeout: milliseconds(30_000),",
-      },
+      after({ file: "server.go", text: "ConnContext: withCallCounter,\n" }, "WriteTimeout: milliseconds(30_000),"),
     ],
   },
   {
@@ -54,33 +46,34 @@ export const blindServing: Fault[] = [
   {
     name: "uses up an unknown id before it refuses the Cancel's grace as too long",
     rule: "14.1",
+    caughtBy: "limits/grace-of-a-cancel",
     edits: [
       {
         file: "calls.go",
         from: 'atMost(r.GetKillGraceMs(), "kill_grace_ms", "max_kill_grace_ms", limits.MaxKillGraceMs),',
         to: "",
       },
-      {
-        file: "calls.go",
-        from: "grace := e.grace",
-        to: `if err := atMost(r.GetKillGraceMs(), "kill_grace_ms", "max_kill_grace_ms", limits.MaxKillGraceMs); err != nil {
+      before(
+        { file: "calls.go", text: "grace := e.grace" },
+        `if err := atMost(r.GetKillGraceMs(), "kill_grace_ms", "max_kill_grace_ms", limits.MaxKillGraceMs); err != nil {
             return nil, err
-          }
-          grace := e.grace`,
-      },
+          }`,
+      ),
     ],
   },
   {
     name: "gains room for one more execution with each Cancel that comes before its start",
     rule: "14.2",
+    caughtBy: "limits/max-running",
     edits: [
       { file: "execution.go", from: "running++", to: "" },
-      { file: "execution.go", from: "e.startedAt = time.Now()", to: "running++\ne.startedAt = time.Now()" },
+      before({ file: "execution.go", text: "e.startedAt = time.Now()" }, "running++"),
     ],
   },
   {
     name: "counts an execution as over at its exit, while its output is still followed",
     rule: "14.2",
+    caughtBy: "limits/max-running",
     edits: [
       {
         file: "execution.go",
@@ -89,12 +82,13 @@ export const blindServing: Fault[] = [
             running--
           }`,
       },
-      { file: "reaper.go", from: "e.tree.leader = 0", to: "e.tree.leader = 0\nrunning--" },
+      after({ file: "reaper.go", text: "e.tree.leader = 0\n" }, "running--"),
     ],
   },
   {
     name: "drops an old record whose survivors have closed their output",
     rule: "14.3",
+    caughtBy: "limits/max-finished",
     edits: [
       {
         file: "retention.go",
@@ -111,22 +105,17 @@ export const blindServing: Fault[] = [
   {
     name: "checks the token only until one call on the connection has had it",
     rule: "16.1",
+    caughtBy: "access/each-call-by-itself",
     edits: [
-      { file: "server.go", from: '"strings"', to: '"strings"\n"sync"' },
-      {
-        file: "server.go",
-        from: "// admit checks a call's token",
-        to: "var trusted sync.Map\n// admit checks a call's token",
-      },
-      {
-        file: "server.go",
-        from: 'if token != "" && !authorized {',
-        to: `if authorized {
+      importing("server.go", "sync"),
+      before({ file: "server.go", text: "// admit checks a call's token" }, "var trusted sync.Map"),
+      before(
+        { file: "server.go", text: 'if token != "" && !authorized {' },
+        `if authorized {
             trusted.Store(callsOnConnection(r.Context()), true)
           }
-          _, authorized = trusted.Load(callsOnConnection(r.Context()))
-          if token != "" && !authorized {`,
-      },
+          _, authorized = trusted.Load(callsOnConnection(r.Context()))`,
+      ),
     ],
   },
 ];

@@ -1,16 +1,19 @@
 // Faults in output, input and owners. A model chose them from the specification,
 // without seeing the cases.
 import type { Fault } from "./fault.ts";
+import { after, before, importing } from "./harness/edits.ts";
 
 export const blindStreams: Fault[] = [
   {
     name: "drops old bytes from its log but not their tags, so that stdout and stderr are confused afterwards",
     rule: "8.2",
+    caughtBy: "output/long-lines-on-both-streams-at-once",
     edits: [{ file: "log.go", from: "s.streams[cursor-s.start:]", to: "s.streams[:s.end()-cursor]" }],
   },
   {
     name: "lets one output event run across the exit's cursor for a reader that comes late",
     rule: "8.4",
+    caughtBy: "output/exit-among-the-output",
     edits: [
       { file: "stream.go", from: "e.log.read(r.cursor, until)", to: "e.log.read(r.cursor, min(r.last, e.log.end()))" },
     ],
@@ -18,6 +21,7 @@ export const blindStreams: Fault[] = [
   {
     name: "lets stderr fill a second window",
     rule: "8.5",
+    caughtBy: "window/is-one-for-both-streams",
     edits: [
       {
         file: "output.go",
@@ -34,14 +38,16 @@ export const blindStreams: Fault[] = [
   {
     name: "takes the end event for an acknowledgement of the whole log, under manual acknowledgement too",
     rule: "8.6",
-    edits: [{ file: "stream.go", from: "e.endingSent(ctx)", to: "e.acknowledge(reader.cursor)\ne.endingSent(ctx)" }],
+    caughtBy: "window/keeps-what-was-only-sent",
+    edits: [before({ file: "stream.go", text: "e.endingSent(ctx)" }, "e.acknowledge(reader.cursor)")],
   },
   {
     name: "sends to the readers of one execution in turn, so that a stalled observer holds up the owner",
     rule: "8.12",
+    caughtBy: "window/ignores-a-stalled-observer",
     edits: [
-      { file: "execution.go", from: '"slices"', to: '"slices"\n"sync"' },
-      { file: "execution.go", from: "type execution struct {", to: "type execution struct {\nsending sync.Mutex" },
+      importing("execution.go", "sync"),
+      after({ file: "execution.go", text: "type execution struct {\n" }, "sending sync.Mutex"),
       {
         file: "stream.go",
         from: "err = stream.Send(event)",
@@ -52,6 +58,7 @@ export const blindStreams: Fault[] = [
   {
     name: "lets an observer acknowledge output while the owner has no call open",
     rule: "8.12",
+    caughtBy: "window/who-acknowledges",
     edits: [
       {
         file: "stream.go",
@@ -84,6 +91,7 @@ export const blindStreams: Fault[] = [
   {
     name: "does not notice that a pipe has closed while the window is full",
     rule: "8.17",
+    caughtBy: "children/dying-with-a-full-window",
     edits: [
       {
         file: "output.go",
@@ -96,34 +104,32 @@ export const blindStreams: Fault[] = [
     name: "closes the input at once on an end of file that comes by itself, with bytes still queued",
     rule: "9.2",
     edits: [
-      {
-        file: "write_input.go",
-        from: "fresh := r.Data[",
-        to: `if r.Eof && len(r.Data) == 0 {
+      before(
+        { file: "write_input.go", text: "fresh := r.Data[" },
+        `if r.Eof && len(r.Data) == 0 {
             in.pipe.Close()
-          }
-          fresh := r.Data[`,
-      },
+          }`,
+      ),
     ],
   },
   {
     name: "checks a write's offset only before it waits, so that a repeat which waits beside it is taken too",
     rule: "9.3",
+    caughtBy: "input/racing-repeats",
     edits: [{ file: "write_input.go", from: "r.Offset = new(in.offset)", to: "r.Offset = nil" }],
   },
   {
     name: "ends the input on a write with eof of which it has accepted only a part",
     rule: "9.5",
+    caughtBy: "input/wait-runs-out",
     edits: [
-      {
-        file: "write_input.go",
-        from: "return &pb.WriteInputResponse{",
-        to: `if r.Eof && !e.input.closed && !e.input.ended {
+      before(
+        { file: "write_input.go", text: "return &pb.WriteInputResponse{" },
+        `if r.Eof && !e.input.closed && !e.input.ended {
             e.input.ended = true
             e.notify()
-          }
-          return &pb.WriteInputResponse{`,
-      },
+          }`,
+      ),
     ],
   },
   {
@@ -142,31 +148,28 @@ export const blindStreams: Fault[] = [
   {
     name: "closes the input at the program's exit, while a child still reads it",
     rule: "9.11",
+    caughtBy: "input/passed-on-to-a-child",
     edits: [
-      {
-        file: "reaper.go",
-        from: "e.tree.leader = 0",
-        to: `e.tree.leader = 0
-          if e.input.open {
+      after(
+        { file: "reaper.go", text: "e.tree.leader = 0\n" },
+        `if e.input.open {
             e.input.close()
           }`,
-      },
+      ),
     ],
   },
   {
     name: "forgets the owner's new stream when the replaced one ends, so that a third does not replace the second",
     rule: "10.3",
+    caughtBy: "owner/redials-again-and-again",
     edits: [
-      {
-        file: "stream.go",
-        from: "e.owner.endStream = end",
-        to: "e.owner.endStream = end\ndefer func() { e.owner.endStream = nil }()",
-      },
+      after({ file: "stream.go", text: "e.owner.endStream = end\n" }, "defer func() { e.owner.endStream = nil }()"),
     ],
   },
   {
     name: "accepts the rest of a waiting write from an owner that has been replaced meanwhile",
     rule: "10.5",
+    caughtBy: "owner/write-waiting-at-a-takeover",
     edits: [{ file: "write_input.go", from: "epoch := e.record.OwnerEpoch", to: "epoch := uint32(0)" }],
   },
   {
@@ -177,29 +180,29 @@ export const blindStreams: Fault[] = [
   {
     name: "takes the owner for gone when any one of its calls ends, though its stream is open",
     rule: "10.8",
+    caughtBy: "abandon/not-while-an-exec-waits",
     edits: [{ file: "owner.go", from: "e.owner.calls--", to: "e.owner.calls = 0" }],
   },
   {
     name: "never looks again for an owner that was back when its time first ran out",
     rule: "10.8",
+    caughtBy: "abandon/not-when-a-replaced-stream-ends",
     edits: [
-      { file: "owner.go", from: "abandonment  *time.Timer", to: "abandonment  *time.Timer\nlooked bool" },
+      after({ file: "owner.go", text: "abandonment  *time.Timer\n" }, "looked bool"),
       { file: "owner.go", from: "if e.final() {", to: "if e.final() || e.owner.looked {" },
-      {
-        file: "owner.go",
-        from: "// Under LEAVE, the children",
-        to: "e.owner.looked = true\n// Under LEAVE, the children",
-      },
+      before({ file: "owner.go", text: "// Under LEAVE, the children" }, "e.owner.looked = true"),
     ],
   },
   {
     name: "does not stop an abandoned execution whose program has exited and whose output is still followed",
     rule: "10.8",
+    caughtBy: "abandon/while-a-child-holds-the-output",
     edits: [{ file: "owner.go", from: "e.afterExit == pb.AfterExit_AFTER_EXIT_LEAVE && ", to: "" }],
   },
   {
     name: "does not count a repeated Exec as the owner's return",
     rule: "10.8",
+    caughtBy: "abandon/not-while-an-exec-waits",
     edits: [
       {
         file: "exec.go",
@@ -213,6 +216,7 @@ export const blindStreams: Fault[] = [
   {
     name: "ignores an Ack once the status is final",
     rule: "11.1",
+    caughtBy: "status/exited",
     edits: [
       {
         file: "calls.go",

@@ -13,7 +13,7 @@ export const blindEnding: Fault[] = [
   {
     name: "empties only stdout's pipe before it publishes the exit",
     rule: "5.4",
-    caughtBy: "exit/both-streams-lie-before-the-exit",
+    caughtBy: "exit/last-words-behind-a-full-window",
     edits: [
       {
         file: "reaper.go",
@@ -72,7 +72,7 @@ export const blindEnding: Fault[] = [
   {
     name: "stops the rest of the tree at the exit only if something still holds the output open",
     rule: "5.9",
-    caughtBy: "children/killed-by-every-way",
+    caughtBy: "children/killed-after-output-has-ended",
     edits: [
       {
         file: "execution.go",
@@ -99,11 +99,13 @@ export const blindEnding: Fault[] = [
   {
     name: "reaps orphans only while some program is running",
     rule: "5.11",
+    caughtBy: "hygiene/no-zombies-while-idle",
     edits: [{ file: "reaper.go", from: "for {\n", to: "for len(programs) > 0 {\n" }],
   },
   {
     name: "gives up after a second on a filter that is still taking its input",
     rule: "5.12",
+    caughtBy: "children/filter-cancelled",
     edits: [{ file: "filters.go", from: "case sure:\n\t\t\tgiveUp = time.Now().Add(filterPatience)\n", to: "" }],
   },
   {
@@ -121,13 +123,13 @@ export const blindEnding: Fault[] = [
   {
     name: "sends a stop's SIGCONT only to the program's process group",
     rule: "6.1",
-    caughtBy: "stop/grace-for-children-at-exec-deadline",
+    caughtBy: "stop/grace-for-children-at-exec-cancel",
     edits: [{ file: "stop.go", from: "e.tree.signal(unix.SIGCONT, true)", to: "e.tree.signal(unix.SIGCONT, false)" }],
   },
   {
     name: "sends SIGKILL to the process group and to those that got SIGTERM, but to no newcomer outside the group",
     rule: "6.1",
-    caughtBy: "stop/forks-in-the-grace-at-exec-deadline",
+    caughtBy: "grace/ends-for-newcomers-too",
     edits: [
       {
         file: "stop.go",
@@ -184,6 +186,7 @@ export const blindEnding: Fault[] = [
   {
     name: "lets a later Cancel with a shorter grace set the time of SIGKILL, even when that puts it off",
     rule: "6.5",
+    caughtBy: "grace/not-renewed-by-cancels",
     edits: [
       after({ file: "execution.go", text: "type execution struct {\n" }, "stopGrace time.Duration"),
       before({ file: "stop.go", text: "go locked(e.endTree)()" }, "e.stopGrace = grace"),
@@ -197,6 +200,7 @@ export const blindEnding: Fault[] = [
   {
     name: "begins the grace again whenever more output passes an Exec's limit",
     rule: "6.5",
+    caughtBy: "grace/not-renewed-by-output",
     edits: [
       before(
         { file: "stop.go", text: "} else if cause == pb.StopCause_STOP_CAUSE_CANCEL &&" },
@@ -241,7 +245,7 @@ export const blindEnding: Fault[] = [
   {
     name: "takes the orphans of another execution for its own when one id begins with the other",
     rule: "7.3",
-    caughtBy: "stop/spares-other-executions",
+    caughtBy: "stop/deadline-spares-a-similar-id",
     edits: [
       {
         file: "tree.go",
@@ -272,7 +276,7 @@ export const blindEnding: Fault[] = [
   {
     name: "sends no signal while a stop is under way",
     rule: "11.1",
-    caughtBy: "status/cancelling",
+    caughtBy: "grace/input-and-signals-still-arrive",
     edits: [{ file: "signal.go", from: "if e.treeGone() {", to: "if e.treeGone() || e.stopping() {" }],
   },
 ];

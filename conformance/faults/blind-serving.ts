@@ -7,7 +7,7 @@ export const blindServing: Fault[] = [
   {
     name: "reads request bodies one at a time, so that half a request holds up every caller",
     rule: "1.9",
-    caughtBy: "input/racing-repeats",
+    caughtBy: "wire/unfinished-requests",
     edits: [
       importing("server.go", "bytes"),
       importing("server.go", "io"),
@@ -33,11 +33,13 @@ export const blindServing: Fault[] = [
   {
     name: "says in an error that a program was never started, once it has been reaped",
     rule: "2.3",
+    caughtBy: "errors/started-stays-true",
     edits: [{ file: "execution.go", from: "if e.record.Pid == nil {", to: "if e.tree.leader == 0 {" }],
   },
   {
     name: "names the directory of PATH in which it found a file that may not be run",
     rule: "2.4",
+    caughtBy: "errors/keep-the-path-secret",
     edits: [
       { file: "launch.go", from: "failure := unix.ENOENT", to: "var failure error = unix.ENOENT" },
       { file: "launch.go", from: "failure = unix.EACCES", to: 'failure = fmt.Errorf("in %s: %w", directory, err)' },
@@ -100,6 +102,7 @@ export const blindServing: Fault[] = [
   {
     name: "does not keep a start failure for a caller that has lost it",
     rule: "14.10",
+    caughtBy: "remembering/failures-that-never-arrived",
     edits: [{ file: "retention.go", from: "return !arrived &&", to: "return e.record.Failure == nil && !arrived &&" }],
   },
   {

@@ -13,6 +13,7 @@ export const blindStarting: Fault[] = [
   {
     name: "remembers where on a PATH it found a command, and misses a newer one in an earlier directory",
     rule: "3.2",
+    caughtBy: "start/first-on-the-path",
     edits: [
       before({ file: "launch.go", text: "// searchAndRun finds a program" }, "var foundIn = map[[3]string]string{}"),
       before(
@@ -43,6 +44,7 @@ export const blindStarting: Fault[] = [
   {
     name: "tidies the dots out of a relative command before it checks that the file exists",
     rule: "3.3",
+    caughtBy: "start/dots-as-the-kernel-reads-them",
     edits: [
       { file: "launch.go", from: 'absolute = attr.Dir + "/" + file', to: "absolute = path.Join(attr.Dir, file)" },
     ],
@@ -65,6 +67,7 @@ export const blindStarting: Fault[] = [
   {
     name: "leaks the descriptor with which it looked into a script that has no #! line",
     rule: "3.7",
+    caughtBy: "hygiene/after-odd-jobs",
     edits: [
       {
         file: "launch.go",
@@ -94,6 +97,7 @@ export const blindStarting: Fault[] = [
   {
     name: "ignores SIGPIPE once a program has left input unread, and passes that on to later programs",
     rule: "3.8",
+    caughtBy: "hygiene/after-odd-jobs",
     edits: [
       importing("input.go", "os/signal"),
       importing("input.go", "syscall"),
@@ -103,6 +107,7 @@ export const blindStarting: Fault[] = [
   {
     name: "keeps PATH from a login profile for a short shell text, but not for one that it runs from a file",
     rule: "3.14",
+    caughtBy: "start/long-shell-text",
     edits: [
       after({ file: "shell.go", text: 'env["_gw_file"], args[1] = e.textFile, runTextFile\n' }, "return args, nil"),
     ],
@@ -110,6 +115,7 @@ export const blindStarting: Fault[] = [
   {
     name: "narrows its umask to store a long shell text, and never puts it back",
     rule: "3.15",
+    caughtBy: "start/long-shell-text",
     edits: [
       importing("shell.go", "syscall"),
       before({ file: "shell.go", text: 'file, err := os.CreateTemp("", "guestwire-text-")' }, "syscall.Umask(0o077)"),

@@ -7,7 +7,7 @@ export const blindStreams: Fault[] = [
   {
     name: "drops old bytes from its log but not their tags, so that stdout and stderr are confused afterwards",
     rule: "8.2",
-    caughtBy: "output/long-lines-on-both-streams-at-once",
+    caughtBy: "history/keeps-the-streams-apart",
     edits: [{ file: "log.go", from: "s.streams[cursor-s.start:]", to: "s.streams[:s.end()-cursor]" }],
   },
   {
@@ -58,7 +58,7 @@ export const blindStreams: Fault[] = [
   {
     name: "lets an observer acknowledge output while the owner has no call open",
     rule: "8.12",
-    caughtBy: "window/who-acknowledges",
+    caughtBy: "backpressure/owner-has-not-come-yet",
     edits: [
       {
         file: "stream.go",
@@ -70,11 +70,13 @@ export const blindStreams: Fault[] = [
   {
     name: "leaves the status EXITED when the output passes its limit just after the exit",
     rule: "8.13",
+    caughtBy: "overflow/by-a-child-that-is-waited-for",
     edits: [{ file: "stop.go", from: "cause != pb.StopCause_STOP_CAUSE_OUTPUT_LIMIT && ", to: "" }],
   },
   {
     name: "begins the wait for a heartbeat again at each change in the execution, even one that sends no event",
     rule: "8.15",
+    caughtBy: "output/heartbeat",
     edits: [
       {
         file: "stream.go",
@@ -91,7 +93,7 @@ export const blindStreams: Fault[] = [
   {
     name: "does not notice that a pipe has closed while the window is full",
     rule: "8.17",
-    caughtBy: "children/dying-with-a-full-window",
+    caughtBy: "window/full-of-stdout-at-its-close",
     edits: [
       {
         file: "output.go",
@@ -103,6 +105,7 @@ export const blindStreams: Fault[] = [
   {
     name: "closes the input at once on an end of file that comes by itself, with bytes still queued",
     rule: "9.2",
+    caughtBy: "input/end-behind-unread-bytes",
     edits: [
       before(
         { file: "write_input.go", text: "fresh := r.Data[" },
@@ -115,7 +118,7 @@ export const blindStreams: Fault[] = [
   {
     name: "checks a write's offset only before it waits, so that a repeat which waits beside it is taken too",
     rule: "9.3",
-    caughtBy: "input/racing-repeats",
+    caughtBy: "input/repeats-that-wait-together",
     edits: [{ file: "write_input.go", from: "r.Offset = new(in.offset)", to: "r.Offset = nil" }],
   },
   {
@@ -135,6 +138,7 @@ export const blindStreams: Fault[] = [
   {
     name: "leaves the input open at the final status while a child holds it and bytes are queued",
     rule: "9.6",
+    caughtBy: "input/closed-with-bytes-unread",
     edits: [
       {
         file: "execution.go",
@@ -175,12 +179,13 @@ export const blindStreams: Fault[] = [
   {
     name: "lets a late repeat of the start replace the stream of an owner that has taken the execution back",
     rule: "10.5",
+    caughtBy: "owner/old-epoch-never-returns",
     edits: [{ file: "stream.go", from: "e.checkOwner(start.OwnerKey, 1)", to: "e.checkOwner(start.OwnerKey, 0)" }],
   },
   {
     name: "takes the owner for gone when any one of its calls ends, though its stream is open",
     rule: "10.8",
-    caughtBy: "abandon/not-while-an-exec-waits",
+    caughtBy: "abandon/not-when-a-replaced-stream-ends",
     edits: [{ file: "owner.go", from: "e.owner.calls--", to: "e.owner.calls = 0" }],
   },
   {
@@ -216,7 +221,7 @@ export const blindStreams: Fault[] = [
   {
     name: "ignores an Ack once the status is final",
     rule: "11.1",
-    caughtBy: "status/exited",
+    caughtBy: "owner/takeover-after-the-end",
     edits: [
       {
         file: "calls.go",

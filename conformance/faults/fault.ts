@@ -6,7 +6,7 @@ export interface Fault {
   rule: string;
   /** Applied in order, to a copy of the source. No edit may signal or remove what is not the backend's own. */
   edits: Edit[];
-  /** The case that catches it in every run. A fault that no case catches yet has none. */
+  /** The case that catches it in every run. A new fault has none until it has been measured, and fails the tests. */
   caughtBy?: string;
 }
 

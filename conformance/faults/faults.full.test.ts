@@ -28,10 +28,6 @@ afterAll(() => rm(folder, { recursive: true, force: true }));
 describe.concurrent.each(Object.entries(faultLists))("%s", (_, list) => {
   for (const fault of list) {
     const { name, caughtBy } = fault;
-    if (caughtBy === undefined) {
-      test.todo(`a backend that ${name} fails a case`);
-      continue;
-    }
     test(`a backend that ${name} fails ${caughtBy}`, async ({ expect }) => {
       await withBackend(fault, async (binary) => {
         const binaries = [join(folder, "backend"), ...Array(RUNS).fill(binary)];

@@ -8,9 +8,9 @@ test("every edit matches the example backend's source exactly once", async () =>
   expect(outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason.message] : []))).toEqual([]);
 });
 
-test("every case that is said to catch a fault exists", () => {
+test("every fault names a case that exists", () => {
   const names = new Set(listCases().map(({ name }) => name));
-  expect(faults.flatMap(({ caughtBy }) => caughtBy ?? []).filter((name) => !names.has(name))).toEqual([]);
+  expect(faults.filter(({ caughtBy }) => !names.has(caughtBy)).map(({ name }) => name)).toEqual([]);
 });
 
 test.each([

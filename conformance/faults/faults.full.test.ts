@@ -17,6 +17,8 @@ const TOKEN = "the-token-of-a-planted-fault";
 // load. The run with no fault goes beside them, which shows that the waits were long enough.
 const PATIENCE = 3;
 vi.setConfig({ maxConcurrency: 4, testTimeout: 1_800_000 });
+// Each run listens for rejections of its own.
+process.setMaxListeners(0);
 
 let folder: string;
 beforeAll(async () => {

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { provideGo } from "./go.ts";
@@ -54,7 +55,9 @@ export async function startExampleBackend(options: ExampleBackendOptions = {}): 
       args.push("-token-file", tokenFile);
     }
 
-    const child = spawn(binary, args, { cwd: workspace, stdio: ["ignore", "pipe", "inherit"] });
+    const child = spawn(binary, args, { cwd: workspace, stdio: ["ignore", "pipe", "pipe"] });
+    // Go's server logs each connection that a caller cuts, and the suite cuts hundreds.
+    createInterface(child.stderr).on("line", (line) => line.includes("received GOAWAY") || console.error(line));
     const exit = once(child, "exit");
     const listens = await Promise.race([once(child.stdout, "data").then(() => true), exit.then(() => false)]);
     if (!listens)

@@ -16,7 +16,7 @@ const TOKEN = "the-token-of-a-planted-fault";
 // Many cases catch a fault by a wait that runs out. So a fault's runs go side by side, and the waits do not grow with the
 // load. The run with no fault goes beside them, which shows that the waits were long enough.
 const PATIENCE = 3;
-vi.setConfig({ maxConcurrency: 4, testTimeout: 1_800_000 });
+vi.setConfig({ maxConcurrency: 3, testTimeout: 1_800_000 });
 // Each run listens for rejections of its own.
 process.setMaxListeners(0);
 
@@ -43,7 +43,7 @@ describe.concurrent.each(Object.entries(faultLists))("%s", (_, list) => {
 
 /** Each run has a new backend, so that no run depends on what an earlier one left. */
 async function runCase(binary: string, name: string): Promise<CaseResult | undefined> {
-  const backend = await startExampleBackend({ binary, token: TOKEN });
+  const backend = await startExampleBackend({ binary, token: TOKEN, isolated: true });
   try {
     const { target } = backend;
     const report = await runConformance({

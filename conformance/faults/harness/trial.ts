@@ -7,6 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
+import { NEW_PID_NAMESPACE } from "@guestwire/testing/peers";
 import type { Report } from "../../src/index.ts";
 
 export interface Suite {
@@ -78,14 +79,16 @@ async function run(
   try {
     await Promise.all(["workspace", "scratch"].map((name) => mkdir(join(folder, name))));
     await writeFile(join(folder, "token"), "the-token-of-a-planted-fault", { mode: 0o600 });
-    const asUser = process.getuid?.() === 0 ? [] : ["--map-current-user"];
-    const namespace = [...asUser, "--pid", "--fork", "--kill-child", "--mount-proc"];
     const command = [process.execPath, cli, "conformance", "--exclusive", "--json", ...flags, ...names];
-    const child = spawn("unshare", [...namespace, "sh", "-c", BACKEND_AND_CLI, "sh", folder, binary, ...command], {
-      cwd: join(folder, "workspace"),
-      env: { ...process.env, NO_COLOR: "1" },
-      stdio: ["ignore", "pipe", "pipe"],
-    });
+    const child = spawn(
+      "unshare",
+      [...NEW_PID_NAMESPACE, "sh", "-c", BACKEND_AND_CLI, "sh", folder, binary, ...command],
+      {
+        cwd: join(folder, "workspace"),
+        env: { ...process.env, NO_COLOR: "1" },
+        stdio: ["ignore", "pipe", "pipe"],
+      },
+    );
     createInterface(child.stderr).on("line", (line) => {
       if (!child.killed && onProgress(line) === "stop") child.kill("SIGKILL");
     });

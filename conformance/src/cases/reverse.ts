@@ -110,11 +110,13 @@ export const reverseTunnels: Case[] = [
     const programs = await Promise.all(
       names.map((name) => connected(t, { port: listener.port, data: Buffer.from(name), eof: true })),
     );
+    // Read from now on: Node drops an unread answer when a backend closes a call whose request side is open.
+    const answered = Promise.all(programs.map(joinData));
     const heard: string[] = [];
     for (const _ of names)
       heard.push(String(await joinData(dial(t, { accept: await listener.announced(), eof: true }))));
     t.equal("the connections that were served", heard.sort(), [...names].sort());
-    await Promise.all(programs.map(joinData));
+    await answered;
   }),
   reverseCase(
     "outlasts-its-call",

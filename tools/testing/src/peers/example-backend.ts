@@ -16,7 +16,16 @@ export const EXAMPLE_BACKEND_SOURCE = fileURLToPath(
 /** How long the backend may take to stop its executions before it is killed. */
 const STOP_PATIENCE_MS = 20_000;
 
+export const NEW_PID_NAMESPACE = [
+  ...(process.getuid?.() === 0 ? [] : ["--map-current-user"]),
+  ...["--pid", "--fork", "--kill-child", "--mount-proc"],
+];
+/** The shell stays, as the namespace's init. */
+const IN_PID_NAMESPACE = ["unshare", ...NEW_PID_NAMESPACE, "sh", "-c", '"$@"; exit', "sh"];
+
 export interface ExampleBackendOptions {
+  /** Gives it a pid namespace of its own. It reads all of /proc at each exit, which is slow beside many others. */
+  isolated?: boolean;
   /** A backend that is built already. By default one is built. */
   binary?: string;
   /** A file for `go build -overlay`, which builds the backend with some of its source files replaced. */
@@ -55,7 +64,8 @@ export async function startExampleBackend(options: ExampleBackendOptions = {}): 
       args.push("-token-file", tokenFile);
     }
 
-    const child = spawn(binary, args, { cwd: workspace, stdio: ["ignore", "pipe", "pipe"] });
+    const [program = binary, ...words] = [...(options.isolated ? IN_PID_NAMESPACE : []), binary, ...args];
+    const child = spawn(program, words, { cwd: workspace, stdio: ["ignore", "pipe", "pipe"] });
     // Go's server logs each connection that a caller cuts, and the suite cuts hundreds.
     createInterface(child.stderr).on("line", (line) => line.includes("received GOAWAY") || console.error(line));
     const exit = once(child, "exit");
@@ -65,7 +75,8 @@ export async function startExampleBackend(options: ExampleBackendOptions = {}): 
     return {
       target: `unix:${socket}`,
       async stop() {
-        child.kill("SIGTERM");
+        // unshare passes no SIGTERM on. Its death ends the whole namespace.
+        child.kill(options.isolated ? "SIGKILL" : "SIGTERM");
         const impatience = setTimeout(() => child.kill("SIGKILL"), STOP_PATIENCE_MS);
         await exit;
         clearTimeout(impatience);

@@ -72,7 +72,7 @@ async def test_a_snapshot_runs_no_program_from_the_guests_own_path(session, vm, 
     try:
         await session.hydrate_workspace(await session.persist_workspace())
     finally:
-        vm.set_defaults(unset_env=["PATH"])
+        vm.set_defaults(env={"PATH": None})
     assert not (tmp_path / "ran").exists()
 
 

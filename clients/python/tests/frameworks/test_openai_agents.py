@@ -70,7 +70,8 @@ async def test_a_snapshot_runs_no_program_from_the_guests_own_path(session, vm, 
     planted.chmod(0o755)
     vm.set_defaults(env={"PATH": f"{planted.parent}:/usr/bin:/bin"})
     try:
-        await session.hydrate_workspace(await session.persist_workspace())
+        with await session.persist_workspace() as archive:
+            await session.hydrate_workspace(archive)
     finally:
         vm.set_defaults(env={"PATH": None})
     assert not (tmp_path / "ran").exists()

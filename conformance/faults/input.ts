@@ -76,7 +76,7 @@ export const inputFaults: Fault[] = [
     edits: [
       before(
         WRITE_IS_CHECKED,
-        `if in.closed && in.offset == in.limit() {
+        `if in.closed && len(r.Data) > 0 {
           return false, nil
         }`,
       ),

@@ -76,7 +76,7 @@ export const inputFaults: Fault[] = [
     edits: [
       before(
         WRITE_IS_CHECKED,
-        `if in.closed && len(r.Data) > 0 {
+        `if in.closed && in.offset == in.limit() {
           return false, nil
         }`,
       ),

@@ -166,9 +166,10 @@ export const inputCredit: Case[] = [
         },
       );
       await t.within("Cancel while a write waits", t.process.cancel({ id: reader.id }));
-      t.like("the waiting write", await t.within("the answer to a waiting write, once the program is gone", waiting), {
-        closed: true,
-      });
+      // However patient the run is, this wait must be over before the write's own.
+      const soonMs = Math.min(10_000, (t.limits.maxWaitMs / 2) * (1000 / t.patience(1000)));
+      const state = await t.within("the answer to a waiting write, once the program is gone", waiting, soonMs);
+      t.like("the waiting write", state, { closed: true });
     },
   },
   {

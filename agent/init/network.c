@@ -13,7 +13,7 @@
 
 #include "init.h"
 
-// Its value is MAC,ADDRESS,NETMASK,GATEWAY,NAME_SERVER. packages/vm/src/network.ts writes it.
+// Its value is MAC,ADDRESS,NETMASK,GATEWAY,NAME_SERVER. packages/front-ends/vm/src/network.ts writes it.
 #define ARGUMENT " guestwire.network="
 // With this file, a restart of the agent leaves alone what commands have changed since the boot.
 #define DONE_FILE RUN_FOLDER "/network-is-up"

@@ -6,10 +6,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { makeTemporaryFolder, reportOnStderr } from "@guestwire/image";
-import { installInto } from "../../packages/temporal/local/project.ts";
-import { startServer } from "../../packages/temporal/local/server.ts";
-import { startService } from "../../packages/temporal/local/service.ts";
-import { startTethered } from "../../packages/vm/src/tether.ts";
+import { installInto } from "../../packages/front-ends/temporal/local/project.ts";
+import { startServer } from "../../packages/front-ends/temporal/local/server.ts";
+import { startService } from "../../packages/front-ends/temporal/local/service.ts";
+import { startTethered } from "../../packages/front-ends/vm/src/tether.ts";
 
 const MAX_HOSTS = 16;
 const BUILT_VM = new URL("../../dist/vm.js", import.meta.url).href;

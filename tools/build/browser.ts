@@ -15,7 +15,9 @@ const [client, page] = await Promise.all([
   build({ ...shared, entryPoints: ["clients/typescript/src/browser/index.ts"], outfile: "dist/browser/index.js" }),
   build({
     ...shared,
-    entryPoints: ["index.html", "icon.svg", "page.css", "main.tsx"].map((name) => `packages/gateway/page/${name}`),
+    entryPoints: ["index.html", "icon.svg", "page.css", "main.tsx"].map(
+      (name) => `packages/front-ends/gateway/page/${name}`,
+    ),
     loader: { ".html": "copy", ".svg": "copy" },
     minify: true,
     outdir: "dist/page",

@@ -20,7 +20,7 @@ export function compilerFor(arch: string): string {
 }
 
 export function compileAddon(arch: string, output: string, extraFlags: string[]): void {
-  const folder = join(ROOT, "packages/linux/native");
+  const folder = join(ROOT, "packages/foundations/linux/native");
   const sources = readdirSync(folder)
     .filter((name) => name.endsWith(".c"))
     .sort();

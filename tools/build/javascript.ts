@@ -67,10 +67,10 @@ const [host, agent, re2, emulator] = await Promise.all([
     entryPoints: {
       index: "clients/typescript/src/index.ts",
       proto: "clients/typescript/src/proto.ts",
-      temporal: "packages/temporal/src/index.ts",
-      vm: "packages/vm/src/index.ts",
-      "vsock-gate": "packages/vm/src/vsock-gate.ts",
-      guestwire: "packages/cli/src/main.ts",
+      temporal: "packages/front-ends/temporal/src/index.ts",
+      vm: "packages/front-ends/vm/src/index.ts",
+      "vsock-gate": "packages/front-ends/vm/src/vsock-gate.ts",
+      guestwire: "packages/front-ends/cli/src/main.ts",
     },
     format: "esm",
     splitting: true,
@@ -83,7 +83,7 @@ const [host, agent, re2, emulator] = await Promise.all([
   buildCompiled("guestwire-agent-code", "agent/src/main.ts", [nativeBase64]),
   build({ ...commonJs, entryPoints: { "guestwire-agent-re2": "agent/src/ready/re2.ts" } }),
   build({ ...commonJs, entryPoints: { "guestwire-agent-emulator": "agent/src/emulator/emulator.ts" } }),
-  buildCompiled("guestwire-quick", "packages/cli/src/main.ts", [nativeBase64, withoutOtherVerbs]),
+  buildCompiled("guestwire-quick", "packages/front-ends/cli/src/main.ts", [nativeBase64, withoutOtherVerbs]),
   build({
     ...commonJs,
     entryPoints: COMMANDS.map((name) => `tools/build/entries/${name}.ts`),
@@ -92,7 +92,7 @@ const [host, agent, re2, emulator] = await Promise.all([
   // Temporal runs workflows in a sandbox without Node's modules, so this shares no chunk with the others.
   build({
     ...shared,
-    entryPoints: { "temporal-workflow": "packages/temporal/src/workflow.ts" },
+    entryPoints: { "temporal-workflow": "packages/front-ends/temporal/src/workflow.ts" },
     platform: "neutral",
     format: "esm",
     external: PEERS,

@@ -13,9 +13,9 @@ const ENTRIES = {
   index: "clients/typescript/src/index.ts",
   browser: "clients/typescript/src/browser/index.ts",
   proto: "clients/typescript/src/proto.ts",
-  temporal: "packages/temporal/src/index.ts",
-  "temporal-workflow": "packages/temporal/src/workflow.ts",
-  vm: "packages/vm/src/index.ts",
+  temporal: "packages/front-ends/temporal/src/index.ts",
+  "temporal-workflow": "packages/front-ends/temporal/src/workflow.ts",
+  vm: "packages/front-ends/vm/src/index.ts",
 };
 
 const require = createRequire(import.meta.url);

@@ -139,7 +139,7 @@ describe.each([
 
     test("installs SQLite at the gateway's first start, opens a stored database, and then needs no npm", async () => {
       const data = join(scratch, "data");
-      cpSync(join(ROOT, "packages/gateway/fixtures/schema-1"), data, { recursive: true });
+      cpSync(join(ROOT, "packages/front-ends/gateway/fixtures/schema-1"), data, { recursive: true });
       const serve = async (...variables) => {
         const command = [process.execPath, "--", "node_modules/.bin/guestwire", "gateway", "--data", data];
         const flags = ["--listen", "127.0.0.1:0", "--retention", "off"];

@@ -24,7 +24,7 @@ test("npm start sets up a fresh clone once, and builds again after an edit", asy
   expect(both.filter(({ stderr }) => stderr.includes("installing npm packages"))).toHaveLength(1);
   expect(await start(["--version"])).toEqual({ code: 0, stdout: `${VERSION}\n`, stderr: "" });
 
-  const source = join(cwd, "packages/protocol/src/version.ts");
+  const source = join(cwd, "packages/foundations/protocol/src/version.ts");
   writeFileSync(source, readFileSync(source, "utf8").replace(VERSION, "9.9.9"));
   expect(await start(["--version"])).toMatchObject({ code: 0, stdout: "9.9.9\n" });
 

@@ -17,7 +17,7 @@ function write(path, content = "") {
   writeFileSync(join(root, path), typeof content === "string" ? content : JSON.stringify(content));
 }
 
-test.each(["agent/src/a.ts", "packages/linux/native/a.c", "tools/build/a.ts", "package-lock.json"])(
+test.each(["agent/src/a.ts", "packages/foundations/linux/native/a.c", "tools/build/a.ts", "package-lock.json"])(
   "adding, editing and removing %s are noticed",
   (path) => {
     const without = sourceFingerprint(root);

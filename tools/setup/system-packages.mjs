@@ -1,4 +1,4 @@
-// What this repository needs from the operating system. Guests get QEMU and a kernel from packages/image.
+// What this repository needs from the operating system. Guests get QEMU and a kernel from packages/foundations/image.
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 

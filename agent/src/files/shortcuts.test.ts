@@ -10,7 +10,7 @@ import { Files } from "./files.ts";
 
 /** `acting` is called in place of the trip to a thread that acts on the files, and not of the one that looks at them. */
 const trips = vi.hoisted(() => ({ acting: undefined, single: 0 }));
-vi.mock("../../../packages/linux/src/file-rows.ts", async (original) => {
+vi.mock("../../../packages/foundations/linux/src/file-rows.ts", async (original) => {
   const real = await original();
   const makeCallsForEach = (rows, calls, user) =>
     trips.acting && rows > 0 && calls.length > 1

@@ -26,7 +26,7 @@ const TRIAL_MS = 1000;
 /** A serving process that dies during a dry run leaves it to the next, this many times. */
 const MAX_DRY_RUNS = 5;
 const PENDING_KEY = "upgrade";
-/** In the state directory. The reload commands of packages/image/src/services.ts write the first and read the second. */
+/** In the state directory. The reload commands of packages/foundations/image/src/services.ts write the first and read the second. */
 const RELOAD_REQUEST = "reload-request";
 const RELOAD_OUTCOME = "reload-outcome";
 

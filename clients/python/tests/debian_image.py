@@ -15,7 +15,7 @@ import guestwire
 @pytest.fixture(scope="session")
 def debian_root():
     """The image's root folder. Its default user is `guest`, who may use sudo. The first run makes it, as root."""
-    command = ["node", "--import", "tsx", "packages/vm/test/frameworks-image-main.ts"]
+    command = ["node", "--import", "tsx", "packages/front-ends/vm/test/frameworks-image-main.ts"]
     return subprocess.check_output(command, cwd=ROOT, text=True).strip()
 
 

@@ -1,0 +1,25 @@
+// The tests run the commands of docs/hypervisors.md, so the page cannot drift from what works.
+import { readFileSync } from "node:fs";
+
+const PAGE = readFileSync(new URL("../../../../../docs/hypervisors.md", import.meta.url), "utf8");
+
+/** The `sh` blocks under a heading of the page, or under one of its subheadings. */
+export function recipe(heading: string, subheading?: string): string[] {
+  const section = under(PAGE, "##", heading);
+  const text = subheading ? under(section, "###", subheading) : section;
+  const blocks = [...text.matchAll(/^```sh\n(.*?)^```/gms)].map(([, block]) => block as string);
+  if (blocks.length === 0) throw new Error(`docs/hypervisors.md has no commands under ${heading} ${subheading ?? ""}`);
+  return blocks;
+}
+
+/**
+ * The only changes to a boot recipe. Under emulation the kernel's early check of its timer can fail, so it is left out.
+ * A test that takes many snapshots asks for less memory than the page's 512 MiB.
+ */
+export function forNesting(commands: string, memoryMib = 512): string {
+  return commands.replace("console=ttyS0", "$& no_timer_check").replace("512", String(memoryMib));
+}
+
+function under(text: string, level: string, heading: string): string {
+  return text.split(`\n${level} `).find((part) => part.startsWith(`${heading}\n`)) ?? "";
+}

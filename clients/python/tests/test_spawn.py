@@ -126,7 +126,7 @@ def test_input_given_whole_outlasts_a_detach_and_a_close(agent, vm, tmp_path, de
 
 
 def test_close_says_that_a_detached_program_never_read_its_input(agent, vm, fails, monkeypatch):
-    monkeypatch.setattr("guestwire._vm._INPUT_STALL_SECONDS", 0.2)
+    monkeypatch.setattr("guestwire._teardown._INPUT_STALL_SECONDS", 0.2)
     own = guestwire.connect(agent.target)
     child = own.spawn(["sleep", "600"], stdin=bytes(20 << 20), detached=True)
     with fails("ABORTED", "lacks its last", execution_id=child.id):

@@ -20,15 +20,18 @@ from ._blocking.api import (
     connect,
     launch,
 )
-from ._errors import CommandError, ErrorCode, ErrorDetail, VMError
+from ._errors import VMError
 from ._files.copy import Copied
 from ._files.info import EditedFile, FileInfo, FoundFile
 from ._files.sync.passes import Synced, SyncOptions
 from ._files.watch import FileEvent
 from ._options import AttachOptions, ExecOptions, Limits, SpawnOptions
 from ._records import (
+    CommandError,
     Cut,
     Defaults,
+    ErrorCode,
+    ErrorDetail,
     Exit,
     Info,
     InputState,

@@ -6,9 +6,10 @@ from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from ._errors import ErrorCode, VMError, broken, failure, keyword_of, with_facts
+from ._errors import VMError, broken, failure, keyword_of, with_facts
 from ._records import (
     Defaults,
+    ErrorCode,
     Exit,
     Info,
     InputState,

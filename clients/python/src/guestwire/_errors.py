@@ -4,37 +4,12 @@ import contextlib
 import dataclasses
 import errno
 import os
-import subprocess
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-if TYPE_CHECKING:
-    from ._records import Result
-
-ErrorCode = Literal[
-    "INVALID_ARGUMENT",
-    "INVALID_STATE",
-    "START_FAILED",
-    "IO_FAILED",
-    "QUOTA_EXCEEDED",
-    "TIMED_OUT",
-    "ABORTED",
-    "INTERRUPTED",
-    "NOT_FOUND",
-    "ALREADY_EXISTS",
-    "ALREADY_ATTACHED",
-    "EXPIRED",
-    "DISABLED",
-    "UNSUPPORTED",
-    "UNAUTHENTICATED",
-    "PERMISSION_DENIED",
-    "UNAVAILABLE",
-    "PROTOCOL_ERROR",
-    "INTERNAL",
-]
+from ._records import ErrorCode, ErrorDetail
 
 GONE: tuple[ErrorCode, ...] = ("NOT_FOUND", "EXPIRED", "INTERRUPTED")
-_SHOWN_STDERR_BYTES = 2000
 # For an error with no errno.
 _BUILT_IN_BY_CODE: dict[ErrorCode, type[OSError]] = {
     "IO_FAILED": OSError,
@@ -59,27 +34,6 @@ _CODE_BY_ERRNO: dict[int | None, ErrorCode] = {
     errno.EPERM: "PERMISSION_DENIED",
 }
 _joined_classes: dict[type[OSError], type[VMError]] = {}
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class ErrorDetail:
-    """What is known of an error. `ErrorDetail` in errors.proto says what the backend's fields mean."""
-
-    execution_id: str | None = None
-    started: Literal["no", "yes", "unknown"] | None = None
-    field: str | None = None
-    limit: str | None = None
-    limit_value: int | None = None
-    step: str | None = None
-    errno: str | None = None
-    path: str | None = None
-    capability: str | None = None
-    result: Result | None = None
-    """The output so far and the record, for an `exec` that was stopped."""
-    max_output_bytes: int | None = None
-    missing_bytes: int | None = None
-    """For a gap in a byte stream, its size. `cursor` is the position after it."""
-    cursor: int | None = None
 
 
 class VMError(Exception):
@@ -128,27 +82,6 @@ def _errno_number(detail: ErrorDetail) -> int | None:
     """The host's number, which is the one that the caller's `errno` module has. It may differ from Linux's."""
     number = getattr(errno, detail.errno or "", None)
     return number if isinstance(number, int) else None
-
-
-class CommandError(subprocess.CalledProcessError):
-    """Raised by `Result.check` for a program that did not succeed."""
-
-    __module__ = "guestwire"
-    code = "COMMAND_FAILED"
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result.returncode or 0, result.args, result.stdout, result.stderr)
-        self.result = result
-
-    def __str__(self) -> str:
-        record = self.result.record
-        ending = record.exit if record.status == "exited" else f"has the status {record.status}"
-        # As a repr, since the guest chooses these bytes and a traceback goes to a terminal.
-        words = self.result.stderr[-_SHOWN_STDERR_BYTES:].decode(errors="replace").strip()
-        return f"{self.result._title} {ending}" + (f": {words!r}" if words else "")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CommandError, (self.result,)
 
 
 class LinkError(VMError, ConnectionError):

@@ -1,8 +1,8 @@
 import math
 
 from ._convert import error_of_no_exit, to_record
-from ._errors import ErrorCode, VMError, broken, failure, with_facts
-from ._records import Cut, Record, Result
+from ._errors import VMError, broken, failure, with_facts
+from ._records import Cut, ErrorCode, Record, Result
 from ._requests import title_of
 from ._starts import Start, Starts
 from ._wire.calls import Rpc

@@ -1,11 +1,37 @@
-"""The values that calls return."""
+"""The values that calls return.
+
+ErrorDetail and CommandError are here, and not in _errors.py, because they and Result refer to each other.
+"""
 
 import dataclasses
+import subprocess
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from ._errors import CommandError, ErrorCode, ErrorDetail
+_SHOWN_STDERR_BYTES = 2000
+
+ErrorCode = Literal[
+    "INVALID_ARGUMENT",
+    "INVALID_STATE",
+    "START_FAILED",
+    "IO_FAILED",
+    "QUOTA_EXCEEDED",
+    "TIMED_OUT",
+    "ABORTED",
+    "INTERRUPTED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "ALREADY_ATTACHED",
+    "EXPIRED",
+    "DISABLED",
+    "UNSUPPORTED",
+    "UNAUTHENTICATED",
+    "PERMISSION_DENIED",
+    "UNAVAILABLE",
+    "PROTOCOL_ERROR",
+    "INTERNAL",
+]
 
 Status = Literal[
     "starting", "running", "cancelling", "exited", "timed_out", "cancelled", "failed", "interrupted", "unknown"
@@ -61,6 +87,27 @@ class InputState:
     offset: int
     ended: bool
     closed: bool
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ErrorDetail:
+    """What is known of an error. `ErrorDetail` in errors.proto says what the backend's fields mean."""
+
+    execution_id: str | None = None
+    started: Literal["no", "yes", "unknown"] | None = None
+    field: str | None = None
+    limit: str | None = None
+    limit_value: int | None = None
+    step: str | None = None
+    errno: str | None = None
+    path: str | None = None
+    capability: str | None = None
+    result: "Result | None" = None
+    """The output so far and the record, for an `exec` that was stopped."""
+    max_output_bytes: int | None = None
+    missing_bytes: int | None = None
+    """For a gap in a byte stream, its size. `cursor` is the position after it."""
+    cursor: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -190,6 +237,27 @@ class Result:
         if not self.ok:
             raise CommandError(self)
         return self
+
+
+class CommandError(subprocess.CalledProcessError):
+    """Raised by `Result.check` for a program that did not succeed."""
+
+    __module__ = "guestwire"
+    code = "COMMAND_FAILED"
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.returncode or 0, result.args, result.stdout, result.stderr)
+        self.result = result
+
+    def __str__(self) -> str:
+        record = self.result.record
+        ending = record.exit if record.status == "exited" else f"has the status {record.status}"
+        # As a repr, since the guest chooses these bytes and a traceback goes to a terminal.
+        words = self.result.stderr[-_SHOWN_STDERR_BYTES:].decode(errors="replace").strip()
+        return f"{self.result._title} {ending}" + (f": {words!r}" if words else "")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CommandError, (self.result,)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from ._commands import Commands
 from ._convert import to_time
 from ._errors import broken, invalid
 from ._handles import Child
@@ -22,8 +23,6 @@ from .v1 import session_pb2 as pb
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from ._vm import VM
 
 _CLOSED_AT_ONCE = 16
 
@@ -47,24 +46,24 @@ class Session:
     Leaving its `with` block closes it, unless it was given a name.
     """
 
-    def __init__(self, vm: VM, sessions: Sessions, info: SessionInfo) -> None:
+    def __init__(self, commands: Commands, sessions: Sessions, info: SessionInfo) -> None:
         self.name = info.name
         self.shell = info.shell
-        self._vm = vm
+        self._commands = commands
         self._sessions = sessions
 
     async def run(self, line: str, **options: Unpack[ExecOptions]) -> Result:
         """Runs a line to its end, as `VM.shell` does. What it changes holds for the lines that follow."""
         self._check(options)
         options["session"] = self.name
-        return await self._vm.shell(line, **options)
+        return await self._commands.shell(line, options)
 
     @awaitable_context
     async def spawn(self, line: str, *, stdin: bool | Data = True, **options: Unpack[SpawnOptions]) -> Child:
         """Starts a line as "&" would: it sees the session, and changes nothing in it."""
         self._check(options)
         options["session"] = self.name
-        return await self._vm._spawn((), stdin, options, line=line, background=True)
+        return await self._commands.spawn((), stdin, options, line=line, background=True)
 
     async def close(self) -> None:
         """Forgets the session. Its lines that are running go on."""

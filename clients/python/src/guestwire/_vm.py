@@ -5,103 +5,35 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from connectrpc.client import ConnectClient
-
+from ._commands import Commands, shell_program
 from ._convert import to_defaults
-from ._errors import VMError, failure, invalid
-from ._exec import run_to_end
+from ._errors import VMError, failure
 from ._executions import Executions
 from ._files.files import Files
 from ._handles import Child, Terminal
 from ._keywords import check_keywords, names_nearest_keyword
-from ._live_exec import run_live
-from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions, StartOptions
+from ._options import AttachOptions, Data, ExecOptions, Name, SpawnOptions
 from ._ports import Forward, Port, Tunnel, dial, forward, wait_for_port
 from ._records import Defaults, Info, Result
-from ._requests import defaults_request, exec_request, seconds, spawn_request, timestamp, to_bytes
+from ._requests import defaults_request, exec_request, spawn_request, timestamp
 from ._reverse import Reverse, ReversePort, reverse
 from ._sessions import Session, SessionInfo, Sessions
 from ._spawn import Spawner
-from ._starts import CALLS_AT_ONCE, Starts
+from ._starts import Starts
 from ._stats import Stats, to_stats
-from ._tasks import awaitable_context, background, run_all, see_through
-from ._transport.link import Link
-from ._transport.target import parse_target
-from ._wire.calls import Calls, Rpc, check_token
+from ._tasks import awaitable_context, background, see_through
+from ._teardown import Teardown
+from ._wire.calls import Rpc, check_token
 from ._wire.channel import Channel
 from ._wire.codec import build
-from ._wire.stub import make_stub
 from .v1 import process_pb2, system_pb2
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-C = TypeVar("C", bound=ConnectClient)
-
 _ENTROPY_BYTES = 32
-# How long `dispose` waits for the last output of what it stopped.
-_LAST_OUTPUT_SECONDS = 2
-# How long the last acknowledgements and confirmations may take. Only `dispose` promises to free what they free.
-_CLOSE_LINGER_SECONDS = 2
-_DISPOSE_LINGER_SECONDS = 10
-# How long `close` bears with a detached program that reads none of its remaining input.
-_INPUT_STALL_SECONDS = 30
-
-
-@awaitable_context
-@names_nearest_keyword
-async def connect(
-    target: str,
-    *,
-    token: str | None = None,
-    ca: str | bytes | None = None,
-    wait: float = 30,
-    reconnect: float = 120,
-    silence: float = 45,
-    on_connection: Callable[[VMError | None], object] | None = None,
-) -> VM:
-    """Connects to the agent at `target`, and waits for one that is still booting.
-
-    `ca` holds the PEM certificates to trust for `https:`, in place of the system's. The times are in seconds: how long
-    to keep trying at first (0 tries once), how long calls wait for a lost connection to come back, and how much
-    silence is a dead connection. `on_connection` gets the error when calls lose their connection, and None when it
-    is back.
-    """
-    check_settings(token, reconnect, silence)
-    return VM(await open_channel(target, token, ca, seconds("wait", wait), reconnect, silence, on_connection))
-
-
-def check_settings(token: str | None, reconnect: float, silence: float) -> None:
-    check_token(token)
-    seconds("reconnect", reconnect)
-    if seconds("silence", silence) == 0:
-        raise invalid("silence", "must be more than 0; math.inf turns the limit off")
-
-
-async def open_channel(
-    target: str,
-    token: str | None,
-    ca: str | bytes | None,
-    wait: float,
-    reconnect: float,
-    silence: float,
-    on_connection: Callable[[VMError | None], object] | None,
-) -> Channel:
-    link = Link(parse_target(target), ca, silence)
-    channel = Channel(target, Calls(link, token), reconnect, silence, on_connection)
-    try:
-        await channel.open(wait)
-    except BaseException:
-        await see_through(background(link.close(VMError("ABORTED", "the connect was given up"))))
-        raise
-    return channel
-
-
-def stub(vm: VM, kind: type[C]) -> C:
-    """A generated client of `guestwire.v1` on the VM's connection. It repeats and resumes nothing."""
-    return make_stub(vm._channel.calls, kind)
 
 
 class VM:
@@ -113,9 +45,10 @@ class VM:
         self.files = Files(channel)
         self._channel = channel
         self._sessions = Sessions(channel)
-        self._starts = Starts(channel)
-        self._spawner = Spawner(channel, self._starts)
-        self._closing: asyncio.Task[None] | None = None
+        starts = Starts(channel)
+        self._spawner = Spawner(channel, starts)
+        self._commands = Commands(channel, starts, self._spawner)
+        self._teardown = Teardown(channel, starts, self._spawner.registry, self._sessions)
         self._disposing: asyncio.Task[None] | None = None
 
     @property
@@ -131,15 +64,13 @@ class VM:
 
         Cancelling the call, or Ctrl-C, stops the whole tree before the exception goes on.
         """
-        return await self._run(exec_request(argv, options), options)
+        return await self._commands.run(exec_request(argv, options), options)
 
     async def shell(
         self, command: str, *, shell: str = "/bin/sh", login: bool = True, **options: Unpack[ExecOptions]
     ) -> Result:
         """Runs `/bin/sh -lc command`. The text may be as long as a script, and a PATH in `env` outlasts the profile."""
-        check_keywords(options, ExecOptions, "shell", "login")
-        argv, line = _shell_program(command, shell, login, options)
-        return await self._run(exec_request(argv, options, line=line), options)
+        return await self._commands.shell(command, options, shell, login)
 
     async def script(
         self,
@@ -154,7 +85,7 @@ class VM:
         check_keywords(options, ExecOptions, "args", "shell", "login")
         options["shell_text"] = login
         request = exec_request([shell, "-l"] if login else [shell], options, script, args)
-        return await self._run(request, options)
+        return await self._commands.run(request, options)
 
     @awaitable_context
     async def spawn(self, argv: Sequence[Name], *, stdin: bool | Data = True, **options: Unpack[SpawnOptions]) -> Child:
@@ -162,7 +93,7 @@ class VM:
 
         `stdin=True` keeps the input open for `child.stdin`. False gives none, and text or bytes are all of it.
         """
-        return await self._spawn(argv, stdin, options)
+        return await self._commands.spawn(argv, stdin, options)
 
     @awaitable_context
     async def spawn_shell(
@@ -176,8 +107,8 @@ class VM:
     ) -> Child:
         """Starts a command line as `shell` does, and returns as `spawn` does."""
         check_keywords(options, SpawnOptions, "shell", "login", "stdin")
-        argv, line = _shell_program(command, shell, login, options)
-        return await self._spawn(argv, stdin, options, line=line)
+        argv, line = shell_program(command, shell, login, options)
+        return await self._commands.spawn(argv, stdin, options, line=line)
 
     @awaitable_context
     @names_nearest_keyword
@@ -196,7 +127,7 @@ class VM:
         The shell is bash if the guest has it, and otherwise /bin/sh, with which functions do not carry over.
         """
         info = await self._sessions.open(name, user=user, shell=shell, cwd=cwd, env=env, login=login)
-        return Session(self, self._sessions, info)
+        return Session(self._commands, self._sessions, info)
 
     async def sessions(self) -> list[SessionInfo]:
         """Every open session, oldest first."""
@@ -262,7 +193,7 @@ class VM:
 
         `on_error` is told of each connection that could not be made, or broke. The listener goes on.
         """
-        if self._closing:
+        if self._teardown.closing:
             raise VMError("ABORTED", f"the connection to {self.target} was closed by this client")
         return await forward(self._channel, port, (local_host, local_port), on_error)
 
@@ -374,76 +305,10 @@ class VM:
     def __repr__(self) -> str:
         return f"<VM {self.target}>"
 
-    async def _run(self, request: process_pb2.ExecRequest, options: ExecOptions) -> Result:
-        if options.get("on_stdout") is None and options.get("on_stderr") is None:
-            return await run_to_end(self._channel, self._starts, request)
-        return await run_live(self._channel, self._spawner, request, options)
-
-    async def _spawn(
-        self,
-        argv: Sequence[Name],
-        stdin: bool | Data,
-        options: SpawnOptions,
-        *,
-        line: str | None = None,
-        background: bool = False,
-    ) -> Child:
-        check_keywords(options, SpawnOptions, "stdin")
-        data = None if isinstance(stdin, bool) else to_bytes("stdin", stdin)
-        request = spawn_request(argv, options, open_stdin=stdin is not False, line=line, background=background)
-        follower = await self._spawner.start(request, options)
-        if data is not None:
-            follower.give_input(data)
-            if options.get("detached"):
-                follower.finish_input_unattended()
-        return Child(follower, options.get("on_gap"), read_only=False)
+    # A VM from `launch` overrides these two, since it must also end its guest.
 
     async def _leave(self) -> None:
-        await see_through(self._begin_closing(_CLOSE_LINGER_SECONDS))
+        await self._teardown.close()
 
     async def _dispose(self) -> None:
-        registry = self._spawner.registry
-        try:
-            if not self._closing:
-                ids = await self._starts.stop_all(failure("ABORTED", f"{self.target} was disposed", started="no"))
-                if stopped := [background(each.drained()) for each in registry.followers if each.responsible]:
-                    await asyncio.wait(stopped, timeout=_LAST_OUTPUT_SECONDS)
-                await run_all([claim.give_up for claim in registry.claims], CALLS_AT_ONCE)
-                for id in ids:
-                    self._channel.confirmations.add(id)
-                await self._sessions.close_unnamed()
-        except VMError as error:
-            # Without `resume`, executions end with their connection.
-            if error.code != "UNAVAILABLE" or self._channel.has("resume"):
-                raise
-        finally:
-            await self._begin_closing(_DISPOSE_LINGER_SECONDS)
-
-    def _begin_closing(self, linger_seconds: float) -> asyncio.Task[None]:
-        if not self._closing:
-            reason = VMError("ABORTED", f"the connection to {self.target} was closed by this client")
-            for follower in list(self._spawner.registry.followers):
-                follower.close(reason)
-            for resource in list(self._channel.resources):
-                resource._disconnect()
-            self._closing = background(self._close(reason, linger_seconds))
-        return self._closing
-
-    async def _close(self, reason: VMError, linger_seconds: float) -> None:
-        deliveries = [each.deliver(_INPUT_STALL_SECONDS) for each in self._spawner.registry.inputs]
-        try:
-            for outcome in await asyncio.gather(*deliveries, return_exceptions=True):
-                if outcome:
-                    raise outcome
-        finally:
-            await self._channel.close(reason, linger_seconds)
-
-
-def _shell_program(command: str, shell: str, login: bool, options: StartOptions) -> tuple[list[str], str | None]:
-    """The `argv` that runs a command line, or in a session the line itself."""
-    if options.get("session") is None:
-        options["shell_text"] = True
-        return [shell, "-lc" if login else "-c", command], None
-    if shell != "/bin/sh" or not login:
-        raise invalid("shell" if login else "login", "excludes session, which has its own: give it to `session`")
-    return [], command
+        await self._teardown.dispose()

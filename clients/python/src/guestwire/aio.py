@@ -1,5 +1,6 @@
 """The asyncio API. Errors and values are those of `guestwire`. An object belongs to the loop that made it."""
 
+from ._connect import connect, stub
 from ._executions import Executions
 from ._files.files import Files
 from ._files.sync.keeping import Syncing
@@ -10,7 +11,7 @@ from ._ports import Forward, Tunnel
 from ._reader import Reader
 from ._reverse import Reverse
 from ._sessions import Session
-from ._vm import VM, connect, stub
+from ._vm import VM
 
 __all__ = [
     "VM",

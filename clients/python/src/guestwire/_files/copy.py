@@ -13,10 +13,11 @@ import re
 import stat
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from .._convert import to_time
-from .._errors import ErrorCode, VMError, broken, failure, invalid
+from .._errors import VMError, broken, failure, invalid
+from .._records import ErrorCode
 from .._tasks import background, cleaning_up, collect_on_thread, finishes, to_its_end
 from .._wire.calls import Rpc
 from ..v1 import files_pb2 as pb
@@ -24,13 +25,11 @@ from .batches import Batches
 from .entry import Entry, child_path, guest_entry, host_entry, is_proper_target
 from .host_file import attempt
 from .host_source import read_pipe
-from .info import FoundFile, path_fields, to_text
+from .info import FileInfo, FoundFile, path_fields, to_text
 from .pages import MAX_EMPTY_PAGES, paged_entries
 from .transfer import TransferIn, TransferOut
+from .upload import Content
 from .wildcards import LastNames
-
-if TYPE_CHECKING:
-    from .files import Files
 
 _RESTORE_SECONDS = 30
 _OWN_DESCRIPTOR = re.compile(r"/(dev/std(out|err)$|(dev|proc/self)/fd/)")
@@ -46,7 +45,21 @@ class Copied:
     """The FIFOs, sockets and devices in the tree, which are not copied."""
 
 
-async def copy_in(files: Files, batches: Batches, source: str, destination: str, recursive: bool) -> Copied:
+class GuestFiles(Protocol):
+    """The methods of `Files` that a copy into the guest uses."""
+
+    async def stat(self, path: str, *, user: str | None) -> FileInfo: ...
+
+    async def write(self, path: str, content: Content, *, user: str | None) -> FileInfo: ...
+
+    async def make_directory(self, path: str, *, mode: int, create_parents: bool, user: str | None) -> None: ...
+
+    async def set_attributes(
+        self, path: str, *, mode: int | None, modified_at: datetime | None, user: str | None
+    ) -> None: ...
+
+
+async def copy_in(files: GuestFiles, batches: Batches, source: str, destination: str, recursive: bool) -> Copied:
     top, user = os.stat(source), batches.user or None
     is_pipe = stat.S_ISFIFO(top.st_mode)
     _check_source(source, stat.S_ISDIR(top.st_mode), stat.S_ISREG(top.st_mode) or is_pipe, recursive)
@@ -84,7 +97,7 @@ def _walk_host(source: str, top: os.stat_result) -> Iterator[Entry]:
 class _GuestFolders:
     """The folders of a copy into the guest. Each stays open to its owner until the block ends."""
 
-    def __init__(self, files: Files, user: str | None) -> None:
+    def __init__(self, files: GuestFiles, user: str | None) -> None:
         self._files = files
         self._user = user
         self._made: list[tuple[str, int | None, datetime]] = []

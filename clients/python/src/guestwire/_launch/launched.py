@@ -3,13 +3,14 @@ import math
 import os
 from collections.abc import Callable, Sequence
 
+from .._connect import check_settings, open_channel
 from .._errors import LinkError, VMError, failure, invalid
 from .._keywords import names_nearest_keyword
 from .._options import Name
 from .._requests import seconds
 from .._tasks import awaitable_context, background, cleaning_up, finishes
 from .._transport.target import parse_target
-from .._vm import VM, check_settings, open_channel
+from .._vm import VM
 from .._wire.channel import Channel
 from .launcher import Launcher
 
@@ -104,7 +105,7 @@ class _LaunchedVM(VM):
         self._launcher.ended.remove_done_callback(self._fail_calls)
         try:
             await finishes(background(super()._dispose()), _FAREWELL_SECONDS)
-            self._begin_closing(0)
+            self._teardown.begin_closing(0)
             await self._channel.close(VMError("ABORTED", f"{self.target} was disposed"), 0)
         finally:
             killed = await self._launcher.stop()

@@ -1,8 +1,9 @@
 import asyncio
 import time
 
-from .._errors import ErrorCode, VMError, failure, with_facts
+from .._errors import VMError, failure, with_facts
 from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
+from .._records import ErrorCode
 from .._tasks import Changes, background, finishes
 from .._wire.calls import Rpc
 from .._wire.stream import Stream

@@ -2,20 +2,29 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from .._errors import LinkError, OverdueError, VMError, fresh
 from .._tasks import Changes
-from .wire import WINDOW_BYTES
 
-if TYPE_CHECKING:
-    from .session import Session
+WINDOW_BYTES = 4 << 20
+"""The most bytes of one response that may have arrived and not been read."""
+
+
+class ExchangeOwner(Protocol):
+    """What an exchange asks of the connection that carries it, which is a `Session`."""
+
+    def send(self, exchange: Exchange) -> None: ...
+
+    def grant(self, exchange: Exchange, more_bytes: int) -> None: ...
+
+    def reset(self, exchange: Exchange) -> None: ...
 
 
 class Exchange:
     """The bytes of one call. Its response is granted room only as it is read, so a slow reader holds back no other."""
 
-    def __init__(self, session: Session, number: int, patience: float) -> None:
+    def __init__(self, session: ExchangeOwner, number: int, patience: float) -> None:
         self.id = number
         self.status = 0
         self.headers: dict[bytes, bytes] = {}

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError
 
 from .._errors import LinkError, broken
 from ..v1 import frames_pb2 as pb
-from .wire import WINDOW_BYTES, Wire
+from .exchange import WINDOW_BYTES
+from .wire import Wire, WireOwner
 from .witness import Witness
-
-if TYPE_CHECKING:
-    from .session import Session
 
 OFFER = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000006 04 00 00000000 f677 00000001")
 """A valid beginning of HTTP/2, which a backend that has frames answers with a GREETING."""
@@ -35,7 +32,7 @@ class Frames(Wire):
     # After a snapshot or a restore, the guest may have lost the connection and say so only when something is written.
     ping_after = 1.0
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WireOwner) -> None:
         self._session = session
         self._greeting = pb.Greeting()
         self._witness = Witness(self._greeting)

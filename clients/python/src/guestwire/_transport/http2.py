@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from typing import TYPE_CHECKING
 
 from h2 import events
 from h2.config import H2Configuration
@@ -19,11 +18,8 @@ from h2.settings import SettingCodes, Settings
 from hyperframe.frame import Frame, GoAwayFrame, RstStreamFrame
 
 from .._errors import LinkError, broken
-from .exchange import Exchange
-from .wire import WINDOW_BYTES, Wire
-
-if TYPE_CHECKING:
-    from .session import Session
+from .exchange import WINDOW_BYTES, Exchange
+from .wire import Wire, WireOwner
 
 _PREFACE_BYTES = 24
 _CONNECTION_WINDOW_BYTES = 64 << 20
@@ -44,7 +40,7 @@ _CONFIGURATION = H2Configuration(
 
 
 class Http2(Wire):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WireOwner) -> None:
         self._session = session
         self._owed_resets: list[int] = []
         self._reset_credit, self._reset_credit_at = float(_RESET_BURST), time.monotonic()

@@ -1,9 +1,28 @@
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol
 
-WINDOW_BYTES = 4 << 20
-"""What an unread response holds at most."""
+from .._errors import VMError
+from .._tasks import Changes
+from .exchange import Exchange
+
+
+class WireOwner(Protocol):
+    """What a wire uses of the connection that it encodes, which is a `Session`. That class explains each member."""
+
+    exchanges: dict[int, Exchange]
+    failure: VMError | None
+    greeted: bool
+    retired: bool
+    changes: Changes
+
+    def on_greeting(self) -> None: ...
+
+    def remove(self, exchange: Exchange) -> None: ...
+
+    def retire(self) -> None: ...
+
+    def flush(self) -> None: ...
 
 
 class Wire(ABC):

@@ -10,7 +10,7 @@ from .._errors import LinkError, VMError, lacking
 from .._records import Info
 from .._tasks import background
 from .._transport.link import Link
-from ..v1 import system_pb2
+from ..v1 import process_pb2, system_pb2
 from .call import Attempt
 from .calls import Calls, Rpc
 from .codec import MAX_RECORD_BYTES
@@ -122,6 +122,10 @@ class Channel:
     async def refresh_info(self) -> Info:
         self._learn(await self.call(Rpc.info, system_pb2.InfoRequest()))
         return self.info
+
+    async def confirm(self, ids: list[str]) -> None:
+        """Makes one attempt at Confirm. `Confirmations` decides when to try again."""
+        await self.call(Rpc.confirm, process_pb2.ConfirmRequest(ids=ids), retries=Retries(self, 0))
 
     def linger(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Gives background work, such as a last acknowledgement, a moment to end before `close` cuts it off."""

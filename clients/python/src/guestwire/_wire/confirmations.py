@@ -2,15 +2,10 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from typing import Any, Protocol
 
 from .._errors import VMError
-from ..v1 import process_pb2
-from .calls import Rpc
-from .retries import Retries
-
-if TYPE_CHECKING:
-    from .channel import Channel
 
 _BATCH_SECONDS = 0.05
 _BATCH_IDS = 256
@@ -20,6 +15,16 @@ _MAX_IDS_PER_CALL = 1024
 _MAX_WAITING_IDS = 16_384
 
 
+class ConfirmContext(Protocol):
+    """What `Confirmations` uses of a `Channel`."""
+
+    def has(self, capability: str) -> bool: ...
+
+    def linger(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
+
+    async def confirm(self, ids: list[str]) -> None: ...
+
+
 class Confirmations:
     """Tells the backend which endings have arrived, so that it need not keep them for a retry.
 
@@ -27,7 +32,7 @@ class Confirmations:
     again once any other call has been answered.
     """
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: ConfirmContext) -> None:
         self._channel = channel
         self._waiting: dict[str, None] = {}
         self._result_bytes = 0
@@ -78,9 +83,8 @@ class Confirmations:
 
     async def _attempt(self, ids: list[str]) -> bool:
         """False if another attempt could go better."""
-        request = process_pb2.ConfirmRequest(ids=ids)
         try:
-            await self._channel.call(Rpc.confirm, request, retries=Retries(self._channel, 0))
+            await self._channel.confirm(ids)
         except VMError as error:
             return error.code not in ("UNAVAILABLE", "QUOTA_EXCEEDED")
         return True

@@ -4,14 +4,11 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from .._errors import OverdueError, VMError, lacking
 from .call import Attempt
-from .recovery import backoff, is_transient
-
-if TYPE_CHECKING:
-    from .channel import Channel
+from .recovery import Recovery, backoff, is_transient
 
 # A call that held this long had a working connection, as behind a proxy that cuts long calls.
 _HELD_SECONDS = 1
@@ -19,10 +16,22 @@ _MAX_OVERDUE = 3
 _DOUBTFUL = ("UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")
 
 
+class RetryContext(Protocol):
+    """What `Retries` uses of a `Channel`."""
+
+    target: str
+    reconnect: float
+    recovery: Recovery
+
+    def has(self, capability: str) -> bool: ...
+
+    def patience(self, hold: float) -> float: ...
+
+
 class Retries:
     """Decides whether one call is made again, and waits until it can be."""
 
-    def __init__(self, channel: Channel, limit: float = math.inf, *, harmless: bool = False) -> None:
+    def __init__(self, channel: RetryContext, limit: float = math.inf, *, harmless: bool = False) -> None:
         """`harmless` says that a repeat does no harm yet, whatever the schema says of the method."""
         self.in_doubt = False
         """An attempt may have been carried out."""

@@ -4,7 +4,8 @@ from connectrpc.code import Code
 from connectrpc.errors import ConnectError
 
 from .._convert import to_error
-from .._errors import ErrorCode, VMError, broken, fresh
+from .._errors import VMError, broken, fresh
+from .._records import ErrorCode
 from ..v1 import errors_pb2
 from .codec import decode
 

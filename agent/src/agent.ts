@@ -1,24 +1,22 @@
 import { resolve } from "node:path";
 import type { ListenAddress } from "@guestwire/transport/listen";
 import { readEnvFile } from "@guestwire/transport/settings-files";
+import type { Defaults } from "./defaults.ts";
 import { Engine, openState } from "./engine/engine.ts";
-import type { StartDefaults } from "./engine/start/plan.ts";
 import { tryDefaultRlimits } from "./engine/start/rlimits.ts";
-import { lookUpAccount } from "./engine/start/users.ts";
 import { checkEnvironment } from "./engine/start/validate.ts";
-import { DEFAULT_WORKSPACE, keepOwnerOf, provideWorkspace } from "./engine/start/workspace.ts";
 import { Journal } from "./engine/state/journal.ts";
 import { recover } from "./engine/state/recover.ts";
 import { Cgroup } from "./engine/tree/cgroup.ts";
 import { chooseCgroupRoot, prepareCgroupRoot } from "./engine/tree/cgroup-root.ts";
 import { CgroupTracker } from "./engine/tree/cgroup-tracker.ts";
 import { ProcTracker } from "./engine/tree/proc-tracker.ts";
-import { keepSpareDescriptors } from "./engine/tree/spare-descriptors.ts";
 import { Fault, messageOf } from "./fault.ts";
 import { Files } from "./files/files.ts";
 import { readOnce, sharedMemory } from "./keeper/inheritance.ts";
 import { type Keeper, keeper } from "./keeper/keeper.ts";
 import { log } from "./log.ts";
+import { keepSpareDescriptors } from "./os/spare-descriptors.ts";
 import { resolveLimits } from "./settings/limits.ts";
 import type { Settings } from "./settings/schema.ts";
 import { Restores } from "./snapshots/restores.ts";
@@ -28,12 +26,14 @@ import { Management } from "./system/management.ts";
 import { OverridesFile } from "./system/overrides.ts";
 import { preparePowerOff } from "./system/power-off.ts";
 import { Listeners } from "./tunnel/listeners.ts";
+import { lookUpAccount } from "./users/look-up.ts";
+import { DEFAULT_WORKSPACE, ensureWorkspace, protectWorkspaceOwner } from "./workspace.ts";
 
 export const DEFAULT_MEMORY_DIR = "/dev/shm";
 /** Lets the answers that a shutdown has caused reach their callers. */
 const POWER_OFF_DELAY_MS = 250;
 /** The same for the answer to a call that has the serving process replaced. */
-const HAND_OVER_DELAY_MS = 50;
+const RESTART_DELAY_MS = 50;
 const POWERING_OFF_KEY = "powering-off";
 
 export interface AgentOptions {
@@ -58,14 +58,14 @@ export interface Agent {
   /** Throws if it cannot be done, and otherwise returns at once. */
   powerOff(): void;
   /** Ends this serving process in a moment, so that the keeper starts the next. */
-  handOver(): void;
+  restartServingProcess(): void;
 }
 
 export async function createAgent({ settings, addresses, token }: AgentOptions): Promise<Agent> {
   const limits = resolveLimits(settings);
   const memoryDirectory = resolve(settings.memoryDir ?? DEFAULT_MEMORY_DIR);
   const rlimits = Object.fromEntries((settings.ulimit ?? []).map(({ name, ...limit }) => [name, limit]));
-  const defaults: StartDefaults = {
+  const defaults: Defaults = {
     env: {
       ...Object.fromEntries((settings.env ?? []).map((entry) => entry.split(/=(.*)/s, 2))),
       ...readOnce("env-file", () => (settings.envFile ? readEnvFile(settings.envFile) : {})),
@@ -75,7 +75,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
     rlimits,
   };
   checkEnvironment(defaults.env, limits);
-  if (settings.keepWorkspaceOwner) keepOwnerOf(defaults.workspace);
+  if (settings.keepWorkspaceOwner) protectWorkspaceOwner(defaults.workspace);
   const memory = sharedMemory();
   // Whatever has changed in the guest since the first start, commands are running now and need an agent.
   if (!memory.inherited) {
@@ -111,7 +111,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   const management = new Management(engine, restores, { defaults, token }, overrides);
   try {
     const { workspace, user } = engine.defaults;
-    if (!memory.inherited) provideWorkspace(workspace, user ? await lookUpAccount(user) : undefined);
+    if (!memory.inherited) ensureWorkspace(workspace, user ? await lookUpAccount(user) : undefined);
   } catch (error) {
     log("warn", "no-workspace", { error: messageOf(error), effect: "only commands that give a cwd can start" });
   }
@@ -138,7 +138,7 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
       .finally(() => memory.settings.delete(POWERING_OFF_KEY));
   };
   if (memory.settings.get(POWERING_OFF_KEY)) setImmediate(powerOff);
-  const handOver = (): void => void setTimeout(() => process.exit(0), HAND_OVER_DELAY_MS);
+  const restartServingProcess = (): void => void setTimeout(() => process.exit(0), RESTART_DELAY_MS);
   const parts = { engine, keeper: keeper(), management, restores, capabilities, listeners, files };
-  return { ...parts, private: isPrivate, stop, powerOff, handOver };
+  return { ...parts, private: isPrivate, stop, powerOff, restartServingProcess };
 }

@@ -5,11 +5,11 @@ import { VERSION } from "@guestwire/protocol";
 import { type Listener, type ListenOptions, listen, parseListenAddress } from "@guestwire/transport/listen";
 import { readTokenFile } from "@guestwire/transport/settings-files";
 import { type AgentOptions, createAgent } from "./agent.ts";
+import { leaveDaemonsRunning } from "./engine/leave-daemons.ts";
 import { messageOf } from "./fault.ts";
 import { KEY, MAX_LISTENERS } from "./keeper/descriptors.ts";
-import { holdForSuccessors, readOnce, sharedMemory } from "./keeper/inheritance.ts";
+import { readOnce, sharedMemory, storeInKeeper } from "./keeper/inheritance.ts";
 import { keeper } from "./keeper/keeper.ts";
-import { leaveDaemonsRunning } from "./keeper/orphaned.ts";
 import { log, setLogLevel } from "./log.ts";
 import { Server } from "./rpc/server.ts";
 import { warmUp } from "./rpc/warm-up.ts";
@@ -58,7 +58,7 @@ export async function serve(options: AgentOptions): Promise<void> {
     throw error;
   });
   keeper().descriptors.dropUnclaimed();
-  holdForSuccessors(listeners);
+  storeInKeeper(listeners);
 
   let ending = false;
   const end = async (reason: string): Promise<void> => {
@@ -107,7 +107,7 @@ export async function serve(options: AgentOptions): Promise<void> {
     addresses: listeners.map(({ address }) => address),
     version: VERSION,
     instanceId: agent.engine.instanceId,
-    treeTracking: agent.engine.options.tracker.kind,
+    treeTracking: agent.engine.treeTracking,
     pid: process.pid,
     restarts: keeper().restarts,
   });

@@ -5,9 +5,9 @@ import { create } from "@bufbuild/protobuf";
 import { DEFAULT_LIMITS, fileEventTypes, WatchRequestSchema } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { onTestFinished } from "vitest";
-import { Budget } from "../src/engine/budget.ts";
-import { Call } from "../src/engine/call.ts";
+import { Call } from "../src/call.ts";
 import { Place } from "../src/files/place.ts";
+import { Budget } from "../src/memory/budget.ts";
 import { Watches } from "../src/watch/watches.ts";
 
 export function watchesForTest(changedLimits = {}) {

@@ -3,15 +3,15 @@ import { accessSync, closeSync, constants, existsSync, openSync } from "node:fs"
 import { dirname, resolve } from "node:path";
 import { openPty } from "@guestwire/linux";
 import { type AgentOptions, DEFAULT_MEMORY_DIR } from "../agent.ts";
-import { credentialsFor } from "../engine/start/plan.ts";
 import { tryDefaultRlimits } from "../engine/start/rlimits.ts";
-import { type Account, lookUpAccount } from "../engine/start/users.ts";
-import { DEFAULT_WORKSPACE, keepOwnerOf } from "../engine/start/workspace.ts";
 import { availableControllers, CGROUP_MOUNT, findCgroupRoot, isCgroup2 } from "../engine/tree/cgroup-root.ts";
 import { messageOf } from "../fault.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { resolveLimits } from "../settings/limits.ts";
 import { hasVmGenerationDevice } from "../snapshots/vm-generation.ts";
+import { credentialsFor } from "../users/credentials.ts";
+import { type Account, lookUpAccount } from "../users/look-up.ts";
+import { DEFAULT_WORKSPACE, protectWorkspaceOwner } from "../workspace.ts";
 import { tryFileCalls, tryKeeper, tryPidfds, tryStartInCgroup } from "./kernel.ts";
 import { lookAtWorkspace } from "./workspace.ts";
 
@@ -67,7 +67,7 @@ function listChecks({ settings, addresses }: AgentOptions): Check[] {
       name: "workspace",
       look: async () => {
         const workspace = resolve(settings.workspace ?? DEFAULT_WORKSPACE);
-        if (settings.keepWorkspaceOwner) keepOwnerOf(workspace);
+        if (settings.keepWorkspaceOwner) protectWorkspaceOwner(workspace);
         await lookAtWorkspace(workspace, credentialsFor(await defaultUser()));
       },
       effect: "commands that give no cwd cannot write where they run, or cannot start; give --workspace",

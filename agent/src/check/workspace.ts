@@ -1,9 +1,9 @@
-// Foresees what `provideWorkspace` will do as the agent starts, without doing it.
+// Foresees what `ensureWorkspace` will do as the agent starts, without doing it.
 import { accessSync, closeSync, constants, lstatSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { AT_FDCWD, type Credentials, fileCall, makeCalls, O_PATH, SystemError } from "@guestwire/linux";
-import { mayWrite, openToHandOver } from "../engine/start/workspace.ts";
 import { errnoOf, messageOf } from "../fault.ts";
+import { mayWrite, openForChown } from "../workspace.ts";
 
 /** proc and sysfs, by their magic numbers. They tell root that it may write, and then let it create nothing. */
 const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572];
@@ -22,7 +22,7 @@ export async function lookAtWorkspace(path: string, user: Credentials | undefine
     if (mayWrite(user, statSync(path))) return await demandAccess(user, `${path}/.`, "write");
     // An access control list may allow what the mode does not.
     await demandAccess(user, `${path}/.`, "write").catch(() => {
-      closeSync(openToHandOver(path, []));
+      closeSync(openForChown(path, []));
       return demandAccess(user, path, "reach");
     });
   } catch (error) {

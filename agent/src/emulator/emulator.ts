@@ -12,10 +12,10 @@ import {
 } from "@guestwire/protocol/terminal";
 import { Unicode11Addon } from "@xterm/addon-unicode11";
 import xterm, { type Terminal } from "@xterm/headless";
-import type { TerminalSize } from "../engine/record.ts";
 import { type Detail, draw } from "./drawing.ts";
 import { internalsOf } from "./internals.ts";
 import { endOfScrolling, passOver } from "./scrolling.ts";
+import type { TerminalSize } from "./terminal-size.ts";
 
 /** A larger terminal is emulated as if it had this size. */
 const MAX_SIZE = { cols: 1000, rows: 250 };

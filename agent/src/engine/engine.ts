@@ -1,10 +1,14 @@
 // Decides whether a start runs, and finds executions again. It knows nothing of RPC.
+
 import type { LimitValues, StopCauseName } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
+import type { AgentContext } from "../context.ts";
+import type { Defaults } from "../defaults.ts";
 import { Fault, quote } from "../fault.ts";
+import { checkId } from "../field-checks.ts";
+import { Budget } from "../memory/budget.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
-import { freshUuid } from "../snapshots/fresh-random.ts";
-import { Budget } from "./budget.ts";
+import { freshUuid } from "../os/fresh-random.ts";
 import { Execution, type Surroundings } from "./execution.ts";
 import { OPEN_INPUT_BYTES } from "./input.ts";
 import { checkNameIsFree } from "./names.ts";
@@ -14,10 +18,9 @@ import { Registry } from "./registry.ts";
 import type { Setup } from "./saved-execution.ts";
 import { SessionCopies } from "./sessions/copies.ts";
 import { Sessions } from "./sessions/sessions.ts";
-import type { StartDefaults } from "./start/plan.ts";
 import { displayText, fingerprint, type StartRequest, terminalOf } from "./start/request.ts";
 import { newScriptPath, scriptContent } from "./start/script.ts";
-import { checkId, validateStart } from "./start/validate.ts";
+import { validateStart } from "./start/validate.ts";
 import { findEarlierRun } from "./state/earlier-runs.ts";
 import type { Journal } from "./state/journal.ts";
 import { loadState, type StoredState } from "./state/load.ts";
@@ -48,7 +51,7 @@ export interface EngineOptions {
   limits: LimitValues;
   /** The deadline of a Spawn that asks for none. */
   spawnTimeoutMs: number | undefined;
-  defaults: StartDefaults;
+  defaults: Defaults;
   tracker: TreeTracker;
   scriptDirectory: string;
   /** With one, sessions outlast a restart of the whole agent. */
@@ -75,8 +78,8 @@ export function openState(limits: LimitValues, memory: SharedMemory, journal: Jo
   return { budget, memory, usedIds, journal, stored };
 }
 
-export class Engine {
-  defaults: StartDefaults;
+export class Engine implements AgentContext {
+  defaults: Defaults;
   /** Why nothing may start. */
   closed: Fault | undefined;
   readonly limits: LimitValues;
@@ -91,7 +94,7 @@ export class Engine {
 
   /** `daemons` is what `recover` has spared. */
   constructor(
-    readonly options: EngineOptions,
+    private readonly options: EngineOptions,
     { budget, memory, usedIds, journal, stored }: EngineState,
     daemons: Map<string, string>,
   ) {
@@ -100,8 +103,8 @@ export class Engine {
     this.defaults = options.defaults;
     this.budget = budget;
     this.memory = memory;
-    this.#instanceId = memory.settings.remember(INSTANCE_KEY, freshUuid);
-    this.firstInstanceId = memory.settings.remember(FIRST_INSTANCE_KEY, () => this.#instanceId);
+    this.#instanceId = memory.settings.getOrCreate(INSTANCE_KEY, freshUuid);
+    this.firstInstanceId = memory.settings.getOrCreate(FIRST_INSTANCE_KEY, () => this.#instanceId);
     this.registry = new Registry(budget, limits, usedIds);
     const { stateDirectory, scriptDirectory } = options;
     const copies = stateDirectory ? new SessionCopies(stateDirectory, scriptDirectory) : undefined;
@@ -119,6 +122,11 @@ export class Engine {
 
   get instanceId(): string {
     return this.#instanceId;
+  }
+
+  /** How the processes of an execution are found: by cgroup, or through /proc. */
+  get treeTracking(): TreeTracker["kind"] {
+    return this.options.tracker.kind;
   }
 
   get counts(): { running: number; finished: number } {
@@ -315,7 +323,7 @@ export class Engine {
   }
 }
 
-function describe(request: StartRequest, defaults: StartDefaults, instanceId: string, print: string): ExecutionRecord {
+function describe(request: StartRequest, defaults: Defaults, instanceId: string, print: string): ExecutionRecord {
   const terminal = terminalOf(request);
   return {
     id: request.id || freshUuid(),

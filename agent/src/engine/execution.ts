@@ -1,10 +1,10 @@
 import { isActive, type LimitValues, type StartedName } from "@guestwire/protocol";
+import type { Call } from "../call.ts";
 import { monotonicMs } from "../clock.ts";
 import { Fault } from "../fault.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
 import type { Slot } from "../memory/slots.ts";
-import type { Budget } from "./budget.ts";
-import type { Call } from "./call.ts";
 import { Input } from "./input.ts";
 import { CapturedOutput } from "./output/captured.ts";
 import type { LaterOutput } from "./output/later.ts";
@@ -13,13 +13,14 @@ import type { Output } from "./output/output.ts";
 import { StreamedOutput } from "./output/streamed.ts";
 import { type Caller, Ownership } from "./ownership.ts";
 import { changeOf, type ExecutionRecord } from "./record.ts";
-import { Run, type RunHost, type SignalScope } from "./run.ts";
+import { Run, type RunHost } from "./run.ts";
 import { type FirstSave, KEYS, type SavedSignal, type SavedStage, type Setup } from "./saved-execution.ts";
 import { Screen } from "./screen/screen.ts";
 import { SentOutput } from "./sent-output.ts";
 import { SentSignals } from "./sent-signals.ts";
 import type { Sessions } from "./sessions/sessions.ts";
 import { SLOT } from "./slot-layout.ts";
+import type { SignalScope } from "./tree/signal.ts";
 
 const NO_BYTES = new Uint8Array();
 
@@ -93,6 +94,15 @@ export class Execution implements RunHost {
   get started(): StartedName {
     if (this.record.pid !== undefined) return "yes";
     return this.active || this.record.status === "interrupted" ? "unknown" : "no";
+  }
+
+  /** Whether the execution has an owner. */
+  get attached(): boolean {
+    return this.ownership.owned;
+  }
+
+  get ownerEpoch(): number {
+    return this.ownership.epoch;
   }
 
   get hasSurvivors(): boolean {

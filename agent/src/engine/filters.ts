@@ -3,7 +3,7 @@ import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync }
 import { open, stat } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 import { pipeState } from "@guestwire/linux";
-import type { ProcessStat } from "./tree/proc.ts";
+import type { ProcessStat } from "../os/proc.ts";
 
 /** Filters are among a program's first children, and a tree can have thousands. */
 const MAX_PROCESSES = 64;

@@ -3,8 +3,8 @@ import { WOULD_BLOCK } from "@guestwire/linux";
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
-import { Budget } from "./budget.ts";
 import { Input } from "./input.ts";
 
 const { slots } = new SharedMemory();

@@ -1,10 +1,10 @@
 import { WOULD_BLOCK } from "@guestwire/linux";
 import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
+import type { Budget } from "../memory/budget.ts";
 import { ByteQueue, UNCHARGED } from "../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../memory/pages.ts";
 import type { Slot } from "../memory/slots.ts";
-import type { Budget } from "./budget.ts";
 import { SLOT } from "./slot-layout.ts";
 
 /** What open input reserves for its credit, whose bytes may begin in the middle of a page. */

@@ -1,7 +1,7 @@
 import type { WaitStatus } from "@guestwire/linux";
 import type { ReceivedTail } from "@guestwire/protocol";
+import type { Call } from "../call.ts";
 import { Fault } from "../fault.ts";
-import type { Call } from "./call.ts";
 import { type Acknowledgement, acknowledge, type InputWrite, resize, writeWithinCredit } from "./calls/controlling.ts";
 import type { Execution } from "./execution.ts";
 import type { InputState } from "./input.ts";
@@ -23,6 +23,8 @@ export interface ReaderOptions {
   cursor: number;
   /** The reader has been sent the log up to `cursor`, and is not skipping there. */
   resumes: boolean;
+  /** The request names an instance id other than the agent's present one. */
+  instanceChanged: boolean;
   receivedTail: ReceivedTail | undefined;
   /** Undefined for an observer. */
   caller: Caller | undefined;
@@ -56,8 +58,9 @@ export class Reader {
   ) {
     const { caller, cursor } = options;
     execution.checkCursor(cursor);
-    if (options.resumes)
-      execution.sent.checkResume(cursor, caller !== undefined && execution.ownership.isOwner(caller));
+    const isOwner = caller !== undefined && execution.ownership.isOwner(caller);
+    // An owner that comes back to a new instance with a cursor that it had stored is resuming too.
+    if (options.resumes || (options.instanceChanged && isOwner)) execution.sent.checkResume(cursor, isOwner);
     if (options.receivedTail) checkTail(execution, cursor, options.receivedTail);
     const end = (fault: Fault): void => this.#fail(fault);
     if (caller) {

@@ -1,14 +1,10 @@
 import type { WaitStatus } from "@guestwire/linux";
 import type { ErrorCodeName, ErrorFacts, StatusName, StopCauseName } from "@guestwire/protocol";
+import type { TerminalSize } from "../emulator/terminal-size.ts";
 
 export interface ProcessName {
   pid: number;
   name: string;
-}
-
-export interface TerminalSize {
-  cols: number;
-  rows: number;
 }
 
 export interface Usage {

@@ -9,7 +9,7 @@
 import { type LimitValues, MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import { Fault, limitFacts } from "../fault.ts";
 import { log } from "../log.ts";
-import type { Budget, Enough, Purpose } from "./budget.ts";
+import type { Budget, HasRoom, Purpose } from "../memory/budget.ts";
 import type { Execution } from "./execution.ts";
 import { PIPE_BYTES } from "./output/pump.ts";
 import { recordBytes } from "./record.ts";
@@ -65,7 +65,7 @@ export class Registry {
     private readonly limits: LimitValues,
     readonly usedIds: UsedIds,
   ) {
-    budget.addRelief((enough, purpose) => this.#relieve(enough, purpose));
+    budget.addReclaimer((enough, purpose) => this.#relieve(enough, purpose));
     // An ending stops being owed by the mere passing of time.
     setInterval(() => this.#reviewOwed(), Math.ceil(limits.idMemoryMs / 10)).unref();
   }
@@ -187,7 +187,7 @@ export class Registry {
     for (const execution of this.#byStanding.owed) if (!execution.endingOwed) this.update(execution);
   }
 
-  #relieve(enough: Enough, purpose: Purpose): void {
+  #relieve(enough: HasRoom, purpose: Purpose): void {
     const { results, finished, active } = this.#sheddable;
     shedEach(results, enough, ({ output }) => output.shed());
     // A caller that never proves that it has its results, such as curl, must not starve every log.

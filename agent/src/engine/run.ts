@@ -2,16 +2,18 @@
 //
 // The serving process can die between any two lines here. So a decision, such as to stop, is saved before it has any
 // effect, and the next process works out all the rest again: from the program's ending, its pipes and the clock.
+
 import { readlinkSync } from "node:fs";
 import { resizePty } from "@guestwire/linux";
 import { isActive, type StopCauseName } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
+import type { TerminalSize } from "../emulator/terminal-size.ts";
 import { Fault } from "../fault.ts";
 import { keeper } from "../keeper/keeper.ts";
 import type { ProgramEnding } from "../keeper/programs.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { Slot } from "../memory/slots.ts";
 import type { Transfers } from "../memory/transfers.ts";
-import type { Budget } from "./budget.ts";
 import type { Input } from "./input.ts";
 import { Lifecycle, type LifeEvent } from "./lifecycle.ts";
 import { Linger, type LingerHost } from "./linger.ts";
@@ -19,7 +21,7 @@ import { LaterOutput } from "./output/later.ts";
 import type { Output } from "./output/output.ts";
 import { Pump } from "./output/pump.ts";
 import { Pumps } from "./output/pumps.ts";
-import { type ExecutionRecord, markerOf, type TerminalSize } from "./record.ts";
+import { type ExecutionRecord, markerOf } from "./record.ts";
 import type { RunOptions, SavedRun } from "./saved-execution.ts";
 import type { Screen } from "./screen/screen.ts";
 import {
@@ -32,6 +34,7 @@ import {
 } from "./start/launch.ts";
 import { removeScript } from "./start/script.ts";
 import { Stdio } from "./start/stdio.ts";
+import type { SignalScope } from "./tree/signal.ts";
 import { signalGroup, signalLeader, signalTree } from "./tree/signal.ts";
 import { MAX_LISTED, Stop, type StopReport, type StopState, stopAfter } from "./tree/stop.ts";
 import { LOST_TREE, lostTree } from "./tree/strays.ts";
@@ -41,8 +44,6 @@ import type { Tree, TreeTracker } from "./tree/tree.ts";
 const BEFORE_KILL_MS = 50;
 /** How long past its deadline a launch may take before it counts as hung. */
 const HUNG_LAUNCH_MS = 2000;
-
-export type SignalScope = "process" | "group" | "tree";
 
 /** What a run writes to and reports to. */
 export interface RunHost {

@@ -2,10 +2,10 @@
 // does not show that a reader has bytes from the undone time. How far the log was sent does, and so do its last bytes.
 import { fnv1a, MAX_TAIL_BYTES, type ReceivedTail } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
+import { checkRange } from "../field-checks.ts";
 import type { Slot } from "../memory/slots.ts";
-import type { Execution } from "./execution.ts";
+import type { Piece } from "./output/log.ts";
 import { SLOT } from "./slot-layout.ts";
-import { checkRange } from "./start/validate.ts";
 
 export class SentOutput {
   constructor(private readonly slot: Slot) {}
@@ -41,12 +41,16 @@ export class SentOutput {
 }
 
 /** Throws if the log has other bytes before `cursor` than the reader has. */
-export function checkTail(execution: Execution, cursor: number, tail: ReceivedTail): void {
+export function checkTail(
+  log: { peek(cursor: number, limit: number, maxBytes: number): Piece },
+  cursor: number,
+  tail: ReceivedTail,
+): void {
   checkRange("received_tail", tail.bytes, 0, Math.min(MAX_TAIL_BYTES, cursor));
   if (tail.bytes === 0) return;
   const views: Buffer[] = [];
   for (let at = cursor - tail.bytes; at < cursor; ) {
-    const piece = execution.peek(at, cursor, cursor - at);
+    const piece = log.peek(at, cursor, cursor - at);
     if (piece.kind === "gap") return;
     views.push(...piece.views);
     at = piece.cursor;

@@ -1,8 +1,8 @@
 import { monotonicMs } from "../clock.ts";
 import { Fault } from "../fault.ts";
 import { keeper } from "../keeper/keeper.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { SharedValues } from "../memory/values.ts";
-import type { Budget } from "./budget.ts";
 import { KEYS, type SavedSignal } from "./saved-execution.ts";
 
 /** This many answers are kept without asking the budget, so that a program can be signalled when memory is short. */

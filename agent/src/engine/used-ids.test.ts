@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
-import { Budget } from "./budget.ts";
 import { UsedIds } from "./used-ids.ts";
 
 const ids = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);

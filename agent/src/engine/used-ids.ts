@@ -5,9 +5,9 @@
 import { hash } from "node:crypto";
 import { monotonicMs } from "../clock.ts";
 import { Fault, limitFacts } from "../fault.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { ByteQueue } from "../memory/byte-queue.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
-import type { Budget } from "./budget.ts";
 
 /** How an id was used: the `shortFingerprint` of its command, or one of the negative values below. */
 export type Use = number;
@@ -54,7 +54,7 @@ export class UsedIds {
   ) {
     this.#costBytes = MEMORY_BYTES + storedBytes;
     this.#periodMs = Math.ceil(memoryMs / PERIODS);
-    this.#firstPeriodAt = memory.settings.remember("ids-since", monotonicMs);
+    this.#firstPeriodAt = memory.settings.getOrCreate("ids-since", monotonicMs);
     this.#ledgers = { chosen: memory.ledger("chosen-ids"), generated: memory.ledger("generated-ids") };
     this.#dropPassedEntries();
     for (const ledger of Object.values(this.#ledgers)) {

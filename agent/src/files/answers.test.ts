@@ -1,7 +1,7 @@
 import { DEFAULT_LIMITS } from "@guestwire/protocol";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
 import { Fault } from "../fault.ts";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { Answers } from "./answers.ts";
 

@@ -10,12 +10,12 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { ByteString } from "@guestwire/linux";
 import { EditResponseSchema, type FileInfo, FileInfoSchema } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
-import type { Engine } from "../engine/engine.ts";
-import { checkId } from "../engine/start/validate.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
+import { checkId } from "../field-checks.ts";
 import type { ByteQueue } from "../memory/byte-queue.ts";
+import { isAscii } from "./byte-strings.ts";
 import { type IdHash, IdTable, SLOT_BYTES } from "./id-table.ts";
-import { isAscii } from "./place.ts";
 
 /** The most of the budget that ids may take, the most that details may, and how much of these is never given up. */
 const SHARES = { ids: 1 / 4, details: 1 / 8, safeDetails: 1 / 64 };
@@ -67,14 +67,14 @@ export class Answers {
   /** Each is an error as JSON, or in binary a FileInfo, or for `writtenWithVersion` an EditResponse. */
   readonly #details: ByteQueue;
 
-  constructor(private readonly engine: Pick<Engine, "limits" | "budget" | "instanceId" | "memory">) {
-    const { budget, memory } = engine;
+  constructor(private readonly context: Pick<AgentContext, "limits" | "budget" | "instanceId" | "memory">) {
+    const { budget, memory } = context;
     this.#ids = memory.ledger("file-ids");
     this.#details = memory.ledger("file-answers");
     budget.add(this.#ids.length + this.#details.length);
     const stored = memory.settings.entries<StoredGeneration>(GENERATION_PREFIX).map(([, generation]) => generation);
     for (const generation of stored.sort((a, b) => a.from - b.from)) this.#use(generation);
-    budget.addRelief((enough, purpose) => {
+    budget.addReclaimer((enough, purpose) => {
       const keptFrom = this.#details.end - Math.floor(budget.limit * SHARES.safeDetails);
       while (purpose !== "growth" && !enough() && this.#details.start < keptFrom)
         this.#dropTo(this.#details, Math.min(keptFrom, this.#details.start + DROP_BYTES));
@@ -94,14 +94,14 @@ export class Answers {
   /** Throws unless a change that is not known may begin. */
   admit(id: string, instanceId: string): void {
     this.checkInstance(instanceId);
-    const { budget, limits } = this.engine;
+    const { budget, limits } = this.context;
     if (id === "" || this.#ids.length < budget.limit * SHARES.ids) return;
     const message = `the ids of recent file changes fill their part of memory_budget_bytes (${budget.limit}): retry when some are older than id_memory_ms (${limits.idMemoryMs})`;
     throw new Fault("QUOTA_EXCEEDED", message, limitFacts("memoryBudgetBytes", budget.limit));
   }
 
   checkInstance(instanceId: string): void {
-    if (instanceId === "" || instanceId === this.engine.instanceId) return;
+    if (instanceId === "" || instanceId === this.context.instanceId) return;
     const message =
       "the agent has restarted or was restored, so it is unknown whether this change was made before: look at the files";
     throw new Fault("INTERRUPTED", message, { field: "instance_id" });
@@ -153,7 +153,7 @@ export class Answers {
 
   /** Whether a caller that gives this id has been talking to this agent ever since it got it. */
   isThisInstance(instanceId: string): boolean {
-    return instanceId === this.engine.instanceId;
+    return instanceId === this.context.instanceId;
   }
 
   has(id: string): boolean {
@@ -209,7 +209,7 @@ export class Answers {
 
   /** Returns its offset. */
   #addDetail(detail: Uint8Array): number {
-    const { budget } = this.engine;
+    const { budget } = this.context;
     const at = this.#details.end;
     const bytes = Buffer.allocUnsafe(LENGTH_BYTES + detail.length);
     bytes.set(detail, bytes.writeUInt32LE(detail.length));
@@ -222,7 +222,7 @@ export class Answers {
 
   /** One that filled up is followed by a larger one, so that an idle agent holds little and a busy one has few. */
   #openGeneration(): Generation {
-    const { budget, limits, memory } = this.engine;
+    const { budget, limits, memory } = this.context;
     const now = monotonicMs();
     const newest = this.#generations.at(-1);
     if (newest && !newest.ids.full && now < newest.closesAt) return newest;
@@ -241,7 +241,7 @@ export class Answers {
     const generation = { ...stored, ids: new IdTable(this.#ids.views(stored.from, stored.to)) };
     this.#generations.push(generation);
     const inMs = (time: number): number => Math.max(0, time - monotonicMs());
-    const forgetsAt = stored.closesAt + this.engine.limits.idMemoryMs;
+    const forgetsAt = stored.closesAt + this.context.limits.idMemoryMs;
     // Two timers, since the sum may be too long for one.
     const closed = (): void => void setTimeout(() => this.#forgetUpTo(generation), inMs(forgetsAt)).unref();
     setTimeout(closed, inMs(stored.closesAt)).unref();
@@ -250,7 +250,7 @@ export class Answers {
 
   #forgetUpTo(last: Generation): void {
     for (const { from } of this.#generations.splice(0, this.#generations.indexOf(last) + 1))
-      this.engine.memory.settings.delete(GENERATION_PREFIX + from);
+      this.context.memory.settings.delete(GENERATION_PREFIX + from);
     const [oldest] = this.#generations;
     this.#dropTo(this.#ids, oldest?.from ?? this.#ids.end);
     this.#dropTo(this.#details, oldest?.detailsFrom ?? this.#details.end);
@@ -260,7 +260,7 @@ export class Answers {
     if (offset <= ledger.start) return;
     const bytes = offset - ledger.start;
     ledger.dropTo(offset);
-    this.engine.budget.add(-bytes);
+    this.context.budget.add(-bytes);
   }
 }
 

@@ -6,7 +6,7 @@ import { fileCall } from "@guestwire/linux";
 import { DEFAULT_LIMITS, WriteRequestSchema } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, expect, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { lastInLine } from "./file-locks.ts";
 import { Files } from "./files.ts";
@@ -38,8 +38,8 @@ function start() {
   const request = create(WriteRequestSchema, { id: "id", path, data: Buffer.from(CONTENT), append: true });
   const appendInNewProcess = async () => {
     lastInLine.clear();
-    const engine = { budget: new Budget(16 * MiB), memory, defaults: { workspace, user: "" }, limits: DEFAULT_LIMITS };
-    const files = new Files(engine, undefined);
+    const context = { budget: new Budget(16 * MiB), memory, defaults: { workspace, user: "" }, limits: DEFAULT_LIMITS };
+    const files = new Files(context, undefined);
     await files.recover();
     return files.write(request);
   };

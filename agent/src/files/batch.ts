@@ -6,8 +6,8 @@ import {
   MAX_READ_BYTES,
   toErrorDetail,
 } from "@guestwire/protocol";
-import type { Budget } from "../engine/budget.ts";
 import { Fault, invalid } from "../fault.ts";
+import type { Budget } from "../memory/budget.ts";
 import { MAX_LISTING_BYTES } from "./listings.ts";
 import { DEFAULT_ANSWER_BYTES } from "./read.ts";
 import type { BatchResult } from "./shortcuts.ts";

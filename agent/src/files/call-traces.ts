@@ -1,7 +1,7 @@
 // A trace tells the next serving process how far one system call got. The thread that makes the call writes it to the
 // shared memory: the status of a path just before the call, and the call's result just after.
 import { FileStatus } from "@guestwire/linux";
-import type { Budget } from "../engine/budget.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { ByteQueue } from "../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../memory/pages.ts";
 

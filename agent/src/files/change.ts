@@ -3,11 +3,12 @@
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, type Time } from "@guestwire/linux";
 import { invalid } from "../fault.ts";
-import { freshHex } from "../snapshots/fresh-random.ts";
+import { freshHex } from "../os/fresh-random.ts";
 import { EARLIEST_SECONDS, LATEST_SECONDS } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
 import { FAILED, type Place } from "./place.ts";
-import { type Moved, packTime } from "./progress.ts";
+import type { Moved } from "./progress.ts";
+import { packTime } from "./stored-time.ts";
 
 export const DIRECTORY_MODE = 0o755;
 const SETGID = 0o2000;

@@ -11,7 +11,8 @@ import {
   rowCall,
 } from "@guestwire/linux";
 import { type FileInfo, FileType } from "@guestwire/protocol";
-import { FAILED, isAscii, type Place } from "./place.ts";
+import { isAscii } from "./byte-strings.ts";
+import { FAILED, type Place } from "./place.ts";
 
 const NO_BYTES = new Uint8Array();
 export const LINK_BYTES = 4096;

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { edit } from "./edit.ts";
 import { Place } from "./place.ts";
 import { StagedFile } from "./staged-file.ts";

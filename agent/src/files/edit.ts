@@ -6,12 +6,13 @@ import { AT_FDCWD, FileStatus, fileCall, READ_FLAGS } from "@guestwire/linux";
 import type { EditRequest } from "@guestwire/protocol";
 import { Fault, invalid, quote } from "../fault.ts";
 import type { Answer } from "./answers.ts";
+import { toText } from "./byte-strings.ts";
 import { readBytes } from "./content.ts";
 import { requireRegular } from "./describe.ts";
 import { type Destination, findDestination, withDestinationLocks } from "./destination.ts";
 import { survey } from "./edit-survey.ts";
 import { Occurrences } from "./occurrences.ts";
-import { type Place, toText } from "./place.ts";
+import type { Place } from "./place.ts";
 import { StagedFile } from "./staged-file.ts";
 import { otherVersion, requireVersion, untilWritesShow, versionOf } from "./versions.ts";
 

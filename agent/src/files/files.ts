@@ -15,11 +15,12 @@ import type {
   StatRequest,
   WriteRequest,
 } from "@guestwire/protocol";
-import type { Engine } from "../engine/engine.ts";
-import { credentialsFor } from "../engine/start/plan.ts";
-import type { Account } from "../engine/start/users.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts } from "../fault.ts";
 import type { Capabilities } from "../system/capabilities.ts";
+import { credentialsFor } from "../users/credentials.ts";
+import type { Account } from "../users/look-up.ts";
+import { accountOf } from "../users/look-up.ts";
 import { type Answer, Answers, type Change, reused } from "./answers.ts";
 import { runBatch } from "./batch.ts";
 import { attributesOf, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
@@ -31,7 +32,7 @@ import { KeptNames } from "./kept-names.ts";
 import { Listings, MAX_LISTING_BYTES } from "./listings.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
-import { absolute, accountOf, type Located, nameOf, Place, pathOf } from "./place.ts";
+import { absolute, type Located, nameOf, Place, pathOf } from "./place.ts";
 import { ProgressStore } from "./progress.ts";
 import { read, readStream } from "./read.ts";
 import { realPath } from "./real-path.ts";
@@ -62,27 +63,27 @@ export class Files {
   #calls = 0;
 
   constructor(
-    private readonly engine: Engine,
+    private readonly context: AgentContext,
     private readonly capabilities: Capabilities,
     stateDirectory: string | undefined,
   ) {
     this.#progress = new ProgressStore(
-      engine.memory,
-      engine.budget,
+      context.memory,
+      context.budget,
       stateDirectory ? new Notes(stateDirectory) : undefined,
     );
-    this.#answers = new Answers(engine);
-    this.#keptNames = new KeptNames(engine.budget);
-    this.#listings = new Listings(engine.budget, this.#keptNames);
-    this.uploads = new Uploads(engine, this.#answers);
-    this.#shortcuts = new Shortcuts(engine.defaults, this.#answers, this.uploads, this.#progress, this.#undecided);
+    this.#answers = new Answers(context);
+    this.#keptNames = new KeptNames(context.budget);
+    this.#listings = new Listings(context.budget, this.#keptNames);
+    this.uploads = new Uploads(context, this.#answers);
+    this.#shortcuts = new Shortcuts(context, this.#answers, this.uploads, this.#progress, this.#undecided);
     // Makes the first thread for file calls now, since a guest that is out of processes could not.
     void makeCalls([], undefined, "stop");
   }
 
   /** Deals with what was left half done, and resolves when the agent may serve. It never fails. */
   async recover(): Promise<void> {
-    const { budget, memory } = this.engine;
+    const { budget, memory } = this.context;
     const { inherited, notes } = this.#progress;
     const names = inherited.map(({ name }) => name);
     const work = inherited.splice(0).map((progress) => {
@@ -104,12 +105,12 @@ export class Files {
 
   /** Every file call runs within this, which bounds how many there are. */
   async atWork<T>(work: () => Promise<T>): Promise<T> {
-    this.engine.refuseWhileStopping();
+    this.context.refuseWhileStopping();
     if (this.#calls >= MAX_CALLS)
       throw new Fault(
         "QUOTA_EXCEEDED",
         `${this.#calls} file calls are at work: make fewer at once, or look for a hung mount`,
-        limitFacts("maxStreams", this.engine.limits.maxStreams),
+        limitFacts("maxStreams", this.context.limits.maxStreams),
       );
     this.#calls++;
     try {
@@ -127,14 +128,14 @@ export class Files {
   async stat(request: StatRequest) {
     const found = await stat(await this.#place("stat", request), !request.noFollow);
     if (!request.withHome) return found;
-    const { env, workspace } = this.engine.defaults;
+    const { env, workspace } = this.context.defaults;
     return { ...found, home: env.HOME ?? (await this.#accountOf(request.user))?.home ?? workspace };
   }
 
   async listDirectory(request: ListDirectoryRequest) {
     const place = await this.#place("list", request);
     // A listing charges for what it holds as it goes. This is only so that a burst of them takes turns.
-    const giveBack = this.engine.budget.borrow(LISTING_TURN_BYTES, "this listing");
+    const giveBack = this.context.budget.borrow(LISTING_TURN_BYTES, "this listing");
     return this.#listings.page(place, request, { bytes: MAX_LISTING_BYTES }).finally(giveBack);
   }
 
@@ -143,7 +144,7 @@ export class Files {
       "search",
       request.expand ? { ...request, path: ".", pathBytes: new Uint8Array() } : request,
     );
-    const giveBack = this.engine.budget.borrow(LISTING_TURN_BYTES, "this search");
+    const giveBack = this.context.budget.borrow(LISTING_TURN_BYTES, "this search");
     return find(root, request, this.#keptNames).finally(giveBack);
   }
 
@@ -204,7 +205,7 @@ export class Files {
   move(request: MoveRequest) {
     const destination = absolute(
       nameOf("destination", request.destination, request.destinationBytes),
-      this.engine.defaults,
+      this.context.defaults,
     );
     return this.#change("move", request, (place) =>
       withPathLocks([place, place.at(destination)], () => move(place, destination, request.exclusive)),
@@ -218,7 +219,7 @@ export class Files {
   }
 
   async batch({ calls, instanceId }: BatchRequest): Promise<{ results: BatchResult[] }> {
-    const results = await runBatch(calls, this.engine.budget, {
+    const results = await runBatch(calls, this.context.budget, {
       begin: () => this.#answers.checkInstance(instanceId),
       together: (results) => this.#takeShortcuts(calls, results),
       alone: (call, room) => this.#batched(call, room),
@@ -272,7 +273,7 @@ export class Files {
 
   /** `change` is given for a call that changes something. Its maker must end the place's progress. */
   async #place(action: string, request: Located, change?: Change): Promise<Place> {
-    const { defaults, budget } = this.engine;
+    const { defaults, budget } = this.context;
     const path = pathOf(request, defaults);
     const credentials = await this.#credentialsOf(request.user);
     const place = new Place(action, path, credentials, budget);
@@ -290,7 +291,7 @@ export class Files {
 
   #accountOf(named: string): Promise<Account> | undefined {
     if (named !== "") this.capabilities.require("user");
-    const user = named || this.engine.defaults.user;
+    const user = named || this.context.defaults.user;
     return user === "" ? undefined : accountOf(user);
   }
 }

@@ -5,7 +5,7 @@ import { create } from "@bufbuild/protobuf";
 import { FileType, FindRequestSchema } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { find } from "./find.ts";
 import { DirectoryReader } from "./find-directories.ts";
 import { KeptNames } from "./kept-names.ts";

@@ -2,7 +2,7 @@
 import type { ByteString } from "@guestwire/linux";
 import { GlobError, Globs } from "@guestwire/protocol";
 import { Fault, quote } from "../fault.ts";
-import { toByteString, toText } from "./place.ts";
+import { toByteString, toText } from "./byte-strings.ts";
 
 /** For a list such as FindRequest's `globs` or `excludes`. An empty one matches nothing. */
 export function compileGlobs(field: string, globs: string[]): Globs {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { fileCall, makeCalls } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { move } from "./move.ts";
 import { Place } from "./place.ts";
 import { StagedFile } from "./staged-file.ts";

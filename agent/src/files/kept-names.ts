@@ -1,6 +1,6 @@
 // The names of directories, kept from one page of a listing or a search to the next. They may be given up at any time.
 import type { ByteString } from "@guestwire/linux";
-import type { Budget } from "../engine/budget.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { SortedNames } from "./sorted-names.ts";
 
 /** The most of the budget that all kept names may take. */
@@ -19,7 +19,7 @@ export class KeptNames {
   readonly #kept = new Map<string, Kept>();
 
   constructor(private readonly budget: Budget) {
-    budget.addRelief((enough, purpose) => {
+    budget.addReclaimer((enough, purpose) => {
       if (purpose !== "growth") this.#giveUpUntil(enough);
     });
   }

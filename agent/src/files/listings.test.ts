@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileCall } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { KeptNames } from "./kept-names.ts";
 import { Listings } from "./listings.ts";
 import { Place } from "./place.ts";

@@ -3,8 +3,9 @@
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
 import { Fault, messageOf, quote } from "../fault.ts";
+import { toText } from "./byte-strings.ts";
 import { remove, temporaryName } from "./change.ts";
-import { FAILED, type Place, systemFault, toText } from "./place.ts";
+import { FAILED, type Place, systemFault } from "./place.ts";
 import type { Moved } from "./progress.ts";
 import { copyTree, fingerprintTree } from "./tree-copy.ts";
 import { versionOf } from "./versions.ts";

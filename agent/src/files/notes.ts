@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type { ByteString, Credentials } from "@guestwire/linux";
 import { errnoOf, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
-import type { StoredTime } from "./progress.ts";
+import type { StoredTime } from "./stored-time.ts";
 
 /** Two paths of the greatest length, and a user with many groups, fit in this. */
 const MAX_NOTE_BYTES = 1024 * 1024;

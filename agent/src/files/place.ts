@@ -9,14 +9,13 @@ import {
   SystemError,
 } from "@guestwire/linux";
 import type { ErrorCodeName, StatRequest } from "@guestwire/protocol";
-import type { Budget } from "../engine/budget.ts";
-import type { StartDefaults } from "../engine/start/plan.ts";
-import { type Account, lookUpAccount } from "../engine/start/users.ts";
+import type { Defaults } from "../defaults.ts";
 import { Fault, invalid, quote } from "../fault.ts";
+import { MAX_PATH_BYTES } from "../field-checks.ts";
+import type { Budget } from "../memory/budget.ts";
+import { toByteString, toText } from "./byte-strings.ts";
 import type { Progress, TracedStep } from "./progress.ts";
 
-/** PATH_MAX, less its NUL. */
-const MAX_PATH_BYTES = 4095;
 const CODES: Record<string, ErrorCodeName> = {
   ENOENT: "NOT_FOUND",
   EEXIST: "ALREADY_EXISTS",
@@ -159,19 +158,6 @@ export function subjectOf(action: string, path: ByteString): string {
   return `${action} ${path}`;
 }
 
-export function toText(bytes: ByteString): string {
-  return Buffer.from(bytes, "latin1").toString();
-}
-
-/** Such text is its own bytes, and needs no converting. */
-export function isAscii(text: string): boolean {
-  return !/[\u0080-\uffff]/.test(text);
-}
-
-export function toByteString(text: string): ByteString {
-  return isAscii(text) ? text : Buffer.from(text).toString("latin1");
-}
-
 /** A request's name in either of its forms. */
 export function nameOf(field: string, text: string, bytes: Uint8Array = new Uint8Array()): ByteString {
   if (text !== "" && bytes.length > 0) throw invalid(`${field}_bytes`, `excludes ${field}: give one of them`);
@@ -183,22 +169,11 @@ export function nameOf(field: string, text: string, bytes: Uint8Array = new Uint
   return name;
 }
 
-export function pathOf({ path, pathBytes }: Located, defaults: StartDefaults): ByteString {
+export function pathOf({ path, pathBytes }: Located, defaults: Defaults): ByteString {
   return absolute(nameOf("path", path, pathBytes), defaults);
 }
 
-export function absolute(path: ByteString, { workspace }: StartDefaults): ByteString {
+export function absolute(path: ByteString, { workspace }: Defaults): ByteString {
   if (path.startsWith("/")) return path;
   return `${toByteString(workspace).replace(/\/$/, "")}/${path}`;
-}
-
-export async function accountOf(user: string): Promise<Account> {
-  try {
-    return await lookUpAccount(user);
-  } catch (error) {
-    if (!(error instanceof Fault)) throw error;
-    const { errno, path } = error.facts;
-    if (errno === "ENOENT") throw new Fault("INVALID_ARGUMENT", error.message, { field: "user" });
-    throw new Fault("IO_FAILED", error.message, { errno, path });
-  }
 }

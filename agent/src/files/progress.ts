@@ -2,21 +2,20 @@
 //
 // Every change has one deciding step, before which it can be begun afresh and after which it must not be. That step is
 // stored just before it is taken. A change that uses a hidden name also stores a note of that.
+
 import { randomBytes } from "node:crypto";
-import { type ByteString, type Credentials, FileStatus, type Time } from "@guestwire/linux";
-import type { Budget } from "../engine/budget.ts";
+import { type ByteString, type Credentials, FileStatus } from "@guestwire/linux";
+import type { Budget } from "../memory/budget.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
 import type { Change } from "./answers.ts";
 import { type CallTrace, CallTraces } from "./call-traces.ts";
 import type { Note, Notes } from "./notes.ts";
+import type { StoredTime } from "./stored-time.ts";
 
 const KEY_PREFIX = "file-change/";
 const TOUCH_EVERY_MS = 1000;
 /** Nothing after these bytes of a status is used. */
 const STATUS_BYTES = 144;
-
-/** JSON has no bigint. */
-export type StoredTime = [seconds: string, nanos: number];
 
 /** A file that a write has put in place. */
 export interface Written {
@@ -185,12 +184,4 @@ export function packStatus({ bytes }: FileStatus): string {
 
 export function unpackStatus(text: string): FileStatus {
   return new FileStatus(Buffer.from(text, "base64"));
-}
-
-export function packTime(time: Time | undefined): StoredTime | undefined {
-  return time && [String(time.seconds), time.nanos];
-}
-
-export function unpackTime(time: StoredTime | undefined): Time | undefined {
-  return time && { seconds: BigInt(time[0]), nanos: time[1] };
 }

@@ -10,8 +10,9 @@ import {
   type ReadResponseSchema,
 } from "@guestwire/protocol";
 import { Fault, invalid, quote } from "../fault.ts";
+import { toText } from "./byte-strings.ts";
 import { describe, requireRegular } from "./describe.ts";
-import { type Place, toText } from "./place.ts";
+import type { Place } from "./place.ts";
 import { mayHaveGrownFrom, untilWritesShow, versionOf } from "./versions.ts";
 
 type Answer = MessageInitShape<typeof ReadResponseSchema>;

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { fileCall } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";

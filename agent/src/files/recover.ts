@@ -5,11 +5,12 @@
 // it touches the files that showed it.
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH, toMs } from "@guestwire/linux";
-import type { Budget } from "../engine/budget.ts";
 import { Fault, messageOf, quote } from "../fault.ts";
 import { log } from "../log.ts";
+import type { Budget } from "../memory/budget.ts";
 import type { Answer, Answers } from "./answers.ts";
 import { resumeAppend } from "./append.ts";
+import { toText } from "./byte-strings.ts";
 import type { CallTrace } from "./call-traces.ts";
 import { isTemporaryName, remove, undoUmask } from "./change.ts";
 import { describe } from "./describe.ts";
@@ -17,7 +18,7 @@ import { withFileLock } from "./file-locks.ts";
 import { removeSource } from "./move.ts";
 import type { Note, Notes } from "./notes.ts";
 import { overwrite } from "./overwrite.ts";
-import { Place, subjectOf, toText } from "./place.ts";
+import { Place, subjectOf } from "./place.ts";
 import {
   type Moved,
   type NewFilesStep,
@@ -26,9 +27,9 @@ import {
   type Step,
   type TracedStep,
   unpackStatus,
-  unpackTime,
   type Written,
 } from "./progress.ts";
+import { unpackTime } from "./stored-time.ts";
 import { statusAt, verdictOn, verdictsOnNewFiles } from "./verdict.ts";
 import { versionAfter, versionOf } from "./versions.ts";
 

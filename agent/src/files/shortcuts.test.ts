@@ -4,7 +4,7 @@ import { create, toJson } from "@bufbuild/protobuf";
 import { BatchRequestSchema, DEFAULT_LIMITS, ErrorCode, FileService, ReadResponseSchema } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { Files } from "./files.ts";
 
@@ -37,14 +37,14 @@ afterEach(() => {
 });
 
 function start(workspace = folderForTest(), memory = new SharedMemory()) {
-  const engine = {
+  const context = {
     budget: new Budget(1 << 24),
     memory,
     defaults: { workspace, user: "" },
     limits: DEFAULT_LIMITS,
     instanceId: "this",
   };
-  const files = new Files(engine, { require: () => {} }, undefined);
+  const files = new Files(context, { require: () => {} }, undefined);
   const batch = async (method, requests) => {
     const calls = requests.map((value) => ({ kind: { case: method, value } }));
     return (await files.batch(create(BatchRequestSchema, { calls }))).results.map(({ kind }) => kind?.value ?? "made");
@@ -52,7 +52,7 @@ function start(workspace = folderForTest(), memory = new SharedMemory()) {
   const alone = (method, request) => files[method](create(FileService.method[method].input, request));
   const contents = () =>
     Object.fromEntries(fs.readdirSync(workspace).map((name) => [name, fs.readFileSync(join(workspace, name), "utf8")]));
-  return { files, batch, alone, contents, workspace, memory, at: (name) => join(workspace, name) };
+  return { context, files, batch, alone, contents, workspace, memory, at: (name) => join(workspace, name) };
 }
 const write = (path, more = {}) => ({ path, id: `id-${path}`, data: Buffer.from(path), ...more });
 const failure = (code) => ({ message: expect.any(String), detail: expect.objectContaining({ code }) });
@@ -80,6 +80,14 @@ test("new files take no call of their own, get their modes and times, and are no
   for (const name of fs.readdirSync(workspace)) fs.rmSync(at(name));
   expect(await batch("write", writes)).toEqual(writes.map(() => "made"));
   expect(contents()).toEqual({});
+});
+
+test("relative paths follow a workspace that was changed after the agent started", async () => {
+  const { context, batch, contents } = start();
+  const workspace = folderForTest();
+  context.defaults = { workspace, user: "" };
+  expect(await batch("write", [write("a"), write("b")])).toEqual(["made", "made"]);
+  expect([fs.readdirSync(workspace).sort(), contents()]).toEqual([["a", "b"], {}]);
 });
 
 test("each unusual write among them is dealt with as it is alone", async () => {

@@ -11,9 +11,9 @@ import {
   type ReadResponse,
   type WriteRequest,
 } from "@guestwire/protocol";
-import type { StartDefaults } from "../engine/start/plan.ts";
-import { checkId } from "../engine/start/validate.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault } from "../fault.ts";
+import { checkId } from "../field-checks.ts";
 import type { Answers } from "./answers.ts";
 import { MAX_MARKS } from "./call-traces.ts";
 import { attributesOf } from "./change.ts";
@@ -36,7 +36,7 @@ type Write = NewFile & { index: number; id: string };
 
 export class Shortcuts {
   constructor(
-    private readonly defaults: StartDefaults,
+    private readonly context: Pick<AgentContext, "defaults">,
     private readonly answers: Answers,
     private readonly uploads: Uploads,
     private readonly progress: ProgressStore,
@@ -68,7 +68,7 @@ export class Shortcuts {
 
   #readOf(request: ReadRequest, index: number): Read {
     // A range that is longer than the file also finds its end.
-    return { index, path: pathOf(request, this.defaults), maxBytes: Number(request.length) - 1 };
+    return { index, path: pathOf(request, this.context.defaults), maxBytes: Number(request.length) - 1 };
   }
 
   #writeOf(request: WriteRequest, index: number): Write {
@@ -76,7 +76,7 @@ export class Shortcuts {
     const { mode = FILE_MODE, modifiedAt } = attributesOf(request);
     if (id !== "") checkId(id);
     this.answers.admit(id, request.instanceId);
-    return { index, id, path: pathOf(request, this.defaults), data, mode, modifiedAt };
+    return { index, id, path: pathOf(request, this.context.defaults), data, mode, modifiedAt };
   }
 
   /** One stored step and one trace stand for all of the files. */

@@ -1,7 +1,7 @@
 // A directory's names, held compactly and given out in order. They are sorted in runs of some thousands, each packed
 // into one buffer with a slash after every name, and the runs are merged as they are read.
 import type { ByteString } from "@guestwire/linux";
-import type { Budget } from "../engine/budget.ts";
+import type { Budget } from "../memory/budget.ts";
 
 const SLASH = 0x2f;
 /** What a name costs beside its bytes until it is packed, and how much may be unpacked at once. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { O_TMPFILE } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, test } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { FAILED, Place } from "./place.ts";
 import { StagedFile } from "./staged-file.ts";
 

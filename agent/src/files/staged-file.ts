@@ -24,8 +24,9 @@ import { copyExtendedAttributes } from "./extended-attributes.ts";
 import type { Note } from "./notes.ts";
 import { type OverwriteOptions, overwrite } from "./overwrite.ts";
 import { FAILED, type Place } from "./place.ts";
-import { packStatus, packTime, unpackStatus, type Written } from "./progress.ts";
+import { packStatus, unpackStatus, type Written } from "./progress.ts";
 import { isGenerated } from "./read.ts";
+import { packTime } from "./stored-time.ts";
 import {
   distinctTime,
   hasSameContent,

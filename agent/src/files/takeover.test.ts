@@ -7,7 +7,7 @@ import { create } from "@bufbuild/protobuf";
 import { DEFAULT_LIMITS, FileService } from "@guestwire/protocol";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { lastInLine } from "./file-locks.ts";
 import { Files } from "./files.ts";

@@ -1,8 +1,8 @@
 // Write and AbortWrite. An upload is in `#open` until its end is decided, and from then on among the answers.
 import type { WriteRequest } from "@guestwire/protocol";
-import type { Engine } from "../engine/engine.ts";
-import { checkId } from "../engine/start/validate.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
+import { checkId } from "../field-checks.ts";
 import { type Answer, type Answers, reused } from "./answers.ts";
 import { attributesOf } from "./change.ts";
 import type { Place } from "./place.ts";
@@ -36,7 +36,7 @@ export class Uploads {
   readonly #open = new Map<string, Upload>();
 
   constructor(
-    private readonly engine: Pick<Engine, "limits" | "budget" | "instanceId">,
+    private readonly context: Pick<AgentContext, "limits" | "budget" | "instanceId">,
     private readonly answers: Answers,
   ) {}
 
@@ -110,13 +110,13 @@ export class Uploads {
   }
 
   #begin(id: string, subject: string, [place, options]: WriteTarget): Upload {
-    const { maxUploads, uploadIdleMs } = this.engine.limits;
+    const { maxUploads, uploadIdleMs } = this.context.limits;
     if (this.#open.size >= maxUploads) {
       const message = `${this.#open.size} uploads are unfinished, and max_uploads is ${maxUploads}: finish or abort one`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxUploads", maxUploads));
     }
-    this.engine.budget.admit(UPLOAD_BYTES, "this upload");
-    this.engine.budget.add(UPLOAD_BYTES);
+    this.context.budget.admit(UPLOAD_BYTES, "this upload");
+    this.context.budget.add(UPLOAD_BYTES);
     const expire = (): void => {
       if (upload.writes.size > 0) return void upload.idle.refresh();
       const fault = forgotten(id, `it got no piece for upload_idle_ms (${uploadIdleMs})`);
@@ -124,7 +124,7 @@ export class Uploads {
     };
     const idle = setTimeout(expire, uploadIdleMs).unref();
     const file = StagedFile.create(place, options);
-    const { instanceId } = this.engine;
+    const { instanceId } = this.context;
     const upload: Upload = {
       subject,
       instanceId,
@@ -143,7 +143,7 @@ export class Uploads {
       await file.write(data, offset);
       const before = upload.stretches.length;
       if (data.length > 0) upload.stretches = joined(upload.stretches, [offset, offset + data.length]);
-      this.engine.budget.add((upload.stretches.length - before) * STRETCH_BYTES);
+      this.context.budget.add((upload.stretches.length - before) * STRETCH_BYTES);
       if (upload.stretches.length > MAX_STRETCHES)
         throw invalid("offset", `leaves over ${MAX_STRETCHES} gaps in the file: send the pieces closer to their order`);
     });
@@ -177,7 +177,7 @@ export class Uploads {
     const finish = async (): Promise<Answer> => {
       await Promise.allSettled(upload.writes);
       clearTimeout(upload.idle);
-      this.engine.budget.add(-UPLOAD_BYTES - upload.stretches.length * STRETCH_BYTES);
+      this.context.budget.add(-UPLOAD_BYTES - upload.stretches.length * STRETCH_BYTES);
       const file = await upload.file;
       return last(file).finally(() => file.close());
     };

@@ -6,7 +6,8 @@ import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, LINK_MARK } from "@guestwire/linux";
 import type { CallTrace } from "./call-traces.ts";
 import { FAILED, type Place } from "./place.ts";
-import { type NewFilesStep, type TracedStep, unpackStatus, unpackTime } from "./progress.ts";
+import { type NewFilesStep, type TracedStep, unpackStatus } from "./progress.ts";
+import { unpackTime } from "./stored-time.ts";
 import { hasSameContent, isSameTime, versionOf } from "./versions.ts";
 
 export type Verdict = "taken" | "not taken" | "unknown";

@@ -10,7 +10,8 @@ import { closeSync, fstatSync, futimesSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { createMemoryFile, type FileStatus, type Time } from "@guestwire/linux";
 import { Fault, quote } from "../fault.ts";
-import { type Place, toText } from "./place.ts";
+import { toText } from "./byte-strings.ts";
+import type { Place } from "./place.ts";
 import { unpackStatus, type Written } from "./progress.ts";
 
 const MAX_OFFSET_NANOS = 999;

@@ -7,7 +7,7 @@ import { keeper } from "./keeper.ts";
 
 let memory: SharedMemory | undefined;
 
-/** The memory that the keeper holds or, until a serving process has come as far as `holdForSuccessors`, a new one. */
+/** The memory that the keeper holds or, until a serving process has come as far as `storeInKeeper`, a new one. */
 export function sharedMemory(): SharedMemory {
   if (memory) return memory;
   const keys = [KEY.memory, KEY.stagingRead, KEY.stagingWrite];
@@ -20,10 +20,10 @@ export function sharedMemory(): SharedMemory {
 }
 
 /** Only the first serving process reads settings. A file that has since been changed or removed cannot keep a later one down. */
-export const readOnce: ReadOnce = (name, read) => sharedMemory().settings.remember(`read/${name}`, read);
+export const readOnce: ReadOnce = (name, read) => sharedMemory().settings.getOrCreate(`read/${name}`, read);
 
 /** Has the keeper hold the memory and the listeners, in one step. Do it before the first call is served. */
-export function holdForSuccessors(listeners: readonly { fd?: number }[]): void {
+export function storeInKeeper(listeners: readonly { fd?: number }[]): void {
   const { descriptors } = keeper();
   const { inherited, files } = sharedMemory();
   if (inherited) return;

@@ -9,7 +9,7 @@ import { builtFile } from "@guestwire/linux";
 import { signalPid } from "@guestwire/testing";
 import { agentForTest, folderForTest, isRunning } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { ProcessTable, readStat } from "../engine/tree/proc.ts";
+import { ProcessTable, readStat } from "../os/proc.ts";
 
 const text = (bytes) => Buffer.from(bytes).toString();
 const logged = (agent, event) =>

@@ -1,21 +1,20 @@
 import { PAGE_BYTES, type Page, type Pages } from "./pages.ts";
-import type { Slot } from "./slots.ts";
 
 /** Adds up to `length` bytes to a page, advances its `filled`, and returns their count, or 0 or less for none. */
 export type ByteSource = (page: Page, length: number) => number;
 
 /** What pages are charged to: the budget, or a reservation in it. */
-export interface Account {
+export interface MemoryAccount {
   add(bytes: number): void;
 }
 
-export const UNCHARGED: Account = { add: () => {} };
+export const UNCHARGED: MemoryAccount = { add: () => {} };
 
 /** Where a queue lies in the shared memory: its pages carry `owner`, and its `start` is a number of a slot. */
 export interface QueueHome {
   pages: Pages;
   owner: number;
-  slot: Slot;
+  slot: { readonly index: number; get(number: number): number; set(number: number, value: number): void };
   number: number;
 }
 
@@ -34,7 +33,7 @@ export class ByteQueue {
 
   /** `offset` is where a new stream begins. */
   constructor(
-    protected readonly account: Account,
+    protected readonly account: MemoryAccount,
     private readonly home: QueueHome,
     offset = 0,
   ) {

@@ -2,8 +2,8 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Budget } from "../engine/budget.ts";
 import { OutputLog } from "../engine/output/log.ts";
+import { Budget } from "./budget.ts";
 import { ByteQueue, UNCHARGED } from "./byte-queue.ts";
 import { PAGE_BYTES } from "./pages.ts";
 import { SharedMemory } from "./shared-memory.ts";

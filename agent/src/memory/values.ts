@@ -1,6 +1,6 @@
 // A map from keys to JSON that outlives the serving process. It is a queue of lines, each of which sets or deletes a key:
 // a newline, the key, a tab, the value, and another tab. A line that a kill cut short lacks the last, and does not count.
-import { type Account, ByteQueue, type QueueHome, UNCHARGED } from "./byte-queue.ts";
+import { ByteQueue, type MemoryAccount, type QueueHome, UNCHARGED } from "./byte-queue.ts";
 
 /** Outdated lines are cleared away when the queue is this many times as long as the lines that count. */
 const MAX_GROWTH = 1.5;
@@ -39,7 +39,7 @@ export class SharedValues {
   }
 
   /** Charges `account` for what it holds, now and from now on. */
-  chargeTo(account: Account): void {
+  chargeTo(account: MemoryAccount): void {
     this.#account = account;
     this.#charged = 0;
     this.#charge();
@@ -53,7 +53,7 @@ export class SharedValues {
   }
 
   /** The stored value or, if there is none, what `make` returns, which is then stored. */
-  remember<T>(key: string, make: () => T): T {
+  getOrCreate<T>(key: string, make: () => T): T {
     if (this.#lines.has(key)) return this.get(key) as T;
     const value = make();
     if (value !== undefined) this.set(key, value);

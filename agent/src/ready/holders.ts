@@ -1,6 +1,6 @@
 // Whether the processes that hold a listening socket were there before a program was.
 import { opendir, readlink } from "node:fs/promises";
-import { type ProcessStat, ProcessTable } from "../engine/tree/proc.ts";
+import { type ProcessStat, ProcessTable } from "../os/proc.ts";
 
 /** "unknown" if no holder can be seen, as when it is another user's and the agent is not root. */
 export type Age = "new" | "old" | "unknown";

@@ -1,6 +1,6 @@
 // What a line is tested with. A caller's pattern runs on RE2, whose time is linear in the line, and never on V8's engine.
 import { invalid, quote } from "../fault.ts";
-import { loadPart } from "../load-part.ts";
+import { loadLazyModule } from "../lazy-modules.ts";
 import { OVERLAP_BYTES } from "./lines.ts";
 
 const MAX_PATTERN_BYTES = 1024;
@@ -37,7 +37,7 @@ export function patternMatcher(pattern: string): Matcher {
     const problem = `has more than ${MAX_EXPANDED_LENGTH} elements once its counts are written out: use + or * for a large count`;
     throw invalid("pattern", problem);
   }
-  const { RE2JSException, RE2Set } = loadPart("re2");
+  const { RE2JSException, RE2Set } = loadLazyModule("re2");
   // Only a set lets its cache be bounded.
   const set = new RE2Set(RE2Set.UNANCHORED, 0, CACHE_BYTES);
   try {

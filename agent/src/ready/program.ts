@@ -1,5 +1,5 @@
 // The program that a wait is about: whether it may still become ready, and what it printed last.
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
 
 const LAST_OUTPUT_BYTES = 4096;

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import type { Budget } from "../engine/budget.ts";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
+import type { Budget } from "../memory/budget.ts";
 import { LogSearch, type UnfinishedLine } from "./log-search.ts";
 import type { Matcher } from "./matcher.ts";
 import { hasEnded, Sleeper, settle } from "./program.ts";

@@ -1,9 +1,9 @@
 // Waits for a program's server. The last run's server may still hold the port, while this one is about to die of
 // EADDRINUSE. So a connection alone proves nothing, and the listener's processes are looked at as well.
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
-import { readStat } from "../engine/tree/proc.ts";
 import { Fault } from "../fault.ts";
+import { readStat } from "../os/proc.ts";
 import { connectTo, type Endpoint, signalOf } from "../tunnel/endpoint.ts";
 import { ageOfHolders } from "./holders.ts";
 import { listenersAt, type Reached } from "./listeners.ts";

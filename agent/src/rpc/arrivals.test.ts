@@ -10,7 +10,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { WriteBehind } from "@guestwire/transport";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { RawFrames } from "../../test/raw-frames.ts";
-import { Budget } from "../engine/budget.ts";
+import { Budget } from "../memory/budget.ts";
 import { pathOf } from "./route.ts";
 import { Server } from "./server.ts";
 

@@ -1,5 +1,5 @@
 import { rulesOf } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import type { Capabilities } from "../system/capabilities.ts";
 import type { Route } from "./route.ts";
 

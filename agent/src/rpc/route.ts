@@ -6,7 +6,7 @@ import type {
   MessageInitShape,
   MessageShape,
 } from "@bufbuild/protobuf";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import type { Reader } from "../engine/reader.ts";
 import { Fault } from "../fault.ts";
 import type { PiecedAnswer } from "./answers/pieces.ts";

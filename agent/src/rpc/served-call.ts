@@ -1,5 +1,5 @@
 import type { LimitValues } from "@guestwire/protocol";
-import { MAX_TIMER_MS } from "../engine/start/validate.ts";
+import { MAX_TIMER_MS } from "../clock.ts";
 import type { Answer, Reply } from "./answers/answer.ts";
 import { EventsAnswer } from "./answers/events.ts";
 import { StreamAnswer } from "./answers/stream.ts";

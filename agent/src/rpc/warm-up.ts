@@ -3,7 +3,7 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { collectGarbage } from "@guestwire/linux";
 import { ExecRequestSchema, ProcessService } from "@guestwire/protocol";
-import { rehearseStart } from "../engine/calls/starting.ts";
+import { warmUpStart } from "../engine/calls/starting.ts";
 import type { Engine } from "../engine/engine.ts";
 import { binaryDecoder } from "./incoming/binary.ts";
 import { fromExec } from "./routes/requests.ts";
@@ -17,7 +17,7 @@ export function warmUp(engine: Engine): void {
   }
   const bytes = Buffer.from(toBinary(ExecRequestSchema, create(ExecRequestSchema, { id: "x", command: "true" })));
   const request = binaryDecoder(ExecRequestSchema, bytes, engine.limits, false).decode();
-  rehearseStart(engine, fromExec(request as never));
+  warmUpStart(engine, fromExec(request as never));
   // Starting leaves some MiB of garbage, which V8 would otherwise collect during the first commands.
   collectGarbage();
 }

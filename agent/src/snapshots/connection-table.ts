@@ -1,7 +1,7 @@
 // What the agent remembers of its recent connections. A caller that knows more of one than this has seen a time that a
 // restore has undone. The table is in the shared memory, or a crash of the serving process would look like a restore.
 import type { ByteQueue } from "../memory/byte-queue.ts";
-import { freshHex } from "./fresh-random.ts";
+import { freshHex } from "../os/fresh-random.ts";
 
 /** Connections are numbered, and a number's place in the table is the remainder by this. */
 export const REMEMBERED_CONNECTIONS = 8192;

@@ -7,8 +7,8 @@ import type { History } from "@guestwire/protocol";
 import type { Engine } from "../engine/engine.ts";
 import { messageOf } from "../fault.ts";
 import { log } from "../log.ts";
+import { addEntropy } from "../os/fresh-random.ts";
 import { ConnectionTable } from "./connection-table.ts";
-import { stirIn } from "./fresh-random.ts";
 import { hasVmGenerationDevice, RestoreReports } from "./vm-generation.ts";
 
 export const MAX_ENTROPY_BYTES = 256;
@@ -36,7 +36,7 @@ export class Restores {
     }
     const latest = this.#reports.latest();
     // Those from before the agent's start are no news. One from between two serving processes is.
-    this.#lastReport = this.engine.memory.settings.remember(LAST_REPORT_KEY, () => latest);
+    this.#lastReport = this.engine.memory.settings.getOrCreate(LAST_REPORT_KEY, () => latest);
     this.checkKernel();
   }
 
@@ -56,11 +56,11 @@ export class Restores {
   }
 
   renew(shownBy: "call" | "kernel" | "history", entropy: Uint8Array = new Uint8Array()): void {
-    stirIn(Buffer.from(entropy));
+    addEntropy(Buffer.from(entropy));
     let reseeded = true;
     try {
       reseedKernel(entropy);
-      stirIn(kernelRandomBytes());
+      addEntropy(kernelRandomBytes());
     } catch {
       // Only root may. The agent's own ids differ between clones all the same.
       reseeded = false;

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, makeCalls, O_PATH } from "@guestwire/linux";
 import type { DiskStatsSchema } from "@guestwire/protocol";
-import { toText } from "../files/place.ts";
+import { toText } from "../files/byte-strings.ts";
 
 /** A second, in turns of a timer, so that a guest that was itself held up does not blame its disks. */
 const PATIENCE = { turns: 20, ms: 50 };

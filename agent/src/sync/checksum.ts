@@ -13,7 +13,7 @@ import {
   rowCall,
 } from "@guestwire/linux";
 import type { ChecksumRequest } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import type { Place } from "../files/place.ts";
 import { scaleFor } from "./scale.ts";
 import { pathsInTree, placeInTree } from "./tree-paths.ts";

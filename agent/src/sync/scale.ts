@@ -1,4 +1,4 @@
-import type { Budget } from "../engine/budget.ts";
+import type { Budget } from "../memory/budget.ts";
 
 const BUDGET_SHARE = 1 / 4;
 const SMALLEST_SCALE = 1 / 32;

@@ -2,7 +2,8 @@
 import type { ByteString } from "@guestwire/linux";
 import { MAX_SYNC_PATHS } from "@guestwire/protocol";
 import { invalid, quote } from "../fault.ts";
-import { type Place, toText } from "../files/place.ts";
+import { toText } from "../files/byte-strings.ts";
+import type { Place } from "../files/place.ts";
 
 const MAX_PATH_BYTES = 4095;
 const IMPROPER = /^[^/]|\/\.{0,2}(\/|$)|\0/;

@@ -1,13 +1,14 @@
 import { setClock } from "@guestwire/linux";
-import { monotonicMs } from "../clock.ts";
+import { MAX_TIMER_MS, monotonicMs } from "../clock.ts";
+import type { Defaults } from "../defaults.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { StartDefaults } from "../engine/start/plan.ts";
-import { type Account, lookUpAccount } from "../engine/start/users.ts";
-import { checkDirectory, checkEnvironment, checkRange, MAX_TIMER_MS } from "../engine/start/validate.ts";
-import { provideWorkspace } from "../engine/start/workspace.ts";
+import { checkEnvironment } from "../engine/start/validate.ts";
 import { errnoOf, Fault, invalid, messageOf } from "../fault.ts";
+import { checkDirectory, checkRange } from "../field-checks.ts";
 import { log } from "../log.ts";
 import { MAX_ENTROPY_BYTES, type Restores } from "../snapshots/restores.ts";
+import { type Account, lookUpAccount } from "../users/look-up.ts";
+import { ensureWorkspace } from "../workspace.ts";
 import type { Overrides, OverridesFile } from "./overrides.ts";
 import { isSendableToken, TOKEN_RULE, tokenDigest } from "./token.ts";
 
@@ -42,7 +43,7 @@ export class Management {
   constructor(
     private readonly engine: Engine,
     private readonly restores: Restores,
-    private readonly initial: { defaults: StartDefaults; token: string | undefined },
+    private readonly initial: { defaults: Defaults; token: string | undefined },
     private readonly file: OverridesFile | undefined,
   ) {
     this.#adopt(engine.memory.settings.get(OVERRIDES_KEY) ?? { ...this.#overrides, ...file?.load() });
@@ -98,7 +99,7 @@ export class Management {
     return next;
   }
 
-  #effective({ env, user, workspace }: Overrides): StartDefaults {
+  #effective({ env, user, workspace }: Overrides): Defaults {
     const { defaults } = this.initial;
     const variables = Object.entries({ ...defaults.env, ...env }).filter(
       (entry): entry is [string, string] => entry[1] !== null,
@@ -120,11 +121,11 @@ export class Management {
     }
   }
 
-  #prepare(defaults: StartDefaults, change: DefaultsChange, owner: Account | undefined): void {
+  #prepare(defaults: Defaults, change: DefaultsChange, owner: Account | undefined): void {
     checkEnvironment(defaults.env, this.engine.limits);
     checkDirectory("workspace", defaults.workspace);
     try {
-      if (changesWorkspace(change)) provideWorkspace(defaults.workspace, owner);
+      if (changesWorkspace(change)) ensureWorkspace(defaults.workspace, owner);
     } catch (error) {
       throw new Fault("IO_FAILED", `cannot create the workspace: ${messageOf(error)}`, {
         errno: errnoOf(error),

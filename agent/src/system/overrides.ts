@@ -1,8 +1,8 @@
 // What SetDefaults and Restored have changed. It may hold secrets, so it is stored only in memory-backed files.
 import * as v from "valibot";
-import { privatePath, readPrivateJson, writePrivateJson } from "../engine/state/private-file.ts";
 import { errnoOf, Fault, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
+import { privatePath, readPrivateJson, writePrivateJson } from "../os/private-file.ts";
 
 const FORMAT = 1;
 /** More than the largest environment takes as JSON. */

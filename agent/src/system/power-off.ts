@@ -1,8 +1,8 @@
 // Ends the guest for Shutdown, through its init, so that services stop and disks are left clean.
 import { accessSync, constants, readFileSync, readlinkSync } from "node:fs";
 import { reap, spawn } from "@guestwire/linux";
-import { DEFAULT_PATH, searchPaths } from "../engine/start/search-path.ts";
 import { Fault, quote } from "../fault.ts";
+import { DEFAULT_PATH, searchPaths } from "../os/search-path.ts";
 import { isFirecrackerOnX64, resetByKeyboardController } from "./firecracker.ts";
 
 /** Without the second, systemd may answer `reboot` by restarting only its services. */

@@ -2,7 +2,7 @@
 import { connect, type OnReadOpts, type Socket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import type { DialRequest } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import { Fault, invalid } from "../fault.ts";
 import { systemFault } from "../files/place.ts";
 import { ownAddress } from "./own-address.ts";

@@ -2,9 +2,9 @@
 // wait in the kernel's queue, where they cost the agent nothing and outlast a kill of the serving process.
 import { acceptConnection, Descriptor } from "@guestwire/linux";
 import type { LimitValues } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import { errnoOf, Fault } from "../fault.ts";
-import { freshUuid } from "../snapshots/fresh-random.ts";
+import { freshUuid } from "../os/fresh-random.ts";
 import type { Binding } from "./binding.ts";
 import type { TunnelQuota } from "./quota.ts";
 

@@ -2,14 +2,14 @@
 import { setTimeout } from "node:timers/promises";
 import type { Credentials } from "@guestwire/linux";
 import type { ListenRequest } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
-import type { Engine } from "../engine/engine.ts";
-import { credentialsFor } from "../engine/start/plan.ts";
-import { checkId } from "../engine/start/validate.ts";
+import type { Call } from "../call.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
-import { accountOf } from "../files/place.ts";
+import { checkId } from "../field-checks.ts";
 import { type HeldDescriptors, KEY, MAX_LISTENERS } from "../keeper/descriptors.ts";
 import type { Capabilities } from "../system/capabilities.ts";
+import { credentialsFor } from "../users/credentials.ts";
+import { accountOf } from "../users/look-up.ts";
 import { Binding, type BindingStore, type ListenAddress } from "./binding.ts";
 import { socketPathOf } from "./endpoint.ts";
 import { type Accepted, type Announce, Listener } from "./listener.ts";
@@ -39,14 +39,14 @@ export class Listeners {
 
   /** `ownListeners` is how many of the keeper's keys for listeners the agent's own addresses take. */
   constructor(
-    private readonly engine: Engine,
+    private readonly context: Pick<AgentContext, "limits" | "budget" | "memory" | "defaults" | "refuseWhileStopping">,
     private readonly capabilities: Capabilities,
     descriptors: HeldDescriptors,
     ownListeners: number,
   ) {
-    this.quota = new TunnelQuota(engine.budget, engine.limits.maxTunnels);
+    this.quota = new TunnelQuota(context.budget, context.limits.maxTunnels);
     const keys = Array.from({ length: MAX_LISTENERS }, (_, index) => KEY.listener(index));
-    this.#store = { values: engine.memory.values, descriptors, freeKeys: new Set(keys.slice(ownListeners)) };
+    this.#store = { values: context.memory.values, descriptors, freeKeys: new Set(keys.slice(ownListeners)) };
     for (const binding of Binding.inherited(this.#store)) {
       const entry = this.#add(binding);
       if (binding.sockets.length > 0) this.#startListening(entry);
@@ -61,7 +61,7 @@ export class Listeners {
     const credentials = "path" in address ? await this.#credentialsOf(request.user) : undefined;
     // Each step that waits is followed by a new look, since other calls run meanwhile.
     for (;;) {
-      this.engine.refuseWhileStopping();
+      this.context.refuseWhileStopping();
       if (this.#closedIds.has(id)) throw closed();
       const entry = this.#entries.get(id) ?? this.#entryAt(address);
       if (entry?.changing) await entry.changing;
@@ -107,12 +107,12 @@ export class Listeners {
   }
 
   async #open(id: string, address: ListenAddress, credentials: Credentials | undefined): Promise<void> {
-    const { maxTunnels } = this.engine.limits;
+    const { maxTunnels } = this.context.limits;
     if (this.#entries.size >= maxTunnels) {
       const message = `${this.#entries.size} listeners are open, and max_tunnels is ${maxTunnels}: close one`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxTunnels", maxTunnels));
     }
-    this.engine.budget.admit(LISTENER_BYTES, "another listener");
+    this.context.budget.admit(LISTENER_BYTES, "another listener");
     const entry = this.#add(new Binding(this.#store, id, { address }));
     const opening = entry.binding.open(credentials).then(
       () => this.#startListening(entry),
@@ -128,13 +128,13 @@ export class Listeners {
   #add(binding: Binding): Entry {
     const entry = { binding };
     this.#entries.set(binding.id, entry);
-    this.engine.budget.add(LISTENER_BYTES);
+    this.context.budget.add(LISTENER_BYTES);
     return entry;
   }
 
   #startListening(entry: Entry): void {
     entry.changing = undefined;
-    entry.listener = new Listener(entry.binding, this.quota, this.engine.limits, () => this.#close(entry, closed()));
+    entry.listener = new Listener(entry.binding, this.quota, this.context.limits, () => this.#close(entry, closed()));
   }
 
   #close(entry: Entry, reason: Fault): Promise<unknown> {
@@ -142,7 +142,7 @@ export class Listeners {
     entry.listener = undefined;
     entry.changing = entry.binding.close().then(() => {
       this.#entries.delete(entry.binding.id);
-      this.engine.budget.add(-LISTENER_BYTES);
+      this.context.budget.add(-LISTENER_BYTES);
     });
     return entry.changing;
   }
@@ -153,7 +153,7 @@ export class Listeners {
 
   #addressOf({ where, user }: ListenRequest): ListenAddress {
     if (where.case === undefined) throw invalid("port", "is missing: give 0 to 65535, or a socket_path");
-    if (where.case === "socketPath") return { path: socketPathOf(where.value, this.engine.defaults.workspace) };
+    if (where.case === "socketPath") return { path: socketPathOf(where.value, this.context.defaults.workspace) };
     if (where.value > 65535) throw invalid("port", `is ${where.value}: give 0 to 65535`);
     if (user !== "") throw invalid("user", "is only for a socket: every user of the guest can connect to a port");
     return { port: where.value };
@@ -161,7 +161,7 @@ export class Listeners {
 
   async #credentialsOf(named: string): Promise<Credentials | undefined> {
     if (named !== "") this.capabilities.require("user");
-    const user = named || this.engine.defaults.user;
+    const user = named || this.context.defaults.user;
     return user === "" ? undefined : credentialsFor(await accountOf(user));
   }
 }

@@ -1,5 +1,5 @@
-import type { Budget } from "../engine/budget.ts";
 import { Fault, limitFacts } from "../fault.ts";
+import type { Budget } from "../memory/budget.ts";
 
 /** A tunnel reads into one buffer of this size at first. */
 export const FIRST_ROOM_BYTES = 16 * 1024;

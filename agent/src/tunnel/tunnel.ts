@@ -1,8 +1,8 @@
 import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
 import { setResetOnClose } from "@guestwire/linux";
 import { type DialRequest, MAX_TUNNEL_DATA_BYTES } from "@guestwire/protocol";
-import type { Call } from "../engine/call.ts";
-import type { Engine } from "../engine/engine.ts";
+import type { Call } from "../call.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault, invalid } from "../fault.ts";
 import { connectionFault, connectTo, type Endpoint, endpointOf, signalOf } from "./endpoint.ts";
 import type { Listeners } from "./listeners.ts";
@@ -34,7 +34,7 @@ export class Tunnel {
   #sending = 0;
 
   constructor(
-    private readonly engine: Engine,
+    private readonly context: Pick<AgentContext, "limits" | "budget" | "defaults">,
     private readonly listeners: Listeners,
     private readonly call: Call,
     private readonly send: Send,
@@ -57,12 +57,12 @@ export class Tunnel {
   }
 
   async #open(request: DialRequest): Promise<Socket> {
-    const { engine, call } = this;
+    const { context, call } = this;
     const { socket, endpoint } = await this.#connect(request, {
       buffer: () => this.#room,
       callback: (length, room) => {
         this.#forward({ data: room.subarray(0, length) }).then(() => socket.resume(), this.#fail);
-        if (length === FIRST_ROOM_BYTES && room.length === length && engine.budget.canGrow(FULL_ROOM_BYTES))
+        if (length === FIRST_ROOM_BYTES && room.length === length && context.budget.canGrow(FULL_ROOM_BYTES))
           this.#grow(FULL_ROOM_BYTES);
         return false;
       },
@@ -73,7 +73,7 @@ export class Tunnel {
     socket.once("finish", () => resetOnClose(false));
     this.#heartbeat = setInterval(
       () => this.#sending || this.#forward({}).catch(this.#fail),
-      engine.limits.heartbeatMs,
+      context.limits.heartbeatMs,
     );
     call.onClose(() => {
       clearInterval(this.#heartbeat);
@@ -99,7 +99,7 @@ export class Tunnel {
   /** Connects to a server, or takes the connection that a program has made to a listener. */
   async #connect(request: DialRequest, onread: OnReadOpts): Promise<{ socket: Socket; endpoint: Endpoint }> {
     if (request.accept === "") {
-      const endpoint = endpointOf(request, this.engine.defaults.workspace);
+      const endpoint = endpointOf(request, this.context.defaults.workspace);
       this.#holdUntilClosed(this.listeners.quota.admit());
       return { endpoint, socket: await connectTo(endpoint, signalOf(this.call), onread) };
     }
@@ -115,21 +115,21 @@ export class Tunnel {
     this.#room = Buffer.allocUnsafeSlow(FIRST_ROOM_BYTES);
     this.call.prepaidBytes = () => this.#prepaidBytes;
     this.call.onClose(() => {
-      this.engine.budget.add(-this.#heldBytes);
+      this.context.budget.add(-this.#heldBytes);
       release();
     });
   }
 
   #grow(bytes: number): void {
-    this.engine.budget.add(bytes - this.#room.length);
+    this.context.budget.add(bytes - this.#room.length);
     this.#heldBytes += bytes - this.#room.length;
     this.#room = Buffer.allocUnsafeSlow(bytes);
   }
 
   #widenWindow(): void {
     const moreBytes = 2 * (WIDE_WINDOW_BYTES - this.#prepaidBytes);
-    if (moreBytes === 0 || this.call.closed || !this.engine.budget.canGrow(moreBytes)) return;
-    this.engine.budget.add(moreBytes);
+    if (moreBytes === 0 || this.call.closed || !this.context.budget.canGrow(moreBytes)) return;
+    this.context.budget.add(moreBytes);
     this.#heldBytes += moreBytes;
     this.#prepaidBytes = WIDE_WINDOW_BYTES;
   }

@@ -15,7 +15,7 @@ import {
   MAX_LINE_BYTES,
   type Outcome,
 } from "@guestwire/protocol/bundle";
-import { readStat } from "../engine/tree/proc.ts";
+import { readStat } from "../os/proc.ts";
 import { bundleFiles, describeFile, prepareFile, readManifest } from "./bundle-folder.ts";
 import { readOutcome, reasonOf } from "./outcome.ts";
 import { WorkFolder } from "./work-folder.ts";

@@ -90,10 +90,10 @@ class Switcher {
   async #work(inherited: Pending | undefined): Promise<void> {
     this.#busy = true;
     try {
-      if (inherited && !(await this.#conclude(inherited))) return this.agent.handOver();
+      if (inherited && !(await this.#conclude(inherited))) return this.agent.restartServingProcess();
       for (const work of WorkFolder.all(this.#home)) if (work.abandoned) await work.remove();
       for (let next = this.#takeRequest(); next; next = this.#takeRequest()) {
-        if (await this.#begin(next)) return this.agent.handOver();
+        if (await this.#begin(next)) return this.agent.restartServingProcess();
       }
     } catch (error) {
       log("error", "upgrade-failed", { error: messageOf(error) });

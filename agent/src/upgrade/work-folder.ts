@@ -2,8 +2,8 @@ import { accessSync, constants, lstatSync, mkdirSync, readdirSync, readFileSync,
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { workFolderPrefix } from "@guestwire/protocol/bundle";
-import { readStat } from "../engine/tree/proc.ts";
 import { errnoOf } from "../fault.ts";
+import { readStat } from "../os/proc.ts";
 import { moveUserFiles } from "./bundle-folder.ts";
 
 /**

@@ -2,7 +2,7 @@
 // dropped when there are too many, and a reader that has not got past them is told so.
 import type { ByteString } from "@guestwire/linux";
 import type { FileEventTypeName } from "@guestwire/protocol";
-import type { Budget } from "../engine/budget.ts";
+import type { Budget } from "../memory/budget.ts";
 
 /** What an event takes in memory, beside its path. */
 const EVENT_BYTES = 160;

@@ -4,7 +4,8 @@
 // is added only when a listing or an event shows it, so events about files that have no name (O_TMPFILE) match nothing.
 import type { ByteString } from "@guestwire/linux";
 import { Fault, limitFacts, quote } from "../fault.ts";
-import { type Place, toText } from "../files/place.ts";
+import { toText } from "../files/byte-strings.ts";
+import type { Place } from "../files/place.ts";
 
 /** What a name and a folder take in memory, beside their text. */
 const NAME_BYTES = 96;

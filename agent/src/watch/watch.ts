@@ -4,11 +4,12 @@
 // and tells them with an OVERFLOW event, or else fails with the reason why it cannot be made.
 import { setTimeout as sleep } from "node:timers/promises";
 import { IN, type Inotify } from "@guestwire/linux";
-import type { Call } from "../engine/call.ts";
+import type { Call } from "../call.ts";
 import { messageOf } from "../fault.ts";
-import { type Place, toText } from "../files/place.ts";
+import { toText } from "../files/byte-strings.ts";
+import type { Place } from "../files/place.ts";
 import { log } from "../log.ts";
-import { freshHex } from "../snapshots/fresh-random.ts";
+import { freshHex } from "../os/fresh-random.ts";
 import { ASSURED_LOG_BYTES, EventLog } from "./event-log.ts";
 import { type Scope, Tracker } from "./tracker.ts";
 import { WatchedFiles } from "./watched-files.ts";

@@ -9,15 +9,16 @@ import {
   type WatchRequest,
   type WatchResponseSchema,
 } from "@guestwire/protocol";
+import type { Call } from "../call.ts";
 import { monotonicMs } from "../clock.ts";
-import type { Call } from "../engine/call.ts";
-import type { Engine } from "../engine/engine.ts";
-import { checkId } from "../engine/start/validate.ts";
+import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
+import { checkId } from "../field-checks.ts";
+import { toText } from "../files/byte-strings.ts";
 import type { Files } from "../files/files.ts";
 import { compileGlobs } from "../files/glob.ts";
-import { type Place, toText } from "../files/place.ts";
-import { freshHex } from "../snapshots/fresh-random.ts";
+import type { Place } from "../files/place.ts";
+import { freshHex } from "../os/fresh-random.ts";
 import { type Cursor, formatCursor, parseCursor } from "./cursor.ts";
 import type { LoggedEvent } from "./event-log.ts";
 import { Watch } from "./watch.ts";
@@ -39,16 +40,16 @@ export class Watches {
   readonly #byId = new Map<string, Watch>();
 
   constructor(
-    private readonly engine: Engine,
+    private readonly context: Pick<AgentContext, "limits" | "budget" | "instanceId">,
     private readonly files: Files,
   ) {
-    engine.budget.addRelief((enough, purpose) => {
+    context.budget.addReclaimer((enough, purpose) => {
       if (purpose !== "growth") for (const { events } of this.#byId.values()) events.shrinkUntil(enough);
     });
   }
 
   async watch(request: WatchRequest, call: Call): Promise<Answer> {
-    const deadline = monotonicMs() + Math.min(request.waitMs ?? DEFAULT_WAIT_MS, this.engine.limits.maxWaitMs);
+    const deadline = monotonicMs() + Math.min(request.waitMs ?? DEFAULT_WAIT_MS, this.context.limits.maxWaitMs);
     const wanted = await this.#check(request);
     const id = this.#idFor(wanted);
     while (!call.closed) {
@@ -93,11 +94,11 @@ export class Watches {
   /** After a snapshot is restored, a reader may know of changes that have been undone, at positions that will be used again. */
   #predatesRestore(watch: Watch, cursor: Cursor | undefined): boolean {
     const fromTheFuture = cursor?.logName === watch.logName && cursor.position > watch.events.given;
-    return fromTheFuture || watch.plan.instanceId !== this.engine.instanceId;
+    return fromTheFuture || watch.plan.instanceId !== this.context.instanceId;
   }
 
   #make(id: string, { request, cursor, place, subject }: Wanted): Watch {
-    const { limits, instanceId } = this.engine;
+    const { limits, instanceId } = this.context;
     const excludes = compileGlobs("excludes", request.excludes);
     if (this.#byId.size >= limits.maxWatches)
       throw new Fault(

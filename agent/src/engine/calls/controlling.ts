@@ -1,13 +1,14 @@
 // What a caller may do to an execution, and as whom: input, acknowledgements, resizing, signals and cancelling.
 import { MAX_CONFIRMED_IDS } from "@guestwire/protocol";
+import type { Call } from "../../call.ts";
 import { Fault } from "../../fault.ts";
-import type { Call } from "../call.ts";
+import { checkKey, checkLimit, checkRange } from "../../field-checks.ts";
 import type { Engine, ExecutionName } from "../engine.ts";
 import type { Execution } from "../execution.ts";
 import type { Input, InputState } from "../input.ts";
 import type { Caller } from "../ownership.ts";
-import type { SignalScope } from "../run.ts";
-import { checkKey, checkLimit, checkRange, checkSize } from "../start/validate.ts";
+import { checkSize } from "../start/validate.ts";
+import type { SignalScope } from "../tree/signal.ts";
 
 export interface InputWrite {
   /** With none, the data is appended. */
@@ -20,6 +21,12 @@ export interface InputWrite {
 export interface Acknowledgement {
   cursor: number;
   detach: boolean;
+}
+
+export interface SignalOrder {
+  signal: number;
+  scope: SignalScope;
+  requestId: string;
 }
 
 export function callerOf({ ownerKey, ownerEpoch }: { ownerKey: string; ownerEpoch: number }): Caller {
@@ -86,7 +93,7 @@ export function resize(execution: Execution, caller: Caller, size: { cols: numbe
 export async function sendSignal(
   engine: Engine,
   name: ExecutionName,
-  { signal, scope, requestId }: { signal: number; scope: SignalScope; requestId: string },
+  { signal, scope, requestId }: SignalOrder,
   call: Call,
 ): Promise<boolean> {
   checkKey("request_id", requestId);

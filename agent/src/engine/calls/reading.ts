@@ -1,13 +1,15 @@
 // The calls that only look: at a part of the log, at the list of records, and at one record once it has changed.
+
 import { MAX_OUTPUT_EVENT_BYTES, type StatusName } from "@guestwire/protocol";
+import type { Call } from "../../call.ts";
 import { invalid, quote } from "../../fault.ts";
-import type { Call } from "../call.ts";
-import type { Engine } from "../engine.ts";
+import { checkLimit, checkRange } from "../../field-checks.ts";
+import type { Engine, ExecutionName } from "../engine.ts";
 import type { Execution } from "../execution.ts";
+import { findByIdOrName } from "../names.ts";
 import type { Piece } from "../output/log.ts";
 import type { Caller } from "../ownership.ts";
 import { RECORD_OVERHEAD_BYTES, recordBytes } from "../record.ts";
-import { checkLimit, checkRange } from "../start/validate.ts";
 
 const DEFAULT_WAIT_MS = 30_000;
 const MiB = 1024 * 1024;
@@ -38,6 +40,11 @@ export interface OutputPage {
   done: boolean;
   /** How much of the log this caller may read. */
   logBytes: number;
+}
+
+/** With `orName`, the id may also be the name of an execution. */
+export function getExecution(engine: Engine, request: ExecutionName & { orName: boolean }): Execution {
+  return (request.orName ? findByIdOrName(engine.registry, request.id) : undefined) ?? engine.find(request);
 }
 
 export async function waitForEnd(execution: Execution, untilExit: boolean, waitMs: number, call: Call): Promise<void> {

@@ -1,8 +1,8 @@
 // The three ways to start a program, and whose execution each makes it.
 import { spawn as spawnChild } from "@guestwire/linux";
 import { EXECUTION_ID_PATTERN } from "@guestwire/protocol";
+import type { Call } from "../../call.ts";
 import { Fault, limitFacts } from "../../fault.ts";
-import type { Call } from "../call.ts";
 import { type Engine, expired } from "../engine.ts";
 import type { Execution } from "../execution.ts";
 import type { CapturedOutput } from "../output/captured.ts";
@@ -69,7 +69,7 @@ export function startForStream(
 }
 
 /** Takes the steps of a start that have no effect, so that what they need has been loaded when a real one comes. */
-export function rehearseStart({ defaults }: Engine, request: StartRequest): void {
+export function warmUpStart({ defaults }: Engine, request: StartRequest): void {
   const marker = fingerprint(request);
   const planned = plan({ request, defaults, marker, scriptPath: undefined }, undefined);
   // No file has the empty path, so the child ends before it has run anything.
@@ -77,7 +77,7 @@ export function rehearseStart({ defaults }: Engine, request: StartRequest): void
 }
 
 /** Says in an error which execution it is about, and whether that has started. */
-export function aboutExecution({ registry }: Engine, id: string, isStart: boolean, error: unknown): unknown {
+export function withExecutionFacts({ registry }: Engine, id: string, isStart: boolean, error: unknown): unknown {
   if (!(error instanceof Fault)) return error;
   const neverRan = isStart && registry.usedIds.get(id) === undefined;
   const started = registry.get(id)?.started ?? (neverRan ? "no" : "unknown");

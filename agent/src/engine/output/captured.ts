@@ -1,13 +1,13 @@
-import { type Account, ByteQueue, type ByteSource, UNCHARGED } from "../../memory/byte-queue.ts";
+import type { Call } from "../../call.ts";
+import type { Budget } from "../../memory/budget.ts";
+import { ByteQueue, type ByteSource, type MemoryAccount, UNCHARGED } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
 import type { Slot } from "../../memory/slots.ts";
-import type { Budget } from "../budget.ts";
-import type { Call } from "../call.ts";
 import { SLOT } from "../slot-layout.ts";
 import { type Excerpt, HeadAndTail } from "./head-and-tail.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
-import type { RetainedOutput } from "./output.ts";
 import { ResultMemory } from "./result-memory.ts";
+import type { RetainedOutput } from "./sink.ts";
 
 /** A stream may always keep this much of its head and tail, however short of memory the agent is. */
 const MIN_EXCERPT_BYTES = 8 * 1024;
@@ -213,7 +213,7 @@ export class CapturedOutput implements RetainedOutput {
     this.#result = undefined;
   }
 
-  #queuesAt(first: number, account: Account): Record<StreamName, ByteQueue> {
+  #queuesAt(first: number, account: MemoryAccount): Record<StreamName, ByteQueue> {
     const queueOf = (stream: StreamName): ByteQueue => new ByteQueue(account, this.slot.home(numberFor(stream, first)));
     return { stdout: queueOf("stdout"), stderr: queueOf("stderr") };
   }

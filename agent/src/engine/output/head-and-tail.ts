@@ -1,4 +1,4 @@
-import { type Account, ByteQueue, type QueueHome } from "../../memory/byte-queue.ts";
+import { ByteQueue, type MemoryAccount, type QueueHome } from "../../memory/byte-queue.ts";
 
 export interface Excerpt {
   views: Buffer[];
@@ -16,13 +16,13 @@ export class HeadAndTail {
   #chargedBytes = 0;
 
   constructor(
-    private readonly budget: Account,
+    private readonly budget: MemoryAccount,
     readonly capacity: number,
     homes: { head: QueueHome; tail: QueueHome },
   ) {
     this.#headBytes = Math.ceil(capacity / 2);
     this.#reservedBytes = capacity;
-    const pages: Account = { add: (bytes) => this.#charge(bytes) };
+    const pages: MemoryAccount = { add: (bytes) => this.#charge(bytes) };
     this.#head = new ByteQueue(pages, homes.head);
     this.#tail = new ByteQueue(pages, homes.tail, this.#headBytes);
     this.#charge(0);

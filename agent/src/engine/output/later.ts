@@ -1,10 +1,10 @@
+import type { Budget } from "../../memory/budget.ts";
 import type { ByteSource } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
 import type { Slot } from "../../memory/slots.ts";
-import type { Budget } from "../budget.ts";
 import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
-import type { OutputSink } from "./output.ts";
+import type { OutputSink } from "./sink.ts";
 
 /** What children print after their execution's output has ended. It is history only, and never blocks them. */
 export class LaterOutput implements OutputSink {

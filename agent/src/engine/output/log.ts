@@ -1,4 +1,4 @@
-import { type Account, ByteQueue, type ByteSource, type QueueHome } from "../../memory/byte-queue.ts";
+import { ByteQueue, type ByteSource, type MemoryAccount, type QueueHome } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
 
 export type StreamName = "stdout" | "stderr";
@@ -19,7 +19,7 @@ export class OutputLog extends ByteQueue {
   readonly #switches: number[] = [];
   #firstStream: StreamName = "stdout";
 
-  constructor(account: Account, home: QueueHome, cursor?: number) {
+  constructor(account: MemoryAccount, home: QueueHome, cursor?: number) {
     super(account, home, cursor);
     for (const page of this.pages)
       for (const { from, marked } of page.recoverRuns()) this.#noteRun(marked ? "stderr" : "stdout", page.base + from);

@@ -1,10 +1,10 @@
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { Call } from "../../call.ts";
+import { Budget } from "../../memory/budget.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
 import { SharedMemory } from "../../memory/shared-memory.ts";
-import { Budget } from "../budget.ts";
-import { Call } from "../call.ts";
 import { CapturedOutput } from "./captured.ts";
 import { StreamedOutput } from "./streamed.ts";
 

@@ -1,9 +1,9 @@
 import { type Descriptor, enlargePipe, pipeCapacity, pipeState, WOULD_BLOCK } from "@guestwire/linux";
+import type { Budget } from "../../memory/budget.ts";
 import type { ByteSource } from "../../memory/byte-queue.ts";
 import type { Transfers } from "../../memory/transfers.ts";
-import type { Budget } from "../budget.ts";
 import type { StreamName } from "./log.ts";
-import type { OutputSink } from "./output.ts";
+import type { OutputSink } from "./sink.ts";
 
 /** A pipe holds this much until it is enlarged. */
 export const PIPE_BYTES = 64 * 1024;

@@ -1,4 +1,4 @@
-import type { Budget } from "../budget.ts";
+import type { Budget } from "../../memory/budget.ts";
 import { canAffordDrain, type Pump } from "./pump.ts";
 
 /** How often to ask again for memory that the budget did not have. */

@@ -2,9 +2,9 @@
 // part of what is left. While the budget has plenty, a result grows page by page. After that it must reserve all that it
 // could still need, and its program waits until that much is free, as results that are complete leave.
 
-import type { Account } from "../../memory/byte-queue.ts";
+import type { Budget } from "../../memory/budget.ts";
+import type { MemoryAccount } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
-import type { Budget } from "../budget.ts";
 
 /** Waiting ends when no result of about this one's size has been given its reservation for this long. */
 const PATIENCE_MS = 2000;
@@ -14,7 +14,7 @@ const MAX_WAIT_MS = 60_000;
 /** The largest reservation of the last PATIENCE_MS. */
 const recentReservation = new WeakMap<Budget, { bytes: number; at: number }>();
 
-export class ResultMemory implements Account {
+export class ResultMemory implements MemoryAccount {
   #reserved = 0;
   #waitingSince: number | undefined;
   #gaveUp = false;

@@ -1,10 +1,10 @@
+import type { Budget } from "../../memory/budget.ts";
 import type { ByteSource } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
 import type { Slot } from "../../memory/slots.ts";
-import type { Budget } from "../budget.ts";
 import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
-import type { RetainedOutput } from "./output.ts";
+import type { RetainedOutput } from "./sink.ts";
 
 export interface StreamedOptions {
   windowBytes: number;

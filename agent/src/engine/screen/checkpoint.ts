@@ -1,7 +1,8 @@
 // What is kept of a terminal's screen in the shared memory. It is a part of SHARED_FORMAT.
+
+import type { TerminalSize } from "../../emulator/terminal-size.ts";
 import type { Slot } from "../../memory/slots.ts";
 import type { SharedValues } from "../../memory/values.ts";
-import type { TerminalSize } from "../record.ts";
 import { KEYS } from "../saved-execution.ts";
 
 /** A program that is resized more often between two checkpoints loses the sizes in between. */

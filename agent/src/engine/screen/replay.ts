@@ -1,7 +1,7 @@
 import type { Emulator } from "../../emulator/emulator.ts";
-import { loadPart } from "../../load-part.ts";
-import type { Budget } from "../budget.ts";
-import type { TerminalSize } from "../record.ts";
+import type { TerminalSize } from "../../emulator/terminal-size.ts";
+import { loadLazyModule } from "../../lazy-modules.ts";
+import type { Budget } from "../../memory/budget.ts";
 import type { Checkpoint, SizeFrom } from "./checkpoint.ts";
 
 /** For each budget, the last of the replays that it had no room for. */
@@ -19,7 +19,7 @@ export class Replay {
     private readonly output: string,
     private readonly sizes: SizeFrom[],
   ) {
-    this.emulator = new (loadPart("emulator").Emulator)(from);
+    this.emulator = new (loadLazyModule("emulator").Emulator)(from);
     this.#cursor = from.cursor;
   }
 
@@ -49,7 +49,7 @@ export function withReplayMemory<T>(
   { sizes, outputBytes }: { sizes: TerminalSize[]; outputBytes: number },
   work: () => Promise<T>,
 ): Promise<T> {
-  const { Emulator } = loadPart("emulator");
+  const { Emulator } = loadLazyModule("emulator");
   // The checkpoints, old and new, take about as much as the cells.
   const bytes = 2 * Math.max(...sizes.map(Emulator.bytesFor)) + 2 * outputBytes;
   const charged = (): Promise<T> => {

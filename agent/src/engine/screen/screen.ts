@@ -4,14 +4,17 @@
 // checkpoint has grown long, or when the program may be waiting for an answer. All that it starts from is in the shared
 // memory, so a new serving process has nothing to recover.
 import { endOfPrinting } from "@guestwire/protocol/terminal";
+import type { Call } from "../../call.ts";
 import type { Emulator } from "../../emulator/emulator.ts";
+import type { TerminalSize } from "../../emulator/terminal-size.ts";
 import { log } from "../../log.ts";
+import type { Budget } from "../../memory/budget.ts";
+import type { Slot } from "../../memory/slots.ts";
 import type { SharedValues } from "../../memory/values.ts";
-import type { Budget } from "../budget.ts";
-import type { Call } from "../call.ts";
-import type { Execution } from "../execution.ts";
 import type { LogHold, StreamedOutput } from "../output/streamed.ts";
-import type { TerminalSize } from "../record.ts";
+import type { Ownership } from "../ownership.ts";
+import type { ExecutionRecord } from "../record.ts";
+import type { SentOutput } from "../sent-output.ts";
 import { SLOT } from "../slot-layout.ts";
 import { type Checkpoint, SavedScreen } from "./checkpoint.ts";
 import { Replay, withReplayMemory } from "./replay.ts";
@@ -47,6 +50,17 @@ export interface Drawing extends TerminalSize {
   cursor: number;
 }
 
+/** The parts of an execution that its screen uses. */
+export interface ScreenHost {
+  readonly record: ExecutionRecord;
+  readonly slot: Slot;
+  readonly active: boolean;
+  readonly ownership: Ownership;
+  readonly sent: SentOutput;
+  readonly run: { resume(): void; answerQueries(answers: string): void } | undefined;
+  changed(): void;
+}
+
 export class Screen implements LogHold {
   readonly #saved: SavedScreen;
   /** The end of the queue of replays, which run one at a time. */
@@ -58,7 +72,7 @@ export class Screen implements LogHold {
   #ended = false;
 
   constructor(
-    private readonly execution: Execution,
+    private readonly execution: ScreenHost,
     private readonly output: StreamedOutput,
     private readonly budget: Budget,
     values: SharedValues,

@@ -4,8 +4,8 @@ import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
 import { errnoOf } from "../../fault.ts";
 import { log } from "../../log.ts";
-import { privatePath, readPrivateJson, writePrivateJson } from "../state/private-file.ts";
-import type { StoredSession } from "./sessions.ts";
+import { privatePath, readPrivateJson, writePrivateJson } from "../../os/private-file.ts";
+import type { StoredSession } from "./stored-session.ts";
 
 const FORMAT = 1;
 const SUFFIX = ".json";

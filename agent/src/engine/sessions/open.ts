@@ -2,11 +2,12 @@ import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { errnoOf, Fault, invalid, quote } from "../../fault.ts";
-import { accountOf } from "../../files/place.ts";
-import { freshUuid } from "../../snapshots/fresh-random.ts";
+import { checkDirectory, checkId } from "../../field-checks.ts";
+import { freshUuid } from "../../os/fresh-random.ts";
+import { DEFAULT_PATH } from "../../os/search-path.ts";
+import { accountOf } from "../../users/look-up.ts";
 import type { Engine } from "../engine.ts";
-import { DEFAULT_PATH } from "../start/search-path.ts";
-import { checkDirectory, checkEnvironment, checkId } from "../start/validate.ts";
+import { checkEnvironment } from "../start/validate.ts";
 import type { OpenSession } from "./sessions.ts";
 import { asBytes, DIRECTORY } from "./state.ts";
 

@@ -4,41 +4,26 @@
 // line. The shell appends its whole state to that file, once before the line and once after it. When the shell has
 // ended, and before anybody is told, the difference between the two is added to the session. So the state never passes
 // through the program's output, and a line that ends late does not undo what other lines changed meanwhile.
+
 import type { LimitValues } from "@guestwire/protocol";
 import { monotonicMs } from "../../clock.ts";
 import { Fault, invalid, limitFacts, messageOf, quote } from "../../fault.ts";
+import type { Budget } from "../../memory/budget.ts";
 import type { SharedMemory } from "../../memory/shared-memory.ts";
-import type { Budget } from "../budget.ts";
 import type { ExecutionRecord } from "../record.ts";
 import type { SessionLine, StartRequest } from "../start/request.ts";
 import { shellQuote } from "../start/shell-text.ts";
 import type { SessionCopies } from "./copies.ts";
 import { lineCode, shellText, standInDirectory } from "./line-code.ts";
 import { readChanges } from "./snapshots.ts";
-import { asBytes, DIRECTORY, fromBytes, type ShellState, variableKey } from "./state.ts";
+import { asBytes, DIRECTORY, fromBytes, variableKey } from "./state.ts";
+import type { StoredSession } from "./stored-session.ts";
 
 const KEY_PREFIX = "session/";
 /** A shell writes its state down three times at most, and that includes what its profile and environment gave it. */
 const SNAPSHOTS_PER_STATE = 4;
 /** What a stored byte costs: in the shared memory, and in the copy. */
 const COST_PER_BYTE = 3;
-
-/** It is a part of SHARED_FORMAT, and of the copies' format. */
-export interface StoredSession {
-  name: string;
-  generatedName: boolean;
-  /** Tells it from an earlier session of the same name. */
-  serial: string;
-  createdAt: number;
-  user: string;
-  uid: number;
-  shell: string;
-  login: boolean;
-  env: Record<string, string>;
-  state: ShellState;
-  /** A line's changes could not be kept. The next start is refused to say so, and so is each repeat of that start. */
-  loss?: { message: string; toldId?: string };
-}
 
 /** What is saved with a line's execution, to find its changes by. */
 export interface RunningLine {

@@ -6,7 +6,7 @@ import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import type { ByteString } from "@guestwire/linux";
 import { errnoOf } from "../../fault.ts";
 import { shellQuote } from "../start/shell-text.ts";
-import { MARKER_NAME } from "../tree/proc.ts";
+import { MARKER_NAME } from "../tree/marker.ts";
 import { DIRECTORY, type ShellState, variableKey } from "./state.ts";
 
 /** The variables that the shell or the agent keeps up by itself. */

@@ -3,9 +3,9 @@ import { isAbsolute, join } from "node:path";
 import type { SpawnFailure } from "@guestwire/linux";
 import type { StartStepName } from "@guestwire/protocol";
 import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
+import { hasSlash } from "../../os/search-path.ts";
 import type { Plan } from "./plan.ts";
 import { displayText } from "./request.ts";
-import { hasSlash } from "./search-path.ts";
 
 const HINTS: Record<string, string> = {
   ...SHORTAGES,

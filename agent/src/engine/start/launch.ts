@@ -1,19 +1,20 @@
 import { type SiblingOutcome, type SpawnOptions, SpawnProgress, spawnSibling } from "@guestwire/linux";
 import { signalNumber } from "@guestwire/protocol";
+import type { Defaults } from "../../defaults.ts";
 import { Fault, messageOf } from "../../fault.ts";
 import { keeper } from "../../keeper/keeper.ts";
 import { log } from "../../log.ts";
 import type { Slot } from "../../memory/slots.ts";
+import { readStat } from "../../os/proc.ts";
+import { type Account, lookUpAccount } from "../../users/look-up.ts";
+import { ensureWorkspace } from "../../workspace.ts";
 import { SLOT } from "../slot-layout.ts";
-import { readStat } from "../tree/proc.ts";
 import type { Tree, TreeTracker } from "../tree/tree.ts";
 import { attempt, explainFailure } from "./failure.ts";
-import { chooseTerminalType, type Plan, plan, type StartDefaults, type StartInputs } from "./plan.ts";
+import { chooseTerminalType, type Plan, plan, type StartInputs } from "./plan.ts";
 import { displayText, terminalOf } from "./request.ts";
 import { scriptContent, storeScript } from "./script.ts";
 import { Stdio } from "./stdio.ts";
-import { type Account, lookUpAccount } from "./users.ts";
-import { provideWorkspace } from "./workspace.ts";
 
 const ABORT_REPEAT_MS = 20;
 
@@ -207,9 +208,9 @@ function clearAway(stdio: Stdio, tree: Tree | undefined): void {
 }
 
 /** A command may delete the workspace. That must not fail every later one. */
-function restoreWorkspace({ workspace }: StartDefaults, owner: Account | undefined): boolean {
+function restoreWorkspace({ workspace }: Defaults, owner: Account | undefined): boolean {
   try {
-    if (provideWorkspace(workspace, owner)) log("warn", "workspace-recreated", { workspace });
+    if (ensureWorkspace(workspace, owner)) log("warn", "workspace-recreated", { workspace });
     return true;
   } catch {
     return false;

@@ -1,32 +1,24 @@
 import { basename } from "node:path";
 import type { Credentials, OsString, Rlimit } from "@guestwire/linux";
-import { MARKER_NAME } from "../tree/proc.ts";
+import type { Defaults } from "../../defaults.ts";
+import { DEFAULT_PATH, searchPaths } from "../../os/search-path.ts";
+import { credentialsFor } from "../../users/credentials.ts";
+import { type Account, ownAccount } from "../../users/look-up.ts";
+import { MARKER_NAME } from "../tree/marker.ts";
 import { type StartRequest, terminalOf } from "./request.ts";
 import { resolveRlimits } from "./rlimits.ts";
-import { DEFAULT_PATH, searchPaths } from "./search-path.ts";
 import { shellInvocation } from "./shell-text.ts";
 import { systemEnvironment } from "./system-environment.ts";
 import { DEFAULT_TERMINAL_TYPE, isInOwnTerminfo, substituteFor } from "./terminal-type.ts";
-import { type Account, ownAccount } from "./users.ts";
 
 const SHELL = "/bin/sh";
 /** Both glibc and musl have it without any language pack. */
 const DEFAULT_LOCALE = "C.UTF-8";
-const OWN_UID = process.getuid?.() ?? 0;
-const OWN_GID = process.getgid?.() ?? 0;
-
-export interface StartDefaults {
-  env: Readonly<Record<string, string>>;
-  /** Empty for the agent's own. */
-  user: string;
-  workspace: string;
-  rlimits?: StartRequest["rlimits"];
-}
 
 /** What a start is planned from. */
 export interface StartInputs {
   request: StartRequest;
-  defaults: StartDefaults;
+  defaults: Defaults;
   marker: string;
   /** Where to store the request's `scriptContent`, if it has any. */
   scriptPath: string | undefined;
@@ -108,9 +100,4 @@ export function chooseTerminalType(
 /** Programs such as tmux and flock run their commands with $SHELL, so a service account's `nologin` would break them. */
 function usableShell(account: Account | undefined): string {
   return account?.shell === undefined || /\/(nologin|false|true)$/.test(account.shell) ? SHELL : account.shell;
-}
-
-/** An agent that is not root may not set its groups, even to the ones it has. */
-export function credentialsFor(account: Account | undefined): Credentials | undefined {
-  return OWN_UID !== 0 && account?.uid === OWN_UID && account.gid === OWN_GID ? undefined : account;
 }

@@ -1,5 +1,6 @@
 import { createHash, type Hash, hash } from "node:crypto";
 import type { OsString } from "@guestwire/linux";
+import type { NamedRlimits } from "../../defaults.ts";
 import type { AfterExit } from "../lifecycle.ts";
 import type { TreeLimits } from "../tree/tree.ts";
 
@@ -29,7 +30,7 @@ export interface StartRequest {
   afterExit: AfterExit | undefined;
   mergeStderr: boolean;
   limits: TreeLimits;
-  rlimits: Readonly<Record<string, { soft?: bigint; hard?: bigint }>>;
+  rlimits: NamedRlimits;
   io: CapturedIo | StreamedIo;
   name: string;
   session: SessionLine | undefined;

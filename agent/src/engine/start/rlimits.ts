@@ -1,9 +1,9 @@
 import { RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit, spawn } from "@guestwire/linux";
-import { ownHardLimit } from "../tree/proc.ts";
-import type { StartRequest } from "./request.ts";
+import type { NamedRlimits } from "../../defaults.ts";
+import { ownHardLimit } from "../../os/proc.ts";
 
 /** Turns limits by name into the kernel's form. An absent value is unlimited. */
-export function resolveRlimits(limits: StartRequest["rlimits"]): Rlimit[] {
+export function resolveRlimits(limits: NamedRlimits): Rlimit[] {
   return Object.entries(limits).map(([name, { soft = RLIMIT_INFINITY, hard = RLIMIT_INFINITY }]) => {
     const resource = (RLIMIT_NAMES as readonly string[]).indexOf(name);
     if (name !== "nofile" || hard !== RLIMIT_INFINITY) return { resource, soft, hard };
@@ -15,7 +15,7 @@ export function resolveRlimits(limits: StartRequest["rlimits"]): Rlimit[] {
 }
 
 /** Throws if the kernel refuses one of the default limits, which would keep every command from starting. */
-export async function tryDefaultRlimits(limits: StartRequest["rlimits"]): Promise<void> {
+export async function tryDefaultRlimits(limits: NamedRlimits): Promise<void> {
   for (const [name, limit] of Object.entries(limits)) {
     const rlimits = resolveRlimits({ [name]: limit });
     // A directory cannot be run, so this start fails in any case: at the limits, or after them.

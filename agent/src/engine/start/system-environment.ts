@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import type { OsString } from "@guestwire/linux";
 import { messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
-import { SystemFile } from "./system-file.ts";
+import { SystemFile } from "../../os/system-file.ts";
 
 /** Linux takes no longer variable, and one that it refuses would keep every command from starting. */
 const MAX_FILE_BYTES = 128 * 1024 - 1;

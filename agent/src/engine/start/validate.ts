@@ -1,22 +1,14 @@
-import { type OsString, RLIMIT_INFINITY, RLIMIT_NAMES } from "@guestwire/linux";
-import {
-  ENV_NAME_PATTERN,
-  EXECUTION_ID_PATTERN,
-  GENERATED_ID_PATTERN,
-  type LimitName,
-  type LimitValues,
-} from "@guestwire/protocol";
-import { Fault, invalid, limitFacts, quote } from "../../fault.ts";
-import type { TerminalSize } from "../record.ts";
-import { MARKER_NAME } from "../tree/proc.ts";
-import { displayText, type SessionLine, type StartRequest } from "./request.ts";
+import { RLIMIT_INFINITY, RLIMIT_NAMES } from "@guestwire/linux";
+import { ENV_NAME_PATTERN, GENERATED_ID_PATTERN, type LimitValues } from "@guestwire/protocol";
+import { MAX_TIMER_MS } from "../../clock.ts";
+import type { TerminalSize } from "../../emulator/terminal-size.ts";
+import { invalid, quote } from "../../fault.ts";
+import { checkDirectory, checkId, checkKey, checkLimit, checkRange, checkText } from "../../field-checks.ts";
+import { MARKER_NAME } from "../tree/marker.ts";
+import type { SessionLine, StartRequest } from "./request.ts";
 import { shellTextOf } from "./shell-text.ts";
 
-const MAX_KEY_BYTES = 128;
-const MAX_PATH_BYTES = 4095;
 const MAX_NAME_BYTES = 256;
-/** The longest that a timer can wait. */
-export const MAX_TIMER_MS = 2 ** 31 - 1;
 const MAX_PIDS = 4_194_304;
 
 export function validateStart(request: StartRequest, limits: LimitValues): void {
@@ -65,46 +57,9 @@ function checkSessionLine(request: StartRequest, { name, line }: SessionLine, li
   checkLimit("session", checkText("session", line), limits, "maxScriptBytes", "bytes in its line; write it to a file");
 }
 
-export function checkId(id: string, field = "id"): void {
-  if (EXECUTION_ID_PATTERN.test(id)) return;
-  throw invalid(
-    field,
-    `${quote(id)} must be 1 to 128 letters, digits, "_", "." or "-", and begin with a letter or digit`,
-  );
-}
-
-export function checkKey(field: string, key: string): void {
-  if (Buffer.byteLength(key) > MAX_KEY_BYTES) throw invalid(field, `is longer than ${MAX_KEY_BYTES} bytes`);
-}
-
 export function checkSize({ cols, rows }: TerminalSize, prefix = ""): void {
   checkRange(`${prefix}cols`, cols, 1, 65_535);
   checkRange(`${prefix}rows`, rows, 1, 65_535);
-}
-
-export function checkRange(field: string, value: number | undefined, min: number, max: number): void {
-  if (value !== undefined && !(value >= min && value <= max))
-    throw invalid(field, `is ${value}: give ${min} to ${max}`);
-}
-
-/** `unit` follows the value in the message, and may carry a remedy after a semicolon. */
-export function checkLimit(
-  field: string,
-  value: number | undefined,
-  limits: LimitValues,
-  name: LimitName,
-  unit: string,
-): void {
-  if (value === undefined || value <= limits[name]) return;
-  const facts = limitFacts(name, limits[name]);
-  const [what, remedy = " ask for less"] = unit.split(";");
-  const message = `${field} has ${value} ${what}, and ${facts.limit} is ${facts.limitValue}:${remedy}`;
-  throw new Fault("INVALID_ARGUMENT", message, { field, ...facts });
-}
-
-export function checkDirectory(field: string, path: OsString): void {
-  checkText(field, path, MAX_PATH_BYTES);
-  if (!displayText(path).startsWith("/")) throw invalid(field, `${quote(path)} is relative: give an absolute path`);
 }
 
 export function checkEnvironment(env: Readonly<Record<string, string>>, limits: LimitValues): void {
@@ -128,14 +83,6 @@ export function checkEnvironment(env: Readonly<Record<string, string>>, limits: 
     total += bytes;
   }
   checkLimit("env", total, limits, "maxEnvTotalBytes", "bytes in all; pass some in a file");
-}
-
-function checkText(field: string, text: OsString, maxBytes = Infinity): number {
-  if (typeof text === "string" ? text.includes("\0") : text.includes(0))
-    throw invalid(field, "holds a NUL byte, which Linux cannot pass on");
-  const bytes = Buffer.byteLength(text);
-  if (bytes > maxBytes) throw invalid(field, `has ${bytes} bytes: give ${maxBytes} at most`);
-  return bytes;
 }
 
 function checkArguments(request: StartRequest, limits: LimitValues): void {

@@ -1,6 +1,7 @@
 import { KEEPER_NAME } from "../../keeper/become.ts";
 import { keeper } from "../../keeper/keeper.ts";
-import { type ProcessStat, ProcessTable, readMarker } from "../tree/proc.ts";
+import { type ProcessStat, ProcessTable } from "../../os/proc.ts";
+import { readMarker } from "../tree/marker.ts";
 
 /** The kernel keeps 15 letters of a name. */
 const KEEPER_PROCESS_NAME = KEEPER_NAME.slice(0, 15);

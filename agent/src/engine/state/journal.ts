@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { errnoOf } from "../../fault.ts";
-import { readStat } from "../tree/proc.ts";
+import { readStat } from "../../os/proc.ts";
 import { type Entry, FORMAT, type Header } from "./entries.ts";
 
 /** Longer than any line that an agent has written. */

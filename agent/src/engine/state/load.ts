@@ -2,8 +2,8 @@
 // what cannot be kept is logged. The one thing that it refuses is a directory that a living agent is using.
 import { messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
+import { readStat } from "../../os/proc.ts";
 import { recordBytes, shorten } from "../record.ts";
-import { readStat } from "../tree/proc.ts";
 import { shortFingerprint, UNKNOWN_COMMAND, type Use, type UsedIds } from "../used-ids.ts";
 import { type Entry, FORMAT, type Header, parseEntry, type StoredExecution } from "./entries.ts";
 import type { Journal } from "./journal.ts";

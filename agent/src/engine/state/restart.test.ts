@@ -6,7 +6,7 @@ import { connect } from "@guestwire/client";
 import { signalPid, startAgent } from "@guestwire/testing";
 import { agentForTest, folderForTest, isRunning } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";
-import { readStat } from "../tree/proc.ts";
+import { readStat } from "../../os/proc.ts";
 
 function setUp() {
   const dir = folderForTest();

@@ -5,10 +5,10 @@
 // and a half times its stored size, and the files never pass that charge by more than SLACK_BYTES.
 import { errnoOf, Fault, messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
+import { readStat } from "../../os/proc.ts";
 import type { Execution } from "../execution.ts";
 import { changeOf, type ExecutionRecord } from "../record.ts";
 import type { Registry } from "../registry.ts";
-import { readStat } from "../tree/proc.ts";
 import { shortFingerprint, type Use } from "../used-ids.ts";
 import type { Entry, StoredExecution } from "./entries.ts";
 import type { Journal } from "./journal.ts";

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { errnoOf } from "../../fault.ts";
-import { type ProcessStat, readStat } from "./proc.ts";
-import { withSpareDescriptors } from "./spare-descriptors.ts";
+import { type ProcessStat, readStat } from "../../os/proc.ts";
+import { withSpareDescriptors } from "../../os/spare-descriptors.ts";
 import type { Stoppable } from "./tree.ts";
 
 /** One cgroup v2 directory, with any that its processes have made below it. */

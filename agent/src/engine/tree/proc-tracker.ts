@@ -3,7 +3,9 @@
 // empty when its program or the last of its known orphans is reaped. That is when the tracker looks for more of them.
 import type { Rlimit } from "@guestwire/linux";
 import { keeper } from "../../keeper/keeper.ts";
-import { listOrphans, type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
+import { type ProcessStat, ProcessTable, readStat } from "../../os/proc.ts";
+import { readMarker } from "./marker.ts";
+import { listOrphans } from "./orphans.ts";
 import { RecentPids } from "./recent-pids.ts";
 import { tagOf, tagRlimits } from "./tag.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";

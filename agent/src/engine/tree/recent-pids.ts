@@ -2,7 +2,7 @@
 // descends from a program has a pid between the program's own and the newest one. Trying those few is much cheaper than
 // reading all of /proc, and unlike /proc/PID/task/TID/children it works on every kernel.
 import { readFileSync, statfsSync } from "node:fs";
-import { withSpareDescriptors } from "./spare-descriptors.ts";
+import { withSpareDescriptors } from "../../os/spare-descriptors.ts";
 
 /** Past this many, reading /proc is no dearer. */
 const MAX_PIDS = 1024;

@@ -1,6 +1,8 @@
 import { keeper } from "../../keeper/keeper.ts";
-import { signalProcess } from "./proc.ts";
+import { signalProcess } from "../../os/proc.ts";
 import type { Stoppable } from "./tree.ts";
+
+export type SignalScope = "process" | "group" | "tree";
 
 /** Signals the program, or its whole group in one step. False once the program has ended. */
 export function signalLeader({ leader }: Stoppable, scope: "process" | "group", signal: number): boolean {

@@ -1,8 +1,8 @@
 import { signalNumber } from "@guestwire/protocol";
 import { monotonicMs } from "../../clock.ts";
 import { keeper } from "../../keeper/keeper.ts";
+import { type ProcessStat, signalProcess } from "../../os/proc.ts";
 import type { ProcessName } from "../record.ts";
-import { type ProcessStat, signalProcess } from "./proc.ts";
 import { signalTree } from "./signal.ts";
 import type { Stoppable } from "./tree.ts";
 

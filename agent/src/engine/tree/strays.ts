@@ -1,6 +1,8 @@
 // Processes that no execution of this agent holds.
 import { keeper } from "../../keeper/keeper.ts";
-import { listOrphans, type ProcessStat, ProcessTable, readMarker, readStat } from "./proc.ts";
+import { type ProcessStat, ProcessTable, readStat } from "../../os/proc.ts";
+import { readMarker } from "./marker.ts";
+import { listOrphans } from "./orphans.ts";
 import { tagOf } from "./tag.ts";
 import type { Stoppable, Tree } from "./tree.ts";
 

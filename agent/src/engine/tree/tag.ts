@@ -3,7 +3,7 @@
 // execution's processes carry a number there that tells whose they are.
 import { hash } from "node:crypto";
 import { RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit } from "@guestwire/linux";
-import { ownHardLimit } from "./proc.ts";
+import { ownHardLimit } from "../../os/proc.ts";
 
 /** Four pebibytes, so a program that reads the limit finds no real one. Every tag is still a safe integer. */
 const LOWEST_TAG = 2 ** 52;

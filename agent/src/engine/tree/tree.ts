@@ -1,6 +1,6 @@
 import type { Descriptor, Rlimit } from "@guestwire/linux";
+import type { ProcessStat } from "../../os/proc.ts";
 import type { Usage } from "../record.ts";
-import type { ProcessStat } from "./proc.ts";
 
 export interface TreeLimits {
   memoryBytes?: number;

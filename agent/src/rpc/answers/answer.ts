@@ -1,8 +1,5 @@
-import type { Piece } from "../../engine/output/log.ts";
 import type { RequestSink } from "../incoming/request-reader.ts";
-import type { LargeFields } from "./pieces.ts";
-
-export type OutputPiece = Piece & { kind: "output" };
+import type { LargeFields, OutputPiece } from "./pieces.ts";
 
 /** One message of an answer. */
 export type Reply =

@@ -2,7 +2,9 @@
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { EventSchema, OutputSchema, OutputStream } from "@guestwire/protocol";
-import type { OutputPiece } from "./answer.ts";
+import type { Piece } from "../../engine/output/log.ts";
+
+export type OutputPiece = Piece & { kind: "output" };
 
 /** By the field's name in generated code, such as `stdout`. */
 export type LargeFields = Readonly<Record<string, readonly Uint8Array[]>>;

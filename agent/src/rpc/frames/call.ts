@@ -1,13 +1,22 @@
 import { create, type DescMessage, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { EndSchema, type Open } from "@guestwire/protocol";
-import { type CallHandler, type FrameCall, messageHeader, type Outgoing } from "@guestwire/transport/frames";
-import type { OutputPiece, Reply } from "../answers/answer.ts";
+import {
+  type CallHandler,
+  type FrameCall,
+  type FrameConnection,
+  messageHeader,
+  type Outgoing,
+} from "@guestwire/transport/frames";
+import type { Reply } from "../answers/answer.ts";
+import type { OutputPiece } from "../answers/pieces.ts";
 import { binaryPieces, lengthOf, OUTPUT_OVERHEAD_BYTES, outputEventPieces } from "../answers/pieces.ts";
+import type { ArrivalProofs } from "../arrivals.ts";
+import type { Client, Dispatcher } from "../dispatcher.ts";
 import { RpcStatus } from "../errors.ts";
 import { binaryDecoder } from "../incoming/binary.ts";
 import type { RequestReader, RequestSource } from "../incoming/request-reader.ts";
 import type { ServedCall } from "../served-call.ts";
-import type { FramesPeer } from "./peer.ts";
+import type { Receipts } from "./receipts.ts";
 
 /** How far a request may run ahead of what the agent has room for. */
 export const REQUEST_CREDIT_BYTES = 192 * 1024;
@@ -18,6 +27,16 @@ const MIN_OUTPUT_BYTES = 1024;
 const FORM = { decoder: binaryDecoder, enveloped: true, lent: true };
 const SUCCESS: Outgoing = { end: new Uint8Array(0) };
 
+/** The parts of a connection that its calls use. */
+export interface CallConnection {
+  readonly client: Client;
+  readonly dispatcher: Dispatcher;
+  readonly frames: FrameConnection;
+  readonly proofs: ArrivalProofs;
+  readonly receipts: Receipts;
+  noteCallEnded(): void;
+}
+
 /** Carries one call in frames. */
 export class FramesCall implements CallHandler, RequestSource {
   #call!: FrameCall;
@@ -25,7 +44,7 @@ export class FramesCall implements CallHandler, RequestSource {
   #paused = false;
   #requestEnded = false;
 
-  static serve(peer: FramesPeer, number: number, open: Open): void {
+  static serve(peer: CallConnection, number: number, open: Open): void {
     const { dispatcher, frames } = peer;
     const served = dispatcher.begin(peer.client, {
       route: dispatcher.routeAt(open.path),
@@ -47,7 +66,7 @@ export class FramesCall implements CallHandler, RequestSource {
   }
 
   private constructor(
-    private readonly peer: FramesPeer,
+    private readonly peer: CallConnection,
     private readonly served: ServedCall,
   ) {}
 

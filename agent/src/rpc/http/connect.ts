@@ -14,7 +14,7 @@ import {
   universalResponseToNodeResponse,
 } from "@connectrpc/connect-node";
 import type { WriteTurns } from "@guestwire/transport/node-workarounds";
-import type { Budget } from "../../engine/budget.ts";
+import type { Budget } from "../../memory/budget.ts";
 import type { Route } from "../route.ts";
 import type { ServedCall } from "../served-call.ts";
 import { Replies } from "./replies.ts";

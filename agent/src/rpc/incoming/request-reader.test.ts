@@ -2,7 +2,7 @@ import { DEFAULT_LIMITS, WriteRequestSchema } from "@guestwire/protocol";
 import { check, cuts, cutUp } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Budget } from "../../engine/budget.ts";
+import { Budget } from "../../memory/budget.ts";
 import { Meters } from "../metering/meters.ts";
 import { RequestReader } from "./request-reader.ts";
 

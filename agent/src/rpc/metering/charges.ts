@@ -1,5 +1,5 @@
 // Where the memory for connections, calls, requests and answers is counted.
-import type { Budget } from "../../engine/budget.ts";
+import type { Budget } from "../../memory/budget.ts";
 
 const MiB = 1024 * 1024;
 

@@ -2,7 +2,7 @@
 // it back, and left to themselves those two let far more pile up than the agent may have. So this file asks them:
 // during work, whenever too much may be garbage, and once more when the agent has gone quiet.
 import { collectGarbage } from "@guestwire/linux";
-import type { Budget } from "../../engine/budget.ts";
+import type { Budget } from "../../memory/budget.ts";
 
 const MiB = 1024 * 1024;
 /** The resident size is looked at whenever this much has been charged. */

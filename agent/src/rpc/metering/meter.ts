@@ -1,7 +1,10 @@
-import { Call } from "../../engine/call.ts";
+import type { LimitValues } from "@guestwire/protocol";
+import { Call } from "../../call.ts";
 import { Fault, limitFacts } from "../../fault.ts";
-import { Charge, type Priority } from "./charges.ts";
-import type { Meters, Peer } from "./meters.ts";
+import { Charge, type Charges, type Priority } from "./charges.ts";
+import type { Garbage } from "./garbage.ts";
+import type { Peer } from "./peer.ts";
+import type { MemoryQueue } from "./queue.ts";
 
 /** A request or an answer above this size is bulk: it must fit in the budget, and takes its turn. */
 export const SMALL_BYTES = 64 * 1024;
@@ -18,6 +21,16 @@ const PROGRESS_BYTES = 16 * 1024;
  * be waiting its turn behind other calls' data.
  */
 const CONNECTION_PROGRESS_BYTES = 64 * 1024;
+
+/** What the meters of all calls share. */
+export interface SharedByMeters {
+  readonly limits: LimitValues;
+  readonly charges: Charges;
+  readonly queue: MemoryQueue;
+  readonly garbage: Garbage;
+  startClock(): void;
+  forget(meter: Meter): void;
+}
 
 export interface MeterOptions {
   peer: Peer;
@@ -57,7 +70,7 @@ export class Meter {
   readonly #life = new Call();
 
   constructor(
-    private readonly meters: Meters,
+    private readonly meters: SharedByMeters,
     private readonly options: MeterOptions,
     private readonly overhead: Charge,
     readonly order: number,

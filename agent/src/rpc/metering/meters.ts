@@ -1,9 +1,11 @@
 // What the meters of all calls share: the charges, the queue, and one clock for callers that have stalled.
+
 import type { LimitValues } from "@guestwire/protocol";
-import type { Budget } from "../../engine/budget.ts";
+import type { Budget } from "../../memory/budget.ts";
 import { Charge, Charges } from "./charges.ts";
 import { Garbage } from "./garbage.ts";
 import { Meter, type MeterOptions } from "./meter.ts";
+import { Peer } from "./peer.ts";
 import { MemoryQueue } from "./queue.ts";
 
 /** While memory is short, a call is ended once its caller has neither sent nor read for this long. */
@@ -11,14 +13,6 @@ const PATIENCE_MS = 5000;
 const TICKS_OF_PATIENCE = 5;
 /** What Node and nghttp2 hold for a connection, with a block of headers that has half come. */
 const CONNECTION_BYTES = 96 * 1024;
-
-/** One connection, as its calls' meters see it. */
-export class Peer {
-  requestBytes = 0;
-  /** How many of its calls were ended because their answers were not read. */
-  unreadAnswers = 0;
-  readonly charge = new Charge();
-}
 
 export class Meters {
   readonly charges: Charges;

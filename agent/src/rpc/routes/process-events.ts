@@ -1,8 +1,8 @@
 import { AckMode, type AttachRequest, type StreamRequest } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
-import type { Call } from "../../engine/call.ts";
+import type { Call } from "../../call.ts";
 import { callerOf } from "../../engine/calls/controlling.ts";
-import { aboutExecution, startForStream } from "../../engine/calls/starting.ts";
+import { startForStream, withExecutionFacts } from "../../engine/calls/starting.ts";
 import { Reader } from "../../engine/reader.ts";
 import { Fault, invalid } from "../../fault.ts";
 import type { EventCall } from "../route.ts";
@@ -37,7 +37,7 @@ export class ProcessEventCall implements EventCall {
   }
 
   explain(error: unknown): unknown {
-    return aboutExecution(this.agent.engine, this.#id, this.#isStart, error);
+    return withExecutionFacts(this.agent.engine, this.#id, this.#isStart, error);
   }
 
   #open(request: StreamRequest): Promise<Reader> {
@@ -48,11 +48,10 @@ export class ProcessEventCall implements EventCall {
     const autoAck = meaning("ack_mode", AUTO_ACK, request.ackMode);
     const { execution, caller } = this.#find(request);
     this.#id = execution.record.id;
-    // An owner that comes back to a new instance with a cursor that it had stored is resuming too.
-    const instanceChanged = request.instanceId !== "" && request.instanceId !== agent.engine.instanceId;
     const options = {
       cursor: Number(request.cursor),
-      resumes: request.resumes || (instanceChanged && caller !== undefined && execution.ownership.isOwner(caller)),
+      resumes: request.resumes,
+      instanceChanged: request.instanceId !== "" && request.instanceId !== agent.engine.instanceId,
       receivedTail: request.receivedTail,
       caller,
       takeover: request.takeover,

@@ -11,9 +11,8 @@ import {
   sendSignal,
   writeInput,
 } from "../../engine/calls/controlling.ts";
-import { listExecutions, readOutput, waitForEnd, waitMsOf } from "../../engine/calls/reading.ts";
-import { aboutExecution, exec, spawn } from "../../engine/calls/starting.ts";
-import { findByIdOrName } from "../../engine/names.ts";
+import { getExecution, listExecutions, readOutput, waitForEnd, waitMsOf } from "../../engine/calls/reading.ts";
+import { exec, spawn, withExecutionFacts } from "../../engine/calls/starting.ts";
 import { type Route, unary } from "../route.ts";
 import { ProcessEventCall } from "./process-events.ts";
 import { checkedStart, fromAck, fromExec, fromList, fromSignal, fromSpawn, fromWriteInput } from "./requests.ts";
@@ -31,7 +30,7 @@ export function processRoutes(agent: Agent): Route[] {
     const isStart = desc.name === "Exec" || desc.name === "Spawn";
     return {
       ...unary(desc, handle),
-      explain: (request, error) => aboutExecution(engine, (request as { id?: string }).id ?? "", isStart, error),
+      explain: (request, error) => withExecutionFacts(engine, (request as { id?: string }).id ?? "", isStart, error),
     };
   };
 
@@ -75,10 +74,7 @@ export function processRoutes(agent: Agent): Route[] {
       delivered: await sendSignal(engine, request, fromSignal(request), call),
     })),
     route(method.cancel, async (request, call) => ({ record: toRecord(await cancel(engine, request, call)) })),
-    route(method.get, (request) => {
-      const named = request.orName ? findByIdOrName(engine.registry, request.id) : undefined;
-      return { record: toRecord(named ?? engine.find(request)) };
-    }),
+    route(method.get, (request) => ({ record: toRecord(getExecution(engine, request)) })),
     unary(method.list, (request) => {
       const { page, nextPageToken } = listExecutions(engine, fromList(request));
       return { records: page.map((execution) => toRecord(execution)), nextPageToken };

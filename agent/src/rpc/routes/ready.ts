@@ -1,9 +1,9 @@
 // ProcessService.WaitUntilReady.
 import { ProcessService, type WaitUntilReadyRequest, type WaitUntilReadyResponse } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
-import type { Call } from "../../engine/call.ts";
+import type { Call } from "../../call.ts";
 import { waitMsOf } from "../../engine/calls/reading.ts";
-import { aboutExecution } from "../../engine/calls/starting.ts";
+import { withExecutionFacts } from "../../engine/calls/starting.ts";
 import type { Execution } from "../../engine/execution.ts";
 import { invalid } from "../../fault.ts";
 import { patternMatcher, textMatcher } from "../../ready/matcher.ts";
@@ -24,7 +24,7 @@ export function readyRoute(agent: Agent): Route {
     return { ...answer, record: toRecord(execution), lastOutput: answer.ready ? undefined : lastOutput(execution) };
   });
   const explain = (request: unknown, error: unknown): unknown =>
-    aboutExecution(engine, (request as WaitUntilReadyRequest).id, false, error);
+    withExecutionFacts(engine, (request as WaitUntilReadyRequest).id, false, error);
   return { ...route, explain };
 }
 

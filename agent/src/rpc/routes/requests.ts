@@ -16,12 +16,11 @@ import {
   type WriteInputRequest,
 } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
-import type { Acknowledgement, InputWrite } from "../../engine/calls/controlling.ts";
+import type { Acknowledgement, InputWrite, SignalOrder } from "../../engine/calls/controlling.ts";
 import type { Selection } from "../../engine/calls/reading.ts";
-import type { SignalScope as Scope } from "../../engine/run.ts";
 import { type StartRequest, terminalOf } from "../../engine/start/request.ts";
-import { checkRange } from "../../engine/start/validate.ts";
 import { invalid, quote } from "../../fault.ts";
+import { checkRange } from "../../field-checks.ts";
 
 const AFTER_EXIT = {
   [AfterExit.UNSPECIFIED]: undefined,
@@ -102,11 +101,7 @@ function neededCapabilities(request: StartRequest): Capability[] {
   return needs.filter(([needed]) => needed).map(([, capability]) => capability);
 }
 
-export function fromSignal({ signal, scope, requestId }: SignalRequest): {
-  signal: number;
-  scope: Scope;
-  requestId: string;
-} {
+export function fromSignal({ signal, scope, requestId }: SignalRequest): SignalOrder {
   const number = signal.case === "number" ? signal.value : signalNumber(signal.value ?? "SIGTERM");
   if (number === undefined)
     throw invalid(

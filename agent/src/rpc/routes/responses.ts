@@ -34,7 +34,7 @@ export function toRecord(
   execution: Execution,
   outputBytes = execution.logEnd,
 ): MessageInitShape<typeof ExecutionSchema> {
-  const { record, output, ownership, input } = execution;
+  const { record, output, input } = execution;
   const { usage, failure } = record;
   return {
     id: record.id,
@@ -64,8 +64,8 @@ export function toRecord(
     truncated: execution.truncated,
     outputLeftOpen: record.outputLeftOpen,
     filterLeftRunning: record.filterLeftRunning,
-    attached: ownership.owned,
-    ownerEpoch: ownership.epoch,
+    attached: execution.attached,
+    ownerEpoch: execution.ownerEpoch,
     input: input && output.kind === "streamed" ? toInputState(input.state) : undefined,
     killed: record.killed,
     survivors: record.survivors,

@@ -46,7 +46,7 @@ export function systemRoutes(agent: Agent): Route[] {
       firstInstanceId: engine.firstInstanceId,
       capabilities: capabilities.declared,
       limits: { ...engine.limits, memoryBudgetBytes: BigInt(engine.limits.memoryBudgetBytes) },
-      treeTracking: engine.options.tracker.kind === "cgroup" ? TreeTracking.CGROUP : TreeTracking.PROC,
+      treeTracking: engine.treeTracking === "cgroup" ? TreeTracking.CGROUP : TreeTracking.PROC,
       defaults: defaults(),
       kernelRelease: release(),
       machine: machine(),

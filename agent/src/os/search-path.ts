@@ -1,5 +1,5 @@
 import type { OsString } from "@guestwire/linux";
-import { Fault } from "../../fault.ts";
+import { Fault } from "../fault.ts";
 
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /** Longer than any file's name. The kernel then says so once, instead of once for each directory. */

@@ -8,10 +8,10 @@ const SHARES = { growth: 5 / 8, result: 7 / 8, admission: 1 };
 export type Purpose = keyof typeof SHARES;
 
 /** Whether there is room now, or would be with `moreFreedBytes` gone too. */
-export type Enough = (moreFreedBytes?: number) => boolean;
+export type HasRoom = (moreFreedBytes?: number) => boolean;
 
 /** Frees memory until `enough` says so, or until nothing is left that `purpose` is worth. */
-export type Relief = (enough: Enough, purpose: Purpose) => void;
+export type Reclaimer = (enough: HasRoom, purpose: Purpose) => void;
 
 /** Counts the memory that callers make the agent hold. */
 export class Budget {
@@ -24,12 +24,12 @@ export class Budget {
   onRelease: (bytes: number) => void = () => {};
   /** Frees what callers that have stopped sending or reading hold. They give way before anything that is owed does. */
   endStalledCalls: (enough: () => boolean) => void = () => {};
-  readonly #reliefs: Relief[] = [];
+  readonly #reliefs: Reclaimer[] = [];
 
   constructor(readonly limit: number) {}
 
   /** Registers a holder of memory that can give some up. Holders are asked in the order of their registration. */
-  addRelief(relief: Relief): void {
+  addReclaimer(relief: Reclaimer): void {
     this.#reliefs.push(relief);
   }
 
@@ -43,7 +43,7 @@ export class Budget {
   /** Whether `bytes` more fit, after whatever is finished has given way. */
   fits(bytes: number, purpose: Purpose): boolean {
     const ceiling = this.limit * SHARES[purpose] - bytes;
-    const enough: Enough = (moreFreedBytes = 0) => this.used - moreFreedBytes <= ceiling;
+    const enough: HasRoom = (moreFreedBytes = 0) => this.used - moreFreedBytes <= ceiling;
     if (ceiling < 0) return false;
     this.#relieve(enough, "growth");
     if (purpose === "growth" || enough()) return enough();
@@ -92,7 +92,7 @@ export class Budget {
     );
   }
 
-  #relieve(enough: Enough, purpose: Purpose): void {
+  #relieve(enough: HasRoom, purpose: Purpose): void {
     for (const relief of this.#reliefs) if (!enough()) relief(enough, purpose);
   }
 }

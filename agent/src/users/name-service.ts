@@ -2,7 +2,7 @@
 // own C library may be a bundled one that cannot load them, and a directory may hang, so the image's `getent` asks.
 import { type Descriptor, openPipe, reap, signalPidfd, spawn, WOULD_BLOCK } from "@guestwire/linux";
 import { signalNumber } from "@guestwire/protocol";
-import { DEFAULT_PATH, searchPaths } from "./search-path.ts";
+import { DEFAULT_PATH, searchPaths } from "../os/search-path.ts";
 
 /** More questions than this wait for their turn, within their own deadline. */
 const MAX_PROGRAMS = 8;

@@ -1,6 +1,7 @@
 // Finds out who a user is: from the account files, and from the image's name services for what those do not say.
-import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../../fault.ts";
-import { log } from "../../log.ts";
+import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../fault.ts";
+import { log } from "../log.ts";
+import { SystemFile } from "../os/system-file.ts";
 import {
   type Account,
   GROUP,
@@ -12,7 +13,6 @@ import {
   splitUser,
 } from "./account-tables.ts";
 import { askForEntry, askForGroups } from "./name-service.ts";
-import { SystemFile } from "./system-file.ts";
 
 export type { Account };
 
@@ -74,6 +74,18 @@ export async function lookUpAccount(user: string): Promise<Account> {
   if (lookups.size >= MAX_REMEMBERED) lookups.delete(oldest);
   lookups.set(user, lookup);
   return lookup.account;
+}
+
+/** Like `lookUpAccount`, for a call that starts no program: it fails with INVALID_ARGUMENT or IO_FAILED instead. */
+export async function accountOf(user: string): Promise<Account> {
+  try {
+    return await lookUpAccount(user);
+  } catch (error) {
+    if (!(error instanceof Fault)) throw error;
+    const { errno, path } = error.facts;
+    if (errno === "ENOENT") throw new Fault("INVALID_ARGUMENT", error.message, { field: "user" });
+    throw new Fault("IO_FAILED", error.message, { errno, path });
+  }
 }
 
 /** The agent's own entry in /etc/passwd, without its groups. A command that names no user can start without it. */

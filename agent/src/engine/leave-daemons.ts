@@ -1,6 +1,6 @@
 import { homeOf } from "@guestwire/protocol/bundle";
-import type { Engine } from "../engine/engine.ts";
-import { KEEPER_NAME, keeperProgram } from "./become.ts";
+import { KEEPER_NAME, keeperProgram } from "../keeper/become.ts";
+import type { Engine } from "./engine.ts";
 
 /**
  * For a serving process whose keeper has died, and which must end too. A daemon that then wrote to its output would die

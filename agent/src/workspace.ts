@@ -11,11 +11,11 @@ import {
   statSync,
 } from "node:fs";
 import type { Credentials } from "@guestwire/linux";
-import { messageOf } from "../../fault.ts";
-import { sharedMemory } from "../../keeper/inheritance.ts";
-import { log } from "../../log.ts";
-import { credentialsFor } from "./plan.ts";
-import type { Account } from "./users.ts";
+import { messageOf } from "./fault.ts";
+import { sharedMemory } from "./keeper/inheritance.ts";
+import { log } from "./log.ts";
+import { credentialsFor } from "./users/credentials.ts";
+import type { Account } from "./users/look-up.ts";
 
 export const DEFAULT_WORKSPACE = "/workspace";
 const MAX_REMEMBERED = 1024;
@@ -24,7 +24,7 @@ const PROVIDED_KEY = "provided-workspaces";
 let keptWorkspace: string | undefined;
 
 /** Keeps this workspace from being given to a user, unless the agent itself creates it. */
-export function keepOwnerOf(path: string): void {
+export function protectWorkspaceOwner(path: string): void {
   keptWorkspace = path;
 }
 
@@ -32,7 +32,7 @@ export function keepOwnerOf(path: string): void {
  * Makes sure that the workspace exists, and that the default user can write in it. Returns true if it had to be
  * created. Only the directory itself ever changes its owner, and never what it holds.
  */
-export function provideWorkspace(path: string, user: Account | undefined): boolean {
+export function ensureWorkspace(path: string, user: Account | undefined): boolean {
   const owner = credentialsFor(user);
   if (mkdirSync(path, { recursive: true, mode: 0o755 }) !== undefined) {
     if (owner) chownSync(path, owner.uid, owner.gid);
@@ -48,7 +48,7 @@ export function provideWorkspace(path: string, user: Account | undefined): boole
 }
 
 function handOver(path: string, owner: Credentials): void {
-  const fd = openToHandOver(path, provided());
+  const fd = openForChown(path, provided());
   try {
     fchownSync(fd, owner.uid, owner.gid);
     remember(path);
@@ -62,7 +62,7 @@ function handOver(path: string, owner: Credentials): void {
  * Opens a workspace if the agent may change its owner, and otherwise throws why not. A directory such as /srv or
  * somebody's home may be named as the workspace, and must stay whose it is.
  */
-export function openToHandOver(path: string, providedBefore: string[]): number {
+export function openForChown(path: string, providedBefore: string[]): number {
   // Not through a link, which a command could have put there to gain another directory.
   const fd = openSync(
     path.replace(/(?<=.)\/+$/, ""),

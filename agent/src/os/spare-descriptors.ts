@@ -1,6 +1,6 @@
 // Finding and stopping processes takes descriptors, and is the very thing that gives others back. So a few are kept.
 import { closeSync, openSync } from "node:fs";
-import { errnoOf } from "../../fault.ts";
+import { errnoOf } from "../fault.ts";
 
 /** A pidfd, and a file in /proc. */
 const WANTED = 2;

@@ -5,7 +5,7 @@ import { hash, randomBytes } from "node:crypto";
 let pool = randomBytes(32).toString("hex");
 
 /** Makes every later value depend on `bytes`. */
-export function stirIn(bytes: Buffer): void {
+export function addEntropy(bytes: Buffer): void {
   pool = hash("sha256", `${pool} ${bytes.toString("hex")}`);
 }
 

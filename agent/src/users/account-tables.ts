@@ -1,6 +1,6 @@
 // The formats of /etc/passwd and /etc/group.
 import type { Credentials } from "@guestwire/linux";
-import { Fault, quote } from "../../fault.ts";
+import { Fault, quote } from "../fault.ts";
 
 export const PASSWD = "/etc/passwd";
 export const GROUP = "/etc/group";

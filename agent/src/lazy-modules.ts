@@ -9,7 +9,7 @@ interface Parts {
   emulator: typeof import("./emulator/emulator.ts");
 }
 
-export function loadPart<Name extends keyof Parts>(name: Name): Parts[Name] {
+export function loadLazyModule<Name extends keyof Parts>(name: Name): Parts[Name] {
   const path = builtFile(`guestwire-agent-${name}.cjs`);
   // An upgrade moves the folder that this process was started from.
   return createRequire(path)(existsSync(path) ? path : homeOf(path));

@@ -1,9 +1,7 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { isProcess, openPidfd, RLIMIT_INFINITY, signalPidfd } from "@guestwire/linux";
-import { keeper } from "../../keeper/keeper.ts";
 import { withSpareDescriptors } from "./spare-descriptors.ts";
 
-export const MARKER_NAME = "GUESTWIRE_EXECUTION";
 const PF_FORKNOEXEC = 0x40;
 
 /** One line of /proc/PID/stat. A pid and a start time together name one process for a whole boot. */
@@ -58,22 +56,6 @@ export function parseStat(line: string): ProcessStat {
     // A process whose first thread has ended shows as a zombie while the others run.
     dead: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
   };
-}
-
-/** The process's GUESTWIRE_EXECUTION; "" if it has none; undefined if its environment cannot be seen, as during execve. */
-export function readMarker(pid: number): string | undefined {
-  try {
-    const variables = withSpareDescriptors(() => readFileSync(`/proc/${pid}/environ`, "latin1"));
-    if (variables === "") return undefined;
-    return (
-      variables
-        .split("\0")
-        .find((entry) => entry.startsWith(`${MARKER_NAME}=`))
-        ?.slice(MARKER_NAME.length + 1) ?? ""
-    );
-  } catch {
-    return undefined;
-  }
 }
 
 /** The agent's own hard rlimit. `label` is its name in /proc/self/limits, without "Max". */
@@ -136,16 +118,10 @@ function listPids(): number[] {
   }
 }
 
-function listPidsOrThrow(): number[] {
+export function listPidsOrThrow(): number[] {
   return withSpareDescriptors(() => readdirSync("/proc"))
     .map(Number)
     .filter(Number.isInteger);
-}
-
-/** What the keeper has adopted. /proc/PID/task/TID/children would say the same, but many microVM kernels lack it. */
-export function listOrphans(): number[] {
-  const { programs } = keeper();
-  return programs.hasOrphans() ? programs.orphansAmong(listPidsOrThrow()) : [];
 }
 
 /** Signals that very process, and never another that has since been given its pid. */

@@ -1,0 +1,4 @@
+export interface TerminalSize {
+  cols: number;
+  rows: number;
+}

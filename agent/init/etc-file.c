@@ -1,4 +1,4 @@
-// Gives a file in /etc new content, even on a read-only root.
+// Replaces the content of a file in /etc, even when the root file system is read-only.
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 
 #include "init.h"
 
-// Where the stand-in for /etc is put together.
+// Where a replacement for /etc is assembled before it is mounted over the real one.
 #define DRAFT_ETC RUN_FOLDER "/etc"
 
 static bool write_file(const char *path, const char *content) {
@@ -21,7 +21,7 @@ static bool write_file(const char *path, const char *content) {
   return fclose(file) == 0 && written;
 }
 
-// A link is replaced and never followed: it may lead nowhere, or to a file that another program owns.
+// A symbolic link is replaced and never followed, because it may dangle or point to a file that another program owns.
 static bool replace_on_disk(const char *path, const char *content) {
   char draft[PATH_MAX];
   snprintf(draft, sizeof draft, "%s.guestwire", path);
@@ -32,7 +32,7 @@ static bool replace_on_disk(const char *path, const char *content) {
   return false;
 }
 
-// Makes an entry of /etc appear in the stand-in: a link as a copy, and all else as a mount of the original.
+// Makes an entry of /etc appear in the replacement: a symbolic link is copied, and anything else is bind-mounted.
 static bool mirror_entry(const char *name) {
   char original[PATH_MAX], mirror[PATH_MAX], target[PATH_MAX] = "";
   struct stat status;
@@ -55,14 +55,15 @@ static bool mirror_etc(void) {
   return ok;
 }
 
-// A file that is missing gives nothing to mount over, so all of /etc is covered by a stand-in that has one more entry.
-// An overlay would need a module, and would hide what is mounted below /etc, such as systemd's machine-id.
+// A bind mount needs an existing file to cover. To add a file, all of /etc is therefore covered by a replacement that
+// has one more entry. An overlay would need a kernel module, and would hide mounts below /etc, such as systemd's
+// machine-id.
 static bool add_to_read_only_etc(const char *name, const char *content) {
   char path[PATH_MAX];
   snprintf(path, sizeof path, DRAFT_ETC "/%s", name);
   mkdir(DRAFT_ETC, 0755);
   if (mount("tmpfs", DRAFT_ETC, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0) return false;
-  // Were the draft a shared mount, taking it down would empty the stand-in too.
+  // The draft is made private. If it were a shared mount, unmounting it below would also empty the copy on /etc.
   bool ok = mount(NULL, DRAFT_ETC, NULL, MS_PRIVATE, NULL) == 0 && mirror_etc() && write_file(path, content) &&
             mount(NULL, DRAFT_ETC, NULL, MS_REMOUNT | MS_RDONLY, NULL) == 0 &&
             mount(DRAFT_ETC, "/etc", NULL, MS_BIND | MS_REC, NULL) == 0;
@@ -75,7 +76,7 @@ static bool add_to_read_only_etc(const char *name, const char *content) {
 
 static bool replace_by_mount(const char *path, const char *name, const char *content) {
   if (!make_run_folder()) return false;
-  // Given the path, mount would follow a link. Given a descriptor of the link, it covers the link itself.
+  // Given a path, mount follows a symbolic link. Given an O_PATH descriptor of the link, it covers the link itself.
   int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
   if (fd < 0) return errno == ENOENT && add_to_read_only_etc(name, content);
   char source[PATH_MAX], target[32];

@@ -1,6 +1,9 @@
-// A bundle's bin/guestwire-agent. It becomes the keeper, which runs it again for each serving process. It is static, and
-// starts the bundled Node through the bundled loader, so the image needs no shell and no libc.
-// The library path is the loader's argument and never a variable that could be inherited.
+// The launcher: a bundle's bin/guestwire-agent. It has two roles. When started from outside, it executes the keeper.
+// The keeper then runs the launcher again for each serving process, and in that role it executes the bundled Node.
+//
+// The launcher is statically linked, and starts Node through the bundled dynamic loader, so the image needs no shell
+// and no libc. The library path is passed as an argument of the loader, because programs would inherit an environment
+// variable.
 #include <unistd.h>
 
 #include "../keeper/protocol.h"
@@ -42,13 +45,13 @@ int main(int count, char **args) {
   memcpy(command, fixed, sizeof fixed);
   if (count > 1) memcpy(command + sizeof fixed / sizeof *fixed, args + 1, (count - 1) * sizeof *args);
 
-  // These are meant for the image's own programs, and would load its code into the agent.
+  // These variables are meant for the image's own programs, and would load the image's code into the agent.
   unsetenv("NODE_OPTIONS");
   unsetenv("LD_PRELOAD");
   unsetenv("LD_AUDIT");
   // Node would otherwise read the image's OpenSSL configuration, and refuse to start on one of another version.
   setenv("OPENSSL_CONF", "/dev/null", 1);
-  // glibc would give each of V8's threads a heap of its own, and those keep 2 MiB that is free.
+  // glibc would otherwise give each of V8's threads its own malloc arena, and those arenas retain 2 MiB of free memory.
   setenv("MALLOC_ARENA_MAX", "1", 1);
   if (access(IMAGE_CONFIG, F_OK) == 0) setenv("GUESTWIRE_AGENT_CONFIG", IMAGE_CONFIG, 0);
 

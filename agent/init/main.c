@@ -1,4 +1,4 @@
-// guestwire-init: PID 1 for an image that has no init, and the guest's set-up under an init that does too little.
+// guestwire-init is PID 1 for an image that has no init. Under another init, it does the set-up that the agent needs.
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -19,7 +19,8 @@ static const char USAGE[] =
     "  guestwire-init --prepare                  only load modules, and set up names and the network\n"
     "  guestwire-init --poweroff | --reboot      ask the running guestwire-init to end the guest\n";
 
-// The kernel's hard limit of 4,096 descriptors is too few for 1,024 executions. This is systemd's.
+// The kernel's default hard limit of 4,096 descriptors is too low for 1,024 executions. This is the limit that systemd
+// sets.
 #define MAX_DESCRIPTORS 524288
 
 static char init[PATH_MAX];
@@ -34,8 +35,8 @@ void say(const char *format, ...) {
 }
 
 static int ask_init(int signal_number) {
-  // Another init would take the signal to mean something else.
-  // It is known by its name, since an upgrade replaces its file. The kernel then adds " (deleted)".
+  // Check that PID 1 is guestwire-init, because another init would give the signal a different meaning. The check uses
+  // the file's name, since an upgrade replaces the file. The kernel then appends " (deleted)".
   char path[PATH_MAX] = "";
   const char *name = readlink("/proc/1/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
   if (!name || (strcmp(name, "/guestwire-init") != 0 && strcmp(name, "/guestwire-init (deleted)") != 0)) {
@@ -100,7 +101,8 @@ int main(int count, char **args) {
     return asked ? 0 : 2;
   }
   char **flags = args + (is_init ? 1 : 2);
-  // The kernel hands init every bare word of its command line that it does not know, ahead of those after "--".
+  // The kernel passes init every word of the kernel command line that it does not recognize, ahead of the words after
+  // "--". Skip those.
   while (is_init && *flags && **flags != '-') flags++;
 
   mount_kernel_filesystems();

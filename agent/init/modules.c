@@ -1,5 +1,5 @@
-// Loads modules as modprobe would, from modules.dep. Each line there is "path: dependency...", with every dependency
-// listed, and the last one to be loaded first.
+// Loads kernel modules as modprobe would, from modules.dep. Each line there is "path: dependency...". A line lists all
+// dependencies, indirect ones too, and they must be loaded from last to first.
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,7 +13,8 @@
 
 #include "init.h"
 
-// From Linux 5.17, a kernel with MODULE_DECOMPRESS unpacks the one format that it was built for.
+// From Linux 5.17, a kernel built with MODULE_DECOMPRESS can unpack modules itself, in the one format that it was built
+// for.
 #define MODULE_INIT_COMPRESSED_FILE 4
 // PID 1 is given no PATH.
 #define SEARCH_PATH "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin"
@@ -32,7 +33,7 @@ static char *decompressor_of(const char *path) {
   return strcmp(extension, ".zst") == 0 ? "zstd" : NULL;
 }
 
-// As the kernel spells it: "kernel/fs/some-name.ko.xz" is "some_name".
+// Derives the kernel's name for a module from its path: "kernel/fs/some-name.ko.xz" is "some_name".
 static void name_module(const char *path, char name[MAX_NAME]) {
   const char *slash = memrchr(path, '/', strcspn(path, ":"));
   const char *file = slash ? slash + 1 : path;
@@ -61,7 +62,8 @@ static bool run(char **command, int input, int output) {
 
 static bool insert(int fd, int flags) { return syscall(SYS_finit_module, fd, "", flags) == 0 || errno == EEXIST; }
 
-// An image may have the decompressor and no modprobe, or a modprobe that unpacks by a library.
+// Tries the kernel, then the image's decompressor, then its modprobe. An image may have the decompressor and no
+// modprobe, or only a modprobe that unpacks with a library.
 static void load_compressed(int fd, const char *path, char *name, char *decompressor) {
   if (insert(fd, MODULE_INIT_COMPRESSED_FILE)) return;
   int unpacked = memfd_create(name, MFD_CLOEXEC);

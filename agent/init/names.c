@@ -1,4 +1,5 @@
-// The guest's own names. A container's runtime supplies /etc/hostname and /etc/hosts, so its image has neither.
+// Sets the guest's host name and provides /etc/hosts. A container image has neither /etc/hostname nor /etc/hosts,
+// because the container runtime supplies them.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +24,7 @@ void set_hostname(bool is_init) {
   if ((found || unnamed) && sethostname(name, strlen(name)) < 0) say("cannot set the host name: %m");
 }
 
-// A line of /etc/hosts is an address and then its names, up to a "#". This cuts the line up.
+// A line of /etc/hosts is an address followed by its names, up to a "#". This function modifies `line`.
 static bool has_name(char *line, const char *name) {
   char *rest;
   line[strcspn(line, "#")] = '\0';
@@ -34,7 +35,7 @@ static bool has_name(char *line, const char *name) {
   return false;
 }
 
-// Returns whether the file gives the name an address. Its lines are also written to `copy`, if there is one.
+// Returns whether /etc/hosts gives `name` an address. Unless `copy` is NULL, the file's lines are also written there.
 static bool hosts_has(const char *name, FILE *copy) {
   FILE *hosts = fopen("/etc/hosts", "re");
   if (!hosts) return false;
@@ -51,7 +52,7 @@ static bool hosts_has(const char *name, FILE *copy) {
 }
 
 void provide_hosts(void) {
-  // Somebody wrote such a file for a machine, and may have left its name to DNS on purpose.
+  // A file that lists localhost was written for a real machine, and may leave the host name to DNS on purpose.
   if (hosts_has("localhost", NULL)) return;
   struct utsname system;
   uname(&system);

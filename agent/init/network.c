@@ -1,4 +1,5 @@
-// Brings up loopback, and the card that `guestwire vm --network user` describes on the kernel's command line.
+// Brings up the loopback interface, and the network card that `guestwire vm --network user` describes on the kernel's
+// command line.
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 
 // Its value is MAC,ADDRESS,NETMASK,GATEWAY,NAME_SERVER. packages/front-ends/vm/src/network.ts writes it.
 #define ARGUMENT " guestwire.network="
-// With this file, a restart of the agent leaves alone what commands have changed since the boot.
+// Marks the card as configured, so that a restart of the agent does not undo what commands have changed since the boot.
 #define DONE_FILE RUN_FOLDER "/network-is-up"
 
 struct network {
@@ -44,7 +45,8 @@ static bool read_network(struct network *network) {
   return false;
 }
 
-// Puts the card's name in `request`. The image may have renamed it, and it may not be the only one.
+// Finds the card by its MAC address, and stores its name in `request`. The name cannot be assumed, because the image
+// may have renamed the card and there may be others.
 static bool find_card(int fd, const struct ether_addr *mac, struct ifreq *request) {
   struct if_nameindex *cards = if_nameindex();
   if (!cards) return false;
@@ -95,7 +97,7 @@ static void set_up_card(int fd, const struct network *network) {
     say("cannot set up %s: %m", request.ifr_name);
     return;
   }
-  // What the image has there names the servers of the machine that built it.
+  // The image's own resolv.conf names the servers of the machine that built the image.
   char resolver[32];
   snprintf(resolver, sizeof resolver, "nameserver %s\n", inet_ntoa(network->name_server));
   if (!replace_etc_file("resolv.conf", resolver)) return;

@@ -1,4 +1,5 @@
-// A bundle can be anywhere, so its programs find its files from their own place in bin/.
+// Finds a file of the bundle. A bundle can be installed anywhere, so the path is derived from the location of the
+// running program, which is in the bundle's bin/.
 #pragma once
 #include <errno.h>
 #include <limits.h>

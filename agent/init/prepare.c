@@ -1,4 +1,4 @@
-// Gives the guest what programs take for granted. What is already in place is left as it is.
+// Mounts the file systems that programs take for granted. Anything that is already mounted is left as it is.
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -68,7 +68,8 @@ static bool has_entries(const char *path) {
 }
 
 void mount_scratch_filesystems(void) {
-  // The kernel sized an initramfs root while its archive still took up memory, which leaves next to no room.
+  // The kernel chose the size of an initramfs root while the archive still occupied memory, which leaves almost no free
+  // space.
   struct statfs root;
   if (statfs("/", &root) == 0 && root.f_type == TMPFS_MAGIC) mount(NULL, "/", NULL, MS_REMOUNT, "size=66%");
   ensure_mount("tmpfs", "/run", NO_DEVICES, "mode=755");
@@ -94,7 +95,7 @@ bool prepare_cgroup(void) {
     say("/sys/fs/cgroup is not cgroup v2, so executions get no cgroups");
     return false;
   }
-  // One at a time: a write that names a missing controller enables none.
+  // One write for each controller, because a write that names a missing controller enables none.
   enable_controller("+cpu");
   enable_controller("+memory");
   enable_controller("+pids");

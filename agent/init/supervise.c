@@ -1,5 +1,6 @@
-// PID 1's life: reap every orphan, keep the agent running, and end the guest cleanly when asked. The signals are those
-// of busybox's poweroff (SIGUSR2), halt (SIGUSR1) and reboot (SIGTERM), and the kernel's for Ctrl-Alt-Del (SIGINT).
+// The main loop of PID 1: it reaps every orphan, keeps the agent running, and shuts the guest down cleanly when asked.
+// It accepts the signals of busybox's poweroff (SIGUSR2), halt (SIGUSR1) and reboot (SIGTERM), and the signal that the
+// kernel sends for Ctrl-Alt-Del (SIGINT).
 #include <errno.h>
 #include <signal.h>
 #include <stdint.h>
@@ -12,9 +13,9 @@
 
 #include "init.h"
 
-// An agent that ends sooner than this after its start is restarted no sooner.
+// The shortest time between two starts of the agent.
 #define RESTART_INTERVAL_MS 1000
-// The agent needs its grace and then up to 5 s to stop its executions.
+// To stop its executions, the agent needs their grace period and then up to 5 s more.
 #define AGENT_STOP_MS 10000
 #define OTHERS_STOP_MS 2000
 #define NEVER INT64_MAX
@@ -70,9 +71,10 @@ static void stop_everything(int signal_number) {
 
 _Noreturn void halt(bool power_off, char *init_path) {
   sync();
-  // This leaves a disk's journal clean. An initramfs refuses, and has nothing to lose.
+  // Remounting read-only leaves a disk's journal clean. An initramfs refuses the remount, but has no data to lose.
   bool busy = mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL) < 0 && errno == EBUSY;
-  // It is also refused while a deleted file is in use, which after an upgrade this very program is.
+  // The remount also fails while a deleted file is in use. After an upgrade, this program's own file is deleted, so it
+  // executes the new copy, which tries again.
   struct stat self;
   if (busy && init_path && stat("/proc/self/exe", &self) == 0 && self.st_nlink == 0) {
     execv(init_path, (char *[]){init_path, HALT_FLAG, power_off ? "poweroff" : "reboot", NULL});
@@ -84,7 +86,7 @@ _Noreturn void halt(bool power_off, char *init_path) {
 }
 
 static _Noreturn void end_guest(bool power_off, char *init_path) {
-  // The agent goes first, so that its callers learn why their executions end.
+  // The agent is stopped first, so that it can tell its callers why their executions end.
   int64_t deadline = now_ms() + AGENT_STOP_MS;
   if (agent_pid) kill(agent_pid, SIGTERM);
   while (reap() && agent_pid && now_ms() < deadline) next_signal(deadline);

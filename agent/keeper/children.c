@@ -1,5 +1,11 @@
-// Programs and orphans. A program is reaped at once, and its ending is kept until the serving process has stored it. An
-// orphan is reaped only when the serving process asks, because it traces trees through them, zombies included.
+// Reaps the keeper's children. Apart from the serving process, there are two kinds.
+//
+// A program is a process that the serving process started for an execution. The keeper reaps a program as soon as it
+// exits, and keeps its wait status (its "ending") until the serving process has stored that and sends FORGET.
+//
+// An orphan is a process that the kernel reparented to the keeper. The keeper reaps an orphan only when the serving
+// process asks, because the serving process follows parent links through /proc to find an execution's processes, and
+// needs to see the zombies too.
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,11 +19,12 @@
 #define PEEK (WEXITED | WNOHANG | WNOWAIT)
 #define KILL_ALL_MS 5000
 
-// There is at most one for each execution that the serving process has started and not finished.
+// The endings that the serving process has not told the keeper to forget. The list is bounded: it has at most one entry
+// for each execution that the serving process has started and not finished.
 ending_t *endings;
 size_t ending_count, endings_sent;
 static size_t ending_capacity;
-// An orphan has ended, and the serving process has been told or is about to be.
+// True from the moment an ORPHAN_ENDED event is queued until the serving process sends REAP_ORPHANS.
 bool orphan_ended;
 
 static double milliseconds(struct timeval time) { return (double)time.tv_sec * 1e3 + (double)time.tv_usec / 1e3; }
@@ -27,12 +34,13 @@ static bool is_child(pid_t pid, int flags) {
   return waitid(pid ? P_PID : P_ALL, (id_t)pid, &status, PEEK | flags) == 0;
 }
 
-// Only the main thread's children are orphans, as server.c explains.
+// The kernel gives orphans to the main thread, while programs are children of the starter thread (see server.c). So a
+// wait with __WNOTHREAD from the main thread sees only orphans. The pid 0 means any orphan.
 bool is_orphan(pid_t pid) { return pid >= 0 && is_child(pid, __WNOTHREAD); }
 
 static bool is_program(pid_t pid) { return pid > 0 && pid != server_pid && is_child(pid, 0) && !is_orphan(pid); }
 
-// False if it has not ended, or there is no memory for its ending.
+// Returns false if the program has not ended, or if there is no memory to store its ending.
 static bool reap_program(pid_t pid) {
   if (ending_count == ending_capacity) {
     ending_t *grown = realloc(endings, (2 * ending_capacity + 64) * sizeof *endings);
@@ -42,7 +50,7 @@ static bool reap_program(pid_t pid) {
   }
   siginfo_t status = {0};
   struct rusage usage;
-  // Only the raw call also returns the usage.
+  // libc's waitid does not return the resource usage, and the raw system call does.
   if (syscall(SYS_waitid, P_PID, pid, &status, WEXITED | WNOHANG, &usage) < 0 || status.si_pid == 0) return false;
   endings[ending_count++] = (ending_t){
       .kind = ENDED,
@@ -82,7 +90,7 @@ void collect_children(void) {
     } else if (!is_orphan(status.si_pid)) {
       if (!reap_program(status.si_pid) && !collect_server()) return;
     } else if (!said_hello) {
-      // The next serving process traces what lives when it comes.
+      // No serving process is connected. The next one looks only at the processes that are alive when it starts.
       waitpid(status.si_pid, NULL, 0);
     } else if (!collect_server()) {
       if (!orphan_ended) announce(ORPHAN_ENDED);
@@ -96,7 +104,7 @@ size_t reap_orphans(double *pids, size_t max) {
   size_t count = 0;
   for (pid_t pid; count < max && (pid = waitpid(-1, NULL, WNOHANG | __WNOTHREAD)) > 0;) pids[count++] = pid;
   orphan_ended = false;
-  // What waited behind them is collected in the main loop.
+  // An orphan's zombie hides the other ended children from collect_children. This makes the main loop look again.
   raise(SIGCHLD);
   return count;
 }
@@ -110,12 +118,13 @@ void forget_ending(pid_t pid) {
   }
 }
 
-// While a program is unreaped, neither its pid nor its group's number can be another's.
+// A negative `target` is a process group. The kernel cannot reuse a pid or a group id until the program is reaped, so
+// checking that the program is still a child ensures that the signal reaches the right process.
 bool signal_program(pid_t target, int signal_number) {
   return is_program(abs(target)) && kill(target, signal_number) == 0;
 }
 
-// The children of what is killed become the keeper's, and are found in the next round.
+// Works in rounds, because the children of each killed process are reparented to the keeper.
 void kill_all_children(void) {
   for (double give_up_at = now_ms() + KILL_ALL_MS; is_child(0, 0) && now_ms() < give_up_at; usleep(10000)) {
     DIR *proc = opendir("/proc");

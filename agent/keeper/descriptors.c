@@ -1,4 +1,5 @@
-// The keeper's copies of the serving process's descriptors, under small numbers that the serving process chooses.
+// The keeper's copies of the serving process's file descriptors. Each is stored under a key, which is a small number
+// that the serving process chooses.
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 static int *held;
 static size_t capacity;
 
-// An `fd` of -1 only closes what was held.
+// Closes the descriptor that is held under `key`, if any, and holds `fd` in its place. An `fd` of -1 holds nothing.
 void hold_descriptor(size_t key, int fd) {
   if (key >= capacity && fd >= 0) {
     size_t wanted = 2 * key + 64;
@@ -40,8 +41,8 @@ size_t list_descriptors(size_t *next_key, double *keys, int *fds, size_t max) {
   return count;
 }
 
-// The only sockets that are held are listeners. Each file is removed with the rights of the user who listened on it,
-// since that user may have made its path lead elsewhere.
+// Unlinks the files of the held Unix sockets, which are all listeners. Each file is removed with the rights of the user
+// who listened on it, because that user could have redirected the path with a symbolic link.
 void remove_socket_files(void) {
   for (size_t key = 0; key < capacity; key++) {
     struct sockaddr_storage address = {0};
@@ -56,8 +57,9 @@ void remove_socket_files(void) {
   }
 }
 
-// `guestwire-keeper --discard` reads descriptors 0 and 1 to their ends. A serving process whose keeper was killed leaves
-// one on each daemon's output, since a daemon that wrote to a closed pipe would die of SIGPIPE.
+// `guestwire-keeper --discard` reads descriptors 0 and 1 until end of file, and throws the bytes away. When the keeper
+// has been killed, the serving process starts one such reader on each daemon's output before it exits. Without a
+// reader, the daemon would die of SIGPIPE at its next write.
 _Noreturn void discard_output(void) {
   static char buffer[65536];
   struct pollfd outputs[] = {{.fd = 0, .events = POLLIN}, {.fd = 1, .events = POLLIN}};

@@ -1,4 +1,4 @@
-// What the parts of guestwire-keeper offer each other.
+// The functions and variables that the source files of guestwire-keeper share.
 #pragma once
 #include <signal.h>
 #include <stdbool.h>
@@ -9,18 +9,20 @@
 // main.c
 extern bool stopping;
 double now_ms(void);
-// Writes one line of the agent's log, unless that would block. `format` gives its fields after the level and the event.
+// Writes one JSON line to the agent's log, unless that would block. `format` gives the fields that follow the level and
+// the event.
 __attribute__((format(printf, 3, 4))) void log_line(const char *level, const char *event, const char *format, ...);
 _Noreturn void die(const char *doing);
 
 // server.c: starting the serving process, and starting it again.
 extern pid_t server_pid;
 extern int restarts;
-// Some serving process has said READY.
+// True once any serving process has sent READY.
 extern bool ever_ready;
 void set_command(const char *arguments, size_t length, bool once);
 void prepare_starter(void);
-// Starts it if that is due, and kills it if it hangs. Returns the milliseconds until the next look.
+// Starts the serving process if a start is due, and kills it if it hangs. Returns how many milliseconds the main loop
+// may sleep before it calls this again, or -1 for no limit.
 int tend_server(void);
 void server_spoke(void);
 void server_ready(double hang_ms);
@@ -42,20 +44,20 @@ void kill_all_children(void);
 
 // link.c: the socket to the serving process.
 extern int link_fd;
-// The serving process has said HELLO.
+// True once the current serving process has sent HELLO.
 extern bool said_hello;
-// Returns the serving process's end.
+// Creates the socket pair, and returns the serving process's end.
 int open_link(void);
 void close_link(void);
-// False if there was none.
+// Returns false if no request was waiting.
 bool serve_next_request(void);
 void announce(enum event event);
-// False if some are left for when the socket has room.
+// Sends the queued events without blocking. Returns false if the socket filled up before all were sent.
 bool send_events(void);
 
 // descriptors.c
 void hold_descriptor(size_t key, int fd);
-// Fills both lists from `*next_key` on, and returns their length.
+// Lists up to `max` held descriptors and their keys, starting at `*next_key`, which it advances. Returns the count.
 size_t list_descriptors(size_t *next_key, double *keys, int *fds, size_t max);
 void remove_socket_files(void);
 _Noreturn void discard_output(void);

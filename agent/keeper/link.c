@@ -1,4 +1,4 @@
-// The socket to the serving process, and the requests of protocol.h.
+// The keeper's end of the socket to the serving process. It answers the requests that protocol.h describes.
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,16 +10,17 @@
 
 #include "keeper.h"
 
-// How long a serving process that waits for a reply may leave its socket full.
+// How long the keeper waits for space in the socket when it sends a reply.
 #define REPLY_WAIT_MS 20000
 #define REPLY_LOOK_MS 10
 #define MAX_REAPED 1024
 
 int link_fd = -1;
 bool said_hello;
-// The keeper keeps the other end open too. Closing it on unread events would hide requests that are still queued.
+// The keeper keeps the serving process's end open too. If that end closed with events still unread, the kernel would
+// report a connection reset to the keeper, ahead of the requests that are still queued.
 static int server_end = -1;
-// A bit for each `enum event` that waits to be sent.
+// One bit for each `enum event` that has not been sent yet.
 static unsigned unsent_events;
 static double signal_requests, last_signal_sent;
 
@@ -84,7 +85,8 @@ bool send_events(void) {
   return true;
 }
 
-// A serving process that has died reads nothing, and one that misses a part of its answer must not go on.
+// Sends the pending endings and then a REPLY, whose kind is stored in `words[0]`. If any part of the answer could not
+// be sent, the serving process is killed, because it would otherwise continue with an incomplete picture.
 static void reply(double *words, size_t count, bool ok) {
   words[0] = REPLY;
   if (!server_pid) return;
@@ -109,7 +111,8 @@ static void update(const double *pairs, size_t count, const int *fds, size_t fd_
   while (taken < fd_count) close(fds[taken++]);
 }
 
-// systemd listens only to a unit's main process.
+// The keeper sends notifications on behalf of the serving process, because systemd accepts them only from a unit's main
+// process.
 static void notify_init(const char *text, size_t length) {
   const char *path = getenv("NOTIFY_SOCKET");
   struct sockaddr_un address = {.sun_family = AF_UNIX};

@@ -1,6 +1,13 @@
-// guestwire-keeper: what must outlive the agent's serving process. It is the parent of that process, of every program and
-// of every orphan. It holds copies of their pipes, remembers how programs ended, and starts the serving process again
-// when it dies. What any of that means is for the serving process to decide.
+// guestwire-keeper holds everything that must outlive the agent's serving process (the Node process that handles
+// calls).
+//
+// The keeper is the parent of the serving process, of every program that an execution runs, and of every orphan. It
+// holds copies of their pipes, remembers how programs ended, and restarts the serving process when that dies or hangs.
+// It has no policy of its own: the serving process decides what all of this means. protocol.h describes how the two
+// talk.
+//
+// The main loop is driven by signals. Each time a signal or a timeout wakes it, it sends the pending events, serves the
+// queued requests, and checks on the serving process.
 #include <errno.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -15,9 +22,9 @@
 
 #include "keeper.h"
 
-// After so many, signals get their turn.
+// After this many requests, the main loop checks for signals before it serves more.
 #define REQUESTS_AT_ONCE 64
-// How soon events are tried again, when the serving process has left its socket full.
+// How soon the keeper tries again to send events when the socket was full.
 #define RESEND_MS 2
 
 bool stopping;
@@ -50,7 +57,8 @@ _Noreturn void die(const char *doing) {
   _exit(127);
 }
 
-// The command comes in variables, since `pkill -f node` would otherwise find it among the keeper's own arguments.
+// Reads the serving process's command line from environment variables. If the command were in the keeper's own
+// arguments, `pkill -f node` would match the keeper too.
 static void read_command(void) {
   char *arguments, name[64];
   size_t length;
@@ -76,7 +84,7 @@ static void block_signals(sigset_t *set) {
   const int numbers[] = {SIGCHLD, SIGCONT, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
   sigemptyset(set);
   for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaddset(set, numbers[i]);
-  // If it was inherited as ignored, the kernel would throw endings away.
+  // If SIGCHLD was inherited as ignored, the kernel would discard the children's wait statuses.
   signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, set, NULL);
 }
@@ -87,7 +95,8 @@ static void handle_signal(int number) {
   if (number != SIGTERM && number != SIGINT && number != SIGHUP) return;
   stopping = true;
   announce(STOP);
-  // Until one has served there is nothing to stop, and it may never listen: it could be there for --relay.
+  // Before the first READY there are no executions to stop, and the child may never read STOP (with --relay it does not
+  // use the socket at all). So the signal is forwarded to it.
   if (server_pid && !ever_ready) kill(server_pid, number);
 }
 
@@ -103,11 +112,11 @@ int main(int count, char **args) {
     setrlimit(RLIMIT_NOFILE, &files);
   }
   prepare_starter();
-  // Where it is allowed, this keeps the keeper answering in a guest that is out of memory.
+  // Locking its pages keeps the keeper responsive in a guest that is out of memory. A refusal is ignored.
   mlockall(MCL_CURRENT | MCL_ONFAULT);
 
   for (;;) {
-    // Endings first, since a caller is waiting for them.
+    // Endings are sent before requests are served, because a caller is waiting for each one.
     send_events();
     int served = 0;
     while (served < REQUESTS_AT_ONCE && serve_next_request()) served++;

@@ -1,7 +1,10 @@
-// Starts the serving process, and starts it again when it ends or hangs.
+// Starts the serving process, and restarts it when it exits or hangs.
 //
-// The starting is done by a thread of its own, which never ends. The serving process starts programs with CLONE_PARENT, so
-// they are that thread's children too, while orphans go to the main thread. children.c tells them apart by that.
+// The serving process is spawned by a dedicated thread, the starter, which never exits. The serving process creates
+// programs with CLONE_PARENT, so the programs are children of the starter thread too, while the kernel reparents
+// orphans to the main thread. children.c uses that difference to tell programs from orphans.
+//
+// After consecutive failures, restarts are delayed with exponential backoff.
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -16,17 +19,19 @@
 
 #define FIRST_DELAY_MS 25
 #define MAX_DELAY_MS 5000
-// One that crashes sooner than this after its start counts as a failure, like one that never became ready.
+// A serving process that crashes within this time of its start counts as a failure, as does one that never sent READY.
 #define STABLE_MS 10000
-// A start gets this much on top of the limit for silence, and again for each failure in a row.
+// Until it sends READY, a serving process may be silent for this much longer than the hang limit. The extra time is
+// granted once more for each consecutive failure.
 #define START_MS 10000
 #define MAX_FAILURES_COUNTED 9
-// So many serving processes may fail to stop everything, before the keeper kills it all.
+// After this many serving processes have died during a stop, the keeper kills all of its children itself and exits.
 #define MAX_STOP_ATTEMPTS 3
-// The most that one look adds to the silence. A guest that was paused, or a stopped job, has not hung.
+// The longest interval between two checks for a hang, and the most that one check adds to the measured silence. The cap
+// keeps a paused guest or a stopped job from being mistaken for a hang.
 #define LOOK_MS 1000
-// A process that outlasts SIGKILL by this much has a thread stuck in the kernel, as on a dead mount. None of its code will
-// run again, so the next one need not wait for it.
+// A process that still exists this long after SIGKILL has a thread stuck in the kernel, for example on a dead mount.
+// None of its code will run again, so the next serving process can start without waiting for it.
 #define DYING_MS 2000
 #define STARTER_STACK_BYTES (64 * 1024)
 
@@ -108,7 +113,7 @@ static int plan_restart(bool failed) {
 static int spawn_server(void) {
   int server_end = open_link();
   if (server_end < 0) return errno;
-  // Not setenv, which never frees a value.
+  // putenv with a static buffer, because setenv never frees a value and would leak at each restart.
   static char variable[64];
   snprintf(variable, sizeof variable, SOCKET_VARIABLE "=%d", server_end);
   if (putenv(variable) != 0) return errno;
@@ -148,7 +153,7 @@ int tend_server(void) {
   if (left_ms > 0) return left_ms < LOOK_MS ? (int)left_ms + 1 : LOOK_MS;
   if (hung) {
     server_ended(&(siginfo_t){.si_code = CLD_KILLED, .si_status = SIGKILL});
-    // An orphan that had ended was waiting for it.
+    // An orphan that ended in the meantime is still a zombie, because the hung process never asked for it to be reaped.
     collect_children();
   } else {
     kill(server_pid, SIGKILL);
@@ -159,7 +164,7 @@ int tend_server(void) {
 }
 
 void server_spoke(void) {
-  // One that talks and never becomes ready hangs all the same.
+  // Requests sent before READY do not reset the timer: a process that never becomes ready counts as hung.
   if (!ready) return;
   silent_ms = 0;
   looked_at = now_ms();
@@ -173,6 +178,7 @@ void server_ready(double hang_ms) {
 
 void server_finished(void) { finished = true; }
 
+// Ends the keeper with the same exit code or signal as the serving process.
 static _Noreturn void end_likewise(const siginfo_t *status) {
   if (status->si_code == CLD_EXITED) _exit(status->si_status);
   sigset_t set;
@@ -187,12 +193,13 @@ static _Noreturn void end_likewise(const siginfo_t *status) {
 void server_ended(const siginfo_t *status) {
   pid_t pid = server_pid;
   server_pid = 0;
-  // What it said before it died still counts.
+  // The requests that the process sent before it died are still carried out.
   while (serve_next_request()) {}
   bool exited = status->si_code == CLD_EXITED;
-  // Until one has served, there is nothing to keep: it had a bad setting, or was never meant to serve.
+  // The keeper exits after a completed stop. It also exits if no serving process has ever been ready, since there is
+  // nothing to keep: the command had a bad setting, or was not meant to serve.
   if (finished || (!ever_ready && (exited || stopping || !said_hello))) end_likewise(status);
-  // A kill from outside, also the OOM killer's, says nothing about the next one's chances.
+  // A clean exit or a kill from outside (the OOM killer's too) does not suggest that the next start will fail.
   bool no_crash = exited ? status->si_status == 0 : status->si_status == SIGKILL || status->si_status == SIGTERM;
   bool failed = !ready || hung || (!no_crash && now_ms() - started_at < STABLE_MS);
   int delay_ms = plan_restart(failed);

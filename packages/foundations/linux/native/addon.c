@@ -1,4 +1,4 @@
-// Registration, and the passing of values between JavaScript and C.
+// Registers the addon's functions, and converts values between JavaScript and C.
 #include "addon.h"
 
 #include <errno.h>

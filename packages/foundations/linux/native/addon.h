@@ -9,7 +9,8 @@
 
 #define MAX_ARGUMENTS 13
 
-// Reads a call's arguments in order. After the first bad one `ok` is false and a TypeError is pending.
+// A cursor over a call's arguments, which the arg_ functions read in order. After the first bad argument, `ok` is false
+// and a TypeError is pending.
 typedef struct {
   napi_env env;
   napi_value values[MAX_ARGUMENTS];
@@ -26,13 +27,13 @@ call_t call_begin(napi_env env, napi_callback_info info);
 void call_require(call_t *call, bool condition, const char *message);
 int64_t arg_integer(call_t *call, int64_t min, int64_t max);
 int arg_fd(call_t *call);
-// The memory of any typed array of `type`, with its length in elements.
+// Returns the memory of a typed array of `type`. The length counts elements, not bytes.
 bytes_t arg_array(call_t *call, napi_typedarray_type type);
 napi_value arg_function(call_t *call);
 
 napi_value js_number(napi_env env, double value);
 napi_value js_numbers(napi_env env, const double *values, size_t count);
-// `result`, or minus errno if it is negative.
+// Returns `result`, or minus errno if `result` is negative.
 napi_value js_result(napi_env env, long result);
 
 #define EXPORTS(X)                                                                                 \

@@ -1,6 +1,6 @@
-// Creates a process the way vfork does: it shares our memory, and its thread sleeps, until execve.
-// The cost therefore does not grow with the agent's memory. In return the child may only make raw
-// system calls: libc's setuid, for one, would signal every thread of the agent.
+// Creates a process the way vfork does: until execve, the child shares the agent's memory and the calling thread
+// sleeps. The cost of a start therefore does not grow with the agent's memory. In return, the child may make only raw
+// system calls. libc's setuid, for example, would signal every thread of the agent.
 #include "child.h"
 
 #include <errno.h>
@@ -36,13 +36,14 @@ static void set_descriptors(child_t *child) {
     if (source < 0) source = check(child, STEP_PROGRAM, syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR));
     check(child, STEP_PROGRAM, syscall(SYS_dup3, source, fd, 0));
   }
-  // Early, so that a start that hangs holds no other execution's pipe open. Where a seccomp filter
-  // refuses the call, execve still closes them all.
+  // The other descriptors are closed early, so that a start that hangs does not hold another execution's pipe open. If
+  // a seccomp filter refuses close_range, execve still closes them all, since they are close-on-exec.
   syscall(SYS_close_range, 3, ~0U, 0);
   if (child->flags & FLAG_TERMINAL) check(child, STEP_TERMINAL, syscall(SYS_ioctl, 0, TIOCSCTTY, 0));
 }
 
-// Giving up a privilege always succeeds. Gaining one may be refused, and is no reason not to start.
+// Resets the priorities and limits that the child inherited from the agent. Errors are ignored: giving up a privilege
+// always succeeds, and failing to gain one is no reason to refuse the start.
 static void shed_agent_settings(child_t *child) {
   const int priority = 0;
   syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &priority);
@@ -58,7 +59,8 @@ static void shed_agent_settings(child_t *child) {
     syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, files, NULL);
   }
 
-  // The kernel copies a new score to every process that shares the memory, except from a vfork child.
+  // The kernel applies a new OOM score to every process that shares the memory, unless the writer is a vfork child. So
+  // this write does not affect the agent.
   if (child->flags & FLAG_RESET_OOM_SCORE) {
     long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0) syscall(SYS_write, fd, "0", 1);
@@ -72,7 +74,8 @@ static void become_user(child_t *child) {
   check(child, STEP_USER, syscall(SYS_setresuid, ids[0], ids[0], ids[0]));
 }
 
-// A binary for another machine must not be fed to the shell. Shells judge by the first line too.
+// Whether a file that execve refused can be run as a shell script. A binary for another architecture must not be. Like
+// a shell, this looks for a NUL in the first line.
 static bool is_text(const char *path) {
   char head[128];
   long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
@@ -83,8 +86,8 @@ static bool is_text(const char *path) {
   return length >= 0;
 }
 
-// As execvp: a path that is missing is passed over, and so is one that is denied, but the first
-// denial is what gets reported.
+// Tries each path in turn, as execvp does. A path that is missing or denied is skipped. If no path works, the first
+// denial is the error that is reported.
 static _Noreturn void run_program(child_t *child) {
   int error = ENOENT;
   for (int i = 0; child->paths[i]; i++) {
@@ -126,8 +129,9 @@ static int child_main(void *argument) {
   run_program(child);
 }
 
-// Only clone3 can start a process inside a cgroup; moving it there afterwards waits milliseconds on
-// a global lock. libc has no wrapper, and C cannot return onto the child's empty stack.
+// Only clone3 can start a process inside a cgroup. Moving the process afterwards waits for milliseconds on a global
+// lock. The call is made in assembly, because libc has no wrapper for it, and a C function cannot return on the child's
+// new, empty stack.
 static long clone3_and_run(struct clone_args *args, child_t *child) {
 #if defined(__x86_64__)
   long result = SYS_clone3;
@@ -153,10 +157,11 @@ static long clone3_and_run(struct clone_args *args, child_t *child) {
 
 int child_start(child_t *child) {
   _Alignas(16) char stack[STACK_BYTES];
-  // The kernel stores a sibling's pid before the child first runs. So if we die, the pid tells whether there is one.
+  // For a sibling, the kernel stores the pid in shared memory before the child first runs. If this process is killed,
+  // the next serving process reads the pid there to learn whether the child was created.
   const int flags = CLONE_VM | CLONE_VFORK | (child->sibling ? CLONE_PARENT | CLONE_PARENT_SETTID : CLONE_PIDFD);
   int *handle = child->sibling ? (int *)&child->progress->pid : &child->pidfd;
-  // What a child that is killed on its way leaves behind.
+  // This value remains if the child is killed before it reaches execve.
   child->progress->error = ECANCELED;
   long pid;
   if (child->cgroup < 0) {
@@ -167,7 +172,7 @@ int child_start(child_t *child) {
         .flags = flags | CLONE_INTO_CGROUP,
         .pidfd = child->sibling ? 0 : (uintptr_t)handle,
         .parent_tid = child->sibling ? (uintptr_t)handle : 0,
-        // A sibling inherits ours, and clone3 refuses another.
+        // With CLONE_PARENT the child inherits this process's exit signal, and clone3 refuses any other value than 0.
         .exit_signal = child->sibling ? 0 : SIGCHLD,
         .stack = (uintptr_t)stack,
         .stack_size = sizeof stack,

@@ -10,7 +10,8 @@ enum step { STEP_PROGRAM, STEP_CWD, STEP_USER, STEP_LIMITS, STEP_TERMINAL };
 
 enum { FLAG_TERMINAL = 1, FLAG_RESET_OOM_SCORE = 2 };
 
-// How far a start has got. The kernel and the child write it, through the memory that the child shares.
+// How far a start has got. The kernel writes the pid, and the child writes the rest through the memory that it shares
+// with the agent.
 typedef struct {
   volatile int pid;
   volatile int error; // ECANCELED until the child is about to run its program
@@ -31,14 +32,14 @@ typedef struct {
   uint64_t *rlimits; // a resource, its soft limit and its hard limit, again and again
   size_t rlimit_count;
 
-  // The child becomes our parent's, and not ours. It then has no pidfd.
+  // If true, the child is created with CLONE_PARENT, so it belongs to this process's parent. There is then no pidfd.
   bool sibling;
   progress_t *progress;
   int pidfd;
 } child_t;
 
-// Returns the pid when the child has run its program or given up, or -1 if there is no child.
-// Every signal must be blocked in the calling thread.
+// Blocks until the child has executed its program or has failed, and returns its pid. Returns -1 if no child was
+// created. Every signal must be blocked in the calling thread.
 int child_start(child_t *child);
 
 #endif

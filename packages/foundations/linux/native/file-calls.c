@@ -1,6 +1,10 @@
-// Makes file system calls on threads of its own, each job with its own credentials. A call can hang
-// in the kernel (a dead NFS or FUSE mount), and must stall neither the event loop nor libuv's four
-// workers, which Node also waits for at its exit.
+// Makes file system calls on a thread pool of its own, with a chosen user's credentials for each job. A call can hang
+// in the kernel (on a dead NFS or FUSE mount), and must stall neither the event loop nor libuv's four workers, which
+// Node also waits for when it exits.
+//
+// A job is a list of steps, and most steps are one system call. A plain job runs its list once and reports each step's
+// result. A table job runs the same list once for each of its rows, with different arguments, and reports one result
+// for each row. src/file-calls.ts builds plain jobs, and src/file-rows.ts builds table jobs.
 #include "addon.h"
 #include "thread.h"
 
@@ -15,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-// Past this many hung calls, new ones queue.
+// When this many calls hang at once, new jobs wait in the queue.
 #define MAX_THREADS 256
 #define THREAD_STACK_BYTES (128 * 1024)
 #define IDLE_SECONDS 5
@@ -52,7 +56,7 @@ typedef struct job {
   uint32_t *credentials;
   size_t credential_count;
   bool keep_going;
-  // 0 for a list of calls. A table repeats one list for each of its rows, and has one result for each.
+  // The number of rows of a table job, or 0 for a plain job.
   uint32_t rows;
   uint32_t count, made;
   step_t steps[];
@@ -63,9 +67,10 @@ static pthread_cond_t work = PTHREAD_COND_INITIALIZER;
 static job_t *queued, **queue_end = &queued;
 static int threads, unfinished;
 
-// Raw calls change this thread alone, where libc's would change them all. The effective uid and not the
-// fsuid, since /proc/sys goes by it and it drops every capability. The real and saved uids stay, so
-// that the user can send the thread no signal.
+// Switches this thread to the job's user. The raw system calls affect only this thread, while libc's wrappers would
+// affect all threads. The effective uid is changed, and not just the fsuid, because /proc/sys checks the effective uid
+// and because changing it drops every capability. The real and saved uids stay, so that the user cannot signal the
+// thread.
 static int become(const job_t *job) {
   const uint32_t *ids = job->credentials;
   if (syscall(SYS_setgroups, job->credential_count - 2, ids + 2) < 0 || syscall(SYS_setresgid, -1, ids[1], -1) < 0) {
@@ -78,7 +83,8 @@ static void fail_calls(job_t *job, int error) {
   while (job->made < job->count) job->steps[job->made++].result = -error;
 }
 
-// Before Linux 6.10, AT_EMPTY_PATH is ENOENT without a capability. The way through /proc is slower.
+// Before Linux 6.10, linkat with AT_EMPTY_PATH fails with ENOENT unless the caller has a capability. The fallback
+// through /proc is slower.
 static int link_open_file(int fd, int dir, const char *path) {
   if (linkat(fd, "", dir, path, AT_EMPTY_PATH) == 0) return 0;
   if (errno != ENOENT) return -1;
@@ -87,7 +93,8 @@ static int link_open_file(int fd, int dir, const char *path) {
   return linkat(AT_FDCWD, through, dir, path, AT_SYMLINK_FOLLOW);
 }
 
-// `earlier` is the result of the step before. Every signal is blocked here, so nothing is interrupted.
+// Runs one step, and returns its result or minus an errno. `earlier` is the result of the previous step. Every signal
+// is blocked on this thread, so no call fails with EINTR.
 static long take_step(const step_t *step, long earlier) {
   const long *a = step->arguments;
   switch (step->number) {
@@ -110,7 +117,8 @@ static long take_step(const step_t *step, long earlier) {
   }
 }
 
-// Stops at a failure, closes what the row has opened, and leaves the row's result in its first step.
+// Runs one row of a table job, up to its first failure. Then it closes the file that the row opened, and stores the
+// row's result in the row's first step.
 static void make_row(step_t *steps, uint32_t count) {
   long result = 0, opened = -1;
   for (step_t *step = steps; step < steps + count && result >= 0; step++) {
@@ -134,7 +142,7 @@ static void make_calls(job_t *job) {
   }
 }
 
-// False if the thread could not get its own credentials back.
+// Runs a job as its user. Returns false if the thread could not restore its own credentials afterwards.
 static bool run(job_t *job) {
   if (!job->credential_count) {
     make_calls(job);
@@ -145,13 +153,13 @@ static bool run(job_t *job) {
   gid_t gid = getegid();
   int count = getgroups(0, NULL);
   gid_t *groups = malloc(((size_t)count + 1) * sizeof *groups);
-  // Setting the groups that it has shows that the thread will be able to come back.
+  // Setting the current groups changes nothing, but proves that the thread will be allowed to restore them.
   if (!groups || getgroups(count, groups) < 0 || syscall(SYS_setgroups, count, groups) < 0) {
     fail_calls(job, errno);
   } else {
     if (become(job) == 0) make_calls(job);
     else fail_calls(job, errno);
-    // No later job may run as this user.
+    // Restore the credentials. If that fails, the thread must run no later job, which would have this user's rights.
     if (syscall(SYS_setresuid, -1, uid, -1) < 0 || syscall(SYS_setresgid, -1, gid, -1) < 0 ||
         syscall(SYS_setgroups, count, groups) < 0) {
       usable = false;
@@ -184,7 +192,7 @@ static void *serve(void *unused) {
     until.tv_sec += IDLE_SECONDS;
     while (!queued && pthread_cond_timedwait(&work, &lock, &until) != ETIMEDOUT) continue;
     job_t *job = queued;
-    // The last one stays: a guest that is out of processes could not make another.
+    // The last thread never exits, because a guest that has run out of processes could not create another.
     if (!job && threads == 1) continue;
     if (!job) break;
     if (!(queued = job->next)) queue_end = &queued;
@@ -237,8 +245,9 @@ static bool read_value(napi_env env, napi_value value, long *into) {
   return true;
 }
 
-// Reads one argument of a step, for each of `rows` steps that lie `width` apart. It is a value for all of
-// them, an array with a value for each, or `{ memory, offsets }`, which gives each its own part of `memory`.
+// Reads argument `index` of a step for each of `rows` rows, whose steps lie `width` apart. The JavaScript value is one
+// value for all rows, an array with a value for each row, or `{ memory, offsets }`, which gives each row its own part
+// of `memory`.
 static bool read_argument(napi_env env, napi_value value, step_t *step, uint32_t index, uint32_t rows, uint32_t width) {
   long base = 0;
   if (read_value(env, value, &base)) {

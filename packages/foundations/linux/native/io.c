@@ -10,7 +10,7 @@
 
 #define PTY_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
-// Makes a call again for as long as a signal interrupts it. glibc has such a macro, and musl has none.
+// Repeats a call for as long as it fails with EINTR. glibc has such a macro, but musl does not.
 #define RETRY_ON_EINTR(call)                             \
   ({                                                     \
     long result_;                                        \
@@ -46,7 +46,8 @@ EXPORT(write) {
   return call.ok ? js_result(env, RETRY_ON_EINTR(write(fd, from.data, from.length))) : NULL;
 }
 
-// The kernel itself stores the file's new offset in `offset`, so the bytes and their count cannot be parted by a kill.
+// The kernel stores the file's new offset in `offset` within the same system call. So a kill cannot come between moving
+// the bytes and recording how many were moved.
 EXPORT(splice) {
   call_t call = call_begin(env, info);
   int from = arg_fd(&call);
@@ -80,7 +81,8 @@ EXPORT(pipeSize) {
   return call.ok ? js_result(env, fcntl(fd, size ? F_SETPIPE_SZ : F_GETPIPE_SZ, size)) : NULL;
 }
 
-// Whether an empty pipe is at end of file. tee() tells that as a read would, but takes nothing if bytes have just come.
+// Whether an empty pipe is at end of file. tee() reports that as a read would, but consumes nothing if bytes have just
+// arrived.
 static bool at_end_of_file(int fd) {
   int copy[2];
   if (pipe2(copy, O_CLOEXEC) < 0) return false;
@@ -94,7 +96,8 @@ EXPORT(pipeState) {
   call_t call = call_begin(env, info);
   struct pollfd pipe = {.fd = arg_fd(&call)};
   if (!call.ok) return NULL;
-  // In this order, a pipe that is reported empty and without a writer stays so.
+  // The writer is checked before the byte count. In the other order, a writer could write and close in between, and the
+  // pipe would be reported as empty and finished while it held data.
   int unread;
   if (RETRY_ON_EINTR(poll(&pipe, 1, 0)) < 0 || ioctl(pipe.fd, FIONREAD, &unread) < 0) return js_result(env, -1);
   // A named pipe that was opened after its last writer had gone never shows POLLHUP.
@@ -102,7 +105,7 @@ EXPORT(pipeState) {
   return js_numbers(env, (double[]){unread, !no_writer}, 2);
 }
 
-// Without IUTF8, erasing a character of several bytes leaves all but its last in the line.
+// Without IUTF8, erasing a multi-byte character removes only its last byte from the line.
 static int use_utf8(int fd) {
   struct termios modes;
   if (tcgetattr(fd, &modes) < 0) return -1;

@@ -1,5 +1,5 @@
-// Listening sockets as plain descriptors, all non-blocking. Node's own servers accept every connection
-// at once, where these leave it in the kernel's queue until the caller has room for it.
+// Listening sockets as plain non-blocking descriptors. Node's own servers accept every connection at once. With these
+// functions, a connection stays in the kernel's queue until the caller is able to take it.
 #include "addon.h"
 
 #include <errno.h>

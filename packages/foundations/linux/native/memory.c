@@ -1,4 +1,4 @@
-// Memory that another process can take over.
+// Shared memory in a memfd, which another process can map after this one has died.
 #include "addon.h"
 
 #include <errno.h>
@@ -10,7 +10,8 @@ EXPORT(memoryCreate) {
   return js_result(env, memfd_create("guestwire", MFD_CLOEXEC));
 }
 
-// The mapping is never removed: a child that is being started may write to it, whatever JavaScript has let go of.
+// The mapping is never unmapped, because a child that is being started may write to it even after JavaScript has
+// dropped the buffer.
 EXPORT(memoryMap) {
   call_t call = call_begin(env, info);
   int fd = arg_fd(&call);

@@ -1,4 +1,5 @@
-// Packets with descriptors, on a non-blocking Unix socket. Each call waits for up to its last argument, in milliseconds.
+// Sends and receives packets, with file descriptors attached, on a non-blocking Unix socket. The last argument of each
+// function is how many milliseconds it may block.
 #include "addon.h"
 
 #include <errno.h>
@@ -47,7 +48,7 @@ EXPORT(sendMessage) {
   return js_result(env, result);
 }
 
-// Returns the count of words. The first of `fds` becomes the count of descriptors, and they follow it.
+// Returns the number of doubles received. Stores the number of descriptors in `fds[0]`, and the descriptors after it.
 EXPORT(receiveMessage) {
   call_t call = call_begin(env, info);
   int fd = arg_fd(&call);

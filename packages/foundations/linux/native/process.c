@@ -18,7 +18,7 @@ EXPORT(reap) {
   if (!call.ok) return NULL;
   siginfo_t status = {0};
   struct rusage usage;
-  // Only the raw call also returns the usage.
+  // libc's waitid does not return the resource usage, and the raw system call does.
   long result = syscall(SYS_waitid, BY_PIDFD, pidfd, &status, WEXITED | WNOHANG, &usage);
   if (result < 0 || status.si_pid == 0) return js_result(env, result);
   double ending[] = {status.si_code, status.si_status, milliseconds(usage.ru_utime), milliseconds(usage.ru_stime)};
@@ -38,7 +38,8 @@ EXPORT(pidfdSignal) {
   return call.ok ? js_result(env, syscall(SYS_pidfd_send_signal, pidfd, number, NULL, 0)) : NULL;
 }
 
-// kill would also find a thread. tgkill finds one only under the pid of its process.
+// kill(pid, 0) would also succeed for the id of a thread. tgkill(pid, pid, 0) succeeds only for a process's main
+// thread.
 EXPORT(isProcess) {
   call_t call = call_begin(env, info);
   int64_t pid = arg_integer(&call, 1, INT32_MAX);

@@ -1,5 +1,5 @@
-// Starts processes on threads of its own, since a start can hang in the kernel (a dead NFS or FUSE
-// mount) and must stall neither the event loop nor libuv's four workers.
+// Starts processes on a thread pool of its own, because a start can hang in the kernel (on a dead NFS or FUSE mount)
+// and must stall neither the event loop nor libuv's four workers. child.c has the code that runs in the child.
 #include "addon.h"
 #include "child.h"
 #include "thread.h"
@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Past this many hung starts, new ones queue until their deadline.
+// When this many starts hang at once, new ones wait in the queue until their deadline.
 #define MAX_THREADS 64
 #define THREAD_STACK_BYTES (256 * 1024)
 
@@ -33,7 +33,8 @@ static job_t *queued, **queue_end = &queued, *running;
 static int threads, unfinished;
 static int64_t last_id;
 
-// Copies strings that each end in NUL. The result has a spare slot, their pointers, and then NULL.
+// Copies a run of NUL-terminated strings into one allocation. The result is an array with one spare slot, a pointer to
+// each string, and NULL.
 static char **copy_strings(bytes_t text) {
   size_t count = 0;
   for (size_t i = 0; i < text.length; i++) count += text.data[i] == '\0';

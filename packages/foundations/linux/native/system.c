@@ -1,5 +1,5 @@
-// Setting the clock, reseeding the kernel, keeping pages in memory and giving them back, and the options of sockets
-// that Node lacks.
+// Sets the clock, reseeds the kernel's random generator, locks and frees memory, and sets socket options that Node
+// lacks.
 #include "addon.h"
 
 #include <string.h>
@@ -43,13 +43,15 @@ EXPORT(lockPages) {
   return call.ok ? js_result(env, syscall(SYS_mlock2, address, length, MLOCK_ONFAULT)) : NULL;
 }
 
-// Two functions of V8's public API for embedders, by their C++ names. Node-API has no way to ask for a collection, and
-// with --expose-gc Node rejects its own cached bytecode. They are weak, so that the addon loads in a runtime without them.
+// Two functions of V8's public API for embedders, declared by their mangled C++ names. Node-API has no way to ask for a
+// collection, and with --expose-gc Node rejects its own cached bytecode. The symbols are weak, so that the addon also
+// loads in a runtime without them.
 __attribute__((weak)) void *current_isolate(void) __asm__("_ZN2v87Isolate10GetCurrentEv");
 __attribute__((weak)) void notify_memory_pressure(void *isolate, int level) __asm__(
     "_ZN2v87Isolate26MemoryPressureNotificationENS_19MemoryPressureLevelE");
 #define CRITICAL_PRESSURE 2
-// Only glibc has it. It is weak, so that an addon that was built with glibc, as the package's is, loads under musl too.
+// Only glibc has malloc_trim. The symbol is weak, so that an addon built with glibc, as the published one is, also
+// loads under musl.
 __attribute__((weak)) int malloc_trim(size_t keep_bytes);
 
 EXPORT(collectGarbage) {

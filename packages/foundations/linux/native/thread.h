@@ -4,7 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-// Starts a detached thread with every signal blocked, so that all of them reach Node's. Returns an errno, or 0.
+// Starts a detached thread with every signal blocked, so that signals are delivered to Node's threads. Returns an
+// errno, or 0.
 static inline int thread_start(void *(*work)(void *), size_t stack_bytes) {
   sigset_t all, before;
   pthread_attr_t attributes;

@@ -6,7 +6,7 @@ const HUNG_UP = 4;
 const [EIO, EAGAIN, EPIPE] = [-5, -11, -32];
 const NO_OFFSET = new Uint32Array();
 
-/** What `read` and `write` return when they would have to wait. */
+/** What `read` and `write` return when they would block. */
 export const WOULD_BLOCK = -1;
 
 let watched: Map<number, Descriptor> | undefined;
@@ -15,7 +15,10 @@ let watched: Map<number, Descriptor> | undefined;
 export class Descriptor {
   onClose: (() => void) | undefined;
   #fd: number;
-  /** Undefined until the event loop knows the descriptor, which is what makes it non-blocking. */
+  /**
+   * The events being watched. It is undefined until the descriptor is registered with libuv, which makes it
+   * non-blocking.
+   */
   #events: number | undefined;
   #onReadable: (() => void) | undefined;
   #onWritable: (() => void) | undefined;
@@ -40,7 +43,10 @@ export class Descriptor {
     this.#watch();
   }
 
-  /** In place of `whenReadable`: waits until the last writer has gone, whatever is left to read. */
+  /**
+   * Replaces the `whenReadable` handler with one that runs when the last writer has closed, even if data is left to
+   * read.
+   */
   whenHungUp(handler: () => void): void {
     this.#onReadable = handler;
     this.#readEvent = HUNG_UP;
@@ -52,22 +58,25 @@ export class Descriptor {
     this.#watch();
   }
 
-  /** A count, WOULD_BLOCK, or 0 at the end. An error is an end: EIO is how a terminal says so. */
+  /**
+   * Returns the number of bytes read, WOULD_BLOCK, or 0 at end of file. Any error counts as end of file, because a
+   * terminal reports its end as EIO.
+   */
   read(into: Uint8Array, offset: number, length: number): number {
     if (this.#events === undefined) this.#watch();
     return this.closed ? 0 : progress(native().read(this.#fd, into, offset, length));
   }
 
-  /** A count, WOULD_BLOCK, or 0 if nobody will read it. `length` must not be 0. */
+  /** Returns the number of bytes written, WOULD_BLOCK, or 0 if the reader has gone. `length` must not be 0. */
   write(from: Uint8Array, offset: number, length: number): number {
     if (this.#events === undefined) this.#watch();
     return this.closed ? 0 : progress(native().write(this.#fd, from, offset, length));
   }
 
   /**
-   * Moves bytes inside the kernel, where this or `to` is a pipe. Returns what `read` or `write` would, or undefined if
-   * the kernel cannot do it for these two. `offset` is where in the file `to` they go, as its low and its high half; the
-   * kernel advances it in the same step.
+   * Moves bytes with splice(2), which needs this descriptor or `to` to be a pipe. Returns what `read` or `write` would,
+   * or undefined if the kernel cannot splice between these two. If `to` is a file, `offset` holds the low and high 32
+   * bits of the position to write at, and the kernel advances it within the same system call.
    */
   spliceTo(to: Descriptor | number, length: number, offset: Uint32Array = NO_OFFSET): number | undefined {
     if (this.#events === undefined) this.#watch();
@@ -108,7 +117,8 @@ export class Descriptor {
   }
 
   #ready(events: number): void {
-    // libuv has stopped watching. Both handlers run, and meet the error in their own call.
+    // A negative value reports an error, after which libuv has stopped watching. It has every bit set, so both handlers
+    // run and find the error in their own read or write.
     if (events < 0) this.#events = 0;
     if (events & this.#readEvent) this.#onReadable?.();
     if (events & WRITABLE) this.#onWritable?.();
@@ -116,7 +126,10 @@ export class Descriptor {
   }
 }
 
-/** Whether a program that replaces this process, or that it starts by other means than `spawn`, gets the descriptor. */
+/**
+ * Sets whether the descriptor stays open across an exec (it clears or sets FD_CLOEXEC). Programs started with `spawn`
+ * get only their stdio in either case.
+ */
 export function setInherited(fd: number, inherited: boolean): void {
   native().setInherited(fd, inherited ? 1 : 0);
 }

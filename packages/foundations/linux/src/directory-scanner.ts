@@ -1,26 +1,30 @@
-// Reads many open directories at once, for a sync, which has to look at every file of a tree. A trip to a thread costs more
-// than a system call, and so does an object for each file, so the statuses come packed as sync.proto lays them out.
+// Reads many open directories at once. A sync has to stat every file of a tree, and both a round trip to a worker
+// thread and a JavaScript object cost more than the system call itself. So the calls are batched, and the statuses are
+// returned in the packed layout that sync.proto describes.
 import { constants } from "node:fs";
 import { type ByteString, fileCall, makeCalls } from "./file-calls.ts";
 import { FileStatuses, makeCallsForEach, packPaths, rowCall } from "./file-rows.ts";
 import type { Credentials } from "./spawn.ts";
 
-/** A directory whose names take more than this in the kernel's answer is "large". */
+/** The buffer size for one directory's entries. A directory that needs more is reported as "large". */
 const NAMES_ROOM_BYTES = 8 * 1024;
 const MAX_ROWS = 1024;
-/** Where the fields of a struct statx lie, in words of 32 bits. They are read so because a bigint for each is slow. */
+/** The offsets of fields in a struct statx, in 32-bit words. Reading them as words avoids a slow bigint for each. */
 const STATX = { words: 64, links: 4, mode: 7, size: 10, blocks: 12, changed: 24, modified: 28 };
-/** Those of a packed status. */
+/** The size of a packed status, in 32-bit words. */
 const WORDS = 6;
 
-/** The flag to set for a file with holes, an entry whose two times differ, and a file with several hard links. */
+/**
+ * The flag bits to set for a file with holes (`sparse`), an entry whose change time differs from its modification time
+ * (`stamped`), and a file with several hard links (`shared`).
+ */
 export interface StatusFlags {
   sparse: number;
   stamped: number;
   shared: number;
 }
 
-/** Those of one directory, in the order of its names. */
+/** The statuses of one directory's entries, in the order of its names. */
 export class PackedStatuses {
   constructor(
     /** 0 for each name, or minus an errno. */
@@ -28,13 +32,13 @@ export class PackedStatuses {
     private readonly words: Uint32Array,
   ) {}
 
-  /** The length of its target, if the entry is a symbolic link. */
+  /** Returns the length of the entry's target, if the entry is a symbolic link. */
   linkBytes(index: number): number | undefined {
     const format = (this.words[index * WORDS + 5] as number) & constants.S_IFMT;
     return format === constants.S_IFLNK ? this.words[index * WORDS] : undefined;
   }
 
-  /** Closes the gap that vanished entries have left. */
+  /** Copies a status to another index, to close the gap left by entries that were deleted during the scan. */
   move(from: number, to: number): void {
     if (from !== to) this.words.copyWithin(to * WORDS, from * WORDS, (from + 1) * WORDS);
   }
@@ -44,7 +48,7 @@ export class PackedStatuses {
   }
 }
 
-/** It uses the same memory for each group, so one call must end before the next begins. */
+/** A scanner reuses its buffers, so each call must finish before the next one begins. */
 export class DirectoryScanner {
   readonly #names: Buffer;
   readonly #rows: number;
@@ -60,9 +64,9 @@ export class DirectoryScanner {
     this.#statuses = new FileStatuses(this.#rows);
   }
 
-  /** For each directory: its names in order, minus an errno, or "large" for one that the caller must read itself. */
+  /** Returns, for each directory, its sorted names, minus an errno, or "large" if the caller must read it by itself. */
   async names(fds: number[]): Promise<(ByteString[] | number | "large")[]> {
-    // Only a second read shows whether the first gave everything.
+    // Only a second getdents, which returns 0, shows that the first one returned every entry.
     const spare = Buffer.allocUnsafe(512);
     const reads = fds.flatMap((fd, index) => {
       const room = this.#names.subarray(index * NAMES_ROOM_BYTES, (index + 1) * NAMES_ROOM_BYTES);
@@ -104,7 +108,9 @@ export class DirectoryScanner {
   }
 }
 
-/** As `entryNames`, and sorted. These are slices of one string, which is quicker, but keeps all of that alive. */
+/**
+ * Like `entryNames`, but sorted. The names are slices of one string, which is faster, but keeps the whole string alive.
+ */
 function namesIn(entries: ByteString): ByteString[] {
   const names: ByteString[] = [];
   for (let at = 0; at < entries.length; at += entries.charCodeAt(at + 16) | (entries.charCodeAt(at + 17) << 8)) {

@@ -1,4 +1,5 @@
-// File system calls, made off the event loop and with a chosen user's rights. Several can share one trip to a thread.
+// File system calls that run off the event loop, with a chosen user's rights. `fileCall` describes a call, and
+// `makeCalls` runs a list of them in one round trip to a worker thread.
 import { constants } from "node:fs";
 import type { FileStatus, FileSystemStatus, Time } from "./file-status.ts";
 import { native } from "./native.ts";
@@ -38,7 +39,10 @@ export const STATX_BASIC_STATS = 0x7ff;
 export const UTIME_OMIT = (1n << 30n) - 2n;
 const NO_CREDENTIALS = new Uint32Array();
 
-/** Bytes as a string, one character each: "latin1". Names that are not UTF-8 pass through it, and it sorts as they do. */
+/**
+ * A string with one character for each byte ("latin1"). It can hold file names that are not UTF-8, and sorts in byte
+ * order.
+ */
 export type ByteString = string;
 export type FileCall = readonly (number | ArrayBufferView)[];
 
@@ -50,7 +54,9 @@ export const text = (path: ByteString): Buffer => Buffer.from(`${path}\0`, "lati
 const following = (follow: boolean): number => (follow ? 0 : AT_SYMLINK_NOFOLLOW);
 export const statusFlags = (follow: boolean): number => following(follow) | AT_EMPTY_PATH | AT_NO_AUTOMOUNT;
 
-/** Describes calls, for `makeCalls`. Where there is a `dir`, a relative path starts there, and "" is `dir` itself. */
+/**
+ * Builds calls for `makeCalls`. Where a call takes a `dir`, a relative path starts there, and "" means `dir` itself.
+ */
 export const fileCall = {
   open: (dir: number, path: ByteString, flags: number, mode = 0) =>
     call("openat", dir, text(path), flags | O_CLOEXEC, mode),
@@ -63,14 +69,14 @@ export const fileCall = {
   close: (fd: number) => call("close", fd),
   read: (fd: number, into: Uint8Array) => call("read", fd, into, into.length),
   seek: (fd: number, offset: number) => call("lseek", fd, offset, 0),
-  /** The result is the first offset from this one that is not in a hole, or ENXIO if there is none. */
+  /** The result is the first offset at or after `offset` that is not in a hole, or ENXIO if there is none. */
   findData: (fd: number, offset: number) => call("lseek", fd, offset, SEEK_DATA),
   findHole: (fd: number, offset: number) => call("lseek", fd, offset, SEEK_HOLE),
   /** Copies from an offset of one file to the present position of another. */
   copyBytes: (from: number, offset: number, length: number, to: number) =>
     call("sendfile", to, from, BigInt64Array.of(BigInt(offset)), length),
   setSize: (fd: number, size: number) => call("ftruncate", fd, size),
-  /** Takes room on the disk for a range, and changes neither the content nor the size. */
+  /** Allocates disk space for a range, without changing the file's content or size. */
   reserve: (fd: number, offset: number, length: number) => call("fallocate", fd, FALLOC_FL_KEEP_SIZE, offset, length),
   punchHole: (fd: number, offset: number, length: number) =>
     call("fallocate", fd, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, offset, length),
@@ -80,7 +86,7 @@ export const fileCall = {
     call("statx", dir, text(path), statusFlags(follow), STATX_BASIC_STATS, into.bytes),
   fileSystemStatus: (fd: number, into: FileSystemStatus) => call("fstatfs", fd, into.words),
   mayWrite: (dir: number, path: ByteString) => call("faccessat2", dir, text(path), constants.W_OK, AT_EACCESS),
-  /** `entryNames` reads the answer. */
+  /** `directoryEntries` and `entryNames` parse what this call stores in `into`. */
   readDirectory: (fd: number, into: Uint8Array) => call("getdents", fd, into, into.length),
   makeDirectory: (dir: number, path: ByteString, mode: number) => call("mkdirat", dir, text(path), mode),
   symlink: (target: ByteString, dir: number, path: ByteString) => call("symlinkat", text(target), dir, text(path)),
@@ -94,17 +100,20 @@ export const fileCall = {
     call("mknodat", dir, text(path), like.format | like.mode, like.deviceNumber),
   rename: (dir: number, from: ByteString, to: ByteString, exclusive = false) =>
     call("renameat2", dir, text(from), dir, text(to), exclusive ? RENAME_NOREPLACE : 0),
-  /** Makes two files or folders change places, in one step. */
+  /** Swaps two files or folders atomically. */
   exchange: (one: ByteString, other: ByteString) =>
     call("renameat2", AT_FDCWD, text(one), AT_FDCWD, text(other), RENAME_EXCHANGE),
   unlink: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), 0),
   removeDirectory: (dir: number, path: ByteString) => call("unlinkat", dir, text(path), AT_REMOVEDIR),
   setMode: (file: number | ByteString, mode: number) =>
     typeof file === "number" ? call("fchmod", file, mode) : call("fchmodat", AT_FDCWD, text(file), mode),
-  /** -1 leaves one as it is. It follows no link. */
+  /** A uid or gid of -1 is left unchanged. A symbolic link is not followed. */
   setOwner: (dir: number, path: ByteString, uid: number, gid: number) =>
     call("fchownat", dir, text(path), uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW),
-  /** Extended attributes. With no room, the result of these two is how much is needed. They follow no link. */
+  /**
+   * The calls on extended attributes do not follow symbolic links. With an empty `into`, the result of `listAttributes`
+   * and `getAttribute` is the size that they need.
+   */
   listAttributes: (file: number | ByteString, into: Uint8Array) =>
     typeof file === "number"
       ? call("flistxattr", file, into, into.length)
@@ -116,9 +125,15 @@ export const fileCall = {
   setAttribute: (fd: number, name: ByteString, value: Uint8Array) =>
     call("fsetxattr", fd, text(name), value, value.length, 0),
   removeAttribute: (fd: number, name: ByteString) => call("fremovexattr", fd, text(name)),
-  /** Stores the result of the call before it, and has that result too. In shared memory, it outlasts a kill. */
+  /**
+   * Stores the result of the previous call in `into`, and passes that result on. If `into` is in shared memory, the
+   * result survives a kill of this process.
+   */
   keepResult: (into: Int32Array) => call("keep result", into),
-  /** These fail with ECANCELED unless two statuses have the same mode, inode, size, times of change and device. */
+  /**
+   * These calls fail with ECANCELED unless both statuses have the same mode, inode, size, change time, modification
+   * time and device.
+   */
   requireSameStatus: (one: FileStatus, other: FileStatus) => [
     call("require same", one.bytes, other.bytes, 28, 48),
     call("require same", one.bytes, other.bytes, 96, 144),
@@ -133,12 +148,12 @@ export const fileCall = {
     ),
 };
 
-/** Names what is in an open directory, for a call that takes no `dir`. */
+/** Returns a path to an entry of an open directory, for a call that takes no `dir`. */
 export function pathThrough(dir: number, name: ByteString): ByteString {
   return `/proc/self/fd/${dir}/${name}`;
 }
 
-/** Makes the calls in order, and resolves with each result: minus an errno for a failure. */
+/** Makes the calls in order, and resolves with the result of each call that was made: minus an errno for a failure. */
 export function makeCalls(
   calls: readonly FileCall[],
   credentials: Credentials | undefined,
@@ -147,7 +162,7 @@ export function makeCalls(
   return submit(calls, 0, credentials, afterFailure === "stop" ? 0 : 1);
 }
 
-/** With no `rows`, the calls are made once. */
+/** Hands a job to the addon's threads. If `rows` is 0 the calls are made once, and otherwise once for each row. */
 export function submit(
   calls: readonly (readonly (number | object)[])[],
   rows: number,
@@ -165,13 +180,13 @@ export function submit(
 
 export interface DirectoryEntry {
   name: ByteString;
-  /** Undefined on a file system that does not say. */
+  /** Undefined on a file system that does not report entry types. */
   isDirectory: boolean | undefined;
-  /** One of the S_IF constants, or 0 on such a file system. */
+  /** One of the S_IF constants, or 0 on a file system that does not report entry types. */
   format: number;
 }
 
-/** The entries in an answer of `readDirectory`, without "." and "..". Zeros may follow them. */
+/** Parses the entries that `readDirectory` stored, leaving out "." and "..". The entries may be followed by zeros. */
 export function directoryEntries(bytes: Buffer): DirectoryEntry[] {
   const entries: DirectoryEntry[] = [];
   for (let at = 0; bytes[at + 19]; at += bytes.readUInt16LE(at + 16)) {

@@ -1,5 +1,5 @@
-// The same file system calls for many files. They are described once, as a table with a row for each file, so that a file
-// costs neither a trip to a thread nor objects of its own.
+// Makes the same file system calls for many files. The calls are described once, as a table with one row for each file,
+// so that a file costs neither a round trip to a worker thread nor JavaScript objects of its own.
 import {
   AT_FDCWD,
   type ByteString,
@@ -17,17 +17,17 @@ import type { Credentials } from "./spawn.ts";
 const NO_PATH = new Uint8Array(1);
 /** Stands for the descriptor that a row has opened. */
 const OPENED = -1000;
-/** Room for a directory's entry with the longest name that any file system has. */
+/** Enough space for one directory entry with the longest name that any file system allows. */
 const MAX_ENTRY_BYTES = 2048;
 
 /** Gives each row of `makeCallsForEach` its own part of `memory`. */
 export type Parts = { memory: Uint8Array | BigInt64Array; offsets: Uint32Array };
-/** An array among its arguments has a value for each row. */
+/** A call in a table. An argument that is an array has one value for each row. */
 export type RowCall = readonly (number | ArrayBufferView | Parts | readonly (number | Uint8Array)[])[];
 
 /**
- * Makes the same calls for each of up to 1,024 rows, one row after another, all in one trip to a thread. A row stops at
- * its first failure. Resolves with the result of the last call that each row made.
+ * Makes the same calls for each of up to 1,024 rows, one row after another, in one round trip to a worker thread. A row
+ * stops at its first failure. Resolves with the result of the last call that each row made.
  */
 export async function makeCallsForEach(
   rows: number,
@@ -45,7 +45,10 @@ export const rowCall = {
     call("statx", dir, paths, statusFlags(follow), STATX_BASIC_STATS, into instanceof FileStatus ? into.bytes : into),
   status: (into: FileStatus) => call("statx", OPENED, NO_PATH, statusFlags(true), STATX_BASIC_STATS, into.bytes),
   read: (into: Parts | Uint8Array, lengths: number[] | number) => call("read", OPENED, into, lengths),
-  /** Fails with ECANCELED unless all of the entries fit, and with EACCES if the user may list them but not use them. */
+  /**
+   * Fails with ECANCELED unless all entries fit in `length`, and with EACCES if the user may read the directory but not
+   * search it.
+   */
   readWholeDirectory(into: Parts, length: number): RowCall[] {
     const spare = new Uint8Array(MAX_ENTRY_BYTES);
     return [
@@ -61,7 +64,7 @@ export const rowCall = {
     return [call("pwrite", OPENED, contents, lengths, 0), rowCall.requireResult(lengths)];
   },
   setMode: (modes: number[]) => call("fchmod", OPENED, modes),
-  /** A row with no time changes nothing. */
+  /** A row whose time is undefined is left unchanged. */
   setModified(times: (Time | undefined)[]): RowCall {
     // The access time comes first.
     const memory = new BigInt64Array(4 * times.length).fill(UTIME_OMIT);
@@ -73,12 +76,18 @@ export const rowCall = {
     return call("utimensat", OPENED, 0, { memory, offsets: evenOffsets(times.length, 32) }, 0);
   },
   link: (paths: Parts) => call("link open file", OPENED, AT_FDCWD, paths),
-  /** Stores `value` in the row's own byte of `marks`. In shared memory, it outlasts a kill. */
+  /**
+   * Stores `value` in the row's own byte of `marks`. If `marks` is in shared memory, the value survives a kill of this
+   * process.
+   */
   mark: (marks: Uint8Array, value: number) =>
     call("mark", { memory: marks, offsets: evenOffsets(marks.length, 1) }, value),
-  /** Fails with ECANCELED unless the call before it had this result. */
+  /** Fails with ECANCELED unless the previous call had this result. */
   requireResult: (results: number[] | number) => call("require result", results),
-  /** Fails with ECANCELED unless the file's mode, inode and size, and its times of change and device, are as given. */
+  /**
+   * Fails with ECANCELED unless the file's mode, inode, size, change time, modification time and device match
+   * `earlier`.
+   */
   requireStatus(earlier: Parts): RowCall[] {
     const now = new FileStatus();
     return [
@@ -89,12 +98,12 @@ export const rowCall = {
   },
 };
 
-/** A path for each row. */
+/** Packs one path for each row into one buffer. */
 export function packPaths(paths: ByteString[]): Parts {
   return { memory: text(paths.join("\0")), offsets: offsetsOf(paths.map(({ length }) => length + 1)) };
 }
 
-/** Room of a given length for each row. */
+/** Allocates one buffer, with a part of the given length for each row. */
 export function packRoom(lengths: number[]): Parts {
   return {
     memory: Buffer.allocUnsafeSlow(lengths.reduce((sum, length) => sum + length, 0)),
@@ -113,7 +122,7 @@ function evenOffsets(rows: number, bytesEach: number): Uint32Array {
   return new Uint32Array(rows).map((_, row) => row * bytesEach);
 }
 
-/** Room for an answer of statx for each row of `makeCallsForEach`. */
+/** A buffer that receives one struct statx for each row of `makeCallsForEach`. */
 export class FileStatuses implements Parts {
   readonly memory: Uint8Array;
   readonly offsets: Uint32Array;
@@ -129,7 +138,7 @@ export class FileStatuses implements Parts {
     return new FileStatus(this.#view, row * FileStatus.BYTES);
   }
 
-  /** For a table that has only these rows. */
+  /** Selects the statuses of some rows, as an argument for a smaller table that has only those rows. */
   only(rows: number[]): Parts {
     return { memory: this.memory, offsets: new Uint32Array(rows.map((row) => row * FileStatus.BYTES)) };
   }

@@ -1,8 +1,11 @@
-// The kernel's descriptions of files and file systems.
+// Typed views of the kernel's struct statx and struct statfs.
 import { constants } from "node:fs";
 
 const STATX_ATTR_MOUNT_ROOT = 0x2000;
-/** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
+/**
+ * Many kernels take file times from a clock that advances in ticks. Two changes within this time may get the same time
+ * stamp.
+ */
 const CLOCK_TICK_MS = 50;
 
 export interface Time {
@@ -14,7 +17,7 @@ export function toMs({ seconds, nanos }: Time): number {
   return Number(seconds) * 1000 + nanos / 1e6;
 }
 
-/** Room for the answer of statx. */
+/** A buffer for the kernel's struct statx, with a getter for each field. */
 export class FileStatus {
   static readonly BYTES = 256;
 
@@ -73,7 +76,7 @@ export class FileStatus {
   get device(): string {
     return `${this.#uint32(136)}:${this.#uint32(140)}`;
   }
-  /** The same for every name of one file, and for no other file. */
+  /** A key that is the same for all hard links of a file, and different for any other file. */
   get identity(): string {
     return `${this.device}-${this.inode}`;
   }
@@ -83,7 +86,9 @@ export class FileStatus {
     return ((minor & 0xff) | (major << 8) | ((minor & ~0xff) << 12)) >>> 0;
   }
 
-  /** Whether any change from `nowMs` on will show in the file's times. */
+  /**
+   * Whether the file's last change is old enough that any change from `nowMs` on will give it a different time stamp.
+   */
   isSettled(nowMs: number): boolean {
     return Math.abs(nowMs - toMs(this.changed)) > CLOCK_TICK_MS;
   }
@@ -96,7 +101,7 @@ export class FileStatus {
   }
 }
 
-/** Room for the answer of fstatfs. */
+/** A buffer for the kernel's struct statfs. */
 export class FileSystemStatus {
   readonly words = new BigUint64Array(15);
 

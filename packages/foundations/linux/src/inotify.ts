@@ -1,5 +1,5 @@
-// The kernel's reports of changes to files. Node's fs.watch is no use to the agent: it hides that the kernel's queue has
-// overflowed, and it watches with the rights of the process.
+// A thin layer over inotify. The agent cannot use Node's fs.watch, which hides overflows of the kernel's event queue
+// and always watches with the rights of the process.
 import { constants } from "node:fs";
 import { Descriptor } from "./descriptor.ts";
 import { type ByteString, call, type FileCall, fileCall, makeCalls, O_CLOEXEC, text } from "./file-calls.ts";
@@ -23,7 +23,7 @@ export const IN = {
 } as const;
 
 const EVENT_HEAD_BYTES = 16;
-/** One read gives a thousand events at most. */
+/** One read of this size returns at most 1,024 events that have a name. */
 const READ_BYTES = 32 * 1024;
 let room: Buffer | undefined;
 
@@ -31,13 +31,19 @@ export interface InotifyEvent {
   /** The watch descriptor: the kernel's number for the watched file or directory. */
   wd: number;
   mask: number;
-  /** Of an entry of the watched directory. Empty if the event is about the watched thing itself. */
+  /**
+   * The name of the entry in the watched directory. It is empty if the event is about the watched file or directory
+   * itself.
+   */
   name: ByteString;
 }
 
 /** One inotify instance. Its `FileCall`s are for `makeCalls`, so that they are made with a user's rights. */
 export class Inotify {
-  /** The result is the descriptor for the constructor. The instance and its watches count against that user's limits. */
+  /**
+   * The call's result is the descriptor to pass to the constructor. The instance and its watches count against the
+   * limits of the user who makes the call.
+   */
   static create(): FileCall {
     return call("inotify_init1", O_CLOEXEC | constants.O_NONBLOCK);
   }
@@ -64,7 +70,7 @@ export class Inotify {
     this.#descriptor.whenReadable(handler);
   }
 
-  /** Some of the events that are waiting, oldest first. Empty only if there are none. */
+  /** Returns some of the queued events, oldest first. The list is empty only if no event is queued. */
   read(): InotifyEvent[] {
     room ??= Buffer.allocUnsafeSlow(READ_BYTES);
     const length = this.#descriptor.read(room, 0, room.length);
@@ -79,7 +85,10 @@ export class Inotify {
     return events;
   }
 
-  /** The last close blocks until the kernel has freed every watch, so it is left to a copy, on a thread. */
+  /**
+   * Closing the last descriptor of an instance blocks until the kernel has freed every watch. So the descriptor is
+   * duplicated, and the duplicate is closed last, on a worker thread.
+   */
   async close(): Promise<void> {
     const [copy = -1] = await makeCalls([fileCall.duplicate(this.#descriptor.fd)], undefined, "stop");
     this.#descriptor.close();

@@ -2,10 +2,10 @@ import { checked, native } from "./native.ts";
 
 const EAGAIN = -11;
 const NO_DESCRIPTORS = new Int32Array();
-/** Their count, and the most that Linux passes in one message. */
+/** Receives the number of descriptors in a message, followed by the descriptors. Linux passes at most 253. */
 const receivedDescriptors = new Int32Array(1 + 253);
 
-/** Sends one packet on a Unix socket. False if there was no room within `waitMs`. */
+/** Sends one packet on a Unix socket. Returns false if the socket stayed full for `waitMs`. */
 export function sendMessage(socket: number, words: Float64Array, fds: readonly number[], waitMs: number): boolean {
   const result = native().sendMessage(socket, words, fds.length > 0 ? Int32Array.from(fds) : NO_DESCRIPTORS, waitMs);
   return result !== EAGAIN && checked("sendmsg", result) > 0;

@@ -6,7 +6,7 @@ type Failure = number;
 
 /** The addon's functions, as native/ defines them. */
 export interface Native {
-  /** The first four are lists of strings that each end in NUL. Returns an id for `abortSpawn`. */
+  /** The first four arguments are runs of NUL-terminated strings. Returns an id for `abortSpawn`. */
   spawn(
     paths: Uint8Array,
     argv: Uint8Array,
@@ -24,7 +24,7 @@ export interface Native {
   ): number;
   abortSpawn(id: number): void;
   execve(path: Uint8Array, argv: Uint8Array, envp: Uint8Array): Failure;
-  /** 0 while the process lives. */
+  /** Returns 0 while the process is still running. */
   reap(pidfd: number): [siCode: number, siStatus: number, userMs: number, systemMs: number] | 0 | Failure;
   pidfdOpen(pid: number): number;
   pidfdSignal(pidfd: number, signal: number): number;
@@ -43,7 +43,7 @@ export interface Native {
   read(fd: number, into: Uint8Array, offset: number, length: number): number;
   write(fd: number, from: Uint8Array, offset: number, length: number): number;
   pipe(): [read: number, write: number] | Failure;
-  /** A size of 0 only asks. */
+  /** Sets the pipe's capacity, or only returns it if `size` is 0. */
   pipeSize(fd: number, size: number): number;
   pipeState(fd: number): [unreadBytes: number, hasWriter: 0 | 1] | Failure;
   openPty(cols: number, rows: number): [master: number, slave: number] | Failure;
@@ -71,7 +71,7 @@ export interface Native {
   setClock(seconds: number, nanoseconds: number): number;
   /** `fd` is /dev/urandom. */
   reseedKernel(fd: number, seed: Uint8Array): number;
-  /** Does nothing to any other socket. */
+  /** Shuts down a vsock connection that has been reset. Does nothing to any other socket. */
   hangUpResetVsock(fd: number): number;
   /** Each page of the range stays in memory once it has been used. */
   lockPages(address: number, length: number): number;

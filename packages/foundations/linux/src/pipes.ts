@@ -10,14 +10,14 @@ export function pipeCapacity(pipe: Descriptor): number {
   return checked("fcntl", native().pipeSize(pipe.fd, 0));
 }
 
-/** False if the kernel's limits on pipes refuse it. */
+/** Returns false if the kernel's limits on pipe sizes refuse the new capacity. */
 export function enlargePipe(pipe: Descriptor, bytes: number): boolean {
   return native().pipeSize(pipe.fd, bytes) >= bytes;
 }
 
 /**
- * Looks at the read end of a pipe, and takes nothing out of it. A named pipe that was opened after its last writer had
- * gone seems to have a writer for as long as it has unread bytes: the kernel does not tell.
+ * Inspects the read end of a pipe without consuming anything. A named pipe that was opened after its last writer had
+ * closed is reported to have a writer for as long as it has unread bytes, because the kernel gives no way to tell.
  */
 export function pipeState(fd: number): { unreadBytes: number; hasWriter: boolean } {
   const [unreadBytes, hasWriter] = checked("ioctl", native().pipeState(fd));

@@ -8,12 +8,14 @@ export type WaitStatus = { kind: "exited"; code: number } | { kind: "signaled"; 
 
 export interface Ending {
   status: WaitStatus;
-  /** These include the children that the process waited for. */
+  /** The CPU times include those of the children that the process waited for. */
   userCpuMs: number;
   systemCpuMs: number;
 }
 
-/** Collects a child that has ended. From then on its pid may be another process's. */
+/**
+ * Reaps a child, or returns undefined if it is still running. Once the child is reaped, the kernel may reuse its pid.
+ */
 export function reap(pidfd: Descriptor): Ending | undefined {
   const result = checked<ReturnType<Native["reap"]>>("waitid", native().reap(pidfd.fd));
   if (typeof result === "number") return undefined;
@@ -21,7 +23,7 @@ export function reap(pidfd: Descriptor): Ending | undefined {
   return { status: toWaitStatus(code, status), userCpuMs, systemCpuMs };
 }
 
-/** From waitid's `si_code` and `si_status`. */
+/** Converts waitid's `si_code` and `si_status`. */
 export function toWaitStatus(code: number, status: number): WaitStatus {
   return code === CLD_EXITED
     ? { kind: "exited", code: status }
@@ -37,7 +39,7 @@ export function signalPidfd(pidfd: Descriptor, signal: number): boolean {
   return !pidfd.closed && native().pidfdSignal(pidfd.fd, signal) === 0;
 }
 
-/** False for a free pid, and for a thread that is not the first of its process. */
+/** Returns false for an unused pid, and for the id of a thread that is not its process's main thread. */
 export function isProcess(pid: number): boolean {
   return native().isProcess(pid) === 1;
 }

@@ -1,5 +1,5 @@
-// Reads or creates many small files in two trips to a thread. Only the plain case is dealt with here. A file that is
-// unusual, or for which a call fails, is left as it was, and the caller takes it by itself.
+// Reads or creates many small files in two round trips to a worker thread. Only the common case is handled here. A file
+// that is unusual, or for which a call fails, is left untouched, and the caller handles it on the general path.
 import { constants } from "node:fs";
 import { constants as system } from "node:os";
 import { AT_FDCWD, type ByteString, O_TMPFILE } from "./file-calls.ts";
@@ -7,7 +7,7 @@ import { FileStatuses, makeCallsForEach, packPaths, packRoom, rowCall } from "./
 import { FileStatus, type Time } from "./file-status.ts";
 import type { Credentials } from "./spawn.ts";
 
-/** The last two are for a device or a FIFO that takes a file's place after its path was looked at. */
+/** O_NONBLOCK and O_NOCTTY guard against a FIFO or a device that replaces the file between the stat and the open. */
 export const READ_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY;
 /** How far `createFiles` has got with a file. */
 export const LINK_MARK = { none: 0, linking: 1, linked: 2 };
@@ -24,15 +24,20 @@ export interface NewFile {
   modifiedAt: Time | undefined;
 }
 
-/** Where the thread tells how far it has got. In shared memory, that outlasts a kill. */
+/**
+ * Where the worker thread records its progress. If this is in shared memory, the record survives a kill of the process.
+ */
 export interface LinkTrace {
-  /** Of the file that was last about to get its name. */
+  /** The status of the last file that the thread was about to link into its directory. */
   before: FileStatus;
   /** A LINK_MARK for each file. */
   marks: Uint8Array;
 }
 
-/** Resolves with an entry for each regular file that has 1 to `maxBytes` bytes, and that plainly stood still meanwhile. */
+/**
+ * Resolves with the content of each regular file that has 1 to `maxBytes` bytes and provably did not change while it
+ * was read. The entries of all other files are undefined.
+ */
 export async function readFiles(
   wanted: { path: ByteString; maxBytes: number }[],
   credentials: Credentials | undefined,
@@ -45,7 +50,7 @@ export async function readFiles(
   wanted.forEach(({ path, maxBytes }, index) => {
     const status = statuses.at(index);
     const size = Number(status.size);
-    // The files that the kernel makes up as they are read, as in /proc, have no blocks.
+    // Files whose content the kernel generates at each read, as in /proc, have no blocks.
     const isStored = found[index] === 0 && status.format === constants.S_IFREG && status.allocatedBytes > 0n;
     if (isStored && size > 0 && size <= maxBytes && status.isSettled(nowMs)) files.push({ index, path, status, size });
   });
@@ -58,7 +63,7 @@ export async function readFiles(
     ...requireUnchanged,
     rowCall.read(room, sizes),
     rowCall.requireResult(sizes),
-    // Only a read shows where a file really ends.
+    // The size in the status can be wrong, so one more read must confirm the end of the file.
     rowCall.read(new Uint8Array(1), 1),
     rowCall.requireResult(0),
     ...requireUnchanged,
@@ -74,8 +79,9 @@ export async function readFiles(
 }
 
 /**
- * Creates those of the files whose path is free, and resolves with them. Each has its content, mode and time before it
- * gets its name. `beginTrace` is told which will be tried, in their order.
+ * Creates each file whose path does not exist yet, and resolves with the files that were created. A file gets its
+ * content, mode and time before it is linked into its directory. `beginTrace` is called with the files that will be
+ * tried, in order.
  */
 export async function createFiles<File extends NewFile>(
   wanted: File[],

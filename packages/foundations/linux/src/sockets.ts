@@ -1,16 +1,16 @@
-// Between Node's sockets and their descriptors.
+// Converts between Node's sockets and file descriptors.
 import type { Socket, SocketConstructorOpts } from "node:net";
 import { checked, native } from "./native.ts";
 
-/** Node has no public way to ask for it. A socket that has closed has none. */
+/** Returns a socket's file descriptor, or undefined if it has closed. Node has no public API for this. */
 export function descriptorOf(socket: object): number | undefined {
   const fd = (socket as { _handle?: { fd: number } })._handle?.fd ?? -1;
   return fd < 0 ? undefined : fd;
 }
 
 /**
- * Makes a socket of Node's for a copy of any stream socket's descriptor. Node refuses to wrap a vsock one, so the socket
- * is built on a Unix one, which is replaced before the event loop first polls it.
+ * Wraps a duplicate of any stream socket's descriptor in a Node socket. Node refuses to wrap a vsock descriptor, so the
+ * socket is created around a Unix socket, whose descriptor is replaced with dup3 before the event loop first polls it.
  */
 export function wrapSocket<S extends Socket>(fd: number, make: (options: SocketConstructorOpts) => S): S {
   const own = checked("socket", native().unixSocket());
@@ -21,8 +21,9 @@ export function wrapSocket<S extends Socket>(fd: number, make: (options: SocketC
 }
 
 /**
- * A snapshot can reset a vsock connection in the guest alone, as Firecracker's does. Closing it then sends nothing, and
- * the host would wait until it next wrote. `shutdown` still sends its packet, so it is called before the close.
+ * A snapshot can reset only the guest's end of a vsock connection, as Firecracker's does. Closing that socket sends
+ * nothing, so the host would not notice until its next write. `shutdown` still sends its packet, so it is called before
+ * the close.
  */
 function hangUpIfReset(socket: Socket): void {
   const close = socket._destroy;
@@ -34,8 +35,8 @@ function hangUpIfReset(socket: Socket): void {
 }
 
 /**
- * Lets a Unix socket hold about twice `bytes` of what is written to it, as far as `net.core.wmem_max` allows. TCP finds
- * such a size by itself, and on vsock the reader decides, so any other connection is left alone.
+ * Enlarges a Unix socket's send buffer to about twice `bytes`, as far as `net.core.wmem_max` allows. Any other
+ * connection is left alone: TCP tunes its buffer by itself, and on vsock the reader decides the size.
  */
 export function widenUnixSocket(connection: object, bytes: number): void {
   const fd = descriptorOf(connection);

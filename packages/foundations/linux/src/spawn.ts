@@ -30,7 +30,7 @@ export const RLIMIT_NAMES = [
 ] as const;
 export const RLIMIT_INFINITY = 2n ** 64n - 1n;
 
-/** Text, or bytes for what is not UTF-8. It holds no NUL. */
+/** Text, or bytes for a value that is not UTF-8. It must not contain NUL. */
 export type OsString = string | Uint8Array;
 
 export interface Credentials {
@@ -52,7 +52,7 @@ export interface SpawnOptions {
   /** NAME=value. */
   env: readonly OsString[];
   cwd: OsString;
-  /** Undefined is /dev/null. They must stay open until the start is over. */
+  /** An undefined entry means /dev/null. The descriptors must stay open until `done` has been called. */
   stdio: readonly [Descriptor | undefined, Descriptor | undefined, Descriptor | undefined];
   /** Makes descriptor 0 the controlling terminal. */
   terminal?: boolean;
@@ -63,7 +63,7 @@ export interface SpawnOptions {
   resetOomScore?: boolean;
 }
 
-/** `path` is the one of `paths` that the error is about, if it is about one. */
+/** If the error concerns one of the candidate `paths`, then `path` is that candidate. */
 export interface SpawnFailure {
   kind: "failed";
   step: (typeof STEPS)[number];
@@ -74,8 +74,8 @@ export interface SpawnFailure {
 export type SpawnOutcome = { kind: "started"; pid: number; pidfd: Descriptor } | SpawnFailure;
 
 /**
- * Starts a program as the leader of a new session, and calls `done` later. The function returned
- * kills a start that hangs; it can miss one that has only just begun, so repeat it until `done`.
+ * Starts a program as the leader of a new session, and calls `done` with the outcome later. The returned function kills
+ * a start that hangs. It can miss a start that has only just begun, so call it repeatedly until `done` is called.
  */
 export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => void): () => void {
   return start(options, NO_PROGRESS, done, (pid, pidfd) =>
@@ -85,11 +85,14 @@ export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => vo
 
 export type SiblingOutcome = { kind: "started"; pid: number } | SpawnFailure;
 
-/** How far the start of a sibling has got. It is `progress_t` of native/child.h, which the kernel and the child write. */
+/**
+ * How far a `spawnSibling` has got. This is a view of `progress_t` in native/child.h, which the kernel and the child
+ * write.
+ */
 export class SpawnProgress {
   static readonly WORDS = 4;
 
-  /** `words` must lie in a mapping of `mapFile`, which is never removed. */
+  /** `words` must lie in memory from `mapFile`, which is never unmapped. */
   constructor(readonly words: Int32Array) {}
 
   /** 0 until the child exists. */
@@ -97,15 +100,18 @@ export class SpawnProgress {
     return this.words[0] as number;
   }
 
-  /** Once the child has run a program or has ended, this says which of the two. */
+  /**
+   * Whether the child reached execve without an error. It is reliable only once the child has executed its program or
+   * has ended.
+   */
   get ranProgram(): boolean {
     return this.pid !== 0 && this.words[1] === 0;
   }
 }
 
 /**
- * As `spawn`, but the child belongs to this process's parent, who alone can wait for it. That goes for a child that
- * fails to run its program too. The function returned gives up only a start that has no child yet.
+ * Like `spawn`, but the child belongs to this process's parent, and only that parent can wait for it. The same holds
+ * for a child that fails to execute its program. The returned function cancels a start only while no child exists yet.
  */
 export function spawnSibling(
   options: SpawnOptions,
@@ -168,7 +174,7 @@ function packRlimits(rlimits: readonly Rlimit[]): BigUint64Array {
   return packed;
 }
 
-/** Joins the strings, each with a NUL after it, and makes no other copy of them. */
+/** Packs the strings into one buffer, each followed by a NUL, without intermediate copies. */
 function pack(strings: readonly OsString[]): Buffer {
   const packed = Buffer.allocUnsafe(strings.reduce((bytes, string) => bytes + Buffer.byteLength(string) + 1, 0));
   let at = 0;

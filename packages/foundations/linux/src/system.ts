@@ -8,8 +8,8 @@ export function setClock(epochMs: number): void {
 }
 
 /**
- * Gives the kernel up to 256 random bytes, and has it make a new key for its generator at once. Left alone, it does that
- * about once a minute. The new key also takes in the CPU's own generator and the time. It needs CAP_SYS_ADMIN.
+ * Gives the kernel up to 256 random bytes, and makes it rekey its random generator at once. Otherwise it rekeys about
+ * once a minute. The new key also mixes in the CPU's own generator and the time. This needs CAP_SYS_ADMIN.
  */
 export function reseedKernel(seed: Uint8Array): void {
   const fd = openSync("/dev/urandom", "r");
@@ -36,7 +36,10 @@ export function collectGarbage(): void {
   native().collectGarbage();
 }
 
-/** While this is on, the peer of a TCP socket gets a reset and not an end of file when it closes, also by a kill. */
+/**
+ * While this is on, closing the TCP socket sends the peer a reset instead of an end of file, also when this process is
+ * killed.
+ */
 export function setResetOnClose(socket: Socket, on: boolean): void {
   const fd = descriptorOf(socket);
   if (fd !== undefined) checked("setsockopt", native().setResetOnClose(fd, on ? 1 : 0));

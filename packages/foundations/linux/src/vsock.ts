@@ -6,7 +6,10 @@ import { wrapSocket } from "./sockets.ts";
 const EAGAIN = -11;
 const ACCEPT_RETRY_MS = 100;
 
-/** Calls `accept` for each peer whose CID is allowed, and closes the others unread. `listening` is a socket that is bound already. */
+/**
+ * Calls `accept` for each peer whose CID is allowed, and closes other connections without reading from them. If
+ * `listening` is given, it is the descriptor of a socket that already listens on the port.
+ */
 export function listenVsock(
   port: number,
   allow: (cid: number) => boolean,

@@ -1,15 +1,20 @@
-// A bundle's layout, and how `guestwire upgrade` hands one to `guestwire-agent --receive-bundle` in the guest.
+// The layout of a bundle, and the protocol by which `guestwire upgrade` sends one to `guestwire-agent --receive-bundle`
+// in the guest.
 //
-// 1. The receiver prints `Installed`.
-// 2. The sender writes a `BundleListing`, then the bytes of each of `filesToSend`, and closes the input.
-// 3. The receiver prints an `Outcome`, which it may also do at any earlier point.
+// 1. The receiver prints an `Installed`, which describes the bundle that it has.
+// 2. The sender writes a `BundleListing`, then the bytes of each file in `filesToSend`, and closes the input.
+// 3. The receiver prints an `Outcome`. It may also do so at any earlier point.
 //
-// Each message is one line of JSON. The receiver is the older of the two, so a later sender must go on speaking this.
+// Each message is one line of JSON. The receiver is the agent that is being replaced, so the senders of all later
+// releases must keep speaking this protocol.
 
 export const RECEIVE_FLAG = "--receive-bundle";
 export const MANIFEST = "guestwire-bundle.json";
 export const LAUNCHER = "bin/guestwire-agent";
-/** Whatever else lies in a bundle's folder is its user's, and stays there. */
+/**
+ * The folders that guestwire owns in a bundle. Anything else in the bundle's directory belongs to the user, and an
+ * upgrade keeps it.
+ */
 export const BUNDLE_FOLDERS: readonly string[] = ["agent", "bin", "lib", "libexec", "licenses"];
 export const MAX_LINE_BYTES = 1 << 20;
 
@@ -25,7 +30,7 @@ export interface ListedFile {
   executable: boolean;
 }
 
-/** By path in the bundle. */
+/** The files of a bundle, keyed by their path within it. */
 export type BundleListing = Record<string, ListedFile>;
 
 export interface Installed {
@@ -48,12 +53,18 @@ export function keeperPath(arch: string): string {
   return `agent/native/linux-${arch}/guestwire-keeper`;
 }
 
-/** How the names of the work folders beside a bundle begin. A new bundle is tried in one, as `bundle`. */
+/**
+ * Returns the path prefix of the work folders, which lie beside the installed bundle at `home`. During an upgrade, the
+ * new bundle is tried out in the subfolder `bundle` of a work folder.
+ */
 export function workFolderPrefix(home: string): string {
   return home.replace(/[^/]*$/, ".$&-upgrade-");
 }
 
-/** An agent that came by an upgrade was started in a work folder. This says where that bundle, or a file of it, is now. */
+/**
+ * An agent that was installed by an upgrade was started from a work folder, and its bundle was then moved into place.
+ * This maps a path in that work folder to its present location.
+ */
 export function homeOf(path: string): string {
   return path.replace(/\/\.([^/]+)-upgrade-\w+-\d+\/bundle(?=\/|$)/, "/$1");
 }

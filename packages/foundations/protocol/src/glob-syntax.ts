@@ -1,16 +1,23 @@
-// Reads a glob, as FindRequest describes it, into the parts that globs.ts matches against the names of a path.
+// Parses a glob, in the syntax that FindRequest describes, into the parts that globs.ts matches against the names in a
+// path.
 //
-// Globs and names are byte strings here: each character of the string stands for one byte. A name on Linux need not be
-// UTF-8, so a character is a well-formed UTF-8 sequence, or else one byte.
+// Globs and names are byte strings here: each element of the JavaScript string stands for one byte. A name on Linux
+// need not be UTF-8, so a "character" is either a well-formed UTF-8 sequence or a single stray byte.
 
-/** Braces multiply a glob. These bound a whole list of globs after that, and so the time that matching one name takes. */
+/**
+ * Braces expand one glob into many. These limits apply to a whole list of globs after expansion, and so bound the time
+ * that matching one name takes.
+ */
 export const MAX_GLOB_ALTERNATIVES = 1024;
 export const MAX_GLOB_CHARACTERS = 65_536;
 
 /** The message completes a sentence whose subject is the glob. */
 export class GlobError extends Error {}
 
-/** A byte that is not UTF-8 is numbered from here. No real character is, since these are surrogates. */
+/**
+ * A byte that is not valid UTF-8 gets this number plus its value. The range holds surrogates, so it cannot collide with
+ * a real character.
+ */
 const STRAY_BYTES = 0xdc00;
 const SLASH = 0x2f;
 const SEQUENCE =
@@ -25,13 +32,16 @@ export interface CharacterSet {
 export type Token = number | "*" | "?" | CharacterSet;
 type Brace = "{" | "," | "}";
 
-/** By their places among a glob's tokens: the commas of each "{", and the "}" that follows the end of each choice. */
+/**
+ * The structure of a glob's braces, as token indexes. `commasOf` maps each "{" to its commas. `closeOf` maps the token
+ * that ends each choice (a comma or the "}") to the closing "}".
+ */
 interface Pairs {
   commasOf: Map<number, number[]>;
   closeOf: Map<number, number>;
 }
 
-/** What may still be spent on a list of globs. */
+/** How much of the two limits a list of globs has left. */
 export interface Allowance {
   alternatives: number;
   characters: number;
@@ -80,7 +90,7 @@ function is(character: number | undefined, ...texts: string[]): boolean {
 
 function tokensOf(characters: number[]): (Token | Brace)[] {
   const tokens: (Token | Brace)[] = [];
-  // Once a "[" has proved to be unclosed, so is each later one in the same part.
+  // If a "[" is not closed, no later "[" before the next "/" is closed either, so they need not be scanned.
   let mayOpenSet = true;
   for (let at = 0; at < characters.length; at++) {
     const character = characters[at] as number;
@@ -96,7 +106,10 @@ function tokensOf(characters: number[]): (Token | Brace)[] {
   return tokens;
 }
 
-/** Undefined if nothing closes the set. Its "[" is then a plain character, as in a shell. */
+/**
+ * Parses the character set that opens at `opensAt`. Returns undefined if nothing closes the set. Its "[" is then a
+ * plain character, as in a shell.
+ */
 function setAt(characters: number[], opensAt: number): { set: CharacterSet; closesAt: number } | undefined {
   const negated = is(characters[opensAt + 1], "!", "^");
   const ranges: CharacterSet["ranges"] = [];
@@ -138,7 +151,10 @@ function isBrace(token: Token | Brace): token is Brace {
   return token === "{" || token === "," || token === "}";
 }
 
-/** Writes out one alternative at a time, by the first choice of each pair, and comes back for the other choices. */
+/**
+ * Expands the braces. Each alternative follows the first choice of every pair, and the other choices are pushed on a
+ * stack to be expanded later.
+ */
 function expandBraces(tokens: (Token | Brace)[], allowance: Allowance): Token[][] {
   const { commasOf, closeOf } = pairBraces(tokens);
   const alternatives: Token[][] = [];

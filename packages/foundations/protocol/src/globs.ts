@@ -18,27 +18,30 @@ const POINTER_BYTES = 8;
 const ALTERNATIVE_BYTES = 256;
 const CHARACTER_BYTES = 64;
 
-/** What a glob asks of one name of a path. */
+/** The pattern for one name of a path. A glob is a linked list of these. */
 interface Part {
   /** Absent for "**". */
   tokens?: Token[];
-  /** Set if it has no wildcard. */
+  /** The literal name, if the pattern has no wildcard. */
   plain?: string;
-  /** What must follow it, or what the path must be if it ends here. */
+  /** The pattern for the next name or, in the glob's last part, the kind of entry that matches. */
   next: Part | "anything" | "directory";
 }
 
-/** What an entry must be, for one of the globs to match it. */
+/** The result of matching a name: it matches any kind of entry, only a directory, or nothing. */
 export type GlobMatch = "anything" | "directory" | "nothing";
 
-/** A list of globs, as far as it has been matched by the path of some directory. */
+/**
+ * A list of globs, positioned at some directory of a walk: the names on the way there have been matched already.
+ * `match` tests an entry of that directory, and `below` descends into one.
+ */
 export class Globs {
   private constructor(
     /** The parts that the next name may match. */
     private readonly parts: Part[],
     /** Whether the rules are a shell's: see `expand` in FindRequest. */
     private readonly asShell: boolean,
-    /** About how much memory it takes, with the parts that it shares with those for other directories. */
+    /** Its approximate size in memory, including the parts that it shares with the `Globs` of other directories. */
     readonly bytes: number,
   ) {}
 
@@ -57,7 +60,7 @@ export class Globs {
     return new Globs(withFollowers(parts), true, bytesFor(allowance));
   }
 
-  /** The memory that it shares with no other. */
+  /** The size of the memory that this object does not share with the `Globs` of other directories. */
   get ownBytes(): number {
     return this.parts.length * POINTER_BYTES;
   }
@@ -76,7 +79,7 @@ export class Globs {
     return this.parts.flatMap(({ plain }) => plain ?? []);
   }
 
-  /** Of an entry of the directory. */
+  /** Matches the name of an entry of the directory. */
   match(name: string): GlobMatch {
     const subject = new Name(name);
     let match: GlobMatch = "nothing";
@@ -88,7 +91,7 @@ export class Globs {
     return match;
   }
 
-  /** The globs for what is in an entry of the directory. "**" does not go through a link. */
+  /** Returns the globs positioned at a subdirectory. "**" does not descend through a symbolic link. */
   below(name: string, isLink = false): Globs {
     const subject = new Name(name);
     const parts: Part[] = [];
@@ -100,7 +103,7 @@ export class Globs {
     return new Globs(withFollowers(parts), this.asShell, this.bytes);
   }
 
-  /** For a path from the directory, with no "./" before it. */
+  /** Matches a path that is relative to the directory, and has no leading "./". */
   matches(path: string, isDirectory: boolean): boolean {
     const names = path.split("/");
     const last = names.pop() as string;
@@ -131,7 +134,7 @@ export function isMatch(match: GlobMatch, isDirectory: boolean): boolean {
   return match === "anything" || (match === "directory" && isDirectory);
 }
 
-/** It is decoded only if a wildcard needs that, and then once. */
+/** A name that is decoded into characters at most once, and only if a wildcard needs them. */
 class Name {
   #characters: number[] | undefined;
 
@@ -143,7 +146,10 @@ class Name {
   }
 }
 
-/** After a mismatch, only the last "*" takes one more character: an earlier one could gain nothing by it. */
+/**
+ * After a mismatch, only the last "*" is retried with one more character. Extending an earlier "*" could not produce
+ * any match that this misses.
+ */
 function matchesName(tokens: Token[], name: number[]): boolean {
   let [token, at] = [0, 0];
   let [afterStar, starEndsAt] = [-1, 0];
@@ -183,7 +189,7 @@ function partsInPath(names: Token[][]): Part {
   return chain(kept, names.at(-1)?.length === 0 ? "directory" : "anything");
 }
 
-/** Returns the first part. */
+/** Links the patterns for a glob's names into a list of parts, and returns the first. */
 function chain(names: Token[][], ending: Part["next"]): Part {
   let next = ending;
   for (const tokens of names.toReversed()) {
@@ -200,7 +206,9 @@ function plainOf(tokens: Token[]): string | undefined {
   return tokens.every((token) => typeof token === "number") ? bytesOf(tokens) : undefined;
 }
 
-/** "**" may stand for no directory at all, so the part after it may match the next name too. */
+/**
+ * Adds the part that follows each "**". A "**" can match zero directories, so the next name may match that part too.
+ */
 function withFollowers(parts: Part[]): Part[] {
   return [...new Set(parts.flatMap((part) => (part.tokens ? [part] : [part, part.next as Part])))];
 }

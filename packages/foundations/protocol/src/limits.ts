@@ -55,7 +55,10 @@ export const MIN_WINDOW_BYTES = 64 * KiB;
 export const MIN_INPUT_CREDIT_BYTES = 256 * KiB;
 export const MAX_OUTPUT_EVENT_BYTES = MiB;
 export const EXECUTION_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$/;
-/** No name has this form, so a text that has it needs no looking up. */
+/**
+ * The form of the ids that the agent generates. No execution's name may have this form, so a string that matches need
+ * not be looked up as a name.
+ */
 export const GENERATED_ID_PATTERN = /^[0-9a-f-]{24,}$/;
 export const ENV_NAME_PATTERN = /^[A-Za-z_][A-Za-z0-9_]*$/;
 export const MAX_READ_BYTES = 4 * MiB;
@@ -64,5 +67,5 @@ export const MAX_CONFIRMED_IDS = 1024;
 export const MAX_BATCH_CALLS = 1024;
 export const MAX_TUNNEL_DATA_BYTES = MiB;
 
-/** The most that the drawing of a terminal's screen takes. */
+/** The largest size of the escape sequences that redraw a terminal's screen. */
 export const MAX_DRAWING_BYTES = 3 * 1024 * 1024;

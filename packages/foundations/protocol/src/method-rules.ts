@@ -4,9 +4,12 @@ import { capability, Repeat, repeat } from "./gen/guestwire/v1/options_pb.ts";
 
 /** What the schema's options say of a method. */
 export interface MethodRules {
-  /** What a backend must declare to serve it. Undefined if every backend does. */
+  /** The capability that a backend must declare to serve the method. Undefined if every backend serves it. */
   capability: Capability | undefined;
-  /** It may be sent again after a lost connection, given that its request has the key that the schema names. */
+  /**
+   * Whether a call may be retried after a lost connection, provided that its request has the idempotency key that the
+   * schema names.
+   */
   repeatable: boolean;
 }
 

@@ -1,4 +1,7 @@
-/** In number order from 1, as on x86-64 and arm64. The host's own table will not do: it may not be Linux. */
+/**
+ * The signals in number order from 1, as on x86-64 and arm64. The host's own table cannot be used, because the host may
+ * not be Linux.
+ */
 export const LINUX_SIGNALS = [
   "SIGHUP",
   "SIGINT",

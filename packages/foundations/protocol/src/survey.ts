@@ -1,9 +1,10 @@
-// Two bytes can stand for an empty message, which takes hundreds once it is decoded. So a limit on bytes does not bound
-// memory, and whoever decodes a stranger's message first counts what is in it.
+// Walks an encoded protobuf message without decoding it. Two bytes on the wire can encode an empty message, which takes
+// hundreds of bytes once it is decoded. A limit on a message's size therefore does not bound its memory, so the
+// receiver of an untrusted message counts the values in it first.
 import { type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 
-/** Told of one value. `bytes` is the length of a string, of bytes or of a map's entry, and otherwise 0. */
+/** Called for each value. `bytes` is the length of a string, of a bytes field or of a map's entry, and otherwise 0. */
 export type Visit = (field: DescField, bytes: number) => void;
 
 const { Varint, Bit32, Bit64, LengthDelimited } = WireType;
@@ -11,7 +12,10 @@ const { STRING, BYTES, DOUBLE, FIXED64, SFIXED64, FLOAT, FIXED32, SFIXED32 } = S
 const [MAP_KEY, MAP_VALUE] = [1, 2];
 const fieldsByNumber = new WeakMap<DescMessage, Map<number, DescField>>();
 
-/** Goes through the values that `fromBinary` would make of `bytes`, and makes none. Throws if they are malformed. */
+/**
+ * Visits each value that `fromBinary` would create from `bytes`, without creating any. Throws if the bytes are
+ * malformed.
+ */
 export function surveyMessage(schema: DescMessage, bytes: Uint8Array, visit: Visit): void {
   surveyFields(new BinaryReader(bytes), bytes.length, schema, visit);
 }
@@ -26,7 +30,8 @@ function surveyFields(reader: BinaryReader, end: number, schema: DescMessage, vi
       reader.skip(wireType, number);
       continue;
     }
-    // Like the decoder, this goes by the schema. The wire type only tells whether a list of numbers is packed.
+    // Like the decoder, this takes a field's type from the schema. The wire type only tells whether a list of numbers
+    // is packed.
     const expected = field.message || field.fieldKind === "map" ? LengthDelimited : wireTypeOf(field.scalar);
     const packed = field.fieldKind === "list" && wireType === LengthDelimited;
     if (expected === LengthDelimited) {

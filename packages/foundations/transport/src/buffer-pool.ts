@@ -1,6 +1,6 @@
 /** Reuses buffers of one size. Left to the garbage collector, a fast stream would hold tens of MiB of dead ones. */
 export class BufferPool {
-  /** Held weakly, so that a full collection empties the pool, and a process that has gone quiet keeps none. */
+  /** Held weakly, so that a full garbage collection empties the pool and an idle process keeps no buffers. */
   #spare: WeakRef<Buffer[]> | undefined;
 
   constructor(

@@ -2,7 +2,7 @@ import type { Duplex } from "node:stream";
 
 /** A byte stream to an agent. */
 export interface Connection extends Duplex {
-  /** Whether it keeps the process alive, as for a socket. */
+  /** `ref` and `unref` set whether the connection keeps the process alive, as they do for a socket. */
   ref(): unknown;
   unref(): unknown;
   /** For a `command:` or `local:` target: resolves once the program has ended. */
@@ -12,7 +12,7 @@ export interface Connection extends Duplex {
 /** A target could not be reached, or its connection failed. */
 export class DialError extends Error {
   override name = "DialError";
-  /** Waiting for the guest to boot will not help. */
+  /** True if retrying, for example while the guest boots, cannot help. */
   readonly permanent: boolean;
 
   constructor(message: string, options: { permanent?: boolean; cause?: unknown } = {}) {

@@ -6,7 +6,7 @@ import { LendingSocket } from "./lending-socket.ts";
 import type { Target } from "./target.ts";
 
 export interface DialOptions {
-  /** Gives up the dial. It has no effect on a connection that was made. */
+  /** Aborts the dial. It has no effect once the connection is established. */
   signal?: AbortSignal;
   /** For `https:`, the PEM certificates to trust in place of the system's. */
   ca?: string | Uint8Array;
@@ -53,7 +53,7 @@ async function open(target: Target, signal: AbortSignal, ca: DialOptions["ca"]):
 }
 
 function dialUnix(path: string, signal: AbortSignal): Promise<Socket> {
-  // Node cuts a longer path short in silence, and would dial another socket.
+  // Node silently truncates a longer path, and would then connect to a different socket.
   const max = process.platform === "darwin" ? 103 : 107;
   const bytes = Buffer.byteLength(path);
   if (process.platform !== "win32" && bytes > max) {

@@ -14,12 +14,18 @@ export abstract class Dialer<Kind extends Session> {
   readonly authority: string;
   /** `authority`, and the path prefix of an `http:` target. */
   readonly baseUrl: string;
-  /** Turn it off where a second dial would reach a second agent, as it does for a private one. */
+  /**
+   * Whether a lost connection is dialled again. Turn it off where a second dial would reach a different agent, as with
+   * `local:`.
+   */
   redial: boolean;
   protected readonly silenceMs: number;
   readonly #target: Target;
   readonly #ca: SessionOptions["ca"];
-  /** Each open connection, with its session once it has one. `gone` waits for any program behind it too. */
+  /**
+   * Each open connection, with its session once it has one. `gone` resolves when the connection has closed and any
+   * program behind it has ended.
+   */
   readonly #connections = new Map<Connection, { gone: Promise<unknown>; session?: Kind }>();
   #current: Kind | undefined;
   #dialing: { session: Promise<Kind>; abort: AbortController; waiters: number } | undefined;
@@ -45,7 +51,10 @@ export abstract class Dialer<Kind extends Session> {
     await Promise.all([...this.#connections.values()].map(({ gone }) => gone));
   }
 
-  /** Resolves once the peer has answered. It must reject if the connection is destroyed before that. */
+  /**
+   * Does the handshake, and resolves once the peer has answered. It must reject if the connection is destroyed before
+   * that.
+   */
   protected abstract greet(connection: Connection): Promise<Kind>;
 
   /** The session for a new call, if there is no need to dial. */
@@ -54,7 +63,7 @@ export abstract class Dialer<Kind extends Session> {
     return this.#current?.usable ? this.#current : undefined;
   }
 
-  /** Callers share one dial, which ends when the last of them gives up. */
+  /** Dials the target. Concurrent callers share one dial, which is aborted when the last of them gives up. */
   protected connect(signal: AbortSignal | undefined): Promise<Kind> {
     signal?.throwIfAborted();
     if (this.#closed) throw new DialError("the client was closed", { permanent: true });

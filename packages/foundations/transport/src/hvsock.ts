@@ -26,7 +26,8 @@ export function greetVmm(socket: Socket, port: number, signal: AbortSignal): Pro
         }
       }
     };
-    // vhost-device-vsock stops serving if a client leaves before its reply, so the socket stays for it.
+    // vhost-device-vsock stops serving if a client disconnects before the reply, so an aborted dial keeps the socket
+    // open until then.
     const abandon = (): void => {
       socket.unref();
       setTimeout(() => socket.destroy(), ABANDONED_REPLY_MS).unref();

@@ -1,13 +1,15 @@
 import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
 
-/** All that a Unix socket holds, where Node would read 64 KiB at a time, each into new memory. */
+/** Enough to empty a Unix socket in one read. By itself, Node reads 64 KiB at a time, each time into new memory. */
 const READ_BYTES = 512 * 1024;
-/** One serves all sockets, since each read is dealt with before the next is made. */
+/** All sockets share one buffer, because each read is consumed before the next one is made. */
 let readBuffer: Buffer | undefined;
 
-/** A socket that reads into one buffer, and lends that to a reader who is done with it at once. */
+/** A socket that reads into a shared buffer, and lends that buffer to a reader that consumes it synchronously. */
 export class LendingSocket extends Socket {
-  /** While the socket flows, this is called in place of "data". The bytes are good only until it returns. */
+  /**
+   * While the socket is flowing, this is called instead of emitting "data". The bytes are valid only until it returns.
+   */
   borrower: ((bytes: Buffer) => void) | undefined;
 
   constructor(options: SocketConstructorOpts = {}) {

@@ -6,7 +6,7 @@ import { type Connection, DialError } from "./connection.ts";
 
 const KEPT_STDERR_CHARS = 2048;
 const EXPLANATION_WAIT_MS = 1000;
-// Longer than an agent needs to stop what it runs: the grace, and then the wait for SIGKILL.
+// Longer than an agent needs to stop its executions, which is their grace period plus the wait after SIGKILL.
 const EXIT_WAIT_MS = 10_000;
 const KILL_WAIT_MS = 2000;
 const MAY_PROMPT = /(^|[\s/;&|(])(ssh|sudo|doas|su)\s/;
@@ -27,14 +27,18 @@ export function runCommand(command: string): Connection {
   if (process.platform === "win32") {
     return new ProgramConnection(spawn(command, { shell: true, windowsHide: true }), "the command", false);
   }
-  // A password prompt needs the controlling terminal. Such a command keeps it, and ignores its Ctrl-C.
+  // A password prompt needs the controlling terminal. A command that may prompt therefore stays in this session, and
+  // ignores the terminal's Ctrl-C instead.
   const child = MAY_PROMPT.test(command)
     ? spawn("/bin/sh", ["-c", `trap '' INT QUIT; ${command}`])
     : spawn("/bin/sh", ["-c", command], { detached: true });
   return new ProgramConnection(child, "the command", false);
 }
 
-/** A program's stdin and stdout as one stream. When the program ends, the stream fails with its last words. */
+/**
+ * A program's stdin and stdout as one stream. When the program ends, the stream fails with an error that quotes the end
+ * of its stderr.
+ */
 class ProgramConnection extends Duplex implements Connection {
   readonly finished: Promise<void>;
   readonly #child: ChildProcessWithoutNullStreams;
@@ -54,7 +58,7 @@ class ProgramConnection extends Duplex implements Connection {
       else fail(child.exitCode === null ? "closed its output" : `exited with code ${child.exitCode}`);
     };
     child.on("error", (error) => fail(`could not be run (${error.message})`)).on("close", explain);
-    // EPIPE says less than the ending that follows it.
+    // EPIPE is ignored, because the exit status that follows explains more.
     child.stdin.on("error", () => {});
     child.stderr.setEncoding("utf8").on("data", (text: string) => {
       this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARS);
@@ -92,7 +96,10 @@ class ProgramConnection extends Duplex implements Connection {
     done();
   }
 
-  /** The end of its input tells an agent to stop everything and leave. Signals are for a program that stays. */
+  /**
+   * Closing its input tells an agent to stop its executions and exit. Signals follow only if the program is still there
+   * later.
+   */
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     const child = this.#child;
     child.stdin.destroy();
@@ -111,7 +118,7 @@ class ProgramConnection extends Duplex implements Connection {
 
   #signal(signal: NodeJS.Signals): void {
     try {
-      // The program is not yet reaped, so a group with its number can only be its own.
+      // The program has not been reaped yet, so a process group with its pid can only be its own.
       process.kill(-(this.#child.pid as number), signal);
     } catch {
       this.#child.kill(signal);

@@ -2,7 +2,10 @@ import { type Connection, DialError } from "./connection.ts";
 
 const MIN_SILENCE_CHECKS = 4;
 
-/** A connection that carries calls. It keeps the process alive, and is watched for silence, only while it has some. */
+/**
+ * A connection that carries calls. Only while calls are open does it keep the process alive and watch the peer for
+ * silence.
+ */
 export abstract class Session {
   /** Why the connection ended. */
   failure: Error | undefined;
@@ -25,10 +28,10 @@ export abstract class Session {
     return !this.#retired && !this.failure;
   }
 
-  /** A new connection would serve further calls better than this one. */
+  /** True if further calls should go to a new connection. */
   abstract get worn(): boolean;
 
-  /** Asks the peer for a sign of life, which must lead to `heard`. */
+  /** Asks the peer for a sign of life. The subclass must call `heard` when one arrives. */
   protected abstract ping(): void;
 
   /** Fails every call. */
@@ -38,13 +41,13 @@ export abstract class Session {
     this.#quietChecks = 0;
   }
 
-  /** Takes no more calls, and closes after its last. */
+  /** Stops taking new calls, and closes the connection after the last open one. */
   retire(): void {
     this.#retired = true;
     this.rest();
   }
 
-  /** Lets the process end if no call is open. */
+  /** If no call is open, closes a retired connection, and lets any other stop keeping the process alive. */
   rest(): void {
     if (this.#calls > 0 || this.failure) return;
     if (this.#retired) this.destroy(new DialError("the connection was replaced"));
@@ -71,7 +74,8 @@ export abstract class Session {
     this.rest();
   }
 
-  // Checks are counted, not timed, so a caller that was itself suspended does not blame the peer.
+  // Silence is measured by counting checks and not by the clock, so a client that was itself suspended does not drop
+  // the peer.
   #checkSilence(silenceMs: number, checkMs: number): void {
     if (this.#calls === 0) return;
     this.#quietChecks++;

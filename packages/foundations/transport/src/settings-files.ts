@@ -37,7 +37,7 @@ export function readEnvFile(path: string): Record<string, string> {
   return Object.fromEntries(variables);
 }
 
-/** The bearer token that is a file's only content, white space around it aside. */
+/** Reads a file that holds a bearer token and nothing else. Surrounding white space is ignored. */
 export function readTokenFile(path: string): string {
   const token = readText("token file", path).trim();
   const fault = tokenFault(token);

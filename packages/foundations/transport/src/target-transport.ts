@@ -15,13 +15,16 @@ export interface TargetTransportOptions extends SessionOptions {
 
 type AnySession = FramesSession | ConnectSession;
 
-/** A Connect transport to a target: in frames if its backend has them, and otherwise in HTTP/2. It repeats no call. */
+/**
+ * A Connect transport to a target. It speaks frames if the backend supports them, and HTTP/2 otherwise. It never
+ * retries a call.
+ */
 export class TargetTransport extends Dialer<AnySession> implements Transport {
   readonly #wire: TargetTransportOptions["wire"];
 
   constructor(target: Target, options: TargetTransportOptions = {}) {
     super(target, options);
-    // A path prefix is for a proxy to choose the guest by, which it can do only in HTTP.
+    // A path prefix tells a proxy which guest is meant, and only HTTP carries it.
     this.#wire = options.wire ?? (this.baseUrl === this.authority ? undefined : "http2");
   }
 
@@ -37,7 +40,8 @@ export class TargetTransport extends Dialer<AnySession> implements Transport {
     const greeting = offered && (await offerFrames(connection));
     if (greeting) return new FramesSession(connection, greeting, silenceMs);
     if (this.#wire === "frames") throw new DialError("it answered the offer of frames in HTTP/2", { permanent: true });
-    // Only now, since loading HTTP/2 and Connect's client takes longer than a whole command in frames.
+    // Loaded on demand, because loading HTTP/2 and Connect's client takes longer than running a whole command in
+    // frames.
     const { ConnectSession } = await import("./http2/connect-session.ts");
     if (connection.destroyed) throw connection.errored ?? new Error("it hung up");
     const session = new ConnectSession(connection, { authority, baseUrl, silenceMs, offered });

@@ -15,7 +15,7 @@ export class TargetError extends Error {
 
 const FORMS =
   "vsock:CID[:PORT], hvsock:/path[:PORT], unix:/path, http://HOST:PORT, https://HOST, command:SHELL or local:";
-// One below the kernel's "any" for both a CID and a port.
+// The largest CID or port. The next value is the kernel's wildcard for both.
 const MAX_VSOCK_NUMBER = 0xffff_fffe;
 
 /** Throws a TargetError that names the fault. There is no default: a forgotten target must not mean this machine. */

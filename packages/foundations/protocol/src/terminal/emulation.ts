@@ -1,11 +1,15 @@
-// What an xterm.js needs before any program's output is written to it. The agent and the MCP server each run one.
+// Sets up an xterm.js terminal so that a program's output can safely be written to it. The agent and the MCP server
+// both use this.
 
 /** A program can pile any number of combining marks on one cell. More than this many UTF-16 units are not kept or repeated. */
 export const MAX_CELL_LENGTH = 32;
 
 const FIRST_NEWER_EMOJI = 0x1f300;
 const EMOJI = /\p{Emoji_Presentation}/u;
-/** xterm.js does these once for each of their count: repeating, tabbing, and inserting, deleting or scrolling lines. */
+/**
+ * Matches the sequences whose count xterm.js handles with a loop: repeating, tabbing, and inserting, deleting or
+ * scrolling lines.
+ */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a sequence begins with one
 const COUNTED = /(?:\x1b\[|\x9b)(\d+)[\d;:]*([bIZLMST^])/g;
 const COUNTED_ALONG_A_ROW = "bIZ";
@@ -29,7 +33,10 @@ interface Xterm {
   };
 }
 
-/** Sets the widths of a `Unicode11Addon`, and two columns for the emoji that have been added since. */
+/**
+ * Installs the character widths of a `Unicode11Addon`, and gives two columns to the emoji that are newer than Unicode
+ * 11.
+ */
 export function useModernWidths(terminal: Xterm, unicode11: { activate(terminal: never): void }): void {
   const register = (widths: Widths): void => {
     const widthIn11 = widths.wcwidth.bind(widths);
@@ -51,7 +58,7 @@ export function neverRepeatHugeCells(terminal: Xterm): void {
   });
 }
 
-/** Lowers each count in the output, which can be 2^31, to the screen's width or height. */
+/** Caps the count of each looping sequence, which could be 2^31, at the screen's width or height. */
 export function withBoundedCounts(output: string, { cols, rows }: { cols: number; rows: number }): string {
   return output.replace(
     COUNTED,

@@ -1,5 +1,5 @@
-// What a program has switched on in its terminal, apart from what it has drawn: how to set it again, and how to undo it.
-// biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are this file's subject
+// Tracks the modes that a program has set in its terminal, as opposed to what it has drawn. From them it produces the
+// escape sequences that set the same modes on another terminal, and the ones that undo them.
 
 const CSI = "\x1b[";
 const ALTERNATE_SCREENS = [47, 1047, 1049];
@@ -12,7 +12,7 @@ const ON_BY_DEFAULT = [7, 25];
  * mouse's encodings and wheel, bracketed paste, grapheme clusters, and reports of the colour scheme and the size.
  */
 const OFF_BY_DEFAULT = [1, 5, 12, 45, 66, 1004, 1005, 1006, 1007, 1015, 1016, 2004, 2027, 2031, 2048];
-/** What a soft reset puts back. */
+/** The settings that a soft reset returns to their defaults. */
 const SOFT = ["?1", "?7", "?25", "?45", "?66", "4", "keypad"];
 const MAX_STACK = 8;
 const MAX_TITLE_BYTES = 512;
@@ -26,14 +26,17 @@ interface Setting {
 export class TerminalModes {
   /** The number of the mode by which the alternate screen was entered, while it is shown. */
   alternate: number | undefined;
-  /** Only those that differ from a fresh terminal's, in the order in which they were made. */
+  /** The settings that differ from a fresh terminal's, in the order in which the program made them. */
   readonly #settings = new Map<string, Setting>();
-  /** The kitty keyboard protocol has a stack of flags for each screen. The first entry was not pushed. */
+  /**
+   * The kitty keyboard protocol keeps a stack of flags for each screen. The first entry is the base value, which no
+   * push created.
+   */
   #keyboards = { main: [0], alternate: [0] };
-  /** The window's title, after those that the program has saved. */
+  /** The stack of window titles that the program has saved. The last entry is the current title. */
   #titles = [""];
 
-  /** Takes each whole sequence of the output. */
+  /** Must be called with each complete escape sequence of the output. */
   observe(sequence: string): void {
     if (sequence[1] === "]") this.#command(sequence.slice(2).replace(/\x07$|\x1b\\$/, ""));
     else if (sequence[1] === "[") this.#control(sequence);
@@ -46,19 +49,19 @@ export class TerminalModes {
     return this.#settings.has(`?${privateMode}`) !== ON_BY_DEFAULT.includes(privateMode);
   }
 
-  /** Gives a fresh terminal all of this but the screen in use and the keyboard flags. */
+  /** The sequences that give a fresh terminal the same state, except for the active screen and the keyboard flags. */
   get restoring(): string {
     const title = this.#titles.at(-1);
     return [...this.#settings.values()].map(({ set }) => set).join("") + (title ? `\x1b]2;${title}\x07` : "");
   }
 
-  /** To be written while that screen is shown. */
+  /** The sequences that restore one screen's keyboard flags. They must be written while that screen is shown. */
   restoringKeyboard(screen: "main" | "alternate"): string {
     const [first, ...pushed] = this.#keyboards[screen];
     return (first ? `${CSI}=${first}u` : "") + pushed.map((flags) => `${CSI}>${flags}u`).join("");
   }
 
-  /** Takes a terminal that has seen the same output back to its main screen and its defaults. */
+  /** The sequences that return a terminal that has shown the same output to its main screen and its defaults. */
   get undoing(): string {
     const keyboard = ([first, ...pushed]: number[]): string =>
       (pushed.length > 0 ? `${CSI}<${pushed.length}u` : "") + (first ? `${CSI}=0u` : "");
@@ -67,7 +70,7 @@ export class TerminalModes {
   }
 
   #control(sequence: string): void {
-    // Most sequences move the cursor, erase or change the pen.
+    // Return early for the common sequences, which move the cursor, erase, or change text attributes.
     if (!"hlpqtu".includes(sequence.at(-1) as string) && sequence[2] !== ">") return;
     const [, marker, list, ending] = /^..([?<=>]?)([\d;]*)([ !]?[a-z])$/.exec(sequence) ?? [];
     if (list === undefined) return;
@@ -80,7 +83,7 @@ export class TerminalModes {
         break;
       case "h":
       case "l":
-        // Inserting, and a new line at each line feed.
+        // Mode 4 is insert mode, and mode 20 makes each line feed also return the cursor.
         for (const mode of numbers.filter((number) => number === 4 || number === 20))
           this.#note(`${mode}`, ending === "h", `${CSI}${mode}h`, `${CSI}${mode}l`);
         break;

@@ -3,7 +3,7 @@
 
 /** A longer sequence, such as an image, is passed over without being held. */
 const MAX_SEQUENCE_BYTES = 4096;
-/** For each kind of sequence, a start that makes a terminal ignore the rest. */
+/** For each kind of sequence, an opening that makes a terminal ignore the rest of the sequence. */
 const MEANINGLESS = { control: "\x1b[0?", command: "\x1b]9999;", string: "\x1bX", short: "\x1b///" };
 const MEANINGLESS_STARTS = Object.values(MEANINGLESS);
 
@@ -14,7 +14,10 @@ const SEQUENCE_OR_SIGNAL = new RegExp(`${SEQUENCE.source}|[\\x05\\x07]`, "g");
 const WHOLE = /^\x1b(?:\[.*[\x40-\x7e]|\].*\x07|[\]PX^_k].*\x1b\\|[\x20-\x2f]+[\x30-\x7e]|(?![[\]PX^_k])[\x30-\x7e])$/s;
 const CONTROLS = /[\x00-\x1a\x1c-\x1f\x7f]/g;
 const UNFINISHED_CHARACTER = /(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/;
-/** Some terminals take U+0080 to U+009F for the start of a sequence. A lone first byte could become one of them. */
+/**
+ * Some terminals treat U+0080 to U+009F as the start of a sequence. A lone 0xC2 is matched too, because the next byte
+ * could turn it into one of those.
+ */
 const EIGHT_BIT_CONTROL = /\xc2(?![\xa0-\xbf])[\x80-\x9f]?/g;
 
 /**
@@ -25,8 +28,8 @@ export class SequenceFilter {
   constructor(
     private readonly rewrite: (sequence: string) => string,
     /**
-     * The start of a sequence or character whose end has not come. For a sequence that is too long, it is the start of
-     * one that ends in the same way and means nothing.
+     * The start of a sequence or character that is still incomplete. If the sequence is too long to keep, this holds a
+     * short opening from MEANINGLESS instead, which ends with the same terminator and has no effect.
      */
     public unfinished = "",
   ) {}
@@ -56,7 +59,7 @@ export class SequenceFilter {
   }
 }
 
-/** Where the last printed character of `text` ends. Only sequences and control characters follow. */
+/** Returns the index after the last printed character of `text`. Only sequences and control characters follow it. */
 export function endOfPrinting(text: string): number {
   const repeatsCharacter = (found: string): boolean => found[1] === "[" && found.endsWith("b");
   const blanked = text.replace(SEQUENCE, (found) => (repeatsCharacter(found) ? found : "\0".repeat(found.length)));

@@ -1,8 +1,9 @@
-// A transport fails a call with a ConnectError. One that the backend sent has no `cause`, and every other has one.
+// The errors with which a transport fails a call. All are ConnectErrors. An error that the backend sent has no `cause`,
+// and every error that arose on the caller's side has one.
 import { Code, ConnectError } from "@connectrpc/connect";
 import { DialError } from "../connection.ts";
 
-/** The cause where the backend's answer breaks the protocol, or a limit. */
+/** The `cause` of a failure when the backend's answer violates the protocol or exceeds a limit. */
 export class BrokenAnswer extends Error {
   override name = "BrokenAnswer";
 }
@@ -11,7 +12,10 @@ export function brokenAnswer(problem: string, cause?: unknown): ConnectError {
   return ConnectError.from(new BrokenAnswer(problem, { cause }), Code.Internal);
 }
 
-/** The call got no whole answer, which says nothing about whether it was carried out. Its cause is a DialError. */
+/**
+ * The error for a call whose answer did not arrive in full. The call may or may not have been carried out. The `cause`
+ * is a DialError.
+ */
 export function lostCall(reason: Error | string): ConnectError {
   const cause =
     typeof reason === "string"

@@ -2,7 +2,7 @@ import type { DescMessage } from "@bufbuild/protobuf";
 import { surveyMessage } from "@guestwire/protocol";
 import { brokenAnswer } from "./failures.ts";
 
-// Two bytes can stand for an empty record, which takes hundreds in memory, so a limit on bytes is not enough.
+// Two bytes can encode an empty record that takes hundreds of bytes in memory, so a limit on the size is not enough.
 const MAX_DECODED_FIELDS = 2_000_000;
 const ALWAYS_SAFE_BYTES = 64 * 1024;
 

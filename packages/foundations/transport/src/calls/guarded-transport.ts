@@ -1,6 +1,6 @@
-// Connect's own transports trust their server. They take a cut answer for a whole or a broken one, have no limit on
-// what a message decodes to, and report a failed connection as they do the server's own error. This adds what a caller
-// of an untrusted backend needs, between them and their HTTP client.
+// Hardens Connect's transports against an untrusted backend. By themselves, they mistake a truncated answer for a
+// complete or a malformed one, put no limit on what a message decodes to, and report a failed connection in the same
+// way as an error from the server. A `Guard` sits between such a transport and its HTTP client, and adds these checks.
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { endStreamFlag, errorFromJsonBytes } from "@connectrpc/connect/protocol-connect";
@@ -10,7 +10,7 @@ import { ENVELOPE_BYTES } from "./message-queue.ts";
 import { CallWatch } from "./watch.ts";
 
 const MAX_ERROR_BYTES = 1024 * 1024;
-// For an answer that is a proxy's, and so has no Connect error in it.
+// For an error response from a proxy, whose body holds no Connect error.
 const CODE_BY_HTTP_STATUS = new Map([
   [401, Code.Unauthenticated],
   [403, Code.PermissionDenied],
@@ -28,9 +28,9 @@ const CODE_BY_HTTP_STATUS = new Map([
 interface HttpResponse {
   status: number;
   header: Headers;
-  /** It must throw if the answer is cut short. */
+  /** Iterating must throw if the body is truncated. */
   body: AsyncIterable<Uint8Array>;
-  /** How long the body should be, where the HTTP client does not check that. */
+  /** The expected length of the body, for an HTTP client that does not check it. */
   bodyBytes?: number;
 }
 
@@ -69,13 +69,13 @@ export function guardedTransport(transportFor: TransportFor): Transport {
   };
 }
 
-/** Stands between one call's HTTP response and the transport that reads it. */
+/** Checks one call's HTTP response before Connect's transport reads it. */
 export class Guard {
   readonly signal: AbortSignal;
   readonly release: () => void;
-  /** The backend has said all that it has to say: an error, or the end of its answer. */
+  /** True once the backend has finished its answer, with an error or with its last message. */
   answered = false;
-  /** What `check` has thrown. */
+  /** The error that `check`, or the body that it returned, has thrown. */
   #failure: unknown;
 
   constructor(
@@ -90,7 +90,10 @@ export class Guard {
     if (watch.cancelled) abort.abort(watch.cancelled);
   }
 
-  /** Gives the response with a body of whole messages that are safe to decode, or rejects with the call's error. */
+  /**
+   * Resolves with the response, whose body then yields only complete messages that are safe to decode. Rejects with the
+   * call's error.
+   */
   async check<Response extends HttpResponse>(responding: Promise<Response>): Promise<Response> {
     try {
       const response = await responding.catch(throwLost);
@@ -112,10 +115,11 @@ export class Guard {
     }
   }
 
-  /** The error for the caller, where the transport has thrown `error`. */
+  /** Translates an error that Connect's transport has thrown into the error for the caller. */
   explain(error: unknown): unknown {
     if (this.watch.cancelled ?? this.#failure) return this.watch.cancelled ?? this.#failure;
-    // The transport adds the response's headers to an error that the backend sent. The rest are its own findings.
+    // The transport attaches the response's headers to an error that the backend sent. An error without them is one
+    // that the transport raised itself.
     if (!(error instanceof ConnectError) || error.metadata.has("content-type")) return error;
     if (error.code === Code.DeadlineExceeded) return error;
     return unreadable(this.method.output, new Error(error.rawMessage, { cause: error }));
@@ -160,13 +164,18 @@ function throwLost(error: unknown): never {
   throw lostCall(error.cause instanceof Error ? error.cause : error.rawMessage);
 }
 
-/** Leaving the loop early leaves the body open, for the HTTP client to finish or reset. */
+/**
+ * Wraps a body so that leaving a loop over it early does not close it. The HTTP client finishes or resets the stream.
+ */
 function chunksOf(body: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
   const chunks = body[Symbol.asyncIterator]();
   return { [Symbol.asyncIterator]: () => ({ next: () => chunks.next().catch(throwLost) }) };
 }
 
-/** Into one growing buffer, since a backend that sends a byte at a time would otherwise cost an object for each. */
+/**
+ * Reads a body into one growing buffer. With a list of chunks, a backend that sends one byte at a time would cost an
+ * object for each byte.
+ */
 async function readAll(body: AsyncIterable<Uint8Array>, maxBytes: number): Promise<Uint8Array> {
   let whole = new Uint8Array();
   let length = 0;

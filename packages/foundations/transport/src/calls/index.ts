@@ -1,4 +1,5 @@
-// What a caller needs of every transport beside Connect's own interface. Nothing here is Node's, so browsers use it too.
+// What a caller needs from every transport, beyond Connect's own interface. Nothing here depends on Node, so browsers
+// use it too.
 export { DialError } from "../connection.ts";
 export { BrokenAnswer } from "./failures.ts";
 export { type Guard, guardedTransport } from "./guarded-transport.ts";

@@ -4,13 +4,16 @@ import { brokenAnswer } from "./failures.ts";
 export const ENVELOPE_BYTES = 5;
 const SHARED_BUFFER_BYTES = 16 * 1024;
 
-/** The beginning of a message whose rest has yet to arrive. These bytes stay as they are. */
+/** The start of a message that has not fully arrived, and its full length. `bytes` is not overwritten later. */
 export interface PartialMessage {
   bytes: Uint8Array;
   length: number;
 }
 
-/** Messages that lie one after another: whole ones from `start` to `whole`, and a part of one up to `filled`. */
+/**
+ * A buffer of consecutive messages. Complete ones lie from `start` to `whole`, and an incomplete one from there to
+ * `filled`.
+ */
 interface Run {
   readonly bytes: Uint8Array;
   start: number;
@@ -19,8 +22,8 @@ interface Run {
 }
 
 /**
- * Finds the messages in the bytes of an answer, and copies each of them once. Small ones that have to wait share a
- * buffer, so however a backend cuts its answer up, the queue takes little more memory than the bytes in it.
+ * Splits the bytes of an answer into messages, and copies each byte once. Small messages that have to wait share a
+ * buffer. So however a backend fragments its answer, the queue takes little more memory than the bytes that it holds.
  */
 export class MessageQueue {
   /** How many messages have been taken. */
@@ -108,7 +111,7 @@ function lengthAt(bytes: Uint8Array, start: number): number {
   return length;
 }
 
-/** Node can leave out the filling with zeros, which costs as much as the copy that follows. */
+/** On Node, a large buffer is allocated without zero-filling, which would cost as much as the copy that follows. */
 function allocate(size: number): Uint8Array {
   const unfilled = size > SHARED_BUFFER_BYTES && globalThis.Buffer?.allocUnsafeSlow(size);
   return unfilled ? new Uint8Array(unfilled.buffer) : new Uint8Array(size);

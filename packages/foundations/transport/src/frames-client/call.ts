@@ -15,9 +15,12 @@ import type { CallWatch, ReadyMessages } from "../calls/watch.ts";
 import type { CallHandler, FrameCall, Outgoing } from "../frames/call.ts";
 import { encodeRequest } from "./encode.ts";
 
-/** How much of an answer may be on its way or waiting for the caller, beside the one message that is arriving. */
+/**
+ * The flow-control window for an answer: how many bytes may be in transit or queued for the caller. A message that is
+ * still arriving does not count.
+ */
 export const ANSWER_CREDIT_BYTES = 4 * 1024 * 1024;
-/** Credit is given back in steps of this size, or sooner where it can leave with a part of the request. */
+/** Credit is returned in steps of this size, or sooner when it can share a write with a part of the request. */
 const CREDIT_STEP_BYTES = (ANSWER_CREDIT_BYTES * 3) / 8;
 const END: Outgoing = { end: new Uint8Array() };
 const DONE = { done: true, value: undefined } as const;
@@ -27,15 +30,18 @@ type Request = MessageInitShape<DescMessage>;
 
 /** What a call needs of its session. */
 export interface CallOwner {
-  /** The call is over. With `reset`, the backend does not know that yet. */
+  /** Called when the call is over. If `reset` is true, the backend does not know that yet and must be sent a RESET. */
   release(call: ClientCall<DescMessage>, reset: boolean): void;
 }
 
-/** A caller's side of one call in frames: it sends the request's messages, and gives the answer's one by one. */
+/**
+ * The caller's side of one call in frames. It sends the request's messages, and returns the answer's messages one by
+ * one.
+ */
 export class ClientCall<Answer extends DescMessage> implements CallHandler {
-  /** Set when the call gets its turn on the connection. */
+  /** Set when the call is opened on the connection. Until then it waits for a free call slot. */
   frames: FrameCall | undefined;
-  /** The request's next data or its end, once that is known. */
+  /** The request's next data, once it is available. */
   #outgoing: Outgoing | undefined;
   /** Where further messages of the request come from. Without one, the request ends after `#outgoing`. */
   #source: { messages: ReadyMessages<Request>; iterator: AsyncIterator<Request>; asked: boolean } | undefined;
@@ -67,7 +73,10 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
     if (this.#outcome) this.#stopCancelling?.();
   }
 
-  /** The answer's next message. What arrived before the call failed comes before the failure, unless it was cancelled. */
+  /**
+   * Returns the answer's next message. Messages that arrived before a failure are returned before the failure is
+   * thrown, unless the call was cancelled.
+   */
   async receive(): Promise<IteratorResult<MessageShape<Answer>, undefined>> {
     for (;;) {
       if (this.watch.cancelled) throw this.watch.cancelled;
@@ -84,7 +93,7 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
     }
   }
 
-  /** Gives the call up, and returns `error`. */
+  /** Abandons the call, and returns `error`. */
   fail(error: unknown): unknown {
     this.#finish(error, true);
     return error;

@@ -14,13 +14,19 @@ const BULK_BYTES = 8 * 1024;
 type Fields = Record<string, unknown>;
 type Oneof = { case: string | undefined; value?: unknown } | undefined;
 
-/** A request's message as pieces of its call's data. Bulk data is a piece of its own, since `toBinary` would copy it thrice. */
+/**
+ * Encodes a request message, with its header, as a list of buffers. Bulk data stays a buffer of its own, because
+ * `toBinary` would copy it three times.
+ */
 export function encodeRequest(schema: DescMessage, init: MessageInitShape<DescMessage>): Uint8Array[] {
   const pieces = encodeBulk(schema, init as Fields) ?? [toBinary(schema, create(schema, init))];
   return [messageHeader(lengthOf(pieces)), ...pieces];
 }
 
-/** Protobuf allows fields in any order, so the one that holds bulk data goes last. Gives nothing if there is none. */
+/**
+ * Protobuf allows fields in any order, so the field that holds bulk data is encoded last. Returns undefined if the
+ * message has no such field.
+ */
 function encodeBulk(schema: DescMessage, init: Fields): Uint8Array[] | undefined {
   for (const field of fieldsThatMayBeBulk(schema)) {
     const name = field.oneof?.localName ?? field.localName;

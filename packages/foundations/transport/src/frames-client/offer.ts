@@ -10,8 +10,8 @@ const HTTP2_ACK = 1;
 const MAX_ANSWER_BYTES = FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES;
 
 /**
- * Offers frames on a new connection. Resolves with the backend's greeting, or with nothing if it goes on in HTTP/2. The
- * connection is then paused, and holds all else that has arrived.
+ * Offers frames on a new connection. Resolves with the backend's greeting, or with undefined if the backend continues
+ * in HTTP/2. The connection is left paused, with all other bytes that have arrived put back.
  */
 export function offerFrames(connection: Connection): Promise<Greeting | undefined> {
   return new Promise((resolve, reject) => {
@@ -38,8 +38,8 @@ export function offerFrames(connection: Connection): Promise<Greeting | undefine
 }
 
 /**
- * The frame that answers the offer: the GREETING, or HTTP/2's acknowledgement of the offer's setting. An HTTP/2 client
- * must not see that one, since it has not sent the setting.
+ * Finds the frame that answers the offer: either the GREETING, or HTTP/2's acknowledgement of the offer's setting. The
+ * acknowledgement must be hidden from the HTTP/2 client that takes over, because that client did not send the setting.
  */
 function findAnswer(arrived: Buffer): { start: number; end: number } | undefined {
   const firstType = arrived[3];

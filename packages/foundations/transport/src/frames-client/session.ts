@@ -10,9 +10,12 @@ import { Session } from "../session.ts";
 import { ANSWER_CREDIT_BYTES, type CallOwner, ClientCall } from "./call.ts";
 import { Witness } from "./witness.ts";
 
-/** A connection has numbers for twice as many calls. */
+/** After this many calls the session asks to be replaced. Call numbers would run out at twice as many. */
 const CALLS_UNTIL_WORN = 2 ** 31;
-/** After a snapshot or a restore, the guest may have lost the connection and say so only when something is written. */
+/**
+ * After a snapshot or a restore, the guest may have lost the connection, which shows only when something is written to
+ * it. So a quiet connection is pinged this soon.
+ */
 const PING_AFTER_MS = 1000;
 
 type Call = ClientCall<DescMessage>;
@@ -27,7 +30,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
   readonly #credit: { send: number; receive: number };
   /** The calls that are held back because `#maxCalls` are open. */
   readonly #waiting = new Set<Call>();
-  /** The last OPEN payload of each method, which is nearly always its next one too. */
+  /** Caches each method's last OPEN payload, because the next call nearly always needs the same bytes. */
   readonly #openings = new Map<DescMethod, { authorization: string; payload: Uint8Array }>();
   #opened = 0;
 
@@ -68,7 +71,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
 
   readonly stream: Transport["stream"] = async (method, signal, timeoutMs, header, input, values) => {
     const call = this.#newCall<typeof method.output>(method, timeoutMs, header, values);
-    // So the whole request leaves in one write.
+    // Taking the only request message now lets the whole request leave in one write.
     if (method.methodKind === "server_streaming") call.sendOne((await input[Symbol.asyncIterator]().next()).value);
     else call.sendAll(input);
     this.#start(call, signal, timeoutMs);

@@ -1,12 +1,20 @@
-// What this process has seen of each backend instance. A new connection tells the backend, which so learns that it was
-// restored from a snapshot: it has the same instance id, and does not know of a connection or a call that took place.
-// All clients in the process share this, so that a client made after the restore, or one of a clone, tells it too.
+// Lets a backend detect that it was restored from a snapshot.
+//
+// The backend gives each connection a name. This process remembers, for each instance id, the names of its connections
+// and the last call that is known to have arrived on each. A new connection sends that history with its calls. If the
+// backend has the same instance id, but does not know one of those connections or calls, then it has gone back in time.
+//
+// The table is shared by all clients in the process. So the history is also sent by a client that was created after the
+// restore, and by one that connects to a clone.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Greeting, HistorySchema } from "@guestwire/protocol";
 
 const MAX_INSTANCES = 16_384;
 const MAX_CONNECTIONS_EACH = 16;
-/** So that one backend, by changing its id again and again, cannot push all others out. */
+/**
+ * The most instance ids under which one connection is recorded. Without this bound, one backend could evict all others
+ * by changing its id repeatedly.
+ */
 const MAX_INSTANCES_EACH = 8;
 const MAX_NAME_BYTES = 32;
 const MAX_INSTANCE_ID_LENGTH = 128;
@@ -17,19 +25,22 @@ interface Known {
   closed: boolean;
 }
 
-/** By instance id, with the one that was added to last at the end. Each set has its oldest connection first. */
+/**
+ * The connections seen under each instance id. The map is ordered by last addition, and each set has its oldest
+ * connection first.
+ */
 const knownUnder = new Map<string, Set<Known>>();
 
-/** One connection's part in that. */
+/** Records one connection in the shared table, and holds the history that this connection has to send. */
 export class Witness {
-  /** What each call is to tell, until the backend has accepted one. */
+  /** The history to send with each call, until the backend has accepted a call. */
   history: MessageInitShape<typeof HistorySchema> | undefined;
   /** Undefined if the backend gave the connection no name. */
   readonly #known: Known | undefined;
   #instanceId: string;
-  /** The earlier instance ids under which this connection is filed. */
+  /** The earlier instance ids under which this connection is recorded. */
   readonly #earlierIds: string[] = [];
-  /** Those in `history` that had closed, of which there is no more to tell. */
+  /** The connections in `history` that were already closed, so that their entries are final. */
   #toldWhole: Known[];
 
   constructor({ instanceId, connectionName }: Greeting) {
@@ -47,14 +58,20 @@ export class Witness {
     if (this.#known) this.#known.arrivedCall = call;
   }
 
-  /** The backend has read the history and kept its instance id, so this connection now stands for the earlier ones. */
+  /**
+   * Called when the backend has read the history and kept its instance id. From then on, this connection's entry proves
+   * as much as those of the closed connections, which are dropped.
+   */
   accepted(): void {
     if (this.#known) for (const other of this.#toldWhole) knownUnder.get(this.#instanceId)?.delete(other);
     this.#toldWhole = [];
     this.history = undefined;
   }
 
-  /** What is known under the old id is kept, since the same snapshot may be restored again. */
+  /**
+   * Called when the backend announces a new instance id. The entries under the old id are kept, because the same
+   * snapshot may be restored again.
+   */
   renewed(instanceId: string): void {
     const known = this.#known;
     if (known && this.#earlierIds.push(this.#instanceId) >= MAX_INSTANCES_EACH) {
@@ -71,13 +88,17 @@ export class Witness {
     if (this.#known) this.#known.closed = true;
   }
 
-  /** Also before each call, since other connections may have pushed this one out. */
+  /**
+   * Adds this connection to the table. It is also called before each call, because other connections may have evicted
+   * this one.
+   */
   file(): void {
     const instanceId = this.#instanceId;
     if (!this.#known || instanceId.length > MAX_INSTANCE_ID_LENGTH) return;
     if (knownUnder.get(instanceId)?.has(this.#known)) return;
     const connections = (knownUnder.get(instanceId) ?? new Set()).add(this.#known);
-    // The second oldest goes. The oldest may be the only one from before a restore that is yet to be told.
+    // Evict the second oldest. The oldest may be the only connection from before a restore that has not been reported
+    // yet.
     const [, secondOldest] = connections;
     if (connections.size > MAX_CONNECTIONS_EACH) connections.delete(secondOldest as Known);
     knownUnder.delete(instanceId);

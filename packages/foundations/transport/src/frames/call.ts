@@ -5,31 +5,41 @@ import { type Batch, type FrameSource, type FrameWriter, LEAST_ROOM_BYTES } from
 /** What a call sends next: more bytes of its data, or the payload of its END. */
 export type Outgoing = { data: readonly Uint8Array[] } | { end: Uint8Array };
 
-/** One side's part in a call. Every buffer that it is given is good only until it returns. */
+/**
+ * The application's side of a call, at either end. A buffer passed to a method is valid only until the method returns.
+ */
 export interface CallHandler {
   data(bytes: Buffer): void;
   /** The other side's END. */
   end(payload: Buffer): void;
-  /** The other side has reset the call, or with `failure` the connection has ended. Nothing is called after this. */
+  /**
+   * Called when the other side has reset the call or, with a `failure`, when the connection has ended. No method is
+   * called after this.
+   */
   lost(failure: Error | undefined): void;
   /**
-   * Asked after `wake`, until it gives nothing. Being asked says that all earlier data has been copied. Up to
-   * `roomBytes` of new data are copied at once, and the rest must stay unchanged until then. It must not throw.
+   * Returns what to send next. After `wake`, it is called repeatedly until it returns undefined.
+   *
+   * A call to `next` means that all earlier data has been copied. Up to `roomBytes` of the returned data are copied at
+   * once, and the rest must stay unchanged until `next` is called again. It must not throw.
    */
   next(roomBytes: number): Outgoing | undefined;
-  /** So much of the data has been copied for sending. */
+  /** Reports that this many more bytes of the data have been copied for sending. */
   sent?(bytes: number): void;
-  /** Its own END has been handed to the connection. */
+  /** Reports that this side's END has been handed to the connection. */
   endSent?(): void;
 }
 
-/** A call on a connection of frames: its credit both ways, and what it has yet to send. */
+/**
+ * One call on a connection of frames. It tracks the flow-control credit in both directions, and the data that is not
+ * yet sent.
+ */
 export class FrameCall implements FrameSource {
   /** The payload of its OPEN, until that has been sent. */
   opening: Uint8Array | undefined;
   #sendCredit: number;
   #receiveCredit: number;
-  /** Credit that the other side has not yet been told of. */
+  /** Credit that has been granted, but not yet sent in a CREDIT frame. */
   #untoldCredit = 0;
   #pieces: readonly Uint8Array[] = [];
   #pieceIndex = 0;
@@ -64,28 +74,28 @@ export class FrameCall implements FrameSource {
     this.wake();
   }
 
-  /** Forgets the data that waits for credit, so that the handler is asked for its END. */
+  /** Discards the data that is waiting for credit, so that the handler is asked for its END. */
   dropData(): void {
     this.#pieces = [];
     this.#pieceIndex = this.#pieceOffset = 0;
     this.wake();
   }
 
-  /** For the connection: the other side has sent a part of a DATA frame. */
+  /** Called by the connection with each part of a DATA frame's payload. */
   receiveData(bytes: Buffer): void {
     this.#receiveCredit -= bytes.length;
     if (this.#receiveCredit < 0) throw new FrameError(`call ${this.number} was sent more than its credit`);
     this.handler.data(bytes);
   }
 
-  /** For the connection: the other side has sent a CREDIT frame. */
+  /** Called by the connection with a CREDIT frame's payload. */
   receiveCreditFrame(payload: Buffer): void {
     if (payload.length !== 4) throw new FrameError(`a CREDIT frame has ${payload.length} bytes, and must have 4`);
     this.#sendCredit += payload.readUInt32BE(0);
     if (this.#pieceIndex < this.#pieces.length) this.wake();
   }
 
-  /** For the connection: the call sends nothing more. */
+  /** Called by the connection to stop the call from sending anything more. */
   close(): void {
     this.#closed = true;
     this.#pieces = [];
@@ -104,7 +114,10 @@ export class FrameCall implements FrameSource {
     return !this.#ended && this.#fillData(batch);
   }
 
-  /** All the data that fits goes into one DATA frame, whose header is written last. */
+  /**
+   * Puts as much data as fits into one DATA frame. The header is written last, when the length is known. Returns true
+   * if it stopped for lack of space.
+   */
   #fillData(batch: Batch): boolean {
     const { room } = batch;
     if (room <= 0) return true;
@@ -137,7 +150,7 @@ export class FrameCall implements FrameSource {
     return false;
   }
 
-  /** Returns the offset after what it has copied. */
+  /** Copies pending data into `target`, up to `limit`. Returns the offset after the last byte copied. */
   #copyPieces(target: Buffer, offset: number, limit: number): number {
     let at = offset;
     for (let piece = this.#pieces[this.#pieceIndex]; piece; piece = this.#pieces[++this.#pieceIndex]) {

@@ -1,3 +1,11 @@
+// One end of a connection that speaks frames, the wire format that proto/guestwire/v1/frames.proto describes. The
+// client and the agent both use this class.
+//
+// Many calls share the connection, and each has a number. Incoming bytes go through a `FrameReader`, and each frame is
+// passed to its `FrameCall` at once. The connection is always read, because each call's credit bounds what the peer may
+// send. Outgoing frames are pulled: a call only announces that it has something to send, and the `FrameWriter` asks for
+// its frames when the socket can take a write.
+
 import type { Duplex } from "node:stream";
 import { FrameType } from "@guestwire/protocol";
 import { LendingSocket } from "../lending-socket.ts";
@@ -6,26 +14,28 @@ import { FrameError, MAX_OPEN_BYTES, MAX_PAYLOAD_BYTES } from "./format.ts";
 import { FrameReader } from "./reader.ts";
 import { type Batch, FrameWriter, type WriteMemory } from "./writer.ts";
 
-/** A peer that has not read the resets of this many calls, and goes on making them, loses its connection. */
+/** The bound on queued RESET frames. A peer that keeps opening calls without reading their resets is disconnected. */
 const MAX_UNSENT_RESETS = 65_536;
 
 type PingCallback = (error: Error | null) => void;
 
 export interface FrameConnectionOptions {
-  /** For a backend: a call has been opened. It must `add` or `refuse` it. */
+  /** On a backend: called when the peer opens a call. It must respond with `add` or `refuse`. */
   onOpen?(number: number, payload: Buffer): void;
-  /** For a caller: the backend has greeted again. */
+  /** On a client: called when the backend sends another GREETING. */
   onGreeting?(payload: Buffer): void;
-  /** For a caller: the backend has shown that it got the OPEN of this call, and of all before it. */
+  /**
+   * On a client: called when the backend has shown that it received the OPEN of this call, and so of all earlier calls.
+   */
   onArrived?(number: number): void;
-  /** For a caller: DATA has come for the first time, so the backend has accepted a call. */
+  /** On a client: called at the first DATA frame, which shows that the backend has accepted a call. */
   onFirstData?(): void;
-  /** Some bytes have come. */
+  /** Called after each read from the connection. */
   onRead?(bytes: number): void;
   memory?: WriteMemory;
 }
 
-/** Either end of a connection of frames, from the point at which both have agreed on them. */
+/** A connection after both sides have agreed to speak frames. */
 export class FrameConnection {
   /** Why the connection has ended. */
   failure: Error | undefined;
@@ -40,7 +50,10 @@ export class FrameConnection {
   #greeting: Uint8Array | undefined;
   readonly #resets: number[] = [];
   #owesPong = false;
-  /** Who waits for the PING that has been sent, if one has, and who for the next. */
+  /**
+   * Only one PING is outstanding at a time. `#pinged` holds the callbacks that wait for it, and `#unpinged` those that
+   * wait for the next.
+   */
   #pinged: PingCallback[] | undefined;
   #unpinged: PingCallback[] = [];
 
@@ -74,13 +87,13 @@ export class FrameConnection {
     return this.#calls.get(this.#lastNumber) ?? [...this.#calls.values()].at(-1);
   }
 
-  /** For a backend: sends a GREETING, ahead of all that has not yet been copied for sending. */
+  /** On a backend: sends a GREETING, ahead of all frames that have not yet been copied for sending. */
   greet(payload: Uint8Array): void {
     this.#greeting = payload;
     this.#writer.wake();
   }
 
-  /** For a caller: begins a call. The connection must not have failed, and has numbers for 2^32 - 1 calls. */
+  /** On a client: opens a call. The connection must not have failed, and it has numbers for only 2^32 - 1 calls. */
   open(payload: Uint8Array, handler: CallHandler, credit: { send: number; receive: number }): FrameCall {
     const call = this.add(++this.#lastNumber, handler, credit);
     call.opening = payload;
@@ -100,7 +113,7 @@ export class FrameConnection {
     this.#calls.delete(call.number);
   }
 
-  /** Forgets a call, and tells the other side if that knows of it. Its handler is not called again. */
+  /** Forgets a call, and sends a RESET unless the call's OPEN was never sent. Its handler is not called again. */
   reset(call: FrameCall): void {
     if (!this.#calls.has(call.number)) return;
     this.remove(call);
@@ -113,13 +126,19 @@ export class FrameConnection {
     else this.#writer.wake();
   }
 
-  /** Calls back once the other side has all that has been copied for sending, or with an error if the connection ends first. */
+  /**
+   * Sends a PING. Calls `answered` once the peer has received everything that was copied for sending before, or with an
+   * error if the connection ends first.
+   */
   ping(answered: PingCallback): void {
     this.#unpinged.push(answered);
     this.#writer.wake();
   }
 
-  /** For a caller: a PING whose PONG shows that the calls so far have arrived, even if none of them has an answer yet. */
+  /**
+   * On a client: sends a PING, whose PONG proves that the calls opened so far have arrived, even if none has been
+   * answered yet.
+   */
   probe(): void {
     if (this.#pinged || this.#unpinged.length > 0) return;
     let lastSent = 0;
@@ -127,9 +146,9 @@ export class FrameConnection {
     this.ping((error) => error || this.#noteArrived(lastSent));
   }
 
-  /** Closes the connection after all that has been copied for sending. */
+  /** Closes the connection once everything that has been copied for sending is written. */
   end(): void {
-    // A batch may be being filled.
+    // Deferred, because this may be called while the writer is filling a batch.
     setImmediate(() => this.#connection.end(() => this.destroy()));
   }
 
@@ -144,7 +163,7 @@ export class FrameConnection {
     for (const answered of [...(this.#pinged ?? []), ...this.#unpinged]) answered(reason);
   }
 
-  /** For the writer: the frames that belong to no open call. */
+  /** Called by the writer. Adds the frames that belong to no open call. */
   fill(batch: Batch): boolean {
     if (this.#greeting) batch.add(FrameType.GREETING, 0, this.#greeting);
     this.#greeting = undefined;

@@ -1,8 +1,8 @@
-// The bytes of frames. proto/guestwire/v1/frames.proto describes them.
+// The byte layout of frames, which proto/guestwire/v1/frames.proto describes.
 import type { FrameType } from "@guestwire/protocol";
 
 export const HTTP2_PREFACE = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/** A caller's first bytes: the beginning of HTTP/2, with a setting that asks for frames instead. */
+/** A client's first bytes: a valid start of HTTP/2, with a setting that asks the backend to speak frames instead. */
 export const FRAMES_OFFER = Buffer.concat([
   Buffer.from(HTTP2_PREFACE),
   Buffer.from("000006040000000000f67700000001", "hex"),
@@ -34,7 +34,7 @@ export function messageHeader(messageBytes: number): Buffer {
   return header;
 }
 
-/** The other side has broken the rules of frames. */
+/** The peer has violated the frames protocol. */
 export class FrameError extends Error {
   override name = "FrameError";
 }

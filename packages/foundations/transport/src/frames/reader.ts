@@ -1,17 +1,17 @@
 import { FrameType } from "@guestwire/protocol";
 import { FRAME_HEADER_BYTES, FrameError, MAX_PAYLOAD_BYTES } from "./format.ts";
 
-/** Every buffer that it is given is good only until it returns. */
+/** Receives what a `FrameReader` parses. A buffer passed to a method is valid only until the method returns. */
 export interface FrameSink {
-  /** A part of a DATA frame's payload, as soon as it has come. */
+  /** Called with each part of a DATA frame's payload, as soon as it arrives. */
   data(call: number, bytes: Buffer): void;
-  /** Any other frame, once it is whole. */
+  /** Called with any other frame, once all of it has arrived. */
   frame(type: FrameType, call: number, payload: Buffer): void;
 }
 
 const EMPTY = Buffer.alloc(0);
 
-/** Finds the frames in a connection's bytes. It keeps none of the buffers that it is given. */
+/** Parses a connection's bytes into frames. It keeps no reference to the buffers that it is given. */
 export class FrameReader {
   readonly #header = Buffer.allocUnsafeSlow(FRAME_HEADER_BYTES);
   #headerBytes = 0;
@@ -19,7 +19,7 @@ export class FrameReader {
   #call = 0;
   /** How much of the present frame's payload has yet to come. */
   #missingBytes = 0;
-  /** Where a payload that is not DATA is gathered, if it comes in parts. */
+  /** Collects the payload of a frame other than DATA, if it arrives in several reads. */
   #gathered: Buffer | undefined;
 
   /** `maxWholeBytes` bounds the payloads that have to be gathered. */

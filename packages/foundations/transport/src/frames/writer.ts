@@ -4,15 +4,20 @@ import { BufferPool } from "../buffer-pool.ts";
 import { FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES, writeFrameHeader } from "./format.ts";
 
 const SMALL_BATCH_BYTES = 16 * 1024;
-/** For a connection that streams. Larger batches are no faster, and would keep other calls waiting. */
+/**
+ * The buffers for a connection that is streaming bulk data. Larger batches are no faster, and would keep other calls
+ * waiting.
+ */
 const largeBuffers = new BufferPool(MAX_PAYLOAD_BYTES, 4);
-/** A batch with less room is full. To fill it up would only cut messages into slivers. */
+/**
+ * A batch with less free space than this counts as full. Filling it further would only cut messages into tiny pieces.
+ */
 export const LEAST_ROOM_BYTES = 2048;
 
 /** The frames that leave in one write. */
 export class Batch {
   length = 0;
-  /** Called once the write has begun, so that it need not wait for them. */
+  /** Callbacks that run after the write has been started, so that they do not delay it. */
   readonly afterwards: (() => void)[] = [];
 
   constructor(public buffer: Buffer) {}
@@ -22,7 +27,7 @@ export class Batch {
     return this.buffer.length - this.length - FRAME_HEADER_BYTES;
   }
 
-  /** Adds a frame that cannot be cut. If that does not fit, the batch grows by as much as it must. */
+  /** Adds a frame that cannot be split. If the frame does not fit, the batch's buffer grows. */
   add(type: FrameType, call: number, payload?: Uint8Array): void {
     const length = this.length + FRAME_HEADER_BYTES + (payload?.length ?? 0);
     if (length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], length);
@@ -38,39 +43,45 @@ export interface FrameSource {
   fill(batch: Batch): boolean;
 }
 
-/** Lets the owner of a connection count the memory that a large write holds until it has left. */
+/** Lets the owner of a connection account for the buffer that a large write holds until it completes. */
 export interface WriteMemory {
-  /** With false, the batch stays small. */
+  /** Returns false to refuse the memory. The writer then uses its small buffer. */
   reserve(bytes: number): boolean;
   release(): void;
 }
 
 /**
- * Sends the frames of all calls on a connection. One write is outstanding at a time, and its frames are made only when
- * it can begin. So a peer that stops reading holds one batch and no more, and the calls take turns.
+ * Sends the frames of all calls on a connection. Only one write is outstanding at a time, and its frames are produced
+ * only when it can begin. So a peer that stops reading ties up one batch and no more. Calls are served round-robin.
  */
 export class FrameWriter {
   readonly #waiting = new Set<FrameSource>();
   #firstWaits = false;
   #busy = false;
   readonly #smallBuffer = Buffer.allocUnsafeSlow(SMALL_BATCH_BYTES);
-  /** The last batch was long, so the next is likely to be. */
+  /** True if the last batch was large, in which case the next one is likely to be large too. */
   #streaming = false;
 
-  /** `first` begins every batch. So a RESET is never overtaken by the OPEN of the call that takes its place. */
+  /**
+   * `first` is asked for its frames at the start of every batch. That keeps a RESET ahead of the OPEN of the call that
+   * reuses its slot.
+   */
   constructor(
     private readonly connection: Writable,
     private readonly first: FrameSource,
     private readonly memory?: WriteMemory,
   ) {}
 
-  /** Has `source` asked for its frames: never before this returns, so that all that is ready by then leaves together. */
+  /**
+   * Queues `source` to be asked for its frames. That never happens before this method returns, so everything that
+   * becomes ready in the same tick leaves in one write.
+   */
   schedule(source: FrameSource): void {
     this.#waiting.add(source);
     this.#sendSoon();
   }
 
-  /** The same for the source that goes first. */
+  /** Like `schedule`, for the `first` source. */
   wake(): void {
     this.#firstWaits = true;
     this.#sendSoon();
@@ -108,7 +119,8 @@ export class FrameWriter {
       if (large) this.memory?.release();
       if (error) return;
       if (large) largeBuffers.give(buffer);
-      // A write that the kernel takes at once calls back at once, and a fast stream would never let anything be read.
+      // A write that the kernel accepts at once also calls back at once. Without this yield, a fast stream would keep
+      // the event loop from ever reading.
       if (length > SMALL_BATCH_BYTES && this.#waiting.size > 0) setImmediate(this.#send);
       else this.#send();
     };

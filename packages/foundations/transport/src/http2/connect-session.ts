@@ -9,7 +9,7 @@ import type { Connection } from "../connection.ts";
 import { type Http2Options, Http2Session } from "./session.ts";
 
 const FINISH_WAIT_MS = 5000;
-/** The guard has the limits. */
+/** Connect's own size limits are turned off, because the guard enforces the limits. */
 const NO_LIMIT = 2 ** 32 - 1;
 
 /** Connect's own client over one HTTP/2 connection. */
@@ -20,7 +20,7 @@ export class ConnectSession extends Http2Session {
   constructor(connection: Connection, options: Http2Options & { baseUrl: string }) {
     super(connection, options);
     this.#authority = options.authority;
-    // This is what connect-node's createConnectTransport does, but for the guard around its HTTP client.
+    // This does what connect-node's createConnectTransport does, except that the guard wraps the HTTP client.
     this.transport = guardedTransport((guard) =>
       createTransport({
         httpClient: this.#httpClient(guard),
@@ -50,14 +50,17 @@ export class ConnectSession extends Http2Session {
           },
         }),
       });
-      // A reset with NO_ERROR looks like the end of an answer, and only the length shows what is missing.
+      // A reset with NO_ERROR looks like the normal end of an answer. Only the content length reveals that bytes are
+      // missing.
       return guard.check(
         send(request).then((response) => ({ ...response, bodyBytes: Number(response.header.get("content-length")) })),
       );
     };
   }
 
-  /** `over` fires when the call has ended, in whatever way. */
+  /**
+   * Watches a stream for a lost connection, and takes over closing it. `over` fires when the call has ended in any way.
+   */
   #follow(stream: ClientHttp2Stream, guard: Guard, over: AbortSignal): ClientHttp2Stream {
     guard.watch.sent = true;
     let settled = false;
@@ -68,13 +71,13 @@ export class ConnectSession extends Http2Session {
       stream.emit("error", error);
       guard.watch.onLost?.(error);
     };
-    // Node also emits "end" for a stream that was cut, and a cut protobuf message may well parse.
+    // Node also emits "end" for a stream that was cut off, and a truncated protobuf message may still parse.
     stream.once("end", () => {
       settled ||= !stream.rstCode && !stream.destroyed;
       cut();
     });
     stream.once("error", cut).once("close", cut);
-    // connect-node would reset the stream at once, and a server allows only so many resets.
+    // connect-node would reset the stream as soon as the call ends, but a server limits the rate of resets.
     const { close } = stream;
     stream.close = () => {};
     over.addEventListener("abort", () => {

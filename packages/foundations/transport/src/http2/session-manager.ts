@@ -8,7 +8,7 @@ import type { Http2Session } from "./session.ts";
  * `createConnectTransport({ httpVersion: "2", baseUrl: sessions.baseUrl, sessionManager: sessions })`.
  */
 export class SessionManager extends Dialer<Http2Session> {
-  /** Runs when a new connection stands, before any request is sent on it. If it rejects, the dial fails. */
+  /** Runs once a new connection is established, before any request is sent on it. If it rejects, the dial fails. */
   beforeUse: (() => Promise<unknown>) | undefined;
   readonly #sessionOf = new WeakMap<ClientHttp2Stream, Http2Session>();
 
@@ -29,7 +29,10 @@ export class SessionManager extends Dialer<Http2Session> {
     this.#sessionOf.get(stream)?.heard();
   }
 
-  /** Ends a call. Unlike `stream.close`, any number of these leave the connection's other calls unharmed. */
+  /**
+   * Cancels a call. Unlike `stream.close`, this paces the resets, so that no number of them makes the server drop the
+   * connection.
+   */
   cancel(stream: ClientHttp2Stream): void {
     this.#sessionOf.get(stream)?.cancel(stream);
   }

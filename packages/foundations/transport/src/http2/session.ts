@@ -6,16 +6,17 @@ import { WriteBehind } from "../node-workarounds/write-behind.ts";
 import { Session } from "../session.ts";
 
 const MiB = 1024 * 1024;
-// A paused stream holds this much at most. Node returns the connection's credit at once, so it starves no other.
+// The most that a paused stream buffers. Node returns the connection's credit at once, so a paused stream does not
+// starve the others.
 const STREAM_WINDOW_BYTES = 4 * MiB;
 const CONNECTION_WINDOW_BYTES = 64 * MiB;
-// In megabytes. Node counts queued requests against it, and an Exec's stdin alone may be 64 MiB.
+// Node counts queued requests against this limit, and an Exec's stdin alone may be 64 MiB.
 const SESSION_MEMORY_MB = 4096;
 
 export interface Http2Options {
   authority: string;
   silenceMs: number;
-  /** The connection began with the offer of frames, which holds HTTP/2's preface. */
+  /** True if the connection began with the offer of frames, which already contains HTTP/2's preface. */
   offered?: boolean;
 }
 
@@ -41,7 +42,7 @@ export class Http2Session extends Session {
 
     const explained = new Promise((resolve) => http2.once("close", resolve));
     const closed = new Promise((resolve) => connection.once("close", resolve)).then(async () => {
-      // A session that ended the connection itself gives its reason only afterwards.
+      // If the HTTP/2 session closed the connection itself, it emits its error only afterwards, so wait for that.
       if (http2.destroyed) await explained;
       this.destroy(new DialError("the connection was closed"));
     });
@@ -64,7 +65,7 @@ export class Http2Session extends Session {
     if (!this.usable) throw this.failure ?? new DialError("the connection was closed");
     try {
       const stream = this.#http2.request({ ...headers, ":method": method, ":path": path });
-      // The connection may fail before whoever awaits this stream has it. `failure` then says why.
+      // The connection may fail before the caller has attached its own error listener. `failure` then holds the reason.
       this.#open.add(stream.on("error", () => {}).once("close", () => this.#forget(stream)));
       this.callBegan();
       return stream;
@@ -78,7 +79,8 @@ export class Http2Session extends Session {
   cancel(stream: ClientHttp2Stream): void {
     if (stream.destroyed || !this.#open.has(stream)) return;
     this.#resets.reset(stream);
-    // A reset that has been made keeps the process alive until it has left. One that has to wait does not.
+    // A stream whose reset was sent keeps the process alive until the reset is written. A stream whose reset is still
+    // queued must not.
     if (!stream.destroyed) this.#forget(stream);
   }
 

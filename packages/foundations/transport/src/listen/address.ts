@@ -6,7 +6,7 @@ export type ListenAddress =
   | { kind: "tcp"; host: string; port: number }
   | { kind: "stdio" };
 
-/** Node would cut a longer path short without a word. */
+/** Node would silently truncate a longer path. */
 const MAX_SOCKET_PATH_BYTES = 107;
 
 export function parseListenAddress(text: string): ListenAddress {

@@ -16,7 +16,7 @@ export interface ListenOptions {
   accept(connection: Duplex): void;
   /** Decides on each vsock peer before a byte is read from it. */
   allowCid(cid: number): boolean;
-  /** A connection could not be accepted. The listener goes on. */
+  /** Called when a connection could not be accepted. The listener stays open. */
   onError(error: Error): void;
   maxConnections: number;
   /** For TCP. */
@@ -24,14 +24,14 @@ export interface ListenOptions {
 }
 
 export interface Listener {
-  /** With the real port, where 0 was asked for. */
+  /** The address, with the actual port if port 0 was requested. */
   address: string;
   /** The listening socket, which another process can take over. `stdio:` has none. */
   fd?: number;
   close(): void;
 }
 
-/** `fd` is a socket that already listens on this address. */
+/** Listens on an address. If `fd` is given, it is a socket that already listens there. */
 export async function listen(address: ListenAddress, options: ListenOptions, fd?: number): Promise<Listener> {
   const { accept, tls } = options;
   if (address.kind === "stdio") {
@@ -56,7 +56,7 @@ export async function listen(address: ListenAddress, options: ListenOptions, fd?
   server.on("error", options.onError);
   const listening = descriptorOf(server);
   const close = (): void => {
-    // Node removes the file only of a socket that it has bound itself.
+    // Node removes a socket's file only if it bound the socket itself.
     if (address.kind === "unix" && fd !== undefined) rmSync(address.path, { force: true });
     server.close();
   };

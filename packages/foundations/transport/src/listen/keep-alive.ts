@@ -2,21 +2,24 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { LimitValues } from "@guestwire/protocol";
 
-/** Heartbeats alone would enter a dead peer's socket buffer for hours. This much a turn soon fills it. */
+/**
+ * Writing this much in one interval counts as a sign of life. Smaller writes do not count, because a dead peer's socket
+ * buffer would accept heartbeats for hours, whereas this rate soon fills it.
+ */
 const FLOWING_BYTES = 32 * 1024;
 
 /** An HTTP/2 session, or a connection of frames. */
 export interface Pingable {
   readonly destroyed: boolean;
-  /** Calls back with an error if it ends first. */
+  /** Calls `answered` when the peer replies, or with an error if the connection ends first. */
   ping(answered: (error: Error | null) => void): unknown;
   destroy(): void;
 }
 
 /**
- * Pings, and closes a connection that shows no life for the silence limit. A ping may wait long behind
- * output on a slow link, so traffic counts as life too. It counts turns of a timer and not time, so that
- * a guest that was paused does not blame its callers.
+ * Pings the peer, and closes a connection that shows no sign of life for the silence limit. On a slow link a ping may
+ * queue behind output for a long time, so traffic counts as a sign of life too. The silence is measured in timer ticks
+ * and not by the clock, so that a guest that was paused does not drop its callers.
  */
 export function keepAlive(
   session: Pingable,

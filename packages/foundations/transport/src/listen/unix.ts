@@ -3,7 +3,7 @@ import { lstatSync, mkdirSync, unlinkSync } from "node:fs";
 import { connect, type Server } from "node:net";
 import { dirname } from "node:path";
 
-/** Listens with mode 0600, in place of a socket that a dead process left. */
+/** Listens on a Unix socket with mode 0600. A stale socket file that a dead process left is replaced. */
 export async function listenUnix(server: Server, path: string): Promise<void> {
   mkdirSync(dirname(path), { recursive: true });
   if (lstatSync(path, { throwIfNoEntry: false })?.isSocket() && (await isStale(path))) unlinkSync(path);

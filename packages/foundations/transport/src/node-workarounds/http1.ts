@@ -1,14 +1,17 @@
 import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 
-/** For a server that is handed its connections. Node enforces the timeouts only of one that has begun to listen. */
+/**
+ * Node enforces a server's timeouts only after its "listening" event, which a server that is handed its connections
+ * never emits.
+ */
 export function enforceTimeouts(server: Server): void {
   server.emit("listening");
 }
 
 /**
- * After a last answer Node closes the connection at once, with `destroySoon`. Closing on unread bytes sends a reset,
- * which can overtake that answer. This gives the caller `graceMs` to close first.
+ * After the last response, Node closes the connection at once with `destroySoon`. Closing a socket that has unread
+ * bytes sends a reset, which can overtake that response. This gives the caller `graceMs` to close first.
  */
 export function closeGently(connection: Duplex, graceMs: number): Duplex {
   const destroySoon = (): void => {
@@ -18,7 +21,10 @@ export function closeGently(connection: Duplex, graceMs: number): Duplex {
   return Object.assign(connection, { destroySoon });
 }
 
-/** Node promises to keep a connection open even when a request is left unread, and no other could follow that. */
+/**
+ * Node announces keep-alive even when the request's body is left unread, although no further request could then be
+ * parsed. This allows keep-alive only if the body has been read.
+ */
 export function keepAliveOnlyIfRead(request: IncomingMessage, response: ServerResponse): void {
   const wanted = response.shouldKeepAlive;
   response.shouldKeepAlive = false;

@@ -11,7 +11,10 @@ export function destroyWhenAborted(stream: ServerHttp2Stream): void {
   stream.once("aborted", () => destroyNextTick(stream));
 }
 
-/** Tells a caller to stop sending, without an error. The rest of the request is discarded, or the stream would stay. */
+/**
+ * Tells a caller to stop sending, without an error. The rest of the request is discarded, because the stream would
+ * otherwise never close.
+ */
 export function closeUnread(stream: ServerHttp2Stream): void {
   stream.removeAllListeners("data");
   stream.close(constants.NGHTTP2_NO_ERROR);
@@ -24,8 +27,8 @@ export function afterTrailers(stream: ServerHttp2Stream, then: () => void): void
 }
 
 /**
- * Node emits "aborted" before it tells nghttp2 of the reset. If the stream is destroyed in between, the reset is lost,
- * and nghttp2 may ask the destroyed stream for its data without end.
+ * Node emits "aborted" before it tells nghttp2 about the reset. If the stream is destroyed in between, the reset is
+ * lost, and nghttp2 may poll the destroyed stream for data forever.
  */
 function destroyNextTick(stream: ServerHttp2Stream): void {
   process.nextTick(() => stream.destroy());

@@ -6,8 +6,9 @@ import type { Duplex } from "node:stream";
 const SOCKET_WINDOW_BYTES = 192 * 1024;
 
 /**
- * node:http2 reads nothing while a write is pending, and a caller may do the same. One window of requests must therefore
- * fit in the kernel's buffer, or each could wait for the other. Pipes and TCP promise less, and keep HTTP/2's 64 KiB.
+ * Enlarges the receive window as far as is safe. node:http2 reads nothing while a write is pending, and a caller may
+ * behave the same way. One window of requests must therefore fit in the kernel's buffer, or the two could deadlock.
+ * Pipes and TCP guarantee less buffer space, so they keep HTTP/2's default of 64 KiB.
  */
 export function widenWindowSafely(session: ServerHttp2Session, connection: Duplex): void {
   if (!(connection instanceof Socket) || connection.remoteFamily !== undefined) return;
@@ -15,7 +16,7 @@ export function widenWindowSafely(session: ServerHttp2Session, connection: Duple
   session.setLocalWindowSize(SOCKET_WINDOW_BYTES);
 }
 
-/** node:http2 writes past the socket's JavaScript side, whose `writableLength` stays at zero. */
+/** node:http2 writes directly to the socket's native handle, so the socket's `writableLength` stays at zero. */
 export function hasPendingWrite(connection: Duplex): boolean {
   return Boolean((connection as { _handle?: { writeQueueSize?: number } })._handle?.writeQueueSize);
 }

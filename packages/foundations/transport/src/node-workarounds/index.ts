@@ -1,5 +1,6 @@
-// This folder has what is done only because of how Node behaves. node.test.ts shows each behaviour with plain Node, so a
-// test there that fails on every supported Node means that its workaround can be deleted. These are the HTTP server's.
+// This folder holds the workarounds for Node's own behaviour. node.test.ts demonstrates each behaviour with plain Node,
+// so once a test there fails on every supported Node, its workaround can be deleted. This index exports the workarounds
+// that the HTTP server needs.
 export { closeGently, enforceTimeouts, keepAliveOnlyIfRead } from "./http1.ts";
 export { afterTrailers, closeUnread, destroyWhenAborted, reset } from "./http2-stream-ends.ts";
 export { hasPendingWrite, widenWindowSafely } from "./http2-writes.ts";

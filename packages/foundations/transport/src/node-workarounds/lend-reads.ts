@@ -4,8 +4,8 @@ import { descriptorOf, wrapSocket } from "@guestwire/linux";
 import { LendingSocket } from "../lending-socket.ts";
 
 /**
- * Moves an accepted socket into a LendingSocket, which a server of Node's cannot make, and closes the one that was given.
- * A connection that is no plain socket, or that finds no free descriptor, is returned as it is.
+ * Moves an accepted socket into a LendingSocket, which Node's servers cannot create, and destroys the original. The
+ * connection is returned unchanged if it is not a plain socket, or if no descriptor is free.
  */
 export function lendReads(connection: Duplex): Duplex {
   const fd = connection instanceof Socket && !("encrypted" in connection) ? descriptorOf(connection) : undefined;

@@ -1,6 +1,6 @@
 import { type ClientHttp2Stream, constants } from "node:http2";
 
-// A Node server ends a connection that passes 1,000 resets in a burst or 33 a second after that.
+// A Node server drops a connection that sends more than 1,000 resets in a burst, or more than 33 a second after that.
 const RESET_BURST = 500;
 const RESETS_PER_SECOND = 25;
 const RETRY_MS = 200;
@@ -12,7 +12,10 @@ export class ResetPacer {
   #creditAt = performance.now();
   #timer: NodeJS.Timeout | undefined;
 
-  /** Streams are waiting for their reset, and take up the peer's room for calls meanwhile. */
+  /**
+   * Whether any stream is waiting for its reset. Such streams still count against the peer's limit on concurrent
+   * streams.
+   */
   get behind(): boolean {
     return this.#waiting.size > 0;
   }

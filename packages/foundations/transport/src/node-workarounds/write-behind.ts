@@ -5,11 +5,11 @@ import { LendingSocket } from "../lending-socket.ts";
 const MAX_QUEUED_BYTES = 4 * 1024 * 1024;
 
 /**
- * A connection whose writes count as done once they are queued.
+ * A connection whose writes count as done as soon as they are queued.
  *
- * node:http2 reads nothing while a write is pending, so two Node peers wait for each other for ever once both have
- * filled the kernel's buffer. Small windows do not prevent that: a Unix socket is full after some 300 writes, however
- * short. On top of this, one of the two always reads.
+ * node:http2 reads nothing while a write is pending, so two Node peers deadlock once both have filled the kernel's
+ * buffer. Small windows do not prevent that, because a Unix socket is full after about 300 writes, however short they
+ * are. A peer that writes through this class never has a pending write, so it keeps reading.
  */
 export class WriteBehind extends Duplex {
   readonly #connection: Duplex;
@@ -17,10 +17,10 @@ export class WriteBehind extends Duplex {
   constructor(connection: Duplex) {
     super();
     this.#connection = connection;
-    // No byte waits here, where the connection's end could overtake it.
+    // Bytes are passed on without buffering, so that the connection's end cannot overtake them.
     const pass = (bytes: Buffer): void => void this.emit("data", bytes);
     connection.on("data", pass);
-    // The session copies what it is given.
+    // Lending is safe, because the HTTP/2 session copies the bytes that it is given.
     if (connection instanceof LendingSocket) connection.borrower = pass;
     connection.on("close", () => this.destroy());
   }

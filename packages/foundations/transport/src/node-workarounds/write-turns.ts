@@ -1,17 +1,20 @@
-/** A write that takes longer may be held up by its own stream's window, and must not hold up the others. */
+/**
+ * A write that takes longer than this may be blocked by its own stream's flow control, and must not delay the other
+ * streams.
+ */
 const LONGEST_TURN_MS = 8;
 
 type Write = (over?: () => void) => void;
 
 /**
- * Lets one connection's large writes go one at a time, with a pass of the event loop between them. Node reads nothing
- * from a connection while a write to it is pending, so writes that follow on without a gap keep every request waiting.
+ * Runs one connection's large writes one at a time, with a pass of the event loop between them. Node reads nothing from
+ * a connection while a write to it is pending, so back-to-back writes would keep every incoming request waiting.
  */
 export class WriteTurns {
   readonly #waiting: Write[] = [];
   #taken = false;
 
-  /** Calls `write` when its turn comes, which lasts until it calls `over`. */
+  /** Queues a write. The next write starts after this one calls `over`, or after LONGEST_TURN_MS. */
   take(write: Write): void {
     this.#waiting.push(write);
     if (!this.#taken) this.#next();
@@ -29,7 +32,8 @@ export class WriteTurns {
       setImmediate(() => this.#next());
     };
     const overdue = setTimeout(() => {
-      // All go at once, or many stuck streams would each cost the last one a whole turn.
+      // Start all the queued writes at once. Otherwise the last one could wait this long for each blocked stream ahead
+      // of it.
       for (const other of this.#waiting.splice(0)) other();
       over();
     }, LONGEST_TURN_MS);

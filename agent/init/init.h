@@ -13,7 +13,7 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 void mount_kernel_filesystems(void);
 void mount_scratch_filesystems(void);
 bool prepare_cgroup(void);
-void raise_network(void);
+void bring_up_network(void);
 // Sets the host name from /etc/hostname. Under another init, it does so only if the guest has no name yet.
 void set_hostname(bool is_init);
 void provide_hosts(void);

@@ -8,18 +8,18 @@
 
 #include "../keeper/protocol.h"
 #include "own-path.h"
+#include "shared.h"
 
-#define IMAGE_CONFIG "/etc/guestwire/agent.json"
 
 #ifdef __x86_64__
-#define KEEPER "agent/native/linux-x64/guestwire-keeper"
+#define KEEPER KEEPER_BEFORE_ARCH "x64" KEEPER_AFTER_ARCH
 #else
-#define KEEPER "agent/native/linux-arm64/guestwire-keeper"
+#define KEEPER KEEPER_BEFORE_ARCH "arm64" KEEPER_AFTER_ARCH
 #endif
 
 static int become_keeper(int count, char **args) {
   static char keeper[PATH_MAX], launcher[PATH_MAX];
-  bool ok = bundle_path(keeper, KEEPER) && bundle_path(launcher, "bin/guestwire-agent");
+  bool ok = bundle_path(keeper, KEEPER) && bundle_path(launcher, LAUNCHER);
   for (int index = 0; ok && index < count; index++) {
     char name[64];
     snprintf(name, sizeof name, COMMAND_PREFIX "%d", index);
@@ -36,9 +36,8 @@ int main(int count, char **args) {
   // Without "--", Node takes --env-file for itself, even after the script's name.
   char *fixed[] = {loader, "--library-path", libraries, node, "--", agent};
   char **command = calloc(count + sizeof fixed / sizeof *fixed, sizeof *command);
-  // The kernel names a process after the file that it ran, so the loader is stored under the agent's name.
-  if (!command || !bundle_path(loader, "libexec/guestwire-agent") || !bundle_path(libraries, "lib") ||
-      !bundle_path(node, "libexec/node") || !bundle_path(agent, "agent/guestwire-agent.cjs")) {
+  if (!command || !bundle_path(loader, LOADER) || !bundle_path(libraries, LIBRARIES) ||
+      !bundle_path(node, NODE) || !bundle_path(agent, "agent/guestwire-agent.cjs")) {
     perror("guestwire-agent: cannot find the bundle");
     return 127;
   }
@@ -53,7 +52,7 @@ int main(int count, char **args) {
   setenv("OPENSSL_CONF", "/dev/null", 1);
   // glibc would otherwise give each of V8's threads its own malloc arena, and those arenas retain 2 MiB of free memory.
   setenv("MALLOC_ARENA_MAX", "1", 1);
-  if (access(IMAGE_CONFIG, F_OK) == 0) setenv("GUESTWIRE_AGENT_CONFIG", IMAGE_CONFIG, 0);
+  if (access(IMAGE_SETTINGS, F_OK) == 0) setenv("GUESTWIRE_AGENT_CONFIG", IMAGE_SETTINGS, 0);
 
   execv(loader, command);
   fprintf(stderr, "guestwire-agent: cannot run %s: %m\n", loader);

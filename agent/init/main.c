@@ -11,6 +11,7 @@
 
 #include "init.h"
 #include "own-path.h"
+#include "shared.h"
 
 static const char USAGE[] =
     "Usage:\n"
@@ -61,14 +62,14 @@ static char **agent_command(char **flags, bool has_cgroup) {
   size_t count = 0;
   while (flags[count]) count++;
   char **command = calloc(count + 7, sizeof *command), **next = command;
-  if (!command || !bundle_path(agent, "bin/guestwire-agent") || !bundle_path(init, "bin/guestwire-init")) {
+  if (!command || !bundle_path(agent, LAUNCHER) || !bundle_path(init, INIT)) {
     say("cannot find the bundle: %m");
     exit(1);
   }
   *next++ = agent;
   *next++ = "--manage-guest";
   *next++ = "--state-dir";
-  *next++ = "/run/guestwire";
+  *next++ = STATE_DIR;
   if (has_cgroup) {
     *next++ = "--cgroup-root";
     *next++ = AGENT_CGROUP;
@@ -81,7 +82,7 @@ static void prepare_guest(bool is_init) {
   load_agent_modules();
   set_hostname(is_init);
   provide_hosts();
-  raise_network();
+  bring_up_network();
 }
 
 int main(int count, char **args) {

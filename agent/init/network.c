@@ -13,9 +13,10 @@
 #include <unistd.h>
 
 #include "init.h"
+#include "shared.h"
 
-// Its value is MAC,ADDRESS,NETMASK,GATEWAY,NAME_SERVER. packages/front-ends/vm/src/network.ts writes it.
-#define ARGUMENT " guestwire.network="
+// The leading space makes this match only at the start of a word.
+#define ARGUMENT " " NETWORK_ARGUMENT
 // Marks the card as configured, so that a restart of the agent does not undo what commands have changed since the boot.
 #define DONE_FILE RUN_FOLDER "/network-is-up"
 
@@ -24,6 +25,7 @@ struct network {
   struct in_addr address, netmask, gateway, name_server;
 };
 
+// Parses the NETWORK_FIELDS, in their order.
 static bool parse_network(const char *value, struct network *network) {
   char mac[18], address[16], netmask[16], gateway[16], name_server[16];
   return sscanf(value, "%17[^,],%15[^,],%15[^,],%15[^,],%15s", mac, address, netmask, gateway, name_server) == 5 &&
@@ -41,7 +43,7 @@ static bool read_network(struct network *network) {
   fclose(file);
   if (!word) return false;
   if (parse_network(word + strlen(ARGUMENT), network)) return true;
-  say("the kernel argument" ARGUMENT " is not MAC,ADDRESS,NETMASK,GATEWAY,NAME_SERVER");
+  say("the kernel argument" ARGUMENT " is not " NETWORK_FIELDS);
   return false;
 }
 
@@ -69,7 +71,7 @@ static bool set_address(int fd, struct ifreq *request, int which, struct in_addr
   return ioctl(fd, which, request) == 0;
 }
 
-static bool raise_interface(int fd, struct ifreq *request) {
+static bool bring_up_interface(int fd, struct ifreq *request) {
   if (ioctl(fd, SIOCGIFFLAGS, request) < 0) return false;
   request->ifr_flags |= IFF_UP;
   return ioctl(fd, SIOCSIFFLAGS, request) == 0;
@@ -92,7 +94,7 @@ static void set_up_card(int fd, const struct network *network) {
     return;
   }
   if (!set_address(fd, &request, SIOCSIFADDR, network->address) ||
-      !set_address(fd, &request, SIOCSIFNETMASK, network->netmask) || !raise_interface(fd, &request) ||
+      !set_address(fd, &request, SIOCSIFNETMASK, network->netmask) || !bring_up_interface(fd, &request) ||
       !add_default_route(fd, network->gateway)) {
     say("cannot set up %s: %m", request.ifr_name);
     return;
@@ -102,13 +104,12 @@ static void set_up_card(int fd, const struct network *network) {
   snprintf(resolver, sizeof resolver, "nameserver %s\n", inet_ntoa(network->name_server));
   if (!replace_etc_file("resolv.conf", resolver)) return;
   if (make_run_folder()) close(creat(DONE_FILE, 0644));
-  // The host waits for these words.
-  say("the network is up");
+  say(NETWORK_UP_MESSAGE);
 }
 
-void raise_network(void) {
+void bring_up_network(void) {
   int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (fd < 0 || !raise_interface(fd, &(struct ifreq){.ifr_name = "lo"})) {
+  if (fd < 0 || !bring_up_interface(fd, &(struct ifreq){.ifr_name = "lo"})) {
     say("cannot bring up the loopback interface: %m");
   }
   struct network network;

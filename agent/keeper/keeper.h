@@ -23,8 +23,8 @@ void set_command(const char *arguments, size_t length, bool once);
 void prepare_starter(void);
 // Starts the serving process if a start is due, and kills it if it hangs. Returns how many milliseconds the main loop
 // may sleep before it calls this again, or -1 for no limit.
-int tend_server(void);
-void server_spoke(void);
+int supervise_server(void);
+void note_server_activity(void);
 void server_ready(double hang_ms);
 void server_finished(void);
 void server_ended(const siginfo_t *status);

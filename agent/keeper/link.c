@@ -12,7 +12,7 @@
 
 // How long the keeper waits for space in the socket when it sends a reply.
 #define REPLY_WAIT_MS 20000
-#define REPLY_LOOK_MS 10
+#define REPLY_POLL_MS 10
 #define MAX_REAPED 1024
 
 int link_fd = -1;
@@ -60,9 +60,9 @@ static bool send_message(const void *words, size_t count, const int *fds, size_t
     message.msg_control = &control;
     message.msg_controllen = CMSG_SPACE(fd_count * sizeof *fds);
   }
-  for (; sendmsg(link_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0; wait_ms -= REPLY_LOOK_MS) {
+  for (; sendmsg(link_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0; wait_ms -= REPLY_POLL_MS) {
     if (errno != EAGAIN || wait_ms <= 0 || server_has_ended()) return false;
-    poll(&(struct pollfd){.fd = link_fd, .events = POLLOUT}, 1, REPLY_LOOK_MS);
+    poll(&(struct pollfd){.fd = link_fd, .events = POLLOUT}, 1, REPLY_POLL_MS);
   }
   return true;
 }
@@ -173,7 +173,7 @@ bool serve_next_request(void) {
   if (bytes < (ssize_t)sizeof *words) return false;
   struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
   size_t fd_count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
-  server_spoke();
+  note_server_activity();
   serve_request(words, (size_t)bytes / sizeof *words, rights ? (int *)CMSG_DATA(rights) : NULL, fd_count);
   return true;
 }

@@ -121,7 +121,7 @@ int main(int count, char **args) {
     int served = 0;
     while (served < REQUESTS_AT_ONCE && serve_next_request()) served++;
     bool all_sent = send_events();
-    int wait_ms = tend_server();
+    int wait_ms = supervise_server();
     if (served == REQUESTS_AT_ONCE) wait_ms = 0;
     else if (!all_sent && wait_ms != 0) wait_ms = RESEND_MS;
     struct timespec limit = {wait_ms / 1000, wait_ms % 1000 * 1000000};

@@ -1,49 +1,57 @@
-// What the keeper and the serving process say to each other. agent/src/keeper/link.ts is the other side.
+// The protocol between the keeper and the serving process. agent/src/keeper/link.ts is the serving process's side, and
+// `npm run generate` copies the constants of this file to TypeScript for it.
 //
-// An upgrade replaces the serving process and not the keeper, so every later agent must be able to speak this version.
-// Add requests and raise PROTOCOL_VERSION; never change one. Each message is one packet of doubles, of which the first
-// says what kind it is. Every ending that is known is sent before any REPLY.
+// The two share a SOCK_SEQPACKET socket pair. Each message is one packet of doubles ("words"), and its first word gives
+// its kind. The serving process sends requests. The keeper sends events, one of which is the REPLY to a request. Before
+// any REPLY, the keeper sends an ENDED event for every program that it has reaped.
 //
-// The keeper reads requests whenever a signal has woken it, and the serving process sends it SIGCONT for those that cannot
-// wait. So a short command wakes the keeper once, by its exit.
+// The keeper does not poll the socket. It reads the queued requests whenever a signal has woken it, and the serving
+// process sends it SIGCONT after a request that cannot wait. So a short command wakes the keeper only once, by exiting.
+//
+// An upgrade replaces the serving process but not the keeper, so every later agent must be able to speak this version.
+// You may add a request and raise PROTOCOL_VERSION, but never change an existing message.
 #pragma once
 
 #define PROTOCOL_VERSION 1
 #define MAX_MESSAGE_WORDS 16384
 #define MAX_MESSAGE_DESCRIPTORS 250
 
-// The number of the serving process's socket. The variables that give the keeper its command are COMMAND_PREFIX and 0, 1, ...
+// The environment variable that tells the serving process the file descriptor of its socket.
 #define SOCKET_VARIABLE "GUESTWIRE_KEEPER_SOCKET"
+// The keeper reads the serving process's command line from the variables named by this prefix and 0, 1, 2 and so on.
 #define COMMAND_PREFIX "GUESTWIRE_KEEPER_ARG_"
 
+// Each comment lists the words that follow the kind.
 enum request {
-  // Answered with HELD messages, and a REPLY of: the version, the keeper's pid, the restarts so far, whether it is
-  // stopping, how many SIGNAL requests it has had, and the answer to the last one.
+  // No arguments. The keeper sends its descriptors in HELD events. REPLY: the protocol version, the keeper's pid, the
+  // number of restarts so far, whether it is stopping, how many SIGNAL requests it has served, and the last one's result.
   HELLO = 1,
-  // How many milliseconds of silence mean that the serving process hangs. It is serving from now on.
+  // The milliseconds of silence after which the serving process counts as hung. It also says that serving has begun.
   READY,
-  // Pairs of an `enum change` and its number.
+  // Any number of pairs: an `enum change` and its key or pid.
   UPDATE,
-  // A program's pid, or 0. It is collected if it has ended. REPLY: whether the keeper is stopping.
+  // A program's pid, or 0. The keeper reaps that program if it has ended. REPLY: whether the keeper is stopping.
   SYNC,
-  // A program's pid, or minus it for its group, and a signal. REPLY: whether it was sent, which needs the program unreaped.
+  // A program's pid (negated for its process group), and a signal. REPLY: whether the signal was sent. It is not sent
+  // once the program has been reaped.
   SIGNAL,
-  // Pids. REPLY: those that are orphans. The pid 0 stands for any orphan.
+  // Any number of pids, where 0 means any orphan. REPLY: those of the pids that are the keeper's orphans.
   FIND_ORPHANS,
-  // REPLY: the pids of the orphans that had ended, and now are reaped.
+  // No arguments. The keeper reaps the orphans that have ended. REPLY: their pids.
   REAP_ORPHANS,
-  // 1 if it is for the next start only, a count of bytes, and that many bytes of arguments, which each end in NUL.
+  // Sets the serving process's command line: 1 if it applies to the next start only, a count of bytes, and that many
+  // bytes of NUL-terminated arguments.
   SET_COMMAND,
-  // 0, a count of bytes, and that many bytes for $NOTIFY_SOCKET.
+  // 0, a count of bytes, and that many bytes, which the keeper sends to $NOTIFY_SOCKET.
   NOTIFY_INIT,
-  // As if the keeper had had SIGTERM.
+  // No arguments. The keeper marks itself as stopping, as it does on SIGTERM.
   BEGIN_STOP,
-  // Everything has been stopped. The keeper ends when the serving process does.
+  // No arguments. All executions have been stopped, so the keeper exits when the serving process does.
   STOPPED,
 };
 
 enum change {
-  // Holds the message's next descriptor under this key, in place of any other.
+  // Holds the message's next descriptor under this key, and closes any descriptor that the key held before.
   HOLD = 1,
   // Closes the descriptor that is held under this key.
   DROP,
@@ -53,13 +61,15 @@ enum change {
 
 enum event {
   REPLY = 1,
-  // A key for each of the message's descriptors.
+  // Carries held descriptors, with one key for each.
   HELD,
-  // The fields of `ending_t`.
+  // A program has ended. The message is an `ending_t`.
   ENDED,
-  // It stays a zombie, and holds back the endings of programs, until REAP_ORPHANS.
+  // An orphan has ended. Until REAP_ORPHANS it stays a zombie, which can delay the ENDED events of programs.
   ORPHAN_ENDED,
+  // The keeper has received SIGTERM, SIGINT or SIGHUP.
   STOP,
+  // The keeper has received SIGUSR2.
   RELOAD,
 };
 
@@ -68,6 +78,6 @@ typedef struct {
   double pid;
   double code, status; // waitid's si_code and si_status
   double user_ms, system_ms;
-  double at_ms; // on the monotonic clock
-  double has_orphans;
+  double at_ms; // when the program was reaped, on the monotonic clock
+  double has_orphans; // whether the keeper had any orphan at that moment
 } ending_t;

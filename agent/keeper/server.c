@@ -29,7 +29,7 @@
 #define MAX_STOP_ATTEMPTS 3
 // The longest interval between two checks for a hang, and the most that one check adds to the measured silence. The cap
 // keeps a paused guest or a stopped job from being mistaken for a hang.
-#define LOOK_MS 1000
+#define CHECK_INTERVAL_MS 1000
 // A process that still exists this long after SIGKILL has a thread stuck in the kernel, for example on a dead mount.
 // None of its code will run again, so the next serving process can start without waiting for it.
 #define DYING_MS 2000
@@ -42,7 +42,7 @@ bool ever_ready;
 static char **command, **next_command;
 static bool ready, finished, hung;
 static int failures, stop_attempts;
-static double started_at, start_due_at, looked_at, silent_ms, hang_limit_ms;
+static double started_at, start_due_at, checked_at, silent_ms, hang_limit_ms;
 
 static struct {
   sem_t asked, done;
@@ -141,16 +141,16 @@ static void start_server(void) {
   }
 }
 
-int tend_server(void) {
-  double now = now_ms(), passed_ms = now - looked_at;
-  looked_at = now;
-  silent_ms += passed_ms < LOOK_MS ? passed_ms : LOOK_MS;
+int supervise_server(void) {
+  double now = now_ms(), passed_ms = now - checked_at;
+  checked_at = now;
+  silent_ms += passed_ms < CHECK_INTERVAL_MS ? passed_ms : CHECK_INTERVAL_MS;
   if (!server_pid && (stopping || now >= start_due_at)) start_server();
   if (!server_pid) return stopping || now >= start_due_at ? 0 : (int)(start_due_at - now) + 1;
   if (!ever_ready) return -1;
   double limit_ms = hung ? DYING_MS : hang_limit_ms + (ready ? 0 : START_MS * (failures + 1));
   double left_ms = limit_ms - silent_ms;
-  if (left_ms > 0) return left_ms < LOOK_MS ? (int)left_ms + 1 : LOOK_MS;
+  if (left_ms > 0) return left_ms < CHECK_INTERVAL_MS ? (int)left_ms + 1 : CHECK_INTERVAL_MS;
   if (hung) {
     server_ended(&(siginfo_t){.si_code = CLD_KILLED, .si_status = SIGKILL});
     // An orphan that ended in the meantime is still a zombie, because the hung process never asked for it to be reaped.
@@ -163,23 +163,23 @@ int tend_server(void) {
   return 0;
 }
 
-void server_spoke(void) {
+void note_server_activity(void) {
   // Requests sent before READY do not reset the timer: a process that never becomes ready counts as hung.
   if (!ready) return;
   silent_ms = 0;
-  looked_at = now_ms();
+  checked_at = now_ms();
 }
 
 void server_ready(double hang_ms) {
   ever_ready = ready = true;
   hang_limit_ms = hang_ms;
-  server_spoke();
+  note_server_activity();
 }
 
 void server_finished(void) { finished = true; }
 
 // Ends the keeper with the same exit code or signal as the serving process.
-static _Noreturn void end_likewise(const siginfo_t *status) {
+static _Noreturn void exit_with_same_status(const siginfo_t *status) {
   if (status->si_code == CLD_EXITED) _exit(status->si_status);
   sigset_t set;
   sigemptyset(&set);
@@ -198,7 +198,7 @@ void server_ended(const siginfo_t *status) {
   bool exited = status->si_code == CLD_EXITED;
   // The keeper exits after a completed stop. It also exits if no serving process has ever been ready, since there is
   // nothing to keep: the command had a bad setting, or was not meant to serve.
-  if (finished || (!ever_ready && (exited || stopping || !said_hello))) end_likewise(status);
+  if (finished || (!ever_ready && (exited || stopping || !said_hello))) exit_with_same_status(status);
   // A clean exit or a kill from outside (the OOM killer's too) does not suggest that the next start will fail.
   bool no_crash = exited ? status->si_status == 0 : status->si_status == SIGKILL || status->si_status == SIGTERM;
   bool failed = !ready || hung || (!no_crash && now_ms() - started_at < STABLE_MS);

@@ -1,5 +1,6 @@
 // Each function makes the system calls that a part of the agent relies on, and throws if one is refused. A version number
 // would not tell: vendors add calls to old kernels, and a kernel's configuration or a seccomp filter takes them away.
+
 import { openSync } from "node:fs";
 import {
   AT_FDCWD,
@@ -18,6 +19,7 @@ import {
   spawn,
 } from "@guestwire/linux";
 import { KEEPER_NAME, keeperProgram } from "../keeper/become.ts";
+import { COMMAND_PREFIX } from "../keeper/gen/protocol.ts";
 
 const KEEPER_LIMIT_MS = 20_000;
 const MAX_COMPLAINT_BYTES = 1024;
@@ -38,7 +40,7 @@ export function tryPidfds(): void {
  */
 export async function tryKeeper(): Promise<void> {
   const { read, write } = openPipe();
-  const env = [`GUESTWIRE_KEEPER_ARG_0=${keeperProgram()}`];
+  const env = [`${COMMAND_PREFIX}0=${keeperProgram()}`];
   const outcome = await start({ paths: [keeperProgram()], argv: [KEEPER_NAME], env, stdio: [undefined, write, write] });
   write.close();
   try {

@@ -1,7 +1,7 @@
 // The process that was started turns into the keeper, which then starts the same command again as the serving process.
 import { builtFile, execve, setInherited } from "@guestwire/linux";
+import { COMMAND_PREFIX, SOCKET_VARIABLE } from "./gen/protocol.ts";
 
-export const SOCKET_VARIABLE = "GUESTWIRE_KEEPER_SOCKET";
 export const KEEPER_NAME = "guestwire-keeper";
 
 export function keeperProgram(): string {
@@ -24,7 +24,7 @@ export function becomeKeeper(): void {
     [KEEPER_NAME],
     [
       ...Object.entries(process.env).map(([name, value]) => `${name}=${value}`),
-      ...command.map((arg, index) => `GUESTWIRE_KEEPER_ARG_${index}=${arg}`),
+      ...command.map((arg, index) => `${COMMAND_PREFIX}${index}=${arg}`),
     ],
   );
 }

@@ -1,6 +1,7 @@
 // The descriptors of which the keeper holds a copy, so that they stay open when the serving process dies.
 import { Descriptor } from "@guestwire/linux";
-import { CHANGE, type Link } from "./link.ts";
+import { CHANGE } from "./gen/protocol.ts";
+import type { Link } from "./link.ts";
 
 /** What each key stands for. It is a part of SHARED_FORMAT. */
 export const KEY = {

@@ -1,7 +1,7 @@
 // The serving process's view of its parent, the keeper. agent/keeper is that program.
-import { SOCKET_VARIABLE } from "./become.ts";
 import { HeldDescriptors } from "./descriptors.ts";
-import { EVENT, Link, REQUEST } from "./link.ts";
+import { EVENT, REQUEST, SOCKET_VARIABLE } from "./gen/protocol.ts";
+import { Link } from "./link.ts";
 import { Programs } from "./programs.ts";
 
 /** The keeper hears from the serving process this many times within the time that it allows. */

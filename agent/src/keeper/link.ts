@@ -1,22 +1,6 @@
 // The socket to the keeper. agent/keeper/protocol.h describes each message.
 import { Descriptor, receiveMessage, sendMessage, setInherited } from "@guestwire/linux";
-
-export const REQUEST = {
-  hello: 1,
-  ready: 2,
-  update: 3,
-  sync: 4,
-  signal: 5,
-  findOrphans: 6,
-  reapOrphans: 7,
-  setCommand: 8,
-  notifyInit: 9,
-  beginStop: 10,
-  stopped: 11,
-} as const;
-export const CHANGE = { hold: 1, drop: 2, forget: 3 } as const;
-export const EVENT = { reply: 1, held: 2, ended: 3, orphanEnded: 4, stop: 5, reload: 6 } as const;
-export const MAX_MESSAGE_WORDS = 16_384;
+import { CHANGE, EVENT, MAX_MESSAGE_WORDS, REQUEST } from "./gen/protocol.ts";
 
 /** A keeper that is silent for this long is woken again. */
 const WAKE_AFTER_MS = 1000;

@@ -1,6 +1,7 @@
 // Programs and orphans are the keeper's children, so what `wait` and `kill` would do goes through it.
 import { type Ending, toWaitStatus } from "@guestwire/linux";
-import { CHANGE, type Link, MAX_MESSAGE_WORDS, REQUEST } from "./link.ts";
+import { CHANGE, ENDING_FIELD, MAX_MESSAGE_WORDS, REQUEST } from "./gen/protocol.ts";
+import type { Link } from "./link.ts";
 
 export interface ProgramEnding extends Ending {
   /** On the monotonic clock. */
@@ -96,8 +97,15 @@ export class Programs {
   }
 
   noteEnded(words: Float64Array): void {
-    const [, pid = 0, code = 0, status = 0, userCpuMs = 0, systemCpuMs = 0, atMs = 0, hasOrphans] = words;
-    const ending = { status: toWaitStatus(code, status), userCpuMs, systemCpuMs, atMs, hasOrphans: hasOrphans === 1 };
+    const field = (name: keyof typeof ENDING_FIELD): number => words[ENDING_FIELD[name]] ?? 0;
+    const pid = field("pid");
+    const ending = {
+      status: toWaitStatus(field("code"), field("status")),
+      userCpuMs: field("userMs"),
+      systemCpuMs: field("systemMs"),
+      atMs: field("atMs"),
+      hasOrphans: field("hasOrphans") === 1,
+    };
     this.#endings.set(pid, ending);
     if (this.#startsUnderWay === 0 && !this.#watchers.has(pid)) this.forget(pid);
     else this.#tellWatcher(pid);

@@ -1,12 +1,13 @@
 // Tries a bundle without disturbing the agent that is serving.
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { openPipe, reap, type SpawnOutcome, spawn, WOULD_BLOCK } from "@guestwire/linux";
 import { keeperPath, LAUNCHER, MANIFEST } from "@guestwire/protocol/bundle";
+import { INIT } from "@guestwire/protocol/init";
 import { messageOf } from "../fault.ts";
 import { readManifest } from "./bundle-folder.ts";
 
-const INIT = "bin/guestwire-init";
 const RUN_LIMIT_MS = 30_000;
 const MAX_OUTPUT_BYTES = 16_384;
 const QUOTED_CHARACTERS = 600;

@@ -1,17 +1,17 @@
 // How the agent tells whoever asked for a switch how it went: by one line in a file, which a shell can judge too.
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import type { Outcome } from "@guestwire/protocol/bundle";
+import { type Outcome, RELOAD } from "@guestwire/protocol/bundle";
 import { errnoOf, messageOf } from "../fault.ts";
 
 export function writeOutcome(path: string, { switched, message }: Outcome): void {
-  writeFileSync(`${path}.new`, `${switched ? "switched" : "failed"}: ${message}\n`);
+  writeFileSync(`${path}.new`, `${switched ? RELOAD.switched : "failed"}: ${message}\n`);
   renameSync(`${path}.new`, path);
 }
 
 export function readOutcome(path: string): Outcome | undefined {
   if (!existsSync(path)) return undefined;
   const line = readFileSync(path, "utf8").trim();
-  return { switched: line.startsWith("switched"), message: line.slice(line.indexOf(" ") + 1) };
+  return { switched: line.startsWith(RELOAD.switched), message: line.slice(line.indexOf(" ") + 1) };
 }
 
 export function reasonOf(error: unknown, home: string): string {

@@ -11,7 +11,7 @@ import { existsSync, rmSync, unlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { builtFile } from "@guestwire/linux";
-import { homeOf, LAUNCHER, MANIFEST, type Outcome } from "@guestwire/protocol/bundle";
+import { homeOf, LAUNCHER, MANIFEST, type Outcome, RELOAD } from "@guestwire/protocol/bundle";
 import type { Agent } from "../agent.ts";
 import { messageOf } from "../fault.ts";
 import { log } from "../log.ts";
@@ -26,9 +26,6 @@ const TRIAL_MS = 1000;
 /** A serving process that dies during a dry run leaves it to the next, this many times. */
 const MAX_DRY_RUNS = 5;
 const PENDING_KEY = "upgrade";
-/** In the state directory. The reload commands of packages/foundations/image/src/services.ts write the first and read the second. */
-const RELOAD_REQUEST = "reload-request";
-const RELOAD_OUTCOME = "reload-outcome";
 
 /** A switch under way, kept in shared memory. Agents of different releases read it, so fields can only be added. */
 interface Pending {
@@ -127,12 +124,12 @@ class Switcher {
         engine.memory.settings.delete(PENDING_KEY);
       }
     }
-    const request = this.stateDir && join(this.stateDir, RELOAD_REQUEST);
+    const request = this.stateDir && join(this.stateDir, RELOAD.request);
     if (!signalled && !(request && existsSync(request))) return undefined;
     const pending = this.#record({
       workFolder: WorkFolder.for(this.#home, keeper.pid).path,
       identity: identityOf(this.#home),
-      outcomeFile: this.stateDir && join(this.stateDir, RELOAD_OUTCOME),
+      outcomeFile: this.stateDir && join(this.stateDir, RELOAD.outcome),
       isReload: true,
       overwritten: this.#running.overwritten,
     });

@@ -13,7 +13,7 @@ import {
   universalRequestFromNodeRequest,
   universalResponseToNodeResponse,
 } from "@connectrpc/connect-node";
-import type { WriteTurns } from "@guestwire/transport/node-workarounds";
+import type { WriteScheduler } from "@guestwire/transport/node-workarounds";
 import type { Budget } from "../../memory/budget.ts";
 import type { Route } from "../route.ts";
 import type { ServedCall } from "../served-call.ts";
@@ -27,7 +27,7 @@ type NodeResponse = ServerResponse | Http2ServerResponse;
 /** What HTTP/2 and HTTP/1.1 do in different ways. */
 export interface HttpVersion {
   /** For a connection that carries several calls at once. */
-  turns?: WriteTurns;
+  turns?: WriteScheduler;
   /** The rest of the request is not wanted. */
   dropRequest(): void;
   /** All of a successful answer has been written. */

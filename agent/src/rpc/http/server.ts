@@ -17,7 +17,7 @@ import {
   enforceTimeouts,
   keepAliveOnlyIfRead,
   reset,
-  WriteTurns,
+  WriteScheduler,
   widenWindowSafely,
 } from "@guestwire/transport/node-workarounds";
 import { log } from "../../log.ts";
@@ -39,7 +39,7 @@ interface Http2Connection {
   connection: Duplex;
   client: Client;
   proofs: ArrivalProofs;
-  turns: WriteTurns;
+  turns: WriteScheduler;
 }
 
 interface Http1Client extends Client {
@@ -85,7 +85,7 @@ export class HttpServer {
       widenWindowSafely(session, connection);
       session.on("error", (error) => log("debug", "connection-failed", { error: error.message }));
       session.on("close", () => this.#sessions.delete(session));
-      const shared = { connection, client, proofs: new ArrivalProofs(session), turns: new WriteTurns() };
+      const shared = { connection, client, proofs: new ArrivalProofs(session), turns: new WriteScheduler() };
       session.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, raw: string[]) => {
         stream.on("error", () => {});
         if (stream.closed || stream.destroyed) return;

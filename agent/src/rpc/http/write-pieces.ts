@@ -1,4 +1,4 @@
-import type { WriteTurns } from "@guestwire/transport/node-workarounds";
+import type { WriteScheduler } from "@guestwire/transport/node-workarounds";
 import { BASE64_PIECE_BYTES } from "../answers/pieces.ts";
 import type { Meter } from "../metering/meter.ts";
 
@@ -26,7 +26,7 @@ interface PieceSink {
  * Writes a batch of pieces at a time, and the next once that has left. Resolves to whether all were written. Node
  * reports no error for a write that a reset has cut off, so the meter is asked too.
  */
-export function writePieces(sink: PieceSink, all: Pieces, meter: Meter, turns?: WriteTurns): Promise<boolean> {
+export function writePieces(sink: PieceSink, all: Pieces, meter: Meter, turns?: WriteScheduler): Promise<boolean> {
   const rest = slices(all.pieces, all.batchBytes);
   let leftBytes = all.length;
   return new Promise((resolve) => {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";
 import { VERSION } from "@guestwire/protocol";
 import { BUNDLE_FOLDERS, keeperPath, LAUNCHER, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
+import { INIT, LIBRARIES, LOADER, NODE } from "@guestwire/protocol/init";
 import { type Architecture, parseArchitecture } from "./architecture.ts";
 import { endOfLife } from "./end-of-life.ts";
 import { below, copy, type FileTree, text } from "./file-tree.ts";
@@ -42,11 +43,11 @@ export async function planBundle(options: BundleOptions = {}): Promise<Bundle> {
   const licences = runtimeLicences(runtime);
   const tree: FileTree = {
     ...ownFiles(arch, runtime.version),
-    "libexec/guestwire-agent": copy(runtime.loader, 0o755),
-    "libexec/node": copy(runtime.node, 0o755),
+    [LOADER]: copy(runtime.loader, 0o755),
+    [NODE]: copy(runtime.node, 0o755),
     ...below("licenses", licences.tree),
   };
-  for (const [name, file] of runtime.libraries) tree[`lib/${name}`] = copy(file);
+  for (const [name, file] of runtime.libraries) tree[`${LIBRARIES}/${name}`] = copy(file);
   const fixedFiles = Object.fromEntries([...runtime.fixedFiles].map(([path, file]) => [path.slice(1), copy(file)]));
   return { arch, nodeVersion: runtime.version, tree, fixedFiles, warnings: judge(runtime.version, licences.missing) };
 }
@@ -57,7 +58,7 @@ export function ownFiles(arch: Architecture, nodeVersion: string): FileTree {
   const tree: FileTree = {
     [MANIFEST]: text(`${JSON.stringify(manifest, null, 2)}\n`),
     [LAUNCHER]: copy(nativeFile(arch, "guestwire-launcher"), 0o755),
-    "bin/guestwire-init": copy(nativeFile(arch, "guestwire-init"), 0o755),
+    [INIT]: copy(nativeFile(arch, "guestwire-init"), 0o755),
     [`agent/native/linux-${arch}/guestwire.node`]: copy(nativeFile(arch, "guestwire.node")),
     [keeperPath(arch)]: copy(nativeFile(arch, "guestwire-keeper"), 0o755),
     "licenses/guestwire/LICENSE": copy(builtFile("../LICENSE")),

@@ -1,7 +1,9 @@
 // Installs a bundle in an image's root folder, and has the image's init start it.
+
 import { existsSync } from "node:fs";
 import { lstat, readFile, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { INIT } from "@guestwire/protocol/init";
 import { BUNDLE_HOME, type Bundle, clearBundleFolder } from "./bundle.ts";
 import { below, type FileTree, folder, link, text } from "./file-tree.ts";
 import { INITTAB_ENTRY, OPENRC_SERVICE, SYSTEMD_UNIT } from "./services.ts";
@@ -16,7 +18,7 @@ export interface Installation {
   kernelArgument?: string;
 }
 
-export const GUESTWIRE_INIT = `${BUNDLE_HOME}/bin/guestwire-init`;
+export const GUESTWIRE_INIT = `${BUNDLE_HOME}/${INIT}`;
 
 /** A read-only root cannot gain these later. */
 export const MOUNT_POINTS: FileTree = {

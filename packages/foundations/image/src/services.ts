@@ -1,7 +1,8 @@
 // What starts the agent under each init.
+import { LAUNCHER, RELOAD } from "@guestwire/protocol/bundle";
+import { INIT, STATE_DIR } from "@guestwire/protocol/init";
 import { BUNDLE_HOME } from "./bundle.ts";
 
-const STATE_DIR = "/run/guestwire";
 const RELOAD_LIMIT_S = 300;
 
 /**
@@ -11,12 +12,12 @@ const RELOAD_LIMIT_S = 300;
 function reloadSteps(signalKeeper: string): string[] {
   return [
     `cd ${STATE_DIR}`,
-    "rm -f reload-outcome",
-    "touch reload-request",
+    `rm -f ${RELOAD.outcome}`,
+    `touch ${RELOAD.request}`,
     signalKeeper,
-    "until test -e reload-outcome; do sleep 0.5; done",
-    "cat reload-outcome",
-    "grep -q ^switched reload-outcome",
+    `until test -e ${RELOAD.outcome}; do sleep 0.5; done`,
+    `cat ${RELOAD.outcome}`,
+    `grep -q ^${RELOAD.switched} ${RELOAD.outcome}`,
   ];
 }
 
@@ -37,8 +38,8 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
-ExecStartPre=-${BUNDLE_HOME}/bin/guestwire-init --prepare
-ExecStart=${BUNDLE_HOME}/bin/guestwire-agent --manage-guest --state-dir ${STATE_DIR} --cgroup-root delegated
+ExecStartPre=-${BUNDLE_HOME}/${INIT} --prepare
+ExecStart=${BUNDLE_HOME}/${LAUNCHER} --manage-guest --state-dir ${STATE_DIR} --cgroup-root delegated
 Restart=always
 RestartSec=1
 # The agent gives each execution a cgroup below this unit's, unless the guest has cgroup v1.
@@ -82,7 +83,7 @@ WantedBy=multi-user.target
 export const OPENRC_SERVICE = `#!/sbin/openrc-run
 description="guestwire agent"
 supervisor=supervise-daemon
-command=${BUNDLE_HOME}/bin/guestwire-init
+command=${BUNDLE_HOME}/${INIT}
 command_args=--service
 error_log=/dev/console
 respawn_delay=1
@@ -102,4 +103,4 @@ reload() {
 }
 `;
 
-export const INITTAB_ENTRY = `::respawn:${BUNDLE_HOME}/bin/guestwire-init --service`;
+export const INITTAB_ENTRY = `::respawn:${BUNDLE_HOME}/${INIT} --service`;

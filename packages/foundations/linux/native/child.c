@@ -44,7 +44,7 @@ static void set_descriptors(child_t *child) {
 
 // Resets the priorities and limits that the child inherited from the agent. Errors are ignored: giving up a privilege
 // always succeeds, and failing to gain one is no reason to refuse the start.
-static void shed_agent_settings(child_t *child) {
+static void reset_inherited_settings(child_t *child) {
   const int priority = 0;
   syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &priority);
   syscall(SYS_setpriority, PRIO_PROCESS, 0, 0);
@@ -118,7 +118,7 @@ static int child_main(void *argument) {
 
   check(child, STEP_PROGRAM, syscall(SYS_setsid));
   set_descriptors(child);
-  shed_agent_settings(child);
+  reset_inherited_settings(child);
   for (size_t i = 0; i < child->rlimit_count; i += 3) {
     check(child, STEP_LIMITS, syscall(SYS_prlimit64, 0, child->rlimits[i], child->rlimits + i + 1, NULL));
   }

@@ -5,19 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// In the order of STEPS in src/spawn.ts.
-enum step { STEP_PROGRAM, STEP_CWD, STEP_USER, STEP_LIMITS, STEP_TERMINAL };
-
-enum { FLAG_TERMINAL = 1, FLAG_RESET_OOM_SCORE = 2 };
-
-// How far a start has got. The kernel writes the pid, and the child writes the rest through the memory that it shares
-// with the agent.
-typedef struct {
-  volatile int pid;
-  volatile int error; // ECANCELED until the child is about to run its program
-  volatile int step;
-  volatile int path_index;
-} progress_t;
+#include "shared.h"
 
 typedef struct {
   char **paths; // where to look for the program, in order

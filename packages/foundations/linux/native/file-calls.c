@@ -6,6 +6,7 @@
 // result. A table job runs the same list once for each of its rows, with different arguments, and reports one result
 // for each row. src/file-calls.ts builds plain jobs, and src/file-rows.ts builds table jobs.
 #include "addon.h"
+#include "shared.h"
 #include "thread.h"
 
 #include <errno.h>
@@ -24,24 +25,13 @@
 #define THREAD_STACK_BYTES (128 * 1024)
 #define IDLE_SECONDS 5
 #define CALL_ARGUMENTS 5
-#define MAX_ROWS 1024
-// As a row's first argument, the descriptor that the row has opened.
-#define OPENED (-1000)
 
 // The steps that are not one system call. See `take_step`.
 enum { KEEP_RESULT = -1, MARK = -2, REQUIRE_RESULT = -3, REQUIRE_SAME = -4, LINK_OPEN_FILE = -5 };
 
-// In the order of NAMES in src/file-calls.ts.
-static const long NUMBERS[] = {
-    SYS_openat,      SYS_close,       SYS_read,        SYS_lseek,       SYS_pwrite64,    SYS_fsync,
-    SYS_statx,       SYS_fstatfs,     SYS_faccessat2,  SYS_getdents64,  SYS_mkdirat,     SYS_symlinkat,
-    SYS_readlinkat,  SYS_linkat,      SYS_renameat2,   SYS_unlinkat,    SYS_fchmod,      SYS_fchmodat,
-    SYS_fchownat,    SYS_utimensat,   SYS_sendfile,    SYS_ftruncate,   SYS_fallocate,   SYS_mknodat,
-    SYS_llistxattr,  SYS_flistxattr,  SYS_lgetxattr,   SYS_fgetxattr,   SYS_fsetxattr,   SYS_fremovexattr,
-    SYS_bind,        SYS_listen,      SYS_connect,
-    KEEP_RESULT,     MARK,            REQUIRE_RESULT,  REQUIRE_SAME,    LINK_OPEN_FILE,
-    SYS_openat2,     SYS_fcntl,       SYS_inotify_init1, SYS_inotify_add_watch, SYS_inotify_rm_watch,
-};
+#define SYSTEM_CALL(name) SYS_##name,
+#define HELPER_STEP(name) name,
+static const long NUMBERS[] = {FILE_STEPS(SYSTEM_CALL, HELPER_STEP)};
 
 typedef struct {
   long number, arguments[CALL_ARGUMENTS], result;

@@ -1,15 +1,13 @@
 // Sends and receives packets, with file descriptors attached, on a non-blocking Unix socket. The last argument of each
 // function is how many milliseconds it may block.
 #include "addon.h"
+#include "shared.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-// The most that Linux passes in one message.
-#define MAX_DESCRIPTORS 253
 
 typedef union {
   struct cmsghdr header;

@@ -100,14 +100,14 @@ static void *serve(void *unused) {
     pthread_mutex_unlock(&lock);
 
     job->pid = child_start(&job->child);
-    bool stillborn = job->pid > 0 && job->child.progress->error && !job->child.sibling;
-    if (stillborn) waitpid(job->pid, NULL, 0);
+    bool failed_before_exec = job->pid > 0 && job->child.progress->error && !job->child.sibling;
+    if (failed_before_exec) waitpid(job->pid, NULL, 0);
 
     pthread_mutex_lock(&lock);
     *find(&running, job->id) = job->next;
     unfinished--;
     pthread_mutex_unlock(&lock);
-    if (stillborn) close(job->child.pidfd);
+    if (failed_before_exec) close(job->child.pidfd);
     finish(job);
   }
   return unused;

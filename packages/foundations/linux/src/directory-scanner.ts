@@ -1,14 +1,15 @@
 // Reads many open directories at once. A sync has to stat every file of a tree, and both a round trip to a worker
 // thread and a JavaScript object cost more than the system call itself. So the calls are batched, and the statuses are
 // returned in the packed layout that sync.proto describes.
+
 import { constants } from "node:fs";
 import { type ByteString, fileCall, makeCalls } from "./file-calls.ts";
 import { FileStatuses, makeCallsForEach, packPaths, rowCall } from "./file-rows.ts";
+import { MAX_ROWS } from "./gen/addon.ts";
 import type { Credentials } from "./spawn.ts";
 
 /** The buffer size for one directory's entries. A directory that needs more is reported as "large". */
 const NAMES_ROOM_BYTES = 8 * 1024;
-const MAX_ROWS = 1024;
 /** The offsets of fields in a struct statx, in 32-bit words. Reading them as words avoids a slow bigint for each. */
 const STATX = { words: 64, links: 4, mode: 7, size: 10, blocks: 12, changed: 24, modified: 28 };
 /** The size of a packed status, in 32-bit words. */

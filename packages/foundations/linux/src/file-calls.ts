@@ -1,19 +1,11 @@
 // File system calls that run off the event loop, with a chosen user's rights. `fileCall` describes a call, and
 // `makeCalls` runs a list of them in one round trip to a worker thread.
+
 import { constants } from "node:fs";
 import type { FileStatus, FileSystemStatus, Time } from "./file-status.ts";
+import { FILE_STEPS } from "./gen/addon.ts";
 import { native } from "./native.ts";
-import type { Credentials } from "./spawn.ts";
-
-/** In the order of NUMBERS in native/file-calls.c. */
-const NAMES = [
-  ...["openat", "close", "read", "lseek", "pwrite", "fsync", "statx", "fstatfs", "faccessat2", "getdents"],
-  ...["mkdirat", "symlinkat", "readlinkat", "linkat", "renameat2", "unlinkat", "fchmod", "fchmodat", "fchownat"],
-  ...["utimensat", "sendfile", "ftruncate", "fallocate", "mknodat", "llistxattr", "flistxattr", "lgetxattr"],
-  ...["fgetxattr", "fsetxattr", "fremovexattr", "bind", "listen", "connect"],
-  ...["keep result", "mark", "require result", "require same", "link open file"],
-  ...["openat2", "fcntl", "inotify_init1", "inotify_add_watch", "inotify_rm_watch"],
-] as const;
+import { type Credentials, packCredentials } from "./spawn.ts";
 
 // Node does not export these. Each is the same on x64 and arm64.
 export const AT_FDCWD = -100;
@@ -37,7 +29,14 @@ const FALLOC_FL_KEEP_SIZE = 1;
 const FALLOC_FL_PUNCH_HOLE = 2;
 export const STATX_BASIC_STATS = 0x7ff;
 export const UTIME_OMIT = (1n << 30n) - 2n;
-const NO_CREDENTIALS = new Uint32Array();
+/**
+ * The byte ranges of a struct statx that show whether a file has changed. The first holds the mode, inode and size, and
+ * the second the change time, modification time and device.
+ */
+export const COMPARED_RANGES = [
+  [28, 48],
+  [96, 144],
+] as const;
 
 /**
  * A string with one character for each byte ("latin1"). It can hold file names that are not UTF-8, and sorts in byte
@@ -47,9 +46,9 @@ export type ByteString = string;
 export type FileCall = readonly (number | ArrayBufferView)[];
 
 export const call = <Arguments extends (number | object)[]>(
-  name: (typeof NAMES)[number],
+  name: (typeof FILE_STEPS)[number],
   ...args: Arguments
-): (number | Arguments[number])[] => [NAMES.indexOf(name), ...args];
+): (number | Arguments[number])[] => [FILE_STEPS.indexOf(name), ...args];
 export const text = (path: ByteString): Buffer => Buffer.from(`${path}\0`, "latin1");
 const following = (follow: boolean): number => (follow ? 0 : AT_SYMLINK_NOFOLLOW);
 export const statusFlags = (follow: boolean): number => following(follow) | AT_EMPTY_PATH | AT_NO_AUTOMOUNT;
@@ -80,19 +79,19 @@ export const fileCall = {
   reserve: (fd: number, offset: number, length: number) => call("fallocate", fd, FALLOC_FL_KEEP_SIZE, offset, length),
   punchHole: (fd: number, offset: number, length: number) =>
     call("fallocate", fd, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, offset, length),
-  write: (fd: number, from: Uint8Array, offset: number) => call("pwrite", fd, from, from.length, offset),
+  write: (fd: number, from: Uint8Array, offset: number) => call("pwrite64", fd, from, from.length, offset),
   sync: (fd: number) => call("fsync", fd),
   status: (dir: number, path: ByteString, follow: boolean, into: FileStatus) =>
     call("statx", dir, text(path), statusFlags(follow), STATX_BASIC_STATS, into.bytes),
   fileSystemStatus: (fd: number, into: FileSystemStatus) => call("fstatfs", fd, into.words),
   mayWrite: (dir: number, path: ByteString) => call("faccessat2", dir, text(path), constants.W_OK, AT_EACCESS),
   /** `directoryEntries` and `entryNames` parse what this call stores in `into`. */
-  readDirectory: (fd: number, into: Uint8Array) => call("getdents", fd, into, into.length),
+  readDirectory: (fd: number, into: Uint8Array) => call("getdents64", fd, into, into.length),
   makeDirectory: (dir: number, path: ByteString, mode: number) => call("mkdirat", dir, text(path), mode),
   symlink: (target: ByteString, dir: number, path: ByteString) => call("symlinkat", text(target), dir, text(path)),
   readLink: (dir: number, path: ByteString, into: Uint8Array) => call("readlinkat", dir, text(path), into, into.length),
   /** Gives an open file a name. */
-  link: (fd: number, dir: number, path: ByteString) => call("link open file", fd, dir, text(path)),
+  link: (fd: number, dir: number, path: ByteString) => call("LINK_OPEN_FILE", fd, dir, text(path)),
   hardLink: (fromDir: number, from: ByteString, dir: number, path: ByteString) =>
     call("linkat", fromDir, text(from), dir, text(path), 0),
   /** Makes a FIFO, socket or device like the one described. */
@@ -129,15 +128,13 @@ export const fileCall = {
    * Stores the result of the previous call in `into`, and passes that result on. If `into` is in shared memory, the
    * result survives a kill of this process.
    */
-  keepResult: (into: Int32Array) => call("keep result", into),
+  keepResult: (into: Int32Array) => call("KEEP_RESULT", into),
   /**
    * These calls fail with ECANCELED unless both statuses have the same mode, inode, size, change time, modification
    * time and device.
    */
-  requireSameStatus: (one: FileStatus, other: FileStatus) => [
-    call("require same", one.bytes, other.bytes, 28, 48),
-    call("require same", one.bytes, other.bytes, 96, 144),
-  ],
+  requireSameStatus: (one: FileStatus, other: FileStatus) =>
+    COMPARED_RANGES.map(([from, to]) => call("REQUIRE_SAME", one.bytes, other.bytes, from, to)),
   setModified: (dir: number, path: ByteString, follow: boolean, { seconds, nanos }: Time) =>
     call(
       "utimensat",
@@ -169,9 +166,7 @@ export function submit(
   credentials: Credentials | undefined,
   keepGoing: 0 | 1,
 ): Promise<number[]> {
-  const ids = credentials
-    ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups])
-    : NO_CREDENTIALS;
+  const ids = packCredentials(credentials);
   return new Promise((resolve) => {
     const refused = native().fileCalls(calls, rows, ids, keepGoing, resolve);
     if (refused < 0) resolve(new Array(rows || calls.length).fill(refused));

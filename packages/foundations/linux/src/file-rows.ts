@@ -1,8 +1,10 @@
 // Makes the same file system calls for many files. The calls are described once, as a table with one row for each file,
 // so that a file costs neither a round trip to a worker thread nor JavaScript objects of its own.
+
 import {
   AT_FDCWD,
   type ByteString,
+  COMPARED_RANGES,
   call,
   O_CLOEXEC,
   STATX_BASIC_STATS,
@@ -12,11 +14,10 @@ import {
   UTIME_OMIT,
 } from "./file-calls.ts";
 import { FileStatus, type Time } from "./file-status.ts";
+import { OPENED } from "./gen/addon.ts";
 import type { Credentials } from "./spawn.ts";
 
 const NO_PATH = new Uint8Array(1);
-/** Stands for the descriptor that a row has opened. */
-const OPENED = -1000;
 /** Enough space for one directory entry with the longest name that any file system allows. */
 const MAX_ENTRY_BYTES = 2048;
 
@@ -53,15 +54,15 @@ export const rowCall = {
     const spare = new Uint8Array(MAX_ENTRY_BYTES);
     return [
       call("statx", OPENED, text("."), statusFlags(true), 0, spare),
-      call("getdents", OPENED, into, length),
-      call("getdents", OPENED, spare, spare.length),
+      call("getdents64", OPENED, into, length),
+      call("getdents64", OPENED, spare, spare.length),
       rowCall.requireResult(0),
     ];
   },
   /** Fails unless all of the content is written. */
   writeAll(contents: Uint8Array[]): RowCall[] {
     const lengths = contents.map(({ length }) => length);
-    return [call("pwrite", OPENED, contents, lengths, 0), rowCall.requireResult(lengths)];
+    return [call("pwrite64", OPENED, contents, lengths, 0), rowCall.requireResult(lengths)];
   },
   setMode: (modes: number[]) => call("fchmod", OPENED, modes),
   /** A row whose time is undefined is left unchanged. */
@@ -75,15 +76,15 @@ export const rowCall = {
     });
     return call("utimensat", OPENED, 0, { memory, offsets: evenOffsets(times.length, 32) }, 0);
   },
-  link: (paths: Parts) => call("link open file", OPENED, AT_FDCWD, paths),
+  link: (paths: Parts) => call("LINK_OPEN_FILE", OPENED, AT_FDCWD, paths),
   /**
    * Stores `value` in the row's own byte of `marks`. If `marks` is in shared memory, the value survives a kill of this
    * process.
    */
   mark: (marks: Uint8Array, value: number) =>
-    call("mark", { memory: marks, offsets: evenOffsets(marks.length, 1) }, value),
+    call("MARK", { memory: marks, offsets: evenOffsets(marks.length, 1) }, value),
   /** Fails with ECANCELED unless the previous call had this result. */
-  requireResult: (results: number[] | number) => call("require result", results),
+  requireResult: (results: number[] | number) => call("REQUIRE_RESULT", results),
   /**
    * Fails with ECANCELED unless the file's mode, inode, size, change time, modification time and device match
    * `earlier`.
@@ -92,8 +93,7 @@ export const rowCall = {
     const now = new FileStatus();
     return [
       rowCall.status(now),
-      call("require same", earlier, now.bytes, 28, 48),
-      call("require same", earlier, now.bytes, 96, 144),
+      ...COMPARED_RANGES.map(([from, to]) => call("REQUIRE_SAME", earlier, now.bytes, from, to)),
     ];
   },
 };

@@ -1,9 +1,10 @@
+import { MAX_DESCRIPTORS } from "./gen/addon.ts";
 import { checked, native } from "./native.ts";
 
 const EAGAIN = -11;
 const NO_DESCRIPTORS = new Int32Array();
-/** Receives the number of descriptors in a message, followed by the descriptors. Linux passes at most 253. */
-const receivedDescriptors = new Int32Array(1 + 253);
+/** Receives the number of descriptors in a message, followed by the descriptors. */
+const receivedDescriptors = new Int32Array(1 + MAX_DESCRIPTORS);
 
 /** Sends one packet on a Unix socket. Returns false if the socket stayed full for `waitMs`. */
 export function sendMessage(socket: number, words: Float64Array, fds: readonly number[], waitMs: number): boolean {

@@ -1,10 +1,9 @@
 import { Descriptor } from "./descriptor.ts";
+import { FLAG_RESET_OOM_SCORE, FLAG_TERMINAL, PROGRESS_FIELD, STEP } from "./gen/addon.ts";
 import { native, SystemError } from "./native.ts";
 
-/** In the order of `enum step` in native/child.h. */
-const STEPS = ["program", "cwd", "user", "limits", "terminal"] as const;
-const FLAG_TERMINAL = 1;
-const FLAG_RESET_OOM_SCORE = 2;
+/** The name of each step, at the index that the addon reports. */
+const STEPS = Object.keys(STEP) as (keyof typeof STEP)[];
 const NO_CREDENTIALS = new Uint32Array();
 const NO_RLIMITS = new BigUint64Array();
 const NO_PROGRESS = new Int32Array();
@@ -86,18 +85,18 @@ export function spawn(options: SpawnOptions, done: (outcome: SpawnOutcome) => vo
 export type SiblingOutcome = { kind: "started"; pid: number } | SpawnFailure;
 
 /**
- * How far a `spawnSibling` has got. This is a view of `progress_t` in native/child.h, which the kernel and the child
+ * How far a `spawnSibling` has got. This is a view of `progress_t` in native/shared.h, which the kernel and the child
  * write.
  */
 export class SpawnProgress {
-  static readonly WORDS = 4;
+  static readonly WORDS = Object.keys(PROGRESS_FIELD).length;
 
   /** `words` must lie in memory from `mapFile`, which is never unmapped. */
   constructor(readonly words: Int32Array) {}
 
   /** 0 until the child exists. */
   get pid(): number {
-    return this.words[0] as number;
+    return this.words[PROGRESS_FIELD.pid] as number;
   }
 
   /**
@@ -105,7 +104,7 @@ export class SpawnProgress {
    * has ended.
    */
   get ranProgram(): boolean {
-    return this.pid !== 0 && this.words[1] === 0;
+    return this.pid !== 0 && this.words[PROGRESS_FIELD.error] === 0;
   }
 }
 
@@ -150,7 +149,7 @@ function start(
     stdio[2]?.fd ?? -1,
     options.cgroup?.fd ?? -1,
     (options.terminal ? FLAG_TERMINAL : 0) | (options.resetOomScore ? FLAG_RESET_OOM_SCORE : 0),
-    credentials ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups]) : NO_CREDENTIALS,
+    packCredentials(credentials),
     rlimits?.length ? packRlimits(rlimits) : NO_RLIMITS,
     progress,
     (errno, pid, pidfd, step, pathIndex) => {
@@ -162,6 +161,11 @@ function start(
   return () => {
     if (id > 0) native().abortSpawn(id);
   };
+}
+
+/** Credentials as the addon takes them: a uid, a gid and the groups, or nothing to keep this process's own. */
+export function packCredentials(credentials: Credentials | undefined): Uint32Array {
+  return credentials ? Uint32Array.from([credentials.uid, credentials.gid, ...credentials.groups]) : NO_CREDENTIALS;
 }
 
 function packRlimits(rlimits: readonly Rlimit[]): BigUint64Array {

@@ -8,15 +8,25 @@
 // Each message is one line of JSON. The receiver is the agent that is being replaced, so the senders of all later
 // releases must keep speaking this protocol.
 
+import { KEEPER_AFTER_ARCH, KEEPER_BEFORE_ARCH } from "./init/gen/shared.ts";
+
+export { LAUNCHER } from "./init/gen/shared.ts";
+
 export const RECEIVE_FLAG = "--receive-bundle";
 export const MANIFEST = "guestwire-bundle.json";
-export const LAUNCHER = "bin/guestwire-agent";
 /**
  * The folders that guestwire owns in a bundle. Anything else in the bundle's directory belongs to the user, and an
  * upgrade keeps it.
  */
 export const BUNDLE_FOLDERS: readonly string[] = ["agent", "bin", "lib", "libexec", "licenses"];
 export const MAX_LINE_BYTES = 1 << 20;
+
+/**
+ * How an init's reload command talks to the agent, through files in the state directory. The command creates the
+ * `request` file and signals the keeper. The agent then writes one line to the `outcome` file, which begins with the
+ * word `switched` if the new bundle is serving. Installed service files hold these names, so they must not change.
+ */
+export const RELOAD = { request: "reload-request", outcome: "reload-outcome", switched: "switched" } as const;
 
 export interface Manifest {
   version: string;
@@ -50,7 +60,7 @@ export function filesToSend(wanted: BundleListing, installed: BundleListing): st
 }
 
 export function keeperPath(arch: string): string {
-  return `agent/native/linux-${arch}/guestwire-keeper`;
+  return KEEPER_BEFORE_ARCH + arch + KEEPER_AFTER_ARCH;
 }
 
 /**

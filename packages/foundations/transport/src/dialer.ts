@@ -59,7 +59,7 @@ export abstract class Dialer<Kind extends Session> {
 
   /** The session for a new call, if there is no need to dial. */
   protected get session(): Kind | undefined {
-    if (this.redial && this.#current?.worn) this.#current.retire();
+    if (this.redial && this.#current?.needsReplacing) this.#current.retire();
     return this.#current?.usable ? this.#current : undefined;
   }
 
@@ -96,7 +96,7 @@ export abstract class Dialer<Kind extends Session> {
     try {
       const connection = await dial(this.#target, { ca: this.#ca, signal: abort.signal });
       this.#current = await this.#begin(connection, abort.signal);
-      this.#current.rest();
+      this.#current.releaseIfIdle();
       return this.#current;
     } finally {
       clearTimeout(timer);

@@ -29,7 +29,7 @@ export abstract class Session {
   }
 
   /** True if further calls should go to a new connection. */
-  abstract get worn(): boolean;
+  abstract get needsReplacing(): boolean;
 
   /** Asks the peer for a sign of life. The subclass must call `heard` when one arrives. */
   protected abstract ping(): void;
@@ -44,11 +44,11 @@ export abstract class Session {
   /** Stops taking new calls, and closes the connection after the last open one. */
   retire(): void {
     this.#retired = true;
-    this.rest();
+    this.releaseIfIdle();
   }
 
   /** If no call is open, closes a retired connection, and lets any other stop keeping the process alive. */
-  rest(): void {
+  releaseIfIdle(): void {
     if (this.#calls > 0 || this.failure) return;
     if (this.#retired) this.destroy(new DialError("the connection was replaced"));
     else this.#connection.unref();
@@ -71,7 +71,7 @@ export abstract class Session {
 
   protected callEnded(): void {
     this.#calls--;
-    this.rest();
+    this.releaseIfIdle();
   }
 
   // Silence is measured by counting checks and not by the clock, so a client that was itself suspended does not drop

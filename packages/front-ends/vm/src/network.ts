@@ -1,4 +1,6 @@
 // The `user` network: QEMU's own NAT, which needs no privilege. The addresses are QEMU's defaults.
+import { NETWORK_ARGUMENT, NETWORK_FIELDS, NETWORK_UP_MESSAGE } from "@guestwire/protocol/init";
+
 const MAC = "52:54:00:67:77:01";
 const GUEST = "10.0.2.15";
 const NETMASK = "255.255.255.0";
@@ -11,11 +13,14 @@ export const NETWORK_QEMU_ARGS = [
   ["-device", `virtio-net-pci,netdev=guestwire,mac=${MAC},romfile=`],
 ].flat();
 
+const CARD = { MAC, ADDRESS: GUEST, NETMASK, GATEWAY: HOST, NAME_SERVER };
+const cardFields = NETWORK_FIELDS.split(",").map((field) => CARD[field as keyof typeof CARD]);
+
 /** agent/init/network.c reads the first. The second keeps udev from renaming the card while it is being set up. */
-export const NETWORK_KERNEL_ARGS = [`guestwire.network=${[MAC, GUEST, NETMASK, HOST, NAME_SERVER]}`, "net.ifnames=0"];
+export const NETWORK_KERNEL_ARGS = [NETWORK_ARGUMENT + cardFields.join(","), "net.ifnames=0"];
 
 /** What the guest prints once the card has its address, its route and a name server. */
-export const NETWORK_IS_UP = /: the network is up/;
+export const NETWORK_IS_UP = new RegExp(`: ${NETWORK_UP_MESSAGE}`);
 export const NETWORK_IS_MISSING =
   "its network was not set up. That needs a kernel with virtio_net, and an image that starts the agent as " +
   "this version's `guestwire bundle --into` has it do";

@@ -1,13 +1,14 @@
 // Makes a container image's ENV, USER and WORKDIR the agent's defaults, by writing them into its settings.
+
 import { posix } from "node:path";
 import { DEFAULT_LIMITS, ENV_NAME_PATTERN } from "@guestwire/protocol";
+import { IMAGE_SETTINGS } from "@guestwire/protocol/init";
 import { provideFolder } from "./add-agent.ts";
 import { readSmallFile } from "./content.ts";
 import { type Folder, find, MAX_ID, ownedByRoot, put, quoted, resolvePath, toRaw } from "./inodes.ts";
 import type { Job } from "./job.ts";
 import type { RunSettings } from "./manifests.ts";
 
-const SETTINGS_FILE = "/etc/guestwire/agent.json";
 const PROFILE_FOLDER = "/etc/profile.d";
 /** First in the folder, so that the image's own scripts can add to the PATH. */
 const PROFILE_SCRIPT = "00-guestwire-path.sh";
@@ -40,10 +41,10 @@ export async function addDefaults(root: Folder, image: RunSettings, job: Job): P
   const ownVariables = typeof own.env === "string" ? own.env.split(",").map((entry) => entry.trim()) : own.env;
   const merged = { ...settings, ...own, env: [...variables, ...(ownVariables ?? [])] };
 
-  provideFolder(root, posix.dirname(SETTINGS_FILE));
+  provideFolder(root, posix.dirname(IMAGE_SETTINGS));
   // A link may lead to a place that the guest hides or fills later, so the file takes the link's own place.
-  const names = [...resolvePath(root, posix.dirname(SETTINGS_FILE)), posix.basename(SETTINGS_FILE)];
-  const earlier = find(root, SETTINGS_FILE);
+  const names = [...resolvePath(root, posix.dirname(IMAGE_SETTINGS)), posix.basename(IMAGE_SETTINGS)];
+  const earlier = find(root, IMAGE_SETTINGS);
   const content = Buffer.from(`${JSON.stringify(merged, null, 2)}\n`);
   put(root, names, { ...(earlier?.kind === "file" ? earlier : ownedByRoot(0o644)), kind: "file", content });
   const path = merged.env.findLast((entry) => String(entry).startsWith("PATH="))?.slice("PATH=".length);
@@ -62,19 +63,19 @@ case ":$PATH:" in *:${word}:*) ;; *) export PATH=${word}":$PATH" ;; esac
 }
 
 async function readSettings(root: Folder): Promise<AgentSettings> {
-  const bytes = await readSmallFile(root, SETTINGS_FILE);
+  const bytes = await readSmallFile(root, IMAGE_SETTINGS);
   if (!bytes) return {};
   let settings: AgentSettings | null;
   try {
     settings = JSON.parse(new TextDecoder().decode(bytes));
   } catch (cause) {
-    throw new Error(`its ${SETTINGS_FILE} is not JSON`, { cause });
+    throw new Error(`its ${IMAGE_SETTINGS} is not JSON`, { cause });
   }
   if (typeof settings !== "object" || settings === null || Array.isArray(settings)) {
-    throw new Error(`its ${SETTINGS_FILE} must hold a JSON object`);
+    throw new Error(`its ${IMAGE_SETTINGS} must hold a JSON object`);
   }
   if (settings.env !== undefined && typeof settings.env !== "string" && !Array.isArray(settings.env)) {
-    throw new Error(`"env" in its ${SETTINGS_FILE} must be a list of NAME=VALUE`);
+    throw new Error(`"env" in its ${IMAGE_SETTINGS} must be a list of NAME=VALUE`);
   }
   return settings;
 }

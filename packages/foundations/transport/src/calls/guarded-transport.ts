@@ -4,9 +4,9 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { endStreamFlag, errorFromJsonBytes } from "@connectrpc/connect/protocol-connect";
+import { MESSAGE_HEADER_BYTES } from "./envelope.ts";
 import { brokenAnswer, lostCall } from "./failures.ts";
 import { checkFieldCount, unreadable } from "./field-limit.ts";
-import { ENVELOPE_BYTES } from "./message-queue.ts";
 import { CallWatch } from "./watch.ts";
 
 const MAX_ERROR_BYTES = 1024 * 1024;
@@ -149,7 +149,7 @@ export class Guard {
       this.watch.onBytes?.();
       for (let message = answer.take(); message; message = answer.take()) {
         this.answered = message[0] === endStreamFlag;
-        if (!this.answered) checkFieldCount(this.method.output, message.subarray(ENVELOPE_BYTES));
+        if (!this.answered) checkFieldCount(this.method.output, message.subarray(MESSAGE_HEADER_BYTES));
         yield message;
         if (this.answered) return;
       }

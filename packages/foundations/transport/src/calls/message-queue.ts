@@ -1,7 +1,6 @@
+import { MESSAGE_HEADER_BYTES } from "./envelope.ts";
 import { brokenAnswer } from "./failures.ts";
 
-/** A flags byte and a big-endian length come before each message, in frames as in a Connect stream. */
-export const ENVELOPE_BYTES = 5;
 const SHARED_BUFFER_BYTES = 16 * 1024;
 
 /** The start of a message that has not fully arrived, and its full length. `bytes` is not overwritten later. */
@@ -31,7 +30,7 @@ export class MessageQueue {
   /** The size of the whole messages that are waiting. */
   waitingBytes = 0;
   readonly #runs: Run[] = [];
-  readonly #envelope = new Uint8Array(ENVELOPE_BYTES);
+  readonly #envelope = new Uint8Array(MESSAGE_HEADER_BYTES);
   #envelopeBytes = 0;
   #missingBytes = 0;
 
@@ -45,7 +44,7 @@ export class MessageQueue {
   get partial(): PartialMessage | undefined {
     const run = this.#runs[0];
     if (!run || this.waitingBytes > 0 || run.bytes[run.start] !== 0) return undefined;
-    const bytes = run.bytes.subarray(run.start + ENVELOPE_BYTES, run.filled);
+    const bytes = run.bytes.subarray(run.start + MESSAGE_HEADER_BYTES, run.filled);
     return { bytes, length: bytes.length + this.#missingBytes };
   }
 
@@ -54,7 +53,7 @@ export class MessageQueue {
     for (let at = 0; at < bytes.length; ) {
       if (this.#missingBytes === 0) {
         this.#envelope[this.#envelopeBytes++] = bytes[at++] as number;
-        if (this.#envelopeBytes === ENVELOPE_BYTES) this.#begin(otherFlags);
+        if (this.#envelopeBytes === MESSAGE_HEADER_BYTES) this.#begin(otherFlags);
         continue;
       }
       const part = bytes.subarray(at, at + this.#missingBytes);
@@ -67,7 +66,7 @@ export class MessageQueue {
   take(): Uint8Array | undefined {
     const run = this.#runs[0];
     if (!run || this.waitingBytes === 0) return undefined;
-    const size = ENVELOPE_BYTES + lengthAt(run.bytes, run.start);
+    const size = MESSAGE_HEADER_BYTES + lengthAt(run.bytes, run.start);
     const message = run.bytes.subarray(run.start, run.start + size);
     run.start += size;
     if (run.start === run.filled) this.#runs.shift();
@@ -83,7 +82,7 @@ export class MessageQueue {
     if (length > this.maxMessageBytes) {
       throw brokenAnswer(`it sent a message of ${length} bytes, which is over the limit of ${this.maxMessageBytes}`);
     }
-    const size = ENVELOPE_BYTES + length;
+    const size = MESSAGE_HEADER_BYTES + length;
     const last = this.#runs.at(-1);
     if (!last || last.filled + size > last.bytes.length) {
       const bytes = allocate(last && size < SHARED_BUFFER_BYTES / 4 ? SHARED_BUFFER_BYTES : size);
@@ -107,7 +106,7 @@ export class MessageQueue {
 
 function lengthAt(bytes: Uint8Array, start: number): number {
   let length = 0;
-  for (let at = start + 1; at < start + ENVELOPE_BYTES; at++) length = length * 256 + (bytes[at] as number);
+  for (let at = start + 1; at < start + MESSAGE_HEADER_BYTES; at++) length = length * 256 + (bytes[at] as number);
   return length;
 }
 

@@ -8,9 +8,9 @@ import {
 } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { EndSchema, ErrorDetailSchema } from "@guestwire/protocol";
+import { MESSAGE_HEADER_BYTES } from "../calls/envelope.ts";
 import { brokenAnswer, lostCall } from "../calls/failures.ts";
 import { checkFieldCount, unreadable } from "../calls/field-limit.ts";
-import { ENVELOPE_BYTES } from "../calls/message-queue.ts";
 import type { CallWatch, ReadyMessages } from "../calls/watch.ts";
 import type { CallHandler, FrameCall, Outgoing } from "../frames/call.ts";
 import { encodeRequest } from "./encode.ts";
@@ -83,7 +83,7 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
       const bytes = this.watch.answer.take();
       if (bytes) {
         this.#giveCredit();
-        return { done: false, value: this.#decode(bytes.subarray(ENVELOPE_BYTES)) };
+        return { done: false, value: this.#decode(bytes.subarray(MESSAGE_HEADER_BYTES)) };
       }
       if (this.#outcome?.error) throw this.#outcome.error;
       if (this.#outcome) return DONE;

@@ -7,6 +7,7 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { lengthOf } from "../calls/envelope.ts";
 import { messageHeader } from "../frames/format.ts";
 
 const BULK_BYTES = 8 * 1024;
@@ -56,8 +57,4 @@ function fieldsThatMayBeBulk(schema: DescMessage): DescField[] {
     candidates.set(schema, fields);
   }
   return fields;
-}
-
-function lengthOf(pieces: readonly Uint8Array[]): number {
-  return pieces.reduce((sum, piece) => sum + piece.length, 0);
 }

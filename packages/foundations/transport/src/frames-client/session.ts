@@ -8,10 +8,10 @@ import { FrameConnection } from "../frames/connection.ts";
 import { FrameError, MAX_OPEN_BYTES } from "../frames/format.ts";
 import { Session } from "../session.ts";
 import { ANSWER_CREDIT_BYTES, type CallOwner, ClientCall } from "./call.ts";
-import { Witness } from "./witness.ts";
+import { HistoryTracker } from "./history-tracker.ts";
 
 /** After this many calls the session asks to be replaced. Call numbers would run out at twice as many. */
-const CALLS_UNTIL_WORN = 2 ** 31;
+const CALLS_BEFORE_REPLACEMENT = 2 ** 31;
 /**
  * After a snapshot or a restore, the guest may have lost the connection, which shows only when something is written to
  * it. So a quiet connection is pinged this soon.
@@ -25,7 +25,7 @@ type HeaderInit = Parameters<Transport["unary"]>[3];
 export class FramesSession extends Session implements Transport, CallOwner {
   readonly transport: Transport = this;
   readonly #frames: FrameConnection;
-  readonly #witness: Witness;
+  readonly #tracker: HistoryTracker;
   readonly #maxCalls: number;
   readonly #credit: { send: number; receive: number };
   /** The calls that are held back because `#maxCalls` are open. */
@@ -36,16 +36,16 @@ export class FramesSession extends Session implements Transport, CallOwner {
 
   constructor(connection: Connection, greeting: Greeting, silenceMs: number) {
     super(connection, silenceMs, PING_AFTER_MS);
-    const witness = new Witness(greeting);
-    this.#witness = witness;
+    const tracker = new HistoryTracker(greeting);
+    this.#tracker = tracker;
     this.#maxCalls = Math.max(greeting.maxCalls, 1);
     this.#credit = { send: greeting.credit, receive: ANSWER_CREDIT_BYTES };
     this.#frames = new FrameConnection(connection, {
       onRead: () => this.heard(),
-      onGreeting: (payload) => witness.renewed(instanceIdIn(payload)),
-      onArrived: (number) => witness.arrived(number),
+      onGreeting: (payload) => tracker.renewed(instanceIdIn(payload)),
+      onArrived: (number) => tracker.arrived(number),
       onFirstData: () => {
-        witness.accepted();
+        tracker.accepted();
         this.#openings.clear();
       },
     });
@@ -56,8 +56,8 @@ export class FramesSession extends Session implements Transport, CallOwner {
     return super.usable && !this.#frames.failure;
   }
 
-  get worn(): boolean {
-    return this.#opened >= CALLS_UNTIL_WORN;
+  get needsReplacing(): boolean {
+    return this.#opened >= CALLS_BEFORE_REPLACEMENT;
   }
 
   readonly unary: Transport["unary"] = async (method, signal, timeoutMs, header, input, values) => {
@@ -92,7 +92,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
 
   protected endCalls(reason: Error): void {
     this.#frames.destroy(reason);
-    this.#witness.closed();
+    this.#tracker.closed();
     for (const call of this.#waiting) call.lost(reason);
   }
 
@@ -111,7 +111,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
         authorization,
         credit: ANSWER_CREDIT_BYTES,
         timeoutMs: timed ? BigInt(Math.ceil(timeoutMs)) : undefined,
-        history: this.#witness.history,
+        history: this.#tracker.history,
       });
       opening = { authorization, payload: toBinary(OpenSchema, open) };
       if (opening.payload.length > MAX_OPEN_BYTES) {
@@ -140,7 +140,7 @@ export class FramesSession extends Session implements Transport, CallOwner {
       this.#waiting.delete(call);
       this.#opened++;
       call.watch.sent = true;
-      this.#witness.file();
+      this.#tracker.register();
       call.frames = this.#frames.open(call.opening, call, this.#credit);
     }
   }

@@ -1,5 +1,6 @@
 // The byte layout of frames, which proto/guestwire/v1/frames.proto describes.
 import type { FrameType } from "@guestwire/protocol";
+import { MESSAGE_HEADER_BYTES } from "../calls/envelope.ts";
 
 export const HTTP2_PREFACE = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /** A client's first bytes: a valid start of HTTP/2, with a setting that asks the backend to speak frames instead. */
@@ -11,8 +12,6 @@ export const FRAMES_OFFER = Buffer.concat([
 export const FRAME_HEADER_BYTES = 9;
 export const MAX_PAYLOAD_BYTES = 256 * 1024;
 export const MAX_OPEN_BYTES = 16 * 1024;
-/** Before each message in a call's data: a zero byte, and the message's length. */
-export const MESSAGE_HEADER_BYTES = 5;
 
 /** Returns the offset after the header. */
 export function writeFrameHeader(

@@ -1,6 +1,7 @@
 // What both ends of a connection of frames have in common.
 export { BufferPool } from "../buffer-pool.ts";
+export { lengthOf, MESSAGE_HEADER_BYTES } from "../calls/envelope.ts";
 export { lendReads } from "../node-workarounds/lend-reads.ts";
 export type { CallHandler, FrameCall, Outgoing } from "./call.ts";
 export { FrameConnection } from "./connection.ts";
-export { FRAMES_OFFER, FrameError, MESSAGE_HEADER_BYTES, messageHeader } from "./format.ts";
+export { FRAMES_OFFER, FrameError, messageHeader } from "./format.ts";

@@ -56,7 +56,7 @@ export class Http2Session extends Session {
     return super.usable && !this.#http2.closed && !this.#http2.destroyed;
   }
 
-  get worn(): boolean {
+  get needsReplacing(): boolean {
     return this.#resets.behind;
   }
 

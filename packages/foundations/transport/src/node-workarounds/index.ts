@@ -4,4 +4,4 @@
 export { closeGently, enforceTimeouts, keepAliveOnlyIfRead } from "./http1.ts";
 export { afterTrailers, closeUnread, destroyWhenAborted, reset } from "./http2-stream-ends.ts";
 export { hasPendingWrite, widenWindowSafely } from "./http2-writes.ts";
-export { WriteTurns } from "./write-turns.ts";
+export { WriteScheduler } from "./write-scheduler.ts";

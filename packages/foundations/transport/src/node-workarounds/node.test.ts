@@ -76,7 +76,7 @@ async function http1Connection(options, handler) {
 }
 
 testOnNode20(
-  "WriteBehind, WriteTurns, widenWindowSafely: node:http2 stops reading while a write is pending",
+  "WriteBehind, WriteScheduler, widenWindowSafely: node:http2 stops reading while a write is pending",
   async () => {
     const { near, session, ping } = await blockedHttp2Server();
     let pings = 0;

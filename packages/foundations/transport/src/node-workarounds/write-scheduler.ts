@@ -10,7 +10,7 @@ type Write = (over?: () => void) => void;
  * Runs one connection's large writes one at a time, with a pass of the event loop between them. Node reads nothing from
  * a connection while a write to it is pending, so back-to-back writes would keep every incoming request waiting.
  */
-export class WriteTurns {
+export class WriteScheduler {
   readonly #waiting: Write[] = [];
   #taken = false;
 

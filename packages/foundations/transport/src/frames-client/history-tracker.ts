@@ -19,7 +19,7 @@ const MAX_INSTANCES_EACH = 8;
 const MAX_NAME_BYTES = 32;
 const MAX_INSTANCE_ID_LENGTH = 128;
 
-interface Known {
+interface SeenConnection {
   readonly name: Uint8Array;
   arrivedCall: number;
   closed: boolean;
@@ -29,33 +29,33 @@ interface Known {
  * The connections seen under each instance id. The map is ordered by last addition, and each set has its oldest
  * connection first.
  */
-const knownUnder = new Map<string, Set<Known>>();
+const seenByInstance = new Map<string, Set<SeenConnection>>();
 
 /** Records one connection in the shared table, and holds the history that this connection has to send. */
-export class Witness {
+export class HistoryTracker {
   /** The history to send with each call, until the backend has accepted a call. */
   history: MessageInitShape<typeof HistorySchema> | undefined;
   /** Undefined if the backend gave the connection no name. */
-  readonly #known: Known | undefined;
+  readonly #entry: SeenConnection | undefined;
   #instanceId: string;
   /** The earlier instance ids under which this connection is recorded. */
   readonly #earlierIds: string[] = [];
   /** The connections in `history` that were already closed, so that their entries are final. */
-  #toldWhole: Known[];
+  #closedInHistory: SeenConnection[];
 
   constructor({ instanceId, connectionName }: Greeting) {
     const named = connectionName.length > 0 && connectionName.length <= MAX_NAME_BYTES;
-    this.#known = named ? { name: Uint8Array.from(connectionName), arrivedCall: 0, closed: false } : undefined;
+    this.#entry = named ? { name: Uint8Array.from(connectionName), arrivedCall: 0, closed: false } : undefined;
     this.#instanceId = instanceId;
-    const others = [...(knownUnder.get(instanceId) ?? [])];
+    const others = [...(seenByInstance.get(instanceId) ?? [])];
     const connections = others.map(({ name, arrivedCall }) => ({ name, arrivedCall }));
     this.history = others.length > 0 ? { instanceId, connections } : undefined;
-    this.#toldWhole = others.filter(({ closed }) => closed);
-    this.file();
+    this.#closedInHistory = others.filter(({ closed }) => closed);
+    this.register();
   }
 
   arrived(call: number): void {
-    if (this.#known) this.#known.arrivedCall = call;
+    if (this.#entry) this.#entry.arrivedCall = call;
   }
 
   /**
@@ -63,8 +63,8 @@ export class Witness {
    * as much as those of the closed connections, which are dropped.
    */
   accepted(): void {
-    if (this.#known) for (const other of this.#toldWhole) knownUnder.get(this.#instanceId)?.delete(other);
-    this.#toldWhole = [];
+    if (this.#entry) for (const other of this.#closedInHistory) seenByInstance.get(this.#instanceId)?.delete(other);
+    this.#closedInHistory = [];
     this.history = undefined;
   }
 
@@ -73,36 +73,36 @@ export class Witness {
    * snapshot may be restored again.
    */
   renewed(instanceId: string): void {
-    const known = this.#known;
-    if (known && this.#earlierIds.push(this.#instanceId) >= MAX_INSTANCES_EACH) {
+    const entry = this.#entry;
+    if (entry && this.#earlierIds.push(this.#instanceId) >= MAX_INSTANCES_EACH) {
       const oldestId = this.#earlierIds.shift() as string;
-      const connections = knownUnder.get(oldestId);
-      if (connections?.delete(known) && connections.size === 0) knownUnder.delete(oldestId);
+      const connections = seenByInstance.get(oldestId);
+      if (connections?.delete(entry) && connections.size === 0) seenByInstance.delete(oldestId);
     }
     this.#instanceId = instanceId;
-    this.#toldWhole = [];
-    this.file();
+    this.#closedInHistory = [];
+    this.register();
   }
 
   closed(): void {
-    if (this.#known) this.#known.closed = true;
+    if (this.#entry) this.#entry.closed = true;
   }
 
   /**
    * Adds this connection to the table. It is also called before each call, because other connections may have evicted
    * this one.
    */
-  file(): void {
+  register(): void {
     const instanceId = this.#instanceId;
-    if (!this.#known || instanceId.length > MAX_INSTANCE_ID_LENGTH) return;
-    if (knownUnder.get(instanceId)?.has(this.#known)) return;
-    const connections = (knownUnder.get(instanceId) ?? new Set()).add(this.#known);
+    if (!this.#entry || instanceId.length > MAX_INSTANCE_ID_LENGTH) return;
+    if (seenByInstance.get(instanceId)?.has(this.#entry)) return;
+    const connections = (seenByInstance.get(instanceId) ?? new Set()).add(this.#entry);
     // Evict the second oldest. The oldest may be the only connection from before a restore that has not been reported
     // yet.
     const [, secondOldest] = connections;
-    if (connections.size > MAX_CONNECTIONS_EACH) connections.delete(secondOldest as Known);
-    knownUnder.delete(instanceId);
-    const [leastRecent] = knownUnder.set(instanceId, connections).keys();
-    if (knownUnder.size > MAX_INSTANCES) knownUnder.delete(leastRecent as string);
+    if (connections.size > MAX_CONNECTIONS_EACH) connections.delete(secondOldest as SeenConnection);
+    seenByInstance.delete(instanceId);
+    const [leastRecent] = seenByInstance.set(instanceId, connections).keys();
+    if (seenByInstance.size > MAX_INSTANCES) seenByInstance.delete(leastRecent as string);
   }
 }

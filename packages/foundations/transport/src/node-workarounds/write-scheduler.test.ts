@@ -1,11 +1,11 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { WriteTurns } from "./write-turns.ts";
+import { WriteScheduler } from "./write-scheduler.ts";
 
 function threeWrites() {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => vi.useRealTimers());
-  const turns = new WriteTurns();
+  const turns = new WriteScheduler();
   const begun = [];
   const take = (name) => turns.take((over) => begun.push({ name, over }));
   for (const name of "abc") take(name);

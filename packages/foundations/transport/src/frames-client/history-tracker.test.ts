@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
-import { Witness } from "./witness.ts";
+import { HistoryTracker } from "./history-tracker.ts";
 
-const greeted = (instanceId, name) => new Witness({ instanceId, connectionName: Buffer.from(name) });
+const greeted = (instanceId, name) => new HistoryTracker({ instanceId, connectionName: Buffer.from(name) });
 const toldUnder = (instanceId) =>
   greeted(instanceId, "").history?.connections.map(({ name }) => Buffer.from(name).toString()) ?? [];
 
@@ -17,15 +17,15 @@ test("a connection that others have pushed out comes back with its next call", (
   const [, second] = Array.from({ length: 20 }, (_, index) => greeted(instanceId, String(index)));
   expect(toldUnder(instanceId)).toHaveLength(16);
   expect(toldUnder(instanceId).slice(0, 2)).toEqual(["0", "5"]);
-  second.file();
+  second.register();
   expect(toldUnder(instanceId).at(-1)).toBe("1");
 });
 
 test("a backend that changes its id for ever pushes no other out", () => {
   const [honest, restless] = [randomUUID(), randomUUID()];
   greeted(honest, "kept");
-  const witness = greeted(restless, "restless");
-  for (let count = 0; count < 20_000; count++) witness.renewed(`${restless}-${count}`);
+  const tracker = greeted(restless, "restless");
+  for (let count = 0; count < 20_000; count++) tracker.renewed(`${restless}-${count}`);
   expect([toldUnder(honest), toldUnder(`${restless}-19992`), toldUnder(restless)]).toEqual([
     ["kept"],
     ["restless"],

@@ -5,11 +5,13 @@ import { addTargetOptions, type TargetOptions, targetOf, tokenOf } from "./targe
 import { parseTimeLimit } from "./values.ts";
 
 const DEFAULT_BOOT_TIMEOUT_MS = 30_000;
-/** A VMM may keep a dial open, unanswered, until its guest is up. */
+/**
+ * After this long the user is told that we are waiting: a VMM may leave a dial unanswered until its guest has booted.
+ */
 const SLOW_DIAL_MS = 3000;
-/** The targets that can be there before their agent is. */
+/** Matches the targets that a VMM serves, which can exist before the guest's agent is listening. */
 const VM_TARGET = /^(hv|v)sock:/;
-/** What a vsock dial fails with while the guest has no listener yet, or no driver. */
+/** The errors of a vsock dial while the guest has no listener yet, or has not loaded its vsock driver. */
 const BOOTING_ERRNOS = ["ECONNRESET", "ETIMEDOUT", "EPIPE"];
 
 export interface ConnectOptions extends TargetOptions {
@@ -25,8 +27,10 @@ export function addConnectOptions(command: Command): Command {
 }
 
 /**
- * Connects for the length of `use`. It ends by disconnecting only, so what was left in the background runs on.
- * With `waitMs`, it tries for that long whatever is wrong. Without, it waits only for a guest that is booting.
+ * Connects, runs `use`, and disconnects. It does not dispose of the VM, so executions left in the background run on.
+ *
+ * With `waitMs`, the first connection is retried for that long whatever the error. Without `waitMs`, it is retried only
+ * if the guest appears to be booting.
  */
 export async function withVM<T>(options: ConnectOptions, use: (vm: VM) => Promise<T>, waitMs?: number): Promise<T> {
   const target = targetOf(options);

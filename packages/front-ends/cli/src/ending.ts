@@ -11,7 +11,7 @@ export function exitCodeOf({ status, exit, cause, failure }: ExecutionRecord): n
   return status === "exited" || exit.code !== 0 ? exit.code : EXIT.failed;
 }
 
-/** Says on stderr what the exit code alone would not, and returns that code. */
+/** Returns the exit code for a final record, after explaining on stderr any ending other than an ordinary exit. */
 export function reportEnding(record: ExecutionRecord): number {
   const { status, failure, cause } = record;
   const id = record.name ?? record.id;
@@ -24,8 +24,9 @@ export function reportEnding(record: ExecutionRecord): number {
 }
 
 /**
- * Says where the later output of a program's children goes. A script that only starts a daemon keeps a clean stderr.
- * `logStays` is false if the agent ends with this verb.
+ * Tells the user where to find the output of children that outlived the program. A filter that may be holding output
+ * back is always mentioned. Other children are mentioned only on a terminal, so that a script that starts a daemon
+ * keeps a clean stderr. `logStays` is false if the log cannot be read after this verb has ended.
  */
 export function mentionLaterOutput(record: ExecutionRecord, logStays: boolean): void {
   const { id, outputLeftOpen, filterLeftRunning, outputBytes } = record;

@@ -2,9 +2,9 @@ import { constants } from "node:os";
 import { setTimeout } from "node:timers/promises";
 import type { ErrorFacts } from "@guestwire/protocol";
 import { CommanderError } from "commander";
-import { harmlessLines } from "./harmless.ts";
+import { escapeControlsInLines } from "./escape-controls.ts";
 
-/** The codes of `timeout` and `env`, and of a shell. */
+/** The CLI's own exit codes. They follow `timeout`, `env` and the shell. */
 export const EXIT = {
   timedOut: 124,
   failed: 125,
@@ -14,7 +14,7 @@ export const EXIT = {
   brokenPipe: 141,
 } as const;
 
-/** How long the last messages have to reach stderr when the rest of the output is given up. */
+/** How long `exit` waits for the CLI's own messages to reach stderr after `abandonOutput`. */
 const LAST_NOTES_MS = 1000;
 
 let flush = true;
@@ -22,17 +22,17 @@ const caughtSignals = new Set<NodeJS.Signals>();
 
 /** Writes a message of the CLI's own on stderr. */
 export function note(message: string): void {
-  // A terminal in raw mode does not return to the margin by itself.
+  // In raw mode a terminal does not add a carriage return to each line feed.
   const newline = process.stderr.isTTY ? "\r\n" : "\n";
-  process.stderr.write(`guestwire: ${harmlessLines(message)}\n`.replaceAll("\n", newline));
+  process.stderr.write(`guestwire: ${escapeControlsInLines(message)}\n`.replaceAll("\n", newline));
 }
 
 /** Prints the error and returns the exit code for it. */
 export function reportFailure(error: unknown): number {
-  // Commander has printed its message, or the help.
+  // Commander has already printed its own message, or the help.
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.failed;
   if (!(error instanceof Error)) return reportFailure(new Error(String(error)));
-  // Not instanceof VMError: that would load the client for every verb.
+  // `instanceof VMError` is avoided here, because importing that class would load the client for every verb.
   const { code, detail } = error as { code?: string; detail?: ErrorFacts };
   if (code === "EPIPE") return EXIT.brokenPipe;
   note((process.env.GUESTWIRE_DEBUG && error.stack) || error.message);
@@ -44,7 +44,10 @@ export function startFailureCode({ step, errno }: ErrorFacts): number {
   return errno === "ENOENT" ? EXIT.notFound : EXIT.cannotRun;
 }
 
-/** Keeps a failed write from crashing the process. Whoever wrote learns of it, or else the exit code tells. */
+/**
+ * Keeps a failed write from crashing the process. A writer that passed a callback still gets the error there. For the
+ * others, a failure on stdout sets the exit code.
+ */
 export function watchOutput(): void {
   process.stderr.on("error", () => {});
   process.stdout.on("error", (error) => {
@@ -52,24 +55,29 @@ export function watchOutput(): void {
   });
 }
 
-/** Lets `exit` go ahead, after a signal, though the reader has not taken everything. */
+/**
+ * Makes `exit` stop waiting for stdout to drain. Used after a signal, when a stalled reader must not keep the CLI
+ * alive.
+ */
 export function abandonOutput(): void {
   flush = false;
 }
 
-/** Tells `exit` of a signal that would have ended the CLI, had it not been caught. */
+/** Records that the CLI caught a signal that would otherwise have ended it, so that `exit` can raise it again. */
 export function rememberSignal(signal: NodeJS.Signals): void {
   caughtSignals.add(signal);
 }
 
 /**
- * Ends the process once all its output is written, even if stdin is still open. If the exit code stands for a signal
- * that the CLI caught, it dies by that signal: a shell goes on with its loop or script after any other ending.
+ * Ends the process once all its output is written, even if stdin is still open.
+ *
+ * If the exit code is 128 plus a signal that the CLI caught, the process kills itself with that signal instead of
+ * exiting. A shell breaks out of a loop or a script on Ctrl-C only if its child really died of the signal.
  */
 export async function exit(): Promise<never> {
   if (flush) await Promise.all([written(process.stdout), written(process.stderr)]);
   else await Promise.race([written(process.stderr), setTimeout(LAST_NOTES_MS)]);
-  // Node cannot exit while a thread is in a write, so then only a signal ends it.
+  // Node cannot exit while a thread of its pool is blocked in a write. In that case only a signal ends the process.
   const stuck = !flush && process.stdout.writableLength + process.stderr.writableLength > 0;
   const signal = [...caughtSignals].find(
     (name) => stuck || process.exitCode === EXIT.signalBase + constants.signals[name],
@@ -82,7 +90,7 @@ export async function exit(): Promise<never> {
 export function dieBySignal(signal: NodeJS.Signals): void {
   process.exitCode = EXIT.signalBase + constants.signals[signal];
   if (process.platform !== "win32") process.removeAllListeners(signal).kill(process.pid, signal);
-  // The first process of a container is immune to its own signals.
+  // This is reached on Windows, and as PID 1 of a container, for which the kernel ignores signals that have no handler.
   process.exit();
 }
 

@@ -1,7 +1,8 @@
-// The client's errors begin with the name of one of its options. Whoever typed a flag should read of that flag.
+// The client's errors begin with the name of the option at fault, such as `timeoutMs`. The user typed a flag, such as
+// `--timeout`, so this file rewrites the message to name the flag.
 import type { Command } from "commander";
 
-/** For each option of the client, the flags that can set it. A verb has one of them at most. */
+/** For each option of the client, the flags that can set it. No verb has more than one flag of an entry. */
 const FLAGS = new Map(
   Object.entries({
     cursor: ["--cursor"],
@@ -29,7 +30,9 @@ const FLAGS = new Map(
   }),
 );
 
-/** Renames the option in an error that blames one, if `verb` was given the flag for it. */
+/**
+ * If the error begins with an option of the client, and the user set that option with a flag of `verb`, names the flag.
+ */
 export function withFlagNames(error: unknown, verb: Command | undefined): unknown {
   if (!(error instanceof Error && verb && (error as { detail?: { field?: string } }).detail?.field)) return error;
   const wasGiven = (flag: string): boolean =>

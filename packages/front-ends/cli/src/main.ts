@@ -16,7 +16,8 @@ const program = new Command("guestwire")
   .exitOverride()
   .hook("preAction", (_, verb) => {
     running = verb;
-    // Only a program and its arguments travel as bytes. Everything else, a script's arguments too, travels as text.
+    // Only a program and its arguments are sent as bytes. Everything else, including a script's arguments, must be
+    // UTF-8.
     const runsProgram = verb.registeredArguments[0]?.name() === "program" && verb.opts().script === undefined;
     checkArgumentsAreText(runsProgram ? verb.args.length : 0);
   })

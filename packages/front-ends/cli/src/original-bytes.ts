@@ -1,10 +1,11 @@
-// Node decodes its arguments and variables as UTF-8, and puts U+FFFD where they are not. Linux still has the bytes.
+// Node decodes its arguments and environment variables as UTF-8, and replaces invalid bytes with U+FFFD. On Linux the
+// original bytes can still be read from /proc/self.
 import { isUtf8 } from "node:buffer";
 import { readFileSync } from "node:fs";
 
 const REPLACEMENT = "\uFFFD";
 
-/** The last arguments of this process, which Node has decoded as `words`, with the bytes that they were given as. */
+/** Given the last arguments of this process as Node decoded them, returns their original bytes if any was altered. */
 export function originalArguments(words: string[]): (string | Uint8Array)[] {
   if (!words.some((word) => word.includes(REPLACEMENT))) return words;
   const originals = listInProc("cmdline")?.slice(-words.length);
@@ -24,7 +25,7 @@ export function checkArgumentsAreText(exempt: number): void {
   throw new Error(`${place} is not UTF-8 text: only a program and its own arguments, after --, can hold other bytes`);
 }
 
-/** Whether this process's variable of that name reached Node unchanged. */
+/** Whether the environment variable is valid UTF-8, so that Node's decoding has not altered it. */
 export function variableIsText(name: string): boolean {
   if (!process.env[name]?.includes(REPLACEMENT)) return true;
   const entry = listInProc("environ")?.find((each) => each.toString().startsWith(`${name}=`));

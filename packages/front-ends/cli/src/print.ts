@@ -1,34 +1,40 @@
-import { harmless, harmlessLines } from "./harmless.ts";
+import { escapeControls, escapeControlsInLines } from "./escape-controls.ts";
 
 export type StreamName = "stdout" | "stderr";
 
-/** Resolves once the system has the data, so a slow reader slows the caller. Rejects with EPIPE if it has left. */
+/**
+ * Resolves once the kernel has accepted the data, so a slow reader slows the caller. Rejects with EPIPE if the reader
+ * has gone.
+ */
 export function write(name: StreamName, data: string | Uint8Array): Promise<void> {
   const stream = process[name];
-  // A stream that has failed tells later writers only that it is closed.
+  // After a failure, later writes report only that the stream is destroyed. `stream.errored` keeps the original error.
   return new Promise((resolve, reject) =>
     stream.write(data, (error) => (error ? reject(stream.errored ?? error) : resolve())),
   );
 }
 
 export function printLine(text: string): Promise<void> {
-  return write("stdout", `${harmless(text)}\n`);
+  return write("stdout", `${escapeControls(text)}\n`);
 }
 
-/** One value a line. JSON leaves some control characters as they are, and escaping them changes no value. */
+/** Prints one value as one line. `JSON.stringify` leaves some control characters raw; escaping them keeps the value. */
 export function printJson(value: unknown): Promise<void> {
-  return write("stdout", `${harmlessLines(JSON.stringify(value))}\n`);
+  return write("stdout", `${escapeControlsInLines(JSON.stringify(value))}\n`);
 }
 
-/** Aligns the columns. No cell can break its line or drive the terminal. */
+/**
+ * Prints rows with aligned columns. Control characters are escaped, so no cell can break its line or control the
+ * terminal.
+ */
 export function printTable(rows: string[][]): Promise<void> {
-  const cells = rows.map((row) => row.map(harmless));
+  const cells = rows.map((row) => row.map(escapeControls));
   const widths = (cells[0] ?? []).map((_, at) => cells.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), 0));
   const pad = (cell: string, at: number): string => (at + 1 < widths.length ? cell.padEnd(widths[at] ?? 0) : cell);
   return write("stdout", cells.map((row) => `${row.map(pad).join("  ").trimEnd()}\n`).join(""));
 }
 
-/** A table of names and values, without those that have none. */
+/** Prints a table of names and values, leaving out the fields that have no value. */
 export function printFields(
   fields: [name: string, value: string | number | false | null | undefined][],
 ): Promise<void> {

@@ -3,10 +3,12 @@ import { sizeText } from "./size-text.ts";
 
 const REDRAW_MS = 100;
 const MAX_BAR_COLUMNS = 30;
-/** What one entry costs, so that a tree of empty files moves the bar too. */
+/** Each entry counts as this many bytes of progress, so that the bar also moves for a tree of empty files. */
 const ENTRY_BYTES = 32 * 1024;
 
-/** One line on stderr, which must be a terminal. Its last state stays. */
+/**
+ * A progress line that is redrawn in place on stderr, which must be a terminal. The final state is left on the screen.
+ */
 export class ProgressBar {
   readonly #began = performance.now();
   #drawnAt = -Infinity;
@@ -30,7 +32,7 @@ export class ProgressBar {
       ...(totalEntries > 1 ? [`${entries} of ${totalEntries} entries`] : []),
       `${sizeText((bytes * 1000) / Math.max(1, this.#drawnAt - this.#began))}/s`,
     ].join("  ");
-    // A line that wraps could not be drawn over.
+    // The last column stays free, because a carriage return cannot go back to the start of a line that has wrapped.
     const columns = (process.stderr.columns || 80) - 1;
     const width = Math.min(MAX_BAR_COLUMNS, columns - figures.length - 3);
     const bar = width > 0 ? `[${"#".repeat(Math.floor(share * width)).padEnd(width, ".")}] ` : "";

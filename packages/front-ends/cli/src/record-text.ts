@@ -1,4 +1,4 @@
-// Parts of a record, for people.
+// Formats the fields of an execution's record for people to read.
 import type { ExecutionRecord, ProcessExit, ProcessInfo } from "@guestwire/client";
 
 /** Such as "exited (code 3)" or "cancelled (SIGTERM, abandoned)". */
@@ -13,7 +13,7 @@ function exitText(exit: ProcessExit): string {
   return exit.kind === "exited" ? `code ${exit.code}` : (exit.signal ?? `signal ${exit.signalNumber}`);
 }
 
-/** Quoted, so that the bounds of each argument show. */
+/** The command line with shell quoting, so that the reader can see where each argument begins and ends. */
 export function commandText({ command, args, shortened }: ExecutionRecord): string {
   const quote = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
   const text = command === "" ? "" : [command, ...args].map(quote).join(" ");

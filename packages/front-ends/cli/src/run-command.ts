@@ -1,4 +1,7 @@
-// What `exec`, `shell` and `vm run` do once they have a guest.
+// The part of `exec`, `shell` and `vm run` that starts a program and follows it to its end.
+//
+// It has two stages. `prepareRun` and `prepareShell` check the command line and build the request without a guest. The
+// function that they return is then called with a connected guest, and gives the CLI's exit code.
 import {
   type Child,
   type InSession,
@@ -10,6 +13,11 @@ import {
   type VM,
   type VMError,
 } from "@guestwire/client";
+import { Attachment, type Outcome } from "./attachment/attachment.ts";
+import { forwardSignal, withDeliveryDeadline } from "./attachment/forward-signal.ts";
+import { forwardInput } from "./attachment/input.ts";
+import { MissingOutput } from "./attachment/missing-output.ts";
+import { PipelineOutput, type Sink } from "./attachment/output.ts";
 import { exitCodeOf, mentionLaterOutput, reportEnding } from "./ending.ts";
 import { EXIT, note } from "./exit.ts";
 import { printJson, printLine } from "./print.ts";
@@ -19,19 +27,15 @@ import type { RunOptions, StartOptions } from "./run/options.ts";
 import { programOf } from "./run/program.ts";
 import { asksForReadiness, awaitReadiness } from "./run/readiness.ts";
 import { settingsOf } from "./run/settings.ts";
-import { forwardInput } from "./session/input.ts";
-import { MissingOutput } from "./session/missing-output.ts";
-import { PipelineOutput, type Sink } from "./session/output.ts";
-import { type Outcome, Session } from "./session/session.ts";
-import { type CaughtSignal, catchingSignals, forwardSignal, inTime } from "./session/signals.ts";
+import { type CaughtSignal, catchingSignals } from "./signals.ts";
 
 export { addRunOptions, type RunOptions } from "./run/options.ts";
 
-/** Runs it in a guest, and resolves with the CLI's exit code. */
+/** Runs the prepared program in a guest, and resolves with the CLI's exit code. */
 export type Run = (vm: VM) => Promise<number>;
 
 type Request = StreamSettings & InSession & Partial<Program & Script>;
-type SignalAction = (session: Session, signal: CaughtSignal) => Promise<void>;
+type SignalAction = (attachment: Attachment, signal: CaughtSignal) => Promise<void>;
 
 /** Reads the files and checks the options, so that a mistake shows before any guest is reached or booted. */
 export async function prepareRun(argv: string[], options: RunOptions): Promise<Run> {
@@ -45,11 +49,14 @@ export async function prepareRun(argv: string[], options: RunOptions): Promise<R
   return (vm) => (options.detach ? startDetached(vm, request, options) : follow(vm, request, options, forwardSignal));
 }
 
-/** The same for the user's login shell. That ignores most signals, so one that reaches the CLI hangs up instead. */
+/**
+ * Like `prepareRun`, for the user's login shell. An interactive shell ignores most signals, so a signal that reaches
+ * the CLI hangs up the terminal instead of being forwarded.
+ */
 export async function prepareShell(options: StartOptions): Promise<Run> {
-  // With an id and no command at all, the client would reattach.
+  // The empty command selects the login shell. Given an id and no `command` at all, the client would reattach.
   const request = { ...(await settingsOf(options)), command: "" };
-  const hangUp: SignalAction = ({ handle }, signal) => inTime(signal, (handle as Terminal).close());
+  const hangUp: SignalAction = ({ handle }, signal) => withDeliveryDeadline(signal, (handle as Terminal).close());
   return (vm) => follow(vm, request, { ...options, interactive: true, tty: true }, hangUp);
 }
 
@@ -58,15 +65,16 @@ async function start(vm: VM, request: Request, options: RunOptions): Promise<Chi
   const user = request.session === undefined ? request.user : await openSession(vm, request, options);
   const cwd = typeof request.cwd === "string" ? await vm.files.expandHome(request.cwd, { user, signal }) : request.cwd;
   if (!options.tty) return vm.spawn({ ...(request as Request & Program), cwd, stdin: options.interactive === true });
-  const { startTerminal } = await import("./session/terminal.ts");
+  const { startTerminal } = await import("./attachment/terminal.ts");
   return startTerminal(vm, { ...request, cwd });
 }
 
-/** Opens the session of a request unless it is open already, and returns the user whose home "~" is in it. */
+/** Opens the request's session unless it is open already. Returns the user whose home a "~" in `--cwd` refers to. */
 async function openSession(vm: VM, request: Request, options: RunOptions): Promise<string | undefined> {
   const { session: name, user, cwd, signal } = request;
   await vm.session({ name, user, shell: options.interpreter, login: options.login, signal }).catch((error: VMError) => {
-    // Here the name is the session's, and --name is the execution's.
+    // The error's "name" is the session's name. Left alone, it would be reported as `--name`, which names the
+    // execution.
     throw Object.assign(error, { message: error.message.replace(/^name /, "session ") });
   });
   if (user !== undefined || !String(cwd).startsWith("~")) return user;
@@ -74,7 +82,7 @@ async function openSession(vm: VM, request: Request, options: RunOptions): Promi
 }
 
 async function startDetached(vm: VM, request: Request, options: RunOptions): Promise<number> {
-  // A new program may have exited by the time its start is answered, so the answer alone cannot tell a repeat.
+  // A finished record in the answer does not prove a repeated id, since a new program may have exited that quickly.
   const repeated = request.id !== undefined && (await isKnown(vm, request.id));
   const handle = await start(vm, request, options);
   const { record } = handle;
@@ -89,7 +97,7 @@ async function startDetached(vm: VM, request: Request, options: RunOptions): Pro
   return EXIT.failed;
 }
 
-/** The id comes first, since the program runs on if the wait fails or is interrupted. */
+/** Prints the id before it waits, because the program runs on if the wait fails or is interrupted. */
 async function awaitStarted(vm: VM, handle: Child | Terminal, options: RunOptions): Promise<number> {
   if (!options.json) await printLine(handle.id);
   const { exitCode } = await awaitReadiness(handle, options);
@@ -102,32 +110,33 @@ async function isKnown(vm: VM, id: string): Promise<boolean> {
     return (await vm.executions.get(id)).id === id;
   } catch (error) {
     if ((error as VMError).code === "UNAVAILABLE") throw error;
-    // If anything else is wrong with the id, the start says so.
+    // Any other problem with the id is reported by the start that follows.
     return false;
   }
 }
 
+/** Starts the program as its owner, connects it to the CLI's streams and signals, and returns the exit code. */
 async function follow(vm: VM, request: Request, options: RunOptions, onSignal: SignalAction): Promise<number> {
   const missing = new MissingOutput();
   const json = options.json ? new JsonOutput(options, missing) : undefined;
   const giveUp = new AbortController();
-  const starting = start(vm, { ...request, signal: giveUp.signal }, options).then((handle) => new Session(handle));
-  // A signal that comes during the start waits for it, since the program may be running already.
+  const starting = start(vm, { ...request, signal: giveUp.signal }, options).then((handle) => new Attachment(handle));
+  // A signal that arrives during the start is delivered once the start is answered, since the program may already run.
   const signalled = (signal: CaughtSignal): void => {
-    inTime(signal, starting).then(
-      (session) => onSignal(session, signal).catch((error) => session.fail(error)),
+    withDeliveryDeadline(signal, starting).then(
+      (attachment) => onSignal(attachment, signal).catch((error) => attachment.fail(error)),
       (error) => giveUp.abort(error),
     );
   };
-  const { session, pipeline, outcome } = await catchingSignals(signalled, async () => {
-    const session = await starting;
-    const pipeline = new PipelineOutput(session.handle);
+  const { attachment, pipeline, outcome } = await catchingSignals(signalled, async () => {
+    const attachment = await starting;
+    const pipeline = new PipelineOutput(attachment.handle);
     const sink = missing.watching((json ?? pipeline).sink);
-    return { session, pipeline, outcome: await connectStreams(vm, session, sink, options) };
+    return { attachment, pipeline, outcome: await connectStreams(vm, attachment, sink, options) };
   }).catch((error) => {
     throw explainLostOwnership(error, request.id);
   });
-  if (session.farewell) note(session.farewell);
+  if (attachment.detachMessage) note(attachment.detachMessage);
   if (typeof outcome === "number") return outcome;
   if (pipeline.cancelled) return EXIT.brokenPipe;
   missing.checkRecord(outcome, true);
@@ -136,25 +145,25 @@ async function follow(vm: VM, request: Request, options: RunOptions, onSignal: S
   return missing.exitCode(json ? exitCodeOf(outcome) : reportEnding(outcome));
 }
 
-/** The agent refuses a repeated id whose execution is detached or has another owner, in words about epochs. */
+/** Rewords the agent's refusal of a repeated id that is detached or has another owner, which speaks of owner epochs. */
 function explainLostOwnership(cause: VMError, id: string | undefined): Error {
   if (cause.code !== "ALREADY_ATTACHED" || id === undefined) return cause;
   const message = `${id} was detached, or its owner was replaced: guestwire attach ${id} joins it or prints its output`;
   return new Error(message, { cause });
 }
 
-async function connectStreams(vm: VM, session: Session, sink: Sink, options: RunOptions): Promise<Outcome> {
-  const { handle } = session;
+async function connectStreams(vm: VM, attachment: Attachment, sink: Sink, options: RunOptions): Promise<Outcome> {
+  const { handle } = attachment;
   const input = options.interactive === true;
   if (options.tty) {
-    const { runTerminal } = await import("./session/terminal.ts");
+    const { runTerminal } = await import("./attachment/terminal.ts");
     const detachKey = vm.info.capabilities.includes("detach") ? options.detachKey : "none";
-    return runTerminal(session, handle as Terminal, sink, { input, endInput: true, detachKey });
+    return runTerminal(attachment, handle as Terminal, sink, { input, endInput: true, detachKey });
   }
   if (input) {
     forwardInput(handle as Child, handle.record.input?.offset).catch((error) =>
-      session.fail(error, handle.cancel({ wait: false })),
+      attachment.fail(error, handle.cancel({ wait: false })),
     );
   }
-  return session.run(sink);
+  return attachment.run(sink);
 }

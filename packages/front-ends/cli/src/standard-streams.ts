@@ -11,7 +11,7 @@ const READ_BYTES = 256 * 1024;
 const MAX_RETRY_PAUSE_MS = 50;
 const writeBuffers = promisify(writev);
 
-/** The last write to a file, after which the next may begin. */
+/** Orders the writes to one pipe: each write begins when `last` has settled. */
 interface WriteQueue {
   last: Promise<unknown>;
 }
@@ -63,8 +63,9 @@ async function writeAll(fd: number, buffers: Buffer[]): Promise<void> {
 }
 
 /**
- * Node cannot exit while its thread pool is in a read, and stdin may never end. So this reads on the event loop, and
- * only once each time that the kernel reports input: such a read returns at once even from a blocking file.
+ * Reads stdin without making it non-blocking. The thread pool cannot be used, because Node cannot exit while a pool
+ * thread is in a read, and stdin may never end. So this reads on the event loop, exactly once each time the kernel
+ * reports that input is ready. Such a read returns at once even from a blocking file descriptor.
  */
 function blockingInput(): Readable {
   let socket: Socket | undefined;
@@ -76,14 +77,15 @@ function blockingInput(): Readable {
     };
     const options = { fd: 0, readable: true, writable: false, onread: { buffer, callback } };
     const opened = new Socket(options as SocketConstructorOpts);
-    // Opening it made it non-blocking, and Node has no public way to undo that.
+    // Creating the Socket made the file descriptor non-blocking, and Node has no public way to undo that.
     (opened as Socket & { _handle: { setBlocking(on: boolean): void } })._handle.setBlocking(true);
     return opened.on("end", () => input.push(null)).on("error", (error) => input.destroy(error));
   };
   const input = new Readable({
     read() {
       socket ??= open();
-      // Resuming from inside the last read's callback would read again without asking the kernel first.
+      // Resuming inside the previous read's callback would make Node read again without polling first, which could
+      // block.
       setImmediate(() => socket?.resume());
     },
   });

@@ -1,6 +1,6 @@
 import type { InitSystem } from "@guestwire/image";
 
-/** What starts the agent under each init, in the words of a message. */
+/** For messages: what starts the agent under each init system. */
 export const STARTED_BY: Record<InitSystem, string> = {
   systemd: "the systemd unit guestwire-agent.service",
   openrc: "the OpenRC service guestwire-agent",

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 
 /**
- * A file under verbs/. `define` adds the arguments, options and action. The process ends when the action settles: with
- * `process.exitCode`, or for a rejection with its message on stderr and code 125.
+ * The module of one verb, in verbs/. `define` adds the verb's arguments, options and action to the command. The process
+ * ends when the action settles: with `process.exitCode` if it resolves, or with its message and code 125 if it rejects.
  */
 export interface Verb {
   define(command: Command): void;

@@ -1,8 +1,8 @@
 import type { ExecutionRecord } from "@guestwire/client";
 import { Capture } from "@guestwire/client/capture";
+import type { MissingOutput } from "../attachment/missing-output.ts";
+import type { Sink } from "../attachment/output.ts";
 import { printJson } from "../print.ts";
-import type { MissingOutput } from "../session/missing-output.ts";
-import type { Sink } from "../session/output.ts";
 import type { RunOptions } from "./options.ts";
 
 const DEFAULT_MAX_BYTES = 16 << 20;
@@ -27,7 +27,7 @@ export class JsonOutput {
     const [stdout, stderr] = [this.#streams.stdout.excerpt(), this.#streams.stderr.excerpt()];
     const encoding = this.options.base64 ? "base64" : "utf8";
     const cutBytes = (stdout.cut?.bytes ?? 0) + (stderr.cut?.bytes ?? 0);
-    // Whoever gives --max-output has asked for the cut.
+    // A cut is an error only under the default limit. A user who gave --max-output has asked for it.
     if (cutBytes > 0 && this.options.maxOutput === undefined)
       this.missing.report(`${cutBytes} bytes of output do not fit in the JSON: leave out --json, or give --max-output`);
     return printJson({

@@ -1,11 +1,13 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { type DetachKeyOptions, detachKeyOption } from "../attachment/detach-key.ts";
 import { variableIsText } from "../original-bytes.ts";
-import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
 import { collect, collectPair, parseCount, parseDecimal, parseSize, parseTimeLimit } from "../values.ts";
 import type { ReadinessOptions } from "./readiness.ts";
 import { collectUlimit, type Ulimits } from "./ulimit.ts";
 
-/** As JSON escapes, two streams of this size still fit in one string. */
+/**
+ * Two streams of this size still fit in one JavaScript string, even if every byte becomes a six-character JSON escape.
+ */
 const MAX_JSON_BYTES = 32 << 20;
 
 /** What `exec` and `shell` have in common. */
@@ -39,7 +41,7 @@ export interface RunOptions extends StartOptions, ReadinessOptions {
   json?: boolean;
   base64?: boolean;
   maxOutput?: number;
-  /** Set by `vm run`, after which nothing can be looked up. */
+  /** Set by `vm run`: the guest ends with the program, so its log cannot be read afterwards. */
   guestEndsToo?: boolean;
 }
 

@@ -12,7 +12,7 @@ export async function programOf(
   if (shell !== undefined) {
     if (argv.length > 0)
       throw new Error(`--shell takes one string, but ${argv[0]} follows it: quote the whole command`);
-    // A shell would take all of it for one comment, run nothing, and report success.
+    // A shell would read the whole string as one comment, run nothing, and report success.
     if (/^#[^\n]*\r[^\r\n]/.test(shell))
       throw new Error("the lines of --shell end with CR alone, which a shell does not take for a line end: use LF");
     return {

@@ -1,4 +1,5 @@
-// --wait-port and --wait-output, which `exec --detach` and `wait` share.
+// The options --wait-port and --wait-output, which wait until a program is ready. `exec --detach` and `wait` share
+// them.
 import type { ExecutionHandle, GuestPort, VMError } from "@guestwire/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { exitCodeOf } from "../ending.ts";
@@ -8,20 +9,20 @@ import { parseTimeLimit } from "../values.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 
-interface Typed<Value> {
-  /** As it was on the command line. */
+interface Parsed<Value> {
+  /** The value as messages show it. */
   text: string;
   value: Value;
 }
 
 export interface ReadinessOptions {
-  waitPort?: Typed<GuestPort>;
-  waitOutput?: Typed<RegExp>;
+  waitPort?: Parsed<GuestPort>;
+  waitOutput?: Parsed<RegExp>;
   waitTimeout?: number;
 }
 
 export interface Readiness {
-  /** 0 if it is ready. */
+  /** 0 if the program is ready. */
   exitCode: number;
   /** The line that matched. */
   line?: string;
@@ -38,22 +39,22 @@ export function addReadinessOptions(command: Command): Command {
     );
 }
 
-/** Whether there is anything to wait for. */
+/** Whether the options ask for a wait. Throws if --wait-timeout was given alone. */
 export function asksForReadiness({ waitPort, waitOutput, waitTimeout }: ReadinessOptions): boolean {
   if (waitPort || waitOutput) return true;
   if (waitTimeout !== undefined) throw new Error("--wait-timeout needs --wait-port or --wait-output");
   return false;
 }
 
-/** Waits for every sign that was asked for. If one does not come, it says why on stderr. */
+/** Waits for the output and then for the port, as far as each was asked for. A failure is explained on stderr. */
 export async function awaitReadiness(handle: ExecutionHandle, options: ReadinessOptions): Promise<Readiness> {
   const { waitPort, waitOutput, waitTimeout = DEFAULT_TIMEOUT_MS } = options;
   const deadline = performance.now() + waitTimeout;
   const timeLeft = (): { timeoutMs: number } => ({ timeoutMs: Math.max(deadline - performance.now(), 0) });
-  let deed = `printed a line that matches ${waitOutput?.text}`;
+  let condition = `printed a line that matches ${waitOutput?.text}`;
   try {
     const line = waitOutput && (await handle.waitForOutput(waitOutput.value, timeLeft()));
-    deed = `listened on ${waitPort?.text}`;
+    condition = `listened on ${waitPort?.text}`;
     if (waitPort) await handle.waitForPort(waitPort.value, timeLeft());
     return { exitCode: 0, line };
   } catch (error) {
@@ -61,19 +62,19 @@ export async function awaitReadiness(handle: ExecutionHandle, options: Readiness
     if (!detail?.result) throw error;
     const { record, stdoutText } = detail.result;
     const subject = record.name ?? record.id;
-    // Its children may hold the output open, and so keep the status from being final.
+    // The status stays "running" after the program's exit for as long as its children hold the output open.
     const ended = record.status === "running" ? ({ ...record, status: "exited" } as const) : record;
     const problem =
       code === "TIMED_OUT"
-        ? `has not ${deed} after ${durationText(waitTimeout)}, and runs on`
-        : `ended before it ${deed}: ${record.failure?.message ?? statusText(ended)}`;
+        ? `has not ${condition} after ${durationText(waitTimeout)}, and runs on`
+        : `ended before it ${condition}: ${record.failure?.message ?? statusText(ended)}`;
     const lastOutput = stdoutText.replaceAll("\r\n", "\n").trimEnd();
     note(`${subject} ${problem}${lastOutput && `. Its last output:\n${lastOutput}`}`);
     return { exitCode: code === "TIMED_OUT" ? EXIT.timedOut : exitCodeOf(ended) || EXIT.failed };
   }
 }
 
-function parsePort(text: string): Typed<GuestPort> {
+function parsePort(text: string): Parsed<GuestPort> {
   if (text.includes("/")) return { text, value: text };
   const [, bracketed, plain, digits] = /^(?:(?:\[(.+)\]|([^:]+)):)?(\d+)$/.exec(text) ?? [];
   const [host, port] = [bracketed ?? plain, Number(digits)];
@@ -84,8 +85,10 @@ function parsePort(text: string): Typed<GuestPort> {
   return host === undefined ? { text: `port ${port}`, value: port } : { text, value: { host, port } };
 }
 
-/** Most mistakes show here, before anything is started. The guest's RE2 has the last word. */
-function parsePattern(text: string): Typed<RegExp> {
+/**
+ * Catches most mistakes before anything is started. The guest compiles the pattern with RE2, which may still refuse it.
+ */
+function parsePattern(text: string): Parsed<RegExp> {
   const [, flags = "", source = ""] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(text) ?? [];
   if (source === "") throw new InvalidArgumentError("Give a pattern that is not empty.");
   if (/\(\?<?[=!]|\\[1-9]/.test(source.replace(/\\[^1-9]|\[(?:\\.|[^\]\\])*\]/g, "_")))

@@ -19,7 +19,7 @@ export async function readScript(path: string): Promise<Buffer> {
   return Buffer.from(withLineFeeds(path, text), "latin1");
 }
 
-/** The first line tells how the file ends its lines. In a file that uses LF, a later CR may be data, so it stays. */
+/** Converts line ends to LF, going by the end of the first line. If that is LF, a later CR may be data and is kept. */
 function withLineFeeds(path: string, text: string): string {
   const firstEnd = /\r*\n|\r/.exec(text.slice(0, text.search(/[\r\n]/) + 3))?.[0];
   if (firstEnd === undefined || firstEnd === "\n") return text;

@@ -20,7 +20,7 @@ export async function settingsOf(options: RunOptions): Promise<StreamSettings> {
     mergeStderr: options.mergeStderr,
     afterExit: options.afterExit ?? "leave",
     detached: detach,
-    // A repeat of the command line is then the same owner coming back, and not a rival.
+    // With the id as the owner's key, a repeat of the command line resumes as the same owner instead of being refused.
     ownerKey: detach ? undefined : id,
   };
 }

@@ -3,7 +3,9 @@ import { parseSize } from "../values.ts";
 
 export type Ulimits = Record<string, { soft: number; hard: number }>;
 
-/** Adds one `NAME=SOFT[:HARD]` to the earlier ones. The agent knows the names, and refuses one that it does not. */
+/**
+ * Adds one `NAME=SOFT[:HARD]` to the earlier limits. The name is not checked here: the agent refuses an unknown one.
+ */
 export function collectUlimit(text: string, earlier: Ulimits = {}): Ulimits {
   const [, name, softText, hardText] = /^([a-z]+)=([^:]+)(?::([^:]+))?$/i.exec(text) ?? [];
   if (name === undefined || softText === undefined)

@@ -1,3 +1,9 @@
+// The host's side of the conversation with the receiver, a program in the guest that installs a new bundle.
+//
+// The receiver is the installed agent's own launcher, run with a special flag as an ordinary execution. It prints one
+// JSON line that describes the installed bundle, reads the new bundle from stdin, makes the agent switch to it, and
+// prints a second JSON line with the outcome. @guestwire/protocol/bundle defines the messages.
+
 import type { Child, FileOptions, VM } from "@guestwire/client";
 import {
   homeOf,
@@ -8,39 +14,41 @@ import {
   RECEIVE_FLAG,
 } from "@guestwire/protocol/bundle";
 
-/** How long the guest keeps half a bundle for a sender that has vanished. It outlasts a new agent that hangs. */
+/** How long the receiver waits for a sender that has vanished. It exceeds the time that a hung new agent is given. */
 const ABANDON_AFTER_MS = 120_000;
 const QUOTED_CHARACTERS = 600;
 
-/** The program in the guest that takes a bundle and has the agent switch to it: see @guestwire/protocol/bundle. */
+/** A running receiver. */
 export class Receiver {
   readonly #input: WritableStreamDefaultWriter<Uint8Array | string>;
   readonly #messages: AsyncIterator<object>;
-  /** The end of what it printed that is no message. */
-  #complaints = "";
+  /** The last of the receiver's output that was not a protocol message. Errors quote it. */
+  #otherOutput = "";
 
   private constructor(private readonly child: Child) {
     this.#input = child.stdin.getWriter();
     this.#messages = this.#read();
   }
 
-  /** Throws what to do instead, if this agent cannot be upgraded while it runs. */
+  /**
+   * Starts the receiver. If this agent cannot be upgraded while it runs, throws an error that says what to do instead.
+   */
   static async start(vm: VM): Promise<Receiver> {
-    await demandKeeper(vm);
-    // The agent's own user, whoever the default is. An agent that is not root has no other.
+    await checkUpgradable(vm);
+    // Run as the agent's own user, whatever the default user is. An agent that is not root cannot run as any other.
     const user = vm.info.capabilities.includes("user") ? "0:0" : undefined;
     const command = `${await findBundle(vm, { user })}/${LAUNCHER}`;
     const settings = { user, cwd: "/", mergeStderr: true, abandonAfterMs: ABANDON_AFTER_MS };
     return new Receiver(await vm.spawn({ command, args: [RECEIVE_FLAG], ...settings }));
   }
 
-  /** What the guest has, unless the upgrade has already failed. */
+  /** Reads the first message: the bundle that the guest has, or the outcome if the upgrade has already failed. */
   async installed(): Promise<Installed | Outcome> {
     const { done, value } = await this.#messages.next();
     return done ? { switched: false, message: `${await this.#ending()}. Nothing was changed` } : (value as Installed);
   }
 
-  /** False if it takes no more. `outcome` then says why. */
+  /** Resolves with false if the receiver accepts no more input. `outcome` then gives the reason. */
   write(data: Uint8Array | string): Promise<boolean> {
     return this.#input.write(data).then(
       () => true,
@@ -74,7 +82,7 @@ export class Receiver {
   async #ending(): Promise<string> {
     const exit = await this.child.exit;
     const how = exit.kind === "exited" ? `code ${exit.code}` : `signal ${exit.signalNumber}`;
-    const said = this.#complaints.trim();
+    const said = this.#otherOutput.trim();
     return `the guest's guestwire-agent ${RECEIVE_FLAG} ended with ${how}${said && ` (${said})`}`;
   }
 
@@ -87,13 +95,13 @@ export class Receiver {
       if (unfinished.length > MAX_LINE_BYTES) throw new Error("the guest's answer is too long");
       for (const line of lines) {
         if (/^\{"(manifest|switched)":/.test(line)) yield JSON.parse(line);
-        else this.#complaints = `${this.#complaints} ${line}`.slice(-QUOTED_CHARACTERS);
+        else this.#otherOutput = `${this.#otherOutput} ${line}`.slice(-QUOTED_CHARACTERS);
       }
     }
   }
 }
 
-async function demandKeeper(vm: VM): Promise<void> {
+async function checkUpgradable(vm: VM): Promise<void> {
   const { name, capabilities } = vm.info;
   if (name !== "guestwire-agent") throw new Error(`the backend is ${name}, and only guestwire-agent takes a bundle`);
   const lacking = ["exec", "files"].find((needed) => !capabilities.includes(needed));
@@ -116,7 +124,10 @@ async function demandKeeper(vm: VM): Promise<void> {
   }
 }
 
-/** The file calls are made by the serving process, so /proc/self is that process. */
+/**
+ * Finds the installed bundle from the agent's command line. The agent reads the file itself, so /proc/self is the
+ * agent.
+ */
 async function findBundle({ files }: VM, options: FileOptions): Promise<string> {
   const [program = ""] = Buffer.from(await files.read("/proc/self/cmdline", options))
     .toString()

@@ -1,17 +1,17 @@
 import type { Child, ExecutionRecord, Terminal, VM } from "@guestwire/client";
 import { type Command, Option } from "commander";
+import { Attachment, type Outcome } from "../attachment/attachment.ts";
+import { type DetachKeyOptions, detachKeyOption } from "../attachment/detach-key.ts";
+import { forwardInput } from "../attachment/input.ts";
+import { windowSize } from "../attachment/local-terminal.ts";
+import { MissingOutput } from "../attachment/missing-output.ts";
+import { printOutput, type Sink } from "../attachment/output.ts";
+import { runTerminal } from "../attachment/terminal.ts";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { mentionLaterOutput, reportEnding } from "../ending.ts";
 import { abandonOutput, EXIT, note } from "../exit.ts";
 import { addExamples } from "../help.ts";
-import { type DetachKeyOptions, detachKeyOption } from "../session/detach-key.ts";
-import { forwardInput } from "../session/input.ts";
-import { MissingOutput } from "../session/missing-output.ts";
-import { printOutput, type Sink } from "../session/output.ts";
-import { windowSize } from "../session/screen.ts";
-import { type Outcome, Session } from "../session/session.ts";
-import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
-import { runTerminal } from "../session/terminal.ts";
+import { type CaughtSignal, catchingSignals, signalExitCode } from "../signals.ts";
 import { parseCount, parseSize } from "../values.ts";
 
 interface AttachOptions extends ConnectOptions, DetachKeyOptions {
@@ -50,14 +50,14 @@ export function define(command: Command): void {
 }
 
 async function attach(vm: VM, id: string, options: AttachOptions): Promise<number> {
-  const session = new Session(await join(vm, await vm.executions.get(id), options));
+  const attachment = new Attachment(await join(vm, await vm.executions.get(id), options));
   const signalled = (signal: CaughtSignal): void => {
     abandonOutput();
-    session.detach(signalExitCode(signal), options.readOnly ? undefined : `detached from ${id}, which runs on`);
+    attachment.detach(signalExitCode(signal), options.readOnly ? undefined : `detached from ${id}, which runs on`);
   };
   const missing = new MissingOutput();
-  const outcome = await catchingSignals(signalled, () => connectStreams(session, options, missing));
-  if (session.farewell) note(session.farewell);
+  const outcome = await catchingSignals(signalled, () => connectStreams(attachment, options, missing));
+  if (attachment.detachMessage) note(attachment.detachMessage);
   if (typeof outcome === "number") return outcome || missing.exitCode(0);
   missing.checkRecord(outcome);
   mentionLaterOutput(outcome, true);
@@ -66,9 +66,10 @@ async function attach(vm: VM, id: string, options: AttachOptions): Promise<numbe
 
 async function join(vm: VM, record: ExecutionRecord, options: AttachOptions): Promise<Child | Terminal> {
   const { id, instanceId, finishedAt, terminal } = record;
-  // Anyone may read what has finished, whoever owned it.
+  // A finished execution is read as an observer, which needs no ownership.
   const readOnly = options.readOnly || (finishedAt !== null && !options.takeover);
-  // A screen is of use only on a terminal. Anything else gets the log's bytes.
+  // With no cursor the agent begins with a drawing of the screen. That suits only a terminal, so a pipe gets the log
+  // from 0.
   const cursor = firstCursor(record, options) ?? (process.stdout.isTTY ? undefined : 0);
   const settings = { instanceId, cursor, readOnly, takeover: options.takeover };
   try {
@@ -87,31 +88,32 @@ function firstCursor(record: ExecutionRecord, { history, tail, cursor }: AttachO
   return cursor;
 }
 
-function connectStreams(session: Session, options: AttachOptions, missing: MissingOutput): Promise<Outcome> {
+function connectStreams(attachment: Attachment, options: AttachOptions, missing: MissingOutput): Promise<Outcome> {
   const { stdin, detachKey } = options;
-  const { handle } = session;
+  const { handle } = attachment;
   const { terminal, input, outputBytes: historyEnd } = handle.record;
   const print = missing.watching(printOutput);
-  // A person who returns to a terminal asks for what it shows, and not for all that has ever scrolled by.
-  const anyHistoryWillDo = terminal && process.stdout.isTTY && firstCursor(handle.record, options) === undefined;
+  // A person who returns to a terminal wants its present content, so a gap at the very start of the log is not an
+  // error.
+  const toleratesLostHistory = terminal && process.stdout.isTTY && firstCursor(handle.record, options) === undefined;
   const sink: Sink = async (event) => {
-    if (anyHistoryWillDo && event.stream === "gap" && event.cursor === event.missingBytes) return;
+    if (toleratesLostHistory && event.stream === "gap" && event.cursor === event.missingBytes) return;
     try {
       await print(event);
     } catch (error) {
-      // The program was not started for this reader, so it outlives it.
+      // Unlike `exec`, `attach` did not start the program, so a failed write detaches and leaves the program running.
       const { code, message } = error as NodeJS.ErrnoException;
-      if (code === "EPIPE") session.detach(EXIT.brokenPipe);
-      else session.detach(EXIT.failed, `cannot write to ${event.stream}: ${message}`);
+      if (code === "EPIPE") attachment.detach(EXIT.brokenPipe);
+      else attachment.detach(EXIT.failed, `cannot write to ${event.stream}: ${message}`);
     }
   };
   if (terminal) {
     const keys = stdin && (handle.ownerKey !== null || process.stdin.isTTY === true);
     const settings = { input: keys, endInput: false, detachKey, historyEnd };
-    return runTerminal(session, handle as Terminal, sink, settings);
+    return runTerminal(attachment, handle as Terminal, sink, settings);
   }
   if (stdin && handle.ownerKey !== null && input && !input.ended) {
-    forwardInput(handle as Child).catch((error) => session.detach(EXIT.failed, error.message));
+    forwardInput(handle as Child).catch((error) => attachment.detach(EXIT.failed, error.message));
   }
-  return session.run(sink);
+  return attachment.run(sink);
 }

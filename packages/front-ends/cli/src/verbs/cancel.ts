@@ -17,7 +17,8 @@ export function define(command: Command): void {
       const { grace, wait } = options;
       const record = await withVM(options, (vm) => vm.executions.cancel(id, { killGraceMs: grace, wait }));
       await (options.json ? printJson(record) : printLine(statusText(record)));
-      // Only the record of a barred id has no command. An earlier agent may have run that id, and left no trace.
+      // A record with no command means that the agent had never seen the id, and has now barred it from starting. The
+      // message says "this agent" because an earlier agent may have run the id and left no record.
       if (record.status === "cancelled" && record.pid === null && record.command === "")
         note(`this agent has not seen ${id}, so nothing was stopped; it will not start that id from now on`);
       reportSurvivors(record);

@@ -15,8 +15,8 @@ import {
   type Wire,
 } from "@guestwire/conformance";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { escapeControlsInLines } from "../escape-controls.ts";
 import { EXIT, note } from "../exit.ts";
-import { harmlessLines } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { addTargetOptions, type TargetOptions, targetOf, tokenOf } from "../target.ts";
 import { parseCount, parseDecimal } from "../values.ts";
@@ -47,7 +47,9 @@ interface Options extends TargetOptions, Partial<Wire> {
 
 const TOOLS = ["via", "viaShell", "qga", "sandboxd"] as const;
 const PROTOCOL_ONLY = ["client", "tokenFile", "protocol", "encoding", "http"] as const;
-/** The options that a case's verdict may depend on. */
+/**
+ * The options that can affect a case's verdict. The report repeats them in the command line that reruns a failed case.
+ */
 const RERUN = ["target", ...TOOLS, ...PROTOCOL_ONLY, "exclusive", "slow", "repeat", "patience", "scratch"] as const;
 
 export function define(command: Command): void {
@@ -120,7 +122,7 @@ async function run(select: string[], options: Options): Promise<void> {
   const { client, skip, exclusive, slow, bail, jobs, patience, scratch, profile, repeat, trace } = options;
   const backend = await backendOf(options);
   const known = options.knownFailures === undefined ? "" : await readFile(options.knownFailures, "utf8");
-  // A report that cannot be written is better found now than after the run.
+  // Open each report file now, so that a path that cannot be written fails before the run and not after it.
   for (const path of [options.junit, options.scorecard, options.html])
     if (path !== undefined) await writeFile(path, "", { flag: "a" });
   const progress = options.json ? process.stderr : process.stdout;
@@ -177,19 +179,19 @@ function onInterrupt(): AbortSignal {
     controller.abort();
   };
   process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
-  // As when a pipe to `head` closes.
+  // A failed write to stdout, as when a pipe to `head` closes, also stops the run.
   process.stdout.on("error", () => controller.abort());
   return controller.signal;
 }
 
 function exitCodeOf({ ok, counts }: Report): number {
   if (ok) return 0;
-  // With nothing broken, what remains is a profile that was not reached.
+  // The code is 125 only if cases broke and none failed. If neither happened, the profile was not reached, which is 1.
   return counts.failed + counts["unexpected-pass"] > 0 || counts.broken === 0 ? 1 : EXIT.failed;
 }
 
 function print(stream: NodeJS.WriteStream, text: string): void {
-  stream.write(`${harmlessLines(text)}\n`);
+  stream.write(`${escapeControlsInLines(text)}\n`);
 }
 
 function positive(parse: (text: string) => number): (text: string) => number {

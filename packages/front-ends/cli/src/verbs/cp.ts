@@ -3,12 +3,12 @@ import { dirname, posix } from "node:path";
 import { type CopyOptions, type FileOptions, type VM, VMError } from "@guestwire/client";
 import type { Command } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { escapeControls } from "../escape-controls.ts";
 import { note } from "../exit.ts";
-import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
-import { interruptibly } from "../interruptibly.ts";
 import { write } from "../print.ts";
 import { ProgressBar } from "../progress-bar.ts";
+import { interruptibly } from "../signals.ts";
 
 const PREFIX = "guest:";
 const STANDARD_STREAM = "-";
@@ -63,7 +63,7 @@ async function copyAll(vm: VM, given: Plan, cpOptions: CpOptions, signal: AbortS
   const plan = await withPatterns(vm, given, await withHomes(vm, given, { user, signal }), { user, signal });
   const { inward, sources, destination, patterns } = plan;
   if (createParents && destination !== STANDARD_STREAM) {
-    // A destination that takes several sources or a glob, or ends in a slash, is itself a folder that leads to them.
+    // With several sources, a glob or a trailing slash, the destination is itself a folder and is created too.
     const isFolder = sources.length > 1 || Boolean(patterns?.size) || destination.endsWith("/");
     const folder = isFolder ? destination : (inward ? posix.dirname : dirname)(destination);
     await (inward
@@ -84,24 +84,26 @@ async function copyAll(vm: VM, given: Plan, cpOptions: CpOptions, signal: AbortS
         throw withAdvice(error, source, plan);
       })
       .finally(() => bar?.end());
-    for (const path of skipped) note(`skipped ${harmless(path)}: it is not a file, a folder or a link`);
+    for (const path of skipped) note(`skipped ${escapeControls(path)}: it is not a file, a folder or a link`);
   }
 }
 
-/** The host's shell expands `~` only at the start of a word, so it leaves the one after the prefix to this. */
+/** Expands `~` in the guest's paths. The host's shell leaves `guest:~` alone, since that `~` does not begin a word. */
 async function withHomes({ files }: VM, plan: Plan, options: FileOptions): Promise<Plan> {
   if (plan.inward) return { ...plan, destination: await files.expandHome(plan.destination, options) };
-  // What `~` holds is copied, and not a folder of the home's name, which only the guest would choose.
+  // A bare `~` copies the home's contents. Copying the folder itself would let the guest choose a name on the host.
   const expand = (path: string): Promise<string> => files.expandHome(path.replace(/^~\/*$/, "~/."), options);
   return { ...plan, sources: await Promise.all(plan.sources.map(expand)) };
 }
 
-/** Finds the sources that are globs. A file that really has such a name, as `[id].tsx` may, is meant itself. */
+/**
+ * Finds the sources that are globs. If a file really has such a name, as `[id].tsx` may, the source means that file.
+ */
 async function withPatterns({ files }: VM, given: Plan, plan: Plan, options: FileOptions): Promise<Plan> {
   if (plan.inward) return plan;
   const isThere = (path: string): Promise<boolean> =>
     files.exists(path, { ...options, follow: false }).catch((error) => {
-      // A pattern may be longer than any name.
+      // A pattern may be longer than a file name can be.
       if (error instanceof VMError && error.detail.errno === "ENAMETOOLONG") return false;
       throw error;
     });
@@ -109,13 +111,13 @@ async function withPatterns({ files }: VM, given: Plan, plan: Plan, options: Fil
   for (const [index, source] of plan.sources.entries()) {
     const typed = (given.sources[index] as string).replace(/^~(?=\/)/, "");
     if (!WILDCARD.test(typed) || (await isThere(source))) continue;
-    // The home's path comes from the guest, so nothing in it may act as a wildcard.
+    // The path of the home comes from the guest, so any wildcard characters in it are escaped.
     patterns.set(source, source.slice(0, -typed.length).replace(/[*?[\]{},\\]/g, "\\$&") + typed);
   }
   return { ...plan, patterns };
 }
 
-/** Names this command's own option where the client's error names the client's. */
+/** Rewrites the client's errors so that they name the flags of `cp` in place of the client's options. */
 function withAdvice(error: unknown, source: string, { inward, destination, patterns }: Plan): unknown {
   if (!(error instanceof VMError)) return error;
   const { field, errno, path } = error.detail;
@@ -130,7 +132,7 @@ function withAdvice(error: unknown, source: string, { inward, destination, patte
   return new VMError(error.code, `${error.message}: add --create-parents`, error.detail);
 }
 
-/** Resolves with what was skipped. */
+/** Copies one source. Resolves with the paths that were skipped. */
 async function copy(
   { files }: VM,
   source: string,

@@ -2,11 +2,11 @@ import { isIP } from "node:net";
 import type { GuestPort, ReverseOptions, VM } from "@guestwire/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { escapeControls } from "../escape-controls.ts";
 import { EXIT, note } from "../exit.ts";
-import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { printJson, printLine } from "../print.ts";
-import { catchingSignals } from "../session/signals.ts";
+import { catchingSignals } from "../signals.ts";
 
 interface Mapping {
   localPort: number;
@@ -22,8 +22,8 @@ interface Options extends ConnectOptions {
   json?: boolean;
 }
 
-/** How many failures of one reverse tunnel are each worth a line. */
-const FAILURES_TOLD = 8;
+/** Each of this many first failures of a reverse tunnel gets its own line on stderr. */
+const FAILURES_PRINTED = 8;
 
 export function define(command: Command): void {
   addConnectOptions(command)
@@ -67,7 +67,10 @@ export function define(command: Command): void {
   ]);
 }
 
-/** Prints a line for each listener. Returns a promise for each one in the guest, which resolves if that is lost for good. */
+/**
+ * Opens every listener and prints a line for each. Returns one promise for each listener in the guest, which resolves
+ * if that listener is lost permanently.
+ */
 async function listenOnAll(vm: VM, mappings: Mapping[], options: Options): Promise<Promise<void>[]> {
   for (const { localPort: wanted, guestPort } of mappings) {
     const { localHost, localPort, url } = await vm.forward(guestPort, {
@@ -87,24 +90,27 @@ async function listenOnAll(vm: VM, mappings: Mapping[], options: Options): Promi
     const { host = "127.0.0.1", hostPort } = mapping;
     const server = typeof hostPort === "string" ? hostPort : { host, port: hostPort };
     if (options.json) await printJson({ guestPort, ...(typeof hostPort === "number" && { host }), hostPort });
-    else await printLine(`guest:${harmless(String(guestPort))} -> ${describe(server)}`);
+    else await printLine(`guest:${escapeControls(String(guestPort))} -> ${describe(server)}`);
   }
   return endings;
 }
 
-/** The guest decides how many connections fail. After the first few, a line is printed each time their count doubles. */
+/**
+ * Limits the messages about a reverse tunnel's failed connections, since the guest can cause any number of them. After
+ * the first few, a line is printed each time the count doubles.
+ */
 class FailureLog {
   #count = 0;
   #lastPrinted: Error | undefined;
 
   add(error: Error): void {
-    const isEarly = ++this.#count <= FAILURES_TOLD;
+    const isEarly = ++this.#count <= FAILURES_PRINTED;
     if (!isEarly && !Number.isInteger(Math.log2(this.#count))) return;
     note(isEarly ? error.message : `${this.#count} failures so far; the latest: ${error.message}`);
     this.#lastPrinted = error;
   }
 
-  /** The failure that has ended the listener is always printed, and only once. */
+  /** Prints the failure that ended the listener, unless `add` has just printed it. */
   end(error: Error): void {
     if (error !== this.#lastPrinted) note(error.message);
     process.exitCode = EXIT.failed;

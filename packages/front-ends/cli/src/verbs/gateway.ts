@@ -6,7 +6,7 @@ import { note } from "../exit.ts";
 import { collectGuest } from "../guest-option.ts";
 import { addExamples } from "../help.ts";
 import { printLine } from "../print.ts";
-import { catchingSignals } from "../session/signals.ts";
+import { catchingSignals } from "../signals.ts";
 import { collect, collectPair, parseDuration, parseSize } from "../values.ts";
 
 type ByGuest = Record<string, string>;

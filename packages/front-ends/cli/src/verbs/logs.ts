@@ -1,11 +1,11 @@
 import { StringDecoder } from "node:string_decoder";
 import { type ExecutionRecord, isFinal, type VM } from "@guestwire/client";
 import { type Command, Option } from "commander";
+import { MissingOutput } from "../attachment/missing-output.ts";
+import { printOutput, type Sink } from "../attachment/output.ts";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { addExamples } from "../help.ts";
 import { printJson } from "../print.ts";
-import { MissingOutput } from "../session/missing-output.ts";
-import { printOutput, type Sink } from "../session/output.ts";
 import { parseCount, parseSize } from "../values.ts";
 
 interface LogsOptions extends ConnectOptions {
@@ -40,7 +40,7 @@ export function define(command: Command): void {
 }
 
 async function printLog(vm: VM, idOrName: string, options: LogsOptions): Promise<number> {
-  // Once, so that every page is of the same execution.
+  // A name is resolved to an id once, so that every page comes from the same execution even if the name is reused.
   const { id, outputBytes } = await vm.executions.get(idOrName);
   const { tail, cursor = 0 } = options;
   const from = tail === undefined ? cursor : Math.max(outputBytes - tail, 0);
@@ -59,7 +59,7 @@ async function follow(vm: VM, id: string, cursor: number, sink: Sink): Promise<E
   return child.result;
 }
 
-/** Reads up to where the log ended at first, however fast it grows. Returns the record if it had finished by then. */
+/** Reads the log up to the length that it had at the first read. Returns the record if the execution had finished. */
 async function readSoFar(vm: VM, id: string, from: number, sink: Sink): Promise<ExecutionRecord | undefined> {
   let first: ExecutionRecord | undefined;
   for (let cursor = from; ; ) {
@@ -73,7 +73,9 @@ async function readSoFar(vm: VM, id: string, from: number, sink: Sink): Promise<
   }
 }
 
-/** Prints events as JSON. As text, a character that is split between events comes whole in the later one. */
+/**
+ * Prints events as JSON lines. In text mode, a character that is split between two events is printed with the second.
+ */
 class EventLines {
   readonly #decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
   #cursor: number;

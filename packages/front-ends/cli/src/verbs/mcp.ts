@@ -7,7 +7,7 @@ import { addTargetOptions, type TargetOptions, tokenOf } from "../target.ts";
 import { parseDuration, parseSize } from "../values.ts";
 
 const KiB = 1024;
-/** The official SDKs give up on a call after 60 s. */
+/** The default for --answer-within. The official MCP SDKs give up on a call after 60 s. */
 const ANSWER_WITHIN_MS = 50_000;
 const DAY_MS = 86_400_000;
 
@@ -39,7 +39,7 @@ export function define(command: Command): void {
       if (maxOutput < KiB || maxOutput > 4 * KiB * KiB) throw new Error(`--max-output is ${maxOutput}: give 1K to 4M`);
       if (answerWithin < 1000 || answerWithin > DAY_MS)
         throw new Error(`--answer-within is ${answerWithin}ms: give 1s to 1d`);
-      // As from a variable that is not set. It must not mean the agent's own user.
+      // An empty value probably comes from an unset shell variable. It must not fall back to the agent's own user.
       if (user === "") throw new Error("--user is empty: give a name or uid, or leave it out");
       const server = serveMcp({
         guests,
@@ -50,7 +50,7 @@ export function define(command: Command): void {
         onError: (error) => note(error.message),
       });
       await new Promise((resolve) => {
-        // The SDK pauses stdin when it gives up on its host.
+        // The MCP SDK pauses stdin when it closes the connection to its host.
         for (const event of ["end", "close", "pause"]) process.stdin.once(event, resolve);
         for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, resolve);
       });

@@ -2,8 +2,8 @@ import { type ExecutionRecord, isFinal } from "@guestwire/client";
 import { isActive, type StatusName, statuses } from "@guestwire/protocol";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { escapeControls } from "../escape-controls.ts";
 import { note } from "../exit.ts";
-import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { printJson, printTable, write } from "../print.ts";
 import { commandText, durationText, statusText } from "../record-text.ts";
@@ -11,8 +11,8 @@ import { collectPair } from "../values.ts";
 
 const FINISHED_ROWS = 10;
 const COMMAND_WIDTH = 60;
-/** Each has a column only if some row has a value for it. */
-const HANDLES = ["name", "session"] as const;
+/** The optional columns. Each is shown only if some row has a value for it. */
+const OPTIONAL_COLUMNS = ["name", "session"] as const;
 
 interface PsOptions extends ConnectOptions {
   all?: boolean;
@@ -33,7 +33,7 @@ export function define(command: Command): void {
       const { status, label } = options;
       const records = await withVM(options, (vm) => vm.executions.list({ statuses: status, labels: label }));
       if (options.json) await printJson(records);
-      else if (options.quiet) await write("stdout", records.map(({ id }) => `${harmless(id)}\n`).join(""));
+      else if (options.quiet) await write("stdout", records.map(({ id }) => `${escapeControls(id)}\n`).join(""));
       else await printRecords(records, options.all === true);
     });
   addExamples(command, [
@@ -46,18 +46,18 @@ async function printRecords(records: ExecutionRecord[], all: boolean): Promise<v
   const finished = records.filter(isFinal);
   const hidden = all ? 0 : Math.max(0, finished.length - FINISHED_ROWS);
   const shown = [...finished.slice(hidden), ...records.filter((record) => !isFinal(record))];
-  const handles = HANDLES.filter((field) => shown.some((record) => record[field] !== null));
-  const heading = ["ID", ...handles.map((field) => field.toUpperCase()), "STATUS", "PID", "STARTED", "TOOK", "COMMAND"];
-  await printTable([heading, ...shown.map((record) => row(record, handles))]);
+  const columns = OPTIONAL_COLUMNS.filter((field) => shown.some((record) => record[field] !== null));
+  const heading = ["ID", ...columns.map((field) => field.toUpperCase()), "STATUS", "PID", "STARTED", "TOOK", "COMMAND"];
+  await printTable([heading, ...shown.map((record) => row(record, columns))]);
   if (hidden > 0) note(`${hidden} more finished earlier: --all shows them`);
 }
 
-function row(record: ExecutionRecord, handles: (typeof HANDLES)[number][]): string[] {
+function row(record: ExecutionRecord, columns: (typeof OPTIONAL_COLUMNS)[number][]): string[] {
   const command = commandText(record);
   const mark = record.shortened ? "… (shortened)" : "…";
   return [
     record.id,
-    ...handles.map((field) => record[field] ?? "-"),
+    ...columns.map((field) => record[field] ?? "-"),
     statusText(record),
     String(record.pid ?? "-"),
     record.createdAt?.replace(/\.\d+/, "") ?? "-",

@@ -1,11 +1,11 @@
 import type { SyncOptions, SyncResult, VM } from "@guestwire/client";
 import { type Command, Option } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
+import { escapeControls } from "../escape-controls.ts";
 import { note } from "../exit.ts";
-import { harmless } from "../harmless.ts";
 import { addExamples } from "../help.ts";
-import { interruptibly } from "../interruptibly.ts";
 import { printJson, write } from "../print.ts";
+import { interruptibly } from "../signals.ts";
 import { sizeText } from "../size-text.ts";
 import { collect } from "../values.ts";
 
@@ -46,7 +46,7 @@ async function sync({ files }: VM, given: [string, string], cliOptions: Options,
   const options = { direction, gitignore, exclude, delete: cliOptions.delete, checksum, user, signal } as const;
   const resolve = async (path: string): Promise<string> => {
     if (!path.startsWith(PREFIX)) return path;
-    // With "~/." the home can only be a folder, so the guest chooses no name on the host.
+    // "~" becomes "~/.", which can only be a folder. Were the home a file, the guest would choose its name on the host.
     return files.expandHome(path.slice(PREFIX.length).replace(/^~\/*$/, "~/.") || ".", { user, signal });
   };
   const [source, destination] = [await resolve(given[0]), await resolve(given[1])];
@@ -57,8 +57,11 @@ async function sync({ files }: VM, given: [string, string], cliOptions: Options,
 
 async function printResult({ sent, updated, deleted, skipped, bytes }: SyncResult, dryRun = false): Promise<void> {
   const lists = Object.entries({ deleted, updated, sent });
-  await write("stdout", lists.flatMap(([done, paths]) => paths.map((path) => `${done} ${harmless(path)}\n`)).join(""));
-  for (const path of skipped) note(`skipped ${harmless(path)}: it is not a file, a folder or a link`);
+  await write(
+    "stdout",
+    lists.flatMap(([done, paths]) => paths.map((path) => `${done} ${escapeControls(path)}\n`)).join(""),
+  );
+  for (const path of skipped) note(`skipped ${escapeControls(path)}: it is not a file, a folder or a link`);
   const counts = `${sent.length} sent (${sizeText(bytes)}), ${updated.length} updated, ${deleted.length} deleted`;
   if (lists.every(([, paths]) => paths.length === 0)) note("already in sync");
   else note(dryRun ? `${counts}, in a dry run that changed nothing` : counts);

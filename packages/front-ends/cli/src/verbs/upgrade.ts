@@ -6,7 +6,7 @@ import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { dieBySignal, note } from "../exit.ts";
 import { addExamples } from "../help.ts";
 import { printLine } from "../print.ts";
-import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
+import { type CaughtSignal, catchingSignals, signalExitCode } from "../signals.ts";
 import { sizeText } from "../size-text.ts";
 import { Receiver } from "../upgrade/receiver.ts";
 
@@ -26,21 +26,21 @@ export function define(command: Command): void {
 async function upgrade(vm: VM, bundle: OutgoingBundle | undefined): Promise<void> {
   const receiver = await Receiver.start(vm);
   let caught: CaughtSignal | undefined;
-  // The first signal lets the guest clear up, and say whether it was too late to stop.
+  // The first signal asks the receiver to stop, and waits for it to clean up and report whether the agent has switched.
   const stop = (signal: CaughtSignal): void => {
     if (caught) dieBySignal(signal);
     caught = signal;
     note("stopping, unless the switch has begun");
     void receiver.stop();
   };
-  const { switched, message } = await catchingSignals(stop, () => converse(receiver, bundle));
+  const { switched, message } = await catchingSignals(stop, () => transfer(receiver, bundle));
   if (switched) return printLine(`upgraded: ${message}`);
   if (!caught) throw new Error(`not upgraded: ${message}`);
   note(`not upgraded: ${message}`);
   process.exitCode = signalExitCode(caught);
 }
 
-async function converse(receiver: Receiver, given: OutgoingBundle | undefined): Promise<Outcome> {
+async function transfer(receiver: Receiver, given: OutgoingBundle | undefined): Promise<Outcome> {
   const first = await receiver.installed();
   if ("switched" in first) return first;
   try {

@@ -1,11 +1,11 @@
 import { createVM, type GuestEnding, type QemuVM, type VMOptions } from "@guestwire/vm";
 import { type Command, Option } from "commander";
+import { escapeControlsInLines } from "../escape-controls.ts";
 import { note } from "../exit.ts";
-import { harmlessLines } from "../harmless.ts";
 import { addExamples } from "../help.ts";
 import { printLine } from "../print.ts";
 import { addRunOptions, prepareRun, type RunOptions } from "../run-command.ts";
-import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
+import { type CaughtSignal, catchingSignals, signalExitCode } from "../signals.ts";
 import { tokenOf } from "../target.ts";
 import { collect, parseCount, parseDuration, parseSize } from "../values.ts";
 
@@ -79,7 +79,8 @@ function addGuestOptions(command: Command): Command {
     new Option("--console", "show the guest's console on stderr"),
   ];
   for (const option of options) {
-    // Here --memory and --cpus size the guest, where for exec they limit the program.
+    // The guest's option replaces exec's of the same name: --memory and --cpus size the guest here, and not the
+    // program.
     const ofExec = command.options.find(({ long }) => long === option.long);
     if (ofExec) Object.assign(ofExec, option);
     else command.addOption(option);
@@ -87,7 +88,10 @@ function addGuestOptions(command: Command): Command {
   return command;
 }
 
-/** Gives no guest after a signal. Dying of the signal at once would leave QEMU and its folder to go after this process. */
+/**
+ * Boots a guest, or resolves with undefined if a signal interrupts the boot. The signal is caught so that QEMU has
+ * ended and its folder is gone before this process exits.
+ */
 async function bootUnlessInterrupted(options: GuestOptions): Promise<QemuVM | undefined> {
   const interruption = new AbortController();
   const onSignal = (signal: CaughtSignal): void => {
@@ -107,7 +111,8 @@ async function bootUnlessInterrupted(options: GuestOptions): Promise<QemuVM | un
 
 async function boot(options: GuestOptions, signal: AbortSignal): Promise<QemuVM> {
   const { rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network } = options;
-  const showConsole = (text: string): void => void process.stderr.write(harmlessLines(text.replaceAll("\r", "")));
+  const showConsole = (text: string): void =>
+    void process.stderr.write(escapeControlsInLines(text.replaceAll("\r", "")));
   if (process.stderr.isTTY) note("booting the guest");
   return createVM({
     ...{ rootfs, readOnly, kernel, cpus, arch, node, accel, vsock, network, signal },

@@ -1,5 +1,6 @@
 import { isFinal, type VM } from "@guestwire/client";
 import type { Command } from "commander";
+import { MissingOutput } from "../attachment/missing-output.ts";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
 import { exitCodeOf } from "../ending.ts";
 import { EXIT } from "../exit.ts";
@@ -7,7 +8,6 @@ import { addExamples } from "../help.ts";
 import { printJson, printLine } from "../print.ts";
 import { statusText } from "../record-text.ts";
 import { addReadinessOptions, asksForReadiness, awaitReadiness, type ReadinessOptions } from "../run/readiness.ts";
-import { MissingOutput } from "../session/missing-output.ts";
 import { parseTimeLimit } from "../values.ts";
 
 interface WaitOptions extends ConnectOptions, ReadinessOptions {

@@ -1,10 +1,11 @@
+import { once } from "node:events";
 import type { FileEvent, VM } from "@guestwire/client";
 import type { Command } from "commander";
 import { addConnectOptions, type ConnectOptions, withVM } from "../connect.ts";
-import { abandonOutput, note } from "../exit.ts";
+import { note } from "../exit.ts";
 import { addExamples } from "../help.ts";
 import { printJson, printLine } from "../print.ts";
-import { type CaughtSignal, catchingSignals, signalExitCode } from "../session/signals.ts";
+import { interruptibly } from "../signals.ts";
 import { collect } from "../values.ts";
 
 interface Options extends ConnectOptions {
@@ -23,23 +24,18 @@ export function define(command: Command): void {
     .option("--cursor <cursor>", "go on after this event of an earlier watch, or begin with overflow")
     .option("-u, --user <user>", "see only what this user may read: a name or uid, with an optional :group")
     .option("--json", "print each event as an object, with its cursor")
-    .action((path: string, options: Options) => withVM(options, (vm) => untilInterrupted(vm, path, options)));
+    .action((path: string, options: Options) =>
+      withVM(options, (vm) =>
+        // The race lets a signal end the verb even while a reader holds up the output. Disconnecting then ends the watch.
+        interruptibly(
+          async (signal) => void (await Promise.race([printEvents(vm, path, options), once(signal, "abort")])),
+        ),
+      ),
+    );
   addExamples(command, [
     ["guestwire watch -r app --exclude node_modules", "print each change under app, until Ctrl-C"],
     ["guestwire watch build.log --json", "one file, for a script"],
   ]);
-}
-
-/** A signal ends the wait even while a reader holds up the output. Closing the VM then ends the watch. */
-function untilInterrupted(vm: VM, path: string, options: Options): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const stop = (signal: CaughtSignal): void => {
-      process.exitCode = signalExitCode(signal);
-      abandonOutput();
-      resolve();
-    };
-    catchingSignals(stop, () => printEvents(vm, path, options)).then(resolve, reject);
-  });
 }
 
 async function printEvents(vm: VM, path: string, { recursive, exclude, cursor, user, json }: Options): Promise<void> {

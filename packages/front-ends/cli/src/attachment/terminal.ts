@@ -1,13 +1,16 @@
 import type { Terminal, TerminalOptions, VM } from "@guestwire/client";
 import { rememberSignal } from "../exit.ts";
+import type { Attachment, Outcome } from "./attachment.ts";
 import { Display } from "./display.ts";
+import { enterRawMode, windowSize } from "./local-terminal.ts";
 import type { Sink } from "./output.ts";
-import { enterRawMode, windowSize } from "./screen.ts";
-import type { Outcome, Session } from "./session.ts";
 
 const CTRL_C = 0x03;
 const CTRL_D = "\x04";
-/** Keys are read this far ahead of the program, so that the detach key works while it is stuck. */
+/**
+ * How much typed input may await delivery. The CLI reads ahead so that it sees the detach key while the program is
+ * stuck.
+ */
 const MAX_PENDING_BYTES = 1 << 20;
 
 export interface TerminalSettings {
@@ -16,18 +19,18 @@ export interface TerminalSettings {
   /** Types Ctrl-D at the end of a stdin that is a file or a pipe. */
   endInput: boolean;
   detachKey: number | "none";
-  /** Output before this cursor was printed before the CLI came. Default 0. */
+  /** Output before this cursor was printed before the CLI attached. Default 0. */
   historyEnd?: number;
 }
 
-/** Starts a terminal of the local one's size and kind. */
+/** Starts a terminal in the guest with the size and the TERM of the local one. */
 export function startTerminal(vm: VM, options: TerminalOptions): Promise<Terminal> {
   return vm.terminal({ ...options, ...windowSize(), term: process.stdout.isTTY ? process.env.TERM : undefined });
 }
 
-/** Runs the session with the local terminal standing in for the guest's, and restores it however that ends. */
+/** Connects the local terminal to the guest's until the attachment ends, and then restores it, also after an error. */
 export async function runTerminal(
-  session: Session,
+  attachment: Attachment,
   terminal: Terminal,
   sink: Sink,
   settings: TerminalSettings,
@@ -35,7 +38,7 @@ export async function runTerminal(
   const display = process.stdout.isTTY ? new Display(settings.historyEnd ?? 0) : undefined;
   const resize = (): void => {
     const size = windowSize();
-    // A failure here is also the stream's, which reports it.
+    // If a resize fails, the output stream fails for the same reason and reports it.
     if (size && terminal.ownerKey !== null) terminal.resize(size.cols, size.rows).catch(() => {});
   };
   const leaveRawMode = settings.input && process.stdin.isTTY ? enterRawMode() : undefined;
@@ -44,8 +47,8 @@ export async function runTerminal(
     for (const stream of [process.stdout, process.stderr]) stream.on("resize", resize);
     // The window may have changed during the start.
     resize();
-    if (settings.input) forwardKeys(session, terminal, display, settings);
-    outcome = await session.run((event) => sink(display?.prepare(event) ?? event));
+    if (settings.input) forwardKeys(attachment, terminal, display, settings);
+    outcome = await attachment.run((event) => sink(display?.prepare(event) ?? event));
     return outcome;
   } finally {
     for (const stream of [process.stdout, process.stderr]) stream.off("resize", resize);
@@ -56,7 +59,7 @@ export async function runTerminal(
 }
 
 function forwardKeys(
-  session: Session,
+  attachment: Attachment,
   terminal: Terminal,
   display: Display | undefined,
   { detachKey, endInput }: TerminalSettings,
@@ -77,15 +80,16 @@ function forwardKeys(
   stdin.on("data", (received: Buffer) => {
     const keys = display?.keysIn(received) ?? received;
     atLineStart = keys.at(-1) === 0x0a;
-    // In raw mode Ctrl-C is a key. If it ends the program, the CLI ends as though it had been the signal.
+    // In raw mode Ctrl-C arrives as a byte and not as SIGINT. If the program dies of it, the CLI should die of SIGINT
+    // too.
     if (stdin.isTTY && keys.includes(CTRL_C)) rememberSignal("SIGINT");
     const leaveAt = leaveKeys.length > 0 ? keys.findIndex((key) => leaveKeys.includes(key)) : -1;
     if (leaveAt < 0) return void type(keys);
     const message = `detached from ${terminal.id}: to return, run guestwire attach ${terminal.id}`;
-    session.detach(0, observer ? undefined : message, type(keys.subarray(0, leaveAt)));
+    attachment.detach(0, observer ? undefined : message, type(keys.subarray(0, leaveAt)));
   });
-  // In mid-line, the first Ctrl-D only hands that line over.
+  // In the middle of a line, the first Ctrl-D only delivers that line. The second one means end of file.
   if (endInput && !stdin.isTTY) stdin.on("end", () => type(atLineStart ? CTRL_D : CTRL_D + CTRL_D));
-  // A terminal that has hung up fails its reads, and sends SIGHUP.
-  stdin.on("error", (error) => stdin.isTTY || session.fail(new Error(`cannot read stdin: ${error.message}`)));
+  // A read error on a terminal is ignored: the terminal has hung up, and the SIGHUP that follows is handled elsewhere.
+  stdin.on("error", (error) => stdin.isTTY || attachment.fail(new Error(`cannot read stdin: ${error.message}`)));
 }

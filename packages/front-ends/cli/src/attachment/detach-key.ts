@@ -15,7 +15,7 @@ export function detachKeyOption(): Option {
 
 function parseDetachKey(text: string): number | "none" {
   if (text === "none") return text;
-  // Not ctrl-[, which is Escape and so begins every arrow key.
+  // ctrl-[ is refused because it sends Escape, which also begins every arrow key's sequence.
   const character = /^ctrl-([a-z@\\\]^_])$/i.exec(text)?.[1];
   if (character === undefined) throw new InvalidArgumentError("Give ctrl- and a letter or one of @ \\ ] ^ _, or none.");
   return character.charCodeAt(0) & 0x1f;

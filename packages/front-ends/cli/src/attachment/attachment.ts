@@ -2,16 +2,19 @@ import { setTimeout } from "node:timers/promises";
 import type { ExecutionHandle, ExecutionRecord } from "@guestwire/client";
 import type { Sink } from "./output.ts";
 
-/** Someone who wants to leave is not kept waiting for a connection that may be dead. */
+/** How long a detach may take. The limit keeps a dead connection from holding a user who wants to leave. */
 const DETACH_WAIT_MS = 5000;
 
 /** The final record, or an exit code if the CLI left before the end. */
 export type Outcome = ExecutionRecord | number;
 
-/** The time for which the CLI is joined to one execution. It ends with the output, or when it is left or fails. */
-export class Session {
-  /** What to tell the user after a detach, once the terminal is as it was. */
-  farewell: string | undefined;
+/**
+ * The CLI's attachment to one execution. `run` copies the execution's output until it ends, unless `detach` or `fail`
+ * ends the attachment early. Only the first call of either has an effect.
+ */
+export class Attachment {
+  /** The message to print after a detach, once the local terminal has been restored. */
+  detachMessage: string | undefined;
   readonly #early: Promise<number>;
   #leave: (code: number | Promise<number>) => void = () => {};
   #left = false;
@@ -27,21 +30,23 @@ export class Session {
     return Promise.race([this.#early, this.#pump(sink)]);
   }
 
-  /** Ends with `error` once `clearingUp` has settled, whatever that does to the execution meanwhile. */
-  fail(error: unknown, clearingUp: Promise<unknown> = Promise.resolve()): void {
+  /** Makes `run` reject with `error` once `cleanup` has settled, even if the execution ends in the meantime. */
+  fail(error: unknown, cleanup: Promise<unknown> = Promise.resolve()): void {
     const report = (): Promise<never> => Promise.reject(error);
-    const cleared = clearingUp.catch(() => {});
+    const cleared = cleanup.catch(() => {});
     this.#end(() => cleared.then(report));
   }
 
-  /** Leaves the execution running, with no owner, once `input` has reached it. */
-  detach(code: number, farewell?: string, input = Promise.resolve()): void {
+  /**
+   * Waits for `input` to be delivered, gives up ownership, and makes `run` resolve with `code`. The execution runs on.
+   */
+  detach(code: number, detachMessage?: string, input = Promise.resolve()): void {
     this.#end(async () => {
       const late = setTimeout(DETACH_WAIT_MS, "late");
       if ((await Promise.race([input.then(() => this.handle.detach()), late])) === "late") {
         throw new Error(`the agent does not answer: it stops ${this.handle.id} unless someone takes it over soon`);
       }
-      this.farewell = farewell;
+      this.detachMessage = detachMessage;
       return code;
     });
   }

@@ -1,7 +1,7 @@
 import type { ExecutionHandle, OutputEvent } from "@guestwire/client";
 import { type StreamName, write } from "../print.ts";
 
-/** Takes one event. The next comes when it has settled. */
+/** Consumes one output event. If it returns a promise, the next event waits for that promise. */
 export type Sink = (event: OutputEvent) => void | Promise<void>;
 
 /** How long a program may go on writing after its SIGPIPE. */
@@ -11,8 +11,9 @@ const BROKEN_PIPE_GRACE_MS = 1000;
 export const printOutput: Sink = (event) => (event.stream === "gap" ? undefined : write(event.stream, event.bytes));
 
 /**
- * Prints as the program would have, had our stdout and stderr been its own. When a reader leaves, the program gets
- * SIGPIPE. One that ignores it cannot be given EPIPE from here, so it is cancelled if it keeps writing.
+ * Prints the program's output as if the CLI's stdout and stderr were the program's own. When the reader of either
+ * closes its end, the program gets SIGPIPE. There is no way to make the program's writes fail with EPIPE, so a program
+ * that ignores the signal and keeps writing is cancelled.
  */
 export class PipelineOutput {
   /** The program was cancelled for writing to a reader that had left. */
@@ -38,7 +39,7 @@ export class PipelineOutput {
       await write(event.stream, event.bytes);
     } catch (cause) {
       const { code, message } = cause as NodeJS.ErrnoException;
-      // EIO is a terminal that has hung up.
+      // A write to a terminal that has hung up fails with EIO.
       if (code !== "EPIPE" && code !== "ECONNRESET" && code !== "EIO") {
         await this.#cancel();
         throw new Error(`cannot write to ${event.stream}: ${message}`, { cause });

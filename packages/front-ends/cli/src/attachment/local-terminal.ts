@@ -6,11 +6,15 @@ export function windowSize(): { cols: number; rows: number } | undefined {
   return screen && { cols: screen.columns, rows: screen.rows };
 }
 
-/** Passes every byte through unchanged, both ways, until the returned function is called. */
+/**
+ * Puts the local terminal in raw mode, in which no byte is changed in either direction. Returns a function that undoes
+ * it.
+ */
 export function enterRawMode(): () => void {
   process.stdin.setRawMode(true);
   // Node's raw mode still turns LF into CR LF, and full-screen programs use LF to move straight down.
   if (process.platform !== "win32") spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
-  // This brings back all the settings from before. On a terminal that has hung up it fails, which no longer matters.
+  // Leaving raw mode restores every earlier setting, including `opost`. It fails harmlessly if the terminal has hung
+  // up.
   return () => process.stdin.on("error", () => {}).setRawMode(false);
 }

@@ -1,13 +1,15 @@
 import type { Child } from "@guestwire/client";
 
 /**
- * Copies stdin to the program, at its pace, and then ends its input. It rejects only if stdin cannot be read, and then
- * leaves the input open: the program must not take a part for the whole. The first `skip` bytes are those that an
- * earlier run of the same command line delivered.
+ * Copies stdin to the program as fast as the program reads it, and then closes the program's input.
+ *
+ * It rejects only if stdin cannot be read. The program's input then stays open, so that the program does not mistake
+ * partial input for all of it. The first `skip` bytes are dropped: an earlier run of the same command line sent them.
  */
 export async function forwardInput(child: Child, skip = 0): Promise<void> {
   const writer = child.stdin.getWriter();
-  // The program closed its input, or the session is failing and will say why.
+  // A write fails if the program closed its input, or if the execution's stream is failing, which reports its own
+  // error.
   const refused = (): boolean => true;
   try {
     for await (const chunk of process.stdin) {

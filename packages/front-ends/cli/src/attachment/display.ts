@@ -1,3 +1,12 @@
+// Manages the local terminal while it shows a guest's terminal.
+//
+// Live output is written unchanged, but is scanned to learn which modes the program has set, so that they can be undone
+// if the CLI leaves before the program does.
+//
+// After a reattach, the output begins either with a drawing of the screen, which the agent makes, or with history: the
+// part of the log that was printed before the CLI attached. History is filtered (see history.ts), because the local
+// terminal would answer the old queries in it.
+
 import type { OutputEvent } from "@guestwire/client";
 import { SequenceFilter, TerminalModes } from "@guestwire/protocol/terminal";
 import { REPORTING_MODES, replayable } from "./history.ts";
@@ -5,14 +14,19 @@ import { REPORTING_MODES, replayable } from "./history.ts";
 const CSI = "\x1b[";
 const FOCUS_MODE = 1004;
 const FOCUS_REPORTS = [`${CSI}I`, `${CSI}O`];
-/** How long after focus reports were turned on the terminal's first one is taken for its reply to that. */
+/**
+ * After a reattach turns focus reports on, a report within this time is taken to be the terminal's reaction to that.
+ */
 const FOCUS_REPLY_MS = 2000;
-/** Ends a sequence that the output was left in the middle of. */
+/** The control character CAN, which makes a terminal abandon an unfinished escape sequence. */
 const CANCEL = "\x18";
-/** Plain ASCII text, a visible cursor, normal cursor keys and keypad, no reports of mouse, focus or paste, and no held frame. */
+/**
+ * Resets the text style and character set, shows the cursor, restores the normal cursor keys and keypad, and turns off
+ * mouse reports, focus reports, bracketed paste and synchronized output.
+ */
 const RESET = `${CSI}m\x1b(B\x0f${CSI}?25h${CSI}?1l\x1b>${[1000, 1002, 1003, 1004, 1006, 2004, 2026].map((mode) => `${CSI}?${mode}l`).join("")}`;
 
-/** The local terminal, while it stands in for a guest's: what may be written to it, and how to leave it as it was. */
+/** Turns output events into the bytes to write to the local terminal, and restores that terminal at the end. */
 export class Display {
   readonly #modes = new TerminalModes();
   readonly #filter = new SequenceFilter((sequence) => this.#observe(sequence));
@@ -22,12 +36,12 @@ export class Display {
   #titleSaved = false;
   #focusReplyUntil = 0;
 
-  /** The output before `historyEnd` was printed before the CLI came. */
+  /** `historyEnd` is the position in the log at which the CLI attached. Output before it is history. */
   constructor(private readonly historyEnd: number) {
     this.#replaying = historyEnd > 0;
   }
 
-  /** The event as it is to be written. Live output is left as it is. */
+  /** Returns the event with the bytes to write to the terminal. Live output is not changed. */
   prepare(event: OutputEvent): OutputEvent {
     if (event.stream === "gap") return event;
     const text = Buffer.from(event.bytes.buffer, event.bytes.byteOffset, event.bytes.length).toString("latin1");
@@ -37,7 +51,7 @@ export class Display {
     return event;
   }
 
-  /** What the terminal sent, without a focus report that only the reattach has caused. */
+  /** Returns the bytes that the terminal sent, without the focus report that the reattach itself provoked. */
   keysIn(received: Buffer): Buffer {
     if (performance.now() > this.#focusReplyUntil) return received;
     const at = FOCUS_REPORTS.map((report) => received.indexOf(report)).find((index) => index >= 0);
@@ -46,7 +60,7 @@ export class Display {
     return Buffer.concat([received.subarray(0, at), received.subarray(at + CSI.length + 1)]);
   }
 
-  /** A program that has `exited` by itself has left the terminal as it meant to. */
+  /** Restores the local terminal. If the program `exited` by itself, its modes are left as it set them. */
   leave(exited: boolean): void {
     const text = (exited ? "" : this.#undoing()) + (this.#titleSaved ? `${CSI}23;0t` : "");
     if (text) process.stdout.write(text);
@@ -57,7 +71,8 @@ export class Display {
     this.#titleSaved = true;
     this.#filter.push(drawing);
     this.#expectFocusReply();
-    // The drawing needs an empty screen. What the window shows now is scrolled away, and not erased.
+    // The drawing needs an empty screen. The window's present content is scrolled into the scrollback instead of
+    // erased.
     return `${CSI}22;0t${"\n".repeat(process.stdout.rows || 0)}${CSI}H${CSI}J${drawing}`;
   }
 
@@ -85,7 +100,7 @@ export class Display {
   }
 
   #undoing(): string {
-    // Resetting either of these moves the cursor to the top.
+    // Resetting the scroll margins or origin mode moves the cursor to the top, so each reset also repositions it.
     const margins = this.#margins ? `\x1b7${CSI}r\x1b8` : "";
     const origin = this.#originMode ? `${CSI}?6l${CSI}${process.stdout.rows}H` : "";
     // Leaving the alternate screen puts the cursor back where it was.

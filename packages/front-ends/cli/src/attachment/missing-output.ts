@@ -2,7 +2,10 @@ import type { ExecutionRecord, OutputGap } from "@guestwire/client";
 import { EXIT, note } from "../exit.ts";
 import type { Sink } from "./output.ts";
 
-/** Watches the output of one verb, so that a part is never taken for the whole: it is reported, and the code is 125. */
+/**
+ * Notices when a verb could not print all the output. It says so on stderr and makes the exit code 125, so that a
+ * caller never mistakes partial output for complete output.
+ */
 export class MissingOutput {
   found = false;
 
@@ -19,11 +22,14 @@ export class MissingOutput {
     note(message);
   }
 
-  /** Reports what only the record tells of. `owned` means that this verb received all that the agent did. */
+  /**
+   * Reports losses that show in the final record and not as a gap. `owned` means that this verb was the execution's
+   * owner, and so received every byte that the agent read.
+   */
   checkRecord(record: ExecutionRecord, owned = false): void {
     if (this.found) return;
     if (record.status === "interrupted") this.report(`the agent died while ${record.id} ran, so output may be missing`);
-    // Without an owner, `truncated` is also set when old output gives way, which a reader sees as a gap.
+    // Without an owner, `truncated` is also set when old output is evicted. A reader sees that loss as a gap instead.
     else if (record.truncated && record.outputLeftOpen && (owned || record.retainedFrom === 0))
       this.report(`a child of ${record.id} was stuck with output that it had not passed on, so that output is missing`);
   }

@@ -1,5 +1,6 @@
-import { type ConnectionEvent, connect, type VM, type VMError } from "@guestwire/client";
+import { connect, type VM, type VMError } from "@guestwire/client";
 import type { Command } from "commander";
+import { reportConnection } from "./connection-notice.ts";
 import { note } from "./exit.ts";
 import { addTargetOptions, type TargetOptions, targetOf, tokenOf } from "./target.ts";
 import { parseTimeLimit } from "./values.ts";
@@ -72,8 +73,4 @@ function looksLikeBooting(error: unknown): boolean {
     if (permanent || (syscall !== undefined && !BOOTING_ERRNOS.includes(code))) return false;
   }
   return true;
-}
-
-function reportConnection(event: ConnectionEvent): void {
-  note(event.state === "lost" ? `reconnecting: ${event.error.message}` : "reconnected");
 }

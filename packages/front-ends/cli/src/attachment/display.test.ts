@@ -40,3 +40,11 @@ test("only the focus report that the screen has caused is dropped", () => {
   expect(display.keysIn(Buffer.from("\x1b[Ia")).toString()).toBe("a");
   expect(display.keysIn(Buffer.from("\x1b[O")).toString()).toBe("\x1b[O");
 });
+
+test("the notice of a lost connection never splits a sequence of the program", () => {
+  const display = new Display(0);
+  const print = (text) => Buffer.from(display.prepare({ stream: "stdout", bytes: Buffer.from(text), cursor: 0 }).bytes);
+  print("\x1b[3");
+  expect(display.showConnection("lost")).toBe(true);
+  expect(print("1m").toString()).toBe("1m\x1b[22;0t\x1b]2;guestwire: reconnecting\x07");
+});

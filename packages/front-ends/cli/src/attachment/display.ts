@@ -7,11 +7,13 @@
 // part of the log that was printed before the CLI attached. History is filtered (see history.ts), because the local
 // terminal would answer the old queries in it.
 
-import type { OutputEvent } from "@guestwire/client";
+import type { ConnectionEvent, OutputEvent } from "@guestwire/client";
 import { SequenceFilter, TerminalModes } from "@guestwire/protocol/terminal";
 import { REPORTING_MODES, replayable } from "./history.ts";
 
 const CSI = "\x1b[";
+const APPLICATION_KEYS_MODE = 1;
+const VISIBLE_CURSOR_MODE = 25;
 const FOCUS_MODE = 1004;
 const FOCUS_REPORTS = [`${CSI}I`, `${CSI}O`];
 /**
@@ -20,6 +22,11 @@ const FOCUS_REPORTS = [`${CSI}I`, `${CSI}O`];
 const FOCUS_REPLY_MS = 2000;
 /** The control character CAN, which makes a terminal abandon an unfinished escape sequence. */
 const CANCEL = "\x18";
+const SAVE_TITLE = `${CSI}22;0t`;
+const RESTORE_TITLE = `${CSI}23;0t`;
+const SHOW_NOTICE = `${SAVE_TITLE}\x1b]2;guestwire: reconnecting\x07`;
+/** The title is emptied first, for the terminals that cannot restore a saved one. */
+const HIDE_NOTICE = `\x1b]2;\x07${RESTORE_TITLE}`;
 /**
  * Resets the text style and character set, shows the cursor, restores the normal cursor keys and keypad, and turns off
  * mouse reports, focus reports, bracketed paste and synchronized output.
@@ -35,6 +42,8 @@ export class Display {
   #originMode = false;
   #titleSaved = false;
   #focusReplyUntil = 0;
+  /** Whether the window's title should say that the connection is lost, and whether it does say so. */
+  readonly #notice = { wanted: false, shown: false };
 
   /** `historyEnd` is the position in the log at which the CLI attached. Output before it is history. */
   constructor(private readonly historyEnd: number) {
@@ -48,7 +57,20 @@ export class Display {
     if (event.screen) return { ...event, bytes: Buffer.from(this.#screen(text), "latin1") };
     if (this.#replaying) return { ...event, bytes: Buffer.from(this.#replay(text, event.cursor), "latin1") };
     this.#filter.push(text);
-    return event;
+    const notice = this.#updateNotice();
+    return notice ? { ...event, bytes: Buffer.from(text + notice, "latin1") } : event;
+  }
+
+  /**
+   * Shows the state of the connection in the window's title, if a line of text would damage the program's display.
+   * Nothing could erase such a line, since the CLI does not know what it covers. Returns false if a line does no harm.
+   */
+  showConnection(state: ConnectionEvent["state"]): boolean {
+    if (!this.#notice.wanted && !this.#isFullScreen() && !this.#filter.unfinished) return false;
+    this.#notice.wanted = state === "lost";
+    const notice = this.#updateNotice();
+    if (notice) process.stdout.write(notice);
+    return true;
   }
 
   /** Returns the bytes that the terminal sent, without the focus report that the reattach itself provoked. */
@@ -62,8 +84,23 @@ export class Display {
 
   /** Restores the local terminal. If the program `exited` by itself, its modes are left as it set them. */
   leave(exited: boolean): void {
-    const text = (exited ? "" : this.#undoing()) + (this.#titleSaved ? `${CSI}23;0t` : "");
+    const title = (this.#notice.shown ? HIDE_NOTICE : "") + (this.#titleSaved ? RESTORE_TITLE : "");
+    const text = (exited ? "" : this.#undoing()) + title;
     if (text) process.stdout.write(text);
+  }
+
+  /** Some full-screen programs, such as top, draw on the main screen. They hide the cursor or set application keys. */
+  #isFullScreen(): boolean {
+    const modes = this.#modes;
+    return modes.alternate !== undefined || modes.isOn(APPLICATION_KEYS_MODE) || !modes.isOn(VISIBLE_CURSOR_MODE);
+  }
+
+  /** Returns the sequence that brings the title up to date. It waits while the output stands inside a sequence. */
+  #updateNotice(): string {
+    const { wanted, shown } = this.#notice;
+    if (wanted === shown || this.#filter.unfinished) return "";
+    this.#notice.shown = wanted;
+    return wanted ? SHOW_NOTICE : HIDE_NOTICE;
   }
 
   #screen(drawing: string): string {
@@ -73,7 +110,7 @@ export class Display {
     this.#expectFocusReply();
     // The drawing needs an empty screen. The window's present content is scrolled into the scrollback instead of
     // erased.
-    return `${CSI}22;0t${"\n".repeat(process.stdout.rows || 0)}${CSI}H${CSI}J${drawing}`;
+    return `${SAVE_TITLE}${"\n".repeat(process.stdout.rows || 0)}${CSI}H${CSI}J${drawing}`;
   }
 
   #replay(text: string, cursor: number): string {

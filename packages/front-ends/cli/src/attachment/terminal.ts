@@ -1,4 +1,5 @@
 import type { Terminal, TerminalOptions, VM } from "@guestwire/client";
+import { interceptConnectionNotices } from "../connection-notice.ts";
 import { rememberSignal } from "../exit.ts";
 import type { Attachment, Outcome } from "./attachment.ts";
 import { Display } from "./display.ts";
@@ -44,6 +45,8 @@ export async function runTerminal(
   const leaveRawMode = settings.input && process.stdin.isTTY ? enterRawMode() : undefined;
   let outcome: Outcome | undefined;
   try {
+    // A line on a redirected stderr cannot disturb the screen.
+    if (display && process.stderr.isTTY) interceptConnectionNotices(({ state }) => display.showConnection(state));
     for (const stream of [process.stdout, process.stderr]) stream.on("resize", resize);
     // The window may have changed during the start.
     resize();
@@ -51,6 +54,7 @@ export async function runTerminal(
     outcome = await attachment.run((event) => sink(display?.prepare(event) ?? event));
     return outcome;
   } finally {
+    interceptConnectionNotices(undefined);
     for (const stream of [process.stdout, process.stderr]) stream.off("resize", resize);
     if (settings.input) process.stdin.removeAllListeners("data").pause();
     display?.leave(typeof outcome === "object" && outcome.exit?.kind === "exited");

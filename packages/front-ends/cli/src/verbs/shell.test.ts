@@ -140,6 +140,27 @@ describe.concurrent("in a real terminal", () => {
     await t.shows(/\n42\nguest\$$/);
   });
 
+  test.for([
+    ["on the alternate screen", "\\033[?1049h"],
+    ["on the main screen", "\\033[?25l"],
+  ])("a lost connection shows in the title, and not over a program that draws %s", async ([, mode], context) => {
+    const { expect } = context;
+    const relay = await startRelay(agent.target);
+    context.onTestFinished(() => relay.close());
+    const t = await terminal(context);
+    const draw = `stty -echo; printf "${mode}\\033]2;mine\\007\\033[H\\033[Jone\\ntwo\\033[H"; read x; printf ONE; read x`;
+    await t.type(`guestwire exec --target ${relay.target} -it -- sh -c '${draw}'`);
+    await t.shows(/^one\ntwo$/);
+    relay.refusing = true;
+    relay.cut();
+    await expect.poll(() => t.property("pane_title")).toBe("guestwire: reconnecting");
+    expect(await t.screen()).toBe("one\ntwo");
+    await t.type("");
+    relay.refusing = false;
+    await t.shows(/^ONE\ntwo$/);
+    expect(await t.property("pane_title")).toBe("mine");
+  });
+
   test("losing the connection for good restores the terminal", async (context) => {
     const relay = await startRelay(agent.target);
     const t = await terminal(context);

@@ -7,7 +7,9 @@ export const ARCHITECTURES = {
   arm64: { debian: "arm64", triplet: "aarch64-linux-gnu", loader: "ld-linux-aarch64.so.1", elfMachine: 183 },
 } as const;
 
+export const ARCHITECTURE_NAMES = Object.keys(ARCHITECTURES) as Architecture[];
+
 export function parseArchitecture(name: string = process.arch): Architecture {
-  if (name === "x64" || name === "arm64") return name;
-  throw new Error(`the architecture ${JSON.stringify(name)} is not supported: use x64 or arm64`);
+  if (Object.hasOwn(ARCHITECTURES, name)) return name as Architecture;
+  throw new Error(`the architecture ${JSON.stringify(name)} is not supported: use ${ARCHITECTURE_NAMES.join(" or ")}`);
 }

@@ -1,4 +1,4 @@
-export { type Architecture, parseArchitecture } from "./architecture.ts";
+export { ARCHITECTURE_NAMES, type Architecture, parseArchitecture } from "./architecture.ts";
 export { BUNDLE_HOME, type Bundle, type BundleOptions, planBundle, writeBundle } from "./bundle.ts";
 export { busyboxProgram, busyboxRoot } from "./busybox.ts";
 export { cached, cacheFolder } from "./cache.ts";

@@ -46,7 +46,17 @@ export async function prepareRun(argv: string[], options: RunOptions): Promise<R
     );
   const line = session === undefined ? {} : { session, background: detach };
   const request = { ...(await programOf(argv, options)), ...(await settingsOf(options)), ...line };
-  return (vm) => (options.detach ? startDetached(vm, request, options) : follow(vm, request, options, forwardSignal));
+  return async (vm) => {
+    if (detach) return startDetached(vm, request, options);
+    // A terminal needs a stream, and the backend's refusal of that says which capability is missing.
+    if (options.tty || !vm.info.capabilities.includes("oneshot")) return follow(vm, request, options, forwardSignal);
+    const { runOneshot } = await import("./run/oneshot.ts");
+    return runOneshot(
+      vm,
+      { ...(request as Request & Program), cwd: await prepareStart(vm, request, options) },
+      options,
+    );
+  };
 }
 
 /**
@@ -60,10 +70,15 @@ export async function prepareShell(options: StartOptions): Promise<Run> {
   return (vm) => follow(vm, request, { ...options, interactive: true, tty: true }, hangUp);
 }
 
-async function start(vm: VM, request: Request, options: RunOptions): Promise<Child | Terminal> {
-  const { signal } = request;
+/** Opens the request's session, if it names one, and returns its working directory with a leading "~" expanded. */
+async function prepareStart(vm: VM, request: Request, options: RunOptions): Promise<Request["cwd"]> {
+  const { cwd, signal } = request;
   const user = request.session === undefined ? request.user : await openSession(vm, request, options);
-  const cwd = typeof request.cwd === "string" ? await vm.files.expandHome(request.cwd, { user, signal }) : request.cwd;
+  return typeof cwd === "string" ? vm.files.expandHome(cwd, { user, signal }) : cwd;
+}
+
+async function start(vm: VM, request: Request, options: RunOptions): Promise<Child | Terminal> {
+  const cwd = await prepareStart(vm, request, options);
   if (!options.tty) return vm.spawn({ ...(request as Request & Program), cwd, stdin: options.interactive === true });
   const { startTerminal } = await import("./attachment/terminal.ts");
   return startTerminal(vm, { ...request, cwd });

@@ -1,4 +1,5 @@
 import {
+  ARCHITECTURE_NAMES,
   type Architecture,
   BUNDLE_HOME,
   INIT_SYSTEMS,
@@ -28,7 +29,7 @@ export function define(command: Command): void {
     .addOption(new Option("--init <system>", "what starts it, with --into (default: detected)").choices(INIT_SYSTEMS))
     .option("--node <path>", "the Node binary to pack (default: the one that is running)")
     .addOption(
-      new Option("--arch <arch>", "the image's architecture (default: this machine's)").choices(["x64", "arm64"]),
+      new Option("--arch <arch>", "the image's architecture (default: this machine's)").choices(ARCHITECTURE_NAMES),
     )
     .action(bundle);
   addExamples(command, [

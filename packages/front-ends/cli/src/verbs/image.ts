@@ -1,4 +1,11 @@
-import { type Architecture, INIT_SYSTEMS, type InitSystem, makeDisk, planBundle } from "@guestwire/image";
+import {
+  ARCHITECTURE_NAMES,
+  type Architecture,
+  INIT_SYSTEMS,
+  type InitSystem,
+  makeDisk,
+  planBundle,
+} from "@guestwire/image";
 import { type Command, Option } from "commander";
 import { note } from "../exit.ts";
 import { addExamples } from "../help.ts";
@@ -26,7 +33,7 @@ export function define(command: Command): void {
     .addOption(new Option("--init <system>", "what starts the agent (default: detected)").choices(INIT_SYSTEMS))
     .option("--node <path>", "the Node binary for the agent (default: the one that is running)")
     .addOption(
-      new Option("--arch <arch>", "the image's architecture (default: this machine's)").choices(["x64", "arm64"]),
+      new Option("--arch <arch>", "the image's architecture (default: this machine's)").choices(ARCHITECTURE_NAMES),
     )
     .action(image);
   addExamples(command, [

@@ -1,6 +1,6 @@
 import { copyFile, mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { debianKernel, diskBootInitramfs, parseArchitecture, writeVmlinux } from "@guestwire/image";
+import { ARCHITECTURE_NAMES, debianKernel, diskBootInitramfs, parseArchitecture, writeVmlinux } from "@guestwire/image";
 import { type Command, Option } from "commander";
 import { note } from "../exit.ts";
 import { addExamples } from "../help.ts";
@@ -16,7 +16,7 @@ export function define(command: Command): void {
     .requiredOption("--out <folder>", "where to write vmlinux and initramfs.cpio")
     .option("--kernel <file>", "take this ROOT/boot/vmlinuz-RELEASE and its modules (default: Debian's)")
     .addOption(
-      new Option("--arch <arch>", "the guest's architecture (default: this machine's)").choices(["x64", "arm64"]),
+      new Option("--arch <arch>", "the guest's architecture (default: this machine's)").choices(ARCHITECTURE_NAMES),
     )
     .action(writeKernel);
   addExamples(command, [

@@ -1,3 +1,4 @@
+import { ARCHITECTURE_NAMES } from "@guestwire/image";
 import { createVM, type GuestEnding, type QemuVM, type VMOptions } from "@guestwire/vm";
 import { type Command, Option } from "commander";
 import { escapeControlsInLines } from "../escape-controls.ts";
@@ -60,7 +61,7 @@ function addGuestOptions(command: Command): Command {
     new Option("--kernel <file>", "boot this kernel (default: Debian's)"),
     new Option("--memory <size>", "the guest's memory (default: 512M)").argParser(parseSize),
     new Option("--cpus <count>", "the guest's CPUs (default: 1)").argParser(parseCount),
-    new Option("--arch <arch>", "the guest's architecture (default: this machine's)").choices(["x64", "arm64"]),
+    new Option("--arch <arch>", "the guest's architecture (default: this machine's)").choices(ARCHITECTURE_NAMES),
     new Option("--node <path>", "the Node binary for the agent of the default guest or of --image"),
     new Option("--kernel-arg <word>", "add to the kernel's command line (repeatable)").argParser(collect),
     new Option("--agent-arg <word>", "add to the agent's flags (repeatable)").argParser(collect),

@@ -1,4 +1,4 @@
-// Every call on every wire begins here: it is given its route, its token is checked, and its meter is opened.
+// Every call, on every wire, begins here. The dispatcher finds its route, checks its token and opens its meter.
 import type { LimitValues } from "@guestwire/protocol";
 import type { Agent } from "../agent.ts";
 import { refuseToken } from "../system/token.ts";
@@ -21,7 +21,7 @@ import { tunnelRoutes } from "./routes/tunnel.ts";
 import { watchRoutes } from "./routes/watch.ts";
 import { ServedCall } from "./served-call.ts";
 
-/** The methods that free memory, end work or tell how things stand. They go first when memory is short. */
+/** The methods that free memory, end work or report status. They get priority when memory is short. */
 const CONTROL = new Set([
   "Ack",
   "AbortWrite",
@@ -45,7 +45,7 @@ const CONTROL = new Set([
 /** A connection, as the calls on it see it. */
 export interface Client {
   readonly peer: Peer;
-  /** It has shown that it may use the agent, so it is no longer closed for want of that. */
+  /** Marks the connection as authenticated, which cancels the timer that closes unauthenticated connections. */
   admit(): void;
 }
 
@@ -53,7 +53,7 @@ export interface Client {
 export interface Opening extends Pick<MeterOptions, "hangUp" | "cutOff"> {
   route: Route | undefined;
   authorization: string | undefined;
-  /** What the wire's own objects for the call take. */
+  /** The memory that the wire's own objects for the call take. */
   wireBytes: number;
 }
 
@@ -89,7 +89,10 @@ export class Dispatcher {
     return this.#byPath.get(path);
   }
 
-  /** Returns nothing if there is no memory even to refuse the call. The wire must close the call's meter. */
+  /**
+   * Returns undefined if there is not even memory to refuse the call. Otherwise the wire must close the call's meter
+   * when it is done.
+   */
   begin(client: Client, { route, authorization, wireBytes, hangUp, cutOff }: Opening): ServedCall | undefined {
     const refusal = refuseToken(this.agent.management.tokenDigest, authorization);
     if (!refusal) client.admit();
@@ -99,7 +102,7 @@ export class Dispatcher {
     return meter && new ServedCall(route, meter, this.limits);
   }
 
-  /** With no token to prove, a connection that answers a ping has shown enough. */
+  /** If the agent requires no token, answering a ping is enough to authenticate a connection. */
   notePingAnswered(client: Client): void {
     if (this.agent.management.tokenDigest === undefined) client.admit();
   }

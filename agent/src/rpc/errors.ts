@@ -5,7 +5,10 @@ import { type ErrorDetail, RPC_STATUS, toErrorDetail } from "@guestwire/protocol
 import { errnoOf, Fault, messageOf, SHORTAGES } from "../fault.ts";
 import { log } from "../log.ts";
 
-/** Longer than any path that Linux takes whole. An error deep in a tree can name a far longer one, and must fit in a frame. */
+/**
+ * The cap on each text in an error, which must fit in one frame. It exceeds the longest path that Linux accepts, but an
+ * error deep in a tree can name a far longer one.
+ */
 const MAX_TEXT_LENGTH = 8192;
 
 /** How a call has failed, in terms that every wire can carry. */
@@ -13,7 +16,10 @@ export class RpcStatus {
   constructor(
     readonly code: Code,
     readonly message: string,
-    /** Absent where the failure is about the call itself, and says nothing about what it asked for. */
+    /**
+     * Absent if the failure concerns the call itself, such as its deadline, and says nothing about the requested
+     * operation.
+     */
     readonly detail?: ErrorDetail,
   ) {}
 }
@@ -24,7 +30,7 @@ export const UNKNOWN_METHOD = new RpcStatus(Code.Unimplemented, "the agent has n
 
 export function toStatus(error: unknown): RpcStatus {
   if (error instanceof RpcStatus) return error;
-  const { code, message, facts } = error instanceof Fault ? error : unforeseen(error);
+  const { code, message, facts } = error instanceof Fault ? error : toFault(error);
   const shortFacts = Object.entries(facts).map(([name, fact]) => [
     name,
     typeof fact === "string" ? shorten(fact) : fact,
@@ -33,17 +39,17 @@ export function toStatus(error: unknown): RpcStatus {
   return new RpcStatus(codeFromString(RPC_STATUS[code]) ?? Code.Internal, shorten(message), detail);
 }
 
-/** Keeps the end too, which is where a message says what went wrong. */
+/** Cuts out the middle of a long text. The end is kept, because that is where a message says what went wrong. */
 function shorten(text: string): string {
   if (text.length <= MAX_TEXT_LENGTH) return text;
   const half = MAX_TEXT_LENGTH / 2;
-  // Through UTF-8, so that no half of a surrogate pair is left.
+  // The round trip through UTF-8 replaces any surrogate that the cut has split.
   return Buffer.from(`${text.slice(0, half)}…${text.slice(-half)}`).toString();
 }
 
-function unforeseen(error: unknown): Fault {
+function toFault(error: unknown): Fault {
   const errno = errnoOf(error);
-  // Any system call can meet one of these.
+  // Any system call can fail for lack of a resource, so that is reported as IO_FAILED and not as a bug in the agent.
   const shortage = errno && SHORTAGES[errno];
   if (shortage) return new Fault("IO_FAILED", `${messageOf(error)}; ${shortage}`, { errno });
   log("error", "call-failed", { error: error instanceof Error ? error.stack : String(error) });

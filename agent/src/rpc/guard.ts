@@ -5,7 +5,7 @@ import type { Route } from "./route.ts";
 
 /** Makes a route refuse every request unless the agent has the capability that the schema gives its method. */
 export function guarded(route: Route, capabilities: Capabilities): Route {
-  // The options are read at the first call, which keeps them off the agent's start.
+  // The method's options are read at its first call, so that reading them does not slow down the agent's start.
   const check = (): void => {
     const { capability } = rulesOf(route.method);
     if (capability) capabilities.require(capability);

@@ -6,7 +6,7 @@ import type { Client, Dispatcher } from "./dispatcher.ts";
 /** Closes a connection that stops answering pings. */
 export function watchLiveness(session: Pingable, connection: Duplex, client: Client, dispatcher: Dispatcher): void {
   const { agent, limits } = dispatcher;
-  // A private agent's caller may be suspended for as long as it likes: its pipe tells when it is gone.
+  // A private agent's caller may be suspended for any length of time. Its pipe closes if the caller really goes away.
   if (agent.private) return;
   keepAlive(session, connection, limits, {
     onAnswer: () => dispatcher.notePingAnswered(client),

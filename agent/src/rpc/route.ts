@@ -13,13 +13,13 @@ import type { PiecedAnswer } from "./answers/pieces.ts";
 
 /** One Stream or Attach call. */
 export interface EventCall {
-  /** Takes each request message in turn. The first one gives the reader whose events are the answer. */
+  /** Handles each request message in order. The first message yields the reader whose events form the answer. */
   receive(message: unknown): Promise<Reader> | undefined;
   /** Adds what is known about the execution to an error. */
   explain(error: unknown): unknown;
 }
 
-/** A method's behaviour, apart from any wire, so that frames and HTTP serve the same thing. */
+/** A method's behaviour, independent of any wire, so that frames and HTTP serve the same thing. */
 export type Route =
   | {
       kind: "unary";
@@ -27,9 +27,15 @@ export type Route =
       handle(request: unknown, call: Call): unknown;
       /** Adds to an error what is known about the request's subject. */
       explain?(request: unknown, error: unknown): unknown;
-      /** It keeps none of the request's bytes once `handle` has settled. */
+      /**
+       * True if the handler keeps none of the request's bytes once `handle` has settled, so that their buffer can be
+       * reused.
+       */
       borrows?: boolean;
-      /** For a call with effects and a large answer: the most that the answer takes. It is reserved before the call runs. */
+      /**
+       * For a call with side effects and a large answer: an upper bound on the answer's size, which is reserved before
+       * the call runs.
+       */
       answerBytes?(request: unknown): number;
     }
   | { kind: "events"; method: DescMethod; open(call: Call): EventCall }
@@ -37,20 +43,27 @@ export type Route =
       kind: "stream";
       method: DescMethod;
       open(call: Call, send: Send<object>): StreamCall<unknown>;
-      /** It keeps none of a message's bytes once `receive` has settled. */
+      /** True if the handler keeps none of a message's bytes once `receive` has settled. */
       borrows?: boolean;
-      /** It only reads, so it may be cut off if its caller has stopped reading and memory is short. */
-      givesWay?: boolean;
-      /** What a call holds that its handler does not charge for. */
+      /**
+       * True if the call has no side effects, so that it may be cut off when its caller has stopped reading and memory
+       * is short.
+       */
+      evictable?: boolean;
+      /** The memory that each call holds and that its handler does not charge for. */
       heldBytes?: number;
     };
 
-/** Resolves when the message has left, and its bytes may be used again. Rejects if the call is over. */
+/**
+ * Sends one message. Resolves when the message has been sent and its bytes may be reused. Rejects if the call is over.
+ */
 export type Send<Response> = (message: Response) => Promise<void>;
 
-/** One streaming call of any other method. */
+/** One call of a streaming method other than Stream and Attach. */
 export interface StreamCall<Request> {
-  /** Takes each request message in turn. A promise asks for no more until it settles. */
+  /**
+   * Handles each request message in order. If it returns a promise, no further message is delivered until that settles.
+   */
   receive(message: Request): Promise<void> | undefined;
   /** The request has ended. */
   ended?(): void;

@@ -9,14 +9,17 @@ import { type RequestForm, RequestReader, type RequestSource } from "./incoming/
 import type { Meter } from "./metering/meter.ts";
 import type { Route } from "./route.ts";
 
-/** About how much longer an error is on the wire than its message. */
+/** About how many bytes an encoded error takes in addition to its message. */
 const STATUS_OVERHEAD_BYTES = 512;
 
-/** One call, on whichever wire. The wire pushes the request's bytes in, and pulls the answer's messages out. */
+/**
+ * One call, on any wire. The wire pushes the request's bytes in, and pulls the answer's messages out when it can send
+ * them. So a caller that stops reading ties up one message, and no queue.
+ */
 export class ServedCall {
   /** Called when `next` may have something new. */
   onWake: () => void = () => {};
-  /** Called when the deadline has passed: a message that is still waiting to be sent is no longer wanted. */
+  /** Called when the deadline has passed. The wire should drop any message that is still waiting to be sent. */
   onExpire: () => void = () => {};
   #answer: Answer | undefined;
   #request: RequestReader | undefined;
@@ -36,12 +39,12 @@ export class ServedCall {
     });
   }
 
-  /** The whole of a successful answer has been handed to the wire. */
+  /** Whether all of a successful answer has been handed to the wire. */
   get succeeded(): boolean {
     return this.#ending === "end";
   }
 
-  /** How much output is waiting. */
+  /** How many bytes of output are waiting to be sent. */
   get backlog(): number {
     return this.#answer?.backlog ?? 0;
   }
@@ -58,12 +61,14 @@ export class ServedCall {
     }
   }
 
-  /** For a wire that can no longer take the answer back. */
+  /** Cancels the deadline. A wire calls this once it is committed to sending the answer. */
   clearDeadline(): void {
     clearTimeout(this.#deadline);
   }
 
-  /** Returns what takes the request's bytes, or nothing if the call has failed already. */
+  /**
+   * Starts the call. Returns the reader to push the request's bytes into, or undefined if the call has failed already.
+   */
   read(source: RequestSource, form: Omit<RequestForm, "schema" | "single">): RequestReader | undefined {
     const { route, meter } = this;
     if (!route || this.#ending) return undefined;
@@ -78,7 +83,10 @@ export class ServedCall {
     return this.#request;
   }
 
-  /** The next reply, how the call ends, or nothing for now. Asking says that the last reply's bytes are no longer needed. */
+  /**
+   * Returns the next reply, the call's final status, or undefined if nothing is ready. Calling it also releases the
+   * bytes of the previous reply.
+   */
   next(maxOutputBytes: number): Reply | RpcStatus | "end" | undefined {
     if (this.#ending) return this.#ending;
     try {
@@ -92,7 +100,7 @@ export class ServedCall {
     return this.#ending;
   }
 
-  /** The wire has encoded the last reply into this many bytes, apart from its large fields. */
+  /** Reports the encoded size of the last reply, not counting its large fields. */
   encoded(bytes: number): void {
     this.#answer?.encoded?.(bytes);
   }

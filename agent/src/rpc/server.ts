@@ -1,4 +1,5 @@
-// Connections: how many there may be, how long one may stay unproven, and which wire each one speaks.
+// Accepts connections. It limits their number, closes those that do not authenticate in time, and tells from the first
+// bytes which wire each one speaks.
 import type { Duplex } from "node:stream";
 import { FRAMES_OFFER, lendReads } from "@guestwire/transport/frames";
 import type { Agent } from "../agent.ts";
@@ -9,7 +10,7 @@ import { Meters } from "./metering/meters.ts";
 
 /** Every HTTP/2 connection begins with these letters, and no HTTP/1.1 request does. */
 const HTTP2_LETTERS = "PRI";
-/** At the agent's end, how long open calls get to deliver their last bytes. */
+/** When the agent shuts down, open calls get this long to deliver their last bytes. */
 const CLOSE_MS = 2000;
 
 export class Server {
@@ -43,10 +44,10 @@ export class Server {
       return;
     }
     this.#connections++;
-    const unproven = this.agent.private ? undefined : setTimeout(() => connection.destroy(), silenceMs);
-    const client: Client = { peer, admit: () => clearTimeout(unproven) };
+    const authTimeout = this.agent.private ? undefined : setTimeout(() => connection.destroy(), silenceMs);
+    const client: Client = { peer, admit: () => clearTimeout(authTimeout) };
     const closed = (): void => {
-      clearTimeout(unproven);
+      clearTimeout(authTimeout);
       this.#meters.disconnect(peer);
       if (--this.#connections === 0) this.#onIdle();
       this.onDisconnect();
@@ -63,7 +64,7 @@ export class Server {
     });
   }
 
-  /** Resolves when open calls have ended, or have had their time. */
+  /** Resolves when all open calls have ended, or after CLOSE_MS. */
   async close(): Promise<void> {
     for (const peer of this.#framesPeers) peer.closeWhenIdle();
     (await this.#http)?.closeWhenIdle();
@@ -81,7 +82,7 @@ export class Server {
   }
 }
 
-/** Reads only as far as it must to tell the wire. It takes the offer of frames, and puts back all other bytes. */
+/** Reads just enough to identify the wire. It consumes an offer of frames, and puts all other bytes back. */
 function readFirstBytes(connection: Duplex, serve: (wire: "frames" | "http1" | "http2") => void): void {
   let seen = Buffer.alloc(0);
   const look = (): void => {

@@ -1,5 +1,6 @@
-// Much of what a call needs is set up at its first use: the codec of each message, OpenSSL, the files in /etc, and the
-// thread that starts programs. Left to the first command, that takes several times as long as the command itself.
+// Much of what a call needs is initialized on first use: the codec of each message, OpenSSL, the files in /etc, and the
+// thread that starts programs. If that were left to the first command, it would take several times as long as the
+// command itself.
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { collectGarbage } from "@guestwire/linux";
 import { ExecRequestSchema, ProcessService } from "@guestwire/protocol";
@@ -8,7 +9,7 @@ import type { Engine } from "../engine/engine.ts";
 import { binaryDecoder } from "./incoming/binary.ts";
 import { fromExec } from "./routes/requests.ts";
 
-/** Does that set-up now. It runs no program and leaves no record. */
+/** Does that initialization in advance. It runs no program and leaves no record. */
 export function warmUp(engine: Engine): void {
   const { exec, attach } = ProcessService.method;
   for (const { input, output } of [exec, attach]) {
@@ -18,6 +19,6 @@ export function warmUp(engine: Engine): void {
   const bytes = Buffer.from(toBinary(ExecRequestSchema, create(ExecRequestSchema, { id: "x", command: "true" })));
   const request = binaryDecoder(ExecRequestSchema, bytes, engine.limits, false).decode();
   warmUpStart(engine, fromExec(request as never));
-  // Starting leaves some MiB of garbage, which V8 would otherwise collect during the first commands.
+  // Start-up leaves a few MiB of garbage, which V8 would otherwise collect during the first commands.
   collectGarbage();
 }

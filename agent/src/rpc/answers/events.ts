@@ -5,12 +5,12 @@ import { toEvent } from "../routes/responses.ts";
 import type { Answer, Reply } from "./answer.ts";
 import { NO_FIELDS } from "./pieces.ts";
 
-/** An event up to this size is covered by its call's overhead. */
+/** An event up to this size needs no charge of its own, because the call's fixed overhead includes it. */
 export const SMALL_EVENT_BYTES = 4096;
 
-/** The answer of Stream or Attach. Each event is made only when the wire can take it. */
+/** The answer of Stream or Attach. Each event is created only when the wire can send it. */
 export class EventsAnswer implements Answer {
-  /** An acknowledgement must never wait behind output. */
+  /** The request is never paused, so that an acknowledgement cannot get stuck behind output. */
   readonly pauses = false;
   #opened = false;
   #reader: Reader | undefined;
@@ -25,7 +25,10 @@ export class EventsAnswer implements Answer {
     return this.#reader?.backlog ?? 0;
   }
 
-  /** A start keeps parts of its message. Input is written or copied at once. */
+  /**
+   * The first message may start an execution, which keeps parts of it. Later messages carry input, which is written or
+   * copied at once.
+   */
   borrows(): boolean {
     return this.#opened;
   }

@@ -1,12 +1,15 @@
-// A message's large `bytes` fields are sent from where they lie, beside the rest of it, with no copy of the whole.
+// Encodes an answer without copying its large `bytes` fields. The rest of the message is encoded as usual, and the
+// large fields are appended as a list of the buffers in which they already lie.
+
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { EventSchema, OutputSchema, OutputStream } from "@guestwire/protocol";
+import { lengthOf } from "@guestwire/transport/frames";
 import type { Piece } from "../../engine/output/log.ts";
 
 export type OutputPiece = Piece & { kind: "output" };
 
-/** By the field's name in generated code, such as `stdout`. */
+/** The buffers of each large field, keyed by the field's name in generated code, such as `stdout`. */
 export type LargeFields = Readonly<Record<string, readonly Uint8Array[]>>;
 export const NO_FIELDS: LargeFields = {};
 
@@ -22,14 +25,16 @@ export class PiecedAnswer<Message extends object> {
   ) {}
 }
 
-/** The most JSON text that is made of such a field at a time. */
+/** The most base64 text that is produced from a large field at a time, for a JSON answer. */
 export const BASE64_PIECE_BYTES = 48 * 1024;
-/** The most that an output event, with the header of its message, adds to its data. */
+/** The most bytes that the encoding of an output event, including its message header, adds to its data. */
 export const OUTPUT_OVERHEAD_BYTES = 32;
 const SMALL_DATA_BYTES = 2048;
 export const STREAMS = { stdout: OutputStream.STDOUT, stderr: OutputStream.STDERR };
 
-/** Adds the large fields to `head`, the rest of the message in binary. Protobuf takes fields in any order. */
+/**
+ * Appends the large fields to `head`, which is the rest of the message in binary. Protobuf accepts fields in any order.
+ */
 export function binaryPieces(schema: DescMessage, head: Uint8Array, fields: LargeFields): Uint8Array[] {
   const pieces = [head];
   if (fields === NO_FIELDS) return pieces;
@@ -40,7 +45,7 @@ export function binaryPieces(schema: DescMessage, head: Uint8Array, fields: Larg
   return pieces;
 }
 
-/** An `Output` message in binary, with its data as views of the log. */
+/** Encodes an `Output` message in binary. Its data remains views into the log. */
 export function outputPieces({ stream, cursor, bytes, views }: OutputPiece): Uint8Array[] {
   const { field } = OutputSchema;
   const head = varints(
@@ -54,24 +59,23 @@ export function outputPieces({ stream, cursor, bytes, views }: OutputPiece): Uin
   return [head, ...views];
 }
 
-/** The same inside an `Event`. */
+/** Like `outputPieces`, but wraps the `Output` in an `Event`. */
 export function outputEventPieces(output: OutputPiece): Uint8Array[] {
   const pieces = outputPieces(output);
   return [varints(tagOf(EventSchema.field.output, WireType.LengthDelimited), lengthOf(pieces)), ...pieces];
 }
 
-/** The fields that hold any bytes. Like every empty field, the others are left out. */
+/** Returns the large fields that are not empty. Protobuf leaves empty fields out. */
 export function filled(schema: DescMessage, fields: LargeFields): [DescField, readonly Uint8Array[]][] {
   return Object.entries(fields)
     .filter(([, views]) => lengthOf(views) > 0)
     .map(([name, views]) => [schema.field[name] as DescField, views]);
 }
 
-export function lengthOf(views: readonly Uint8Array[]): number {
-  return views.reduce((sum, view) => sum + view.length, 0);
-}
-
-/** Takes the field `data`, which is where a file's or a tunnel's bytes are, out of a message, unless it is small. */
+/**
+ * Separates the field `data`, which holds a file's or a tunnel's bytes, from the rest of a message. Small data stays in
+ * the message.
+ */
 export function splitData(whole: { data?: unknown }): PiecedAnswer<object> {
   const { data } = whole;
   if (!(data instanceof Uint8Array) || data.length <= SMALL_DATA_BYTES) return new PiecedAnswer(whole, NO_FIELDS);
@@ -82,7 +86,7 @@ function tagOf({ number }: DescField, wireType: WireType): number {
   return number * 8 + wireType;
 }
 
-/** Cursors pass 32 bits, so this divides where it would otherwise shift. */
+/** Encodes varints. It uses division and not shifts, because a cursor can exceed 32 bits. */
 function varints(...values: number[]): Buffer {
   const bytes: number[] = [];
   for (let rest of values) {

@@ -10,12 +10,12 @@ interface Sending {
   reject(fault: Fault): void;
 }
 
-/** The answer of a streaming method whose handler sends its messages one by one, and waits for each to leave. */
+/** The answer of a streaming method whose handler sends messages one at a time, and waits until each has been sent. */
 export class StreamAnswer implements Answer {
   readonly pauses = true;
   readonly #handler: StreamCall<unknown>;
   readonly #queue: Sending[] = [];
-  /** The message that the wire has been given, and may still be reading. */
+  /** The message that was last handed to the wire, which may still be reading its bytes. */
   #leaving: Sending | undefined;
   #ending: { error?: unknown } | undefined;
 
@@ -51,7 +51,7 @@ export class StreamAnswer implements Answer {
   }
 
   receive(message: unknown): Promise<void> | undefined {
-    if (this.route.givesWay) this.meter.awaitStreamReading();
+    if (this.route.evictable) this.meter.awaitStreamReading();
     return this.#handler.receive(message);
   }
 

@@ -1,24 +1,29 @@
-// Runs a unary handler, and finds room for its answer before any protocol encodes it.
+// Runs a unary handler, and reserves memory for its answer before any wire encodes it.
+
 import { MethodOptions_IdempotencyLevel } from "@bufbuild/protobuf/wkt";
 import { MAX_READ_BYTES, ProcessService } from "@guestwire/protocol";
+import { lengthOf } from "@guestwire/transport/frames";
 import { Fault } from "../../fault.ts";
 import type { Meter } from "../metering/meter.ts";
 import type { Route } from "../route.ts";
 import type { Answer, Reply } from "./answer.ts";
-import { BASE64_PIECE_BYTES, type LargeFields, lengthOf, PiecedAnswer, splitData } from "./pieces.ts";
+import { BASE64_PIECE_BYTES, type LargeFields, PiecedAnswer, splitData } from "./pieces.ts";
 
-/** An answer up to this size is covered by its call's overhead, so that it is never held up. */
+/**
+ * An answer up to this size needs no reservation, because the call's fixed overhead includes it. So it never waits for
+ * memory.
+ */
 const COVERED_BYTES = 4096;
-/** A call that only reads is run this often at most, in search of room for its answer. */
+/** The most times that a read-only call is run while it tries to get memory for its answer. */
 const MAX_RUNS = 8;
 
 interface SizedAnswer {
   /** The answer without its large fields. */
   message: object;
   fields: LargeFields;
-  /** What the large fields hold that nothing else is charged for. */
+  /** The size of the large fields whose memory is not charged anywhere else. */
   ownBytes: number;
-  /** What they hold of the engine's memory. */
+  /** The size of the large fields that point into the engine's memory, which is charged already. */
   pinnedBytes: number;
 }
 
@@ -41,7 +46,7 @@ export class UnaryAnswer implements Answer {
   receive(request: unknown): Promise<void> {
     return answerUnary(this.route, request, this.meter).then((made) => {
       this.#made = made;
-      // A connection that has stopped never asks for the answer, and its calls must count as unread too.
+      // The stall timer starts here and not in `next`, because a blocked connection never asks for the answer.
       this.meter.awaitReading();
       this.wake();
     });
@@ -53,7 +58,7 @@ export class UnaryAnswer implements Answer {
     if (!made) return undefined;
     this.#given = true;
     const { message, fields } = made;
-    // The wire has the message from here on, and lets go of it once it is encoded.
+    // Drop this reference, so that the message can be collected once the wire has encoded it.
     made.message = {};
     return { message, fields };
   }
@@ -64,8 +69,12 @@ export class UnaryAnswer implements Answer {
 }
 
 /**
- * A call that only reads lets go of an answer that has no room, waits its turn, and is run again. Any other call keeps
- * its answer meanwhile, since that may not be refused: it is a record that the engine holds anyway.
+ * Runs the handler, and resolves once memory has been reserved for the answer. There are three cases:
+ *
+ * - A route with `answerBytes` reserves the memory before it runs.
+ * - A read-only call whose answer does not fit discards the answer, waits for memory, and runs again.
+ * - Any other call has had an effect, so it can be neither repeated nor refused. It keeps its answer while it waits.
+ *   That costs little, because such an answer is a record that the engine holds anyway.
  */
 async function answerUnary(route: Route & { kind: "unary" }, request: unknown, meter: Meter): Promise<SizedAnswer> {
   if (route.answerBytes) {
@@ -80,7 +89,8 @@ async function answerUnary(route: Route & { kind: "unary" }, request: unknown, m
     let given: unknown;
     let answer: SizedAnswer | undefined;
     try {
-      // An answer that is ready is sized at once, before other calls of the same moment make theirs.
+      // A synchronous answer is measured without an await, so that it is charged before other calls in this tick create
+      // theirs.
       given = route.handle(request, meter.call);
       answer = toAnswer(given instanceof Promise ? await given : given);
     } catch (error) {
@@ -94,14 +104,17 @@ async function answerUnary(route: Route & { kind: "unary" }, request: unknown, m
     const waiting = meter.reserveAnswer(bytes);
     if (!waiting) return answer;
     if (!mayRepeat) return waiting.then(() => answer as SizedAnswer);
-    // A function that waits keeps its variables alive.
+    // A suspended async function keeps its variables alive, so the discarded answer must be cleared before the wait.
     given = answer = undefined;
     meter.discarded(bytes);
     await waiting;
   }
 }
 
-/** An error would say that the call had no effect, so with no room at all it ends as if its answer were lost. */
+/**
+ * Waits for memory for the answer of a call that has had an effect. If none can be found, the call is cut off as if the
+ * answer had been lost, because an error would tell the caller that the call had no effect.
+ */
 async function keepUntilRoom(answer: SizedAnswer, bytes: number, meter: Meter): Promise<SizedAnswer> {
   try {
     await meter.reserveAnswer(bytes);
@@ -111,7 +124,7 @@ async function keepUntilRoom(answer: SizedAnswer, bytes: number, meter: Meter): 
   return answer;
 }
 
-/** Charges for an answer whose small part has been encoded, until its caller has read it. */
+/** Charges for an answer until the caller has read it. `headBytes` is its encoded size without the large fields. */
 export function holdUntilRead(meter: Meter, headBytes: number, answer?: SizedAnswer): void {
   const { ownBytes = 0, pinnedBytes = 0 } = answer ?? {};
   const pieceBytes = Math.min(2 * (ownBytes + pinnedBytes), BASE64_PIECE_BYTES);
@@ -129,7 +142,7 @@ function toAnswer(given: unknown): SizedAnswer {
   return { message, fields, ownBytes: fields.data ? lengthOf(fields.data) : 0, pinnedBytes: 0 };
 }
 
-/** About the most that a message takes in JSON, which is its longest form. */
+/** Estimates the size of a message in JSON, which is its longest encoding. */
 function encodedBytes(value: unknown): number {
   if (typeof value === "string") return value.length > 16 && /[^ -~]/.test(value) ? 6 * value.length : value.length;
   if (typeof value !== "object" || value === null) return 8;

@@ -4,13 +4,14 @@ import {
   type CallHandler,
   type FrameCall,
   type FrameConnection,
+  lengthOf,
   messageHeader,
   type Outgoing,
 } from "@guestwire/transport/frames";
 import type { Reply } from "../answers/answer.ts";
 import type { OutputPiece } from "../answers/pieces.ts";
-import { binaryPieces, lengthOf, OUTPUT_OVERHEAD_BYTES, outputEventPieces } from "../answers/pieces.ts";
-import type { ArrivalProofs } from "../arrivals.ts";
+import { binaryPieces, OUTPUT_OVERHEAD_BYTES, outputEventPieces } from "../answers/pieces.ts";
+import type { ArrivalConfirmer } from "../arrivals.ts";
 import type { Client, Dispatcher } from "../dispatcher.ts";
 import { RpcStatus } from "../errors.ts";
 import { binaryDecoder } from "../incoming/binary.ts";
@@ -18,11 +19,17 @@ import type { RequestReader, RequestSource } from "../incoming/request-reader.ts
 import type { ServedCall } from "../served-call.ts";
 import type { Receipts } from "./receipts.ts";
 
-/** How far a request may run ahead of what the agent has room for. */
+/**
+ * The flow-control window of a request: how many bytes a caller may send beyond those for which the agent has reserved
+ * memory.
+ */
 export const REQUEST_CREDIT_BYTES = 192 * 1024;
-/** The objects for one call, and a small answer. */
+/** The memory charged for one call's objects and a small answer. */
 const CALL_BYTES = 10 * 1024;
-/** A call that is out of credit holds a copy of this much output, so that any credit at all lets it go on. */
+/**
+ * The least output that is taken for an event. A call without credit keeps a copy of this much, so that it can continue
+ * as soon as any credit arrives.
+ */
 const MIN_OUTPUT_BYTES = 1024;
 const FORM = { decoder: binaryDecoder, enveloped: true, lent: true };
 const SUCCESS: Outgoing = { end: new Uint8Array(0) };
@@ -32,12 +39,12 @@ export interface CallConnection {
   readonly client: Client;
   readonly dispatcher: Dispatcher;
   readonly frames: FrameConnection;
-  readonly proofs: ArrivalProofs;
+  readonly confirmer: ArrivalConfirmer;
   readonly receipts: Receipts;
   noteCallEnded(): void;
 }
 
-/** Carries one call in frames. */
+/** The agent's side of one call in frames. It connects the transport's `FrameCall` to a `ServedCall`. */
 export class FramesCall implements CallHandler, RequestSource {
   #call!: FrameCall;
   #request: RequestReader | undefined;
@@ -109,7 +116,7 @@ export class FramesCall implements CallHandler, RequestSource {
 
   endSent(): void {
     const { meter, succeeded } = this.served;
-    if (succeeded && meter.call.onArrived) this.peer.proofs.add(meter.call.onArrived);
+    if (succeeded && meter.call.onArrived) this.peer.confirmer.add(meter.call.onArrived);
     this.peer.frames.remove(this.#call);
     meter.close();
   }
@@ -122,7 +129,10 @@ export class FramesCall implements CallHandler, RequestSource {
     return [messageHeader(lengthOf(pieces)), ...pieces];
   }
 
-  /** Credit covers the rest of the message that is being read, whose room is reserved, and a window after it. */
+  /**
+   * Grants credit for the rest of the message that is being read, whose memory is already reserved. A bidirectional
+   * stream also gets one window beyond that.
+   */
   #renewCredit(): void {
     const request = this.#request;
     if (!request || request.stopped || this.#paused || this.#requestEnded) return;
@@ -134,7 +144,7 @@ export class FramesCall implements CallHandler, RequestSource {
     }
     const windowBytes = Math.max(REQUEST_CREDIT_BYTES, meter.call.prepaidBytes?.() ?? 0);
     const lackingBytes = request.missingBytes + windowBytes - receiveCredit;
-    // Each CREDIT frame wakes the caller, so small amounts are saved up.
+    // Each CREDIT frame wakes the caller, so credit is granted only in large steps.
     if (lackingBytes >= windowBytes / 2) this.#call.grant(lackingBytes);
   }
 }
@@ -142,7 +152,7 @@ export class FramesCall implements CallHandler, RequestSource {
 function encodeOutput(output: OutputPiece, roomBytes: number): Uint8Array[] {
   const event = outputEventPieces(output);
   const pieces = [messageHeader(lengthOf(event)), ...event];
-  // What is not sent at once must not stay a view of the log.
+  // An event that cannot be sent at once is copied, because the log may reuse the memory behind its views.
   return output.bytes + OUTPUT_OVERHEAD_BYTES <= roomBytes ? pieces : [Buffer.concat(pieces)];
 }
 

@@ -5,20 +5,22 @@ import { GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
 import { FrameConnection, FrameError } from "@guestwire/transport/frames";
 import type { NamedConnection } from "../../snapshots/connection-table.ts";
 import { refuseToken } from "../../system/token.ts";
-import { ArrivalProofs } from "../arrivals.ts";
+import { ArrivalConfirmer } from "../arrivals.ts";
 import type { Client, Dispatcher } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
 import { Charge } from "../metering/charges.ts";
 import { FramesCall, REQUEST_CREDIT_BYTES } from "./call.ts";
 import { Receipts } from "./receipts.ts";
 
-/** Only a caller that has taken this many large writes is worth the kernel's memory. */
+/**
+ * A socket's send buffer is enlarged only after this many large writes, because the larger buffer costs kernel memory.
+ */
 const WRITES_UNTIL_WIDENED = 32;
 
-/** A caller that speaks frames. */
+/** The agent's side of one connection that speaks frames. */
 export class FramesPeer {
   readonly frames: FrameConnection;
-  readonly proofs: ArrivalProofs;
+  readonly confirmer: ArrivalConfirmer;
   readonly receipts: Receipts;
   readonly #named: NamedConnection | undefined;
   #closing = false;
@@ -39,8 +41,8 @@ export class FramesPeer {
       onOpen: (number, payload) => this.#open(number, this.#decode(payload)),
       memory: {
         reserve: (bytes) => {
-          if (!charges.raiseIfPlenty(largeWrite, bytes)) return false;
-          // A socket that is smaller than a write makes the two sides wait for each other at every one.
+          if (!charges.raiseIfPlentiful(largeWrite, bytes)) return false;
+          // If the socket's buffer is smaller than a write, the two sides wait for each other at every write.
           if (++largeWrites === WRITES_UNTIL_WIDENED) widenUnixSocket(connection, 2 * bytes);
           return true;
         },
@@ -49,11 +51,11 @@ export class FramesPeer {
     });
     this.greet();
     this.receipts = new Receipts(this.frames);
-    this.proofs = new ArrivalProofs(this.frames);
+    this.confirmer = new ArrivalConfirmer(this.frames);
     watchLiveness(this.frames, connection, client, dispatcher);
   }
 
-  /** At first, and again under each new instance id. */
+  /** Sends a GREETING. This is done when the connection opens, and again whenever the instance id changes. */
   greet(): void {
     const { agent, limits } = this.dispatcher;
     const greeting = create(GreetingSchema, {
@@ -75,10 +77,11 @@ export class FramesPeer {
     if (this.#closing && this.frames.openCalls === 0) this.frames.end();
   }
 
-  /** Most OPEN frames say the same as the one before. */
+  /** Decodes an OPEN frame. The last result is cached, because most OPEN frames are identical to the one before. */
   #decode(payload: Buffer): Open {
     if (!this.#lastOpen?.payload.equals(payload)) {
-      // The payload is lent, and an Open's bytes are views of what it was decoded from.
+      // The payload's buffer will be reused, and the `bytes` fields of the decoded message are views into it, so copy
+      // it.
       const copy = Buffer.from(payload);
       this.#lastOpen = { payload: copy, open: decodeOpen(copy) };
     }

@@ -1,11 +1,12 @@
 import type { FrameConnection } from "@guestwire/transport/frames";
 
-/** Calls that are opened within this time share one receipt, so a busy caller is not woken once more for each. */
+/** Calls that are opened within this time share one receipt, so that a busy caller is not woken for each of them. */
 const BATCH_MS = 20;
 
 /**
- * Shows a caller that its calls have arrived, long before a slow one is answered. After a restore it can then tell the
- * agent of calls that the agent has forgotten. Any frame for a call is a receipt for it and for all before it.
+ * Tells a caller that its calls have arrived, without waiting for their answers. If the guest is later restored from a
+ * snapshot, the caller can then report calls that the agent has forgotten, which reveals the restore. Any frame for a
+ * call serves as a receipt for that call and for all earlier ones.
  */
 export class Receipts {
   #owed = false;
@@ -22,7 +23,7 @@ export class Receipts {
     this.#sentRecently = this.#owed;
     if (!this.#owed) return;
     this.#owed = false;
-    // A byte of credit is the least that can be said.
+    // The receipt is a CREDIT frame for one byte, which is the smallest frame that has no other effect.
     this.frames.lastOpenCall?.grant(1);
     setTimeout(() => this.#send(), BATCH_MS).unref();
   }

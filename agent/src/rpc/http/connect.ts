@@ -1,7 +1,9 @@
-// Connect serves every HTTP protocol: it agrees on the protocol, and writes messages, errors and trailers.
+// Serves HTTP calls through the Connect library, which negotiates the protocol and encodes messages, errors and
+// trailers.
 //
-// It is kept away from large data, of which it would hold several uncounted copies. It is given an empty request, while
-// the real one goes through the meter. It is given each reply without its large fields, which are added to what it writes.
+// Connect must not see large data, because it would hold several copies that the budget does not count. So it is given
+// an empty request, while the real request is read through the meter. Likewise it is given each reply without its large
+// fields, and those are appended to the bytes that it produces.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
 import type { DescMethod } from "@bufbuild/protobuf";
@@ -24,17 +26,20 @@ import { writePieces } from "./write-pieces.ts";
 type NodeRequest = IncomingMessage | Http2ServerRequest;
 type NodeResponse = ServerResponse | Http2ServerResponse;
 
-/** What HTTP/2 and HTTP/1.1 do in different ways. */
+/** The operations that differ between HTTP/2 and HTTP/1.1. */
 export interface HttpVersion {
-  /** For a connection that carries several calls at once. */
-  turns?: WriteScheduler;
-  /** The rest of the request is not wanted. */
+  /** Set for a connection that carries several calls at once. */
+  scheduler?: WriteScheduler;
+  /** Called when the rest of the request is not needed. */
   dropRequest(): void;
-  /** All of a successful answer has been written. */
+  /** Called when all of a successful answer has been written. */
   onWritten(): void;
 }
 
-/** Begins to read the request, and gives the replies. Connect calls it once it has accepted the headers. */
+/**
+ * The context key of a function that starts reading the request and returns the replies. Connect calls it once it has
+ * accepted the headers.
+ */
 const BEGIN = createContextKey<(() => Replies) | undefined>(undefined);
 
 export class ConnectServer {
@@ -66,7 +71,8 @@ export class ConnectServer {
       response.end();
       return;
     }
-    // Connect has answered every error that can be answered. This one is the connection's.
+    // Connect sends every error that it can as an answer. An error that reaches this point means that the connection
+    // has failed.
     this.#serve(handler, served, request, response, version).catch(() => served.meter.hangUp());
   }
 
@@ -94,20 +100,20 @@ export class ConnectServer {
     const answer = await handler({ ...universal, body: createAsyncIterable([emptyRequest(form.enveloped, isJson)]) });
     const isUnary = handler.method.methodKind === "unary";
 
-    // Connect's writer sends the headers at the first chunk, and the trailers after the last. The bytes between them are
-    // written here, where it is known when they have left.
+    // Connect's writer sends the headers at the first chunk, and the trailers after the last. It is given only one
+    // empty chunk. The real body is written here, so that the meter learns when each part has been sent.
     async function* body(): AsyncIterable<Uint8Array> {
       let first = true;
-      // Connect has refused the call by its headers.
+      // If reading never began, Connect has refused the call because of its headers.
       if (!begun) meter.awaitReading();
       for await (const chunk of answer.body ?? []) {
         const pieces = replies.complete(chunk);
         if (first && isUnary) version.dropRequest();
-        // With the length, a caller can tell an answer that was cut off from a whole one.
+        // The length lets a caller tell a truncated answer from a complete one.
         if (first && !form.enveloped) answer.header?.set("content-length", String(pieces.length));
         if (first) yield new Uint8Array(0);
         first = false;
-        if (!(await writePieces(response, pieces, meter, version.turns))) throw new Error("the caller left");
+        if (!(await writePieces(response, pieces, meter, version.scheduler))) throw new Error("the caller left");
       }
       version.dropRequest();
       if (replies.succeeded()) version.onWritten();

@@ -7,16 +7,20 @@ import type { Meter } from "../metering/meter.ts";
 
 /** How long a caller may keep its side open after the answer has left. */
 const LINGER_MS = 5000;
-/** A connection that has taken nothing of a write for this long has stopped. */
+/** A connection that accepts no part of a write for this long counts as blocked. */
 const STOPPED_MS = 1000;
 
-/** For each connection, the write that was last seen waiting, and since when. */
+/**
+ * For each connection, how many bytes it had written when a write was last seen pending, and since when that has been
+ * so.
+ */
 const waitingWrites = new WeakMap<Duplex, { bytesWritten: number; sinceMs: number }>();
 
 /**
- * Ends a stream whose answer is not being read, and returns whether it could. While a write to the connection waits,
- * Node points into the answer's buffers, so a reset would not free them, or would free them too soon. It is then
- * tried again later, and a connection that has stopped altogether is closed if it `mayClose`.
+ * Tries to end a stream whose answer is not being read, and returns whether it succeeded. While a write to the
+ * connection is pending, Node holds pointers into the answer's buffers, so a reset would either not free them or free
+ * them too soon. In that case this returns false, and is called again later. If the connection stays blocked and
+ * `mayClose` is true, the whole connection is closed.
  */
 export function cutOffUnread(stream: ServerHttp2Stream, connection: Duplex, mayClose: boolean): boolean {
   if (!hasPendingWrite(connection)) {
@@ -34,7 +38,10 @@ export function cutOffUnread(stream: ServerHttp2Stream, connection: Duplex, mayC
   return true;
 }
 
-/** Call it once the whole answer has left. A caller that is still sending is told to stop, at once if it is `unwanted`. */
+/**
+ * Call this once the whole answer has been sent. A caller that is still sending is told to stop: at once if `unwanted`
+ * is true, and otherwise after LINGER_MS.
+ */
 export function closeAfterAnswer(stream: ServerHttp2Stream, meter: Meter, unwanted: boolean): void {
   if (stream.readableEnded || stream.destroyed) return;
   const timer = setTimeout(() => closeUnread(stream), unwanted ? 0 : LINGER_MS).unref();

@@ -1,10 +1,11 @@
 import type { DescMessage } from "@bufbuild/protobuf";
-import { BASE64_PIECE_BYTES, filled, type LargeFields, lengthOf } from "../answers/pieces.ts";
+import { lengthOf } from "@guestwire/transport/frames";
+import { BASE64_PIECE_BYTES, filled, type LargeFields } from "../answers/pieces.ts";
 import type { Pieces } from "./write-pieces.ts";
 
 const BASE64_INPUT_BYTES = (BASE64_PIECE_BYTES / 4) * 3;
 
-/** Adds the large fields to `head`, the rest of the message as a JSON object. */
+/** Appends the large fields, in base64, to `head`, which is the rest of the message as a JSON object. */
 export function jsonPieces(schema: DescMessage, head: Uint8Array, fields: LargeFields): Pieces {
   const members = filled(schema, fields).map(([field, views], index) => {
     const comma = index > 0 || head.length > "{}".length ? "," : "";

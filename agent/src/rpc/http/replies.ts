@@ -1,29 +1,32 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { ConnectError } from "@connectrpc/connect";
 import { ErrorDetailSchema } from "@guestwire/protocol";
-import { BufferPool, MESSAGE_HEADER_BYTES, messageHeader } from "@guestwire/transport/frames";
+import { BufferPool, lengthOf, MESSAGE_HEADER_BYTES, messageHeader } from "@guestwire/transport/frames";
 import type { Budget } from "../../memory/budget.ts";
 import type { Reply } from "../answers/answer.ts";
 import { SMALL_EVENT_BYTES } from "../answers/events.ts";
 import type { OutputPiece } from "../answers/pieces.ts";
-import { binaryPieces, type LargeFields, lengthOf, NO_FIELDS, outputPieces } from "../answers/pieces.ts";
+import { binaryPieces, type LargeFields, NO_FIELDS, outputPieces } from "../answers/pieces.ts";
 import { RpcStatus } from "../errors.ts";
 import { toEvent } from "../routes/responses.ts";
 import type { ServedCall } from "../served-call.ts";
 import { jsonPieces } from "./json-pieces.ts";
 import { type Pieces, VIEW_BATCH_BYTES } from "./write-pieces.ts";
 
-/** Output in binary goes past Connect, in one of these buffers. */
+/** Output in binary bypasses Connect. It is copied from the log into one of these buffers. */
 const outputBuffers = new BufferPool(256 * 1024, 8);
-/** Room in such a buffer for the fields before the data. */
+/** The space left in such a buffer for the fields that precede the data. */
 const OUTPUT_HEAD_BYTES = 64;
-/** Output in JSON goes through Connect, which keeps it as a message, as text and in its envelope. */
+/** Output in JSON goes through Connect, which holds several copies of it: as a message, as text and in its envelope. */
 const JSON_EVENT_BYTES = 64 * 1024;
 const JSON_EVENT_COPIES = 4;
 
-/** Gives one call's replies to Connect without their large fields, and adds those to the bytes that Connect makes of them. */
+/**
+ * Hands one call's replies to Connect without their large fields, and appends those fields to the bytes that Connect
+ * encodes.
+ */
 export class Replies {
-  /** What was left out of the reply that Connect is writing. */
+  /** The large fields of the reply that Connect is encoding. */
   #fields: LargeFields | undefined;
   #outputBuffer: Buffer | undefined;
 
@@ -43,12 +46,15 @@ export class Replies {
     for (let message = await this.#next(); message; message = await this.#next()) yield message;
   }
 
-  /** Call it after the last byte has been written. */
+  /** Whether the call ended in success. Call this only after the last byte has been written. */
   succeeded(): boolean {
     return this.served.next(0) === "end";
   }
 
-  /** `written` is what Connect has made of the last reply, or of the call's end. */
+  /**
+   * Takes Connect's encoding of the last reply, or of the call's end, and returns the bytes to send, with any large
+   * fields added.
+   */
   complete(written: Uint8Array): Pieces {
     const fields = this.#fields;
     this.#fields = undefined;
@@ -67,7 +73,10 @@ export class Replies {
     return { ...message, length: MESSAGE_HEADER_BYTES + message.length, pieces: pieces() };
   }
 
-  /** Connect asks for a message only after the last one has been written. Nothing means that the answer is whole. */
+  /**
+   * Returns the next message, or undefined at the end of the answer. Connect asks only after the previous message has
+   * been written, so its buffer can be reused.
+   */
   async #next(): Promise<object | undefined> {
     const { served } = this;
     if (this.#outputBuffer) outputBuffers.give(this.#outputBuffer);
@@ -83,7 +92,9 @@ export class Replies {
     }
   }
 
-  /** Large events are made only while memory is plentiful. */
+  /**
+   * The size limit for the next output event. Events are large only while there is a backlog and memory is plentiful.
+   */
   #maxOutputBytes(): number {
     if (this.served.backlog <= SMALL_EVENT_BYTES || !this.budget.canGrow(outputBuffers.bytes)) return SMALL_EVENT_BYTES;
     return this.wire.isJson ? JSON_EVENT_BYTES : outputBuffers.bytes - OUTPUT_HEAD_BYTES;

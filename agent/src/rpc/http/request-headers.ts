@@ -12,7 +12,10 @@ export interface RequestHeaders {
   timeoutMs: number | undefined;
 }
 
-/** Reads how the request is written, and removes the headers that are not true of the empty one that Connect gets. */
+/**
+ * Reads the request's encoding and timeout from its headers. Removes the headers that do not apply to the empty request
+ * that Connect is given.
+ */
 export function takeRequestHeaders(header: Headers): RequestHeaders {
   const type = header.get("content-type")?.toLowerCase() ?? "";
   const isGrpc = type.startsWith("application/grpc");

@@ -22,28 +22,31 @@ import {
 } from "@guestwire/transport/node-workarounds";
 import { log } from "../../log.ts";
 import { BASE64_PIECE_BYTES } from "../answers/pieces.ts";
-import { ArrivalProofs } from "../arrivals.ts";
+import { ArrivalConfirmer } from "../arrivals.ts";
 import type { Client, Dispatcher, Opening } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
 import { ConnectServer } from "./connect.ts";
 import { closeAfterAnswer, cutOffUnread } from "./cut-off.ts";
 
 const MiB = 1024 * 1024;
-/** Node's and Connect's objects for one call, and a small answer. */
+/** The memory charged for one call: Node's and Connect's objects, and a small answer. */
 const CALL_BYTES = 56 * 1024;
-/** For each name and each value of a header, beside its text. */
+/** The memory charged for each header name and value, in addition to its text. */
 const HEADER_TEXT_BYTES = 64;
 
 /** What the calls on one HTTP/2 connection share. */
 interface Http2Connection {
   connection: Duplex;
   client: Client;
-  proofs: ArrivalProofs;
-  turns: WriteScheduler;
+  confirmer: ArrivalConfirmer;
+  scheduler: WriteScheduler;
 }
 
 interface Http1Client extends Client {
-  /** A caller reads an answer before it uses the connection again, so its next request proves this one's arrival. */
+  /**
+   * Confirms the previous answer. A caller reads an answer before it reuses the connection, so the next request proves
+   * that the answer arrived.
+   */
   onLastAnswerArrived?: (() => void) | undefined;
 }
 
@@ -59,10 +62,11 @@ export class HttpServer {
     this.#connect = new ConnectServer(dispatcher.routes, dispatcher.meters.charges.budget);
     this.#http2 = createHttp2Server({
       settings: { maxConcurrentStreams: maxStreams },
-      // Node counts queued answers against this and refuses new calls past it. The budget is the real bound.
+      // Node counts queued answers against this limit, and refuses new calls beyond it. It is set high, because the
+      // budget is the real bound.
       maxSessionMemory: Math.ceil((4 * memoryBudgetBytes) / MiB) + 64,
     });
-    // The meter times request bodies.
+    // Node's request timeout is off, because the meter enforces its own on request bodies.
     const timeouts = { requestTimeout: 0, headersTimeout: silenceMs, keepAliveTimeout: silenceMs };
     this.#http1 = createHttp1Server(timeouts, (request, response) => this.#serveHttp1Request(request, response));
     enforceTimeouts(this.#http1);
@@ -79,13 +83,14 @@ export class HttpServer {
   }
 
   #serveHttp2(connection: Duplex, client: Client): void {
-    // The server announces the session before `emit` returns.
+    // The server emits "session" synchronously during the `emit` below, so this listener gets this connection's
+    // session.
     this.#http2.once("session", (session) => {
       this.#sessions.add(session);
       widenWindowSafely(session, connection);
       session.on("error", (error) => log("debug", "connection-failed", { error: error.message }));
       session.on("close", () => this.#sessions.delete(session));
-      const shared = { connection, client, proofs: new ArrivalProofs(session), turns: new WriteScheduler() };
+      const shared = { connection, client, confirmer: new ArrivalConfirmer(session), scheduler: new WriteScheduler() };
       session.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, raw: string[]) => {
         stream.on("error", () => {});
         if (stream.closed || stream.destroyed) return;
@@ -96,12 +101,12 @@ export class HttpServer {
     this.#http2.emit("connection", connection);
   }
 
-  #serveHttp2Request(request: Http2ServerRequest, { connection, client, proofs, turns }: Http2Connection): void {
+  #serveHttp2Request(request: Http2ServerRequest, { connection, client, confirmer, scheduler }: Http2Connection): void {
     const { stream } = request;
     const served = this.dispatcher.begin(client, {
       ...this.#describe(request),
       hangUp: () => reset(stream, constants.NGHTTP2_ENHANCE_YOUR_CALM),
-      // A private agent ends with its one connection.
+      // A private agent exits when its only connection closes, so that connection is never closed for being blocked.
       cutOff: () => cutOffUnread(stream, connection, !this.dispatcher.agent.private),
     });
     if (!served) return void reset(stream, constants.NGHTTP2_REFUSED_STREAM);
@@ -109,14 +114,14 @@ export class HttpServer {
     let onArrived: (() => void) | undefined;
     stream.on("close", () => {
       meter.close();
-      // Only now, so that the ping follows the trailers too.
-      if (onArrived && !stream.aborted && stream.rstCode === constants.NGHTTP2_NO_ERROR) proofs.add(onArrived);
+      // The ping is queued only after the stream has closed, so that it follows the trailers too.
+      if (onArrived && !stream.aborted && stream.rstCode === constants.NGHTTP2_NO_ERROR) confirmer.add(onArrived);
     });
     destroyWhenAborted(stream);
     afterTrailers(stream, () => closeAfterAnswer(stream, meter, !served.succeeded));
     this.#connect.serve(served, request, new Http2ServerResponse(stream), {
-      turns,
-      // A stream that nobody reads would hold a window of its request.
+      scheduler,
+      // The request is drained, because an unread stream would keep a whole flow-control window in memory.
       dropRequest: () => request.resume(),
       onWritten: () => {
         onArrived = meter.call.onArrived;

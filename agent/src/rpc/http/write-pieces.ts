@@ -2,12 +2,15 @@ import type { WriteScheduler } from "@guestwire/transport/node-workarounds";
 import { BASE64_PIECE_BYTES } from "../answers/pieces.ts";
 import type { Meter } from "../metering/meter.ts";
 
-/** Views cost no memory, but a caller's reading is seen only a batch at a time. */
+/**
+ * The batch size for buffers that exist already. Larger batches would cost no memory, but the meter sees the caller's
+ * progress only once for each batch.
+ */
 export const VIEW_BATCH_BYTES = 256 * 1024;
-/** A write of up to this size takes no turn. */
+/** A write up to this size bypasses the `WriteScheduler`. */
 const SMALL_WRITE_BYTES = 16 * 1024;
 
-/** Bytes that are made as they are sent. Their number is known beforehand. */
+/** A sequence of buffers that may be produced lazily, and whose total length is known in advance. */
 export interface Pieces {
   length: number;
   pieces: Iterable<Uint8Array>;
@@ -15,7 +18,7 @@ export interface Pieces {
   batchBytes: number;
 }
 
-/** A stream or a response of Node's. */
+/** A Node stream or HTTP response. */
 interface PieceSink {
   cork(): void;
   uncork(): void;
@@ -23,16 +26,16 @@ interface PieceSink {
 }
 
 /**
- * Writes a batch of pieces at a time, and the next once that has left. Resolves to whether all were written. Node
- * reports no error for a write that a reset has cut off, so the meter is asked too.
+ * Writes the pieces in batches, and starts each batch only after the previous one has been sent. Resolves to whether
+ * all were written. Node reports no error for a write that a reset has cut off, so the meter is checked too.
  */
-export function writePieces(sink: PieceSink, all: Pieces, meter: Meter, turns?: WriteScheduler): Promise<boolean> {
+export function writePieces(sink: PieceSink, all: Pieces, meter: Meter, scheduler?: WriteScheduler): Promise<boolean> {
   const rest = slices(all.pieces, all.batchBytes);
   let leftBytes = all.length;
   return new Promise((resolve) => {
     const writeNext = (): void => {
       if (leftBytes === 0) resolve(true);
-      else if (turns && leftBytes > SMALL_WRITE_BYTES) turns.take(writeBatch);
+      else if (scheduler && leftBytes > SMALL_WRITE_BYTES) scheduler.take(writeBatch);
       else writeBatch();
     };
     const writeBatch = (endTurn?: () => void): void => {
@@ -66,7 +69,10 @@ export function writePieces(sink: PieceSink, all: Pieces, meter: Meter, turns?: 
   });
 }
 
-/** Never an empty one: after that, node:http2 frees the pieces before it while they are still being sent. */
+/**
+ * Cuts the pieces into slices, and never yields an empty one. After an empty write, node:http2 frees the preceding
+ * buffers while they are still being sent.
+ */
 function* slices(pieces: Iterable<Uint8Array>, maxBytes: number): Iterator<Uint8Array> {
   const size = Math.max(maxBytes, BASE64_PIECE_BYTES);
   for (const piece of pieces) for (let at = 0; at < piece.length; at += size) yield piece.subarray(at, at + size);

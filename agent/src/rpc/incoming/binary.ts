@@ -3,9 +3,10 @@ import { surveyMessage } from "@guestwire/protocol";
 import { Fault, messageOf } from "../../fault.ts";
 import { BUFFER_BYTES, checkItems, type Decoder, MAP_ENTRY_BYTES, messageBytes, VALUE_BYTES } from "./decoding.ts";
 
-/** Sizes a binary request. Unknown fields are dropped, and cost nothing. */
+/** Measures a binary request before it is decoded. Unknown fields are dropped, and cost nothing. */
 export const binaryDecoder: Decoder = (schema, bytes, limits, borrowed) => {
-  // A view keeps the whole of its buffer alive, so a field that is only a part of that gets memory of its own.
+  // A view keeps its whole buffer alive. So a `bytes` field that the handler may keep is copied, unless it fills most
+  // of the buffer.
   const copyBelow = borrowed ? 0 : (bytes.buffer.byteLength * 7) / 8;
   let madeBytes = messageBytes(schema);
   let hasCopies = false;
@@ -22,7 +23,7 @@ export const binaryDecoder: Decoder = (schema, bytes, limits, borrowed) => {
     if (field.message) {
       madeBytes += messageBytes(field.message) + 2 * length;
     } else if (field.scalar !== ScalarType.BYTES) {
-      // One letter outside Latin-1 makes V8 store a whole string in two bytes for each.
+      // A single character outside Latin-1 makes V8 store the whole string with two bytes for each character.
       madeBytes += VALUE_BYTES + 2 * length;
     } else if (length < copyBelow) {
       madeBytes += BUFFER_BYTES + length;

@@ -10,8 +10,9 @@ const METHODS = new Map([
 export type Decompress = (bytes: Buffer, meter: Meter, maxBytes: number) => Promise<Buffer>;
 
 /**
- * Nothing says truly how large a message will be, so it is tried in a small room and then in larger ones, each of
- * which is reserved first. A try runs without a break, so that only one decompressor has its window at any time.
+ * Returns a decompressor, or undefined for an unknown encoding. The decompressed size cannot be known in advance, so it
+ * tries with a small output limit and then with larger ones, and reserves the memory before each attempt. An attempt is
+ * synchronous, so that only one decompressor's window exists at any time.
  */
 export function decompressorFor(name: string): Decompress | undefined {
   const method = METHODS.get(name);
@@ -22,7 +23,7 @@ export function decompressorFor(name: string): Decompress | undefined {
       meter.shrinkMessage(bytes.length);
       await meter.reserveMessage(bytes.length + room, 0);
       try {
-        // One chunk that the output cannot fill is returned with no copy.
+        // With a chunk size above the output limit, zlib returns its single chunk without copying it.
         return method(bytes, { maxOutputLength: room, chunkSize: room + 64 });
       } catch (error) {
         if (errnoOf(error) || !(error instanceof RangeError))

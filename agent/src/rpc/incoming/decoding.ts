@@ -1,21 +1,22 @@
-// A message can take a hundred times its bytes once it is decoded, so each is sized first, and decoded when there is room.
+// A decoded message can take a hundred times its encoded size. So each request is measured first, and is decoded only
+// after that memory has been reserved. This file has what the binary and JSON decoders share.
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import { type LimitName, type LimitValues, MAX_BATCH_CALLS } from "@guestwire/protocol";
 import { Fault, limitFacts } from "../../fault.ts";
 
-/** A request that has been sized and not yet decoded. */
+/** A request that has been measured but not yet decoded. */
 export interface Decoding {
-  /** What is held while it is decoded, with the bytes that it came in. */
+  /** The memory needed during decoding, including the encoded bytes. */
   peakBytes: number;
-  /** What the decoded message holds. */
+  /** The memory that the decoded message holds. */
   keptBytes: number;
   decode(): unknown;
 }
 
-/** With `borrowed`, the message may be left as views of `bytes`, since its handler keeps none of it. */
+/** If `borrowed` is true, the handler keeps no part of the message, so its fields may remain views into `bytes`. */
 export type Decoder = (schema: DescMessage, bytes: Buffer, limits: LimitValues, borrowed: boolean) => Decoding;
 
-// What V8 takes for each thing, beside its content.
+// V8's overhead for a value, a buffer and a map entry, in addition to the content.
 export const VALUE_BYTES = 40;
 export const BUFFER_BYTES = 256;
 export const MAP_ENTRY_BYTES = 160;
@@ -24,9 +25,9 @@ export function messageBytes(schema: DescMessage): number {
   return 96 + 24 * schema.fields.length;
 }
 
-/** A list this short is left for its handler to judge, which can say more about it. */
+/** A list up to this length is left for its handler to check, which can give a better error. */
 const SHORT_LIST = MAX_BATCH_CALLS;
-/** For a list that no limit is about. No request has a use for so many. */
+/** The cap on a list that has no limit of its own. No request has a use for so many items. */
 const LONGEST_LIST = 65_536;
 const LIST_LIMITS: Readonly<Record<string, LimitName>> = {
   args: "maxArgs",

@@ -1,5 +1,6 @@
-// Sizes a JSON request. The library's parser would hold a large `bytes` field four times over: as bytes, as text, as
-// a parsed string and decoded. So such a field is cut out of the text, decoded in pieces, and put into the message.
+// Measures and decodes a JSON request. The library's parser would hold a large `bytes` field four times: as the raw
+// bytes, as text, as a parsed string and decoded. So such a field is cut out of the text before parsing, decoded from
+// base64 in pieces, and then set in the message.
 import { isAscii } from "node:buffer";
 import { type DescField, type DescMessage, fromJsonString, type Message, ScalarType } from "@bufbuild/protobuf";
 import { type ReflectList, type ReflectMessage, reflect } from "@bufbuild/protobuf/reflect";
@@ -10,7 +11,7 @@ import { BUFFER_BYTES, checkItems, type Decoder, MAP_ENTRY_BYTES, messageBytes, 
 /** A `bytes` field with more text than this is cut out. */
 const LARGE_TEXT_BYTES = 4096;
 const PIECE_BYTES = 64 * 1024;
-/** The schema nests far less, and has no name so long. */
+/** No message in the schema comes near this depth or has a field name this long. */
 const MAX_DEPTH = 32;
 const MAX_NAME_BYTES = 256;
 const MAX_PROBLEM_LENGTH = 500;
@@ -18,37 +19,37 @@ const [QUOTE, BACKSLASH, LETTER_U, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, 
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-/** An object or a list that is open at the place being read. */
+/** A JSON object or array that is open at the current position of the scan. */
 interface Level {
-  /** What its members are the fields of, if it is a message. */
+  /** The message type, if this level is a message. */
   message: DescMessage | undefined;
-  /** For a message, the field being read. For a list or a map, the field that it is. */
+  /** In a message, the field that is being read. In a list or a map, the field that holds that list or map. */
   field: DescField | undefined;
   isList: boolean;
-  /** The number of the item being read. */
+  /** The index of the item that is being read. */
   index: number;
 }
 
-/** The text of a large `bytes` field, without its quotes. */
+/** The position of a large `bytes` field's text, without its quotes. */
 interface Cut {
   start: number;
   end: number;
   path: Level[];
 }
 
-interface Survey {
+interface Measurement {
   cuts: Cut[];
-  /** What the objects and lists take, apart from their text. */
+  /** The memory that the decoded objects and lists take, not counting their strings. */
   objectBytes: number;
-  /** How much shorter the strings are than the text that spells them. */
+  /** How many bytes the strings shrink by when their escapes are decoded. */
   escapeBytes: number;
 }
 
 export const jsonDecoder: Decoder = (schema, bytes, limits) => {
-  const { cuts, objectBytes, escapeBytes } = survey(schema, bytes, limits);
+  const { cuts, objectBytes, escapeBytes } = measure(schema, bytes, limits);
   const cutBytes = cuts.reduce((sum, { start, end }) => sum + end - start, 0);
   const textBytes = bytes.length - cutBytes;
-  // The strings of the message take two bytes for each letter at worst.
+  // In the worst case, V8 stores two bytes for each character of a string.
   const keptBytes = Math.ceil((cutBytes * 3) / 4) + 2 * (textBytes - escapeBytes) + objectBytes;
   return {
     peakBytes: bytes.length + textBytes * (isAscii(bytes) ? 1 : 2) + objectBytes + keptBytes,
@@ -56,8 +57,8 @@ export const jsonDecoder: Decoder = (schema, bytes, limits) => {
     decode: () => {
       try {
         const large = cuts.map((cut) => ({ path: cut.path, value: decodeBase64(bytes, cut) }));
-        // A misspelled field in hand-written JSON must not be dropped in silence.
-        const message = fromJsonString(schema, utf8.decode(closeUp(bytes, cuts)), { ignoreUnknownFields: false });
+        // Unknown fields are an error, so that a misspelled name in JSON that a person typed is not silently ignored.
+        const message = fromJsonString(schema, utf8.decode(removeCuts(bytes, cuts)), { ignoreUnknownFields: false });
         for (const { path, value } of large) put(schema, message, path, value);
         return message;
       } catch (error) {
@@ -68,8 +69,11 @@ export const jsonDecoder: Decoder = (schema, bytes, limits) => {
   };
 };
 
-/** Follows only strings, brackets and commas. Whether the text is valid is for the parser to say. */
-function survey(schema: DescMessage, bytes: Buffer, limits: LimitValues): Survey {
+/**
+ * Scans the text for the fields to cut out, and estimates the decoded size. It follows only strings, brackets and
+ * commas, and leaves validation to the parser.
+ */
+function measure(schema: DescMessage, bytes: Buffer, limits: LimitValues): Measurement {
   const cuts: Cut[] = [];
   const path: Level[] = [];
   let level: Level | undefined;
@@ -137,25 +141,25 @@ function countEscapeBytes(bytes: Buffer, start: number, end: number): number {
   return count;
 }
 
-/** A name that is written with escapes is not found, and its value is then sized as any text is. */
+/** A name that is written with escapes is not found. Its value is then measured like any other text. */
 function fieldNamed(message: DescMessage, bytes: Buffer, start: number, end: number): DescField | undefined {
   const name = end - start > MAX_NAME_BYTES ? "" : bytes.toString("latin1", start, end);
   return message.fields.find((field) => field.jsonName === name || field.name === name);
 }
 
-/** Takes both alphabets, line breaks, and JSON's escapes, as the library does. */
+/** Decodes a field in pieces. Like the library, it accepts both base64 alphabets, line breaks and JSON escapes. */
 function decodeBase64(bytes: Buffer, { start, end, path }: Cut): Buffer {
   const decoded = Buffer.allocUnsafeSlow(Math.ceil(((end - start) * 3) / 4));
   let length = 0;
   let carried = "";
   for (let at = start; at < end; ) {
     let text = bytes.toString("latin1", at, Math.min(at + PIECE_BYTES, end));
-    // An escape that the piece would cut in two is left for the next.
+    // An escape that straddles the end of this piece is left for the next one.
     if (at + text.length < end) text = text.replace(/\\(u.{0,3})?$/, "");
     at += text.length;
     const letters = carried + (/[^\w+/=-]/.test(text) ? JSON.parse(`"${text}"`).replace(/[ \t\r\n]/g, "") : text);
     const whole = at < end ? letters.length - (letters.length % 4) : letters.length;
-    // Padding ends a group early, and the library takes more groups after it.
+    // Padding ends a group early, and the library accepts more groups after it.
     for (const run of letters.slice(0, whole).split(/=+/)) {
       if (/[^\w+/-]/.test(run) || run.length % 4 === 1) throw invalid(path.at(-1)?.field?.name ?? "", "is not base64");
       length += decoded.write(run, length, "base64");
@@ -165,8 +169,8 @@ function decodeBase64(bytes: Buffer, { start, end, path }: Cut): Buffer {
   return decoded.subarray(0, length);
 }
 
-/** Moves the text together over the cuts, in place, which leaves an empty string where each was. */
-function closeUp(bytes: Buffer, cuts: Cut[]): Buffer {
+/** Removes the cut fields' text in place, which leaves an empty string where each one was. */
+function removeCuts(bytes: Buffer, cuts: Cut[]): Buffer {
   let length = cuts[0]?.start ?? bytes.length;
   for (const [index, { end }] of cuts.entries()) length += bytes.copy(bytes, length, end, cuts[index + 1]?.start);
   return bytes.subarray(0, length);

@@ -1,12 +1,15 @@
 import { BufferPool } from "@guestwire/transport/frames";
 
-/** These fit what our clients put in a message of a tunnel or of input, and in a piece of an upload. */
+/** Sized for the messages that guestwire's clients send for tunnel data, for input and for a piece of an upload. */
 const POOLS = [new BufferPool(65 * 1024, 4), new BufferPool(257 * 1024, 4), new BufferPool((1024 + 16) * 1024, 3)];
-/** The sizes that a message of unknown length grows through. The kernel backs only the pages that get written. */
+/**
+ * The sizes through which the buffer for a message of unknown length grows. Pages that are never written cost no
+ * memory.
+ */
 const STEPS = [64 * 1024, (1024 + 16) * 1024, (8 * 1024 + 16) * 1024];
 const EMPTY = Buffer.alloc(0);
 
-/** Gathers one message into one buffer. A message that is only borrowed goes into memory that is used again. */
+/** Collects one message into one buffer. If the handler only borrows the message, the buffer comes from a pool. */
 export class MessageBody {
   length = 0;
   #room: Buffer = EMPTY;
@@ -29,7 +32,9 @@ export class MessageBody {
     this.length = length;
   }
 
-  /** Lets go of the bytes, and returns what gives their memory back once nothing uses it. */
+  /**
+   * Gives up the buffer. Returns a function that puts it back in its pool, to be called once nothing uses the bytes.
+   */
   detach(): () => void {
     const pool = this.#pool;
     const room = pool && this.#room;

@@ -1,4 +1,9 @@
-// Turns the bytes of a request into messages, on every wire, and takes no byte before its meter has room for it.
+// Turns the bytes of a request into messages, on every wire. It buffers no byte of a message before the call's meter
+// has reserved memory for it.
+//
+// Each message goes through these steps: read its header, reserve its encoded size, collect its body, decompress it,
+// measure it, reserve its decoded size, decode it, and hand it to the sink. A step that has to wait returns a promise,
+// and the source is paused until that settles. This is how a shortage of memory becomes backpressure on the caller.
 import type { DescMessage } from "@bufbuild/protobuf";
 import type { LimitValues } from "@guestwire/protocol";
 import { MESSAGE_HEADER_BYTES } from "@guestwire/transport/frames";
@@ -9,20 +14,25 @@ import type { Decoder } from "./decoding.ts";
 import { MessageBody } from "./message-body.ts";
 import { UnreadBytes } from "./unread-bytes.ts";
 
-/** A message of unknown length is given room this much at a time. */
+/** Memory for a message of unknown length is reserved in steps of this size. */
 const STEP_BYTES = 256 * 1024;
-/** Messages are decoded one at a time, so this much of what decoding needs for a moment is not reserved. */
+/**
+ * Decoding may briefly use this much memory without reserving it. That is bounded, because only one message is decoded
+ * at a time.
+ */
 const DECODING_BYTES = 1024 * 1024;
 const COMPRESSED = 1;
 
 export interface RequestForm {
   schema: DescMessage;
   decoder: Decoder;
-  /** Each message has a flags byte and a length before it. Otherwise the whole request is one message. */
+  /** Whether each message has a header with its flags and length. Otherwise the whole request is one message. */
   enveloped: boolean;
-  /** There must be one message, which is handed over only once the request has ended. */
+  /** Whether the request must be exactly one message, which is then handed over only after the request has ended. */
   single: boolean;
-  /** Its chunks come in a buffer that is used again, and only as far as the reader's source has given credit. */
+  /**
+   * True for frames, whose chunks arrive in a buffer that is reused, and whose source is paused by withholding credit.
+   */
   lent: boolean;
   /** The length of a request that is not enveloped, if its headers give one. */
   announcedBytes?: number | undefined;
@@ -30,17 +40,17 @@ export interface RequestForm {
 }
 
 export interface RequestSink {
-  /** The message stays charged until the promise, if there is one, has settled. */
+  /** Handles one message. If it returns a promise, the message stays charged until that settles. */
   receive(message: unknown): Promise<unknown> | undefined;
-  /** No more is read until each such promise has settled. */
+  /** If true, reading pauses until each promise from `receive` has settled. */
   pauses: boolean;
-  /** Whether the handler keeps none of the next message's bytes after that. */
+  /** Whether the handler only borrows the next message: it keeps none of its bytes after `receive` has finished. */
   borrows(): boolean;
   /** The request has ended after a whole message. */
   ended?(): void;
 }
 
-/** Where the bytes come from. It calls `push` and `end`. */
+/** The wire that supplies the bytes, by calling the reader's `push` and `end`. */
 export interface RequestSource {
   pause(): unknown;
   resume(): unknown;
@@ -95,7 +105,10 @@ export class RequestReader {
     this.#unread.keep();
   }
 
-  /** Only for a request that its caller has ended. Half a request must not run. */
+  /**
+   * Call this only when the caller has ended the request normally, and never for a lost connection, because a truncated
+   * request must not run.
+   */
   end(): void {
     this.#ended = true;
     this.#run();
@@ -143,7 +156,7 @@ export class RequestReader {
     );
   }
 
-  /** Does the next thing that can be done. */
+  /** Takes one step. Returns a promise if that step has to wait, or "idle" if more bytes are needed. */
   #next(): Step | "idle" {
     const { enveloped, single } = this.form;
     const body = this.#body;
@@ -218,7 +231,10 @@ export class RequestReader {
     return waiting.then(() => (this.#stopped ? undefined : this.#handOver(decode(), keptBytes, recycle)));
   }
 
-  /** Apart from `#decode`, so that what waits for the handler does not keep the encoded bytes alive. */
+  /**
+   * This is separate from `#decode`, so that the closures that wait for the handler do not keep the encoded bytes
+   * alive.
+   */
   #handOver(message: unknown, keptBytes: number, recycle: () => void): Step {
     this.meter.shrinkMessage(keptBytes);
     const release = this.meter.handOver();

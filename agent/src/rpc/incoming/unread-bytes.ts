@@ -1,22 +1,25 @@
 const EMPTY = Buffer.alloc(0);
 
-/** The bytes of a request that have come and have not been read yet. However small their pieces, they take one buffer. */
+/**
+ * The bytes of a request that have arrived but have not been consumed. They are kept in one buffer, however small the
+ * chunks were.
+ */
 export class UnreadBytes {
   #bytes: Buffer = EMPTY;
-  /** Where the bytes lie once they have been kept. */
+  /** The buffer that holds the bytes, once they have been copied out of the caller's chunk. */
   #store: Buffer | undefined;
 
   get length(): number {
     return this.#bytes.length;
   }
 
-  /** If nothing is unread, `chunk` is not copied until `keep`. */
+  /** Adds a chunk. If nothing else is unread, the chunk is not copied until `keep` is called. */
   add(chunk: Buffer): void {
     if (this.length === 0) this.#bytes = chunk;
     else this.#append(chunk);
   }
 
-  /** Copies whatever still lies in the last chunk. */
+  /** Copies any bytes that still lie in the last chunk, so that the chunk's buffer can be reused. */
   keep(): void {
     if (this.length > 0 && !this.#store) this.#append(EMPTY);
   }

@@ -1,11 +1,15 @@
-// Where the memory for connections, calls, requests and answers is counted.
+// Accounts for the memory of connections, calls, requests and answers.
+//
+// That memory comes from two places. One is the agent's budget. The other is a small spare pool outside the budget,
+// which serves only small needs, so that a call such as Cancel still gets through when the budget is exhausted. Each
+// priority may fill the pool up to its own level, so the more important ones always find some left.
 import type { Budget } from "../../memory/budget.ts";
 
 const MiB = 1024 * 1024;
 
 /**
- * Small needs are met from a spare amount outside the budget, so that they are met when the budget is spent. This is
- * how far each priority may fill it. It is part of the 64 MiB by which the agent may pass its budget.
+ * How far each priority may fill the spare pool. The pool is part of the 64 MiB by which the agent may exceed its
+ * budget.
  */
 const SPARE_BYTES = {
   /** A large request or answer. */
@@ -14,30 +18,36 @@ const SPARE_BYTES = {
   /** The answer that refuses a call. */
   refusal: 8.5 * MiB,
   connection: 10 * MiB,
-  /** A call that frees memory or asks about it, such as Cancel. */
+  /** A call that frees memory or reports status, such as Cancel or Stats. */
   control: 11.5 * MiB,
 };
 export type Priority = keyof typeof SPARE_BYTES;
 
-/** This much of the spare amount is used before the budget is asked, so that ordinary traffic displaces no history. */
+/**
+ * This much of the spare pool is used before the budget is asked at all, so that ordinary traffic does not evict output
+ * history.
+ */
 const FIRST_SPARE_BYTES = 4 * MiB;
 
 /** The memory that is counted for one thing, such as one request message. */
 export class Charge {
   bytes = 0;
-  /** The parts of `bytes` that came from the spare amount, and that were taken as bulk. */
+  /** The part of `bytes` that came from the spare pool, and the part that was charged with the priority "bulk". */
   spareBytes = 0;
   bulkBytes = 0;
 }
 
 export class Charges {
-  /** What all large requests and answers hold. */
+  /** The total charged for all large requests and answers. */
   bulkBytes = 0;
   spareBytes = 0;
 
   constructor(readonly budget: Budget) {}
 
-  /** Raises a charge to `total` if there is room. Only as a last resort does anything of worth give way for it. */
+  /**
+   * Raises a charge to `total`, and returns false if there is no room. It prefers the spare pool to evicting anything
+   * valuable from the budget.
+   */
   raise(charge: Charge, total: number, priority: Priority): boolean {
     const more = total - charge.bytes;
     if (more <= 0) return true;
@@ -58,13 +68,13 @@ export class Charges {
     return true;
   }
 
-  /** Raises a charge for something that only buys speed, if memory is plentiful. */
-  raiseIfPlenty(charge: Charge, total: number): boolean {
+  /** Raises a charge only if memory is plentiful. This is for memory that only improves speed. */
+  raiseIfPlentiful(charge: Charge, total: number): boolean {
     const plenty = this.spareBytes + total <= FIRST_SPARE_BYTES || this.budget.canGrow(total);
     return plenty && this.raise(charge, total, "ordinary");
   }
 
-  /** Makes a charge say what is held, whether or not there is room. */
+  /** Sets a charge to what is actually held, even if that exceeds the budget. */
   set(charge: Charge, total: number): void {
     const less = charge.bytes - total;
     if (less === 0) return;
@@ -79,8 +89,8 @@ export class Charges {
   }
 
   /**
-   * Whether, after `bytes` more of bulk, as much of the budget is free as all bulk holds. Requests need that room for
-   * what they turn into, and running programs for their output.
+   * Whether, after `bytes` more of bulk, the budget would still have as much free as all bulk charges hold together.
+   * Requests need that headroom for what they are decoded into, and running programs need it for their output.
    */
   leavesHeadroom(bytes: number): boolean {
     return this.budget.hasFree(this.bulkBytes + 2 * bytes);

@@ -1,24 +1,43 @@
+// A meter bounds the memory and the time that one call may take, on any wire.
+//
+// Memory. A call has four charges: its fixed overhead, the request message that is being read, its answer, and a large
+// stream message on its way out. The `reserve` methods ask for memory before it is used, and may have to wait in the
+// `MemoryQueue`. The `hold` methods record memory that is in use already, and never wait. A request message's charge
+// passes to its handler at `handOver`.
+//
+// Time. While a call waits for its caller, either to send the rest of a request or to read an answer, the meter counts
+// how long the caller has made no progress. A request that stays incomplete for the silence limit fails. A caller that
+// stalls for a shorter time is harmless until memory runs short, and then `Meters` evicts its call.
+
 import type { LimitValues } from "@guestwire/protocol";
 import { Call } from "../../call.ts";
 import { Fault, limitFacts } from "../../fault.ts";
 import { Charge, type Charges, type Priority } from "./charges.ts";
-import type { Garbage } from "./garbage.ts";
+import type { GcScheduler } from "./gc-scheduler.ts";
 import type { Peer } from "./peer.ts";
 import type { MemoryQueue } from "./queue.ts";
 
-/** A request or an answer above this size is bulk: it must fit in the budget, and takes its turn. */
+/**
+ * A request or an answer above this size is "bulk": it cannot use the spare pool, and queues behind other bulk claims.
+ */
 export const SMALL_BYTES = 64 * 1024;
-/** The same for a stream's later messages, which carry the data of work that has been admitted. */
+/**
+ * The same threshold for a stream's messages after the first. It is higher, because they carry data for work that was
+ * already admitted.
+ */
 const SMALL_LATER_BYTES = 2 * 1024 * 1024;
-/** What a message holds beside the data that its handler has paid for. */
+/** An allowance for a message's other fields, beyond the data that its handler has prepaid. */
 const WRAPPING_BYTES = 4096;
-/** The most that a transport takes in of a request that nobody reads: a window and Node's own buffer. */
+/**
+ * The most that a transport buffers of a request that is not being read: one flow-control window, plus Node's own
+ * buffer.
+ */
 export const UNREAD_BYTES = 208 * 1024;
-/** A caller that moves less than this counts as stalled. */
+/** A caller must send or read this much to reset its stall timer. */
 const PROGRESS_BYTES = 16 * 1024;
 /**
- * A message must end in one period of the silence limit, unless its connection has brought this much in it: it may
- * be waiting its turn behind other calls' data.
+ * A request message must be complete within the silence limit, unless its connection has delivered this much in that
+ * time. The message may then be queued behind other calls' data, so it gets another period.
  */
 const CONNECTION_PROGRESS_BYTES = 64 * 1024;
 
@@ -27,32 +46,34 @@ export interface SharedByMeters {
   readonly limits: LimitValues;
   readonly charges: Charges;
   readonly queue: MemoryQueue;
-  readonly garbage: Garbage;
+  readonly gc: GcScheduler;
   startClock(): void;
   forget(meter: Meter): void;
 }
 
 export interface MeterOptions {
   peer: Peer;
-  /** What the open call costs, whatever its messages are. */
+  /** The fixed memory cost of the open call, whatever its messages are. */
   overheadBytes: number;
-  /** Of the call itself, and of its small messages. */
+  /** The priority of the call's overhead and of its small messages. */
   priority: "ordinary" | "control";
-  /** With one, that is the answer and the request is not read. */
+  /** If set, the call is answered with this error, and its request is not read. */
   refusal: Fault | undefined;
   /** Cuts the call off without an answer, as a failed connection would. */
   hangUp(): void;
-  /** The same while its answer is being sent, where that differs. Returns whether it could be done now. */
+  /**
+   * Used instead of `hangUp` to evict a call whose answer is being sent, on a wire where that differs. Returns false if
+   * it cannot be done yet.
+   */
   cutOff?: (() => boolean) | undefined;
 }
 
-/** Bounds one call's requests and its answer in size, memory and time. It knows no transport. */
 export class Meter {
   /** The call as its handler sees it. A deadline ends it before the meter is closed. */
   readonly call = new Call();
-  /** Called when a request message is overdue. It must drop the message. */
+  /** Called when a request message is overdue. The handler must drop the message. */
   onStall: (fault: Fault) => void = () => {};
-  /** How long the call has waited for its caller to send or to read, beyond any grace. */
+  /** How long the caller has made no progress in sending or reading. It is negative during a grace period. */
   stalledMs = 0;
   #awaiting: "request" | "reading" | undefined;
   #graceMs = 0;
@@ -61,13 +82,15 @@ export class Meter {
   #requestBytesBefore = 0;
   #messages = 0;
   #message = new Charge();
-  /** The part of the message that the handler has paid for. */
+  /**
+   * The part of the current message that the handler has already charged to the budget, for example as input credit.
+   */
   #prepaidBytes = 0;
   #handledBulkBytes = 0;
   readonly #answer = new Charge();
   #pinnedBytes = 0;
   readonly #outgoing = new Charge();
-  readonly #life = new Call();
+  readonly #lifetime = new Call();
 
   constructor(
     private readonly meters: SharedByMeters,
@@ -83,23 +106,23 @@ export class Meter {
   }
 
   get closed(): boolean {
-    return this.#life.closed;
+    return this.#lifetime.closed;
   }
 
   onClose(listener: () => void): void {
-    this.#life.onClose(listener);
+    this.#lifetime.onClose(listener);
   }
 
   get refusal(): Fault | undefined {
     return this.options.refusal;
   }
 
-  /** What the call holds now and will give back without any other call's help. */
-  get passingBytes(): number {
+  /** The memory that the call holds now and will release without depending on any other call. */
+  get transientBytes(): number {
     return this.#message.bytes + this.#handledBulkBytes + this.#answer.bytes + this.#pinnedBytes;
   }
 
-  /** A request message is due, or has begun to come. */
+  /** Starts the timer for a request message that is due or has begun to arrive. */
   beginMessage(): void {
     if (this.#awaiting) return;
     const prepaid = this.call.prepaidBytes?.() ?? 0;
@@ -109,7 +132,7 @@ export class Meter {
     this.#await("request");
   }
 
-  /** Refuses a message by its size. */
+  /** Throws if a message of this size exceeds `max_message_bytes`. */
   checkSize(bytes: number): void {
     const max = this.meters.limits.maxMessageBytes;
     if (bytes <= max) return;
@@ -118,8 +141,8 @@ export class Meter {
   }
 
   /**
-   * Asks for room for the message to hold `bytes` in all. `unreadBytes` is how much more the caller may send
-   * meanwhile. A promise means that the call has to wait.
+   * Reserves `bytes` in total for the current request message. Returns a promise only if the call has to wait.
+   * `unreadBytes` is how much more the caller may send during that wait.
    */
   reserveMessage(bytes: number, unreadBytes: number): Promise<void> | undefined {
     const small = bytes <= (this.#messages === 0 ? SMALL_BYTES : SMALL_LATER_BYTES);
@@ -128,27 +151,32 @@ export class Meter {
     return this.#claim(this.#message, bytes - this.#prepaidBytes, priority, "this request", unread);
   }
 
-  /** Refuses a request that has run further ahead of a waiting reader than its call is charged for. */
+  /** Throws if the caller has sent more bytes ahead of a paused reader than the call is charged for. */
   checkUnread(bytes: number): void {
     if (bytes > UNREAD_BYTES + (this.call.prepaidBytes?.() ?? 0))
       throw this.meters.charges.budget.shortage(bytes, "this request");
   }
 
-  /** Gives back what was reserved for the message beyond `bytes`. */
+  /** Lowers the current message's reservation to `bytes`. */
   shrinkMessage(bytes: number): void {
     const total = Math.max(0, bytes - this.#prepaidBytes);
     if (total < this.#message.bytes) this.meters.charges.set(this.#message, total);
   }
 
-  /** With `lent`, the bytes came in a buffer that is used again, and so leave no garbage. */
+  /**
+   * Reports request bytes that have arrived. If `lent` is true they came in a reused buffer, and so leave no garbage.
+   */
   received(bytes: number, lent: boolean): void {
     this.peer.requestBytes += bytes;
-    if (lent) this.meters.garbage.noteUse(bytes);
-    else this.meters.garbage.noteRead(bytes);
+    if (lent) this.meters.gc.noteUse(bytes);
+    else this.meters.gc.noteRead(bytes);
     if (this.#awaiting === "request") this.#moved(bytes);
   }
 
-  /** The message goes to its handler. Its charge lasts until the returned function is called, even past the call. */
+  /**
+   * Passes the current message's charge to its handler. The charge lasts until the returned function is called, even
+   * after the call has closed.
+   */
   handOver(): () => void {
     const charge = this.#message;
     const { bulkBytes } = charge;
@@ -167,17 +195,20 @@ export class Meter {
     this.handOver()();
   }
 
-  /** Asks for room for an answer of this size. A promise means that the call has to wait. */
+  /** Reserves memory for an answer of this size. Returns a promise only if the call has to wait. */
   reserveAnswer(bytes: number): Promise<void> | undefined {
     return this.#claim(this.#answer, bytes, bytes <= SMALL_BYTES ? this.options.priority : "bulk", "this answer", 0);
   }
 
-  /** An answer of this size was made and dropped. */
+  /** Reports that an answer of this size was created and then discarded. */
   discarded(bytes: number): void {
-    this.meters.garbage.noteUse(bytes);
+    this.meters.gc.noteUse(bytes);
   }
 
-  /** Says what the answer holds. `pinnedBytes` is what it keeps the engine from freeing. */
+  /**
+   * Records the memory that the answer holds. `pinnedBytes` is engine memory that cannot be freed until the answer has
+   * been sent.
+   */
   holdAnswer(bytes: number, pinnedBytes = 0): void {
     if (this.closed) return;
     const { charges } = this.meters;
@@ -186,24 +217,30 @@ export class Meter {
     this.#pinnedBytes = pinnedBytes;
   }
 
-  /** Says what a stream holds of a large message on its way out. The budget has been asked for it. */
+  /**
+   * Records the memory that a large outgoing stream message holds. The caller must have checked that the budget has
+   * room.
+   */
   holdMessage(bytes: number): void {
     if (!this.closed) this.meters.charges.set(this.#outgoing, bytes);
   }
 
-  /** Only the caller's reading is left. If it does not read, and memory is short, the call is cut off. */
+  /**
+   * Starts the stall timer for reading the answer. If the caller does not read and memory is short, the call is
+   * evicted.
+   */
   awaitReading(): void {
     this.#await("reading");
   }
 
-  /** The same for a stream, whose reader may well pause, and so gets longer. */
+  /** Like `awaitReading`, with a grace period, because it is normal for the reader of a stream to pause. */
   awaitStreamReading(): void {
     this.#await("reading", this.meters.limits.silenceMs / 2);
   }
 
-  /** The caller has read this much of the answer. */
+  /** Reports that this much of the answer has been written to the caller. */
   written(bytes: number): void {
-    this.meters.garbage.noteUse(bytes);
+    this.meters.gc.noteUse(bytes);
     if (this.#awaiting === "reading") this.#moved(bytes);
   }
 
@@ -214,13 +251,13 @@ export class Meter {
     this.stalledMs = -this.#graceMs;
   }
 
-  /** Returns whether the call is waiting for its caller. */
+  /** Advances the call's timers. Returns whether the call is waiting for its caller. */
   tick(elapsedMs: number): boolean {
     if (!this.#awaiting) return false;
     this.stalledMs += elapsedMs;
     if (this.#awaiting === "reading") return true;
     const { silenceMs } = this.meters.limits;
-    // The first tick may come at once, so it does not count.
+    // The limit is compared before the tick is added, because the first tick may come right after the message began.
     if (this.#silentMs < silenceMs) {
       this.#silentMs += elapsedMs;
     } else if (this.peer.requestBytes - this.#requestBytesBefore >= CONNECTION_PROGRESS_BYTES) {
@@ -233,8 +270,8 @@ export class Meter {
     return true;
   }
 
-  /** Ends a stalled call, because others need its memory. */
-  giveWay(): void {
+  /** Ends a stalled call, because other calls need its memory. */
+  evict(): void {
     if (this.#awaiting === "request") {
       const message = `the request made too little progress in ${this.stalledMs} ms, and other calls need its memory`;
       this.onStall(new Fault("TIMED_OUT", message, limitFacts("memoryBudgetBytes", this.meters.charges.budget.limit)));
@@ -255,7 +292,7 @@ export class Meter {
 
   close(): void {
     if (this.closed) return;
-    this.#life.close();
+    this.#lifetime.close();
     this.meters.forget(this);
     this.call.close();
     for (const charge of [this.overhead, this.#message, this.#answer, this.#outgoing])
@@ -279,7 +316,7 @@ export class Meter {
   ): Promise<void> | undefined {
     if (this.call.closed) throw new Fault("ABORTED", "the caller left");
     if (total <= charge.bytes) return undefined;
-    // Making room ends stalled calls, and must not take this one for stalled.
+    // Making room evicts stalled calls, and must not mistake this call for one.
     this.stalledMs = 0;
     const waiting = this.meters.queue.claim({ claimant: this, charge, total, priority, what, unreadBytes });
     if (waiting) this.meters.startClock();

@@ -1,25 +1,26 @@
-// What the meters of all calls share: the charges, the queue, and one clock for callers that have stalled.
+// Opens a meter for each call, and owns what all meters share: the charges, the memory queue, and one timer that finds
+// stalled callers.
 
 import type { LimitValues } from "@guestwire/protocol";
 import type { Budget } from "../../memory/budget.ts";
 import { Charge, Charges } from "./charges.ts";
-import { Garbage } from "./garbage.ts";
+import { GcScheduler } from "./gc-scheduler.ts";
 import { Meter, type MeterOptions } from "./meter.ts";
 import { Peer } from "./peer.ts";
 import { MemoryQueue } from "./queue.ts";
 
-/** While memory is short, a call is ended once its caller has neither sent nor read for this long. */
-const PATIENCE_MS = 5000;
-const TICKS_OF_PATIENCE = 5;
-/** What Node and nghttp2 hold for a connection, with a block of headers that has half come. */
+/** While memory is short, a call is evicted once its caller has neither sent nor read for this long. */
+const STALL_LIMIT_MS = 5000;
+const TICKS_PER_STALL_LIMIT = 5;
+/** The memory that Node and nghttp2 hold for a connection, including a partly received block of headers. */
 const CONNECTION_BYTES = 96 * 1024;
 
 export class Meters {
   readonly charges: Charges;
   readonly queue: MemoryQueue;
-  readonly garbage: Garbage;
+  readonly gc: GcScheduler;
   readonly #open = new Set<Meter>();
-  readonly #patienceMs: number;
+  readonly #stallLimitMs: number;
   readonly #tickMs: number;
   #clock: NodeJS.Timeout | undefined;
   #opened = 0;
@@ -28,28 +29,28 @@ export class Meters {
     budget: Budget,
     readonly limits: LimitValues,
   ) {
-    this.#patienceMs = Math.min(PATIENCE_MS, limits.silenceMs / 2);
-    this.#tickMs = Math.ceil(this.#patienceMs / TICKS_OF_PATIENCE);
+    this.#stallLimitMs = Math.min(STALL_LIMIT_MS, limits.silenceMs / 2);
+    this.#tickMs = Math.ceil(this.#stallLimitMs / TICKS_PER_STALL_LIMIT);
     this.charges = new Charges(budget);
-    this.garbage = new Garbage(budget);
+    this.gc = new GcScheduler(budget);
     this.queue = new MemoryQueue(this.charges, {
-      patienceMs: this.#patienceMs,
+      stallLimitMs: this.#stallLimitMs,
       maxWaitMs: limits.silenceMs,
-      comingBytes: (except) => {
+      soonFreedBytes: (except) => {
         let bytes = budget.borrowed;
-        for (const meter of this.#open) if (meter !== except && !this.queue.has(meter)) bytes += meter.passingBytes;
+        for (const meter of this.#open) if (meter !== except && !this.queue.has(meter)) bytes += meter.transientBytes;
         return bytes;
       },
     });
-    budget.onCharge = (bytes) => this.garbage.noteUse(bytes);
+    budget.onCharge = (bytes) => this.gc.noteUse(bytes);
     budget.onRelease = (bytes) => {
-      this.garbage.noteRelease(bytes);
+      this.gc.noteRelease(bytes);
       this.queue.reviewSoon();
     };
-    budget.endStalledCalls = (enough) => this.#endStalled(this.#patienceMs, enough);
+    budget.endStalledCalls = (enough) => this.#endStalled(this.#stallLimitMs, enough);
   }
 
-  /** Returns nothing if there is no memory for another connection. */
+  /** Charges for a new connection. Returns undefined if there is no memory for it. */
   connect(): Peer | undefined {
     const peer = new Peer();
     return this.charges.raise(peer.charge, CONNECTION_BYTES, "connection") ? peer : undefined;
@@ -57,13 +58,17 @@ export class Meters {
 
   disconnect(peer: Peer): void {
     this.charges.set(peer.charge, 0);
-    // Node does not close the responses that wait behind another on an HTTP/1.1 connection.
+    // The connection's meters are closed here, because Node does not close the HTTP/1.1 responses that are queued
+    // behind another.
     setImmediate(() => {
       for (const meter of this.#open) if (meter.peer === peer) meter.close();
     });
   }
 
-  /** Returns nothing if there is no memory even to refuse the call. The transport must close the meter. */
+  /**
+   * Returns undefined if there is not even memory to refuse the call. Otherwise the wire must close the meter when it
+   * is done.
+   */
   open(options: MeterOptions): Meter | undefined {
     const { charges } = this;
     const { overheadBytes, priority } = options;
@@ -71,11 +76,11 @@ export class Meters {
     const admit = (): boolean => charges.raise(overhead, overheadBytes, priority);
     let { refusal } = options;
     if (!refusal && !admit()) {
-      this.#endStalled(priority === "control" ? this.#tickMs : this.#patienceMs, admit);
+      this.#endStalled(priority === "control" ? this.#tickMs : this.#stallLimitMs, admit);
       if (!admit()) refusal = charges.budget.shortage(overheadBytes, "another call");
     }
     if (refusal && !charges.raise(overhead, overheadBytes, "refusal")) return undefined;
-    this.garbage.noteUse(overheadBytes);
+    this.gc.noteUse(overheadBytes);
     const meter = new Meter(this, { ...options, refusal }, overhead, this.#opened++);
     this.#open.add(meter);
     return meter;
@@ -85,16 +90,19 @@ export class Meters {
     this.#open.delete(meter);
   }
 
-  /** The clock runs while any call waits for its caller or for memory. */
+  /** Starts the shared timer, which runs only while some call waits for its caller or for memory. */
   startClock(): void {
     this.#clock ??= setInterval(() => this.#tick(), this.#tickMs).unref();
   }
 
-  /** Time is counted in ticks, so that a pause of the agent or of the whole guest is not held against a caller. */
+  /**
+   * Time is counted in ticks and not by the clock, so that a pause of the agent or of the whole guest is not blamed on
+   * a caller.
+   */
   #tick(): void {
     let timed = this.queue.size > 0;
     for (const meter of this.#open) if (!this.queue.has(meter) && meter.tick(this.#tickMs)) timed = true;
-    if (this.queue.size > 0) this.#endStalled(this.#patienceMs, () => false);
+    if (this.queue.size > 0) this.#endStalled(this.#stallLimitMs, () => false);
     this.queue.tick(this.#tickMs);
     if (timed) return;
     clearInterval(this.#clock);
@@ -104,7 +112,7 @@ export class Meters {
   #endStalled(longerThanMs: number, enough: () => boolean): void {
     for (const meter of this.#open) {
       if (meter.stalledMs <= longerThanMs || this.queue.has(meter)) continue;
-      meter.giveWay();
+      meter.evict();
       if (enough()) return;
     }
   }

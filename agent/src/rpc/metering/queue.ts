@@ -1,8 +1,18 @@
-// Calls that find no room wait here in turn, for as long as other calls hold memory that they will soon give back.
+// The queue in which calls wait for memory. A call's request for memory is a "claim". A claim that cannot be met at
+// once waits for as long as other calls hold memory that they will soon release, and is otherwise refused.
+//
+// - Claims are served oldest call first, in two lines: bulk claims, and small ones. A control call may pass other small
+//   claims.
+// - The first bulk claim prefers to wait until it leaves headroom (see `Charges.leavesHeadroom`). After `stallLimitMs`
+//   it accepts any free memory, and later bulk claims that do leave headroom may pass it.
+// - No claim waits longer than `maxWaitMs`.
 import { Fault } from "../../fault.ts";
 import { Charge, type Charges, type Priority } from "./charges.ts";
 
-/** Large needs do not wait for less than this: some small call is always on its way. */
+/**
+ * A bulk claim waits only if at least this much is about to be released. Some small call is nearly always in progress,
+ * and is not worth waiting for.
+ */
 const WORTH_WAITING_BYTES = 256 * 1024;
 
 /** A call, as the queue sees it. */
@@ -17,27 +27,27 @@ export interface Claim {
   charge: Charge;
   total: number;
   priority: Priority;
-  /** For the refusal, such as "this request". */
+  /** Names the need in a refusal's message, such as "this request". */
   what: string;
-  /** What the transport holds of the request while nobody reads it. */
+  /** How much of the request the transport may buffer during the wait. That memory is charged too. */
   unreadBytes: number;
 }
 
 interface Waiter extends Claim {
   unread: Charge;
   waitedMs: number;
-  /** How long it has been the first large claim, or undefined if it has not been. */
+  /** How long it has been first in the line of bulk claims, or undefined if it has never been first. */
   firstMs: number | undefined;
   resolve(): void;
   reject(fault: Fault): void;
 }
 
 export interface QueueOptions {
-  /** How long the first large claim holds out for headroom, and keeps later ones behind it. */
-  patienceMs: number;
+  /** How long the first bulk claim waits for headroom, and blocks the bulk claims behind it. */
+  stallLimitMs: number;
   maxWaitMs: number;
-  /** What the calls that are not waiting will soon give back, apart from this one. */
-  comingBytes(except: Claimant): number;
+  /** The memory that will soon be released by the calls that are not queued, other than `except`. */
+  soonFreedBytes(except: Claimant): number;
 }
 
 export class MemoryQueue {
@@ -59,18 +69,21 @@ export class MemoryQueue {
     return this.#waiters.has(claimant);
   }
 
-  /** Returns nothing if the claim is met at once. Throws or rejects if it cannot be met. A call has one claim at a time. */
+  /**
+   * Returns undefined if the claim is met at once, and a promise if it has to wait. Throws or rejects if it cannot be
+   * met. A call may have only one claim at a time.
+   */
   claim(claim: Claim): Promise<void> | undefined {
-    const verdict = claim.priority === "bulk" && this.#bulkWaiters > 0 ? "wait" : this.#judge(claim, 0);
-    if (verdict === "met") return undefined;
+    const outcome = claim.priority === "bulk" && this.#bulkWaiters > 0 ? "wait" : this.#tryClaim(claim, 0);
+    if (outcome === "met") return undefined;
     const unread = new Charge();
     const mayWait =
-      verdict === "wait" &&
+      outcome === "wait" &&
       !this.has(claim.claimant) &&
       (claim.unreadBytes === 0 || this.#unreadBytes < this.charges.budget.limit / 4) &&
       this.charges.raise(unread, claim.unreadBytes, "ordinary");
     if (!mayWait) {
-      // A call that is under way goes ahead of its turn sooner than fail.
+      // A call that already holds bulk memory may jump the queue rather than fail.
       if (claim.charge.bulkBytes > 0 && this.charges.raise(claim.charge, claim.total, claim.priority)) return undefined;
       throw this.#refusal(claim);
     }
@@ -87,7 +100,7 @@ export class MemoryQueue {
     if (waiter) this.#remove(waiter).reject(new Fault("ABORTED", "the caller left"));
   }
 
-  /** Call it when memory has been given back. */
+  /** Schedules a review of the waiting claims. Call it whenever memory has been released. */
   reviewSoon(): void {
     if (this.#reviewDue || this.#waiters.size === 0) return;
     this.#reviewDue = true;
@@ -105,48 +118,52 @@ export class MemoryQueue {
     this.reviewSoon();
   }
 
-  /** The oldest call goes first, except that a connection which has left answers unread goes after the others. */
+  /**
+   * Tries the waiting claims, oldest call first. Calls on a connection that has left answers unread go after the
+   * others.
+   */
   #review(): void {
-    const inTurn = [...this.#waiters.values()].sort(
+    const inOrder = [...this.#waiters.values()].sort(
       ({ claimant: a }, { claimant: b }) => a.peer.unreadAnswers - b.peer.unreadAnswers || a.order - b.order,
     );
-    const { patienceMs, maxWaitMs } = this.options;
+    const { stallLimitMs, maxWaitMs } = this.options;
     let firstBulk: Waiter | undefined;
     let smallMustWait = false;
-    for (const waiter of inTurn) {
+    for (const waiter of inOrder) {
       if (!this.has(waiter.claimant)) continue;
       const { charge, total, priority } = waiter;
-      let verdict: Verdict = "wait";
+      let outcome: Outcome = "wait";
       if (waiter.waitedMs > maxWaitMs) {
-        verdict = this.charges.raise(charge, total, priority) ? "met" : "refused";
+        outcome = this.charges.raise(charge, total, priority) ? "met" : "refused";
       } else if (priority !== "bulk") {
-        if (!smallMustWait || priority === "control") verdict = this.#judge(waiter, 0);
-        smallMustWait ||= verdict === "wait";
+        if (!smallMustWait || priority === "control") outcome = this.#tryClaim(waiter, 0);
+        smallMustWait ||= outcome === "wait";
       } else if (!firstBulk) {
         waiter.firstMs ??= 0;
-        verdict = this.#judge(waiter, waiter.firstMs);
-        if (verdict === "wait") firstBulk = waiter;
-      } else if ((firstBulk.firstMs ?? 0) > patienceMs && this.#meetWithHeadroom(waiter)) {
-        verdict = "met";
+        outcome = this.#tryClaim(waiter, waiter.firstMs);
+        if (outcome === "wait") firstBulk = waiter;
+      } else if ((firstBulk.firstMs ?? 0) > stallLimitMs && this.#meetWithHeadroom(waiter)) {
+        outcome = "met";
       }
-      if (verdict === "met") this.#remove(waiter).resolve();
-      else if (verdict === "refused") this.#remove(waiter).reject(this.#refusal(waiter));
+      if (outcome === "met") this.#remove(waiter).resolve();
+      else if (outcome === "refused") this.#remove(waiter).reject(this.#refusal(waiter));
     }
   }
 
-  /** For a claim whose turn it is. */
-  #judge(claim: Claim, firstMs: number): Verdict {
+  /** Tries to meet a claim that is first in its line, and otherwise decides whether it should wait or be refused. */
+  #tryClaim(claim: Claim, firstMs: number): Outcome {
     const { charges, options } = this;
     const { charge, total, priority } = claim;
     if (priority !== "bulk") {
       if (charges.raise(charge, total, priority)) return "met";
-      return options.comingBytes(claim.claimant) > 0 ? "wait" : "refused";
+      return options.soonFreedBytes(claim.claimant) > 0 ? "wait" : "refused";
     }
     if (this.#meetWithHeadroom(claim)) return "met";
-    const coming = options.comingBytes(claim.claimant);
+    const soonFreed = options.soonFreedBytes(claim.claimant);
     const roomWillCome = (): boolean =>
-      coming >= WORTH_WAITING_BYTES && charges.budget.used - coming + total - charge.bytes <= charges.budget.limit;
-    const goesNow = !roomWillCome() || (firstMs > options.patienceMs && charges.budget.hasFree(total - charge.bytes));
+      soonFreed >= WORTH_WAITING_BYTES &&
+      charges.budget.used - soonFreed + total - charge.bytes <= charges.budget.limit;
+    const goesNow = !roomWillCome() || (firstMs > options.stallLimitMs && charges.budget.hasFree(total - charge.bytes));
     if (goesNow && charges.raise(charge, total, priority)) return "met";
     return roomWillCome() ? "wait" : "refused";
   }
@@ -169,4 +186,4 @@ export class MemoryQueue {
   }
 }
 
-type Verdict = "met" | "wait" | "refused";
+type Outcome = "met" | "wait" | "refused";

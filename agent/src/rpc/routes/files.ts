@@ -4,13 +4,13 @@ import { type BatchRequest, FileService, MAX_DIRECTORY_PAGE, MAX_READ_BYTES } fr
 import type { Agent } from "../../agent.ts";
 import { type Route, serverStreaming, unary } from "../route.ts";
 
-/** What a file's description, or the result of one call of a batch, usually takes. */
+/** The typical encoded size of a file's description, or of the result of one call in a batch. */
 const ENTRY_BYTES = 512;
 
-/** What the meter needs to know of these methods. See `Route`. */
+/** The metering options of these methods. `Route` explains each. */
 const TRAITS = new Map<DescMethod, object>([
   [FileService.method.batch, { borrows: true, answerBytes: batchAnswerBytes }],
-  [FileService.method.readStream, { givesWay: true }],
+  [FileService.method.readStream, { evictable: true }],
 ]);
 
 export function fileRoutes({ files }: Agent): Route[] {
@@ -45,7 +45,10 @@ export function fileRoutes({ files }: Agent): Route[] {
   return routes.map((route) => ({ ...route, ...TRAITS.get(route.method) }));
 }
 
-/** About the most that a batch's answer takes in JSON. A batch that asks for too much is for its handler to refuse. */
+/**
+ * Estimates the largest JSON answer of a batch. The estimate is capped, because the handler refuses a batch that asks
+ * for more.
+ */
 function batchAnswerBytes({ calls }: BatchRequest): number {
   let dataBytes = 0;
   let entries = calls.length;

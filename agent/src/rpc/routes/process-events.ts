@@ -6,11 +6,11 @@ import { startForStream, withExecutionFacts } from "../../engine/calls/starting.
 import { Reader } from "../../engine/reader.ts";
 import { Fault, invalid } from "../../fault.ts";
 import type { EventCall } from "../route.ts";
-import { checkedStart, fromAck, fromSpawn, fromWriteInput, meaning } from "./requests.ts";
+import { checkedStart, fromAck, fromEnum, fromSpawn, fromWriteInput } from "./requests.ts";
 
 const AUTO_ACK = { [AckMode.UNSPECIFIED]: true, [AckMode.AUTO]: true, [AckMode.MANUAL]: false };
 
-/** A Stream call, or an Attach call, whose first message is a Stream's. */
+/** A Stream call or an Attach call. An Attach begins with the same message as a Stream, and may then send more. */
 export class ProcessEventCall implements EventCall {
   #id = "";
   #isStart = false;
@@ -45,7 +45,7 @@ export class ProcessEventCall implements EventCall {
     const which = request.execution;
     this.#isStart = which.case === "start";
     this.#id = which.case === "start" ? which.value.id : (which.value ?? "");
-    const autoAck = meaning("ack_mode", AUTO_ACK, request.ackMode);
+    const autoAck = fromEnum("ack_mode", AUTO_ACK, request.ackMode);
     const { execution, caller } = this.#find(request);
     this.#id = execution.record.id;
     const options = {
@@ -64,7 +64,10 @@ export class ProcessEventCall implements EventCall {
     return this.#isStart ? execution.untilStarted(call).then(() => reader) : Promise.resolve(reader);
   }
 
-  /** The execution, and as whom this stream reads it: undefined for an observer. */
+  /**
+   * Finds or starts the execution. `caller` identifies the owner that this stream reads as, and is undefined for an
+   * observer.
+   */
   #find(request: StreamRequest): ReturnType<typeof startForStream> {
     const { engine } = this.agent;
     const which = request.execution;

@@ -22,7 +22,7 @@ export function processRoutes(agent: Agent): Route[] {
   const { engine } = agent;
   const { method } = ProcessService;
 
-  /** A call about one execution. */
+  /** Builds the route of a call about one execution. Its errors say what is known about that execution. */
   const route = <I extends DescMessage, O extends DescMessage>(
     desc: DescMethodUnary<I, O>,
     handle: Parameters<typeof unary<I, O>>[1],

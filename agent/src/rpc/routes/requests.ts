@@ -1,4 +1,4 @@
-// From the schema's request messages to the engine's terms.
+// Converts the schema's request messages to the engine's types.
 import type { OsString } from "@guestwire/linux";
 import {
   type AckRequest,
@@ -36,8 +36,8 @@ const SCOPES = {
   [SignalScope.TREE]: "tree",
 } as const;
 
-/** An enum value from a later revision is refused, never taken for the default. */
-export function meaning<T extends object>(field: string, table: T, value: keyof T): T[keyof T] {
+/** Looks up an enum value in `table`. A value from a later revision is refused, and never treated as the default. */
+export function fromEnum<T extends object>(field: string, table: T, value: keyof T): T[keyof T] {
   if (value in table) return table[value];
   throw invalid(field, `has the unknown value ${String(value)}`);
 }
@@ -47,11 +47,11 @@ export function fromExec(request: ExecRequest): StartRequest {
     kind: "captured",
     stdin: request.stdin,
     maxOutputBytes: optionalNumber(request.maxOutputBytes),
-    truncate: meaning("on_overflow", TRUNCATES, request.onOverflow),
+    truncate: fromEnum("on_overflow", TRUNCATES, request.onOverflow),
   });
 }
 
-/** `streamed` says that the call itself is the owner's stream. */
+/** `streamed` is true for a start inside a Stream or Attach call, which is then the owner's stream. */
 export function fromSpawn(request: SpawnRequest, streamed: boolean): StartRequest {
   const { terminal } = request;
   return fromStart(request, streamed, {
@@ -63,7 +63,7 @@ export function fromSpawn(request: SpawnRequest, streamed: boolean): StartReques
   });
 }
 
-/** Refuses a start that needs, or says that it relies on, what the agent does not have. */
+/** Throws if the start needs a capability that the agent lacks, or lists one in `required`. */
 export function checkedStart(
   { capabilities }: Agent,
   request: StartRequest,
@@ -109,7 +109,7 @@ export function fromSignal({ signal, scope, requestId }: SignalRequest): SignalO
       `${quote(String(signal.value))} is not a Linux signal: give a name such as SIGINT, or a number`,
     );
   checkRange("number", number, 1, MAX_SIGNAL);
-  return { signal: number, scope: meaning("scope", SCOPES, scope), requestId };
+  return { signal: number, scope: fromEnum("scope", SCOPES, scope), requestId };
 }
 
 function fromStart(
@@ -139,7 +139,7 @@ function fromStart(
     noTimeout: request.noTimeout,
     killGraceMs: request.killGraceMs,
     abandonAfterMs: request.neverAbandon ? Infinity : (request.abandonAfterMs ?? (cannotResume ? 0 : undefined)),
-    afterExit: meaning("after_exit", AFTER_EXIT, request.afterExit),
+    afterExit: fromEnum("after_exit", AFTER_EXIT, request.afterExit),
     mergeStderr: request.mergeStderr,
     limits: { memoryBytes: optionalNumber(limits?.memoryBytes), pids: limits?.pids, cpus: limits?.cpus },
     rlimits: limits?.rlimits ?? {},

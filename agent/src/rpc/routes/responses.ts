@@ -1,4 +1,4 @@
-// From the engine's terms to the schema's response messages.
+// Converts the engine's types to the schema's response messages.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { WaitStatus } from "@guestwire/linux";
@@ -29,7 +29,7 @@ import type { Result } from "../route.ts";
 /** A result of up to this size is copied into its answer. */
 const SMALL_RESULT_BYTES = 16 * 1024;
 
-/** `outputBytes` is for an answer that does not reach as far as the log does. */
+/** Pass `outputBytes` if the answer covers less output than the log holds. */
 export function toRecord(
   execution: Execution,
   outputBytes = execution.logEnd,

@@ -16,12 +16,12 @@ import { UNREAD_BYTES } from "../metering/meter.ts";
 import { pathOf, type Route, streaming, unary } from "../route.ts";
 
 const WATCH_INTERVAL_MS = 500;
-/** The descriptors of the schema, in each form that they take on their way out. */
+/** The memory for the schema's descriptors, in all the encodings that exist while they are being sent. */
 const REFLECTION_ANSWER_BYTES = 256 * 1024;
 const MAX_REFLECTION_REQUEST_LENGTH = 4096;
 const REFLECTION_PATH = pathOf(ServerReflection.method.serverReflectionInfo);
 
-/** Older tools ask under this name, with the same messages. */
+/** Older tools call reflection as v1alpha, with the same messages. */
 export const REFLECTION_ALIAS = { path: REFLECTION_PATH.replace(".v1.", ".v1alpha."), of: REFLECTION_PATH };
 
 export function standardRoutes(agent: Agent, own: readonly DescService[]): Route[] {
@@ -39,7 +39,7 @@ export function standardRoutes(agent: Agent, own: readonly DescService[]): Route
     });
     return {
       receive: (request) => {
-        // The answer repeats the request.
+        // The request's size is limited because the answer echoes it.
         if (JSON.stringify(request).length > MAX_REFLECTION_REQUEST_LENGTH)
           throw new Fault("INVALID_ARGUMENT", "the request is too long");
         reflect ??= reflector(services);
@@ -101,7 +101,7 @@ function reflector(services: readonly DescService[]): (request: ServerReflection
       case "fileByFilename":
         return describe(files.find(({ proto }) => proto.name === asked.value));
       case "fileContainingSymbol":
-        // A method or a field is found by what holds it.
+        // The registry does not list methods and fields, so those are found through the name of their parent.
         return describe((registry.get(asked.value) ?? registry.get(asked.value.replace(/\.[^.]*$/, "")))?.file);
       case "allExtensionNumbersOfType":
         return registry.getMessage(asked.value)

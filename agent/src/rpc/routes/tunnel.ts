@@ -5,7 +5,10 @@ import { endpointOf, waitForPort } from "../../tunnel/endpoint.ts";
 import { Tunnel } from "../../tunnel/tunnel.ts";
 import { type Route, serverStreaming, streaming, unary } from "../route.ts";
 
-/** A tunnel charges for less than the window that a stalled one holds beside its message. */
+/**
+ * A stalled tunnel holds a flow-control window in addition to its message. This is the part that the tunnel itself does
+ * not charge for.
+ */
 const UNCHARGED_TUNNEL_BYTES = 48 * 1024;
 
 export function tunnelRoutes({ engine, listeners }: Agent): Route[] {

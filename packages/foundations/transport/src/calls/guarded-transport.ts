@@ -108,6 +108,8 @@ export class Guard {
       if (type.split(";")[0] !== (unary ? "application/proto" : "application/connect+proto")) {
         throw brokenAnswer(`it answered with ${JSON.stringify(type.slice(0, 100))}; is it an agent?`);
       }
+      // The headers of a unary answer are its first bytes. A stream reports each chunk as it is read.
+      if (unary) this.watch.onBytes?.();
       return { ...response, body: this.#remembering(unary ? this.#message(response) : this.#messages(body)) };
     } catch (error) {
       this.#failure = error;

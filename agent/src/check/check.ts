@@ -1,4 +1,5 @@
-// `--check`: what this guest lacks, and what follows from it. It changes nothing, and listens nowhere.
+// `guestwire-agent --check`: reports what this guest lacks, and the effect of each lack. It changes nothing, and
+// listens nowhere.
 import { accessSync, closeSync, constants, existsSync, openSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { openPty } from "@guestwire/linux";
@@ -17,10 +18,10 @@ import { lookAtWorkspace } from "./workspace.ts";
 
 interface Check {
   name: string;
-  /** Throws what is lacking. */
+  /** Throws an error that says what is lacking. */
   look(): unknown;
   effect: string;
-  /** The agent cannot serve without it. */
+  /** True if the agent cannot serve without it. */
   fatal: boolean;
 }
 
@@ -136,7 +137,10 @@ function lookAtCgroups(setting: string | undefined): void {
   demand(controllers.length === 3, `of memory, pids and cpu, ${root.path} has ${controllers.join(" and ") || "none"}`);
 }
 
-/** An agent that is told to use cgroups does not go on without them, except where "delegated" finds no cgroup v2. */
+/**
+ * These checks are fatal, because an agent that is told to use cgroups does not run without them. The exception is
+ * "delegated" on a guest without cgroup v2.
+ */
 function cgroupRootChecks(setting: string | undefined): Check[] {
   if (!setting || (setting === "delegated" && !isCgroup2(CGROUP_MOUNT))) return [];
   const lookAtFolder = (): void => {

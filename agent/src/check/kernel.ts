@@ -1,5 +1,6 @@
-// Each function makes the system calls that a part of the agent relies on, and throws if one is refused. A version number
-// would not tell: vendors add calls to old kernels, and a kernel's configuration or a seccomp filter takes them away.
+// Each function makes the system calls that one part of the agent relies on, and throws if one is refused. The kernel's
+// version number would not tell, because vendors backport calls to old kernels, and a kernel's configuration or a
+// seccomp filter can remove them.
 
 import { openSync } from "node:fs";
 import {
@@ -35,8 +36,9 @@ export function tryPidfds(): void {
 }
 
 /**
- * Runs the keeper, with a second keeper as the command that it is to keep. That one has no command and exits at once,
- * and the first passes its code on. By then the first has become a subreaper, and made its thread and its socket.
+ * Runs the keeper, with a second keeper as its serving process. The second has no command and exits at once, and the
+ * first exits with the same code. By then the first has become a subreaper and created its thread and its socket, which
+ * is what this tests.
  */
 export async function tryKeeper(): Promise<void> {
   const { read, write } = openPipe();
@@ -60,7 +62,10 @@ export async function tryKeeper(): Promise<void> {
   }
 }
 
-/** A kernel that can start a process in a cgroup sees that / is none, and so starts nothing. */
+/**
+ * Tries to start a process with / as its cgroup. A kernel that supports CLONE_INTO_CGROUP fails that with EBADF, so
+ * nothing is ever started.
+ */
 export async function tryStartInCgroup(): Promise<void> {
   const cgroup = new Descriptor(openSync("/", "r"));
   const outcome = await start({ paths: ["/"], argv: ["/"], env: [], stdio: [undefined, undefined, undefined], cgroup });
@@ -70,7 +75,10 @@ export async function tryStartInCgroup(): Promise<void> {
   }
 }
 
-/** The newest calls that the file service makes. With an empty path they change nothing, and ENOENT is no refusal. */
+/**
+ * Tries the newest system calls that the file service makes. With an empty path they change nothing, and ENOENT shows
+ * that the call is allowed.
+ */
 export async function tryFileCalls(): Promise<void> {
   const calls: Record<string, FileCall> = {
     statx: fileCall.status(AT_FDCWD, "", false, new FileStatus()),

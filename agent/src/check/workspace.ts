@@ -1,14 +1,17 @@
-// Foresees what `ensureWorkspace` will do as the agent starts, without doing it.
+// Predicts whether `ensureWorkspace` will succeed when the agent starts, without changing anything.
 import { accessSync, closeSync, constants, lstatSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { AT_FDCWD, type Credentials, fileCall, makeCalls, O_PATH, SystemError } from "@guestwire/linux";
 import { errnoOf, messageOf } from "../fault.ts";
 import { mayWrite, openForChown } from "../workspace.ts";
 
-/** proc and sysfs, by their magic numbers. They tell root that it may write, and then let it create nothing. */
+/** The magic numbers of proc and sysfs. They tell root that it may write, but let it create nothing. */
 const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572];
 
-/** Throws unless the default user will be able to write in the workspace. With no `user`, that is the agent's own. */
+/**
+ * Throws unless the default user will be able to write in the workspace. If `user` is undefined, the default user is
+ * the agent's own.
+ */
 export async function lookAtWorkspace(path: string, user: Credentials | undefined): Promise<void> {
   const existing = nearestExisting(path);
   const who = `uid ${user?.uid ?? process.getuid?.()}`;
@@ -42,7 +45,7 @@ function nearestExisting(path: string): string {
   }
 }
 
-/** Asks the kernel with the user's own rights. A path that ends in "/." needs the right to enter its folder too. */
+/** Tests access with the user's own rights. A path that ends in "/." also tests the right to enter that folder. */
 async function demandAccess(user: Credentials, path: string, need: "reach" | "write"): Promise<void> {
   const bytes = Buffer.from(path).toString("latin1");
   const call = need === "write" ? fileCall.mayWrite(AT_FDCWD, bytes) : fileCall.open(AT_FDCWD, bytes, O_PATH);

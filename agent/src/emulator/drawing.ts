@@ -1,5 +1,5 @@
-// The bytes that give a fresh terminal an emulator's state. What is as on a fresh terminal is left out, so the drawing of
-// a few plain lines is just those lines.
+// Produces a "drawing": the bytes that give a fresh terminal the same state as an emulator. State that a fresh terminal
+// has anyway is left out, so the drawing of a few plain lines is just those lines.
 import type { TerminalModes } from "@guestwire/protocol/terminal";
 import type { IBuffer, IBufferCell, Terminal } from "@xterm/headless";
 import { type BufferState, type Charset, internalsOf, type Pen } from "./internals.ts";
@@ -13,7 +13,7 @@ export interface Detail {
   text: "styled" | "plain" | "none";
 }
 
-/** It is cut short, and of no use, if it is longer than `maxLength`. */
+/** If the drawing would be longer than `maxLength`, the result is truncated and must not be used. */
 export function draw(terminal: Terminal, modes: TerminalModes, detail: Detail, maxLength: number): Buffer {
   const { buffers, _inputHandler } = internalsOf(terminal);
   const { normal, active } = terminal.buffer;
@@ -31,11 +31,11 @@ export function draw(terminal: Terminal, modes: TerminalModes, detail: Detail, m
   if (layout || !placed) text += layout + cursor(terminal);
   const pen = penSequence(_inputHandler._curAttrData);
   text += (pen === PLAIN ? "" : pen) + charsets(terminal);
-  // Last, since some of the modes change what writing does.
+  // The modes are restored last, because some of them change the effect of writing.
   return Buffer.concat([Buffer.from(text), Buffer.from(modes.restoring, "latin1")]);
 }
 
-/** `placed` says that it leaves the cursor where it belongs. */
+/** Draws a buffer's text. `placed` is true if that leaves the cursor at its correct position. */
 function content(
   { cols, rows }: Terminal,
   buffer: IBuffer,
@@ -46,7 +46,7 @@ function content(
   const { baseY, cursorX, cursorY } = buffer;
   const from = Math.max(baseY - detail.scrollbackLines, 0);
   let to = baseY + rows;
-  // Below scrollback, even blank rows are needed to push it off the screen.
+  // Trailing blank rows are left out, unless there is scrollback, which they are needed to push off the screen.
   while (from === baseY && to > baseY + cursorY + 1 && isBlank(buffer, to - 1, cols)) to--;
   const { text, column } = drawLines(buffer, { from, to, cols, styled: detail.text === "styled" }, maxLength);
   return { text, placed: to === baseY + cursorY + 1 && column === cursorX };
@@ -62,7 +62,9 @@ function savedCursor(buffer: IBuffer, state: BufferState): string {
   return fresh ? "" : asSaved(buffer, state, "\x1b7");
 }
 
-/** Writes `saving` with the cursor, pen and character set that were saved. */
+/**
+ * Sets the cursor, pen and character set to their saved values, and then writes `saving`, the sequence that saves them.
+ */
 function asSaved(buffer: IBuffer, state: BufferState, saving: string): string {
   const place = moveTo(state.savedX, Math.max(state.savedY - buffer.baseY, 0));
   const charset = `\x1b(${nameOf(state.savedCharset)}`;
@@ -87,7 +89,8 @@ function cursor(terminal: Terminal): string {
   const { cursorX, cursorY, baseY } = buffer.active;
   const y = cursorY - (modes.originMode ? internalsOf(terminal).buffers.active.scrollTop : 0);
   if (cursorX < cols) return moveTo(cursorX, y);
-  // The next character goes on the next row. Only writing in the last column brings a terminal to that state.
+  // The cursor is past the last column, waiting to wrap. The only way to reach that state is to write the last cell
+  // again.
   const line = buffer.active.getLine(baseY + cursorY);
   const x = line?.getCell(cols - 1)?.getWidth() === 0 ? cols - 2 : cols - 1;
   const cell = line?.getCell(x) as IBufferCell & Pen;
@@ -103,7 +106,7 @@ function charsets(terminal: Terminal): string {
   return designations.join("") + ["", "\x0e", "\x1bn", "\x1bo"][glevel];
 }
 
-/** Line drawing, British or ASCII. Terminals no longer have the other national sets. */
+/** Names a character set: line drawing, British or ASCII. Today's terminals lack the other national sets. */
 function nameOf(charset: Charset): string {
   if (charset?.q === "─") return "0";
   return charset?.["#"] === "£" ? "A" : "B";

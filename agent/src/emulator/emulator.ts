@@ -1,5 +1,5 @@
-// The entry point of guestwire-agent-emulator.cjs. It is a file of its own, so that only an agent which needs a terminal's
-// screen ever holds it. Output is given as Latin-1 text, with one character for each byte.
+// The entry point of guestwire-agent-emulator.cjs. It is bundled separately, so that an agent loads it only when it
+// needs a terminal's screen. Output is passed in as Latin-1 text, with one character for each byte.
 import { setImmediate } from "node:timers/promises";
 import { MAX_DRAWING_BYTES } from "@guestwire/protocol/limits";
 import {
@@ -22,19 +22,22 @@ const MAX_SIZE = { cols: 1000, rows: 250 };
 const SCROLLBACK_LINES = 1000;
 const CELL_BYTES = 12;
 const LINE_BYTES = 512;
-/** After this long, the agent's other work gets a turn. */
+/** After emulating for this long, it yields to the event loop. */
 const TURN_MS = 2;
-/** Four bytes can erase every cell, so the larger the screen is, the fewer are written between looks at the clock. */
+/**
+ * Output is written in slices, and the clock is checked between them. Four bytes can erase every cell, so a larger
+ * screen gets smaller slices.
+ */
 const SLICE = { minBytes: 64, maxBytes: 4096, bytesTimesCells: 8_000_000 };
 
 export class Emulator {
-  /** Gets what a terminal would answer to each query. */
+  /** Called with the reply that a terminal would send to each query in the output. */
   onAnswer: ((answer: string) => void) | undefined;
   readonly #terminal: Terminal;
   readonly #modes = new TerminalModes();
   readonly #filter = new SequenceFilter((sequence) => this.#tame(sequence));
 
-  /** About the most memory that its cells take. */
+  /** Estimates the most memory that the cells of a terminal of this size take. */
   static bytesFor(size: TerminalSize): number {
     const { cols, rows } = bounded(size);
     return (SCROLLBACK_LINES + 2 * rows) * (cols * CELL_BYTES + LINE_BYTES);
@@ -52,7 +55,7 @@ export class Emulator {
     return { cols: this.#terminal.cols, rows: this.#terminal.rows };
   }
 
-  /** The start of a sequence or character at the end of the output, which has had no effect yet. */
+  /** An incomplete sequence or character at the end of the output, which has had no effect yet. */
   get unfinished(): string {
     return this.#filter.unfinished;
   }
@@ -84,7 +87,10 @@ export class Emulator {
     this.#terminal.resize(cols, rows);
   }
 
-  /** Until the drawing `fits`, it leaves out the scrollback, then the styles, and then the text. */
+  /**
+   * Draws the screen. While the drawing is too large or `fits` refuses it, this leaves out the scrollback, then the
+   * styles, and then the text.
+   */
   draw(scrollbackLines = SCROLLBACK_LINES, fits: (bytes: number) => boolean = () => true): Buffer {
     const drawing = (detail: Detail): Buffer => draw(this.#terminal, this.#modes, detail, MAX_DRAWING_BYTES);
     const details: Detail[] = [
@@ -103,7 +109,10 @@ export class Emulator {
     this.#terminal.dispose();
   }
 
-  /** Strings draw nothing, so the emulator is spared them. */
+  /**
+   * Makes a sequence safe to emulate. Control strings, such as titles and images, draw nothing and are dropped. Counts
+   * are capped.
+   */
   #tame(sequence: string): string {
     this.#modes.observe(sequence);
     return isString(sequence) ? "" : withBoundedCounts(sequence, this.#terminal);

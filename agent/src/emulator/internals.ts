@@ -1,9 +1,10 @@
-// The state of @xterm/headless that its public API leaves out. Its version is pinned, and emulator.test.ts uses all of this.
+// The state of @xterm/headless that its public API does not expose. The package's version is pinned, and
+// emulator.test.ts exercises all of this.
 import type { IBufferCell, Terminal } from "@xterm/headless";
 
 /** The colours and styles of a cell, or those in which the next character will be written. */
 export interface Pen extends Omit<IBufferCell, "getWidth" | "getChars" | "getCode"> {
-  /** With `bg`, all of the pen but the underline's style and colour. Both are 0 by default. */
+  /** `fg` and `bg` together encode the whole pen, except the underline's style and colour. Both are 0 by default. */
   fg: number;
   bg: number;
   hasExtendedAttrs(): number;
@@ -28,7 +29,7 @@ export interface BufferState {
 }
 
 interface Internals {
-  /** The public `write` works in timers, in slices of a length that it chooses. */
+  /** Writes synchronously. The public `write` uses timers, and chooses its own slice length. */
   writeSync(bytes: Uint8Array): void;
   buffers: Record<"normal" | "active", BufferState>;
   _inputHandler: { _curAttrData: Pen };

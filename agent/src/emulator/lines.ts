@@ -17,8 +17,8 @@ export interface LineRange {
 }
 
 /**
- * Draws from the first column with a plain pen, and ends with a plain pen in the last line. `column` is where the cursor
- * then is. It stops early once the text is longer than `maxLength`.
+ * Draws a range of lines. It assumes that the cursor is in the first column with a plain pen, and leaves a plain pen
+ * and the cursor at `column` of the last line. It stops early once the text is longer than `maxLength`.
  */
 export function drawLines(buffer: IBuffer, range: LineRange, maxLength: number): { text: string; column: number } {
   const { from, to, cols, styled } = range;
@@ -69,7 +69,7 @@ export function charactersOf(cell: IBufferCell): string {
   return characters.slice(0, MAX_CELL_LENGTH).replace(/[\ud800-\udbff]$/, "");
 }
 
-/** Sets the pen, whatever it was. */
+/** Returns the sequence that sets this pen, whatever the current one is. */
 export function penSequence(pen: Pen): string {
   const underline = pen.getUnderlineStyle();
   const codes = [
@@ -89,7 +89,7 @@ export function penSequence(pen: Pen): string {
   return codes.length > 0 ? `\x1b[0;${codes.join(";")}m` : PLAIN;
 }
 
-/** The emulator's colour modes. The one that is left is the 16 basic colours. */
+/** Two of xterm.js's colour modes. The remaining mode is the 16 basic colours. */
 const [PALETTE_256, RGB] = [0x2000000, 0x3000000];
 
 function colourCode(base: number, colour: number, mode: number): string {
@@ -110,7 +110,10 @@ function channelsOf(colour: number): number[] {
   return [(colour >> 16) & 0xff, (colour >> 8) & 0xff, colour & 0xff];
 }
 
-/** The column from which the line is only erased, in one background. It leaves one of the line's cells in `cell`. */
+/**
+ * Returns the column from which the rest of the line is blank, in a single background colour. As a side effect, it
+ * loads one of the line's cells into `cell`.
+ */
 function endOfContent(line: IBufferLine, cols: number, cell: Cell): number {
   line.getCell(cols - 1, cell);
   const { bg } = cell;
@@ -121,7 +124,10 @@ function endOfContent(line: IBufferLine, cols: number, cell: Cell): number {
   return 0;
 }
 
-/** Whether writing on, with this many columns left, takes a terminal to `next` by itself. */
+/**
+ * Whether a terminal wraps to the line `next` by itself when its first character is written with this many columns
+ * left.
+ */
 function wrapsInto(next: IBufferLine, columnsLeft: number, cell: Cell): boolean {
   next.getCell(0, cell);
   return cell.getCode() !== 0 && columnsLeft < cell.getWidth();

@@ -1,19 +1,25 @@
-// Most bulk output is lines that scroll out of sight at once. The emulator need not see those.
-// biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are this file's subject
+// Skips output that cannot affect the screen. Most bulk output is lines that scroll out of the scrollback at once, so
+// the emulator need not process them.
 
-/** Anything but text, a change of pen, or erasing the rest of a line. */
+/** Matches what may have a lasting effect: anything but text, a change of pen, or erasing the rest of a line. */
 const LASTING = /[\x0e\x0f]|\x1b(?!\[[\d;:]*m|\[0?K)/g;
 const PEN = /\x1b\[[\d;:]*m/g;
-/** If the pen was reset this near the end of the lines that are passed over, earlier changes need no looking for. */
+/**
+ * If the pen was reset within this distance of the end of the skipped lines, earlier changes of pen need not be
+ * searched for.
+ */
 const MAX_PEN_BYTES = 16 * 1024;
 
-/** Where the lines end that begin at `from` and do nothing but scroll. */
+/** Returns the end of the output that begins at `from` and does nothing but scroll. */
 export function endOfScrolling(text: string, from: number): number {
   LASTING.lastIndex = from;
   return LASTING.exec(text)?.index ?? text.length;
 }
 
-/** Where to go on in such `lines` so that `keptLines` of them remain, and the changes of pen before that. */
+/**
+ * Given such `lines`, returns the length that can be skipped so that `keptLines` lines remain, and the changes of pen
+ * in the skipped part.
+ */
 export function passOver(lines: string, keptLines: number): { length: number; pen: string } | undefined {
   let length = lines.length;
   for (let count = 0; count < keptLines && length > 0; count++) length = lines.lastIndexOf("\r\n", length - 1);

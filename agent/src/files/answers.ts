@@ -1,10 +1,14 @@
-// Remembers each change by its id, so that one that is sent again is not made again.
+// Makes file changes idempotent: it remembers the result of each change under the change's id, so that a retry gets the
+// first result and does not make the change again.
 //
-// That a change was made, or failed, is kept for id_memory_ms whatever happens: when there is no room for more ids, new
-// changes are refused. The rest of an answer (the written file's description, or the error) is much larger, and gives
-// way when memory is short. A repeat that needs it then gets an error that says how the change ended.
+// A result has two parts. The outcome (whether the change was made or failed) is small, and is always kept for
+// id_memory_ms. When there is no space for more outcomes, new changes are refused. The detail (the written file's
+// description, or the error) is much larger, and is dropped when memory is short. A retry that needs a dropped detail
+// gets EXPIRED, with a message that states the outcome.
 //
-// Both are in the shared memory, and the next serving process uses them where they lie.
+// Outcomes are stored in "generations". Each is a fixed-size hash table that takes new ids for a limited time, and is
+// later deleted as a whole. Outcomes and details both lie in the shared memory, where the next serving process uses
+// them as they are.
 import { hash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { ByteString } from "@guestwire/linux";
@@ -17,20 +21,20 @@ import type { ByteQueue } from "../memory/byte-queue.ts";
 import { isAscii } from "./byte-strings.ts";
 import { type IdHash, IdTable, SLOT_BYTES } from "./id-table.ts";
 
-/** The most of the budget that ids may take, the most that details may, and how much of these is never given up. */
+/** Shares of the budget: the most for ids, the most for details, and the amount of details that is never evicted. */
 const SHARES = { ids: 1 / 4, details: 1 / 8, safeDetails: 1 / 64 };
 const MIN_SLOTS = 256;
 const MAX_SLOTS = 65_536;
-/** A generation takes ids for this part of id_memory_ms, and is forgotten as a whole. */
+/** A generation accepts new ids for this fraction of id_memory_ms. */
 const GENERATION_SHARE = 1 / 10;
 const GENERATION_PREFIX = "file-ids/";
-/** A detail begins with its length. */
+/** Each stored detail begins with its length, in this many bytes. */
 const LENGTH_BYTES = 4;
 const NO_DETAIL = 0;
-/** When memory is short, details are given up this many bytes at a time. */
+/** When memory is short, the oldest details are evicted this many bytes at a time. */
 const DROP_BYTES = 1024;
 
-/** The number that is kept with an id has its outcome in the low bits, and above those a hash of its subject. */
+/** The value stored with an id holds the outcome in its low two bits, and a hash of the change's subject above them. */
 const OUTCOME = { done: 0, written: 1, failed: 2, writtenWithVersion: 3 };
 const OUTCOMES = 4;
 const ANY_SUBJECT = 0;
@@ -40,17 +44,22 @@ export type Answer = { file?: FileInfo; version?: string; replaced?: number };
 export interface Change {
   id: string;
   instanceId?: string;
-  /** Tells changes apart. With none, it matches any. */
+  /**
+   * The action and the path. It detects an id that is reused for a different change. If absent, it matches any change.
+   */
   subject?: string;
-  /** Whether the caller is told about the written file. A batch's is not. */
+  /** Whether the answer describes the written file. The answer of a write in a batch does not. */
   describesFile?: boolean;
 }
 
 interface StoredGeneration {
-  /** Where its table lies in the ledger of ids. */
+  /** The range that the generation's hash table occupies in the ledger of ids. */
   from: number;
   to: number;
-  /** Where its first detail lies in the ledger of details. An id's entry counts from here, and from 1. */
+  /**
+   * The offset of the generation's first detail in the ledger of details. An entry stores its detail's offset from
+   * here, plus 1.
+   */
   detailsFrom: number;
   closesAt: number;
 }
@@ -61,10 +70,13 @@ interface Generation extends StoredGeneration {
 
 export class Answers {
   readonly #underWay = new Map<string, { subject: number; answer: Promise<Answer> }>();
-  /** The oldest comes first. */
+  /** Oldest first. */
   readonly #generations: Generation[] = [];
   readonly #ids: ByteQueue;
-  /** Each is an error as JSON, or in binary a FileInfo, or for `writtenWithVersion` an EditResponse. */
+  /**
+   * Each detail is an error as JSON, a binary FileInfo (outcome `written`), or a binary EditResponse
+   * (`writtenWithVersion`).
+   */
   readonly #details: ByteQueue;
 
   constructor(private readonly context: Pick<AgentContext, "limits" | "budget" | "instanceId" | "memory">) {
@@ -81,7 +93,7 @@ export class Answers {
     });
   }
 
-  /** Makes the change, unless its id has been used. */
+  /** Makes the change, unless its id has been used before. In that case it returns the earlier result. */
   async once(change: Change, make: () => Promise<Answer>): Promise<Answer> {
     const { id, instanceId = "" } = change;
     if (id !== "") checkId(id);
@@ -91,7 +103,7 @@ export class Answers {
     return id === "" ? make() : this.record(change, make());
   }
 
-  /** Throws unless a change that is not known may begin. */
+  /** Throws unless a new change may begin: the instance id must match, and there must be space for its id. */
   admit(id: string, instanceId: string): void {
     this.checkInstance(instanceId);
     const { budget, limits } = this.context;
@@ -107,7 +119,7 @@ export class Answers {
     throw new Fault("INTERRUPTED", message, { field: "instance_id" });
   }
 
-  /** For a change that has been admitted, and is under way. */
+  /** Registers a change that has been admitted and is running, and stores its result when it settles. */
   record(change: Change, answer: Promise<Answer>): Promise<Answer> {
     const { id } = change;
     this.#underWay.set(id, { subject: hashOfSubject(change.subject), answer });
@@ -118,7 +130,7 @@ export class Answers {
       },
       (error) => {
         this.#underWay.delete(id);
-        // A change that was refused for lack of room is to be sent again.
+        // A refusal for lack of memory is not stored, because the caller is meant to retry under the same id.
         if (!(error instanceof Fault && error.code === "QUOTA_EXCEEDED")) this.#keepFailure(change, error);
       },
     );
@@ -126,8 +138,9 @@ export class Answers {
   }
 
   /**
-   * For a batch's write that is made together with others. Undefined if the id has been used, and otherwise what keeps
-   * the answer once the file is written. Until then, the caller must hold back other calls under that id.
+   * For a write on the batch fast path. Returns undefined if the id has been used. Otherwise it returns a function that
+   * stores the result, to be called once the file is written. Until then, the caller must block other calls with that
+   * id.
    */
   expectWrite(id: string, subject: string): (() => void) | undefined {
     const idHash = hashOf(id);
@@ -151,7 +164,10 @@ export class Answers {
     );
   }
 
-  /** Whether a caller that gives this id has been talking to this agent ever since it got it. */
+  /**
+   * Whether `instanceId` is the current one, which means that the agent has not restarted or been restored since the
+   * caller learned it.
+   */
   isThisInstance(instanceId: string): boolean {
     return instanceId === this.context.instanceId;
   }
@@ -202,12 +218,12 @@ export class Answers {
 
   #keep(idHash: IdHash, subject: string | undefined, outcome: number, detail: Uint8Array | undefined): void {
     const { ids, detailsFrom } = this.#openGeneration();
-    // The detail comes first, so that no id leads to one that a kill has cut short.
+    // The detail is stored before the id, so that a kill cannot leave an id that points to a partial detail.
     const place = detail ? this.#addDetail(detail) - detailsFrom + 1 : NO_DETAIL;
     ids.add(idHash, { value: hashOfSubject(subject) * OUTCOMES + outcome, detail: place });
   }
 
-  /** Returns its offset. */
+  /** Appends a detail, and returns its offset in the ledger. */
   #addDetail(detail: Uint8Array): number {
     const { budget } = this.context;
     const at = this.#details.end;
@@ -220,7 +236,10 @@ export class Answers {
     return at;
   }
 
-  /** One that filled up is followed by a larger one, so that an idle agent holds little and a busy one has few. */
+  /**
+   * Returns the generation that accepts new ids, creating one if needed. A generation that filled up is followed by a
+   * larger one, so an idle agent uses little memory and a busy one has few tables to search.
+   */
   #openGeneration(): Generation {
     const { budget, limits, memory } = this.context;
     const now = monotonicMs();
@@ -242,7 +261,7 @@ export class Answers {
     this.#generations.push(generation);
     const inMs = (time: number): number => Math.max(0, time - monotonicMs());
     const forgetsAt = stored.closesAt + this.context.limits.idMemoryMs;
-    // Two timers, since the sum may be too long for one.
+    // Two timers in sequence, because the total delay may exceed the maximum of one.
     const closed = (): void => void setTimeout(() => this.#forgetUpTo(generation), inMs(forgetsAt)).unref();
     setTimeout(closed, inMs(stored.closesAt)).unref();
     return generation;
@@ -276,7 +295,7 @@ function expired(id: string, ending: string): Fault {
 }
 
 function hashOf(text: ByteString): IdHash {
-  // Strings in and out cost a third of what buffers do.
+  // Hashing a string to a string costs a third of what it does with buffers.
   const digest = hash("sha256", isAscii(text) ? text : Buffer.from(text, "latin1"), "binary");
   const wordAt = (at: number): number =>
     (digest.charCodeAt(at) |

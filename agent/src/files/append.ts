@@ -1,7 +1,9 @@
-// Adds a staged content to the end of a file. The file is opened with O_APPEND, so what other programs append stays.
+// Appends a staged content to a file. The file is opened with O_APPEND, so what other programs append is not
+// overwritten.
 //
-// The content goes in pieces, each in one system call whose result the thread stores in the shared memory. So after a
-// kill the next serving process knows how much is in the file, and adds the rest: see `resumeAppend`.
+// The content is written in pieces. Each piece is one system call, whose result the worker thread stores in the shared
+// memory. So after a kill, the next serving process knows how much is in the file, and appends the rest: see
+// `resumeAppend`.
 import { constants } from "node:fs";
 import { AT_FDCWD, FileStatus, fileCall, makeCalls, READ_FLAGS } from "@guestwire/linux";
 import type { CallTrace } from "./call-traces.ts";
@@ -14,24 +16,24 @@ import { type AppendStep, packStatus, type Written } from "./progress.ts";
 import { statusAt } from "./verdict.ts";
 import { otherVersion, requireVersion } from "./versions.ts";
 
-/** Another program's append can come between two pieces, and never into one. */
+/** The size of each write. Another program's append can land between two pieces, but never inside one. */
 const PIECE_BYTES = 1024 * 1024;
-/** A kill cuts a write short only where a page or a block of the file ends. */
+/** A kill can interrupt a write only at a page or block boundary of the file. */
 const SMALLEST_BLOCK_BYTES = 512;
-/** In a trace, in place of the result. No write of a piece gives it. */
+/** Stored in a trace until the write has a result. Writing a piece never returns 0. */
 const UNFINISHED = 0;
 const APPEND_FLAGS =
   constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
 
 interface Append {
-  /** The staged file. */
+  /** The file descriptor of the staged content. */
   content: number;
   size: number;
   sync: boolean;
   ifVersion?: string;
 }
 
-/** The caller holds the file's lock. `dir` and `name` are the way to the file at `path`. */
+/** The caller must hold the file's lock. `dir` and `name` locate the file whose full path is `path`. */
 export function append(
   place: Place,
   { dir, name, path }: { dir: number; name: string; path: string },
@@ -44,7 +46,8 @@ export function append(
     requireVersion(place, found, ifVersion);
     const start = Number(found.size);
     const step: AppendStep = { kind: "append", path, identity: found.identity, start, size, done: 0, sync };
-    // Reserving room changes the file's version. After a kill, a repeat that names the version would then be refused.
+    // A conditional append reserves no disk space, because that changes the file's version. After a kill, the retry
+    // with the original version would be refused.
     const room = ifVersion ? 0 : await place.attempt(fileCall.reserve(fd, start, size));
     if (NO_ROOM.includes(room)) throw await undo(place, fd, step, room);
     return writeRest(place, fd, content, step, found, Boolean(ifVersion));
@@ -52,8 +55,8 @@ export function append(
 }
 
 /**
- * Finishes an append during which a serving process died. Resolves with undefined if the file has none of the content,
- * and rejects if that cannot be known. `hidden` is the staged file.
+ * Finishes an append during which a serving process died. `hidden` is the staged content. Resolves with undefined if
+ * none of the content is in the file, and rejects if it cannot be known how much is.
  */
 export async function resumeAppend(
   hidden: Place,
@@ -87,7 +90,10 @@ export async function resumeAppend(
   );
 }
 
-/** If `mustBeUnchanged`, the first piece is written only if the file still has the status `last`. */
+/**
+ * Writes the remaining pieces. If `mustBeUnchanged` is true, the first piece is written only if the file still has the
+ * status `last`.
+ */
 async function writeRest(
   place: Place,
   fd: number,
@@ -98,7 +104,8 @@ async function writeRest(
 ): Promise<Written> {
   let [step, status] = [from, last];
   const room = Buffer.allocUnsafe(Math.min(PIECE_BYTES, step.size));
-  // A refusal would make the caller send the append again, so the memory is charged without asking.
+  // The memory is charged without asking the budget, because a refusal at this point would make the caller send the
+  // append again.
   place.budget.add(room.length);
   try {
     while (step.done < step.size) {
@@ -119,7 +126,10 @@ async function writeRest(
   return written(step, status);
 }
 
-/** Resolves as write does. The trace holds the file's status before the call, and once it has the result, that after. */
+/**
+ * Writes one piece, and resolves with write(2)'s result. The trace holds the file's status from before the write, which
+ * is overwritten with the status after it once the result has been stored.
+ */
 async function writePiece(
   place: Place,
   fd: number,
@@ -145,7 +155,7 @@ async function writePiece(
   return result;
 }
 
-/** Takes back a failed append, and returns its error. */
+/** Rolls back a failed append, and returns the error to report. */
 async function undo(place: Place, fd: number, step: AppendStep, failure: number): Promise<Error> {
   place.progress?.reach({ ...step, undoing: true });
   const fault = place.fault(failure);
@@ -154,7 +164,10 @@ async function undo(place: Place, fd: number, step: AppendStep, failure: number)
   return fault;
 }
 
-/** Also gives back the reserved room. It cuts nothing if another program has appended too. */
+/**
+ * Truncates the file to its size before the append, which also frees the reserved space. It truncates nothing if
+ * another program has appended too. Resolves with whether none of this append's bytes remain.
+ */
 async function takeBack(place: Place, fd: number, { start, done }: AppendStep): Promise<boolean> {
   const [seen, now] = [new FileStatus(), new FileStatus()];
   if ((await place.attempt(fileCall.status(fd, "", true, seen))) < 0) return done === 0;
@@ -163,7 +176,10 @@ async function takeBack(place: Place, fd: number, { start, done }: AppendStep): 
   return (await place.attempt(...unchanged, fileCall.setSize(fd, start))) === 0 || done === 0;
 }
 
-/** How much of the piece that was being written at the kill is in the file, which had `sizeBefore` bytes until then. */
+/**
+ * Works out how much of the piece that was being written at the kill reached the file. `sizeBefore` is the file's size
+ * just before that write.
+ */
 async function bytesOfPiece(
   place: Place,
   content: number,

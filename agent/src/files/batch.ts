@@ -1,4 +1,4 @@
-// Batch: its bounds, what it is charged, and how many of its calls run at once.
+// Runs a Batch: checks its limits, charges its memory, and bounds how many of its calls run at once.
 import {
   type BatchCall,
   MAX_BATCH_CALLS,
@@ -12,21 +12,21 @@ import { MAX_LISTING_BYTES } from "./listings.ts";
 import { DEFAULT_ANSWER_BYTES } from "./read.ts";
 import type { BatchResult } from "./shortcuts.ts";
 
-/** How many of a batch's calls are at work at once. */
+/** How many of a batch's calls run concurrently. */
 const BATCH_WIDTH = 8;
-/** The most that a result takes on the wire, beside a file's content or a directory's entries. */
+/** The most that one result takes on the wire, not counting a file's content or a directory's entries. */
 const RESULT_WIRE_BYTES = 900;
-/** The least of an answer that a batch's Reads leave to the entries of directories. */
+/** The space in an answer that is always left for directory entries, however much the batch's Reads take. */
 const MIN_LISTING_BYTES = 32 * 1024;
-/** What a result and a directory's entry take in memory, beside their names. */
+/** The memory for one result or one directory entry, not counting its names. */
 const RESULT_BYTES = 1024;
 
 interface BatchWork {
   /** Throws if none of the calls may be carried out. */
   begin(): void;
-  /** Sets the results of the calls that can be made many at a time. */
+  /** Makes the calls that qualify for the fast path, and sets their results. */
   together(results: BatchResult[]): Promise<void>;
-  /** `room` is how much the answer may still hold of directories' entries. */
+  /** Makes one call. `allowance` is how many more bytes of directory entries the answer may hold. */
   alone(call: BatchCall, room: { bytes: number }): Promise<BatchResult>;
 }
 
@@ -45,7 +45,7 @@ export async function runBatch(calls: BatchCall[], budget: Budget, work: BatchWo
       if (results[index]) continue;
       const result = await work.alone(call, room).catch(toFailure);
       results[index] = result;
-      // A page's own charge has just ended, so there is room for this one.
+      // The listing has just released its own charge for this page, so there is no need to ask the budget.
       const pageBytes =
         result.kind?.case === "listDirectory" ? (result.kind.value.entries?.length ?? 0) * RESULT_BYTES : 0;
       heldBytes += pageBytes;
@@ -62,7 +62,7 @@ export async function runBatch(calls: BatchCall[], budget: Budget, work: BatchWo
   return results;
 }
 
-/** Returns how many bytes of content the answer may hold. */
+/** Checks a batch's limits, and returns the most bytes of file content that its answer can hold. */
 function checkBatch(calls: BatchCall[]): number {
   let bytes = 0;
   let entries = 0;

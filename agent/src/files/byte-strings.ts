@@ -5,7 +5,7 @@ export function toText(bytes: ByteString): string {
   return Buffer.from(bytes, "latin1").toString();
 }
 
-/** Such text is its own bytes, and needs no converting. */
+/** ASCII text is already a valid ByteString, and needs no conversion. */
 export function isAscii(text: string): boolean {
   return !/[\u0080-\uffff]/.test(text);
 }

@@ -1,26 +1,30 @@
-// A trace tells the next serving process how far one system call got. The thread that makes the call writes it to the
-// shared memory: the status of a path just before the call, and the call's result just after.
+// A trace tells the next serving process how far one system call got before a kill. The worker thread that makes the
+// call writes the trace to the shared memory: the status of a path just before the call, and the call's result just
+// after it.
 import { FileStatus } from "@guestwire/linux";
 import type { Budget } from "../memory/budget.ts";
 import type { ByteQueue } from "../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../memory/pages.ts";
 
 const TRACE_BYTES = 2 * FileStatus.BYTES;
-/** No traced call has a result above 0, but for those of append.ts, which reads the words itself. */
+/**
+ * Marks a result that has not been stored yet. No traced call returns a positive number, except the writes of
+ * append.ts, which uses its own marker.
+ */
 const NOT_YET = 1;
 const MARKS_AT = FileStatus.BYTES + 8;
-/** The most files that one trace can tell of. */
+/** The most files that one trace can cover. */
 export const MAX_MARKS = 128;
 
 export class CallTrace {
   readonly before: FileStatus;
-  /** The result of getting `before`, and that of the call itself. */
+  /** The result of the stat that filled `before`, and the result of the traced call itself. */
   readonly words: { look: Int32Array; call: Int32Array };
-  /** For a step that creates many files, a byte for each: see `LinkTrace`. */
+  /** For a step that creates many files, one byte of progress for each: see `LinkTrace`. */
   readonly marks: Uint8Array;
 
   constructor(
-    /** Its offset in the ledger. */
+    /** The trace's offset in its ledger in the shared memory. */
     readonly at: number,
     memory: Buffer,
   ) {
@@ -45,11 +49,15 @@ export class CallTrace {
   }
 }
 
+/** Allocates traces in the shared memory, and reuses those that are returned. */
 export class CallTraces {
   #free: CallTrace[] = [];
   #inUse = 0;
 
-  /** `inherited` are the offsets of the traces that `at` will be asked for, and that `give` will get. */
+  /**
+   * `inherited` holds the offsets of the traces that an earlier serving process left in use. Each must later be passed
+   * to `give`.
+   */
   constructor(
     private readonly ledger: ByteQueue,
     private readonly budget: Budget,
@@ -72,7 +80,7 @@ export class CallTraces {
     return trace;
   }
 
-  /** Nothing that is stored may name it any more. */
+  /** Returns a trace for reuse. No stored progress may refer to it any more. */
   give(trace: CallTrace): void {
     this.#free.push(trace);
     this.#count(-1);

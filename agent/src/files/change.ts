@@ -1,4 +1,4 @@
-// The changes that move no content.
+// The file changes that transfer no content: making directories and links, setting attributes, and removing.
 
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, type Time } from "@guestwire/linux";
@@ -12,7 +12,10 @@ import { packTime } from "./stored-time.ts";
 
 export const DIRECTORY_MODE = 0o755;
 const SETGID = 0o2000;
-/** A level of a removal holds a descriptor and a buffer. No path can name anything deeper. */
+/**
+ * The depth limit of a recursive removal, each level of which holds a descriptor and a buffer. No path can name
+ * anything deeper.
+ */
 export const MAX_DEPTH = 2048;
 
 export interface Attributes {
@@ -20,7 +23,7 @@ export interface Attributes {
   modifiedAt?: Time;
 }
 
-/** Checks those of a request. */
+/** Validates a request's mode and modification time. */
 export function attributesOf({ mode, modifiedAt }: Attributes): Attributes {
   if (mode !== undefined && mode > 0o7777) throw invalid("mode", `is 0${mode.toString(8)}: give at most 07777`);
   const { seconds = 0n, nanos = 0 } = modifiedAt ?? {};
@@ -57,7 +60,10 @@ export function makeParents(place: Place): Promise<void> {
   return makeDirectory(place.parent.untraced, DIRECTORY_MODE, true);
 }
 
-/** mkdir applies the umask, and passes on the parent's setgid bit, which is wanted. */
+/**
+ * Gives a new directory its exact mode. mkdir applies the umask, which this undoes. It also passes on the parent's
+ * setgid bit, which this keeps.
+ */
 export async function undoUmask(directory: Place, status: FileStatus, mode: number): Promise<void> {
   const wanted = mode | (status.mode & SETGID);
   if (status.mode !== wanted) await directory.must(fileCall.setMode(directory.path, wanted));
@@ -91,12 +97,12 @@ export async function setAttributes(place: Place, { mode, modifiedAt }: Attribut
   place.check(await place.decide({ kind: "set-attributes", path, mode, modifiedAt: packTime(modifiedAt) }, calls));
 }
 
-/** `moved` is given if this is the last part of a move. */
+/** `moved` is given if this removal is the last step of a move between file systems. */
 export async function remove(place: Place, recursive: boolean, ignoreMissing: boolean, moved?: Moved): Promise<void> {
   const { path } = place;
   // Removing "x/.." would empty the directory that holds x.
   if ([".", ".."].includes(place.name)) throw invalid("path", `ends in "${place.name}": name the directory itself`);
-  // Until the path itself is gone, a repeat only goes on with the same removal.
+  // Only the removal of the path itself is the commit point. Until then, a retry simply continues the same removal.
   const decide = (call: FileCall): Promise<number> => place.decide({ kind: "remove", path, moved }, [call]);
   let result = await decide(fileCall.unlink(AT_FDCWD, path));
   if (result === FAILED.EISDIR)
@@ -105,8 +111,9 @@ export async function remove(place: Place, recursive: boolean, ignoreMissing: bo
 }
 
 /**
- * Works from descriptors and follows no link, so that a program cannot steer it out of the tree. It enters only what
- * rmdir calls not empty: a mount point is EBUSY before that.
+ * Removes a directory and, if `depth` allows, its content. It works from descriptors and follows no link, so that a
+ * program cannot redirect it out of the tree. It descends only where rmdir fails with ENOTEMPTY, so it never enters a
+ * mount point, for which rmdir fails with EBUSY.
  */
 async function removeDirectory(
   place: Place,

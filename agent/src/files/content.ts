@@ -1,11 +1,11 @@
-// Puts bytes into open files, and keeps holes as holes.
+// Reads, writes and copies the content of open files, and preserves holes.
 import { fileCall } from "@guestwire/linux";
 import { FAILED, type Place } from "./place.ts";
 
 const BLOCK_BYTES = 4096;
 const ZEROS = Buffer.alloc(BLOCK_BYTES);
 
-/** Fills `room` from an offset, or as much of it as the file has. */
+/** Fills `buffer` from `offset`, or as much of it as the file has. */
 export async function readBytes(place: Place, fd: number, room: Buffer, offset: number): Promise<Buffer> {
   let filled = 0;
   for (let length = 1; length > 0 && filled < room.length; filled += length)
@@ -18,7 +18,7 @@ export async function writeBytes(place: Place, fd: number, data: Uint8Array, off
     done += await place.must(fileCall.write(fd, data.subarray(done), offset + done));
 }
 
-/** Leaves out each block of zeros, so it is only for a new file, whose size must be set afterwards. */
+/** Skips each block that is all zeros. So it is only for a new file, and the file's size must be set afterwards. */
 export async function writeSparsely(place: Place, fd: number, data: Uint8Array, offset: number): Promise<void> {
   let start = 0;
   for (let at = 0; at < data.length; ) {
@@ -37,7 +37,7 @@ export async function* dataRanges(place: Place, fd: number, size: number): Async
   for (let end = 0; end < size; ) {
     const start = await place.attempt(fileCall.findData(fd, end));
     if (start === FAILED.ENXIO || start >= size) return;
-    // A file system that cannot say where its holes are has only data.
+    // A file system that cannot report holes is treated as having none.
     if (start === FAILED.EINVAL) return yield [end, size];
     end = Math.min(size, await place.must(fileCall.findHole(fd, place.check(start))));
     yield [start, end];
@@ -52,7 +52,10 @@ export async function copyRange(place: Place, from: number, to: number, start: n
   }
 }
 
-/** Makes `to`, which has `oldSize` bytes, hold the first `size` bytes of `from`. They do not pass through the agent. */
+/**
+ * Makes `to`, whose size is `oldSize`, hold exactly the first `size` bytes of `from`. The kernel copies them, so they
+ * do not pass through the agent.
+ */
 export async function copyContent(place: Place, from: number, size: number, to: number, oldSize = 0): Promise<void> {
   const copy = (start: number, end: number): Promise<void> => copyRange(place, from, to, start, end);
   const clear = async (start: number, holeEnd: number): Promise<void> => {

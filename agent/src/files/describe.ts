@@ -1,4 +1,4 @@
-// What a caller is told about a file.
+// Builds the FileInfo that describes a file to a caller.
 import { isUtf8 } from "node:buffer";
 import { constants } from "node:fs";
 import {
@@ -31,7 +31,9 @@ const TYPES: Record<number, [FileType, string]> = {
 };
 const FORMATS = new Map(Object.entries(TYPES).map(([format, [type]]) => [type, Number(format)]));
 
-/** The message is written out in full, since `create` would cost more than the rest of a directory's entry. */
+/**
+ * The message is built as a literal, because `create` would cost more than all the other work for a directory entry.
+ */
 export function describe(name: ByteString, status: FileStatus, target: ByteString = ""): FileInfo {
   const { size, mode, uid, gid, modified } = status;
   const { text, bytes: nameBytes } = bothForms(name);
@@ -66,7 +68,7 @@ export function requireRegular(place: Place, status: FileStatus): void {
   throw place.fault(FAILED.EINVAL, `it is ${kind} and not a regular file; use a command, such as cat`);
 }
 
-/** For an entry whose status cannot be had. `format` is 0 if not even that is known. */
+/** Describes an entry that could not be stat'ed. `format` is 0 if not even its type is known. */
 export function describeUnknown(name: ByteString, format: number): FileInfo {
   const blank = describe(name, new FileStatus(Buffer.alloc(FileStatus.BYTES)));
   return { ...blank, type: TYPES[format]?.[0] ?? FileType.UNSPECIFIED };
@@ -77,7 +79,7 @@ export function formatOf(type: FileType): number | undefined {
   return FORMATS.get(type);
 }
 
-/** Empty for one that cannot be read. */
+/** Reads the targets of symbolic links. A link that cannot be read gives an empty string. */
 export async function readLinks(place: Place, dir: number, paths: ByteString[]): Promise<ByteString[]> {
   if (paths.length === 0) return [];
   const rooms = paths.map((path) => ({ path, room: Buffer.allocUnsafe(LINK_BYTES) }));
@@ -85,7 +87,10 @@ export async function readLinks(place: Place, dir: number, paths: ByteString[]):
   return rooms.map(({ room }, index) => room.toString("latin1", 0, Math.max(0, lengths[index] ?? 0)));
 }
 
-/** Undefined for an entry that has gone since it was listed. */
+/**
+ * Describes entries of a directory. An entry that was deleted since it was listed gives undefined, and any other
+ * failure throws.
+ */
 export async function describeAll(place: Place, dir: number, names: ByteString[]): Promise<(FileInfo | undefined)[]> {
   return (await describeEach(place, dir, names)).map((described, index) => {
     if (described === FAILED.ENOENT) return undefined;
@@ -94,7 +99,7 @@ export async function describeAll(place: Place, dir: number, names: ByteString[]
   });
 }
 
-/** Minus an errno for each path that cannot be described. It follows no link at a path's end. */
+/** Describes each path, or gives minus an errno for it. A symbolic link at the end of a path is not followed. */
 export async function describeEach(place: Place, dir: number, paths: ByteString[]): Promise<(FileInfo | number)[]> {
   const statuses = new FileStatuses(paths.length);
   const look = rowCall.statusAt(dir, packPaths(paths), false, statuses);
@@ -110,6 +115,7 @@ export async function describeEach(place: Place, dir: number, paths: ByteString[
   });
 }
 
+/** Gives a name as the schema carries it: as text, and also as bytes if it is not valid UTF-8. */
 export function bothForms(name: ByteString): { text: string; bytes: Uint8Array } {
   if (isAscii(name)) return { text: name, bytes: NO_BYTES };
   const bytes = Buffer.from(name, "latin1");

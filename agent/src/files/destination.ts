@@ -1,4 +1,4 @@
-// Where a write or an edit lands, after any links.
+// Finds the directory and the name that a write or an edit will change, by following any symbolic links.
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, type FileCall, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
 import { makeParents } from "./change.ts";
@@ -6,7 +6,7 @@ import { readLinks, requireRegular } from "./describe.ts";
 import { withFileLock, withNameLock } from "./file-locks.ts";
 import { FAILED, type Place } from "./place.ts";
 
-/** The kernel's own bound. */
+/** The kernel's own limit on the links in one path. */
 const MAX_LINKS = 40;
 
 export interface DestinationOptions {
@@ -17,11 +17,11 @@ export interface DestinationOptions {
 
 export interface Destination {
   parent: Place;
-  /** The parent, opened, and its status. */
+  /** An open descriptor of the parent directory, and that directory's status. */
   dir: number;
   directory: FileStatus;
   name: ByteString;
-  /** What was there when it was found. */
+  /** The status of the file that had this name when the destination was found, if there was one. */
   replaced: FileStatus | undefined;
 }
 
@@ -44,7 +44,7 @@ export async function findDestination(
   let target: ByteString;
   try {
     const [own, followed, directory] = [new FileStatus(), new FileStatus(), new FileStatus()];
-    // The kernel follows a link once too, so that fs.protected_symlinks has its say.
+    // The second stat makes the kernel follow the link itself, so that fs.protected_symlinks is enforced.
     const [found, reached, allowed] = await place.each([
       fileCall.status(dir, name, false, own),
       fileCall.status(dir, name, true, followed),
@@ -75,8 +75,8 @@ export async function findDestination(
 }
 
 /**
- * Runs `work` while no other call changes the destination, with the regular file that is there now, if any. The calls
- * `alongside` are made in the same trip as the look at it.
+ * Locks the destination against the agent's other changes, and runs `work` with the status of the regular file that is
+ * there now, if any. The calls in `alongside` are made in the same round trip to a worker thread as the stat.
  */
 export function withDestinationLocks<T>(
   place: Place,
@@ -90,7 +90,7 @@ export function withDestinationLocks<T>(
     if (result < 0 || found.format !== constants.S_IFREG) return work(undefined);
     return withFileLock(found, async () => {
       if (found.links === 1) return work(found);
-      // A call that came by another name may have changed it while this one waited.
+      // While this call waited for the lock, another may have changed the file through a different hard link.
       const isThere = (await place.attempt(fileCall.status(dir, name, false, found))) === 0;
       return work(isThere && found.format === constants.S_IFREG ? found : undefined);
     });

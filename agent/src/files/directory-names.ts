@@ -3,10 +3,13 @@ import { type ByteString, entryNames, fileCall } from "@guestwire/linux";
 import type { Place } from "./place.ts";
 
 const ROOM_BYTES = 16 * 1024;
-/** A name takes this much more memory as a string, with a system call about it, than in the kernel's answer. */
+/**
+ * How many times more memory a name takes as a string, with a system call on it, than in the buffer that getdents
+ * fills.
+ */
 const BYTES_PER_BYTE_READ = 8;
 
-/** Hands over the names some hundreds at a time, in no order. */
+/** Passes the names to `take` in groups of a few hundred, in no particular order. */
 export function eachGroupOfNames(
   place: Place,
   dir: number,

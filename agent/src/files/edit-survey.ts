@@ -1,10 +1,12 @@
-// Looks through a file before an Edit, and says why the edit is refused if it is.
+// The first pass of an Edit: it counts the matches in the file, and explains why the edit is refused if it is.
 import type { Occurrences } from "./occurrences.ts";
 
 const [LF, CR] = [0x0a, 0x0d];
 const MAX_LINES_SHOWN = 10;
 
-/** Resolves with the reason for a refusal, or undefined. Occurrences that overlap count as several. */
+/**
+ * Resolves with the reason to refuse the edit, or undefined if it may be made. Overlapping matches count separately.
+ */
 export async function survey(
   pieces: AsyncIterable<Buffer>,
   occurrences: Occurrences,

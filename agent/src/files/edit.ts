@@ -1,5 +1,6 @@
-// Edit. The file is read twice, a piece at a time: to see whether the edit may be made, and to build the new content.
-// That is put in place as a Write's is, if the file is still as it was before the first reading.
+// Edit. The file is read twice, a piece at a time: first to check that the edit may be made, and then to build the new
+// content. The new content is put in place as for a Write, but only if the file has not changed since before the first
+// pass. If it has, the edit starts again.
 import { constants } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { AT_FDCWD, FileStatus, fileCall, READ_FLAGS } from "@guestwire/linux";
@@ -18,9 +19,12 @@ import { otherVersion, requireVersion, untilWritesShow, versionOf } from "./vers
 
 const MAX_OLD_BYTES = 4 * 1024 * 1024;
 const PIECE_BYTES = 64 * 1024;
-/** A piece that is read and one that is written, and a list of the parts between them. */
+/** Covers one input piece, one output piece, and the list of parts between them. */
 const WORK_BYTES = 8 * PIECE_BYTES;
-/** How often an edit is tried on a file that another program keeps changing, and how the pauses between tries grow. */
+/**
+ * How many times an edit is tried on a file that another program keeps changing, and by how much the longest pause
+ * grows with each try.
+ */
 const MAX_TRIES = 8;
 const PAUSE_STEP_MS = 5;
 const OPTIONS = { createParents: false, exclusive: false, sync: false };
@@ -76,7 +80,7 @@ async function editOpenFile(place: Place, destination: Destination, fd: number, 
     const refusal = await survey(pieces(), occurrences, old, request.all);
     if (refusal === undefined)
       return await file.commitOver(status, await rewrite(pieces(), occurrences, request.new, file));
-    // A file that a program was rewriting meanwhile is no ground for a refusal.
+    // If a program was rewriting the file during the pass, the mismatch proves nothing, so the edit is retried.
     await place.must(fileCall.status(fd, "", true, status));
     if (versionOf(status) !== options.ifVersion) throw otherVersion(place);
     const path = toText(place.path);
@@ -86,7 +90,7 @@ async function editOpenFile(place: Place, destination: Destination, fd: number, 
   }
 }
 
-/** Each piece lasts until the next is asked for. */
+/** Reads the file in pieces. They share one buffer, so each is valid only until the next is requested. */
 async function* piecesOf(place: Place, fd: number, size: number): AsyncIterable<Buffer> {
   const room = Buffer.allocUnsafe(Math.min(PIECE_BYTES, size));
   for (let at = 0; at < size; at += room.length) {

@@ -1,10 +1,11 @@
-// Extended attributes hold a file's ACL, its capabilities and its security label, beside whatever programs put there.
+// Copies extended attributes, which hold a file's ACL, its capabilities and its security label, as well as programs'
+// own data.
 import { type ByteString, type FileCall, fileCall, makeCalls } from "@guestwire/linux";
 import { FAILED, type Place } from "./place.ts";
 
-/** The kernel's own hashes of a file's content, which would be false of another. */
+/** The kernel's hashes of a file's content, which would be wrong for a different content. */
 const ABOUT_CONTENT = ["security.ima", "security.evm"];
-/** Setting it changes the mode, and may take away the right to set the others. */
+/** The ACL is set last, because setting it changes the mode, and may remove the right to set the other attributes. */
 const ACL = "system.posix_acl_access";
 const NO_ROOM = new Uint8Array();
 /** The largest value that an attribute can have. */
@@ -14,14 +15,15 @@ type File = number | ByteString;
 
 /** Gives `to` the extended attributes of `from`, and no others. False if any of them could not be given. */
 export async function copyExtendedAttributes(place: Place, from: File, to: number): Promise<boolean> {
-  // The agent looks with its own rights, since the kernel hides some names from other users.
+  // The names are listed with the agent's own rights, because the kernel hides some of them from other users.
   const sizes = await makeCalls(
     [fileCall.listAttributes(from, NO_ROOM), fileCall.listAttributes(to, NO_ROOM)],
     undefined,
     "go on",
   );
   if (sizes.every((size) => size === 0 || size === FAILED.EOPNOTSUPP)) return true;
-  // A refusal here would waste a whole upload, so the memory is charged without asking. It is little, and held briefly.
+  // The memory is charged without asking the budget, because a refusal here would waste a whole upload. The amount is
+  // small and is held briefly.
   const heldBytes = VALUE_BYTES + sizes.reduce((sum, size) => sum + Math.max(0, size), 0);
   const copy = async (): Promise<boolean> => {
     const [wanted, present] = [await namesOf(place, from), await namesOf(place, to)];
@@ -65,7 +67,7 @@ async function namesOf(place: Place, file: File): Promise<ByteString[] | undefin
     .filter((name) => name !== "" && !ABOUT_CONTENT.includes(name));
 }
 
-/** Asks for the size, and then for the bytes. */
+/** Calls `ask` twice: with an empty buffer to learn the size, and then for the bytes. */
 async function fetch(ask: (room: Uint8Array) => Promise<number>): Promise<Buffer | undefined> {
   const size = await ask(NO_ROOM);
   if (size < 0) return undefined;

@@ -1,12 +1,12 @@
-// Makes this agent's changes of one file take turns, so that none comes between another's look at the file and its own
-// change. Other programs know nothing of these locks.
+// Serializes this agent's changes to one file, so that no change comes between another's check of the file and its
+// write. These locks exist only in the agent, and other programs ignore them.
 //
-// A replacement gives a name another file, and hard links give a file other names, so there is a lock for each name and
-// one for each file. Names are locked first, and in order, so no two changes can wait for each other.
+// Replacing a file gives its name a different inode, and hard links give an inode several names. So there is one lock
+// for each name and one for each inode. To prevent deadlock, names are locked before inodes, and in sorted order.
 import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
 import type { Place } from "./place.ts";
 
-/** For each lock that is held, the work of whoever asked for it last. */
+/** For each lock that is held, the promise of the last work that was queued on it. */
 export const lastInLine = new Map<string, Promise<unknown>>();
 
 export function withFileLock<T>(file: FileStatus, work: () => Promise<T>): Promise<T> {
@@ -17,7 +17,10 @@ export function withNameLock<T>(directory: FileStatus, name: ByteString, work: (
   return withLock(keyOf(directory, name), work);
 }
 
-/** Locks the last name of each path. One whose directory cannot be found needs no lock, since its change will fail. */
+/**
+ * Locks the last component of each path. A path whose directory cannot be found needs no lock, because its change will
+ * fail.
+ */
 export async function withPathLocks<T>(places: [Place, ...Place[]], work: () => Promise<T>): Promise<T> {
   const names = places.map(({ parent, name }) => ({ parent, name, directory: new FileStatus() }));
   const found = await places[0].each(

@@ -1,4 +1,9 @@
-// FileService's requests, checked and handed to the part that carries each out.
+// The entry point of FileService. It validates each request, resolves its path and user, and passes it to the module
+// that carries it out.
+//
+// A change goes through three layers. change-results.ts makes it idempotent under its id, file-locks.ts serializes it
+// with other changes to the same file, and progress.ts records how far it has got, so that recover.ts can finish it if
+// this process is killed.
 import { type Credentials, makeCalls } from "@guestwire/linux";
 import type {
   BatchCall,
@@ -42,12 +47,18 @@ import { stat } from "./stat.ts";
 import { UndecidedIds } from "./undecided-ids.ts";
 import { Uploads, type WriteTarget, writeOptionsOf } from "./uploads.ts";
 
-/** A call on a hung mount outlives its caller, so the bounds on callers do not bound these. */
+/**
+ * The most file calls that may run at once. A call on a hung mount outlives its caller, so the limits on callers do not
+ * bound them.
+ */
 const MAX_CALLS = 4096;
 const LISTING_TURN_BYTES = 128 * 1024;
-/** After this the agent serves while its recovery goes on, since that may have met a hung mount. */
+/**
+ * At start-up, the agent waits this long for recovery. Then it serves while recovery continues, which may have met a
+ * hung mount.
+ */
 const RECOVERY_WAIT_MS = 5000;
-/** The same for file calls after a takeover, where only the repeat of a change that was cut short waits longer. */
+/** After a takeover, file calls wait this long for recovery. Only the retry of an interrupted change waits longer. */
 const TAKEOVER_WAIT_MS = 500;
 
 export class Files {
@@ -58,7 +69,10 @@ export class Files {
   readonly #progress: ProgressStore;
   readonly #undecided = new UndecidedIds();
   readonly #shortcuts: Shortcuts;
-  /** While this lasts, a file may hold parts of two contents, or a directory a hidden name. */
+  /**
+   * Pending during recovery after a takeover, when a file may still hold parts of two contents, or a directory a hidden
+   * file.
+   */
   #takingOver: Promise<void> | undefined;
   #calls = 0;
 
@@ -77,11 +91,14 @@ export class Files {
     this.#listings = new Listings(context.budget, this.#keptNames);
     this.uploads = new Uploads(context, this.#answers);
     this.#shortcuts = new Shortcuts(context, this.#answers, this.uploads, this.#progress, this.#undecided);
-    // Makes the first thread for file calls now, since a guest that is out of processes could not.
+    // Start the first worker thread now, because a guest that has run out of processes could not start it later.
     void makeCalls([], undefined, "stop");
   }
 
-  /** Deals with what was left half done, and resolves when the agent may serve. It never fails. */
+  /**
+   * Finishes or cleans up the changes that an earlier process left half done, and resolves when the agent may serve. It
+   * never rejects.
+   */
   async recover(): Promise<void> {
     const { budget, memory } = this.context;
     const { inherited, notes } = this.#progress;
@@ -98,12 +115,14 @@ export class Files {
     });
   }
 
-  /** At the agent's end, so that no hidden name is left. It does not wait for a hung mount. */
+  /**
+   * Aborts open uploads when the agent shuts down, so that no hidden file is left. It does not wait for a hung mount.
+   */
   async stop(): Promise<void> {
     await Promise.all([this.uploads.abortAll(), this.#takingOver]);
   }
 
-  /** Every file call runs within this, which bounds how many there are. */
+  /** Runs a file call, and refuses it if MAX_CALLS are running already. Every file call must go through this. */
   async atWork<T>(work: () => Promise<T>): Promise<T> {
     this.context.refuseWhileStopping();
     if (this.#calls >= MAX_CALLS)
@@ -120,7 +139,7 @@ export class Files {
     }
   }
 
-  /** The request's path with its user's rights, for a call that changes nothing. */
+  /** Resolves a request's path and user, for a call that changes nothing. */
   placeToRead(action: string, request: Located): Promise<Place> {
     return this.#place(action, request);
   }
@@ -134,7 +153,8 @@ export class Files {
 
   async listDirectory(request: ListDirectoryRequest) {
     const place = await this.#place("list", request);
-    // A listing charges for what it holds as it goes. This is only so that a burst of them takes turns.
+    // A listing charges for its memory as it goes. This extra charge only makes a burst of listings queue when memory
+    // is short.
     const giveBack = this.context.budget.borrow(LISTING_TURN_BYTES, "this listing");
     return this.#listings.page(place, request, { bytes: MAX_LISTING_BYTES }).finally(giveBack);
   }
@@ -227,10 +247,12 @@ export class Files {
     return { results };
   }
 
-  /** A copy has one user, so only the calls of the batch's first are looked at. */
+  /**
+   * Only the calls with the same user as the batch's first call can take the fast path. In a copy, that is all of them.
+   */
   async #takeShortcuts(calls: BatchCall[], results: BatchResult[]): Promise<void> {
     const user = calls[0]?.kind.value?.user ?? "";
-    // Each call reports a failed look-up by itself.
+    // A failed user lookup is ignored here, because each call reports it when it is made alone.
     const credentials = await this.#credentialsOf(user).catch(() => null);
     if (credentials !== null) await this.#shortcuts.take(calls, user, credentials, results);
   }
@@ -271,7 +293,10 @@ export class Files {
       .finally(() => place.progress?.end());
   }
 
-  /** `change` is given for a call that changes something. Its maker must end the place's progress. */
+  /**
+   * Resolves a request's path and user. Pass `change` for a call that changes something. The caller must then end the
+   * result's `progress`.
+   */
   async #place(action: string, request: Located, change?: Change): Promise<Place> {
     const { defaults, budget } = this.context;
     const path = pathOf(request, defaults);
@@ -282,7 +307,7 @@ export class Files {
     return new Place(action, path, credentials, budget, progress);
   }
 
-  /** It also waits until the files may be used. */
+  /** Looks up a user's credentials, and also waits for any recovery after a takeover. */
   async #credentialsOf(user: string): Promise<Credentials | undefined> {
     const credentials = credentialsFor(await this.#accountOf(user));
     if (this.#takingOver) await this.#takingOver;

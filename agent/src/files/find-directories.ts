@@ -1,4 +1,5 @@
-// Reads directories for Find, with each entry's type, so that an entry that does not match costs no system call.
+// Reads directories for Find. It keeps each entry's type from getdents, so that an entry that does not match costs no
+// further system call.
 import { constants } from "node:fs";
 import {
   AT_FDCWD,
@@ -15,15 +16,18 @@ import type { KeptNames } from "./kept-names.ts";
 import { FAILED, type Place } from "./place.ts";
 import { SortedNames } from "./sorted-names.ts";
 
-/** A directory whose entries fit in this is read together with others. That is about 200 entries. */
+/** Directories whose entries fit in this size, which is about 200 entries, are read many at a time. */
 export const SMALL_DIRECTORY_BYTES = 8 * 1024;
 /** The most of the budget that one directory's names may take. */
 const BUDGET_SHARE = 1 / 16;
 
-/** The kernel's own form of all of a directory's entries, or minus an errno. */
+/**
+ * The result of the batched read of a directory: all its entries as getdents gave them, "large" if they did not fit, or
+ * minus an errno.
+ */
 export type FirstLook = Buffer | "large" | number;
 
-/** An entry as one string, which sorts as its name does and can be kept among SortedNames. */
+/** Packs an entry's name and type into one string, which sorts by the name and can be stored in `SortedNames`. */
 export function packEntry(name: ByteString, format: number): ByteString {
   return name + String.fromCharCode(0, format >> 12);
 }
@@ -43,13 +47,13 @@ export class DirectoryReader {
     private readonly root: Place,
     followsLinks: boolean,
     private readonly kept: KeptNames,
-    /** Under this the names of large directories are kept for the next page. */
+    /** The key under which the names of large directories are cached for the next page. */
     private readonly key: string,
   ) {
     this.#flags = constants.O_RDONLY | constants.O_DIRECTORY | (followsLinks ? 0 : constants.O_NOFOLLOW);
   }
 
-  /** Looks into all of the directories in one trip to a thread. */
+  /** Tries to read all of the directories in one round trip to a worker thread. */
   async look(paths: ByteString[]): Promise<FirstLook[]> {
     const memory = Buffer.alloc(paths.length * SMALL_DIRECTORY_BYTES);
     const offsets = Uint32Array.from(paths, (_, row) => row * SMALL_DIRECTORY_BYTES);
@@ -65,8 +69,8 @@ export class DirectoryReader {
   }
 
   /**
-   * Gives `use` the directory's packed entries from the name `floor` on, in one part or in
-   * several. `use` resolves with false to stop, and so does this.
+   * Passes the directory's packed entries to `use` in order, starting at the name `floor`. A large directory may take
+   * several calls. If `use` resolves with false, this stops and resolves with false too.
    */
   async eachPart(
     directory: { path: ByteString; depth: number },

@@ -1,7 +1,8 @@
-// Walks a tree for one page of Find: depth first, and within a directory in the order of the names.
+// Walks a tree for one page of Find: depth first, and in name order within a directory.
 //
-// The walk's whole state is the path of the last entry that it has dealt with. The next page goes down that path again,
-// and passes over what comes before it in each directory. No descriptor stays open while a directory's entries are walked.
+// The only state that a page passes to the next is its position, which is the path of the last entry that it visited.
+// The next page descends along that path again, and in each directory skips the names that sort before it. No
+// descriptor stays open while a directory's entries are walked.
 import { constants } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { AT_FDCWD, type ByteString, FileStatuses, makeCallsForEach, packPaths, rowCall } from "@guestwire/linux";
@@ -16,19 +17,21 @@ import {
 } from "./find-directories.ts";
 import { FAILED, type Place } from "./place.ts";
 
-/** A page ends after this many entries or this long, whether anything has matched or not. */
+/** A page ends after this many entries or this much time, even if nothing has matched. */
 const MAX_PAGE_STEPS = 50_000;
 const MAX_PAGE_MS = 1000;
-/** After this long at matching, other calls get their turn. */
+/** After this much time spent matching, the walk yields to the event loop. */
 const TURN_MS = 5;
-/** A directory's entries are taken this many at a time, with at most so many directories among them. */
+/**
+ * A directory's entries are processed in groups of this size, with at most GROUP_DIRECTORIES subdirectories in a group.
+ */
 const GROUP_ENTRIES = 256;
 const GROUP_DIRECTORIES = 32;
-/** What an entry of a group takes in memory, beside its path. */
+/** The memory for one entry of a group, not counting its path. */
 const ENTRY_BYTES = 200;
-/** The entry has gone, or is no longer the directory that it was listed as. */
+/** The errors that mean an entry was deleted, or is no longer the directory that it was listed as. */
 const GONE = [FAILED.ENOENT, FAILED.ENOTDIR, FAILED.ELOOP];
-/** No glob's wildcard matches these, and no directory lists them. The empty name begins an absolute path. */
+/** The names that no wildcard matches and no listing contains. The empty name is the start of an absolute path. */
 const UNLISTED = ["", ".", ".."];
 const UNKNOWN_FORMAT = 0;
 
@@ -39,7 +42,7 @@ export interface Query {
   /** Whether the rules are a shell's: see `expand` in FindRequest. */
   expand: boolean;
   depth: number;
-  /** One of the S_IF constants. Absent if any will do. */
+  /** The S_IF constant of the wanted file type. Absent if any type matches. */
   format: number | undefined;
   /** The absolute path of an entry. */
   locate(path: ByteString): ByteString;
@@ -47,33 +50,36 @@ export interface Query {
 
 export interface Hit {
   path: ByteString;
-  /** As the directory listed it. */
+  /** The file type, as the directory listed it. */
   format: number;
   /** Minus an errno, if it could not be searched. */
   failure?: number;
 }
 
 interface Directory extends Pick<Query, "globs" | "excludes"> {
-  /** What the paths of its entries begin with. */
+  /** The prefix of its entries' result paths. */
   prefix: ByteString;
-  /** Absolute. */
+  /** The absolute path. */
   path: ByteString;
-  /** That of its entries. */
+  /** The depth of its entries, where the searched directory's own entries have depth 1. */
   depth: number;
 }
 
 interface Entry extends Hit {
   name: ByteString;
   match: GlobMatch;
-  /** Under `expand`, also true of a link to one. */
+  /** Under `expand`, this is also true for a symbolic link to a directory. */
   isDirectory: boolean;
-  /** Set if the walk goes into it. */
+  /** Set if the walk descends into this entry. */
   inside?: Directory;
   look?: FirstLook;
 }
 
 export class Walk {
-  /** The last entry that has been dealt with, apart from what is in it. Undefined before the first. */
+  /**
+   * The path of the last entry that was visited, although its content may not have been. Undefined before the first
+   * entry.
+   */
   position: ByteString | undefined;
   #steps = 0;
   #isFull = false;
@@ -88,7 +94,7 @@ export class Walk {
     private readonly take: (hit: Hit) => boolean,
   ) {}
 
-  /** Goes on after an earlier page's `position`, and resolves with whether it has reached the end. */
+  /** Walks from just after an earlier page's `position`, and resolves with whether it reached the end of the tree. */
   async run(after: ByteString | undefined): Promise<boolean> {
     const { globs, excludes } = this.query;
     // The slash makes the kernel follow a link here, as it does for a listing.
@@ -99,10 +105,12 @@ export class Walk {
     return this.#search(top, look, after?.split("/") ?? []);
   }
 
-  /** `resume` is the rest of the earlier page's position, if that lies in this directory. */
+  /**
+   * `resume` holds the remaining components of the earlier page's position, if that position lies under this directory.
+   */
   async #search(directory: Directory, look: Buffer | "large" | undefined, resume: ByteString[]): Promise<boolean> {
     const floor = resume[0] ?? "";
-    // Under `expand`, a name that the glob spells out is tried without a listing.
+    // Under `expand`, a literal name in the glob is tried directly, without listing the directory.
     const spelled = this.query.expand ? (directory.globs?.plainNames ?? []) : [];
     const unlisted = [...new Set(look ? spelled.filter((name) => UNLISTED.includes(name)) : spelled)];
     const extra = unlisted.map((name) => packEntry(name, UNKNOWN_FORMAT)).filter((name) => name > floor);
@@ -117,7 +125,7 @@ export class Walk {
     const { budget } = this.root;
     const waiting = parsed(names);
     for (let more = true; more; ) {
-      // On the way down to an earlier position, and when memory is short, nothing is read ahead.
+      // Subdirectories are not read ahead while descending to an earlier position, or when memory is short.
       const readsAhead = resume.length < 2 && budget.canGrow(GROUP_DIRECTORIES * SMALL_DIRECTORY_BYTES);
       const group: Entry[] = [];
       more = await this.#fill(group, directory, waiting, readsAhead ? GROUP_DIRECTORIES : 1);
@@ -168,7 +176,7 @@ export class Walk {
     return true;
   }
 
-  /** A page always gets past one entry, so that a walk always comes to its end. */
+  /** Whether the page must end. A page always visits at least one entry, so that every walk finishes eventually. */
   #isOver(): boolean {
     if (this.#isFull || this.#steps >= MAX_PAGE_STEPS) return true;
     return this.#steps > 0 && performance.now() - this.#beganAt > MAX_PAGE_MS;
@@ -200,13 +208,16 @@ export class Walk {
     return entry;
   }
 
-  /** Some file systems list no types, and a shell's glob goes through links to directories. */
+  /**
+   * Whether an entry needs a stat: some file systems list no types, and a shell-style glob follows links to
+   * directories.
+   */
   #needsStatus({ format, match, inside }: Entry): boolean {
     if (format === UNKNOWN_FORMAT) return match !== "nothing" || inside !== undefined;
     return this.query.expand && format === constants.S_IFLNK && (match === "directory" || inside !== undefined);
   }
 
-  /** Asks the kernel about each entry whose listed type does not say enough. */
+  /** Stats each entry whose listed type is not enough, and returns the group with those entries corrected. */
   async #withFormats(directory: Directory, group: Entry[]): Promise<Entry[]> {
     const unclear = group.filter((entry) => this.#needsStatus(entry));
     if (unclear.length === 0) return group;
@@ -218,7 +229,7 @@ export class Walk {
     return group.map((entry) => {
       const row = unclear.indexOf(entry);
       if (row < 0) return entry;
-      // A status that could not be had is all zeros, which is the unknown format.
+      // A failed stat leaves the status all zeros, which reads as UNKNOWN_FORMAT.
       const { format } = own.at(row);
       const isDirectory = format === constants.S_IFDIR || followed.at(row).format === constants.S_IFDIR;
       const known = this.#entryOf(directory, entry.name, format, isDirectory);
@@ -235,7 +246,10 @@ export class Walk {
 
 type Listed = { name: ByteString; format: number };
 
-/** A name that changed its type while its directory was read may be listed twice. */
+/**
+ * Unpacks sorted entries and drops duplicates. A name whose type changed while its directory was read may be listed
+ * twice.
+ */
 function* parsed(names: Iterator<ByteString>): Iterator<Listed> {
   let previous: ByteString | undefined;
   for (let next = names.next(); !next.done; next = names.next()) {
@@ -245,7 +259,7 @@ function* parsed(names: Iterator<ByteString>): Iterator<Listed> {
   }
 }
 
-/** Takes each name out of `extra`, which is sorted, when its turn comes among `names`. */
+/** Merges the sorted list `extra` into `names`, removing each name from `extra` as it is yielded. */
 function* merged(names: Iterator<ByteString>, extra: ByteString[]): Iterator<ByteString> {
   for (let next = names.next(); !next.done; next = names.next()) {
     while (extra.length > 0 && (extra[0] as ByteString) < next.value) yield extra.shift() as ByteString;
@@ -253,7 +267,10 @@ function* merged(names: Iterator<ByteString>, extra: ByteString[]): Iterator<Byt
   }
 }
 
-/** A directory's room counts twice, for its entries in the kernel's form and as strings. */
+/**
+ * Estimates an entry's memory. A subdirectory's buffer counts twice, because its entries exist both as raw bytes and as
+ * strings.
+ */
 function bytesOf({ path, inside }: Entry): number {
   if (!inside) return ENTRY_BYTES + path.length;
   return (
@@ -261,7 +278,10 @@ function bytesOf({ path, inside }: Entry): number {
   );
 }
 
-/** A large directory is opened a second time, and may have gone by then. */
+/**
+ * Ignores the error of a directory that has disappeared. A large directory is opened a second time, and may be gone by
+ * then.
+ */
 function unlessGone(error: unknown): boolean {
   if (error instanceof Fault && ["ENOENT", "ENOTDIR", "ELOOP"].includes(error.facts.errno ?? "")) return true;
   throw error;

@@ -1,7 +1,7 @@
-// Find: checks the request, has the tree walked, and describes what was found.
+// Find: validates the request, walks the tree, and describes the results.
 //
-// A page token holds the path at which the page ended, which is all that the next page needs. It also holds a key, under
-// which the names of large directories are kept for as long as there is room, so that they need not be read again.
+// A page token holds the path at which the page ended, which is all that the next page needs. It also holds a cache
+// key, under which the names of large directories are kept while memory allows, so that they need not be read again.
 import { randomBytes } from "node:crypto";
 import { AT_FDCWD, type ByteString, SystemError } from "@guestwire/linux";
 import { FileType, type FindRequest, type FoundFile, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
@@ -16,9 +16,9 @@ import { FAILED, nameOf, type Place } from "./place.ts";
 
 /** Entries are described this many at a time. */
 const GROUP = 128;
-/** What a result takes until it is described, beside its path. */
+/** The memory for a result before it is described, not counting its path. */
 const HIT_BYTES = 100;
-/** The key, and then the position. */
+/** A page token: the cache key, a dot, and the position in base64url. */
 const TOKEN = /^([0-9a-f]{16})\.([\w-]{0,8192})$/;
 
 interface Page {
@@ -75,7 +75,10 @@ function queryOf(root: Place, request: FindRequest): Query {
   };
 }
 
-/** If the answer or the budget has no room for them all, `last` is the path of the last one that was dealt with. */
+/**
+ * Describes the results. If the answer or the budget cannot hold them all, `last` is the path of the last one that was
+ * handled.
+ */
 async function describeHits(
   root: Place,
   query: Query,
@@ -87,7 +90,7 @@ async function describeHits(
   try {
     for (let at = 0; at < hits.length; at += GROUP) {
       const group = hits.slice(at, at + GROUP);
-      // Any of them may be a link with the longest of targets.
+      // Any of these entries may be a symbolic link with a target of the maximum length.
       const workBytes = group.length * (ENTRY_BYTES + LINK_BYTES);
       if (at > 0 && !budget.fits(workBytes, "result")) return { entries, last: hits[at - 1]?.path };
       const paths = group.map(({ path }) => query.locate(path));

@@ -1,4 +1,5 @@
-// The globs of a request, checked. The matching is in the protocol package, since the client needs it too.
+// Compiles a request's globs, and turns a bad one into INVALID_ARGUMENT. The matching is in the protocol package,
+// because the client needs it too.
 import type { ByteString } from "@guestwire/linux";
 import { GlobError, Globs } from "@guestwire/protocol";
 import { Fault, quote } from "../fault.ts";

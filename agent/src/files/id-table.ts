@@ -1,6 +1,7 @@
-// The ids of the changes that ended in one span of time, at 16 bytes each: a hash table in the shared memory, whose slots
-// hold 63 bits of an id's hash and two numbers. Should two ids ever share a hash, the later one is refused, since the
-// first number also says what its change was about.
+// A hash table in the shared memory, with open addressing, for the ids of one generation of changes (see
+// change-results.ts). A slot takes 16 bytes: 63 bits of the id's hash, and two numbers. If two ids ever have the same
+// hash, the later change is refused and not mistaken for the first, because `value` includes a hash of the change's
+// subject.
 
 const [LOW, HIGH, VALUE, DETAIL, SLOT_WORDS] = [0, 1, 2, 3, 4];
 const MAX_LOAD = 3 / 4;
@@ -22,7 +23,9 @@ export class IdTable {
   readonly #parts: Uint32Array[];
   #count: number | undefined;
 
-  /** `memory` holds zeros, or the table that an earlier serving process made. Each part holds whole slots. */
+  /**
+   * `memory` holds zeros, or a table that an earlier serving process built. No slot may straddle two of its buffers.
+   */
   constructor(memory: Buffer[]) {
     this.#parts = memory.map(
       ({ buffer, byteOffset, length }) => new Uint32Array(buffer, byteOffset, length / Uint32Array.BYTES_PER_ELEMENT),
@@ -48,11 +51,11 @@ export class IdTable {
     words[at + HIGH] = hash.high;
     words[at + VALUE] = value;
     words[at + DETAIL] = detail;
-    // Last, so that a kill leaves the slot either free or whole.
+    // This word marks the slot as used, so it is written last. A kill then leaves the slot either free or complete.
     words[at + LOW] = lowWordOf(hash);
   }
 
-  /** Where the hash's slot begins, or the free slot that it would get. */
+  /** Returns the position of the hash's slot, or of the free slot where it belongs. */
   #find(hash: IdHash): [words: Uint32Array, at: number] {
     const low = lowWordOf(hash);
     const { high } = hash;

@@ -1,4 +1,5 @@
-// The names of directories, kept from one page of a listing or a search to the next. They may be given up at any time.
+// Caches the sorted names of directories from one page of a listing or a search to the next. Any entry may be evicted
+// at any time.
 import type { ByteString } from "@guestwire/linux";
 import type { Budget } from "../memory/budget.ts";
 import type { SortedNames } from "./sorted-names.ts";
@@ -15,7 +16,7 @@ interface Kept {
 }
 
 export class KeptNames {
-  /** The one that was used longest ago comes first. */
+  /** Least recently used first. */
   readonly #kept = new Map<string, Kept>();
 
   constructor(private readonly budget: Budget) {
@@ -24,7 +25,10 @@ export class KeptNames {
     });
   }
 
-  /** The caller must keep or release what it gets. */
+  /**
+   * Removes and returns the cached names, if they belong to this directory and continue after `last`. The caller must
+   * then `keep` or release them.
+   */
   take(key: string, directory: string, last: ByteString): SortedNames | undefined {
     const kept = this.#kept.get(key);
     if (kept?.directory !== directory) return undefined;

@@ -1,9 +1,9 @@
-// ListDirectory. The kernel gives names in no order, so a page needs all of them. They are kept for the next page, which
-// would otherwise read the whole directory again.
+// ListDirectory. The kernel returns names in no order, so even one sorted page needs all of them. They are cached for
+// the next page, which would otherwise read the whole directory again.
 //
-// A page token is the key of the kept names, and the last name that was returned. The name alone is enough to go on, so
-// the names may be given up at any time. They were read after the listing began, so they include every entry that
-// exists throughout it.
+// A page token holds the cache key and the last name that was returned. The name alone is enough to continue, so the
+// cache may be evicted at any time. Cached names were read after the listing began, so they include every entry that
+// exists for the whole of the listing.
 import { randomBytes } from "node:crypto";
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
@@ -17,13 +17,13 @@ import type { Place } from "./place.ts";
 import { SortedNames } from "./sorted-names.ts";
 
 export const DEFAULT_PAGE = 1000;
-/** How much of an answer may be the entries of directories. */
+/** The most bytes of directory entries in one answer. */
 export const MAX_LISTING_BYTES = 2 * 1024 * 1024;
 /** Entries are described this many at a time. */
 const GROUP = 128;
 /** A page ends early once its entries average more than this on the wire. */
 const PAGE_BYTES_PER_ENTRY = 400;
-/** What an entry takes beside its names, on the wire and in memory. */
+/** The size of an entry on the wire, and in memory, not counting its names. */
 const ENTRY_WIRE_BYTES = 72;
 export const ENTRY_BYTES = 1024;
 /** The most of the budget that one directory's names may take. */
@@ -41,7 +41,7 @@ export class Listings {
     private readonly kept: KeptNames,
   ) {}
 
-  /** `room` is how much the answer may still hold on the wire. The listings of a batch share one. */
+  /** `allowance` is how many more bytes of entries the answer may hold. All listings in a batch share one allowance. */
   async page(place: Place, { pageSize, pageToken }: ListDirectoryRequest, room: { bytes: number }): Promise<Page> {
     const parts = TOKEN.exec(pageToken);
     if (pageToken !== "" && !parts) throw invalid("page_token", "is not from an earlier page");
@@ -85,7 +85,7 @@ export class Listings {
   }
 }
 
-/** A page is shorter than `size` if the room on the wire or the budget runs out. */
+/** Describes up to `size` entries. The page is shorter if the allowance or the budget runs out. */
 async function describePage(
   place: Place,
   dir: number,
@@ -103,7 +103,7 @@ async function describePage(
     while (page.entries.length < size) {
       const group = first(waiting, Math.min(GROUP, size - page.entries.length));
       if (group.length === 0) return { ...page, more: false };
-      // Any of them may be a link with the longest of targets.
+      // Any of these entries may be a symbolic link with a target of the maximum length.
       const workBytes = group.length * (ENTRY_BYTES + LINK_BYTES);
       if (page.entries.length > 0 && !budget.fits(workBytes, "result")) return page;
       const entries = await place.holding(workBytes, () => describeAll(place, dir, group));

@@ -21,7 +21,7 @@ export async function move(place: Place, destination: ByteString, exclusive: boo
   if (result < 0) throw systemFault(`move ${quote(toText(place.path))} to`, toText(destination), result);
 }
 
-/** Resolves as rename does, for a failure that is about the destination. */
+/** Resolves with 0, or with minus an errno for a failure that concerns the destination, as rename would. */
 async function moveByCopy(source: Place, destination: Place, exclusive: boolean): Promise<number> {
   const openParent = ({ parent }: Place) => fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
   return source.using(openParent(source), (from) =>
@@ -29,12 +29,12 @@ async function moveByCopy(source: Place, destination: Place, exclusive: boolean)
       const [moving, old] = [new FileStatus(), new FileStatus()];
       await source.must(fileCall.status(from, source.name, false, moving), fileCall.mayWrite(from, "."));
       const exists = (await destination.attempt(fileCall.status(to, destination.name, false, old))) === 0;
-      // The kernel looks for none of these before it answers EXDEV.
+      // The kernel returns EXDEV before it makes any of the following checks, so they are repeated here.
       if ([source, destination].some(({ name }) => [".", "..", "/"].includes(name))) return FAILED.EBUSY;
       const slash = [source, destination].some(({ path }) => path.endsWith("/"));
       if (slash && moving.format !== constants.S_IFDIR) return FAILED.ENOTDIR;
       if (exists && exclusive) return FAILED.EEXIST;
-      // Two mounts can show one file, and removing the source would then remove the copy.
+      // Both paths can be the same file, seen through two mounts. Removing the source would then remove the copy.
       if (exists && old.identity === moving.identity) return 0;
 
       const hidden = temporaryName();
@@ -66,7 +66,7 @@ export async function removeSource(source: Place, moved: Moved): Promise<void> {
     await remove(source, true, true, moved);
   } catch (error) {
     const message = `${quote(toText(moved.to))} is a whole copy, but the source is not all removed: ${messageOf(error)}`;
-    // Not a refusal, which would be sent again.
+    // Always IO_FAILED, because the caller would retry a QUOTA_EXCEEDED although the move has been made.
     throw new Fault(
       "IO_FAILED",
       message,

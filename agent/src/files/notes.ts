@@ -1,6 +1,9 @@
-// Some changes cannot be made in one step: they use a hidden name for a while, or copy into a file that is in use. Each
-// has a note while it lasts. The next serving process finds that in the shared memory: see progress.ts. The copies here,
-// in the state directory, are for the next agent, if the keeper is killed too.
+// A note records the clean-up that a change needs if it is interrupted. Some changes cannot be made atomically: they
+// use a hidden temporary name for a while, or copy into a file that is in use. Each such change has a note while it
+// runs.
+//
+// The next serving process finds the notes in the shared memory (see progress.ts). This file keeps a second copy in the
+// state directory, for the next agent to find if the keeper is killed too.
 import { lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ByteString, Credentials } from "@guestwire/linux";
@@ -8,11 +11,11 @@ import { errnoOf, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
 import type { StoredTime } from "./stored-time.ts";
 
-/** Two paths of the greatest length, and a user with many groups, fit in this. */
+/** Enough for two paths of the maximum length and a user with many groups. */
 const MAX_NOTE_BYTES = 1024 * 1024;
 
 export interface Note {
-  /** A file or tree of the agent's own making, which must not stay. */
+  /** The path of a temporary file or tree that the agent created, and that must be removed. */
   hidden: ByteString;
   /** The file that the hidden one is being copied into. */
   into?: { path: ByteString; identity: string; mode: number; modifiedAt?: StoredTime; sync?: boolean };
@@ -26,7 +29,7 @@ export class Notes {
     this.#directory = join(stateDirectory, "file-changes");
   }
 
-  /** A state directory that is full does not stop the change. */
+  /** Writes a note. A failure, such as a full state directory, is logged and does not stop the change. */
   add(name: string, note: Note): void {
     logFailure(() => {
       mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
@@ -34,7 +37,7 @@ export class Notes {
     });
   }
 
-  /** The note's time tells the next agent when its copy stopped. */
+  /** Updates the note's modification time, which tells the next agent when the copy was last running. */
   touch(name: string): void {
     logFailure(() => utimesSync(join(this.#directory, name), new Date(), new Date()));
   }
@@ -44,8 +47,8 @@ export class Notes {
   }
 
   /**
-   * Hands over each note that an earlier agent left, with the time when its change was last known to be going on.
-   * Those named in `except` are left alone.
+   * Calls `finish` with each note that an earlier agent left, and with the time when its change was last known to be
+   * running, and then deletes the note. Notes named in `except` are skipped.
    */
   async takeEach(except: string[], finish: (note: Note, lastActiveMs: number) => Promise<void>): Promise<void> {
     let names: string[] = [];

@@ -1,10 +1,12 @@
-// Finds and replaces bytes in a content that comes in pieces. It uses the method of Knuth, Morris and Pratt, which takes
-// linear time whatever the bytes are, and needs to keep nothing of earlier pieces.
+// Finds and replaces a byte string in content that arrives in pieces. It uses the Knuth-Morris-Pratt algorithm, which
+// takes linear time on any input, and needs no bytes of earlier pieces.
 
 export class Occurrences {
-  /** For each length of a partial match, the longest shorter one that ends at the same place. */
+  /**
+   * The failure function: for each length of a partial match, the longest shorter match that ends at the same position.
+   */
   readonly #fallbacks: Uint32Array;
-  /** How many of the wanted bytes the content ends with so far. */
+  /** The length of the partial match at the end of the content so far. */
   #matched = 0;
 
   constructor(private readonly wanted: Uint8Array) {
@@ -17,12 +19,12 @@ export class Occurrences {
     this.#fallbacks = fallbacks;
   }
 
-  /** Begins a content. */
+  /** Resets the search for a new content. */
   restart(): void {
     this.#matched = 0;
   }
 
-  /** Takes the next piece, and returns the offset in it just after each occurrence that ends there. */
+  /** Searches the next piece, and returns the offset just after each match that ends in it. */
   endsIn(piece: Buffer, overlaps: "count" | "skip"): number[] {
     const { wanted } = this;
     const fallbacks = this.#fallbacks;
@@ -40,8 +42,8 @@ export class Occurrences {
   }
 
   /**
-   * Takes the next piece, and returns the parts of the new content that it settles. What may be the start of an
-   * occurrence is held back, for the next piece or for `heldBack`.
+   * Processes the next piece, and returns the parts of the new content that are now certain. A partial match at the end
+   * is held back. It is resolved by the next piece, or must be taken from `heldBack` after the last.
    */
   replaceIn(piece: Buffer, replacement: Uint8Array): { parts: Uint8Array[]; replaced: number } {
     const held = this.heldBack;

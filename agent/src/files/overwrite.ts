@@ -1,5 +1,6 @@
-// Copies a whole new content into a file that must stay the file it is: one with other hard links, a mount point, one
-// in a directory that takes no new file, or one whose owner or attributes a new file could not be given.
+// Copies new content into an existing file in place. This is for a file that cannot be replaced by a rename: one with
+// other hard links, a mount point, one in a directory where no file can be created, or one whose owner or attributes a
+// new file could not be given.
 import { constants } from "node:fs";
 import { type ByteString, FileStatus, fileCall, pathThrough } from "@guestwire/linux";
 import { Fault } from "../fault.ts";
@@ -15,7 +16,7 @@ export interface OverwriteOptions extends Attributes {
   sync: boolean;
   keepMode?: boolean;
   force?: boolean;
-  /** `modifiedAt` is set only if the user may set it. `keepMode` implies this. */
+  /** If true, `modifiedAt` is skipped when the user may not set it. `keepMode` implies this. */
   timeIsOptional?: boolean;
 }
 
@@ -32,7 +33,10 @@ interface Content {
   beforeChange?(mode: number): Promise<void>;
 }
 
-/** Resolves with the file's new status. The caller holds the file's lock, since two at once would mix their contents. */
+/**
+ * Resolves with the file's new status. The caller must hold the file's lock, because two concurrent copies would mix
+ * their contents.
+ */
 export async function overwrite(
   place: Place,
   target: Target,
@@ -60,14 +64,17 @@ async function openForWriting(place: Place, { dir, name, status }: Target, force
   return place.check(forced);
 }
 
-/** Whatever can be refused is tried before the first byte changes, so that a failure leaves the old content. */
+/**
+ * Does the copy. Every step that can be refused is tried before the first byte changes, so that a failure leaves the
+ * old content.
+ */
 async function fill(place: Place, fd: number, content: Content, options: OverwriteOptions): Promise<FileStatus> {
   const { keepMode, modifiedAt } = options;
   const old = new FileStatus();
   await place.must(fileCall.status(fd, "", true, old));
   requireRegular(place, old);
   const mode = keepMode ? old.mode : (options.mode ?? old.mode);
-  // Only the owner may set a time.
+  // Only the owner may set a file's time. Setting the current time again tests that right, and changes nothing.
   if (modifiedAt && !keepMode && !options.timeIsOptional)
     await place.must(fileCall.setModified(fd, "", true, old.modified));
   await content.beforeChange?.(mode);
@@ -75,7 +82,7 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
     await takeRoom(place, fd, Number(old.size), content);
     if (mode !== old.mode) await place.must(fileCall.setMode(fd, mode));
   } catch (error) {
-    // Gives back the room that was taken past the file's end.
+    // Truncating frees the space that was reserved past the end of the file.
     await place.each([fileCall.setSize(fd, Number(old.size)), fileCall.setModified(fd, "", true, old.modified)]);
     throw error;
   }
@@ -85,7 +92,7 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
     if (!(error instanceof Fault)) throw error;
     throw new Fault(error.code, `${error.message}; it holds parts of both contents: write it again`, error.facts);
   });
-  // A write clears setuid. Only the owner may set it again, and for any other user the kernel's rule stands.
+  // A write clears setuid and setgid. Only the owner may set them again, so for any other user they stay cleared.
   await place.each([
     ...(mode > 0o777 ? [fileCall.setMode(fd, mode)] : []),
     ...(modifiedAt ? [fileCall.setModified(fd, "", true, modifiedAt)] : []),
@@ -95,7 +102,10 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
   return status;
 }
 
-/** A file system that cannot reserve room is made to give it by writing what lies past the old end. */
+/**
+ * Reserves disk space for the new content. Where fallocate is not supported, it writes the part of the content that
+ * lies past the old end instead.
+ */
 async function takeRoom(place: Place, fd: number, oldSize: number, content: Content): Promise<void> {
   for await (const [start, end] of dataRanges(place, content.fd, content.size)) {
     const reserved = await place.attempt(fileCall.reserve(fd, start, end - start));

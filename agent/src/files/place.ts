@@ -23,7 +23,7 @@ const CODES: Record<string, ErrorCodeName> = {
   EPERM: "PERMISSION_DENIED",
 };
 
-/** Each errno as a failed call returns it. */
+/** Each errno by name, negated, as a failed file call returns it. */
 export const FAILED = Object.fromEntries(
   Object.entries(constants.errno).map(([name, value]) => [name, -value]),
 ) as Record<keyof typeof constants.errno, number>;
@@ -31,25 +31,29 @@ export const FAILED = Object.fromEntries(
 export type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
 
 interface WayToStep {
-  /** An open directory, and the name in it, that the step's path stands for. */
+  /** An open directory and a name in it, through which the step's path is reached. */
   dir?: number;
   name?: ByteString;
-  /** Puts something at that path first, in the same trip to a thread. */
+  /** A call that creates the file at that path first, in the same round trip to a worker thread. */
   create?: FileCall;
-  /** Follows the step, in the same trip. Its result is not looked at. */
+  /** A call that follows the step in the same round trip. Its result is ignored. */
   after?: FileCall;
 }
 
-/** A path, the user who acts on it, and what for: all that a system call and its error need. */
+/**
+ * A path, together with the user who acts on it and the action. It makes system calls with that user's rights, and
+ * turns their failures into errors that name the action and the path. All file operations are written against this
+ * class.
+ */
 export class Place {
   constructor(
-    /** Completes "cannot ...". */
+    /** The verb for error messages, as in "cannot ACTION PATH". */
     readonly action: string,
     readonly path: ByteString,
     readonly credentials: Credentials | undefined,
-    /** What the work on it is charged to. */
+    /** The budget to which the work's memory is charged. */
     readonly budget: Budget,
-    /** That of the change which the work is part of. Absent for work that changes nothing. */
+    /** The progress record of the change that this work belongs to. Absent for work that changes nothing. */
     readonly progress?: Progress,
   ) {}
 
@@ -58,7 +62,7 @@ export class Place {
     return /([^/]+)\/*$/.exec(this.path)?.[1] ?? "/";
   }
 
-  /** Tells one change from another that is sent under the same id. */
+  /** The action and the path, which distinguish two different changes that are sent under one id. */
   get subject(): string {
     return subjectOf(this.action, this.path);
   }
@@ -71,7 +75,7 @@ export class Place {
     return new Place(this.action, path, this.credentials, this.budget, this.progress);
   }
 
-  /** The same place, for work that does not decide whether the change is made. */
+  /** The same path without a progress record, for side work that must not count as the change's commit point. */
   get untraced(): Place {
     return new Place(this.action, this.path, this.credentials, this.budget);
   }
@@ -91,8 +95,9 @@ export class Place {
   }
 
   /**
-   * As `attempt`, for the call that decides whether the change is made. If this process dies, the next one can tell from
-   * `step` how far the call got. Several calls need something to be at the step's path.
+   * Like `attempt`, for the call that is the change's commit point (see progress.ts). It stores `step` and traces the
+   * call, so that if this process dies, the next one can tell whether the call took effect. If there are several calls,
+   * something must exist at the step's path.
    */
   async decide(step: TracedStep, calls: FileCall[], way: WayToStep = {}): Promise<number> {
     const { dir = AT_FDCWD, name = step.path, create, after } = way;
@@ -113,7 +118,7 @@ export class Place {
     return makeCalls(calls, this.credentials, "go on") as never;
   }
 
-  /** Charges the budget for `bytes` while `work` lasts, or refuses it. */
+  /** Charges `bytes` to the budget while `work` runs. Throws if the budget has no room. */
   async holding<T>(bytes: number, work: () => Promise<T>): Promise<T> {
     this.budget.admit(bytes, "this file call");
     this.budget.add(bytes);
@@ -124,7 +129,7 @@ export class Place {
     }
   }
 
-  /** Opens a file for as long as `work` lasts. */
+  /** Opens a file, runs `work` with its descriptor, and closes it. */
   async using<T>(open: FileCall, work: (fd: number) => Promise<T>): Promise<T> {
     const fd = await this.must(open);
     try {
@@ -158,7 +163,7 @@ export function subjectOf(action: string, path: ByteString): string {
   return `${action} ${path}`;
 }
 
-/** A request's name in either of its forms. */
+/** Validates a path that a request gives either as text or as bytes, and returns it as a ByteString. */
 export function nameOf(field: string, text: string, bytes: Uint8Array = new Uint8Array()): ByteString {
   if (text !== "" && bytes.length > 0) throw invalid(`${field}_bytes`, `excludes ${field}: give one of them`);
   const name =

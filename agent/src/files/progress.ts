@@ -1,7 +1,12 @@
-// How far each file change has got, kept in the shared memory for the next serving process: see recover.ts.
+// Records in the shared memory how far each file change has got, so that the next serving process can finish it (see
+// recover.ts).
 //
-// Every change has one deciding step, before which it can be begun afresh and after which it must not be. That step is
-// stored just before it is taken. A change that uses a hidden name also stores a note of that.
+// Every change has one commit point: a step before which the change can safely be started again, and after which it
+// must not be. That step is stored just before it is taken, along with a trace in which the worker thread records the
+// system call's result (see call-traces.ts). A change that uses a hidden temporary name also stores a note of it (see
+// notes.ts).
+//
+// The types here are stored as JSON, and a later release reads them after an upgrade, so their keys must not change.
 
 import { randomBytes } from "node:crypto";
 import { type ByteString, type Credentials, FileStatus } from "@guestwire/linux";
@@ -14,16 +19,16 @@ import type { StoredTime } from "./stored-time.ts";
 
 const KEY_PREFIX = "file-change/";
 const TOUCH_EVERY_MS = 1000;
-/** Nothing after these bytes of a status is used. */
+/** Only this prefix of a struct statx is used, so only it is stored. */
 const STATUS_BYTES = 144;
 
 /** A file that a write has put in place. */
 export interface Written {
   path: ByteString;
-  /** From `packStatus`. */
+  /** The file's status, as `packStatus` encodes it. */
   status: string;
   sync: boolean;
-  /** `status` shows another program's append too. */
+  /** True if another program appended at the same time, so that `status` includes its bytes too. */
   overtaken?: boolean;
   /** How many occurrences an Edit replaced. */
   replaced?: number;
@@ -34,11 +39,11 @@ export interface Moved {
   path: ByteString;
   to: ByteString;
   identity: string;
-  /** Absent for a directory, which its removal changes. */
+  /** The source's version. Absent for a directory, because removing its entries changes its version. */
   version?: string;
 }
 
-/** A system call on `path`. */
+/** A commit point that is one system call on `path`. */
 export type TracedStep = { path: ByteString } & (
   | { kind: "link"; written: Written }
   | { kind: "rename"; to: ByteString; written?: Written; moved?: Moved }
@@ -48,25 +53,25 @@ export type TracedStep = { path: ByteString } & (
   | { kind: "remove"; moved?: Moved }
 );
 
-/** Many writes, each under its own id, that give a new file its name. */
+/** The commit points of many writes on the batch fast path. Each has its own id, and links one new file into place. */
 export interface NewFilesStep {
   kind: "new-files";
   ids: string[];
   paths: ByteString[];
 }
 
-/** The write of one piece of the content that the change's note names, to the end of the file at `path`. */
+/** The write of one piece of an append to the file at `path`. The change's note names the staged content. */
 export interface AppendStep {
   kind: "append";
   path: ByteString;
   identity: string;
   /** The file's size before the append. */
   start: number;
-  /** Of the whole content, and of the part of it that is in the file already. */
+  /** The size of the whole content, and how much of it is in the file already. */
   size: number;
   done: number;
   sync: boolean;
-  /** The append has failed, and that part is being taken back. */
+  /** True if the append has failed, and the bytes that it added are being truncated away. */
   undoing?: boolean;
 }
 
@@ -74,9 +79,9 @@ export type Step =
   | TracedStep
   | NewFilesStep
   | AppendStep
-  /** The copy that the change's note describes has begun. */
+  /** The in-place copy that the change's note describes has begun. */
   | { kind: "copy"; replaced?: number }
-  /** What is left to do, if anything, cannot make the change a second time. */
+  /** The change has been committed. Any work that remains is safe to repeat. */
   | { kind: "made"; written?: Written; moved?: Moved }
   | { kind: "unknown" };
 
@@ -85,14 +90,17 @@ interface StoredProgress extends Pick<Change, "id" | "subject" | "describesFile"
   step?: Step;
   traceAt?: number;
   note?: Note;
-  /** When the note's copy was last known to be going on, by the clock that stamps files. */
+  /**
+   * When the in-place copy was last known to be running. This is wall-clock time, so that it can be compared with file
+   * times.
+   */
   activeAt?: number;
 }
 
-/** The progress of every change. */
+/** Holds the progress records of all changes. */
 export class ProgressStore {
   readonly traces: CallTraces;
-  /** Those of the changes during which an earlier serving process died. */
+  /** The records of the changes that were running when an earlier serving process died. */
   readonly inherited: Progress[];
   readonly #namePrefix = randomBytes(6).toString("hex");
   #count = 0;
@@ -109,7 +117,7 @@ export class ProgressStore {
     this.inherited = stored.map(([key, progress]) => new Progress(this, key.slice(KEY_PREFIX.length), progress));
   }
 
-  /** It stores nothing until there is something to tell. */
+  /** Creates a change's record. Nothing is written to the shared memory until its first step or note. */
   begin(change: Change, credentials: Credentials | undefined): Progress {
     const { id, subject, describesFile } = change;
     return new Progress(this, this.#namePrefix + this.#count++, { id, subject, describesFile, credentials });
@@ -122,21 +130,21 @@ export class Progress {
 
   constructor(
     private readonly store: ProgressStore,
-    /** Also that of its note in the state directory. */
+    /** The record's key. It is also the file name of its note in the state directory. */
     readonly name: string,
     readonly stored: StoredProgress,
   ) {
     if (stored.traceAt !== undefined) this.trace = store.traces.at(stored.traceAt);
   }
 
-  /** Returns the trace that the step's system call must write. */
+  /** Stores a step that is about to be taken, and returns the trace that its system call must fill in. */
   beginStep(step: TracedStep | NewFilesStep | AppendStep): CallTrace {
     const trace = this.store.traces.take();
     this.reach(step, trace);
     return trace;
   }
 
-  /** With no step, the change has not been made. */
+  /** Stores the step that the change has reached. Undefined means that the change has not been made. */
   reach(step: Step | undefined, trace?: CallTrace): void {
     const earlier = this.trace;
     this.trace = trace;
@@ -155,17 +163,17 @@ export class Progress {
     }, TOUCH_EVERY_MS).unref();
   }
 
-  /** For when the hidden name is gone. */
+  /** Call this once the hidden file has been removed. */
   dropNote(): void {
     clearInterval(this.#touching);
     this.#touching = undefined;
     if (!this.stored.note) return;
     this.store.notes?.remove(this.name);
-    // The shared memory may keep it until the next update, since removing the name again does no harm.
+    // The copy in the shared memory may stay until the next update, because removing the hidden file again is harmless.
     this.stored.note = undefined;
   }
 
-  /** The change's answer must have been kept by now. */
+  /** Deletes the record. The change's result must have been stored before this. */
   end(): void {
     this.dropNote();
     this.store.memory.values.delete(KEY_PREFIX + this.name);

@@ -1,4 +1,10 @@
 // Read and ReadStream.
+//
+// A read must return bytes from a single content of the file, although a program may be writing to it. A file that only
+// grows is fine. To tell growth from a rewrite, the reader keeps a CRC-32 of all that it has returned. If the file's
+// version has changed, it reads those bytes again and compares.
+//
+// A read that spans several calls carries that state in a checkpoint, which the caller passes back with the version.
 import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, READ_FLAGS, toMs } from "@guestwire/linux";
@@ -18,17 +24,22 @@ import { mayHaveGrownFrom, untilWritesShow, versionOf } from "./versions.ts";
 type Answer = MessageInitShape<typeof ReadResponseSchema>;
 type Range = Pick<ReadRequest, "offset" | "length" | "version" | "checkpoint">;
 
-/** What an answer holds unless its caller asks for more: gRPC clients refuse a message over 4 MiB by default. */
+/** The most data in an answer, unless the caller asks for more. gRPC clients refuse a message over 4 MiB by default. */
 export const DEFAULT_ANSWER_BYTES = MAX_READ_BYTES - 64 * 1024;
-/** While a stream checks what it has sent, it sends an empty message after this many bytes, to show that it lives. */
+/**
+ * While a stream rereads what it has sent, it sends an empty message after each this many bytes, so that the caller
+ * sees activity.
+ */
 const CHECKED_BYTES_PER_MESSAGE = 64 * 1024 * 1024;
 const PIECE_BYTES = 512 * 1024;
 /** For a file of unknown size, and when memory is short. */
 const SMALL_PIECE_BYTES = 64 * 1024;
-/** Of proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs and configfs, from linux/magic.h. */
+/** The magic numbers of proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs and configfs, from linux/magic.h. */
 const GENERATED = [0x9fa0, 0x62656572, 0x27e0eb, 0x63677270, 0x64626720, 0x74726163, 0x73636673, 0x62656570];
 
-/** Whether the kernel makes up the files as they are read, so that their sizes and times mean nothing. */
+/**
+ * Whether the kernel generates this file system's files as they are read, so that their sizes and times mean nothing.
+ */
 export function isGenerated(system: FileSystemStatus): boolean {
   return GENERATED.includes(system.magic);
 }
@@ -38,7 +49,7 @@ export function toOffset(field: string, value: bigint): number {
   return Number(value);
 }
 
-/** `prepaid` says that the range's length is charged already, as it is in a batch. */
+/** `prepaid` is true if the range's length has been charged to the budget already, as it is in a batch. */
 export function read(place: Place, range: Range, prepaid: boolean): Promise<Answer> {
   const asked = Number(range.length ?? Infinity);
   return withReader(place, range, asked <= MAX_READ_BYTES ? asked : DEFAULT_ANSWER_BYTES, async (reader) => {
@@ -58,7 +69,7 @@ export function read(place: Place, range: Range, prepaid: boolean): Promise<Answ
   });
 }
 
-/** Reads the next piece while the last is on its way, and so holds two. */
+/** Reads the next piece while the previous one is being sent, and so holds two buffers. */
 export function readStream(place: Place, range: Range, send: (answer: Answer) => Promise<void>): Promise<void> {
   return withReader(place, range, Number(range.length ?? Infinity), async (reader) => {
     const rooms: Buffer[] = [];
@@ -76,7 +87,8 @@ export function readStream(place: Place, range: Range, send: (answer: Answer) =>
       await sent;
       if (reader.over) await reader.requireUnchanged(showLife);
       sent = send({ ...heading, ...reader.answerWith(data) });
-      // Awaited after the next read, which must end before the file is closed.
+      // A failure is handled by the `await` after the next read, because that read must finish before the file is
+      // closed.
       sent.catch(() => {});
       heading = undefined;
     } while (!reader.over);
@@ -86,16 +98,16 @@ export function readStream(place: Place, range: Range, send: (answer: Answer) =>
 
 interface OpenFile {
   fd: number;
-  /** As it was when it was opened. */
+  /** The file's status when it was opened. */
   status: FileStatus;
   generated: boolean;
-  /** The version that the caller's earlier parts of the file are of, or empty if it has none. */
+  /** The version from which the caller read earlier parts of the file, or empty if this is its first call. */
   earlierVersion: string;
-  /** Absent if the caller has no earlier parts, or if this call cannot check them. */
+  /** The checkpoint of those earlier parts. Absent if there are none, or if the caller sent no checkpoint. */
   earlier?: Checkpoint;
 }
 
-/** The bytes that a caller has been given: where they begin, and their CRC-32. */
+/** Summarizes the bytes that a caller has received: the offset where they begin, and their CRC-32. */
 interface Checkpoint {
   start: number;
   checksum: number;
@@ -109,17 +121,20 @@ class Reader {
   #position: number;
   readonly #start: number;
   #checksum: number;
-  /** Where a file that grows is taken to end, so that a busy writer cannot keep the read going for ever. */
+  /**
+   * Once the file is seen to have grown, its size at that moment. The read ends there, so that a busy writer cannot
+   * keep it going forever.
+   */
   #grownSize: number | undefined;
 
   constructor(
     private readonly place: Place,
     private readonly file: OpenFile,
     offset: number,
-    /** What the range may still take. */
+    /** How many more bytes the requested range allows. */
     private left: number,
   ) {
-    // The caller keeps the version that it began with, so each later call checks its earlier parts afresh.
+    // The caller's first version is returned unchanged, so that each later call verifies the earlier parts again.
     const version = file.generated ? "" : file.earlierVersion || versionOf(file.status);
     this.heading = { file: describe(place.name, file.status), version };
     this.#position = offset;
@@ -131,7 +146,7 @@ class Reader {
     return this.eof || this.left === 0;
   }
 
-  /** `data` is what was read last. */
+  /** Builds the answer for `data`, which must be the bytes that were read last. */
   answerWith(data: Buffer): Pick<ReadResponse, "data" | "eof" | "checkpoint"> {
     const { generated, earlier, earlierVersion } = this.file;
     const coversAll = !generated && data.length > 0 && (earlier !== undefined || earlierVersion === "");
@@ -148,7 +163,10 @@ class Reader {
     this.heldBytes += bytes;
   }
 
-  /** One byte more than the file's size promises, so that the same fill finds the end. */
+  /**
+   * The buffer size for the next read. It is one byte more than the file should have left, so that the same `fill` also
+   * finds the end.
+   */
   nextBytes(maxBytes: number): number {
     const expected = this.file.generated ? -1 : Number(this.file.status.size) - this.#position;
     return Math.min(maxBytes, this.left, expected >= 0 ? expected + 1 : SMALL_PIECE_BYTES);
@@ -160,7 +178,10 @@ class Reader {
     return Buffer.allocUnsafe(bytes);
   }
 
-  /** The size does not say where the end is: a file in /proc gives short reads, and any file may grow. */
+  /**
+   * Reads until the buffer is full or a read returns 0. The file's size is not trusted, because a file in /proc gives
+   * short reads and any file may grow.
+   */
   async fill(room: Buffer): Promise<Buffer> {
     const wanted = Math.min(room.length, this.left, (this.#grownSize ?? Infinity) - this.#position);
     let filled = 0;
@@ -190,8 +211,9 @@ class Reader {
   }
 
   /**
-   * Throws unless what was read is one content of the file. Its times cannot tell an append from a rewrite, so a file
-   * that may have changed is read a second time. If both reads agree, the file held those bytes between them.
+   * Throws unless all that was read belongs to a single content of the file. File times cannot distinguish an append
+   * from a rewrite, so a file that may have changed is read a second time. If both reads agree, the file held exactly
+   * those bytes at some moment between them.
    */
   async requireUnchanged(onProgress?: () => Promise<void>): Promise<void> {
     const { status: before, generated, earlier, earlierVersion } = this.file;
@@ -204,7 +226,7 @@ class Reader {
     if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.place);
   }
 
-  /** Undefined if the bytes are no longer all there. */
+  /** Rereads the bytes returned so far, and returns their CRC-32, or undefined if the file no longer has them all. */
   async #checksumAgain(onProgress?: () => Promise<void>): Promise<number | undefined> {
     const { place } = this;
     const roomBytes = Math.min(
@@ -244,7 +266,7 @@ async function withReader<T>(
   const offset = toOffset("offset", range.offset);
   const status = new FileStatus();
   const system = new FileSystemStatus();
-  // Opening a device or a FIFO has effects, so the path is looked at first.
+  // The path is stat'ed before it is opened, because opening a device or a FIFO has side effects.
   await place.must(fileCall.status(AT_FDCWD, place.path, true, status));
   requireRegular(place, status);
   const open = fileCall.open(AT_FDCWD, place.path, READ_FLAGS);
@@ -254,7 +276,8 @@ async function withReader<T>(
     const generated = isGenerated(system);
     if (!generated) await untilWritesShow(status);
     const earlier = generated ? undefined : checkpointOf(range, offset);
-    // A file system refuses to seek past its largest size, where a read would only find the end.
+    // The offset is capped at the file's size, because a seek past the file system's maximum fails, whereas the read
+    // should just find the end.
     const start = generated ? offset : Math.min(offset, Number(status.size));
     if (earlier && start < offset) throw changed(place);
     const reader = new Reader(place, { fd, status, generated, earlierVersion: range.version, earlier }, start, length);

@@ -1,10 +1,12 @@
-// RealPath. The kernel resolves the path as it opens it, and /proc then shows where it led.
+// RealPath. The kernel resolves the path when it is opened, and /proc/self/fd then shows the result.
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, makeCalls, O_PATH } from "@guestwire/linux";
 import { LINK_BYTES } from "./describe.ts";
 import { FAILED, type Place } from "./place.ts";
 import { statusAt } from "./verdict.ts";
 
-/** What the kernel adds to the path of a file that has lost its name, as one does when it is replaced. */
+/**
+ * The suffix that the kernel adds to the path of a file that has been unlinked, for example because it was replaced.
+ */
 const DELETED = " (deleted)";
 
 export function realPath(place: Place): Promise<ByteString> {

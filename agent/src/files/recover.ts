@@ -1,8 +1,11 @@
-// Deals with the file changes during which an earlier serving process, or an earlier agent, was killed.
+// Recovers the file changes that were running when an earlier serving process, or an earlier agent, was killed.
 //
-// A change that had taken its deciding step is finished, and its answer is kept for the caller's repeat. One that had
-// not is cleared away, and the repeat makes it. This process may be killed too, so what it finds out is stored before
-// it touches the files that showed it.
+// A change that had passed its commit point (see progress.ts) is finished, and its result is stored for the caller's
+// retry. A change that had not is cleaned up, so that the retry makes it from the start. If neither can be established,
+// the retry gets INTERRUPTED.
+//
+// This process may be killed too. So it stores each conclusion before it touches the files from which it drew that
+// conclusion.
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH, toMs } from "@guestwire/linux";
 import { Fault, messageOf, quote } from "../fault.ts";
@@ -33,13 +36,15 @@ import { unpackTime } from "./stored-time.ts";
 import { statusAt, verdictOn, verdictsOnNewFiles } from "./verdict.ts";
 import { versionAfter, versionOf } from "./versions.ts";
 
-/** A file that changed this long after its copy was last known to be going on was written by somebody else. */
+/**
+ * If a file changed more than this long after its copy was last known to be running, another program has written to it.
+ */
 const LATER_CHANGE_MS = 3000;
 const READ = constants.O_RDONLY | constants.O_NONBLOCK;
 
 type Ending = Extract<Step, { kind: "made" | "unknown" }> | undefined;
 
-/** For the notes in the state directory, but for those named in `except`. It never fails. */
+/** Recovers from the notes in the state directory, except those named in `except`. It never rejects. */
 export function recoverNotes(notes: Notes, budget: Budget, except: string[] = []): Promise<void> {
   return notes.takeEach(except, async (note, lastActiveMs) => {
     const hidden = new Place("clear up", note.hidden, note.credentials, budget);
@@ -52,14 +57,14 @@ export function recoverNotes(notes: Notes, budget: Budget, except: string[] = []
   });
 }
 
-/** For a change in the shared memory. It never fails. */
+/** Recovers one change from its record in the shared memory. It never rejects. */
 export async function recoverChange(progress: Progress, answers: Answers, budget: Budget): Promise<void> {
   const { stored } = progress;
   const place = new Place("finish the change of", "/", stored.credentials, budget, progress);
   const warn = (error: unknown): void =>
     log("warn", "file-change-not-finished", { change: stored.subject, error: messageOf(error) });
   if (stored.step?.kind === "new-files") return recoverNewFiles(place, progress, stored.step, answers);
-  // The kill may have come just after the answer was kept.
+  // The kill may have come between storing the result and deleting this record.
   const answered = stored.id !== "" && answers.has(stored.id);
   const ending = answered
     ? undefined
@@ -110,12 +115,13 @@ async function endingOf(place: Place, progress: Progress): Promise<Ending> {
   return step.kind === "rename" ? { kind: "made", written: step.written, moved: step.moved } : { kind: "made" };
 }
 
-/** A new directory gets its mode, and a new link its time, in a call of its own. */
+/** Redoes the system call that follows the commit point: setting a new directory's mode, or a new link's time. */
 async function setLastAttributes(place: Place, step: TracedStep): Promise<void> {
   if (step.kind !== "make-directory" && step.kind !== "make-symlink") return;
   const status = await statusAt(place, place.path);
   if (step.kind === "make-directory") {
-    // A umask only takes permissions away, so a directory with more has been given them since.
+    // A umask only removes permissions. So if the directory has more than were requested, a program has changed it
+    // since, and it is left alone.
     const untouched = status?.format === constants.S_IFDIR && (status.mode & ~step.mode & 0o777) === 0;
     if (untouched) await undoUmask(place, status, step.mode);
     return;
@@ -153,7 +159,10 @@ async function sync(file: Place, written: Written): Promise<void> {
     await each.using(fileCall.open(AT_FDCWD, each.path, READ), (fd) => each.must(fileCall.sync(fd)));
 }
 
-/** Resolves with the file's new status. `onBegin` is called once it is known that nobody else has changed the file. */
+/**
+ * Redoes an interrupted in-place copy, and resolves with the file's new status. `onBegin` is called once it is known
+ * that no other program has changed the file.
+ */
 async function finishCopy(
   hidden: Place,
   into: NonNullable<Note["into"]>,
@@ -171,7 +180,8 @@ async function finishCopy(
         throw new Error(`${toText(into.path)} has been changed since, and is left as it is`);
       onBegin?.();
       const { mode, modifiedAt, sync = false } = into;
-      // The first try has shown whether the user may set the time, so a refusal is passed over as it was then.
+      // The first attempt already checked whether the user may set the time, so a refusal is ignored now as it was
+      // then.
       const options = { mode, modifiedAt: unpackTime(modifiedAt), sync, force: true, timeIsOptional: true };
       const target = { dir, name: place.name, status };
       return withFileLock(status, () => overwrite(place, target, { fd, size: Number(content.size) }, options));
@@ -180,7 +190,7 @@ async function finishCopy(
 }
 
 function wasChangedByOthers({ changed, modified }: FileStatus, lastActiveMs: number): boolean {
-  // The process that was copying had ended before this one began.
+  // The process that was copying had ended before this one started, so a later write cannot be part of the copy.
   const beganAt = Date.now() + 1 - process.uptime() * 1000;
   return toMs(changed) > lastActiveMs + LATER_CHANGE_MS || Math.min(toMs(changed), toMs(modified)) > beganAt;
 }

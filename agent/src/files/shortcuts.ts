@@ -1,6 +1,7 @@
-// Most calls in the batches of a copy create a file or read a whole one. Those are made here, many to a trip to a thread,
-// with the same effects and answers as they have alone. Any that is unusual or fails is left without a result. It is then
-// made by itself, which also gives its error.
+// The fast path of Batch. In the batches of a copy, most calls create a new file or read a whole one. Those calls are
+// made here, many in each round trip to a worker thread, with the same effects and answers as they have alone. A call
+// that is unusual or that fails is left without a result. It is then made on the general path, which also produces its
+// error.
 import { crc32 } from "node:zlib";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type ByteString, type Credentials, createFiles, type NewFile, readFiles } from "@guestwire/linux";
@@ -30,7 +31,7 @@ export type BatchResult = MessageInitShape<typeof BatchResultSchema>;
 
 const MADE = create(BatchResultSchema);
 
-/** `index` is the call's place in its batch. */
+/** `index` is the call's position in its batch. */
 type Read = { index: number; path: ByteString; maxBytes: number };
 type Write = NewFile & { index: number; id: string };
 
@@ -43,7 +44,7 @@ export class Shortcuts {
     private readonly undecided: UndecidedIds,
   ) {}
 
-  /** Sets the results of those of `user`'s calls that it has made. */
+  /** Makes those calls of `user` that qualify, and sets their entries in `results`. */
   async take(
     calls: BatchCall[],
     user: string,
@@ -67,7 +68,7 @@ export class Shortcuts {
   }
 
   #readOf(request: ReadRequest, index: number): Read {
-    // A range that is longer than the file also finds its end.
+    // Only a file that is shorter than the range qualifies, because only then does the general path report end of file.
     return { index, path: pathOf(request, this.context.defaults), maxBytes: Number(request.length) - 1 };
   }
 
@@ -79,7 +80,7 @@ export class Shortcuts {
     return { index, id, path: pathOf(request, this.context.defaults), data, mode, modifiedAt };
   }
 
-  /** One stored step and one trace stand for all of the files. */
+  /** Creates the files. They share one stored step and one trace. */
   async #createTogether(writes: Write[], credentials: Credentials | undefined, results: BatchResult[]): Promise<void> {
     const keepers = new Map<string, () => void>();
     const unused = writes.filter(({ id, path }) => {
@@ -126,7 +127,7 @@ function isFromStart({ offset, version, checkpoint }: ReadRequest): boolean {
   return offset === 0n && version === "" && checkpoint === "";
 }
 
-/** Whether it gives a whole file, and asks for nothing that takes more steps. */
+/** Whether a write carries a whole file, and asks for nothing that needs further steps. */
 function isPlain({ offset, more, sync, sparse, append, ifVersion }: WriteRequest): boolean {
   return offset === 0n && !more && !sync && !sparse && !append && ifVersion === "";
 }

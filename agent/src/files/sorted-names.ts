@@ -1,13 +1,18 @@
-// A directory's names, held compactly and given out in order. They are sorted in runs of some thousands, each packed
-// into one buffer with a slash after every name, and the runs are merged as they are read.
+// Stores a directory's names compactly, and yields them in order. The names are sorted in runs of a few thousand. Each
+// run is packed into one buffer with a slash after every name, and the runs are merged as they are read.
+//
+// If the names do not all fit in memory, only those up to a `ceiling` are kept. The caller then reads the directory
+// again for the names after it.
 import type { ByteString } from "@guestwire/linux";
 import type { Budget } from "../memory/budget.ts";
 
 const SLASH = 0x2f;
-/** What a name costs beside its bytes until it is packed, and how much may be unpacked at once. */
+/**
+ * The overhead of a name that is held as a string, and the most memory that such names may take before they are packed.
+ */
 const STRING_BYTES = 48;
 const UNPACKED_BYTES = 512 * 1024;
-/** Names are not given up to get below this, so that a listing always moves on. */
+/** Names are never dropped while they take less than this, so that a listing always makes progress. */
 const MIN_PACKED_BYTES = 64 * 1024;
 
 interface Cursor {
@@ -20,7 +25,7 @@ interface Cursor {
 export class SortedNames {
   /** What is charged to the budget. */
   bytes = 0;
-  /** Set if there was no room for all: the names after this one are left out. */
+  /** Set if not all names fit. The names after this one are left out. */
   ceiling: ByteString | undefined;
   #runs: Buffer[] = [];
   #unpacked: ByteString[] = [];
@@ -43,7 +48,7 @@ export class SortedNames {
     if (this.#unpackedBytes >= Math.min(UNPACKED_BYTES, this.maxBytes)) this.pack();
   }
 
-  /** Must follow the last `add`. */
+  /** Packs the pending names into a run. It must be called after the last `add`. */
   pack(): void {
     if (this.#unpacked.length === 0) return;
     const run = Buffer.from(`${this.#unpacked.sort().join("/")}/`, "latin1");
@@ -54,9 +59,12 @@ export class SortedNames {
     if (this.bytes > MIN_PACKED_BYTES && (this.bytes > this.maxBytes || !this.budget.fits(0, "result"))) this.#halve();
   }
 
-  /** Yields the names after `last` in order. A directory that changes while it is read may give one twice; this does not. */
+  /**
+   * Yields the names after `last` in order, without duplicates. A directory that changes while it is read may list a
+   * name twice.
+   */
   *after(last: ByteString): Generator<ByteString> {
-    // The cursor with the first name is at the end.
+    // Sorted in descending order, so that the cursor with the smallest name is popped first.
     const cursors: Cursor[] = [];
     const insert = (run: Buffer, start: number): void => {
       if (start === run.length) return;
@@ -83,7 +91,7 @@ export class SortedNames {
     this.#charge(-this.bytes);
   }
 
-  /** Gives up the later half of the names, which a further reading of the directory must find. */
+  /** Drops the later half of the names, and lowers `ceiling` to match. */
   #halve(): void {
     let ceiling = this.floor;
     let left = this.bytes / 2;

@@ -1,8 +1,11 @@
-// A write's content, kept aside until it is whole. Until then it has no name (O_TMPFILE), so that the kernel frees it
-// even if the agent is killed. A file system without O_TMPFILE gets a hidden name in its place.
+// Stages the content of a write in a separate file, and puts it in place once it is complete.
 //
-// It then takes the old file's name in one step, with that file's owner, mode and extended attributes. Where that would
-// change more than the content, it is copied into the old file instead: see overwrite.ts.
+// The staged file has no name (O_TMPFILE), so that the kernel frees it even if the agent is killed. On a file system
+// without O_TMPFILE it gets a hidden temporary name instead.
+//
+// To commit, the staged file is given the old file's owner, mode and extended attributes, and is renamed over it
+// atomically. Where a rename would change more than the content, for example by breaking hard links, the content is
+// copied into the old file instead (see overwrite.ts). An append is committed by append.ts.
 import { constants } from "node:fs";
 import {
   type ByteString,
@@ -40,9 +43,12 @@ import {
 export const FILE_MODE = 0o644;
 const PRIVATE_MODE = 0o600;
 const ANYONE_MAY_WRITE = 0o222;
-/** Where the content waits if it cannot wait beside its file. One on a disk comes first. */
+/**
+ * Where the content is staged if the destination's directory takes no new file. The one that is likely to be on a disk
+ * comes first.
+ */
 const SPARE_DIRECTORIES = ["/var/tmp", "/tmp", "/dev/shm"];
-/** What a directory answers when it takes no new file, though a file in it may be writable. */
+/** The errors of a directory in which no file can be created, although a file in it may still be writable. */
 const CLOSED_DIRECTORY = [FAILED.EACCES, FAILED.EPERM, FAILED.EROFS];
 
 export interface WriteOptions extends OverwriteOptions, DestinationOptions {
@@ -51,23 +57,23 @@ export interface WriteOptions extends OverwriteOptions, DestinationOptions {
   ifVersion?: string;
 }
 
-/** A file that is in place, and its status just after. */
+/** A committed file, and its status just after the commit. */
 type Placed = [written: Written, now: FileStatus];
 
 interface Stage {
   fd: number;
-  /** Whether it is in the destination's directory, and so can take its name. */
+  /** Whether the staged file is in the destination's directory, and so can be renamed into place. */
   beside: boolean;
-  /** The directory that it is in. */
+  /** The directory that holds the staged file. */
   parent: Place;
   hidden?: ByteString;
 }
 
 export class StagedFile {
   #size = 0;
-  /** Of the staged file, once it is whole. */
+  /** The staged file's status, read once its content is complete. */
   readonly #status = new FileStatus();
-  /** For an Edit's answer. */
+  /** The number of replacements, for an Edit's answer. */
   #replaced: number | undefined;
 
   private constructor(
@@ -77,11 +83,11 @@ export class StagedFile {
     private readonly stage: Stage,
   ) {}
 
-  /** The caller must `close` it, when none of its other methods is at work. */
+  /** The caller must `close` the result, and only when none of its other methods is running. */
   static async create(place: Place, options: WriteOptions): Promise<StagedFile> {
     const destination = await findDestination(place, options);
     try {
-      // A version never comes back, so an upload that cannot succeed is refused at its first piece.
+      // A file never returns to an earlier version, so an upload that cannot succeed is refused at its first piece.
       requireVersion(place, destination.replaced, options.ifVersion);
       return await StagedFile.createAt(place, options, destination);
     } catch (error) {
@@ -90,7 +96,10 @@ export class StagedFile {
     }
   }
 
-  /** For a destination that stays the caller's, who must call `closeStage`. */
+  /**
+   * Like `create`, for a destination that the caller has opened and will close. The caller must call `closeStage`
+   * instead of `close`.
+   */
   static async createAt(place: Place, options: WriteOptions, destination: Destination): Promise<StagedFile> {
     return new StagedFile(place, options, destination, await openStage(place, destination));
   }
@@ -103,7 +112,7 @@ export class StagedFile {
   async commit(): Promise<Answer> {
     const { place, options, destination, stage } = this;
     if (options.sparse) await place.must(fileCall.setSize(stage.fd, this.#size));
-    // The file is looked at again, since an upload takes time, and it may have been made or changed meanwhile.
+    // The destination is stat'ed again under its locks, because it may have been created or changed during the upload.
     const put = (found: FileStatus | undefined): Promise<Placed> => {
       const old = options.exclusive ? undefined : found;
       requireVersion(place, old, options.ifVersion);
@@ -113,7 +122,7 @@ export class StagedFile {
     const lockAndPut = (): Promise<Placed> =>
       withDestinationLocks(place, destination, put, [fileCall.status(stage.fd, "", true, this.#status)]);
     const placed = await lockAndPut().catch((error) => {
-      // Another program has created the file that the append was about to create.
+      // If another program created the file that this append was about to create, append to that file.
       const overtaken =
         options.append && !options.exclusive && error instanceof Fault && error.facts.errno === "EEXIST";
       if (!overtaken) throw error;
@@ -122,7 +131,7 @@ export class StagedFile {
     return this.#answerFor(placed);
   }
 
-  /** For an Edit, which holds the destination's locks already, and has read the file whose status is `old`. */
+  /** Commits an Edit, which already holds the destination's locks and has read the file whose status is `old`. */
   async commitOver(old: FileStatus, replaced: number): Promise<Answer> {
     const { fd } = this.stage;
     this.#replaced = replaced;
@@ -149,7 +158,8 @@ export class StagedFile {
   }
 
   async #replace(old: FileStatus): Promise<Placed> {
-    // With a time of the caller's choice, only the time of the change is left to tell the two contents apart.
+    // If the caller chooses the modification time, only the change time can distinguish the two versions, so the clock
+    // must tick first.
     if (this.options.modifiedAt) await untilTickIsOver(old);
     const exchanges = this.stage.beside && !keepsItsLinks(old) && (await this.#imitate(old));
     return exchanges ? this.#publish(old) : this.#copyInto(old);
@@ -164,7 +174,10 @@ export class StagedFile {
     return [written, unpackStatus(written.status)];
   }
 
-  /** With a name, the content outlasts a kill, and the next serving process can finish with it. */
+  /**
+   * Links the staged file under a hidden name, so that it survives a kill and the next serving process can finish the
+   * change.
+   */
   async #giveHiddenName(into?: Note["into"]): Promise<void> {
     const { place, stage } = this;
     const earlier = stage.hidden;
@@ -181,7 +194,8 @@ export class StagedFile {
       const { path } = parent.below(name);
       await this.#giveHiddenName({ path, identity: old.identity, mode, modifiedAt: packTime(modifiedAt), sync });
       if (ifVersion) {
-        // Opening the file may have taken a change of its mode, so the version itself can no longer be compared.
+        // Opening the file may have needed a chmod, which changes its version. So only the content's identity is
+        // compared.
         const now = new FileStatus();
         const found = await place.attempt(fileCall.status(dir, name, false, now));
         if (found < 0 || !hasSameContent(old, now)) throw otherVersion(place);
@@ -195,22 +209,25 @@ export class StagedFile {
       place.progress?.reach({ kind: "made", written });
       return [written, status];
     } catch (error) {
-      // Nobody may write to a program that is running, so it can only be exchanged.
+      // The file of a running program cannot be written, so it has to be replaced by a rename after all.
       const running = error instanceof Fault && error.facts.errno === "ETXTBSY";
       if (!running || !stage.beside || !(await this.#imitate(old))) throw error;
       return this.#publish(old);
     }
   }
 
-  /** Makes the staged file like the old one, but for its mode. False if that cannot be done. */
+  /**
+   * Gives the staged file the old file's owner and extended attributes, but not yet its mode. Returns false if that is
+   * not possible.
+   */
   async #imitate(old: FileStatus): Promise<boolean> {
     const { place } = this;
     const staged = this.#status;
     const { fd } = this.stage;
     const { dir, name } = this.destination;
-    // The flags say whether it is a mount point, among other things.
+    // The statx attributes show, among other things, whether the old file is a mount point.
     if (old.flags !== staged.flags) return false;
-    // The owner comes first, since a change of it clears setuid and capabilities.
+    // The owner is set first, because changing it clears setuid and file capabilities.
     const sameOwner = old.uid === staged.uid && old.gid === staged.gid;
     if (!sameOwner && (await place.attempt(fileCall.setOwner(fd, "", old.uid, old.gid))) < 0) return false;
     return copyExtendedAttributes(place, pathThrough(dir, name), fd);
@@ -224,7 +241,7 @@ export class StagedFile {
     const [status, now] = [new FileStatus(), new FileStatus(Buffer.alloc(FileStatus.BYTES))];
     await place.must(
       fileCall.setMode(fd, mode ?? FILE_MODE),
-      // Without O_TMPFILE it may be a network's file system, which reports a failed write only here.
+      // A file system without O_TMPFILE may be a network file system, which reports a failed write only at fsync.
       ...(options.sync || hidden ? [fileCall.sync(fd)] : []),
       ...(modifiedAt ? [fileCall.setModified(fd, "", true, modifiedAt)] : []),
       fileCall.status(fd, "", true, status),
@@ -253,13 +270,14 @@ export class StagedFile {
     if (!stage.hidden) {
       const linked = replaced ? FAILED.EEXIST : await link();
       if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
-      // A link cannot replace, so the file has a hidden name between two system calls.
+      // link cannot replace an existing file, so the staged file is linked under a hidden name and then renamed.
       stage.hidden = hiddenNameIn(stage.parent);
       create = fileCall.link(stage.fd, dir, stage.hidden);
     }
     const { hidden } = stage;
     const step = { kind: "rename", path: stage.parent.below(hidden).path, to: written.path, written } as const;
-    // The last look at the file is the system call just before the rename.
+    // For a conditional write, the version is checked by the system call right before the rename, to keep the race as
+    // short as possible.
     const now = new FileStatus();
     const isConditional = replaced && this.options.ifVersion;
     const checks = isConditional
@@ -285,7 +303,10 @@ export class StagedFile {
   }
 }
 
-/** A read-only file with several names is an entry of a shared store, such as git's. Its other names must not change. */
+/**
+ * Whether a write must go into the file in place, so that all its hard links see it. A read-only file with several
+ * links is an exception: it belongs to a shared store, such as git's, and its other names must keep the old content.
+ */
 function keepsItsLinks({ links, mode }: FileStatus): boolean {
   return links > 1 && (mode & ANYONE_MAY_WRITE) !== 0;
 }

@@ -12,7 +12,7 @@ export async function stat(place: Place, follow: boolean): Promise<{ file: FileI
   await place.must(fileCall.status(AT_FDCWD, place.path, follow, status));
   const [target] = status.format === constants.S_IFLNK ? await readLinks(place, AT_FDCWD, [place.path]) : [];
   const file = describe(place.name, status, target);
-  // The files that the kernel makes up as they are read have no blocks.
+  // Files that the kernel generates as they are read have no version. Only a file without blocks can be one.
   if (status.format !== constants.S_IFREG || (status.allocatedBytes === 0n && (await isMadeUp(place)))) return { file };
   await untilWritesShow(status);
   return { file, version: versionOf(status) };

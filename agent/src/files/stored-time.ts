@@ -1,6 +1,6 @@
 import type { Time } from "@guestwire/linux";
 
-/** JSON has no bigint. */
+/** A time as it is stored in JSON, which has no bigint. */
 export type StoredTime = [seconds: string, nanos: number];
 
 export function packTime(time: Time | undefined): StoredTime | undefined {

@@ -1,5 +1,5 @@
 // Copies a file or a tree as mv does, with its holes, links, times, owners and extended attributes. It works from
-// descriptors and follows no link, so that a program cannot steer it out of the tree.
+// descriptors and follows no link, so that a program cannot redirect it out of the tree.
 import { constants } from "node:fs";
 import { crc32 } from "node:zlib";
 import { type ByteString, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
@@ -15,7 +15,7 @@ const READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK | 
 const READ_DIRECTORY = READ | constants.O_DIRECTORY;
 const CREATE = constants.O_WRONLY | constants.O_CREAT | constants.O_EXCL;
 const SETUID_AND_SETGID = 0o6000;
-/** What is held for a file with several names, beside its path. */
+/** The memory for remembering a file with several hard links, not counting its path. */
 const LINKED_FILE_BYTES = 200;
 
 /** A name in an open directory. */
@@ -26,8 +26,8 @@ interface Entry {
 }
 
 /**
- * Copies what `source` names in the directory `from` to `name` in `to`. It refuses a tree that could not be removed
- * afterwards. Resolves with the fingerprint of what it copied.
+ * Copies the entry that `source` names in the directory `from` to `name` in the directory `to`. It refuses a tree that
+ * the user could not remove afterwards. Resolves with the fingerprint of what it copied.
  */
 export async function copyTree(
   source: Place,
@@ -49,7 +49,7 @@ export async function copyTree(
   }
 }
 
-/** A number that changes with anything in the tree. */
+/** Returns a checksum over the versions of all entries in a tree, which changes if any of them does. */
 export async function fingerprintTree(place: Place, dir: number, name = place.name, depth = 0): Promise<number> {
   const status = await statusOf({ place, dir, name }, depth);
   let sum = fingerprintOf(status);
@@ -64,13 +64,13 @@ export async function fingerprintTree(place: Place, dir: number, name = place.na
 
 class TreeCopy {
   heldBytes = 0;
-  /** The copy of each file that has several names, as a path from `base`. */
+  /** For each source file with several hard links, by its identity: the path of its first copy, relative to `base`. */
   readonly #linked = new Map<string, ByteString>();
   #top: string | undefined;
 
   constructor(private readonly base: number) {}
 
-  /** `path` leads to the copy from `base`. */
+  /** Copies one entry, and returns its fingerprint. `path` is the copy's path relative to `base`. */
   async entry(from: Entry, to: Entry, path: ByteString, depth: number): Promise<number> {
     const status = await statusOf(from, depth);
     if (status.isMountPoint) throw from.place.fault(FAILED.EBUSY, "it is a mount point");
@@ -122,7 +122,7 @@ function copyFile(from: Entry, to: Entry, status: FileStatus): Promise<void> {
       await to.place.close(copy);
       throw error;
     }
-    // A network's file system may report a failed write only here.
+    // A network file system may report a failed write only at close.
     await to.place.must(fileCall.close(copy));
   });
 }
@@ -143,7 +143,10 @@ async function copyLinkOrSpecial(from: Entry, { place, dir, name }: Entry, statu
   ]);
 }
 
-/** As far as the user and the file system allow. What cannot be kept never leaves the copy more open than the source. */
+/**
+ * Copies the owner, mode, time and extended attributes, as far as the user and the file system allow. If something
+ * cannot be copied, the mode is narrowed so that the copy is never more permissive than the source.
+ */
 async function copyAttributes(place: Place, source: number, copy: number, status: FileStatus): Promise<void> {
   const [group, owner] = await place.each([
     fileCall.setOwner(copy, "", -1, status.gid),
@@ -152,7 +155,8 @@ async function copyAttributes(place: Place, source: number, copy: number, status
   const whole = await copyExtendedAttributes(place, source, copy);
   let { mode } = status;
   if (group < 0 || owner < 0) mode &= ~SETUID_AND_SETGID;
-  // Under an ACL the group's bits are the most that any entry allows, so without it they may give the group too much.
+  // With an ACL, the mode's group bits are the mask for all its entries. Without that ACL, or with a different group,
+  // they could grant too much, so they are limited to the bits for others.
   if (group < 0 || (!whole && (await hasAcl(place, source)) && !(await hasAcl(place, copy))))
     mode &= ~0o070 | ((mode & 0o007) << 3);
   await place.each([fileCall.setMode(copy, mode), fileCall.setModified(copy, "", true, status.modified)]);

@@ -1,6 +1,6 @@
 /**
- * The ids of the changes that may or may not turn out to be made: those that an earlier serving process began, and those
- * of files that are being created together. Another call under such an id must wait until that is known.
+ * The ids of changes whose outcome is not known yet: those that an earlier serving process began and that are still
+ * being recovered, and those on the batch fast path. Another call with such an id must wait for the outcome.
  */
 export class UndecidedIds {
   readonly #held = new Map<string, Promise<void>>();
@@ -9,12 +9,12 @@ export class UndecidedIds {
     return this.#held.has(id);
   }
 
-  /** By the time that this resolves, the id may be held again. */
+  /** Resolves when the id is released. It may be held again by then, so check `has` in a loop. */
   released(id: string): Promise<void> | undefined {
     return this.#held.get(id);
   }
 
-  /** Returns what releases them. */
+  /** Holds the ids, and returns a function that releases them. */
   hold(ids: string[]): () => void {
     let wake!: () => void;
     const released = new Promise<void>((resolve) => {

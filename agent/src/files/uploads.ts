@@ -1,4 +1,6 @@
-// Write and AbortWrite. An upload is in `#open` until its end is decided, and from then on among the answers.
+// Write and AbortWrite. A large write is an upload: several pieces under one id, which may arrive in any order. An
+// upload stays in `#open` until it is committed, aborted or expired. From then on its id is among the stored change
+// results, so a retry of any piece gets the final result.
 import type { WriteRequest } from "@guestwire/protocol";
 import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
@@ -10,10 +12,10 @@ import type { Progress } from "./progress.ts";
 import { toOffset } from "./read.ts";
 import { StagedFile, type WriteOptions } from "./staged-file.ts";
 
-/** The most stretches of a file that may be waiting for the bytes between them. */
+/** The most separate byte ranges that an upload may have, with gaps between them. */
 const MAX_STRETCHES = 1024;
 const LAST_ABORT_MS = 2000;
-/** What an open upload holds, with the longest of paths, and what each of its stretches adds. */
+/** The memory for an open upload with a path of the maximum length, and for each of its ranges. */
 const UPLOAD_BYTES = 16 * 1024;
 const STRETCH_BYTES = 96;
 
@@ -21,13 +23,13 @@ export type WriteTarget = [Place, WriteOptions];
 type Stretch = [start: number, end: number];
 
 interface Upload {
-  /** The one under which it began. */
+  /** The instance id under which the upload began. */
   instanceId: string;
   subject: string;
   progress: Progress | undefined;
   file: Promise<StagedFile>;
   writes: Set<Promise<unknown>>;
-  /** In order, and none touching another. */
+  /** The byte ranges received so far, sorted, with adjacent ones merged. */
   stretches: Stretch[];
   idle: NodeJS.Timeout;
 }
@@ -52,7 +54,10 @@ export class Uploads {
     return this.#open.has(id) || this.answers.has(id);
   }
 
-  /** `first` is given for a piece that can be the first. `describesFile` is false if the answer need not describe the file. */
+  /**
+   * Handles one piece. `first` is given if the piece can begin an upload. `describesFile` is false if the answer need
+   * not describe the file.
+   */
   async write(request: WriteRequest, first: WriteTarget | undefined, describesFile: boolean): Promise<Answer> {
     const { id, instanceId, data, more } = request;
     const offset = toOffset("offset", request.offset + BigInt(data.length)) - data.length;
@@ -87,12 +92,12 @@ export class Uploads {
     const refuse = (): Promise<never> => Promise.reject(new Fault("ABORTED", `the write ${quote(id)} was aborted`));
     const upload = this.#open.get(id);
     await (upload ? this.#end(id, upload, refuse) : this.answers.once({ id }, refuse)).catch((error) => {
-      // An abort that was refused has barred nothing.
+      // If the abort itself was refused, the id is not blocked against a late write, so the caller must be told.
       if (!this.answers.has(id)) throw error;
     });
   }
 
-  /** It does not wait for a hung mount. */
+  /** Aborts every open upload. It does not wait for a hung mount. */
   abortAll(): Promise<unknown> {
     return new Promise((resolve) => {
       Promise.allSettled([...this.#open.keys()].map((id) => this.abort(id))).then(resolve);
@@ -103,7 +108,8 @@ export class Uploads {
   #unknown(id: string, instanceId: string): Fault {
     if (!this.answers.isThisInstance(instanceId))
       return forgotten(id, "the agent has restarted, or its first piece was not sent");
-    // This agent would remember the id if the file had been written. The field tells a client that it may begin again.
+    // This instance would remember the id if the file had been written. The error's field tells a client that it is
+    // safe to start again.
     const reason =
       "the agent's serving process was replaced, or its first piece was not sent, and the file is as it was";
     return forgotten(id, reason).with({ field: "id" });
@@ -169,7 +175,10 @@ export class Uploads {
     });
   }
 
-  /** The first end of an upload counts. Its file is closed only when no piece is being written. */
+  /**
+   * Ends an upload by running `last`, once no piece is still being written, and closes its file. If the upload has
+   * ended already, the earlier result stands.
+   */
   #end(id: string, upload: Upload, last: (file: StagedFile) => Promise<Answer>): Promise<Answer> {
     if (this.#open.get(id) !== upload)
       return this.answers.once({ id }, () => Promise.reject(forgotten(id, "it has ended")));
@@ -187,14 +196,14 @@ export class Uploads {
   }
 }
 
-/** Checks those of a first piece. */
+/** Validates the options of a write's first piece. */
 export function writeOptionsOf(request: WriteRequest): WriteOptions {
   const { createParents, exclusive, sync, keepMode, force, sparse, append, ifVersion } = request;
   if (ifVersion !== "" && exclusive)
     throw invalid("exclusive", "asks for a new file, and a version for one that exists: give one of them");
   if (append && request.modifiedAt) throw invalid("modified_at", "cannot be set by an append: set it afterwards");
   if (append && force) throw invalid("force", "excludes append: make the file writable first");
-  // A file that has a version has its directories too.
+  // With `ifVersion` the file must exist, so its parent directories are never created.
   const parents = createParents && ifVersion === "";
   return {
     ...attributesOf(request),

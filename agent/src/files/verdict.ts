@@ -1,7 +1,8 @@
-// Says whether a step was taken, after the serving process that began it has died.
+// Decides whether a change's commit point was taken, after the serving process that began it has died.
 //
-// The step's trace nearly always says so itself. It does not if the kill came during the system call. The kernel then
-// finishes the call, as a rule, but only the files can show that, and a program may have changed them since.
+// Nearly always, the step's trace holds the system call's result. It does not if the kill came during the call. The
+// kernel then usually completes the call, but only the files themselves can show that, and a program may have changed
+// them since. The verdict is then "unknown".
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, LINK_MARK } from "@guestwire/linux";
 import type { CallTrace } from "./call-traces.ts";
@@ -15,7 +16,8 @@ export type Verdict = "taken" | "not taken" | "unknown";
 export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace): Promise<Verdict> {
   if (trace.result !== undefined) return trace.result === 0 ? "taken" : "not taken";
   const creates = step.kind === "link" || step.kind === "make-directory" || step.kind === "make-symlink";
-  // A call that creates fails if something is at its path, and any other call fails if nothing is.
+  // A call that creates a file must have failed if something was at its path, and any other call must have failed if
+  // nothing was.
   if (!trace.begun || trace.found === creates) return "not taken";
   const { before } = trace;
   const now = await statusAt(place, step.path, step.kind === "set-attributes");
@@ -38,14 +40,17 @@ export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace
       const modifiedAt = unpackTime(step.modifiedAt);
       const hasTime = !modifiedAt || isSameTime(now.modified, modifiedAt);
       if (hasTime && now.mode === (step.mode ?? now.mode)) return "taken";
-      // The time is set before the mode, and setting it to what it is changes nothing.
+      // The time is set before the mode. If only the time was set, it is safe to redo the whole step.
       const halfway = modifiedAt && hasTime && now.mode === before.mode;
       return halfway || versionOf(now) === versionOf(before) ? "not taken" : "unknown";
     }
   }
 }
 
-/** The thread marks each file just before and just after it gives the name, so only the last marked one can be in doubt. */
+/**
+ * The worker thread marks each file just before and just after it links it, so only the last marked file can be in
+ * doubt.
+ */
 export async function verdictsOnNewFiles(place: Place, { paths }: NewFilesStep, trace: CallTrace): Promise<Verdict[]> {
   const { marks, before } = trace;
   const last = marks.findLastIndex((mark) => mark !== LINK_MARK.none);
@@ -57,7 +62,10 @@ export async function verdictsOnNewFiles(place: Place, { paths }: NewFilesStep, 
   return paths.map((_, row) => (marks[row] === LINK_MARK.linked ? "taken" : row === last ? "unknown" : "not taken"));
 }
 
-/** A file that never got a name was freed, and a new one may have its inode number. */
+/**
+ * Whether `now` is the staged file. The inode number is not enough, because a file that was never linked has been
+ * freed, and a new file may reuse its number.
+ */
 function isLinked(staged: FileStatus, now: FileStatus | undefined): boolean {
   return now !== undefined && hasSameContent(staged, now);
 }

@@ -1,11 +1,12 @@
-// A version stands for one content of a file. It is made of the file's identity, size and times, so it costs no read.
+// A version identifies one content of a file. It is built from the file's identity, size and times, so computing it
+// reads no data.
 //
-// Before Linux 6.13, and on some file systems since, times come from a clock that moves in ticks of up to 10 ms. Two
-// writes of one size within a tick would then share a version. Two things prevent that:
+// Before Linux 6.13, and on some file systems since, file times come from a clock that advances in ticks of up to 10
+// ms. Two writes of the same size within one tick would then have the same version. Two measures prevent that:
 //
-// - A program's write sets both times to the tick. So the agent gives each file that it writes a time of modification
-//   that lies a few nanoseconds after the tick, and any other write shows.
-// - A version whose two times are the same is given out only once that tick is over.
+// - A program's write sets both the modification time and the change time to the tick. The agent gives each file that
+//   it writes a modification time a few nanoseconds after the tick, so any later write changes the version.
+// - If a file's two times are equal, its version is handed out only after that tick is over.
 import { closeSync, fstatSync, futimesSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { createMemoryFile, type FileStatus, type Time } from "@guestwire/linux";
@@ -17,7 +18,7 @@ import { unpackStatus, type Written } from "./progress.ts";
 const MAX_OFFSET_NANOS = 999;
 let lastOffsetNanos = 0;
 
-/** `changed` is the time that no program can set back. */
+/** The version includes the change time, which no program can set back. */
 export function versionOf({ identity, size, changed, modified }: FileStatus): string {
   return `${identity}-${size}-${changed.seconds}.${changed.nanos}-${modified.nanos}`;
 }
@@ -28,15 +29,16 @@ export function mayHaveGrownFrom(version: string, { identity, size }: FileStatus
 }
 
 /**
- * The version for a write's answer. Naming a file changes its version, so this is taken from `now`, a later status. If
- * another program has written in between, the result is one that the file does not have.
+ * The version to report for a write. Linking or renaming a file changes its version, so it is taken from `now`, a
+ * status read afterwards. If another program has written in between, the result is a version that the file never has,
+ * so that a conditional write with it fails.
  */
 export function versionAfter(written: Written, now: FileStatus | undefined): string {
   const status = unpackStatus(written.status);
   return now && !written.overtaken && hasSameContent(status, now) ? versionOf(now) : `${versionOf(status)}-overtaken`;
 }
 
-/** Whether nothing has written to the file between the two, though its name or its mode may have changed. */
+/** Whether the file was not written between the two statuses, although its name or its mode may have changed. */
 export function hasSameContent(before: FileStatus, after: FileStatus): boolean {
   return (
     before.identity === after.identity && before.size === after.size && isSameTime(before.modified, after.modified)
@@ -47,7 +49,9 @@ export function isSameTime(a: Time, b: Time): boolean {
   return a.seconds === b.seconds && a.nanos === b.nanos;
 }
 
-/** A time just after the kernel's stamp, which differs from those of the agent's other writes in that tick. */
+/**
+ * Returns a time just after the kernel's stamp, which differs from the times of the agent's other writes in that tick.
+ */
 export function distinctTime({ seconds, nanos }: Time): Time {
   lastOffsetNanos = (lastOffsetNanos % MAX_OFFSET_NANOS) + 1;
   const sum = nanos + lastOffsetNanos;
@@ -65,12 +69,16 @@ export async function untilTickIsOver(status: FileStatus): Promise<void> {
   while (!status.isSettled(Date.now()) && stampNow() <= changedNanos) await setTimeout(1);
 }
 
-/** Node cannot read the kernel's coarse clock, so this has a file stamped. It is 0 if there is no descriptor to spare. */
+/**
+ * Returns the time that the kernel would stamp on a file now, or 0 if no descriptor is free. Node cannot read the
+ * kernel's coarse clock, so this has a scratch file stamped.
+ */
 function stampNow(): bigint {
   let fd: number | undefined;
   try {
     fd = createMemoryFile();
-    // A newer kernel uses its exact clock for a file whose times have been looked at, and never an earlier time after that.
+    // A newer kernel uses its fine clock for a file whose times have been read, and never stamps an earlier time after
+    // that.
     fstatSync(fd);
     futimesSync(fd, 0, 0);
     return fstatSync(fd, { bigint: true }).ctimeNs;
@@ -81,7 +89,10 @@ function stampNow(): bigint {
   }
 }
 
-/** `found` is undefined if there is no file. With no `version`, anything will do. */
+/**
+ * Throws unless the file has this version. `found` is undefined if there is no file. If `version` is empty, there is no
+ * condition.
+ */
 export function requireVersion(place: Place, found: FileStatus | undefined, version: string | undefined): void {
   if (version && (!found || versionOf(found) !== version))
     throw otherVersion(place, found ? "changed" : "been removed");

@@ -1,11 +1,16 @@
-// Whether the processes that hold a listening socket were there before a program was.
+// Decides whether a listening socket is held by a process that is newer than a given program, or only by older ones.
 import { opendir, readlink } from "node:fs/promises";
 import { type ProcessStat, ProcessTable } from "../os/proc.ts";
 
-/** "unknown" if no holder can be seen, as when it is another user's and the agent is not root. */
+/**
+ * "unknown" means that no holder can be seen, for example because it belongs to another user and the agent is not root.
+ */
 export type Age = "new" | "old" | "unknown";
 
-/** `knownOld` spares the long search among the older processes, for sockets that it has been made for. */
+/**
+ * `knownOld` lists sockets that an earlier call found to be old. For those, the slow search of the older processes is
+ * skipped.
+ */
 export async function ageOfHolders(
   inodes: string[],
   program: ProcessStat,
@@ -14,10 +19,12 @@ export async function ageOfHolders(
   if (inodes.length === 0) return "unknown";
   const links = new Set(inodes.map((inode) => `socket:[${inode}]`));
   const { byPid } = ProcessTable.read();
-  // Start times are in hundredths of a second, so the pid decides between two that are equal.
+  // Start times have a resolution of 10 ms, so the pid breaks ties.
   const isOlder = ({ startTime, pid }: ProcessStat): boolean =>
     startTime < program.startTime || (startTime === program.startTime && pid < program.pid);
-  /** A worker that a server has forked, perhaps for the very connection that tried it, is as old as that server. */
+  /**
+   * A worker that a server has forked, perhaps for the probe's own connection, counts as being as old as that server.
+   */
   const isOld = (process: ProcessStat): boolean => {
     const parent = process.onlyForked ? byPid.get(process.parent) : undefined;
     return isOlder(process) || (parent !== undefined && parent.session === process.session && isOld(parent));
@@ -34,7 +41,7 @@ async function holds(pid: number, links: ReadonlySet<string>): Promise<boolean> 
     for await (const { name } of await opendir(`/proc/${pid}/fd`))
       if (links.has(await readlink(`/proc/${pid}/fd/${name}`).catch(() => ""))) return true;
   } catch {
-    // It has ended, or may not be looked at.
+    // The process has ended, or the agent may not inspect it.
   }
   return false;
 }

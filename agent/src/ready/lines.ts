@@ -1,10 +1,10 @@
 // Cuts one stream's bytes into the lines that a person would see: ended by LF, CRLF or CR, and without escape sequences.
 
-/** A longer line is given in parts. */
+/** A longer line is split into parts. */
 export const MAX_LINE_BYTES = 8 * 1024;
-/** Each part repeats this much of the one before it, so that whatever is no longer lies whole in some part. */
+/** Consecutive parts overlap by this much, so that any text up to this length lies wholly within one part. */
 export const OVERLAP_BYTES = 1024;
-/** Stands where a line goes on, so that "^" and "$" do not match there. */
+/** Marks where a line was cut, so that "^" and "$" do not match there. */
 const CUT_MARK = "…";
 
 /** Control sequences, control strings such as titles and links, short escapes, and the bell and shift characters. */
@@ -12,7 +12,10 @@ const CUT_MARK = "…";
 const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]?|[\]PX^_][^\x07\x1b]*\x07?|[ -/]*[0-~]?)|[\x07\x0e\x0f]/g;
 const NOT_PLAIN = /[^\t -~]/;
 
-/** Bytes are held as Latin-1 strings, in which an index is an offset. Only a whole line is read as UTF-8. */
+/**
+ * Bytes are held as Latin-1 strings, in which an index is a byte offset. A line is decoded as UTF-8 only when it is
+ * returned.
+ */
 export class Lines {
   #unfinished = "";
   #lacksStart: boolean;
@@ -27,7 +30,7 @@ export class Lines {
     return this.#unfinished === "" ? undefined : this.#visible(this.#unfinished);
   }
 
-  /** Gives each line that `bytes` completes, and how many of `bytes` have been used up by then. */
+  /** Yields each line that `bytes` completes, with the number of bytes consumed up to its end. */
   *take(bytes: string): Generator<{ line: string; used: number }> {
     const lineEnds = /[\r\n]/g;
     for (let used = 0; used < bytes.length; ) {
@@ -54,7 +57,7 @@ export class Lines {
   }
 
   #endLine(byCarriageReturn: boolean): string | undefined {
-    // Neither the LF of a CRLF nor a CR that only returns to the margin ends a line of its own.
+    // The LF of a CRLF does not end a second line, and a CR at the start of a line ends none.
     const isLine = this.#unfinished !== "" || !(byCarriageReturn || this.#afterCarriageReturn);
     const line = isLine ? this.#visible(this.#unfinished) : undefined;
     this.#afterCarriageReturn = byCarriageReturn && (isLine || this.#afterCarriageReturn);

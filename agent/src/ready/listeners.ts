@@ -8,14 +8,17 @@ import { createInterface } from "node:readline";
 const TCP_LISTEN = "0A";
 const UNIX_LISTENER = /^\S+ \S+ \S+ 00010000 \S+ \S+ +(\d+) (.+)$/;
 
-/** Where a connection has led. */
+/** The address at which a connection succeeded. */
 export type Reached = { address: string; port: number } | { path: string };
 
 export function listenersAt(reached: Reached): Promise<string[]> {
   return "path" in reached ? unixListeners(reached.path) : tcpListeners(reached.address, reached.port);
 }
 
-/** The kernel prefers a listener on the very address to one on all addresses, and then one of the same family. */
+/**
+ * Picks listeners as the kernel does: it prefers one on the exact address to a wildcard, and then one of the same
+ * address family.
+ */
 async function tcpListeners(address: string, port: number): Promise<string[]> {
   const [four, six] = await Promise.all([tcpTable("tcp", port), tcpTable("tcp6", port)]);
   const wanted = new BlockList();
@@ -35,16 +38,16 @@ async function tcpTable(table: string, port: number): Promise<{ bytes: Buffer; i
   for await (const row of rowsOf(table)) {
     const [slot, local = "", , state, , , , , , inode = ""] = row.trim().split(/\s+/);
     if (slot === "sl") continue;
-    // The listeners come first, and a busy guest has very many connections after them.
+    // The table lists listeners first, and a busy guest has very many connections after them.
     if (state !== TCP_LISTEN) break;
     const [address = "", localPort = ""] = local.split(":");
-    // An address is printed as 32-bit words of the processor, which is little-endian wherever the agent runs.
+    // An address is printed as 32-bit words in host byte order, which is little-endian wherever the agent runs.
     if (Number.parseInt(localPort, 16) === port) found.push({ bytes: Buffer.from(address, "hex").swap32(), inode });
   }
   return found;
 }
 
-/** The table has each path as it was given to bind. Of a relative one, only the last name can be compared. */
+/** The table shows each path as it was passed to bind. For a relative path, only the last component can be compared. */
 async function unixListeners(path: string): Promise<string[]> {
   const resolved = (name: string): Promise<string> => realpath(name).catch(() => name);
   const wanted = await resolved(path);

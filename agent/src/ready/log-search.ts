@@ -4,7 +4,10 @@ import { Lines } from "./lines.ts";
 import type { Matcher } from "./matcher.ts";
 
 const PIECE_BYTES = 16 * 1024;
-/** A search that goes on from a cursor reads this much before it, for the beginnings of the lines that were unfinished. */
+/**
+ * A search that resumes at a cursor starts reading this far before it, to find the beginnings of the lines that were
+ * incomplete there.
+ */
 const LOOK_BACK_BYTES = 256 * 1024;
 const STREAMS = ["stdout", "stderr"] as const;
 
@@ -14,19 +17,24 @@ export interface UnfinishedLine {
   cursor: number;
 }
 
-/** Reads an execution's log line by line. It only peeks, so the log keeps nothing for it and the program never waits. */
+/**
+ * Searches an execution's log line by line. It only peeks at the log, so it retains no output and never blocks the
+ * program.
+ */
 export class LogSearch {
   unsearchedBytes = 0;
   #lines: Partial<Record<StreamName, Lines>> = {};
-  /** What lies just before the cursor was not read. */
+  /**
+   * True if the bytes just before the cursor were not read, so that the next bytes may begin in the middle of a line.
+   */
   #afterCut: boolean;
   /** How far each stream has been read. */
   readonly #readTo: Record<StreamName, number> = { stdout: 0, stderr: 0 };
   #cursor: number;
-  /** The rest of the piece at which the last slice of work stopped. */
+  /** The unprocessed rest of the piece in which the last `advance` stopped. */
   #rest: { start: number; end: number; lines: ReturnType<Lines["take"]>; stream: StreamName } | undefined;
 
-  /** Only lines that have something after `from` count. */
+  /** A line counts only if it extends past the cursor `from`. */
   constructor(
     private readonly execution: Execution,
     private readonly matcher: Matcher,
@@ -36,7 +44,7 @@ export class LogSearch {
     this.#afterCut = this.#cursor > 0;
   }
 
-  /** Where a further search goes on. */
+  /** The cursor at which a later search should resume. */
   get cursor(): number {
     return Math.max(this.#cursor, this.from);
   }
@@ -66,7 +74,7 @@ export class LogSearch {
     return undefined;
   }
 
-  /** A line that has not ended, and matches as far as it goes. */
+  /** Returns an incomplete last line, if it matches so far. */
   matchUnfinished(): UnfinishedLine | undefined {
     for (const stream of STREAMS) {
       const line = this.#lines[stream]?.unfinished;
@@ -76,7 +84,7 @@ export class LogSearch {
     return undefined;
   }
 
-  /** False at the end of the log. */
+  /** Loads the next piece of the log. Returns false at the end of the log. */
   #takePiece(): boolean {
     const start = this.#cursor;
     const { logEnd } = this.execution;
@@ -89,7 +97,8 @@ export class LogSearch {
       this.#afterCut = true;
     } else {
       const { stream, views, cursor: end } = piece;
-      // A cut falls inside a line of the stream that was being written. The other stream was most likely between lines.
+      // After a cut, the stream that continues is probably in the middle of a line, and the other stream probably is
+      // not.
       const lines = this.#lines[stream] ?? new Lines({ beginsInsideLine: this.#afterCut });
       this.#lines[stream] = lines;
       this.#afterCut = false;

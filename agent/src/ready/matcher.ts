@@ -1,14 +1,15 @@
-// What a line is tested with. A caller's pattern runs on RE2, whose time is linear in the line, and never on V8's engine.
+// Matches lines against a caller's text or pattern. A pattern runs on RE2, whose time is linear in the line's length,
+// and never on V8's backtracking engine.
 import { invalid, quote } from "../fault.ts";
 import { loadLazyModule } from "../lazy-modules.ts";
 import { OVERLAP_BYTES } from "./lines.ts";
 
 const MAX_PATTERN_BYTES = 1024;
-/** With the length of a line, this bounds how long one test can keep the event loop. */
+/** Together with the limit on a line's length, this bounds how long one match can block the event loop. */
 const MAX_EXPANDED_LENGTH = 1024;
-/** For the states that RE2 caches. Past it, RE2 goes on more slowly without them. */
+/** The size of RE2's cache of states. When it is full, RE2 continues more slowly without it. */
 const CACHE_BYTES = 256 * 1024;
-/** For the compiled pattern, whose largest parts are the tables of classes such as \pL. */
+/** Estimates of a compiled pattern's memory. Its largest parts are the tables of classes such as \pL. */
 const BYTES_PER_PATTERN_BYTE = 2048;
 const BYTES_PER_ELEMENT = 512;
 
@@ -17,7 +18,7 @@ const TOKENS =
   /\\Q(?<quoted>.*?)(?:\\E|$)|\\[pPx]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]?|\(\?(?<flags>[a-zA-Z-]*)\)|\{(?<least>\d+)(?:,(?<most>\d*))?\}|./gsu;
 
 export interface Matcher {
-  /** The most memory that it takes. */
+  /** The most memory that the matcher takes. */
   readonly bytes: number;
   test(line: string): boolean;
 }
@@ -38,7 +39,7 @@ export function patternMatcher(pattern: string): Matcher {
     throw invalid("pattern", problem);
   }
   const { RE2JSException, RE2Set } = loadLazyModule("re2");
-  // Only a set lets its cache be bounded.
+  // A set of one pattern is used, because only a set's cache can be bounded.
   const set = new RE2Set(RE2Set.UNANCHORED, 0, CACHE_BYTES);
   try {
     set.add(pattern);
@@ -58,7 +59,10 @@ function checkLength(field: string, value: string, maxBytes: number): void {
   if (bytes === 0 || bytes > maxBytes) throw invalid(field, `has ${bytes} bytes: give 1 to ${maxBytes}`);
 }
 
-/** RE2 compiles x{3} as xxx, so a short pattern can take a hundred megabytes. This says so before it is compiled. */
+/**
+ * Counts a pattern's elements with its repetitions written out. RE2 compiles x{3} as xxx, so a short pattern can take a
+ * hundred megabytes. This detects that before compiling.
+ */
 function expandedLength(pattern: string): number {
   const groupStarts: number[] = [];
   let total = 0;

@@ -1,17 +1,17 @@
-// The program that a wait is about: whether it may still become ready, and what it printed last.
+// What both kinds of wait need to know about the program: whether it can still become ready, and what it printed last.
 import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
 
 const LAST_OUTPUT_BYTES = 4096;
-/** After a failure, a filter such as tee gets this long to pass on the program's last words. */
+/** After the program has ended, a filter such as tee gets this long to pass on the last of its output. */
 const LAST_WORDS_MS = 100;
 
-/** It ended by itself with code 0, as does a script that starts a daemon. */
+/** Whether the program exited by itself with code 0, as a script that starts a daemon does. */
 export function hasSucceeded({ record: { exit, cause } }: Execution): boolean {
   return exit?.kind === "exited" && exit.code === 0 && cause === undefined;
 }
 
-/** Nothing is left that could become ready. */
+/** Whether no process is left that could become ready. */
 export function hasEnded(execution: Execution): boolean {
   if (hasSucceeded(execution)) return !execution.hasSurvivors;
   return execution.record.exit !== undefined || !execution.active;
@@ -33,12 +33,15 @@ export function lastOutput(execution: Execution): Buffer {
   }
   const bytes = Buffer.concat(views);
   let start = 0;
-  // A cut may have fallen inside a character.
+  // The tail may begin in the middle of a UTF-8 character. Skip its continuation bytes.
   while (bytes.length < end && start < 3 && ((bytes[start] ?? 0) & 0xc0) === 0x80) start++;
   return bytes.subarray(start);
 }
 
-/** For a loop that waits again and again. Each `Execution.until` would leave a listener on the call. */
+/**
+ * An interruptible sleep for a polling loop. Calling `Execution.until` in a loop would add a listener to the call each
+ * time.
+ */
 export class Sleeper {
   #check: (() => void) | undefined;
 

@@ -1,3 +1,6 @@
+// Waits for a line of output that matches. A complete line counts at once. An incomplete one, such as a prompt, counts
+// only after it has stopped growing, because its next bytes could make it stop matching.
+
 import { setImmediate } from "node:timers/promises";
 import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
@@ -6,13 +9,13 @@ import { LogSearch, type UnfinishedLine } from "./log-search.ts";
 import type { Matcher } from "./matcher.ts";
 import { hasEnded, Sleeper, settle } from "./program.ts";
 
-/** How long a search keeps the event loop before other work gets its turn. */
+/** How long a search runs before it yields to the event loop. */
 const SLICE_MS = 4;
 /** An unfinished line that matches counts once it has stayed the same for this long, as a prompt does. */
 const PAUSE_MS = 100;
-/** It counts after this many pauses even if it keeps growing, as a row of dots does. */
+/** It counts after this many checks even if it keeps growing, as a row of dots does. */
 const MAX_PAUSES = 10;
-/** Two unfinished lines, the pieces of the log that they were cut from, and the present piece. */
+/** Covers two incomplete lines, the pieces of the log that they are slices of, and the current piece. */
 const SEARCH_BYTES = 128 * 1024;
 
 export interface LineWait {
@@ -55,7 +58,9 @@ async function searchUntil(
 ): Promise<{ line?: string | undefined; ended?: boolean }> {
   const sleeper = new Sleeper(execution, call);
   const from = search.cursor;
-  /** Once the program has ended, how much of the log is to be searched. Its children may print for ever. */
+  /**
+   * Once the program has ended, the cursor at which the search ends. The program's children may go on printing forever.
+   */
   let lastCursor: number | undefined;
   let candidate: UnfinishedLine | undefined;
   let pauses = 0;
@@ -77,7 +82,8 @@ async function searchUntil(
       candidate = search.matchUnfinished();
       pauses = candidate ? pauses + 1 : 0;
       if (candidate && ((caughtUp && candidate.cursor === earlier?.cursor) || pauses > MAX_PAUSES)) return candidate;
-      // The wait goes on past its time for a line that is about to count, and until the search has made some headway.
+      // The wait continues past its deadline for a line that is about to count, and until the search has made some
+      // progress.
       if (!candidate && performance.now() >= deadline && (caughtUp || search.cursor > from)) break;
       nextLook = Math.min(performance.now() + PAUSE_MS, candidate ? Infinity : deadline);
     }

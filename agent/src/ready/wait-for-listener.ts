@@ -1,5 +1,6 @@
-// Waits for a program's server. The last run's server may still hold the port, while this one is about to die of
-// EADDRINUSE. So a connection alone proves nothing, and the listener's processes are looked at as well.
+// Waits until a program's server accepts connections. A successful connection alone proves nothing: the server of an
+// earlier run may still hold the port, while this program is about to die of EADDRINUSE. So the processes that hold the
+// listening socket are checked too, and one of them must be no older than the program.
 import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
 import { Fault } from "../fault.ts";
@@ -10,9 +11,11 @@ import { listenersAt, type Reached } from "./listeners.ts";
 import { hasEnded, hasSucceeded, Sleeper, settle } from "./program.ts";
 
 const POLL_MS = 25;
-/** Looking at an old listener's processes costs more than a refused connection does. */
+/**
+ * The poll interval while an old server holds the port. Inspecting its processes costs more than a refused connection.
+ */
 const OLD_LISTENER_POLL_MS = 200;
-/** A listener whose queue is full lets a connection hang. */
+/** The timeout of one attempt. A connection to a listener whose queue is full hangs. */
 const CONNECT_MS = 500;
 const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
 
@@ -27,7 +30,7 @@ export async function waitForListener(
   const probe = new Probe(execution, endpoint, signalOf(call));
   const hasFailed = (): boolean => hasEnded(execution) && !hasSucceeded(execution);
   while (!call.closed) {
-    // Asked first, so that a program which ends with code 0 is followed by one more try.
+    // This is read before the probe, so that a program that exits with code 0 is always probed once more afterwards.
     const ended = hasEnded(execution);
     if (!hasFailed() && (await probe.answers()) && !hasFailed()) return { ready: true, ended: false };
     if (ended) {
@@ -43,7 +46,10 @@ export async function waitForListener(
 }
 
 class Probe {
-  /** It is only watched from then on, and not troubled with more connections. */
+  /**
+   * A listener that belongs to an older server. Once found, it is watched through /proc and is sent no more
+   * connections.
+   */
   #oldListener: { reached: Reached; inodes: Set<string> } | undefined;
 
   constructor(
@@ -61,14 +67,14 @@ class Probe {
     const watched = this.#oldListener;
     const reached = watched?.reached ?? (await this.#connect());
     const { pid } = this.execution.record;
-    // There is none before the start, nor between the exit and its report.
+    // The program has no entry in /proc before it starts, or between its exit and the report of that.
     const program = reached && pid !== undefined ? readStat(pid) : undefined;
     if (!reached || !program) return false;
     const inodes = await listenersAt(reached);
     const age = await ageOfHolders(inodes, program, watched?.inodes ?? new Set());
     this.#oldListener = age === "old" ? { reached, inodes: new Set(inodes) } : undefined;
     if (age === "old" || watched) return false;
-    // No holder is found either for an old server that has ended since it was reached.
+    // With no visible holder, an old server may have exited since it was reached. A second connection rules that out.
     return age === "new" || (await this.#connect()) !== undefined;
   }
 
@@ -82,7 +88,7 @@ class Probe {
       const socket = await connectTo(endpoint, attempt.signal);
       const address = socket.remoteAddress;
       socket.destroy();
-      // A connection that was reset at once no longer says where it led.
+      // A connection that was reset at once no longer has a remote address.
       return "path" in endpoint ? endpoint : { address: address ?? endpoint.host ?? "127.0.0.1", port: endpoint.port };
     } catch (error) {
       if (attempt.signal.aborted || (error instanceof Fault && NOT_YET.includes(error.facts.errno ?? "")))

@@ -5,7 +5,7 @@ import { flagName, type Settings } from "./schema.ts";
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** Each default, and the maximum that it may not pass. */
+/** Pairs of a default and the maximum that it may not exceed. */
 const BOUNDED: [LimitName, LimitName][] = [
   ["execOutputBytes", "maxExecOutputBytes"],
   ["retainBytes", "maxRetainBytes"],
@@ -14,7 +14,10 @@ const BOUNDED: [LimitName, LimitName][] = [
   ["killGraceMs", "maxKillGraceMs"],
 ];
 
-/** What was set, and for the rest defaults that one request can reach within the memory budget. */
+/**
+ * Resolves every limit. A limit that was not set gets its default, lowered if necessary so that one request can reach
+ * it within the memory budget.
+ */
 export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): LimitValues {
   const budget = settings.memoryBudgetBytes ?? Math.min(DEFAULT_LIMITS.memoryBudgetBytes, Math.floor(memoryBytes / 4));
   const caps: Partial<Record<LimitName, number>> = {
@@ -23,12 +26,13 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     maxExecOutputBytes: budget / 4,
     maxRetainBytes: budget / 4,
     maxScriptBytes: budget / 8,
-    // A line's shell writes all its variables and functions down twice, and the agent reads that at once.
+    // A session's shell writes out all its variables and functions twice, and the agent reads all of that at once.
     maxSessionBytes: budget / 32,
     // Room for the largest stdin and script as base64.
     maxMessageBytes: budget * 0.6,
     windowBytes: Math.max(MIN_WINDOW_BYTES, budget / 8),
-    // An argument or a variable takes some hundreds of bytes while it is decoded, and JSON may spell one letter in six.
+    // An argument or a variable takes a few hundred bytes while it is decoded, and JSON can use six bytes for one
+    // character.
     maxArgs: budget / 1024,
     maxEnvVars: budget / 2048,
     maxArgsTotalBytes: budget / 16,
@@ -37,7 +41,7 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     maxStreams: (budget + 6 * MiB) / (64 * KiB),
     maxConnections: (budget + 6 * MiB) / (160 * KiB),
     maxTunnels: budget / (416 * KiB),
-    // What a start reserves, and the call that reads it.
+    // Covers what a start reserves, plus the call that reads its output.
     maxRunning: budget / (3.5 * MIN_WINDOW_BYTES),
   };
   const limits = { ...DEFAULT_LIMITS };
@@ -52,7 +56,7 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
   return limits;
 }
 
-/** A container's limit counts, where there is one. */
+/** The guest's memory, or the container's memory limit if that is lower. */
 function guestMemory(): number {
   return Math.min(totalmem(), process.constrainedMemory() || Infinity);
 }

@@ -14,15 +14,18 @@ export interface Invocation {
   token: string | undefined;
 }
 
-/** One source's entry: its name as the user spelled it, the setting that it means if any, and its value. */
+/** One setting from one source: its name as the user spelled it, the setting that this means if any, and its value. */
 type Given = [spelled: string, name: SettingName | undefined, value: unknown];
 
-/** Calls `read` for the file of this name, or gives what it returned before. */
+/** Reads a settings file by calling `read`, or returns what an earlier read under this name returned. */
 export type ReadOnce = <T>(name: string, read: () => T) => T;
 
 export const readAnew: ReadOnce = (_name, read) => read();
 
-/** Flags win over variables, and those over the config file. `readOnce` is used only if the agent is to serve. */
+/**
+ * Flags override environment variables, which override the config file. `readOnce` is used only if the agent is going
+ * to serve.
+ */
 export function readInvocation(args: string[], env: NodeJS.ProcessEnv, readOnce = readAnew): Invocation {
   const options: NonNullable<ParseArgsConfig["options"]> = {
     config: { type: "string" },
@@ -51,7 +54,10 @@ export function readInvocation(args: string[], env: NodeJS.ProcessEnv, readOnce 
   return { action: check ? "check" : "serve", settings: merge(given.map(checked)), token };
 }
 
-/** The last value of a setting counts. Those of `env` add up, so that a flag can change one of an image's variables. */
+/**
+ * The last value of a setting wins. The values of `env` accumulate instead, so that a flag can change one of an image's
+ * variables and keep the rest.
+ */
 function merge(values: [SettingName, unknown][]): Settings {
   const env = values.flatMap(([name, value]) => (name === "env" ? (value as string[]) : []));
   return { ...Object.fromEntries(values), ...(env.length > 0 && { env }) };
@@ -93,7 +99,8 @@ function fromVariables(env: NodeJS.ProcessEnv): Given[] {
 function fromFlags(flags: Record<string, unknown>): Given[] {
   return Object.entries(flags).map(([flag, value]) => {
     const name = NAMES.find((each) => flagName(each) === flag);
-    // A socket's path and a variable's value may hold a comma, and the flag can be repeated instead.
+    // These two flags are not split at commas, because a socket's path or a variable's value may contain one. They can
+    // be repeated instead.
     const hasCommas = Array.isArray(value) && name !== "listen" && name !== "env";
     return [`--${flag}`, name, hasCommas ? split(name, value.join(",")) : value];
   });

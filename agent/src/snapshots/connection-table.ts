@@ -1,27 +1,34 @@
-// What the agent remembers of its recent connections. A caller that knows more of one than this has seen a time that a
-// restore has undone. The table is in the shared memory, or a crash of the serving process would look like a restore.
+// The agent's record of its recent connections, and of the last call that arrived on each. If a caller knows of a
+// connection or a call that is not in this table, the guest must have been restored to an earlier time. The table lies
+// in the shared memory, because otherwise a crash of the serving process would look like a restore.
 import type { ByteQueue } from "../memory/byte-queue.ts";
 import { freshHex } from "../os/fresh-random.ts";
 
-/** Connections are numbered, and a number's place in the table is the remainder by this. */
+/** Connections are numbered in sequence, and a connection's row is its number modulo this. */
 export const REMEMBERED_CONNECTIONS = 8192;
-/** A row's numbers. The fourth is unused, since a row must divide a page. This is a part of SHARED_FORMAT. */
+/**
+ * The fields of a row. A fourth is unused, because a row's size must divide a page. This layout is part of
+ * SHARED_FORMAT.
+ */
 const [NUMBER, NONCE, LAST_CALL] = [0, 1, 2];
 const ROW_NUMBERS = 4;
 const ROW_BYTES = ROW_NUMBERS * Float64Array.BYTES_PER_ELEMENT;
-/** A name is a number, and then a nonce that tells it from the same number after a restore. Each takes this much. */
+/**
+ * A connection's name is its number followed by a random nonce, each of this many bytes. The nonce distinguishes two
+ * connections that got the same number, one before a restore and one after.
+ */
 const PART_BYTES = 6;
 
 export interface NamedConnection {
   readonly name: Uint8Array;
-  /** To be called before the caller can learn that this call has arrived. */
+  /** Records that a call has arrived. It must be called before the caller can learn of that. */
   noteCall(number: number): void;
-  /** Its row may now be reused. */
+  /** Allows the connection's row to be reused. */
   close(): void;
 }
 
 export class ConnectionTable {
-  /** The places of the open connections, which are passed over. */
+  /** The rows of the open connections, which are skipped when a new connection is numbered. */
   readonly #taken = new Set<number>();
   #lastNumber = -1;
 
@@ -40,7 +47,8 @@ export class ConnectionTable {
     while (!this.#rowAt(place)) this.rows.append(new Uint8Array(ROW_BYTES));
     const row = this.#rowAt(place) as Float64Array;
     const nonce = Number.parseInt(freshHex(2 * PART_BYTES), 16);
-    // The number goes first: from then on the row's last connection counts as too old, whatever the rest says.
+    // The number is written first. From then on, the row's previous connection counts as too old to judge, even if a
+    // kill leaves the other fields stale.
     row[NUMBER] = number;
     row[NONCE] = nonce;
     row[LAST_CALL] = 0;
@@ -56,7 +64,10 @@ export class ConnectionTable {
     };
   }
 
-  /** Whether that connection, or that call on it, never came here. Of one that is too old nothing can be said. */
+  /**
+   * Whether the agent has never seen this connection, or this call on it. A connection whose row has been reused cannot
+   * be judged, and gives false.
+   */
   lacks(name: Uint8Array, arrivedCall: number): boolean {
     if (name.length !== 2 * PART_BYTES) return true;
     const bytes = Buffer.from(name);

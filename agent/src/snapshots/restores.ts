@@ -1,6 +1,7 @@
-// Notices that the guest was restored from a snapshot, or is a clone, and gives the agent a new instance id. Every repeat
-// names the instance of its first attempt, so from then on none runs a second time. There are three ways to learn of it:
-// a Restored call, the kernel's report, and a caller that remembers more than the agent does.
+// Detects that the guest was restored from a snapshot, or is a clone, and gives the agent a new instance id. Every
+// retry names the instance of its first attempt, so from then on no retry runs a second time. The agent can learn of a
+// restore in three ways: from a Restored call, from the kernel's report, or from a caller that remembers more than the
+// agent does.
 import { closeSync, openSync, readSync } from "node:fs";
 import { reseedKernel } from "@guestwire/linux";
 import type { History } from "@guestwire/protocol";
@@ -25,7 +26,7 @@ export class Restores {
     this.connections = new ConnectionTable(engine.memory.ledger("connections"));
   }
 
-  /** Follows the kernel's reports, where it makes any. */
+  /** Starts following the kernel's reports of restores, if it makes any. */
   watchKernel(): void {
     try {
       if (!hasVmGenerationDevice()) return;
@@ -35,12 +36,15 @@ export class Restores {
       return;
     }
     const latest = this.#reports.latest();
-    // Those from before the agent's start are no news. One from between two serving processes is.
+    // Reports from before the agent started are ignored. A report from between two serving processes still counts.
     this.#lastReport = this.engine.memory.settings.getOrCreate(LAST_REPORT_KEY, () => latest);
     this.checkKernel();
   }
 
-  /** Also for each new connection, which the event loop may hand over before the report. */
+  /**
+   * Checks for a new report. This is also called for each new connection, which the event loop may deliver before the
+   * report.
+   */
   checkKernel(): void {
     const latest = this.#reports?.latest() ?? -1;
     if (latest <= this.#lastReport) return;
@@ -49,7 +53,10 @@ export class Restores {
     this.engine.memory.settings.set(LAST_REPORT_KEY, latest);
   }
 
-  /** For the history of a caller that has the token. One about another instance has been dealt with already. */
+  /**
+   * Checks the history that an authenticated caller sent. A history for another instance id is ignored, because the id
+   * has changed since.
+   */
   checkHistory({ instanceId, connections }: History): void {
     if (instanceId !== this.engine.instanceId) return;
     if (connections.some(({ name, arrivedCall }) => this.connections.lacks(name, arrivedCall))) this.renew("history");
@@ -62,7 +69,7 @@ export class Restores {
       reseedKernel(entropy);
       addEntropy(kernelRandomBytes());
     } catch {
-      // Only root may. The agent's own ids differ between clones all the same.
+      // Only root may reseed the kernel. The agent's own ids differ between clones even without it.
       reseeded = false;
     }
     this.engine.renewInstance();
@@ -71,7 +78,7 @@ export class Restores {
   }
 }
 
-/** Node's own generator does not follow the kernel's. */
+/** Reads the kernel's generator directly, because Node's own generator does not notice that the kernel was reseeded. */
 function kernelRandomBytes(): Buffer {
   const bytes = Buffer.alloc(32);
   const fd = openSync("/dev/urandom", "r");

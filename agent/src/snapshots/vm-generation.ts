@@ -1,12 +1,16 @@
-// A hypervisor with a VMGenID device changes its value when it restores or clones a guest. Linux 5.18 and later then reseed their generator,
-// and say so in their log. The value itself is not shown, and the uevent for it came only with 6.8, so the log is read.
+// Reads the kernel's reports of restores. A hypervisor with a VMGenID device changes the device's value when it
+// restores or clones a guest. Linux 5.18 and later then reseed their random generator, and say so in the kernel log.
+// The value itself is not exposed, and a uevent for it exists only since 6.8, so this reads the log.
 import { constants, existsSync, openSync, readdirSync, readSync } from "node:fs";
 import { Descriptor } from "@guestwire/linux";
 import { errnoOf } from "../fault.ts";
 
 /** The driver moved from the first bus to the second in Linux 6.10. */
 const DRIVERS = ["/sys/bus/acpi/drivers/vmgenid", "/sys/bus/platform/drivers/vmgenid"];
-/** A record is "priority,sequence number,...;text". No record that a program writes can have a priority under 8. */
+/**
+ * A record is "priority,sequence number,...;text". A program cannot forge this one, because its records cannot have a
+ * priority below 8.
+ */
 const RESTORE_RECORD = /^[0-7],(\d+),[^;]*;random: crng reseeded due to virtual machine fork\n/;
 const MAX_RECORD_BYTES = 8192;
 
@@ -17,20 +21,22 @@ export function hasVmGenerationDevice(): boolean {
   );
 }
 
-/** The kernel's log, read from its oldest record. */
+/** Follows the kernel's log, starting at its oldest record. */
 export class RestoreReports {
   /** The sequence number of the latest report that has been read, or -1. */
   #latest = -1;
   readonly #log: Descriptor;
   readonly #record = Buffer.allocUnsafeSlow(MAX_RECORD_BYTES);
 
-  /** Throws if the log may not be read. `onNews` is called when it has grown, and must call `latest`. */
+  /**
+   * Throws if the log may not be read. `onNews` is called when the log has grown, and must call `latest` to drain it.
+   */
   constructor(onNews: () => void) {
     this.#log = new Descriptor(openSync("/dev/kmsg", constants.O_RDONLY | constants.O_NONBLOCK));
     this.#log.whenReadable(onNews);
   }
 
-  /** A number that grows with each restore. */
+  /** Reads any new records, and returns a number that increases with each restore. */
   latest(): number {
     for (let record = this.#next(); record !== undefined; record = this.#next()) {
       const [, sequence] = RESTORE_RECORD.exec(record) ?? [];

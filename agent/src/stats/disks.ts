@@ -4,10 +4,16 @@ import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, makeCalls, O_PAT
 import type { DiskStatsSchema } from "@guestwire/protocol";
 import { toText } from "../files/byte-strings.ts";
 
-/** A second, in turns of a timer, so that a guest that was itself held up does not blame its disks. */
+/**
+ * How long to wait for the disks: one second, counted in timer ticks, so that a pause of the whole guest does not make
+ * them look hung.
+ */
 const PATIENCE = { turns: 20, ms: 50 };
 const MAX_MOUNTS = 64;
-/** These have no size, or only hold the kernel's own files. Asking autofs would mount what is behind it. */
+/**
+ * File systems that have no size, or that hold only the kernel's own files. Querying autofs would mount what is behind
+ * it.
+ */
 const SIZELESS = /^(autofs|proc|sysfs|cgroup2?|devpts|devtmpfs|mqueue|debugfs|tracefs|securityfs|configfs|bpf|nsfs)$/;
 
 type Disk = MessageInitShape<typeof DiskStatsSchema>;
@@ -19,7 +25,10 @@ interface Mount {
   type: string;
 }
 
-/** What is being asked, by path. A mount that hangs keeps one thread, however often Stats is called. */
+/**
+ * The measurements in progress, by path. Sharing them means that a hung mount ties up only one thread, however often
+ * Stats is called.
+ */
 const pending = new Map<ByteString, Promise<Measure | undefined>>();
 
 interface Measure {

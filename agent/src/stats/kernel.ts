@@ -44,7 +44,10 @@ export function kernelStats() {
   } satisfies MessageInitShape<typeof StatsResponseSchema>;
 }
 
-/** This process's resident size without RssShmem, which is only the part of the shared memory that it has touched. */
+/**
+ * This process's resident size without RssShmem, which counts only the part of the shared memory that this process has
+ * touched.
+ */
 export function privateResidentBytes(): bigint {
   const status = read("self/status");
   return (figure(status, "RssAnon:") + figure(status, "RssFile:")) * 1024n;

@@ -1,4 +1,4 @@
-// Checksum. Small files are read many to a trip to a thread, and the others a piece at a time.
+// Checksum. Small files are read many at a time in one round trip to a worker thread, and larger files piece by piece.
 import { createHash } from "node:crypto";
 import { constants } from "node:fs";
 import {
@@ -22,7 +22,7 @@ const SMALL_BYTES = 32 * 1024;
 const FILES_AT_ONCE = 32;
 const PIECE_BYTES = 256 * 1024;
 const WORK_BYTES = FILES_AT_ONCE * SMALL_BYTES + PIECE_BYTES;
-/** A call takes on no further file once it has read this much. */
+/** A call starts no further file once it has read this much. */
 const CALL_BYTES = 64 * 1024 * 1024;
 const NO_DIGEST = new Uint8Array();
 
@@ -59,7 +59,7 @@ interface RegularFile {
   followsLink: boolean;
 }
 
-/** Looks before anything is opened, since opening a device may have an effect. */
+/** Stats the files before any is opened, because opening a device can have side effects. */
 async function regularFiles(top: Place, places: Place[]): Promise<(RegularFile | undefined)[]> {
   const statuses = new FileStatuses(places.length);
   const look = rowCall.statusAt(AT_FDCWD, packPaths(places.map(({ path }) => path)), false, statuses);

@@ -1,4 +1,4 @@
-// Finds the text of git's ignore rules. The caller alone decides what they mean.
+// Collects the text of git's ignore rules. Only the client interprets them.
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH, READ_FLAGS } from "@guestwire/linux";
 import { MAX_RULES_BYTES } from "@guestwire/protocol";
@@ -19,7 +19,7 @@ export async function rulesOf(directory: Place): Promise<Rules> {
   return { rules: Buffer.from(excluded ? `${excluded}\n${ignored}` : ignored, "latin1"), isRepository };
 }
 
-/** The directories from the root of the repository that `top` lies in, down to its parent. */
+/** Returns the rules of each directory from the root of the enclosing repository down to the parent of `top`. */
 export async function parentsOf(top: Place): Promise<{ rules: Buffer; child: Buffer }[]> {
   const [realPath] = await top.using(fileCall.open(AT_FDCWD, top.path, O_PATH), (fd) =>
     readLinks(top, AT_FDCWD, [`/proc/self/fd/${fd}`]),
@@ -54,7 +54,7 @@ async function gitFolderOf(directory: Place): Promise<Place> {
   return common ? resolve(own, common) : own;
 }
 
-/** Empty unless a regular file is there. */
+/** Reads a file's text, or returns an empty string if there is no regular file at the path. */
 async function textOf(file: Place, follow: boolean): Promise<ByteString> {
   const status = new FileStatus();
   const found = await file.attempt(fileCall.status(AT_FDCWD, file.path, follow, status));

@@ -1,5 +1,5 @@
-// Scan. A trip to a thread costs more than a system call, so each step is made for a group of directories at once:
-// opening them, reading their names, and looking at every entry. Nothing is kept from one call to the next.
+// Scan. A round trip to a worker thread costs more than a system call, so each step is done for a group of directories
+// at once: opening them, reading their names, and stat'ing every entry. No state is kept between calls.
 import { constants } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, type ByteString, DirectoryScanner, fileCall, type PackedStatuses } from "@guestwire/linux";
@@ -22,26 +22,28 @@ import { pathsInTree, placeInTree } from "./tree-paths.ts";
 type Scanned = MessageInitShape<typeof ScannedDirectorySchema>;
 
 const DIRECTORIES_AT_ONCE = 64;
-/** An answer takes on no further entry once it has this much, so that it gets through a link that is often cut. */
+/** An answer gets no further entry once it is this large, so that it can get through a connection that is often cut. */
 const PAGE_BYTES = 512 * 1024;
 const MAX_ENTRIES_AT_ONCE = 8192;
 const LINKS_AT_ONCE = 64;
-/** How often a call begins a directory again because it changed under the call, before that is its failure. */
+/**
+ * How many times a call rereads a directory that changed during the scan, before it reports that directory as failed.
+ */
 const MAX_REREADS = 8;
-/** What a call holds: the page, and a group's names and statuses. */
+/** The memory for one call: the page, and one group's names and statuses. */
 const WORK_BYTES = 4 * PAGE_BYTES;
 /** The most of the budget that the names of one large directory may take. */
 const BUDGET_SHARE = 1 / 8;
 
 interface Directory {
   place: Place;
-  /** Or minus the errno with which it could not be opened or read. */
+  /** The directory's descriptor, or minus the errno with which opening or reading it failed. */
   fd: number;
-  /** In order. */
+  /** Sorted. */
   names: ByteString[];
-  /** There are further names after `names`. */
+  /** True if the directory has more names after `names`. */
   more: boolean;
-  /** `names` does not begin with its first entry. */
+  /** True if `names` continues an earlier page, and so does not begin with the directory's first entry. */
   continued: boolean;
 }
 
@@ -52,7 +54,7 @@ class Page {
   roomBytes: number;
   rereadsLeft = MAX_REREADS;
 
-  /** `scale` makes it, and all the work for it, smaller. */
+  /** `fraction` shrinks the page, and each batch of work for it, under a small budget. */
   constructor(
     readonly scale: number,
     top: Place,
@@ -106,7 +108,7 @@ async function scanGroup(top: Place, paths: ByteString[], after: ByteString, wit
   }
 }
 
-/** Stops once it has as many names as are looked at together. */
+/** Reads the names of the directories, and stops once it has as many names as are stat'ed in one batch. */
 async function readNames(places: Place[], fds: number[], after: ByteString, page: Page): Promise<Directory[]> {
   const maxNames = MAX_ENTRIES_AT_ONCE * page.scale;
   const directories: Directory[] = [];
@@ -186,8 +188,8 @@ async function describe(
 }
 
 /**
- * A failed system call is one directory's answer. Anything else, such as a lack of memory, is the call's. Gives nothing
- * for a directory that is to be read again.
+ * Turns a failed system call into the result of one directory. Any other error, such as a lack of memory, fails the
+ * whole call. Returns undefined if the directory should be read again.
  */
 function toFailed(error: unknown, page: Page): Scanned | undefined {
   if (!(error instanceof Fault) || !error.facts.errno) throw error;

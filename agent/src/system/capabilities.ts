@@ -4,7 +4,7 @@ import { Fault, quote } from "../fault.ts";
 import type { Feature, Settings } from "../settings/schema.ts";
 
 export interface Environment {
-  /** It serves one pipe, and ends with it. */
+  /** True for a private agent, which serves one pipe and exits when that closes. */
   private: boolean;
   root: boolean;
   controllers: readonly Controller[];
@@ -15,7 +15,7 @@ interface Absence {
   reason: string;
 }
 
-/** What this agent declares, and for everything else why not. */
+/** The capabilities that this agent declares and, for every other one, the reason why it is absent. */
 export class Capabilities {
   readonly declared: Capability[];
   readonly #absences: Map<string, Absence | undefined>;

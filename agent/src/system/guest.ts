@@ -7,15 +7,19 @@ import { log } from "../log.ts";
 
 const OOM_SCORE = "/proc/self/oom_score_adj";
 
-/** True if the agent then has a score, set here or inherited, that its programs must not get. */
+/**
+ * Protects the agent if `protect` is true. Returns whether the agent has a non-zero OOM score, set here or inherited,
+ * which must then be reset for its programs.
+ */
 export function protectFromOom(protect: boolean): boolean {
   try {
     if (protect) {
-      // Not -1000: should the agent itself be what grows, the kernel must be able to end it rather than panic.
+      // Not -1000, because if the agent itself is what grows, the kernel must be able to kill it rather than panic.
       writeFileSync(OOM_SCORE, "-998");
-      // It cannot grow, and its death would cost every command.
+      // The keeper is fully exempt. It cannot grow, and its death would lose every running command.
       writeFileSync(`/proc/${keeper().pid}/oom_score_adj`, "-1000");
-      // Before it kills a hog, the kernel evicts code. While it can evict what was just read back, it kills nothing.
+      // Before the kernel kills a memory hog, it evicts code pages, and it kills nothing while it can keep evicting
+      // pages that were just read back. Locking the agent's code keeps the agent out of that thrashing.
       lockCode();
     }
   } catch (error) {

@@ -16,7 +16,7 @@ import { isSendableToken, TOKEN_RULE, tokenDigest } from "./token.ts";
 const MAX_EPOCH_MS = 253_402_300_799_999;
 const OVERRIDES_KEY = "overrides";
 
-/** What is undefined stays as it is. */
+/** A field that is undefined leaves that default unchanged. */
 export interface DefaultsChange {
   env: Record<string, string>;
   unsetEnv: readonly string[];
@@ -35,7 +35,7 @@ export interface Change {
 
 /** The part of the agent's set-up that callers can change while it runs. */
 export class Management {
-  /** Of the token in force. */
+  /** The digest of the current token, or undefined if none is required. */
   tokenDigest: string | undefined;
   #overrides: Overrides = { env: {} };
   #expiry: NodeJS.Timeout | undefined;
@@ -53,9 +53,9 @@ export class Management {
     return this.#overrides.expiry?.epochMs;
   }
 
-  /** Applies all of it or, if any part is refused, none. */
+  /** Applies the whole change, or none of it if any part is refused. */
   async apply({ defaults, token, clockMs, restore }: Change): Promise<void> {
-    // Looked up first, so that all the rest happens in one step.
+    // This is the only await, and it comes first, so that the rest of the change is applied atomically.
     const owner = defaults && changesWorkspace(defaults) ? await this.#workspaceOwner(defaults) : undefined;
     if (token !== undefined && !isSendableToken(token)) throw invalid("token", TOKEN_RULE);
     if (restore && restore.entropy.length > MAX_ENTROPY_BYTES)

@@ -1,4 +1,5 @@
-// What SetDefaults and Restored have changed. It may hold secrets, so it is stored only in memory-backed files.
+// Stores what SetDefaults and Restored have changed, so that it survives a restart of the agent. It may hold secrets,
+// so it is kept only in memory-backed files.
 import * as v from "valibot";
 import { errnoOf, Fault, messageOf } from "../fault.ts";
 import { log } from "../log.ts";
@@ -13,7 +14,9 @@ export interface Overrides {
   env: Record<string, string | null>;
   user?: string;
   workspace?: string;
-  /** `monotonicMs` decides. That clock counts from boot, so it means the same to the next agent. */
+  /**
+   * `monotonicMs` is the value that is enforced. That clock counts from boot, so it means the same to the next agent.
+   */
   expiry?: { epochMs: number; monotonicMs: number };
   tokenDigest?: string;
 }
@@ -25,12 +28,15 @@ export class OverridesFile {
     this.#path = `${privatePath("defaults", stateDirectory, memoryDirectory)}.json`;
   }
 
-  /** A file that cannot be read must not keep the agent down. It then has its own settings, as after a reboot. */
+  /**
+   * An unreadable file must not keep the agent from starting. The agent then uses its own settings, as it does after a
+   * reboot.
+   */
   load(): Overrides | undefined {
     try {
       return this.#read();
     } catch (error) {
-      // The parser's own message would quote the file.
+      // The parser's own message is not logged, because it could quote secrets from the file.
       const reason = error instanceof SyntaxError || v.isValiError(error) ? "it is damaged" : messageOf(error);
       log("warn", "state-not-read", { path: this.#path, error: reason });
       return undefined;

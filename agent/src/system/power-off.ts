@@ -5,12 +5,15 @@ import { Fault, quote } from "../fault.ts";
 import { DEFAULT_PATH, searchPaths } from "../os/search-path.ts";
 import { isFirecrackerOnX64, resetByKeyboardController } from "./firecracker.ts";
 
-/** Without the second, systemd may answer `reboot` by restarting only its services. */
+/** Without the second variable, systemd may answer `reboot` by restarting only its services. */
 const ENVIRONMENT = [`PATH=${DEFAULT_PATH}`, "SYSTEMCTL_SKIP_AUTO_SOFT_REBOOT=1"];
 /** This runs PID 1's program even after an upgrade has deleted its file. */
 const INIT_PROGRAM = "/proc/1/exe";
 
-/** Finds the command now, so that its absence is the caller's error, and returns what runs it. */
+/**
+ * Returns a function that runs the shutdown command. The command is looked up now, so that the caller gets the error if
+ * it is missing.
+ */
 export function preparePowerOff(command = defaultCommand()): () => Promise<void> {
   const argv = command.split(" ").filter(Boolean);
   const paths = searchPaths(argv[0] ?? "", DEFAULT_PATH).filter((path) => {

@@ -1,7 +1,10 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { Fault } from "../fault.ts";
 
-/** Only a digest is kept, which also makes the comparison's time independent of the token's length. */
+/**
+ * Only a digest of the token is kept. Comparing digests also makes the comparison's time independent of the token's
+ * length.
+ */
 export function tokenDigest(token: string): string {
   return createHash("sha256").update(token).digest("hex");
 }
@@ -12,7 +15,7 @@ export function isSendableToken(token: string): boolean {
 
 export const TOKEN_RULE = "must be 1 to 4096 visible ASCII characters, with no space";
 
-/** Undefined if the call may go on. */
+/** Returns the error to refuse a call with, or undefined if its token is accepted. */
 export function refuseToken(digest: string | undefined, authorization: string | undefined): Fault | undefined {
   if (digest === undefined) return undefined;
   const given = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];

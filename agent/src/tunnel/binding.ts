@@ -1,5 +1,5 @@
-// The address that a reverse listener holds. The keeper has a copy of its sockets, and the shared memory a record of
-// it, so that the next serving process goes on listening and knows which file to remove.
+// The listening sockets of one reverse tunnel. The keeper holds copies of them, and the shared memory holds a record of
+// them, so that the next serving process keeps listening and knows which socket file to remove.
 import { type Credentials, Descriptor, stopListening } from "@guestwire/linux";
 import type { HeldDescriptors } from "../keeper/descriptors.ts";
 import type { SharedValues } from "../memory/values.ts";
@@ -11,21 +11,23 @@ const KEY_PREFIX = "listener/";
 
 export type ListenAddress = { port: number } | { path: string };
 
-/** It is a part of SHARED_FORMAT. */
+/** The stored record. Its keys are part of SHARED_FORMAT. */
 interface StoredBinding {
   address: ListenAddress;
-  /** Whose rights the socket file is made and removed with. */
+  /** The user with whose rights the socket file is created and removed. */
   credentials?: Credentials;
-  /** Of the socket file, once it is made. */
+  /** The socket file's device and inode, once it has been created. */
   identity?: string;
-  /** Under which the keeper holds the sockets. */
+  /** The keys under which the keeper holds the sockets. */
   keys: number[];
 }
 
 export interface BindingStore {
   values: SharedValues;
   descriptors: HeldDescriptors;
-  /** The keeper's keys that no listener has. When they run out, a listener ends with its serving process. */
+  /**
+   * The keeper's keys that no listener is using. If they run out, a new listener does not survive its serving process.
+   */
   freeKeys: Set<number>;
 }
 
@@ -41,7 +43,10 @@ export class Binding {
     this.#stored = { keys: [], ...stored };
   }
 
-  /** Those of the last serving process. One with no sockets only needs to be closed. */
+  /**
+   * Restores the bindings of the previous serving process. One that has no sockets was half open or half closed, and
+   * must be closed.
+   */
   static inherited(store: BindingStore): Binding[] {
     return store.values.entries<StoredBinding>(KEY_PREFIX).map(([name, stored]) => {
       const binding = new Binding(store, name.slice(KEY_PREFIX.length), stored);
@@ -54,7 +59,7 @@ export class Binding {
     });
   }
 
-  /** Once it is open, a port here is never 0. */
+  /** Once the binding is open, this has the actual port, even if port 0 was requested. */
   get address(): ListenAddress {
     return this.#stored.address;
   }
@@ -68,7 +73,7 @@ export class Binding {
       this.sockets = sockets;
     } else {
       stored.credentials = credentials && { uid: credentials.uid, gid: credentials.gid, groups: credentials.groups };
-      // Stored first, so that a kill just after the file is made does not leave it behind.
+      // The record is stored first, so that a kill just after the file is created does not leave the file behind.
       this.#save();
       const file = new SocketFile(address.path, credentials);
       this.sockets = [
@@ -79,11 +84,12 @@ export class Binding {
     this.#giveToKeeper();
   }
 
-  /** Connections are refused as soon as this is called. It never fails. */
+  /** Connections are refused from the moment this is called. It never rejects. */
   async close(): Promise<void> {
     const { values, descriptors, freeKeys } = this.store;
     const { address, credentials, identity, keys } = this.#stored;
-    // Stored first, so that a successor does not take the stopped sockets for a listener.
+    // The record is updated first, so that the next serving process does not mistake the stopped sockets for a live
+    // listener.
     this.#stored.keys = [];
     this.#save();
     for (const socket of this.sockets) {
@@ -96,7 +102,7 @@ export class Binding {
     }
     if ("path" in address) {
       const file = new SocketFile(address.path, credentials);
-      // While the socket is open, no other file can get its inode's number.
+      // While the socket is open, no other file can reuse its inode number, so the identity is reliable.
       const stillOpen = identity !== undefined && this.sockets.length > 0;
       await (stillOpen ? file.remove(identity) : file.removeIfStale()).catch(() => {});
     }
@@ -108,7 +114,8 @@ export class Binding {
     const { descriptors, freeKeys } = this.store;
     const keys = freeKeys.size < this.sockets.length ? [] : [...freeKeys].slice(0, this.sockets.length);
     for (const key of keys) freeKeys.delete(key);
-    // The keeper gets them first: a key may still stand for a socket of the listener that last had it.
+    // The keeper gets the sockets before the record names their keys, because a key may still hold a socket of the
+    // listener that last used it.
     if (keys.length > 0) descriptors.hold(this.sockets.map(({ fd }, index) => [keys[index] as number, fd]));
     this.#stored.keys = keys;
     this.#save();

@@ -7,7 +7,7 @@ import { Fault, invalid } from "../fault.ts";
 import { systemFault } from "../files/place.ts";
 import { ownAddress } from "./own-address.ts";
 
-/** sun_path, less its NUL. libuv would cut a longer one short, and reach another socket. */
+/** The size of sun_path without its NUL. libuv would truncate a longer path, and reach a different socket. */
 const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 25;
 const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
@@ -43,7 +43,10 @@ export function socketPathOf(socketPath: string, workspace: string): string {
   return path;
 }
 
-/** Many servers that are told "localhost" listen on ::1 alone. */
+/**
+ * Connects to an endpoint. For the loopback it tries 127.0.0.1 and then ::1, because many servers that are told
+ * "localhost" listen only on ::1.
+ */
 export async function connectTo(endpoint: Endpoint, signal: AbortSignal, onread?: OnReadOpts): Promise<Socket> {
   const attempt = (host?: string): Promise<Socket> =>
     new Promise((resolve, reject) => {
@@ -55,7 +58,7 @@ export async function connectTo(endpoint: Endpoint, signal: AbortSignal, onread?
       socket.once("close", () => signal.removeEventListener("abort", giveUp));
       socket.once("connect", () => {
         signal.removeEventListener("abort", giveUp);
-        // With no listener, a socket that is given the same port as its own connects to itself.
+        // If nothing listens and the kernel picks the target port as the source port, a TCP socket connects to itself.
         if (host && socket.localPort === socket.remotePort && socket.localAddress === socket.remoteAddress)
           socket.destroy(Object.assign(new Error(), { errno: -111, code: "ECONNREFUSED" }));
         else resolve(socket);

@@ -1,5 +1,6 @@
-// One listener of a reverse tunnel. It accepts a few connections ahead of its caller, and announces each. All others
-// wait in the kernel's queue, where they cost the agent nothing and outlast a kill of the serving process.
+// One listener of a reverse tunnel. It accepts a few connections in advance, and announces each by an id on the
+// caller's Listen call. The caller then takes a connection by naming that id in a Dial. All other connections wait in
+// the kernel's queue, where they cost the agent nothing and survive a kill of the serving process.
 import { acceptConnection, Descriptor } from "@guestwire/linux";
 import type { LimitValues } from "@guestwire/protocol";
 import type { Call } from "../call.ts";
@@ -10,21 +11,21 @@ import type { TunnelQuota } from "./quota.ts";
 
 /** How many connections may have been accepted and not yet taken. */
 const MAX_WAITING = 32;
-/** The pause when memory or descriptors are short. Nothing tells when that is over. */
+/** How long accepting pauses when memory or descriptors are short. No event reports the end of such a shortage. */
 const RETRY_MS = 100;
 
 export type Announce = (message: { port?: number; socketPath?: string; connection?: string }) => Promise<void>;
 
-/** A connection that has been accepted, and is counted as a tunnel. Whoever has it closes `fd` and calls `release`. */
+/** An accepted connection, which counts as a tunnel already. Its owner must close `fd` and call `release`. */
 export interface Accepted {
   fd: number;
   release(): void;
 }
 
-/** The Listen call that is told of connections. */
+/** The Listen call on which connections are announced. */
 interface Caller {
   announced: Set<string>;
-  /** Makes the call look for something to announce. */
+  /** Wakes the call's loop, to check for connections to announce. */
   wake(): void;
   end(fault: Fault): void;
 }
@@ -35,7 +36,7 @@ export class Listener {
   #lingering: NodeJS.Timeout | undefined;
   #retrying: NodeJS.Timeout | undefined;
 
-  /** `onAbandoned` is called when it has had no call for `silence_ms`. */
+  /** `onAbandoned` is called when the listener has had no Listen call for `silence_ms`. */
   constructor(
     readonly binding: Binding,
     private readonly quota: TunnelQuota,
@@ -49,7 +50,7 @@ export class Listener {
     return this.#caller !== undefined;
   }
 
-  /** Announces connections on `call`. Rejects when that is over, which only an error or the caller's leaving does. */
+  /** Announces connections on `call`. It never resolves, and rejects when the call fails or the caller leaves. */
   serve(call: Call, send: Announce): Promise<never> {
     return new Promise((_, reject) => {
       this.#caller?.end(new Fault("ABORTED", "a later Listen call has taken over this listener"));
@@ -80,7 +81,10 @@ export class Listener {
     return waiting;
   }
 
-  /** Ends its call, and resets the connections that nobody has taken. The binding is for its owner to close. */
+  /**
+   * Ends the Listen call, and resets the connections that have not been taken. The listener's owner must close the
+   * binding.
+   */
   close(reason: Fault): void {
     this.#caller?.end(reason);
     this.#caller = undefined;
@@ -104,7 +108,7 @@ export class Listener {
     }
   }
 
-  /** Watches the sockets for exactly as long as another connection is wanted. */
+  /** Watches the sockets if another connection can be accepted now, and stops watching them if not. */
   readonly #watch = (): void => {
     clearTimeout(this.#retrying);
     this.quota.waitingForRoom.delete(this.#watch);
@@ -129,7 +133,8 @@ export class Listener {
 
   #addWaiting(fd: number): void {
     const connection = freshUuid();
-    // Longer than it takes to notice a dead call. While there is no call, the listener's own time limit holds.
+    // This is longer than it takes to detect a dead call. While there is no call, the listener's own timeout applies
+    // instead.
     const expiry = setTimeout(
       () => this.hasCall && this.#drop(connection),
       Math.min(2 * this.limits.silenceMs, 2 ** 31 - 1),
@@ -145,7 +150,7 @@ export class Listener {
     waiting.release();
   }
 
-  /** The sockets stay readable, so watching them now would spin. */
+  /** Stops accepting for a while. The sockets stay readable, so watching them would be a busy loop. */
   #pause(): void {
     for (const socket of this.binding.sockets) socket.whenReadable(undefined);
     this.quota.waitingForRoom.add(this.#watch);

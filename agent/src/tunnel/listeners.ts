@@ -1,4 +1,5 @@
-// The listeners of reverse tunnels, by id: which Listen call makes one, goes on with one or displaces one.
+// The listeners of reverse tunnels, by id. A Listen call creates a listener, reattaches to the one with its id, or
+// replaces one at the same address that has no call.
 import { setTimeout } from "node:timers/promises";
 import type { Credentials } from "@guestwire/linux";
 import type { ListenRequest } from "@guestwire/protocol";
@@ -15,13 +16,13 @@ import { socketPathOf } from "./endpoint.ts";
 import { type Accepted, type Announce, Listener } from "./listener.ts";
 import { TunnelQuota } from "./quota.ts";
 
-/** A listener's objects and timers. Its record in the shared memory is charged apart. */
+/** The memory for a listener's objects and timers. Its record in the shared memory is charged separately. */
 const LISTENER_BYTES = 4096;
 const MAX_CLOSED_IDS = 1024;
-/** How long a close waits for a socket file to go. It may lie on a hung mount. */
+/** How long a close waits for the socket file to be removed. The file may be on a hung mount. */
 const REMOVAL_WAIT_MS = 2000;
 
-/** An id and an address are taken from before the binding opens until after it has closed. */
+/** An entry reserves its id and its address from before the binding opens until after it has closed. */
 interface Entry {
   binding: Binding;
   /** Set while it listens. */
@@ -33,11 +34,14 @@ interface Entry {
 export class Listeners {
   readonly quota: TunnelQuota;
   readonly #entries = new Map<string, Entry>();
-  /** The latest ids of CloseListener, so that a Listen which one has overtaken makes no listener. */
+  /**
+   * The ids of recent CloseListener calls. A Listen that arrives after its own CloseListener must not create a
+   * listener.
+   */
   readonly #closedIds = new Set<string>();
   readonly #store: BindingStore;
 
-  /** `ownListeners` is how many of the keeper's keys for listeners the agent's own addresses take. */
+  /** `ownListeners` is how many of the keeper's listener keys are used by the agent's own addresses. */
   constructor(
     private readonly context: Pick<AgentContext, "limits" | "budget" | "memory" | "defaults" | "refuseWhileStopping">,
     private readonly capabilities: Capabilities,
@@ -59,7 +63,7 @@ export class Listeners {
     checkId(id);
     const address = this.#addressOf(request);
     const credentials = "path" in address ? await this.#credentialsOf(request.user) : undefined;
-    // Each step that waits is followed by a new look, since other calls run meanwhile.
+    // After each await the state is examined again, because other calls may have changed it.
     for (;;) {
       this.context.refuseWhileStopping();
       if (this.#closedIds.has(id)) throw closed();
@@ -174,7 +178,10 @@ function isSame(one: ListenAddress, other: ListenAddress): boolean {
   return "port" in one ? "port" in other && one.port === other.port : "path" in other && one.path === other.path;
 }
 
-/** A caller that has not heard which port it got asks for 0 again. */
+/**
+ * Throws unless a repeated Listen asks for the listener's address. Port 0 matches any port, because the caller may
+ * never have learned which one it got.
+ */
 function checkSameAddress({ id, address }: Binding, asked: ListenAddress): void {
   if (isSame(address, asked) || ("port" in address && isSame(asked, { port: 0 }))) return;
   const where = "port" in address ? `port ${address.port}` : quote(address.path);

@@ -5,8 +5,8 @@ import { invalid, quote } from "../fault.ts";
 const FIELD = "address.host";
 
 /**
- * The host to connect to for an address of the guest itself, or undefined for a name of its loopback in general.
- * Any other is refused: a tunnel must not be a way into the guest's network.
+ * Validates that `host` is an address of the guest itself, and returns the address to connect to, or undefined for a
+ * general name of the loopback. Any other host is refused, because a tunnel must not be a way into the guest's network.
  */
 export function ownAddress(host: string, interfaces: typeof networkInterfaces = networkInterfaces): string | undefined {
   // Servers print these as the address that they listen on.
@@ -24,7 +24,7 @@ export function ownAddress(host: string, interfaces: typeof networkInterfaces = 
     addresses.map((each) => ({ ...each, name })),
   );
   for (const each of assigned) {
-    // A block list compares addresses, and not the many ways of spelling one.
+    // BlockList is used because it compares addresses by value, however they are spelled.
     const own = new BlockList();
     own.addAddress(each.address, familyOf(each.address));
     // On another interface, the same link-local address is another machine's.

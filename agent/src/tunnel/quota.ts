@@ -3,7 +3,10 @@ import type { Budget } from "../memory/budget.ts";
 
 /** A tunnel reads into one buffer of this size at first. */
 export const FIRST_ROOM_BYTES = 16 * 1024;
-/** What the transport and the socket may hold of the other direction: the server's window, and a little more. */
+/**
+ * The most that the transport and the socket may buffer toward the guest: the request's flow-control window, and a
+ * little more.
+ */
 const INBOUND_BYTES = 224 * 1024;
 const TUNNEL_BYTES = INBOUND_BYTES + FIRST_ROOM_BYTES;
 /** The part of `max_tunnels` that programs in the guest can fill. The rest is kept for the host's own dials. */
@@ -12,7 +15,7 @@ const GUEST_SHARE = 7 / 8;
 /** Counts tunnels against `max_tunnels`, and charges the budget for what each one needs to begin. */
 export class TunnelQuota {
   open = 0;
-  /** Each is called once, when the next tunnel ends. */
+  /** Callbacks that are each called once, when the next tunnel ends. */
   readonly waitingForRoom = new Set<() => void>();
 
   constructor(
@@ -25,7 +28,7 @@ export class TunnelQuota {
     return this.open < GUEST_SHARE * this.maxTunnels && this.budget.fits(TUNNEL_BYTES, "result");
   }
 
-  /** Counts one more tunnel, or throws. Returns the function that ends its count. */
+  /** Counts one more tunnel, or throws. Returns a function to call when that tunnel ends. */
   admit(): () => void {
     const { budget, maxTunnels } = this;
     if (this.open >= maxTunnels) {

@@ -25,12 +25,12 @@ export class SocketFile {
     this.#bytes = Buffer.from(path).toString("latin1");
   }
 
-  /** Makes the file, in place of a socket that no process has any more. */
+  /** Creates the socket file and listens on it. A stale socket file, which no process has open, is replaced. */
   async listen(): Promise<Descriptor> {
     const socket = new Descriptor(openUnixSocket("stream"));
     const bind = (): Promise<number> => this.#attempt(...socketCall.listen(socket.fd, this.#bytes));
     try {
-      // The file takes its mode from the socket, so there is no moment at which it has a wider one.
+      // The file takes its mode from the socket, so setting it before bind leaves no moment at which the mode is wider.
       fchmodSync(socket.fd, OWNER_ONLY);
       let result = await bind();
       if (result === FAILED.EADDRINUSE && (await this.removeIfStale())) result = await bind();
@@ -43,14 +43,14 @@ export class SocketFile {
     }
   }
 
-  /** Tells the socket that is at the path now from any other. Undefined if no socket is there. */
+  /** Returns the device and inode of the socket that is at the path now, or undefined if no socket is there. */
   async identity(): Promise<string | undefined> {
     const status = new FileStatus();
     const result = await this.#attempt(fileCall.status(AT_FDCWD, this.#bytes, false, status));
     return result >= 0 && status.format === constants.S_IFSOCK ? status.identity : undefined;
   }
 
-  /** Leaves alone whatever a program has put in that socket's place. */
+  /** Removes the file only if it is still that socket, and not something that a program has put in its place. */
   async remove(identity: string): Promise<boolean> {
     return (await this.identity()) === identity && (await this.#attempt(fileCall.unlink(AT_FDCWD, this.#bytes))) >= 0;
   }
@@ -58,7 +58,8 @@ export class SocketFile {
   async removeIfStale(): Promise<boolean> {
     const identity = await this.identity();
     if (identity === undefined) return false;
-    // A live stream socket answers a datagram socket with EPROTOTYPE, so its server sees no connection.
+    // The probe is a datagram socket. A live stream socket answers it with EPROTOTYPE, so the server sees no
+    // connection.
     const probe = new Descriptor(openUnixSocket("datagram"));
     const result = await this.#attempt(socketCall.connect(probe.fd, this.#bytes));
     probe.close();

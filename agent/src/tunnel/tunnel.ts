@@ -10,15 +10,21 @@ import { FIRST_ROOM_BYTES } from "./quota.ts";
 
 /** The size to which a tunnel's buffer grows once it has been filled. */
 const FULL_ROOM_BYTES = 256 * 1024;
-/** The part of a tunnel's first charge that is for the request being written to the socket. */
+/** The part of a tunnel's initial charge that covers the request message being written to the socket. */
 const PREPAID_MESSAGE_BYTES = 64 * 1024;
-/** A tunnel that has taken this much gets a wider window, and is charged for both that and a request of its size. */
+/**
+ * After this much input, a tunnel gets the wide flow-control window. It is then charged for that window, and for one
+ * request of the same size.
+ */
 const BULK_INPUT_BYTES = 4 * 1024 * 1024;
 const WIDE_WINDOW_BYTES = 512 * 1024;
 
 type Send = (message: { data?: Uint8Array; eof?: boolean }) => Promise<void>;
 
-/** One Dial call. Each direction has one piece on its way, and its source is paused meanwhile. */
+/**
+ * One Dial call, which relays bytes between the caller and a socket in the guest. In each direction only one chunk is
+ * in flight, and its source is paused until it has been written.
+ */
 export class Tunnel {
   readonly done: Promise<void>;
   #finish!: () => void;
@@ -26,7 +32,7 @@ export class Tunnel {
   #connecting: Promise<Socket> | undefined;
   #socket: Socket | undefined;
   #room = Buffer.alloc(0);
-  /** What it has been charged beyond what the quota charges for. */
+  /** What this tunnel has charged to the budget beyond the quota's initial charge. */
   #heldBytes = 0;
   #prepaidBytes = PREPAID_MESSAGE_BYTES;
   #inputEnded = false;
@@ -67,7 +73,7 @@ export class Tunnel {
         return false;
       },
     });
-    // If this process is killed, the server must not take what it has got so far for the whole of its input.
+    // If this process is killed, the server must see a reset, and not mistake the bytes so far for its complete input.
     const resetOnClose = (on: boolean): void => void ("path" in endpoint || setResetOnClose(socket, on));
     resetOnClose(true);
     socket.once("finish", () => resetOnClose(false));
@@ -77,7 +83,7 @@ export class Tunnel {
     );
     call.onClose(() => {
       clearInterval(this.#heartbeat);
-      // A reset tells the server that its input is not whole. libuv refuses one during a shutdown.
+      // A reset tells the server that its input is incomplete. libuv refuses to reset a socket during its shutdown.
       resetOnClose(false);
       if ("path" in endpoint || socket.destroyed || (socket.writableEnded && socket.writableLength === 0))
         socket.destroy();
@@ -89,7 +95,7 @@ export class Tunnel {
       this.#finish,
       this.#fail,
     );
-    // Requests that came while it connected are written first.
+    // This is deferred so that the requests that arrived while connecting are written first.
     setImmediate(() => {
       this.#socket = socket;
     });
@@ -142,7 +148,10 @@ export class Tunnel {
   }
 }
 
-/** A write that fails is reported by the socket's "error". */
+/**
+ * Writes a request's data. Returns a promise if the socket could not take it all at once. A failure is reported by the
+ * socket's "error" event.
+ */
 function write(socket: Socket, { data, eof }: DialRequest): Promise<void> | undefined {
   let written = (): void => {};
   if (data.length > 0) socket.write(data, () => written());

@@ -1,4 +1,4 @@
-// A bundle as files in the guest: listing them, and putting one bundle in the place of another.
+// Operations on a bundle's files in the guest: listing and hashing them, and exchanging one bundle for another.
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from "node:fs";
 import { chmod, mkdir, open } from "node:fs/promises";
@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from "node:util";
 import { AT_FDCWD, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
 import { BUNDLE_FOLDERS, type ListedFile, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
 
-/** The paths of a bundle's files, with the manifest last. It leaves out what is missing. */
+/** Lists the paths of a bundle's files, with the manifest last. Missing folders are skipped. */
 export function bundleFiles(folder: string): string[] {
   const below = (path: string): string[] => {
     const status = statSync(join(folder, path), { throwIfNoEntry: false });
@@ -21,13 +21,19 @@ export function readManifest(folder: string): Manifest {
   return JSON.parse(readFileSync(join(folder, MANIFEST), "utf8"));
 }
 
-/** Tells one copy of a bundle from every other, wherever it is moved. Copies share files, but never the manifest. */
+/**
+ * Identifies one copy of a bundle, wherever it is moved, by the inode of its manifest. Copies share other files through
+ * hard links, but never the manifest.
+ */
 export function identityOf(folder: string): string | undefined {
   const status = statSync(join(folder, MANIFEST), { bigint: true, throwIfNoEntry: false });
   return status && `${status.dev}:${status.ino}`;
 }
 
-/** `hashes` remembers them by inode, size and time, so that Node is not read a second time under a new link. */
+/**
+ * `hashes` caches results by inode, size and time, so that a large file such as Node is not read again through a new
+ * hard link.
+ */
 export async function describeFile(path: string, hashes = new Map<string, string>()): Promise<ListedFile> {
   const file = await open(path, "r");
   try {
@@ -46,7 +52,7 @@ export async function describeFile(path: string, hashes = new Map<string, string
   }
 }
 
-/** Makes the folders that lead to a file of a bundle, readable whatever the umask, and returns the file's whole path. */
+/** Creates the parent folders of a bundle's file, readable whatever the umask is, and returns the file's full path. */
 export async function prepareFile(folder: string, path: string): Promise<string> {
   await mkdir(dirname(join(folder, path)), { recursive: true });
   for (const parent of foldersAbove(path)) await chmod(join(folder, parent), 0o755);
@@ -54,8 +60,8 @@ export async function prepareFile(folder: string, path: string): Promise<string>
 }
 
 /**
- * Puts the bundle in `incoming` at `home`, and the one at `home` in `incoming`. It is on the disk before the two change
- * places in one step, so after a power cut `home` holds the whole of one or the other.
+ * Swaps the bundles at `incoming` and `home`. The incoming one is synced to disk before the atomic exchange, so after a
+ * power cut `home` holds one complete bundle or the other.
  */
 export async function exchangeBundles(incoming: string, home: string): Promise<void> {
   mkdirSync(home, { recursive: true });
@@ -72,7 +78,7 @@ export async function exchangeBundles(incoming: string, home: string): Promise<v
   await sync(dirname(home));
 }
 
-/** Moves all that is no part of a bundle, such as a token that its user keeps there. */
+/** Moves everything that is not part of a bundle, such as a token that the user keeps in its folder. */
 export function moveUserFiles(from: string, to: string): void {
   for (const name of existsSync(from) ? readdirSync(from) : []) {
     if (name !== MANIFEST && !BUNDLE_FOLDERS.includes(name) && !existsSync(join(to, name)))
@@ -80,18 +86,20 @@ export function moveUserFiles(from: string, to: string): void {
   }
 }
 
-/** overlayfs cannot rename a folder of its lower layer, so there the files change places one after another. */
+/** The fallback for overlayfs, which cannot rename a folder of its lower layer. It exchanges the files one by one. */
 async function exchangeFiles(incoming: string, home: string): Promise<void> {
   const [arriving, leaving] = [bundleFiles(incoming), bundleFiles(home)];
   const move = (from: string, to: string): FileCall => fileCall.rename(AT_FDCWD, bytesOf(from), bytesOf(to));
   const steps: Step[] = [];
   for (const path of new Set([...leaving.filter((each) => !arriving.includes(each)), ...arriving])) {
     const [there, here] = [await prepareFile(incoming, path), await prepareFile(home, path)];
-    // A rename would first copy a file out of the lower layer, which takes time and can fail. This does it beforehand.
+    // A rename would first copy the file up from the lower layer, which takes time and can fail. This chmod forces that
+    // copy in advance.
     if (leaving.includes(path)) await chmod(here, statSync(here).mode & 0o7777);
     if (!leaving.includes(path)) steps.push({ call: move(there, here), undo: move(here, there) });
     else if (!arriving.includes(path)) steps.push({ call: move(here, there), undo: move(there, here) });
-    // Two links to one file cannot be exchanged, and overlayfs does not show them with the same inode.
+    // Identical files are skipped, because two links to one file cannot be exchanged. They are compared by content,
+    // since overlayfs gives them different inodes.
     else if (path === MANIFEST || !isDeepStrictEqual(await describeFile(here), await describeFile(there)))
       steps.push(exchange(there, here));
   }

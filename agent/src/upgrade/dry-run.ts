@@ -12,7 +12,10 @@ const RUN_LIMIT_MS = 30_000;
 const MAX_OUTPUT_BYTES = 16_384;
 const QUOTED_CHARACTERS = 600;
 
-/** Throws what is wrong with the bundle. It runs all that the next boot will: the init, the keeper, Node and the addon. */
+/**
+ * Throws an error that says what is wrong with the bundle. It runs everything that the next boot will: the init, the
+ * keeper, Node and the addon.
+ */
 export async function dryRun(folder: string): Promise<void> {
   if (!existsSync(join(folder, MANIFEST))) throw new Error(`it has no ${MANIFEST}`);
   const { arch } = readManifest(folder);
@@ -28,11 +31,15 @@ export function runInit(folder: string): Promise<void> {
   return run(folder, INIT, ["--help"], /guestwire-init/);
 }
 
-/** The exit code is not enough: an empty file runs as a script that succeeds. */
+/**
+ * Runs a program of the bundle, and checks its output as well as its exit code, because an empty file runs as a script
+ * that succeeds.
+ */
 async function run(folder: string, program: string, args: string[], expected: RegExp): Promise<void> {
   const path = join(folder, program);
   const { read, write } = openPipe();
-  // No settings file is read: those that it names may be gone, and a new serving process is handed their content.
+  // The dry run reads no config file. The files that it names may be gone, and a new serving process inherits their
+  // content anyway.
   const env = ["GUESTWIRE_AGENT_CONFIG="];
   try {
     const outcome = await new Promise<SpawnOutcome>((resolve) =>
@@ -74,7 +81,10 @@ async function run(folder: string, program: string, args: string[], expected: Re
   }
 }
 
-/** Node puts an error's name and message between a line of source and a stack. */
+/**
+ * Picks the line that explains a failure. Node prints an error's name and message between a line of source and a stack
+ * trace.
+ */
 function quoteComplaint(output: string): string {
   const complaint = /^(\w*Error\b|MISSING).*/m.exec(output)?.[0] ?? output.trim().replace(/\s+/g, " ");
   return complaint && ` (${complaint.slice(-QUOTED_CHARACTERS)})`;

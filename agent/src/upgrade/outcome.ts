@@ -1,4 +1,4 @@
-// How the agent tells whoever asked for a switch how it went: by one line in a file, which a shell can judge too.
+// The agent reports the outcome of a switch as one line in a file, which a shell script can also check.
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { type Outcome, RELOAD } from "@guestwire/protocol/bundle";
 import { errnoOf, messageOf } from "../fault.ts";

@@ -1,5 +1,6 @@
-// `guestwire-agent --receive-bundle`: the guest's end of `guestwire upgrade`, as @guestwire/protocol/bundle describes it.
-// It is an ordinary execution, so it lives through the switch that it asks for, and can report how that went.
+// `guestwire-agent --receive-bundle`: the guest's side of `guestwire upgrade`, whose protocol is in
+// @guestwire/protocol/bundle. It runs as an ordinary execution, so it survives the switch that it requests, and can
+// report the outcome.
 import { unlinkSync, writeFileSync } from "node:fs";
 import { copyFile, link, open } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
@@ -20,7 +21,7 @@ import { bundleFiles, describeFile, prepareFile, readManifest } from "./bundle-f
 import { readOutcome, reasonOf } from "./outcome.ts";
 import { WorkFolder } from "./work-folder.ts";
 
-/** Leaves time for other upgrades that go first, and for a new agent that hangs. */
+/** Long enough for other upgrades that are queued first, and for a new agent that hangs. */
 const SWITCH_LIMIT_MS = 10 * 60_000;
 const POLL_MS = 50;
 
@@ -66,11 +67,11 @@ async function receiveAndSwitch(home: string, work: WorkFolder): Promise<Outcome
   return askForSwitch(work, keeperPid, stopping.signal);
 }
 
-/** The program of an execution leads a session, and is the keeper's child. */
+/** Finds the keeper's pid. An execution's program is a session leader, and its parent is the keeper. */
 function findKeeper(): number {
   const leader = readStat(readStat(process.pid)?.session ?? 0);
   const keeper = leader && readStat(leader.parent);
-  // The kernel keeps 15 characters of a name.
+  // The kernel truncates a process's name to 15 characters.
   if (keeper?.name !== "guestwire-keepe") throw new Error("this is for guestwire upgrade to run, through an agent");
   return keeper.pid;
 }
@@ -96,7 +97,7 @@ async function receiveFile(input: Input, path: string, { size, executable }: Lis
 
 function reuseFile(home: string, path: string, copy: string): Promise<void> {
   const source = join(home, path);
-  // See `identityOf`.
+  // The manifest is copied and never linked, because its inode identifies the bundle (see `identityOf`).
   if (path === MANIFEST) return copyFile(source, copy);
   return link(source, copy).catch(() => copyFile(source, copy));
 }
@@ -109,10 +110,11 @@ async function askForSwitch(work: WorkFolder, keeperPid: number, stopping: Abort
     const outcome = readOutcome(work.outcome);
     if (outcome) return outcome;
     const late = performance.now() > deadline;
-    // Once the agent has taken the request, the switch goes on, and a signal is no reason to keep quiet about it.
+    // If the request cannot be withdrawn, the agent has taken it and the switch will go on. Its outcome is then awaited
+    // even after a signal.
     if ((late || stopping.aborted) && withdraw(request))
       throw stopping.reason ?? new Error(`the agent did not begin the switch within ${SWITCH_LIMIT_MS / 1000} s`);
-    // The agent may still need the folder, and removes it when it finds this process gone.
+    // Exit without cleaning up. The agent may still need the work folder, and removes it once this process is gone.
     if (late) process.exit(2);
   }
 }
@@ -143,7 +145,7 @@ class Input {
     return (await this.take(this.#rest.indexOf("\n") + 1)).toString();
   }
 
-  /** At least one byte. */
+  /** Returns between 1 and `most` bytes. */
   async take(most: number): Promise<Buffer> {
     if (this.#rest.length === 0) this.#rest = await this.#next();
     const bytes = this.#rest.subarray(0, most);

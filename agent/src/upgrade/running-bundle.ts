@@ -13,9 +13,10 @@ interface HeldFile {
 }
 
 /**
- * The bundle that this process runs, held so that a reload can go back to it after its files have been replaced. An open
- * descriptor keeps a file that is removed or renamed over, and costs nothing until then. It does not keep one that is
- * written in place, so the few that are most likely to be edited are also held in memory.
+ * Holds on to the bundle that this process runs, so that a reload can roll back to it after its files have been
+ * replaced. An open descriptor preserves a file that is deleted or renamed over, and costs nothing until then. It does
+ * not preserve a file that is written in place, so the few files that are most likely to be edited are also kept in
+ * memory.
  */
 export class RunningBundle {
   readonly #files: HeldFile[];
@@ -47,7 +48,7 @@ export class RunningBundle {
   }
 }
 
-/** False if the file has lost its last name, since the kernel then gives it no new one. */
+/** Returns false if the file has been deleted, because the kernel does not link a file that has lost its last name. */
 async function linkOpenFile(fd: number, path: string): Promise<boolean> {
   const call = fileCall.link(fd, AT_FDCWD, Buffer.from(path).toString("latin1"));
   return (await makeCalls([call], undefined, "stop"))[0] === 0;

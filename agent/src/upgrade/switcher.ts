@@ -1,12 +1,14 @@
-// Switches the agent to another bundle while commands run, for `guestwire upgrade` and for an init's reload.
+// Switches the agent to another bundle while commands keep running, for `guestwire upgrade` and for an init's reload.
+// "Home" is the folder where the bundle is installed, such as /opt/guestwire.
 //
-// 1. The running bundle is at home, such as /opt/guestwire, and the new one in a work folder. An upgrade arrives that way.
-//    A reload finds the new one at home, so it first writes out the running one and exchanges the two.
-// 2. The serving process gives the new bundle a dry run, asks the keeper to start it once, and ends.
-// 3. The new serving process takes over. When it has served for a moment, it exchanges its bundle with the one at home.
+// 1. The switch starts with the running bundle at home, and the new one in a work folder. An upgrade arrives that way.
+//    A reload finds the new bundle at home, so it first writes the running one to a work folder and exchanges the two.
+// 2. The serving process gives the new bundle a dry run, asks the keeper to start that bundle once, and exits.
+// 3. The new serving process takes over. After it has served for a moment, it exchanges its bundle with the one at
+//    home.
 //
-// The keeper's regular command and the next boot both start what is at home. So going back needs no step of its own:
-// whatever fails or is killed before the last exchange, the old bundle is there.
+// The keeper's regular command and the next boot both start the bundle at home. So a rollback needs no step of its own:
+// whatever fails or is killed before the last exchange, the old bundle is still there.
 import { existsSync, rmSync, unlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -21,9 +23,12 @@ import { reasonOf, writeOutcome } from "./outcome.ts";
 import { RunningBundle } from "./running-bundle.ts";
 import { WorkFolder } from "./work-folder.ts";
 
-/** How long a new agent serves before the old bundle is given up. Callers are back by then, and may make it crash. */
+/**
+ * How long a new agent must serve before the old bundle is discarded. Callers have reconnected by then, and had a
+ * chance to make it crash.
+ */
 const TRIAL_MS = 1000;
-/** A serving process that dies during a dry run leaves it to the next, this many times. */
+/** If a serving process dies during a dry run, the next one repeats it, up to this many dry runs in all. */
 const MAX_DRY_RUNS = 5;
 const PENDING_KEY = "upgrade";
 
@@ -32,18 +37,23 @@ interface Pending {
   workFolder: string;
   /** The `identityOf` the new bundle. */
   identity: string | undefined;
-  /** Where the outcome goes. */
+  /** The file to which the outcome is written. */
   outcomeFile: string | undefined;
   isReload: boolean;
-  /** How many dry runs have been begun. It is removed once the keeper has been asked to try the bundle. */
+  /**
+   * How many dry runs have been started. The field is removed once the keeper has been asked to start the new bundle.
+   */
   dryRuns?: number;
-  /** Why the new agent gave up, if it could say. */
+  /** Why the new agent gave up, if it was able to record that. */
   failure?: string;
   /** Files of the old bundle that cannot be put back. */
   overwritten?: string[];
 }
 
-/** To be called as the agent begins to serve. It ends a switch that is under way, and serves later ones. */
+/**
+ * Call this when the agent begins to serve. It concludes any switch that is in progress, and then handles requests for
+ * further ones.
+ */
 export function serveUpgrades(agent: Agent, stateDir: string | undefined): void {
   const folder = resolve(builtFile(".."));
   try {
@@ -66,7 +76,7 @@ class Switcher {
 
   constructor(
     private readonly agent: Agent,
-    /** The one that this process was started from. */
+    /** The bundle folder from which this process was started. */
     private readonly folder: string,
     private readonly stateDir: string | undefined,
   ) {
@@ -83,7 +93,10 @@ class Switcher {
     if (!this.#busy) void this.#work(undefined);
   }
 
-  /** Makes one switch at a time. Requests are files, so those that come meanwhile wait, also for the next process. */
+  /**
+   * Makes one switch at a time. A request is a file, so requests that arrive meanwhile wait, even for the next serving
+   * process.
+   */
   async #work(inherited: Pending | undefined): Promise<void> {
     this.#busy = true;
     try {
@@ -107,7 +120,10 @@ class Switcher {
     return pending;
   }
 
-  /** A signal that comes with no request is a reload that nobody waits for. */
+  /**
+   * Takes the next request, and records it as the pending switch. A signal without a request file is a reload whose
+   * outcome nobody waits for.
+   */
   #takeRequest(): Pending | undefined {
     const { keeper, engine } = this.agent;
     const signalled = this.#signalled;
@@ -137,7 +153,10 @@ class Switcher {
     return pending;
   }
 
-  /** True if the keeper is to try the new bundle next. Otherwise the switch is over. */
+  /**
+   * Starts a switch. Returns true if this process should now exit so that the keeper tries the new bundle, and false if
+   * the switch has failed.
+   */
   async #begin(pending: Pending): Promise<boolean> {
     const work = new WorkFolder(this.#home, pending.workFolder);
     try {
@@ -154,7 +173,10 @@ class Switcher {
     return this.#check(pending);
   }
 
-  /** As `begin`, once the new bundle is in its work folder and the running one at home. */
+  /**
+   * Does the dry run, with the new bundle in its work folder and the running one at home. It returns what `#begin`
+   * does.
+   */
   async #check({ dryRuns = 0, ...pending }: Pending): Promise<boolean> {
     const work = new WorkFolder(this.#home, pending.workFolder);
     try {
@@ -170,14 +192,18 @@ class Switcher {
     return true;
   }
 
-  /** Ends the switch that an earlier process began. False if this process must give way to another bundle. */
+  /**
+   * Concludes the switch that an earlier process began. Returns false if this process must exit, so that another bundle
+   * is started.
+   */
   async #conclude(pending: Pending): Promise<boolean> {
     const work = new WorkFolder(this.#home, pending.workFolder);
     const isInPlace = (): boolean => pending.identity !== undefined && identityOf(this.#home) === pending.identity;
     if (this.folder === work.bundle) {
       try {
         await setTimeout(TRIAL_MS);
-        // An agent that cannot start a program could not receive the bundle that would mend it.
+        // Check that the new agent can start a program. If it cannot, it could not receive a bundle that fixes it
+        // either.
         await runInit(work.bundle);
         await exchangeBundles(work.bundle, this.#home);
       } catch (error) {
@@ -215,7 +241,8 @@ class Switcher {
     log(outcome.switched ? "info" : "error", outcome.switched ? "upgraded" : "not-upgraded", { ...outcome });
     try {
       rmSync(work.request(this.agent.keeper.pid), { force: true });
-      // First, since that makes room on a full disk. The receiver of an upgrade removes the rest.
+      // The bundle is removed before the outcome is written, because that frees space on a full disk. For an upgrade,
+      // the receiver removes the rest of the folder.
       await (pending.isReload || work.abandoned ? work.remove() : work.removeBundle());
     } catch (error) {
       log("warn", "work-folder-not-removed", { error: messageOf(error) });

@@ -7,13 +7,13 @@ import { readStat } from "../os/proc.ts";
 import { moveUserFiles } from "./bundle-folder.ts";
 
 /**
- * Where one upgrade or reload keeps the bundle that is not in place. It lies beside the installed one, since hard links
- * and renames need one file system. Its name says which process it is for, so that two can be filled at once, and one
- * that was abandoned can be told from those.
+ * The folder in which one upgrade or reload keeps the bundle that is not installed. It lies beside the installed
+ * bundle, because hard links and renames work only within one file system. Its name holds the boot id and the owner's
+ * pid, so that two upgrades can run at once, and an abandoned folder can be recognized.
  */
 export class WorkFolder {
   readonly bundle: string;
-  /** Written by the agent, when the switch is over. */
+  /** The file that the agent writes when the switch is over. */
   readonly outcome: string;
 
   constructor(
@@ -45,12 +45,15 @@ export class WorkFolder {
     return !this.path.startsWith(prefix) || (readStat(Number(this.path.slice(prefix.length)))?.dead ?? true);
   }
 
-  /** The file that asks the agent under this keeper to switch to `bundle`. Whoever removes it has the say over that. */
+  /**
+   * The file that asks the agent under this keeper to switch to `bundle`. Whoever unlinks it first wins: the agent to
+   * take the request, or the sender to withdraw it.
+   */
   request(keeperPid: number): string {
     return join(this.path, `request-${keeperPid}`);
   }
 
-  /** Throws what to do about it, if the installed bundle cannot be replaced. */
+  /** Creates the folder. If the installed bundle cannot be replaced, it throws an error that says what to do. */
   async create(): Promise<void> {
     const parent = dirname(this.home);
     const homeStatus = statSync(this.home, { throwIfNoEntry: false });
@@ -66,7 +69,7 @@ export class WorkFolder {
   }
 
   async removeBundle(): Promise<void> {
-    // They are still here only if an exchange was cut short.
+    // The user's files are still in this bundle only if an exchange was interrupted.
     moveUserFiles(this.bundle, this.home);
     await rm(this.bundle, { recursive: true, force: true });
   }

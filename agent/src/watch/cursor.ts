@@ -1,5 +1,5 @@
-// A cursor is "ID:LOG:POSITION". Each time that a watch is made, its log gets a new random name, so a cursor from
-// before a restart, an expiry or a lost event never passes for a position in the new log.
+// A cursor is "ID:LOG:POSITION". Each time a watch is created, its log gets a new random name. So a cursor from before
+// a restart, an expiry or a lost event is never mistaken for a position in the new log.
 import { EXECUTION_ID_PATTERN } from "@guestwire/protocol";
 import { invalid, quote } from "../fault.ts";
 

@@ -1,23 +1,23 @@
-// A watch's events, numbered from 0. A reader is only a position, so reading uses nothing up. The oldest events are
-// dropped when there are too many, and a reader that has not got past them is told so.
+// A watch's events, numbered from 0. A reader is only a position, so reading consumes nothing. When there are too many
+// events the oldest are dropped, and a reader that has not read them yet is told so.
 import type { ByteString } from "@guestwire/linux";
 import type { FileEventTypeName } from "@guestwire/protocol";
 import type { Budget } from "../memory/budget.ts";
 
-/** What an event takes in memory, beside its path. */
+/** The memory for an event, not counting its path. */
 const EVENT_BYTES = 160;
-/** A log may hold this much however full the budget is. Its watch pays for that in advance. */
+/** A log may hold this much however full the budget is, because its watch is charged for that amount in advance. */
 export const ASSURED_LOG_BYTES = 64 * 1024;
 const MAX_LOG_BYTES = 16 * 1024 * 1024;
 const BUDGET_SHARE = 1 / 8;
 const PAGE_EVENTS = 1000;
 const PAGE_PATH_BYTES = 128 * 1024;
-/** How far behind the latest reader another may be. */
+/** How many events are kept behind the most advanced reader, for readers that lag. */
 const HISTORY_EVENTS = 4096;
 
 export interface LoggedEvent {
   type: FileEventTypeName;
-  /** From the watched path, and empty for that itself. */
+  /** Relative to the watched path, and empty for that path itself. */
   path: ByteString;
   isDirectory: boolean;
 }
@@ -37,7 +37,8 @@ export class EventLog {
 
   append(event: LoggedEvent): void {
     const { type, path } = event;
-    // Whoever gets the earlier event will get it after this change, and so cannot miss it.
+    // If no reader has been given the earlier event for this path yet, whoever reads it will do so after this change,
+    // so a second event adds nothing.
     if (type === "modified" && (this.#latestChange.get(path) ?? -1) >= this.given) return;
     const maxBytes = Math.min(MAX_LOG_BYTES, this.budget.limit * BUDGET_SHARE);
     const bytes = bytesOf(event);
@@ -69,7 +70,7 @@ export class EventLog {
     return this.end;
   }
 
-  /** Drops the oldest events, but none of those that fit in the assured room. */
+  /** Drops the oldest events until `enough` is true, but never shrinks the log below ASSURED_LOG_BYTES. */
   shrinkUntil(enough: () => boolean): void {
     while (this.#bytes > ASSURED_LOG_BYTES && !enough()) this.#dropOldest();
   }

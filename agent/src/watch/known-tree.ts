@@ -1,20 +1,20 @@
-// The names under a watched path, as far as the watch knows them, and the kernel's watch on each folder.
+// The names that a watch knows under its path, and the inotify watch on each folder.
 //
-// The names are what tells a new file from a replaced one, since the kernel reports a rename onto either alike. A name
-// is added only when a listing or an event shows it, so events about files that have no name (O_TMPFILE) match nothing.
+// Knowing the names distinguishes a new file from a replaced one, because the kernel reports both as the same rename. A
+// name is added only when a listing or an event shows it, so events about unnamed files (O_TMPFILE) match nothing.
 import type { ByteString } from "@guestwire/linux";
 import { Fault, limitFacts, quote } from "../fault.ts";
 import { toText } from "../files/byte-strings.ts";
 import type { Place } from "../files/place.ts";
 
-/** What a name and a folder take in memory, beside their text. */
+/** The memory for a name and for a folder, not counting their text. */
 const NAME_BYTES = 96;
 const FOLDER_BYTES = 512;
 /** The most of the budget that one watch's names may take. */
 const BUDGET_SHARE = 1 / 4;
 
 export interface Folder {
-  /** From the watched path, and empty for that itself. */
+  /** Relative to the watched path, and empty for that path itself. */
   readonly path: ByteString;
   readonly entries: Map<ByteString, Folder | "file">;
   /** The kernel's watch descriptor, if the folder is watched. */
@@ -26,11 +26,14 @@ export function pathIn(folder: Folder, name: ByteString): ByteString {
 }
 
 export class KnownTree {
-  /** It stands for a watched file too, and then has no entries. */
+  /** The watched path. If that is a file, this has no entries. */
   readonly root: Folder = { path: "", entries: new Map(), wd: undefined };
   /** The folders that are not watched because the user may not read them. */
   readonly denied = new Set<Folder>();
-  /** One directory can be at several paths: by a bind mount, or while the event of its move is still to be read. */
+  /**
+   * The folders with each watch descriptor. One directory can appear at several paths: through a bind mount, or while
+   * the event for its move is still unread.
+   */
   readonly #byWd = new Map<number, Folder[]>();
   #bytes = 0;
 
@@ -45,7 +48,7 @@ export class KnownTree {
     this.#byWd.set(wd, [...this.foldersOf(wd), folder]);
   }
 
-  /** Adds a name that the folder does not have. Throws if there is no memory for it. */
+  /** Adds a name that the folder does not have yet. Throws if there is no memory for it. */
   add(parent: Folder, name: ByteString, isDirectory: boolean): Folder | "file" {
     const entry = isDirectory ? { path: pathIn(parent, name), entries: new Map(), wd: undefined } : "file";
     this.#charge(bytesOf(name, entry));
@@ -62,7 +65,7 @@ export class KnownTree {
     return entry === "file" ? [] : this.empty(entry);
   }
 
-  /** As `remove`, but the folder itself stays, unwatched. */
+  /** Like `remove`, but the folder itself stays in the tree, unwatched. */
   empty(top: Folder): number[] {
     const unused: number[] = [];
     const waiting = [top];

@@ -1,13 +1,14 @@
-// Turns the kernel's events into the protocol's, and keeps every folder of the tree watched.
+// Turns inotify's events into the protocol's, and keeps every folder of the tree watched.
 //
-// inotify watches one directory at a time, and its events are read some time after the fact. Three rules make that safe:
+// inotify watches one directory at a time, and its events are read some time after they happen. Three rules make that
+// safe:
 //
-// - A folder is watched first and listed afterwards, so each of its names is in the listing, in an event, or in both.
-//   An event that only repeats what is known already is passed over.
-// - A folder that is renamed is forgotten, and listed again under its new name. So whatever was missed because a path
-//   was out of date is made good by the event of the rename, which is still to come.
-// - The watched path is opened again before each group of events is applied. If something else is there now, the
-//   events are about the old thing, and are dropped with it.
+// - A folder is watched first and listed afterwards, so each of its names appears in the listing, in an event, or in
+//   both. An event that only repeats what is already known is ignored.
+// - A renamed folder is forgotten, and listed again under its new name. So anything that was missed because a path was
+//   out of date is picked up when the rename's event is processed.
+// - The watched path is opened again before each group of events is applied. If a different file is there now, the
+//   events concern the old one, and are dropped with it.
 import { type ByteString, IN, type InotifyEvent } from "@guestwire/linux";
 import type { FileEventTypeName, Globs } from "@guestwire/protocol";
 import { isTemporaryName } from "../files/change.ts";
@@ -23,7 +24,7 @@ export interface Scope {
   excludes: Globs;
 }
 
-/** Whether the names that a listing finds are news to the watch's readers. */
+/** Whether the names that a listing finds are reported to the watch's readers as created. */
 type Findings = "report" | "keep quiet";
 
 export class Tracker {
@@ -45,7 +46,10 @@ export class Tracker {
     return this.files.withRoot((root) => this.#adoptRoot(root, "keep quiet"));
   }
 
-  /** With no events, it only looks whether the watched path is still the same thing. One call may be at work at a time. */
+  /**
+   * Applies a group of events. With none, it only checks whether the watched path is still the same file. Calls must
+   * not overlap.
+   */
   update(events: InotifyEvent[]): Promise<void> {
     return this.files.withRoot(async (root) => {
       const same = typeof root === "string" ? root === this.rootState : root.wd === this.#tree.root.wd;
@@ -56,12 +60,12 @@ export class Tracker {
     });
   }
 
-  /** Has the call that is at work end soon. */
+  /** Makes a running `start` or `update` return soon. */
   stop(): void {
     this.#stopped = true;
   }
 
-  /** Gives the memory back. No call may be at work. */
+  /** Releases the tree's memory. No other method may be running. */
   release(): void {
     this.#tree.empty(this.#tree.root);
   }
@@ -94,7 +98,7 @@ export class Tracker {
     if (name === "") {
       if (mask & IN.UNMOUNT) await this.#watchAnew(folder);
       else if (mask & IN.IGNORED) this.#tree.setUnwatched(folder, wd);
-      // The change of any other folder is also an event in its parent.
+      // Only the root's own change is handled here, because any other folder's change is also reported in its parent.
       else if (mask & (IN.MODIFY | IN.ATTRIB) && folder === this.#tree.root) await this.#changed(folder);
       return;
     }
@@ -103,7 +107,8 @@ export class Tracker {
     if (!known || mask & IN.CREATE) return;
     if (mask & IN.DELETE) return this.#left(folder, name);
     if (mask & IN.MOVED_FROM) {
-      // When two names are exchanged in one step, this is the last event about one of them, though it still exists.
+      // When two names are exchanged atomically, this is the last event for one of them, although that name still
+      // exists.
       const isDirectory = await this.files.isDirectory(pathIn(folder, name));
       return isDirectory === undefined ? this.#left(folder, name) : this.#arrived(folder, name, isDirectory);
     }
@@ -126,7 +131,10 @@ export class Tracker {
     await this.files.unwatch(this.#tree.remove(parent, name));
   }
 
-  /** A folder's new mode or owner may let the user into it and the folders below it, or shut the user out. */
+  /**
+   * Handles a change to a folder's attributes. A new mode or owner may give the user access to it and the folders below
+   * it, or take that away.
+   */
   async #changed(folder: Folder): Promise<void> {
     const { root, denied } = this.#tree;
     this.#report("modified", folder.path, this.rootState === "directory");
@@ -139,18 +147,25 @@ export class Tracker {
   async #checkAccess(folder: Folder): Promise<void> {
     const now = await this.files.withDirectory(folder.path, (found) => (typeof found === "string" ? found : found.wd));
     if (now === folder.wd || (now === "denied" && this.#tree.denied.has(folder))) return;
-    // The event of its removal or rename is still to come. Until then, nothing shows that the user may read it.
+    // The event for its removal or rename is still to come. Until then the folder is not watched, because nothing shows
+    // that the user may read it.
     if (now === "gone") await this.files.unwatch(this.#tree.empty(folder));
     else await this.#watchAnew(folder);
     if (typeof now === "number") await this.#unwatchIfUnused(now);
   }
 
-  /** Looking at a directory watches it, and it may have moved away before it could be listed. */
+  /**
+   * Opening a directory adds a watch on it. If it moved away before it could be listed, that watch must be removed
+   * again.
+   */
   async #unwatchIfUnused(wd: number): Promise<void> {
     if (this.#tree.foldersOf(wd).length === 0) await this.files.unwatch([wd]);
   }
 
-  /** For a folder whose content has changed, as the user sees it, with no event for each name. */
+  /**
+   * Lists a folder again, and reports an overflow for it. This is for when its visible content has changed without an
+   * event for each name.
+   */
   async #watchAnew(folder: Folder): Promise<void> {
     await this.files.unwatch(this.#tree.empty(folder));
     await this.#watchTree(folder, "keep quiet");

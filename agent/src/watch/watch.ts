@@ -1,7 +1,7 @@
-// The life of one watch: it is set up, logs the changes under its path, and ends.
+// The life cycle of one watch: it is set up, logs the changes under its path, and ends.
 //
-// A watch that can no longer see every change simply ends, whatever the cause. Its readers' next call makes a new one,
-// and tells them with an OVERFLOW event, or else fails with the reason why it cannot be made.
+// A watch that can no longer see every change simply ends, whatever the cause. A reader's next call creates a new watch
+// and gets an OVERFLOW event, or fails with the reason why no watch can be created.
 import { setTimeout as sleep } from "node:timers/promises";
 import { IN, type Inotify } from "@guestwire/linux";
 import type { Call } from "../call.ts";
@@ -14,24 +14,24 @@ import { ASSURED_LOG_BYTES, EventLog } from "./event-log.ts";
 import { type Scope, Tracker } from "./tracker.ts";
 import { WatchedFiles } from "./watched-files.ts";
 
-/** For one read of the kernel's events, and the listings that are at work. */
+/** The memory for one read of inotify's events, and for the listings in progress. */
 const WORKING_BYTES = 256 * 1024;
 /** The pause after the first event of a burst, so that the rest are handled and answered together. */
 const GATHER_MS = 5;
 /** After a read of this many events, more are likely to be waiting, and there is no pause. */
 const BACKLOG_EVENTS = 100;
 /**
- * How often the watched path is opened again. No event says that it exists again, that a folder above it was renamed, or
- * that a link on the way leads elsewhere.
+ * How often the watched path is reopened. Polling is needed because no event reports that the path exists again, that a
+ * folder above it was renamed, or that a symbolic link on the way has changed.
  */
 const CHECK_MS = 250;
 
 export interface WatchPlan extends Scope {
   place: Place;
-  /** The same for two requests only if they ask for the same events. */
+  /** A key that is equal for two requests only if they ask for the same events. */
   subject: string;
   instanceId: string;
-  /** False for a watch that is made again, whose path may be missing just now. */
+  /** False for a watch that is being recreated, whose path may be missing at the moment. */
   mustExist: boolean;
   idleMs: number;
 }
@@ -44,7 +44,7 @@ export class Watch {
   /** Resolves once it has ended, and its descriptors and memory are free. */
   readonly released: Promise<void>;
   ended = false;
-  /** A caller ended it, so the calls that were waiting must not make it again. */
+  /** True if a caller ended the watch with Unwatch, so that the calls that were waiting must not recreate it. */
   unwatched = false;
   #parts: { inotify: Inotify; tracker: Tracker } | undefined;
   #calls = 0;
@@ -81,7 +81,7 @@ export class Watch {
     this.#wakeReaders();
   }
 
-  /** The watch does not expire while `work` lasts. */
+  /** Runs `work`, during which the watch does not expire. */
   async inUse<T>(work: () => Promise<T>): Promise<T> {
     this.#calls++;
     clearTimeout(this.#expiry);

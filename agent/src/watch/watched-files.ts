@@ -17,11 +17,11 @@ import { FAILED, type Place } from "../files/place.ts";
 const CHANGES = IN.MODIFY | IN.ATTRIB | IN.CREATE | IN.DELETE | IN.MOVED_FROM | IN.MOVED_TO;
 const MASK = CHANGES | IN.DELETE_SELF | IN.MOVE_SELF | IN.EXCL_UNLINK;
 const LISTING_BYTES = 8 * 1024;
-/** What a path answers when the thing that was there has gone, or has been replaced by something of another kind. */
+/** The errors that mean a file has been deleted, or replaced by one of another type. */
 const GONE = [FAILED.ENOENT, FAILED.ENOTDIR, FAILED.ELOOP, FAILED.ESTALE];
 const DENIED = [FAILED.EACCES, FAILED.EPERM];
 
-/** Why a path is not watched. Any other failure ends the watch, which must not go on as if it saw everything. */
+/** Why a path cannot be watched. Any other failure ends the watch, which must not continue as if it saw everything. */
 export type Obstacle = "gone" | "denied";
 
 /** A file or directory that is open and watched. */
@@ -32,9 +32,9 @@ export interface Opened {
 }
 
 export class WatchedFiles {
-  /** The result of the call that last kept the watched path itself from being opened. */
+  /** The result of the last call that failed to open or watch the watched path itself. */
   rootFailure = 0;
-  /** Only while `withRoot` is at work. Held for longer, it would keep its file system from being unmounted. */
+  /** Open only while `withRoot` runs. If it were held longer, it would keep its file system from being unmounted. */
   #rootFd = -1;
 
   private constructor(
@@ -49,7 +49,10 @@ export class WatchedFiles {
     throw place.fault(fd, reason);
   }
 
-  /** Opens and watches whatever is at the watched path now. The other methods start from it, so `work` may call them. */
+  /**
+   * Opens and watches whatever is at the watched path now. The other methods resolve paths from there, so they may be
+   * called only within `work`.
+   */
   async withRoot(work: (root: Opened | Obstacle) => Promise<void>): Promise<void> {
     const { place } = this;
     const refuse = (result: number): Obstacle => {
@@ -85,7 +88,7 @@ export class WatchedFiles {
     }
   }
 
-  /** Hands over the entries of an open directory, some hundreds at a time. */
+  /** Calls `take` with each entry of an open directory. */
   async list(fd: number, take: (name: ByteString, isDirectory: boolean) => void): Promise<void> {
     const room = Buffer.allocUnsafeSlow(LISTING_BYTES);
     for (;;) {
@@ -108,14 +111,17 @@ export class WatchedFiles {
     return status.format === constants.S_IFDIR;
   }
 
-  /** A failure is no matter: the kernel removes the watch of a deleted file by itself. */
+  /** Failures are ignored, because the kernel removes the watch of a deleted file by itself. */
   async unwatch(wds: number[]): Promise<void> {
     const atOnce = 1024;
     for (let at = 0; at < wds.length; at += atOnce)
       await this.place.each(wds.slice(at, at + atOnce).map((wd) => this.inotify.remove(wd)));
   }
 
-  /** inotify checks the right to read. The "." has the kernel check the right to enter a directory too. */
+  /**
+   * inotify itself checks the right to read. Going through "." makes the kernel also check the right to enter a
+   * directory.
+   */
   #watch(fd: number, isDirectory: boolean): Promise<number> {
     return this.place.attempt(this.inotify.add(isDirectory ? pathThrough(fd, ".") : `/proc/self/fd/${fd}`, MASK));
   }

@@ -1,4 +1,4 @@
-// WatchService: finds or makes the watch that a request means, and answers from its log.
+// WatchService: finds or creates the watch that a request refers to, and answers from its event log.
 import { isUtf8 } from "node:buffer";
 import { hash } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
@@ -27,7 +27,7 @@ const DEFAULT_WAIT_MS = 30_000;
 
 type Answer = MessageInitShape<typeof WatchResponseSchema>;
 
-/** A request, checked. */
+/** A validated request. */
 interface Wanted {
   request: WatchRequest;
   cursor: Cursor | undefined;
@@ -36,7 +36,10 @@ interface Wanted {
 }
 
 export class Watches {
-  /** A watch that has ended stays until it is released, so that its successor need not share the kernel's limits with it. */
+  /**
+   * An ended watch stays here until it is released, so that its successor does not compete with it for the kernel's
+   * inotify limits.
+   */
   readonly #byId = new Map<string, Watch>();
 
   constructor(
@@ -84,14 +87,20 @@ export class Watches {
     return { request, cursor, place, subject };
   }
 
-  /** A cursor that comes with another request than its own gets a watch of its own, and leaves the first alone. */
+  /**
+   * Chooses the watch's id. A cursor that is sent with a different path or options than its watch has gets a separate
+   * watch, and leaves the first one alone.
+   */
   #idFor({ request, cursor, subject }: Wanted): string {
     if (!cursor) return request.id || freshHex(24);
     const named = this.#byId.get(cursor.id);
     return !named || named.plan.subject === subject ? cursor.id : hash("sha256", cursor.id + subject).slice(0, 24);
   }
 
-  /** After a snapshot is restored, a reader may know of changes that have been undone, at positions that will be used again. */
+  /**
+   * Whether the watch dates from before a restore. Its readers may then know of changes that were undone, at log
+   * positions that will be reused.
+   */
   #predatesRestore(watch: Watch, cursor: Cursor | undefined): boolean {
     const fromTheFuture = cursor?.logName === watch.logName && cursor.position > watch.events.given;
     return fromTheFuture || watch.plan.instanceId !== this.context.instanceId;
@@ -115,7 +124,7 @@ export class Watches {
   }
 }
 
-/** Undefined if the watch has ended by itself, and must be made again. */
+/** Returns undefined if the watch has ended by itself, and must be recreated. */
 async function answerFrom(
   watch: Watch,
   id: string,
@@ -130,8 +139,8 @@ async function answerFrom(
   const waitMs = deadline - monotonicMs();
   if (ownCursor && cursor.position === events.end && waitMs > 0 && !watch.ended) await watch.waitForNews(waitMs, call);
   if (watch.unwatched) return { cursor: cursor ? formatCursor(cursor) : cursorAt(0) };
-  // Any other reader can be answered from a watch that has ended, since its next call is told of the loss. So a flood of
-  // changes that ends each new watch at once cannot keep a call from being answered.
+  // A reader without a position in this log can be answered even by an ended watch, because its next call learns of the
+  // loss. So a flood of changes that ends each new watch at once cannot keep a call from ever being answered.
   if (watch.ended && ownCursor) return undefined;
   if (!cursor) return { cursor: cursorAt(events.skipToEnd()) };
 

@@ -4,7 +4,7 @@ import type { ExecutionRecord, PartialResult, ProcessExit } from "../src/index.t
 
 const HEAD_BYTES = 4096;
 
-/** Bytes of any size, taken piece by piece. */
+/** Summarises a stream of any size by its length, its SHA-256 and its first bytes. */
 export class Digest {
   readonly #hash = createHash("sha256");
   #head: Buffer = Buffer.alloc(0);

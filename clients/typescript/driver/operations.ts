@@ -26,7 +26,7 @@ let vm: VM;
 const handles = new Map<string, object>();
 const readers = new Map<string, AsyncIterator<Uint8Array>>();
 
-/** Where a field has the name of the client's option, it is passed on as it is. */
+/** The driver's operations, by name. A field that has the name of a client option is passed through unchanged. */
 export const OPERATIONS: Record<string, (fields: never, signal: AbortSignal) => unknown> = {
   async connect({ target, ...options }: ConnectOptions & { target: string }) {
     vm = await connect(target, options);

@@ -6,22 +6,26 @@ import { onAbort } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 
 export interface AbortableStart<T> {
-  /** `giveUp` fires only where waiting for the answer has become useless. */
+  /**
+   * Sends the start. `giveUp` fires only if the answer is not worth waiting for: nothing was sent, or Cancel failed.
+   */
   send(giveUp: AbortSignal | undefined): Promise<T>;
-  /** Told what was answered, if that came after the signal. */
-  salvage(answer: T): VMErrorDetail;
+  /** Extracts error details, such as the output so far, from an answer that arrived after the signal fired. */
+  detailOf(answer: T): VMErrorDetail;
 }
 
 /**
- * Sends a start that the caller's signal can stop. The signal is answered with Cancel, which also bars a start
- * that has yet to arrive. The call itself stays open: it brings the output so far, and a reset would count
- * against the connection.
+ * Sends a start that the caller's signal can stop.
+ *
+ * When the signal fires, this sends Cancel, which also blocks a start that has not reached the agent yet. The start
+ * call itself is left open, because its answer carries the output so far, and because resetting calls counts against
+ * the connection.
  */
 export async function sendAbortable<T>(
   channel: Channel,
   start: Start,
   signal: AbortSignal | undefined,
-  { send, salvage }: AbortableStart<T>,
+  { send, detailOf }: AbortableStart<T>,
 ): Promise<T> {
   if (!signal) return send(undefined);
   const stopped = (message: string, detail: VMErrorDetail): VMError =>
@@ -40,7 +44,7 @@ export async function sendAbortable<T>(
   try {
     const answer = await send(giveUp.signal);
     if (!cancelled) return answer;
-    detail = salvage(answer);
+    detail = detailOf(answer);
   } catch (error) {
     if (!cancelled) throw error;
   } finally {

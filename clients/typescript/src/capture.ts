@@ -3,9 +3,9 @@ import { join } from "./convert/bytes.ts";
 
 /** Keeps the head and the tail of a stream, half of `maxBytes` each. */
 export class Capture {
-  /** All that was ever added. */
+  /** The number of bytes added so far, including those that were dropped. */
   total = 0;
-  /** The head, and after it the tail as a ring. It grows as it is needed. */
+  /** The head, followed by the tail as a ring buffer. It grows on demand, up to `maxBytes`. */
   #kept = new Uint8Array();
   readonly #headBytes: number;
 
@@ -28,7 +28,7 @@ export class Capture {
     this.total = end;
   }
 
-  /** The whole stream if it has no more than `bytes`, and otherwise that much of its two ends. */
+  /** Returns the whole stream if it fits in `bytes`. Otherwise returns its head and tail, `bytes` long together. */
   excerpt(bytes = this.maxBytes): { bytes: Uint8Array; cut: Cut | null } {
     const kept = this.#kept;
     if (this.total <= bytes) return { bytes: kept.slice(0, this.total), cut: null };

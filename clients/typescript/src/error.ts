@@ -1,21 +1,24 @@
 import type { ErrorCodeName, ErrorFacts } from "@guestwire/protocol";
 import type { PartialResult } from "./api/records.ts";
 
-/** The codes of errors.proto, and the one that only `check` on a result gives. */
+/** The error codes of errors.proto, plus `COMMAND_FAILED`, which only a result's `check()` throws. */
 export type ErrorCode = ErrorCodeName | "COMMAND_FAILED";
 
-/** Holds only what is known. `ErrorDetail` in errors.proto says what the backend's fields mean. */
+/** Details of an error. A field is set only if it is known. `ErrorDetail` in errors.proto documents most of them. */
 export interface VMErrorDetail extends ErrorFacts {
-  /** The output so far and the record, for an `exec` that was stopped, a failed `check` or a program that is not ready. */
+  /**
+   * The output so far and the record. Set for an `exec` that was stopped, a failed `check()`, and a failed wait for a
+   * program to become ready.
+   */
   result?: PartialResult;
-  /** The limit that an `exec` passed. */
+  /** The output limit that an `exec` exceeded. */
   maxOutputBytes?: number;
-  /** For a gap in a byte stream: its size, and the cursor after it. */
+  /** The size of a gap in a byte stream. `cursor` is the position after the gap. */
   missingBytes?: number;
   cursor?: number;
 }
 
-/** Every failure of the client. Programs decide by `code`; the message is for people. */
+/** The error that every call of this client fails with. Branch on `code`: the message is meant for people. */
 export class VMError extends Error {
   override name = "VMError";
   readonly code: ErrorCode;
@@ -36,12 +39,14 @@ export function invalid(field: string, problem: string): VMError {
   return new VMError("INVALID_ARGUMENT", `${field} ${problem}`, { field });
 }
 
-/** The guest is not trusted, so what breaks the protocol is an error like any other. */
+/** Builds the error for a reply that violates the protocol. The guest is untrusted, so this is an ordinary error. */
 export function brokenReply(problem: string, cause?: unknown): VMError {
   return new VMError("PROTOCOL_ERROR", `the backend broke the protocol: ${problem}`, {}, { cause });
 }
 
-/** The error for a signal that has fired. The client's own signals carry theirs as the reason. */
+/**
+ * Builds the error for a signal that has fired. The client's internal signals carry a ready VMError as their reason.
+ */
 export function aborted(signal: AbortSignal): VMError {
   if (signal.reason instanceof VMError) return signal.reason;
   return new VMError("ABORTED", "the call was aborted by its signal", {}, { cause: signal.reason });

@@ -6,7 +6,7 @@ import { count } from "./convert/numbers.ts";
 import { isFinal, toRecord } from "./convert/records.ts";
 import { execRequest } from "./convert/requests.ts";
 import { brokenReply } from "./error.ts";
-import { type Expectation, judge, partialResult, titleOf } from "./results.ts";
+import { type Expectation, partialResult, resultOrThrow, titleOf } from "./results.ts";
 import type { Starts } from "./starts.ts";
 import type { Channel } from "./wire/channel.ts";
 
@@ -29,8 +29,8 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
       channel.confirmations.add(id, result.stdout.length + result.stderr.length);
       return result;
     };
-    const result = await sendAbortable(channel, start, options.signal, { send, salvage: (result) => ({ result }) });
-    return judge(result, expectation);
+    const result = await sendAbortable(channel, start, options.signal, { send, detailOf: (result) => ({ result }) });
+    return resultOrThrow(result, expectation);
   });
 }
 

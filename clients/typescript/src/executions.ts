@@ -29,7 +29,10 @@ const PAGE_BYTES = 8 * 1024 * 1024;
 const MAX_LIST_PAGES = 10_000;
 const MAX_LIST_CHARS = 64 * 1024 * 1024;
 
-/** Calls by id. Bound to an instance, they tell a forgotten id (`INTERRUPTED`) from an unknown one. */
+/**
+ * The calls that address an execution by id. Given an `instanceId`, the agent can tell an id that it has forgotten
+ * (`INTERRUPTED`) from one that was never used (`NOT_FOUND`).
+ */
 export class ExecutionCalls implements Executions {
   readonly #channel: Channel;
   readonly #instanceId: string | undefined;
@@ -67,7 +70,8 @@ export class ExecutionCalls implements Executions {
 
   async wait(id: string, { waitMs, untilExit, signal }: WaitOptions = {}): Promise<ExecutionRecord> {
     const deadline = performance.now() + (duration("waitMs", waitMs) ?? Number.POSITIVE_INFINITY);
-    // A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
+    // A wait can span a restart or a snapshot restore. Naming the instance makes an execution that was lost in one fail
+    // with INTERRUPTED instead of NOT_FOUND.
     const instanceId = this.#instanceId ?? this.#channel.info.instanceId;
     for (;;) {
       const begun = performance.now();

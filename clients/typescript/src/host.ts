@@ -11,12 +11,12 @@ export interface SyncRequest {
   options: SyncOptions;
 }
 
-/** What needs the host's own files or ports. */
+/** The operations that need the host's own files or ports. Node implements them, and a browser gets `NO_HOST`. */
 export interface Host {
   copyIn(channel: Channel, hostPath: string, guestPath: string, options: CopyOptions): Promise<CopyResult>;
   copyOut(channel: Channel, guestPath: string, hostPath: string, options: CopyOutOptions): Promise<CopyResult>;
   sync(request: SyncRequest): Promise<SyncResult>;
-  /** Resolves with the results, which go on until the request's signal fires. */
+  /** Resolves with a generator of results, which runs until the request's signal fires. */
   keepInSync(request: SyncRequest): Promise<AsyncGenerator<SyncResult>>;
   /** The listener closes when `closing` fires. */
   forward(channel: Channel, port: GuestPort, options: ForwardOptions, closing: AbortSignal): Promise<Forward>;

@@ -9,7 +9,7 @@ import { execRequest } from "./convert/requests.ts";
 import { newDecoder } from "./convert/text.ts";
 import { hasCode, VMError } from "./error.ts";
 import { expectationOf } from "./exec.ts";
-import { type Expectation, judge, overflowError, partialResult } from "./results.ts";
+import { type Expectation, overflowError, partialResult, resultOrThrow } from "./results.ts";
 import type { Spawner } from "./spawn.ts";
 import { onAbort, optional, within } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
@@ -59,7 +59,7 @@ export async function liveExec(channel: Channel, spawner: Spawner, options: Exec
   const result = output.result(child.record);
   if (signal?.aborted && stopped) throw abortedError(child, result, signal);
   if (output.overflowed) throw overflowError(result, expectation);
-  return judge(result, expectation);
+  return resultOrThrow(result, expectation);
 }
 
 /** Gives a stream the defaults of an Exec, and refuses what the backend would refuse of one. */

@@ -1,5 +1,5 @@
-// Names in place of ids. A name is looked up once, and the call itself goes by the id, so that a repeat of the call cannot
-// reach the name's next holder.
+// Lets calls accept an execution's name in place of its id. The name is resolved once and the call then uses the id, so
+// a retry of the call cannot reach a later execution that has taken the same name.
 import { GENERATED_ID_PATTERN, ProcessService } from "@guestwire/protocol";
 import type { CallOptions } from "./api/options.ts";
 import type { ExecutionRecord } from "./api/records.ts";
@@ -12,7 +12,7 @@ import type { Channel } from "./wire/channel.ts";
 
 type LookUpOptions = CallOptions & { instanceId?: string };
 
-/** Text that names no execution is taken for an id, about which the call itself then says what there is to say. */
+/** Resolves a name to an id. Text that names no execution is returned as it is, so the call itself reports it. */
 export async function idOf(channel: Channel, idOrName: string, options: LookUpOptions = {}): Promise<string> {
   if (!mayBeName(channel, idOrName)) return idOrName;
   return (await recordOf(channel, idOrName, options).catch(ignoreIfGone))?.id ?? idOrName;

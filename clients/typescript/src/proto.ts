@@ -19,7 +19,7 @@ const checkOptions = check.options<TransportOptions>({
   silenceMs: check.number,
 });
 
-/** A Connect transport to any target, for `createClient`. It dials at the first call, and repeats no call. */
+/** Creates a Connect transport to any target, for `createClient`. It connects at the first call, and never retries. */
 export function createTransport(target: string, options: TransportOptions = {}): TargetTransport {
   checkOptions(options, "options");
   const { token, ca, silenceMs } = options;

@@ -1,4 +1,4 @@
-/** For ids and keys. Not `randomUUID`, which a browser offers only to pages that are served over TLS. */
+/** Returns a random id or key. It avoids `randomUUID`, which browsers offer only to pages served over TLS. */
 export function randomId(): string {
   if (used === pool.length) {
     crypto.getRandomValues(pool);
@@ -11,6 +11,6 @@ export function randomId(): string {
 
 const ID_BYTES = 12;
 const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
-// Drawn in bulk, to keep a call into the platform off the path of each start.
+// Random bytes are drawn in bulk, which saves a call into the platform on each start.
 const pool = new Uint8Array(ID_BYTES * 128);
 let used = pool.length;

@@ -1,4 +1,5 @@
-// Waiting until a program listens or has printed a line. The backend does the looking.
+// Waits until a program listens on a port or has printed a line. The backend does the checking, and this file repeats
+// its long-polling call until the deadline.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { ProcessService, type WaitUntilReadyRequestSchema } from "@guestwire/protocol";
 import type { WaitForOutputOptions } from "./api/options.ts";
@@ -8,51 +9,48 @@ import { count, duration, whole64 } from "./convert/numbers.ts";
 import { errorOfNoExit, toRecord } from "./convert/records.ts";
 import { brokenReply, invalid, VMError } from "./error.ts";
 import { POLL_PAUSE_MS } from "./executions.ts";
+import { DEFAULT_READY_TIMEOUT_MS, holdMsUntil } from "./long-poll.ts";
 import { describeEndpoint, endpointRequest } from "./ports/endpoint.ts";
-import { describeExit, lastWords, partialResult, titleOfRecord } from "./results.ts";
+import { describeExit, partialResult, quoteTail, titleOfRecord } from "./results.ts";
 import type { Seat } from "./stream/seat.ts";
 import { sleep } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 
-const DEFAULT_TIMEOUT_MS = 30_000;
-/** Short enough for a proxy to bear. */
-const LONGEST_HOLD_MS = 20_000;
-
-export interface Sign {
+export interface ReadyCondition {
   request: MessageInitShape<typeof WaitUntilReadyRequestSchema>["sign"];
-  /** What the program is to do, as in "listened on port 80". */
-  deed: string;
+  /** The condition in words, for error messages, as in "listened on port 80". */
+  description: string;
 }
 
-export function listening(channel: Channel, port: GuestPort): Sign {
+export function listening(channel: Channel, port: GuestPort): ReadyCondition {
   const to = endpointRequest(channel, port);
-  const deed = `listened on ${describeEndpoint(port)}`;
-  if ("port" in to) return { request: { case: "port", value: to.port }, deed };
-  if ("address" in to) return { request: { case: "address", value: to.address }, deed };
-  return { request: { case: "socketPath", value: to.socketPath }, deed };
+  const description = `listened on ${describeEndpoint(port)}`;
+  if ("port" in to) return { request: { case: "port", value: to.port }, description };
+  if ("address" in to) return { request: { case: "address", value: to.address }, description };
+  return { request: { case: "socketPath", value: to.socketPath }, description };
 }
 
-export function printing(wanted: string | RegExp): Sign {
+export function printing(wanted: string | RegExp): ReadyCondition {
   if (typeof wanted === "string")
-    return { request: { case: "text", value: wanted }, deed: `printed ${JSON.stringify(wanted)}` };
-  return { request: { case: "pattern", value: toRe2(wanted) }, deed: `printed a line that matches ${wanted}` };
+    return { request: { case: "text", value: wanted }, description: `printed ${JSON.stringify(wanted)}` };
+  return { request: { case: "pattern", value: toRe2(wanted) }, description: `printed a line that matches ${wanted}` };
 }
 
-/** Resolves with the line that matched, if the sign is one of output. */
+/** Waits for the condition. If it is about output, resolves with the line that matched. */
 export async function waitUntilReady(
   { channel, caller }: Seat,
-  sign: Sign,
+  condition: ReadyCondition,
   options: WaitForOutputOptions = {},
 ): Promise<string> {
   const { id, instanceId } = caller;
   const { signal } = options;
-  const timeoutMs = duration("timeoutMs", options.timeoutMs) ?? DEFAULT_TIMEOUT_MS;
+  const timeoutMs = duration("timeoutMs", options.timeoutMs) ?? DEFAULT_READY_TIMEOUT_MS;
   const deadline = performance.now() + timeoutMs;
   let unsearchedBytes = 0;
   for (let cursor = whole64("cursor", options.cursor) ?? 0n; ; ) {
     const begun = performance.now();
-    const waitMs = Math.ceil(Math.min(Math.max(deadline - begun, 0), LONGEST_HOLD_MS, channel.limit("maxWaitMs")));
-    const request = { id, instanceId, sign: sign.request, cursor, waitMs };
+    const waitMs = Math.min(holdMsUntil(deadline), channel.limit("maxWaitMs"));
+    const request = { id, instanceId, sign: condition.request, cursor, waitMs };
     const answer = await channel.call(ProcessService.method.waitUntilReady, request, { signal, holdMs: waitMs });
     const record = toRecord(answer.record);
     if (record.id !== id) throw brokenReply(`it answered about another execution than ${id}`);
@@ -62,8 +60,8 @@ export async function waitUntilReady(
     const now = performance.now();
     if (answer.ended || now >= deadline) {
       const problem = answer.ended
-        ? `${describeEnding(record)} before it ${sign.deed}`
-        : `had not ${sign.deed} after ${timeoutMs} ms${isHeldBack(channel, record) ? ", and waits for its output to be read" : ""}`;
+        ? `${describeEnding(record)} before it ${condition.description}`
+        : `had not ${condition.description} after ${timeoutMs} ms${isHeldBack(channel, record) ? ", and waits for its output to be read" : ""}`;
       const unsearched = unsearchedBytes > 0 ? ` (${unsearchedBytes} bytes of its output were no longer kept)` : "";
       throw notReady(answer.ended ? "INVALID_STATE" : "TIMED_OUT", problem + unsearched, record, answer.lastOutput);
     }
@@ -76,8 +74,8 @@ function notReady(code: VMError["code"], problem: string, record: ExecutionRecor
   const stdoutCut = missingBytes > 0 ? { offset: 0, bytes: missingBytes } : null;
   const streams = { stdout, stderr: new Uint8Array(), stdoutCut, stderrCut: null };
   const result = partialResult({ ...streams, exit: record.exit, record, truncated: stdoutCut !== null });
-  const words = lastWords(stdout);
-  const message = `${titleOfRecord(record)} ${problem}${words && `; its last output: ${words}`}`;
+  const tail = quoteTail(stdout);
+  const message = `${titleOfRecord(record)} ${problem}${tail && `; its last output: ${tail}`}`;
   return new VMError(code, message, { executionId: record.id, started: record.pid === null ? "no" : "yes", result });
 }
 
@@ -91,7 +89,7 @@ function isHeldBack(channel: Channel, { attached, outputBytes, acknowledged }: E
   return attached && outputBytes - acknowledged >= channel.limit("windowBytes");
 }
 
-/** Respells what RE2 writes in another way. What RE2 lacks, such as lookahead, the backend refuses. */
+/** Converts a RegExp to RE2's syntax. The backend refuses the features that RE2 lacks, such as lookahead. */
 function toRe2({ source, flags }: RegExp): string {
   const unknown = /[^dgimsu]/.exec(flags)?.[0];
   if (unknown) throw invalid("pattern", `has the flag ${unknown}, which RE2 lacks: use only i, m, s and u`);

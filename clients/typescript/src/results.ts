@@ -1,4 +1,4 @@
-// What a caller gets from a command that has ended: a result, or the error that says why it has none.
+// Turns a finished command into what its caller gets: a result, or an error that says why there is none.
 import type { Program, Script } from "./api/options.ts";
 import type { Cut, ExecResult, ExecutionRecord, PartialResult, ProcessExit } from "./api/records.ts";
 import { errorOfNoExit } from "./convert/records.ts";
@@ -7,18 +7,18 @@ import { decodeText } from "./convert/text.ts";
 import { VMError } from "./error.ts";
 
 const TITLE_CHARS = 200;
-const LAST_WORDS_BYTES = 1024;
+const TAIL_BYTES = 1024;
 
 export type ResultFields = Omit<PartialResult, "stdoutText" | "stderrText">;
 
-/** What the outcome of a command is judged by. */
+/** The caller's settings that decide whether an ending is a result or an error, and how an error is worded. */
 export interface Expectation {
   title: string;
   maxOutputBytes: number;
   mayTruncate: boolean;
 }
 
-// None of these is enumerable, so a result compares, clones and serialises as its plain fields do.
+// These getters are not enumerable, so comparing, cloning or serialising a result sees only its plain fields.
 const TEXTS: PropertyDescriptorMap & ThisType<ResultFields> = {
   stdoutText: {
     get() {
@@ -36,8 +36,8 @@ export function partialResult(fields: ResultFields): PartialResult {
   return Object.defineProperties(fields, TEXTS) as PartialResult;
 }
 
-/** Gives the result of a program that ended by itself, and throws for any other ending. */
-export function judge(result: PartialResult, expectation: Expectation): ExecResult {
+/** Returns the result of a program that ended by itself, and throws for any other ending. */
+export function resultOrThrow(result: PartialResult, expectation: Expectation): ExecResult {
   const { record, exit } = result;
   const { title, mayTruncate } = expectation;
   const detail = { executionId: record.id, started: "yes", result } as const;
@@ -68,14 +68,17 @@ export function overflowError(result: PartialResult, { title, maxOutputBytes }: 
   });
 }
 
-/** How messages name what ran: a shell's line and not the shell. Arguments are left out, since they may be secret. */
+/**
+ * Names a program in error messages: by its shell line, or else by its command. The arguments are left out, since they
+ * may be secret.
+ */
 export function titleOf(program: Partial<Program & Script>): string {
   const named = shellLineOf(program) ?? (program.script === undefined ? program.command : undefined);
   if (named === undefined) return "the script";
   return quote(typeof named === "string" ? named.slice(0, TITLE_CHARS) : decodeText(named.subarray(0, TITLE_CHARS)));
 }
 
-/** The same for an execution of which only the record is at hand. */
+/** Like `titleOf`, for an execution of which only the record is available. */
 export function titleOfRecord({ name, session, command, args }: ExecutionRecord): string {
   const isShellLine =
     session !== null || (/(^|\/)\w*sh$/.test(command) && args.length === 2 && /^-l?c$/.test(args[0] ?? ""));
@@ -87,14 +90,14 @@ export function describeExit(exit: ProcessExit): string {
   return `was ended by ${exit.signal ?? `signal ${exit.signalNumber}`}`;
 }
 
-/** The end of some output, quoted for a message. Empty if there is none. */
-export function lastWords(output: Uint8Array): string {
-  const text = decodeText(output.subarray(-LAST_WORDS_BYTES)).trim();
+/** Returns the end of some output, quoted for an error message, or "" if there is no output. */
+export function quoteTail(output: Uint8Array): string {
+  const text = decodeText(output.subarray(-TAIL_BYTES)).trim();
   if (text === "") return "";
-  return quote(output.length > LAST_WORDS_BYTES ? `…${text.replace(/^\ufffd+/, "")}` : text);
+  return quote(output.length > TAIL_BYTES ? `…${text.replace(/^\ufffd+/, "")}` : text);
 }
 
-/** The guest chooses these characters, and a message may be printed on a terminal. */
+/** Quotes text and escapes control characters, since the guest chooses the text and a terminal may display it. */
 function quote(text: string): string {
   const escaped = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return JSON.stringify(text).replace(/[\p{Cc}\p{Bidi_Control}]/gu, escaped);
@@ -105,14 +108,14 @@ function withVerdict(result: PartialResult, exit: ProcessExit, title: string): E
   const check = (): PartialResult => {
     if (ok) return result;
     // Test runners and compilers often report on stdout alone.
-    const words = lastWords(result.stderr) || lastWords(result.stdout);
-    const message = `${title} ${describeExit(exit)}${words && `: ${words}`}`;
+    const tail = quoteTail(result.stderr) || quoteTail(result.stdout);
+    const message = `${title} ${describeExit(exit)}${tail && `: ${tail}`}`;
     throw new VMError("COMMAND_FAILED", message, { executionId: result.record.id, started: "yes", result });
   };
   return Object.defineProperties(result, { ok: { value: ok }, check: { value: check } }) as ExecResult;
 }
 
-/** The two sides of a cut are read apart, so that their halves of characters cannot make up a third. */
+/** Decodes the two sides of a cut separately, so that two partial characters cannot combine into a false one. */
 function textOf(bytes: Uint8Array, cut: Cut | null): string {
   return cut ? decodeText(bytes.subarray(0, cut.offset)) + decodeText(bytes.subarray(cut.offset)) : decodeText(bytes);
 }

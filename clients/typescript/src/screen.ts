@@ -5,7 +5,7 @@ import { brokenReply } from "./error.ts";
 import { DEFAULT_HOLD_MS } from "./executions.ts";
 import type { Channel } from "./wire/channel.ts";
 
-/** A terminal's present screen, as the event that stands for all of its output so far. */
+/** Fetches a terminal's current screen, as one event that takes the place of all its output so far. */
 export async function getScreen(
   channel: Channel,
   request: MessageInitShape<typeof GetScreenRequestSchema>,

@@ -17,7 +17,7 @@ const { method } = SessionService;
 const LIST_BYTES = 8 * 1024 * 1024;
 const CLOSES_AT_ONCE = 64;
 
-/** Opens, lists and closes sessions, and remembers those whose names it made up. */
+/** Opens, lists and closes sessions. It remembers the sessions whose names it generated, for `dispose` to close. */
 export class Sessions {
   readonly #generated = new Set<string>();
 
@@ -31,7 +31,7 @@ export class Sessions {
     const generatedName = chosen === undefined;
     const name = chosen ?? randomId();
     const request = { name, generatedName, user, shell, cwd, env: withoutUndefined(env), noLogin: login === false };
-    // Before the call, which may open the session and still fail.
+    // Remember the name first, since the call may open the session and still fail.
     if (generatedName) this.#generated.add(name);
     const { session } = await this.channel.call(method.openSession, request, { signal }).catch((error) => {
       if (error instanceof BackendError) this.#generated.delete(name);
@@ -53,7 +53,7 @@ export class Sessions {
     this.#generated.delete(name);
   }
 
-  /** Nobody else knows their names. */
+  /** Closes the sessions with generated names. No other client knows those names, so nobody else could close them. */
   closeGenerated(reconnectMs?: number): Promise<void> {
     const close = (name: string): Promise<void> => this.close(name, {}, new Retries(this.channel, reconnectMs));
     return forEachAtOnce([...this.#generated], CLOSES_AT_ONCE, close);

@@ -116,11 +116,11 @@ export class Spawner {
         return follower;
       };
       // Nobody will read its output, and unread output is kept.
-      const salvage = (): VMErrorDetail => {
+      const detailOf = (): VMErrorDetail => {
         follower.discardOutput();
         return {};
       };
-      return sendAbortable(channel, start, signal, { send, salvage });
+      return sendAbortable(channel, start, signal, { send, detailOf });
     });
   }
 

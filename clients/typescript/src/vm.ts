@@ -48,9 +48,9 @@ import { Channel } from "./wire/channel.ts";
 import type { Link } from "./wire/link.ts";
 import { renamingField } from "./wire/spelling.ts";
 
-// How long `dispose` waits for a guest that is about to be ended anyway.
-const DOOMED_GUEST_WAIT_MS = 5000;
-// How long it waits for each answer to its last confirmations.
+// With `onDispose`, the guest is about to be shut down anyway, so `dispose` waits only this long for it.
+const STOP_BEFORE_SHUTDOWN_MS = 5000;
+// How long `dispose` waits for each answer when it tells the agent which endings have arrived.
 const LAST_CONFIRM_WAIT_MS = 5000;
 const ENTROPY_BYTES = 32;
 const blameShellLine = renamingField("args", "the shell line");
@@ -227,13 +227,13 @@ class Guest implements VM {
   async #dispose(): Promise<void> {
     try {
       if (this.#closed) return;
-      if (this.#onDispose) await within(DOOMED_GUEST_WAIT_MS, this.#stopStarted(0)).catch(() => {});
+      if (this.#onDispose) await within(STOP_BEFORE_SHUTDOWN_MS, this.#stopStarted(0)).catch(() => {});
       else await this.#stopStarted();
     } catch (error) {
-      // Without `resume`, executions end with their connection.
+      // A backend without `resume` stops executions when their connection is lost, so nothing is left to stop.
       if (!hasCode(error, "UNAVAILABLE") || this.#channel.has("resume")) throw error;
     } finally {
-      // In a guest that is about to be ended, nothing needs the rest of its input.
+      // The guest is about to be shut down, so detached programs do not need the rest of their input.
       if (this.#onDispose) this.#spawner.followers.inputs.clear();
       await this.close().finally(this.#onDispose);
     }

@@ -4,13 +4,15 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const nothing = (): void => {};
 const listeners = new WeakMap<AbortSignal, Set<() => void>>();
 
-/** Calls `listener` when the signal fires, and returns the way to stop. Many calls may share one signal. */
+/**
+ * Calls `listener` when the signal fires, and returns a function that unsubscribes. Many calls may share one signal.
+ */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
   if (!signal) return nothing;
   let set = listeners.get(signal);
   if (!set) {
     const created = new Set<() => void>();
-    // Node warns of a leak at a signal's eleventh listener, so each gets only one.
+    // Node warns of a leak at a signal's eleventh listener, so register one listener that calls all the others.
     signal.addEventListener("abort", () => {
       for (const each of [...created]) each();
     });
@@ -25,14 +27,17 @@ export function throwIfAborted(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw aborted(signal);
 }
 
-/** A timer, and the way to stop it. One too long for the platform, which would fire at once, never fires. */
+/**
+ * Starts a timer and returns a function that cancels it. A delay too long for `setTimeout`, which would fire at once,
+ * never fires.
+ */
 export function after(ms: number, action: () => void): () => void {
   if (ms > MAX_TIMER_MS) return nothing;
   const timer = setTimeout(action, ms);
   return () => clearTimeout(timer);
 }
 
-/** Settles as `promise` does, or resolves with nothing after `ms`, or rejects when the signal fires. */
+/** Settles as `promise` does, but resolves with undefined after `ms`, and rejects when the signal fires. */
 export function within<T>(ms: number, promise: Promise<T>, signal?: AbortSignal): Promise<T | undefined> {
   let stops: (() => void)[] = [];
   return new Promise<T | undefined>((resolve, reject) => {
@@ -48,7 +53,7 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   await within(ms, new Promise(nothing), signal);
 }
 
-/** Does `work` for each item, `atOnce` at a time. Once no work is under way, rejects with the first failure. */
+/** Runs `work` on each item, `atOnce` at a time. After a failure it still waits for every worker, and then rejects. */
 export async function forEachAtOnce<T>(items: T[], atOnce: number, work: (item: T) => Promise<void>): Promise<void> {
   let next = 0;
   const worker = async (): Promise<void> => {
@@ -64,7 +69,7 @@ export function optional<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
-/** A promise that is settled from outside, and that nobody need await. */
+/** A promise that is settled from outside. Its rejection is not reported as unhandled if nobody awaits it. */
 export class Deferred<T> {
   resolve!: (value: T) => void;
   reject!: (error: unknown) => void;

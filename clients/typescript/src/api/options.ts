@@ -3,118 +3,153 @@ import type { VMError } from "../error.ts";
 import type { OutputGap } from "./records.ts";
 
 export interface CallOptions {
-  /** Gives up the call, which rejects with `ABORTED`. */
+  /** Aborts the call, which then rejects with `ABORTED`. */
   signal?: AbortSignal;
 }
 
 export type ConnectionEvent = { state: "lost"; error: VMError } | { state: "restored" };
 
 export interface ConnectOptions extends CallOptions {
-  /** The bearer token, for an agent that has one. */
+  /** The bearer token, if the agent requires one. */
   token?: string;
-  /** For `https:`, the PEM certificates to trust in place of the system's. */
+  /** The PEM certificates to trust for an `https:` target, instead of the system's. */
   ca?: string | Uint8Array;
-  /** How long to keep trying, for a guest that is booting. 0 tries once. Default 30 s. */
+  /** How long to keep trying to connect, since the guest may still be booting. 0 tries once. Default 30 s. */
   waitMs?: number;
-  /** How long calls wait for a lost connection to come back. 0 never redials for them. Default 2 minutes. */
+  /** How long calls wait for a lost connection to come back. With 0, they fail at once. Default 2 minutes. */
   reconnectMs?: number;
   /** How long a connection may be silent before it counts as dead. Default 45 s. */
   silenceMs?: number;
-  /** Told when calls lose their connection, and when it is back. */
+  /** Called when calls lose their connection, and again when the connection is restored. */
   onConnection?: (event: ConnectionEvent) => void;
-  /** The last step of `dispose`, also if the guest no longer answers. Whoever booted the guest ends it here. */
+  /** Called as the last step of `dispose`, even if the guest does not answer. If you booted the VM, stop it here. */
   onDispose?: () => void | Promise<void>;
 }
 
-/** A limit that the guest cannot enforce is `UNSUPPORTED`, never ignored. */
+/** Limits on the resources of an execution. If the guest cannot enforce one, the start rejects with `UNSUPPORTED`. */
 export interface ResourceLimits {
+  /** The maximum memory of all the execution's processes together. */
   memoryBytes?: number;
+  /** The maximum number of processes and threads. */
   pids?: number;
+  /** The maximum CPU time, in CPUs. It may be a fraction, such as 0.5. */
   cpus?: number;
-  /** By the name after RLIMIT_, in lower case. One number sets both limits, and Infinity is unlimited. */
+  /**
+   * Per-process limits, keyed by the lower-case name after `RLIMIT_`, as in `{ nofile: 64 }`. A single number sets both
+   * the soft and the hard limit. Infinity means unlimited.
+   */
   rlimits?: Record<string, number | { soft: number; hard: number }>;
 }
 
-/** A program and its arguments, which reach it unchanged. Bytes are for names that are not UTF-8. */
+/** A program and its arguments, which are passed unchanged with no shell. Use bytes for values that are not UTF-8. */
 export interface Program {
   command: string | Uint8Array;
   args?: readonly (string | Uint8Array)[];
   /**
-   * Says that `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The text may then be as
-   * long as a script, and a PATH in `env` outlasts the login profile. With a `script` and the one argument
-   * "-l", it keeps the PATH in the same way.
+   * Declares that `command` is a shell and that `args` is "-c" or "-lc" followed by the text to run. The text may then
+   * be as long as a script, and a PATH given in `env` is restored after the login profile has run. With a `script` and
+   * the single argument "-l", this option restores the PATH in the same way.
    */
   shellText?: boolean;
 }
 
-/** A script, run as `command args... FILE scriptArgs...` from a private file, so that stdin stays free. */
+/** A script to run as `command args... FILE scriptArgs...`. FILE is a private file, so stdin stays free for input. */
 export interface Script {
   script: string | Uint8Array;
   scriptArgs?: readonly string[];
-  /** Default: /bin/sh. */
+  /** The interpreter. Default: /bin/sh. */
   command?: Program["command"];
   args?: Program["args"];
 }
 
-/** What every way of starting a program takes. */
+/** The options shared by every method that starts a program. One run of a program is called an execution. */
 export interface StartSettings {
-  /** Absolute. Default: the workspace. */
+  /** The working directory, as an absolute path. Default: the workspace. */
   cwd?: string | Uint8Array;
-  /** A variable whose value is undefined is left out. */
+  /** Environment variables to add to the default environment. A variable whose value is undefined is left out. */
   env?: Readonly<Record<string, string | undefined>>;
-  /** A name or uid, with an optional ":group". */
+  /** The user to run as: a name or uid, with an optional ":group". */
   user?: string;
-  /** A handle that every call takes in place of the id. It is free again once this execution has ended. */
+  /** A name that every call accepts in place of the id. It can be reused once this execution has ended. */
   name?: string;
-  /** The same id and command never run twice. Default: a random one. */
+  /**
+   * The id of the execution. It makes the start idempotent: repeating a start with the same id and command joins the
+   * first execution instead of running the command again. Default: a random id.
+   */
   id?: string;
-  /** Says that `id` was made up at random, so the guest need not remember it until it reboots. */
+  /** Declares that `id` was generated at random, so the agent does not have to remember it until the guest reboots. */
   generatedId?: boolean;
-  /** The `info.instanceId` under which `id` was first used, when another process repeats a start. */
+  /**
+   * When you repeat another process's start, the `info.instanceId` under which `id` was first used. If the agent may
+   * have forgotten the first start since then, the call rejects instead of running the command twice.
+   */
   instanceId?: string;
+  /** Your own key-value pairs, by which `executions.list` can filter. */
   labels?: Readonly<Record<string, string>>;
-  /** A deadline in the guest. Infinity is none. Default: 10 minutes for `exec`, and otherwise none. */
+  /**
+   * How long the execution may run before the agent stops it. Infinity means no deadline. Default: 10 minutes for
+   * `exec`, and otherwise no deadline.
+   */
   timeoutMs?: number;
-  /** From SIGTERM to SIGKILL when it is stopped. Default 2 s. */
+  /** The time between SIGTERM and SIGKILL when the execution is stopped. Default 2 s. */
   killGraceMs?: number;
-  /** What becomes of children that outlive the program. Default: "follow" for `spawn`, and otherwise "leave". */
+  /**
+   * What happens to child processes that outlive the program: "leave" lets them run, "follow" keeps reading until they
+   * close their output, and "kill" stops them. Default: "follow" for `spawn`, and otherwise "leave".
+   */
   afterExit?: "leave" | "follow" | "kill";
-  /** Sends stderr down stdout's pipe, so that their order is true. */
+  /** Sends stderr into the same pipe as stdout, which preserves the exact order of the two. */
   mergeStderr?: boolean;
   limits?: ResourceLimits;
-  /** How long this caller may be gone before the execution is stopped. Infinity is never. Default 5 minutes. */
+  /**
+   * How long this client may be disconnected before the agent stops the execution. Infinity means never. Default 5
+   * minutes.
+   */
   abandonAfterMs?: number;
 }
 
-/** Runs a command or a shell's line in a session, whose shell it then uses. `cwd` and `env` hold for it alone. */
+/**
+ * Options for running a command or a shell line in a session, with that session's shell. `cwd` and `env` then apply
+ * only to this one command.
+ */
 export interface InSession {
-  /** The name of a session that is open. */
+  /** The name of an open session. */
   session?: string;
-  /** As after "&" in a shell: it sees the session, and changes nothing in it. */
+  /** Runs the command as if it ended in "&": it sees the session's state, but cannot change it. */
   background?: boolean;
 }
 
-/** Gets output as text, in pieces that never split a character. If it returns a promise, the next piece waits for that. */
+/**
+ * Receives output as text, in pieces that never split a character. If the callback returns a promise, the next piece
+ * waits until that promise settles.
+ */
 export type OutputCallback = (text: string) => unknown;
 
 export interface ExecSettings extends StartSettings {
-  /** All of the input. Default: none. */
+  /** The program's entire standard input. Default: no input. */
   stdin?: string | Uint8Array;
-  /** For both streams together. Default 1 MiB. */
+  /** The limit on stdout and stderr together. `onOverflow` says what happens beyond it. Default 1 MiB. */
   maxOutputBytes?: number;
-  /** Past `maxOutputBytes`: "stop" (the default) rejects, and "truncate" runs on and keeps the head and the tail. */
+  /**
+   * What to do when the output exceeds `maxOutputBytes`. "stop" (the default) stops the program and rejects with
+   * `QUOTA_EXCEEDED`. "truncate" lets the program run on, and keeps the beginning and the end of each stream.
+   */
   onOverflow?: "stop" | "truncate";
-  /** Told of output as it comes. A slow one holds the program back. One that throws stops it, and the call rejects with that. */
+  /**
+   * Called with stdout as it arrives. A slow callback applies backpressure to the program. If the callback throws, the
+   * program is stopped and the call rejects with that error.
+   */
   onStdout?: OutputCallback;
+  /** Called with stderr as it arrives, under the same rules as `onStdout`. */
   onStderr?: OutputCallback;
-  /** Stops the whole tree. The call rejects with `ABORTED` once that is done. */
+  /** Stops the program and all its descendants. The call rejects with `ABORTED` once they have been stopped. */
   signal?: AbortSignal;
 }
 
 export type ExecOptions = ExecSettings & InSession & (Program | Script);
 
 export interface ShellOptions extends ExecSettings, InSession {
-  /** Default: /bin/sh. */
+  /** The shell that runs the line. Default: /bin/sh. */
   shell?: string;
   /** Whether the shell reads the login profiles. Default: true. */
   login?: boolean;
@@ -130,25 +165,40 @@ export interface ScriptOptions extends ExecSettings {
 }
 
 export interface ReadSettings {
-  /** With "manual", the guest keeps output until `ack` is called for it. Default: "auto". */
+  /**
+   * When output is acknowledged, which lets the agent discard it. With "manual", the agent keeps output until you call
+   * `ack` for it, so it can be read again after your process crashes. Default: "auto".
+   */
   ack?: "auto" | "manual";
-  /** Lets the byte streams go on past a gap. Without it, a gap fails them with `EXPIRED`. */
+  /**
+   * Called when some output is missing because the agent no longer has it. `stdout` and `stderr` then continue after
+   * the gap. Without this callback, a gap fails both streams with `EXPIRED`.
+   */
   onGap?: (gap: OutputGap) => void;
 }
 
 export interface StreamSettings extends StartSettings, ReadSettings {
-  /** Has no owner: it never blocks, needs no reader, and outlives `dispose`. */
+  /** Starts the program with no owner. It never blocks on its output, needs no reader, and outlives `dispose`. */
   detached?: boolean;
-  /** Whoever knows this key can resume as the owner. Default: a random one. */
+  /**
+   * The secret that identifies the owner: the one reader that controls the program's input and pace. Any client that
+   * knows the key can attach as the owner. Default: a random key.
+   */
   ownerKey?: string;
-  /** How much of the newest output stays readable as history. Default: 16 MiB if detached or given an id, or 2 MiB. */
+  /**
+   * How much of the newest output the agent keeps for later readers. Default: 16 MiB if the execution is detached or
+   * was given an `id`, and otherwise 2 MiB.
+   */
   retainBytes?: number;
-  /** Cancels only the start. */
+  /** Aborts the start. It has no effect once the program has started. */
   signal?: AbortSignal;
 }
 
 export interface SpawnSettings extends StreamSettings {
-  /** True (the default) keeps input open for `child.stdin`. False gives none, and text or bytes are all of it. */
+  /**
+   * The program's input. True (the default) keeps it open for writes to `child.stdin`, and false gives no input. A
+   * string or bytes are sent as the entire input.
+   */
   stdin?: boolean | string | Uint8Array;
 }
 
@@ -157,23 +207,36 @@ export type SpawnOptions = SpawnSettings & InSession & (Program | Script);
 export interface SpawnShellOptions extends SpawnSettings, Pick<ShellOptions, "shell" | "login">, InSession {}
 
 export interface AttachOptions extends ReadSettings, CallOptions {
-  /** Where in the log to begin. Default 0. */
+  /** The position in the execution's output at which to start reading, as in an event's `cursor`. Default 0. */
   cursor?: number;
-  /** `cursor` is that of an event which was received. If a restore has undone that output, the stream is `INTERRUPTED`. */
+  /**
+   * Declares that `cursor` comes from an event that you received earlier. If a snapshot restore has undone that output,
+   * the stream then fails with `INTERRUPTED`.
+   */
   resumes?: boolean;
-  /** The owner's key resumes as that owner. Default: a random one, which can own a detached execution. */
+  /**
+   * Pass the owner's key to resume as that owner. Default: a random key, with which you can become the owner of a
+   * detached execution.
+   */
   ownerKey?: string;
-  /** Observes: slows nobody, cannot write, and gets a gap if it falls behind. */
+  /**
+   * Attaches as an observer, which cannot write input and never slows the program. An observer that falls behind gets a
+   * gap in the output.
+   */
   readOnly?: boolean;
-  /** Replaces another owner. */
+  /** Takes ownership even if the execution has another owner. */
   takeover?: boolean;
-  /** The instance under which it was started: an id that was lost is then `INTERRUPTED`, not `NOT_FOUND`. */
+  /**
+   * The `info.instanceId` under which the execution was started. With it, an execution that the agent has lost rejects
+   * with `INTERRUPTED` instead of `NOT_FOUND`.
+   */
   instanceId?: string;
 }
 
 /**
- * With an `id` and no `command` or `script`, this reattaches. Otherwise it starts a terminal, by default with
- * the user's login shell. A reattach with no `cursor` to a running terminal begins with a drawing of its screen.
+ * Options for `vm.terminal`. With an `id` and no `command` or `script`, the call reattaches to that terminal. Otherwise
+ * it starts a new terminal, which runs the user's login shell by default. When you reattach to a running terminal
+ * without a `cursor`, the output begins with bytes that redraw its current screen.
  */
 export interface TerminalOptions
   extends StreamSettings,
@@ -181,84 +244,93 @@ export interface TerminalOptions
     InSession,
     Partial<Script>,
     Pick<Program, "shellText"> {
-  /** Default 80 by 24, or on a reattach the size that it has. With `readOnly`, the size to draw the screen for. */
+  /**
+   * The width in columns. Default: 80, or the current width when reattaching. With `readOnly`, it sets only the width
+   * for which the screen is redrawn.
+   */
   cols?: number;
+  /** The height in rows, under the same rules as `cols`. Default 24. */
   rows?: number;
   /** The value of TERM. Default: "xterm-256color". */
   term?: string;
 }
 
 export interface ReadyOptions extends CallOptions {
-  /** After this long, rejects with `TIMED_OUT`. The program runs on. Infinity is no limit. Default 30 s. */
+  /**
+   * How long to wait before rejecting with `TIMED_OUT`. The program keeps running. Infinity means no limit. Default 30
+   * s.
+   */
   timeoutMs?: number;
 }
 
 export interface WaitForOutputOptions extends ReadyOptions {
-  /** Lines that had ended before this place in the log do not count. Default 0. */
+  /** Ignores the lines that ended before this position in the output. Default 0. */
   cursor?: number;
 }
 
 export interface LinesOptions {
-  /** Default: both, in the order in which their lines end. */
+  /** The stream to read. Default: both streams, in the order in which their lines end. */
   stream?: "stdout" | "stderr";
-  /** A longer line is `QUOTA_EXCEEDED`. Default: 16 Mi characters. */
+  /** The iteration fails with `QUOTA_EXCEEDED` at a line longer than this. Default: 16 Mi characters. */
   maxLineLength?: number;
 }
 
 export interface KillOptions extends CallOptions {
-  /** Default: "process". */
+  /** Who gets the signal: the program alone (the default), its process group, or everything that it started. */
   scope?: "process" | "process-group" | "tree";
 }
 
 export interface CancelOptions extends CallOptions {
-  /** Default: the start's. */
+  /** The time between SIGTERM and SIGKILL. Default: the value that the execution was started with. */
   killGraceMs?: number;
-  /** False answers at once, and not when the stop is over. */
+  /** With false, the call resolves at once instead of waiting until the processes have stopped. Default: true. */
   wait?: boolean;
 }
 
 export interface ListOptions extends CallOptions {
-  /** Any of these. Default: all. */
+  /** Lists only the executions that have one of these statuses. Default: every status. */
   statuses?: readonly StatusName[];
-  /** All of these. */
+  /** Lists only the executions that have all of these labels. */
   labels?: Readonly<Record<string, string>>;
 }
 
 export interface WaitOptions extends CallOptions {
-  /** After this long, resolves with the record as it is. Default: no limit. */
+  /** After this long, the call resolves with the current record even if it is not final. Default: no limit. */
   waitMs?: number;
-  /** Resolves at the exit, though children may still hold the output open. */
+  /** Resolves as soon as the program exits, even if its children still hold the output open. */
   untilExit?: boolean;
 }
 
 export interface ReadOutputOptions extends CallOptions {
-  /** Default 0. */
+  /** The position in the output at which the page starts. Default 0. */
   cursor?: number;
-  /** Default 1 MiB; 4 MiB at most. */
+  /** The maximum size of the page, up to 4 MiB. Default 1 MiB. */
   maxBytes?: number;
-  /** How long to wait for output or the end. Default 30 s. */
+  /** How long to wait for new output, or for the execution to end. Default 30 s. */
   waitMs?: number;
-  /** With the owner's key, the call also acknowledges the log up to `cursor`. */
+  /** The owner's key. With it, the call also acknowledges the output before `cursor`, so the agent may discard that. */
   ownerKey?: string;
 }
 
-/** What is absent stays as it is. */
+/** A change to the settings that new executions start with. A field that is left out keeps its current value. */
 export interface DefaultsChange {
-  /** Null removes a variable. */
+  /** Environment variables to set. A null value removes the variable. */
   env?: Readonly<Record<string, string | null>>;
-  /** For both, "" returns to what the agent was started with. */
+  /** The default user. "" restores the user that the agent was started with. */
   user?: string;
+  /** The default working directory. "" restores the workspace that the agent was started with. */
   workspace?: string;
-  /** When everything is stopped and nothing more starts. Null is never. */
+  /** The time at which the agent stops every execution and refuses new ones. Null means never. */
   expiresAt?: Date | null;
-  /** The same, counted from now. Infinity is never. */
+  /** Like `expiresAt`, but counted from now. Infinity means never. */
   expiresInMs?: number;
 }
 
 export interface RestoredOptions extends CallOptions {
   /** Sets the guest's wall clock. */
   clock?: Date;
-  /** The token that every later call needs. This client switches to it. */
+  /** A new bearer token, which every later call must present. This client switches to it. */
   token?: string;
+  /** A change to the defaults, applied in the same step. */
   defaults?: DefaultsChange;
 }

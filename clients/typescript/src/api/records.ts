@@ -7,11 +7,15 @@ import type {
   StopCauseName,
 } from "@guestwire/protocol";
 
-/** "unknown" is a status from a newer backend. It is never a success, and `isFinal` tells whether it is final. */
+/**
+ * The state of an execution. "unknown" stands for a status from a newer backend. It never means success, and `isFinal`
+ * tells whether the execution is over.
+ */
 export type Status = StatusName | "unknown";
+/** Why an execution was stopped. "unknown" stands for a cause from a newer backend. */
 export type StopCause = StopCauseName | "unknown";
 
-/** How a program ended, as the kernel told it. A real-time signal has a number and no name. */
+/** How a program ended, as reported by the kernel. For a real-time signal, `signal` is null. */
 export type ProcessExit =
   { kind: "exited"; code: number } | { kind: "signaled"; signal: LinuxSignal | null; signalNumber: number };
 
@@ -21,13 +25,15 @@ export interface ProcessInfo {
 }
 
 /**
- * The record of one run, as plain JSON values. It is a success only with status `exited` and code 0.
- * `Execution` in execution.proto says what each field means.
+ * The record of one run of a program, as plain JSON values. The run succeeded only if the status is `exited` and the
+ * exit code is 0. `Execution` in execution.proto documents each field.
  */
 export interface ExecutionRecord {
   id: string;
   name: string | null;
-  /** The session in which it ran. `command` is then the shell, and `args` ends with the line. */
+  /**
+   * The name of the session in which it ran. In a session, `command` is the shell and the last of `args` is the line.
+   */
   session: string | null;
   instanceId: string;
   status: Status;
@@ -40,11 +46,11 @@ export interface ExecutionRecord {
   cwd: string;
   user: string;
   envNames: string[];
-  /** `args` or `envNames` was too long for a record, and shows only its beginning. */
+  /** True if `args` or `envNames` was too long for the record, which then holds only the beginning. */
   shortened: boolean;
   labels: Record<string, string>;
   terminal: { cols: number; rows: number } | null;
-  /** ISO 8601, by the guest's clock. */
+  /** When the execution was created, in ISO 8601 format, by the guest's clock. */
   createdAt: string | null;
   finishedAt: string | null;
   usage: { wallMs: number; userCpuMs: number; systemCpuMs: number; peakMemoryBytes: number | null } | null;
@@ -54,7 +60,10 @@ export interface ExecutionRecord {
   exitCursor: number | null;
   truncated: boolean;
   outputLeftOpen: boolean;
-  /** Output was ended while a filter on it still ran. What the filter held reaches the log only later, as history. */
+  /**
+   * True if the output was ended while a filter, as in `exec > >(sed …)`, was still running. Output that the filter
+   * prints later can be read only by observers.
+   */
   filterLeftRunning: boolean;
   attached: boolean;
   ownerEpoch: number;
@@ -66,53 +75,57 @@ export interface ExecutionRecord {
   failure: ({ code: ErrorCodeName; message: string } & ErrorFacts) | null;
 }
 
-/** `bytes` bytes are missing at `offset` in what was returned. */
+/** Marks where output was removed: `bytes` bytes are missing at position `offset` of the returned stream. */
 export interface Cut {
   offset: number;
   bytes: number;
 }
 
-/** The texts, `ok` and `check` are not enumerable, so a copy or a result as JSON has only the other fields. */
+/**
+ * The outcome of a program that ended by itself, with any exit code. `stdoutText`, `stderrText`, `ok` and `check` are
+ * not enumerable, so a copy of the result, or its JSON, has only the other fields.
+ */
 export interface ExecResult {
   stdout: Uint8Array;
   stderr: Uint8Array;
   exit: ProcessExit;
   record: ExecutionRecord;
-  /** Some output is missing. The cuts say where. */
+  /** True if some output is missing. `stdoutCut` and `stderrCut` say where. */
   truncated: boolean;
   stdoutCut: Cut | null;
   stderrCut: Cut | null;
-  /** As UTF-8, with U+FFFD for what is not. */
+  /** `stdout` decoded as UTF-8, with U+FFFD in place of invalid bytes. */
   readonly stdoutText: string;
+  /** `stderr` decoded as UTF-8, with U+FFFD in place of invalid bytes. */
   readonly stderrText: string;
-  /** The program exited with code 0. */
+  /** True if the program exited with code 0. */
   readonly ok: boolean;
   /** Returns this result if it is `ok`, and otherwise throws `COMMAND_FAILED` with the exit and the end of stderr. */
   check(): ExecResult;
 }
 
-/** What an `exec` that was stopped had produced. */
+/** The output and the record of an `exec` that was stopped. It is found in the error's `detail.result`. */
 export type PartialResult = Omit<ExecResult, "exit" | "ok" | "check"> & { exit: ProcessExit | null };
 
-/** A piece of the log. `cursor` is the position after it. Its bounds need not match the program's writes. */
+/** A piece of output, whose bounds need not match the program's writes. `cursor` is the position just after it. */
 export interface OutputChunk {
   stream: "stdout" | "stderr";
   bytes: Uint8Array;
   cursor: number;
   /**
-   * Set on the first event of a reattached terminal, whose bytes are not from the log: they draw the screen as it was at
-   * `cursor`, on a fresh terminal of this size.
+   * Set on the first event of a reattached terminal. That event's bytes are not the program's output: written to a
+   * fresh terminal of this size, they redraw the screen as it was at `cursor`.
    */
   screen?: { cols: number; rows: number };
 }
 
-/** A part of the log that is no longer kept. `bytes` is empty, and `cursor` is the position after the gap. */
+/** A range of output that the agent no longer has. `bytes` is empty, and `cursor` is the position after the gap. */
 export interface OutputGap {
   stream: "gap";
   bytes: Uint8Array;
   cursor: number;
   missingBytes: number;
-  /** The agent died while the program ran, so more than `missingBytes`, which can then be 0, may be missing. */
+  /** True if the agent died while the program ran. More than `missingBytes` may then be missing, even if that is 0. */
   sizeUnknown: boolean;
 }
 
@@ -122,12 +135,12 @@ export interface OutputPage {
   events: OutputEvent[];
   /** The cursor to ask for next. */
   cursor: number;
-  /** The status is final and `cursor` is the end of the log. */
+  /** True if the execution is over and `cursor` is the end of its output. */
   done: boolean;
   record: ExecutionRecord;
 }
 
-/** What new executions start with. */
+/** The settings that new executions start with. */
 export interface Defaults {
   envNames: string[];
   user: string;
@@ -135,7 +148,7 @@ export interface Defaults {
   expiresAt: string | null;
 }
 
-/** `InfoResponse` in system.proto says what each field means. */
+/** The backend's version, capabilities and limits. `InfoResponse` in system.proto documents each field. */
 export interface BackendInfo {
   name: string;
   version: string;

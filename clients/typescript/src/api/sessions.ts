@@ -2,17 +2,22 @@ import type { CallOptions, ExecSettings, SpawnSettings } from "./options.ts";
 import type { ExecResult } from "./records.ts";
 import type { Child } from "./vm.ts";
 
-/** If a session of this name is open, it is joined as it is: `cwd`, `env` and `login` are only for a new one. */
+/**
+ * Options for `vm.session`. If a session with this name is already open, the call joins it unchanged, and `cwd`, `env`
+ * and `login` have no effect.
+ */
 export interface SessionOptions extends CallOptions {
-  /** Default: a random one, and `dispose` then closes the session. */
+  /** The session's name. Default: a random name, in which case `dispose` closes the session. */
   name?: string;
-  /** Who runs every line: a name or uid, with an optional ":group". */
+  /** The user that runs every line: a name or uid, with an optional ":group". */
   user?: string;
-  /** A POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash carries functions over. */
+  /**
+   * A POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash keeps functions between lines.
+   */
   shell?: string;
-  /** Where the first line begins. Absolute. Default: the workspace. */
+  /** The working directory of the first line, as an absolute path. Default: the workspace. */
   cwd?: string;
-  /** The exported variables that it begins with. One whose value is undefined is left out. */
+  /** The exported variables that the session starts with. A variable whose value is undefined is left out. */
   env?: Readonly<Record<string, string | undefined>>;
   /** Whether each line's shell reads the login profiles. Default: true. */
   login?: boolean;
@@ -25,23 +30,23 @@ export interface SessionOptions extends CallOptions {
 export interface Session extends AsyncDisposable {
   readonly name: string;
   readonly shell: string;
-  /** Runs a line to its end, as `execShell` does. `cwd` and `env` hold for this line alone. */
+  /** Runs a shell line to its end, like `vm.execShell`. The options `cwd` and `env` apply only to this line. */
   run(line: string, options?: ExecSettings): Promise<ExecResult>;
-  /** Starts a line in the background: it sees the session, and changes nothing in it. */
+  /** Starts a shell line in the background. The line sees the session's state, but cannot change it. */
   spawn(line: string, options?: SpawnSettings): Promise<Child>;
-  /** Makes the guest forget the session. Its lines that are running go on. */
+  /** Closes the session and discards its state. Lines that are still running continue. */
   close(options?: CallOptions): Promise<void>;
 }
 
 export interface SessionInfo {
   name: string;
-  /** Empty for the agent's own. */
+  /** The user that runs the lines. It is empty if they run as the agent's own user. */
   user: string;
   shell: string;
-  /** Where the next line begins. */
+  /** The working directory of the next line. */
   cwd: string;
-  /** ISO 8601, by the guest's clock. */
+  /** When the session was opened, in ISO 8601 format, by the guest's clock. */
   createdAt: string | null;
-  /** When its last line began. */
+  /** When the session's most recent line started. */
   usedAt: string | null;
 }

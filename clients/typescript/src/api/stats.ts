@@ -1,4 +1,4 @@
-/** `StatsResponse` in system.proto says what each figure means. */
+/** The guest's use of resources. `StatsResponse` in system.proto documents each figure. */
 export interface GuestStats {
   /** The guest's wall clock. */
   time: Date;
@@ -11,7 +11,7 @@ export interface GuestStats {
     swapTotalBytes: number;
     swapFreeBytes: number;
   };
-  /** Ticks since the boot, summed over the CPUs. */
+  /** CPU time since boot, in clock ticks summed over all CPUs. */
   cpu: {
     count: number;
     ticksPerSecond: number;
@@ -23,7 +23,7 @@ export interface GuestStats {
     interruptTicks: number;
     stealTicks: number;
   };
-  /** Over 1, 5 and 15 minutes. */
+  /** The load averages over 1, 5 and 15 minutes. */
   load: [number, number, number];
   oomKills: number;
   disks: DiskStats[];
@@ -36,9 +36,9 @@ export interface GuestStats {
     connections: number;
     uploads: number;
     tunnels: number;
-    /** The serving process. 0 from an agent that does not tell. */
+    /** The pid of the agent's serving process, or 0 if the agent does not report it. */
     pid: number;
-    /** How many serving processes came before it. */
+    /** How many times the agent's serving process has been replaced. */
     restarts: number;
   };
 }
@@ -51,6 +51,6 @@ export interface DiskStats {
   availableBytes: number;
   totalInodes: number;
   freeInodes: number;
-  /** The workspace is on it. */
+  /** True if the workspace is on this file system. */
   workspace: boolean;
 }

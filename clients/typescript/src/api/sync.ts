@@ -5,32 +5,35 @@ export interface SyncOptions extends FileOptions {
   direction?: "in" | "out";
   /** Leaves out what git would ignore. Default true. */
   gitignore?: boolean;
-  /** Also leaves these out. Each is written as a line of a .gitignore at the top of the source. */
+  /** Further paths to skip. Each pattern is read like a line of a .gitignore at the top of the source. */
   exclude?: string | readonly string[];
-  /** Removes what only the destination has, unless that is excluded or ignored. */
+  /** Removes the paths that exist only in the destination, unless they are excluded or ignored. */
   delete?: boolean;
   /** Changes nothing, and resolves with what would be done. */
   dryRun?: boolean;
-  /** Compares the content even of files that have the same size and time. */
+  /** Compares the content of files even if their sizes and modification times are equal. */
   checksum?: boolean;
 }
 
-/** Each list has paths from the top of the tree, in order. */
+/** What a sync changed. Each list is sorted, and its paths are relative to the top of the tree. */
 export interface SyncResult {
-  /** Files and links whose content travelled. */
+  /** The files and links whose content was transferred. */
   sent: string[];
-  /** Folders that were made, and whatever had only its mode or time set. */
+  /** The folders that were created, and the paths of which only the mode or the time was changed. */
   updated: string[];
-  /** With all that a removed folder held, and what gave way to something of another type. */
+  /** The paths that were removed, including the contents of removed folders and paths replaced by another type. */
   deleted: string[];
-  /** FIFOs, sockets and devices in the source. */
+  /** The FIFOs, sockets and devices in the source, which are not synced. */
   skipped: string[];
-  /** The size of the files in `sent`. */
+  /** The total size of the files in `sent`. */
   bytes: number;
 }
 
-/** Yields the result of the first sync, and one for each later change. It syncs only while it is being iterated. */
+/**
+ * A continuous sync. It yields the result of the first sync, and then one result for each later change of the source.
+ * It syncs only while you are waiting for the next result.
+ */
 export interface KeptInSync extends AsyncIterable<SyncResult>, AsyncDisposable {
-  /** Ends the iteration, as leaving a `for await` does. It resolves once nothing more will be changed. */
+  /** Ends the iteration, as leaving a `for await` loop does. Resolves once no more files will be changed. */
   close(): Promise<void>;
 }

@@ -1,6 +1,6 @@
-// Checks of what a caller passes, for callers that no compiler has checked. An option that is misspelt or of the
-// wrong type would otherwise be ignored, and a program would run with no deadline, no limit or as root.
-// These check names and types. Whether a value is in range is for the code that uses it.
+// Runtime checks of the arguments of public methods, for callers that TypeScript has not checked. Without them, an
+// option that is misspelt or has the wrong type would be ignored, and a program could run with no deadline, with no
+// limit or as root. These checks cover names and types. The code that uses a value checks its range.
 import { checkWellFormed } from "../convert/text.ts";
 import { invalid, type VMError } from "../error.ts";
 import { nearestName } from "./nearest-name.ts";
@@ -30,7 +30,7 @@ export const signal = orNull(
   accepting("an AbortSignal", (value) => typeof (value as AbortSignal).addEventListener === "function"),
 );
 
-/** A check that passes what `test` accepts. A string must also be one that UTF-8 can hold. */
+/** Builds a check that accepts the values for which `test` is true. A string must also be encodable as UTF-8. */
 export function accepting(wanted: string, test: (value: NonNullable<unknown>) => boolean): Check {
   return (value, field) => {
     if (value === undefined || value === null || !test(value)) throw wrongType(field, value, wanted);
@@ -53,7 +53,7 @@ export function listOf(check: Check): Check {
   };
 }
 
-/** An object whose keys the caller chooses, such as `env`. */
+/** Checks an object whose keys the caller chooses, such as `env`. */
 export function mapOf(check: Check): Check {
   return (value, field) => {
     if (!isPlainObject(value)) throw wrongType(field, value, "a plain object");
@@ -64,7 +64,7 @@ export function mapOf(check: Check): Check {
   };
 }
 
-/** An object of options, each of which may be left out. So may the object itself. */
+/** Checks an object of options. Each option may be left out, and so may the whole object. */
 export function options<Options>(checks: OptionChecks<Options>): Check {
   const byName = new Map<string, Check>(Object.entries(checks));
   return (value, field) => {
@@ -80,7 +80,7 @@ export function options<Options>(checks: OptionChecks<Options>): Check {
   };
 }
 
-/** For an object of options that may not be left out. */
+/** Makes an object of options mandatory. */
 export function required(check: Check): Check {
   return (value, field) => {
     if (value === undefined) throw wrongType(field, value, "a plain object");
@@ -89,8 +89,8 @@ export function required(check: Check): Check {
 }
 
 /**
- * Gives the methods of `target`, each behind the checks of its arguments. A method that returns a promise rejects
- * it. Those that return something else are named in `synchronous`, and throw.
+ * Wraps each method of `target` so that its arguments are checked first. A failed check rejects the returned promise,
+ * except in the methods listed in `synchronous`, which return no promise and so throw.
  */
 export function checkedMethods<Api extends object>(
   target: Api,
@@ -115,7 +115,7 @@ export function checkedMethods<Api extends object>(
   return Object.fromEntries(methods);
 }
 
-/** Not an array, a Map or the like, whose content would not be seen. */
+/** Rules out arrays, Maps and the like, whose entries would be silently ignored. */
 function isPlainObject(value: unknown): value is Record<string, unknown> {
   return Object.prototype.toString.call(value) === "[object Object]";
 }

@@ -1,4 +1,4 @@
-// What `node:child_process` and others call things, where the spelling alone would not lead to our name.
+// Option names from `node:child_process` and other libraries that are spelt too differently from ours to match.
 const OTHER_NAMES = new Map([
   ["uid", "user"],
   ["gid", "user"],
@@ -14,7 +14,7 @@ const OTHER_NAMES = new Map([
   ["force", "ignoreMissing"],
 ]);
 
-/** The one of `known` that a caller who wrote `name` most likely meant. */
+/** Returns the name in `known` that a caller who wrote `name` most likely meant. */
 export function nearestName(name: string, known: readonly string[]): string {
   const given = name.slice(0, 64).toLowerCase().replaceAll(/[-_]/g, "");
   const ours = OTHER_NAMES.get(given);
@@ -23,7 +23,7 @@ export function nearestName(name: string, known: readonly string[]): string {
   return known[distances.indexOf(Math.min(...distances))] as string;
 }
 
-/** From 0 to 1. A name that only lacks its unit, as `memory` lacks that of `memoryBytes`, counts as near. */
+/** Returns a distance from 0 to 1. It is halved if one name extends the other, as `memoryBytes` extends `memory`. */
 function distance(given: string, known: string): number {
   const share = edits(given, known) / Math.max(given.length, known.length);
   return known.includes(given) || given.startsWith(known) ? share / 2 : share;

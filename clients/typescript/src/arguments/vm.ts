@@ -54,7 +54,7 @@ import { PORT_METHODS } from "./ports.ts";
 
 const softAndHard = options<{ soft: number; hard: number }>({ soft: number, hard: number });
 const rlimit: Check = (value, field) => (typeof value === "object" ? softAndHard : number)(value, field);
-// A handle's `ownerKey` is null where it has none, and may be passed on as it is.
+// A handle with no owner has a null `ownerKey`, and callers may pass that on unchanged.
 const ownerKey = orNull(text);
 const call = options<CallOptions>({ signal });
 

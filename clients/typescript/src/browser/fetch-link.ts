@@ -4,7 +4,7 @@ import type { Link } from "../wire/link.ts";
 
 const FINISH_WAIT_MS = 5000;
 
-/** The link of a browser: Connect's own client on `fetch`, which sends a whole request before it reads the response. */
+/** The browser's transport: Connect's own client on `fetch`. It is half duplex, so a request is sent whole first. */
 export function fetchLink(baseUrl: string): Link {
   const options = { baseUrl, useBinaryFormat: true, binaryOptions: { readUnknownFields: false } };
   return {
@@ -12,7 +12,7 @@ export function fetchLink(baseUrl: string): Link {
       createConnectTransport({ ...options, fetch: (url, init) => guardedFetch(guard, url as string, init) }),
     ),
     duplex: false,
-    // The browser owns the connections: it dials them again, and closes them.
+    // The browser manages the connections, including reconnecting and closing them.
     setResumable: () => {},
     close: async () => {},
   };
@@ -20,13 +20,13 @@ export function fetchLink(baseUrl: string): Link {
 
 async function guardedFetch(guard: Guard, url: string, init: RequestInit | undefined): Promise<Response> {
   init?.signal?.throwIfAborted();
-  // `fetch` does not tell a refused connection from one that was cut.
+  // `fetch` does not distinguish a refused connection from a broken one, so assume that the request was sent.
   guard.watch.sent = true;
   const abort = new AbortController();
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
   init?.signal?.addEventListener("abort", () => {
     if (!guard.answered || !reader) return abort.abort();
-    // Reading to the end keeps an HTTP/1.1 connection fit for the next call.
+    // Reading the body to its end lets the browser reuse an HTTP/1.1 connection for the next call.
     const timer = setTimeout(() => abort.abort(), FINISH_WAIT_MS);
     const settle = (): void => clearTimeout(timer);
     reader.read().then(({ done }) => done && settle(), settle);

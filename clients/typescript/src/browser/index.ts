@@ -1,4 +1,4 @@
-// `guestwire/browser`: the client on `fetch`, with nothing of Node's.
+// `guestwire/browser`: the client built on `fetch`. It imports nothing from Node.
 export type { LinuxSignal } from "@guestwire/protocol";
 export type * from "../api/files.ts";
 export type * from "../api/options.ts";

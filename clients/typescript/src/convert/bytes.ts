@@ -1,4 +1,4 @@
-/** The first `length` bytes of the parts. They are copied only if they span more than one. */
+/** Concatenates the parts, up to `length` bytes. It avoids the copy if the first part is long enough. */
 export function join(parts: readonly Uint8Array[], length: number): Uint8Array {
   const [first] = parts;
   if (first && first.length >= length) return first.subarray(0, length);

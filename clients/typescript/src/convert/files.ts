@@ -5,20 +5,20 @@ import { whole } from "./numbers.ts";
 import { toTime } from "./records.ts";
 import { timestamp } from "./system.ts";
 
-export interface Located {
+export interface PathFields {
   path?: string;
   pathBytes?: Uint8Array;
   user?: string;
 }
 
-export function bothForms(field: string, name: GuestPath): [text?: string, bytes?: Uint8Array] {
+export function textAndBytes(field: string, name: GuestPath): [text?: string, bytes?: Uint8Array] {
   if (typeof name === "string") return [name];
   if (name instanceof Uint8Array) return [undefined, name];
   throw invalid(field, `is ${String(name)}: give a string or a Uint8Array`);
 }
 
-export function located(name: GuestPath, user: string | undefined): Located {
-  const [path, pathBytes] = bothForms("path", name);
+export function pathFields(name: GuestPath, user: string | undefined): PathFields {
+  const [path, pathBytes] = textAndBytes("path", name);
   return { path, pathBytes, user };
 }
 
@@ -26,13 +26,13 @@ export function attributesRequest({ mode, modifiedAt }: FileAttributes) {
   return { mode: whole("mode", mode, 0o7777), modifiedAt: modifiedAt && timestamp("modifiedAt", modifiedAt) };
 }
 
-export function described(from: FileInfoMessage | undefined): FileInfoMessage {
+export function requireFileInfo(from: FileInfoMessage | undefined): FileInfoMessage {
   if (!from) throw brokenReply("its answer does not describe the file");
   return from;
 }
 
 export function toFileInfo(message: FileInfoMessage | undefined): FileInfo {
-  const from = described(message);
+  const from = requireFileInfo(message);
   return {
     name: from.name,
     ...(from.nameBytes.length > 0 && { nameBytes: from.nameBytes.slice() }),
@@ -47,12 +47,12 @@ export function toFileInfo(message: FileInfoMessage | undefined): FileInfo {
   };
 }
 
-/** For an answer that also gives the file's version. */
+/** Like `toFileInfo`, for an answer that also carries the file's version. */
 export function toVersionedFileInfo({ file, version }: { file?: FileInfoMessage; version: string }): FileInfo {
   return { ...toFileInfo(file), ...(version !== "" && { version }) };
 }
 
-/** Whether a path from the guest, joined to a folder, names something under that folder. */
+/** Returns whether a relative path from the guest stays strictly inside the folder that it is joined to. */
 export function isInside(path: string): boolean {
   return !path.includes("\0") && path.split("/").every((part) => !["", ".", ".."].includes(part));
 }

@@ -17,13 +17,13 @@ export function duration(field: string, ms: number | undefined): number | undefi
   throw invalid(field, `is ${String(ms)}: give milliseconds, 0 or more`);
 }
 
-/** A duration for the wire, which has no fractions. */
+/** Checks a duration and rounds it up, since the protocol carries whole milliseconds. */
 export function wholeMs(field: string, ms: number | undefined): number | undefined {
   const checked = duration(field, ms);
   return checked === undefined ? undefined : whole(field, Math.ceil(checked));
 }
 
-/** A backend's 64-bit count. A number holds 8 PiB exactly. */
+/** Converts a 64-bit count from the backend. A JavaScript number is exact up to 8 PiB, so more is a protocol error. */
 export function count(value: bigint): number {
   if (value > Number.MAX_SAFE_INTEGER) throw brokenReply(`it sent a count of ${value}`);
   return Number(value);

@@ -25,7 +25,7 @@ export function toRecord(from: Execution | undefined): ExecutionRecord {
   if (from.status === Status.UNSPECIFIED) throw brokenReply("a record has no status");
   if (from.status === Status.EXITED && !from.exit) throw brokenReply("a record says exited and has no exit");
   const exit = from.exit ? toExit(from.exit) : null;
-  // "exited" always comes with an exit that the caller can judge.
+  // Callers rely on "exited" having an exit. If the kind of exit is too new for this client, so is the status.
   const status = from.status === Status.EXITED && !exit ? "unknown" : (statuses.name(from.status) ?? "unknown");
   const { usage, input, terminal } = from;
   return {
@@ -73,12 +73,12 @@ export function toRecord(from: Execution | undefined): ExecutionRecord {
   };
 }
 
-/** Whether the execution is over. Unlike a test of `status`, this is also right for a newer backend's statuses. */
+/** Returns whether the execution is over. Unlike a test of `status`, it also handles a newer backend's statuses. */
 export function isFinal({ status, finishedAt }: Pick<ExecutionRecord, "status" | "finishedAt">): boolean {
   return status === "unknown" ? finishedAt !== null : !isActive(status);
 }
 
-/** Null for a kind of exit from a newer backend. */
+/** Returns null for a kind of exit that only a newer backend knows. */
 export function toExit(exit: Exit | undefined): ProcessExit | null {
   if (exit && exit.kind.case === undefined) return null;
   const kind = exit?.kind;
@@ -111,13 +111,13 @@ export function gapInPlaceOf({ bytes, cursor }: OutputChunk): OutputGap {
   return { stream: "gap", bytes: new Uint8Array(), cursor, missingBytes: bytes.length, sizeUnknown: false };
 }
 
-/** Checks that an event begins at `cursor`, so that no byte is lost or repeated unseen. */
+/** Checks that an event begins at `cursor`, so that lost or repeated bytes cannot go unnoticed. */
 export function checkFollows(cursor: number, event: OutputChunk | OutputGap): void {
   const from = event.cursor - (event.stream === "gap" ? event.missingBytes : event.bytes.length);
   if (from !== cursor) throw brokenReply(`it sent output from cursor ${from} when ${cursor} was next`);
 }
 
-/** Why a final record has no exit that can be trusted. */
+/** Builds the error that explains why a final record has no usable exit. */
 export function errorOfNoExit({ id, pid, status, failure }: ExecutionRecord): VMError {
   if (failure) {
     const { code, message, ...facts } = failure;

@@ -36,7 +36,9 @@ export function toBytes(field: string, data: string | Uint8Array): Uint8Array {
   return encoder.encode(data);
 }
 
-/** A request is encoded later, and again for a repeat. The caller may have reused its buffer by then. */
+/**
+ * Copies the caller's bytes. A request is encoded later, and again on a retry, when the buffer may have been reused.
+ */
 export function copyOf(field: string, data: string | Uint8Array): Uint8Array {
   const bytes = toBytes(field, data);
   return bytes === data ? new Uint8Array(bytes) : bytes;
@@ -69,10 +71,13 @@ export function spawnRequest(
   return request;
 }
 
-/** Protobuf drops unknown fields in silence, so the request names every capability that it relies on. */
+/**
+ * Builds the fields that Exec and Spawn share. An older backend would silently drop the fields that it does not know,
+ * so the request lists every capability that it relies on, and such a backend refuses it instead.
+ */
 function startRequest(options: StartSettings & InSession & Partial<Program & Script>): StartInit {
   const { cwd, script, abandonAfterMs, session, background } = options;
-  // A session has a shell of its own, which takes the line in place of a command.
+  // A session has its own shell, so the request carries only the line, and no command.
   const line = session === undefined ? undefined : shellLineOf(options);
   const { command, args = [], shellText }: Partial<Program> = line === undefined ? options : {};
   const never = abandonAfterMs === Number.POSITIVE_INFINITY;
@@ -120,7 +125,7 @@ function startRequest(options: StartSettings & InSession & Partial<Program & Scr
   return request;
 }
 
-/** The text that a shell is given to run, if the program is such a shell. */
+/** Returns the shell line, if the program is a shell that was given one. */
 export function shellLineOf({ shellText, script, args }: Partial<Program & Script>): string | Uint8Array | undefined {
   return shellText && script === undefined ? args?.[1] : undefined;
 }

@@ -2,7 +2,7 @@ import { invalid } from "../error.ts";
 
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
-/** Refuses a string that UTF-8 cannot hold, which an encoder would turn into U+FFFD without a word. */
+/** Rejects a string with a lone surrogate, which an encoder would silently turn into U+FFFD. */
 export function checkWellFormed(field: string, text: string): void {
   const index = text.search(LONE_SURROGATE);
   if (index < 0) return;
@@ -12,7 +12,7 @@ export function checkWellFormed(field: string, text: string): void {
   );
 }
 
-/** Reads UTF-8, with U+FFFD for what is not. A byte order mark is part of the text. */
+/** Returns a UTF-8 decoder that replaces invalid bytes with U+FFFD and keeps a byte order mark. */
 export function newDecoder(): InstanceType<typeof TextDecoder> {
   return new TextDecoder("utf-8", { ignoreBOM: true });
 }

@@ -1,5 +1,5 @@
 import { FileService, type ReadResponse } from "@guestwire/protocol";
-import type { Located } from "../convert/files.ts";
+import type { PathFields } from "../convert/files.ts";
 import { brokenReply, VMError } from "../error.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
 import { Attempt } from "../wire/attempt.ts";
@@ -7,7 +7,7 @@ import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
 import type { StreamControl } from "../wire/streams.ts";
 
-/** Past either, the stream is held back until the reader has caught up. */
+/** When the queue exceeds either bound, the stream is paused until the reader has emptied the queue. */
 const MAX_QUEUED_BYTES = 1024 * 1024;
 const MAX_QUEUED_PIECES = 256;
 
@@ -16,22 +16,25 @@ export interface Range {
   length?: bigint;
 }
 
-/** Yields a range of a file. After a lost connection it goes on from the last byte, if the file has at most grown. */
+/**
+ * Yields a range of a file. After a lost connection it resumes at the next byte. The request then carries the file's
+ * version and a checkpoint, with which the backend checks that the bytes read so far have not changed.
+ */
 export async function* download(
   channel: Channel,
-  file: Located,
+  file: PathFields,
   range: Range,
   signal: AbortSignal | undefined,
 ): AsyncGenerator<Uint8Array> {
   throwIfAborted(signal);
-  const leaving = new AbortController();
-  const stopListening = onAbort(signal, () => leaving.abort(signal?.reason));
+  const closing = new AbortController();
+  const stopListening = onAbort(signal, () => closing.abort(signal?.reason));
   const queue: Uint8Array[] = [];
   let queuedBytes = 0;
   let control: StreamControl | undefined;
   let wake = (): void => {};
   let over = false;
-  const receiving = receive(channel, file, range, leaving.signal, (data, from) => {
+  const receiving = receive(channel, file, range, closing.signal, (data, from) => {
     queue.push(data);
     queuedBytes += data.length;
     control = from;
@@ -60,13 +63,13 @@ export async function* download(
     await receiving;
   } finally {
     stopListening();
-    if (!over) leaving.abort();
+    if (!over) closing.abort();
   }
 }
 
 async function receive(
   channel: Channel,
-  file: Located,
+  file: PathFields,
   { offset = 0n, length }: Range,
   signal: AbortSignal,
   deliver: (data: Uint8Array, control: StreamControl) => void,
@@ -83,11 +86,11 @@ async function receive(
       checkpoint,
     };
     const attempt = new Attempt(FileService.method.readStream, request, signal, channel.patienceMs(0));
-    let headed = false;
+    let hasHeader = false;
     const take = ({ data, ...message }: ReadResponse, control: StreamControl): void => {
-      if (!headed && !message.file) throw brokenReply("its first message does not describe the file");
-      if (!headed) version = message.version;
-      headed = true;
+      if (!hasHeader && !message.file) throw brokenReply("its first message does not describe the file");
+      if (!hasHeader) version = message.version;
+      hasHeader = true;
       if (data.length === 0) return;
       checkpoint = message.checkpoint;
       received += BigInt(data.length);
@@ -98,7 +101,7 @@ async function receive(
     retries.begin(attempt);
     try {
       await channel.calls.stream(attempt, (control) => ({ message: (message) => take(message, control) }));
-      if (!headed) throw brokenReply("its stream does not describe the file");
+      if (!hasHeader) throw brokenReply("its stream does not describe the file");
       return;
     } catch (error) {
       await retries.after(error, attempt);

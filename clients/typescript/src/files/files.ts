@@ -3,7 +3,7 @@ import { FileService } from "@guestwire/protocol";
 import type { FileInfo, Files, GuestPath, RangeOptions } from "../api/files.ts";
 import type { CallOptions } from "../api/options.ts";
 import { join } from "../convert/bytes.ts";
-import { attributesRequest, bothForms, located, toFileInfo, toVersionedFileInfo } from "../convert/files.ts";
+import { attributesRequest, pathFields, textAndBytes, toFileInfo, toVersionedFileInfo } from "../convert/files.ts";
 import { whole, whole64 } from "../convert/numbers.ts";
 import { copyOf } from "../convert/requests.ts";
 import { invalid, VMError } from "../error.ts";
@@ -15,13 +15,13 @@ import { LONG_CHANGE_MS, sendChange } from "./changes.ts";
 import { download } from "./download.ts";
 import { find } from "./find.ts";
 import { keptInSync } from "./kept-in-sync.ts";
-import { entryBound, listEntries } from "./listing.ts";
+import { entryMemoryLimit, listEntries } from "./listing.ts";
 import { pathCalls } from "./paths.ts";
 import { upload } from "./upload.ts";
 import { watchFiles } from "./watch.ts";
 
 const DEFAULT_MAX_BYTES = 256 * 1024 * 1024;
-/** The errnos that say that nothing is at a path. Any other leaves that unknown. */
+/** The errnos that prove that nothing exists at a path. Any other error leaves the question open. */
 const MISSING = ["ENOENT", "ENOTDIR"];
 
 export function createFiles(channel: Channel, host: Host, closing: AbortSignal): Files {
@@ -29,7 +29,7 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
   const pieces = (path: GuestPath, { user, offset, length, signal }: RangeOptions): AsyncGenerator<Uint8Array> =>
     download(
       channel,
-      located(path, user),
+      pathFields(path, user),
       { offset: whole64("offset", offset), length: whole64("length", length) },
       signal,
     );
@@ -74,7 +74,7 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
       }
     },
     readStream(path, options = {}) {
-      // A generator that is waiting does not see its `return`.
+      // Cancelling needs a signal, because a generator that is blocked in an `await` does not react to `return()`.
       const cancelled = new AbortController();
       const source = pieces(path, { ...options, signal: cancelled.signal });
       const abort = (): void => cancelled.abort(options.signal?.reason);
@@ -102,19 +102,19 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
     async write(path, content, { user, signal, mode, modifiedAt, ...options } = {}) {
       if (options.append) channel.need("files.edit");
       checkVersion(options.ifVersion);
-      const heading = { ...located(path, user), ...attributesRequest({ mode, modifiedAt }), ...options };
-      return toVersionedFileInfo(await upload(channel, heading, content, signal));
+      const header = { ...pathFields(path, user), ...attributesRequest({ mode, modifiedAt }), ...options };
+      return toVersionedFileInfo(await upload(channel, header, content, signal));
     },
     writeText: (path, text, options) => files.write(path, text, options),
     async edit(path, { user, all, ifVersion, ...options }) {
       checkVersion(ifVersion);
       const contents = { old: copyOf("old", options.old), new: copyOf("new", options.new) };
-      const answer = await change(method.edit, { ...located(path, user), ...contents, all, ifVersion }, options);
+      const answer = await change(method.edit, { ...pathFields(path, user), ...contents, all, ifVersion }, options);
       return { ...toVersionedFileInfo(answer), replaced: answer.replaced };
     },
     async stat(path, { user, follow = true, signal } = {}) {
       return toVersionedFileInfo(
-        await channel.call(method.stat, { ...located(path, user), noFollow: !follow }, { signal }),
+        await channel.call(method.stat, { ...pathFields(path, user), noFollow: !follow }, { signal }),
       );
     },
     async exists(path, options) {
@@ -129,16 +129,16 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
     ...pathCalls(channel),
     find: (path, options = {}) => find(channel, path, options),
     async list(path, { user, signal } = {}) {
-      const hold = entryBound("use entries");
+      const charge = entryMemoryLimit("use entries");
       const all: FileInfo[] = [];
-      for await (const entry of listEntries(channel, located(path, user), { signal })) {
-        hold(entry);
+      for await (const entry of listEntries(channel, pathFields(path, user), { signal })) {
+        charge(entry);
         all.push(toFileInfo(entry));
       }
       return all;
     },
     async *entries(path, { user, signal, pageSize } = {}) {
-      for await (const entry of listEntries(channel, located(path, user), {
+      for await (const entry of listEntries(channel, pathFields(path, user), {
         signal,
         pageSize: whole("pageSize", pageSize),
       }))
@@ -147,23 +147,27 @@ export function createFiles(channel: Channel, host: Host, closing: AbortSignal):
     async makeDirectory(path, { user, mode, createParents, ...options } = {}) {
       await change(
         method.makeDirectory,
-        { ...located(path, user), mode: attributesRequest({ mode }).mode, createParents },
+        { ...pathFields(path, user), mode: attributesRequest({ mode }).mode, createParents },
         options,
       );
     },
     async makeSymlink(path, to, options = {}) {
-      const [target, targetBytes] = bothForms("target", to);
-      await change(method.makeSymlink, { ...located(path, options.user), target, targetBytes }, options);
+      const [target, targetBytes] = textAndBytes("target", to);
+      await change(method.makeSymlink, { ...pathFields(path, options.user), target, targetBytes }, options);
     },
     async setAttributes(path, attributes, options = {}) {
-      await change(method.setAttributes, { ...located(path, options.user), ...attributesRequest(attributes) }, options);
+      await change(
+        method.setAttributes,
+        { ...pathFields(path, options.user), ...attributesRequest(attributes) },
+        options,
+      );
     },
     async move(path, to, { user, exclusive, ...options } = {}) {
-      const [destination, destinationBytes] = bothForms("destination", to);
-      await change(method.move, { ...located(path, user), destination, destinationBytes, exclusive }, options);
+      const [destination, destinationBytes] = textAndBytes("destination", to);
+      await change(method.move, { ...pathFields(path, user), destination, destinationBytes, exclusive }, options);
     },
     async remove(path, { user, recursive, ignoreMissing, ...options } = {}) {
-      await change(method.remove, { ...located(path, user), recursive, ignoreMissing }, options);
+      await change(method.remove, { ...pathFields(path, user), recursive, ignoreMissing }, options);
     },
     watch: (path, options = {}) => watchFiles(channel, path, options, closing),
     async expandHome(path, { user, signal } = {}) {

@@ -1,4 +1,5 @@
-// `files.find` and `files.glob`. Callers join the paths to folders of their own, so each is checked against the request.
+// `files.find` and `files.glob`. Callers may join the results to folders on the host, and the guest is untrusted, so
+// each path is checked against the request.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   type FileInfo as FileInfoMessage,
@@ -10,24 +11,24 @@ import {
   Globs,
 } from "@guestwire/protocol";
 import type { FileOptions, FindOptions, Found, FoundFile, GuestPath } from "../api/files.ts";
-import { described, isInside, located, toFileInfo } from "../convert/files.ts";
+import { isInside, pathFields, requireFileInfo, toFileInfo } from "../convert/files.ts";
 import { whole } from "../convert/numbers.ts";
 import { decodeText } from "../convert/text.ts";
 import { brokenReply, invalid, VMError } from "../error.ts";
 import type { Channel } from "../wire/channel.ts";
-import { entryBound, PAGE_SIZE, pagedEntries } from "./listing.ts";
+import { entryMemoryLimit, PAGE_SIZE, pagedEntries } from "./listing.ts";
 
-/** Each page of a search that finds nothing stands for tens of thousands of entries. */
+/** Stops a search that never ends. Each empty page means that tens of thousands of entries did not match. */
 const MAX_EMPTY_PAGES = 100_000;
-/** PATH_MAX, and one name in a directory whose path is that long. */
+/** PATH_MAX, plus room for one name in a directory whose own path is that long. */
 const MAX_PATH_BYTES = 4096 + 1024;
 
 type Request = Omit<MessageInitShape<typeof FindRequestSchema>, `$${string}`>;
 
-/** What a pattern stands for, or if it has `errno`, something that could not be searched. */
+/** A path that a pattern expands to or, if `errno` is set, a folder that could not be searched. */
 export interface Expanded {
   path: string;
-  /** The path's bytes, one to a character. */
+  /** The path's bytes as a latin1 string, with one character for each byte. */
   bytes: string;
   file: FileInfoMessage;
   errno: string;
@@ -35,31 +36,31 @@ export interface Expanded {
 
 export function find(channel: Channel, path: GuestPath, options: FindOptions): Found {
   const { glob, exclude = [], depth, type, pageSize = PAGE_SIZE, user, signal } = options;
-  // On the wire, each of these would mean that there is no such condition.
+  // On the wire, a depth of 0 or an empty list would mean "no filter", which is not what the caller asked for.
   if (depth === 0) throw invalid("depth", "is 0: give 1 for the folder's own entries, or leave it out");
   if (glob?.length === 0) throw invalid("glob", "is empty: give a glob, or leave it out to find everything");
   if (type !== undefined && !fileTypes.all.includes(type))
     throw invalid("type", `is ${JSON.stringify(type)}: give one of ${fileTypes.all.join(", ")}`);
   const request: Request = {
-    ...located(path, user),
+    ...pathFields(path, user),
     globs: [glob ?? []].flat(),
     excludes: [exclude].flat(),
     depth: whole("depth", depth),
     type: fileTypes.value(type),
     pageSize: whole("pageSize", pageSize),
   };
-  const iterate = async function* (hold?: ReturnType<typeof entryBound>): AsyncGenerator<FoundFile> {
+  const iterate = async function* (charge?: ReturnType<typeof entryMemoryLimit>): AsyncGenerator<FoundFile> {
     for await (const { path, pathBytes, file, errno } of search(channel, request, signal)) {
       const hasBytes = pathBytes.length > 0;
       if (!isInside(path) || (hasBytes && !isInside(decodeText(pathBytes))))
         throw brokenReply("it found a path that is not under the folder");
-      hold?.(described(file), path.length + pathBytes.length);
+      charge?.(requireFileInfo(file), path.length + pathBytes.length);
       yield { ...toFileInfo(file), path, ...(hasBytes && { pathBytes: pathBytes.slice() }), ...(errno && { errno }) };
     }
   };
   const collect = async (): Promise<FoundFile[]> => {
     const all: FoundFile[] = [];
-    for await (const entry of iterate(entryBound("use for await"))) all.push(entry);
+    for await (const entry of iterate(entryMemoryLimit("use for await"))) all.push(entry);
     return all;
   };
   let list: Promise<FoundFile[]> | undefined;
@@ -77,10 +78,10 @@ export function find(channel: Channel, path: GuestPath, options: FindOptions): F
   };
 }
 
-/** Expands a pattern as a shell would. Each result without `errno` is one that the pattern can match. */
+/** Expands a pattern as a shell would. It verifies that the pattern really matches each result that has no `errno`. */
 export async function expand(channel: Channel, pattern: string, { user, signal }: FileOptions): Promise<Expanded[]> {
   const globs = compile(pattern);
-  const hold = entryBound("use find");
+  const charge = entryMemoryLimit("use find");
   const all: Expanded[] = [];
   const request = { path: pattern, user, expand: true, pageSize: PAGE_SIZE };
   for await (const entry of search(channel, request, signal)) {
@@ -91,8 +92,8 @@ export async function expand(channel: Channel, pattern: string, { user, signal }
     const [bytes, path] = [String.fromCharCode(...given), decodeText(given)];
     if (errno === "" && !globs.matches(bytes === "/" ? "" : bytes, true))
       throw brokenReply(`it found ${JSON.stringify(path.slice(0, 300))}, which the pattern does not match`);
-    const file = described(entry.file);
-    hold(file, 2 * given.length + errno.length);
+    const file = requireFileInfo(entry.file);
+    charge(file, 2 * given.length + errno.length);
     all.push({ path, bytes, file, errno });
   }
   return all;

@@ -2,7 +2,10 @@
 import type { KeptInSync, SyncResult } from "../api/sync.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
 
-/** `start` gives results until its signal fires. Closing, or `closing`, ends the iteration; `signal` makes it fail. */
+/**
+ * Wraps the generator that `start` returns, which yields results until its signal fires. `close()` and the VM's
+ * `closing` signal end the iteration quietly, while the caller's `signal` makes it throw.
+ */
 export function keptInSync(
   start: (signal: AbortSignal) => Promise<AsyncGenerator<SyncResult>>,
   signal: AbortSignal | undefined,
@@ -16,7 +19,7 @@ export function keptInSync(
   const stop = async (): Promise<void> => {
     for (const stopListening of listeners) stopListening();
     ending.abort(signal?.reason);
-    // This ends a source that is paused at a result, and waits for one that is at work.
+    // This ends a generator that is suspended at a `yield`, and waits for one that is in the middle of a sync.
     await source.return(undefined).catch(() => {});
   };
   const close = (): Promise<void> => {

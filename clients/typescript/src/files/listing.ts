@@ -1,17 +1,18 @@
 import { type FileInfo, FileService } from "@guestwire/protocol";
-import type { Located } from "../convert/files.ts";
+import type { PathFields } from "../convert/files.ts";
 import { brokenReply, VMError } from "../error.ts";
 import type { Channel } from "../wire/channel.ts";
 
 export const PAGE_SIZE = 5000;
 const MAX_EMPTY_PAGES = 1000;
-/** What one listing or copy may hold of the guest's entries: about a million. */
-const MAX_HELD_BYTES = 512 * 1024 * 1024;
+/** The memory that one listing, copy or sync may spend on the guest's entries. */
+export const MAX_HELD_BYTES = 512 * 1024 * 1024;
+/** The cost of one entry on top of its name. It makes the limit about a million entries. */
 const ENTRY_BYTES = 400;
 
 export function listEntries(
   channel: Channel,
-  directory: Located,
+  directory: PathFields,
   { signal, pageSize = PAGE_SIZE, pageToken = "" }: { signal?: AbortSignal; pageSize?: number; pageToken?: string },
 ): AsyncGenerator<FileInfo> {
   const page = (token: string) =>
@@ -37,8 +38,11 @@ export async function* pagedEntries<Entry>(
   } while (token !== "");
 }
 
-/** Returns a function to call for each entry that is kept. A guest can make up entries without end. */
-export function entryBound(remedy: string): (entry: FileInfo, moreBytes?: number) => void {
+/**
+ * Returns a function to call for each entry that is kept in memory. It throws once the entries exceed the limit, since
+ * a hostile guest can invent entries without end.
+ */
+export function entryMemoryLimit(remedy: string): (entry: FileInfo, moreBytes?: number) => void {
   let heldBytes = 0;
   return ({ name, nameBytes, linkTarget, linkTargetBytes }, moreBytes = 0) => {
     heldBytes += ENTRY_BYTES + moreBytes + name.length + nameBytes.length + linkTarget.length + linkTargetBytes.length;

@@ -1,8 +1,8 @@
-// `files.realpath` and `files.glob`, whose results are bare paths. Callers pass those to other calls, and a path with
-// U+FFFD in place of a byte would name another file. So each is given exactly, or the call fails.
+// `files.realpath` and `files.glob`, whose results are bare paths. Callers pass these paths to other calls, where
+// U+FFFD in place of an invalid byte would name a different file. So each path is returned exactly, or the call fails.
 import { FileService } from "@guestwire/protocol";
 import type { Files, GuestPath, PathOptions } from "../api/files.ts";
-import { located } from "../convert/files.ts";
+import { pathFields } from "../convert/files.ts";
 import { decodeText } from "../convert/text.ts";
 import { brokenReply, invalid } from "../error.ts";
 import type { Channel } from "../wire/channel.ts";
@@ -10,7 +10,7 @@ import { expand } from "./find.ts";
 
 export function pathCalls(channel: Channel): Pick<Files, "realpath" | "glob"> {
   async function realpath(path: GuestPath, { user, signal, bytes }: PathOptions = {}): Promise<GuestPath> {
-    const answer = await channel.call(FileService.method.realPath, located(path, user), { signal });
+    const answer = await channel.call(FileService.method.realPath, pathFields(path, user), { signal });
     const resolved = answer.pathBytes.length > 0 ? answer.pathBytes.slice() : new TextEncoder().encode(answer.path);
     if (!decodeText(resolved).startsWith("/")) throw brokenReply("its answer to RealPath is not an absolute path");
     return bytes ? resolved : exactText(resolved);

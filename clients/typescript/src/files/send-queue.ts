@@ -2,17 +2,17 @@ import { aborted } from "../error.ts";
 import { onAbort, throwIfAborted } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 
-/** The part of the backend's budget that one client's changes may fill, and the most whatever the budget. */
+/** One client's changes in flight may fill this fraction of the backend's memory budget, up to `MAX_BYTES`. */
 const BUDGET_SHARE = 1 / 4;
 const MAX_BYTES = 32 * 1024 * 1024;
-/** What a call counts for beside its content. */
+/** The overhead that each call is charged on top of its content. */
 const CALL_BYTES = 32 * 1024;
 
 const queues = new WeakMap<Channel, SendQueue>();
 
-/** Bounds the changes that one client has on their way. The others wait here, in order. */
+/** Limits the bytes of file changes that one client has in flight. Further changes wait here in FIFO order. */
 export class SendQueue {
-  /** When the backend last took some content. While that goes on, a refused change has reason to wait. */
+  /** When the backend last accepted content. A refused change keeps retrying while other changes make progress. */
   progressAt = 0;
   #bytes = 0;
   readonly #waiting = new Set<{ bytes: number; admit: () => void }>();
@@ -25,8 +25,8 @@ export class SendQueue {
 
   private constructor(private readonly channel: Channel) {}
 
-  /** Resolves with the way to leave, which may be called more than once. */
-  async enter(contentBytes: number, signal: AbortSignal | undefined): Promise<() => void> {
+  /** Waits until the change fits, and resolves with a function that releases its share. That function is idempotent. */
+  async acquire(contentBytes: number, signal: AbortSignal | undefined): Promise<() => void> {
     throwIfAborted(signal);
     let bytes = contentBytes + CALL_BYTES;
     await new Promise<void>((resolve, reject) => {

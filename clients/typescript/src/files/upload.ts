@@ -1,46 +1,53 @@
+// Writes a file in the guest. Content that fits into one piece takes a single Write call. Larger content becomes an
+// upload: several Write calls under one id, each with its offset.
+//
+// The first piece carries the path and the options, and must be answered before any other is sent. The middle pieces
+// are sent a few at a time. The last piece is sent once all the others are stored, and makes the backend put the file
+// in place. After a failure, AbortWrite tells the backend to discard the upload.
+
 import { FileService, type WriteResponse } from "@guestwire/protocol";
 import type { FileContent } from "../api/files.ts";
-import { described } from "../convert/files.ts";
+import { requireFileInfo } from "../convert/files.ts";
 import { toBytes } from "../convert/requests.ts";
 import { hasCode, invalid } from "../error.ts";
 import { onAbort, optional, throwIfAborted, within } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
-import { Pieces, type WriteHeading } from "./pieces.ts";
+import { PieceSender, type WriteHeader } from "./piece-sender.ts";
 
 const PIECES_AT_ONCE = 3;
 const ABORT_WAIT_MS = 5000;
-/** How often an upload is begun before its loss is reported. */
-const MAX_BEGINNINGS = 10;
+/** How many times an upload is started from scratch before its loss is reported. */
+const MAX_ATTEMPTS = 10;
 
 interface Source {
   next(): Promise<IteratorResult<Uint8Array, unknown>>;
   stop(): void;
 }
 
-/** Content that can be given again from its start. */
+/** Content that can be read again from the beginning, so that a lost upload can be restarted. */
 export class Rereadable {
   constructor(readonly read: () => FileContent) {}
 }
 
 /**
- * Writes in one call if the content fits, and otherwise as an upload. One that the backend has lost is begun again,
- * unless the content is a stream. `onStored` is told of each piece's bytes, and with a negative count of those lost.
+ * Writes `content` to a file. If the backend loses the upload, it is restarted, unless the content is a stream.
+ * `onStored` is called with the size of each stored piece, and with a negative count to undo that on a restart.
  */
 export async function upload(
   channel: Channel,
-  heading: WriteHeading,
+  header: WriteHeader,
   content: FileContent | Rereadable,
   signal: AbortSignal | undefined,
   onStored: (bytes: number) => void = () => {},
 ): Promise<WriteResponse> {
   const canRepeat = content instanceof Rereadable || content instanceof Uint8Array || typeof content === "string";
-  for (let beginnings = 1; ; beginnings++) {
+  for (let attempts = 1; ; attempts++) {
     let storedBytes = 0;
     try {
       return await uploadOnce(
         channel,
-        heading,
+        header,
         content instanceof Rereadable ? content.read() : content,
         signal,
         (bytes) => {
@@ -49,9 +56,9 @@ export async function upload(
         },
       );
     } catch (error) {
-      // With this field the backend says that it has lost the upload, and has not written the file.
+      // INTERRUPTED on the field "id" means that the backend has lost the upload and has not written the file.
       const lost = hasCode(error, "INTERRUPTED") && error.detail.field === "id";
-      if (!lost || !canRepeat || beginnings === MAX_BEGINNINGS) throw error;
+      if (!lost || !canRepeat || attempts === MAX_ATTEMPTS) throw error;
       onStored(-storedBytes);
     }
   }
@@ -59,7 +66,7 @@ export async function upload(
 
 async function uploadOnce(
   channel: Channel,
-  heading: WriteHeading,
+  header: WriteHeader,
   content: FileContent,
   signal: AbortSignal | undefined,
   onStored: (bytes: number) => void,
@@ -68,9 +75,9 @@ async function uploadOnce(
   const source = sourceOf(content);
   const failing = new AbortController();
   const stopListening = onAbort(signal, () => failing.abort(signal?.reason));
-  const pieces = new Pieces(channel, heading, failing.signal);
+  const pieces = new PieceSender(channel, header, failing.signal);
   const pieceBytes = pieces.maxBytes;
-  const flying: Promise<Uint8Array>[] = [];
+  const inFlight: Promise<Uint8Array>[] = [];
   let offset = 0;
   let begun = false;
 
@@ -81,13 +88,15 @@ async function uploadOnce(
     onStored(data.length);
     return answer;
   };
-  /** Resolves when there is room for another piece, with the memory of one that was stored. */
+  /**
+   * Starts to send a piece. Resolves when another may be sent, with a stored piece's buffer for reuse if it has one.
+   */
   const sendAhead = async (data: Uint8Array): Promise<Uint8Array | undefined> => {
     const first = offset === 0;
     const sending = send(data, true).then(() => data);
     sending.catch((error) => failing.abort(error));
-    flying.push(sending);
-    return first || flying.length >= PIECES_AT_ONCE ? flying.shift() : undefined;
+    inFlight.push(sending);
+    return first || inFlight.length >= PIECES_AT_ONCE ? inFlight.shift() : undefined;
   };
   const pull = async (): Promise<Uint8Array | undefined> => {
     for (const next = source.next(); ; ) {
@@ -95,30 +104,31 @@ async function uploadOnce(
       if (result?.done) return undefined;
       if (result?.value instanceof Uint8Array) return result.value;
       if (result) throw invalid("content", "yielded something other than a Uint8Array");
-      // Keeps the upload alive while its source is silent.
+      // An empty piece keeps the backend from dropping the upload while the source is idle.
       if (offset > 0) await sendAhead(new Uint8Array());
     }
   };
 
   try {
-    let room: Uint8Array = new Uint8Array();
+    let buffer: Uint8Array = new Uint8Array();
     let filled = 0;
     for (let chunk = await pull(); chunk; chunk = await pull()) {
       while (chunk.length > 0) {
         const part = chunk.subarray(0, pieceBytes - filled);
         chunk = chunk.subarray(part.length);
-        // Most files are small, and come in one chunk.
-        if (filled + part.length > room.length) room = grown(room, filled + offset === 0 ? part.length : pieceBytes);
-        room.set(part, filled);
+        // Most files are small and arrive as one chunk, so the first buffer is only as large as that chunk.
+        if (filled + part.length > buffer.length)
+          buffer = grown(buffer, filled + offset === 0 ? part.length : pieceBytes);
+        buffer.set(part, filled);
         filled += part.length;
         if (filled < pieceBytes) continue;
-        room = (await sendAhead(room)) ?? new Uint8Array();
+        buffer = (await sendAhead(buffer)) ?? new Uint8Array();
         filled = 0;
       }
     }
-    await Promise.all(flying);
-    const answer = await send(room.subarray(0, filled), false);
-    described(answer.file);
+    await Promise.all(inFlight);
+    const answer = await send(buffer.subarray(0, filled), false);
+    requireFileInfo(answer.file);
     return answer;
   } catch (error) {
     failing.abort(error);
@@ -137,9 +147,9 @@ async function uploadOnce(
   }
 }
 
-function grown(room: Uint8Array, bytes: number): Uint8Array<ArrayBuffer> {
+function grown(buffer: Uint8Array, bytes: number): Uint8Array<ArrayBuffer> {
   const larger = new Uint8Array(bytes);
-  larger.set(room);
+  larger.set(buffer);
   return larger;
 }
 

@@ -1,5 +1,6 @@
-// `files.watch`: a loop of Watch calls, each from the cursor of the last. Events are fetched only when the caller wants one,
-// so a slow caller makes the client hold one answer at most, and the guest says `overflow` if it could not keep the rest.
+// `files.watch`, built on long polling: each Watch call continues from the cursor of the previous answer. Events are
+// fetched only when the caller asks for one, so the client buffers at most one answer. The guest buffers the rest, and
+// reports `overflow` if a slow caller made it drop some.
 import {
   type FileEvent as FileEventMessage,
   fileEventTypes,
@@ -8,24 +9,21 @@ import {
 } from "@guestwire/protocol";
 import type { GuestPath } from "../api/files.ts";
 import type { FileEvent, Watch, WatchOptions } from "../api/watch.ts";
-import { isInside, type Located, located } from "../convert/files.ts";
+import { isInside, type PathFields, pathFields } from "../convert/files.ts";
 import { decodeText } from "../convert/text.ts";
 import { aborted, brokenReply, VMError } from "../error.ts";
+import { EMPTY_POLL_PAUSE_MS, LONGEST_HOLD_MS } from "../long-poll.ts";
 import { randomId } from "../random-id.ts";
 import { onAbort, sleep, throwIfAborted, within } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
 
-/** Short enough for a proxy to bear. */
-const WAIT_MS = 20_000;
-/** Any call may have to make the watch, which lists every folder of the tree. */
+/** Extra time for each call, since any call may have to set up the watch, which lists every folder of the tree. */
 const SET_UP_MS = 120_000;
-/** After an answer with no events, so that a backend that never waits is not called without a break. */
-const PAUSE_MS = 20;
-/** How long `close` tries to tell the guest, where a watch that nobody asks about also ends by itself. */
+/** How long `close` tries to reach the guest. If it cannot, the idle watch expires there by itself. */
 const UNWATCH_MS = 2000;
-/** The longest time between two calls, whatever limit the guest reports. */
-const MAX_REMINDER_MS = 60_000;
+/** The longest interval between keep-alive calls, whatever idle limit the guest reports. */
+const MAX_KEEP_ALIVE_MS = 60_000;
 const ANSWER_BYTES = 2 * 1024 * 1024;
 
 /** Resolves once the watch is in place. It closes when `closing` fires. */
@@ -36,7 +34,7 @@ export async function watchFiles(
   closing: AbortSignal,
 ): Promise<Watch> {
   throwIfAborted(signal);
-  const request = { ...located(path, user), id: randomId(), recursive, excludes: [exclude].flat() };
+  const request = { ...pathFields(path, user), id: randomId(), recursive, excludes: [exclude].flat() };
   const watch = new FileWatch(channel, request, cursor, signal, closing);
   await watch.open();
   return watch;
@@ -45,20 +43,20 @@ export async function watchFiles(
 class FileWatch implements Watch {
   cursor: string;
   readonly #channel: Channel;
-  readonly #request: Located & { id: string };
+  readonly #request: PathFields & { id: string };
   readonly #ending = new AbortController();
   readonly #stopListening: (() => void)[];
   readonly #events = this.#follow();
-  /** The last answer's events that have not been taken, and its cursor. */
+  /** The events of the last answer that have not been yielded yet, and that answer's cursor. */
   #answer: { events: FileEvent[]; cursor: string } | undefined;
   /** What the iteration throws, if the caller's signal has ended it. */
   #failure: VMError | undefined;
   #closed: Promise<void> | undefined;
-  #reminder: ReturnType<typeof setTimeout> | undefined;
+  #keepAlive: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
     channel: Channel,
-    request: Located & { id: string },
+    request: PathFields & { id: string },
     cursor: string,
     signal: AbortSignal | undefined,
     closing: AbortSignal,
@@ -111,7 +109,7 @@ class FileWatch implements Watch {
         if (event) {
           this.cursor = event.cursor;
           yield event;
-        } else if (!(await this.#ask(WAIT_MS))) await sleep(PAUSE_MS, this.#ending.signal);
+        } else if (!(await this.#ask(LONGEST_HOLD_MS))) await sleep(EMPTY_POLL_PAUSE_MS, this.#ending.signal);
       }
     } catch (error) {
       const closedByCaller = this.#ending.signal.aborted;
@@ -121,20 +119,20 @@ class FileWatch implements Watch {
     if (this.#failure) throw this.#failure;
   }
 
-  /** Resolves with whether the answer has events. */
+  /** Fetches the next events. Resolves with whether there were any. */
   async #ask(waitMs: number): Promise<boolean> {
     const { events, cursor } = await this.#call(waitMs);
-    // Asking with no cursor would begin anew, and lose events in silence.
+    // A call with no cursor would start a new watch, and silently lose the events in between.
     if (cursor === "") throw brokenReply("its answer to Watch has no cursor");
     this.#answer = { events: events.map(toFileEvent), cursor };
     if (events.length === 0) this.cursor = cursor;
     return events.length > 0;
   }
 
-  /** Each call is followed by another in time, or the guest would end the watch while the caller is busy with an event. */
+  /** Makes one Watch call and schedules a keep-alive, so that the watch does not expire while the caller is busy. */
   async #call(waitMs: number): Promise<WatchResponse> {
     const { signal } = this.#ending;
-    clearTimeout(this.#reminder);
+    clearTimeout(this.#keepAlive);
     try {
       return await this.#channel.call(
         WatchService.method.watch,
@@ -142,25 +140,28 @@ class FileWatch implements Watch {
         { signal, holdMs: waitMs + SET_UP_MS, dataBytes: ANSWER_BYTES },
       );
     } finally {
-      if (!signal.aborted) this.#remindLater();
+      if (!signal.aborted) this.#scheduleKeepAlive();
     }
   }
 
-  /** Reading uses no event up, so the answer is dropped. The caller's next call meets any failure too. */
-  #remindLater(): void {
-    clearTimeout(this.#reminder);
-    const delayMs = Math.min(Math.max(this.#channel.limit("watchIdleMs") / 3, PAUSE_MS), MAX_REMINDER_MS);
-    this.#reminder = setTimeout(() => this.#call(0).catch(() => {}), delayMs);
-    // A browser's timer is a number.
-    this.#reminder.unref?.();
+  /**
+   * A keep-alive's answer is discarded, which is safe because reading does not consume events. Its errors are ignored
+   * too, since the caller's next call will get the same error.
+   */
+  #scheduleKeepAlive(): void {
+    clearTimeout(this.#keepAlive);
+    const delayMs = Math.min(Math.max(this.#channel.limit("watchIdleMs") / 3, EMPTY_POLL_PAUSE_MS), MAX_KEEP_ALIVE_MS);
+    this.#keepAlive = setTimeout(() => this.#call(0).catch(() => {}), delayMs);
+    // In a browser, a timer is a number and has no `unref`.
+    this.#keepAlive.unref?.();
   }
 
   async #close(): Promise<void> {
     const channel = this.#channel;
-    clearTimeout(this.#reminder);
+    clearTimeout(this.#keepAlive);
     for (const stop of this.#stopListening) stop();
     this.#ending.abort(this.#failure ?? new VMError("ABORTED", "the watch was closed"));
-    // With no answer yet, only a watch under the new id is this one's: a cursor that the caller gave may be another's.
+    // Before the first answer, remove the watch by our own id. The caller's cursor may belong to someone else's watch.
     const request = this.#answer ? { cursor: this.#answer.cursor } : { id: this.#request.id };
     const retries = new Retries(channel, UNWATCH_MS);
     const unwatched = channel.call(WatchService.method.unwatch, request, { retries }).catch(() => {});
@@ -171,10 +172,10 @@ class FileWatch implements Watch {
 
 function toFileEvent({ type, path, pathBytes, isDirectory, cursor }: FileEventMessage): FileEvent {
   const name = fileEventTypes.name(type);
-  // A newer kind of event may have no path.
+  // A type of event from a newer backend is reported as `overflow`, and may have no path.
   const shown = name ? path : path || ".";
   const hasBytes = pathBytes.length > 0;
-  // Callers join these paths to folders of their own.
+  // Callers may join these paths to folders on the host, so a path must not escape the watched folder.
   if (!staysInside(shown) || (hasBytes && !staysInside(decodeText(pathBytes))))
     throw brokenReply("an event's path is not under the watched one");
   if (cursor === "") throw brokenReply("an event has no cursor");

@@ -18,16 +18,16 @@ export async function forward(
 ): Promise<Forward> {
   const { localPort = 0, localHost = "127.0.0.1", signal, onError } = options;
   const endpoint = endpointRequest(channel, port);
-  // Node takes an empty host for every interface.
+  // Node would take an empty host to mean every interface.
   if (!localHost) throw invalid("localHost", 'is empty: give an address, or "0.0.0.0" for all of them');
-  // The backend's own refusal says why, and what to do.
+  // Tunnels are turned off. Make a call anyway, because the backend's refusal explains why and what to do.
   if (!channel.has("tunnel")) await waitForPort(channel, port, { timeoutMs: 0, signal });
 
   const tunnels = new Set<SocketTunnel>();
   const server = createServer({ allowHalfOpen: true, noDelay: true, pauseOnConnect: true }, (socket) => {
     const tunnel = new SocketTunnel((error) => hasCode(error, "ABORTED") || onError?.(error));
     tunnels.add(tunnel);
-    tunnel.carryAccepted(socket, channel, endpoint).then(() => tunnels.delete(tunnel));
+    tunnel.relayAccepted(socket, channel, endpoint).then(() => tunnels.delete(tunnel));
   });
   server.maxConnections = 2 * channel.limit("maxTunnels");
   await once(server.listen(whole("localPort", localPort, 65535), localHost), "listening").catch((error) => {

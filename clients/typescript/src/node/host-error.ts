@@ -8,7 +8,7 @@ const CODES: Record<string, ErrorCodeName> = {
   EPERM: "PERMISSION_DENIED",
 };
 
-/** Gives a failed system call on the host the code that it would have in the guest. Any other error stays as it is. */
+/** Converts a failed system call on the host to the VMError that the guest would give. Other errors are unchanged. */
 export function fromHostError(error: unknown): unknown {
   const { code, syscall, path, dest, message } = error as NodeJS.ErrnoException & { dest?: string };
   if (error instanceof VMError || code === undefined || syscall === undefined) return error;
@@ -21,8 +21,8 @@ export function fromHostError(error: unknown): unknown {
   );
 }
 
-/** Undefined if the call fails with one of these errnos. */
-export function unless<T>(errnos: string[], call: () => T): T | undefined {
+/** Returns the result of `call`, or undefined if it fails with one of these errnos. */
+export function ignoringErrnos<T>(errnos: string[], call: () => T): T | undefined {
   try {
     return call();
   } catch (error) {

@@ -1,6 +1,6 @@
 import type { Host } from "../host.ts";
 
-/** Each part is loaded at its first use, so that running a command does not pay for it. */
+/** Each part is imported at its first use, so a program that only runs commands does not pay to load it. */
 export const NODE_HOST: Host = {
   copyIn: async (...args) => (await import("./copy/copy-in.ts")).copyIn(...args),
   copyOut: async (...args) => (await import("./copy/copy-out.ts")).copyOut(...args),

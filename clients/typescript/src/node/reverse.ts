@@ -1,4 +1,8 @@
-// A reverse tunnel. The guest only says that a connection is waiting. Where it leads is fixed before the guest is asked.
+// A reverse tunnel, which lets programs in the guest reach one server on the host.
+//
+// The guest listens, and announces each new connection by an id on the Listen stream. The client accepts that
+// connection with a Dial call, connects to the server, and relays the bytes. The server's address is fixed before the
+// guest is asked to listen, so nothing that the guest sends can redirect a connection.
 import { once } from "node:events";
 import { connect, type NetConnectOpts, type Socket } from "node:net";
 import { resolve } from "node:path";
@@ -13,9 +17,9 @@ import type { Channel } from "../wire/channel.ts";
 import { backoffMs } from "../wire/recovery.ts";
 import { SocketTunnel } from "./socket-tunnel.ts";
 
-/** The host's own bound for one listener. The limit that the guest reports is not trusted. */
+/** The most connections that one listener relays at once. The limit that the guest reports is not trusted. */
 const MAX_CONNECTIONS = DEFAULT_LIMITS.maxTunnels;
-/** sun_path, less its NUL. libuv would cut a longer one short, and reach another socket. */
+/** The size of sun_path without its NUL. libuv would truncate a longer path, and so connect to a different socket. */
 const MAX_SOCKET_PATH_BYTES = process.platform === "linux" ? 107 : 103;
 
 export async function reverse(channel: Channel, options: ReverseOptions, closing: AbortSignal): Promise<Reverse> {
@@ -23,17 +27,17 @@ export async function reverse(channel: Channel, options: ReverseOptions, closing
   const guestPort = checkedPort("guestPort", options.guestPort, 0);
   const server = serverAddress(options);
   needDuplex(channel);
-  // With tunnels turned off, the backend's own refusal says why.
+  // If tunnels are turned off altogether, let the backend refuse the call, since its message explains why.
   if (channel.has("tunnel")) channel.need("tunnel.reverse");
   throwIfAborted(signal);
   throwIfAborted(closing);
 
-  // What the caller's function throws is the caller's own uncaught error.
+  // Call `onError` from a microtask, so that anything it throws is an uncaught exception and cannot break the tunnel.
   const report = (error: VMError): void => onError && queueMicrotask(() => onError(error));
   const connections = new Connections(channel, server, report, () => listener.resume());
   const listener = new GuestListener(channel, guestPort, user, {
-    connection: (id) => connections.carry(id),
-    away: report,
+    connection: (id) => connections.relay(id),
+    unreachable: report,
   });
 
   const closed = new Deferred<void>();
@@ -52,7 +56,7 @@ export async function reverse(channel: Channel, options: ReverseOptions, closing
   try {
     (await listener.open()).ended.catch(end);
   } catch (error) {
-    // The guest may have listened, though its answer was lost.
+    // The guest may be listening even though its answer was lost.
     void close();
     throwIfAborted(signal);
     throwIfAborted(closing);
@@ -73,11 +77,11 @@ class Connections {
     private readonly onRoom: () => void,
   ) {}
 
-  /** Returns whether there is room for another. */
-  carry(id: string): boolean {
+  /** Starts to relay an announced connection. Returns whether there is room for another. */
+  relay(id: string): boolean {
     if (!this.#tunnels.has(id) && this.#tunnels.size < MAX_CONNECTIONS) {
-      this.#take(id)
-        // One that is not found was announced twice, or was reset with a lost call.
+      this.#accept(id)
+        // NOT_FOUND is harmless: the connection was announced twice, or was reset when an earlier call was lost.
         .catch((error) => hasCode(error, "NOT_FOUND", "ABORTED") || this.report(error))
         .finally(() => {
           this.#tunnels.delete(id);
@@ -92,13 +96,13 @@ class Connections {
     for (const tunnel of this.#tunnels.values()) tunnel.close();
   }
 
-  /** A guest that has no room for another call leaves the connection waiting, so it is asked again. */
-  async #take(id: string): Promise<void> {
+  /** Accepts and relays one connection. A guest that is at its limit keeps the connection waiting, so this retries. */
+  async #accept(id: string): Promise<void> {
     for (let failures = 1; ; failures++) {
       const tunnel = new SocketTunnel(this.report);
       this.#tunnels.set(id, tunnel);
       try {
-        return await tunnel.carryAnnounced(this.channel, id, (signal) => connectToServer(this.server, signal));
+        return await tunnel.relayAnnounced(this.channel, id, (signal) => connectToServer(this.server, signal));
       } catch (error) {
         if (!hasCode(error, "QUOTA_EXCEEDED")) throw error;
       }
@@ -118,7 +122,7 @@ async function connectToServer(server: NetConnectOpts, signal: AbortSignal): Pro
       socket.destroy();
       // A name with several addresses fails with an error for each.
       if (error instanceof AggregateError) throw error.errors[0];
-      // A Unix socket whose queue is full says so at once, where TCP would wait.
+      // A Unix socket with a full backlog fails at once with EAGAIN, where TCP would wait. So retry.
       if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
     }
     await sleep(backoffMs(failures + 1), signal);
@@ -130,7 +134,7 @@ function serverAddress({ hostPort, host }: ReverseOptions): NetConnectOpts {
   if (host === "") throw invalid("host", "is empty: give a name or an address, or leave it out for 127.0.0.1");
   if (typeof port === "number") return { port, host: host ?? "127.0.0.1" };
   if (host !== undefined) throw invalid("host", "excludes a socket's path in hostPort: give one of them");
-  // The process may change its directory later. The names of Windows' pipes stay as they are.
+  // Resolve the path now, since the process may change its directory later. Windows pipe names are unaffected.
   const path = resolve(port);
   const bytes = Buffer.byteLength(path);
   if (process.platform !== "win32" && bytes > MAX_SOCKET_PATH_BYTES)
@@ -138,7 +142,7 @@ function serverAddress({ hostPort, host }: ReverseOptions): NetConnectOpts {
   return { path };
 }
 
-/** Digits in a string are a port that was not converted, and no socket's name. */
+/** Checks a port or a socket path. A string of digits is refused, since it is surely a port that was not converted. */
 function checkedPort(field: string, port: number | string | undefined, least: 0 | 1): number | string {
   if (typeof port === "number" && (isPort(port) || port === least)) return port;
   if (typeof port === "string" && !/^\d*$|\0/.test(port)) return port;

@@ -6,14 +6,16 @@ import { Deferred } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { fromHostError } from "./host-error.ts";
 
-/** How long a broken tunnel's last bytes may take to leave for the local peer. */
+/** After a tunnel breaks, how long the bytes already received may take to reach the local peer. */
 const FLUSH_MS = 2000;
-/** Node reads 64 KiB at a time. With several reads waiting, they leave in one write. */
+/** The socket is paused at this many unsent bytes. Node reads 64 KiB at a time, and queued reads share one write. */
 const MAX_UNSENT_BYTES = 512 * 1024;
 
 const ignore = (): void => {};
 
-/** Joins a socket of the host to a connection in the guest. A failure at either end resets the other. */
+/**
+ * Relays bytes between a socket on the host and a connection in the guest. A failure at either end resets the other.
+ */
 export class SocketTunnel {
   readonly #report: (error: VMError) => void;
   readonly #closing = new AbortController();
@@ -35,8 +37,10 @@ export class SocketTunnel {
     this.#report = report;
   }
 
-  /** Carries a paused socket that the host has accepted to a server in the guest. Resolves when the socket has closed. */
-  carryAccepted(socket: Socket, channel: Channel, endpoint: EndpointFields): Promise<void> {
+  /**
+   * Relays a paused socket that the host has accepted to a server in the guest. Resolves when the socket has closed.
+   */
+  relayAccepted(socket: Socket, channel: Channel, endpoint: EndpointFields): Promise<void> {
     this.#join(socket);
     this.#connection.open(channel, endpoint).then(
       () => this.#sendInput(socket),
@@ -46,10 +50,10 @@ export class SocketTunnel {
   }
 
   /**
-   * Takes a connection that a listener in the guest has announced, and only then has `connect` reach the host's server.
-   * Rejects if it cannot be taken, and otherwise resolves when it is over.
+   * Accepts a connection that a listener in the guest has announced, and only then calls `connect` to reach the host's
+   * server. Rejects if the connection cannot be accepted. Otherwise resolves when the connection is over.
    */
-  async carryAnnounced(
+  async relayAnnounced(
     channel: Channel,
     accept: string,
     connect: (signal: AbortSignal) => Promise<Socket>,
@@ -91,7 +95,7 @@ export class SocketTunnel {
     return this.#socket;
   }
 
-  /** A write that fails is reported to the connection's sink. */
+  /** Forwards the socket's bytes to the guest. Write errors are ignored here, because they also reach `#fail`. */
   #sendInput(socket: Socket): void {
     let unsentBytes = 0;
     socket.on("data", (bytes: Buffer) => {
@@ -124,7 +128,10 @@ export class SocketTunnel {
   }
 }
 
-/** So that the peer cannot take what it got for the whole. libuv refuses a reset during a shutdown, and only TCP has one. */
+/**
+ * Resets the socket, so that the peer cannot mistake a broken stream for a complete one. Only TCP has a reset, and
+ * libuv refuses one during a shutdown, so in those cases the socket is just destroyed.
+ */
 function reset(socket: Socket): void {
   const shuttingDown = socket.writableEnded && socket.writableLength === 0;
   if (socket.destroyed || shuttingDown || socket.localPort === undefined) socket.destroy();

@@ -13,12 +13,12 @@ import type { StreamControl } from "../wire/streams.ts";
 import type { EndpointFields } from "./endpoint.ts";
 
 export interface ConnectionSink {
-  /** The connection is made. False asks for no data until `resume`. */
+  /** Called once the connection is established. Return false to pause incoming data until `resume`. */
   made?(): boolean;
-  /** False asks for no more until `resume`. */
+  /** Called with incoming data. Return false to pause until `resume`. */
   data(bytes: Uint8Array): boolean;
   eof(): void;
-  /** The tunnel broke after it was made, or was closed. */
+  /** Called if an established tunnel breaks or is closed. */
   fail(error: VMError): void;
 }
 
@@ -27,9 +27,12 @@ export function needDuplex(channel: Channel): void {
     throw new VMError("UNSUPPORTED", `a tunnel needs HTTP/2 in both directions, which ${channel.target} lacks`);
 }
 
-/** One Dial call. It is made again only while the guest has not answered, when no byte has been sent. */
+/**
+ * A connection to the guest, carried by one bidirectional Dial call. The call is retried only until the guest first
+ * answers, since no data has been sent before then. An established connection is never resumed.
+ */
 export class GuestConnection {
-  /** Resolves when a connection that was made is over, however it ended. */
+  /** Resolves when an established connection is over, however it ended. */
   readonly over: Promise<void>;
   readonly #over = new Deferred<void>();
   readonly #sink: ConnectionSink;
@@ -43,7 +46,7 @@ export class GuestConnection {
     this.over = this.#over.promise;
   }
 
-  /** `request` says where to connect, or which of a listener's connections to take. */
+  /** Connects. `request` names either a server in the guest, or a connection that a listener has announced. */
   async open(channel: Channel, request: EndpointFields | { accept: string }, signal?: AbortSignal): Promise<void> {
     needDuplex(channel);
     throwIfAborted(signal);
@@ -64,7 +67,7 @@ export class GuestConnection {
     }
   }
 
-  /** Resolves when the bytes have left. A write of over 1 MiB must have done so before the next is made. */
+  /** Resolves when the bytes have been sent. A write of over 1 MiB is split, so await it before making the next. */
   async write(data: Uint8Array): Promise<void> {
     for (let at = 0; at < data.length; at += MAX_TUNNEL_DATA_BYTES) {
       await this.#send({ data: data.subarray(at, at + MAX_TUNNEL_DATA_BYTES) });
@@ -96,7 +99,7 @@ export class GuestConnection {
           if (data.length > 0 && !this.#sink.data(data)) control.pause();
           if (!eof || ended) return;
           ended = true;
-          // A sink that has seen the end never asks for more, and the call's own end is still to come.
+          // The sink never calls `resume` after EOF, but the end of the call itself has still to be read.
           control.resume();
           this.#sink.eof();
         },

@@ -10,21 +10,21 @@ import type { StreamControl } from "../wire/streams.ts";
 import { isPort } from "./endpoint.ts";
 
 const MAX_CONNECTION_ID_LENGTH = 256;
-/** The pause before a listener whose call was given up is asked for again. */
+/** The pause before listening again after the retries of a Listen call have run out. */
 const RETRY_MS = 500;
-/** How long `close` waits for the guest. A listener that it does not reach ends by itself. */
+/** How long `close` waits for the guest. If the guest cannot be reached, the listener expires there by itself. */
 const CLOSE_WAIT_MS = 5000;
 
 export interface ListenerSink {
-  /** A connection waits to be taken. False asks for no more until `resume`. */
+  /** Called when a connection is waiting to be accepted. Return false to pause announcements until `resume`. */
   connection(id: string): boolean;
-  /** The listener is still being asked for, though that has failed for some time. Told once for each such spell. */
-  away(error: VMError): void;
+  /** Called once for each outage, when the listener has been failing for a while but is still being retried. */
+  unreachable(error: VMError): void;
 }
 
-/** A listener in the guest: one Listen call after another under the same id, until it is closed or refused. */
+/** A listener in the guest. It repeats the Listen call under one id until it is closed or the guest refuses it. */
 export class GuestListener {
-  /** A port or a socket's path. Once the guest listens, it is the one that the guest has named. */
+  /** A port or a socket path. Once the guest listens, it is the actual port or the absolute path. */
   address: number | string;
   readonly #id = randomId();
   readonly #channel: Channel;
@@ -34,7 +34,7 @@ export class GuestListener {
   readonly #listening = new Deferred<void>();
   #control: StreamControl<typeof ListenRequestSchema> | undefined;
   #hasListened = false;
-  #away = false;
+  #unreachable = false;
 
   constructor(channel: Channel, address: number | string, user: string | undefined, sink: ListenerSink) {
     this.#channel = channel;
@@ -43,7 +43,7 @@ export class GuestListener {
     this.#sink = sink;
   }
 
-  /** Resolves once the guest listens. `ended` rejects when it is closed, or cannot listen again. */
+  /** Resolves once the guest listens. `ended` rejects when the listener is closed or cannot listen again. */
   async open(): Promise<{ ended: Promise<never> }> {
     const ended = this.#keepListening();
     await Promise.race([this.#listening.promise, ended]);
@@ -54,7 +54,7 @@ export class GuestListener {
     this.#control?.resume();
   }
 
-  /** It never fails. */
+  /** Closes the listener in the guest. It never rejects. */
   async close(): Promise<void> {
     this.#closing.abort(new VMError("ABORTED", "the listener was closed by this client"));
     const givingUp = new AbortController();
@@ -69,25 +69,28 @@ export class GuestListener {
 
   async #keepListening(): Promise<never> {
     for (;;) {
-      const error = await this.#listenAcrossCuts().catch((error: VMError) => error);
+      const error = await this.#listenWithRetries().catch((error: VMError) => error);
       throwIfAborted(this.#closing.signal);
-      if (!this.#hasListened || !this.#mayPass(error)) throw error;
-      // ABORTED only says that an earlier call of this client arrived late, and displaced the newer one.
-      if (!hasCode(error, "ABORTED") && !this.#away) {
-        this.#away = true;
-        this.#sink.away(error);
+      if (!this.#hasListened || !this.#isTemporary(error)) throw error;
+      // ABORTED is no outage. It means that an earlier call of this client arrived late and displaced the newer one.
+      if (!hasCode(error, "ABORTED") && !this.#unreachable) {
+        this.#unreachable = true;
+        this.#sink.unreachable(error);
       }
       await sleep(RETRY_MS, this.#closing.signal);
     }
   }
 
-  /** A guest may be paused for longer than `reconnectMs`, and its programs need the listener when it goes on. */
-  #mayPass(error: VMError): boolean {
+  /**
+   * Returns whether to keep trying after this error. A guest may be paused for longer than `reconnectMs`, and its
+   * programs need the listener when it resumes.
+   */
+  #isTemporary(error: VMError): boolean {
     if (!hasCode(error, "UNAVAILABLE")) return hasCode(error, "ABORTED", "QUOTA_EXCEEDED");
     return this.#channel.reconnectMs > 0 && this.#channel.has("resume") && isTransient(error.cause ?? error);
   }
 
-  async #listenAcrossCuts(): Promise<never> {
+  async #listenWithRetries(): Promise<never> {
     const channel = this.#channel;
     for (const retries = new Retries(channel); ; ) {
       const { address } = this;
@@ -122,7 +125,7 @@ export class GuestListener {
     if (!right) throw brokenReply("it does not listen where it was asked to");
     if (!this.#hasListened) this.address = typeof asked === "string" ? socketPath : port;
     this.#hasListened = true;
-    this.#away = false;
+    this.#unreachable = false;
     this.#listening.resolve();
   }
 }

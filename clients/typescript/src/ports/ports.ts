@@ -4,16 +4,13 @@ import type { GuestPort, Tunnel, WaitForPortOptions } from "../api/ports.ts";
 import { duration } from "../convert/numbers.ts";
 import { toBytes } from "../convert/requests.ts";
 import { VMError } from "../error.ts";
+import { DEFAULT_READY_TIMEOUT_MS, EMPTY_POLL_PAUSE_MS, holdMsUntil } from "../long-poll.ts";
 import { sleep } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { GuestConnection } from "./connection.ts";
 import { describeEndpoint, endpointRequest } from "./endpoint.ts";
 
 const BUFFER_BYTES = 256 * 1024;
-const DEFAULT_WAIT_MS = 30_000;
-// Short enough for a proxy to bear.
-const LONGEST_HOLD_MS = 20_000;
-const PAUSE_MS = 20;
 
 export async function dial(channel: Channel, port: GuestPort, { signal }: CallOptions): Promise<Tunnel> {
   let output!: ReadableStreamDefaultController<Uint8Array>;
@@ -32,7 +29,7 @@ export async function dial(channel: Channel, port: GuestPort, { signal }: CallOp
     fail: (error) => {
       input.error(error);
       failure = error;
-      // An error would drop what is queued, such as the answer of a server that then hung up.
+      // Failing the stream drops its queue, which may hold a server's last answer. So wait until the queue is empty.
       if (reading && output.desiredSize === BUFFER_BYTES) output.error(error);
     },
   });
@@ -56,7 +53,7 @@ export async function dial(channel: Channel, port: GuestPort, { signal }: CallOp
   const writable = new WritableStream<Uint8Array | string>({
     start: (controller) => {
       input = controller;
-      // `abort` itself waits for a write that may be blocked for ever.
+      // `abort` is called only after the current write, which may block for ever. This signal fires at once.
       (controller as { signal?: AbortSignal }).signal?.addEventListener("abort", close);
     },
     write: (chunk) => connection.write(toBytes("chunk", chunk)),
@@ -73,16 +70,16 @@ export async function waitForPort(
   { timeoutMs, signal }: WaitForPortOptions,
 ): Promise<void> {
   const endpoint = endpointRequest(channel, port);
-  const limitMs = duration("timeoutMs", timeoutMs) ?? DEFAULT_WAIT_MS;
-  for (const deadline = performance.now() + limitMs; ; await sleep(PAUSE_MS, signal)) {
-    const waitMs = Math.ceil(Math.min(Math.max(0, deadline - performance.now()), LONGEST_HOLD_MS));
+  const limitMs = duration("timeoutMs", timeoutMs) ?? DEFAULT_READY_TIMEOUT_MS;
+  for (const deadline = performance.now() + limitMs; ; await sleep(EMPTY_POLL_PAUSE_MS, signal)) {
+    const waitMs = holdMsUntil(deadline);
     const { listening } = await channel.call(
       TunnelService.method.waitForPort,
       { ...endpoint, waitMs },
       { signal, holdMs: waitMs },
     );
     if (listening) return;
-    if (performance.now() + PAUSE_MS < deadline) continue;
+    if (performance.now() + EMPTY_POLL_PAUSE_MS < deadline) continue;
     throw new VMError("TIMED_OUT", `nothing listened on ${describeEndpoint(port)} of the guest within ${limitMs} ms`);
   }
 }

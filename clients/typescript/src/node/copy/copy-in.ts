@@ -1,3 +1,6 @@
+// Copies from the host to the guest. It lists the whole source first, creates the folders level by level, sends small
+// files in batches, uploads large files, creates the links, and finally sets the folders' modes and times.
+
 import { type BigIntStats, constants, lstatSync, readlinkSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { basename } from "node:path";
@@ -74,9 +77,9 @@ export async function sendEntries(
   destination: string,
 ): Promise<void> {
   const { user } = job;
-  // This runs for each file, so it spreads no objects, which is slow.
+  // This runs once for each file, so it avoids object spread, which is slow.
   const writeOf = ({ path, mode, modifiedAt, sparse }: Entry, data?: Uint8Array) => {
-    // An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
+    // An earlier copy of a read-only file is read-only too. `force` lets this copy replace it.
     const force = !(mode & OWNER_MAY_WRITE);
     const pathBytes = toBytes(destination + path);
     return { pathBytes, user, id: randomId(), mode, modifiedAt, sparse, keepMode: true, force, data };
@@ -94,7 +97,7 @@ export async function sendEntries(
       const calls: Call[] = [];
       group.forEach((entry, index) => {
         const data = contents[index];
-        // A file that has grown since it was listed may not fit into the batch. One that fails shows its error later.
+        // A file that has grown or could not be read takes the path for large files, which also reports its error.
         if (data) calls.push({ case: "write", value: writeOf(entry, data) });
         else large.push(entry);
       });

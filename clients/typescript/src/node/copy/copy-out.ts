@@ -1,17 +1,18 @@
-// Nothing is ever written through a link, whether this copy made it or an earlier one did: a folder is checked to be
-// a real one before anything goes into it, and a link in the place of a file or a link is replaced by a rename, which
-// cannot replace a folder.
+// Copies from the guest to the host. The guest is untrusted, so nothing is ever written through a symbolic link,
+// whether this copy or an earlier one created it. Each folder is checked to be a real directory before anything goes
+// into it. A link that sits where a file or another link belongs is replaced by a rename, which neither follows the
+// link nor can replace a folder.
 import { chmodSync, lstatSync, lutimesSync, mkdirSync, renameSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { posix } from "node:path";
 import { type FileInfo, FileService, FileType } from "@guestwire/protocol";
 import type { CopyOutOptions, CopyResult } from "../../api/files.ts";
-import { described } from "../../convert/files.ts";
+import { requireFileInfo } from "../../convert/files.ts";
 import { brokenReply, invalid, VMError } from "../../error.ts";
 import { download } from "../../files/download.ts";
 import type { Channel } from "../../wire/channel.ts";
 import { listMatches, topsByFolder } from "./guest-matches.ts";
 import { listGuestTree, type Top } from "./guest-tree.ts";
-import { attempt, placeFile, placeSmallFiles, type SmallFile, timeOf, withHiddenName } from "./host-file.ts";
+import { placeFile, placeSmallFiles, type SmallFile, succeeds, timeOf, withHiddenName } from "./host-file.ts";
 import { isStream, writeStream } from "./host-stream.ts";
 import {
   CopyJob,
@@ -26,8 +27,11 @@ import {
   toText,
 } from "./job.ts";
 
-/** The errnos of a file that has vanished or changed, for which a sync reads it again by itself. INTERRUPTED has none. */
-const TRIED_ALONE = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", ""];
+/**
+ * In a sync, a batched read that fails with one of these errnos is retried alone, since the file has only vanished or
+ * changed. The empty string stands for INTERRUPTED, which has no errno.
+ */
+const RETRIED_ALONE = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", ""];
 
 export function copyOut(
   channel: Channel,
@@ -40,7 +44,7 @@ export function copyOut(
     if (hostPath === "") throw invalid("hostPath", "is empty");
     if (glob) return copyMatches(job, guestPath, hostPath, recursive);
     const source = toName(guestPath);
-    const top = described(
+    const top = requireFileInfo(
       (await channel.call(FileService.method.stat, job.inGuest(source), { signal: job.signal })).file,
     );
     if (top.type === FileType.DIRECTORY && !recursive) throw needsRecursive(guestPath);
@@ -48,7 +52,7 @@ export function copyOut(
   });
 }
 
-/** `name` is what the source is called inside `hostPath`, if that is a folder. */
+/** Copies one file or tree. `name` is the name that it gets inside `hostPath`, if `hostPath` is a folder. */
 async function copyOne(
   job: CopyJob,
   source: string,
@@ -67,7 +71,7 @@ async function copyOne(
   return copyTree(job, source, [{ path: "", file: top }], destinationOf(hostPath, name));
 }
 
-/** Matches go into a folder as the entries of a tree do, since the guest chooses their names too. */
+/** Copies a glob's matches. The guest chooses their names, so they get the same checks as the entries of a tree. */
 async function copyMatches(
   job: CopyJob,
   pattern: string,
@@ -94,21 +98,23 @@ async function copyTree(job: CopyJob, source: string, tops: Top[], destination: 
   job.expect(tree);
   const directories = tree.directories.flat();
 
-  /** The folders that were there, each with the mode to give back if it was made writable for the copy. */
+  /**
+   * The folders that already existed. The value is the mode to restore, if the copy had to make the folder writable.
+   */
   const existing = new Map<Entry, number | undefined>();
   try {
     for (const entry of directories) makeDirectory(destination + entry.path, entry, existing);
     await fetchEntries(job, tree, source, destination);
     for (const entry of [...directories].reverse()) {
-      // The folder that "dir/." is copied into keeps its own time too.
+      // When "dir/." is copied into a folder, that folder keeps its own time and mode.
       if (entry.path === "" && destination.endsWith("/.")) continue;
       const path = toBytes(destination + entry.path);
-      attempt(() => utimesSync(path, new Date(), timeOf(entry)));
+      succeeds(() => utimesSync(path, new Date(), timeOf(entry)));
       if (!existing.has(entry)) chmodSync(path, entry.mode);
     }
   } finally {
     for (const [{ path }, mode] of existing)
-      if (mode !== undefined) attempt(() => chmodSync(toBytes(destination + path), mode));
+      if (mode !== undefined) succeeds(() => chmodSync(toBytes(destination + path), mode));
   }
   job.advance(tree.links.length + directories.length, 0);
   return tree;
@@ -124,13 +130,13 @@ export async function fetchEntries(
   await job.eachGroup(
     files.filter(({ size }) => size <= SMALL_BYTES),
     async (group) => {
-      // One byte more than its size shows whether a file has grown.
+      // Asking for one byte more than the listed size reveals a file that has grown.
       const reads = await job.batch(
         group.map(({ path, size }) => ({
           case: "read",
           value: { pathBytes: toBytes(source + path), user: job.user, length: BigInt(size + 1) },
         })),
-        job.excuses ? TRIED_ALONE : [],
+        job.canSkip ? RETRIED_ALONE : [],
       );
       const whole: SmallFile[] = [];
       group.forEach((entry, index) => {
@@ -166,7 +172,7 @@ async function* contentOf(job: CopyJob, path: string): AsyncGenerator<Uint8Array
   }
 }
 
-/** The name comes from the caller, never from the guest. */
+/** Returns the host path to copy to. `lastPart` comes from the caller, never from the guest. */
 function destinationOf(hostPath: string, lastPart: string): string {
   const existing = statSync(hostPath, { throwIfNoEntry: false });
   if (existing?.isDirectory()) return toName(hostPath).replace(/\/+$/, "") + (nameInside(lastPart) || "/.");
@@ -176,11 +182,11 @@ function destinationOf(hostPath: string, lastPart: string): string {
 }
 
 /**
- * A new folder stays open to its owner until it is full. So does one that is read-only as its source is, as an earlier
- * copy leaves it.
+ * Creates a folder that its owner can write to until the copy has filled it. An existing folder is made writable for
+ * the same time if both it and its source are read-only, as they are after an earlier copy.
  */
 function makeDirectory(path: string, entry: Entry, existing: Map<Entry, number | undefined>): void {
-  // With a slash at its end, lstat would follow a link.
+  // A trailing slash would make lstat follow a link.
   const found = lstatSync(toBytes(path.replace(/(?<=.)\/+$/, "")), { throwIfNoEntry: false });
   if (!found) return void mkdirSync(toBytes(path), entry.mode | 0o700);
   if (!found.isDirectory()) {
@@ -189,6 +195,6 @@ function makeDirectory(path: string, entry: Entry, existing: Map<Entry, number |
   }
   const mode = found.mode & 0o7777;
   const unlocked =
-    !((mode | entry.mode) & OWNER_MAY_WRITE) && attempt(() => chmodSync(toBytes(path), mode | OWNER_MAY_WRITE));
+    !((mode | entry.mode) & OWNER_MAY_WRITE) && succeeds(() => chmodSync(toBytes(path), mode | OWNER_MAY_WRITE));
   existing.set(entry, unlocked ? mode : undefined);
 }

@@ -1,24 +1,25 @@
-// The folders of a copy into the guest. A new one gets its source's mode, and one that is there keeps its own.
+// Creates the folders of a copy into the guest. A new folder gets its source's mode, and an existing one keeps its own.
+// The caller runs `make`, sends the content, runs `finish`, and runs `restore` even after a failure.
 import { FileService, FileType } from "@guestwire/protocol";
 import { hasCode } from "../../error.ts";
 import { sendChange } from "../../files/changes.ts";
 import { randomId } from "../../random-id.ts";
-import { type Call, type CopyJob, type Entry, OWNER_MAY_WRITE } from "./job.ts";
-
-const RESTORE_MS = 30_000;
+import { type Call, type CopyJob, type Entry, OWNER_MAY_WRITE, RESTORE_MODES_MS } from "./job.ts";
 
 export class GuestFolders {
-  /** Those that were there, each with the mode to give back if it was made writable for the copy. */
+  /**
+   * The folders that already existed. The value is the mode to restore, if the copy had to make the folder writable.
+   */
   readonly #existing = new Map<Entry, number | undefined>();
 
   constructor(
     private readonly job: CopyJob,
     private readonly destination: string,
-    /** By depth. */
+    /** The folders, grouped by depth, starting with the top. */
     private readonly levels: Entry[][],
   ) {}
 
-  /** A folder stays open to its owner until it is full. */
+  /** Creates the folders. Each is writable by its owner until `finish` sets its final mode. */
   async make(): Promise<void> {
     const { job } = this;
     for (const level of this.levels) {
@@ -31,7 +32,7 @@ export class GuestFolders {
         const results = await job.batch(calls(group, false), group[0]?.path === "" ? ["EEXIST", "ENOENT"] : ["EEXIST"]);
         const failed = group.filter((_, index) => results[index]?.case === "failure");
         if (failed.length === 0) return;
-        // This makes the top's parents, and fails where something other than a folder is in the way.
+        // Retry as `mkdir -p`, which creates the top's parents, and fails only if a non-folder is in the way.
         await job.batch(calls(failed, true));
         for (const [index, result] of results.entries())
           if (result.case === "failure" && result.value.detail?.errno === "EEXIST")
@@ -40,11 +41,11 @@ export class GuestFolders {
     }
   }
 
-  /** Innermost first, since filling a folder changes its time and needs the right to write. */
+  /** Sets final modes and times, deepest folders first. It comes last because filling a folder changes its time. */
   async finish(): Promise<void> {
     const { job } = this;
     for (const level of [...this.levels].reverse()) {
-      // The folder that "dir/." is copied into keeps its own time too.
+      // When "dir/." is copied into a folder, that folder keeps its own time and mode.
       const own = level.filter(({ path }) => path !== "" || !this.destination.endsWith("/."));
       await job.eachGroup(own, async (group) => {
         const calls = group.map((entry): Call => {
@@ -58,13 +59,16 @@ export class GuestFolders {
     }
   }
 
-  /** Makes read-only again what `make` made writable. It also follows a failure, so it does not heed the job's signal. */
+  /** Restores the modes that `make` changed. It also runs after a failure, so it ignores the job's signal. */
   async restore(): Promise<void> {
     for (const [entry, mode] of [...this.#existing].reverse())
-      if (mode !== undefined) await this.#setMode(entry, mode, AbortSignal.timeout(RESTORE_MS));
+      if (mode !== undefined) await this.#setMode(entry, mode, AbortSignal.timeout(RESTORE_MODES_MS));
   }
 
-  /** A folder that is read-only as its source is, as an earlier copy leaves it, is writable for this one. */
+  /**
+   * Records an existing folder, and makes it writable if both it and its source are read-only, as after an earlier
+   * copy.
+   */
   async #enter(entry: Entry): Promise<void> {
     const { job } = this;
     this.#existing.set(entry, undefined);
@@ -82,7 +86,7 @@ export class GuestFolders {
     await sendChange(this.job.channel, { signal }, (instanceId, options) =>
       this.job.channel.call(FileService.method.setAttributes, { ...request, instanceId }, options),
     ).catch((error) => {
-      // Another user's folder stays as it is.
+      // Only the owner may change a mode, so another user's folder is left unchanged.
       if (!hasCode(error, "PERMISSION_DENIED")) throw error;
     });
   }

@@ -1,12 +1,12 @@
-// What `copyOut` copies for a glob. The guest chooses these names, so each is one that the caller's pattern can match.
+// Expands a glob for `copyOut`. The guest supplies these names, so `expand` checks each against the caller's pattern.
 import { FileService, FileType } from "@guestwire/protocol";
-import { described } from "../../convert/files.ts";
+import { requireFileInfo } from "../../convert/files.ts";
 import { brokenReply, invalid, VMError } from "../../error.ts";
 import { type Expanded, expand } from "../../files/find.ts";
 import { checkName, type Top } from "./guest-tree.ts";
 import { type CopyJob, nameInside, needsRecursive, toText } from "./job.ts";
 
-/** A link among them is described by what it leads to, as one that is named as the source is. */
+/** Returns the matches. A match that is a symbolic link is followed, like a link that is named as the source. */
 export async function listMatches(job: CopyJob, pattern: string, recursive: boolean): Promise<Expanded[]> {
   const { channel, user, signal } = job;
   const matches = await expand(channel, pattern, { user, signal });
@@ -20,7 +20,9 @@ export async function listMatches(job: CopyJob, pattern: string, recursive: bool
     throw new VMError("NOT_FOUND", `nothing in the guest matches ${JSON.stringify(pattern)}`, { path: pattern });
   await job.each(matches, async (match) => {
     if (match.file.type === FileType.SYMLINK)
-      match.file = described((await channel.call(FileService.method.stat, job.inGuest(match.bytes), { signal })).file);
+      match.file = requireFileInfo(
+        (await channel.call(FileService.method.stat, job.inGuest(match.bytes), { signal })).file,
+      );
     if (match.file.type === FileType.SYMLINK) throw brokenReply("it did not follow a link");
     if (match.file.type === FileType.DIRECTORY && !recursive) throw needsRecursive(match.path);
   });
@@ -28,8 +30,8 @@ export async function listMatches(job: CopyJob, pattern: string, recursive: bool
 }
 
 /**
- * Groups the matches by the folder that they are in, as the tops of one tree for each. A match such as "dir/." has no
- * name of its own, and is the whole of its tree.
+ * Groups the matches by their parent folder, so that each group can be copied as one tree. A match such as "dir/." has
+ * no name of its own, and forms a group by itself.
  */
 export function topsByFolder(matches: Expanded[]): [folder: string, tops: Top[]][] {
   const folders = new Map<string, Top[]>();

@@ -1,18 +1,21 @@
-// Lists a tree in the guest. Nothing in the answers is trusted: every name is checked before it joins a path.
+// Lists a tree in the guest. The guest is untrusted, so every name is checked before it becomes part of a path.
 import { type FileInfo, FileType, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
 import { toTime } from "../../convert/records.ts";
 import { brokenReply } from "../../error.ts";
-import { entryBound, listEntries } from "../../files/listing.ts";
+import { entryMemoryLimit, listEntries } from "../../files/listing.ts";
 import { type CopyJob, type Entry, entryOf, type Tree, toName, toText } from "./job.ts";
 
 const DIRECTORIES_AT_ONCE = 50;
-/** PATH_MAX, which also ends a tree that has no bottom. */
+/** PATH_MAX. It also stops a guest that invents an endlessly deep tree. */
 export const MAX_PATH_BYTES = 4096;
-/** Windows also takes "\" and ":" for separators, drops a dot or a space at the end, and has devices in every folder. */
+/**
+ * Names that could escape a folder. Windows also treats "\" and ":" as separators, drops a trailing dot or space, and
+ * has device names such as NUL in every folder.
+ */
 const UNSAFE_NAME =
   process.platform === "win32" ? /^$|[/\0\\:]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i : /^\.{0,2}$|[/\0]/;
 
-/** Where a tree begins: at the source itself, if `path` is empty, or else at an entry of it, as "/name". */
+/** A starting point of the listing. `path` is empty for the source itself, or "/name" for one of its entries. */
 export interface Top {
   path: string;
   file: FileInfo;
@@ -20,14 +23,14 @@ export interface Top {
 
 export async function listGuestTree(job: CopyJob, source: string, tops: Top[]): Promise<Tree> {
   const tree: Tree = { directories: [], files: [], links: [], skipped: [] };
-  const hold = entryBound("copy the tree in parts");
+  const charge = entryMemoryLimit("copy the tree in parts");
   let level: Entry[] = [];
   const add = (path: string, info: FileInfo): void => {
     if (path.length > MAX_PATH_BYTES) throw brokenReply(`it listed a path of over ${MAX_PATH_BYTES} bytes`);
-    hold(info, path.length);
+    charge(info, path.length);
     toTime(info.modifiedAt);
     const { seconds = 0n, nanos = 0 } = info.modifiedAt ?? {};
-    // Setuid and setgid would hand the guest the rights of whoever copies.
+    // Drop setuid and setgid, which would let the guest's content run with the rights of the host's user.
     const entry = entryOf(path, info.mode & 0o1777, { seconds, nanos });
     if (info.type === FileType.DIRECTORY) level.push(entry);
     else if (info.type === FileType.FILE) {
@@ -72,7 +75,7 @@ export async function listGuestTree(job: CopyJob, source: string, tops: Top[]): 
   return tree;
 }
 
-/** `last` is the name before it in the listing, if any. */
+/** Checks that a name is safe and sorts after `last`, the previous name in the listing ("" for the first). */
 export function checkName(name: string, last: string): void {
   if (UNSAFE_NAME.test(name)) throw brokenReply(`it listed the name ${JSON.stringify(toText(name).slice(0, 300))}`);
   if (name <= last) throw brokenReply("it listed names twice, or out of order");

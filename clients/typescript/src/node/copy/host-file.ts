@@ -1,6 +1,11 @@
-// Puts a file on the host. Its content is first written whole under a hidden name. That draft is given the old file's
-// owner, mode and extended attributes, and then its name. Where that would change more than the content, or on a system
-// other than Linux, the content is copied into the old file instead, as cp does.
+// Writes a file on the host so that a failed copy leaves the old content.
+//
+// The content first goes into a temporary file with a hidden name. That file gets the old file's owner, mode and
+// extended attributes, and is then renamed over it.
+//
+// Sometimes a rename would change more than the content: the metadata cannot be reproduced (as on any system but
+// Linux), the file has other hard links or is a mount point, or its folder is read-only. The temporary file is then
+// copied into the old file instead, as cp does. `placeFile` has the exceptions for hard links.
 import {
   chmodSync,
   closeSync,
@@ -31,10 +36,10 @@ const ANYONE_MAY_WRITE = 0o222;
 const BLOCK_BYTES = 4096;
 const ZEROS = Buffer.alloc(BLOCK_BYTES);
 const COPY_BYTES = 1024 * 1024;
-/** Less than this is written without leaving the thread, which is several times faster. */
+/** A smaller write is made synchronously, which is several times faster than using the thread pool. */
 const SHORT_WRITE_BYTES = 256 * 1024;
-/** What a folder answers when it takes no new file, though a file in it may be writable. */
-const CLOSED_FOLDER = ["EACCES", "EPERM", "EROFS"];
+/** The errnos from a folder in which no file can be created, although an existing file in it may be writable. */
+const READ_ONLY_FOLDER = ["EACCES", "EPERM", "EROFS"];
 
 type Content = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -42,10 +47,10 @@ const [readAt, writeAt] = [promisify(read), promisify(write)];
 
 export type SmallFile = NewFile & { entry: Entry };
 
-/** The addon creates the new ones together, on a thread and with no hidden names. */
+/** Writes a batch of small files. The addon creates the new ones in one call, with no temporary files. */
 export async function placeSmallFiles(files: SmallFile[]): Promise<void> {
   const dense = files.filter(({ entry }) => !entry.sparse);
-  // This fails where there is no addon.
+  // This fails on a platform without the addon. Every file then takes the general path.
   const created = new Set(await createFiles(dense, undefined).catch(() => []));
   for (const file of files) if (!created.has(file)) await placeFile(file.path, file.entry, [file.data]);
 }
@@ -53,21 +58,22 @@ export async function placeSmallFiles(files: SmallFile[]): Promise<void> {
 export async function placeFile(path: string, entry: Entry, content: Content): Promise<void> {
   const found = lstatSync(toBytes(path), { throwIfNoEntry: false });
   const old = found?.isFile() ? found : undefined;
-  // A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
-  // outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
+  // A file with other hard links is normally overwritten in place, but is replaced in two cases. Inside a tree, the
+  // guest chooses the names, and the other links may lie outside the destination. And a read-only file is probably an
+  // object in a shared store, such as git's.
   const mayOverwrite = old && (old.nlink === 1 || (entry.path === "" && (old.mode & ANYONE_MAY_WRITE) !== 0));
   await withHiddenName(path, async (hidden) => {
-    const [fd, elsewhere] = openDraft(hidden, mayOverwrite);
+    const [fd, elsewhere] = openTemp(hidden, mayOverwrite);
     try {
-      let alike: boolean;
+      let sameMetadata: boolean;
       try {
-        await fillDraft(fd, entry, content);
+        await fillTemp(fd, entry, content);
         if (!old) fchmodSync(fd, entry.mode);
-        alike = !old || (!elsewhere && (await imitate(fd, path, old)));
+        sameMetadata = !old || (!elsewhere && (await copyMetadata(fd, path, old)));
       } finally {
         closeSync(fd);
       }
-      if (mayOverwrite && (!alike || old.nlink > 1)) {
+      if (mayOverwrite && (!sameMetadata || old.nlink > 1)) {
         const failure = await overwrite(path, old, entry, elsewhere ?? hidden);
         if (!failure) return;
         if (elsewhere) throw failure;
@@ -85,7 +91,7 @@ export async function placeFile(path: string, entry: Entry, content: Content): P
   });
 }
 
-async function fillDraft(fd: number, entry: Entry, content: Content): Promise<void> {
+async function fillTemp(fd: number, entry: Entry, content: Content): Promise<void> {
   let size = 0;
   for await (const data of content) {
     await (entry.sparse ? writeSparsely : writeAll)(fd, data, size);
@@ -95,27 +101,33 @@ async function fillDraft(fd: number, entry: Entry, content: Content): Promise<vo
   futimesSync(fd, new Date(), timeOf(entry));
 }
 
-/** False if the draft could not be made just like the old file. It is then no more open to the group than that is. */
-async function imitate(draft: number, path: string, old: Stats): Promise<boolean> {
-  const sameGroup = attempt(() => fchownSync(draft, -1, old.gid));
-  const sameOwner = attempt(() => fchownSync(draft, old.uid, -1));
-  const sameAttributes = await copyExtendedAttributes(path, draft);
-  // Under Linux's ACLs the group's bits are the most that any entry allows, which may be more than the group has.
+/**
+ * Gives the temporary file the old file's owner, group, attributes and mode. Returns false if they could not all be
+ * reproduced. In that case the file still grants its group no more access than the old one did.
+ */
+async function copyMetadata(temp: number, path: string, old: Stats): Promise<boolean> {
+  const sameGroup = succeeds(() => fchownSync(temp, -1, old.gid));
+  const sameOwner = succeeds(() => fchownSync(temp, old.uid, -1));
+  const sameAttributes = await copyExtendedAttributes(path, temp);
+  // With a Linux ACL, the group bits are the ACL's mask, which may allow more than the owning group really has.
   const groupIsSafe = sameGroup && (sameAttributes || process.platform !== "linux");
-  // The owner may always read it, since it may yet be copied into the old file.
-  const alike = sameGroup && sameOwner && sameAttributes && (old.mode & OWNER_MAY_READ) !== 0;
-  fchmodSync(draft, (old.mode & (groupIsSafe ? 0o777 : 0o707)) | OWNER_MAY_READ);
-  return alike;
+  // The owner must be able to read the temporary file, since it may still have to be copied into the old file.
+  const sameMetadata = sameGroup && sameOwner && sameAttributes && (old.mode & OWNER_MAY_READ) !== 0;
+  fchmodSync(temp, (old.mode & (groupIsSafe ? 0o777 : 0o707)) | OWNER_MAY_READ);
+  return sameMetadata;
 }
 
-/** Gives `work` a free name beside `path`. After a failure that name is removed, and the error speaks of `path`. */
+/**
+ * Calls `work` with an unused hidden name beside `path`. If `work` fails, the hidden file is removed and the error is
+ * reworded to name `path`.
+ */
 export async function withHiddenName(path: string, work: (hidden: Buffer) => void | Promise<void>): Promise<void> {
   const folder = path.replace(process.platform === "win32" ? /[^/\\]*$/ : /[^/]*$/, "");
   const hidden = toBytes(`${folder}.guestwire-${randomId()}`);
   try {
     await work(hidden);
   } catch (error) {
-    attempt(() => rmSync(hidden, { force: true }));
+    succeeds(() => rmSync(hidden, { force: true }));
     const failure = error as NodeJS.ErrnoException;
     if (failure.path !== undefined) {
       failure.message = failure.message.replace(/'.*/s, JSON.stringify(toText(path)).replaceAll("$", "$$$$"));
@@ -125,13 +137,13 @@ export async function withHiddenName(path: string, work: (hidden: Buffer) => voi
   }
 }
 
-/** As a string, since Node takes a negative number for "now". */
+/** Returns the time in seconds as a string, because Node takes a negative number to mean "now". */
 export function timeOf({ modifiedAt }: Entry): string {
   return String(Number(modifiedAt.seconds) + modifiedAt.nanos / 1e9);
 }
 
-/** For a call that only a file's owner may make. False if it failed. */
-export function attempt(call: () => void): boolean {
+/** Runs a call that may be refused, such as one that only a file's owner may make. Returns whether it succeeded. */
+export function succeeds(call: () => void): boolean {
   try {
     call();
     return true;
@@ -140,63 +152,70 @@ export function attempt(call: () => void): boolean {
   }
 }
 
-/** Also gives the draft's name, if it could not have the one asked for. */
-function openDraft(hidden: Buffer, mayBeElsewhere: boolean | undefined): [fd: number, elsewhere?: Buffer] {
+/**
+ * Creates the temporary file. If the folder refuses, it may fall back to the system's tmpdir, and returns that path.
+ */
+function openTemp(hidden: Buffer, mayBeElsewhere: boolean | undefined): [fd: number, elsewhere?: Buffer] {
   try {
     return [openSync(hidden, "wx+", 0o600)];
   } catch (error) {
-    if (!mayBeElsewhere || !CLOSED_FOLDER.includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
+    if (!mayBeElsewhere || !READ_ONLY_FOLDER.includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
     const elsewhere = toBytes(`${toName(tmpdir())}/.guestwire-${randomId()}`);
     return [openSync(elsewhere, "wx+", 0o600), elsewhere];
   }
 }
 
 /**
- * No signal stops this half way. A failure that it throws has left the old content. One that it returns calls for the
- * draft to take the file's place: the file is a running program, which nobody may write, or its old content is gone.
+ * Copies the temporary file into the old file. It cannot be aborted halfway.
+ *
+ * If it throws, the old content is intact. If it returns an error, the caller should rename the temporary file over the
+ * old one instead: either the old file is a running program, which cannot be written, or its content is already
+ * damaged.
  */
-async function overwrite(path: string, old: Stats, entry: Entry, draftPath: Buffer): Promise<unknown> {
-  const draft = openSync(draftPath, "r");
-  const { size } = fstatSync(draft);
-  const room = Buffer.allocUnsafe(Math.min(size, COPY_BYTES));
+async function overwrite(path: string, old: Stats, entry: Entry, tempPath: Buffer): Promise<unknown> {
+  const temp = openSync(tempPath, "r");
+  const { size } = fstatSync(temp);
+  const buffer = Buffer.allocUnsafe(Math.min(size, COPY_BYTES));
   const copy = async (fd: number, start: number, end: number): Promise<void> => {
-    for (let at = start; at < end; at += room.length) {
-      const { bytesRead } = await readAt(draft, room, 0, Math.min(room.length, end - at), at);
-      await (entry.sparse ? writeSparsely : writeAll)(fd, room.subarray(0, bytesRead), at);
+    for (let at = start; at < end; at += buffer.length) {
+      const { bytesRead } = await readAt(temp, buffer, 0, Math.min(buffer.length, end - at), at);
+      await (entry.sparse ? writeSparsely : writeAll)(fd, buffer.subarray(0, bytesRead), at);
     }
   };
   let fd: number | undefined;
-  let spoilt = false;
+  let damaged = false;
   try {
     const opened = openOld(toBytes(path), old);
     fd = opened;
     // The guest's content must not run with the rights of the file's owner.
-    if (old.mode & 0o6000) attempt(() => fchmodSync(opened, old.mode & 0o777));
-    // What lies past the old end goes first, so that a full disk leaves the old content.
+    if (old.mode & 0o6000) succeeds(() => fchmodSync(opened, old.mode & 0o777));
+    // Write the part beyond the old end of the file first, so that a full disk leaves the old content intact.
     const overlap = entry.sparse ? size : Math.min(fstatSync(fd).size, size);
     await copy(fd, overlap, size).catch((error) => {
       ftruncateSync(opened, overlap);
       throw error;
     });
-    spoilt = true;
-    // Node cannot make a hole in a file, other than by cutting it short.
+    damaged = true;
+    // Node cannot punch holes, so a sparse file is emptied and then written sparsely.
     if (entry.sparse) ftruncateSync(fd, 0);
     await copy(fd, 0, overlap);
     ftruncateSync(fd, size);
-    attempt(() => futimesSync(opened, new Date(), timeOf(entry)));
+    succeeds(() => futimesSync(opened, new Date(), timeOf(entry)));
     return undefined;
   } catch (error) {
-    if (spoilt || (error as NodeJS.ErrnoException).code === "ETXTBSY") return error;
+    if (damaged || (error as NodeJS.ErrnoException).code === "ETXTBSY") return error;
     throw error;
   } finally {
-    closeSync(draft);
+    closeSync(temp);
     if (fd !== undefined) closeSync(fd);
   }
 }
 
-/** A read-only file of the user's own, such as an earlier copy left, is writable for as long as it takes to open it. */
+/**
+ * Opens the old file for writing. If it is read-only, as after an earlier copy, it is made writable just for the open.
+ */
 function openOld(path: Buffer, { mode }: Stats): number {
-  const unlocked = !(mode & OWNER_MAY_WRITE) && attempt(() => chmodSync(path, (mode & 0o7777) | OWNER_MAY_WRITE));
+  const unlocked = !(mode & OWNER_MAY_WRITE) && succeeds(() => chmodSync(path, (mode & 0o7777) | OWNER_MAY_WRITE));
   try {
     return openSync(path, constants.O_WRONLY | (constants.O_NOFOLLOW ?? 0));
   } finally {
@@ -211,7 +230,7 @@ async function writeAll(fd: number, data: Uint8Array, offset: number): Promise<v
   }
 }
 
-/** Leaves out each block of zeros, so the file's size must be set afterwards. */
+/** Skips each block of zeros, leaving a hole. The caller must set the file's size afterwards. */
 async function writeSparsely(fd: number, data: Uint8Array, offset: number): Promise<void> {
   let start = 0;
   for (let at = 0; at < data.length; ) {

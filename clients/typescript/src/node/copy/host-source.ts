@@ -1,4 +1,5 @@
-// Reads what is copied from the host. A file that changes meanwhile gives one whole content, or INTERRUPTED.
+// Reads the host's files for a copy. If a file changes during the read, the result is either one consistent version of
+// the content or the error INTERRUPTED.
 import {
   type BigIntStats,
   closeSync,
@@ -18,12 +19,12 @@ import { VMError } from "../../error.ts";
 import { toBytes, toText } from "./job.ts";
 
 const READ_BYTES = 1024 * 1024;
-/** Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace. */
+/** Many kernels take file times from a coarse clock, so a change this soon after another may not alter the time. */
 const CLOCK_TICK_MS = 50;
 
-/** Gives undefined for a file that has outgrown its `maxBytes`, or could not be read whole. */
+/** Reads a batch of files. An entry is undefined if the file has outgrown its `maxBytes` or could not be read whole. */
 export async function readSmallFiles(files: { path: string; maxBytes: number }[]): Promise<(Uint8Array | undefined)[]> {
-  // This fails where there is no addon.
+  // This fails on a platform without the addon. Each file is then read with Node's own calls.
   const read = await readFiles(files, undefined).catch(() => []);
   return files.map(({ path, maxBytes }, index) => {
     try {
@@ -34,7 +35,7 @@ export async function readSmallFiles(files: { path: string; maxBytes: number }[]
   });
 }
 
-/** Does not leave the thread, which for a small file is several times faster. */
+/** Reads synchronously, which for a small file is several times faster than using the thread pool. */
 function readSmallFile(path: string, maxBytes: number): Buffer | undefined {
   const fd = openSync(toBytes(path), "r");
   try {
@@ -53,15 +54,15 @@ function readSmallFile(path: string, maxBytes: number): Buffer | undefined {
 }
 
 /**
- * Yields the same buffer each time. Times cannot tell an append from a rewrite, so a file that may have changed is read
- * a second time. If both reads agree, the file held those bytes between them.
+ * Yields a file in pieces, reusing one buffer. File times cannot tell an append from a rewrite, so a file that may have
+ * changed is read a second time. If the checksums of both reads agree, the yielded content was consistent.
  */
 export async function* readLargeFile(path: string): AsyncGenerator<Uint8Array> {
   const file = await open(toBytes(path));
   try {
     const [before, openedAt] = [await file.stat({ bigint: true }), Date.now()];
     let [length, checksum] = [0, 0];
-    // What is appended from here on is left out, or a busy writer could keep the copy going for ever.
+    // Stop at the size that the file had when it was opened, or a busy writer could keep the copy going for ever.
     for await (const data of pieces(file, Number(before.size))) {
       [length, checksum] = [length + data.length, crc32(data, checksum)];
       yield data;
@@ -77,23 +78,29 @@ export async function* readLargeFile(path: string): AsyncGenerator<Uint8Array> {
   }
 }
 
-/** For a pipe, such as the shell's `<(command)`, or a device. A pipe is not read on a thread, which nothing could stop. */
+/**
+ * Opens a device or a pipe, such as the shell's `<(command)`. A pipe is read through the event loop, because a read
+ * that blocks in the thread pool cannot be cancelled.
+ */
 export function openStream(path: string, isPipe: boolean): Readable {
   if (!isPipe) return createReadStream(path);
   return new Socket({ fd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), readable: true, writable: false });
 }
 
 async function* pieces(file: FileHandle, size: number): AsyncGenerator<Buffer> {
-  const room = Buffer.allocUnsafe(READ_BYTES);
+  const buffer = Buffer.allocUnsafe(READ_BYTES);
   for (let at = 0; at < size; ) {
-    const { bytesRead } = await file.read(room, 0, Math.min(room.length, size - at), at);
+    const { bytesRead } = await file.read(buffer, 0, Math.min(buffer.length, size - at), at);
     if (bytesRead === 0) return;
     at += bytesRead;
-    yield room.subarray(0, bytesRead);
+    yield buffer.subarray(0, bytesRead);
   }
 }
 
-/** The kernel's own files, as in /proc, have no size and no times to go by. */
+/**
+ * Returns whether the size and ctime leave room for a change during the read. A file with no blocks, such as one in
+ * /proc, may read differently each time, so it counts as changed only if its size or ctime has moved.
+ */
 function mayHaveChanged(before: BigIntStats, after: BigIntStats, openedAt: number): boolean {
   if (before.blocks === 0n && after.blocks === 0n && after.size === before.size && after.ctimeNs === before.ctimeNs)
     return false;

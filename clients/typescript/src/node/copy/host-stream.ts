@@ -5,7 +5,9 @@ import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { sleep, throwIfAborted } from "../../waiting.ts";
 
-/** The only links that are followed. Any other may have been left by a copy from the guest. */
+/**
+ * The only symbolic links that are followed. Any other link may have been planted by an earlier copy from the guest.
+ */
 const OWN_DESCRIPTOR = /^\/(dev\/std(out|err)|(dev|proc\/self)\/fd\/\d+)$/;
 const READER_POLL_MS = 50;
 
@@ -26,7 +28,7 @@ export async function writeStream(
   });
 }
 
-/** Waits for a reader, but not on a thread, which nothing could stop. */
+/** Polls until the FIFO has a reader, because an open that blocks in the thread pool cannot be cancelled. */
 async function openPipe(path: string, signal: AbortSignal): Promise<Writable> {
   for (;;) {
     try {

@@ -1,4 +1,7 @@
-// What copying in and copying out have in common. A name here is its bytes as "latin1", so that any name passes.
+// The parts that copying in and copying out share: progress, cancellation, concurrency and batching.
+//
+// Linux file names are arbitrary bytes. So a "name" in this folder is a latin1 string with one character for each byte.
+// `toName` converts from ordinary text, and `toText` converts back.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   type BatchCallSchema,
@@ -10,7 +13,7 @@ import {
   MAX_READ_BYTES,
 } from "@guestwire/protocol";
 import type { CopyOptions, CopyProgress, CopyResult } from "../../api/files.ts";
-import type { Located } from "../../convert/files.ts";
+import type { PathFields } from "../../convert/files.ts";
 import { brokenReply, hasCode, invalid, VMError } from "../../error.ts";
 import { sendChange } from "../../files/changes.ts";
 import { onAbort, throwIfAborted } from "../../waiting.ts";
@@ -18,9 +21,11 @@ import type { Channel, UnaryOptions } from "../../wire/channel.ts";
 import { Retries } from "../../wire/retries.ts";
 import { fromHostError } from "../host-error.ts";
 
-/** A file up to this size travels with others, in a batch. */
+/** Files up to this size are sent together in batches. */
 export const SMALL_BYTES = 256 * 1024;
 export const OWNER_MAY_WRITE = 0o200;
+/** How long a copy or a sync may take to restore the modes of folders, which it does even after an abort. */
+export const RESTORE_MODES_MS = 30_000;
 const BATCH_BYTES = 1024 * 1024;
 const BATCH_CALLS = 256;
 const AT_ONCE = 3;
@@ -28,19 +33,19 @@ const AT_ONCE = 3;
 export type Call = NonNullable<MessageInitShape<typeof BatchCallSchema>["kind"]>;
 
 export interface Entry {
-  /** From the top of the copy: empty, or "/a/b". */
+  /** The path from the top of the copy, as "/a/b". It is empty for the top itself. */
   path: string;
   size: number;
   mode: number;
   modifiedAt: { seconds: bigint; nanos: number };
-  /** For a file with holes. */
+  /** True for a file with holes. */
   sparse: boolean;
-  /** Empty unless it is a link. */
+  /** A symbolic link's target. It is empty for anything else. */
   target: string;
 }
 
 export interface Tree {
-  /** By depth. */
+  /** The folders, grouped by depth, starting with the top. */
   directories: Entry[][];
   files: Entry[];
   links: Entry[];
@@ -56,7 +61,7 @@ export const toName = (text: string): string =>
   /[\u0080-\uffff]/.test(text) ? Buffer.from(text).toString("latin1") : text;
 export const toText = (name: string): string => toBytes(name).toString();
 
-/** What a source adds to a destination that is a folder. "dir/." adds nothing, and so copies what dir holds. */
+/** Returns the suffix to add to a destination folder. It is empty for "dir/.", which copies the contents of dir. */
 export function nameInside(lastPart: string): string {
   return ["", ".", ".."].includes(lastPart) ? "" : `/${toName(lastPart)}`;
 }
@@ -76,8 +81,8 @@ export function errorOf({ message, detail }: BatchFailure): VMError {
 
 export class CopyJob {
   readonly channel: Channel;
-  /** Set by a sync, which goes on without a file that has vanished or is changing. It says whether this is such a failure. */
-  excuses: ((entry: Entry, error: unknown) => boolean) | undefined;
+  /** Returns whether the job can skip a file after this error. A sync sets it, to skip files that vanish or change. */
+  canSkip: ((entry: Entry, error: unknown) => boolean) | undefined;
   readonly #options: CopyOptions;
   readonly #failing = new AbortController();
   readonly #progress: CopyProgress = { entries: 0, totalEntries: 0, bytes: 0, totalBytes: 0 };
@@ -107,7 +112,7 @@ export class CopyJob {
     this.#options = options;
   }
 
-  /** Fires at the caller's signal, and at the first failure. */
+  /** Fires when the caller's signal does, and at the first failure. */
   get signal(): AbortSignal {
     return this.#failing.signal;
   }
@@ -116,7 +121,7 @@ export class CopyJob {
     return this.#options.user;
   }
 
-  inGuest(name: string): Located {
+  inGuest(name: string): PathFields {
     return { pathBytes: toBytes(name), user: this.user };
   }
 
@@ -126,7 +131,7 @@ export class CopyJob {
     this.advance(0, 0);
   }
 
-  /** One entry, of a size that is not known. */
+  /** Announces a single entry whose size is unknown. */
   expectStream(): void {
     this.#progress.totalEntries = 1;
     this.advance(0, 0);
@@ -140,7 +145,9 @@ export class CopyJob {
     this.#options.onProgress?.({ ...progress });
   }
 
-  /** Works on a few at a time. After a failure it waits for the others to clear up, and throws the first. */
+  /**
+   * Runs `work` on a few items at a time. After a failure it waits for the others to stop, and throws the first error.
+   */
   async each<T>(items: Iterable<T>, work: (item: T) => Promise<void>): Promise<void> {
     const waiting = [...items].values();
     const failures: unknown[] = [];
@@ -159,17 +166,17 @@ export class CopyJob {
     if (failures.length > 0) throw failures[0];
   }
 
-  /** As `each`, for files that travel one by one. */
+  /** Like `each`, for files that are transferred one by one. It counts each file, and applies `canSkip`. */
   eachFile(entries: Entry[], copy: (entry: Entry) => Promise<unknown>): Promise<void> {
     return this.each(entries, async (entry) => {
       await copy(entry).catch((error) => {
-        if (!this.excuses?.(entry, error)) throw error;
+        if (!this.canSkip?.(entry, error)) throw error;
       });
       this.advance(1, 0);
     });
   }
 
-  /** As `each`, with as many entries at once as fit in a batch. */
+  /** Like `each`, but passes `work` groups of entries that each fit into one batch. */
   eachGroup<T extends Pick<Entry, "path"> & Partial<Entry>>(
     entries: T[],
     work: (group: T[]) => Promise<void>,
@@ -194,7 +201,7 @@ export class CopyJob {
     return this.each(groups, work);
   }
 
-  /** Throws the first failure among the calls, unless its errno is one of those `expected`. */
+  /** Sends the calls as one Batch. Throws the first failure among them whose errno is not in `expected`. */
   batch(calls: Call[], expected: string[] = []): Promise<BatchResult["kind"][]> {
     const changes = calls.some((call) => call.case !== "read" && call.case !== "listDirectory");
     const send = (instanceId: string, options: UnaryOptions) => this.#batch(calls, expected, instanceId, options);
@@ -203,7 +210,10 @@ export class CopyJob {
       : this.#readingBatch(calls, expected);
   }
 
-  /** One whose answer is lost is asked for again in halves, since a connection may never last as long as the whole takes. */
+  /**
+   * Sends a read-only batch. If the answer is lost, the batch is retried in two halves, since a flaky connection may
+   * never last long enough for the whole answer.
+   */
   async #readingBatch(calls: Call[], expected: string[]): Promise<BatchResult["kind"][]> {
     const retries = new Retries(this.channel);
     const mayHalve = calls.length > 1 && this.channel.reconnectMs > 0 && this.channel.has("resume");

@@ -1,39 +1,43 @@
-// Carries out a plan.
+// Applies a sync's plan to the destination, in this order:
+// 1. Unlock the folders in which something will change: give their owner full access.
+// 2. Remove entries, deepest first.
+// 3. Create folders, shallowest first, and unlocked.
+// 4. Set the modes and times of existing files, and then send the content.
+// 5. Give the folders their final modes, deepest first. This step runs even after a failure.
 
 import type { Plan } from "./plan.ts";
 import { parentOf } from "./removals.ts";
 import type { Side } from "./side.ts";
 
 const OWNER_MAY_ALL = 0o700;
-/** Only a file's owner may set its time, and a time that stays wrong costs only a checksum. */
+/** Only a file's owner may set its time. A wrong time is harmless: it only costs a checksum in the next sync. */
 const HARMLESS_FOR_A_TIME = ["ENOENT", "EPERM"];
 
 export interface Applying {
   destination: Side;
   sendContent(): Promise<void>;
   /** Runs `work` on the destination even if the sync has failed or was aborted. */
-  regardless(work: (destination: Side) => Promise<void>): Promise<void>;
+  cleanUp(work: (destination: Side) => Promise<void>): Promise<void>;
 }
 
-/** A folder stays open to its owner until it is full. */
-export async function apply(plan: Plan, { destination, sendContent, regardless }: Applying): Promise<void> {
+export async function apply(plan: Plan, { destination, sendContent, cleanUp }: Applying): Promise<void> {
   const removals = [...plan.removals.deleted, ...plan.removals.unshared];
-  const opened = closedFolders(plan, [...removals, ...plan.newFolders, ...plan.files, ...plan.links]);
-  /** The modes that folders must be given back, as far as the work has got. */
-  const finalModes = new Map(opened.map(({ path, mode }) => [path, mode]));
-  const close = async (side: Side): Promise<void> => {
+  const unlocked = lockedFolders(plan, [...removals, ...plan.newFolders, ...plan.files, ...plan.links]);
+  /** The mode that each unlocked folder must end up with. It is kept current, since any step may fail. */
+  const finalModes = new Map(unlocked.map(({ path, mode }) => [path, mode]));
+  const relock = async (side: Side): Promise<void> => {
     const modes = [...finalModes].map(([path, mode]) => ({ path, mode }));
     for (const level of byDepth(modes).reverse()) await side.setAttributes(level, ["ENOENT", "EPERM"]);
   };
   try {
-    for (const level of byDepth(opened)) await destination.setAttributes(level.map(toOpen), ["EPERM"]);
+    for (const level of byDepth(unlocked)) await destination.setAttributes(level.map(withOwnerAccess), ["EPERM"]);
     for (const level of byDepth(removals).reverse()) {
       await destination.remove(level);
       for (const { path } of level) finalModes.delete(path);
     }
     for (const level of byDepth(plan.newFolders)) {
-      await destination.makeFolders(level.map(toOpen));
-      for (const { path, mode } of level) if (isClosed(mode)) finalModes.set(path, mode);
+      await destination.makeFolders(level.map(withOwnerAccess));
+      for (const { path, mode } of level) if (isLocked(mode)) finalModes.set(path, mode);
     }
     const times = plan.attributes.filter(({ mode }) => mode === undefined);
     const modes = plan.attributes.filter(({ mode }) => mode !== undefined);
@@ -42,37 +46,37 @@ export async function apply(plan: Plan, { destination, sendContent, regardless }
     await sendContent();
     await destination.setAttributes(plan.modesAfterContent, ["ENOENT"]);
     const changed = [...plan.newFolderModes].map(([path, mode]) => ({ path, mode }));
-    // A refusal of a new mode is reported here. Closing passes over one, since that folder was never opened.
-    await destination.setAttributes(changed.map(toOpen), ["ENOENT"]);
+    // Set new modes here so that a refusal is reported. `relock` ignores EPERM, as such a folder was never unlocked.
+    await destination.setAttributes(changed.map(withOwnerAccess), ["ENOENT"]);
     for (const { path, mode } of changed) {
-      if (isClosed(mode)) finalModes.set(path, mode);
+      if (isLocked(mode)) finalModes.set(path, mode);
       else finalModes.delete(path);
     }
   } catch (error) {
-    await regardless(close).catch(() => {});
+    await cleanUp(relock).catch(() => {});
     throw error;
   }
-  await regardless(close);
+  await cleanUp(relock);
 }
 
-/** Those of the destination's folders in which something changes, and that their owner may not change. */
-function closedFolders({ folderModes }: Plan, changes: { path: string }[]): { path: string; mode: number }[] {
+/** Returns the destination's folders in which something will change but to which the owner lacks full access. */
+function lockedFolders({ folderModes }: Plan, changes: { path: string }[]): { path: string; mode: number }[] {
   const parents = new Set(changes.filter(({ path }) => path !== "").map(({ path }) => parentOf(path)));
   return [...parents].flatMap((path) => {
     const mode = folderModes.get(path);
-    return mode !== undefined && isClosed(mode) ? [{ path, mode }] : [];
+    return mode !== undefined && isLocked(mode) ? [{ path, mode }] : [];
   });
 }
 
-function isClosed(mode: number): boolean {
+function isLocked(mode: number): boolean {
   return (mode & OWNER_MAY_ALL) !== OWNER_MAY_ALL;
 }
 
-function toOpen({ path, mode }: { path: string; mode: number }): { path: string; mode: number } {
+function withOwnerAccess({ path, mode }: { path: string; mode: number }): { path: string; mode: number } {
   return { path, mode: mode | OWNER_MAY_ALL };
 }
 
-/** The top first. */
+/** Groups the entries by depth, shallowest first. */
 function byDepth<T extends { path: string }>(entries: T[]): T[][] {
   const levels: T[][] = [];
   for (const entry of entries) {

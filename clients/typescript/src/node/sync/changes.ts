@@ -1,11 +1,11 @@
-// Learns that the source of `keepInSync` has changed. Which files did is for the next pass to find out.
+// Detects that the source of `keepInSync` has changed. The next pass of the sync finds out which files did.
 import { type FSWatcher, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import type { FileEvent, Watch } from "../../api/watch.ts";
 import { watchFiles } from "../../files/watch.ts";
 import type { SyncRequest } from "../../host.ts";
 import { toBytes, toName, toText } from "../copy/job.ts";
-import { unless } from "../host-error.ts";
+import { ignoringErrnos } from "../host-error.ts";
 import { foldersBelowRoot } from "./host-rules.ts";
 import { runPass } from "./pass.ts";
 import type { WalkObserver } from "./plan.ts";
@@ -14,7 +14,7 @@ import { Report } from "./report.ts";
 import type { Excludes } from "./rules.ts";
 import { GONE } from "./side.ts";
 
-/** How many ignored folders the guest is told not to watch, and how long the path of each may be. */
+/** The guest's watch excludes at most this many ignored folders, and only those whose paths are this short. */
 const MAX_UNWATCHED = 64;
 const MAX_UNWATCHED_PATH = 400;
 
@@ -24,12 +24,15 @@ export interface Listener {
 }
 
 export interface SourceWatch {
-  /** Runs a pass. Every change from its beginning on is told to the listener. */
+  /** Runs a pass. Every change from the start of the pass onwards is reported to the listener. */
   during<T>(pass: (observer: WalkObserver) => Promise<T>): Promise<T>;
   close(): Promise<void>;
 }
 
-/** Each folder is watched before it is listed. A pass makes all watches anew, since a folder may have been replaced. */
+/**
+ * Watches a source on the host. Each folder is watched before it is listed, so no change falls in between. Every pass
+ * creates all the watches again, since a folder may have been replaced.
+ */
 export class HostWatch implements SourceWatch {
   #watchers: FSWatcher[] = [];
   readonly #top: string;
@@ -47,7 +50,7 @@ export class HostWatch implements SourceWatch {
     try {
       return await pass({
         readingFile: () => {
-          // An editor replaces the file, which only its folder shows. If it is a link, only the file shows a write.
+          // Watch both. An editor's rename shows only in the folder, and a write through a link only on the file.
           this.#watch(dirname(this.#top), (name) => name === basename(this.#top));
           this.#watch(this.#top, () => true);
         },
@@ -66,9 +69,11 @@ export class HostWatch implements SourceWatch {
     for (const watcher of this.#watchers.splice(0)) watcher.close();
   }
 
-  /** The top may be a link that comes to lead elsewhere, and the rules of the folders above it may change. */
+  /**
+   * Watches the folders above the source, which may be a link that is retargeted, and whose parents' rules may change.
+   */
   #watchAbove(): void {
-    unless([...GONE, "EACCES"], () => {
+    ignoringErrnos([...GONE, "EACCES"], () => {
       this.#watch(dirname(this.#top), (name) => name === basename(this.#top));
       for (const folder of foldersBelowRoot(this.#top)) this.#watch(dirname(folder), (name) => name === ".gitignore");
     });
@@ -79,7 +84,7 @@ export class HostWatch implements SourceWatch {
       const watcher = watch(toBytes(path), { encoding: "latin1" }, (_type, name) => {
         if (!name || isOfInterest(name)) this.listener.changed();
       });
-      // The next pass makes another, or shows what is wrong.
+      // An error counts as a change. The next pass then watches the path again, or reports what is wrong.
       this.#watchers.push(watcher.on("error", () => this.listener.changed()));
     } catch (error) {
       if (!GONE.includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
@@ -87,7 +92,10 @@ export class HostWatch implements SourceWatch {
   }
 }
 
-/** One recursive watch in the guest, which is replaced when other folders are ignored than it leaves out. */
+/**
+ * Watches a source in the guest with one recursive watch that excludes the ignored folders. A dry run finds those
+ * folders before the first pass, and the watch is replaced whenever a pass finds a different set.
+ */
 export class GuestWatch implements SourceWatch {
   #watch: Watch | undefined;
   #unwatched = "";
@@ -113,7 +121,7 @@ export class GuestWatch implements SourceWatch {
   async #observe<T>(pass: (observer: WalkObserver) => Promise<T>): Promise<T> {
     const filters = new Map<string, Excludes>();
     const ignored: string[] = [];
-    // The rules may be changing, so no event is passed over meanwhile.
+    // The ignore rules may be changing, so no event is filtered out during a pass.
     this.#filters = new Map();
     const result = await pass({
       entered: (path, leavesOut) => void filters.set(path, leavesOut),
@@ -140,7 +148,7 @@ export class GuestWatch implements SourceWatch {
     this.#follow(this.#watch).catch((error) => this.listener.failed(error));
     if (!earlier) return;
     await earlier.close();
-    // This stands for the events that the earlier one still held, and for those that it left out.
+    // Force another pass, to cover the events that the old watch had not delivered or had excluded.
     this.listener.changed();
   }
 
@@ -155,7 +163,7 @@ export class GuestWatch implements SourceWatch {
   }
 }
 
-/** Rules count even in a file that is itself ignored. */
+/** Returns whether a change to `path` calls for a pass. A .gitignore always does, even if it is ignored itself. */
 function matters(path: string, leavesOut: Excludes | undefined): boolean {
   return !leavesOut || path.endsWith("/.gitignore") || !(leavesOut(path, false) && leavesOut(path, true));
 }

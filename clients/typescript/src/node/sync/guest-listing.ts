@@ -1,23 +1,24 @@
-// Reads the guest's answers to Scan. Nothing in them is trusted: every name is checked before it joins a path.
+// Assembles folder listings from the guest's answers to Scan. The guest is untrusted, so every name is checked before
+// it becomes part of a path.
 import { SCANNED_STATUS_BYTES, type ScannedDirectory, type ScannedParent } from "@guestwire/protocol";
 import { brokenReply, VMError } from "../../error.ts";
+import { MAX_HELD_BYTES } from "../../files/listing.ts";
 import { checkName, MAX_PATH_BYTES } from "../copy/guest-tree.ts";
 import { Listing } from "./listing.ts";
 import type { Parent } from "./side.ts";
 
-/** What one sync may hold of the guest's tree: about two million entries. */
-const MAX_HELD_BYTES = 512 * 1024 * 1024;
+/** The cost of one entry on top of its path. It makes the limit about two million entries. */
 const ENTRY_BYTES = 200;
-/** A rule takes about this much more memory once it is compiled. */
+/** A compiled ignore rule takes about this many times the memory of its text. */
 const RULE_GROWTH = 32;
 
 export class ListingReader {
   #heldBytes = 0;
-  /** What has come of the folder that is being read. */
+  /** The pages received so far for the folder that is being read. */
   #pages: ScannedDirectory[] = [];
   #names: string[] = [];
 
-  /** The last name that has come of that folder, or "" if none has. */
+  /** The last name received for the current folder, or "" if there is none yet. The next page starts after it. */
   get after(): string {
     return this.#names.at(-1) ?? "";
   }
@@ -27,19 +28,19 @@ export class ListingReader {
     if (pathBytes > MAX_PATH_BYTES) throw brokenReply(`it gave parents of over ${MAX_PATH_BYTES} bytes`);
     return parents.map(({ rules, child }) => {
       checkName(latin1(child), "");
-      this.#hold(rules.length * RULE_GROWTH);
+      this.#charge(rules.length * RULE_GROWTH);
       return { rules: latin1(rules), child: latin1(child) };
     });
   }
 
-  /** Takes what one answer has of the folder at `path`. */
+  /** Adds one page of the folder at `path`. */
   add(path: string, page: ScannedDirectory): void {
     const names = latin1(page.names).split("\0");
     if (names.pop() !== "" || page.statuses.length !== names.length * SCANNED_STATUS_BYTES)
       throw brokenReply("its names and statuses do not fit together");
     const targetBytes = page.linkTargets.reduce((sum, { length }) => sum + length + ENTRY_BYTES, 0);
     const entryBytes = names.length * (ENTRY_BYTES + path.length) + page.names.length;
-    this.#hold(entryBytes + targetBytes + page.rules.length * RULE_GROWTH);
+    this.#charge(entryBytes + targetBytes + page.rules.length * RULE_GROWTH);
     let last = this.after;
     for (const name of names) {
       checkName(name, last);
@@ -51,7 +52,7 @@ export class ListingReader {
     this.#pages.push(page);
   }
 
-  /** Ends the folder, after at least one `add`. */
+  /** Returns the listing of the current folder. `add` must have been called at least once. */
   finish(): Listing {
     const pages = this.#pages;
     const first = pages[0] as ScannedDirectory;
@@ -69,13 +70,13 @@ export class ListingReader {
     return listing;
   }
 
-  /** For a folder that has vanished between two of its pages. */
+  /** Drops the current folder, which has vanished between two of its pages. */
   discard(): void {
     [this.#pages, this.#names] = [[], []];
   }
 
-  /** A guest can make up entries without end. */
-  #hold(bytes: number): void {
+  /** Counts memory against the limit, since a hostile guest can invent entries without end. */
+  #charge(bytes: number): void {
     this.#heldBytes += bytes;
     if (this.#heldBytes > MAX_HELD_BYTES)
       throw new VMError("QUOTA_EXCEEDED", "there are too many entries to hold in memory: sync the tree in parts");

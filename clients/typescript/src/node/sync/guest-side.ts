@@ -1,6 +1,6 @@
-// The guest's tree.
+// The guest's side of a sync. It reads with Scan and Checksum, and makes changes in batches.
 import { FileService, FileType, MAX_READ_BYTES, MAX_SYNC_PATHS, SyncService } from "@guestwire/protocol";
-import { described } from "../../convert/files.ts";
+import { requireFileInfo } from "../../convert/files.ts";
 import { brokenReply, hasCode } from "../../error.ts";
 import { LONG_CHANGE_MS } from "../../files/changes.ts";
 import { randomId } from "../../random-id.ts";
@@ -25,14 +25,14 @@ export class GuestSide implements Side {
     private readonly job: CopyJob,
   ) {}
 
-  async lookAtTop(follow: boolean): Promise<Item | undefined> {
+  async statTop(follow: boolean): Promise<Item | undefined> {
     const { channel, signal } = this.job;
     const request = { ...this.job.inGuest(this.top), noFollow: !follow };
     const answer = await channel.call(FileService.method.stat, request, { signal }).catch((error) => {
       if (!hasCode(error, "NOT_FOUND")) throw error;
     });
     if (!answer) return undefined;
-    const { type, size, mode, modifiedAt, sparse } = described(answer.file);
+    const { type, size, mode, modifiedAt, sparse } = requireFileInfo(answer.file);
     const modifiedMs = toMs(Number(modifiedAt?.seconds ?? 0), modifiedAt?.nanos ?? 0);
     const known = { type: TYPES[type] ?? "other", size: Number(size), mode: mode & 0o7777, modifiedMs, sparse };
     return { ...known, shared: false, target: "" };
@@ -105,14 +105,14 @@ export class GuestSide implements Side {
     return { ...this.job.inGuest(this.top + path), id: randomId() };
   }
 
-  /** As many as go into one request. */
+  /** Returns as many of the paths from `start` onwards as fit into one request. */
   #nextPaths(paths: string[], start: number): Buffer[] {
-    let roomBytes = Math.min(MAX_REQUEST_BYTES, this.job.channel.limit("maxMessageBytes") / 4);
+    let remainingBytes = Math.min(MAX_REQUEST_BYTES, this.job.channel.limit("maxMessageBytes") / 4);
     const taken: Buffer[] = [];
     for (const path of paths.slice(start, start + MAX_SYNC_PATHS)) {
       taken.push(toBytes(path));
-      roomBytes -= path.length;
-      if (roomBytes <= 0) break;
+      remainingBytes -= path.length;
+      if (remainingBytes <= 0) break;
     }
     return taken;
   }

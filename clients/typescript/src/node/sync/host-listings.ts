@@ -1,19 +1,19 @@
-// Lists the host's folders: many at once on a thread, where there is the addon, and otherwise with Node's own calls.
+// Lists folders on the host. The addon lists many at once on a thread. Without it, Node's own calls are used.
 import { constants, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { AT_FDCWD, DirectoryScanner, fileCall, makeCalls } from "@guestwire/linux";
 import { SCANNED_FLAGS } from "@guestwire/protocol";
 import { forEachAtOnce } from "../../waiting.ts";
 import { toBytes } from "../copy/job.ts";
-import { unless } from "../host-error.ts";
+import { ignoringErrnos } from "../host-error.ts";
 import { Listing, packStatuses } from "./listing.ts";
 import type { Pacer } from "./pacer.ts";
 import { GONE } from "./side.ts";
 
 const FOLDERS_IN_GROUP = 64;
-/** One is on a thread while the other is being packed. */
+/** One group is read on a thread while the results of the other are processed. */
 const GROUPS_AT_ONCE = 2;
 
-/** Gives undefined for a folder that is no longer there. */
+/** Returns a listing for each folder, or undefined for a folder that has vanished. */
 export async function listFolders(folders: string[], pacer: Pacer): Promise<(Listing | undefined)[]> {
   const listings = new Array<Listing | undefined>(folders.length);
   const starts = Array.from({ length: Math.ceil(folders.length / FOLDERS_IN_GROUP) }, (_, n) => n * FOLDERS_IN_GROUP);
@@ -21,7 +21,7 @@ export async function listFolders(folders: string[], pacer: Pacer): Promise<(Lis
   await forEachAtOnce(starts, GROUPS_AT_ONCE, async (start) => {
     const group = folders.slice(start, start + FOLDERS_IN_GROUP);
     const scanner = idle.pop() ?? new DirectoryScanner(FOLDERS_IN_GROUP, SCANNED_FLAGS, undefined);
-    // This fails where there is no addon.
+    // This fails on a platform without the addon.
     const together = await listTogether(scanner, group).catch(() => []);
     idle.push(scanner);
     for (const [index, folder] of group.entries()) {
@@ -32,7 +32,10 @@ export async function listFolders(folders: string[], pacer: Pacer): Promise<(Lis
   return listings;
 }
 
-/** Leaves out a folder in which anything fails or changes. That is then listed alone, which also gives its error. */
+/**
+ * Lists folders with the addon. A folder in which anything fails or changes gets undefined, and the caller then retries
+ * it with `listAlone`, which reports any real error.
+ */
 async function listTogether(scanner: DirectoryScanner, folders: string[]): Promise<(Listing | undefined)[]> {
   const opens = folders.map((path) => fileCall.open(AT_FDCWD, path, constants.O_RDONLY | constants.O_DIRECTORY));
   const fds = await makeCalls(opens, undefined, "go on");
@@ -55,13 +58,13 @@ async function listTogether(scanner: DirectoryScanner, folders: string[]): Promi
 }
 
 async function listAlone(folder: string, pacer: Pacer): Promise<Listing | undefined> {
-  const all = unless(GONE, () => namesIn(folder));
+  const all = ignoringErrnos(GONE, () => namesIn(folder));
   if (!all) return undefined;
   const [names, statuses, targets]: [string[], Stats[], string[]] = [[], [], []];
   for (const name of all) {
     if (pacer.due) await pacer.pause();
     const path = toBytes(`${folder}/${name}`);
-    unless(["ENOENT"], () => {
+    ignoringErrnos(["ENOENT"], () => {
       const stats = lstatSync(path);
       if (stats.isSymbolicLink()) targets.push(readlinkSync(path, "latin1"));
       names.push(name);

@@ -12,7 +12,7 @@ export function rulesIn(folder: string, isRepository: boolean): string {
   return excluded ? `${excluded}\n${ignored}` : ignored;
 }
 
-/** The folders from the root of the repository that `top` lies in, down to its parent. */
+/** Returns the rules of each folder from the root of the enclosing repository down to the parent of `top`. */
 export function parentsOf(top: string): Parent[] {
   return foldersBelowRoot(top).map((path, index) => ({
     rules: rulesIn(dirname(path), index === 0),
@@ -20,7 +20,10 @@ export function parentsOf(top: string): Parent[] {
   }));
 }
 
-/** The real paths that lead from the root of the repository that `top` lies in to `top`, without that root. */
+/**
+ * Returns the real paths from just below the root of the enclosing repository down to `top`. The list is empty if `top`
+ * is that root or is in no repository.
+ */
 export function foldersBelowRoot(top: string): string[] {
   const below: string[] = [];
   for (let path = realpathSync.native(toBytes(top), "latin1"); !holdsGit(path); path = dirname(path)) {
@@ -47,7 +50,7 @@ function tooLarge(path: string): VMError {
   return new VMError("IO_FAILED", message, { errno: "EFBIG", path });
 }
 
-/** Empty unless a regular file is there. */
+/** Returns a file's content without its byte order mark, or "" if no regular file is at the path. */
 function textOf(path: string, look: typeof statSync): string {
   try {
     const found = look(toBytes(path));

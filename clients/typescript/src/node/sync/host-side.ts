@@ -1,4 +1,5 @@
-// The host's tree. Its changes are made on this thread, which for small calls is several times faster.
+// The host's side of a sync. It makes changes synchronously, which for small calls is several times faster than using
+// the thread pool.
 import { createHash } from "node:crypto";
 import {
   chmodSync,
@@ -14,7 +15,7 @@ import {
   unlinkSync,
 } from "node:fs";
 import { toBytes } from "../copy/job.ts";
-import { unless } from "../host-error.ts";
+import { ignoringErrnos } from "../host-error.ts";
 import { listFolders } from "./host-listings.ts";
 import { parentsOf, rulesIn } from "./host-rules.ts";
 import { type Item, Listing, packStatuses } from "./listing.ts";
@@ -34,13 +35,13 @@ export class HostSide implements Side {
     this.#pacer = new Pacer(signal);
   }
 
-  async lookAtTop(follow: boolean): Promise<Item | undefined> {
-    const stats = unless(["ENOENT"], () => (follow ? statSync : lstatSync)(toBytes(this.top)));
+  async statTop(follow: boolean): Promise<Item | undefined> {
+    const stats = ignoringErrnos(["ENOENT"], () => (follow ? statSync : lstatSync)(toBytes(this.top)));
     return stats && new Listing([""], packStatuses([stats])).item(0);
   }
 
   async scan(folders: string[], withRules: boolean): Promise<Scanned> {
-    // This lets the request for the guest's side leave first.
+    // Yield first, so that the request to scan the guest is sent and both sides are scanned in parallel.
     await this.#pacer.pause();
     const paths = folders.map((path) => this.top + path);
     const listings = await listFolders(paths, this.#pacer);
@@ -54,18 +55,18 @@ export class HostSide implements Side {
   }
 
   async checksums(files: string[]): Promise<string[]> {
-    const room = Buffer.allocUnsafe(PIECE_BYTES);
+    const buffer = Buffer.allocUnsafe(PIECE_BYTES);
     const digests: string[] = [];
-    for (const path of files) digests.push(await this.#checksum(this.top + path, room));
+    for (const path of files) digests.push(await this.#checksum(this.top + path, buffer));
     return digests;
   }
 
   async makeFolders(folders: { path: string; mode: number }[]): Promise<void> {
     await this.#each(folders, [], ({ path, mode }, at) => {
       if (path === "") mkdirSync(at, { recursive: true });
-      // This fails if anything is in the way, so nothing is ever put through a link.
+      // A plain mkdir fails if anything is in the way, so nothing is ever written through a link.
       else mkdirSync(at, mode);
-      // The umask has applied, and the setgid bit that a folder passes on is wanted.
+      // Undo the umask, but keep a setgid bit that the folder has inherited from its parent.
       const made = lstatSync(at).mode;
       if ((made & 0o1777) !== mode) chmodSync(at, mode | (made & 0o6000));
     });
@@ -77,23 +78,25 @@ export class HostSide implements Side {
 
   async setAttributes(changes: Attributes[], harmless: string[]): Promise<void> {
     await this.#each(changes, harmless, ({ path, mode, modifiedMs }, at) => {
-      // As a string, since Node takes a negative number for "now".
+      // Pass the time as a string, because Node takes a negative number to mean "now".
       if (modifiedMs !== undefined) lutimesSync(at, new Date(), String(modifiedMs / 1000));
       if (mode !== undefined && (path === "" || !lstatSync(at).isSymbolicLink())) chmodSync(at, mode);
     });
   }
 
-  async #checksum(path: string, room: Buffer): Promise<string> {
+  async #checksum(path: string, buffer: Buffer): Promise<string> {
     const unreadable = [...GONE, "EACCES", "EPERM", "EISDIR", "EAGAIN"];
-    const fd = unless(unreadable, () => openSync(toBytes(path), constants.O_RDONLY | (constants.O_NONBLOCK ?? 0)));
+    const fd = ignoringErrnos(unreadable, () =>
+      openSync(toBytes(path), constants.O_RDONLY | (constants.O_NONBLOCK ?? 0)),
+    );
     if (fd === undefined) return "";
     try {
       const hash = createHash("sha256");
       for (;;) {
         if (this.#pacer.due) await this.#pacer.pause();
-        const length = unless(unreadable, () => readSync(fd, room));
+        const length = ignoringErrnos(unreadable, () => readSync(fd, buffer));
         if (!length) return length === 0 ? hash.digest("hex") : "";
-        hash.update(room.subarray(0, length));
+        hash.update(buffer.subarray(0, length));
       }
     } finally {
       closeSync(fd);
@@ -103,7 +106,7 @@ export class HostSide implements Side {
   async #each<T extends { path: string }>(entries: T[], harmless: string[], work: (entry: T, at: Buffer) => void) {
     for (const entry of entries) {
       if (this.#pacer.due) await this.#pacer.pause();
-      unless(harmless, () => work(entry, toBytes(this.top + entry.path)));
+      ignoringErrnos(harmless, () => work(entry, toBytes(this.top + entry.path)));
     }
   }
 }

@@ -1,4 +1,4 @@
-// Runs a whole pass whenever the source has changed, and only while the caller waits for a result.
+// `files.keepInSync`: runs a full pass after each change of the source, but only while the caller awaits a result.
 import type { SyncResult } from "../../api/sync.ts";
 import { hasCode, invalid } from "../../error.ts";
 import type { SyncRequest } from "../../host.ts";
@@ -8,11 +8,13 @@ import { runPass } from "./pass.ts";
 import { Report } from "./report.ts";
 import { checkRequest } from "./sync.ts";
 
-/** A pass begins once nothing has changed for this long, so that a burst of changes takes one. */
+/**
+ * A pass starts once nothing has changed for this long, or after `MAX_DELAY_MS`, so a burst of changes costs one pass.
+ */
 const QUIET_MS = 50;
 const MAX_DELAY_MS = 500;
 
-/** It ends only with an error, such as that of the request's signal. */
+/** Yields the first result, and then each result that changed something. It ends only by throwing, as on an abort. */
 export async function* syncAtEachChange(request: SyncRequest): AsyncGenerator<SyncResult> {
   const { direction, dryRun, signal } = request.options;
   if (dryRun) throw invalid("dryRun", "cannot be used to keep a tree in sync");
@@ -26,7 +28,7 @@ export async function* syncAtEachChange(request: SyncRequest): AsyncGenerator<Sy
       const changing = await watch
         .during((observer) => runPass(request, report, observer))
         .catch(async (error) => {
-          // A build may remove its folder and make it anew.
+          // The source is missing. A build may remove its output folder and create it again, so keep trying.
           if (isFirst || !hasCode(error, "NOT_FOUND")) throw error;
           await sleep(MAX_DELAY_MS, signal);
           return error;
@@ -56,7 +58,7 @@ class Changes implements Listener {
     this.#noticed.resolve();
   }
 
-  /** Waits for a change since it last resolved, and then for quiet. */
+  /** Waits until there has been a change since the previous call, and then until the changes have paused. */
   async next(signal: AbortSignal | undefined): Promise<void> {
     await within(Infinity, this.#noticed.promise, signal);
     const latest = performance.now() + MAX_DELAY_MS;

@@ -1,26 +1,27 @@
-// The entries of one folder. Their statuses stay packed, as sync.proto lays them out, since most of a tree is unchanged and
-// an object for each file would take longer than all the rest of the sync.
+// The entries of one folder. Their statuses (size, time, mode and flags) stay packed in the binary layout that
+// sync.proto defines. Most files of a tree are unchanged, and creating an object for each would take longer than all
+// the rest of the sync.
 import { constants, type Stats } from "node:fs";
 import { SCANNED_FLAGS as FLAGS, SCANNED_STATUS_BYTES } from "@guestwire/protocol";
 import { brokenReply } from "../../error.ts";
 
-/** Where each field lies in a status. */
+/** The byte offset of each field in a packed status. */
 const AT = { size: 0, seconds: 8, nanos: 16, mode: 20, flags: 22 };
-/** Node sets a file's time to the microsecond. */
+/** Times closer than this count as equal, because Node sets a file's time only to the microsecond. */
 export const SAME_TIME_MS = 0.002;
-/** The years 1 to 9999, which are what a guest can be told. */
+/** The years 1 to 9999, which is the range of a protobuf Timestamp. */
 const [EARLIEST_MS, LATEST_MS] = [-62_135_596_800_000, 253_402_300_799_000];
 
 export interface Item {
   type: "file" | "folder" | "link" | "other";
   size: number;
-  /** The low 12 bits. */
+  /** The permission bits: the low 12 bits of the mode. */
   mode: number;
   modifiedMs: number;
   sparse: boolean;
-  /** A file with other hard links, which may lie outside the tree. */
+  /** True for a file with other hard links, which may lie outside the tree. */
   shared: boolean;
-  /** Empty unless it is a link. */
+  /** A symbolic link's target. It is empty for anything else. */
   target: string;
 }
 
@@ -29,18 +30,18 @@ export class Listing {
   rules = "";
   isRepository = false;
   readonly #statuses: DataView;
-  /** By the index of each link. */
+  /** The targets of symbolic links, indexed like `names`. */
   #targets: string[] | undefined;
 
   constructor(
-    /** In the order of their bytes. */
+    /** The entries' names, sorted by their bytes. */
     readonly names: string[],
     statuses: Uint8Array,
   ) {
     this.#statuses = new DataView(statuses.buffer, statuses.byteOffset, statuses.length);
   }
 
-  /** Must be called before `item`. `targetOf` is asked about each link in turn. */
+  /** Fills in the link targets by calling `targetOf` for each link, in order. It must run before `item` is used. */
   findTargets(targetOf: (name: string) => string): void {
     for (let index = 0; index < this.names.length; index++) {
       if (typeOf(this.#statuses.getUint16(index * SCANNED_STATUS_BYTES + AT.mode, true)) !== "link") continue;
@@ -64,7 +65,7 @@ export class Listing {
     };
   }
 
-  /** Far cheaper than `item`, and of meaning only for a file. */
+  /** Returns an entry's size, which is meaningful only for a file. It is far cheaper than `item`. */
   size(index: number): number {
     const at = index * SCANNED_STATUS_BYTES + AT.size;
     return this.#statuses.getUint32(at, true) + this.#statuses.getUint32(at + 4, true) * 2 ** 32;
@@ -76,9 +77,10 @@ export class Listing {
   }
 
   /**
-   * Whether two entries are files whose sizes and times show that they have the same content. Two kinds of equal time prove
-   * nothing. One of whole seconds was set by a tool or an archive. And if neither time was ever set, as a sync does, two
-   * programs happened to write in the same tick of the clock.
+   * Returns whether two entries are files whose equal sizes and times imply equal content. Two kinds of equal time
+   * prove nothing. A time of whole seconds was probably set by an archive or a package manager. And if neither file has
+   * had its time set explicitly, as a sync does (the `stamped` flag), then two programs merely wrote in the same clock
+   * tick.
    */
   looksSame(index: number, other: Listing, otherIndex: number): boolean {
     const ours = this.#statuses;
@@ -98,7 +100,7 @@ export class Listing {
   }
 }
 
-/** For a host on which the addon cannot do this. */
+/** Packs Node's `Stats` into the layout of sync.proto, for entries that the addon did not list. */
 export function packStatuses(entries: Stats[]): Uint8Array {
   const packed = Buffer.alloc(entries.length * SCANNED_STATUS_BYTES);
   entries.forEach(({ size, mode, mtimeMs, ctimeMs, blocks, nlink }, index) => {

@@ -3,7 +3,7 @@ import { throwIfAborted } from "../../waiting.ts";
 
 const TURN_MS = 4;
 
-/** Lets a long loop that never waits give the event loop a turn now and then: `if (pacer.due) await pacer.pause()`. */
+/** Lets a long synchronous loop yield to the event loop now and then: `if (pacer.due) await pacer.pause()`. */
 export class Pacer {
   #turnBegan = performance.now();
 

@@ -1,59 +1,69 @@
-// Works out what a sync must do, and changes nothing. It walks both trees together, a level at a time, and enters no
-// folder that the source ignores.
+// Works out what a sync must do, without changing anything. `apply.ts` carries the plan out.
+//
+// Planning has three steps:
+// 1. Walk both trees together, one level at a time, without entering the folders that the source ignores. New files and
+//    files of another size are sent. Files with the same size and time are taken to be unchanged. Files with the same
+//    size and another time are queued for a checksum.
+// 2. Also queue the files that look unchanged but may have been replaced by a rename (see `rename-candidates.ts`).
+// 3. Compare the checksums. A file that differs is sent, and any other only has its mode and time corrected.
 import type { SyncOptions } from "../../api/sync.ts";
 import { VMError } from "../../error.ts";
 import { sleep } from "../../waiting.ts";
 import { type Entry, entryOf, toText } from "../copy/job.ts";
-import { Departures } from "./departures.ts";
 import { haveSameTime, type Item, Listing, timestampOf } from "./listing.ts";
 import { Pacer } from "./pacer.ts";
 import { notEmpty, Removals } from "./removals.ts";
+import { RenameCandidates } from "./rename-candidates.ts";
 import { type Excludes, excludesOf, Rules } from "./rules.ts";
 import type { Attributes, Scanned, Side } from "./side.ts";
 
-/** Longer than a tick of the clock that a kernel stamps files from. */
+/** Longer than one tick of the coarse clock from which the kernel takes file times. */
 const SETTLE_MS = 20;
-const NOTHING = new Listing([], new Uint8Array());
+const EMPTY_LISTING = new Listing([], new Uint8Array());
 
 export interface Plan {
   removals: Removals;
-  /** In the order of their depth. */
+  /** The folders to create, shallowest first. */
   newFolders: { path: string; mode: number }[];
-  /** The mode of each folder that the destination has and the walk has entered. */
+  /** The current mode of each destination folder that the walk has entered. */
   folderModes: Map<string, number>;
-  /** Those of them that are to get another. */
+  /** The new mode of each existing folder whose mode must change. */
   newFolderModes: Map<string, number>;
-  /** Of files that the destination has. */
+  /** The modes and times to set on existing files, before any content is sent. */
   attributes: Attributes[];
-  /** Of host files that their new content parts from their other hard links. Without the addon, that narrows the mode. */
+  /**
+   * The modes to set after the content is sent. They are for host files with other hard links, which are replaced by a
+   * new file. Without the addon, that new file may get a narrower mode than the old one had.
+   */
   modesAfterContent: Attributes[];
   files: Entry[];
   links: Entry[];
   skipped: string[];
 }
 
-/** For `keepInSync`, which watches what the walk enters. */
+/** Callbacks that let `keepInSync` watch the same folders that the walk enters. */
 export interface WalkObserver {
-  /** The source is one file, and is about to be compared. */
+  /** Called if the source is a single file, just before it is compared. */
   readingFile?(): void;
-  /** The source's folder is about to be listed. */
+  /** Called just before a source folder is listed. */
   entering?(path: string): void;
-  /** It has been, and this is what is left out in it. */
+  /** Called after a source folder was listed, with the test for which of its entries are ignored or excluded. */
   entered?(path: string, leavesOut: Excludes): void;
+  /** Called for each source folder that is ignored or excluded. */
   leftOut?(folder: string): void;
 }
 
-/** A path at which one side has a folder, or both have. */
+/** A folder that the walk has to visit. It may exist on either side or on both. */
 interface Folder {
   path: string;
   inSource: boolean;
   inDestination: boolean;
-  /** Those in force where the folder lies, and once it is listed, those inside it. */
+  /** The ignore rules of the folder's parent, until the folder is listed. From then on they include its own rules. */
   sourceRules: Rules;
   destinationRules: Rules;
 }
 
-/** A name in a folder, with what the source has by it and what the destination has. */
+/** A name whose entries differ. `item` is the source's entry and `old` is the destination's. */
 interface Difference {
   name: string;
   item?: Item;
@@ -80,13 +90,15 @@ export class Planner {
     links: [],
     skipped: [],
   };
-  /** Files of the same size, which only their content can tell apart. */
-  readonly #doubtful: Pair[] = [];
-  /** Files that look the same but for their modes. */
+  /** Files with the same size on both sides, which only a checksum can tell apart. */
+  readonly #needChecksum: Pair[] = [];
+  /** Files that have the same size and time on both sides, but different modes. */
   readonly #withOtherMode: Pair[] = [];
-  /** The folders that both sides have. Only the whole walk shows which of their files a rename may have replaced. */
+  /**
+   * The folders that both sides have. They are kept for the rename check, which needs the whole walk to be finished.
+   */
   readonly #compared: { path: string; from: Listing; to: Listing; leavesOut: Excludes }[] = [];
-  readonly #departures = new Departures();
+  readonly #renameCandidates = new RenameCandidates();
   readonly #excludes: Excludes;
   readonly #pacer: Pacer;
   #nextLevel: Folder[] = [];
@@ -102,17 +114,18 @@ export class Planner {
     this.#pacer = new Pacer(signal);
   }
 
-  /** Takes what is at the top of each side. */
+  /** Builds the plan. `from` and `to` are the entries at the top of the source and of the destination. */
   async plan(from: Item, to: Item | undefined): Promise<Plan> {
     const above = { sourceRules: Rules.NONE, destinationRules: Rules.NONE };
     if (to?.type === "link") this.#plan.removals.add("", false);
-    // A folder that is there keeps its own mode, since it may be a home or /tmp.
+    // An existing destination folder keeps its own mode, since it may be a home directory or /tmp.
     this.#compare(above, "", to?.type === "folder" ? to : from, to?.type === from.type ? to : undefined);
     while (this.#nextLevel.length > 0) await this.#walk(this.#nextLevel.splice(0));
     this.#plan.removals.settle();
-    await this.#doubtRenamed();
-    // An edit in the clock tick of the time that was seen leaves that time as it is, so it must be in what is read.
-    if (this.#doubtful.length > 0 || this.#plan.files.length > 0) await sleep(SETTLE_MS, this.signal);
+    await this.#checkForRenames();
+    // Let the clock tick pass before reading any content. An edit within the tick of the listed time does not change
+    // that time, so a later sync would miss the edit unless this one reads it.
+    if (this.#needChecksum.length > 0 || this.#plan.files.length > 0) await sleep(SETTLE_MS, this.signal);
     await this.#compareContents();
     return this.#plan;
   }
@@ -131,7 +144,7 @@ export class Planner {
       const sourceListing = folder.inSource ? sourceListings.next().value : undefined;
       const destinationListing = folder.inDestination ? destinationListings.next().value : undefined;
       if (folder.inSource && !sourceListing) {
-        // It has vanished since its parent was listed, and says nothing of what the destination should hold.
+        // The folder has vanished since its parent was listed. Leave the destination alone rather than empty it.
         if (folder.path === "") throw missing(this.source);
         continue;
       }
@@ -152,7 +165,7 @@ export class Planner {
     if (from && to) this.#compared.push({ path: folder.path, from, to, leavesOut });
     for (const { name, item, old, looksSame } of this.#differences(from, to)) {
       if (this.#pacer.due) await this.#pacer.pause();
-      if (old) this.#departures.note(old, item);
+      if (old) this.#renameCandidates.add(old, item);
       const path = `${folder.path}/${name}`;
       if (!item) {
         if (!from && !this.options.delete) throw notEmpty(folder.path);
@@ -170,10 +183,10 @@ export class Planner {
     }
   }
 
-  /** Every name but those of unchanged files, which are most of a tree, and for which no rule needs to be asked. */
-  #differences(from: Listing = NOTHING, to: Listing = NOTHING): Difference[] {
+  /** Returns every name except those of unchanged files. Most files are unchanged, and skip the costly ignore rules. */
+  #differences(from: Listing = EMPTY_LISTING, to: Listing = EMPTY_LISTING): Difference[] {
     const differences: Difference[] = [];
-    // Both lists are in order, so they are gone through side by side.
+    // Both lists are sorted, so merge them.
     for (let index = 0, oldIndex = 0; index < from.names.length || oldIndex < to.names.length; ) {
       const name = from.names[index];
       const oldName = to.names[oldIndex];
@@ -193,7 +206,7 @@ export class Planner {
   #remove({ sourceRules, destinationRules }: Folder, path: string, old: Item): void {
     const { removals, folderModes } = this.#plan;
     const isFolder = old.type === "folder";
-    // A repository that only the destination has holds history that nothing could bring back.
+    // Never delete a repository that only the destination has, since its history could not be recovered.
     if (path.endsWith("/.git") || this.#excludes(path, isFolder) || sourceRules.ignores(path, isFolder)) {
       removals.protect(path, false);
     } else if (destinationRules.ignores(path, isFolder)) {
@@ -206,14 +219,14 @@ export class Planner {
     }
   }
 
-  /** `to` is of the same type, if there is one. */
+  /** Plans the change for one path. `to` is the destination's entry if it has the same type as `from`. */
   #compare(parent: Pick<Folder, "sourceRules" | "destinationRules">, path: string, from: Item, to?: Item): void {
     const plan = this.#plan;
     if (from.type === "link") {
       if (from.target !== to?.target) plan.links.push(toEntry(path, from, from.mode));
     } else if (from.type === "file") {
       if (to?.size !== from.size) this.#send(path, from, to);
-      else this.#doubtful.push({ path, from, to });
+      else this.#needChecksum.push({ path, from, to });
     } else {
       const mode = (from.mode & 0o1777) | ((to?.mode ?? 0) & 0o6000);
       if (to) plan.folderModes.set(path, to.mode);
@@ -230,38 +243,42 @@ export class Planner {
     }
   }
 
-  /** A file that looks unchanged is in doubt after all if one like it has left its place. */
-  async #doubtRenamed(): Promise<void> {
-    const departures = this.#departures;
+  /** Queues a checksum for each file that looks unchanged but may have been replaced by a rename. */
+  async #checkForRenames(): Promise<void> {
+    const renameCandidates = this.#renameCandidates;
     for (const pair of this.#withOtherMode) {
-      if (departures.hasOneLike(pair.to)) this.#doubtful.push(pair);
+      if (renameCandidates.matches(pair.to)) this.#needChecksum.push(pair);
       else this.#keep(pair.path, pair.from, pair.to);
     }
-    if (departures.isEmpty || this.options.checksum) return;
+    if (renameCandidates.isEmpty || this.options.checksum) return;
     for (const { path: folder, from, to, leavesOut } of this.#compared) {
       for (let index = 0, oldIndex = 0; oldIndex < to.names.length; oldIndex++) {
-        if (!departures.hasSize(to.size(oldIndex))) continue;
+        if (!renameCandidates.hasSize(to.size(oldIndex))) continue;
         if (this.#pacer.due) await this.#pacer.pause();
         const name = to.names[oldIndex] as string;
         while ((from.names[index] ?? name) < name) index++;
         if (from.names[index] !== name || !from.looksSame(index, to, oldIndex)) continue;
         const pair = { path: `${folder}/${name}`, from: from.item(index), to: to.item(oldIndex) };
-        const wasPassedOver = this.#modeOf(pair.from.mode) === pair.to.mode;
-        if (wasPassedOver && departures.hasOneLike(pair.to) && !leavesOut(pair.path, false)) this.#doubtful.push(pair);
+        const wasSkipped = this.#modeOf(pair.from.mode) === pair.to.mode;
+        if (wasSkipped && renameCandidates.matches(pair.to) && !leavesOut(pair.path, false))
+          this.#needChecksum.push(pair);
       }
     }
   }
 
   async #compareContents(): Promise<void> {
-    const paths = this.#doubtful.map(({ path }) => path);
+    const paths = this.#needChecksum.map(({ path }) => path);
     const [ours, theirs] = await Promise.all([this.source.checksums(paths), this.destination.checksums(paths)]);
-    this.#doubtful.forEach(({ path, from, to }, index) => {
+    this.#needChecksum.forEach(({ path, from, to }, index) => {
       if (ours[index] !== "" && ours[index] === theirs[index]) this.#keep(path, from, to);
       else this.#send(path, from, to);
     });
   }
 
-  /** For a file whose content is right. */
+  /**
+   * Plans for a file whose content is already right. Its mode and time are corrected in place, unless other hard links
+   * would be changed with it, in which case it is sent again.
+   */
   #keep(path: string, from: Item, to: Item): void {
     const mode = this.#modeOf(from.mode) === to.mode ? undefined : this.#modeOf(from.mode);
     const modifiedMs = haveSameTime(from, to) ? undefined : from.modifiedMs;
@@ -271,8 +288,8 @@ export class Planner {
   }
 
   /**
-   * A file that is replaced keeps its mode, so that is set first. One with other hard links would share the mode with them,
-   * and in the guest the content too.
+   * Plans to send a file. Replacing a file's content keeps its mode, so a new mode is set beforehand. A file with other
+   * hard links is removed first if those links would otherwise get the new mode or, in the guest, the new content.
    */
   #send(path: string, from: Item, to: Item | undefined): void {
     const mode = this.#modeOf(from.mode);
@@ -282,13 +299,13 @@ export class Planner {
     this.#plan.files.push(toEntry(path, from, mode));
   }
 
-  /** Setuid and setgid would hand the guest the rights of whoever syncs. */
+  /** Drop setuid and setgid, which would let the guest's content run with the rights of the host's user. */
   #modeOf(mode: number): number {
     return this.destination.isHost ? mode & 0o777 : mode;
   }
 }
 
-/** As a copy takes it. */
+/** Converts an entry to the form that the copy code takes. */
 function toEntry(path: string, { size, modifiedMs, sparse, target }: Item, mode: number): Entry {
   return { ...entryOf(path, mode, timestampOf(modifiedMs)), size, sparse, target };
 }

@@ -1,4 +1,5 @@
-// What a sync removes from its destination. What is excluded or ignored is protected, and so are the folders that hold it.
+// Collects the paths that a sync removes from its destination. Excluded and ignored paths are protected from removal,
+// and so are the folders that contain them.
 import { VMError } from "../../error.ts";
 import { toText } from "../copy/job.ts";
 
@@ -8,11 +9,11 @@ export interface Removal {
 }
 
 export class Removals {
-  /** Complete once `settle` has run. */
+  /** The paths to remove. Until `settle` has run, the list still includes protected folders. */
   deleted: Removal[] = [];
-  /** Files that are removed only to part them from their other hard links, and are then sent again. */
+  /** Files that are removed only to separate them from their other hard links, and are then sent again. */
   readonly unshared: Removal[] = [];
-  /** The paths at which the source has something of another type. */
+  /** The paths that must be removed, because the source has an entry of another type there. */
   readonly #required = new Set<string>();
   readonly #staying = new Set<string>();
 
@@ -24,12 +25,15 @@ export class Removals {
     this.unshared.push({ path, isFolder: false });
   }
 
-  /** Must come before anything at or under `path` is protected. */
+  /** Marks a path as one that must be removed. Call it before protecting anything at or under `path`. */
   require(path: string): void {
     this.#required.add(path);
   }
 
-  /** What only the destination's rules protect also keeps those rules, or the next sync would delete it. */
+  /**
+   * Keeps `path` and the folders above it, and throws if one of them must be removed. If only the destination's ignore
+   * rules protect the path, its .gitignore files are kept too, or the next sync would delete the path.
+   */
   protect(path: string, byDestinationAlone: boolean): void {
     for (let at = path; at !== ""; at = parentOf(at)) {
       if (this.#required.has(at)) throw inTheWay(at, path);

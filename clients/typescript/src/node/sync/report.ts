@@ -2,15 +2,18 @@ import type { SyncResult } from "../../api/sync.ts";
 import { toText } from "../copy/job.ts";
 import type { Plan } from "./plan.ts";
 
-/** What the passes of one sync have done. */
+/** Accumulates the changes of all the passes of one sync. */
 export class Report {
-  /** With the size of each. */
+  /** The size of each file or link that was sent, by path. */
   readonly #sent = new Map<string, number>();
   readonly #updated = new Set<string>();
   readonly #deleted = new Set<string>();
   readonly #skipped = new Set<string>();
 
-  /** `dropped` are the files of the plan that were not sent after all. `fileName` is that of a source that is one file. */
+  /**
+   * Adds an applied plan. `dropped` holds the planned files that were skipped. `fileName` is the source's name, if the
+   * source is a single file.
+   */
   add(plan: Plan, dropped: Set<string>, fileName = ""): void {
     const nameOf = (path: string): string => path.slice(1) || fileName;
     for (const { path, size } of [...plan.files, ...plan.links])

@@ -1,4 +1,5 @@
-// Decides what git would ignore. Each folder's rules are a layer, and the deepest layer that has a match decides.
+// Decides which paths git would ignore. Each folder's rules form a layer, and the deepest layer with a matching rule
+// decides.
 import ignore, { type Ignore } from "ignore";
 import { invalid } from "../../error.ts";
 import { toName } from "../copy/job.ts";
@@ -8,8 +9,12 @@ import type { Parent } from "./side.ts";
 const OPTIONS = { ignorecase: false, allowRelativePaths: true };
 
 /**
- * The library also matches a path's parents, which a deeper layer may have let in. So a last line lets every folder in, and
- * a folder that is asked about poses as a file, before rules that have lost their last slash.
+ * The rules of one folder, matched with the `ignore` library.
+ *
+ * That library also ignores a path if a rule matches one of its parent folders. That is wrong here, because a deeper
+ * layer may have re-included the parent. So a final rule, "!" with "*" and a slash, re-includes every folder. To test a
+ * folder despite that rule, its path is matched as if it were a file, against a copy of the rules without their
+ * trailing slashes.
  */
 class Layer {
   #forFiles: Ignore | undefined;
@@ -17,22 +22,22 @@ class Layer {
 
   constructor(
     private readonly text: string,
-    /** What a path of the tree loses at its start, and then gains, to become one from this layer's folder. */
+    /** To make a path relative to this layer's folder, remove its first `cut` characters and prepend `lead`. */
     private readonly cut: number,
     private readonly lead = "",
   ) {}
 
-  /** Undefined if no line matches. */
+  /** Returns true if the path is ignored, false if it is re-included, and undefined if no rule matches. */
   verdict(path: string, isFolder: boolean): boolean | undefined {
-    // A matcher remembers every path that it is asked about, so each question gets a new one.
+    // A matcher caches every path that it tests. Use a new one each time, so that memory stays bounded.
     const matcher = ignore(OPTIONS).add(this.#parsed(isFolder));
-    const { ignored, unignored } = matcher.test(plain(this.lead + path.slice(this.cut + 1)));
+    const { ignored, unignored } = matcher.test(escapeHighBytes(this.lead + path.slice(this.cut + 1)));
     return ignored || (unignored ? false : undefined);
   }
 
   #parsed(isFolder: boolean): Ignore {
     const parse = (lines: string[]): Ignore => ignore(OPTIONS).add([...lines, "!*/"]);
-    const lines = (): string[] => plain(this.text).split(/\r?\n/);
+    const lines = (): string[] => escapeHighBytes(this.text).split(/\r?\n/);
     if (isFolder) this.#forFolders ??= parse(lines().map(withoutLastSlash));
     else this.#forFiles ??= parse(lines());
     return (isFolder ? this.#forFolders : this.#forFiles) as Ignore;
@@ -43,7 +48,7 @@ function withoutLastSlash(line: string): string {
   let end = line.length;
   while (line[end - 1] === " ") end--;
   if (line[end - 1] !== "/") return line;
-  // A space that comes to stand at the end would be dropped, unless it is escaped.
+  // A space that is left at the end of the line would be dropped, unless it is escaped.
   return line.slice(0, end - 1).replace(/(?<!\\) $/, "\\ ");
 }
 
@@ -52,15 +57,18 @@ export class Rules {
   static readonly NONE = new Rules([], false);
 
   private constructor(
-    /** The deepest first. */
+    /** The layers, deepest first. */
     private readonly layers: Layer[],
     /** False inside ".git", and for a sync that does not go by git's rules. */
     private readonly apply = true,
-    /** Whether the folder lies in one that is ignored. Few syncs need to know, so it is asked late. */
+    /** Returns whether the folder is inside an ignored folder. Few syncs need the answer, so it is computed lazily. */
     private readonly isInIgnored: () => boolean = () => false,
   ) {}
 
-  /** What is in force above the top. If that ignores the top itself, which was asked for by name, none of it counts. */
+  /**
+   * Returns the rules that the top inherits from the folders above it. If they ignore the top itself, they are all
+   * dropped, since the caller asked for that folder by name.
+   */
   static above(parents: Parent[]): Rules {
     const layersDownTo = (count: number): Layer[] =>
       parents
@@ -77,13 +85,13 @@ export class Rules {
     return new Rules(ignoresTop ? [] : layersDownTo(parents.length));
   }
 
-  /** For entering a folder that these rules may ignore. If they do, so is all that it holds. */
+  /** Returns the rules for entering `folder`. If these rules ignore the folder, everything inside it is ignored too. */
   unlessIgnored(folder: string): Rules {
     let verdict: boolean | undefined;
     return new Rules(this.layers, this.apply, () => (verdict ??= this.ignores(folder, true)));
   }
 
-  /** What is in force inside a folder that these rules apply to. */
+  /** Returns the rules in force inside the folder at `path`. A nested repository drops the outer layers. */
   inside(path: string, listing: Listing | undefined): Rules {
     if (!this.apply) return this;
     if (path.endsWith("/.git")) return new Rules([], false, this.isInIgnored);
@@ -118,11 +126,14 @@ export function excludesOf(exclude: string | readonly string[] = []): Excludes {
   return (path, isFolder) => layer.verdict(path, isFolder) === true;
 }
 
-/** Git passes over such a line in silence. Here that would send or delete what the caller meant to spare. */
+/**
+ * Returns why a pattern cannot match, if it cannot. Git silently skips such a line, but here that would send or delete
+ * files that the caller meant to exclude.
+ */
 function mistakeIn(pattern: string): string | undefined {
   const bare = pattern.replace(/\\./gs, "x");
   const names = bare.replace(/^!?\/?(.*?)\/? *$/s, "$1").split("/");
-  if (bare.startsWith("#")) return 'it is a comment, unless it begins with "\\#"';
+  if (bare.startsWith("#")) return 'it is a comment, ignoringErrnos it begins with "\\#"';
   if (names.some((name) => ["", ".", ".."].includes(name)))
     return 'a part of it is empty, "." or "..", and "/name" is the way to name something at the top';
   if (/\\$|\[[^\]]*$/.test(bare)) return 'it ends in a backslash, or has a "[" that is not closed';
@@ -130,7 +141,10 @@ function mistakeIn(pattern: string): string | undefined {
   return undefined;
 }
 
-/** Git matches bytes. Those over 127 become characters that no regular expression takes for a space or a line's end. */
-function plain(bytes: string): string {
+/**
+ * Git matches bytes. This maps bytes over 127 to private-use characters, which a regular expression cannot mistake for
+ * a space or a line end.
+ */
+function escapeHighBytes(bytes: string): string {
   return bytes.replace(/[\x80-\xff]/g, (byte) => String.fromCharCode(0xe000 + byte.charCodeAt(0)));
 }

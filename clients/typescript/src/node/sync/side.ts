@@ -1,17 +1,20 @@
-// One of the two trees of a sync. The host and the guest look alike through this, so that both directions share one plan.
-// As in a copy, a name is its bytes as "latin1", and a path inside the tree is empty or "/a/b".
+// One of the two trees of a sync. The host and the guest both implement `Side`, so one planner serves both directions.
+// As in a copy, a name is a latin1 string with one character for each byte. A path inside the tree has the form "/a/b",
+// and is empty for the top.
 import type { Item, Listing } from "./listing.ts";
 
-/** A folder between the root of a repository and the top of the tree, and the name in it that leads there. */
+/**
+ * A folder above the top of the tree, in the same repository: its ignore rules, and its child that leads to the top.
+ */
 export interface Parent {
   rules: string;
   child: string;
 }
 
 export interface Scanned {
-  /** Undefined for a folder that is no longer there. */
+  /** A listing for each folder that was asked for, or undefined for a folder that has vanished. */
   listings: (Listing | undefined)[];
-  /** Only when the top is scanned. */
+  /** The folders above the tree. The list is empty unless the scan included the top. */
   parents: Parent[];
 }
 
@@ -25,21 +28,21 @@ export interface Side {
   readonly isHost: boolean;
   /** The path of the tree's top. */
   readonly top: string;
-  /** Undefined if nothing is there. */
-  lookAtTop(follow: boolean): Promise<Item | undefined>;
+  /** Returns the entry at the top of the tree, or undefined if nothing is there. */
+  statTop(follow: boolean): Promise<Item | undefined>;
   scan(folders: string[], withRules: boolean): Promise<Scanned>;
-  /** Empty for a file that cannot be read. */
+  /** Returns each file's SHA-256 in hex, or "" for a file that cannot be read. */
   checksums(files: string[]): Promise<string[]>;
 
-  // Each of these takes paths that do not depend on one another.
+  // The methods below may handle their paths in any order, so the paths of one call must not depend on each other.
 
-  /** The top is made with its parents. */
+  /** Creates folders. Missing parents are created only for the top. */
   makeFolders(folders: { path: string; mode: number }[]): Promise<void>;
-  /** Never recursively. What is missing is no failure. */
+  /** Removes entries, never recursively. An entry that is already missing is not an error. */
   remove(entries: { path: string; isFolder: boolean }[]): Promise<void>;
-  /** A failure with one of the `harmless` errnos is passed over. */
+  /** Sets modes and times, ignoring failures whose errno is in `harmless`. */
   setAttributes(changes: Attributes[], harmless: string[]): Promise<void>;
 }
 
-/** What a path fails with when it has been removed, or has become something else. */
+/** The errnos which mean that a path has been removed or has changed its type. */
 export const GONE = ["ENOENT", "ENOTDIR", "ELOOP"];

@@ -8,26 +8,27 @@ const PIECE_BYTES = 1024 * 1024;
 const MIN_PIECE_BYTES = 16 * 1024;
 const GROWTH = 9 / 8;
 
-export type WriteHeading = Omit<MessageInitShape<typeof WriteRequestSchema>, `$${string}`>;
+export type WriteHeader = Omit<MessageInitShape<typeof WriteRequestSchema>, `$${string}`>;
 
 /**
- * The Write calls of one file. A call that is cut short counts for nothing, so they shrink at each lost connection,
- * until they fit into the life of one, and at each refusal. They grow again with each answer.
+ * Sends one file's content as Write calls of adaptive size. An interrupted call makes no progress, so a piece must fit
+ * into the lifetime of one connection. The size is therefore halved after each lost connection or refusal, and grows
+ * again with each answer.
  */
-export class Pieces {
+export class PieceSender {
   readonly id = randomId();
   readonly maxBytes: number;
   readonly #channel: Channel;
-  readonly #heading: WriteHeading;
+  readonly #header: WriteHeader;
   readonly #signal: AbortSignal;
   #bytes: number;
 
-  constructor(channel: Channel, heading: WriteHeading, signal: AbortSignal) {
+  constructor(channel: Channel, header: WriteHeader, signal: AbortSignal) {
     const bounds = [PIECE_BYTES, channel.limit("maxMessageBytes") / 2, channel.limit("memoryBudgetBytes") / 16];
     this.maxBytes = Math.ceil(Math.min(...bounds));
     this.#bytes = this.maxBytes;
     this.#channel = channel;
-    this.#heading = heading;
+    this.#header = header;
     this.#signal = signal;
   }
 
@@ -40,16 +41,17 @@ export class Pieces {
         return part.length;
       };
       const attempt: Send<WriteResponse> = (instanceId, call) => {
-        const heading = offset + at === 0 && this.#heading;
+        const header = offset + at === 0 && this.#header;
         const ends = !more && at + part.length === data.length;
-        const request = { ...heading, id: this.id, instanceId, offset: BigInt(offset + at), data: part, more: !ends };
+        const request = { ...header, id: this.id, instanceId, offset: BigInt(offset + at), data: part, more: !ends };
         return this.#channel.call(FileService.method.write, request, { ...call, holdMs: ends ? LONG_CHANGE_MS : 0 });
       };
       const answer = await sendChange(this.#channel, { ...options, bytes }, attempt);
       this.#resize(GROWTH);
       at += part.length;
-      // A part of a last piece that is sent again learns that the file was written. The rest must not be sent: if the
-      // backend had forgotten the id by then, it would say that nothing was written, and an append would be made twice.
+      // If the last piece is retried in smaller parts, the answer to the first part may show that the file is already
+      // written. Stop there. If the backend had forgotten the id when the rest arrived, it would report that nothing
+      // was written, the upload would restart, and an append would be applied twice.
       if (at === data.length || (!more && answer.file)) return answer;
     }
   }

@@ -19,9 +19,9 @@ const (
 	batchesAtOnce = 3
 )
 
-// inBatches works on a few groups of items at a time. Each group is as much as fits into one Batch.
+// inBatches splits items into groups that each fit into one Batch call, and runs work on a few groups at a time.
 func inBatches[Item any](ctx context.Context, ch *channel, items []Item, cost func(Item) int64, work func(context.Context, []Item) error) error {
-	room := ch.partOfLimits(maxBatchBytes, 4)
+	room := ch.contentLimit(maxBatchBytes, 4)
 	var groups [][]Item
 	for len(items) > 0 {
 		count, bytes := 1, cost(items[0])
@@ -33,13 +33,14 @@ func inBatches[Item any](ctx context.Context, ch *channel, items []Item, cost fu
 	return forEach(ctx, groups, batchesAtOnce, work)
 }
 
-// partOfLimits is how much content one call may carry: the usual amount, or less under a backend with low limits.
-func (ch *channel) partOfLimits(usual, partOfMessage uint64) int64 {
+// contentLimit returns how many bytes of content one call may carry. That is usual, unless the backend's limits are
+// low: it is at most the message limit divided by partOfMessage, and a sixteenth of the memory budget.
+func (ch *channel) contentLimit(usual, partOfMessage uint64) int64 {
 	limits := ch.limits()
 	return int64(min(usual, cmp.Or(uint64(limits.GetMaxMessageBytes())/partOfMessage, usual), cmp.Or(limits.GetMemoryBudgetBytes()/16, usual)))
 }
 
-// forEach stops at the first failure, and waits for the work that is under way.
+// forEach runs work on atOnce items at a time. It stops at the first failure, and waits for the work in progress.
 func forEach[Item any](caller context.Context, items []Item, atOnce int, work func(context.Context, Item) error) error {
 	group, ctx := errgroup.WithContext(caller)
 	group.SetLimit(atOnce)
@@ -55,7 +56,8 @@ func forEach[Item any](caller context.Context, items []Item, atOnce int, work fu
 	return aborted(caller)
 }
 
-// changeAll makes changes that do not depend on each other. It returns the first failure that is not tolerated.
+// changeAll makes changes that do not depend on each other, in batches. It retries those that a busy backend refuses,
+// and returns the first other failure that is not tolerated.
 func (f Files) changeAll(ctx context.Context, calls []*pb.BatchCall, tolerated func(*pb.BatchCall, *Error) bool) error {
 	cost := func(call *pb.BatchCall) int64 { return int64(proto.Size(call)) }
 	return inBatches(ctx, f.channel, calls, cost, func(ctx context.Context, calls []*pb.BatchCall) error {
@@ -68,7 +70,7 @@ func (f Files) changeAll(ctx context.Context, calls []*pb.BatchCall, tolerated f
 			for index, result := range results {
 				switch failure := errorOfFailure(result.GetFailure()); {
 				case failure == nil, tolerated != nil && tolerated(calls[index], failure):
-				case failure.Code == ErrQuotaExceeded && slices.Contains(passingLimits, failure.Limit) && time.Since(begun) < minRoomWait:
+				case failure.Code == ErrQuotaExceeded && slices.Contains(temporaryLimits, failure.Limit) && time.Since(begun) < minBusyWait:
 					refused = append(refused, calls[index])
 				default:
 					return failure
@@ -84,8 +86,8 @@ func (f Files) changeAll(ctx context.Context, calls []*pb.BatchCall, tolerated f
 	})
 }
 
-// batch takes only reads or only changes, and returns a result for each. After a lost connection it sends half as many
-// at a time, since a connection may never last as long as the whole takes.
+// batch sends calls that are either all reads or all changes, and returns a result for each. After a lost connection it
+// sends half as many at a time, since a flaky connection may never last long enough for the whole batch.
 func (f Files) batch(ctx context.Context, calls []*pb.BatchCall) (results []*pb.BatchResult, err error) {
 	size := len(calls)
 	next := func() (*pb.BatchRequest, *string, int) {
@@ -111,7 +113,7 @@ func (f Files) batch(ctx context.Context, calls []*pb.BatchCall) (results []*pb.
 	return results, nil
 }
 
-// sendReads is like fileChange.send, for a batch that changes nothing and so may be repeated at any time.
+// sendReads is like fileChange.send, for a batch that changes nothing and so is safe to retry at any time.
 func (f Files) sendReads(ctx context.Context, part fileChange[pb.BatchRequest, pb.BatchResponse]) (*pb.BatchResponse, error) {
 	for retries := f.channel.newRetries(); ; part.onRepeat() {
 		request, _, _ := part.next()
@@ -125,7 +127,7 @@ func (f Files) sendReads(ctx context.Context, part fileChange[pb.BatchRequest, p
 	}
 }
 
-// errorOfFailure gives nil for nil.
+// errorOfFailure converts the failure of one call in a batch. It returns nil if there is none.
 func errorOfFailure(failure *pb.BatchFailure) *Error {
 	if failure == nil {
 		return nil

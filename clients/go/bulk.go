@@ -10,7 +10,7 @@ import (
 	"guestwire.example/guestwire/internal/bulk"
 )
 
-// The numbers of the fields that carry bulk data.
+// The protobuf numbers of the fields that carry bulk data.
 const (
 	eventOutputField = 2
 	outputDataField  = 3
@@ -18,8 +18,8 @@ const (
 	dialDataField    = 1
 )
 
-// decodeInPlace decodes a message that is nearly all output, file content or a tunnel's bytes, and leaves those where
-// they lie in data. It reports whether the message was one. The generated code would copy them into a new buffer.
+// decodeInPlace decodes a message that is almost entirely output, file content or tunnel data. The decoded message
+// points into data for those bytes, which the generated code would copy. It returns false for any other message.
 func decodeInPlace(data []byte, into proto.Message) (ok bool) {
 	switch into := into.(type) {
 	case *pb.ReadResponse:
@@ -36,14 +36,14 @@ func decodeInPlace(data []byte, into proto.Message) (ok bool) {
 	return ok
 }
 
-// decodeAround decodes all but one large field, and returns that one's bytes.
+// decodeAround decodes every field except one large field, and returns that field's bytes without copying them.
 func decodeAround(data []byte, number protowire.Number, into proto.Message) (value []byte, ok bool) {
 	value, others := cutLargeField(data, number)
 	return value, value != nil && decode(others, into) == nil
 }
 
-// cutLargeField returns nil unless the field occurs once, and has nearly all of the message's bytes. So a little data
-// cannot keep a large buffer alive.
+// cutLargeField splits a message into the value of one field and all the other fields. It returns nil unless the field
+// occurs once and makes up nearly the whole message, so that a small value cannot keep a large buffer alive.
 func cutLargeField(data []byte, wanted protowire.Number) (value, others []byte) {
 	if len(data) < bulk.MinBytes {
 		return nil, nil

@@ -38,7 +38,7 @@ type channel struct {
 	sync               rpc.SyncServiceClient
 	recovery           recovery
 	// subscriptions are the watches and listeners, which end when the VM is closed.
-	subscriptions leftovers
+	subscriptions cleanups
 	confirmations confirmations
 
 	// life ends when the channel is closed.
@@ -216,6 +216,6 @@ func (ch *channel) close(reason error) {
 	}
 	ch.mu.Unlock()
 	ch.confirmations.flush(ctx)
-	ch.endLife(verdict{reason})
+	ch.endLife(clientCause{reason})
 	ch.link.Close()
 }

@@ -167,7 +167,7 @@ func (c *Cmd) Wait() error {
 	defer giveUp(nil)
 	defer context.AfterFunc(c.ctx, func() {
 		if c.Process.OwnerKey() == "" {
-			giveUp(verdict{aborted(c.ctx)})
+			giveUp(clientCause{aborted(c.ctx)})
 		}
 	})()
 	record, err := c.Process.Wait(ctx)

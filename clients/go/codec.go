@@ -9,16 +9,16 @@ import (
 	"guestwire.example/guestwire/internal/bulk"
 )
 
-// Two bytes on the wire can become a struct of hundreds, so a message's size alone does not bound its memory.
+// Two bytes on the wire can decode into a struct of hundreds, so a message's size alone does not bound its memory.
 const (
 	maxDecodedBytes = 128 << 20
 	structBytes     = 512
 	fieldBytes      = 32
-	// No message this short can pass maxDecodedBytes.
+	// A message up to this size cannot exceed maxDecodedBytes, so it needs no check.
 	harmlessBytes = 2 * maxDecodedBytes / (structBytes + fieldBytes)
 )
 
-// codec is binary protobuf with typed errors, for a peer that is not trusted.
+// codec is a binary protobuf codec for an untrusted peer. It bounds the memory of decoding, and returns typed errors.
 type codec struct{}
 
 func (codec) Name() string { return "proto" }
@@ -35,7 +35,7 @@ func (codec) MarshalAppend(buffer []byte, message any) ([]byte, error) {
 }
 
 func (codec) Unmarshal(data []byte, into any) error {
-	// Connect reuses data, so output moves to a buffer that its reader will recycle.
+	// Connect reuses data, so the output is copied to a pooled buffer, which its reader recycles.
 	if event, ok := into.(*pb.Event); ok && decodeInPlace(data, event) {
 		output := event.GetOutput()
 		output.Data = append(bulk.Buffer(len(output.Data)), output.Data...)
@@ -54,7 +54,8 @@ func decode(data []byte, message proto.Message) error {
 	return nil
 }
 
-// decodedBytes estimates what decoding allocates beside the data itself. No message of the schema holds its own kind.
+// decodedBytes estimates how much memory decoding allocates on top of the data itself. Its recursion is bounded,
+// because no message of the schema contains its own type.
 func decodedBytes(data []byte, message protoreflect.MessageDescriptor) (total int64) {
 	for len(data) > 0 && total <= maxDecodedBytes {
 		number, kind, size := protowire.ConsumeField(data)

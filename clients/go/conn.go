@@ -12,21 +12,21 @@ import (
 	"guestwire.example/guestwire/internal/bulk"
 )
 
-// How long a closed connection's last bytes may take to reach the server.
+// tunnelLinger is how long the bytes written before Close may take to reach the server.
 const tunnelLinger = 30 * time.Second
 
-// A Conn is a [net.Conn] to a program in the guest. It does not outlast the connection to the agent: reads then fail
-// with [ErrUnavailable], never with io.EOF.
+// A Conn is a [net.Conn] to a program in the guest. It is not resumed if the connection to the agent is lost: reads
+// then fail with [ErrUnavailable], never with io.EOF.
 type Conn struct {
 	stream *stream[pb.DialRequest, pb.DialResponse]
 	remote guestAddr
-	// Each direction is a pipe, for its deadlines, with a goroutine at the other end.
+	// Each direction is a net.Pipe, which provides the deadlines. A goroutine serves the other end of each.
 	reads, writes net.Conn
 	// broken says why the tunnel ended early.
 	broken atomic.Pointer[Error]
-	// whole is set once the server has shut down its sending half.
-	whole, closed atomic.Bool
-	over          chan struct{}
+	// gotEOF is set once the server has half-closed the connection.
+	gotEOF, closed atomic.Bool
+	over           chan struct{}
 }
 
 func (vm *VM) dial(ctx context.Context, network, address string) (*Conn, error) {
@@ -37,7 +37,7 @@ func (vm *VM) dial(ctx context.Context, network, address string) (*Conn, error) 
 	return vm.openTunnel(ctx, request, guestAddr{network, address})
 }
 
-// openTunnel repeats the call only while the guest has not answered, when no byte has been sent.
+// openTunnel makes a Dial call. It retries only until the guest first answers, since no data is sent before then.
 func (vm *VM) openTunnel(ctx context.Context, request *pb.DialRequest, remote guestAddr) (*Conn, error) {
 	ch := vm.channel
 	for retries := ch.newRetries(); ctx.Err() == nil; {
@@ -77,7 +77,7 @@ func newConn(stream *stream[pb.DialRequest, pb.DialResponse], first *pb.DialResp
 		toSend.Close()
 		close(c.over)
 	}()
-	// The receiver may be waiting for a reader.
+	// When the VM is closed, the receiver may be blocked on the pipe, waiting for a Read. Unblock it.
 	context.AfterFunc(stream.ctx, func() {
 		if life := stream.channel.life; life.Err() != nil {
 			c.broken.CompareAndSwap(nil, aborted(life))
@@ -90,26 +90,26 @@ func newConn(stream *stream[pb.DialRequest, pb.DialResponse], first *pb.DialResp
 func (c *Conn) receive(into net.Conn, message *pb.DialResponse) (err error) {
 	for ; message != nil; message, err = c.stream.next() {
 		if len(message.Data) > 0 {
-			if c.whole.Load() {
+			if c.gotEOF.Load() {
 				return brokenReply("it sent data after eof")
 			}
-			// As with TCP, data for a connection that was closed resets it.
+			// As with TCP, data that arrives after Close resets the connection.
 			if _, err := into.Write(message.Data); err != nil {
 				return net.ErrClosed
 			}
 		}
 		if message.Eof {
-			c.whole.Store(true)
+			c.gotEOF.Store(true)
 			into.Close()
 		}
 	}
-	if err == nil && !c.whole.Load() {
+	if err == nil && !c.gotEOF.Load() {
 		return brokenReply("its tunnel ended without eof")
 	}
 	return err
 }
 
-// send leaves a failure for the receiver to report, which has yet to deliver what came before it.
+// send forwards what is written to the Conn. It leaves failures to receive, which first delivers the earlier data.
 func (c *Conn) send(from net.Conn) {
 	defer from.Close()
 	if _, err := bulk.Copy(tunnelWriter{c.stream}, from); err == nil {
@@ -130,7 +130,7 @@ func (w tunnelWriter) Write(data []byte) (int, error) {
 
 func (c *Conn) Read(into []byte) (int, error) {
 	n, err := c.reads.Read(into)
-	if err == io.EOF && c.whole.Load() {
+	if err == io.EOF && c.gotEOF.Load() {
 		return n, io.EOF
 	}
 	return n, c.explain(err)
@@ -141,10 +141,10 @@ func (c *Conn) Write(data []byte) (int, error) {
 	return n, c.explain(err)
 }
 
-// ReadFrom lets [io.Copy] send larger pieces than its own.
+// ReadFrom implements [io.ReaderFrom], so that [io.Copy] sends larger pieces than its own buffer holds.
 func (c *Conn) ReadFrom(source io.Reader) (int64, error) { return bulk.Copy(c, source) }
 
-// WriteTo lets [io.Copy] take larger pieces than its own.
+// WriteTo implements [io.WriterTo], so that [io.Copy] receives larger pieces than its own buffer holds.
 func (c *Conn) WriteTo(writer io.Writer) (int64, error) { return bulk.Copy(writer, c) }
 
 func (c *Conn) explain(err error) error {
@@ -159,10 +159,10 @@ func (c *Conn) explain(err error) error {
 	return &Error{Code: ErrIOFailed, Message: "the tunnel takes no more bytes", Errno: "EPIPE"}
 }
 
-// CloseWrite shuts down the sending half alone, after what was written.
+// CloseWrite half-closes the connection: the server reads what was written, and then the end of the stream.
 func (c *Conn) CloseWrite() error { return c.writes.Close() }
 
-// Close ends both directions. What was written still goes to the server.
+// Close ends both directions. Bytes that were already written are still delivered to the server.
 func (c *Conn) Close() error {
 	if c.closed.Swap(true) {
 		return nil
@@ -176,7 +176,7 @@ func (c *Conn) Close() error {
 	return nil
 }
 
-// reset ends the connection so that the server cannot take what it got for the whole.
+// reset aborts the connection, so that the server cannot mistake a broken stream for a complete one.
 func (c *Conn) reset() {
 	c.stream.end()
 	c.closed.Store(true)
@@ -184,10 +184,10 @@ func (c *Conn) reset() {
 	<-c.over
 }
 
-// LocalAddr names the target, since the host has no address in the guest.
+// LocalAddr returns the VM's target as an address, since the host has no address of its own in the guest.
 func (c *Conn) LocalAddr() net.Addr { return guestAddr{"guestwire", c.stream.channel.target} }
 
-// RemoteAddr is the address in the guest that was dialled, or listened on.
+// RemoteAddr returns the address in the guest that was dialled or listened on.
 func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 
 // SetDeadline sets both deadlines.
@@ -196,17 +196,17 @@ func (c *Conn) SetDeadline(deadline time.Time) error {
 	return c.SetWriteDeadline(deadline)
 }
 
-// SetReadDeadline is that of [net.Conn].
+// SetReadDeadline implements [net.Conn].
 func (c *Conn) SetReadDeadline(deadline time.Time) error { return c.setDeadline(c.reads, deadline) }
 
-// SetWriteDeadline is that of [net.Conn].
+// SetWriteDeadline implements [net.Conn].
 func (c *Conn) SetWriteDeadline(deadline time.Time) error { return c.setDeadline(c.writes, deadline) }
 
 func (c *Conn) setDeadline(direction net.Conn, deadline time.Time) error {
 	if c.closed.Load() {
 		return net.ErrClosed
 	}
-	// A pipe refuses once its direction has ended, and then nothing can wait on it.
+	// The pipe returns an error once its direction has ended. That is harmless, since nothing can block on it then.
 	direction.SetDeadline(deadline)
 	return nil
 }

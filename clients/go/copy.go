@@ -16,15 +16,15 @@ const restoreWait = 30 * time.Second
 
 // CopyOptions says how to copy between the host and the guest.
 type CopyOptions struct {
-	// Recursive is needed for a directory.
+	// Recursive allows the source to be a directory, which is copied with everything in it.
 	Recursive bool
-	// Glob makes CopyOut take its source for a pattern, as [Files.Glob] does, and copy each match into the destination.
+	// Glob makes CopyOut treat its source as a pattern, as [Files.Glob] does, and copy each match into the destination.
 	Glob bool
-	// OnProgress is called as the copy goes on, never twice at once.
+	// OnProgress is called repeatedly with the progress of the copy. Calls never overlap.
 	OnProgress func(CopyProgress)
 }
 
-// CopyProgress counts bytes, and as entries the files, directories and links.
+// CopyProgress says how far a copy has got. An entry is a file, a directory or a link.
 type CopyProgress struct {
 	Entries, TotalEntries int
 	Bytes, TotalBytes     int64
@@ -38,14 +38,14 @@ type CopyResult struct {
 	Skipped []string
 }
 
-// A copyJob is what a copy is in either direction: a tree that was listed, and the steps that make it anew.
+// A copyJob is the listed source tree of a copy in either direction. Its run method recreates that tree.
 type copyJob struct {
 	*copyMeter
-	// A directory comes before what it holds.
+	// In directories, a parent always comes before its children.
 	directories, files, links []tree.Entry
 }
 
-// A copyMeter counts for all the jobs of one copy.
+// A copyMeter tracks the progress of one copy, which has several jobs if a glob has several matches.
 type copyMeter struct {
 	options CopyOptions
 	skipped []string
@@ -54,9 +54,9 @@ type copyMeter struct {
 	progress CopyProgress
 }
 
-// A copyTarget makes entries at the destination. Its paths are those of tree.Entry.
+// A copyTarget creates entries at the destination. Its paths have the form of tree.Entry.Path.
 type copyTarget struct {
-	// makeDirectory returns the directory that was already there, if one was.
+	// makeDirectory creates a directory. If one already exists, it returns that one's description.
 	makeDirectory func(ctx context.Context, path string, mode fs.FileMode) (existing fs.FileInfo, err error)
 	setMode       func(ctx context.Context, path string, mode fs.FileMode) error
 	setTime       func(ctx context.Context, path string, modified time.Time) error
@@ -93,8 +93,8 @@ func (j *copyJob) add(source string, entry tree.Entry) {
 	j.progress.TotalEntries++
 }
 
-// run finishes directories last and innermost first, since filling one changes its time and needs the right to write.
-// One that was there keeps its mode.
+// run creates the directories, fills them, and then sets their times and modes, deepest first. Those come last because
+// filling a directory changes its time and needs write permission. An existing directory keeps its mode.
 func (j *copyJob) run(ctx context.Context, target copyTarget) (result *CopyResult, err error) {
 	created := map[string]bool{}
 	for _, entry := range j.directories {
@@ -104,7 +104,7 @@ func (j *copyJob) run(ctx context.Context, target copyTarget) (result *CopyResul
 			return nil, failure
 		}
 		created[entry.Path] = existing == nil
-		// One that is read-only as its source is, as an earlier copy leaves it, is writable during this one.
+		// If both the directory and its source are read-only, as after an earlier copy, make it writable for this copy.
 		locked := existing != nil && (existing.Mode()|mode)&tree.OwnerMayWrite == 0
 		if locked && target.setMode(ctx, entry.Path, existing.Mode()|tree.OwnerMayWrite) == nil {
 			defer func() {
@@ -133,7 +133,7 @@ func (j *copyJob) run(ctx context.Context, target copyTarget) (result *CopyResul
 	return &CopyResult{j.progress.Entries, j.progress.Bytes, j.skipped}, nil
 }
 
-// transfer stops at the first file that cannot be read.
+// transfer returns the transfer for this job, which fails at the first file that cannot be read.
 func (j *copyJob) transfer(files Files, guestTop string) transfer {
 	return transfer{files, guestTop, j.advance, func(_ string, err error) error { return err }}
 }

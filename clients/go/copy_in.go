@@ -11,9 +11,9 @@ import (
 	"guestwire.example/guestwire/internal/hostfs"
 )
 
-// CopyIn copies a file, a tree or a pipe from the host: into the destination, if that is a directory. Times, holes and
-// symbolic links are kept. What is new gets its source's mode, and what exists keeps its own. A failure on the host is
-// that of package os.
+// CopyIn copies a file, a directory or a pipe from the host to the guest. If the destination is a directory, the source
+// goes inside it. Times, holes and symbolic links are preserved. New files get their source's mode, and existing files
+// keep their own. A failure on the host is returned as the error from package os.
 func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options CopyOptions) (*CopyResult, error) {
 	if options.Glob {
 		return nil, invalid("Glob", "is only for CopyOut: use filepath.Glob on the host")
@@ -63,13 +63,13 @@ func (f Files) CopyIn(ctx context.Context, hostPath, guestPath string, options C
 	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, fill})
 }
 
-// copyStreamIn is for a pipe, such as the shell's <(command), or a device.
+// copyStreamIn copies from a device or a pipe, such as the shell's <(command).
 func (f Files) copyStreamIn(ctx context.Context, hostPath, guestPath string, options CopyOptions) (*CopyResult, error) {
 	type opening struct {
 		file *os.File
 		err  error
 	}
-	// Opening a pipe waits for a writer, which no context can stop.
+	// Opening a pipe blocks until it has a writer, and no context can interrupt that. So open it on another goroutine.
 	opened := make(chan opening)
 	go func() {
 		file, err := os.Open(hostPath)
@@ -117,7 +117,8 @@ func listHostTree(ctx context.Context, job *copyJob, top string) error {
 	return nil
 }
 
-// nameInside is what to add to a destination that is a directory. A source such as "dir/." has only its content copied.
+// nameInside returns the suffix to add to a destination directory. It is empty for a source such as "dir/.", which
+// copies the contents of dir.
 func nameInside(base string) string {
 	if base == "." || base == ".." || os.IsPathSeparator(base[0]) {
 		return ""

@@ -14,8 +14,8 @@ import (
 
 var ownDescriptor = regexp.MustCompile(`^/(dev/std(out|err)$|(dev|proc/self)/fd/)`)
 
-// CopyOut is like CopyIn, from the guest. Nothing that the guest sends can make it write outside the destination or
-// through a link, or make a setuid program.
+// CopyOut copies a file or a directory from the guest to the host, under the same rules as [Files.CopyIn]. Nothing that
+// the guest sends can make it write outside the destination, write through a link, or create a setuid program.
 func (f Files) CopyOut(ctx context.Context, guestPath, hostPath string, options CopyOptions) (*CopyResult, error) {
 	if hostPath == "" {
 		return nil, invalid("hostPath", "is empty")
@@ -77,7 +77,7 @@ func (f Files) runCopyOut(ctx context.Context, job *copyJob, guestPath, hostPath
 	return job.run(ctx, copyTarget{makeDirectory, setMode, setTime, fill})
 }
 
-// openDestination goes into hostPath if that is a directory.
+// openDestination opens the place to copy to. If hostPath is a directory, that is sourceName inside it.
 func openDestination(hostPath, sourceName string) (hostfs.Destination, error) {
 	if found, err := os.Stat(hostPath); err != nil || !found.IsDir() {
 		return hostfs.OpenAt(hostPath)

@@ -12,7 +12,7 @@ import (
 	"guestwire.example/guestwire/internal/tree"
 )
 
-// copyMatchesOut checks every match before it copies any.
+// copyMatchesOut copies the matches of a glob. The guest chooses their names, so all are checked before any is copied.
 func (f Files) copyMatchesOut(ctx context.Context, pattern, hostPath string, options CopyOptions) (*CopyResult, error) {
 	matches, err := f.expand(ctx, pattern)
 	if err != nil {

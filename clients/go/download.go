@@ -11,13 +11,14 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// A FileReader reads a file in the guest, and is an [fs.File]. After a lost connection it goes on from the last byte.
-// If the file was replaced meanwhile, or what was read changes before the end, it fails with [ErrInterrupted].
+// A FileReader reads a file in the guest, and implements [fs.File]. After a lost connection it resumes at the next
+// byte. It fails with [ErrInterrupted] if the file was replaced in the meantime, or if bytes that were already read
+// change before it reaches the end.
 type FileReader struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	retries *retries
-	// request asks for what is yet to come.
+	// request is kept up to date, so that sending it again asks for exactly the remaining bytes.
 	request  *pb.ReadRequest
 	stream   *stream[pb.ReadRequest, pb.ReadResponse]
 	info     *FileInfo
@@ -26,12 +27,12 @@ type FileReader struct {
 	ending   error
 }
 
-// Open opens a regular file for reading. The context covers the reads too.
+// Open opens a regular file for reading. The context also applies to the reads.
 func (f Files) Open(ctx context.Context, path string) (*FileReader, error) {
 	return f.OpenRange(ctx, path, 0, -1)
 }
 
-// OpenRange is like Open, for length bytes from an offset. A negative length is to the end of the file.
+// OpenRange is like [Files.Open], but reads length bytes from offset. A negative length reads to the end of the file.
 func (f Files) OpenRange(ctx context.Context, path string, offset, length int64) (*FileReader, error) {
 	if offset < 0 {
 		return nil, invalid("offset", "is %d: give 0 or more", offset)
@@ -60,7 +61,7 @@ func (r *FileReader) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-// WriteTo spares [io.Copy] a copy.
+// WriteTo implements [io.WriterTo], which saves [io.Copy] from copying the data through its own buffer.
 func (r *FileReader) WriteTo(writer io.Writer) (total int64, err error) {
 	for err = r.fill(); err == nil; err = r.fill() {
 		n, err := writer.Write(r.unread)
@@ -74,7 +75,7 @@ func (r *FileReader) WriteTo(writer io.Writer) (total int64, err error) {
 	return total, err
 }
 
-// Close ends the transfer, and a read that is waiting.
+// Close ends the transfer, and interrupts a Read that is blocked.
 func (r *FileReader) Close() error {
 	r.cancel(fs.ErrClosed)
 	return nil
@@ -90,7 +91,7 @@ func (r *FileReader) fill() error {
 	return nil
 }
 
-// receive takes one message, or sets the ending.
+// receive reads one message, retrying after a lost connection. At the end of the file, or on failure, it sets r.ending.
 func (r *FileReader) receive() {
 	for {
 		err := r.receiveOnce()
@@ -116,7 +117,7 @@ func (r *FileReader) receiveOnce() error {
 	first := r.stream == nil
 	if first {
 		r.stream = openStream(r.retries.begin(r.ctx, 0, 0), r.retries.channel.files.ReadStream, proto.CloneOf(r.request))
-		// A reader that is closed makes no further call here.
+		// Close only cancels the context, so the stream has to end by itself when that happens.
 		context.AfterFunc(r.stream.ctx, r.stream.end)
 	}
 	message, err := r.stream.next()

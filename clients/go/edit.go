@@ -9,23 +9,23 @@ import (
 
 // EditOptions says what to replace in a file.
 type EditOptions struct {
-	// Old and New are exact bytes, line ends included. Old may not be empty.
+	// Old is the exact text to replace, including line ends, and must not be empty. New takes its place.
 	Old, New string
-	// All replaces every occurrence. Without it there must be exactly one.
+	// All replaces every occurrence of Old. Without it, Old must occur exactly once.
 	All bool
-	// IfVersion is as in [WriteOptions].
+	// IfVersion makes the edit fail with [ErrInvalidState] unless the file still has this [FileInfo.Version].
 	IfVersion *string
 }
 
 // An EditResult describes the file after an edit.
 type EditResult struct {
 	*FileInfo
-	// Replaced counts the occurrences.
+	// Replaced is the number of occurrences that were replaced.
 	Replaced int
 }
 
-// Edit replaces a piece of a file in one step, and keeps every other byte. If Old is not there, or is there several
-// times without All, it fails with [ErrInvalidState] and changes nothing.
+// Edit replaces Old with New inside a file, in one step, and keeps every other byte. It fails with [ErrInvalidState]
+// and changes nothing if Old is not in the file, or occurs more than once and All is not set.
 func (f Files) Edit(ctx context.Context, path string, options EditOptions) (*EditResult, error) {
 	version, err := wireVersion(options.IfVersion)
 	if err != nil {

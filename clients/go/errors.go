@@ -13,19 +13,19 @@ import (
 	"guestwire.example/guestwire/internal/spelling"
 )
 
-// A Code is the stable kind of an [Error], and a target for [errors.Is].
+// A Code is the stable category of an [Error]. Test for one with [errors.Is].
 type Code string
 
-// The codes are those of every guestwire client.
+// The error codes, which are the same in every guestwire client.
 const (
-	ErrInvalidArgument  Code = "INVALID_ARGUMENT"  // The request is wrong, or passes a fixed limit.
-	ErrInvalidState     Code = "INVALID_STATE"     // The call makes no sense now.
+	ErrInvalidArgument  Code = "INVALID_ARGUMENT"  // The request is wrong, or exceeds a fixed limit.
+	ErrInvalidState     Code = "INVALID_STATE"     // The call is not valid in the current state.
 	ErrStartFailed      Code = "START_FAILED"      // The program never started.
 	ErrIOFailed         Code = "IO_FAILED"         // A system call failed.
-	ErrQuotaExceeded    Code = "QUOTA_EXCEEDED"    // There is no room now, or the output did not fit.
+	ErrQuotaExceeded    Code = "QUOTA_EXCEEDED"    // The agent is at a limit, or the output did not fit.
 	ErrTimedOut         Code = "TIMED_OUT"         // A deadline in the guest has passed.
-	ErrAborted          Code = "ABORTED"           // It was cancelled, or its context is done.
-	ErrInterrupted      Code = "INTERRUPTED"       // The agent restarted or was restored, and has forgotten it.
+	ErrAborted          Code = "ABORTED"           // The execution was cancelled, or the context is done.
+	ErrInterrupted      Code = "INTERRUPTED"       // A restart or a restore lost the work, or a file changed while it was read.
 	ErrNotFound         Code = "NOT_FOUND"         // There is no such execution or file.
 	ErrAlreadyExists    Code = "ALREADY_EXISTS"    // The id was used for another command, or the file exists.
 	ErrAlreadyAttached  Code = "ALREADY_ATTACHED"  // The execution has another owner.
@@ -44,54 +44,56 @@ func (c Code) Error() string { return string(c) }
 // Started says whether the program that an error is about was started. It is empty for other errors.
 type Started string
 
-// After StartedUnknown, ask [VM.Executions], or repeat the start with the same ID and InstanceID.
+// The values of Started. After StartedUnknown, look the execution up in [VM.Executions], or repeat the start with the
+// same ID and InstanceID.
 const (
 	StartedNo      Started = "no"
 	StartedYes     Started = "yes"
 	StartedUnknown Started = "unknown"
 )
 
-// An Error says that a call could not be carried out, or that its program was stopped. The fields that do not
-// apply are empty.
+// An Error says that a call could not be carried out, or that its program was stopped. Fields that do not apply are
+// empty.
 //
-// [errors.Is] matches it with its [Code], with the error of a context that ended the call, and where they fit
-// with [fs.ErrNotExist], [fs.ErrExist], [fs.ErrPermission] and [exec.ErrNotFound].
+// [errors.Is] matches an Error against its [Code], and against the error of a context that ended the call. Where they
+// apply, it also matches [fs.ErrNotExist], [fs.ErrExist], [fs.ErrPermission] and [exec.ErrNotFound].
 type Error struct {
 	Code Code
 	// Message is for people. It names the cause and the remedy.
 	Message     string
 	ExecutionID string
 	Started     Started
-	// Field is the field at fault. In an error of the backend it has the schema's spelling, and Message has the option's.
+	// Field names the field at fault. If the backend raised the error, Field uses the schema's spelling, while Message
+	// uses the name of the Go option.
 	Field string
-	// Limit names the limit that was passed, and LimitValue is its value.
+	// Limit names the limit that was exceeded, and LimitValue is its value.
 	Limit      string
 	LimitValue uint64
 	// Step is where a start failed: "program", "cwd", "user", "limits" or "terminal".
 	Step string
 	// Errno is the name of a Linux error, such as "ENOENT", and Path is the file that it is about.
 	Errno, Path string
-	// Capability is the one that is missing.
+	// Capability names the capability that the backend lacks.
 	Capability string
 	// Record is the final record of an execution that was stopped, or the record of one that did not become ready.
 	Record *Record
-	// LastOutput is the end of what a program that did not become ready had printed, up to 4 KiB.
+	// LastOutput holds the last 4 KiB of output of a program that did not become ready.
 	LastOutput []byte
-	// Err is the cause on this side of the connection.
+	// Err is the underlying error on the host, if there is one.
 	Err error
 
 	origin origin
 }
 
-// An origin says where an error came from, which decides whether its call is repeated.
+// An origin says where an error came from, which decides whether its call is retried.
 type origin int
 
 const (
 	fromClient origin = iota
 	fromBackend
-	// The connection lived, and the call got no answer.
+	// fromOverdueCall means that the connection stayed up, but the call got no answer in time.
 	fromOverdueCall
-	// Waiting cannot bring the connection back.
+	// fromDeadEnd means that the connection failed in a way that waiting cannot cure.
 	fromDeadEnd
 )
 
@@ -99,7 +101,7 @@ func (e *Error) Error() string { return "guestwire: " + string(e.Code) + ": " + 
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Is serves [errors.Is].
+// Is implements the matching of [errors.Is].
 func (e *Error) Is(target error) bool {
 	switch target {
 	case fs.ErrNotExist:
@@ -114,10 +116,10 @@ func (e *Error) Is(target error) bool {
 	return target == e.Code
 }
 
-// An ExitError says that a program ended by itself, with another exit than code 0.
+// An ExitError says that a program ended by itself, with a non-zero code or by a signal.
 type ExitError struct {
 	*Record
-	// Stderr is set by [Cmd.Output], unless the Cmd had a Stderr of its own.
+	// Stderr holds the program's stderr. [Cmd.Output] sets it, unless the Cmd had its own Stderr.
 	Stderr []byte
 }
 
@@ -137,14 +139,14 @@ func brokenReply(format string, args ...any) *Error {
 	return newError(ErrProtocol, "the backend broke the protocol: "+format, args...)
 }
 
-// about returns a copy, since one error may reach many callers.
+// about returns a copy of e that names an execution. It copies because several callers may share one error.
 func (e *Error) about(id string, started Started) *Error {
 	copied := *e
 	copied.ExecutionID, copied.Started = id, started
 	return &copied
 }
 
-// typed returns err as an Error, which every error of a call is.
+// typed returns err as an *Error. An error of another type is wrapped as ErrInternal.
 func typed(err error) *Error {
 	if found, ok := errors.AsType[*Error](err); ok {
 		return found
@@ -152,13 +154,14 @@ func typed(err error) *Error {
 	return &Error{Code: ErrInternal, Message: err.Error(), Err: err}
 }
 
-// A verdict is the cause with which this package ends a context. The calls under it fail with that error.
-type verdict struct{ error }
+// A clientCause is the cause that this package gives when it cancels a context itself. Calls under that context fail
+// with the wrapped error instead of ErrAborted.
+type clientCause struct{ error }
 
-// aborted is the error of a call whose context is done.
+// aborted returns the error for a call whose context is done.
 func aborted(ctx context.Context) *Error {
 	cause := context.Cause(ctx)
-	if own, ok := cause.(verdict); ok {
+	if own, ok := cause.(clientCause); ok {
 		return typed(own.error)
 	}
 	err := &Error{Code: ErrAborted, Message: cause.Error(), Err: cause}

@@ -54,7 +54,7 @@ func (p *Process) open(ctx context.Context, f *feed) error {
 		return err
 	case <-ctx.Done():
 		err := aborted(ctx)
-		f.stop(verdict{err})
+		f.stop(clientCause{err})
 		<-opened
 		return err
 	}
@@ -74,7 +74,7 @@ func (p *Process) startFeed(f *feed) {
 
 func (p *Process) stopFeed(cause error) {
 	if p.feed != nil {
-		p.feed.stop(verdict{cmp.Or(cause, context.Canceled)})
+		p.feed.stop(clientCause{cmp.Or(cause, context.Canceled)})
 		p.leaveFeed()
 	}
 }

@@ -1,5 +1,12 @@
 package guestwire
 
+// This file sends changes to the guest's files, and retries them without ever applying one twice.
+//
+// Each change has an id, which the backend remembers for id_memory_ms. A retry under the same id gets the first
+// attempt's answer. So once an attempt may have reached the backend (retries.inDoubt), retries are safe only within
+// that time and only against the same instance of the backend. Past either bound, the caller is told that the outcome
+// is unknown. If the backend refuses a change because it is busy, the change backs off and is sent again.
+
 import (
 	"cmp"
 	"context"
@@ -15,22 +22,22 @@ import (
 const (
 	// Removing or moving a large tree, or finishing a large file, may take this long.
 	longChange = 10 * time.Minute
-	// One client's changes may fill a quarter of the backend's budget, and never more than this.
+	// One client's changes in flight may fill a quarter of the backend's memory budget, up to this many bytes.
 	maxSendingBytes = 32 << 20
-	// What a call counts for beside its content.
+	// The overhead that each call is charged on top of its content.
 	changeBytes   = 32 << 10
-	minRoomWait   = time.Minute
+	minBusyWait   = time.Minute
 	changeUnknown = "it is unknown whether the change was made"
 )
 
-// The limits at which the backend refuses a call that it will take later.
-var passingLimits = []string{"memory_budget_bytes", "max_uploads", "max_streams"}
+// The limits whose refusals are temporary: the same call can succeed once the backend is less busy.
+var temporaryLimits = []string{"memory_budget_bytes", "max_uploads", "max_streams"}
 
-// A sendQueue bounds the changes that one client has on their way. The others wait in it, in order.
+// A sendQueue limits the bytes of file changes that one client has in flight. Further changes wait in FIFO order.
 type sendQueue struct {
 	room     *semaphore.Weighted
 	maxBytes int64
-	// progressAt is when the backend last took some content. While that goes on, a refused change has reason to wait.
+	// progressAt is when the backend last accepted content. A refused change keeps retrying while others progress.
 	progressAt atomic.Pointer[time.Time]
 }
 
@@ -49,9 +56,9 @@ func sendQueueOf(ch *channel) *sendQueue {
 // A fileChange is a call that changes the guest's files.
 type fileChange[Request, Response any] struct {
 	method unaryMethod[Request, Response]
-	// next gives the request for an attempt, the place in it for the instance id, and how much content it carries.
+	// next builds the request for an attempt. It also returns the request's instance id field, and its content's size.
 	next func() (request *Request, instanceID *string, contentBytes int)
-	// onRepeat is told when an attempt was lost or refused, and another will follow.
+	// onRepeat is called when an attempt was lost or refused and another will follow.
 	onRepeat func()
 }
 
@@ -64,13 +71,13 @@ func changeFile[Request, Response any](
 	return err
 }
 
-// send has the change made once, and waits for its turn when the backend is short of room.
+// send makes the change at most once. It retries after a lost connection, and backs off while the backend is busy.
 func (c fileChange[Request, Response]) send(ctx context.Context, ch *channel) (*Response, error) {
 	queue := sendQueueOf(ch)
-	// The rest of the backend's memory of the change is for the last repeat's way there.
+	// Retry for four fifths of the time that the backend remembers an id. The rest allows for time in transit.
 	repeatFor := reported(ch.limits().GetIdMemoryMs(), 10*time.Minute) / 5 * 4
-	// Long enough for the uploads of a caller that has vanished to be dropped.
-	roomWait := max(minRoomWait, reported(ch.limits().GetUploadIdleMs(), 5*time.Minute)/5*6)
+	// Wait long enough for the backend to drop the idle uploads of a client that has vanished.
+	busyWait := max(minBusyWait, reported(ch.limits().GetUploadIdleMs(), 5*time.Minute)/5*6)
 	retries := ch.retriesWithin(repeatFor)
 	var instance string
 	var firstSent, firstRefused time.Time
@@ -82,8 +89,8 @@ func (c fileChange[Request, Response]) send(ctx context.Context, ch *channel) (*
 			return nil, aborted(ctx)
 		}
 		defer queue.room.Release(weight)
-		// Until an attempt may have been carried out, each is as good as the first. The steady clock stands still while
-		// the host sleeps and the other can be set back, so both are asked.
+		// While no attempt can have taken effect, treat this one as the first. After that, measure by both clocks: the
+		// monotonic clock stops while the host is suspended, and the wall clock can be set back.
 		if !retries.inDoubt() {
 			instance, firstSent = ch.info.Load().GetInstanceId(), time.Now()
 		} else if max(time.Since(firstSent), time.Since(firstSent.Round(0))) > repeatFor {
@@ -106,16 +113,16 @@ func (c fileChange[Request, Response]) send(ctx context.Context, ch *channel) (*
 		switch {
 		case !ended:
 		case final.Code == ErrInterrupted && final.Field == "instance_id":
-			// Unless it is in doubt, the backend had restarted before this change was first sent, so it was never made.
+			// The backend has restarted. If no earlier attempt can have reached it, resend under the new instance id.
 			if retries.inDoubt() || ch.refreshInfo(ctx) != nil || ch.info.Load().GetInstanceId() == instance {
 				return nil, final
 			}
 			continue
-		case final.Code == ErrQuotaExceeded && slices.Contains(passingLimits, final.Limit):
+		case final.Code == ErrQuotaExceeded && slices.Contains(temporaryLimits, final.Limit):
 			if refusals++; refusals == 1 {
 				firstRefused = time.Now()
 			}
-			if min(time.Since(firstRefused), time.Since(*cmp.Or(queue.progressAt.Load(), &firstRefused))) > roomWait {
+			if min(time.Since(firstRefused), time.Since(*cmp.Or(queue.progressAt.Load(), &firstRefused))) > busyWait {
 				return nil, final
 			}
 			retries.progress()

@@ -26,13 +26,13 @@ type FileInfo struct {
 	version string
 }
 
-// Name is the last part of the path, and need not be UTF-8.
+// Name returns the last part of the path, which may not be valid UTF-8.
 func (i *FileInfo) Name() string { return cmp.Or(string(i.message.NameBytes), i.message.Name) }
 
-// Size says nothing of the content of a file in /proc or /sys.
+// Size returns the size in bytes. For a file in /proc or /sys, it is unrelated to the length of the content.
 func (i *FileInfo) Size() int64 { return int64(min(i.message.Size, math.MaxInt64)) }
 
-// Mode has the file's type and permissions.
+// Mode returns the file's type and permission bits.
 func (i *FileInfo) Mode() fs.FileMode {
 	mode, known := modeOfType[i.message.Type]
 	if !known {
@@ -41,7 +41,7 @@ func (i *FileInfo) Mode() fs.FileMode {
 	return mode | tree.ModeOfBits(i.message.Mode)
 }
 
-// ModTime is when the content last changed.
+// ModTime returns the time at which the content last changed.
 func (i *FileInfo) ModTime() time.Time { return toTime(i.message.ModifiedAt) }
 
 // IsDir reports whether it is a directory.
@@ -50,12 +50,13 @@ func (i *FileInfo) IsDir() bool { return i.message.Type == pb.FileType_FILE_TYPE
 // Owner returns the ids of the file's user and group.
 func (i *FileInfo) Owner() (uid, gid uint32) { return i.message.Uid, i.message.Gid }
 
-// LinkTarget is what a symbolic link holds.
+// LinkTarget returns the path that a symbolic link points to, or "" for any other file.
 func (i *FileInfo) LinkTarget() string {
 	return cmp.Or(string(i.message.LinkTargetBytes), i.message.LinkTarget)
 }
 
-// Version stands for a regular file's content, for IfVersion. Stat, Open, Write and Edit give it, and a listing does not.
+// Version returns an opaque value that changes whenever a regular file does. Pass it as IfVersion to make a write or an
+// edit conditional. It is set by Stat, Open, Write and Edit, and is empty in a listing.
 func (i *FileInfo) Version() string { return i.version }
 
 // Sys returns the generated [*pb.FileInfo].

@@ -17,22 +17,24 @@ import (
 const (
 	maxReadFileBytes  = 256 << 20
 	directoryPageSize = 5000
-	// What one listing or copy may hold of the guest's entries: about a million.
+	// The memory that one listing or copy may spend on the guest's entries. It allows about a million of them.
 	maxEntriesBytes = 512 << 20
 	entryBytes      = 400
 )
 
-// Files reads and changes the guest's files, with the names of package os. A relative path starts at the workspace, and
-// no umask applies to a mode. Every call outlasts a lost connection, and a change is made once.
+// Files reads and changes files in the guest. Its methods are named after those of package os. A relative path starts
+// at the workspace, and no umask applies to a mode. Every call continues after a lost connection, and a change that has
+// to be retried is never applied twice.
 type Files struct {
 	channel *channel
 	user    string
 }
 
-// As returns Files with the rights of a user: a name or uid, with an optional ":group". That user owns what is created.
+// As returns a Files that acts with a user's permissions, and creates files owned by that user. The user is a name or
+// uid, with an optional ":group".
 func (f Files) As(user string) Files { return Files{f.channel, user} }
 
-// ReadFile returns a file of up to 256 MiB. Open takes one of any size.
+// ReadFile returns the content of a file of up to 256 MiB. For a larger file, use [Files.Open].
 func (f Files) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return f.readRange(ctx, path, 0, -1)
 }
@@ -56,7 +58,7 @@ func (f Files) readRange(ctx context.Context, path string, offset, length int64)
 	return content.Bytes(), nil
 }
 
-// WriteFile is like Write, for bytes and a mode.
+// WriteFile writes data to a file and gives the file this mode. See [Files.Write] for the guarantees.
 func (f Files) WriteFile(ctx context.Context, path string, data []byte, mode fs.FileMode) error {
 	_, err := f.Write(ctx, path, bytes.NewReader(data), WriteOptions{Mode: &mode})
 	return err
@@ -77,7 +79,8 @@ func (f Files) stat(ctx context.Context, path string, request *pb.StatRequest) (
 	return fileIn(call(ctx, f.channel, f.channel.files.Stat, request, callOptions{}))
 }
 
-// ReadDir returns a directory's entries by name, up to about a million. It follows no symbolic link among them.
+// ReadDir returns a directory's entries, sorted by name, without following symbolic links among them. It fails with
+// [ErrQuotaExceeded] beyond about a million entries.
 func (f Files) ReadDir(ctx context.Context, path string) (entries []*FileInfo, err error) {
 	var held heldEntries
 	for entry, err := range f.Entries(ctx, path) {
@@ -92,7 +95,7 @@ func (f Files) ReadDir(ctx context.Context, path string) (entries []*FileInfo, e
 	return entries, nil
 }
 
-// Entries is like ReadDir, for a directory of any size. An error is its last pair.
+// Entries yields the entries of a directory of any size, sorted by name. The iteration ends after an error.
 func (f Files) Entries(ctx context.Context, path string) iter.Seq2[*FileInfo, error] {
 	return paged(maxEmptyPages, func(token string) (entries []*FileInfo, next string, err error) {
 		request := &pb.ListDirectoryRequest{User: f.user, PageSize: directoryPageSize, PageToken: token}
@@ -110,7 +113,7 @@ func (f Files) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
 	return f.mkdir(ctx, path, &pb.MakeDirectoryRequest{Mode: wireMode(mode)})
 }
 
-// MkdirAll also creates missing parents, with mode 0755, and leaves a directory that exists as it is.
+// MkdirAll creates a directory, and any missing parents with mode 0755. An existing directory is left unchanged.
 func (f Files) MkdirAll(ctx context.Context, path string, mode fs.FileMode) error {
 	return f.mkdir(ctx, path, &pb.MakeDirectoryRequest{Mode: wireMode(mode), CreateParents: true})
 }
@@ -121,7 +124,7 @@ func (f Files) mkdir(ctx context.Context, path string, request *pb.MakeDirectory
 	return changeFile(ctx, f.channel, f.channel.files.MakeDirectory, request, &request.InstanceId)
 }
 
-// Symlink makes path a link to target, and replaces anything there but a directory.
+// Symlink creates a symbolic link at path that points to target. It replaces anything at path except a directory.
 func (f Files) Symlink(ctx context.Context, target, path string) error {
 	request := f.symlinkRequest(target, path, time.Time{})
 	return changeFile(ctx, f.channel, f.channel.files.MakeSymlink, request, &request.InstanceId)
@@ -150,7 +153,7 @@ func (f Files) setAttributes(ctx context.Context, path string, mode *uint32, mod
 	return changeFile(ctx, f.channel, f.channel.files.SetAttributes, request, &request.InstanceId)
 }
 
-// Rename moves a file or a tree, also to another file system, and replaces what is at the new path.
+// Rename moves a file or a directory, even to another file system. It replaces what is at the new path.
 func (f Files) Rename(ctx context.Context, oldPath, newPath string) error {
 	return f.move(ctx, oldPath, newPath, &pb.MoveRequest{})
 }
@@ -172,7 +175,7 @@ func (f Files) Remove(ctx context.Context, path string) error {
 	return f.remove(ctx, path, &pb.RemoveRequest{})
 }
 
-// RemoveAll also removes what a directory holds, and succeeds if there is nothing at the path.
+// RemoveAll removes a path and everything in it. It succeeds if the path does not exist.
 func (f Files) RemoveAll(ctx context.Context, path string) error {
 	return f.remove(ctx, path, &pb.RemoveRequest{Recursive: true, IgnoreMissing: true})
 }
@@ -188,7 +191,7 @@ func change[Request, Response any](ctx context.Context, ch *channel, method unar
 	return err
 }
 
-// heldEntries counts the bytes of the entries that are kept, since a guest can make them up without end.
+// heldEntries counts the memory spent on the guest's entries, since a hostile guest can invent entries without end.
 type heldEntries int
 
 func (h *heldEntries) add(entry *FileInfo, path, remedy string) error {

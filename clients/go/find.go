@@ -12,7 +12,7 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// A search may rightly go through a great many files without a match.
+// Empty pages are not limited, since a valid search may pass a great many files without a match.
 const maxEmptyFindPages = math.MaxInt
 
 // A FileType selects what [Files.Find] returns.
@@ -29,14 +29,14 @@ const (
 	TypeBlockDevice     FileType = "block_device"
 )
 
-// FindOptions selects files. A glob has "*", "?", "[a-z]", "{a,b}" and "**". One with no "/" is matched against names at
-// any depth, and any other against the path from the top.
+// FindOptions selects the files that [Files.Find] yields. A glob may use "*", "?", "[a-z]", "{a,b}" and "**". A glob
+// with no "/" matches names at any depth. A glob with a "/" matches the path relative to the searched directory.
 type FindOptions struct {
-	// An entry must match one of Glob. Default: every entry does.
+	// Glob selects the entries that match at least one of these globs. Default: every entry.
 	Glob []string
-	// What matches one of Exclude is left out, with all that is in it.
+	// Exclude skips the entries that match any of these globs. A directory that matches is not searched.
 	Exclude []string
-	// A Depth of 1 is the directory's own entries. Default: no limit.
+	// Depth is the number of levels to search: 1 means only the directory's own entries. Default: no limit.
 	Depth int
 	Type  FileType
 	// PageSize is the most entries that one call fetches. Default 1,000.
@@ -46,14 +46,15 @@ type FindOptions struct {
 // A FoundFile is an entry under the directory that was searched.
 type FoundFile struct {
 	*FileInfo
-	// Path starts at that directory.
+	// Path is relative to the directory that was searched.
 	Path string
-	// Errno, such as "EACCES", is set for a directory that could not be searched. It is returned even if it does not match.
+	// Errno says why this directory could not be searched, such as "EACCES". Such a directory is reported even if it
+	// does not match.
 	Errno string
 }
 
-// Find yields what lies under a directory and matches, depth first and in the order of names. The guest does the search,
-// a page at a time, and follows no link. An error is the last pair.
+// Find searches a directory recursively and yields the matches, depth first and in order of name. The search runs in
+// the guest, a page at a time, and follows no symbolic links. The iteration ends after an error.
 func (f Files) Find(ctx context.Context, path string, options FindOptions) iter.Seq2[*FoundFile, error] {
 	request, err := options.request()
 	if err != nil {
@@ -100,7 +101,7 @@ func (f Files) find(ctx context.Context, path string, request *pb.FindRequest) i
 	})
 }
 
-// isBelow reports whether a path from the guest names something under a directory, in the plainest way.
+// isBelow reports whether a relative path from the guest stays strictly inside the directory that it is joined to.
 func isBelow(path string) bool {
 	for part := range strings.SplitSeq(path, "/") {
 		if part == "" || part == "." || part == ".." || strings.Contains(part, "\x00") {
@@ -121,7 +122,7 @@ func (f Files) Glob(ctx context.Context, pattern string) (paths []string, err er
 	return paths, err
 }
 
-// expand also returns each directory that could not be searched.
+// expand returns the matches of a pattern, and also each directory that could not be searched.
 func (f Files) expand(ctx context.Context, pattern string) (matches []*FoundFile, err error) {
 	var held heldEntries
 	for found, err := range f.find(ctx, pattern, &pb.FindRequest{Expand: true}) {
@@ -136,12 +137,13 @@ func (f Files) expand(ctx context.Context, pattern string) (matches []*FoundFile
 	return matches, nil
 }
 
-// Exists reports whether Stat finds a file. It returns an error if that cannot be told, as for lack of permission.
+// Exists reports whether a file exists, following a symbolic link. It returns an error if it cannot find out, for
+// example for lack of permission.
 func (f Files) Exists(ctx context.Context, path string) (bool, error) {
 	return exists(f.Stat(ctx, path))
 }
 
-// Lexists is like Exists, but is true of a symbolic link that leads nowhere.
+// Lexists is like [Files.Exists], but does not follow a symbolic link, so it is true for a dangling link.
 func (f Files) Lexists(ctx context.Context, path string) (bool, error) {
 	return exists(f.Lstat(ctx, path))
 }

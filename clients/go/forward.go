@@ -19,19 +19,19 @@ const maxForwarded = 2048
 type ForwardOptions struct {
 	// LocalAddress is a TCP address. Default: a free port on 127.0.0.1.
 	LocalAddress string
-	// OnError is told of each connection that could not be made, or broke. The listener goes on.
+	// OnError is called for each connection that could not be made or that broke. The listener keeps running.
 	OnError func(error)
 }
 
-// A Forward is a listener on the host whose connections are carried to a server in the guest.
+// A Forward is a listener on the host that forwards each connection to a server in the guest.
 type Forward struct {
 	listener *net.TCPListener
 	stop     context.CancelFunc
 	working  sync.WaitGroup
 }
 
-// Forward listens on the host, and carries each connection to an address as DialContext takes it. It lasts until it
-// is closed, the context is done or the VM is closed.
+// Forward listens on the host, and forwards each connection to an address in the guest, given as for [VM.DialContext].
+// It runs until it is closed, the context is done or the VM is closed.
 func (vm *VM) Forward(ctx context.Context, network, address string, options ForwardOptions) (*Forward, error) {
 	to, err := vm.parseEndpoint(network, address)
 	if err != nil {
@@ -39,7 +39,7 @@ func (vm *VM) Forward(ctx context.Context, network, address string, options Forw
 	}
 	ch := vm.channel
 	if !ch.has("tunnel") || ch.life.Err() != nil || ctx.Err() != nil {
-		// The call's own refusal says why, and what to do.
+		// Forwarding cannot work. Make a call anyway, because its error explains why and what to do.
 		if err := change(ctx, ch, ch.tunnel.WaitForPort, &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath, Address: to.Address}); err != nil {
 			return nil, err
 		}
@@ -70,7 +70,7 @@ func (vm *VM) Forward(ctx context.Context, network, address string, options Forw
 			connections.Go(func() error {
 				remote, err := vm.dial(ctx, network, address)
 				if err == nil {
-					err = carry(ctx, local, remote)
+					err = relay(ctx, local, remote)
 				} else {
 					resetOnHost(local)
 				}
@@ -82,10 +82,10 @@ func (vm *VM) Forward(ctx context.Context, network, address string, options Forw
 	return f, nil
 }
 
-// Addr is the address on the host.
+// Addr returns the listener's address on the host.
 func (f *Forward) Addr() net.Addr { return f.listener.Addr() }
 
-// URL is such as "http://127.0.0.1:41234".
+// URL returns the listener's address as a URL, such as "http://127.0.0.1:41234".
 func (f *Forward) URL() string { return "http://" + f.Addr().String() }
 
 // Close stops listening, and ends its connections.
@@ -96,7 +96,7 @@ func (f *Forward) Close() error {
 	return nil
 }
 
-// reporter returns a function that passes errors on, except those which come from the end of the context or the VM.
+// reporter returns a function that passes errors to onError, until the context is done or the VM is closed.
 func (vm *VM) reporter(ctx context.Context, onError func(error)) func(error) {
 	return func(err error) {
 		if err != nil && ctx.Err() == nil && vm.channel.life.Err() == nil && onError != nil {
@@ -112,7 +112,8 @@ type hostConn interface {
 	CloseWrite() error
 }
 
-// resetOnHost ends a connection so that its peer cannot take what it got for the whole. Only TCP can say that.
+// resetOnHost aborts a connection, so that its peer cannot mistake a broken stream for a complete one. Only TCP has a
+// reset, so a Unix socket is just closed.
 func resetOnHost(local hostConn) {
 	if tcp, ok := local.(*net.TCPConn); ok {
 		tcp.SetLinger(0)
@@ -120,8 +121,8 @@ func resetOnHost(local hostConn) {
 	local.Close()
 }
 
-// carry copies both ways, and returns the tunnel's failure. The local peer's is its own affair.
-func carry(ctx context.Context, local hostConn, remote *Conn) error {
+// relay copies bytes in both directions. It returns an error if the tunnel fails, but not if the local peer does.
+func relay(ctx context.Context, local hostConn, remote *Conn) error {
 	defer local.Close()
 	reset := func() {
 		resetOnHost(local)

@@ -14,19 +14,20 @@ import (
 )
 
 const (
-	// After a change in the guest, the next pass waits for this much quiet, but no longer than maxQuietWait.
+	// After a change in the guest, the next pass starts once nothing has changed for quietTime, or after maxQuietWait.
 	quietTime    = 50 * time.Millisecond
 	maxQuietWait = 500 * time.Millisecond
-	// How many ignored directories a watch is told to leave out. Changes in others only cause a pass that does nothing.
+	// A watch excludes at most this many ignored directories. A change in any other only causes a needless pass.
 	maxWatchExcludes = 64
 )
 
 var specialInGlob = regexp.MustCompile(`[\\*?\[\]{},!]`)
 
-// KeepInSync is like Sync, and goes on. It yields the first sync, and then one for each later change, until the loop is
-// left or the context is done. It works only while the loop waits for it. An error is its last pair.
+// KeepInSync runs [Files.Sync] once, and again whenever the source changes. It yields the first result, and then one
+// result for each later change, until the loop is left or the context is done. It syncs only while the loop is waiting
+// for the next result. The iteration ends after an error.
 //
-// A source in the guest is watched. One on the host is polled ten times a second, or less often if the tree is large.
+// A source in the guest is watched. A source on the host is polled ten times a second, or less often if it is large.
 func (f Files) KeepInSync(ctx context.Context, source, destination string, options SyncOptions) iter.Seq2[*SyncResult, error] {
 	return func(yield func(*SyncResult, error) bool) {
 		ctx, cancel := context.WithCancelCause(ctx)
@@ -45,7 +46,7 @@ type syncKeeper struct {
 	files               Files
 	source, destination string
 	options             SyncOptions
-	// watch is on a source in the guest, and leaves out what excludes matches.
+	// watch is set if the source is in the guest. It skips the paths that match excludes.
 	watch    *Watch
 	excludes []string
 }
@@ -65,7 +66,7 @@ func (k *syncKeeper) run(ctx context.Context, yield func(*SyncResult) bool) erro
 		if err == nil {
 			err = job.Pass(ctx, outcome)
 		}
-		// A build may remove its directory and make it anew.
+		// The source is missing. A build may remove its output directory and create it again, so keep trying.
 		if !first && err != nil && errors.Is(syncError(ctx, err), ErrNotFound) {
 			if err = sleep(ctx, maxQuietWait); err == nil {
 				continue
@@ -85,7 +86,8 @@ func (k *syncKeeper) run(ctx context.Context, yield func(*SyncResult) bool) erro
 			host.AwaitChange(ctx)
 			err = ctx.Err()
 		case !slices.Equal(k.excludes, watchExcludes(outcome.LeftOut)):
-			// The next pass finds what has changed in a directory that was not watched so far.
+			// The set of ignored directories has changed. Replace the watch, and run a pass to cover what it may have
+			// missed.
 			err = k.watchWithout(ctx, outcome.LeftOut)
 		default:
 			err = k.awaitChangeInGuest(ctx)
@@ -131,7 +133,7 @@ func watchExcludes(leftOut []string) (globs []string) {
 	return globs
 }
 
-// awaitChangeInGuest drops the events, since the next pass looks at everything.
+// awaitChangeInGuest waits for a change and then for a pause. It discards the events, since a pass compares everything.
 func (k *syncKeeper) awaitChangeInGuest(ctx context.Context) error {
 	if _, err := k.watch.Next(ctx); err == io.EOF {
 		return k.files.channel.closedByCaller()

@@ -26,10 +26,10 @@ type Launcher struct {
 	Command []string
 	// Image is a container image or a root folder for the default command to boot.
 	Image string
-	// StopGrace is how long the command has to tidy up after SIGINT. Default 30 s.
+	// StopGrace is how long the command may take to clean up after SIGINT. Default 30 s.
 	StopGrace time.Duration
-	// Config holds the settings of the connection. Its Wait bounds the command's start and the boot together, and is
-	// 15 minutes by default. Its Token is given to the command too, as GUESTWIRE_TOKEN.
+	// Config holds the settings of the connection. Here its Wait covers both starting the command and booting the
+	// guest, and defaults to 15 minutes. Its Token is also passed to the command, as GUESTWIRE_TOKEN.
 	Config Config
 }
 
@@ -38,8 +38,9 @@ func Launch(ctx context.Context, command ...string) (*VM, error) {
 	return Launcher{Command: command}.Launch(ctx)
 }
 
-// Launch runs the command, and connects to the target that it prints. The context bounds only that wait. The guest ends
-// with the VM's Dispose or Close, or with this process, however that ends. If Launch fails, the command has ended.
+// Launch runs the command, and connects to the target that it prints. The context applies only until then. The guest is
+// stopped by the VM's Dispose or Close, or when this process ends, even by a crash. If Launch fails, the command has
+// been stopped.
 func (l Launcher) Launch(ctx context.Context) (*VM, error) {
 	argv, err := l.argv()
 	if err != nil {
@@ -62,7 +63,7 @@ func (l Launcher) Launch(ctx context.Context) (*VM, error) {
 	} else if err != nil {
 		return nil, &Error{Code: ErrIOFailed, Message: "the launcher could not be started: " + err.Error(), Err: err}
 	}
-	vm, err := l.reach(ctx, process)
+	vm, err := l.connect(ctx, process)
 	if err != nil {
 		process.Stop()
 		return nil, err
@@ -96,8 +97,9 @@ func (l Launcher) check() error {
 	return l.Config.check()
 }
 
-// reach gives up when the launcher ends, when Wait has passed, or with the caller's context.
-func (l Launcher) reach(caller context.Context, process *launcher.Process) (*VM, error) {
+// connect waits for the launcher's target and connects to it. It gives up when the launcher ends, when Wait has passed,
+// or when the caller's context is done.
+func (l Launcher) connect(caller context.Context, process *launcher.Process) (*VM, error) {
 	wait := orDefault(l.Config.Wait, 15*time.Minute)
 	ctx, cancel := context.WithTimeout(caller, wait)
 	defer cancel()
@@ -138,7 +140,7 @@ func (l Launcher) reach(caller context.Context, process *launcher.Process) (*VM,
 func notATarget(process *launcher.Process, line string, cause error) error {
 	why := strings.Replace(cause.Error(), strconv.Quote(line), strconv.Quote(line[:min(len(line), shownJunkBytes)]), 1)
 	problem := "the launcher must print a target first, and anything else on stderr; it printed a " + why
-	return &Error{Code: ErrInvalidArgument, Message: process.Quoting(problem), Field: "Command"}
+	return &Error{Code: ErrInvalidArgument, Message: process.WithOutput(problem), Field: "Command"}
 }
 
 func lateLaunch(process *launcher.Process, target string, wait time.Duration) error {
@@ -147,7 +149,7 @@ func lateLaunch(process *launcher.Process, target string, wait time.Duration) er
 		problem = fmt.Sprintf("the launcher printed %q, but no agent answered there", target)
 	}
 	problem += fmt.Sprintf(" within %v: raise Wait if it needs longer", wait)
-	return &Error{Code: ErrTimedOut, Message: process.Quoting(problem)}
+	return &Error{Code: ErrTimedOut, Message: process.WithOutput(problem)}
 }
 
 func (l Launcher) earlyEnd(process *launcher.Process, target string) error {
@@ -160,7 +162,7 @@ func (l Launcher) earlyEnd(process *launcher.Process, target string) error {
 	} else if status == statusNotFound && len(l.Command) == 0 {
 		problem += ": put the guestwire command, which comes with the npm package, on PATH"
 	}
-	return &Error{Code: ErrUnavailable, Message: process.Quoting(problem)}
+	return &Error{Code: ErrUnavailable, Message: process.WithOutput(problem)}
 }
 
 // A launchedGuest ties a VM and its launcher together: the end of either ends the other.
@@ -176,30 +178,30 @@ func newLaunchedGuest(vm *VM, process *launcher.Process, grace time.Duration) *l
 		select {
 		case <-process.Ended:
 			// Without this, calls would go on redialling a guest that is gone.
-			message := fmt.Sprintf("lost the connection to %s: %s", vm.Target(), process.Quoting(process.Ending()))
-			vm.channel.endLife(verdict{&Error{Code: ErrUnavailable, Message: message, origin: fromDeadEnd}})
+			message := fmt.Sprintf("lost the connection to %s: %s", vm.Target(), process.WithOutput(process.Ending()))
+			vm.channel.endLife(clientCause{&Error{Code: ErrUnavailable, Message: message, origin: fromDeadEnd}})
 		case <-vm.channel.life.Done():
 		}
 	}()
 	g.begin = sync.OnceFunc(func() {
 		go func() {
 			defer close(g.done)
-			// The guest is about to end, so one that does not answer is not worth the usual wait.
-			farewell, cancel := context.WithTimeout(vm.channel.life, farewellWait)
+			// The guest is about to be stopped, so do not give it the usual time to answer.
+			shutdown, cancel := context.WithTimeout(vm.channel.life, farewellWait)
 			defer cancel()
-			context.AfterFunc(farewell, func() { vm.channel.endLife(verdict{vm.channel.closedByCaller()}) })
-			vm.stopAndFreeAll(farewell)
-			vm.close(farewell)
+			context.AfterFunc(shutdown, func() { vm.channel.endLife(clientCause{vm.channel.closedByCaller()}) })
+			vm.stopAndFreeAll(shutdown)
+			vm.close(shutdown)
 			if process.Stop() {
 				problem := fmt.Sprintf("the launcher did not end within %v and was killed, so its guest may be left", grace)
-				g.err = &Error{Code: ErrTimedOut, Message: process.Quoting(problem + ": raise StopGrace if it needs longer")}
+				g.err = &Error{Code: ErrTimedOut, Message: process.WithOutput(problem + ": raise StopGrace if it needs longer")}
 			}
 		}()
 	})
 	return g
 }
 
-// end waits for the guest's end, which goes on even if the context ends the wait.
+// end stops the guest and waits for that. If the context ends the wait, the stop continues in the background.
 func (g *launchedGuest) end(ctx context.Context) error {
 	g.begin()
 	select {

@@ -1,5 +1,9 @@
 package guestwire
 
+// A listener in the guest is one long Listen call, which is repeated under the same id after a lost connection. The
+// guest announces each new connection on that call by an id, and keeps the connection waiting. The client then accepts
+// it with a Dial call that names the id, and that call carries the bytes.
+
 import (
 	"cmp"
 	"context"
@@ -17,23 +21,23 @@ import (
 )
 
 const (
-	// How many announced connections wait here. Further ones wait in the guest.
+	// How many announced connections are queued on the host. Further connections wait in the guest.
 	listenBacklog        = 128
 	maxConnectionIDBytes = 256
-	// The pause before a listener that was given up for now is asked for again.
+	// The pause before listening again after the retries of a Listen call have run out.
 	relistenPause = 500 * time.Millisecond
 )
 
 // ListenOptions says how to listen in the guest.
 type ListenOptions struct {
-	// User owns the file of a Unix socket, and alone may connect to it. Default: the user that commands get.
+	// User owns a Unix socket's file. Only that user and root can connect. Default: the user that commands run as.
 	User string
-	// OnAway is told when the listener has been gone for longer than [Config.Reconnect]. It is still asked for.
+	// OnAway is called when the listener has been unreachable for longer than [Config.Reconnect]. Retries continue.
 	OnAway func(error)
 }
 
-// A Listener is a [net.Listener] inside the guest, so that a program there can reach a server in this process. After a
-// lost connection to the agent it listens again, and what connects meanwhile waits.
+// A Listener is a [net.Listener] inside the guest, through which a program there can reach a server in this process.
+// After a lost connection to the agent it listens again, and programs that connect in the meantime wait.
 type Listener struct {
 	vm        *VM
 	id        string
@@ -42,12 +46,12 @@ type Listener struct {
 	end       context.CancelCauseFunc
 	announced chan string
 	following sync.WaitGroup
-	// away says that OnAway has been told, and the listener is not back yet.
+	// away is true from the call of OnAway until the listener is back.
 	away bool
 }
 
-// Listen listens in the guest: with the network "tcp" on its loopback, at an address such as ":8080", or ":0" for a free
-// port; or with "unix" at a socket's path. The context bounds only the wait until it listens.
+// Listen listens in the guest. With the network "tcp", the address is a loopback port such as ":8080", or ":0" for any
+// free port. With "unix", it is the path of a socket. The context applies only until the guest is listening.
 func (vm *VM) Listen(ctx context.Context, network, address string, options ListenOptions) (*Listener, error) {
 	request, err := listenRequest(network, address)
 	if err != nil {
@@ -60,7 +64,7 @@ func (vm *VM) Listen(ctx context.Context, network, address string, options Liste
 	l := &Listener{vm: vm, id: request.Id, announced: make(chan string, listenBacklog)}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	listening := make(chan struct{})
-	l.following.Go(func() { l.end(verdict{l.keepListening(request, listening, options.OnAway)}) })
+	l.following.Go(func() { l.end(clientCause{l.keepListening(request, listening, options.OnAway)}) })
 	select {
 	case <-listening:
 		vm.channel.subscriptions.add(l, l.close)
@@ -93,8 +97,8 @@ func listenRequest(network, address string) (*pb.ListenRequest, error) {
 	return nil, invalid("network", `is %q: give "tcp" or "unix"`, network)
 }
 
-// keepListening returns why the listener cannot go on. A guest may be paused for longer than Reconnect, and its programs
-// need the listener when it goes on, so that is no reason.
+// keepListening repeats the Listen call, and returns the error that ends the listener for good. It keeps trying beyond
+// Reconnect, since a guest may be paused for longer than that and its programs need the listener afterwards.
 func (l *Listener) keepListening(request *pb.ListenRequest, listening chan<- struct{}, onAway func(error)) error {
 	ch := l.vm.channel
 	for retries := ch.newRetries(); ; {
@@ -103,7 +107,8 @@ func (l *Listener) keepListening(request *pb.ListenRequest, listening chan<- str
 			continue
 		}
 		err := typed(failure)
-		// Only this client knows the id, so the call that replaced this one was an earlier one that was held up on its way.
+		// Only this client knows the id. So if another call displaced this one, it was our own earlier call, arriving
+		// late.
 		replaced := err.Code == ErrAborted && err.origin == fromBackend
 		mayReturn := err.Code == ErrUnavailable && err.origin != fromDeadEnd && ch.reconnect > 0 && ch.has("resume")
 		if l.addr == nil || !(replaced || mayReturn || err.Code == ErrQuotaExceeded) {
@@ -111,7 +116,7 @@ func (l *Listener) keepListening(request *pb.ListenRequest, listening chan<- str
 		}
 		if !replaced && !l.away && onAway != nil {
 			l.away = true
-			// On another goroutine, so that it may close the listener.
+			// Call it on another goroutine, so that it may close the listener.
 			go onAway(err)
 		}
 		if err := sleep(l.life, relistenPause); err != nil {
@@ -121,7 +126,8 @@ func (l *Listener) keepListening(request *pb.ListenRequest, listening chan<- str
 	}
 }
 
-// follow makes one Listen call. The first answer of all says where the listener is, and later calls name that place.
+// follow makes one Listen call, and queues the connections that it announces. The very first answer fixes the
+// listener's address, which later calls then ask for.
 func (l *Listener) follow(request *pb.ListenRequest, retries *retries, listening chan<- struct{}) error {
 	ch := l.vm.channel
 	a := retries.begin(l.life, ch.heartbeat(), 0)
@@ -166,15 +172,15 @@ func pinAddress(request *pb.ListenRequest, first *pb.ListenResponse) (net.Addr, 
 	return nil, brokenReply("it does not listen where it was asked to")
 }
 
-// Accept waits for the next connection, which is a [*Conn]. It returns [net.ErrClosed] after Close, and the cause once
-// the listener is lost for good.
+// Accept waits for the next connection, which is a [*Conn]. After Close it returns [net.ErrClosed]. If the listener is
+// lost for good, it returns the cause.
 func (l *Listener) Accept() (net.Conn, error) {
 	for failures := 0; ; {
 		connection, err := l.nextAnnounced()
 		if err != nil {
 			return nil, err
 		}
-		conn, err := l.take(connection)
+		conn, err := l.accept(connection)
 		if conn != nil {
 			return conn, nil
 		}
@@ -200,8 +206,9 @@ func (l *Listener) nextAnnounced() (string, error) {
 	return "", aborted(l.life)
 }
 
-// take returns neither a connection nor an error for one that is gone, or was announced twice.
-func (l *Listener) take(connection string) (*Conn, error) {
+// accept accepts an announced connection. It returns nil and no error if the connection is gone or was already
+// accepted.
+func (l *Listener) accept(connection string) (*Conn, error) {
 	for refusals := 1; ; refusals++ {
 		conn, err := l.vm.openTunnel(l.life, &pb.DialRequest{Accept: connection}, guestAddr{l.addr.Network(), l.addr.String()})
 		switch {
@@ -210,19 +217,19 @@ func (l *Listener) take(connection string) (*Conn, error) {
 		case !errors.Is(err, ErrQuotaExceeded):
 			return conn, err
 		}
-		// The guest has no room for another tunnel, and the connection waits until it has.
+		// The guest is at its limit of tunnels. It keeps the connection waiting, so try again.
 		sleep(l.life, backoff(refusals+1))
 	}
 }
 
-// Addr is the address in the guest: a [*net.TCPAddr] with the port that was taken, or a [*net.UnixAddr].
+// Addr returns the address in the guest: a [*net.TCPAddr] with the actual port, or a [*net.UnixAddr].
 func (l *Listener) Addr() net.Addr { return l.addr }
 
-// Close stops listening, and removes the socket's file. Connections that were accepted go on.
+// Close stops listening, and removes the socket's file. Connections that were already accepted stay open.
 func (l *Listener) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
 	defer cancel()
-	// A guest that cannot be told closes the listener by itself.
+	// Ignore a failure. If the guest cannot be reached, the listener expires there by itself.
 	l.close(ctx)
 	return nil
 }

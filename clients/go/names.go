@@ -8,7 +8,7 @@ import (
 	"regexp"
 )
 
-// No name may look like this, so such a text needs no looking up.
+// generatedID matches random ids. No name may have this form, so such a string needs no lookup.
 var generatedID = regexp.MustCompile(`^[0-9a-f-]{24,}$`)
 
 func newID() string {
@@ -21,8 +21,8 @@ func (e Executions) mayBeName(handle string) bool {
 	return e.takesNames && e.channel.has("names") && !generatedID.MatchString(handle)
 }
 
-// idOf turns a name into the id of the execution that has it. The call that follows takes the id, so that its repeat
-// cannot reach the name's next holder.
+// idOf resolves a name to the id of the execution that has it. The caller then uses the id, so that a retry cannot
+// reach a later execution that has taken the same name.
 func (e Executions) idOf(ctx context.Context, handle string) (string, error) {
 	if !e.mayBeName(handle) {
 		return handle, nil
@@ -32,13 +32,13 @@ func (e Executions) idOf(ctx context.Context, handle string) (string, error) {
 	case err == nil:
 		return record.ID, nil
 	case isGone(err), errors.Is(err, ErrInvalidArgument):
-		// The call itself says what that means for it. A Cancel bars the id.
+		// Treat the string as an id, and let the call itself respond. Cancel, for one, blocks an unknown id.
 		return handle, nil
 	}
 	return "", err
 }
 
-// executionsUnder takes names as well as ids.
+// executionsUnder returns an Executions that is bound to an instance id, and accepts names as well as ids.
 func (vm *VM) executionsUnder(instanceID string) Executions {
 	return Executions{channel: vm.channel, instanceID: instanceID, takesNames: true}
 }

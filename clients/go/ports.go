@@ -11,17 +11,15 @@ import (
 )
 
 const (
-	// Short enough for a proxy to bear.
-	portHold  = 20 * time.Second
-	portPause = 20 * time.Millisecond
 	// The first revision of the protocol that can name an address.
 	addressRevision = 2
 )
 
-// DialContext connects to a server in the guest, and fits [net/http.Transport] and the like. The network is "tcp", with
-// an address on the guest's loopback such as "localhost:8080" or ":8080", or with another of its own IP addresses
-// such as "127.0.1.1:8080"; or it is "unix", with a socket's path. The context bounds only the connecting. The
-// connection is a [*Conn].
+// DialContext connects to a server in the guest. Its signature fits [net/http.Transport] and the like.
+//
+// With the network "tcp", the address is on the guest's loopback, such as "localhost:8080" or ":8080", or on another of
+// its own IP addresses, such as "127.0.1.1:8080". With "unix", it is the path of a socket. The context applies only
+// until the connection is made. The connection is a [*Conn].
 func (vm *VM) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := vm.dial(ctx, network, address)
 	if err != nil {
@@ -39,7 +37,7 @@ func (vm *VM) WaitForPort(ctx context.Context, network, address string) error {
 	}
 	ch := vm.channel
 	for listening := false; !listening && err == nil; {
-		hold := portHold
+		hold := longestHold
 		if deadline, ok := ctx.Deadline(); ok {
 			hold = max(min(hold, time.Until(deadline)), 0)
 		}
@@ -47,7 +45,7 @@ func (vm *VM) WaitForPort(ctx context.Context, network, address string) error {
 		request := &pb.WaitForPortRequest{Port: to.Port, SocketPath: to.SocketPath, Address: to.Address, WaitMs: ceilMs(hold)}
 		response, err = call(ctx, ch, ch.tunnel.WaitForPort, request, callOptions{hold: hold})
 		if listening = response.GetListening(); !listening && err == nil {
-			err = sleep(ctx, portPause)
+			err = sleep(ctx, emptyPollPause)
 		}
 	}
 	if err != nil && typed(err).Code == ErrAborted && ctx.Err() == context.DeadlineExceeded {

@@ -9,14 +9,15 @@ import (
 
 // ReadTextOptions selects a part of a file, and says what to do with bytes that are not text.
 type ReadTextOptions struct {
-	// Offset and Length count bytes. Default: to the end of the file.
+	// Offset and Length select a range, in bytes. A Length of 0 reads to the end of the file.
 	Offset, Length int64
-	// Lossy puts U+FFFD in the place of bytes that are not UTF-8.
+	// Lossy replaces invalid UTF-8 with U+FFFD instead of failing.
 	Lossy bool
 }
 
-// ReadText is like ReadFile, for text that goes on into JSON or the like. It refuses bytes that are not UTF-8, since
-// they would not survive that, and writing the text back would destroy them. A byte order mark is kept.
+// ReadText reads a file as UTF-8 text, keeping any byte order mark. Unless Lossy is set, it fails with
+// [ErrInvalidArgument] on invalid UTF-8, because such bytes would not survive JSON and would be lost if the text were
+// written back.
 func (f Files) ReadText(ctx context.Context, path string, options ReadTextOptions) (string, error) {
 	if options.Length < 0 {
 		return "", invalid("Length", "is %d: give 0 for all of the file, or more", options.Length)

@@ -12,15 +12,15 @@ import (
 
 const (
 	defaultReadyWait = 30 * time.Second
-	// The answer that says "not yet" is due at the deadline and brings the last output, so it gets this long to arrive.
+	// The final "not ready" answer is sent at the deadline and carries the last output, so it gets this long to arrive.
 	lastAnswerWait     = 2 * time.Second
 	maxLastOutputBytes = 4 << 10
 )
 
-// WaitForPort returns once the program accepts connections at an address, as [VM.DialContext] takes it.
+// WaitForPort returns once the program accepts connections at an address, given as for [VM.DialContext].
 //
 // It waits until the context's deadline, or for 30 s if there is none, and then fails with [ErrTimedOut]. If the
-// program ends first, it fails at once with [ErrInvalidState]. Both errors have the Record and the LastOutput.
+// program ends first, it fails at once with [ErrInvalidState]. Both errors have Record and LastOutput set.
 func (p *Process) WaitForPort(ctx context.Context, network, address string) error {
 	to, err := p.vm.parseEndpoint(network, address)
 	if err != nil {
@@ -36,8 +36,8 @@ func (p *Process) WaitForPort(ctx context.Context, network, address string) erro
 	return err
 }
 
-// WaitForOutput returns the first line of either stream that holds the text. The guest does the search, so the streams
-// can still be read from their start. It ends as [Process.WaitForPort] does.
+// WaitForOutput returns the first line of stdout or stderr that contains the text. The guest does the search, so no
+// output is consumed. It times out and fails as [Process.WaitForPort] does.
 func (p *Process) WaitForOutput(ctx context.Context, text string) (line string, err error) {
 	return p.WaitForOutputFrom(ctx, 0, text)
 }
@@ -59,16 +59,16 @@ func (p *Process) WaitForMatchFrom(ctx context.Context, cursor int64, pattern *r
 	return p.waitForLine(ctx, cursor, request, fmt.Sprintf("printed a line that matches %#.200q", pattern))
 }
 
-func (p *Process) waitForLine(ctx context.Context, cursor int64, request *pb.WaitUntilReadyRequest, sign string) (string, error) {
+func (p *Process) waitForLine(ctx context.Context, cursor int64, request *pb.WaitUntilReadyRequest, condition string) (string, error) {
 	if cursor < 0 {
 		return "", invalid("cursor", "must not be negative")
 	}
 	request.Cursor = uint64(cursor)
-	return p.waitUntilReady(ctx, request, sign)
+	return p.waitUntilReady(ctx, request, condition)
 }
 
-// waitUntilReady takes the sign in words too, such as "listened on :80".
-func (p *Process) waitUntilReady(caller context.Context, request *pb.WaitUntilReadyRequest, sign string) (string, error) {
+// waitUntilReady polls until the program is ready. condition is the wording for errors, such as "listened on :80".
+func (p *Process) waitUntilReady(caller context.Context, request *pb.WaitUntilReadyRequest, condition string) (string, error) {
 	ch := p.vm.channel
 	deadline, bounded := caller.Deadline()
 	if !bounded {
@@ -80,7 +80,7 @@ func (p *Process) waitUntilReady(caller context.Context, request *pb.WaitUntilRe
 	record, last, unsearched := p.Record(), []byte(nil), uint64(0)
 	for {
 		begun := time.Now()
-		hold := max(min(portHold, reported(ch.limits().GetMaxWaitMs(), portHold), time.Until(deadline)), 0)
+		hold := max(min(longestHold, reported(ch.limits().GetMaxWaitMs(), longestHold), time.Until(deadline)), 0)
 		request.WaitMs = new(ceilMs(hold))
 		response, err := call(ctx, ch, ch.process.WaitUntilReady, request, callOptions{hold: hold})
 		if err != nil && ctx.Err() == context.DeadlineExceeded {
@@ -94,14 +94,14 @@ func (p *Process) waitUntilReady(caller context.Context, request *pb.WaitUntilRe
 		}
 		request.Cursor, last, unsearched = response.Cursor, response.LastOutput, unsearched+response.UnsearchedBytes
 		if response.Ended {
-			err := newError(ErrInvalidState, "%.200q ended (%s) before it %s", record.command(), record.ending(), sign)
+			err := newError(ErrInvalidState, "%.200q ended (%s) before it %s", record.command(), record.ending(), condition)
 			return "", notReady(err, record, last, unsearched)
 		}
-		if !time.Now().Before(deadline) || sleep(ctx, portPause-time.Since(begun)) != nil && ctx.Err() == context.DeadlineExceeded {
+		if !time.Now().Before(deadline) || sleep(ctx, emptyPollPause-time.Since(begun)) != nil && ctx.Err() == context.DeadlineExceeded {
 			break
 		}
 	}
-	err := newError(ErrTimedOut, "%.200q still runs, and had not %s by the deadline", record.command(), sign)
+	err := newError(ErrTimedOut, "%.200q still runs, and had not %s by the deadline", record.command(), condition)
 	err.Err = context.DeadlineExceeded
 	return "", notReady(err, record, last, unsearched)
 }
@@ -130,7 +130,7 @@ func notReady(err *Error, record *Record, last []byte, unsearchedBytes uint64) *
 	}
 	err.LastOutput = last[max(0, len(last)-maxLastOutputBytes):]
 	if shown := strings.TrimSpace(string(err.LastOutput)); shown != "" {
-		// Quoted, since the guest must not write escape sequences to a terminal that shows the error.
+		// Quote the output, so that the guest cannot send escape sequences to a terminal that shows the error.
 		err.Message += fmt.Sprintf("; its last output was %q", shown)
 	}
 	return record.blame(err)

@@ -11,10 +11,10 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// A Status is where an execution stands.
+// A Status is the state of an execution.
 type Status string
 
-// The first three are active, and the next five final.
+// The statuses. Starting, running and cancelling are active, and the five after them are final.
 const (
 	StatusStarting    Status = "starting"
 	StatusRunning     Status = "running"
@@ -48,7 +48,8 @@ const (
 	CauseUnknown     Cause = "unknown" // From a newer agent.
 )
 
-// An Exit is how a program ended, as the kernel told it: a code or a signal. Its methods take a nil one for neither.
+// An Exit says how a program ended, as reported by the kernel: with a code or by a signal. Its methods may be called on
+// nil, which has neither.
 type Exit struct {
 	code       int
 	signal     Signal
@@ -87,9 +88,9 @@ func (e *Exit) String() string {
 // A Record describes one run of a program. It must not be changed.
 type Record struct {
 	ID string
-	// Name and Session are those of its start.
+	// Name and Session are the values that the execution was started with.
 	Name, Session string
-	// InstanceID is the agent's instance under which it was started.
+	// InstanceID is the instance id that the agent had when the execution was started.
 	InstanceID string
 	Status     Status
 	// Exit is set from the moment the program has ended, which may be before the status is final.
@@ -103,41 +104,42 @@ type Record struct {
 	Dir, User string
 	// EnvNames are the variables that the start set. A record never shows their values.
 	EnvNames []string
-	// Shortened says that Args or EnvNames was too long for a record, and shows only its beginning.
+	// Shortened is true if Args or EnvNames was too long for the record, which then holds only the beginning.
 	Shortened bool
 	Labels    map[string]string
-	// Terminal is the present size, if there is a terminal.
+	// Terminal is the terminal's current size, or nil if there is no terminal.
 	Terminal *TerminalSize
 
 	CreatedAt, FinishedAt time.Time
-	// Usage is set with Exit.
+	// Usage is set once Exit is.
 	Usage Usage
 
-	// OutputBytes is the cursor at the end of the log, which is readable from RetainedFrom on.
+	// OutputBytes is the cursor at the end of the output. The agent still has the output from RetainedFrom onwards.
 	OutputBytes, RetainedFrom int64
-	// Acknowledged is the cursor up to which the owner has acknowledged the log.
+	// Acknowledged is the cursor up to which the owner has acknowledged the output.
 	Acknowledged int64
-	// ExitCursor is set with Exit. All that the program itself wrote lies before it.
+	// ExitCursor is set once Exit is. Everything that the program itself wrote lies before this cursor.
 	ExitCursor int64
-	// Truncated says that output was dropped which no owner had acknowledged.
+	// Truncated is true if the agent dropped output that no owner had acknowledged.
 	Truncated bool
 	// OutputLeftOpen says that output was ended while another process still held it open.
 	OutputLeftOpen bool
-	// FilterLeftRunning says that output was ended while a filter on it still ran. What the filter held reaches the
-	// log only later, as history.
+	// FilterLeftRunning is true if the output was ended while a filter, as in "exec > >(sed …)", was still running.
+	// Output that the filter prints later can be read only by observers.
 	FilterLeftRunning bool
 
-	// Attached says that it has an owner. OwnerEpoch grows at each change of owner.
+	// Attached is true if the execution has an owner. OwnerEpoch increases at each change of owner.
 	Attached   bool
 	OwnerEpoch uint32
 	// Input is set if it was started with open input or a terminal.
 	Input *InputState
 
-	// Killed lists the processes that a stop ended, and Survivors those that outlived its SIGKILL.
+	// Killed lists the processes that were ended when the execution was stopped. Survivors lists any that outlived
+	// SIGKILL.
 	Killed, Survivors []ProcessInfo
 	// HasSurvivors says that the program has ended, and processes that it started may live on.
 	HasSurvivors bool
-	// Failure is set for StatusFailed.
+	// Failure says why the program did not start. It is set only for StatusFailed.
 	Failure *Error
 }
 
@@ -155,13 +157,14 @@ func (r *Record) Success() bool {
 	return r.Status == StatusExited && ok && code == 0
 }
 
-// Usage is what a program used. PeakMemoryBytes is 0 unless a cgroup measured it.
+// Usage is the time and memory that a program used. PeakMemoryBytes is 0 unless a cgroup measured it.
 type Usage struct {
 	Wall, UserCPU, SystemCPU time.Duration
 	PeakMemoryBytes          uint64
 }
 
-// InputState says how many bytes of input were accepted, whether their end was, and whether the program closed it.
+// InputState describes a program's input. Offset is the number of bytes accepted, Ended says that the caller has ended
+// the input, and Closed says that the program has closed it.
 type InputState struct {
 	Offset        int64
 	Ended, Closed bool
@@ -227,7 +230,8 @@ func toRecord(from *pb.Execution) (*Record, error) {
 		if record.Exit, err = toExit(from.Exit); err != nil {
 			return nil, err
 		}
-		// StatusExited always comes with an exit that the caller can judge.
+		// Callers rely on StatusExited having an exit. If the kind of exit is too new for this client, so is the
+		// status.
 		if record.Exit == nil && record.Status == StatusExited {
 			record.Status = StatusUnknown
 		}
@@ -274,7 +278,7 @@ func toProcesses(from []*pb.ProcessInfo) (processes []ProcessInfo) {
 	return processes
 }
 
-// command is what an error calls the execution: a shell's line, or else the program.
+// command names the execution in error messages: by its shell line, or else by its program.
 func (r *Record) command() string {
 	isLine := len(r.Args) == 3 && strings.HasSuffix(r.Args[0], "sh") && (r.Args[1] == "-c" || r.Args[1] == "-lc")
 	if isLine || r.Session != "" {
@@ -294,7 +298,7 @@ func (r *Record) ending() string {
 	return r.Exit.String()
 }
 
-// stopError says why a final record's status is not StatusExited, so that a stop cannot pass for a success.
+// stopError returns the error for a final status other than StatusExited, so that a stop cannot pass for a success.
 func (r *Record) stopError() *Error {
 	var err *Error
 	switch name := r.command(); {
@@ -314,7 +318,7 @@ func (r *Record) stopError() *Error {
 	return r.blame(err)
 }
 
-// blame returns a copy of err that is about this execution.
+// blame returns a copy of err with this execution's id and record attached.
 func (r *Record) blame(err *Error) *Error {
 	err = err.about(r.ID, StartedYes)
 	if r.Pid == 0 && r.Exit == nil && r.Status != StatusInterrupted {

@@ -15,22 +15,24 @@ import (
 type AfterExit int
 
 const (
-	// AfterExitLeave ends the output soon after the exit, once no child is still working through it. The children run on.
+	// AfterExitLeave lets the children run on. The output ends soon after the exit, once no child is still filtering
+	// it.
 	AfterExitLeave AfterExit = iota + 1
-	// AfterExitFollow ends the output when the last of them has closed it.
+	// AfterExitFollow keeps reading the output until the last child has closed it.
 	AfterExitFollow
-	// AfterExitKill stops the rest of the tree.
+	// AfterExitKill stops the children.
 	AfterExitKill
 )
 
-// Limits bounds a whole tree. 0 sets none. One that the guest cannot enforce is [ErrUnsupported], never ignored.
+// Limits restricts the resources of a program and all its descendants. A zero field sets no limit. If the guest cannot
+// enforce a limit, the start fails with [ErrUnsupported].
 type Limits struct {
 	MemoryBytes uint64
 	// Pids counts processes and threads.
 	Pids uint32
 	// CPUs is CPU time, in cores.
 	CPUs float64
-	// Rlimits go by the name after RLIMIT_, in lower case, such as "nofile".
+	// Rlimits holds per-process limits, keyed by the lower-case name after RLIMIT_, such as "nofile".
 	Rlimits map[string]Rlimit
 }
 
@@ -40,8 +42,8 @@ type Rlimit struct{ Soft, Hard uint64 }
 // Unlimited is the value of an [Rlimit] that sets no limit.
 const Unlimited uint64 = math.MaxUint64
 
-// request holds what every kind of start has in common. Protobuf drops unknown fields in silence, so it names every
-// capability that it relies on.
+// request builds the fields that every kind of start shares. An older backend would silently drop the fields that it
+// does not know, so the request lists every capability that it relies on, and such a backend refuses it instead.
 func (c *Cmd) request() (*pb.SpawnRequest, error) {
 	env, err := wireEnv(c.Env)
 	if err != nil {
@@ -146,7 +148,7 @@ func (c *Cmd) execRequest() (*pb.ExecRequest, error) {
 		MaxOutputBytes:       unless(0, uint64(c.MaxOutputBytes)),
 	}
 	if request.NoTimeout {
-		// A backend that does not know no_timeout then waits as long as it can.
+		// An older backend ignores no_timeout, so also ask for the longest timeout that it allows.
 		request.TimeoutMs = wireMs(reported(c.vm.channel.limits().GetMaxTimeoutMs(), maxTimeout))
 	}
 	if c.Truncate {
@@ -166,7 +168,7 @@ func (l Limits) request() *pb.ResourceLimits {
 	return &pb.ResourceLimits{MemoryBytes: unless(0, l.MemoryBytes), Pids: unless(0, l.Pids), Cpus: unless(0, l.CPUs), Rlimits: rlimits}
 }
 
-// unless makes an optional field, which is absent for one value.
+// unless returns a pointer to value for an optional field, or nil if value equals absent.
 func unless[T comparable](absent, value T) *T {
 	if value == absent {
 		return nil
@@ -174,13 +176,13 @@ func unless[T comparable](absent, value T) *T {
 	return &value
 }
 
-// wireEnv lets the last value of a name count, as os/exec does.
+// wireEnv converts "NAME=value" pairs to a map. As in os/exec, the last value of a name wins.
 func wireEnv(pairs []string) (map[string]string, error) {
 	env := make(map[string]string, len(pairs))
 	for index, pair := range pairs {
 		name, value, found := strings.Cut(pair, "=")
 		if !found || !utf8.ValidString(pair) {
-			// It may be a secret, so it is not quoted.
+			// The entry may be a secret, so the message gives only its index.
 			return nil, invalid("Env", "has an entry at index %d that is not NAME=value in UTF-8", index)
 		}
 		env[name] = value
@@ -188,7 +190,7 @@ func wireEnv(pairs []string) (map[string]string, error) {
 	return env, nil
 }
 
-// textOrBytes puts a name in the one of its two fields that can carry it.
+// textOrBytes returns a name as a string if it is valid UTF-8, and otherwise as bytes, for a request's pair of fields.
 func textOrBytes(name string) (string, []byte) {
 	if utf8.ValidString(name) {
 		return name, nil

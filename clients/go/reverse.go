@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// The host's own bound on the connections of one tunnel, whatever the guest allows.
+	// The most connections that one reverse tunnel relays at once. The limit that the guest reports is not trusted.
 	maxReversed   = 1024
 	fullQueueWait = 30 * time.Second
 )
@@ -23,24 +23,25 @@ const (
 type ReverseOptions struct {
 	// HostNetwork is "tcp", which is the default, or "unix".
 	HostNetwork string
-	// HostAddress is such as "localhost:3142" or ":3142", which is on 127.0.0.1; or it is a socket's path. It is the only
-	// place that the guest can reach.
+	// HostAddress is the server's address, such as "localhost:3142", or the path of its socket. An address with no host
+	// means 127.0.0.1. The guest cannot reach any other address through the tunnel.
 	HostAddress string
-	// User is as in [ListenOptions].
+	// User owns the guest's Unix socket, as in [ListenOptions].
 	User string
-	// OnError is told of each connection that could not be made, or broke, and the listener goes on. It is also told
-	// when the listener has been gone for longer than [Config.Reconnect], or is lost for good. It must not wait for Close.
+	// OnError is called for each connection that could not be made or that broke, and the listener keeps running. It is
+	// also called when the listener has been unreachable for longer than [Config.Reconnect], or is lost for good. It
+	// must not wait for Close.
 	OnError func(error)
 }
 
-// A Reverse is a listener in the guest whose connections are carried to a server on the host.
+// A Reverse is a listener in the guest that forwards each connection to a server on the host.
 type Reverse struct {
 	listener *Listener
 	stop     context.CancelFunc
 	over     chan struct{}
 }
 
-// Reverse listens in the guest as [VM.Listen] does, and carries each connection to one address on the host. It lasts
+// Reverse listens in the guest as [VM.Listen] does, and forwards each connection to one address on the host. It runs
 // until it is closed, the context is done or the VM is closed.
 func (vm *VM) Reverse(ctx context.Context, network, address string, options ReverseOptions) (*Reverse, error) {
 	hostNetwork, hostAddress, err := options.hostEndpoint()
@@ -55,9 +56,9 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 		return nil, err
 	}
 	r := &Reverse{listener: listener, stop: stop, over: make(chan struct{})}
-	// The connection is taken first, so that one which is announced twice makes no second one on the host.
-	carryToHost := func(connection string) error {
-		remote, err := listener.take(connection)
+	// Accept first and dial second, so that a connection that is announced twice reaches the host's server only once.
+	relayToHost := func(connection string) error {
+		remote, err := listener.accept(connection)
 		if remote == nil {
 			return err
 		}
@@ -66,7 +67,7 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 			remote.reset()
 			return err
 		}
-		return carry(ctx, local.(hostConn), remote)
+		return relay(ctx, local.(hostConn), remote)
 	}
 	closed := make(chan struct{})
 	context.AfterFunc(listener.life, func() {
@@ -89,7 +90,7 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 				break
 			}
 			connections.Go(func() error {
-				report(carryToHost(connection))
+				report(relayToHost(connection))
 				return nil
 			})
 		}
@@ -99,7 +100,8 @@ func (vm *VM) Reverse(ctx context.Context, network, address string, options Reve
 	return r, nil
 }
 
-// dialOnHost waits for a Unix socket whose queue is full, as the kernel does by itself for TCP.
+// dialOnHost connects to the server. A Unix socket with a full backlog fails with EAGAIN, where TCP would wait, so that
+// is retried.
 func dialOnHost(ctx context.Context, network, address string) (net.Conn, error) {
 	for begun, refusals := time.Now(), 1; ; refusals++ {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -123,7 +125,7 @@ func (o ReverseOptions) hostEndpoint() (network, address string, err error) {
 	return network, net.JoinHostPort(cmp.Or(host, "127.0.0.1"), digits), nil
 }
 
-// Addr is the address in the guest. See [Listener.Addr].
+// Addr returns the address in the guest. See [Listener.Addr].
 func (r *Reverse) Addr() net.Addr { return r.listener.Addr() }
 
 // Close stops listening, and ends its connections.

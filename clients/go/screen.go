@@ -9,7 +9,7 @@ import (
 
 const (
 	maxDrawingBytes = 3 << 20
-	// The agent may have megabytes of output to work through first.
+	// The agent may first have to run megabytes of output through its terminal emulator.
 	screenHold = 30 * time.Second
 )
 
@@ -17,7 +17,7 @@ const (
 func (vm *VM) attachWithScreen(ctx context.Context, id string, options AttachOptions) (*Process, error) {
 	request := &pb.GetScreenRequest{Id: id, InstanceId: options.InstanceID}
 	if !options.ReadOnly {
-		// An owner uses only the cursor of this first screen.
+		// An owner needs only the cursor of this first screen, and fetches the real one after attaching.
 		request.ScrollbackLines = new(uint32(0))
 	}
 	screen, err := vm.channel.screen(ctx, request)
@@ -30,7 +30,8 @@ func (vm *VM) attachWithScreen(ctx context.Context, id string, options AttachOpt
 		return nil, err
 	}
 	if !options.ReadOnly {
-		// What was printed until this caller became the owner may hold queries, so it is drawn and not replayed.
+		// Output from before this caller became the owner may contain terminal queries, which a replay would answer too
+		// late. So fetch the screen again, and skip that output.
 		p.mu.Lock()
 		request = &pb.GetScreenRequest{Id: id, InstanceId: p.instanceID, OwnerKey: p.ownerKey, OwnerEpoch: p.ownerEpoch}
 		p.mu.Unlock()
@@ -49,7 +50,7 @@ func (vm *VM) attachWithScreen(ctx context.Context, id string, options AttachOpt
 	return p, nil
 }
 
-// screen returns the event that stands for all of a terminal's output so far.
+// screen fetches a terminal's current screen, as one event that takes the place of all its output so far.
 func (ch *channel) screen(ctx context.Context, request *pb.GetScreenRequest) (Event, error) {
 	response, err := call(ctx, ch, ch.process.GetScreen, request, callOptions{hold: screenHold, dataBytes: maxDrawingBytes})
 	if err != nil {
@@ -61,7 +62,7 @@ func (ch *channel) screen(ctx context.Context, request *pb.GetScreenRequest) (Ev
 	return Event{Stream: StreamStdout, Data: response.Drawing, Cursor: int64(response.Cursor)}, nil
 }
 
-// beginWith puts a screen in place of the output before its cursor, whether that has arrived yet or not.
+// beginWith replaces the output before the screen's cursor with the screen, even if that output has yet to arrive.
 func (o *output) beginWith(screen Event) {
 	stdout := &o.lanes[0]
 	arrived := stdout.events

@@ -13,24 +13,24 @@ type SessionOptions struct {
 	// Name lets any client join the session, which then stays until it is closed. Default: a random one, and
 	// [VM.Dispose] closes the session.
 	Name string
-	// User runs every line.
+	// User is the user that runs every line: a name or uid, with an optional ":group".
 	User string
-	// Shell is a POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash's functions carry over.
+	// Shell is a POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash keeps functions.
 	Shell string
-	// Dir is absolute. Default: the workspace.
+	// Dir is the working directory of the first line, as an absolute path. Default: the workspace.
 	Dir string
 	// Env holds variables as "NAME=value".
 	Env []string
-	// NoLogin leaves the login profile unread.
+	// NoLogin stops the shell from reading the login profiles.
 	NoLogin bool
 }
 
-// A Session carries a shell's directory, variables and functions from one line to the next. It is stored state and no
-// process: each line is an execution of its own, so nothing that ends a line ends the session. The fields are those of
-// the moment when it was opened or listed.
+// A Session carries a shell's directory, variables and functions from one line to the next. It is stored state, not a
+// process: each line is an execution of its own, so stopping a line never ends the session. The fields describe the
+// session as it was when it was opened or listed.
 type Session struct {
 	Name, User, Shell string
-	// Dir is where the next line begins.
+	// Dir is the working directory of the next line.
 	Dir               string
 	CreatedAt, UsedAt time.Time
 
@@ -71,7 +71,7 @@ func (vm *VM) Sessions(ctx context.Context) (sessions []*Session, err error) {
 	return sessions, err
 }
 
-// CloseSession forgets a session. Its lines that are running go on. An unknown name is no error.
+// CloseSession discards a session's state. Lines that are still running continue. An unknown name is not an error.
 func (vm *VM) CloseSession(ctx context.Context, name string) error {
 	err := change(ctx, vm.channel, vm.channel.sessions.CloseSession, &pb.CloseSessionRequest{Name: name})
 	if err == nil {
@@ -80,7 +80,7 @@ func (vm *VM) CloseSession(ctx context.Context, name string) error {
 	return err
 }
 
-// Line returns a Cmd that runs shell text in the session. Set its Background for a server or the like.
+// Line returns a Cmd that runs a shell line in the session. For a long-running line such as a server, set Background.
 func (s *Session) Line(ctx context.Context, line string) *Cmd {
 	cmd := s.vm.Shell(ctx, line)
 	cmd.Session = s.Name
@@ -99,7 +99,7 @@ func (vm *VM) toSession(from *pb.Session) *Session {
 	}
 }
 
-// moveIntoSession makes a start a line of the command's session, whose own shell takes the place of the one in Args.
+// moveIntoSession turns a start into a line of the Cmd's session. The session's own shell replaces the one in Args.
 func (c *Cmd) moveIntoSession(request *pb.SpawnRequest) error {
 	request.Session = &pb.SessionLine{Name: c.Session, Background: c.Background}
 	if !c.ShellText || c.Script != nil {
@@ -108,7 +108,7 @@ func (c *Cmd) moveIntoSession(request *pb.SpawnRequest) error {
 	if len(c.Args) != 3 || c.Args[0] != "/bin/sh" || c.Args[1] != "-lc" {
 		return invalid("Args", "cannot choose the shell of a line in a Session: set Shell or NoLogin when the session is opened")
 	}
-	// Not nil even for an empty line, which would otherwise be no line at all.
+	// Line must not be nil even if the line is empty, since nil means that there is no line.
 	request.Session.Line = append([]byte{}, c.Args[2]...)
 	request.Command, request.CommandBytes, request.Args, request.ArgsBytes, request.ShellText = "", nil, nil, nil, false
 	return nil

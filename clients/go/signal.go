@@ -49,7 +49,7 @@ const (
 var signalNames = strings.Fields(`HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT
 	CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS`)
 
-// ParseSignal takes "SIGINT" or "INT" in any case, or a number.
+// ParseSignal parses a signal's name, such as "SIGINT" or "INT" in upper or lower case, or its number.
 func ParseSignal(text string) (Signal, error) {
 	number, err := strconv.Atoi(text)
 	if err != nil {
@@ -61,7 +61,7 @@ func ParseSignal(text string) (Signal, error) {
 	return 0, invalid("signal", "is %q: give a name such as SIGINT, or a number from 1 to %d", text, maxSignal)
 }
 
-// Name is such as "SIGKILL", or empty for a real-time signal.
+// Name returns the signal's name, such as "SIGKILL", or "" for a real-time signal.
 func (s Signal) Name() string {
 	if s < SIGHUP || s > SIGSYS {
 		return ""

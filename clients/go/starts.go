@@ -112,11 +112,11 @@ func (st *start) sendStoppable(cmd *Cmd, send func(context.Context, *start) erro
 			_, err = st.stop(cmd)
 		}
 		if err.Record == nil {
-			giveUp(verdict{err})
+			giveUp(clientCause{err})
 		} else {
 			// Its answer is due now, and is awaited as any call's is.
 			patience := orDefault(cmd.WaitDelay, st.starts.channel.patience(0))
-			overdue := time.AfterFunc(patience, func() { giveUp(verdict{err}) })
+			overdue := time.AfterFunc(patience, func() { giveUp(clientCause{err}) })
 			context.AfterFunc(ctx, func() { overdue.Stop() })
 		}
 		stopped <- err
@@ -291,7 +291,7 @@ func (s *starts) stopAll(ctx context.Context) ([]stoppedStart, error) {
 				return nil
 			}
 			if typed(err).Code == ErrUnavailable {
-				unreachable(verdict{err})
+				unreachable(clientCause{err})
 			}
 			return err
 		})

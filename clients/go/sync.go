@@ -13,7 +13,7 @@ import (
 	"guestwire.example/guestwire/internal/treesync"
 )
 
-// How often a sync is made while some file changes during its reading.
+// A sync runs up to this many passes if files keep changing while they are read.
 const maxSyncPasses = 3
 
 // A Direction says which way a sync goes.
@@ -31,9 +31,10 @@ type SyncOptions struct {
 	Direction Direction
 	// NoGitignore also syncs what git ignores.
 	NoGitignore bool
-	// Exclude has further patterns to leave out, each as a line of a .gitignore at the top.
+	// Exclude lists further paths to skip. Each pattern is read like a line of a .gitignore at the top of the source.
 	Exclude []string
-	// Delete removes what only the destination has, unless it is excluded or either side ignores it.
+	// Delete removes the paths that exist only in the destination, unless they are excluded or either side ignores
+	// them.
 	Delete bool
 	// DryRun changes nothing, and returns what would be done.
 	DryRun bool
@@ -41,23 +42,24 @@ type SyncOptions struct {
 	Checksum bool
 }
 
-// A SyncResult says what a sync did. Its paths are sorted, and start at the top of the tree.
+// A SyncResult says what a sync changed. Each list is sorted, and its paths are relative to the top of the tree.
 type SyncResult struct {
-	// Sent has the files and links whose content travelled.
+	// Sent lists the files and links whose content was transferred.
 	Sent []string
-	// Updated has the directories that were made, and whatever had only its mode or time set.
+	// Updated lists the directories that were created, and the paths of which only the mode or the time was changed.
 	Updated []string
-	// Deleted has what was removed, also to make way for an entry of another type.
+	// Deleted lists the paths that were removed, including those replaced by an entry of another type.
 	Deleted []string
 	// Skipped has the FIFOs, sockets and devices of the source, which are not synced.
 	Skipped []string
-	// Bytes is the size of the files in Sent.
+	// Bytes is the total size of the files in Sent.
 	Bytes int64
 }
 
-// Sync makes the destination like the source, a directory or a file, and sends only what differs. Modes follow the
-// source. Nothing that the guest sends can make it write or delete outside the destination, or make a setuid program on
-// the host. A failure on the host is an [*Error] too, which wraps that of package os.
+// Sync makes the destination match the source, which is a directory or a file. It transfers only what differs, skips
+// what git ignores, and copies modes. Nothing that the guest sends can make it write or delete outside the destination,
+// or create a setuid program on the host. A failure on the host is also an [*Error], which wraps the error from package
+// os.
 func (f Files) Sync(ctx context.Context, source, destination string, options SyncOptions) (*SyncResult, error) {
 	outcome := treesync.NewOutcome()
 	for range maxSyncPasses {
@@ -75,7 +77,7 @@ func (f Files) Sync(ctx context.Context, source, destination string, options Syn
 	return nil, outcome.Unsettled
 }
 
-// syncJob is good for one pass, since the guest's side counts what it holds.
+// syncJob builds the job for one pass. It cannot be reused, since the guest's side counts its memory against a limit.
 func (f Files) syncJob(source, destination string, options SyncOptions, host treesync.System) (treesync.Job, error) {
 	out := options.Direction == SyncOut
 	job := treesync.Job{
@@ -104,7 +106,7 @@ func (f Files) syncJob(source, destination string, options SyncOptions, host tre
 	return job, f.channel.need("files.sync")
 }
 
-// droppedFiles are those that vanished or changed between a sync's scan and its reading.
+// droppedFiles collects the files that a pass skips, because they vanished or changed after the scan.
 type droppedFiles struct {
 	mu    sync.Mutex
 	paths map[string]error

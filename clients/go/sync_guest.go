@@ -17,14 +17,14 @@ import (
 
 const (
 	maxPathsInCall = 1024
-	// A byte of git's rules takes up to this much once it is parsed.
+	// Each byte of ignore rules takes up to this much memory once it is parsed.
 	parsedRuleBytes = 64
 )
 
-// A guestSystem is the guest's side of one pass of a sync. It believes nothing that it has not checked.
+// A guestSystem is the guest's side of one pass of a sync. The guest is untrusted, so every answer is checked.
 type guestSystem struct {
 	files Files
-	// isSource says that its names will be used on the host.
+	// isSource means that the guest's names will be created on the host, and so must be valid there.
 	isSource bool
 	held     heldEntries
 }
@@ -73,7 +73,7 @@ func (g *guestSystem) Scan(ctx context.Context, top treesync.Top, folders []stri
 	return listings, nil
 }
 
-// extend adds a part of a directory to its listing.
+// extend adds one page of a directory to its listing.
 func (g *guestSystem) extend(listing *treesync.Listing, folder string, part *pb.ScannedDirectory) error {
 	if failure := errorOfFailure(part.Failure); failure != nil {
 		if !isMissing(failure) && failure.Errno != "ELOOP" {
@@ -88,7 +88,7 @@ func (g *guestSystem) extend(listing *treesync.Listing, folder string, part *pb.
 	} else {
 		listing.Rules, listing.IsRepository = part.Rules, part.IsRepository
 	}
-	// Counted first, since a long folder's path is in each of its entries.
+	// Count the memory before decoding, since each decoded entry repeats the folder's path, which may be long.
 	count := len(part.Statuses) / treesync.StatusBytes
 	bytes := count*(entryBytes+len(folder)) + proto.Size(part) + parsedRuleBytes*len(part.Rules)
 	if err := g.held.addBytes(bytes, "sync the tree in parts, or exclude some of it"); err != nil {
@@ -140,9 +140,9 @@ func (g *guestSystem) Checksums(ctx context.Context, top treesync.Top, files []s
 	return sums, nil
 }
 
-// firstPaths returns as many as fit into one call.
+// firstPaths returns as many of the paths as fit into one call.
 func (g *guestSystem) firstPaths(paths []string) (first [][]byte) {
-	room := g.files.channel.partOfLimits(maxBatchBytes, 4)
+	room := g.files.channel.contentLimit(maxBatchBytes, 4)
 	for _, path := range paths[:min(len(paths), maxPathsInCall)] {
 		first = append(first, []byte(path))
 		if room -= int64(len(path)); room <= 0 {

@@ -19,34 +19,35 @@ type (
 	Info = pb.InfoResponse
 	// Stats has the kernel's figures for the guest, and the backend's own counts.
 	Stats = pb.StatsResponse
-	// Defaults is what new executions start with.
+	// Defaults holds the settings that new executions start with.
 	Defaults = pb.Defaults
 )
 
-// A DefaultsChange is merged into the defaults. What is empty stays as it is.
+// A DefaultsChange changes the settings that new executions start with. A zero field keeps its current value.
 type DefaultsChange struct {
 	// Env sets variables, each as "NAME=value". UnsetEnv removes them by name.
 	Env, UnsetEnv []string
-	// A pointer to "" returns to what the agent was started with.
+	// User and Workspace set the default user and directory. A pointer to "" restores the agent's initial value.
 	User, Workspace *string
-	// At the expiry everything is stopped, and nothing more starts. Give one of the two. Forever lifts it.
+	// ExpiresAt and ExpiresIn set the time at which the agent stops every execution and refuses new ones. Set at most
+	// one of them. An ExpiresIn of Forever removes the expiry.
 	ExpiresAt time.Time
 	ExpiresIn time.Duration
 }
 
-// RestoredOptions is what changes along with the instance id.
+// RestoredOptions holds the changes that [VM.Restored] makes in the same step as renewing the instance id.
 type RestoredOptions struct {
 	// Clock sets the guest's wall clock.
 	Clock time.Time
-	// Token is the one that every later call needs. This client switches to it.
+	// Token is a new bearer token, which every later call must present. This client switches to it.
 	Token    string
 	Defaults *DefaultsChange
 }
 
-// Info returns what the backend last said: at the connect, after a redial, or to RefreshInfo.
+// Info returns the backend's version, capabilities and limits, as of the last connect, reconnect or RefreshInfo.
 func (vm *VM) Info() *Info { return proto.CloneOf(vm.channel.info.Load()) }
 
-// RefreshInfo asks the backend again.
+// RefreshInfo fetches the backend's information again, and returns it.
 func (vm *VM) RefreshInfo(ctx context.Context) (*Info, error) {
 	if err := vm.channel.refreshInfo(ctx); err != nil {
 		return nil, err
@@ -62,7 +63,7 @@ func (ch *channel) refreshInfo(ctx context.Context) error {
 	return err
 }
 
-// Stats says how the guest and the backend are doing.
+// Stats returns the guest's use of memory, CPU and disks, and the backend's own counts.
 func (vm *VM) Stats(ctx context.Context) (*Stats, error) {
 	return call(ctx, vm.channel, vm.channel.system.Stats, &pb.StatsRequest{}, callOptions{})
 }
@@ -83,8 +84,9 @@ func (vm *VM) SetDefaults(ctx context.Context, change DefaultsChange) (*Defaults
 	return response.Defaults, nil
 }
 
-// Restored is to be called by whoever restores or clones a snapshot. It renews the instance id, and returns the Info
-// that holds from then on. It also gives the guest's kernel fresh entropy. Executions go on.
+// Restored tells the agent that the guest was restored or cloned from a snapshot. Call it after every restore. The
+// agent takes a new instance id and reseeds the kernel's random generator, and executions keep running. It returns the
+// new Info.
 func (vm *VM) Restored(ctx context.Context, options RestoredOptions) (*Info, error) {
 	ch, request := vm.channel, &pb.RestoredRequest{Clock: wireTime(options.Clock), Entropy: make([]byte, entropyBytes)}
 	rand.Read(request.Entropy)

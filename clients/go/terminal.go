@@ -10,11 +10,11 @@ import (
 // A TerminalSize counts character cells.
 type TerminalSize struct{ Cols, Rows int }
 
-// A Terminal is a process with a controlling terminal, and an [io.ReadWriteCloser] on that.
+// A Terminal is a process on a pseudo-terminal. It implements [io.ReadWriteCloser] for that terminal.
 type Terminal struct{ *Process }
 
-// StartTerminal is like Spawn, and gives the program a terminal. A size of 0 is 80 by 24. TERM is xterm-256color
-// unless Env has one. A program with an empty name is the user's login shell.
+// StartTerminal is like [Cmd.Spawn], but runs the program on a pseudo-terminal. A zero size means 80 by 24. TERM is
+// xterm-256color unless Env sets it. If the program's name is empty, the user's login shell is run.
 func (c *Cmd) StartTerminal(size TerminalSize) (*Terminal, error) {
 	if err := size.check(); err != nil {
 		return nil, err
@@ -26,10 +26,10 @@ func (c *Cmd) StartTerminal(size TerminalSize) (*Terminal, error) {
 	return &Terminal{c.Process}, nil
 }
 
-// AttachTerminal is like Attach, for an execution with a terminal. With no Cursor, the output of a running one begins
-// with bytes that draw its screen on a fresh terminal, and that of a finished one at the oldest byte kept.
+// AttachTerminal is like [VM.Attach], for an execution with a terminal. Without a Cursor, the output of a running
+// terminal begins with bytes that redraw its screen, and the output of a finished one begins at the oldest byte kept.
 func (vm *VM) AttachTerminal(ctx context.Context, id string, options AttachOptions) (*Terminal, error) {
-	// Asked first, so that a mistake does not take an execution from its owner.
+	// Check for a terminal before attaching, so that a mistaken call does not take an execution from its owner.
 	record, err := vm.executionsUnder(options.InstanceID).Get(ctx, id)
 	if err != nil {
 		return nil, err
@@ -50,10 +50,10 @@ func (vm *VM) AttachTerminal(ctx context.Context, id string, options AttachOptio
 	return &Terminal{p}, nil
 }
 
-// Read reads what the terminal shows.
+// Read reads the terminal's output.
 func (t *Terminal) Read(into []byte) (int, error) { return t.Stdout().Read(into) }
 
-// Write types on the terminal.
+// Write sends input to the terminal, as if it were typed.
 func (t *Terminal) Write(data []byte) (int, error) { return t.Stdin().Write(data) }
 
 // Resize sets the size, which sends SIGWINCH.
@@ -74,8 +74,8 @@ func (t *Terminal) Resize(ctx context.Context, size TerminalSize) error {
 	return err
 }
 
-// Close hangs up, which sends the session SIGHUP and ends the output. An observer only stops receiving, and a handle
-// that was detached does nothing.
+// Close hangs up the terminal, which sends SIGHUP to its session and ends the output. For an observer, it only stops
+// reading. After Detach, it does nothing.
 func (t *Terminal) Close() error {
 	ch := t.vm.channel
 	if t.readOnly {

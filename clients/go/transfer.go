@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A file up to this size travels with others, in a batch.
+	// Files up to this size are sent together in batches.
 	smallFileBytes = 256 << 10
 	filesAtOnce    = 16
 )
@@ -26,11 +26,11 @@ type transfer struct {
 	// guestTop is the path of the tree in the guest.
 	guestTop string
 	advance  func(entries int, bytes int64)
-	// sourceFailed gets the failure to read a file, and returns nil to go on without that file.
+	// sourceFailed is called when a source file cannot be read. If it returns nil, the transfer skips that file.
 	sourceFailed func(path string, err error) error
 }
 
-// in sends from the tree at hostTop. Links come after every write, so that none is on the way to another path.
+// in sends files from the tree at hostTop to the guest. Links are created last, so that no write goes through one.
 func (t transfer) in(ctx context.Context, hostTop string, files, links []tree.Entry) error {
 	sendSmall := func(ctx context.Context, group []tree.Entry) (left []tree.Entry, err error) {
 		var calls []*pb.BatchCall
@@ -69,12 +69,12 @@ func (t transfer) in(ctx context.Context, hostTop string, files, links []tree.En
 	return nil
 }
 
-// out is like in, from the guest.
+// out fetches files from the guest to the host. Links are created last here too.
 func (t transfer) out(ctx context.Context, to hostfs.Destination, files, links []tree.Entry) error {
 	fetchSmall := func(ctx context.Context, group []tree.Entry) (left []tree.Entry, err error) {
 		calls := make([]*pb.BatchCall, len(group))
 		for index, entry := range group {
-			// One byte more than its size shows whether a file has grown.
+			// Asking for one byte more than the listed size reveals a file that has grown.
 			request := &pb.ReadRequest{User: t.files.user, Length: new(uint64(entry.Size) + 1)}
 			request.Path, request.PathBytes = textOrBytes(t.guestTop + entry.Path)
 			calls[index] = &pb.BatchCall{Kind: &pb.BatchCall_Read{Read: request}}
@@ -105,15 +105,15 @@ func (t transfer) out(ctx context.Context, to hostfs.Destination, files, links [
 	})
 }
 
-// moveFiles moves small files in batches, and the others alone. A file that a batch has left, such as one that
-// has grown or failed, also goes alone: that call waits, begins again or says what is wrong.
+// moveFiles transfers small files in batches, and the others one by one. A file that its batch could not transfer, for
+// example because it has grown, is also retried alone. That path can wait, restart and report errors.
 func (t transfer) moveFiles(
 	ctx context.Context, files []tree.Entry,
 	together func(context.Context, []tree.Entry) (left []tree.Entry, err error), alone func(context.Context, tree.Entry) error,
 ) error {
 	var small, others []tree.Entry
 	for _, entry := range files {
-		if entry.Size <= min(smallFileBytes, t.files.channel.partOfLimits(maxBatchBytes, 4)) {
+		if entry.Size <= min(smallFileBytes, t.files.channel.contentLimit(maxBatchBytes, 4)) {
 			small = append(small, entry)
 		} else {
 			others = append(others, entry)
@@ -138,7 +138,7 @@ func (t transfer) writeRequest(entry tree.Entry) *pb.WriteRequest {
 	request := &pb.WriteRequest{
 		User: t.files.user, Id: rand.Text(),
 		Mode: wireMode(entry.Mode), ModifiedAt: wireTime(entry.ModTime), KeepMode: true, Sparse: entry.Sparse,
-		// An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
+		// An earlier copy of a read-only file is read-only too. Force lets this copy replace it.
 		Force: entry.Mode&tree.OwnerMayWrite == 0,
 	}
 	request.Path, request.PathBytes = textOrBytes(t.guestTop + entry.Path)

@@ -1,5 +1,12 @@
 package guestwire
 
+// This file writes a file in the guest. Content that fits into one piece takes a single Write call. Larger content
+// becomes an upload: several Write calls under one id, each with its offset.
+//
+// The first piece carries the path and the options, and must be answered before any other is sent. The middle pieces
+// are sent a few at a time. The last piece is sent once all the others are stored, and makes the backend put the file
+// in place. After a failure, AbortWrite tells the backend to discard the upload.
+
 import (
 	"bytes"
 	"cmp"
@@ -21,37 +28,38 @@ const (
 	maxPieceBytes = 1 << 20
 	minPieceBytes = 16 << 10
 	piecesAtOnce  = 3
-	// How often an upload is begun before its loss is reported.
-	maxBeginnings = 10
+	// How many times an upload is started from scratch before its loss is reported.
+	maxUploadAttempts = 10
 )
 
 // WriteOptions says how to write a file.
 type WriteOptions struct {
-	// Mode is such as new(fs.FileMode(0o600)). Default: that of the file that is replaced, or 0644.
+	// Mode sets the permission bits, as in new(fs.FileMode(0o600)). Default: an existing file's mode, or 0644.
 	Mode *fs.FileMode
-	// ModTime is now by default.
+	// ModTime sets the modification time. Default: the current time.
 	ModTime time.Time
-	// CreateParents creates missing directories above it.
+	// CreateParents creates any missing parent directories.
 	CreateParents bool
 	// Exclusive fails with ErrAlreadyExists if anything is at the path.
 	Exclusive bool
-	// Sync returns only when the file would outlast a power cut.
+	// Sync flushes the file to disk before Write returns, so that it survives a power cut.
 	Sync bool
-	// IfVersion is such as new(info.Version()). If the file has changed since, it is not written, and the error is
-	// ErrInvalidState.
+	// IfVersion makes the write conditional, as in new(info.Version()). If the file has changed since that version,
+	// nothing is written and the error is [ErrInvalidState].
 	IfVersion *string
-	// Append adds the content at the end of the file, once all of it has come, or creates the file.
+	// Append appends the content once all of it has arrived, and creates the file if necessary.
 	Append bool
 }
 
-// Write creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
-// If the agent loses the upload, a content that can seek, such as a file or a [bytes.Reader], is sent again.
+// Write creates a file or replaces its content. An existing file keeps its mode, owner and other attributes. If the
+// write fails, the file keeps its old content. If the agent loses the upload, content that can seek, such as a file or
+// a [bytes.Reader], is sent again.
 func (f Files) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (*FileInfo, error) {
 	version, err := wireVersion(options.IfVersion)
 	if err != nil {
 		return nil, err
 	}
-	heading := &pb.WriteRequest{
+	header := &pb.WriteRequest{
 		ModifiedAt:    wireTime(options.ModTime),
 		CreateParents: options.CreateParents,
 		Exclusive:     options.Exclusive,
@@ -65,15 +73,15 @@ func (f Files) Write(ctx context.Context, path string, content io.Reader, option
 		}
 	}
 	if options.Mode != nil {
-		heading.Mode = wireMode(*options.Mode)
+		header.Mode = wireMode(*options.Mode)
 	}
-	return f.write(ctx, path, content, rewinding(content), heading)
+	return f.write(ctx, path, content, rewinding(content), header)
 }
 
-// A reread gives an upload's content again from its start.
+// A reread returns an upload's content again from the beginning.
 type reread func() (io.Reader, error)
 
-// rewinding returns nil for a content that cannot seek, such as a pipe.
+// rewinding returns a reread for content, or nil if content cannot seek, as a pipe cannot.
 func rewinding(content io.Reader) reread {
 	seeker, ok := content.(io.Seeker)
 	if !ok {
@@ -89,13 +97,13 @@ func rewinding(content io.Reader) reread {
 	}
 }
 
-// write begins an upload again if the backend has lost it, unless again is nil.
-func (f Files) write(ctx context.Context, path string, content io.Reader, again reread, heading *pb.WriteRequest) (*FileInfo, error) {
-	for beginnings := 1; ; beginnings++ {
-		info, err := f.writeOnce(ctx, path, content, heading)
-		// With this field the backend says that it has lost the upload, and has not written the file.
+// write uploads content. If the backend loses the upload, it restarts with the content from again, unless that is nil.
+func (f Files) write(ctx context.Context, path string, content io.Reader, again reread, header *pb.WriteRequest) (*FileInfo, error) {
+	for attempts := 1; ; attempts++ {
+		info, err := f.writeOnce(ctx, path, content, header)
+		// ErrInterrupted on the field "id" means that the backend has lost the upload and has not written the file.
 		failure, ok := errors.AsType[*Error](err)
-		if !ok || failure.Code != ErrInterrupted || failure.Field != "id" || again == nil || beginnings == maxBeginnings {
+		if !ok || failure.Code != ErrInterrupted || failure.Field != "id" || again == nil || attempts == maxUploadAttempts {
 			return info, err
 		}
 		if content, err = again(); err != nil {
@@ -104,31 +112,32 @@ func (f Files) write(ctx context.Context, path string, content io.Reader, again 
 	}
 }
 
-func (f Files) writeOnce(ctx context.Context, path string, content io.Reader, heading *pb.WriteRequest) (*FileInfo, error) {
+func (f Files) writeOnce(ctx context.Context, path string, content io.Reader, header *pb.WriteRequest) (*FileInfo, error) {
 	ch := f.channel
-	heading.User, heading.Id = f.user, rand.Text()
-	heading.Path, heading.PathBytes = textOrBytes(path)
-	u := &upload{channel: ch, content: content, heading: heading}
-	u.pieceBytes = ch.partOfLimits(maxPieceBytes, 2)
+	header.User, header.Id = f.user, rand.Text()
+	header.Path, header.PathBytes = textOrBytes(path)
+	u := &upload{channel: ch, content: content, header: header}
+	u.pieceBytes = ch.contentLimit(maxPieceBytes, 2)
 	u.callBytes.Store(u.pieceBytes)
 
 	info, err := fileIn(u.run(ctx))
 	if err != nil && u.begun.Load() && !errors.Is(err, ErrUnavailable) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellWait)
 		defer cancel()
-		change(ctx, ch, ch.files.AbortWrite, &pb.AbortWriteRequest{Id: u.heading.Id})
+		change(ctx, ch, ch.files.AbortWrite, &pb.AbortWriteRequest{Id: u.header.Id})
 	}
 	return info, err
 }
 
-// An upload is the Write calls of one file.
+// An upload holds the state of the Write calls for one file.
 type upload struct {
 	channel    *channel
-	heading    *pb.WriteRequest
+	header     *pb.WriteRequest
 	content    io.Reader
 	pieceBytes int64
-	// A call that is cut short counts for nothing. So callBytes shrinks at each lost connection, until calls fit into
-	// the life of one, and at each refusal. It grows again with each answer.
+	// callBytes is the current size limit for one call. An interrupted call makes no progress, so a call must fit into
+	// the lifetime of one connection. The limit is halved after each lost connection or refusal, and grows again with
+	// each answer.
 	callBytes atomic.Int64
 	begun     atomic.Bool
 }
@@ -186,7 +195,7 @@ func (u *upload) read(piece *bytes.Buffer) (more bool, err error) {
 	return err == nil, err
 }
 
-// keepAlive is for a source that is silent for long.
+// keepAlive sends an empty piece now and then, so that the backend does not drop the upload while the source is idle.
 func (u *upload) keepAlive(reading, sending context.Context) error {
 	interval := max(reported(u.channel.limits().GetUploadIdleMs(), 5*time.Minute)/3, pollPause)
 	for sleep(reading, interval) == nil {
@@ -205,9 +214,9 @@ func (u *upload) send(ctx context.Context, data []byte, offset int64, more bool)
 		next: func() (*pb.WriteRequest, *string, int) {
 			size = u.callBytes.Load()
 			sent = min(int64(len(data)), size)
-			request := &pb.WriteRequest{Id: u.heading.Id}
+			request := &pb.WriteRequest{Id: u.header.Id}
 			if offset == 0 {
-				request = proto.CloneOf(u.heading)
+				request = proto.CloneOf(u.header)
 			}
 			request.Offset, request.Data, request.More = uint64(offset), data[:sent], more || sent < int64(len(data))
 			return request, &request.InstanceId, int(sent)
@@ -219,7 +228,8 @@ func (u *upload) send(ctx context.Context, data []byte, offset int64, more bool)
 		if err != nil {
 			return nil, err
 		}
-		// An answer with the file may come early, when it is to a shorter repeat of a call that had been carried out.
+		// If the last piece is retried in smaller parts, the answer to the first part may show that the file is already
+		// written. Stop there.
 		if u.resize(size + size/8); sent == int64(len(data)) || response.File != nil {
 			return response, nil
 		}

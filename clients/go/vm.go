@@ -1,13 +1,14 @@
-// Package guestwire runs commands inside a Linux VM, through its guestwire agent. A command runs once, every byte
-// arrives, the ending is true, and nothing is left behind. It is shaped like [os/exec]:
+// Package guestwire runs commands inside a Linux VM, through its guestwire agent. A command never runs twice, all of
+// its output arrives, its exit status comes from the kernel, and stopping it leaves no process behind. The API is
+// shaped like [os/exec]:
 //
 //	vm, err := guestwire.Connect(ctx, "hvsock:/run/vm1/v.sock")
 //	...
 //	defer vm.Dispose(ctx)
 //	out, err := vm.Command(ctx, "uname", "-m").Output()
 //
-// Calls outlast a lost connection: the client redials and resumes, and the caller sees only a delay. The guest is not
-// trusted: whatever it sends, memory stays bounded. A call that fails returns an [*Error].
+// Calls survive a lost connection: the client reconnects and resumes, and the caller sees only a delay. The guest is
+// not trusted: whatever it sends, the client's memory stays bounded. A call that fails returns an [*Error].
 package guestwire
 
 import (
@@ -25,7 +26,7 @@ import (
 	"guestwire.example/guestwire/internal/transport"
 )
 
-// How long Dispose waits for the last output of what it stopped.
+// lastOutputWait is how long Dispose waits for the last output of the executions that it stopped.
 const lastOutputWait = 2 * time.Second
 
 var tokenPattern = regexp.MustCompile(`^[!-~]*$`)
@@ -36,30 +37,30 @@ type Config struct {
 	Token string
 	// RootCAs are the certificates to trust for https:, in place of the system's.
 	RootCAs *x509.CertPool
-	// Wait is how long Connect keeps trying, for a guest that is booting. NoWait tries once. Default 30 s.
+	// Wait is how long Connect keeps trying, since the guest may still be booting. NoWait tries once. Default 30 s.
 	Wait time.Duration
 	// Reconnect is how long calls wait for a lost connection to come back. Default 2 minutes.
 	Reconnect time.Duration
-	// Silence is how long a connection may answer no ping before it counts as dead. Default 45 s.
+	// Silence is how long a connection may be silent, despite pings, before it counts as dead. Default 45 s.
 	Silence time.Duration
-	// OnConnection gets the error when calls lose their connection, and nil when it is back.
+	// OnConnection is called with the error when calls lose their connection, and with nil when it is restored.
 	OnConnection func(error)
-	// Dial makes each connection to the agent, for a VMM that hands out its own. The target is then only a name.
+	// Dial replaces the built-in dialers, for a VMM that provides its own connections. The target is then only a label.
 	Dial func(context.Context) (net.Conn, error)
 }
 
 // A VM is a connection to a guest. It is safe for concurrent use, and must be ended with Close or Dispose.
 type VM struct {
-	// Executions reaches executions by id or name, whoever started them.
+	// Executions controls executions by id or name, whichever client started them.
 	Executions Executions
-	// Files reaches the guest's files.
+	// Files reads and changes files in the guest.
 	Files Files
 
 	channel         *channel
 	starts          starts
 	held            heldOutput
 	detachedInputs  detachedInputs
-	unnamedSessions leftovers
+	unnamedSessions cleanups
 	closing         sync.Once
 	// launched is set for a VM from Launch.
 	launched *launchedGuest
@@ -129,11 +130,11 @@ func checkToken(token string) error {
 // Target returns the target that was connected to.
 func (vm *VM) Target() string { return vm.channel.target }
 
-// Close only disconnects, and ends its watches and listeners. What is still waiting fails with [ErrAborted], and attached
-// executions run on until they count as abandoned. The Stdin of a detached command is delivered first, and Close returns
-// an error if it cannot be.
+// Close disconnects and ends this VM's watches and listeners, but stops no execution. Calls that are still waiting fail
+// with [ErrAborted]. Attached executions keep running until the agent considers them abandoned. The Stdin of a detached
+// command is delivered first, and Close returns an error if that fails.
 //
-// Nothing else could end the guest of a VM from [Launch], so there Close does what Dispose does.
+// For a VM from [Launch], Close does the same as Dispose, since nothing else could stop that guest.
 func (vm *VM) Close() error {
 	if vm.launched != nil {
 		return vm.launched.end(context.Background())
@@ -154,12 +155,12 @@ func (vm *VM) close(ctx context.Context) (err error) {
 	return err
 }
 
-// Dispose stops what this VM started and did not detach, with any children that it left. It closes its sessions that have
-// no name, lets the guest drop the output that was not read, and then closes. On a VM from [Launch], it then ends the
-// guest, and waits for that.
+// Dispose stops the executions that this VM started and did not detach, including any children that they left. It
+// closes this VM's unnamed sessions, lets the agent discard unread output, and disconnects. For a VM from [Launch], it
+// then stops the guest and waits for that.
 //
-// It returns an error if something may live on. It does its work even under a context that is already done, so that it
-// can be deferred; one that ends meanwhile ends the wait.
+// It returns an error if some process may still be running. It does its work even if the context is already done, so it
+// can be deferred. If the context ends during the call, Dispose stops waiting.
 func (vm *VM) Dispose(ctx context.Context) error {
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
@@ -176,7 +177,7 @@ func (vm *VM) Dispose(ctx context.Context) error {
 
 func (vm *VM) stopAndFreeAll(ctx context.Context) error {
 	stopped, err := vm.starts.stopAll(ctx)
-	// Without "resume", executions end with their connection.
+	// A backend without "resume" stops executions when their connection is lost, so nothing is left to stop.
 	if err != nil && (!errors.Is(err, ErrUnavailable) || vm.channel.has("resume")) {
 		return err
 	}
@@ -185,7 +186,7 @@ func (vm *VM) stopAndFreeAll(ctx context.Context) error {
 	for _, each := range stopped {
 		switch {
 		case each.record.OwnerEpoch > 1:
-			// Another owner has come, which may still want the ending.
+			// Another client has taken ownership, and may still want to read the ending.
 		case each.owner.OwnerKey == "":
 			vm.channel.confirmations.add(each.record.ID, 0)
 		default:

@@ -7,16 +7,24 @@ import (
 	"time"
 )
 
-// A duration of 0 in a field takes the default. These say what 0 cannot.
+// In an option, a duration of 0 means the default. These constants express "no time" and "no limit" instead.
 const (
-	// NoWait is a duration of nothing, as is any negative one.
+	// NoWait means a duration of zero, as does any negative duration.
 	NoWait time.Duration = -1
-	// Forever is a duration without end.
+	// Forever means no time limit.
 	Forever time.Duration = math.MaxInt64
 )
 
-// The longest duration that is used, so that sums of them cannot overflow.
+// Durations are capped at longestWait, so that sums of them cannot overflow.
 const longestWait = 20 * 365 * 24 * time.Hour
+
+// The timing of long polls: calls that the backend holds open until something happens, and that the client repeats.
+const (
+	// longestHold is short enough that a proxy does not time the call out.
+	longestHold = 20 * time.Second
+	// emptyPollPause prevents a busy loop if the backend answers without waiting.
+	emptyPollPause = 20 * time.Millisecond
+)
 
 func orDefault(given, usual time.Duration) time.Duration {
 	if given == 0 {

@@ -15,11 +15,11 @@ import (
 
 // WatchOptions says what to watch.
 type WatchOptions struct {
-	// Recursive also watches every directory below, those that appear later included.
+	// Recursive also watches every subdirectory, including those that are created later.
 	Recursive bool
-	// Exclude has globs, as in [FindOptions].
+	// Exclude lists globs for paths that are neither watched nor reported, in the syntax of [FindOptions].
 	Exclude []string
-	// Cursor goes on after an event of an earlier watch with the same options, also one of another process.
+	// Cursor resumes after an event of an earlier watch with the same path and options, even one in another process.
 	Cursor string
 }
 
@@ -31,27 +31,27 @@ const (
 	FileCreated  FileEventType = "created"
 	FileModified FileEventType = "modified"
 	FileRemoved  FileEventType = "removed"
-	// FileOverflow says that events at or under Path were lost: look at it again.
+	// FileOverflow means that events at or under Path were lost, so the caller should read that path again.
 	FileOverflow FileEventType = "overflow"
 )
 
 // A FileEvent is a change to a file in the guest.
 type FileEvent struct {
 	Type FileEventType
-	// Path starts at the watched directory, and is "." for the watched path itself.
+	// Path is relative to the watched directory, or "." for the watched path itself.
 	Path  string
 	IsDir bool
-	// Cursor is the place after this event.
+	// Cursor is the position after this event. Pass it as [WatchOptions.Cursor] to resume from here.
 	Cursor string
 }
 
-// A Watch tells of changes to the guest's files. The guest keeps the events until they are asked for, and where it
-// could not, the next one is a FileOverflow. One goroutine may read it, and any may close it.
+// A Watch reports changes to files in the guest. The guest buffers the events until they are read. If it had to drop
+// some, the next event is a FileOverflow. One goroutine may read a Watch, and any may close it.
 type Watch struct {
 	channel *channel
 	life    context.Context
 	end     context.CancelCauseFunc
-	// request has the cursor of the last answer, whose events are in pending until they are read.
+	// request holds the cursor of the last answer, and pending holds that answer's unread events.
 	request *pb.WatchRequest
 	pending []FileEvent
 
@@ -69,7 +69,7 @@ func (f Files) Watch(ctx context.Context, path string, options WatchOptions) (*W
 	w.life, w.end = context.WithCancelCause(ctx)
 	if err := w.fetch(w.life, 0); err != nil {
 		if ctx.Err() != nil && options.Cursor == "" {
-			// The guest may have made it, and would keep it for a while.
+			// The guest may have created the watch, and would keep it until it expires.
 			w.channel.linger(func() { w.Close() })
 		} else {
 			w.end(nil)
@@ -87,27 +87,28 @@ func (f Files) Watch(ctx context.Context, path string, options WatchOptions) (*W
 	return w, nil
 }
 
-// keepAlive makes a call now and then. The guest ends a watch that has had none for a while, and a caller who is busy
-// would then get a FileOverflow.
+// keepAlive makes a call now and then. The guest ends a watch that gets no calls for a while, which would give a busy
+// caller a needless FileOverflow.
 func (w *Watch) keepAlive() {
 	for sleep(w.life, reported(w.channel.limits().GetWatchIdleMs(), 2*time.Minute)/3) == nil {
 		w.mu.Lock()
 		probe := proto.CloneOf(w.request)
 		w.mu.Unlock()
 		probe.WaitMs = new(uint32(0))
-		// Reading uses no event up, so the answer can be dropped. The caller's next call meets any failure too.
+		// Discarding the answer is safe, because reading does not consume events. The next real call gets any error
+		// too.
 		call(w.life, w.channel, w.channel.watches.Watch, probe, callOptions{hold: longChange, dataBytes: pageBytes})
 	}
 }
 
-// Cursor is the place after the last event that was read.
+// Cursor returns the position after the last event that was read.
 func (w *Watch) Cursor() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return cmp.Or(w.cursor, w.request.Cursor)
 }
 
-// Next waits for the next event, and returns io.EOF once the watch is closed. The context ends only the wait.
+// Next waits for the next event, and returns io.EOF once the watch is closed. The context ends only this wait.
 func (w *Watch) Next(ctx context.Context) (FileEvent, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -115,8 +116,8 @@ func (w *Watch) Next(ctx context.Context) (FileEvent, error) {
 	var err error
 	for len(w.pending) == 0 && err == nil && w.life.Err() == nil {
 		begun := time.Now()
-		if err = w.fetch(ctx, min(portHold, reported(w.channel.limits().GetMaxWaitMs(), portHold))); err == nil && len(w.pending) == 0 {
-			err = sleep(ctx, portPause-time.Since(begun))
+		if err = w.fetch(ctx, min(longestHold, reported(w.channel.limits().GetMaxWaitMs(), longestHold))); err == nil && len(w.pending) == 0 {
+			err = sleep(ctx, emptyPollPause-time.Since(begun))
 		}
 	}
 	switch {
@@ -134,16 +135,16 @@ func (w *Watch) Next(ctx context.Context) (FileEvent, error) {
 	return event, nil
 }
 
-// Events yields each event until the watch is closed. An error is its last pair.
+// Events yields each event until the watch is closed. The iteration ends after an error.
 func (w *Watch) Events(ctx context.Context) iter.Seq2[FileEvent, error] {
 	return untilEOF(func() (FileEvent, error) { return w.Next(ctx) })
 }
 
-// Close ends the watch in the guest, and a Next that is waiting.
+// Close removes the watch from the guest, and interrupts a Next that is waiting.
 func (w *Watch) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
 	defer cancel()
-	// A guest that cannot be told ends the watch by itself.
+	// Ignore a failure. If the guest cannot be reached, the watch expires there by itself.
 	w.close(ctx)
 	return nil
 }
@@ -161,7 +162,7 @@ func (w *Watch) close(ctx context.Context) error {
 func (w *Watch) fetch(ctx context.Context, wait time.Duration) error {
 	request := proto.CloneOf(w.request)
 	request.WaitMs = new(ceilMs(wait))
-	// Any call may have to put the watch in place again, which takes a while for a large tree.
+	// Any call may have to set the watch up again, which takes a while for a large tree.
 	response, err := call(ctx, w.channel, w.channel.watches.Watch, request, callOptions{hold: wait + longChange, dataBytes: pageBytes})
 	if err != nil {
 		return err
@@ -186,7 +187,7 @@ func (w *Watch) fetch(ctx context.Context, wait time.Duration) error {
 	return nil
 }
 
-// untilEOF yields what next returns. io.EOF ends it, and any other error is its last pair.
+// untilEOF yields the results of next. It stops at io.EOF, or after yielding any other error.
 func untilEOF[Item any](next func() (Item, error)) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		for {

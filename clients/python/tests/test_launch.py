@@ -274,4 +274,4 @@ def test_a_source_is_one_of_a_target_a_launcher_and_an_image(agent, fails):
 
 def test_the_go_client_ships_the_same_tether():
     ours, theirs = ROOT / "clients/python/src/guestwire/_launch", ROOT / "clients/go/internal/launcher"
-    assert (ours / "tether.sh").read_text() == (theirs / "tether.sh").read_text()
+    assert (ours / "supervisor.sh").read_text() == (theirs / "tether.sh").read_text()

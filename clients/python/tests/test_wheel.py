@@ -22,5 +22,5 @@ def test_a_wheel_in_a_new_environment_runs_the_readmes_example(agent, tmp_path):
     assert run(python, "-c", blocks["python"]) == blocks["text"]
     (package,) = tmp_path.glob("venv/lib/*/site-packages/guestwire")
     assert (package / "py.typed").exists()
-    assert (package / "_launch/tether.sh").exists()
+    assert (package / "_launch/supervisor.sh").exists()
     assert (package / "v1/process_pb2.pyi").exists()

@@ -54,7 +54,7 @@ func rate(cmd *guestwire.Cmd, block []byte, total int) float64 {
 	return float64(total) / (1 << 20) / time.Since(begun).Seconds()
 }
 
-// A checker takes only its block, over and over.
+// A checker verifies that what is written to it is block, repeated over and over.
 type checker struct {
 	block []byte
 	seen  int

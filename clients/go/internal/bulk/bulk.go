@@ -1,4 +1,4 @@
-// Package bulk keeps the buffers of large messages for another use. New ones would keep the garbage collector running.
+// Package bulk pools the buffers of large messages. Allocating each one would keep the garbage collector busy.
 package bulk
 
 import (
@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// MinBytes is the least that is worth a kept buffer.
+	// MinBytes is the smallest size that is worth pooling.
 	MinBytes = 32 << 10
-	// MaxBytes is the most that a kept buffer holds.
+	// MaxBytes is the capacity of the largest pooled buffer.
 	MaxBytes = 1<<20 + SlackBytes
-	// SlackBytes is the room for what comes with a message's data, whose own size is usually a power of two.
+	// SlackBytes is extra capacity for a message's other fields, since the size of its data is usually a power of two.
 	SlackBytes = 8 << 10
 )
 
@@ -30,7 +30,7 @@ func Buffer(size int) []byte {
 	return make([]byte, 0, 1<<class+SlackBytes)
 }
 
-// Recycle takes any buffer that nothing refers to any more.
+// Recycle returns a buffer to its pool, and ignores one that fits no pool. Nothing may refer to the buffer afterwards.
 func Recycle(buffer []byte) {
 	if size := cap(buffer); size >= MinBytes && size <= MaxBytes && size == 1<<classOf(size)+SlackBytes {
 		spare[classOf(size)].Put(new(buffer[:0]))

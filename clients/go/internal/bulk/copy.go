@@ -5,11 +5,11 @@ import (
 	"io"
 )
 
-// The backend's cost is mostly for each message, and falls little past this size.
+// Most of the backend's cost is per message, and pieces larger than this save little more.
 const maxCopyBytes = 256 << 10
 
-// Copy is like [io.Copy], with a buffer that grows while reads fill it. So a fast source is written in large pieces, and
-// a quiet one holds little memory.
+// Copy is like [io.Copy], but its buffer grows whenever a read fills it. So a fast source is written in large pieces,
+// and an idle one holds little memory.
 func Copy(to io.Writer, from io.Reader) (total int64, err error) {
 	buffer := Buffer(MinBytes)[:MinBytes]
 	defer func() { Recycle(buffer) }()

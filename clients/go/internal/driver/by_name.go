@@ -15,7 +15,7 @@ import (
 
 var errUnsupported = errors.New("the client has no such method")
 
-// A namedCall is a request to call a method. Whoever uses an option takes it out.
+// A namedCall is a request to call a method. Each option is removed from options when it is used.
 type namedCall struct {
 	ctx     context.Context
 	args    []any
@@ -54,7 +54,8 @@ func callByName(ctx context.Context, r request) (object, error) {
 	return object{"value": described}, err
 }
 
-// byReflection gives a method the context, the arguments and one struct of options, as far as it takes them.
+// byReflection calls a method, passing the context, the arguments and one struct of options as its signature requires.
+// If there is no such method, it returns the field of that name.
 func (c namedCall) byReflection(subject any, name string) (any, error) {
 	method := methodNamed(reflect.ValueOf(subject), name)
 	if !method.IsValid() {
@@ -123,7 +124,7 @@ func take[T any](options object, name string) (value T) {
 	return value
 }
 
-// assign sets a Go value from a request's JSON. It panics at what does not fit, which is a mistake in a case.
+// assign sets a Go value from a request's JSON. It panics if the types do not fit, which means that a case is wrong.
 func assign(into reflect.Value, value any) {
 	fields, isObject := value.(object)
 	switch target := into.Addr().Interface().(type) {
@@ -155,7 +156,7 @@ func assign(into reflect.Value, value any) {
 		if field := fieldNamed(into, name); field.IsValid() {
 			assign(field, each)
 		} else if field := fieldNamed(into, "no"+name); field.IsValid() {
-			// An option that is true by default is its opposite in Go, whose zero value is the default.
+			// An option that defaults to true is negated in Go, as NoLogin is, so that the zero value is the default.
 			field.SetBool(each == false)
 		} else {
 			panic(fmt.Sprintf("%v has no option %s", into.Type(), name))
@@ -163,7 +164,7 @@ func assign(into reflect.Value, value any) {
 	}
 }
 
-// textOf takes text, or bytes in base64.
+// textOf decodes a value that is either a string or an object with bytes in base64.
 func textOf(value any) string {
 	if fields, ok := value.(object); ok {
 		return string(take[[]byte](fields, "base64"))

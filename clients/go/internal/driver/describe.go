@@ -14,7 +14,7 @@ import (
 
 const headBytes = 4096
 
-// describeOutcome takes a value beside an error for the result so far.
+// describeOutcome builds the answer to a request. If err is set, value is the result so far.
 func describeOutcome(value object, err error) object {
 	if err == nil {
 		ok := object{}
@@ -83,7 +83,7 @@ func describeDigest(size int64, sum, head []byte) object {
 	return object{"size": size, "sha256": hex.EncodeToString(sum), "head": append([]byte{}, head...)}
 }
 
-// drain reads to the end without keeping it.
+// drain reads source to its end, and returns a digest of it.
 func drain(source io.Reader, pause time.Duration) (object, error) {
 	hash, buffer := sha256.New(), make([]byte, 64<<10)
 	var head []byte

@@ -15,7 +15,7 @@ import (
 	"guestwire.example/guestwire"
 )
 
-// idiomatically returns errUnsupported for a method that needs no special treatment.
+// idiomatically calls a method whose Go form differs from TypeScript's. For any other, it returns errUnsupported.
 func (c namedCall) idiomatically(subject any, method string) (any, error) {
 	switch subject := subject.(type) {
 	case *guestwire.VM:
@@ -102,7 +102,7 @@ func (c namedCall) onProcess(process *guestwire.Process, method string) (any, er
 	return process.WaitForOutputFrom(ctx, cursor, c.text(0))
 }
 
-// endpoint takes a port's number, or a socket's path.
+// endpoint converts a port number or a socket path to Go's network and address.
 func endpoint(host string, port any) (network, address string) {
 	if path, ok := port.(string); ok {
 		return "unix", path

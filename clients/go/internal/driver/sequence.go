@@ -8,8 +8,7 @@ import (
 	"sync"
 )
 
-// A sequence is the handle of an iterator of items and errors. Go leaves such a loop or ends its context, where
-// TypeScript calls close.
+// A sequence wraps an iterator of items and errors as a handle with Next and Close, which TypeScript's iterators have.
 type sequence struct {
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -19,7 +18,7 @@ type sequence struct {
 	stop func()
 }
 
-// newSequence takes the context under which the iterator was made.
+// newSequence wraps an iterator. ctx must be the context that the iterator was created with.
 func newSequence(ctx context.Context, cancel context.CancelFunc, items reflect.Value) *sequence {
 	s := &sequence{ctx: ctx, cancel: cancel}
 	s.next, s.stop = iter.Pull2(items.Seq2())

@@ -24,7 +24,7 @@ func nameInTypeScript(field reflect.StructField) string {
 	return name
 }
 
-// describeValue gives what a method has returned the form that docs/drivers.md lays down.
+// describeValue converts a method's result to the form that docs/drivers.md specifies.
 func describeValue(value reflect.Value) (any, error) {
 	if !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
 		return nil, nil
@@ -53,7 +53,7 @@ func describeValue(value reflect.Value) (any, error) {
 func describeStruct(value reflect.Value) (any, error) {
 	fields := object{}
 	for field, each := range value.Fields() {
-		// Text that is empty stands for a field that is absent.
+		// An empty string means that the field is absent.
 		if !field.IsExported() || each.Interface() == "" {
 			continue
 		}
@@ -70,7 +70,7 @@ func describeStruct(value reflect.Value) (any, error) {
 	return fields, nil
 }
 
-// describeList takes a slice, or an iterator of items and errors.
+// describeList converts a slice, or an iterator of items and errors.
 func describeList(list reflect.Value) (any, error) {
 	items := []any{}
 	for item, second := range list.Seq2() {

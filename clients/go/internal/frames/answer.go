@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// The backend may send this much more than the caller has received.
+	// The flow-control window: how far the backend may send ahead of what the caller has received.
 	windowBytes = 4 << 20
-	// Credit is given back in steps of at least this.
+	// Credit is returned to the backend in steps of at least this size, to save frames.
 	creditStepBytes = windowBytes / 4
 )
 
@@ -24,12 +24,13 @@ type StatusError struct{ End *pb.End }
 
 func (e StatusError) Error() string { return e.End.Message }
 
-// An answer turns a call's DATA into messages. It holds at most two windows of them and one of the largest size.
+// An answer reassembles a call's DATA frames into messages. It buffers at most two windows of complete messages, plus
+// one message of the maximum size.
 type answer struct {
 	maxMessageBytes int64
-	// credit is how much more the backend may send.
+	// credit is how many more bytes the backend may send.
 	credit int
-	// whole holds the messages that the caller has yet to receive, and wholeBytes is their size on the wire.
+	// whole holds the complete messages that the caller has not received yet, and wholeBytes is their size on the wire.
 	whole      [][]byte
 	wholeBytes int
 
@@ -40,13 +41,13 @@ type answer struct {
 	missingBytes int64
 }
 
-// space returns where the next bytes go, up to limit of them. filled must follow.
+// space returns the buffer into which to read the next bytes, at most limit of them. Call filled after the read.
 func (a *answer) space(limit int) []byte {
 	if a.prefixLength < prefixBytes {
 		return a.prefix[a.prefixLength:min(prefixBytes, a.prefixLength+limit)]
 	}
 	if len(a.body) == cap(a.body) {
-		// A length that is only claimed must not cost much memory, so a very large body grows as it arrives.
+		// The peer could claim a huge length without sending it, so a very large body grows only as its bytes arrive.
 		a.body = slices.Grow(a.body, int(min(a.missingBytes, int64(len(a.body)))))
 	}
 	free := a.body[len(a.body):cap(a.body)]
@@ -87,8 +88,8 @@ func (a *answer) shift() []byte {
 	return message
 }
 
-// newCredit returns how much more to allow now. The message that is arriving does not count against the window, since it
-// may be larger than that.
+// newCredit returns how much credit to grant now, or 0. The partial message does not count against the window, since
+// one message may be larger than the whole window.
 func (a *answer) newCredit() int {
 	more := windowBytes - a.wholeBytes - a.credit
 	if more < creditStepBytes {

@@ -22,20 +22,20 @@ var ErrOpenTooLong = fmt.Errorf("a call's path and token may have at most %d byt
 // CallOptions describes a call.
 type CallOptions struct {
 	Path, Authorization string
-	// MaxMessageBytes bounds each message of the answer.
+	// MaxMessageBytes is the size limit for each message of the answer.
 	MaxMessageBytes int64
-	// MayLeave is asked just before the call's first byte is given to the writer. With false, none is.
+	// MayLeave is called just before the call's first byte is queued for sending. If it returns false, nothing is sent.
 	MayLeave func() bool
-	// OnProgress is called when a part of the answer arrives while Receive waits. It must not block.
+	// OnProgress is called when part of a message arrives while Receive is waiting. It must not block.
 	OnProgress func()
 }
 
-// A Call is one call of any kind. One goroutine may send while another receives, and any may close it.
+// A Call is one RPC, unary or streaming. One goroutine may send while another receives, and any may close it.
 type Call struct {
 	conn    *Conn
 	ctx     context.Context
 	options CallOptions
-	// These wake Send and Receive.
+	// sendable wakes Send, and receivable wakes Receive.
 	sendable, receivable chan struct{}
 
 	// number is 0 until the OPEN is sent.
@@ -47,7 +47,7 @@ type Call struct {
 	ending error
 }
 
-// NewCall sends nothing: the call opens with its first message. It must be closed. The context ends its waits.
+// NewCall creates a call, which must be closed. Nothing is sent until its first Send. The context ends its waits.
 func (c *Conn) NewCall(ctx context.Context, options CallOptions) *Call {
 	return &Call{
 		conn: c, ctx: ctx, options: options, sendable: make(chan struct{}, 1), receivable: make(chan struct{}, 1),
@@ -55,11 +55,11 @@ func (c *Conn) NewCall(ctx context.Context, options CallOptions) *Call {
 	}
 }
 
-// NewMessage returns a buffer for Send, to which a message of that size is to be appended.
+// NewMessage returns a buffer for Send, with space reserved for the prefix. Append a message of the given size to it.
 func NewMessage(size int) []byte { return bulk.Buffer(prefixBytes + size)[:prefixBytes] }
 
-// Send takes a buffer from NewMessage for good. With last, the request ends there. It returns io.EOF if the call is over,
-// and then Receive says how.
+// Send sends a buffer from NewMessage, and takes ownership of it. If last is set, it also ends the request. It returns
+// io.EOF if the call is over, and Receive then returns the outcome.
 func (call *Call) Send(message []byte, last bool) (err error) {
 	defer bulk.Recycle(message)
 	message[0] = 0
@@ -74,11 +74,11 @@ func (call *Call) Send(message []byte, last bool) (err error) {
 	return err
 }
 
-// open sends the OPEN along with as much of the data as it can, and returns the rest.
+// open waits for a free call slot, sends the OPEN with as much of the data as the credit allows, and returns the rest.
 func (call *Call) open(data []byte, last bool) ([]byte, error) {
 	c := call.conn
 	c.mu.Lock()
-	open := &pb.Open{Path: call.options.Path, Authorization: call.options.Authorization, Credit: windowBytes, History: c.witness.history}
+	open := &pb.Open{Path: call.options.Path, Authorization: call.options.Authorization, Credit: windowBytes, History: c.tracker.history}
 	c.mu.Unlock()
 	payload, err := proto.Marshal(open)
 	if err != nil {
@@ -94,13 +94,13 @@ func (call *Call) open(data []byte, last bool) ([]byte, error) {
 	case <-c.life.Done():
 		return nil, call.interruption()
 	}
-	if err := call.await(c.room); err != nil {
+	if err := call.await(c.sendToken); err != nil {
 		<-c.slots
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.giveRoomBack()
+	defer c.releaseSendToken()
 	if c.lastNumber == math.MaxUint32 {
 		c.fail(errors.New("the connection has used up its call numbers"))
 	}
@@ -111,14 +111,14 @@ func (call *Call) open(data []byte, last bool) ([]byte, error) {
 		<-c.slots
 		return nil, err
 	}
-	c.witness.file()
+	c.tracker.register()
 	c.lastNumber++
 	call.number, c.calls[c.lastNumber] = c.lastNumber, call
 	c.add(pb.FrameType_FRAME_TYPE_OPEN, call.number, payload)
 	return call.addData(data, last), nil
 }
 
-// sendMore waits for credit and then for its turn, sends one frame, and returns the rest of the data.
+// sendMore waits for credit and for the send token, sends one frame, and returns the rest of the data.
 func (call *Call) sendMore(data []byte, last bool) ([]byte, error) {
 	c := call.conn
 	c.mu.Lock()
@@ -129,10 +129,10 @@ func (call *Call) sendMore(data []byte, last bool) ([]byte, error) {
 		}
 	}
 	if call.ending == nil {
-		if err := call.awaitUnlocked(c.room); err != nil {
+		if err := call.awaitUnlocked(c.sendToken); err != nil {
 			return nil, err
 		}
-		defer c.giveRoomBack()
+		defer c.releaseSendToken()
 	}
 	if call.ending != nil {
 		return nil, io.EOF
@@ -140,8 +140,9 @@ func (call *Call) sendMore(data []byte, last bool) ([]byte, error) {
 	return call.addData(data, last), nil
 }
 
-// Receive returns the next message, whose buffer is the caller's. After the last it returns io.EOF for a success, and
-// otherwise a StatusError, an AnswerError, ErrReset, or why the context or the connection has ended.
+// Receive returns the next message, whose buffer then belongs to the caller. After the last message it returns io.EOF
+// if the call succeeded. Otherwise it returns a StatusError, an AnswerError, ErrReset, or the reason why the context or
+// the connection ended.
 func (call *Call) Receive() ([]byte, error) {
 	call.conn.mu.Lock()
 	defer call.conn.mu.Unlock()
@@ -203,7 +204,7 @@ func (call *Call) addData(data []byte, last bool) (rest []byte) {
 	return data[size:]
 }
 
-// arrived follows the reading of n bytes into the answer's space.
+// arrived is called after n bytes have been read into the buffer from answer.space.
 func (call *Call) arrived(n int) {
 	if err := call.answer.filled(n); err != nil {
 		call.reset(err)
@@ -224,7 +225,7 @@ func (call *Call) renewCredit() {
 	}
 }
 
-// reset adds the RESET before it frees the slot, so that the OPEN of the call that takes the slot cannot overtake it.
+// reset aborts the call. It queues the RESET before it frees the slot, so that the next call's OPEN cannot overtake it.
 func (call *Call) reset(ending error) {
 	if call.ending != nil {
 		return

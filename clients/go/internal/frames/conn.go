@@ -17,17 +17,18 @@ import (
 )
 
 const (
-	// This is small, so that most of a large message is read straight into its own buffer.
+	// The read buffer is small, so that most of a large message is read directly into the message's own buffer.
 	readBufferBytes = 16 << 10
-	// Requests wait while this much is unsent.
+	// Calls stop adding request data while this many bytes are unsent.
 	batchBytes = 256 << 10
-	// CREDIT, RESET and PONG cannot wait. A backend that lets this much gather has stopped reading.
+	// CREDIT, RESET and PONG frames are queued without waiting. If this much piles up, the backend has stopped reading.
 	maxUnsentBytes = 4 << 20
-	// After a snapshot or a restore, the guest may have lost the connection and say so only when something is written.
+	// Ping after this much silence while calls are open. After a snapshot or a restore, the guest may have lost the
+	// connection, and the host finds out only by writing to it.
 	pingAfter = time.Second
 )
 
-// A Conn is a connection on which the backend has taken the offer.
+// A Conn is a connection on which the backend has agreed to speak frames.
 type Conn struct {
 	stream io.ReadWriter
 	reader *bufio.Reader
@@ -36,33 +37,35 @@ type Conn struct {
 	fail          func(error)
 	silence       time.Duration
 	requestCredit int64
-	// slots holds a value for each open call.
+	// slots is a semaphore that holds one value for each open call.
 	slots chan struct{}
-	// room holds a value while requests may be added to unsent. Calls take it in turn.
-	room chan struct{}
+	// sendToken holds a value while request data may be added to unsent. A call takes the value, adds its frames, and
+	// puts it back, so calls take turns and get backpressure.
+	sendToken chan struct{}
 	// due wakes the writer.
 	due chan struct{}
 
-	// mu also guards the calls.
+	// mu guards the fields below, and the state of every Call.
 	mu         sync.Mutex
 	calls      map[uint32]*Call
 	lastNumber uint32
 	unsent     []byte
-	// full says that the writer must put room's value back.
+	// full means that the send token is withheld until the writer has taken unsent.
 	full         bool
 	heardAt      time.Time
 	awaitingPong bool
-	// pingedAfter is the number of the last call before the PING.
+	// pingedAfter is the number of the last call opened before the PING. The PONG proves that its OPEN arrived.
 	pingedAfter uint32
-	witness     *witness
+	tracker     *historyTracker
 }
 
-// Start reads the rest of the backend's greeting, and then serves the connection until life ends. fail must end life and
-// close the stream. It is called if the backend breaks a rule, or sends nothing for the time of silence although pinged.
+// Start reads the rest of the backend's greeting, and then serves the connection until life ends. It calls fail if the
+// backend breaks the protocol, or stays silent for the given time despite a ping. fail must end life and close the
+// stream.
 func Start(life context.Context, fail func(error), stream io.ReadWriter, first Header, silence time.Duration) (*Conn, error) {
 	c := &Conn{
 		stream: stream, reader: bufio.NewReaderSize(stream, readBufferBytes), life: life, fail: fail, silence: silence,
-		room: make(chan struct{}, 1), due: make(chan struct{}, 1), calls: map[uint32]*Call{}, heardAt: time.Now(),
+		sendToken: make(chan struct{}, 1), due: make(chan struct{}, 1), calls: map[uint32]*Call{}, heardAt: time.Now(),
 	}
 	payload, err := c.readPayload(first)
 	if err != nil {
@@ -72,10 +75,10 @@ func Start(life context.Context, fail func(error), stream io.ReadWriter, first H
 	if proto.Unmarshal(payload, &greeting) != nil || greeting.MaxCalls == 0 {
 		return nil, brokenRule("its greeting cannot be read, or allows no calls")
 	}
-	c.witness = newWitness(&greeting, life.Done())
+	c.tracker = newHistoryTracker(&greeting, life.Done())
 	c.requestCredit = int64(greeting.Credit)
 	c.slots = make(chan struct{}, min(greeting.MaxCalls, math.MaxInt32))
-	c.room <- struct{}{}
+	c.sendToken <- struct{}{}
 	go func() { fail(c.read()) }()
 	go func() { fail(c.write()) }()
 	go func() { fail(c.watchSilence()) }()
@@ -83,7 +86,7 @@ func Start(life context.Context, fail func(error), stream io.ReadWriter, first H
 	return c, nil
 }
 
-// MaxCalls is how many calls may be open at once. Further ones wait.
+// MaxCalls returns how many calls may be open at once. Further calls wait.
 func (c *Conn) MaxCalls() int { return cap(c.slots) }
 
 // Aged reports whether half of the call numbers are used, so that new calls should go to a new connection.
@@ -141,8 +144,8 @@ func (c *Conn) readData(header Header) error {
 		return brokenRule("call %d was sent more than its credit", header.Call)
 	}
 	if call != nil {
-		c.witness.arrived(header.Call)
-		c.witness.accepted()
+		c.tracker.arrived(header.Call)
+		c.tracker.accepted()
 	}
 	for left > 0 && call != nil && call.ending == nil {
 		space := call.answer.space(left)
@@ -162,14 +165,14 @@ func (c *Conn) readData(header Header) error {
 	return err
 }
 
-// receive takes any frame but DATA. One of an unknown type, or for a call that is over, changes nothing.
+// receive handles any frame except DATA. It ignores a frame of an unknown type, or one for a call that is over.
 func (c *Conn) receive(header Header, payload []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.heardAt = time.Now()
 	kind, call := pb.FrameType(header.Type), c.calls[header.Call]
 	if call != nil {
-		c.witness.arrived(header.Call)
+		c.tracker.arrived(header.Call)
 	}
 	switch {
 	case kind == pb.FrameType_FRAME_TYPE_GREETING && header.Call == 0:
@@ -177,12 +180,12 @@ func (c *Conn) receive(header Header, payload []byte) error {
 		if proto.Unmarshal(payload, &greeting) != nil {
 			return brokenRule("its greeting cannot be read")
 		}
-		c.witness.renewed(greeting.InstanceId)
+		c.tracker.renewed(greeting.InstanceId)
 	case kind == pb.FrameType_FRAME_TYPE_PING:
 		c.add(pb.FrameType_FRAME_TYPE_PONG, 0, nil)
 	case kind == pb.FrameType_FRAME_TYPE_PONG:
 		c.awaitingPong = false
-		c.witness.arrived(c.pingedAfter)
+		c.tracker.arrived(c.pingedAfter)
 	case call == nil:
 	case kind == pb.FrameType_FRAME_TYPE_END:
 		call.finish(call.answer.ending(payload))
@@ -198,7 +201,7 @@ func (c *Conn) receive(header Header, payload []byte) error {
 	return nil
 }
 
-// add has a frame sent. It needs c.mu to be held.
+// add queues a frame for the writer. c.mu must be held.
 func (c *Conn) add(kind pb.FrameType, call uint32, payload []byte) {
 	if len(c.unsent) > maxUnsentBytes {
 		c.fail(brokenRule("it does not read the connection"))
@@ -213,10 +216,10 @@ func (c *Conn) add(kind pb.FrameType, call uint32, payload []byte) {
 	signal(c.due)
 }
 
-// giveRoomBack follows the adding of a request's frames. It needs c.mu to be held.
-func (c *Conn) giveRoomBack() {
+// releaseSendToken lets the next call add frames, unless too much is unsent. c.mu must be held.
+func (c *Conn) releaseSendToken() {
 	if c.full = len(c.unsent) >= batchBytes; !c.full {
-		c.room <- struct{}{}
+		c.sendToken <- struct{}{}
 	}
 }
 
@@ -230,7 +233,7 @@ func (c *Conn) write() error {
 		c.mu.Lock()
 		batch := c.unsent
 		if c.unsent = nil; c.full {
-			c.giveRoomBack()
+			c.releaseSendToken()
 		}
 		c.mu.Unlock()
 		if len(batch) == 0 {
@@ -243,7 +246,8 @@ func (c *Conn) write() error {
 	}
 }
 
-// watchSilence pings a backend that has been silent for half of the limit, and gives it the other half to send anything.
+// watchSilence pings a backend that has been silent for half of the limit, and returns an error if it then stays silent
+// for the other half.
 func (c *Conn) watchSilence() error {
 	var lastHeardAtPing time.Time
 	for wait := c.silence / 2; ; {
@@ -282,7 +286,7 @@ func (c *Conn) pingWhileWaiting() {
 	}
 }
 
-// ping needs c.mu to be held.
+// ping sends a PING, unless one is already unanswered. c.mu must be held.
 func (c *Conn) ping() {
 	if !c.awaitingPong {
 		c.awaitingPong, c.pingedAfter = true, c.lastNumber

@@ -1,5 +1,5 @@
-// Package glob checks the names that a guest gives for a glob, in the syntax of FindRequest. The guest does the
-// expanding, but must not choose names that the caller did not ask for.
+// Package glob checks the names that a guest returns for a glob, in the syntax of FindRequest. The guest expands the
+// glob, but it is untrusted, and must not be able to supply names that the caller did not ask for.
 package glob
 
 import (
@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// A backend refuses a glob whose braces stand for more.
+// A backend refuses a glob whose braces expand to more alternatives than this.
 const maxAlternatives = 1024
 
 var (
@@ -18,7 +18,7 @@ var (
 	member = regexp.MustCompile(`(?s)\\?(.)(?:-\\?(.))?`)
 )
 
-// LastName returns a function that reports whether a path that the glob expands to could have a name as its last part.
+// LastName returns a function that reports whether name could be the last part of a path that matches the pattern.
 func LastName(pattern string) func(name string) bool {
 	var tests []func(string) bool
 	for _, tokens := range expandBraces(token.FindAllString(pattern, -1)) {
@@ -29,9 +29,9 @@ func LastName(pattern string) func(name string) bool {
 	}
 }
 
-// expandBraces writes out each closed pair of braces that has a comma in it. As in a shell, any other brace is plain.
+// expandBraces expands each closed pair of braces that contains a comma. As in a shell, any other brace is literal.
 func expandBraces(tokens []string) (alternatives [][]string) {
-	// Each pair that is open has the places of its "{" and its commas.
+	// For each pair that is still open, open holds the indexes of its "{" and its commas.
 	var open [][]int
 	for at, each := range tokens {
 		switch last := len(open) - 1; {
@@ -99,7 +99,7 @@ func setOf(members string) string {
 	if len(members) > 1 && (members[0] == '!' || members[0] == '^') {
 		class, members = "[^", members[1:]
 	}
-	// No name has a NUL, and it keeps a set of nothing but empty ranges well formed.
+	// Adding NUL keeps the class valid even if all its ranges are empty. It matches nothing, since no name has a NUL.
 	class += `\x00`
 	for _, found := range member.FindAllStringSubmatch(members, -1) {
 		if first, last := found[1], found[2]; last == "" {
@@ -111,5 +111,5 @@ func setOf(members string) string {
 	return class + "]"
 }
 
-// plain escapes one character. A byte that is not UTF-8 becomes U+FFFD, which is also what it matches as in a name.
+// plain escapes one character for a regexp. A byte that is not UTF-8 becomes U+FFFD, as it does in a matched name.
 func plain(character string) string { return fmt.Sprintf(`\x{%x}`, []rune(character)[0]) }

@@ -14,11 +14,11 @@ import (
 
 const aclAttribute = "system.posix_acl_access"
 
-// The first would give the guest's content special rights, and the others are hashes of the old content.
+// These are never copied. The first would give the guest's content privileges, and the others hash the old content.
 var notForNewContent = []string{"security.capability", "security.ima", "security.evm"}
 
-// copyExtendedAttributes gives a file the extended attributes, and so the ACL, of the one at name, and no others.
-func copyExtendedAttributes(root *os.Root, name string, draft *os.File) error {
+// copyExtendedAttributes copies the extended attributes of the file at name, including its ACL, to temp.
+func copyExtendedAttributes(root *os.Root, name string, temp *os.File) error {
 	// The old file is reached through its directory, since the user may have no right to open it.
 	directory, err := root.Open(path.Dir(name))
 	if err != nil {
@@ -26,19 +26,19 @@ func copyExtendedAttributes(root *os.Root, name string, draft *os.File) error {
 	}
 	defer directory.Close()
 	from := fmt.Sprintf("/proc/self/fd/%d/%s", directory.Fd(), path.Base(name))
-	to := fmt.Sprintf("/proc/self/fd/%d", draft.Fd())
-	list, err := bytesOf(func(room []byte) (int, error) { return syscall.Listxattr(from, room) })
+	to := fmt.Sprintf("/proc/self/fd/%d", temp.Fd())
+	list, err := bytesOf(func(buffer []byte) (int, error) { return syscall.Listxattr(from, buffer) })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	names := strings.Split(string(list), "\x00")
-	// Setting the ACL changes the mode, and may take away the right to set the others, so it comes last.
+	// Set the ACL last, because that changes the mode, which may remove the permission to set the others.
 	if index := slices.Index(names, aclAttribute); index >= 0 {
 		names = append(slices.Delete(names, index, index+1), aclAttribute)
 	} else if _, err := attributeOf(to, aclAttribute); err == nil && syscall.Removexattr(to, aclAttribute) != nil {
-		// A new file inherits its directory's default ACL, which the old one does not have.
+		// The new file inherited its directory's default ACL, which the old file lacks, and it could not be removed.
 		return fs.ErrPermission
 	}
 	for _, each := range names {
@@ -49,7 +49,7 @@ func copyExtendedAttributes(root *os.Root, name string, draft *os.File) error {
 		if err != nil {
 			return err
 		}
-		// A user may not set a security label, but the new file often has the right one already.
+		// A user may not be allowed to set a security label, so skip an attribute that already has the right value.
 		if present, err := attributeOf(to, each); err == nil && bytes.Equal(present, value) {
 			continue
 		}
@@ -61,16 +61,16 @@ func copyExtendedAttributes(root *os.Root, name string, draft *os.File) error {
 }
 
 func attributeOf(path, name string) ([]byte, error) {
-	return bytesOf(func(room []byte) (int, error) { return syscall.Getxattr(path, name, room) })
+	return bytesOf(func(buffer []byte) (int, error) { return syscall.Getxattr(path, name, buffer) })
 }
 
-// bytesOf asks for the size, and then for the bytes.
-func bytesOf(ask func(room []byte) (int, error)) ([]byte, error) {
+// bytesOf calls ask once for the size, and again for the bytes.
+func bytesOf(ask func(buffer []byte) (int, error)) ([]byte, error) {
 	size, err := ask(nil)
 	if err != nil || size == 0 {
 		return nil, err
 	}
-	room := make([]byte, size)
-	size, err = ask(room)
-	return room[:max(0, size)], err
+	buffer := make([]byte, size)
+	size, err = ask(buffer)
+	return buffer[:max(0, size)], err
 }

@@ -14,7 +14,7 @@ import (
 	"guestwire.example/guestwire/internal/tree"
 )
 
-// Describe makes the entry at a path inside the tree at top.
+// Describe builds the entry for a path inside the tree at top.
 func Describe(top, path string, info fs.FileInfo) (entry tree.Entry, err error) {
 	entry = tree.Entry{Path: path, Mode: info.Mode(), ModTime: info.ModTime(), ChangeTime: changeTime(info)}
 	switch info.Mode().Type() {
@@ -28,7 +28,7 @@ func Describe(top, path string, info fs.FileInfo) (entry tree.Entry, err error) 
 	return entry, err
 }
 
-// List returns a directory's entries in the order of their names. It leaves out one that vanishes meanwhile.
+// List returns a directory's entries, sorted by name. It skips an entry that vanishes during the listing.
 func List(top, directory string) ([]tree.Entry, error) {
 	names, err := os.ReadDir(top + directory)
 	if err != nil {
@@ -55,31 +55,31 @@ func IsMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// IsPlainName reports whether a name from the guest is that of one entry on this host, and no path or device.
+// IsPlainName reports whether a name from the guest is a single file name on this host, and not a path or a device.
 func IsPlainName(name string) bool {
 	return name != "." && filepath.IsLocal(name) && filepath.Base(name) == name
 }
 
-// A Destination is the top of a tree that is written: a Name in a directory that the caller vouches for.
+// A Destination is the top of a tree to write: the entry Name inside Root, a directory that the caller chose.
 type Destination struct {
 	Root *os.Root
 	Name string
 }
 
-// OpenInside makes a directory itself the top.
+// OpenInside returns a Destination whose top is the directory itself.
 func OpenInside(directory string) (Destination, error) {
 	root, err := os.OpenRoot(directory)
 	return Destination{root, "."}, err
 }
 
-// OpenAt makes the last part of a path the top, which need not exist.
+// OpenAt returns a Destination whose top is the last part of path. That part need not exist.
 func OpenAt(path string) (Destination, error) {
 	parent, name := filepath.Split(strings.TrimRight(filepath.ToSlash(path), "/"))
 	root, err := os.OpenRoot(cmp.Or(parent, "."))
 	return Destination{root, name}, err
 }
 
-// PlaceLink makes a link under a new name and renames it, which replaces a file or a link but never a directory.
+// PlaceLink creates a link under a hidden name and renames it, which replaces a file or a link but never a directory.
 func (d Destination) PlaceLink(entry tree.Entry) error {
 	hidden := hiddenName(d.Name + entry.Path)
 	if err := d.Root.Symlink(entry.Target, hidden); err != nil {

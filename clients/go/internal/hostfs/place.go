@@ -23,90 +23,97 @@ const (
 
 var zeroBlock [blockBytes]byte
 
-// PlaceFile puts a file on the host. Its content is first written whole under a hidden name. That draft is given the old
-// file's owner, mode and extended attributes, and then its name. Where that would change more than the content, or on a
-// system other than Linux, the content is copied into the old file instead, as cp does.
+// PlaceFile writes a file on the host so that a failed copy leaves the old content.
+//
+// The content first goes into a temporary file with a hidden name. That file gets the old file's owner, mode and
+// extended attributes, and is then renamed over it.
+//
+// Sometimes a rename would change more than the content: the metadata cannot be reproduced (as on any system but
+// Linux), the file has other hard links or is a mount point, or its directory is read-only. The temporary file is then
+// copied into the old file instead, as cp does.
 func (d Destination) PlaceFile(entry tree.Entry, content io.Reader) error {
 	root, path := d.Root, d.Name+entry.Path
 	old, err := root.Lstat(path)
 	if err != nil || !old.Mode().IsRegular() {
 		old = nil
 	}
-	// A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
-	// outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
+	// A file with other hard links is normally overwritten in place, but is replaced in two cases. Inside a tree, the
+	// guest chooses the names, and the other links may lie outside the destination. And a read-only file is probably an
+	// object in a shared store, such as git's.
 	mayOverwrite := old != nil && (linkCount(old) == 1 || entry.Path == "" && old.Mode()&anyoneMayWrite != 0)
 	hidden := hiddenName(path)
-	draft, err := root.OpenFile(hidden, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	temp, err := root.OpenFile(hidden, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	elsewhere := mayOverwrite && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS))
 	if elsewhere {
-		draft, err = os.CreateTemp("", ".guestwire-")
+		temp, err = os.CreateTemp("", ".guestwire-")
 	}
 	if err != nil {
 		return err
 	}
 	if elsewhere {
-		defer os.Remove(draft.Name())
+		defer os.Remove(temp.Name())
 	}
 	defer root.Remove(hidden)
-	defer draft.Close()
+	defer temp.Close()
 
 	sparse := entry.Sparse
-	size, err := io.Copy(&fileWriter{file: draft, sparse: sparse}, content)
-	if err = cmp.Or(err, draft.Truncate(size)); err != nil {
+	size, err := io.Copy(&fileWriter{file: temp, sparse: sparse}, content)
+	if err = cmp.Or(err, temp.Truncate(size)); err != nil {
 		return err
 	}
 	modified := entry.ModTime
-	copyInto := func(draft *os.File) (replace bool, err error) {
-		if replace, err = overwrite(root, path, old, io.NewSectionReader(draft, 0, size), sparse); err == nil {
-			// Only its owner may set a file's time.
+	copyInto := func(temp *os.File) (replace bool, err error) {
+		if replace, err = overwrite(root, path, old, io.NewSectionReader(temp, 0, size), sparse); err == nil {
+			// Ignore a failure, since only a file's owner may set its time.
 			root.Chtimes(path, modified, modified)
 		}
 		return replace, err
 	}
-	mode, alike := entry.Mode.Perm(), old == nil
+	mode, sameMetadata := entry.Mode.Perm(), old == nil
 	if old != nil && !elsewhere {
-		mode, alike = imitate(root, path, old, draft)
+		mode, sameMetadata = copyMetadata(root, path, old, temp)
 	}
-	if mayOverwrite && (!alike || linkCount(old) > 1) {
-		if replace, err := copyInto(draft); !replace || elsewhere {
+	if mayOverwrite && (!sameMetadata || linkCount(old) > 1) {
+		if replace, err := copyInto(temp); !replace || elsewhere {
 			return err
 		}
 	}
-	if err := cmp.Or(draft.Chmod(mode), draft.Close(), root.Chtimes(hidden, modified, modified)); err != nil {
+	if err := cmp.Or(temp.Chmod(mode), temp.Close(), root.Chtimes(hidden, modified, modified)); err != nil {
 		return err
 	}
-	// A mount point is EBUSY.
+	// Renaming onto a mount point fails with EBUSY. The file is then overwritten in place.
 	if err := root.Rename(hidden, path); !mayOverwrite || !errors.Is(err, syscall.EBUSY) {
 		return err
 	}
-	if draft, err = root.Open(hidden); err != nil {
+	if temp, err = root.Open(hidden); err != nil {
 		return err
 	}
-	defer draft.Close()
-	_, err = copyInto(draft)
+	defer temp.Close()
+	_, err = copyInto(temp)
 	return err
 }
 
 func hiddenName(beside string) string { return path.Dir(beside) + "/.guestwire-" + rand.Text() }
 
-// imitate makes a draft like the old file, and returns the mode that it is to have. If it cannot be made just alike,
-// that mode leaves it no more open to the group than the old file is.
-func imitate(root *os.Root, path string, old fs.FileInfo, draft *os.File) (mode fs.FileMode, alike bool) {
+// copyMetadata gives temp the old file's owner, group and attributes, and returns the mode that temp should get. If
+// they cannot all be reproduced, that mode grants the group no more access than the old file did.
+func copyMetadata(root *os.Root, path string, old fs.FileInfo, temp *os.File) (mode fs.FileMode, sameMetadata bool) {
 	uid, gid := ownerOf(old)
-	sameGroup, sameOwner := draft.Chown(-1, gid) == nil, draft.Chown(uid, -1) == nil
-	sameAttributes := copyExtendedAttributes(root, path, draft) == nil
-	// Under Linux's ACLs the group's bits are the most that any entry allows, which may be more than the group has.
+	sameGroup, sameOwner := temp.Chown(-1, gid) == nil, temp.Chown(uid, -1) == nil
+	sameAttributes := copyExtendedAttributes(root, path, temp) == nil
+	// With a Linux ACL, the group bits are the ACL's mask, which may allow more than the owning group really has.
 	if mode = old.Mode().Perm(); !sameGroup || !sameAttributes && runtime.GOOS == "linux" {
 		mode &^= 0o070
 	}
-	// The draft of a mount point is opened again, so its owner must be able to read it.
+	// The owner must be able to read the temporary file, since it is reopened if the destination is a mount point.
 	return mode, sameGroup && sameOwner && sameAttributes && mode&ownerMayRead != 0
 }
 
-// overwrite copies a whole content into a file, and no context stops it half way. After a failure the file has its old
-// content, unless replace is set: then it is a running program, which nobody may write, or its old content is gone.
+// overwrite copies content into an existing file, and cannot be cancelled halfway. After a failure the old content is
+// intact, unless replace is true. The caller should then rename the temporary file over it instead: the old file is a
+// running program, which cannot be written, or it has been replaced, or its content is already damaged.
 func overwrite(root *os.Root, path string, old fs.FileInfo, content *io.SectionReader, sparse bool) (replace bool, err error) {
-	// A read-only file of the user's own, as an earlier copy leaves, is writable for as long as it takes to open it.
+	// If the file is read-only, as after an earlier copy, make it writable just for the open.
 	unlocked := old.Mode()&tree.OwnerMayWrite == 0 && root.Chmod(path, old.Mode()|tree.OwnerMayWrite) == nil
 	file, err := root.OpenFile(path, os.O_WRONLY, 0)
 	if unlocked {
@@ -131,12 +138,12 @@ func overwrite(root *os.Root, path string, old fs.FileInfo, content *io.SectionR
 	size := content.Size()
 	overlap := min(now.Size(), size)
 	if sparse {
-		// Not every system can make a hole in a file, other than by cutting it short.
+		// Not every system can punch holes, so a sparse file is emptied and then written sparsely.
 		if overlap = size; file.Truncate(0) != nil {
 			return true, fs.ErrInvalid
 		}
 	}
-	// What lies past the old end goes first, so that a full disk leaves the old content.
+	// Write the part beyond the old end of the file first, so that a full disk leaves the old content intact.
 	if err := copyRange(overlap, size); err != nil {
 		file.Truncate(overlap)
 		return false, err
@@ -145,7 +152,8 @@ func overwrite(root *os.Root, path string, old fs.FileInfo, content *io.SectionR
 	return err != nil, err
 }
 
-// A fileWriter writes from an offset. If sparse, it leaves out each block of zeros, so the size must be set afterwards.
+// A fileWriter writes from an offset. If sparse is set, it skips each block of zeros, and the caller must set the
+// file's size afterwards.
 type fileWriter struct {
 	file   *os.File
 	offset int64

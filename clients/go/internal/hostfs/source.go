@@ -12,16 +12,17 @@ import (
 	"time"
 )
 
-// Some file systems keep times this coarsely, so a change this soon after another may leave no trace.
+// Many kernels take file times from a coarse clock, so a change this soon after another may not alter the time.
 const clockTick = 50 * time.Millisecond
 
-// The failures of a source that is no longer what it was.
+// The errors for a source file that has changed since it was listed or opened.
 var (
 	ErrChanged    = errors.New("the file changed while it was read")
 	ErrNotRegular = errors.New("it is no longer a regular file")
 )
 
-// A Source reads a regular file. If that changes meanwhile, it gives one whole content or fails with ErrChanged.
+// A Source reads a regular file. If the file changes during the read, the result is either one consistent version of
+// the content or ErrChanged.
 type Source struct {
 	file     *os.File
 	before   fs.FileInfo
@@ -31,7 +32,7 @@ type Source struct {
 	length   int64
 }
 
-// OpenSource does not wait for a writer if a FIFO has taken the file's place.
+// OpenSource opens a regular file. It uses O_NONBLOCK, so it cannot hang if a FIFO has taken the file's place.
 func OpenSource(path string) (*Source, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -45,7 +46,7 @@ func OpenSource(path string) (*Source, error) {
 	return source, nil
 }
 
-// ReadAtMost returns a file's whole content. One with more bytes than that is ErrChanged.
+// ReadAtMost returns a file's whole content, or ErrChanged if the file has grown beyond maxBytes.
 func ReadAtMost(path string, maxBytes int64) ([]byte, error) {
 	source, err := OpenSource(path)
 	if err != nil {
@@ -60,7 +61,7 @@ func ReadAtMost(path string, maxBytes int64) ([]byte, error) {
 	return nil, cmp.Or(err, ErrChanged)
 }
 
-// Rewind begins again, with the content as it is now.
+// Rewind restarts the read, with the content as it is now.
 func (s *Source) Rewind() error {
 	if _, err := s.file.Seek(0, io.SeekStart); err != nil {
 		return err
@@ -68,7 +69,7 @@ func (s *Source) Rewind() error {
 	return s.begin()
 }
 
-// Close ends a read that is under way.
+// Close closes the file, which ends a read in progress.
 func (s *Source) Close() error { return s.file.Close() }
 
 func (s *Source) begin() (err error) {
@@ -79,8 +80,8 @@ func (s *Source) begin() (err error) {
 		return &fs.PathError{Op: "read", Path: s.file.Name(), Err: ErrNotRegular}
 	}
 	s.openedAt, s.content, s.checksum, s.length = time.Now(), s.file, crc32.NewIEEE(), 0
-	// What is appended from here on is left out, or a busy writer could keep the copy going for ever. A file in /proc
-	// has no size to go by.
+	// Stop at the current size, or a busy writer could keep the copy going for ever. A file in /proc reports a size of
+	// 0, so such a file is read to its end.
 	if s.before.Size() > 0 {
 		s.content = io.LimitReader(s.file, s.before.Size())
 	}
@@ -99,14 +100,14 @@ func (s *Source) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// requireUnchanged reads a file that may have changed a second time, since times cannot tell an append from a rewrite.
-// If both reads agree, the file held those bytes between them.
+// requireUnchanged reads a file that may have changed a second time, since file times cannot tell an append from a
+// rewrite. If the checksums of both reads agree, the content that was read is consistent.
 func (s *Source) requireUnchanged() error {
 	after, err := s.file.Stat()
 	if err != nil {
 		return err
 	}
-	// The kernel's own files differ at every read, and have no blocks.
+	// A file with no blocks, such as one in /proc, may read differently each time, so only its size and time count.
 	settled := s.openedAt.Sub(changeTime(s.before)).Abs() > clockTick || allocatedBytes(after) == 0
 	if settled && after.Size() == s.before.Size() && changeTime(after).Equal(changeTime(s.before)) {
 		return nil

@@ -4,7 +4,7 @@ package hostfs
 
 import "io/fs"
 
-// These systems do not say, so each file is taken for a plain one.
+// These systems report no link counts, blocks or owners, so every file counts as dense and singly linked.
 
 func linkCount(fs.FileInfo) uint64 { return 1 }
 

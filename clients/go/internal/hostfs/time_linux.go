@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// changeTime is the time of a file's last change that no program can set back.
+// changeTime returns the file's ctime, which unlike the modification time cannot be set back by a program.
 func changeTime(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
 }

@@ -1,4 +1,5 @@
-// Package launcher runs a command that prints a target. It runs under tether.sh, which ends it however this process ends.
+// Package launcher runs a launcher: a command that starts a guest, prints its target, and runs until it is interrupted.
+// The command runs under supervisor.sh, which stops it even if this process is killed.
 package launcher
 
 import (
@@ -16,48 +17,48 @@ import (
 )
 
 const (
-	// After the grace, tether.sh takes 5 s from SIGTERM to SIGKILL. The rest is for a busy machine.
+	// After the grace period, supervisor.sh takes 5 s from SIGTERM to SIGKILL. The rest allows for a busy machine.
 	killWait = 15 * time.Second
-	// Time for the launcher's last words, and for the answers that the guest sent just before its end.
-	lastWordsWait = time.Second
-	statusKilled  = 128 + 9
+	// How long to wait, after the launcher exits, for its last output and for answers that the guest had already sent.
+	lastOutputWait = time.Second
+	statusKilled   = 128 + 9
 )
 
-//go:embed tether.sh
-var tetherScript string
+//go:embed supervisor.sh
+var supervisorScript string
 
 // A Process is a launcher that was started.
 type Process struct {
 	Output
-	// Ended is closed when the launcher has ended and its last words are in. What it started may still be ending.
+	// Ended is closed once the launcher has ended and its last output has been read. Its children may still be ending.
 	Ended chan struct{}
 
 	shell     *exec.Cmd
-	tether    *os.File
+	control   *os.File
 	grace     time.Duration
 	status    atomic.Pointer[int]
 	gone      chan struct{}
 	interrupt func()
 }
 
-// Start runs argv. When it is stopped, it has the grace to tidy up.
+// Start runs argv under the supervisor. When it is stopped, it gets the grace period to clean up.
 func Start(argv, env []string, grace time.Duration) (*Process, error) {
 	seconds := strconv.Itoa(int(math.Ceil(grace.Seconds())))
 	p := &Process{
 		Output: Output{FirstLine: make(chan string, 1)},
 		Ended:  make(chan struct{}),
-		shell:  exec.Command("/bin/sh", append([]string{"-c", tetherScript, "launcher", seconds}, argv...)...),
+		shell:  exec.Command("/bin/sh", append([]string{"-c", supervisorScript, "launcher", seconds}, argv...)...),
 		grace:  grace,
 		gone:   make(chan struct{}),
 	}
-	p.shell.Env, p.shell.WaitDelay = env, lastWordsWait
+	p.shell.Env, p.shell.WaitDelay = env, lastOutputWait
 	p.shell.Stdout, p.shell.Stderr = writerFunc(p.takeStdout), writerFunc(p.takeStderr)
 	var err error
-	if p.tether, err = startTethered(p.shell); err != nil {
+	if p.control, err = startSupervisor(p.shell); err != nil {
 		return nil, err
 	}
-	// A line asks for the end as the closing of the socket does, and leaves the socket open for the exit status.
-	p.interrupt = sync.OnceFunc(func() { p.tether.WriteString("\n") })
+	// Writing a line requests a stop just as closing the socket does, but keeps the socket open for the exit status.
+	p.interrupt = sync.OnceFunc(func() { p.control.WriteString("\n") })
 	go p.follow()
 	return p, nil
 }
@@ -65,21 +66,22 @@ func Start(argv, env []string, grace time.Duration) (*Process, error) {
 func (p *Process) follow() {
 	announceEnd := sync.OnceFunc(func() { close(p.Ended) })
 	var status int
-	if _, err := fmt.Fscanln(p.tether, &status); err == nil {
+	if _, err := fmt.Fscanln(p.control, &status); err == nil {
 		p.status.Store(&status)
 		p.interrupt()
-		defer time.AfterFunc(lastWordsWait, announceEnd).Stop()
+		defer time.AfterFunc(lastOutputWait, announceEnd).Stop()
 	}
-	io.Copy(io.Discard, p.tether)
-	p.tether.Close()
-	// The group has killed itself by now, unless it was suspended.
+	io.Copy(io.Discard, p.control)
+	p.control.Close()
+	// By now the process group has killed itself, unless it was suspended.
 	killGroup(p.shell.Process)
 	p.shell.Wait()
 	announceEnd()
 	close(p.gone)
 }
 
-// Status is the exit status as a shell gives it. There is none while the launcher runs, or if its whole group was killed.
+// Status returns the exit status in a shell's form. exited is false while the launcher runs, or if its whole group was
+// killed.
 func (p *Process) Status() (status int, exited bool) {
 	if stored := p.status.Load(); stored != nil {
 		return *stored, true
@@ -104,16 +106,16 @@ func (p *Process) Stop() (killed bool) {
 	default:
 	}
 	p.interrupt()
-	defer time.AfterFunc(p.grace+killWait, func() { p.tether.Close() }).Stop()
+	defer time.AfterFunc(p.grace+killWait, func() { p.control.Close() }).Stop()
 	<-p.gone
 	status, exited := p.Status()
 	return wasRunning && (!exited || status == statusKilled)
 }
 
-// Quoting adds the end of the launcher's output to a message.
-func (p *Process) Quoting(message string) string {
-	if words := strings.TrimSpace(p.lastWords()); words != "" {
-		return message + ". Its last words:\n" + words
+// WithOutput appends the end of the launcher's output to an error message.
+func (p *Process) WithOutput(message string) string {
+	if tail := strings.TrimSpace(p.outputTail()); tail != "" {
+		return message + ". Its last words:\n" + tail
 	}
 	return message
 }

@@ -13,9 +13,9 @@ const (
 	blank           = " \t\r\n"
 )
 
-// Output takes all that a launcher prints, and keeps its first line and its last words.
+// Output consumes everything that a launcher prints, and keeps the first line and the last few KiB.
 type Output struct {
-	// FirstLine gets the first line on stdout that is not blank, or the beginning of one that is too long for a target.
+	// FirstLine receives the first non-blank line of stdout. A line that is too long to be a target is cut short.
 	FirstLine chan string
 
 	mu             sync.Mutex
@@ -53,8 +53,8 @@ func (o *Output) keep(data []byte) {
 	o.last = append(all[:0], all[max(len(all)-keptOutputBytes, 0):]...)
 }
 
-// lastWords leaves out what a terminal would act on.
-func (o *Output) lastWords() string {
+// outputTail returns the last output without its control characters, which a terminal would act on.
+func (o *Output) outputTail() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return strings.Map(func(r rune) rune {

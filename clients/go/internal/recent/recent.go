@@ -22,7 +22,7 @@ func (m *Map[V]) Get(key string) (V, bool) {
 	return found.value, ok
 }
 
-// Set also makes the key the newest.
+// Set stores a value, and makes its key the newest.
 func (m *Map[V]) Set(key string, value V) {
 	if m.entries == nil {
 		m.entries = map[string]entry[V]{}
@@ -34,7 +34,7 @@ func (m *Map[V]) Set(key string, value V) {
 	}
 }
 
-// Delete does nothing for a key that has no value.
+// Delete removes a key, if it is present.
 func (m *Map[V]) Delete(key string) {
 	if found, ok := m.entries[key]; ok {
 		m.order.Remove(found.place)

@@ -1,4 +1,4 @@
-// Package spelling puts the names of this client's options into a backend's message, which has those of the schema.
+// Package spelling rewrites a backend's error message, replacing the schema's field names with this client's options.
 package spelling
 
 import (
@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// The schema's fields that a caller sets through an option.
+// options maps each schema field that a caller can set to the name of its Go option.
 var options = map[string]string{
 	"abandon_after_ms": "AbandonAfter", "after_exit": "AfterExit", "all": "All", "append": "Append", "args": "Args",
 	"create_parents": "CreateParents", "cursor": "Cursor", "cwd": "Dir", "depth": "Depth", "env": "Env",
@@ -23,13 +23,13 @@ var options = map[string]string{
 }
 
 var (
-	// A word, or text in quotes. That is the user's own, and stays as it is.
+	// token matches a word, or quoted text. Quoted text comes from the user, and is never rewritten.
 	token  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[\w/-]+(?:\.[\w/-]+)*(?: ms\b)?`)
 	number = regexp.MustCompile(`^\d+( ms)?$`)
 )
 
-// Respell rewrites the message of an error whose field at fault is given. A name that is also a plain word, such as
-// "user", is changed only where it opens the message and is that field. Milliseconds become durations.
+// Respell rewrites the message of an error about the given field. A field name that is also an ordinary word, such as
+// "user", is replaced only if it is that field and starts the message. Milliseconds become Go durations.
 func Respell(message, field string) string {
 	if _, isOption := options[field]; !isOption {
 		return message

@@ -32,7 +32,7 @@ func permanent(format string, args ...any) error {
 	return PermanentError{fmt.Errorf(format, args...)}
 }
 
-// Dial makes one attempt to reach the target. Nil roots are the system's.
+// Dial makes one attempt to reach the target. If roots is nil, TLS uses the system's certificates.
 func (t Target) Dial(ctx context.Context, roots *x509.CertPool) (net.Conn, error) {
 	switch t.Scheme {
 	case "vsock":
@@ -77,8 +77,8 @@ func dialVsock(ctx context.Context, cid, port uint32) (net.Conn, error) {
 	if runtime.GOOS != "linux" {
 		return nil, permanent("vsock: needs Linux, and this is %s", runtime.GOOS)
 	}
-	// The kernel gives up a connect after two seconds.
-	return seeThrough(ctx, func() (net.Conn, error) {
+	// This dial cannot be cancelled, but the kernel gives up after two seconds.
+	return dialInBackground(ctx, func() (net.Conn, error) {
 		conn, err := vsock.Dial(cid, port, nil)
 		switch {
 		case err == nil:
@@ -97,8 +97,8 @@ func dialHybridVsock(ctx context.Context, path string, port uint32) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	// vhost-device-vsock stops serving if a client leaves before its reply.
-	return seeThrough(ctx, func() (net.Conn, error) {
+	// The handshake must not be cancelled: vhost-device-vsock stops serving if a client leaves before its reply.
+	return dialInBackground(ctx, func() (net.Conn, error) {
 		if err := greetVMM(conn, port); err != nil {
 			conn.Close()
 			return nil, err
@@ -107,7 +107,7 @@ func dialHybridVsock(ctx context.Context, path string, port uint32) (net.Conn, e
 	})
 }
 
-// greetVMM reads a byte at a time, since what follows the reply is the guest's.
+// greetVMM performs the hybrid vsock handshake. It reads byte by byte, since the guest's data follows the reply.
 func greetVMM(conn net.Conn, port uint32) error {
 	conn.SetDeadline(time.Now().Add(vmmReplyWait))
 	defer conn.SetDeadline(time.Time{})
@@ -130,8 +130,9 @@ func notListening(port uint32) error {
 	return fmt.Errorf("nothing in the guest is listening on vsock port %d; it may be booting", port)
 }
 
-// seeThrough lets a dial that must not be interrupted end by itself, and closes what nobody waits for any more.
-func seeThrough(ctx context.Context, dial func() (net.Conn, error)) (net.Conn, error) {
+// dialInBackground runs a dial that must not be interrupted. If the context ends first, it returns at once, and closes
+// the connection when the dial finishes.
+func dialInBackground(ctx context.Context, dial func() (net.Conn, error)) (net.Conn, error) {
 	var conn net.Conn
 	done := make(chan error)
 	go func() {

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// An unread stream holds this much, and keeps it from the connection's window. That is as large as
-	// HTTP/2 allows, so that a thousand unread streams starve no other.
+	// An unread stream buffers this much, which also counts against the connection's window. So that window is as large
+	// as HTTP/2 allows, and a thousand unread streams cannot starve the others.
 	streamWindowBytes     = 2_000_000
 	connectionWindowBytes = math.MaxInt32 - 65535
 	maxFrameBytes         = 256 << 10
 	readBufferBytes       = 128 << 10
 	maxHeaderBytes        = 64 << 10
-	// A Node server ends a connection that passes 1,000 resets in a burst or 33 a second after that.
+	// A Node server closes a connection that sends over 1,000 stream resets in a burst, or 33 a second after that.
 	resetBurst     = 300
 	resetInterval  = time.Second / 30
 	requestEndWait = time.Second
@@ -32,7 +32,7 @@ const (
 	ackFlag        = 1
 )
 
-// startHTTP2 gives the connection to net/http. first is what has been read of the peer's SETTINGS.
+// startHTTP2 hands the connection to net/http. first holds the bytes of the peer's SETTINGS that were already read.
 func (s *Session) startHTTP2(ctx context.Context, first []byte, silence time.Duration) (err error) {
 	conn := &resumedConn{
 		watchedConn:  s.conn,
@@ -53,19 +53,20 @@ func (s *Session) startHTTP2(ctx context.Context, first []byte, silence time.Dur
 			PingTimeout:                   silence / 2,
 		},
 	}
-	// Any TLS lies beneath the connection.
+	// If there is TLS, the connection already includes it, so net/http speaks plain HTTP/2.
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	s.http, err = transport.NewClientConn(ctx, "http", "guestwire:80")
 	return err
 }
 
-// A resumedConn lets net/http begin HTTP/2 on a connection where the offer has already begun it. So it drops the preface
-// that net/http writes, and the peer's acknowledgement of the offer's SETTINGS, which net/http would not expect.
+// A resumedConn lets net/http start HTTP/2 on a connection where the offer of frames has already started it. It drops
+// the preface that net/http writes, and the peer's acknowledgement of the offer's SETTINGS, which net/http would not
+// expect.
 type resumedConn struct {
 	*watchedConn
-	// net/http alone would make two system calls for each frame.
+	// reader buffers the reads, since net/http would otherwise make two system calls for each frame.
 	reader *bufio.Reader
-	// prefaceBytes have yet to be dropped.
+	// prefaceBytes is how many bytes of net/http's preface remain to be dropped.
 	prefaceBytes int
 	ackDropped   bool
 	// Until the acknowledgement is dropped, frameBytes is what is left of the frame that is being read.
@@ -86,7 +87,7 @@ func (c *resumedConn) Read(data []byte) (n int, err error) {
 		n, err = c.readBeforeAck(data)
 	}
 	if err != nil {
-		// net/http keeps a dead connection until its timers have fired, so the large buffer is let go here.
+		// net/http keeps a dead connection until its timers have fired, so release the large buffer now.
 		c.reader = bufio.NewReaderSize(c.watchedConn, 0)
 	}
 	return n, err
@@ -110,8 +111,8 @@ func (c *resumedConn) readBeforeAck(data []byte) (int, error) {
 	return n, err
 }
 
-// pingAfter is 0, which sends no pings, for a silence that means no limit. net/http does not stop its ping timer when a
-// connection ends, so it would keep every dead connection in memory for that long.
+// pingAfter returns net/http's ping interval. It is 0, which turns pings off, if silence is in effect unlimited:
+// net/http does not stop its ping timer when a connection ends, so every dead connection would stay in memory.
 func pingAfter(silence time.Duration) time.Duration {
 	if silence > 365*24*time.Hour {
 		return 0
@@ -119,9 +120,9 @@ func pingAfter(silence time.Duration) time.Duration {
 	return silence / 2
 }
 
-// RoundTrip makes a call in HTTP/2. The end of the request's context closes the response.
+// RoundTrip makes a call over HTTP/2. The response is closed when the request's context ends.
 func (s *Session) RoundTrip(request *http.Request) (*http.Response, error) {
-	// The response's body may outlast the caller's own use of the session.
+	// Take another reference, since the response's body may outlive the caller's own use of the session.
 	s.users.Add(1)
 	ctx := request.Context()
 	body := &responseBody{session: s}
@@ -152,7 +153,7 @@ func (s *Session) countReset() {
 	s.resetsPaidAt = s.resetsPaidAt.Add(resetInterval)
 }
 
-// resetDebt is how long to wait before opening a call that might be reset too.
+// resetDebt returns how long to wait before opening another call, in order to stay under the peer's limit on resets.
 func (s *Session) resetDebt() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,7 +190,7 @@ func (b *responseBody) close() {
 		if !b.whole.Load() {
 			b.session.countReset()
 		} else if b.requestEnded != nil {
-			// Closing before the request's end is written would reset a call that is over.
+			// Closing before the end of the request has been written would needlessly reset a finished call.
 			select {
 			case <-b.requestEnded:
 			case <-time.After(requestEndWait):

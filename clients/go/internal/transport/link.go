@@ -16,12 +16,12 @@ var errClosed = PermanentError{errors.New("the client was closed")}
 
 // A Link keeps one connection to a backend, and dials again when a call finds it gone.
 type Link struct {
-	// Private is set where a second dial would reach a second agent.
+	// Private is set if the agent belongs to this one connection, so that dialling again would start a different agent.
 	Private atomic.Bool
 
 	dial    func(context.Context) (net.Conn, error)
 	silence time.Duration
-	// turn is held while a call chooses its session, so that callers share one dial.
+	// turn is a lock that a context can stop waiting for. It is held while choosing a session, so calls share one dial.
 	turn    chan struct{}
 	current *Session
 
@@ -30,7 +30,7 @@ type Link struct {
 	closed   bool
 }
 
-// NewLink dials nothing yet. A dial or a connection that is silent for the given time counts as dead.
+// NewLink returns a Link that dials at its first use. A dial or a connection that is silent for that long is dead.
 func NewLink(dial func(context.Context) (net.Conn, error), silence time.Duration) *Link {
 	return &Link{dial: dial, silence: silence, turn: make(chan struct{}, 1), sessions: map[*Session]bool{}}
 }
@@ -117,7 +117,7 @@ func (l *Link) Close() {
 	for _, session := range sessions {
 		session.close()
 	}
-	// A program that runs as another user may be beyond our signals.
+	// Bound the wait, since our signals may not reach a program that runs as another user.
 	limit := time.After(exitWait + 2*killWait)
 	for _, session := range sessions {
 		select {

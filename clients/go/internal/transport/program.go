@@ -19,7 +19,7 @@ import (
 const (
 	keptStderrBytes = 2048
 	explanationWait = time.Second
-	// Longer than an agent needs to stop what it runs: the grace, and then the wait for SIGKILL.
+	// exitWait is longer than an agent needs to stop its executions, including the grace period and SIGKILL.
 	exitWait = 10 * time.Second
 	killWait = 2 * time.Second
 )
@@ -41,12 +41,13 @@ func runLocalAgent() (net.Conn, error) {
 		return nil, permanent("put guestwire-agent on PATH, or name it in GUESTWIRE_LOCAL_AGENT (%w)", err)
 	}
 	cmd := inOwnSession(exec.Command(path, "--listen", "stdio:", "--workspace", workspace))
-	// Settings meant for this machine's own agent, such as its state directory, are not this one's.
+	// Drop the settings meant for this machine's own agent, such as its state directory.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "GUESTWIRE_AGENT_") })
 	return startProgram(cmd, "the local agent", true)
 }
 
-// A program is a process's stdin and stdout as one connection. When it ends, reads fail with its last words.
+// A program is a net.Conn over a process's stdin and stdout. Once the process ends, reads fail with an error that
+// quotes its stderr.
 type program struct {
 	cmd           *exec.Cmd
 	name          string
@@ -59,14 +60,14 @@ type program struct {
 }
 
 func startProgram(cmd *exec.Cmd, name string, neverRecovers bool) (net.Conn, error) {
-	// Not StdoutPipe, which Wait would close on unread bytes.
+	// StdoutPipe will not do, because Wait would close it and lose any unread bytes.
 	stdout, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
 	p := &program{cmd: cmd, name: name, neverRecovers: neverRecovers, stdout: stdout, exited: make(chan struct{})}
-	// Something that the program started may hold its stderr open.
+	// WaitDelay is needed because a child of the program may hold its stderr open.
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirs, &p.stderr, explanationWait/2
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
 		err = cmd.Start()
@@ -93,13 +94,13 @@ func (p *program) Read(data []byte) (int, error) {
 func (p *program) Write(data []byte) (int, error) {
 	n, err := p.stdin.Write(data)
 	if err != nil {
-		// EPIPE says less than the ending that follows it.
+		// The program's exit status and stderr explain more than EPIPE does.
 		err = p.explain()
 	}
 	return n, err
 }
 
-// Close ends the input, which tells an agent to stop everything and leave. Signals are for a program that stays.
+// Close closes stdin, which tells an agent to stop everything and exit. A program that keeps running is signalled.
 func (p *program) Close() error {
 	p.closing.Do(func() {
 		p.stdin.Close()

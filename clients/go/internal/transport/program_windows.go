@@ -14,7 +14,7 @@ func shellCommand(command string) *exec.Cmd {
 	return cmd
 }
 
-// inOwnSession leaves Ctrl-C for the caller to handle.
+// inOwnSession keeps Ctrl-C from reaching the command, so that the caller can handle it.
 func inOwnSession(cmd *exec.Cmd) *exec.Cmd {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP, HideWindow: true}
 	return cmd

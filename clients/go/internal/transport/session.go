@@ -27,11 +27,11 @@ type Session struct {
 
 	conn *watchedConn
 	http *http.ClientConn
-	// users counts the calls, and the link while this is its current session.
+	// users is a reference count: one for each call, and one for the Link while this is its current session.
 	users atomic.Int64
 
 	mu sync.Mutex
-	// resetsPaidAt is when an HTTP/2 peer will have forgotten the resets so far.
+	// resetsPaidAt is when the HTTP/2 peer's rate limit will have recovered from the resets so far.
 	resetsPaidAt time.Time
 }
 
@@ -42,7 +42,7 @@ func newSession(conn net.Conn) *Session {
 	return session
 }
 
-// greet offers frames, and goes on in whichever protocol the peer answers in.
+// greet offers frames, and continues in whichever protocol the peer answers with.
 func (s *Session) greet(ctx context.Context, silence time.Duration) (err error) {
 	defer context.AfterFunc(ctx, func() { s.conn.fail(context.Cause(ctx)) })()
 	first := make([]byte, frames.HeaderBytes)
@@ -64,7 +64,8 @@ func (s *Session) greet(ctx context.Context, silence time.Duration) (err error) 
 	return nil
 }
 
-// takesAnotherCall is false where a new connection would serve the call better.
+// takesAnotherCall reports whether a new call should use this session. It should not if the session has failed, is at
+// its limit of calls or resets, or is running out of call numbers.
 func (s *Session) takesAnotherCall() bool {
 	if s.Frames == nil {
 		return s.http.Available() > 0 && s.resetDebt() <= 0
@@ -83,7 +84,7 @@ func (s *Session) err() error {
 	return nil
 }
 
-// Release ends one use of the session. The last closes it.
+// Release drops one reference to the session, and closes it when the last one is dropped.
 func (s *Session) Release() {
 	if s.users.Add(-1) == 0 {
 		s.close()
@@ -102,7 +103,7 @@ func (s *Session) gone() <-chan struct{} {
 	return s.conn.life.Done()
 }
 
-// explain prefers the connection's own failure to what its protocol made of it.
+// explain returns the connection's own failure if it has one, which says more than the protocol error that followed.
 func (s *Session) explain(err error) error {
 	if failure := context.Cause(s.conn.life); failure != nil && failure != errClosedByHTTP2 {
 		return failure
@@ -113,7 +114,7 @@ func (s *Session) explain(err error) error {
 	return err
 }
 
-// A watchedConn closes at its first failure, and remembers that as the cause of its life's end.
+// A watchedConn closes itself at its first failure, and records that failure as the cause of its life context.
 type watchedConn struct {
 	net.Conn
 	life    context.Context
@@ -143,14 +144,14 @@ func (c *watchedConn) Close() error {
 }
 
 func (c *watchedConn) fail(err error) {
-	// A call would take io.EOF for the orderly end of its answer.
+	// Replace io.EOF, which a call would mistake for the orderly end of its answer.
 	if errors.Is(err, io.EOF) {
 		err = errHungUp
 	}
 	if c.endLife(err); c.failed.Swap(true) {
 		return
 	}
-	// TLS would first send its farewell, which a dead peer never takes.
+	// Close the socket under TLS directly. TLS would first send close_notify, which can block on a dead peer.
 	if secure, ok := c.Conn.(*tls.Conn); ok {
 		secure.NetConn().Close()
 	} else {

@@ -14,7 +14,7 @@ import (
 const (
 	forms            = "vsock:CID[:PORT], hvsock:/path[:PORT], unix:/path, http://HOST:PORT, https://HOST, local: or command:SHELL"
 	defaultVsockPort = 4747
-	// One below the kernel's "any" for both a CID and a port.
+	// The largest CID or port. The next value means "any" to the kernel.
 	maxVsockNumber uint64 = 0xffff_fffe
 )
 
@@ -37,7 +37,7 @@ type Target struct {
 // PlainBaseURL is the BaseURL of a target that is not a URL.
 const PlainBaseURL = "http://guestwire"
 
-// ParseTarget has no default: a forgotten target must not mean this machine.
+// ParseTarget parses a target. There is no default, so that a forgotten target cannot run commands on this machine.
 func ParseTarget(text string) (Target, error) {
 	if text == "" {
 		return Target{}, errors.New("no target was given: use " + forms)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// OwnerMayWrite is a bit of a mode.
+// OwnerMayWrite is the mode bit that lets a file's owner write to it.
 const OwnerMayWrite fs.FileMode = 0o200
 
 // An Entry is a file, a directory or a link.
@@ -17,16 +17,16 @@ type Entry struct {
 	Mode    fs.FileMode
 	Size    int64
 	ModTime time.Time
-	// Target is what a link holds.
+	// Target is the path that a symbolic link points to.
 	Target string
-	// Sparse is for a file with holes.
+	// Sparse is true for a file with holes.
 	Sparse bool
-	// Stamped says that the time of its last change of status is not ModTime, as is the case once that has been set.
+	// Stamped is true if the ctime differs from ModTime, as it does after ModTime was set explicitly.
 	Stamped bool
 
-	// ChangeTime, which no program can set back, is known only on the host.
+	// ChangeTime is the ctime, which no program can set back. It is known only on the host.
 	ChangeTime time.Time
-	// Shared is for a file that has other hard links.
+	// Shared is true for a file that has other hard links.
 	Shared bool
 }
 
@@ -38,7 +38,7 @@ func Name(path string) string { return path[strings.LastIndexByte(path, '/')+1:]
 
 var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
 
-// ModeOfBits takes the low 12 bits of a mode as Linux has it.
+// ModeOfBits converts the low 12 bits of a Linux mode to an fs.FileMode.
 func ModeOfBits(bits uint32) fs.FileMode {
 	mode := fs.FileMode(bits).Perm()
 	if bits&0o7000 == 0 {

@@ -10,10 +10,15 @@ import (
 	"guestwire.example/guestwire/internal/tree"
 )
 
-// How long folders may take to get their modes back, once the sync has failed or its context is done.
+// restoreWait is how long restoring the folders' modes may take after the sync has failed or was cancelled.
 const restoreWait = 30 * time.Second
 
-// apply returns what Send has left out.
+// apply carries out the plan, and returns the files that Send skipped. The order is:
+// 1. Unlock the folders in which something will change: give their owner full access.
+// 2. Remove entries, deepest first.
+// 3. Create folders, shallowest first.
+// 4. Set the modes and times of existing files, and then send the content.
+// 5. Give the folders their final modes, deepest first. This step runs even after a failure.
 func (p *plan) apply(ctx context.Context) (dropped map[string]error, err error) {
 	removed := append(p.removals.deleted(), p.removals.unshared...)
 	if top := p.missingTop; top != nil {
@@ -21,7 +26,8 @@ func (p *plan) apply(ctx context.Context) (dropped map[string]error, err error) 
 			return nil, err
 		}
 	}
-	// Nothing is given a final mode before it is known to be a folder, since setting a mode follows a link.
+	// pending holds the folders not yet created. Their paths must not get a mode, since chmod would follow a link
+	// there.
 	pending := map[string]bool{}
 	for _, folder := range p.newFolders {
 		pending[folder.Path] = true
@@ -58,7 +64,8 @@ func (p *plan) apply(ctx context.Context) (dropped map[string]error, err error) 
 	return p.Send(ctx, p.from, p.to, p.files, p.links)
 }
 
-// unlockFolders opens each read-only folder in which something changes to its owner, until finishFolders.
+// unlockFolders gives the owner full access to each read-only folder in which something will change. finishFolders
+// restores the modes.
 func (p *plan) unlockFolders(ctx context.Context, removed []string) {
 	touch := func(path string) {
 		parent := tree.Parent(path)
@@ -67,7 +74,8 @@ func (p *plan) unlockFolders(ctx context.Context, removed []string) {
 			return
 		}
 		delete(p.locked, parent)
-		// If the user does not own it, the change itself will say what is wrong, or succeed by another right.
+		// Ignore a failure. If the user does not own the folder, the change itself either succeeds or reports the
+		// problem.
 		if p.To.SetAttributes(ctx, p.to, []Change{{Path: parent, Mode: new(mode | ownerMayDoAll)}}) != nil {
 			return
 		}
@@ -86,7 +94,7 @@ func (p *plan) unlockFolders(ctx context.Context, removed []string) {
 	}
 }
 
-// finishFolders gives folders their final modes, the deepest first. It leaves out those that are yet to be made.
+// finishFolders gives the folders their final modes, deepest first. It skips the folders that were never created.
 func (p *plan) finishFolders(ctx context.Context, failed bool, pending map[string]bool) error {
 	if failed || ctx.Err() != nil {
 		var cancel context.CancelFunc

@@ -1,6 +1,6 @@
 package treesync
 
-// How two files are told apart.
+// The tolerances for comparing file times.
 
 import (
 	"context"
@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	// Not every client can set a time more exactly.
+	// Times closer than this count as equal, because not every client can set a time more exactly.
 	timeTolerance = 2 * time.Microsecond
-	// A file's time has the grain of the kernel's clock tick, which is shorter than this. An edit in the tick of the time
-	// that was scanned leaves no trace, so the file is read only once that tick is over.
+	// tickMargin is longer than one tick of the coarse clock from which the kernel takes file times. An edit within the
+	// tick of the scanned time does not change that time, so a file is read only once that tick is over.
 	tickMargin = 20 * time.Millisecond
 )
 
-// A doubt is a pair of files of one size, of which only the content can tell whether they differ.
-type doubt struct{ source, existing tree.Entry }
+// A filePair is a file that has the same size on both sides.
+type filePair struct{ source, existing tree.Entry }
 
-// unchangedFiles are those of one folder that look unchanged, each as the source and as the destination has it.
+// unchangedFiles lists the files of one folder that look unchanged, as pairs of the source's and destination's entries.
 type unchangedFiles struct {
 	folder *folder
 	pairs  [][2]*tree.Entry
@@ -33,12 +33,13 @@ func (p *plan) isUnchanged(source, existing *tree.Entry) bool {
 	if source.Mode.Type() == fs.ModeSymlink {
 		return existing.Mode.Type() == fs.ModeSymlink && source.Target == existing.Target
 	}
-	// A file's mode has no bits for its type, so equal modes mean that both are files.
+	// A regular file's mode has no type bits, so equal modes imply that the existing entry is a regular file too.
 	return source.Mode.IsRegular() && p.modeFor(*source) == existing.Mode && p.looksAlike(source, existing)
 }
 
-// looksAlike trusts equal times only where they are no accident. A time in whole seconds may have been made up by an
-// archive or a build, and two files that were written in the same tick have the same time unless one has had it set.
+// looksAlike reports whether equal sizes and times imply equal content. Two kinds of equal time prove nothing. A time
+// of whole seconds was probably set by an archive or a build. And if neither file has had its time set explicitly, then
+// two programs merely wrote in the same clock tick.
 func (p *plan) looksAlike(source, existing *tree.Entry) bool {
 	return !p.Checksum && source.Size == existing.Size && sameTime(source, existing) &&
 		source.ModTime.Nanosecond() != 0 && (source.Stamped || existing.Stamped)
@@ -63,13 +64,13 @@ func (p *plan) compareFile(source tree.Entry, existing *tree.Entry) {
 	case source.Size != existing.Size:
 		p.planFile(source, *existing, true)
 	case p.looksAlike(&source, existing):
-		p.alike = append(p.alike, doubt{source, *existing})
+		p.alike = append(p.alike, filePair{source, *existing})
 	default:
-		p.doubts = append(p.doubts, doubt{source, *existing})
+		p.needChecksum = append(p.needChecksum, filePair{source, *existing})
 	}
 }
 
-// planFile is for a file that both sides have.
+// planFile plans for a file that both sides have. differs says whether the content must be sent.
 func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 	change := Change{Path: source.Path}
 	if source.Mode != existing.Mode {
@@ -80,8 +81,9 @@ func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 	}
 	switch changes := change.Mode != nil || !change.ModTime.IsZero(); {
 	case existing.Shared && (changes || differs && !(p.ToHost && p.to.IsFolder)):
-		// Its other hard links, which may lie outside the destination, would change too. Only in a tree on the host
-		// does new content alone part it from them.
+		// Changing the file in place would also change its other hard links, which may lie outside the destination. So
+		// remove it and send it again. New content alone needs no removal in a tree on the host, where PlaceFile
+		// replaces the file anyway.
 		p.removals.unshared, differs = append(p.removals.unshared, source.Path), true
 	case changes:
 		p.attributes = append(p.attributes, change)
@@ -94,21 +96,21 @@ func (p *plan) planFile(source, existing tree.Entry, differs bool) {
 	}
 }
 
-// doubtRenamed puts a file that looks unchanged in doubt after all if one like it has left its place.
-func (p *plan) doubtRenamed(ctx context.Context) error {
+// checkForRenames queues a checksum for each file that looks unchanged but may have been replaced by a rename.
+func (p *plan) checkForRenames(ctx context.Context) error {
 	for _, each := range p.alike {
-		if p.departures.hasOneLike(&each.existing) {
-			p.doubts = append(p.doubts, each)
+		if p.renameCandidates.matches(&each.existing) {
+			p.needChecksum = append(p.needChecksum, each)
 		} else {
 			p.planFile(each.source, each.existing, false)
 		}
 	}
-	if len(p.departures) == 0 {
+	if len(p.renameCandidates) == 0 {
 		return nil
 	}
 	for _, files := range p.passedOver {
 		for _, pair := range files.pairs {
-			if !p.departures.hasOneLike(pair[1]) {
+			if !p.renameCandidates.matches(pair[1]) {
 				continue
 			}
 			if err := ctx.Err(); err != nil {
@@ -116,20 +118,21 @@ func (p *plan) doubtRenamed(ctx context.Context) error {
 			}
 			if source := *pair[0]; !p.leavesOut(files.folder, &source) {
 				source.Mode = p.modeFor(source)
-				p.doubts = append(p.doubts, doubt{source, *pair[1]})
+				p.needChecksum = append(p.needChecksum, filePair{source, *pair[1]})
 			}
 		}
 	}
 	return nil
 }
 
-// settleDoubts compares checksums, on both sides at once. Once it returns, the source's files may be read.
-func (p *plan) settleDoubts(ctx context.Context) error {
-	if len(p.doubts)+len(p.files) > 0 {
+// compareChecksums hashes the queued files on both sides at once, and plans for each. It first waits out tickMargin, so
+// the source's files are safe to read once it returns.
+func (p *plan) compareChecksums(ctx context.Context) error {
+	if len(p.needChecksum)+len(p.files) > 0 {
 		time.Sleep(tickMargin - time.Since(p.scannedAt))
 	}
-	paths := make([]string, len(p.doubts))
-	for index, each := range p.doubts {
+	paths := make([]string, len(p.needChecksum))
+	for index, each := range p.needChecksum {
 		paths[index] = each.source.Path
 	}
 	var sources, existings []string
@@ -145,7 +148,7 @@ func (p *plan) settleDoubts(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	for index, each := range p.doubts {
+	for index, each := range p.needChecksum {
 		p.planFile(each.source, each.existing, sources[index] == "" || sources[index] != existings[index])
 	}
 	return nil

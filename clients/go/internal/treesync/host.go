@@ -88,7 +88,7 @@ func (Host) MakeFolders(ctx context.Context, top Top, folders []Change) error {
 		if err := to.Root.Mkdir(path, folder.Mode.Perm()); err != nil {
 			return err
 		}
-		// The umask may have taken bits away. A setgid bit from its parent stays.
+		// Undo the umask, but keep a setgid bit that the folder has inherited from its parent.
 		made, err := to.Root.Lstat(path)
 		if err != nil || made.Mode()&allBits&^setIDBits == *folder.Mode {
 			return err
@@ -117,7 +117,7 @@ func (Host) SetAttributes(ctx context.Context, top Top, changes []Change) error 
 	})
 }
 
-// OpenOnHost opens a top for writing. No path can lead out of it.
+// OpenOnHost opens the tree for writing, such that no path can lead out of it.
 func (t Top) OpenOnHost() (hostfs.Destination, error) {
 	if t.IsFolder {
 		return hostfs.OpenInside(t.Path)

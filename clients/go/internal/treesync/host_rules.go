@@ -1,6 +1,6 @@
 package treesync
 
-// Where git keeps its rules on the host.
+// This file finds the text of git's ignore rules on the host, as the agent does in the guest.
 
 import (
 	"bytes"
@@ -24,12 +24,13 @@ func rulesIn(folder string, isRepository bool) (lines []byte, err error) {
 			return nil, err
 		}
 	}
-	// As in git, a .gitignore that is a link counts for nothing.
+	// As in git, a .gitignore that is a symbolic link is ignored.
 	own, err := readRegular(folder+"/"+ignoreFile, os.Lstat)
 	return slices.Concat(lines, []byte("\n"), own), err
 }
 
-// commonGitFolder follows the pointers with which a submodule or a linked working tree names its repository.
+// commonGitFolder returns the folder with the repository's own files. In a submodule or a linked working tree, .git is
+// a file that says where that is.
 func commonGitFolder(root string) string {
 	follow := func(from, file, prefix string) (string, bool) {
 		text, _ := readRegular(from+"/"+file, os.Stat)
@@ -52,7 +53,7 @@ func commonGitFolder(root string) string {
 func parentsOf(top string) ([]Parent, error) {
 	path, err := filepath.EvalSymlinks(top)
 	if err == nil && !filepath.IsAbs(path) {
-		// The working directory's own name may have links in it.
+		// Resolve again from the working directory, whose own path may contain links.
 		var here string
 		if here, err = os.Getwd(); err == nil {
 			path, err = filepath.EvalSymlinks(here + string(filepath.Separator) + path)

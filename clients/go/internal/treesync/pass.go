@@ -16,27 +16,27 @@ import (
 type Job struct {
 	From, To            System
 	Source, Destination string
-	// ToHost keeps the guest from making a setuid program.
+	// ToHost says that the destination is the host, where files never get the setuid or setgid bit.
 	ToHost                              bool
 	Gitignore, Delete, DryRun, Checksum bool
 	Exclude                             []string
-	// Send copies files and then links. It returns the paths that it left out: with nil for one that has vanished, and
-	// with the error for one that changed while it was read.
+	// Send copies the files and then the links. It returns the paths that it skipped, mapped to nil if the file has
+	// vanished, or to the error if the file changed while it was read.
 	Send func(ctx context.Context, from, to Top, files, links []tree.Entry) (dropped map[string]error, err error)
 }
 
-// An Outcome is what one or more passes did. Its paths start at the top, with no slash.
+// An Outcome accumulates the changes of one or more passes. Its paths are relative to the top, with no leading slash.
 type Outcome struct {
-	// Sent has the size of each entry.
+	// Sent maps each file or link that was sent to its size.
 	Sent                      map[string]int64
 	Updated, Deleted, Skipped map[string]bool
-	// LeftOut has the source's folders that the last pass did not enter, the shallowest first.
+	// LeftOut lists the source's ignored or excluded folders as of the last pass, shallowest first.
 	LeftOut []string
-	// Unsettled is the error of a file that changed while the last pass read it.
+	// Unsettled is the error of a file that changed while the last pass read it. It means that another pass is needed.
 	Unsettled error
 }
 
-// NewOutcome returns an empty one.
+// NewOutcome returns an empty Outcome.
 func NewOutcome() *Outcome {
 	return &Outcome{Sent: map[string]int64{}, Updated: map[string]bool{}, Deleted: map[string]bool{}, Skipped: map[string]bool{}}
 }
@@ -47,10 +47,10 @@ func (j Job) Pass(ctx context.Context, outcome *Outcome) error {
 	if err != nil {
 		return err
 	}
-	if err := p.doubtRenamed(ctx); err != nil {
+	if err := p.checkForRenames(ctx); err != nil {
 		return err
 	}
-	if err := p.settleDoubts(ctx); err != nil {
+	if err := p.compareChecksums(ctx); err != nil {
 		return err
 	}
 	var dropped map[string]error
@@ -63,7 +63,7 @@ func (j Job) Pass(ctx context.Context, outcome *Outcome) error {
 	return nil
 }
 
-// LeftOut returns the source's folders that a pass would not enter.
+// LeftOut returns the source's ignored or excluded folders, without changing anything.
 func (j Job) LeftOut(ctx context.Context) ([]string, error) {
 	p, err := j.makePlan(ctx)
 	if err != nil {
@@ -99,7 +99,7 @@ func (j Job) makePlan(ctx context.Context) (*plan, error) {
 	p := &plan{
 		Job: j, from: Top{j.Source, isFolder}, to: Top{j.Destination, isFolder}, excludes: excludes,
 		removals: removals{required: map[string]bool{}, staying: map[string]bool{}},
-		locked:   map[string]fs.FileMode{}, finalModes: map[string]fs.FileMode{}, departures: departures{},
+		locked:   map[string]fs.FileMode{}, finalModes: map[string]fs.FileMode{}, renameCandidates: renameCandidates{},
 	}
 	if isFolder {
 		return p, p.compareTrees(ctx, *source, existing)

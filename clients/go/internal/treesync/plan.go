@@ -1,5 +1,8 @@
 package treesync
 
+// This file walks both trees together, one level at a time, and works out what a pass must do. It changes nothing, and
+// does not enter the folders that the source ignores. files.go decides for each file whether it has changed.
+
 import (
 	"context"
 	"io/fs"
@@ -16,41 +19,41 @@ const (
 	allBits                   = fs.ModePerm | fs.ModeSticky | setIDBits
 )
 
-// A plan is what one pass is to do. Its lists are in the order of depth.
+// A plan lists the changes that one pass will make. Its lists are ordered by depth, shallowest first.
 type plan struct {
 	Job
 	from, to Top
 	excludes rules
-	// fileName is the source's last part, if that is a single file.
+	// fileName is the source's name, if the source is a single file.
 	fileName  string
 	scannedAt time.Time
 
-	// missingTop has the whole path of a folder that must be made, with its parents, before all else.
+	// missingTop is a folder to create first, with its parents. Its Path is a full path, not one inside the tree.
 	missingTop   *Change
 	removals     removals
 	newFolders   []Change
 	attributes   []Change
 	files, links []tree.Entry
-	doubts       []doubt
-	// alike has files that look the same but may need another mode, and passedOver those that need nothing. Only the
-	// whole walk shows which of them a rename may have replaced.
-	alike      []doubt
-	passedOver []unchangedFiles
-	departures departures
-	// locked has the present mode of each folder in which its owner may not make changes.
+	needChecksum []filePair
+	// alike holds the files that look the same but may need another mode, and passedOver those that seem to need
+	// nothing. Both are kept for checkForRenames, which needs the whole walk to be finished.
+	alike            []filePair
+	passedOver       []unchangedFiles
+	renameCandidates renameCandidates
+	// locked holds the current mode of each destination folder to which its owner lacks full access.
 	locked map[string]fs.FileMode
-	// finalModes are given to folders once they are full.
+	// finalModes holds the modes to give to folders after they have been filled.
 	finalModes map[string]fs.FileMode
 
 	updated, skipped, leftOut []string
 }
 
-// A folder is one that is yet to be compared.
+// A folder is a path that the walk has yet to visit. It may exist on either side or on both.
 type folder struct {
 	path string
-	// source and existing are nil on the side that does not have it.
+	// source and existing are the folder's entries in the source and the destination, or nil where it is absent.
 	source, existing *tree.Entry
-	// Both rules are those of its parent until it has been scanned.
+	// These are the ignore rules of the folder's parent, until compareFolder adds the folder's own.
 	sourceRules, existingRules rules
 }
 
@@ -83,7 +86,7 @@ func (p *plan) compareTrees(ctx context.Context, source tree.Entry, existing *tr
 	return nil
 }
 
-// scan lists both sides at once. A side that does not have a folder gives the zero listing for it.
+// scan lists one level's folders on both sides at once. A folder that a side lacks maps to the zero Listing.
 func (p *plan) scan(ctx context.Context, level []*folder) (sources, existings map[*folder]Listing, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	scanSide := func(system System, top Top, has func(*folder) bool) map[*folder]Listing {
@@ -125,7 +128,7 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		// A repository that only the destination has holds history that nothing could bring back.
+		// Never delete a repository that only the destination has, since its history could not be recovered.
 		case tree.Name(entry.Path) == gitFolder || p.leavesOut(f, entry):
 			return p.removals.protect(entry.Path, false)
 		case f.existingRules.ignores(entry.Path, entry.Mode.IsDir()):
@@ -146,7 +149,7 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 		entry := &source.Entries[index]
 		other, kind := unmatched[entry.Path], entry.Mode.Type()
 		delete(unmatched, entry.Path)
-		// Most entries are unchanged, and that is far cheaper to find out than what the rules say.
+		// Test this first. Most entries are unchanged, and the test is far cheaper than evaluating the ignore rules.
 		if other != nil && p.isUnchanged(entry, other) {
 			if kind == 0 {
 				unchanged.pairs = append(unchanged.pairs, [2]*tree.Entry{entry, other})
@@ -154,9 +157,9 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 			continue
 		}
 		if other != nil {
-			p.departures.note(other, entry)
+			p.renameCandidates.add(other, entry)
 		}
-		// Rules can be long, so one folder may take a while.
+		// Check for cancellation here, since long ignore rules can make a single folder slow.
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
@@ -188,7 +191,7 @@ func (p *plan) compareFolder(ctx context.Context, f *folder, source, existing Li
 	}
 	p.passedOver = append(p.passedOver, unchanged)
 	for _, extra := range unmatched {
-		p.departures.note(extra, nil)
+		p.renameCandidates.add(extra, nil)
 	}
 	if !p.Delete && f.source == nil && len(existing.Entries) > 0 {
 		return nil, refuse("INVALID_STATE", f.path[1:], "%.500q has another type in the source, and replacing it would delete "+
@@ -225,7 +228,7 @@ func (p *plan) compareFolderModes(f *folder) {
 		}
 		return
 	}
-	// A new folder is open to its owner until it is full.
+	// A new folder gives its owner full access until it has been filled.
 	if wanted&ownerMayDoAll != ownerMayDoAll {
 		p.finalModes[f.path] = wanted
 	}

@@ -10,14 +10,14 @@ import (
 
 const (
 	minPollInterval = 100 * time.Millisecond
-	// Looking for changes takes at most about one part in this many of the time.
+	// The interval grows with the tree, so that polling takes at most about 1/pollShare of the time.
 	pollShare = 10
 )
 
 var fingerprintSeed = maphash.MakeSeed()
 
-// A PolledHost is the source of one pass. It remembers what that pass saw, and can then wait for any of it to change.
-// Polling needs no watcher of any one system's, and also works on a mounted file system that sends no events.
+// A PolledHost is the host as the source of one pass. It remembers what that pass saw, and can then poll until any of
+// it changes. Polling is portable, and also works on a mounted file system that sends no events.
 type PolledHost struct {
 	Host
 	top Top
@@ -61,7 +61,7 @@ func (h *PolledHost) AwaitChange(ctx context.Context) {
 	}
 }
 
-// changed takes a failure for a change, so that the next pass reports it.
+// changed reports whether the tree has changed. A failure counts as a change, so that the next pass reports it.
 func (h *PolledHost) changed(ctx context.Context) bool {
 	if top, _ := h.Host.Stat(ctx, h.top.Path, true); top == nil || fingerprint(*top) != h.topPrint {
 		return true
@@ -93,7 +93,7 @@ func fingerprint(entries ...tree.Entry) uint64 {
 	for _, entry := range entries {
 		maphash.WriteComparable(&hash, [2]string{entry.Path, entry.Target})
 		maphash.WriteComparable(&hash, entry.Mode)
-		// A folder's times change with what is in it, which may be ignored.
+		// Leave out a folder's times, since they also change when an ignored file in it does.
 		if !entry.Mode.IsDir() {
 			maphash.WriteComparable(&hash, [3]int64{entry.Size, entry.ModTime.UnixNano(), entry.ChangeTime.UnixNano()})
 		}

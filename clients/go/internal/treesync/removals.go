@@ -6,22 +6,24 @@ import (
 	"guestwire.example/guestwire/internal/tree"
 )
 
-// removals are what a pass removes from its destination. What is excluded or ignored is protected, and so are the
-// folders that hold it.
+// removals collects the paths that a pass removes from its destination. Excluded and ignored paths are protected from
+// removal, and so are the folders that contain them.
 type removals struct {
 	candidates []string
-	// unshared has files that are removed only to part them from their other hard links, and are then sent again.
+	// unshared lists files that are removed only to separate them from their other hard links, and are then sent again.
 	unshared []string
-	// required has the paths at which the source has an entry of another type.
+	// required holds the paths that must be removed, because the source has an entry of another type there. staying
+	// holds the protected paths.
 	required, staying map[string]bool
 }
 
 func (r *removals) add(path string) { r.candidates = append(r.candidates, path) }
 
-// require must come before anything at or under the path is protected.
+// require marks a path as one that must be removed. Call it before protecting anything at or under the path.
 func (r *removals) require(path string) { r.required[path] = true }
 
-// protect also keeps the destination's rules if they alone protect the entry, or the next sync would delete it.
+// protect keeps a path and the folders above it, and fails if one of them must be removed. If only the destination's
+// ignore rules protect the path, its .gitignore files are kept too, or the next sync would delete the path.
 func (r *removals) protect(path string, byDestinationAlone bool) error {
 	for at := path; at != ""; at = tree.Parent(at) {
 		if r.required[at] {

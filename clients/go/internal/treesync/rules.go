@@ -22,15 +22,15 @@ var (
 	choiceInBraces   = regexp.MustCompile(`\{.*,.*\}`)
 )
 
-// rules are git's rules for what is ignored in one folder, on one side. The zero value ignores nothing.
+// rules holds the git ignore rules in force in one folder, on one side. The zero value ignores nothing.
 type rules struct {
-	// matcher is shared by all folders of one repository. Each adds its own lines, which hold only below it.
+	// matcher is shared by all folders of one repository. Each folder adds its own lines, which apply only below it.
 	matcher *gitignore.Matcher
-	// above is the path from the repository's root to the top of the tree, where the root lies outside the tree.
+	// above is the path from the repository's root to the top of the tree, if the root lies above the tree.
 	above string
-	// inGitFolder is for .git and all in it, where no rules apply.
+	// inGitFolder is true in .git and below it, where no rules apply.
 	inGitFolder bool
-	// ignoresAll is for a folder that is itself ignored.
+	// ignoresAll is true inside a folder that is itself ignored.
 	ignoresAll bool
 }
 
@@ -45,7 +45,7 @@ func (r rules) enter(path string, listing Listing) rules {
 	}
 	for _, parent := range listing.Parents {
 		r = r.with("", parent.Rules)
-		// A top that its repository ignores was asked for all the same, and is synced whole.
+		// If the repository ignores the top itself, drop the rules from above, since the caller asked for it by name.
 		if r.ignores("/"+parent.Child, true) {
 			r = rules{}
 			break
@@ -77,7 +77,8 @@ func (r rules) matches(path string, isFolder bool) bool {
 	return r.matcher != nil && r.matcher.MatchPath((r.above + path)[1:], isFolder)
 }
 
-// mistakeIn finds what git would pass over in silence. Here that would send or delete what the caller meant to spare.
+// mistakeIn returns why a pattern cannot match, or "" if it can. Git silently skips such a line, but here that would
+// send or delete files that the caller meant to exclude.
 func mistakeIn(pattern string) string {
 	bare := escapedCharacter.ReplaceAllString(pattern, "x")
 	names := strings.Split(aroundNames.ReplaceAllString(bare, "$1"), "/")

@@ -13,7 +13,7 @@ import (
 	"guestwire.example/guestwire/internal/tree"
 )
 
-// The format of a ScannedDirectory, which sync.proto lays down.
+// The layout of a ScannedDirectory, as sync.proto specifies it.
 const (
 	StatusBytes  = 24
 	MaxPathBytes = 4096
@@ -26,13 +26,13 @@ const (
 
 var modeOfType = map[uint16]fs.FileMode{0o100000: 0, 0o040000: fs.ModeDir, 0o120000: fs.ModeSymlink}
 
-// IsName reports whether a name from the guest is that of one entry.
+// IsName reports whether a name from the guest is a single file name.
 func IsName(name string) bool {
 	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
 }
 
-// DecodeScan returns the entries of a part of a folder, whose names must all come after previous. Its error says how the
-// guest has broken the format.
+// DecodeScan decodes one page of a folder's listing, whose names must all sort after previous. It returns an error that
+// describes the fault if the guest has broken the format.
 func DecodeScan(folder, previous string, part *pb.ScannedDirectory) ([]tree.Entry, error) {
 	names, statuses, targets := string(part.Names), part.Statuses, part.LinkTargets
 	entries := make([]tree.Entry, 0, len(statuses)/StatusBytes)

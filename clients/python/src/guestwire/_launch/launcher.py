@@ -1,4 +1,4 @@
-"""A launcher's process. It runs under tether.sh, which ends it however this process ends."""
+"""A launcher's process. It runs under supervisor.sh, which ends it however this process ends."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ _MAX_LINE_BYTES = 8192
 _KEPT_OUTPUT_BYTES = 4096
 _READ_BYTES = 1 << 16
 _LONGEST_SLEEP_SECONDS = 2**31 - 1
-# After the grace, tether.sh takes 5 s from SIGTERM to SIGKILL. The rest is for a busy machine.
+# After the grace, supervisor.sh takes 5 s from SIGTERM to SIGKILL. The rest is for a busy machine.
 _KILL_SECONDS = 15
 # Time for the launcher's last words, and for the answers that the guest sent just before its end.
 _LAST_WORDS_SECONDS = 1
@@ -56,7 +56,7 @@ class Launcher:
         self._unfinished_line = self._last_output = self._status_line = b""
         self._open: set[socket.socket] = set()
 
-        script = importlib.resources.files(__package__).joinpath("tether.sh").read_text()
+        script = importlib.resources.files(__package__).joinpath("supervisor.sh").read_text()
         with host_errors(), contextlib.ExitStack() as theirs, contextlib.ExitStack() as on_failure:
             pairs = []
             for _ in range(3):
@@ -85,7 +85,7 @@ class Launcher:
     def interrupt(self) -> None:
         """Begins its end, which then goes on whatever becomes of this process."""
         with contextlib.suppress(OSError):
-            self._tether.shutdown(socket.SHUT_WR)
+            self._supervisor.shutdown(socket.SHUT_WR)
 
     async def stop(self) -> VMError | None:
         """Waits for its end. Returns an error if it had to be killed."""

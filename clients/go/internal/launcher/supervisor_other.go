@@ -8,6 +8,6 @@ import (
 	"os/exec"
 )
 
-func startTethered(*exec.Cmd) (*os.File, error) { return nil, errors.ErrUnsupported }
+func startSupervisor(*exec.Cmd) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func killGroup(*os.Process) {}

@@ -8,13 +8,13 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// leftovers holds things in the guest that are to end with this client, each with the call that ends it.
-type leftovers struct {
+// cleanups tracks resources in the guest that must end with this client, each with the call that ends it.
+type cleanups struct {
 	mu   sync.Mutex
 	ends map[any]func(context.Context) error
 }
 
-func (l *leftovers) add(key any, end func(context.Context) error) {
+func (l *cleanups) add(key any, end func(context.Context) error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ends == nil {
@@ -23,14 +23,14 @@ func (l *leftovers) add(key any, end func(context.Context) error) {
 	l.ends[key] = end
 }
 
-func (l *leftovers) remove(key any) {
+func (l *cleanups) remove(key any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.ends, key)
 }
 
-// endAll reports no failure, since the backend gives up each of these by itself in time.
-func (l *leftovers) endAll(ctx context.Context) {
+// endAll runs every cleanup. It ignores failures, since the backend eventually drops each resource by itself.
+func (l *cleanups) endAll(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, farewellWait)
 	defer cancel()
 	l.mu.Lock()

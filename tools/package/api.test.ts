@@ -1,3 +1,4 @@
+// Compares the declarations in dist/types with api-report.txt, so that a change to the public TypeScript API is deliberate.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import ts from "typescript";
@@ -6,9 +7,10 @@ import { ROOT } from "../setup/step.mjs";
 
 const TYPES = join(ROOT, "dist/types");
 
-function withoutComments(name) {
+/** The statements of one declaration file, without comments, imports, and the re-exports of the shared chunks. */
+function declarationsIn(name) {
   const source = ts.createSourceFile(name, readFileSync(join(TYPES, name), "utf8"), ts.ScriptTarget.Latest);
-  // The generated schema has its own guard, `buf breaking`.
+  // The types that are generated from the schema are left out, because `buf breaking` guards those.
   const generated = /\b(Message<|Gen(Message|Enum|Service|File)\b)|^declare enum /;
   const printer = ts.createPrinter({ removeComments: true });
   return source.statements
@@ -24,7 +26,7 @@ test("the public API is what the report says", async () => {
   const declarations = readdirSync(TYPES)
     .sort()
     .flatMap((name) =>
-      withoutComments(name).map((text) =>
+      declarationsIn(name).map((text) =>
         text.startsWith("export") ? `// ${name}\n${text.replace(/ from .*;$/, ";")}` : text,
       ),
     );

@@ -11,13 +11,13 @@ test("every link in the packed manual leads to a packed file", () => {
     statSync(join(ROOT, name)).isDirectory()
       ? readdirSync(join(ROOT, name), { recursive: true, encoding: "utf8" }).map((path) => join(name, path))
       : [];
-  // npm adds the first three itself.
+  // npm packs the first three whether or not `files` names them.
   const packed = ["README.md", "LICENSE", "package.json", ...manifest.files].flatMap((name) => [name, ...below(name)]);
   expect(brokenLinks(ROOT, packed)).toEqual([]);
   expect(brokenLinks(ROOT, ["README.md"])).toContain("README.md: docs/cli.md");
 });
 
-test("nothing that is installed with the package has an install script", () => {
+test("no dependency of the published package has an install script", () => {
   const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   const installedWith = ({ dependencies, optionalDependencies, peerDependencies, peerDependenciesMeta }): string[] => [
     ...Object.keys({ ...dependencies, ...optionalDependencies }),
@@ -32,7 +32,9 @@ test("nothing that is installed with the package has an install script", () => {
   expect(names).toContain("@bufbuild/protobuf");
 });
 
-test("neither the checkout nor the package installs Temporal", () => {
+// An install from a git URL also installs the checkout's packages. better-sqlite3 would compile for minutes there, since
+// the npm that comes with Node 20 or 24 runs every install script.
+test("neither the checkout nor the package installs Temporal or SQLite", () => {
   const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
-  expect(Object.keys(packages).filter((path) => path.includes("@temporalio/"))).toEqual([]);
+  expect(Object.keys(packages).filter((path) => /node_modules\/(@temporalio\/|better-sqlite3)/.test(path))).toEqual([]);
 });

@@ -1,52 +1,49 @@
-// Installs guestwire as its users do, outside the checkout.
+// Installs guestwire as its users do, outside the checkout. The caller is whoever runs this test, on their own Node.
+// The new user is not root, has Node 24, and begins with empty caches.
 import { once } from "node:events";
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { VERSION } from "@guestwire/protocol";
 import { startCommand } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { copyCheckout } from "../setup/copy-checkout.ts";
+import { createNewUser, type NewUser } from "../setup/new-user.ts";
+import { outsideThisRun } from "../setup/outside-this-run.ts";
 import { ROOT } from "../setup/step.mjs";
 import { brokenLinks } from "./links.ts";
 
 const scratch = mkdtempSync(join(tmpdir(), "guestwire-install-"));
-afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+const asCaller = outsideThisRun();
+let newUser: NewUser;
+let tarball: string;
 
-/** Nothing of the npm and nx that are running this test may reach the ones that it runs. */
-const OUTSIDE = [
-  "env",
-  ...Object.keys(process.env)
-    .filter((name) => /^(NX_|INIT_CWD|npm_(command|config_(local_prefix|loglevel)))/.test(name))
-    .flatMap((name) => ["-u", name]),
-  `PATH=${process.env.PATH.split(":")
-    .filter((folder) => !folder.startsWith(ROOT))
-    .join(":")}`,
-];
+beforeAll(async () => {
+  // The new user reads the tarball from here.
+  chmodSync(scratch, 0o755);
+  await runAs(asCaller, ROOT, "npm", "pack", "--pack-destination", scratch);
+  tarball = join(scratch, `guestwire-${VERSION}.tgz`);
+  newUser = await createNewUser({ unprivileged: true, node24: true });
+});
+afterAll(() => {
+  rmSync(scratch, { recursive: true, force: true });
+  newUser?.remove();
+});
 
-async function run(cwd, ...command) {
-  const { code, stdout, stderr } = await startCommand([...OUTSIDE, ...command], { cwd, input: "" }).result;
+async function runAs(prefix, cwd, ...command) {
+  const { code, stdout, stderr } = await startCommand([...prefix, ...command], { cwd, input: "" }).result;
   expect(code, `${command.join(" ")}\n${stdout}\n${stderr}`).toBe(0);
   return stdout;
-}
-
-async function tarball() {
-  await run(ROOT, "npm", "pack", "--pack-destination", scratch);
-  return join(
-    scratch,
-    readdirSync(scratch).find((name) => name.endsWith(".tgz")),
-  );
-}
-
-async function gitUrl() {
-  const repository = join(scratch, "repository");
-  copyCheckout(repository);
-  await run(
-    repository,
-    "sh",
-    "-c",
-    "git init -q && git add . && git -c user.name=test -c user.email=test@example.org commit -qm all",
-  );
-  return `git+file://${repository}`;
 }
 
 const PROGRAM = `import { connect, type ProcessExit, VMError } from "guestwire";
@@ -67,25 +64,30 @@ await vm.close();
 `;
 
 describe.each([
-  ["a tarball", tarball],
-  ["a git URL", gitUrl],
-])("installed from %s", (kind, source) => {
-  const project = join(scratch, kind);
-  const guestwire = (...args) => run(project, "node_modules/.bin/guestwire", ...args);
-  let from;
+  { source: "a tarball", who: "the caller" },
+  { source: "a tarball", who: "a new user" },
+  { source: "a git URL", who: "a new user" },
+])("installed from $source by $who", ({ source, who }) => {
+  const isNewUser = who === "a new user";
+  const project = join(scratch, `${source} for ${who}`);
+  const prefix = () => (isNewUser ? newUser.prefix : asCaller);
+  const run = (...command) => runAs(prefix(), project, ...command);
+  const guestwire = (...args) => run("node_modules/.bin/guestwire", ...args);
+
   beforeAll(async () => {
-    from = await source();
     mkdirSync(project);
     writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-    // A tarball must need no compiler.
-    await run(
-      project,
-      ...(source === tarball ? ["CC=false", "CXX=false"] : []),
-      "npm",
-      "install",
-      from,
-      "@types/node@20",
-    );
+    if (isNewUser) newUser.own(project);
+    if (source === "a tarball") {
+      // A tarball must need no compiler.
+      await run("CC=false", "CXX=false", "npm", "install", tarball, "@types/node@20");
+    } else {
+      const repository = join(scratch, "repository");
+      copyCheckout(repository);
+      // git refuses to clone a repository that belongs to another user.
+      newUser.own(repository);
+      await run("npm", "install", `git+file://${repository}`, "@types/node@20");
+    }
   });
 
   test("runs a command, the suite and a guest, and makes a bundle", async () => {
@@ -107,7 +109,8 @@ describe.each([
 
   test("is imported with its types", async () => {
     writeFileSync(join(project, "main.ts"), PROGRAM);
-    await run(
+    await runAs(
+      asCaller,
       project,
       join(ROOT, "node_modules/.bin/tsc"),
       "--strict",
@@ -119,7 +122,7 @@ describe.each([
       "node",
       "main.ts",
     );
-    expect(JSON.parse(await run(project, "node", "main.js"))).toEqual([
+    expect(JSON.parse(await run("node", "main.js"))).toEqual([
       { kind: "exited", code: 3 },
       true,
       "guestwire.v1.ProcessService",
@@ -128,7 +131,7 @@ describe.each([
     ]);
   });
 
-  if (source === tarball) {
+  if (source === "a tarball" && isNewUser) {
     test("runs no install script, and brings a manual whose links lead somewhere", () => {
       const { packages } = JSON.parse(readFileSync(join(project, "package-lock.json"), "utf8"));
       expect(Object.keys(packages).filter((path) => packages[path].hasInstallScript)).toEqual([]);
@@ -140,11 +143,13 @@ describe.each([
     test("installs SQLite at the gateway's first start, opens a stored database, and then needs no npm", async () => {
       const data = join(scratch, "data");
       cpSync(join(ROOT, "packages/front-ends/gateway/fixtures/schema-1"), data, { recursive: true });
+      newUser.own(data);
+      const node = (await run("node", "--print", "process.execPath")).trim();
       const serve = async (...variables) => {
-        const command = [process.execPath, "--", "node_modules/.bin/guestwire", "gateway", "--data", data];
+        const command = [node, "--", "node_modules/.bin/guestwire", "gateway", "--data", data];
         const flags = ["--listen", "127.0.0.1:0", "--retention", "off"];
-        const cache = `GUESTWIRE_CACHE_DIR=${join(scratch, "a cache")}`;
-        const gateway = startCommand([...OUTSIDE, cache, ...variables, ...command, ...flags], {
+        const cache = `GUESTWIRE_CACHE_DIR=${join(newUser.home, "a cache")}`;
+        const gateway = startCommand([...prefix(), cache, ...variables, ...command, ...flags], {
           cwd: project,
         });
         await Promise.race([once(gateway.process.stdout, "data"), gateway.result]);
@@ -156,7 +161,7 @@ describe.each([
         expect(listing.execs).toMatchObject([{ guest: "sample" }, { status: "exited", exitCode: 3 }]);
         return (await gateway.result).stderr;
       };
-      // From source, so that only the npm registry is asked for anything.
+      // It is compiled from source, so that only the npm registry is asked for anything.
       expect(await serve("npm_config_build_from_source=true")).toContain("installing better-sqlite3");
       expect(await serve("PATH=/no/such")).not.toContain("installing");
     }, 1_200_000);
@@ -169,8 +174,8 @@ describe.each([
       ]) {
         expect(existsSync(join(project, "node_modules/guestwire", file)), file).toBe(true);
       }
-      await run(ROOT, "node_modules/.bin/publint", "run", from, "--strict");
-      await run(ROOT, "node_modules/.bin/attw", from, "--profile", "esm-only");
+      await runAs(asCaller, ROOT, "node_modules/.bin/publint", "run", tarball, "--strict");
+      await runAs(asCaller, ROOT, "node_modules/.bin/attw", tarball, "--profile", "esm-only");
     });
   }
 });

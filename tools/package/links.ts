@@ -1,7 +1,10 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-/** The relative links, in the Markdown pages among `paths`, that lead to nothing among `paths`. All lie below `root`. */
+/**
+ * `paths` lists a package's files and folders, relative to `root`. Returns each relative link, in a Markdown page of that
+ * package, whose target is not in the package.
+ */
 export function brokenLinks(root: string, paths: string[]): string[] {
   const present = new Set(paths);
   const pages = paths.filter((path) => path.endsWith(".md"));

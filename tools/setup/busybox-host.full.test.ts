@@ -1,4 +1,5 @@
-// A host whose only tools are BusyBox's, a compiler, Node and QEMU. /bin/sh and /usr/bin/env are BusyBox too.
+// Runs the README's commands on a host whose only tools are BusyBox's, a compiler, Node and QEMU.
+// In a mount namespace, BusyBox also takes the place of /bin/sh and /usr/bin/env.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,6 +8,7 @@ import { findProgram, unpackPackages } from "@guestwire/image";
 import { type CliResult, runCli, startCommand } from "@guestwire/testing";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { copyCheckout } from "./copy-checkout.ts";
+import { outsideThisRun } from "./outside-this-run.ts";
 
 const scratch = mkdtempSync(join(tmpdir(), "guestwire-busybox-"));
 const [bin, clone] = [join(scratch, "bin"), join(scratch, "clone")];
@@ -14,7 +16,7 @@ let busybox: string;
 afterAll(() => rmSync(scratch, { recursive: true }));
 
 beforeAll(async () => {
-  // This fetches what a guest needs, which takes apt.
+  // Fetching a guest's kernel needs apt, which the BusyBox host lacks. So a guest is booted here first, to fill the cache.
   expect((await runCli(["vm", "run", "--", "true"], { input: "" })).code).toBe(0);
   busybox = join(await unpackPackages(["busybox-static"]), "bin/busybox");
   mkdirSync(bin);
@@ -29,11 +31,8 @@ beforeAll(async () => {
 });
 
 function onHost(...command: string[]): Promise<CliResult> {
-  const unset = Object.keys(process.env).filter((name) =>
-    /^(NX_|INIT_CWD|npm_config_(local_prefix|loglevel))/.test(name),
-  );
   const replace = 'mount --bind "$0" /usr/bin/env; mount --bind "$0" /bin/sh; exec "$@"';
-  const env = ["/usr/bin/env", ...unset.flatMap((name) => ["-u", name]), `PATH=${bin}`];
+  const env = [...outsideThisRun(), `PATH=${bin}`];
   return startCommand(["unshare", "-rm", "sh", "-ec", replace, busybox, ...env, ...command], { cwd: clone, input: "" })
     .result;
 }
@@ -52,7 +51,7 @@ test("npm start sets up a fresh clone, and runs a command here and in a guest", 
   expect(guest).toMatchObject({ code: 0, stdout: expect.stringContaining("cloud") });
 });
 
-test("both commands run by themselves, and keep --env-file from Node", async () => {
+test("the CLI and the agent start by their #! lines, and Node does not take --env-file for its own", async () => {
   writeFileSync(join(clone, "guest.env"), "NODE_OPTIONS=--require=/no/such\n");
   const show = ["--", "sh", "-c", 'echo "$NODE_OPTIONS" "$0"', "two  words"];
   const agent = "command:dist/guestwire-agent.cjs --listen stdio: --workspace . --env-file guest.env";

@@ -1,4 +1,5 @@
-// Tells in a few milliseconds whether installing or building can be skipped. Starting npm or nx takes a second.
+// Tells in a few milliseconds whether installing or building can be skipped. npm and nx could tell that too, but each
+// takes a second to start, which every `npm start` would pay.
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -7,7 +8,8 @@ import { join } from "node:path";
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 
 /**
- * Whether node_modules holds what the lock file names. npm writes its own list there when an install has finished.
+ * Whether node_modules holds what the lock file names. npm writes node_modules/.package-lock.json only when an install
+ * has finished, so an interrupted install does not count.
  * @param {string} root
  */
 export function dependenciesAreInstalled(root) {
@@ -21,7 +23,7 @@ export function dependenciesAreInstalled(root) {
 }
 
 /**
- * Changes whenever an input of the build may have. The inputs are those that nx.json names.
+ * A hash that changes whenever an input of the build may have changed. The inputs are the ones that nx.json names.
  * @param {string} root
  */
 export function sourceFingerprint(root) {
@@ -35,7 +37,8 @@ export function sourceFingerprint(root) {
 }
 
 /**
- * Changes when a built file is removed or replaced. Times do not count: nx copies the same files from its cache.
+ * A hash that changes when a file in dist/ is added, is removed or changes its size. It leaves out modification times,
+ * because nx changes those whenever it restores the same files from its cache.
  * @param {string} root
  */
 export function outputFingerprint(root) {

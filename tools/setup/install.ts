@@ -1,4 +1,4 @@
-// Installs the Debian packages that the arguments name, or prints the command that does.
+// Installs the Debian packages that the arguments name, or, where it may not, prints the command that installs them.
 import { installPackages } from "@guestwire/image";
 import { report } from "./step.mjs";
 

@@ -10,7 +10,7 @@ const dir = mkdtempSync(join(tmpdir(), "guestwire-lock-"));
 const lock = join(dir, "lock");
 afterAll(() => rmSync(dir, { recursive: true }));
 
-test("holders take turns", async () => {
+test("only one holder works at a time", async () => {
   const events = [];
   const work = async () => {
     events.push("in");
@@ -21,7 +21,7 @@ test("holders take turns", async () => {
   expect(events).toEqual(["in", "out", "in", "out"]);
 });
 
-test("a dead holder's lock is taken over, and a failure frees it", async () => {
+test("a dead holder's lock is removed, and work that fails releases the lock", async () => {
   symlinkSync(String(spawnSync("true").pid), lock);
   await expect(withLock(lock, () => Promise.reject(new Error("worked")))).rejects.toThrow("worked");
   expect(readdirSync(dir)).toEqual([]);

@@ -1,40 +1,15 @@
-// Compiles better-sqlite3's addon, which only the gateway needs. package.json denies its install script, so that an
-// install takes no minutes; the result is kept in the user's cache, for every checkout.
-import { existsSync } from "node:fs";
-import { cp, mkdtemp, readFile, rename, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { cached, runOnHost } from "@guestwire/image";
-import { ROOT, report } from "./step.mjs";
-import { NODE_HEADERS } from "./system-packages.mjs";
+// Does ahead of time what the gateway does at its first start: it installs better-sqlite3 into the user's cache. Tests
+// that start a gateway would otherwise spend their time limit waiting for the compiler.
+//
+// The checkout itself does not depend on better-sqlite3. npm would run its install script at every `npm ci` and at every
+// install from a git URL, and that script takes minutes, or fails, where it cannot download a prebuilt addon.
+import { loadSqlite } from "../../packages/front-ends/gateway/src/store/load-sqlite.ts";
+import { report } from "./step.mjs";
 
-const PACKAGE = join(ROOT, "node_modules/better-sqlite3");
-const ADDON = "build/Release/better_sqlite3.node";
-
-async function build(folder: string): Promise<void> {
-  report("compiling SQLite, which takes a few minutes, once");
-  // make cannot bear a space in a path, and the checkout's may have one.
-  const cwd = await mkdtemp(join(tmpdir(), "guestwire-sqlite-"));
-  try {
-    await cp(PACKAGE, cwd, { recursive: true });
-    // Without headers beside Node, node-gyp downloads them.
-    const headers = existsSync(join(NODE_HEADERS, "node.h")) && { npm_config_nodedir: join(NODE_HEADERS, "../..") };
-    // The package's own -O3 takes far longer to compile.
-    const env = { CFLAGS: "-O1", CXXFLAGS: "-O1", ...headers };
-    await runOnHost(["npm", "exec", "-c", "node-gyp rebuild --release --jobs max"], { cwd, env });
-    await cp(join(cwd, ADDON), join(folder, "addon.node"));
-  } finally {
-    await rm(cwd, { recursive: true });
-  }
-}
-
+// A prebuilt addon would come from GitHub, and set-up asks only the package registries for anything.
+process.env.npm_config_build_from_source = "true";
 try {
-  const { version } = JSON.parse(await readFile(join(PACKAGE, "package.json"), "utf8"));
-  const key = [version, process.versions.modules, process.platform, process.arch];
-  const folder = await cached({ kind: "better-sqlite3", key, build, progress: report });
-  // A running gateway may have the old file mapped.
-  await cp(join(folder, "addon.node"), join(PACKAGE, `${ADDON}.new`));
-  await rename(join(PACKAGE, `${ADDON}.new`), join(PACKAGE, ADDON));
+  await loadSqlite();
 } catch (error) {
   report((error as Error).message);
   process.exitCode = 1;

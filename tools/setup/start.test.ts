@@ -1,5 +1,5 @@
-// `npm start` may build dist/ again, under the feet of any test that is starting an agent. So tools/project.json has
-// these tests run while no other project's do.
+// `npm start` may rebuild dist/, which would break any other test that is starting an agent from there. So
+// tools/project.json sets `parallelism` to false, and no other project's tests run beside these.
 import { realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { startCommand } from "@guestwire/testing";
@@ -8,7 +8,7 @@ import { ROOT } from "./step.mjs";
 import { missingPackages } from "./system-packages.mjs";
 
 const cwd = realpathSync(tmpdir());
-// Empty, so that .npmrc decides and not the npm that runs these tests.
+// The npm that runs these tests exports its own log level. An empty value lets .npmrc decide, as it does for a user.
 const env = { npm_config_loglevel: "" };
 const start = (script, input?) =>
   startCommand(["npm", "--prefix", ROOT, "start", "--", "exec", "--target", "local:", "-i", "sh", "-c", script], {

@@ -1,4 +1,5 @@
-// Runs the programs that set-up is made of. Like all .mjs files here, it works before anything is installed.
+// Runs the programs that set-up is made of. Like every .mjs file in this folder, this one imports only Node's own
+// modules, so that it works before `npm ci` has run.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { delimiter, join } from "node:path";
@@ -7,12 +8,12 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 /** @type {NodeJS.Signals[]} */
-const FORWARDED = ["SIGINT", "SIGTERM", "SIGHUP"];
+export const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 
 const ENVIRONMENT = {
   ...process.env,
   PATH: [join(ROOT, "node_modules/.bin"), process.env.PATH].join(delimiter),
-  // nx would force colours on every program that a test starts, and give each task a terminal and .env files.
+  // By default nx forces colours on every program that a test starts, runs each task on a terminal, and loads .env files.
   FORCE_COLOR: "false",
   ...(process.stdout.isTTY ? {} : { NO_COLOR: "1" }),
   NX_NATIVE_COMMAND_RUNNER: "false",
@@ -35,7 +36,8 @@ export function nxCommand(...args) {
 }
 
 /**
- * Runs a program in the repository's root and returns its exit code. A signal ends it first, and then this process.
+ * Runs a program in the repository's root and returns its exit code. A signal to this process is forwarded to the
+ * program, and is raised here again once the program has ended.
  * @param {string[]} command
  * @param {import("node:child_process").StdioOptions} stdio
  * @returns {Promise<number>}
@@ -49,18 +51,19 @@ export async function run([program = "", ...args], stdio) {
     received = signal;
     child.kill(signal);
   };
-  for (const signal of FORWARDED) process.on(signal, forward);
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
   try {
     const [code] = await once(child, "exit");
     return code ?? 1;
   } finally {
-    for (const signal of FORWARDED) process.off(signal, forward);
+    for (const signal of FORWARDED_SIGNALS) process.off(signal, forward);
     if (received) process.kill(process.pid, received);
   }
 }
 
 /**
- * Runs one step of set-up. Stdin and stdout belong to the command that comes after it.
+ * Runs one step of set-up. The step gets no stdin and prints on stderr, because stdin and stdout belong to the user's
+ * command, which runs after set-up.
  * @param {string} doing
  * @param {string[]} command
  */
@@ -70,7 +73,7 @@ export async function step(doing, command) {
   if (code !== 0) throw new Error(`${doing} failed with exit code ${code}`);
 }
 
-/** Caps the memory of this process and its descendants, and ends them with it. */
+/** Caps the memory of this process and its descendants, and has the descendants killed when this process ends. */
 export async function confine() {
   const code = await run([process.execPath, "tools/testing/src/confinement/confine.mjs"], ["ignore", "ignore", 2]);
   if (code !== 0) throw new Error(`confining the tests failed with exit code ${code}`);

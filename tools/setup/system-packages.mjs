@@ -1,15 +1,17 @@
-// What this repository needs from the operating system. Guests get QEMU and a kernel from packages/foundations/image.
+// The system packages that building and testing need. QEMU and a kernel are not listed, because
+// packages/foundations/image fetches those when a guest is first booted.
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 
 /**
  * @typedef {object} SystemPackage
- * @property {"build" | "sqlite" | "test"} for
- * @property {string} name Its name on Debian and Ubuntu.
- * @property {string} provides A program on PATH, or an absolute path, whose presence shows that it is not needed.
+ * @property {"build" | "sqlite" | "test"} for The job that needs the package.
+ * @property {string} name The package's name on Debian and Ubuntu.
+ * @property {string} provides A program on PATH, or an absolute path. If that exists, the package is not installed.
  */
 
 export const NODE_HEADERS = join(realpathSync(process.execPath), "../../include/node");
+/** Most builds of Node bring libuv's headers. A build that links to the system's libuv relies on the system's headers. */
 const UV_HEADER = join(existsSync(join(NODE_HEADERS, "uv.h")) ? NODE_HEADERS : "/usr/include", "uv.h");
 
 /** @type {SystemPackage[]} */
@@ -23,7 +25,7 @@ export const SYSTEM_PACKAGES = [
   { for: "sqlite", name: "python3", provides: "python3" },
   { for: "test", name: "bash", provides: "bash" },
   { for: "test", name: "chromium", provides: "chromium" },
-  // The tests use GNU's flags. BusyBox has most of these programs without them, but not this one.
+  // The tests use the flags of GNU's coreutils. BusyBox has most of those programs but no numfmt, which tells the two apart.
   { for: "test", name: "coreutils", provides: "numfmt" },
   { for: "test", name: "curl", provides: "curl" },
   { for: "test", name: "less", provides: "less" },

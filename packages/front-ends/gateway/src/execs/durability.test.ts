@@ -3,9 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { runCli, signalPid, startAgent } from "@guestwire/testing";
 import { isRunning } from "@guestwire/testing/scoped";
-import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { launchGateway, numbers, ownGateway, sh, untilFile } from "../../fixtures/gateway.ts";
+import { loadSqlite } from "../store/load-sqlite.ts";
+
+const Sqlite = await loadSqlite();
 
 const stored = (data) =>
   readdirSync(data)

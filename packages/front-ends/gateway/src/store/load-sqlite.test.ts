@@ -1,16 +1,10 @@
 // The install itself takes minutes, so it is in tools/package/install.full.test.ts.
-import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";
 import { startCommand } from "@guestwire/testing";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
-import { SQLITE_VERSION } from "./load-sqlite.ts";
-
-test("the version that users get is the one that is tested", () => {
-  const { devDependencies } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
-  expect(devDependencies["better-sqlite3"]).toBe(SQLITE_VERSION);
-});
 
 test.each([
   ["no better-sqlite3", undefined],

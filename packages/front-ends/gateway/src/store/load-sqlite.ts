@@ -11,7 +11,7 @@ import { builtFile } from "@guestwire/linux";
 type Sqlite = typeof import("better-sqlite3");
 
 const PACKAGE = "better-sqlite3";
-export const SQLITE_VERSION = "12.11.1";
+const SQLITE_VERSION = "12.11.1";
 const MAJOR = Number.parseInt(SQLITE_VERSION, 10);
 /** What the compiler read or left behind, which is most of the package's size. */
 const NOT_KEPT = [".a", ".c", ".cpp", ".d", ".o"];

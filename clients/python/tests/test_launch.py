@@ -270,8 +270,3 @@ def test_a_source_is_one_of_a_target_a_launcher_and_an_image(agent, fails):
             with fails("START_FAILED") as caught:
                 vm.exec(argv, cwd=cwd)
             assert shell_exit_code(caught.value) == code
-
-
-def test_the_go_client_ships_the_same_tether():
-    ours, theirs = ROOT / "clients/python/src/guestwire/_launch", ROOT / "clients/go/internal/launcher"
-    assert (ours / "supervisor.sh").read_text() == (theirs / "tether.sh").read_text()

@@ -27,17 +27,17 @@ _KILLED_STATUS = 128 + 9
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BLANK = b" \t\r\n"
 
-_tethers: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+_launcher_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
-def _close_inherited_tethers() -> None:
+def _close_inherited_sockets() -> None:
     """A forked child must neither keep its parent's guests alive nor be able to end them."""
-    for tether in list(_tethers):
-        tether.close()
+    for inherited in list(_launcher_sockets):
+        inherited.close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited_tethers)
+    os.register_at_fork(after_in_child=_close_inherited_sockets)
 
 
 class Launcher:
@@ -62,14 +62,14 @@ class Launcher:
             for _ in range(3):
                 near, far = socket.socketpair()
                 pairs.append((on_failure.enter_context(near), theirs.enter_context(far).fileno()))
-            (self._tether, stdin), (printed, stdout), (complaints, stderr) = pairs
-            _tethers.update(near for near, _ in pairs)
+            (self._control, stdin), (printed, stdout), (complaints, stderr) = pairs
+            _launcher_sockets.update(near for near, _ in pairs)
             command = ["/bin/sh", "-c", script, "launcher", str(math.ceil(self._grace)), *argv]
             self._shell = subprocess.Popen(
                 command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, start_new_session=True
             )
             on_failure.pop_all()
-        self._follow(self._tether, self._take_status)
+        self._follow(self._control, self._take_status)
         self._follow(printed, self._take_stdout)
         self._follow(complaints, self._keep)
 
@@ -85,7 +85,7 @@ class Launcher:
     def interrupt(self) -> None:
         """Begins its end, which then goes on whatever becomes of this process."""
         with contextlib.suppress(OSError):
-            self._supervisor.shutdown(socket.SHUT_WR)
+            self._control.shutdown(socket.SHUT_WR)
 
     async def stop(self) -> VMError | None:
         """Waits for its end. Returns an error if it had to be killed."""

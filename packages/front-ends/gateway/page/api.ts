@@ -8,7 +8,9 @@ export type { GuestRecord } from "../src/routes/guests.ts";
 const TOKEN_KEY = "guestwire-token";
 const ANSWER_WAIT_MS = 40_000;
 
-/** The gateway answered with an error. After any other failure, it may or may not have done what was asked. */
+/**
+ * The gateway itself answered with an error. After any other failure, it is unknown whether the request took effect.
+ */
 export class Refusal extends Error {
   constructor(
     message: string,
@@ -22,7 +24,7 @@ export function isRefusal(error: unknown, status: number): boolean {
   return error instanceof Refusal && error.status === status;
 }
 
-/** The token is kept for this tab alone. A cookie would also go to every other port of this host. */
+/** The token is stored for this tab only. A cookie would also be sent to every other port of this host. */
 export function rememberToken(token: string): void {
   sessionStorage.setItem(TOKEN_KEY, token);
 }
@@ -37,7 +39,7 @@ interface Options {
   query?: Query;
   body?: object;
   headers?: Record<string, string>;
-  /** In place of the usual deadline. */
+  /** Replaces the default timeout. */
   signal?: AbortSignal;
 }
 
@@ -51,7 +53,7 @@ export async function call<Answer>(method: string, path: string, options: Option
   }).catch(unanswered);
   if (response.ok) return response.status === 204 ? (undefined as Answer) : response.json().catch(unanswered);
   const answer = await response.json().catch(() => undefined);
-  // An error with no code is a proxy's.
+  // An error response without a `code` came from a proxy, and not from the gateway.
   throw answer?.code
     ? new Refusal(answer.message, response.status)
     : new Error(`The gateway answered ${response.status}.`);
@@ -63,7 +65,7 @@ export function openSocket(id: string, query: Query): WebSocket {
   return new WebSocket(url, ["guestwire", `bearer.${base64url}`]);
 }
 
-/** Not `crypto.randomUUID`, which a page that is served without TLS lacks. */
+/** `crypto.randomUUID` is not used because it is missing on a page that is served without TLS. */
 export function randomKey(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }

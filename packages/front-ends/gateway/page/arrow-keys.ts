@@ -1,6 +1,6 @@
 /**
- * Moves the focus among a list's links. Only one link of a list is a stop for Tab, so that the keyboard gets past a
- * hundred rows in one step.
+ * Lets the arrow keys, Home and End move the focus among a list's links. Only one link of each list is a Tab stop, so
+ * that Tab gets past a hundred rows in one step.
  */
 export function moveAmongLinks(event: KeyboardEvent): void {
   const links = [...(event.currentTarget as HTMLElement).querySelectorAll("a")];

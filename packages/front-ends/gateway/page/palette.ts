@@ -1,4 +1,4 @@
-// The 256 colours of a terminal, for logs and terminals alike. Both have a dark ground in either theme.
+// The 256 terminal colours, for both logs and terminals. Those have a dark background in both themes.
 
 export const BASIC_COLORS = {
   ...{ black: "#484f58", red: "#ff7b72", green: "#3fb950", yellow: "#d29922" },

@@ -3,28 +3,28 @@ import { useEffect, useState } from "preact/hooks";
 export interface Polled<Value> {
   value?: Value;
   error?: Error;
-  /** The value is still that of an earlier key. */
+  /** `value` was loaded for an earlier key. */
   stale: boolean;
   refresh(): void;
 }
 
-/** Loads a value again and again, one load at a time, and afresh whenever `key` changes. A failure keeps the last. */
+/** Calls `load` repeatedly, one call at a time, and starts over when `key` changes. A failure keeps the last value. */
 export function usePoll<Value>(load: () => Promise<Value>, everyMs: number, key = ""): Polled<Value> {
   const [state, setState] = useState<{ value?: Value; error?: Error; loadedKey?: string }>({});
   const [refreshes, setRefreshes] = useState(0);
   useEffect(() => {
     let timer: ReturnType<typeof setTimeout> | undefined;
     let live = true;
-    const turn = async (): Promise<void> => {
+    const poll = async (): Promise<void> => {
       try {
         const value = await load();
         if (live) setState({ value, loadedKey: key });
       } catch (error) {
         if (live) setState((last) => ({ ...last, error: error as Error }));
       }
-      if (live) timer = setTimeout(turn, everyMs);
+      if (live) timer = setTimeout(poll, everyMs);
     };
-    void turn();
+    void poll();
     return () => {
       live = false;
       clearTimeout(timer);

@@ -29,7 +29,7 @@ export function goTo(change: Partial<Route>, { replace = false } = {}): void {
 function currentRoute(): Route {
   const given = new URLSearchParams(location.hash.slice(1));
   const route = Object.fromEntries(FIELDS.map((name) => [name, given.get(name) ?? ""])) as Route;
-  // These two become parts of the API's paths, which a link from elsewhere must not steer.
+  // These two fields are put into the API's paths, so a crafted link must not be able to add "/" or ".." to them.
   const asName = (text: string): string => text.replace(/^\.|[^\w.-]/g, "_");
   return { ...route, guest: asName(route.guest), exec: asName(route.exec) };
 }

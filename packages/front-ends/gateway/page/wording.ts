@@ -1,4 +1,4 @@
-// Figures and records as people read them.
+// Formats numbers, times and records for people to read.
 import { commandLine } from "../src/execs/command-line.ts";
 import { type Outcome, outcomeOf } from "../src/execs/outcome.ts";
 import type { ExecRecord, GuestRecord } from "./api.ts";
@@ -37,7 +37,9 @@ export function commandOf({ argv, terminal }: ExecRecord): string {
   return commandLine(argv) || (terminal ? "login shell" : "");
 }
 
-/** `guest` is undefined once it has been removed. While it is away, nobody knows whether the program still runs. */
+/**
+ * `guest` is undefined if it has been removed. Unless the guest is up, it is unknown whether the program still runs.
+ */
 export function stateOf(exec: ExecRecord, guest: GuestRecord | undefined): { text: string; tone: Outcome | "unknown" } {
   const { status, exitCode, signal, signalNumber } = exec;
   const tone = outcomeOf(exec);

@@ -1,15 +1,17 @@
-/** Tells listeners that something has changed. They read what it is for themselves, each at its own pace. */
-export class Changes<News = void> {
-  readonly #listeners = new Set<(news: News) => void>();
+/**
+ * A small event emitter that can also be awaited. Most events carry no payload: a listener rereads the state itself.
+ */
+export class Changes<Payload = void> {
+  readonly #listeners = new Set<(payload: Payload) => void>();
 
-  /** Returns the way to stop listening. */
-  listen(listener: (news: News) => void): () => void {
+  /** Adds a listener, and returns a function that removes it. */
+  listen(listener: (payload: Payload) => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
 
-  tell(news: News): void {
-    for (const listener of [...this.#listeners]) listener(news);
+  emit(payload: Payload): void {
+    for (const listener of [...this.#listeners]) listener(payload);
   }
 
   /** Resolves at the next change, or when the signal fires. */

@@ -15,10 +15,10 @@ export interface GatewayOptions {
   storeBytes: number;
   /** How long a finished execution is kept. Infinity is for ever. */
   retentionMs: number;
-  /** Names that a Host header may have, beside localhost and addresses. */
+  /** Names that a Host header may have, in addition to localhost and IP addresses. */
   allowHosts: string[];
   /** Origins whose pages may call the API, beside the gateway's own. */
   allowOrigins: string[];
-  /** Told a token that was made at this start. */
+  /** Called with the token, if there was none and this start has generated it. */
   onNewToken(token: string, file: string): void;
 }

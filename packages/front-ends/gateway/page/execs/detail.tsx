@@ -24,7 +24,7 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
   const [expanded, setExpanded] = useState(false);
   const section = useRef<HTMLElement>(null);
   const question = useRef<HTMLDialogElement>(null);
-  // Whoever has just run a command may want to type the next.
+  // Take the focus unless an input has it: a user who has just run a command may want to type the next one.
   useEffect(() => void (document.activeElement instanceof HTMLInputElement || section.current?.focus()), []);
 
   const act = (name: string, action: Promise<unknown>): void => {
@@ -70,7 +70,7 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
         <button type="button" onClick={() => act("The download", download(id))}>
           Download
         </button>
-        {/* Both keep their places, so that a second click on one never lands on the other. */}
+        {/* Cancel and Delete are both always shown, so that a second click on one never lands on the other. */}
         <button
           type="button"
           data-danger
@@ -111,14 +111,17 @@ export function Detail({ id, guests, changed, close }: Props): VNode {
   );
 }
 
-/** The first click of a double click may have opened this view or its question, and so put a button under the pointer. */
+/**
+ * Ignores the second click of a double click on a destructive button. The first click may have opened this view or its
+ * dialog, and so put that button under the pointer.
+ */
 function ignoreSecondClickOnDanger(event: MouseEvent): void {
   if (event.detail < 2 || !(event.target as Element).matches("[data-danger]")) return;
   event.preventDefault();
   event.stopPropagation();
 }
 
-/** The browser saves the file itself, so the tab never holds it. */
+/** The browser streams the download to disk, so the log is never in the page's memory. */
 async function download(id: string): Promise<void> {
   const { path } = await call<{ path: string }>("POST", `execs/${id}/log/link`);
   Object.assign(document.createElement("a"), { href: `.${path}`, download: "" }).click();

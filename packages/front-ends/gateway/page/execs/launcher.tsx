@@ -6,18 +6,18 @@ import { holdKeysForNewTerminal } from "../terminal/type-ahead.ts";
 
 interface Props {
   guests: GuestRecord[];
-  /** The guest whose executions are listed, if it is only one. */
+  /** The guest by which the list is filtered, or "" for all guests. */
   shownGuest: string;
   changed(): void;
 }
 
-/** Starts commands and terminals. Only the user changes where they run: a guest that goes away is not replaced. */
+/** The form that starts commands and terminals. If the chosen guest is removed, it never picks another by itself. */
 export function Launcher({ guests, shownGuest, changed }: Props): VNode {
   const [target, setTarget] = useState(shownGuest || (guests.length === 1 ? (guests[0]?.name ?? "") : ""));
   const [line, setLine] = useState("");
   const [problem, setProblem] = useState("");
   const [busy, setBusy] = useState(false);
-  /** A start that has had no answer. A repeat has the same key, and so does not run it twice. */
+  /** A start that got no answer. Repeating it uses the same idempotency key, so it does not run twice. */
   const unanswered = useRef<{ request: string; key: string } | undefined>(undefined);
   useEffect(() => setTarget((last) => shownGuest || last), [shownGuest]);
 

@@ -9,14 +9,14 @@ import { Filters } from "./filters.tsx";
 import { State } from "./state.tsx";
 
 const POLL_MS = 1500;
-/** A row has room for less, and ends in an ellipsis. */
+/** How much of a command is put into a row. That is more than fits, and the style sheet adds an ellipsis. */
 const ROW_CHARACTERS = 500;
 
 interface Props {
   route: Route;
   guests: GuestRecord[];
   counts: GuestCounts[];
-  /** Rises when the user has started, ended or deleted an execution. */
+  /** A counter that increases when the user has started, cancelled or deleted an execution. */
   changes: number;
 }
 
@@ -36,7 +36,7 @@ export function ExecList({ route, guests, counts, changes }: Props): VNode {
     lastChosen.current = chosen;
   }, [chosen]);
 
-  /** For each page that Older led to, the page that it came from. */
+  /** Maps each page that the Older button led to, to the page that it led from. */
   const newerPages = useRef(new Map<string, string>());
   const showOlder = (): void => {
     const before = String(value?.next);
@@ -44,7 +44,7 @@ export function ExecList({ route, guests, counts, changes }: Props): VNode {
     goTo({ before });
   };
   const newer = newerPages.current.get(route.before);
-  // Rows of another filter must not pass for those of this one.
+  // If loading fails after the filter has changed, the previous filter's rows must not stay on show.
   const execs = (stale && error ? undefined : value?.execs) ?? [];
   const tabStop = execs.find(({ id }) => id === chosen) ?? execs[0];
   const filtered = Object.values(query).some(Boolean);

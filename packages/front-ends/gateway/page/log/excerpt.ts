@@ -1,14 +1,16 @@
+import { BLOCK_BYTES, PAGE_LINES } from "../../src/logs/limits.ts";
 import { call, type LinePage } from "../api.ts";
 
-/** The tab holds no more of a log than this many pages, each no larger than the gateway makes them. */
+/** The most pages of a log that the browser holds at a time. */
 const MAX_PAGES = 5;
-const PAGE_LINES = 500;
-const PAGE_BYTES = 64 * 1024;
-/** Where output comes faster than it can be shown, following it skips to the end. */
+/** When following has fallen this far behind the output, it skips to the end. */
 const MAX_LAG_BYTES = 256 * 1024;
 const END = Number.MAX_SAFE_INTEGER;
 
-/** The part of a log that the tab holds: some pages in a row, which can grow at either end or move elsewhere. It takes one call at a time. */
+/**
+ * The part of a log that the browser holds: a few consecutive pages, which can be extended at either end or replaced by
+ * pages from elsewhere. Its methods must not be called concurrently.
+ */
 export class Excerpt {
   pages: LinePage[] = [];
   logEnd = 0;
@@ -23,11 +25,11 @@ export class Excerpt {
     return this.pages.at(-1)?.end ?? 0;
   }
 
-  /** Shows the lines around a sequence, which need not be the start of one. */
+  /** Loads the lines around a sequence, which may be in the middle of a line. */
   async moveTo(sequence = END): Promise<void> {
     const before = await this.#load({ before: sequence });
     this.pages = before.end === before.logEnd ? [before] : await this.#withNextPage([before]);
-    // The line before may be so long that its page ends with it.
+    // The preceding line may be so long that the next page ends before it reaches `sequence`.
     if (this.end <= sequence && this.end < this.logEnd && sequence !== END) await this.addLater();
   }
 
@@ -45,12 +47,12 @@ export class Excerpt {
     if (this.logEnd - this.end > MAX_LAG_BYTES) await this.moveTo();
   }
 
-  /** Learns where the log ends now, and changes no page. */
+  /** Updates `logEnd`, and changes no page. */
   async measure(): Promise<void> {
     await this.#load({ from: END });
   }
 
-  /** The last line is read again, since it may have been unfinished. */
+  /** Returns `pages` extended by what follows. The last line is read again, since it may have been incomplete. */
   async #withNextPage(pages: LinePage[]): Promise<LinePage[]> {
     const last = pages.at(-1);
     const from = last?.lines.at(-1)?.sequence ?? last?.end ?? 0;
@@ -59,8 +61,8 @@ export class Excerpt {
     // A page can end before it gets past a very long line.
     if (next.end <= last.end) return last.end < next.logEnd ? [...pages, await this.#load({ from: last.end })] : pages;
     const kept = { ...last, lines: last.lines.slice(0, -1), end: from };
-    // Output that trickles in fills the last page, so that it does not push the others out.
-    const fits = kept.lines.length + next.lines.length <= PAGE_LINES && next.end - kept.start <= PAGE_BYTES;
+    // New lines are merged into the last page while they fit, so that slow output does not evict the other pages.
+    const fits = kept.lines.length + next.lines.length <= PAGE_LINES && next.end - kept.start <= BLOCK_BYTES;
     const joined = { ...next, start: kept.start, lines: [...kept.lines, ...next.lines] };
     return [...pages.slice(0, -1), ...(fits || kept.lines.length === 0 ? [joined] : [kept, next])];
   }

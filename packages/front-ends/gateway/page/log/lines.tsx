@@ -5,7 +5,7 @@ import type { Line, LinePage } from "../api.ts";
 import { cssColor } from "../palette.ts";
 import { size } from "../wording.ts";
 
-/** `found` is the sequence of the line that the search is at. */
+/** `wanted` is the text to highlight, and `found` is the sequence of the line with the current match. */
 export function Lines({ page, wanted, found }: { page: LinePage; wanted: string; found?: number }): VNode {
   const draw = (line: Line): VNode => (
     <div key={line.sequence} data-sequence={line.sequence} class={line.sequence === found ? "found" : undefined}>
@@ -16,7 +16,7 @@ export function Lines({ page, wanted, found }: { page: LinePage; wanted: string;
   return useMemo(() => <div>{page.lines.map(draw)}</div>, [page, wanted, found]);
 }
 
-/** A match may lie across spans. */
+/** Renders a line's spans with the matches highlighted. A match may cover several spans. */
 function spansOf({ spans }: Line, wanted: string): VNode[] {
   const matches = matchesIn(spans.map(({ text }) => text).join(""), wanted);
   let offset = 0;

@@ -7,7 +7,10 @@ const AT_END_PIXELS = 24;
 
 type Destination = "end" | number;
 
-/** Moves an excerpt along as its element is scrolled, and keeps the text still while pages come and go. */
+/**
+ * Loads pages into an `Excerpt` as its element is scrolled, and keeps the visible text in place as pages are added and
+ * dropped.
+ */
 export class LogScroller {
   /** The view stays at the end as the log grows. */
   following = true;
@@ -22,7 +25,7 @@ export class LogScroller {
   constructor(
     private readonly excerpt: Excerpt,
     private readonly element: HTMLElement,
-    /** Resolves once the excerpt is in the element. */
+    /** Renders the excerpt, and resolves once it is in the DOM. */
     private readonly draw: () => Promise<void>,
   ) {
     element.onscroll = () => {
@@ -56,7 +59,7 @@ export class LogScroller {
     return this.element.scrollHeight - this.element.scrollTop - this.element.clientHeight;
   }
 
-  /** Takes one step at a time. A step that fails is tried again at the next poll. */
+  /** Runs the steps that are due, never two at once. A step that fails is tried again at the next poll. */
   async #work(polling: boolean): Promise<void> {
     if (this.#working) return;
     this.#working = true;
@@ -85,7 +88,7 @@ export class LogScroller {
     else if (this.#pixelsBelow < EDGE_PIXELS && behind) await excerpt.addLater();
     else return;
     await this.#redraw();
-    // While the reader is elsewhere, a growing log is only measured, so the edges need a turn of their own.
+    // The poll of a growing log used up this step, so take another to load more lines if the view is near an edge.
     if (polling) await this.#step(false);
   }
 
@@ -111,7 +114,7 @@ export class LogScroller {
     const offset = anchor ? element.scrollTop - anchor.offsetTop : 0;
     await this.draw();
     const same = element.querySelector<HTMLElement>(`[data-sequence="${anchor?.dataset.sequence}"]`);
-    // Setting the position ends a scroll that is under way, so it is left alone unless the lines have moved.
+    // Setting `scrollTop` interrupts a scroll that is under way, so it is set only if the lines have moved.
     const top = following ? element.scrollHeight : same ? same.offsetTop + offset : element.scrollTop;
     if (top !== element.scrollTop) element.scrollTop = top;
   }

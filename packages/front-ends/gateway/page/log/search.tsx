@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { MAX_SEARCH_CHARACTERS } from "../../src/logs/limits.ts";
 import { call, type Line } from "../api.ts";
 
 export interface Found {
@@ -12,7 +13,7 @@ const END = Number.MAX_SAFE_INTEGER;
 /** Searches the whole stored log, in the gateway. It begins at the start, or at the end if it goes backwards. */
 export function LogSearch({ id, found, show }: { id: string; found?: Found; show(found?: Found): void }): VNode {
   const [text, setText] = useState("");
-  const [news, setNews] = useState("");
+  const [message, setMessage] = useState("");
   const search = useRef(new AbortController());
   useEffect(() => () => search.current.abort(), []);
 
@@ -21,22 +22,22 @@ export function LogSearch({ id, found, show }: { id: string; found?: Found; show
     search.current.abort();
     search.current = new AbortController();
     const { signal } = search.current;
-    const ask = async (place: object): Promise<Line | null> =>
-      (await call<{ line: Line | null }>("GET", `execs/${id}/log/search`, { query: { text, ...place }, signal })).line;
-    setNews("Searching…");
+    const ask = async (start: object): Promise<Line | null> =>
+      (await call<{ line: Line | null }>("GET", `execs/${id}/log/search`, { query: { text, ...start }, signal })).line;
+    setMessage("Searching…");
     try {
       const next = found && (await ask(backwards ? { before: found.sequence } : { from: found.sequence + 1 }));
       const line = next ?? (await ask(backwards ? { before: END } : { from: 0 }));
-      setNews(!line ? "Not found" : next === null ? `Went on from the ${backwards ? "end" : "start"}` : "");
+      setMessage(!line ? "Not found" : next === null ? `Went on from the ${backwards ? "end" : "start"}` : "");
       show(line ? { text, sequence: line.sequence } : undefined);
     } catch (error) {
-      if (!signal.aborted) setNews((error as Error).message);
+      if (!signal.aborted) setMessage((error as Error).message);
     }
   };
   const edit = (typed: string): void => {
     search.current.abort();
     setText(typed);
-    setNews("");
+    setMessage("");
     show(undefined);
   };
   return (
@@ -45,7 +46,7 @@ export function LogSearch({ id, found, show }: { id: string; found?: Found; show
         type="search"
         aria-label="Search the log"
         placeholder="Search the log"
-        maxLength={256}
+        maxLength={MAX_SEARCH_CHARACTERS}
         autocapitalize="off"
         value={text}
         onInput={(event) => edit(event.currentTarget.value)}
@@ -58,7 +59,7 @@ export function LogSearch({ id, found, show }: { id: string; found?: Found; show
         ↓
       </button>
       <span class="faint" role="status">
-        {news}
+        {message}
       </span>
     </search>
   );

@@ -1,15 +1,17 @@
 import { MAX_FRAME_BYTES } from "../../src/sockets/frames.ts";
 
-/** Keys that have waited this long for a connection are no longer what the user expects to happen. */
+/** Keys that have waited this long for a connection are dropped, since the user no longer expects them to arrive. */
 const HOLD_MS = 30_000;
 const MAX_HELD_BYTES = 1024 * 1024;
 
 type Bytes = Uint8Array<ArrayBuffer>;
 
 /**
- * The keys on their way to a program, which must get a line whole or not at all: the rest of `echo rm x` is another
- * command. So keys wait while there is no connection, and once any may have been lost, no more are taken until the user
- * has seen that.
+ * Sends typed keys to a program, and detects when some may have been lost.
+ *
+ * A program must get a line whole or not at all: without its first word, `echo rm x` is another command. So keys are
+ * buffered while there is no connection. The gateway confirms how many bytes it has received, and if a socket closes
+ * with keys unconfirmed, `lost` is set. Further keys are then dropped until `resume` is called.
  */
 export class Keys {
   lost = false;
@@ -17,7 +19,8 @@ export class Keys {
   #held: Bytes[] = [];
   #heldBytes = 0;
   #expiry: ReturnType<typeof setTimeout> | undefined;
-  // These count the input of the present socket.
+  // Offsets in the input of the current socket: how much was sent, where the last typed key ends, and how much the
+  // gateway has confirmed.
   #sentBytes = 0;
   #lastKeyEnd = 0;
   #confirmedBytes = 0;
@@ -46,14 +49,17 @@ export class Keys {
     this.onChange();
   }
 
-  /** Sends what the terminal says by itself, such as its answer to a query. That is worthless later, so it never waits. */
+  /**
+   * Sends bytes that the terminal generated, such as a reply to a query. A late reply is useless, so it is never
+   * buffered.
+   */
   answer(bytes: Bytes): void {
     if (!this.#send) return;
     for (let at = 0; at < bytes.length; at += MAX_FRAME_BYTES) this.#send(bytes.subarray(at, at + MAX_FRAME_BYTES));
     this.#sentBytes += bytes.length;
   }
 
-  /** With `send`, keys flow, beginning with those that waited. Without, they wait. */
+  /** Given `send`, sends the buffered keys and then each new one. Given undefined, starts buffering. */
   connect(send: ((frame: Bytes) => void) | undefined): void {
     this.#send = send;
     if (send) for (const bytes of this.#takeHeld()) this.type(bytes);

@@ -1,8 +1,10 @@
-// Joins an xterm.js terminal to an execution, and keeps it joined.
+// Connects an xterm.js terminal to an execution over the gateway's WebSocket, and reconnects when that is lost.
 //
-// A terminal answers the queries in what it draws, such as one for the cursor's position. The program must get each
-// answer once, and none late. So only the writer's answers are sent, and only for what was printed after it became the
-// writer: all before that is history.
+// At most one window is the writer, which "has the keyboard". The others are watchers.
+//
+// A terminal replies to the queries in the output that it draws, such as a query for the cursor's position. The program
+// must get each reply once, and must never get a stale one. So only the writer's replies are sent, and only for output
+// that was printed after it became the writer. The output before that is called history.
 import type { Terminal } from "@xterm/xterm";
 import { SECOND_WRITER, type StatusFrame, TAKEN_OVER } from "../../src/sockets/frames.ts";
 import { type ExecRecord, openSocket, randomKey } from "../api.ts";
@@ -13,9 +15,12 @@ const REDIAL_MS = 500;
 /** The gateway sends a frame at least every 15 s, and at once for a key. A socket that is silent for longer is dead. */
 const SILENCE_MS = 35_000;
 const SILENCE_AFTER_KEY_MS = 8000;
-/** With this much not yet drawn the socket is closed, and opened again at its cursor: a browser cannot pause one. */
+/**
+ * A browser cannot pause a WebSocket. So when this much is waiting to be drawn, the socket is closed and later
+ * reopened.
+ */
 const MAX_UNDRAWN_BYTES = 4 * 1024 * 1024;
-/** Of a finished terminal, no more than this is drawn. Its log has the rest. */
+/** Only this much of the end of a finished terminal's output is drawn. The log view shows the rest. */
 const FINISHED_BYTES = 16 * 1024 * 1024;
 const WRITER_KEY = "guestwire-writer";
 const RESET = "\x1bc";
@@ -49,11 +54,11 @@ export class TerminalLink {
   #closed = false;
   #hangUps = 0;
   #incomplete = false;
-  /** How far the log has been received, and how far drawn. */
+  /** The offsets in the log up to which output has been received, and up to which it has been drawn. */
   #cursor = 0;
   #drawn = 0;
   #undrawnBytes = 0;
-  /** Infinite until the socket has said where the log ends. */
+  /** Where history ends. It is Infinity until the socket's first frame has said. */
   #historyEnd = Number.POSITIVE_INFINITY;
 
   constructor(
@@ -65,7 +70,8 @@ export class TerminalLink {
     terminal.onKey(({ key }) => {
       pressed = key;
     });
-    // xterm.js reports keys and its own answers alike. Every answer begins with Escape, and comes with no key event.
+    // xterm.js emits typed keys and its own replies through the same event. A reply begins with Escape, is not a paste,
+    // and has no key event before it.
     terminal.onData((text) => {
       const typed = text === pressed || !text.startsWith("\x1b") || text.startsWith(PASTE_START);
       pressed = undefined;
@@ -88,9 +94,9 @@ export class TerminalLink {
 
   type(text: string): void {
     if (this.#phase === "ended" || this.exec.finishedAt !== null) return;
-    // A watcher takes a free keyboard only when it is typed in, so that a writer who is reloading gets it back.
+    // A watcher becomes the writer only when the user types, so that a writer who is reloading its page can return.
     if (!this.#writer && this.#status?.hasWriter === false) this.#reconnect({ writer: true });
-    // The keyboard may come free in the middle of a line.
+    // A watcher's keys count as lost. Otherwise, if it became the writer in mid-line, only the rest would be sent.
     if (!this.#writer) this.keys.lose();
     if (this.keys.lost) return;
     if (this.#status && this.#phase === "writing" && !this.keys.unconfirmed) this.#expectFrame(SILENCE_AFTER_KEY_MS);
@@ -194,11 +200,11 @@ export class TerminalLink {
     const before = this.#status;
     this.#status = status;
     this.keys.confirm(status.inputBytes);
-    // What has arrived so far was printed for the old size.
+    // Resize only after the pending output has been drawn, since that was printed for the old size.
     if (!this.#writer && JSON.stringify(before?.size) !== JSON.stringify(status.size)) {
       this.terminal.write("", () => this.#closed || this.resize());
     }
-    this.#settle();
+    this.#updatePhase();
   }
 
   #takeOutput(bytes: Uint8Array, end: number): void {
@@ -217,12 +223,14 @@ export class TerminalLink {
     this.terminal.write(bytes, () => {
       this.#undrawnBytes -= bytes.length;
       this.#drawn = end;
-      this.#settle();
+      this.#updatePhase();
     });
   }
 
-  /** Works out the phase, once the history has been drawn. */
-  #settle(): void {
+  /**
+   * Once the history has been drawn, sets the phase from the latest status, and lets keys flow if this is the writer.
+   */
+  #updatePhase(): void {
     const [status, socket, before] = [this.#status, this.#socket, this.#phase];
     if (!status || !socket || this.#drawn < this.#historyEnd) return;
     this.#phase = !this.#writer ? "watching" : status.reachable ? "writing" : "unreachable";

@@ -1,15 +1,18 @@
-// Keys that are pressed before a terminal is on the page. Without them, it would get only the end of a line, and run that.
+// Collects the keys that are pressed between asking for a new terminal and its appearing on the page. If they were
+// dropped, the shell would get only the end of a line, and run that.
 
-/** If the new terminal has not appeared by then, the keys are the page's again. */
+/** If the new terminal has not appeared within this time, keys act on the page again. */
 const HOLD_MS = 45_000;
 const NAMED_KEYS: Record<string, string> = { Enter: "\r", Backspace: "\x7f" };
 const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock"];
 
 export interface TypeAhead {
-  /** This tab has just started the terminal. Nobody has answered its queries, so it has no history. */
+  /**
+   * This tab has just started the terminal. Nobody has replied to its queries, so none of its output counts as history.
+   */
   isNew: boolean;
   text: string;
-  /** The start of a line went elsewhere. */
+  /** Some keys of the current line were not collected, so the rest of that line must not be sent. */
   broken: boolean;
 }
 
@@ -35,7 +38,9 @@ function noteKey(event: KeyboardEvent): void {
   } else holding.broken = true;
 }
 
-/** Holds keys for a terminal that is being started. Its caller gives the terminal's id, or nothing if the start failed. */
+/**
+ * Starts collecting keys. Call the returned function with the new terminal's id, or with undefined if the start failed.
+ */
 export function holdKeysForNewTerminal(): (id: string | undefined) => void {
   const mine = { text: "", broken: false, until: performance.now() + HOLD_MS };
   holding = mine;

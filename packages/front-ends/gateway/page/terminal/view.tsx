@@ -7,7 +7,7 @@ import type { ExecRecord } from "../api.ts";
 import { BASIC_COLORS } from "../palette.ts";
 import { type LinkState, TerminalLink } from "./link.ts";
 
-/** No program can tell this from Ctrl+X, so none loses a key by it. */
+/** A terminal sends the same byte for Ctrl+X, so reserving this combination takes no key away from a program. */
 const LEAVE_KEY = "Ctrl+Shift+X";
 const PHASES: Record<LinkState["phase"], string> = {
   connecting: "Connecting…",
@@ -17,7 +17,7 @@ const PHASES: Record<LinkState["phase"], string> = {
   watching: "Read-only: another window has the keyboard.",
   ended: "The program has ended.",
 };
-/** What a phone's keyboard lacks. */
+/** Buttons for the keys that a phone's keyboard lacks. */
 const TOUCH_KEYS = { Esc: "\x1b", Tab: "\t", "Ctrl+C": "\x03", "Ctrl+D": "\x04" };
 const TOUCH_ARROWS = { "←": "D", "↓": "B", "↑": "A", "→": "C" };
 
@@ -35,7 +35,7 @@ export function TerminalView({ exec, onExit }: { exec: ExecRecord; onExit(): voi
       latest = next;
     };
     terminal.attachCustomKeyEventHandler((event) => {
-      // Where no program would get it, Tab moves the focus as usual.
+      // When no program would receive Tab, it moves the focus as usual.
       if (event.key === "Tab") return latest?.phase !== "watching" && latest?.phase !== "ended";
       if (!event.ctrlKey || !event.shiftKey || (event.key.toLowerCase() !== "x" && event.code !== "KeyX")) return true;
       event.preventDefault();
@@ -110,11 +110,11 @@ function openTerminal(host: HTMLElement): { terminal: Terminal; fit(): void } {
   const terminal = new Terminal({
     ...{ fontFamily, fontSize: 13, lineHeight: 1.2, scrollback: 10_000 },
     theme: { ...BASIC_COLORS, foreground: color, background: backgroundColor },
-    // A guest's output is only text, so a link in it leads nowhere.
+    // Hyperlinks in a guest's output are untrusted, so clicking one does nothing.
     linkHandler: { activate() {} },
     allowProposedApi: true,
   });
-  // Characters must be as wide as the agent takes them to be when it draws a screen.
+  // Character widths must match those of the agent's emulator, which draws the screen for a reattach.
   terminal.loadAddon(new Unicode11Addon());
   terminal.unicode.activeVersion = "11";
   const addon = new FitAddon();

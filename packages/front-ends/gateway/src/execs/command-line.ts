@@ -1,4 +1,4 @@
-// The page imports this file too, so that a search finds a command by the text that is shown for it.
+// Formats a command for display and for search. The page imports this file too, so that a search matches what it shows.
 
 /** The arguments as one would type them. A request's shell `command` is shown as it was given. */
 export function commandLine(argv: readonly string[]): string {
@@ -7,7 +7,7 @@ export function commandLine(argv: readonly string[]): string {
   return argv.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }
 
-/** What a search for a command looks in: its line, in lower case, and also its arguments without the quotes. */
+/** The text that a search by command looks in: the displayed line and the unquoted arguments, in lower case. */
 export function searchableCommand(argv: readonly string[]): string {
   const [shown, unquoted] = [commandLine(argv), argv.join(" ")];
   return (unquoted.endsWith(shown) ? shown : `${shown}\n${unquoted}`).toLowerCase();

@@ -1,9 +1,13 @@
-// The variables of a request and of its guest's entry: what the program gets, and which values are masked where.
+// Merges the environment variables of a request with those of its guest's entry, and decides which values are masked.
+//
+// There are two levels of masking. The values of `secretEnv`, and of an entry's `env`, are masked in everything that
+// the /v1 routes show. The values of a request's `env` may or may not be secret, so they are masked only in what is
+// stored. The values of `plainEnv`, and of `env` under a well-known name such as PATH, are never masked.
 import { VMError } from "@guestwire/client";
 
 type Values = Record<string, string>;
 
-/** What a request and a guest's entry can both have. */
+/** The three groups of variables, which both a request and a guest's entry can have. */
 export interface Variables {
   env?: Values;
   secretEnv?: Values;
@@ -14,22 +18,22 @@ export interface MergedEnvironment {
   env: Values;
   /** The texts to mask in all that the /v1 routes show. */
   maskedEverywhere: string[];
-  /** The texts to mask in what is stored: those above, and those of the request's `env`. */
+  /** The texts to mask in what is stored: `maskedEverywhere`, and the values of the request's `env`. */
   maskedWhenStored: string[];
 }
 
-/** Names whose values are settings and never credentials. docs/gateway.md lists them. */
-const PLAIN_NAMES = new Set(
+/** Variables whose values are settings and never credentials. A test compares them with the list in docs/gateway.md. */
+export const PLAIN_NAMES = new Set(
   `PATH HOME USER LOGNAME SHELL PWD TMPDIR HOSTNAME HOST PORT TZ LANG LANGUAGE TERM COLORTERM COLUMNS LINES EDITOR VISUAL
    PAGER DISPLAY CI DEBUG LOG_LEVEL NO_COLOR FORCE_COLOR DEBIAN_FRONTEND LD_LIBRARY_PATH CC CXX CFLAGS CXXFLAGS LDFLAGS
    MAKEFLAGS NODE_ENV NODE_PATH NODE_OPTIONS APP_ENV RAILS_ENV RACK_ENV PYTHONPATH PYTHONUNBUFFERED VIRTUAL_ENV GOPATH
    GOOS GOARCH CGO_ENABLED JAVA_HOME CARGO_HOME RUST_LOG RUST_BACKTRACE`.split(/\s+/),
 );
 const PLAIN_PATTERN = /^(LC_(ALL|CTYPE|COLLATE|MESSAGES|MONETARY|NUMERIC|TIME)|XDG_[A-Z]+_(HOME|DIRS?))$/;
-/** Nobody has said that a request's `env` is secret, and masking "1" or "true" would only make its log unreadable. */
+/** A shorter value of a request's `env` is not masked. Masking "1" would only make the log unreadable. */
 const MIN_GUESSED_SECRET_BYTES = 4;
 const SWITCH_VALUE = /^(true|false)$/i;
-/** Each text is looked for in every piece of output. */
+/** Bounds the cost of masking, which searches every piece of output for every text. */
 const MAX_MASKED_TEXTS = 10_000;
 
 export function mergeEnvironment(entry: Variables, request: Variables): MergedEnvironment {
@@ -48,7 +52,7 @@ export function valuesOf({ env, secretEnv, plainEnv }: Variables): Values {
   return { ...env, ...plainEnv, ...secretEnv };
 }
 
-/** A name in two of the three groups would be both secret and plain. */
+/** Whether no name is in more than one of the three groups, which would leave it unclear whether to mask its value. */
 export function namesAreDistinct(variables: Variables): boolean {
   const { env = {}, secretEnv = {}, plainEnv = {} } = variables;
   return [env, secretEnv, plainEnv].flatMap(Object.keys).length === Object.keys(valuesOf(variables)).length;
@@ -64,15 +68,16 @@ function couldBeSecret(value: string): boolean {
 }
 
 /**
- * A program seldom prints a value as it was given: a shell joins its lines and drops the space around them, and a
- * terminal changes their ends. So each line is masked by itself, trimmed, also with its inner space squeezed.
+ * Returns the texts to search for. A program seldom prints a value exactly as it was given: a shell joins its lines and
+ * trims them, and a terminal changes the line ends. So each line is masked separately and trimmed, both as it is and
+ * with its inner runs of spaces collapsed.
  */
 function textsToMask(values: string[]): string[] {
   const texts = values.flatMap((value) => {
     const lines = value.split(/[\r\n]+/).flatMap((line) => line.trim() || []);
     // A line such as "}" gives nothing away, and masking it would hide every brace in the output.
-    const telling = lines.filter((line) => !/^[[\]{}(),;]+$/.test(line));
-    return (telling.length > 0 ? telling : lines).flatMap((line) => [line, line.replace(/[ \t]+/g, " ")]);
+    const significant = lines.filter((line) => !/^[[\]{}(),;]+$/.test(line));
+    return (significant.length > 0 ? significant : lines).flatMap((line) => [line, line.replace(/[ \t]+/g, " ")]);
   });
   return [...new Set(texts)];
 }

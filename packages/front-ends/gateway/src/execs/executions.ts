@@ -12,18 +12,24 @@ import { argvOf, type ExecRecord, type StartRequest } from "./record.ts";
 import { Redactor } from "./redaction.ts";
 import { Run, type Tables } from "./run.ts";
 
-/** How long an answer waits for the guest, so that it can say "running" or "failed". */
+/**
+ * How long the answer to a start waits for the guest, so that it can say "running" or "failed" and not just "starting".
+ */
 const START_WAIT_MS = 5000;
 /** How long a guest that is being removed has to stop its executions. */
 const REMOVAL_WAIT_MS = 10_000;
 
-/** The durable executions: those under way, and the records of all. */
+/**
+ * Starts, finds, cancels and removes durable executions. A durable execution is one that the gateway owns in the guest,
+ * and whose record and output it stores in its database. Each unfinished one has a `Run` that follows it, and the
+ * constructor resumes those that an earlier gateway process left unfinished.
+ */
 export class Executions {
   readonly logs: LogTable;
-  /** Told each record as it finishes. */
+  /** Emits each execution's record when it finishes. */
   readonly endings = new Changes<StoredRecord>();
   readonly running = new Map<string, Run>();
-  /** By guest, the finished ones that it has yet to be told to forget. */
+  /** For each guest that is down, the finished executions to release in it when it is back. */
   readonly #unreleased = new Map<string, Row[]>();
   #closed = false;
 
@@ -44,13 +50,14 @@ export class Executions {
   }
 
   async start(name: string, request: StartRequest, idempotencyKey: string | undefined): Promise<ExecRecord> {
-    const fingerprint = idempotencyKey === undefined ? null : this.sealer.digest(inFixedOrder(request));
-    const earlier = (): Row | undefined => this.#earlier(name, idempotencyKey, fingerprint);
+    const fingerprint = idempotencyKey === undefined ? null : this.sealer.digest(canonicalForm(request));
+    const earlier = (): Row | undefined => this.#findRepeated(name, idempotencyKey, fingerprint);
     let row = earlier();
     if (!row) {
       const guest = this.guests.get(name);
       const { instanceId } = await guest.check(request.terminal ? "terminal" : "exec");
-      // Either may have changed during the wait.
+      // During the wait, a concurrent request may have used the key, or the guest may have been removed. Check both
+      // again.
       row = earlier() ?? this.#add(this.guests.get(name).entry, request, { instanceId, fingerprint }, idempotencyKey);
     }
     const run = this.running.get(row.record.id);
@@ -86,7 +93,8 @@ export class Executions {
     const { record } = this.get(id);
     const run = this.running.get(id);
     const guest = this.guests.find(record.guest);
-    // A finished one may have left children. With no guest by that name, nothing will ever answer.
+    // A finished execution is still cancelled in the guest, since it may have left children. An unfinished one whose
+    // guest has been removed ends here, since no agent will ever answer for it.
     if (!run) guest?.vm?.executions.cancel(id, { wait: false }).catch(() => {});
     else if (guest) run.cancel();
     else run.interrupt(`it was cancelled while the gateway had no guest ${record.guest}`);
@@ -101,7 +109,7 @@ export class Executions {
     await this.sweeper.remove(row.number);
   }
 
-  /** Stops the guest's executions if it answers, gives up on the rest, and then forgets the guest. */
+  /** Cancels the guest's executions, marks those that do not end in time as interrupted, and removes the guest. */
   async removeGuest(name: string): Promise<void> {
     const guest = this.guests.get(name);
     const runs = (): Run[] => [...this.running.values()].filter(({ row }) => row.record.guest === name);
@@ -117,7 +125,10 @@ export class Executions {
     for (const run of this.running.values()) run.stop();
   }
 
-  #earlier(guest: string, key: string | undefined, fingerprint: string | null): Row | undefined {
+  /**
+   * Returns the execution that this Idempotency-Key has already started, if any. Throws if that was another request.
+   */
+  #findRepeated(guest: string, key: string | undefined, fingerprint: string | null): Row | undefined {
     const row = key === undefined ? undefined : this.tables.records.withKey(guest, key);
     if (!row || row.fingerprint === fingerprint) return row;
     const message = `this Idempotency-Key started ${row.record.id}, with another request: use a new key`;
@@ -147,7 +158,8 @@ export class Executions {
       ...{ createdAt: new Date().toISOString(), finishedAt: null, durationMs: null },
       ...{ truncated: false, masked: false, outputLeftOpen: false, filterLeftRunning: false },
     });
-    // A label often repeats a variable, such as a job's id, and could not be searched for if that masked it.
+    // The request's `env` is not masked in labels. A label often repeats a variable, such as a job's id, and could not
+    // be searched for if it were masked.
     const record = { ...described, ...new Redactor(maskedEverywhere).fields({ labels }) };
     const row = this.tables.records.add({ ...facts, record }, idempotencyKey, start);
     this.#follow(row, start);
@@ -161,12 +173,15 @@ export class Executions {
       if (!run.finished) return;
       this.running.delete(row.record.id);
       this.#release(run.row);
-      this.endings.tell(run.row.record);
+      this.endings.emit(run.row.record);
     });
     void run.follow();
   }
 
-  /** The guest never abandons these, so it would keep for ever what a lost acknowledgement left. */
+  /**
+   * Tells the guest that it may discard a finished execution. Durable executions are started with no abandon timeout,
+   * so without this the guest would keep for ever any output whose last acknowledgement was lost.
+   */
   #release(row: Row): void {
     const { guest } = row.record;
     const vm = this.guests.find(guest)?.vm;
@@ -183,8 +198,11 @@ export class Executions {
   }
 }
 
-/** The same for two requests that differ only in the order of their variables, labels or limits. Stored fingerprints rely on its form. */
-function inFixedOrder(request: StartRequest): object {
+/**
+ * Puts the request's variables, labels and limits in a canonical order, so that equal requests get equal fingerprints.
+ * Fingerprints are stored, so this form must not change.
+ */
+function canonicalForm(request: StartRequest): object {
   const sorted = (values: Record<string, unknown>): [string, unknown][] =>
     Object.entries(values).sort(([one], [other]) => (one < other ? -1 : 1));
   const { env = {}, secretEnv, plainEnv, labels, limits } = request;
@@ -200,7 +218,7 @@ function inFixedOrder(request: StartRequest): object {
 
 async function forget({ executions }: VM, { id, status }: StoredRecord): Promise<void> {
   try {
-    // A guest that went back to a snapshot may be running it still.
+    // The guest may still be running an interrupted execution, if it was restored from a snapshot.
     if (status === "interrupted") await executions.cancel(id);
     await executions.release(id);
   } catch (error) {

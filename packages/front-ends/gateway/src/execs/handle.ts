@@ -1,4 +1,4 @@
-// Starts or rejoins a durable execution in its guest, and hides whether it has a terminal.
+// Starts or rejoins a durable execution in its guest. A `Handle` gives terminals and plain programs one interface.
 import { type AttachOptions, type ExecutionHandle, type Terminal, type VM, VMError } from "@guestwire/client";
 import type { Row, Start } from "../store/execution-table.ts";
 import { programOf, settingsOf } from "./record.ts";
@@ -16,7 +16,7 @@ export async function startInGuest(vm: VM, { record, instanceId }: Row, start: S
   const { env, stdin, terminal } = start.request;
   const options = {
     ...{ ...programOf(start.request), ...settingsOf(start.request), env, instanceId, ownerKey: start.ownerKey },
-    // The id is random, and `Run` repeats a start only while the guest is sure to remember such an id.
+    // The id is random, so the guest may forget it after a while. `Run` repeats a start only well within that time.
     ...{ id: record.id, generatedId: true },
     ...({ ack: "manual", afterExit: "leave", abandonAfterMs: Number.POSITIVE_INFINITY } as const),
   };
@@ -30,8 +30,8 @@ export async function joinInGuest(vm: VM, { record, instanceId }: Row, options: 
   return terminal ? ofTerminal(await vm.terminal({ ...joining, id })) : ofChild(await vm.attach(id, joining));
 }
 
-/** Sends the part of the request's own input that the guest does not have yet. */
-export async function feed(handle: Handle, { stdin, terminal }: Start["request"]): Promise<void> {
+/** If the request gave its input as text, sends the part that the guest has not received yet. */
+export async function sendRemainingInput(handle: Handle, { stdin, terminal }: Start["request"]): Promise<void> {
   const { input } = handle.execution.record;
   if (typeof stdin !== "string" || input?.ended) return;
   await handle.write(Buffer.from(stdin).subarray(input?.offset));

@@ -1,4 +1,5 @@
-// The `limits` of a request. They are the client's own, but JSON has no Infinity, so null stands for unlimited.
+// The `limits` of a request. They are the client's `ResourceLimits`, except that null stands for Infinity, which JSON
+// lacks.
 import type { ResourceLimits } from "@guestwire/client";
 import { z } from "@hono/zod-openapi";
 

@@ -1,4 +1,5 @@
-// What callers send to start a durable execution, and what they are told of it.
+// The schemas of a request to start an execution and of the record that callers get, and their conversions to and from
+// the client's types.
 import type { ErrorCode as ClientErrorCode, ExecutionRecord } from "@guestwire/client";
 import { DEFAULT_LIMITS, ENV_NAME_PATTERN, type ErrorCodeName, errorCodes, statuses } from "@guestwire/protocol";
 import { z } from "@hono/zod-openapi";
@@ -15,7 +16,7 @@ const Labels = z.record(Text.min(1), Text).describe("The caller's own names and 
 
 export const Argv = z.array(Argument).min(1).describe("The program and its arguments, which reach it unchanged");
 export const ShellCommand = Argument.min(1)
-  // A shell would take all of it for one comment, run nothing, and report success.
+  // A shell would read the whole text as one comment, run nothing, and report success.
   .refine(
     (text) => !/^#[^\n]*\r[^\r\n]/.test(text),
     "ends its lines with CR alone, which a shell does not take for a line end: use LF",
@@ -23,16 +24,21 @@ export const ShellCommand = Argument.min(1)
   .describe("Run as `/bin/sh -lc command`");
 export const TerminalSize = z.strictObject({ cols: Cells, rows: Cells });
 export const Status = z.enum(statuses.all).openapi("Status");
-/** What a newer agent reports may have no name here. */
+/** Adds "unknown", for a status of a newer agent that this gateway has no name for. */
 export const ReportedStatus = z.enum([...statuses.all, "unknown"]).openapi("ReportedStatus");
 export const ErrorCode = z.enum(errorCodes.all).openapi("ErrorCode");
 
-/** The client has one code beyond the protocol's. It comes only from `check()`, which the gateway never calls. */
+/**
+ * COMMAND_FAILED is the client's only code that the protocol lacks. It comes from `check()`, which the gateway never
+ * calls.
+ */
 export function protocolCode(code: ClientErrorCode): ErrorCodeName {
   return code === "COMMAND_FAILED" ? "INTERNAL" : code;
 }
 
-/** The variables of a request, or of a guest's entry. `env` differs between them, and is described by its user. */
+/**
+ * The fields for variables, in a request or in a guest's entry. The two mask `env` differently; `envMasking` says how.
+ */
 export function variableFields(envMasking: string) {
   return {
     env: Environment.optional().describe(`${envMasking}, except under well-known names such as PATH`),
@@ -42,7 +48,7 @@ export function variableFields(envMasking: string) {
 }
 export const NAME_GIVEN_TWICE = "a name may be in only one of env, secretEnv and plainEnv";
 
-/** What every way of running a program takes. */
+/** The fields that durable and one-shot requests share. */
 export const RUN_FIELDS = {
   cwd: Argument.startsWith("/").optional().describe("Default: the guest's workspace"),
   ...variableFields("Masked in what is stored"),
@@ -121,7 +127,8 @@ export function endingOf(record: ExecutionRecord): Omit<Ending, "masked"> {
     signalNumber: exit?.kind === "signaled" ? exit.signalNumber : null,
     cause,
     durationMs: usage?.wallMs ?? null,
-    // Otherwise the record's `truncated` tells of some other reader's gap, and a gap of the gateway's is in its log.
+    // Unless output was left open, the guest's `truncated` refers to a gap that some other reader had. A gap of the
+    // gateway's own is recorded with the stored log.
     truncated: status === "interrupted" || (record.truncated && outputLeftOpen),
     outputLeftOpen,
     filterLeftRunning,
@@ -139,7 +146,7 @@ export function programOf({
   return { command, args, shellText: line !== undefined, timeoutMs: timeoutMs ?? Number.POSITIVE_INFINITY };
 }
 
-/** The client's options for the rest of `RUN_FIELDS`, but for the variables, which are merged with the guest's. */
+/** The client's options for the other `RUN_FIELDS`. The variables are left out: `mergeEnvironment` handles them. */
 export function settingsOf({ cwd, user, limits, labels }: Pick<StartRequest, "cwd" | "user" | "limits" | "labels">) {
   return { cwd, user, labels, limits: limits && toResourceLimits(limits) };
 }

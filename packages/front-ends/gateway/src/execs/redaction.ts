@@ -1,4 +1,12 @@
-// Each byte of a secret becomes one asterisk, so that a cursor means the same in the raw log and the redacted one.
+// Masks secrets in output that arrives in pieces.
+//
+// Each byte of a secret becomes one asterisk. Lengths never change, so a cursor means the same in the guest's log and
+// in the masked one.
+//
+// A secret can be split between two pieces. So when a stream's output ends with bytes that could be the start of a
+// secret, those bytes are held back until later output shows whether they are one. An incomplete UTF-8 character is
+// held back in the same way. Stdout and stderr are searched separately, so one can go on while the end of the other is
+// held.
 import type { Cut, OutputChunk } from "@guestwire/client";
 
 export type StreamName = OutputChunk["stream"];
@@ -12,23 +20,24 @@ export interface Piece<Bytes = Buffer> {
   masked?: boolean;
 }
 
-/** The raw ends of the streams that cannot be let out yet: they may begin a secret, or are half a character. */
+/** The unmasked bytes at the end of each stream that are held back. */
 export interface Held<Bytes = Buffer> {
   pieces: Piece<Bytes>[];
   /** For each stream, how many of its held bytes are the end of a secret that began before them. */
   masked: Record<StreamName, number>;
 }
 
+/** The result of masking one more chunk of output. */
 export interface Step {
   /** Redacted, and safe to show. */
   pieces: Piece[];
   held: Held;
 }
 
-/** What a reader who goes by the guest's cursors can be shown of output that is not stored yet. */
+/** The part of the output that is not stored yet but can be shown to a reader who needs it in the guest's order. */
 export interface Preview {
   pieces: Piece[];
-  /** The cursor of the first byte that must wait, or Infinity. */
+  /** The cursor of the first byte that cannot be shown yet, or Infinity. */
   waitsAt: number;
 }
 
@@ -36,7 +45,10 @@ export const NOTHING_HELD: Held = { pieces: [], masked: { stdout: 0, stderr: 0 }
 export const MASK = "*";
 const STREAMS = ["stdout", "stderr"] as const;
 
-/** Holds no state of a log, so that a step whose result could not be stored can be taken again. */
+/**
+ * The caller keeps the state (`Held`) and passes it in, so that a step whose result could not be stored can be
+ * repeated.
+ */
 export class Redactor {
   readonly #secrets: Buffer[];
 
@@ -46,18 +58,19 @@ export class Redactor {
 
   push(held: Held, chunk: OutputChunk): Step {
     return this.#release({ ...held, pieces: [...held.pieces, pieceOf(chunk)] }, chunk.stream, (all) =>
-      Math.max(begunAtEnd(all, this.#secrets), unfinishedCharacter(all)),
+      Math.max(secretPrefixAtEnd(all, this.#secrets), unfinishedCharacter(all)),
     );
   }
 
   /**
-   * Shows the held bytes, and `chunk` after them, as far as this redactor's secrets allow. `held` may come from a
-   * redactor that has more secrets. Up to `shownBytes` of what may be the start of a secret are shown without waiting.
+   * Returns as much of the held bytes, followed by `chunk`, as this redactor's secrets allow. It changes no state, and
+   * `held` may come from a redactor that has more secrets. A possible start of a secret is shown anyway if it is no
+   * longer than `shownBytes`.
    */
   preview(held: Held, chunk: OutputChunk | undefined, shownBytes: number): Preview {
     const all = chunk ? { ...held, pieces: [...held.pieces, pieceOf(chunk)] } : held;
     const countToHold = (bytes: Buffer): number => {
-      const begun = begunAtEnd(bytes, this.#secrets);
+      const begun = secretPrefixAtEnd(bytes, this.#secrets);
       return begun > shownBytes ? begun : 0;
     };
     let waitsAt = Number.POSITIVE_INFINITY;
@@ -70,7 +83,10 @@ export class Redactor {
     return { pieces: pieces.filter(({ cursor }) => cursor <= waitsAt).sort(byCursor), waitsAt };
   }
 
-  /** At the end of the output. If it was `cut` short, what looked like the start of a secret is taken for one. */
+  /**
+   * Releases the held bytes at the end of the output. If the output was `cut` short, they may be a secret and are
+   * masked.
+   */
   flush(held: Held, cut = false): Piece[] {
     const pieces = STREAMS.flatMap((stream) => this.#release(held, stream, () => 0).pieces);
     const shown = cut
@@ -79,15 +95,15 @@ export class Redactor {
     return shown.sort(byCursor);
   }
 
-  /** All of a stream. Where its middle was cut out, so may a part of a secret have been. */
+  /** Masks a complete stream. If its middle was `cut` out, a partial secret on either side of the cut is masked too. */
   whole(output: Uint8Array, cut: Cut | null = null): Buffer {
     const raw = Buffer.from(output.buffer, output.byteOffset, output.length);
     const { bytes } = this.#mask(raw, 0, 0);
     if (!cut) return bytes;
     const offset = Math.min(cut.offset, raw.length);
     const backwards = (forwards: Buffer): Buffer => Buffer.from(forwards).reverse();
-    const before = begunAtEnd(raw.subarray(0, offset), this.#secrets);
-    const after = begunAtEnd(backwards(raw.subarray(offset)), this.#secrets.map(backwards));
+    const before = secretPrefixAtEnd(raw.subarray(0, offset), this.#secrets);
+    const after = secretPrefixAtEnd(backwards(raw.subarray(offset)), this.#secrets.map(backwards));
     return Buffer.from(bytes).fill(MASK, offset - before, offset + after);
   }
 
@@ -96,8 +112,8 @@ export class Redactor {
   }
 
   /**
-   * A copy of a record or an error's detail, with the fields that can quote the request or the guest redacted. If
-   * that changed any, it has `masked`.
+   * Copies a record or an error's detail, masking the fields that can quote the request or the guest. If anything was
+   * masked, the copy has `masked: true`.
    */
   fields<Value extends object>(value: Value): Value & { masked?: boolean } {
     const redact = (each: unknown): unknown => (typeof each === "string" ? this.text(each) : each);
@@ -111,6 +127,7 @@ export class Redactor {
     return { ...copy, ...maskedMark(JSON.stringify(copy) !== before) };
   }
 
+  /** Masks the held bytes of one stream and releases them, except for the last `countToHold` bytes, which stay held. */
   #release(held: Held, stream: StreamName, countToHold: (all: Buffer) => number): Step {
     const mine = held.pieces.filter((piece) => piece.stream === stream);
     const all = mine.length === 1 && mine[0] ? mine[0].bytes : Buffer.concat(mine.map((piece) => piece.bytes));
@@ -131,7 +148,10 @@ export class Redactor {
     return { pieces, held: { pieces: kept, masked: { ...held.masked, [stream]: Math.max(reach - end, 0) } } };
   }
 
-  /** Masks the first `known` bytes and every secret. `reach` is the furthest end of one that begins before `end`. */
+  /**
+   * Masks every secret in `raw`, and also its first `known` bytes, which end a secret that was found earlier. `reach`
+   * is the furthest offset that is covered by a secret which begins before `end`.
+   */
   #mask(raw: Buffer, known: number, end: number): { bytes: Buffer; reach: number } {
     let bytes = known > 0 ? Buffer.from(raw).fill(MASK, 0, known) : raw;
     let reach = known;
@@ -146,7 +166,7 @@ export class Redactor {
   }
 }
 
-// Not every string: a variable may well hold "cancelled", or a guest's name.
+// Only these fields are masked. A secret could equal a status such as "cancelled" or a guest's name, which must stay.
 const QUOTING_FIELDS = new Set(["argv", "command", "args", "cwd", "user", "name", "message", "path"]);
 
 function pieceOf({ stream, bytes, cursor }: OutputChunk): Piece {
@@ -157,20 +177,20 @@ export function byCursor(one: { cursor: number }, other: { cursor: number }): nu
   return one.cursor - other.cursor;
 }
 
-/** The field by which an event says that it was masked. Others leave it out. */
+/** Returns `{ masked: true }` to spread into an event that was masked. Other events have no such field. */
 export function maskedMark(masked: boolean | undefined): { masked?: true } {
   return masked ? { masked } : {};
 }
 
-/** Keeps a copy, joined to the last piece where it follows that. */
+/** Adds a copy of the piece to `kept`, merged with the last piece if it directly follows it. */
 function hold(kept: Piece[], piece: Piece): void {
   const last = kept.at(-1);
   const joined = last?.stream === piece.stream && last.cursor === piece.cursor - piece.bytes.length && kept.pop();
   kept.push({ ...piece, bytes: Buffer.concat(joined ? [joined.bytes, piece.bytes] : [piece.bytes]) });
 }
 
-/** The length of the longest end of `bytes` that is the start of a secret, and not all of it. */
-function begunAtEnd(bytes: Buffer, secrets: readonly Buffer[]): number {
+/** The length of the longest suffix of `bytes` that is a proper prefix of a secret. */
+function secretPrefixAtEnd(bytes: Buffer, secrets: readonly Buffer[]): number {
   let longest = 0;
   for (const secret of secrets) {
     const first = secret[0] as number;
@@ -183,7 +203,7 @@ function begunAtEnd(bytes: Buffer, secrets: readonly Buffer[]): number {
   return longest;
 }
 
-/** How many bytes at the end are a UTF-8 character that lacks its last ones. */
+/** The length of an incomplete UTF-8 character at the end of `bytes`, or 0. */
 function unfinishedCharacter(bytes: Buffer): number {
   for (let count = 1; count <= Math.min(3, bytes.length); count++) {
     const leadingOnes = Math.clz32(~((bytes[bytes.length - count] as number) << 24));

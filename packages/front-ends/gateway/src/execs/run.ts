@@ -1,3 +1,14 @@
+// Follows one durable execution to its end, through lost connections and restarts of the gateway.
+//
+// The invariant is that the guest still has everything that the database does not. So each step is stored first and
+// only then acknowledged:
+// 1. The request is in the database before the start is sent. The start is repeated under the same id until the guest
+//    answers. From then on `row.started` is set, and the execution is only ever rejoined.
+// 2. Each output event is masked and stored, and then acknowledged. A rejoin resumes at the stored position.
+// 3. The final record is stored, and then confirmed to the guest.
+//
+// A lost connection or a killed gateway at any point therefore only repeats the step that was under way.
+
 import { setTimeout } from "node:timers/promises";
 import { type ExecutionRecord, type OutputChunk, type OutputEvent, type VM, VMError } from "@guestwire/client";
 import { Changes } from "../changes.ts";
@@ -5,7 +16,7 @@ import type { Guests } from "../guests/guests.ts";
 import { log } from "../log.ts";
 import type { ExecutionTable, Row, Start, StoredRecord } from "../store/execution-table.ts";
 import type { LogTable } from "../store/log-table.ts";
-import { feed, type Handle, joinInGuest, startInGuest } from "./handle.ts";
+import { type Handle, joinInGuest, sendRemainingInput, startInGuest } from "./handle.ts";
 import { argvOf, endingOf, protocolCode } from "./record.ts";
 import { type Held, NOTHING_HELD, type Preview, Redactor } from "./redaction.ts";
 
@@ -15,18 +26,18 @@ export interface Tables {
 }
 
 const RETRY_MS = 1000;
-/** A terminal echoes each key at once, and must not swallow one because a secret begins with the same letter. */
+/**
+ * On a terminal, this many bytes that could begin a secret are shown live anyway, since they may be the echo of keys.
+ */
 const ECHOED_BYTES = 3;
 
-/**
- * Sees one durable execution to its end, through lost connections and restarts of the gateway. Output is stored and
- * only then acknowledged, so the guest always holds what the database does not.
- */
 export class Run {
-  /** Told of every change to the record or the log, with the new output as a WebSocket shows it if that is the news. */
+  /**
+   * Emits at every change to the record or the log. For new output, the payload is that output as a WebSocket shows it.
+   */
   readonly changes = new Changes<Preview | undefined>();
   row: Row;
-  /** Set while the guest has been reached. */
+  /** The execution in the guest, while the gateway is connected to it. */
   handle: Handle | undefined;
   /** The terminal's size, once the guest has been reached. */
   size: { cols: number; rows: number } | null = null;
@@ -37,8 +48,8 @@ export class Run {
   readonly #liveRedactor: Redactor;
   readonly #stop = new AbortController();
   #held: Held;
-  /** Someone took the execution over in the guest, so it can only be watched. */
-  #displaced = false;
+  /** Another caller has taken over the execution in the guest, so the gateway can only observe it. */
+  #takenOver = false;
 
   constructor(row: Row, start: Start, tables: Tables, guests: Guests) {
     this.row = row;
@@ -54,17 +65,19 @@ export class Run {
     return this.row.record.finishedAt !== null;
   }
 
-  /** What a WebSocket shows of the output that redaction keeps out of the stored log for now, and of `chunk`. */
+  /** What a WebSocket may show of the bytes that masking is holding back from the stored log, followed by `chunk`. */
   preview(chunk?: OutputChunk): Preview {
     return this.#liveRedactor.preview(this.#held, chunk, this.row.record.terminal ? ECHOED_BYTES : 0);
   }
 
-  /** How much of the guest's log the gateway has. */
+  /** The cursor in the guest's log up to which the gateway has stored the output. */
   get position(): number {
     return this.#tables.logs.state(this.row.number).position;
   }
 
-  /** Whether a secret may be in the output so far, or the start of one in what is held back before `cursor`. */
+  /**
+   * Whether the output so far may contain a secret, counting a possible start of one that is held back before `cursor`.
+   */
   hasHiddenOutput(cursor: number): boolean {
     if (this.#start.secrets.length === 0) return false;
     const { masked, truncated } = this.#tables.logs.state(this.row.number);
@@ -75,7 +88,7 @@ export class Run {
 
   resized(cols: number, rows: number): void {
     this.size = { cols, rows };
-    this.changes.tell(undefined);
+    this.changes.emit(undefined);
   }
 
   /** Resolves once the execution has finished, or `stop` was called. */
@@ -88,25 +101,25 @@ export class Run {
     }
   }
 
-  /** The wish is stored first, so that it reaches a guest that is away for now. */
+  /** The status is stored first, so that the cancel is sent later if the guest is unreachable now. */
   cancel(): void {
     if (this.finished) return;
     this.#save({ status: "cancelling" });
     this.#sendCancel();
   }
 
-  /** Ends it here, though the guest has not said how it ended. */
+  /** Records the execution as interrupted, for when the guest will never say how it ended. */
   interrupt(message: string): void {
     this.#finish({ status: "interrupted", truncated: true, failure: { code: "INTERRUPTED", message } });
   }
 
-  /** Lets go, and leaves the execution as it is. */
+  /** Stops following. The execution in the guest is not affected. */
   stop(): void {
     this.#stop.abort();
   }
 
   async #followOn(vm: VM): Promise<void> {
-    const handle = await this.#reach(vm);
+    const handle = await this.#startOrRejoin(vm);
     if (!handle) return;
     const { execution } = handle;
     const { pid, cwd, user, command, args } = execution.record;
@@ -118,37 +131,40 @@ export class Run {
       this.size = execution.record.terminal;
       this.#save(this.#redactor.fields({ status, pid, cwd, user: user || null, argv }), true);
     });
-    // A program need not read its input, and after a lost connection the rest is sent again.
-    feed(handle, this.#start.request).catch(() => {});
+    // A failure is ignored: the program need not read its input, and after a lost connection the rest is sent again.
+    sendRemainingInput(handle, this.#start.request).catch(() => {});
     this.#sendCancel();
-    // The last acknowledgement may have been lost with the last gateway.
+    // The previous gateway process may have died between storing output and acknowledging it.
     execution.ack(this.position);
     for await (const event of execution.events()) {
       await this.#store(() => this.#append(event));
       execution.ack(event.cursor);
     }
-    // The output ends with the final record. Asking for `result` confirms it to the guest, so it is stored first.
+    // The events end with the final record. Awaiting `result` confirms the ending to the guest, so it is stored first.
     await this.#ended(execution.record);
     await execution.result;
   }
 
-  async #reach(vm: VM): Promise<Handle | undefined> {
+  /** Starts or rejoins the execution. Returns undefined if it was cancelled before the guest had started it. */
+  async #startOrRejoin(vm: VM): Promise<Handle | undefined> {
     const { row } = this;
     const { id, status, createdAt } = row.record;
     // A start may be repeated only while the guest is sure to remember its id.
     const remembered = Date.now() - Date.parse(createdAt) < vm.info.limits.idMemoryMs / 2;
     if (!row.started && remembered && status !== "cancelling") return startInGuest(vm, row, this.#start);
-    const role = this.#displaced ? { readOnly: true } : { ownerKey: this.#start.ownerKey };
+    const role = this.#takenOver ? { readOnly: true } : { ownerKey: this.#start.ownerKey };
     try {
       return await joinInGuest(vm, row, { ...role, cursor: this.position, resumes: true });
     } catch (error) {
       if (row.started || !remembered || (error as VMError).code !== "NOT_FOUND") throw error;
-      // This also bars a start that is still on its way.
+      // The guest has never seen this cancelled execution. Cancelling its id there also bars a start that is still in
+      // flight.
       await this.#ended(await vm.executions.cancel(id));
       return undefined;
     }
   }
 
+  /** Handles a failure of `#followOn`. It either finishes the record, or returns so that `follow` tries again. */
   async #recover(error: unknown): Promise<void> {
     this.handle = undefined;
     if (this.#stop.signal.aborted) return;
@@ -157,8 +173,8 @@ export class Run {
     if (["INTERRUPTED", "NOT_FOUND", "EXPIRED"].includes(code)) {
       const lost = `the guest lost this execution, so how it ended is unknown; it was not started again (${message})`;
       await this.#store(() => this.interrupt(lost)).catch(() => {});
-    } else if (code === "ALREADY_ATTACHED" && !this.#displaced) {
-      this.#displaced = true;
+    } else if (code === "ALREADY_ATTACHED" && !this.#takenOver) {
+      this.#takenOver = true;
       this.row = { ...this.row, started: true };
     } else if (!this.row.started && !unreachable && detail.started === "no") {
       const failure = { code: protocolCode(code), message };
@@ -169,7 +185,10 @@ export class Run {
     }
   }
 
-  /** Repeats a write until the database takes it, as after a full disk. Meanwhile the guest keeps the output. */
+  /**
+   * Retries a write until the database accepts it, for example while the disk is full. The guest keeps the output
+   * meanwhile.
+   */
   async #store(write: () => void): Promise<void> {
     const { signal } = this.#stop;
     for (let first = true; ; first = false) {
@@ -191,7 +210,7 @@ export class Run {
     this.#tables.logs.append(this.row.number, { ...step, position: event.cursor });
     const live = event.stream === "gap" ? undefined : this.preview(event);
     this.#held = step.held;
-    this.changes.tell(live);
+    this.changes.emit(live);
   }
 
   #ended(record: ExecutionRecord): Promise<void> {
@@ -217,11 +236,11 @@ export class Run {
       this.handle = undefined;
       this.stop();
     }
-    this.changes.tell(undefined);
+    this.changes.emit(undefined);
   }
 
   #sendCancel(): void {
-    // If this fails, so does the stream, and the next attempt sends it again.
+    // A failure here also fails the output stream, and the next attempt to follow sends the cancel again.
     if (this.row.record.status === "cancelling") this.handle?.execution.cancel({ wait: false }).catch(() => {});
   }
 }

@@ -5,7 +5,9 @@ import type { Changes } from "../changes.ts";
 import type { Variables } from "../execs/environment.ts";
 import { log } from "../log.ts";
 
-/** Its variables are laid under those of what the /v1 routes run. */
+/**
+ * A guest's configuration. Its variables apply to everything that the /v1 routes run, unless a request overrides them.
+ */
 export interface GuestEntry extends Variables {
   name: string;
   target: string;
@@ -13,33 +15,37 @@ export interface GuestEntry extends Variables {
   token?: string;
 }
 
-/** What the routes do, by the name of the capability that each needs of the agent. */
+/** The operations that the /v1 routes offer. Each is named after the capability that it needs from the agent. */
 export const VERBS = ["exec", "terminal", "files", "stats"] as const;
 export type Verb = (typeof VERBS)[number];
 
 const PROBE_EVERY_MS = 5000;
 const REDIAL_MS = 1000;
-const WITNESS_EVERY_MS = 100;
-/** How long a request waits for a first connection, and for one that was lost to come back. */
+const FOLLOW_UP_EVERY_MS = 100;
+/** How long a request waits for a guest that is "connecting", and then for one that is "down" to come back. */
 const FIRST_WAIT_MS = 30_000;
 const RETURN_WAIT_MS = 2000;
 const ANSWER_WAIT_MS = 30_000;
-/** How long an agent may take to replace its serving process, in an emulated guest too, before the guest is down. */
+/**
+ * How long an agent may take to replace its serving process before the guest counts as down. It allows for emulation.
+ */
 const REPLACEMENT_WAIT_MS = 10_000;
 
-/** Keeps a connection to one guest, and knows whether it answers. */
+/**
+ * Keeps the gateway connected to one guest: it dials, probes every few seconds, redials, and tracks the guest's state.
+ */
 export class Guest {
   state: "connecting" | "up" | "down" = "connecting";
   /** Why it is down. */
   problem: string | null = null;
-  /** Carries callers' own calls. They may fill it, so the gateway's go by another connection. */
+  /** The connection for pass-through calls. Callers can use up its streams, so the gateway's own calls use another. */
   readonly passThrough: SessionManager;
   readonly #closing = new AbortController();
   readonly #watching: Promise<void>;
   #vm: VM | undefined;
-  #unwitnessed = false;
-  #witnessing: Promise<void> | undefined;
-  /** Aborted when the wait for another serving process is over, however it ended. */
+  #followUpDue = false;
+  #followingUp: Promise<void> | undefined;
+  /** Aborted when the wait for the agent's new serving process ends, whether or not that process came. */
   #replacement: AbortController | undefined;
 
   constructor(
@@ -47,9 +53,10 @@ export class Guest {
     private readonly changes: Changes,
   ) {
     this.passThrough = new SessionManager(parseTarget(entry.target));
-    // Where that reaches a new private agent, callers know it by its instance id.
+    // Redial even a target that starts a new private agent each time. Callers notice the new agent by its instance id.
     this.passThrough.redial = true;
-    // A new connection may follow a restore. A call by the gateway's own client shows that to the agent, so one goes first.
+    // The guest may have been restored from a snapshot since the last connection. The agent learns that only from the
+    // gateway's own client, so that client makes a call before a new pass-through connection is used.
     this.passThrough.beforeUse = () =>
       this.check().catch((error: Error) => {
         throw this.problem ? new Error(this.problem) : error;
@@ -62,7 +69,7 @@ export class Guest {
     return this.state === "up" ? this.#vm : undefined;
   }
 
-  /** The client, for a request. It fails soon if the guest is down. */
+  /** Returns the client for a request to use. If the guest is down, it throws after a short wait. */
   async reach(): Promise<VM> {
     if (this.state === "connecting") await this.changes.until(() => this.state !== "connecting", FIRST_WAIT_MS);
     await this.changes.until(() => this.vm, RETURN_WAIT_MS);
@@ -79,7 +86,9 @@ export class Guest {
     });
   }
 
-  /** What the guest says now, since it may have been replaced a moment ago. */
+  /**
+   * Fetches the agent's Info afresh, since the agent may just have been replaced. Throws if it does not allow `verb`.
+   */
   async check(verb?: Verb): Promise<BackendInfo> {
     const info = await this.ask((vm, options) => vm.refreshInfo(options));
     if (verb === undefined || info.capabilities.includes(verb)) return info;
@@ -87,12 +96,16 @@ export class Guest {
   }
 
   /**
-   * To be called when a request has been passed through, and when its answer begins. A caller in HTTP cannot show the agent
-   * that a restore has undone its call. So the gateway's own client makes one after it, which the restore would undo too.
+   * Makes sure that the gateway's own client calls the agent soon. Call it when a pass-through request has been sent,
+   * and again when its answer begins.
+   *
+   * An agent detects that it was restored from a snapshot when a client reports calls that the agent does not remember.
+   * A pass-through caller speaks HTTP, and cannot make such a report. But a restore that undoes the caller's call also
+   * undoes a later call by the gateway's client, which does report it.
    */
-  witness(): void {
-    this.#unwitnessed = true;
-    this.#witnessing ??= this.#witnessAll();
+  scheduleFollowUp(): void {
+    this.#followUpDue = true;
+    this.#followingUp ??= this.#followUpWhileDue();
   }
 
   async close(): Promise<void> {
@@ -101,32 +114,32 @@ export class Guest {
     await this.passThrough.close();
   }
 
-  async #witnessAll(): Promise<void> {
-    while (this.#unwitnessed) {
-      this.#unwitnessed = false;
+  async #followUpWhileDue(): Promise<void> {
+    while (this.#followUpDue) {
+      this.#followUpDue = false;
       await this.vm?.refreshInfo().catch(() => {});
-      await setTimeout(WITNESS_EVERY_MS, undefined, { ref: false });
+      await setTimeout(FOLLOW_UP_EVERY_MS, undefined, { ref: false });
     }
-    this.#witnessing = undefined;
+    this.#followingUp = undefined;
   }
 
   async #watch(): Promise<void> {
     const { signal } = this.#closing;
     const onConnection = (event: ConnectionEvent): void =>
-      event.state === "lost" ? this.#lose(event.error) : this.#become("up");
+      event.state === "lost" ? this.#onConnectionLost(event.error) : this.#setState("up");
     while (!signal.aborted) {
       try {
         const { target, token } = this.entry;
         this.#vm = await connect(target, { token, signal, onConnection, waitMs: 0 });
         for (;;) {
-          this.#become("up");
+          this.#setState("up");
           await setTimeout(PROBE_EVERY_MS, undefined, { signal });
           await this.#vm.refreshInfo({ signal });
         }
       } catch (error) {
         const vm = this.#vm;
         this.#vm = undefined;
-        this.#become(signal.aborted ? new Error("it was removed") : (error as Error));
+        this.#setState(signal.aborted ? new Error("it was removed") : (error as Error));
         await vm?.close();
       }
       await setTimeout(REDIAL_MS, undefined, { signal }).catch(() => {});
@@ -134,38 +147,39 @@ export class Guest {
   }
 
   /**
-   * An agent that outlives its serving process keeps listening meanwhile, so one new connection tells the two cases
-   * apart: it is refused at once if the guest is down, and otherwise waits for the next serving process.
+   * Handles a lost connection. An agent with the capability `outlive` keeps its socket listening while it replaces its
+   * serving process. So one new connection tells a replacement from a guest that is down: in the first case it waits
+   * for the new process, and in the second it is refused at once.
    */
-  #lose(error: Error): void {
+  #onConnectionLost(error: Error): void {
     if (!this.vm?.info.capabilities.includes("outlive")) {
-      this.#become(error);
+      this.#setState(error);
       return;
     }
     this.state = "connecting";
     const { target, token } = this.entry;
     this.#replacement = new AbortController();
     const over = this.#replacement.signal;
-    const timer = globalThis.setTimeout(() => this.#become(error), REPLACEMENT_WAIT_MS);
+    const timer = globalThis.setTimeout(() => this.#setState(error), REPLACEMENT_WAIT_MS);
     over.addEventListener("abort", () => clearTimeout(timer));
     connect(target, { token, signal: over, waitMs: 0 }).then(
       (probe) => {
-        if (!over.aborted) this.#become("up");
+        if (!over.aborted) this.#setState("up");
         return probe.close();
       },
-      (reason: Error) => over.aborted || this.#become(reason),
+      (reason: Error) => over.aborted || this.#setState(reason),
     );
   }
 
-  #become(news: "up" | Error): void {
+  #setState(outcome: "up" | Error): void {
     this.#replacement?.abort();
-    const state = news === "up" && this.#vm ? "up" : "down";
-    this.problem = news === "up" ? null : news.message;
+    const state = outcome === "up" && this.#vm ? "up" : "down";
+    this.problem = outcome === "up" ? null : outcome.message;
     if (state === this.state) return;
     this.state = state;
     if (this.#closing.signal.aborted) return;
     log(state === "up" ? "info" : "warn", `guest-${state}`, { guest: this.entry.name, problem: this.problem });
-    this.changes.tell();
+    this.changes.emit();
   }
 
   #unavailable(reason: string): VMError {

@@ -9,7 +9,7 @@ const MAX_GUESTS = 4096;
 
 /** The guests by name: those of the command line, and those that the API added, which are stored. */
 export class Guests {
-  /** Told when a guest comes up or goes down. */
+  /** Emits when a guest comes up or goes down. */
   readonly changes = new Changes();
   readonly #guests = new Map<string, Guest>();
 

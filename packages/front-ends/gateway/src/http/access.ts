@@ -1,11 +1,12 @@
-// Who may call: the token, and the Host and Origin checks that keep other sites' pages out.
+// Access control: the bearer token, and the Host and Origin checks that keep other sites' pages from calling the
+// gateway.
 import { createHash, timingSafeEqual } from "node:crypto";
 import { isIP } from "node:net";
 import { VMError } from "@guestwire/client";
 import type { GatewayOptions } from "../options.ts";
 import type { Incoming, Outgoing } from "./server.ts";
 
-/** A browser cannot set a header on a WebSocket, but it can offer a subprotocol. */
+/** Finds the token in a WebSocket's subprotocols. A browser cannot set an Authorization header on a WebSocket. */
 const TOKEN_PROTOCOL = /(?:^|,)\s*bearer\.([\w-]+)\s*(?:,|$)/;
 
 export class Access {
@@ -19,11 +20,11 @@ export class Access {
     this.#origins = new Set(allowOrigins.map(checkOrigin));
   }
 
-  /** Refuses a request that was made for another name, or by another site's page. */
-  checkPlace({ headers }: Incoming): void {
+  /** Refuses a request whose Host is not one of the gateway's names, or whose Origin is not allowed. */
+  checkHostAndOrigin({ headers }: Incoming): void {
     const host = String(headers[":authority"] ?? headers.host ?? "");
     const hostname = hostnameOf(host) ?? "";
-    // Rebinding takes a name that the attacker controls, so an address is always safe.
+    // DNS rebinding needs a name that the attacker controls, so an IP address is always accepted.
     if (!this.#hosts.has(hostname) && !isIP(hostname.replace(/^\[|\]$/g, ""))) {
       const message = `the gateway does not answer to the name ${JSON.stringify(host)}: add it with --allow-host`;
       throw new VMError("PERMISSION_DENIED", message, { field: "Host" });
@@ -41,8 +42,10 @@ export class Access {
     throw new VMError("UNAUTHENTICATED", "the gateway's token is missing or wrong: send `Authorization: Bearer TOKEN`");
   }
 
-  /** Lets a page of an allowed origin read the answer. Returns true for a preflight, which it has then answered. */
-  shareWithOrigin({ method, headers }: Incoming, response: Outgoing): boolean {
+  /**
+   * Sets the CORS headers for an allowed origin. Returns true if the request was a preflight, which is then answered.
+   */
+  handleCors({ method, headers }: Incoming, response: Outgoing): boolean {
     response.setHeader("vary", "origin");
     if (headers.origin === undefined || !this.#origins.has(headers.origin)) return false;
     response.setHeader("access-control-allow-origin", headers.origin);

@@ -1,10 +1,12 @@
-// Answers with bytes that came from a guest.
+// Sends bytes that came from a guest as a download.
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { closeSignal } from "./event-stream.ts";
 import type { Outgoing } from "./server.ts";
 
-/** The content is the guest's. No browser may show or run it, least of all on the origin that has the token. */
+/**
+ * The guest chooses the content, so a browser must never render or run it on the gateway's origin, which has the token.
+ */
 export const ATTACHMENT_HEADERS = {
   "content-type": "application/octet-stream",
   "content-disposition": "attachment",
@@ -12,7 +14,10 @@ export const ATTACHMENT_HEADERS = {
   "x-accel-buffering": "no",
 };
 
-/** At the reader's pace. A failure cuts the answer off, so that no caller takes a part of it for the whole. */
+/**
+ * Sends `start` and then `rest`, with backpressure. A failure aborts the response, so that a caller cannot mistake a
+ * partial body for a complete one.
+ */
 export async function sendAttachment(
   response: Outgoing,
   rest: AsyncIterator<Uint8Array>,
@@ -26,7 +31,7 @@ export async function sendAttachment(
       if (!body.write(piece.value)) await once(body, "drain", { signal });
     body.end();
   } catch (error) {
-    // With an error, HTTP/2 resets the stream. Without, it would end as if it were whole.
+    // Given an error, HTTP/2 resets the stream. Without one, the stream would end as if the body were complete.
     response.destroy(error as Error);
   }
 }

@@ -3,12 +3,15 @@ import { VMError } from "@guestwire/client";
 import type { MiddlewareHandler } from "hono";
 
 const MiB = 1024 * 1024;
-/** The time is Node's own for an HTTP/1.1 request. It has none for HTTP/2. */
+/**
+ * The limits on one body's size, on the total size of the bodies that are still arriving, and on one body's time. The
+ * time equals Node's own limit for an HTTP/1.1 request. Node has none for HTTP/2.
+ */
 const BOUNDS = { bodyBytes: 16 * MiB, arrivingBytes: 256 * MiB, bodyMs: 300_000 };
-/** A body this small is taken whatever the others hold, so that a cancel gets through. */
+/** A body this small is exempt from the limit on the total, so that a cancel always gets through. */
 const ALWAYS_TAKEN_BYTES = 4096;
 
-/** Reads each request's body before its route does, within bounds on its size, its time, and all half-sent ones. */
+/** Middleware that reads each request's whole body before its route runs, and enforces the limits above. */
 export function boundBodies({ bodyBytes, arrivingBytes, bodyMs } = BOUNDS): MiddlewareHandler {
   let arriving = 0;
   const checkSize = (bytes: number): void => {
@@ -34,7 +37,7 @@ export function boundBodies({ bodyBytes, arrivingBytes, bodyMs } = BOUNDS): Midd
       // Cancelling the body would close the connection before the refusal is sent.
       await body.pipeTo(new WritableStream({ write }), { preventCancel: true, signal: late.signal });
       const whole = Buffer.concat(parts);
-      // The JSON parser would put U+FFFD in place of the bytes, and the command would run with those.
+      // The JSON parser would replace invalid bytes with U+FFFD, and the altered command would run.
       if (!isUtf8(whole)) throw new VMError("INVALID_ARGUMENT", "the body is not UTF-8, which JSON must be");
       return whole;
     } catch (error) {

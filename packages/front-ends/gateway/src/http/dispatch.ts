@@ -1,4 +1,4 @@
-// Every request is checked here, and then goes to a guest, to a WebSocket or to the routes.
+// Checks every request's Host, Origin and token, and sends it on to the pass-through, a WebSocket or the /v1 routes.
 import { STATUS_CODES } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import type { Executions } from "../execs/executions.ts";
@@ -30,8 +30,8 @@ export function createDispatcher(parts: { access: Access; guests: Guests; execut
       response.setHeader("x-content-type-options", "nosniff");
       response.setHeader("cache-control", "no-store");
       try {
-        access.checkPlace(request);
-        if (access.shareWithOrigin(request, response)) return;
+        access.checkHostAndOrigin(request);
+        if (access.handleCors(request, response)) return;
         if (!PAGE_FILES.has(path) && !DOWNLOAD_LINK.test(path)) access.checkToken(request);
         if (name === undefined) await route(request, response);
         else await relayCall(guests.get(name), method, request, response);
@@ -42,7 +42,7 @@ export function createDispatcher(parts: { access: Access; guests: Guests; execut
     },
     upgrade(request, socket, head) {
       try {
-        access.checkPlace(request);
+        access.checkHostAndOrigin(request);
         access.checkToken(request);
         upgrade(request, socket, head);
       } catch (error) {

@@ -57,7 +57,7 @@ export function errorAnswer(error: unknown): { status: number; body: z.infer<typ
   };
 }
 
-/** Throws for the first thing that a schema refused. */
+/** Throws an INVALID_ARGUMENT error for the first problem that a schema found. */
 export function refuseInvalid({ issues: [issue] }: z.ZodError): never {
   const field = issue?.path.join(".") || undefined;
   throw new VMError("INVALID_ARGUMENT", `${field ?? "the request"}: ${issue?.message}`, { field });

@@ -5,7 +5,7 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { errorAnswer } from "./errors.ts";
 import type { Outgoing } from "./server.ts";
 
-/** Resolves when the reader has room for more, and rejects once it has left. */
+/** Sends one event. It resolves when the response can take more, and rejects if the reader has disconnected. */
 export type Send = (event: string, data: { sequence?: number; [field: string]: unknown }) => Promise<void>;
 
 /** Fires when the response has ended, or its reader has left. */

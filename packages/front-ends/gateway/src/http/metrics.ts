@@ -5,7 +5,7 @@ import type { Guests } from "../guests/guests.ts";
 
 export interface Metrics {
   registry: Registry;
-  /** Counts a response or a WebSocket, as open until its "close". */
+  /** Counts a response or a WebSocket as open until it emits "close", and then as ended. */
   watch(kind: "http" | "pass-through" | "websocket", subject: EventEmitter & { statusCode?: number }): void;
 }
 

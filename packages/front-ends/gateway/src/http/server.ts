@@ -1,4 +1,4 @@
-// Connections: which HTTP each one speaks, its bounds and its liveness.
+// Accepts connections, tells HTTP/1.1 from HTTP/2 by their first bytes, and applies the limits and timeouts.
 import { createServer as createHttp1Server, IncomingMessage, type ServerResponse } from "node:http";
 import { createServer as createHttp2Server, type Http2ServerRequest, type Http2ServerResponse } from "node:http2";
 import type { Duplex } from "node:stream";
@@ -18,13 +18,14 @@ export interface Dispatcher {
 /** The first letters of every HTTP/2 connection, and of no HTTP/1.1 request. */
 const HTTP2_PREFACE = "PRI";
 const MAX_CONNECTIONS = 8192;
-// In megabytes. Node refuses new calls past it, and counts what stalled readers have not taken.
+// Past this much memory on one connection, Node refuses new streams. It includes output that stalled readers have not
+// taken.
 const SESSION_MEMORY_MB = 1024;
 const { silenceMs, maxStreams } = DEFAULT_LIMITS;
 
 /**
- * Java's client and `curl --http2` offer an upgrade to h2c with ordinary requests. Node 20 gives every offer to the
- * "upgrade" listener unless the request's own `upgrade` says otherwise.
+ * Treats only an upgrade to WebSocket as an upgrade. Java's client and `curl --http2` offer an upgrade to h2c with
+ * ordinary requests, and Node 20 hands a request to the "upgrade" listener whenever its `upgrade` property is true.
  */
 class WebSocketOrPlainRequest extends IncomingMessage {
   declare offered: boolean;
@@ -45,30 +46,31 @@ export async function serve(
   // Longer than the minute for which proxies keep an idle connection, so that they are the ones to close it.
   const timeouts = { keepAliveTimeout: 75_000, headersTimeout: silenceMs };
   const http1 = createHttp1Server({ ...timeouts, IncomingMessage: WebSocketOrPlainRequest }, dispatcher.request);
-  // Node begins to enforce its timeouts at this event.
+  // This server never listens by itself, but Node starts to enforce its timeouts only at the "listening" event.
   http1.on("upgrade", dispatcher.upgrade).emit("listening");
-  // The windows stay small: two Node peers that both raise theirs can wait for each other for ever.
+  // The flow-control windows keep their small defaults. Two Node peers that both raise theirs can deadlock.
   const settings = { maxConcurrentStreams: maxStreams };
   const http2 = createHttp2Server({ settings, maxSessionMemory: SESSION_MEMORY_MB }, dispatcher.request);
 
   const connections = new Set<Duplex>();
   const accept = (connection: Duplex): void => {
-    const mute = setTimeout(() => connection.destroy(), silenceMs);
+    const silenceTimer = setTimeout(() => connection.destroy(), silenceMs);
     connections.add(connection);
     connection.on("error", () => connection.destroy());
     connection.once("close", () => {
-      clearTimeout(mute);
+      clearTimeout(silenceTimer);
       connections.delete(connection);
     });
     connection.on("readable", function sniff() {
       const head: Buffer | null = connection.read(HTTP2_PREFACE.length);
       if (!head) return;
-      clearTimeout(mute);
+      clearTimeout(silenceTimer);
       connection.off("readable", sniff);
       if (head.length < HTTP2_PREFACE.length) return void connection.destroy();
       connection.unshift(head);
       if (head.toString("latin1") === HTTP2_PREFACE) {
-        // A guest takes an open stream for a caller that is there, so the gateway must notice when one is not.
+        // An agent assumes that a caller is alive while its stream is open, so the gateway must detect dead callers
+        // with pings.
         http2
           .once("session", (session) => keepAlive(session, connection, DEFAULT_LIMITS))
           .emit("connection", connection);

@@ -1,13 +1,14 @@
-// A stored log is read in blocks that begin and end with a line, so that it can be entered anywhere, in either direction.
-import type { Chunk, LogTable } from "../store/log-table.ts";
+// Reads a stored log in blocks of whole lines, so that a reader can start anywhere and go in either direction. All
+// offsets here are sequences (see store/log-table.ts).
 
-/** A line that is longer than this is cut into several. */
-export const BLOCK_BYTES = 64 * 1024;
+import type { Chunk, LogTable } from "../store/log-table.ts";
+import { BLOCK_BYTES } from "./limits.ts";
+
 /** A cut in a long line moves by up to this much, so that it does not fall inside an escape sequence. */
 const ESCAPE_BYTES = 64;
 const [NEWLINE, ESCAPE] = [0x0a, 0x1b];
 
-/** The log between two sequences. Whatever the chunks do not cover is no longer kept. */
+/** The log from the sequence `start` to the sequence `end`. Any part of it that the chunks do not cover was dropped. */
 export interface Block {
   start: number;
   end: number;

@@ -1,12 +1,13 @@
-// Shows one line of output as a terminal would: overwritten where the cursor went back, coloured, and with no escape
-// codes. A terminal emulator would need the log from its start and a width. This needs neither, and so it does not
-// follow the cursor to another line.
+// Renders one line of output as a terminal would show it: text is overwritten where the cursor moved back, colours are
+// applied, and escape sequences are removed. A full terminal emulator would need the whole log and a width. This needs
+// neither, at the price of ignoring cursor moves to other lines.
 import { z } from "@hono/zod-openapi";
 import type { StreamName } from "../execs/redaction.ts";
 import { applyRendition, Style } from "./style.ts";
 
 export const Span = Style.extend({ text: z.string(), stream: z.enum(["stdout", "stderr"]) });
 export type Span = z.infer<typeof Span>;
+/** The style and the stream of a piece of text. */
 type Pen = Omit<Span, "text">;
 
 const CONTROL_SEQUENCE = String.raw`\x1b\[(?<parameters>[0-?]*)[ -/]*(?<action>[@-~]|$)`;
@@ -14,12 +15,14 @@ const CONTROL_STRING = String.raw`\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?`;
 const OTHER_ESCAPE = String.raw`\x1b[ -/]*[0-~]?`;
 const CONTROL_CHARACTER = String.raw`[\x00-\x08\x0b-\x1f\x7f-\x9f]`;
 const CONTROL = new RegExp([CONTROL_SEQUENCE, CONTROL_STRING, OTHER_ESCAPE, CONTROL_CHARACTER].join("|"), "g");
-/** It is anchored, since a control string may be 64 KiB long, and trying each place in one takes seconds. */
+/**
+ * The pattern is anchored because a control string can be 64 KiB long, and an unanchored search in one takes seconds.
+ */
 const MOVE_OR_ERASE = /^.\[(?:.*[CDG]|0*[1-9].*K)$/;
 /** A move to the right stops here, as it would at a terminal's edge, unless the line is longer already. */
 const MAX_MOVE_COLUMN = 500;
 
-/** It keeps each stream's style from one line to the next. */
+/** Renders lines one after another. Each stream's style carries over from one line to the next. */
 export class LinePainter {
   readonly #pens: Record<StreamName, Pen> = { stdout: { stream: "stdout" }, stderr: { stream: "stderr" } };
   #characters: (string | undefined)[] = [];
@@ -84,7 +87,9 @@ export class LinePainter {
   }
 }
 
-/** The text that the painter would show, or undefined if only painting can tell, because the cursor moves. */
+/**
+ * A fast path: returns the text that the painter would show, or undefined if the cursor moves and painting is needed.
+ */
 export function withoutStyles(text: string): string | undefined {
   let moves = false;
   const plain = text.replaceAll("\r\n", "\n").replace(CONTROL, (control) => {

@@ -1,7 +1,9 @@
-// Pages of a stored log as a person reads it: lines, with both streams in the order that they came.
+// Turns a part of a stored log into a page of rendered lines, with stdout and stderr interleaved as they were stored.
+
 import { z } from "@hono/zod-openapi";
 import type { LogTable } from "../store/log-table.ts";
 import { type Block, blockBefore, blockFrom } from "./blocks.ts";
+import { PAGE_LINES } from "./limits.ts";
 import { LinePainter, Span } from "./line-painter.ts";
 
 export const Line = z
@@ -21,7 +23,6 @@ export const LinePage = z.object({
 });
 export type LinePage = z.infer<typeof LinePage>;
 
-const PAGE_LINES = 500;
 /** A colour is carried into a page if it was set within this much before the page's block. */
 const STYLE_LOOKBACK_BYTES = 4096;
 

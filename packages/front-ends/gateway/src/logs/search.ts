@@ -1,17 +1,21 @@
-// Finds text in a stored log as its lines are shown, in any case. Other requests are served between blocks.
+// Searches the rendered lines of a stored log, ignoring case. It yields to other requests after each block.
+
 import { setImmediate } from "node:timers/promises";
 import type { LogTable } from "../store/log-table.ts";
 import { type Block, blockBefore, blockFrom, bytesOf } from "./blocks.ts";
+import { MAX_SEARCH_CHARACTERS } from "./limits.ts";
 import { LinePainter, withoutStyles } from "./line-painter.ts";
 import { type Line, paint } from "./lines.ts";
 
-export const MAX_SEARCH_CHARACTERS = 256;
 /** Where a block ends inside a long line, this much more is searched, so that no match is lost at the cut. */
 const OVERLAP_BYTES = 4 * MAX_SEARCH_CHARACTERS;
 
 export interface Search {
   text: string;
-  /** Finds the last line that begins before this, and not the first that begins at it or after. */
+  /**
+   * If true, finds the last matching line that begins before `sequence`. Otherwise, the first that begins at or after
+   * it.
+   */
   backwards: boolean;
   sequence: number;
   signal: AbortSignal;
@@ -21,7 +25,8 @@ export async function findLine(logs: LogTable, execution: number, search: Search
   const { backwards, sequence, signal } = search;
   const wanted = search.text.toLowerCase();
   const limit = backwards ? 0 : logs.state(execution).sequence;
-  // A forward search may start inside a line, whose rest must not pass for a line. From a byte earlier, that shows.
+  // A forward search may start in the middle of a line, whose remainder must not count as a line. Starting one byte
+  // early makes that remainder begin before `sequence`, so the filter below drops it.
   let at = backwards ? sequence : Math.max(sequence - 1, 0);
   while ((backwards ? at > limit : at < limit) && !signal.aborted) {
     const block = (backwards ? blockBefore : blockFrom)(logs, execution, at);

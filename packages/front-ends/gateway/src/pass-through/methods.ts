@@ -1,4 +1,4 @@
-// What the schema says of the methods that pass through, so that the gateway keeps no list of its own.
+// Looks up pass-through methods in the protocol's schema, so that the gateway needs no list of its own.
 import { type DescField, type DescMethod, type DescService, fromBinary, fromJsonString } from "@bufbuild/protobuf";
 import { type ReflectMessage, reflect } from "@bufbuild/protobuf/reflect";
 import * as protocol from "@guestwire/protocol";
@@ -16,12 +16,14 @@ export function pathOf({ parent, name }: DescMethod): string {
   return `/${parent.typeName}/${name}`;
 }
 
-/** Undefined for a method of a standard service, or of a newer schema. Those pass through too. */
+/** Undefined for a method of a standard gRPC service or of a newer schema. Such methods are passed through too. */
 export function methodAt(path: string): DescMethod | undefined {
   return BY_PATH.get(path);
 }
 
-/** Whether the method has one request, which can name the capabilities that it relies on. Those that start a program do. */
+/**
+ * Whether the method takes a single request that has `required_capabilities`, as the methods that start a program do.
+ */
 export function namesCapabilities({ methodKind, input }: DescMethod): boolean {
   const isOrHolds = (field: DescField): boolean =>
     field.name === REQUIRED_FIELD || (field.message?.fields.some(({ name }) => name === REQUIRED_FIELD) ?? false);

@@ -14,11 +14,14 @@ import { protocolCode } from "../execs/record.ts";
 import type { Incoming, Outgoing } from "../http/server.ts";
 import { wireOf } from "./wire.ts";
 
-/** Answers a call with an error of the gateway's own, as an agent would. Too late for that, it cuts the call. */
+/**
+ * Answers a pass-through call with an error of the gateway's own, in the form that an agent would use. If the answer
+ * has already begun, it aborts the response instead.
+ */
 export function refuseCall(failure: VMError, request: Incoming, response: Outgoing): void {
   const { message, detail } = failure;
   const code = protocolCode(failure.code);
-  // With an error, HTTP/2 resets the stream. Without, the caller would take what it has for the whole answer.
+  // Given an error, HTTP/2 resets the stream. Without one, the caller would take the partial answer for a complete one.
   if (response.headersSent) return void response.destroy(new Error(message));
   const details = [{ desc: ErrorDetailSchema, value: toErrorDetail(code, detail) }];
   const error = new ConnectError(message, codeFromString(RPC_STATUS[code]), undefined, details);

@@ -1,4 +1,10 @@
-// Carries one call to a guest and its answer back, as bytes and with backpressure both ways.
+// The pass-through: a reverse proxy that carries one call to a guest's agent and its answer back, with backpressure in
+// both directions. The caller may speak HTTP/1.1 or HTTP/2; the connection to the guest is always HTTP/2.
+//
+// Bodies are copied as bytes, with two exceptions that concern the capabilities in withheld.ts. A request that starts a
+// program is read first, and refused if it requires one of them. The answer to Info is edited to leave them out.
+//
+// A body that is cut short on one side must never end normally on the other, where it would be taken as complete.
 import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { ClientHttp2Stream, IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
@@ -14,9 +20,12 @@ import { checkMethod, checkStart, editInfo, withheldOver } from "./withheld.ts";
 
 const INFO = pathOf(SystemService.method.info);
 const METHOD = /^\/[\w.]+\/\w+$/;
-/** Nothing else crosses: not the caller's token or cookies, and nothing by which a guest could steer a browser. */
-const CARRIED = /^(content-(type|length|encoding)|accept-encoding|(connect|grpc|trailer)-[\w-]+)$/;
-/** Bounds a start that is read before it is sent on, and an answer to Info. */
+/**
+ * The only headers that are forwarded, in either direction. This keeps the caller's token and cookies from the guest,
+ * and keeps the guest from sending a browser a redirect, a cookie or a CORS header.
+ */
+const FORWARDED_HEADERS = /^(content-(type|length|encoding)|accept-encoding|(connect|grpc|trailer)-[\w-]+)$/;
+/** The most that is buffered of a start request, or of an answer to Info. A larger start is forwarded unchecked. */
 const MAX_READ_BYTES = 1024 * 1024;
 /** How long a guest has to close a call that it has answered. */
 const FINISH_WAIT_MS = 5000;
@@ -27,30 +36,34 @@ export async function relayCall(guest: Guest, method: string, request: Incoming,
     const message = "this is a guest's Connect API: POST application/json or application/proto to /SERVICE/METHOD";
     throw new VMError("INVALID_ARGUMENT", message);
   }
-  const left = closeSignal(response);
+  const callerGone = closeSignal(response);
   const withheld = withheldOver(request.httpVersionMajor);
   checkMethod(withheld, method, wire);
   const described = methodAt(method);
   const isStart = described !== undefined && namesCapabilities(described);
-  const early = isStart ? await readUpTo(request, left) : { bytes: Buffer.alloc(0), whole: false };
-  if (left.aborted) return;
+  const early = isStart ? await readUpTo(request, callerGone) : { bytes: Buffer.alloc(0), whole: false };
+  if (callerGone.aborted) return;
   if (isStart && early.whole) checkStart(withheld, described, wire, early.bytes);
 
-  const call = new GuestCall(guest, await open(guest, method, requestHeaders(guest, method, wire, request), left));
-  left.addEventListener("abort", () => call.drop(request));
-  if (left.aborted) return call.drop(request);
+  const call = new GuestCall(
+    guest,
+    await open(guest, method, requestHeaders(guest, method, wire, request), callerGone),
+  );
+  callerGone.addEventListener("abort", () => call.drop(request));
+  if (callerGone.aborted) return call.drop(request);
   call.send(early.bytes, request);
 
   const head = await call.head();
-  guest.witness();
+  guest.scheduleFollowUp();
   const answerWire = wireOf(head["content-type"]);
-  const headers: OutgoingHttpHeaders = { ...carried(head), "x-accel-buffering": "no" };
+  const headers: OutgoingHttpHeaders = { ...forwardedHeaders(head), "x-accel-buffering": "no" };
   if (!answerWire) headers["content-type"] = "text/plain";
   const body: Writable = response;
   const begin = (): void => {
     response.statusCode = Number(head[":status"]);
     for (const [name, value] of Object.entries(headers)) if (value !== undefined) response.setHeader(name, value);
-    // Headers that wait for `end` close the stream, with no trailers. That is right only if they hold gRPC's status.
+    // If the headers are not sent until `end`, they close the stream and no trailers can follow. That is right only for
+    // gRPC's trailers-only answer, whose status is in the headers.
     if (!head["grpc-status"]) (response as ServerResponse).writeHead(response.statusCode);
   };
   if (method === INFO && Number(head[":status"]) === 200 && answerWire) {
@@ -82,20 +95,20 @@ class GuestCall {
     const closed = new AbortController();
     this.closed = closed.signal;
     stream.on("error", () => {}).once("close", () => closed.abort());
-    // Its "close" may have come while it was being awaited.
+    // The stream may have closed already, while the caller was awaiting it.
     if (stream.destroyed) closed.abort();
     stream.once("trailers", (trailers) => {
-      this.trailers = carried(trailers);
+      this.trailers = forwardedHeaders(trailers);
     });
-    // Node also emits "end" for a stream that was cut.
+    // Node emits "end" for a stream that was reset, too.
     stream.once("end", () => {
       this.#whole = !stream.rstCode && !stream.destroyed;
     });
   }
 
   send(early: Buffer, request: Incoming): void {
-    // A request that was cut also ends, and must not reach the guest as a whole one.
-    const end = (): unknown => request.aborted || this.stream.end(() => this.guest.witness());
+    // An aborted request also emits "end", and must not reach the guest as a complete one.
+    const end = (): unknown => request.aborted || this.stream.end(() => this.guest.scheduleFollowUp());
     if (early.length > 0) this.stream.write(early);
     if (request.readableEnded) end();
     else request.once("end", end).pipe(this.stream, { end: false });
@@ -105,7 +118,7 @@ class GuestCall {
     const [head] = await once(this.stream, "response", { signal: this.closed }).catch(() => {
       throw this.failure("it did not answer");
     });
-    // Added to a paused stream, the listener does not start the flow.
+    // Pausing first keeps this listener from starting the flow before the body has somewhere to go.
     this.stream.pause().on("data", () => this.guest.passThrough.notifyResponseByteRead(this.stream));
     return head;
   }
@@ -115,7 +128,10 @@ class GuestCall {
     if (!this.#whole) throw this.failure("its answer was cut short");
   }
 
-  /** The caller is gone, or has its answer. A call that is about to close is spared a reset: a guest counts those. */
+  /**
+   * Ends the call once the caller has disconnected or has its whole answer. An answered call gets time to close
+   * normally, because an agent counts stream resets against the connection.
+   */
   drop(request: Readable): void {
     const cancel = (): void => this.guest.passThrough.cancel(this.stream);
     request.unpipe(this.stream).resume();
@@ -136,19 +152,19 @@ function requestHeaders({ entry }: Guest, method: string, wire: Wire, request: I
   // The answer to Info is edited, so it must not be compressed.
   const wanted = ([name]: [string, unknown]): boolean => method !== INFO || !name.endsWith("accept-encoding");
   return {
-    ...Object.fromEntries(Object.entries(carried(request.headers)).filter(wanted)),
+    ...Object.fromEntries(Object.entries(forwardedHeaders(request.headers)).filter(wanted)),
     ...(entry.token && { authorization: `Bearer ${entry.token}` }),
     ...(wire.protocol === "grpc" && { te: "trailers" }),
   };
 }
 
-function carried(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => CARRIED.test(name)));
+function forwardedHeaders(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => FORWARDED_HEADERS.test(name)));
 }
 
 function open(guest: Guest, method: string, headers: OutgoingHttpHeaders, signal: AbortSignal) {
   const { authority, baseUrl } = guest.passThrough;
-  // The signal is only for the dial: the session has its own way to cancel a call.
+  // The signal cancels only the dial. A call that is under way is cancelled through `passThrough.cancel`.
   return guest.passThrough
     .request("POST", baseUrl.slice(authority.length) + method, headers, { signal })
     .catch((cause) => {
@@ -157,7 +173,7 @@ function open(guest: Guest, method: string, headers: OutgoingHttpHeaders, signal
     });
 }
 
-/** Reads to the end, or until it has too much, and leaves the rest paused. */
+/** Reads until the stream ends, the signal fires or MAX_READ_BYTES is exceeded, and leaves the stream paused. */
 function readUpTo(source: Readable, signal: AbortSignal): Promise<{ bytes: Buffer; whole: boolean }> {
   return new Promise((resolve) => {
     const parts: Buffer[] = [];

@@ -1,7 +1,7 @@
 import { encodeEnvelope } from "@connectrpc/connect/protocol";
 import { MESSAGE_HEADER_BYTES } from "@guestwire/transport/frames";
 
-/** How a call is written, as its content type tells. */
+/** A call's protocol and encoding, as its content type gives them. */
 export interface Wire {
   protocol: "connect" | "connect-stream" | "grpc" | "grpc-web";
   json: boolean;
@@ -17,7 +17,10 @@ export function wireOf(contentType: string | undefined): Wire | undefined {
   return { protocol, json: encoding === "json" };
 }
 
-/** The first message of a whole body, and the way to put another in its place. Undefined if it has none. */
+/**
+ * Returns the first message of a body, and a function that rebuilds the body with another message in its place. Returns
+ * undefined if the body does not begin with an uncompressed message.
+ */
 export function firstMessage(wire: Wire, body: Buffer): [Buffer, (other: Uint8Array) => Uint8Array] | undefined {
   if (wire.protocol === "connect") return [body, (other) => other];
   if (body.length < MESSAGE_HEADER_BYTES || body[0] !== 0) return undefined;

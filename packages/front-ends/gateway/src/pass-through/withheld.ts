@@ -1,20 +1,21 @@
-// What a guest has and the path to it cannot carry is left out of Info, and refused as an agent without it would.
+// Some of an agent's capabilities cannot work through the gateway. They are withheld: left out of the answer to Info,
+// and refused as an agent without them would refuse them.
 import { type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { VMError } from "@guestwire/client";
 import { CAPABILITIES, type Capability, InfoResponseSchema, rulesOf } from "@guestwire/protocol";
 import { capabilitiesNamedIn, METHODS, methodAt } from "./methods.ts";
 import { firstMessage, type Wire } from "./wire.ts";
 
-/** Capabilities, each with the reason. */
+/** Maps each withheld capability to the reason for it. */
 export type Withheld = ReadonlyMap<string, string>;
 
 const because = (reason: string, ...names: Capability[]): [string, string][] => names.map((name) => [name, reason]);
-// Restored can replace the token, and on this path the token is the gateway's.
+// The Restored call can replace the agent's token, which would lock the gateway out.
 const ALWAYS = [
   ...because("use POST /v1/guests/NAME/restored", "restored", "clock"),
   ...because("the gateway finds the guest by the request's path in HTTP", "wire.frames"),
 ];
-/** Those of the bidirectional methods, and those that build on one, as "tunnel.reverse" does on "tunnel". */
+/** The capabilities of bidirectional methods, and their sub-capabilities, such as "tunnel.reverse" under "tunnel". */
 const BIDIRECTIONAL = METHODS.filter(({ methodKind }) => methodKind === "bidi_streaming").flatMap((method) => {
   const { capability } = rulesOf(method);
   return CAPABILITIES.filter((name) => name === capability || name.startsWith(`${capability}.`));
@@ -44,13 +45,13 @@ export function checkMethod(withheld: Withheld, path: string, wire: Wire): void 
 
 export function checkStart(withheld: Withheld, method: DescMethod, wire: Wire, body: Buffer): void {
   const [message] = firstMessage(wire, body) ?? [];
-  // Nearly every request is spared the decoding.
+  // A search of the raw bytes rules out nearly every request without decoding it.
   if (!message || ![...withheld.keys()].some((capability) => message.includes(capability))) return;
   let needs: string[] | undefined;
   try {
     needs = capabilitiesNamedIn(method, wire, message);
   } catch {
-    // The guest is the one to say what is wrong with it.
+    // A malformed request is forwarded, so that the agent reports what is wrong with it.
   }
   refuseAny(withheld, needs ?? []);
 }
@@ -59,7 +60,7 @@ export function editInfo(withheld: Withheld, wire: Wire, body: Buffer): Uint8Arr
   const [message, replace] = firstMessage(wire, body) ?? [];
   if (!message || !replace) return body;
   try {
-    // Both ways keep the fields that this gateway does not know.
+    // Both the JSON and the binary round trip preserve fields that this gateway does not know.
     const info = wire.json ? JSON.parse(message.toString()) : fromBinary(InfoResponseSchema, message);
     info.capabilities = info.capabilities?.filter((capability: string) => !withheld.has(capability));
     return replace(wire.json ? Buffer.from(JSON.stringify(info)) : toBinary(InfoResponseSchema, info));

@@ -32,7 +32,7 @@ export function addEventRoutes(app: App, executions: Executions): void {
       if (cursor > end) {
         throw new VMError("INVALID_ARGUMENT", `cursor is ${cursor}, and the log ends at ${end}`, { field: "cursor" });
       }
-      // A reader takes all from the database, a page at a time, so a slow one costs a page and holds up nobody.
+      // Each reader pulls from the database a page at a time, so a slow one holds only one page and delays nobody.
       return sendEvents(c.env.outgoing, async (send, closed) => {
         const skipTo = async (sequence: number): Promise<void> => {
           if (sequence > cursor) await send("gap", { sequence, missingBytes: sequence - cursor });

@@ -1,4 +1,5 @@
 // Reading, searching and downloading a stored log of any size.
+
 import { randomBytes } from "node:crypto";
 import { VMError } from "@guestwire/client";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
@@ -9,20 +10,24 @@ import { ATTACHMENT_HEADERS, sendAttachment } from "../http/attachment.ts";
 import { closeSignal } from "../http/event-stream.ts";
 import type { Incoming, Outgoing } from "../http/server.ts";
 import { logBytes } from "../logs/download.ts";
+import { MAX_SEARCH_CHARACTERS } from "../logs/limits.ts";
 import { Line, LinePage, linesBefore, linesFrom } from "../logs/lines.ts";
-import { findLine, MAX_SEARCH_CHARACTERS } from "../logs/search.ts";
+import { findLine } from "../logs/search.ts";
 import { type App, answer, answers, ById, Cursor } from "./schemas.ts";
 
-/** A link that stands in for the token, since a browser saves to disk only what it fetches without a header. */
+/**
+ * A one-time link that needs no token. A browser streams a download to disk only from a plain link, which has no
+ * headers.
+ */
 export const DOWNLOAD_LINK = /^\/v1\/downloads\/[0-9a-f]{64}$/;
 const LINK_LIFE_MS = 60_000;
 const MAX_LINKS = 1000;
 
-const Place = z.strictObject({
+const StartQuery = z.strictObject({
   from: Cursor.optional().describe("Go forwards from this sequence. Default: 0"),
   before: Cursor.optional().describe("Go backwards from this sequence, or from the log's end if that is less"),
 });
-const SearchQuery = Place.extend({
+const SearchQuery = StartQuery.extend({
   text: z.string().min(1).max(MAX_SEARCH_CHARACTERS).describe("Plain text within one line, in any case"),
 });
 const StreamQuery = z.strictObject({ stream: z.enum(["stdout", "stderr"]).optional().describe("Default: both") });
@@ -34,7 +39,7 @@ const BYTES = {
 
 export function addLogRoutes(app: App, executions: Executions): void {
   const { logs } = executions;
-  const locate = (id: string, { from, before }: z.infer<typeof Place>) => {
+  const locate = (id: string, { from, before }: z.infer<typeof StartQuery>) => {
     if (from !== undefined && before !== undefined) throw new VMError("INVALID_ARGUMENT", "give either from or before");
     const { number } = executions.get(id);
     const sequence = Math.min(before ?? from ?? 0, logs.state(number).sequence);
@@ -45,7 +50,7 @@ export function addLogRoutes(app: App, executions: Executions): void {
       method: "get",
       path: "/v1/execs/{id}/log/lines",
       summary: "Read a page of the stored log's lines, as a terminal shows them",
-      request: { params: ById, query: Place },
+      request: { params: ById, query: StartQuery },
       responses: answers({ 200: answer("Up to 500 lines, or 64 KiB", LinePage) }),
     },
     (c) => {
@@ -62,8 +67,8 @@ export function addLogRoutes(app: App, executions: Executions): void {
       responses: answers({ 200: answer("The line, or null", z.object({ line: z.union([Line, z.null()]) })) }),
     },
     async (c) => {
-      const { text, ...place } = c.req.valid("query");
-      const { number, ...start } = locate(c.req.valid("param").id, place);
+      const { text, ...query } = c.req.valid("query");
+      const { number, ...start } = locate(c.req.valid("param").id, query);
       const line = await findLine(logs, number, { ...start, text, signal: closeSignal(c.env.outgoing) });
       return c.json({ line: line ?? null }, 200);
     },

@@ -1,4 +1,4 @@
-// Commands that last as long as their request, and of which nothing is stored.
+// The one-shot routes: a command lasts only as long as its HTTP request, and nothing about it is stored.
 import { type Child, type PartialResult, VMError } from "@guestwire/client";
 import { z } from "@hono/zod-openapi";
 import { mergeEnvironment, namesAreDistinct } from "../execs/environment.ts";
@@ -120,7 +120,7 @@ export function addOneShotRoutes(app: App, guests: Guests): void {
 function maskedResult(result: PartialResult, redactor: Redactor, encoding: BufferEncoding) {
   const { record, truncated, stdoutCut, stderrCut } = result;
   const [stdout, stderr] = [redactor.whole(result.stdout, stdoutCut), redactor.whole(result.stderr, stderrCut)];
-  // A record that was shortened may end in the first part of a secret.
+  // If the guest shortened the record, its last argument may end with the first part of a secret.
   const maskEnd = (arg: string): string => redactor.whole(Buffer.from(arg), { offset: Infinity, bytes: 1 }).toString();
   const args = record.args.map((arg, at) => (record.shortened && at === record.args.length - 1 ? maskEnd(arg) : arg));
   const { masked = false, ...shown } = redactor.fields({ ...record, args });
@@ -153,7 +153,7 @@ async function streamChild(child: Child, redactor: Redactor, encoding: BufferEnc
   let anyMasked = false;
   const show = async (pieces: Piece[]): Promise<void> => {
     for (const stream of ["stdout", "stderr"] as const) {
-      // Joined, since a character may lie across two pieces.
+      // The pieces are joined because a UTF-8 character may be split between two of them.
       const mine = pieces.filter((piece) => piece.stream === stream);
       const bytes = Buffer.concat(mine.map((piece) => piece.bytes));
       const masked = mine.some((piece) => piece.masked);

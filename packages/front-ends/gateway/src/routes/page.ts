@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { builtFile } from "@guestwire/linux";
 import type { App } from "./schemas.ts";
 
-/** All that is served without a token: by path, the file in dist/ and its type. */
+/** The page's files, which are served without a token. Maps each path to a file in dist/ and its content type. */
 export const PAGE_FILES = new Map([
   ["/", ["page/index.html", "text/html; charset=utf-8"]],
   ["/main.js", ["page/main.js", "text/javascript"]],
@@ -11,7 +11,7 @@ export const PAGE_FILES = new Map([
   ["/guestwire.js", ["browser/index.js", "text/javascript"]],
 ] as [string, [string, string]][]);
 
-// xterm.js writes style elements.
+// Inline styles are allowed because xterm.js creates style elements.
 const POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'";
 
 export function addPage(app: App): void {

@@ -10,7 +10,9 @@ import { ATTACHMENT_HEADERS, sendAttachment } from "../http/attachment.ts";
 import { closeSignal } from "../http/event-stream.ts";
 import { type App, answers, ByName, GuestPath } from "./schemas.ts";
 
-/** The answer begins only once this much is read, so that the failure of a smaller file is an ordinary error. */
+/**
+ * The response begins only after this much is read, so that a failure in a smaller file gets an ordinary error status.
+ */
 const READ_AHEAD_BYTES = 1024 * 1024;
 
 const ByteCount = z.string().regex(/^\d{1,15}$/, "must be a whole number of bytes");
@@ -60,7 +62,10 @@ export function addReadFileRoute(app: App, guests: Guests): void {
   );
 }
 
-/** A file that is masked is no longer the file, so by default one with a secret is refused. No byte of the secret gets out. */
+/**
+ * Reads the range with its secrets masked. With `refuse`, it throws instead of yielding a masked piece, so that the
+ * caller gets either the exact content or an error. Either way no byte of a secret is yielded.
+ */
 async function* withoutSecrets(
   read: ReadRange,
   { offset, length }: Range,

@@ -18,7 +18,7 @@ export function jsonBody<Schema extends z.ZodType>(schema: Schema) {
   return { required: true, content: { "application/json": { schema } } };
 }
 
-/** A route's answers: its own, and an error. */
+/** A route's responses: those given, plus the error response that every route has. */
 export function answers<const Own extends object>(own: Own) {
   return { ...own, default: answer("Why it was refused, or failed", ErrorBody) };
 }

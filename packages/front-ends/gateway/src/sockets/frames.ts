@@ -1,4 +1,4 @@
-// The parts of the WebSocket's protocol that the page shares.
+// The parts of the WebSocket protocol that both the gateway and the page import.
 
 export const MAX_FRAME_BYTES = 32 * 1024;
 

@@ -14,11 +14,13 @@ const Control = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("signal"), signal: z.int().min(1).max(64) }),
 ]);
 
-/** With this many frames waiting for the program, the socket is not read. */
+/** When this many frames are waiting to be applied, the socket is paused. */
 const MAX_WAITING_FRAMES = 64;
-/** A sender that is told of errors and does not read them is told no more. */
+/**
+ * Error frames are dropped while this much is unsent, so a peer that does not read cannot fill the gateway's memory.
+ */
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
-/** How long frames wait for a guest that is not reached yet, as after a restart of the gateway. */
+/** How long frames wait for the gateway to connect to the guest, for example after a restart of the gateway. */
 const GUEST_WAIT_MS = 30_000;
 const { heartbeatMs, silenceMs } = DEFAULT_LIMITS;
 
@@ -31,7 +33,7 @@ export function takeInput(socket: WebSocket, run: Run | undefined, writes: () =>
     if (!writes()) return socket.close(OBSERVER_WROTE, "an observer cannot write: connect with readOnly=false");
     if (++waiting >= MAX_WAITING_FRAMES) socket.pause();
     try {
-      // Frames that wait share one promise, and nothing else is awaited before the handle, so they keep their order.
+      // Waiting frames stay in order because they all await the same promise, and nothing else before they are applied.
       if (run && !run.handle) reaching ??= run.changes.until(() => run.handle || run.finished, GUEST_WAIT_MS);
       await reaching;
       reaching = undefined;
@@ -77,11 +79,11 @@ function handleOf(run: Run | undefined, forInput = false): Handle {
   return run.handle;
 }
 
-/** A writer that vanished would otherwise keep its place for ever. */
+/** Closes a socket whose peer stops answering pings. A vanished writer would otherwise remain the writer for ever. */
 function keepAlive(socket: WebSocket): void {
   let unansweredMs = 0;
   const timer = setInterval(() => {
-    // A paused socket cannot be heard. The ping still fails if its peer has gone.
+    // A paused socket does not read pongs, so its silence is not counted. The ping still fails if the peer has gone.
     unansweredMs = socket.isPaused ? 0 : unansweredMs + heartbeatMs;
     if (unansweredMs > silenceMs) socket.terminate();
     else socket.ping();

@@ -1,3 +1,9 @@
+// Sends an execution's output to one WebSocket.
+//
+// Each socket has its own cursor into the guest's log. While the socket keeps up, it is sent each live piece as it
+// arrives. When too much is unsent it gets no more, and once its buffer has drained it catches up from the stored log.
+// So a slow socket delays neither the program nor another socket, and holds a bounded amount of memory.
+
 import type { WebSocket } from "ws";
 import type { Executions } from "../execs/executions.ts";
 import { Ending } from "../execs/record.ts";
@@ -7,10 +13,10 @@ import { errorAnswer } from "../http/errors.ts";
 import type { Row } from "../store/execution-table.ts";
 import type { Chunk } from "../store/log-table.ts";
 
-/** With this much unsent, a socket gets no more live output. It catches up from the stored log. */
+/** While this much is unsent, the socket is sent no more output. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
-/** Sends the record, the log from a cursor or a screen, new output as it comes, and the ending. It holds up nobody else. */
+/** Sends the record, then the log from a cursor or from a drawn screen, then new output, and last the ending. */
 export function sendOutput(socket: WebSocket, executions: Executions, row: Row, start: number | Screen): void {
   const { id } = row.record;
   const run = executions.running.get(id);
@@ -36,7 +42,7 @@ export function sendOutput(socket: WebSocket, executions: Executions, row: Row, 
     send({ kind: "output", sequence, stream, data_base64: unseen.toString("base64"), ...maskedMark(masked) });
     cursor = sequence;
   };
-  // What redaction holds back is part of the log, though not yet of the stored chunks.
+  // The bytes that masking holds back are not in the stored chunks yet, so they are merged in from the preview.
   const nextPage = (held: Preview | undefined, limit: number): Chunk[] => {
     const stored = executions.logs.page(row.number, "position", cursor);
     const end = stored.at(-1)?.cursor ?? Number.POSITIVE_INFINITY;

@@ -6,8 +6,9 @@ import type { StatusFrame } from "./frames.ts";
 import type { Writers } from "./writers.ts";
 
 /**
- * Tells a viewer what it needs to say where typed keys go. A frame follows each change, and each heartbeat too, because a
- * browser cannot see pings. Only one is on its way at a time, so a socket that is not read collects none.
+ * Sends `status` frames, from which the page works out whether typed keys reach the program. A frame is sent at each
+ * change, and also at each heartbeat, because a script in a browser cannot see pings. Only one frame is in flight at a
+ * time, so none pile up for a socket that is not being read.
  */
 export function sendStatus(
   socket: WebSocket,
@@ -18,7 +19,7 @@ export function sendStatus(
   let inputBytes = 0;
   let last = "";
   let sending = false;
-  const tell = (): void => {
+  const sendIfChanged = (): void => {
     if (sending || socket.readyState !== socket.OPEN) return;
     const reachable = Boolean(run.handle && guests.find(guest)?.vm);
     const frame: StatusFrame = { kind: "status", reachable, hasWriter: !!writers.of(id), inputBytes, size: run.size };
@@ -27,18 +28,19 @@ export function sendStatus(
     [last, sending] = [text, true];
     socket.send(text, () => {
       sending = false;
-      tell();
+      sendIfChanged();
     });
   };
   const heartbeat = setInterval(() => {
     last = "";
-    tell();
+    sendIfChanged();
   }, DEFAULT_LIMITS.heartbeatMs);
   socket.once("close", () => clearInterval(heartbeat));
-  for (const changes of [run.changes, guests.changes, writers.changes]) socket.once("close", changes.listen(tell));
+  for (const changes of [run.changes, guests.changes, writers.changes])
+    socket.once("close", changes.listen(sendIfChanged));
   socket.on("message", (data: Buffer, binary) => {
     if (binary && writers.of(id) === socket) inputBytes += data.length;
-    tell();
+    sendIfChanged();
   });
-  tell();
+  sendIfChanged();
 }

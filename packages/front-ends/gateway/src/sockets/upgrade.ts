@@ -26,7 +26,10 @@ export const SocketQuery = z.object({
 
 const PATH = /^\/v1\/execs\/([^/?]+)\/stream(?:\?(.*))?$/s;
 const SUBPROTOCOL = "guestwire";
-/** A viewer that has missed no more than this reads it from the log, and so keeps its scrollback. */
+/**
+ * A socket that resumes within this distance of the log's end is sent the log and not a screen, and keeps its
+ * scrollback.
+ */
 const CATCH_UP_BYTES = 1024 * 1024;
 
 /** Serves `/v1/execs/ID/stream`. It throws for a request that it refuses. */
@@ -50,7 +53,7 @@ export function createUpgrader(executions: Executions, guests: Guests, metrics: 
     }
     server.handleUpgrade(request, connection, head, (socket) => {
       metrics.watch("websocket", socket);
-      // It has been sent a close frame that says why.
+      // After a protocol error, the ws library has already sent the peer a close frame with the reason.
       socket.on("error", () => {});
       if (readOnly === "false" && !writers.admit(id, socket, writerKey, takeOver === "true")) return;
       const run = executions.running.get(id);

@@ -2,9 +2,9 @@ import type { WebSocket } from "ws";
 import { Changes } from "../changes.ts";
 import { SECOND_WRITER, TAKEN_OVER } from "./frames.ts";
 
-/** The one socket of each execution that may send input. */
+/** Tracks each execution's writer: the one socket that may send it input. */
 export class Writers {
-  /** Told the id of an execution that has gained or lost its writer. */
+  /** Emits the id of an execution that has gained or lost its writer. */
   readonly changes = new Changes<string>();
   readonly #writers = new Map<string, { socket: WebSocket; key: string | undefined }>();
 
@@ -12,7 +12,10 @@ export class Writers {
     return this.#writers.get(id)?.socket;
   }
 
-  /** Makes `socket` the writer, or closes it. A caller's key lets it replace its own socket, which may be dead unnoticed. */
+  /**
+   * Makes `socket` the writer, or closes it if there is another. A caller that gives the present writer's key replaces
+   * that writer, which is its own earlier socket and may have died unnoticed.
+   */
   admit(id: string, socket: WebSocket, key: string | undefined, takeOver: boolean): boolean {
     const present = this.#writers.get(id);
     if (present && !takeOver && (key === undefined || key !== present.key)) {
@@ -24,9 +27,9 @@ export class Writers {
     socket.once("close", () => {
       if (this.of(id) !== socket) return;
       this.#writers.delete(id);
-      this.changes.tell(id);
+      this.changes.emit(id);
     });
-    this.changes.tell(id);
+    this.changes.emit(id);
     return true;
   }
 }

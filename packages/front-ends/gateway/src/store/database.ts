@@ -42,7 +42,7 @@ const MIGRATIONS = [
    CREATE INDEX chunks_by_sequence ON chunks (execution, sequence);
    CREATE INDEX chunks_by_position ON chunks (execution, position);
    CREATE INDEX chunks_by_stream ON chunks (execution, stream, sequence);`,
-  // Schema 1 did not note what it masked, but it always left eight asterisks or more in a row.
+  // Schema 1 did not record what was masked, but its masks were always at least eight asterisks in a row.
   `ALTER TABLE chunks ADD COLUMN masked INTEGER NOT NULL DEFAULT 0;
    ALTER TABLE logs ADD COLUMN masked INTEGER NOT NULL DEFAULT 0;
    UPDATE chunks SET masked = 1 WHERE instr(bytes, CAST('********' AS BLOB));
@@ -79,14 +79,14 @@ const MIGRATIONS = [
 
 export async function openDatabase(file: string): Promise<Database> {
   const Sqlite = await loadSqlite();
-  // SQLite gives its write-ahead log the mode of this file.
+  // Create the file as private first. SQLite gives its write-ahead log the same mode.
   closeSync(openSync(file, "a", 0o600));
   const database = new Sqlite(file, { timeout: 1000 });
   try {
-    // The kernel drops this lock when the process ends, however it does.
+    // The lock keeps a second gateway out. The kernel releases it when this process ends, however it ends.
     database.pragma("locking_mode = EXCLUSIVE");
     database.pragma("journal_mode = WAL");
-    // A commit is in the kernel's hands when it returns, so it outlives kill -9 without a flush of the disk.
+    // A commit has been written to the kernel when it returns, so it survives kill -9, though not a power cut.
     database.pragma("synchronous = NORMAL");
     database.pragma("secure_delete = FAST");
     database.pragma("foreign_keys = ON");

@@ -5,23 +5,24 @@ import { type Outcome, outcomeOf } from "../execs/outcome.ts";
 import type { ExecRecord, StartRequest } from "../execs/record.ts";
 import type { Sealer } from "./secrets.ts";
 
-/** A record, less what its log tells. The log has a `truncated` and a `masked` of its own, which add to these. */
+/** A record without the length of its log. The log has its own `truncated` and `masked`, which `describe` merges in. */
 export type StoredRecord = Omit<ExecRecord, "outputBytes">;
 
-/** What it takes to start an execution or to resume it. It is sealed, and deleted at the end. */
+/** What is needed to start or resume an execution. It is stored encrypted, and deleted when the execution finishes. */
 export interface Start {
   request: StartRequest;
   ownerKey: string;
   /** The texts to mask in what is stored. */
   secrets: string[];
-  /** Those of them that are masked in live output too. A start that was sealed under schema 1 has none. */
+  /** The subset of `secrets` that is also masked in live output. It is absent from a start stored under schema 1. */
   liveSecrets?: string[];
 }
 
 export interface Row {
-  /** The key of its log, and its place in lists. */
+  /** The row's number, which identifies the execution's log and orders lists. */
   number: number;
   record: StoredRecord;
+  /** A keyed hash of the request, if it came with an Idempotency-Key. A repeat must match it. */
   fingerprint: string | null;
   instanceId: string;
   /** The guest has answered the start, which must never be sent again. */
@@ -77,7 +78,7 @@ export class ExecutionTable {
     return { ...row, number: Number(lastInsertRowid), started: false };
   }
 
-  /** A record that has finished loses its start. `alongside` is part of the same transaction. */
+  /** Updates the row, and deletes its `Start` if the record is final. `alongside` runs in the same transaction. */
   save({ number, record, started }: Row, alongside?: () => void): void {
     const { status, finishedAt } = record;
     const finishedMs = finishedAt === null ? null : Date.parse(finishedAt);
@@ -117,7 +118,7 @@ export class ExecutionTable {
     return rows;
   }
 
-  /** Triggers keep these, so that asking costs the same however many executions there are. */
+  /** Triggers maintain the counts, so this costs the same however many executions there are. */
   counts(): Count[] {
     return this.database.prepare<[], Count>("SELECT * FROM counts WHERE count > 0 ORDER BY guest").all();
   }
@@ -128,7 +129,9 @@ export class ExecutionTable {
     return this.#select("WHERE finished_ms IS NULL").map((row) => [row, startOf(row)]);
   }
 
-  /** Those that have finished, and whose guest may still hold their output. */
+  /**
+   * The finished executions that have not been released in their guest, which may therefore still hold their output.
+   */
   unreleased(): Row[] {
     return this.#select("WHERE finished_ms IS NOT NULL AND NOT released");
   }
@@ -141,13 +144,13 @@ export class ExecutionTable {
     this.database.prepare("DELETE FROM executions WHERE number = ?").run(number);
   }
 
-  /** The number of one that finished before this time. */
+  /** The number of any one execution that finished before this time. */
   oneFinishedBefore(timeMs: number): number | undefined {
     const sql = "SELECT number FROM executions WHERE finished_ms < ? LIMIT 1";
     return this.database.prepare<[number], number>(sql).pluck().get(timeMs);
   }
 
-  /** Of those that still have stored output, the first that finished at this time or later. */
+  /** The earliest execution that finished at this time or later and still has stored output. */
   firstFinishedWithOutput(timeMs: number): Finished | undefined {
     const sql = `SELECT number, id, finished_ms AS finishedMs FROM executions
       WHERE finished_ms >= ? AND EXISTS (SELECT 1 FROM chunks WHERE execution = number) ORDER BY finished_ms LIMIT 1`;
@@ -162,7 +165,9 @@ export class ExecutionTable {
   }
 }
 
-/** The caller's text is only ever a bound value, and `instr` gives no character a meaning, as `LIKE` would. */
+/**
+ * Builds the SQL for a filter. The caller's text is always a bound value, and `instr`, unlike `LIKE`, has no wildcards.
+ */
 function conditionsOf({ guest, status, outcome, exitCode, command, labels = [] }: Filter) {
   const all: [sql: string, ...values: unknown[]][] = [
     ["guest = ?", guest],

@@ -2,7 +2,10 @@ import type { Database } from "better-sqlite3";
 import type { GuestEntry } from "../guests/guest.ts";
 import type { Sealer } from "./secrets.ts";
 
-/** The guests that were added through the API. An entry may hold a token and environment values, so it is sealed. */
+/**
+ * The guests that were added through the API. An entry may hold a token and secret variables, so it is stored
+ * encrypted.
+ */
 export class GuestTable {
   constructor(
     private readonly database: Database,

@@ -13,7 +13,10 @@ type Sqlite = typeof import("better-sqlite3");
 const PACKAGE = "better-sqlite3";
 const SQLITE_VERSION = "12.11.1";
 const MAJOR = Number.parseInt(SQLITE_VERSION, 10);
-/** What the compiler read or left behind, which is most of the package's size. */
+/**
+ * The extensions of the compiler's sources and intermediate files. They are most of the package's size, and are not
+ * cached.
+ */
 const NOT_KEPT = [".a", ".c", ".cpp", ".d", ".o"];
 
 export async function loadSqlite(): Promise<Sqlite> {
@@ -46,7 +49,7 @@ function loadFrom(folder: string): Sqlite {
 
 async function install(folder: string): Promise<void> {
   reportOnStderr(`installing ${PACKAGE} ${SQLITE_VERSION} for the gateway, once; compiling it can take a few minutes`);
-  // make cannot bear a space in a path, and the cache's may have one.
+  // The build runs in a temporary folder because make fails on a path with a space, which the cache's path may have.
   const cwd = await mkdtemp(join(tmpdir(), "guestwire-sqlite-"));
   try {
     const manifest = { private: true, dependencies: { [PACKAGE]: SQLITE_VERSION }, allowScripts: { [PACKAGE]: true } };
@@ -59,7 +62,7 @@ async function install(folder: string): Promise<void> {
     const npm: Command = process.platform === "win32" ? ["cmd", "/c", "npm"] : ["npm"];
     const flags = ["--prefix=.", "--global=false", "--no-audit", "--no-fund", "--loglevel=error"];
     await runOnHost([...npm, "install", ...flags], { cwd, env });
-    // In another process, so that an addon that was not built, or not for this Node, never enters the cache.
+    // Load the addon in a child process first, so that one which is missing or built for another Node is never cached.
     await runOnHost([process.execPath, "--eval", `require("${PACKAGE}")(":memory:")`], { cwd });
     const filter = (path: string): boolean => !NOT_KEPT.includes(extname(path));
     await cp(cwd, folder, { recursive: true, verbatimSymlinks: true, filter });

@@ -1,5 +1,12 @@
-// A stored log has two orders. `position` is the guest's cursor. `sequence` counts bytes in the order that they were
-// stored, which is another only where redaction held the end of one stream back while the other went on.
+// Stores the output of durable executions as chunks of masked bytes.
+//
+// Each chunk has two offsets, both of which point at its end. `position` is its cursor in the guest's log. `sequence`
+// counts bytes in the order in which they were stored. The two orders differ only where masking held back the end of
+// one stream while the other stream went on (see execs/redaction.ts). WebSockets read by position. The events route and
+// the log routes read by sequence, in which the log only ever grows at its end.
+//
+// The held bytes are stored too, encrypted and in the same transaction, so that everything up to `position` can be
+// acknowledged to the guest.
 import type { Database } from "better-sqlite3";
 import { type Held, NOTHING_HELD, type Piece, type StreamName } from "../execs/redaction.ts";
 import type { Sealer } from "./secrets.ts";
@@ -7,7 +14,7 @@ import type { Sealer } from "./secrets.ts";
 export type Order = "sequence" | "position";
 
 export interface LogState {
-  /** How far the guest's log is safe here, as chunks or as held bytes. */
+  /** The cursor in the guest's log up to which everything is stored, as chunks or as held bytes. */
   position: number;
   sequence: number;
   /** The bytes that are kept of each stream. */
@@ -35,10 +42,10 @@ export interface Addition {
 
 const EMPTY: LogState = { position: 0, sequence: 0, stdout: 0, stderr: 0, truncated: false, masked: false };
 const CHUNK_BYTES = 64 * 1024;
-/** A chunk is longer than that by the rest of its last character. */
+/** A chunk can exceed CHUNK_BYTES by the rest of its last UTF-8 character. */
 const MAX_CHUNK_BYTES = CHUNK_BYTES + 3;
 const PAGE_ROWS = 1024;
-/** One slice of a removal ends at either of these. */
+/** One transaction of a removal deletes about this much at most. */
 const SLICE = { bytes: 1024 * 1024, rows: 1024 };
 
 export class LogTable {
@@ -70,7 +77,7 @@ export class LogTable {
     return { masked, pieces: pieces.map((piece) => ({ ...piece, bytes: Buffer.from(piece.bytes, "base64") })) };
   }
 
-  /** About 64 KiB of what follows `cursor`. Neighbours are joined, and a page does not end inside a character. */
+  /** Returns about 64 KiB from `cursor` on, with adjacent chunks joined. A page does not end inside a character. */
   page(execution: number, order: Order, cursor: number): Chunk[] {
     const chunks: Chunk[] = [];
     let [rows, size] = [0, 0];
@@ -78,6 +85,7 @@ export class LogTable {
       const bytes = row.bytes.subarray(Math.max(row.bytes.length - (row.cursor - cursor), 0));
       const fullness = Math.max(size / CHUNK_BYTES, rows++ / PAGE_ROWS);
       const continuesCharacter = ((bytes[0] ?? 0) & 0xc0) === 0x80;
+      // A full page goes on to the end of its last character, but only so far: the output may not be UTF-8 at all.
       if (fullness >= (continuesCharacter ? 32 : 1)) break;
       size += bytes.length;
       chunks.push({ ...row, bytes });
@@ -100,7 +108,7 @@ export class LogTable {
     return joinNeighbours(chunks);
   }
 
-  /** The sequence that has `keptBytes` of stored output between it and `end`, or 0 if there is not that much. */
+  /** Goes back from `end` over `keptBytes` of stored output, and returns that sequence, or 0 if less is stored. */
   stepBack(execution: number, end: number, keptBytes: number): number {
     let left = keptBytes;
     for (const { sequence, length } of this.#sql.sizesBackwards.iterate(execution, end + MAX_CHUNK_BYTES)) {

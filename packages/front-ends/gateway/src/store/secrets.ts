@@ -15,7 +15,7 @@ export function loadToken({ tokenFile, data, onNewToken }: GatewayOptions): stri
   return readTokenFile(file);
 }
 
-/** Keeps what must not be stored in clear under the key in a file, which it makes if there is none. */
+/** Encrypts and decrypts the secrets that are stored in the database. It creates the key file if there is none. */
 export class Sealer {
   readonly #file: string;
   readonly #cipherKey: Buffer;
@@ -50,7 +50,7 @@ export class Sealer {
     }
   }
 
-  /** Equal for equal values. Without the key, it cannot be used to try guesses at them. */
+  /** A keyed hash: equal values give equal digests, but without the key a digest cannot be used to test guesses. */
   digest(value: unknown): string {
     return createHmac("sha256", this.#digestKey).update(JSON.stringify(value)).digest("hex");
   }

@@ -1,5 +1,5 @@
-// Frees the database's space. SQLite blocks the gateway while it deletes, so a large log goes in slices, and other
-// requests are served in between.
+// Enforces the retention time and the limit on the database's size. SQLite blocks the event loop while it deletes, so a
+// large log is deleted in slices, and other requests are served in between.
 import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Database } from "better-sqlite3";
 import { log } from "../log.ts";
@@ -22,7 +22,7 @@ export class Sweeper {
     void this.#sweepUntilClosed();
   }
 
-  /** Removes a finished execution. Its record goes last, so that a removal which is cut short can be repeated. */
+  /** Removes a finished execution. The record is deleted last, so that an interrupted removal can be repeated. */
   async remove(execution: number): Promise<void> {
     await this.#dropOutput(execution);
     this.tables.records.remove({ number: execution });
@@ -44,7 +44,7 @@ export class Sweeper {
     }
   }
 
-  /** Returns false if none is past its retention. */
+  /** Returns false if no execution is past the retention time. */
   async #removeOneExpired(): Promise<boolean> {
     const expired = this.tables.records.oneFinishedBefore(Date.now() - this.limits.retentionMs);
     if (expired !== undefined) await this.remove(expired);
@@ -53,7 +53,7 @@ export class Sweeper {
 
   /** Returns false if the database is small enough, or only running executions have output. */
   async #emptyOneLog(): Promise<boolean> {
-    // The clock has been set back, so executions may now finish before that time.
+    // If the clock was set back, executions can finish before `#emptiedUntilMs`, so the search must start over.
     if (this.#emptiedUntilMs > Date.now()) this.#emptiedUntilMs = 0;
     if (this.#usedBytes() <= this.limits.storeBytes) return false;
     const oldest = this.tables.records.firstFinishedWithOutput(this.#emptiedUntilMs);

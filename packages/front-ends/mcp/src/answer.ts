@@ -1,5 +1,7 @@
-// What a tool answers, and how that is kept within --max-output. The limit is on the result as JSON, which holds output
-// twice: hosts show a model either the text or the structured content.
+// The answer of a tool, and the means to keep it within --max-output.
+//
+// The limit applies to the whole result as JSON. That holds the output twice, as text and as structured content,
+// because some hosts show a model the one and some the other.
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import { wholeCharacters } from "./text.ts";
 
@@ -10,7 +12,7 @@ export interface Answer<Fields = Record<string, unknown>> {
   failed?: boolean;
 }
 
-/** For what the SDK adds to a result: its type, and the server's name and version. */
+/** Room for what the SDK adds to a result: its type, and the server's name and version. */
 const ENVELOPE_BYTES = 128;
 
 export function toResult({ text, fields, failed = false }: Answer): CallToolResult {
@@ -31,7 +33,7 @@ export function spareBytes(answer: Answer, maxBytes: number): number {
   return maxBytes - ENVELOPE_BYTES - jsonBytes(toResult(answer));
 }
 
-/** The largest amount, up to `most`, whose answer fits. A greater amount should make a larger answer. */
+/** Finds the largest amount, up to `most`, whose answer fits. It bisects, so the answer must grow with the amount. */
 export function mostThatFits(most: number, maxBytes: number, answerWith: (amount: number) => Answer): number {
   return largest(most, (amount) => spareBytes(answerWith(amount), maxBytes) >= 0);
 }
@@ -41,7 +43,7 @@ export function withNote(output: string, note: string): string {
   return `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}[${note}]`;
 }
 
-/** The text, or as much of its start as takes `maxBytes` as JSON. */
+/** Returns the text, shortened with an ellipsis if it would take more than `maxBytes` as JSON. */
 export function startOf(text: string, maxBytes: number): string {
   if (jsonBytes(text) <= maxBytes) return text;
   const bytes = Buffer.from(text.slice(0, maxBytes));

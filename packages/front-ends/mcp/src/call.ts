@@ -1,4 +1,8 @@
-// One call of a tool, and its clock. Hosts give up on a call after a fixed time, so every tool answers before that.
+// One call of a tool, and its deadlines.
+//
+// MCP hosts give up on a call after a fixed time, so every tool must answer before then. At --answer-within the call
+// becomes due: the tool stops waiting, and answers with what it has. If it has not answered after a further grace
+// period, the call is overdue, and fails.
 import { VMError } from "@guestwire/client";
 import type { ServerContext } from "@modelcontextprotocol/server";
 import { startOf } from "./answer.ts";
@@ -9,7 +13,7 @@ const PROGRESS_MS = 2000;
 const PROGRESS_BYTES = 200;
 
 export class Call {
-  /** Fires when the host cancels the call or leaves, and when the call has failed for lack of an answer from the guest. */
+  /** Fires when the host cancels the call or disconnects, and when the call is overdue. */
   readonly signal: AbortSignal;
   /** Fires when it is time to stop waiting, and to answer with what there is. */
   readonly due: AbortSignal;
@@ -27,12 +31,12 @@ export class Call {
     this.due = this.#due.signal;
   }
 
-  /** Until the call is due. */
+  /** The time until the call is due. */
   get msLeft(): number {
     return Math.max(0, Math.ceil(this.#begun + this.answerWithinMs - performance.now()));
   }
 
-  /** Sends progress while the tool works, and fails the call if the tool is still at it after the grace. */
+  /** Awaits the tool's work, sending progress notifications meanwhile. Throws if the call becomes overdue. */
   async supervise<T>(work: Promise<T>): Promise<T> {
     const timers = [
       setTimeout(() => this.#due.abort(), this.answerWithinMs),
@@ -54,15 +58,16 @@ export class Call {
   #sendProgress(): void {
     const progressToken = this.request._meta?.progressToken;
     if (progressToken === undefined || this.signal.aborted) return;
-    // Seconds, since the value must grow with every notification, even while the command is silent.
+    // Progress is the elapsed seconds, because MCP requires it to grow with every notification, even if there is no
+    // output.
     const progress = (performance.now() - this.#begun) / 1000;
     const params = { progressToken, progress, message: startOf(this.describeProgress(), PROGRESS_BYTES) || "waiting" };
-    // It fails only if the host has left, which cancels the call.
+    // This fails only if the host has disconnected, which cancels the call anyway.
     this.request.notify({ method: "notifications/progress", params }).catch(() => {});
   }
 }
 
-/** Waits for the work, or gives undefined as soon as the signal has fired. The work goes on. */
+/** Resolves with the work's value, or with undefined as soon as the signal fires. The work is not stopped. */
 export function unlessAborted<T>(signal: AbortSignal, work: Promise<T>): Promise<{ value: T } | undefined> {
   return new Promise((resolve, reject) => {
     const giveUp = (): void => resolve(undefined);

@@ -12,7 +12,8 @@ import { addWaitTool } from "./commands/wait.ts";
 import { addFindTool } from "./files/find.ts";
 import { addReadFileTool } from "./files/read.ts";
 import { addEditFileTool, addWriteFileTool } from "./files/write.ts";
-import { addListTool, type GuestOptions, Guests } from "./guests.ts";
+import { type GuestOptions, Guests } from "./guests.ts";
+import { addListTool } from "./list.ts";
 import { type ToolSettings, Tools } from "./tools.ts";
 
 /** Long enough to stop a command that ignores SIGTERM. Only a guest that does not answer takes longer. */
@@ -34,7 +35,7 @@ const TOOLS: ((tools: Tools, commands: Commands) => void)[] = [
 ];
 
 export interface McpOptions extends GuestOptions, ToolSettings {
-  /** Told of a message that could not be understood. */
+  /** Called for a message from the host that could not be understood. */
   onError(error: Error): void;
 }
 

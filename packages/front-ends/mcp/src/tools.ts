@@ -5,11 +5,12 @@ import { type Answer, spareBytes, toErrorResult, toResult } from "./answer.ts";
 import { Call } from "./call.ts";
 import type { Guests } from "./guests.ts";
 
+/** Maps the names of the client's options to the names of the tools' inputs. */
 const INPUT_NAMES = new Map(
   Object.entries({ args: "command", command: "shell", timeoutMs: "timeout_sec", name: "command_name" }),
 );
 
-/** The specification's hints for each kind of tool. A command can reach the network, and a file call only the guest. */
+/** MCP's annotations for each kind of tool. A command can reach the network ("open world"), and a file call cannot. */
 const EFFECTS = {
   reads: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
   overwrites: { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false },
@@ -22,7 +23,7 @@ export interface ToolSettings {
   maxOutputBytes: number;
   /** How long a tool waits before it answers with what it has. */
   answerWithinMs: number;
-  /** Who runs commands and handles files. Default: the user that each guest gives commands. */
+  /** The user for commands and file calls. Default: each guest's default user. */
   user: string | undefined;
 }
 
@@ -36,7 +37,7 @@ export interface ToolSpec<Input extends z.ZodRawShape, Output extends z.ZodRawSh
 
 export type Shaped<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 
-/** Registers tools that all answer, and fail, in one way. */
+/** Registers tools, and gives them all the same input checks, deadlines, size limit and form of errors. */
 export class Tools {
   /** The input that picks a guest. */
   readonly name: z.ZodOptional<z.ZodString>;
@@ -79,7 +80,7 @@ export class Tools {
     );
   }
 
-  /** Keeps the connections to the guests open for this work, should the host leave. */
+  /** Makes the server wait for this work before it disconnects from the guests, if the host leaves meanwhile. */
   finishBeforeClosing<T>(work: Promise<T>): Promise<T> {
     const forget = (): boolean => this.unfinished.delete(work);
     this.unfinished.add(work);
@@ -88,7 +89,10 @@ export class Tools {
   }
 }
 
-/** The client's errors begin with the name of its option, where a model knows only the tool's input. */
+/**
+ * The client's errors begin with the name of an option. This replaces it with the name of the input, which a model
+ * knows.
+ */
 function inInputNames({ message, detail }: VMError): string {
   return detail.field ? message.replace(/^\S+/, (option) => INPUT_NAMES.get(option) ?? option) : message;
 }

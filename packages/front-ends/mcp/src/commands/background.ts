@@ -64,7 +64,7 @@ export function addStopTool(tools: Tools, commands: Commands): void {
     },
     async (input, call) => {
       const vm = await tools.guests.get(input.name, call);
-      // Cancel alone would take a mistyped id for one that has yet to start.
+      // Look the id up first. Cancel would accept a mistyped id, taking it for a start that has not arrived yet.
       const { id } = await commands.find(vm, input.id, call);
       const { signal } = call;
       const stopped = await unlessAborted(call.due, vm.executions.cancel(id, { signal }));

@@ -1,4 +1,4 @@
-// What this server remembers about commands from one call to the next. All else is in the guest.
+// The little that this server remembers about commands between tool calls. Everything else is kept in the guest.
 import { type Child, type ExecutionRecord, type Terminal, type VM, VMError } from "@guestwire/client";
 import * as z from "zod";
 import type { Call } from "../call.ts";
@@ -9,19 +9,21 @@ import { LogReader } from "./log.ts";
 export const ID = z.string().min(1).describe("A command's id, or its command_name.");
 export const CURSOR = z.number().int().min(0).default(0).describe("From the last answer about it. 0 is the start.");
 
-/** Past this many, the screen that was read longest ago is forgotten. */
+/** The most terminal screens that are remembered. The one that was read longest ago is forgotten first. */
 const MAX_SCREENS = 32;
 /** A screen that is not remembered is drawn again from this much of the log before the cursor. */
 const REDRAW_BYTES = 1024 * 1024;
 
 export class Commands {
-  /** The commands that this server must own, because their agent cannot detach. */
+  /** The commands whose agent lacks the capability `detach`, so that this server must remain their owner. */
   readonly #owned = new Map<string, Child | Terminal>();
   readonly #screens = new Map<string, { transcript: Transcript; cursor: number }>();
 
   constructor(private readonly settings: ToolSettings) {}
 
-  /** Under --user, another user's command is out of reach: typing into root's shell would give root's rights. */
+  /**
+   * With --user, other users' commands are hidden, since typing into root's shell would give the model root's rights.
+   */
   mayUse(record: ExecutionRecord): boolean {
     return this.settings.user === undefined || record.user === this.settings.user;
   }
@@ -42,13 +44,16 @@ export class Commands {
     return new LogReader(vm, record, cursor);
   }
 
-  /** Stays the owner of a command, and drops its output so that it never blocks. The guest keeps that as history. */
+  /**
+   * Remains the owner of a command, and reads and discards its output so that it never blocks. Tools read the guest's
+   * log.
+   */
   keep(handle: Child | Terminal): void {
     const drain = async (): Promise<void> => {
       for await (const _event of handle.events());
     };
     this.#owned.set(handle.id, handle);
-    // Whatever ends the stream, the next call about the command reports it.
+    // A failure is ignored here: the next tool call about the command reports it.
     void drain()
       .catch(() => {})
       .finally(() => this.#owned.delete(handle.id));
@@ -58,7 +63,10 @@ export class Commands {
     return this.#owned.get(id);
   }
 
-  /** A transcript that goes on from the reader's cursor. Output to a terminal draws on what was there before. */
+  /**
+   * Returns a transcript to continue from the reader's cursor. A terminal's output draws over its earlier screen, so
+   * that screen is taken from memory if it is current, and is otherwise rebuilt from the log.
+   */
   async transcriptAt(vm: VM, { record, cursor }: LogReader, call: Call): Promise<Transcript> {
     const kept = this.#screens.get(keyOf(record));
     this.#screens.delete(keyOf(record));

@@ -34,7 +34,7 @@ test.each([
   const transcript = new Transcript(1024, null);
   await transcript.write(Buffer.from('"\n'.repeat(50_000)));
   const position = { record: { ...ended, ...facts }, cursor: 100_000, skippedBytes: 0 };
-  const answer = await reportTranscript(transcript, position, { follows: false, extra: { id: ended.id } }, 1024);
+  const answer = await reportTranscript(transcript, position, { knowsId: false, extra: { id: ended.id } }, 1024);
   expect(answer).toMatchObject({ fields, text: expect.stringContaining(words) });
   expect(spareBytes(answer, 1024)).toBeGreaterThanOrEqual(0);
 });

@@ -1,10 +1,12 @@
-// How a command's state is told, in fields and in words.
+// Describes a command's status and exit, both as fields and as text.
 import type { ExecutionRecord, ProcessInfo } from "@guestwire/client";
 import * as z from "zod";
 import type { Shaped } from "../tools.ts";
 
 const PROCESSES = z.array(z.object({ pid: z.number(), name: z.string() })).optional();
-/** An answer lists one process for each so many of its bytes, which leaves most of it for output. */
+/**
+ * An answer lists at most one process per this many bytes of its size limit, which leaves most of the room for output.
+ */
 const ANSWER_BYTES_PER_PROCESS = 340;
 const MAX_NAMES_IN_TEXT = 20;
 
@@ -60,7 +62,10 @@ export function endingOf(record: ExecutionRecord, maxAnswerBytes: number): Endin
   };
 }
 
-/** The agent gave up on a child that had output of the program still to pass on. That loss shows in no cut or gap. */
+/**
+ * Whether the agent gave up on a child, such as a filter, that still held some of the output. No cut or gap shows that
+ * loss.
+ */
 function hasStuckChild({ truncated, outputLeftOpen, retainedFrom }: ExecutionRecord): boolean {
   return truncated && outputLeftOpen && retainedFrom === 0;
 }

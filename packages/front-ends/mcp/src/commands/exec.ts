@@ -1,5 +1,5 @@
-// env_exec owns its command while it waits, so no output is lost and a host's cancel can stop it. When the call is due,
-// it lets go: from then on the command is like one of env_start.
+// env_exec is its command's owner while it waits, so that no output is lost and a cancel from the host can stop the
+// command. When the call is due it detaches, and from then on the command is like one that env_start started.
 import { type Child, type ExecutionRecord, isFinal, type VM } from "@guestwire/client";
 import * as z from "zod";
 import { type Call, unlessAborted } from "../call.ts";
@@ -10,8 +10,11 @@ import { PIECE_BYTES } from "./log.ts";
 import { isDone, type Position, REPORT_OUTPUT, reportTranscript } from "./report.ts";
 import { COMMAND_INPUT, NEW_SESSION_OUTPUT, start, TIMEOUT_SEC } from "./start.ts";
 
-/** The id must reach the model even if the guest is out of reach just then. */
-const LET_GO_WAIT_MS = 1000;
+/**
+ * How long the answer waits for the detach. It is short, so that the model gets the id even if the guest is
+ * unreachable.
+ */
+const DETACH_WAIT_MS = 1000;
 
 export function addExecTool(tools: Tools, commands: Commands): void {
   const { user, maxOutputBytes, answerWithinMs } = tools.settings;
@@ -42,15 +45,16 @@ export function addExecTool(tools: Tools, commands: Commands): void {
       call.describeProgress = () => transcript.lastLine;
       const position = await follow(child, transcript, call);
       if (!call.signal.aborted && !isDone(position)) {
-        const released = tools.finishBeforeClosing(letGo(vm, child, commands));
-        const record = await unlessAborted(AbortSignal.timeout(LET_GO_WAIT_MS), released);
+        const detached = tools.finishBeforeClosing(detach(vm, child, commands));
+        const record = await unlessAborted(AbortSignal.timeout(DETACH_WAIT_MS), detached);
         position.record = record?.value ?? position.record;
       }
-      // The host drops the answer to a cancelled call, so nobody would know of a command that ran on.
+      // The host discards the answer to a cancelled call, so the command is stopped: nobody would learn that it was
+      // running.
       if (call.signal.aborted) await Promise.all([child.cancel(), child.stdout.cancel(), child.stderr.cancel()]);
       const extra = { id: child.id, ...(newSession && { new_session: true }) };
-      const wording = { follows: false, remark: newSession ? "new session" : undefined, timeoutMs, extra };
-      const answer = await reportTranscript(transcript, position, wording, maxOutputBytes);
+      const reportOptions = { knowsId: false, remark: newSession ? "new session" : undefined, timeoutMs, extra };
+      const answer = await reportTranscript(transcript, position, reportOptions, maxOutputBytes);
       const { exit_code, output_missing = false } = answer.fields;
       return { ...answer, failed: isFinal(position.record) && (exit_code === null || output_missing) };
     },
@@ -75,7 +79,7 @@ async function follow(child: Child, transcript: Transcript, call: Call): Promise
       }
     }
   } catch (error) {
-    // The record says more than the stream's error does, and the output so far is worth having.
+    // For an interrupted command, return its record and the output so far, which say more than the error does.
     if (!hasCode(error, "INTERRUPTED") || !isFinal(child.record)) throw error;
   } finally {
     stop.removeEventListener("abort", leave);
@@ -84,7 +88,7 @@ async function follow(child: Child, transcript: Transcript, call: Call): Promise
 }
 
 /** Lets the command run on without a reader. Resolves with its record, if the guest can be reached. */
-async function letGo(vm: VM, child: Child, commands: Commands): Promise<ExecutionRecord | undefined> {
+async function detach(vm: VM, child: Child, commands: Commands): Promise<ExecutionRecord | undefined> {
   try {
     if (vm.info.capabilities.includes("detach")) await child.detach();
     else commands.keep(child);

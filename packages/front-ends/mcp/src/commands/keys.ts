@@ -1,4 +1,4 @@
-// The keys that a model can name, since control characters are hard for one to write.
+// Names for keys, since control characters are hard for a model to write.
 import { badInput } from "../tools.ts";
 
 const KEYS = new Map(
@@ -13,7 +13,9 @@ const KEYS = new Map(
     pagedown: "\x1b[6~",
   }),
 );
-/** The last letters of the keys whose sequences a program can switch. */
+/**
+ * The final letter of each cursor key's sequence. The prefix depends on whether the program has set application mode.
+ */
 const CURSOR_KEYS = new Map(Object.entries({ up: "A", down: "B", right: "C", left: "D", home: "H", end: "F" }));
 
 export const KEY_NAMES = `ctrl-c, ctrl-d and so on, ${[...KEYS.keys(), ...CURSOR_KEYS.keys()].join(", ")}`;

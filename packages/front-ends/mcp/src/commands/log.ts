@@ -2,14 +2,14 @@ import type { ExecutionRecord, VM } from "@guestwire/client";
 import type { Transcript } from "../output/transcript.ts";
 import type { Position } from "./report.ts";
 
-/** The emulator gets through this much quickly, so a tool can stop between two pieces and still answer in time. */
+/** The emulator handles this much quickly, so a tool that checks its deadline between pieces still answers in time. */
 export const PIECE_BYTES = 64 * 1024;
 const PAGE_BYTES = 1024 * 1024;
 
 /** Reads a command's log as an observer, which never holds the command back. */
 export class LogReader implements Position {
   skippedBytes = 0;
-  /** What has been fetched from the cursor on. */
+  /** The bytes after the cursor that have been fetched and not yet consumed. */
   unread: Uint8Array = new Uint8Array();
 
   constructor(
@@ -18,7 +18,7 @@ export class LogReader implements Position {
     public cursor: number,
   ) {}
 
-  /** Unless some is unread, fetches output, waiting up to `waitMs` for it. Resolves with whether there is any. */
+  /** Fetches more output if none is unread, waiting up to `waitMs` for it. Resolves with whether any is unread now. */
   async fetch(waitMs: number, signal: AbortSignal, maxBytes = PAGE_BYTES): Promise<boolean> {
     if (this.unread.length > 0) return true;
     const { cursor, vm } = this;

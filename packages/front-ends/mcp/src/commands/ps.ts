@@ -6,7 +6,7 @@ import type { Commands } from "./commands.ts";
 import { ENDING_OUTPUT, endingOf } from "./ending.ts";
 
 const COMMAND_BYTES = 160;
-/** Those that have ended can be thousands, and a model wants the last few. */
+/** How many finished commands are listed. There can be thousands, and a model wants the last few. */
 const MAX_ENDED = 20;
 
 const ENTRY = z.object({

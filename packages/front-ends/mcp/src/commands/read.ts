@@ -9,11 +9,14 @@ import { type Commands, CURSOR, ID } from "./commands.ts";
 import { type LogReader, PIECE_BYTES } from "./log.ts";
 import { isDone, REPORT_OUTPUT, type Report, report, reportTranscript } from "./report.ts";
 
-const WORDING = { follows: true, extra: {} };
-/** Output comes in bursts, such as an echo, an answer and a prompt. A read goes on until a pause, but not for long. */
+const REPORT_OPTIONS = { knowsId: true, extra: {} };
+/**
+ * Output comes in bursts, such as an echo, a result and a prompt. Once output has begun, a read goes on until a pause
+ * of PAUSE_MS, but waits no longer than MAX_BURST_MS in all.
+ */
 const PAUSE_MS = 200;
 const MAX_BURST_MS = 1000;
-/** A byte of output takes at most this many as JSON, but for cursor movement. */
+/** The most bytes of JSON that one byte of output can become, unless it moves the cursor. */
 const MAX_GROWTH = 3;
 const MIN_STEP_BYTES = 4;
 const [LF, CR] = [0x0a, 0x0d];
@@ -50,7 +53,7 @@ export function addReadTool(tools: Tools, commands: Commands): void {
       }
       const transcript = await commands.transcriptAt(vm, log, call);
       await fillPage(transcript, log, { waitMs, maxOutputBytes }, call);
-      const answer = await reportTranscript(transcript, log, WORDING, maxOutputBytes);
+      const answer = await reportTranscript(transcript, log, REPORT_OPTIONS, maxOutputBytes);
       commands.rememberScreen(log.record, transcript, answer.fields.cursor);
       return answer;
     },
@@ -58,8 +61,8 @@ export function addReadTool(tools: Tools, commands: Commands): void {
 }
 
 /**
- * Copies output to the transcript until that fills an answer. How much that takes is not known beforehand, since redraws
- * take no room, so it goes in steps that cannot overfill it.
+ * Copies output to the transcript until that fills an answer. How much output that takes is not known in advance, since
+ * redrawn lines take no extra room. So it copies in steps that are each too small to overfill the answer.
  */
 async function fillPage(
   transcript: Transcript,
@@ -69,29 +72,37 @@ async function fillPage(
 ): Promise<void> {
   const [from, endAtFirst] = [log.cursor, log.record.outputBytes];
   let waitUntil = performance.now() + waitMs;
-  let hasNews = false;
+  let hasOutput = false;
   do {
     const msLeft = Math.min(waitUntil - performance.now(), call.msLeft);
-    if (!(await log.fetch(hasNews ? Math.min(PAUSE_MS, msLeft) : msLeft, call.signal))) return;
-    const empty = report({ text: "", binary: true, screen: transcript.isFullScreen }, log, WORDING, maxOutputBytes);
+    if (!(await log.fetch(hasOutput ? Math.min(PAUSE_MS, msLeft) : msLeft, call.signal))) return;
+    const empty = report(
+      { text: "", binary: true, screen: transcript.isFullScreen },
+      log,
+      REPORT_OPTIONS,
+      maxOutputBytes,
+    );
     // An answer holds the output twice.
     const room = spareBytes(empty, maxOutputBytes) / 2;
     const roomLeft = room - transcript.size;
     const step = nextStep(log.unread, Math.max(MIN_STEP_BYTES, Math.floor(roomLeft / MAX_GROWTH)));
-    // A page is full sooner if going on would split a line.
-    if (hasNews && roomLeft < room / (step.splitsLine ? 3 : 8)) return;
+    // Stop when an eighth of the room is left, or already at a third if the next step would split a line.
+    if (hasOutput && roomLeft < room / (step.splitsLine ? 3 : 8)) return;
     await log.copyTo(transcript, step.length);
-    if (!hasNews && log.cursor - transcript.heldBytes > from) {
-      hasNews = true;
+    if (!hasOutput && log.cursor - transcript.heldBytes > from) {
+      hasOutput = true;
       waitUntil = Math.min(waitUntil, performance.now() + MAX_BURST_MS);
     }
-    // A command that redraws for ever would never fill the page.
+    // Stop when the burst's time is up, since a command that redraws one line for ever would never fill the page.
     const isCaughtUp = log.unread.length === 0 && log.cursor >= endAtFirst;
-    if (hasNews && isCaughtUp && performance.now() > waitUntil && !isFinal(log.record)) return;
+    if (hasOutput && isCaughtUp && performance.now() > waitUntil && !isFinal(log.record)) return;
   } while (!isDone(log) && !call.due.aborted);
 }
 
-/** As much of the bytes as shows no more than `most` of them: whole lines, or any number of short redraws of one. */
+/**
+ * Chooses how many bytes to copy next, so that they add at most `most` bytes of visible text. It takes whole lines if
+ * it can, or else any number of short redraws of one line.
+ */
 function nextStep(bytes: Uint8Array, most: number): { length: number; splitsLine: boolean } {
   const wholeLines = bytes.length <= most ? bytes.length : bytes.subarray(0, most).lastIndexOf(LF) + 1;
   if (wholeLines > 0) return { length: wholeLines, splitsLine: false };
@@ -111,7 +122,7 @@ function reportBytes(log: LogReader, encoding: "utf8" | "base64", maxBytes: numb
     const isLast = isDone({ record, skippedBytes, cursor: log.cursor + length });
     const bytes = encoding === "utf8" && !isLast ? wholeCharacters(part) : part;
     const text = encoding === "utf8" ? toText(bytes) : Buffer.from(bytes).toString("base64");
-    return report({ text }, { record, skippedBytes, cursor: log.cursor + bytes.length }, WORDING, maxBytes);
+    return report({ text }, { record, skippedBytes, cursor: log.cursor + bytes.length }, REPORT_OPTIONS, maxBytes);
   };
   return answerWith(mostThatFits(unread.length, maxBytes, answerWith));
 }

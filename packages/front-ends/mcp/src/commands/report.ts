@@ -1,4 +1,4 @@
-// The answer of every tool that gives a command's output: the output, the command's state, and how to go on.
+// Builds the answer of every tool that returns a command's output: the output, the command's state, and how to read on.
 import { type ExecutionRecord, isFinal } from "@guestwire/client";
 import * as z from "zod";
 import { type Answer, mostThatFits, withNote } from "../answer.ts";
@@ -37,9 +37,9 @@ export interface Shown {
   screen?: boolean;
 }
 
-export interface Wording<Extra> {
-  /** The caller knows the id, and reads by cursor. */
-  follows: boolean;
+export interface ReportOptions<Extra> {
+  /** The model passed in the id and a cursor, so the notes need not repeat the id. */
+  knowsId: boolean;
   /** Comes first in the note. */
   remark?: string;
   timeoutMs?: number;
@@ -48,11 +48,11 @@ export interface Wording<Extra> {
 
 export type Report<Extra> = Answer<Shaped<typeof REPORT_OUTPUT> & Extra>;
 
-/** Reports as much of a transcript as fits, by its head and its tail. */
+/** Builds the answer from a transcript. If not all of it fits, its head and its tail are kept. */
 export async function reportTranscript<Extra extends object>(
   transcript: Transcript,
   read: Position,
-  wording: Wording<Extra>,
+  reportOptions: ReportOptions<Extra>,
   maxBytes: number,
 ): Promise<Report<Extra>> {
   const atEnd = isDone(read);
@@ -61,32 +61,32 @@ export async function reportTranscript<Extra extends object>(
   const excerpt = transcript.excerpt();
   const kind = { binary: transcript.sawBinary, screen: transcript.isFullScreen };
   const answerWith = (length: number): Report<Extra> =>
-    report({ ...excerpt.cutTo(length), ...kind }, position, wording, maxBytes);
+    report({ ...excerpt.cutTo(length), ...kind }, position, reportOptions, maxBytes);
   return answerWith(mostThatFits(excerpt.length, maxBytes, answerWith));
 }
 
 export function report<Extra extends object>(
   { text: output, cutBytes, binary, screen }: Shown,
   position: Position,
-  { follows, remark, timeoutMs, extra }: Wording<Extra>,
+  { knowsId, remark, timeoutMs, extra }: ReportOptions<Extra>,
   maxBytes: number,
 ): Report<Extra> {
   const { record, cursor, skippedBytes } = position;
   const ending = endingOf(record, maxBytes);
   const done = isDone(position);
   const moreBytes = Math.max(0, record.outputBytes - cursor);
-  const leftOpen = record.outputLeftOpen && (record.hasSurvivors || !follows);
+  const leftOpen = record.outputLeftOpen && (record.hasSurvivors || !knowsId);
   const filterLeft = leftOpen && record.filterLeftRunning;
-  const [withId, fromHere] = follows
+  const [withId, fromHere] = knowsId
     ? ["", ""]
     : [` with id ${record.id}`, ` with id ${record.id} and cursor ${cursor}`];
   const notes = [
     remark,
     screen && "this is the whole screen",
     timeoutMs ? ending.text.replace("timed out", `timed out after ${timeoutMs / 1000} s`) : ending.text,
-    follows && `cursor ${cursor}`,
+    knowsId && `cursor ${cursor}`,
     moreBytes > 0 && `${moreBytes} more bytes are waiting`,
-    !follows && !done && `go on with env_wait or env_read${fromHere}`,
+    !knowsId && !done && `go on with env_wait or env_read${fromHere}`,
     leftOpen && done && `children were left running: env_read${fromHere} gives what they print`,
     filterLeft && done && "one that reads a pipe may be holding output back",
     binary ? `env_read${withId} gives the bytes as base64` : cutBytes && `env_read${withId} gives what was cut`,

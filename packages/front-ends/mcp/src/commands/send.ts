@@ -52,12 +52,12 @@ export function addSendTool(tools: Tools, commands: Commands): void {
   );
 }
 
-/** A keyboard sends CR for Enter, and a terminal's input has no end but Ctrl-D. */
+/** On a terminal, Enter is CR, and the only way to end the input is Ctrl-D. */
 function forTerminal(typed: string, keys: string[], eof: boolean): Input {
   return { text: typed.replace(/\r?\n/g, ENTER) + keys.join("") + (eof ? CTRL_D : ""), eof: false, interrupt: false };
 }
 
-/** Without a terminal, nothing would act on Ctrl-C and Ctrl-D, so this does what one would. */
+/** A pipe does not interpret Ctrl-C and Ctrl-D, so they are turned into SIGINT and the end of input. */
 function forPipe(typed: string, keys: string[], eof: boolean): Input {
   const others = keys.filter((key) => key !== CTRL_C && key !== CTRL_D);
   return {
@@ -76,7 +76,7 @@ async function send(
 ): Promise<void> {
   if (!record.input)
     throw new VMError("INVALID_STATE", `${record.id} takes no input: start it with env_start to give it some`);
-  const handle = owned ?? (await borrow(vm, record, call.signal));
+  const handle = owned ?? (await attachForInput(vm, record, call.signal));
   const written = write(handle, input).finally(() => owned || handle.detach());
   if (await unlessAborted(AbortSignal.any([call.due, call.signal]), written)) return;
   throw new VMError(
@@ -85,8 +85,11 @@ async function send(
   );
 }
 
-/** Owns a detached command for a moment, from the end of its log. */
-async function borrow(vm: VM, { id, outputBytes }: ExecutionRecord, signal: AbortSignal): Promise<Child> {
+/**
+ * Becomes the owner of a detached command, since only an owner can write. It attaches at the log's end and reads
+ * nothing.
+ */
+async function attachForInput(vm: VM, { id, outputBytes }: ExecutionRecord, signal: AbortSignal): Promise<Child> {
   const child = await vm.attach(id, { cursor: outputBytes, signal, onGap: () => {} }).catch((error) => {
     if (!hasCode(error, "ALREADY_ATTACHED")) throw error;
     throw new VMError(

@@ -1,4 +1,4 @@
-// How a command is asked for, and started.
+// The inputs that env_exec and env_start share, and the start itself.
 import { posix } from "node:path";
 import type { InSession, Program, Script, StreamSettings, VM } from "@guestwire/client";
 import * as z from "zod";
@@ -49,7 +49,7 @@ export async function start<Handle>(
     session,
     user,
     afterExit: "leave",
-    // Every command can be read again by its id, so one with an owner keeps as much as a detached one.
+    // The model may page through any command's output later, so an owned one retains as much as a detached one.
     retainBytes: Math.min(vm.info.limits.detachedRetainBytes, vm.info.limits.maxRetainBytes) || undefined,
     labels: { origin: "mcp" },
     signal,
@@ -67,7 +67,7 @@ function programOf({ command, script, shell, session }: Shaped<typeof COMMAND_IN
   const text = command ?? script;
   if (text === undefined || (command !== undefined && script !== undefined))
     throw badInput("give exactly one of command and script");
-  // A shell would take all of it for one line, and after a leading "#" it would run nothing and report success.
+  // A shell would read the whole text as one line. After a leading "#" it would run nothing and report success.
   if (/^#[^\n]*\r[^\r\n]|^[^\n]*\r$/.test(text))
     throw badInput("its lines end with CR alone, which a shell does not take for a line end: end them with LF");
   if (session !== undefined && shell !== undefined)

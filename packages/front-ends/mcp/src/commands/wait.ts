@@ -8,7 +8,9 @@ import { type Commands, CURSOR, ID } from "./commands.ts";
 import type { LogReader } from "./log.ts";
 import { isDone, REPORT_OUTPUT, reportTranscript } from "./report.ts";
 
-/** The guest may take a moment more than it was given, to see whether an unfinished line goes on. */
+/**
+ * Extra time for the agent, which may answer a little late while it waits to see whether an unfinished line continues.
+ */
 const LAST_ANSWER_MS = 700;
 
 interface Outcome {
@@ -49,7 +51,7 @@ export function addWaitTool(tools: Tools, commands: Commands): void {
     },
     async ({ name, id, cursor, port, pattern, wait_sec = Number.POSITIVE_INFINITY }, call) => {
       if (port !== undefined && pattern !== undefined) throw badInput("give port or pattern, not both");
-      const sign = pattern === undefined ? port : compile(pattern);
+      const condition = pattern === undefined ? port : compile(pattern);
       const vm = await tools.guests.get(name, call);
       const waitMs = Math.min(Math.ceil(wait_sec * 1000), call.msLeft);
       if (id === undefined) {
@@ -61,14 +63,15 @@ export function addWaitTool(tools: Tools, commands: Commands): void {
       call.describeProgress = () => transcript.lastLine;
       const over = new AbortController();
       const look = (timeoutMs: number): Promise<Outcome> =>
-        waitFor(vm, log.record.id, sign, { timeoutMs, cursor }, call);
+        waitFor(vm, log.record.id, condition, { timeoutMs, cursor }, call);
       const waiting = look(Math.min(waitMs, call.msLeft)).finally(() => over.abort());
       const [outcome] = await Promise.all([waiting, follow(log, transcript, over.signal, call)]);
-      // A line that came just after the search gave up is before the new cursor, where the next call would miss it.
+      // Search once more. A line that arrived just after the search gave up lies before the new cursor, so the next
+      // call would miss it.
       const { ready, line } = outcome.ready || pattern === undefined ? outcome : await look(0);
       const extra = { ready, ...(line !== undefined && { line: startOf(line, maxOutputBytes / 16) }) };
-      const remark = sign === undefined ? undefined : describe(extra, port);
-      const answer = await reportTranscript(transcript, log, { follows: true, remark, extra }, maxOutputBytes);
+      const remark = condition === undefined ? undefined : describe(extra, port);
+      const answer = await reportTranscript(transcript, log, { knowsId: true, remark, extra }, maxOutputBytes);
       commands.rememberScreen(log.record, transcript, answer.fields.cursor);
       return answer;
     },
@@ -76,7 +79,7 @@ export function addWaitTool(tools: Tools, commands: Commands): void {
 }
 
 function compile(pattern: string): RegExp {
-  // JavaScript has no flags inside a pattern, and most other languages do.
+  // Accept a leading "(?i)" and the like, as most languages do. JavaScript takes its flags separately.
   const [prefix = "", flags = ""] = /^\(\?([ims]+)\)/.exec(pattern) ?? [];
   try {
     return new RegExp(pattern.slice(prefix.length), flags);
@@ -85,30 +88,32 @@ function compile(pattern: string): RegExp {
   }
 }
 
-/** With no sign, waits for the end. */
+/** Waits until the command listens on a port or prints a matching line. With no `condition`, waits until it ends. */
 async function waitFor(
   vm: VM,
   id: string,
-  sign: number | RegExp | undefined,
+  condition: number | RegExp | undefined,
   { timeoutMs, cursor }: { timeoutMs: number; cursor: number },
   call: Call,
 ): Promise<Outcome> {
   const signal = AbortSignal.any([call.signal, AbortSignal.timeout(call.msLeft + LAST_ANSWER_MS)]);
   try {
-    if (sign === undefined) return { ready: isFinal(await vm.executions.wait(id, { waitMs: timeoutMs, signal })) };
+    if (condition === undefined) return { ready: isFinal(await vm.executions.wait(id, { waitMs: timeoutMs, signal })) };
     const observer = await vm.attach(id, { readOnly: true, signal });
-    if (sign instanceof RegExp)
-      return { ready: true, line: await observer.waitForOutput(sign, { timeoutMs, cursor, signal }) };
-    await observer.waitForPort(sign, { timeoutMs, signal });
+    if (condition instanceof RegExp)
+      return { ready: true, line: await observer.waitForOutput(condition, { timeoutMs, cursor, signal }) };
+    await observer.waitForPort(condition, { timeoutMs, signal });
     return { ready: true };
   } catch (error) {
-    // Whether time ran out or the command ended first shows in its status.
+    // The status in the answer tells whether the time ran out or the command ended first.
     if (hasCode(error, "TIMED_OUT", "INVALID_STATE", "ABORTED") && !call.signal.aborted) return { ready: false };
     throw error;
   }
 }
 
-/** Reads along during the wait, since the guest keeps only the newest output, and then up to where the log ends. */
+/**
+ * Reads the output during the wait, since the guest keeps only the newest part. After the wait, reads to the log's end.
+ */
 async function follow(log: LogReader, transcript: Transcript, over: AbortSignal, call: Call): Promise<void> {
   const signal = AbortSignal.any([over, call.signal]);
   try {
@@ -119,7 +124,7 @@ async function follow(log: LogReader, transcript: Transcript, over: AbortSignal,
   }
   await log.refresh(call.signal);
   const end = log.record.outputBytes;
-  // One piece even when the call is due, so that a command's last words come with its exit.
+  // At least one piece is read even if the call is due, so that a command's last output is reported with its exit.
   while (log.cursor < end && (await log.fetch(0, call.signal))) {
     await log.copyTo(transcript);
     if (call.due.aborted) return;

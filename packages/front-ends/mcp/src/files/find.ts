@@ -76,14 +76,14 @@ export function addFindTool(tools: Tools): void {
           },
         };
       };
-      // At least one, or the next offset would be this one again.
+      // List at least one file, or `next_offset` would equal `offset` and the model would never get further.
       return answerWith(Math.min(found.length, mostThatFits(found.length, maxOutputBytes, answerWith) || 1));
     },
   );
 }
 
 function entryOf(folder: string, { path, type, size, errno }: FoundFile): Entry {
-  // A path that begins with ~ would mean a home.
+  // A name that begins with ~ gets the prefix "./", or the other tools would take it for a home directory.
   const prefix = folder === "." && !path.startsWith("~") ? "" : folder.replace(/\/?$/, "/");
   return { path: prefix + path, type, ...(type === "file" && { size }), ...(errno && { error: errno }) };
 }

@@ -12,7 +12,7 @@ export const ENCODING = z
   .default("utf8")
   .describe("latin1 is for text that is not UTF-8, and base64 for binary data.");
 
-/** A path in a guest, and what every call about it takes. */
+/** A path in a guest, with the options for every file call on it. */
 export interface GuestFile {
   files: Files;
   path: string;

@@ -1,10 +1,10 @@
-// A long file is read in several tool calls. This remembers where each read has got to, so that the next part is not
-// joined to the parts of another content.
+// A long file is read in several tool calls. This remembers the last part of each read, to detect that the file has
+// changed between two parts, which the model would otherwise join into a content that never existed.
 import { createHash } from "node:crypto";
 import { type FileInfo, VMError } from "@guestwire/client";
 import type { GuestFile } from "./guest-file.ts";
 
-/** Past this many unfinished reads, the oldest goes on unchecked. */
+/** The most unfinished reads that are remembered. Past it, the oldest is forgotten and its next part is not checked. */
 const MAX_READS = 1024;
 
 interface LastPart {
@@ -28,12 +28,15 @@ export class ReadParts {
     if (this.#last.size > MAX_READS) this.#last.delete(this.#last.keys().next().value as string);
   }
 
-  /** Throws if a part ended at `offset`, and the file has done anything but grow since. To be asked after the next part is read. */
+  /**
+   * Throws if a remembered part ended at `offset`, and the file has since changed other than by being appended to. Call
+   * it after reading the next part, so that a change during that read is caught too.
+   */
   async requireSame({ files, path, options }: GuestFile, guest: string, offset: number): Promise<void> {
     const key = keyOf(guest, path, offset);
     const last = this.#last.get(key);
     this.#last.delete(key);
-    // A file in /proc has no size, and is made up afresh for every read.
+    // A file in /proc has the size 0 and is generated afresh for every read, so it cannot be checked.
     if (!last || last.file.size === 0) return;
     const { size, modifiedAt } = await files.stat(path, options);
     if (size === last.file.size && modifiedAt.getTime() === last.file.modifiedAt.getTime()) return;

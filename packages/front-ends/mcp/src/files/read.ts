@@ -45,7 +45,8 @@ export function addReadFileTool(tools: Tools): void {
         throw badInput(`end_line is ${lastLine}: give at least start_line, ${firstLine}`);
       const file = await locate(tools, input, call);
       const before = await file.files.stat(file.path, file.options);
-      // More than an answer holds, which tells whether there is more: the size of a file in /proc does not.
+      // Read more than an answer can hold, to learn whether there is more. The size cannot tell, since it is 0 in
+      // /proc.
       const { offset, bytes: read } = firstLine
         ? await readFromLine(file, firstLine, maxOutputBytes, call)
         : {

@@ -4,7 +4,7 @@ import { wholeCharacters } from "../text.ts";
 import { badInput, hasCode, type Tools } from "../tools.ts";
 import { ENCODING, locate, PATH } from "./guest-file.ts";
 
-/** How much of a file's start tells its line ends and its encoding. */
+/** This much of a file's start is read to detect its line ends and its encoding. */
 const SAMPLE_BYTES = 64 * 1024;
 
 export function addWriteFileTool(tools: Tools): void {
@@ -72,7 +72,8 @@ export function addEditFileTool(tools: Tools): void {
       };
       const addsCr = encoding !== "base64" && hasOnlyCrlf(sample) && !`${input.old}${input.new}`.includes("\r");
       const replaced = await edit(addsCr ? "\r\n" : "\n").catch((error) => {
-        // The lines past the sample may end otherwise. An `old` that begins with LF would match inside a CRLF.
+        // Retry with LF, since lines after the sample may end with that. Do not if `old` begins with LF, which would
+        // match the second half of a CRLF.
         if (!addsCr || !hasCode(error, "INVALID_STATE") || input.old.indexOf("\n") < 1) throw error;
         return edit("\n").catch(() => Promise.reject(error));
       });
@@ -88,7 +89,7 @@ function hasOnlyCrlf(bytes: Buffer): boolean {
   return bytes.includes("\r\n") && !/(?<!\r)\n/.test(bytes.toString("latin1"));
 }
 
-/** Buffer alone would skip or mangle what does not fit the encoding, without a word. */
+/** Refuses text that is invalid for the encoding, which `Buffer.from` would silently skip or alter. */
 function encode(field: string, text: string, encoding: z.output<typeof ENCODING>): Buffer {
   if (encoding === "base64" && !z.base64().safeParse(text.replace(/\s/g, "")).success)
     throw badInput(`${field} is not base64`);

@@ -1,12 +1,18 @@
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are what marks binary data
-// Decodes output, with a short note in place of each run of binary data. A run begins at a line that is thick with
-// bytes that no text has, and ends at the last such byte before a good stretch of text.
+// Decodes output as text, and replaces each run of binary data with a short note.
+//
+// An odd character is one that text does not contain: most control characters, and U+FFFD, which stands for invalid
+// UTF-8. A run begins at a line in which over a quarter of the characters are odd. It ends at the last odd character
+// that is followed by TEXT_BYTES of text.
 import { toText, wholeCharacters } from "../text.ts";
 
 const ODD = /[\0-\x06\x10-\x1a\x1c-\x1f\ufffd]/;
-/** A lone NUL does not count here, since it separates the names that `find -print0` prints. */
-const STRONG_SIGNS = /\0{2,}|[\x01-\x06\x10-\x1a\x1c-\x1f\ufffd]/g;
-/** What follows the last odd character of a line. An escape or a CR just after binary data is a part of that data. */
+/**
+ * The odd characters that can start a run. A single NUL cannot, since it separates the names that `find -print0`
+ * prints.
+ */
+const RUN_STARTERS = /\0{2,}|[\x01-\x06\x10-\x1a\x1c-\x1f\ufffd]/g;
+/** Matches a line up to its last control or odd character. An Escape or a CR after binary data counts as part of it. */
 const LAST_ODD = /^.*[\0-\x08\x0b-\x1f\x7f-\x9f\ufffd](?<!\r(?=\n))/s;
 const BLOCK_BYTES = 4096;
 const SAMPLE_BYTES = 256;
@@ -18,7 +24,7 @@ export class BinaryFilter {
   /** Some data was replaced by a note. */
   sawBinary = false;
   #runBytes = 0;
-  /** What has come since the last odd byte of the run. It joins the run if another follows soon. */
+  /** The text since the run's last odd character. It becomes part of the run if another odd character follows soon. */
   #undecided = "";
   #atLineStart = true;
 
@@ -49,7 +55,7 @@ export class BinaryFilter {
   }
 
   #decodeBlock(block: Uint8Array): string {
-    // In the midst of a long run, a sample saves decoding most of each block.
+    // Inside a run, if the end of the block is binary too, the whole block joins the run without being decoded.
     if (this.#runBytes > 0 && block.length > SAMPLE_BYTES && isBinary(toText(block.subarray(-SAMPLE_BYTES)))) {
       this.#addToRun(block.length - SAMPLE_BYTES);
       return this.#decodeLines(block.subarray(-SAMPLE_BYTES));
@@ -91,8 +97,8 @@ export class BinaryFilter {
   }
 }
 
-/** Text in Latin-1 has a few odd bytes too, and stays readable without them. */
+/** Latin-1 text has a few odd characters too, but is still readable, so a line is binary only if it has many. */
 function isBinary(text: string): boolean {
-  const signs = text.length - text.replace(STRONG_SIGNS, "").length;
-  return signs >= 4 && signs > text.length / 4;
+  const oddCount = text.length - text.replace(RUN_STARTERS, "").length;
+  return oddCount >= 4 && oddCount > text.length / 4;
 }

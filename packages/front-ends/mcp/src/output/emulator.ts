@@ -1,4 +1,5 @@
-// Turns text with cursor movement into lines, with xterm.js. It keeps one screen, and hands over each row that scrolls off.
+// Turns text with cursor movement into plain lines, using xterm.js. It holds one screen, and passes each row that
+// scrolls off the top to a callback.
 import { neverRepeatHugeCells, useModernWidths, withBoundedCounts } from "@guestwire/protocol/terminal";
 import unicode11 from "@xterm/addon-unicode11";
 import xterm, { type Terminal } from "@xterm/headless";
@@ -8,19 +9,28 @@ export interface TerminalSize {
   rows: number;
 }
 
-/** Output to a pipe has no size. This says how far back a redraw can reach. Rows that wrap are joined again. */
+/**
+ * The screen size for output to a pipe. The rows limit how far back a redraw can reach. Wrapped rows are joined again.
+ */
 export const PIPE_SIZE: TerminalSize = { cols: 1024, rows: 100 };
-/** A terminal keeps no tabs, so those of a pipe pass through it as this, which Unicode reserves for a program's own use. */
+/**
+ * A terminal turns tabs into spaces. To preserve a pipe's tabs, they pass through the emulator as this noncharacter.
+ */
 const TAB = "\ufdd0";
 /** The size comes from the guest, and each cell takes memory. */
 const MAX_SIDE = 1024;
-/** The sequences of `withBoundedCounts`. One that it misses, as when a write ends inside it, is dropped if its count is huge. */
+/**
+ * The final bytes of the sequences that take a repeat count. `withBoundedCounts` limits their counts. If it misses one,
+ * for example because a write ends inside it, a handler drops the sequence when its count is huge.
+ */
 const COUNTED = "bIZLMST^";
 
 export class Emulator {
   readonly #terminal: Terminal;
   readonly #isPipe: boolean;
-  /** The rows at the top that an earlier answer has shown. They are left out while they stay the same. */
+  /**
+   * The top rows of the screen that an earlier answer has shown. They are left out for as long as they are unchanged.
+   */
   #shown: string[] = [];
   #scrollsFromTop = true;
 
@@ -37,7 +47,7 @@ export class Emulator {
       scrollback: 1,
       convertEol: this.#isPipe,
       allowProposedApi: true,
-      // Its log would go to stdout, which carries the protocol.
+      // xterm.js would log to stdout, which carries the MCP messages.
       logLevel: "off",
     });
     useModernWidths(this.#terminal, new unicode11.Unicode11Addon());
@@ -92,12 +102,12 @@ export class Emulator {
   #row(y: number): string {
     const { active } = this.#terminal.buffer;
     const text = active.getLine(y)?.translateToString(true) ?? "";
-    // Past its end, the buffer begins again.
+    // The buffer is circular, so the row after its last one would be its first.
     const goesOn = y + 1 < active.length && active.getLine(y + 1)?.isWrapped;
     return (this.#isPipe ? text.replaceAll(TAB, "\t") : text) + (goesOn ? "" : "\n");
   }
 
-  /** A handler that returns false only looks on, and one that returns true drops the sequence. */
+  /** In xterm.js, a handler that returns false only observes the sequence, and one that returns true consumes it. */
   #watchSequences(): void {
     const { parser } = this.#terminal;
     for (const final of COUNTED) parser.registerCsiHandler({ final }, ([count]) => Number(count) > MAX_SIDE);
@@ -120,7 +130,8 @@ export class Emulator {
   #watchScrolling(): void {
     let wasFullScreen = false;
     this.#terminal.onScroll(() => {
-      // The event also comes for a change of screens, and for scrolling in a region lower down. No row leaves then.
+      // The event also fires on a switch of screens, and when a region below the top scrolls. No row leaves in those
+      // cases.
       const switched = wasFullScreen !== this.isFullScreen;
       wasFullScreen = this.isFullScreen;
       if (switched || !this.#scrollsFromTop || this.#terminal.buffer.active.baseY === 0) return;

@@ -6,7 +6,7 @@ export class Excerpt {
   #tail = "";
   #totalBytes = 0;
 
-  /** `maxLength` is the most that will be asked of it. */
+  /** `maxLength` is the greatest length that `cutTo` will be asked for. */
   constructor(private readonly maxLength: number) {}
 
   /** How many characters it holds. */
@@ -37,7 +37,7 @@ export class Excerpt {
     const half = Math.floor(Math.min(length, this.maxLength) / 2);
     let head = kept.slice(0, half).replace(/\p{Surrogate}$/u, "");
     let tail = kept.slice(kept.length - half).replace(/^\p{Surrogate}/u, "");
-    // Whole lines, unless that would cost much of the room.
+    // Cut at line ends, unless that would waste over half of the head or of the tail.
     const [headEnd, tailStart] = [head.lastIndexOf("\n") + 1, tail.indexOf("\n") + 1];
     if (headEnd > half / 2) head = head.slice(0, headEnd);
     if (tailStart < half / 2) tail = tail.slice(tailStart);

@@ -1,9 +1,12 @@
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are what needs the emulator
-// Output as a person would see it on a terminal, in bounded memory. Redraws are collapsed as the bytes arrive, and only
-// the result is cut, so a warning between thousands of them survives.
+// Renders output as a person would see it on a terminal, in bounded memory. Redraws are collapsed as the bytes arrive,
+// and only the result is cut to size, so a warning between thousands of progress updates survives.
 //
-// Most output to a pipe is plain lines, perhaps in colour. Those go round the emulator, which is a hundred times slower.
-// The newest are kept back, and become its screen if a redraw comes after all.
+// Bytes go through three stages: `BinaryFilter` decodes them, `Emulator` applies cursor movement, and `Excerpt` keeps
+// the head and the tail of the finished lines.
+//
+// Most output to a pipe is plain lines, perhaps in colour. Those bypass the emulator, which is a hundred times slower.
+// The newest plain lines are held in `#recent`, and are written to the emulator first if a redraw does come.
 import { jsonBytes } from "../answer.ts";
 import { wholeCharacters } from "../text.ts";
 import { BinaryFilter } from "./binary.ts";
@@ -15,15 +18,17 @@ const NEEDS_EMULATOR = /[\0-\x08\x0b-\x1f\x7f-\x9f]/;
 /** A control sequence, a string such as a window's title, or another escape, that has begun and not ended. */
 const UNFINISHED_SEQUENCE = /\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -/]*)$/;
 const MAX_SEQUENCE_BYTES = 2048;
-/** After this much plain text in one piece, the emulator is put away again. No more than this is kept back for it. */
+/**
+ * After a piece of plain text of this length, the emulator is dropped again. It is also the most that `#recent` holds.
+ */
 const PLAIN_LENGTH = 16 * 1024;
 const ESC = 0x1b;
 
 export class Transcript {
   #binary = new BinaryFilter();
-  /** What no redraw can reach any more. */
+  /** The finished lines, which no redraw can reach any more. */
   #settled: Excerpt;
-  /** What follows that, while there is no emulator. */
+  /** The text after `#settled`, while there is no emulator. */
   #recent = "";
   #emulator: Emulator | undefined;
   #held: Uint8Array = new Uint8Array();
@@ -36,7 +41,7 @@ export class Transcript {
     this.#settled = new Excerpt(maxLength);
   }
 
-  /** How many of the last bytes are the start of a character or a sequence, and wait for its end. */
+  /** How many of the last bytes are an incomplete character or escape sequence, and have not been rendered yet. */
   get heldBytes(): number {
     return this.#held.length;
   }
@@ -53,7 +58,9 @@ export class Transcript {
     return this.#emulator?.hasApplicationCursorKeys ?? false;
   }
 
-  /** What the lines so far take as JSON. A full screen does not count, since more output only replaces it. */
+  /**
+   * The size of the lines so far as JSON. A full-screen program's screen is not counted, since more output replaces it.
+   */
   get size(): number {
     const lines = this.isFullScreen ? this.#settled : this.excerpt();
     return jsonBytes(lines.cutTo(this.maxLength).text + this.#binary.pending);
@@ -71,7 +78,10 @@ export class Transcript {
     await this.#show(this.#binary.decode(whole));
   }
 
-  /** Comes before `excerpt`. At the end of the output nothing will complete the held bytes, so they count as they are. */
+  /**
+   * Call this before `excerpt`. If the output is `atEnd`, nothing will complete the held bytes, so they are rendered as
+   * they are. Otherwise they are dropped, and the caller moves its cursor back by `heldBytes`.
+   */
   async flush(atEnd: boolean): Promise<void> {
     const rest = atEnd ? this.#binary.decode(this.#held) : "";
     this.#held = new Uint8Array();
@@ -82,7 +92,7 @@ export class Transcript {
     return this.#settled.plus(this.#live());
   }
 
-  /** Begins the next answer about a terminal, whose screen stays as it is. */
+  /** Starts the next answer: forgets the text so far, but keeps the terminal's screen for later output to draw on. */
   markAsShown(): void {
     this.#binary = new BinaryFilter();
     this.#settled = new Excerpt(this.maxLength);

@@ -1,5 +1,4 @@
-// node host-worker.js TEMPORAL_ADDRESS TASK_QUEUE GUEST_TARGET
-// One runs on each VM host, with a task queue of that host's own.
+// Run one of these workers on each VM host, each with a task queue of its own.
 import { NativeConnection, Worker } from "@temporalio/worker";
 import { createActivities, folderSink } from "guestwire/temporal";
 

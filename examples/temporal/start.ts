@@ -1,6 +1,5 @@
-// npm run example:temporal [-- --hosts COUNT --accel tcg]
-// Plays several VM hosts on this machine: Temporal's development server, and for each host a guest and a worker. All that
-// it starts or writes is tied to this process, and goes with it however it ends.
+// Simulates several VM hosts on this machine. It starts Temporal's development server, and a guest and a worker for
+// each host. Every process and folder that it creates is removed when this process ends, even by SIGKILL.
 import { cp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,13 +8,13 @@ import { makeTemporaryFolder, reportOnStderr } from "@guestwire/image";
 import { installInto } from "../../packages/front-ends/temporal/local/project.ts";
 import { startServer } from "../../packages/front-ends/temporal/local/server.ts";
 import { startService } from "../../packages/front-ends/temporal/local/service.ts";
-import { startTethered } from "../../packages/front-ends/vm/src/tether.ts";
+import { startSupervised } from "../../packages/front-ends/vm/src/supervised.ts";
 
 const MAX_HOSTS = 16;
 const BUILT_VM = new URL("../../dist/vm.js", import.meta.url).href;
 
-/** What ends the things that have been started. */
-const endings: (() => Promise<void>)[] = [];
+/** The functions that stop what has been started. They run in reverse order. */
+const cleanups: (() => Promise<void>)[] = [];
 
 async function main(): Promise<number> {
   const { values } = parseArgs({ options: { hosts: { type: "string", default: "2" }, accel: { type: "string" } } });
@@ -24,9 +23,9 @@ async function main(): Promise<number> {
     throw new Error(`--hosts is ${JSON.stringify(values.hosts)}: give a whole number from 1 to ${MAX_HOSTS}`);
 
   const server = await startServer();
-  endings.push(server.stop);
+  cleanups.push(server.stop);
   const project = makeTemporaryFolder(join(tmpdir(), "guestwire-temporal-"));
-  endings.push(project.remove);
+  cleanups.push(project.remove);
   await cp(import.meta.dirname, project.path, { recursive: true, filter: (path) => !path.endsWith("node_modules") });
   await installInto(project.path);
   const script = (name: string) => [process.execPath, join(project.path, name), server.address] as const;
@@ -36,15 +35,15 @@ async function main(): Promise<number> {
   const startHost = async (host: string): Promise<void> => {
     reportOnStderr(`booting the guest of ${host}`);
     const vm = await createVM({ accel: values.accel });
-    endings.push(() => vm.dispose());
-    endings.push((await startService([...script("host-worker.js"), host, vm.target], /is ready/)).stop);
+    cleanups.push(() => vm.dispose());
+    cleanups.push((await startService([...script("host-worker.js"), host, vm.target], /is ready/)).stop);
   };
   for (const outcome of await Promise.allSettled(hosts.map(startHost))) {
     if (outcome.status === "rejected") throw outcome.reason;
   }
 
   reportOnStderr(`running the matrix, through Temporal at ${server.address}`);
-  const { child, closed } = startTethered([...script("run-matrix.js"), ...hosts]);
+  const { child, closed } = startSupervised([...script("run-matrix.js"), ...hosts]);
   child.stdout?.pipe(process.stdout);
   child.stderr?.pipe(process.stderr);
   await closed;
@@ -57,5 +56,5 @@ try {
   reportOnStderr((error as Error).message);
   process.exitCode = 1;
 } finally {
-  for (const end of endings.reverse()) await end();
+  for (const end of cleanups.reverse()) await end();
 }

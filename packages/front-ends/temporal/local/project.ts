@@ -5,8 +5,8 @@ import { installSdk } from "./sdk.ts";
 const ROOT = join(import.meta.dirname, "../../../..");
 
 /**
- * Makes `folder` a user's project, with the built guestwire and all of Temporal's SDK installed. guestwire is copied, since
- * from behind a link it would look for its peer dependencies in the checkout.
+ * Sets up `folder` like a user's project, with the built guestwire and all of Temporal's SDK installed. guestwire is
+ * copied and not linked, because through a symbolic link it would look for its peer dependencies in the checkout.
  */
 export async function installInto(folder: string): Promise<void> {
   const sdk = await installSdk("temporal-sdk", join(ROOT, "examples/temporal"));

@@ -1,9 +1,10 @@
-// Temporal's SDK is large, so the checkout's own install leaves it out. What needs it gets it here, in the user's cache.
+// Temporal's SDK is large, so `npm install` in the checkout leaves it out. This installs it into the user's cache on
+// demand.
 import { cp, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cached, reportOnStderr, runOnHost } from "@guestwire/image";
 
-/** Installs the lock file in `project`, and gives the folder of the packages named `@temporalio/…`. */
+/** Installs the packages in the lock file of `project`, and returns the path of their `@temporalio` folder. */
 export async function installSdk(kind: string, project: string): Promise<string> {
   const build = async (folder: string): Promise<void> => {
     reportOnStderr("installing Temporal's SDK, once");

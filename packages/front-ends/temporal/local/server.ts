@@ -13,7 +13,10 @@ export interface Server {
   stop(): Promise<void>;
 }
 
-/** Listens on loopback alone. It has no web page, reads none of the user's settings, and does not ask for newer versions. */
+/**
+ * The server listens only on loopback. It has no web UI, reads none of the user's settings, and does not check for
+ * updates.
+ */
 export async function startServer(): Promise<Server> {
   const program = await provideTemporal();
   const port = await freePort();
@@ -39,7 +42,7 @@ async function provideTemporal(): Promise<string> {
       );
     }
     reportOnStderr(`fetching ${CONDA_PACKAGE} from conda-forge, once`);
-    // Its own root, so that micromamba leaves no second copy in the user's home.
+    // A private root prefix keeps micromamba from leaving a second copy in the user's home.
     const root = join(folder, "mamba");
     const where = ["--root-prefix", root, "--name", "temporal", "--override-channels", "--channel", "conda-forge"];
     await runOnHost([micromamba, "create", "--yes", "--quiet", ...where, CONDA_PACKAGE], {

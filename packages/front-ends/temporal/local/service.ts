@@ -1,10 +1,10 @@
 import type { Command } from "@guestwire/image";
-import { startTethered, type Tethered } from "../../vm/src/tether.ts";
+import { type Supervised, startSupervised } from "../../vm/src/supervised.ts";
 
 const KEPT_CHARS = 64 * 1024;
 const READY_LIMIT_MS = 5 * 60_000;
 
-export interface Service extends Tethered {
+export interface Service extends Supervised {
   /** The end of what it has printed. */
   printed(): string;
 }
@@ -15,7 +15,7 @@ export async function startService(
   ready: RegExp,
   env: Record<string, string> = {},
 ): Promise<Service> {
-  const service = startTethered(command, env);
+  const service = startSupervised(command, env);
   let printed = "";
   const limit = setTimeout(service.stop, READY_LIMIT_MS);
   await new Promise<void>((resolve, reject) => {

@@ -7,21 +7,21 @@ import type { PinnedGuest } from "./calls.ts";
 import { type ActivitySettings, addressOf } from "./settings.ts";
 import type { SinkExecution } from "./sink.ts";
 
-// The SDK sends far fewer. This only keeps what it has to send fresh.
+// How often the SDK is given the latest progress. It throttles heartbeats, and sends far fewer to Temporal.
 const HEARTBEAT_MS = 500;
 const DEFAULT_RECONNECT_MS = 120_000;
 
-/** The details of a command's heartbeats. There are none until it has started. */
+/** The details that a command's heartbeats carry, once the command has started. */
 export interface Progress {
   instanceId: string;
-  /** How much output has been dealt with. */
+  /** The cursor up to which the output has been processed. */
   cursor: number;
 }
 
 export interface Attempt {
   readonly context: Context;
   readonly settings: ActivitySettings;
-  /** What the next heartbeat carries. At first, what Temporal has of the earlier attempts. */
+  /** What the next heartbeat carries. Initially, the last progress that Temporal received from an earlier attempt. */
   progress: Progress | undefined;
 }
 
@@ -35,21 +35,23 @@ export async function runAttempt<T>(settings: ActivitySettings, work: (attempt: 
   } catch (error) {
     if (!(error instanceof VMError)) throw error;
     const { code, message, detail } = error;
-    throw ApplicationFailure.create({ type: code, message, details: [detail], nonRetryable: !mayPass(error) });
+    throw ApplicationFailure.create({ type: code, message, details: [detail], nonRetryable: !isRetryable(error) });
   } finally {
     clearInterval(heartbeats);
   }
 }
 
-/** The client has already waited out a lost connection, so little else is worth another attempt. */
-function mayPass({ code, detail }: VMError): boolean {
+/**
+ * Whether another attempt could succeed. A lost connection does not count, since the client has already retried that.
+ */
+function isRetryable({ code, detail }: VMError): boolean {
   const agentIsFull = code === "QUOTA_EXCEEDED" && detail.started === "no";
   return agentIsFull || code === "ALREADY_ATTACHED";
 }
 
 /**
- * Gives `work` a connection of its own. When `signal` fires, this disconnects and rejects with the signal's reason, even if
- * `work` is stuck in a sink. Disconnecting stops nothing in the guest, and gives up no output.
+ * Runs `work` on a new connection to the guest. When `signal` fires, this disconnects and rejects with the signal's
+ * reason, even if `work` is stuck in a sink. Disconnecting neither stops a command nor discards its output.
  */
 export async function withGuest<T>(
   settings: ActivitySettings,
@@ -82,12 +84,12 @@ export function checkInstance(vm: VM, { guest, instanceId }: PinnedGuest): void 
   throw new VMError("INTERRUPTED", message);
 }
 
-/** The execution of an activity of this workflow run. Every attempt comes to the same id. */
+/** Identifies the execution of an activity of this workflow run. Every attempt computes the same id. */
 export function executionOf({ info }: Context, { guest }: PinnedGuest, activityId: string): SinkExecution {
   if (!info.workflowExecution)
     throw new VMError("INVALID_STATE", "a command must be run by a workflow, through openGuest");
   const { runId, workflowId } = info.workflowExecution;
-  // An interceptor may give activities ids of any form.
+  // An interceptor may give activities ids of any form, so one that is not a valid execution id is hashed.
   const plain = `${runId}.${activityId}`;
   const id = EXECUTION_ID_PATTERN.test(plain) ? plain : createHash("sha256").update(plain).digest("hex");
   return { id, guest, workflowId };

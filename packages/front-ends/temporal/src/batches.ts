@@ -3,11 +3,14 @@ import type { OutputEvent } from "@guestwire/client";
 
 const BATCH_BYTES = 1024 * 1024;
 
-/** Joins the chunks of one stream that have already arrived, so that a slow sink gets a few large writes. It waits for none. */
+/**
+ * Joins consecutive chunks of one stream that have already arrived, so that a slow sink gets a few large writes. It
+ * never waits for more chunks to fill a batch.
+ */
 export async function* batches(events: AsyncIterator<OutputEvent>): AsyncGenerator<OutputEvent> {
   const ask = (): Promise<IteratorResult<OutputEvent>> => {
     const answer = events.next();
-    // It may fail while the reader is busy with the last batch, or has left.
+    // Prevents an unhandled rejection while the consumer is busy with the previous batch, or after it has stopped.
     answer.catch(() => {});
     return answer;
   };

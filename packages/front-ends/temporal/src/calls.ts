@@ -54,7 +54,7 @@ export interface Copied {
   skipped: number;
 }
 
-/** A guest by the name that its host's workers know, and the instance that it had when the workflow opened it. */
+/** A guest's name on its host's workers, and its instance id at the time that the workflow opened it. */
 export interface PinnedGuest {
   guest: string;
   instanceId: string;
@@ -62,17 +62,22 @@ export interface PinnedGuest {
 
 /** The activities that a worker registers. Workflows reach them through `openGuest`. */
 export interface GuestActivities {
-  /** `activityId` is this activity's own, from which the workflow makes the ids of its commands. */
+  /**
+   * Returns the guest's instance id, and this activity's id, from which the workflow derives the ids of its commands.
+   */
   guestwireOpen(guest: string): Promise<{ instanceId: string; activityId: string }>;
   guestwireRun(guest: PinnedGuest, options: RunOptions, abandonAfterMs: number): Promise<RunResult>;
-  /** Follows every `guestwireRun`, whose id is `activityId`. `recorded` says that its result is in the history. */
+  /** Cleans up after the `guestwireRun` whose id is `activityId`. `recorded` says that its result is in the history. */
   guestwireRelease(guest: PinnedGuest, activityId: string, recorded: boolean): Promise<void>;
   guestwireCopyIn(guest: PinnedGuest, hostPath: string, guestFolder: string, options: CopySettings): Promise<Copied>;
   guestwireCopyOut(guest: PinnedGuest, guestPath: string, hostFolder: string, options: CopySettings): Promise<Copied>;
 }
 
 export const DEFAULT_TIMEOUT_MS = 10 * 60_000;
-/** Half of the smallest window that an agent gives, so a program never blocks while this much is unacknowledged. */
+/**
+ * The end of the output that a result holds stays unacknowledged. This is half of the smallest window that an agent may
+ * have, so leaving it unacknowledged never blocks the program.
+ */
 export const MAX_RESULT_BYTES = 32 * 1024;
 
 // JSON would turn Infinity and NaN into null.

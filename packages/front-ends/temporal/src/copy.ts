@@ -1,4 +1,5 @@
-// A copy always goes into a folder. `cp` would ask whether the destination exists, and a retry would get another answer.
+// The activities that copy files. The destination is always a folder to copy into. With `cp`'s rule, which depends on
+// whether the destination exists, a retry would copy to another place than the first attempt did.
 import { lstat, mkdir } from "node:fs/promises";
 import { isAbsolute, join, resolve } from "node:path";
 import { type CopyResult, type VM, VMError } from "@guestwire/client";
@@ -44,7 +45,7 @@ function copy(
   return withGuest(settings, guest.guest, context.cancellationSignal, async (vm) => {
     checkInstance(vm, guest);
     const { entries, bytes, skipped } = await work(vm, context.cancellationSignal);
-    // A copy is many calls, and the later ones may have reached a new guest.
+    // A copy takes many calls, and the guest may have been replaced between two of them.
     await vm.refreshInfo();
     checkInstance(vm, guest);
     return { entries, bytes, skipped: skipped.length };
@@ -52,8 +53,9 @@ function copy(
 }
 
 /**
- * The host's path for one that a workflow names. No part of it may be a link, since a copy out of a guest can leave links
- * that point anywhere. The folders of a destination are made here one by one, and no copy can put a link in a folder's place.
+ * Resolves a path that a workflow names to a path under `root` on the host. No component may be a symbolic link, since
+ * a copy out of a guest can leave links that point anywhere. For a destination, the folders are created here one by
+ * one. That is safe against a concurrent copy, because a copy never replaces a folder with a link.
  */
 async function pathBelow(
   setting: "copyInFrom" | "copyOutTo",

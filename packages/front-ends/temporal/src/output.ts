@@ -6,14 +6,15 @@ import { type SinkExecution, SinkWriter } from "./sink.ts";
 import { Tail } from "./tail.ts";
 
 export interface Reading {
+  /** An attempt's stream of an execution's output. */
   child: Child;
-  /** Where its stream begins. */
+  /** The cursor at which the child's stream begins. */
   cursor: number;
 }
 
 /**
- * Becomes the owner under a new key, so that an attempt which is still alive can acknowledge nothing more. It reads again
- * from `lookBackBytes` before the acknowledged output.
+ * Becomes the execution's owner under a new key, so that an earlier attempt that is still alive can acknowledge nothing
+ * more. Reading starts `lookBackBytes` before the end of the acknowledged output.
  */
 export async function takeOver(vm: VM, record: ExecutionRecord, lookBackBytes: number): Promise<Reading> {
   const { id, instanceId, acknowledged } = record;
@@ -22,8 +23,10 @@ export async function takeOver(vm: VM, record: ExecutionRecord, lookBackBytes: n
 }
 
 /**
- * Reads to the end, and gives the last `resultBytes`. The guest is told only of bytes that the sink has, and never of the
- * last `resultBytes`. The ending is never confirmed from here, since this attempt's result may yet be lost.
+ * Copies the output to the sink until it ends, and returns its last `resultBytes`.
+ *
+ * Bytes are acknowledged to the guest only once the sink has them. The last `resultBytes` are never acknowledged, and
+ * the ending is not confirmed, because this attempt's result may still be lost and the next attempt would need both.
  */
 export async function storeOutput(
   attempt: Attempt,
@@ -37,9 +40,9 @@ export async function storeOutput(
   const writer = output === "discard" ? undefined : await SinkWriter.open(output, execution);
   const seen = Math.max(writer?.cursor ?? 0, attempt.progress?.cursor ?? 0);
   if (seen > child.record.outputBytes && seen > (await vm.executions.get(child.id)).outputBytes)
-    throw wentBack(child.id);
+    throw rolledBackError(child.id);
   const checkStored = (upTo: number): void => {
-    if (writer && upTo > writer.cursor) throw lostOutput(child.id, upTo - writer.cursor);
+    if (writer && upTo > writer.cursor) throw lostOutputError(child.id, upTo - writer.cursor);
   };
   checkStored(cursor);
   attempt.progress = { instanceId, cursor: seen };
@@ -52,17 +55,17 @@ export async function storeOutput(
     attempt.progress = { instanceId, cursor: Math.max(event.cursor, seen) };
     if (event.cursor > resultBytes) child.ack(event.cursor - resultBytes);
   }
-  if (!writer && tail.missingBytes > 0) throw lostOutput(child.id, tail.missingBytes);
+  if (!writer && tail.missingBytes > 0) throw lostOutputError(child.id, tail.missingBytes);
   await writer?.end();
   return tail;
 }
 
-export function wentBack(executionId: string): VMError {
+export function rolledBackError(executionId: string): VMError {
   const message = `the guest has forgotten what an earlier attempt saw of ${executionId}: was it restored from a snapshot?`;
   return new VMError("INTERRUPTED", message, { executionId, started: "yes" });
 }
 
-function lostOutput(executionId: string, missingBytes: number): VMError {
+function lostOutputError(executionId: string, missingBytes: number): VMError {
   const causes = "no worker came within abandonAfterMs, or this worker's sink lacks what another worker stored";
   const message = `${missingBytes} bytes of the output of ${executionId} cannot be read again: ${causes}`;
   return new VMError("EXPIRED", message, { executionId, started: "yes", missingBytes });

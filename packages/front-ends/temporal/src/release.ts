@@ -1,4 +1,4 @@
-// The last step of every command, which leaves nothing of it in the guest but its used id.
+// The last step of every command. It makes the guest forget everything about the command except that its id was used.
 import { type ErrorCode, VMError } from "@guestwire/client";
 import { type Attempt, withGuest } from "./attempt.ts";
 import type { PinnedGuest } from "./calls.ts";
@@ -7,7 +7,9 @@ import type { SinkExecution } from "./sink.ts";
 
 const GONE: ErrorCode[] = ["NOT_FOUND", "EXPIRED", "INTERRUPTED"];
 
-/** Unless the command's result is `recorded`, this first stops its tree and stores its last output. */
+/**
+ * Releases the execution. Unless its result is `recorded`, this first stops its tree and stores its remaining output.
+ */
 export function release(
   attempt: Attempt,
   guest: PinnedGuest,
@@ -16,7 +18,8 @@ export function release(
   signal: AbortSignal,
 ): Promise<void> {
   return withGuest(attempt.settings, guest.guest, signal, async (vm) => {
-    // This also bars a start that is still on its way, and reaches a program that a restored snapshot has brought back.
+    // The cancel also bars a start that is still in flight, and stops a program that a restored snapshot has brought
+    // back.
     const record = recorded ? undefined : await vm.executions.cancel(execution.id).catch(ignoring(...GONE));
     const hasSink = attempt.settings.output !== "discard";
     if (record && record.outputBytes > 0 && hasSink && vm.info.instanceId === guest.instanceId) {
@@ -24,7 +27,7 @@ export function release(
         .then((reading) => storeOutput(attempt, vm, execution, reading, 0))
         .catch(ignoring(...GONE));
     }
-    // A record stays for as long as the children live that `afterExit: "leave"` has left.
+    // INVALID_STATE means that children are still running under `afterExit: "leave"`. The record stays until they end.
     await vm.executions.release(execution.id).catch(ignoring(...GONE, "INVALID_STATE"));
   });
 }

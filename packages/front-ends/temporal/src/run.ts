@@ -1,16 +1,22 @@
-// One attempt at a command: it starts the execution, or takes over the one that an earlier attempt started.
+// One attempt of the activity that runs a command.
+//
+// Temporal may run an activity many times, even concurrently, and the command must run only once. So every attempt
+// computes the same execution id. It starts the command if the guest does not know that id, and otherwise takes over
+// the execution from the earlier attempt. Either way it stores the output (output.ts) and reports the ending.
+//
+// The guest keeps the execution until the workflow has the result in its history, and schedules a release (release.ts).
 import type { Child, ExecutionRecord, SpawnOptions, VM, VMError } from "@guestwire/client";
 import { ApplicationFailure, type Context } from "@temporalio/activity";
 import { type Attempt, checkInstance, executionOf, withGuest } from "./attempt.ts";
 import { DEFAULT_TIMEOUT_MS, MAX_RESULT_BYTES, type PinnedGuest, type RunOptions, type RunResult } from "./calls.ts";
-import { type Reading, storeOutput, takeOver, wentBack } from "./output.ts";
+import { type Reading, rolledBackError, storeOutput, takeOver } from "./output.ts";
 import { ignoring, release } from "./release.ts";
 import { secretsNamed } from "./settings.ts";
 import type { Tail } from "./tail.ts";
 
-/** How long an attempt that is no longer wanted spends on asking Temporal why, and on clearing up. */
-const ASKING_MS = 10_000;
-const CLEARING_UP_MS = 60_000;
+/** How long a cancelled attempt may take to ask Temporal whether its workflow is over, and then to stop the command. */
+const DESCRIBE_WORKFLOW_MS = 10_000;
+const CLEANUP_MS = 60_000;
 
 export async function run(
   attempt: Attempt,
@@ -24,8 +30,9 @@ export async function run(
   const { stdin, secrets = [], resultBytes = MAX_RESULT_BYTES, ...program } = options;
 
   const start = async (vm: VM): Promise<Reading> => {
-    // A guest can go back to a snapshot and keep its instance id.
-    if (attempt.progress) throw wentBack(id);
+    // An earlier attempt saw this execution, so the guest must have gone back to a snapshot without changing its
+    // instance id.
+    if (attempt.progress) throw rolledBackError(id);
     const request = {
       timeoutMs: DEFAULT_TIMEOUT_MS,
       afterExit: "kill",
@@ -47,12 +54,12 @@ export async function run(
       const reading = await (record ? takeOver(vm, record, resultBytes) : start(vm));
       if (stdin !== undefined) sendRestOfInput(reading.child, stdin);
       const tail = await storeOutput(attempt, vm, execution, reading, resultBytes);
-      return judge(reading.child.record, tail);
+      return resultOrThrow(reading.child.record, tail);
     });
   } catch (error) {
-    // The workflow sends a release too, but not if it is terminated, or ends without waiting for this call.
+    // The workflow also schedules a release, but not if it is terminated, or ends without waiting for this call.
     if (await isUnwanted(context)) {
-      await release(attempt, guest, execution, false, AbortSignal.timeout(CLEARING_UP_MS)).catch((error) =>
+      await release(attempt, guest, execution, false, AbortSignal.timeout(CLEANUP_MS)).catch((error) =>
         context.log.debug("guestwire leaves a command to its release, or to the guest", { error }),
       );
     }
@@ -60,14 +67,20 @@ export async function run(
   }
 }
 
-/** A program need not read its input, and any other failure ends the output too. */
+/**
+ * Sends the part of the input that the guest does not have yet. Errors are ignored: the program need not read its
+ * input, and any other failure also fails the output stream.
+ */
 function sendRestOfInput(child: Child, stdin: string): void {
   const writer = child.stdin.getWriter();
   writer.write(Buffer.from(stdin).subarray(child.record.input?.offset)).catch(() => {});
   writer.close().catch(() => {});
 }
 
-/** The SDK also cancels an attempt when its worker shuts down, or when it is paused or times out. The command outlives those. */
+/**
+ * Whether the workflow no longer wants the command. The SDK also cancels an attempt when its worker shuts down, or when
+ * the activity is paused or times out, and the command must outlive those.
+ */
 async function isUnwanted(context: Context): Promise<boolean> {
   const { cancellationDetails: reasons, info } = context;
   if (reasons?.cancelRequested) return true;
@@ -76,7 +89,9 @@ async function isUnwanted(context: Context): Promise<boolean> {
   try {
     const { client } = context;
     const workflow = client.workflow.getHandle(info.workflowExecution.workflowId, info.workflowExecution.runId);
-    const { closeTime } = await client.withAbortSignal(AbortSignal.timeout(ASKING_MS), () => workflow.describe());
+    const { closeTime } = await client.withAbortSignal(AbortSignal.timeout(DESCRIBE_WORKFLOW_MS), () =>
+      workflow.describe(),
+    );
     return closeTime !== undefined;
   } catch (error) {
     if ((error as Error).name === "WorkflowNotFoundError") return true;
@@ -85,9 +100,9 @@ async function isUnwanted(context: Context): Promise<boolean> {
   }
 }
 
-function judge({ id, status, cause, exit, failure }: ExecutionRecord, tail: Tail): RunResult {
+function resultOrThrow({ id, status, cause, exit, failure }: ExecutionRecord, tail: Tail): RunResult {
   if (failure) {
-    // An earlier attempt's start failed, and its report was lost.
+    // An earlier attempt failed to start the program, and Temporal never received that attempt's failure.
     const { code, message, ...detail } = failure;
     throw ApplicationFailure.nonRetryable(message, code, detail);
   }

@@ -1,4 +1,5 @@
-// What a worker's operator decides. A workflow can only name these things, so none of them enters its history.
+// The settings of a worker. A workflow refers to guests, secrets and folders only by name, so that their values never
+// enter its history.
 import { type ConnectOptions, VMError } from "@guestwire/client";
 import * as check from "@guestwire/client/arguments";
 import type { OutputSink } from "./sink.ts";
@@ -36,7 +37,7 @@ const address: check.Check = (value, field) => {
 };
 const guests: check.Check = (value, field) => typeof value === "function" || check.mapOf(address)(value, field);
 const folder = check.accepting("the path of a folder", (value) => typeof value === "string" && value !== "");
-// It has no default: a folder that nobody chose would fill a disk, and discarding would lose output unasked.
+// `output` has no default: a folder that nobody chose could fill a disk, and discarding would lose output silently.
 const output = check.accepting(
   'a sink with the methods write and size, such as folderSink(folder), or "discard" to keep only the last 32 KiB of each command',
   (value) => {
@@ -74,7 +75,7 @@ export function secretsNamed({ secrets = {} }: ActivitySettings, names: readonly
   return Object.fromEntries(entries);
 }
 
-/** A workflow chooses the name, which may be "constructor". */
+/** Looks up only the table's own properties, since a workflow chooses the name, which may be "constructor". */
 function own<T>(table: Readonly<Record<string, T>>, name: string): T | undefined {
   return Object.hasOwn(table, name) ? table[name] : undefined;
 }

@@ -1,5 +1,8 @@
-// The sink is where a retry learns how far the output has got. A heartbeat cannot tell it that: Temporal holds heartbeats
-// back and may lose the last ones, while the guest must be told of stored output at once, or the program blocks.
+// The interface of a sink, which stores output, and the writer that feeds one.
+//
+// A retry learns from the sink how much output is already stored. Heartbeats cannot serve for that: Temporal throttles
+// them and may lose the last ones, while stored output must be acknowledged to the guest at once, or the program
+// blocks.
 import type { OutputChunk } from "@guestwire/client";
 
 type Stream = OutputChunk["stream"];
@@ -34,8 +37,8 @@ export interface OutputSink {
 const MAX_MEASUREMENTS = 100;
 
 /**
- * Writes one execution's log to a sink. Pieces go one at a time and in the log's order, so the sink always holds a
- * beginning of the log, and the sum of its two sizes is the cursor at which to go on.
+ * Writes one execution's log to a sink. Pieces are written one at a time and in the log's order. So the sink always
+ * holds a prefix of the log, and the sum of its two sizes is the cursor at which to resume.
  */
 export class SinkWriter {
   private constructor(
@@ -50,7 +53,8 @@ export class SinkWriter {
       if (Number.isSafeInteger(size) && size >= 0) return size;
       throw new Error(`the sink gave ${size} as the size of ${stream}: it must give a count of bytes`);
     };
-    // An earlier attempt may still be writing. The two sizes belong together only if the first has not moved meanwhile.
+    // An earlier attempt may still be writing. The two sizes are consistent only if stdout did not grow between the
+    // reads.
     for (let count = 0; count < MAX_MEASUREMENTS; count++) {
       const sizes = { stdout: await sizeOf("stdout"), stderr: await sizeOf("stderr") };
       if (sizes.stdout === (await sizeOf("stdout"))) return new SinkWriter(sink, execution, sizes);

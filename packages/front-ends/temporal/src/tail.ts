@@ -4,7 +4,7 @@ import type { RunResult } from "./calls.ts";
 
 type Shown = Omit<RunResult, "executionId" | "exit" | "ok">;
 
-/** The end of a log, for a result. */
+/** Keeps the last `maxBytes` of a log, for a result. */
 export class Tail {
   #chunks: Pick<OutputEvent, "stream" | "bytes">[] = [];
   #keptBytes = 0;
@@ -18,7 +18,7 @@ export class Tail {
     this.cursor = cursor;
     this.#chunks.push({ stream, bytes });
     this.#keptBytes += bytes.length;
-    // What came before a gap does not join what comes after it.
+    // Drop what came before a gap, so that the result never shows it joined to what came after.
     if (stream === "gap") this.#trimTo(0);
     else if (this.#keptBytes > 2 * this.maxBytes) this.#trimTo(this.maxBytes);
   }

@@ -58,8 +58,8 @@ const guestOptions = check.options<GuestOptions>({
 });
 
 /**
- * Opens the guest that the workers on `taskQueue` know as `name`. Its instance id is in the history before anything
- * starts in it, which no heartbeat could promise.
+ * Opens the guest that the workers on `taskQueue` know as `name`. This records the guest's instance id in the history
+ * before anything starts in the guest, which a heartbeat could not guarantee.
  */
 export async function openGuest(taskQueue: string, name: string, options: GuestOptions = {}): Promise<Guest> {
   checking(() => {
@@ -85,7 +85,8 @@ export async function openGuest(taskQueue: string, name: string, options: GuestO
   const guest: PinnedGuest = { guest: name, instanceId: opened.instanceId };
   let commands = 0;
 
-  // It is worth waiting for until the guest would do the same by itself, but it must not hold up a result for long.
+  // A release that must stop the command is retried until the guest would abandon the command by itself. One that only
+  // tidies up is given a minute, since the result is waiting for it.
   const release = async (activityId: string, recorded: boolean): Promise<void> => {
     const { guestwireRelease } = activities({
       scheduleToCloseTimeout: recorded ? MINUTE_MS : Math.max(abandonAfterMs, MINUTE_MS),
@@ -106,7 +107,8 @@ export async function openGuest(taskQueue: string, name: string, options: GuestO
       const { guestwireRun } = activities({
         activityId,
         scheduleToCloseTimeout: giveUpAfterMs + (options.timeoutMs ?? DEFAULT_TIMEOUT_MS),
-        // An attempt hears of a cancellation only at a heartbeat, and a dead one never. The release stops the tree at once.
+        // Do not wait for the attempt to notice a cancellation: it does so only at a heartbeat, and never if its worker
+        // is dead. The release that follows stops the tree at once.
         cancellationType: "TRY_CANCEL",
       });
       let recorded = false;
@@ -129,7 +131,9 @@ export async function openGuest(taskQueue: string, name: string, options: GuestO
   };
 }
 
-/** Any other error than a Temporal failure would not fail the workflow: its task would be retried for ever. */
+/**
+ * Turns a failed check into a Temporal failure. Any other error would make Temporal retry the workflow task for ever.
+ */
 function checking(checks: () => void): void {
   try {
     checks();
@@ -145,7 +149,9 @@ function checkSize(options: RunOptions): void {
   throw ApplicationFailure.nonRetryable(message, "INVALID_ARGUMENT");
 }
 
-/** Gives the workflow the failure whose `type` is the error code, as for an argument that was refused here. */
+/**
+ * Unwraps an activity's failure, so that the workflow sees the error code as its `type`, as it does for a failed check.
+ */
 function unwrap(error: unknown): never {
   throw error instanceof ActivityFailure && error.cause instanceof ApplicationFailure ? error.cause : error;
 }

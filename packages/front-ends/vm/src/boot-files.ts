@@ -13,13 +13,13 @@ import type { Hardware } from "./qemu.ts";
 
 const KERNEL_BYTES = 56 * MiB;
 
-/** Fetches or builds what the guest boots from. What is for this boot alone goes in `folder`. */
+/** Fetches or builds the kernel, the initramfs and the disk. Files that are only for this boot are put in `folder`. */
 export async function prepareBootFiles(
   settings: Settings,
   folder: string,
 ): Promise<Pick<Hardware, "kernel" | "initramfs" | "disk">> {
   const { arch, rootfs, node, onProgress: progress } = settings;
-  // First, so that a broken image is refused before a kernel is fetched for it.
+  // The image comes first, so that a broken one is refused before a kernel is fetched for it.
   const imageDisk = settings.image && (await diskFromImage(settings.image, settings));
   const kernel = settings.kernel ?? (await debianKernel(arch, progress));
   if (!rootfs) {
@@ -41,7 +41,10 @@ async function diskFromImage(source: string, settings: Settings): Promise<string
   return cachedDisk({ source, name, bundle: await planBundle({ arch, node, progress }), signal, progress });
 }
 
-/** The kernel unpacks the archive into half of the memory that is free beside it, and drops what does not fit. */
+/**
+ * The kernel unpacks the initramfs into a file system that may take half of the remaining memory, and drops what does
+ * not fit. With the archive itself, that needs three times the archive's size.
+ */
 function checkRoom(memoryBytes: number, archiveBytes: number): void {
   const least = Math.ceil((3 * archiveBytes + KERNEL_BYTES) / MiB);
   if (memoryBytes >= least * MiB) return;

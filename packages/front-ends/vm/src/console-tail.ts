@@ -14,7 +14,7 @@ export class ConsoleTail {
     return pattern.test(this.#text);
   }
 
-  /** Safe to print: the guest is not trusted, so nothing that drives a terminal is left in it. */
+  /** The lines are safe to print: the guest is not trusted, so escape sequences and control characters are removed. */
   lastLines(count = Number.POSITIVE_INFINITY): string {
     const plain = stripVTControlCharacters(this.#text).replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "");
     return plain.trimEnd().split("\n").slice(-count).join("\n");

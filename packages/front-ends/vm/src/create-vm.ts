@@ -1,7 +1,7 @@
 import { connect, type VM, VMError } from "@guestwire/client";
 import { kernelCommandLine } from "./kernel-command-line.ts";
 import { type GuestEnding, Machine } from "./machine.ts";
-import { type Settings, settle, type VMOptions } from "./options.ts";
+import { resolveOptions, type Settings, type VMOptions } from "./options.ts";
 
 /** A guest that this process booted. It lives until `dispose`, or until this process ends. */
 export interface QemuVM extends VM {
@@ -15,7 +15,7 @@ export interface QemuVM extends VM {
 }
 
 const LINES_IN_ERRORS = 40;
-/** Time for answers that the guest sent just before its end to be read. */
+/** After the guest has ended, how long the connection stays open to read answers that it had already sent. */
 const LAST_ANSWERS_MS = 1000;
 const BOOT_ENDINGS: Record<GuestEnding, string> = {
   "powered-off": "it powered off",
@@ -26,7 +26,7 @@ const BOOT_ENDINGS: Record<GuestEnding, string> = {
 
 /** Boots a QEMU guest with the agent in it, and connects. What that needs is fetched on first use. */
 export async function createVM(options: VMOptions = {}): Promise<QemuVM> {
-  const settings = settle(options);
+  const settings = resolveOptions(options);
   const commandLine = kernelCommandLine(settings);
   const machine = new Machine(settings);
   const giveUp = new AbortController();

@@ -1,7 +1,7 @@
 import { NETWORK_KERNEL_ARGS } from "./network.ts";
 import { refusal, type Settings } from "./options.ts";
 
-/** The kernel cuts a longer line in silence, and panics on more arguments for init. */
+/** The kernel silently truncates a longer command line, and panics if init has more arguments. */
 const MAX_BYTES = 2047;
 const MAX_AGENT_ARGS = 28;
 const CONSOLES = { x64: "ttyS0", arm64: "ttyAMA0" };
@@ -15,7 +15,8 @@ export function kernelCommandLine(settings: Settings): string {
     );
   }
   if (agentArgs[0]?.startsWith("-") === false) throw refusal("agentArgs", `starts with ${agentArgs[0]}, not a flag`);
-  // With panic=-1 and QEMU's -no-reboot, a panic ends QEMU. On a busy host the early check of the timer can fail.
+  // With panic=-1 and QEMU's -no-reboot, a panic ends QEMU. The kernel's timer check is off because it can fail on a
+  // busy host.
   const words = [`console=${CONSOLES[arch]}`, "quiet", "panic=-1", "no_timer_check"];
   // Under systemd, the agent's ready line reaches the console only through the journal.
   if (rootfs) words.push("root=/dev/vda", readOnly ? "ro" : "rw", "systemd.journald.forward_to_console=1");
@@ -33,7 +34,9 @@ export function kernelCommandLine(settings: Settings): string {
   return line;
 }
 
-/** The kernel knows double quotes and no escapes. It takes byte 0xa0 for a space too, so all but ASCII is quoted. */
+/**
+ * The kernel understands double quotes but no escapes. It also splits at the byte 0xa0, so non-ASCII words are quoted.
+ */
 function quote(field: string, word: string): string {
   if (word === "" || word === "--" || /["\p{Cc}]/u.test(word)) {
     throw refusal(field, `holds ${JSON.stringify(word)}, which a kernel's command line cannot carry`);

@@ -9,7 +9,7 @@ import { NETWORK_IS_MISSING, NETWORK_IS_UP } from "./network.ts";
 import type { Settings } from "./options.ts";
 import { MONITOR_FD, provideQemu, qemuArguments } from "./qemu.ts";
 import { shutdownReason } from "./shutdown-reason.ts";
-import { makeTetheredFolder, startTethered, type Tethered } from "./tether.ts";
+import { makeGuestFolder, type Supervised, startSupervised } from "./supervised.ts";
 import { planVsockDaemon, untilListening } from "./vsock-daemon.ts";
 
 /** `reset` is a reboot or a kernel panic. `stopped` is by `dispose`. `crashed` is QEMU's or the vsock daemon's fault. */
@@ -20,15 +20,18 @@ const QEMU_EXIT_MS = 2000;
 const AGENT_READY = /"event":"ready"/;
 const AGENT_FAILED = /guestwire-init: the agent ended[^\n]*\n/;
 
-/** One QEMU, its vsock daemon and their folder. When any process ends, so does everything. */
+/**
+ * The host's side of one guest: QEMU, the vsock daemon with its gate, and their temporary folder. When any of the
+ * processes ends, the others are stopped and the folder is removed.
+ */
 export class Machine {
   readonly console = new ConsoleTail();
-  /** Resolves once nothing is left. */
+  /** Resolves once all the processes have ended and the folder is gone. */
   readonly ended: Promise<GuestEnding>;
   readonly #settings: Settings;
-  readonly #folder = makeTetheredFolder();
-  readonly #processes: Tethered[] = [];
-  /** Its reason is the ending. */
+  readonly #folder = makeGuestFolder();
+  readonly #processes: Supervised[] = [];
+  /** Aborted when the guest ends, with the `GuestEnding` as its reason. */
   readonly #ending = new AbortController();
   #qemu?: ChildProcess;
   #onConsole?: () => void;
@@ -52,7 +55,7 @@ export class Machine {
       settings.vsock === "user" &&
       (await planVsockDaemon(this.#folder.path, settings.onProgress, settings.kernel !== undefined));
     if (daemon) await Promise.all(daemon.processes.map(([command, socket]) => this.#serve(command, socket)));
-    // CIDs are shared by the whole host, and finding a free one would mean probing its vsock.
+    // The CID is random. CIDs are shared by the whole host, and finding a free one would mean probing the host's vsock.
     const cid = randomInt(2 ** 16, 2 ** 31);
     const args = qemuArguments(settings, { ...files, commandLine, vsock: daemon || { cid } });
     const { child, closed } = this.#run([...qemu.command, ...args], qemu.env);
@@ -63,7 +66,10 @@ export class Machine {
     return daemon ? daemon.target : `vsock:${cid}`;
   }
 
-  /** A dial before the guest's driver has set up its queues ends the daemon's worker, so none is made before this. */
+  /**
+   * Waits for the agent's ready line on the console. Polling by dialling is not possible, because a dial before the
+   * guest's driver has set up its queues ends the vsock daemon's worker thread.
+   */
   untilAgentIsReady(): Promise<void> {
     let lacksNetwork = this.#settings.network === "user";
     return new Promise((resolve, reject) => {
@@ -80,7 +86,10 @@ export class Machine {
     });
   }
 
-  /** Pausing is by signal: QMP's `stop` shuts the vsock queues, and the daemon's worker ends at the next byte. */
+  /**
+   * Pauses or resumes QEMU with a signal. QMP's `stop` is not used because it shuts down the vsock queues, after which
+   * the next byte ends the daemon's worker thread.
+   */
   async signal(name: "SIGSTOP" | "SIGCONT"): Promise<void> {
     if (this.#ending.signal.aborted || !this.#qemu?.kill(name)) throw new VMError("UNAVAILABLE", "the guest has ended");
   }
@@ -90,9 +99,9 @@ export class Machine {
     await this.ended;
   }
 
-  #run(command: Command, env?: Record<string, string>): Tethered {
+  #run(command: Command, env?: Record<string, string>): Supervised {
     this.#ending.signal.throwIfAborted();
-    const running = startTethered(command, env);
+    const running = startSupervised(command, env);
     this.#processes.push(running);
     for (const stream of [running.child.stdout, running.child.stderr]) {
       stream?.setEncoding("utf8").on("data", (text: string) => {
@@ -109,7 +118,7 @@ export class Machine {
     const crashed = (): void => this.#ending.abort("crashed");
     // After a panic in one of its threads the daemon serves nobody, but does not exit.
     child.stderr?.on("data", (text: string) => text.includes("panicked") && crashed());
-    // If it is only following QEMU, then QEMU's reason is the true one.
+    // The daemon also exits when QEMU does. Wait a little, so that QEMU's own reason is the one reported in that case.
     closed.then(() => setTimeout(crashed, QEMU_EXIT_MS).unref());
     return untilListening(socket, this.#ending.signal);
   }

@@ -7,7 +7,7 @@ const NETMASK = "255.255.255.0";
 const HOST = "10.0.2.2";
 const NAME_SERVER = "10.0.2.3";
 
-/** Without `romfile=`, QEMU would want the firmware for booting from a network, which is another package. */
+/** The empty `romfile=` keeps QEMU from loading its network boot firmware, which is in a separate package. */
 export const NETWORK_QEMU_ARGS = [
   ["-netdev", `user,id=guestwire,net=${GUEST}/${NETMASK},host=${HOST},dns=${NAME_SERVER},ipv6=off`],
   ["-device", `virtio-net-pci,netdev=guestwire,mac=${MAC},romfile=`],

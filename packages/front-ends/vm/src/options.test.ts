@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { ConsoleTail } from "./console-tail.ts";
 import { createVM } from "./index.ts";
 import { kernelCommandLine } from "./kernel-command-line.ts";
-import { settle } from "./options.ts";
+import { resolveOptions } from "./options.ts";
 import { qemuArguments } from "./qemu.ts";
 
 test.for([
@@ -41,7 +41,7 @@ test("a signal that has fired boots nothing", async () => {
 });
 
 test("the caller's kernel arguments follow ours, and the agent's follow a separator", () => {
-  const settings = settle({
+  const settings = resolveOptions({
     rootfs: ".",
     readOnly: true,
     kernelArgs: ["root=/dev/vda1"],
@@ -52,7 +52,7 @@ test("the caller's kernel arguments follow ours, and the agent's follow a separa
 
 test("QEMU gets the devices asked for, no network, and a disk that it neither probes nor changes", () => {
   const files = { kernel: "k", initramfs: "i", commandLine: "c" };
-  const line = (options, hardware) => qemuArguments(settle(options), { ...files, ...hardware }).join(" ");
+  const line = (options, hardware) => qemuArguments(resolveOptions(options), { ...files, ...hardware }).join(" ");
   const user = line({ accel: "tcg" }, { disk: "/a,file=/b", vsock: { socket: "/s" } });
   expect(user).toContain("-nic none");
   expect(user).toContain("file=/a,,file=/b,format=raw,snapshot=on");

@@ -2,7 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { type ConnectOptions, VMError } from "@guestwire/client";
 import * as check from "@guestwire/client/arguments";
-import { type Architecture, type Progress, reportOnStderr } from "@guestwire/image";
+import { ARCHITECTURE_NAMES, type Architecture, type Progress, reportOnStderr } from "@guestwire/image";
 
 export interface VMOptions extends Pick<ConnectOptions, "token" | "reconnectMs" | "silenceMs" | "onConnection"> {
   /** A folder or a disk image (raw, or named .qcow2) with a bundle in it. It is never changed. Default: busybox. */
@@ -82,7 +82,7 @@ const checkTypes = check.options<VMOptions>({
 });
 
 /** Fills in the defaults, and refuses what cannot work before anything is downloaded or started. */
-export function settle(options: VMOptions): Settings {
+export function resolveOptions(options: VMOptions): Settings {
   checkTypes(options, "options");
   if (options.image !== undefined && options.rootfs !== undefined)
     throw refusal("image", "and rootfs are both given: give one");
@@ -90,12 +90,12 @@ export function settle(options: VMOptions): Settings {
   const settings: Settings = {
     ...options,
     image,
-    // Whichever of the two was given, the root is on a disk.
+    // `rootfs` is set for an image too, since in both cases the root file system is on a disk.
     rootfs: image ?? existing("rootfs", options.rootfs),
     kernel: existing("kernel", options.kernel),
     memoryBytes: options.memoryBytes ?? 512 * MiB,
     cpus: options.cpus ?? 1,
-    arch: oneOf("arch", options.arch ?? process.arch, ["x64", "arm64"]),
+    arch: oneOf("arch", options.arch ?? process.arch, ARCHITECTURE_NAMES),
     accel: options.accel && oneOf("accel", options.accel, ["kvm", "tcg"] as const),
     vsock: oneOf("vsock", options.vsock ?? "user", ["user", "kernel"]),
     network: oneOf("network", options.network ?? "none", ["none", "user"]),

@@ -17,15 +17,15 @@ export interface Hardware {
 export const MONITOR_FD = 3;
 
 const SYSTEMS = {
-  // Told that string moves are fast, the guest copies memory with an instruction that is emulated a byte at a time.
-  // A fifth level of page tables lengthens each miss of the emulated TLB.
+  // ERMS and FSRM are off because they make the guest copy memory with an instruction that TCG emulates a byte at a
+  // time. LA57 is off because a fifth level of page tables makes each miss of the emulated TLB slower.
   x64: {
     name: "qemu-system-x86_64",
     package: "qemu-system-x86",
     machine: "q35",
     emulatedCpu: "max,erms=off,fsrm=off,la57=off",
   },
-  // With "max", emulating pointer authentication slows the guest many times over.
+  // The CPU is not "max" because emulating its pointer authentication slows the guest many times over.
   arm64: {
     name: "qemu-system-aarch64",
     package: "qemu-system-arm",
@@ -40,7 +40,8 @@ export async function provideQemu({
 }: Settings): Promise<{ command: Command; env: Record<string, string> }> {
   const { command, root } = await provideProgram({ ...SYSTEMS[arch], progress: onProgress });
   if (!root) return { command, env: {} };
-  // An unpacked QEMU is told where its firmware and its modules are. The latter are beside the loader's libraries.
+  // A QEMU that was unpacked into the cache must be told where its firmware and modules are. The modules are in the
+  // first folder of the library path that the command gives the dynamic loader.
   const firmware = ["qemu", "seabios"].flatMap((name) => ["-L", join(root, "usr/share", name)]);
   const libraries = command[2]?.split(":")[0] as string;
   return { command: [...command, ...firmware], env: { QEMU_MODULE_DIR: join(libraries, "qemu") } };
@@ -52,7 +53,7 @@ export function qemuArguments(settings: Settings, { kernel, initramfs, commandLi
   const memory = `${Math.ceil(settings.memoryBytes / MiB)}M`;
   return [
     ["-M", `${machine},memory-backend=memory`, "-accel", accel, "-cpu", accel === "kvm" ? "host" : emulatedCpu],
-    // The vsock daemon maps the guest's memory.
+    // The memory is a shared memfd because the vsock daemon must map it.
     ["-smp", `${settings.cpus}`, "-m", memory, "-object", `memory-backend-memfd,id=memory,size=${memory},share=on`],
     ["-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"],
     ["-chardev", `socket,id=monitor,fd=${MONITOR_FD}`, "-mon", "chardev=monitor,mode=control"],
@@ -66,17 +67,21 @@ export function qemuArguments(settings: Settings, { kernel, initramfs, commandLi
   ].flat();
 }
 
-/** The format is never left to QEMU's guess: a raw image could pose as a qcow2 one that names a file of the host. */
+/**
+ * The format is always given. If QEMU probed it, a raw image could pose as qcow2 and name a host file as its backing
+ * file.
+ */
 function drive(file: string, readOnly?: boolean): string {
   const format = file.endsWith(".qcow2") ? "qcow2" : "raw";
   return `if=none,id=root,file=${value(file)},format=${format},${readOnly ? "readonly=on" : "snapshot=on"}`;
 }
 
+/** Escapes a value in one of QEMU's comma-separated options. */
 function value(text: string): string {
   return text.replaceAll(",", ",,");
 }
 
-/** Some VMs have a /dev/kvm that stalls every boot, so on x64 the CPU must show the feature too. */
+/** Some VMs have a /dev/kvm with which every boot stalls, so on x64 the CPU must also report vmx or svm. */
 function hostHasKvm(): boolean {
   try {
     accessSync("/dev/kvm", constants.R_OK | constants.W_OK);

@@ -2,8 +2,9 @@ import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
 
 /**
- * Why QEMU ended, such as `guest-shutdown` or `guest-reset`, since its exit code is 0 for both. Its monitor speaks QMP,
- * one JSON object a line, and sends events once the capabilities are agreed. Resolves when the monitor closes.
+ * Learns why QEMU ended, such as `guest-shutdown` or `guest-reset`, since its exit code is 0 for both. The monitor
+ * speaks QMP, with one JSON object a line, and sends events only after `qmp_capabilities`. Resolves when the monitor
+ * closes.
  */
 export function shutdownReason(monitor: Duplex): Promise<string | undefined> {
   let reason: string | undefined;

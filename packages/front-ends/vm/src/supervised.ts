@@ -1,17 +1,21 @@
-// Ties processes and a folder to the life of this process. Each is watched by a shell that reads a pipe from here: the
-// kernel closes that pipe however this process ends, SIGKILL included. They have sessions of their own, so Ctrl-C at a
-// terminal reaches only the caller.
+// Starts processes that cannot outlive this process, even if it is killed with SIGKILL.
+//
+// Each program runs beside a small shell, its supervisor, which blocks reading a pipe from this process. The kernel
+// closes that pipe however this process ends, and the supervisor then kills the program. Each program has a session of
+// its own, so that Ctrl-C at a terminal reaches only this process.
 import { type ChildProcess, spawn } from "node:child_process";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Command, makeTemporaryFolder, type TemporaryFolder } from "@guestwire/image";
 
-/** The watcher kills its own process group, whose id cannot have passed to a stranger while it is a member. */
-const RUN_WATCHED = `exec 9<&0 </dev/null
+/**
+ * The supervisor kills its own process group. That group's id cannot have been reused while the supervisor is a member.
+ */
+const RUN_SUPERVISED = `exec 9<&0 </dev/null
 (read -r _ <&9; kill -KILL 0) >/dev/null 2>&1 3<&- &
 exec "$@" 9<&-`;
 
-export interface Tethered {
+export interface Supervised {
   /** Has stdout, stderr, and a socket as descriptor 3. */
   child: ChildProcess;
   /** Resolves once it has ended and its output has been read. */
@@ -19,8 +23,8 @@ export interface Tethered {
   stop(): Promise<void>;
 }
 
-export function startTethered(command: Command, env: Record<string, string> = {}): Tethered {
-  const child = spawn("/bin/sh", ["-c", RUN_WATCHED, "guestwire-vm", ...command], {
+export function startSupervised(command: Command, env: Record<string, string> = {}): Supervised {
+  const child = spawn("/bin/sh", ["-c", RUN_SUPERVISED, "guestwire-vm", ...command], {
     env: { ...process.env, ...env },
     stdio: ["pipe", "pipe", "pipe", "pipe"],
     detached: true,
@@ -33,8 +37,8 @@ export function startTethered(command: Command, env: Record<string, string> = {}
   return { child, closed, stop };
 }
 
-/** A private temporary folder. */
-export function makeTetheredFolder(): TemporaryFolder {
+/** Makes a private temporary folder, which is removed however this process ends. */
+export function makeGuestFolder(): TemporaryFolder {
   return makeTemporaryFolder(join(tmpdir(), "guestwire-vm-"));
 }
 

@@ -1,4 +1,5 @@
-// vhost-device-vsock gives a guest its vsock device in user space, and the host a Unix socket in Firecracker's style.
+// Runs vhost-device-vsock, a daemon that implements a guest's vsock device in user space. Callers on the host reach the
+// guest through a Unix socket, with Firecracker's hybrid vsock handshake.
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,15 +10,16 @@ import { builtFile } from "@guestwire/linux";
 const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 10;
 /**
- * From 6.17 Linux sends a packet of about 32 KiB or more in several pieces, and the daemon loses such a packet. A guest
- * never sends more than this buffer holds. The default kernel does not split packets, and keeps the larger buffer.
+ * Since 6.17, Linux splits a packet of about 32 KiB or more into several buffers, and the daemon loses such a packet. A
+ * guest never sends more at once than the daemon's buffer holds, so a small buffer avoids that. The default kernel does
+ * not split packets, so it keeps the larger buffer.
  */
 const SMALL_PACKETS = ["--tx-buffer-size", String(30 * 1024)];
-/** No stable release of Debian has the daemon. The gate in front of it is written for this version's faults. */
+/** No stable release of Debian has the daemon. The version is pinned because vsock-gate.ts works around its faults. */
 const DAEMON_SOURCE = { suite: "forky", pin: { version: "0.3.0", snapshot: "20261030T120000Z" } };
 
 export interface VsockDaemon {
-  /** The daemon and the gate in front of it, each with the socket on which it listens last. */
+  /** The daemon and the gate in front of it. Each is ready once it listens on the socket that is given with it. */
   processes: [command: Command, socket: string][];
   /** Where QEMU connects. */
   socket: string;
@@ -45,7 +47,9 @@ export async function planVsockDaemon(folder: string, progress: Progress, ownKer
   };
 }
 
-/** The daemon would take a test connection for QEMU, so this asks the kernel's table of sockets. */
+/**
+ * Polls the kernel's table of Unix sockets. A test connection cannot be used, since the daemon would take it for QEMU.
+ */
 export async function untilListening(socket: string, signal: AbortSignal): Promise<void> {
   const isListener = (line: string): boolean => line.endsWith(` ${socket}`) && line.split(" ")[3] === "00010000";
   while (!(await readFile("/proc/net/unix", "utf8")).split("\n").some(isListener)) {

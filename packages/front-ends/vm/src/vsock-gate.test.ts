@@ -7,16 +7,21 @@ import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { builtFile } from "@guestwire/linux";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { startTethered, type Tethered } from "./tether.ts";
+import { type Supervised, startSupervised } from "./supervised.ts";
 import { untilListening } from "./vsock-daemon.ts";
 
 let scratch: string;
 let daemon: Server;
-let gate: Tethered;
+let gate: Supervised;
 beforeAll(async () => {
   scratch = await mkdtemp(join(tmpdir(), "guestwire-test-"));
   daemon = createServer().listen(join(scratch, "daemon"));
-  gate = startTethered([process.execPath, builtFile("vsock-gate.js"), join(scratch, "gate"), join(scratch, "daemon")]);
+  gate = startSupervised([
+    process.execPath,
+    builtFile("vsock-gate.js"),
+    join(scratch, "gate"),
+    join(scratch, "daemon"),
+  ]);
   await untilListening(join(scratch, "gate"), AbortSignal.timeout(60_000));
 });
 afterAll(async () => {

@@ -1,7 +1,10 @@
-// `vsock-gate.js LISTEN DAEMON` stands between callers and vhost-device-vsock, which a caller can break for everyone:
-// it panics if one leaves between CONNECT and OK, and spins if one leaves before CONNECT. So the daemon hears only a
-// whole request, and is not left until it has answered. This is a process of its own, so that the guest stays
-// reachable while the process that booted it is blocked.
+// The gate: a proxy between callers and vhost-device-vsock, run as `vsock-gate.js LISTEN DAEMON`.
+//
+// Without it, one caller could break the daemon for all. The daemon panics if a caller disconnects between its CONNECT
+// and the daemon's OK, and spins if a caller disconnects before CONNECT. So the gate connects to the daemon only when
+// it has a whole request, and stays connected until the daemon has answered.
+//
+// The gate is a separate process, so that the guest stays reachable while the process that booted it is blocked.
 import { connect, createServer, type Socket } from "node:net";
 
 const REQUEST = /^CONNECT \d{1,10}\r?\n/i;
@@ -32,7 +35,7 @@ function forward(caller: Socket, request: string, early: Buffer): void {
   daemon.write(request);
   daemon.on("error", () => {}).on("close", () => caller.destroySoon());
   daemon.once("data", () => {
-    // Hybrid vsock has no half-close: the end of either side is the end of both.
+    // Hybrid vsock has no half-close, so when either direction ends, the whole connection is closed.
     const leave = (): void => daemon.unpipe().resume().destroySoon();
     if (caller.destroyed || caller.readableEnded) return leave();
     daemon.write(early);

@@ -24,9 +24,12 @@ export interface BundleOptions {
 export interface Bundle {
   arch: Architecture;
   nodeVersion: string;
-  /** The folder, laid out as agent/init/launcher.c expects. */
+  /** The bundle's files, laid out as agent/init/launcher.c expects. */
   tree: FileTree;
-  /** Files that this Node needs at fixed paths from the image's root. A Node from nodejs.org has none. */
+  /**
+   * Files that this Node needs at fixed absolute paths, given relative to the image's root. A Node from nodejs.org has
+   * none.
+   */
   fixedFiles: FileTree;
   warnings: string[];
 }
@@ -49,7 +52,13 @@ export async function planBundle(options: BundleOptions = {}): Promise<Bundle> {
   };
   for (const [name, file] of runtime.libraries) tree[`${LIBRARIES}/${name}`] = copy(file);
   const fixedFiles = Object.fromEntries([...runtime.fixedFiles].map(([path, file]) => [path.slice(1), copy(file)]));
-  return { arch, nodeVersion: runtime.version, tree, fixedFiles, warnings: judge(runtime.version, licences.missing) };
+  return {
+    arch,
+    nodeVersion: runtime.version,
+    tree,
+    fixedFiles,
+    warnings: checkRuntime(runtime.version, licences.missing),
+  };
 }
 
 /** The files of a bundle that come from guestwire, and not from its Node. */
@@ -77,7 +86,10 @@ function nativeFile(arch: Architecture, name: string): string {
   );
 }
 
-function judge(version: string, unlicensed: string[]): string[] {
+/**
+ * Throws if this Node is too old for the agent. Otherwise returns warnings about its end of life and missing licences.
+ */
+function checkRuntime(version: string, unlicensed: string[]): string[] {
   const major = Number.parseInt(version, 10);
   if (major < OLDEST_NODE)
     throw new Error(`the agent needs Node ${OLDEST_NODE} or later, not ${version}: pick one with --node`);
@@ -110,7 +122,10 @@ export async function writeBundle(bundle: Bundle, out: string): Promise<void> {
   await writeFolder(bundle.tree, out);
 }
 
-/** Removes an earlier bundle, whose libraries may not suit the next. Refuses a folder that holds anything else. */
+/**
+ * Removes an earlier bundle, whose libraries may not suit the next one. Throws if the folder is not empty and not a
+ * bundle.
+ */
 export async function clearBundleFolder(folder: string, next: Bundle): Promise<void> {
   const names = existsSync(folder) ? await readdir(folder) : [];
   if (names.length > 0 && !names.includes(MANIFEST)) {

@@ -22,9 +22,11 @@ export async function busyboxProgram(arch: Architecture, progress?: Progress): P
   return join(await unpackPackages(["busybox-static"], { arch, progress }), "bin/busybox");
 }
 
-/** A whole root with no libc and no init: busybox, root, and the user `guest`, who is also in the group `users`. */
+/**
+ * A complete root file system with no libc and no init. It has busybox, root, and a user `guest` in the group `users`.
+ */
 export async function busyboxRoot(arch: Architecture, progress?: Progress): Promise<FileTree> {
-  // Every architecture's build has the same programs, and only the host's can be asked.
+  // Only the host's build of busybox can be run to list its programs, but every architecture's build has the same ones.
   const listing = await runOnHost([await busyboxProgram(parseArchitecture(), progress), "--list"]);
   const programs = listing
     .toString()

@@ -1,3 +1,9 @@
+// The cache of downloads and built files, which several processes may use at once.
+//
+// An entry is a folder named after its kind and a hash of its key. It is built under a lock in a temporary folder,
+// called a draft, and then renamed into place, so it is either complete or absent. An entry's modification time is the
+// time of its last use. After each build, the entries and drafts that have been idle for too long are removed.
+
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
@@ -9,6 +15,7 @@ import { makeTemporaryFolder } from "./temporary-folder.ts";
 
 const MINUTE_MS = 60_000;
 const MAX_IDLE_MS = 30 * 24 * 60 * MINUTE_MS;
+/** This many of each kind, the most recently used, are kept for MAX_IDLE_MS. The others are kept for only IN_USE_MS. */
 const KEPT_OF_A_KIND = 3;
 /** An entry that was handed out this recently may not have been opened yet. */
 const IN_USE_MS = 15 * MINUTE_MS;
@@ -23,7 +30,7 @@ export function cacheFolder(): string {
 }
 
 export interface CacheRequest {
-  /** Entries of one kind supersede each other. */
+  /** Entries of the same kind are versions of one thing, of which only the newest few are kept. */
   kind: string;
   /** Everything that the content depends on, as JSON. */
   key: unknown;
@@ -32,7 +39,7 @@ export interface CacheRequest {
   progress?: Progress;
 }
 
-/** The folder that holds an entry, built first if need be. It appears whole or not at all, and must not be changed. */
+/** Returns the folder of an entry, which is built first if it is missing. The caller must not change its content. */
 export async function cached({ kind, key, build, progress = reportOnStderr }: CacheRequest): Promise<string> {
   const root = cacheFolder();
   const folder = join(root, `${kind}-${createHash("sha256").update(JSON.stringify(key)).digest("hex").slice(0, 20)}`);
@@ -42,7 +49,7 @@ export async function cached({ kind, key, build, progress = reportOnStderr }: Ca
     await exclusively(folder, () => publish(folder, build), waiting);
     await prune(root);
   }
-  // A cache that is mounted read-only still serves.
+  // Mark the entry as used. This fails on a cache that is mounted read-only, which is still usable.
   await utimes(folder, new Date(), new Date()).catch(() => {});
   return folder;
 }
@@ -50,7 +57,8 @@ export async function cached({ kind, key, build, progress = reportOnStderr }: Ca
 async function publish(folder: string, build: CacheRequest["build"]): Promise<void> {
   if (existsSync(folder)) return;
   const draft = makeTemporaryFolder(`${folder}.draft-`);
-  // Unpacking an archive gives its folder the archive's time, and pruning would take that draft for an abandoned one.
+  // The build gets a subfolder. Unpacking an archive sets its folder's time to the archive's, which on the draft itself
+  // would make pruning take it for an abandoned one.
   const content = join(draft.path, "content");
   try {
     await mkdir(content);
@@ -58,7 +66,7 @@ async function publish(folder: string, build: CacheRequest["build"]): Promise<vo
     await utimes(content, new Date(), new Date());
     await rename(content, folder);
   } catch (error) {
-    // Containers can share the cache without sharing the lock.
+    // Another process may have published the entry first: containers can share the cache without sharing the lock.
     if (!existsSync(folder)) throw error;
   } finally {
     await draft.remove();
@@ -75,10 +83,10 @@ async function prune(root: string): Promise<void> {
   for (const { name, kind, draft, idleMs } of entries) {
     const newer = entries.filter((other) => other.kind === kind && !other.draft && other.idleMs < idleMs).length;
     if (idleMs < (draft ? MAX_DRAFT_MS : newer >= KEPT_OF_A_KIND ? IN_USE_MS : MAX_IDLE_MS)) continue;
-    // Renamed first, so that nobody finds half an entry. Another process may be pruning it too.
-    const doomed = join(root, draft ? name : `${name}.draft-pruned`);
-    await rename(join(root, name), doomed)
-      .then(() => rm(doomed, { recursive: true, force: true }))
+    // The entry is renamed first, so that nobody finds it half deleted. Another process may be pruning it too.
+    const renamed = join(root, draft ? name : `${name}.draft-pruned`);
+    await rename(join(root, name), renamed)
+      .then(() => rm(renamed, { recursive: true, force: true }))
       .catch(() => {});
   }
 }

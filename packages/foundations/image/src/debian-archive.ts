@@ -6,7 +6,7 @@ import { type Progress, reportOnStderr } from "./progress.ts";
 
 export const DEBIAN_SUITE = "bookworm";
 
-/** Holds a package at one version. The archive drops what is superseded, and Debian's snapshots of it drop nothing. */
+/** Pins a package to one version. Once Debian's archive has dropped that version, it is taken from a snapshot. */
 export interface Pin {
   /** The upstream version, such as `0.3.0`. Debian's own revisions and rebuilds of it count too. */
   version: string;
@@ -23,12 +23,12 @@ export interface UnpackOptions {
    * their dependencies whose names match.
    */
   dependencies?: boolean | RegExp;
-  /** For the first of the packages. */
+  /** Applies to the first of the packages. */
   pin?: Pin;
   progress?: Progress;
 }
 
-/** Unpacks Debian packages into the cache, running none of their scripts. Returns the folder that stands for `/`. */
+/** Unpacks Debian packages into the cache, running none of their scripts. Returns the folder that holds their files. */
 export function unpackPackages(packages: string[], options: UnpackOptions = {}): Promise<string> {
   const { suite = DEBIAN_SUITE, arch = parseArchitecture(), dependencies = false, pin } = options;
   const { progress = reportOnStderr } = options;

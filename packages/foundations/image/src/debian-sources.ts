@@ -9,9 +9,9 @@ import { type Progress, reportOnStderr } from "./progress.ts";
 
 const DEFAULT_MIRROR = "http://deb.debian.org/debian";
 const DEFAULT_SNAPSHOTS = "http://snapshot.debian.org/archive/debian";
-/** A suite that is still being tested gets its fixes as ordinary updates. */
+/** A suite that is still in testing has no security archive, and gets its fixes as ordinary updates. */
 const SUITES_WITH_SECURITY = ["bullseye", "bookworm", "trixie"];
-/** Debian adds the next release's keys long before it signs with them alone. */
+/** How long a fetched keyring is used. Debian adds a release's keys long before it signs with only those. */
 const KEYRING_LIFETIME_MS = 30 * 24 * 3_600_000;
 
 export function debianMirror(): string {
@@ -51,7 +51,7 @@ export async function aptForSuite(suite: string, arch: Architecture, progress: P
   const named = process.env.GUESTWIRE_DEBIAN_SECURITY_MIRROR;
   const security = named || `${mirror}-security`;
   return read([main, `deb ${security} ${suite}-security main`]).catch(async (error) => {
-    // Only where the address was a guess is it no fault that nothing is there. A bad signature or an outage always is.
+    // A missing security archive is tolerated only if its address was guessed. A bad signature or an outage never is.
     if (named || mirror === DEFAULT_MIRROR || !/does not have a Release file/.test(error.message)) throw error;
     const apt = await read([main]);
     progress(`going on without security updates, which are not at ${security}: set GUESTWIRE_DEBIAN_SECURITY_MIRROR`);
@@ -60,8 +60,8 @@ export async function aptForSuite(suite: string, arch: Architecture, progress: P
 }
 
 /**
- * An apt for a suite as it was at a time such as `20261030T120000Z`. Undefined for a user who has named a mirror and no
- * source of snapshots, since such a host may be unable, or not allowed, to reach any other.
+ * An apt for a suite as it was at a time such as `20261030T120000Z`. Returns undefined if the user has set a mirror but
+ * no mirror of snapshots, since such a host may be unable, or not allowed, to reach Debian's own servers.
  */
 export async function aptForSnapshot(
   suite: string,
@@ -71,7 +71,7 @@ export async function aptForSnapshot(
 ): Promise<Apt | undefined> {
   const named = process.env.GUESTWIRE_DEBIAN_SNAPSHOT_MIRROR;
   if (!named && debianMirror() !== DEFAULT_MIRROR) return undefined;
-  // Its lists are still signed, but have expired.
+  // A snapshot's package lists are still signed, but have expired.
   const sources = [`deb [check-valid-until=no] ${named || DEFAULT_SNAPSHOTS}/${time} ${suite} main`];
   const keyring = await readFile(await debianKeyring(progress));
   return privateApt({ name: `${suite}-${time}`, sources, keyring, arch, progress });

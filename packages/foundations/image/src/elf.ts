@@ -1,4 +1,4 @@
-// Reads what the dynamic loader would, without running the file, which may be for another architecture.
+// Reads an ELF file's loader and libraries without running it, since it may be for another architecture.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 
 export interface Elf {
@@ -23,7 +23,7 @@ export function readElf(path: string): Elf | undefined {
     const { size } = fstatSync(fd);
     return parse((position, length) => {
       const bytes = Buffer.alloc(length);
-      // What a damaged file places past its end reads as zeros.
+      // If a damaged file points past its own end, that reads as zeros.
       if (position >= 0 && position < size) readSync(fd, bytes, 0, length, position);
       return bytes;
     });

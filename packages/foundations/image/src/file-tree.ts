@@ -11,7 +11,10 @@ export type Entry =
   | { kind: "file"; mode: number; content: Content }
   | { kind: "link"; target: string };
 
-/** Files to be written, by relative path. They belong to root and have a fixed time, so each format is reproducible. */
+/**
+ * Files to write, by relative path. They have a fixed time and by default belong to root, so the output is
+ * reproducible.
+ */
 export type FileTree = Record<string, Entry>;
 
 /** 1980-01-01. Some tools take a time of zero to mean that there is none. */
@@ -44,7 +47,10 @@ export async function openContent(
   return { size, chunks: createReadStream(content.source, { highWaterMark: 1 << 20 }) };
 }
 
-/** Changes when the tree does. Node is too large to read at every boot, so large files count by size and time. */
+/**
+ * A hash that changes when the tree does. Node is too large to hash at every boot, so large files count by size and
+ * time.
+ */
 export async function fingerprint(tree: FileTree): Promise<string> {
   const hash = createHash("sha256");
   for (const [path, entry] of listTree(tree)) {

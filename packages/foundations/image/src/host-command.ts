@@ -30,7 +30,7 @@ export function runOnHost(
   });
 }
 
-/** Looks on PATH, and then in the folders that Debian leaves off an ordinary user's. */
+/** Looks on PATH, and then in the sbin folders, which Debian leaves off an ordinary user's PATH. */
 export function findProgram(name: string): string | undefined {
   const folders = [...(process.env.PATH ?? "").split(delimiter).filter(Boolean), "/usr/sbin", "/sbin"];
   return folders.map((folder) => join(folder, name)).find(isExecutable);

@@ -18,7 +18,10 @@ export interface InitramfsOptions {
   progress: Progress;
 }
 
-/** The path of Debian's static bash. With busybox's shell alone, functions would not carry over in a session. */
+/**
+ * The path of Debian's static bash. The default guest needs it because busybox's shell cannot keep functions in a
+ * session.
+ */
 export async function bashProgram(arch: Architecture, progress?: Progress): Promise<string> {
   return join(await unpackPackages(["bash-static"], { arch, progress }), "bin/bash-static");
 }
@@ -38,7 +41,10 @@ export async function defaultGuestInitramfs({ arch, kernel, node, progress }: In
   return cachedCpio(`default-guest-${arch}`, tree, progress);
 }
 
-/** Loads the drivers, so that the image needs none, and then mounts `root=` and runs `init=` as the kernel would. */
+/**
+ * An initramfs for booting a disk. It loads the drivers, so that the image needs none, and then mounts `root=` and runs
+ * `init=` as the kernel would.
+ */
 export async function diskBootInitramfs({ arch, kernel, progress }: InitramfsOptions): Promise<string> {
   const modules = await kernelModules(kernel, [...AGENT_MODULES, ...NETWORK_MODULES, ...DISK_MODULES]);
   const tree = {

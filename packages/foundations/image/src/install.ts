@@ -20,7 +20,7 @@ export interface Installation {
 
 export const GUESTWIRE_INIT = `${BUNDLE_HOME}/${INIT}`;
 
-/** A read-only root cannot gain these later. */
+/** These folders cannot be created later if the root is read-only. */
 export const MOUNT_POINTS: FileTree = {
   dev: folder(),
   proc: folder(0o555),
@@ -30,18 +30,18 @@ export const MOUNT_POINTS: FileTree = {
   workspace: folder(),
 };
 
-/** What an installation asks about an image, whether that is a folder or is held in memory. */
+/** The questions that an installation asks about an image, which may be a folder or a tree of inodes in memory. */
 export interface ImageView {
   /** The last name of a path, once its links are followed. */
   realName(path: string): Promise<string>;
   exists(path: string): Promise<boolean>;
-  /** True for a link that leads nowhere, too. */
+  /** Like `exists`, but also true for a dangling symbolic link. */
   isTaken(path: string): Promise<boolean>;
   /** Empty for a missing file. */
   read(path: string): Promise<string>;
 }
 
-/** Can be repeated, to upgrade. With no `init`, the image's own is detected. */
+/** Installing again upgrades the bundle. If `init` is not given, the image's own is detected. */
 export async function installBundle(bundle: Bundle, root: string, init?: InitSystem): Promise<Installation> {
   if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
     throw new Error(`${root} is not a folder: name the root folder of an image (mount a disk image first)`);
@@ -76,7 +76,7 @@ export async function detectInit(image: ImageView): Promise<InitSystem> {
   return init === "busybox" && (await image.exists("etc/inittab")) ? "busybox" : "guestwire";
 }
 
-/** All that an installation writes, from the image's root. */
+/** All the files that an installation writes, relative to the image's root. */
 export async function installedFiles(bundle: Bundle, image: ImageView, init: InitSystem): Promise<FileTree> {
   const startUp = await startUpFiles(image, init);
   return { ...MOUNT_POINTS, ...below(BUNDLE_HOME.slice(1), bundle.tree), ...bundle.fixedFiles, ...startUp };

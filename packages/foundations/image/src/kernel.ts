@@ -50,6 +50,7 @@ export async function kernelModules(kernel: string, names: string[]): Promise<Ke
 
   const tree: FileTree = {};
   // A kernel package has no modules.dep until depmod has run, but each module names its own dependencies.
+  /** For each module, the files of all that it depends on, in load order, and then its own. */
   const closures = new Map<string, string[]>();
   const closureOf = async (name: string): Promise<string[]> => {
     const file = files.get(name);

@@ -5,7 +5,7 @@ import { copy, type FileTree } from "./file-tree.ts";
 import type { Runtime } from "./runtime.ts";
 
 const GLIBC = /^lib(c|m|dl|pthread|rt|util|resolv)\.so/;
-/** The packages whose names do not follow from their library's, in Debian and then in Fedora and Arch. */
+/** The libraries whose package is not named after them, with that package's names in Debian, Fedora and Arch. */
 const PACKAGES: [library: RegExp, packages: RegExp][] = [
   [GLIBC, /^(libc6|glibc)$/],
   [/^libgcc_s\./, /^(libgcc-s1|libgcc|gcc-libs)$/],
@@ -15,7 +15,7 @@ const PACKAGES: [library: RegExp, packages: RegExp][] = [
   [/^libicu/, /^libicu/],
   [/^libbrotli/, /^libbrotli/],
 ];
-/** Debian's copyright files refer to these, and do not repeat them. */
+/** Debian's copyright files refer to these texts instead of including them. */
 const COMMON_LICENCES = ["LGPL-2.1", "GPL-2", "GPL-3"];
 
 /** The texts, and the names of the binaries for which none was found. */

@@ -5,11 +5,12 @@ import { connect, createServer, type Socket } from "node:net";
 const MAX_WAIT_MS = 60 * 60_000;
 
 /**
- * Runs `work` while no other process on this machine does so under the same name. The lock is a socket in Linux's
- * abstract namespace: the kernel frees it however its holder ends, and that wakes those who wait.
+ * Runs `work` while no other process on this machine runs work under the same name. The lock is a listening socket in
+ * Linux's abstract namespace, which the kernel frees however its holder ends. Waiters connect to it, and try again when
+ * their connection closes.
  */
 export async function exclusively<T>(name: string, work: () => Promise<T>, onWait?: () => void): Promise<T> {
-  // Other systems have no such namespace. There, two processes may both build an entry of the cache, and one is kept.
+  // Other systems have no abstract sockets. There, two processes may both build a cache entry, and one result is kept.
   if (process.platform !== "linux") return work();
   const address = `\0guestwire-${createHash("sha256").update(name).digest("hex")}`;
   const deadline = AbortSignal.timeout(MAX_WAIT_MS);

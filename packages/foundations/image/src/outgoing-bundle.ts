@@ -17,7 +17,7 @@ import { type Content, copy, type FileTree, openContent } from "./file-tree.ts";
 export interface OutgoingBundle {
   manifest: Manifest;
   files: BundleListing;
-  /** The bytes of a file that the guest does not have. */
+  /** Reads one file, to send it to a guest that does not have it. */
   read(path: string): AsyncIterable<Buffer>;
 }
 
@@ -44,8 +44,8 @@ export async function readBundle(folder: string): Promise<OutgoingBundle> {
 }
 
 /**
- * This release of guestwire, on the Node that a guest has. Whoever built the image chose that Node, while the one that
- * runs this command may be older, or for another system.
+ * A bundle of this release of guestwire that keeps the guest's own Node. Whoever built the image chose that Node, and
+ * the one that runs this command may be older, or for another system.
  */
 export function ownBundleFor({ manifest, files }: Installed): Promise<OutgoingBundle> {
   const kept = Object.fromEntries(Object.entries(files).filter(([path]) => !GUESTWIRE_FILE.test(path)));

@@ -1,5 +1,5 @@
-// An apt that has its own sources, keys, lists and status. It needs no root, changes nothing on the host, checks
-// signatures as ever, and gives the same files on every distribution.
+// Runs apt with sources, keys, lists and status of its own. It needs no root, changes nothing on the host, still checks
+// signatures, and gives the same files on every distribution.
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { ARCHITECTURES, type Architecture } from "./architecture.ts";
@@ -9,7 +9,7 @@ import type { Progress } from "./progress.ts";
 
 /** The archive drops superseded packages, so lists go stale. */
 const LISTS_LIFETIME_MS = 6 * 3_600_000;
-/** The host's apt.conf is read for its proxies. These, its hooks and extra indexes, are then cleared. */
+/** The host's apt.conf is read for its proxy settings. Its hooks and extra indexes, listed here, are then cleared. */
 const CLEARED = ["APT::Update", "APT::Architectures", "DPkg", "Acquire::IndexTargets::deb::DEP-11"];
 
 /** Runs apt-get, and returns its stdout. */
@@ -71,14 +71,14 @@ function aptIn(folder: string, arch: Architecture): Apt {
     "Dir::Etc::SourceParts": join(folder, "empty"),
     "Dir::Etc::Preferences": join(folder, "status"),
     "Dir::Etc::PreferencesParts": join(folder, "empty"),
-    // A source's signed-by option could not name a cache whose path has a space.
+    // The keys are given here because a source's signed-by option cannot hold a path with a space, as the cache's may.
     "Dir::Etc::TrustedParts": join(folder, "keys"),
     "Dir::Etc::Trusted": join(folder, "empty/none.gpg"),
     "APT::Architecture": ARCHITECTURES[arch].debian,
     "APT::Default-Release": "",
     // As root, apt would download as the user _apt, who cannot reach the cache.
     "APT::Sandbox::User": "root",
-    // Whatever the host allows for its own sources.
+    // Require signatures, whatever the host allows for its own sources.
     "APT::Get::AllowUnauthenticated": "false",
     "Acquire::AllowInsecureRepositories": "false",
     "Acquire::Languages": "none",

@@ -1,4 +1,4 @@
-/** Is told of each slow step as it begins. */
+/** Called as each slow step begins. */
 export type Progress = (step: string) => void;
 
 /** Stdout belongs to the command that is run, so progress goes to stderr. */

@@ -11,7 +11,9 @@ export interface ProgramRequest {
   name: string;
   /** The Debian package that holds it. */
   package: string;
-  /** The Debian release to unpack it from, for a package that stable releases lack. It is then never installed. */
+  /**
+   * The Debian release to unpack it from, for a package that stable releases lack. Such a package is never installed.
+   */
   suite?: string;
   pin?: Pin;
   progress?: Progress;
@@ -19,7 +21,7 @@ export interface ProgramRequest {
 
 export interface ProvidedProgram {
   command: Command;
-  /** Set if the program was unpacked: the folder that stands for `/`, where its data files are. */
+  /** Set if the program was unpacked: the folder that holds its package's files, including its data files. */
   root?: string;
 }
 
@@ -37,18 +39,23 @@ export async function provideProgram(request: ProgramRequest): Promise<ProvidedP
   });
 }
 
-/** Unpacks a program with all its libraries. It runs through their own loader, so the host's libc does not matter. */
+/** Unpacks a program into the cache, with all its libraries. */
 export async function unpackProgram(request: ProgramRequest): Promise<Required<ProvidedProgram>> {
   const { name, suite, pin, progress } = request;
-  const { triplet, loader } = ARCHITECTURES[parseArchitecture()];
   const root = await unpackPackages([request.package], { suite, pin, dependencies: true, progress });
+  return { command: unpackedCommand(root, name), root };
+}
+
+/** The command for a program that was unpacked into `root`. It uses the loader there, so the host's libc does not matter. */
+export function unpackedCommand(root: string, name: string): Command {
+  const { triplet, loader } = ARCHITECTURES[parseArchitecture()];
   const locate = (file: string, folders: string[]): string => {
     const path = folders.map((folder) => join(root, folder, file)).find(existsSync);
-    if (!path) throw new Error(`the package ${request.package} holds no ${file}`);
+    if (!path) throw new Error(`the package in ${root} holds no ${file}`);
     return path;
   };
   const libraries = [`usr/lib/${triplet}`, `lib/${triplet}`];
   const libraryPath = libraries.map((folder) => join(root, folder)).join(":");
   const program = locate(name, ["usr/bin", "usr/sbin", "bin", "sbin", "usr/libexec"]);
-  return { command: [locate(loader, libraries), "--library-path", libraryPath, program], root };
+  return [locate(loader, libraries), "--library-path", libraryPath, program];
 }

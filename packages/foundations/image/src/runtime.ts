@@ -7,7 +7,7 @@ import { unpackPackages } from "./debian-archive.ts";
 import { type Elf, readElf } from "./elf.ts";
 import type { Progress } from "./progress.ts";
 
-/** musl's loader is its whole C library, and answers to all these names, glibc's `libc.so.6` included. */
+/** musl's loader is its whole C library, and stands in for all of these libraries, including glibc's `libc.so.6`. */
 const PARTS_OF_MUSL = /^lib(c|pthread|rt|m|dl|util|xnet)\./;
 
 export interface Runtime {
@@ -17,7 +17,10 @@ export interface Runtime {
   loader: string;
   /** Host paths, by the name that the loader looks for. */
   libraries: Map<string, string>;
-  /** Host paths, by the absolute path at which this Node insists on them. Debian's and Fedora's have some. */
+  /**
+   * Files that this Node reads from fixed absolute paths, as Debian's and Fedora's do. Maps each to its path on the
+   * host.
+   */
   fixedFiles: Map<string, string>;
 }
 

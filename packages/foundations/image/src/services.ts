@@ -6,8 +6,9 @@ import { BUNDLE_HOME } from "./bundle.ts";
 const RELOAD_LIMIT_S = 300;
 
 /**
- * Asks the agent to switch to the bundle that is in place, and fails if it went back: see agent/src/upgrade/switcher.ts.
- * It runs nothing from the bundle, which may be broken. The init, or `timeout`, bounds the wait.
+ * The shell steps of a service's reload. They ask the agent to switch to the installed bundle, wait for the outcome, and
+ * fail if the agent rolled back (see agent/src/upgrade/switcher.ts). They run nothing from the bundle, which may be
+ * broken. The wait is bounded by the init system, or by `timeout`.
  */
 function reloadSteps(signalKeeper: string): string[] {
   return [
@@ -26,7 +27,10 @@ function shell(steps: string[]): string {
   return `/bin/sh -ec '\\\n${steps.map((step) => `  ${step}`).join("; \\\n")}'`;
 }
 
-/** The agent makes the cgroup "agent". Going through it fails if the rest of the path is not this unit's. */
+/**
+ * Changes to the unit's cgroup. The path goes through the child cgroup "agent", which the agent creates, so that `cd`
+ * fails if systemctl gives an empty or a wrong path.
+ */
 const ENTER_CGROUP = 'cd "/sys/fs/cgroup$(systemctl show --value -p ControlGroup %n)/agent/.."';
 const SAVED_LIMITS = `${STATE_DIR}/saved-limits`;
 
@@ -50,7 +54,7 @@ LimitNOFILE=1024:524288
 # An execution that runs out of memory must not take the agent with it.
 OOMPolicy=continue
 
-# Switches to the bundle in ${BUNDLE_HOME} while commands run. It fails if the agent had to go back.
+# Switches to the bundle in ${BUNDLE_HOME} while commands run. It fails if the agent had to roll back.
 ExecReload=${shell(reloadSteps("kill -USR2 $MAINPID"))}
 TimeoutStartSec=${RELOAD_LIMIT_S}
 
@@ -62,8 +66,9 @@ ExecStopPost=-${shell([
   ENTER_CGROUP,
   "for pid in $(find * -name cgroup.procs -exec cat {} +); do kill -KILL $pid || true; done",
 ])}
-# The kernel puts no process in a cgroup that passes controllers down, so the unit could not start again beside those
-# daemons. Turning the controllers off drops the daemons' limits, which are set again once the agent has turned them on.
+# The kernel allows no process in a cgroup that has controllers enabled for its children, so the unit could not restart
+# while daemons keep that cgroup alive. Disabling the controllers drops the daemons' limits, so the limits are saved
+# here, and restored after the agent has enabled the controllers again.
 ExecStopPost=-${shell([
   ENTER_CGROUP,
   `grep -s . */memory.max */memory.swap.max */memory.oom.group */pids.max */cpu.max >>${SAVED_LIMITS} || true`,

@@ -26,23 +26,30 @@ export async function writeFolder(tree: FileTree, root: string): Promise<void> {
   for (const path of created) await utimes(path, FIXED_TIME, FIXED_TIME);
 }
 
-/** The old file stays until the new one is whole: it may be the image's own, or the very source of the copy. */
+/**
+ * Replaces the file by a rename, so the old one stays until the new one is complete. It may be the source of the copy.
+ */
 async function replace(path: string, entry: Exclude<Entry, { kind: "folder" }>): Promise<void> {
-  const draft = `${path}.${randomUUID()}`;
+  const temporary = `${path}.${randomUUID()}`;
   try {
     if (entry.kind === "link") {
-      await symlink(entry.target, draft);
+      await symlink(entry.target, temporary);
     } else {
-      await (Buffer.isBuffer(entry.content) ? writeFile(draft, entry.content) : copyFile(entry.content.source, draft));
-      await chmod(draft, entry.mode);
+      await (Buffer.isBuffer(entry.content)
+        ? writeFile(temporary, entry.content)
+        : copyFile(entry.content.source, temporary));
+      await chmod(temporary, entry.mode);
     }
-    await rename(draft, path);
+    await rename(temporary, path);
   } finally {
-    await rm(draft, { force: true });
+    await rm(temporary, { force: true });
   }
 }
 
-/** The host's path for a path in an image. Links are followed as the guest would, so none leads out to the host. */
+/**
+ * Maps a path in an image to a path on the host. Links are resolved as the guest would, so none can lead out of the
+ * image.
+ */
 export async function resolveInRoot(root: string, path: string): Promise<string> {
   const pending = path.split("/");
   let resolved = "/";

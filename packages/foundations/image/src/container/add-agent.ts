@@ -1,17 +1,16 @@
 // Installs a bundle in a tree of inodes, so that the kernel's default, /sbin/init, starts it.
-import { realpath, stat } from "node:fs/promises";
+
 import { BUNDLE_FOLDERS, MANIFEST } from "@guestwire/protocol/bundle";
 import { BUNDLE_HOME, type Bundle } from "../bundle.ts";
 import { type FileTree, listTree } from "../file-tree.ts";
 import { detectInit, type ImageView, type InitSystem, installedFiles } from "../install.ts";
 import { readSmallFile } from "./content.ts";
+import { inodeOf } from "./entry-inode.ts";
 import {
-  type Extent,
   type Folder,
   find,
   inodeAt,
   newFolder,
-  ownedByRoot,
   put,
   type RawName,
   remove,
@@ -21,18 +20,20 @@ import {
   toRaw,
 } from "./inodes.ts";
 
-/** systemd and OpenRC skip much of a boot where they find these, which `docker export` leaves in. */
-const CONTAINER_MARKS = [".dockerenv", "run/.containerenv"];
+/** systemd and OpenRC skip much of the boot if they find one of these files, which `docker export` leaves in. */
+const CONTAINER_MARKERS = [".dockerenv", "run/.containerenv"];
 
-/** With no `init`, the image's own is used if it can start the agent. Returns the one that does. */
+/**
+ * Returns the init system that will start the agent. If `init` is not given, that is the image's own if it can be used.
+ */
 export async function addAgent(root: Folder, bundle: Bundle, init?: InitSystem): Promise<InitSystem> {
   const view = viewOf(root);
   if (init && init !== "guestwire" && !(await view.exists("sbin/init"))) {
     throw new Error(`it has no /sbin/init, so ${init} cannot start the agent: leave --init out`);
   }
   init ??= (await hasWorkingInit(view)) ? await detectInit(view) : "guestwire";
-  if (init === "guestwire") setInitAside(root);
-  for (const path of CONTAINER_MARKS) remove(root, resolveParents(root, path));
+  if (init === "guestwire") renameOriginalInit(root);
+  for (const path of CONTAINER_MARKERS) remove(root, resolveParents(root, path));
   clearEarlierBundle(root);
   await addFiles(root, await installedFiles(bundle, view, init));
   return init;
@@ -47,13 +48,13 @@ function viewOf(root: Folder): ImageView {
   };
 }
 
-/** Alpine's container images have busybox's init, with a table that leaves the boot to an OpenRC that they lack. */
+/** Alpine's container images have busybox's init, but its inittab hands the boot to OpenRC, which is not installed. */
 async function hasWorkingInit(view: ImageView): Promise<boolean> {
   const needsOpenRc = /^[^#\n]*\/sbin\/openrc\b/m.test(await view.read("etc/inittab"));
   return (await view.exists("sbin/init")) && (!needsOpenRc || (await view.exists("sbin/openrc")));
 }
 
-function setInitAside(root: Folder): void {
+function renameOriginalInit(root: Folder): void {
   const names = resolveParents(root, "sbin/init");
   const init = inodeAt(root, names);
   if (!init || resolvePath(root, "sbin/init").at(-1) === "guestwire-init") return;
@@ -72,22 +73,12 @@ function clearEarlierBundle(root: Folder): void {
 async function addFiles(root: Folder, tree: FileTree): Promise<void> {
   for (const [name, entry] of listTree(tree)) {
     const path = toRaw(name);
-    if (entry.kind === "folder") {
-      provideFolder(root, path, entry.mode);
-    } else if (entry.kind === "link") {
-      put(root, resolveParents(root, path), { ...ownedByRoot(0o777), kind: "symlink", target: toRaw(entry.target) });
-    } else {
-      const content = Buffer.isBuffer(entry.content) ? entry.content : await wholeFile(entry.content.source);
-      put(root, resolveParents(root, path), { ...ownedByRoot(entry.mode), kind: "file", content });
-    }
+    if (entry.kind === "folder") provideFolder(root, path, entry.mode);
+    else put(root, resolveParents(root, path), await inodeOf(entry));
   }
 }
 
-async function wholeFile(path: string): Promise<Extent> {
-  return { file: await realpath(path), offset: 0, size: (await stat(path)).size };
-}
-
-/** The folder at this path, made for root if need be. No file of the image gives way to it. */
+/** Returns the folder at this path, creating it with root as its owner if need be. Throws if a file is in the way. */
 export function provideFolder(root: Folder, path: RawName, mode?: number): Folder {
   const names = resolvePath(root, path);
   for (let depth = 1; depth <= names.length; depth++) {

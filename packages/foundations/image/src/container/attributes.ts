@@ -1,9 +1,11 @@
-// Sets extended attributes on a finished disk with debugfs, since mke2fs drops nearly all that a tar archive has.
-// debugfs reads commands, so it is given no path from the image: files go by their inode numbers, and values in files.
+// Sets extended attributes on a finished disk with debugfs, since mke2fs drops nearly all of those in a tar archive.
+//
+// debugfs parses a script, and a file name from the image could inject commands into it. So the script names files by
+// their inode numbers, and takes each value from a scratch file.
 import { writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { Writable } from "node:stream";
-import type { E2fsprogs } from "./e2fsprogs.ts";
+import { BLOCK_BYTES, type E2fsprogs } from "./e2fsprogs.ts";
 import { type Folder, type Inode, type RawName, shown, walk } from "./inodes.ts";
 import type { Job } from "./job.ts";
 import { runTool } from "./tool.ts";
@@ -12,8 +14,8 @@ const ROOT_INODE = 2;
 /** The namespaces that Linux has. Archives from a Mac hold others, which container engines drop too. */
 const LINUX_NAME = /^((user|trusted|security)\..|system\.posix_acl_(access|default)$)/s;
 const MAX_NAME_BYTES = 255;
-/** ext4 keeps the attributes of a file in one block, less its header and the mark at its end. */
-const ROOM_BYTES = 4096 - 36;
+/** ext4 keeps all the attributes of a file in one block, of which a header and an end mark take 36 bytes. */
+const ROOM_BYTES = BLOCK_BYTES - 36;
 const ENTRY_BYTES = 16;
 
 export async function writeAttributes(root: Folder, disk: string, tools: E2fsprogs, job: Job): Promise<void> {
@@ -41,7 +43,7 @@ function attributesToSet(root: Folder, job: Job): Map<Inode, [name: RawName, val
     if (!inode.attributes || wanted.has(inode)) continue;
     let room = ROOM_BYTES;
     const kept: [RawName, string][] = [];
-    // Capabilities and ACLs get the room ahead of users' notes.
+    // In name order, capabilities (security.*) and ACLs (system.*) get their room before user.* does.
     for (const [name, value] of [...inode.attributes].sort(([a], [b]) => (a < b ? -1 : 1))) {
       if (!LINUX_NAME.test(name)) continue;
       const bytes = ENTRY_BYTES + 4 * (Math.ceil(name.length / 4) + Math.ceil(value.length / 4));
@@ -63,7 +65,7 @@ function attributesToSet(root: Folder, job: Job): Map<Inode, [name: RawName, val
   return wanted;
 }
 
-/** Lists the folders that lead to the wanted inodes, one level of the tree at a time. */
+/** Finds the inode numbers on the disk by listing the folders that lead to the wanted inodes, one level at a time. */
 async function inodeNumbers(
   root: Folder,
   wanted: Set<Inode>,
@@ -101,7 +103,8 @@ async function runDebugfs(tools: E2fsprogs, flags: string[], disk: string, comma
   const input = [Buffer.from(`${commands.join("\n")}\n`, "latin1")];
   const options = { input, output, env: tools.env, cwd: dirname(disk) };
   const said = await runTool([...tools.debugfs, ...flags, "-f", "-", basename(disk)], options);
-  // It exits with 0 after a command has failed. All else that it prints on stderr is its version.
+  // debugfs exits with 0 even if a command failed, so anything on stderr other than its version line counts as a
+  // failure.
   const complaints = said.replace(/^debugfs \d.*\n?/, "");
   if (complaints) throw new Error(`its extended attributes could not be set: ${complaints}`);
   return Buffer.concat(chunks).toString("latin1");

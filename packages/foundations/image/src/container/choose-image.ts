@@ -18,7 +18,7 @@ export function chooseImage(images: ListedImage[], arch: Architecture, name?: st
     throw new Error(`it is for ${platforms}, and not ${wanted}: save it for that platform, or choose another --arch`);
   }
   const saved = fitting.filter((image): image is Required<ListedImage> => image.saved !== undefined);
-  // Of one image's variants, such as amd64 and amd64/v3, the first runs on every CPU.
+  // Among variants of one image, such as amd64 and amd64/v3, the first in this order is the one that runs on every CPU.
   const [first, ...others] = saved.sort((a, b) => a.platform.localeCompare(b.platform));
   if (!first) throw new Error(`its blob ${fitting[0]?.id} is missing: ${wanted} is listed, but was not saved`);
   const isVariant = (other: ListedImage): boolean =>
@@ -32,7 +32,7 @@ function isNamed({ names, id }: ListedImage, name: string): boolean {
   return names.some((each) => shortName(each) === shortName(name));
 }
 
-/** Without the parts that Docker and Podman add to what people type. */
+/** Removes the default registry and tag, which Docker and Podman add to the names that people type. */
 function shortName(name: string): string {
   return name.replace(/^(docker\.io\/(library\/)?|localhost\/)/, "").replace(/:latest$/, "");
 }

@@ -7,7 +7,9 @@ const CHUNK_BYTES = 1 << 20;
 const WINDOW_BYTES = 128 << 10;
 const MAX_TEXT_BYTES = 16 << 20;
 
-/** Keeps the last file open and reads ahead in it, since neighbours in an image are mostly neighbours in a layer. */
+/**
+ * Keeps the last file open and reads ahead in it, since consecutive files of an image mostly lie together in one layer.
+ */
 export class ContentReader {
   #open?: { file: Extent["file"]; handle: FileHandle; windowAt: number; window: Buffer };
 
@@ -21,7 +23,7 @@ export class ContentReader {
   async read(file: Extent["file"], offset: number, size: number): Promise<Buffer> {
     if (this.#open?.file !== file) {
       await this.close();
-      // A file of a folder may have become a link or a FIFO since it was listed.
+      // If the source is a folder, this file may have been replaced by a link or a FIFO since it was listed.
       const handle = await open(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
       this.#open = { file, handle, windowAt: 0, window: Buffer.alloc(0) };
     }

@@ -8,21 +8,24 @@ import type { Job } from "./job.ts";
 import { BLOCK_BYTES, decodeHeader } from "./tar-header.ts";
 import { runTool, ToolError } from "./tool.ts";
 
-/** Known by their first bytes, in hexadecimal: names and media types are often wrong. */
+/**
+ * Formats are recognised by their first bytes, given here in hexadecimal, because file names and media types are often
+ * wrong.
+ */
 const FORMATS = [
   { name: "gzip", start: /^1f8b08/, package: undefined },
-  // A zstd stream may open with a frame that is to be skipped.
+  // A zstd stream may begin with a skippable frame.
   { name: "zstd", start: /^(28b52ffd|5.2a4d18)/, package: "zstd" },
-  // zstd limits its own memory. xz takes what a stream asks for, and its highest preset needs 65 MiB.
+  // zstd limits its own memory, but xz allocates whatever a stream asks for. Its highest preset needs 65 MiB.
   { name: "xz", start: /^fd377a585a00/, package: "xz-utils", flags: ["--memlimit=512MiB"] },
   { name: "bzip2", start: /^425a683[1-9]/, package: "bzip2" },
 ];
 
-/** The same bytes if they are not compressed, or else a scratch file with what they stand for. */
+/** Returns the content itself if it is not compressed, or else a scratch file with the decompressed bytes. */
 export async function decompress(content: Extent, job: Job): Promise<Extent> {
   const start = await firstBytes(content, BLOCK_BYTES);
   const format = FORMATS.find((each) => each.start.test(start.toString("hex")));
-  // A tar archive starts with a file's name, which may look like anything.
+  // A plain tar archive starts with a file's name, which could happen to match a magic number.
   if (!format || (start.length === BLOCK_BYTES && decodeHeader(start))) return content;
   const tool = format.package && (await provideProgram({ ...format, package: format.package, progress: job.progress }));
   const file = job.scratchFile();

@@ -10,13 +10,13 @@ import type { Job } from "./job.ts";
 import type { RunSettings } from "./manifests.ts";
 
 const PROFILE_FOLDER = "/etc/profile.d";
-/** First in the folder, so that the image's own scripts can add to the PATH. */
+/** The name sorts first in the folder, so that the image's own scripts can still add to the PATH. */
 const PROFILE_SCRIPT = "00-guestwire-path.sh";
 const DEFAULT_WORKSPACE = "/workspace";
 /** The agent sets it for each command. */
 const RESERVED_VARIABLE = "GUESTWIRE_EXECUTION";
 
-/** The agent's settings, of which these few matter here. */
+/** The part of the agent's settings that matters here. */
 interface AgentSettings {
   env?: string | string[];
   user?: string;
@@ -24,7 +24,7 @@ interface AgentSettings {
   keepWorkspaceOwner?: boolean;
 }
 
-/** What the image's own settings file says wins, since it was written for the agent. */
+/** If the image already has a settings file for the agent, the values in that file take precedence. */
 export async function addDefaults(root: Folder, image: RunSettings, job: Job): Promise<void> {
   const own = await readSettings(root);
   const settings: AgentSettings = {};
@@ -42,7 +42,7 @@ export async function addDefaults(root: Folder, image: RunSettings, job: Job): P
   const merged = { ...settings, ...own, env: [...variables, ...(ownVariables ?? [])] };
 
   provideFolder(root, posix.dirname(IMAGE_SETTINGS));
-  // A link may lead to a place that the guest hides or fills later, so the file takes the link's own place.
+  // If the settings file is a symbolic link, replace the link itself: its target may be hidden by a mount in the guest.
   const names = [...resolvePath(root, posix.dirname(IMAGE_SETTINGS)), posix.basename(IMAGE_SETTINGS)];
   const earlier = find(root, IMAGE_SETTINGS);
   const content = Buffer.from(`${JSON.stringify(merged, null, 2)}\n`);
@@ -51,7 +51,10 @@ export async function addDefaults(root: Folder, image: RunSettings, job: Job): P
   if (path) keepPathAtLogin(root, path);
 }
 
-/** Debian's and Alpine's /etc/profile replace PATH. Docker's shells never read it, but that of `guestwire shell` does. */
+/**
+ * Adds a profile script that restores the image's PATH, since Debian's and Alpine's /etc/profile replace it. Docker's
+ * shells never read that file, but the login shell of `guestwire shell` does.
+ */
 function keepPathAtLogin(root: Folder, path: string): void {
   if (find(root, PROFILE_FOLDER)?.kind !== "folder") return;
   const word = `'${path.replaceAll("'", "'\\''")}'`;
@@ -80,7 +83,9 @@ async function readSettings(root: Folder): Promise<AgentSettings> {
   return settings;
 }
 
-/** One that the agent refuses would keep it from starting. No message shows a value, which may be a secret. */
+/**
+ * Drops the variables that the agent would refuse, since one would keep it from starting. Warnings never show a value.
+ */
 function usableVariables(entries: string[], job: Job): string[] {
   const refused: string[] = [];
   const usable = entries.filter((entry) => {
@@ -103,17 +108,22 @@ function usableVariables(entries: string[], job: Job): string[] {
   return usable;
 }
 
-/** Spells USER so that the agent takes it as Docker does. An unknown name would keep the agent from starting. */
+/**
+ * Translates USER into a setting that the agent reads as Docker would. An unknown name is refused here, since it would
+ * keep the agent from starting.
+ */
 async function resolveUser(root: Folder, spelled: string): Promise<{ user: string; hasHome: boolean }> {
   const [givenUser, ...rest] = spelled.split(":");
   const [who, group] = [givenUser || "0", rest.join(":")];
   const account = await lookUp(root, "/etc/passwd", who);
   if (group) await lookUp(root, "/etc/group", group);
-  // For a uid with no entry Docker takes group 0, and the agent would take the same number.
+  // For a uid with no passwd entry, Docker uses group 0 and the agent would use the uid, so the group is made explicit.
   return { user: group || !account ? `${who}:${group || 0}` : who, hasHome: Boolean(account?.[5]) };
 }
 
-/** The fields of the line for a name or a number. A number needs none. */
+/**
+ * Returns the fields of the passwd or group entry for a name or an id. A name must have an entry, and an id need not.
+ */
 async function lookUp(root: Folder, table: string, key: string): Promise<string[] | undefined> {
   const lines = (await readSmallFile(root, table))?.toString().split("\n") ?? [];
   const isId = /^\d+$/.test(key) && Number(key) <= MAX_ID;
@@ -123,7 +133,10 @@ async function lookUp(root: Folder, table: string, key: string): Promise<string[
   throw new Error(`its USER names ${quoted(key)}, which is not in its ${table}`);
 }
 
-/** Makes the folder, which a read-only root could not gain later. True if the agent must be kept from giving it away. */
+/**
+ * Creates the workspace, since that cannot be done later on a read-only root. Returns true if the agent must be told
+ * not to change the folder's owner.
+ */
 function prepareWorkspace(root: Folder, path: string, job: Job): boolean {
   if (path.includes("\0")) throw new Error("its WORKDIR has a NUL byte");
   const hasContent = provideFolder(root, toRaw(path)).children.size > 0;
@@ -131,6 +144,6 @@ function prepareWorkspace(root: Folder, path: string, job: Job): boolean {
   if (hasContent && (top === "tmp" || top === "run")) {
     job.warnings.push(`the guest mounts a tmpfs on /${top}, which hides the files of the WORKDIR ${quoted(path)}`);
   }
-  // The agent leaves every other folder that has content as it is.
+  // The agent changes the owner of a folder that has content only if it is the default workspace.
   return hasContent && path === DEFAULT_WORKSPACE;
 }

@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { writeAttributes } from "./attributes.ts";
-import type { E2fsprogs } from "./e2fsprogs.ts";
+import { BLOCK_BYTES, type E2fsprogs, INODE_BYTES } from "./e2fsprogs.ts";
 import { type Folder, type Inode, sizeOf, walk } from "./inodes.ts";
 import type { Job } from "./job.ts";
 import { paddingAfter, BLOCK_BYTES as TAR_BLOCK_BYTES } from "./tar-header.ts";
@@ -8,13 +8,12 @@ import { runTool, ToolError } from "./tool.ts";
 import { writeTar } from "./write-tar.ts";
 
 const MiB = 1 << 20;
-const BLOCK_BYTES = 4096;
-const INODE_BYTES = 256;
-const SPARE_BYTES = 4096 * MiB;
+/** The free space that a new disk has by default. */
+export const SPARE_BYTES = 4096 * MiB;
 /** The free space gets inodes at ext4's usual rate. */
 const BYTES_PER_SPARE_INODE = 16_384;
 const RESERVED_INODES = 16;
-/** For the journal and the tables. */
+/** The allowance for the journal and the file system's tables: a factor on the content's size, plus a fixed amount. */
 const OVERHEAD = { share: 1.1, bytes: 16 * MiB };
 const NO_ROOM = /Could not allocate|No free space|too small|Not enough space|too many inodes|inode_size .* too big/i;
 
@@ -26,7 +25,7 @@ export async function writeExt4(
   tools: E2fsprogs,
   job: Job,
 ): Promise<number> {
-  // mke2fs makes this folder itself, and would leave it half removed.
+  // mke2fs creates lost+found as a folder, and would leave that half removed if the archive had something else there.
   if (root.children.get("lost+found")?.kind !== "folder") root.children.delete("lost+found");
   const { inodes, diskBytes, tarBytes } = measure(root);
   const enoughBytes = Math.ceil((diskBytes * OVERHEAD.share + OVERHEAD.bytes) / MiB) * MiB;
@@ -38,10 +37,13 @@ export async function writeExt4(
   job.progress("writing the disk");
   await writeFile(file, "", { mode: 0o600 });
   try {
-    await runTool([...tools.mke2fs, "-N", `${inodes + RESERVED_INODES + spareInodes}`, file, `${blocks * 4}k`], {
-      input: job.metered(writeTar(root), tarBytes),
-      env: tools.env,
-    });
+    await runTool(
+      [...tools.mke2fs, "-N", `${inodes + RESERVED_INODES + spareInodes}`, file, `${(blocks * BLOCK_BYTES) / 1024}k`],
+      {
+        input: job.metered(writeTar(walk(root)), tarBytes),
+        env: tools.env,
+      },
+    );
   } catch (cause) {
     if (!(cause instanceof ToolError)) throw cause;
     if (blocks * BLOCK_BYTES < enoughBytes && NO_ROOM.test(cause.message)) throw tooSmall(cause);
@@ -55,7 +57,7 @@ function measure(root: Folder): { inodes: number; diskBytes: number; tarBytes: n
   const seen = new Set<Inode>();
   let [diskBytes, tarBytes] = [0, 0];
   for (const [path, inode] of walk(root)) {
-    // Its entry in a folder.
+    // Its directory entry.
     diskBytes += 12 + path.length - path.lastIndexOf("/");
     tarBytes += TAR_BLOCK_BYTES;
     if (seen.has(inode)) continue;

@@ -1,11 +1,11 @@
-// A file system that exists only in this process's memory. It holds what is known about each file and where its bytes
-// lie. No name from an archive is ever given to the host's kernel, so none can lead out of the image.
+// A file system that exists only in this process's memory. An inode holds a file's metadata, and says where on the host
+// its bytes are. No name from an archive is ever passed to the host's kernel, so no name can lead out of the image.
 import { FIXED_TIME } from "../file-tree.ts";
 
-/** A name or a path with one character for each byte (latin1), since those of Linux need not be UTF-8. */
+/** A name or a path as a latin1 string, with one character for each byte, since names in Linux need not be UTF-8. */
 export type RawName = string;
 
-/** A stretch of a file on the host. */
+/** A range of bytes in a file on the host. */
 export interface Extent {
   file: string | Buffer;
   offset: number;
@@ -13,7 +13,7 @@ export interface Extent {
 }
 
 export interface Metadata {
-  /** Without the type. */
+  /** The permission bits, without the file's type. */
   mode: number;
   uid: number;
   gid: number;
@@ -25,7 +25,7 @@ export interface Metadata {
 export type Folder = Metadata & { kind: "folder"; children: Map<RawName, Inode> };
 export type File = Metadata & { kind: "file"; content: Extent | Buffer };
 
-/** Hard links are one such object under several names. */
+/** A file with hard links is one such object under several names. */
 export type Inode =
   | Folder
   | File
@@ -35,7 +35,7 @@ export type Inode =
 const MAX_LINKS = 40;
 const MAX_NAME_BYTES = 255;
 export const MAX_PATH_BYTES = 4095;
-/** Of a user or a group. */
+/** The highest uid or gid. */
 export const MAX_ID = 2 ** 32 - 2;
 
 export function toRaw(text: string): RawName {
@@ -63,7 +63,9 @@ export function sizeOf({ content }: File): number {
   return Buffer.isBuffer(content) ? content.length : content.size;
 }
 
-/** The names that lead to `path` once every symbolic link is followed as the guest would. They need not exist. */
+/**
+ * Resolves every symbolic link in `path` as the guest would, and returns the names from the root. They need not exist.
+ */
 export function resolvePath(root: Folder, path: RawName): RawName[] {
   const pending = path.split("/").reverse();
   const names: RawName[] = [];
@@ -110,8 +112,8 @@ function childOf(inode: Inode | undefined, name: RawName): Inode | undefined {
 }
 
 /**
- * Puts an inode in place of whatever is there, and makes the folders above it. A folder that meets a folder keeps the
- * contents. `onStep` is told of each name on the way.
+ * Puts an inode at a path in place of whatever is there, and creates the folders above it. A folder that replaces a
+ * folder keeps the old one's contents, and only sets its metadata. `onStep` is called for each component of the path.
  */
 export function put(
   root: Folder,
@@ -150,7 +152,7 @@ function checkLength(names: RawName[]): void {
   }
 }
 
-/** Every path, from ".", with each folder ahead of its contents. */
+/** Yields every path, starting with ".", with each folder before its contents. */
 export function* walk(root: Folder): Generator<[path: RawName, inode: Inode]> {
   yield [".", root];
   const open = [{ path: ".", children: root.children.entries() }];

@@ -2,17 +2,17 @@ import { getHeapStatistics } from "node:v8";
 import type { Progress } from "../progress.ts";
 import type { Inode } from "./inodes.ts";
 
-/** About what a name costs in memory beside its text, with its inode. */
+/** An estimate of the memory that one name and its inode take, apart from the name's text. */
 const OVERHEAD_BYTES = 600;
 
 export interface JobOptions {
   progress: Progress;
-  /** Is told how far the current step has come. */
+  /** Called with the number of bytes that the current step has processed. */
   onBytes?: (done: number, total: number) => void;
   signal?: AbortSignal;
 }
 
-/** What every step of making one disk shares. */
+/** The state that all the steps of making one disk share: scratch files, warnings, progress, and a memory budget. */
 export class Job {
   readonly warnings: string[] = [];
   readonly progress: Progress;
@@ -30,12 +30,12 @@ export class Job {
     this.signal = signal;
   }
 
-  /** A new path in a private folder that goes when the job ends. */
+  /** Returns a new path in a private folder that is removed when the job ends. */
   scratchFile(): string {
     return `${this.#scratch}/${this.#scratchFiles++}`;
   }
 
-  /** Passes bytes on, reports how many of `total` have gone by, and stops if the job is given up. */
+  /** Passes the chunks on, reporting progress towards `total`. Throws once the job is aborted. */
   async *metered(chunks: AsyncIterable<Buffer>, total: number): AsyncGenerator<Buffer> {
     let done = 0;
     for await (const chunk of chunks) {
@@ -46,26 +46,29 @@ export class Job {
     }
   }
 
-  /** Counts an inode's attributes and its link's target. */
-  holdDetails(inode: Inode): void {
-    if (inode.kind === "symlink") this.hold(inode.target);
-    for (const [name, value] of inode.attributes ?? []) this.hold(name + value);
+  /** Charges an inode's extended attributes and link target to the memory budget. */
+  chargeDetails(inode: Inode): void {
+    if (inode.kind === "symlink") this.charge(inode.target);
+    for (const [name, value] of inode.attributes ?? []) this.charge(name + value);
   }
 
-  /** Counts a file's whole path, which is kept while the disk is written. */
-  holdPath(names: readonly string[]): void {
+  /** Charges a file's full path, which is kept in memory while the disk is written. */
+  chargePath(names: readonly string[]): void {
     for (const name of names) this.#heldBytes += name.length + 1;
   }
 
-  /** Counts a name that stays in memory, so that an endless list of files is an error and not a crash. */
-  hold(name: string): void {
+  /**
+   * Charges a name that stays in memory. Throws past half of Node's heap, so that endless files cause an error, not a
+   * crash.
+   */
+  charge(name: string): void {
     this.#heldBytes += OVERHEAD_BYTES + name.length;
     if (this.#heldBytes <= this.#maxHeldBytes) return;
     throw new Error("it has more files than Node's memory can list: raise --max-old-space-size in NODE_OPTIONS");
   }
 }
 
-/** Puts what was being done in front of an error's message. */
+/** Runs `work`, and prefixes the message of any error with `what`. */
 export async function during<T>(what: string, work: () => Promise<T>): Promise<T> {
   try {
     return await work();

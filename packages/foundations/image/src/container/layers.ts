@@ -6,15 +6,21 @@ import type { TarEntry } from "./read-tar.ts";
 
 /** `.wh.NAME` deletes NAME of the layers below. */
 const WHITEOUT = ".wh.";
-/** Deletes all that the layers below have in its folder. */
+/** An entry of this name deletes everything that the lower layers have in its folder. */
 const OPAQUE = ".wh..wh..opq";
 /** Layers that were made on AUFS keep the targets of their hard links in this folder. */
 const AUFS_LINKS = ".wh..wh.plnk";
 
-/** The names that the current layer has written, or has written below. A whiteout spares them, whatever the order. */
+/**
+ * For each folder, the names at or under which the current layer has written. A whiteout applies only to lower layers,
+ * so it spares these even if it comes later in the archive.
+ */
 type Written = Map<Folder, Set<RawName>>;
 
-/** In a `plain` archive, a name that starts with ".wh." is a name like any other. */
+/**
+ * Applies an archive's entries to the tree. In a `plain` archive there are no whiteouts: ".wh." names are ordinary
+ * names.
+ */
 export async function applyArchive(
   root: Folder,
   entries: AsyncIterable<TarEntry>,
@@ -22,7 +28,10 @@ export async function applyArchive(
   job: Job,
 ): Promise<void> {
   const written: Written = new Map();
-  /** Folders that hold nothing of the layers below any more. Without this, each of many whiteouts would walk them again. */
+  /**
+   * Folders from which the lower layers' files are already gone. This keeps many whiteouts from each walking them
+   * again.
+   */
   const cleared = new Set<Folder>();
   const deleteLower = (parent: Folder, name: RawName): void => {
     const inode = parent.children.get(name);
@@ -36,7 +45,7 @@ export async function applyArchive(
   };
   const noteWritten = (parent: Folder, name: RawName): void => {
     const names = written.get(parent) ?? new Set();
-    if (!names.has(name)) job.hold(name);
+    if (!names.has(name)) job.charge(name);
     written.set(parent, names.add(name));
   };
   for await (const entry of entries) {
@@ -45,8 +54,8 @@ export async function applyArchive(
     const name = names.at(-1) ?? "";
     if (kind === "plain" || !name.startsWith(WHITEOUT)) {
       const inode = "inode" in entry ? entry.inode : linkTarget(root, entry.path, entry.sameAs);
-      job.holdDetails(inode);
-      job.holdPath(names);
+      job.chargeDetails(inode);
+      job.chargePath(names);
       put(root, names, inode, noteWritten);
       continue;
     }

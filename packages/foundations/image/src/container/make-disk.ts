@@ -21,7 +21,7 @@ import { readSource, STDIN } from "./source.ts";
 const NOT_PULLED =
   "it does not exist, and nothing is pulled from a registry: write the image to a file with docker save";
 
-/** Raise it when the same source and bundle would give another disk. */
+/** Increase this when a change to this code makes a different disk from the same source and bundle. */
 const CACHE_FORMAT = 1;
 
 export interface DiskRequest extends JobOptions {
@@ -29,7 +29,7 @@ export interface DiskRequest extends JobOptions {
   source: string;
   /** Which image, of several in the source. */
   name?: string;
-  /** Its architecture is the disk's. */
+  /** The bundle also decides the disk's architecture. */
   bundle: Bundle;
   init?: InitSystem;
   /** Default: what the files take, and 4 GiB. */
@@ -42,22 +42,22 @@ export interface Disk {
   warnings: string[];
 }
 
-/** The file appears whole or not at all. */
+/** Makes the disk at `out`, which appears complete or not at all. */
 export function makeDisk(request: DiskRequest, out: string): Promise<Disk> {
   const { source, name, bundle, init, sizeBytes } = request;
   return during(`cannot make a disk from ${source === STDIN ? "stdin" : source}`, async () => {
-    const destination = await checkPlaces(source, out);
-    // Beside the result, so that a rename finishes it, and since /tmp is often too small for an image.
+    const destination = await checkPaths(source, out);
+    // The scratch folder is beside the result, so that a rename can finish the job. Also, /tmp is often too small.
     const scratch = makeTemporaryFolder(join(dirname(destination), ".guestwire-image-"));
     try {
       const job = new Job(scratch.path, request);
       const { root, settings } = await readSource(source, bundle.arch, name, job);
       const chosenInit = await addAgent(root, bundle, init);
       if (settings) await addDefaults(root, settings, job);
-      const draft = job.scratchFile();
-      const size = await writeExt4(root, draft, sizeBytes, await provideE2fsprogs(job), job);
+      const temporary = job.scratchFile();
+      const size = await writeExt4(root, temporary, sizeBytes, await provideE2fsprogs(job), job);
       request.signal?.throwIfAborted();
-      await rename(draft, destination);
+      await rename(temporary, destination);
       return { init: chosenInit, sizeBytes: size, warnings: job.warnings };
     } finally {
       await scratch.remove();
@@ -65,8 +65,10 @@ export function makeDisk(request: DiskRequest, out: string): Promise<Disk> {
   });
 }
 
-/** Where the disk goes once links are followed. Refuses a place at which it would do harm. */
-async function checkPlaces(source: string, out: string): Promise<string> {
+/**
+ * Returns the disk's real path. Throws if the source is missing, or if `out` is not a file or lies inside the source.
+ */
+async function checkPaths(source: string, out: string): Promise<string> {
   if (source !== STDIN && !(await stat(source).catch(unlessMissing)))
     throw new Error(/^[\w.-][\w./-]*[:@]/.test(source) ? NOT_PULLED : "it does not exist");
   const present = await stat(out).catch(unlessMissing);
@@ -100,9 +102,9 @@ export async function cachedDisk(request: Omit<DiskRequest, "init" | "sizeBytes"
     kind: `image-${bundle.arch}`,
     key,
     progress,
-    async build(draft) {
-      const { warnings } = await makeDisk(request, join(draft, "disk.ext4"));
-      await writeFile(join(draft, "warnings.json"), JSON.stringify(warnings));
+    async build(temporary) {
+      const { warnings } = await makeDisk(request, join(temporary, "disk.ext4"));
+      await writeFile(join(temporary, "warnings.json"), JSON.stringify(warnings));
     },
   });
   for (const warning of JSON.parse(await readFile(join(folder, "warnings.json"), "utf8")))

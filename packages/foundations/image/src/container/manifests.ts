@@ -6,7 +6,7 @@ import { readSmallFile } from "./content.ts";
 import { type Folder, find, quoted, type RawName, shown, toRaw } from "./inodes.ts";
 
 export interface Blob {
-  /** From the top of the archive. */
+  /** Relative to the top of the archive. */
   path: RawName;
   digest?: string;
 }
@@ -25,11 +25,11 @@ export interface ListedImage {
 
 interface Store {
   top: Folder;
-  /** How much has been parsed so far. */
+  /** How many bytes of JSON have been parsed so far. */
   jsonBytes: number;
 }
 
-/** Indexes can name one another many times over. */
+/** Indexes can refer to one another repeatedly, so the total number of references is limited. */
 const MAX_MANIFESTS = 4096;
 const MAX_NAMES = 4096;
 const MAX_JSON_MIB = 64;
@@ -65,7 +65,7 @@ const Config = v.object({
   rootfs: v.object({ diff_ids: v.nullish(v.array(Digest), []) }),
 });
 
-/** False for a root file system, which may have a manifest.json of some other kind. */
+/** Whether the files are saved images, and not a root file system, which may have an unrelated manifest.json. */
 export function holdsImages(top: Folder): boolean {
   const has = (name: string): boolean => top.children.has(name);
   if (has("oci-layout")) return true;
@@ -111,7 +111,7 @@ async function listOciImages(store: Store): Promise<ListedImage[]> {
     const { manifests } = (await readJson(store, index, Index)).value;
     for (const { mediaType, digest, platform, annotations } of manifests) {
       if (++count > MAX_MANIFESTS) throw tooMany();
-      // BuildKit's attestations pose as images of this platform.
+      // BuildKit lists its attestations as if they were images, for the platform "unknown".
       if (platform?.os === "unknown" || annotations?.["vnd.docker.reference.type"]) continue;
       const names = [...inherited, ...NAME_ANNOTATIONS.flatMap((key) => annotations?.[key] ?? [])];
       const blob = blobOf({ digest });
@@ -121,7 +121,7 @@ async function listOciImages(store: Store): Promise<ListedImage[]> {
         images.push({ names, platform: platformName(platform), id: digest });
       } else if (MANIFEST_TYPE.test(mediaType)) {
         const { config, layers } = (await readJson(store, blob, Manifest)).value;
-        // Signatures and other artifacts have no layer that is a file system.
+        // Skip signatures and other artifacts, whose layers are not file systems.
         const isImage = CONFIG_TYPE.test(config.mediaType) && layers.every((layer) => /\btar\b/.test(layer.mediaType));
         if (!isImage) continue;
         if (platform && !find(store.top, blobOf(config).path)) {
@@ -156,7 +156,7 @@ function blobOf({ digest }: { digest: string }): Blob {
   return { path: `blobs/${digest.replace(":", "/")}`, digest };
 }
 
-/** manifest.json gives no digests, but most of its files are named after theirs. */
+/** manifest.json gives no digests, but most of its files are named after their digest. */
 function blobAtPath(path: string): Blob {
   const [, asBlob, asConfig] = /^blobs\/sha256\/([0-9a-f]{64})$|^([0-9a-f]{64})\.json$/.exec(path) ?? [];
   const hex = asBlob ?? asConfig;

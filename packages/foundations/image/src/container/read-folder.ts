@@ -8,16 +8,18 @@ import { type FileCall, fileCall, makeCalls } from "@guestwire/linux";
 import { type Folder, type Inode, type Metadata, newFolder, put, type RawName, shown, toRaw } from "./inodes.ts";
 import type { Job } from "./job.ts";
 
-/** What is mounted on these belongs to the host's kernel, as after a chroot, and not to the image. */
+/**
+ * A file system that is mounted on one of these, as after a chroot, belongs to the host and is left out of the image.
+ */
 const KERNEL_MOUNTS = ["dev", "proc", "run", "sys"];
 const AT_ONCE = 64;
 /** The most that Linux allows for a value, and for a list of names. */
 const ATTRIBUTE_BYTES = 64 << 10;
 
 interface Found {
-  /** From the folder. */
+  /** The path's components, relative to the source folder. */
   names: RawName[];
-  /** On the host. */
+  /** The full path on the host. */
   path: RawName;
   stats: BigIntStats;
 }
@@ -25,23 +27,25 @@ interface Found {
 export async function readFolder(folder: string, job: Job): Promise<Folder> {
   const root = newFolder();
   const linked = new Map<string, Inode>();
-  const room = Buffer.alloc(ATTRIBUTE_BYTES);
+  const buffer = Buffer.alloc(ATTRIBUTE_BYTES);
   for await (const found of list(folder)) {
     job.signal?.throwIfAborted();
     const { names, path, stats } = found;
     // A socket means nothing without its server.
     if (stats.isSocket()) continue;
     const identity = `${stats.dev}:${stats.ino}`;
-    const inode = linked.get(identity) ?? (await toInode(found, await readAttributes(path, room)));
+    const inode = linked.get(identity) ?? (await toInode(found, await readAttributes(path, buffer)));
     if (stats.nlink > 1 && inode.kind !== "folder") linked.set(identity, inode);
-    job.hold(path);
-    job.holdDetails(inode);
+    job.charge(path);
+    job.chargeDetails(inode);
     put(root, names, inode);
   }
   return root;
 }
 
-/** Changes when anything in a folder does, or a file. No program can write, chmod or chown and keep the ctime. */
+/**
+ * A hash that changes whenever anything in the source does. No program can write, chmod or chown and keep the ctime.
+ */
 export async function fingerprintSource(source: string): Promise<string> {
   const hash = createHash("sha256");
   for await (const { path, stats } of list(source)) {
@@ -89,17 +93,17 @@ async function toInode({ path, stats }: Found, attributes: Metadata["attributes"
   return { ...metadata, kind, major: (device >>> 8) & 0xfff, minor: (device & 0xff) | ((device >>> 12) & 0xfff00) };
 }
 
-async function readAttributes(path: RawName, room: Buffer): Promise<Metadata["attributes"]> {
+async function readAttributes(path: RawName, buffer: Buffer): Promise<Metadata["attributes"]> {
   const ask = async (call: FileCall): Promise<string> => {
     const [length = 0] = await makeCalls([call], undefined, "stop");
-    if (length >= 0 || length === -constants.errno.EOPNOTSUPP) return room.toString("latin1", 0, Math.max(length, 0));
+    if (length >= 0 || length === -constants.errno.EOPNOTSUPP) return buffer.toString("latin1", 0, Math.max(length, 0));
     throw new Error(`the extended attributes of ${shown(path)} cannot be read (${getSystemErrorName(length)})`);
   };
   const attributes = new Map<RawName, string>();
-  for (const name of (await ask(fileCall.listAttributes(path, room))).split("\0")) {
-    // That label is from the host's policy.
+  for (const name of (await ask(fileCall.listAttributes(path, buffer))).split("\0")) {
+    // An SELinux label comes from the host's policy, and means nothing in the guest.
     if (name !== "" && name !== "security.selinux") {
-      attributes.set(name, await ask(fileCall.getAttribute(path, name, room)));
+      attributes.set(name, await ask(fileCall.getAttribute(path, name, buffer)));
     }
   }
   return attributes.size > 0 ? attributes : undefined;

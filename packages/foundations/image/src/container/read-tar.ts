@@ -1,11 +1,14 @@
-// Lists the entries of an uncompressed tar archive. It reads their headers only, and notes where their bytes lie.
+// Lists the entries of an uncompressed tar archive. It reads only the headers, and records where each file's content
+// is.
 import { ContentReader } from "./content.ts";
 import { type Extent, type Inode, MAX_ID, MAX_PATH_BYTES, type Metadata, type RawName, shown } from "./inodes.ts";
 import { BLOCK_BYTES, decodeHeader, type Header, paddingAfter, TYPES } from "./tar-header.ts";
 
 export type TarEntry = { path: RawName; inode: Inode } | { path: RawName; sameAs: RawName };
 
-/** What earlier blocks have said about the next entry, under the keys of pax. */
+/**
+ * What extended headers have said about the next entry, under pax's keys. GNU's long names are stored under those too.
+ */
 type Records = Map<string, string>;
 
 const MAX_RECORDS_BYTES = 1 << 20;
@@ -17,7 +20,9 @@ const CONTIGUOUS_FILE = "7";
 const SPARSE_FILE = "S";
 const END_BLOCK = Buffer.alloc(BLOCK_BYTES);
 
-/** Some tools end a layer with no closing blocks, so `end` is optional where a digest has shown that it is whole. */
+/**
+ * Some tools write a layer without the closing blocks, so `end` may be "optional" if a digest has proved it complete.
+ */
 export async function* readTar(tar: Extent, end: "required" | "optional"): AsyncGenerator<TarEntry> {
   const reader = new ContentReader();
   const read = (at: number, size: number): Promise<Buffer> => reader.read(tar.file, tar.offset + at, size);
@@ -100,7 +105,7 @@ function toEntry(header: Header, records: Records, content: Extent): TarEntry {
     throw refusal("has an owner that Linux cannot have");
   if (Number.isNaN(header.mode + header.modifiedS)) throw refusal("has a mode or a time that is not a number");
   const metadata = metadataOf(header, records);
-  // Archives from before POSIX mark a folder with a last slash alone.
+  // Archives from before POSIX mark a folder only by a trailing slash.
   switch (type === TYPES.file && path.endsWith("/") ? TYPES.folder : type) {
     case TYPES.file:
     case CONTIGUOUS_FILE:

@@ -30,7 +30,7 @@ export async function readSource(
 ): Promise<Source> {
   job.progress(`reading ${source === STDIN ? "stdin" : source}`);
   const top = await readTop(source, job);
-  // `tar -cf image.tar layout` puts everything in one folder.
+  // Images may also be one level down, since `tar -cf image.tar layout` puts everything in one folder.
   const [only] = top.children.size === 1 ? top.children.values() : [];
   const store = [top, only].find((each): each is Folder => each?.kind === "folder" && holdsImages(each));
   if (!store) {
@@ -39,7 +39,7 @@ export async function readSource(
     return { root: top };
   }
   const { layers, settings } = chooseImage(await listImages(store), arch, name).saved;
-  // Before any slow work.
+  // Check that no layer is missing before doing any slow work.
   for (const layer of layers) contentOf(store, layer);
   const root = newFolder();
   // An image may list one layer many times.
@@ -58,7 +58,10 @@ export async function readSource(
   return { root, settings };
 }
 
-/** The files of the folder or the archive itself. Since they are inodes too, a manifest can name no other. */
+/**
+ * Reads the source folder or the outer archive as inodes. A manifest's paths are resolved in those, so they cannot name
+ * any other file of the host.
+ */
 async function readTop(source: string, job: Job): Promise<Folder> {
   const stats = source === STDIN ? undefined : await stat(source);
   if (stats?.isDirectory()) return readFolder(await realpath(source), job);
@@ -74,7 +77,7 @@ async function readTop(source: string, job: Job): Promise<Folder> {
   return top;
 }
 
-/** A manifest comes after the layers, so a pipe is kept in a file. */
+/** Saves a pipe to a scratch file. It cannot be read in one pass, because the manifest may come after the layers. */
 async function store(pipe: NodeJS.ReadableStream, job: Job): Promise<Extent> {
   const file = job.scratchFile();
   const output = createWriteStream(file);
@@ -102,7 +105,7 @@ async function unpackLayer(
   return tar;
 }
 
-/** A bare file system does not say what it is for, but its shell does. */
+/** Checks a bare file system's architecture. It has no manifest to give that, but the ELF header of its shell does. */
 async function checkFileSystem(root: Folder, arch: Architecture, job: Job): Promise<void> {
   const shell = find(root, "bin/sh");
   if (shell?.kind !== "file") {
@@ -118,7 +121,10 @@ async function checkFileSystem(root: Folder, arch: Architecture, job: Job): Prom
   if (actual !== arch) throw new Error(`its /bin/sh is for ${actual}, and not ${arch}: give --arch ${actual}`);
 }
 
-/** For a source with no shell. It can still be a root file system, such as one that holds only a static program. */
+/**
+ * Explains what the user probably meant by a source with no shell. Returns undefined if it could still be a root file
+ * system, such as one that holds only a static program.
+ */
 function likelyMistake(root: Folder): string | undefined {
   const names = [...root.children.keys()];
   if (names.some((name) => ["bin", "etc", "usr"].includes(name))) return undefined;

@@ -1,6 +1,7 @@
-// The 512-byte block that stands before each entry of a tar archive.
-// Node's tar libraries decode pax records as UTF-8, which destroys file capabilities and names that are not UTF-8. So
-// the little of the format that images use is read and written here.
+// Encodes and decodes the 512-byte header that precedes each entry of a tar archive.
+//
+// No library is used, because Node's tar libraries decode pax records as UTF-8, which destroys file capabilities and
+// names that are not UTF-8.
 import type { RawName } from "./inodes.ts";
 
 export const BLOCK_BYTES = 512;
@@ -35,7 +36,7 @@ const CHECKSUM: Field = [148, 8];
 const TYPE: Field = [156, 1];
 const TARGET: Field = [157, 100];
 const MAGIC: Field = [257, 8];
-/** Only POSIX's variant has this. GNU's keeps times there. */
+/** Only the POSIX format has this field. The GNU format keeps times in its place. */
 const NAME_PREFIX: Field = [345, 155];
 
 export const SHORT_NAME_BYTES = NAME[1];
@@ -59,7 +60,7 @@ export function decodeHeader(block: Buffer): Header | undefined {
   return header;
 }
 
-/** In GNU's variant, in which a name is plain bytes and a number may be large. Long names are cut. */
+/** Uses the GNU format, in which a name is plain bytes and a number may be large. A name that is too long is cut. */
 export function encodeHeader(header: Partial<Header>): Buffer {
   const block = Buffer.alloc(BLOCK_BYTES);
   block.write(header.name ?? "", ...NAME, "latin1");
@@ -84,7 +85,7 @@ function readText(block: Buffer, [offset, length]: Field): string {
   return block.toString("latin1", offset, nul < 0 ? offset + length : Math.min(nul, offset + length));
 }
 
-/** A number is octal text or, if the top bit is set, binary with a sign. Anything else gives NaN. */
+/** A number is octal text or, if its top bit is set, signed binary. Anything else gives NaN. */
 function readNumber(block: Buffer, field: Field): number {
   const [offset, length] = field;
   if (block.readUInt8(offset) & 0x80) {

@@ -8,21 +8,21 @@ const KEPT_STDERR_CHARACTERS = 2000;
 
 export interface ToolOptions {
   input: Iterable<Buffer> | AsyncIterable<Buffer>;
-  /** Takes its stdout. The default drops it. */
+  /** Receives the program's stdout. By default that is discarded. */
   output?: Writable;
   env?: Record<string, string>;
   cwd?: string;
 }
 
-/** A program's own failure, as against one in making its input or storing its output. */
+/** The program itself failed, as opposed to the code that produces its input or stores its output. */
 export class ToolError extends Error {}
 
 /** Streams bytes through a program of the host, and returns the end of its stderr. */
 export async function runTool([program, ...args]: Command, { input, output, env, cwd }: ToolOptions): Promise<string> {
   const child = spawn(program, args, { cwd, env: { ...process.env, LC_ALL: "C", ...env } });
-  let said = "";
+  let stderr = "";
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
-    said = (said + text).slice(-KEPT_STDERR_CHARACTERS);
+    stderr = (stderr + text).slice(-KEPT_STDERR_CHARACTERS);
   });
   let ownFailure: unknown;
   const giveUp = (error: unknown): void => {
@@ -38,11 +38,11 @@ export async function runTool([program, ...args]: Command, { input, output, env,
   }
   const [[code, signal]] = await Promise.all([
     once(child, "close"),
-    // A program that stops reading tells why by its exit code.
+    // EPIPE is ignored: if the program stops reading, its exit code says why.
     pipeline(watchedInput(), child.stdin).catch(() => {}),
     output ? pipeline(child.stdout, output).catch(giveUp) : child.stdout.resume(),
   ]);
   if (ownFailure) throw ownFailure;
-  if (code !== 0) throw new ToolError(said.trim() || `${program} ended with ${signal ?? code}`);
-  return said.trim();
+  if (code !== 0) throw new ToolError(stderr.trim() || `${program} ended with ${signal ?? code}`);
+  return stderr.trim();
 }

@@ -1,6 +1,6 @@
-// Turns the finished tree into the tar stream that mke2fs reads. Extended attributes are left to attributes.ts.
+// Writes inodes as a tar stream, for mke2fs and for a bundle's archive. Extended attributes are left to attributes.ts.
 import { ContentReader } from "./content.ts";
-import { type Folder, type Inode, type RawName, shown, sizeOf, walk } from "./inodes.ts";
+import { type Inode, type RawName, shown, sizeOf } from "./inodes.ts";
 import { BLOCK_BYTES, encodeHeader, type Header, paddingAfter, SHORT_NAME_BYTES, TYPES } from "./tar-header.ts";
 
 const BATCH_BYTES = 256 << 10;
@@ -9,11 +9,14 @@ const MAX_TIME_S = 2 ** 31 - 1;
 /** ext4's limit, which mke2fs does not check. */
 const MAX_NAMES_OF_A_FILE = 65_000;
 
-/** In chunks that are large enough to be worth a write. */
-export async function* writeTar(root: Folder): AsyncGenerator<Buffer> {
+/** Each folder must come before its contents. An inode that comes again is written as a hard link. */
+type Entries = Iterable<[path: RawName, inode: Inode]>;
+
+/** Yields the archive in chunks that are large enough to be worth a write. */
+export async function* writeTar(entries: Entries): AsyncGenerator<Buffer> {
   let batch: Buffer[] = [];
   let batchBytes = 0;
-  for await (const piece of pieces(root)) {
+  for await (const piece of pieces(entries)) {
     batch.push(piece);
     batchBytes += piece.length;
     if (batchBytes < BATCH_BYTES) continue;
@@ -23,11 +26,11 @@ export async function* writeTar(root: Folder): AsyncGenerator<Buffer> {
   yield Buffer.concat([...batch, Buffer.alloc(2 * BLOCK_BYTES)]);
 }
 
-async function* pieces(root: Folder): AsyncGenerator<Buffer> {
+async function* pieces(entries: Entries): AsyncGenerator<Buffer> {
   const written = new Map<Inode, { path: RawName; names: number }>();
   const reader = new ContentReader();
   try {
-    for (const [path, inode] of walk(root)) {
+    for (const [path, inode] of entries) {
       const { mode, uid, gid } = inode;
       const modifiedS = Math.min(Math.max(Math.floor(inode.modifiedS), 0), MAX_TIME_S);
       const common = { name: path, mode, uid, gid, modifiedS };
@@ -38,7 +41,7 @@ async function* pieces(root: Folder): AsyncGenerator<Buffer> {
         continue;
       }
       written.set(inode, { path, names: 1 });
-      yield headers({ ...common, type: TYPES[inode.kind], ...particulars(inode) });
+      yield headers({ ...common, type: TYPES[inode.kind], ...fieldsOfKind(inode) });
       if (inode.kind !== "file") continue;
       yield* reader.chunks(inode.content);
       yield Buffer.alloc(paddingAfter(sizeOf(inode)));
@@ -48,7 +51,7 @@ async function* pieces(root: Folder): AsyncGenerator<Buffer> {
   }
 }
 
-function particulars(inode: Inode): Partial<Header> {
+function fieldsOfKind(inode: Inode): Partial<Header> {
   if (inode.kind === "folder") return {};
   if (inode.kind === "file") return { size: sizeOf(inode) };
   return inode.kind === "symlink" ? { target: inode.target } : { major: inode.major, minor: inode.minor };

@@ -19,7 +19,7 @@ const entry = (key, build = (folder) => writeFile(join(folder, "file"), `${key}`
   cached({ kind, key, build, progress() {} });
 const age = (path, ms) => utimes(path, new Date(Date.now() - ms), new Date(Date.now() - ms));
 
-test("callers at once get one build, and another key gets another", async () => {
+test("concurrent callers share one build, and another key gets its own", async () => {
   const build = vi.fn((folder) => writeFile(join(folder, "file"), "built"));
   const folders = await Promise.all(Array.from({ length: 8 }, () => entry(1, build)));
   expect(build).toHaveBeenCalledOnce();
@@ -34,7 +34,7 @@ test("a failed build leaves nothing, and the next caller builds", async () => {
   expect(await readdir(await entry(1))).toEqual(["file"]);
 });
 
-test("a builder that is killed hands over to the one who waits", async () => {
+test("when a builder is killed, a waiting process builds the entry", async () => {
   const script = `import { cached } from ${JSON.stringify(join(import.meta.dirname, "cache.ts"))};
     await cached({ kind: "thing", key: 1, build: () => new Promise(() => console.log("building")) });`;
   const builder = spawn(process.execPath, ["--import", "tsx", "--input-type=module", "-e", script]);
@@ -50,7 +50,7 @@ test("a builder that is killed hands over to the one who waits", async () => {
   expect(await readdir(folder)).toEqual(["file"]);
 });
 
-test("a build that gives its folder an old time is not pruned under its hands", async () => {
+test("a build that gives its folder an old time is not pruned while it runs", async () => {
   const unpacked = await entry(1, async (folder) => {
     await age(folder, 24 * HOUR_MS);
     await entry(2);

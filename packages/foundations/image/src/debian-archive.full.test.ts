@@ -93,7 +93,8 @@ test("a security suite that was altered is refused, and not left out", async () 
 });
 
 test("a pinned version comes from the suite while it is there, and then from a snapshot", async () => {
-  // Bookworm stands for an old snapshot of forky: it has gzip 1.12, and forky has a later one.
+  // The mirror serves bookworm as if it were an old snapshot of forky: bookworm has gzip 1.12, and forky a later
+  // version.
   const { url, paths, said, progress } = await useMirror({
     "/debian": REAL,
     [`/old/${SNAPSHOT}/dists/forky`]: `${REAL}/dists/bookworm`,

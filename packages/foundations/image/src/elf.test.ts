@@ -10,7 +10,7 @@ test("a damaged program is read as far as it goes, or is no ELF file", () => {
   const path = join(folderForTest(), "program");
   const whole = readFileSync("/bin/sh");
   expect(readElf("/bin/sh").needed).toEqual(expect.arrayContaining([expect.stringMatching(/^libc\./)]));
-  // The headers, where every offset and count is.
+  // Only the first KiB is changed, since that holds the headers with every offset and count.
   const change = fc.tuple(fc.nat(1024), fc.constantFrom(0, 1, 0x7f, 0xff));
   check(
     fc.property(fc.array(change), fc.option(fc.nat(whole.length)), (changes, length) => {

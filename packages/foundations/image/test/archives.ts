@@ -1,4 +1,4 @@
-// Makes the archives that container tools write, and ones that they never would.
+// Builds test archives: both those that container tools write, and malformed ones.
 import { createHash } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import { encodeHeader, type Header, paddingAfter, TYPES } from "../src/container/tar-header.ts";

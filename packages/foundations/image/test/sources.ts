@@ -11,7 +11,7 @@ import { readSource } from "../src/container/source.ts";
 import { text } from "../src/file-tree.ts";
 import type { Files } from "./archives.ts";
 
-/** A real one would add 100 MiB to each disk. */
+/** A stand-in for a bundle. A real one would add 100 MiB to each disk. */
 export const SMALL_BUNDLE: Bundle = {
   arch: parseArchitecture(),
   nodeVersion: "24.0.0",
@@ -20,7 +20,7 @@ export const SMALL_BUNDLE: Bundle = {
   warnings: [],
 };
 
-/** Bytes become a file, and files a folder. */
+/** Saves a source on the host, a Buffer as a file and `Files` as a folder, and returns its path. */
 export function saved(source: Buffer | Files): string {
   const path = join(folderForTest(), "source");
   for (const [name, content] of Buffer.isBuffer(source) ? [["", source] as const] : Object.entries(source)) {
@@ -34,7 +34,7 @@ export function jobForTest(): Job {
   return new Job(folderForTest(), { progress() {} });
 }
 
-/** A file by its text, a link by "-> TARGET", and anything else by its kind. */
+/** Describes each path of a tree: a file by its text, a link by "-> TARGET", and anything else by its kind. */
 export async function contents(root: Folder): Promise<Record<string, string>> {
   const found: Record<string, string> = {};
   for (const [path, inode] of [...walk(root)].slice(1)) {

@@ -13,7 +13,7 @@ async function cliWithEnding(changes) {
   return (...args) => runCli(args, { env: { GUESTWIRE_TARGET: proxy.target } });
 }
 
-test("a filter that was given up on makes every verb exit with 125, after the output that there is", async () => {
+test("a stuck filter that the agent gave up on makes every verb exit with 125, after the output that there is", async () => {
   const cli = await cliWithEnding({ truncated: true, outputLeftOpen: true });
   const stuck = { code: 125, stderr: expect.stringContaining("that output is missing") };
   expect(await cli("exec", "--id", "job", "echo", "part")).toEqual({ ...stuck, stdout: "part\n" });

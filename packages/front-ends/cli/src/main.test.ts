@@ -5,7 +5,7 @@ import { runCli, startCommand } from "@guestwire/testing";
 import { describe, expect, test } from "vitest";
 import { VERBS } from "./verb-table.ts";
 
-describe.concurrent("the frame", () => {
+describe.concurrent("the command as a whole", () => {
   test("the built file runs by itself, and keeps --env-file from Node", async () => {
     const args = ["exec", "--target", "local:", "--env-file", "/no/such.env", "--", "true"];
     const { code, stderr } = await startCommand([builtFile("guestwire.cjs"), ...args]).result;
@@ -32,7 +32,7 @@ describe.concurrent("the frame", () => {
     };
     const loads = (file, words) => loadedWith(file).some((text) => text.includes(words));
     expect(["index.js", "guestwire.js"].map((file) => loads(file, "ProcessService"))).toEqual([true, false]);
-    // Only a backend without frames needs it.
+    // node:http2 is loaded only for a backend that lacks frames.
     expect(loads("index.js", '"node:http2"')).toBe(false);
   });
 

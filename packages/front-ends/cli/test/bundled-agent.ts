@@ -1,4 +1,4 @@
-// An agent that runs from a bundle of its own, with a command that must live through whatever is done to it.
+// An agent that runs from a bundle of its own, with a command that must survive every upgrade and reload.
 import { readdirSync, readFileSync } from "node:fs";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -24,7 +24,7 @@ export function bundle(version: string, code = "", folder = join(folderForTest()
   return variantOf(join(scratch, "built"), folder, version, code);
 }
 
-/** `mounts` is a shell line that is run first, in a mount namespace of the agent's own, in the folder that holds opt/. */
+/** `mounts` is a shell line to run first, in the agent's own mount namespace and in the folder that holds opt/. */
 export async function bundledAgent({ args = [], mounts }: { args?: string[]; mounts?: string } = {}) {
   const dir = folderForTest();
   const home = bundle("old", "", join(dir, "opt/guestwire"));
@@ -59,7 +59,7 @@ export async function bundledAgent({ args = [], mounts }: { args?: string[]; mou
       onTestFinished(() => void cli.process.kill("SIGKILL"));
       return cli;
     },
-    /** Resolves with the line that the agent leaves for an init. */
+    /** Reloads the agent as an init system would, and resolves with the line that the agent writes as the outcome. */
     async reload(): Promise<string> {
       const outcome = join(dir, "state/reload-outcome");
       await rm(outcome, { force: true });
@@ -67,7 +67,10 @@ export async function bundledAgent({ args = [], mounts }: { args?: string[]; mou
       await expect.poll(() => readFileSync(outcome, "utf8")).toBeTruthy();
       return readFileSync(outcome, "utf8");
     },
-    /** It runs this version, also after a crash, has left nothing behind, and has lost nothing. */
+    /**
+     * Checks that the agent runs this version, also after a crash, that no stray files remain, and that nothing was
+     * lost.
+     */
     async expectWholeAt(version: string): Promise<void> {
       await expect.poll(beside).toEqual([]);
       expect(lastStarted(), keeper.stderr).toBe(version);

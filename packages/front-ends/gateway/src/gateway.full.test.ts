@@ -16,7 +16,8 @@ test("100 agents with 10 streams each are served in bounded memory", { timeout: 
   const gateway = await launchGateway(guests);
   onTestFinished(gateway.stop, 600_000);
 
-  // Every program waits for its guest's gate to open, so that all 1,000 write at once. Nobody reads until all have ended.
+  // Every program blocks on its guest's FIFO `gate`, so that all 1,000 write at once. Nobody reads until all have
+  // ended.
   const request = { argv: sh(`: <gate; yes 0123456789abcde | head -c ${BYTES}`), timeoutMs: 1_800_000 };
   const gates = agents.map(({ workspace }) => join(workspace, "gate"));
   execFileSync("mkfifo", gates);

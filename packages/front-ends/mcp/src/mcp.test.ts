@@ -56,7 +56,7 @@ test("lists its tools, and its guests with their state", async () => {
     env_find: "readOnly idempotent",
   });
   for (const { title, annotations } of tools) {
-    // A hint that is left out has a default, which for two of them is true.
+    // Every hint must be given, since a missing one has a default, which for two of them is true.
     expect(Object.keys(annotations)).toHaveLength(5);
     expect([title, annotations.title]).toEqual([expect.stringMatching(/^[A-Z]/), title]);
   }

@@ -22,7 +22,7 @@ afterAll(async () => {
   await agent.stop();
 });
 
-/** One activity of a new workflow run, of which `attempt` makes any number of attempts. */
+/** Simulates one activity of a new workflow run. Each call of the returned `attempt` is one more attempt at it. */
 function activity() {
   const runId = crypto.randomUUID();
   const attempt = (settings, name, args, heartbeatDetails?) => {
@@ -133,13 +133,14 @@ test("a release bars a late start, follows a failed one, and spares children tha
   expect((await vm.executions.get(daemon.id)).hasSurvivors).toBe(true);
 });
 
-test("what no retry could mend is final", async () => {
+test("a failure that no retry could fix is marked non-retryable", async () => {
   const fails = (options, expected, details?) =>
     expect(activity().run({}, options, details)).rejects.toMatchObject(expected);
   await fails({ command: "true", timeout: 5 }, final("INVALID_ARGUMENT", "timeoutMs"));
   await fails({ command: "true", secrets: ["constructor"] }, final("NOT_FOUND", "no secret"));
   await fails({ command: "sleep", args: ["1000"], timeoutMs: 1 }, final("TIMED_OUT"));
-  // A heartbeat shows that it was started, so the guest has gone back to a snapshot.
+  // The heartbeat shows that the command was started, and the guest does not know it, so the guest must have been
+  // restored.
   await fails({ command: "true" }, final("INTERRUPTED", "snapshot"), { ...guest, cursor: 0 });
   const { attempt } = activity();
   await expect(attempt({}, "guestwireOpen", ["local:"])).rejects.toMatchObject(final("NOT_FOUND", "no guest"));

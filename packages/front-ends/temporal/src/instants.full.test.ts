@@ -1,4 +1,5 @@
-// The instants at which a worker's death, or Temporal's own doings, could lose or repeat something. All against a real server.
+// Tests, against a real server, each instant at which a worker's death or an action of Temporal could lose or repeat
+// something.
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";
@@ -22,7 +23,7 @@ const LONG = {
   script: `echo ran >> ledger; seq 1 1500000; seq 1 9999 >&2; touch half; ${UNTIL_GO}; seq 1500001 3000000; seq 10000 20000 >&2; exit 7`,
 };
 const LONG_OUTPUT = [digest(seq(1, 3_000_000)), digest(seq(1, 20_000))];
-/** Never ends, has a child in another session, and speaks when it is stopped. */
+/** A program that never ends, has a child in another session, and prints a line when it is stopped. */
 const TREE = {
   script: "echo ran >> ledger; trap 'echo stopped; exit' TERM; setsid sleep 1000 & echo $! > pid; touch half; wait",
 };
@@ -156,7 +157,7 @@ test("an attempt that wakes beside its successor neither stops the command nor s
   });
   await host.halfway();
   signalPid(old.child.pid, "SIGSTOP");
-  // The old attempt is sent this output, and writes it after its successor has.
+  // The old attempt receives this output too, and writes it to the sink after the new attempt has.
   host.go();
   await host.worker();
   await eventually(async () => (await host.vm.executions.list())[0].acknowledged).toBeGreaterThan(20_000_000);
@@ -184,7 +185,7 @@ test("a heartbeat timeout is not taken for a cancellation", async () => {
 test("a worker's graceful shutdown leaves the command to the next worker", async () => {
   const host = await hostForTest();
   const first = await host.worker();
-  // No timeout can be what hands it over.
+  // The heartbeat timeout is so long that only the shutdown can cause the handover.
   const workflow = await host.run(LONG, { heartbeatTimeoutMs: 3_600_000 });
   await host.halfway();
   first.child.kill("SIGTERM");

@@ -51,7 +51,7 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
   relay.cut();
 
   async function pauseUntilMissed() {
-    // On a faithful connection, so that only the frozen guest can be why it is given up.
+    // Turn the relay's faults off, so that only the frozen guest can be the reason that the connection is given up.
     relay.chaos(undefined);
     relay.cut();
     await vm.refreshInfo();
@@ -64,7 +64,7 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
     relay.cut();
   }
 
-  // As for a snapshot, the connections go first: the vsock daemon survives no traffic while QEMU is stopped.
+  // The connections are closed first, as for a snapshot: the vsock daemon dies of any traffic while QEMU is stopped.
   async function stopUntilRedialled() {
     relay.refusing = true;
     const cutAndCount = () => {
@@ -89,7 +89,7 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
     for (let piece = 0; piece < PIECES; piece++) {
       const bytes = random.update(Buffer.alloc(PIECE_BYTES));
       sent.update(bytes);
-      // A few pieces are always on their way, and no more, so that each interruption falls in the middle.
+      // Keep only a few pieces in flight at a time, so that each interruption happens in the middle of the transfer.
       await expect.poll(() => receivedBytes, PATIENTLY).toBeGreaterThanOrEqual((piece - 4) * PIECE_BYTES);
       await writer.write(bytes);
       if (piece === PIECES / 2) await stopUntilRedialled();

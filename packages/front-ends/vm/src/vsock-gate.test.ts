@@ -42,10 +42,10 @@ async function request(port: number, early = "") {
   return { caller, inside };
 }
 
-test("the daemon is not left before it has answered, and is left afterwards", async () => {
+test("the gate disconnects from the daemon only after the daemon has answered", async () => {
   const { caller, inside } = await request(1);
   await once(caller.destroy(), "close");
-  // By the time that a later request has passed through it, the gate has had its chance to react.
+  // Once a later request has passed through the gate, the gate has also had time to react to this one.
   (await request(2)).inside.destroy();
   await new Promise<void>((resolve, reject) => inside.write("OK 1\n", (error) => (error ? reject(error) : resolve())));
   expect(await text(inside)).toBe("");

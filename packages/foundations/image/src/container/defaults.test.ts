@@ -51,7 +51,7 @@ test("the image's own settings win, and the rest of them stays", async () => {
   expect(settings).toEqual({ ...own, env: ["A=1", "B=2", "A=own"] });
 });
 
-test("WORKDIR is made, keeps its owner if it has content, and is not hidden in silence", async () => {
+test("WORKDIR is made, keeps its owner if it has content, and draws a warning if a tmpfs would hide it", async () => {
   const made = await prepare([], { WorkingDir: "srv/app/" });
   expect([made.settings.workspace, made.files["srv/app"]]).toEqual(["/srv/app", "folder"]);
   expect((await prepare([], { WorkingDir: "/workspace" })).settings.keepWorkspaceOwner).toBeUndefined();

@@ -86,7 +86,7 @@ test("the disk has each file's owner, mode, time, links, type and bytes", async 
 
 test("extended attributes are kept whatever the names, none of which is taken for a command", async () => {
   const trap = join(folderForTest(), "written");
-  // cap_setuid and cap_net_raw. The first makes a byte that is not UTF-8.
+  // A file capability with cap_setuid and cap_net_raw. The bit of cap_setuid makes a byte that is not valid UTF-8.
   const capability = Buffer.from("0100000280200000000000000000000000000000", "hex").toString("latin1");
   const acl = Buffer.from(
     "0200000001000600ffffffff02000400d204000004000400ffffffff10000400ffffffff20000400ffffffff",
@@ -171,7 +171,7 @@ test.for(["SIGINT", "SIGKILL"])("after %s nothing is left", async (signal) => {
 test("a cached disk serves until the source or the bundle changes", async () => {
   const source = saved({ "etc/deep/file": "one" });
   const path = join(source, "etc/deep/file");
-  // The tools stay where they were found, and only the disks go in a cache of the test's own.
+  // Find the tools before the cache is switched to the test's own folder, so that they are not fetched again.
   const tools = await provideE2fsprogs(jobForTest());
   const bin = folderForTest();
   const wrap = (name, command) => {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Display } from "./display.ts";
 
-/** What is written for a log that comes byte by byte, and whose first part is history. */
+/** Feeds `history` and then `live` to a Display one byte at a time, and returns what it writes to the terminal. */
 function written(history, live) {
   const display = new Display(history.length);
   const events = [...Buffer.from(history + live, "latin1")].map((byte, at) =>

@@ -4,7 +4,7 @@ import { runCli, runCliInShell, startAgent, type TestAgent } from "@guestwire/te
 import { afterAll, beforeAll, expect, test } from "vitest";
 
 const CASE = "output/no-final-newline";
-/** A prefix that loses the output and keeps the exit code. */
+/** A command prefix that discards the output and keeps the exit code. */
 const LOSSY = `sh -c '"$@" > /dev/null' sh`;
 
 let agent: TestAgent;

@@ -134,7 +134,7 @@ describe.concurrent("endings", () => {
     await expect.poll(() => bash.stdout).toBe("round 1\n");
     const { pid } = bash.process;
     const cliPid = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8");
-    // A terminal sends it to the shell and to the CLI.
+    // A terminal sends Ctrl-C's SIGINT to both the shell and the CLI.
     bash.process.kill("SIGINT");
     signalPid(cliPid, "SIGINT");
     expect([(await bash.result).stdout, bash.process.signalCode]).toEqual(["round 1\n", "SIGINT"]);

@@ -4,7 +4,7 @@ import { runCli } from "@guestwire/testing";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 
-// The nested tests boot these files, where they are given a hypervisor.
+// Only the nested tests boot these files, since that needs a hypervisor.
 test("it writes an uncompressed kernel, and an initramfs with that kernel's drivers", async () => {
   const out = join(folderForTest(), "new folder");
   expect(await runCli(["kernel", "--out", out, "--arch", "x64"])).toMatchObject({ code: 0, stdout: "" });

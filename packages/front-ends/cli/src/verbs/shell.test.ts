@@ -18,7 +18,9 @@ afterAll(async () => {
   await agent.stop();
 });
 
-/** A terminal at the host's prompt. `restored` checks that it is back there, as it was, after this exit code. */
+/**
+ * Opens a terminal at the host's prompt. `restored(code)` checks that the CLI exited with `code` and left it as it was.
+ */
 async function terminal({ expect, onTestFinished }) {
   const window = await openTmux({ GUESTWIRE_TARGET: agent.target });
   onTestFinished(() => window.close());

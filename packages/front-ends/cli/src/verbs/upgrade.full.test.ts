@@ -1,4 +1,4 @@
-// Upgrades and reloads that are cut off, killed, doubled, or short of something.
+// Upgrades and reloads that are interrupted, killed, run concurrently, or short of a resource.
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -35,7 +35,7 @@ test("with no --bundle, the guest gets this release and keeps its Node", async (
   expect(agent.beside()).toEqual([]);
 });
 
-test.for(["hangsAtStart", "diesOnceReady"] as const)("a new agent that %s is taken back", async (fault) => {
+test.for(["hangsAtStart", "diesOnceReady"] as const)("a new agent that %s is rolled back", async (fault) => {
   const agent = await bundledAgent({ args: ["--hang-ms", "3000"] });
   const result = await agent.upgrade("--bundle", bundle("bad", FAULTS[fault])).result;
   expect(result).toMatchObject(refused(/ended or hung.*still runs guestwire old/));
@@ -65,7 +65,7 @@ test("a file that is damaged on its way is refused", async () => {
   await agent.expectWholeAt("old");
 });
 
-test("three at once take turns, and each tells its own outcome", async () => {
+test("three concurrent upgrades run one after another, and each reports its own outcome", async () => {
   const agent = await bundledAgent();
   const bundles = [bundle("one"), bundle("bad", FAULTS.exitsAtStart), bundle("two")];
   const results = await Promise.all(bundles.map((folder) => agent.upgrade("--bundle", folder).result));
@@ -100,7 +100,7 @@ test("after the command or the receiver is killed, the next upgrade works and no
   await expect.poll(() => second.stderr).toContain("sending");
   second.process.kill("SIGKILL");
   expect(await agent.upgrade("--bundle", bundle("new")).result).toMatchObject({ code: 0 });
-  // The receiver that has lost its sender goes when it is abandoned.
+  // A receiver whose sender was killed ends only when its abandon timeout passes.
   await expect.poll(agent.beside, { timeout: 300_000, interval: 1000 }).toEqual([]);
   await agent.expectWholeAt("new");
 });
@@ -137,7 +137,7 @@ test("a kill of the running agent during the dry run does not count against the 
   await agent.expectWholeAt("new");
 });
 
-test("a reload goes back from files that were written in place, and from no files at all", async () => {
+test("a reload rolls back after the files were overwritten in place, or removed", async () => {
   const agent = await bundledAgent();
   const old = bundle("old");
   writeFileSync(join(agent.home, "agent/guestwire-agent-code.cjs"), FAULTS.doesNotParse);

@@ -27,7 +27,7 @@ test("it sends what differs, switches under a running command, and keeps the use
   await agent.expectWholeAt("new");
 });
 
-test("a bundle that fails its dry run never serves, and one that does not come up is taken back", async () => {
+test("a bundle that fails its dry run never serves, and one that does not come up is rolled back", async () => {
   const agent = await bundledAgent();
   const unparsable = await agent.upgrade("--bundle", bundle("bad", FAULTS.doesNotParse)).result;
   expect(unparsable).toMatchObject(refused(/not upgraded: .*failed its check.*SyntaxError.*still runs guestwire old/));

@@ -26,7 +26,7 @@ test("prints names harmlessly, outlasts a crash of the agent, and ends its watch
   cli.process.kill("SIGINT");
   await cli.result;
   expect(cli.process.signalCode).toBe("SIGINT");
-  // With the one watch that this agent allows still open, the error would be about that.
+  // This agent allows one watch. If the first were still open, the error would be about that limit.
   expect(await runCli(["watch", "--target", agent.target, "missing"])).toMatchObject({
     code: 125,
     stderr: expect.stringContaining("no such file or directory"),

@@ -21,7 +21,7 @@ async function onEveryRoute(request, guest = "box", gateway = t.gateway) {
 const everywhere = (stdout, masked) => ({ exec: [stdout, masked], stream: [stdout, masked], stored: [stdout, masked] });
 const using = { argv: sh("echo using $TOKEN now") };
 
-test("a well-known name, plainEnv and a switch are never masked", async () => {
+test("a well-known name, plainEnv and a value such as true are never masked", async () => {
   const variables = { env: { NODE_ENV: "production", VERBOSE: "true", N: "1" }, plainEnv: { STAGE: "production" } };
   const request = { argv: sh("echo reproduction $STAGE $VERBOSE $N"), ...variables };
   expect(await onEveryRoute(request)).toEqual(everywhere("reproduction production true 1\n", false));

@@ -11,7 +11,8 @@ import { launchGateway, sh, sharedGateway } from "../../fixtures/gateway.ts";
 
 const both = sharedGateway();
 
-// No path leaves the workspace, no program does anything, and no route that dials a target is called.
+// The generated requests are harmless: no path leaves the workspace, no program does anything, and no route that dials
+// a target is called.
 const word = fc.constantFrom("", "a", "a/b", "é\n", "\0", "\ud800", "__proto__", "A=B", "x".repeat(5000));
 const value = fc.oneof(
   word,

@@ -23,11 +23,11 @@ test("a body is refused by its announced size, or as it arrives", async () => {
   expect(await send(10_000).end()).toBe("took 10000");
 });
 
-test("one that stalls is refused in the end", async () => {
+test("a body that stalls is refused at the time limit", async () => {
   expect(await serve({ bodyMs: 10 })(1).answer).toContain("had not come whole after 10 ms");
 });
 
-test("half-sent ones are bounded together, and small ones still pass", async () => {
+test("bodies that are still arriving share one limit, and small bodies still pass", async () => {
   const send = serve();
   const held = [send(7500), send(7500)];
   await Promise.all(held.map(({ taken }) => taken));

@@ -7,7 +7,7 @@ const t = sharedGateway();
 const post = (method, body, headers) => t.gateway.call("POST", `/guests/box${pathOf(method)}`, body, headers);
 const named = (name) => METHODS.find((method) => method.name === name);
 
-test("the starts are found in the schema, and one that relies on what is withheld is refused", async () => {
+test("the methods that start a program are found in the schema, and a start that needs a withheld capability is refused", async () => {
   expect(METHODS.filter(namesCapabilities).map(({ name }) => name)).toEqual(
     expect.arrayContaining(["Exec", "Spawn", "Stream"]),
   );
@@ -20,7 +20,7 @@ test("every method of the schema needs the token, and reaches the guest unless I
   const withheld = [];
   for (const method of METHODS) {
     expect((await post(method, {}, { authorization: "Bearer wrong" })).status, method.name).toBe(401);
-    // This is no JSON, so the guest carries nothing out.
+    // The body is invalid JSON, so the guest refuses the call and does nothing.
     const { body } = await post(method, "[");
     if (!/does not pass through/.test(body.message)) expect(body.message ?? "", method.name).not.toMatch(/gateway/);
     else {

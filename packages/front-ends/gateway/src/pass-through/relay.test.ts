@@ -16,7 +16,7 @@ const faults = ({ results }) =>
   results.filter(({ verdict }) => !["passed", "unsupported", "skipped"].includes(verdict));
 const passed = ({ results }) => results.filter(({ verdict }) => verdict === "passed").map(({ name }) => name);
 
-// The other groups try the agent more than the way to it. The full tier runs them all through the gateway.
+// The other groups of cases test the agent more than the path to it. The full tier runs them all through the gateway.
 const ON_THE_WIRE = [
   ...["wire", "errors", "access", "output", "backpressure", "input", "attach", "resume", "abandon"],
   ...["files", "tunnel", "stats"],
@@ -118,7 +118,7 @@ test("a guest's own token stays in the gateway, and a guest that is gone or unkn
   expect(await cat("nobody")).toMatchObject({ code: 125, stderr: expect.stringContaining("there is no guest") });
 });
 
-test.each(["1.1", "2"])("over HTTP/%s, a guest that dies fails its calls and no more", async (httpVersion) => {
+test.each(["1.1", "2"])("over HTTP/%s, a guest that dies fails only its own calls", async (httpVersion) => {
   const { gateway, agent } = await ownGateway();
   const client = createClient(
     ProcessService,

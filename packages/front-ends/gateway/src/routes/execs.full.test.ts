@@ -35,7 +35,7 @@ test.for(["command=absent", "label=job=absent", "exitCode=9", "status=timed_out"
     let answers = 0;
     for (; searching; answers++) await t.gateway.call("GET", "/v1/guests/runner-0");
     expect((await search).execs).toEqual([]);
-    // A search that blocked the gateway would let through one before it, and one after.
+    // If the search blocked the gateway, only one request could be answered before it, and one after.
     expect(answers).toBeGreaterThan(4);
   },
 );

@@ -16,7 +16,7 @@ afterAll(() => site.close());
 // page.full.test.ts runs these on a phone too, and has the cases of terminals.
 for (const cases of [executionCases, logCases]) cases(tabs, t);
 
-// As text, since vitest would rewrite the import.
+// This script is a string, because vitest would rewrite its `import`.
 const USE_THE_CLIENT = `async ({ url, token }) => {
   const { connect, VMError } = await import(url + "/guestwire.js");
   const text = (bytes) => new TextDecoder().decode(bytes);

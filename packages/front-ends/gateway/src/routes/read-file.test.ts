@@ -88,7 +88,7 @@ test("a range that cuts a secret shows no part of it", async () => {
 });
 
 test("a late failure cuts the answer off in both versions of HTTP, before any of a secret", async () => {
-  // It lies across two of the guest's pieces.
+  // The secret is split between two of the chunks that the guest sends.
   put("late", ".".repeat(4 * MiB - 5) + SECRET);
   await expect(bytesOf({ path: "late" }, "keyed")).rejects.toThrow();
 

@@ -1,4 +1,5 @@
-// Running out of memory, and a process that outlives SIGKILL, can be had only inside a guest. These are their records.
+// An OOM kill and a process that survives SIGKILL can be produced only inside a guest, so these tests use made-up
+// records.
 import { expect, test } from "vitest";
 import { spareBytes } from "../answer.ts";
 import { Transcript } from "../output/transcript.ts";

@@ -52,7 +52,7 @@ test.each(DRAWN)("%j shows as %j, wherever it is split", async (written, text) =
   expect(await shown([...bytes].map((byte) => [byte]))).toBe(text);
 });
 
-test("a repeat is cut to the width, and a cell that is piled high with marks is not repeated", async () => {
+test("a repeat is cut to the width, and a cell with very many combining marks is not repeated", async () => {
   const terminal = { cols: 20, rows: 5 };
   expect(await shown(["a\x1b[2147483647b"], terminal)).toBe("a".repeat(21));
   expect(await shown(["a\r\x1b[2147483647Sb"], terminal)).toBe("b");

@@ -1,10 +1,11 @@
 // What is kept of an execution in the shared memory as JSON. It is a part of SHARED_FORMAT, with slot-layout.ts.
+import type { StopCauseName } from "@guestwire/protocol";
 import type { SharedValues } from "../memory/values.ts";
-import type { AfterExit, LifeState } from "./lifecycle.ts";
 import type { CapturedOptions } from "./output/captured.ts";
 import type { StreamedOptions } from "./output/streamed.ts";
 import type { SavedOwnership } from "./ownership.ts";
 import type { ExecutionRecord, RecordChange } from "./record.ts";
+import type { AfterExit, LifeState } from "./run/lifecycle.ts";
 import type { RunningLine } from "./sessions/sessions.ts";
 import type { StopState } from "./tree/stop.ts";
 
@@ -36,6 +37,8 @@ export interface SavedRun {
   hungUp?: boolean;
   inputPipe?: string;
   pendingGraceMs?: number;
+  /** A stop that waits for the first check for filters. */
+  deferredStop?: { cause: StopCauseName; graceMs: number };
   stop?: StopState;
 }
 

@@ -1,7 +1,7 @@
 import { createHash, type Hash, hash } from "node:crypto";
 import type { OsString } from "@guestwire/linux";
 import type { NamedRlimits } from "../../defaults.ts";
-import type { AfterExit } from "../lifecycle.ts";
+import type { AfterExit } from "../run/lifecycle.ts";
 import type { TreeLimits } from "../tree/tree.ts";
 
 const PLAIN_TEXT = /^[ !#-[\]-~]*$/;

@@ -1,6 +1,6 @@
 import { connect } from "@guestwire/client";
 import { agentForTest } from "@guestwire/testing/scoped";
-import { expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 
 async function bash(script, options) {
   const vm = await connect((await agentForTest()).target);
@@ -52,6 +52,7 @@ test.each([
   ["prints for ever", "while :; do echo tick; sleep 0.01; done &"],
   ["got its program from a pipe", "echo 'while :; do echo tick; sleep 0.01; done' | sh &"],
   ["is a daemon that was given input", `echo unread | setsid --fork sh -c 'while :; do echo tick; sleep 0.01; done';`],
+  ["is a loop at the end of a background pipeline", "seq 5000 | while read -r l; do echo tick; sleep 0.1; done &"],
   ["keeps making pipes", "while :; do echo tick | { sleep 0.3; cat; }; done &"],
   ["prints through a filter", "exec > >(cat); while :; do echo tick; sleep 0.01; done &"],
   ["inherited the command's unread input", "perl -e 'exit if fork; $| = 1; print qq(tick\\n) while sleep 1';"],
@@ -81,4 +82,31 @@ test("a filter that cannot be told from a background job is reported", async () 
 test("a filter that never takes what the program wrote is given up on, and the record says so", async () => {
   const { record } = await bash("exec > >(sleep 600); echo lost");
   expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, truncated: true });
+});
+
+describe("a Cancel that arrives just after the exit, before the agent has looked for filters,", () => {
+  const SLOW_FILTER = "while read -r l; do sleep 0.1; echo $l; done";
+
+  async function cancelAtExit(script) {
+    const vm = await connect((await agentForTest()).target);
+    onTestFinished(() => vm.dispose());
+    const child = await vm.spawn({ command: "bash", args: ["-c", script], afterExit: "leave", stdin: false });
+    await vm.executions.wait(child.id, { untilExit: true });
+    await vm.executions.cancel(child.id);
+    return vm.executions.get(child.id);
+  }
+
+  // Each program waits until its child has taken its input.
+  test.each([
+    ["an anonymous pipe", `exec > >(: > ready; ${SLOW_FILTER}); seq 5000`],
+    ["a named pipe", `mkfifo p; (: > ready; ${SLOW_FILTER}) < p & seq 5000 > p`],
+  ])("cancels a command whose filter on %s is still at work", async (_, script) => {
+    const record = await cancelAtExit(`${script}; until [ -e ready ]; do :; done`);
+    expect(record).toMatchObject({ status: "cancelled", cause: "cancel", exit: { code: 0 }, hasSurvivors: false });
+  });
+
+  test("stops a background job, and leaves the status as exited", async () => {
+    const record = await cancelAtExit(`seq 5000 | { : > ready; ${SLOW_FILTER}; } & until [ -e ready ]; do :; done`);
+    expect(record).toMatchObject({ status: "exited", cause: null, hasSurvivors: false, filterLeftRunning: false });
+  });
 });

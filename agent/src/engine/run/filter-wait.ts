@@ -3,15 +3,18 @@
 // A daemon must not be waited for. But in `exec > >(add-timestamps); make`, a child is still working through what the
 // program wrote, and its output is the command's. Such a filter is told from a daemon by its input: a pipe that it reads
 // in the foreground. It is waited for as long as it makes progress.
-import { type Filter, findFilters } from "./filters.ts";
-import type { Tree } from "./tree/tree.ts";
 
-const LOOK_EVERY_MS = 250;
+import type { Tree } from "../tree/tree.ts";
+import { type Filter, findFilters } from "./filters.ts";
+
+const CHECK_EVERY_MS = 250;
+/** The earliest check. A filter that was forked just before the program's exit needs this long to set up its input. */
+const EARLIEST_CHECK_MS = 50;
 /** A slow reader excuses a filter whose input is still open for this much output. A daemon could feed it for ever. */
 const MAX_OPEN_BYTES = 16 * 1024 * 1024;
 
 /** How long a filter may go without taking input, and how long without any sign of work, by the state of its input. */
-const PATIENCE = {
+const WAIT_LIMITS = {
   /** It has not yet read all that the program wrote. */
   unread: { withoutProgressMs: 30_000, idleMs: Infinity },
   /** It has read to the end, and may be working through its own buffer. */
@@ -20,7 +23,7 @@ const PATIENCE = {
   open: { withoutProgressMs: 2000, idleMs: 0 },
 };
 
-export interface LingerHost {
+export interface FilterWaitHost {
   tree: Tree;
   /** The program's process group. */
   group: number;
@@ -29,29 +32,41 @@ export interface LingerHost {
   ownInput: string | undefined;
   outputBytes(): number;
   /** The execution's reader is slow, so its children cannot write. */
-  heldBack(): boolean;
+  hasBackpressure(): boolean;
   /** There is a filter, so the command is not over. */
   onFilter(): void;
   /** `left`: a filter, or what may be one, still runs. `unfinished`: a filter has not read all that the program wrote. */
-  onOver(outcome: { left: boolean; unfinished: boolean }): void;
+  onDone(outcome: { leftRunning: boolean; unreadInput: boolean }): void;
 }
 
-export class Linger {
+export class FilterWait {
   #timer: NodeJS.Timeout | undefined;
   /** The least that was seen unread in each filter's pipe. What other children write can only raise the count. */
   #leastUnread: Map<string, number> | undefined;
+  #checking = false;
+  readonly #exitedAt = performance.now();
   readonly #bytesAtExit: number;
   #outputBytes: number;
   #progressAt = performance.now();
   #workAt = performance.now();
 
-  constructor(
-    private readonly host: LingerHost,
-    firstLookMs = LOOK_EVERY_MS,
-  ) {
+  constructor(private readonly host: FilterWaitHost) {
     this.#bytesAtExit = host.outputBytes();
     this.#outputBytes = this.#bytesAtExit;
-    this.#timer = setTimeout(() => void this.#look(), firstLookMs);
+    this.#timer = setTimeout(() => void this.#check(), CHECK_EVERY_MS);
+  }
+
+  /** It is not yet known whether the program has left a filter. */
+  get beforeFirstCheck(): boolean {
+    return this.#timer !== undefined && this.#leastUnread === undefined;
+  }
+
+  /** Brings the first check forward, because a stop is waiting for its result. */
+  checkSoon(): void {
+    if (this.#checking || !this.beforeFirstCheck) return;
+    clearTimeout(this.#timer);
+    const leftMs = Math.max(Math.ceil(this.#exitedAt + EARLIEST_CHECK_MS - performance.now()), 0);
+    this.#timer = setTimeout(() => void this.#check(), leftMs);
   }
 
   cancel(): void {
@@ -59,30 +74,32 @@ export class Linger {
     this.#timer = undefined;
   }
 
-  async #look(): Promise<void> {
+  async #check(): Promise<void> {
     const { host } = this;
+    this.#checking = true;
     const found = (await findFilters(host.tree.members())).filter(({ pipe }) => pipe !== host.ownInput);
+    this.#checking = false;
     if (!this.#timer) return;
-    const filters = this.#follow(found);
+    const filters = this.#trackProgress(found);
     const now = performance.now();
     const outputBytes = host.outputBytes();
     if (outputBytes > this.#outputBytes || filters.some(({ busy }) => busy)) this.#workAt = now;
     const mayBeEndless =
       filters.every(({ hasWriter }) => hasWriter) && outputBytes - this.#bytesAtExit > MAX_OPEN_BYTES;
-    if (host.heldBack() && !mayBeEndless) this.#progressAt = this.#workAt = now;
+    if (host.hasBackpressure() && !mayBeEndless) this.#progressAt = this.#workAt = now;
     this.#outputBytes = outputBytes;
 
     const worthWaiting = filters.some(({ unreadBytes, hasWriter }) => {
-      const { withoutProgressMs, idleMs } = PATIENCE[unreadBytes > 0 ? "unread" : hasWriter ? "open" : "ended"];
+      const { withoutProgressMs, idleMs } = WAIT_LIMITS[unreadBytes > 0 ? "unread" : hasWriter ? "open" : "ended"];
       return now - this.#progressAt < withoutProgressMs && now - this.#workAt <= idleMs;
     });
     if (worthWaiting) {
-      this.#timer.refresh();
+      this.#timer = setTimeout(() => void this.#check(), CHECK_EVERY_MS);
       host.onFilter();
     } else {
       // What looks like a background job may be a filter all the same, as after `trap '' INT QUIT`.
       const hasUnread = ({ unreadBytes }: Filter): boolean => unreadBytes > 0;
-      host.onOver({ left: filters.length > 0 || found.some(hasUnread), unfinished: filters.some(hasUnread) });
+      host.onDone({ leftRunning: filters.length > 0 || found.some(hasUnread), unreadInput: filters.some(hasUnread) });
     }
   }
 
@@ -100,7 +117,7 @@ export class Linger {
   }
 
   /** Notes progress. Only the pipes of the first look count: a child that makes new ones could go on for ever. */
-  #follow(found: Filter[]): Filter[] {
+  #trackProgress(found: Filter[]): Filter[] {
     const before = this.#leastUnread ?? new Map(this.#inForeground(found).map(({ pipe }) => [pipe, Infinity]));
     const filters = found
       .filter(({ pipe }) => before.has(pipe))

@@ -3,7 +3,7 @@ import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync }
 import { open, stat } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 import { pipeState } from "@guestwire/linux";
-import type { ProcessStat } from "../os/proc.ts";
+import type { ProcessStat } from "../../os/proc.ts";
 
 /** Filters are among a program's first children, and a tree can have thousands. */
 const MAX_PROCESSES = 64;
@@ -16,6 +16,8 @@ const SIGQUIT_BIT = 0b100;
 const SIGCHLD_BIT = 1 << 16;
 
 export interface Filter {
+  pid: number;
+  parent: number;
   /** Names the pipe on its input, as /proc does. Processes that share a pipe have the same name here. */
   pipe: string;
   /** It is a FIFO, whose `hasWriter` can be trusted only once it is empty. */
@@ -37,7 +39,22 @@ export async function findFilters(members: readonly ProcessStat[]): Promise<Filt
     // The process may end at any step.
     inputsOf(member).map((fd) => lookAt(member, fd).catch(() => undefined)),
   );
-  return (await Promise.all(looks)).filter((filter) => filter !== undefined);
+  const found = (await Promise.all(looks)).filter((filter) => filter !== undefined);
+  inheritBackground(found);
+  return found;
+}
+
+/**
+ * In `producer | while read line; do command; done &`, bash ignores SIGINT in the loop's subshell but not in the commands
+ * that the loop runs. They belong to the background job all the same, as does any process that shares its input with a
+ * parent in the background.
+ */
+function inheritBackground(found: Filter[]): void {
+  const inBackground = new Set(found.filter(({ background }) => background));
+  // The loop also visits what it adds to the set, and so reaches every generation.
+  for (const { pid, pipe } of inBackground)
+    for (const child of found) if (child.parent === pid && child.pipe === pipe) inBackground.add(child);
+  for (const filter of inBackground) filter.background = true;
 }
 
 /** While a shell runs `read x <<< "$line"` or the like, its real input waits at descriptor 10 or 11. */
@@ -54,7 +71,7 @@ function inputsOf({ pid }: ProcessStat): number[] {
 }
 
 /** Only a named input is asked about with a time limit. If a slow guest could miss it, a filter would seem to be gone. */
-async function lookAt({ pid, group }: ProcessStat, fd: number): Promise<Filter | undefined> {
+async function lookAt({ pid, parent, group }: ProcessStat, fd: number): Promise<Filter | undefined> {
   const input = `/proc/${pid}/fd/${fd}`;
   const pipe = readlinkSync(input);
   const named = pipe.startsWith("/");
@@ -65,7 +82,7 @@ async function lookAt({ pid, group }: ProcessStat, fd: number): Promise<Filter |
   const state = named
     ? await Promise.race([namedPipeState(input), setTimeout(MAX_LOOK_MS, undefined, { ref: false })])
     : anonymousPipeState(input);
-  return state && { pipe, named, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
+  return state && { pid, parent, pipe, named, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
 }
 
 function anonymousPipeState(path: string): ReturnType<typeof pipeState> {

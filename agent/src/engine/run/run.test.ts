@@ -6,7 +6,7 @@ import { connect } from "@guestwire/client";
 import { startAgent } from "@guestwire/testing";
 import { agentForTest, isRunning } from "@guestwire/testing/scoped";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { ProcessTable } from "../os/proc.ts";
+import { ProcessTable } from "../../os/proc.ts";
 
 let agent;
 let vm;

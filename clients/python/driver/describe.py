@@ -14,7 +14,7 @@ _FACTS = ("execution_id", "started", "field", "limit", "limit_value", "step", "e
 
 
 class Digest:
-    """Bytes of any size, taken piece by piece."""
+    """Summarises a stream of any size by its length, its SHA-256 and its first bytes."""
 
     def __init__(self) -> None:
         self._hash, self._head, self._size = hashlib.sha256(), b"", 0

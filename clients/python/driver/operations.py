@@ -13,7 +13,7 @@ _PIECE_BYTES = 256 << 10
 
 
 class Operations:
-    """One method for each `op`. Fields that it does not name are the client's own keywords."""
+    """The driver's operations, one method for each `op`. Other fields are passed to the client as keywords."""
 
     _vm: aio.VM
 

@@ -15,7 +15,7 @@ from guestwire import aio
 
 
 class Checker:
-    """The output must be `block`, over and over, for `total` bytes."""
+    """Verifies that the output is `block`, repeated for `total` bytes."""
 
     def __init__(self, block: bytes, total: int) -> None:
         self._block, self._total, self._seen = block, total, 0

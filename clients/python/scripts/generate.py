@@ -43,7 +43,7 @@ def parse(module: str) -> ast.Module:
 
 
 def resolve(module: str, name: str) -> Name | None:
-    """Where a name that `module` uses comes from. None for a built-in one."""
+    """Returns where a name that `module` uses is defined, or None for a built-in name."""
     for node in ast.walk(parse(module)):
         if isinstance(node, ast.ImportFrom) and name in (alias.name for alias in node.names):
             return Name(resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0]), name)
@@ -98,7 +98,7 @@ class BlockingApi:
         )
 
     def _write_class(self, name: str) -> None:
-        """The classes that it hands out are written first."""
+        """Writes one blocking class, after writing any classes that its methods return."""
         if name in self._written:
             return
         kind = self._classes[name]
@@ -114,7 +114,7 @@ class BlockingApi:
 
         base = "Closing" if "__aexit__" in functions else "Blocking"
         if "readline" in functions:
-            # Reading has quicker ways to do these two.
+            # The base class `Reading` has faster versions of these two methods.
             base = "Reading"
             del functions["readline"], functions["__aiter__"]
         methods: list[str] = []
@@ -142,7 +142,7 @@ class BlockingApi:
         return f"{name} = blocking({method})"
 
     def _attributes(self, constructor: Function) -> Iterator[str]:
-        """They are copied once, so a value that changes must be a property."""
+        """Yields the lines that copy public attributes. They run once, so a value that changes must be a property."""
         target: ast.expr
         for node in constructor.body:
             if isinstance(node, ast.AnnAssign):

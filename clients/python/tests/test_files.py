@@ -19,7 +19,7 @@ from sockets import relay, serving
 
 import guestwire
 from guestwire import aio
-from guestwire._files.host_source import read_steadily
+from guestwire._files.host_source import read_consistently
 
 MIB = 1 << 20
 
@@ -230,7 +230,7 @@ def test_a_source_that_changes_is_noticed(tmp_path, fails):
     def read_during(change):
         path.write_bytes(b"x" * 4 * MIB)
         with open(path, "r+b", buffering=0) as writer, open(path, "rb", buffering=0) as file:
-            pieces = read_steadily(file, str(path))
+            pieces = read_consistently(file, str(path))
             first = next(pieces)
             change(writer)
             return first + b"".join(pieces)
@@ -289,7 +289,9 @@ def test_an_upload_that_the_agent_loses_is_begun_again_if_it_can_be(tmp_path, fa
 
         crashes_due = 1
         (tmp_path / "copy").write_bytes(data)
-        monkeypatch.setattr("guestwire._files.transfer.read_steadily", lambda *source: crashing(read_steadily(*source)))
+        monkeypatch.setattr(
+            "guestwire._files.transfer.read_consistently", lambda *source: crashing(read_consistently(*source))
+        )
         assert vm.files.copy_in(tmp_path / "copy", ".").bytes == len(data)
         assert (agent.workspace / "copy").read_bytes() == data
         assert other.stats().agent.restarts == 3

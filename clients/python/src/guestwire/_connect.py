@@ -10,7 +10,7 @@ from connectrpc.client import ConnectClient
 from ._errors import VMError, invalid
 from ._keywords import names_nearest_keyword
 from ._requests import seconds
-from ._tasks import awaitable_context, background, see_through
+from ._tasks import await_shielded, awaitable_context, background
 from ._transport.link import Link
 from ._transport.target import parse_target
 from ._vm import VM
@@ -65,7 +65,7 @@ async def open_channel(
     try:
         await channel.open(wait)
     except BaseException:
-        await see_through(background(link.close(VMError("ABORTED", "the connect was given up"))))
+        await await_shielded(background(link.close(VMError("ABORTED", "the connect was given up"))))
         raise
     return channel
 

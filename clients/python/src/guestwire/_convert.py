@@ -22,7 +22,7 @@ from ._records import (
 )
 from .v1 import errors_pb2, execution_pb2, system_pb2
 
-# In number order from 1. The host's own table will not do: it may not be Linux.
+# Linux's signals in order, from 1. The host's `signal` module will not do, since the host may not be Linux.
 _SIGNALS = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU
 URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
 _SIGNAL_NAMES = {number: f"SIG{name}" for number, name in enumerate(_SIGNALS.split(), 1)}
@@ -33,7 +33,7 @@ _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 def names_of(enum: Any) -> dict[int, Any]:
-    """An enum's names in lower case and without their prefix, by number. UNSPECIFIED has none."""
+    """Maps an enum's numbers to its names, in lower case and without their prefix. UNSPECIFIED is left out."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
     return {number: name.removeprefix(prefix).lower() for name, number in enum.items() if number}
 
@@ -97,7 +97,7 @@ def to_record(message: execution_pb2.Execution) -> Record:
 
 
 def to_exit(message: execution_pb2.Exit) -> Exit | None:
-    """None if there is none, or if it is of a kind that only a newer backend knows."""
+    """Returns None if there is no exit, or if its kind is one that only a newer backend knows."""
     if not (message.HasField("code") or message.HasField("signal")):
         return None
     if message.HasField("code") and message.code <= 255:
@@ -109,13 +109,13 @@ def to_exit(message: execution_pb2.Exit) -> Exit | None:
 
 
 def to_time(time: Timestamp) -> datetime:
-    """A file may well have a time beyond those of `datetime`. It gets the nearest."""
+    """Converts a time, clamping it to the range of `datetime`, since a file's time can lie outside that."""
     seconds = min(max(time.seconds + time.nanos / 1e9, _FIRST_SECOND), _LAST_SECOND)
     return _EPOCH + timedelta(seconds=seconds)
 
 
 def to_output(message: execution_pb2.Output | execution_pb2.Gap, cursor: int) -> Output:
-    """Checks that it begins at `cursor`, so that no byte is lost or repeated unseen."""
+    """Converts an event, and checks that it begins at `cursor`, so that lost or repeated bytes cannot go unnoticed."""
     if isinstance(message, execution_pb2.Gap):
         event = Output("gap", b"", message.cursor, message.bytes, message.size_unknown)
     elif message.stream and (data := message.data):
@@ -142,7 +142,7 @@ def to_error(message: str, detail: errors_pb2.ErrorDetail, fallback: ErrorCode) 
 
 
 def error_of_no_exit(record: Record) -> VMError:
-    """Why a final record has no exit."""
+    """Builds the error that explains why a final record has no exit."""
     if failed := record.failure:
         return with_facts(VMError(failed.code, failed.message, failed.detail), execution_id=record.id)
     if record.status == "interrupted":
@@ -177,7 +177,10 @@ def to_defaults(message: system_pb2.Defaults) -> Defaults:
 
 
 def _respell(message: str, field: str) -> str:
-    """A backend's message spells fields as the schema does, and counts in milliseconds. What it quotes stays."""
+    """Rewrites a backend's message to use this client's keywords instead of the schema's field names.
+
+    Quoted text is left alone. A note is added if the message's numbers are milliseconds, since callers give seconds.
+    """
     if not field:
         return message
     respelled = _QUOTE_OR_FIELD.sub(lambda found: keyword_of(found[0]), message)

@@ -10,7 +10,7 @@ from typing import Any
 from ._records import ErrorCode, ErrorDetail
 
 GONE: tuple[ErrorCode, ...] = ("NOT_FOUND", "EXPIRED", "INTERRUPTED")
-# For an error with no errno.
+# The built-in exception that an error also inherits from, if it has no errno to choose one by.
 _BUILT_IN_BY_CODE: dict[ErrorCode, type[OSError]] = {
     "IO_FAILED": OSError,
     "PERMISSION_DENIED": PermissionError,
@@ -37,10 +37,10 @@ _joined_classes: dict[type[OSError], type[VMError]] = {}
 
 
 class VMError(Exception):
-    """Every failure of the client. Programs decide by `code`; the message is for people.
+    """The error that every call of this client fails with. Branch on `code`: the message is meant for people.
 
-    Where Python has an exception for the same thing, the error is an instance of that too: FileNotFoundError for the
-    errno ENOENT, TimeoutError for the code TIMED_OUT, and so on.
+    Where Python has a built-in exception for the same failure, the error is an instance of that too: FileNotFoundError
+    for the errno ENOENT, TimeoutError for the code TIMED_OUT, and so on.
     """
 
     __module__ = "guestwire"
@@ -79,13 +79,13 @@ def _describe(error: OSError, message: str, detail: ErrorDetail) -> None:
 
 
 def _errno_number(detail: ErrorDetail) -> int | None:
-    """The host's number, which is the one that the caller's `errno` module has. It may differ from Linux's."""
+    """Returns the errno's number on the host, to match the caller's `errno` module. It may differ from Linux's."""
     number = getattr(errno, detail.errno or "", None)
     return number if isinstance(number, int) else None
 
 
 class LinkError(VMError, ConnectionError):
-    """The connection failed, which says nothing about the call on it. If `permanent`, waiting will not help."""
+    """The connection failed, so the outcome of a call on it is unknown. If `permanent`, retrying will not help."""
 
     def __init__(self, message: str, *, permanent: bool = False) -> None:
         super().__init__("UNAVAILABLE", message)
@@ -101,17 +101,17 @@ def failure(code: ErrorCode, message: str, **facts: Any) -> VMError:
 
 
 def with_facts(error: VMError, **facts: Any) -> VMError:
-    """A copy, since one error may be shared by many calls."""
+    """Returns a copy of the error with more details. It copies because several calls may share one error."""
     copy = VMError(error.code, error.message, dataclasses.replace(error.detail, **facts))
     copy.__cause__ = error.__cause__
     return copy
 
 
 def fresh(error: VMError) -> VMError:
-    """A copy with no traceback, for an error that is stored on one side of the Connect runtime and raised on the other.
+    """Returns a copy without the traceback, for an error that is stored and later raised through the Connect runtime.
 
-    The runtime's frames hold objects of pyqwest, which the garbage collector cannot see into. If those lead back to a
-    stored error whose traceback holds the frames, the cycle is never freed, and nor is its connection.
+    The runtime's stack frames hold pyqwest objects, which the garbage collector cannot traverse. If such an object
+    refers to a stored error whose traceback refers to those frames, the cycle and its connection are never freed.
     """
     made = type(error).__new__(type(error), error.code, error.message, error.detail)
     VMError.__init__(made, error.code, error.message, error.detail)
@@ -125,7 +125,7 @@ def invalid(field: str, problem: str) -> VMError:
 
 
 def from_host(cause: OSError) -> VMError:
-    """A failed system call of the host's gets the code that one in the guest would."""
+    """Converts a failed system call on the host to the VMError that the guest would give."""
     path = cause.filename2 or cause.filename
     facts = {"errno": errno.errorcode.get(cause.errno or 0), "path": path if isinstance(path, str) else None}
     error = failure(_CODE_BY_ERRNO.get(cause.errno, "IO_FAILED"), f"on the host: {cause}", **facts)
@@ -144,7 +144,7 @@ def host_errors() -> Iterator[None]:
 
 
 def keyword_of(field: str) -> str:
-    """A field of the schema, as the caller spells it."""
+    """Returns the keyword by which the caller knows a field of the schema."""
     return _KEYWORDS.get(field, field)
 
 
@@ -153,5 +153,5 @@ def lacking(capability: str) -> VMError:
 
 
 def broken(problem: str) -> VMError:
-    """The guest is not trusted, so what breaks the protocol is an error like any other."""
+    """Builds the error for a reply that violates the protocol. The guest is untrusted, so this is an ordinary error."""
     return VMError("PROTOCOL_ERROR", f"the backend broke the protocol: {problem}")

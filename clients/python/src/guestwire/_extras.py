@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Stands around an adapter's imports of its framework. A framework that is too old fails in the same way."""
+    """Wraps an adapter's imports, to add advice to the ImportError of a framework that is missing or too old."""
     try:
         yield
     except ImportError as error:

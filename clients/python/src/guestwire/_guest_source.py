@@ -27,10 +27,10 @@ class GuestOptions(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True)
 class GuestSource:
-    """Where guests come from: a target, a launcher or an image. With none of them, from `guestwire vm start`.
+    """Where an adapter gets its guests: a target, a launcher or an image. The default is `guestwire vm start`.
 
-    Release what `open` returns with `dispose`. That ends a guest that was launched. In a target's guest, it stops only
-    what that VM object started.
+    Call `dispose` on the VM that `open` returns. That stops a launched guest. In a target's guest, it stops only the
+    executions which that VM object started.
     """
 
     target: str | None = None
@@ -49,7 +49,7 @@ class GuestSource:
 
     @property
     def fresh(self) -> bool:
-        """Each `open` gives a new guest."""
+        """True if each `open` launches a new guest."""
         return self.target is None
 
     async def open(self) -> aio.VM:
@@ -64,7 +64,7 @@ class GuestSource:
 
 
 def shell_exit_code(outcome: Result | VMError) -> int | None:
-    """What a shell's `$?` would be. None for an error other than a program that is missing or cannot be run."""
+    """Returns what a shell's `$?` would be, or None for any error but a program that is missing or cannot be run."""
     if isinstance(outcome, VMError):
         if outcome.code != "START_FAILED" or outcome.detail.step != "program":
             return None

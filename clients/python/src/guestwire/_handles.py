@@ -11,12 +11,12 @@ from ._keywords import names_nearest_keyword
 from ._options import Data, Scope
 from ._ports import Port, address_field
 from ._reader import Reader
-from ._ready import output_sign, wait_until_ready
+from ._ready import output_condition, wait_until_ready
 from ._records import Exit, Output, Record
 from ._requests import to_bytes
 from ._stream.follower import Follower
 from ._stream.output import StreamName, log_order
-from ._tasks import background, see_through, within
+from ._tasks import await_shielded, background, within
 from ._wire.calls import Rpc
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
@@ -87,7 +87,7 @@ class Handle:
         The guest searches, with RE2, so the streams stay unread. Lines that had ended before `cursor` do not count.
         It fails as `wait_for_port` does.
         """
-        sign = output_sign(pattern)
+        sign = output_condition(pattern)
         wanted = f"print {pattern!r}" if isinstance(pattern, str) else f"print a match for {pattern.pattern!r}"
         return await wait_until_ready(self._follower.seat, sign, wanted, timeout, cursor)
 
@@ -139,7 +139,7 @@ class Handle:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await see_through(background(self._leave()))
+            await await_shielded(background(self._leave()))
         except VMError as error:
             if error.code not in GONE:
                 raise

@@ -10,12 +10,12 @@ from ._errors import invalid
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# What other libraries call an option, where the spelling would point to the wrong one or to none.
+# Option names from other libraries that are spelt too differently from ours to match.
 _SYNONYMS = {"uid": "user", "input": "stdin", "environment": "env", "workdir": "cwd", "detach": "detached"}
 
 
 def check_keywords(options: Mapping[str, object], known: Any, *named: str) -> None:
-    """For `**options` and dicts, where Python takes any name. `known` is a TypedDict, `named` the other parameters."""
+    """Checks `**options` or a dict against the TypedDict `known`. `named` lists the function's other parameters."""
     for name, value in options.items():
         if name not in known.__annotations__:
             raise _unknown(name, [*known.__annotations__, *named])
@@ -25,7 +25,7 @@ def check_keywords(options: Mapping[str, object], known: Any, *named: str) -> No
 
 
 def names_nearest_keyword(function: F) -> F:
-    """For a coroutine function with no `**options`. Python refuses a wrong name itself, but advises only from 3.13."""
+    """Makes a coroutine function suggest the nearest keyword for a wrong one, which Python does only from 3.13."""
     names = [name for name in inspect.signature(function).parameters if name != "self"]
 
     @functools.wraps(function)

@@ -15,7 +15,7 @@ from ._records import Cut, Record, Result
 from ._requests import title_of
 from ._spawn import Spawner
 from ._stream.follower import Follower
-from ._tasks import background, see_through
+from ._tasks import await_shielded, background
 from ._wire.channel import Channel
 from ._wire.recovery import log
 from .v1 import process_pb2 as pb
@@ -54,7 +54,7 @@ async def run_live(channel: Channel, spawner: Spawner, request: pb.ExecRequest, 
             await asyncio.shield(stopping)
     except BaseException:
         follower.discard()
-        await see_through(stopping or background(_stop(follower)))
+        await await_shielded(stopping or background(_stop(follower)))
         raise
     result = output.result(follower.record, request)
     if output.overflowed:

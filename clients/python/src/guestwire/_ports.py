@@ -14,7 +14,7 @@ from ._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
 from ._options import Data
 from ._reader import Reader
 from ._requests import milliseconds, seconds, to_bytes
-from ._tasks import Crew, background, cleaning_up
+from ._tasks import TaskPool, background, cleaning_up
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
@@ -32,9 +32,9 @@ MESSAGE_BYTES = 256 << 10
 
 
 class Tunnel(Reader):
-    """One connection to a server in the guest. It does not outlast the connection to the agent.
+    """One connection to a server in the guest. It fails if the connection to the agent is lost, and is not resumed.
 
-    Reading ends when the server shuts down its sending half. `close` ends both directions at once.
+    Reading ends when the server half-closes the connection. `close` ends both directions at once.
     """
 
     def __init__(self, stream: Stream[pb.DialResponse]) -> None:
@@ -44,7 +44,7 @@ class Tunnel(Reader):
         self._error: VMError | None = None
 
     async def write(self, data: Data) -> None:
-        """Goes at the pace that the server reads, so read meanwhile if it answers at length."""
+        """Sends data, at the pace at which the server reads. If the server answers at length, read concurrently."""
         if self._write_ended:
             raise VMError("INVALID_STATE", "the tunnel's sending half has been shut down")
         content = to_bytes("data", data)
@@ -52,7 +52,7 @@ class Tunnel(Reader):
             await self._send(content[start : start + MESSAGE_BYTES])
 
     async def write_eof(self) -> None:
-        """Shuts down the sending half alone."""
+        """Half-closes the connection: the server sees the end of the stream, and can still answer."""
         if not self._write_ended:
             self._write_ended = True
             await self._send(b"", eof=True)
@@ -84,7 +84,7 @@ class Tunnel(Reader):
         return b""
 
     def _close(self) -> None:
-        # Once both halves have ended, a reset could still drop what the agent has yet to pass on.
+        # If both directions have ended, let the call finish by itself. A reset could drop data still in the agent.
         self._stream.over = self._read_ended and self._write_ended
         self._read_ended = True
         self._error = self._error or VMError("ABORTED", "the tunnel was closed by this client")
@@ -92,22 +92,22 @@ class Tunnel(Reader):
 
 
 class Forward:
-    """A listener on the host. It lasts until it, or its VM object, is closed."""
+    """A listener on the host that forwards each connection to the guest. It runs until it or its VM is closed."""
 
-    def __init__(self, server: asyncio.Server, carrying: set[asyncio.Task[None]], channel: Channel) -> None:
+    def __init__(self, server: asyncio.Server, relays: set[asyncio.Task[None]], channel: Channel) -> None:
         host, port = server.sockets[0].getsockname()[:2]
         self.local_host: str = host
         self.local_port: int = port
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        self._server, self._carrying, self._channel = server, carrying, channel
+        self._server, self._relays, self._channel = server, relays, channel
         channel.resources.add(self)
 
     async def close(self) -> None:
         """Stops listening, and ends its connections."""
         self._disconnect()
-        if self._carrying:
+        if self._relays:
             with cleaning_up():
-                await asyncio.wait(self._carrying)
+                await asyncio.wait(self._relays)
 
     async def __aenter__(self) -> "Forward":
         return self
@@ -118,7 +118,7 @@ class Forward:
     def _disconnect(self) -> None:
         self._channel.resources.discard(self)
         self._server.close()
-        for task in self._carrying:
+        for task in self._relays:
             task.cancel()
 
 
@@ -127,7 +127,7 @@ async def dial(channel: Channel, port: Port) -> Tunnel:
 
 
 async def open_tunnel(channel: Channel, request: pb.DialRequest) -> Tunnel:
-    # No data is sent before the connection is made, so until then another one does no harm.
+    # No data is sent before the connection is made, so until then the call is safe to retry.
     retries = Retries(channel, harmless=True)
     while True:
         try:
@@ -163,36 +163,36 @@ async def forward(
 ) -> Forward:
     channel.need("tunnel")
     build(pb.DialRequest, **address_field(channel, port))
-    carrying: set[asyncio.Task[None]] = set()
+    relays: set[asyncio.Task[None]] = set()
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             async with await dial(channel, port) as tunnel:
-                await carry(tunnel, reader, writer)
+                await relay(tunnel, reader, writer)
         except VMError as error:
             report_failure(error, on_error, f"a forwarded connection to {port!r}")
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = background(serve(reader, writer))
-        carrying.add(task)
-        task.add_done_callback(carrying.discard)
+        relays.add(task)
+        task.add_done_callback(relays.discard)
         task.add_done_callback(lambda _: reset_unless_closed(writer))
 
     try:
-        # One socket, since a name with two addresses would get two free ports.
+        # Bind only the first address, since a name with two addresses would get two different free ports.
         family, *_, address = (await asyncio.get_running_loop().getaddrinfo(*local, type=socket.SOCK_STREAM))[0]
         server = await asyncio.start_server(accept, str(address[0]), local[1], family=family, limit=MESSAGE_BYTES)
     except OSError as cause:
         problem = f"cannot listen on {local[0]}:{local[1]}: {cause.strerror}"
         raise failure("IO_FAILED", problem, errno=errno.errorcode.get(cause.errno or 0)) from cause
-    return Forward(server, carrying, channel)
+    return Forward(server, relays, channel)
 
 
-async def carry(tunnel: Tunnel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Joins a tunnel to a connection on the host, until both directions have ended."""
-    async with Crew(3) as crew:
-        await crew.add(_carry_in(reader, tunnel))
-        await crew.add(_carry_out(tunnel, writer))
+async def relay(tunnel: Tunnel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Relays bytes between a tunnel and a connection on the host, until both directions have ended."""
+    async with TaskPool(3) as pool:
+        await pool.add(_relay_in(reader, tunnel))
+        await pool.add(_relay_out(tunnel, writer))
     writer.close()
     await writer.wait_closed()
 
@@ -203,13 +203,13 @@ def report_failure(error: VMError, on_error: Callable[[VMError], object] | None,
         asyncio.get_running_loop().call_soon(on_error, error)
 
 
-async def _carry_in(reader: asyncio.StreamReader, tunnel: Tunnel) -> None:
+async def _relay_in(reader: asyncio.StreamReader, tunnel: Tunnel) -> None:
     while data := await reader.read(MESSAGE_BYTES):
         await tunnel.write(data)
     await tunnel.write_eof()
 
 
-async def _carry_out(tunnel: Tunnel, writer: asyncio.StreamWriter) -> None:
+async def _relay_out(tunnel: Tunnel, writer: asyncio.StreamWriter) -> None:
     async for data in tunnel.chunks():
         writer.write(data)
         await writer.drain()
@@ -217,7 +217,7 @@ async def _carry_out(tunnel: Tunnel, writer: asyncio.StreamWriter) -> None:
 
 
 def reset_unless_closed(writer: asyncio.StreamWriter) -> None:
-    """A plain close would pass for the end of the data."""
+    """Resets the connection, so that the peer cannot mistake a broken stream for a complete one."""
     if writer.is_closing():
         return
     with contextlib.suppress(OSError):

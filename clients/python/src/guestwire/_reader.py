@@ -19,7 +19,7 @@ class Reader:
         self._searched = 0
 
     async def read(self, size: int = -1) -> bytes:
-        """Up to `size` bytes as soon as there are any, or by default all that is left. Empty at the end."""
+        """Returns up to `size` bytes as soon as there are any, or by default all the rest. At the end, returns b""."""
         if size < 0:
             while data := await self._pull():
                 self._held += data
@@ -32,7 +32,10 @@ class Reader:
         return self._take(size)
 
     async def readline(self, limit: int = MAX_LINE_BYTES) -> bytes:
-        """A line with its newline. One longer than `limit` comes in pieces. Empty at the end."""
+        """Returns the next line with its newline, or b"" at the end.
+
+        A line longer than `limit` is returned in pieces.
+        """
         while not (line := self._held_line(limit)):
             if not limit or not (data := await self._pull()):
                 return self._take(limit)
@@ -40,12 +43,12 @@ class Reader:
         return line
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """Pieces of any size, as they arrive."""
+        """Yields pieces of any size, as they arrive."""
         while data := await self.read(MAX_LINE_BYTES):
             yield data
 
     async def close(self) -> None:
-        """Drops the rest of this stream."""
+        """Discards the rest of this stream."""
         self._take(len(self._held))
         self._drop()
 
@@ -60,7 +63,7 @@ class Reader:
         await self.close()
 
     def _held_line(self, limit: int) -> bytes:
-        """Empty if more has to arrive. It does not touch the event loop."""
+        """Returns a buffered line, or b"" if more data has to arrive first. It does not use the event loop."""
         end = self._held.find(b"\n", self._searched, limit) + 1
         if end or len(self._held) >= limit:
             return self._take(end or limit)

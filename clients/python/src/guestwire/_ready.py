@@ -19,10 +19,13 @@ _LAST_OUTPUT_BYTES = 4096
 _RE2_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 
 
-async def wait_until_ready(seat: Seat, sign: dict[str, Any], wanted: str, timeout: float, cursor: int = 0) -> str:
-    """Returns the line that matched. `sign` is a field of the request, and `wanted` says it in words."""
+async def wait_until_ready(seat: Seat, condition: dict[str, Any], wanted: str, timeout: float, cursor: int = 0) -> str:
+    """Waits for the program, and returns the line that matched, if any.
+
+    `condition` holds the request's field for what to wait for, and `wanted` is its wording for error messages.
+    """
     deadline = time.monotonic() + seconds("timeout", timeout)
-    request = build(pb.WaitUntilReadyRequest, id=seat.id, instance_id=seat.instance_id, cursor=cursor, **sign)
+    request = build(pb.WaitUntilReadyRequest, id=seat.id, instance_id=seat.instance_id, cursor=cursor, **condition)
     unsearched_bytes = 0
     while True:
         begun = time.monotonic()
@@ -39,7 +42,7 @@ async def wait_until_ready(seat: Seat, sign: dict[str, Any], wanted: str, timeou
             await asyncio.sleep(POLL_PAUSE_SECONDS)
 
 
-def output_sign(pattern: str | re.Pattern[str]) -> dict[str, str]:
+def output_condition(pattern: str | re.Pattern[str]) -> dict[str, str]:
     """The guest searches with RE2, which takes its flags inside the pattern and spells `\\Z` as `\\z`."""
     if not isinstance(pattern, re.Pattern):
         return {"text": check_text("pattern", pattern)}
@@ -63,7 +66,7 @@ def _not_ready(answer: pb.WaitUntilReadyResponse, wanted: str, timeout: float, u
         message = f"{title} ended with the status {record.status}, and did not {wanted}"
     if unsearched_bytes:
         message += f"; {unsearched_bytes} bytes of its output were no longer kept, and were not searched"
-    # As a repr, since the guest chooses these bytes and a traceback goes to a terminal.
+    # Use repr, so that the guest cannot send escape sequences to a terminal that shows the traceback.
     message += f"; its last output: {result.stdout_text.strip()!r}" if last_output else "; it printed nothing"
     facts = {"execution_id": record.id, "started": "yes", "result": result}
     return failure("INVALID_STATE" if answer.ended else "TIMED_OUT", message, **facts)

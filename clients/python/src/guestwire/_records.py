@@ -36,19 +36,19 @@ ErrorCode = Literal[
 Status = Literal[
     "starting", "running", "cancelling", "exited", "timed_out", "cancelled", "failed", "interrupted", "unknown"
 ]
-"""A status that a newer backend has and this client does not is "unknown", which is never a success."""
+"""The state of an execution. "unknown" stands for a status from a newer backend, and never means success."""
 StopCause = Literal["timeout", "expiry", "cancel", "output_limit", "abandoned", "shutdown", "out_of_memory", "unknown"]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Exit:
-    """How a program ended, as the kernel told it: with a `code`, or by a `signal`, never both."""
+    """How a program ended, as reported by the kernel: with a `code` or by a `signal`, never both."""
 
     code: int | None = None
     signal: int | None = None
-    """Linux's number, whatever the host is."""
+    """The signal's number on Linux, whatever the host's own numbers are."""
     signal_name: str | None = None
-    """Such as "SIGKILL". A real-time signal has none."""
+    """The signal's name, such as "SIGKILL". It is None for a real-time signal."""
     core_dumped: bool = False
 
     @property
@@ -91,7 +91,7 @@ class InputState:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ErrorDetail:
-    """What is known of an error. `ErrorDetail` in errors.proto says what the backend's fields mean."""
+    """Details of an error. A field is None if it is unknown. `ErrorDetail` in errors.proto documents most of them."""
 
     execution_id: str | None = None
     started: Literal["no", "yes", "unknown"] | None = None
@@ -119,7 +119,7 @@ class StartFailure:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Record:
-    """The record of one run. `Execution` in execution.proto says what each field means."""
+    """The record of one run of a program. `Execution` in execution.proto documents each field."""
 
     id: str
     instance_id: str
@@ -152,7 +152,7 @@ class Record:
     failure: StartFailure | None
     shortened: bool = False
     filter_left_running: bool = False
-    """Output was ended while a filter on it still ran. What the filter held reaches the log only later, as history."""
+    """True if the output was ended while a filter, as in `exec > >(sed …)`, still ran. Only observers get the rest."""
     name: str | None = None
     """The name that it was started with."""
     session: str | None = None
@@ -162,18 +162,18 @@ class Record:
 
     @property
     def active(self) -> bool:
-        """The status is not yet final."""
+        """True until the execution is over."""
         return self.status in ("starting", "running", "cancelling") or (self.status == "unknown" and not self._final)
 
     @property
     def ok(self) -> bool:
-        """It exited by itself with code 0. Nothing else is a success."""
+        """True if the program exited by itself with code 0."""
         return self.status == "exited" and self.exit is not None and self.exit.code == 0
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Cut:
-    """`missing_bytes` are missing at `offset` in what was returned."""
+    """Marks where output was removed: `missing_bytes` are missing at position `offset` of the returned stream."""
 
     offset: int
     missing_bytes: int
@@ -181,19 +181,20 @@ class Cut:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Result:
-    """What a program that ran to its end left, in the manner of `subprocess.CompletedProcess`."""
+    """The output and the exit of a program that ran to its end, like `subprocess.CompletedProcess`."""
 
     stdout: bytes
     stderr: bytes
     record: Record = dataclasses.field(repr=False)
     exit: Exit | None
-    """None only in an error's `detail.result`."""
+    """How the program ended. It can be None only in an error's `detail.result`."""
     stdout_cut: Cut | None = None
     stderr_cut: Cut | None = None
     _args: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
-    """All of the arguments, where the record has only their beginning."""
+    """The complete arguments, if the record holds only their beginning."""
     _given_title: str | None = dataclasses.field(default=None, repr=False)
-    """From the request, which says more of a shell line or a script than the record does."""
+    """The name for error messages, taken from the request, which knows more of a shell line or script than the record.
+    """
 
     @property
     def args(self) -> list[str]:
@@ -209,31 +210,33 @@ class Result:
 
     @property
     def truncated(self) -> bool:
-        """Some output is missing from this result. The cuts say where."""
+        """True if some output is missing from this result. `stdout_cut` and `stderr_cut` say where."""
         if self.stdout_cut or self.stderr_cut or len(self.stdout) + len(self.stderr) < self.record.output_bytes:
             return True
-        # The record of a program that exited counts every byte, so its flag may only mean that an observer got a gap.
+        # If the program exited, the count above is exact, and the record's flag may only mean that an observer got a
+        # gap.
         return self.record.truncated and self.record.status != "exited"
 
     @property
     def stdout_text(self) -> str:
-        """As UTF-8, with U+FFFD for what is not."""
+        """`stdout` decoded as UTF-8, with U+FFFD in place of invalid bytes."""
         return self.stdout.decode(errors="replace")
 
     @property
     def stderr_text(self) -> str:
+        """`stderr` decoded as UTF-8, with U+FFFD in place of invalid bytes."""
         return self.stderr.decode(errors="replace")
 
     @property
     def _title(self) -> str:
-        """How messages name what ran."""
+        """Names the program in error messages: by its shell line, or else by its command."""
         record = self.record
         is_line = len(record.args) == 2 and record.args[0] in ("-c", "-lc") and record.command.endswith("sh")
         named = record.args[-1] if is_line or (record.session and record.args) else record.command
         return self._given_title or repr(named[:200])
 
     def check(self) -> "Result":
-        """Returns itself for a success, and otherwise raises CommandError."""
+        """Returns this result if the program succeeded, and otherwise raises CommandError."""
         if not self.ok:
             raise CommandError(self)
         return self
@@ -252,7 +255,7 @@ class CommandError(subprocess.CalledProcessError):
     def __str__(self) -> str:
         record = self.result.record
         ending = record.exit if record.status == "exited" else f"has the status {record.status}"
-        # As a repr, since the guest chooses these bytes and a traceback goes to a terminal.
+        # Use repr, so that the guest cannot send escape sequences to a terminal that shows the traceback.
         words = self.result.stderr[-_SHOWN_STDERR_BYTES:].decode(errors="replace").strip()
         return f"{self.result._title} {ending}" + (f": {words!r}" if words else "")
 
@@ -262,16 +265,19 @@ class CommandError(subprocess.CalledProcessError):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Output:
-    """A piece of the log, whose bounds need not match the program's writes, or a part that is no longer kept."""
+    """A piece of output, or a gap where the agent no longer has the output. Pieces need not match the writes."""
 
     stream: Literal["stdout", "stderr", "gap"]
     data: bytes
     cursor: int
-    """The position after it."""
+    """The position in the execution's output just after this piece."""
     missing_bytes: int = 0
     """The size of a gap, whose `data` is empty."""
     size_unknown: bool = False
-    """The agent died while the program ran, so this gap may be larger than `missing_bytes`, which may be 0."""
+    """True if the agent died while the program ran.
+
+    More than `missing_bytes` may then be missing, even if that is 0.
+    """
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -285,7 +291,7 @@ class OutputPage:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Defaults:
-    """What new executions start with."""
+    """The settings that new executions start with."""
 
     env_names: tuple[str, ...]
     user: str
@@ -295,7 +301,7 @@ class Defaults:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Info:
-    """`InfoResponse` in system.proto says what each field means."""
+    """The backend's version, capabilities and limits. `InfoResponse` in system.proto documents each field."""
 
     name: str
     version: str

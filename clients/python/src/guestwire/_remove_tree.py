@@ -1,4 +1,4 @@
-"""Removes what commands have made, for adapters that hand a folder back."""
+"""Removes a tree that commands have created, for the adapters that clean up a folder after use."""
 
 import math
 
@@ -7,7 +7,7 @@ from ._system_path import SYSTEM_PATH
 
 
 async def remove_tree(vm: aio.VM, path: str, user: str | None = None) -> None:
-    """Also removes folders that their owner has made read-only, as Go does in its module cache. `path` is absolute."""
+    """Removes a tree, even if it has read-only folders, as Go's module cache does. `path` must be absolute."""
     try:
         await vm.files.remove(path, recursive=True, ignore_missing=True, user=user)
     except PermissionError:

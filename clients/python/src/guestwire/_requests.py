@@ -28,7 +28,7 @@ def exec_request(
     *,
     line: str | None = None,
 ) -> process_pb2.ExecRequest:
-    """`line` is for a session's shell, and takes the place of `argv`."""
+    """Builds an Exec request. `line` is a line for a session's shell, and takes the place of `argv`."""
     check_keywords(options, ExecOptions)
     fields = _start_fields(argv, options, script, script_args)
     if line is not None:
@@ -81,7 +81,7 @@ def defaults_request(
 
 
 def title_of(request: process_pb2.ExecRequest) -> str | None:
-    """How messages name a shell line or a script, of which the shell's name would say nothing."""
+    """Returns the name for a shell line or a script in error messages, where the shell's own name would say nothing."""
     if request.HasField("script"):
         return "the script"
     args: Sequence[str | bytes] = request.args or request.args_bytes
@@ -102,7 +102,7 @@ def to_bytes(field: str, data: Data) -> bytes:
 
 
 def to_name(field: str, name: Name) -> str | bytes:
-    """Text if it is UTF-8, since only other names need the capability "bytes"."""
+    """Returns a name as text if it is UTF-8, and otherwise as bytes, which need the capability "bytes"."""
     data = to_bytes(field, os.fspath(name) if isinstance(name, os.PathLike) else name)
     try:
         return data.decode()
@@ -159,7 +159,11 @@ def random_id() -> str:
 def _start_fields(
     argv: Sequence[Name], options: StartOptions, script: Data | None, script_args: Sequence[str]
 ) -> dict[str, Any]:
-    """Protobuf drops unknown fields in silence, so the request names every capability that it relies on."""
+    """Builds the fields that Exec and Spawn share.
+
+    An older backend would silently drop the fields that it does not know. So the request lists every capability that it
+    relies on, and such a backend refuses it instead.
+    """
     needs: list[str] = []
     fields: dict[str, Any] = {"required_capabilities": needs, **_program_fields(argv, options.get("cwd"))}
     if any(name.endswith("_bytes") for name in fields):

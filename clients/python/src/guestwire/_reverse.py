@@ -1,4 +1,9 @@
-"""Lets programs in the guest reach one server on the host."""
+"""A reverse tunnel, which lets programs in the guest reach one server on the host.
+
+The guest listens, and announces each new connection by an id on the Listen stream. The client accepts that connection
+with a Dial call, connects to the server, and relays the bytes. The server's address is fixed before the guest is asked
+to listen, so nothing that the guest sends can redirect a connection.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +17,7 @@ import time
 from collections.abc import Callable
 
 from ._errors import LinkError, VMError, broken, failure, invalid
-from ._ports import MESSAGE_BYTES, Tunnel, carry, open_tunnel, report_failure, reset_unless_closed
+from ._ports import MESSAGE_BYTES, Tunnel, open_tunnel, relay, report_failure, reset_unless_closed
 from ._requests import check_text, random_id
 from ._tasks import background, cleaning_up, finishes, within
 from ._wire.calls import Rpc
@@ -25,20 +30,20 @@ from .v1 import tunnel_pb2 as pb
 ReversePort = int | str | os.PathLike[str]
 """A TCP port, or the path of a Unix socket."""
 
-# The guest decides how many connections there are, and each takes one of the host's descriptors.
+# The most connections that one listener relays at once. Each takes a file descriptor, and the guest is untrusted.
 _MAX_CONNECTIONS = 1024
 _MAX_CONNECTION_ID_CHARS = 256
 _CLOSE_SECONDS = 5
 _FULL_QUEUE_SECONDS = 30
 _MAX_PORT = 65535
-# sun_path, less its NUL.
+# The size of sun_path without its NUL.
 _MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
 
 
 class Reverse:
-    """A listener in the guest, whose connections are carried to one address on the host.
+    """A listener in the guest that forwards each connection to one address on the host.
 
-    It comes back after a lost connection, and lasts until it, or its VM object, is closed.
+    It listens again after a lost connection to the agent, and runs until it or its VM is closed.
     """
 
     def __init__(
@@ -52,7 +57,7 @@ class Reverse:
         self._request = request
         self._address = address
         self._on_error = on_error
-        self._carrying: dict[str, asyncio.Task[None]] = {}
+        self._relays: dict[str, asyncio.Task[None]] = {}
         self._listening: asyncio.Task[None] | None = None
         self._ready = asyncio.get_running_loop().create_future()
         self._lost = False
@@ -72,9 +77,9 @@ class Reverse:
             await finishes(self._disconnect(), _CLOSE_SECONDS)
 
     async def wait_closed(self, timeout: float | None = None) -> None:
-        """Returns once it, or its VM object, has been closed. Raises if the guest refuses to listen again.
+        """Waits until the listener or its VM has been closed. Raises if the guest refuses to listen again.
 
-        After `timeout` seconds it raises TimeoutError, and the listener goes on.
+        After `timeout` seconds it raises TimeoutError, and the listener keeps running.
         """
         await within(timeout, self._closed.wait(), "the listener's end")
         if self._refusal:
@@ -105,7 +110,11 @@ class Reverse:
             raise
 
     async def _keep_listening(self) -> None:
-        """Once the guest has listened, this goes on past the reconnect limit: a paused guest needs it when it wakes."""
+        """Repeats the Listen call under one id, until the listener is closed or refused.
+
+        Once the guest has listened, this outlasts the reconnect limit: a paused guest needs the listener when it
+        resumes.
+        """
         retries, failures = Retries(self._channel), 0
         while True:
             try:
@@ -117,19 +126,19 @@ class Reverse:
                 except VMError as final:
                     if not self._ready.done():
                         raise
-                    may_pass = self._may_pass(error)
-                    # ABORTED only says that an earlier call of ours arrived late, and displaced this one.
-                    if not may_pass or (final.code != "ABORTED" and not self._lost):
+                    is_temporary = self._is_temporary(error)
+                    # ABORTED is no outage: an earlier call of ours arrived late, and displaced this one.
+                    if not is_temporary or (final.code != "ABORTED" and not self._lost):
                         self._lost = True
                         report_failure(final, self._on_error, f"the listener on {self.guest_port!r}")
-                    if not may_pass:
+                    if not is_temporary:
                         self._refusal = final
                         self._disconnect()
                         return
                     retries, failures = Retries(self._channel), failures + 1
                     await asyncio.sleep(backoff(failures + 1))
 
-    def _may_pass(self, error: VMError) -> bool:
+    def _is_temporary(self, error: VMError) -> bool:
         channel = self._channel
         redials = is_transient(error) and channel.reconnect > 0 and channel.has("resume")
         return redials or error.code in ("ABORTED", "QUOTA_EXCEEDED")
@@ -144,12 +153,12 @@ class Reverse:
                 self._lost = False
                 if len(message.connection) > _MAX_CONNECTION_ID_CHARS:
                     raise broken(f"it announced a connection with an id of over {_MAX_CONNECTION_ID_CHARS} characters")
-                if (connection := message.connection) and connection not in self._carrying:
+                if (connection := message.connection) and connection not in self._relays:
                     await self._take(connection)
         raise LinkError("the stream of a listener ended")
 
     def _learn_address(self, message: pb.ListenResponse) -> None:
-        """Later calls name the same place, also after the workspace has changed."""
+        """Stores the actual port or absolute path, so that later calls ask for it even if the workspace has changed."""
         asked = self._request
         if asked.socket_path and message.socket_path.startswith("/"):
             asked.socket_path = message.socket_path
@@ -160,27 +169,27 @@ class Reverse:
         self._ready.set_result(None)
 
     async def _take(self, connection: str) -> None:
-        while len(self._carrying) >= _MAX_CONNECTIONS:
-            await asyncio.wait(self._carrying.values(), return_when=asyncio.FIRST_COMPLETED)
-        task = self._carrying[connection] = background(self._carry(connection))
-        task.add_done_callback(lambda _: self._carrying.pop(connection))
+        while len(self._relays) >= _MAX_CONNECTIONS:
+            await asyncio.wait(self._relays.values(), return_when=asyncio.FIRST_COMPLETED)
+        task = self._relays[connection] = background(self._relay(connection))
+        task.add_done_callback(lambda _: self._relays.pop(connection))
 
-    async def _carry(self, connection: str) -> None:
+    async def _relay(self, connection: str) -> None:
         try:
-            # Closing the tunnel early resets the guest's connection, which is how it learns of a failure here.
+            # Closing the tunnel early resets the guest's connection, which tells the program there of the failure.
             async with await self._accept(connection) as tunnel:
                 reader, writer = await self._dial_host()
                 try:
-                    await carry(tunnel, reader, writer)
+                    await relay(tunnel, reader, writer)
                 finally:
                     reset_unless_closed(writer)
         except VMError as error:
-            # A connection can be announced twice, or be gone before it is taken.
+            # NOT_FOUND is harmless: the connection was announced twice, or was gone before it was accepted.
             if error.code != "NOT_FOUND":
                 report_failure(error, self._on_error, f"a connection from {self.guest_port!r}")
 
     async def _accept(self, connection: str) -> Tunnel:
-        """While the guest has no room for a tunnel, the connection waits there until its time is up."""
+        """Accepts an announced connection. A guest at its limit of tunnels keeps it waiting, so this retries."""
         refusals = 0
         while True:
             try:
@@ -209,11 +218,11 @@ class Reverse:
         return self._closing
 
     async def _close_listener(self) -> None:
-        tasks = [*self._carrying.values(), *filter(None, [self._listening])]
+        tasks = [*self._relays.values(), *filter(None, [self._listening])]
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-        # If this fails, the listener ends by itself for lack of a call.
+        # If this fails, the listener expires in the guest by itself.
         with contextlib.suppress(VMError):
             request = pb.CloseListenerRequest(id=self._request.id)
             await self._channel.call(Rpc.close_listener, request, retries=Retries(self._channel, _CLOSE_SECONDS))
@@ -245,7 +254,7 @@ def _server_address(host_port: ReversePort, host: str | None) -> tuple[str, int]
         return "127.0.0.1" if host is None else check_text("host", host), port
     if host is not None:
         raise invalid("host", "excludes a socket's path as host_port")
-    # The process may change its directory later.
+    # Resolve the path now, since the process may change its directory later.
     path = os.path.abspath(port)
     if (length := len(os.fsencode(path))) > _MAX_SOCKET_PATH_BYTES:
         raise invalid("host_port", f"has {length} bytes in full: give a path of at most {_MAX_SOCKET_PATH_BYTES}")
@@ -253,7 +262,7 @@ def _server_address(host_port: ReversePort, host: str | None) -> tuple[str, int]
 
 
 async def _connect_unix(path: str) -> socket.socket:
-    """A server's full queue gives EAGAIN, which asyncio would take for a connection that is under way."""
+    """Connects to a Unix socket, retrying on a full backlog. asyncio would mistake its EAGAIN for "in progress"."""
     deadline, refusals = time.monotonic() + _FULL_QUEUE_SECONDS, 0
     with contextlib.ExitStack() as unless_made:
         sock = unless_made.enter_context(socket.socket(socket.AF_UNIX))

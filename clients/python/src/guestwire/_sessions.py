@@ -15,7 +15,7 @@ from ._handles import Child
 from ._options import Data, ExecOptions, Name, SpawnOptions
 from ._records import Result
 from ._requests import check_text, random_id, to_name
-from ._tasks import awaitable_context, background, run_all, see_through
+from ._tasks import await_shielded, awaitable_context, background, run_all
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
@@ -31,19 +31,20 @@ _CLOSED_AT_ONCE = 16
 class SessionInfo:
     name: str
     user: str
-    """Empty for the agent's own."""
+    """The user that runs the lines. It is empty if they run as the agent's own user."""
     shell: str
     cwd: str
-    """Where the next line begins."""
+    """The working directory of the next line."""
     created_at: datetime
     used_at: datetime | None
-    """When its last line began."""
+    """When the session's most recent line started."""
 
 
 class Session:
-    """A shell's state in the guest. Each line is an execution of its own, so nothing that ends a line ends the session.
+    """Carries a shell's directory, variables and functions from one line to the next.
 
-    Leaving its `with` block closes it, unless it was given a name.
+    Each line is an execution of its own, so stopping a line never ends the session. Leaving a `with` block closes the
+    session, unless it was given a name.
     """
 
     def __init__(self, commands: Commands, sessions: Sessions, info: SessionInfo) -> None:
@@ -53,20 +54,20 @@ class Session:
         self._sessions = sessions
 
     async def run(self, line: str, **options: Unpack[ExecOptions]) -> Result:
-        """Runs a line to its end, as `VM.shell` does. What it changes holds for the lines that follow."""
+        """Runs a shell line to its end, like `VM.shell`. Its changes to the session apply to the lines after it."""
         self._check(options)
         options["session"] = self.name
         return await self._commands.shell(line, options)
 
     @awaitable_context
     async def spawn(self, line: str, *, stdin: bool | Data = True, **options: Unpack[SpawnOptions]) -> Child:
-        """Starts a line as "&" would: it sees the session, and changes nothing in it."""
+        """Starts a shell line in the background. The line sees the session's state, but cannot change it."""
         self._check(options)
         options["session"] = self.name
         return await self._commands.spawn((), stdin, options, line=line, background=True)
 
     async def close(self) -> None:
-        """Forgets the session. Its lines that are running go on."""
+        """Closes the session and discards its state. Lines that are still running continue."""
         await self._sessions.close(self.name)
 
     async def __aenter__(self) -> Session:
@@ -74,7 +75,7 @@ class Session:
 
     async def __aexit__(self, *_: object) -> None:
         if self.name in self._sessions.unnamed:
-            await see_through(background(self.close()))
+            await await_shielded(background(self.close()))
 
     def __repr__(self) -> str:
         return f"<Session {self.name}>"
@@ -89,7 +90,7 @@ class Sessions:
 
     def __init__(self, channel: Channel) -> None:
         self.unnamed: set[str] = set()
-        """The open sessions whose names this client made up. Nobody else would close them."""
+        """The open sessions whose names this client generated. No other client knows them, so none would close them."""
         self._channel = channel
 
     async def open(
@@ -116,7 +117,7 @@ class Sessions:
         )
         self._channel.need("sessions")
         if name is None:
-            # Before the call, since one that is cancelled may have opened it.
+            # Remember the name first, since a call that is cancelled may still have opened the session.
             self.unnamed.add(request.name)
         answer = await self._channel.call(Rpc.open_session, request)
         if answer.session.name != request.name:

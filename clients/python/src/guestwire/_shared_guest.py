@@ -21,12 +21,12 @@ Opener = Callable[[], Coroutine[Any, Any, aio.VM]]
 
 
 class SharedGuest:
-    """Opens its guest at the first call, and disposes of it at `close` or when it is garbage."""
+    """Opens its guest at the first call, and disposes of it at `close` or when this object is garbage collected."""
 
     def __init__(self) -> None:
         self._portal = portal()
         self._slot = slot = _Slot()
-        # At exit the loop's thread may be gone. A launched guest then ends because its caller has.
+        # Skip this at exit, when the loop's thread may be gone. The supervisor then stops a launched guest.
         weakref.finalize(self, self._portal._loop.call_soon_threadsafe, lambda: background(slot.close())).atexit = False
 
     @property
@@ -35,15 +35,18 @@ class SharedGuest:
 
     @property
     def vm(self) -> aio.VM | None:
-        """None until it is open. Only work that was given to `run` or `arun` may make calls on it."""
+        """The VM, or None until it is open. Make calls on it only inside work that was passed to `run` or `arun`."""
         return self._slot.vm
 
     def run(self, open: Opener, work: Callable[[aio.VM], Awaitable[T]]) -> T:
-        """Ctrl-C cancels `work` and waits for it to end."""
+        """Runs `work` and blocks until it is done. Ctrl-C cancels it and waits for it to stop."""
         return self._portal.run(lambda: self._slot.use(open, work))
 
     async def arun(self, open: Opener, work: Callable[[aio.VM], Awaitable[T]]) -> T:
-        """A cancellation is passed on to `work`, and goes on only when that has ended."""
+        """Runs `work` from any event loop.
+
+        A cancellation is passed on to `work`, and is raised once that has stopped.
+        """
         return await self._from_any_loop(lambda: self._slot.use(open, work))
 
     def close(self) -> None:
@@ -82,7 +85,7 @@ class SharedGuest:
 
 
 class _Slot:
-    """The part on the client's loop. It must not refer to its SharedGuest, which could then never be freed."""
+    """The state that lives on the client's loop. It must not refer to its SharedGuest, or that could never be freed."""
 
     def __init__(self) -> None:
         self.closed = False
@@ -91,7 +94,8 @@ class _Slot:
 
     async def use(self, open: Opener, work: Callable[[aio.VM], Awaitable[T]]) -> T:
         if not self.vm and not self.closed:
-            # All callers share one attempt, which goes on if they are cancelled. After a failure, the next tries again.
+            # All callers share one attempt, which survives their cancellation. After a failure, the next caller
+            # retries.
             opening = self._opening = self._opening or background(self._open(open))
             await asyncio.wait([opening])
             if not self.closed:

@@ -12,7 +12,7 @@ from ._errors import GONE, VMError, failure, with_facts
 from ._executions import Executions
 from ._records import Record
 from ._requests import random_id
-from ._tasks import background, run_all, see_through
+from ._tasks import await_shielded, background, run_all
 from ._wire.channel import Channel
 from ._wire.recovery import log
 from ._wire.retries import Retries
@@ -152,7 +152,7 @@ class Starts:
             start.forget()
             return
         try:
-            await see_through(background(self._cancel(start)))
+            await await_shielded(background(self._cancel(start)))
         except VMError as error:
             # The cancellation must reach the caller as it is, or asyncio's timeouts and task groups would break.
             sending.cancel()

@@ -1,4 +1,4 @@
-"""`StatsResponse` in system.proto says what each field means."""
+"""The guest's use of resources. `StatsResponse` in system.proto documents each field."""
 
 import dataclasses
 from datetime import datetime
@@ -22,7 +22,7 @@ class MemoryStats:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class CpuStats:
-    """Ticks since the boot, summed over the CPUs. Use comes from the difference between two reads."""
+    """CPU time since boot, in clock ticks summed over all CPUs. For the usage, subtract two readings."""
 
     count: int
     ticks_per_second: int

@@ -15,12 +15,12 @@ T = TypeVar("T")
 U = TypeVar("U")
 C = TypeVar("C", bound=AbstractAsyncContextManager[Any])
 
-# The loop holds its tasks only weakly.
+# The event loop keeps only weak references to its tasks, so this set keeps them alive.
 _running: set[asyncio.Task[Any]] = set()
 
 
 def background(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-    """Starts a task that nobody need await: its failure is not logged."""
+    """Starts a task that need not be awaited. If it fails, asyncio does not log the exception."""
     task = asyncio.create_task(work)
     _running.add(task)
     task.add_done_callback(_forget)
@@ -34,17 +34,17 @@ def _forget(task: asyncio.Task[Any]) -> None:
 
 
 def cleaning_up() -> AbstractContextManager[object]:
-    """Lets a block wait although its task has been cancelled. A further `Task.cancel` still ends the wait.
+    """Lets a block keep waiting although its task has been cancelled. A further `Task.cancel` still ends the wait.
 
-    asyncio cancels a task once. anyio cancels it again at every await, until it has left the cancelled scope.
+    asyncio cancels a task only once, so it needs nothing. anyio cancels it again at every await, and needs a shield.
     """
     anyio = sys.modules.get("anyio")
     scope: AbstractContextManager[object] = anyio.CancelScope(shield=True) if anyio else nullcontext()
     return scope
 
 
-async def see_through(task: asyncio.Future[T]) -> T:
-    """Waits for a task that cleans up. The task goes on even if the wait is ended."""
+async def await_shielded(task: asyncio.Future[T]) -> T:
+    """Waits for a cleanup task. The task keeps running even if this wait is cancelled."""
     with cleaning_up():
         return await asyncio.shield(task)
 
@@ -62,13 +62,13 @@ async def run_all(jobs: list[Callable[[], Awaitable[object]]], at_once: int) -> 
 
 
 async def finishes(task: asyncio.Future[Any], seconds: float) -> bool:
-    """Waits a while for a task. Neither the limit nor the waiter's cancellation cancels it."""
+    """Waits up to `seconds` for a task, and returns whether it is done. It never cancels the task."""
     await asyncio.wait([task], timeout=None if seconds == math.inf else seconds)
     return task.done()
 
 
 async def within(seconds: float | None, work: Coroutine[Any, Any, T], what: str) -> T:
-    """Gives `work` up with the built-in TimeoutError, which asyncio's is not before Python 3.11."""
+    """Cancels `work` after `seconds`, and raises the built-in TimeoutError. Before Python 3.11, asyncio's differs."""
     if seconds is None:
         return await work
     task = background(work)
@@ -89,8 +89,8 @@ async def both(first: Coroutine[Any, Any, T], second: Coroutine[Any, Any, U]) ->
         other.cancel()
 
 
-async def to_its_end(work: Callable[[], None]) -> None:
-    """Runs on a thread. A cancellation waits for it, so that no file is left half written."""
+async def finish_on_thread(work: Callable[[], None]) -> None:
+    """Runs `work` on a thread. A cancellation waits for it to finish, so that no file is left half written."""
     task = background(asyncio.to_thread(work))
     try:
         await asyncio.shield(task)
@@ -101,7 +101,7 @@ async def to_its_end(work: Callable[[], None]) -> None:
 
 
 async def collect_on_thread(steps: Iterable[T | None]) -> list[T]:
-    """Gathers what is not None. After a cancellation the thread takes no further step."""
+    """Iterates `steps` on a thread, and returns the values that are not None. A cancellation stops it between steps."""
     given_up = threading.Event()
     try:
         going = itertools.takewhile(lambda _: not given_up.is_set(), steps)
@@ -110,8 +110,8 @@ async def collect_on_thread(steps: Iterable[T | None]) -> list[T]:
         given_up.set()
 
 
-class Changes:
-    """Wakes all who wait for some state to change. Each then looks at the state again."""
+class Notifier:
+    """Wakes every task that is waiting for some state to change. Each must then check the state again."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -124,8 +124,8 @@ class Changes:
         return self._event.wait()
 
 
-class Crew:
-    """Runs a bounded number of tasks. Leaving its block waits for them, and the first failure cancels the rest."""
+class TaskPool:
+    """Runs up to `size` tasks at once. Leaving the block waits for them, and the first failure cancels the rest."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -135,7 +135,7 @@ class Crew:
         self._tasks.add(background(work))
         await self._leave(self._size - 1)
 
-    async def __aenter__(self) -> "Crew":
+    async def __aenter__(self) -> "TaskPool":
         return self
 
     async def __aexit__(self, failure: object, *_: object) -> None:
@@ -157,7 +157,7 @@ class Crew:
 
 
 class Opening(Coroutine[Any, Any, C], Generic[C]):
-    """A coroutine that can also stand in `async with`, which then enters what it returns."""
+    """A coroutine that can also be used in `async with`, which then manages the object that it returns."""
 
     def __init__(self, work: Coroutine[Any, Any, C]) -> None:
         self._work = work

@@ -6,7 +6,7 @@ from ._errors import VMError, failure
 from ._sessions import Sessions
 from ._starts import CALLS_AT_ONCE, Starts
 from ._stream.registry import Registry
-from ._tasks import background, run_all, see_through
+from ._tasks import await_shielded, background, run_all
 from ._wire.channel import Channel
 
 # How long `dispose` waits for the last output of what it stopped.
@@ -33,7 +33,7 @@ class Teardown:
         self._sessions = sessions
 
     async def close(self) -> None:
-        await see_through(self.begin_closing(_CLOSE_LINGER_SECONDS))
+        await await_shielded(self.begin_closing(_CLOSE_LINGER_SECONDS))
 
     async def dispose(self) -> None:
         registry = self._registry

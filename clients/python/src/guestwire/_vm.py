@@ -23,7 +23,7 @@ from ._sessions import Session, SessionInfo, Sessions
 from ._spawn import Spawner
 from ._starts import Starts
 from ._stats import Stats, to_stats
-from ._tasks import awaitable_context, background, see_through
+from ._tasks import await_shielded, awaitable_context, background
 from ._teardown import Teardown
 from ._wire.calls import Rpc, check_token
 from ._wire.channel import Channel
@@ -294,7 +294,7 @@ class VM:
         On a VM from `launch`, it then ends the guest, and waits for that.
         """
         self._disposing = self._disposing or background(self._dispose())
-        await see_through(self._disposing)
+        await await_shielded(self._disposing)
 
     async def __aenter__(self) -> VM:
         return self

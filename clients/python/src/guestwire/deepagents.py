@@ -45,9 +45,10 @@ _ERROR_BY_ERRNO = {
 
 
 class GuestwireSandbox(BaseSandbox):
-    """One guest, which is launched or connected to at the first use. Any thread and any event loop may use it.
+    """A Deep Agents sandbox in one guest, which is launched or connected to at the first use.
 
-    `timeout` is for commands that are given none, in seconds, and 0 is no limit. `env` is laid over the guest's own.
+    Any thread and any event loop may use it. `timeout` is the default deadline for commands, in seconds, and 0 means no
+    limit. `env` is added to the guest's default environment.
     """
 
     def __init__(
@@ -75,7 +76,7 @@ class GuestwireSandbox(BaseSandbox):
         return self._guest.run(self._open, lambda vm: self._execute(vm, command, timeout))
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        """As `execute`. Cancelling it stops the command."""
+        """The async form of `execute`. Cancelling it stops the command."""
         return await self._guest.arun(self._open, lambda vm: self._execute(vm, command, timeout))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
@@ -91,7 +92,10 @@ class GuestwireSandbox(BaseSandbox):
         return await self._guest.arun(self._open, lambda vm: self._download(vm, paths))
 
     def close(self) -> None:
-        """Ends a guest that this launched. In a target's guest, it only stops what its commands left running."""
+        """Stops the guest if this sandbox launched it.
+
+        In a target's guest, it stops only what its commands left running.
+        """
         self._guest.close()
 
     async def aclose(self) -> None:
@@ -142,7 +146,7 @@ class GuestwireSandbox(BaseSandbox):
 
 
 async def _open_with_python(source: GuestSource, start: ExecOptions) -> aio.VM:
-    """Without Python, some of the file tools would report an empty folder and no error."""
+    """Opens a guest, and checks that it has Python. Without it, some file tools silently report an empty folder."""
     vm = await source.open()
     try:
         if not (await vm.shell("command -v python3", login=False, **start)).ok:
@@ -173,9 +177,9 @@ def _output(result: Result) -> str:
 async def _for_each(
     paths: Sequence[str], transfer: Callable[[int], Awaitable[T]]
 ) -> list[tuple[str, T | None, str | None]]:
-    """Calls `transfer` with the index of each path, and gives the path with its value or its error."""
+    """Calls `transfer` with the index of each path, and returns each path with its value and its error."""
     outcomes: list[tuple[str, T | None, str | None]] = []
-    # Once the guest is found to be gone, the other paths do not each wait for it to come back.
+    # Once the guest is unreachable, fail the remaining paths at once instead of waiting for it each time.
     gone = None
     for at, path in enumerate(paths):
         if gone or not path.startswith("/"):

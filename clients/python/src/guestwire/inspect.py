@@ -16,7 +16,7 @@ from ._extras import needs_extra
 from ._guest_source import GuestSource, shell_exit_code
 from ._records import Result
 from ._remove_tree import remove_tree
-from ._tasks import background, see_through
+from ._tasks import await_shielded, background
 from ._transport.target import parse_target
 
 with needs_extra("inspect"):
@@ -44,7 +44,10 @@ log = logging.getLogger("guestwire")
 
 
 class GuestwireConfig(BaseModel, frozen=True, extra="forbid"):
-    """At most one of `target`, `launcher` and `image`. With none, each sample gets `guestwire vm start`'s own guest."""
+    """Says where guests come from. Give at most one of `target`, `launcher` and `image`.
+
+    With none of them, each sample gets a guest from `guestwire vm start`.
+    """
 
     target: str | None = None
     launcher: str | tuple[str, ...] | None = None
@@ -55,10 +58,10 @@ class GuestwireConfig(BaseModel, frozen=True, extra="forbid"):
 
 @sandboxenv(name="guestwire")
 class GuestwireSandbox(SandboxEnvironment):
-    """One sample's guest. For all else that the client can do, use `sandbox().as_type(GuestwireSandbox).vm`."""
+    """One sample's guest. To use the rest of the client's API, take `sandbox().as_type(GuestwireSandbox).vm`."""
 
     def __init__(self, vm: aio.VM, shared: GuestSource | None = None) -> None:
-        """In a guest that is `shared` with other samples, a folder of its own takes the place of the workspace."""
+        """If the guest is `shared` with other samples, this sample works in its own folder instead of the workspace."""
         super().__init__()
         self.vm = vm
         self._shared = shared
@@ -80,7 +83,7 @@ class GuestwireSandbox(SandboxEnvironment):
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
-        """A wrong configuration fails the task once, and not each of its samples."""
+        """Checks the configuration, so that a wrong one fails the task once instead of failing each sample."""
         _source_of(config)
 
     @classmethod
@@ -121,10 +124,10 @@ class GuestwireSandbox(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        """A command runs once, so `timeout_retry` has no effect. Nor has `concurrency`, which is for local work."""
+        """Runs a command. `timeout_retry` has no effect, since a command runs once, and nor has `concurrency`."""
         with _inspect_errors(*cmd):
             try:
-                # Unlike `exec`, a stream has no limit on its input, however little memory the guest has.
+                # Use `spawn`, because unlike `exec` it has no limit on the input, however little memory the guest has.
                 child = await self.vm.spawn(
                     cmd,
                     stdin=input or False,
@@ -174,18 +177,18 @@ class GuestwireSandbox(SandboxEnvironment):
         return self._folder if path == "." else posixpath.join(self._folder, path)
 
     async def _release(self) -> None:
-        """A failure is only logged, since Inspect would take it for the sample's, whose work is done."""
+        """Cleans up. A failure is only logged, since Inspect would otherwise fail a sample whose work is done."""
 
         async def release() -> None:
             try:
-                # Its commands are stopped first, or one that still writes would fill the folder again.
+                # Stop the commands first, or one that is still writing would fill the folder again.
                 await self.vm.dispose()
                 if self._shared:
                     await _remove_folder(self._shared, self._folder)
             except VMError as error:
                 log.warning("something of the sample may be left at %s: %r", self.vm.target, error)
 
-        await see_through(background(release()))
+        await await_shielded(background(release()))
 
 
 async def _remove_folder(source: GuestSource, folder: str) -> None:
@@ -208,7 +211,7 @@ def _source_of(config: SandboxEnvironmentConfigType | None) -> GuestSource:
 
 
 def _config_of_text(text: str) -> GuestwireConfig:
-    """As in `--sandbox guestwire:app.tar`. It is a target if it has the form of one, and otherwise an image."""
+    """Parses text such as "app.tar" in `--sandbox guestwire:app.tar`: a target if it is one, and otherwise an image."""
     try:
         parse_target(text)
     except VMError as error:
@@ -219,7 +222,7 @@ def _config_of_text(text: str) -> GuestwireConfig:
 
 
 async def _collect(child: aio.Child) -> Result:
-    """Stops the whole tree if the output passes Inspect's limit, or the caller is cancelled."""
+    """Collects a child's output. It stops the child's tree at Inspect's output limit, or if the caller is cancelled."""
     limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
     output: Mapping[str, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
     async with contextlib.AsyncExitStack() as stopping:
@@ -232,7 +235,7 @@ async def _collect(child: aio.Child) -> Result:
                 shown = _both_streams(bytes(output["stdout"][:limit]), bytes(output["stderr"][:limit]))
                 raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR, shown)
         record = await child.result()
-        # What it left in the background, such as a server, runs on until the sample ends.
+        # Leave its background processes, such as a server, running until the sample ends.
         stopping.pop_all()
     return Result(bytes(output["stdout"]), bytes(output["stderr"]), record, record.exit)
 
@@ -242,7 +245,7 @@ def _both_streams(stdout: bytes, stderr: bytes) -> str:
 
 
 def _code_of_failed_start(error: VMError) -> int | None:
-    """Inspect wants a failed result for a command that cannot start, but a PermissionError where that is the cause."""
+    """Returns the exit code for a command that could not start, or None if Inspect expects the error to be raised."""
     if isinstance(error, PermissionError):
         return None
     unknown_user = error.detail.step == "user" and error.detail.errno == "ENOENT"
@@ -252,7 +255,7 @@ def _code_of_failed_start(error: VMError) -> int | None:
 
 @contextlib.contextmanager
 def _inspect_errors(*names: str) -> Iterator[None]:
-    """Raises what Inspect reports to the model, where any other error would end the sample.
+    """Converts errors to the types that Inspect reports to the model. Any other type would end the sample.
 
     A VMError is already a FileNotFoundError, a PermissionError and so on, where one of those fits.
     """

@@ -32,9 +32,9 @@ class Reader(Reading[_reader.Reader]):
 
 
 class Watch(Closing[watch.Watch]):
-    """The changes under a path, in order. Iterating waits for the next one, and ends once the watch is closed.
+    """Yields the changes under a path, in order. Iterating waits for the next one, and ends when the watch is closed.
 
-    Leaving the loop, or cancelling it, drops nothing: a later loop goes on from there.
+    Leaving or cancelling the loop loses nothing: a later loop continues from the same place.
     """
 
     close = blocking(watch.Watch.close)
@@ -42,15 +42,15 @@ class Watch(Closing[watch.Watch]):
 
     @property
     def cursor(self) -> str:
-        """The position after the last event that was handed out."""
+        """The position after the last event that was yielded."""
         return self._inner.cursor
 
 
 class Syncing(Closing[keeping.Syncing]):
-    """A sync that goes on. Iterating gives the result of the first pass, and then one for each change.
+    """A continuous sync. Iterating yields the result of the first sync, and then one for each change of the source.
 
-    It works only while the loop waits for a result. The loop ends once this or its VM object is closed.
-    Any error closes it.
+    It syncs only while the loop is waiting for the next result. The loop ends when this object or its VM is closed, and
+    any error closes it.
     """
 
     close = blocking(keeping.Syncing.close)
@@ -58,9 +58,11 @@ class Syncing(Closing[keeping.Syncing]):
 
 
 class Files(Blocking[files.Files]):
-    """The guest's files. Every call outlasts a lost connection, and a change is made once.
+    """Reads and changes files in the guest.
 
-    A relative path starts at the workspace. `user` is whose rights a call has: by default, the user that commands get.
+    Every call continues after a lost connection, and a change that has to be retried is never applied twice. A relative
+    path starts at the workspace. `user` is the user whose permissions apply to a call, by default the user that
+    commands run as.
     """
 
     read = blocking(files.Files.read)
@@ -184,7 +186,7 @@ class Terminal(Closing[_handles.Terminal]):
 
 
 class Forward(Closing[_ports.Forward]):
-    """A listener on the host. It lasts until it, or its VM object, is closed."""
+    """A listener on the host that forwards each connection to the guest. It runs until it or its VM is closed."""
 
     close = blocking(_ports.Forward.close)
 
@@ -196,9 +198,9 @@ class Forward(Closing[_ports.Forward]):
 
 
 class Tunnel(Reading[_ports.Tunnel]):
-    """One connection to a server in the guest. It does not outlast the connection to the agent.
+    """One connection to a server in the guest. It fails if the connection to the agent is lost, and is not resumed.
 
-    Reading ends when the server shuts down its sending half. `close` ends both directions at once.
+    Reading ends when the server half-closes the connection. `close` ends both directions at once.
     """
 
     read = blocking(_ports.Tunnel.read)
@@ -209,9 +211,9 @@ class Tunnel(Reading[_ports.Tunnel]):
 
 
 class Reverse(Closing[_reverse.Reverse]):
-    """A listener in the guest, whose connections are carried to one address on the host.
+    """A listener in the guest that forwards each connection to one address on the host.
 
-    It comes back after a lost connection, and lasts until it, or its VM object, is closed.
+    It listens again after a lost connection to the agent, and runs until it or its VM is closed.
     """
 
     close = blocking(_reverse.Reverse.close)
@@ -224,9 +226,10 @@ class Reverse(Closing[_reverse.Reverse]):
 
 
 class Session(Closing[_sessions.Session]):
-    """A shell's state in the guest. Each line is an execution of its own, so nothing that ends a line ends the session.
+    """Carries a shell's directory, variables and functions from one line to the next.
 
-    Leaving its `with` block closes it, unless it was given a name.
+    Each line is an execution of its own, so stopping a line never ends the session. Leaving a `with` block closes the
+    session, unless it was given a name.
     """
 
     run = blocking(_sessions.Session.run)

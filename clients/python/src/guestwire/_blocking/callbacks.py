@@ -15,8 +15,11 @@ CALLBACKS = ("on_stdout", "on_stderr")
 
 
 def run_with_callbacks(portal: Portal, begin: Callable[..., Awaitable[T]], keywords: dict[str, Any]) -> T:
-    """Runs `begin(**keywords)` on the loop. What a callback raises cancels the call, as Ctrl-C does, and goes on."""
-    errands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+    """Runs `begin(**keywords)` on the loop.
+
+    If a callback raises, the call is cancelled and the exception propagates.
+    """
+    jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
     def relayed(keyword: str, callback: Callable[[str], object]) -> Callable[[str], Awaitable[None]]:
         if inspect.iscoroutinefunction(callback):
@@ -25,11 +28,11 @@ def run_with_callbacks(portal: Portal, begin: Callable[..., Awaitable[T]], keywo
         async def relay(text: str) -> None:
             loop, returned = asyncio.get_running_loop(), asyncio.Event()
 
-            def errand() -> None:
+            def job() -> None:
                 callback(text)
                 loop.call_soon_threadsafe(returned.set)
 
-            errands.put(errand)
+            jobs.put(job)
             await returned.wait()
 
         return relay
@@ -38,11 +41,11 @@ def run_with_callbacks(portal: Portal, begin: Callable[..., Awaitable[T]], keywo
         try:
             return await begin(**keywords | relays)
         finally:
-            errands.put(None)
+            jobs.put(None)
 
-    def run_errands() -> None:
-        while errand := errands.get():
-            errand()
+    def run_jobs() -> None:
+        while job := jobs.get():
+            job()
 
     relays = {name: relayed(name, keywords[name]) for name in CALLBACKS if callable(keywords.get(name))}
-    return portal.run(call, meanwhile=run_errands)
+    return portal.run(call, meanwhile=run_jobs)

@@ -1,6 +1,6 @@
-"""One event loop on a daemon thread serves every blocking client of the process.
+"""The bridge from blocking code to asyncio: one event loop on a daemon thread serves every blocking client.
 
-It keeps heartbeats, acknowledgements and redials going while the caller's threads do other work.
+That loop keeps heartbeats, acknowledgements and reconnects going while the caller's threads do other work.
 """
 
 import asyncio
@@ -31,7 +31,8 @@ class _Job(Generic[T]):
 
     def cancel(self) -> None:
         if self._task:
-            # After the task's first step, which is already queued: a task cancelled before it runs none of its code.
+            # Cancel after the task's first step, which is already queued. A task that is cancelled earlier runs none of
+            # its code, and so would never release `done`.
             asyncio.get_running_loop().call_soon(self._task.cancel)
         else:
             self._finish()
@@ -57,9 +58,9 @@ class Portal:
         self._thread.start()
 
     def run(self, begin: Callable[[], Awaitable[T]], *, meanwhile: Callable[[], None] | None = None) -> T:
-        """Runs `begin()` on the loop, and `meanwhile` on this thread.
+        """Runs `begin()` on the loop and waits for it. Until then, `meanwhile` runs on this thread.
 
-        Ctrl-C cancels it and waits for that; a second Ctrl-C does not wait.
+        Ctrl-C cancels the work and waits for it to stop. A second Ctrl-C stops waiting.
         """
         if self._pid != os.getpid():
             raise VMError("INVALID_STATE", "this client was connected before a fork: connect again in this process")
@@ -85,9 +86,9 @@ _portals: dict[int, Portal] = {}
 
 
 def portal() -> Portal:
-    """This process's own: a thread does not survive a fork."""
+    """Returns this process's portal. A forked child needs its own, since the thread does not survive a fork."""
     pid = os.getpid()
-    # Two threads that race here get a portal each, which is harmless. A lock could be inherited locked.
+    # Two threads that race here get a portal each, which is harmless. A lock is worse: a fork could inherit it locked.
     if pid not in _portals:
         _portals[pid] = Portal()
     return _portals[pid]

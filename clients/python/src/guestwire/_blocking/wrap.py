@@ -1,4 +1,4 @@
-"""Makes blocking methods of asyncio ones, with the same parameters, types and documentation."""
+"""Turns asyncio methods into blocking ones, with the same parameters, types and documentation."""
 
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -18,7 +18,7 @@ C = TypeVar("C", bound="Closing[Any]")
 
 
 class Blocking(Generic[A]):
-    """The blocking face of an asyncio object. Any thread may use it."""
+    """The blocking wrapper of an asyncio object. Any thread may use it."""
 
     def __init__(self, inner: A, portal: Portal) -> None:
         self._inner = inner
@@ -29,7 +29,7 @@ class Blocking(Generic[A]):
 
 
 class Closing(Blocking[A]):
-    """For an asyncio object that is a context manager."""
+    """The wrapper of an asyncio object that is a context manager."""
 
     def __enter__(self: C) -> C:
         return self
@@ -40,11 +40,14 @@ class Closing(Blocking[A]):
 
 
 class Reading(Closing[R]):
-    """For a stream of bytes."""
+    """The wrapper of a stream of bytes."""
 
     def readline(self, limit: int = MAX_LINE_BYTES) -> bytes:
-        """A line with its newline. One longer than `limit` comes in pieces. Empty at the end."""
-        # Most lines have arrived already, and need no trip to the loop's thread.
+        """Returns the next line with its newline, or b"" at the end.
+
+        A line longer than `limit` is returned in pieces.
+        """
+        # Most lines are already buffered, and need no round trip to the loop's thread.
         return self._inner._held_line(limit) or self._portal.run(lambda: self._inner.readline(limit))
 
     def __iter__(self) -> Iterator[bytes]:
@@ -52,7 +55,7 @@ class Reading(Closing[R]):
 
 
 def connecting(function: Callable[P, Awaitable[T]], wrap: Callable[[T, Portal], W]) -> Callable[P, W]:
-    """For the function that makes the first asyncio object."""
+    """Wraps a function that creates the first asyncio object, such as `connect`."""
 
     @functools.wraps(function)
     def connect(*args: P.args, **kwargs: P.kwargs) -> W:
@@ -69,7 +72,7 @@ def blocking(method: Callable[Concatenate[S, P], Awaitable[T]]) -> Callable[Conc
 def opening(
     method: Callable[Concatenate[S, P], Awaitable[T]], wrap: Callable[[T, Portal], W]
 ) -> Callable[Concatenate[Blocking[S], P], W]:
-    """For a method that returns another asyncio object."""
+    """Wraps a method that returns another asyncio object, and wraps that object too."""
 
     @functools.wraps(method)
     def call(self: Blocking[S], /, *args: P.args, **kwargs: P.kwargs) -> W:
@@ -86,7 +89,7 @@ def iterating(
 ) -> Callable[Concatenate[Blocking[S], P], Iterator[T]]:
     @functools.wraps(method)
     def iterate(self: Blocking[S], /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-        # If the caller leaves early, the loop's hook for asynchronous generators closes this one.
+        # If the caller stops early, the loop's finalizer for asynchronous generators closes this generator.
         items = method(self._inner, *args, **kwargs)
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Carries out many small calls in one, by Batch."""
+"""Sends many small file calls together, as one Batch call."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from .._convert import to_error
 from .._errors import VMError, broken
 from .._requests import random_id, to_bytes
-from .._tasks import Crew
+from .._tasks import TaskPool
 from .._wire.calls import Rpc
 from .._wire.channel import Channel
 from .._wire.codec import build
@@ -23,7 +23,7 @@ _ANSWER_BYTES = 4 << 20
 
 
 class Batches:
-    """The batches of one copy or sync. Their calls run in any order, so none may depend on another."""
+    """Sends the batches of one copy or sync. The calls of a batch run in any order, so none may depend on another."""
 
     def __init__(self, changes: Changes, user: str | None) -> None:
         self.changes = changes
@@ -35,7 +35,7 @@ class Batches:
         self.max_bytes = min(_BATCH_BYTES, message_bytes // 4, changes.budget_bytes // 16)
 
     def place(self, path: str) -> dict[str, Any]:
-        """The fields that say where a call acts, and as whom."""
+        """Returns the request fields for a path and the user."""
         return {"path_bytes": to_bytes("path", path), "user": self.user}
 
     def change_at(self, path: str, **fields: Any) -> dict[str, Any]:
@@ -44,14 +44,14 @@ class Batches:
     async def each_group(
         self, entries: Iterable[Entry], work: Callable[[list[Entry]], Awaitable[None]], *, with_content: bool = False
     ) -> None:
-        """Works on as many entries as fit into a batch, and on a few such groups at a time."""
+        """Splits the entries into groups that each fit into one batch, and runs `work` on a few groups at a time."""
 
         async def run(group: list[Entry]) -> None:
             await work(group)
 
-        async with Crew(_BATCHES_AT_ONCE) as crew:
+        async with TaskPool(_BATCHES_AT_ONCE) as pool:
             for group in self._groups(entries, with_content):
-                await crew.add(run(group))
+                await pool.add(run(group))
 
     async def change_each(
         self, entries: Iterable[Entry], call_for: Callable[[Entry], pb.BatchCall], harmless: Collection[str] = ()
@@ -59,10 +59,10 @@ class Batches:
         await self.each_group(entries, lambda group: self.change([call_for(entry) for entry in group], harmless))
 
     async def change(self, calls: list[pb.BatchCall], harmless: Collection[str] = ()) -> None:
-        """Raises the first failure whose errno is not `harmless`."""
+        """Makes the changes, and raises the first failure whose errno is not in `harmless`."""
         while calls:
             request = pb.BatchRequest(calls=calls)
-            # Each call has an id of its own, so those that are put off for a later batch are still made once.
+            # Each call has its own id, so a call that is moved to a later batch is still applied only once.
             answer = await self.changes.send(Rpc.batch, lambda: request, lambda: _halve(request))  # noqa: B023
             for result in _results(request, answer):
                 if result.HasField("failure") and result.failure.detail.errno not in harmless:
@@ -107,7 +107,7 @@ def error_of(failure: pb.BatchFailure) -> VMError:
 
 
 def _halve(request: pb.BatchRequest) -> None:
-    """A batch that was lost or refused is repeated in part, since no connection may last as long as all of it takes."""
+    """Halves a batch that was lost or refused, since a flaky connection may never last long enough for all of it."""
     del request.calls[(len(request.calls) + 1) // 2 :]
 
 

@@ -1,4 +1,10 @@
-"""Sends changes to the guest's files so that each is made once, and waits when the backend is short of room."""
+"""Sends changes to the guest's files, and retries them without ever applying one twice.
+
+Each change has an id, which the backend remembers for `id_memory_ms`. A retry under the same id gets the first
+attempt's answer. So once an attempt may have reached the backend (`retries.in_doubt`), retries are safe only within
+that time and only against the same instance of the backend. Past either bound, the caller is told that the outcome is
+unknown. If the backend refuses a change because it is busy, the change backs off and is sent again.
+"""
 
 import asyncio
 import collections
@@ -20,14 +26,14 @@ M = TypeVar("M", bound=Message)
 
 # Removing or moving a large tree, or finishing a large file, may take this long.
 _LONG_CHANGE_SECONDS = 600
-# The part of the backend's id_memory_ms in which a change is repeated. The rest is for the repeat's way there.
+# The fraction of the backend's id_memory_ms during which a change is retried. The rest allows for time in transit.
 _REPEAT_SHARE = 4 / 5
-# The limits at which the backend refuses a call that it will take later.
-_PASSING_LIMITS = ("memory_budget_bytes", "max_uploads", "max_streams")
-_MIN_ROOM_WAIT_SECONDS = 60
-# One client's changes may fill a quarter of the backend's budget, and never more than this.
+# The limits whose refusals are temporary: the same call can succeed once the backend is less busy.
+_TEMPORARY_LIMITS = ("memory_budget_bytes", "max_uploads", "max_streams")
+_MIN_BUSY_WAIT_SECONDS = 60
+# One client's changes in flight may fill a quarter of the backend's memory budget, up to this many bytes.
 _MAX_SENDING_BYTES = 32 << 20
-# What a call counts for beside its content.
+# The overhead that each call is charged on top of its content.
 _CALL_BYTES = 32 << 10
 _UNKNOWN = "it is unknown whether the change was made"
 
@@ -38,7 +44,7 @@ class _AttemptFailedError(Exception):
 
 
 class _OneAttempt(Retries):
-    """Ends the call at a failure, so that it gives up its place in the queue before it waits with `recover`."""
+    """Ends the call at its first failure, so that it leaves the send queue before `recover` waits to reconnect."""
 
     async def after(self, error: VMError) -> None:
         raise _AttemptFailedError(error)
@@ -48,14 +54,14 @@ class _OneAttempt(Retries):
 
 
 class Changes:
-    """One client's changes. It bounds those that are on their way, and the others wait here, in order."""
+    """Sends one client's changes. It limits the bytes in flight, and further changes wait here in FIFO order."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self._sending_bytes = 0
         self._waiting: collections.deque[tuple[int, asyncio.Future[None]]] = collections.deque()
         self._progress_at = 0.0
-        """When the backend last took some content. While that goes on, a refused change has reason to wait."""
+        """When the backend last accepted content. A refused change keeps retrying while others make progress."""
 
     @property
     def budget_bytes(self) -> int:
@@ -67,11 +73,13 @@ class Changes:
         next_request: Callable[[], Any],
         on_repeat: Callable[[], None] = lambda: None,
     ) -> M:
-        """`next_request` gives the request for each attempt. `on_repeat` is told when one was lost or refused."""
+        """Makes one change. `next_request` builds the request for each attempt, and `on_repeat` is called before a
+        retry.
+        """
         channel = self.channel
         repeat_seconds = channel.limit("id_memory_ms") / 1000 * _REPEAT_SHARE
-        # Long enough for the uploads of a caller that has vanished to be dropped.
-        room_wait = max(_MIN_ROOM_WAIT_SECONDS, channel.limit("upload_idle_ms") / 1000 * 1.2)
+        # Wait long enough for the backend to drop the idle uploads of a client that has vanished.
+        busy_wait = max(_MIN_BUSY_WAIT_SECONDS, channel.limit("upload_idle_ms") / 1000 * 1.2)
         retries = _OneAttempt(channel, repeat_seconds)
         instance_id, since_first_sent, first_refused_at, refusals = "", _stopwatch(), 0.0, 0
         while True:
@@ -79,7 +87,7 @@ class Changes:
             content_bytes = _content_bytes(request)
             try:
                 async with self._turn(content_bytes + _CALL_BYTES):
-                    # Until an attempt may have been carried out, each is as good as the first.
+                    # While no attempt can have taken effect, treat this one as the first.
                     if not retries.in_doubt:
                         instance_id, since_first_sent = channel.info.instance_id, _stopwatch()
                     elif since_first_sent() > repeat_seconds:
@@ -96,16 +104,17 @@ class Changes:
                 await retries.recover(failed)
             except VMError as error:
                 if error.code == "INTERRUPTED" and error.detail.field == "instance_id":
-                    # Unless it is in doubt, the backend had restarted before this was first sent: it was never made.
+                    # The backend has restarted. If no earlier attempt can have reached it, resend under the new
+                    # instance id.
                     if retries.in_doubt or (await channel.refresh_info()).instance_id == instance_id:
                         raise
                     continue
                 if error.code == "UNAVAILABLE" and retries.in_doubt:
                     raise VMError(error.code, f"{error.message}; {_UNKNOWN}", error.detail) from error.__cause__
-                if error.code != "QUOTA_EXCEEDED" or error.detail.limit not in _PASSING_LIMITS:
+                if error.code != "QUOTA_EXCEEDED" or error.detail.limit not in _TEMPORARY_LIMITS:
                     raise
                 first_refused_at, refusals = first_refused_at or time.monotonic(), refusals + 1
-                if time.monotonic() - max(first_refused_at, self._progress_at) > room_wait:
+                if time.monotonic() - max(first_refused_at, self._progress_at) > busy_wait:
                     raise
                 retries.progress()
                 await asyncio.sleep(backoff(refusals + 1))
@@ -143,6 +152,9 @@ def _content_bytes(request: Any) -> int:
 
 
 def _stopwatch() -> Callable[[], float]:
-    """Goes by both clocks: the steady one stands still while the host sleeps, and the other can be set back."""
-    steady, wall = time.monotonic(), time.time()
-    return lambda: max(time.monotonic() - steady, time.time() - wall)
+    """Returns a function that measures the elapsed time by both clocks, and takes the larger.
+
+    The monotonic clock stops while the host is suspended, and the wall clock can be set back.
+    """
+    monotonic, wall = time.monotonic(), time.time()
+    return lambda: max(time.monotonic() - monotonic, time.time() - wall)

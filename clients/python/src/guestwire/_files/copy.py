@@ -1,6 +1,7 @@
 """Copies files and trees between the host and the guest, with their times, holes and symbolic links.
 
-What is new gets its source's mode, and what exists keeps its own.
+A copy lists the whole source, creates the folders, transfers the files and links, and finally sets the folders' modes
+and times. A new file or folder gets its source's mode, and an existing one keeps its own.
 """
 
 from __future__ import annotations
@@ -18,12 +19,12 @@ from typing import Protocol
 from .._convert import to_time
 from .._errors import VMError, broken, failure, invalid
 from .._records import ErrorCode
-from .._tasks import background, cleaning_up, collect_on_thread, finishes, to_its_end
+from .._tasks import background, cleaning_up, collect_on_thread, finish_on_thread, finishes
 from .._wire.calls import Rpc
 from ..v1 import files_pb2 as pb
 from .batches import Batches
-from .entry import Entry, child_path, guest_entry, host_entry, is_proper_target
-from .host_file import attempt
+from .entry import RESTORE_MODES_SECONDS, Entry, child_path, guest_entry, host_entry, is_proper_target
+from .host_file import succeeds
 from .host_source import read_pipe
 from .info import FileInfo, FoundFile, path_fields, to_text
 from .pages import MAX_EMPTY_PAGES, paged_entries
@@ -31,15 +32,16 @@ from .transfer import TransferIn, TransferOut
 from .upload import Content
 from .wildcards import LastNames
 
-_RESTORE_SECONDS = 30
 _OWN_DESCRIPTOR = re.compile(r"/(dev/std(out|err)$|(dev|proc/self)/fd/)")
 _MAX_ENTRIES_OUT = 1_000_000
 
 
 @dataclasses.dataclass(slots=True)
 class Copied:
+    """What `copy_in` or `copy_out` copied."""
+
     entries: int = 0
-    """Files, folders and links."""
+    """The number of files, folders and links."""
     bytes: int = 0
     skipped: list[str] = dataclasses.field(default_factory=list)
     """The FIFOs, sockets and devices in the tree, which are not copied."""
@@ -83,7 +85,7 @@ async def copy_in(files: GuestFiles, batches: Batches, source: str, destination:
 
 
 def _walk_host(source: str, top: os.stat_result) -> Iterator[Entry]:
-    """A folder comes before what is in it."""
+    """Yields every entry of the tree, each folder before its contents."""
     waiting = [host_entry(source, "", top)]
     while waiting:
         entry = waiting.pop()
@@ -95,7 +97,7 @@ def _walk_host(source: str, top: os.stat_result) -> Iterator[Entry]:
 
 
 class _GuestFolders:
-    """The folders of a copy into the guest. Each stays open to its owner until the block ends."""
+    """Creates the folders of a copy into the guest. Each is writable by its owner until the `async with` block ends."""
 
     def __init__(self, files: GuestFiles, user: str | None) -> None:
         self._files = files
@@ -114,7 +116,7 @@ class _GuestFolders:
         if not existing or existing.type != "directory":
             await self._files.make_directory(path, mode=mode | 0o700, create_parents=True, user=self._user)
         elif not (existing.mode | mode) & stat.S_IWUSR:
-            # It is read-only as its source is, as an earlier copy leaves it.
+            # Both the folder and its source are read-only, as after an earlier copy. Make it writable for this copy.
             self._unlocked.append((path, existing.mode))
             await self._set(path, existing.mode | stat.S_IWUSR, None)
         self._made.append((path, None if existing else mode, to_time(source.modified_at)))
@@ -123,7 +125,7 @@ class _GuestFolders:
         return self
 
     async def __aexit__(self, failure: object, *_: object) -> None:
-        """Innermost first, since filling a folder changes its time and needs the right to write."""
+        """Sets the final modes and times, deepest first. Filling a folder would change its time, so this comes last."""
         finished = False
         try:
             if not failure:
@@ -134,7 +136,7 @@ class _GuestFolders:
         finally:
             if not finished:
                 with cleaning_up():
-                    await finishes(background(self._restore()), _RESTORE_SECONDS)
+                    await finishes(background(self._restore()), RESTORE_MODES_SECONDS)
 
     async def _restore(self) -> None:
         for path, mode in reversed(self._unlocked):
@@ -144,7 +146,7 @@ class _GuestFolders:
         try:
             await self._files.set_attributes(path, mode=mode, modified_at=time, user=self._user)
         except VMError as error:
-            # Another user's folder stays as it is.
+            # Only the owner may change a folder's mode and time, so another user's folder is left unchanged.
             if error.detail.errno != "EPERM":
                 raise
 
@@ -152,9 +154,9 @@ class _GuestFolders:
 async def copy_out(
     batches: Batches, source: str, destination: str, recursive: bool, *, matched: bool = False
 ) -> Copied:
-    """The guest is not trusted: no name may leave its folder, and nothing is written through a link.
+    """Copies a file or a tree to the host. The guest is untrusted: no name may escape, and no link is written through.
 
-    `matched` says that the guest has chosen the source, as a match of a glob.
+    `matched` means that the source is a match of a glob, so the guest has chosen its name.
     """
     request = pb.StatRequest(**path_fields(batches.channel, batches.user or None, path=source))
     top = guest_entry("", (await batches.channel.call(Rpc.stat, request)).file)
@@ -172,7 +174,7 @@ async def copy_out(
     transfer.names_from_guest = matched and into_folder
     with folders:
         await _walk_guest(batches, source, entries)
-        await to_its_end(lambda: folders.make([entry for entry in entries if entry.kind == "directory"]))
+        await finish_on_thread(lambda: folders.make([entry for entry in entries if entry.kind == "directory"]))
         await transfer.send(entries)
     return _count(source, entries, transfer.bytes)
 
@@ -180,7 +182,7 @@ async def copy_out(
 async def copy_matches(
     batches: Batches, pattern: str, found: list[FoundFile], destination: str, recursive: bool
 ) -> Copied:
-    """`found` is what the guest has expanded the glob to. All of it is checked before anything is copied."""
+    """Copies the paths in `found`, which the guest expanded the glob to. All are checked before any is copied."""
     if not found:
         raise failure("NOT_FOUND", f"nothing matches {pattern!r}", errno="ENOENT", path=pattern)
     possible_names, paths = LastNames(pattern), dict[str, str]()
@@ -206,9 +208,9 @@ async def copy_matches(
 
 
 async def _walk_guest(batches: Batches, source: str, entries: list[Entry]) -> None:
-    """Adds all that is under the one entry that `entries` has. A folder comes before what is in it."""
+    """Appends the whole tree to `entries`, which starts with only the top. Each folder comes before its contents."""
     for folder in entries:
-        # A guest does not get to make setuid programs on the host.
+        # Drop setuid and setgid, which would let the guest's content run with the rights of the host's user.
         folder.mode &= 0o777
         if folder.kind != "directory":
             continue
@@ -225,7 +227,7 @@ async def _walk_guest(batches: Batches, source: str, entries: list[Entry]) -> No
 
 
 class _HostFolders:
-    """The folders of a copy out of the guest. Each stays open to its owner until the block ends."""
+    """Creates the folders of a copy to the host. Each is writable by its owner until the `with` block ends."""
 
     def __init__(self, top: str) -> None:
         self._top = top
@@ -241,8 +243,8 @@ class _HostFolders:
         if new:
             os.mkdir(path, source.mode & 0o777 | 0o700)
         mode = stat.S_IMODE(os.stat(path).st_mode)
-        # One that is read-only as its source is was left so by an earlier copy.
-        if not (mode | source.mode) & stat.S_IWUSR and attempt(lambda: os.chmod(path, mode | stat.S_IWUSR)):
+        # Both the folder and its source are read-only, as after an earlier copy. Make it writable for this copy.
+        if not (mode | source.mode) & stat.S_IWUSR and succeeds(lambda: os.chmod(path, mode | stat.S_IWUSR)):
             self._unlocked.append((path, mode))
         self._made.append((path, source, new))
 

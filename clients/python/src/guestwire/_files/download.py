@@ -7,7 +7,11 @@ from ..v1 import files_pb2 as pb
 
 
 class Download:
-    """Reads a range of a file as one stream, and resumes it only if the file has at most grown."""
+    """Reads a range of a file as one stream.
+
+    After a lost connection it resumes at the next byte. The request then carries the file's version and a checkpoint,
+    with which the backend checks that the bytes read so far have not changed.
+    """
 
     def __init__(self, channel: Channel, request: pb.ReadRequest) -> None:
         self._channel = channel
@@ -19,7 +23,7 @@ class Download:
         self._error: VMError | None = None
 
     async def begin(self) -> None:
-        """Raises what opening the file does."""
+        """Fetches the first piece, so that a failure to open the file is raised here."""
         try:
             self._first = await self.pull()
         except BaseException:

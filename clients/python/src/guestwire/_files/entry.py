@@ -15,32 +15,35 @@ Kind = Literal["file", "directory", "symlink", "other"]
 
 KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 BILLION = 1_000_000_000
+# How long a copy or a sync may take to restore the modes of folders after a failure or a cancellation.
+RESTORE_MODES_SECONDS = 30
 
-# Windows also takes "\" and ":" for separators, drops a dot or a space at the end, and has devices in every folder.
+# Names that could escape a folder. Windows also treats "\" and ":" as separators, drops a trailing dot or space, and
+# has device names such as NUL in every folder.
 _UNSAFE_NAME = re.compile(
     r"(?i)\A\Z|[/\0\\:]|[. ]\Z|\A(con|prn|aux|nul|com\d|lpt\d)(\.|\Z)" if os.name == "nt" else r"\A\.{0,2}\Z|[/\0]"
 )
-# PATH_MAX, which also ends a tree that has no bottom.
+# PATH_MAX. It also stops a guest that invents an endlessly deep tree.
 _MAX_PATH_LENGTH = 4096
 
 
 @dataclasses.dataclass(slots=True)
 class Entry:
-    """What a copy or a sync knows of one thing in a tree, on either side."""
+    """A file, folder or link in the tree of a copy or a sync, on either side."""
 
     path: str
-    """From the top of the tree: empty, or "/a/b"."""
+    """The path from the top of the tree, as "/a/b". It is empty for the top itself."""
     kind: Kind
     size: int
     mode: int
     modified_ns: int
     sparse: bool = False
     target: str = ""
-    """Of a link."""
+    """A symbolic link's target."""
     stamped: bool = False
-    """Its time was set after it was written, as a sync does. So a later write cannot have left the same time."""
+    """True if the time was set explicitly after the write, as a sync does. A later write cannot leave the same time."""
     shared: bool = False
-    """A file that has other hard links, which may lie outside the tree."""
+    """True for a file with other hard links, which may lie outside the tree."""
 
     @property
     def modified_at(self) -> Timestamp:
@@ -72,7 +75,7 @@ def guest_entry(path: str, info: pb.FileInfo) -> Entry:
 
 
 def child_path(folder: str, name: str) -> str:
-    """For a name that the guest has listed, which is not trusted."""
+    """Joins a folder and a name that the guest has listed, after checking that the name cannot escape the folder."""
     if _UNSAFE_NAME.search(name):
         raise broken(f"it listed an entry named {name[:200]!r}")
     if len(folder) + len(name) >= _MAX_PATH_LENGTH:

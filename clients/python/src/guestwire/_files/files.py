@@ -52,9 +52,11 @@ R = TypeVar("R", bound=Message)
 
 
 class Files:
-    """The guest's files. Every call outlasts a lost connection, and a change is made once.
+    """Reads and changes files in the guest.
 
-    A relative path starts at the workspace. `user` is whose rights a call has: by default, the user that commands get.
+    Every call continues after a lost connection, and a change that has to be retried is never applied twice. A relative
+    path starts at the workspace. `user` is the user whose permissions apply to a call, by default the user that
+    commands run as.
     """
 
     def __init__(self, channel: Channel) -> None:
@@ -71,7 +73,7 @@ class Files:
         max_bytes: int = _MAX_READ_BYTES,
         user: str | None = None,
     ) -> bytes:
-        """A file, or a range of it. More than `max_bytes` is QUOTA_EXCEEDED."""
+        """Reads a file, or a range of it. Raises QUOTA_EXCEEDED beyond `max_bytes`: use `open` for a large file."""
         content = bytearray()
         async with self.open(path, offset=offset, length=length, user=user) as reader:
             async for data in reader.chunks():
@@ -92,9 +94,10 @@ class Files:
         max_bytes: int = _MAX_READ_BYTES,
         user: str | None = None,
     ) -> str:
-        """As UTF-8, with its line ends and any byte order mark. What is not UTF-8 is INVALID_ARGUMENT.
+        """Reads a file as UTF-8 text, keeping its line ends and any byte order mark.
 
-        `errors` is as for `bytes.decode`. "surrogateescape" gives text that `write` turns back into the same bytes.
+        Invalid UTF-8 raises INVALID_ARGUMENT, unless `errors` says otherwise, as for `bytes.decode`. With
+        "surrogateescape", `write` turns the text back into the same bytes.
         """
         try:
             codecs.lookup_error(errors)
@@ -110,7 +113,7 @@ class Files:
     @awaitable_context
     @names_nearest_keyword
     async def open(self, path: Name, *, offset: int = 0, length: int | None = None, user: str | None = None) -> Reader:
-        """For reading a file of any size. If what was read changes before the end, that is INTERRUPTED."""
+        """Opens a file of any size for reading. A read raises INTERRUPTED if bytes that were already read change."""
         request = build(pb.ReadRequest, offset=offset, length=length, **path_fields(self._channel, user, path=path))
         download = Download(self._channel, request)
         await download.begin()
@@ -131,12 +134,14 @@ class Files:
         if_version: str | None = None,
         user: str | None = None,
     ) -> FileInfo:
-        """Creates a file, or replaces its content and nothing else about it. After a failure it has the old content.
+        """Creates a file or replaces its content. If the write fails, the file keeps its old content.
 
-        `content` is text, bytes, an open binary file or an iterable of pieces. The mode defaults to that of the file
-        that is replaced, or 0o644. With `sync` it returns only when the file would outlast a power cut.
-        `append` adds the content at the end instead. With the `version` of an earlier `stat`, `write` or `edit` as
-        `if_version`, a file that has changed since is left as it is, and the call is INVALID_STATE.
+        `content` is text, bytes, an open binary file or an iterable of pieces. An existing file keeps its owner and
+        other attributes, and its mode unless `mode` is given. A new file gets 0o644 by default. `sync` flushes the file
+        to disk, so that it survives a power cut. `append` adds the content at the end instead of replacing it.
+
+        `if_version` takes the `version` from an earlier `stat`, `write` or `edit`. If the file has changed since then,
+        nothing is written and the call raises INVALID_STATE.
         """
         if append or if_version is not None:
             self._channel.need("files.edit")
@@ -165,9 +170,10 @@ class Files:
         if_version: str | None = None,
         user: str | None = None,
     ) -> EditedFile:
-        """Replaces `old` with `new` in one step, and keeps every other byte.
+        """Replaces `old` with `new` inside a file, in one step, and keeps every other byte.
 
-        If `old` is not in the file, or is there several times without `all`, nothing changes: that is INVALID_STATE.
+        Raises INVALID_STATE and changes nothing if `old` is not in the file, or occurs more than once and `all` is
+        false.
         """
         request = build(
             pb.EditRequest,
@@ -185,6 +191,7 @@ class Files:
 
     @names_nearest_keyword
     async def stat(self, path: Name, *, follow: bool = True, user: str | None = None) -> FileInfo:
+        """Returns the metadata of a path. It follows a symbolic link unless `follow` is false."""
         request = build(pb.StatRequest, no_follow=not follow, **path_fields(self._channel, user, path=path))
         answer = await self._channel.call(Rpc.stat, request)
         if not answer.HasField("file"):
@@ -193,13 +200,13 @@ class Files:
 
     @names_nearest_keyword
     async def list(self, path: Name = ".", *, user: str | None = None) -> builtins.list[FileInfo]:
-        """Every entry of a directory, by name. Symbolic links are not followed."""
+        """Returns every entry of a directory, sorted by name. Symbolic links among them are not followed."""
         return await gather_entries(self.entries(path, user=user), os.fsdecode(path), "use entries")
 
     async def entries(
         self, path: Name = ".", *, page_size: int | None = None, user: str | None = None
     ) -> AsyncIterator[FileInfo]:
-        """As `list`, fetched a page at a time."""
+        """Yields the entries of a directory, sorted by name. Unlike `list`, it fetches them a page at a time."""
         request = build(pb.ListDirectoryRequest, page_size=page_size, **path_fields(self._channel, user, path=path))
         async for entry in paged_entries(self._channel, Rpc.list_directory, request, MAX_EMPTY_PAGES):
             yield to_file_info(entry)
@@ -215,10 +222,10 @@ class Files:
         page_size: int | None = None,
         user: str | None = None,
     ) -> AsyncIterator[FoundFile]:
-        """What lies under a folder and matches, depth first. The guest searches, a page at a time, and follows no link.
+        """Searches a folder recursively and yields the matches, depth first. Symbolic links are not followed.
 
-        A glob with no "/" is matched against names at any depth, and any other against the path from `path`. What
-        `exclude` matches is left out with all that is in it. A `depth` of 1 is the folder's own entries.
+        A glob with no "/" matches names at any depth. A glob with a "/" matches the path relative to `path`. An entry
+        that matches `exclude` is skipped with everything in it. A `depth` of 1 means only the folder's own entries.
         """
         if depth == 0:
             raise invalid("depth", "is 0: give 1 or more, or leave it out")
@@ -238,12 +245,12 @@ class Files:
 
     @names_nearest_keyword
     async def glob(self, pattern: Name, *, user: str | None = None) -> builtins.list[str]:
-        """The paths that a shell would expand `pattern` to, or none."""
+        """Returns the paths that a shell would expand `pattern` to. The list is empty if nothing matches."""
         return [each.path for each in await self._expand(pattern, user) if not each.errno]
 
     @names_nearest_keyword
     async def exists(self, path: Name, *, follow: bool = True, user: str | None = None) -> bool:
-        """False only if nothing is there. Any other failure, such as a lack of rights, is raised."""
+        """Returns whether anything exists at the path. Raises if it cannot find out, as for lack of permission."""
         try:
             await self.stat(path, follow=follow, user=user)
         except VMError as error:
@@ -254,7 +261,7 @@ class Files:
 
     @names_nearest_keyword
     async def realpath(self, path: Name, *, user: str | None = None) -> str:
-        """The absolute path, with every link, "." and ".." resolved. The file must exist."""
+        """Returns the absolute path of an existing file, with every symbolic link, "." and ".." resolved."""
         request = build(pb.RealPathRequest, **path_fields(self._channel, user, path=path))
         answer = await self._channel.call(Rpc.real_path, request)
         if not (resolved := to_text(answer.path, answer.path_bytes)).startswith("/"):
@@ -272,10 +279,11 @@ class Files:
         cursor: str | None = None,
         user: str | None = None,
     ) -> Watch:
-        """Returns once the watch is in place: every later change is reported, or an "overflow" event says it was not.
+        """Watches a folder or a file for changes, and returns once the watch is in place.
 
-        `recursive` also watches the folders below, new ones included. `exclude` takes globs, as for `find`. With the
-        `cursor` of an earlier watch or of one of its events, it goes on from there.
+        Every later change is reported, or else an "overflow" event says that some were lost. `recursive` also watches
+        every subfolder, including new ones. `exclude` takes globs, as for `find`. Pass the `cursor` of an earlier
+        watch, or of one of its events, to resume from there.
         """
         request = build(
             watch_pb2.WatchRequest,
@@ -291,20 +299,21 @@ class Files:
     async def make_directory(
         self, path: Name, *, mode: int | None = None, create_parents: bool = False, user: str | None = None
     ) -> None:
-        """With `create_parents` it is `mkdir -p`."""
+        """Creates a directory. With `create_parents`, it behaves like `mkdir -p`."""
         await self._change(
             Rpc.make_directory, pb.MakeDirectoryRequest, user, {"path": path}, mode=mode, create_parents=create_parents
         )
 
     @names_nearest_keyword
     async def make_symlink(self, path: Name, target: Name, *, user: str | None = None) -> None:
-        """Makes `path` a link to `target`, replacing anything there but a directory."""
+        """Creates a symbolic link at `path` that points to `target`. It replaces anything but a directory."""
         await self._change(Rpc.make_symlink, pb.MakeSymlinkRequest, user, {"path": path, "target": target})
 
     @names_nearest_keyword
     async def set_attributes(
         self, path: Name, *, mode: int | None = None, modified_at: datetime | None = None, user: str | None = None
     ) -> None:
+        """Sets the mode or the modification time of a path, or both."""
         time = timestamp(modified_at) if modified_at else None
         await self._change(
             Rpc.set_attributes, pb.SetAttributesRequest, user, {"path": path}, mode=mode, modified_at=time
@@ -312,7 +321,7 @@ class Files:
 
     @names_nearest_keyword
     async def move(self, path: Name, destination: Name, *, exclusive: bool = False, user: str | None = None) -> None:
-        """Renames, or copies and removes between file systems. It replaces the destination unless `exclusive`."""
+        """Moves a file or folder, even to another file system. It replaces the destination unless `exclusive`."""
         await self._change(
             Rpc.move, pb.MoveRequest, user, {"path": path, "destination": destination}, exclusive=exclusive
         )
@@ -321,6 +330,7 @@ class Files:
     async def remove(
         self, path: Name, *, recursive: bool = False, ignore_missing: bool = False, user: str | None = None
     ) -> None:
+        """Removes a file, a link or an empty folder, or with `recursive` a folder and everything in it."""
         await self._change(
             Rpc.remove, pb.RemoveRequest, user, {"path": path}, recursive=recursive, ignore_missing=ignore_missing
         )
@@ -329,7 +339,11 @@ class Files:
     async def copy_in(
         self, host_path: Name, guest_path: Name, *, recursive: bool = False, user: str | None = None
     ) -> Copied:
-        """Copies a file, a tree or a pipe: into the destination, if that is a folder. What exists keeps its mode."""
+        """Copies a file, a folder or a pipe from the host to the guest.
+
+        If the destination is a folder, the source goes inside it. A folder needs `recursive`. Files and folders that
+        already exist keep their mode.
+        """
         with host_errors():
             source, destination = os.fsdecode(host_path), os.fsdecode(guest_path)
             return await copy_in(self, Batches(self._changes, user), source, destination, recursive)
@@ -338,9 +352,10 @@ class Files:
     async def copy_out(
         self, guest_path: Name, host_path: Name, *, recursive: bool = False, glob: bool = False, user: str | None = None
     ) -> Copied:
-        """As `copy_in`. Nothing that the guest sends can make it write outside the destination.
+        """Copies a file or a folder from the guest to the host, under the same rules as `copy_in`.
 
-        With `glob`, it copies each path that a shell would expand `guest_path` to, and no match is NOT_FOUND.
+        Nothing that the guest sends can make it write outside the destination. With `glob`, it copies each path that a
+        shell would expand `guest_path` to, and raises NOT_FOUND if there is none.
         """
         batches, source, destination = Batches(self._changes, user), os.fsdecode(guest_path), os.fsdecode(host_path)
         with host_errors():
@@ -349,18 +364,18 @@ class Files:
             return await copy_out(batches, source, destination, recursive)
 
     async def sync(self, source: Name, destination: Name, **options: Unpack[SyncOptions]) -> Synced:
-        """Makes `destination` like `source`, and sends only what differs. What git ignores is left out.
+        """Makes `destination` match `source`, transferring only what differs and skipping what git ignores.
 
-        The source is on the host, or with `direction="out"` in the guest. A folder's content goes into `destination`.
+        The source is on the host, or in the guest with `direction="out"`. A folder's contents go into `destination`.
         """
         outcome = await Sync(self._changes, source, destination, options).run()
-        if outcome.unsteady:
-            raise outcome.unsteady
+        if outcome.changed_error:
+            raise outcome.changed_error
         return outcome.result()
 
     @awaitable_context
     async def keep_in_sync(self, source: Name, destination: Name, **options: Unpack[SyncOptions]) -> Syncing:
-        """As `sync`, and again after each change of the source, for as long as what it returns is iterated."""
+        """Runs `sync` once, and again whenever the source changes. Iterate the returned object to drive it."""
         return Syncing(Sync(self._changes, source, destination, options))
 
     async def _expand(self, pattern: Name, user: str | None) -> builtins.list[FoundFile]:
@@ -376,6 +391,6 @@ class Files:
         paths: dict[str, Name],
         **fields: Any,
     ) -> None:
-        """The id makes it safe to repeat."""
+        """Sends a change under a new id, which makes it safe to retry."""
         request = build(kind, id=random_id(), **path_fields(self._channel, user, **paths), **fields)
         await self._changes.send(method, lambda: request)

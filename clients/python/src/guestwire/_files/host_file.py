@@ -1,8 +1,11 @@
-"""Puts a file on the host.
+"""Writes a file on the host so that a failed copy leaves the old content.
 
-Its content is first written whole under a hidden name. That draft is given the old file's owner, mode and extended
-attributes, and then its name. Where that would change more than the content, or on a system other than Linux, the
-content is copied into the old file instead, as cp does.
+The content first goes into a temporary file with a hidden name. That file gets the old file's owner, mode and extended
+attributes, and is then renamed over it.
+
+Sometimes a rename would change more than the content: the metadata cannot be reproduced (as on any system but Linux),
+the file has other hard links or is a mount point, or its folder is read-only. The temporary file is then copied into
+the old file instead, as cp does.
 """
 
 import contextlib
@@ -15,39 +18,39 @@ import tempfile
 from collections.abc import AsyncIterable, Callable, Iterator
 from typing import BinaryIO
 
-from .._tasks import to_its_end
+from .._tasks import finish_on_thread
 from .entry import Entry
 
 _BLOCK_BYTES = 4096
 _ZEROS = bytes(_BLOCK_BYTES)
 _COPY_BYTES = 1 << 20
-# What a folder answers when it takes no new file, though a file in it may be writable.
-_CLOSED_FOLDER = (errno.EACCES, errno.EPERM, errno.EROFS)
+# The errnos from a folder in which no file can be created, although an existing file in it may be writable.
+_READ_ONLY_FOLDER = (errno.EACCES, errno.EPERM, errno.EROFS)
 _ACL = "system.posix_acl_access"
-# The first would give the guest's content special rights, and the others are hashes of the old content.
+# These are never copied. The first would give the guest's content privileges, and the others hash the old content.
 _NOT_FOR_NEW_CONTENT = ("security.capability", "security.ima", "security.evm")
 
 
 async def place_file(path: str, entry: Entry, content: AsyncIterable[bytes], *, in_tree: bool) -> int:
-    """Returns the size. The entry's mode is for a new file."""
-    with _drafting(path, entry, in_tree) as (draft, finish):
+    """Writes the content and returns its size. The entry's mode applies only to a new file."""
+    with _temporary_file(path, entry, in_tree) as (temp, finish):
         size = 0
         async for data in content:
-            await to_its_end(functools.partial(_write, draft, data, size, entry.sparse))
+            await finish_on_thread(functools.partial(_write, temp, data, size, entry.sparse))
             size += len(data)
-        await to_its_end(lambda: finish(size))
+        await finish_on_thread(lambda: finish(size))
         return size
 
 
 def place_small_file(path: str, entry: Entry, data: bytes) -> None:
-    """As `place_file`, for a file in a tree. It blocks."""
-    with _drafting(path, entry, in_tree=True) as (draft, finish):
-        _write(draft, data, 0, entry.sparse)
+    """A blocking form of `place_file`, for a small file inside a tree."""
+    with _temporary_file(path, entry, in_tree=True) as (temp, finish):
+        _write(temp, data, 0, entry.sparse)
         finish(len(data))
 
 
 def place_link(path: str, entry: Entry) -> None:
-    """It cannot replace a folder."""
+    """Creates a symbolic link. It replaces a file or a link, but cannot replace a folder."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
     os.symlink(entry.target, path)
@@ -56,37 +59,38 @@ def place_link(path: str, entry: Entry) -> None:
 
 
 @contextlib.contextmanager
-def _drafting(path: str, entry: Entry, in_tree: bool) -> Iterator[tuple[BinaryIO, Callable[[int], None]]]:
-    """Yields the draft, and a function that takes its size and puts it in place."""
+def _temporary_file(path: str, entry: Entry, in_tree: bool) -> Iterator[tuple[BinaryIO, Callable[[int], None]]]:
+    """Yields the temporary file, and a function that takes its final size and puts it in place."""
     times, sparse = (entry.modified_ns,) * 2, entry.sparse
     old = os.lstat(path) if os.path.isfile(path) and not os.path.islink(path) else None
-    # A file's other hard links are parted from it in a tree, where the guest chooses the names and those links may lie
-    # outside the destination. So are those of a read-only file, which is an entry of a shared store, such as git's.
+    # A file with other hard links is normally overwritten in place, but is replaced in two cases. Inside a tree, the
+    # guest chooses the names, and the other links may lie outside the destination. And a read-only file is probably an
+    # object in a shared store, such as git's. `kept` is the old file if it may be overwritten.
     kept = old if old and (old.st_nlink == 1 or (not in_tree and old.st_mode & 0o222)) else None
     beside = True
     try:
         descriptor, hidden = tempfile.mkstemp(prefix=".guestwire-", dir=os.path.dirname(path) or ".")
     except OSError as error:
-        if not kept or error.errno not in _CLOSED_FOLDER:
+        if not kept or error.errno not in _READ_ONLY_FOLDER:
             raise OSError(error.errno, error.strerror, path) from None
         (descriptor, hidden), beside = tempfile.mkstemp(prefix=".guestwire-"), False
 
     def copy_into(kept: os.stat_result, size: int) -> OSError | None:
-        with open(hidden, "rb") as draft:
-            failed = _overwrite(path, kept, draft, size, sparse)
+        with open(hidden, "rb") as temp:
+            failed = _overwrite(path, kept, temp, size, sparse)
         if not failed:
             # Only its owner may set a file's time.
-            attempt(lambda: os.utime(path, ns=times))
+            succeeds(lambda: os.utime(path, ns=times))
         return failed
 
-    def finish(draft: BinaryIO, size: int) -> None:
-        draft.truncate(size)
-        draft.close()
+    def finish(temp: BinaryIO, size: int) -> None:
+        temp.truncate(size)
+        temp.close()
         os.utime(hidden, ns=times)
         if not old:
             os.chmod(hidden, entry.mode)
-        alike = not old or (beside and _imitate(hidden, path, old))
-        if kept and (not alike or kept.st_nlink > 1):
+        same_metadata = not old or (beside and _copy_metadata(hidden, path, old))
+        if kept and (not same_metadata or kept.st_nlink > 1):
             if not (failed := copy_into(kept, size)):
                 return
             if not beside:
@@ -94,20 +98,20 @@ def _drafting(path: str, entry: Entry, in_tree: bool) -> Iterator[tuple[BinaryIO
         try:
             os.replace(hidden, path)
         except OSError as error:
-            # A mount point is EBUSY.
+            # Renaming onto a mount point fails with EBUSY. The file is then overwritten in place.
             if failed := copy_into(kept, size) if kept and error.errno == errno.EBUSY else error:
                 raise failed from None
 
     try:
-        with open(descriptor, "r+b") as draft:
-            yield draft, functools.partial(finish, draft)
+        with open(descriptor, "r+b") as temp:
+            yield temp, functools.partial(finish, temp)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(hidden)
 
 
-def attempt(call: Callable[[], object]) -> bool:
-    """For a call that only a file's owner may make. False if it failed."""
+def succeeds(call: Callable[[], object]) -> bool:
+    """Runs a call that may be refused, such as one that only a file's owner may make. Returns whether it succeeded."""
     try:
         call()
     except OSError:
@@ -115,77 +119,83 @@ def attempt(call: Callable[[], object]) -> bool:
     return True
 
 
-def _imitate(draft: str, path: str, old: os.stat_result) -> bool:
-    """False if the draft could not be made just like the old file. It is then no more open to the group than that."""
-    same_group = not hasattr(os, "chown") or attempt(lambda: os.chown(draft, -1, old.st_gid))
-    same_owner = not hasattr(os, "chown") or attempt(lambda: os.chown(draft, old.st_uid, -1))
-    same_attributes = sys.platform == "linux" and attempt(lambda: _copy_extended_attributes(path, draft))
-    # Under Linux's ACLs the group's bits are the most that any entry allows, which may be more than the group has.
+def _copy_metadata(temp: str, path: str, old: os.stat_result) -> bool:
+    """Gives the temporary file the old file's owner, group, attributes and mode. Returns whether that fully worked.
+
+    If it did not, the file still grants its group no more access than the old one did.
+    """
+    same_group = not hasattr(os, "chown") or succeeds(lambda: os.chown(temp, -1, old.st_gid))
+    same_owner = not hasattr(os, "chown") or succeeds(lambda: os.chown(temp, old.st_uid, -1))
+    same_attributes = sys.platform == "linux" and succeeds(lambda: _copy_extended_attributes(path, temp))
+    # With a Linux ACL, the group bits are the ACL's mask, which may allow more than the owning group really has.
     group_is_safe = same_group and (same_attributes or sys.platform != "linux")
-    # The owner may always read it, since it may yet be copied into the old file.
-    os.chmod(draft, old.st_mode & (0o777 if group_is_safe else 0o707) | stat.S_IRUSR)
+    # The owner must be able to read the temporary file, since it may still have to be copied into the old file.
+    os.chmod(temp, old.st_mode & (0o777 if group_is_safe else 0o707) | stat.S_IRUSR)
     return same_group and same_owner and same_attributes and bool(old.st_mode & stat.S_IRUSR)
 
 
-def _copy_extended_attributes(source: str, draft: str) -> None:
+def _copy_extended_attributes(source: str, temp: str) -> None:
     try:
-        wanted, present = os.listxattr(source, follow_symlinks=False), os.listxattr(draft)
+        wanted, present = os.listxattr(source, follow_symlinks=False), os.listxattr(temp)
     except OSError as error:
         if error.errno == errno.EOPNOTSUPP:
             return
         raise
     # A new file inherits its folder's default ACL, which the old one may not have.
     if _ACL in present and _ACL not in wanted:
-        os.removexattr(draft, _ACL)
-    # Setting the ACL changes the mode, and may take away the right to set the others, so it comes last.
+        os.removexattr(temp, _ACL)
+    # Set the ACL last, because that changes the mode, which may remove the permission to set the others.
     for name in sorted(set(wanted).difference(_NOT_FOR_NEW_CONTENT), key=_ACL.__eq__):
         value = os.getxattr(source, name, follow_symlinks=False)
-        # A user may not set a security label, but the new file often has the right one already.
-        if name not in present or os.getxattr(draft, name) != value:
-            os.setxattr(draft, name, value)
+        # A user may not be allowed to set a security label, so skip an attribute that already has the right value.
+        if name not in present or os.getxattr(temp, name) != value:
+            os.setxattr(temp, name, value)
 
 
-def _overwrite(path: str, old: os.stat_result, draft: BinaryIO, size: int, sparse: bool) -> OSError | None:
-    """A failure that it raises has left the old content.
+def _overwrite(path: str, old: os.stat_result, temp: BinaryIO, size: int, sparse: bool) -> OSError | None:
+    """Copies the temporary file into the old file. If it raises, the old content is intact.
 
-    One that it returns calls for the draft to take the file's place: the file is a running program, which nobody may
-    write, or its old content is gone.
+    If it returns an error, the caller should rename the temporary file over the old one instead: either the old file is
+    a running program, which cannot be written, or its content is already damaged.
     """
 
     def copy(file: BinaryIO, start: int, end: int) -> None:
-        draft.seek(start)
+        temp.seek(start)
         for at in range(start, end, _COPY_BYTES):
-            _write(file, draft.read(min(_COPY_BYTES, end - at)), at, sparse)
+            _write(file, temp.read(min(_COPY_BYTES, end - at)), at, sparse)
 
-    spoilt = False
+    damaged = False
     try:
         with open(_open_old(path, stat.S_IMODE(old.st_mode)), "wb", buffering=0) as file:
             # The guest's content must not run with the rights of the file's owner.
             if old.st_mode & 0o6000:
-                attempt(lambda: os.chmod(file.fileno(), old.st_mode & 0o777))
-            # What lies past the old end goes first, so that a full disk leaves the old content.
+                succeeds(lambda: os.chmod(file.fileno(), old.st_mode & 0o777))
+            # Write the part beyond the old end of the file first, so that a full disk leaves the old content intact.
             overlap = size if sparse else min(os.fstat(file.fileno()).st_size, size)
             try:
                 copy(file, overlap, size)
             except OSError:
                 file.truncate(overlap)
                 raise
-            spoilt = True
-            # Not every system can make a hole in a file, other than by cutting it short.
+            damaged = True
+            # Not every system can punch holes, so a sparse file is emptied and then written sparsely.
             if sparse:
                 file.truncate(0)
             copy(file, 0, overlap)
             file.truncate(size)
     except OSError as error:
-        if spoilt or error.errno == errno.ETXTBSY:
+        if damaged or error.errno == errno.ETXTBSY:
             return error
         raise
     return None
 
 
 def _open_old(path: str, mode: int) -> int:
-    """A read-only file of the user's own, as an earlier copy leaves, is writable for as long as it takes to open it."""
-    unlocked = not mode & stat.S_IWUSR and attempt(lambda: os.chmod(path, mode | stat.S_IWUSR))
+    """Opens the old file for writing.
+
+    A read-only file, as after a copy, is made writable just for the open.
+    """
+    unlocked = not mode & stat.S_IWUSR and succeeds(lambda: os.chmod(path, mode | stat.S_IWUSR))
     try:
         return os.open(path, os.O_WRONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0))
     finally:
@@ -194,7 +204,7 @@ def _open_old(path: str, mode: int) -> int:
 
 
 def _write(file: BinaryIO, data: bytes, offset: int, sparse: bool) -> None:
-    """If `sparse`, it leaves out each block of zeros, so the file's size must be set afterwards."""
+    """Writes at an offset. If `sparse`, it skips blocks of zeros, so the caller must set the file's size afterwards."""
 
     def put(start: int, end: int) -> None:
         while start < end:

@@ -1,4 +1,7 @@
-"""Reads what is copied from the host. A file that changes meanwhile gives one whole content, or INTERRUPTED."""
+"""Reads the host's files for a copy.
+
+If a file changes during the read, the result is either one consistent version of the content or INTERRUPTED.
+"""
 
 import asyncio
 import os
@@ -10,7 +13,7 @@ from typing import BinaryIO
 from .._errors import failure
 
 _READ_BYTES = 1 << 20
-# Many kernels stamp files from a clock that moves in ticks, so a change this soon after another may leave no trace.
+# Many kernels take file times from a coarse clock, so a change this soon after another may not alter the time.
 _CLOCK_TICK_SECONDS = 0.05
 
 
@@ -18,25 +21,26 @@ def has_holes(found: os.stat_result) -> bool:
     return getattr(found, "st_blocks", found.st_size) * 512 < found.st_size
 
 
-def without_waiting(path: str, flags: int) -> int:
-    """An opener for a file that was listed earlier, since a FIFO may have taken its place."""
+def open_nonblocking(path: str, flags: int) -> int:
+    """An opener that adds O_NONBLOCK, so that it cannot hang if a FIFO has replaced the file since it was listed."""
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
-def read_steadily(file: BinaryIO, path: str) -> Iterator[bytes]:
-    """Times cannot tell an append from a rewrite, so a file that may have changed is read a second time.
+def read_consistently(file: BinaryIO, path: str) -> Iterator[bytes]:
+    """Yields a file in pieces, and raises INTERRUPTED at the end if they are not one consistent content.
 
-    If both reads agree, the file held those bytes between them.
+    File times cannot tell an append from a rewrite, so a file that may have changed is read a second time, and the
+    checksums of both reads are compared.
     """
     before, opened_at = os.fstat(file.fileno()), time.time()
     length = checksum = 0
-    # What is appended from here on is left out, or a busy writer could keep the copy going for ever. A file in /proc
-    # has no size to go by.
+    # Stop at the current size, or a busy writer could keep the copy going for ever. A file in /proc reports a size of
+    # 0, so such a file is read to its end.
     for data in _pieces(file, before.st_size or 1 << 63):
         length, checksum = length + len(data), zlib.crc32(data, checksum)
         yield data
     after = os.fstat(file.fileno())
-    # The kernel's own files differ at every read, and have no blocks.
+    # A file with no blocks, such as one in /proc, may read differently each time, so only its size and times count.
     settled = abs(opened_at - before.st_ctime) > _CLOCK_TICK_SECONDS or getattr(after, "st_blocks", None) == 0
     if settled and _version(after) == _version(before):
         return
@@ -49,7 +53,7 @@ def read_steadily(file: BinaryIO, path: str) -> Iterator[bytes]:
 
 
 async def read_pipe(path: str) -> AsyncGenerator[bytes, None]:
-    """Waits on the event loop and not on a thread, which nothing could stop."""
+    """Reads a pipe through the event loop, because a read that blocks on a thread cannot be cancelled."""
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:

@@ -16,29 +16,31 @@ FileType = Literal["file", "directory", "symlink", "fifo", "socket", "character_
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class FileInfo:
+    """The metadata of a file, folder or link in the guest."""
+
     name: str
-    """The last part of the path. Bytes that are not UTF-8 are escaped as by `os.fsdecode`, so it can be passed back."""
+    """The last part of the path. Bytes that are not UTF-8 are escaped as by `os.fsdecode`, so you can pass it back."""
     type: FileType
     size: int
-    """Says nothing of the content of a file in /proc or /sys."""
+    """The size in bytes. For a file in /proc or /sys, it is unrelated to the length of the content."""
     mode: int
-    """The low 12 bits, such as 0o644."""
+    """The permission bits (the low 12 bits of the mode), such as 0o644."""
     uid: int
     gid: int
     modified_at: datetime
     link_target: str | None
     sparse: bool = False
-    """A file that takes less room on its disk than its size, as one with holes does."""
+    """True if the file takes less disk space than its size, as a file with holes does."""
     version: str | None = dataclasses.field(default=None, compare=False)
-    """For `if_version`. Only `stat`, `write` and `edit` give one, and only for a regular file."""
+    """An opaque value for `if_version`. Only `stat`, `write` and `edit` set it, and only for a regular file."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
 class FoundFile(FileInfo):
     path: str
-    """From the folder that was searched. It is escaped as `name` is."""
+    """The path relative to the searched folder. Bytes that are not UTF-8 are escaped as by `os.fsdecode`."""
     errno: str | None
-    """For a folder that could not be searched, why not, such as "EACCES". It is returned even if it does not match."""
+    """Why this folder could not be searched, such as "EACCES". Such a folder is reported even if it does not match."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,12 +66,12 @@ def to_edited_file(answer: files_pb2.EditResponse) -> EditedFile:
 
 
 def to_text(text: str, exact: bytes) -> str:
-    """A name that comes in two fields, of which the second is set only if it is not UTF-8."""
+    """Joins the two fields of a name. `exact` holds its bytes, and is set only if the name is not UTF-8."""
     return exact.decode(errors="surrogateescape") or text
 
 
 def check_inside(path: str) -> None:
-    """For a path that the guest gives from some folder. A caller may join it to a folder of the host's."""
+    """Checks that a relative path from the guest cannot escape its folder, since a caller may use it on the host."""
     if any(part in ("", ".", "..") or "\0" in part for part in path.split("/")):
         raise broken(f"it gave the path {path[:200]!r}, which is not inside the folder that was asked about")
 
@@ -90,7 +92,7 @@ def _describe(kind: type[F], message: files_pb2.FileInfo, **more: Any) -> F:
 
 
 def path_fields(channel: Channel, user: str | None, **paths: Name) -> dict[str, Any]:
-    """The user, and each path in its text or its bytes form."""
+    """Returns the request fields for the user and for each path, as text if it is UTF-8 and otherwise as bytes."""
     if user is not None:
         channel.need("user")
     names = {field: to_name(field, path) for field, path in paths.items()}

@@ -9,9 +9,9 @@ from .info import FileInfo
 F = TypeVar("F", bound=FileInfo)
 
 MAX_EMPTY_PAGES = 1000
-"""In a row, for a directory."""
+"""How many empty pages in a row a directory listing may have before it counts as stuck."""
 MAX_EMPTY_SEARCH_PAGES = 100_000
-"""The same for a search, each of whose pages looks at thousands of entries."""
+"""The same limit for a search, where an empty page only means that thousands of entries did not match."""
 
 _PAGE_BYTES = 8 << 20
 _MAX_LIST_BYTES = 512 << 20
@@ -21,7 +21,7 @@ _ENTRY_BYTES = 256
 async def paged_entries(
     channel: Channel, method: Callable[[Rpc, Any], Awaitable[Any]], request: Any, max_empty_pages: int
 ) -> AsyncIterator[Any]:
-    """The entries of every page of a ListDirectory or a Find. A page is fetched when the one before is used up."""
+    """Yields the entries of a ListDirectory or a Find, and fetches each page when the previous one is used up."""
     empty_pages = 0
     while True:
         page = await channel.call(method, request, data_bytes=_PAGE_BYTES)
@@ -36,7 +36,7 @@ async def paged_entries(
 
 
 async def gather_entries(entries: AsyncIterator[F], subject: str, remedy: str) -> list[F]:
-    """The guest decides how many there are, so their weight is bounded."""
+    """Collects the entries into a list, within a memory limit, since a hostile guest can invent them without end."""
     gathered, weight = [], 0
     async for entry in entries:
         gathered.append(entry)

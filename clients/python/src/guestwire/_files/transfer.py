@@ -1,4 +1,4 @@
-"""Carries files and links into folders that exist, for a copy or a sync. Small files travel together, in batches."""
+"""Transfers the files and links of a copy or a sync into folders that exist. Small files are sent in batches."""
 
 import abc
 import asyncio
@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 from .._errors import VMError, broken, failure
 from .._reader import Reader
 from .._requests import to_bytes
-from .._tasks import Crew, to_its_end
+from .._tasks import TaskPool, finish_on_thread
 from ..v1 import files_pb2 as pb
 from .batches import Batches, error_of
 from .download import Download
 from .entry import Entry
 from .host_file import place_file, place_link, place_small_file
-from .host_source import read_steadily, without_waiting
+from .host_source import open_nonblocking, read_consistently
 from .upload import upload_rereading
 
 _SMALL_BYTES = 256 << 10
@@ -24,14 +24,14 @@ _LARGE_FILES_AT_ONCE = 8
 
 
 class Transfer(abc.ABC):
-    """A new file gets its entry's mode, and one that exists keeps its own. Each gets its entry's time."""
+    """A transfer in one direction. Each file gets its entry's time, and a new file also gets its entry's mode."""
 
     def __init__(self, batches: Batches, source: str, destination: str, *, lenient: bool = False) -> None:
-        """If `lenient`, a source that vanishes or changes while it is read is left out, and the others go on."""
+        """If `lenient`, a source file that vanishes or changes during its read is skipped instead of failing."""
         self.bytes = 0
         self.left_out: set[str] = set()
-        self.unsteady: VMError | None = None
-        """The error of a file that was left out because it changed."""
+        self.changed_error: VMError | None = None
+        """The error of a file that was skipped because it changed."""
         self._batches = batches
         self._source = source
         self._destination = destination
@@ -48,15 +48,15 @@ class Transfer(abc.ABC):
 
         small = [entry for entry in files if entry.size <= small_bytes]
         await self._batches.each_group(small, send_group, with_content=True)
-        async with Crew(_LARGE_FILES_AT_ONCE) as crew:
+        async with TaskPool(_LARGE_FILES_AT_ONCE) as pool:
             for entry in large:
-                await crew.add(self._send_large(entry))
-        # Links come after every write, and cannot replace a folder, so none is ever on the way to another path.
+                await pool.add(self._send_large(entry))
+        # Links are created after every write and cannot replace a folder, so no write ever goes through one.
         await self._send_links([entry for entry in entries if entry.kind == "symlink"])
 
     @abc.abstractmethod
     async def _send_small(self, group: list[Entry]) -> list[Entry]:
-        """Returns those that have grown since they were listed. They may not fit into a batch, and were not sent."""
+        """Sends a batch. Returns the files that it skipped because they have grown and may no longer fit."""
 
     @abc.abstractmethod
     async def _send_large(self, entry: Entry) -> None: ...
@@ -75,10 +75,10 @@ class Transfer(abc.ABC):
             if not (self._lenient and self._is_about_source(error, entry)):
                 raise
             if isinstance(error, VMError) and error.code == "INTERRUPTED":
-                self.unsteady = error
+                self.changed_error = error
             elif isinstance(error, IsADirectoryError):
                 path = self._source + entry.path
-                self.unsteady = failure("INTERRUPTED", f"{path!r} became a folder while it was sent", path=path)
+                self.changed_error = failure("INTERRUPTED", f"{path!r} became a folder while it was sent", path=path)
             elif not isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise
             self.left_out.add(entry.path)
@@ -93,12 +93,12 @@ class TransferIn(Transfer):
             for entry in group:
                 with self._reading(entry), self._open(entry) as file:
                     data = b""
-                    for piece in read_steadily(file, self._source + entry.path):
+                    for piece in read_consistently(file, self._source + entry.path):
                         if len(data := data + piece) > entry.size:
                             grown.append(entry)
                             break
                     else:
-                        calls.append(pb.BatchCall(write=pb.WriteRequest(data=data, **self._heading(entry))))
+                        calls.append(pb.BatchCall(write=pb.WriteRequest(data=data, **self._header(entry))))
 
         await asyncio.to_thread(read_all)
         await self._batches.change(calls)
@@ -109,9 +109,9 @@ class TransferIn(Transfer):
         with self._reading(entry), contextlib.ExitStack() as opened:
 
             def read() -> Iterator[bytes]:
-                return read_steadily(opened.enter_context(self._open(entry)), self._source + entry.path)
+                return read_consistently(opened.enter_context(self._open(entry)), self._source + entry.path)
 
-            answer = await upload_rereading(self._batches.changes, pb.WriteRequest(**self._heading(entry)), read)
+            answer = await upload_rereading(self._batches.changes, pb.WriteRequest(**self._header(entry)), read)
             self.bytes += answer.file.size
 
     async def _send_links(self, links: list[Entry]) -> None:
@@ -126,28 +126,28 @@ class TransferIn(Transfer):
             return error.code == "INTERRUPTED" and error.detail.path == self._source + entry.path
         return True
 
-    def _heading(self, entry: Entry) -> dict[str, Any]:
+    def _header(self, entry: Entry) -> dict[str, Any]:
         return self._batches.change_at(
             self._destination + entry.path,
             mode=entry.mode,
             modified_at=entry.modified_at,
             keep_mode=True,
-            # An earlier copy of a read-only file is read-only too, and must not stand in the way of this one.
+            # An earlier copy of a read-only file is read-only too. `force` lets this copy replace it.
             force=not entry.mode & stat.S_IWUSR,
             sparse=entry.sparse,
         )
 
     def _open(self, entry: Entry) -> BinaryIO:
-        return open(self._source + entry.path, "rb", buffering=0, opener=without_waiting)
+        return open(self._source + entry.path, "rb", buffering=0, opener=open_nonblocking)
 
 
 class TransferOut(Transfer):
     names_from_guest = False
-    """The guest has chosen the name of the top, as it does for all that is under it."""
+    """True if the guest chose the name of the top as well, so that the top gets the precautions of a tree's entry."""
 
     async def _send_small(self, group: list[Entry]) -> list[Entry]:
         batches = self._batches
-        # One byte more than its size shows whether a file has grown.
+        # Asking for one byte more than the listed size reveals a file that has grown.
         reads = [{"length": entry.size + 1, **batches.place(self._source + entry.path)} for entry in group]
         results = await batches.read([pb.BatchCall(read=read) for read in reads])
         whole: list[tuple[Entry, bytes]] = []
@@ -167,7 +167,7 @@ class TransferOut(Transfer):
             for entry, data in whole:
                 place_small_file(self._destination + entry.path, entry, data)
 
-        await to_its_end(place_all)
+        await finish_on_thread(place_all)
         self.bytes += sum(len(data) for _, data in whole)
         return grown
 
@@ -184,7 +184,7 @@ class TransferOut(Transfer):
             for link in links:
                 place_link(self._destination + link.path, link)
 
-        await to_its_end(place_all)
+        await finish_on_thread(place_all)
 
     def _is_about_source(self, error: Exception, entry: Entry) -> bool:
         return isinstance(error, VMError)

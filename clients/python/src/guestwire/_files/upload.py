@@ -1,4 +1,10 @@
-"""Writes a file in one call, or in pieces as `WriteRequest` in files.proto lays down."""
+"""Writes a file in the guest, as `WriteRequest` in files.proto specifies.
+
+Content that fits into one piece takes a single Write call. Larger content becomes an upload: several Write calls under
+one id, each with its offset. The first piece carries the path and the options, and must be answered before any other is
+sent. The middle pieces are sent a few at a time. The last piece is sent once all the others are stored, and makes the
+backend put the file in place. After a failure, AbortWrite tells the backend to discard the upload.
+"""
 
 import asyncio
 import io
@@ -9,7 +15,7 @@ from typing import BinaryIO
 from .._errors import VMError, invalid
 from .._options import Data
 from .._requests import random_id, to_bytes
-from .._tasks import Crew, background, cleaning_up, finishes
+from .._tasks import TaskPool, background, cleaning_up, finishes
 from .._wire.calls import Rpc
 from .._wire.retries import Retries
 from ..v1 import files_pb2 as pb
@@ -21,20 +27,20 @@ _PIECE_BYTES = 1 << 20
 _PIECES_AT_ONCE = 4
 _ABORT_SECONDS = 3
 _MIN_CALL_BYTES = 16 << 10
-# How often an upload is begun before its loss is reported.
-_MAX_BEGINNINGS = 10
+# How many times an upload is started from scratch before its loss is reported.
+_MAX_ATTEMPTS = 10
 
 
-class _Calls:
-    """The Write calls of one file.
+class _PieceSender:
+    """Sends one file's content as Write calls of adaptive size.
 
-    A call that is cut short counts for nothing, so they shrink at each lost connection, until they fit into the life
-    of one, and at each refusal. They grow again with each answer.
+    An interrupted call makes no progress, so a call must fit into the lifetime of one connection. The size is therefore
+    halved after each lost connection or refusal, and grows again with each answer.
     """
 
-    def __init__(self, changes: Changes, heading: pb.WriteRequest) -> None:
+    def __init__(self, changes: Changes, header: pb.WriteRequest) -> None:
         self._changes = changes
-        self._heading = heading
+        self._header = header
         message_bytes = changes.channel.info.limits["max_message_bytes"] or 2 * _PIECE_BYTES
         self._bytes = self._max_bytes = max(1, min(_PIECE_BYTES, message_bytes // 2, changes.budget_bytes // 16))
 
@@ -44,16 +50,16 @@ class _Calls:
         def next_request() -> pb.WriteRequest:
             nonlocal end
             end = min(len(data), at + self._bytes)
-            request = pb.WriteRequest(id=self._heading.id, offset=offset + at, data=data[at:end])
+            request = pb.WriteRequest(id=self._header.id, offset=offset + at, data=data[at:end])
             request.more = more or end < len(data)
             if offset + at == 0:
-                request.MergeFrom(self._heading)
+                request.MergeFrom(self._header)
             return request
 
         while True:
             answer = await self._changes.send(Rpc.write, next_request, lambda: self._resize(1 / 2))
             self._resize(9 / 8)
-            # With `file`, an earlier and longer attempt at this last piece has already ended the upload.
+            # An answer with `file` means that an earlier, longer attempt at the last piece already finished the upload.
             if (at := end) == len(data) or answer.HasField("file"):
                 return answer
 
@@ -61,29 +67,29 @@ class _Calls:
         self._bytes = min(self._max_bytes, max(_MIN_CALL_BYTES, int(self._bytes * factor)))
 
 
-async def upload(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.WriteResponse:
-    """`heading` has the path and the options. Text, bytes and a file that can seek are sent again if need be."""
+async def upload(changes: Changes, header: pb.WriteRequest, content: Content) -> pb.WriteResponse:
+    """Writes `content`. `header` has the path and the options. A lost upload is restarted if the content allows it."""
     if isinstance(content, Data):
-        return await upload_rereading(changes, heading, lambda: content)
+        return await upload_rereading(changes, header, lambda: content)
     if isinstance(content, io.BytesIO | io.BufferedReader | io.BufferedRandom | io.FileIO) and content.seekable():
-        return await upload_rereading(changes, heading, _rereading(content))
-    return await _upload_once(changes, heading, content)
+        return await upload_rereading(changes, header, _rereading(content))
+    return await _upload_once(changes, header, content)
 
 
-async def upload_rereading(changes: Changes, heading: pb.WriteRequest, read: Callable[[], Content]) -> pb.WriteResponse:
-    """Begins again if the backend loses the upload. Each call of `read` gives the content from its start."""
-    for _ in range(_MAX_BEGINNINGS - 1):
+async def upload_rereading(changes: Changes, header: pb.WriteRequest, read: Callable[[], Content]) -> pb.WriteResponse:
+    """Restarts the upload if the backend loses it. Each call of `read` returns the content from the beginning."""
+    for _ in range(_MAX_ATTEMPTS - 1):
         try:
-            return await _upload_once(changes, heading, read())
+            return await _upload_once(changes, header, read())
         except VMError as error:
-            # With this field the backend says that it has lost the upload, and has not written the file.
+            # INTERRUPTED on the field "id" means that the backend has lost the upload and has not written the file.
             if error.code != "INTERRUPTED" or error.detail.field != "id":
                 raise
-    return await _upload_once(changes, heading, read())
+    return await _upload_once(changes, header, read())
 
 
 def _rereading(file: BinaryIO) -> Callable[[], Iterator[bytes]]:
-    # The thread of an upload that was lost may still be reading, so each read says where it begins.
+    # The thread of a lost upload may still be reading the file, so each read seeks to its own offset under a lock.
     start, lock = file.tell(), threading.Lock()
 
     def read() -> Iterator[bytes]:
@@ -100,9 +106,9 @@ def _rereading(file: BinaryIO) -> Callable[[], Iterator[bytes]]:
     return read
 
 
-async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Content) -> pb.WriteResponse:
-    heading.id = random_id()
-    channel, send, pieces = changes.channel, _Calls(changes, heading).send, _pieces(content)
+async def _upload_once(changes: Changes, header: pb.WriteRequest, content: Content) -> pb.WriteResponse:
+    header.id = random_id()
+    channel, send, pieces = changes.channel, _PieceSender(changes, header).send, _pieces(content)
     reading: asyncio.Task[bytes] | None = None
     offset = 0
 
@@ -113,7 +119,7 @@ async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Cont
     try:
         if len(data) == _PIECE_BYTES:
             await send(data, 0, more=True)
-        async with Crew(_PIECES_AT_ONCE) as crew:
+        async with TaskPool(_PIECES_AT_ONCE) as pool:
             while len(data) == _PIECE_BYTES:
                 offset += len(data)
                 reading = background(next_piece())
@@ -121,14 +127,14 @@ async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Cont
                     await send(b"", offset, more=True)
                 data = reading.result()
                 if len(data) == _PIECE_BYTES:
-                    await crew.add(send(data, offset, more=True))
+                    await pool.add(send(data, offset, more=True))
         return await send(data, offset, more=False)
     except BaseException as error:
         if reading:
             reading.cancel()
         if isinstance(error, VMError) and error.code == "UNAVAILABLE" and not offset:
             raise
-        request, briefly = pb.AbortWriteRequest(id=heading.id), Retries(channel, _ABORT_SECONDS)
+        request, briefly = pb.AbortWriteRequest(id=header.id), Retries(channel, _ABORT_SECONDS)
         abort = background(channel.call(Rpc.abort_write, request, retries=briefly))
         with cleaning_up():
             await finishes(abort, _ABORT_SECONDS)
@@ -136,7 +142,7 @@ async def _upload_once(changes: Changes, heading: pb.WriteRequest, content: Cont
 
 
 async def _pieces(content: Content) -> AsyncIterator[bytes]:
-    """Only the last is short."""
+    """Yields the content in pieces of `_PIECE_BYTES`, and then one shorter piece, which may be empty."""
     held = bytearray()
     async for part in _parts(content):
         whole = to_bytes("content", part)
@@ -161,7 +167,7 @@ async def _parts(content: Content) -> AsyncIterator[Data]:
     elif isinstance(content, Iterable) or hasattr(content, "read"):
         read = getattr(content, "read", None)
         source = iter(lambda: read(_PIECE_BYTES) or None, None) if read else iter(content)
-        # On a thread, since a source may block, or itself make blocking calls.
+        # Read on a thread, since the source may block or may itself make blocking calls of this client.
         while parts := await asyncio.to_thread(_gather, source):
             for part in parts:
                 yield part

@@ -1,4 +1,4 @@
-"""Follows changes to the guest's files, by calling Watch in a loop as watch.proto lays down."""
+"""Watches the guest's files by long polling: each Watch call continues from the cursor of the previous answer."""
 
 from __future__ import annotations
 
@@ -23,25 +23,30 @@ from .info import check_inside, to_text
 
 _TYPES = names_of(pb.FileEventType)
 _UNWATCH_SECONDS = 3
-# Any call may have to make the watch again, which lists the whole tree.
+# Extra time for each call, since any call may have to set the watch up again, which lists the whole tree.
 _LISTING_SECONDS = 120
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class FileEvent:
+    """A change to a file in the guest."""
+
     type: Literal["created", "modified", "removed", "overflow"]
-    """An overflow says that events at or under `path` were lost: look at it again."""
+    """"overflow" means that events at or under `path` were lost, so you should read that path again."""
     path: str
-    """From the watched folder, and "." for the watched path itself. It is escaped as a FileInfo's name is."""
+    """The path relative to the watched folder, or "." for the watched path itself.
+
+    It is escaped as by `os.fsdecode`.
+    """
     is_directory: bool
     cursor: str
-    """A watch that is given this goes on after this event."""
+    """The position after this event. Pass it to `watch` to resume from here."""
 
 
 class Watch:
-    """The changes under a path, in order. Iterating waits for the next one, and ends once the watch is closed.
+    """Yields the changes under a path, in order. Iterating waits for the next one, and ends when the watch is closed.
 
-    Leaving the loop, or cancelling it, drops nothing: a later loop goes on from there.
+    Leaving or cancelling the loop loses nothing: a later loop continues from the same place.
     """
 
     def __init__(self, channel: Channel, request: pb.WatchRequest) -> None:
@@ -55,11 +60,11 @@ class Watch:
 
     @property
     def cursor(self) -> str:
-        """The position after the last event that was handed out."""
+        """The position after the last event that was yielded."""
         return self._cursor
 
     async def close(self) -> None:
-        """Ends the watch, in the guest too."""
+        """Ends the iteration, and removes the watch from the guest."""
         with cleaning_up():
             await finishes(self._disconnect(), _UNWATCH_SECONDS)
 
@@ -92,7 +97,7 @@ class Watch:
         try:
             await self._fetch(0)
         except BaseException as error:
-            # A watch that was only joined is not ours to end, and one that was refused does not exist.
+            # A watch that we only resumed may be someone else's, and one that was refused does not exist.
             if resumed or isinstance(error, VMError):
                 self._channel.resources.discard(self)
             else:
@@ -116,12 +121,13 @@ class Watch:
                 await asyncio.sleep(POLL_PAUSE_SECONDS)
 
     async def _keep_alive(self) -> None:
-        """The guest ends a watch that has had no call for a while. A caller who is busy would then get an overflow."""
+        """Makes a call now and then, or the guest would end the idle watch and a busy caller would get an overflow."""
         while True:
             await asyncio.sleep(self._channel.limit("watch_idle_ms") / 3000)
             if self._fetching and not self._fetching.done():
                 continue
-            # Reading uses no event up, so the answer can be dropped. The caller's next call meets any failure too.
+            # Discarding the answer is safe, since reading does not consume events. The next real call gets any error
+            # too.
             probe = pb.WatchRequest()
             probe.CopyFrom(self._request)
             probe.wait_ms = 0
@@ -131,7 +137,7 @@ class Watch:
     async def _unwatch(self) -> None:
         cursor = self._request.cursor
         request = pb.UnwatchRequest(cursor=cursor) if cursor else pb.UnwatchRequest(id=self._request.id)
-        # If this fails, the watch ends by itself for lack of calls.
+        # If this fails, the idle watch expires in the guest by itself.
         with contextlib.suppress(VMError):
             await self._channel.call(Rpc.unwatch, request, retries=Retries(self._channel, _UNWATCH_SECONDS))
 

@@ -1,17 +1,20 @@
-"""Matches one name against a pattern with wildcards, in a time that no pattern can make long."""
+"""Matches one name against a pattern with wildcards, without the exponential backtracking of a naive regex."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 STAR = "*"
-"""In a list of pieces, any run of characters. Every other piece is a regular expression for one character."""
+"""The piece that matches any run of characters. Every other piece is a regular expression for one character."""
 
 _GLOB_TOKEN = re.compile(r"\\.|\[[!^]?(?:\\.|[^/\\])(?:\\.|[^\]/\\])*\]|.", re.DOTALL)
 _SET_MEMBER = re.compile(r"\\?(.)(?:-\\?(.))?", re.DOTALL)
 
 
 def compile_name(pieces: Iterable[str]) -> re.Pattern[str]:
-    """Each run between two stars is taken at its first place and never tried again, since a later one gains nothing."""
+    """Compiles pieces into a regex. The text between two stars matches at its first occurrence, and is never retried.
+
+    A later occurrence could not help the rest to match. The lookahead and backreference make each such match atomic.
+    """
     runs = [""]
     for piece in pieces:
         if piece != STAR:
@@ -30,7 +33,7 @@ def set_piece(ranges: Iterable[tuple[str, str]], negated: bool) -> str:
 
 
 class LastNames:
-    """The names in which the paths that a glob expands to can end. FindRequest in files.proto has the syntax."""
+    """The set of names that could be the last part of a match of a glob. FindRequest in files.proto has the syntax."""
 
     def __init__(self, glob: str) -> None:
         self._plain: set[str] = set()
@@ -61,7 +64,7 @@ def _glob_piece(token: str) -> str:
 
 
 def _expand_braces(tokens: list[str]) -> Iterator[list[str]]:
-    """As in a shell, only a closed pair of braces with a comma in it counts."""
+    """Expands each closed pair of braces that contains a comma. As in a shell, any other brace is literal."""
     opened: list[list[int]] = []
     for at, token in enumerate(tokens):
         if token == "{":

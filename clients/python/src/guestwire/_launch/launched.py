@@ -17,8 +17,8 @@ from .launcher import Launcher
 Command = str | Sequence[Name]
 """A line for /bin/sh, or a program and its arguments."""
 
-# The guest is about to end, so one that does not answer is not worth the usual wait.
-_FAREWELL_SECONDS = 5
+# The guest is about to be stopped, so it gets only this long to answer.
+_SHUTDOWN_SECONDS = 5
 _NOT_FOUND_STATUS = 127
 _SHOWN_JUNK_CHARACTERS = 200
 
@@ -37,11 +37,11 @@ async def launch(
     silence: float = 45,
     on_connection: Callable[[VMError | None], object] | None = None,
 ) -> VM:
-    """Runs a launcher, and connects to the target that it prints. The guest ends with the VM, or with this process.
+    """Runs a launcher, and connects to the target that it prints. The guest stops with the VM, or with this process.
 
     `launcher` is a program with its arguments, or a line for /bin/sh. The default is `guestwire vm start`, which boots
-    `image` if there is one. `wait` is how many seconds the launcher and the boot may take together, and `stop_grace`
-    how many the launcher has to tidy up after SIGINT. The rest is as for `connect`.
+    `image` if one is given. `wait` is how many seconds the launcher and the boot may take together. `stop_grace` is how
+    many seconds the launcher may take to clean up after SIGINT. The other options are those of `connect`.
     """
     argv = launcher_argv(launcher, image)
     check_settings(token, reconnect, silence)
@@ -62,7 +62,7 @@ async def launch(
         await asyncio.wait(events, timeout=None if wait == math.inf else wait, return_when=asyncio.FIRST_COMPLETED)
         if reaching.done():
             return _LaunchedVM(reaching.result(), process)
-        raise _early_end(process, launcher is None) if process.ended.done() else _lateness(process, wait)
+        raise _early_end(process, launcher is None) if process.ended.done() else _timeout_error(process, wait)
     except BaseException:
         process.interrupt()
         with cleaning_up():
@@ -91,7 +91,7 @@ def launcher_argv(launcher: Command | None, image: Name | None) -> list[str]:
 
 
 class _LaunchedVM(VM):
-    """Nothing else could end its guest, so `close` does that too."""
+    """A VM that owns its guest. `close` also stops the guest, since nothing else could."""
 
     def __init__(self, channel: Channel, launcher: Launcher) -> None:
         super().__init__(channel)
@@ -104,7 +104,7 @@ class _LaunchedVM(VM):
     async def _dispose(self) -> None:
         self._launcher.ended.remove_done_callback(self._fail_calls)
         try:
-            await finishes(background(super()._dispose()), _FAREWELL_SECONDS)
+            await finishes(background(super()._dispose()), _SHUTDOWN_SECONDS)
             self._teardown.begin_closing(0)
             await self._channel.close(VMError("ABORTED", f"{self.target} was disposed"), 0)
         finally:
@@ -113,8 +113,11 @@ class _LaunchedVM(VM):
             raise killed
 
     def _fail_calls(self, _: object) -> None:
-        """Without this, calls would go on redialling a guest that is gone."""
-        reason = LinkError(self._launcher.quoting(self._launcher.ending()), permanent=True)
+        """Fails every call once the launcher has ended.
+
+        Otherwise they would keep reconnecting to a guest that is gone.
+        """
+        reason = LinkError(self._launcher.with_output(self._launcher.ending()), permanent=True)
         background(self._channel.close(reason, 0))
 
 
@@ -132,7 +135,7 @@ def _checked_target(line: str, process: Launcher) -> str:
     except VMError as error:
         why = error.message.replace(repr(line), repr(line[:_SHOWN_JUNK_CHARACTERS]))
         problem = f"the launcher must print a target first, and anything else on stderr; it printed a {why}"
-        raise failure("INVALID_ARGUMENT", process.quoting(problem), field="launcher") from None
+        raise failure("INVALID_ARGUMENT", process.with_output(problem), field="launcher") from None
     return line
 
 
@@ -143,14 +146,14 @@ def _early_end(process: Launcher, is_default: bool) -> VMError:
         problem += ": it must run until it is interrupted"
     elif process.status == _NOT_FOUND_STATUS and is_default:
         problem += ": put the guestwire command, which comes with the npm package, on PATH"
-    return VMError("UNAVAILABLE", process.quoting(problem))
+    return VMError("UNAVAILABLE", process.with_output(problem))
 
 
-def _lateness(process: Launcher, wait: float) -> VMError:
+def _timeout_error(process: Launcher, wait: float) -> VMError:
     problem = "the launcher did not print a line with a target"
     if process.first_line.done():
         problem = f"the launcher printed {process.first_line.result()!r}, but no agent answered there"
-    return VMError("TIMED_OUT", process.quoting(f"{problem} within {wait:g} s: raise wait if it needs longer"))
+    return VMError("TIMED_OUT", process.with_output(f"{problem} within {wait:g} s: raise wait if it needs longer"))
 
 
 async def _give_up(reaching: asyncio.Task[Channel]) -> None:

@@ -1,4 +1,4 @@
-"""A launcher's process. It runs under supervisor.sh, which ends it however this process ends."""
+"""Runs a launcher's process under supervisor.sh, which stops it even if this process is killed."""
 
 import asyncio
 import contextlib
@@ -19,10 +19,10 @@ _MAX_LINE_BYTES = 8192
 _KEPT_OUTPUT_BYTES = 4096
 _READ_BYTES = 1 << 16
 _LONGEST_SLEEP_SECONDS = 2**31 - 1
-# After the grace, supervisor.sh takes 5 s from SIGTERM to SIGKILL. The rest is for a busy machine.
+# After the grace period, supervisor.sh takes 5 s from SIGTERM to SIGKILL. The rest allows for a busy machine.
 _KILL_SECONDS = 15
-# Time for the launcher's last words, and for the answers that the guest sent just before its end.
-_LAST_WORDS_SECONDS = 1
+# How long to wait, after the launcher exits, for its last output and for answers that the guest had already sent.
+_LAST_OUTPUT_SECONDS = 1
 _KILLED_STATUS = 128 + 9
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BLANK = b" \t\r\n"
@@ -31,7 +31,7 @@ _launcher_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 def _close_inherited_sockets() -> None:
-    """A forked child must neither keep its parent's guests alive nor be able to end them."""
+    """Runs in a forked child, which must neither keep its parent's guests alive nor be able to stop them."""
     for inherited in list(_launcher_sockets):
         inherited.close()
 
@@ -41,16 +41,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class Launcher:
-    """Uses no task, so it can still be stopped while a loop that is shutting down cancels them all."""
+    """A running launcher. It uses callbacks and no task, so it still works while a closing loop cancels all tasks."""
 
     def __init__(self, argv: list[str], env: dict[str, str], grace: float) -> None:
         self._loop = asyncio.get_running_loop()
         self.first_line: asyncio.Future[str] = self._loop.create_future()
-        """The first line on its stdout that is not blank, or the beginning of one that is too long for a target."""
+        """The first non-blank line of its stdout. A line that is too long to be a target is cut short."""
         self.ended: asyncio.Future[None] = self._loop.create_future()
-        """Done when the launcher has ended and its last words are in. What it started may still be ending."""
+        """Done once the launcher has ended and its last output has been read. Its children may still be ending."""
         self.status: int | None = None
-        """As a shell gives it. None while the launcher runs, and if its whole group was killed."""
+        """The exit status in a shell's form. None while the launcher runs, or if its whole group was killed."""
         self._gone: asyncio.Future[None] = self._loop.create_future()
         self._grace = min(grace, _LONGEST_SLEEP_SECONDS)
         self._unfinished_line = self._last_output = self._status_line = b""
@@ -76,19 +76,19 @@ class Launcher:
     def ending(self) -> str:
         return "the launcher was killed" if self.status is None else f"the launcher exited with code {self.status}"
 
-    def quoting(self, message: str) -> str:
-        """Adds the end of its output, without what a terminal would act on."""
+    def with_output(self, message: str) -> str:
+        """Appends the end of the launcher's output to an error message, without any control characters."""
         words = (self._last_output + self._unfinished_line).decode(errors="replace")
         words = _CONTROL_CHARACTERS.sub("", words).strip()
         return f"{message}. Its last words:\n{words}" if words else message
 
     def interrupt(self) -> None:
-        """Begins its end, which then goes on whatever becomes of this process."""
+        """Asks the supervisor to stop the launcher. The stop continues even if this process dies."""
         with contextlib.suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
 
     async def stop(self) -> VMError | None:
-        """Waits for its end. Returns an error if it had to be killed."""
+        """Stops the launcher and waits for it. Returns an error if it had to be killed."""
         was_running = self.status is None and not self.ended.done()
         self.interrupt()
         with cleaning_up():
@@ -98,7 +98,7 @@ class Launcher:
         if not was_running or self.status not in (None, _KILLED_STATUS):
             return None
         problem = f"the launcher did not end within {self._grace:g} s and was killed, so its guest may be left"
-        return VMError("TIMED_OUT", self.quoting(f"{problem}: raise stop_grace if it needs longer"))
+        return VMError("TIMED_OUT", self.with_output(f"{problem}: raise stop_grace if it needs longer"))
 
     def _follow(self, source: socket.socket, take: Callable[[bytes], None]) -> None:
         def read() -> None:
@@ -122,8 +122,8 @@ class Launcher:
         source.close()
         self._open.remove(source)
         if not self._open:
-            # The group has killed itself by now, unless it was suspended. Its leader is not yet reaped, so the
-            # number cannot be a stranger's.
+            # By now the process group has killed itself, unless it was suspended. Its leader has not been reaped yet,
+            # so the group's id cannot have been reused.
             with contextlib.suppress(OSError):
                 os.killpg(self._shell.pid, signal.SIGKILL)
             self._shell.wait()
@@ -150,7 +150,7 @@ class Launcher:
         if self._status_line.endswith(b"\n"):
             self.status = int(self._status_line)
             self.interrupt()
-            self._loop.call_later(_LAST_WORDS_SECONDS, self._announce_end)
+            self._loop.call_later(_LAST_OUTPUT_SECONDS, self._announce_end)
 
     def _announce_end(self) -> None:
         if not self.ended.done():

@@ -8,7 +8,7 @@ from .._errors import LinkError, OverdueError, VMError, broken, failure, invalid
 from .._executions import Executions
 from .._records import Exit, Output, Record
 from .._starts import Start
-from .._tasks import Changes, background
+from .._tasks import Notifier, background
 from .._wire.calls import Rpc
 from .._wire.codec import build
 from .._wire.recovery import log
@@ -64,7 +64,7 @@ class Follower:
         """The last stream that brought its record."""
         self._known = self._paused = False
         self._error: VMError | None = None
-        self._changes = Changes()
+        self._changes = Notifier()
 
     @property
     def responsible(self) -> bool:

@@ -4,7 +4,7 @@ import time
 from .._errors import VMError, failure, with_facts
 from .._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
 from .._records import ErrorCode
-from .._tasks import Changes, background, finishes
+from .._tasks import Notifier, background, finishes
 from .._wire.calls import Rpc
 from .._wire.stream import Stream
 from ..v1 import execution_pb2
@@ -32,7 +32,7 @@ class Input:
         self._accepted = self._sent = self._written = self._limit = 0
         self._known = self._closing = self._end_sent = self._ended = self._calling = False
         self._failure: VMError | None = None
-        self._changes = Changes()
+        self._changes = Notifier()
 
     @property
     def position(self) -> int:

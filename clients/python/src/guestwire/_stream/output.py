@@ -5,7 +5,7 @@ from typing import Literal
 
 from .._errors import VMError, with_facts
 from .._records import Output
-from .._tasks import Changes
+from .._tasks import Notifier
 
 StreamName = Literal["stdout", "stderr"]
 
@@ -47,7 +47,7 @@ class Buffers:
 
     def __init__(self, drained: Callable[[], None]) -> None:
         self.ended = False
-        self.changes = Changes()
+        self.changes = Notifier()
         self.screen_cursor = 0
         """The output before this cursor has been replaced by a terminal's screen."""
         self._stdout, self._stderr = _Lane(), _Lane()

@@ -1,1 +1,1 @@
-"""Targets, dialers and HTTP/2. It knows nothing of the messages."""
+"""Targets, dialers, and the two wire protocols, frames and HTTP/2. This package does not decode the messages."""

@@ -50,7 +50,7 @@ async def dial(target: Target, tls: ssl.SSLContext | None, session: Session) -> 
                 sock, session.program = run_program(target)
         await loop.create_connection(lambda: session, sock=sock)
     except LinkError:
-        # It is an OSError too, and already says all.
+        # LinkError is an OSError too, but needs no rewording.
         raise
     except ssl.SSLCertVerificationError as cause:
         problem = f"its certificate is not trusted ({cause.verify_message}): give the CA that signed it"
@@ -80,7 +80,7 @@ async def _connect(family: str, address: str | tuple[int, int]) -> socket.socket
 
 
 def _connect_unix(sock: socket.socket, path: str) -> None:
-    # A Unix socket connects at once or not at all, and asyncio takes a full backlog's EAGAIN for "in progress".
+    # A Unix socket connects at once or not at all, and asyncio would mistake a full backlog's EAGAIN for "in progress".
     try:
         sock.connect(path)
     except OSError as cause:
@@ -95,7 +95,7 @@ async def _greet_vmm(sock: socket.socket, port: int) -> socket.socket:
     try:
         await asyncio.shield(asking)
     except BaseException:
-        # vhost-device-vsock stops serving if a client leaves before its reply, so the socket stays for it.
+        # vhost-device-vsock stops serving if a client leaves before its reply, so close the socket only after that.
         asking.add_done_callback(lambda _: sock.close())
         raise
     return sock

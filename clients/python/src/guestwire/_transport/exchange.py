@@ -5,14 +5,14 @@ from collections import deque
 from typing import Protocol
 
 from .._errors import LinkError, OverdueError, VMError, fresh
-from .._tasks import Changes
+from .._tasks import Notifier
 
 WINDOW_BYTES = 4 << 20
-"""The most bytes of one response that may have arrived and not been read."""
+"""The flow-control window: how many bytes of one response may have arrived without being read."""
 
 
 class ExchangeOwner(Protocol):
-    """What an exchange asks of the connection that carries it, which is a `Session`."""
+    """The methods that an exchange needs from the `Session` that carries it."""
 
     def send(self, exchange: Exchange) -> None: ...
 
@@ -22,35 +22,38 @@ class ExchangeOwner(Protocol):
 
 
 class Exchange:
-    """The bytes of one call. Its response is granted room only as it is read, so a slow reader holds back no other."""
+    """The request and response bytes of one call.
+
+    The peer is granted more window only as the response is read, so a slow reader never blocks other calls.
+    """
 
     def __init__(self, session: ExchangeOwner, number: int, patience: float) -> None:
         self.id = number
         self.status = 0
         self.headers: dict[bytes, bytes] = {}
-        """With `status`, the head of a response over HTTP/2."""
+        """The response's headers. Like `status`, they are set only over HTTP/2."""
         self.end_payload = b""
         """The payload of the END that has closed a response in frames."""
         self.unsent_bytes = 0
         self.request_ended = False
         self.response_ended = False
         self.waited = 0.0
-        """How much of its patience its reader has used up."""
+        """For how many seconds the reader has waited. The call is aborted when this exceeds its `patience`."""
         self.error: VMError | None = None
         self._session = session
         self._patience = patience
         self._abandoned = False
         self._unsent: deque[memoryview] = deque()
         self._ending = False
-        """The request ends after what is unsent."""
+        """True if the request ends after the bytes that are still unsent."""
         self._unread = bytearray()
         self._owed_window = 0
         self._reader: asyncio.Future[None] | None = None
-        self._sent: Changes | None = None
+        self._sent: Notifier | None = None
 
     @property
     def finished(self) -> bool:
-        """Nothing more will be sent or received."""
+        """True if nothing more will be sent or received."""
         return self.response_ended or self.error is not None
 
     def write(self, *pieces: bytes, end: bool = False) -> None:
@@ -61,9 +64,9 @@ class Exchange:
             self._session.send(self)
 
     async def drain(self) -> None:
-        """Waits until what was written has left, or never will."""
+        """Waits until the written bytes have been sent, or the call has failed."""
         while self.unsent_bytes:
-            self._sent = self._sent or Changes()
+            self._sent = self._sent or Notifier()
             await self._sent.wait()
 
     async def head(self) -> None:
@@ -71,7 +74,7 @@ class Exchange:
             await self._arrival()
 
     async def read(self) -> bytearray:
-        """All that has arrived. It is empty only at the end of a whole response."""
+        """Returns everything that has arrived. The result is empty only at the end of a complete response."""
         while not (self._unread or self.response_ended):
             self._grant()
             await self._arrival()
@@ -80,7 +83,11 @@ class Exchange:
         return data
 
     def close(self, *, over: bool = False) -> None:
-        """`over` is for a response that is about to end by itself. A reset would say that it was not received."""
+        """Closes the call, normally with a reset.
+
+        Pass `over` if the response is about to end by itself, since a reset would tell the peer that it was not
+        received.
+        """
         if self._abandoned:
             return
         self._abandoned = True
@@ -95,7 +102,7 @@ class Exchange:
         self.fail(error)
         self._session.reset(self)
 
-    # The session and its wire call the rest.
+    # The methods below are called by the session and its wire.
 
     def take_unsent(self, count: int) -> list[memoryview]:
         pieces = []
@@ -127,14 +134,14 @@ class Exchange:
         self._stop_sending()
 
     def on_tick(self, seconds: float) -> None:
-        """Time is counted in ticks, so a caller that was itself suspended does not blame the peer."""
+        """Counts waiting time in timer ticks, so that a client that was itself suspended does not blame the peer."""
         if self._reader or self._abandoned:
             self.waited += seconds
         if self.waited > self._patience + seconds:
             self.abort(OverdueError(f"the call got no answer in {self._patience:g} s"))
 
     def fail(self, error: VMError) -> None:
-        """What has arrived can still be read."""
+        """Fails the call. The bytes that have already arrived can still be read."""
         self.error = self.error or error
         self._wake()
         self._stop_sending()

@@ -1,4 +1,9 @@
-"""The caller's side of frames, as frames.proto defines them."""
+"""The client side of guestwire's framing, which frames.proto specifies.
+
+One connection carries many numbered calls. A call begins with OPEN, carries its bytes in DATA frames, and finishes with
+END or RESET. Each direction of a call has its own flow control: the sender may send only as many bytes as the receiver
+has granted with CREDIT. This module only encodes and decodes, and the `Session` does the I/O.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +15,11 @@ from google.protobuf.message import DecodeError
 from .._errors import LinkError, broken
 from ..v1 import frames_pb2 as pb
 from .exchange import WINDOW_BYTES
+from .history_tracker import HistoryTracker
 from .wire import Wire, WireOwner
-from .witness import Witness
 
 OFFER = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000006 04 00 00000000 f677 00000001")
-"""A valid beginning of HTTP/2, which a backend that has frames answers with a GREETING."""
+"""The client's first bytes: a valid start of HTTP/2, to which a backend that speaks frames answers with a GREETING."""
 
 # The payload's length and the type share the first four bytes. Then come the flags and the call's number.
 _HEADER = struct.Struct(">IBI")
@@ -29,20 +34,20 @@ class _Credit:
 
 
 class Frames(Wire):
-    # After a snapshot or a restore, the guest may have lost the connection and say so only when something is written.
+    # After a snapshot or a restore, the guest may have lost the connection, and the host finds out only by writing.
     ping_after = 1.0
 
     def __init__(self, session: WireOwner) -> None:
         self._session = session
         self._greeting = pb.Greeting()
-        self._witness = Witness(self._greeting)
+        self._tracker = HistoryTracker(self._greeting)
         self._output: list[bytes | memoryview] = [OFFER]
         self._credits: dict[int, _Credit] = {}
         self._last_number = 0
         self._awaits_pong = False
         self._pinged_after = 0
-        """The number of the last call before the PING."""
-        # A DATA frame is passed on as it arrives. These say whose it is, and how much of it is still to come.
+        """The number of the last call opened before the PING. The PONG proves that its OPEN arrived."""
+        # A DATA frame is passed on as it arrives. These hold its call's number, and how many bytes are still to come.
         self._data_number = self._data_left = 0
 
     @property
@@ -59,9 +64,9 @@ class Frames(Wire):
         self._session.retired |= number == _LAST_NUMBER
         self._credits[number] = _Credit(self._greeting.credit, WINDOW_BYTES)
         head.credit = WINDOW_BYTES
-        if self._witness.history:
-            head.history.CopyFrom(self._witness.history)
-        self._witness.file()
+        if self._tracker.history:
+            head.history.CopyFrom(self._tracker.history)
+        self._tracker.register()
         self._queue(pb.FRAME_TYPE_OPEN, number, head.SerializeToString())
         return number
 
@@ -88,7 +93,7 @@ class Frames(Wire):
             self._queue(pb.FRAME_TYPE_PING, 0)
 
     def closed(self) -> None:
-        self._witness.closed()
+        self._tracker.closed()
 
     def receive(self, data: memoryview) -> int:
         at, size = 0, len(data)
@@ -117,9 +122,9 @@ class Frames(Wire):
 
     def _on_data(self, number: int, part: memoryview) -> None:
         if exchange := self._session.exchanges.get(number):
-            self._witness.arrived(number)
-            if self._witness.history:
-                self._witness.accepted()
+            self._tracker.arrived(number)
+            if self._tracker.history:
+                self._tracker.accepted()
             credit = self._credits[number]
             credit.response_bytes -= len(part)
             if credit.response_bytes < 0:
@@ -130,7 +135,7 @@ class Frames(Wire):
         session = self._session
         exchange = session.exchanges.get(number)
         if exchange:
-            self._witness.arrived(number)
+            self._tracker.arrived(number)
         if kind == pb.FRAME_TYPE_END and exchange:
             del self._credits[number]
             exchange.on_end(payload)
@@ -147,7 +152,7 @@ class Frames(Wire):
             self._queue(pb.FRAME_TYPE_PONG, 0)
         elif kind == pb.FRAME_TYPE_PONG:
             self._awaits_pong = False
-            self._witness.arrived(self._pinged_after)
+            self._tracker.arrived(self._pinged_after)
         elif kind == pb.FRAME_TYPE_GREETING and number == 0:
             self._on_greeting(payload)
 
@@ -157,9 +162,9 @@ class Frames(Wire):
         except DecodeError as cause:
             raise broken("its Greeting cannot be read") from cause
         if self._session.greeted:
-            self._witness.renewed(greeting.instance_id)
+            self._tracker.renewed(greeting.instance_id)
         else:
-            self._greeting, self._witness = greeting, Witness(greeting)
+            self._greeting, self._tracker = greeting, HistoryTracker(greeting)
             self._session.on_greeting()
 
     def _queue(self, kind: int, number: int, *payload: bytes | memoryview) -> int:

@@ -1,6 +1,7 @@
 """The client's side of HTTP/2, for a peer that has answered the offer of frames with its settings.
 
-The connection's window is given back at once. Each response is bounded by its own stream's window, which h2 checks.
+The connection's flow-control window is replenished as data arrives. Each response is bounded by its own stream's
+window, which h2 enforces.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _PREFACE_BYTES = 24
 _CONNECTION_WINDOW_BYTES = 64 << 20
 _FRAME_BYTES = 16 << 10
 _MAX_HEADER_BYTES = 64 << 10
-# A Node server ends a connection that passes 1,000 resets in a burst or 33 a second after that.
+# A Node server closes a connection that sends over 1,000 stream resets in a burst, or 33 a second after that.
 _RESET_BURST = 500
 _RESETS_PER_SECOND = 25
 
@@ -46,8 +47,8 @@ class Http2(Wire):
         self._reset_credit, self._reset_credit_at = float(_RESET_BURST), time.monotonic()
         self._protocol = _Protocol()
         self._protocol.initiate_connection()
-        # The offer began with the preface. The peer will acknowledge the offer's settings as well as h2's, which does
-        # no harm: h2's are in force from the start, so it has none that wait for an acknowledgement.
+        # Discard h2's preface, since the offer already sent one. The peer will acknowledge both the offer's settings
+        # and h2's. That is harmless, because h2's settings apply from the start and none waits for an acknowledgement.
         self._protocol.data_to_send(_PREFACE_BYTES)
 
     @property
@@ -77,7 +78,7 @@ class Http2(Wire):
         self._protocol.increment_flow_control_window(more_bytes, number)
 
     def reset(self, number: int) -> None:
-        """The peer is told as soon as its limit on resets allows."""
+        """Queues a reset, which is sent as soon as the peer's rate limit allows."""
         self._owed_resets.append(number)
         if len(self._owed_resets) == 1:
             self._send_resets()
@@ -159,13 +160,13 @@ class _Protocol(H2Connection):
         self.local_settings = Settings(client=True, initial_values=settings)
 
     def _receive_goaway_frame(self, frame: GoAwayFrame) -> tuple[list[Frame], list[events.Event]]:
-        """Calls that the server has begun go on after a GOAWAY. h2 would refuse their next frame."""
+        """Lets the calls that the server has begun continue after a GOAWAY. h2 would reject their next frame."""
         event = events.ConnectionTerminated()
         event.last_stream_id = frame.last_stream_id
         return [], [event]
 
     def _prepare_for_sending(self, frames: list[Frame]) -> None:
-        """h2 answers each late frame of a cancelled call with another reset, and servers allow few of those."""
+        """Drops the resets with which h2 answers each late frame of a cancelled call, since servers limit resets."""
         if wanted := [
             frame
             for frame in frames

@@ -13,7 +13,7 @@ class Link:
     def __init__(self, target: Target, ca: str | bytes | None, silence: float) -> None:
         self.target = target
         self.redial = target.kind != "local"
-        """Off where a second dial would reach a second agent, as it does for a private one."""
+        """False if the agent belongs to this one connection, so that dialling again would start a different agent."""
         self._tls = tls_context(ca) if target.kind == "https" else None
         self._silence = silence
         self._sessions: set[Session] = set()
@@ -22,7 +22,7 @@ class Link:
         self._closed: VMError | None = None
 
     async def session(self) -> Session:
-        """A connection with room for a call, which must be opened before the caller next awaits."""
+        """Returns a connection that can take another call. The caller must open that call before it next awaits."""
         dialled = False
         while not self._closed:
             current = self._current

@@ -14,7 +14,7 @@ from .target import Target
 
 _KEPT_STDERR_BYTES = 2048
 _EXPLANATION_SECONDS = 1
-# Longer than an agent needs to stop what it runs: the grace, and then the wait for SIGKILL.
+# Longer than an agent needs to stop its executions, including the grace period and SIGKILL.
 _EXIT_SECONDS = 10
 _KILL_SECONDS = 2
 _POLL_SECONDS = 0.01
@@ -22,35 +22,38 @@ _MAY_PROMPT = re.compile(r"(^|[\s/;&|(])(ssh|sudo|doas|su)\s")
 
 
 class Program:
-    """It is polled for its end, which needs no child watcher and so works on any thread's loop."""
+    """A running program. Its exit is detected by polling, which needs no child watcher and so works on any thread."""
 
     def __init__(self, process: subprocess.Popen[bytes], stderr: socket.socket, *, local: bool) -> None:
         self._process = process
         self._local = local
         self._stderr = stderr
-        self._last_words = b""
+        self._stderr_tail = b""
         stderr.setblocking(False)
         asyncio.get_running_loop().add_reader(stderr, self._read_stderr)
 
     async def explain(self) -> LinkError:
-        """Why its output ended."""
+        """Returns an error that says why the program's output ended."""
         await self._ends_within(_EXPLANATION_SECONDS)
         self._read_stderr()
         code = self._process.returncode
         ending = f"was killed by signal {-code}" if code and code < 0 else f"exited with code {code}"
-        words = self._last_words.decode(errors="replace").strip()
+        words = self._stderr_tail.decode(errors="replace").strip()
         name = "the local agent" if self._local else "the command"
         message = f"{name} {'closed its output' if code is None else ending}{words and ': '}{words}"
         return LinkError(message, permanent=self._local or code in (126, 127))
 
     async def end(self) -> None:
-        """The end of its input tells an agent to stop everything and leave. Signals are for a program that stays."""
+        """Waits for the program to exit, as an agent does when its input ends.
+
+        A program that keeps running is signalled.
+        """
         try:
             for seconds, number in (_EXIT_SECONDS, signal.SIGTERM), (_KILL_SECONDS, signal.SIGKILL):
                 if await self._ends_within(seconds):
                     return
                 try:
-                    # The program is not yet reaped, so a group with its number can only be its own.
+                    # The program has not been reaped yet, so its group's id cannot have been reused.
                     os.killpg(self._process.pid, number)
                 except OSError:
                     self._process.send_signal(number)
@@ -69,7 +72,7 @@ class Program:
     def _read_stderr(self) -> None:
         with contextlib.suppress(OSError):
             words = self._stderr.recv(1 << 18)
-            self._last_words = (self._last_words + words)[-_KEPT_STDERR_BYTES:]
+            self._stderr_tail = (self._stderr_tail + words)[-_KEPT_STDERR_BYTES:]
             if not words:
                 asyncio.get_running_loop().remove_reader(self._stderr)
 
@@ -79,14 +82,14 @@ def run_program(target: Target) -> tuple[socket.socket, Program]:
     if os.name != "posix" or (local and sys.platform != "linux"):
         raise LinkError(f"{target.kind}: does not work on {sys.platform}", permanent=True)
     env = None
-    # In a session of its own, Ctrl-C is the caller's to handle. A password prompt needs the controlling terminal,
-    # so a command that may show one keeps it, and ignores its Ctrl-C.
+    # A new session keeps Ctrl-C from reaching the program, so that the caller can handle it. But a command that may
+    # prompt for a password needs the controlling terminal, so it keeps that, and ignores Ctrl-C.
     prompts = _MAY_PROMPT.search(target.address) is not None
     argv = ["/bin/sh", "-c", f"trap '' INT QUIT; {target.address}" if prompts else target.address]
     if local:
         agent = os.environ.get("GUESTWIRE_LOCAL_AGENT") or "guestwire-agent"
         argv = [agent, "--listen", "stdio:", "--workspace", os.getcwd()]
-        # Settings meant for this machine's own agent, such as its state directory, are not this one's.
+        # Drop the settings meant for this machine's own agent, such as its state directory.
         env = {name: value for name, value in os.environ.items() if not name.startswith("GUESTWIRE_AGENT_")}
     ours, theirs = socket.socketpair()
     stderr, their_stderr = socket.socketpair()

@@ -1,8 +1,8 @@
 """One connection and its open calls.
 
-It begins with the offer of frames, and turns to HTTP/2 if that is what the peer answers in. On either wire the socket
-is always read, and each response is bounded by its own window. Requests wait in their exchanges for the peer's
-windows and for room in the socket.
+The session first offers frames, and switches to HTTP/2 if the peer answers in that. With either protocol the socket is
+always being read, and each response is bounded by its own flow-control window. Request bytes wait in their `Exchange`
+until the peer's window and the socket's buffer can take them.
 """
 
 import asyncio
@@ -10,20 +10,20 @@ import math
 from typing import Any, cast
 
 from .._errors import LinkError, VMError, broken, fresh
-from .._tasks import Changes, background
+from .._tasks import Notifier, background
 from ..v1.frames_pb2 import FRAME_TYPE_GREETING
 from .exchange import Exchange
 from .frames import Frames
 from .program import Program
 from .wire import Wire
 
-# More than the largest frame, so that the unused rest of one read always leaves room for the next.
+# Larger than the largest frame, so that an incomplete frame from one read always leaves space for the next read.
 _READ_BYTES = 512 << 10
 _WRITE_BYTES = 256 << 10
 # Both wires have a frame's type in its fourth byte.
 _TYPE_OFFSET = 3
 _HTTP2_SETTINGS_TYPE = 4
-# Requests stop when the socket is full, so only answers to a flood of pings or settings can reach this.
+# Requests pause when the socket is full, so only our answers to a flood of pings or settings can reach this limit.
 _MAX_UNWRITTEN_BYTES = 4 << 20
 _MIN_SILENCE_CHECKS = 4
 
@@ -34,13 +34,13 @@ class Session(asyncio.BufferedProtocol):
         self.program: Program | None = None
         self.failure: VMError | None = None
         self.greeted = False
-        """The peer has answered the offer."""
+        """True once the peer has answered the offer."""
         self.has_frames = True
-        """Final once the session is greeted."""
+        """Whether the connection speaks frames and not HTTP/2. It is final once `greeted` is true."""
         self.retired = False
-        """It takes no more calls, and closes after its last."""
-        self.changes = Changes()
-        """Of `greeted`, `failure`, `retired` and `full`."""
+        """True if the session takes no more calls, and will close after its last one."""
+        self.changes = Notifier()
+        """Notified when `greeted`, `failure`, `retired` or `full` changes."""
         self.gone: asyncio.Future[None] = self._loop.create_future()
         """Done when the connection, and any program behind it, is gone."""
         self.exchanges: dict[int, Exchange] = {}
@@ -49,7 +49,7 @@ class Session(asyncio.BufferedProtocol):
         self._transport: asyncio.Transport | None = None
         self._buffer = memoryview(bytearray(_READ_BYTES))
         self._kept_bytes = 0
-        """How much of the buffer holds the beginning of a frame."""
+        """How many bytes at the start of the buffer belong to an incomplete frame."""
         self._sending: dict[Exchange, None] = {}
         self._paused = False
         self._quiet_checks = 0
@@ -60,7 +60,7 @@ class Session(asyncio.BufferedProtocol):
         return len(self.exchanges) >= self.wire.max_calls
 
     def open(self, head: Any, patience: float) -> Exchange:
-        """Begins a call. Its head leaves together with the exchange's first write."""
+        """Begins a call. Its head is sent together with the exchange's first write."""
         exchange = Exchange(self, self.wire.open(head), patience)
         if not self.exchanges:
             self._quiet_checks = 0
@@ -103,7 +103,7 @@ class Session(asyncio.BufferedProtocol):
             exchange.fail(reason)
         self.exchanges.clear()
         self._sending.clear()
-        # An error that a caller keeps may keep this object, and need not keep its large buffer.
+        # Release the large buffer, since an error that a caller holds may keep this object alive.
         self._buffer, self._kept_bytes = memoryview(bytearray(1024)), 0
         self.changes.notify()
         if self.program:
@@ -127,7 +127,7 @@ class Session(asyncio.BufferedProtocol):
     def flush(self) -> None:
         if not self._transport or not (data := self.wire.take_output()) or self._transport.is_closing():
             return
-        # As a view, since asyncio would copy the unwritten rest of a `bytes` twice.
+        # Pass a memoryview, since asyncio would copy the unwritten rest of a `bytes` twice.
         self._transport.write(memoryview(data))
         if self._transport.get_write_buffer_size() > _MAX_UNWRITTEN_BYTES:
             self.destroy(broken("it does not read what it asks for"))
@@ -171,7 +171,7 @@ class Session(asyncio.BufferedProtocol):
                 self._choose_wire(data[_TYPE_OFFSET])
             used = self.wire.receive(data)
         except VMError as error:
-            self.destroy(fresh(error) if self.greeted else _stranger())
+            self.destroy(fresh(error) if self.greeted else _not_an_agent())
         if not self.failure:
             self._kept_bytes = len(data) - used
             if used and self._kept_bytes:
@@ -185,10 +185,10 @@ class Session(asyncio.BufferedProtocol):
 
             self.wire, self.has_frames = Http2(self), False
         elif first_type != FRAME_TYPE_GREETING:
-            raise _stranger()
+            raise _not_an_agent()
 
     def _pump(self) -> None:
-        """Gives each waiting request a frame in turn, so that a large one holds back no small one."""
+        """Sends one frame of each waiting request in turn, so that a large request does not delay a small one."""
         moved, queued_bytes = True, 0
         while moved and self._sending and not self._paused:
             moved = False
@@ -230,5 +230,5 @@ class Session(asyncio.BufferedProtocol):
             exchange.on_tick(seconds)
 
 
-def _stranger() -> LinkError:
+def _not_an_agent() -> LinkError:
     return LinkError("what answers there does not speak HTTP/2 or frames, so it is not an agent")

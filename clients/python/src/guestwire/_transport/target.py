@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 from .._errors import VMError, failure
 
 _DEFAULT_VSOCK_PORT = 4747
-# One below the kernel's "any" for both a CID and a port.
+# The largest CID or port. The next value means "any" to the kernel.
 _MAX_VSOCK_NUMBER = 0xFFFF_FFFE
 _FORMS = "vsock:CID[:PORT], hvsock:/path[:PORT], unix:/path, http://HOST:PORT, https://HOST, command:SHELL or local:"
 
@@ -22,7 +22,7 @@ class Target:
 
 
 def parse_target(text: str) -> Target:
-    """There is no default: a forgotten target must not mean this machine."""
+    """Parses a target. There is no default, so that a forgotten target cannot run commands on this machine."""
     if not isinstance(text, str) or not text:
         raise _refusal(f"no target was given: use {_FORMS}")
     if re.match(r"https?://[^/]*@", text):

@@ -3,18 +3,18 @@ from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 from .._errors import VMError
-from .._tasks import Changes
+from .._tasks import Notifier
 from .exchange import Exchange
 
 
 class WireOwner(Protocol):
-    """What a wire uses of the connection that it encodes, which is a `Session`. That class explains each member."""
+    """The members that a wire needs from its `Session`, where each is documented."""
 
     exchanges: dict[int, Exchange]
     failure: VMError | None
     greeted: bool
     retired: bool
-    changes: Changes
+    changes: Notifier
 
     def on_greeting(self) -> None: ...
 
@@ -26,10 +26,10 @@ class WireOwner(Protocol):
 
 
 class Wire(ABC):
-    """How a session's calls become bytes: frames or HTTP/2. It does no I/O, and tells its session what has arrived."""
+    """A wire protocol: frames or HTTP/2. It encodes and decodes calls for its session, and does no I/O."""
 
     ping_after = math.inf
-    """A connection with calls that has been quiet for these seconds, or a quarter of its silence limit, is pinged."""
+    """Seconds of silence after which a connection with calls is pinged, if that is less than a quarter of the limit."""
 
     @property
     @abstractmethod
@@ -38,16 +38,16 @@ class Wire(ABC):
 
     @property
     def congested(self) -> bool:
-        """Calls that were given up still count against the peer's limit, so a new connection would have more room."""
+        """True if cancelled calls still count against the peer's limit, so that a new connection would serve better."""
         return False
 
     @abstractmethod
     def receive(self, data: memoryview) -> int:
-        """Returns how many bytes it has used. The rest is given again with the next read. Raises VMError."""
+        """Decodes `data`, and returns how many bytes it used. The rest is passed again later. Raises VMError."""
 
     @abstractmethod
     def take_output(self) -> bytes:
-        """What the other methods have queued for the socket."""
+        """Returns the bytes that the other methods have queued for the socket."""
 
     @abstractmethod
     def open(self, head: Any) -> int:

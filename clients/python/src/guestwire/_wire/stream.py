@@ -8,7 +8,7 @@ from connectrpc.errors import ConnectError
 from google.protobuf.message import Message
 
 from .._errors import LinkError, VMError, broken, fresh
-from .._tasks import Changes, background
+from .._tasks import Notifier, background
 from .call import Call
 from .rpc_error import error_of
 
@@ -31,9 +31,9 @@ class Stream(Generic[M]):
         self._call = call
         self._outbox: deque[tuple[Message, int]] = deque()
         self._unsent_bytes = 0
-        self._outbox_changes = Changes()
+        self._outbox_changes = Notifier()
         self._inbox: deque[M] = deque()
-        self._inbox_changes = Changes()
+        self._inbox_changes = Notifier()
         self._ended = self._ended_by_backend = False
         self._error: VMError | None = None
         self._reading: asyncio.Task[None] | None = background(self._read(begin))

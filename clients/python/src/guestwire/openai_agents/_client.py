@@ -32,10 +32,10 @@ class GuestwireSandboxClientOptions(BaseSandboxClientOptions):
 
 
 class GuestwireSandboxClient(BaseSandboxClient[GuestwireSandboxClientOptions | None]):
-    """Launches a guest for each session, or with `target` runs every session in that guest.
+    """Launches a guest for each session or, with `target`, runs every session in that guest.
 
-    Where guests come from is given here and never saved, so a session's state holds no token and names no command.
-    `max_snapshot_bytes` bounds what a guest can make the host store for one snapshot.
+    The source of guests is configured here and never saved, so a session's state holds no token and no command.
+    `max_snapshot_bytes` limits how much a guest can make the host store for one snapshot.
     """
 
     backend_id = "guestwire"
@@ -65,7 +65,7 @@ class GuestwireSandboxClient(BaseSandboxClient[GuestwireSandboxClientOptions | N
         manifest: Manifest | None = None,
         options: GuestwireSandboxClientOptions | None = None,
     ) -> SandboxSession:
-        """The session has no guest until it is started."""
+        """Creates a session, which gets its guest when it is started."""
         session_id = uuid.uuid4()
         state = GuestwireSandboxSessionState(
             session_id=session_id,
@@ -76,14 +76,14 @@ class GuestwireSandboxClient(BaseSandboxClient[GuestwireSandboxClientOptions | N
         return self._session_for(state)
 
     async def resume(self, state: SandboxSessionState) -> SandboxSession:
-        """The session goes on in its guest if that is still there, and otherwise in a new one, from its snapshot."""
+        """Resumes a session in its guest if that still exists, and otherwise in a new guest, from its snapshot."""
         if not isinstance(state, GuestwireSandboxSessionState):
             raise TypeError(f"this client cannot resume a session of the type {state.type!r}")
         state.assert_path_grants_rebound()
         return self._session_for(state)
 
     async def delete(self, session: SandboxSession) -> SandboxSession:
-        """Ends a guest that was launched. A target's guest runs on, and keeps the workspace's files."""
+        """Stops a guest that was launched. A target's guest keeps running, and keeps the workspace's files."""
         if not isinstance(session._inner, GuestwireSandboxSession):
             raise TypeError(f"this client cannot delete a session of the type {session.state.type!r}")
         await session._inner.shutdown()

@@ -1,4 +1,4 @@
-"""The part of a session that moves a file's content."""
+"""The methods of a session that read and write files."""
 
 import abc
 import contextlib
@@ -29,7 +29,7 @@ class SessionFiles(BaseSandboxSession):
     def _vm(self) -> aio.VM: ...
 
     async def _validate_path_access(self, path: Path | str, *, for_write: bool = False) -> Path:
-        """Also refuses a path that a link leads out of the workspace and its grants."""
+        """Validates a path in the guest, so that a link cannot lead it out of the workspace and its grants."""
         return await self._validate_remote_path_access(path, for_write=for_write)
 
     async def read(self, path: Path, *, user: str | User | None = None) -> io.IOBase:

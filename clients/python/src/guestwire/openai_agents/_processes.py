@@ -1,4 +1,7 @@
-"""The programs of the SDK's shell tool, which run on between the model's calls and are known to it by a number."""
+"""Tracks the programs of the SDK's shell tool.
+
+They keep running between the model's calls, which name them by number.
+"""
 
 import asyncio
 import codecs
@@ -23,7 +26,7 @@ from .._guest_source import shell_exit_code
 from .._options import SpawnOptions, StartOptions
 from .._records import Result
 from .._starts import CALLS_AT_ONCE
-from .._tasks import background, finishes, run_all, see_through
+from .._tasks import await_shielded, background, finishes, run_all
 
 # Of the output since the model's last call, this many characters are kept from the start, and as many from the end.
 _KEPT_CHARACTERS = 512 << 10
@@ -55,8 +58,8 @@ class Processes:
         try:
             return await self._update(number, clamp_pty_yield_time_ms(int(wanted * 1000)), max_tokens)
         except asyncio.CancelledError:
-            # Nobody has been told its number, so nobody else could stop it.
-            await see_through(background(self._stop(number)))
+            # The caller has not been given the number yet, so nobody else could stop the program.
+            await await_shielded(background(self._stop(number)))
             raise
 
     async def next_update(
@@ -71,10 +74,10 @@ class Processes:
     async def stop_all(self) -> None:
         stops = [process.stop for process in self._table.values()]
         self._table.clear()
-        await see_through(background(run_all(list(stops), CALLS_AT_ONCE)))
+        await await_shielded(background(run_all(list(stops), CALLS_AT_ONCE)))
 
     def forget_all(self) -> None:
-        """For when the VM is disposed of, which stops them."""
+        """Forgets every program without stopping it, for when the VM is disposed of, which stops them all."""
         self._table.clear()
 
     def _find(self, number: int) -> "_Process":
@@ -98,7 +101,7 @@ class Processes:
 
 
 class _Process:
-    """Reads all the time, so that a server that logs is not held up while the model does other things."""
+    """One program. Its output is read continuously, so a server that logs is not blocked between the model's calls."""
 
     def __init__(self, handle: aio.Child | aio.Terminal) -> None:
         self._handle = handle
@@ -108,13 +111,13 @@ class _Process:
         self.ending = background(self._read_to_the_end())
 
     def type(self, keys: str) -> None:
-        """Does not wait, since the program may never read."""
+        """Sends keys in the background, since the program may never read them."""
         if not isinstance(terminal := self._handle, aio.Terminal):
             raise RuntimeError(_NO_INPUT)
         data = keys.encode(errors="replace")
 
         async def write() -> None:
-            # A write fails only if the program has closed its input or is lost, and the update tells of its end.
+            # A write fails only if the program has closed its input or is lost. The next update reports that.
             async with self._typing:
                 with contextlib.suppress(VMError):
                     await terminal.write(data)
@@ -142,7 +145,7 @@ class _Process:
 
 
 class _Unread:
-    """The head and the tail of a text that keeps coming."""
+    """Buffers unread output, and keeps only its head and its tail if it grows too large."""
 
     def __init__(self) -> None:
         self._pieces: list[str] = []

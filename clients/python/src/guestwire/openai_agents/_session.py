@@ -1,4 +1,4 @@
-"""A session's life, commands and ports. The SDK builds its other operations on these, as shell commands."""
+"""A session's lifecycle, commands and ports. The SDK builds its other operations on these, as shell commands."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ from ._processes import Processes
 
 # A result cannot say that it is incomplete, so a command that prints more than this is an error.
 _MAX_OUTPUT_BYTES = 64 << 20
-# The SDK runs these to make a manifest's accounts, and takes for granted that it is root.
+# The SDK runs these programs to create a manifest's accounts, and assumes that it is root.
 _ACCOUNT_PROGRAMS = ("groupadd", "useradd", "usermod")
 # The exit code of groupadd and useradd for a name that exists, as it does for the second session in a target's guest.
 _NAME_IN_USE = 9
@@ -47,7 +47,7 @@ _NAME_IN_USE = 9
 class GuestwireSandboxSessionState(SandboxSessionState):
     type: Literal["guestwire"] = "guestwire"
     instance_id: str | None = None
-    """The agent that the session last ran with. It tells a guest that still has the workspace from a new one."""
+    """The agent that the session last ran with. It distinguishes the guest that has the workspace from a new guest."""
 
 
 def refuse_mounts(manifest: Manifest) -> None:
@@ -70,7 +70,7 @@ class GuestwireSandboxSession(SessionFiles):
     ) -> None:
         self.state = state
         self._source = source
-        # The client's table, in which a session that is resumed finds a guest that was never shut down.
+        # The client's shared table, in which a resumed session finds its guest if that was never shut down.
         self._open_guests = open_guests
         self._guest = open_guests.get(state.session_id)
         self._max_snapshot_bytes = max_snapshot_bytes
@@ -89,7 +89,7 @@ class GuestwireSandboxSession(SessionFiles):
         try:
             await super().start()
         except BaseException:
-            # A failure in `async with` does not reach the block's exit.
+            # If `__aenter__` fails, `__aexit__` is not called, so shut down here.
             await self._shutdown_backend()
             raise
 
@@ -142,7 +142,7 @@ class GuestwireSandboxSession(SessionFiles):
         )
 
     async def _before_shutdown(self) -> None:
-        """Disposing of the VM stops every process, and unlike stopping each of them it cannot be cut short."""
+        """Does nothing. Disposing of the VM stops every process, and unlike separate stops it cannot be cut short."""
 
     async def _shutdown_backend(self) -> None:
         self._started = False
@@ -168,7 +168,7 @@ class GuestwireSandboxSession(SessionFiles):
         shell: bool | list[str] = True,
         user: str | User | None = None,
     ) -> ExecResult:
-        """The agent changes to `user` itself, so the guest needs no sudo."""
+        """Runs a command. The agent itself switches to `user`, so the guest needs no sudo."""
         argv, options = await self._plan(command, shell, user)
         options["timeout"] = math.inf if timeout is None else timeout
         with _command_errors(command, timeout):
@@ -290,7 +290,10 @@ class GuestwireSandboxSession(SessionFiles):
             await _snapshots.extract(self._vm, root, archive, await self._snapshot_user())
 
     async def _clear_workspace_root_on_resume(self) -> None:
-        """The SDK's own way refuses a link that leads out of the workspace, and misreads a name with a line break."""
+        """Empties the workspace.
+
+        The SDK's version refuses a link that leads outside, and misreads names with newlines.
+        """
         root, user = PurePosixPath(self.state.manifest.root), await self._snapshot_user()
         for entry in await self._vm.files.list(root, user=user):
             await remove_tree(self._vm, str(root / entry.name), user)
@@ -302,7 +305,7 @@ def _identity(info: Info) -> str:
 
 @contextlib.contextmanager
 def _command_errors(command: Sequence[str | Path], timeout: float | None) -> Iterator[None]:
-    """No error is marked as safe to retry, since the SDK would then run the command a second time."""
+    """Converts errors to the SDK's. None is marked as retryable, or the SDK would run the command a second time."""
     try:
         yield
     except TimeoutError as error:

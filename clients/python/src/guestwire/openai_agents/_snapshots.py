@@ -23,7 +23,7 @@ from .._tasks import both
 _TAR_ENV = {**SYSTEM_PATH, "LC_ALL": "C"}
 _PIECE_BYTES = 1 << 20
 _MAX_COMPLAINT_BYTES = 64 << 10
-# What GNU tar says of a file that a background process writes to. The archive is whole all the same.
+# GNU tar prints these for files that a background process is using. The archive is still valid.
 _HARMLESS = ("file changed as we read it", "File removed before we read it", "socket ignored")
 _FAILURES = (OSError, VMError, tarfile.TarError, UnsafeTarMemberError)
 
@@ -54,12 +54,12 @@ async def save(vm: aio.VM, root: Path, quoted_excludes: list[str], user: str | N
                     _check_size(received.tell() + len(data), max_bytes)
                     received.write(data)
 
-            await _judge(tar, (await both(receive(), _complaints(tar)))[1])
+            await _check_exit(tar, (await both(receive(), _complaints(tar)))[1])
         return await asyncio.to_thread(_with_only_restorable_kinds, received, max_bytes)
 
 
 async def checked(data: io.IOBase) -> IO[bytes]:
-    """A plain tar archive that the SDK's rules allow, with no setuid or setgid files."""
+    """Validates an archive by the SDK's rules, and returns it as a plain tar file with no setuid or setgid files."""
     return await asyncio.to_thread(_checked, cast(IO[bytes], data))
 
 
@@ -74,7 +74,7 @@ async def extract(vm: aio.VM, root: Path, archive: IO[bytes], user: str | None) 
                     await tar.stdin.write(data)
                 await tar.stdin.close()
 
-        await _judge(tar, (await both(send(), _complaints(tar)))[1])
+        await _check_exit(tar, (await both(send(), _complaints(tar)))[1])
 
 
 async def _complaints(tar: aio.Child) -> str:
@@ -85,7 +85,7 @@ async def _complaints(tar: aio.Child) -> str:
     return kept.decode(errors="replace").strip()
 
 
-async def _judge(tar: aio.Child, complaints: str) -> None:
+async def _check_exit(tar: aio.Child, complaints: str) -> None:
     record = await tar.result()
     only_saw_changes = record.status == "exited" and record.exit and record.exit.code == 1 and not complaints
     if not record.ok and not only_saw_changes:
@@ -99,7 +99,10 @@ def _check_size(size: int, max_bytes: int) -> None:
 
 
 def _with_only_restorable_kinds(received: IO[bytes], max_bytes: int) -> io.IOBase:
-    """The SDK restores only files, folders and symbolic links. A hard link becomes a file, and the rest is left out."""
+    """Rewrites an archive to hold only the files, folders and symbolic links that the SDK can restore.
+
+    A hard link becomes a regular file, and other kinds are left out.
+    """
     received.seek(0)
     with _kept_unless_it_fails() as result, tarfile.open(fileobj=received, mode="r:") as source:
         with tarfile.open(fileobj=result, mode="w") as target:
@@ -124,7 +127,7 @@ def _checked(data: IO[bytes]) -> IO[bytes]:
         shutil.copyfileobj(data, received)
         received.seek(0)
         with tarfile.open(fileobj=received, mode="r:") as archive:
-            # A link may lead anywhere, as a virtual environment's do: nothing is extracted through it.
+            # A link may point anywhere, as those of a virtual environment do, since nothing is extracted through it.
             validate_tarfile(archive, allow_external_symlink_targets=True)
         received.seek(0)
         with prepare_tar_for_hydration(cast(io.IOBase, received)) as prepared, _kept_unless_it_fails() as result:

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 
 class GuestwireWorkspace(AbstractCapability[Any]):
-    """Gives each new conversation a guest of its own, or with `target` gives all of them that guest.
+    """Gives each new conversation its own guest or, with `target`, gives all of them that guest.
 
-    A guest outlasts its run, so that a later run can go on in it. It ends at `destroy`, at `aclose`, or with this
-    process. `max_guests` bounds how many are alive at once, and `max_output_bytes` what one command may print.
+    A guest outlives its run, so that a later run can continue in it. It is stopped by `destroy`, by `aclose`, or when
+    this process ends. `max_guests` limits how many are alive at once, and `max_output_bytes` limits one command's
+    output.
     """
 
     def __init__(
@@ -49,23 +50,26 @@ class GuestwireWorkspace(AbstractCapability[Any]):
         return self.backend(ref) if ref is None or self._guests.owns(ref) else None
 
     def backend(self, ref: WorkspaceRef | None = None) -> GuestwireWorkspaceBackend:
-        """The workspace that `ref` names, or a new one, for use outside a run or as a run's `workspace`."""
+        """Returns the workspace that `ref` names, or a new one, for use outside a run or as a run's `workspace`."""
         return GuestwireWorkspaceBackend(self._guests, self._settings, ref)
 
     async def destroy(self, ref: WorkspaceRef | None) -> None:
-        """Ends the guest that was launched for `ref`, if it is still there. A target's guest is left as it is.
+        """Stops the guest that was launched for `ref`, if it still exists. A target's guest is left running.
 
-        None is the ref of a run that never used its workspace, and so has no guest.
+        `ref` is None for a run that never used its workspace, and then there is nothing to stop.
         """
         if ref is not None:
             await self._guests.destroy(ref)
 
     async def aclose(self) -> None:
-        """Ends every guest that this launched. In a target's guest, it only stops what commands left running."""
+        """Stops every guest that this object launched.
+
+        In a target's guest, it stops only what commands left running.
+        """
         await self._guests.close()
 
     def close(self) -> None:
-        """As `aclose`, for a program that uses `run_sync`."""
+        """The blocking form of `aclose`, for a program that uses `run_sync`."""
         self._guests.close_blocking()
 
     async def __aenter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""The file operations for which Pydantic AI asks more than one call of the client gives."""
+"""The file operations of Pydantic AI that take more than one call of the client."""
 
 import errno
 import math
@@ -13,7 +13,7 @@ from .. import aio
 from .._errors import VMError
 from .._files.entry import child_path
 from .._files.info import FileInfo
-from .._tasks import background, see_through
+from .._tasks import await_shielded, background
 
 # Linux's own bound on the links in one path.
 _MAX_LINKS = 40
@@ -41,7 +41,7 @@ async def remove_unless_it_holds(vm: aio.VM, path: str, working_dir: str, user: 
 
 
 async def resolve_what_exists(vm: aio.VM, path: str, user: str | None) -> str:
-    """As `os.path.realpath`. The agent resolves only a path that exists, so any other is walked a name at a time."""
+    """Works like `os.path.realpath`. The agent resolves only existing paths, so any other is walked name by name."""
     try:
         return await vm.files.realpath(path, user=user)
     except VMError as error:
@@ -63,25 +63,25 @@ async def resolve_what_exists(vm: aio.VM, path: str, user: str | None) -> str:
 
 
 async def copy_into_place(vm: aio.VM, source: str, destination: str, user: str | None) -> None:
-    """Copies within the guest, beside the destination, which then changes in one step."""
+    """Copies to a temporary name beside the destination and renames it, so the destination changes in one step."""
     copy = posixpath.join(posixpath.dirname(destination), f".guestwire-copy-{uuid.uuid4().hex}")
     try:
         argv = ["cp", "-a", "--", source, copy]
         result = await vm.exec(argv, user=user, env={"LC_ALL": "C"}, timeout=math.inf, on_overflow="truncate")
         if not result.ok:
-            # Callers tell path errors apart by their class, and the wording of cp's message is all that there is.
+            # Callers distinguish path errors by their class, and cp reports the errno only in its message.
             problem = result.stderr_text.partition("\n")[0]
             number = next((each for each in errno.errorcode if problem.endswith(f": {os.strerror(each)}")), errno.EIO)
             raise OSError(number, problem or f"cp {result.exit}")
         await vm.files.move(copy, destination, user=user)
     except BaseException as error:
         if not isinstance(error, ConnectionError):
-            await see_through(background(vm.files.remove(copy, recursive=True, ignore_missing=True, user=user)))
+            await await_shielded(background(vm.files.remove(copy, recursive=True, ignore_missing=True, user=user)))
         raise
 
 
 async def _stat_if_there(vm: aio.VM, path: str, user: str | None, *, follow: bool) -> FileInfo | None:
-    """None for whatever is wrong with the path, such as a loop of links. A lost guest is still an error."""
+    """Returns None for any error about the path, such as a loop of links. A lost guest still raises."""
     try:
         return await vm.files.stat(path, follow=follow, user=user)
     except VMError as error:

@@ -19,7 +19,7 @@ from .._blocking.portal import portal
 from .._errors import VMError
 from .._guest_source import GuestSource
 from .._shared_guest import SharedGuest
-from .._tasks import background, run_all, see_through
+from .._tasks import await_shielded, background, run_all
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Guests:
         try:
             return await self.source.open()
         except VMError:
-            # Nobody gets a ref to a guest that failed to launch, so nobody could free its place.
+            # No ref is handed out for a guest that failed to launch, so nobody else could remove it from the table.
             with self._lock:
                 if self.source.fresh and self._alive.get(name) is guest:
                     del self._alive[name]
@@ -90,14 +90,14 @@ class Guests:
         with self._lock:
             self._closed = True
             guests = list(self._alive.values())
-        await see_through(background(run_all([guest.aclose for guest in guests], len(guests))))
+        await await_shielded(background(run_all([guest.aclose for guest in guests], len(guests))))
 
     def close_blocking(self) -> None:
         portal().run(self.close)
 
 
 class Attachment:
-    """One backend's tie to its guest. It turns the loss of that guest into the framework's error."""
+    """Connects one backend to its guest, and turns the loss of that guest into the framework's error."""
 
     def __init__(self, guests: Guests, ref: WorkspaceRef | None) -> None:
         self._guests = guests
@@ -107,7 +107,7 @@ class Attachment:
 
     @property
     def ref(self) -> WorkspaceRef | None:
-        # A launch goes on when its caller is cancelled, so the guest can be there although no call has reached it.
+        # A launch survives its caller's cancellation, so the guest can exist although no call has reached it.
         if self._ref is None and self._guests.source.fresh and self._guest and self._guest.vm:
             self._ref = self._guests.ref_of(self._name, self._guest.vm)
         return self._ref
@@ -117,7 +117,7 @@ class Attachment:
 
         async def checked(vm: aio.VM) -> T:
             if self.ref is None:
-                # The connection to a target is shared, and may not know yet that another guest is there now.
+                # The connection to a target is shared, and may not know yet that a different guest is there now.
                 await vm.refresh_info()
                 self._ref = self._ref or self._guests.ref_of(self._name, vm)
             self._check_identity(vm)

@@ -1,1 +1,1 @@
-"""Makes a tree like another, in either direction, by sending only what differs."""
+"""Makes one tree of files match another, in either direction, by sending only what differs."""

@@ -1,4 +1,4 @@
-"""The guest's side of a sync. Nothing in its answers is trusted."""
+"""The guest's side of a sync. The guest is untrusted, so every answer is checked."""
 
 import asyncio
 import bisect
@@ -19,13 +19,13 @@ _PATHS_PER_CALL = 1024
 _PATH_BYTES_PER_CALL = 256 << 10
 _ANSWER_BYTES = 8 << 20
 _CHECKSUM_SECONDS = 600
-# As ScannedDirectory in sync.proto lays them down.
+# The packed status of an entry, as ScannedDirectory in sync.proto specifies it.
 _STATUS = struct.Struct("<QqIHH")
 _SPARSE, _STAMPED, _SHARED = 1, 2, 4
-# The guest decides how much there is, so what one pass holds is bounded.
+# The memory that one pass may spend on the guest's tree, since a hostile guest can invent entries without end.
 _MAX_HELD_BYTES = 1 << 30
 _ENTRY_BYTES = 400
-# What a byte of rules may take once it is compiled.
+# Each byte of ignore rules takes up to this much memory once it is compiled.
 _RULE_BYTES = 64
 
 
@@ -36,7 +36,7 @@ class GuestSide:
         self._channel = batches.channel
         self._held_bytes = 0
 
-    async def look(self, *, follow: bool) -> Entry | None:
+    async def stat_top(self, *, follow: bool) -> Entry | None:
         request = files_pb2.StatRequest(no_follow=not follow, **self._batches.place(self.top))
         try:
             answer = await self._channel.call(Rpc.stat, request)
@@ -111,13 +111,13 @@ class GuestSide:
         for folder, scanned in zip(asked, answer.directories, strict=False):
             if scanned.HasField("failure"):
                 listings.append(error_of(scanned.failure))
-                self._hold(_ENTRY_BYTES + len(scanned.failure.message) + scanned.failure.detail.ByteSize())
+                self._charge(_ENTRY_BYTES + len(scanned.failure.message) + scanned.failure.detail.ByteSize())
                 continue
             listing, after = (Listing(), b"") if listings else (unfinished, request.after)
             if request.with_rules and not after:
                 listing.rules, listing.is_repository = scanned.rules, scanned.is_repository
                 listing.parents = [] if folder else [(each.rules, each.child) for each in answer.parents]
-                self._hold(_RULE_BYTES * (len(listing.rules) + sum(len(text) for text, _ in listing.parents)))
+                self._charge(_RULE_BYTES * (len(listing.rules) + sum(len(text) for text, _ in listing.parents)))
                 if len(listing.parents) > _PATHS_PER_CALL:
                     raise broken(f"it gave a folder {len(listing.parents)} parents")
             self._read_entries(folder, scanned, after, listing)
@@ -128,7 +128,7 @@ class GuestSide:
         *names, rest = scanned.names.split(b"\0")
         if rest or len(scanned.statuses) != _STATUS.size * len(names):
             raise broken("the names and the statuses in its scan do not fit together")
-        self._hold(len(names) * (_ENTRY_BYTES + len(folder)) + scanned.ByteSize())
+        self._charge(len(names) * (_ENTRY_BYTES + len(folder)) + scanned.ByteSize())
         targets = iter(scanned.link_targets)
         for name, (size, seconds, nanos, mode, flags) in zip(names, _STATUS.iter_unpack(scanned.statuses), strict=True):
             path = child_path(folder, name.decode(errors="surrogateescape"))
@@ -144,14 +144,14 @@ class GuestSide:
                 if not is_proper_target(entry.target):
                     raise broken(f"it gave the link {path[:200]!r} no proper target")
 
-    def _hold(self, size: int) -> None:
+    def _charge(self, size: int) -> None:
         self._held_bytes += size
         if self._held_bytes > _MAX_HELD_BYTES:
             raise VMError("QUOTA_EXCEEDED", f"{self.top!r} has too many entries for one sync: sync it in parts")
 
 
 def _fitting(paths: list[str], start: int) -> list[str]:
-    """As many as go into one call."""
+    """Returns as many of the paths from `start` onwards as fit into one call."""
     most = paths[start : start + _PATHS_PER_CALL]
     return most[: bisect.bisect(list(itertools.accumulate(map(len, _encoded(most)))), _PATH_BYTES_PER_CALL) or 1]
 

@@ -15,7 +15,10 @@ def read_rules(folder: str, *, is_repository: bool) -> bytes:
 
 
 def read_parents(top: str) -> list[tuple[bytes, bytes]]:
-    """If `top` lies inside a repository: from its root down, each folder's rules and the name that leads on."""
+    """Returns the folders from the root of the enclosing repository down to the parent of `top`.
+
+    Each is a pair of its rules and the name of its child that leads to `top`. The list is empty outside a repository.
+    """
     steps: list[tuple[str, str]] = []
     folder = os.path.realpath(top)
     while not os.path.lexists(os.path.join(folder, ".git")):
@@ -27,7 +30,7 @@ def read_parents(top: str) -> list[tuple[bytes, bytes]]:
 
 
 def _git_folder(root: str) -> str:
-    """In a submodule or a linked work tree, ".git" is a file that names it."""
+    """Returns the folder with the repository's own files. In a submodule or a linked work tree, ".git" points to it."""
     folder = os.path.join(root, ".git")
     if (pointer := _read(folder)).startswith(b"gitdir: "):
         folder = os.path.join(root, _first_line(pointer.removeprefix(b"gitdir: ")))
@@ -40,7 +43,7 @@ def _first_line(text: bytes) -> str:
 
 
 def _read(path: str, *, follow: bool = True) -> bytes:
-    """Empty unless it is a regular file."""
+    """Returns a file's content without its byte order mark, or b"" if no regular file is at the path."""
     try:
         if not stat.S_ISREG(os.stat(path, follow_symlinks=follow).st_mode):
             return b""

@@ -9,9 +9,9 @@ import stat
 from collections.abc import Callable, Iterator
 
 from ..._errors import VMError, from_host
-from ..._tasks import collect_on_thread, to_its_end
+from ..._tasks import collect_on_thread, finish_on_thread
 from ..entry import Entry, host_entry
-from ..host_source import without_waiting
+from ..host_source import open_nonblocking
 from .host_rules import read_parents, read_rules
 from .side import Listing
 
@@ -22,7 +22,7 @@ class HostSide:
     def __init__(self, top: str) -> None:
         self.top = top
 
-    async def look(self, *, follow: bool) -> Entry | None:
+    async def stat_top(self, *, follow: bool) -> Entry | None:
         try:
             return host_entry(self.top, "", await asyncio.to_thread(os.stat, self.top, follow_symlinks=follow))
         except FileNotFoundError:
@@ -61,7 +61,7 @@ class HostSide:
                         raise
 
         if entries:
-            await to_its_end(change_all)
+            await finish_on_thread(change_all)
 
     def _list(self, folder: str, with_rules: bool) -> Listing | VMError:
         listing = Listing()
@@ -83,16 +83,16 @@ class HostSide:
 
 
 def _make_folder(path: str, folder: Entry) -> None:
-    # A plain mkdir fails at a link that is in the way, so nothing is ever written through one.
+    # A plain mkdir fails if a link is in the way, so nothing is ever written through a link.
     os.mkdir(path, stat.S_IRWXU)
     os.chmod(path, folder.mode | stat.S_IRWXU | os.stat(path).st_mode & stat.S_ISGID)
 
 
 def _checksum(path: str) -> Iterator[bytes | None]:
-    """Yields None between the pieces of a file, where the work can be given up."""
+    """Yields None after each piece of the file, so that the work can be cancelled, and finally the digest."""
     digest = hashlib.sha256()
     try:
-        with open(path, "rb", buffering=0, opener=without_waiting) as file:
+        with open(path, "rb", buffering=0, opener=open_nonblocking) as file:
             while data := file.read(_HASHED_BYTES):
                 digest.update(data)
                 yield None

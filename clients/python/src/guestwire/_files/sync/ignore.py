@@ -1,9 +1,9 @@
 """The rules of .gitignore files, as git applies them.
 
-git matches bytes. So patterns and paths are decoded as Latin-1 here, where a character is a byte.
+git matches bytes, so patterns and paths are decoded as Latin-1 here, with one character for each byte.
 
-The usual libraries will not do. They also match a path's parents, which is wrong once several files apply, and they
-backtrack without bound on patterns that the guest gets to write.
+The usual libraries will not do. They also match a path's parent folders, which is wrong once several .gitignore files
+apply. And they can backtrack without bound on a pattern, which an untrusted guest may have written.
 """
 
 import dataclasses
@@ -35,11 +35,11 @@ _NO_NAME = re.compile("(?!)")
 
 
 class _MalformedError(Exception):
-    """Such a pattern matches nothing."""
+    """Raised for a malformed pattern, which matches nothing."""
 
 
 class _Rule:
-    """One line."""
+    """One line of a .gitignore."""
 
     def __init__(self, line: str) -> None:
         self.negated = line.startswith("!")
@@ -48,7 +48,7 @@ class _Rule:
         pattern = pattern.removesuffix("/")
         self._anchored = "/" in pattern
         self._parts: list[re.Pattern[str] | None] = []
-        """One for each name of a path. None is "**", which stands for any number of names."""
+        """One pattern for each name in the path. None stands for "**", which matches any number of names."""
         for pieces in _split(pattern.removeprefix("/")):
             self._parts.append(None if self._anchored and _spans_names(pieces) else compile_name(pieces))
         if self._parts[-1] is None:
@@ -60,7 +60,8 @@ class _Rule:
             return False
         if not self._anchored:
             return True
-        # After a mismatch only the last "**" takes one more name, since an earlier one could gain nothing by it.
+        # After a mismatch, backtrack only to the last "**" and let it take one more name. Retrying an earlier "**"
+        # could not find any new match, so the time stays polynomial.
         next_part = next_name = spanned_to = 0
         after_span = None
         while next_name < len(names):
@@ -82,9 +83,9 @@ class _Layer:
     """The rules of one folder."""
 
     rules: list[_Rule]
-    """Last line first."""
+    """The rules in reverse order, since the last matching line wins."""
     depth: int
-    """Of the folder, from the top of the tree. 0 for a folder above it."""
+    """The folder's depth below the top of the tree. It is 0 for a folder above the top."""
     above: tuple[str, ...] = ()
     """For a folder above the top, the names that lead from it to the top."""
 
@@ -94,19 +95,19 @@ class Rules:
     """All the rules that hold in one folder of a tree."""
 
     _layers: tuple[_Layer, ...] = ()
-    """Deepest first."""
+    """The layers, deepest first."""
     _in_git_folder: bool = False
 
     @staticmethod
     def of_parents(parents: Sequence[tuple[bytes, bytes]]) -> "Rules":
-        """For a tree inside a repository: from its root down, each folder's rules and the name that leads on."""
+        """Builds the rules that the top inherits. `parents` is as `read_parents` returns it."""
         if any(child == b".git" for _, child in parents):
             return Rules((), True)
         layers: tuple[_Layer, ...] = ()
         for text, child in parents:
             name = child.decode("latin-1")
             layers = tuple(_Layer(each.rules, 0, (*each.above, name)) for each in (_Layer(_parse(text), 0), *layers))
-            # Whoever names an ignored folder wants what is in it.
+            # If these rules ignore the top itself, drop them all, since the caller asked for that folder by name.
             if Rules(layers)._decide([], is_folder=True):
                 return Rules()
         return Rules(layers)
@@ -121,18 +122,18 @@ class Rules:
         return Rules((_Layer(_parse(to_bytes("exclude", "\n".join(lines))), 0),))
 
     def entering(self, path: str, text: bytes, *, is_repository: bool) -> "Rules":
-        """The rules inside a folder whose own are `text`."""
+        """Returns the rules inside a folder whose own rules are `text`. A nested repository drops the outer layers."""
         if self._in_git_folder or path.endswith("/.git"):
             return Rules((), True)
         inherited = () if is_repository else self._layers
         return Rules((_Layer(_parse(text), path.count("/")), *inherited) if text else inherited)
 
     def ignores(self, path: str, *, is_folder: bool) -> bool:
-        """As `matches`, but git's own folder is never ignored."""
+        """Like `matches`, except that ".git" itself is never ignored."""
         return not path.endswith("/.git") and self.matches(path, is_folder=is_folder)
 
     def matches(self, path: str, *, is_folder: bool) -> bool:
-        """Looks only at the path itself. The walk has already dealt with its parents."""
+        """Returns whether the rules match the path itself. The walk has already checked its parent folders."""
         if not self._layers:
             return False
         return self._decide(to_bytes("path", path).decode("latin-1").split("/")[1:], is_folder=is_folder)
@@ -147,7 +148,10 @@ class Rules:
 
 
 def _mistake_in(pattern: str) -> str | None:
-    """git passes over such a line in silence. Here that would send or delete what the caller meant to spare."""
+    """Returns why a pattern cannot match, or None if it can.
+
+    git silently skips such a line, but here that would send or delete files that the caller meant to exclude.
+    """
     bare = re.sub(r"\\.", "x", pattern)
     names = bare.removeprefix("!").removeprefix("/").rstrip(" ").removesuffix("/").split("/")
     if bare.startswith("#"):
@@ -174,14 +178,14 @@ def _parse(text: bytes) -> list[_Rule]:
 
 
 def _trim(line: str) -> str:
-    """Spaces at the end do not count, but for one that has a backslash before it."""
+    """Removes trailing spaces, except one that is escaped with a backslash."""
     trimmed = line.rstrip(" ")
     backslashes = len(trimmed) - len(trimmed.rstrip("\\"))
     return line[: len(trimmed) + backslashes % 2]
 
 
 def _split(pattern: str) -> list[list[str]]:
-    """The pieces of each name in a pattern."""
+    """Splits a pattern at its slashes, and each name into the pieces that `compile_name` takes."""
     names: list[list[str]] = [[]]
     at = 0
     while at < len(pattern):
@@ -190,7 +194,7 @@ def _split(pattern: str) -> list[list[str]]:
         elif pattern[at] in "*?":
             piece, at = STAR if pattern[at] == "*" else ".", at + 1
         else:
-            # In git, only before a plain slash can "**" stand for no folder at all.
+            # In git, "**" can match zero folders only before an unescaped slash, so require one folder here.
             if pattern.startswith("\\/", at) and _spans_names(names[-1]):
                 names.append([STAR])
             character, at = _read_character(pattern, at)
@@ -214,7 +218,7 @@ def _read_character(pattern: str, at: int) -> tuple[str, int]:
 
 
 def _read_set(pattern: str, at: int) -> tuple[str, int]:
-    """Returns the piece, and the place after its "]". A "]" that comes first is a member."""
+    """Parses a set such as "[a-z]". Returns its piece and the index after it. A "]" that comes first is a member."""
     negated = pattern.startswith(("!", "^"), at)
     at += negated
     ranges: list[tuple[str, str]] = []

@@ -21,9 +21,9 @@ from .plan import is_left_out
 from .side import Listing
 
 _MIN_POLL_SECONDS = 0.1
-# The pause between two looks at the host's tree is this many times as long as a look takes.
+# The pause between two polls of the host's tree is this many times as long as one poll takes.
 _POLL_FACTOR = 5
-# A burst of events is over once it has paused this long, or has gone on for that long.
+# A burst of events counts as over after a pause of the first length, or after lasting for the second.
 _QUIET_SECONDS, _MAX_BURST_SECONDS = 0.05, 0.5
 _MISSING_PAUSE_SECONDS = 0.5
 _MAX_WATCH_EXCLUDES = 64
@@ -32,10 +32,10 @@ _GLOB_SYNTAX = re.compile(r"[\\*?\[\]{},]")
 
 
 class Syncing:
-    """A sync that goes on. Iterating gives the result of the first pass, and then one for each change.
+    """A continuous sync. Iterating yields the result of the first sync, and then one for each change of the source.
 
-    It works only while the loop waits for a result. The loop ends once this or its VM object is closed.
-    Any error closes it.
+    It syncs only while the loop is waiting for the next result. The loop ends when this object or its VM is closed, and
+    any error closes it.
     """
 
     def __init__(self, sync: Sync) -> None:
@@ -49,7 +49,7 @@ class Syncing:
         sync.batches.channel.resources.add(self)
 
     async def close(self) -> None:
-        """Stops. A pass that is under way is given up, and leaves no file half written."""
+        """Stops syncing. A pass in progress is cancelled, and leaves no file half written."""
         with cleaning_up():
             await asyncio.wait([self._disconnect()])
 
@@ -82,7 +82,7 @@ class Syncing:
                 return outcome.result()
 
     async def _run_once_found(self) -> Outcome:
-        """A build may remove its folder and make it anew."""
+        """Runs a sync, and retries while the source is missing: a build may remove its folder and create it again."""
         while True:
             try:
                 return await self._sync.run()
@@ -106,7 +106,7 @@ class Syncing:
 
 class _Source(Protocol):
     async def begin(self) -> None:
-        """Comes before the first pass. No change after it may be missed."""
+        """Runs before the first pass. No change after this call may be missed."""
 
     async def changed_since(self, last: Outcome) -> None:
         """Returns once the source may differ from what the last pass saw."""
@@ -115,7 +115,7 @@ class _Source(Protocol):
 
 
 class _HostSource:
-    """Python has no watcher of its own, so this lists the folders that the last pass entered, again and again."""
+    """Detects changes on the host by polling the folders that the last pass entered. Python has no file watcher."""
 
     def __init__(self, sync: Sync) -> None:
         self._settings = sync.settings
@@ -129,7 +129,7 @@ class _HostSource:
         while True:
             await asyncio.sleep(pause)
             begun = time.monotonic()
-            if last.unsteady or await self._differs(last):
+            if last.changed_error or await self._differs(last):
                 return
             pause = max(_MIN_POLL_SECONDS, _POLL_FACTOR * (time.monotonic() - begun))
 
@@ -140,7 +140,7 @@ class _HostSource:
         seen = last.plan.seen
         if not seen:
             with contextlib.suppress(OSError):
-                return await self._side.look(follow=True) != last.source_top
+                return await self._side.stat_top(follow=True) != last.source_top
             return True
         listings = await self._side.scan(list(seen), with_rules=self._settings.gitignore)
 
@@ -158,7 +158,10 @@ class _HostSource:
 
 
 class _GuestSource:
-    """Watches the source, but for the folders that are ignored, where a build would set off pass after pass."""
+    """Detects changes in the guest with a watch.
+
+    It excludes ignored folders, where a build would trigger many passes.
+    """
 
     def __init__(self, sync: Sync) -> None:
         self._sync = sync
@@ -166,21 +169,21 @@ class _GuestSource:
         self._excludes: list[str] = []
 
     async def begin(self) -> None:
-        await self._watch_as_fits(await self._sync.run(dry_run=True))
+        await self._update_watch(await self._sync.run(dry_run=True))
 
     async def changed_since(self, last: Outcome) -> None:
-        # What changed in a folder before it was watched is found by the next pass.
-        if await self._watch_as_fits(last):
+        # If the watch was replaced, run a pass at once, to find what changed in folders that were not watched before.
+        if await self._update_watch(last):
             return
         assert self._watch
-        if last.unsteady:
+        if last.changed_error:
             await asyncio.sleep(_MIN_POLL_SECONDS)
         else:
             await self._next_change(self._watch, last)
         burst_ends = time.monotonic() + _MAX_BURST_SECONDS
         with contextlib.suppress(asyncio.TimeoutError):
             while time.monotonic() < burst_ends:
-                # The pass that follows sees whatever these tell of.
+                # Discard the events, since the next pass compares everything.
                 self._watch._events.clear()
                 await asyncio.wait_for(self._next_change(self._watch, last), _QUIET_SECONDS)
 
@@ -189,7 +192,10 @@ class _GuestSource:
             await self._watch.close()
 
     async def _next_change(self, watch: Watch, last: Outcome) -> None:
-        """Passes over ignored files, such as a log. Rules count even in a file that is itself ignored."""
+        """Waits for a change to a file that is not ignored.
+
+        A .gitignore always counts, even if it is ignored itself.
+        """
         async for event in watch:
             path = f"/{event.path}"
             folder, _, name = path.rpartition("/")
@@ -199,9 +205,9 @@ class _GuestSource:
                 return
         raise VMError("ABORTED", "the watch of the source was closed by this client")
 
-    async def _watch_as_fits(self, outcome: Outcome) -> bool:
-        """True if that took a new watch."""
-        # A glob is text, so a folder whose name is not UTF-8 is watched like any other.
+    async def _update_watch(self, outcome: Outcome) -> bool:
+        """Makes the watch exclude the folders that this outcome ignored. Returns whether that needed a new watch."""
+        # A glob is text, so a folder whose name is not UTF-8 cannot be excluded.
         folders = [
             path for path in outcome.plan.ignored_folders if path.isprintable() and len(path) <= _MAX_EXCLUDE_CHARS
         ]
@@ -219,7 +225,7 @@ class _GuestSource:
 
 
 def _matters(before: Entry | None, now: Entry | None) -> bool:
-    """A folder's time is not synced."""
+    """Returns whether an entry has changed in a way that is synced. A folder's time is not."""
     if before and now and before.kind == now.kind == "directory":
         return before.mode != now.mode
     return before != now

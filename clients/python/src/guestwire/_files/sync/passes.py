@@ -22,56 +22,60 @@ from .ignore import Rules
 from .plan import Plan, Planner, Settings
 from .side import Side
 
-# Longer than a tick of the clock that stamps files. An edit that left the scanned time is then in what is read.
+# Longer than one tick of the coarse clock from which the kernel takes file times. An edit within the tick of the
+# scanned time does not change that time, so content is read only once that tick is over.
 _CLOCK_TICK_SECONDS = 0.02
 _MAX_PASSES = 3
 
 
 class SyncOptions(TypedDict, total=False):
     direction: Literal["in", "out"]
-    """Into the guest (the default), or out of it."""
+    """With "in", the default, the source is on the host and the destination in the guest. "out" is the reverse."""
     gitignore: bool
     """Leaves out what git ignores. Default True."""
     exclude: str | Sequence[str]
-    """Further patterns to leave out, as lines of a .gitignore at the top."""
+    """Further paths to skip. Each pattern is read like a line of a .gitignore at the top of the source."""
     delete: bool
-    """Removes what the source lacks, but never what is excluded or ignored."""
+    """Removes the paths that exist only in the destination, unless they are excluded or ignored."""
     dry_run: bool
-    """Only says what would change."""
+    """Changes nothing, and returns what would be done."""
     checksum: bool
-    """Compares the content even of files whose size and time agree."""
+    """Compares the content of files even if their sizes and modification times are equal."""
     user: str | None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Synced:
-    """The paths start at the top of the tree, and are sorted. They are escaped as a FileInfo's name is."""
+    """What a sync changed. Each list is sorted, and its paths are relative to the top of the tree.
+
+    Bytes that are not UTF-8 are escaped as by `os.fsdecode`.
+    """
 
     sent: list[str]
-    """The files and links whose content travelled."""
+    """The files and links whose content was transferred."""
     updated: list[str]
-    """The folders that were made, and whatever had only its mode or time set."""
+    """The folders that were created, and the paths of which only the mode or the time was changed."""
     deleted: list[str]
     skipped: list[str]
     """FIFOs, sockets and devices, which are not synced."""
     bytes: int
-    """The size of the files in `sent`."""
+    """The total size of the files in `sent`."""
 
 
 @dataclasses.dataclass
 class Outcome:
-    """Of one pass, or of several together."""
+    """Accumulates the changes of one or more passes."""
 
     sent: dict[str, int] = dataclasses.field(default_factory=dict)
-    """With the size of each."""
+    """The size of each file or link that was sent, by path."""
     updated: set[str] = dataclasses.field(default_factory=set)
     deleted: set[str] = dataclasses.field(default_factory=set)
     skipped: set[str] = dataclasses.field(default_factory=set)
-    unsteady: VMError | None = None
-    """In the last pass, a file changed while it was read, and was left out."""
+    changed_error: VMError | None = None
+    """The error of a file that the last pass skipped because it changed during its read. Another pass is needed."""
     source_top: Entry | None = None
     plan: Plan = dataclasses.field(default_factory=Plan)
-    """Of the last pass."""
+    """The plan of the last pass."""
 
     def result(self) -> Synced:
         def listed(paths: Iterable[str]) -> list[str]:
@@ -100,12 +104,12 @@ class Sync:
         changes.channel.need("files.sync")
 
     async def run(self, *, dry_run: bool = False) -> Outcome:
-        """Makes further passes while files change as they are read."""
+        """Runs a pass, and repeats it up to `_MAX_PASSES` times in all if files change while they are read."""
         outcome = Outcome()
         with host_errors():
             for _ in range(_MAX_PASSES):
                 await self._pass(outcome, dry_run or self.settings.dry_run)
-                if not outcome.unsteady:
+                if not outcome.changed_error:
                     break
         return outcome
 
@@ -113,7 +117,7 @@ class Sync:
         inward = self.settings.inward
         source, destination = self._side(self.source, not inward), self._side(self._destination, inward)
         top = outcome.source_top = await _source_top(source)
-        existing = await destination.look(follow=True)
+        existing = await destination.stat_top(follow=True)
         planner = Planner(source, destination, self.settings)
         name = (os.path if inward else posixpath).basename(source.top)
         new_top = None
@@ -125,7 +129,7 @@ class Sync:
         else:
             if destination.top.endswith("/") or (existing and existing.kind == "directory"):
                 destination.top = f"{destination.top.rstrip('/')}/{name}"
-            existing = await destination.look(follow=False)
+            existing = await destination.stat_top(follow=False)
             if existing and existing.kind not in ("file", "symlink"):
                 raise _in_the_way(destination.top, "is neither a file nor a link, and the source is a file")
             planner.compare_file(top, existing)
@@ -149,14 +153,14 @@ class Sync:
         outcome.updated.update(shown([*plan.make_folders, *plan.folder_modes, *plan.file_modes, *plan.file_times]))
         outcome.deleted.update(shown(plan.remove))
         outcome.skipped.update(shown(plan.skipped))
-        outcome.unsteady = transfer.unsteady
+        outcome.changed_error = transfer.changed_error
 
     def _side(self, top: str, in_guest: bool) -> Side:
         return GuestSide(self.batches, top) if in_guest else HostSide(top)
 
 
 async def _source_top(source: Side) -> Entry:
-    top = await source.look(follow=True)
+    top = await source.stat_top(follow=True)
     if not top:
         raise failure("NOT_FOUND", f"the source {source.top!r} does not exist", errno="ENOENT", path=source.top)
     if top.kind not in ("file", "directory"):

@@ -1,6 +1,13 @@
-"""Compares two trees, a level at a time, and says what would make the destination like the source.
+"""Works out what a sync must do, without changing anything. `apply.py` carries the plan out.
 
-It changes nothing. What is ignored and what is removed is decided here, on the host, whichever side is the source.
+The guest is untrusted, so the host decides what is ignored and removed, whichever side is the source. Planning has
+three steps:
+
+1. Walk both trees together, one level at a time, without entering the folders that the source ignores. New files and
+   files of another size are sent. Files with the same size and time are taken to be unchanged. Files with the same size
+   and another time are queued for a checksum.
+2. Also queue the files that stat_top unchanged but may have been replaced by a rename (see `RenameCandidates`).
+3. Compare the checksums. A file that differs is sent, and any other only has its mode and time corrected.
 """
 
 import asyncio
@@ -10,8 +17,8 @@ from collections.abc import Iterator
 from ..._errors import VMError, failure
 from ..._tasks import both
 from ..entry import BILLION, Entry
-from .departures import SAME_TIME_NS, Departures
 from .ignore import Rules
+from .rename_candidates import SAME_TIME_NS, RenameCandidates
 from .side import Listing, Side
 
 _VANISHED = ("ENOENT", "ENOTDIR", "ELOOP")
@@ -29,7 +36,11 @@ class Settings:
 
 @dataclasses.dataclass
 class Plan:
-    """Each entry is as the destination should have it, but for those in `remove` and `existing_folders`."""
+    """The changes of one pass.
+
+    Entries describe the wanted state, except in `remove`, `unshare` and `existing_folders`, which describe the current
+    one.
+    """
 
     send: list[Entry] = dataclasses.field(default_factory=list)
     make_folders: list[Entry] = dataclasses.field(default_factory=list)
@@ -38,20 +49,20 @@ class Plan:
     file_times: list[Entry] = dataclasses.field(default_factory=list)
     remove: list[Entry] = dataclasses.field(default_factory=list)
     unshare: list[Entry] = dataclasses.field(default_factory=list)
-    """Files to remove only so that they are written afresh, apart from their other hard links."""
+    """Files that are removed only to separate them from their other hard links, and are then sent again."""
     skipped: list[Entry] = dataclasses.field(default_factory=list)
     existing_folders: dict[str, Entry] = dataclasses.field(default_factory=dict)
     ignored_folders: list[str] = dataclasses.field(default_factory=list)
-    """Those of the source that were not entered, shallowest first."""
+    """The source's ignored or excluded folders, shallowest first."""
     seen: dict[str, tuple[Listing, Rules]] = dataclasses.field(default_factory=dict)
-    """Each folder of the source that was entered, with the rules that hold in it."""
+    """Each source folder that the walk entered, with its listing and the rules in force in it."""
 
 
 @dataclasses.dataclass(slots=True)
 class _Folder:
     path: str
     in_source: bool
-    """If not, it is being removed."""
+    """False for a folder that is being removed."""
     in_destination: bool
     source_rules: Rules
     destination_rules: Rules
@@ -66,22 +77,22 @@ class Planner:
         self._destination = destination
         self._settings = settings
         self._next_level: list[_Folder] = []
-        self._in_doubt: list[tuple[Entry, Entry]] = []
-        """Pairs of files that only their checksums can tell apart."""
+        self._need_checksum: list[tuple[Entry, Entry]] = []
+        """Pairs of files with the same size, which only a checksum can tell apart."""
         self._alike: list[tuple[Entry, Entry]] = []
-        """Pairs of files that look the same, but may need another mode."""
+        """Pairs of files with the same size and time, which may still need another mode."""
         self._compared: list[tuple[Listing, Listing, Rules]] = []
-        """The folders that both sides have. Only the whole walk shows which files a rename may have replaced."""
-        self._departures = Departures()
+        """The folders that both sides have. They are kept for the rename check, which needs the finished walk."""
+        self._rename_candidates = RenameCandidates()
         self._protected: list[str] = []
         self._kept_by_own_rules: set[str] = set()
-        """The folders under which something is protected by the destination's rules alone."""
-        self._giving_way: set[str] = set()
-        """What must be removed because the source has something of another kind there."""
+        """The folders that contain a path which only the destination's ignore rules protect from removal."""
+        self._required: set[str] = set()
+        """The paths that must be removed, because the source has an entry of another type there."""
 
     @property
     def reads_content(self) -> bool:
-        return bool(self._in_doubt or self.plan.send)
+        return bool(self._need_checksum or self.plan.send)
 
     async def compare_trees(self, existing_top: Entry | None) -> None:
         if existing_top:
@@ -96,20 +107,20 @@ class Planner:
             await asyncio.to_thread(self._compare_level, level, *listings)
         self._spare_protected()
         self._settle_alike()
-        if self._departures:
-            await asyncio.to_thread(self._doubt_renamed)
+        if self._rename_candidates:
+            await asyncio.to_thread(self._check_for_renames)
 
     def compare_file(self, source: Entry, existing: Entry | None) -> None:
-        """For a source that is one file. No rules apply."""
+        """Plans for a source that is a single file. No ignore rules apply."""
         if existing and existing.kind != "file":
             self.plan.remove.append(existing)
         self._compare_files(source, existing if existing and existing.kind == "file" else None)
         self._settle_alike()
 
     async def compare_checksums(self) -> None:
-        paths = [wanted.path for wanted, _ in self._in_doubt]
+        paths = [wanted.path for wanted, _ in self._need_checksum]
         digests = await both(self._source.checksums(paths), self._destination.checksums(paths))
-        for (wanted, existing), ours, theirs in zip(self._in_doubt, *digests, strict=True):
+        for (wanted, existing), ours, theirs in zip(self._need_checksum, *digests, strict=True):
             self._update_file(wanted, existing, same_content=bool(ours) and ours == theirs)
 
     def _compare_level(
@@ -145,11 +156,11 @@ class Planner:
         in_both = len(source.entries)
         for path, entry in source.entries.items():
             existing = destination.entries.get(path)
-            # Most files are unchanged, and comparing is far quicker than asking the rules.
+            # Test this first. Most files are unchanged, and the test is far cheaper than evaluating the ignore rules.
             if existing and self._is_unchanged(entry, existing):
                 continue
             if existing:
-                self._departures.note(existing, entry)
+                self._rename_candidates.add(existing, entry)
             else:
                 in_both -= 1
             if not is_left_out(entry, folder.source_rules, self._settings):
@@ -163,26 +174,26 @@ class Planner:
         if len(destination.entries) > in_both:
             for path, existing in destination.entries.items():
                 if path not in source.entries:
-                    self._departures.note(existing, None)
+                    self._rename_candidates.add(existing, None)
                     if self._settings.delete:
                         self._remove(folder, existing)
 
     def _settle_alike(self) -> None:
         for wanted, existing in self._alike:
-            if self._departures.has_one_like(existing):
-                self._in_doubt.append((wanted, existing))
+            if self._rename_candidates.matches(existing):
+                self._need_checksum.append((wanted, existing))
             else:
                 self._update_file(wanted, existing, same_content=True)
 
-    def _doubt_renamed(self) -> None:
-        """A file that the walk passed over as unchanged is in doubt after all if one like it has left its place."""
+    def _check_for_renames(self) -> None:
+        """Queues a checksum for each file that the walk took to be unchanged but that a rename may have replaced."""
         for source, destination, rules in self._compared:
-            for existing in filter(self._departures.has_one_like, destination.entries.values()):
+            for existing in filter(self._rename_candidates.matches, destination.entries.values()):
                 entry = source.entries.get(existing.path)
                 if not entry or entry.kind != "file" or not self._is_unchanged(entry, existing):
                     continue
                 if not is_left_out(entry, rules, self._settings):
-                    self._in_doubt.append((dataclasses.replace(entry, mode=self._file_mode(entry)), existing))
+                    self._need_checksum.append((dataclasses.replace(entry, mode=self._file_mode(entry)), existing))
 
     def _is_unchanged(self, entry: Entry, existing: Entry) -> bool:
         if entry.kind != existing.kind:
@@ -192,7 +203,11 @@ class Planner:
         return entry.kind == "symlink" and entry.target == existing.target
 
     def _looks_the_same(self, entry: Entry, existing: Entry) -> bool:
-        """A time in whole seconds, or one that both files may have got by being written together, proves nothing."""
+        """Returns whether equal sizes and times imply equal content. Two kinds of equal time prove nothing.
+
+        A time of whole seconds was probably set by an archive or a build. And if neither file has had its time set
+        explicitly, then two programs merely wrote in the same clock tick.
+        """
         return (
             entry.size == existing.size
             and abs(entry.modified_ns - existing.modified_ns) < SAME_TIME_NS
@@ -202,7 +217,7 @@ class Planner:
         )
 
     def _file_mode(self, entry: Entry) -> int:
-        # A guest does not get to make setuid programs on the host.
+        # Drop setuid and setgid, which would let the guest's content run with the rights of the host's user.
         return entry.mode if self._settings.inward else entry.mode & 0o777
 
     def _compare_entries(self, folder: _Folder, entry: Entry, existing: Entry | None) -> None:
@@ -210,7 +225,7 @@ class Planner:
             self.plan.skipped.append(entry)
             return
         if existing and existing.kind != entry.kind:
-            self._giving_way.add(existing.path)
+            self._required.add(existing.path)
             self._remove(folder, existing)
             existing = None
         if entry.kind == "file":
@@ -237,13 +252,14 @@ class Planner:
         elif self._looks_the_same(entry, existing):
             self._alike.append((wanted, existing))
         else:
-            self._in_doubt.append((wanted, existing))
+            self._need_checksum.append((wanted, existing))
 
     def _update_file(self, wanted: Entry, existing: Entry, *, same_content: bool) -> None:
         other_mode = wanted.mode != existing.mode
         other_time = abs(wanted.modified_ns - existing.modified_ns) >= SAME_TIME_NS
         if existing.shared and (other_mode or other_time or not same_content):
-            # Any change would reach its other links too. Only on the host does new content alone part it from them.
+            # Changing the file in place would also change its other hard links, so send it again. It must be removed
+            # first, unless it is on the host and keeps its mode: `place_file` then replaces it anyway.
             self.plan.unshare += [existing] if other_mode or self._settings.inward else []
             self.plan.send.append(wanted)
             return
@@ -256,7 +272,7 @@ class Planner:
 
     def _remove(self, folder: _Folder, existing: Entry) -> None:
         is_folder = existing.kind == "directory"
-        # A repository that only the destination has is somebody's work.
+        # Never delete a repository that only the destination has, since its history could not be recovered.
         if existing.path.endswith("/.git") or is_left_out(existing, folder.source_rules, self._settings):
             self._protected.append(existing.path)
             return
@@ -275,14 +291,14 @@ class Planner:
         self._next_level.append(_Folder(path, in_source, in_destination, *rules, ignored))
 
     def _spare_protected(self) -> None:
-        """A folder stays if anything under it is excluded or ignored."""
+        """Takes the folders that contain an excluded or ignored path off the list of removals."""
         # Without these .gitignore files, the next sync would delete what they protect.
-        rule_files = {f"{folder}/.gitignore" for folder in self._kept_by_own_rules} - self._giving_way
+        rule_files = {f"{folder}/.gitignore" for folder in self._kept_by_own_rules} - self._required
         self._protected += [entry.path for entry in self.plan.remove if entry.path in rule_files]
         staying: set[str] = set()
         for protected in self._protected:
             for path in protected, *_folders_above(protected):
-                if path in self._giving_way:
+                if path in self._required:
                     whole = self._destination.top + protected
                     problem = f"{whole!r} is ignored or excluded, and would be lost if {path[1:]!r} were replaced"
                     raise failure("INVALID_STATE", f"{problem}: remove it, or exclude {path[1:]!r}", path=whole)

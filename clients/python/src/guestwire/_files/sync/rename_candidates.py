@@ -5,11 +5,13 @@ SAME_TIME_NS = 2000
 _MILLISECOND_NS = 1_000_000
 
 
-class Departures:
-    """The sizes and times of the destination's files that the source no longer has at their paths.
+class RenameCandidates:
+    """Finds files that look unchanged but may have been replaced by a rename.
 
-    A rename keeps both, and the files of one `git clone` share their times. So such a file may now lie in the place of
-    another, and look just like it.
+    A rename keeps a file's size and time, and the files of one `git clone` often share their time. So after `mv a b` in
+    the source, `b` can have the same size and time as the destination's old `b`. To catch that, this class records the
+    size and time of each destination file that the source has removed or changed, such as `a`. Any other file with that
+    size and time must be compared by checksum.
     """
 
     def __init__(self) -> None:
@@ -18,8 +20,8 @@ class Departures:
     def __bool__(self) -> bool:
         return bool(self._milliseconds_by_size)
 
-    def note(self, existing: Entry, entry: Entry | None) -> None:
-        """Takes what the destination has at a path, and what the source has there."""
+    def add(self, existing: Entry, entry: Entry | None) -> None:
+        """Records the destination's file, unless `entry`, the source's at that path, has the same size and time."""
         if existing.kind != "file" or not existing.size:
             return
         if entry and entry.size == existing.size and abs(entry.modified_ns - existing.modified_ns) < SAME_TIME_NS:
@@ -27,6 +29,6 @@ class Departures:
         times = self._milliseconds_by_size.setdefault(existing.size, set())
         times.update((existing.modified_ns + error) // _MILLISECOND_NS for error in (-SAME_TIME_NS, SAME_TIME_NS))
 
-    def has_one_like(self, existing: Entry) -> bool:
+    def matches(self, existing: Entry) -> bool:
         times = self._milliseconds_by_size.get(existing.size)
         return times is not None and existing.modified_ns // _MILLISECOND_NS in times

@@ -58,9 +58,9 @@ test("the tutorial does what it says", { timeout: 1_800_000 }, async () => {
   await run(serve);
   const forwarding = start(`trap 'kill $!' TERM; ${forward.trim().replace("8000", "0:8000")} & wait`);
   onTestFinished(() => void forwarding.process.kill());
-  const address = /http:\/\/127\.0\.0\.1:\d+/;
+  const address = /127\.0\.0\.1:\d+/;
   await expect.poll(() => forwarding.stdout, PATIENTLY).toMatch(address);
-  const page = await fetch(address.exec(forwarding.stdout)[0]);
+  const page = await fetch(`http://${address.exec(forwarding.stdout)[0]}`);
   expect(await page.text()).toBe("<h1>Hello from the guest</h1>\n");
 
   expect((await run(cleanUp)).stdout).toMatch(/web +cancelled/);

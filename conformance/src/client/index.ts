@@ -29,6 +29,7 @@ import { terminalCases } from "./cases/terminals.ts";
 import { watchCases } from "./cases/watch.ts";
 import { type ClientCase, withDriver } from "./context.ts";
 import { Driver } from "./driver.ts";
+import { traceCases } from "./traces/index.ts";
 
 /** These run on the wire that the client chooses: frames, if it and the backend have them. */
 const onAnyWire: ClientCase[] = [
@@ -54,6 +55,7 @@ const onAnyWire: ClientCase[] = [
   ...sessionCases,
   ...watchCases,
   ...reverseCases,
+  ...traceCases,
 ];
 
 /** The cases whose verdict depends on how a client carries calls, and not only on what it does with them. */
@@ -66,6 +68,7 @@ const ALSO_ON_HTTP2 = [
   "client/confirm/{not-an-answer-that-was-lost,again-after-a-cut}",
   "client/newer/error-code",
   "client/reverse/both-ways",
+  "client/trace/*/*",
 ];
 
 // Without frames in the backend, the first run of each was on HTTP/2 already.

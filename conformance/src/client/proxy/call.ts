@@ -23,7 +23,22 @@ export interface ProxiedCall {
   /** Answers with these very bytes, and with success. */
   answer(body: Uint8Array): void;
   /** Answers a unary call with an error. `status` is an RPC status, such as "not_found". */
-  refuse(status: string, detail: MessageInitShape<typeof ErrorDetailSchema>): void;
+  refuse(status: string, detail: RefusalDetail): void;
+  /** Keeps the call away from the backend, so that the case can play the backend's part one message at a time. */
+  serve(): ServedCall;
+}
+
+export type RefusalDetail = MessageInitShape<typeof ErrorDetailSchema> | undefined;
+
+export interface ServedCall {
+  /** The messages of the request, as they arrive. */
+  requests: AsyncIterable<Uint8Array>;
+  /** Sends one message of the answer. */
+  send(message: Uint8Array): Promise<void>;
+  /** Sends only the first half of a message. Resolves once the client has read those bytes from its socket. */
+  sendHalf(message: Uint8Array): Promise<void>;
+  /** Ends the call: with an error if `status` is given, and otherwise with success. */
+  end(status?: string, detail?: RefusalDetail): void;
 }
 
 /** The half of the proxy that speaks one wire, to the client and to the backend. */

@@ -104,6 +104,12 @@ function proxiedCall(
     else client.reset();
   };
 
+  const refuse: ProxiedCall["refuse"] = (status, detail) =>
+    finish(encode(EndSchema, { status: codeFromString(status), message: "refused by the proxy", detail }));
+  async function* requests(): AsyncIterable<Uint8Array> {
+    for (let message = await first; message; message = await client.nextMessage()) yield message;
+  }
+
   return {
     frames: { number: client.number, history: open.history },
     method: open.path.slice(open.path.lastIndexOf("/") + 1),
@@ -127,7 +133,15 @@ function proxiedCall(
         () => finish(),
         () => {},
       ),
-    refuse: (status, detail) =>
-      finish(encode(EndSchema, { status: codeFromString(status), message: "refused by the proxy", detail })),
+    refuse,
+    serve: () => ({
+      requests: requests(),
+      send: (message) => client.write(prefixed(message)),
+      async sendHalf(message) {
+        await client.write(prefixed(message).subarray(0, -Math.ceil(message.length / 2)));
+        await client.connection.ping();
+      },
+      end: (status, detail) => (status ? refuse(status, detail) : finish()),
+    }),
   };
 }

@@ -8,19 +8,27 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
+import { PassThrough, Readable, type Writable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { ConnectError } from "@connectrpc/connect";
 import { encodeEnvelope, transformSplitEnvelope } from "@connectrpc/connect/protocol";
-import { codeFromString, codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
+import {
+  codeFromString,
+  codeToHttpStatus,
+  endStreamToJson,
+  errorToJsonBytes,
+} from "@connectrpc/connect/protocol-connect";
 import { setTrailerStatus } from "@connectrpc/connect/protocol-grpc";
 import { ErrorDetailSchema, InfoResponseSchema } from "@guestwire/protocol";
 import { parseTarget, SessionManager } from "@guestwire/transport";
-import type { ProxiedCall, WireProxy } from "./call.ts";
+import type { ProxiedCall, ServedCall, WireProxy } from "./call.ts";
 
 const MAX_MESSAGE_BYTES = 16 << 20;
 const END_STREAM_FLAG = 2;
 const ENVELOPE_BYTES = 5;
+/** The content types in which each message has a flags byte and a length before it. */
+const ENVELOPED = /^application\/(grpc|connect\+)/;
 
 export interface Http2Proxy extends WireProxy {
   goAway(): void;
@@ -60,21 +68,26 @@ function withoutFrames(call: ProxiedCall): ProxiedCall {
 function proxiedCall(backend: SessionManager, client: ServerHttp2Stream, headers: IncomingHttpHeaders): ProxiedCall {
   const path = String(headers[":path"]);
   const contentType = String(headers["content-type"]);
-  const enveloped = /^application\/(grpc|connect\+)/.test(contentType);
+  const enveloped = ENVELOPED.test(contentType);
   const request = client.on("error", () => {});
   // The request is taken at once, so that it outlives a caller that gives up.
   const early: Buffer[] = [];
   const keep = (chunk: Buffer): void => void early.push(chunk);
   request.on("data", keep);
 
+  /** Gives `sink` the request from its first byte, and the rest as that arrives. */
+  const pipeRequest = <Sink extends Writable>(sink: Sink): Sink => {
+    request.off("data", keep);
+    for (const chunk of early) sink.write(chunk);
+    if (request.readableEnded || request.destroyed) sink.end();
+    else request.pipe(sink);
+    return sink;
+  };
   const send = async (): Promise<[ClientHttp2Stream, OutgoingHttpHeaders]> => {
     const plain = Object.entries(headers).filter(([name]) => !/^:|accept-encoding$/.test(name));
     const call = await backend.request(String(headers[":method"]), path, Object.fromEntries(plain));
     call.on("error", () => {});
-    request.off("data", keep);
-    for (const chunk of early) call.write(chunk);
-    if (request.readableEnded || request.destroyed) call.end();
-    else request.pipe(call);
+    pipeRequest(call);
     const failed = once(call, "close").then(() => Promise.reject(new Error("the backend did not answer")));
     const [response] = await Promise.race([once(call, "response"), failed]);
     return [call, response];
@@ -152,16 +165,50 @@ function proxiedCall(backend: SessionManager, client: ServerHttp2Stream, headers
       respond({ ":status": 200, "content-type": contentType }, () => ({}));
       client.end(body);
     },
-    refuse(status, detail) {
-      const details = [{ desc: ErrorDetailSchema, value: detail }];
-      const error = new ConnectError("refused by the proxy", codeFromString(status), undefined, details);
-      if (contentType.startsWith("application/grpc")) {
+    refuse: (status, detail) => serve(client, contentType, []).end(status, detail),
+    serve: () => serve(client, contentType, pipeRequest(new PassThrough())),
+  };
+}
+
+/** Plays a backend's side of a call, in Connect's protocol or in gRPC. `body` is the request. */
+function serve(client: ServerHttp2Stream, contentType: string, body: AsyncIterable<Buffer> | Buffer[]): ServedCall {
+  const grpc = contentType.startsWith("application/grpc");
+  const enveloped = ENVELOPED.test(contentType);
+  const head = { ":status": 200, "content-type": contentType };
+  const write = (bytes: Uint8Array): Promise<void> => {
+    if (client.destroyed) return Promise.resolve();
+    if (!client.headersSent) client.respond(head, { waitForTrailers: grpc });
+    return new Promise((resolve) => client.write(bytes, () => resolve()));
+  };
+  const wrapped = (message: Uint8Array): Uint8Array => (enveloped ? encodeEnvelope(0, message) : message);
+  async function* requests(): AsyncIterable<Uint8Array> {
+    const chunks = Readable.from(body);
+    if (!enveloped) yield await buffer(chunks);
+    else for await (const { data } of transformSplitEnvelope(MAX_MESSAGE_BYTES)(chunks)) yield data;
+  }
+  return {
+    requests: requests(),
+    send: (message) => write(wrapped(message)),
+    async sendHalf(message) {
+      await write(wrapped(message).subarray(0, -Math.ceil(message.length / 2)));
+      await new Promise((resolve) => client.session?.ping(resolve));
+    },
+    end(status, detail) {
+      if (client.destroyed) return;
+      const details = detail ? [{ desc: ErrorDetailSchema, value: detail }] : [];
+      const error = status ? new ConnectError("refused by the proxy", codeFromString(status), {}, details) : undefined;
+      if (grpc) {
         const trailers = Object.fromEntries(setTrailerStatus(new Headers(), error));
-        client.respond({ ":status": 200, "content-type": contentType, ...trailers }, { endStream: true });
-        return;
-      }
-      client.respond({ ":status": codeToHttpStatus(error.code), "content-type": "application/json" });
-      client.end(errorToJsonBytes(error, {}));
+        if (client.headersSent) client.once("wantTrailers", () => client.sendTrailers(trailers)).end();
+        else client.respond({ ...head, ...trailers }, { endStream: true });
+      } else if (enveloped) {
+        const ending = JSON.stringify(endStreamToJson(new Headers(), error, {}));
+        void write(encodeEnvelope(END_STREAM_FLAG, Buffer.from(ending)));
+        client.end();
+      } else if (error) {
+        client.respond({ ":status": codeToHttpStatus(error.code), "content-type": "application/json" });
+        client.end(errorToJsonBytes(error, {}));
+      } else client.end();
     },
   };
 }

@@ -42,7 +42,7 @@ var codeOfRPCStatus = map[connect.Code]Code{
 
 // For a backend's own error whose code is newer than this client. That one is news of the execution.
 var newerCodeOfRPCStatus = map[connect.Code]Code{
-	connect.CodeCanceled:         ErrAborted,
+	connect.CodeCanceled:         ErrInternal,
 	connect.CodeAborted:          ErrAborted,
 	connect.CodeDeadlineExceeded: ErrTimedOut,
 	connect.CodeDataLoss:         ErrInterrupted,
@@ -70,6 +70,8 @@ type attempt struct {
 	maxBytes int64
 	session  *transport.Session
 	rules    methodRules
+	// answerBegan says of a unary call that the backend has begun to send a successful answer.
+	answerBegan bool
 
 	// For HTTP/2: read counts the bytes of the message that is being received.
 	read   atomic.Int64

@@ -60,7 +60,10 @@ func (c *Cmd) Capture() (*Result, error) {
 	err = c.vm.starts.run(c, func(ctx context.Context, st *start) error {
 		request.Id, request.InstanceId = st.id, st.calls.instanceID
 		hold := min(c.captureTimeout(), longestWait) + orDefault(c.KillGrace, 0)
-		response, err := call(ctx, ch, ch.process.Exec, request, callOptions{hold, c.outputLimit(), st.retries})
+		options := callOptions{hold, c.outputLimit(), st.retries}
+		response, err := callOrFetch(ctx, ch, ch.process.Exec, request, options, func() (*pb.ExecResponse, error) {
+			return st.readResultInPages(ctx, c.outputLimit())
+		})
 		if err != nil {
 			return err
 		}

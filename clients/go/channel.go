@@ -20,6 +20,8 @@ const (
 	// A short silence limit is about the connection. A busy guest may need longer for a call.
 	minPatience = 10 * time.Second
 	lingerLimit = 2 * time.Second
+	// One cut may be chance. A second suggests that the link cannot carry the whole answer.
+	cutAnswersBeforeParts = 2
 	// How long it may take to tell the backend of an ending that it would also notice by itself.
 	farewellWait = 5 * time.Second
 )
@@ -152,8 +154,18 @@ type callOptions struct {
 
 type unaryMethod[Request, Response any] = func(context.Context, *Request) (*Response, error)
 
+// call makes a unary call, and repeats it for as long as its retries allow.
 func call[Request, Response any](
 	ctx context.Context, ch *channel, method unaryMethod[Request, Response], request *Request, options callOptions,
+) (*Response, error) {
+	return callOrFetch(ctx, ch, method, request, options, nil)
+}
+
+// callOrFetch is call with another way to get an answer that keeps being cut short. If fetchInParts returns neither an
+// answer nor an error, the call is repeated as usual.
+func callOrFetch[Request, Response any](
+	ctx context.Context, ch *channel, method unaryMethod[Request, Response], request *Request, options callOptions,
+	fetchInParts func() (*Response, error),
 ) (*Response, error) {
 	if options.retries == nil {
 		options.retries = ch.newRetries()
@@ -165,6 +177,12 @@ func call[Request, Response any](
 		}
 		if err := options.retries.after(ctx, err); err != nil {
 			return nil, err
+		}
+		if fetchInParts != nil && options.retries.cutAnswers == cutAnswersBeforeParts {
+			if response, err := fetchInParts(); response != nil || err != nil {
+				return response, err
+			}
+			fetchInParts = nil
 		}
 	}
 }
@@ -179,6 +197,9 @@ func callOnce[Request, Response any](
 	defer a.end()
 	response, err := callUnary(a, method, request)
 	if err != nil {
+		if a.answerBegan {
+			options.retries.cutAnswers++
+		}
 		return nil, a.explain(err)
 	}
 	options.retries.answered()

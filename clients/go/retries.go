@@ -15,6 +15,9 @@ const (
 	// A call that held this long had a working connection, as behind a proxy that cuts long calls.
 	heldLong   = time.Second
 	maxOverdue = 3
+	// After this many answers were cut short, a long attempt no longer restarts the time limit. On a slow link, an answer
+	// that is too large to get through would otherwise be asked for again for ever.
+	maxCutAnswers = 8
 )
 
 // retries decides whether one call is made again, and waits until it can be.
@@ -28,6 +31,8 @@ type retries struct {
 	begunAt           time.Time
 	failingSince      time.Time
 	failures, overdue int
+	// cutAnswers counts the attempts at a unary call that failed after the answer had begun to arrive.
+	cutAnswers int
 
 	mu sync.Mutex
 	// sent is about the present attempt. doubt says that an earlier one may have been carried out.
@@ -91,7 +96,7 @@ func (r *retries) after(ctx context.Context, failure error) error {
 	}
 
 	now := time.Now()
-	if r.failures == 0 || (sent && now.Sub(r.begunAt) >= heldLong) {
+	if r.failures == 0 || (sent && now.Sub(r.begunAt) >= heldLong && r.cutAnswers <= maxCutAnswers) {
 		r.failingSince, r.failures = now, 0
 	}
 	r.failures++
@@ -130,7 +135,9 @@ func (r *retries) settle(err *Error) (sent bool) {
 
 func (r *retries) gone(cause *Error, late bool) *Error {
 	message := "lost the connection to " + r.channel.target
-	if late {
+	if late && r.failures > 1 {
+		message += fmt.Sprint(" ", r.failures, " times, and the call made no progress within ", r.limit)
+	} else if late {
 		message += fmt.Sprint(", and it was not back within ", r.limit)
 	}
 	// The cause is not wrapped: a missing socket must not pass for a missing file in the guest.

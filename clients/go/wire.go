@@ -32,7 +32,9 @@ func (w wireChooser) WrapUnary(overHTTP connect.UnaryFunc) connect.UnaryFunc {
 		}
 		defer a.session.Release()
 		if a.session.Frames == nil {
-			return overHTTP(ctx, request)
+			response, err := overHTTP(ctx, request)
+			a.answerBegan = a.status.Load() == http.StatusOK
+			return response, err
 		}
 		call := newFramesCall(a, w.basePath, request.Spec())
 		defer call.frames.Close()

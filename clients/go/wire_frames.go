@@ -34,7 +34,9 @@ func (c framesCall) exchange(request, response any) error {
 	if err := c.Send(request); err != nil && err != io.EOF {
 		return err
 	}
-	if err := c.Receive(response); err == io.EOF {
+	err := c.Receive(response)
+	c.attempt.answerBegan = err == nil || c.frames.InsideMessage()
+	if err == io.EOF {
 		return brokenReply("its answer has no message")
 	} else if err != nil {
 		return err

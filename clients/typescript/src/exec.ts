@@ -6,6 +6,7 @@ import { count } from "./convert/numbers.ts";
 import { isFinal, toRecord } from "./convert/records.ts";
 import { execRequest } from "./convert/requests.ts";
 import { brokenReply } from "./error.ts";
+import { readResultInPages } from "./paged-result.ts";
 import { type Expectation, partialResult, resultOrThrow, titleOf } from "./results.ts";
 import type { Starts } from "./starts.ts";
 import type { Channel } from "./wire/channel.ts";
@@ -23,7 +24,9 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
     request.id = id;
     request.instanceId = start.instanceId;
     const send = async (signal: AbortSignal | undefined): Promise<PartialResult> => {
-      const call = { signal, holdMs, dataBytes: expectation.maxOutputBytes, retries };
+      const { maxOutputBytes } = expectation;
+      const fetchInParts = () => readResultInPages(channel, start, maxOutputBytes, signal);
+      const call = { signal, holdMs, dataBytes: maxOutputBytes, retries, fetchInParts };
       const result = toResult(await channel.call(ProcessService.method.exec, request, call));
       start.ended(result.record);
       channel.confirmations.add(id, result.stdout.length + result.stderr.length);

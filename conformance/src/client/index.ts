@@ -68,7 +68,7 @@ const ALSO_ON_HTTP2 = [
   "client/confirm/{not-an-answer-that-was-lost,again-after-a-cut}",
   "client/newer/error-code",
   "client/reverse/both-ways",
-  "client/trace/*/*",
+  "client/trace/{results/read-in-pages,output/cut-before-the-ending,input/end-resent,errors/retried}",
 ];
 
 // Without frames in the backend, the first run of each was on HTTP/2 already.

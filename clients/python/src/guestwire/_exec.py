@@ -2,6 +2,7 @@ import math
 
 from ._convert import error_of_no_exit, to_record
 from ._errors import VMError, broken, failure, with_facts
+from ._paged_result import read_result_in_pages
 from ._records import Cut, ErrorCode, Record, Result
 from ._requests import title_of
 from ._starts import Start, Starts
@@ -23,8 +24,14 @@ async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) 
             request.timeout_ms = longest
 
     async def send(start: Start) -> Result:
-        hold, retries = hold_ms / 1000, start.retries
-        answer = await channel.call(Rpc.exec, request, hold=hold, data_bytes=max_bytes, retries=retries)
+        answer = await channel.call(
+            Rpc.exec,
+            request,
+            hold=hold_ms / 1000,
+            data_bytes=max_bytes,
+            retries=start.retries,
+            fetch_in_parts=lambda: read_result_in_pages(channel, start, max_bytes),
+        )
         result = _to_result(answer, request)
         start.ended(result.record)
         channel.confirmations.add(start.id, len(result.stdout) + len(result.stderr))

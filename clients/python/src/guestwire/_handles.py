@@ -59,6 +59,7 @@ class Handle:
         """Returns at the exit, even while output is unread. `timeout` raises TimeoutError and stops nothing."""
         if not self._follower.exit:
             await within(timeout, self._follower.reach("exit"), f"the exit of {self.id}")
+        self._follower.result_taken()
         if not self._follower.exit:
             raise error_of_no_exit(self.record)
         return self._follower.exit

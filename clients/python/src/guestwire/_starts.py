@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from ._chosen_ids import ChosenIds, key_of
@@ -21,6 +21,8 @@ from .v1 import process_pb2
 T = TypeVar("T")
 
 _FIRST_SWEEP_AT = 4096
+# The rest of `id_memory_ms` is for the time that a repeat takes to arrive.
+_SAFE_SHARE_OF_ID_MEMORY = 0.75
 CALLS_AT_ONCE = 256
 """How many executions `dispose` deals with at a time."""
 
@@ -36,12 +38,16 @@ class Start:
     """Those that may still need stopping. True for one that has ended and left children."""
 
     def ended(self, record: Record) -> None:
-        if record.active or self not in self.live:
+        if record.active:
             return
         if record.has_survivors:
-            self.live[self] = True
+            self.may_have_left_children()
         else:
             self.forget()
+
+    def may_have_left_children(self) -> None:
+        if self in self.live:
+            self.live[self] = True
 
     def forget(self) -> None:
         self.live.pop(self, None)
@@ -78,7 +84,8 @@ class Starts:
             info = self._channel.info
             key = key_of(id, info)
             used_under = self._chosen_ids.get(key)
-            start = self._begin(id or random_id(), instance_id or used_under or info.instance_id, detached)
+            expected = instance_id or used_under or info.instance_id
+            start = self._begin(id or random_id(), expected, detached=detached, generated_id=request.generated_id)
             if first_use := bool(key) and used_under is None:
                 self._chosen_ids.remember(key, start.instance_id)
             request.id, request.instance_id = start.id, start.instance_id
@@ -91,7 +98,9 @@ class Starts:
                 raise
             except VMError as error:
                 in_doubt, detail = start.retries.in_doubt, error.detail
-                if detail.started == "no" or not (in_doubt or detail.started == "unknown"):
+                if _is_ending(error) and detail.started == "yes":
+                    start.may_have_left_children()
+                elif detail.started == "no" or not (in_doubt or detail.started == "unknown"):
                     start.forget()
                 if first_use and not in_doubt and detail.started != "yes":
                     self._chosen_ids.forget(key)
@@ -107,33 +116,42 @@ class Starts:
                 raise with_facts(error, execution_id=start.id, started=started) from error.__cause__
 
     async def stop_all(self, refusal: VMError) -> list[str]:
-        """Refuses new starts, stops the others and returns their ids. Raises if one of them may live on."""
+        """Refuses new starts, and stops the others. Raises if one of them may live on.
+
+        Returns the ids whose endings are this client's to confirm. An execution that has had another owner is left out,
+        since that owner may still want the ending.
+        """
         self._refusal = refusal
         starts = list(self._live)
         self._live.clear()
-        await run_all([functools.partial(self._cancel, start) for start in starts], CALLS_AT_ONCE)
-        return [start.id for start in starts]
+        ids: list[str] = []
+
+        async def stop(start: Start) -> None:
+            record = await self._cancel(start)
+            if record and record.owner_epoch <= 1:
+                ids.append(start.id)
+
+        await run_all([functools.partial(stop, start) for start in starts], CALLS_AT_ONCE)
+        return ids
 
     async def _send(self, send: Callable[[Start], Coroutine[Any, Any, T]], start: Start, will_confirm: bool) -> T:
         """Runs on if the caller is cancelled, so an error that is the execution's ending is confirmed from here."""
         try:
             return await send(start)
         except VMError as error:
-            lacked_memory = error.code == "QUOTA_EXCEEDED" and error.detail.started == "yes"
-            barred = error.code == "ABORTED" and error.detail.started == "no"
-            if will_confirm and (error.code == "START_FAILED" or lacked_memory or barred):
+            if will_confirm and _is_ending(error):
                 self._channel.confirmations.add(start.id)
             raise
 
-    def _begin(self, id: str, instance_id: str, detached: bool) -> Start:
+    def _begin(self, id: str, instance_id: str, *, detached: bool, generated_id: bool) -> Start:
         if self._refusal:
             raise with_facts(self._refusal)
         # A repeat that came after the backend had forgotten the id would run again.
         remembered = self._channel.limit("id_memory_ms") / 1000
         start = Start(id, instance_id, Retries(self._channel, remembered), self._live)
-        # By the wall clock, since the monotonic one stands still while the host sleeps.
-        executions, safe_until = Executions(self._channel, instance_id), time.time() + remembered
-        start.retries.before_repeat = functools.partial(_check_remembered, executions, id, safe_until)
+        # From revision 2 on, a backend remembers a chosen id until the guest reboots, so such an id needs no guard.
+        if generated_id or self._channel.info.protocol_revision < 2:
+            start.retries.before_repeat = _guard_against_late_repeat(self._channel, start)
         if not detached:
             self._live[start] = False
         if len(self._live) >= self._sweep_at:
@@ -158,13 +176,17 @@ class Starts:
             sending.cancel()
             log.warning("%s could not be stopped, and may run until it counts as abandoned: %r", start.id, error)
 
-    async def _cancel(self, start: Start) -> None:
+    async def _cancel(self, start: Start) -> Record | None:
+        """Returns the final record, or None if the backend no longer has one."""
         try:
-            start.ended(await Executions(self._channel, start.instance_id).cancel(start.id))
+            record = await Executions(self._channel, start.instance_id).cancel(start.id)
         except VMError as error:
             if error.code not in GONE:
                 raise
             start.forget()
+            return None
+        start.ended(record)
+        return record
 
     async def _sweep(self) -> None:
         """Nothing tells the client when survivors end, so a long-lived one asks now and then."""
@@ -178,15 +200,35 @@ class Starts:
         self._sweep_at = len(self._live) + _FIRST_SWEEP_AT
 
 
-async def _check_remembered(executions: Executions, id: str, safe_until: float) -> None:
-    """A late repeat, as from a host that has slept, would run again if the backend had forgotten the id."""
-    if time.time() < safe_until:
-        return
-    try:
-        await executions.get(id)
-    except VMError as error:
-        if error.code == "NOT_FOUND":
+def _is_ending(error: VMError) -> bool:
+    """Whether the backend's error tells how the execution ended, as opposed to refusing the call."""
+    if error.code == "QUOTA_EXCEEDED":
+        return error.detail.started == "yes"
+    return error.code == "START_FAILED" or (error.code == "ABORTED" and error.detail.started == "no")
+
+
+def _guard_against_late_repeat(channel: Channel, start: Start) -> Callable[[], Awaitable[None]]:
+    """Returns a check to run before each repeat of the start.
+
+    A repeat that arrives after the backend has forgotten the id would run again, as when the host has slept. So a late
+    repeat is sent only once a Get has shown that the backend still knows the id.
+    """
+    id, instance_id = start.id, start.instance_id
+    # This is the wall clock, since the monotonic clock stands still while the host sleeps.
+    known_at = time.time()
+
+    async def check() -> None:
+        nonlocal known_at
+        now = time.time()
+        if abs(now - known_at) < channel.limit("id_memory_ms") / 1000 * _SAFE_SHARE_OF_ID_MEMORY:
+            return
+        try:
+            await Executions(channel, instance_id).get(id)
+        except VMError as error:
+            if error.code != "NOT_FOUND":
+                raise
             problem = f"the guest does not remember {id}, so whether it ran is unknown; it was not sent again"
             raise failure("EXPIRED", problem, started="unknown") from error
-        if error.code != "UNSUPPORTED":
-            raise
+        known_at = now
+
+    return check

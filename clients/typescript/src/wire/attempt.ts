@@ -10,6 +10,8 @@ export class Attempt<In extends DescMessage = DescMessage, Out extends DescMessa
   readonly watch: CallWatch;
   /** How much of its patience is used up. */
   waitedMs = 0;
+  /** For a unary call: the backend has begun to send a successful answer. */
+  answerBegan = false;
   /** Set while its reader holds the stream back. */
   pause: Deferred<void> | undefined;
 

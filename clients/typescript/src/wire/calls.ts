@@ -37,6 +37,9 @@ export class Calls {
 
   async unary<Out extends DescMessage>(attempt: Attempt<DescMessage, Out>): Promise<MessageShape<Out>> {
     const stopListening = this.#begin(attempt);
+    attempt.watch.onBytes = () => {
+      attempt.answerBegan = true;
+    };
     try {
       return await (this.#invoke(attempt, attempt.request) as Promise<MessageShape<Out>>);
     } catch (error) {

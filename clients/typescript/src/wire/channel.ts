@@ -19,8 +19,10 @@ const DEFAULT_RECONNECT_MS = 120_000;
 // A short silence limit is about the connection. A busy guest may need longer for a call.
 const MIN_PATIENCE_MS = 10_000;
 const LINGER_MS = 2000;
+// One cut may be chance. A second suggests that the link cannot carry the whole answer.
+const CUT_ANSWERS_BEFORE_PARTS = 2;
 
-export interface UnaryOptions {
+export interface UnaryOptions<Answer = never> {
   signal?: AbortSignal;
   /** How long the backend may rightly hold the call. */
   holdMs?: number;
@@ -29,6 +31,8 @@ export interface UnaryOptions {
   /** False for a call that is not to be sent again, though the schema would allow it. */
   repeatable?: boolean;
   retries?: Retries;
+  /** Another way to get an answer that keeps being cut short. If this gives undefined, the call is repeated as usual. */
+  fetchInParts?: () => Promise<Answer | undefined>;
 }
 
 /** Calls to one backend, repeated across lost connections. */
@@ -95,8 +99,9 @@ export class Channel {
   async call<In extends DescMessage, Out extends DescMessage>(
     method: DescMethodUnary<In, Out>,
     request: MessageInitShape<In>,
-    { signal, holdMs = 0, dataBytes = 0, repeatable = true, retries = new Retries(this) }: UnaryOptions = {},
+    options: UnaryOptions<MessageShape<Out>> = {},
   ): Promise<MessageShape<Out>> {
+    const { signal, holdMs = 0, dataBytes = 0, repeatable = true, retries = new Retries(this) } = options;
     for (;;) {
       const attempt = new Attempt<In, Out>(method, request, signal, this.patienceMs(holdMs), dataBytes);
       retries.begin(attempt);
@@ -107,6 +112,9 @@ export class Channel {
       } catch (error) {
         await retries.after(error, attempt, repeatable && rulesOf(method).repeatable);
       }
+      const fetchesInParts = attempt.answerBegan && retries.cutAnswers === CUT_ANSWERS_BEFORE_PARTS;
+      const fetched = fetchesInParts && (await options.fetchInParts?.());
+      if (fetched) return fetched;
     }
   }
 

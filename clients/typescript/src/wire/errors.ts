@@ -34,7 +34,7 @@ const BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
 const NEWER_CODE_BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
   ...BY_RPC_STATUS,
   [Code.Aborted, "ABORTED"],
-  [Code.Canceled, "ABORTED"],
+  [Code.Canceled, "INTERNAL"],
   [Code.DeadlineExceeded, "TIMED_OUT"],
   [Code.DataLoss, "INTERRUPTED"],
 ]);

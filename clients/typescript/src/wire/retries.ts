@@ -8,11 +8,16 @@ import { backoffMs, isTransient } from "./recovery.ts";
 // A call that held this long had a working connection, as behind a proxy that cuts long calls.
 const HELD_MS = 1000;
 const MAX_OVERDUE = 3;
+// After this many answers were cut short, a long attempt no longer restarts the time limit. On a slow link, an answer
+// that is too large to get through would otherwise be asked for again for ever.
+const MAX_CUT_ANSWERS = 8;
 
 /** Decides whether one call is made again, and waits until it can be. */
 export class Retries {
   /** A failed attempt may have been carried out. */
   inDoubt = false;
+  /** How many attempts at a unary call have failed after the answer had begun to arrive. */
+  cutAnswers = 0;
   limitMs: number;
   /** Runs before a call that is in doubt is sent again, until one is answered. It may refuse by throwing. */
   beforeRepeat: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
@@ -64,19 +69,25 @@ export class Retries {
     if (error instanceof Overdue && ++this.#overdue >= MAX_OVERDUE) throw this.#gone(error, "");
 
     const now = performance.now();
-    if (sent && now - this.#begunAt >= HELD_MS) {
+    if (attempt.answerBegan) this.cutAnswers++;
+    if (sent && now - this.#begunAt >= HELD_MS && this.cutAnswers <= MAX_CUT_ANSWERS) {
       this.#failingSince = undefined;
       this.#failures = 0;
     }
     this.#failingSince ??= now;
     const delayMs = backoffMs(++this.#failures);
     const leftMs = this.#failingSince + this.limitMs - now - delayMs;
-    const late = this.limitMs > 0 ? `, and it was not back within ${this.limitMs} ms` : "";
+    const late = this.#describeLimit();
     if (leftMs <= 0) throw this.#gone(error, late);
     if (delayMs > 0) await sleep(delayMs, attempt.signal);
     const failure = await channel.recover(leftMs, attempt.signal, error);
     if (failure) throw this.#gone(failure, late);
     if (this.inDoubt) await this.beforeRepeat?.(attempt.signal);
+  }
+
+  #describeLimit(): string {
+    if (this.#failures > 1) return ` ${this.#failures} times, and the call made no progress within ${this.limitMs} ms`;
+    return this.limitMs > 0 ? `, and it was not back within ${this.limitMs} ms` : "";
   }
 
   #gone(cause: VMError, late: string): VMError {

@@ -74,6 +74,25 @@ export const faultCases: ClientCase[] = [
     },
   },
   {
+    name: "client/faults/result-larger-than-the-link-carries",
+    rules: ["8.1", "8.16"],
+    needs: ["records"],
+    async run(t) {
+      const relay = await t.relay();
+      const client = await t.client({ target: relay.target, reconnectMs: t.patience(10_000) });
+      const cutAgain = (): unknown => relay.at({ direction: "down", bytes: 400_000 }, "cut").then(cutAgain);
+      cutAgain();
+      // The child holds the output open, and goes on printing after the result is complete.
+      const script = "head -c 900000 /dev/zero; (until [ -e go ]; do sleep 0.1; done; echo later >&2) &";
+      const exec = client.call("exec", t.job(script));
+      await t.until("the first cut", () => relay.faults > 0);
+      await t.run(": > go");
+      const result = await exec;
+      t.digest("stdout", result.stdout, Buffer.alloc(900_000));
+      t.digest("stderr", result.stderr, "");
+    },
+  },
+  {
     name: "client/faults/proxy-time-limit",
     rules: ["4.2", "8.9"],
     async run(t) {

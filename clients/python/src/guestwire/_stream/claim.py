@@ -44,7 +44,7 @@ class Claim:
 
     def failed(self, error: VMError) -> None:
         """After other errors, such as a lost connection, the backend may still be keeping something."""
-        if error.code in (*GONE, "ALREADY_ATTACHED"):
+        if error.code in (*GONE, "ALREADY_ATTACHED", "ABORTED"):
             self.forget()
 
     def forget(self) -> None:

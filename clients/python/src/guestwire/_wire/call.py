@@ -19,6 +19,8 @@ class Attempt:
     """How long an answer may take, or a stream be silent."""
     sent: bool = False
     """Some of the request may have left."""
+    answer_began: bool = False
+    """For a unary call: the backend has begun to send a successful answer."""
     withdrawn: bool = False
     """It must not leave. Cancelling the task that sends it would take effect some turns too late."""
     rules: MethodRules | None = None

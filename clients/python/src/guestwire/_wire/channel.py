@@ -23,6 +23,8 @@ R = TypeVar("R", bound=Message)
 
 # A short silence limit is about the connection. A busy guest may need longer for a call.
 _MIN_PATIENCE_SECONDS = 10
+# One cut may be chance. A second suggests that the link cannot carry the whole answer.
+_CUT_ANSWERS_BEFORE_PARTS = 2
 # For each limit that the client leans on: the usual one, where a backend reports none, and the most that is believed.
 _LIMITS = {
     "exec_output_bytes": (1 << 20, 64 << 20),
@@ -108,16 +110,26 @@ class Channel:
         hold: float = 0,
         data_bytes: int = 0,
         retries: Retries | None = None,
+        fetch_in_parts: Callable[[], Awaitable[M | None]] | None = None,
     ) -> M:
-        """`data_bytes` is how much the answer may hold beside a record."""
+        """Makes a unary call, and repeats it for as long as `retries` allows.
+
+        `hold` is how long the backend may wait before it answers, and `data_bytes` is how much the answer may hold
+        beside a record. `fetch_in_parts` is another way to get an answer that keeps being cut short. If that returns
+        None, the call is repeated as usual.
+        """
         retries = retries or Retries(self)
         while True:
+            attempt = retries.begin(hold)
             try:
-                answer = await self._unary(retries.begin(hold), method, request, MAX_RECORD_BYTES + data_bytes)
+                answer = await self._unary(attempt, method, request, MAX_RECORD_BYTES + data_bytes)
                 retries.in_doubt = True
                 return answer
             except VMError as error:
                 await retries.after(error)
+            fetches_in_parts = attempt.answer_began and retries.cut_answers == _CUT_ANSWERS_BEFORE_PARTS
+            if fetches_in_parts and fetch_in_parts and (fetched := await fetch_in_parts()) is not None:
+                return fetched
 
     async def refresh_info(self) -> Info:
         self._learn(await self.call(Rpc.info, system_pb2.InfoRequest()))

@@ -34,9 +34,12 @@ async def unary(
     try:
         exchange = call.open(session, _head(call, method, timeout_ms), _pieces(request), None)
         answer = _Answer(exchange, call.max_bytes)
-        data = await answer.next_message()
-        if data is None or await answer.next_message() is not None:
-            raise broken(f"its answer to {method.name} must have one message")
+        try:
+            data = await answer.next_message()
+            if data is None or await answer.next_message() is not None:
+                raise broken(f"its answer to {method.name} must have one message")
+        finally:
+            call.attempt.answer_began = answer.began
         return decode(method.output, data)
     finally:
         call.close()
@@ -76,6 +79,8 @@ class _Answer:
     """Cuts the bytes of an answer into messages."""
 
     def __init__(self, exchange: Exchange, max_bytes: int | None) -> None:
+        self.began = False
+        """The start of a message has arrived."""
         self._exchange = exchange
         self._max_bytes = math.inf if max_bytes is None else max_bytes
         self._unused = memoryview(b"")
@@ -84,6 +89,7 @@ class _Answer:
         """None if the call has ended well. Raises ConnectError if the backend has ended it with an error."""
         prefix = await self._take(_PREFIX.size)
         if len(prefix) == _PREFIX.size:
+            self.began = True
             flags, length = _PREFIX.unpack(prefix)
             if flags:
                 raise broken(f"a message begins with the byte {flags}, and must begin with 0")

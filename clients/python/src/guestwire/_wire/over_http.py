@@ -84,6 +84,7 @@ def _response(call: Call, exchange: Exchange, asked_type: str) -> Response:
         max_bytes = MAX_ERROR_BYTES
     elif answered_type != asked_type:
         raise broken(f"it answered with {answered_type[:100]!r}; is it an agent?")
+    call.attempt.answer_began = exchange.status == 200 and asked_type == _UNARY_TYPE
     body = _Body(call, exchange, max_bytes or math.inf)
     return Response(status=exchange.status, headers=Headers([("content-type", answered_type)]), content=body)
 

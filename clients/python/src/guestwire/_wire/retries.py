@@ -13,6 +13,9 @@ from .recovery import Recovery, backoff, is_transient
 # A call that held this long had a working connection, as behind a proxy that cuts long calls.
 _HELD_SECONDS = 1
 _MAX_OVERDUE = 3
+# After this many answers were cut short, a long attempt no longer restarts the time limit. On a slow link, an answer
+# that is too large to get through would otherwise be asked for again for ever.
+_MAX_CUT_ANSWERS = 8
 _DOUBTFUL = ("UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")
 
 
@@ -35,6 +38,8 @@ class Retries:
         """`harmless` says that a repeat does no harm yet, whatever the schema says of the method."""
         self.in_doubt = False
         """An attempt may have been carried out."""
+        self.cut_answers = 0
+        """How many attempts at a unary call have failed after the answer had begun to arrive."""
         self.limit = min(limit, channel.reconnect)
         self.before_repeat: Callable[[], Awaitable[None]] | None = None
         """Runs before an attempt that follows a doubtful one, and raises if that would not be safe."""
@@ -69,6 +74,7 @@ class Retries:
         """Returns when the call should be made again, and otherwise raises."""
         sent = self._attempt is not None and self._attempt.sent
         rules = self._attempt.rules if self._attempt else None
+        self.cut_answers += self._attempt is not None and self._attempt.answer_began
         self._attempt = None
         self.in_doubt |= sent and error.detail.started != "no" and error.code in _DOUBTFUL
         # A backend that has never heard of the method cannot say what it lacks.
@@ -84,12 +90,13 @@ class Retries:
             raise self._gone(error, "") from error
 
         now = time.monotonic()
-        if self._failing_since is None or (sent and now - self._begun_at >= _HELD_SECONDS):
+        held = sent and now - self._begun_at >= _HELD_SECONDS and self.cut_answers <= _MAX_CUT_ANSWERS
+        if self._failing_since is None or held:
             self._failing_since, self._failures = now, 0
         self._failures += 1
         delay = backoff(self._failures)
         left = self._failing_since + self.limit - now - delay
-        late = f", and it was not back within {self.limit:g} s" if self.limit else ""
+        late = self._describe_limit()
         if left <= 0:
             raise self._gone(error, late) from error
         await asyncio.sleep(delay)
@@ -97,6 +104,11 @@ class Retries:
             raise self._gone(cause, late) from cause
         if self.in_doubt and self.before_repeat:
             await self.before_repeat()
+
+    def _describe_limit(self) -> str:
+        if self._failures > 1:
+            return f" {self._failures} times, and the call made no progress within {self.limit:g} s"
+        return f", and it was not back within {self.limit:g} s" if self.limit else ""
 
     def _gone(self, cause: VMError, late: str) -> VMError:
         return VMError("UNAVAILABLE", f"lost the connection to {self._channel.target}{late}: {cause.message}")

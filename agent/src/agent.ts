@@ -1,3 +1,5 @@
+// Builds the parts of the agent from its settings, and restores their state from the shared memory or the state
+// directory.
 import { resolve } from "node:path";
 import type { ListenAddress } from "@guestwire/transport/listen";
 import { readEnvFile } from "@guestwire/transport/settings-files";
@@ -30,9 +32,9 @@ import { lookUpAccount } from "./users/look-up.ts";
 import { DEFAULT_WORKSPACE, ensureWorkspace, protectWorkspaceOwner } from "./workspace.ts";
 
 export const DEFAULT_MEMORY_DIR = "/dev/shm";
-/** Lets the answers that a shutdown has caused reach their callers. */
+/** The pause before the guest powers off, in which the answers that the shutdown has caused can reach their callers. */
 const POWER_OFF_DELAY_MS = 250;
-/** The same for the answer to a call that has the serving process replaced. */
+/** The pause before the serving process exits on purpose, in which the call that asked for that can be answered. */
 const RESTART_DELAY_MS = 50;
 const POWERING_OFF_KEY = "powering-off";
 
@@ -51,11 +53,14 @@ export interface Agent {
   readonly listeners: Listeners;
   readonly management: Management;
   readonly restores: Restores;
-  /** It serves one pipe, and ends with it. */
+  /** The agent serves a single connection on its stdin and stdout, and ends when that closes. */
   readonly private: boolean;
   /** Refuses new starts, and stops every execution. */
   stop(): Promise<void>;
-  /** Throws if it cannot be done, and otherwise returns at once. */
+  /**
+   * Begins to stop every execution and power the guest off, and returns at once. Throws if the guest cannot be powered
+   * off.
+   */
   powerOff(): void;
   /** Ends this serving process in a moment, so that the keeper starts the next. */
   restartServingProcess(): void;
@@ -77,14 +82,15 @@ export async function createAgent({ settings, addresses, token }: AgentOptions):
   checkEnvironment(defaults.env, limits);
   if (settings.keepWorkspaceOwner) protectWorkspaceOwner(defaults.workspace);
   const memory = sharedMemory();
-  // Whatever has changed in the guest since the first start, commands are running now and need an agent.
+  // Only the first serving process checks the defaults. A later one must come up whatever has changed in the guest,
+  // because running commands depend on it.
   if (!memory.inherited) {
     if (defaults.user) await lookUpAccount(defaults.user);
     await tryDefaultRlimits(rlimits);
   }
 
   keepSpareDescriptors();
-  // First, since it refuses a directory that another agent is using.
+  // This comes before anything that changes the guest, because it throws if another agent is using the state directory.
   const state = openState(limits, memory, settings.stateDir ? new Journal(settings.stateDir, keeper().pid) : undefined);
   const { cgroupPath, controllers } = readOnce("cgroups", () => {
     const root = chooseCgroupRoot(settings.cgroupRoot);

@@ -1,6 +1,6 @@
 import type { ErrorCodeName, ErrorFacts, LimitName } from "@guestwire/protocol";
 
-/** An error meant for the caller. Any other that reaches the RPC layer is reported as INTERNAL. */
+/** An error that is meant for the caller. Any other error that reaches the RPC layer is reported as INTERNAL. */
 export class Fault extends Error {
   constructor(
     readonly code: ErrorCodeName,
@@ -10,6 +10,7 @@ export class Fault extends Error {
     super(message);
   }
 
+  /** A copy with more facts. The facts that this error already has take precedence. */
   with(facts: ErrorFacts): Fault {
     return new Fault(this.code, this.message, { ...facts, ...this.facts });
   }
@@ -30,7 +31,7 @@ export function quote(text: string | Uint8Array): string {
   return JSON.stringify(whole.length > 200 ? `${whole.slice(0, 200)}…` : whole);
 }
 
-/** What these errno names mean, whichever call has met them. */
+/** The explanations of the errno names that mean the same for every system call. */
 export const SHORTAGES: Readonly<Record<string, string>> = {
   ENOMEM: "the guest is out of memory",
   EMFILE: "the agent is out of file descriptors",

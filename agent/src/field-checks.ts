@@ -45,6 +45,7 @@ export function checkDirectory(field: string, path: OsString): void {
     throw invalid(field, `${quote(path)} is relative: give an absolute path`);
 }
 
+/** Refuses a text that holds a NUL byte or is too long, and returns its length in bytes. */
 export function checkText(field: string, text: OsString, maxBytes = Infinity): number {
   if (typeof text === "string" ? text.includes("\0") : text.includes(0))
     throw invalid(field, "holds a NUL byte, which Linux cannot pass on");

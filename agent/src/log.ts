@@ -1,14 +1,14 @@
 export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
-/** Lines are dropped while this much waits for whoever reads stderr. */
+/** Log lines are dropped while more than this is waiting to be written to stderr. */
 const MAX_BACKLOG_BYTES = 1024 * 1024;
 
 let threshold = 1;
 
 export function setLogLevel(level: LogLevel): void {
   threshold = LOG_LEVELS.indexOf(level);
-  // A log reader that goes away is no reason to stop.
+  // The agent keeps running if the reader of its stderr goes away.
   process.stderr.on("error", () => {});
 }
 
@@ -18,7 +18,7 @@ export function log(level: LogLevel, event: string, fields: Record<string, unkno
   process.stderr.write(`${JSON.stringify({ time: isoTime(new Date()), level, event, ...fields })}\n`);
 }
 
-/** As `toISOString`, whose first use loads the time zones: that takes a MiB of memory. */
+/** The same result as `toISOString`, whose first use would load the time zone data and cost a MiB of memory. */
 export function isoTime(date: Date): string {
   const pad = (value: number, digits = 2): string => String(value).padStart(digits, "0");
   const day = `${date.getUTCFullYear()}-${pad(date.getUTCMonth() + 1)}-${pad(date.getUTCDate())}`;

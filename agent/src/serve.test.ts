@@ -31,7 +31,7 @@ test("SIGTERM stops executions and all that they left, tells their callers, and 
   expect(agent.log.map((line) => JSON.parse(line).event)).toEqual(["ready", "stopping"]);
 });
 
-test("its socket is private, a stale one is replaced, and a live one is not", async () => {
+test("the agent's socket is private, a stale one is replaced, and a live one is not", async () => {
   const first = await agentForTest();
   expect(statSync(first.socketPath).mode & 0o777).toBe(0o600);
   expect(await runAgent("--listen", first.target)).toMatchObject({
@@ -144,7 +144,7 @@ test("an agent on stdio stops everything when its input ends", async () => {
   await expect.poll(() => isRunning(pid)).toBe(false);
 });
 
-test("it tells systemd when it is ready", async () => {
+test("the agent tells systemd when it is ready", async () => {
   const path = join(folderForTest(), "notify");
   const script =
     '$| = 1; socket S, AF_UNIX, SOCK_DGRAM, 0; bind S, sockaddr_un($ARGV[0]) or die; print "bound "; recv S, $m, 99, 0; print $m';

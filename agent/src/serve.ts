@@ -1,4 +1,4 @@
-// The serving process: its listeners, its signals and its end.
+// The life of the serving process: it listens, builds the agent, handles signals, and shuts down.
 import { readFileSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { VERSION } from "@guestwire/protocol";
@@ -42,7 +42,8 @@ export async function serve(options: AgentOptions): Promise<void> {
   const { settings, addresses } = options;
   setLogLevel(settings.logLevel ?? (addresses[0]?.kind === "stdio" ? "warn" : "info"));
 
-  // Listening comes first: a second agent must fail on the address before it clears up after the first.
+  // Listening comes first. A second agent on the same address must fail here, before it stops the first agent's
+  // processes as leftovers. Connections wait in `early` until the agent is ready.
   const early: Duplex[] = [];
   const { maxConnections } = resolveLimits(settings);
   let accept = (connection: Duplex): void => {
@@ -50,7 +51,8 @@ export async function serve(options: AgentOptions): Promise<void> {
     else connection.destroy();
   };
   const { inherited } = sharedMemory();
-  // A private agent's one connection was lost with the last serving process.
+  // A private agent has only one connection, which died with the previous serving process. So all that is left to do is
+  // to shut down.
   if (inherited && addresses[0]?.kind === "stdio") keeper().beginStop();
   const listeners = await listenOnAll(options, maxConnections, (connection) => accept(connection));
   const agent = await createAgent(options).catch((error) => {
@@ -84,13 +86,14 @@ export async function serve(options: AgentOptions): Promise<void> {
   });
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) {
     process.on(signal, () => {
-      // Ctrl-C, for one, reaches both processes. A signal to this one alone only has it replaced.
+      // If the keeper got the signal too, as it does from Ctrl-C, the agent shuts down. Otherwise this process dies of
+      // the signal, and the keeper replaces it.
       if (keeper().askIfStopping()) return void end("signal");
       process.removeAllListeners(signal);
       process.kill(process.pid, signal);
     });
   }
-  // Left alone, this one opens Node's debugger on a port that any guest process can reach.
+  // Without a handler, SIGUSR1 opens Node's debugger on a port that any process in the guest can reach.
   process.on("SIGUSR1", () => {});
   process.on("uncaughtException", (error) => {
     log("error", "crashed", { error: error.stack });
@@ -98,7 +101,7 @@ export async function serve(options: AgentOptions): Promise<void> {
   });
 
   serveUpgrades(agent, settings.stateDir);
-  // A private agent's caller is waiting already, and so are those of an agent that takes over.
+  // Warming up would only delay callers that are already waiting, as they are for a private agent and after a takeover.
   if (!agent.private && !inherited) warmUp(agent.engine);
   keeper().announceReady(settings.hangMs ?? DEFAULT_HANG_MS);
   accept = (connection) => server.accept(connection);
@@ -131,7 +134,7 @@ async function listenOnAll(
     maxConnections,
     allowCid: (cid) => {
       if (allowCid.includes(cid)) return true;
-      // Once for each, so that a guest process cannot flood the log.
+      // Each CID is logged only once, so that a process in the guest cannot flood the log.
       if (!refused.has(cid)) log("warn", "vsock-peer-refused", { cid });
       refused.add(cid);
       return false;

@@ -1,3 +1,4 @@
+// Creates the workspace, and makes the default user its owner where that is safe.
 import {
   chownSync,
   closeSync,
@@ -21,11 +22,11 @@ export const DEFAULT_WORKSPACE = "/workspace";
 const MAX_REMEMBERED = 1024;
 const PROVIDED_KEY = "provided-workspaces";
 
-let keptWorkspace: string | undefined;
+let protectedWorkspace: string | undefined;
 
-/** Keeps this workspace from being given to a user, unless the agent itself creates it. */
+/** Forbids changing the owner of this workspace, unless the agent itself has created it. */
 export function protectWorkspaceOwner(path: string): void {
-  keptWorkspace = path;
+  protectedWorkspace = path;
 }
 
 /**
@@ -40,14 +41,14 @@ export function ensureWorkspace(path: string, user: Account | undefined): boolea
     return true;
   }
   try {
-    if (owner && !mayWrite(owner, statSync(path))) handOver(path, owner);
+    if (owner && !mayWrite(owner, statSync(path))) changeOwner(path, owner);
   } catch (error) {
     log("warn", "workspace-not-writable", { workspace: path, uid: owner?.uid, error: messageOf(error) });
   }
   return false;
 }
 
-function handOver(path: string, owner: Credentials): void {
+function changeOwner(path: string, owner: Credentials): void {
   const fd = openForChown(path, provided());
   try {
     fchownSync(fd, owner.uid, owner.gid);
@@ -59,21 +60,22 @@ function handOver(path: string, owner: Credentials): void {
 }
 
 /**
- * Opens a workspace if the agent may change its owner, and otherwise throws why not. A directory such as /srv or
- * somebody's home may be named as the workspace, and must stay whose it is.
+ * Opens a workspace if the agent may change its owner, and otherwise throws an error that says why not. The agent may
+ * do so for /workspace on the root file system, for an empty directory that belongs to root, and for one in
+ * `providedBefore`. Any other, such as /srv or somebody's home, must keep its owner.
  */
 export function openForChown(path: string, providedBefore: string[]): number {
-  // Not through a link, which a command could have put there to gain another directory.
+  // A symbolic link is not followed, because a command could have planted it to gain ownership of another directory.
   const fd = openSync(
     path.replace(/(?<=.)\/+$/, ""),
     constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW,
   );
   try {
     const { uid, dev } = fstatSync(fd);
-    // What is mounted there may be a folder of the host's.
+    // A file system that is mounted at /workspace may be a folder of the host.
     const standard = path === DEFAULT_WORKSPACE && dev === statSync("/").dev;
-    const isFree = path !== keptWorkspace && (standard || (uid === 0 && isEmpty(`/proc/self/fd/${fd}`)));
-    if (isFree || providedBefore.includes(path)) return fd;
+    const isUnclaimed = path !== protectedWorkspace && (standard || (uid === 0 && isEmpty(`/proc/self/fd/${fd}`)));
+    if (isUnclaimed || providedBefore.includes(path)) return fd;
     throw new Error(`it belongs to uid ${uid}, and the agent did not make it: change its owner or its mode`);
   } catch (error) {
     closeSync(fd);
@@ -81,7 +83,9 @@ export function openForChown(path: string, providedBefore: string[]): number {
   }
 }
 
-/** The workspaces that this agent has created or handed over, and may hand on to the next default user. */
+/**
+ * The workspaces that this agent has created or changed the owner of. It may give these to the next default user too.
+ */
 function provided(): string[] {
   return sharedMemory().settings.get(PROVIDED_KEY) ?? [];
 }
@@ -97,7 +101,7 @@ export function mayWrite({ uid, groups }: Credentials, stats: Stats): boolean {
   return (stats.mode & writeAndSearch) === writeAndSearch;
 }
 
-/** A new ext4 disk counts as empty. */
+/** A directory that holds only "lost+found", as a new ext4 file system does, counts as empty. */
 function isEmpty(path: string): boolean {
   const directory = opendirSync(path);
   try {

@@ -9,9 +9,9 @@ const MAX_COUNT = 40;
 if (process.env.GUESTWIRE_KEEPER_SOCKET && existsSync(process.env.DIE_IF_EXISTS)) {
   const dice = createHash("sha256").update(`${process.env.DIE_SEED} ${process.pid}`).digest();
   const fatalStep = STEPS[dice[0] % STEPS.length];
-  // Before and after each count as one.
+  // The moment before a step and the moment after it each count as one chance to die.
   let left = 1 + (dice[1] % (2 * MAX_COUNT));
-  // Most get as far as serving before they begin to count.
+  // Seven processes in eight begin to count only once they are ready to serve.
   let counting = dice[2] < 32;
   const pass = () => {
     if (counting && --left === 0 && existsSync(process.env.DIE_IF_EXISTS)) process.kill(process.pid, "SIGKILL");

@@ -24,7 +24,7 @@ function requestFor(command: string | Uint8Array, args: string[]): StartRequest 
 }
 
 async function runToExit(request: StartRequest): Promise<Launched> {
-  const slot = slots.take();
+  const slot = slots.allocate();
   const launched = await new Promise<Launched | Fault>((resolve) => {
     const defaults = { env: {}, user: "", workspace: "/" };
     const start = { request, defaults, slot, marker: `test/${slot.serial}`, scriptPath: undefined, wantsInput: false };

@@ -1,4 +1,11 @@
-// Decides whether a start runs, and finds executions again. It knows nothing of RPC.
+// The engine decides whether a start runs, and finds executions by their ids. It knows nothing of RPC.
+//
+// Its invariant is that an id runs at most once. For any id it knows one of three things:
+// - The registry has its record. A start with the same command then joins that execution.
+// - The record has been forgotten, but the id is among the used ids. A start is then refused.
+// - The id is unknown. A start then runs, unless its instance id shows that the caller has been talking to an agent
+//   whose memory is lost, or a process from an earlier agent carries the id. In both cases the command may have run
+//   already.
 
 import type { LimitValues, StopCauseName } from "@guestwire/protocol";
 import { monotonicMs } from "../clock.ts";
@@ -9,7 +16,7 @@ import { checkId } from "../field-checks.ts";
 import { Budget } from "../memory/budget.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
 import { freshUuid } from "../os/fresh-random.ts";
-import { Execution, type Surroundings } from "./execution.ts";
+import { Execution, type ExecutionServices } from "./execution.ts";
 import { OPEN_INPUT_BYTES } from "./input.ts";
 import { checkNameIsFree } from "./names.ts";
 import { ownedBy } from "./ownership.ts";
@@ -26,22 +33,22 @@ import type { Journal } from "./state/journal.ts";
 import { loadState, type StoredState } from "./state/load.ts";
 import { STORED_ID_COST_BYTES, Store, storedCostBytes } from "./state/store.ts";
 import { adopt, fromSharedMemory, fromStateDirectory, recordOnly } from "./takeover.ts";
+import { allOrphans } from "./tree/orphans.ts";
 import { stopTree } from "./tree/stop.ts";
-import { adopted } from "./tree/strays.ts";
 import type { TreeTracker } from "./tree/tree.ts";
 import {
   CANCELLED,
   CANCELLED_AFTER_RESTART,
+  type IdUse,
   shortFingerprint,
   UNKNOWN_COMMAND,
-  type Use,
   UsedIds,
 } from "./used-ids.ts";
 
 const INSTANCE_KEY = "instance-id";
 const FIRST_INSTANCE_KEY = "first-instance-id";
 
-/** An empty `instanceId` means whichever agent answers. */
+/** How a request names an execution. An empty `instanceId` accepts whichever instance of the agent answers. */
 export interface ExecutionName {
   id: string;
   instanceId: string;
@@ -54,19 +61,25 @@ export interface EngineOptions {
   defaults: Defaults;
   tracker: TreeTracker;
   scriptDirectory: string;
-  /** With one, sessions outlast a restart of the whole agent. */
+  /** If this is set, sessions are also stored in files, and so survive a restart of the whole agent. */
   stateDirectory?: string;
-  /** The agent has an OOM score that its programs must not inherit. */
+  /** The agent has lowered its own OOM score, and its programs must not inherit that. */
   resetOomScore: boolean;
 }
 
-/** What an engine begins with. It is read first, before anything else is touched, since another agent may be using it. */
+/**
+ * The stored state that an engine starts from. It is opened before anything else is touched, because another agent may
+ * be using it.
+ */
 export interface EngineState {
   budget: Budget;
   memory: SharedMemory;
   usedIds: UsedIds;
   journal: Journal | undefined;
-  /** What the journal held. The shared memory of an earlier serving process has all of that and more. */
+  /**
+   * The content of the journal. It is read only by the first serving process, since later ones find more in the shared
+   * memory.
+   */
   stored: StoredState | undefined;
 }
 
@@ -80,7 +93,7 @@ export function openState(limits: LimitValues, memory: SharedMemory, journal: Jo
 
 export class Engine implements AgentContext {
   defaults: Defaults;
-  /** Why nothing may start. */
+  /** Set while starts are refused, to the error that they get: the agent is shutting down, or has expired. */
   closed: Fault | undefined;
   readonly limits: LimitValues;
   readonly budget: Budget;
@@ -88,11 +101,11 @@ export class Engine implements AgentContext {
   readonly registry: Registry;
   readonly sessions: Sessions;
   readonly firstInstanceId: string;
-  readonly #surroundings: Surroundings;
+  readonly #services: ExecutionServices;
   readonly #store: Store | undefined;
   #instanceId: string;
 
-  /** `daemons` is what `recover` has spared. */
+  /** `daemons` is the result of `recover`: the trees of an earlier agent that still run, by execution id. */
   constructor(
     private readonly options: EngineOptions,
     { budget, memory, usedIds, journal, stored }: EngineState,
@@ -110,14 +123,12 @@ export class Engine implements AgentContext {
     const copies = stateDirectory ? new SessionCopies(stateDirectory, scriptDirectory) : undefined;
     const sessions = new Sessions(limits, budget, memory, copies);
     this.sessions = sessions;
-    this.#surroundings = { budget, limits, memory, sessions, onChange: (execution) => this.#onChange(execution) };
-    const found = stored
-      ? fromStateDirectory(this.#surroundings, stored, daemons)
-      : fromSharedMemory(this.#surroundings);
-    const goOn = adopt(found, options.tracker, this.registry);
+    this.#services = { budget, limits, memory, sessions, onChange: (execution) => this.#onChange(execution) };
+    const found = stored ? fromStateDirectory(this.#services, stored, daemons) : fromSharedMemory(this.#services);
+    const continueRuns = adopt(found, options.tracker, this.registry);
     memory.freeUnclaimed();
     this.#store = journal && new Store(journal, this.registry);
-    goOn();
+    continueRuns();
   }
 
   get instanceId(): string {
@@ -133,7 +144,7 @@ export class Engine implements AgentContext {
     return { running: this.registry.running, finished: this.registry.finished };
   }
 
-  /** For work other than a start, which the agent's expiry does not end. */
+  /** Throws during a shutdown, but not after the agent's expiry, which refuses only starts. */
   refuseWhileStopping(): void {
     if (this.closed?.code === "UNAVAILABLE") throw this.closed;
   }
@@ -143,20 +154,20 @@ export class Engine implements AgentContext {
     this.memory.settings.set(INSTANCE_KEY, this.#instanceId);
   }
 
-  /** Starts the program, unless the id says that this start was seen before. */
+  /** Starts the program. If the same start was seen before, returns that execution and starts nothing. */
   start(request: StartRequest): { execution: Execution; repeated: boolean } {
     validateStart(request, this.limits);
     const { id } = request;
-    const print = fingerprint(request);
+    const commandHash = fingerprint(request);
     const known = this.registry.get(id);
-    if (known && known.record.fingerprint === print) return { execution: known, repeated: true };
+    if (known && known.record.fingerprint === commandHash) return { execution: known, repeated: true };
     const use = known ? shortFingerprint(known.record.fingerprint) : this.registry.usedIds.get(id);
     if (!hasRun(use)) this.#checkInstance(id, request.instanceId);
     if (use === CANCELLED || use === CANCELLED_AFTER_RESTART) {
       const message = `the id ${quote(id)} was cancelled before this start arrived, so it does not run`;
       throw new Fault("ABORTED", message, { started: use === CANCELLED ? "no" : "unknown" });
     }
-    if (!known && (use === shortFingerprint(print) || use === UNKNOWN_COMMAND)) throw expired(id);
+    if (!known && (use === shortFingerprint(commandHash) || use === UNKNOWN_COMMAND)) throw expired(id);
     if (use !== undefined) {
       const message = `the id ${quote(id)} was used for another command: choose a new one`;
       throw new Fault("ALREADY_EXISTS", message, { field: "id", started: "no" });
@@ -164,7 +175,7 @@ export class Engine implements AgentContext {
     if (!request.generatedId) this.#checkEarlierRun(id);
     if (this.closed) throw this.closed;
     if (request.name !== "") checkNameIsFree(this.registry, request.name);
-    return { execution: this.#begin(request, print), repeated: false };
+    return { execution: this.#begin(request, commandHash), repeated: false };
   }
 
   find({ id, instanceId }: ExecutionName): Execution {
@@ -173,20 +184,23 @@ export class Engine implements AgentContext {
     checkId(id);
     const use = this.registry.usedIds.get(id);
     if (!hasRun(use)) this.#checkInstance(id, instanceId);
-    if (use === CANCELLED_AFTER_RESTART) throw unknownFate(id);
+    if (use === CANCELLED_AFTER_RESTART) throw unknownOutcome(id);
     if (use === undefined) this.#checkEarlierRun(id);
     if (use !== undefined) throw expired(id);
     const restored = this.instanceId === this.firstInstanceId ? "" : ", unless it is one that a restore has undone";
     throw new Fault("NOT_FOUND", `there is no execution ${quote(id)}${restored}`);
   }
 
-  /** As `find`, but an id that was never used is recorded as cancelled, in case its start is still on its way. */
+  /**
+   * Like `find`, but an id that was never used is recorded as cancelled, in case the Cancel has overtaken its start.
+   */
   findOrRecordCancelled(name: ExecutionName): Execution {
     const { id, instanceId } = name;
     const { usedIds } = this.registry;
     if (this.registry.get(id) || usedIds.get(id) !== undefined) return this.find(name);
     checkId(id);
-    // A Cancel does not say whether its id was chosen. Once no more of those are taken, it cannot have been.
+    // A Cancel does not say whether its id was chosen or generated, so it counts as chosen. When the table of used ids
+    // is full, starts with chosen ids are refused anyway, and it can count as generated.
     const chosen = !usedIds.full;
     const now = Date.now();
     const blank = { command: "", args: [], cwd: "", user: "", envNames: [], labels: {} };
@@ -204,15 +218,15 @@ export class Engine implements AgentContext {
     this.budget.admit(recordBytes(record) + storedBytes, "another record");
     const earlierPid = this.#store ? undefined : findEarlierRun(id);
     if (earlierPid !== undefined || (instanceId !== "" && instanceId !== this.instanceId)) {
-      // It may have run, so no record may say that it did not.
+      // An earlier agent may have run this id, so no record may claim that it never ran.
       usedIds.add(id, CANCELLED_AFTER_RESTART, chosen);
       this.#store?.used(id, CANCELLED_AFTER_RESTART, chosen);
-      throw unknownFate(id, earlierPid);
+      throw unknownOutcome(id, earlierPid);
     }
     return this.#register(recordOnly(record, 0, storedBytes), undefined);
   }
 
-  /** Forgets a record. One that is gone already is no error. */
+  /** Forgets a finished execution's record. It is no error if the record has been forgotten already. */
   release(name: ExecutionName): void {
     if (!this.registry.get(name.id) && this.registry.usedIds.get(name.id) !== undefined) return;
     const execution = this.find(name);
@@ -224,32 +238,35 @@ export class Engine implements AgentContext {
     this.#store?.released(execution);
   }
 
-  /** Stops every execution, and then whatever else they left running. */
+  /**
+   * Stops every execution. If starts are being refused, it then stops the orphans that could not be traced to any
+   * execution.
+   */
   async stopAll(cause: StopCauseName): Promise<void> {
     const executions = [...this.registry.executions()];
     for (const { run } of executions) run?.stop(cause);
     await Promise.all(executions.map((execution) => execution.until(() => execution.settled)));
-    if (this.closed && adopted.populated) await stopTree(adopted, this.limits.killGraceMs);
+    if (this.closed && allOrphans.populated) await stopTree(allOrphans, this.limits.killGraceMs);
   }
 
   #checkInstance(id: string, instanceId: string): void {
-    if (instanceId !== "" && instanceId !== this.instanceId) throw unknownFate(id);
+    if (instanceId !== "" && instanceId !== this.instanceId) throw unknownOutcome(id);
   }
 
   #checkEarlierRun(id: string): void {
     const pid = this.#store ? undefined : findEarlierRun(id);
-    if (pid !== undefined) throw unknownFate(id, pid);
+    if (pid !== undefined) throw unknownOutcome(id, pid);
   }
 
-  #begin(asked: StartRequest, print: string): Execution {
+  #begin(asked: StartRequest, commandHash: string): Execution {
     const { limits, options } = this;
     const line = asked.session && this.sessions.prepare(asked, asked.session, newScriptPath(options.scriptDirectory));
     const request = line?.request ?? asked;
-    // A session's user was settled when it was opened.
+    // A session's user was fixed when the session was opened, so the default user does not apply.
     const defaults = line ? { ...this.defaults, user: "" } : this.defaults;
     const { io } = request;
     const captured = io.kind === "captured";
-    const record = describe(line?.shown ?? request, defaults, this.instanceId, print);
+    const record = describe(line?.shown ?? request, defaults, this.instanceId, commandHash);
     const { terminal } = record;
     const wantsInput = captured ? io.stdin.length > 0 : io.openStdin || terminal !== undefined;
     const inputBytes = captured ? io.stdin.length : wantsInput ? OPEN_INPUT_BYTES : 0;
@@ -257,7 +274,7 @@ export class Engine implements AgentContext {
     const scriptPath = script === undefined ? undefined : (line?.path ?? newScriptPath(options.scriptDirectory));
     const costs = {
       storedBytes: this.#store ? storedCostBytes(record) : 0,
-      // The script lies in a tmpfs.
+      // The script's file is in a tmpfs, and so takes memory.
       activeBytes: Buffer.byteLength(script ?? ""),
     };
     if (!request.generatedId) this.registry.usedIds.admitChosen();
@@ -265,7 +282,7 @@ export class Engine implements AgentContext {
 
     const abandonAfterMs = request.abandonAfterMs ?? limits.abandonAfterMs;
     const askedRetainBytes = captured ? undefined : io.retainBytes;
-    // Whoever chooses an id means to come back to it.
+    // A caller that chooses an id means to come back for the output, so more of it is retained.
     const retainBytes = askedRetainBytes ?? (request.generatedId ? limits.retainBytes : limits.detachedRetainBytes);
     const setup: Setup = {
       record,
@@ -303,7 +320,7 @@ export class Engine implements AgentContext {
 
   #register(setup: Setup, ownerKey: string | undefined, stdin?: Uint8Array): Execution {
     const stage = { ownership: ownedBy(ownerKey) };
-    const execution = new Execution(this.#surroundings, this.memory.slots.take(), setup, stage, stdin);
+    const execution = new Execution(this.#services, this.memory.slots.allocate(), setup, stage, stdin);
     execution.sent.begin();
     try {
       this.#store?.begin(execution);
@@ -311,7 +328,7 @@ export class Engine implements AgentContext {
       execution.discard();
       throw error;
     }
-    // A run saves itself when its launch has got far enough.
+    // A run saves its execution itself, during the launch.
     if (!execution.run) execution.save();
     this.registry.add(execution);
     return execution;
@@ -323,12 +340,12 @@ export class Engine implements AgentContext {
   }
 }
 
-function describe(request: StartRequest, defaults: Defaults, instanceId: string, print: string): ExecutionRecord {
+function describe(request: StartRequest, defaults: Defaults, instanceId: string, commandHash: string): ExecutionRecord {
   const terminal = terminalOf(request);
   return {
     id: request.id || freshUuid(),
     instanceId,
-    fingerprint: print,
+    fingerprint: commandHash,
     generatedId: request.generatedId,
     name: request.name || undefined,
     session: request.session?.name,
@@ -346,16 +363,16 @@ export function expired(id: string): Fault {
   return new Fault("EXPIRED", `the id ${quote(id)} was used, and its result is no longer kept; it will not run again`);
 }
 
-/** One by one, since a record takes only the first of very many. */
+/** A generator, because a record keeps only the first arguments of a very long list. */
 function* displayTexts(texts: StartRequest["args"]): Iterable<string> {
   for (const text of texts) yield displayText(text);
 }
 
-function hasRun(use: Use | undefined): boolean {
+function hasRun(use: IdUse | undefined): boolean {
   return use !== undefined && use !== CANCELLED && use !== CANCELLED_AFTER_RESTART;
 }
 
-function unknownFate(id: string, earlierPid?: number): Fault {
+function unknownOutcome(id: string, earlierPid?: number): Fault {
   const message =
     earlierPid === undefined
       ? `the agent restarted or the guest was restored, and it knows no execution ${quote(id)}: it may or may not have run`

@@ -1,3 +1,8 @@
+// An execution as its callers see it: the record, the log, the input and the owner. Its processes belong to its `Run`.
+//
+// Whoever changes an execution calls `changed` afterwards. That saves the execution in the shared memory if necessary,
+// then updates the journal and the registry, and only then wakes the calls that are waiting on it. So no caller learns
+// of a state that a crash could undo.
 import { isActive, type LimitValues, type StartedName } from "@guestwire/protocol";
 import type { Call } from "../call.ts";
 import { monotonicMs } from "../clock.ts";
@@ -26,26 +31,29 @@ import type { SignalScope } from "./tree/signal.ts";
 const NO_BYTES = new Uint8Array();
 
 /** What all executions share. */
-export interface Surroundings {
+export interface ExecutionServices {
   budget: Budget;
   limits: LimitValues;
   memory: SharedMemory;
   sessions: Sessions;
-  /** Told of every change, before any caller is. */
+  /** Called after every change of an execution, before any caller learns of it. */
   onChange(execution: Execution): void;
 }
 
-/** One execution as its callers see it: the record, the log, the input and the owner. */
 export class Execution implements RunHost {
   readonly record: ExecutionRecord;
   readonly output: Output;
   readonly sent: SentOutput;
   readonly ownership: Ownership;
   readonly input: Input | undefined;
-  /** Only a terminal has one. */
+  /** Only an execution with a terminal has a screen. */
   readonly screen: Screen | undefined;
-  /** Absent for a record that was made by a Cancel, or read from the state directory and has no daemons. */
+  /**
+   * Absent if there are no processes to manage: a Cancel created the record, or it came from the journal and has no
+   * daemons.
+   */
   readonly run: Run | undefined;
+  /** What children have printed since the execution's own output ended. */
   later: LaterOutput | undefined;
   sentSignals: SentSignals | undefined;
   unsaved = true;
@@ -59,13 +67,13 @@ export class Execution implements RunHost {
 
   /** `stdin` is all of a new Exec's input. */
   constructor(
-    private readonly surroundings: Surroundings,
+    private readonly services: ExecutionServices,
     readonly slot: Slot,
     readonly setup: Setup,
     stage: SavedStage,
     stdin: Uint8Array = NO_BYTES,
   ) {
-    const { budget, memory } = surroundings;
+    const { budget, memory } = services;
     const { output } = setup;
     this.record = setup.record;
     this.sent = new SentOutput(slot);
@@ -110,13 +118,13 @@ export class Execution implements RunHost {
     return this.run?.hasSurvivors ?? false;
   }
 
-  /** The status is final and no stop is under way. */
+  /** The status is final, and no stop is in progress. */
   get settled(): boolean {
     return !this.active && !this.run?.stopping;
   }
 
-  /** Its owner may not have the ending, and may yet come back for it. */
-  get endingOwed(): boolean {
+  /** The owner may not have received the ending, and can still come back for it. */
+  get endingUnconfirmed(): boolean {
     if (this.#endingArrived || !this.ownership.owned) return false;
     return this.#ownerCalls > 0 || monotonicMs() - this.#ownerSeenAt < (this.setup.retryWithinMs ?? Infinity);
   }
@@ -139,21 +147,26 @@ export class Execution implements RunHost {
     return this.output.lost || this.slot.flag(SLOT.gapSent) || this.record.outputIncomplete === true;
   }
 
-  /** What comes after `cursor`, which is less than `limit`, which is at most `logEnd`. */
+  /**
+   * The next piece of the log to send, where `cursor < limit <= logEnd`. Sending a gap in the execution's own output
+   * marks the record as truncated.
+   */
   piece(cursor: number, limit: number, maxBytes: number): Piece {
     const piece = this.peek(cursor, limit, maxBytes);
     if (piece.kind === "gap" && cursor < (this.later?.from ?? Infinity)) this.slot.setFlag(SLOT.gapSent);
     return piece;
   }
 
-  /** The same, where it is not going to be sent. */
+  /** Like `piece`, for output that is not going to be sent. */
   peek(cursor: number, limit: number, maxBytes: number): Piece {
     const { later, output } = this;
     if (later && cursor >= later.from) return later.piece(cursor, limit, maxBytes);
     return output.piece(cursor, Math.min(limit, output.end), maxBytes);
   }
 
-  /** The gap that a reader at `cursor` gets if the agent died while the program ran. */
+  /**
+   * For an execution that a restart of the agent interrupted: the gap of unknown size that a reader at `cursor` gets.
+   */
   gapOfInterruption(cursor: number): (Piece & { kind: "gap" }) | undefined {
     if (this.record.status !== "interrupted") return undefined;
     return { kind: "gap", bytes: this.logEnd - cursor, cursor: this.logEnd, sizeUnknown: true };
@@ -161,10 +174,10 @@ export class Execution implements RunHost {
 
   onExit(): void {
     const { sessionLine } = this.setup;
-    if (sessionLine) this.surroundings.sessions.keepChanges(sessionLine, this.record);
+    if (sessionLine) this.services.sessions.keepChanges(sessionLine, this.record);
   }
 
-  /** The owner has the ending. */
+  /** Records that the owner has received the ending. */
   confirmEnding(): void {
     if (this.active || this.#endingArrived) return;
     this.slot.setFlag(SLOT.endingArrived);
@@ -172,12 +185,15 @@ export class Execution implements RunHost {
     this.changed();
   }
 
-  /** `call` carries the ending to the owner. */
-  sendsEnding(call: Call): void {
+  /**
+   * For a call that sends the ending to the owner. Proof of the answer's arrival then confirms the ending, unless the
+   * owner has promised to send a Confirm.
+   */
+  confirmEndingOnArrival(call: Call): void {
     if (!this.setup.willConfirm && !this.#endingArrived) call.onArrived = () => this.confirmEnding();
   }
 
-  /** For one that was made of what the last serving process saved. Its run takes over later. */
+  /** Completes an execution that was rebuilt from the shared memory. Its run is taken over in a later step. */
   takeOver(signals: SavedSignal[]): void {
     const { output, active } = this;
     this.#stored = "yes";
@@ -188,10 +204,10 @@ export class Execution implements RunHost {
     if (signals.length > 0) this.#signalAnswers().takeOver(signals);
   }
 
-  /** Stores it for the next serving process. The numbers of its slot and its queues need no saving. */
+  /** Saves the execution for the next serving process. Its slot and its queues are in the shared memory already. */
   save(): void {
     if (this.#stored === "discarded") return;
-    const { values } = this.surroundings.memory;
+    const { values } = this.services.memory;
     const record = this.#stored === "yes" ? changeOf(this.record) : undefined;
     const stage: SavedStage = { record, ownership: this.ownership.saved, run: this.run?.saved };
     if (this.#stored === "yes") values.set(KEYS.stage(this.slot.index), stage);
@@ -200,7 +216,9 @@ export class Execution implements RunHost {
     this.unsaved = false;
   }
 
-  /** True if any process got the signal. A `requestId` that was seen before gets its first answer. */
+  /**
+   * Returns whether any process got the signal. A repeated `requestId` sends nothing, and gets the first answer again.
+   */
   signal(signal: number, scope: SignalScope, requestId: string): boolean {
     const byKeeperAlone = this.run?.prepareSignal(scope) ?? true;
     const send = (): boolean => this.run?.signal(signal, scope) ?? false;
@@ -214,11 +232,11 @@ export class Execution implements RunHost {
     if (this.unsaved) this.save();
     if (!this.active && !this.output.undelivered) clearTimeout(this.#abandonment);
     this.screen?.update();
-    this.surroundings.onChange(this);
+    this.services.onChange(this);
     if (this.#watchers) for (const watcher of this.#watchers) watcher();
   }
 
-  /** Returns the function that ends the watching. */
+  /** Calls `watcher` after every change, until the returned function is called. */
   watch(watcher: () => void): () => void {
     this.#watchers ??= new Set();
     this.#watchers.add(watcher);
@@ -253,14 +271,18 @@ export class Execution implements RunHost {
     if (failure) throw new Fault(failure.code, failure.message, failure.facts);
   }
 
-  /** Refuses a caller who may not act, and counts the owner as present while its call lasts. */
+  /**
+   * Throws if the caller may not act on the execution, and otherwise returns whether it is the owner. The owner counts
+   * as present while its call lasts.
+   */
   authorize(caller: Caller, call: Call): boolean {
     const isOwner = this.ownership.check(caller);
-    if (isOwner) this.attend(call);
+    if (isOwner) this.trackOwnerCall(call);
     return isOwner;
   }
 
-  attend(call: Call): void {
+  /** Counts the owner as present until `call` closes. When its last call closes, the abandonment timer starts. */
+  trackOwnerCall(call: Call): void {
     const { epoch } = this.ownership;
     this.#ownerCalls++;
     this.slot.set(SLOT.ownerLeftAt, 0);
@@ -269,7 +291,7 @@ export class Execution implements RunHost {
       if (this.ownership.epoch !== epoch || --this.#ownerCalls > 0) return;
       this.#ownerSeenAt = monotonicMs();
       this.slot.set(SLOT.ownerLeftAt, this.#ownerSeenAt);
-      this.awaitOwner();
+      this.startAbandonTimer();
       if (!this.active) this.changed();
     });
   }
@@ -312,24 +334,27 @@ export class Execution implements RunHost {
     });
   }
 
-  /** Frees the log, and all that is stored. Readers that are still there get a gap. */
+  /** Frees the log, and everything of the execution in the shared memory. Readers that are still attached get a gap. */
   discard(): void {
-    const { values, slots } = this.surroundings.memory;
+    const { values, slots } = this.services.memory;
     this.#stored = "discarded";
     values.delete(KEYS.setup(this.slot.index));
     values.delete(KEYS.stage(this.slot.index));
     this.sentSignals?.discard();
     this.screen?.discard();
-    slots.give(this.slot);
+    slots.free(this.slot);
     clearTimeout(this.#abandonment);
     this.input?.discard();
     this.output.discard();
-    this.later?.shed();
+    this.later?.evict();
     this.run?.release();
   }
 
-  /** The owner has no call open. If it does not come back in time, the execution is stopped or detached. */
-  awaitOwner(): void {
+  /**
+   * For when the owner has no call open. If the owner does not return in time, the execution is stopped, or merely
+   * detached if it has been detached before.
+   */
+  startAbandonTimer(): void {
     const { abandonAfterMs } = this.setup;
     if (abandonAfterMs === undefined || !this.ownership.owned || !(this.active || this.output.undelivered)) return;
     const giveUp = (): void => {
@@ -346,7 +371,7 @@ export class Execution implements RunHost {
   }
 
   #signalAnswers(): SentSignals {
-    const { budget, memory, limits } = this.surroundings;
+    const { budget, memory, limits } = this.services;
     this.sentSignals ??= new SentSignals(budget, memory.values, this.slot.index, limits.idMemoryMs);
     return this.sentSignals;
   }
@@ -361,7 +386,7 @@ export class Execution implements RunHost {
     this.#ownerCalls = 0;
     this.slot.setFlag(SLOT.endingArrived, false);
     this.slot.set(SLOT.ownerLeftAt, 0);
-    // Before the log drops anything that was the last owner's.
+    // The new ownership is saved before the log drops any output that the previous owner had not acknowledged.
     this.save();
     clearTimeout(this.#abandonment);
   }

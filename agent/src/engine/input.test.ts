@@ -20,7 +20,7 @@ test("writes that are delayed, repeated and reordered reach the program once and
   check(
     fc.property(fc.array(step, { maxLength: 30 }), (steps) => {
       const budget = new Budget(1e9);
-      const input = new Input(budget, slots.take(), () => {});
+      const input = new Input(budget, slots.allocate(), () => {});
       const got = [];
       const pipe = { room: 0, wake: undefined, closed: false };
       input.connect({

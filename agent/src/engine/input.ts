@@ -1,3 +1,9 @@
+// A program's input. Every write names its offset in the input, so a repeated write is recognised and each byte reaches
+// the program once and in order.
+//
+// Bytes that the program has not read yet wait in a queue in the shared memory. A caller may write only up to `limit`,
+// which is the count of bytes passed to the program plus the credit. The budget is charged for the whole credit in
+// advance, so a write within it never has to wait for memory.
 import { WOULD_BLOCK } from "@guestwire/linux";
 import { MIN_INPUT_CREDIT_BYTES } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
@@ -7,15 +13,21 @@ import { PAGE_BYTES } from "../memory/pages.ts";
 import type { Slot } from "../memory/slots.ts";
 import { SLOT } from "./slot-layout.ts";
 
-/** What open input reserves for its credit, whose bytes may begin in the middle of a page. */
+/**
+ * What an open input reserves for its credit. The extra page is needed because the queue may begin in the middle of a
+ * page.
+ */
 export const OPEN_INPUT_BYTES = MIN_INPUT_CREDIT_BYTES + PAGE_BYTES;
-/** Added to the credit of a program that has read a whole one, if the budget allows. */
+/** The credit grows by this much once the program has read a whole credit's worth, if the budget allows. */
 const EXTRA_CREDIT_BYTES = 2 * 1024 * 1024 - MIN_INPUT_CREDIT_BYTES;
 /** The pipe of such a program is enlarged too, so that it takes a whole message at once. */
 const LARGE_PIPE_BYTES = 512 * 1024;
 const EXTRA_COST_BYTES = EXTRA_CREDIT_BYTES + LARGE_PIPE_BYTES;
-/** Progress of under a third of the credit is told after this, so that a keystroke's echo does not queue behind it. */
-const TELL_AFTER_MS = 4;
+/**
+ * Progress of less than a third of the credit is reported after this delay, so that a keystroke's echo does not queue
+ * behind the report.
+ */
+const REPORT_AFTER_MS = 4;
 
 export interface InputState {
   offset: number;
@@ -25,28 +37,27 @@ export interface InputState {
 }
 
 export interface InputSink {
-  /** A count, WOULD_BLOCK, or 0 if nobody will read it. */
+  /** Returns the count of bytes written, WOULD_BLOCK, or 0 if the input has no reader left. */
   write(bytes: Uint8Array): number;
   whenWritable(handler: (() => void) | undefined): void;
   enlarge?(bytes: number): void;
   close(): void;
 }
 
-/** Feeds a program its input: each byte once and in order, however often it is sent. */
 export class Input {
-  /** Grows when a change of `state` is to be told. */
+  /** Incremented whenever readers should be sent the new `state`. */
   version = 0;
   readonly #queue: ByteQueue;
   #sink: InputSink | undefined;
-  /** What the budget holds for the credit and the large pipe. It is promised, so it is charged before it is used. */
+  /** What the budget has been charged for the credit and the enlarged pipe. */
   #reserved = 0;
   #limit = MIN_INPUT_CREDIT_BYTES;
-  #toldLimit = MIN_INPUT_CREDIT_BYTES;
-  #telling: NodeJS.Timeout | undefined;
+  #reportedLimit = MIN_INPUT_CREDIT_BYTES;
+  #reportTimer: NodeJS.Timeout | undefined;
 
   /**
-   * `whole` is all of an Exec's input, which needs no credit. In the slot of an earlier serving process it goes on where
-   * that one was, and `whole` is then empty.
+   * `whole` is the entire input of an Exec, which needs no credit. In a slot from the previous serving process, the
+   * input continues where it was, and an Exec's `whole` is empty.
    */
   constructor(
     private readonly budget: Budget,
@@ -54,7 +65,7 @@ export class Input {
     private readonly onChange: () => void,
     whole?: Uint8Array,
   ) {
-    this.#queue = new ByteQueue(whole ? budget : UNCHARGED, slot.home(SLOT.input));
+    this.#queue = new ByteQueue(whole ? budget : UNCHARGED, slot.queueAt(SLOT.input));
     if (whole) {
       this.#queue.append(whole);
       slot.setFlag(SLOT.inputEnded);
@@ -62,7 +73,7 @@ export class Input {
     if (this.#closed) this.#queue.dropTo(this.#queue.end);
     if (whole) return;
     this.#limit = this.#queue.start + this.#creditBytes;
-    this.#toldLimit = this.#limit;
+    this.#reportedLimit = this.#limit;
     const over = this.#closed || (this.#ended && this.#queue.length === 0);
     if (!over) this.#reserve(OPEN_INPUT_BYTES + (slot.flag(SLOT.extraCredit) ? EXTRA_COST_BYTES : 0));
   }
@@ -89,7 +100,10 @@ export class Input {
     else this.#flush();
   }
 
-  /** Takes as much as the credit allows. True if that was all, or if the rest will never be wanted. */
+  /**
+   * Accepts as much of `data` as the credit allows. Returns true if that was all of it, or if the program will never
+   * read the rest.
+   */
   write(offset: number, data: Uint8Array, eof: boolean): boolean {
     const accepted = this.#queue.end;
     const total = offset + data.length;
@@ -124,14 +138,17 @@ export class Input {
     this.#changed();
   }
 
-  /** As `close`, but nobody is told. */
+  /** Like `close`, but readers are not told. */
   discard(): void {
     this.slot.setFlag(SLOT.inputClosed);
     this.#queue.dropTo(this.#queue.end);
     this.#release();
   }
 
-  /** Gives the program what it takes at once, which then needs no copy. A refusal is met again by the flush. */
+  /**
+   * Writes directly to the program as much as it accepts at once, which saves a copy into the queue. If the write
+   * fails, the flush that follows fails the same way and handles it.
+   */
   #writeThrough(data: Uint8Array): number {
     if (!this.#sink || this.#queue.length > 0 || data.length === 0) return 0;
     const count = Math.max(this.#sink.write(data), 0);
@@ -155,8 +172,8 @@ export class Input {
     sink?.whenWritable(queue.length > 0 ? () => this.#flush() : undefined);
     if (!this.#ended) this.#renewCredit();
     else if (queue.length === 0) this.#release();
-    if (this.#ended || 3 * (this.#limit - this.#toldLimit) >= this.#limit - queue.start) this.#changed();
-    else this.#telling ??= setTimeout(() => this.#changed(), TELL_AFTER_MS);
+    if (this.#ended || 3 * (this.#limit - this.#reportedLimit) >= this.#limit - queue.start) this.#changed();
+    else this.#reportTimer ??= setTimeout(() => this.#changed(), REPORT_AFTER_MS);
   }
 
   #renewCredit(): void {
@@ -181,9 +198,9 @@ export class Input {
   }
 
   #changed(): void {
-    clearTimeout(this.#telling);
-    this.#telling = undefined;
-    this.#toldLimit = this.#limit;
+    clearTimeout(this.#reportTimer);
+    this.#reportTimer = undefined;
+    this.#reportedLimit = this.#limit;
     this.version++;
     this.onChange();
   }

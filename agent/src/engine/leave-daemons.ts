@@ -3,11 +3,12 @@ import { KEEPER_NAME, keeperProgram } from "../keeper/become.ts";
 import type { Engine } from "./engine.ts";
 
 /**
- * For a serving process whose keeper has died, and which must end too. A daemon that then wrote to its output would die
- * of SIGPIPE, so each gets a small reader that throws the output away and ends with it.
+ * Call this when the keeper has died, just before the serving process exits too. A daemon that wrote to its output
+ * after that would die of SIGPIPE. So the pipes of each finished execution go to a small process that discards the
+ * output until end of file.
  */
 export function leaveDaemonsRunning({ registry }: Engine): void {
-  // Unlike the addon's, this one has started the program when it returns.
+  // Node's `spawn` is used because, unlike the addon's, it has started the program by the time it returns.
   const { spawn } = process.getBuiltinModule("node:child_process");
   for (const { active, run } of registry.executions()) {
     const [first, second = "ignore" as const] = active ? [] : (run?.outputFds ?? []);

@@ -1,4 +1,5 @@
-// A name is a field of a record, and belongs to whichever execution with that name is active. So nothing more is stored.
+// A name is only a field of a record, and belongs to whichever execution with that name is active. So there is no table
+// of names to store.
 import { Fault, quote } from "../fault.ts";
 import type { Execution } from "./execution.ts";
 import type { Registry } from "./registry.ts";
@@ -11,7 +12,7 @@ export function checkNameIsFree(registry: Registry, name: string): void {
   }
 }
 
-/** Of the executions that have `text` as their id or name, the active one or else the newest. */
+/** Among the executions whose id or name is `text`, the active one, or else the newest. */
 export function findByIdOrName(registry: Registry, text: string): Execution | undefined {
   const byId = registry.get(text);
   if (byId?.active) return byId;

@@ -1,12 +1,15 @@
+// An execution has at most one owner, which identifies itself by a key. Every change of owner raises the epoch, and
+// calls carry the epoch that they were made in. So a delayed call from a replaced owner is refused, even if the same
+// key has since become the owner again.
 import { Fault } from "../fault.ts";
 
-/** Who a call says it is. The anonymous owner's key is empty, and an epoch of 0 names none. */
+/** The identity that a call claims. The anonymous owner has the empty key. An epoch of 0 matches any epoch. */
 export interface Caller {
   key: string;
   epoch: number;
 }
 
-/** With no key, there is no owner. */
+/** `key` is absent if the execution has no owner. */
 export interface SavedOwnership {
   key?: string;
   epoch: number;
@@ -22,9 +25,9 @@ export function ownedBy(key: string | undefined): SavedOwnership {
 /** Who may acknowledge, write and resize. */
 export class Ownership {
   epoch: number;
-  /** It has been without an owner at some time. */
+  /** The execution has been without an owner at some time. */
   everDetached: boolean;
-  /** The record is from the state directory, which keeps no owner. */
+  /** The record was loaded from the journal, which does not store owners. */
   readonly forgotten: boolean | undefined;
   #key: string | undefined;
 
@@ -47,7 +50,10 @@ export class Ownership {
     return caller.key === this.#key && (caller.epoch === 0 || caller.epoch === this.epoch);
   }
 
-  /** True for the owner, and false for a caller who may act because there is none. Any other is refused. */
+  /**
+   * Returns true for the owner, and false for a caller that may act because there is no owner. Throws for any other
+   * caller.
+   */
   check(caller: Caller): boolean {
     if (this.isOwner(caller)) return true;
     this.#checkEpoch(caller);

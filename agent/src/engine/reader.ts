@@ -21,7 +21,7 @@ export type ReaderEvent =
 
 export interface ReaderOptions {
   cursor: number;
-  /** The reader has been sent the log up to `cursor`, and is not skipping there. */
+  /** The caller claims to have received the log up to `cursor`, as opposed to skipping there. */
   resumes: boolean;
   /** The request names an instance id other than the agent's present one. */
   instanceChanged: boolean;
@@ -33,19 +33,22 @@ export interface ReaderOptions {
   heartbeatMs: number;
 }
 
-/** One stream's place in an execution's events. Whoever sends them pulls each one when it can take it. */
+/**
+ * One stream's position in an execution's events: first the record, then output, changes of the input and the exit, and
+ * last the ending. A reader queues nothing. The transport calls `next` whenever it can send an event.
+ */
 export class Reader {
   /** Called when `next` may have something new. */
   onWake: () => void = () => {};
-  /** As whom this stream writes, acknowledges and resizes. */
+  /** The identity with which this stream writes, acknowledges and resizes. */
   #caller: Caller;
   readonly #autoAck: boolean;
   readonly #heartbeat: NodeJS.Timeout;
   readonly #call: Call;
-  /** An observer also gets what children printed after the end, as far as there was any when it came. */
+  /** An observer also reads the later output, as far as it reached when the observer attached. */
   readonly #readsAtLeastTo: number;
   #cursor: number;
-  #interruptionTold = false;
+  #interruptionSent = false;
   #stage: "record" | "output" | "exited" | "ended" = "record";
   #inputVersion = 0;
   #heartbeatDue = false;
@@ -65,7 +68,7 @@ export class Reader {
     const end = (fault: Fault): void => this.#fail(fault);
     if (caller) {
       execution.claim(caller, options.takeover, cursor);
-      execution.attend(call);
+      execution.trackOwnerCall(call);
       execution.endOwnerStream?.(
         new Fault("ABORTED", "this stream was replaced by a newer one with the same owner key"),
       );
@@ -133,11 +136,14 @@ export class Reader {
     this.onWake();
   }
 
-  /** Asking for the next event says that the last one has been handed on, so its views may be reused. */
+  /**
+   * The next event, if there is one. Calling this means that the previous event has been sent, so its bytes may be
+   * dropped from the log.
+   */
   next(maxBytes: number): ReaderEvent | undefined {
     if (this.#fault) throw this.#fault;
     if (this.#autoAck && this.#isOwner) this.execution.acknowledge(this.#cursor);
-    const event = this.#nextNews(maxBytes) ?? (this.#heartbeatDue ? { kind: "heartbeat" } : undefined);
+    const event = this.#nextEvent(maxBytes) ?? (this.#heartbeatDue ? { kind: "heartbeat" } : undefined);
     if (event) {
       this.#heartbeatDue = false;
       this.#heartbeat.refresh();
@@ -145,7 +151,7 @@ export class Reader {
     return event;
   }
 
-  #nextNews(maxBytes: number): ReaderEvent | undefined {
+  #nextEvent(maxBytes: number): ReaderEvent | undefined {
     const { execution } = this;
     const { record, output, input } = execution;
     if (this.#stage === "ended") return undefined;
@@ -162,17 +168,17 @@ export class Reader {
       this.#stage = "exited";
       return { kind: "exit", exit: record.exit, cursor: exitCursor };
     }
-    const interruption = this.#interruptionTold ? undefined : execution.gapOfInterruption(this.#cursor);
+    const interruption = this.#interruptionSent ? undefined : execution.gapOfInterruption(this.#cursor);
     if (interruption || this.#cursor < this.#lastCursor) {
       const piece = interruption ?? execution.piece(this.#cursor, exitCursor ?? this.#lastCursor, maxBytes);
-      this.#interruptionTold ||= interruption !== undefined;
+      this.#interruptionSent ||= interruption !== undefined;
       this.#cursor = piece.cursor;
       execution.sent.note(piece.cursor, this.#isOwner);
       return piece;
     }
     if (execution.active) return undefined;
     this.#stage = "ended";
-    if (this.#isOwner) execution.sendsEnding(this.#call);
+    if (this.#isOwner) execution.confirmEndingOnArrival(this.#call);
     return { kind: "end", execution, cursor: this.#cursor };
   }
 }

@@ -18,12 +18,15 @@ export interface Usage {
 export interface ExecutionRecord {
   id: string;
   instanceId: string;
-  /** Tells a repeated start from another command under the same id. Absent for an id that only a Cancel used. */
+  /**
+   * A hash of what was run, which tells a repeated start from another command under the same id. Absent if only a
+   * Cancel used the id.
+   */
   fingerprint?: string;
-  /** The id was made up at random, so it need not be remembered for ever. */
+  /** The id was generated at random, and not chosen by the caller, so it need not be remembered for ever. */
   generatedId?: boolean;
   name?: string;
-  /** The name of the session in which it ran. */
+  /** The name of the session in which the command ran. */
   session?: string;
   status: StatusName;
   cause?: StopCauseName;
@@ -32,7 +35,7 @@ export interface ExecutionRecord {
   cwd: string;
   user: string;
   envNames: string[];
-  /** `args` or `envNames` holds only its beginning. */
+  /** `command`, `args` or `envNames` was too long, and holds only its beginning. */
   shortened?: boolean;
   labels: Record<string, string>;
   terminal?: TerminalSize;
@@ -52,7 +55,7 @@ export interface ExecutionRecord {
   failure?: { code: ErrorCodeName; message: string; facts: ErrorFacts };
 }
 
-/** The fields of a record that change while it runs. */
+/** The fields of a record that can change after it has been created. */
 export type RecordChange = Omit<
   ExecutionRecord,
   | "instanceId"
@@ -70,7 +73,10 @@ export type RecordChange = Omit<
   | "createdAt"
 > & { command?: string };
 
-/** Leaves out what was known from the first. A start with no command learns it only at its launch. */
+/**
+ * Picks the fields that can change. `command` is one of them, because a start that names no command learns it at the
+ * launch.
+ */
 export function changeOf(record: ExecutionRecord): RecordChange {
   const { id, command, status, cause, terminal, finishedAt, pid, exit, exitCursor, usage, failure } = record;
   const { outputLeftOpen, filterLeftRunning, outputIncomplete, killed, survivors } = record;
@@ -94,15 +100,15 @@ export function changeOf(record: ExecutionRecord): RecordChange {
   } satisfies Record<keyof RecordChange, unknown>;
 }
 
-/** The value of GUESTWIRE_EXECUTION in its processes. */
+/** The execution's marker, which is the value of GUESTWIRE_EXECUTION in the environment of its processes. */
 export function markerOf({ instanceId, id }: ExecutionRecord): string {
   return `${instanceId}/${id}`;
 }
 
-/** What a finished execution costs with no text and no output: about 5 KiB of objects, and the heap's slack. */
+/** The memory of a finished execution without its texts and output: about 5 KiB of objects, plus the heap's slack. */
 export const RECORD_OVERHEAD_BYTES = 7 * 1024;
 const STRING_OVERHEAD_BYTES = 32;
-/** The most that a record keeps of its arguments, and of its variables' names, with that overhead counted. */
+/** The most that a record keeps of its arguments, and again of its variables' names. Each string's overhead counts. */
 const MAX_LIST_BYTES = 32 * 1024;
 /** Longer than any path that Linux can run. */
 const MAX_COMMAND_LENGTH = 4096;
@@ -134,7 +140,8 @@ export function shorten(
   const cut = (text: string, length: number): string => {
     if (text.length <= length) return text;
     shortened = true;
-    // A slice would keep the whole string alive, and might end in half a character.
+    // The text is copied, because V8's slice would keep the whole string alive. Half a surrogate pair at its end is
+    // dropped.
     return Buffer.from(text.slice(0, length).replace(/[\ud800-\udbff]$/, "")).toString();
   };
   const beginning = (texts: Iterable<string>): string[] => {
@@ -154,7 +161,7 @@ export function shorten(
   return { command: cut(command, MAX_COMMAND_LENGTH), args: beginning(args), envNames: beginning(envNames), shortened };
 }
 
-/** V8 keeps a string in one byte a character, unless any of them needs two. */
+/** V8 stores a string with one byte per character, unless any of its characters needs two. */
 function textBytes(text: string): number {
   return STRING_OVERHEAD_BYTES + text.length * (/[\u0100-\uffff]/.test(text) ? 2 : 1);
 }

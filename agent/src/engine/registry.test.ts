@@ -47,7 +47,7 @@ test("under pressure results that have arrived go first, then history, and unack
   expect([await kept(vm, "first"), await kept(vm, "second")]).toEqual([6 * MiB, 3 * MiB]);
 });
 
-test("finished records give way to a live result", async () => {
+test("finished records are evicted to make room for a running Exec's result", async () => {
   const vm = await smallAgent("--memory-budget-bytes", String(4 * MiB));
   for (let i = 0; i < 300; i++) await vm.exec({ command: "true", args: ["x".repeat(100_000)] });
   expect((await vm.exec(zeros(200_000))).stdout.length).toBe(200_000);
@@ -81,7 +81,7 @@ test("results that nobody confirms leave room for a live log, and the oldest are
   expect((await exec("unconfirmed-0")).stdout.length).toBe(MiB);
 });
 
-test("results that cannot all be held at once take turns", async () => {
+test("results that do not all fit at once wait for memory, and all arrive whole", async () => {
   const vm = await smallAgent("--memory-budget-bytes", String(16 * MiB));
   const results = await Promise.all(Array.from({ length: 40 }, () => vm.exec(zeros(MiB))));
   expect(results.map(({ stdout }) => stdout.length)).toEqual(results.map(() => MiB));

@@ -1,11 +1,18 @@
-// Every record that the agent holds, and the choice of what gives way when there are too many or memory is short.
+// The registry holds every execution that the agent has a record of. It charges the budget for them, and chooses what
+// to evict when there are too many records or memory is short.
 //
-// What is finished gives way to what is live, in this order:
-//   1. the results of Execs that their callers are known to have, and others for as long as they fill a large share;
-//   2. history, of finished executions first;
-//   3. records that nobody is owed;
-//   4. endings that were sent and may not have arrived. Only a new call or an Exec's result is worth these.
-// Output that has not been sent to its owner never does, and neither does a used id.
+// An ending is "unconfirmed" until the agent knows that the owner has received it. Until then the owner may retry, and
+// needs the record and, for an Exec, the result. Memory is reclaimed in this order:
+// 1. The results of Execs that are confirmed. Also unconfirmed ones, for as long as they fill over a quarter of the
+//    budget.
+// 2. History, which is output that no owner is waiting for: first that of finished executions, then that of active
+//    ones.
+// 3. The records of finished executions that are confirmed, or have no owner.
+// 4. The remaining unconfirmed results.
+// 5. The records whose endings are unconfirmed.
+//
+// An allocation for growth may take only the first two, and one for a result the first four. Output that an owner has
+// yet to receive is never evicted, and neither is a used id.
 import { type LimitValues, MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import { Fault, limitFacts } from "../fault.ts";
 import { log } from "../log.ts";
@@ -15,21 +22,22 @@ import { PIPE_BYTES } from "./output/pump.ts";
 import { recordBytes } from "./record.ts";
 import { shortFingerprint, type UsedIds } from "./used-ids.ts";
 
-/** The share of the budget that records which nobody is owed may fill. */
+/** The share of the budget that finished records may fill, not counting the pinned and the unconfirmed ones. */
 const RECORDS_SHARE = 1 / 4;
-/** Results that were sent give way to anything, for as long as they fill more than this share. */
-const OWED_RESULTS_SHARE = 1 / 4;
-/** What every start reserves: the first page of its log, and room for what its pipe holds when it exits. */
+/** While unconfirmed results fill more than this share of the budget, any allocation may evict them. */
+const UNCONFIRMED_RESULTS_SHARE = 1 / 4;
+/** What every start reserves: the first page of its log, and room for what its pipe holds when the program exits. */
 const START_BYTES = MIN_WINDOW_BYTES + PIPE_BYTES;
 
-/** Why a finished record is still there. */
-type Standing =
-  /** It holds undelivered output or survivors, and cannot go. */
-  | "held"
-  /** Its owner may not have the ending yet. */
-  | "owed"
-  /** It ended with no owner to tell, so somebody may well ask later. */
+/** Why a finished record is being kept, which decides how readily it is forgotten. */
+type Retention =
+  /** It has undelivered output, survivors or a stop in progress, and cannot be forgotten. */
+  | "pinned"
+  /** Its owner may not have received the ending yet. */
+  | "unconfirmed"
+  /** It ended without an owner, so somebody is likely to ask for it later. */
   | "unclaimed"
+  /** Its owner has received the ending or can no longer retry, or it never had a run. */
   | "done";
 
 interface Entry {
@@ -37,37 +45,40 @@ interface Entry {
   /** What the budget is charged for the record, and for what its start reserved. */
   chargedBytes: number;
   recordBytes: number;
-  /** Undefined while it is active. */
-  standing: Standing | undefined;
+  /** Undefined while the execution is active. */
+  retention: Retention | undefined;
 }
 
 export class Registry {
   running = 0;
   onForget: (execution: Execution) => void = () => {};
   readonly #entries = new Map<string, Entry>();
-  /** The finished records, each set in the order of arrival. */
-  readonly #byStanding: Record<Standing, Set<Execution>> = {
-    held: new Set(),
-    owed: new Set(),
+  /** The finished records. Each set is in the order in which its records entered it. */
+  readonly #byRetention: Record<Retention, Set<Execution>> = {
+    pinned: new Set(),
+    unconfirmed: new Set(),
     unclaimed: new Set(),
     done: new Set(),
   };
   /** What the records in each of those sets are charged. */
-  readonly #bytesByStanding: Record<Standing, number> = { held: 0, owed: 0, unclaimed: 0, done: 0 };
-  /** The size of each Exec's result that was sent and may not have arrived, and their sum. */
-  readonly #owedResults = new Map<Execution, number>();
-  #owedResultBytes = 0;
-  /** Executions whose logs may have something to give up. One that has nothing leaves, until its next change. */
-  readonly #sheddable = { results: new Set<Execution>(), finished: new Set<Execution>(), active: new Set<Execution>() };
+  readonly #bytesByRetention: Record<Retention, number> = { pinned: 0, unconfirmed: 0, unclaimed: 0, done: 0 };
+  /** The size of each unconfirmed result of an Exec, and the sum of those sizes. */
+  readonly #unconfirmedResults = new Map<Execution, number>();
+  #unconfirmedResultBytes = 0;
+  /**
+   * The executions that may have output to evict. One that turns out to have none is removed, and `update` adds it
+   * again at its next change.
+   */
+  readonly #evictable = { results: new Set<Execution>(), finished: new Set<Execution>(), active: new Set<Execution>() };
 
   constructor(
     private readonly budget: Budget,
     private readonly limits: LimitValues,
     readonly usedIds: UsedIds,
   ) {
-    budget.addReclaimer((enough, purpose) => this.#relieve(enough, purpose));
-    // An ending stops being owed by the mere passing of time.
-    setInterval(() => this.#reviewOwed(), Math.ceil(limits.idMemoryMs / 10)).unref();
+    budget.addReclaimer((enough, purpose) => this.#reclaim(enough, purpose));
+    // An ending stops counting as unconfirmed once its owner can no longer retry. No event marks that, so it is polled.
+    setInterval(() => this.#reviewUnconfirmed(), Math.ceil(limits.idMemoryMs / 10)).unref();
   }
 
   get finished(): number {
@@ -90,9 +101,9 @@ export class Registry {
       const message = `${this.running} executions are active, and max_running is ${maxRunning}: wait for one to end, or cancel one`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxRunning", maxRunning));
     }
-    const held = this.#byStanding.held.size;
-    if (held >= maxFinished) {
-      const message = `${held} finished records hold unread output or survivors, and max_finished is ${maxFinished}: read, cancel or release some`;
+    const pinned = this.#byRetention.pinned.size;
+    if (pinned >= maxFinished) {
+      const message = `${pinned} finished records hold unread output or survivors, and max_finished is ${maxFinished}: read, cancel or release some`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxFinished", maxFinished));
     }
     this.budget.admit(bytes + START_BYTES, "another execution");
@@ -100,7 +111,12 @@ export class Registry {
 
   add(execution: Execution): void {
     const { record } = execution;
-    this.#entries.set(record.id, { execution, chargedBytes: 0, recordBytes: recordBytes(record), standing: undefined });
+    this.#entries.set(record.id, {
+      execution,
+      chargedBytes: 0,
+      recordBytes: recordBytes(record),
+      retention: undefined,
+    });
     this.running++;
     this.update(execution);
   }
@@ -109,49 +125,52 @@ export class Registry {
     const entry = this.#entries.get(execution.record.id);
     if (entry?.execution !== execution) return;
     const { output, later, active } = execution;
-    if (output.kind === "captured" && output.holdsMemory && !active && !execution.endingOwed)
-      this.#sheddable.results.add(execution);
+    if (output.kind === "captured" && output.holdsMemory && !active && !execution.endingUnconfirmed)
+      this.#evictable.results.add(execution);
     if ((output.kind === "streamed" && output.holdsMemory) || later?.holdsMemory)
-      this.#sheddable[active ? "active" : "finished"].add(execution);
+      this.#evictable[active ? "active" : "finished"].add(execution);
     if (active) {
-      // The log pays for its own pages, once it has any.
+      // Once the log has pages, it charges the budget for them itself, so the first page is no longer reserved here.
       const reserved = output.holdsMemory ? START_BYTES - MIN_WINDOW_BYTES : START_BYTES;
       this.#charge(entry, execution.setup.costs.activeBytes + reserved);
       return;
     }
-    if (!entry.standing) {
+    if (!entry.retention) {
       this.running--;
-      this.#sheddable.active.delete(execution);
+      this.#evictable.active.delete(execution);
       const { id, pid, status, cause, exit } = execution.record;
       if (execution.run) log("debug", "finished", { id, pid, status, cause, exit });
     }
-    const standing = standingOf(execution);
-    if (entry.standing) this.#bytesByStanding[entry.standing] -= entry.chargedBytes;
-    if (standing !== entry.standing) {
-      if (entry.standing) this.#byStanding[entry.standing].delete(execution);
-      this.#byStanding[standing].add(execution);
-      entry.standing = standing;
+    const retention = retentionOf(execution);
+    if (entry.retention) this.#bytesByRetention[entry.retention] -= entry.chargedBytes;
+    if (retention !== entry.retention) {
+      if (entry.retention) this.#byRetention[entry.retention].delete(execution);
+      this.#byRetention[retention].add(execution);
+      entry.retention = retention;
       const { killed, failure } = execution.record;
-      // Nothing else in a record grows.
+      // Only these two fields can have made the record larger.
       if (killed || failure) entry.recordBytes = recordBytes(execution.record);
     }
     this.#charge(entry, 0);
-    this.#bytesByStanding[standing] += entry.chargedBytes;
-    this.#countOwedResult(execution, output.kind === "captured" && standing === "owed" ? output.heldBytes : 0);
+    this.#bytesByRetention[retention] += entry.chargedBytes;
+    this.#countUnconfirmedResult(
+      execution,
+      output.kind === "captured" && retention === "unconfirmed" ? output.heldBytes : 0,
+    );
     this.#forgetUntil(() => this.#withinLimits());
   }
 
-  /** The execution must have finished. */
+  /** Replaces a finished execution's record by an entry among the used ids. An active execution is left alone. */
   forget(execution: Execution): void {
     const { id, fingerprint, generatedId } = execution.record;
     const entry = this.#entries.get(id);
-    if (!entry?.standing) return;
+    if (!entry?.retention) return;
     this.#entries.delete(id);
-    this.#byStanding[entry.standing].delete(execution);
-    this.#bytesByStanding[entry.standing] -= entry.chargedBytes;
-    this.#countOwedResult(execution, 0);
-    for (const holders of Object.values(this.#sheddable)) holders.delete(execution);
-    // In this order, no kill can leave the id unknown.
+    this.#byRetention[entry.retention].delete(execution);
+    this.#bytesByRetention[entry.retention] -= entry.chargedBytes;
+    this.#countUnconfirmedResult(execution, 0);
+    for (const candidates of Object.values(this.#evictable)) candidates.delete(execution);
+    // The id is stored as used before the record is discarded, so that no kill can leave it unknown.
     this.usedIds.add(id, shortFingerprint(fingerprint), !generatedId);
     execution.discard();
     this.budget.add(-entry.chargedBytes);
@@ -167,75 +186,86 @@ export class Registry {
 
   #withinLimits(): boolean {
     const { maxFinished } = this.limits;
-    const { unclaimed, done, held } = this.#byStanding;
-    // However many endings are owed, the other records keep half of the count.
-    const fewEnough = this.finished <= maxFinished || held.size + unclaimed.size + done.size <= maxFinished / 2;
-    const bytes = this.#bytesByStanding.unclaimed + this.#bytesByStanding.done;
+    const { unclaimed, done, pinned } = this.#byRetention;
+    // However many endings are unconfirmed, the other records may still take half of `max_finished`.
+    const fewEnough = this.finished <= maxFinished || pinned.size + unclaimed.size + done.size <= maxFinished / 2;
+    const bytes = this.#bytesByRetention.unclaimed + this.#bytesByRetention.done;
     return fewEnough && bytes <= this.budget.limit * RECORDS_SHARE;
   }
 
-  /** The more numerous kind gives way, so that a flood of one caller's commands spares another's detached job. */
+  /**
+   * Forgets the oldest record of whichever kind is more numerous, so that a flood of one caller's commands does not
+   * push out another's detached job.
+   */
   #forgetUntil(enough: () => boolean): void {
-    const { unclaimed, done } = this.#byStanding;
+    const { unclaimed, done } = this.#byRetention;
     while (unclaimed.size + done.size > 0 && !enough()) {
       const [oldest] = done.size >= unclaimed.size ? done : unclaimed;
       this.forget(oldest as Execution);
     }
   }
 
-  #reviewOwed(): void {
-    for (const execution of this.#byStanding.owed) if (!execution.endingOwed) this.update(execution);
+  #reviewUnconfirmed(): void {
+    for (const execution of this.#byRetention.unconfirmed) if (!execution.endingUnconfirmed) this.update(execution);
   }
 
-  #relieve(enough: HasRoom, purpose: Purpose): void {
-    const { results, finished, active } = this.#sheddable;
-    shedEach(results, enough, ({ output }) => output.shed());
-    // A caller that never proves that it has its results, such as curl, must not starve every log.
-    this.#shedOwedResults(() => enough() || this.#owedResultBytes <= this.budget.limit * OWED_RESULTS_SHARE);
-    for (const holders of [finished, active]) {
-      shedEach(holders, enough, ({ output, later }) => {
-        if (output.kind === "streamed") output.shed(enough);
-        later?.shed(enough);
+  #reclaim(enough: HasRoom, purpose: Purpose): void {
+    const { results, finished, active } = this.#evictable;
+    evictEach(results, enough, ({ output }) => output.evict());
+    // A caller that never confirms its results, such as curl, must not take the memory of every log.
+    this.#evictUnconfirmedResults(
+      () => enough() || this.#unconfirmedResultBytes <= this.budget.limit * UNCONFIRMED_RESULTS_SHARE,
+    );
+    for (const candidates of [finished, active]) {
+      evictEach(candidates, enough, ({ output, later }) => {
+        if (output.kind === "streamed") output.evict(enough);
+        later?.evict(enough);
       });
     }
     if (enough()) return;
-    // Nothing is forgotten for a request that would be refused all the same.
-    const { owed, unclaimed, done } = this.#bytesByStanding;
-    if (purpose === "growth" || !enough(unclaimed + done + owed + this.#owedResultBytes)) return;
+    // No record is forgotten for an allocation that would not fit even then.
+    const { unconfirmed, unclaimed, done } = this.#bytesByRetention;
+    if (purpose === "growth" || !enough(unclaimed + done + unconfirmed + this.#unconfirmedResultBytes)) return;
     this.#forgetUntil(enough);
-    this.#shedOwedResults(enough);
+    this.#evictUnconfirmedResults(enough);
     if (purpose !== "admission" || enough()) return;
-    for (const execution of [...this.#byStanding.owed].reverse()) if (!enough()) this.forget(execution);
+    for (const execution of [...this.#byRetention.unconfirmed].reverse()) if (!enough()) this.forget(execution);
   }
 
-  /** The newest first: most of those are about to be confirmed, and the ones that were really lost are the old ones. */
-  #shedOwedResults(enough: () => boolean): void {
+  /**
+   * Evicts the newest first. Most of those are about to be confirmed, while a result that really was lost is among the
+   * old ones.
+   */
+  #evictUnconfirmedResults(enough: () => boolean): void {
     if (enough()) return;
-    for (const execution of [...this.#owedResults.keys()].reverse()) {
+    for (const execution of [...this.#unconfirmedResults.keys()].reverse()) {
       if (enough()) return;
-      execution.output.shed();
-      if (!execution.output.holdsMemory) this.#countOwedResult(execution, 0);
+      execution.output.evict();
+      if (!execution.output.holdsMemory) this.#countUnconfirmedResult(execution, 0);
     }
   }
 
-  #countOwedResult(execution: Execution, bytes: number): void {
-    this.#owedResultBytes += bytes - (this.#owedResults.get(execution) ?? 0);
-    if (bytes > 0) this.#owedResults.set(execution, bytes);
-    else this.#owedResults.delete(execution);
+  #countUnconfirmedResult(execution: Execution, bytes: number): void {
+    this.#unconfirmedResultBytes += bytes - (this.#unconfirmedResults.get(execution) ?? 0);
+    if (bytes > 0) this.#unconfirmedResults.set(execution, bytes);
+    else this.#unconfirmedResults.delete(execution);
   }
 }
 
-/** Takes each holder that has given up all that it can out of the set. */
-function shedEach(holders: Set<Execution>, enough: () => boolean, shed: (execution: Execution) => void): void {
-  for (const execution of holders) {
+/**
+ * Evicts from one execution after another until there is enough room, and removes from the set each one that has
+ * nothing left.
+ */
+function evictEach(candidates: Set<Execution>, enough: () => boolean, evict: (execution: Execution) => void): void {
+  for (const execution of candidates) {
     if (enough()) return;
-    shed(execution);
-    if (!enough()) holders.delete(execution);
+    evict(execution);
+    if (!enough()) candidates.delete(execution);
   }
 }
 
-function standingOf(execution: Execution): Standing {
-  if (execution.output.undelivered || execution.hasSurvivors || !execution.settled) return "held";
-  if (execution.endingOwed) return "owed";
+function retentionOf(execution: Execution): Retention {
+  if (execution.output.undelivered || execution.hasSurvivors || !execution.settled) return "pinned";
+  if (execution.endingUnconfirmed) return "unconfirmed";
   return execution.ownership.owned || !execution.run ? "done" : "unclaimed";
 }

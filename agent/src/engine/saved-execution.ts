@@ -1,4 +1,5 @@
-// What is kept of an execution in the shared memory as JSON. It is a part of SHARED_FORMAT, with slot-layout.ts.
+// The JSON values in which an execution is saved in the shared memory. Like slot-layout.ts, they are a part of
+// SHARED_FORMAT: their field names must not change, and a new field must be optional.
 import type { StopCauseName } from "@guestwire/protocol";
 import type { SharedValues } from "../memory/values.ts";
 import type { CapturedOptions } from "./output/captured.ts";
@@ -11,9 +12,9 @@ import type { StopState } from "./tree/stop.ts";
 
 /** What an execution costs outside the agent's own memory. */
 export interface OutsideCosts {
-  /** For as long as there is a record: its lines in the state directory. */
+  /** Its lines in the journal, which are charged for as long as the record exists. */
   storedBytes: number;
-  /** For as long as it is active: its script. */
+  /** Its script file, which is charged for as long as the execution is active. */
   activeBytes: number;
 }
 
@@ -28,11 +29,11 @@ export interface RunOptions {
   scriptPath?: string;
 }
 
-/** What the next serving process cannot work out about a run for itself. */
+/** The facts about a run that the next serving process cannot derive from the kernel. */
 export interface SavedRun {
   life: LifeState;
   treeName?: string;
-  /** Something of the tree lived, so the program's pid was still its session's number. */
+  /** The tree had a living process, so the program's pid still named the program's session and had not been reused. */
   populated?: boolean;
   hungUp?: boolean;
   inputPipe?: string;
@@ -42,27 +43,27 @@ export interface SavedRun {
   stop?: StopState;
 }
 
-/** What is fixed when the execution is made. It is saved once. */
+/** What is fixed when the execution is created. It is saved once. */
 export interface Setup {
   record: ExecutionRecord;
   output:
     | ({ kind: "captured" } & CapturedOptions)
     | ({ kind: "streamed" } & Omit<StreamedOptions, "lossless" | "everDetached">);
   hasInput: boolean;
-  /** Absent for never. */
+  /** How long the owner may stay away before the execution is abandoned. Absent means never. */
   abandonAfterMs?: number;
-  /** How long after its owner was last seen a retry may still come for the ending. Absent for ever. */
+  /** For how long after the owner was last seen a retry may still ask for the ending. Absent means for ever. */
   retryWithinMs?: number;
   /** Only the owner's Confirm proves that the ending has arrived. */
   willConfirm: boolean;
   costs: OutsideCosts;
   /** Absent for a record that has nothing to do with any process. */
   run?: RunOptions;
-  /** For a line whose changes go to its session. */
+  /** Set for a session's line whose changes are to be kept. */
   sessionLine?: RunningLine;
 }
 
-/** What is saved again at each change of stage. */
+/** The part of an execution that is saved again whenever it changes. */
 export interface SavedStage {
   record?: RecordChange;
   ownership: SavedOwnership;
@@ -74,9 +75,15 @@ export interface SavedSignal {
   requestId: string;
   /** On the monotonic clock. */
   at: number;
-  /** Absent while it is being sent, and for good if the serving process died then and the keeper cannot tell. */
+  /**
+   * Absent while the signal is being sent. It stays absent if the serving process died then and the outcome cannot be
+   * learned.
+   */
   delivered?: boolean;
-  /** The keeper's count of signal requests before this one, if the keeper alone sends it. */
+  /**
+   * The keeper's count of signal requests before this one. Set only while a signal that is a single request to the
+   * keeper is being sent.
+   */
   requestsBefore?: number;
 }
 
@@ -87,7 +94,7 @@ export interface SavedExecution {
   signals: SavedSignal[];
 }
 
-/** The first save has both, and later ones only the stage. */
+/** The first save writes the setup and the stage as one value. Later saves write only the stage. */
 export interface FirstSave {
   setup: Setup;
   stage: SavedStage;
@@ -101,7 +108,10 @@ export const KEYS = {
   signal: (slotIndex: number, requestId: string): string => `execution/${slotIndex}/signal/${requestId}`,
 };
 
-/** An execution exists while its setup does, which is saved first and deleted first. Any other part is removed here. */
+/**
+ * An execution exists exactly as long as its setup does, which is saved first and deleted first. This removes the other
+ * values of an execution that has no setup.
+ */
 export function loadExecutions(values: SharedValues): SavedExecution[] {
   const found = new Map<number, SavedExecution>();
   const keys = values.keys("execution/").map((key) => ({ key, slotIndex: Number(key.split("/")[1]) }));

@@ -1,5 +1,9 @@
-// After a restore a program writes again what it wrote after the snapshot, and perhaps differently. So the log's length
-// does not show that a reader has bytes from the undone time. How far the log was sent does, and so do its last bytes.
+// Detects a reader that holds output from a time that a snapshot's restore has undone.
+//
+// After a restore, the program writes again what it had written since the snapshot, perhaps differently. The log can
+// thus grow past the reader's cursor, so comparing the cursor with the log's length is not enough. Two checks are made
+// instead: whether the agent has ever sent the log as far as that cursor, and whether the reader's last bytes match the
+// log's.
 import { fnv1a, MAX_TAIL_BYTES, type ReceivedTail } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import { checkRange } from "../field-checks.ts";
@@ -15,13 +19,15 @@ export class SentOutput {
     return Math.max(this.slot.get(SLOT.sentToOwner) - 1, 0);
   }
 
-  /** For a new execution. Of one that comes from the state directory nothing is known, and nothing is checked. */
+  /**
+   * Starts the tracking for a new execution. It stays off for a record from the journal, whose readers are not checked.
+   */
   begin(): void {
     this.slot.set(SLOT.sentToOwner, 1);
     this.slot.set(SLOT.sentToAnyone, 1);
   }
 
-  /** To be called before the bytes up to `cursor` leave. */
+  /** Call this before the bytes up to `cursor` are sent. */
   note(cursor: number, toOwner: boolean): void {
     this.#raise(SLOT.sentToAnyone, cursor);
     if (toOwner) this.#raise(SLOT.sentToOwner, cursor);
@@ -31,16 +37,19 @@ export class SentOutput {
   checkResume(cursor: number, byOwner: boolean): void {
     const sent = this.slot.get(byOwner ? SLOT.sentToOwner : SLOT.sentToAnyone) - 1;
     if (sent < 0 || cursor <= sent) return;
-    throw undone(`cursor ${cursor} is past the ${sent} bytes of output that were sent`);
+    throw restoredFault(`cursor ${cursor} is past the ${sent} bytes of output that were sent`);
   }
 
-  #raise(number: number, cursor: number): void {
-    const known = this.slot.get(number);
-    if (known > 0 && known <= cursor) this.slot.set(number, cursor + 1);
+  #raise(field: number, cursor: number): void {
+    const known = this.slot.get(field);
+    if (known > 0 && known <= cursor) this.slot.set(field, cursor + 1);
   }
 }
 
-/** Throws if the log has other bytes before `cursor` than the reader has. */
+/**
+ * Throws if the log's bytes just before `cursor` differ from those that the reader has. Bytes that were dropped are not
+ * checked.
+ */
 export function checkTail(
   log: { peek(cursor: number, limit: number, maxBytes: number): Piece },
   cursor: number,
@@ -55,10 +64,11 @@ export function checkTail(
     views.push(...piece.views);
     at = piece.cursor;
   }
-  if (fnv1a(views) !== tail.fnv1a) throw undone(`the output before cursor ${cursor} is not what this reader was sent`);
+  if (fnv1a(views) !== tail.fnv1a)
+    throw restoredFault(`the output before cursor ${cursor} is not what this reader was sent`);
 }
 
-function undone(sign: string): Fault {
-  const message = `${sign}: the guest was restored from a snapshot, and what follows may not fit what was read`;
+function restoredFault(evidence: string): Fault {
+  const message = `${evidence}: the guest was restored from a snapshot, and what follows may not fit what was read`;
   return new Fault("INTERRUPTED", message, { field: "cursor" });
 }

@@ -7,7 +7,7 @@ import { KEYS, type SavedSignal } from "./saved-execution.ts";
 
 /** This many answers are kept without asking the budget, so that a program can be signalled when memory is short. */
 const ALWAYS_KEPT = 64;
-/** A request id of the longest kind, in a map. */
+/** The memory of one answer with a request id of the greatest length. */
 const ANSWER_BYTES = 384;
 
 /** The answers to one execution's Signal calls, so that a retry sends no second signal. */
@@ -27,6 +27,11 @@ export class SentSignals {
     return this.#answers.size * ANSWER_BYTES;
   }
 
+  /**
+   * Restores the answers. If a signal was being sent when the previous serving process died, the keeper's count of
+   * signal requests shows whether the request reached the keeper. If it did not, the entry is dropped, so that a retry
+   * sends it.
+   */
   takeOver(saved: SavedSignal[]): void {
     const { requests, lastWasSent } = keeper().programs.inheritedSignals;
     for (const answer of saved.sort((a, b) => a.at - b.at)) {
@@ -37,7 +42,10 @@ export class SentSignals {
     }
   }
 
-  /** Calls `send`, unless this request was answered before. `byKeeperAlone` says that it is one request to the keeper. */
+  /**
+   * Calls `send`, unless this request has been answered before. `byKeeperAlone` says that `send` makes exactly one
+   * request to the keeper.
+   */
   once(requestId: string, byKeeperAlone: boolean, send: () => boolean): boolean {
     const known = this.#answers.get(requestId);
     if (known?.delivered !== undefined) return known.delivered;

@@ -1,9 +1,9 @@
 /**
- * What the numbers of an execution's slot mean. They are the part of it that changes too often to be stored as JSON. This
- * is a part of SHARED_FORMAT.
+ * The fields of an execution's slot. They hold the state that changes too often to be saved as JSON. This layout is a
+ * part of SHARED_FORMAT.
  */
 export const SLOT = {
-  // The homes of its queues. Where there is one for each stream, stderr's follows stdout's.
+  // The start offsets of the execution's queues. The last four take two fields each: stdout's, and then stderr's.
   log: 0,
   laterLog: 1,
   input: 2,
@@ -12,19 +12,19 @@ export const SLOT = {
   tail: 7,
   copy: 9,
 
-  /** Two numbers, as the four words of a `SpawnProgress`. */
+  /** Two fields, which hold the four 32-bit words of a `SpawnProgress`. */
   spawnProgress: 11,
 
   // Output.
   acknowledged: 13,
   lost: 14,
   abandoned: 15,
-  /** Plus one, so that 0 is none. */
-  starvedAt: 16,
+  /** The size of an Exec's output when the budget ran out, plus one. 0 means that it has not run out. */
+  outOfBudgetAt: 16,
   expired: 17,
-  /** One for each stream, plus one. */
+  /** Two fields: the capacity of each stream's excerpt, plus one. 0 means that the stream has no excerpt. */
   excerptCapacity: 18,
-  /** One for each stream, once the output is sealed. */
+  /** Two fields: the size of each stream, stored when the output is sealed. */
   total: 20,
   gapSent: 22,
 
@@ -34,14 +34,20 @@ export const SLOT = {
   extraCredit: 25,
 
   // The owner.
-  /** On the monotonic clock, or 0 while it has a call open or has not yet made one. */
+  /**
+   * When the owner's last call closed, on the monotonic clock. It is 0 while the owner has a call open, and before its
+   * first call.
+   */
   ownerLeftAt: 26,
   endingArrived: 27,
 
-  // How far the log has been sent. Plus one, so that 0 is not known.
+  // The cursor up to which the log has been sent, plus one. 0 means that it is not known.
   sentToOwner: 28,
   sentToAnyone: 29,
 
-  /** A terminal's queries before this cursor have been answered, or were an owner's to answer. */
+  /**
+   * The terminal queries before this cursor have been answered, or were sent to an owner whose terminal had to answer
+   * them.
+   */
   queriesSettledTo: 30,
 } as const;

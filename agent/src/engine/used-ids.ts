@@ -1,7 +1,10 @@
-// The ids whose records are gone. A start under one of them must not run, so a chosen id is kept until the guest
-// reboots. There can be millions, so each is kept as 16 bytes in a flat array: 64 bits of its hash, its use, and the
-// period in which it may be forgotten. Should two ids ever share a hash, the later one is refused, and nothing runs twice.
-// Each entry is also added to a ledger in the shared memory, from which the next serving process builds its own array.
+// The ids of executions whose records have been forgotten. A start under one of these ids must not run. An id that the
+// caller chose is kept until the guest reboots, and a generated one for `id_memory_ms`.
+//
+// There can be millions, so each takes only 16 bytes in a flat array: 64 bits of its hash, how it was used, and the
+// last period of time in which it must be remembered. If two ids ever share a hash, the later one is refused, so
+// nothing runs twice. Each entry is also appended to a ledger in the shared memory, from which the next serving process
+// rebuilds the array.
 import { hash } from "node:crypto";
 import { monotonicMs } from "../clock.ts";
 import { Fault, limitFacts } from "../fault.ts";
@@ -10,16 +13,19 @@ import type { ByteQueue } from "../memory/byte-queue.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
 
 /** How an id was used: the `shortFingerprint` of its command, or one of the negative values below. */
-export type Use = number;
-/** Only a Cancel used it. */
-export const CANCELLED: Use = -1;
-/** Only a Cancel used it here, but an earlier agent may have run it. */
-export const CANCELLED_AFTER_RESTART: Use = -2;
-/** It ran, and the state directory no longer says with what command. */
-export const UNKNOWN_COMMAND: Use = -3;
+export type IdUse = number;
+/** Only a Cancel used the id. */
+export const CANCELLED: IdUse = -1;
+/** Only a Cancel used the id with this agent, but an earlier agent may have run it. */
+export const CANCELLED_AFTER_RESTART: IdUse = -2;
+/** The id ran, but its line in the journal is damaged, so its command is not known. */
+export const UNKNOWN_COMMAND: IdUse = -3;
 
-/** Enough of a fingerprint to choose between two refusals. */
-export function shortFingerprint(fingerprint: string | undefined): Use {
+/**
+ * The first 28 bits of a fingerprint. They only decide which error a start with a used id gets: EXPIRED or
+ * ALREADY_EXISTS.
+ */
+export function shortFingerprint(fingerprint: string | undefined): IdUse {
   return fingerprint === undefined ? CANCELLED : Number.parseInt(fingerprint.slice(0, 7), 16);
 }
 
@@ -77,7 +83,7 @@ export class UsedIds {
     return this.#share >= MAX_SHARE;
   }
 
-  /** There are more than an agent with this budget would have taken. */
+  /** There are far more ids than this budget admits, as when they were loaded from an agent that had a larger one. */
   get overflowing(): boolean {
     return this.#share >= 1.5 * MAX_SHARE;
   }
@@ -96,13 +102,13 @@ export class UsedIds {
     );
   }
 
-  get(id: string): Use | undefined {
+  get(id: string): IdUse | undefined {
     if (this.#count === 0) return undefined;
     const digest = hashOf(id);
     return this.#find(digest.readInt32LE(0), digest.readInt32LE(4))?.[USE];
   }
 
-  add(id: string, use: Use, chosen: boolean): void {
+  add(id: string, use: IdUse, chosen: boolean): void {
     const digest = hashOf(id);
     this.#put(digest.readInt32LE(0), digest.readInt32LE(4), use, chosen);
   }
@@ -137,7 +143,7 @@ export class UsedIds {
     return undefined;
   }
 
-  #put(low: number, high: number, use: Use, chosen: boolean): void {
+  #put(low: number, high: number, use: IdUse, chosen: boolean): void {
     const entry = Int32Array.of(low, high, use, chosen ? NEVER : this.#period + PERIODS);
     const known = this.#find(low, high);
     if (known?.[LAST_PERIOD] !== NEVER)
@@ -157,7 +163,7 @@ export class UsedIds {
     this.budget.add(this.#costBytes);
   }
 
-  /** The ledger is in the order of time. */
+  /** The ledger is ordered by time, so the expired entries are at its start. */
   #dropPassedEntries(): void {
     const ledger = this.#ledgers.generated;
     const period = this.#period;

@@ -1,4 +1,5 @@
-// The descriptors of which the keeper holds a copy, so that they stay open when the serving process dies.
+// The keeper holds a copy of every descriptor that must stay open when the serving process dies. Each copy is filed
+// under a numeric key, by which the next serving process claims it.
 import { Descriptor } from "@guestwire/linux";
 import { CHANGE } from "./gen/protocol.ts";
 import type { Link } from "./link.ts";
@@ -8,7 +9,10 @@ export const KEY = {
   memory: 0,
   stagingRead: 1,
   stagingWrite: 2,
-  /** The agent's own addresses come first. Reverse tunnels have the rest, and store which. */
+  /**
+   * The agent's own listeners have the first indexes. Reverse tunnels use the rest, and each stores the key that it
+   * took.
+   */
   listener: (index: number): number => 8 + index,
   /** `fd` is 0, 1 or 2, as the program knows it. */
   stdio: (slotIndex: number, fd: number): number => 256 + 3 * slotIndex + fd,
@@ -16,18 +20,24 @@ export const KEY = {
 export const MAX_LISTENERS = 240;
 
 export class HeldDescriptors {
-  /** What the keeper has handed over, until it is claimed. */
+  /** The descriptors that the keeper sent when this process connected, by key, until they are claimed. */
   readonly #inherited = new Map<number, number>();
 
   constructor(private readonly link: Link) {}
 
-  /** When this returns, the descriptors are safe: a message that is on its way keeps them open too. */
+  /**
+   * The descriptors are safe as soon as this returns, because a message that the keeper has yet to read keeps them open
+   * too.
+   */
   hold(entries: readonly (readonly [key: number, fd: number])[]): void {
     for (const [key] of entries) this.link.change(CHANGE.hold, key);
     this.link.flush(entries.map(([, fd]) => fd));
   }
 
-  /** The keeper's copy holds back the end of a program's input, and a terminal's hang-up. Those must go `now`. */
+  /**
+   * Has the keeper close its copy. Use "now" for a program's input or a terminal: while the keeper's copy is open, the
+   * program sees no end of file and no hang-up.
+   */
   drop(key: number, when: "now" | "soon"): void {
     this.link.change(CHANGE.drop, key);
     if (when === "soon") return;
@@ -35,7 +45,7 @@ export class HeldDescriptors {
     this.link.wake();
   }
 
-  /** What the last serving process had under this key. The keeper goes on holding it. */
+  /** Takes the descriptor that the previous serving process left under this key. The keeper keeps its own copy. */
   claim(key: number): number | undefined {
     const fd = this.#inherited.get(key);
     this.#inherited.delete(key);

@@ -1,4 +1,4 @@
-// What one serving process gets from the last, and leaves to the next.
+// What a serving process inherits from the previous one, and leaves to the next: the shared memory and the listeners.
 import { Descriptor } from "@guestwire/linux";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import type { ReadOnce } from "../settings/read.ts";
@@ -7,7 +7,10 @@ import { keeper } from "./keeper.ts";
 
 let memory: SharedMemory | undefined;
 
-/** The memory that the keeper holds or, until a serving process has come as far as `storeInKeeper`, a new one. */
+/**
+ * The shared memory that the keeper holds. If no serving process has got as far as `storeInKeeper` yet, it is a new
+ * one.
+ */
 export function sharedMemory(): SharedMemory {
   if (memory) return memory;
   const keys = [KEY.memory, KEY.stagingRead, KEY.stagingWrite];
@@ -19,7 +22,10 @@ export function sharedMemory(): SharedMemory {
   return memory;
 }
 
-/** Only the first serving process reads settings. A file that has since been changed or removed cannot keep a later one down. */
+/**
+ * Calls `read` only in the first serving process, and gives later ones the stored result. So a settings file that has
+ * since been changed or removed cannot prevent a restart.
+ */
 export const readOnce: ReadOnce = (name, read) => sharedMemory().settings.getOrCreate(`read/${name}`, read);
 
 /** Has the keeper hold the memory and the listeners, in one step. Do it before the first call is served. */

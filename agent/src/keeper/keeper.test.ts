@@ -57,7 +57,7 @@ test.each(["SIGTERM", "SIGINT", "SIGHUP", "SIGSEGV"])("%s to the serving process
   await expectStillWorking(child);
 });
 
-test("so does an uncaught exception", async () => {
+test("an uncaught exception only replaces the serving process", async () => {
   const { agent, preload, vm } = await agentWithPreload();
   preload('process.on("SIGWINCH", () => { throw new Error("a bug"); })');
   await agent.crash();
@@ -67,7 +67,7 @@ test("so does an uncaught exception", async () => {
   expect(logged(agent, "crashed")).toMatchObject([{ error: expect.stringContaining("a bug") }]);
 });
 
-test("one that hangs is replaced", async () => {
+test("a serving process that hangs is replaced", async () => {
   const agent = await agentForTest({ args: ["--hang-ms", "1000"] });
   const child = await (await client(agent.target)).spawn({ command: "cat" });
   await agent.crash("SIGSTOP");
@@ -75,7 +75,7 @@ test("one that hangs is replaced", async () => {
   expect(logged(agent, "serving-process-ended")[0]).toMatchObject({ hung: true });
 });
 
-test("a stop may take longer than a hang", async () => {
+test("a shutdown that lasts longer than the hang limit is not taken for a hang", async () => {
   const agent = await agentForTest({ args: ["--hang-ms", "3000"] });
   const child = await spawnStubborn(await client(agent.target), 4500);
   await agent.kill("SIGTERM");
@@ -84,17 +84,20 @@ test("a stop may take longer than a hang", async () => {
 });
 
 // Most systems let only root trace a process that is not its own descendant.
-test.runIf(process.getuid() === 0)("one whose death the kernel holds back is replaced all the same", async () => {
-  // A tracer that never waits hides the death from the parent, as a thread on a dead mount would.
-  const ptrace = process.arch === "x64" ? 101 : 117;
-  const agent = await agentForTest({ args: ["--hang-ms", "1000"] });
-  const tracer = spawn("perl", ["-e", `$| = 1; print syscall(${ptrace}, 0x4206, ${agent.pid}, 0, 0); <STDIN>`]);
-  onTestFinished(() => void tracer.kill());
-  expect(String(await once(tracer.stdout, "data"))).toBe("0");
-  const child = await (await client(agent.target)).spawn({ command: "cat" });
-  await agent.crash();
-  await expectStillWorking(child);
-});
+test.runIf(process.getuid() === 0)(
+  "a serving process whose death the kernel holds back is replaced all the same",
+  async () => {
+    // A tracer that never waits hides the death from the parent, as a thread on a dead mount would.
+    const ptrace = process.arch === "x64" ? 101 : 117;
+    const agent = await agentForTest({ args: ["--hang-ms", "1000"] });
+    const tracer = spawn("perl", ["-e", `$| = 1; print syscall(${ptrace}, 0x4206, ${agent.pid}, 0, 0); <STDIN>`]);
+    onTestFinished(() => void tracer.kill());
+    expect(String(await once(tracer.stdout, "data"))).toBe("0");
+    const child = await (await client(agent.target)).spawn({ command: "cat" });
+    await agent.crash();
+    await expectStillWorking(child);
+  },
+);
 
 test("SIGTERM ends an agent whose first start is stuck", async () => {
   const folder = folderForTest();
@@ -127,7 +130,7 @@ test("a keeper that a command has stopped is woken", async () => {
   expect(exit.code).toBe(3);
 });
 
-test("one that dies at every start is tried less and less often, and commands wait for the one that lives", async () => {
+test("a serving process that dies at every start is retried with backoff, and commands wait for one that lives", async () => {
   const { agent, preload, vm } = await agentWithPreload();
   const child = await vm.spawn({ command: "cat" });
   preload("process.exit(1)");

@@ -1,15 +1,17 @@
-// The serving process's view of its parent, the keeper. agent/keeper is that program.
+// The serving process's interface to its parent, the keeper, whose C source is in agent/keeper. The keeper holds
+// descriptors open (descriptors.ts), is the parent of every program (programs.ts), and replaces the serving process
+// when it dies or hangs.
 import { HeldDescriptors } from "./descriptors.ts";
 import { EVENT, REQUEST, SOCKET_VARIABLE } from "./gen/protocol.ts";
 import { Link } from "./link.ts";
 import { Programs } from "./programs.ts";
 
-/** The keeper hears from the serving process this many times within the time that it allows. */
+/** How many heartbeats are sent within the time after which the keeper takes silence for a hang. */
 const HEARTBEATS = 4;
 
 let connected: Keeper | undefined;
 
-/** The first call connects to it. */
+/** The first call connects to the keeper. */
 export function keeper(): Keeper {
   if (connected) return connected;
   const fd = process.env[SOCKET_VARIABLE];
@@ -20,14 +22,14 @@ export function keeper(): Keeper {
 
 export class Keeper {
   readonly pid: number;
-  /** How many serving processes it started before this one. */
+  /** How many serving processes the keeper started before this one. */
   readonly restarts: number;
   readonly programs: Programs;
   readonly descriptors: HeldDescriptors;
-  /** It has been asked to stop everything. */
+  /** The keeper has been asked to shut the whole agent down. */
   stopping = false;
   onStop: () => void = () => {};
-  /** It has had SIGUSR2. */
+  /** Called when the keeper has received SIGUSR2. */
   onReload: () => void = () => {};
   #ready = false;
   #reloadAsked = false;
@@ -36,7 +38,7 @@ export class Keeper {
     this.programs = new Programs(link);
     this.descriptors = new HeldDescriptors(link);
     link.onEvent = (words, fds) => this.#onEvent(words, fds);
-    // The first number is the version of its protocol, and there is only one so far.
+    // The reply begins with the version of the keeper's protocol. Only one version exists, so it is not checked.
     const [, pid = 0, restarts = 0, stopping, signalRequests = 0, lastSignalSent] = link.ask(REQUEST.hello);
     this.pid = pid;
     this.restarts = restarts;
@@ -57,25 +59,27 @@ export class Keeper {
     this.#deliver();
   }
 
-  /** Unlike `stopping`, this knows of a signal that the keeper got a moment ago. */
+  /** Unlike `stopping`, this asks the keeper, and so knows of a signal that the keeper received a moment ago. */
   askIfStopping(): boolean {
     const [stopping] = this.link.ask(REQUEST.sync, [0]);
     this.stopping ||= stopping === 1;
     return this.stopping;
   }
 
-  /** Should this process die, the next one goes on with the stop. */
+  /** Tells the keeper that the shutdown has begun, so that the next serving process continues it if this one dies. */
   beginStop(): void {
     this.stopping = true;
     this.link.tell(REQUEST.beginStop);
   }
 
-  /** The keeper now ends when this process does, and with the same status. */
+  /**
+   * Tells the keeper that the shutdown is complete. The keeper then exits when this process does, with the same status.
+   */
   announceStopped(): void {
     this.link.tell(REQUEST.stopped);
   }
 
-  /** What the keeper starts the next time only. The first argument is the program's path. */
+  /** Sets the command of the next serving process only. The first argument is the program's path. */
   tryCommand(argv: readonly string[]): void {
     this.link.tellText(REQUEST.setCommand, 1, argv.map((arg) => `${arg}\0`).join(""));
   }

@@ -1,28 +1,35 @@
 // The socket to the keeper. agent/keeper/protocol.h describes each message.
+//
+// The keeper reads its requests whenever a signal wakes it, so the serving process sends it SIGCONT after a request
+// that cannot wait. Changes that can wait are batched into one UPDATE message.
 import { Descriptor, receiveMessage, sendMessage, setInherited } from "@guestwire/linux";
 import { CHANGE, EVENT, MAX_MESSAGE_WORDS, REQUEST } from "./gen/protocol.ts";
 
-/** A keeper that is silent for this long is woken again. */
+/** If the keeper has not read or replied within this time, it is woken again. */
 const WAKE_AFTER_MS = 1000;
 const MAX_WAKES = 120;
-/** The keeper is woken once this many messages may be waiting, since the kernel bounds the descriptors that are on their way. */
+/**
+ * The keeper is woken once this many messages may be unread, because the kernel limits the descriptors that can be in
+ * flight.
+ */
 const MAX_UNREAD = 32;
-/** Changes that nothing waits for go with the next start's, or after this long. */
+/** Changes that are not urgent are sent along with the next start's descriptors, or after this delay. */
 const LAZY_MS = 20;
 const MAX_LAZY_WORDS = 1024;
 
 export class Link {
   /**
-   * It may be called in the middle of `ask`, and so should only take note. `words` and `fds` are valid until it returns.
+   * Called for each event from the keeper. That can happen in the middle of `ask`, so the handler should only record
+   * the event. `words` and `fds` are valid until it returns.
    */
   onEvent: (words: Float64Array, fds: number[]) => void = () => {};
-  /** The keeper has died. This must end the process. */
+  /** Called when the keeper has died. The handler must end the process. */
   onGone: () => void = () => process.exit(1);
   readonly #socket: Descriptor;
   readonly #incoming = new Float64Array(MAX_MESSAGE_WORDS);
   readonly #outgoing = new Float64Array(MAX_MESSAGE_WORDS);
   readonly #keeperPid = process.ppid;
-  /** The messages that were sent since the keeper was last woken. */
+  /** How many messages were sent since the keeper was last woken. */
   #unread = 0;
   #changes: number[] = [];
   #lazyTimer: NodeJS.Timeout | undefined;
@@ -56,7 +63,7 @@ export class Link {
     }
   }
 
-  /** Queues a pair for an UPDATE. */
+  /** Queues a change for the next UPDATE. `number` is a descriptor's key, or for `forget` a pid. */
   change(change: number, number: number): void {
     if (this.#changes.length >= MAX_LAZY_WORDS && change !== CHANGE.hold) this.flush();
     this.#changes.push(change, number);
@@ -67,7 +74,9 @@ export class Link {
     }, LAZY_MS).unref();
   }
 
-  /** Sends the queued changes, with a descriptor for each that holds one. The keeper reads them when it next wakes. */
+  /**
+   * Sends the queued changes, with one descriptor for each `hold` among them. The keeper reads them when it next wakes.
+   */
   flush(fds: readonly number[] = []): void {
     const changes = this.#changes;
     this.#changes = [];
@@ -75,7 +84,7 @@ export class Link {
     if (this.#unread >= MAX_UNREAD) this.wake();
   }
 
-  /** Has the keeper read what was sent. This signal also sets it going, should a command have stopped it. */
+  /** Makes the keeper read what was sent. SIGCONT also resumes the keeper if a command has stopped it. */
   wake(): void {
     if (this.#unread > 0) this.#wakeAgain(0);
   }
@@ -120,7 +129,7 @@ export class Link {
     try {
       process.kill(this.#keeperPid, "SIGCONT");
     } catch {
-      // It has died, as the socket is about to show.
+      // The keeper has died, which the socket is about to show.
     }
   }
 }

@@ -1,4 +1,9 @@
-// Programs and orphans are the keeper's children, so what `wait` and `kill` would do goes through it.
+// Waits for programs and signals them, by way of the keeper.
+//
+// Programs are started with CLONE_PARENT, so they are the keeper's children and survive the serving process. The keeper
+// reaps each one, and keeps its ending (the wait status and resource usage) until it is told that the ending has been
+// saved. The keeper is also a subreaper, so it adopts any descendant whose parent has died. Such a process is called an
+// orphan, and is reaped only when the serving process asks.
 import { type Ending, toWaitStatus } from "@guestwire/linux";
 import { CHANGE, ENDING_FIELD, MAX_MESSAGE_WORDS, REQUEST } from "./gen/protocol.ts";
 import type { Link } from "./link.ts";
@@ -6,16 +11,24 @@ import type { Link } from "./link.ts";
 export interface ProgramEnding extends Ending {
   /** On the monotonic clock. */
   atMs: number;
-  /** If the keeper had no orphan just then, the program has left nothing behind. */
+  /**
+   * Whether the keeper had any orphan when the program ended. If it had none, the program has left no process behind.
+   */
   hasOrphans: boolean;
 }
 
 export class Programs {
-  /** Counts what `signal` was asked, by any serving process. With it the next one learns whether a signal went out. */
+  /**
+   * How many signal requests the keeper has been sent, by all serving processes together. A caller saves this count
+   * before it signals. After a crash, comparing that with the keeper's own count shows whether the signal went out.
+   */
   signalRequests = 0;
-  /** That count when the last serving process died, and the answer to its last request. */
+  /** The keeper's count of signal requests when this process took over, and its answer to the last of them. */
   inheritedSignals = { requests: 0, lastWasSent: false };
-  /** While this is above 0, an ending may belong to a program that is not watched yet. The takeover counts as one. */
+  /**
+   * While this is above 0, an ending may belong to a program that is not watched yet, and must be kept. The takeover
+   * counts as a start, which is why it begins at 1.
+   */
   #startsUnderWay = 1;
   readonly #endings = new Map<number, ProgramEnding>();
   readonly #watchers = new Map<number, () => void>();
@@ -28,14 +41,14 @@ export class Programs {
     this.inheritedSignals = { requests, lastWasSent };
   }
 
-  /** A child is about to be made. Call `endStart` once it is watched, or there is none. */
+  /** Call this when a child is being created. Call `endStart` once the child is watched, or is known not to exist. */
   beginStart(): void {
     this.#startsUnderWay++;
   }
 
   /**
-   * Endings that nobody watches are of no use: an earlier serving process had stored them, or they are those of children
-   * that a program made with CLONE_PARENT.
+   * When the last start has ended, this discards the endings that nobody watches. Either an earlier serving process had
+   * saved them, or they belong to children that a program created with CLONE_PARENT.
    */
   endStart(): void {
     if (--this.#startsUnderWay > 0) return;
@@ -43,8 +56,8 @@ export class Programs {
   }
 
   /**
-   * Calls `onEnded` once `endingOf` has the program's ending, and never before this returns. An ending from before
-   * `startedAfter` is that of an earlier process with this pid.
+   * Calls `onEnded` once `endingOf` has the program's ending, and never synchronously. An ending from before
+   * `startedAfter` belongs to an earlier process with the same pid, and is discarded.
    */
   watch(pid: number, startedAfter: number, onEnded: () => void): void {
     if ((this.#endings.get(pid)?.atMs ?? Infinity) < startedAfter) this.forget(pid);
@@ -52,28 +65,31 @@ export class Programs {
     if (this.#endings.has(pid)) this.#tellWatcher(pid);
   }
 
-  /** The ending that has been reported so far. */
+  /** The program's ending, if the keeper has reported it. */
   endingOf(pid: number): ProgramEnding | undefined {
     return this.#endings.get(pid);
   }
 
-  /** If the program has ended by now, `endingOf` has its ending after this. */
+  /** Asks the keeper whether the program has ended. If it has, `endingOf` has the ending when this returns. */
   collect(pid: number): void {
     if (!this.#endings.has(pid)) this.link.ask(REQUEST.sync, [pid]);
   }
 
-  /** The ending has been stored, so the next serving process will not need it. */
+  /**
+   * Lets the keeper discard the ending. Call this once it has been saved, so that the next serving process will not
+   * need it.
+   */
   forget(pid: number): void {
     this.#watchers.delete(pid);
     if (this.#endings.delete(pid)) this.link.change(CHANGE.forget, pid);
   }
 
-  /** For a child whose ending is of no interest. */
+  /** Discards a child's ending whenever it comes. */
   ignore(pid: number): void {
     this.watch(pid, 0, () => this.forget(pid));
   }
 
-  /** False if the program has been reaped, after which its pid and its group's number may be a stranger's. */
+  /** Sends nothing and returns false if the program has been reaped, because its pid may since have been reused. */
   signal(pid: number, scope: "process" | "group", signal: number): boolean {
     this.signalRequests++;
     return this.link.ask(REQUEST.signal, [scope === "group" ? -pid : pid, signal])[0] === 1;
@@ -84,7 +100,9 @@ export class Programs {
     return this.orphansAmong([0]).length > 0;
   }
 
-  /** An orphan keeps its pid until `onReaped` has been told of it. */
+  /**
+   * Returns those of `pids` that are orphans. An orphan's pid cannot be reused before `onReaped` has been told of it.
+   */
   orphansAmong(pids: readonly number[]): number[] {
     const orphans: number[] = [];
     for (let at = 0; at < pids.length; at += MAX_MESSAGE_WORDS / 2)
@@ -112,7 +130,7 @@ export class Programs {
   }
 
   noteOrphanEnded(): void {
-    // Not on the next tick: orphans that end without pause would starve everything else.
+    // With `nextTick`, a steady stream of dying orphans would starve the event loop.
     setImmediate(() => {
       const pids = this.link.ask(REQUEST.reapOrphans);
       if (pids.length > 0) this.#onOrphansReaped(pids);

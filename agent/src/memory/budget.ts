@@ -1,62 +1,80 @@
+// The memory budget: one count of all the memory that callers can make the agent hold, and one limit for it.
+//
+// Charging and asking are separate steps. `add` only counts. `fits`, `hasFree`, `canGrow` and `admit` ask whether more
+// bytes would fit, and before they say no, they have the registered reclaimers free what can be spared, such as old
+// output. So asking can free memory, and can call back into any part of the agent that has registered a reclaimer.
 import { Fault, limitFacts } from "../fault.ts";
 
 /**
- * How far each kind of use may fill the budget. What only buys speed or history stops first, so that callers who hoard
- * output leave room for the results of others, and those leave room for new calls.
+ * The share of the budget that an allocation may fill, by its purpose:
+ * - `growth` only buys speed or history, such as a larger buffer or more retained output.
+ * - `result` holds output that a caller is waiting for.
+ * - `admission` lets a new call or execution begin.
+ *
+ * So callers that hoard output leave room for the results of others, and results leave room for new calls.
  */
 const SHARES = { growth: 5 / 8, result: 7 / 8, admission: 1 };
 export type Purpose = keyof typeof SHARES;
 
-/** Whether there is room now, or would be with `moreFreedBytes` gone too. */
+/** Whether the allocation fits now, or would fit if `moreFreedBytes` were freed too. */
 export type HasRoom = (moreFreedBytes?: number) => boolean;
 
-/** Frees memory until `enough` says so, or until nothing is left that `purpose` is worth. */
+/**
+ * Frees memory until `enough` returns true, or until all that is left is worth more than an allocation for `purpose`.
+ */
 export type Reclaimer = (enough: HasRoom, purpose: Purpose) => void;
 
-/** Counts the memory that callers make the agent hold. */
 export class Budget {
   used = 0;
   /** The part of `used` that was taken with `borrow`. */
   borrowed = 0;
-  /** Told of each charge, just before its memory is taken. */
+  /** Called for each charge, just before the memory is allocated. */
   onCharge: (bytes: number) => void = () => {};
-  /** Told whenever memory is given back. */
+  /** Called whenever memory is released. */
   onRelease: (bytes: number) => void = () => {};
-  /** Frees what callers that have stopped sending or reading hold. They give way before anything that is owed does. */
+  /**
+   * Ends the calls whose callers have stopped sending or reading. This comes after freeing caches and history, and
+   * before forgetting any record.
+   */
   endStalledCalls: (enough: () => boolean) => void = () => {};
-  readonly #reliefs: Reclaimer[] = [];
+  readonly #reclaimers: Reclaimer[] = [];
 
   constructor(readonly limit: number) {}
 
-  /** Registers a holder of memory that can give some up. Holders are asked in the order of their registration. */
-  addReclaimer(relief: Reclaimer): void {
-    this.#reliefs.push(relief);
+  /** Reclaimers are called in the order in which they were added. */
+  addReclaimer(reclaimer: Reclaimer): void {
+    this.#reclaimers.push(reclaimer);
   }
 
-  /** Always succeeds, and may pass the limit: ask first, unless the bytes are already promised. */
+  /**
+   * Charges for `bytes`, or releases them if the number is negative. It never refuses, and so can exceed the limit: ask
+   * first, unless the bytes have already been promised to a caller.
+   */
   add(bytes: number): void {
     if (bytes > 0) this.onCharge(bytes);
     else this.onRelease(-bytes);
     this.used += bytes;
   }
 
-  /** Whether `bytes` more fit, after whatever is finished has given way. */
+  /** Whether `bytes` more fit, after reclaiming everything that is worth less than `purpose`. */
   fits(bytes: number, purpose: Purpose): boolean {
     const ceiling = this.limit * SHARES[purpose] - bytes;
     const enough: HasRoom = (moreFreedBytes = 0) => this.used - moreFreedBytes <= ceiling;
     if (ceiling < 0) return false;
-    this.#relieve(enough, "growth");
+    this.#reclaim(enough, "growth");
     if (purpose === "growth" || enough()) return enough();
     this.endStalledCalls(enough);
-    this.#relieve(enough, purpose);
+    this.#reclaim(enough, purpose);
     return enough();
   }
 
-  /** Whether `bytes` more are free, after only what is of least worth has given way. */
+  /**
+   * Whether `bytes` more fit, after reclaiming only as much as growth may: caches and history, but no call or record.
+   */
   hasFree(bytes: number, purpose: Purpose = "admission"): boolean {
     const ceiling = this.limit * SHARES[purpose] - bytes;
     const enough = (): boolean => this.used <= ceiling;
-    if (ceiling >= 0) this.#relieve(enough, "growth");
+    if (ceiling >= 0) this.#reclaim(enough, "growth");
     return enough();
   }
 
@@ -64,14 +82,15 @@ export class Budget {
     return this.fits(bytes, "growth");
   }
 
-  /** Throws unless there is room for new work of this size. */
+  /** Throws QUOTA_EXCEEDED unless there is room for new work of this size. It charges nothing. */
   admit(bytes: number, what: string): void {
     if (!this.fits(bytes, "admission")) throw this.shortage(bytes, what);
   }
 
   /**
-   * Charges for the answer of a call that only reads, and returns what gives the bytes back. While other such calls
-   * are at work it throws sooner than displace what is owed: the call then waits its turn, and is run again.
+   * Charges for the answer of a read-only call, and returns the function that releases the charge. While other such
+   * calls hold memory, it throws rather than end calls or forget records to make room. The RPC layer then queues the
+   * call and runs it again.
    */
   borrow(bytes: number, what: string): () => void {
     if (this.borrowed > 0 && !this.hasFree(bytes)) throw this.shortage(bytes, what);
@@ -92,7 +111,7 @@ export class Budget {
     );
   }
 
-  #relieve(enough: HasRoom, purpose: Purpose): void {
-    for (const relief of this.#reliefs) if (!enough()) relief(enough, purpose);
+  #reclaim(enough: HasRoom, purpose: Purpose): void {
+    for (const reclaimer of this.#reclaimers) if (!enough()) reclaimer(enough, purpose);
   }
 }

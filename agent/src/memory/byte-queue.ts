@@ -1,26 +1,33 @@
 import { PAGE_BYTES, type Page, type Pages } from "./pages.ts";
 
-/** Adds up to `length` bytes to a page, advances its `filled`, and returns their count, or 0 or less for none. */
+/**
+ * Appends up to `length` bytes to a page and advances its `filled`. Returns their count, or 0 or less if there were
+ * none.
+ */
 export type ByteSource = (page: Page, length: number) => number;
 
-/** What pages are charged to: the budget, or a reservation in it. */
+/** What a queue's pages are charged to: the budget, or a reservation within it. */
 export interface MemoryAccount {
   add(bytes: number): void;
 }
 
 export const UNCHARGED: MemoryAccount = { add: () => {} };
 
-/** Where a queue lies in the shared memory: its pages carry `owner`, and its `start` is a number of a slot. */
-export interface QueueHome {
+/**
+ * Identifies a queue in the shared memory. The header of each of its pages holds `queueId`, and its `start` is stored
+ * in the given field of the slot.
+ */
+export interface QueueLocation {
   pages: Pages;
-  owner: number;
-  slot: { readonly index: number; get(number: number): number; set(number: number, value: number): void };
-  number: number;
+  queueId: number;
+  slot: { readonly index: number; get(field: number): number; set(field: number, value: number): void };
+  field: number;
 }
 
 /**
- * The bytes from offset `start` to `end` of a stream, in pages that an account is charged for. A queue that is made in
- * the home of an earlier serving process's has that one's bytes, at whatever instant it died.
+ * The bytes of a stream from offset `start` to offset `end`, kept in pages of the shared memory. Bytes are appended at
+ * the end and dropped from the start. A queue that is opened at a location that the previous serving process used has
+ * that process's bytes, at whatever instant it died.
  */
 export class ByteQueue {
   start: number;
@@ -28,23 +35,23 @@ export class ByteQueue {
   protected readonly pages: Page[];
   /** The offset of the first page's first byte. */
   #base: number;
-  /** What the last page has been relieved of by `seal`. */
+  /** How much of the last page's charge `seal` has released. */
   #refunded = 0;
 
   /** `offset` is where a new stream begins. */
   constructor(
     protected readonly account: MemoryAccount,
-    private readonly home: QueueHome,
+    private readonly location: QueueLocation,
     offset = 0,
   ) {
-    this.pages = home.pages.claim(home.owner);
-    this.start = Math.max(offset, home.slot.get(home.number));
+    this.pages = location.pages.claim(location.queueId);
+    this.start = Math.max(offset, location.slot.get(location.field));
     const last = this.pages.at(-1);
     this.end = Math.max(this.start, last ? last.base + last.filled : 0);
     this.#base = this.pages[0]?.base ?? this.start;
     if (!last) return;
     account.add(this.pages.length * PAGE_BYTES);
-    if (last.filled === 0) this.#give(this.pages.pop() as Page);
+    if (last.filled === 0) this.#freePage(this.pages.pop() as Page);
     this.#freePassedPages();
   }
 
@@ -52,7 +59,10 @@ export class ByteQueue {
     return this.end - this.start;
   }
 
-  /** The next byte would take a second or later page. */
+  /**
+   * The last page is full, so the next byte needs another. This is false for an empty queue: a first page is always
+   * allowed.
+   */
   get mustGrow(): boolean {
     return this.pages.length > 0 && this.#free === 0;
   }
@@ -61,10 +71,10 @@ export class ByteQueue {
     return this.#base + this.pages.length * PAGE_BYTES - this.end;
   }
 
-  /** Reads once from `source`, straight into the last page, and returns what it returned. */
+  /** Reads once from `source`, directly into the last page or a new one, and returns what `source` returned. */
   fill(source: ByteSource, max: number): number {
     const free = this.#free;
-    const page = free > 0 ? (this.pages.at(-1) as Page) : this.home.pages.take(this.home.owner, this.end);
+    const page = free > 0 ? (this.pages.at(-1) as Page) : this.location.pages.allocate(this.location.queueId, this.end);
     const count = source(page, Math.min(max, free || PAGE_BYTES));
     if (count > 0) this.end += count;
     if (free > 0) return count;
@@ -72,12 +82,12 @@ export class ByteQueue {
       this.pages.push(page);
       this.account.add(PAGE_BYTES);
     } else {
-      this.home.pages.give(page);
+      this.location.pages.free(page);
     }
     return count;
   }
 
-  /** A kill can cut this short only where a page ends. */
+  /** If the process is killed during this, the bytes that were stored end at a page boundary. */
   append(bytes: Uint8Array): void {
     let done = 0;
     const copy: ByteSource = (page, length) => {
@@ -88,13 +98,13 @@ export class ByteQueue {
     while (done < bytes.length) done += this.fill(copy, bytes.length - done);
   }
 
-  /** Counts bytes that were passed on without being kept. The queue must be empty. */
+  /** Advances both offsets past bytes that went to their destination without being queued. The queue must be empty. */
   bypass(bytes: number): void {
     this.end += bytes;
     this.dropTo(this.end);
   }
 
-  /** Views of the pages. They are valid only until those bytes are dropped. */
+  /** The bytes in this range, without a copy. The views are valid only until those bytes are dropped. */
   views(from: number, to: number): Buffer[] {
     const views: Buffer[] = [];
     for (let at = from - this.#base; at < to - this.#base; ) {
@@ -109,16 +119,16 @@ export class ByteQueue {
   dropTo(offset: number): void {
     if (offset <= this.start) return;
     this.start = offset;
-    this.home.slot.set(this.home.number, offset);
+    this.location.slot.set(this.location.field, offset);
     this.#freePassedPages();
   }
 
-  /** The offset that must be dropped to for one page to come free. */
+  /** Dropping up to this offset frees one page. */
   get firstPageEnd(): number {
     return Math.min(this.#base + PAGE_BYTES, this.end);
   }
 
-  /** Shrinks the last page to its content. Nothing may be added afterwards. */
+  /** Returns the unused part of the last page to the kernel. Nothing may be appended afterwards. */
   seal(): void {
     const page = this.pages.at(-1);
     if (!page || this.#refunded > 0) return;
@@ -129,17 +139,17 @@ export class ByteQueue {
   #freePassedPages(): void {
     const empty = this.start === this.end;
     while (this.pages.length > 0 && (empty || this.#base + PAGE_BYTES <= this.start)) {
-      this.#give(this.pages.shift() as Page);
+      this.#freePage(this.pages.shift() as Page);
       this.#base += PAGE_BYTES;
     }
     if (empty) this.#base = this.start;
   }
 
-  /** It has been taken out of the list. */
-  #give(page: Page): void {
+  /** The page must have been removed from `pages` already. */
+  #freePage(page: Page): void {
     const refunded = this.pages.length === 0 ? this.#refunded : 0;
     this.#refunded -= refunded;
     this.account.add(refunded - PAGE_BYTES);
-    this.home.pages.give(page);
+    this.location.pages.free(page);
   }
 }

@@ -1,13 +1,16 @@
-// The shared memory is a sparse file of 64 KiB pages. Each page has a header that says which queue it belongs to, where in
-// that queue it begins, and how full it is. So there is no list of pages that a kill could leave half changed: the next
-// serving process reads the headers, and whatever none of its queues claims is free.
+// The page allocator of the shared memory, which is a sparse file of 64 KiB pages.
 //
-// The file is mapped in groups. A group has the headers of its pages, then a bitmap for each, and then the pages.
+// Each page has a header that says which queue it belongs to, at which offset of that queue it begins, and how full it
+// is. The headers are the only record of allocation, so there is no list that a kill could leave half updated. The next
+// serving process reads all the headers, each of its queues claims its own pages, and the rest are free.
+//
+// The file is mapped in groups of 16 pages. A group holds the headers of its pages, then a bitmap for each page, and
+// then the pages themselves.
 import { mapFile, releaseMapped } from "@guestwire/linux";
 import { MIN_WINDOW_BYTES } from "@guestwire/protocol";
 
 export const PAGE_BYTES = MIN_WINDOW_BYTES;
-/** The kernel gives and takes memory in pieces of this size, or on some machines in larger ones. */
+/** The kernel allocates and frees memory in units of this size, or on some machines in larger ones. */
 const KERNEL_PAGE_BYTES = 4096;
 const GROUP_PAGES = 16;
 const HEADER_BYTES = 32;
@@ -15,26 +18,30 @@ const BITMAP_BYTES = PAGE_BYTES / 8;
 const BITMAPS_AT = PAGE_BYTES;
 const PAGES_AT = BITMAPS_AT + GROUP_PAGES * BITMAP_BYTES;
 const GROUP_BYTES = PAGES_AT + GROUP_PAGES * PAGE_BYTES;
-/** So many free pages keep their memory, since a fast stream would otherwise pay the kernel for every new one. */
+/**
+ * A free page is "warm" while the kernel still backs it with memory. Up to this many stay warm, because a fast stream
+ * would otherwise pay for page faults on every new page.
+ */
 const MAX_WARM_PAGES = 128;
-/** They keep it no longer than this, so that a quiet agent holds none. */
+/** Warm pages are released after this long, so that an idle agent holds none. */
 const MAX_WARM_MS = 10_000;
 
-/** A header's two numbers. */
-const [OWNER, BASE] = [0, 1];
-/** Its 32-bit words after those. The first two are one offset in the file. */
+/** A header begins with two doubles. */
+const [QUEUE_ID, BASE] = [0, 1];
+/** Four 32-bit words follow them. The first two form the 64-bit file offset at which the page's content ends. */
 const [END_LOW, END_HIGH, LAST_RUN, FLAGS] = [0, 1, 2, 3];
 const [FIRST_IS_MARKED, HAS_BITMAP] = [1, 2];
 
 /**
- * Bytes of one queue. Each byte is marked or not, which is how a log tells stderr from stdout. Bytes that have the same
- * mark form a run, and the bitmap has a bit where a run begins.
+ * One page of a queue. Each byte in it is either marked or unmarked, which is how a log tells stderr from stdout.
+ * Consecutive bytes with the same mark form a run. A flag holds the mark of the first run, and the page's bitmap has a
+ * bit set at the first byte of each later run.
  */
 export class Page {
   readonly bytes: Buffer;
-  /** The place in the file where the next byte goes. `splice` advances it. */
+  /** The file offset at which the next byte goes. `splice` is given this very memory, so the kernel advances it. */
   readonly endInFile: Uint32Array;
-  /** The most of it that may take memory. */
+  /** An upper bound on how much of the page the kernel backs with memory. */
   residentBytes = 0;
   readonly #numbers: Float64Array;
   readonly #words: Uint32Array;
@@ -54,12 +61,12 @@ export class Page {
     this.#fileOffset = groupOffset + this.bytes.byteOffset;
   }
 
-  /** The queue's number, or 0 for a free page. */
-  get owner(): number {
-    return this.#numbers[OWNER] as number;
+  /** The id of the queue that the page belongs to, or 0 for a free page. */
+  get queueId(): number {
+    return this.#numbers[QUEUE_ID] as number;
   }
 
-  /** The offset of its first byte in the queue. */
+  /** The offset in the queue of the page's first byte. */
   get base(): number {
     return this.#numbers[BASE] as number;
   }
@@ -68,7 +75,7 @@ export class Page {
     return ((this.#words[END_LOW] as number) - this.#fileOffset) >>> 0;
   }
 
-  /** Only the low half changes, so that this is one store. */
+  /** Only the low word of the offset changes, so this is a single store that a kill cannot tear. */
   set filled(bytes: number) {
     this.#words[END_LOW] = this.#fileOffset + bytes;
   }
@@ -81,21 +88,24 @@ export class Page {
     return new Uint8Array(this.group, BITMAPS_AT + (this.index % GROUP_PAGES) * BITMAP_BYTES, BITMAP_BYTES);
   }
 
-  /** The owner is stored last, so the page is free until the rest is right. */
-  assign(owner: number, base: number): void {
+  /** The queue's id is stored last, so the page counts as free until the rest of its header is valid. */
+  assign(queueId: number, base: number): void {
     this.#clearBitmap();
     this.filled = 0;
     this.#words[END_HIGH] = Math.floor(this.#fileOffset / 2 ** 32);
     this.#numbers[BASE] = base;
-    this.#numbers[OWNER] = owner;
+    this.#numbers[QUEUE_ID] = queueId;
   }
 
   free(): void {
     this.residentBytes = Math.max(this.residentBytes, this.filled);
-    this.#numbers[OWNER] = 0;
+    this.#numbers[QUEUE_ID] = 0;
   }
 
-  /** Says what the next bytes are, before they come. Most reads bring none, so the bitmap is not touched yet. */
+  /**
+   * Records the mark of the next bytes before they are read, so that the mark survives a kill during the read. Many
+   * reads return nothing, so the bitmap is not touched yet.
+   */
   beginRun(marked: boolean): void {
     const { filled } = this;
     this.#words[LAST_RUN] = 2 * filled + Number(marked);
@@ -104,7 +114,7 @@ export class Page {
     this.#lastMarked = marked;
   }
 
-  /** After the read that `beginRun` announced. */
+  /** Call this after the read that `beginRun` announced. It updates the bitmap if that read began a new run. */
   endRun(): void {
     const lastRun = this.#words[LAST_RUN] as number;
     const [from, marked] = [lastRun >>> 1, (lastRun & 1) === 1];
@@ -132,7 +142,7 @@ export class Page {
     return runs;
   }
 
-  /** Gives back the memory past its content, and returns how much it still takes. */
+  /** Releases the memory past the page's content, and returns how much the page and its bitmap still take. */
   shrink(): number {
     const kept = roundUp(this.filled);
     this.releaseFrom(kept);
@@ -158,9 +168,9 @@ export class Pages {
   readonly #all: Page[] = [];
   readonly #warm: Page[] = [];
   readonly #cold: Page[] = [];
-  /** What an earlier serving process left, by owner, until it is claimed. */
+  /** The pages that the previous serving process left, by queue id, until they are claimed. */
   readonly #found = new Map<number, Page[]>();
-  #cooling: NodeJS.Timeout | undefined;
+  #releaseTimer: NodeJS.Timeout | undefined;
 
   /** The groups begin at `firstOffset` in the file, and `groupCount` holds how many there are. */
   constructor(
@@ -171,9 +181,9 @@ export class Pages {
     while (this.#all.length < (groupCount[0] as number) * GROUP_PAGES) this.#mapGroup();
     for (const page of this.#all) {
       page.residentBytes = PAGE_BYTES;
-      const owned = this.#found.get(page.owner);
-      if (owned) owned.push(page);
-      else this.#found.set(page.owner, [page]);
+      const ofQueue = this.#found.get(page.queueId);
+      if (ofQueue) ofQueue.push(page);
+      else this.#found.set(page.queueId, [page]);
     }
   }
 
@@ -181,35 +191,35 @@ export class Pages {
     return this.#all[index] as Page;
   }
 
-  take(owner: number, base: number): Page {
+  allocate(queueId: number, base: number): Page {
     if (this.#warm.length + this.#cold.length === 0) {
       this.#cold.push(...this.#mapGroup().reverse());
       this.groupCount[0] = this.#all.length / GROUP_PAGES;
     }
     const page = (this.#warm.pop() ?? this.#cold.pop()) as Page;
-    page.assign(owner, base);
+    page.assign(queueId, base);
     return page;
   }
 
-  give(page: Page): void {
+  free(page: Page): void {
     page.free();
     const staysWarm = page.residentBytes > 0 && this.#warm.length < MAX_WARM_PAGES;
     if (!staysWarm) page.releaseFrom(0);
-    else this.#cooling ??= setTimeout(() => this.#releaseWarm(), MAX_WARM_MS).unref();
+    else this.#releaseTimer ??= setTimeout(() => this.#releaseWarm(), MAX_WARM_MS).unref();
     (staysWarm ? this.#warm : this.#cold).push(page);
   }
 
   #releaseWarm(): void {
-    this.#cooling = undefined;
+    this.#releaseTimer = undefined;
     for (const page of this.#warm) page.releaseFrom(0);
     this.#cold.push(...this.#warm.splice(0));
   }
 
-  /** The pages that this owner had under the last serving process, in order. */
-  claim(owner: number): Page[] {
+  /** The pages that this queue had under the previous serving process, in order. */
+  claim(queueId: number): Page[] {
     if (this.#found.size === 0) return [];
-    const pages = this.#found.get(owner) ?? [];
-    this.#found.delete(owner);
+    const pages = this.#found.get(queueId) ?? [];
+    this.#found.delete(queueId);
     return pages.sort((a, b) => a.base - b.base);
   }
 

@@ -79,8 +79,8 @@ test("a log keeps each byte's stream, also of a read that the kernel finished an
   check(
     fc.property(fc.array(read, { maxLength: 20 }), (reads) => {
       let memory = new SharedMemory();
-      const { index } = memory.slots.take();
-      let log = new OutputLog(UNCHARGED, memory.slots.at(index).home(0));
+      const { index } = memory.slots.allocate();
+      let log = new OutputLog(UNCHARGED, memory.slots.at(index).queueAt(0));
       let written = "";
       for (const { stream, size, dies, drop } of reads) {
         const source = (page, length) => {
@@ -93,7 +93,7 @@ test("a log keeps each byte's stream, also of a read that the kernel finished an
         if (dies) {
           expect(() => log.fillFrom(stream, source, size)).toThrow(Killed);
           memory = new SharedMemory(memory.files);
-          log = new OutputLog(UNCHARGED, memory.slots.claim(index).home(0));
+          log = new OutputLog(UNCHARGED, memory.slots.claim(index).queueAt(0));
           memory.freeUnclaimed();
         } else {
           log.fillFrom(stream, source, size);
@@ -109,17 +109,17 @@ test("a log keeps each byte's stream, also of a read that the kernel finished an
 
 test("what nobody claims goes back to the kernel, and a sealed queue keeps only its content", () => {
   const first = new SharedMemory();
-  const [kept, forgotten] = [first.slots.take(), first.slots.take()];
-  new ByteQueue(UNCHARGED, forgotten.home(0)).append(Buffer.alloc(8 * MiB, 1));
-  new ByteQueue(UNCHARGED, kept.home(0)).append(Buffer.from("kept"));
+  const [kept, forgotten] = [first.slots.allocate(), first.slots.allocate()];
+  new ByteQueue(UNCHARGED, forgotten.queueAt(0)).append(Buffer.alloc(8 * MiB, 1));
+  new ByteQueue(UNCHARGED, kept.queueAt(0)).append(Buffer.from("kept"));
   expect(first.residentBytes).toBeGreaterThan(8 * MiB);
 
   const second = new SharedMemory(first.files);
   const budget = new Budget(1e9);
-  const queue = new ByteQueue(budget, second.slots.claim(kept.index).home(0));
+  const queue = new ByteQueue(budget, second.slots.claim(kept.index).queueAt(0));
   second.freeUnclaimed();
   queue.seal();
   expect([Buffer.concat(queue.views(0, queue.end)).toString(), budget.used]).toEqual(["kept", 4096]);
   expect(second.residentBytes).toBeLessThan(MiB);
-  expect(second.slots.take().index).toBe(forgotten.index);
+  expect(second.slots.allocate().index).toBe(forgotten.index);
 });

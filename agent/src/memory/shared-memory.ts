@@ -1,5 +1,12 @@
-// The memory in which the serving process keeps whatever the next one must know: a file with no name, which the keeper
-// holds open. Everything in it is changed in steps that each leave it whole, so a kill needs no warning.
+// The shared memory holds everything that the next serving process must know if this one dies. It is an anonymous file
+// that the keeper holds open and that each serving process maps. Every change to it is made in steps that each leave it
+// consistent, so the process can be killed at any instant.
+//
+// It offers four kinds of storage, all built on the pages of pages.ts:
+// - Queues of bytes (byte-queue.ts), for output and input.
+// - Slots of numbers (slots.ts), for cursors and flags that change often.
+// - Maps of JSON values (values.ts), for records and settings.
+// - Ledgers, which are queues that have a name and last as long as the agent.
 import { fstatSync, ftruncateSync } from "node:fs";
 import { createMemoryFile, mapFile, openPipe } from "@guestwire/linux";
 import { errnoOf } from "../fault.ts";
@@ -10,22 +17,22 @@ import { type StagingPipe, Transfers } from "./transfers.ts";
 import { SharedValues } from "./values.ts";
 
 /**
- * Covers the layout of the file, and the meaning of every slot, value and held descriptor. An upgrade hands all of them
- * to another release, so an agent that raises this must go on reading the earlier formats.
+ * The version of the file's layout, and of the meaning of every slot, value and held descriptor. An upgrade hands all
+ * of these to another release, so an agent that raises this number must still read the earlier formats.
  */
 export const SHARED_FORMAT = 1;
 
-/** The file is sparse, so its size costs nothing. It is less only under a limit on the size of files. */
+/** The file is sparse, so its size costs nothing. A smaller one is used only if RLIMIT_FSIZE forbids this size. */
 const FILE_BYTES = 2 ** 40;
 const MIN_FILE_BYTES = 2 ** 30;
 /** The file's first page holds the format and the count of groups, and after those the root slot. */
 const [FORMAT, GROUP_COUNT] = [0, 1];
 const ROOT_AT = 256;
-/** The root's numbers, after those that `Transfers` uses. */
+/** The fields of the root slot. `Transfers` uses the ones before these. */
 const [LAST_SERIAL, SLOT_TABLE, VALUES, SETTINGS] = [8, 9, 10, 11];
 const LEDGER_PREFIX = "ledger/";
 
-/** What the keeper must hold. */
+/** The descriptors that the keeper holds for the next serving process. */
 export interface SharedFiles {
   memoryFd: number;
   staging: StagingPipe;
@@ -33,13 +40,13 @@ export interface SharedFiles {
 
 export class SharedMemory {
   readonly files: SharedFiles;
-  /** It comes from an earlier serving process. */
+  /** An earlier serving process created this memory. */
   readonly inherited: boolean;
   readonly slots: Slots;
   readonly transfers: Transfers;
-  /** For what callers make the agent hold. It is charged to the budget. */
+  /** Values that callers make the agent hold. They are charged to the budget. */
   readonly values: SharedValues;
-  /** For the agent's own set-up, which the budget does not cover. */
+  /** The agent's own settings and state, which are not charged to the budget. */
   readonly settings: SharedValues;
   readonly #pages: Pages;
   readonly #ledgers = new Map<string, ByteQueue>();
@@ -58,13 +65,13 @@ export class SharedMemory {
     }
     this.#pages = new Pages(memoryFd, PAGE_BYTES, header.subarray(GROUP_COUNT));
     const root = Slot.root(first, ROOT_AT, this.#pages);
-    this.slots = new Slots(root.home(SLOT_TABLE), LAST_SERIAL);
+    this.slots = new Slots(root.queueAt(SLOT_TABLE), LAST_SERIAL);
     this.transfers = new Transfers(memoryFd, staging, root);
     if (inherited) this.transfers.recover(this.#pages, this.slots);
-    this.values = new SharedValues(root.home(VALUES));
-    this.settings = new SharedValues(root.home(SETTINGS));
+    this.values = new SharedValues(root.queueAt(VALUES));
+    this.settings = new SharedValues(root.queueAt(SETTINGS));
     for (const [key, index] of this.settings.entries<number>(LEDGER_PREFIX))
-      this.#ledgers.set(key, new ByteQueue(UNCHARGED, this.slots.claim(index).home(0)));
+      this.#ledgers.set(key, new ByteQueue(UNCHARGED, this.slots.claim(index).queueAt(0)));
   }
 
   /** How much of the guest's memory the file takes, whether this process has touched it or not. */
@@ -72,20 +79,26 @@ export class SharedMemory {
     return fstatSync(this.files.memoryFd).blocks * 512;
   }
 
-  /** A queue that lasts as long as the agent, for entries whose size divides a page's. Its user charges for them. */
+  /**
+   * Opens or creates the ledger with this name. An entry whose size divides the page size never spans two pages. The
+   * caller has to charge the budget for what it appends.
+   */
   ledger(name: string): ByteQueue {
     const key = LEDGER_PREFIX + name;
     let ledger = this.#ledgers.get(key);
     if (!ledger) {
-      const slot = this.slots.take();
+      const slot = this.slots.allocate();
       this.settings.set(key, slot.index);
-      ledger = new ByteQueue(UNCHARGED, slot.home(0));
+      ledger = new ByteQueue(UNCHARGED, slot.queueAt(0));
       this.#ledgers.set(key, ledger);
     }
     return ledger;
   }
 
-  /** Once every execution has been taken over, what is left belonged to those that were forgotten or never stored. */
+  /**
+   * Call this once every execution has been taken over. The slots and pages that nobody has claimed by then belonged to
+   * executions that were forgotten or never saved.
+   */
   freeUnclaimed(): void {
     this.slots.freeUnclaimed();
     this.#pages.freeUnclaimed();

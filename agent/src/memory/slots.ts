@@ -1,58 +1,69 @@
-// A slot is 32 numbers in the shared memory. Storing one is a single instruction, so it needs no care about kills.
-import { ByteQueue, type QueueHome, UNCHARGED } from "./byte-queue.ts";
+// A slot is an array of 32 doubles in the shared memory, called its fields. Storing a field takes a single instruction,
+// so a kill cannot tear it. Each execution has a slot, whose fields engine/slot-layout.ts defines.
+import { ByteQueue, type QueueLocation, UNCHARGED } from "./byte-queue.ts";
 import type { Pages } from "./pages.ts";
 
-const SLOT_NUMBERS = 32;
-const SLOT_BYTES = SLOT_NUMBERS * Float64Array.BYTES_PER_ELEMENT;
-const SERIAL = SLOT_NUMBERS - 1;
+const SLOT_FIELDS = 32;
+const SLOT_BYTES = SLOT_FIELDS * Float64Array.BYTES_PER_ELEMENT;
+const SERIAL = SLOT_FIELDS - 1;
 const EMPTY_SLOT = new Uint8Array(SLOT_BYTES);
 
-/** Its user chooses what numbers 0 to 30 mean. Each of them can also be the home of a queue. */
+/**
+ * The slot's user chooses what fields 0 to 30 mean. Any of them can hold the start offset of a queue: see `queueAt`.
+ */
 export class Slot {
-  /** Counts the slots that were ever taken, so the pages of an index's last user are never taken for the next one's. */
+  /**
+   * Unique among all slots ever allocated. Queue ids are derived from it, so when an index is reused, its new user
+   * cannot inherit the pages of the previous one.
+   */
   readonly serial: number;
 
   constructor(
     readonly index: number,
-    private numbers: Float64Array,
+    private fields: Float64Array,
     private readonly pages: Pages,
   ) {
     this.serial = this.get(SERIAL);
   }
 
-  /** The slot at a fixed place, which holds the homes of everything else. */
+  /**
+   * The root slot lies at a fixed place in the file, and locates the table of all other slots and the maps of values.
+   */
   static root(memory: ArrayBuffer, byteOffset: number, pages: Pages): Slot {
-    return new Slot(-1, new Float64Array(memory, byteOffset, SLOT_NUMBERS), pages);
+    return new Slot(-1, new Float64Array(memory, byteOffset, SLOT_FIELDS), pages);
   }
 
-  get(number: number): number {
-    return this.numbers[number] as number;
+  get(field: number): number {
+    return this.fields[field] as number;
   }
 
-  set(number: number, value: number): void {
-    this.numbers[number] = value;
+  set(field: number, value: number): void {
+    this.fields[field] = value;
   }
 
-  flag(number: number): boolean {
-    return this.numbers[number] === 1;
+  flag(field: number): boolean {
+    return this.fields[field] === 1;
   }
 
-  setFlag(number: number, value = true): void {
-    this.numbers[number] = Number(value);
+  setFlag(field: number, value = true): void {
+    this.fields[field] = Number(value);
   }
 
-  /** The same memory as 32-bit words, for C. */
-  words(number: number, count: number): Int32Array {
-    return new Int32Array(this.numbers.buffer, this.numbers.byteOffset + 8 * number, count);
+  /** A view of the slot's memory as 32-bit words, for the addon to write to. */
+  words(field: number, count: number): Int32Array {
+    return new Int32Array(this.fields.buffer, this.fields.byteOffset + 8 * field, count);
   }
 
-  home(number: number): QueueHome {
-    return { pages: this.pages, slot: this, number, owner: this.serial * SLOT_NUMBERS + number + 1 };
+  queueAt(field: number): QueueLocation {
+    return { pages: this.pages, slot: this, field, queueId: this.serial * SLOT_FIELDS + field + 1 };
   }
 
-  /** From now on it is an ordinary copy, so that whoever still uses it cannot disturb the index's next user. */
+  /**
+   * Replaces the shared fields with a private copy, so that code that still holds this slot cannot disturb the next
+   * user of its index.
+   */
   detach(): void {
-    this.numbers = this.numbers.slice();
+    this.fields = this.fields.slice();
   }
 }
 
@@ -62,23 +73,23 @@ export class Slots {
   /** The slots of an earlier serving process, until they are claimed. */
   readonly #unclaimed: Set<number>;
 
-  /** `lastSerial` is a number of the root. */
+  /** `lastSerial` is the field of the root slot that holds the newest serial number. */
   constructor(
-    private readonly home: QueueHome,
+    private readonly location: QueueLocation,
     private readonly lastSerial: number,
   ) {
-    this.#table = new ByteQueue(UNCHARGED, home);
+    this.#table = new ByteQueue(UNCHARGED, location);
     this.#unclaimed = new Set(Array(this.#table.end / SLOT_BYTES).keys());
   }
 
-  /** All of its numbers are 0. */
-  take(): Slot {
-    const root = this.home.slot;
+  /** Every field of the new slot is 0. */
+  allocate(): Slot {
+    const root = this.location.slot;
     const index = this.#free.pop() ?? this.#add();
-    const numbers = this.#numbersOf(index).fill(0);
+    const fields = this.#fieldsOf(index).fill(0);
     root.set(this.lastSerial, root.get(this.lastSerial) + 1);
-    numbers[SERIAL] = root.get(this.lastSerial);
-    return new Slot(index, numbers, this.home.pages);
+    fields[SERIAL] = root.get(this.lastSerial);
+    return new Slot(index, fields, this.location.pages);
   }
 
   /** The slot as the last serving process left it. */
@@ -88,11 +99,11 @@ export class Slots {
   }
 
   at(index: number): Slot {
-    return new Slot(index, this.#numbersOf(index), this.home.pages);
+    return new Slot(index, this.#fieldsOf(index), this.location.pages);
   }
 
-  /** No stored value may name it any more. */
-  give(slot: Slot): void {
+  /** No stored value may refer to the slot any more. */
+  free(slot: Slot): void {
     slot.detach();
     this.#free.push(slot.index);
   }
@@ -107,8 +118,8 @@ export class Slots {
     return this.#table.end / SLOT_BYTES - 1;
   }
 
-  #numbersOf(index: number): Float64Array {
+  #fieldsOf(index: number): Float64Array {
     const { buffer, byteOffset } = this.#table.views(index * SLOT_BYTES, (index + 1) * SLOT_BYTES)[0] as Buffer;
-    return new Float64Array(buffer, byteOffset, SLOT_NUMBERS);
+    return new Float64Array(buffer, byteOffset, SLOT_FIELDS);
   }
 }

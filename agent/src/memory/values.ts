@@ -1,12 +1,15 @@
-// A map from keys to JSON that outlives the serving process. It is a queue of lines, each of which sets or deletes a key:
-// a newline, the key, a tab, the value, and another tab. A line that a kill cut short lacks the last, and does not count.
-import { ByteQueue, type MemoryAccount, type QueueHome, UNCHARGED } from "./byte-queue.ts";
+// A map from keys to JSON values that outlives the serving process.
+//
+// It is stored as an append-only log of lines. A line is a newline, the key as JSON, a tab, the value, and a second
+// tab. An empty value deletes the key. A line that a kill cut short lacks the second tab, and is ignored. The newest
+// complete line for a key is its live line, and the log is compacted when dead lines take too much room.
+import { ByteQueue, type MemoryAccount, type QueueLocation, UNCHARGED } from "./byte-queue.ts";
 
-/** Outdated lines are cleared away when the queue is this many times as long as the lines that count. */
+/** The log is compacted when it is this many times as long as its live lines, plus SLACK_BYTES. */
 const MAX_GROWTH = 1.5;
-const GROWTH_AFTER_CLEARING = 1.25;
+const GROWTH_AFTER_COMPACTING = 1.25;
 const SLACK_BYTES = 256 * 1024;
-/** A key, and its place in the map. */
+/** About what a key and its entry in `#lines` take on the heap. */
 const KEY_BYTES = 128;
 const [NEWLINE, TAB] = [0x0a, 0x09];
 
@@ -17,14 +20,14 @@ interface Line {
 
 export class SharedValues {
   readonly #queue: ByteQueue;
-  /** In the order of the queue. */
+  /** The live lines, in the order in which they lie in the queue. */
   readonly #lines = new Map<string, Line>();
   #liveBytes = 0;
   #account = UNCHARGED;
   #charged = 0;
 
-  constructor(home: QueueHome) {
-    this.#queue = new ByteQueue(UNCHARGED, home);
+  constructor(location: QueueLocation) {
+    this.#queue = new ByteQueue(UNCHARGED, location);
     const { start, end } = this.#queue;
     const text = Buffer.concat(this.#queue.views(start, end));
     for (let from = 0, to = 0; from < text.length; from = to) {
@@ -38,7 +41,7 @@ export class SharedValues {
     }
   }
 
-  /** Charges `account` for what it holds, now and from now on. */
+  /** Charges `account` for the map's present content, and for every later change. */
   chargeTo(account: MemoryAccount): void {
     this.#account = account;
     this.#charged = 0;
@@ -70,14 +73,14 @@ export class SharedValues {
 
   set(key: string, value: unknown): void {
     this.#note(key, this.#append(key, JSON.stringify(value)));
-    this.#clearOutdated();
+    this.#compact();
   }
 
   delete(key: string): void {
     if (!this.#lines.has(key)) return;
     this.#append(key, "");
     this.#note(key, undefined);
-    this.#clearOutdated();
+    this.#compact();
   }
 
   #append(key: string, json: string): Line {
@@ -99,13 +102,16 @@ export class SharedValues {
     this.#charged = bytes;
   }
 
-  /** Copies the oldest lines that count to the end, so that what lies before them can be dropped. */
-  #clearOutdated(): void {
+  /**
+   * Copies the oldest live lines to the end of the log, so that the dead lines around them can be dropped from its
+   * start.
+   */
+  #compact(): void {
     const queue = this.#queue;
     if (queue.length <= MAX_GROWTH * this.#liveBytes + SLACK_BYTES) return;
     for (const [key, line] of this.#lines) {
       queue.dropTo(line.from);
-      if (queue.length <= GROWTH_AFTER_CLEARING * this.#liveBytes) return;
+      if (queue.length <= GROWTH_AFTER_COMPACTING * this.#liveBytes) return;
       const from = queue.end;
       for (const view of this.#viewsOf(line)) queue.append(view);
       this.#note(key, { from, bytes: line.bytes });

@@ -1,5 +1,6 @@
-// Random values that differ between clones. A snapshot copies the state of Node's generator and of the kernel's, so both
-// give each clone the same bytes. No two clones ask at the same nanosecond, though, so the time is mixed in at every use.
+// Random values that differ between clones of a guest. A snapshot copies the state of Node's generator and of the
+// kernel's, so both would give every clone the same bytes. No two clones ask at the same nanosecond, so the time is
+// mixed in at every use.
 import { hash, randomBytes } from "node:crypto";
 
 let pool = randomBytes(32).toString("hex");

@@ -1,4 +1,5 @@
-// Files that may hold secrets, and must outlast a restart of the agent. They lie only in memory, and only it can read them.
+// Files that may hold secrets and must survive a restart of the agent. They are kept only on a file system in memory,
+// and only the agent's user can read them.
 import { createHash, randomUUID } from "node:crypto";
 import { lstatSync, readFileSync, renameSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -6,14 +7,20 @@ import { join, resolve } from "node:path";
 const TMPFS_MAGIC = 0x01021994;
 const RAMFS_MAGIC = 0x858458f6;
 
-/** How the paths of this agent's files of one kind begin. They are in the state directory if that is in memory. */
+/**
+ * The path, or the prefix of the paths, for this agent's files of one kind. It lies in the state directory if that is
+ * in memory, and otherwise in `memoryDirectory`.
+ */
 export function privatePath(kind: string, stateDirectory: string, memoryDirectory: string): string {
   if (isInMemory(stateDirectory)) return join(stateDirectory, kind);
   const agent = createHash("sha256").update(resolve(stateDirectory)).digest("hex").slice(0, 16);
   return join(memoryDirectory, `guestwire-${kind}-${agent}`);
 }
 
-/** Undefined if there is no such file, or if the agent did not make it: anyone may write to /dev/shm. */
+/**
+ * Returns undefined if the file is missing, belongs to another user or is open to others. Anyone can create a file in
+ * /dev/shm.
+ */
 export function readPrivateJson(path: string, maxBytes: number): unknown {
   const stat = lstatSync(path, { throwIfNoEntry: false });
   if (!stat?.isFile() || stat.uid !== process.getuid?.() || stat.mode & 0o077) return undefined;
@@ -21,7 +28,7 @@ export function readPrivateJson(path: string, maxBytes: number): unknown {
   return JSON.parse(readFileSync(path, "utf8"));
 }
 
-/** Replaces the file in one step. */
+/** Replaces the file atomically. */
 export function writePrivateJson(path: string, value: unknown): void {
   const fresh = `${path}.${randomUUID()}`;
   try {

@@ -1,3 +1,4 @@
+// Reads processes from /proc, and signals them without the risk that their pid has been reused.
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { isProcess, openPidfd, RLIMIT_INFINITY, signalPidfd } from "@guestwire/linux";
 import { withSpareDescriptors } from "./spare-descriptors.ts";
@@ -12,11 +13,11 @@ export interface ProcessStat {
   group: number;
   session: number;
   startTime: number;
-  /** Its soft RLIMIT_RSS, which tag.ts explains. */
+  /** The soft RLIMIT_RSS, which says what execution the process belongs to: see engine/tree/tag.ts. */
   tag: number;
-  /** It has not called execve since it was created. */
+  /** The process has not called `execve` since it was forked. */
   onlyForked: boolean;
-  /** It has ended, and waits only to be reaped. */
+  /** The process has ended, and is only waiting to be reaped. */
   dead: boolean;
 }
 
@@ -65,23 +66,26 @@ export function ownHardLimit(label: string): bigint {
   return hard === undefined ? RLIMIT_INFINITY : BigInt(hard);
 }
 
-/** Up to this many processes are read for one caller alone. */
-const MAX_OWN_READING = 64;
+/**
+ * With at most this many candidates, a caller gets a table of only those. With more, it shares the scan of all of
+ * /proc.
+ */
+const MAX_PARTIAL_SCAN = 64;
 
-/** Processes at one moment. */
+/** A snapshot of processes, and of which is whose child. */
 export class ProcessTable {
   static #current: ProcessTable | undefined;
   readonly byPid = new Map<number, ProcessStat>();
   readonly #children = new Map<number, ProcessStat[]>();
 
   /**
-   * Every process or, if the caller can tell that only `possiblePids` matter, at least those. A reading of all of them
-   * serves a whole turn of the event loop, so that a thousand stops at once cost one scan.
+   * Returns a table that has at least the processes in `possiblePids`, or every process if that is not given. A scan of
+   * all of /proc is reused for the rest of the event loop's turn, so that a thousand simultaneous stops cost one scan.
    */
   static read(possiblePids?: number[]): ProcessTable {
     if (!ProcessTable.#current) {
       const pids = possiblePids?.filter(isProcess);
-      if (pids && pids.length <= MAX_OWN_READING) return new ProcessTable(pids);
+      if (pids && pids.length <= MAX_PARTIAL_SCAN) return new ProcessTable(pids);
       ProcessTable.#current = new ProcessTable(listPids());
       setImmediate(() => {
         ProcessTable.#current = undefined;
@@ -101,7 +105,7 @@ export class ProcessTable {
     }
   }
 
-  /** The living ones among `roots` and their descendants. */
+  /** The living processes among `roots` and their descendants. */
   family(roots: Iterable<number>): ProcessStat[] {
     const found = new Set([...roots].flatMap((pid) => this.byPid.get(pid) ?? readStat(pid) ?? []));
     for (const { pid } of found) for (const child of this.#children.get(pid) ?? []) found.add(child);
@@ -113,7 +117,8 @@ function listPids(): number[] {
   try {
     return listPidsOrThrow();
   } catch {
-    // Not even a spare descriptor. A stop asks again, and still reaches the program and its group.
+    // The agent is out of descriptors, including the spares. A stop tries again, and can signal the program and its
+    // group without this list.
     return [];
   }
 }
@@ -124,7 +129,7 @@ export function listPidsOrThrow(): number[] {
     .filter(Number.isInteger);
 }
 
-/** Signals that very process, and never another that has since been given its pid. */
+/** Signals exactly this process, and never another that has since been given its pid. */
 export function signalProcess({ pid, startTime }: ProcessStat, signal: number): boolean {
   const send = (): boolean => {
     const pidfd = openPidfd(pid);

@@ -2,9 +2,15 @@ import type { OsString } from "@guestwire/linux";
 import { Fault } from "../fault.ts";
 
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/** Longer than any file's name. The kernel then says so once, instead of once for each directory. */
+/**
+ * No file has a longer name. A longer command is not searched for, so that the kernel refuses it once and not for each
+ * directory.
+ */
 const MAX_FILE_NAME = 255;
-/** The name is repeated for each directory, so a short request could otherwise take much memory. */
+/**
+ * The command's name is copied for each directory of PATH, so without this bound a short request could take a lot of
+ * memory.
+ */
 const MAX_SEARCH_BYTES = 1024 * 1024;
 
 /** Where to look for the program, in order. */

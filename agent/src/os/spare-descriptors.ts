@@ -1,8 +1,9 @@
-// Finding and stopping processes takes descriptors, and is the very thing that gives others back. So a few are kept.
+// Finding and stopping processes needs file descriptors, and is also how an agent that has run out of them gets some
+// back. So a few descriptors are kept open, to be closed when that work meets EMFILE.
 import { closeSync, openSync } from "node:fs";
 import { errnoOf } from "../fault.ts";
 
-/** A pidfd, and a file in /proc. */
+/** Enough for a pidfd and one file in /proc. */
 const WANTED = 2;
 const spares: number[] = [];
 
@@ -10,11 +11,13 @@ export function keepSpareDescriptors(): void {
   try {
     while (spares.length < WANTED) spares.push(openSync("/", "r"));
   } catch {
-    // Another thread took the place. The next use tries again.
+    // Another thread has taken the free descriptor. The next shortage tries again.
   }
 }
 
-/** Runs `action`, and again in the spares' places if the agent is out of descriptors. It must close what it opens. */
+/**
+ * Runs `action`. If that fails with EMFILE, closes the spares and runs it again. `action` must close whatever it opens.
+ */
 export function withSpareDescriptors<T>(action: () => T): T {
   try {
     return action();

@@ -1,6 +1,9 @@
 import { readFileSync, type Stats, statSync } from "node:fs";
 
-/** File times are coarse, so a file that changed this recently could change again and show the same time. */
+/**
+ * File times are coarse, so a file that changed this recently could change again and keep the same time. It is not
+ * cached.
+ */
 const SETTLED_MS = 2000;
 
 /** A file in /etc that every start consults. It is read and parsed again only when it has changed. */
@@ -16,7 +19,7 @@ export class SystemFile<T> {
     this.#absent = parse(Buffer.alloc(0));
   }
 
-  /** What is missing, or is no regular file, counts as empty. */
+  /** A file that is missing, or is not a regular file, is parsed as if it were empty. */
   read(): T {
     const stats = statSync(this.path, { throwIfNoEntry: false });
     if (!stats?.isFile()) return this.#absent;

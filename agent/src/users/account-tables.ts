@@ -1,14 +1,14 @@
-// The formats of /etc/passwd and /etc/group.
+// Parses /etc/passwd and /etc/group.
 import type { Credentials } from "@guestwire/linux";
 import { Fault, quote } from "../fault.ts";
 
 export const PASSWD = "/etc/passwd";
 export const GROUP = "/etc/group";
-/** The next number means "no change" to the kernel. */
+/** The next number is (uid_t) -1, which means "no change" to the kernel. */
 const MAX_ID = 2 ** 32 - 2;
 
 export interface Account extends Credentials {
-  /** These three are absent for a uid with no entry. */
+  /** `name`, `home` and `shell` are absent for a uid that has no entry. */
   name?: string;
   home?: string;
   shell?: string;
@@ -48,7 +48,7 @@ export function hasUser(passwd: string, who: string): boolean {
   return userEntry(passwd, who) !== undefined;
 }
 
-/** A gid needs no entry. */
+/** A numeric gid always counts as known. */
 export function hasGroup(group: string, name: string): boolean {
   return parseId(name) !== undefined || rows(group).some((row) => row[0] === name);
 }

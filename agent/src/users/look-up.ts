@@ -1,4 +1,5 @@
-// Finds out who a user is: from the account files, and from the image's name services for what those do not say.
+// Looks up users: first in /etc/passwd and /etc/group, and then in the image's name services for whatever those files
+// do not say. Results are cached briefly.
 import { errnoOf, Fault, messageOf, quote, SHORTAGES } from "../fault.ts";
 import { log } from "../log.ts";
 import { SystemFile } from "../os/system-file.ts";
@@ -18,9 +19,11 @@ export type { Account };
 
 /** How long the name services get for one user. */
 const DEADLINE_MS = 10_000;
-/** An answer serves a burst of calls. A change to the account files ends that at once. */
+/**
+ * A result is cached for this long, which serves a burst of calls. Any change to the account files clears the cache.
+ */
 const FRESH_MS = 2000;
-/** How long a local user goes without the groups of a directory that has failed, before it is asked again. */
+/** If a name service fails to list a local user's groups, the result without them is cached for this long. */
 const RETRY_MS = 30_000;
 const MAX_REMEMBERED = 256;
 
@@ -40,7 +43,7 @@ interface Lookup {
 }
 
 const lookups = new Map<string, Lookup>();
-/** The account files that `lookups` were made from. */
+/** The content of the account files from which `lookups` were made. */
 let tables = { passwd: "", group: "" };
 
 /**
@@ -88,7 +91,10 @@ export async function accountOf(user: string): Promise<Account> {
   }
 }
 
-/** The agent's own entry in /etc/passwd, without its groups. A command that names no user can start without it. */
+/**
+ * The agent's own entry in /etc/passwd, without its groups. Undefined if the file cannot be read, which must not stop a
+ * command that names no user.
+ */
 export function ownAccount(): Account | undefined {
   try {
     return ownEntry.read();
@@ -107,9 +113,9 @@ async function search(user: string, passwd: string, group: string): Promise<{ ac
   try {
     const userEntry = local || !isKey(who) ? "" : await askForEntry("passwd", who, signal);
     const lacksGroup = groupName !== undefined && isKey(groupName) && !hasGroup(group, groupName);
-    // Without its members: that list may have been cut short, and membership is asked about below.
+    // The group's list of members is dropped, because it may have been cut short. Membership is looked up below.
     const groupEntry = lacksGroup ? (await askForEntry("group", groupName, signal)).split(":", 3).join(":") : "";
-    // The answer is about this user, even if it spells the name in another way, as Active Directory does.
+    // The entry is matched by its uid, because a service such as Active Directory may spell the name differently.
     const uid = userEntry.split(":")[2];
     const byNumber = uid === undefined ? user : uid + user.slice(who.length);
     account = resolveAccount(byNumber, uid === undefined ? passwd : userEntry, `${group}\n${groupEntry}`);
@@ -122,7 +128,7 @@ async function search(user: string, passwd: string, group: string): Promise<{ ac
     if (error instanceof Fault) throw error;
     const shortage = SHORTAGES[errnoOf(error) ?? ""];
     if (local && account && !shortage) {
-      // As at a login, a directory that is down does not lock the local users out.
+      // As with a login, a name service that is down does not lock local users out.
       log("warn", "groups-not-looked-up", { user, error: messageOf(error) });
       return { account, freshMs: RETRY_MS };
     }
@@ -134,7 +140,10 @@ async function search(user: string, passwd: string, group: string): Promise<{ ac
   }
 }
 
-/** getent would take "-x" for an option, and both "+0" and "4294967296" for the number 0. */
+/**
+ * Whether it is safe to pass this to getent, which would take "-x" for an option, and both "+0" and "4294967296" for
+ * uid 0.
+ */
 function isKey(text: string): boolean {
   return parseId(text) !== undefined || !/^(-|\s*[+-]?\d*$)|\0/.test(text);
 }

@@ -1,10 +1,11 @@
-// Asks the image's name services, such as LDAP, SSSD or systemd's user records, about users and groups. The agent's
-// own C library may be a bundled one that cannot load them, and a directory may hang, so the image's `getent` asks.
+// Asks the image's name services, such as LDAP, SSSD or systemd's user records, about users and groups. It does so by
+// running the image's `getent`, for two reasons: the agent's own C library may be a bundled one that cannot load the
+// image's NSS modules, and a lookup that hangs in another process can be killed.
 import { type Descriptor, openPipe, reap, signalPidfd, spawn, WOULD_BLOCK } from "@guestwire/linux";
 import { signalNumber } from "@guestwire/protocol";
 import { DEFAULT_PATH, searchPaths } from "../os/search-path.ts";
 
-/** More questions than this wait for their turn, within their own deadline. */
+/** At most this many lookups run at once. The others wait, and their deadlines run meanwhile. */
 const MAX_PROGRAMS = 8;
 /** Room for the 65,536 groups that Linux allows a user. */
 const MAX_ANSWER_BYTES = 1024 * 1024;
@@ -32,7 +33,7 @@ export async function askForGroups(name: string, signal: AbortSignal): Promise<s
   const { exitCode, text } = await ask(["getent", "initgroups", name], signal);
   // The answer begins with the name, which may hold spaces.
   if (exitCode !== GETENT_UNKNOWN_DATABASE) return text.slice(name.length).match(/\d+/g) ?? [];
-  // Only glibc's getent knows that question.
+  // Only glibc's getent has the "initgroups" database.
   return (await ask(["id", "-G", name], signal)).text.match(/\d+/g) ?? [];
 }
 
@@ -44,7 +45,8 @@ async function ask(argv: [string, ...string[]], signal: AbortSignal): Promise<An
     running--;
     for (const wake of waiting) wake();
   });
-  // A program that is stuck in the kernel keeps its place among the running, but its caller does not wait for it.
+  // On abort the caller stops waiting at once. A program that is stuck in the kernel still counts against MAX_PROGRAMS
+  // until it ends.
   return new Promise((resolve, reject) => {
     signal.addEventListener("abort", () => reject(signal.reason));
     answer.then(resolve, reject);
@@ -95,7 +97,10 @@ function start(argv: [string, ...string[]], stdout: Descriptor, signal: AbortSig
   });
 }
 
-/** Reads until the program has ended, and not until the pipe has: a helper that it started may hold that open. */
+/**
+ * Reads until the program has exited. It does not wait for end of file, because a helper that the program started may
+ * hold the pipe open.
+ */
 function collect(program: string, pidfd: Descriptor, output: Descriptor): Promise<Answer> {
   let text = "";
   const readPiece = (): boolean => {

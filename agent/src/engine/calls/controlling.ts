@@ -1,4 +1,5 @@
-// What a caller may do to an execution, and as whom: input, acknowledgements, resizing, signals and cancelling.
+// The calls that act on an execution: input, acknowledgements, resizing, signals, Cancel and Confirm. Each checks here
+// that its caller may make it.
 import { MAX_CONFIRMED_IDS } from "@guestwire/protocol";
 import type { Call } from "../../call.ts";
 import { Fault } from "../../fault.ts";
@@ -11,7 +12,7 @@ import { checkSize } from "../start/validate.ts";
 import type { SignalScope } from "../tree/signal.ts";
 
 export interface InputWrite {
-  /** With none, the data is appended. */
+  /** Undefined appends the data. */
   offset: number | undefined;
   data: Uint8Array;
   eof: boolean;
@@ -34,7 +35,10 @@ export function callerOf({ ownerKey, ownerEpoch }: { ownerKey: string; ownerEpoc
   return { key: ownerKey, epoch: ownerEpoch };
 }
 
-/** Writes as the credit comes, until all is taken or the wait is over. */
+/**
+ * Writes as credit becomes available, until all the data is accepted or the wait is over. A write with no data waits
+ * for credit.
+ */
 export async function writeInput(
   execution: Execution,
   caller: Caller,
@@ -49,7 +53,7 @@ export async function writeInput(
   for (let rest = write; ; ) {
     const before = input.state.offset;
     const whole = writeWhatFits(execution, caller, rest);
-    // With no offset of its own, what is left goes after whatever others append meanwhile.
+    // A write with no offset appends its remainder after whatever other calls have appended meanwhile.
     if (rest.offset === undefined) rest = { ...rest, data: rest.data.subarray(input.state.offset - before) };
     const leftMs = deadline - performance.now();
     if (leftMs <= 0 || call.closed || (whole && write.data.length > 0)) return input.state;
@@ -58,7 +62,7 @@ export async function writeInput(
   }
 }
 
-/** For a stream, whose input never waits, and so must stay within the credit. */
+/** A write on a stream. It cannot wait for credit, so exceeding the credit is a protocol error. */
 export function writeWithinCredit(execution: Execution, caller: Caller, write: InputWrite): void {
   const { offset: accepted, limit, closed } = inputOf(execution).state;
   const offset = write.offset ?? accepted;
@@ -71,7 +75,10 @@ export function writeWithinCredit(execution: Execution, caller: Caller, write: I
   writeWhatFits(execution, caller, write);
 }
 
-/** A `call` that is given counts as a sign of the owner. A stream is one already. */
+/**
+ * A unary call passes `call`, which counts as the owner's presence. A stream is counted from when it opens, and passes
+ * none.
+ */
 export function acknowledge(execution: Execution, caller: Caller, ack: Acknowledgement, call?: Call): void {
   if (ack.detach && !execution.ownership.owned) return;
   if (!(call ? execution.authorize(caller, call) : execution.ownership.check(caller))) return;
@@ -89,7 +96,7 @@ export function resize(execution: Execution, caller: Caller, size: { cols: numbe
   execution.run?.resize({ cols, rows });
 }
 
-/** Waits for the start. True if any process got the signal. */
+/** Waits for the launch to end, and sends the signal. Returns whether any process got it. */
 export async function sendSignal(
   engine: Engine,
   name: ExecutionName,
@@ -114,13 +121,13 @@ export async function cancel(
   return execution;
 }
 
-/** The owners of these executions have their endings. */
+/** Records that the owners of these executions have received their endings. */
 export function confirm({ registry }: Engine, ids: readonly string[]): void {
   checkRange("ids", ids.length, 0, MAX_CONFIRMED_IDS);
   for (const id of ids) registry.get(id)?.confirmEnding();
 }
 
-/** True if nothing is left over. */
+/** Returns true if the whole write was accepted. */
 function writeWhatFits(execution: Execution, caller: Caller, { offset, data, eof, hangUp }: InputWrite): boolean {
   execution.ownership.check(caller);
   const input = inputOf(execution);

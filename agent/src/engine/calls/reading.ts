@@ -1,4 +1,4 @@
-// The calls that only look: at a part of the log, at the list of records, and at one record once it has changed.
+// The calls that read: a part of the log, one record, the list of records, and a record once its execution has ended.
 
 import { MAX_OUTPUT_EVENT_BYTES, type StatusName } from "@guestwire/protocol";
 import type { Call } from "../../call.ts";
@@ -16,7 +16,10 @@ const MiB = 1024 * 1024;
 const MAX_READ_BYTES = 4 * MiB;
 const SHORT_ANSWER_BYTES = 8 * 1024;
 const MAX_READ_PIECES = 4096;
-/** Of output or of records. With all that goes around them, an answer still fits the 4 MiB that gRPC clients take. */
+/**
+ * The most output or records in one answer. With its framing, an answer then stays under the 4 MiB that gRPC clients
+ * accept.
+ */
 const MAX_ANSWER_BYTES = 3.5 * MiB;
 
 export function waitMsOf({ limits }: Engine, { waitMs }: { waitMs?: number | undefined }): number {
@@ -28,13 +31,13 @@ export interface OutputRequest {
   cursor: number;
   maxBytes: number | undefined;
   waitMs: number;
-  /** With none, it reads as an observer. */
+  /** Undefined for an observer. */
   caller: Caller | undefined;
 }
 
 export interface OutputPage {
   gap: (Piece & { kind: "gap" }) | undefined;
-  /** Each has one buffer, which is a copy. */
+  /** Each piece has exactly one view, which is a copy of the log's bytes. */
   pieces: (Piece & { kind: "output" })[];
   cursor: number;
   done: boolean;
@@ -63,11 +66,12 @@ export async function readOutput(
   execution.checkCursor(cursor);
   const isOwner = caller !== undefined && execution.authorize(caller, call);
   if (isOwner) execution.acknowledge(cursor);
-  // What children print after the end is for observers.
+  // Only observers read the later output.
   const end = (): number => (isOwner ? execution.output.end : execution.logEnd);
   await execution.until(() => cursor < end() || !execution.active, call, waitMs);
   room = Math.min(room, MAX_ANSWER_BYTES, Math.max(end() - cursor, 0));
-  // Calls that wake together all make their copies before any is sent. While memory is short, each takes only a little.
+  // Calls that wake together all make their copies before any answer is sent. So while memory is short, each takes only
+  // a little.
   if (room > SHORT_ANSWER_BYTES && !budget.hasFree(4 * room)) room = SHORT_ANSWER_BYTES;
   const copiedBytes = room;
   budget.add(copiedBytes);
@@ -90,14 +94,14 @@ export async function readOutput(
   }
   execution.sent.note(cursor, isOwner);
   const done = !execution.active && cursor >= end();
-  if (done && isOwner) execution.sendsEnding(call);
+  if (done && isOwner) execution.confirmEndingOnArrival(call);
   return { gap, pieces, cursor, done, logBytes: Math.max(cursor, end()) };
 }
 
 export interface Selection {
   pageToken: string;
   pageSize: number | undefined;
-  /** Any of these, or with none any status. */
+  /** The statuses to list. An empty set selects every status. */
   statuses: ReadonlySet<StatusName>;
   labels: Readonly<Record<string, string>>;
 }
@@ -110,7 +114,7 @@ export function listExecutions(engine: Engine, request: Selection): { page: Exec
   const labels = Object.entries(request.labels);
 
   const page: Execution[] = [];
-  // A caller must be able to see what fills the budget.
+  // A page shrinks when memory is short, but is never refused: a caller must be able to see what fills the budget.
   const freeBytes = engine.budget.limit - engine.budget.used;
   const maxBytes = Math.min(Math.max(freeBytes / 4, 2 * SHORT_ANSWER_BYTES), MAX_ANSWER_BYTES);
   let bytes = 0;

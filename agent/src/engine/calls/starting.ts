@@ -1,4 +1,5 @@
-// The three ways to start a program, and whose execution each makes it.
+// The three ways to start a program: Exec, Spawn, and a stream that begins with a start. They differ in who owns the
+// execution, and in how long the call waits.
 import { spawn as spawnChild } from "@guestwire/linux";
 import { EXECUTION_ID_PATTERN } from "@guestwire/protocol";
 import type { Call } from "../../call.ts";
@@ -12,26 +13,29 @@ import { fingerprint, type StartRequest } from "../start/request.ts";
 
 export interface ExecResult {
   execution: Execution;
-  /** Its buffers stay as they are until the call closes. There is none for a program that left no output to keep. */
+  /**
+   * The buffers stay unchanged until the call closes. Absent if the call has closed, or the record has no captured
+   * output.
+   */
   captured?: ReturnType<CapturedOutput["deliver"]> & { bytes: number };
 }
 
 /** Runs a program to its end. */
 export async function exec(engine: Engine, request: StartRequest, call: Call): Promise<ExecResult> {
   const { execution } = engine.start(request);
-  execution.attend(call);
+  execution.trackOwnerCall(call);
   await execution.until(() => !execution.active, call);
   execution.throwFailure();
   if (call.closed) return { execution };
   const { output, record } = execution;
-  // After a restart the record is known and the output is not.
+  // The result has been evicted or, after a restart of the whole agent, only the record has survived.
   if (output.kind === "captured" ? output.expired : output.end > 0 && record.status !== "interrupted")
     throw expired(record.id);
   if (output.kind !== "captured") return { execution };
   const { stdout, stderr } = output.deliver(call);
-  execution.sendsEnding(call);
+  execution.confirmEndingOnArrival(call);
   execution.changed();
-  if (output.starved && output.overflowed) {
+  if (output.outOfBudget && output.overflowed) {
     const { limit } = engine.budget;
     const message = `the command was stopped, because memory_budget_bytes (${limit}) had no room for its output: read or release other executions, or stream the output`;
     throw new Fault("QUOTA_EXCEEDED", message, limitFacts("memoryBudgetBytes", limit));
@@ -47,7 +51,7 @@ export async function spawn(engine: Engine, request: StartRequest, ownerKey: str
   return execution;
 }
 
-/** Starts a program for a stream that begins at `cursor`. The stream is an observer's if no caller is returned. */
+/** Starts a program for a stream that begins at `cursor`. If `caller` is undefined, the stream is an observer. */
 export function startForStream(
   engine: Engine,
   request: StartRequest,
@@ -62,13 +66,16 @@ export function startForStream(
   const { execution } = engine.start(request);
   const { ownership } = execution;
   const caller = { key: ownerKey, epoch: 1 };
-  // A record from before a restart has no owner to be, and neither has a detached one for a caller with no key.
+  // The stream only observes if the record came from the journal, or if the execution is detached and the caller has no
+  // key.
   if (ownership.forgotten || (ownerKey === "" && !ownership.owned)) return { execution, caller: undefined };
   ownership.check(caller);
   return { execution, caller };
 }
 
-/** Takes the steps of a start that have no effect, so that what they need has been loaded when a real one comes. */
+/**
+ * Goes through the steps of a start without running anything, so that their code is loaded before the first real start.
+ */
 export function warmUpStart({ defaults }: Engine, request: StartRequest): void {
   const marker = fingerprint(request);
   const planned = plan({ request, defaults, marker, scriptPath: undefined }, undefined);
@@ -76,7 +83,7 @@ export function warmUpStart({ defaults }: Engine, request: StartRequest): void {
   spawnChild({ ...planned, paths: [""], cwd: "/", stdio: [undefined, undefined, undefined] }, () => {});
 }
 
-/** Says in an error which execution it is about, and whether that has started. */
+/** Adds to an error which execution it is about, and whether that execution's program has started. */
 export function withExecutionFacts({ registry }: Engine, id: string, isStart: boolean, error: unknown): unknown {
   if (!(error instanceof Fault)) return error;
   const neverRan = isStart && registry.usedIds.get(id) === undefined;

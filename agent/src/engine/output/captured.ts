@@ -1,3 +1,10 @@
+// The output of an Exec, which is kept whole until it is delivered in one answer. Up to `maxBytes` it is a single log
+// of both streams. What happens past that limit depends on the request:
+// - By default the output overflows. The rest is read and counted but not kept, and the run stops the program.
+// - If the Exec truncates, each stream gets an excerpt that keeps its head and its tail. The log then keeps only its
+//   newest page, for observers.
+//
+// If the budget runs out before the limit is reached, the size so far becomes the limit.
 import type { Call } from "../../call.ts";
 import type { Budget } from "../../memory/budget.ts";
 import { ByteQueue, type ByteSource, type MemoryAccount, UNCHARGED } from "../../memory/byte-queue.ts";
@@ -11,7 +18,10 @@ import type { RetainedOutput } from "./sink.ts";
 
 /** A stream may always keep this much of its head and tail, however short of memory the agent is. */
 const MIN_EXCERPT_BYTES = 8 * 1024;
-/** Pieces that are shorter on average are copied together, since each view is an object of its own. */
+/**
+ * If the streams alternate in runs that are shorter than this on average, each stream is copied into a queue of its
+ * own. Otherwise the result would need a Buffer object for every run.
+ */
 const MIN_VIEW_BYTES = 4096;
 const STREAMS = ["stdout", "stderr"] as const;
 
@@ -20,32 +30,31 @@ export interface CapturedOptions {
   truncates: boolean;
 }
 
-/** Where the slot has a number for each stream, this stream's. */
-function numberFor(stream: StreamName, first: number): number {
+/** The field of this stream, in a pair of slot fields that begins at `first`. */
+function fieldFor(stream: StreamName, first: number): number {
   return stream === "stdout" ? first : first + 1;
 }
 
-/**
- * An Exec's output. Up to its limit it is one log. What comes past the limit is only counted or, if the Exec truncates,
- * each stream keeps its own head and tail from then on, and the log keeps only its newest page for observers.
- */
 export class CapturedOutput implements RetainedOutput {
   readonly kind = "captured";
   readonly #memory: ResultMemory;
   readonly #log: OutputLog;
   readonly #truncates: boolean;
   #excerpts: Partial<Record<StreamName, HeadAndTail>> | undefined;
-  /** Each stream by itself, for a log in which they alternate often. */
+  /** A copy of each stream, made at delivery if the streams alternate often. */
   #copies: Record<StreamName, ByteQueue> | undefined;
-  /** What is read past the limit goes through these, so that even its count survives a kill. */
+  /**
+   * Output past the limit passes through these queues and is dropped at once. Their offsets keep its count in the
+   * shared memory.
+   */
   #dropped: Record<StreamName, ByteQueue> | undefined;
-  /** Made at the first delivery, and shared by every repeat. */
+  /** Built at the first delivery, and reused for every retry. */
   #result: Record<StreamName, Excerpt> | undefined;
   readonly #totals = { stdout: 0, stderr: 0 };
   #maxBytes: number;
   #sealed = false;
-  /** The calls that are sending views of the result. */
-  #borrowers = 0;
+  /** How many calls are sending views of the result. It cannot be freed until they have closed. */
+  #deliveries = 0;
   #discarded = false;
 
   constructor(
@@ -53,21 +62,21 @@ export class CapturedOutput implements RetainedOutput {
     private readonly slot: Slot,
     { maxBytes, truncates }: CapturedOptions,
   ) {
-    this.#maxBytes = this.starved ? slot.get(SLOT.starvedAt) - 1 : maxBytes;
+    this.#maxBytes = this.outOfBudget ? slot.get(SLOT.outOfBudgetAt) - 1 : maxBytes;
     this.#truncates = truncates;
     this.#memory = new ResultMemory(budget);
-    this.#log = new OutputLog(this.#memory, slot.home(SLOT.log));
+    this.#log = new OutputLog(this.#memory, slot.queueAt(SLOT.log));
   }
 
-  /** Goes on from what the last serving process left in the slot, whichever step it died in. */
+  /** Continues from what the previous serving process left in the shared memory, whichever step it died in. */
   takeOver(sealed: boolean): void {
     const { slot } = this;
     for (const stream of STREAMS) {
-      const capacity = slot.get(numberFor(stream, SLOT.excerptCapacity)) - 1;
+      const capacity = slot.get(fieldFor(stream, SLOT.excerptCapacity)) - 1;
       if (capacity >= 0) this.#addExcerpt(stream, capacity);
     }
     if (sealed) {
-      for (const stream of STREAMS) this.#totals[stream] = slot.get(numberFor(stream, SLOT.total));
+      for (const stream of STREAMS) this.#totals[stream] = slot.get(fieldFor(stream, SLOT.total));
       const copies = this.#queuesAt(SLOT.copy, this.budget);
       if (copies.stdout.end + copies.stderr.end > 0) this.#copies = copies;
       this.seal();
@@ -92,14 +101,14 @@ export class CapturedOutput implements RetainedOutput {
     return !this.slot.flag(SLOT.abandoned);
   }
 
-  /** The result was freed. */
+  /** The result has been evicted. */
   get expired(): boolean {
     return this.slot.flag(SLOT.expired);
   }
 
   /** The budget ran out before the limit was reached. */
-  get starved(): boolean {
-    return this.slot.get(SLOT.starvedAt) > 0;
+  get outOfBudget(): boolean {
+    return this.slot.get(SLOT.outOfBudgetAt) > 0;
   }
 
   /** The cursor up to which the log has been added to the excerpts. */
@@ -128,7 +137,7 @@ export class CapturedOutput implements RetainedOutput {
     return this.expired ? 0 : Math.min(this.end, this.#maxBytes);
   }
 
-  /** The program must be stopped. */
+  /** The output has exceeded its limit and may not be truncated, so the program must be stopped. */
   get overflowed(): boolean {
     return this.lost && !this.#truncates;
   }
@@ -137,7 +146,7 @@ export class CapturedOutput implements RetainedOutput {
     if (!this.#log.mustGrow || this.end >= this.#maxBytes) return true;
     const answer = this.#memory.request(this.#maxBytes - this.end);
     if (answer === "refused") {
-      this.slot.set(SLOT.starvedAt, this.end + 1);
+      this.slot.set(SLOT.outOfBudgetAt, this.end + 1);
       this.#maxBytes = this.end;
     }
     return answer !== "wait";
@@ -157,25 +166,28 @@ export class CapturedOutput implements RetainedOutput {
     return this.#log.piece(cursor, limit, maxBytes);
   }
 
-  /** Gives views of the result, which stay valid until `call` closes. From then on it counts as delivered. */
+  /**
+   * Returns views of the result, which stay valid until `call` closes. From this point on the result counts as
+   * delivered.
+   */
   deliver(call: Call): Record<StreamName, Excerpt> {
     this.abandon();
     this.slot.set(SLOT.acknowledged, this.end);
-    this.#borrowers++;
+    this.#deliveries++;
     this.#result ??= this.#excerpts
       ? { stdout: this.#excerptOf("stdout"), stderr: this.#excerptOf("stderr") }
       : this.#headsOfLog();
     const result = this.#result;
     call.onClose(() => {
-      this.#borrowers--;
-      if (this.#discarded) this.shed();
+      this.#deliveries--;
+      if (this.#discarded) this.evict();
     });
     return result;
   }
 
   seal(): void {
     for (const stream of STREAMS) {
-      this.slot.set(numberFor(stream, SLOT.total), this.#totals[stream]);
+      this.slot.set(fieldFor(stream, SLOT.total), this.#totals[stream]);
       this.#excerpts?.[stream]?.seal();
     }
     this.#log.seal();
@@ -187,8 +199,8 @@ export class CapturedOutput implements RetainedOutput {
     this.slot.setFlag(SLOT.abandoned);
   }
 
-  shed(): void {
-    if (this.undelivered || !this.#sealed || this.#borrowers > 0 || !this.holdsMemory) return;
+  evict(): void {
+    if (this.undelivered || !this.#sealed || this.#deliveries > 0 || !this.holdsMemory) return;
     this.slot.setFlag(SLOT.expired);
     this.#free();
   }
@@ -196,7 +208,7 @@ export class CapturedOutput implements RetainedOutput {
   discard(): void {
     this.#discarded = true;
     this.abandon();
-    this.shed();
+    this.evict();
   }
 
   /** Each stream has half of the limit, and whatever the other does not need. */
@@ -214,7 +226,8 @@ export class CapturedOutput implements RetainedOutput {
   }
 
   #queuesAt(first: number, account: MemoryAccount): Record<StreamName, ByteQueue> {
-    const queueOf = (stream: StreamName): ByteQueue => new ByteQueue(account, this.slot.home(numberFor(stream, first)));
+    const queueOf = (stream: StreamName): ByteQueue =>
+      new ByteQueue(account, this.slot.queueAt(fieldFor(stream, first)));
     return { stdout: queueOf("stdout"), stderr: queueOf("stderr") };
   }
 
@@ -238,7 +251,7 @@ export class CapturedOutput implements RetainedOutput {
 
   #affordableCapacity(stream: StreamName): number {
     let capacity = this.#shareOf(stream);
-    // The log's pages are about to come free.
+    // The log's pages are about to be freed, so only the difference has to fit.
     while (capacity > MIN_EXCERPT_BYTES && !this.budget.fits(capacity - this.#log.length, "admission"))
       capacity = Math.floor(capacity / 2);
     return capacity;
@@ -246,9 +259,12 @@ export class CapturedOutput implements RetainedOutput {
 
   #addExcerpt(stream: StreamName, capacity: number): HeadAndTail {
     const { slot } = this;
-    slot.set(numberFor(stream, SLOT.excerptCapacity), capacity + 1);
-    const homes = { head: slot.home(numberFor(stream, SLOT.head)), tail: slot.home(numberFor(stream, SLOT.tail)) };
-    const excerpt = new HeadAndTail(this.budget, capacity, homes);
+    slot.set(fieldFor(stream, SLOT.excerptCapacity), capacity + 1);
+    const locations = {
+      head: slot.queueAt(fieldFor(stream, SLOT.head)),
+      tail: slot.queueAt(fieldFor(stream, SLOT.tail)),
+    };
+    const excerpt = new HeadAndTail(this.budget, capacity, locations);
     this.#excerpts = { ...this.#excerpts, [stream]: excerpt };
     return excerpt;
   }
@@ -279,7 +295,7 @@ export class CapturedOutput implements RetainedOutput {
     const log = this.#log;
     this.#copies ??= this.#queuesAt(SLOT.copy, this.budget);
     const copies = this.#copies;
-    // With no room for both, the copies take the log's place, and observers get a gap.
+    // If the log and the copies do not both fit, the log is dropped as it is copied, and observers get a gap.
     const keepsLog = this.budget.canGrow(log.length);
     for (const piece of log.pieces(copies.stdout.end + copies.stderr.end)) {
       for (const view of piece.views) copies[piece.stream].append(view);

@@ -1,4 +1,4 @@
-import { ByteQueue, type MemoryAccount, type QueueHome } from "../../memory/byte-queue.ts";
+import { ByteQueue, type MemoryAccount, type QueueLocation } from "../../memory/byte-queue.ts";
 
 export interface Excerpt {
   views: Buffer[];
@@ -6,7 +6,10 @@ export interface Excerpt {
   cut: { offset: number; bytes: number } | undefined;
 }
 
-/** The first and the last bytes of one stream. Until it is sealed, it is charged for at least its whole capacity. */
+/**
+ * Keeps the first and the last bytes of one stream, half of its capacity each. Until it is sealed, the budget is
+ * charged for at least the whole capacity.
+ */
 export class HeadAndTail {
   readonly #headBytes: number;
   readonly #head: ByteQueue;
@@ -18,17 +21,17 @@ export class HeadAndTail {
   constructor(
     private readonly budget: MemoryAccount,
     readonly capacity: number,
-    homes: { head: QueueHome; tail: QueueHome },
+    locations: { head: QueueLocation; tail: QueueLocation },
   ) {
     this.#headBytes = Math.ceil(capacity / 2);
     this.#reservedBytes = capacity;
     const pages: MemoryAccount = { add: (bytes) => this.#charge(bytes) };
-    this.#head = new ByteQueue(pages, homes.head);
-    this.#tail = new ByteQueue(pages, homes.tail, this.#headBytes);
+    this.#head = new ByteQueue(pages, locations.head);
+    this.#tail = new ByteQueue(pages, locations.tail, this.#headBytes);
     this.#charge(0);
   }
 
-  /** All that was ever appended. */
+  /** The count of all bytes ever appended. */
   get total(): number {
     return this.#head.end + this.#tail.end - this.#headBytes;
   }
@@ -59,7 +62,7 @@ export class HeadAndTail {
     this.#charge(0);
   }
 
-  /** It must have been sealed. */
+  /** The excerpt must have been sealed. */
   free(): void {
     for (const queue of [this.#head, this.#tail]) queue.dropTo(queue.end);
   }

@@ -6,7 +6,10 @@ import { SLOT } from "../slot-layout.ts";
 import { OutputLog, type Piece, type StreamName } from "./log.ts";
 import type { OutputSink } from "./sink.ts";
 
-/** What children print after their execution's output has ended. It is history only, and never blocks them. */
+/**
+ * The "later output": what children print after their execution's own output has ended. It continues the same cursors,
+ * but only its newest bytes are kept, and it never blocks the writers.
+ */
 export class LaterOutput implements OutputSink {
   readonly #log: OutputLog;
 
@@ -17,7 +20,7 @@ export class LaterOutput implements OutputSink {
     readonly from: number,
     private readonly retainBytes: number,
   ) {
-    this.#log = new OutputLog(budget, slot.home(SLOT.laterLog), from);
+    this.#log = new OutputLog(budget, slot.queueAt(SLOT.laterLog), from);
   }
 
   get end(): number {
@@ -38,7 +41,7 @@ export class LaterOutput implements OutputSink {
 
   fill(stream: StreamName, source: ByteSource): number {
     const log = this.#log;
-    // Short of memory, the oldest page pays for the next one.
+    // If the log may not grow, its oldest page is dropped to make room for the next.
     if (log.mustGrow && !this.budget.canGrow(PAGE_BYTES)) log.dropTo(log.firstPageEnd);
     const keepsNone = log.length === 0 && !this.budget.fits(PAGE_BYTES, "result");
     const count = log.fillFrom(stream, source, PAGE_BYTES);
@@ -54,7 +57,7 @@ export class LaterOutput implements OutputSink {
     this.#log.seal();
   }
 
-  shed(enough: () => boolean = () => false): void {
+  evict(enough: () => boolean = () => false): void {
     while (this.holdsMemory && !enough()) this.#log.dropTo(this.#log.firstPageEnd);
   }
 }

@@ -1,4 +1,4 @@
-import { ByteQueue, type ByteSource, type MemoryAccount, type QueueHome } from "../../memory/byte-queue.ts";
+import { ByteQueue, type ByteSource, type MemoryAccount, type QueueLocation } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
 
 export type StreamName = "stdout" | "stderr";
@@ -8,25 +8,31 @@ export type Piece =
   | { kind: "output"; stream: StreamName; views: Buffer[]; bytes: number; cursor: number }
   | { kind: "gap"; bytes: number; cursor: number; sizeUnknown?: boolean };
 
-/** A number in an array that grows by half. */
+/** The memory of one entry in `#switches`: a double, in an array that grows by half at a time. */
 const SWITCH_BYTES = 16;
-/** Streams that alternate byte by byte cost far more than their pages, so past this the budget is asked at every read. */
+/**
+ * When the streams alternate byte by byte, the list of switches takes far more memory than the pages do. So past this
+ * many switches, `mustGrow` is always true, which makes the log's user ask the budget before every read.
+ */
 const UNASKED_SWITCHES = 256;
 
-/** Both streams' bytes in one order. Only changes of stream are noted, so memory goes by bytes and not by writes. */
+/**
+ * The bytes of stdout and stderr in the order in which they were read. Only the points where the stream switches are
+ * recorded, so the memory depends on the count of bytes and not on the count of writes.
+ */
 export class OutputLog extends ByteQueue {
   /** The cursors at which the stream changes. */
   readonly #switches: number[] = [];
   #firstStream: StreamName = "stdout";
 
-  constructor(account: MemoryAccount, home: QueueHome, cursor?: number) {
-    super(account, home, cursor);
+  constructor(account: MemoryAccount, location: QueueLocation, cursor?: number) {
+    super(account, location, cursor);
     for (const page of this.pages)
       for (const { from, marked } of page.recoverRuns()) this.#noteRun(marked ? "stderr" : "stdout", page.base + from);
     this.#forgetPassedSwitches();
   }
 
-  /** How often the stream changes in what is kept. */
+  /** How often the stream switches within the retained bytes. */
   get switches(): number {
     return this.#switches.length;
   }
@@ -64,7 +70,7 @@ export class OutputLog extends ByteQueue {
     };
   }
 
-  /** All that is kept from `cursor` on, a page at most at a time. */
+  /** The retained output from `cursor` on, in pieces of at most a page. */
   *pieces(cursor: number): Iterable<Piece & { kind: "output" }> {
     for (let at = cursor; at < this.end; ) {
       const piece = this.piece(at, this.end, PAGE_BYTES - (at % PAGE_BYTES));

@@ -53,7 +53,7 @@ const fraction = fc.double({ min: 0, max: 1, noNaN: true });
 const step = fc.oneof(
   { arbitrary: write, weight: 4 },
   { arbitrary: fc.record({ op: fc.constant("ack"), at: fraction }), weight: 2 },
-  fc.record({ op: fc.constantFrom("attach", "detach", "shed"), at: fraction }),
+  fc.record({ op: fc.constantFrom("attach", "detach", "evict"), at: fraction }),
 );
 
 test("a streamed log loses nothing unacknowledged, keeps its window and history, and returns its memory", () => {
@@ -69,7 +69,7 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
       fc.array(step, { maxLength: 40, size: "max" }),
       (options, limit, steps) => {
         const budget = new Budget(limit);
-        const output = new StreamedOutput(budget, slots.take(), options);
+        const output = new StreamedOutput(budget, slots.allocate(), options);
         const program = new Program();
         let safeFrom = options.lossless ? 0 : undefined;
         let historyWhole = limit === 1e9;
@@ -90,8 +90,8 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
           } else if (each.op === "detach") {
             output.detach();
             safeFrom = undefined;
-          } else if (each.op === "shed") {
-            output.shed();
+          } else if (each.op === "evict") {
+            output.evict();
             historyWhole = false;
           }
           expect(output.end).toBe(program.written);
@@ -107,7 +107,7 @@ test("a streamed log loses nothing unacknowledged, keeps its window and history,
         output.seal();
         expect(program.read(output, 0, 50_000)).toEqual(output.retainedFrom > 0 ? [[0, output.retainedFrom]] : []);
         output.abandon();
-        output.shed();
+        output.evict();
         expect(budget.used).toBe(0);
       },
     ),
@@ -120,7 +120,7 @@ test("an Exec keeps the head of its log, or each stream's head and tail, and say
   check(
     fc.property(limit, fc.boolean(), fc.array(write, { maxLength: 20 }), (max, truncate, writes) => {
       const budget = new Budget(1e9);
-      const output = new CapturedOutput(budget, slots.take(), { maxBytes: max, truncates: truncate });
+      const output = new CapturedOutput(budget, slots.allocate(), { maxBytes: max, truncates: truncate });
       const program = new Program();
       for (const each of writes) program.write(output, each);
       output.seal();
@@ -153,19 +153,22 @@ test("an Exec keeps the head of its log, or each stream's head and tail, and say
 });
 
 test("an Exec with no memory waits, then takes what is left, and then overflows", async () => {
-  const output = new CapturedOutput(new Budget(3 * PAGE_BYTES), slots.take(), { maxBytes: 1 << 20, truncates: false });
+  const output = new CapturedOutput(new Budget(3 * PAGE_BYTES), slots.allocate(), {
+    maxBytes: 1 << 20,
+    truncates: false,
+  });
   const program = new Program();
   program.write(output, { stream: 0, size: 500_000 });
   expect([output.end, output.overflowed]).toEqual([PAGE_BYTES, false]);
   await expect.poll(() => output.hasRoom()).toBe(true);
   program.write(output, { stream: 0, size: 500_000 - PAGE_BYTES });
-  expect([output.starved, output.overflowed]).toEqual([true, true]);
+  expect([output.outOfBudget, output.overflowed]).toEqual([true, true]);
   expect(program.read(output, 0)).toEqual([[3 * PAGE_BYTES, 500_000]]);
 });
 
 test("a result whose streams alternate often is delivered whole, with no second copy where memory is short", () => {
   const budget = new Budget(4 << 20);
-  const output = new CapturedOutput(budget, slots.take(), { maxBytes: 2 << 20, truncates: false });
+  const output = new CapturedOutput(budget, slots.allocate(), { maxBytes: 2 << 20, truncates: false });
   const program = new Program();
   for (let count = 0; count < 2000; count++) program.write(output, { stream: count % 2, size: 1000 });
   output.seal();
@@ -179,7 +182,7 @@ test("a result whose streams alternate often is delivered whole, with no second 
 
 test("streams that alternate byte by byte are charged for, and stay within the budget", () => {
   const budget = new Budget(4 * PAGE_BYTES);
-  const output = new StreamedOutput(budget, slots.take(), { windowBytes: 1e9, retainBytes: 1e9, lossless: false });
+  const output = new StreamedOutput(budget, slots.allocate(), { windowBytes: 1e9, retainBytes: 1e9, lossless: false });
   const program = new Program();
   for (let count = 0; count < 100_000; count++) program.write(output, { stream: count % 2, size: 1 });
   expect(output.end).toBe(100_000);

@@ -1,3 +1,6 @@
+// A pump moves what a program writes on one descriptor into its log. When the log has no room, the pump stops reading,
+// so the pipe fills and the program blocks. To drain is to read whatever the pipe holds even so. That is done when the
+// program exits, because its ending must not depend on a reader.
 import { type Descriptor, enlargePipe, pipeCapacity, pipeState, WOULD_BLOCK } from "@guestwire/linux";
 import type { Budget } from "../../memory/budget.ts";
 import type { ByteSource } from "../../memory/byte-queue.ts";
@@ -9,21 +12,23 @@ import type { OutputSink } from "./sink.ts";
 export const PIPE_BYTES = 64 * 1024;
 const LARGE_PIPE_BYTES = 256 * 1024;
 const SHORT_READ_BYTES = 2048;
-/** More than the kernel buffers for a terminal, which cannot be asked how much it holds. */
+/**
+ * The most that is drained from a terminal. The kernel cannot be asked how much it buffers for one, but it is less than
+ * this.
+ */
 const TERMINAL_BYTES = 1024 * 1024;
 /** How far draining may take the budget past its limit. */
 const MAX_OVERDRAFT_BYTES = 4 * 1024 * 1024;
 
 /**
- * Each start reserves room for draining one ordinary pipe. A program can leave more, in two pipes or in one that it has
- * enlarged itself. That is taken too, unless the budget has already been passed by too much.
+ * Every start has reserved room for draining one pipe of the default size. A program can leave more than that, in two
+ * pipes or in one that it has enlarged. The excess is drained too, unless the budget is already too far past its limit.
  */
 export function canAffordDrain(pumps: readonly Pump[], budget: Budget): boolean {
   if (budget.used <= budget.limit + MAX_OVERDRAFT_BYTES) return true;
   return pumps.reduce((sum, pump) => sum + pump.unreadBytes, 0) <= PIPE_BYTES;
 }
 
-/** Moves what a program writes on one descriptor into its log. */
 export class Pump {
   #paused = true;
   #extraBytes: number | undefined;
@@ -45,7 +50,7 @@ export class Pump {
     return !this.source.closed;
   }
 
-  /** The log has no room, so whoever writes is held back. */
+  /** The log has no room, so the pump has stopped reading. */
   get paused(): boolean {
     return this.#paused && this.open;
   }
@@ -54,18 +59,21 @@ export class Pump {
     return this.open && this.stream !== "terminal" ? pipeState(this.source.fd).unreadBytes : 0;
   }
 
-  /** Starts reading, or goes on after the log has had no room. */
+  /** Starts reading, or continues after a pause. */
   resume(): void {
     if (!this.#paused) return;
     this.#paused = false;
     this.source.whenReadable(() => this.#onReadable());
   }
 
-  /** Takes all that the kernel holds now, past the window if need be. A child that writes on cannot prolong it. */
+  /**
+   * Reads everything that the kernel holds, even if the log has no room. It stops after about one pipe's capacity, so a
+   * child that keeps writing cannot prolong it.
+   */
   drain(): void {
     let bound = 0;
     for (let moved = 0; this.open && moved <= bound; ) {
-      // Asking lets a log that is short of memory use its old pages again.
+      // The answer is ignored, but asking makes a log that is short of memory drop its oldest page of history.
       this.output.hasRoom();
       const count = this.#fill();
       if (count <= 0) break;
@@ -74,7 +82,10 @@ export class Pump {
     }
   }
 
-  /** From now on output goes to `output`. It must still be read: closing the pipe would kill its writers with SIGPIPE. */
+  /**
+   * Sends all further output to `output`. The pipe must go on being read, because closing it would kill its writers
+   * with SIGPIPE.
+   */
   redirect(output: OutputSink): void {
     this.output = output;
     this.resume();
@@ -87,7 +98,7 @@ export class Pump {
   }
 
   #onReadable(): void {
-    // One pipeful a turn, so that other executions get theirs.
+    // At most one large pipe's worth is read per turn of the event loop, so that other executions are not starved.
     let moved = 0;
     while (this.open && moved < LARGE_PIPE_BYTES) {
       if (!this.output.hasRoom()) {
@@ -97,7 +108,8 @@ export class Pump {
       const count = this.#fill();
       if (count === WOULD_BLOCK) break;
       moved += count;
-      // Asking again at once would only keep the pipe locked against a program that writes line by line.
+      // After a short read the pipe is probably empty. Reading again would only contend for its lock with a program
+      // that writes line by line.
       if (count < SHORT_READ_BYTES) break;
     }
     if (moved >= PIPE_BYTES) this.#enlarge();
@@ -106,7 +118,8 @@ export class Pump {
 
   #pause(): void {
     this.#paused = true;
-    // The end of output must not wait for a reader, and with no writer left, a pipeful is all there is.
+    // The end of the output must not wait for a reader. Once the last writer has closed the pipe, at most one pipe's
+    // worth is left, so it is drained.
     this.source.whenHungUp(() => {
       if (canAffordDrain([this], this.budget)) this.drain();
       else this.source.whenReadable(undefined);
@@ -120,7 +133,7 @@ export class Pump {
     return count;
   }
 
-  /** A program that fills its pipe gets a larger one, so that it and the agent take turns less often. */
+  /** A program that fills its pipe gets a larger one, which saves context switches between it and the agent. */
   #enlarge(): void {
     if (this.#extraBytes !== undefined || this.stream === "terminal") return;
     const extra = LARGE_PIPE_BYTES - PIPE_BYTES;

@@ -7,13 +7,13 @@ const MEMORY_RETRY_MS = 25;
 /** The pumps of one program's output, taken together. */
 export class Pumps {
   #all: Pump[] = [];
-  /** The steps that wait, in order, for the memory to take in what the pipes hold. */
+  /** The steps, in order, that wait until there is memory to drain the pipes. */
   readonly #afterDraining: (() => void)[] = [];
   #memoryRetry: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly budget: Budget,
-    /** Called after each new try for memory. */
+    /** Called after each retry for memory. */
     private readonly onRetried: () => void,
   ) {}
 
@@ -22,7 +22,7 @@ export class Pumps {
   }
 
   get anyOpen(): boolean {
-    // Thousands of finished runs are kept, so each lets go of what it can.
+    // Closed pumps are dropped, because thousands of finished runs are kept in memory.
     if (this.#all.length > 0 && !this.#all.some((pump) => pump.open)) this.#all = [];
     return this.#all.length > 0;
   }
@@ -47,7 +47,9 @@ export class Pumps {
     for (const pump of this.#all) pump.close();
   }
 
-  /** Takes in what the pipes hold, and then goes on with `step`: at once, unless the budget is overdrawn. */
+  /**
+   * Drains the pipes, and then calls `step`. That happens synchronously, unless the budget is too far past its limit.
+   */
   drainThen(step: () => void): void {
     this.#afterDraining.push(step);
     if (this.#afterDraining.length === 1) this.#drainForSteps();

@@ -3,9 +3,9 @@ import type { Piece, StreamName } from "./log.ts";
 
 /** Where a pump puts what it reads. */
 export interface OutputSink {
-  /** False while the program must block. */
+  /** False while the pump must stop reading, which blocks the program once its pipe is full. */
   hasRoom(): boolean;
-  /** Reads once from `source`, and returns what it returned. It reads even if `hasRoom` said no. */
+  /** Reads once from `source`, and returns what `source` returned. It reads even if `hasRoom` is false. */
   fill(stream: StreamName, source: ByteSource): number;
 }
 
@@ -17,16 +17,16 @@ export interface RetainedOutput extends OutputSink {
   readonly holdsMemory: boolean;
   /** Bytes were dropped that no owner had acknowledged. */
   readonly lost: boolean;
-  /** It holds something that its owner has not had, and so may not be dropped. */
+  /** It holds output that the owner has not received, and which therefore may not be dropped. */
   readonly undelivered: boolean;
-  /** What comes after `cursor`, which is less than `limit`, which is at most `end`. */
+  /** The next piece of the log, where `cursor < limit <= end`. */
   piece(cursor: number, limit: number, maxBytes: number): Piece;
   /** Nothing more will be added. */
   seal(): void;
-  /** The owner is gone for good: what it has not had may be dropped under pressure. */
+  /** The owner is not coming back, so output that it has not received may be evicted. */
   abandon(): void;
-  /** Frees what may be dropped, oldest first, until `enough` says so. */
-  shed(enough?: () => boolean): void;
+  /** Frees the output that may be dropped, oldest first, until `enough` returns true. */
+  evict(enough?: () => boolean): void;
   /** Frees everything, as soon as no answer is being sent from it. */
   discard(): void;
 }

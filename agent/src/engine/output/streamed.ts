@@ -1,3 +1,8 @@
+// The output of an execution that is read while it runs. The log keeps a byte for as long as any of these holds:
+// - The execution has an owner, which has not acknowledged the byte. The log is then "lossless". When a whole window is
+//   unacknowledged, the log has no room, and the program blocks.
+// - The byte is among the newest `retainBytes`. This is history, which is evicted when memory is short.
+// - A pin still needs the byte. The screen of a terminal uses one.
 import type { Budget } from "../../memory/budget.ts";
 import type { ByteSource } from "../../memory/byte-queue.ts";
 import { PAGE_BYTES } from "../../memory/pages.ts";
@@ -9,37 +14,36 @@ import type { RetainedOutput } from "./sink.ts";
 export interface StreamedOptions {
   windowBytes: number;
   retainBytes: number;
-  /** In place of `retainBytes` once it has been without an owner. */
+  /** Replaces `retainBytes` once the execution has been without an owner. */
   detachedRetainBytes?: number;
   lossless: boolean;
-  /** It has been without an owner, although it may have one now. */
+  /** The execution has been without an owner, although it may have one again. */
   everDetached?: boolean;
   cursor?: number;
 }
 
-/** Something in the agent that has yet to read a part of the log. */
-export interface LogHold {
+/** A reader inside the agent, which keeps the log from dropping the bytes that it has yet to read. */
+export interface LogPin {
   readonly neededFrom: number;
-  /** It is so far behind that the program must wait. */
+  /** The reader is so far behind that the program must wait. */
   readonly full: boolean;
-  /** Memory is short, so it is to read on as soon as it can. */
-  hurry(): void;
+  /** Memory is short, so the reader should catch up as soon as it can. */
+  catchUp(): void;
 }
 
-/** Keeps the newest bytes as history and, while it is lossless, every unacknowledged one. */
 export class StreamedOutput implements RetainedOutput {
   readonly kind = "streamed";
   readonly #log: OutputLog;
   #lossless: boolean;
   #everDetached: boolean;
-  #hold: LogHold | undefined;
+  #pin: LogPin | undefined;
 
   constructor(
     private readonly budget: Budget,
     private readonly slot: Slot,
     private readonly options: StreamedOptions,
   ) {
-    this.#log = new OutputLog(budget, slot.home(SLOT.log), options.cursor);
+    this.#log = new OutputLog(budget, slot.queueAt(SLOT.log), options.cursor);
     this.#lossless = options.lossless;
     this.#everDetached = options.everDetached ?? !options.lossless;
   }
@@ -86,22 +90,24 @@ export class StreamedOutput implements RetainedOutput {
     return this.options.windowBytes - (this.end - this.#neededFrom);
   }
 
-  get #heldFrom(): number {
-    return this.#hold?.neededFrom ?? this.end;
+  get #pinnedFrom(): number {
+    return this.#pin?.neededFrom ?? this.end;
   }
 
-  /** Keeps what `hold` needs. To be called again when that has become less. */
-  holdFor(hold: LogHold | undefined): void {
-    this.#hold = hold;
+  /** Sets the pin. Call this again whenever the pin's `neededFrom` has advanced, so that the log is trimmed. */
+  setPin(pin: LogPin | undefined): void {
+    this.#pin = pin;
     this.#trim();
   }
 
   hasRoom(): boolean {
-    if (this.#windowLeft <= 0 || this.#hold?.full) return false;
+    if (this.#windowLeft <= 0 || this.#pin?.full) return false;
+    // `mustGrow` is read twice, because asking the budget may evict this very log.
     if (!this.#log.mustGrow || this.budget.canGrow(PAGE_BYTES) || !this.#log.mustGrow) return true;
-    // Short of memory, the oldest page of history pays for the next one.
-    if (this.#log.firstPageEnd > this.#heldFrom) this.#hold?.hurry();
-    if (this.#log.firstPageEnd > Math.min(this.#neededFrom, this.#heldFrom)) return false;
+    // The log may not grow, so its oldest page is dropped to make room for the next, provided that the page is only
+    // history.
+    if (this.#log.firstPageEnd > this.#pinnedFrom) this.#pin?.catchUp();
+    if (this.#log.firstPageEnd > Math.min(this.#neededFrom, this.#pinnedFrom)) return false;
     this.#dropTo(this.#log.firstPageEnd);
     return true;
   }
@@ -122,7 +128,9 @@ export class StreamedOutput implements RetainedOutput {
     this.#trim();
   }
 
-  /** A new owner: what is still kept from its cursor on is safe until it says otherwise. */
+  /**
+   * Makes the log lossless for a new owner: the retained bytes from `cursor` on are kept until they are acknowledged.
+   */
   attach(cursor: number): void {
     this.#lossless = true;
     this.slot.setFlag(SLOT.abandoned, false);
@@ -144,20 +152,20 @@ export class StreamedOutput implements RetainedOutput {
     this.slot.setFlag(SLOT.abandoned);
   }
 
-  shed(enough: () => boolean = () => false): void {
+  evict(enough: () => boolean = () => false): void {
     const unneededTo = this.#abandoned ? this.end : this.#neededFrom;
-    const to = Math.min(unneededTo, this.#heldFrom);
+    const to = Math.min(unneededTo, this.#pinnedFrom);
     while (this.#log.start < to && !enough()) this.#dropTo(Math.min(this.#log.firstPageEnd, to));
-    if (unneededTo - to >= PAGE_BYTES && !enough()) this.#hold?.hurry();
+    if (unneededTo - to >= PAGE_BYTES && !enough()) this.#pin?.catchUp();
   }
 
   discard(): void {
     this.abandon();
-    this.shed();
+    this.evict();
   }
 
   #trim(): void {
-    this.#dropTo(Math.min(this.#neededFrom, this.#heldFrom, this.end - this.retainBytes));
+    this.#dropTo(Math.min(this.#neededFrom, this.#pinnedFrom, this.end - this.retainBytes));
   }
 
   #dropTo(cursor: number): void {

@@ -1,8 +1,9 @@
-// Decides when output ends, if the program has exited and children still hold its output open.
+// Decides when an execution's output ends, if the program has exited and its children still hold the output open.
 //
-// A daemon must not be waited for. But in `exec > >(add-timestamps); make`, a child is still working through what the
-// program wrote, and its output is the command's. Such a filter is told from a daemon by its input: a pipe that it reads
-// in the foreground. It is waited for as long as it makes progress.
+// A daemon must not be waited for. But in `exec > >(add-timestamps); make`, a child is still processing what the
+// program wrote, and that child's output belongs to the command. Such a child is called a filter. It is told from a
+// daemon by its input, which is a pipe that it reads in the foreground. The tree is checked for filters four times a
+// second, and they are waited for as long as they make progress.
 
 import type { Tree } from "../tree/tree.ts";
 import { type Filter, findFilters } from "./filters.ts";
@@ -10,16 +11,19 @@ import { type Filter, findFilters } from "./filters.ts";
 const CHECK_EVERY_MS = 250;
 /** The earliest check. A filter that was forked just before the program's exit needs this long to set up its input. */
 const EARLIEST_CHECK_MS = 50;
-/** A slow reader excuses a filter whose input is still open for this much output. A daemon could feed it for ever. */
+/**
+ * Time in which a slow reader blocks the filters does not count against them. If their input is still open, that holds
+ * only for this much output, because a daemon could feed them for ever.
+ */
 const MAX_OPEN_BYTES = 16 * 1024 * 1024;
 
-/** How long a filter may go without taking input, and how long without any sign of work, by the state of its input. */
+/** How long a filter may go without reading input, and how long without any sign of work, by the state of its input. */
 const WAIT_LIMITS = {
-  /** It has not yet read all that the program wrote. */
+  /** The filter has not yet read everything that the program wrote. */
   unread: { withoutProgressMs: 30_000, idleMs: Infinity },
-  /** It has read to the end, and may be working through its own buffer. */
+  /** The filter has reached end of file, and may be working through its own buffer. */
   ended: { withoutProgressMs: 30_000, idleMs: 3000 },
-  /** It has read all so far, and another child may write more at any time, so it need never end. */
+  /** The pipe is empty, but another child can still write to it, so the filter may never end. */
   open: { withoutProgressMs: 2000, idleMs: 0 },
 };
 
@@ -31,17 +35,23 @@ export interface FilterWaitHost {
   /** What /proc shows for the execution's own stdin pipe, if it has one. */
   ownInput: string | undefined;
   outputBytes(): number;
-  /** The execution's reader is slow, so its children cannot write. */
+  /** The log is full because its reader is slow, so the children cannot write. */
   hasBackpressure(): boolean;
-  /** There is a filter, so the command is not over. */
+  /** A filter is at work, so the command is not over. */
   onFilter(): void;
-  /** `left`: a filter, or what may be one, still runs. `unfinished`: a filter has not read all that the program wrote. */
+  /**
+   * The wait is over. `leftRunning` says that a filter, or a child that may be one, is still running. `unreadInput`
+   * says that a filter has not read everything that the program wrote.
+   */
   onDone(outcome: { leftRunning: boolean; unreadInput: boolean }): void;
 }
 
 export class FilterWait {
   #timer: NodeJS.Timeout | undefined;
-  /** The least that was seen unread in each filter's pipe. What other children write can only raise the count. */
+  /**
+   * The smallest count of unread bytes seen so far in each filter's pipe. Using the minimum hides what other children
+   * write to the pipe. Undefined until the first check.
+   */
   #leastUnread: Map<string, number> | undefined;
   #checking = false;
   readonly #exitedAt = performance.now();
@@ -104,8 +114,9 @@ export class FilterWait {
   }
 
   /**
-   * `timeout` and `su` run a script in a process group of its own. Such a group counts if one of its pipes may have lost its
-   * writer. On a terminal, another group is a job that an interactive shell has put in the background.
+   * Picks the filters that are in the foreground. These are in the program's process group, or in another group that
+   * has a pipe whose writer may be gone, since `timeout` and `su` run a script in a group of its own. On a terminal,
+   * every other group is a background job of an interactive shell.
    */
   #inForeground(found: Filter[]): Filter[] {
     const candidates = found.filter(({ background }) => !background);
@@ -116,7 +127,10 @@ export class FilterWait {
     return candidates.filter(({ group }) => groups.has(group));
   }
 
-  /** Notes progress. Only the pipes of the first look count: a child that makes new ones could go on for ever. */
+  /**
+   * Returns the filters that are still there, and notes whether they have made progress. Only the pipes of the first
+   * check count, because a child that keeps creating new ones could go on for ever.
+   */
   #trackProgress(found: Filter[]): Filter[] {
     const before = this.#leastUnread ?? new Map(this.#inForeground(found).map(({ pipe }) => [pipe, Infinity]));
     const filters = found

@@ -1,4 +1,5 @@
-// Finds the processes that may be working through what a program wrote: those whose input is a pipe.
+// Finds the processes of a tree that may be filters, which are those whose input is a pipe. filter-wait.ts explains
+// filters, and decides which of these to wait for.
 import { closeSync, constants, lstatSync, openSync, readFileSync, readlinkSync } from "node:fs";
 import { open, stat } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
@@ -7,8 +8,8 @@ import type { ProcessStat } from "../../os/proc.ts";
 
 /** Filters are among a program's first children, and a tree can have thousands. */
 const MAX_PROCESSES = 64;
-/** A process's input may lie on a mount that does not answer. */
-const MAX_LOOK_MS = 2000;
+/** The time limit for examining a named input, which may lie on a mount that hangs. */
+const MAX_EXAMINE_MS = 2000;
 const OPEN_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY;
 const SHELL = /\/((ba|da|a|k|z)?sh|busybox)$/;
 const SIGINT_BIT = 0b010;
@@ -18,28 +19,28 @@ const SIGCHLD_BIT = 1 << 16;
 export interface Filter {
   pid: number;
   parent: number;
-  /** Names the pipe on its input, as /proc does. Processes that share a pipe have the same name here. */
+  /** The name that /proc shows for the pipe on the process's input. Processes that share a pipe have the same name. */
   pipe: string;
-  /** It is a FIFO, whose `hasWriter` can be trusted only once it is empty. */
+  /** The pipe is a FIFO. Its `hasWriter` is reliable only once it is empty. */
   named: boolean;
   group: number;
-  /** It looks like a job that a shell started with `&`. */
+  /** The process looks like a part of a job that a shell started with `&`. */
   background: boolean;
   unreadBytes: number;
   hasWriter: boolean;
-  /** It is running, or waiting for a disk. */
+  /** The process is running, or waiting for a disk. */
   busy: boolean;
 }
 
 export async function findFilters(members: readonly ProcessStat[]): Promise<Filter[]> {
-  // The program has exited, so a session whose leader still lives is a daemon's.
+  // The program, which led the execution's session, has exited. So a session whose leader is alive belongs to a daemon.
   const living = new Set(members.flatMap(({ pid, dead }) => (dead ? [] : [pid])));
   const candidates = members.filter(({ session }) => !living.has(session)).sort((a, b) => a.startTime - b.startTime);
-  const looks = candidates.slice(0, MAX_PROCESSES).flatMap((member) =>
+  const examinations = candidates.slice(0, MAX_PROCESSES).flatMap((member) =>
     // The process may end at any step.
-    inputsOf(member).map((fd) => lookAt(member, fd).catch(() => undefined)),
+    inputsOf(member).map((fd) => examine(member, fd).catch(() => undefined)),
   );
-  const found = (await Promise.all(looks)).filter((filter) => filter !== undefined);
+  const found = (await Promise.all(examinations)).filter((filter) => filter !== undefined);
   inheritBackground(found);
   return found;
 }
@@ -57,7 +58,10 @@ function inheritBackground(found: Filter[]): void {
   for (const filter of inBackground) filter.background = true;
 }
 
-/** While a shell runs `read x <<< "$line"` or the like, its real input waits at descriptor 10 or 11. */
+/**
+ * The descriptors that may be the process's input. While a shell runs a command with a redirected stdin, such as `read
+ * x <<< "$line"`, it keeps its real input at descriptor 10 or 11.
+ */
 function inputsOf({ pid }: ProcessStat): number[] {
   try {
     if (!SHELL.test(readlinkSync(`/proc/${pid}/exe`))) return [0];
@@ -70,17 +74,21 @@ function inputsOf({ pid }: ProcessStat): number[] {
   }
 }
 
-/** Only a named input is asked about with a time limit. If a slow guest could miss it, a filter would seem to be gone. */
-async function lookAt({ pid, parent, group }: ProcessStat, fd: number): Promise<Filter | undefined> {
+/**
+ * Only a named input has a time limit. An anonymous pipe cannot hang, and a limit that expired on a slow guest would
+ * make its filter seem to be gone.
+ */
+async function examine({ pid, parent, group }: ProcessStat, fd: number): Promise<Filter | undefined> {
   const input = `/proc/${pid}/fd/${fd}`;
   const pipe = readlinkSync(input);
   const named = pipe.startsWith("/");
   if (!named && !pipe.startsWith("pipe:")) return undefined;
   const status = readFileSync(`/proc/${pid}/status`, "latin1");
-  // In `producer | consumer &` the input is not the program's. With a named pipe, `&` is how POSIX sh starts a filter.
+  // In `producer | consumer &` the consumer does not read the program's output. But with a named pipe, `&` is the only
+  // way in which a POSIX shell can start a filter.
   const background = !named && startedWithAmpersand(status);
   const state = named
-    ? await Promise.race([namedPipeState(input), setTimeout(MAX_LOOK_MS, undefined, { ref: false })])
+    ? await Promise.race([namedPipeState(input), setTimeout(MAX_EXAMINE_MS, undefined, { ref: false })])
     : anonymousPipeState(input);
   return state && { pid, parent, pipe, named, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
 }
@@ -108,7 +116,8 @@ async function namedPipeState(path: string): Promise<ReturnType<typeof pipeState
 function startedWithAmpersand(status: string): boolean {
   const lowSignals = (field: string): number =>
     Number.parseInt(new RegExp(`^${field}:.*(.{5})$`, "m").exec(status)?.[1] ?? "0", 16);
-  // The C library's system(), which awk uses, ignores both while it waits. It blocks SIGCHLD, which a shell catches.
+  // The C library's system(), which awk uses, also ignores both signals while it waits. It gives itself away by
+  // blocking SIGCHLD without catching it, which no shell does.
   if (lowSignals("SigBlk") & ~lowSignals("SigCgt") & SIGCHLD_BIT) return false;
   const ignored = lowSignals("SigIgn");
   return (ignored & SIGINT_BIT) !== 0 && ((ignored | lowSignals("SigCgt")) & SIGQUIT_BIT) !== 0;

@@ -11,7 +11,7 @@ const afterStart = fc.oneof(
   fc.constantFrom({ kind: "exited", outOfMemory: false }, { kind: "outputEnded" }, { kind: "stopEnded" }),
 );
 
-/** The model reads the whole history afresh. */
+/** The model, which computes the status from the whole history of events each time. */
 function expected(afterExit, history) {
   const has = (kind, events = history) => events.some((event) => event.kind === kind);
   const cause = history.find(

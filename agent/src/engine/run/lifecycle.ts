@@ -16,18 +16,21 @@ export type LifeEvent =
   | { kind: "started" }
   | { kind: "startFailed" }
   | { kind: "exited"; outOfMemory: boolean }
-  /** The program has exited, and a child is still working through what it wrote. */
+  /** The program has exited, and a filter is still processing its output. */
   | { kind: "filterFound" }
   | { kind: "outputEnded" }
-  /** With no cause, only what outlived the program is being stopped. */
+  /** A stop with no cause only ends the processes that outlived the program. */
   | { kind: "stopBegan"; cause: StopCauseName | undefined }
   /** The tree is gone or has been given up on, and the log is complete. */
   | { kind: "stopEnded" };
 
-/** All that has happened so far, as far as it bears on the status. */
+/** Everything that has happened so far and bears on the status. It is saved in the shared memory. */
 export interface LifeState {
   cause?: StopCauseName;
-  /** The command goes on after the program's exit, for as long as its children hold its output open. */
+  /**
+   * The children count as a part of the command, so it goes on after the program's exit while they hold its output
+   * open.
+   */
   childrenCount?: boolean;
   final?: StatusName;
   started?: boolean;
@@ -61,7 +64,7 @@ export class Lifecycle {
 
   apply(event: LifeEvent): void {
     const state = this.#state;
-    // A program that outlasts even SIGKILL can end after its status is final.
+    // A program that is stuck in the kernel can survive SIGKILL, and exit after its status has become final.
     if (event.kind === "exited") state.exited = true;
     if (state.final) return;
     switch (event.kind) {
@@ -82,7 +85,8 @@ export class Lifecycle {
         break;
       case "stopBegan":
         state.stopping = true;
-        // A program that ended by itself was not stopped, unless its children count or output was lost.
+        // A stop after the program's own exit is not the cause of the ending, unless the children count or output was
+        // lost.
         if (!state.exited || state.childrenCount || event.cause === "output_limit") state.cause ??= event.cause;
         break;
       case "stopEnded":

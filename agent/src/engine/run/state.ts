@@ -82,7 +82,7 @@ export class RunState {
 
   /** Marks the processes that outlive a finished execution as daemons, so that a later agent does not stop them. */
   markSurvivors(): void {
-    if (this.hasSurvivors) this.process?.tree.outlives?.(this.host.record.id);
+    if (this.hasSurvivors) this.process?.tree.markFinished?.(this.host.record.id);
   }
 
   openLaterOutput(): LaterOutput {

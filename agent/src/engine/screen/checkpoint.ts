@@ -1,23 +1,30 @@
-// What is kept of a terminal's screen in the shared memory. It is a part of SHARED_FORMAT.
+// The checkpoint of a terminal's screen and its resizes since, as they are saved in the shared memory. They are a part
+// of SHARED_FORMAT.
 
 import type { TerminalSize } from "../../emulator/terminal-size.ts";
 import type { Slot } from "../../memory/slots.ts";
 import type { SharedValues } from "../../memory/values.ts";
 import { KEYS } from "../saved-execution.ts";
 
-/** A program that is resized more often between two checkpoints loses the sizes in between. */
+/** The most resizes that are kept between two checkpoints. Past that, each new size replaces the newest. */
 const MAX_SIZES = 256;
 
 export interface SizeFrom extends TerminalSize {
   cursor: number;
 }
 
-/** Written to a fresh terminal of this size, `drawing` stands for the log before `cursor`. It is Latin-1 text. */
+/**
+ * Writing `drawing` to a fresh terminal of this size has the same effect as writing the log up to `cursor`. It holds
+ * one byte per character.
+ */
 export interface Checkpoint extends SizeFrom {
   drawing: string;
 }
 
-/** An agent without screens, which an upgrade can bring, leaves these values to the next execution in the slot. */
+/**
+ * A value carries its slot's serial number. An upgrade can switch to a release without screens, which would not delete
+ * these values, and they must not be taken for those of the slot's next execution.
+ */
 interface Stored<T> {
   serial: number;
   value: T;
@@ -26,7 +33,9 @@ interface Stored<T> {
 export class SavedScreen {
   /** The checkpoint's cursor. */
   cursor: number;
-  /** The sizes that the terminal has had since, oldest first. It is empty until the first resize. */
+  /**
+   * The sizes that the terminal has had since the checkpoint, oldest first. The list is empty until the first resize.
+   */
   sizes: SizeFrom[];
 
   constructor(

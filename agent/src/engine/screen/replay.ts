@@ -4,10 +4,10 @@ import { loadLazyModule } from "../../lazy-modules.ts";
 import type { Budget } from "../../memory/budget.ts";
 import type { Checkpoint, SizeFrom } from "./checkpoint.ts";
 
-/** For each budget, the last of the replays that it had no room for. */
+/** For each budget, the end of the queue of replays that did not fit into it. */
 const lastOverdraft = new WeakMap<Budget, Promise<unknown>>();
 
-/** Takes an emulator from a checkpoint through the output that followed, with each resize in its place. */
+/** Restores a checkpoint in an emulator, and feeds it the output that followed, with each resize at its cursor. */
 export class Replay {
   readonly emulator: Emulator;
   #cursor: number;
@@ -41,8 +41,8 @@ export class Replay {
 }
 
 /**
- * Charges for a replay while `work` runs. Replays are what frees the log, so they cannot wait for memory: those that do
- * not fit run one at a time.
+ * Charges the budget for a replay while `work` runs. A replay cannot wait for memory, because its checkpoint is what
+ * lets the log free some. So replays that do not fit run anyway, but one at a time.
  */
 export function withReplayMemory<T>(
   budget: Budget,

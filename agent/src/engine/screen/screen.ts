@@ -1,8 +1,10 @@
-// A terminal's screen. It is kept as a checkpoint, which draws the screen as it was at some cursor, and the log from there.
+// The screen of a terminal. It is stored as a checkpoint, which draws the screen as it was at some cursor, plus the log
+// from that cursor on.
 //
-// No emulator runs as output arrives. One is made for a moment when somebody asks for the screen, when the log after the
-// checkpoint has grown long, or when the program may be waiting for an answer. All that it starts from is in the shared
-// memory, so a new serving process has nothing to recover.
+// No emulator runs while output arrives. One is created briefly, to replay the log onto the checkpoint, in three cases:
+// a caller asks for the screen; the log after the checkpoint has grown long; or the program may be waiting for the
+// answer to a query, such as for the cursor's position, and has no owner whose terminal could give it. A replay starts
+// only from what is in the shared memory, so a new serving process has nothing to recover.
 import { endOfPrinting } from "@guestwire/protocol/terminal";
 import type { Call } from "../../call.ts";
 import type { Emulator } from "../../emulator/emulator.ts";
@@ -11,7 +13,7 @@ import { log } from "../../log.ts";
 import type { Budget } from "../../memory/budget.ts";
 import type { Slot } from "../../memory/slots.ts";
 import type { SharedValues } from "../../memory/values.ts";
-import type { LogHold, StreamedOutput } from "../output/streamed.ts";
+import type { LogPin, StreamedOutput } from "../output/streamed.ts";
 import type { Ownership } from "../ownership.ts";
 import type { ExecutionRecord } from "../record.ts";
 import type { SentOutput } from "../sent-output.ts";
@@ -19,29 +21,45 @@ import { SLOT } from "../slot-layout.ts";
 import { type Checkpoint, SavedScreen } from "./checkpoint.ts";
 import { Replay, withReplayMemory } from "./replay.ts";
 
-/** How much output brings a new checkpoint. They are costly, so they are rare unless the caller wants a short log. */
+/**
+ * How much output makes a new checkpoint due: a multiple of what the log retains anyway, within these bounds.
+ * Checkpoints are costly, so they are rare unless the caller has asked for a short log.
+ */
 const INTERVAL = { timesRetained: 4, minBytes: 1024 * 1024, maxBytes: 8 * 1024 * 1024 };
-/** After this much more, the program waits for the checkpoint. */
+/** Once a checkpoint is overdue by this much output, the program is blocked until it has been made. */
 const OVERDUE_BYTES = 2 * 1024 * 1024;
-/** What is read at most. A program that exits can leave a little more than is overdue. */
+/** The most output that one replay reads. It allows for the pipe that is drained when an overdue program exits. */
 const MAX_REPLAY_BYTES = INTERVAL.maxBytes + 2 * OVERDUE_BYTES;
-/** A replay for another purpose leaves a checkpoint if it had this much to read. */
+/** A replay that was made for another purpose also saves a checkpoint if it had at least this much output to read. */
 const WORTH_SAVING_BYTES = 256 * 1024;
 /** A checkpoint of this size is kept however short of memory the agent is. */
 const SMALL_CHECKPOINT_BYTES = 32 * 1024;
-/** JSON's escapes and the shared values' slack make a checkpoint this much larger. */
+/**
+ * A saved checkpoint takes up to this many times its size, because of JSON's escapes and the slack of the shared
+ * values.
+ */
 const CHECKPOINT_COST = 4;
-/** A program counts as waiting for the answers to the queries in this much of the log's end, if it has printed no text since. */
+/**
+ * A query counts as unanswered only if it lies within this many bytes of the log's end, and no text was printed after
+ * it.
+ */
 const QUERY_BYTES = 1024;
+/** The output must pause for this long before it is searched for queries. */
 const QUERY_PAUSE_MS = 20;
-/** The ends of the queries that the emulator answers: of the cursor's place, the terminal's kind, and a mode. */
+/**
+ * Matches the queries that the emulator answers, without their ESC: for the cursor's position, the kind of terminal,
+ * and a mode.
+ */
 const QUERY = /\[[?>]?\d*(?:[nc]|\$p)/;
 
 export interface DrawRequest {
   cols: number | undefined;
   rows: number | undefined;
   scrollbackLines: number | undefined;
-  /** The owner is asking, and its terminal will not see the output so far. */
+  /**
+   * The owner is asking. Its terminal will never see the queries in the output so far, so the emulator has to answer
+   * them.
+   */
   forOwner: boolean;
 }
 
@@ -61,14 +79,18 @@ export interface ScreenHost {
   changed(): void;
 }
 
-export class Screen implements LogHold {
+export class Screen implements LogPin {
   readonly #saved: SavedScreen;
   /** The end of the queue of replays, which run one at a time. */
   #lastReplay: Promise<unknown> = Promise.resolve();
-  #checkpointDue: "no" | "yes" | "at the very end" = "no";
+  /** "to the end" makes the checkpoint cover unanswered queries too, so that the whole log can be freed. */
+  #checkpointDue: "no" | "yes" | "to the end" = "no";
   #queryTimer: NodeJS.Timeout | undefined;
   #searchedTo = 0;
-  /** Once the program has ended, nothing is kept for the screen: it is drawn from what history there is. */
+  /**
+   * Once the execution has ended, there is no checkpoint and no pin on the log. The screen is drawn from the history
+   * that remains.
+   */
   #ended = false;
 
   constructor(
@@ -78,7 +100,7 @@ export class Screen implements LogHold {
     values: SharedValues,
   ) {
     this.#saved = new SavedScreen(values, execution.slot);
-    if (execution.active) output.holdFor(this);
+    if (execution.active) output.setPin(this);
   }
 
   get neededFrom(): number {
@@ -101,11 +123,11 @@ export class Screen implements LogHold {
     return this.execution.record.terminal as TerminalSize;
   }
 
-  hurry(): void {
-    this.#checkpointSoon("at the very end");
+  catchUp(): void {
+    this.#checkpointSoon("to the end");
   }
 
-  /** To be called after every change of the execution. */
+  /** Call this after every change of the execution. */
   update(): void {
     if (this.#ended) return;
     if (!this.execution.active) this.#end();
@@ -116,14 +138,17 @@ export class Screen implements LogHold {
     this.#queryTimer.refresh();
   }
 
-  /** To be called before the record has the new size. */
+  /** Call this before the record gets the new size. */
   noteResize(size: TerminalSize): void {
     const before = this.#size;
     if (size.cols !== before.cols || size.rows !== before.rows)
       this.#saved.noteResize(before, { ...size, cursor: this.output.end });
   }
 
-  /** An owner's stream is over. The queries that it was sent were for its terminal to answer. */
+  /**
+   * Call this when an owner's stream has ended. The queries that it was sent were for the owner's terminal to answer,
+   * so the emulator will not.
+   */
   leaveQueriesToOwner(): void {
     this.#settleQueriesTo(this.execution.sent.toOwner);
   }
@@ -137,12 +162,13 @@ export class Screen implements LogHold {
       const cursor = end - unfinished.length;
       if (cursor >= this.output.retainedFrom && this.#read(cursor, end) === unfinished)
         return { ...size, drawing, cursor };
-      // The log cannot give the start of the sequence that it ends in, so the drawing does.
+      // The output ends in the middle of an escape sequence whose start the caller cannot read from the log, so the
+      // drawing includes it.
       return { ...size, drawing: Buffer.concat([drawing, Buffer.from(unfinished, "latin1")]), cursor: end };
     };
     const { epoch } = this.execution.ownership;
     const answers = (): boolean => request.forOwner && this.execution.ownership.epoch === epoch;
-    return this.#inTurn(async () => (call.closed ? undefined : this.#replay({ answers, window, finish })));
+    return this.#enqueue(async () => (call.closed ? undefined : this.#replay({ answers, window, finish })));
   }
 
   discard(): void {
@@ -154,25 +180,25 @@ export class Screen implements LogHold {
     this.#ended = true;
     clearTimeout(this.#queryTimer);
     this.#saved.deleteCheckpoint();
-    this.output.holdFor(undefined);
+    this.output.setPin(undefined);
   }
 
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+  #enqueue<T>(work: () => Promise<T>): Promise<T> {
     const result = this.#lastReplay.then(work);
     const ignore = (): void => {};
     this.#lastReplay = result.then(ignore, ignore);
     return result;
   }
 
-  #checkpointSoon(due: "yes" | "at the very end"): void {
+  #checkpointSoon(due: "yes" | "to the end"): void {
     const underWay = this.#checkpointDue !== "no";
-    if (this.#checkpointDue !== "at the very end") this.#checkpointDue = due;
+    if (this.#checkpointDue !== "to the end") this.#checkpointDue = due;
     if (underWay) return;
-    void this.#inTurn(async () => {
+    void this.#enqueue(async () => {
       try {
         if (!this.#ended) await this.#replay({ answers: () => false, finish: () => {} });
       } catch (error) {
-        // The program must not be held up for ever by a screen that cannot be kept.
+        // Go on from a blank screen, so that a failing emulator does not block the program for ever.
         log("error", "screen-lost", { id: this.execution.record.id, error: String(error) });
         if (!this.#ended) this.#saved.saveCheckpoint({ ...this.#size, cursor: this.output.end, drawing: "" });
       }
@@ -183,7 +209,7 @@ export class Screen implements LogHold {
 
   #afterCheckpoint(): void {
     if (this.#ended) return;
-    this.output.holdFor(this);
+    this.output.setPin(this);
     this.execution.run?.resume();
     this.execution.changed();
   }
@@ -195,7 +221,7 @@ export class Screen implements LogHold {
     if (ownership.owned || !QUERY.test(this.#read(this.#startOfQueries(end), end))) return;
     const { epoch } = ownership;
     const answers = (): boolean => !ownership.owned && ownership.epoch === epoch;
-    this.#inTurn(() => this.#replay({ answers, finish: () => {} })).catch((error) =>
+    this.#enqueue(() => this.#replay({ answers, finish: () => {} })).catch((error) =>
       log("error", "query-unanswered", { id: record.id, error: String(error) }),
     );
   }
@@ -211,7 +237,10 @@ export class Screen implements LogHold {
     slot.set(SLOT.queriesSettledTo, Math.max(slot.get(SLOT.queriesSettledTo), cursor));
   }
 
-  /** Brings an emulator to the end of the log, and gives it to `finish`. */
+  /**
+   * Replays the log to its end, and passes the emulator to `finish`. On the way it saves a checkpoint if one is due,
+   * and answers the program's queries if `answers` says so.
+   */
   #replay<T>(job: {
     answers(): boolean;
     window?: TerminalSize;
@@ -222,7 +251,7 @@ export class Screen implements LogHold {
     return withReplayMemory(this.budget, { sizes, outputBytes }, async () => {
       const { end } = this.output;
       const from = this.#startingPoint();
-      const queriesFrom = this.#checkpointDue === "at the very end" && !job.answers() ? end : this.#startOfQueries(end);
+      const queriesFrom = this.#checkpointDue === "to the end" && !job.answers() ? end : this.#startOfQueries(end);
       const replay = new Replay(from, this.#read(from.cursor, end), [
         ...this.#saved.sizes,
         { ...this.#size, cursor: end },
@@ -239,7 +268,7 @@ export class Screen implements LogHold {
         };
         await replay.advanceTo(end);
         if (job.answers() && this.execution.slot.get(SLOT.queriesSettledTo) <= queriesFrom) {
-          // First, so that no kill can bring an answer twice.
+          // The queries are marked as answered first, so that no kill can cause a second answer.
           this.#settleQueriesTo(end);
           if (answers) this.execution.run?.answerQueries(answers);
         }

@@ -1,10 +1,13 @@
-// Copies of the sessions, for an agent that starts after its keeper has ended and taken the shared memory with it.
+// A copy of each session in a private file. An agent that starts after the keeper has died, and the shared memory with
+// it, restores the sessions from these.
+
 import { readdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
 import { errnoOf } from "../../fault.ts";
 import { log } from "../../log.ts";
 import { privatePath, readPrivateJson, writePrivateJson } from "../../os/private-file.ts";
+import { stringMap } from "../state/string-map.ts";
 import type { StoredSession } from "./stored-session.ts";
 
 const FORMAT = 1;
@@ -19,12 +22,9 @@ export class SessionCopies {
     this.#prefix = `${privatePath("session", stateDirectory, memoryDirectory)}-`;
   }
 
-  /** A copy that cannot be read is left out. A line in its session is then NOT_FOUND. */
+  /** A file that cannot be read is skipped, and a line in its session then fails with NOT_FOUND. */
   load(): StoredSession[] {
-    const texts = v.custom<Record<string, string>>(
-      (value) => typeof value === "object" && Object.values(value ?? [0]).every((each) => typeof each === "string"),
-    );
-    const [text, flag] = [v.string(), v.boolean()];
+    const [text, texts, flag] = [v.string(), stringMap(), v.boolean()];
     const schema = v.object({
       format: v.literal(FORMAT),
       session: v.object({
@@ -38,7 +38,7 @@ export class SessionCopies {
         const stored = readPrivateJson(path, MAX_FILE_BYTES);
         return stored === undefined ? [] : [v.parse(schema, stored).session];
       } catch (error) {
-        // A parser's own message would quote the file.
+        // The parser's message is not logged, because it would quote the file, which may hold secrets.
         log("warn", "state-not-read", { path, error: errnoOf(error) ?? "it is damaged" });
         return [];
       }
@@ -52,7 +52,8 @@ export class SessionCopies {
       writePrivateJson(path, { format: FORMAT, session });
     } catch (error) {
       log("warn", "session-not-stored", { path, error: errnoOf(error) });
-      // No copy is better than an outdated one, in which a line would run somewhere else than its caller thinks.
+      // An outdated copy would be worse than none: after a restart, a line would run in another directory than its
+      // caller expects.
       this.remove(session.name);
     }
   }

@@ -1,5 +1,6 @@
-// Finds a line's last command, where that is a simple one. It knows only the plainest shell syntax, and gives up on
-// anything else, such as a here-document. That is always safe: the line then runs as it was written.
+// Finds the last command of a line of shell text, if that is a simple command. It knows only the plainest syntax, and
+// gives up on anything else, such as a here-document. Giving up is always safe, because the line then runs as it was
+// written.
 
 /** A longer line is not looked at. */
 const MAX_LINE_LENGTH = 64 * 1024;
@@ -25,10 +26,13 @@ const TOKEN = new RegExp(
 );
 const RESERVED =
   /^(?:[!{}]|\[\[|\]\]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|time|until|while)$/;
-/** These would have another value after the test that goes in front of the command. */
+/**
+ * Variables that describe the previous command. The check that is inserted before the last command would change their
+ * values.
+ */
 const ABOUT_THE_LAST_COMMAND = /\$\{?(?:[?_!]|PIPESTATUS|BASH_COMMAND)/;
 
-/** The line is these four, joined. */
+/** These four parts, joined in order, make up the line. */
 export interface LastCommand {
   before: string;
   /** As in `NAME=value program`. */

@@ -1,16 +1,19 @@
-// The shell code around a session's line. It must parse in bash, dash and BusyBox's ash alike.
+// The shell code that runs around a session's line: it restores the session's state, runs the line, and appends
+// snapshots of the shell's state to the line's private file. sessions.ts explains the scheme. All of it must parse in
+// bash, dash and BusyBox's ash.
 import type { ByteString } from "@guestwire/linux";
 import { shellQuote } from "../start/shell-text.ts";
 import { splitLastCommand } from "./last-command.ts";
 import { DIRECTORY, type ShellState } from "./state.ts";
 
 /**
- * Appends a snapshot to the private file, as snapshots.ts reads it. The subshell keeps its settings from the line, and
- * `command` passes over any function that the line has given a builtin's name. A function named `command` is dropped.
+ * Appends a snapshot to the private file, in the format that snapshots.ts reads. A subshell keeps its own settings from
+ * affecting the line. `command` bypasses any function to which the line has given a builtin's name, and a function that
+ * is itself named `command` is removed.
  *
- * If the line leaves from inside a function, the shell still shows that function's local variables, and they must not be
- * kept. In bash, a variable is local if it does not change when the global of its name does. Other shells cannot tell, so
- * there the argument is "*", for all of them.
+ * If the line exits from inside a function, the shell still shows that function's local variables, which must not be
+ * kept. In bash, a variable is found to be local if assigning to the global of that name does not change it. Other
+ * shells cannot tell, so there the argument is "*", which treats every variable as local.
  */
 const SNAPSHOT = String.raw`__guestwire_section() { \command printf '\000%s\000' "$1"; }
 __guestwire_snapshot() {
@@ -48,13 +51,16 @@ __guestwire_snapshot() {
 }`;
 
 /**
- * The snapshot after the line is taken when the line returns or, if it leaves the shell, by a trap. A stop's signal must
- * not tear it. Where the last command is a program, the snapshot comes before that, and the shell becomes the program.
- * That would skip a trap of the line's own, which only bash can show, so another shell does it only for a lone command.
- * The snapshot also comes before a last `exec`, which runs no trap, or `exit`, which may run the line's own.
+ * Takes the snapshot after the line: when the line returns, or in an EXIT trap if the line exits the shell. Signals are
+ * ignored meanwhile, so that a stop cannot tear the snapshot.
  *
- * A program is told from a builtin by the slash in its path. Some builds of BusyBox give no path for their own applets, and
- * describe one as "sh is sh".
+ * If the last command is a program, the snapshot is taken before it, and the shell then replaces itself with the
+ * program. That would skip a trap that the line has set. Only bash can list its traps in a subshell, so other shells do
+ * this only for a line that is a single command. The snapshot is also taken before a final `exec`, which runs no trap,
+ * and a final `exit`, which may run the line's own trap instead.
+ *
+ * A program is told from a builtin by the slash in its path. Some builds of BusyBox give no path for their own applets,
+ * and describe one as "sh is sh".
  */
 const ENDINGS = String.raw`__guestwire_begin() {
   \command trap '{ __guestwire_after "$?" "$(local _ && echo "*")" || :; } 2>/dev/null' EXIT
@@ -92,7 +98,7 @@ export function shellText(path: string): string {
   return `. ${shellQuote(path)} || exit; __guestwire_begin 2>/dev/null; eval "$__guestwire_line"; { __guestwire_after "$?" "" && :; } 2>/dev/null`;
 }
 
-/** Where a line runs whose session's directory is gone. It is removed before the line begins. */
+/** If the session's directory is gone, the line runs in this stand-in, which is deleted just before the line begins. */
 export function standInDirectory(path: ByteString): ByteString {
   return `${path}.gone`;
 }
@@ -127,8 +133,9 @@ export function lineCode(path: ByteString, state: ShellState, line: ByteString, 
 }
 
 /**
- * A shell whose directory was removed stays in it, so relative paths reach nothing. The stand-in does the same, and is as
- * deep as the real one, so that ".." reaches nothing either.
+ * Code that enters the session's directory. A real shell whose directory was deleted stays in it, so relative paths
+ * reach nothing. The deleted stand-in imitates that. It is as deep as the real directory, so ".." reaches nothing
+ * either.
  */
 function enter(directory: ByteString, standIn: ByteString): ByteString {
   const [real, root, copy] = [directory, standIn, standIn + directory].map(shellQuote);
@@ -140,8 +147,9 @@ function enter(directory: ByteString, standIn: ByteString): ByteString {
 }
 
 /**
- * Code that sets the text to be run. With a syntax error bash quotes that text, so a line that does not parse is run as
- * it was written. `set -n` makes bash parse without running, which other shells do not promise inside `eval`.
+ * Code that sets the text to be run: the rewritten line, or the original if the rewritten one does not parse, because
+ * bash quotes the text in a syntax error. `set -n` makes bash parse without running, which other shells do not promise
+ * inside `eval`.
  */
 function chooseLine(line: ByteString): ByteString {
   const rewritten = withExec(line);
@@ -153,8 +161,9 @@ $__guestwire_line") 2>/dev/null || __guestwire_line=${shellQuote(line)}`;
 }
 
 /**
- * A shell reports a program that a signal ended as the code 128+n, and passes on no signal that it gets itself. So it
- * becomes the line's last program where it can, as it would outside a session.
+ * Rewrites a line so that the shell replaces itself with the last program where it can, as it would outside a session.
+ * A shell that stayed would report a death by signal as the exit code 128+n, and would not pass on the signals that it
+ * receives.
  */
 function withExec(line: ByteString): ByteString {
   // The added code would show in a trace.

@@ -215,7 +215,7 @@ test("with a state directory, a session outlasts a restart of the whole agent", 
   expect((await second.sessions.listSessions({})).sessions).toMatchObject([{ name: "s" }]);
 });
 
-test("max_sessions is a bound, and only an idle session with a made-up name gives way", async () => {
+test("max_sessions is a bound, and only an idle session with a generated name is closed to make room", async () => {
   const { sessions } = await guest({ args: ["--max-sessions", "2", "--id-memory-ms", "100"] });
   await sessions.openSession({ name: "chosen" });
   await sessions.openSession({ name: "made-up", generatedName: true });

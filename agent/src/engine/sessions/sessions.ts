@@ -1,9 +1,11 @@
-// A session is the sum of what its lines have changed in their shells, and no process.
+// A session is not a process. It is the sum of what its lines have changed in their shells: the directory, variables,
+// functions and so on.
 //
-// Each line gets a new shell and a private file. The file holds code that restores the session's state, and then the
-// line. The shell appends its whole state to that file, once before the line and once after it. When the shell has
-// ended, and before anybody is told, the difference between the two is added to the session. So the state never passes
-// through the program's output, and a line that ends late does not undo what other lines changed meanwhile.
+// Each line gets a new shell and a private file. The file holds code that restores the session's state, and the line
+// itself. The shell appends a snapshot of its whole state to that file before the line, and another after it. When the
+// shell has exited, and before any caller is told, the difference between the two is applied to the session. So the
+// state never passes through the program's output, and a line that ends late does not undo what other lines have
+// changed meanwhile.
 
 import type { LimitValues } from "@guestwire/protocol";
 import { monotonicMs } from "../../clock.ts";
@@ -20,12 +22,15 @@ import { asBytes, DIRECTORY, fromBytes, variableKey } from "./state.ts";
 import type { StoredSession } from "./stored-session.ts";
 
 const KEY_PREFIX = "session/";
-/** A shell writes its state down three times at most, and that includes what its profile and environment gave it. */
+/**
+ * The file may hold this many times `max_session_bytes`. A shell writes up to three snapshots, and each also has what
+ * its profile and environment set.
+ */
 const SNAPSHOTS_PER_STATE = 4;
-/** What a stored byte costs: in the shared memory, and in the copy. */
+/** The memory that one byte of a session costs, in the shared memory and in its file together. */
 const COST_PER_BYTE = 3;
 
-/** What is saved with a line's execution, to find its changes by. */
+/** Saved with a line's execution, so that the line's changes can be found when its shell exits. */
 export interface RunningLine {
   serial: string;
   path: string;
@@ -34,9 +39,9 @@ export interface RunningLine {
 }
 
 export interface PreparedLine {
-  /** What is really started. */
+  /** The request that is started, which runs the session's shell. */
   request: StartRequest;
-  /** What the record shows. */
+  /** The request that the record shows, which has the line itself. */
   shown: StartRequest;
   path: string;
   /** Undefined for a background line. */
@@ -48,7 +53,9 @@ export interface OpenSession extends StoredSession {
 }
 
 export class Sessions {
-  /** By name, oldest first. Everything else is read from the shared memory when it is needed. */
+  /**
+   * The open sessions by name, oldest first. The rest of a session is read from the shared memory when it is needed.
+   */
   readonly #open = new Map<string, { generatedName: boolean; usedAtMonotonic: number }>();
 
   constructor(
@@ -72,7 +79,7 @@ export class Sessions {
     return { ...(this.#stored(name) as StoredSession), usedAt: Date.now() - (monotonicMs() - use.usedAtMonotonic) };
   }
 
-  /** The name must be free. */
+  /** No open session may have this name. */
   add(session: StoredSession): void {
     this.#makeRoom();
     this.budget.admit(COST_PER_BYTE * JSON.stringify(session).length, "another session");
@@ -87,7 +94,7 @@ export class Sessions {
     return true;
   }
 
-  /** Turns a start in a session into one of the session's shell. `path` is for the start's private file. */
+  /** Turns a start in a session into a start of the session's shell. `path` names the line's private file. */
   prepare(asked: StartRequest, { name, line, background }: SessionLine, path: string): PreparedLine {
     const session = this.#stored(name);
     if (!session) {
@@ -99,7 +106,7 @@ export class Sessions {
         "user",
         `is ${quote(asked.user)}, but the session ${quote(name)} is another user's: open a new one`,
       );
-    this.#tellOfLoss(session, asked.id);
+    this.#reportLoss(session, asked.id);
     this.#noteUse(session);
 
     const text = line ? asBytes(line) : [asked.command, ...asked.args].map(asBytes).map(shellQuote).join(" ");
@@ -125,7 +132,10 @@ export class Sessions {
     };
   }
 
-  /** For a line whose shell has ended. It never throws. */
+  /**
+   * Applies the changes of a line whose shell has exited. It never throws: a failure is stored, and reported by the
+   * session's next start.
+   */
   keepChanges({ serial, path, offset }: RunningLine, { id, session: name = "", exit }: ExecutionRecord): void {
     const session = this.#stored(name);
     if (session?.serial !== serial) return;
@@ -150,7 +160,7 @@ export class Sessions {
     }
   }
 
-  #tellOfLoss(session: StoredSession, id: string): void {
+  #reportLoss(session: StoredSession, id: string): void {
     const { loss } = session;
     if (!loss || (loss.toldId !== undefined && (id === "" || loss.toldId !== id))) return;
     this.#save({ ...session, loss: { ...loss, toldId: id } });
@@ -158,7 +168,10 @@ export class Sessions {
     throw new Fault("INVALID_STATE", message, { field: "session", started: "no" });
   }
 
-  /** A caller that made a name up and was then killed has left a session that nobody can close. */
+  /**
+   * At `max_sessions`, closes the longest idle session that has a generated name and has not been used for
+   * `id_memory_ms`. If its caller was killed, nobody else knows the name to close it by.
+   */
   #makeRoom(): void {
     const { maxSessions, idMemoryMs } = this.limits;
     if (this.#open.size < maxSessions) return;

@@ -9,7 +9,9 @@ import { shellQuote } from "../start/shell-text.ts";
 import { MARKER_NAME } from "../tree/marker.ts";
 import { DIRECTORY, type ShellState, variableKey } from "./state.ts";
 
-/** The variables that the shell or the agent keeps up by itself. */
+/**
+ * The variables that the shell or the agent sets by itself. A session does not carry them from one line to the next.
+ */
 const NOT_CARRIED = new RegExp(
   `^(?:_|${MARKER_NAME}|__guestwire_.*|BASH(?:OPTS|PID|_(?!ENV$|COMPAT$).*)|COLUMNS|DIRSTACK|EPOCH(?:REALTIME|SECONDS)|FUNCNAME|GROUPS|HISTCMD|LINENO|LINES|OPTIND|PIPESTATUS|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL)$`,
 );
@@ -19,18 +21,21 @@ export interface PrivateFile {
   path: string;
   /** Where the snapshots begin. */
   offset: number;
-  /** Whose it must be. Its directory is everybody's. */
+  /** The user that must own the file. Anyone can create files in its directory. */
   uid: number;
   maxBytes: number;
 }
 
 interface Snapshot {
   state: Map<ByteString, ByteString>;
-  /** The names of variables that a function's local ones hid, or "*" if any may have been. */
+  /** The names of the variables that a function's local variables were shadowing, or "*" if that may be any of them. */
   hidden: Set<ByteString>;
 }
 
-/** Throws if there may be changes that cannot be read. A shell that was `killed` may have had no time to write them. */
+/**
+ * Returns what the line changed, and throws if it may have changed something that cannot be read. An incomplete
+ * snapshot is no error if the shell was `killed`.
+ */
 export function readChanges(file: PrivateFile, killed: boolean): ShellState {
   const text = readSnapshots(file);
   if (text === undefined) return {};
@@ -41,7 +46,7 @@ export function readChanges(file: PrivateFile, killed: boolean): ShellState {
   return difference(parseSnapshot(whole[0] as string), parseSnapshot(whole.at(-1) as string));
 }
 
-/** Undefined if there is no file, as when the last serving process had read it already. */
+/** Undefined if there is no file, as when the previous serving process has read and removed it. */
 function readSnapshots({ path, offset, uid, maxBytes }: PrivateFile): ByteString | undefined {
   let fd: number;
   try {
@@ -53,7 +58,8 @@ function readSnapshots({ path, offset, uid, maxBytes }: PrivateFile): ByteString
   try {
     const stat = fstatSync(fd);
     const first = Buffer.alloc(1);
-    // The agent's code begins with no NUL. A file that does is one that the shell had to make again.
+    // The agent's code never begins with a NUL, but a snapshot does. So such a file was removed, and created again by
+    // the shell.
     if (!stat.isFile() || stat.uid !== uid || stat.size < offset || !readSync(fd, first, 0, 1, 0) || first[0] === 0)
       throw new Error(`it removed or changed ${path}`);
     if (stat.size - offset > maxBytes) throw new Error("its variables and functions are larger than max_session_bytes");
@@ -110,7 +116,8 @@ function partsOf(
       return [["stack", pushes.map((path) => `pushd -n -- ${shellQuote(path)} >/dev/null`).join("\n")]];
     }
     case "variables":
-      // Unsetting it first takes away what the profile or the environment made of it, such as that it is exported.
+      // Unsetting the variable first removes the attributes that the profile or the environment gave it, such as being
+      // exported.
       return named(/^(?:declare -\S+ )?([A-Za-z_]\w*)(?:=|$)/, (name, statement) => [
         variableKey(name),
         `unset -v ${name}; ${statement}`,

@@ -1,8 +1,9 @@
 import type { ByteString, OsString } from "@guestwire/linux";
 
 /**
- * Parts of a shell's state. A key is "directory", or a kind and a name, as in "variable PATH". The directory's value is
- * its path. Any other value is the shell code that brings the part about, which may be code that removes it.
+ * The parts of a shell's state. A key is "directory", or a kind and a name, as in "variable PATH". The directory's
+ * value is its path. Every other value is the shell code that restores the part, or that removes it if a line has unset
+ * it.
  */
 export type ShellState = Record<ByteString, ByteString>;
 

@@ -1,10 +1,10 @@
 import type { ShellState } from "./state.ts";
 
-/** It is a part of SHARED_FORMAT, and of the copies' format. */
+/** A session as it is stored. This is a part of SHARED_FORMAT, and of the format of the files in copies.ts. */
 export interface StoredSession {
   name: string;
   generatedName: boolean;
-  /** Tells it from an earlier session of the same name. */
+  /** Tells this session from an earlier one of the same name. */
   serial: string;
   createdAt: number;
   user: string;
@@ -13,6 +13,9 @@ export interface StoredSession {
   login: boolean;
   env: Record<string, string>;
   state: ShellState;
-  /** A line's changes could not be kept. The next start is refused to say so, and so is each repeat of that start. */
+  /**
+   * Set when a line's changes could not be kept. The next start is refused with this message. Its id becomes `toldId`,
+   * so that its retries are refused too.
+   */
   loss?: { message: string; toldId?: string };
 }

@@ -1,3 +1,4 @@
+// Turns a failed start into a START_FAILED error that names the step, the errno and, where there is one, a remedy.
 import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import type { SpawnFailure } from "@guestwire/linux";
@@ -31,7 +32,8 @@ export function attempt<T>(step: StartStepName, doing: string, action: () => T, 
 
 export function explainFailure(outcome: SpawnFailure, plan: Plan): Fault {
   const { step, error } = outcome;
-  // The program is named as the caller named it. The directory in which it was sought is a part of PATH's value.
+  // The error names the program as the caller did. The full path would reveal a part of PATH, and the values of
+  // variables are never reported.
   const path = step === "cwd" ? displayText(plan.cwd) : step === "program" ? displayText(plan.command) : undefined;
   const doing: Record<StartStepName, string> = {
     program: `run ${quote(path ?? "")}`,
@@ -56,7 +58,7 @@ function programHint(errno: string, plan: Plan): string | undefined {
     return `the arguments and the environment take ${bytes} bytes, and Linux allows a quarter of the stack limit, which is usually 2 MiB and at most 6 MiB: pass some on stdin, or raise the rlimit "stack"`;
   }
   if (errno !== "ENOENT") return undefined;
-  // The child has just looked these up without hanging, so the event loop may.
+  // Synchronous calls are safe here, because the child has just looked up the same paths without hanging.
   const paths = plan.paths
     .map(displayText)
     .map((path) => (isAbsolute(path) ? path : join(displayText(plan.cwd), path)));

@@ -78,7 +78,7 @@ describe.runIf(mayMount)("the environment", () => {
 describe.runIf(mayMount)("name services", () => {
   const IDENTITY = 'echo $(id -u) $(id -G) "$USER $HOME"';
 
-  test("users and groups that only they know", async () => {
+  test("users and groups that only a name service knows are found", async () => {
     const { sh } = await guest();
     for (const user of ["ada", "ADA", "70001"])
       expect(await sh(IDENTITY, { user })).toBe("70001 70001 44 70002 ada /home/ada");
@@ -88,7 +88,7 @@ describe.runIf(mayMount)("name services", () => {
       await expect(sh("true", { user }), user).rejects.toMatchObject({ detail: { step: "user", errno: "ENOENT" } });
   });
 
-  test("many at once all get their answer", async () => {
+  test("many simultaneous lookups all get their answer", async () => {
     const { sh } = await guest();
     const uids = Array.from({ length: 30 }, (_, index) => String(80_000 + index));
     expect(await Promise.all(uids.map((user) => sh("id -u", { user })))).toEqual(uids);
@@ -102,7 +102,7 @@ describe.runIf(mayMount)("name services", () => {
     expect(await sh("id -g")).toBe("70002");
   });
 
-  test("one that hangs stalls nothing else, locks no local user out, and is given up on", async () => {
+  test("a name service that hangs stalls nothing else, locks no local user out, and is given up on", async () => {
     const { vm, sh } = await guest();
     const slow = sh("true", { user: "slow" }).catch((error) => error);
     const cancelled = sh("true", { user: "slow", id: "cancelled" }).catch((error) => error);
@@ -118,12 +118,12 @@ describe.runIf(mayMount)("name services", () => {
 });
 
 describe.runIf(mayMount)("the workspace", () => {
-  test("one that the image left empty and root's goes to the default user", async () => {
+  test("an empty workspace that belongs to root is given to the default user", async () => {
     const { sh } = await guest({ flags: "--user dev", prepare: (dir) => mkdirSync(join(dir, "work")) });
     expect(await sh("touch x && echo made")).toBe("made");
   });
 
-  test("it follows a change of the default user, and what it holds does not", async () => {
+  test("the workspace's owner follows a change of the default user, but its files keep theirs", async () => {
     const { vm, sh } = await guest();
     await sh("touch by-root");
     for (const user of ["dev", "ada"]) {

@@ -1,3 +1,11 @@
+// Takes a start from its request to a running program. The steps are:
+// 1. Look up the user, and choose the terminal's type. Either may be asynchronous.
+// 2. Store the script, open the pipes or the terminal, and create the tree.
+// 3. Call `onPrepared`, which saves the execution.
+// 4. Spawn the program as a child of the keeper, on one of the addon's threads.
+//
+// The child's pid, and how far it got, are written into the execution's slot as it is spawned. So if the serving
+// process dies during a launch, the next one can tell whether the program ran.
 import { type SiblingOutcome, type SpawnOptions, SpawnProgress, spawnSibling } from "@guestwire/linux";
 import { signalNumber } from "@guestwire/protocol";
 import type { Defaults } from "../../defaults.ts";
@@ -28,19 +36,22 @@ export interface LaunchOptions extends StartInputs {
   onPrepared: (command: string, tree: Tree) => void;
 }
 
-/** It outlives the request, and so refers to no part of it. */
+/**
+ * The result of a launch. It is kept as long as the record, and so must not refer to any part of the request, which can
+ * be large.
+ */
 export interface Launched {
   pid: number;
   stdio: Stdio;
   tree: Tree;
 }
 
-/** Gives up, after a while, on a start that is still under way. */
+/** Aborts the launch, if it is still in progress after this long. */
 export type AbortLaunch = (afterMs: number) => void;
 
 /**
- * Gets a program running, or leaves nothing behind. `done` is called once, and never before this
- * returns. The function returned keeps the request in memory, so drop it once `done` has been called.
+ * Gets a program running, or fails and leaves nothing behind. `done` is called once, and never synchronously. The
+ * returned function keeps the request in memory, so drop it once `done` has been called.
  */
 export function launch(options: LaunchOptions, done: (outcome: Launched | Fault) => void): AbortLaunch {
   const { request, defaults, scriptPath, slot } = options;
@@ -53,11 +64,11 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
 
   const fail = (error: unknown): void => {
     aborter.stop();
-    clearAway(stdio, tree);
+    cleanUp(stdio, tree);
     done(error instanceof Fault ? error : new Fault("INTERNAL", `cannot start the program: ${messageOf(error)}`));
   };
 
-  /** Calls `next` with the user's account, or at once with none if the user is the agent's own. */
+  /** Calls `next` with the user's account. If no user is named, it calls `next` at once with no account. */
   const withAccount = (user: string, next: (account: Account | undefined) => void): void => {
     if (user === "") {
       next(undefined);
@@ -148,15 +159,17 @@ export function spawnProgressOf(slot: Slot): SpawnProgress {
   return new SpawnProgress(slot.words(SLOT.spawnProgress, SpawnProgress.WORDS));
 }
 
-/** For a start during which the last serving process died. Its child, if it has one, goes on by itself. */
-export function fateOfLaunch(slot: Slot): "ran" | "never ran" | "under way" {
+/**
+ * What became of a launch during which the previous serving process died. If its child exists, it proceeds by itself.
+ */
+export function launchOutcome(slot: Slot): "ran" | "never ran" | "under way" {
   const progress = spawnProgressOf(slot);
   const child = progress.pid === 0 || keeper().programs.endingOf(progress.pid) ? undefined : readStat(progress.pid);
   if (child?.onlyForked && !child.dead) return "under way";
   return progress.ranProgram ? "ran" : "never ran";
 }
 
-/** As `launch`, for such a start. */
+/** Follows a launch that the previous serving process began, and reports its result as `launch` does. */
 export function resumeLaunch(
   slot: Slot,
   { stdio, tree }: Omit<Launched, "pid">,
@@ -164,25 +177,25 @@ export function resumeLaunch(
 ): AbortLaunch {
   const progress = spawnProgressOf(slot);
   const aborter = repeatedAbort(() => killChild(progress));
-  // Its ending is needed, and may have come already.
+  // Watching the child keeps its ending from being discarded, if it has exited already.
   if (progress.pid !== 0) keeper().programs.watch(progress.pid, 0, () => {});
-  const look = (): void => {
-    const fate = fateOfLaunch(slot);
-    if (fate === "under way") {
-      setTimeout(look, ABORT_REPEAT_MS);
+  const poll = (): void => {
+    const outcome = launchOutcome(slot);
+    if (outcome === "under way") {
+      setTimeout(poll, ABORT_REPEAT_MS);
       return;
     }
     aborter.stop();
-    if (fate === "ran") {
+    if (outcome === "ran") {
       done({ pid: progress.pid, stdio, tree });
       return;
     }
     if (progress.pid !== 0) keeper().programs.ignore(progress.pid);
-    clearAway(stdio, tree);
+    cleanUp(stdio, tree);
     const message = "the agent was restarted during this start, and the program did not run: start it under a new id";
     done(new Fault("START_FAILED", message, { step: "program", errno: "ECANCELED" }));
   };
-  process.nextTick(look);
+  process.nextTick(poll);
   return aborter.abort;
 }
 
@@ -201,13 +214,13 @@ function killChild({ pid }: SpawnProgress): void {
   if (pid !== 0) keeper().programs.signal(pid, "process", signalNumber("SIGKILL"));
 }
 
-function clearAway(stdio: Stdio, tree: Tree | undefined): void {
+function cleanUp(stdio: Stdio, tree: Tree | undefined): void {
   stdio.close();
   tree?.leaderEnded(false);
   tree?.release?.();
 }
 
-/** A command may delete the workspace. That must not fail every later one. */
+/** Creates the workspace again. A command may have deleted it, and that must not make every later start fail. */
 function restoreWorkspace({ workspace }: Defaults, owner: Account | undefined): boolean {
   try {
     if (ensureWorkspace(workspace, owner)) log("warn", "workspace-recreated", { workspace });

@@ -1,3 +1,4 @@
+// Works out the arguments, environment, directory and credentials of a program from its request and the defaults.
 import { basename } from "node:path";
 import type { Credentials, OsString, Rlimit } from "@guestwire/linux";
 import type { Defaults } from "../../defaults.ts";
@@ -12,7 +13,7 @@ import { systemEnvironment } from "./system-environment.ts";
 import { DEFAULT_TERMINAL_TYPE, isInOwnTerminfo, substituteFor } from "./terminal-type.ts";
 
 const SHELL = "/bin/sh";
-/** Both glibc and musl have it without any language pack. */
+/** Both glibc and musl provide this locale without any language pack. */
 const DEFAULT_LOCALE = "C.UTF-8";
 
 /** What a start is planned from. */
@@ -37,7 +38,7 @@ export interface Plan {
   scriptPrefix: string;
 }
 
-/** `account` is that of the user whom the request or the defaults name, if they name one. */
+/** `account` belongs to the user that the request or the defaults name, and is undefined if they name none. */
 export function plan(
   { request, defaults, marker, scriptPath }: StartInputs,
   account: Account | undefined,
@@ -82,7 +83,10 @@ export function plan(
   };
 }
 
-/** Undefined at once for almost every start. Otherwise it resolves with the type that `plan` is to give the terminal. */
+/**
+ * If the system's terminfo lacks the requested terminal type, resolves with the type to use: the same one if the user's
+ * own terminfo has it, and otherwise a common one. Almost every start needs no such search, and gets undefined.
+ */
 export function chooseTerminalType(
   { request, defaults }: StartInputs,
   account: Account | undefined,

@@ -25,7 +25,7 @@ export interface StartRequest {
   timeoutMs: number | undefined;
   noTimeout: boolean;
   killGraceMs: number | undefined;
-  /** Infinity is never. */
+  /** Infinity means never. */
   abandonAfterMs: number | undefined;
   afterExit: AfterExit | undefined;
   mergeStderr: boolean;
@@ -34,7 +34,7 @@ export interface StartRequest {
   io: CapturedIo | StreamedIo;
   name: string;
   session: SessionLine | undefined;
-  /** Shell code to store in the start's private file. Only a session sets it, in the request that it makes of a line. */
+  /** Shell code to store in the start's private file. Only `Sessions.prepare` sets it. */
   sessionCode?: Uint8Array;
 }
 
@@ -55,7 +55,7 @@ export interface CapturedIo {
 export interface StreamedIo {
   kind: "streamed";
   openStdin: boolean;
-  /** Undefined starts it detached. */
+  /** Undefined starts the execution detached. */
   ownerKey: string | undefined;
   retainBytes: number | undefined;
   terminal: { cols: number; rows: number; term: string } | undefined;
@@ -70,9 +70,11 @@ export function displayText(text: OsString): string {
 }
 
 /**
- * Covers what runs and nothing else, so that a retry may carry, say, what is left of a timeout. Fingerprints are
- * stored, so the text that is hashed must stay as it is: one JSON array, then the name and the session if there are
- * any, and then the script and the input.
+ * A hash that tells a repeated start from another command. It covers only what runs, so a retry may differ in other
+ * fields, for example by carrying the remainder of a timeout.
+ *
+ * Fingerprints are stored, so the hashed text must never change. It is one JSON array, then the name and the session if
+ * there are any, and then the script and the input.
  */
 export function fingerprint(request: StartRequest): string {
   const { io, script } = request;
@@ -87,7 +89,7 @@ export function fingerprint(request: StartRequest): string {
     json = "";
   };
   const addExact = (before: string, text: OsString): void => {
-    // Nothing in such a text is escaped, and its letters are its bytes.
+    // Plain ASCII needs neither escaping nor conversion to bytes.
     if (typeof text === "string" && PLAIN_TEXT.test(text)) {
       add(`${before}"${text}"`);
       return;

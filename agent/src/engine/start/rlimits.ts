@@ -7,7 +7,8 @@ export function resolveRlimits(limits: NamedRlimits): Rlimit[] {
   return Object.entries(limits).map(([name, { soft = RLIMIT_INFINITY, hard = RLIMIT_INFINITY }]) => {
     const resource = (RLIMIT_NAMES as readonly string[]).indexOf(name);
     if (name !== "nofile" || hard !== RLIMIT_INFINITY) return { resource, soft, hard };
-    // Linux refuses an unlimited number of open files, even to root. The nearest is as many as the agent may have.
+    // Linux refuses an unlimited number of open files, even to root. The nearest that it allows is the agent's own hard
+    // limit.
     const most = ownHardLimit("open files");
     if (soft === RLIMIT_INFINITY) return { resource, soft: most, hard: most };
     return soft > most ? { resource, soft, hard: soft } : { resource, soft, hard: most };

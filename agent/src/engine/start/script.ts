@@ -7,13 +7,19 @@ import { log } from "../../log.ts";
 import type { StartRequest } from "./request.ts";
 import { oversizedShellText } from "./shell-text.ts";
 
+const SCRIPT_PREFIX = "guestwire-script-";
+
 /** What a start stores in a private file: its script, its session's code, or a shell text too long for an argument. */
 export function scriptContent(request: StartRequest): OsString | undefined {
   return request.script ?? request.sessionCode ?? oversizedShellText(request);
 }
 
 export function newScriptPath(directory: string): string {
-  return join(directory, `guestwire-script-${randomUUID()}`);
+  return join(directory, SCRIPT_PREFIX + randomUUID());
+}
+
+export function isScriptPath(path: string): boolean {
+  return new RegExp(`/${SCRIPT_PREFIX}[^/]+$`).test(path);
 }
 
 export function storeScript(path: string, prefix: string, script: OsString, owner: Credentials | undefined): void {

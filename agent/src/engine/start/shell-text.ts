@@ -1,9 +1,12 @@
-// A request with `shell_text` runs `SHELL -c TEXT`, `SHELL -lc TEXT` or, with a script, `SHELL -l FILE`. Three things can
-// go wrong with that: a login profile may reset the PATH that was asked for, as Debian's does, Linux takes no argument of
-// 128 KiB or more, and on a terminal the shell may die of a Ctrl-C that its program has handled.
+// A request with `shell_text` runs `SHELL -c TEXT`, `SHELL -lc TEXT` or, with a script, `SHELL -l FILE`. This file
+// adjusts such a request to avoid three problems:
+// - A login profile may reset the PATH that the request set, as Debian's does. So the text is prefixed with code that
+//   restores it.
+// - Linux accepts no argument of 128 KiB or more. So a longer text is stored in a file.
+// - On a terminal, the shell may die of a Ctrl-C that its program has handled. See interrupt.ts.
 import { basename } from "node:path";
 import type { OsString } from "@guestwire/linux";
-import { leavingInterruptsToLastProgram } from "./interrupt.ts";
+import { deferInterruptsToLastProgram } from "./interrupt.ts";
 import { displayText, type StartRequest, terminalOf } from "./request.ts";
 
 const POSIX_SHELLS = new Set(["sh", "ash", "dash", "bash", "ksh", "ksh93", "mksh", "oksh", "posh", "yash", "zsh"]);
@@ -11,11 +14,11 @@ const SHELLS_THAT_DIE_OF_CTRL_C = new Set(["sh", "ash", "dash"]);
 const MAX_KERNEL_ARGUMENT_BYTES = 128 * 1024 - 1;
 
 /**
- * Goes before the text, on its first line, so that line numbers stay as they are. The code and the PATH travel in
+ * This goes on the text's first line, so that line numbers do not change. The code and the PATH are passed in
  * variables, which keeps them out of `ps` and out of the shell's error messages.
  */
 const PREFIX = 'eval "$GUESTWIRE_RESTORE_PATH"; ';
-/** Puts the PATH that was asked for first, and after it each other directory that the profile has set. */
+/** Puts the requested PATH first, followed by any other directories that the profile has added. */
 const RESTORE_PATH = `GUESTWIRE_REST="\${PATH-}:"; PATH=$GUESTWIRE_PATH
 while [ -n "$GUESTWIRE_REST" ]; do
   GUESTWIRE_PATH=\${GUESTWIRE_REST%%:*}; GUESTWIRE_REST=\${GUESTWIRE_REST#*:}
@@ -62,21 +65,21 @@ export function shellInvocation(
   const text = shellTextOf(request);
   if (text === undefined) return undefined;
   const rest = args.slice(2);
-  // All that is known of another interpreter is that it can be given a file.
+  // Nothing can be assumed of another interpreter, except that it accepts a file as its argument.
   if (!posix) return file ? { args: [...(flag === "-lc" ? ["-l"] : []), file, ...rest], env: {} } : undefined;
   // Unlike `sh FILE`, the "." command leaves $0 as it is.
-  const code = file && !request.sessionCode ? `. ${shellQuote(file)}` : withCtrlCMended(request, text);
+  const code = file && !request.sessionCode ? `. ${shellQuote(file)}` : withCtrlCFix(request, text);
   if (!env || flag !== "-lc") return { args: [flag, code, ...rest], env: {} };
   return { args: [flag, Buffer.concat([Buffer.from(PREFIX), Buffer.from(code)]), ...rest], env };
 }
 
-function withCtrlCMended(request: StartRequest, text: OsString): OsString {
+function withCtrlCFix(request: StartRequest, text: OsString): OsString {
   const isAffected = terminalOf(request) && SHELLS_THAT_DIE_OF_CTRL_C.has(basename(displayText(request.command)));
   if (!isAffected || request.sessionCode) return text;
-  return Buffer.from(leavingInterruptsToLastProgram(Buffer.from(text).toString("latin1")), "latin1");
+  return Buffer.from(deferInterruptsToLastProgram(Buffer.from(text).toString("latin1")), "latin1");
 }
 
-/** One word that a POSIX shell takes as it is. */
+/** Quotes a text as one literal word for a POSIX shell. */
 export function shellQuote(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }

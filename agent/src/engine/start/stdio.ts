@@ -23,7 +23,7 @@ const PROGRAM_FD = { input: 0, terminal: 1, stdout: 1, stderr: 2 };
 /** The descriptors between the agent and one program. The keeper holds a copy of the agent's ends. */
 export class Stdio {
   child: SpawnOptions["stdio"] = [undefined, undefined, undefined];
-  /** The agent's ends. */
+  /** The agent's end of the stdin pipe. The next two fields hold its other ends. */
   input: Descriptor | undefined;
   readonly outputs: [StreamName | "terminal", Descriptor][] = [];
   terminal: { master: Descriptor; slave?: Descriptor } | undefined;
@@ -51,13 +51,13 @@ export class Stdio {
         this.child = [stdin, stdout, request.mergeStderr ? stdout : this.#outputPipe("stderr")];
       });
     }
-    // Opening /dev/stdout again is checked against the pipe's owner.
-    if (owner) attempt("user", `give descriptors to uid ${owner.uid}`, () => this.#handOver(owner));
+    // The program's user must own the pipes, because opening /dev/stdout checks the permissions of the pipe.
+    if (owner) attempt("user", `give descriptors to uid ${owner.uid}`, () => this.#changeOwner(owner));
     const ends = this.input ? [["input", this.input] as const, ...this.outputs] : this.outputs;
     keeper().descriptors.hold(ends.map(([role, end]) => [this.#dropWhenClosed(role, end), end.fd]));
   }
 
-  /** Has the ends that the last serving process had not closed. */
+  /** Claims from the keeper the ends that the previous serving process had not closed. */
   takeOver(hasTerminal: boolean, programLives: boolean): void {
     for (const role of hasTerminal ? (["terminal"] as const) : (["input", "stdout", "stderr"] as const)) {
       const fd = keeper().descriptors.claim(KEY.stdio(this.slot.index, PROGRAM_FD[role]));
@@ -71,8 +71,9 @@ export class Stdio {
   }
 
   /**
-   * Once the program has them. A terminal's other side stays open until the program ends: the
-   * master reads as ended whenever no one has it open, and a program may close and reopen it.
+   * Closes the child's ends of the pipes, once the program has its own copies. A terminal's slave stays open until the
+   * program ends, because the master reports the end of output whenever no process has the slave open, and a program
+   * may close and reopen it.
    */
   closeChildEnds(): void {
     for (const end of this.#childEnds) end.close();
@@ -81,8 +82,8 @@ export class Stdio {
   inputSink(transfers: Transfers): InputSink | undefined {
     const end = this.input ?? this.terminal?.master;
     if (!end) return undefined;
-    const home = this.slot.home(SLOT.input);
-    const write = (bytes: Uint8Array): number => transfers.write(end, !this.terminal, bytes, home);
+    const location = this.slot.queueAt(SLOT.input);
+    const write = (bytes: Uint8Array): number => transfers.write(end, !this.terminal, bytes, location);
     const writing = { write, whenWritable: end.whenWritable.bind(end) };
     // Closing a terminal would hang it up, which the end of input does not ask for.
     if (this.terminal) return { ...writing, close: () => end.whenWritable(undefined) };
@@ -96,7 +97,7 @@ export class Stdio {
     for (const [, end] of this.outputs) end.close();
   }
 
-  /** Returns its key. */
+  /** Makes closing `end` also close the keeper's copy, and returns the key of that copy. */
   #dropWhenClosed(role: keyof typeof PROGRAM_FD, end: Descriptor): number {
     const key = KEY.stdio(this.slot.index, PROGRAM_FD[role]);
     end.onClose = () => keeper().descriptors.drop(key, role === "input" || role === "terminal" ? "now" : "soon");
@@ -117,7 +118,7 @@ export class Stdio {
     return write;
   }
 
-  #handOver({ uid, gid }: Credentials): void {
+  #changeOwner({ uid, gid }: Credentials): void {
     for (const end of this.#childEnds) fchownSync(end.fd, uid, gid);
     const slave = this.terminal?.slave;
     if (!slave) return;
@@ -126,7 +127,7 @@ export class Stdio {
   }
 }
 
-/** A program can refuse this with TIOCEXCL. It then has that side open itself. */
+/** This fails if a program has set TIOCEXCL, in which case that program has the slave open itself. */
 function reopenSlave(master: Descriptor): Descriptor | undefined {
   try {
     return openPtySlave(master);

@@ -1,11 +1,12 @@
-// The variables that an image sets for every login, and that a command therefore finds under ssh.
+// The environment variables that an image sets for every login. A command would get them under ssh, so it gets them
+// here too.
 import { isUtf8 } from "node:buffer";
 import type { OsString } from "@guestwire/linux";
 import { messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
 import { SystemFile } from "../../os/system-file.ts";
 
-/** Linux takes no longer variable, and one that it refuses would keep every command from starting. */
+/** Linux accepts no variable longer than this, and one that it refused would keep every command from starting. */
 const MAX_FILE_BYTES = 128 * 1024 - 1;
 /** A later file wins. Debian keeps the locale in the last, and Fedora and Arch in the first. */
 const FILES = ["/etc/locale.conf", "/etc/environment", "/etc/default/locale"].map(
@@ -13,7 +14,7 @@ const FILES = ["/etc/locale.conf", "/etc/environment", "/etc/default/locale"].ma
 );
 const reported = new Set<string>();
 
-/** A file that cannot be read is left out, as pam_env leaves it out, so that a command can still repair it. */
+/** A file that cannot be read is skipped, as pam_env does, so that a command can still be run to repair it. */
 export function systemEnvironment(): [name: string, value: OsString][] {
   const variables: [string, OsString][] = [];
   for (const file of FILES) {

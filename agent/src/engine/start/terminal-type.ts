@@ -1,4 +1,5 @@
-// A new terminal's type, such as xterm-ghostty, reaches guests years after the terminal does, and curses refuses to run without it.
+// Substitutes a common terminal type for one that the guest's terminfo lacks. The entry of a new terminal, such as
+// xterm-ghostty, reaches guests years after the terminal appears, and curses refuses to run without it.
 import { existsSync } from "node:fs";
 import { access } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
@@ -11,7 +12,10 @@ const MAX_OWN_FOLDERS = 16;
 /** A user's own folders can be on a mount that hangs. */
 const OWN_FOLDERS_MS = 2000;
 
-/** The common type to use for `wanted`, if the system's terminfo lacks that and has one. */
+/**
+ * The common type to use instead of `wanted`. Undefined if the system's terminfo has `wanted`, or has no common type
+ * either.
+ */
 export function substituteFor(wanted: string): string | undefined {
   // A program that is told "dumb" needs no entry to act on it.
   if (wanted === "dumb" || isInSystem(wanted)) return undefined;

@@ -1,8 +1,11 @@
-// What the lines of the journal say. docs/agent.md describes the format. Format 2 only adds kinds of line and fields to
-// format 1, so one reader opens both.
+// The lines of the journal, whose format docs/agent.md describes. Format 2 only adds kinds of line and fields to format
+// 1, so one reader opens both.
+
 import { errorCodes, startedStates, startSteps, statuses, stopCauses } from "@guestwire/protocol";
 import * as v from "valibot";
 import type { ExecutionRecord, RecordChange } from "../record.ts";
+import { isScriptPath } from "../start/script.ts";
+import { stringMap } from "./string-map.ts";
 
 export const FORMAT = 2;
 
@@ -16,9 +19,9 @@ export interface Header {
 interface Progress {
   outputBytes: number;
   truncated: boolean;
-  /** Its processes may be running. */
+  /** The execution may have running processes. */
   live: boolean;
-  /** Of the record's `pid`, in clock ticks since boot. */
+  /** The start time of the record's `pid`, in clock ticks since the boot. */
   startTime?: number;
   scriptPath?: string;
 }
@@ -35,14 +38,15 @@ export type Entry =
   | { used: [id: string, use: number, generated?: boolean][] }
   | { ids: string; chosen: boolean };
 
-/** More than any real line has outside its strings. */
+/** No real line has this many characters outside its strings. */
 const MAX_STRUCTURE_LENGTH = 256 * 1024;
 const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 
-/** Undefined for anything that this agent or an earlier one would not have written. */
+/** Returns undefined for a line that neither this agent nor an earlier one would have written. */
 export function parseEntry(line: string): Entry | undefined {
   try {
-    // Text costs about its length once parsed, but a long row of tiny values costs a hundred times that.
+    // A string takes about its own length in memory once parsed, but a long list of tiny values takes a hundred times
+    // its length.
     if (line.length > MAX_STRUCTURE_LENGTH && line.replace(JSON_STRING, "").length > MAX_STRUCTURE_LENGTH)
       return undefined;
     schema ??= entrySchema();
@@ -119,19 +123,17 @@ function entrySchema(): v.GenericSchema<unknown, Entry> {
     user: v.string(),
     envNames: v.array(v.string()),
     shortened: flag,
-    // Not `v.record`, which leaves out keys such as "constructor".
-    labels: v.custom<Record<string, string>>(
-      (labels) => typeof labels === "object" && Object.values(labels ?? [0]).every((each) => typeof each === "string"),
-    ),
+    labels: stringMap(),
     createdAt: time,
-  });
+    // A field that this schema lacked would be dropped silently when the journal is read.
+  } satisfies Record<keyof ExecutionRecord, unknown>);
   const progress = {
     outputBytes: count,
     truncated: v.boolean(),
     live: v.boolean(),
     startTime: v.optional(v.number()),
-    // The file is removed, so a damaged line must not be able to name another.
-    scriptPath: v.optional(v.pipe(v.string(), v.regex(/\/guestwire-script-[^/]+$/))),
+    // Recovery deletes this file, so a damaged line must not be able to name any other.
+    scriptPath: v.optional(v.pipe(v.string(), v.check(isScriptPath))),
   };
   return v.union([
     v.object({ change: v.object({ ...progress, record: v.object({ ...changing, command: text }) }) }),

@@ -1,5 +1,6 @@
-// The file in which executions are stored: lines of JSON, a header and then entries. A line is written straight to the kernel
-// with no fsync, so it survives the agent's death at the cost of one system call.
+// The journal is the file in the state directory from which a new agent learns of earlier executions, after the keeper
+// has died and the shared memory is lost. It holds lines of JSON: a header, and then entries. Each line is one `write`
+// with no `fsync`, so it survives the agent's death, though not a power cut.
 import {
   closeSync,
   constants,
@@ -20,7 +21,7 @@ import { type Entry, FORMAT, type Header } from "./entries.ts";
 
 /** Longer than any line that an agent has written. */
 const MAX_LINE_BYTES = 8 * 1024 * 1024;
-/** Bounds the time that a start can take. No agent's own file comes near it. */
+/** Bounds how long the agent's start-up can spend reading. No journal that an agent has written comes near it. */
 const MAX_FILE_BYTES = 2 ** 31;
 const NEWLINE = 0x0a;
 const WRITE_BYTES = 64 * 1024;
@@ -40,7 +41,10 @@ export class Journal {
     this.path = join(directory, "journal.jsonl");
   }
 
-  /** The lines of the file, if there is one, with only one in memory at a time. Of a line that is too long, its beginning. */
+  /**
+   * Yields the lines of the file, if it exists, with only one in memory at a time. For a line that is too long, it
+   * yields only the beginning.
+   */
   *lines(): Iterable<string> {
     const fd = this.#openToRead();
     if (fd === undefined) return;
@@ -48,7 +52,7 @@ export class Journal {
       const buffer = Buffer.allocUnsafeSlow(MAX_LINE_BYTES);
       let [filled, skipping] = [0, false];
       for (let total = 0; total < MAX_FILE_BYTES; ) {
-        // Short reads keep most of the buffer untouched, and so out of memory.
+        // Short reads leave most of the buffer untouched, so the kernel never backs that part with memory.
         const count = readSync(fd, buffer, filled, Math.min(buffer.length - filled, 256 * 1024), null);
         total += count;
         const data = buffer.subarray(0, filled + count);
@@ -69,7 +73,7 @@ export class Journal {
     }
   }
 
-  /** Moves what is at the path out of the way, for a person or a newer agent to look at. Returns where it went. */
+  /** Renames an unreadable journal, so that a person or a newer agent can examine it. Returns the new path. */
   setAside(): string {
     const aside = `${this.path}.unread`;
     rmSync(aside, { force: true, recursive: true });
@@ -77,15 +81,18 @@ export class Journal {
     return aside;
   }
 
-  /** Returns the bytes written. Only after a `rewrite`. */
+  /** Returns the count of bytes written. `rewrite` must have been called first, because it opens the file. */
   append(entry: Entry): number {
-    // The newline comes first, so that a torn line cannot take the next one with it.
+    // The newline comes first, so that a torn line cannot damage the next one.
     const bytes = write(this.#fd as number, `\n${JSON.stringify(entry)}`);
     this.bytes += bytes;
     return bytes;
   }
 
-  /** Replaces the file in one step or, on a full disk, writes over it. After a failure the old one is as it was. */
+  /**
+   * Replaces the file atomically or, if the disk is full, overwrites it in place. If this throws for lack of space, the
+   * old file is unchanged.
+   */
   rewrite(entries: () => Iterable<Entry>): void {
     const header: Header = {
       format: FORMAT,
@@ -135,13 +142,13 @@ export class Journal {
       this.#use(fd, bytes);
     } catch (error) {
       closeSync(fd);
-      // On a full disk, it would keep the room that the next start needs.
+      // On a full disk, the partial file would take the space that the next attempt needs.
       rmSync(fresh, { force: true });
       throw error;
     }
   }
 
-  /** Uses the blocks that the file already has. False if they are too few. */
+  /** Writes into the blocks that the file already has. Returns false, having changed nothing, if they are too few. */
   #overwrite(texts: () => Iterable<string>): boolean {
     let bytes = 0;
     for (const text of texts()) bytes += Buffer.byteLength(text);

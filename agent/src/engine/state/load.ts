@@ -1,10 +1,10 @@
-// Reads what an earlier agent stored. Whatever the file holds, this takes bounded memory and lets the agent come up:
-// what cannot be kept is logged. The one thing that it refuses is a directory that a living agent is using.
+// Reads the journal that an earlier agent wrote. Whatever the file holds, this takes bounded memory and lets the agent
+// start, and anything that it cannot keep is logged. It throws only if a living agent is using the directory.
 import { messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
 import { readStat } from "../../os/proc.ts";
 import { recordBytes, shorten } from "../record.ts";
-import { shortFingerprint, UNKNOWN_COMMAND, type Use, type UsedIds } from "../used-ids.ts";
+import { type IdUse, shortFingerprint, UNKNOWN_COMMAND, type UsedIds } from "../used-ids.ts";
 import { type Entry, FORMAT, type Header, parseEntry, type StoredExecution } from "./entries.ts";
 import type { Journal } from "./journal.ts";
 import { storedCostBytes } from "./store.ts";
@@ -13,7 +13,7 @@ import { storedCostBytes } from "./store.ts";
 const RECORDS_SHARE = 1 / 4;
 
 export interface StoredState {
-  /** Pids mean nothing after a reboot. */
+  /** The journal was written during this boot, so the pids in it are meaningful. */
   sameBoot: boolean;
   /** If the header is damaged, neither this nor `sameBoot` is true. */
   rebooted: boolean;
@@ -46,7 +46,7 @@ class Loader {
   #sameBoot = false;
   #rebooted = false;
   readonly #executions = new Map<string, { stored: StoredExecution; bytes: number }>();
-  /** The ids of the executions that have no process, and so are the first to go. */
+  /** The ids of the executions that have no process. Their records are the first to be dropped. */
   readonly #settled = new Set<string>();
   #bytes = 0;
   readonly #notKept = { damagedLines: 0, shortenedRecords: 0, records: 0, idLines: 0 };
@@ -64,7 +64,7 @@ class Loader {
       return;
     }
     this.#notKept.damagedLines++;
-    // Its program may have run all the same. Damage can also join several lines into one.
+    // The id in a damaged line may have run, so it is kept as used. Damage can also join several lines into one.
     for (const [, id] of line.matchAll(/"id":"([\w.-]{1,128})"/g)) this.#noteUnknown(id as string);
   }
 
@@ -138,14 +138,17 @@ class Loader {
     if (!this.#executions.has(id) && this.usedIds.get(id) === undefined) this.#keepOnlyId(id, UNKNOWN_COMMAND, true);
   }
 
-  #keepOnlyId(id: string, use: Use, chosen: boolean): void {
+  #keepOnlyId(id: string, use: IdUse, chosen: boolean): void {
     this.#bytes -= this.#executions.get(id)?.bytes ?? 0;
     this.#executions.delete(id);
     this.#settled.delete(id);
     if (this.#roomForIds()) this.usedIds.add(id, use, chosen && !this.#rebooted);
   }
 
-  /** While ids overflow, no start with a chosen id is taken, so one that is lost here still cannot run again. */
+  /**
+   * Ids are dropped only when the table is so full that every start with a chosen id is refused, so a dropped id still
+   * cannot run again.
+   */
   #roomForIds(): boolean {
     if (this.usedIds.overflowing) this.#notKept.idLines++;
     return !this.usedIds.overflowing;

@@ -2,14 +2,15 @@ import { isActive } from "@guestwire/protocol";
 import { markerOf } from "../record.ts";
 import { removeScript } from "../start/script.ts";
 import type { CgroupTracker } from "../tree/cgroup-tracker.ts";
+import { findLost, LOST_TREE } from "../tree/lost.ts";
 import { stopTree } from "../tree/stop.ts";
-import { findLost, LOST_TREE } from "../tree/strays.ts";
 import type { StoredState } from "./load.ts";
 
 /**
- * Clears up after an agent whose keeper died. What was active is stopped, since nobody could reach it any more, and is
- * marked as interrupted. That is over before the first call is served, so whoever learns of the interruption may take
- * the processes to be gone. The daemons of finished executions run on: this returns the names of their trees, by id.
+ * Cleans up after an agent whose keeper died. Its active executions are stopped, because their pipes are lost, and are
+ * marked as interrupted. This finishes before the first call is served, so a caller that learns of the interruption can
+ * rely on the processes being gone. The daemons of finished executions keep running, and this returns the names of
+ * their trees by execution id.
  */
 export async function recover(
   state: StoredState | undefined,

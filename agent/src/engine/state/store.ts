@@ -1,26 +1,26 @@
-// Keeps the journal in step with the registry, and its size in step with what the registry holds.
+// Writes every change of the registry to the journal, and compacts the journal so that its size stays in proportion.
 //
-// The state directory is usually a tmpfs, so the file is memory. It is rewritten once it is half as large again as what
-// it would then hold, and during a rewrite both copies exist. So each record and each id is charged to the budget at two
-// and a half times its stored size, and the files never pass that charge by more than SLACK_BYTES.
+// The state directory is usually a tmpfs, so the file takes memory. It is rewritten once it is one and a half times as
+// large as its live content, and during a rewrite both files exist. So the budget is charged two and a half times the
+// stored size of each record and each id, and the files never exceed that charge by more than SLACK_BYTES.
 import { errnoOf, Fault, messageOf } from "../../fault.ts";
 import { log } from "../../log.ts";
 import { readStat } from "../../os/proc.ts";
 import type { Execution } from "../execution.ts";
 import { changeOf, type ExecutionRecord } from "../record.ts";
 import type { Registry } from "../registry.ts";
-import { shortFingerprint, type Use } from "../used-ids.ts";
+import { type IdUse, shortFingerprint } from "../used-ids.ts";
 import type { Entry, StoredExecution } from "./entries.ts";
 import type { Journal } from "./journal.ts";
 
 const REWRITE_AT = 1.5;
 const SLACK_BYTES = 2 * 1024 * 1024;
-/** An id in base64. */
+/** The size of one used id in the journal, in base64. */
 const ID_BYTES = 16;
-/** What a record's line gains while it runs, and what goes around it. */
+/** An allowance for the fields that a record gains while it runs, and for the JSON around it. */
 const ENDING_BYTES = 512;
 export const STORED_ID_COST_BYTES = (1 + REWRITE_AT) * ID_BYTES;
-/** How far behind the stored size of an output may be. */
+/** The sizes of growing outputs are written at most this often. */
 const SIZES_EVERY_MS = 100;
 /** After a failed write, how often the file is tried again. */
 const RETRY_EVERY_MS = 1000;
@@ -46,8 +46,8 @@ export class Store {
   readonly #saved = new Map<Execution, Saved>();
   #recordBytes = 0;
   readonly #grown = new Set<Execution>();
-  #chores: NodeJS.Timeout | undefined;
-  /** Set while the file lacks something. */
+  #flushTimer: NodeJS.Timeout | undefined;
+  /** The error of the last write, while the file is out of date because of it. */
   #failure: unknown;
   #triedAt = -Infinity;
 
@@ -59,19 +59,19 @@ export class Store {
       this.#recordBytes -= this.#saved.get(execution)?.bytes ?? 0;
       this.#saved.delete(execution);
       this.#grown.delete(execution);
-      if (this.#oversized) this.#scheduleChores();
+      if (this.#oversized) this.#scheduleFlush();
     };
     for (const execution of registry.executions()) this.#track(execution, lineBytes(execution.record));
     this.#rewrite();
   }
 
   /**
-   * Notes a new record, before its program runs. If that fails, a chosen id could run again after a restart, so the start
-   * is refused. A generated one is safe: its retry names the instance that it expects.
+   * Writes a new record, before its program runs. If that fails, a chosen id could run again after a restart, so the
+   * start is refused. A generated id is safe, because its retry names the instance id that it expects.
    */
   begin(execution: Execution): void {
     if (this.#failure || this.#oversized) this.#rewrite();
-    const bytes = this.#note({ execution: { ...progressOf(execution, {}), record: execution.record } });
+    const bytes = this.#append({ execution: { ...progressOf(execution, {}), record: execution.record } });
     if (this.#failure && execution.active && !execution.record.generatedId) {
       const message = `cannot note the id in the state directory (${messageOf(this.#failure)}): make room there, with a command that has no id of its own`;
       throw new Fault("IO_FAILED", message, { errno: errnoOf(this.#failure), path: this.journal.path });
@@ -88,7 +88,7 @@ export class Store {
       saved.startTime ??= startTimeOf(execution);
       saved.stage = stage;
       saved.outputBytes = execution.logEnd;
-      const bytes = this.#note({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
+      const bytes = this.#append({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
       // A long list of killed processes makes the record's line longer than was allowed for.
       if (record.killed || record.failure) {
         saved.bytes += bytes;
@@ -97,7 +97,7 @@ export class Store {
     } else if (execution.logEnd !== saved.outputBytes) {
       saved.outputBytes = execution.logEnd;
       this.#grown.add(execution);
-      this.#scheduleChores();
+      this.#scheduleFlush();
     }
   }
 
@@ -105,8 +105,8 @@ export class Store {
     this.used(record.id, shortFingerprint(record.fingerprint), !record.generatedId);
   }
 
-  used(id: string, use: Use, chosen: boolean): void {
-    this.#note({ used: [[id, use, !chosen]] });
+  used(id: string, use: IdUse, chosen: boolean): void {
+    this.#append({ used: [[id, use, !chosen]] });
   }
 
   get #oversized(): boolean {
@@ -126,24 +126,24 @@ export class Store {
   }
 
   /** Returns the bytes written. */
-  #note(entry: Entry): number {
+  #append(entry: Entry): number {
     try {
       return this.#failure ? 0 : this.journal.append(entry);
     } catch (error) {
       this.#fail(error);
       return 0;
     } finally {
-      if (this.#failure || this.#oversized) this.#scheduleChores();
+      if (this.#failure || this.#oversized) this.#scheduleFlush();
     }
   }
 
-  #scheduleChores(): void {
-    this.#chores ??= setTimeout(() => {
-      this.#chores = undefined;
+  #scheduleFlush(): void {
+    this.#flushTimer ??= setTimeout(() => {
+      this.#flushTimer = undefined;
       const sizes = Array.from(this.#grown, ({ record, logEnd }): [string, number] => [record.id, logEnd]);
       this.#grown.clear();
       if (this.#failure || this.#oversized) this.#rewrite();
-      else if (sizes.length > 0) this.#note({ sizes });
+      else if (sizes.length > 0) this.#append({ sizes });
     }, SIZES_EVERY_MS).unref();
   }
 
@@ -157,7 +157,7 @@ export class Store {
     } catch (error) {
       this.#fail(error);
     } finally {
-      if (this.#failure) this.#scheduleChores();
+      if (this.#failure) this.#scheduleFlush();
     }
   }
 
@@ -189,7 +189,7 @@ function progressOf(execution: Execution, saved: Partial<Saved>): Omit<StoredExe
   };
 }
 
-/** A new line is written only when this changes. */
+/** A summary of the execution's state. A new line is written only when this changes. */
 function stageOf(execution: Execution): string {
   if (execution.active) return execution.launched ? "running" : "starting";
   return `${execution.hasSurvivors} ${execution.record.killed?.length}`;

@@ -24,7 +24,10 @@ export function findCgroupRoot(setting: string): Cgroup {
   return new Cgroup(join(CGROUP_MOUNT, own));
 }
 
-/** The same unit file serves every guest, so "delegated" also fits one whose systemd uses cgroup v1 or both versions. */
+/**
+ * One systemd unit serves every guest, so "delegated" is no error where systemd uses cgroup v1 or both versions. The
+ * agent then runs without cgroups.
+ */
 export function chooseCgroupRoot(setting: string | undefined): Cgroup | undefined {
   if (setting === "delegated" && !isCgroup2(CGROUP_MOUNT)) {
     log("warn", "no-cgroups", {
@@ -45,7 +48,7 @@ export function availableControllers(root: Cgroup): Controller[] {
 export function prepareCgroupRoot(root: Cgroup): Controller[] {
   if (isCgroup2(join(root.path, ".."))) mkdirSync(root.path, { recursive: true });
   if (!isCgroup2(root.path)) throw new Error(`--cgroup-root: ${root.path} is not a cgroup v2 directory`);
-  // A cgroup that has processes cannot pass controllers down.
+  // A cgroup that holds processes cannot enable controllers for its children, so the agent moves itself into a leaf.
   const leaf = new Cgroup(join(root.path, "agent"));
   for (const pid of root.pids().filter((each) => each === process.pid || each === process.ppid)) {
     mkdirSync(leaf.path, { recursive: true });

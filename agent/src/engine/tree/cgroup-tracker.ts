@@ -12,8 +12,11 @@ const PREFIX = "execution-";
 const FINISHED_ATTRIBUTE = "user.guestwire.finished";
 const MAX_ID_BYTES = 128;
 const CPU_PERIOD_US = 100_000;
-/** Emptiness is mostly learned from reaping. This catches the rest, and retries removals. */
-const REVIEW_MS = 1000;
+/**
+ * A tree is usually found to be empty when its last orphan is reaped. Polling at this interval catches the other cases,
+ * and retries failed removals.
+ */
+const POLL_MS = 1000;
 
 const REMOVED_TREE: Tree = { populated: false, members: () => [], started: () => {}, leaderEnded: () => ({}) };
 
@@ -34,7 +37,7 @@ class CgroupTree extends Cgroup implements Tree {
     return basename(this.path);
   }
 
-  /** The id of its execution, if that has finished and left daemons. */
+  /** The id of the tree's execution, if that has finished and left daemons. */
   async readFinishedId(): Promise<string | undefined> {
     const id = Buffer.alloc(MAX_ID_BYTES);
     const path = Buffer.from(this.path).toString("latin1");
@@ -53,7 +56,7 @@ class CgroupTree extends Cgroup implements Tree {
     }
   }
 
-  outlives(id: string): void {
+  markFinished(id: string): void {
     try {
       const fd = openSync(this.path, "r");
       const calls = [fileCall.setAttribute(fd, FINISHED_ATTRIBUTE, Buffer.from(id)), fileCall.close(fd)];
@@ -72,7 +75,7 @@ class CgroupTree extends Cgroup implements Tree {
     if (memoryBytes !== undefined) {
       this.write("memory.max", memoryBytes);
       if (this.read("memory.swap.max") !== undefined) this.write("memory.swap.max", 0);
-      // Killing one child at random would leave the program to report some other failure.
+      // The OOM killer is to kill the whole tree. If it killed one child, the program would report some other failure.
       this.write("memory.oom.group", 1);
     }
     if (pids !== undefined) this.write("pids.max", pids);
@@ -102,23 +105,23 @@ class CgroupTree extends Cgroup implements Tree {
 /** Gives each execution a cgroup of its own, which nothing that it starts can leave by accident. */
 export class CgroupTracker implements TreeTracker {
   readonly kind = "cgroup";
-  /** What was below the root when this process began, by name, until it is taken over or stopped. */
+  /** The cgroups that existed when this process began, by name, until they are taken over or stopped. */
   readonly #found = new Map<string, CgroupTree>();
   /** Daemons that an earlier agent left, and of whose execution there is no record. */
   readonly #unrecorded: CgroupTree[] = [];
   readonly #run = randomBytes(4).toString("hex");
   #count = 0;
-  /** Made ahead, since making a cgroup costs more than the rest of a start. */
+  /** A cgroup that is created in advance, because creating one costs more than the rest of a start. */
   #spare: CgroupTree | undefined;
   /** Trees whose program has ended, until their directory is gone. */
   readonly #ended = new Set<CgroupTree>();
-  #chores: NodeJS.Immediate | undefined;
+  #cleanup: NodeJS.Immediate | undefined;
 
   constructor(private readonly root: Cgroup) {
     for (const { path } of root.children())
       if (basename(path).startsWith(PREFIX)) this.#found.set(basename(path), new CgroupTree(this, path));
-    keeper().programs.whenOrphansAreReaped(() => this.#review());
-    setInterval(() => this.#review(), REVIEW_MS).unref();
+    keeper().programs.whenOrphansAreReaped(() => this.#removeEmpty());
+    setInterval(() => this.#removeEmpty(), POLL_MS).unref();
   }
 
   create(_marker: string, limits: TreeLimits, onEmpty: () => void): Tree {
@@ -142,7 +145,10 @@ export class CgroupTracker implements TreeTracker {
     return tree;
   }
 
-  /** What is left was made ahead, or for a start that never came to a program. */
+  /**
+   * A cgroup that no execution has claimed was a spare, belonged to a start whose program never ran, or holds daemons
+   * that have no record.
+   */
   finishTakeover(): void {
     for (const tree of this.#found.values()) {
       if (tree.populated) this.#unrecorded.push(tree);
@@ -151,7 +157,10 @@ export class CgroupTracker implements TreeTracker {
     this.#found.clear();
   }
 
-  /** Stops what an earlier agent left, but for the daemons of finished executions. Returns their trees' names by id. */
+  /**
+   * Stops the processes that an earlier agent left, except the daemons of finished executions. Returns the names of the
+   * daemons' trees by execution id.
+   */
   async stopLeftovers(graceMs: number): Promise<Map<string, string>> {
     const spared = new Map<string, string>();
     const stops = Array.from(this.#found.values(), async (tree) => {
@@ -165,11 +174,11 @@ export class CgroupTracker implements TreeTracker {
 
   ended(tree: CgroupTree): void {
     this.#ended.add(tree);
-    // Two turns later, when the answer is on its way.
-    this.#chores ??= setImmediate(() =>
+    // The cleanup waits for two turns of the event loop, so that the execution's answer is sent first.
+    this.#cleanup ??= setImmediate(() =>
       setImmediate(() => {
-        this.#chores = undefined;
-        this.#review();
+        this.#cleanup = undefined;
+        this.#removeEmpty();
         try {
           this.#spare ??= this.#make();
         } catch {
@@ -179,18 +188,18 @@ export class CgroupTracker implements TreeTracker {
     );
   }
 
-  /** For the agent's exit: stops what no execution has, and removes every cgroup that is empty. */
+  /** For the agent's shutdown: stops the daemons that have no record, and removes every cgroup that is empty. */
   async close(graceMs: number): Promise<void> {
     await Promise.all(this.#unrecorded.map((tree) => stopTree(tree, graceMs)));
     this.#spare?.remove();
-    this.#review();
+    this.#removeEmpty();
   }
 
   #make(): CgroupTree {
     return new CgroupTree(this, join(this.root.path, `${PREFIX}${this.#run}-${++this.#count}`)).make();
   }
 
-  #review(): void {
+  #removeEmpty(): void {
     for (const tree of this.#ended) {
       if (tree.populated) continue;
       if (tree.remove()) this.#ended.delete(tree);

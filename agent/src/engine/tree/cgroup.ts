@@ -13,7 +13,7 @@ export class Cgroup implements Stoppable {
     try {
       return keyedNumber(this.#read("cgroup.events"), "populated") === 1;
     } catch (error) {
-      // One that is gone is empty. One that cannot be read just now must not pass for that.
+      // A cgroup that is gone is empty. One that merely cannot be read at the moment must not be taken for empty.
       return errnoOf(error) !== "ENOENT" && errnoOf(error) !== "ENODEV";
     }
   }
@@ -50,13 +50,13 @@ export class Cgroup implements Stoppable {
 
   members(): ProcessStat[] {
     const stats = this.pids().flatMap((pid) => readStat(pid) ?? []);
-    // A pid may have gone to a stranger before its stat was read; it is then no longer listed.
+    // A pid may have been reused before its stat was read. It is then missing from a second listing.
     const listed = new Set(this.pids());
     return [...stats.filter(({ pid }) => listed.has(pid)), ...this.children().flatMap((child) => child.members())];
   }
 
   killAll(): void {
-    // Linux 5.14 added the file. Before it, the stop's own signals do the work.
+    // Linux 5.14 added this file. On older kernels the stop's own signals do the work.
     try {
       this.write("cgroup.kill", 1);
     } catch {}

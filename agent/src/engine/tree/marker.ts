@@ -1,9 +1,11 @@
+// An execution's marker is an environment variable that its processes inherit. It holds the instance id and the
+// execution's id.
 import { readFileSync } from "node:fs";
 import { withSpareDescriptors } from "../../os/spare-descriptors.ts";
 
 export const MARKER_NAME = "GUESTWIRE_EXECUTION";
 
-/** The process's GUESTWIRE_EXECUTION; "" if it has none; undefined if its environment cannot be seen, as during execve. */
+/** The process's marker, or "" if it has none. Undefined if its environment cannot be read, as during `execve`. */
 export function readMarker(pid: number): string | undefined {
   try {
     const variables = withSpareDescriptors(() => readFileSync(`/proc/${pid}/environ`, "latin1"));

@@ -1,6 +1,11 @@
-// Finds an execution's processes without a cgroup. The keeper adopts all orphans, so a tree is the program, the orphans
-// that were traced to it, and their descendants. An orphan stays until the agent has it reaped, so a tree can only become
-// empty when its program or the last of its known orphans is reaped. That is when the tracker looks for more of them.
+// Finds an execution's processes without a cgroup.
+//
+// The keeper adopts every orphan, so a tree consists of the program, the orphans that have been traced to it, and the
+// descendants of both. An orphan is traced by its tag (tag.ts), or else by its marker (marker.ts), its session, or
+// having been seen in the tree before.
+//
+// An orphan is not reaped until the agent asks. So a tree can become empty only when its program or its last known
+// orphan is reaped, and that is when the tracker looks for new orphans.
 import type { Rlimit } from "@guestwire/linux";
 import { keeper } from "../../keeper/keeper.ts";
 import { type ProcessStat, ProcessTable, readStat } from "../../os/proc.ts";
@@ -10,17 +15,26 @@ import { RecentPids } from "./recent-pids.ts";
 import { tagOf, tagRlimits } from "./tag.ts";
 import type { Tree, TreeLimits, TreeTracker } from "./tree.ts";
 
-/** An orphan in the middle of execve shows no environment, so one without a tag is looked at again for a while. */
+/**
+ * An orphan shows no environment in the middle of `execve`, so one that has no tag is examined again at this interval,
+ * for a while.
+ */
 const RETRY_MS = 25;
-const MAX_LOOKS_MS = 250;
+const MAX_RETRY_MS = 250;
 
 class ProcTree implements Tree {
   leader: number | undefined;
-  /** The program's pid, which is also its session's number, for as long as the tree has a process. */
+  /**
+   * The program's pid, which is also the id of its session. It is cleared when the tree is empty, because the id may
+   * then be reused.
+   */
   session: number | undefined;
   readonly tag: number;
   readonly orphans = new Set<number>();
-  /** The start times of the members last seen, for those that then lose parent, session, tag and marker. */
+  /**
+   * The start times of the members that were last seen, by pid. They identify a member that later loses its parent,
+   * session, tag and marker.
+   */
   seen = new Map<number, number>();
 
   /** `forksBefore` is what `RecentPids.since` needs. */
@@ -51,13 +65,13 @@ class ProcTree implements Tree {
 
   leaderEnded(mayHaveOrphans: boolean): object {
     if (mayHaveOrphans && this.tracker.takingOver) {
-      // It keeps its session's number until the orphans have been traced.
+      // The tree keeps its session id until `finishTakeover` has traced the orphans.
       this.leader = undefined;
       return {};
     }
     if (this.leader !== undefined && mayHaveOrphans) this.tracker.trace(this.possiblePids());
     this.leader = undefined;
-    this.tracker.settle(this);
+    this.tracker.retireIfEmpty(this);
     return {};
   }
 
@@ -72,7 +86,7 @@ class ProcTree implements Tree {
     return members;
   }
 
-  /** The pids that its processes can have, or undefined for any. */
+  /** The pids that the tree's processes can have, or undefined if they can have any. */
   possiblePids(): number[] | undefined {
     return this.session === undefined ? undefined : this.tracker.recentPids.since(this.session, this.forksBefore);
   }
@@ -91,7 +105,10 @@ export class ProcTracker implements TreeTracker {
   readonly byTag = new Map<number, ProcTree>();
   /** The trees that have a process. */
   readonly live = new Set<ProcTree>();
-  /** Each orphan's tree, or null for one that cannot be traced. Its pid is safe until we reap it. */
+  /**
+   * The tree of each orphan, or null if it could not be traced. An orphan's pid cannot be reused until the agent has it
+   * reaped.
+   */
   readonly #traced = new Map<number, ProcTree | null>();
   readonly #unsureSince = new Map<number, number>();
   /** Some orphans may have been missed, so the next retry looks at every process. */
@@ -107,23 +124,23 @@ export class ProcTracker implements TreeTracker {
   }
 
   takeOver(marker: string, _name: string | undefined, onEmpty: () => void): Tree {
-    // The pids may have wrapped since its start, for all that is known.
+    // The count of forks at the tree's start is lost, so the pids must be assumed to have wrapped around.
     return new ProcTree(this, marker, onEmpty, -Infinity);
   }
 
   finishTakeover(): void {
     this.takingOver = false;
     this.trace(undefined);
-    for (const tree of this.live) this.settle(tree);
+    for (const tree of this.live) this.retireIfEmpty(tree);
   }
 
-  /** Gives each new orphan to its tree. With `pids`, it looks only among those. */
+  /** Adds each new orphan to its tree. If `pids` is given, only those are considered. */
   trace(pids: number[] | undefined): void {
     try {
       const orphans = pids ? keeper().programs.orphansAmong(pids) : listOrphans();
       for (const pid of orphans) if (!this.#traced.has(pid)) this.#traceOne(pid);
     } catch {
-      // Not even a spare descriptor.
+      // The agent is out of descriptors, including the spares.
       this.#missed = true;
     }
     if (!this.#missed && this.#unsureSince.size === 0) return;
@@ -135,8 +152,8 @@ export class ProcTracker implements TreeTracker {
     }, RETRY_MS);
   }
 
-  /** True if the tree has just become empty. Its session's number may then go to a stranger. */
-  settle(tree: ProcTree): boolean {
+  /** Returns true if the tree has just become empty. It then forgets its session id, which the kernel may reuse. */
+  retireIfEmpty(tree: ProcTree): boolean {
     if (tree.populated) return false;
     tree.session = undefined;
     tree.seen.clear();
@@ -152,7 +169,7 @@ export class ProcTracker implements TreeTracker {
       if (tree?.orphans.delete(pid) && !tree.populated) emptied.add(tree);
       if (this.#unsureSince.delete(pid)) lookEverywhere = true;
     }
-    // The children of what was reaped have become orphans in their turn.
+    // The children of the reaped processes have become orphans themselves.
     for (const tree of emptied) {
       if (lookEverywhere || !keeper().programs.hasOrphans()) break;
       const possible = tree.possiblePids();
@@ -160,17 +177,17 @@ export class ProcTracker implements TreeTracker {
       else lookEverywhere = true;
     }
     if (lookEverywhere) this.trace(undefined);
-    for (const tree of emptied) if (this.settle(tree)) tree.onEmpty();
+    for (const tree of emptied) if (this.retireIfEmpty(tree)) tree.onEmpty();
   }
 
   #traceOne(pid: number): void {
     const stat = readStat(pid);
-    // sudo and su may reset the rlimits, and a request may set this one.
+    // The tag can be missing: sudo and su may reset the rlimits, and a request may set RLIMIT_RSS itself.
     const tagged = stat && this.byTag.get(stat.tag);
     const marker = tagged ? tagged.marker : readMarker(pid);
     const tree = this.byMarker.get(marker ?? "") ?? (stat && this.#traceUnmarked(stat));
     const since = this.#unsureSince.get(pid) ?? performance.now();
-    if (!tree && marker === undefined && performance.now() - since < MAX_LOOKS_MS) {
+    if (!tree && marker === undefined && performance.now() - since < MAX_RETRY_MS) {
       this.#unsureSince.set(pid, since);
       return;
     }
@@ -182,7 +199,7 @@ export class ProcTracker implements TreeTracker {
   }
 
   #traceUnmarked({ pid, session, startTime }: ProcessStat): ProcTree | undefined {
-    // Should two trees have had one session number, it is the newer one's.
+    // If two trees have had the same session id, the newer one has it now.
     return [...this.live].findLast((tree) => tree.session === session || tree.seen.get(pid) === startTime);
   }
 }

@@ -1,10 +1,10 @@
-// Linux gives out pids in rising order, and starts again from the bottom at pid_max. Until that has happened, whatever
-// descends from a program has a pid between the program's own and the newest one. Trying those few is much cheaper than
-// reading all of /proc, and unlike /proc/PID/task/TID/children it works on every kernel.
+// Linux assigns pids in rising order, and wraps around at pid_max. Until it has wrapped, every descendant of a program
+// has a pid between the program's own and the newest one. Trying those few pids is much cheaper than reading all of
+// /proc, and unlike /proc/PID/task/TID/children it works on every kernel.
 import { readFileSync, statfsSync } from "node:fs";
 import { withSpareDescriptors } from "../../os/spare-descriptors.ts";
 
-/** Past this many, reading /proc is no dearer. */
+/** With more candidates than this, scanning /proc costs no more. */
 const MAX_PIDS = 1024;
 /** After a wrap, Linux begins at this pid. */
 const RESERVED_PIDS = 300;
@@ -24,14 +24,18 @@ export class RecentPids {
     this.forks = Number(/^processes (\d+)/m.exec(read("/proc/stat"))?.[1] ?? this.forks);
     const forks = this.forks - forksBefore;
     const count = Number(newest) - first + 1;
-    // A full round skips the pids in use, and a task can hold three: its own, its group's and its session's.
+    // The fewest forks that can wrap the pids around. The kernel skips pids that are in use, and a task can keep three
+    // in use: its own, its group's and its session's.
     const fewestForRound = this.#pidMax - RESERVED_PIDS - 3 * Number(tasks);
     if (!(forks > 0 && forks < fewestForRound && count > 0 && count <= MAX_PIDS)) return undefined;
     return Array.from({ length: count }, (_, index) => first + index);
   }
 }
 
-/** 0 where the figures cannot be trusted: some container runtimes put a file of their own over /proc/loadavg. */
+/**
+ * Returns 0, which turns the shortcut off, where the figures cannot be trusted. Some container runtimes mount their own
+ * file over /proc/loadavg.
+ */
 function readPidMax(): number {
   try {
     return statfsSync("/proc/loadavg").type === PROC_SUPER_MAGIC ? Number(read("/proc/sys/kernel/pid_max")) : 0;

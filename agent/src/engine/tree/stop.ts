@@ -6,9 +6,13 @@ import type { ProcessName } from "../record.ts";
 import { signalTree } from "./signal.ts";
 import type { Stoppable } from "./tree.ts";
 
-/** How long SIGKILL gets. What lives on is stuck in the kernel, or may not be signalled. */
+/**
+ * How long to wait after SIGKILL. A process that is still alive by then is stuck in the kernel, or may not be signalled
+ * by the agent.
+ */
 const KILL_WAIT_MS = 5000;
 const POLL_MS = 50;
+/** The most processes that a record lists as killed, and as survivors. */
 export const MAX_LISTED = 1024;
 
 export interface StopReport {
@@ -16,12 +20,15 @@ export interface StopReport {
   survivors: ProcessName[];
 }
 
-/** How far a stop has got. Another serving process can go on from it. */
+/** How far a stop has got. It is saved in the shared memory, so that another serving process can continue from it. */
 export interface StopState {
   /** On the monotonic clock. */
   killAt: number;
   termSentTo?: "group" | "all";
-  /** Until it is sent: the keeper's count of signal requests. The next one is SIGTERM for the program's group. */
+  /**
+   * The keeper's count of signal requests, saved before SIGTERM is sent. The next request is the SIGTERM for the
+   * program's group, so a higher count after a takeover shows that it went out.
+   */
   requestsBefore?: number;
   signalled?: [pid: number, name: string][];
 }
@@ -39,7 +46,7 @@ export class Stop {
   #giveUpAt: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  /** It sends nothing until `begin`, so that the stop can be stored before it has any effect. */
+  /** Nothing is sent until `begin`, so that the stop can be saved before it has any effect. */
   constructor(
     private readonly tree: Stoppable,
     { killAt, termSentTo, requestsBefore = Infinity, signalled }: StopState,
@@ -61,7 +68,8 @@ export class Stop {
     const members = this.#firstMembers.splice(0);
     const { tree } = this;
     const term = signalNumber("SIGTERM");
-    // Many programs take a second SIGTERM to mean that they must quit at once.
+    // No process may get SIGTERM twice after a takeover, because many programs take a second one as an order to quit at
+    // once.
     if (this.#termSentTo === undefined) signalTree(tree, term, members);
     else for (const member of members) if (member.group !== tree.leader) signalProcess(member, term);
     if (this.#termSentTo !== "all") signalTree(tree, signalNumber("SIGCONT"), members);
@@ -74,7 +82,7 @@ export class Stop {
     this.check();
   }
 
-  /** Looks again soon: something in the tree has changed. */
+  /** Polls again at once, because something in the tree has changed. */
   check(): void {
     if (this.#timer) this.#schedule(0);
   }

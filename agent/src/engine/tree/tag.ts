@@ -1,16 +1,18 @@
-// A process can leave its session, lose its parent and clear its environment, but it hands its rlimits on through all
-// of that. Linux has ignored RLIMIT_RSS since 2.6, and shows its soft value in /proc/PID/stat, even for a zombie. So an
-// execution's processes carry a number there that tells whose they are.
+// A process can leave its session, lose its parent and clear its environment, and it still passes its rlimits on. Linux
+// has ignored RLIMIT_RSS since 2.6, but shows its soft value in /proc/PID/stat, even for a zombie. So each execution's
+// processes carry a number in that limit, called the tag, which identifies the execution.
 import { hash } from "node:crypto";
 import { RLIMIT_INFINITY, RLIMIT_NAMES, type Rlimit } from "@guestwire/linux";
 import { ownHardLimit } from "../../os/proc.ts";
 
-/** Four pebibytes, so a program that reads the limit finds no real one. Every tag is still a safe integer. */
+/**
+ * Four pebibytes, so that a program that reads the limit is not constrained by it. Every tag is still a safe integer.
+ */
 const LOWEST_TAG = 2 ** 52;
 
 let mayTag: boolean | undefined;
 
-/** It follows from the marker, so that a later agent can work it out too. */
+/** The tag is a hash of the marker, so that a later agent can compute it too. */
 export function tagOf(marker: string): number {
   return LOWEST_TAG + hash("sha256", marker, "buffer").readUIntBE(0, 6);
 }

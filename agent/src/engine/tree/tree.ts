@@ -1,3 +1,5 @@
+// A tree is a program and every process that descends from it. The program itself is called the leader.
+// cgroup-tracker.ts and proc-tracker.ts are the two ways to keep track of trees.
 import type { Descriptor, Rlimit } from "@guestwire/linux";
 import type { ProcessStat } from "../../os/proc.ts";
 import type { Usage } from "../record.ts";
@@ -10,10 +12,10 @@ export interface TreeLimits {
 
 /** What stopping needs to know of a set of processes. */
 export interface Stoppable {
-  /** False once nothing of it lives or waits to be reaped. */
+  /** False once no process of the set is alive or waiting to be reaped. */
   readonly populated: boolean;
   members(): ProcessStat[];
-  /** The program's pid, until its ending has been taken in. */
+  /** The program's pid, until `leaderEnded` has been called. */
   readonly leader?: number | undefined;
   /** Kills everything in one step, where the kernel can. */
   killAll?(): void;
@@ -21,17 +23,23 @@ export interface Stoppable {
 
 /** Every process that one execution has started. */
 export interface Tree extends Stoppable {
-  /** What another serving process needs, beside the marker, to find it again. */
+  /** What another serving process needs, besides the marker, to find the tree again. */
   readonly name?: string;
   /** The cgroup to start the program in. */
   readonly cgroup?: Descriptor;
   /** The rlimits by which its processes can be told from others. */
   readonly rlimits?: readonly Rlimit[];
   started(pid: number): void;
-  /** The program has been reaped, or never started. Returns what only the tree can know. */
+  /**
+   * Call this when the program has been reaped, or has failed to start. Returns the usage that only the tree can
+   * measure.
+   */
   leaderEnded(mayHaveOrphans: boolean): Partial<Usage> & { outOfMemory?: boolean };
-  /** The execution with this id has finished, and what lives on is to be spared even by a later agent. */
-  outlives?(id: string): void;
+  /**
+   * Records that the execution with this id has finished, so that even a later agent spares the processes that are
+   * left.
+   */
+  markFinished?(id: string): void;
   /** The execution is being forgotten. */
   release?(): void;
 }
@@ -40,7 +48,10 @@ export interface TreeTracker {
   readonly kind: "proc" | "cgroup";
   /** `onEmpty` is called when the last process that outlived the program is gone. */
   create(marker: string, limits: TreeLimits, onEmpty: () => void): Tree;
-  /** The tree that an earlier serving process created. Call its `started` next, and `leaderEnded` if that has happened. */
+  /**
+   * Finds a tree that an earlier serving process created. Call the tree's `started` next, and then `leaderEnded` if the
+   * program has been reaped.
+   */
   takeOver(marker: string, name: string | undefined, onEmpty: () => void): Tree;
   /** Every tree has been taken over. */
   finishTakeover(): void;

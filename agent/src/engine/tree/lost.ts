@@ -1,23 +1,15 @@
-// Processes that no execution of this agent holds.
+// Finds the processes of "lost" executions, which an earlier agent started before its keeper died. They do not descend
+// from this agent's keeper, so they can be found only by their tag, marker or session.
 import { keeper } from "../../keeper/keeper.ts";
 import { type ProcessStat, ProcessTable, readStat } from "../../os/proc.ts";
 import { readMarker } from "./marker.ts";
-import { listOrphans } from "./orphans.ts";
 import { tagOf } from "./tag.ts";
 import type { Stoppable, Tree } from "./tree.ts";
 
 /** The name of every tree that `lostTree` makes. */
 export const LOST_TREE = "lost";
-/** Nobody tells the agent when a process that is not below the keeper ends. */
-const LOOK_EVERY_MS = 1000;
-
-/** Everything that the keeper has adopted, also what could not be traced to an execution. */
-export const adopted: Stoppable = {
-  get populated(): boolean {
-    return keeper().programs.hasOrphans();
-  },
-  members: () => ProcessTable.read().family(listOrphans()),
-};
+/** The agent is not told when a process outside the keeper's descendants ends, so it polls. */
+const POLL_MS = 1000;
 
 /** An execution of an earlier agent, in this boot. */
 export interface LostExecution {
@@ -25,7 +17,10 @@ export interface LostExecution {
   leader?: { pid: number; startTime: number };
 }
 
-/** Finds what each of them left running. A stored pid counts only with its start time. */
+/**
+ * Finds the processes that each of these executions left running. A stored pid counts only if its start time matches
+ * too.
+ */
 export function findLost<T extends LostExecution>(executions: readonly T[]): Map<T, Stoppable> {
   const found = new Map<T, Stoppable>();
   if (executions.length === 0) return found;
@@ -41,14 +36,14 @@ export function findLost<T extends LostExecution>(executions: readonly T[]): Map
     const roots = processes
       .filter((each) => each.marker === marker || each.stat.tag === tag || each.stat.session === session)
       .map(({ stat }) => stat);
-    if (roots.length > 0) found.set(execution, followed(roots, marker));
+    if (roots.length > 0) found.set(execution, trackLost(roots, marker));
   }
   return found;
 }
 
 /** The daemons of an execution that finished under an earlier keeper. */
 export function lostTree(marker: string, onEmpty: () => void): Tree {
-  const daemons = followed([], marker);
+  const daemons = trackLost([], marker);
   let empty = false;
   const tree: Tree = {
     name: LOST_TREE,
@@ -60,16 +55,19 @@ export function lostTree(marker: string, onEmpty: () => void): Tree {
     started: () => {},
     leaderEnded: () => ({}),
   };
-  const looking = setInterval(() => {
+  const polling = setInterval(() => {
     if (tree.populated) return;
-    clearInterval(looking);
+    clearInterval(polling);
     onEmpty();
-  }, LOOK_EVERY_MS).unref();
+  }, POLL_MS).unref();
   return tree;
 }
 
-/** These are not our descendants, so each look starts from the last one's members and from the tag and the marker. */
-function followed(first: ProcessStat[], marker: string): Stoppable {
+/**
+ * Tracks processes that are not the keeper's descendants. Each scan starts from the members of the previous one and, if
+ * none is left, searches by tag and marker.
+ */
+function trackLost(first: ProcessStat[], marker: string): Stoppable {
   const tag = tagOf(marker);
   let known = first;
   const members = (): ProcessStat[] => {
